@@ -1,0 +1,3 @@
+//! From a crash report to the bug, an input that triggers it, the faulty line and the commit.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Internal to Inquest: the bus, store, blobs, access control and server start-up.

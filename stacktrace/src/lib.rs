@@ -1,0 +1,1 @@
+//! Internal to Inquest: stack traces as text turned into frames.

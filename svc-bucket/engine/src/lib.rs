@@ -1,0 +1,1 @@
+//! Internal to Inquest: classifying traces into buckets.

@@ -1,0 +1,1 @@
+//! Internal to Inquest: ranking commits and bisecting them.

@@ -1,0 +1,1 @@
+//! Internal to Inquest: the service that ranks and verifies commits.

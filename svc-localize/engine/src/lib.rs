@@ -1,0 +1,1 @@
+//! Internal to Inquest: spectrum-based fault localization and TALK.

@@ -1,0 +1,1 @@
+//! Internal to Inquest: the formats that instrumented programs share with their runner.

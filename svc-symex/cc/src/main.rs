@@ -1,0 +1,3 @@
+//! A C and C++ compiler wrapper that instruments programs for Inquest.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Internal to Inquest: concolic test generation.

@@ -1,0 +1,1 @@
+//! Internal to Inquest: running instrumented programs in the sandbox.

@@ -1,0 +1,1 @@
+//! Internal to Inquest: the sandbox for builds and runs of users' code.

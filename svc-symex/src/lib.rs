@@ -1,0 +1,1 @@
+//! Internal to Inquest: the service that builds programs, runs them and generates tests.

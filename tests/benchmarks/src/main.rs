@@ -1,0 +1,3 @@
+//! Benchmarks of Inquest.
+
+fn main() {}
