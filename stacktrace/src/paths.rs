@@ -1,0 +1,167 @@
+//! Finds the file of a repository that a frame's path means.
+
+use std::collections::HashMap;
+
+use crate::Frame;
+
+/// Extensions of sources whose frames give a package in place of a folder.
+const JVM_EXTENSIONS: [&str; 4] = [".java", ".kt", ".scala", ".groovy"];
+
+/// Folders of installed code. A file under one is the repository's only when more than its name agrees.
+const INSTALLED_FOLDERS: [&str; 5] =
+    ["site-packages", "dist-packages", "sysdeps", "libsanitizer", "compiler-rt"];
+
+/// The files of a repository, ready to be matched against frames.
+#[derive(Clone, Debug, Default)]
+pub struct PathIndex {
+    by_name: HashMap<String, Vec<String>>,
+}
+
+/// The answer of [`PathIndex::resolve`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Resolution<'a> {
+    Found(&'a str),
+    /// Several files match equally well. They are sorted.
+    Ambiguous(Vec<&'a str>),
+    NotFound,
+}
+
+impl<'a> Resolution<'a> {
+    /// The file, when exactly one matches.
+    pub fn unique(&self) -> Option<&'a str> {
+        match self {
+            Resolution::Found(file) => Some(file),
+            _ => None,
+        }
+    }
+
+    /// Every file that may be meant.
+    pub fn candidates(self) -> Vec<&'a str> {
+        match self {
+            Resolution::Found(file) => vec![file],
+            Resolution::Ambiguous(files) => files,
+            Resolution::NotFound => Vec::new(),
+        }
+    }
+}
+
+impl PathIndex {
+    /// Indexes paths that are relative to the repository's root and separated by `/`.
+    pub fn new<S: AsRef<str>>(files: impl IntoIterator<Item = S>) -> PathIndex {
+        let mut by_name: HashMap<String, Vec<String>> = HashMap::new();
+        for file in files {
+            let file = file.as_ref();
+            by_name.entry(file_name(file).to_lowercase()).or_default().push(file.to_owned());
+        }
+        for files in by_name.values_mut() {
+            files.sort();
+            files.dedup();
+        }
+        PathIndex { by_name }
+    }
+
+    /// Finds the frame's file. For a JVM frame, the package stands for the folders.
+    pub fn resolve(&self, frame: &Frame) -> Resolution<'_> {
+        let is_jvm = JVM_EXTENSIONS.iter().any(|extension| frame.file.ends_with(extension));
+        if !is_jvm || frame.file.contains(['/', '\\']) {
+            return self.resolve_path(&frame.file);
+        }
+        // The last two parts of the name are the class and the method.
+        let package = frame.function.rsplitn(3, '.').nth(2).unwrap_or_default();
+        let path = format!("{}/{}", package.replace('.', "/"), frame.file);
+        let path = path.trim_start_matches('/');
+        // Only Java ties folders to packages.
+        if frame.file.ends_with(".java") {
+            self.best(path, Overlap::accepts_package)
+        } else {
+            self.resolve_path(path)
+        }
+    }
+
+    /// Finds the file that shares the most trailing components with `path`.
+    pub fn resolve_path(&self, path: &str) -> Resolution<'_> {
+        self.best(path, if is_installed(path) { Overlap::accepts_installed } else { |_| true })
+    }
+
+    fn best(&self, path: &str, accepts: fn(&Overlap) -> bool) -> Resolution<'_> {
+        let wanted = components(path);
+        let Some(files) = wanted.last().and_then(|name| self.by_name.get(&name.to_lowercase())) else {
+            return Resolution::NotFound;
+        };
+        let ignore_case = path.contains('\\') || path.as_bytes().get(1) == Some(&b':');
+        let matches: Vec<(Overlap, &str)> = files
+            .iter()
+            .map(|file| (Overlap::between(&wanted, file, ignore_case), file.as_str()))
+            .filter(|(overlap, _)| overlap.shared > 0 && accepts(overlap))
+            .collect();
+        let best = matches.iter().map(|(overlap, _)| overlap.rank()).max();
+        let files: Vec<&str> = matches
+            .iter()
+            .filter(|(overlap, _)| Some(overlap.rank()) == best)
+            .map(|(_, file)| *file)
+            .collect();
+        match files[..] {
+            [] => Resolution::NotFound,
+            [file] => Resolution::Found(file),
+            _ => Resolution::Ambiguous(files),
+        }
+    }
+}
+
+/// The last component of a Unix or Windows path.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
+}
+
+/// How far a frame's path and a repository's file agree, from their ends.
+struct Overlap {
+    shared: usize,
+    whole_file: bool,
+    whole_path: bool,
+}
+
+impl Overlap {
+    fn between(wanted: &[&str], file: &str, ignore_case: bool) -> Overlap {
+        let same = |(a, b): &(&&str, &str)| if ignore_case { a.eq_ignore_ascii_case(b) } else { *a == b };
+        let shared = wanted.iter().rev().zip(file.rsplit('/')).take_while(same).count();
+        Overlap { shared, whole_file: shared == file.split('/').count(), whole_path: shared == wanted.len() }
+    }
+
+    fn rank(&self) -> (usize, bool) {
+        (self.shared, self.whole_file)
+    }
+
+    /// A class of another package is another class, unless the repository keeps its sources flat.
+    fn accepts_package(&self) -> bool {
+        self.whole_path || self.whole_file
+    }
+
+    fn accepts_installed(&self) -> bool {
+        self.shared > 1
+    }
+}
+
+/// Whether the path lies in the system's or a package manager's folders.
+fn is_installed(path: &str) -> bool {
+    let parts = components(path);
+    let folders = &parts[..parts.len().saturating_sub(1)];
+    // A module installed as one file has no folder that could agree.
+    let is_single_module = folders.last().is_some_and(|folder| folder.ends_with("-packages"));
+    let is_system = path.starts_with("/usr/include/")
+        || path.starts_with("/usr/lib/")
+        || folders.windows(2).any(|pair| pair[0] == "lib" && pair[1].starts_with("python"));
+    !is_single_module && (is_system || folders.iter().any(|folder| INSTALLED_FOLDERS.contains(folder)))
+}
+
+/// Splits a path, applying `.` and `..` and dropping a `..` that leaves the known part.
+fn components(path: &str) -> Vec<&str> {
+    let mut parts = Vec::new();
+    for part in path.split(['/', '\\']) {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()),
+            _ => parts.push(part),
+        }
+    }
+    parts
+}
