@@ -1,0 +1,185 @@
+//! Ranks the lines of one crash, with the evidence that coverage alone lacks.
+//!
+//! The tests are neighbours of one reproducer, so whole functions tie under any formula, and the
+//! faulty line is often not on the stack. Three things are weighed, in falling order of trust:
+//!
+//! 1. One crash has one fault, so the lines that every failing run covers come first.
+//! 2. The formula orders those lines.
+//! 3. Context reorders lines whose scores are close: nearness to a frame of the stack, and to the
+//!    values that the crashing line uses.
+
+mod flow;
+mod source;
+mod stack;
+mod statement;
+
+use std::collections::HashSet;
+
+use crate::formula::Formula;
+use crate::spectra::{Spectra, SpectraBuilder, Test};
+pub use source::Sources;
+use statement::Statement;
+
+/// The share of a score that context decides. A line with no context keeps the rest.
+const CONTEXT_SHARE: f64 = 0.35;
+/// The factor for a line that computes nothing, such as a brace or a function's header.
+const NO_LOGIC_FACTOR: f64 = 0.5;
+/// Without tests, the factor for a line that is near a frame but is no frame's own.
+const OFF_STACK_FACTOR: f64 = 0.6;
+/// Frames further out than this say little about the fault.
+const MAX_FRAMES: usize = 32;
+
+/// A line of the repository. The function is empty when it is unknown.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Default)]
+pub struct Place {
+    pub file: String,
+    pub line: u32,
+    pub function: String,
+}
+
+impl Place {
+    /// The name of the line as an element of spectra.
+    pub fn name(&self) -> String {
+        format!("{}:{}", self.file, self.line)
+    }
+}
+
+/// The parts of a report's stacks that are in the repository.
+#[derive(Debug, Clone, Default)]
+pub struct Stack {
+    /// Innermost first.
+    pub frames: Vec<Place>,
+    /// Where the memory that the crash touched was allocated, if a sanitizer says so.
+    pub allocated: Option<Place>,
+    pub freed: Option<Place>,
+}
+
+/// A line's score between 0 and 1, and what it rests on beside the counts.
+#[derive(Debug, Clone, PartialEq, Default)]
+pub struct Evidence {
+    pub score: f64,
+    pub reasons: Vec<String>,
+}
+
+/// The lines that a stack alone points at, as the spectra of one failing run.
+#[derive(Debug)]
+pub struct StackRanking {
+    pub spectra: Spectra,
+    pub places: Vec<Place>,
+    pub evidence: Vec<Evidence>,
+}
+
+/// One kind of context for one line. Its weight is between 0 and 1.
+#[derive(Debug, Clone)]
+struct Hint {
+    weight: f64,
+    reason: String,
+}
+
+/// A line that may hold the fault, with what its text says.
+struct Candidate<'a> {
+    place: &'a Place,
+    statement: Statement<'a>,
+}
+
+/// Weighs every element of the spectra. `places` has one entry for each.
+pub fn weigh_crash(
+    spectra: &Spectra,
+    formula: Formula,
+    places: &[Place],
+    stack: &Stack,
+    sources: &Sources,
+) -> Vec<Evidence> {
+    assert_eq!(places.len(), spectra.names().len(), "every element needs a place");
+    let scores = formula.scores(spectra);
+    let best = scores.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+    let mut evidence: Vec<Evidence> =
+        scores.iter().map(|score| Evidence { score: score / best, reasons: Vec::new() }).collect();
+
+    // A failing run that lost its coverage must not veto every line, so "every" is the most there is.
+    let failing = |element: u32| spectra.counts(element).failing_covered;
+    let most = spectra.elements().map(failing).max().unwrap_or_default().max(1);
+    let (common, others): (Vec<u32>, Vec<u32>) =
+        spectra.elements().partition(|&element| failing(element) == most);
+
+    let candidates = candidates(common.iter().map(|&element| &places[element as usize]), sources);
+    let mut floor: f64 = 1.0;
+    for ((&element, candidate), context) in
+        common.iter().zip(&candidates).zip(context(&candidates, stack, sources))
+    {
+        let line = &mut evidence[element as usize];
+        line.score *= 1.0 - CONTEXT_SHARE * (1.0 - context.score);
+        if !candidate.statement.has_logic && context.reasons.is_empty() {
+            line.score *= NO_LOGIC_FACTOR;
+        }
+        if most == spectra.counts(element).failing {
+            line.reasons.push("every failing run covers it".to_owned());
+        }
+        line.reasons.extend(context.reasons);
+        floor = floor.min(line.score);
+    }
+    for element in others {
+        evidence[element as usize].score *= floor * (1.0 - CONTEXT_SHARE);
+    }
+    evidence
+}
+
+/// Ranks the frames' own lines, innermost first, and the lines that lead up to them. Returns
+/// nothing for an empty stack.
+pub fn rank_stack(stack: &Stack, sources: &Sources) -> Option<StackRanking> {
+    let frames = distinct_frames(stack);
+    let mut seen = HashSet::new();
+    let sites = || frames.iter().chain(&stack.freed).chain(&stack.allocated);
+    let leading = sites().flat_map(|frame| sources.lines_leading_to(frame));
+    let places: Vec<Place> =
+        sites().cloned().chain(leading).filter(|place| seen.insert(place.name())).collect();
+
+    let mut evidence = context(&candidates(places.iter(), sources), stack, sources);
+    for (index, line) in evidence.iter_mut().enumerate() {
+        line.score =
+            if index < frames.len() { stack::frame_weight(index) } else { line.score * OFF_STACK_FACTOR };
+    }
+    let mut builder = SpectraBuilder::new(places.iter().map(Place::name).collect()).ok()?;
+    let report = Test { name: "the reported crash".to_owned(), failed: true };
+    builder.add_test(report, (0..places.len() as u32).collect()).ok()?;
+    Some(StackRanking { spectra: builder.finish().ok()?, places, evidence })
+}
+
+/// Recursion repeats frames, and only the innermost repeat counts.
+fn distinct_frames(stack: &Stack) -> Vec<Place> {
+    let mut seen = HashSet::new();
+    let located =
+        stack.frames.iter().filter(|frame| frame.line > 0 && seen.insert((&frame.file, frame.line)));
+    located.take(MAX_FRAMES).cloned().collect()
+}
+
+fn candidates<'a>(places: impl Iterator<Item = &'a Place>, sources: &'a Sources) -> Vec<Candidate<'a>> {
+    let statement = |place: &'a Place| match sources.code(place) {
+        Some(code) => Statement::parse(code, &place.function),
+        None => Statement::unknown(),
+    };
+    places.map(|place| Candidate { place, statement: statement(place) }).collect()
+}
+
+/// Joins the hints for each candidate as independent chances, so that two agree on more than either.
+fn context(candidates: &[Candidate<'_>], stack: &Stack, sources: &Sources) -> Vec<Evidence> {
+    let stack = Stack { frames: distinct_frames(stack), ..stack.clone() };
+    let hints =
+        stack::hints(candidates, &stack, sources).into_iter().zip(flow::hints(candidates, &stack, sources));
+    hints
+        .map(|(near_frame, feeds_crash)| {
+            let mut evidence = Evidence::default();
+            for hint in [near_frame, feeds_crash].into_iter().flatten() {
+                evidence.score += (1.0 - evidence.score) * hint.weight;
+                evidence.reasons.push(hint.reason);
+            }
+            evidence
+        })
+        .collect()
+}
+
+impl Candidate<'_> {
+    fn is_at(&self, frame: &Place) -> bool {
+        self.place.line == frame.line && self.place.file == frame.file
+    }
+}

@@ -1,0 +1,53 @@
+//! Hints from the stack: each frame's line, and the lines just before it in its function.
+
+use super::{Candidate, Hint, Sources, Stack};
+
+const CRASH_LINE_WEIGHT: f64 = 0.6;
+/// What is left of a weight one frame further out.
+const FRAME_DECAY: f64 = 0.75;
+/// What is left of a weight one executed line further up.
+const LINE_DECAY: f64 = 0.85;
+pub(super) const MAX_LINES_BEFORE: usize = 12;
+
+pub(super) fn frame_weight(depth: usize) -> f64 {
+    FRAME_DECAY.powi(depth as i32)
+}
+
+pub(super) fn hints(candidates: &[Candidate<'_>], stack: &Stack, sources: &Sources) -> Vec<Option<Hint>> {
+    let mut hints: Vec<Option<Hint>> = vec![None; candidates.len()];
+    let mut offer = |index: usize, weight: f64, reason: String| {
+        if hints[index].as_ref().is_none_or(|hint| hint.weight < weight) {
+            hints[index] = Some(Hint { weight, reason });
+        }
+    };
+    let calls = stack.frames.iter().enumerate().map(|(depth, frame)| {
+        let reason = match depth {
+            0 => "the program's innermost frame is here".to_owned(),
+            _ => format!("frame {depth} of the program's stack is here"),
+        };
+        (frame, frame_weight(depth), reason)
+    });
+    let memory =
+        [(&stack.allocated, "allocates"), (&stack.freed, "frees")].into_iter().filter_map(|(site, verb)| {
+            Some((site.as_ref()?, 1.0, format!("{verb} the memory that the crash touches")))
+        });
+    for (frame, share, reason) in calls.chain(memory) {
+        let mut weight = CRASH_LINE_WEIGHT * share;
+        if let Some(index) = candidates.iter().position(|candidate| candidate.is_at(frame)) {
+            offer(index, weight, reason);
+        }
+        let earlier = sources.function_start(frame)..frame.line;
+        let mut before: Vec<usize> = (0..candidates.len())
+            .filter(|&index| {
+                let Candidate { place, statement } = &candidates[index];
+                statement.has_logic && earlier.contains(&place.line) && place.file == frame.file
+            })
+            .collect();
+        before.sort_by_key(|&index| frame.line - candidates[index].place.line);
+        for index in before.into_iter().take(MAX_LINES_BEFORE) {
+            weight *= LINE_DECAY;
+            offer(index, weight, format!("comes shortly before the report's {}", frame.name()));
+        }
+    }
+    hints
+}

@@ -1,0 +1,116 @@
+//! A user's file as lines of UTF-8, whatever its compression, byte-order mark and line ends.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::path::{Path, PathBuf};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+
+use super::ReadError;
+use crate::spectra::MAX_ELEMENTS;
+
+/// Room for the widest row, with padding between its cells.
+const MAX_LINE_BYTES: usize = 8 * MAX_ELEMENTS;
+const OPENING_BYTES: usize = 256;
+const BUFFER_BYTES: usize = 64 * 1024;
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
+const FOREIGN_FORMATS: [(&str, &str); 7] = [
+    ("TN:", "an LCOV file"),
+    ("SF:", "an LCOV file"),
+    ("<?xml", "an XML report"),
+    ("mode: ", "a Go coverage profile"),
+    ("SQLite format", "a coverage.py database"),
+    ("{", "a JSON report"),
+    ("PK\u{3}\u{4}", "a ZIP archive"),
+];
+
+pub(super) struct Text {
+    pub(super) path: PathBuf,
+    opening: Vec<u8>,
+    reader: BufReader<Box<dyn Read>>,
+    line: Vec<u8>,
+    line_number: usize,
+    after_carriage_return: bool,
+}
+
+pub(super) fn is_stdin(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+impl Text {
+    pub(super) fn open(path: &Path) -> Result<Self, ReadError> {
+        let (opening, reader) =
+            decode(path).map_err(|source| ReadError::Io { path: path.to_owned(), source })?;
+        let opens_with = |start: &str| opening.trim_ascii_start().starts_with(start.as_bytes());
+        if let Some(&(_, format)) = FOREIGN_FORMATS.iter().find(|(start, _)| opens_with(start)) {
+            return Err(ReadError::Unsupported { path: path.to_owned(), format });
+        }
+        Ok(Self {
+            path: path.to_owned(),
+            opening,
+            reader: BufReader::with_capacity(BUFFER_BYTES, reader),
+            line: Vec::new(),
+            line_number: 0,
+            after_carriage_return: false,
+        })
+    }
+
+    pub(super) fn opening(&self) -> &[u8] {
+        &self.opening
+    }
+
+    /// The next line that is not blank, without the blanks around it.
+    pub(super) fn next_line(&mut self) -> Result<Option<&[u8]>, ReadError> {
+        while self.read_line()? {
+            if !self.line.trim_ascii().is_empty() {
+                return Ok(Some(self.line.trim_ascii()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// An error at the line that was read last.
+    pub(super) fn malformed(&self, problem: String) -> ReadError {
+        ReadError::Malformed { path: self.path.clone(), line: self.line_number, problem }
+    }
+
+    fn read_line(&mut self) -> Result<bool, ReadError> {
+        self.line.clear();
+        self.line_number += 1;
+        loop {
+            let buffer =
+                self.reader.fill_buf().map_err(|source| ReadError::Io { path: self.path.clone(), source })?;
+            let Some(&first) = buffer.first() else { return Ok(!self.line.is_empty()) };
+            if std::mem::take(&mut self.after_carriage_return) && first == b'\n' {
+                self.reader.consume(1);
+                continue;
+            }
+            let end = memchr::memchr2(b'\n', b'\r', buffer);
+            let length = end.unwrap_or(buffer.len());
+            self.line.extend_from_slice(&buffer[..length]);
+            self.after_carriage_return = buffer.get(length) == Some(&b'\r');
+            self.reader.consume(length + usize::from(end.is_some()));
+            if self.line.len() > MAX_LINE_BYTES {
+                return Err(self.malformed(format!("the line exceeds the limit of {MAX_LINE_BYTES} bytes")));
+            }
+            if end.is_some() {
+                return Ok(true);
+            }
+        }
+    }
+}
+
+fn decode(path: &Path) -> io::Result<(Vec<u8>, Box<dyn Read>)> {
+    let raw: Box<dyn Read> = if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let (magic, raw) = peek(raw, GZIP_MAGIC.len())?;
+    let plain = if magic == GZIP_MAGIC { Box::new(MultiGzDecoder::new(raw)) } else { raw };
+    peek(DecodeReaderBytesBuilder::new().strip_bom(true).build(plain), OPENING_BYTES)
+}
+
+/// The first bytes of a stream, and the stream with those bytes still in it.
+fn peek(mut reader: impl Read + 'static, count: usize) -> io::Result<(Vec<u8>, Box<dyn Read>)> {
+    let mut start = Vec::new();
+    reader.by_ref().take(count as u64).read_to_end(&mut start)?;
+    Ok((start.clone(), Box::new(Cursor::new(start).chain(reader))))
+}

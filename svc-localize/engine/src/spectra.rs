@@ -1,0 +1,254 @@
+//! The matrix of which test covers which element, stored sparsely in both directions.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::OnceLock;
+
+use crate::formula::Counts;
+
+pub const MAX_ELEMENTS: usize = 2_000_000;
+pub(crate) const MAX_TESTS: usize = 1_000_000;
+/// A covered cell takes eight bytes, so the largest matrix stays under 1 GiB.
+const MAX_COVERED_CELLS: usize = 100_000_000;
+pub const MAX_NAME_BYTES: usize = 4096;
+
+/// Per-test coverage with at least one failing test. An element is named by its column.
+#[derive(Debug)]
+pub struct Spectra {
+    names: Vec<String>,
+    tests: Vec<Test>,
+    by_test: Lists,
+    by_element: Lists,
+    failing_by_element: Vec<u32>,
+    failing_tests: Vec<u32>,
+    groups: OnceLock<Vec<Group>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Test {
+    pub name: String,
+    pub failed: bool,
+}
+
+/// The elements that exactly the same tests cover, which no formula can tell apart.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Group {
+    /// The earliest element of the group, which identifies it.
+    pub first: u32,
+    pub size: u32,
+}
+
+#[derive(Debug, thiserror::Error, PartialEq, Eq)]
+pub enum SpectraError {
+    #[error("the spectra name no element")]
+    NoElements,
+    #[error("the spectra hold no test")]
+    NoTests,
+    #[error("all {tests} tests pass, so nothing points at a fault: add a test that fails")]
+    NoFailingTest { tests: usize },
+    #[error("element {column} has an empty name, or one longer than {MAX_NAME_BYTES} bytes")]
+    BadName { column: usize },
+    #[error("two elements are named {name:?}")]
+    RepeatedName { name: String },
+    #[error("test {test:?} covers column {column} (counted from 0), but there are only {elements} elements")]
+    UnknownColumn { test: String, column: u32, elements: usize },
+    #[error("the spectra exceed the limit of {limit} {what}")]
+    TooLarge { what: &'static str, limit: usize },
+}
+
+impl Spectra {
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    pub fn name(&self, element: u32) -> &str {
+        &self.names[element as usize]
+    }
+
+    pub fn find(&self, name: &str) -> Option<u32> {
+        self.elements().find(|&element| self.name(element) == name)
+    }
+
+    pub fn elements(&self) -> std::ops::Range<u32> {
+        0..self.names.len() as u32
+    }
+
+    pub fn tests(&self) -> &[Test] {
+        &self.tests
+    }
+
+    /// The rows of the failing tests, ascending.
+    pub fn failing_tests(&self) -> &[u32] {
+        &self.failing_tests
+    }
+
+    pub fn passing_count(&self) -> u32 {
+        (self.tests.len() - self.failing_tests.len()) as u32
+    }
+
+    pub fn covered_cells(&self) -> usize {
+        self.by_test.items.len()
+    }
+
+    /// The elements that a test covers, ascending.
+    pub fn covered_by(&self, test: u32) -> &[u32] {
+        self.by_test.get(test)
+    }
+
+    /// The tests that cover an element, ascending.
+    pub fn covering(&self, element: u32) -> &[u32] {
+        self.by_element.get(element)
+    }
+
+    pub fn failed(&self, test: u32) -> bool {
+        self.tests[test as usize].failed
+    }
+
+    pub fn counts(&self, element: u32) -> Counts {
+        let failing_covered = self.failing_by_element[element as usize];
+        Counts {
+            failing_covered,
+            passing_covered: self.covering(element).len() as u32 - failing_covered,
+            failing: self.failing_tests.len() as u32,
+            passing: self.passing_count(),
+        }
+    }
+
+    pub fn group(&self, element: u32) -> Group {
+        self.groups.get_or_init(|| self.find_groups())[element as usize]
+    }
+
+    /// What makes a ranking of these spectra weak, in words for the user.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if self.passing_count() == 0 {
+            warnings
+                .push("no test passes, so all that every failing test covers ties: add passing tests".into());
+        }
+        let empty = self.failing_tests.iter().filter(|&&test| self.covered_by(test).is_empty()).count();
+        if empty > 0 {
+            warnings.push(format!(
+                "{empty} of the {} failing tests cover nothing: a run that crashes may lose its coverage",
+                self.failing_tests.len()
+            ));
+        }
+        warnings
+    }
+
+    fn find_groups(&self) -> Vec<Group> {
+        let mut first_with: HashMap<&[u32], u32> = HashMap::with_capacity(self.names.len());
+        let mut sizes = vec![0; self.names.len()];
+        let mut firsts = Vec::with_capacity(self.names.len());
+        for element in self.elements() {
+            let first = *first_with.entry(self.covering(element)).or_insert(element);
+            sizes[first as usize] += 1;
+            firsts.push(first);
+        }
+        firsts.into_iter().map(|first| Group { first, size: sizes[first as usize] }).collect()
+    }
+}
+
+/// Takes the tests one at a time, so that a dense matrix is never held in memory.
+#[derive(Debug)]
+pub struct SpectraBuilder {
+    names: Vec<String>,
+    tests: Vec<Test>,
+    by_test: Lists,
+}
+
+impl SpectraBuilder {
+    pub fn new(names: Vec<String>) -> Result<Self, SpectraError> {
+        if names.is_empty() {
+            return Err(SpectraError::NoElements);
+        }
+        check_limit(names.len(), MAX_ELEMENTS, "elements")?;
+        let mut seen = HashSet::with_capacity(names.len());
+        for (index, name) in names.iter().enumerate() {
+            if name.is_empty() || name.len() > MAX_NAME_BYTES {
+                return Err(SpectraError::BadName { column: index + 1 });
+            }
+            if !seen.insert(name) {
+                return Err(SpectraError::RepeatedName { name: name.clone() });
+            }
+        }
+        Ok(Self { names, tests: Vec::new(), by_test: Lists { starts: vec![0], items: Vec::new() } })
+    }
+
+    /// Adds a row. Its columns may come in any order, and may repeat.
+    pub fn add_test(&mut self, test: Test, mut covered: Vec<u32>) -> Result<(), SpectraError> {
+        covered.sort_unstable();
+        covered.dedup();
+        check_limit(test.name.len(), MAX_NAME_BYTES, "bytes in a test's name")?;
+        check_limit(self.tests.len() + 1, MAX_TESTS, "tests")?;
+        check_limit(self.by_test.items.len() + covered.len(), MAX_COVERED_CELLS, "covered cells")?;
+        if let Some(&column) = covered.last().filter(|&&column| column as usize >= self.names.len()) {
+            return Err(SpectraError::UnknownColumn { test: test.name, column, elements: self.names.len() });
+        }
+        self.by_test.items.extend(covered);
+        self.by_test.starts.push(self.by_test.items.len() as u32);
+        self.tests.push(test);
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<Spectra, SpectraError> {
+        let Self { names, tests, mut by_test } = self;
+        if tests.is_empty() {
+            return Err(SpectraError::NoTests);
+        }
+        let failing_tests: Vec<u32> =
+            (0..).zip(&tests).filter(|(_, test)| test.failed).map(|(row, _)| row).collect();
+        if failing_tests.is_empty() {
+            return Err(SpectraError::NoFailingTest { tests: tests.len() });
+        }
+        by_test.items.shrink_to_fit();
+        let mut failing_by_element = vec![0; names.len()];
+        for &element in failing_tests.iter().flat_map(|&test| by_test.get(test)) {
+            failing_by_element[element as usize] += 1;
+        }
+        let by_element = by_test.transposed(names.len());
+        Ok(Spectra {
+            names,
+            tests,
+            by_test,
+            by_element,
+            failing_by_element,
+            failing_tests,
+            groups: OnceLock::new(),
+        })
+    }
+}
+
+fn check_limit(count: usize, limit: usize, what: &'static str) -> Result<(), SpectraError> {
+    if count > limit { Err(SpectraError::TooLarge { what, limit }) } else { Ok(()) }
+}
+
+/// Ascending lists of indices laid end to end: the compressed sparse row layout.
+#[derive(Debug)]
+struct Lists {
+    starts: Vec<u32>,
+    items: Vec<u32>,
+}
+
+impl Lists {
+    fn get(&self, list: u32) -> &[u32] {
+        &self.items[self.starts[list as usize] as usize..self.starts[list as usize + 1] as usize]
+    }
+
+    fn transposed(&self, columns: usize) -> Self {
+        let mut starts = vec![0u32; columns + 1];
+        for &column in &self.items {
+            starts[column as usize + 1] += 1;
+        }
+        for column in 0..columns {
+            starts[column + 1] += starts[column];
+        }
+        let mut next = starts.clone();
+        let mut items = vec![0; self.items.len()];
+        for row in 0..self.starts.len() as u32 - 1 {
+            for &column in self.get(row) {
+                items[next[column as usize] as usize] = row;
+                next[column as usize] += 1;
+            }
+        }
+        Self { starts, items }
+    }
+}

@@ -1,0 +1,147 @@
+use inquest_localize_engine::{
+    Evidence, Formula, Place, Sources, SpectraBuilder, Stack, Test, rank_stack, weigh_crash,
+};
+
+const QUEUE: &str = "\
+static int visits;
+static void grow(struct queue *q, int wanted)
+{
+    visits++; /* q->limit = 0; */
+    q->limit = wanted + 1;
+    puts(\"q->limit = 0\");
+}
+static void clear(struct queue *q)
+{
+    int last = q->limit;
+    q->slots[last] = 0;
+}
+int main(void)
+{
+    grow(&queue, 8);
+    if (verbose)
+        puts(\"clearing\");
+    clear(&queue);
+}
+";
+const ALL_RUNS: [u32; 10] = [2, 4, 5, 6, 7, 10, 11, 15, 16, 18];
+
+fn place(line: u32) -> Place {
+    let function = match line {
+        ..=7 => "grow",
+        8..=12 => "clear",
+        _ => "main",
+    };
+    Place { file: "queue.c".into(), line, function: function.into() }
+}
+
+fn stack() -> Stack {
+    Stack { frames: vec![place(11), place(18)], ..Stack::default() }
+}
+
+fn sources(path: &str, text: &str) -> Sources {
+    let mut sources = Sources::default();
+    sources.insert(path, text);
+    sources
+}
+
+/// The lines of `QUEUE` with their evidence, best first.
+fn weigh(runs: &[(&[u32], bool)], stack: &Stack, sources: &Sources) -> Vec<(u32, Evidence)> {
+    let places: Vec<Place> = (1..=19).map(place).collect();
+    let mut builder = SpectraBuilder::new(places.iter().map(Place::name).collect()).unwrap();
+    for &(lines, failed) in runs {
+        builder
+            .add_test(Test { name: "t".into(), failed }, lines.iter().map(|line| line - 1).collect())
+            .unwrap();
+    }
+    best_first(&places, weigh_crash(&builder.finish().unwrap(), Formula::Ochiai, &places, stack, sources))
+}
+
+fn best_first(places: &[Place], evidence: Vec<Evidence>) -> Vec<(u32, Evidence)> {
+    let mut ranked: Vec<_> = places.iter().map(|place| place.line).zip(evidence).collect();
+    ranked.retain(|(_, evidence)| evidence.score > 0.0);
+    ranked.sort_by(|a, b| b.1.score.total_cmp(&a.1.score));
+    ranked
+}
+
+fn lines(ranked: &[(u32, Evidence)]) -> Vec<u32> {
+    ranked.iter().map(|(line, _)| *line).collect()
+}
+
+#[test]
+fn among_tied_lines_those_that_feed_the_crash_lead_and_braces_trail() {
+    let ranked = weigh(&[(&ALL_RUNS, true), (&ALL_RUNS, false)], &stack(), &sources("queue.c", QUEUE));
+    assert_eq!(lines(&ranked), [11, 10, 18, 15, 5, 16, 4, 6, 2, 7]);
+    assert_eq!(ranked[4].1.reasons, ["every failing run covers it", "sets `limit`, which queue.c:10 uses"]);
+}
+
+#[test]
+fn a_clear_lead_in_coverage_beats_the_stack() {
+    let without_grow: &[u32] = &[10, 11, 16, 18];
+    let runs = [(&ALL_RUNS[..], true), (without_grow, false), (without_grow, false), (without_grow, false)];
+    assert_eq!(lines(&weigh(&runs, &stack(), &sources("queue.c", QUEUE)))[..2], [15, 5]);
+}
+
+#[test]
+fn a_line_that_some_failing_run_misses_comes_last() {
+    let verbose = [&ALL_RUNS[..], &[17]].concat();
+    let mut runs = vec![(&verbose[..], true); 9];
+    runs.push((&ALL_RUNS, true));
+    runs.extend([(&ALL_RUNS[..], false); 30]);
+    assert_eq!(lines(&weigh(&runs, &stack(), &sources("queue.c", QUEUE))).last(), Some(&17));
+}
+
+#[test]
+fn the_line_that_allocated_the_memory_is_a_suspect() {
+    let stack = Stack { allocated: Some(place(4)), ..stack() };
+    let ranked = weigh(&[(&ALL_RUNS, true)], &stack, &sources("queue.c", QUEUE));
+    assert_eq!(lines(&ranked)[..2], [4, 11]);
+}
+
+#[test]
+fn the_stack_counts_without_the_source() {
+    assert_eq!(lines(&weigh(&[(&ALL_RUNS, true)], &stack(), &Sources::default()))[..2], [11, 10]);
+}
+
+#[test]
+fn without_tests_the_frames_lead_and_hints_stay_in_their_functions() {
+    let python = "\
+class Cart:
+    def empty(self):
+        self.items = []
+
+    def mean(self):
+        \"\"\"The mean price.
+count = 0
+        \"\"\"
+        count = len(self.items)  # count = 1
+        log('mean')
+        return self.total / count
+
+def show(cart):
+    print(cart.mean())
+";
+    let frame = |line, function: &str| Place { file: "cart.py".into(), line, function: function.into() };
+    let frames = vec![frame(11, "mean"), frame(14, "show"), frame(14, "show")];
+    let ranking = rank_stack(&Stack { frames, ..Stack::default() }, &sources("cart.py", python)).unwrap();
+    assert_eq!(ranking.spectra.name(0), "cart.py:11");
+    assert_eq!(lines(&best_first(&ranking.places, ranking.evidence)), [11, 14, 9, 10]);
+}
+
+#[test]
+fn a_stack_without_lines_ranks_nothing() {
+    let frames = vec![Place { file: "a.c".into(), ..Place::default() }];
+    assert!(rank_stack(&Stack { frames, ..Stack::default() }, &Sources::default()).is_none());
+}
+
+#[test]
+fn any_text_is_safe_to_weigh() {
+    let pieces =
+        ["\"", "'", "\\", "/*", "*/", "é", "[", "]", "(", "->", ".", "=", "x", " ", "\n", "\n", "grow", "#"];
+    let mut random = fastrand::Rng::with_seed(2);
+    for _ in 0..200 {
+        let text: String = (0..200).map(|_| random.choice(pieces).unwrap()).collect();
+        let ranked = weigh(&[(&ALL_RUNS, true)], &stack(), &sources("queue.c", &text));
+        assert_eq!(ranked.len(), ALL_RUNS.len());
+        assert!(ranked[0].1.score <= 1.0);
+    }
+}
