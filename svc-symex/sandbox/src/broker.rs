@@ -1,0 +1,205 @@
+//! The thread that answers the calls which Landlock cannot judge: signals, changes of a file's mode, times or
+//! length, and a sanitizer's reading of its own `/proc` files.
+//!
+//! The program can change its memory after the broker has read it. So the broker makes file changes itself,
+//! and lets a call go on only if it was judged by its registers or if Landlock will judge it next.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, OsStr};
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::mem::zeroed;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use crate::filter::SIGNAL_CALLS;
+use crate::scratch::Pinned;
+use crate::session::Session;
+use crate::sys::{self, Pid, check};
+
+const OWN_PROC_FILES: &[&str] = &["auxv", "cmdline", "environ", "maps", "stat", "statm", "status"];
+const HERE: u64 = libc::AT_FDCWD as u64;
+/// Has the kernel run the broker on the caller's core, which makes an answer several times faster.
+const SYNC_WAKE_UP: u64 = 1;
+
+pub(crate) struct Broker {
+    pub(crate) listener: OwnedFd,
+    pub(crate) session: Session,
+    pub(crate) scratch: PathBuf,
+    pub(crate) file_bytes: u64,
+}
+
+enum Answer {
+    /// The kernel carries on with the call.
+    Proceed,
+    Done,
+    Opened(File),
+}
+
+impl Broker {
+    /// Serves until the last process of the sandbox has gone.
+    pub(crate) fn run(&self) {
+        let listener = self.listener.as_raw_fd();
+        // SAFETY: the argument is a number. Kernels before 6.6 refuse it, and are only slower.
+        unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
+        while sys::poll([listener], None).is_ok_and(|[events]| events & libc::POLLIN != 0) {
+            // SAFETY: the kernel wants a zeroed record, and fills it.
+            let received = unsafe {
+                let mut request: libc::seccomp_notif = zeroed();
+                check(libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut request))
+                    .map(|_| request)
+            };
+            // Receiving fails when the caller was killed meanwhile.
+            if let Ok(request) = received {
+                self.reply(request.id, self.judge(&request));
+            }
+        }
+    }
+
+    fn judge(&self, request: &libc::seccomp_notif) -> io::Result<Answer> {
+        let caller = Caller(request.pid as Pid);
+        let [first, second, third, fourth, ..] = request.data.args;
+        let pin = |folder, path, flags| Pinned::open(&caller.resolve(folder, path)?, flags, &self.scratch);
+        match request.data.nr.into() {
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_open => Ok(caller.open_own_proc_file(first)),
+            libc::SYS_openat => Ok(caller.open_own_proc_file(second)),
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_chmod => set_mode(&pin(HERE, first, 0)?, second),
+            libc::SYS_fchmod => set_mode(&pin(first, 0, 0)?, second),
+            libc::SYS_fchmodat => set_mode(&pin(first, second, 0)?, third),
+            libc::SYS_truncate => self.set_length(&pin(HERE, first, 0)?, second),
+            libc::SYS_utimensat => {
+                let follows = fourth as i32 & libc::AT_SYMLINK_NOFOLLOW == 0;
+                set_times(
+                    &pin(first, second, if follows { 0 } else { libc::O_NOFOLLOW })?,
+                    caller.times(third)?,
+                )
+            }
+            call if SIGNAL_CALLS.contains(&call) => self.judge_signal(first as Pid),
+            _ => Err(io::Error::from_raw_os_error(libc::ENOSYS)),
+        }
+    }
+
+    /// A target outside the sandbox does not exist, as in a PID namespace.
+    fn judge_signal(&self, target: Pid) -> io::Result<Answer> {
+        let is_own_group = target == 0 || target == -self.session.program;
+        if is_own_group || (target > 0 && self.session.contains(target)) {
+            Ok(Answer::Proceed)
+        } else {
+            Err(io::Error::from_raw_os_error(libc::ESRCH))
+        }
+    }
+
+    fn set_length(&self, file: &Pinned, length: u64) -> io::Result<Answer> {
+        if length > self.file_bytes {
+            return Err(io::Error::from_raw_os_error(libc::EFBIG));
+        }
+        let path = sys::c_string(file.path())?;
+        // SAFETY: the path is a C string.
+        check(unsafe { libc::truncate(path.as_ptr(), length as libc::off_t) }).map(|_| Answer::Done)
+    }
+
+    fn reply(&self, id: u64, answer: io::Result<Answer>) {
+        let mut response = libc::seccomp_notif_resp { id, val: 0, error: 0, flags: 0 };
+        let outcome = answer.and_then(|answer| {
+            match answer {
+                Answer::Proceed => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
+                Answer::Done => {}
+                Answer::Opened(file) => response.val = self.hand_over(id, &file)?,
+            }
+            Ok(())
+        });
+        if let Err(error) = outcome {
+            response.error = -error.raw_os_error().unwrap_or(libc::EINVAL);
+        }
+        // SAFETY: the kernel reads the record. The call fails only if nobody is left to hear the answer.
+        unsafe {
+            libc::ioctl(self.listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const response)
+        };
+    }
+
+    /// Gives the number that the file has in the caller.
+    fn hand_over(&self, id: u64, file: &File) -> io::Result<i64> {
+        let addition = libc::seccomp_notif_addfd {
+            id,
+            flags: 0,
+            srcfd: file.as_raw_fd() as u32,
+            newfd: 0,
+            newfd_flags: 0,
+        };
+        // SAFETY: the kernel reads the record.
+        check(unsafe {
+            libc::ioctl(self.listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const addition)
+        })
+    }
+}
+
+fn set_mode(file: &Pinned, mode: u64) -> io::Result<Answer> {
+    fs::set_permissions(file.path(), Permissions::from_mode(mode as u32 & 0o1777)).map(|()| Answer::Done)
+}
+
+fn set_times(file: &Pinned, times: [libc::timespec; 2]) -> io::Result<Answer> {
+    let path = sys::c_string(file.path())?;
+    // SAFETY: the path is a C string, and the call reads two times.
+    check(unsafe { libc::utimensat(libc::AT_FDCWD, path.as_ptr(), times.as_ptr(), 0) }).map(|_| Answer::Done)
+}
+
+/// The thread whose call is waiting.
+#[derive(Clone, Copy)]
+struct Caller(Pid);
+
+impl Caller {
+    fn proc_folder(self) -> PathBuf {
+        format!("/proc/{}", self.0).into()
+    }
+
+    /// Reads as much of `buffer` as is mapped.
+    fn read(self, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        File::open(self.proc_folder().join("mem"))?.read_at(buffer, address)
+    }
+
+    fn path(self, address: u64) -> io::Result<PathBuf> {
+        let mut buffer = [0; libc::PATH_MAX as usize];
+        let length = self.read(address, &mut buffer)?;
+        let text = CStr::from_bytes_until_nul(&buffer[..length])
+            .map_err(|_| io::Error::from_raw_os_error(libc::ENAMETOOLONG))?;
+        Ok(OsStr::from_bytes(text.to_bytes()).into())
+    }
+
+    /// Gives the broker's path to what the caller names by a descriptor and a path, which may be null.
+    fn resolve(self, folder: u64, path: u64) -> io::Result<PathBuf> {
+        let start = match folder as i32 {
+            libc::AT_FDCWD => self.proc_folder().join("cwd"),
+            fd => self.proc_folder().join(format!("fd/{fd}")),
+        };
+        if path == 0 {
+            return Ok(start);
+        }
+        let path = self.path(path)?;
+        Ok(path
+            .strip_prefix("/proc/self")
+            .map_or_else(|_| start.join(&path), |rest| self.proc_folder().join(rest)))
+    }
+
+    /// A null address stands for the present.
+    fn times(self, address: u64) -> io::Result<[libc::timespec; 2]> {
+        if address == 0 {
+            return Ok([libc::timespec { tv_sec: 0, tv_nsec: libc::UTIME_NOW }; 2]);
+        }
+        let mut words = [[0; 8]; 4];
+        self.read(address, words.as_flattened_mut())?;
+        let words = words.map(i64::from_ne_bytes);
+        Ok([0, 2].map(|at| libc::timespec { tv_sec: words[at], tv_nsec: words[at + 1] }))
+    }
+
+    /// Landlock has no rule for "one's own folder of `/proc`". Any other path is left for it to judge.
+    fn open_own_proc_file(self, path: u64) -> Answer {
+        let path = self.path(path).unwrap_or_default();
+        let name = OWN_PROC_FILES.iter().find(|name| path == Path::new("/proc/self").join(name));
+        name.and_then(|name| File::open(self.proc_folder().join(name)).ok())
+            .map_or(Answer::Proceed, Answer::Opened)
+    }
+}

@@ -1,0 +1,188 @@
+//! A running sandbox.
+
+use std::io::{self, Read};
+use std::net::Shutdown;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use crate::broker::Broker;
+use crate::handshake::{self, EXECUTE, Message};
+use crate::identity::Identity;
+use crate::plan::Plan;
+use crate::session::Session;
+use crate::sys::{self, Pid};
+use crate::watchdog::Watchdog;
+use crate::{Backend, Command, Error, Exit, Limit, inside};
+
+/// A running sandbox. Dropping it kills everything inside, and so does the death of this process.
+#[derive(Debug)]
+pub struct Child {
+    control: Arc<Control>,
+    watchdog: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+    exit: Option<Exit>,
+}
+
+impl Child {
+    pub(crate) fn spawn(command: &Command, streams: &[(RawFd, &OwnedFd)]) -> Result<Self, Error> {
+        let backend = command.backend.map_or_else(Backend::detect, Ok)?;
+        let (handshake, their_handshake) = handshake::pair()?;
+        let (lifeline, their_lifeline) = UnixStream::pair()?;
+        let plan = Plan::new(command, backend, streams, &their_handshake, &their_lifeline)?;
+        let supervisor = inside::start(&plan).map_err(|cause| Error::Setup {
+            backend,
+            step: "be created".into(),
+            cause,
+        })?;
+        let (identity, scratch) = (plan.identity, plan.scratch.clone());
+        drop((plan, their_handshake, their_lifeline));
+
+        let (program, listener) = await_program(&handshake, command, backend).inspect_err(|_| {
+            let _ = lifeline.shutdown(Shutdown::Both);
+            let _ = sys::reap(supervisor, 0);
+        })?;
+        let session = Session { supervisor, program };
+        let control =
+            Arc::new(Control { session, lifeline, verdict: OnceLock::new(), breach: Mutex::new(None) });
+        let mut child = Self { control: control.clone(), watchdog: None, exit: None };
+        if let Some(listener) = listener {
+            let broker =
+                Broker { listener, session, scratch: scratch.clone(), file_bytes: command.limits.file_bytes };
+            start_thread("sandbox-broker", identity, move || broker.run())?;
+        }
+        let watchdog = Watchdog::new(control, command.limits, scratch, command.fork_server);
+        let (stop, stopped) = mpsc::channel();
+        child.watchdog =
+            Some((stop, start_thread("sandbox-watch", identity, move || watchdog.run(&stopped))?));
+        Ok(child)
+    }
+
+    /// Kills everything inside, without waiting. The exit is then [`Exit::Cancelled`].
+    pub fn kill(&self) {
+        self.end(Exit::Cancelled);
+    }
+
+    /// Kills everything inside but the program itself: a fork server's hung child and whatever that started.
+    pub fn kill_descendants(&self) {
+        if self.exit.is_none() && !self.control.session.kill_descendants() {
+            self.end(Exit::Exceeded(Limit::Processes));
+        }
+    }
+
+    /// The cap for which a fork server's descendants were killed since this was last asked.
+    pub fn take_breach(&self) -> Option<Limit> {
+        self.control.breach.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+
+    /// Waits until the program has ended and nothing is left inside.
+    pub fn wait(&mut self) -> Result<Exit, Error> {
+        if let Some(exit) = self.exit {
+            return Ok(exit);
+        }
+        let session = self.control.session;
+        let mut status = [0; size_of::<i32>()];
+        let ended = match (&self.control.lifeline).read_exact(&mut status) {
+            Ok(()) => Exit::from_wait_status(i32::from_ne_bytes(status)),
+            Err(_) => {
+                // The supervisor itself was killed, and could not clean up.
+                sys::kill(-session.program);
+                Exit::Signal(libc::SIGKILL)
+            }
+        };
+        // The session's id is safe from reuse until the supervisor is reaped, so the watchdog stops first.
+        if let Some((stop, thread)) = self.watchdog.take() {
+            drop(stop);
+            let _ = thread.join();
+        }
+        let was_killed = ended == Exit::Signal(libc::SIGKILL);
+        let exit = self.control.verdict.get().copied().filter(|_| was_killed).unwrap_or(ended);
+        self.exit = Some(exit);
+        sys::reap(session.supervisor, 0)?;
+        Ok(exit)
+    }
+
+    /// How the program ended, or nothing while it runs.
+    pub fn try_wait(&mut self) -> Result<Option<Exit>, Error> {
+        let [events] = sys::poll([self.end_signal()], Some(Duration::ZERO))?;
+        if events == 0 && self.exit.is_none() { Ok(None) } else { self.wait().map(Some) }
+    }
+
+    pub(crate) fn end(&self, verdict: Exit) {
+        self.control.end(verdict);
+    }
+
+    /// A descriptor that becomes readable when the sandbox has ended.
+    pub(crate) fn end_signal(&self) -> RawFd {
+        self.control.lifeline.as_raw_fd()
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        self.kill();
+        let _ = self.wait();
+    }
+}
+
+/// What the caller and the watchdog share.
+#[derive(Debug)]
+pub(crate) struct Control {
+    pub(crate) session: Session,
+    lifeline: UnixStream,
+    /// The first reason for which the sandbox was ended from outside.
+    verdict: OnceLock<Exit>,
+    breach: Mutex<Option<Limit>>,
+}
+
+impl Control {
+    pub(crate) fn end(&self, verdict: Exit) {
+        self.verdict.get_or_init(|| verdict);
+        // This fails only if the supervisor has gone already.
+        let _ = self.lifeline.shutdown(Shutdown::Write);
+    }
+
+    /// Holds the lock meanwhile, so that a caller who asks why a run died starts no other in the line of fire.
+    pub(crate) fn end_descendants(&self, limit: Limit) {
+        let mut breach = self.breach.lock().unwrap_or_else(PoisonError::into_inner);
+        *breach = Some(limit);
+        if !self.session.kill_descendants() {
+            self.end(Exit::Exceeded(limit));
+        }
+    }
+}
+
+/// Gives the program's id and its seccomp listener once it has been executed.
+fn await_program(
+    socket: &OwnedFd,
+    command: &Command,
+    backend: Backend,
+) -> Result<(Pid, Option<OwnedFd>), Error> {
+    let mut confined = None;
+    loop {
+        match handshake::receive(socket)? {
+            Message::Confined { program, listener } => confined = Some((program, listener)),
+            Message::Failed { step, cause } if step == EXECUTE => {
+                return Err(Error::Start { program: command.program.clone(), cause });
+            }
+            Message::Failed { step, cause } => return Err(Error::Setup { backend, step, cause }),
+            Message::Closed => {
+                let cause = io::Error::other("its process was killed");
+                return confined.ok_or(Error::Setup { backend, step: "start".into(), cause });
+            }
+        }
+    }
+}
+
+fn start_thread(
+    name: &str,
+    identity: Identity,
+    work: impl FnOnce() + Send + 'static,
+) -> io::Result<JoinHandle<()>> {
+    thread::Builder::new().name(name.into()).spawn(move || {
+        // Without this the thread still works wherever root may trace other users' processes.
+        let _ = identity.inspect_from_this_thread();
+        work();
+    })
+}

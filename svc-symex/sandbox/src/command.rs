@@ -1,0 +1,128 @@
+//! The builder that describes a sandboxed run.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::fd::{OwnedFd, RawFd};
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+
+use crate::{Backend, Child, Error, Limits, Output, capture};
+
+/// A program to run in the sandbox. Paths are the same inside and outside.
+#[derive(Debug)]
+pub struct Command {
+    pub(crate) program: PathBuf,
+    pub(crate) arg0: Option<OsString>,
+    pub(crate) args: Vec<OsString>,
+    pub(crate) env: BTreeMap<OsString, OsString>,
+    pub(crate) scratch: PathBuf,
+    pub(crate) current_dir: Option<PathBuf>,
+    pub(crate) read_only: Vec<PathBuf>,
+    pub(crate) fds: BTreeMap<RawFd, OwnedFd>,
+    pub(crate) limits: Limits,
+    pub(crate) backend: Option<Backend>,
+    pub(crate) merge_output: bool,
+    pub(crate) fork_server: bool,
+}
+
+impl Command {
+    /// `scratch` is an existing folder and the only place that the program can write to. It is also the
+    /// working folder, `HOME` and `TMPDIR`. When root is the caller, it is given to the sandbox's user.
+    ///
+    /// A `program` with a slash in it is made visible; a bare name is looked up in the sandbox's `PATH`.
+    pub fn new(program: impl Into<PathBuf>, scratch: impl Into<PathBuf>) -> Self {
+        Self {
+            program: program.into(),
+            arg0: None,
+            args: Vec::new(),
+            env: BTreeMap::new(),
+            scratch: scratch.into(),
+            current_dir: None,
+            read_only: Vec::new(),
+            fds: BTreeMap::new(),
+            limits: Limits::default(),
+            backend: None,
+            merge_output: false,
+            fork_server: false,
+        }
+    }
+
+    /// Sets the name that the program sees as its own.
+    pub fn arg0(&mut self, name: impl AsRef<OsStr>) -> &mut Self {
+        self.arg0 = Some(name.as_ref().to_owned());
+        self
+    }
+
+    pub fn arg(&mut self, arg: impl AsRef<OsStr>) -> &mut Self {
+        self.args.push(arg.as_ref().to_owned());
+        self
+    }
+
+    pub fn args(&mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> &mut Self {
+        self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self
+    }
+
+    /// Adds to an environment that holds only `PATH`, `HOME`, `TMPDIR` and `LC_ALL`.
+    pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
+        self.env.insert(name.as_ref().to_owned(), value.as_ref().to_owned());
+        self
+    }
+
+    pub fn current_dir(&mut self, folder: impl Into<PathBuf>) -> &mut Self {
+        self.current_dir = Some(folder.into());
+        self
+    }
+
+    /// Lets the program read and execute a file, or all that is in a folder.
+    pub fn read_only(&mut self, path: impl Into<PathBuf>) -> &mut Self {
+        self.read_only.push(path.into());
+        self
+    }
+
+    /// Gives the program `fd` as descriptor `number`. The standard streams are `/dev/null` unless passed.
+    /// The caller's copy is closed when this command is dropped.
+    pub fn pass_fd(&mut self, fd: impl Into<OwnedFd>, number: RawFd) -> &mut Self {
+        self.fds.insert(number, fd.into());
+        self
+    }
+
+    pub fn limits(&mut self, limits: Limits) -> &mut Self {
+        self.limits = limits;
+        self
+    }
+
+    /// Uses this back end in place of [`Backend::detect`]'s choice.
+    pub fn backend(&mut self, backend: Backend) -> &mut Self {
+        self.backend = Some(backend);
+        self
+    }
+
+    /// Captures standard error together with standard output, in the order of writing.
+    pub fn merge_output(&mut self) -> &mut Self {
+        self.merge_output = true;
+        self
+    }
+
+    /// Spares the program itself when its descendants pass the cap on memory, processes or disk space.
+    /// [`Child::take_breach`] tells when that has happened.
+    pub fn fork_server(&mut self) -> &mut Self {
+        self.fork_server = true;
+        self
+    }
+
+    /// Starts the program and returns once it is running.
+    pub fn spawn(&self) -> Result<Child, Error> {
+        Child::spawn(self, &[])
+    }
+
+    /// Runs the program to its end on `stdin`, and captures its output.
+    pub fn run(&self, stdin: &[u8]) -> Result<Output, Error> {
+        self.run_cancellable(stdin, &AtomicBool::new(false))
+    }
+
+    /// As [`run`](Self::run), but ends the program soon after `cancel` is set.
+    pub fn run_cancellable(&self, stdin: &[u8], cancel: &AtomicBool) -> Result<Output, Error> {
+        capture::run(self, stdin, cancel)
+    }
+}

@@ -1,0 +1,136 @@
+//! The root file system of the namespace back end. Only [`MountTable::new`] may allocate.
+
+use std::ffi::{CStr, CString};
+use std::io;
+use std::mem::size_of;
+use std::os::fd::AsRawFd;
+use std::path::Path;
+use std::ptr::null;
+
+use crate::handshake::{Failure, Step};
+use crate::identity::Identity;
+use crate::sys::{c_string, check, owned};
+use crate::view::{Access, Node, View};
+
+/// Where the new root is put together. This folder always exists, and nothing is shared from it.
+const STAGE: &CStr = c"/proc";
+const READ_ONLY: u64 = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_NODEV;
+
+/// What to make at a path, which is relative to the new root.
+enum Entry {
+    Folder,
+    File,
+    Link { target: CString },
+    Bind { source: CString, attributes: u64 },
+}
+
+pub(crate) struct MountTable {
+    /// What to write to which file of `/proc` to be oneself in a new user namespace.
+    id_maps: Vec<(&'static CStr, String)>,
+    entries: Vec<(CString, Entry)>,
+}
+
+impl MountTable {
+    pub(crate) fn new(view: &View, identity: Identity) -> io::Result<Self> {
+        let mut entries = vec![(c"proc".to_owned(), Entry::Folder)];
+        for (path, node) in &view.0 {
+            let place = c_string(Path::new(".").join(path.strip_prefix("/").unwrap_or(path)))?;
+            let entry = match node {
+                Node::Folder => Entry::Folder,
+                Node::Link(target) => Entry::Link { target: c_string(target)? },
+                Node::Shared { access, is_folder } => {
+                    entries.push((place.clone(), if *is_folder { Entry::Folder } else { Entry::File }));
+                    let attributes = match access {
+                        Access::Read => READ_ONLY,
+                        Access::Device => READ_ONLY & !libc::MOUNT_ATTR_NODEV,
+                        Access::Write => READ_ONLY & !libc::MOUNT_ATTR_RDONLY,
+                    };
+                    Entry::Bind { source: c_string(path)?, attributes }
+                }
+            };
+            entries.push((place, entry));
+        }
+        let id_maps = match identity {
+            Identity::Other(_) => Vec::new(),
+            Identity::Caller { uid, gid } => vec![
+                (c"/proc/self/setgroups", "deny".to_owned()),
+                (c"/proc/self/uid_map", format!("{uid} {uid} 1")),
+                (c"/proc/self/gid_map", format!("{gid} {gid} 1")),
+            ],
+        };
+        Ok(Self { id_maps, entries })
+    }
+
+    /// Builds the new root and leaves the old one behind.
+    pub(super) fn enter(&self) -> Result<(), Failure> {
+        for (file, text) in &self.id_maps {
+            write_file(file, text.as_bytes()).step("map its user id")?;
+        }
+        let inert = libc::MS_NOSUID | libc::MS_NODEV | libc::MS_NOEXEC;
+        mount(c"none", c"/", libc::MS_REC | libc::MS_PRIVATE, c"").step("make its mounts private")?;
+        mount(c"tmpfs", STAGE, inert, c"mode=755").step("mount a new root")?;
+        // SAFETY: the path is a C string.
+        check(unsafe { libc::chdir(STAGE.as_ptr()) }).step("enter its new root")?;
+        for (place, entry) in &self.entries {
+            match entry.make(place) {
+                // It is inside a folder that is shared already.
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                result => result.step("mount a shared path")?,
+            }
+        }
+        // These options hide the supervisor and the kernel's own files.
+        mount(c"proc", c"proc", inert | libc::MS_RDONLY, c"hidepid=ptraceable,subset=pid")
+            .step("mount /proc")?;
+        let here = c".".as_ptr();
+        // SAFETY: every path is a C string.
+        unsafe {
+            check(libc::syscall(libc::SYS_pivot_root, here, here)).step("switch to its new root")?;
+            check(libc::umount2(here, libc::MNT_DETACH)).step("let go of the old root")?;
+        }
+        set_attributes(c"/", READ_ONLY, 0).step("make its root read-only")
+    }
+}
+
+impl Entry {
+    fn make(&self, place: &CStr) -> io::Result<()> {
+        match self {
+            // SAFETY: the path is a C string.
+            Self::Folder => check(unsafe { libc::mkdir(place.as_ptr(), 0o755) }).map(drop),
+            // SAFETY: the path is a C string.
+            Self::File => check(unsafe { libc::mknod(place.as_ptr(), libc::S_IFREG | 0o644, 0) }).map(drop),
+            // SAFETY: both paths are C strings.
+            Self::Link { target } => {
+                check(unsafe { libc::symlink(target.as_ptr(), place.as_ptr()) }).map(drop)
+            }
+            Self::Bind { source, attributes } => {
+                mount(source, place, libc::MS_BIND | libc::MS_REC, c"")?;
+                set_attributes(place, *attributes, libc::AT_RECURSIVE)
+            }
+        }
+    }
+}
+
+/// `source` is also the type of file system, which the kernel ignores unless it makes a new one.
+fn mount(source: &CStr, place: &CStr, flags: libc::c_ulong, options: &CStr) -> io::Result<()> {
+    let options = if options.is_empty() { null() } else { options.as_ptr().cast() };
+    // SAFETY: every pointer is a C string or null.
+    check(unsafe { libc::mount(source.as_ptr(), place.as_ptr(), source.as_ptr(), flags, options) }).map(drop)
+}
+
+fn set_attributes(place: &CStr, attributes: u64, flags: i32) -> io::Result<()> {
+    let change = libc::mount_attr { attr_set: attributes, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let size = size_of::<libc::mount_attr>();
+    // SAFETY: the path is a C string, and the kernel reads `size` bytes of `change`.
+    check(unsafe {
+        libc::syscall(libc::SYS_mount_setattr, libc::AT_FDCWD, place.as_ptr(), flags, &raw const change, size)
+    })
+    .map(drop)
+}
+
+pub(super) fn write_file(path: &CStr, text: &[u8]) -> io::Result<()> {
+    // SAFETY: the path is a C string, `open` makes a new descriptor, and `write` reads only `text`.
+    unsafe {
+        let file = owned(libc::open(path.as_ptr(), libc::O_WRONLY | libc::O_CLOEXEC))?;
+        check(libc::write(file.as_raw_fd(), text.as_ptr().cast(), text.len()) as i64).map(drop)
+    }
+}

@@ -1,0 +1,89 @@
+//! The processes of one sandbox, seen from outside. They are the members of the supervisor's session.
+
+use std::collections::HashSet;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use crate::scratch::space_taken;
+use crate::sys::{self, Pid};
+
+/// How often to look again for processes that were forked while others were being killed.
+const MAX_KILL_ROUNDS: usize = 16;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Session {
+    pub(crate) supervisor: Pid,
+    pub(crate) program: Pid,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Usage {
+    pub(crate) threads: u64,
+    pub(crate) resident_bytes: u64,
+}
+
+impl Session {
+    pub(crate) fn contains(self, pid: Pid) -> bool {
+        pid != self.supervisor && sys::session_of(pid) == Some(self.supervisor)
+    }
+
+    pub(crate) fn members(self) -> Vec<Pid> {
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        pids.filter(|&pid| self.contains(pid)).collect()
+    }
+
+    /// Kills every member but the program. Returns false if they multiply faster than they die.
+    pub(crate) fn kill_descendants(self) -> bool {
+        let mut handled = HashSet::from([self.program]);
+        (0..MAX_KILL_ROUNDS).any(|_| {
+            let fresh: Vec<_> = self.members().into_iter().filter(|&pid| handled.insert(pid)).collect();
+            fresh.iter().copied().for_each(sys::kill);
+            fresh.is_empty()
+        })
+    }
+}
+
+/// A process that has ended uses nothing.
+pub(crate) fn usage(pid: Pid) -> Usage {
+    let status = read(pid, "status");
+    let own = field(&status, "RssAnon:") + field(&status, "RssShmem:") + field(&status, "VmSwap:");
+    let mut usage = Usage { threads: field(&status, "Threads:"), resident_bytes: own * 1024 };
+    if own == 0 && usage.threads > 1 {
+        // The main thread has left, and only the others show the memory.
+        let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+        let statuses =
+            threads.map(|thread| read(pid, &format!("task/{}/status", thread.file_name().display())));
+        usage.resident_bytes = statuses.map(|status| field(&status, "RssAnon:") * 1024).max().unwrap_or(0);
+    }
+    usage
+}
+
+/// Memory with each shared page divided among its users, which is slower to measure than [`usage`].
+pub(crate) fn proportional_bytes(pid: Pid) -> Option<u64> {
+    let rollup = read(pid, "smaps_rollup");
+    let kibibytes = field(&rollup, "Pss_Anon:") + field(&rollup, "Pss_Shmem:") + field(&rollup, "SwapPss:");
+    (kibibytes > 0).then_some(kibibytes * 1024)
+}
+
+/// The space of files that the members hold open after deleting them, which no walk of a folder finds.
+pub(crate) fn deleted_file_bytes(members: &[Pid], device: u64) -> u64 {
+    let mut seen = HashSet::new();
+    let fds =
+        members.iter().filter_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")).ok()).flatten().flatten();
+    fds.filter_map(|fd| fs::metadata(fd.path()).ok())
+        .filter(|file| file.dev() == device && file.nlink() == 0 && seen.insert(file.ino()))
+        .map(|file| space_taken(&file))
+        .sum()
+}
+
+/// A process's name may be any bytes.
+fn read(pid: Pid, file: &str) -> String {
+    String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default()).into_owned()
+}
+
+fn field(text: &str, name: &str) -> u64 {
+    text.lines()
+        .find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
+        .unwrap_or(0)
+}

@@ -1,0 +1,132 @@
+//! The files that a program can see, as a tree to mount or as Landlock rules.
+
+use std::collections::BTreeMap;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use landlock::{
+    ABI, Access as _, AccessFs, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope,
+};
+
+use crate::Error;
+
+/// What compilers and ordinary programs need. Those that this system lacks are left out.
+const SYSTEM_PATHS: &[&str] = &[
+    "/bin",
+    "/etc/alternatives",
+    "/etc/debian_version",
+    "/etc/group",
+    "/etc/ld.so.cache",
+    "/etc/ld.so.conf",
+    "/etc/ld.so.conf.d",
+    "/etc/localtime",
+    "/etc/os-release",
+    "/etc/passwd",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/sbin",
+    "/usr",
+];
+const DEVICES: &[&str] = &["/dev/full", "/dev/null", "/dev/random", "/dev/urandom", "/dev/zero"];
+const DESCRIPTOR_LINKS: &[(&str, &str)] = &[
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    Read,
+    Device,
+    Write,
+}
+
+#[derive(Debug)]
+pub(crate) enum Node {
+    /// An empty folder on the way to something else.
+    Folder,
+    Link(PathBuf),
+    Shared {
+        access: Access,
+        is_folder: bool,
+    },
+}
+
+/// Nodes by their real path, which orders each folder before its contents.
+pub(crate) struct View(pub(crate) BTreeMap<PathBuf, Node>);
+
+impl View {
+    pub(crate) fn new<'a>(scratch: &Path, read_only: impl Iterator<Item = &'a Path>) -> Result<Self, Error> {
+        let mut view = Self(BTreeMap::new());
+        let unusable = |path: &Path, cause| Error::Path { path: path.to_owned(), cause };
+        let scratch = view.share(scratch, Access::Write).map_err(|cause| unusable(scratch, cause))?;
+        for (paths, access) in [(SYSTEM_PATHS, Access::Read), (DEVICES, Access::Device)] {
+            for path in paths.iter().map(Path::new).filter(|path| path.exists()) {
+                view.share(path, access).map_err(|cause| unusable(path, cause))?;
+            }
+        }
+        for path in read_only {
+            view.share(path, Access::Read).map_err(|cause| unusable(path, cause))?;
+        }
+        view.0
+            .extend(DESCRIPTOR_LINKS.iter().map(|&(path, target)| (path.into(), Node::Link(target.into()))));
+        // Landlock cannot take a right away further down, so neither back end does.
+        view.0.retain(|path, _| *path == scratch || !path.starts_with(&scratch));
+        Ok(view)
+    }
+
+    /// Adds a path with the folders and links that lead to it, and gives its real path.
+    fn share(&mut self, path: &Path, access: Access) -> io::Result<PathBuf> {
+        let real = path.canonicalize()?;
+        if real.parent().is_none() {
+            return Err(io::Error::other("it is the whole file system"));
+        }
+        self.add_route(&std::path::absolute(path)?)?;
+        if !matches!(self.0.get(&real), Some(Node::Shared { .. })) {
+            self.0.insert(real.clone(), Node::Shared { access, is_folder: real.is_dir() });
+        }
+        Ok(real)
+    }
+
+    /// The recursion is bounded by the kernel's limit on links, since the path has been resolved once.
+    fn add_route(&mut self, path: &Path) -> io::Result<()> {
+        for step in path.ancestors() {
+            let (Some(parent), Some(name)) = (step.parent(), step.file_name()) else { continue };
+            let parent = parent.canonicalize()?;
+            let place = parent.join(name);
+            let Ok(target) = fs::read_link(&place) else {
+                self.0.entry(place).or_insert(Node::Folder);
+                continue;
+            };
+            if self.0.insert(place, Node::Link(target.clone())).is_none() {
+                self.add_route(&parent.join(target))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the rule set, with as much of it as this kernel knows. The filter covers what old kernels lack.
+    pub(crate) fn landlock_rules(&self) -> io::Result<OwnedFd> {
+        let abi = ABI::V6;
+        let mut rules = Ruleset::default()
+            .handle_access(AccessFs::from_all(abi))
+            .and_then(|rules| rules.scope(Scope::from_all(abi)))
+            .and_then(Ruleset::create)
+            .map_err(io::Error::other)?;
+        for (path, node) in &self.0 {
+            let Node::Shared { access, is_folder } = node else { continue };
+            let rights = match access {
+                Access::Read => AccessFs::from_read(abi),
+                Access::Device => AccessFs::ReadFile | AccessFs::WriteFile,
+                Access::Write => AccessFs::from_all(abi),
+            };
+            let rights = if *is_folder { rights } else { rights & AccessFs::from_file(abi) };
+            let place = PathFd::new(path).map_err(io::Error::other)?;
+            rules = rules.add_rule(PathBeneath::new(place, rights)).map_err(io::Error::other)?;
+        }
+        Option::from(rules).ok_or_else(|| io::Error::other("the kernel does not offer Landlock"))
+    }
+}

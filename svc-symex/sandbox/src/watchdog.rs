@@ -1,0 +1,109 @@
+//! The thread that enforces the caps on wall time, memory, processes and disk space.
+//!
+//! Control groups are rarely open to an ordinary user, and a limit on address space breaks sanitizers, so the
+//! watchdog measures. A program can overshoot a cap by what it takes between two looks.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use crate::child::Control;
+use crate::session::{self, Usage};
+use crate::sys::Pid;
+use crate::{Exit, Limit, Limits, scratch};
+
+const PROCESS_INTERVAL: Duration = Duration::from_millis(25);
+const DISK_INTERVAL: Duration = Duration::from_millis(100);
+/// A large scratch folder is measured less often, so that measuring takes no more than one part in this many.
+const DISK_TIME_SHARE: u32 = 10;
+const MAX_DISK_INTERVAL: Duration = Duration::from_secs(2);
+
+pub(crate) struct Watchdog {
+    control: Arc<Control>,
+    limits: Limits,
+    scratch: PathBuf,
+    fork_server: bool,
+    started: Instant,
+    next_disk_check: Instant,
+    /// The overfull scratch folder's size when a fork server was last seen alone with it.
+    idle_disk_bytes: Option<u64>,
+}
+
+impl Watchdog {
+    pub(crate) fn new(control: Arc<Control>, limits: Limits, scratch: PathBuf, fork_server: bool) -> Self {
+        let now = Instant::now();
+        Self {
+            control,
+            limits,
+            scratch,
+            fork_server,
+            started: now,
+            next_disk_check: now,
+            idle_disk_bytes: None,
+        }
+    }
+
+    /// Watches until the sender of `stop` is dropped.
+    pub(crate) fn run(mut self, stop: &Receiver<()>) {
+        while stop.recv_timeout(PROCESS_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            if self.limits.wall_time.is_some_and(|limit| self.started.elapsed() >= limit) {
+                self.control.end(Exit::Exceeded(Limit::WallTime));
+            }
+            let members = self.control.session.members();
+            if let Some(limit) = self.passed_by(&members) {
+                let program_alone_fits = self.passed_by(&[self.control.session.program]).is_none();
+                self.enforce(limit, program_alone_fits);
+            } else if Instant::now() >= self.next_disk_check {
+                self.check_disk(&members);
+            }
+        }
+    }
+
+    fn enforce(&self, limit: Limit, descendants_are_to_blame: bool) {
+        if self.fork_server && descendants_are_to_blame {
+            self.control.end_descendants(limit);
+        } else {
+            self.control.end(Exit::Exceeded(limit));
+        }
+    }
+
+    fn passed_by(&self, members: &[Pid]) -> Option<Limit> {
+        let usages: Vec<Usage> = members.iter().map(|&pid| session::usage(pid)).collect();
+        if usages.iter().map(|usage| usage.threads).sum::<u64>() > self.limits.processes.into() {
+            return Some(Limit::Processes);
+        }
+        if usages.iter().map(|usage| usage.resident_bytes).sum::<u64>() <= self.limits.memory_bytes {
+            return None;
+        }
+        // That sum counts pages which forks share once for each of them.
+        let exact =
+            |&pid| session::proportional_bytes(pid).unwrap_or_else(|| session::usage(pid).resident_bytes);
+        (members.iter().map(exact).sum::<u64>() > self.limits.memory_bytes).then_some(Limit::Memory)
+    }
+
+    fn check_disk(&mut self, members: &[Pid]) {
+        let started = Instant::now();
+        let cap = self.limits.disk_bytes;
+        let device = self.scratch.metadata().map_or(0, |metadata| metadata.dev());
+        let used = scratch::size(&self.scratch, cap.saturating_mul(2))
+            .saturating_add(session::deleted_file_bytes(members, device));
+        let pause = (started.elapsed() * DISK_TIME_SHARE).clamp(DISK_INTERVAL, MAX_DISK_INTERVAL);
+        self.next_disk_check = Instant::now() + pause;
+
+        let before = self.idle_disk_bytes.take();
+        if used <= cap {
+            return;
+        }
+        if self.fork_server && members.len() <= 1 {
+            // The files may be those of a run that has ended. If they grow, the server itself is writing.
+            self.idle_disk_bytes = Some(used);
+            if before.is_some_and(|before| used > before) {
+                self.enforce(Limit::Disk, false);
+            }
+        } else {
+            self.enforce(Limit::Disk, true);
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The program cannot reach the network, other processes or the caller's secrets.
+
+use std::net::{TcpListener, UdpSocket};
+use std::os::fd::AsRawFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
+use std::process;
+
+use inquest_sandbox::Exit;
+
+use crate::{on_each_backend, printed, run};
+
+#[test]
+fn listeners_that_work_outside_are_out_of_reach() {
+    on_each_backend(|lab| {
+        let probe = lab.compile_probe(&[]);
+        let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
+        let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
+        let path = |name| lab.scratch.join(name).display().to_string();
+        let name = path("abstract");
+        let _stream = UnixListener::bind(path("stream")).unwrap();
+        let _datagram = UnixDatagram::bind(path("datagram")).unwrap();
+        let _abstract = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
+        for (kind, address) in [
+            ("tcp", tcp.local_addr().unwrap().port().to_string()),
+            ("udp", udp.local_addr().unwrap().port().to_string()),
+            ("unix", path("stream")),
+            ("unix", format!("@{name}")),
+            ("pair", path("datagram")),
+        ] {
+            assert!(process::Command::new(&probe).args([kind, &address]).status().unwrap().success());
+            assert_eq!(
+                run(lab.command(&probe).args([kind, &address])).exit,
+                Exit::Code(1),
+                "{kind} {address}"
+            );
+        }
+    });
+}
+
+#[test]
+fn another_process_can_be_neither_signalled_nor_inspected() {
+    on_each_backend(|lab| {
+        let mut other = process::Command::new("cat").stdin(process::Stdio::piped()).spawn().unwrap();
+        let pid = other.id().to_string();
+        assert_eq!(run(lab.command(lab.compile_probe(&[])).args(["signal", &pid])).exit, Exit::Code(1));
+        for script in ["cat /proc/$1/cmdline", "cat /proc/$1/environ", "prlimit --pid $1 --nofile=9"] {
+            assert!(!run(lab.shell(script).arg(&pid)).exit.success(), "{script}");
+        }
+        drop(other.stdin.take());
+        assert!(other.wait().unwrap().success());
+    });
+}
+
+#[test]
+fn the_supervisor_can_be_neither_killed_nor_inspected() {
+    on_each_backend(|lab| {
+        let script =
+            "kill -9 $PPID; for f in environ cmdline maps; do cat /proc/$PPID/$f && exit 1; done; exit 0";
+        assert_eq!(run(&lab.shell(script)).exit, Exit::Code(0));
+    });
+}
+
+#[test]
+fn the_environment_holds_only_what_was_asked_for() {
+    on_each_backend(|lab| {
+        let text = printed(lab.command("env").env("GIVEN", "yes"));
+        let names: Vec<_> = text.lines().filter_map(|line| line.split('=').next()).collect();
+        assert_eq!(names, ["GIVEN", "HOME", "LC_ALL", "PATH", "TMPDIR"]);
+    });
+}
+
+#[test]
+#[allow(unsafe_code)]
+fn an_inheritable_descriptor_is_not_inherited() {
+    on_each_backend(|lab| {
+        let file = tempfile::tempfile().unwrap();
+        // SAFETY: the call only clears the close-on-exec flag of a descriptor that this test owns.
+        assert_eq!(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFD, 0) }, 0);
+        let script = "for n in $(seq 0 255); do if [ -e /proc/self/fd/$n ]; then echo $n; fi; done";
+        assert_eq!(printed(lab.shell(script).pass_fd(tempfile::tempfile().unwrap(), 7)), "0\n1\n2\n7\n");
+    });
+}
+
+#[test]
+fn the_program_is_not_root_and_gains_no_privilege() {
+    on_each_backend(|lab| {
+        let status = printed(lab.command("cat").arg("/proc/self/status"));
+        let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).unwrap().trim();
+        assert!(!field("Uid:").starts_with("0\t"), "{status}");
+        assert_eq!(field("NoNewPrivs:"), "1");
+        let dac_override = 0b10;
+        assert_eq!(u64::from_str_radix(field("CapPrm:"), 16).unwrap() & !dac_override, 0);
+    });
+}
