@@ -1,0 +1,100 @@
+//! Replays TALK on spectra with known faults, and compares the inspections with a reference.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use inquest_localize_engine::{Formula, Label, Rules, Talk, Verdict, read_spectra};
+
+/// The reference's columns of inspections, and the rules that each stands for.
+const METHODS: [(&str, Rules); 4] = [
+    ("static", Rules::NONE),
+    ("r1", Rules { root_cause: true, focus: false }),
+    ("r2", Rules { root_cause: false, focus: true }),
+    ("r1r2", Rules::BOTH),
+];
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A folder with `reference.csv`, and SET/FAULT/ folders of `matrix.gz`, `spectra.gz` and `faults`.
+    folder: PathBuf,
+}
+
+/// The expected inspections for each method, by set, fault and formula.
+type Reference = BTreeMap<(String, String), Vec<(Formula, Vec<usize>)>>;
+
+#[derive(Default)]
+struct Costs {
+    faults: usize,
+    percent_sums: [f64; METHODS.len()],
+}
+
+pub(crate) fn run(args: &Args) -> Result<()> {
+    let mut costs: BTreeMap<(String, &str), Costs> = BTreeMap::new();
+    let (mut compared, mut different) = (0, 0);
+    for ((set, fault), formulas) in read_reference(&args.folder.join("reference.csv"))? {
+        let folder = args.folder.join(&set).join(&fault);
+        let spectra = Arc::new(read_spectra(std::slice::from_ref(&folder))?);
+        let faulty =
+            fs::read_to_string(folder.join("faults")).with_context(|| format!("no faults for {fault}"))?;
+        let faulty: Vec<u32> = faulty.lines().filter_map(|name| spectra.find(name.trim())).collect();
+        for (formula, expected) in formulas {
+            let cost = costs.entry((set.clone(), formula.name())).or_default();
+            cost.faults += 1;
+            for (index, (method, rules)) in METHODS.into_iter().enumerate() {
+                let inspected = inspections(Talk::new(spectra.clone(), formula, rules), &faulty)?;
+                cost.percent_sums[index] += 100.0 * inspected as f64 / spectra.names().len() as f64;
+                compared += 1;
+                if inspected != expected[index] {
+                    different += 1;
+                    println!(
+                        "{fault}, {formula}, {method}: {inspected} inspections, not {}",
+                        expected[index]
+                    );
+                }
+            }
+        }
+    }
+    println!("Mean share of the elements inspected until the first fault, in percent:\n");
+    println!("| set | faults | formula | static | R1 | R2 | R1+R2 |\n|---|--:|---|--:|--:|--:|--:|");
+    for ((set, formula), Costs { faults, percent_sums }) in costs {
+        let means = percent_sums.map(|sum| format!("{:.2}", sum / faults as f64));
+        println!("| {set} | {faults} | {formula} | {} |", means.join(" | "));
+    }
+    println!("\n{} of {compared} runs equal the reference.", compared - different);
+    ensure!(different == 0, "{different} runs differ from the reference");
+    Ok(())
+}
+
+/// A user who labels the top element each round, never errs, and stops at the first fault.
+fn inspections(mut talk: Talk, faulty: &[u32]) -> Result<usize> {
+    while let Some(row) = talk.top(1).pop() {
+        if faulty.contains(&row.element) {
+            return Ok(talk.labels().len() + 1);
+        }
+        talk.label(&[Label { element: row.element, verdict: Verdict::Clean }])?;
+    }
+    bail!("no faulty element is among the spectra's")
+}
+
+/// Keeps the rows whose tie rule is `order`, which is the product's.
+fn read_reference(path: &Path) -> Result<Reference> {
+    let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let mut lines = text.lines();
+    let header = lines.next().unwrap_or_default();
+    let mut reference = Reference::new();
+    for line in lines {
+        let row: BTreeMap<&str, &str> = header.split(',').zip(line.split(',')).collect();
+        let field = |name| row.get(name).copied().with_context(|| format!("no {name} in the row {line:?}"));
+        if field("ties")? == "order" {
+            let expected =
+                METHODS.iter().map(|(method, _)| Ok(field(method)?.parse()?)).collect::<Result<_>>()?;
+            let fault = (field("set")?.to_owned(), field("fault")?.to_owned());
+            reference.entry(fault).or_default().push((field("formula")?.parse()?, expected));
+        }
+    }
+    ensure!(!reference.is_empty(), "{} has no row for the tie rule `order`", path.display());
+    Ok(reference)
+}
