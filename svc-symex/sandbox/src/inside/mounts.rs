@@ -98,8 +98,8 @@ impl Entry {
             Self::Folder => check(unsafe { libc::mkdir(place.as_ptr(), 0o755) }).map(drop),
             // SAFETY: the path is a C string.
             Self::File => check(unsafe { libc::mknod(place.as_ptr(), libc::S_IFREG | 0o644, 0) }).map(drop),
-            // SAFETY: both paths are C strings.
             Self::Link { target } => {
+                // SAFETY: both paths are C strings.
                 check(unsafe { libc::symlink(target.as_ptr(), place.as_ptr()) }).map(drop)
             }
             Self::Bind { source, attributes } => {
