@@ -1,13 +1,30 @@
 //! Stack traces as text, turned into frames. This crate is internal to Inquest.
+//!
+//! A text is first made plain (`text`), then freed of log prefixes (`prefix`). Each line is then offered to
+//! the readers in `formats`. Every look ahead is bounded, so the time is linear in the text's size.
 
+mod formats;
 mod paths;
+mod prefix;
+mod text;
 mod trace;
 
 pub use paths::{PathIndex, Resolution, file_name};
+pub use text::decode;
 pub use trace::{Format, Frame, RelatedStack, Role, Trace};
 
 /// The longest text that is read.
 pub const MAX_TEXT_BYTES: usize = 16 << 20;
+/// The most traces that one text may hold.
+pub const MAX_TRACES: usize = 10_000;
+/// A deeper stack keeps this many of its innermost frames, since an overflowed stack is a valid report.
+pub const MAX_FRAMES: usize = 1024;
+/// The most related stacks that a trace keeps.
+pub const MAX_RELATED: usize = 32;
+/// A longer line keeps its two ends, where the function and the file are.
+pub const MAX_LINE_BYTES: usize = 16 << 10;
+/// A longer name, path or message is cut.
+pub const MAX_FIELD_BYTES: usize = 1024;
 
 /// Why a text gave no trace.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -16,19 +33,62 @@ pub enum ParseError {
     Empty,
     #[error("the report has {bytes} bytes; the limit is 16 MiB")]
     TooLarge { bytes: usize },
+    #[error("the report holds more than {MAX_TRACES} traces; split it")]
+    TooManyTraces,
     #[error("no stack trace found; Inquest reads sanitizer, gdb, Python and Java traces")]
     NoTrace,
 }
 
-/// Reads the first trace of a text.
+/// Reads the first trace of a text. A warning that gives only a place yields to a later trace with a stack.
 pub fn parse(text: &str) -> Result<Trace, ParseError> {
-    parse_all(text)?.into_iter().next().ok_or(ParseError::NoTrace)
+    let mut traces = parse_all(text)?;
+    let first = traces.iter().position(|trace| !is_place_only(trace)).unwrap_or(0);
+    Ok(traces.swap_remove(first))
 }
 
-/// Reads every trace of a text, in order. There is at least one.
+/// Reads every trace of a text, in order. There is at least one, and each has a frame.
 pub fn parse_all(text: &str) -> Result<Vec<Trace>, ParseError> {
     if text.len() > MAX_TEXT_BYTES {
         return Err(ParseError::TooLarge { bytes: text.len() });
     }
-    Err(if text.trim().is_empty() { ParseError::Empty } else { ParseError::NoTrace })
+    let plain = text::make_plain(text);
+    let mut lines: Vec<&str> = plain.lines().collect();
+    prefix::strip(&mut lines);
+    lines.retain(|line| !line.is_empty());
+    if lines.is_empty() {
+        return Err(ParseError::Empty);
+    }
+
+    let mut traces: Vec<Trace> = Vec::new();
+    let (mut unread, mut next) = (0, 0);
+    while next < lines.len() {
+        let Some(found) = formats::read(&lines[unread..next], &lines[next..]) else {
+            next += 1;
+            continue;
+        };
+        next += found.lines.max(1);
+        unread = next;
+        if found.trace.frames.is_empty() {
+            continue;
+        }
+        traces.pop_if(|last| announces(last, &found.trace));
+        if traces.len() == MAX_TRACES {
+            return Err(ParseError::TooManyTraces);
+        }
+        traces.push(found.trace);
+    }
+    if traces.is_empty() { Err(ParseError::NoTrace) } else { Ok(traces) }
+}
+
+fn is_place_only(trace: &Trace) -> bool {
+    trace.format == Format::Sanitizer
+        && matches!(&trace.frames[..], [frame] if frame.function.is_empty() && frame.address.is_none())
+}
+
+/// Whether `warning` is UBSan's note about the very line on which `crash` then happens.
+fn announces(warning: &Trace, crash: &Trace) -> bool {
+    let place = &warning.frames[0];
+    let is_there =
+        |frame: &Frame| frame.line == place.line && file_name(&frame.file) == file_name(&place.file);
+    is_place_only(warning) && !is_place_only(crash) && crash.frames.iter().any(is_there)
 }

@@ -1,0 +1,178 @@
+//! gdb's `bt`, `bt full` and `thread apply all bt`.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{Found, MAX_MESSAGE_LINES, last, native, push_frame};
+use crate::text::{field, pattern};
+use crate::{Format, Frame, Trace};
+
+/// How many lines one frame's arguments may be wrapped over.
+const MAX_WRAPPED_LINES: usize = 32;
+/// The most threads among which the faulting one is looked for.
+const MAX_THREADS: usize = 4096;
+/// Frames that only a failing thread has.
+const FAILURE_MARKS: [&str; 4] = ["<signal handler called>", "abort", "raise", "__assert_fail"];
+
+static ARGUMENTS: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r" \( ?(?:[A-Za-z_0-9$@.#]+=|(?:\.\.\.)?\)(?:$| +at | +from )|$)"));
+static SIGNAL: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?:Thread ([0-9]+) .*)?(?:received|terminated with) signal (SIG[A-Z0-9]+|[0-9]+), ([^.]*)")
+});
+static CURRENT_THREAD: LazyLock<Regex> = LazyLock::new(|| pattern(r"\[Current thread is ([0-9]+) "));
+static THREAD: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[ \t]*Thread ([0-9]+)(?:\.[0-9]+)? \(.*:$"));
+
+struct Stack {
+    thread: Option<u32>,
+    frames: Vec<Frame>,
+}
+
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+    native::numbered(lines[0])?;
+    let first = unwrap_frame(lines).0;
+    if !ARGUMENTS.is_match(&first) && !first.starts_with("<signal handler") {
+        return None;
+    }
+    let before = last(before, MAX_MESSAGE_LINES);
+    let mut trace = Trace { format: Format::Gdb, ..Trace::default() };
+    let mut current = None;
+    if let Some(signal) = before.iter().rev().find_map(|line| SIGNAL.captures(line)) {
+        trace.kind = signal_name(&signal[2]);
+        trace.message = field(&signal[3]);
+        current = signal.get(1).and_then(|number| number.as_str().parse().ok());
+    }
+    let (stacks, end) = read_stacks(before.last().and_then(|line| thread_number(line)), lines);
+    let announced = |line: &&str| CURRENT_THREAD.captures(line)?[1].parse().ok();
+    let current = current.or_else(|| before.iter().chain(&lines[..end]).find_map(announced));
+    trace.frames = faulting(stacks, current);
+    Some(Found { trace, lines: end })
+}
+
+/// Reads the backtraces of one stop of the program, and says how many lines they cover.
+fn read_stacks(thread: Option<u32>, lines: &[&str]) -> (Vec<Stack>, usize) {
+    let mut stacks = vec![Stack { thread, frames: Vec::new() }];
+    let (mut next, mut end, mut unknown_lines) = (0, 0, 0);
+    let (mut heading, mut previous) = (None, None);
+    while let Some(line) = lines.get(next) {
+        let Some((number, _)) = native::numbered(line) else {
+            // The locals of `bt full` are indented, and there may be any number of them.
+            unknown_lines += usize::from(!line.starts_with(['\t', ' ']) || !line.contains(['=', '}']));
+            if unknown_lines > MAX_MESSAGE_LINES || SIGNAL.is_match(line) || line.contains("Sanitizer: ") {
+                break;
+            }
+            heading = thread_number(line).or(heading);
+            next += 1;
+            continue;
+        };
+        let (text, length) = unwrap_frame(&lines[next..]);
+        let frame = frame(&text);
+        if heading.is_some() || previous.is_some_and(|previous| number <= previous) {
+            // `bt` after a core file's opening frame, or `bt full` after `bt`, starts at the same frame.
+            let repeats = stacks.iter().any(|stack| stack.frames.first() == Some(&frame));
+            let is_same_stop =
+                heading.is_some() || number > 0 || (repeats && follows_prompt(&lines[end..next], previous));
+            if !is_same_stop || stacks.len() == MAX_THREADS {
+                break;
+            }
+            stacks.push(Stack { thread: heading.take(), frames: Vec::new() });
+        }
+        if let Some(stack) = stacks.last_mut() {
+            push_frame(&mut stack.frames, frame);
+        }
+        (previous, unknown_lines) = (Some(number), 0);
+        next += length;
+        end = next;
+    }
+    (stacks, end)
+}
+
+/// Whether the lines between two backtraces show that one session printed both.
+fn follows_prompt(between: &[&str], last_number: Option<u32>) -> bool {
+    last_number == Some(0) || between.iter().any(|line| line.contains("(gdb)"))
+}
+
+fn faulting(mut stacks: Vec<Stack>, current: Option<u32>) -> Vec<Frame> {
+    let has_failed = |stack: &Stack| {
+        let marked = |name: &str| FAILURE_MARKS.contains(&name.trim_start_matches("__GI_"));
+        stack.frames.iter().any(|frame| marked(&frame.function))
+    };
+    // A plain `bt` shows the thread that stopped. Its first frame alone is what a core file opens with.
+    let opening =
+        stacks.first().filter(|stack| stack.thread.is_none()).and_then(|stack| stack.frames.first());
+    let chosen = (stacks.iter().position(|stack| stack.thread.is_none() && stack.frames.len() > 1))
+        .or_else(|| stacks.iter().position(|stack| stack.thread.is_some() && stack.thread == current))
+        .or_else(|| {
+            stacks.iter().rposition(|stack| stack.thread.is_some() && stack.frames.first() == opening)
+        })
+        .or_else(|| stacks.iter().position(has_failed))
+        .or_else(|| stacks.iter().position(|stack| stack.thread == Some(1)));
+    stacks.swap_remove(chosen.unwrap_or(0)).frames
+}
+
+fn thread_number(line: &str) -> Option<u32> {
+    THREAD.captures(line)?[1].parse().ok()
+}
+
+/// Older versions of gdb give a core file's signal as its number.
+fn signal_name(signal: &str) -> String {
+    let name = match signal {
+        "4" => "SIGILL",
+        "5" => "SIGTRAP",
+        "6" => "SIGABRT",
+        "7" => "SIGBUS",
+        "8" => "SIGFPE",
+        "11" => "SIGSEGV",
+        _ if signal.starts_with("SIG") => signal,
+        _ => return field(&format!("SIG{signal}")),
+    };
+    field(name)
+}
+
+/// Joins the lines of the frame that `lines` starts with, and counts them.
+fn unwrap_frame(lines: &[&str]) -> (String, usize) {
+    let mut text = native::numbered(lines[0]).map_or("", |(_, text)| text).to_owned();
+    let mut piece = lines[0];
+    let mut length = 1;
+    for line in lines[1..].iter().take(MAX_WRAPPED_LINES) {
+        let line = line.trim_start();
+        let names_place = ["at ", "from "].iter().any(|word| line.starts_with(word)) && !line.contains(" = ");
+        let is_whole = native::trailing_number(piece).is_some()
+            || piece.ends_with("called>")
+            || (piece.ends_with(')') && !names_place && !line.starts_with('('))
+            || piece.trim_start().starts_with("from ")
+            || piece.contains(") from ")
+            || (text.ends_with(piece) && text[..text.len() - piece.len()].ends_with(") from "));
+        if is_whole || native::numbered(line).is_some() || THREAD.is_match(line) {
+            break;
+        }
+        text.push(' ');
+        text.push_str(line);
+        piece = line;
+        length += 1;
+    }
+    (text, length)
+}
+
+/// Reads `0x4f2 in function (arguments) at file:line` or `… from library`.
+fn frame(text: &str) -> Frame {
+    let (address, text) = native::addressed(text);
+    let mut frame = Frame { address, ..Frame::default() };
+    let Some(arguments) = ARGUMENTS.find(text) else {
+        // The frame was cut off, or is a note such as `<signal handler called>`.
+        let name = if text.starts_with('<') { text } else { text.split(' ').next().unwrap_or_default() };
+        frame.function = native::function_name(name);
+        return frame;
+    };
+    let (function, rest) = text.split_at(arguments.start());
+    frame.function = native::function_name(function);
+    if let Some((file, line)) =
+        rest.rsplit_once(") at ").and_then(|(_, place)| native::trailing_number(place))
+    {
+        frame.file = field(file);
+        frame.line = Some(line).filter(|line| *line > 0);
+    } else if let Some((_, library)) = rest.rsplit_once(") from ").filter(|(_, path)| !path.contains('"')) {
+        frame.module = field(library);
+    }
+    frame
+}

@@ -1,0 +1,86 @@
+//! What the frames of gdb and of the sanitizers share: numbers, addresses and C++ names.
+
+use crate::text::field;
+
+/// The words that may follow a C++ function's parameters.
+pub(super) const QUALIFIERS: [&str; 4] = ["const", "volatile", "&&", "&"];
+
+/// Splits `#3  rest` into the number and the rest.
+pub(super) fn numbered(line: &str) -> Option<(u32, &str)> {
+    let line = line.trim_start().strip_prefix('#')?;
+    let (number, rest) = line.split_once([' ', '\t']).unwrap_or((line, ""));
+    Some((number.parse().ok()?, rest.trim_start()))
+}
+
+/// Splits `0x4f2 in rest` into the address and the rest.
+pub(super) fn addressed(text: &str) -> (Option<u64>, &str) {
+    let (first, rest) = text.split_once([' ', '\t']).unwrap_or((text, ""));
+    match hexadecimal(first) {
+        Some(address) => {
+            let rest = rest.trim_start();
+            (Some(address), if rest == "in" { "" } else { rest.strip_prefix("in ").unwrap_or(rest) })
+        }
+        None => (None, text),
+    }
+}
+
+pub(super) fn hexadecimal(text: &str) -> Option<u64> {
+    u64::from_str_radix(text.strip_prefix("0x")?, 16).ok()
+}
+
+/// Splits `text:12` into the text and the number.
+pub(super) fn trailing_number(text: &str) -> Option<(&str, u32)> {
+    let (head, number) = text.rsplit_once(':')?;
+    Some((head, number.parse().ok()?))
+}
+
+/// Where the parenthesis that ends `text` opens.
+pub(super) fn opening_parenthesis(text: &str) -> Option<usize> {
+    let mut depth = 0;
+    text.strip_suffix(')')?;
+    text.bytes().rposition(|byte| {
+        depth += i32::from(byte == b')') - i32::from(byte == b'(');
+        depth == 0
+    })
+}
+
+/// The positions of the spaces that are outside all brackets and not part of an operator's name.
+pub(super) fn outer_spaces(text: &str) -> impl Iterator<Item = usize> {
+    let mut depth = 0usize;
+    let mut in_operator = false;
+    text.bytes().enumerate().filter_map(move |(index, byte)| {
+        let follows_operator = text.as_bytes()[..index].ends_with(b"operator");
+        in_operator = (in_operator || follows_operator) && b"<>=- ".contains(&byte);
+        match byte {
+            _ if in_operator => {}
+            b'(' | b'<' | b'[' | b'{' => depth += 1,
+            b')' | b'>' | b']' | b'}' => depth = depth.saturating_sub(1),
+            b' ' if depth == 0 => return Some(index),
+            _ => {}
+        }
+        None
+    })
+}
+
+/// A function's name without its return type, parameters and qualifiers. An unknown name is empty.
+pub(super) fn function_name(declaration: &str) -> String {
+    let mut name = declaration.trim().trim_start_matches('*');
+    name = name.split_once(" [clone ").map_or(name, |(name, _)| name);
+    if matches!(name, "??" | "<null>" | "<unknown>") {
+        return String::new();
+    }
+    if !name.ends_with(')') && !name.contains(") ") {
+        return field(name);
+    }
+    while let Some(rest) = QUALIFIERS.iter().find_map(|word| name.strip_suffix(word)?.strip_suffix(' ')) {
+        name = rest;
+    }
+    if let Some(open) = opening_parenthesis(name).filter(|open| !name[..*open].ends_with("operator")) {
+        name = name[..open].trim_end();
+    }
+    let in_name = |space: &usize| name[space + 1..].starts_with("const::");
+    let operator = name.find("operator ").unwrap_or(name.len());
+    let return_type =
+        outer_spaces(name).take_while(|space| *space < operator).filter(|at| !in_name(at)).last();
+    field(return_type.map_or(name, |space| &name[space..]))
+}

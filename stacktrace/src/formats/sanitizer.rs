@@ -1,0 +1,232 @@
+//! Reports of ASan, UBSan, MSan, TSan and LSan, from gcc's runtime or clang's.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::native::{self, QUALIFIERS};
+use super::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, last, push_frame, push_related};
+use crate::text::{field, pattern};
+use crate::{Format, Frame, Role, Trace};
+
+const RUNTIME_ERROR: &str = ": runtime error: ";
+const LEAK: &str = "memory-leak";
+const SIGNALS: [&str; 6] = ["SEGV", "FPE", "ABRT", "BUS", "ILL", "TRAP"];
+
+/// Kinds for the headings that are sentences, by a phrase that the sentence holds.
+const HEADING_KINDS: [(&str, &str); 10] = [
+    ("double-free", "double-free"),
+    ("attempting free", "bad-free"),
+    ("detected memory leaks", LEAK),
+    ("requested allocation size", "allocation-size-too-big"),
+    ("out of memory", "out-of-memory"),
+    ("calloc parameters overflow", "calloc-overflow"),
+    ("data race", "data-race"),
+    ("thread leak", "thread-leak"),
+    ("deadly signal", "deadly-signal"),
+    ("mutex", "mutex-misuse"),
+];
+
+/// The same for UBSan's messages.
+const UNDEFINED_KINDS: [(&str, &str); 13] = [
+    ("division by zero", "division-by-zero"),
+    ("unsigned integer overflow", "unsigned-integer-overflow"),
+    ("signed integer overflow", "signed-integer-overflow"),
+    ("cannot be represented", "signed-integer-overflow"),
+    ("shift", "invalid-shift"),
+    ("out of bounds", "index-out-of-bounds"),
+    ("misaligned", "misaligned-pointer"),
+    ("null pointer", "null-pointer"),
+    ("insufficient space", "insufficient-object-size"),
+    ("not a valid value", "invalid-value"),
+    ("outside the range", "float-cast-overflow"),
+    ("unreachable", "unreachable"),
+    ("overflowed to", "pointer-overflow"),
+];
+
+static HEADING: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?:ERROR|WARNING): ?(?:[A-Za-z]+Sanitizer|libFuzzer): (.+)"));
+/// A parenthesis that opens parameters rather than a part of a path.
+static PARAMETERS: LazyLock<Regex> = LazyLock::new(|| pattern(r"[^ /\\]\([^/\\]*\)(?: |$)"));
+
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+    if let Some((place, message)) = runtime_error(lines[0]) {
+        return Some(read_undefined_behaviour(place, message, lines));
+    }
+    let (_, text) = native::numbered(lines[0])?;
+    if !text.starts_with("0x") && !text.contains("+0x") {
+        return None;
+    }
+    let mut trace = Trace { format: Format::Sanitizer, ..Trace::default() };
+    let before = last(before, MAX_MESSAGE_LINES);
+    if let Some(heading) = before.iter().rev().find_map(|line| HEADING.captures(line)) {
+        trace.kind = kind_of_heading(&heading[1]);
+        trace.message = field(&heading[1]);
+    }
+    let lines = read_stacks(&mut trace, before.last().copied().unwrap_or_default(), lines);
+    Some(Found { trace, lines })
+}
+
+/// UBSan prints a stack only on request, so the place in its message may be the only frame.
+fn read_undefined_behaviour(place: Frame, message: &str, lines: &[&str]) -> Found {
+    let kind = kind_by_phrase(&UNDEFINED_KINDS, message).unwrap_or("undefined-behavior").to_owned();
+    let mut trace = Trace { format: Format::Sanitizer, kind, message: field(message), ..Trace::default() };
+    let following = lines[1..].iter().take(MAX_GAP_LINES).take_while(|line| !ends_report(line));
+    let stack = following.map(|line| native::numbered(line)).position(|frame| frame.is_some());
+    let lines = match stack {
+        Some(gap) => 1 + gap + read_stacks(&mut trace, "", &lines[1 + gap..]),
+        None => {
+            trace.frames.push(place);
+            1
+        }
+    };
+    Found { trace, lines }
+}
+
+fn runtime_error(line: &str) -> Option<(Frame, &str)> {
+    let (place, message) = line.split_once(RUNTIME_ERROR)?;
+    let mut frame = Frame::default();
+    // A log's own words end in a colon or a bracket.
+    let place = [": ", "] ", "| "].iter().fold(place, |place, end| place.rsplit(end).next().unwrap_or(place));
+    set_place(&mut frame, place);
+    frame.line.map(|_| (frame, message))
+}
+
+fn ends_report(line: &str) -> bool {
+    ["SUMMARY: ", RUNTIME_ERROR, "received signal "].iter().any(|mark| line.contains(mark))
+        || HEADING.is_match(line)
+}
+
+/// Reads a report's stacks from its first frame on, and says how many lines they cover.
+fn read_stacks<'t>(trace: &mut Trace, mut title: &'t str, lines: &[&'t str]) -> usize {
+    let mut frames = Vec::new();
+    let mut previous = None;
+    let mut stacks = 0;
+    let mut end = 0;
+    for (index, line) in lines.iter().enumerate() {
+        let Some((number, text)) = native::numbered(line) else {
+            if ends_report(line) || index > end + MAX_MESSAGE_LINES {
+                break;
+            }
+            continue;
+        };
+        if previous.is_some_and(|previous| number <= previous) {
+            let next_title = title_among(&lines[end..index]);
+            // Without a heading there is no report that a second stack could belong to.
+            if trace.kind.is_empty() && role_of(next_title) == Role::Other {
+                break;
+            }
+            add_stack(trace, stacks, title, std::mem::take(&mut frames));
+            title = next_title;
+            stacks += 1;
+        }
+        previous = Some(number);
+        end = index + 1;
+        match lines.get(end).filter(|next| continues(text, next)) {
+            Some(next) => push_frame(&mut frames, frame(&format!("{text} {}", next.trim_start()))),
+            None => push_frame(&mut frames, frame(text)),
+        }
+    }
+    add_stack(trace, stacks, title, frames);
+    end
+}
+
+/// Whether `next` is the rest of a frame that was wrapped before its place.
+fn continues(text: &str, next: &str) -> bool {
+    let has_place = |text: &str| native::trailing_number(text).is_some() || text.contains("+0x");
+    !has_place(text) && has_place(next) && native::numbered(next).is_none() && !ends_report(next)
+}
+
+fn add_stack(trace: &mut Trace, position: usize, title: &str, frames: Vec<Frame>) {
+    let role = role_of(title);
+    // A leak has no faulting access; its first allocation stands for it.
+    if position == 0 && (role == Role::Other || trace.kind == LEAK || trace.kind.is_empty()) {
+        trace.frames = frames;
+    } else {
+        push_related(&mut trace.related, role, title.trim_end_matches(':'), frames);
+    }
+}
+
+/// The heading of a stack, among the lines since the stack before it.
+fn title_among<'t>(lines: &[&'t str]) -> &'t str {
+    lines.iter().rfind(|line| line.ends_with(':')).or(lines.last()).copied().unwrap_or_default()
+}
+
+fn role_of(title: &str) -> Role {
+    if title.contains("freed by") {
+        Role::Freed
+    } else if ["allocated by", "allocated from", "heap allocation"].iter().any(|words| title.contains(words))
+    {
+        Role::Allocated
+    } else {
+        Role::Other
+    }
+}
+
+fn kind_of_heading(heading: &str) -> String {
+    let word = heading.split([' ', ':']).next().unwrap_or_default();
+    if SIGNALS.contains(&word) {
+        format!("SIG{word}")
+    } else if word.contains('-') {
+        field(word)
+    } else {
+        field(kind_by_phrase(&HEADING_KINDS, heading).unwrap_or(word))
+    }
+}
+
+fn kind_by_phrase(kinds: &[(&str, &'static str)], text: &str) -> Option<&'static str> {
+    kinds.iter().find(|(phrase, _)| text.contains(phrase)).map(|(_, kind)| *kind)
+}
+
+/// Reads `0x4f2 in function file:line:column (module+0x12) (BuildId: …)`, of which any part may be absent.
+fn frame(text: &str) -> Frame {
+    let (address, mut text) = native::addressed(text);
+    let mut frame = Frame { address, ..Frame::default() };
+    text = text.rsplit_once("(BuildId:").map_or(text, |(rest, _)| rest.trim_end());
+    text = text.strip_suffix("(<unknown module>)").unwrap_or(text);
+    if let Some(open) = native::opening_parenthesis(text)
+        && let Some((module, offset)) = text[open + 1..text.len() - 1].rsplit_once('+')
+        && let Some(offset) = native::hexadecimal(offset)
+    {
+        frame.module = field(module);
+        frame.offset = Some(offset);
+        text = &text[..open];
+    }
+    let (function, place) = split_function(text.trim());
+    frame.function = native::function_name(function);
+    set_place(&mut frame, place);
+    frame
+}
+
+/// Both the function and the path may hold spaces.
+fn split_function(text: &str) -> (&str, &str) {
+    if is_rooted(text) {
+        return ("", text);
+    }
+    let parameters = PARAMETERS.find_iter(text).last().map_or(0, |found| found.start());
+    let starts_place = |space: &usize| {
+        let rest = &text[space + 1..];
+        let word = rest.split(' ').next().unwrap_or_default();
+        let in_function = QUALIFIERS.contains(&word) || word == "[clone";
+        is_rooted(rest) || (*space > parameters && !in_function)
+    };
+    native::outer_spaces(text).find(starts_place).map_or((text, ""), |space| text.split_at(space))
+}
+
+fn is_rooted(path: &str) -> bool {
+    path.starts_with(['/', '\\'])
+        || matches!(path.as_bytes(), [b'.', b'.' | b'/', ..] | [_, b':', b'\\' | b'/', ..])
+}
+
+fn set_place(frame: &mut Frame, place: &str) {
+    let mut file = place.trim();
+    for _ in ["column", "line"] {
+        if let Some((head, number)) = native::trailing_number(file) {
+            (file, frame.column, frame.line) = (head, frame.line, Some(number));
+        }
+    }
+    if !matches!(file, "<null>" | "??") {
+        frame.file = field(file);
+    }
+    frame.line = frame.line.filter(|line| *line > 0);
+}

@@ -1,0 +1,94 @@
+//! Removes what a log or a mail client puts before every line.
+//!
+//! No list of log layouts is needed: whatever stands before a frame is the prefix, provided that a line
+//! nearby begins in the same way.
+
+use crate::formats;
+
+const MAX_PREFIX_BYTES: usize = 256;
+/// How many lines in a row may lack the prefix, as those of another process do, before it has ended.
+const MAX_FOREIGN_LINES: usize = 4;
+
+pub(crate) fn strip(lines: &mut [&str]) {
+    // The lines before `settled` already had their prefix removed, or have none.
+    let (mut settled, mut next) = (0, 0);
+    while next < lines.len() {
+        let line = lines[next];
+        let Some(start) = formats::frame_start(line) else {
+            next += 1;
+            continue;
+        };
+        let prefix = line[..start].trim();
+        let mut end = next + 1;
+        if prefix.is_empty() {
+            settled = end;
+        } else if prefix.len() <= MAX_PREFIX_BYTES {
+            let shape = Shape::of(prefix);
+            let (earlier, later) = lines.split_at_mut(next);
+            let reach_back = shape.strip_run(earlier[settled..].iter_mut().rev());
+            let reach_on = shape.strip_run(later[1..].iter_mut());
+            if reach_back + reach_on > 0 {
+                lines[next] = &line[line[..start].trim_end().len()..];
+                end += reach_on;
+                settled = end;
+            }
+        }
+        next = end;
+    }
+}
+
+/// A prefix as a pattern.
+struct Shape<'a> {
+    example: &'a str,
+    /// A prefix with a number is a stamp, whose words (month, level, thread) change too.
+    words_vary: bool,
+}
+
+impl<'a> Shape<'a> {
+    fn of(example: &'a str) -> Shape<'a> {
+        let has_punctuation = example.contains(|character: char| character.is_ascii_punctuation());
+        Shape { example, words_vary: has_punctuation && example.contains(|c: char| c.is_ascii_digit()) }
+    }
+
+    /// Strips lines while they have this shape, and says how far the last of them is.
+    fn strip_run<'l, 't: 'l>(&self, lines: impl Iterator<Item = &'l mut &'t str>) -> usize {
+        let mut reach = 0;
+        for (index, line) in lines.enumerate() {
+            if index > reach + MAX_FOREIGN_LINES {
+                break;
+            }
+            if let Some(rest) = self.remove_from(line) {
+                *line = rest;
+                reach = index + 1;
+            }
+        }
+        reach
+    }
+
+    fn remove_from<'t>(&self, line: &'t str) -> Option<&'t str> {
+        let (mut example, mut rest) = (self.example, line);
+        while !example.is_empty() {
+            let (wanted, found) = (take_token(&mut example), take_token(&mut rest));
+            let alike = |class: fn(char) -> bool| wanted.starts_with(class) && found.starts_with(class);
+            if wanted != found && !(self.words_vary && alike(char::is_alphanumeric)) {
+                return None;
+            }
+        }
+        // A frame with nothing before it has no prefix to lose.
+        let is_bare_frame = formats::frame_start(line).is_some_and(|start| line[..start].trim().is_empty());
+        (!is_bare_frame).then_some(rest)
+    }
+}
+
+/// Takes the next word or punctuation mark, passing over blanks. A name such as `pool-1` is one word.
+fn take_token<'t>(text: &mut &'t str) -> &'t str {
+    let rest = text.trim_start();
+    let length = match rest.chars().next() {
+        Some(first) if first.is_alphanumeric() => {
+            rest.find(|c: char| !c.is_alphanumeric() && c != '-' && c != '_').unwrap_or(rest.len())
+        }
+        first => first.map_or(0, char::len_utf8),
+    };
+    *text = &rest[length..];
+    &rest[..length]
+}

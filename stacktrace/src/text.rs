@@ -1,0 +1,128 @@
+//! Undoes what editors, terminals and log shippers do to a text.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use crate::formats::{self, java};
+use crate::{MAX_FIELD_BYTES, MAX_LINE_BYTES};
+
+/// The keys under which JSON logs keep a record's own line.
+const MESSAGE_KEYS: [&str; 6] = ["log", "message", "msg", "MESSAGE", "textPayload", "body"];
+/// How often a JSON record may be wrapped in another.
+const MAX_JSON_WRAPPINGS: usize = 3;
+
+static TERMINAL_CODE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?:\x1b|#033)\[[0-9;?]*[A-Za-z]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b\(B"));
+static QUOTED: LazyLock<Regex> = LazyLock::new(|| pattern(r#""(?:[^"\\]|\\.)*""#));
+
+/// Turns a file's bytes into text. A byte-order mark picks the encoding, and invalid bytes become U+FFFD.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+/// Compiles a pattern that is written in this crate.
+pub(crate) fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("the crate's patterns are valid")
+}
+
+/// Copies a name, path or message, cut to its limit.
+pub(crate) fn field(text: &str) -> String {
+    let text = text.trim();
+    text[..text.floor_char_boundary(MAX_FIELD_BYTES)].to_owned()
+}
+
+/// The blanks that begin a line.
+pub(crate) fn indentation(line: &str) -> &str {
+    &line[..line.len() - line.trim_start().len()]
+}
+
+/// Gives lines of bounded length, none blank, without control codes, trailing blanks or JSON around them.
+pub(crate) fn make_plain(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    push_text(&mut plain, text, 0);
+    plain
+}
+
+fn push_text(plain: &mut String, text: &str, wrappings: usize) {
+    let mut lines = text.split(['\n', '\r']).filter(|line| !line.is_empty()).peekable();
+    while let Some(line) = lines.next() {
+        let line = printable(line);
+        if wrappings < MAX_JSON_WRAPPINGS
+            && let Some(texts) = wrapped_texts(&line)
+        {
+            texts.iter().for_each(|text| push_text(plain, text, wrappings + 1));
+        } else {
+            java::split_joined(&line, lines.peek().copied()).for_each(|part| push_line(plain, part));
+        }
+    }
+}
+
+fn push_line(plain: &mut String, line: &str) {
+    let line = line.trim_end();
+    if line.len() > MAX_LINE_BYTES {
+        plain.push_str(&line[..line.floor_char_boundary(MAX_LINE_BYTES / 2)]);
+        plain.push_str(&line[line.ceil_char_boundary(line.len() - MAX_LINE_BYTES / 2)..]);
+    } else {
+        plain.push_str(line);
+    }
+    if !line.is_empty() {
+        plain.push('\n');
+    }
+}
+
+fn printable(line: &str) -> Cow<'_, str> {
+    if line.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\t')) && !line.contains("#033[") {
+        return Cow::Borrowed(line);
+    }
+    let visible = |character: char| match character {
+        '\t' => Some('\t'),
+        '\u{feff}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => None,
+        '\u{201c}' | '\u{201d}' => Some('"'),
+        _ if character.is_control() => None,
+        _ if character.is_whitespace() => Some(' '),
+        _ => Some(character),
+    };
+    Cow::Owned(TERMINAL_CODE.replace_all(line, "").chars().filter_map(visible).collect())
+}
+
+/// The texts that a log record carries in escaped form.
+fn wrapped_texts(line: &str) -> Option<Vec<String>> {
+    let mut texts = Vec::new();
+    if line.ends_with('}')
+        && let Some(start) = line.find("{\"")
+        && let Ok(record) = serde_json::from_str::<Value>(&line[start..])
+        && (start == 0 || line.contains("\\n"))
+    {
+        let message = MESSAGE_KEYS.iter().find_map(|key| record[key].as_str());
+        texts.extend(message.filter(|message| !message.contains('\n')).map(str::to_owned));
+        collect_multiline(&record, &mut texts);
+        // An exception whose message is JSON stays as it is.
+        if start > 0 && !texts.iter().any(|text| holds_frame(text)) {
+            return None;
+        }
+    } else if line.contains("\\n") {
+        let strings = QUOTED.find_iter(line).filter_map(|quoted| serde_json::from_str(quoted.as_str()).ok());
+        texts.extend(strings.filter(|text: &String| holds_frame(text)));
+    } else if line.contains("#012") {
+        // Syslog writes a line break and a tab in octal.
+        texts.extend(Some(line.replace("#012", "\n").replace("#011", "\t")).filter(|text| holds_frame(text)));
+    }
+    (!texts.is_empty()).then_some(texts)
+}
+
+fn holds_frame(text: &str) -> bool {
+    text.contains('\n') && text.lines().any(|line| formats::frame_start(line).is_some())
+}
+
+/// The JSON parser bounds the depth.
+fn collect_multiline(value: &Value, texts: &mut Vec<String>) {
+    match value {
+        Value::String(text) if text.contains('\n') => texts.push(text.clone()),
+        Value::Array(items) => items.iter().for_each(|item| collect_multiline(item, texts)),
+        Value::Object(fields) => fields.values().for_each(|item| collect_multiline(item, texts)),
+        _ => {}
+    }
+}

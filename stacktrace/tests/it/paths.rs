@@ -1,0 +1,49 @@
+use inquest_stacktrace::{Frame, PathIndex};
+
+const FILES: [&str; 9] = [
+    "main.c",
+    "tools/main.c",
+    "src/row.c",
+    "src/io/util.c",
+    "src/net/util.c",
+    "shop/decoder.py",
+    "core/src/main/java/shop/Till.java",
+    "core/src/main/java/bank/Till.java",
+    "core/src/main/java/shop/List.java",
+];
+
+#[track_caller]
+fn check(function: &str, file: &str, expected: &[&str]) {
+    let frame = Frame { function: function.into(), file: file.into(), ..Frame::default() };
+    assert_eq!(PathIndex::new(FILES).resolve(&frame).candidates(), expected);
+}
+
+#[test]
+fn paths_match_by_whole_components() {
+    check("f", "/build/shop-1.2/src/row.c", &["src/row.c"]);
+    check("f", "../../src/net/../io/./util.c", &["src/io/util.c"]);
+    check("f", r"C:\Work\Shop\SRC\Row.c", &["src/row.c"]);
+    check("f", "row.c", &["src/row.c"]);
+    check("f", "src/arrow.c", &[]);
+    check("f", "src/Row.c", &[]);
+    check("f", "", &[]);
+}
+
+#[test]
+fn the_longest_match_wins_and_a_tie_is_reported() {
+    check("f", "/build/tools/main.c", &["tools/main.c"]);
+    check("f", "/build/main.c", &["main.c"]);
+    check("f", "util.c", &["src/io/util.c", "src/net/util.c"]);
+}
+
+#[test]
+fn installed_code_needs_more_than_its_name() {
+    check("f", "/usr/lib/python3.11/json/decoder.py", &[]);
+    check("f", "/venv/lib/python3.11/site-packages/shop/decoder.py", &["shop/decoder.py"]);
+}
+
+#[test]
+fn a_java_package_stands_for_the_folders() {
+    check("bank.Till$Drawer.open", "Till.java", &["core/src/main/java/bank/Till.java"]);
+    check("java.util.List.of", "List.java", &[]);
+}

@@ -1,0 +1,149 @@
+//! A trace as people pass it on gives the same frames, and no text makes a reader panic.
+
+use inquest_stacktrace::{
+    MAX_FIELD_BYTES, MAX_FRAMES, MAX_LINE_BYTES, MAX_TEXT_BYTES, MAX_TRACES, ParseError, decode, parse,
+    parse_all,
+};
+use serde_json::json;
+
+use crate::{GDB, JAVA, PYTHON, SAMPLES, check, outline};
+
+#[track_caller]
+fn same_after(change: impl Fn(&str) -> String) {
+    for sample in SAMPLES {
+        let changed = change(sample);
+        assert_eq!(parse_all(&changed), parse_all(sample), "in:\n{changed}");
+    }
+}
+
+#[track_caller]
+fn same_after_each_line(change: impl Fn(usize, &str) -> String) {
+    same_after(|text| text.lines().enumerate().map(|(index, line)| change(index, line) + "\n").collect());
+}
+
+#[test]
+fn editors_and_terminals_change_nothing() {
+    same_after(|text| text.replace('\n', "\r\n"));
+    same_after(|text| text.replace('\n', "\r"));
+    same_after(|text| text.replace('\n', "  \n\n"));
+    same_after(|text| text.replace('\t', "    "));
+    same_after(|text| text.replace("  ", "\u{a0}\u{a0}"));
+    same_after(|text| format!("\u{feff}{}", text.trim_end()));
+    same_after_each_line(|_, line| format!("\x1b[1m\x1b[31m{line}\x1b[0m"));
+}
+
+#[test]
+fn bytes_need_not_be_utf8() {
+    same_after(|text| decode(&[b"caf\xe9 crashed\n", text.as_bytes()].concat()).into_owned());
+    same_after(|text| {
+        let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        decode(&utf16).into_owned()
+    });
+}
+
+#[test]
+fn log_prefixes_are_removed() {
+    same_after_each_line(|index, line| {
+        format!("2031-04-09T10:00:{:02}.{index}Z stderr F {line}", 50 + index)
+    });
+    same_after_each_line(|index, line| format!("Apr  9 10:00:{index:02} till shop[{}]: {line}", 99 + index));
+    same_after_each_line(|index, line| format!("[{index:5}.20] [{}] {line}", ["INFO ", "ERROR"][index % 2]));
+    same_after_each_line(|_, line| format!("web-1  | {line}"));
+    same_after_each_line(|_, line| format!("web | {line}\ndb  | checkpoint done"));
+    same_after_each_line(|_, line| format!("> > {line}"));
+    same_after_each_line(|_, line| format!("    {line}"));
+}
+
+#[test]
+fn prose_and_json_around_a_trace_are_passed_over() {
+    same_after(|text| {
+        format!("It broke at 9 (again), see\n#12 and #13.\n```\n{text}```\nThanks: the till team\n")
+    });
+    same_after(|text| json!({"level": "error", "message": "failed", "error": {"stack": text}}).to_string());
+    same_after(|text| format!("web-1 | {}", json!({"msg": text})));
+    same_after(|text| format!("{:#}", json!({"stack": text})));
+    same_after(|text| format!("level=error stack={}", json!(text)));
+    same_after(|text| format!("Apr 9 till: {}", text.replace('\n', "#012").replace('\t', "#011")));
+    same_after_each_line(|_, line| json!({"log": format!("{line}\n"), "stream": "stderr"}).to_string());
+}
+
+#[test]
+fn a_stray_line_between_frames_is_passed_over() {
+    let is_frame =
+        |line: &str| ["#1", "File", "at "].iter().any(|start| line.trim_start().starts_with(start));
+    for stray in ["heartbeat ok", "INFO: flushed", "retrying"] {
+        same_after_each_line(
+            |_, line| if is_frame(line) { format!("{stray}\n{line}") } else { line.to_owned() },
+        );
+    }
+}
+
+#[test]
+fn lost_indentation_keeps_the_frames() {
+    for sample in SAMPLES {
+        let flat: Vec<&str> = sample.lines().map(str::trim_start).collect();
+        assert_eq!(outline(&parse(&flat.join("\n")).unwrap())[..2], outline(&parse(sample).unwrap())[..2]);
+    }
+}
+
+#[test]
+fn several_traces_come_in_order() {
+    for first in SAMPLES {
+        for second in SAMPLES {
+            let expected = vec![parse(first).unwrap(), parse(second).unwrap()];
+            assert_eq!(parse_all(&format!("{first}\nrestarting\n{second}")), Ok(expected));
+        }
+    }
+}
+
+#[test]
+fn text_without_a_trace_is_refused_with_the_cause() {
+    assert_eq!(parse(" \r\n"), Err(ParseError::Empty));
+    assert_eq!(parse("It crashed.\n#1 priority (really)"), Err(ParseError::NoTrace));
+    assert_eq!(
+        parse(&"x".repeat(MAX_TEXT_BYTES + 1)),
+        Err(ParseError::TooLarge { bytes: MAX_TEXT_BYTES + 1 })
+    );
+    assert_eq!(
+        parse(&"a.Boom\n\tat a.B.c(B.java:1)\n".repeat(MAX_TRACES + 1)),
+        Err(ParseError::TooManyTraces)
+    );
+}
+
+#[test]
+fn a_deep_stack_keeps_its_innermost_frames() {
+    let calls = "  File \"a.py\", line 1, in outer\n".repeat(2 * MAX_FRAMES);
+    let trace = parse(&format!("{calls}  File \"a.py\", line 2, in inner\nRecursionError")).unwrap();
+    assert_eq!((trace.frames.len(), trace.frames[0].function.as_str()), (MAX_FRAMES, "inner"));
+}
+
+#[test]
+fn a_long_line_keeps_its_ends() {
+    check(&format!("#0  f (text=\"{}\") at a.c:3", "é".repeat(MAX_LINE_BYTES)), &["", "f (a.c:3)"]);
+    let long = JAVA.replace("no price", &"x".repeat(MAX_LINE_BYTES));
+    assert_eq!(parse(&long).unwrap().message.len(), MAX_FIELD_BYTES);
+}
+
+#[test]
+fn mutated_text_never_panics_and_stays_within_the_limits() {
+    let pieces = [
+        "\n", "(", ")", " ", "#0 ", ":", "é", "\"", "\\n", "|", "\x1b[", "at ", "/", "operator", "{\"", GDB,
+        PYTHON,
+    ];
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut accepted = 0;
+    for _ in 0..4000 {
+        let mut text = SAMPLES[random.usize(..SAMPLES.len())].to_owned();
+        for _ in 0..random.usize(1..12) {
+            let from = text.floor_char_boundary(random.usize(..=text.len()));
+            let to = text.floor_char_boundary(from + random.usize(..40));
+            text.replace_range(from..to, pieces[random.usize(..pieces.len())]);
+        }
+        for trace in parse_all(&text).unwrap_or_default() {
+            assert!((1..=MAX_FRAMES).contains(&trace.frames.len()), "in:\n{text}");
+            assert!(!outline(&trace).concat().contains(['\n', '\x1b']), "in:\n{text}");
+            accepted += 1;
+        }
+    }
+    assert!(accepted > 2000);
+}
