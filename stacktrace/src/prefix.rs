@@ -3,6 +3,8 @@
 //! No list of log layouts is needed: whatever stands before a frame is the prefix, provided that a line
 //! nearby begins in the same way.
 
+use std::collections::HashMap;
+
 use crate::formats;
 
 const MAX_PREFIX_BYTES: usize = 256;
@@ -10,6 +12,7 @@ const MAX_PREFIX_BYTES: usize = 256;
 const MAX_FOREIGN_LINES: usize = 4;
 
 pub(crate) fn strip(lines: &mut [&str]) {
+    gather_services(lines);
     // The lines before `settled` already had their prefix removed, or have none.
     let (mut settled, mut next) = (0, 0);
     while next < lines.len() {
@@ -35,6 +38,23 @@ pub(crate) fn strip(lines: &mut [&str]) {
         }
         next = end;
     }
+}
+
+/// Compose mixes the lines of its services. This puts each service's lines together, in their order.
+fn gather_services(lines: &mut [&str]) {
+    for log in lines.chunk_by_mut(|a, b| service(a).is_some() && service(b).is_some()) {
+        let mut order = HashMap::new();
+        log.sort_by_cached_key(|line| {
+            let next = order.len();
+            *order.entry(service(line)).or_insert(next)
+        });
+    }
+}
+
+/// The name in `name | text`.
+fn service(line: &str) -> Option<&str> {
+    let (name, rest) = line.split_once(' ')?;
+    (name.starts_with(char::is_lowercase) && rest.trim_start().starts_with('|')).then_some(name)
 }
 
 /// A prefix as a pattern.
