@@ -1,0 +1,87 @@
+//! What `inquest demo` investigates: a small C program, its history, and a real report of its crash.
+//!
+//! `history.mbox` is the history as a patch series. To change it, apply it with `git am -k`, rewrite the
+//! commits, and save `git format-patch --root --stdout --zero-commit --no-signature --no-stat -k -U2`.
+
+mod release;
+mod repository;
+mod tool;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+
+/// The tag of the last release that worked.
+pub(crate) const GOOD: &str = "v1.0";
+/// The tag of the release that crashed, which is the head.
+pub(crate) const BAD: &str = "v1.1";
+
+/// All that a maintainer would have. The input that caused the crash is not among it.
+pub(crate) struct Subject {
+    pub(crate) repository: PathBuf,
+    pub(crate) report: PathBuf,
+}
+
+/// Makes the repository and the crash report in `folder`, which must be empty.
+pub(crate) fn prepare(folder: &Path) -> anyhow::Result<Subject> {
+    let cannot_use = || format!("cannot use {} for the demo", folder.display());
+    let folder = folder.canonicalize().with_context(cannot_use)?;
+    let is_empty = fs::read_dir(&folder).with_context(cannot_use)?.next().is_none();
+    ensure!(is_empty, "the demo needs an empty folder, and {} is not empty", folder.display());
+
+    let subject = Subject { repository: folder.join("ledger"), report: folder.join("crash.txt") };
+    repository::create(&subject.repository)?;
+    let report = release::crash(&subject.repository, &folder)?;
+    fs::write(&subject.report, report).with_context(cannot_use)?;
+    Ok(subject)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::repository::git;
+    use super::*;
+
+    #[test]
+    fn leaves_a_clean_history_and_a_report_with_source_lines() {
+        let folder = tempfile::Builder::new().prefix("demo with 'odd' name").tempdir().unwrap();
+        let subject = prepare(folder.path()).unwrap();
+        let ask = |args: &[&str]| git(&subject.repository, args).unwrap();
+
+        assert!(ask(&["rev-list", &format!("{GOOD}..{BAD}")]).lines().count() >= 40);
+        assert_eq!(ask(&["rev-parse", BAD]), ask(&["rev-parse", "HEAD"]));
+        assert_eq!(ask(&["status", "--porcelain", "--ignored"]), "");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+        let report = fs::read_to_string(&subject.report).unwrap();
+        assert!(report.contains("ERROR: AddressSanitizer") && report.contains("src/main.c:"), "{report}");
+    }
+
+    #[test]
+    fn the_history_is_the_same_every_time() {
+        let folder = tempfile::tempdir().unwrap();
+        let head = |name: &str| {
+            let path = folder.path().join(name);
+            repository::create(&path).unwrap();
+            git(&path, &["log", "-1", "--format=%H %ad|%cd"]).unwrap()
+        };
+        let first = head("first");
+        assert_eq!(first, head("second"));
+        let (authored, committed) = first.trim().split_once('|').unwrap();
+        assert!(authored.ends_with(committed), "{first}");
+    }
+
+    #[test]
+    fn refuses_a_folder_that_holds_something() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("crash.txt"), "mine").unwrap();
+        let error = prepare(folder.path()).err().unwrap();
+        assert!(error.to_string().contains("is not empty"), "{error}");
+        assert_eq!(fs::read_to_string(folder.path().join("crash.txt")).unwrap(), "mine");
+    }
+
+    #[test]
+    fn names_a_missing_tool() {
+        let error = tool::run(&mut tool::command("no-such-tool", Path::new("/"))).unwrap_err();
+        assert_eq!(error.to_string(), "the demo needs `no-such-tool`, which is not on PATH: install it");
+    }
+}

@@ -1,0 +1,64 @@
+//! Plays the user in the field: builds the release with an ordinary compiler, and crashes it.
+
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+
+use super::repository::git;
+use super::tool;
+
+/// The user's journal. It goes to the release's standard input and nowhere else.
+const FIELD_INPUT: &[u8] = include_bytes!("field.journal");
+
+/// Tried in order, since a compiler may be installed without its AddressSanitizer library.
+const COMPILERS: [&str; 4] = ["cc", "clang", "clang-19", "gcc"];
+
+/// The prefix map gives the report a build machine's paths, as a report from the field has.
+const CFLAGS: &str =
+    r#"CFLAGS=-g -O1 -fsanitize=address -fno-omit-frame-pointer -fdebug-prefix-map="$$PWD"=/build/ledger"#;
+
+/// Returns the crash report of the repository's head. The build is made in `folder`, and removed.
+pub(super) fn crash(repository: &Path, folder: &Path) -> anyhow::Result<String> {
+    tool::run(tool::command("make", folder).arg("--version"))?;
+    let mut failures = Vec::new();
+    for compiler in COMPILERS {
+        if tool::run(tool::command(compiler, folder).arg("--version")).is_err() {
+            continue;
+        }
+        let build = tempfile::Builder::new()
+            .prefix("release-")
+            .tempdir_in(folder)
+            .with_context(|| format!("cannot write in {}", folder.display()))?;
+        match compile(repository, compiler, build.path()).and_then(|()| run(build.path())) {
+            Ok(report) => return Ok(report),
+            // Another compiler cannot mend the sandbox.
+            Err(error) if error.is::<inquest_sandbox::Error>() => return Err(error),
+            Err(error) => failures.push(format!("{compiler}: {error:#}")),
+        }
+    }
+    ensure!(!failures.is_empty(), "the demo needs a C compiler, and none is on PATH: install gcc or clang");
+    bail!("the demo needs a C compiler with a working AddressSanitizer: install gcc\n{}", failures.join("\n"))
+}
+
+fn compile(repository: &Path, compiler: &str, build: &Path) -> anyhow::Result<()> {
+    let name = build.file_name().unwrap_or_default().display();
+    git(repository, &["checkout-index", "--all", &format!("--prefix=../{name}/")])?;
+    tool::run(tool::command("make", build).args(["--silent", &format!("CC={compiler}"), CFLAGS]))?;
+    Ok(())
+}
+
+fn run(build: &Path) -> anyhow::Result<String> {
+    let output = inquest_sandbox::Command::new(build.join("ledger"), build)
+        // The leak checker needs ptrace, which the sandbox denies.
+        .env("ASAN_OPTIONS", "detect_leaks=0")
+        .run(FIELD_INPUT)
+        .context("cannot run the demo's program in the sandbox")?;
+    let report = String::from_utf8_lossy(&output.stderr).into_owned();
+    ensure!(
+        report.contains("ERROR: AddressSanitizer") && report.contains(".c:"),
+        "the program ended ({:?}) without a report that has source lines: {}",
+        output.exit,
+        report.trim()
+    );
+    Ok(report)
+}

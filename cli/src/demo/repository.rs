@@ -1,0 +1,40 @@
+//! Turns the patch series inside the executable into a git repository.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::Context;
+
+use super::{BAD, GOOD, tool};
+
+const HISTORY: &str = include_str!("history.mbox");
+
+/// A patch series carries no tags, so each is given with its commit's subject.
+const TAGS: [(&str, &str); 2] = [(GOOD, "Release 1.0"), (BAD, "Release 1.1")];
+
+pub(super) fn create(repository: &Path) -> anyhow::Result<()> {
+    let cannot_write = || format!("cannot write in {}", repository.display());
+    fs::create_dir(repository).with_context(cannot_write)?;
+    // An empty template leaves out the machine's hooks.
+    git(repository, &["init", "--quiet", "--template=", "--initial-branch=main"])?;
+
+    let series = ".git/history.mbox";
+    fs::write(repository.join(series), HISTORY).with_context(cannot_write)?;
+    git(repository, &["am", "--quiet", "--keep", "--committer-date-is-author-date", series])?;
+    fs::remove_file(repository.join(series)).with_context(cannot_write)?;
+
+    for (tag, subject) in TAGS {
+        git(repository, &["tag", tag, &format!("HEAD^{{/^{subject}}}")])?;
+    }
+    Ok(())
+}
+
+/// Runs git with no configuration but the repository's own.
+pub(super) fn git(repository: &Path, args: &[&str]) -> anyhow::Result<String> {
+    tool::run(tool::command("git", repository).args(["-c", "maintenance.auto=false"]).args(args).envs([
+        ("GIT_CONFIG_NOSYSTEM", "1"),
+        ("GIT_ATTR_NOSYSTEM", "1"),
+        ("GIT_COMMITTER_NAME", "Release team"),
+        ("GIT_COMMITTER_EMAIL", "release@ledger.example"),
+    ]))
+}
