@@ -1,0 +1,208 @@
+//! Bisection of a commit graph, weighted by the suspects' scores. It runs nothing itself.
+
+use std::collections::HashMap;
+
+use crate::{CommitId, Range, Ranking};
+
+/// The share of the weight that follows the scores. The rest is spread evenly, so that a wrong
+/// ranking costs only a few tests more than plain bisection.
+const SCORED_SHARE: f64 = 0.8;
+/// Scores are raised to this power, since a small lead in score means a large one in likelihood.
+const SHARPNESS: i32 = 4;
+/// The even weight of a commit that is no suspect, beside one that is.
+const SET_ASIDE_WEIGHT: f64 = 0.05;
+/// A suspect with this share of the remaining weight is tested directly, and then its parents.
+const DIRECT_SHARE: f64 = 1.0 / 3.0;
+
+/// What the reproducer did at a commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Observation {
+    Fails,
+    Passes,
+    /// The commit does not build, or the run says nothing about the bug.
+    Untestable,
+}
+
+/// What to do next.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// Run the reproducer at this commit and [`Bisection::record`] the result.
+    Test(CommitId),
+    Done(Verdict),
+}
+
+/// How a bisection ends.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// The reproducer was seen to fail at this commit and to pass at each of its parents.
+    Verified(CommitId),
+    /// The reproducer fails at this commit, which is `good` or one of its ancestors.
+    OlderThanGood(CommitId),
+    /// The reproducer passes at `bad`.
+    NotRepeated,
+    /// `bad` itself cannot be tested.
+    BadUntestable,
+    /// Untestable commits hide which of these is the first to fail. The likeliest is first.
+    Undecided(Vec<CommitId>),
+}
+
+/// The state of one bisection.
+#[derive(Clone, Debug)]
+pub struct Bisection {
+    /// The range's commits, then `good`, then the range's other parents. Parents come after their children.
+    nodes: Vec<Node>,
+    good: usize,
+}
+
+#[derive(Clone, Debug)]
+struct Node {
+    id: CommitId,
+    parents: Vec<usize>,
+    /// One bit for the node itself and for each of its ancestors.
+    ancestry: Vec<u64>,
+    weight: f64,
+    seen: Option<Observation>,
+}
+
+impl Node {
+    fn descends_from(&self, other: usize) -> bool {
+        self.ancestry[other / 64] & (1 << (other % 64)) != 0
+    }
+}
+
+impl Bisection {
+    pub fn new(range: &Range, ranking: &Ranking) -> Bisection {
+        let mut ids: Vec<CommitId> = range.commits.iter().map(|commit| commit.id).collect();
+        let good = ids.len();
+        let mut places: HashMap<CommitId, usize> = ids.iter().copied().zip(0..).collect();
+        for &id in [range.good].iter().chain(range.commits.iter().flat_map(|commit| &commit.parents)) {
+            places.entry(id).or_insert_with(|| {
+                ids.push(id);
+                ids.len() - 1
+            });
+        }
+        let weights = weights(&ids, ranking);
+        let node = |(at, &id): (usize, &CommitId)| Node {
+            id,
+            parents: match range.commits.get(at) {
+                Some(commit) => commit.parents.iter().map(|parent| places[parent]).collect(),
+                // The other commits outside the range are ancestors of `good`.
+                None if at == good => (good + 1..ids.len()).collect(),
+                None => Vec::new(),
+            },
+            ancestry: vec![0; ids.len().div_ceil(64)],
+            weight: weights[at],
+            seen: None,
+        };
+        let mut nodes: Vec<Node> = ids.iter().enumerate().map(node).collect();
+        for at in (0..nodes.len()).rev() {
+            let (node, older) = nodes[at..].split_first_mut().expect("the place is inside the list");
+            node.ancestry[at / 64] |= 1 << (at % 64);
+            for parent in node.parents.iter().map(|parent| &older[parent - at - 1]) {
+                node.ancestry.iter_mut().zip(&parent.ancestry).for_each(|(own, inherited)| *own |= inherited);
+            }
+        }
+        Bisection { nodes, good }
+    }
+
+    /// Notes what the reproducer did at a commit.
+    pub fn record(&mut self, commit: CommitId, observation: Observation) {
+        if let Some(node) = self.nodes.iter_mut().find(|node| node.id == commit) {
+            node.seen = Some(observation);
+        }
+    }
+
+    /// The next commit to test, or the verdict. No commit is asked for twice.
+    pub fn step(&self) -> Step {
+        let test = |at: usize| Step::Test(self.nodes[at].id);
+        match self.nodes[0].seen {
+            None => return test(0),
+            Some(Observation::Passes) => return Step::Done(Verdict::NotRepeated),
+            Some(Observation::Untestable) => return Step::Done(Verdict::BadUntestable),
+            Some(Observation::Fails) => {}
+        }
+        if self.nodes[self.good].seen.is_none() {
+            return test(self.good);
+        }
+        let failing = self.oldest_failure();
+        let Node { id, parents, .. } = &self.nodes[failing];
+        if failing >= self.good {
+            return Step::Done(Verdict::OlderThanGood(*id));
+        }
+        let candidates = self.candidates();
+        if let Some(probe) = self.choose(&candidates, failing) {
+            return test(probe);
+        }
+        // That a parent passes may so far be inferred. The proof needs it to be seen.
+        if let Some(&parent) = parents.iter().find(|&&parent| self.nodes[parent].seen.is_none()) {
+            return test(parent);
+        }
+        let passes = |&parent: &usize| self.nodes[parent].seen == Some(Observation::Passes);
+        if !parents.is_empty() && parents.iter().all(passes) {
+            return Step::Done(Verdict::Verified(*id));
+        }
+        Step::Done(Verdict::Undecided(self.remaining()))
+    }
+
+    /// The commits that may still be the first to fail, the likeliest first.
+    pub fn remaining(&self) -> Vec<CommitId> {
+        let mut candidates = self.candidates();
+        candidates.sort_by(|&a, &b| self.nodes[b].weight.total_cmp(&self.nodes[a].weight));
+        candidates.into_iter().map(|at| self.nodes[at].id).collect()
+    }
+
+    fn oldest_failure(&self) -> usize {
+        self.nodes.iter().rposition(|node| node.seen == Some(Observation::Fails)).unwrap_or(0)
+    }
+
+    fn candidates(&self) -> Vec<usize> {
+        let failing = self.oldest_failure();
+        // A pass after the failure means that the bug was mended there for a while. It clears nothing.
+        let clears = |node: &&Node| node.seen == Some(Observation::Passes) && !node.descends_from(failing);
+        let passing: Vec<&Node> = self.nodes.iter().filter(clears).collect();
+        let is_open = |&at: &usize| {
+            self.nodes[failing].descends_from(at) && !passing.iter().any(|node| node.descends_from(at))
+        };
+        (failing..self.nodes.len()).filter(is_open).collect()
+    }
+
+    /// The untested candidate that says the most.
+    fn choose(&self, candidates: &[usize], failing: usize) -> Option<usize> {
+        let weight = |&at: &usize| self.nodes[at].weight;
+        let is_untested = |at: &usize| self.nodes[*at].seen.is_none();
+        let total: f64 = candidates.iter().map(weight).sum();
+        let top = *candidates.iter().max_by(|a, b| weight(a).total_cmp(&weight(b)))?;
+        if weight(&top) >= DIRECT_SHARE * total {
+            let direct = if top == failing { &self.nodes[top].parents[..] } else { &[top] };
+            if let Some(at) = direct.iter().copied().find(|at| is_untested(at) && candidates.contains(at)) {
+                return Some(at);
+            }
+        }
+        let is_broken = |&at: &usize| self.nodes[at].seen == Some(Observation::Untestable);
+        let broken: Vec<usize> = candidates.iter().copied().filter(is_broken).collect();
+        let gain = |at: usize| {
+            let below: f64 =
+                candidates.iter().filter(|&&other| self.nodes[at].descends_from(other)).map(weight).sum();
+            // Broken commits come in runs, so the neighbours of one are likely to be broken too.
+            let distance = broken.iter().map(|other| other.abs_diff(at)).min().unwrap_or(1) as f64;
+            below.min(total - below) * (distance / (distance + broken.len() as f64)).powi(2)
+        };
+        let gains = candidates.iter().copied().filter(is_untested).map(|at| (gain(at), at));
+        gains.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, at)| at)
+    }
+}
+
+/// How likely each commit is to be the culprit.
+fn weights(ids: &[CommitId], ranking: &Ranking) -> Vec<f64> {
+    let scores: HashMap<CommitId, f64> =
+        ranking.suspects.iter().map(|suspect| (suspect.commit.id, suspect.score.powi(SHARPNESS))).collect();
+    let shares = |values: Vec<f64>| {
+        let total = values.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+        values.into_iter().map(move |value| value / total)
+    };
+    let scored = shares(ids.iter().map(|id| scores.get(id).copied().unwrap_or_default()).collect());
+    let even =
+        shares(ids.iter().map(|id| if scores.contains_key(id) { 1.0 } else { SET_ASIDE_WEIGHT }).collect());
+    let trust = if ranking.guess.is_some() { SCORED_SHARE / 2.0 } else { SCORED_SHARE };
+    scored.zip(even).map(|(scored, even)| trust * scored + (1.0 - trust) * even).collect()
+}

@@ -1,0 +1,125 @@
+//! The lines of the bad revision that one commit is responsible for.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use crate::error::Result;
+use crate::history::{File, Tracer};
+use crate::line_map::Origin;
+use crate::{Commit, CommitId, Range, Repository};
+
+/// Only this many of a commit's files are followed.
+const MAX_FOLLOWED_FILES: usize = 1_000;
+
+/// A line of the bad revision that goes back to a commit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ChangedLine {
+    pub file: String,
+    /// Counted from 1.
+    pub line: u32,
+    /// The commit did not write the line, but removed code next to it.
+    pub beside_removal: bool,
+}
+
+/// For each file, the marked lines and whether each only borders a removal.
+type Marks = BTreeMap<String, BTreeMap<usize, bool>>;
+
+impl Repository {
+    /// The lines of code that a commit of the range wrote or that border its removals, as they are
+    /// numbered at `bad`. They are followed through later edits, moves and renames.
+    pub fn lines_changed_by(&self, range: &Range, culprit: CommitId) -> Result<Vec<ChangedLine>> {
+        let mut tracer = Tracer::new(self);
+        let mut marks: HashMap<CommitId, Marks> = HashMap::new();
+        for commit in range.commits.iter().rev().skip_while(|commit| commit.id != culprit) {
+            let mut here = if commit.id == culprit { written(&mut tracer, commit)? } else { Marks::new() };
+            for parent in &commit.parents {
+                for (path, lines) in marks.get(parent).into_iter().flatten() {
+                    carry(&mut tracer, commit.id, *parent, (path, lines), &mut here)?;
+                }
+            }
+            marks.insert(commit.id, here);
+        }
+        let mut found = Vec::new();
+        for (file, lines) in marks.remove(&range.bad).unwrap_or_default() {
+            let changed = |(line, beside_removal): (usize, bool)| ChangedLine {
+                file: file.clone(),
+                line: line as u32 + 1,
+                beside_removal,
+            };
+            found.extend(lines.into_iter().map(changed));
+        }
+        Ok(found)
+    }
+}
+
+/// The lines of a commit that differ from every parent.
+fn written(tracer: &mut Tracer, commit: &Commit) -> Result<Marks> {
+    let mut marks = Marks::new();
+    let Some(&first) = commit.parents.first() else { return Ok(marks) };
+    for change in tracer.changes(commit.id, first)?.iter().take(MAX_FOLLOWED_FILES) {
+        let Some(new) = tracer.file(commit.id, change.path())? else { continue };
+        let code = (0..new.source.line_count()).filter(|&line| !new.source.line(line).is_empty());
+        let mut lines: BTreeMap<usize, bool> = code.map(|line| (line, false)).collect();
+        for &parent in &commit.parents {
+            let Some(old) = tracer.earlier(commit.id, parent, &new, None)? else { continue };
+            let map = tracer.map(&old, &new);
+            lines.retain(|&line, beside_removal| {
+                let is_kept = matches!(map.origin(line), Origin::Kept(_));
+                *beside_removal |= is_kept;
+                !is_kept || map.is_beside_removal(line)
+            });
+        }
+        if !lines.is_empty() {
+            marks.insert(new.path, lines);
+        }
+    }
+    Ok(marks)
+}
+
+/// Adds to `marks` what became of the marked lines of one of the parent's files.
+fn carry(
+    tracer: &mut Tracer,
+    commit: CommitId,
+    parent: CommitId,
+    (path, lines): (&String, &BTreeMap<usize, bool>),
+    marks: &mut Marks,
+) -> Result<()> {
+    if tracer.blob(commit, path)? == tracer.blob(parent, path)? {
+        marks.entry(path.clone()).or_default().extend(lines);
+        return Ok(());
+    }
+    let Some(old) = tracer.file(parent, path)? else { return Ok(()) };
+    for new in successors(tracer, commit, parent, &old, lines)? {
+        let map = tracer.map(&old, &new);
+        for line in 0..new.source.line_count() {
+            let marked = map.origin(line).old_lines().filter_map(|line| lines.get(&line)).min();
+            if let Some(&beside_removal) = marked {
+                marks.entry(new.path.clone()).or_default().insert(line, beside_removal);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The file under its new name, and the files that its marked functions were moved to.
+fn successors(
+    tracer: &mut Tracer,
+    commit: CommitId,
+    parent: CommitId,
+    old: &File,
+    lines: &BTreeMap<usize, bool>,
+) -> Result<Vec<File>> {
+    let changes = tracer.changes(commit, parent)?;
+    let own =
+        changes.iter().find(|change| change.old.as_ref().is_some_and(|version| version.path == old.path));
+    let mut files = Vec::from_iter(tracer.file(commit, own.map_or(&old.path, |change| change.path()))?);
+    let has = |file: &File, name: &str| file.source.function_named(name).is_some();
+    let marked = lines.keys().filter_map(|&line| old.source.function_at(line)).map(|f| f.name.as_str());
+    let gone: BTreeSet<&str> = marked.filter(|name| !files.iter().any(|file| has(file, name))).collect();
+    for change in changes.iter().take(if gone.is_empty() { 0 } else { MAX_FOLLOWED_FILES }) {
+        let before = tracer.file(parent, change.path())?;
+        let is_new_there = |name: &str| !before.as_ref().is_some_and(|before| has(before, name));
+        let after = tracer.file(commit, change.path())?;
+        files.extend(after.filter(|after| gone.iter().any(|name| has(after, name) && is_new_there(name))));
+    }
+    Ok(files)
+}

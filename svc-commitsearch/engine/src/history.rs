@@ -1,0 +1,275 @@
+//! Follows lines and functions through the commits of a range, across renames, moves and merges.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
+
+use gix::ObjectId;
+
+use crate::error::Result;
+use crate::line_map::{LineMap, Origin};
+use crate::source::{Function, Source};
+use crate::tree_diff::FileChange;
+use crate::{Commit, CommitId, Range, Repository};
+
+/// A cache is emptied when it holds this many entries.
+const MAX_CACHED: usize = 256;
+/// A function that left its file is looked for in this many of the commit's other files.
+const MAX_MOVE_CANDIDATES: usize = 100;
+
+/// A line of a file, counted from 0.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Place {
+    pub(crate) path: String,
+    pub(crate) line: usize,
+}
+
+/// What is followed: a line, or the whole function that holds it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Scope {
+    Line,
+    Function,
+}
+
+/// What a commit did to something that is followed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Action {
+    Changed,
+    Added,
+    RemovedBeside,
+    Moved,
+}
+
+/// One commit's part in the history of a line or a function.
+pub(crate) struct Touch {
+    /// The place of the followed thing in the list that was asked for.
+    pub(crate) target: usize,
+    /// The commit's place in the range.
+    pub(crate) commit: usize,
+    pub(crate) action: Action,
+    /// How many later commits touched the same thing.
+    pub(crate) later: u32,
+    /// Where the thing was in that commit.
+    pub(crate) place: Place,
+}
+
+/// What one commit did to a followed thing, seen from one parent, and where the thing was before.
+struct Step {
+    action: Option<Action>,
+    before: Vec<Place>,
+}
+
+/// Where a followed thing was in a commit's parents.
+type Origins = Vec<(CommitId, Place)>;
+
+/// Reads versions of files and remembers the recent ones.
+pub(crate) struct Tracer<'a> {
+    repository: &'a Repository,
+    trees: HashMap<CommitId, ObjectId>,
+    files: HashMap<(CommitId, String), Option<ObjectId>>,
+    sources: HashMap<ObjectId, Option<Rc<Source>>>,
+    maps: HashMap<(ObjectId, ObjectId), Rc<LineMap>>,
+    changes: HashMap<(CommitId, CommitId), Rc<Vec<FileChange>>>,
+}
+
+/// One version of a text file.
+#[derive(Clone)]
+pub(crate) struct File {
+    pub(crate) path: String,
+    pub(crate) blob: ObjectId,
+    pub(crate) source: Rc<Source>,
+}
+
+impl<'a> Tracer<'a> {
+    pub(crate) fn new(repository: &'a Repository) -> Tracer<'a> {
+        let (trees, files, sources, maps, changes) = Default::default();
+        Tracer { repository, trees, files, sources, maps, changes }
+    }
+
+    /// Finds every commit of the range that touched the targets, which are places of `bad`.
+    /// The `transparent` commits are looked through.
+    pub(crate) fn follow_back(
+        &mut self,
+        range: &Range,
+        targets: &[(Scope, Place)],
+        transparent: &HashSet<CommitId>,
+    ) -> Result<Vec<Touch>> {
+        // For each commit still to visit: the targets, their places in it, and their count of later touches.
+        let mut pending: HashMap<CommitId, BTreeMap<(usize, Place), u32>> = HashMap::new();
+        pending
+            .insert(range.bad, targets.iter().enumerate().map(|(n, (_, at))| ((n, at.clone()), 0)).collect());
+        let mut touches = Vec::new();
+        for (index, commit) in range.commits.iter().enumerate() {
+            let mut touched = BTreeSet::new();
+            for ((target, place), mut later) in pending.remove(&commit.id).unwrap_or_default() {
+                let (action, origins) = self.step_back(commit, targets[target].0, &place)?;
+                if let Some(action) = action.filter(|_| !transparent.contains(&commit.id)) {
+                    if touched.insert(target) {
+                        touches.push(Touch { target, commit: index, action, later, place });
+                    }
+                    later += 1;
+                }
+                for (parent, place) in origins {
+                    let count = pending.entry(parent).or_default().entry((target, place)).or_insert(later);
+                    *count = later.min(*count);
+                }
+            }
+        }
+        Ok(touches)
+    }
+
+    /// A commit is credited only with what differs from all its parents. Otherwise the thing came
+    /// whole from one parent, and its history goes on there.
+    fn step_back(
+        &mut self,
+        commit: &Commit,
+        scope: Scope,
+        place: &Place,
+    ) -> Result<(Option<Action>, Origins)> {
+        let mut steps = Vec::new();
+        for &parent in &commit.parents {
+            let step = self.step(commit.id, parent, scope, place)?;
+            if step.action.is_none() {
+                return Ok((None, step.before.into_iter().map(|place| (parent, place)).collect()));
+            }
+            steps.push((parent, step));
+        }
+        let action = steps.iter().filter_map(|(_, step)| step.action).min().unwrap_or(Action::Added);
+        let origins =
+            steps.into_iter().flat_map(|(id, step)| step.before.into_iter().map(move |at| (id, at)));
+        Ok((Some(action), origins.collect()))
+    }
+
+    fn step(&mut self, commit: CommitId, parent: CommitId, scope: Scope, place: &Place) -> Result<Step> {
+        if self.blob(commit, &place.path)? == self.blob(parent, &place.path)? {
+            return Ok(Step { action: None, before: vec![place.clone()] });
+        }
+        let Some(new) = self.file(commit, &place.path)? else {
+            return Ok(Step { action: None, before: Vec::new() });
+        };
+        let function = new.source.function_at(place.line);
+        let Some(old) = self.earlier(commit, parent, &new, function)? else {
+            return Ok(Step { action: Some(Action::Added), before: Vec::new() });
+        };
+        let map = self.map(&old, &new);
+        let at = |line| Place { path: old.path.clone(), line };
+        if let (Scope::Function, Some(function)) = (scope, function) {
+            let Some(before) = counterpart(&old.source, &map, function) else {
+                return Ok(Step { action: Some(Action::Added), before: Vec::new() });
+            };
+            let is_same = old.source.code_of(before.lines.clone()).trim_ascii()
+                == new.source.code_of(function.lines.clone()).trim_ascii();
+            return Ok(Step {
+                action: (!is_same).then_some(Action::Changed),
+                before: vec![at(before.lines.start)],
+            });
+        }
+        let origin = map.origin(place.line);
+        let action = match origin {
+            Origin::Edited(_) => Some(Action::Changed),
+            Origin::Added => Some(Action::Added),
+            _ if map.is_beside_removal(place.line) => Some(Action::RemovedBeside),
+            Origin::Moved(_) => Some(Action::Moved),
+            Origin::Kept(_) | Origin::Blank => None,
+        };
+        Ok(Step { action, before: origin.old_lines().map(at).collect() })
+    }
+
+    /// The parent's file that held this one's lines: the same path, its name before a rename, or the
+    /// file that the function was moved out of.
+    pub(crate) fn earlier(
+        &mut self,
+        commit: CommitId,
+        parent: CommitId,
+        new: &File,
+        function: Option<&Function>,
+    ) -> Result<Option<File>> {
+        let mut old = self.file(parent, &new.path)?;
+        if old.is_none() {
+            let changes = self.changes(commit, parent)?;
+            if let Some(from) =
+                changes.iter().find(|file| file.path() == new.path).and_then(|f| f.old.as_ref())
+            {
+                old = self.file(parent, &from.path)?;
+            }
+        }
+        let Some(Function { name, .. }) = function else { return Ok(old) };
+        let has_function =
+            |file: &Option<File>| file.as_ref().is_some_and(|f| f.source.function_named(name).is_some());
+        if has_function(&old) {
+            return Ok(old);
+        }
+        for change in
+            self.changes(commit, parent)?.iter().filter(|f| f.old.is_some()).take(MAX_MOVE_CANDIDATES)
+        {
+            let before = self.file(parent, change.old.as_ref().map_or("", |old| &old.path))?;
+            if has_function(&before) && !has_function(&self.file(commit, change.path())?) {
+                return Ok(before);
+            }
+        }
+        Ok(old)
+    }
+
+    /// A commit's text file.
+    pub(crate) fn file(&mut self, commit: CommitId, path: &str) -> Result<Option<File>> {
+        let Some(blob) = self.blob(commit, path)? else { return Ok(None) };
+        let repository = self.repository;
+        let source = cached(&mut self.sources, blob, || {
+            Ok(repository.text(blob)?.map(|text| Rc::new(Source::new(path, &text))))
+        })?;
+        Ok(source.map(|source| File { path: path.to_owned(), blob, source }))
+    }
+
+    pub(crate) fn blob(&mut self, commit: CommitId, path: &str) -> Result<Option<ObjectId>> {
+        let tree = self.tree(commit)?;
+        let repository = self.repository;
+        cached(&mut self.files, (commit, path.to_owned()), || repository.find_file(tree, path))
+    }
+
+    pub(crate) fn map(&mut self, old: &File, new: &File) -> Rc<LineMap> {
+        if self.maps.len() >= MAX_CACHED {
+            self.maps.clear();
+        }
+        let entry = self.maps.entry((old.blob, new.blob));
+        entry.or_insert_with(|| Rc::new(LineMap::between(&old.source, &new.source))).clone()
+    }
+
+    /// The files that differ between a commit and one parent, with renames paired.
+    pub(crate) fn changes(&mut self, commit: CommitId, parent: CommitId) -> Result<Rc<Vec<FileChange>>> {
+        let (old, new) = (self.tree(parent)?, self.tree(commit)?);
+        let repository = self.repository;
+        cached(&mut self.changes, (commit, parent), || {
+            Ok(Rc::new(repository.pair_renames(repository.changed_files(Some(old), new)?)?))
+        })
+    }
+
+    fn tree(&mut self, commit: CommitId) -> Result<ObjectId> {
+        let repository = self.repository;
+        cached(&mut self.trees, commit, || Ok(repository.commit(commit)?.tree))
+    }
+}
+
+/// The old version of a function: the one of its name, or the one that most of its lines come from.
+fn counterpart<'s>(old: &'s Source, map: &LineMap, function: &Function) -> Option<&'s Function> {
+    let origins: Vec<usize> = function.lines.clone().flat_map(|line| map.origin(line).old_lines()).collect();
+    let shared = |other: &&Function| origins.iter().filter(|line| other.lines.contains(line)).count();
+    let namesake = old.functions().iter().filter(|other| other.name == function.name).max_by_key(shared);
+    namesake.or_else(|| {
+        old.functions().iter().max_by_key(shared).filter(|best| 2 * shared(best) > best.lines.len())
+    })
+}
+
+fn cached<K: std::hash::Hash + Eq, V: Clone>(
+    cache: &mut HashMap<K, V>,
+    key: K,
+    compute: impl FnOnce() -> Result<V>,
+) -> Result<V> {
+    if let Some(value) = cache.get(&key) {
+        return Ok(value.clone());
+    }
+    if cache.len() >= MAX_CACHED {
+        cache.clear();
+    }
+    let value = compute()?;
+    cache.insert(key, value.clone());
+    Ok(value)
+}

@@ -1,0 +1,207 @@
+//! The commits that a bad revision has and a good one lacks.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap, HashSet};
+
+use gix::bstr::ByteSlice;
+
+use crate::error::{Error, Result};
+use crate::{Commit, CommitId, Repository};
+
+/// The most commits that a range may hold.
+pub const MAX_RANGE_COMMITS: usize = 5_000;
+/// How far back a search goes when no good revision is named and there is no tag.
+const UNTAGGED_DEPTH: usize = 500;
+/// How many of the nearest tags are compared.
+const MAX_TAG_CANDIDATES: usize = 10;
+
+/// The candidates of a search.
+#[derive(Clone, Debug)]
+pub struct Range {
+    pub bad: CommitId,
+    /// The ancestor of `bad` that is taken to be free of the bug.
+    pub good: CommitId,
+    /// The revision that was given for `good`, its tag, or its short id.
+    pub good_name: String,
+    /// Every commit comes before its parents, so `bad` is first.
+    pub commits: Vec<Commit>,
+    /// What the user should know about how the range was chosen.
+    pub notes: Vec<String>,
+}
+
+impl Repository {
+    /// Finds the commits after `good` up to `bad`.
+    ///
+    /// Without `good`, it is the nearest tag before `bad`, or else the start of a bounded history.
+    pub fn range(&self, good: Option<&str>, bad: &str) -> Result<Range> {
+        let bad = self.resolve(bad)?;
+        if self.is_cut(bad) {
+            return Err(Error::NoEarlierCommit { bad, shallow: true });
+        }
+        let mut range = match good {
+            Some(name) => self.range_from(name.trim(), bad)?,
+            None => self.default_range(bad)?,
+        };
+        // What the last commit of a shallow clone changed is unknown, so it cannot be a suspect.
+        let count = range.commits.len();
+        range.commits.retain(|commit| !self.is_cut(commit.id));
+        if range.commits.len() < count || self.is_cut(range.good) && good.is_none() {
+            range.notes.push(
+                "The clone is shallow, so older commits were not searched; `git fetch --unshallow --tags` gets them."
+                    .to_owned(),
+            );
+        }
+        Ok(range)
+    }
+
+    fn range_from(&self, name: &str, bad: CommitId) -> Result<Range> {
+        let good = self.resolve(name)?;
+        if good == bad {
+            return Err(Error::EmptyRange(bad));
+        }
+        let base = self.git.merge_base(good.0, bad.0)?.map(|id| CommitId(id.detach()));
+        let base = base.ok_or(Error::Unrelated { good, bad, shallow: self.is_shallow() })?;
+        if base == bad {
+            return Err(Error::Reversed { good, bad });
+        }
+        let ids = self.between(good, bad)?.ok_or(Error::RangeTooLarge { good, bad })?;
+        let name = if name == good.to_string() { good.short() } else { name.to_owned() };
+        if base == good {
+            return self.assemble(good, name, &ids, bad, Vec::new());
+        }
+        let note = format!(
+            "{name} is not an ancestor of {}, so the search starts at their common ancestor, {}.",
+            bad.short(),
+            base.short()
+        );
+        self.assemble(base, base.short(), &ids, bad, vec![note])
+    }
+
+    fn default_range(&self, bad: CommitId) -> Result<Range> {
+        let mut nearest: Option<(CommitId, String, Vec<CommitId>)> = None;
+        for (good, tag) in self.nearby_tags(bad)? {
+            if let Some(ids) = self.between(good, bad)?
+                && nearest.as_ref().is_none_or(|(.., best)| ids.len() < best.len())
+            {
+                nearest = Some((good, tag, ids));
+            }
+        }
+        match nearest {
+            Some((good, tag, ids)) => {
+                let note =
+                    format!("No good revision was named, so the search starts at the previous tag, {tag}.");
+                self.assemble(good, tag, &ids, bad, vec![note])
+            }
+            None => self.untagged_range(bad),
+        }
+    }
+
+    fn untagged_range(&self, bad: CommitId) -> Result<Range> {
+        let mut line = Vec::new();
+        let mut commit = self.commit(bad)?;
+        while let Some(&parent) = commit.parents.first().filter(|_| line.len() < UNTAGGED_DEPTH) {
+            line.push(parent);
+            commit = self.commit(parent)?;
+        }
+        // Merged branches can make the range far longer than its first-parent line.
+        while let Some(&good) = line.last() {
+            if let Some(ids) = self.between(good, bad)? {
+                let start = if self.commit(good)?.parents.is_empty() {
+                    "at the oldest commit".to_owned()
+                } else {
+                    format!("{} commits back", ids.len())
+                };
+                let note = format!(
+                    "No good revision was named and no earlier tag is near, so the search starts {start}, {}.",
+                    good.short()
+                );
+                return self.assemble(good, good.short(), &ids, bad, vec![note]);
+            }
+            if line.len() == 1 {
+                return Err(Error::RangeTooLarge { good, bad });
+            }
+            line.truncate(line.len() / 2);
+        }
+        Err(Error::NoEarlierCommit { bad, shallow: self.is_shallow() })
+    }
+
+    /// The first tagged commits on the ways back from `bad`, newest first.
+    fn nearby_tags(&self, bad: CommitId) -> Result<Vec<(CommitId, String)>> {
+        let mut tags = self.tags()?;
+        tags.remove(&bad);
+        let mut found = Vec::new();
+        let mut seen = HashSet::from([bad]);
+        let mut queue = BinaryHeap::from([(0, Reverse(0), bad)]);
+        while let Some((.., id)) = queue.pop() {
+            if tags.is_empty() || found.len() == MAX_TAG_CANDIDATES || seen.len() > 2 * MAX_RANGE_COMMITS {
+                break;
+            }
+            if let Some(tag) = tags.remove(&id) {
+                found.push((id, tag));
+                continue;
+            }
+            for parent in self.commit(id)?.parents {
+                if seen.insert(parent) {
+                    queue.push((self.commit(parent)?.time, Reverse(seen.len()), parent));
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// The first name of each tagged commit. A broken tag, or one of a tree or a file, is passed over.
+    fn tags(&self) -> Result<HashMap<CommitId, String>> {
+        let mut tags = HashMap::new();
+        for mut tag in self.git.references()?.tags()?.flatten() {
+            let name = tag.name().shorten().to_str_lossy().into_owned();
+            if let Ok(id) = tag.peel_to_id() {
+                tags.entry(CommitId(id.detach())).or_insert(name);
+            }
+        }
+        Ok(tags)
+    }
+
+    /// The commits of `good..bad`, unless there are too many.
+    fn between(&self, good: CommitId, bad: CommitId) -> Result<Option<Vec<CommitId>>> {
+        let mut ids = Vec::new();
+        for commit in self.git.rev_walk([bad.0]).with_hidden([good.0]).all()?.take(MAX_RANGE_COMMITS + 1) {
+            ids.push(CommitId(commit?.id));
+        }
+        Ok((ids.len() <= MAX_RANGE_COMMITS).then_some(ids))
+    }
+
+    fn assemble(
+        &self,
+        good: CommitId,
+        good_name: String,
+        ids: &[CommitId],
+        bad: CommitId,
+        notes: Vec<String>,
+    ) -> Result<Range> {
+        let commits = ids.iter().map(|&id| self.commit(id)).collect::<Result<Vec<_>>>()?;
+        Ok(Range { bad, good, good_name, commits: children_first(commits, bad), notes })
+    }
+}
+
+/// Orders commits newest first, as far as that keeps each before its parents. Clocks cannot be trusted for that.
+fn children_first(commits: Vec<Commit>, tip: CommitId) -> Vec<Commit> {
+    let mut children: HashMap<CommitId, usize> = HashMap::new();
+    for parent in commits.iter().flat_map(|commit| &commit.parents) {
+        *children.entry(*parent).or_default() += 1;
+    }
+    let mut waiting: HashMap<CommitId, Commit> =
+        commits.into_iter().map(|commit| (commit.id, commit)).collect();
+    let mut ordered = Vec::with_capacity(waiting.len());
+    let mut ready = BinaryHeap::from([(0, tip)]);
+    while let Some(commit) = ready.pop().and_then(|(_, id)| waiting.remove(&id)) {
+        for parent in &commit.parents {
+            let count = children.entry(*parent).or_default();
+            *count -= 1;
+            if let (0, Some(parent)) = (*count, waiting.get(parent)) {
+                ready.push((parent.time, parent.id));
+            }
+        }
+        ordered.push(commit);
+    }
+    ordered
+}

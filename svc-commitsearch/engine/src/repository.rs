@@ -1,0 +1,213 @@
+//! Read-only access to a git repository.
+//!
+//! Only objects and references are read. The work tree, the index, attributes, hooks and filters are
+//! never consulted, so nothing that the repository configures is run.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use gix::ObjectId;
+use gix::bstr::ByteSlice;
+use gix::objs::tree::EntryKind;
+
+use crate::error::{Error, Result};
+
+/// The most files that one commit may hold.
+pub(crate) const MAX_FILES: usize = 1_000_000;
+/// The deepest nesting of folders that is read.
+pub(crate) const MAX_FOLDER_DEPTH: usize = 128;
+const MAX_REVISION_BYTES: usize = 1024;
+const OBJECT_CACHE_BYTES: usize = 16 << 20;
+const PACK_CACHE_BYTES: usize = 64 << 20;
+/// gix would otherwise refuse objects over 16 MiB in a repository of another user.
+const ALLOCATION_LIMIT: &str = "gitoxide.objects.allocLimitIfReducedTrust=1g";
+
+/// An open repository. A clone shares the open files and may go to another thread.
+#[derive(Clone)]
+pub struct Repository {
+    pub(crate) git: gix::Repository,
+    shallow: HashSet<ObjectId>,
+    subfolder: String,
+}
+
+/// The name of a commit. It prints in full.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct CommitId(pub(crate) ObjectId);
+
+/// What a commit says about itself.
+#[derive(Clone, Debug)]
+pub struct Commit {
+    pub id: CommitId,
+    /// The first line of the message.
+    pub subject: String,
+    pub message: String,
+    pub author: String,
+    /// When it was committed, in seconds since 1970.
+    pub time: i64,
+    /// Empty at a root and where a shallow clone ends.
+    pub parents: Vec<CommitId>,
+    pub(crate) tree: ObjectId,
+}
+
+/// One name of a folder.
+pub(crate) struct Entry {
+    pub(crate) name: Vec<u8>,
+    pub(crate) kind: EntryKind,
+    pub(crate) id: ObjectId,
+}
+
+impl Repository {
+    /// Opens the repository that holds `path`: a work tree, a folder inside one, or a bare repository.
+    pub fn open(path: &Path) -> Result<Repository> {
+        let path = path.canonicalize().map_err(|cause| Error::NoFolder { path: path.to_owned(), cause })?;
+        let options = gix::open::Options::isolated().config_overrides([ALLOCATION_LIMIT]);
+        let mut git =
+            options.discover(&path).map_err(|cause| Error::NotARepository { path: path.clone(), cause })?;
+        git.object_cache_size(OBJECT_CACHE_BYTES);
+        git.objects.set_pack_cache(|| {
+            Box::new(gix::odb::pack::cache::lru::MemoryCappedHashmap::new(PACK_CACHE_BYTES))
+        });
+        let shallow = git.shallow_commits()?.map(|ids| ids.iter().copied().collect()).unwrap_or_default();
+        let subfolder = git
+            .workdir()
+            .and_then(|root| path.strip_prefix(root.canonicalize().ok()?).ok())
+            .filter(|inside| !inside.starts_with(".git"))
+            .map(|inside| inside.to_string_lossy().into_owned())
+            .unwrap_or_default();
+        Ok(Repository { git, shallow, subfolder })
+    }
+
+    /// The folder that was opened, relative to the root. It is empty for the root itself.
+    pub fn subfolder(&self) -> &str {
+        &self.subfolder
+    }
+
+    /// The folders that the history is read from. They may lie outside the folder that was opened.
+    pub fn storage(&self) -> Vec<PathBuf> {
+        let folders = [self.git.git_dir(), self.git.common_dir()];
+        folders.iter().map(|folder| folder.canonicalize().unwrap_or_else(|_| folder.into())).collect()
+    }
+
+    /// Finds the commit that a revision such as `HEAD~2`, `v1.0` or `3f2a91c` names.
+    pub fn resolve(&self, revision: &str) -> Result<CommitId> {
+        let revision = revision.trim();
+        let find = |name: &str| {
+            let object = self.git.rev_parse_single(name.as_bytes().as_bstr()).ok()?.object().ok()?;
+            Some(CommitId(object.peel_to_commit().ok()?.id))
+        };
+        let is_plausible = !revision.is_empty() && revision.len() <= MAX_REVISION_BYTES;
+        if is_plausible && let Some(id) = find(revision) {
+            return Ok(id);
+        }
+        if revision == "HEAD" && self.git.head().is_ok_and(|head| head.is_unborn()) {
+            return Err(Error::NoCommits);
+        }
+        Err(Error::UnknownRevision {
+            revision: revision.chars().take(100).collect(),
+            shallow: self.is_shallow(),
+        })
+    }
+
+    /// Reads a commit's message and parents.
+    pub fn commit(&self, id: CommitId) -> Result<Commit> {
+        let object = self.git.find_commit(id.0)?;
+        let commit = object.decode()?;
+        let message = commit.message.to_str_lossy().into_owned();
+        Ok(Commit {
+            id,
+            subject: message.trim_start().lines().next().unwrap_or_default().trim_end().to_owned(),
+            message,
+            author: commit.author().map(|author| author.name.to_str_lossy().into_owned()).unwrap_or_default(),
+            time: commit.time().map(|time| time.seconds).unwrap_or_default(),
+            parents: if self.is_cut(id) { Vec::new() } else { commit.parents().map(CommitId).collect() },
+            tree: commit.tree(),
+        })
+    }
+
+    /// Reads one regular file of a commit, by its path from the root.
+    pub fn read_file(&self, commit: CommitId, path: &str, max_bytes: u64) -> Result<Option<Vec<u8>>> {
+        let Some(blob) = self.find_file(self.commit(commit)?.tree, path)? else { return Ok(None) };
+        let bytes = self.size(blob)?;
+        if bytes > max_bytes {
+            return Err(Error::FileTooLarge { path: path.to_owned(), bytes, limit: max_bytes });
+        }
+        self.blob(blob).map(Some)
+    }
+
+    /// The paths of a commit's regular files.
+    pub fn files(&self, commit: CommitId) -> Result<Vec<String>> {
+        let mut files = Vec::new();
+        let mut folders = vec![(String::new(), self.commit(commit)?.tree)];
+        let mut seen = 0;
+        while let Some((folder, tree)) = folders.pop() {
+            for entry in self.entries(tree)? {
+                seen += 1;
+                let path = format!("{folder}{}", entry.name.to_str_lossy());
+                match entry.kind {
+                    EntryKind::Tree => folders.push((path + "/", entry.id)),
+                    EntryKind::Blob | EntryKind::BlobExecutable => files.push(path),
+                    EntryKind::Link | EntryKind::Commit => {}
+                }
+            }
+            if seen > MAX_FILES {
+                return Err(Error::TooManyFiles(MAX_FILES));
+            }
+        }
+        files.sort();
+        Ok(files)
+    }
+
+    pub(crate) fn is_shallow(&self) -> bool {
+        !self.shallow.is_empty()
+    }
+
+    /// Whether a shallow clone ends at this commit, so that what it changed is unknown.
+    pub(crate) fn is_cut(&self, id: CommitId) -> bool {
+        self.shallow.contains(&id.0)
+    }
+
+    pub(crate) fn entries(&self, tree: ObjectId) -> Result<Vec<Entry>> {
+        let tree = self.git.find_tree(tree)?;
+        let entries = tree.decode()?.entries.into_iter();
+        Ok(entries
+            .map(|entry| Entry {
+                name: entry.filename.to_vec(),
+                kind: entry.mode.kind(),
+                id: entry.oid.into(),
+            })
+            .collect())
+    }
+
+    pub(crate) fn find_file(&self, tree: ObjectId, path: &str) -> Result<Option<ObjectId>> {
+        let entry = self.git.find_tree(tree)?.lookup_entry(path.split('/').map(str::as_bytes))?;
+        Ok(entry.filter(|entry| entry.mode().is_blob()).map(|entry| entry.object_id()))
+    }
+
+    pub(crate) fn size(&self, object: ObjectId) -> Result<u64> {
+        Ok(self.git.find_header(object)?.size())
+    }
+
+    pub(crate) fn blob(&self, blob: ObjectId) -> Result<Vec<u8>> {
+        Ok(self.git.find_blob(blob)?.take_data())
+    }
+}
+
+impl CommitId {
+    /// The first ten digits, for people.
+    pub fn short(&self) -> String {
+        self.0.to_hex_with_len(10).to_string()
+    }
+}
+
+impl fmt::Display for CommitId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.0, f)
+    }
+}
+
+impl fmt::Debug for CommitId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.short())
+    }
+}

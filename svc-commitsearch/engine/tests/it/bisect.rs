@@ -1,0 +1,122 @@
+use std::collections::HashSet;
+
+use inquest_commitsearch_engine::Observation::{Fails, Passes, Untestable};
+use inquest_commitsearch_engine::{Bisection, CommitId, Observation, Step, Verdict};
+
+use crate::fixture::Fixture;
+
+/// `v1` and the commits `step0` onwards.
+fn line_of(count: usize) -> (Fixture, Vec<CommitId>) {
+    let repo = Fixture::with(&[("a.txt", "a")]);
+    let commits = (0..count).map(|n| repo.filler(&format!("step{n}"))).collect();
+    (repo, commits)
+}
+
+fn start(repo: &Fixture, lines: &[(&str, u32)]) -> Bisection {
+    Bisection::new(&repo.open().range(Some("v1"), "HEAD").unwrap(), &repo.rank("", lines))
+}
+
+fn run(mut bisection: Bisection, observe: impl Fn(CommitId) -> Observation) -> (Verdict, Vec<CommitId>) {
+    let mut tested = Vec::new();
+    loop {
+        match bisection.step() {
+            Step::Done(verdict) => return (verdict, tested),
+            Step::Test(commit) => {
+                assert!(!tested.contains(&commit), "{commit} is tested twice");
+                tested.push(commit);
+                bisection.record(commit, observe(commit));
+            }
+        }
+    }
+}
+
+/// The bug is in the culprit and its descendants. The `broken` commits do not build.
+fn bug_from(
+    repo: &Fixture,
+    culprit: CommitId,
+    broken: &[CommitId],
+) -> impl Fn(CommitId) -> Observation + use<> {
+    let later = repo.git(&["rev-list", "--ancestry-path", &format!("{culprit}..HEAD")]);
+    let failing: HashSet<String> = later.lines().map(str::to_owned).chain([culprit.to_string()]).collect();
+    let broken = broken.to_vec();
+    move |commit| match (broken.contains(&commit), failing.contains(&commit.to_string())) {
+        (true, _) => Untestable,
+        (_, true) => Fails,
+        _ => Passes,
+    }
+}
+
+#[test]
+fn the_ends_come_first_and_then_the_top_suspect_and_its_parent() {
+    let (repo, commits) = line_of(32);
+    let guided = start(&repo, &[("notes/step9.txt", 1)]);
+    let (verdict, tested) = run(guided.clone(), bug_from(&repo, commits[9], &[]));
+    assert_eq!(verdict, Verdict::Verified(commits[9]));
+    assert_eq!(tested, [commits[31], repo.id("v1"), commits[9], commits[8]]);
+
+    // A wrong ranking costs two tests more than the five of plain bisection, besides the ends.
+    let blind = start(&repo, &[]);
+    for &culprit in &commits {
+        for (bisection, most) in [(&blind, 2 + 6), (&guided, 2 + 2 + 5)] {
+            let (verdict, tested) = run(bisection.clone(), bug_from(&repo, culprit, &[]));
+            assert_eq!(verdict, Verdict::Verified(culprit));
+            assert!(tested.len() <= most, "{} tests", tested.len());
+        }
+    }
+}
+
+#[test]
+fn the_ends_can_settle_it() {
+    let (repo, _) = line_of(3);
+    let verdict = |observation| run(start(&repo, &[]), |_| observation).0;
+    assert_eq!(verdict(Fails), Verdict::OlderThanGood(repo.id("v1")));
+    assert_eq!(verdict(Passes), Verdict::NotRepeated);
+    assert_eq!(verdict(Untestable), Verdict::BadUntestable);
+}
+
+#[test]
+fn commits_that_do_not_build_are_skipped_and_never_guessed_over() {
+    let (repo, commits) = line_of(10);
+    let good = repo.id("v1");
+    let verdict = |culprit: usize, broken: &[CommitId]| {
+        let mut verdict =
+            run(start(&repo, &[("notes/step5.txt", 1)]), bug_from(&repo, commits[culprit], broken)).0;
+        if let Verdict::Undecided(remaining) = &mut verdict {
+            remaining.sort_by_key(|id| commits.iter().position(|commit| commit == id));
+        }
+        verdict
+    };
+    assert_eq!(verdict(2, &commits[4..8]), Verdict::Verified(commits[2]));
+    assert_eq!(verdict(5, &commits[4..5]), Verdict::Undecided(commits[4..6].to_vec()));
+    assert_eq!(verdict(5, &commits[5..7]), Verdict::Undecided(commits[5..8].to_vec()));
+    assert_eq!(verdict(5, &[good]), Verdict::Verified(commits[5]));
+    assert_eq!(verdict(0, &[good]), Verdict::Undecided(vec![good, commits[0]]));
+}
+
+#[test]
+fn every_commit_of_a_graph_can_be_the_culprit() {
+    let repo = Fixture::with(&[("a.txt", "a")]);
+    repo.git(&["branch", "early"]);
+    repo.filler("release");
+    repo.git(&["tag", "-f", "v1"]);
+    repo.git(&["branch", "late"]);
+    for branch in ["early", "late", "main"] {
+        repo.git(&["checkout", "-q", branch]);
+        repo.filler(&format!("{branch}1"));
+        repo.filler(&format!("{branch}2"));
+    }
+    repo.git(&["merge", "-q", "-m", "Merge", "early", "late"]);
+    repo.filler("last");
+
+    let bisection = start(&repo, &[("notes/late2.txt", 1)]);
+    for commit in repo.open().range(Some("v1"), "HEAD").unwrap().commits {
+        let (verdict, tested) = run(bisection.clone(), bug_from(&repo, commit.id, &[]));
+        assert_eq!(verdict, Verdict::Verified(commit.id), "{}", commit.subject);
+        assert!(commit.parents.iter().chain([&commit.id]).all(|id| tested.contains(id)));
+    }
+
+    // The release mended an old bug, and the early branch brings it back.
+    let (root, old_line) = (repo.id("v1^"), bug_from(&repo, repo.id("early^"), &[]));
+    let (verdict, _) = run(bisection, |commit| if commit == root { Fails } else { old_line(commit) });
+    assert_eq!(verdict, Verdict::OlderThanGood(root));
+}

@@ -1,0 +1,134 @@
+use inquest_commitsearch_engine::{Error, PathFilter, SetAside};
+
+use crate::fixture::{Fixture, TABLE, rank_at, scored};
+
+fn with_fillers(files: &[(&str, &str)]) -> Fixture {
+    let repo = Fixture::with(files);
+    for name in ["a", "b", "c", "d", "e", "f"] {
+        repo.filler(name);
+    }
+    repo
+}
+
+fn python_trace(path: &str, line: u32, function: &str) -> String {
+    format!(
+        "Traceback (most recent call last):\n  File \"{path}\", line {line}, in {function}\n    x\nKeyError: 1\n"
+    )
+}
+
+#[test]
+fn words_are_found_in_messages_paths_lines_and_function_names() {
+    let repo = with_fillers(&[("table.c", TABLE)]);
+    repo.edit("table.c", "base = table->offset", "base = readHTTPHeader2()", "One");
+    repo.edit("table.c", "length = 0", "length = 1", "Two");
+    repo.write("people/suggest_rules.bin", [0, 1, 2]);
+    repo.commit("Three");
+    repo.write("limit.txt", "9");
+    repo.commit("Four\n\nRound the invoice total.");
+
+    assert_eq!(scored(&repo.rank("no http header arrives", &[])), ["One"]);
+    assert_eq!(scored(&repo.rank("clear fails", &[])), ["Two"]);
+    assert_eq!(scored(&repo.rank("PeopleSuggestException", &[])), ["Three"]);
+    let ranking = repo.rank("Invoices have wrong totals", &[]);
+    assert_eq!(scored(&ranking), ["Four"]);
+    assert_eq!(ranking.suspects[0].reasons, ["its message shares words with the symptom: invoice, total"]);
+    assert_eq!(ranking.guess, None);
+}
+
+#[test]
+fn a_suspect_shows_the_hunk_that_matches() {
+    let repo = with_fillers(&[("table.c", TABLE)]);
+    repo.replace("table.c", "count_access(table)", "trace(table)");
+    repo.edit("table.c", "offset = 0", "offset = spare_cells()", "Tune");
+    let hunk = repo.rank("no spare cells", &[]).suspects[0].hunk.clone().unwrap();
+    assert_eq!((hunk.file.as_str(), hunk.line, hunk.function.as_str()), ("table.c", 14, "clear"));
+    assert_eq!(
+        hunk.text,
+        "@@ -14,1 +14,1 @@ clear\n-    table->offset = 0;\n+    table->offset = spare_cells();"
+    );
+}
+
+#[test]
+fn a_list_that_nothing_supports_says_that_it_is_a_guess() {
+    let ranking = with_fillers(&[("table.c", TABLE)]).rank("zebra", &[]);
+    assert!(ranking.guess.unwrap().contains("nothing in the symptom matches"));
+    assert_eq!(ranking.suspects[0].commit.subject, "f");
+    assert!(ranking.suspects.iter().all(|s| s.score.to_string() == "0" && !s.reasons.is_empty()));
+}
+
+#[test]
+fn vendored_and_generated_files_count_less() {
+    let repo = with_fillers(&[("table.c", TABLE)]);
+    for (path, message) in [("own/x.go", "Own"), ("vendor/x.go", "Vendored"), ("api/x.pb.go", "Generated")] {
+        repo.write(path, format!("var checksumMismatch = {}\n", path.len()));
+        repo.commit(message);
+    }
+    assert_eq!(scored(&repo.rank("checksum mismatch", &[]))[0], "Own");
+}
+
+#[test]
+fn a_path_filter_keeps_a_monorepo_s_other_parts_out() {
+    let repo = Fixture::with(&[("pay/table.c", TABLE), ("payroll/table.c", TABLE)]);
+    repo.edit("pay/table.c", "slot >=", "slot >", "Pay");
+    let other = repo.edit("payroll/table.c", "slot >=", "slot >", "Payroll");
+    for filter in ["pay", "./pay/", "pay/*.c", "!payroll", "pay\\table.c"] {
+        let ranking = rank_at(&repo.path(), "slot", &[], &[filter]);
+        assert_eq!(scored(&ranking), ["Pay"], "{filter}");
+        assert_eq!(ranking.set_aside, [(other, SetAside::Filtered)]);
+    }
+    assert!(matches!(PathFilter::new(["../pay"]), Err(Error::BadPathFilter(_))));
+}
+
+#[test]
+fn frames_match_files_by_whole_components() {
+    let code = "def load(key):\n    return CACHE[key]\n";
+    let paths = ["app/store.py", "app/restore.py", "tools/store.py", "main.py"];
+    let repo = Fixture::with(&paths.map(|path| (path, code)));
+    for (path, message) in paths.iter().zip(["A", "B", "C", "D"]) {
+        repo.edit(path, "[key]", "[key + 1]", message);
+    }
+    let blamed = |path: &str| {
+        let ranking = repo.rank(&python_trace(path, 2, "load"), &[]);
+        let framed = ranking.suspects.into_iter().filter(|suspect| suspect.reasons[0].contains("frame 1"));
+        let mut subjects: Vec<String> = framed.map(|suspect| suspect.commit.subject).collect();
+        subjects.sort();
+        subjects
+    };
+    assert_eq!(blamed("/home/ci/build 7/app/store.py"), ["A"]);
+    assert_eq!(blamed("C:\\build\\tools\\store.py"), ["C"]);
+    assert_eq!(blamed("/srv/main.py"), ["D"]);
+    assert_eq!(blamed("store.py"), ["A", "C"]);
+    assert!(blamed("/srv/app/keystore.py").is_empty());
+}
+
+#[test]
+fn a_frame_with_a_stale_line_is_found_by_its_function() {
+    let repo = Fixture::with(&[("m.py", "def one():\n    return 1\n\ndef two():\n    return 2\n")]);
+    repo.edit("m.py", "return 2", "return 20", "Second");
+    repo.edit("m.py", "return 1", "return 10", "First");
+    let ranking = repo.rank(&python_trace("m.py", 2, "two"), &[]);
+    assert_eq!(ranking.suspects[0].commit.subject, "Second");
+    assert_eq!(ranking.suspects[0].reasons[0], "changed two, frame 1 of the trace");
+}
+
+#[test]
+fn a_frame_without_a_file_still_names_a_function() {
+    let repo = Fixture::with(&[("table.c", TABLE)]);
+    repo.edit("table.c", "slot >=", "slot >", "Widen");
+    let trace = "Program received signal SIGSEGV, Segmentation fault.\n\
+                 #0  0x0000555555555140 in lookup ()\n#1  0x0000555555555190 in main ()\n";
+    assert_eq!(repo.rank(trace, &[]).suspects[0].reasons[0], "changed lookup, which the trace names");
+}
+
+#[test]
+fn bytes_that_are_not_text_do_no_harm() {
+    let repo = Fixture::with(&[("table.c", TABLE)]);
+    repo.write("old.c", b"/* caf\xe9 */ char *s = \"\xff\\");
+    repo.write("empty.py", "");
+    repo.write("wide.txt", "é".repeat(60_000));
+    repo.commit("Import the Größe");
+    assert_eq!(
+        scored(&repo.rank("GRÖßE", &[("old.c", 1), ("empty.py", 1), ("gone.c", 1)])),
+        ["Import the Größe"]
+    );
+}
