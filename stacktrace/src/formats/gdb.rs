@@ -132,10 +132,10 @@ fn signal_name(signal: &str) -> String {
 /// Joins the lines of the frame that `lines` starts with, and counts them.
 fn unwrap_frame(lines: &[&str]) -> (String, usize) {
     let mut text = native::numbered(lines[0]).map_or("", |(_, text)| text).to_owned();
-    let mut piece = lines[0];
+    let mut piece = native::without_remark(lines[0]);
     let mut length = 1;
     for line in lines[1..].iter().take(MAX_WRAPPED_LINES) {
-        let line = line.trim_start();
+        let line = native::without_remark(line.trim_start());
         let names_place = ["at ", "from "].iter().any(|word| line.starts_with(word)) && !line.contains(" = ");
         let is_whole = native::trailing_number(piece).is_some()
             || piece.ends_with("called>")

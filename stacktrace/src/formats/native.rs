@@ -1,15 +1,29 @@
 //! What the frames of gdb and of the sanitizers share: numbers, addresses and C++ names.
 
-use crate::text::field;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::text::{field, pattern};
 
 /// The words that may follow a C++ function's parameters.
 pub(super) const QUALIFIERS: [&str; 4] = ["const", "volatile", "&&", "&"];
+
+static REMARK: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"\.[A-Za-z+]+(?::[0-9]+)+([ \t]+[^ \t(<"][^"]*|[ \t]+<[-=<][^"]*)$"#));
+
+/// Removes what a person wrote after a frame's place, such as `<-- here`.
+pub(super) fn without_remark(text: &str) -> &str {
+    let has_none = trailing_number(text).is_some() || text.ends_with(')');
+    let remark = if has_none { None } else { REMARK.captures(text).and_then(|found| found.get(1)) };
+    remark.map_or(text, |remark| &text[..remark.start()])
+}
 
 /// Splits `#3  rest` into the number and the rest.
 pub(super) fn numbered(line: &str) -> Option<(u32, &str)> {
     let line = line.trim_start().strip_prefix('#')?;
     let (number, rest) = line.split_once([' ', '\t']).unwrap_or((line, ""));
-    Some((number.parse().ok()?, rest.trim_start()))
+    Some((number.parse().ok()?, without_remark(rest.trim_start())))
 }
 
 /// Splits `0x4f2 in rest` into the address and the rest.

@@ -79,6 +79,15 @@ fn a_stray_line_between_frames_is_passed_over() {
 }
 
 #[test]
+fn a_remark_after_a_frame_is_passed_over() {
+    for remark in ["  <-- here", " hier stürzt es ab"] {
+        let has_place =
+            |line: &str| [".c:3", ".c:8", ":41:12", ".java:233)"].iter().any(|end| line.ends_with(end));
+        same_after_each_line(|_, line| format!("{line}{}", if has_place(line) { remark } else { "" }));
+    }
+}
+
+#[test]
 fn lost_indentation_keeps_the_frames() {
     for sample in SAMPLES {
         let flat: Vec<&str> = sample.lines().map(str::trim_start).collect();

@@ -4,7 +4,7 @@
 //! of the function alone, where stacks without a named caller meet the others. Shelves are bounded, so the
 //! cost of a report does not grow with the number of buckets.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, hash_map};
 
 use serde::{Deserialize, Serialize};
 
@@ -61,8 +61,8 @@ impl<'r> Index<'r> {
         mut stored: impl FnMut(ShelfKey) -> Result<Option<Shelf>, E>,
     ) -> Result<(), E> {
         for key in self.keys(&report.pattern) {
-            if !self.shelves.contains_key(&key) {
-                self.shelves.insert(key, stored(key)?.unwrap_or_default());
+            if let hash_map::Entry::Vacant(place) = self.shelves.entry(key) {
+                place.insert(stored(key)?.unwrap_or_default());
             }
         }
         Ok(())
