@@ -1,0 +1,118 @@
+//! Large content, named by its hash, within a project, until it expires.
+
+mod files;
+mod objects;
+
+use std::{
+    path::Path,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use async_nats::jetstream::Context;
+use async_trait::async_trait;
+use bytes::Bytes;
+use inquest_proto::{names::ProjectName, v1::Blob};
+use prost::Message;
+
+use crate::{Error, Result, blocking, ids};
+
+/// A blob is held in memory whole.
+pub const MAX_BLOB_BYTES: usize = 512 << 20;
+
+const COLLECTION: &str = "blobs";
+const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
+
+#[derive(Clone)]
+pub struct Blobs {
+    shelf: Arc<dyn Shelf>,
+    /// Keeps a sweep from removing a blob whose life is being extended.
+    sweeping: Arc<tokio::sync::RwLock<()>>,
+}
+
+/// Where blobs lie. A key is `PROJECT.SHA256`.
+#[async_trait]
+trait Shelf: Send + Sync {
+    /// Stores the content, or only moves its expiry on if it is there.
+    async fn put(&self, key: &str, content: Bytes, expiry: SystemTime) -> Result<()>;
+    async fn get(&self, key: &str) -> Result<Option<Bytes>>;
+    async fn remove_expired(&self, now: SystemTime) -> Result<()>;
+}
+
+impl Blobs {
+    pub(crate) fn in_folder(folder: &Path) -> Result<Self> {
+        Ok(Self { shelf: Arc::new(files::Files::open(folder)?), sweeping: Arc::default() })
+    }
+
+    pub(crate) async fn on_nats(context: &Context) -> Result<Self> {
+        Ok(Self { shelf: Arc::new(objects::Objects::open(context).await?), sweeping: Arc::default() })
+    }
+
+    /// Stores content for at least `lifetime` from now.
+    pub async fn put(
+        &self,
+        project: &ProjectName,
+        content: impl Into<Bytes>,
+        lifetime: Duration,
+    ) -> Result<Blob> {
+        let content = content.into();
+        if content.len() > MAX_BLOB_BYTES {
+            return Err(Error::TooLarge { what: "a blob", bytes: content.len(), limit: MAX_BLOB_BYTES });
+        }
+        let digest = digest(content.clone()).await;
+        let blob = Blob { name: project.child(COLLECTION, &digest), size_bytes: content.len() as u64 };
+        let _no_sweep = self.sweeping.read().await;
+        self.shelf.put(&format!("{}.{digest}", project.id()), content, SystemTime::now() + lifetime).await?;
+        Ok(blob)
+    }
+
+    /// The content of a blob of this project. Another project's blob is as good as missing, so a
+    /// name from a request needs no other check.
+    pub async fn get(&self, project: &ProjectName, blob: &Blob) -> Result<Bytes> {
+        let (owner, wanted) = ProjectName::parse_child(&blob.name, COLLECTION)?;
+        let well_formed = wanted.len() == 64 && wanted.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let content = match owner == *project && well_formed {
+            true => self.shelf.get(&format!("{}.{wanted}", project.id())).await?,
+            false => None,
+        };
+        let content = content.ok_or_else(|| Error::BlobMissing(blob.name.clone()))?;
+        if digest(content.clone()).await != wanted {
+            return Err(Error::Corrupt(format!("{} does not match its hash", blob.name)));
+        }
+        Ok(content)
+    }
+
+    /// Stores a message in protobuf's binary form.
+    pub async fn put_message(
+        &self,
+        project: &ProjectName,
+        message: &impl Message,
+        lifetime: Duration,
+    ) -> Result<Blob> {
+        self.put(project, message.encode_to_vec(), lifetime).await
+    }
+
+    pub async fn get_message<M: Message + Default>(&self, project: &ProjectName, blob: &Blob) -> Result<M> {
+        M::decode(self.get(project, blob).await?).map_err(|error| {
+            Error::Invalid(format!("{} does not hold the expected message: {error}", blob.name))
+        })
+    }
+
+    pub(crate) async fn sweep(&self, now: SystemTime) -> Result<()> {
+        let _no_put = self.sweeping.write().await;
+        self.shelf.remove_expired(now).await
+    }
+
+    pub(crate) async fn sweep_regularly(self) -> Result<()> {
+        loop {
+            if let Err(error) = self.sweep(SystemTime::now()).await {
+                tracing::warn!(%error, "expired blobs stay until the next sweep");
+            }
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+        }
+    }
+}
+
+async fn digest(content: Bytes) -> String {
+    blocking(move || ids::sha256_hex(&content)).await
+}

@@ -1,0 +1,96 @@
+//! Blobs in JetStream's object store. An object's description is its expiry.
+
+use std::time::SystemTime;
+
+use async_nats::jetstream::{
+    Context,
+    object_store::{
+        Config, GetErrorKind, InfoErrorKind, ObjectInfo, ObjectMetadata, ObjectStore, UpdateMetadata,
+    },
+};
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::TryStreamExt;
+use tokio::io::AsyncReadExt;
+
+use super::Shelf;
+use crate::{Error, Result};
+
+const BUCKET: &str = "inquest_blobs";
+
+pub(super) struct Objects(ObjectStore);
+
+impl Objects {
+    pub(super) async fn open(context: &Context) -> Result<Self> {
+        if let Ok(store) = context.get_object_store(BUCKET).await {
+            return Ok(Self(store));
+        }
+        let created =
+            context.create_object_store(Config { bucket: BUCKET.into(), ..Config::default() }).await;
+        // Services that start together race to make it.
+        let store = match created {
+            Ok(store) => store,
+            Err(error) => {
+                context.get_object_store(BUCKET).await.map_err(|_| Error::nats("open the blobs")(error))?
+            }
+        };
+        Ok(Self(store))
+    }
+
+    async fn info(&self, key: &str) -> Result<Option<ObjectInfo>> {
+        match self.0.info(key).await {
+            Ok(info) => Ok(Some(info).filter(|info| !info.deleted)),
+            Err(error) if error.kind() == InfoErrorKind::NotFound => Ok(None),
+            Err(error) => Err(Error::nats("look up a blob")(error)),
+        }
+    }
+}
+
+#[async_trait]
+impl Shelf for Objects {
+    async fn put(&self, key: &str, content: Bytes, expiry: SystemTime) -> Result<()> {
+        let (name, description) = (key.to_owned(), Some(humantime::format_rfc3339(expiry).to_string()));
+        match self.info(key).await? {
+            Some(info) if expiry_of(&info).is_some_and(|current| current >= expiry) => {}
+            Some(_) => {
+                let metadata = UpdateMetadata { name, description, ..UpdateMetadata::default() };
+                self.0.update_metadata(key, metadata).await.map_err(Error::nats("extend a blob's life"))?;
+            }
+            None => {
+                let metadata = ObjectMetadata { name, description, ..ObjectMetadata::default() };
+                self.0.put(metadata, &mut content.as_ref()).await.map_err(Error::nats("store a blob"))?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn get(&self, key: &str) -> Result<Option<Bytes>> {
+        let mut object = match self.0.get(key).await {
+            Ok(object) => object,
+            Err(error) if error.kind() == GetErrorKind::NotFound => return Ok(None),
+            Err(error) => return Err(Error::nats("read a blob")(error)),
+        };
+        let mut content = Vec::new();
+        // An empty object has no chunk, and a read would wait for one.
+        if object.info().size > 0 {
+            object.read_to_end(&mut content).await.map_err(Error::nats("read a blob"))?;
+        }
+        Ok(Some(content.into()))
+    }
+
+    async fn remove_expired(&self, now: SystemTime) -> Result<()> {
+        let is_expired = |info: &ObjectInfo| expiry_of(info).is_some_and(|expiry| expiry < now);
+        let mut objects = self.0.list().await.map_err(Error::nats("list the blobs"))?;
+        while let Some(listed) = objects.try_next().await.map_err(Error::nats("list the blobs"))? {
+            // Another process may have extended its life since the list was made.
+            if is_expired(&listed) && self.info(&listed.name).await?.as_ref().is_some_and(is_expired) {
+                self.0.delete(&listed.name).await.map_err(Error::nats("remove a blob"))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn expiry_of(info: &ObjectInfo) -> Option<SystemTime> {
+    humantime::parse_rfc3339(info.description.as_deref()?).ok()
+}

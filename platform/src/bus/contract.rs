@@ -1,0 +1,1 @@
+//! The promises of a log, checked on both buses.

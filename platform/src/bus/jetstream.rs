@@ -1,0 +1,110 @@
+//! A log on a JetStream stream.
+
+use async_nats::{
+    HeaderMap,
+    header::NATS_MESSAGE_ID,
+    jetstream::{
+        self, Context,
+        consumer::{DeliverPolicy, pull::OrderedConfig},
+        stream::{Config, DiscardPolicy, Stream},
+    },
+};
+use async_trait::async_trait;
+use futures_util::{StreamExt, stream::BoxStream};
+
+use super::{Appended, DUPLICATE_WINDOW, Entry, Extent, Log, MAX_BATCH, Message, Retention, Topic};
+use crate::{Error, Result, telemetry::TRACEPARENT};
+
+pub(crate) struct JetStreamLog {
+    context: Context,
+    stream: Stream,
+    topic: Topic,
+}
+
+impl JetStreamLog {
+    /// A stream that is there already keeps its settings, so that an operator can size and replicate it.
+    pub(crate) async fn open(context: &Context, topic: Topic) -> Result<Self> {
+        let (max_age, discard) = match topic.retention {
+            Retention::Age(age) => (age, DiscardPolicy::Old),
+            Retention::UntilReleased => (Default::default(), DiscardPolicy::New),
+        };
+        let config = Config {
+            name: topic.name.into(),
+            subjects: vec![format!("{}.>", topic.subject_prefix)],
+            max_bytes: topic.max_bytes as i64,
+            duplicate_window: DUPLICATE_WINDOW,
+            max_age,
+            discard,
+            ..Config::default()
+        };
+        let stream = crate::nats::stream(context, config).await?;
+        Ok(Self { context: context.clone(), stream, topic })
+    }
+}
+
+#[async_trait]
+impl Log for JetStreamLog {
+    async fn append(&self, message: Message) -> Result<Appended> {
+        let mut headers = HeaderMap::new();
+        headers.insert("Content-Type", self.topic.content_type);
+        if !message.id.is_empty() {
+            headers.insert(NATS_MESSAGE_ID, message.id);
+        }
+        if !message.traceparent.is_empty() {
+            headers.insert(TRACEPARENT, message.traceparent);
+        }
+        let sent = self.context.publish_with_headers(message.subject, headers, message.payload).await;
+        match sent.map_err(Error::nats("publish"))?.await {
+            Ok(ack) if ack.duplicate => Ok(Appended::Duplicate),
+            Ok(_) => Ok(Appended::New),
+            // The server's code for this is that of any failure to store.
+            Err(error) if error.to_string().contains("maximum bytes exceeded") => Err(Error::Full),
+            Err(error) => Err(Error::nats("publish")(error)),
+        }
+    }
+
+    async fn extent(&self) -> Result<Extent> {
+        let info = self.stream.get_info().await.map_err(Error::nats("read a stream's state"))?;
+        let last = info.state.last_sequence;
+        Ok(Extent {
+            epoch: info.created.unix_timestamp_nanos() as u64,
+            first: if info.state.messages == 0 { last + 1 } else { info.state.first_sequence },
+            last,
+            bytes: info.state.bytes,
+        })
+    }
+
+    async fn read_after(&self, sequence: u64) -> Result<BoxStream<'static, Result<Vec<Entry>>>> {
+        let config = OrderedConfig {
+            deliver_policy: DeliverPolicy::ByStartSequence { start_sequence: sequence + 1 },
+            ..OrderedConfig::default()
+        };
+        let consumer = self.stream.create_consumer(config).await.map_err(Error::nats("create a consumer"))?;
+        let messages = consumer.messages().await.map_err(Error::nats("read a stream"))?;
+        Ok(messages
+            .map(|message| entry(message.map_err(Error::nats("read a stream"))?))
+            .ready_chunks(MAX_BATCH)
+            .map(|entries| entries.into_iter().collect())
+            .boxed())
+    }
+
+    async fn release(&self, sequence: u64) -> Result<()> {
+        self.stream.purge().sequence(sequence + 1).await.map_err(Error::nats("trim a stream"))?;
+        Ok(())
+    }
+}
+
+fn entry(received: jetstream::Message) -> Result<Entry> {
+    let sequence = received.info().map_err(Error::nats("read a message's sequence"))?.stream_sequence;
+    let message = received.message;
+    let headers = message.headers.unwrap_or_default();
+    Ok(Entry {
+        sequence,
+        message: Message {
+            id: headers.get(NATS_MESSAGE_ID).map(ToString::to_string).unwrap_or_default(),
+            subject: message.subject.to_string(),
+            traceparent: headers.get(TRACEPARENT).map(ToString::to_string).unwrap_or_default(),
+            payload: message.payload,
+        },
+    })
+}

@@ -1,0 +1,122 @@
+//! The bus: durable, ordered logs of messages, in segment files or on NATS JetStream.
+//!
+//! A log does not track its readers. Each service keeps its place in its own store, in the same
+//! transaction as the effects of what it read, so that the two cannot disagree after a crash.
+
+#[cfg(test)]
+mod contract;
+pub(crate) mod embedded;
+pub(crate) mod jetstream;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::stream::BoxStream;
+
+use crate::{Error, Result};
+
+/// NATS takes 1 MiB by default, headers included.
+const MAX_PAYLOAD_BYTES: usize = 1000 << 10;
+/// The most entries that a reader gets at once.
+const MAX_BATCH: usize = 256;
+/// A message whose id came within this time is not stored again.
+pub(crate) const DUPLICATE_WINDOW: Duration = Duration::from_secs(10 * 60);
+
+pub(crate) const EVENTS: Topic = Topic {
+    name: "INQUEST_EVENTS",
+    subject_prefix: inquest_proto::events::SUBJECT_PREFIX,
+    content_type: inquest_proto::events::CONTENT_TYPE,
+    max_bytes: 1 << 30,
+    retention: Retention::Age(Duration::from_secs(30 * 24 * 3600)),
+};
+
+pub(crate) const WORK: Topic = Topic {
+    name: "INQUEST_WORK",
+    subject_prefix: "inquest.work",
+    content_type: "application/protobuf",
+    max_bytes: 2 << 30,
+    retention: Retention::UntilReleased,
+};
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Topic {
+    pub(crate) name: &'static str,
+    pub(crate) subject_prefix: &'static str,
+    pub(crate) content_type: &'static str,
+    pub(crate) max_bytes: u64,
+    pub(crate) retention: Retention,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Retention {
+    /// The oldest messages go when they reach this age, or to make room.
+    Age(Duration),
+    /// Messages stay until their consumer releases them. A full log refuses new ones.
+    UntilReleased,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct Message {
+    /// Empty when repeats need not be detected.
+    #[prost(string, tag = "1")]
+    pub(crate) id: String,
+    #[prost(string, tag = "2")]
+    pub(crate) subject: String,
+    #[prost(string, tag = "3")]
+    pub(crate) traceparent: String,
+    #[prost(bytes = "bytes", tag = "4")]
+    pub(crate) payload: Bytes,
+}
+
+impl Message {
+    pub(crate) fn checked(self) -> Result<Self> {
+        match self.payload.len() {
+            bytes if bytes > MAX_PAYLOAD_BYTES => {
+                Err(Error::TooLarge { what: "a message", bytes, limit: MAX_PAYLOAD_BYTES })
+            }
+            _ => Ok(self),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Entry {
+    /// Counted from 1.
+    pub(crate) sequence: u64,
+    pub(crate) message: Message,
+}
+
+/// What became of a message that was appended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Appended {
+    New,
+    /// A message with its id was there already.
+    Duplicate,
+}
+
+/// What a log holds now.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Extent {
+    /// Differs when the log is made anew, since its sequences then start again.
+    pub(crate) epoch: u64,
+    /// The sequence of the oldest entry kept; `last + 1` when there is none.
+    pub(crate) first: u64,
+    pub(crate) last: u64,
+    pub(crate) bytes: u64,
+}
+
+#[async_trait]
+pub(crate) trait Log: Send + Sync {
+    /// Returns once the message is stored.
+    async fn append(&self, message: Message) -> Result<Appended>;
+
+    async fn extent(&self) -> Result<Extent>;
+
+    /// The entries kept after `sequence`, in order and in batches, waiting for more. After an
+    /// error or the stream's end, read again.
+    async fn read_after(&self, sequence: u64) -> Result<BoxStream<'static, Result<Vec<Entry>>>>;
+
+    /// Allows the entries up to and with `sequence` to be dropped.
+    async fn release(&self, sequence: u64) -> Result<()>;
+}

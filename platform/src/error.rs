@@ -1,0 +1,122 @@
+//! The platform's errors, and the gRPC statuses that all services give alike.
+
+use std::{
+    fmt::Display,
+    io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use futures_util::stream::BoxStream;
+use inquest_proto::names::NameError;
+use tonic::{Code, Status};
+use tonic_types::{ErrorDetails, StatusExt};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The answer of a streaming call.
+pub type ResultStream<T> = BoxStream<'static, Result<T, Status>>;
+
+const RETRY_AFTER: Duration = Duration::from_secs(5);
+/// A status travels in headers, which peers limit.
+const MAX_MESSAGE_BYTES: usize = 1500;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot {action}: {cause}")]
+    Io { action: String, cause: io::Error },
+    #[error("the database failed: {0}")]
+    Store(sled::Error),
+    #[error("stored data is damaged: {0}")]
+    Corrupt(String),
+    #[error(
+        "{} holds data of format version {found}, and this release reads up to {supported}; upgrade Inquest",
+        folder.display()
+    )]
+    NewerFormat { folder: PathBuf, found: u32, supported: u32 },
+    #[error("{} is in use by another Inquest process; stop it, or choose another data folder", .0.display())]
+    InUse(PathBuf),
+    #[error("NATS: cannot {action}: {cause}")]
+    Nats { action: String, cause: async_nats::Error },
+    #[error("the queue of reports is full; retry in a few seconds")]
+    Full,
+    #[error("the server is shutting down; retry in a few seconds")]
+    Stopping,
+    #[error("{what} has {bytes} bytes; the limit is {limit}")]
+    TooLarge { what: &'static str, bytes: usize, limit: usize },
+    #[error("{0} does not exist, or has expired")]
+    BlobMissing(String),
+    #[error("events after this cursor have expired; watch again without it")]
+    CursorExpired,
+    #[error(transparent)]
+    Name(#[from] NameError),
+    /// A setting or a message that cannot be used, and why.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl Error {
+    /// For `map_err`: says what could not be done to which file.
+    pub fn io(action: &str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { action: format!("{action} {}", path.display()), cause }
+    }
+
+    pub(crate) fn nats<E: Into<async_nats::Error>>(action: &str) -> impl FnOnce(E) -> Self {
+        move |cause| Self::Nats { action: action.to_owned(), cause: cause.into() }
+    }
+
+    /// Whether the disk is at fault, and not the work that met the error.
+    pub(crate) fn is_storage(&self) -> bool {
+        matches!(self, Self::Io { .. } | Self::Store(_))
+    }
+}
+
+impl From<sled::Error> for Error {
+    fn from(error: sled::Error) -> Self {
+        Self::Store(error)
+    }
+}
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        let message = short(&error);
+        let retry = || ErrorDetails::with_retry_info(Some(RETRY_AFTER));
+        match error {
+            Error::Full => Self::with_error_details(Code::ResourceExhausted, message, retry()),
+            Error::Io { .. } | Error::Store(_) | Error::Nats { .. } | Error::Stopping => {
+                Self::with_error_details(Code::Unavailable, message, retry())
+            }
+            Error::TooLarge { .. } | Error::Name(_) | Error::Invalid(_) => Self::invalid_argument(message),
+            Error::BlobMissing(name) => not_found("blob", &name),
+            Error::CursorExpired => Self::out_of_range(message),
+            Error::Corrupt(_) => Self::data_loss(message),
+            Error::NewerFormat { .. } | Error::InUse(_) => Self::internal(message),
+        }
+    }
+}
+
+/// INVALID_ARGUMENT for one field of a request, such as `report.program`.
+pub fn invalid_field(field: &str, problem: impl Display) -> Status {
+    let problem = short(problem);
+    let details = ErrorDetails::with_bad_request_violation(field, &problem);
+    Status::with_error_details(Code::InvalidArgument, format!("{field}: {problem}"), details)
+}
+
+/// NOT_FOUND for a resource of a kind such as `bucket`.
+pub fn not_found(kind: &str, name: &str) -> Status {
+    let name = short(name);
+    let details = ErrorDetails::with_resource_info(kind, &name, "", "");
+    Status::with_error_details(Code::NotFound, format!("there is no {kind} {name}"), details)
+}
+
+/// FAILED_PRECONDITION, with a stable `reason` in capitals for programs and a message for people.
+pub fn failed_precondition(reason: &str, message: impl Display) -> Status {
+    let details = ErrorDetails::with_error_info(reason, "inquest", []);
+    Status::with_error_details(Code::FailedPrecondition, short(message), details)
+}
+
+fn short(text: impl Display) -> String {
+    let mut text = text.to_string();
+    text.truncate(text.floor_char_boundary(MAX_MESSAGE_BYTES));
+    text
+}

@@ -1,0 +1,64 @@
+//! Events wait in the store, beside the state that they tell of, until the bus has them.
+
+use std::sync::Arc;
+
+use inquest_proto::{
+    events,
+    names::ProgramName,
+    v1::{Event, event::Data},
+};
+
+use crate::{
+    Error, Key, Result, Store,
+    backoff::Backoff,
+    bus::{Log, Message},
+    telemetry,
+};
+
+const BATCH: usize = 64;
+
+pub(crate) fn key() -> Key {
+    Key::local("outbox")
+}
+
+/// Within one run of one store the numbers rise, so a consumer knows a repeat by its number.
+pub(crate) fn event_id(run_id: &str, number: u64) -> String {
+    format!("{run_id}-{number}")
+}
+
+pub(crate) fn split_event_id(id: &str) -> Option<(&str, u64)> {
+    let (run_id, number) = id.split_once('-')?;
+    Some((run_id, number.parse().ok()?))
+}
+
+pub(crate) fn message(id: String, data: Data) -> Result<Message> {
+    let subject = events::subject(&ProgramName::of(data.resource())?, data.noun_and_verb());
+    let event = Event { traceparent: telemetry::traceparent(), ..Event::new(id, data)? };
+    let payload = event.to_cloud_event().map_err(|error| Error::Invalid(format!("an event: {error}")))?;
+    Message { id: event.id, subject, traceparent: event.traceparent, payload: payload.into() }.checked()
+}
+
+/// Publishes a store's events in order, for ever. It ends only when the store fails.
+pub(crate) async fn relay(store: Store, log: Arc<dyn Log>) -> Result<()> {
+    let mut changes = store.outbox_changes();
+    loop {
+        let waiting: Vec<(Key, Message)> = store.scan(&key()).take(BATCH).collect::<Result<_>>()?;
+        if waiting.is_empty() {
+            let _ = changes.changed().await;
+            continue;
+        }
+        // An event must never tell of a state that a crash could still undo.
+        store.sync().await?;
+        for (_, message) in &waiting {
+            let mut backoff = Backoff::default();
+            while let Err(error) = log.append(message.clone()).await {
+                tracing::warn!(%error, "an event waits to be published");
+                backoff.wait().await;
+            }
+        }
+        let mut txn = store.begin().await;
+        waiting.into_iter().for_each(|(key, _)| txn.delete(key));
+        // If this is lost, the events are published again and consumers pass them over.
+        txn.apply()?;
+    }
+}

@@ -1,0 +1,202 @@
+//! The small records that all services share: projects, token hashes and each other's addresses.
+//! They lie in a NATS key-value bucket, or in sled when the server is one process.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use async_nats::jetstream::{
+    Context,
+    kv::{self, CreateErrorKind},
+    stream::{Config, DiscardPolicy},
+};
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt};
+use prost::Message;
+
+use crate::{Error, Key, Result, Store, backoff::Backoff, lock};
+
+const BUCKET: &str = "inquest_registry";
+/// Changes are watched. This bounds how long one can go unnoticed when the watch is broken.
+const MAX_CACHE_AGE: Duration = Duration::from_secs(30);
+
+/// Keys are words of letters, digits and hyphens, joined by dots.
+#[derive(Clone)]
+pub struct Registry {
+    backend: Backend,
+    cache: Arc<Mutex<Cache>>,
+}
+
+#[derive(Clone)]
+enum Backend {
+    Local(Store),
+    Nats(Arc<kv::Store>),
+}
+
+#[derive(Default)]
+struct Cache {
+    values: HashMap<String, (Instant, Bytes)>,
+    /// Keeps a read that raced with a change out of the cache.
+    changes: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct LocalEntry {
+    #[prost(string, tag = "1")]
+    key: String,
+    #[prost(bytes = "bytes", tag = "2")]
+    value: Bytes,
+}
+
+impl Registry {
+    pub(crate) fn local(store: Store) -> Self {
+        Self { backend: Backend::Local(store), cache: Arc::default() }
+    }
+
+    pub(crate) async fn on_nats(context: &Context) -> Result<Self> {
+        // Making the bucket's stream directly also works on NATS 2.9, where `create_key_value` fails.
+        let config = Config {
+            name: format!("KV_{BUCKET}"),
+            subjects: vec![format!("$KV.{BUCKET}.>")],
+            max_messages_per_subject: 1,
+            discard: DiscardPolicy::New,
+            allow_rollup: true,
+            deny_delete: true,
+            ..Config::default()
+        };
+        crate::nats::stream(context, config).await?;
+        let bucket = context.get_key_value(BUCKET).await.map_err(Error::nats("open the registry"))?;
+        Ok(Self { backend: Backend::Nats(Arc::new(bucket)), cache: Arc::default() })
+    }
+
+    pub async fn get<M: Message + Default>(&self, key: &str) -> Result<Option<M>> {
+        let changes = {
+            let cache = lock(&self.cache);
+            match cache.values.get(key) {
+                Some((time, value)) if time.elapsed() < MAX_CACHE_AGE => {
+                    return decode(key, value.clone()).map(Some);
+                }
+                _ => cache.changes,
+            }
+        };
+        let Some(value) = self.read(key).await? else { return Ok(None) };
+        let mut cache = lock(&self.cache);
+        if cache.changes == changes {
+            cache.values.insert(key.to_owned(), (Instant::now(), value.clone()));
+        }
+        decode(key, value).map(Some)
+    }
+
+    /// The records whose keys start with `prefix`, by key.
+    pub async fn list<M: Message + Default>(&self, prefix: &str) -> Result<Vec<(String, M)>> {
+        let mut keys: Vec<String> = match &self.backend {
+            Backend::Local(store) => {
+                store.scan::<LocalEntry>(&table()).map(|entry| Ok(entry?.1.key)).collect::<Result<_>>()?
+            }
+            Backend::Nats(bucket) => {
+                let keys = bucket.keys().await.map_err(Error::nats("list the registry"))?;
+                keys.try_collect().await.map_err(Error::nats("list the registry"))?
+            }
+        };
+        keys.retain(|key| key.starts_with(prefix));
+        keys.sort();
+        keys.dedup();
+        let mut records = Vec::new();
+        for key in keys {
+            if let Some(value) = self.read(&key).await? {
+                records.push((key.clone(), decode(&key, value)?));
+            }
+        }
+        Ok(records)
+    }
+
+    pub async fn put(&self, key: &str, record: &impl Message) -> Result<()> {
+        let value = Bytes::from(record.encode_to_vec());
+        match &self.backend {
+            Backend::Local(store) => {
+                let mut txn = store.begin().await;
+                txn.put(table().text(key), &LocalEntry { key: key.into(), value });
+                txn.commit().await?;
+            }
+            Backend::Nats(bucket) => {
+                drop(bucket.put(key, value).await.map_err(Error::nats("write the registry"))?)
+            }
+        }
+        self.forget(key);
+        Ok(())
+    }
+
+    /// Stores the record unless the key has one, and says whether it did.
+    pub async fn create(&self, key: &str, record: &impl Message) -> Result<bool> {
+        let value = Bytes::from(record.encode_to_vec());
+        match &self.backend {
+            Backend::Local(store) => {
+                let mut txn = store.begin().await;
+                let vacant = txn.get::<LocalEntry>(&table().text(key))?.is_none();
+                if vacant {
+                    txn.put(table().text(key), &LocalEntry { key: key.into(), value });
+                }
+                txn.commit().await?;
+                Ok(vacant)
+            }
+            Backend::Nats(bucket) => match bucket.create(key, value).await {
+                Ok(_) => Ok(true),
+                Err(error) if error.kind() == CreateErrorKind::AlreadyExists => Ok(false),
+                Err(error) => Err(Error::nats("write the registry")(error)),
+            },
+        }
+    }
+
+    pub async fn delete(&self, key: &str) -> Result<()> {
+        match &self.backend {
+            Backend::Local(store) => {
+                let mut txn = store.begin().await;
+                txn.delete(table().text(key));
+                txn.commit().await?;
+            }
+            Backend::Nats(bucket) => bucket.delete(key).await.map_err(Error::nats("write the registry"))?,
+        }
+        self.forget(key);
+        Ok(())
+    }
+
+    /// Keeps the cache in step with other processes' changes, for ever.
+    pub(crate) async fn follow_changes(self) -> Result<()> {
+        let Backend::Nats(bucket) = &self.backend else { return Ok(()) };
+        let mut backoff = Backoff::default();
+        loop {
+            if let Ok(mut changes) = bucket.watch_all().await {
+                lock(&self.cache).values.clear();
+                while let Some(Ok(entry)) = changes.next().await {
+                    self.forget(&entry.key);
+                }
+            }
+            backoff.wait().await;
+        }
+    }
+
+    async fn read(&self, key: &str) -> Result<Option<Bytes>> {
+        match &self.backend {
+            Backend::Local(store) => {
+                Ok(store.get::<LocalEntry>(&table().text(key))?.map(|entry| entry.value))
+            }
+            Backend::Nats(bucket) => bucket.get(key).await.map_err(Error::nats("read the registry")),
+        }
+    }
+
+    fn forget(&self, key: &str) {
+        let mut cache = lock(&self.cache);
+        cache.values.remove(key);
+        cache.changes += 1;
+    }
+}
+
+fn table() -> Key {
+    Key::local("registry")
+}
+
+fn decode<M: Message + Default>(key: &str, value: Bytes) -> Result<M> {
+    M::decode(value).map_err(|error| Error::Corrupt(format!("the registry's {key}: {error}")))
+}

@@ -1,0 +1,131 @@
+//! Transactions: records, tasks and outgoing events that are stored together or not at all.
+
+use std::{
+    collections::BTreeMap,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
+
+use inquest_proto::v1::event::Data;
+use prost::Message;
+use tokio::sync::OwnedMutexGuard;
+
+use super::{Key, Store, decode};
+use crate::{Error, Result, blocking::lock, outbox};
+
+type Writes = BTreeMap<Key, Option<Vec<u8>>>;
+
+/// Dropping a transaction discards it.
+pub struct Txn {
+    store: Store,
+    turn: OwnedMutexGuard<()>,
+    /// Writes of steps that have succeeded; see [`Txn::step`].
+    settled: Writes,
+    writes: Writes,
+    emits: bool,
+    pub(crate) changes_tasks: bool,
+}
+
+impl Txn {
+    pub(super) fn new(store: Store, turn: OwnedMutexGuard<()>) -> Self {
+        Self {
+            store,
+            turn,
+            settled: Writes::new(),
+            writes: Writes::new(),
+            emits: false,
+            changes_tasks: false,
+        }
+    }
+
+    /// Sees this transaction's own writes, which the store's scans do not.
+    pub fn get<M: Message + Default>(&self, key: &Key) -> Result<Option<M>> {
+        match self.writes.get(key).or_else(|| self.settled.get(key)) {
+            Some(written) => written.as_deref().map(decode).transpose(),
+            None => self.store.get(key),
+        }
+    }
+
+    /// The records whose keys start with `prefix`, with this transaction's own writes.
+    pub fn scan<M: Message + Default>(&self, prefix: &Key) -> Result<Vec<(Key, M)>> {
+        let mut records = self.store.scan(prefix).collect::<Result<BTreeMap<Key, M>>>()?;
+        for writes in [&self.settled, &self.writes] {
+            for (key, written) in
+                writes.range(prefix.clone()..).take_while(|(key, _)| key.0.starts_with(&prefix.0))
+            {
+                match written {
+                    Some(bytes) => records.insert(key.clone(), decode(bytes)?),
+                    None => records.remove(key),
+                };
+            }
+        }
+        Ok(records.into_iter().collect())
+    }
+
+    pub fn put(&mut self, key: Key, record: &impl Message) {
+        self.writes.insert(key, Some(record.encode_to_vec()));
+    }
+
+    pub fn delete(&mut self, key: Key) {
+        self.writes.insert(key, None);
+    }
+
+    /// Publishes an event once this transaction is on the disk. Events keep their order.
+    pub fn emit(&mut self, data: Data) -> Result<()> {
+        let number = self.next_number()?;
+        let message = outbox::message(outbox::event_id(&self.store.0.run_id, number), data)?;
+        self.put(outbox::key().number(number), &message);
+        self.emits = true;
+        Ok(())
+    }
+
+    /// A number higher than any that this store has given before.
+    pub fn next_number(&mut self) -> Result<u64> {
+        let key = Key::local("counter");
+        let number = self.get::<u64>(&key)?.unwrap_or(0) + 1;
+        self.put(key, &number);
+        Ok(number)
+    }
+
+    /// Runs one step. If it fails or panics, its writes alone are discarded.
+    pub(crate) fn step(&mut self, step: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.settled.extend(std::mem::take(&mut self.writes));
+        let result = catch_unwind(AssertUnwindSafe(|| step(self)))
+            .unwrap_or_else(|_| Err(Error::Invalid("its handler panicked".into())));
+        if result.is_err() {
+            self.writes.clear();
+        }
+        result
+    }
+
+    /// Stores everything at once, and returns when it is on the disk.
+    pub async fn commit(self) -> Result<()> {
+        // Even with nothing to write, what was read may not be on the disk yet.
+        self.apply()?.sync().await
+    }
+
+    /// Stores everything at once, without waiting for the disk.
+    pub(crate) fn apply(self) -> Result<Store> {
+        let inner = &self.store.0;
+        if !(self.settled.is_empty() && self.writes.is_empty()) {
+            let mut batch = sled::Batch::default();
+            for (key, written) in self.settled.into_iter().chain(self.writes) {
+                match written {
+                    Some(bytes) => batch.insert(key.0, bytes),
+                    None => batch.remove(key.0),
+                }
+            }
+            // Held across the batch, so that whoever has read it also waits for a sync that holds it.
+            let mut commits = lock(&inner.commits);
+            inner.db.apply_batch(batch)?;
+            *commits += 1;
+        }
+        drop(self.turn);
+        if self.emits {
+            inner.outbox_changed.send_replace(());
+        }
+        if self.changes_tasks {
+            inner.tasks_changed.send_replace(());
+        }
+        Ok(self.store)
+    }
+}

@@ -1,0 +1,196 @@
+//! Durable queues for work that is too long for a handler.
+//!
+//! A handler queues a task in its transaction. A worker runs it, again after an error or a restart,
+//! until it finishes the task in the transaction that stores the result.
+
+use std::{collections::HashMap, marker::PhantomData, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use futures_util::FutureExt;
+use inquest_proto::names::ProgramName;
+use prost::Message;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tonic::Status;
+use tracing::Instrument;
+
+use crate::{Key, Result, Store, Txn, backoff::Backoff, bus, consume::DeadLetter, telemetry};
+
+/// With the longest pause between attempts, this outlasts a peer that is down for half an hour.
+const MAX_ATTEMPTS: u32 = 360;
+/// How long a worker may clean up after it is told to stop.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// A table of tasks whose input is an `M`.
+pub struct TaskQueue<M> {
+    table: &'static str,
+    input: PhantomData<fn(M)>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Record {
+    /// Gives the order, and tells a task from a later one with its id.
+    #[prost(uint64, tag = "1")]
+    number: u64,
+    #[prost(string, tag = "2")]
+    traceparent: String,
+    #[prost(bytes = "bytes", tag = "3")]
+    input: bytes::Bytes,
+}
+
+impl<M: Message + Default + 'static> TaskQueue<M> {
+    pub const fn new(table: &'static str) -> Self {
+        Self { table, input: PhantomData }
+    }
+
+    /// Queues a task. One with the same id is replaced, and cancelled if it is running.
+    pub fn enqueue(&self, txn: &mut Txn, program: &ProgramName, id: &str, input: &M) -> Result<()> {
+        let record = Record {
+            number: txn.next_number()?,
+            traceparent: telemetry::traceparent(),
+            input: input.encode_to_vec().into(),
+        };
+        txn.put(Key::new(program, self.table).text(id), &record);
+        txn.changes_tasks = true;
+        Ok(())
+    }
+
+    /// Removes a task, if there is one, and cancels it if it is running.
+    pub fn cancel(&self, txn: &mut Txn, program: &ProgramName, id: &str) {
+        txn.delete(Key::new(program, self.table).text(id));
+        txn.changes_tasks = true;
+    }
+
+    /// Runs tasks, oldest first, until `stopping` fires.
+    pub(crate) fn run<F: Future<Output = Result<(), Status>> + Send + 'static>(
+        &self,
+        store: Store,
+        workers: usize,
+        stopping: CancellationToken,
+        work: impl Fn(Task<M>) -> F + Send + Sync + 'static,
+    ) -> impl Future<Output = Result<()>> + Send + 'static {
+        let (table, work) = (self.table, Arc::new(work));
+        async move {
+            let mut changes = store.task_changes();
+            let mut running: HashMap<u64, Signals> = HashMap::new();
+            let mut attempts = JoinSet::<Result<u64>>::new();
+            while !stopping.is_cancelled() {
+                let mut queued: Vec<(Key, Record)> = store.scan_table(table).collect::<Result<_>>()?;
+                queued.sort_by_key(|(_, record)| record.number);
+                for (number, signals) in &running {
+                    if queued.binary_search_by_key(number, |(_, record)| record.number).is_err() {
+                        signals.cancelled.cancel();
+                        signals.stop.cancel();
+                    }
+                }
+                for (key, record) in queued {
+                    if running.len() < workers.max(1) && !running.contains_key(&record.number) {
+                        let signals =
+                            Signals { stop: stopping.child_token(), cancelled: CancellationToken::new() };
+                        running.insert(record.number, signals.clone());
+                        let span = tracing::info_span!("task", queue = table);
+                        telemetry::continue_trace(&span, &record.traceparent);
+                        let (store, work) = (store.clone(), work.clone());
+                        attempts.spawn(attempt(store, table, key, record, signals, work).instrument(span));
+                    }
+                }
+                tokio::select! {
+                    _ = changes.changed() => {}
+                    Some(Ok(ended)) = attempts.join_next() => drop(running.remove(&ended?)),
+                    () = stopping.cancelled() => {}
+                }
+            }
+            while attempts.join_next().await.is_some() {}
+            Ok(())
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Signals {
+    stop: CancellationToken,
+    cancelled: CancellationToken,
+}
+
+/// One attempt at a task.
+pub struct Task<M> {
+    pub input: M,
+    /// Counted from 1, and anew after a restart.
+    pub attempt: u32,
+    /// Fires when the task is cancelled or the server shuts down. The work is dropped soon after.
+    pub stop: CancellationToken,
+    /// Fires when the task is cancelled, but not at a shutdown, after which the task runs again.
+    pub cancelled: CancellationToken,
+    key: Key,
+    number: u64,
+}
+
+impl<M> Task<M> {
+    /// Whether the task is still wanted, so that the transaction may store a part of its result.
+    pub fn is_current(&self, txn: &Txn) -> Result<bool> {
+        let stored = txn.get::<Record>(&self.key)?;
+        Ok(!self.stop.is_cancelled() && stored.is_some_and(|record| record.number == self.number))
+    }
+
+    /// Ends the task with this transaction. On `false` it is no longer wanted: store no result.
+    pub fn finish(&self, txn: &mut Txn) -> Result<bool> {
+        let current = self.is_current(txn)?;
+        if current {
+            txn.delete(self.key.clone());
+        }
+        Ok(current)
+    }
+}
+
+async fn attempt<M: Message + Default, F: Future<Output = Result<(), Status>>>(
+    store: Store,
+    table: &'static str,
+    key: Key,
+    record: Record,
+    signals: Signals,
+    work: Arc<impl Fn(Task<M>) -> F>,
+) -> Result<u64> {
+    let Signals { stop, cancelled } = signals;
+    let number = record.number;
+    let is_queued = |stored: Option<Record>| stored.is_some_and(|stored| stored.number == number);
+    let mut backoff = Backoff::default();
+    let mut reason = String::from("its input cannot be read");
+    for attempt in 1..=MAX_ATTEMPTS {
+        let Ok(input) = M::decode(record.input.clone()) else { break };
+        let task = Task {
+            input,
+            attempt,
+            stop: stop.clone(),
+            cancelled: cancelled.clone(),
+            key: key.clone(),
+            number,
+        };
+        let overdue = stop.cancelled().then(|()| tokio::time::sleep(GRACE));
+        let outcome = tokio::select! {
+            outcome = AssertUnwindSafe(async { work(task).await }).catch_unwind() => outcome,
+            () = overdue => return Ok(number),
+        };
+        if stop.is_cancelled() || !is_queued(store.get(&key)?) {
+            return Ok(number);
+        }
+        match outcome {
+            Ok(Err(status)) => reason = status.message().to_owned(),
+            Ok(Ok(())) | Err(_) => {
+                reason = "its worker panicked or did not finish it".into();
+                break;
+            }
+        }
+        tracing::warn!(attempt, reason, "a task will be tried again");
+        if stop.run_until_cancelled(backoff.wait()).await.is_none() {
+            return Ok(number);
+        }
+    }
+    let mut txn = store.begin().await;
+    if is_queued(txn.get(&key)?) {
+        txn.delete(key);
+        let message =
+            bus::Message { traceparent: record.traceparent, payload: record.input, ..Default::default() };
+        DeadLetter { source: table.into(), reason, message }.store(&mut txn)?;
+    }
+    txn.commit().await?;
+    Ok(number)
+}

@@ -1,0 +1,70 @@
+//! Logs on standard error, and OpenTelemetry traces that follow work across calls and messages.
+
+use std::{collections::HashMap, env};
+
+use opentelemetry::{propagation::TextMapPropagator, trace::TracerProvider};
+use opentelemetry_sdk::{Resource, propagation::TraceContextPropagator, trace::SdkTracerProvider};
+use tracing::{Level, Span};
+use tracing_opentelemetry::OpenTelemetrySpanExt;
+use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+
+use crate::{Error, Result};
+
+pub(crate) const TRACEPARENT: &str = "traceparent";
+
+const LOG_VARIABLE: &str = "INQUEST_LOG";
+const ENDPOINT_VARIABLES: [&str; 2] = ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"];
+
+/// Keeps telemetry running.
+pub struct Telemetry(SdkTracerProvider);
+
+impl Telemetry {
+    /// Starts telemetry for this process. `INQUEST_LOG` overrides `default_log`, which is a filter
+    /// such as `warn,inquest=info`. Spans are exported when OpenTelemetry's variables name an endpoint.
+    pub fn start(service: &str, default_log: &str) -> Result<Self> {
+        let filter: Targets =
+            env::var(LOG_VARIABLE).as_deref().unwrap_or(default_log).parse().map_err(|error| {
+                Error::Invalid(format!("{LOG_VARIABLE} should look like warn,inquest=debug: {error}"))
+            })?;
+        let resource = Resource::builder().with_service_name(service.to_owned()).build();
+        let mut provider = SdkTracerProvider::builder().with_resource(resource);
+        if ENDPOINT_VARIABLES.iter().any(|name| env::var_os(name).is_some_and(|value| !value.is_empty())) {
+            let exporter = opentelemetry_otlp::SpanExporter::builder().with_tonic().build();
+            let exporter = exporter.map_err(|error| Error::Invalid(format!("the OTLP endpoint: {error}")))?;
+            provider = provider.with_batch_exporter(exporter);
+        }
+        let provider = provider.build();
+        let own_spans = Targets::new().with_target("inquest", Level::INFO);
+        tracing_subscriber::registry()
+            .with(tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_filter(filter))
+            .with(
+                tracing_opentelemetry::layer().with_tracer(provider.tracer("inquest")).with_filter(own_spans),
+            )
+            .try_init()
+            .map_err(|error| Error::Invalid(format!("telemetry: {error}")))?;
+        Ok(Self(provider))
+    }
+
+    /// Exports the spans that are still waiting.
+    pub async fn stop(self) {
+        if let Err(error) = crate::blocking(move || self.0.shutdown()).await {
+            tracing::warn!(%error, "some spans were not exported");
+        }
+    }
+}
+
+/// The W3C trace context of the current span, or nothing.
+pub(crate) fn traceparent() -> String {
+    let mut headers = HashMap::new();
+    TraceContextPropagator::new().inject_context(&Span::current().context(), &mut headers);
+    headers.remove(TRACEPARENT).unwrap_or_default()
+}
+
+/// Makes a span that has not been entered a child of the one that `traceparent` names.
+pub(crate) fn continue_trace(span: &Span, traceparent: &str) {
+    if !traceparent.is_empty() {
+        let headers = HashMap::from([(TRACEPARENT.to_owned(), traceparent.to_owned())]);
+        // This fails only when telemetry is off.
+        let _ = span.set_parent(TraceContextPropagator::new().extract(&headers));
+    }
+}

@@ -1,0 +1,114 @@
+//! What the tests of several crates need: a real NATS server, and ways to send and await events.
+//! These functions panic where a test should fail.
+
+use std::{
+    fs,
+    path::Path,
+    process::{Child, Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use inquest_proto::v1::{Event, WatchEventsRequest, event::Data, event_service_client::EventServiceClient};
+use tempfile::TempDir;
+use tonic::Streaming;
+
+use crate::{Platform, ids, outbox};
+
+/// Long enough for a machine that is busy with other tests.
+pub const PATIENCE: Duration = Duration::from_secs(180);
+
+/// Publishes an event as another service would.
+pub async fn publish(platform: &Platform, data: Data) {
+    let message = outbox::message(ids::random(), data).expect("the event is valid");
+    platform.events.append(message).await.expect("the bus takes the event");
+}
+
+/// A project's events, from the first.
+pub struct Events(Streaming<Event>);
+
+impl Events {
+    pub async fn of(platform: &Platform, project: &str) -> Self {
+        let parent = format!("projects/{project}/programs/-");
+        let request = WatchEventsRequest { parent, from_oldest: true, ..Default::default() };
+        Self(
+            EventServiceClient::new(platform.connection())
+                .watch_events(request)
+                .await
+                .expect("a watch")
+                .into_inner(),
+        )
+    }
+
+    /// The next event of a kind such as `bucket.created`. Others are passed over.
+    pub async fn next(&mut self, noun_and_verb: &str) -> Data {
+        let wanted = async {
+            loop {
+                let event = self.0.message().await.expect("the watch goes on").expect("the watch goes on");
+                if let Some(data) = event.data.filter(|data| data.noun_and_verb() == noun_and_verb) {
+                    return data;
+                }
+            }
+        };
+        tokio::time::timeout(PATIENCE, wanted).await.unwrap_or_else(|_| panic!("no {noun_and_verb} came"))
+    }
+}
+
+/// `nats-server` with JetStream on a free loopback port. It ends when this is dropped.
+pub struct NatsServer {
+    pub url: String,
+    process: Child,
+    folder: TempDir,
+}
+
+impl NatsServer {
+    pub fn start() -> Self {
+        let folder = tempfile::tempdir().expect("a temporary folder");
+        let (process, url) = launch(folder.path(), "-1");
+        Self { url, process, folder }
+    }
+
+    /// Kills the server, and starts it again on the same port with the same data.
+    pub fn restart(&mut self) {
+        self.kill();
+        (self.process, _) = launch(self.folder.path(), self.url.rsplit(':').next().expect("a port"));
+    }
+
+    fn kill(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+impl Drop for NatsServer {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+fn launch(folder: &Path, port: &str) -> (Child, String) {
+    let spawn = |program| {
+        let mut command = Command::new(program);
+        command
+            .args(["-js", "-a", "127.0.0.1", "-p", port, "-sd"])
+            .arg(folder)
+            .arg("--ports_file_dir")
+            .arg(folder);
+        command.stdin(Stdio::null()).stderr(Stdio::null()).spawn()
+    };
+    // Debian installs it in a folder that is not on an ordinary user's PATH.
+    let mut process =
+        spawn("nats-server").or_else(|_| spawn("/usr/sbin/nats-server")).expect("nats-server is installed");
+    let ports_file = folder.join(format!("nats-server_{}.ports", process.id()));
+    let started = Instant::now();
+    while started.elapsed() < PATIENCE && matches!(process.try_wait(), Ok(None)) {
+        let ports = fs::read(&ports_file)
+            .ok()
+            .and_then(|json| serde_json::from_slice::<serde_json::Value>(&json).ok());
+        if let Some(url) = ports.as_ref().and_then(|ports| ports["nats"][0].as_str()) {
+            return (process, url.to_owned());
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    let _ = process.kill();
+    panic!("nats-server did not start: {:?}", process.wait());
+}

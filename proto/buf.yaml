@@ -1,0 +1,12 @@
+version: v2
+lint:
+  use:
+    - STANDARD
+    - COMMENTS
+  # As in Google's AIPs, a method returns its resource, not a wrapper of its own.
+  except:
+    - RPC_REQUEST_RESPONSE_UNIQUE
+    - RPC_RESPONSE_STANDARD_NAME
+breaking:
+  use:
+    - FILE

@@ -1,0 +1,193 @@
+//! Events as they travel on NATS: CloudEvents 1.0 in structured JSON.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    Timestamp,
+    names::{NameError, ProgramName},
+    v1::{Event, Investigation, event::Data},
+};
+
+/// Every event's subject starts with this and a dot.
+pub const SUBJECT_PREFIX: &str = "inquest.events";
+/// The content type of an event on NATS.
+pub const CONTENT_TYPE: &str = "application/cloudevents+json";
+
+const TYPE_PREFIX: &str = "inquest.";
+const ESCAPED_IN_SUBJECTS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+
+/// The subject of a program's events of one kind, such as `bucket.created`.
+pub fn subject(program: &ProgramName, noun_and_verb: &str) -> String {
+    let token = utf8_percent_encode(program.id(), ESCAPED_IN_SUBJECTS);
+    format!("{SUBJECT_PREFIX}.{}.{noun_and_verb}.{token}", program.project().id())
+}
+
+#[derive(Serialize, Deserialize)]
+struct CloudEvent {
+    specversion: String,
+    id: String,
+    r#type: String,
+    source: String,
+    subject: String,
+    time: Option<Timestamp>,
+    datacontenttype: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    traceparent: String,
+    data: Value,
+}
+
+impl Event {
+    /// An event that happens now, about the resource that `data` holds.
+    pub fn new(id: String, data: Data) -> Result<Self, NameError> {
+        Ok(Self {
+            id,
+            r#type: format!("{TYPE_PREFIX}{}", data.noun_and_verb()),
+            source: ProgramName::of(data.resource())?.to_string(),
+            subject: data.resource().to_owned(),
+            time: Some(crate::time::now()),
+            data: Some(data),
+            ..Self::default()
+        })
+    }
+
+    /// The payload of its message on NATS.
+    pub fn to_cloud_event(&self) -> serde_json::Result<Vec<u8>> {
+        serde_json::to_vec(&CloudEvent {
+            specversion: "1.0".into(),
+            id: self.id.clone(),
+            r#type: self.r#type.clone(),
+            source: self.source.clone(),
+            subject: self.subject.clone(),
+            time: self.time,
+            datacontenttype: "application/json".into(),
+            traceparent: self.traceparent.clone(),
+            data: self.data.as_ref().map_or(Ok(Value::Null), Data::to_json)?,
+        })
+    }
+
+    /// Reads the payload of a message on NATS. An event of a later release's type has no `data`.
+    pub fn from_cloud_event(payload: &[u8]) -> serde_json::Result<Self> {
+        let event: CloudEvent = serde_json::from_slice(payload)?;
+        Ok(Self {
+            data: Data::from_json(event.r#type.strip_prefix(TYPE_PREFIX).unwrap_or_default(), event.data)?,
+            id: event.id,
+            r#type: event.r#type,
+            source: event.source,
+            subject: event.subject,
+            time: event.time,
+            traceparent: event.traceparent,
+            cursor: String::new(),
+        })
+    }
+}
+
+macro_rules! event_kinds {
+    ($($variant:ident = $noun_and_verb:literal about $resource:ident,)*) => {
+        /// The `type` of every event that this release sends.
+        pub const TYPES: &[&str] = &[$(concat!("inquest.", $noun_and_verb)),*];
+
+        impl Data {
+            /// Its kind, such as `bucket.created`.
+            pub fn noun_and_verb(&self) -> &'static str {
+                match self {
+                    $(Self::$variant(_) => $noun_and_verb,)*
+                }
+            }
+
+            /// The name of the resource that it is about.
+            pub fn resource(&self) -> &str {
+                match self {
+                    $(Self::$variant(data) => data.$resource.as_ref().map_or("", |it| &it.name),)*
+                }
+            }
+
+            fn to_json(&self) -> serde_json::Result<Value> {
+                match self {
+                    $(Self::$variant(data) => serde_json::to_value(data),)*
+                }
+            }
+
+            fn from_json(noun_and_verb: &str, json: Value) -> serde_json::Result<Option<Self>> {
+                Ok(match noun_and_verb {
+                    $($noun_and_verb => Some(Self::$variant(serde_json::from_value(json)?)),)*
+                    _ => None,
+                })
+            }
+        }
+    };
+}
+
+event_kinds! {
+    BucketCreated = "bucket.created" about bucket,
+    BuildRegistered = "build.registered" about build,
+    InvestigationOpened = "investigation.opened" about investigation,
+    TestsGenerated = "tests.generated" about investigation,
+    SpectraCollected = "spectra.collected" about investigation,
+    FaultLocalized = "fault.localized" about investigation,
+    CommitsRanked = "commits.ranked" about investigation,
+    VerificationFinished = "verification.finished" about investigation,
+    InvestigationFinished = "investigation.finished" about investigation,
+}
+
+impl Data {
+    /// The investigation so far, for the events of its stages.
+    pub fn investigation(&self) -> Option<&Investigation> {
+        match self {
+            Self::InvestigationOpened(data) => data.investigation.as_ref(),
+            Self::TestsGenerated(data) => data.investigation.as_ref(),
+            Self::SpectraCollected(data) => data.investigation.as_ref(),
+            Self::FaultLocalized(data) => data.investigation.as_ref(),
+            Self::CommitsRanked(data) => data.investigation.as_ref(),
+            Self::VerificationFinished(data) => data.investigation.as_ref(),
+            Self::InvestigationFinished(data) => data.investigation.as_ref(),
+            Self::BucketCreated(_) | Self::BuildRegistered(_) => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        names::ProjectName,
+        v1::{Bucket, BucketCreated},
+    };
+
+    fn bucket_created() -> Event {
+        let name = "projects/shop/programs/ledger/buckets/3f2a".into();
+        let bucket = Some(Bucket { name, count: 2, ..Bucket::default() });
+        Event::new("e1".into(), Data::BucketCreated(BucketCreated { bucket })).unwrap()
+    }
+
+    #[test]
+    fn an_event_is_a_cloud_event() {
+        let event = bucket_created();
+        let payload = event.to_cloud_event().unwrap();
+        let json: Value = serde_json::from_slice(&payload).unwrap();
+        assert_eq!(json["specversion"], "1.0");
+        assert_eq!(json["type"], "inquest.bucket.created");
+        assert_eq!(json["source"], "projects/shop/programs/ledger");
+        assert_eq!(json["data"]["bucket"]["count"], "2");
+        assert_eq!(Event::from_cloud_event(&payload).unwrap(), event);
+    }
+
+    #[test]
+    fn types_and_fields_of_a_later_release_are_passed_over() {
+        let mut json: Value = serde_json::from_slice(&bucket_created().to_cloud_event().unwrap()).unwrap();
+        json["data"]["bucket"]["mood"] = "calm".into();
+        assert!(Event::from_cloud_event(json.to_string().as_bytes()).unwrap().data.is_some());
+        json["type"] = "inquest.bucket.painted".into();
+        assert!(Event::from_cloud_event(json.to_string().as_bytes()).unwrap().data.is_none());
+    }
+
+    #[test]
+    fn a_program_is_one_token_of_a_subject() {
+        let program = ProjectName::new("shop").unwrap().program("cart.api *>").unwrap();
+        assert_eq!(
+            subject(&program, "bucket.created"),
+            "inquest.events.shop.bucket.created.cart%2Eapi%20%2A%3E"
+        );
+    }
+}

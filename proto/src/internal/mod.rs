@@ -1,0 +1,13 @@
+//! What Inquest's own services share. It is no part of the contract.
+
+mod jobs;
+mod outcome;
+mod trace;
+
+pub use jobs::run_job;
+
+/// Package `inquest.internal.v1`.
+#[allow(clippy::all)]
+pub mod v1 {
+    include!(concat!(env!("OUT_DIR"), "/inquest.internal.v1.rs"));
+}
