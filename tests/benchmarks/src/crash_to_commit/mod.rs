@@ -1,0 +1,36 @@
+//! From a crash report to the line and the commit, on faults seeded in real C libraries.
+
+mod c_text;
+mod case;
+mod coverage;
+mod history;
+mod mutate;
+mod pool;
+mod prepare;
+mod rewrite;
+mod run;
+mod score;
+mod screen;
+mod subject;
+mod tools;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    phase: Phase,
+}
+
+#[derive(clap::Subcommand)]
+enum Phase {
+    /// Seed the faults, and make a history and a crash report for each
+    Prepare(prepare::Args),
+    /// Investigate the prepared cases and score the answers
+    Run(run::Args),
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    match args.phase {
+        Phase::Prepare(args) => prepare::prepare(&args),
+        Phase::Run(args) => run::run(&args),
+    }
+}

@@ -1,0 +1,116 @@
+//! The inputs that decide which mutants crash. They owe nothing to Inquest, and it never sees them.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use inquest_sandbox::Exit;
+use tempfile::TempDir;
+
+use super::subject::{INPUT_BYTES, Subject};
+use super::tools::{self, Build};
+
+const TRUNCATIONS_AN_INPUT: usize = 5;
+const SLICES_AN_INPUT: usize = 1;
+
+/// What `screen.c` prints after each input.
+const END_OF_INPUT: &str = "== end of input ==\n";
+
+pub(super) struct Pool {
+    folder: TempDir,
+    /// The whole inputs come first, and then the cut ones.
+    pub(super) inputs: Vec<Vec<u8>>,
+    pub(super) whole: usize,
+}
+
+/// How far a program got through the pool.
+pub(super) struct Pass {
+    /// The output and the status of each input that it finished.
+    pub(super) outputs: Vec<String>,
+    pub(super) exit: Exit,
+    pub(super) stderr: String,
+}
+
+impl Pool {
+    /// The pool is the same whatever the seed.
+    pub(super) fn gather(subject: &Subject) -> anyhow::Result<Self> {
+        let mut originals: Vec<_> =
+            subject.description.inputs.iter().map(|text| text.clone().into_bytes()).collect();
+        for samples in &subject.description.samples {
+            originals.extend(read_folder(&subject.folder.join(samples))?);
+        }
+        let mut random = fastrand::Rng::with_seed(0);
+        let mut cut = Vec::new();
+        for input in originals.iter().filter(|input| input.len() > 1) {
+            for _ in 0..TRUNCATIONS_AN_INPUT {
+                cut.push(input[..random.usize(1..input.len().min(INPUT_BYTES))].to_vec());
+            }
+            for _ in 0..SLICES_AN_INPUT {
+                cut.push(input[random.usize(1..input.len())..].iter().copied().take(INPUT_BYTES).collect());
+            }
+        }
+        let mut seen = BTreeSet::new();
+        let mut inputs = originals;
+        inputs.retain(|input| input.len() <= INPUT_BYTES && seen.insert(input.clone()));
+        let whole = inputs.len();
+        inputs.extend(cut.into_iter().filter(|input| seen.insert(input.clone())));
+
+        let pool = Self { folder: tempfile::tempdir()?, inputs, whole };
+        for (index, input) in pool.inputs.iter().enumerate() {
+            fs::write(pool.path(index), input)?;
+        }
+        Ok(pool)
+    }
+
+    /// Builds a program that can take the whole pool in one process.
+    pub(super) fn make_runner(build: &Build, cflags: &str) -> anyhow::Result<Result<(), String>> {
+        build.write("screen.c", include_str!("screen.c"))?;
+        build.make(cflags, "-Wl,--wrap=main screen.c")
+    }
+
+    /// Runs the inputs from `first` on, until one of them ends the process. Mutant 0 is the original.
+    pub(super) fn run(&self, runner: &Build, mutant: usize, first: usize) -> anyhow::Result<Pass> {
+        let scratch = tempfile::tempdir()?;
+        let mut command = self.command(runner, scratch.path(), mutant, first..self.inputs.len());
+        Pass::of(command.env("ASAN_OPTIONS", "detect_leaks=0:symbolize=0:quarantine_size_mb=4"))
+    }
+
+    pub(super) fn command(
+        &self,
+        runner: &Build,
+        scratch: &Path,
+        mutant: usize,
+        inputs: std::ops::Range<usize>,
+    ) -> inquest_sandbox::Command {
+        let mut command = tools::sandboxed(&runner.binary(), scratch);
+        command
+            .read_only(self.folder.path())
+            .arg(mutant.to_string())
+            .args(inputs.map(|index| self.path(index)));
+        command
+    }
+
+    fn path(&self, index: usize) -> PathBuf {
+        self.folder.path().join(index.to_string())
+    }
+}
+
+impl Pass {
+    pub(super) fn of(command: &inquest_sandbox::Command) -> anyhow::Result<Self> {
+        let output = command.run(&[])?;
+        let mut outputs: Vec<_> =
+            String::from_utf8_lossy(&output.stdout).split(END_OF_INPUT).map(str::to_owned).collect();
+        outputs.pop();
+        Ok(Self { outputs, exit: output.exit, stderr: String::from_utf8_lossy(&output.stderr).into_owned() })
+    }
+}
+
+fn read_folder(folder: &Path) -> anyhow::Result<Vec<Vec<u8>>> {
+    let read = || {
+        let paths: BTreeSet<_> =
+            fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<_>>()?;
+        paths.iter().map(fs::read).collect::<std::io::Result<_>>()
+    };
+    read().with_context(|| format!("cannot read the samples in {}", folder.display()))
+}

@@ -1,0 +1,219 @@
+//! Makes the cases: picks the faults, and gives each a history and a real crash report.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, ensure};
+
+use super::case::{self, Answer, Case, Line};
+use super::coverage::Coverage;
+use super::history::{Edits, History, render};
+use super::mutate::{Change, Mutant};
+use super::pool::Pool;
+use super::rewrite::Rewrite;
+use super::screen::{Crash, Screen, own_frames};
+use super::subject::{Place, Subject};
+use super::tools::{self, Build, SANITIZE};
+
+const CASES_A_SUBJECT: usize = 10;
+const MAX_CASES_AN_OPERATOR: usize = 3;
+/// Of a subject's cases, at most this many have their faulty line on the crashing stack.
+const MAX_CASES_ON_STACK: usize = 5;
+/// A crash that depends on leftover memory may not repeat, and then no commit could be verified.
+const CONFIRMING_RUNS: usize = 3;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The folder in which `apt-get source cjson libyaml expat` was run
+    sources: PathBuf,
+    /// The folder to make the cases in
+    #[arg(long)]
+    out: PathBuf,
+    /// Decides the faults and the histories
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// Seed no fault in a function that has one among these earlier cases
+    #[arg(long, value_name = "CASES")]
+    apart_from: Option<PathBuf>,
+    /// Only the subjects whose name contains this
+    #[arg(long, default_value = "", hide_default_value = true)]
+    only: String,
+}
+
+pub(super) fn prepare(args: &Args) -> anyhow::Result<()> {
+    let subjects = Subject::load_all(&args.sources, &args.only)?;
+    ensure!(!subjects.is_empty(), "no subject's name contains {:?}", args.only);
+    for subject in &subjects {
+        let first = case_folder(&args.out, subject, 1);
+        ensure!(!first.exists(), "{} exists: remove the old cases or choose another --out", first.display());
+    }
+    for subject in &subjects {
+        prepare_subject(subject, args).with_context(|| format!("cannot prepare {}", subject.name()))?;
+    }
+    Ok(())
+}
+
+fn prepare_subject(subject: &Subject, args: &Args) -> anyhow::Result<()> {
+    let earlier = match &args.apart_from {
+        Some(cases) => Case::load_all(cases, subject.name())?,
+        None => Vec::new(),
+    };
+    let mut random = fastrand::Rng::with_seed(args.seed);
+    let pool = Pool::gather(subject)?;
+    let coverage = Coverage::measure(subject, &pool)?;
+    let edits = innocent_edits(subject, &pool, &coverage, &mut random)?;
+    let screen = Screen::build(subject, &pool, &coverage, &mut random)?;
+    println!(
+        "{}: {} inputs run {} of {} executable lines; {} mutants, {} innocent edits",
+        subject.name(),
+        pool.inputs.len(),
+        coverage.executed().count(),
+        coverage.executable_lines(),
+        screen.candidates.len(),
+        edits.len(),
+    );
+
+    let maker = CaseMaker { subject, pool: &pool, coverage: &coverage, edits: &edits };
+    let mut kept: Vec<Answer> = Vec::new();
+    for (&number, mutant) in &screen.candidates {
+        let mut seeded = kept.iter().chain(earlier.iter().map(|case| &case.answer));
+        if seeded.any(|answer| Some(answer.function.as_str()) == coverage.function(mutant.place))
+            || kept.iter().filter(|answer| answer.operator == mutant.operator).count()
+                == MAX_CASES_AN_OPERATOR
+        {
+            continue;
+        }
+        let Some(crash) = screen.try_mutant(number)? else { continue };
+        let on_stack =
+            |answer: &&Answer| answer.frames.iter().any(|frame| answer.faulty_lines.contains(frame));
+        if kept.iter().filter(on_stack).count() >= MAX_CASES_ON_STACK
+            && maker.faulty_places(mutant).iter().any(|place| crash.stack.contains(place))
+        {
+            continue;
+        }
+        let folder = case_folder(&args.out, subject, kept.len() + 1);
+        // A history's own generator keeps one rejected mutant from changing the later cases.
+        let mut random = fastrand::Rng::with_seed(args.seed.rotate_left(32) ^ number as u64);
+        let Some(answer) = maker.make(mutant, &crash, &folder, &mut random)? else { continue };
+        let side = if on_stack(&&answer) { "on" } else { "off" };
+        println!("{}: mutant {number}, {:?}, {side} the stack", folder.display(), answer.operator);
+        kept.push(answer);
+        if kept.len() == CASES_A_SUBJECT {
+            return Ok(());
+        }
+    }
+    Err(anyhow!("only {} of its mutants qualify, and {CASES_A_SUBJECT} are needed", kept.len()))
+}
+
+/// One edit for each executed line that has any. All at once, they must leave the pool's results unchanged.
+fn innocent_edits(
+    subject: &Subject,
+    pool: &Pool,
+    coverage: &Coverage,
+    random: &mut fastrand::Rng,
+) -> anyhow::Result<Edits> {
+    let mut edits = Edits::new();
+    for place in coverage.executed().filter(|place| subject.files[place.file].site(place.line).is_some()) {
+        let file = &subject.files[place.file];
+        let fits = |rewrite: &Rewrite| {
+            rewrite.apply(&file.lines[place.line], file.previous_code(place.line)).is_some()
+        };
+        let fitting: Vec<_> = Rewrite::ALL.into_iter().filter(fits).collect();
+        edits.extend(random.choice(fitting).map(|rewrite| (place, rewrite)));
+    }
+    let texts = (0..subject.files.len()).map(|file| render(&subject.files, file, &edits, None).concat());
+    let build = Build::new(subject, texts)?;
+    Pool::make_runner(&build, SANITIZE)?
+        .map_err(|errors| anyhow!("an innocent edit does not build:\n{errors}"))?;
+    let pass = pool.run(&build, 0, 0)?;
+    ensure!(pass.outputs == coverage.outputs, "the innocent edits change its behaviour: {}", pass.stderr);
+    Ok(edits)
+}
+
+struct CaseMaker<'a> {
+    subject: &'a Subject,
+    pool: &'a Pool,
+    coverage: &'a Coverage,
+    edits: &'a Edits,
+}
+
+impl CaseMaker<'_> {
+    /// Writes the case, unless its head does not build or does not crash every time.
+    fn make(
+        &self,
+        fault: &Mutant,
+        crash: &Crash,
+        folder: &Path,
+        random: &mut fastrand::Rng,
+    ) -> anyhow::Result<Option<Answer>> {
+        let files = &self.subject.files;
+        let function = |place| self.coverage.function(place);
+        let history = History::plan(files, fault, self.edits, &crash.stack, function, random)?;
+        let input = &self.pool.inputs[crash.input];
+        let Some(report) = self.report(&history, input)? else { return Ok(None) };
+
+        let repository = folder.join(case::REPOSITORY);
+        let culprit = history.write(&repository)?;
+        let line = |place: Place, line| Line { file: files[place.file].path.clone(), line };
+        let frames: Vec<_> =
+            own_frames(self.subject, &report).into_iter().map(|place| line(place, place.line + 1)).collect();
+        let faulty_places = self.faulty_places(fault).into_iter();
+        let answer = Answer {
+            operator: fault.operator,
+            function: function(fault.place).unwrap_or_default().to_owned(),
+            faulty_lines: faulty_places.map(|place| line(place, history.line_at_head(place))).collect(),
+            culprit,
+            blamed: blame(&repository, &frames[0])?,
+            frames,
+            pool_passing: 1.0 - crash.failures as f64 / self.pool.inputs.len() as f64,
+        };
+        fs::write(folder.join(case::REPORT), report)?;
+        fs::write(folder.join(case::INPUT), input)?;
+        fs::write(folder.join(case::ANSWER), serde_json::to_string_pretty(&answer)?)?;
+        Ok(Some(answer))
+    }
+
+    /// Builds the head as a release would be built, and crashes it.
+    fn report(&self, history: &History, input: &[u8]) -> anyhow::Result<Option<String>> {
+        let build = Build::new(self.subject, history.head())?;
+        if build.make(SANITIZE, "")?.is_err() {
+            return Ok(None);
+        }
+        let scratch = tempfile::tempdir()?;
+        let mut reports = Vec::new();
+        for _ in 0..CONFIRMING_RUNS {
+            let output = tools::sandboxed(&build.binary(), scratch.path()).run(input)?;
+            reports.push(String::from_utf8_lossy(&output.stderr).into_owned());
+        }
+        let stack = own_frames(self.subject, &reports[0]);
+        let repeats =
+            !stack.is_empty() && reports.iter().all(|report| own_frames(self.subject, report) == stack);
+        Ok(reports.pop().filter(|_| repeats))
+    }
+
+    fn faulty_places(&self, fault: &Mutant) -> Vec<Place> {
+        let place = fault.place;
+        match fault.change {
+            Change::Replace(_) => vec![place],
+            Change::Remove(lines) => {
+                self.coverage.neighbours(place..Place { line: place.line + lines, ..place })
+            }
+        }
+    }
+}
+
+fn blame(repository: &Path, at: &Line) -> anyhow::Result<String> {
+    let range = format!("-L{0},{0}", at.line);
+    let blamed = tools::output(tools::command("git", repository).args([
+        "blame",
+        "--porcelain",
+        &range,
+        "--",
+        &at.file,
+    ]))?;
+    Ok(blamed.split(' ').next().unwrap_or_default().to_owned())
+}
+
+fn case_folder(out: &Path, subject: &Subject, number: usize) -> PathBuf {
+    out.join(format!("{}-{number:02}", subject.name()))
+}

@@ -1,0 +1,193 @@
+//! Compares what Inquest said with a case's answer, and adds the cases up.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::case::{Answer, Line};
+
+const TOP_LINES: usize = 5;
+
+/// The output of `inquest --json investigate`. The default is a run that gave none.
+#[derive(Default, Deserialize)]
+pub(super) struct Verdict {
+    reproducer: Option<serde::de::IgnoredAny>,
+    lines: Vec<Line>,
+    spectrum_lines: Vec<Line>,
+    commits: Vec<Commit>,
+    builds: u32,
+}
+
+#[derive(Deserialize)]
+struct Commit {
+    sha: String,
+    verified: bool,
+    /// Counted from 1.
+    rank_before_verification: Option<usize>,
+}
+
+/// One case's results. Every rank is counted from 1.
+#[derive(Debug, PartialEq)]
+pub(super) struct Score {
+    reproduced: bool,
+    line: Option<usize>,
+    spectrum_line: Option<usize>,
+    commit: Option<usize>,
+    commit_before_verification: Option<usize>,
+    verified: bool,
+    innocent_verified: bool,
+    builds: u32,
+    time: Duration,
+    blame_is_right: bool,
+    frame: Option<usize>,
+}
+
+impl Score {
+    pub(super) const HEADING: &str =
+        "repro  line  spectra  commit  before  verified  builds    time  blame  frame";
+
+    pub(super) fn new(answer: &Answer, verdict: &Verdict, time: Duration) -> Self {
+        let rank = |lines: &[Line]| {
+            (1..).zip(lines).find(|(_, line)| answer.faulty_lines.contains(line)).map(|at| at.0)
+        };
+        let culprit = (1..).zip(&verdict.commits).find(|(_, commit)| commit.sha == answer.culprit);
+        Self {
+            reproduced: verdict.reproducer.is_some(),
+            line: rank(&verdict.lines),
+            spectrum_line: rank(&verdict.spectrum_lines),
+            commit: culprit.map(|(rank, _)| rank),
+            commit_before_verification: culprit.and_then(|(_, commit)| commit.rank_before_verification),
+            verified: culprit.is_some_and(|(_, commit)| commit.verified),
+            innocent_verified: verdict
+                .commits
+                .iter()
+                .any(|commit| commit.verified && commit.sha != answer.culprit),
+            builds: verdict.builds,
+            time,
+            blame_is_right: answer.blamed == answer.culprit,
+            frame: rank(&answer.frames),
+        }
+    }
+
+    pub(super) fn row(&self) -> String {
+        let yes = |flag| if flag { "yes" } else { "no" };
+        let rank = |rank: Option<usize>| rank.map_or("-".to_owned(), |rank| rank.to_string());
+        format!(
+            "{:>5}  {:>4}  {:>7}  {:>6}  {:>6}  {:>8}  {:>6}  {:>4.0} s  {:>5}  {:>5}",
+            yes(self.reproduced),
+            rank(self.line),
+            rank(self.spectrum_line),
+            rank(self.commit),
+            rank(self.commit_before_verification),
+            if self.innocent_verified { "WRONG" } else { yes(self.verified) },
+            self.builds,
+            self.time.as_secs_f64(),
+            yes(self.blame_is_right),
+            rank(self.frame),
+        )
+    }
+}
+
+/// The table of shares. `scores` is not empty.
+pub(super) fn totals(scores: &[Score]) -> String {
+    let share = |name: &str, target: &str, holds: fn(&Score) -> bool| {
+        let count = scores.iter().filter(|score| holds(score)).count();
+        let percent = 100.0 * count as f64 / scores.len() as f64;
+        format!("{name:<46}{count:>3}/{} {percent:>4.0}%  {target}", scores.len()).trim_end().to_owned()
+    };
+    let mut times: Vec<_> = scores.iter().map(|score| score.time).collect();
+    times.sort();
+    let median = (times[(times.len() - 1) / 2] + times[times.len() / 2]) / 2;
+    let builds: Vec<_> = scores.iter().filter(|score| score.verified).map(|score| score.builds).collect();
+    let mean_builds = match builds.len() {
+        0 => "-".to_owned(),
+        cases => format!("{:.1}", f64::from(builds.iter().sum::<u32>()) / cases as f64),
+    };
+    [
+        share("Reproduced", "target 80%", |score| score.reproduced),
+        share("Faulty line in the top five", "target 60%", |score| is_top(score.line)),
+        share("  from the spectra alone", "", |score| is_top(score.spectrum_line)),
+        share("  baseline: among the top five own frames", "", |score| is_top(score.frame)),
+        share("Culprit first", "target 90%", |score| score.commit == Some(1)),
+        share("  before verification", "", |score| score.commit_before_verification == Some(1)),
+        share("  baseline: git blame of the top own frame", "", |score| score.blame_is_right),
+        share("Culprit verified", "", |score| score.verified),
+        share("An innocent commit called verified", "", |score| score.innocent_verified),
+        format!("{:<46}{mean_builds:>6}", "Mean builds for a verified culprit"),
+        format!("{:<46}{:>6.1} s", "Median time", median.as_secs_f64()),
+    ]
+    .join("\n")
+}
+
+fn is_top(rank: Option<usize>) -> bool {
+    rank.is_some_and(|rank| rank <= TOP_LINES)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::mutate::Operator;
+    use super::*;
+
+    fn lines(numbers: &[usize]) -> Vec<Line> {
+        numbers.iter().map(|&line| Line { file: "a.c".into(), line }).collect()
+    }
+
+    fn answer() -> Answer {
+        Answer {
+            operator: Operator::DroppedCall,
+            function: "f".into(),
+            faulty_lines: lines(&[10, 12]),
+            culprit: "bad".into(),
+            frames: lines(&[40, 12]),
+            blamed: "other".into(),
+            pool_passing: 0.9,
+        }
+    }
+
+    fn score(verified: &str, seconds: u64) -> Score {
+        let verdict = json!({
+            "reproducer": {"path": "input"},
+            "lines": [{"file": "b.c", "line": 10, "score": 1.0}, {"file": "a.c", "line": 12, "score": 0.5}],
+            "spectrum_lines": lines(&[1, 2, 3, 4, 5, 10]),
+            "commits": [
+                {"sha": "bad", "verified": verified == "bad", "rank_before_verification": 2},
+                {"sha": "other", "verified": verified == "other", "rank_before_verification": 1},
+            ],
+            "builds": 4,
+        });
+        Score::new(&answer(), &serde_json::from_value(verdict).unwrap(), Duration::from_secs(seconds))
+    }
+
+    #[test]
+    fn a_row_gives_each_rank() {
+        let row = score("bad", 30).row();
+        assert_eq!(row.split_whitespace().collect::<Vec<_>>().join(" "), "yes 2 6 1 2 yes 4 30 s no 2");
+        assert_eq!(row.len(), Score::HEADING.len());
+    }
+
+    #[test]
+    fn a_case_with_no_verdict_counts_against_every_share_but_the_baselines() {
+        let missed = Score::new(&answer(), &Verdict::default(), Duration::from_secs(120));
+        let table = totals(&[score("bad", 10), score("other", 20), score("bad", 40), missed]);
+        let rows: Vec<_> =
+            table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+        assert_eq!(
+            rows,
+            [
+                "Reproduced 3/4 75% target 80%",
+                "Faulty line in the top five 3/4 75% target 60%",
+                "from the spectra alone 0/4 0%",
+                "baseline: among the top five own frames 4/4 100%",
+                "Culprit first 3/4 75% target 90%",
+                "before verification 0/4 0%",
+                "baseline: git blame of the top own frame 0/4 0%",
+                "Culprit verified 2/4 50%",
+                "An innocent commit called verified 1/4 25%",
+                "Mean builds for a verified culprit 4.0",
+                "Median time 30.0 s",
+            ]
+        );
+    }
+}

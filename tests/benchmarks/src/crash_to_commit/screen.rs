@@ -1,0 +1,168 @@
+//! Finds the mutants that crash on some input of the pool and would still survive a smoke test.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{bail, ensure};
+use inquest_sandbox::Exit;
+
+use super::c_text::pattern;
+use super::coverage::Coverage;
+use super::mutate::{Mutant, Operator, mutants, switched_line};
+use super::pool::{Pass, Pool};
+use super::subject::{Place, Subject};
+use super::tools::{Build, SANITIZE};
+
+const MAX_CANDIDATES_AN_OPERATOR: usize = 200;
+/// Builds that may fail, each dropping the lines whose mutants did not compile.
+const MAX_BUILDS: usize = 5;
+/// At most one input in this many may behave differently: of the whole inputs, and of the pool.
+const INPUTS_A_FAILURE: usize = 4;
+
+const SANITIZER_ERROR: &str = "ERROR: AddressSanitizer";
+
+/// One build that holds all the candidates.
+pub(super) struct Screen<'a> {
+    subject: &'a Subject,
+    pool: &'a Pool,
+    expected: &'a [String],
+    runner: Build,
+    /// By number, which is the order to try them in: the operators take turns.
+    pub(super) candidates: BTreeMap<usize, Mutant>,
+}
+
+pub(super) struct Crash {
+    /// The first input of the pool that crashes.
+    pub(super) input: usize,
+    /// The inputs that crash or give another result than the original.
+    pub(super) failures: usize,
+    pub(super) stack: Vec<Place>,
+}
+
+impl<'a> Screen<'a> {
+    pub(super) fn build(
+        subject: &'a Subject,
+        pool: &'a Pool,
+        coverage: &'a Coverage,
+        random: &mut fastrand::Rng,
+    ) -> anyhow::Result<Self> {
+        let mut candidates = draw(subject, coverage, random);
+        let runner = Build::new(subject, switched_texts(subject, &candidates))?;
+        runner.write("screen.h", "extern int chosen_mutant;\n")?;
+        // Without the tracking, an error inside a macro is reported at the line that uses it.
+        let cflags = format!("{SANITIZE} -include screen.h -ftrack-macro-expansion=0");
+        for _ in 0..MAX_BUILDS {
+            let Err(errors) = Pool::make_runner(&runner, &cflags)? else {
+                let pass = pool.run(&runner, 0, 0)?;
+                ensure!(
+                    pass.outputs == coverage.outputs,
+                    "it misbehaves with no mutant chosen: {}",
+                    pass.stderr
+                );
+                return Ok(Self { subject, pool, expected: &coverage.outputs, runner, candidates });
+            };
+            let located = pattern!(r"(?m)^([^:\n]+):(\d+):\d+: error").captures_iter(&errors);
+            let broken: BTreeSet<_> =
+                located.filter_map(|parts| place(subject, &parts[1], &parts[2])).collect();
+            let before = candidates.len();
+            candidates.retain(|_, mutant| !broken.contains(&mutant.place));
+            ensure!(candidates.len() < before, "its mutants do not build:\n{errors}");
+            for (file, text) in switched_texts(subject, &candidates).enumerate() {
+                if broken.iter().any(|place| place.file == file) {
+                    runner.write(&subject.files[file].path, &text)?;
+                }
+            }
+        }
+        bail!("its mutants do not build after {MAX_BUILDS} tries")
+    }
+
+    /// Returns nothing for a mutant that never crashes, fails too often or hangs.
+    pub(super) fn try_mutant(&self, number: usize) -> anyhow::Result<Option<Crash>> {
+        let mut failed = Vec::new();
+        let mut first_crash = None;
+        let mut next = 0;
+        while next < self.pool.inputs.len() {
+            let pass = self.pool.run(&self.runner, number, next)?;
+            for output in &pass.outputs {
+                if self.expected.get(next) != Some(output) {
+                    failed.push(next);
+                }
+                next += 1;
+            }
+            if next < self.pool.inputs.len() {
+                if pass.stderr.contains(SANITIZER_ERROR) {
+                    first_crash.get_or_insert(next);
+                } else if matches!(pass.exit, Exit::Signal(libc::SIGVTALRM) | Exit::Exceeded(_)) {
+                    return Ok(None);
+                }
+                failed.push(next);
+                next += 1;
+            }
+            if !survives_smoke_test(&failed, self.pool.whole, self.pool.inputs.len()) {
+                return Ok(None);
+            }
+        }
+        let Some(input) = first_crash else { return Ok(None) };
+        let scratch = tempfile::tempdir()?;
+        let alone = Pass::of(&self.pool.command(&self.runner, scratch.path(), number, input..input + 1))?;
+        let stack = own_frames(self.subject, &alone.stderr);
+        Ok((!stack.is_empty()).then_some(Crash { input, failures: failed.len(), stack }))
+    }
+}
+
+/// The subject's own lines on the crashing stack of a sanitizer's report, innermost first.
+pub(super) fn own_frames(subject: &Subject, report: &str) -> Vec<Place> {
+    let is_frame = |line: &&str| line.trim_start().starts_with('#');
+    let after_error = report.lines().skip_while(|line| !line.contains(SANITIZER_ERROR));
+    let stack = after_error.skip_while(|line| !is_frame(line)).take_while(is_frame);
+    let located = stack.filter_map(|line| pattern!(r" (\S+):(\d+)$").captures(line));
+    located.filter_map(|parts| place(subject, &parts[1], &parts[2])).collect()
+}
+
+fn place(subject: &Subject, path: &str, line_number: &str) -> Option<Place> {
+    Some(Place { file: subject.file_named(path)?, line: line_number.parse::<usize>().ok()?.checked_sub(1)? })
+}
+
+/// Most cut inputs are only syntax errors, so the whole ones are counted apart.
+fn survives_smoke_test(failed: &[usize], whole: usize, all: usize) -> bool {
+    let failed_whole = failed.iter().filter(|&&input| input < whole).count();
+    failed_whole * INPUTS_A_FAILURE <= whole && failed.len() * INPUTS_A_FAILURE <= all
+}
+
+fn draw(subject: &Subject, coverage: &Coverage, random: &mut fastrand::Rng) -> BTreeMap<usize, Mutant> {
+    let mut by_operator: BTreeMap<Operator, Vec<Mutant>> = BTreeMap::new();
+    for mutant in coverage.executed().flat_map(|place| mutants(&subject.files[place.file], place)) {
+        by_operator.entry(mutant.operator).or_default().push(mutant);
+    }
+    by_operator.values_mut().for_each(|mutants| random.shuffle(mutants));
+    let turns = (0..MAX_CANDIDATES_AN_OPERATOR)
+        .flat_map(|turn| by_operator.values().filter_map(move |mutants| mutants.get(turn).cloned()));
+    (1..).zip(turns).collect()
+}
+
+fn switched_texts(subject: &Subject, candidates: &BTreeMap<usize, Mutant>) -> impl Iterator<Item = String> {
+    let mut by_place: BTreeMap<Place, Vec<_>> = BTreeMap::new();
+    for (&number, mutant) in candidates {
+        by_place.entry(mutant.place).or_default().push((number, mutant));
+    }
+    subject.files.iter().enumerate().map(move |(file, source)| {
+        let on_line = |line| by_place.get(&Place { file, line }).map_or(&[][..], Vec::as_slice);
+        source
+            .lines
+            .iter()
+            .enumerate()
+            .map(|(line, text)| switched_line(text, on_line(line)) + "\n")
+            .collect()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mutant_that_breaks_most_whole_inputs_is_not_saved_by_the_cut_ones() {
+        assert!(survives_smoke_test(&[0, 1, 50, 51], 8, 100));
+        assert!(!survives_smoke_test(&[0, 1, 2], 8, 100));
+        assert!(!survives_smoke_test(&(50..76).collect::<Vec<_>>(), 8, 100));
+    }
+}

@@ -1,0 +1,88 @@
+//! Calls gcc, make and git, and runs what they build in the sandbox.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use anyhow::{Context, ensure};
+use inquest_sandbox::Limits;
+use tempfile::TempDir;
+
+use super::subject::Subject;
+
+/// Checks made by calls, not inline, halve the time to compile and find the same errors.
+pub(super) const SANITIZE: &str = "-fsanitize=address --param asan-instrumentation-with-call-threshold=0";
+
+/// Enough for a driver's output on the whole pool.
+const MAX_OUTPUT_BYTES: usize = 16 << 20;
+
+/// A temporary copy of a subject's tree, in which it is built.
+pub(super) struct Build {
+    folder: TempDir,
+    name: String,
+}
+
+impl Build {
+    /// `texts` has the contents of each of the subject's files, in order.
+    pub(super) fn new(subject: &Subject, texts: impl IntoIterator<Item = String>) -> anyhow::Result<Self> {
+        let build = Self { folder: tempfile::tempdir()?, name: subject.name().to_owned() };
+        for (file, text) in subject.files.iter().zip(texts) {
+            build.write(&file.path, &text)?;
+        }
+        Ok(build)
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub(super) fn binary(&self) -> PathBuf {
+        self.folder().join(Subject::BINARY)
+    }
+
+    pub(super) fn write(&self, path: &str, text: &str) -> anyhow::Result<()> {
+        let path = self.folder().join(path);
+        fs::create_dir_all(path.parent().unwrap_or(self.folder()))?;
+        fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// Builds the driver. The inner error is what the compiler objected to.
+    pub(super) fn make(&self, cflags: &str, ldflags: &str) -> anyhow::Result<Result<(), String>> {
+        let map = format!("-fdebug-prefix-map=\"$$PWD\"=/build/{}", self.name);
+        let output = start(command("make", self.folder()).args([
+            "--silent",
+            "--keep-going",
+            "CC=gcc",
+            &format!("CFLAGS=-O0 -g1 -w -pipe {map} {cflags}"),
+            &format!("LDFLAGS={ldflags}"),
+        ]))?;
+        Ok(if output.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&output.stderr).into()) })
+    }
+}
+
+/// A command that no configuration or variable of the user's reaches.
+pub(super) fn command(program: &str, folder: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(folder).env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    command.env("GIT_CONFIG_NOSYSTEM", "1");
+    command
+}
+
+/// The standard output of a command that must succeed.
+pub(super) fn output(command: &mut Command) -> anyhow::Result<String> {
+    let Output { status, stdout, stderr } = start(command)?;
+    let program = command.get_program().display();
+    ensure!(status.success(), "`{program}` failed: {}", String::from_utf8_lossy(&stderr).trim());
+    Ok(String::from_utf8_lossy(&stdout).into_owned())
+}
+
+pub(super) fn sandboxed(binary: &Path, scratch: &Path) -> inquest_sandbox::Command {
+    let mut command = inquest_sandbox::Command::new(binary, scratch);
+    command.env("ASAN_OPTIONS", "detect_leaks=0");
+    command.limits(Limits { output_bytes: MAX_OUTPUT_BYTES, ..Limits::default() });
+    command
+}
+
+fn start(command: &mut Command) -> anyhow::Result<Output> {
+    command.output().with_context(|| format!("cannot start `{}`", command.get_program().display()))
+}
