@@ -1,1 +1,43 @@
-//! Internal to Inquest: the service that ranks lines.
+//! The service that ranks lines. This crate is internal to Inquest.
+//!
+//! It stores spectra and TALK sessions (`api`). In an investigation (`stage`) it hears
+//! `tests.generated`, and says `spectra.collected` and `fault.localized`. A session's record holds
+//! its labels and its current list; the rest of its state is rebuilt from blobs (`board`).
+
+mod api;
+mod board;
+mod error;
+mod messages;
+mod records;
+mod sessions;
+mod spectra_sets;
+mod stage;
+
+use std::sync::Arc;
+
+use inquest_platform::{Platform, Server, Store};
+use inquest_proto::v1::localize_service_server::LocalizeServiceServer;
+
+pub use messages::{formula, ranked_element, rules, upload_parts};
+
+/// The service has no settings.
+#[derive(Debug, Clone, Default)]
+pub struct Config {}
+
+struct Localize {
+    platform: Platform,
+    store: Store,
+    last_matrix: spectra_sets::LastMatrix,
+    desks: sessions::Desks,
+}
+
+/// Adds the service to a server, and starts its part in investigations.
+pub fn start(server: &mut Server, _config: Config) -> inquest_platform::Result<()> {
+    let platform = server.platform().clone();
+    let store = platform.open_store("localize", records::FORMAT_VERSION)?;
+    let service =
+        Arc::new(Localize { platform, store, last_matrix: Default::default(), desks: Default::default() });
+    stage::start(&service);
+    server.add_service(LocalizeServiceServer::new(api::Api(service)));
+    Ok(())
+}

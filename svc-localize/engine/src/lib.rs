@@ -15,5 +15,5 @@ mod talk;
 pub use crash::{Evidence, Place, Sources, Stack, StackRanking, rank_stack, weigh_crash};
 pub use formula::{Counts, Formula, UnknownFormula};
 pub use read::{ReadError, read_spectra};
-pub use spectra::{Group, MAX_ELEMENTS, MAX_NAME_BYTES, Spectra, SpectraBuilder, SpectraError, Test};
+pub use spectra::{Group, MAX_ELEMENTS, MAX_TESTS, Spectra, SpectraBuilder, SpectraError, Test};
 pub use talk::{Change, Label, LabelError, Row, Rules, Talk, Verdict};

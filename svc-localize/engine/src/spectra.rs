@@ -6,10 +6,10 @@ use std::sync::OnceLock;
 use crate::formula::Counts;
 
 pub const MAX_ELEMENTS: usize = 2_000_000;
-pub(crate) const MAX_TESTS: usize = 1_000_000;
+pub const MAX_TESTS: usize = 1_000_000;
 /// A covered cell takes eight bytes, so the largest matrix stays under 1 GiB.
 const MAX_COVERED_CELLS: usize = 100_000_000;
-pub const MAX_NAME_BYTES: usize = 4096;
+pub(crate) const MAX_NAME_BYTES: usize = 4096;
 
 /// Per-test coverage with at least one failing test. An element is named by its column.
 #[derive(Debug)]

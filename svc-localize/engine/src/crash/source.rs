@@ -60,7 +60,9 @@ impl Sources {
             // Labels and preprocessor lines start in the first column without ending a function.
             let is_margin_note = matches!(tokens[..], [] | ["#", ..] | [_, ":", ..]);
             let is_outer = indentation(code) < indentation(own) && !is_margin_note;
-            is_outer && (indentation(code) == 0 || is_header(&tokens, function))
+            // A script's top level has no header, and starts after the last indented block.
+            let is_other_block = indentation(own) == 0 && indentation(code) > 0 && !is_margin_note;
+            is_other_block || (is_outer && (indentation(code) == 0 || is_header(&tokens, function)))
         };
         let boundary = (lowest..frame.line)
             .rev()

@@ -1,0 +1,157 @@
+//! Creates stored sessions and changes their labels.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use inquest_platform::{blocking, not_found};
+use inquest_proto::names::ProgramName;
+use inquest_proto::time;
+use inquest_proto::v1::{
+    FaultLocalized, Formula, Investigation, Localization, Ranking, Session, StageOutcome, event::Data,
+    session::Method,
+};
+use tokio::sync::Mutex;
+use tonic::Status;
+
+use crate::Localize;
+use crate::board::{Board, Edit, SHOWN_ROWS};
+use crate::records::{BLOB_LIFETIME, ORIGINS, Origin, SESSIONS, key};
+
+/// So many sessions can be in memory, and be changed at the same moment.
+const DESKS: usize = 8;
+
+/// A session is always changed at the same desk, one call at a time, so no label overwrites
+/// another. The desk keeps its latest session's board, which saves replaying the labels.
+#[derive(Default)]
+pub(crate) struct Desks([Mutex<Option<(String, Board)>>; DESKS]);
+
+impl Desks {
+    fn of(&self, session: &str) -> &Mutex<Option<(String, Board)>> {
+        let mut hasher = DefaultHasher::new();
+        session.hash(&mut hasher);
+        &self.0[hasher.finish() as usize % DESKS]
+    }
+}
+
+impl Localize {
+    pub(crate) fn session(&self, program: &ProgramName, id: &str) -> Result<Session, Status> {
+        let stored = self.store.get(&key(program, SESSIONS, id))?;
+        stored.ok_or_else(|| not_found("session", &program.child(SESSIONS, id)))
+    }
+
+    /// A session in its first round, with the defaults filled in. The caller stores it.
+    pub(crate) async fn first_round(
+        &self,
+        program: &ProgramName,
+        origin: &Origin,
+        mut session: Session,
+    ) -> Result<Session, Status> {
+        if session.formula() == Formula::Unspecified {
+            session.set_formula(Formula::Ochiai);
+        }
+        if session.method() == Method::Unspecified {
+            session.set_method(Method::Talk);
+        }
+        session.create_time = Some(time::now());
+        session.update_time = session.create_time;
+        let board = self.board(program, origin, &session).await?;
+        Ok(blocking(move || {
+            board.show(&mut session);
+            session
+        })
+        .await)
+    }
+
+    pub(crate) async fn edit_session(
+        &self,
+        program: &ProgramName,
+        id: &str,
+        edit: Edit,
+    ) -> Result<Session, Status> {
+        let mut desk = self.desks.of(&program.child(SESSIONS, id)).lock().await;
+        let mut session = self.session(program, id)?;
+        let origin: Option<Origin> = self.store.get(&key(program, ORIGINS, id))?;
+        let mut origin = origin.ok_or_else(|| Status::data_loss("the session's origin is lost"))?;
+        // The board leaves the desk until the round is stored, so a failed call leaves none that is ahead.
+        let mut board = match desk.take() {
+            Some((name, board)) if name == session.name => board,
+            _ => self.board(program, &origin, &session).await?,
+        };
+
+        let revises = origin.investigation.is_some();
+        let (board, mut session, edited) = blocking(move || {
+            let faults_before = board.faults();
+            let edited = board.edit(&edit).map(|changes| {
+                board.show(&mut session);
+                (changes, (revises && board.faults() != faults_before).then(|| board.ranking()))
+            });
+            (board, session, edited)
+        })
+        .await;
+        let (changes, revised_ranking) = match edited {
+            Ok((changes, ranking)) if !changes.is_empty() => (changes, ranking),
+            unchanged => {
+                *desk = Some((session.name.clone(), board));
+                return Ok(unchanged.map(|_| session)?);
+            }
+        };
+        session.round += 1;
+        session.changes = changes;
+        session.update_time = Some(time::now());
+
+        let mut revision = None;
+        if let (Some(investigation), Some(ranking)) = (&mut origin.investigation, revised_ranking) {
+            let summary = format!("ranked again, with {} of the lines labelled faulty", board.faults().len());
+            let outcome = StageOutcome::succeeded(summary);
+            investigation.revision += 1;
+            investigation.localization =
+                Some(self.localization(program, outcome, ranking, &session.name).await?);
+            revision = Some(fault_localized(investigation));
+        }
+        let mut txn = self.store.begin().await;
+        txn.put(key(program, SESSIONS, id), &session);
+        if let Some(event) = revision {
+            txn.put(key(program, ORIGINS, id), &origin);
+            txn.emit(event)?;
+        }
+        txn.commit().await?;
+        *desk = Some((session.name.clone(), board));
+        Ok(session)
+    }
+
+    /// Stores a whole ranking as a blob, and describes it for an investigation.
+    pub(crate) async fn localization(
+        &self,
+        program: &ProgramName,
+        outcome: StageOutcome,
+        mut ranking: Ranking,
+        session: &str,
+    ) -> Result<Localization, Status> {
+        let blob = self.platform.blobs().put_message(program.project(), &ranking, BLOB_LIFETIME).await?;
+        ranking.elements.truncate(SHOWN_ROWS);
+        Ok(Localization {
+            outcome: Some(outcome),
+            lines: ranking.elements,
+            ranking: Some(blob),
+            session: session.into(),
+        })
+    }
+
+    async fn board(
+        &self,
+        program: &ProgramName,
+        origin: &Origin,
+        session: &Session,
+    ) -> Result<Board, Status> {
+        let matrix = self.matrix(program.project(), &origin.spectra).await?;
+        let first = match &origin.ranking {
+            Some(blob) => Some(self.platform.blobs().get_message(program.project(), blob).await?),
+            None => None,
+        };
+        let session = session.clone();
+        Ok(blocking(move || Board::new(matrix, first, &session)).await?)
+    }
+}
+
+pub(crate) fn fault_localized(investigation: &Investigation) -> Data {
+    Data::FaultLocalized(FaultLocalized { investigation: Some(investigation.clone()) })
+}

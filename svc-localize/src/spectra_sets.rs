@@ -1,0 +1,98 @@
+//! Stores spectra, and loads them again.
+
+use std::sync::{Arc, Mutex};
+
+use inquest_localize_engine::{MAX_ELEMENTS, MAX_TESTS, SpectraError};
+use inquest_platform::{MAX_BLOB_BYTES, blocking, lock, not_found};
+use inquest_proto::names::{ProgramName, ProjectName};
+use inquest_proto::time;
+use inquest_proto::v1::{self, Blob, SpectraSet, UploadSpectraRequest};
+use prost::Message;
+use tonic::{Status, Streaming};
+
+use crate::Localize;
+use crate::error::Error;
+use crate::messages::Matrix;
+use crate::records::{BLOB_LIFETIME, SPECTRA_SETS, key};
+
+/// The matrix that was used last, by its blob's name. The next call most often wants the same one.
+#[derive(Default)]
+pub(crate) struct LastMatrix(Mutex<Option<(String, Arc<Matrix>)>>);
+
+impl Localize {
+    pub(crate) fn spectra_set(&self, program: &ProgramName, id: &str) -> Result<SpectraSet, Status> {
+        let stored = self.store.get(&key(program, SPECTRA_SETS, id))?;
+        stored.ok_or_else(|| not_found("spectra set", &program.child(SPECTRA_SETS, id)))
+    }
+
+    /// Stores the matrix as a blob. The caller stores the record that is returned.
+    pub(crate) async fn keep_matrix(
+        &self,
+        program: &ProgramName,
+        id: &str,
+        build: String,
+        matrix: Arc<Matrix>,
+    ) -> Result<SpectraSet, Status> {
+        let spectra = matrix.spectra.clone();
+        Ok(SpectraSet {
+            name: program.child(SPECTRA_SETS, id),
+            build,
+            content: Some(self.put_matrix(program.project(), matrix).await?),
+            element_count: spectra.names().len() as u32,
+            failing_count: spectra.failing_tests().len() as u32,
+            passing_count: spectra.passing_count(),
+            create_time: Some(time::now()),
+        })
+    }
+
+    pub(crate) async fn put_matrix(
+        &self,
+        project: &ProjectName,
+        matrix: Arc<Matrix>,
+    ) -> Result<Blob, Status> {
+        let encoded = matrix.clone();
+        let content = blocking(move || encoded.to_message().encode_to_vec()).await;
+        let blob = self.platform.blobs().put(project, content, BLOB_LIFETIME).await?;
+        *lock(&self.last_matrix.0) = Some((blob.name.clone(), matrix));
+        Ok(blob)
+    }
+
+    /// Loads a blob that this service stored.
+    pub(crate) async fn matrix(&self, project: &ProjectName, blob: &Blob) -> Result<Arc<Matrix>, Status> {
+        if let Some((_, matrix)) = lock(&self.last_matrix.0).as_ref().filter(|(name, _)| *name == blob.name) {
+            return Ok(matrix.clone());
+        }
+        let matrix = build_matrix(self.platform.blobs().get_message(project, blob).await?).await?;
+        *lock(&self.last_matrix.0) = Some((blob.name.clone(), matrix.clone()));
+        Ok(matrix)
+    }
+}
+
+pub(crate) async fn build_matrix(message: v1::Spectra) -> Result<Arc<Matrix>, Error> {
+    Ok(Arc::new(blocking(move || Matrix::new(message)).await?))
+}
+
+/// Joins the pieces of an upload, and stops at the first that passes a limit.
+pub(crate) async fn receive(
+    first: Option<v1::Spectra>,
+    mut rest: Streaming<UploadSpectraRequest>,
+) -> Result<v1::Spectra, Status> {
+    let (mut whole, mut bytes) = (v1::Spectra::default(), 0);
+    let mut next = Some(first.unwrap_or_default());
+    while let Some(part) = next {
+        bytes += part.encoded_len();
+        whole.elements.extend(part.elements);
+        whole.tests.extend(part.tests);
+        for (count, limit, what) in [
+            (whole.elements.len(), MAX_ELEMENTS, "elements"),
+            (whole.tests.len(), MAX_TESTS, "tests"),
+            (bytes, MAX_BLOB_BYTES, "bytes"),
+        ] {
+            if count > limit {
+                return Err(Error::from(SpectraError::TooLarge { what, limit }).into());
+            }
+        }
+        next = rest.message().await?.map(|request| request.part.unwrap_or_default());
+    }
+    Ok(whole)
+}

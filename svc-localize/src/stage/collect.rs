@@ -1,0 +1,115 @@
+//! Has svc-symex run an investigation's tests for line coverage, and stores the spectra.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use inquest_localize_engine::SpectraError;
+use inquest_platform::Task;
+use inquest_proto::internal::run_job;
+use inquest_proto::names::ProgramName;
+use inquest_proto::v1::{
+    CreateJobRequest, Investigation, Job, RunWork, SpectraCollected, SpectraCollection, StageOutcome, Target,
+    event::Data, job, target,
+};
+use tonic::Status;
+
+use super::{RANKINGS, identify, may_pass};
+use crate::Localize;
+use crate::error::Error;
+use crate::records::{SPECTRA_SETS, key};
+use crate::spectra_sets::build_matrix;
+
+/// The job may wait behind others before it runs every test.
+const JOB_TIMEOUT: Duration = Duration::from_secs(3600);
+
+pub(super) async fn run(service: Arc<Localize>, task: Task<Investigation>) -> Result<(), Status> {
+    let (program, id) = identify(&task.input)?;
+    let collection = match collect(&service, &task, &program, &id).await {
+        Ok(collection) => collection,
+        Err(status) if may_pass(&task, &status) => return Err(status),
+        Err(status) => not_run(status.message(), String::new()),
+    };
+    let mut txn = service.store.begin().await;
+    if task.finish(&mut txn)? {
+        if let Some(set) = &collection.spectra_set {
+            txn.put(key(&program, SPECTRA_SETS, &id), set);
+        }
+        let investigation = Investigation { spectra_collection: Some(collection), ..task.input };
+        RANKINGS.enqueue(&mut txn, &program, &id, &investigation)?;
+        txn.emit(Data::SpectraCollected(SpectraCollected { investigation: Some(investigation) }))?;
+    }
+    Ok(txn.commit().await?)
+}
+
+async fn collect(
+    service: &Localize,
+    task: &Task<Investigation>,
+    program: &ProgramName,
+    id: &str,
+) -> Result<SpectraCollection, Status> {
+    let Some(job) = coverage_job(&task.input) else {
+        return Ok(without_spectra(StageOutcome::skipped("no reproducer, so no coverage was recorded")));
+    };
+    let request =
+        CreateJobRequest { parent: program.to_string(), job: Some(job), request_id: format!("spectra-{id}") };
+    let abandoned = async {
+        let _ = tokio::time::timeout(JOB_TIMEOUT, task.cancelled.cancelled()).await;
+    };
+    let blob = match run_job(service.platform.connection(), request, abandoned).await?.result {
+        Some(job::Result::Ran(ran)) => {
+            ran.spectra.ok_or_else(|| Status::aborted("the job recorded no coverage"))?
+        }
+        Some(job::Result::Failure(failure)) => return Ok(not_run(&failure.message, failure.log)),
+        Some(job::Result::Generated(_)) | None => {
+            return Err(Status::aborted("the job was cancelled or ran out of time"));
+        }
+    };
+    let matrix =
+        match build_matrix(service.platform.blobs().get_message(program.project(), &blob).await?).await {
+            Ok(matrix) => matrix,
+            Err(Error::Spectra(SpectraError::NoFailingTest { .. } | SpectraError::NoTests)) => {
+                return Ok(without_spectra(StageOutcome::failed(
+                    "the crash did not repeat when coverage was recorded",
+                )));
+            }
+            Err(error) => return Err(Status::aborted(error.to_string())),
+        };
+    let warnings = matrix.spectra.warnings();
+    let build = task.input.build.as_ref().map(|build| build.name.clone()).unwrap_or_default();
+    let set = service.keep_matrix(program, id, build, matrix).await?;
+    let summary = format!(
+        "recorded the coverage of {} lines by {} failing and {} passing tests",
+        set.element_count, set.failing_count, set.passing_count
+    );
+    let outcome = match warnings.first() {
+        None => StageOutcome::succeeded(summary),
+        Some(warning) => StageOutcome::partial(format!("{summary}; {warning}")),
+    };
+    Ok(SpectraCollection { outcome: Some(outcome), spectra_set: Some(set) })
+}
+
+fn coverage_job(investigation: &Investigation) -> Option<Job> {
+    let reproduction = investigation.reproduction.as_ref()?;
+    let tests = reproduction.tests.as_ref().filter(|tests| tests.reproducer.is_some())?;
+    let work = RunWork {
+        suite: tests.suite.clone(),
+        expected: investigation.trace.clone(),
+        collect_spectra: true,
+        ..RunWork::default()
+    };
+    let mut target: Target = reproduction.target.clone()?;
+    // The executable that generated the tests saves a second build.
+    target.program = tests.binary.clone().map(target::Program::Binary).or(target.program);
+    Some(Job { target: Some(target), work: Some(job::Work::Run(work)), ..Job::default() })
+}
+
+fn not_run(cause: &str, detail: String) -> SpectraCollection {
+    without_spectra(StageOutcome {
+        detail,
+        ..StageOutcome::failed(format!("no coverage was recorded: {cause}"))
+    })
+}
+
+fn without_spectra(outcome: StageOutcome) -> SpectraCollection {
+    SpectraCollection { outcome: Some(outcome), spectra_set: None }
+}

@@ -1,0 +1,64 @@
+//! The service's part of an investigation: two durable tasks, each of which always ends in its event.
+//!
+//! `tests.generated` queues the collection of spectra, and `spectra.collected` goes out together with
+//! the task that ranks lines.
+
+mod collect;
+mod lines;
+mod rank;
+mod snapshot;
+
+use std::sync::Arc;
+
+use inquest_platform::{Task, TaskQueue, Txn};
+use inquest_proto::names::ProgramName;
+use inquest_proto::v1::{Investigation, event::Data};
+use tonic::{Code, Status};
+
+use crate::Localize;
+
+const COLLECTIONS: TaskQueue<Investigation> = TaskQueue::new("collections");
+const RANKINGS: TaskQueue<Investigation> = TaskQueue::new("rankings");
+/// Collecting mostly waits for svc-symex.
+const COLLECTING_WORKERS: usize = 16;
+const RANKING_WORKERS: usize = 2;
+/// About two minutes of retries. After that the chain goes on without what cannot be reached.
+const PATIENT_ATTEMPTS: u32 = 30;
+
+pub(crate) fn start(service: &Arc<Localize>) {
+    let Localize { platform, store, .. } = &**service;
+    platform.consume_events(store, hear);
+    let collector = service.clone();
+    platform.run_tasks(store, &COLLECTIONS, COLLECTING_WORKERS, move |task| {
+        collect::run(collector.clone(), task)
+    });
+    let ranker = service.clone();
+    platform.run_tasks(store, &RANKINGS, RANKING_WORKERS, move |task| rank::run(ranker.clone(), task));
+}
+
+fn hear(txn: &mut Txn, event: Data) -> inquest_platform::Result<()> {
+    let Some(investigation) = event.investigation() else { return Ok(()) };
+    let (program, id) = identify(investigation)?;
+    match event {
+        Data::TestsGenerated(_) => COLLECTIONS.enqueue(txn, &program, &id, investigation)?,
+        Data::InvestigationFinished(_) => {
+            COLLECTIONS.cancel(txn, &program, &id);
+            RANKINGS.cancel(txn, &program, &id);
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// The investigation's program and id. Its spectra and its session take the same id.
+fn identify(investigation: &Investigation) -> inquest_platform::Result<(ProgramName, String)> {
+    Ok(ProgramName::parse_child(&investigation.name, "investigations")?)
+}
+
+/// Whether to run the task again, rather than to report the error as the stage's outcome.
+fn may_pass(task: &Task<Investigation>, status: &Status) -> bool {
+    // A connection that breaks under a call shows as any of the last three.
+    let passing =
+        [Code::Unavailable, Code::ResourceExhausted, Code::Unknown, Code::Cancelled, Code::Internal];
+    passing.contains(&status.code()) && task.attempt <= PATIENT_ATTEMPTS
+}

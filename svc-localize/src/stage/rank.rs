@@ -1,0 +1,75 @@
+//! Ranks an investigation's lines, and opens the session in which people label them.
+
+use std::sync::Arc;
+
+use inquest_platform::{Task, blocking};
+use inquest_proto::names::ProgramName;
+use inquest_proto::v1::{Investigation, Localization, Session, SpectraSet, StageOutcome};
+use tonic::Status;
+
+use super::{identify, lines, may_pass};
+use crate::Localize;
+use crate::records::{ORIGINS, Origin, SESSIONS, key};
+use crate::sessions::fault_localized;
+
+pub(super) async fn run(service: Arc<Localize>, task: Task<Investigation>) -> Result<(), Status> {
+    let (program, id) = identify(&task.input)?;
+    let (localization, opened) = match rank(&service, &task, &program, &id).await {
+        Ok((localization, session, origin)) => (localization, Some((session, origin))),
+        Err(status) if may_pass(&task, &status) => return Err(status),
+        Err(status) => {
+            let outcome = StageOutcome::failed(format!("no lines were ranked: {}", status.message()));
+            (Localization { outcome: Some(outcome), ..Localization::default() }, None)
+        }
+    };
+    let mut txn = service.store.begin().await;
+    // A stage that is announced twice must not wipe the labels that were given in between.
+    if task.finish(&mut txn)? && txn.get::<Session>(&key(&program, SESSIONS, &id))?.is_none() {
+        let investigation = Investigation { localization: Some(localization), ..task.input };
+        txn.emit(fault_localized(&investigation))?;
+        if let Some((session, origin)) = opened {
+            txn.put(key(&program, SESSIONS, &id), &session);
+            txn.put(key(&program, ORIGINS, &id), &Origin { investigation: Some(investigation), ..origin });
+        }
+    }
+    Ok(txn.commit().await?)
+}
+
+async fn rank(
+    service: &Localize,
+    task: &Task<Investigation>,
+    program: &ProgramName,
+    id: &str,
+) -> Result<(Localization, Session, Origin), Status> {
+    let (project, investigation) = (program.project(), task.input.clone());
+    let archive = match investigation.build.as_ref().and_then(|build| build.snapshot.as_ref()) {
+        Some(blob) => service.platform.blobs().get(project, blob).await.map_err(Status::from),
+        None => Err(Status::not_found("the build has no source snapshot")),
+    };
+    let archive = match archive {
+        Err(status) if may_pass(task, &status) => return Err(status),
+        archive => archive,
+    };
+    let set = investigation.spectra_collection.as_ref().and_then(|collection| collection.spectra_set.clone());
+    let SpectraSet { name: spectra_set, content, .. } = set.unwrap_or_default();
+    let (spectra, (outcome, ranking)) = match content {
+        Some(blob) => {
+            let matrix = service.matrix(project, &blob).await?;
+            (
+                blob,
+                blocking(move || lines::from_spectra(&investigation, &matrix, archive.as_deref().ok())).await,
+            )
+        }
+        None => {
+            let ranked = blocking(move || lines::from_stack(&investigation, &archive?)).await;
+            let (matrix, outcome, ranking) = ranked?;
+            (service.put_matrix(project, Arc::new(matrix)).await?, (outcome, ranking))
+        }
+    };
+
+    let name = program.child(SESSIONS, id);
+    let localization = service.localization(program, outcome, ranking, &name).await?;
+    let origin = Origin { spectra, ranking: localization.ranking.clone(), investigation: None };
+    let session = Session { name, spectra_set, investigation: task.input.name.clone(), ..Session::default() };
+    Ok((localization, service.first_round(program, &origin, session).await?, origin))
+}

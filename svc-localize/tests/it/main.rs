@@ -1,0 +1,56 @@
+mod fake_symex;
+mod investigations;
+mod sessions;
+
+use std::path::Path;
+
+use inquest_platform::{Connection, Running, Server, ServerConfig};
+use inquest_proto::v1::{
+    Label, LabelElementsRequest, RankedElement, Session, UndoLabelRequest, label::Judgement,
+    localize_service_client::LocalizeServiceClient, symex_service_server::SymexServiceServer,
+};
+use tonic::Status;
+
+use crate::fake_symex::FakeSymex;
+
+const PROGRAM: &str = "projects/shop/programs/queue";
+
+struct Service {
+    running: Running,
+    symex: FakeSymex,
+}
+
+impl Service {
+    async fn start(folder: &Path) -> Self {
+        let mut server = Server::bind(ServerConfig::embedded(folder)).await.unwrap();
+        inquest_localize::start(&mut server, Default::default()).unwrap();
+        let symex = FakeSymex::default();
+        server.add_service(SymexServiceServer::new(symex.clone()));
+        Self { running: server.serve().await.unwrap(), symex }
+    }
+
+    async fn restart(self, folder: &Path) -> Self {
+        self.running.shutdown().await.unwrap();
+        Self::start(folder).await
+    }
+
+    fn client(&self) -> LocalizeServiceClient<Connection> {
+        LocalizeServiceClient::new(self.running.platform.connection())
+    }
+
+    async fn label(&self, session: &str, judgement: Judgement, elements: &[&str]) -> Result<Session, Status> {
+        let label = |element: &&str| Label { element: element.to_string(), judgement: judgement.into() };
+        let request =
+            LabelElementsRequest { name: session.into(), labels: elements.iter().map(label).collect() };
+        Ok(self.client().label_elements(request).await?.into_inner())
+    }
+
+    async fn undo(&self, session: &str, element: &str) -> Result<Session, Status> {
+        let request = UndoLabelRequest { name: session.into(), element: element.into() };
+        Ok(self.client().undo_label(request).await?.into_inner())
+    }
+}
+
+fn names(elements: &[RankedElement]) -> Vec<&str> {
+    elements.iter().map(|element| &*element.name).collect()
+}
