@@ -1,0 +1,226 @@
+//! The life of an investigation: it is opened, gains a part with each stage's event, and finishes once.
+
+use std::time::{Duration, SystemTime};
+
+use inquest_platform::{Result, Store, Txn};
+use inquest_proto::names::ProgramName;
+use inquest_proto::time;
+use inquest_proto::v1::investigation::{State, Trigger};
+use inquest_proto::v1::{
+    Build, Investigation, InvestigationFinished, InvestigationOpened, InvestigationOptions, StageOutcome,
+    TimelineEntry, Trace, event::Data,
+};
+
+use crate::records::{self, BUCKETS, BucketRecord, INVESTIGATIONS, OPENINGS, Opening, RUNNING};
+use crate::{Config, buckets, verdict};
+
+/// A longer timeline loses its oldest entries after the first revision's.
+const MAX_TIMELINE_ENTRIES: usize = 100;
+/// The opening, five stages and the end.
+const FIRST_REVISION_ENTRIES: usize = 7;
+
+/// What an investigation of a bucket is to look at.
+pub(crate) struct Case {
+    pub(crate) id: String,
+    pub(crate) trigger: Trigger,
+    pub(crate) build: Build,
+    /// The trace from that build. Without one, the bucket's first is used.
+    pub(crate) trace: Option<Trace>,
+    pub(crate) budget: Duration,
+    pub(crate) good: String,
+}
+
+pub(crate) fn open(
+    txn: &mut Txn,
+    config: &Config,
+    mut record: BucketRecord,
+    case: Case,
+) -> Result<Investigation> {
+    let program = ProgramName::of(&record.bucket.name)?;
+    let name = program.child(INVESTIGATIONS, &case.id);
+    record.bucket.investigation.clone_from(&name);
+    txn.put(records::row(&program, BUCKETS, &record.bucket.id), &record);
+
+    let now = SystemTime::now();
+    let deadline = time::timestamp(now + case.budget + config.allowance);
+    let summary = format!("{} in version {}", record.bucket.signature, case.build.version);
+    let mut bucket = buckets::describe(txn, &record)?;
+    bucket.match_command.clear();
+    let mut investigation = Investigation {
+        name: name.clone(),
+        revision: 1,
+        state: State::Running.into(),
+        trigger: case.trigger.into(),
+        options: Some(InvestigationOptions { budget: Some(case.budget.into()), good: case.good }),
+        bucket: Some(bucket),
+        build: Some(case.build),
+        trace: case
+            .trace
+            .map_or_else(|| buckets::first_trace(txn, &program, &record.bucket.id), |it| Ok(Some(it)))?,
+        create_time: Some(time::timestamp(now)),
+        deadline_time: Some(deadline),
+        ..Investigation::default()
+    };
+    note(&mut investigation, "investigation.opened", 1, Some(StageOutcome::succeeded(summary)));
+
+    let opening = Opening { investigation: name, number: txn.next_number()?, deadline };
+    txn.put(records::row(&program, OPENINGS, &case.id), &opening);
+    txn.put(records::row(&program, RUNNING, &case.id), &opening);
+    txn.put(records::row(&program, INVESTIGATIONS, &case.id), &investigation);
+    records::note_owner(txn, &program, INVESTIGATIONS, &case.id)?;
+    txn.emit(Data::InvestigationOpened(InvestigationOpened { investigation: Some(investigation.clone()) }))?;
+    Ok(investigation)
+}
+
+/// Folds a stage's event into its investigation. Other events change nothing.
+pub(crate) fn hear(txn: &mut Txn, data: Data) -> Result<()> {
+    let Some(heard) = data.investigation() else { return Ok(()) };
+    let (program, id) = ProgramName::parse_child(&heard.name, INVESTIGATIONS)?;
+    let key = records::row(&program, INVESTIGATIONS, &id);
+    let Some(mut investigation) = txn.get::<Investigation>(&key)? else { return Ok(()) };
+    let event = data.noun_and_verb();
+    let is_repeat =
+        investigation.timeline.iter().any(|it| it.event == event && it.revision == heard.revision);
+    if is_repeat || investigation.state() == State::Cancelled {
+        return Ok(());
+    }
+
+    // A label may start a new ranking while the stages of the old one are still at work. Their rankings are
+    // then out of date, but what their runs proved holds.
+    let is_current = heard.revision >= investigation.revision;
+    let known = &mut investigation;
+    let outcome = match &data {
+        Data::TestsGenerated(_) => {
+            adopt(&mut known.reproduction, &heard.reproduction, is_current, |it| &it.outcome)
+        }
+        Data::SpectraCollected(_) => {
+            adopt(&mut known.spectra_collection, &heard.spectra_collection, is_current, |it| &it.outcome)
+        }
+        Data::FaultLocalized(_) => {
+            adopt(&mut known.localization, &heard.localization, is_current, |it| &it.outcome)
+        }
+        Data::CommitsRanked(_) => {
+            adopt(&mut known.commit_ranking, &heard.commit_ranking, is_current, |it| &it.outcome)
+        }
+        Data::VerificationFinished(_) => {
+            adopt(&mut known.verification, &heard.verification, is_current, |it| &it.outcome)
+        }
+        _ => return Ok(()),
+    };
+    investigation.revision = investigation.revision.max(heard.revision);
+    note(&mut investigation, event, heard.revision, outcome);
+
+    if investigation.state() != State::Running {
+        verdict::give(&mut investigation);
+    } else if matches!(data, Data::VerificationFinished(_)) {
+        verdict::give(&mut investigation);
+        let outcome = StageOutcome::succeeded(summary(&investigation));
+        return finish(txn, investigation, outcome).map(drop);
+    }
+    txn.put(key, &investigation);
+    Ok(())
+}
+
+/// Takes a stage's part, unless a newer one is there, and gives its outcome.
+fn adopt<P: Clone>(
+    known: &mut Option<P>,
+    heard: &Option<P>,
+    is_current: bool,
+    outcome: fn(&P) -> &Option<StageOutcome>,
+) -> Option<StageOutcome> {
+    let heard = heard.as_ref()?;
+    if is_current || known.is_none() {
+        *known = Some(heard.clone());
+    }
+    outcome(heard).clone()
+}
+
+/// Stops an investigation, keeping what its stages have found.
+pub(crate) fn cancel(txn: &mut Txn, mut investigation: Investigation) -> Result<Investigation> {
+    if investigation.state() != State::Running {
+        return Ok(investigation);
+    }
+    let summary = format!("Cancelled during {}.", awaited_stage(&investigation));
+    verdict::give(&mut investigation);
+    investigation.set_state(State::Cancelled);
+    investigation.verdict.get_or_insert_default().summary.clone_from(&summary);
+    finish(txn, investigation, StageOutcome::skipped(summary))
+}
+
+/// Finishes the investigations that have passed their deadline with what they have.
+pub(crate) async fn finish_overdue(store: &Store) -> Result<()> {
+    let now = time::now().seconds;
+    let running: Vec<_> = store.scan_table::<Opening>(RUNNING).collect::<Result<_>>()?;
+    for (_, opening) in running.into_iter().filter(|(_, opening)| opening.deadline.seconds < now) {
+        let (program, id) = ProgramName::parse_child(&opening.investigation, INVESTIGATIONS)?;
+        let mut txn = store.begin().await;
+        let stored: Option<Investigation> = txn.get(&records::row(&program, INVESTIGATIONS, &id))?;
+        if let Some(mut investigation) = stored.filter(|it| it.state() == State::Running) {
+            let reason = format!("The deadline passed during {}.", awaited_stage(&investigation));
+            verdict::give(&mut investigation);
+            let summary = format!("{reason} {}", summary(&investigation));
+            investigation.verdict.get_or_insert_default().summary = summary;
+            finish(&mut txn, investigation, StageOutcome::partial(reason))?;
+        }
+        txn.commit().await?;
+    }
+    Ok(())
+}
+
+/// Stores an investigation that has just got its final state, and announces it.
+fn finish(txn: &mut Txn, mut investigation: Investigation, outcome: StageOutcome) -> Result<Investigation> {
+    let (program, id) = ProgramName::parse_child(&investigation.name, INVESTIGATIONS)?;
+    let revision = investigation.revision;
+    note(&mut investigation, "investigation.finished", revision, Some(outcome));
+    investigation.end_time = Some(time::now());
+    txn.delete(records::row(&program, RUNNING, &id));
+    txn.put(records::row(&program, INVESTIGATIONS, &id), &investigation);
+    let event = |investigation| {
+        Data::InvestigationFinished(InvestigationFinished { investigation: Some(investigation) })
+    };
+    match txn.emit(event(investigation.clone())) {
+        // The end must be announced even if the stages' parts and the verdict do not fit one event.
+        Err(inquest_platform::Error::TooLarge { .. }) => txn.emit(event(abridged(investigation.clone())))?,
+        emitted => emitted?,
+    }
+    Ok(investigation)
+}
+
+/// An investigation as lists show it: without its trace and parts, and with the head of its verdict.
+pub(crate) fn abridged(mut investigation: Investigation) -> Investigation {
+    if let Some(verdict) = &mut investigation.verdict {
+        verdict.lines.truncate(1);
+        verdict.commits.truncate(1);
+    }
+    Investigation {
+        trace: None,
+        reproduction: None,
+        spectra_collection: None,
+        localization: None,
+        commit_ranking: None,
+        verification: None,
+        ..investigation
+    }
+}
+
+fn note(investigation: &mut Investigation, event: &str, revision: u32, outcome: Option<StageOutcome>) {
+    let timeline = &mut investigation.timeline;
+    if timeline.len() == MAX_TIMELINE_ENTRIES {
+        timeline.remove(FIRST_REVISION_ENTRIES);
+    }
+    timeline.push(TimelineEntry { event: event.to_owned(), time: Some(time::now()), revision, outcome });
+}
+
+fn summary(investigation: &Investigation) -> &str {
+    investigation.verdict.as_ref().map_or("", |verdict| &verdict.summary)
+}
+
+fn awaited_stage(investigation: &Investigation) -> &'static str {
+    let stages = [
+        (investigation.commit_ranking.is_some(), "verification"),
+        (investigation.localization.is_some(), "commit ranking"),
+        (investigation.spectra_collection.is_some(), "line ranking"),
+        (investigation.reproduction.is_some(), "spectra collection"),
+    ];
+    stages.into_iter().find(|(has_input, _)| *has_input).map_or("test generation", |(_, stage)| stage)
+}

@@ -1,0 +1,94 @@
+//! Joins the stages' parts into one answer.
+
+use std::collections::HashSet;
+
+use inquest_proto::v1::{
+    Investigation, RankedElement, Suspect, Verdict, investigation::State, verification::Finding,
+};
+
+/// The reason that line ranking gives for a line that a person has judged faulty.
+const LABELLED_FAULTY: &str = "labelled faulty";
+const MAX_LINES: usize = 50;
+const SHORT_SHA_BYTES: usize = 10;
+
+/// Sets the verdict, and the final state that goes with it.
+pub(crate) fn give(investigation: &mut Investigation) {
+    let verification = investigation.verification.as_ref().filter(|it| it.finding() == Finding::Culprit);
+    let culprit = verification.and_then(|it| it.culprit.as_ref());
+    let ranked_lines = investigation.localization.as_ref().map_or(&[][..], |it| &it.lines);
+    let lines = lines(ranked_lines, verification.map_or(&[][..], |it| &it.culprit_lines));
+    let commits = commits(investigation, culprit);
+    let state = match culprit {
+        Some(_) => State::Verified,
+        None if lines.is_empty() && commits.is_empty() => State::Inconclusive,
+        None => State::Ranked,
+    };
+    let summary = summary(investigation, lines.first(), commits.first());
+    investigation.verdict = Some(Verdict { summary, lines, commits });
+    investigation.set_state(state);
+}
+
+/// A person's word leads, then what the culprit changed, then the rest by their spectra.
+fn lines(ranked: &[RankedElement], changed: &[RankedElement]) -> Vec<RankedElement> {
+    let labelled = ranked.iter().filter(|line| line.reasons.iter().any(|reason| reason == LABELLED_FAULTY));
+    let mut seen = HashSet::new();
+    let unique = labelled.chain(changed).chain(ranked).filter(|line| seen.insert(&line.name));
+    let mut lines: Vec<RankedElement> = unique.take(MAX_LINES).cloned().collect();
+    raise_into_order(lines.iter_mut().map(|line| &mut line.score));
+    lines
+}
+
+/// The culprit leads. Where verification has narrowed the range, the commits that remain possible do.
+fn commits(investigation: &Investigation, culprit: Option<&Suspect>) -> Vec<Suspect> {
+    let mut commits = investigation.commit_ranking.as_ref().map_or(Vec::new(), |it| it.suspects.clone());
+    match (culprit, &investigation.verification) {
+        (Some(culprit), _) => {
+            commits.retain(|suspect| suspect.sha != culprit.sha);
+            commits.insert(0, Suspect { verified: true, ..culprit.clone() });
+        }
+        // Every ranked commit is then known to be innocent.
+        (None, Some(verification)) if verification.finding() == Finding::OlderThanGood => commits.clear(),
+        (None, Some(verification)) => commits.sort_by_key(|it| !verification.remaining.contains(&it.sha)),
+        (None, None) => {}
+    }
+    raise_into_order(commits.iter_mut().map(|commit| &mut commit.score));
+    commits
+}
+
+/// Lifts the score of what evidence has moved up to that of what it passed, so that scores never rise.
+fn raise_into_order<'s>(scores: impl DoubleEndedIterator<Item = &'s mut f64>) {
+    let mut floor = f64::MIN;
+    for score in scores.rev() {
+        floor = floor.max(*score);
+        *score = floor;
+    }
+}
+
+fn summary(investigation: &Investigation, line: Option<&RankedElement>, commit: Option<&Suspect>) -> String {
+    let verification = investigation.verification.clone().unwrap_or_default();
+    let ranking = investigation.commit_ranking.as_ref();
+    let good = ranking.map(|it| if it.good_label.is_empty() { short(&it.good) } else { &it.good_label });
+    let of_commits = match (verification.finding(), commit.map(|commit| short(&commit.sha))) {
+        (Finding::Culprit, Some(sha)) => Some(format!("Commit {sha} brought the bug in")),
+        (Finding::OlderThanGood, _) => Some(format!("The bug is older than {}", good.unwrap_or("the range"))),
+        (Finding::NotRepeated, _) => Some("The crash does not repeat, so no commit is verified".to_owned()),
+        (Finding::Ambiguous, _) => {
+            Some("Several commits remain possible, since some cannot be tested".to_owned())
+        }
+        (_, Some(_)) if ranking.is_some_and(|it| it.guess) => {
+            Some("The order of the commits is a guess".to_owned())
+        }
+        (_, Some(sha)) => Some(format!("Commit {sha} is the main suspect, but is not verified")),
+        (_, None) => None,
+    };
+    match (of_commits, line) {
+        (Some(commits), Some(line)) => format!("{commits}; the most suspicious line is {}.", line.name),
+        (Some(commits), None) => format!("{commits}."),
+        (None, Some(line)) => format!("The most suspicious line is {}; no commit is ranked.", line.name),
+        (None, None) => "There is nothing to rank lines or commits by.".to_owned(),
+    }
+}
+
+fn short(sha: &str) -> &str {
+    &sha[..sha.floor_char_boundary(SHORT_SHA_BYTES)]
+}
