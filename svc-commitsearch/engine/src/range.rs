@@ -12,8 +12,8 @@ use crate::{Commit, CommitId, Repository};
 pub const MAX_RANGE_COMMITS: usize = 5_000;
 /// How far back a search goes when no good revision is named and there is no tag.
 const UNTAGGED_DEPTH: usize = 500;
-/// How many of the nearest tags are compared.
-const MAX_TAG_CANDIDATES: usize = 10;
+/// How many tags or builds are compared to find the nearest.
+const MAX_RIVALS: usize = 10;
 
 /// The candidates of a search.
 #[derive(Clone, Debug)]
@@ -23,6 +23,8 @@ pub struct Range {
     pub good: CommitId,
     /// The revision that was given for `good`, its tag, or its short id.
     pub good_name: String,
+    /// Whether the clone has no commit before `good`.
+    pub good_is_oldest: bool,
     /// Every commit comes before its parents, so `bad` is first.
     pub commits: Vec<Commit>,
     /// What the user should know about how the range was chosen.
@@ -54,6 +56,19 @@ impl Repository {
         Ok(range)
     }
 
+    /// Of the marked commits, the ancestor of `bad` that leaves the shortest range, if one is near enough.
+    pub fn nearest_ancestor<T>(
+        &self,
+        bad: CommitId,
+        marks: HashMap<CommitId, T>,
+    ) -> Result<Option<(CommitId, T)>> {
+        let mut rivals = Vec::new();
+        for (id, mark) in self.frontier(bad, marks)? {
+            rivals.extend(self.between(id, bad)?.map(|ids| (ids.len(), (id, mark))));
+        }
+        Ok(rivals.into_iter().min_by_key(|(length, _)| *length).map(|(_, nearest)| nearest))
+    }
+
     fn range_from(&self, name: &str, bad: CommitId) -> Result<Range> {
         let good = self.resolve(name)?;
         if good == bad {
@@ -78,22 +93,12 @@ impl Repository {
     }
 
     fn default_range(&self, bad: CommitId) -> Result<Range> {
-        let mut nearest: Option<(CommitId, String, Vec<CommitId>)> = None;
-        for (good, tag) in self.nearby_tags(bad)? {
-            if let Some(ids) = self.between(good, bad)?
-                && nearest.as_ref().is_none_or(|(.., best)| ids.len() < best.len())
-            {
-                nearest = Some((good, tag, ids));
-            }
-        }
-        match nearest {
-            Some((good, tag, ids)) => {
-                let note =
-                    format!("No good revision was named, so the search starts at the previous tag, {tag}.");
-                self.assemble(good, tag, &ids, bad, vec![note])
-            }
-            None => self.untagged_range(bad),
-        }
+        let Some((good, tag)) = self.nearest_ancestor(bad, self.tags()?)? else {
+            return self.untagged_range(bad);
+        };
+        let ids = self.between(good, bad)?.ok_or(Error::RangeTooLarge { good, bad })?;
+        let note = format!("No good revision was named, so the search starts at the previous tag, {tag}.");
+        self.assemble(good, tag, &ids, bad, vec![note])
     }
 
     fn untagged_range(&self, bad: CommitId) -> Result<Range> {
@@ -115,7 +120,13 @@ impl Repository {
                     "No good revision was named and no earlier tag is near, so the search starts {start}, {}.",
                     good.short()
                 );
-                return self.assemble(good, good.short(), &ids, bad, vec![note]);
+                return self.assemble(
+                    good,
+                    format!("{} (no earlier tag)", good.short()),
+                    &ids,
+                    bad,
+                    vec![note],
+                );
             }
             if line.len() == 1 {
                 return Err(Error::RangeTooLarge { good, bad });
@@ -125,19 +136,18 @@ impl Repository {
         Err(Error::NoEarlierCommit { bad, shallow: self.is_shallow() })
     }
 
-    /// The first tagged commits on the ways back from `bad`, newest first.
-    fn nearby_tags(&self, bad: CommitId) -> Result<Vec<(CommitId, String)>> {
-        let mut tags = self.tags()?;
-        tags.remove(&bad);
+    /// The first marked commits on the ways back from `bad`, newest first.
+    fn frontier<T>(&self, bad: CommitId, mut marks: HashMap<CommitId, T>) -> Result<Vec<(CommitId, T)>> {
+        marks.remove(&bad);
         let mut found = Vec::new();
         let mut seen = HashSet::from([bad]);
         let mut queue = BinaryHeap::from([(0, Reverse(0), bad)]);
         while let Some((.., id)) = queue.pop() {
-            if tags.is_empty() || found.len() == MAX_TAG_CANDIDATES || seen.len() > 2 * MAX_RANGE_COMMITS {
+            if marks.is_empty() || found.len() == MAX_RIVALS || seen.len() > 2 * MAX_RANGE_COMMITS {
                 break;
             }
-            if let Some(tag) = tags.remove(&id) {
-                found.push((id, tag));
+            if let Some(mark) = marks.remove(&id) {
+                found.push((id, mark));
                 continue;
             }
             for parent in self.commit(id)?.parents {
@@ -179,7 +189,8 @@ impl Repository {
         notes: Vec<String>,
     ) -> Result<Range> {
         let commits = ids.iter().map(|&id| self.commit(id)).collect::<Result<Vec<_>>>()?;
-        Ok(Range { bad, good, good_name, commits: children_first(commits, bad), notes })
+        let good_is_oldest = self.commit(good)?.parents.is_empty();
+        Ok(Range { bad, good, good_name, good_is_oldest, commits: children_first(commits, bad), notes })
     }
 }
 

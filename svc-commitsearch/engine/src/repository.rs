@@ -194,6 +194,11 @@ impl Repository {
 }
 
 impl CommitId {
+    /// Reads a full id. The commit need not exist.
+    pub fn from_hex(digits: &str) -> Option<CommitId> {
+        ObjectId::from_hex(digits.as_bytes()).ok().map(CommitId)
+    }
+
     /// The first ten digits, for people.
     pub fn short(&self) -> String {
         self.0.to_hex_with_len(10).to_string()

@@ -1,0 +1,62 @@
+//! The stored programs and builds.
+
+use std::cmp::Reverse;
+
+use inquest_platform::{Key, Result, Store};
+use inquest_proto::names::{ProgramName, Programs};
+use inquest_proto::v1::{Build, Program};
+
+use crate::Error;
+
+/// Raise it when a stored record changes its meaning, and convert the old records at start-up.
+pub(crate) const FORMAT_VERSION: u32 = 1;
+const PROGRAMS: &str = "programs";
+const BUILDS: &str = "builds";
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct ProgramRecord {
+    #[prost(message, required, tag = "1")]
+    pub(crate) program: Program,
+    #[prost(string, tag = "2")]
+    pub(crate) request_id: String,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct BuildRecord {
+    #[prost(message, required, tag = "1")]
+    pub(crate) build: Build,
+    #[prost(string, tag = "2")]
+    pub(crate) request_id: String,
+    /// Rises with each registration.
+    #[prost(uint64, tag = "3")]
+    pub(crate) number: u64,
+}
+
+pub(crate) fn program_key(program: &ProgramName) -> Key {
+    Key::new(program, PROGRAMS)
+}
+
+pub(crate) fn build_key(program: &ProgramName, version: &str) -> Key {
+    Key::new(program, BUILDS).text(version)
+}
+
+pub(crate) fn program(store: &Store, name: &ProgramName) -> Result<Program, Error> {
+    let record: Option<ProgramRecord> = store.get(&program_key(name))?;
+    record.map(|record| record.program).ok_or_else(|| Error::UnknownProgram(name.id().to_owned()))
+}
+
+/// By name.
+pub(crate) fn programs(store: &Store, programs: &Programs) -> Result<Vec<Program>> {
+    let records = store.scan_programs::<ProgramRecord>(programs, PROGRAMS);
+    let mut programs = records.map(|record| Ok(record?.1.program)).collect::<Result<Vec<_>>>()?;
+    programs.sort_by(|a, b| a.id.cmp(&b.id));
+    Ok(programs)
+}
+
+/// Newest first.
+pub(crate) fn builds(store: &Store, programs: &Programs) -> Result<Vec<Build>> {
+    let records = store.scan_programs::<BuildRecord>(programs, BUILDS);
+    let mut records = records.map(|record| Ok(record?.1)).collect::<Result<Vec<_>>>()?;
+    records.sort_by_key(|record| Reverse(record.number));
+    Ok(records.into_iter().map(|record| record.build).collect())
+}

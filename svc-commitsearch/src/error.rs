@@ -1,0 +1,70 @@
+//! The service's errors, and the status that each is answered with.
+
+use std::path::PathBuf;
+
+use inquest_commitsearch_engine::Error as EngineError;
+use inquest_platform::{failed_precondition, invalid_field};
+use tonic::Status;
+
+use crate::ManifestError;
+
+/// Why a repository, a build or a search cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error(transparent)]
+    Repository(#[from] EngineError),
+    #[error("{0:?} is not an absolute path; give the repository's path on the server")]
+    RelativePath(String),
+    #[error("{} is not below a folder that the server may read; its operator lists them with --repos", .0.display())]
+    OutsideRoots(PathBuf),
+    #[error("{} keeps its history in {}, which the server may not read; its operator lists folders with --repos",
+        path.display(), storage.display())]
+    StorageOutsideRoots { path: PathBuf, storage: PathBuf },
+    #[error("the given manifest is invalid: {0}")]
+    GivenManifest(ManifestError),
+    #[error("{path} at {commit} is invalid: {problem}")]
+    CommittedManifest { path: String, commit: String, problem: ManifestError },
+    #[error("the program {0:?} is not registered; register it with `inquest programs register`")]
+    UnknownProgram(String),
+    #[error(transparent)]
+    Platform(#[from] inquest_platform::Error),
+    #[error("reading the repository failed on a fault of Inquest's own; the server's log has more")]
+    Panicked,
+}
+
+impl Error {
+    /// The error and its causes on one line.
+    pub(crate) fn explain(&self) -> String {
+        let causes = std::iter::successors(Some(self as &dyn std::error::Error), |error| error.source());
+        causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    }
+}
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Status {
+        let message = error.explain();
+        match error {
+            Error::RelativePath(_) => invalid_field("program.repository", message),
+            Error::OutsideRoots(_) | Error::StorageOutsideRoots { .. } => {
+                failed_precondition("REPOSITORY_NOT_LISTED", message)
+            }
+            Error::GivenManifest(problem) => invalid_field("build.manifest_text", problem),
+            Error::CommittedManifest { .. } => failed_precondition("MANIFEST_INVALID", message),
+            Error::UnknownProgram(_) => Status::not_found(message),
+            Error::Repository(EngineError::UnknownRevision { .. } | EngineError::NoCommits) => {
+                failed_precondition("REVISION_UNKNOWN", message)
+            }
+            Error::Repository(
+                EngineError::EmptyRange(_)
+                | EngineError::NoEarlierCommit { .. }
+                | EngineError::Reversed { .. }
+                | EngineError::Unrelated { .. }
+                | EngineError::RangeTooLarge { .. },
+            ) => failed_precondition("RANGE_UNUSABLE", message),
+            Error::Repository(_) => failed_precondition("REPOSITORY_UNREADABLE", message),
+            Error::Platform(error) => error.into(),
+            Error::Panicked => Status::internal(message),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The engine's results as messages of the API.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use inquest_commitsearch_engine::{self as engine, Commit, Range, Ranking, SetAside};
+use inquest_proto::v1::{CommitRanking, Hunk, StageOutcome, Suspect};
+
+/// How many suspects a search returns unless it is told otherwise.
+pub const DEFAULT_SUSPECTS: usize = 10;
+/// Later suspects come without a hunk, which keeps a long answer within a gRPC message.
+const MAX_HUNKS: usize = 100;
+const MAX_LINE_BYTES: usize = 300;
+
+/// The first `count` suspects of a ranking, and in words what was searched.
+pub fn commit_ranking(range: &Range, ranking: &Ranking, count: usize) -> CommitRanking {
+    let mut suspects: Vec<Suspect> = ranking.suspects.iter().take(count).map(suspect).collect();
+    suspects.iter_mut().skip(MAX_HUNKS).for_each(|suspect| suspect.hunk = None);
+    let searched = format!("{} after {}", commits(range.commits.len()), range.good_name);
+    let mut outcome = match (ranking.suspects.is_empty(), &ranking.guess) {
+        (true, _) => StageOutcome::partial(format!("no suspect among {searched}")),
+        (_, Some(_)) => StageOutcome::partial(format!("ranked {searched}, but the order is only a guess")),
+        (_, None) => StageOutcome::succeeded(format!("ranked {searched}")),
+    };
+    let notes = range.notes.iter().cloned().chain(set_aside(ranking)).chain(ranking.guess.clone());
+    outcome.detail = notes.collect::<Vec<_>>().join("\n");
+    CommitRanking {
+        outcome: Some(outcome),
+        good: range.good.to_string(),
+        bad: range.bad.to_string(),
+        good_label: range.good_name.clone(),
+        candidate_count: range.commits.len() as u32,
+        suspects,
+        guess: ranking.guess.is_some(),
+    }
+}
+
+pub(crate) fn suspect(suspect: &engine::Suspect) -> Suspect {
+    let hunk =
+        |hunk: &engine::Hunk| Hunk { file: hunk.file.clone(), line: hunk.line, text: hunk.text.clone() };
+    Suspect {
+        score: suspect.score,
+        reasons: suspect.reasons.iter().map(|reason| clipped(reason)).collect(),
+        hunk: suspect.hunk.as_ref().map(hunk),
+        ..unranked(&suspect.commit)
+    }
+}
+
+pub(crate) fn unranked(commit: &Commit) -> Suspect {
+    let time = UNIX_EPOCH.checked_add(Duration::from_secs(commit.time.try_into().unwrap_or_default()));
+    Suspect {
+        sha: commit.id.to_string(),
+        subject: clipped(&commit.subject),
+        author: clipped(&commit.author),
+        commit_time: time.map(inquest_proto::time::timestamp),
+        ..Suspect::default()
+    }
+}
+
+pub(crate) fn commits(count: usize) -> String {
+    if count == 1 { "1 commit".to_owned() } else { format!("{count} commits") }
+}
+
+/// The start of a text that a commit's author or a build chose the length of.
+pub(crate) fn clipped(text: &str) -> String {
+    text[..text.floor_char_boundary(MAX_LINE_BYTES)].to_owned()
+}
+
+fn set_aside(ranking: &Ranking) -> Option<String> {
+    let kinds = [
+        (SetAside::Cosmetic, "with only white space or comments"),
+        (SetAside::Ignored, "listed in .git-blame-ignore-revs"),
+        (SetAside::Filtered, "outside the chosen paths"),
+        (SetAside::PlainMerge, "that only merge"),
+    ];
+    let describe = |(kind, words): (SetAside, &str)| {
+        let count = ranking.set_aside.iter().filter(|(_, reason)| *reason == kind).count();
+        let words = if (kind, count) == (SetAside::PlainMerge, 1) { "that only merges" } else { words };
+        (count > 0).then(|| format!("{count} {words}"))
+    };
+    let parts: Vec<String> = kinds.into_iter().filter_map(describe).collect();
+    (!parts.is_empty()).then(|| format!("Set aside {}.", parts.join(", ")))
+}

@@ -1,0 +1,149 @@
+//! Has the symex service build one commit and run the reproducer on it.
+
+use std::time::Duration;
+
+use inquest_commitsearch_engine::{CommitId, MAX_SNAPSHOT_BYTES, Observation};
+use inquest_platform::{CancellationToken, ids};
+use inquest_proto::internal::run_job;
+use inquest_proto::names::ProgramName;
+use inquest_proto::v1::job::{Result as JobResult, Work};
+use inquest_proto::v1::job_failure::Cause;
+use inquest_proto::v1::test_result::Outcome;
+use inquest_proto::v1::{CreateJobRequest, Investigation, Job, RunWork, Target, TestResult, Trace, target};
+use tokio::time::{Instant, sleep_until, timeout_at};
+use tonic::Status;
+
+use crate::Service;
+use crate::present::clipped;
+
+/// An old commit's snapshot is needed only until its job has run.
+const SNAPSHOT_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Runs one investigation's reproducer.
+pub(super) struct Trials<'a> {
+    pub(super) service: &'a Service,
+    pub(super) program: &'a ProgramName,
+    pub(super) investigation: &'a Investigation,
+    pub(super) repository: &'a str,
+    pub(super) target: Target,
+    pub(super) work: RunWork,
+    pub(super) deadline: Instant,
+    /// Fires when the result is no longer wanted.
+    pub(super) cancelled: &'a CancellationToken,
+}
+
+/// What the reproducer did at a commit.
+pub(super) struct Trial {
+    pub(super) observation: Observation,
+    /// For people, where the observation needs explaining.
+    pub(super) reason: String,
+    /// The end of a failed build's output.
+    pub(super) log: String,
+}
+
+/// Why no commit can be tested now.
+pub(super) enum Halt {
+    OutOfTime,
+    /// The worker lacks what it needs, or the job was stopped.
+    Refused(String),
+    Call(Status),
+}
+
+impl From<Status> for Halt {
+    fn from(status: Status) -> Halt {
+        Halt::Call(status)
+    }
+}
+
+impl Trials<'_> {
+    pub(super) async fn run(&self, commit: CommitId) -> Result<Trial, Halt> {
+        let archive = self.service.repositories.read(self.repository, move |repository| {
+            Ok(repository.snapshot(commit, MAX_SNAPSHOT_BYTES)?.tar_gz)
+        });
+        let archive = match archive.await {
+            Ok(archive) => archive,
+            Err(error) => return Ok(trial(Observation::Untestable, &error.explain())),
+        };
+        let stored =
+            self.service.platform.blobs().put(self.program.project(), archive, SNAPSHOT_LIFETIME).await;
+        let program = Some(target::Program::Snapshot(stored.map_err(Status::from)?));
+        let target = Some(Target { program, ..self.target.clone() });
+        let job = Job { target, work: Some(Work::Run(self.work.clone())), ..Job::default() };
+
+        // The same id finds the same job after a restart or a new label, so nothing is built twice.
+        // Only a job that an earlier revision cancelled has to be made anew.
+        for salt in [String::new(), self.investigation.revision.to_string()] {
+            let request_id = ids::derived(&[&self.investigation.name, &commit.to_string(), &salt]);
+            let request =
+                CreateJobRequest { parent: self.program.to_string(), job: Some(job.clone()), request_id };
+            match self.finished(request).await?.result {
+                Some(JobResult::Ran(ran)) if !ran.results.is_empty() => {
+                    return Ok(self.judge(&ran.results[0]));
+                }
+                Some(JobResult::Failure(failure))
+                    if matches!(failure.cause(), Cause::Build | Cause::Input) =>
+                {
+                    return Ok(Trial {
+                        log: failure.log,
+                        ..trial(Observation::Untestable, &failure.message)
+                    });
+                }
+                Some(JobResult::Failure(failure)) => return Err(Halt::Refused(failure.message)),
+                Some(_) => {
+                    return Err(Halt::Refused("a job ended without running the reproducer".to_owned()));
+                }
+                None => {}
+            }
+        }
+        Err(Halt::Refused("its job was cancelled".to_owned()))
+    }
+
+    /// Queues a job and waits for its end. A job that is no longer wanted is cancelled.
+    async fn finished(&self, request: CreateJobRequest) -> Result<Job, Halt> {
+        let abandoned = self.cancelled.run_until_cancelled(sleep_until(self.deadline));
+        let job = run_job(self.service.platform.connection(), request, async {
+            abandoned.await;
+        });
+        let job = timeout_at(self.deadline + CANCEL_TIMEOUT, job).await.map_err(|_| Halt::OutOfTime)?;
+        let is_abandoned = self.cancelled.is_cancelled() || Instant::now() >= self.deadline;
+        if is_abandoned { Err(Halt::OutOfTime) } else { Ok(job?) }
+    }
+
+    fn judge(&self, result: &TestResult) -> Trial {
+        match (result.outcome(), result.crash.as_ref().zip(self.work.expected.as_ref())) {
+            (Outcome::Passed, _) => trial(Observation::Passes, ""),
+            (Outcome::Failed, _) => trial(Observation::Fails, ""),
+            (Outcome::OtherCrash, Some((crash, expected))) if differs_by_one_frame(crash, expected) => trial(
+                Observation::Fails,
+                "the same crash, but one function on its stack has another name or place",
+            ),
+            (Outcome::OtherCrash, Some((crash, _))) => {
+                let place = crash.frames.first().map_or("an unknown function", |frame| &frame.function);
+                trial(
+                    Observation::Untestable,
+                    &format!("it crashes in another way: {} in {place}", crash.kind),
+                )
+            }
+            (Outcome::OtherCrash, None) => trial(Observation::Untestable, "it crashes in another way"),
+            (Outcome::TimedOut | Outcome::Unspecified, _) => {
+                trial(Observation::Untestable, "it runs out of time")
+            }
+        }
+    }
+}
+
+fn trial(observation: Observation, reason: &str) -> Trial {
+    Trial { observation, reason: clipped(reason), log: String::new() }
+}
+
+/// Whether two crashes of one kind have the same stack but for a function that was renamed,
+/// extracted or inlined. Without this, every commit before such a change would be skipped.
+fn differs_by_one_frame(a: &Trace, b: &Trace) -> bool {
+    let [ours, theirs] =
+        [a, b].map(|trace| trace.frames.iter().map(|frame| &frame.function).collect::<Vec<_>>());
+    let top = ours.iter().zip(&theirs).take_while(|(a, b)| a == b).count();
+    let bottom = ours[top..].iter().rev().zip(theirs[top..].iter().rev()).take_while(|(a, b)| a == b).count();
+    // Sharing `main` alone says nothing.
+    a.kind == b.kind && top + bottom >= 2 && top + bottom + 1 >= ours.len().max(theirs.len())
+}

@@ -1,0 +1,212 @@
+use std::time::{Duration, SystemTime};
+
+use inquest_platform::lock;
+use inquest_platform::testing::{Events, PATIENCE, publish};
+use inquest_proto::time::timestamp;
+use inquest_proto::v1::event::Data;
+use inquest_proto::v1::investigation::State;
+use inquest_proto::v1::stage_outcome::Status;
+use inquest_proto::v1::verification::Finding;
+use inquest_proto::v1::verification_step::Result as StepResult;
+use inquest_proto::v1::*;
+
+use crate::harness::{Harness, PROGRAM, Site};
+use crate::symex::crash;
+
+/// A history in which the second of five commits widens the check on line 3.
+fn with_culprit() -> (Site, String) {
+    let site = Site::new();
+    site.filler("a");
+    let culprit = site.edit("slot >= SIZE", "slot > SIZE", "Allow the last slot");
+    site.filler("b");
+    site.edit("cells[slot]", "cells[slot] + 0", "Touch the crash line");
+    site.filler("c");
+    (site, culprit)
+}
+
+/// An investigation of `HEAD` as the localize service hands it on. Line 4 leads, and line 3 follows.
+async fn localized(harness: &mut Harness) -> Investigation {
+    let build = harness.register("2.0", "HEAD").await;
+    let line = |(line, score)| RankedElement {
+        file: "table.c".into(),
+        line,
+        score,
+        failing_count: 1,
+        ..Default::default()
+    };
+    let input = TestInput { stdin: b"slot 8".to_vec(), ..TestInput::default() };
+    let reproducer = Test { input: Some(input), ..Test::default() };
+    Investigation {
+        name: format!("{PROGRAM}/investigations/i1"),
+        revision: 1,
+        trace: Some(crash(&["lookup", "report", "main"])),
+        reproduction: Some(Reproduction {
+            target: Some(Target { manifest: build.manifest.clone(), ..Target::default() }),
+            tests: Some(GenerateResult { reproducer: Some(reproducer), ..GenerateResult::default() }),
+            ..Reproduction::default()
+        }),
+        localization: Some(Localization {
+            lines: [(4, 1.0), (3, 0.9)].map(line).into(),
+            ..Localization::default()
+        }),
+        build: Some(build),
+        ..Investigation::default()
+    }
+}
+
+async fn announce(harness: &Harness, investigation: &Investigation) {
+    let event = FaultLocalized { investigation: Some(investigation.clone()) };
+    publish(&harness.running.platform, Data::FaultLocalized(event)).await;
+}
+
+async fn finish(harness: &Harness, investigation: &Investigation) -> (CommitRanking, Verification) {
+    let mut events = Events::of(&harness.running.platform, "shop").await;
+    announce(harness, investigation).await;
+    loop {
+        let ranked = events.next("commits.ranked").await.investigation().cloned().unwrap();
+        let verified = events.next("verification.finished").await.investigation().cloned().unwrap();
+        if verified.revision == investigation.revision {
+            assert_eq!((&ranked.commit_ranking, ranked.verification), (&verified.commit_ranking, None));
+            return (verified.commit_ranking.unwrap(), verified.verification.unwrap());
+        }
+    }
+}
+
+async fn investigate(site: &Site, change: impl FnOnce(&mut Investigation)) -> (CommitRanking, Verification) {
+    let mut harness = site.serve_ledger().await;
+    let mut investigation = localized(&mut harness).await;
+    change(&mut investigation);
+    finish(&harness, &investigation).await
+}
+
+fn outcome(outcome: &Option<StageOutcome>) -> (Status, &str) {
+    outcome.as_ref().map(|outcome| (outcome.status(), outcome.summary.as_str())).unwrap()
+}
+
+#[tokio::test]
+async fn the_culprit_is_proved_even_when_another_commit_ranks_first() {
+    let (site, culprit) = with_culprit();
+    let mut harness = site.serve_ledger().await;
+    let investigation = localized(&mut harness).await;
+    let (ranking, verification) = finish(&harness, &investigation).await;
+
+    assert_eq!(outcome(&ranking.outcome), (Status::Succeeded, "ranked 5 commits after v1"));
+    assert_eq!(ranking.suspects[0].subject, "Touch the crash line");
+    assert!(ranking.suspects.iter().all(|suspect| !suspect.verified));
+    assert_eq!(verification.finding(), Finding::Culprit);
+    let proved = verification.culprit.as_ref().unwrap();
+    assert_eq!((&proved.sha, proved.verified, proved.author.as_str()), (&culprit, true, "Ledger team"));
+    assert_eq!(verification.culprit_lines.iter().map(|line| line.line).collect::<Vec<_>>(), [3]);
+    let steps: Vec<_> = verification.steps.iter().map(|step| (step.sha.clone(), step.result())).collect();
+    assert_eq!(steps[..2], [(ranking.bad, StepResult::Fails), (ranking.good, StepResult::Passes)]);
+    assert!(steps.contains(&(site.git(&["rev-parse", &format!("{culprit}^")]), StepResult::Passes)));
+
+    // A label ranks again, and the runs that were made are used again.
+    let jobs = lock(&harness.symex.jobs).len();
+    let (_, again) = finish(&harness, &Investigation { revision: 2, ..investigation }).await;
+    assert_eq!((again, lock(&harness.symex.jobs).len()), (verification, jobs));
+}
+
+#[tokio::test]
+async fn a_bug_before_the_previous_build_is_called_older() {
+    let (site, culprit) = with_culprit();
+    let mut harness = site.serve_ledger().await;
+    harness.register("1.5", "HEAD~2").await;
+    let mut investigation = localized(&mut harness).await;
+    let (ranking, verification) = finish(&harness, &investigation).await;
+    assert_eq!((ranking.candidate_count, verification.finding()), (2, Finding::OlderThanGood));
+    assert!(outcome(&verification.outcome).1.starts_with("the bug is older than build 1.5"));
+
+    investigation.revision = 2;
+    investigation.options =
+        Some(InvestigationOptions { good: "v1".into(), ..InvestigationOptions::default() });
+    assert_eq!(finish(&harness, &investigation).await.1.culprit.unwrap().sha, culprit);
+}
+
+#[tokio::test]
+async fn a_crash_that_does_not_repeat_blames_nobody() {
+    let site = Site::new();
+    site.filler("a");
+    let (_, verification) = investigate(&site, |_| {}).await;
+    assert_eq!((verification.finding(), verification.culprit), (Finding::NotRepeated, None));
+}
+
+#[tokio::test]
+async fn untestable_commits_leave_the_culprit_open() {
+    let site = Site::new();
+    let broken = site.edit("{\n", "{\n#error\n", "Break the build");
+    let crashing = site.edit("#error", "abort();", "Crash otherwise");
+    let last = site.edit("abort();\n    if (slot >=", "    if (slot >", "Mend it");
+    let (_, mut verification) = investigate(&site, |_| {}).await;
+    assert_eq!((verification.finding(), &verification.culprit), (Finding::Ambiguous, &None));
+    let reason = |sha: &String| &verification.steps.iter().find(|step| step.sha == *sha).unwrap().reason;
+    assert_eq!(reason(&broken), "the build failed");
+    assert_eq!(reason(&crashing), "it crashes in another way: SIGSEGV in check");
+    let mut expected = [broken, crashing, last];
+    expected.sort();
+    verification.remaining.sort();
+    assert_eq!(verification.remaining, expected);
+}
+
+#[tokio::test]
+async fn renaming_the_crashing_function_does_not_hide_the_culprit() {
+    let site = Site::new();
+    site.edit("int lookup(", "int find(", "Rename");
+    let culprit = site.edit("slot >= SIZE", "slot > SIZE", "Allow the last slot");
+    site.edit("int find(", "int lookup(", "Rename back");
+    assert_eq!(investigate(&site, |_| {}).await.1.culprit.unwrap().sha, culprit);
+}
+
+#[tokio::test]
+async fn without_a_reproducer_commits_are_ranked_from_the_trace() {
+    let (site, _) = with_culprit();
+    let (ranking, verification) = investigate(&site, |investigation| {
+        investigation.trace.as_mut().unwrap().frames[0].file = "/build/table.c".into();
+        investigation.trace.as_mut().unwrap().frames[0].line = 4;
+        (investigation.reproduction, investigation.localization) = (None, None);
+    })
+    .await;
+    assert_eq!(ranking.suspects[0].reasons[0], "changed table.c:4, frame 1 of the trace");
+    assert_eq!(outcome(&verification.outcome).0, Status::Skipped);
+}
+
+#[tokio::test]
+async fn both_events_come_with_the_reason_when_the_stage_cannot_help() {
+    let (site, _) = with_culprit();
+    let unknown = InvestigationOptions { good: "v0".into(), ..InvestigationOptions::default() };
+    let (ranking, verification) =
+        investigate(&site, |investigation| investigation.options = Some(unknown)).await;
+    assert_eq!(
+        outcome(&ranking.outcome),
+        (Status::Failed, "\"v0\" does not name one commit of the repository")
+    );
+    assert_eq!(outcome(&verification.outcome).0, Status::Skipped);
+
+    for (marker, reason) in [("no_compiler", "clang is not installed"), ("#error", "the build failed")] {
+        let site = Site::new();
+        site.edit("-1", marker, "Change");
+        let (_, verification) = investigate(&site, |_| {}).await;
+        let (status, summary) = outcome(&verification.outcome);
+        assert!(status == Status::Failed && summary.ends_with(reason), "{summary}");
+    }
+
+    let past = Some(timestamp(SystemTime::now() - Duration::from_secs(1)));
+    let (_, verification) =
+        investigate(&with_culprit().0, |investigation| investigation.deadline_time = past).await;
+    assert!(outcome(&verification.outcome).1.starts_with("ran out of time"));
+}
+
+#[tokio::test]
+async fn cancelling_the_investigation_cancels_its_job() {
+    let site = Site::new();
+    site.edit("return -1", "for (;;)", "Hang");
+    let mut harness = site.serve_ledger().await;
+    let investigation = localized(&mut harness).await;
+    announce(&harness, &investigation).await;
+    tokio::time::timeout(PATIENCE, harness.symex.hanging.notified()).await.unwrap();
+
+    let investigation = Some(Investigation { state: State::Cancelled.into(), ..investigation });
+    publish(&harness.running.platform, Data::InvestigationFinished(InvestigationFinished { investigation }))
+        .await;
+    tokio::time::timeout(PATIENCE, harness.symex.cancelled.notified()).await.unwrap();
+}
