@@ -1,0 +1,193 @@
+//! The memory and the messages that a runner shares with the runtime in its program.
+//!
+//! `svc-symex/cc/runtime/shared.h` is the same in C, and a test of `inquest-cc` compares the two.
+
+/// Set in the environment of a program that is to be a fork server.
+pub const SERVER_VARIABLE: &str = "INQUEST_FORK_SERVER";
+/// A socket. The server greets with its format version; then each byte asks for a run and gets a [`Reply`].
+pub const CONTROL_FD: i32 = 198;
+/// A file that holds [`Shared`], and from [`COUNTER_OFFSET`] on the counters.
+pub const SHARED_FD: i32 = 199;
+/// Files that take the output of a replay.
+pub const STDOUT_FD: i32 = 200;
+pub const STDERR_FD: i32 = 201;
+
+pub const MAX_ARGS: usize = 256;
+/// The limit for each of standard input, the file, and all arguments together.
+pub const MAX_INPUT_BYTES: usize = 1 << 20;
+pub const MAX_NODES: usize = 1 << 19;
+pub const MAX_LIST_WORDS: usize = 1 << 21;
+pub const MAX_RECORDS: usize = 1 << 16;
+pub const MAX_BOXES: usize = 1 << 12;
+/// Further arguments of a call are concrete.
+pub const MAX_CALL_ARGUMENTS: usize = 16;
+pub const MAX_FRAMES: usize = 128;
+pub const MAX_NAME_BYTES: usize = 256;
+pub const MAX_NATIVE_CALLS: usize = 1024;
+pub const NATIVE_BUFFER_BYTES: usize = 1 << 20;
+pub const INTEGER_REGISTERS: usize = 6;
+pub const FLOAT_REGISTERS: usize = 8;
+/// How many bytes behind a closed box's argument can be its output.
+pub const OUTPUT_WINDOW: usize = 64;
+pub const COUNTER_OFFSET: usize = 1 << 25;
+
+macro_rules! codes {
+    ($(#[$doc:meta])* $type:ident { $($(#[$variant_doc:meta])* $name:ident,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[repr(u8)]
+        pub enum $type { $($(#[$variant_doc])* $name,)* }
+
+        impl $type {
+            /// Every variant, in the order of its code.
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+        }
+    };
+}
+pub(crate) use codes;
+
+codes! {
+    /// What a child of the fork server does.
+    Mode {
+        Fast,
+        /// A fast run that keeps its output and lets AddressSanitizer print its report.
+        Replay,
+        /// The traced bodies with a concrete input, to learn the block that a crash is in.
+        Lines,
+        /// As `Lines`, until a chosen execution of a site.
+        Probe,
+        Trace,
+        /// Calls of one function instead of `main`.
+        Call,
+    }
+}
+
+codes! {
+    RecordKind { Branch, Switch, Divisor, Index, Access, PinnedAccess, }
+}
+
+codes! {
+    /// How a run ended, as far as the wait status does not tell.
+    Ending { Unknown, Signal, StackOverflow, Sanitizer, Probed, }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct Reply {
+    pub wait_status: i32,
+    /// Whether processes that the run started are still alive.
+    pub has_strays: u32,
+}
+
+#[repr(C)]
+pub struct Shared {
+    pub request: Request,
+    pub report: Report,
+    /// Return addresses less one, as in the ELF file, after the address of the fault.
+    pub frames: [u64; MAX_FRAMES],
+    /// The function to call, or AddressSanitizer's name for the error.
+    pub name: [u8; MAX_NAME_BYTES],
+    /// The arguments, each ended by a NUL.
+    pub args: [u8; MAX_INPUT_BYTES + MAX_ARGS],
+    pub nodes: [RawNode; MAX_NODES],
+    pub lists: [u32; MAX_LIST_WORDS],
+    pub records: [RawRecord; MAX_RECORDS],
+    pub boxes: [RawBox; MAX_BOXES],
+    pub native_calls: [NativeCall; MAX_NATIVE_CALLS],
+    pub native_buffers: [u8; NATIVE_BUFFER_BYTES],
+}
+
+const _: () = assert!(size_of::<Shared>() <= COUNTER_OFFSET);
+
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct Request {
+    pub mode: u32,
+    pub arg_count: u32,
+    pub stdin_bytes: u32,
+    pub file_bytes: u32,
+    pub probe_site: u32,
+    pub probe_occurrence: u32,
+    pub call_count: u32,
+    pub returns_float: u32,
+    /// The function's address in the ELF file, or zero if a shared library has it.
+    pub call_address: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct Report {
+    pub ending: u32,
+    pub signal: u32,
+    pub frame_count: u32,
+    /// One more than the offset of the counter of the block that crashed, or zero.
+    pub crashed_counter: u32,
+    pub node_count: u32,
+    pub list_words: u32,
+    pub record_count: u32,
+    pub box_count: u32,
+    pub truncated: u32,
+    pub probe_taken: u32,
+    pub probe_left: u64,
+    pub probe_right: u64,
+    /// Where `native_buffers` is in the child.
+    pub native_buffer_address: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct RawNode {
+    pub op: u16,
+    pub width: u16,
+    pub a: u32,
+    pub b: u32,
+    pub c: u32,
+    pub value: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct RawRecord {
+    pub site: u32,
+    pub occurrence: u32,
+    pub kind: u32,
+    pub expr: u32,
+    /// The size of an access, or the length of an indexed array.
+    pub size: u64,
+    /// The accessed object. Both are zero if it is unknown.
+    pub object_start: u64,
+    pub object_end: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct RawBox {
+    pub site: u32,
+    pub argument_count: u16,
+    pub result_width: u8,
+    /// Whether the arguments are all that a native call needs.
+    pub is_callable: u8,
+    pub result: u64,
+    pub arguments: [RawArgument; MAX_CALL_ARGUMENTS],
+}
+
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct RawArgument {
+    /// A [`crate::map::ValueKind`].
+    pub kind: u32,
+    /// For a pointer the list of the bytes behind it, otherwise an expression.
+    pub operand: u32,
+    pub address: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct NativeCall {
+    pub integers: [u64; INTEGER_REGISTERS],
+    pub floats: [u64; FLOAT_REGISTERS],
+    /// A bit for each integer that is an offset into `native_buffers`.
+    pub buffer_mask: u32,
+    pub has_returned: u32,
+    pub result: u64,
+}

@@ -1,0 +1,133 @@
+/* Noting the kind and the stack of a crash. The runner turns the addresses into lines. */
+#include "runtime.h"
+
+#include <link.h>
+#include <signal.h>
+#include <ucontext.h>
+#include <unistd.h>
+#include <unwind.h>
+
+enum { HANDLER_STACK_BYTES = 1 << 18, MAX_UNWIND_STEPS = 1024, STACK_PROBE_REACH = 1 << 16, MAX_STACK_BYTES = 1 << 30 };
+
+#if defined(__x86_64__)
+#define PROGRAM_COUNTER(context) ((context)->uc_mcontext.gregs[REG_RIP])
+#define STACK_POINTER(context) ((context)->uc_mcontext.gregs[REG_RSP])
+#elif defined(__aarch64__)
+#define PROGRAM_COUNTER(context) ((context)->uc_mcontext.pc)
+#define STACK_POINTER(context) ((context)->uc_mcontext.sp)
+#else
+#error "Inquest runs programs on x86-64 and AArch64 only"
+#endif
+
+extern const char *__asan_get_report_description(void) __attribute__((weak));
+
+static const int fatal_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT};
+static struct sigaction earlier_actions[NSIG];
+static uint64_t program_start = UINT64_MAX, program_end, stack_start;
+static pid_t run_process;
+uint64_t inquest_load_bias;
+
+static _Unwind_Reason_Code note_frame(struct _Unwind_Context *context, void *steps) {
+    struct report *report = &inquest_shared->report;
+    int is_exact = 0;
+    uint64_t address = _Unwind_GetIPInfo(context, &is_exact);
+    address -= !is_exact;
+    if (address >= program_start && address < program_end && report->frame_count < MAX_FRAMES) {
+        inquest_shared->frames[report->frame_count++] = address - inquest_load_bias;
+    }
+    return report->frame_count < MAX_FRAMES && ++*(int *)steps < MAX_UNWIND_STEPS ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+/* A smashed stack can kill the unwinder, so everything else is written first. */
+static void note_crash(enum ending ending, int signal) {
+    struct report *report = &inquest_shared->report;
+    report->ending = ending;
+    report->signal = signal;
+    if (__inquest_tracing && __inquest_current_block) {
+        report->crashed_counter = (uintptr_t)__inquest_current_block - (uintptr_t)__start_inquest_counters + 1;
+    }
+    int steps = 0;
+    _Unwind_Backtrace(note_frame, &steps);
+}
+
+static bool is_first_crash_of_run(void) {
+    return run_process == getpid() && inquest_shared->report.ending == ENDING_UNKNOWN;
+}
+
+/* After a call through a bad pointer there is no code to unwind from, so step back into the caller. */
+static void return_to_caller(ucontext_t *context) {
+#if defined(__x86_64__)
+    PROGRAM_COUNTER(context) = (greg_t)inquest_read_integer(STACK_POINTER(context), 8) - 1;
+    STACK_POINTER(context) += 8;
+#else
+    PROGRAM_COUNTER(context) = context->uc_mcontext.regs[30] - 1;
+#endif
+}
+
+static void on_signal(int signal, siginfo_t *info, void *opaque) {
+    ucontext_t *context = opaque;
+    if (is_first_crash_of_run()) {
+        uint64_t fault = (uintptr_t)info->si_addr, pc = PROGRAM_COUNTER(context), sp = STACK_POINTER(context);
+        bool is_bad_access = signal == SIGSEGV && info->si_code > 0;
+        bool is_on_stack = fault < stack_start && fault + STACK_PROBE_REACH > sp && stack_start - sp < MAX_STACK_BYTES;
+        if (is_bad_access && fault == pc) {
+            return_to_caller(context);
+        }
+        note_crash(is_bad_access && is_on_stack ? ENDING_STACKOVERFLOW : ENDING_SIGNAL, signal);
+        if (inquest_mode != MODE_REPLAY) {
+            inquest_exit(RUNTIME_EXIT);
+        }
+        PROGRAM_COUNTER(context) = (__typeof__(PROGRAM_COUNTER(context)))pc;
+        STACK_POINTER(context) = (__typeof__(STACK_POINTER(context)))sp;
+    }
+    /* A fault happens again on return, and meets the handler that it would have met without us. */
+    sigaction(signal, &earlier_actions[signal], NULL);
+    if (info->si_code <= 0 || signal == SIGTRAP) {
+        raise(signal);
+    }
+}
+
+/* AddressSanitizer calls this before it prints a report. */
+__attribute__((visibility("default"))) void __asan_on_error(void) {
+    if (!is_first_crash_of_run()) {
+        return;
+    }
+    const char *name = __asan_get_report_description();
+    size_t length = 0;
+    for (; name && name[length] && length + 1 < MAX_NAME_BYTES; length++) {
+        inquest_shared->name[length] = name[length];
+    }
+    inquest_shared->name[length] = 0;
+    note_crash(ENDING_SANITIZER, 0);
+    if (inquest_mode != MODE_REPLAY) {
+        inquest_exit(RUNTIME_EXIT);
+    }
+}
+
+/* The first object that the loader lists is the program. */
+static int note_program_range(struct dl_phdr_info *object, size_t size, void *unused) {
+    (void)size;
+    (void)unused;
+    inquest_load_bias = object->dlpi_addr;
+    for (const ElfW(Phdr) *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum; segment++) {
+        if (segment->p_type == PT_LOAD) {
+            program_start = smaller(program_start, object->dlpi_addr + segment->p_vaddr);
+            program_end = object->dlpi_addr + segment->p_vaddr + segment->p_memsz;
+        }
+    }
+    return 1;
+}
+
+void inquest_watch_for_crashes(void) {
+    dl_iterate_phdr(note_program_range, NULL);
+    stack_start = (uintptr_t)__builtin_frame_address(0);
+    stack_t stack = {.ss_sp = inquest_reserve(HANDLER_STACK_BYTES), .ss_size = HANDLER_STACK_BYTES};
+    sigaltstack(&stack, NULL);
+    struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+    for (size_t index = 0; index < COUNT_OF(fatal_signals); index++) {
+        sigaction(fatal_signals[index], &action, &earlier_actions[fatal_signals[index]]);
+    }
+}
+
+/* Crashes of the processes that a run starts are not the run's. */
+void inquest_own_crashes(void) { run_process = getpid(); }

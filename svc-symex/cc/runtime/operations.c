@@ -1,0 +1,49 @@
+/* The hooks for arithmetic. */
+#include "runtime.h"
+
+expr __inquest_binary(uint32_t shape, expr a, expr b, uint64_t a_value, uint64_t b_value, uint64_t result) {
+    if (!(a | b)) {
+        return 0;
+    }
+    enum op op = field_of(shape, 0);
+    unsigned width = field_of(shape, 1);
+    a = live(a, a_value, width);
+    b = live(b, b_value, width);
+    if (!(a | b)) {
+        return 0;
+    }
+    /* A counter that started from the input would otherwise grow a chain as long as its loop. */
+    if (!b && (op == OP_ADD || op == OP_SUB)) {
+        return inquest_add_constant(a, result - a_value);
+    }
+    a = inquest_operand(a, a_value, width);
+    b = inquest_operand(b, b_value, width);
+    return inquest_node(op, field_of(shape, 2), a, b, field_of(shape, 3), result);
+}
+
+expr __inquest_convert(uint32_t shape, expr a, uint64_t a_value, uint64_t result) {
+    if (!live(a, a_value, field_of(shape, 1))) {
+        return 0;
+    }
+    enum op op = field_of(shape, 0);
+    unsigned width = field_of(shape, 2);
+    switch (op) {
+    case OP_EXTRACT:
+        return inquest_extract(a, 0, width);
+    case OP_ZEXT:
+    case OP_SEXT:
+        return inquest_extend(op, a, width);
+    default:
+        return inquest_node(op, width, a, 0, 0, result);
+    }
+}
+
+expr __inquest_select(uint32_t width, expr condition, expr a, expr b, uint64_t taken, uint64_t a_value,
+                      uint64_t b_value) {
+    if (!live(condition, taken, 1)) {
+        return taken ? a : b;
+    }
+    a = inquest_operand(a, a_value, width);
+    b = inquest_operand(b, b_value, width);
+    return inquest_choose(condition, a, b);
+}

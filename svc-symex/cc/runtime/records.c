@@ -1,0 +1,101 @@
+/* Recording the decisions and the dangerous operations that depend on the input. */
+#include "runtime.h"
+
+/* A hot loop must not crowd out the rest of the run. */
+enum { MAX_DECISIONS_A_SITE = 512, MAX_CHECKS_A_SITE = 16, OBJECT_NAME_BYTES = 16 };
+
+struct site_state {
+    uint32_t executions, records;
+};
+
+extern const char *__asan_locate_address(void *address, char *name, size_t name_size, void **start, size_t *size)
+    __attribute__((weak));
+
+static struct site_state *sites;
+
+void inquest_begin_records(void) {
+    sites = inquest_reserve(((uintptr_t)__stop_inquest_map - (uintptr_t)__start_inquest_map) * sizeof *sites);
+}
+
+static uint32_t site_number(const char *site) { return (uintptr_t)site - (uintptr_t)__start_inquest_map; }
+
+static bool has_room(const char *site, uint32_t limit) {
+    return inquest_symbolic && site && sites[site_number(site)].records < limit;
+}
+
+static void append(const char *site, struct record record) {
+    uint32_t count = inquest_shared->report.record_count;
+    if (count >= MAX_RECORDS) {
+        inquest_truncate();
+        return;
+    }
+    record.site = site_number(site);
+    sites[record.site].records++;
+    inquest_shared->records[count] = record;
+    __atomic_store_n(&inquest_shared->report.record_count, count + 1, __ATOMIC_RELEASE);
+}
+
+static void append_check(const char *site, struct record record) {
+    if (has_room(site, MAX_CHECKS_A_SITE)) {
+        record.occurrence = sites[site_number(site)].executions++;
+        append(site, record);
+    }
+}
+
+/* Counts an execution of a branch or a switch, and ends the run if it is the one that is probed. */
+static uint32_t pass(const char *site, bool taken, uint64_t left, uint64_t right) {
+    uint32_t occurrence = sites[site_number(site)].executions++;
+    const struct request *request = &inquest_shared->request;
+    if (inquest_mode == MODE_PROBE && request->probe_site == site_number(site) && request->probe_occurrence == occurrence) {
+        struct report *report = &inquest_shared->report;
+        report->probe_taken = taken;
+        report->probe_left = left;
+        report->probe_right = right;
+        report->ending = ENDING_PROBED;
+        inquest_exit(RUNTIME_EXIT);
+    }
+    return occurrence;
+}
+
+void __inquest_branch(const char *site, expr condition, uint64_t taken, uint64_t left, uint64_t right) {
+    uint32_t occurrence = pass(site, taken, left, right);
+    if (live(condition, taken, 1) && has_room(site, MAX_DECISIONS_A_SITE)) {
+        append(site, (struct record){.occurrence = occurrence, .kind = RECORD_BRANCH, .expr = condition});
+    }
+}
+
+void __inquest_switch(const char *site, expr chosen, uint64_t value) {
+    uint32_t occurrence = pass(site, false, value, 0);
+    if (chosen && node_of(chosen)->value == value && has_room(site, MAX_DECISIONS_A_SITE)) {
+        append(site, (struct record){.occurrence = occurrence, .kind = RECORD_SWITCH, .expr = chosen});
+    }
+}
+
+void __inquest_divisor(const char *site, expr divisor, uint64_t value) {
+    if (divisor && node_of(divisor)->value == value) {
+        append_check(site, (struct record){.kind = RECORD_DIVISOR, .expr = divisor});
+    }
+}
+
+void inquest_record_index(const char *site, expr index, uint64_t count) {
+    append_check(site, (struct record){.kind = RECORD_INDEX, .expr = index, .size = count});
+}
+
+void inquest_record_access(const char *site, expr address, uint64_t size, uint64_t inside, bool pinned) {
+    if (!has_room(site, MAX_CHECKS_A_SITE)) {
+        return;
+    }
+    struct record record = {.kind = pinned ? RECORD_PINNEDACCESS : RECORD_ACCESS, .expr = address, .size = size};
+    if (__asan_locate_address && inquest_readable(inside, 1)) {
+        char name[OBJECT_NAME_BYTES];
+        void *start = NULL;
+        size_t bytes = 0;
+        __asan_locate_address(as_pointer(inside), name, sizeof name, &start, &bytes);
+        /* The sanitizer names the nearest object, even if the address is not in it. */
+        if (start && inside - (uintptr_t)start < bytes) {
+            record.object_start = (uintptr_t)start;
+            record.object_end = (uintptr_t)start + bytes;
+        }
+    }
+    append_check(site, record);
+}

@@ -1,0 +1,110 @@
+/* What the parts of the runtime share. It is linked into users' programs, so every name has a prefix.
+ *
+ * The runtime is not built with AddressSanitizer, and reads the program's memory with loops of its own. So
+ * it never causes a report, and the program's library calls still pass through the sanitizer's checks. */
+#ifndef INQUEST_RUNTIME_H
+#define INQUEST_RUNTIME_H
+
+#define _GNU_SOURCE
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "hooks.h"
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define LINKER_SYMBOL extern __attribute__((visibility("hidden")))
+
+LINKER_SYMBOL const char __start_inquest_map[], __stop_inquest_map[];
+LINKER_SYMBOL uint8_t __start_inquest_counters[], __stop_inquest_counters[];
+
+/* The exit status of a run that the runtime ends. The report tells the runner why. */
+enum { RUNTIME_EXIT = 125 };
+
+static inline void *as_pointer(uint64_t address) { return (void *)(uintptr_t)address; }
+static inline uint8_t byte_at(uint64_t address) { return *(const uint8_t *)as_pointer(address); }
+static inline uint64_t smaller(uint64_t a, uint64_t b) { return a < b ? a : b; }
+static inline uint64_t mask_of(unsigned width) { return width >= 64 ? UINT64_MAX : (UINT64_C(1) << width) - 1; }
+static inline unsigned field_of(uint32_t shape, unsigned index) { return (shape >> (8 * index)) & 0xff; }
+
+static inline int64_t as_signed(uint64_t value, unsigned width) {
+    uint64_t sign = UINT64_C(1) << ((width - 1) & 63);
+    return (int64_t)((value ^ sign) - sign);
+}
+
+/* system.c */
+extern struct shared *inquest_shared;
+extern enum mode inquest_mode;
+/* Whether expressions are being built. It ends when the arena is full. */
+extern bool inquest_symbolic;
+_Noreturn void inquest_exit(int status);
+/* Zeroed memory that is never given back. */
+void *inquest_reserve(size_t size);
+/* How many of these bytes can be read without a fault. */
+uint64_t inquest_readable(uint64_t address, uint64_t size);
+/* The number of bytes up to and including the NUL, or as many as can be read within `limit`. */
+uint64_t inquest_string_bytes(uint64_t address, uint64_t limit);
+/* The little-endian integer in up to eight bytes. */
+uint64_t inquest_read_integer(uint64_t address, uint64_t size);
+
+/* crash.c */
+extern uint64_t inquest_load_bias;
+void inquest_watch_for_crashes(void);
+void inquest_own_crashes(void);
+
+/* native.c */
+void *inquest_find_native(void);
+_Noreturn void inquest_call_natively(void *function);
+
+/* expr.c. Once the arena is full these return zero, and so does everything built on them. */
+static inline const struct node *node_of(expr id) { return &inquest_shared->nodes[id]; }
+void inquest_truncate(void);
+expr inquest_node(enum op op, unsigned width, uint32_t a, uint32_t b, uint32_t c, uint64_t value);
+expr inquest_constant(uint64_t value, unsigned width);
+/* `id` if it still stands for this value, otherwise zero. */
+static inline expr live(expr id, uint64_t value, unsigned width) {
+    return id && node_of(id)->value == value && node_of(id)->width == width ? id : 0;
+}
+/* `id` if it is live, otherwise a constant. */
+expr inquest_operand(expr id, uint64_t value, unsigned width);
+expr inquest_extract(expr from, unsigned low, unsigned width);
+expr inquest_extend(enum op op, expr from, unsigned width);
+expr inquest_add(expr a, expr b);
+expr inquest_add_constant(expr a, uint64_t addend);
+expr inquest_less(expr a, expr b);
+expr inquest_choose(expr condition, expr a, expr b);
+/* Makes room for a list, and returns where its entries go, or null. */
+expr *inquest_list(uint32_t length, uint32_t *list);
+
+/* shadow.c */
+bool inquest_may_have_shadow(uint64_t address, uint64_t size);
+/* Spreads an expression of `size` bytes over memory. Zero makes the bytes concrete. */
+void inquest_shadow_write(uint64_t address, uint64_t size, expr id);
+/* The expression of up to eight bytes that hold `value`, or zero. */
+expr inquest_shadow_read(uint64_t address, uint64_t size, uint64_t value);
+void inquest_shadow_copy(uint64_t to, uint64_t from, uint64_t size);
+bool inquest_depends_on_input(uint64_t address, uint64_t size);
+uint32_t inquest_byte_list(uint64_t address, uint32_t size);
+
+/* records.c */
+void inquest_begin_records(void);
+void inquest_record_index(const char *site, expr index, uint64_t count);
+/* `inside` is an address in the object that the access is meant for. */
+void inquest_record_access(const char *site, expr address, uint64_t size, uint64_t inside, bool pinned);
+
+/* tables.c */
+void inquest_note_bound(expr index, uint64_t count);
+/* The loaded value as an entry of a small table, or zero. */
+expr inquest_table_load(expr pointer, uint64_t size, uint64_t value);
+
+/* memory.c */
+/* Records the accesses to both ends of a range. */
+void inquest_check_range(const char *site, uint64_t address, expr pointer, uint64_t size, expr length);
+
+/* calls.c */
+void inquest_index_functions(void);
+
+/* input_models.c */
+void inquest_begin_input(char **generated_args, uint32_t count);
+
+#endif

@@ -1,0 +1,140 @@
+/* The fork server. It takes over at the start of `main`, and each of its children carries on from there. */
+#include "runtime.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#if defined(__x86_64__)
+#define LARGEST_PAGE 4096
+#else
+#define LARGEST_PAGE 65536
+#endif
+
+/* This aligns both ends of the counters to pages, so that shared memory can be mapped over them. */
+__attribute__((section("inquest_counters"), aligned(LARGEST_PAGE), used)) static uint8_t last_page[LARGEST_PAGE];
+
+static char **run_vector;
+
+static void map_shared_memory(void) {
+    int access = PROT_READ | PROT_WRITE;
+    uintptr_t start = (uintptr_t)__start_inquest_counters;
+    uintptr_t end = (uintptr_t)last_page + sizeof last_page;
+    inquest_shared = mmap(NULL, sizeof *inquest_shared, access, MAP_SHARED, SHARED_FD, 0);
+    if (inquest_shared == MAP_FAILED || end != (uintptr_t)__stop_inquest_counters ||
+        mmap(as_pointer(start), end - start, access, MAP_SHARED | MAP_FIXED, SHARED_FD, COUNTER_OFFSET) == MAP_FAILED) {
+        inquest_exit(RUNTIME_EXIT);
+    }
+    close(SHARED_FD);
+}
+
+static void send_to_runner(const void *message, size_t size) {
+    if (write(CONTROL_FD, message, size) != (ssize_t)size) {
+        inquest_exit(RUNTIME_EXIT);
+    }
+}
+
+/* Reaps what has ended, and tells whether anything is left. */
+static bool has_strays(void) {
+    pid_t ended;
+    do {
+        ended = waitpid(-1, NULL, WNOHANG);
+    } while (ended > 0);
+    return ended == 0;
+}
+
+/* Returns only in a child. */
+static void serve(void) {
+    for (;;) {
+        char order;
+        if (read(CONTROL_FD, &order, 1) != 1) {
+            inquest_exit(0);
+        }
+        pid_t child = fork();
+        if (child == 0) {
+            return;
+        }
+        struct reply reply = {0, 0};
+        if (child < 0 || waitpid(child, &reply.wait_status, 0) != child) {
+            inquest_exit(RUNTIME_EXIT);
+        }
+        reply.has_strays = has_strays();
+        send_to_runner(&reply, sizeof reply);
+    }
+}
+
+/* Copies the generated arguments out of shared memory, side by side as the kernel would put them. */
+static void copy_arguments(char **vector, uint32_t count) {
+    static char text[sizeof inquest_shared->args];
+    size_t used = 0;
+    for (uint32_t index = 0; index < count; index++) {
+        vector[index] = text + used;
+        do {
+            text[used] = inquest_shared->args[used];
+        } while (text[used++]);
+    }
+}
+
+static void stop_tracing(void) {
+    __inquest_tracing = 0;
+    inquest_symbolic = false;
+    inquest_mode = MODE_FAST;
+}
+
+static int begin_run(int fixed_count) {
+    const struct request *request = &inquest_shared->request;
+    inquest_mode = request->mode;
+    close(CONTROL_FD);
+    inquest_own_crashes();
+    if (inquest_mode == MODE_CALL) {
+        inquest_call_natively(inquest_find_native());
+    }
+    copy_arguments(run_vector + fixed_count, request->arg_count);
+    if (inquest_mode == MODE_REPLAY) {
+        dup2(STDOUT_FD, STDOUT_FILENO);
+        dup2(STDERR_FD, STDERR_FILENO);
+    } else if (inquest_mode != MODE_FAST) {
+        pthread_atfork(NULL, NULL, stop_tracing);
+        inquest_begin_records();
+        if (inquest_mode == MODE_TRACE) {
+            inquest_begin_input(run_vector + fixed_count, request->arg_count);
+        }
+        __inquest_tracing = 1;
+    }
+    errno = 0;
+    return fixed_count + (int)request->arg_count;
+}
+
+int __inquest_start(int count, char **vector) {
+    if (inquest_shared || !getenv(SERVER_VARIABLE)) {
+        return count;
+    }
+    unsetenv(SERVER_VARIABLE);
+    map_shared_memory();
+    int fixed_count = vector ? count : 0;
+    run_vector = (char **)inquest_reserve((fixed_count + MAX_ARGS + 1) * sizeof *run_vector);
+    for (int index = 0; index < fixed_count; index++) {
+        run_vector[index] = vector[index];
+    }
+    inquest_index_functions();
+    inquest_watch_for_crashes();
+    /* Standard error was open only for the loader's complaints. Standard output leads nowhere. */
+    dup2(STDOUT_FILENO, STDERR_FILENO);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+
+    uint32_t version = FORMAT_VERSION;
+    send_to_runner(&version, sizeof version);
+    serve();
+    return count - fixed_count + begin_run(fixed_count);
+}
+
+char **__inquest_argument_vector(char **vector) {
+    /* A program may call its own `main` again, with arguments of its choice. */
+    char **chosen = run_vector ? run_vector : vector;
+    run_vector = NULL;
+    return chosen;
+}

@@ -1,0 +1,244 @@
+//! Understanding as much of a compiler's command line as it takes to split it into steps.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::error::Error;
+
+/// Options whose value is the next word.
+#[rustfmt::skip]
+const TAKES_VALUE: &[&str] = &[
+    "--config", "--define-macro", "--include", "--include-directory", "--param", "--serialize-diagnostics",
+    "--sysroot", "-A", "-B", "-D", "-F", "-I", "-L", "-MF", "-MJ", "-MQ", "-MT", "-T", "-U", "-Xanalyzer",
+    "-Xassembler", "-Xclang", "-Xlinker", "-Xpreprocessor", "-arch", "-cxx-isystem", "-e",
+    "-fdebug-compilation-dir", "-idirafter", "-imacros", "-imultilib", "-include", "-include-pch", "-iprefix",
+    "-iquote", "-isysroot", "-isystem", "-isystem-after", "-ivfsoverlay", "-iwithprefix", "-iwithprefixbefore",
+    "-l", "-mllvm", "-resource-dir", "-rpath", "-target", "-u", "-z",
+];
+/// Options after which clang makes no 64-bit object code, so there is nothing to instrument.
+const NO_CODE: &[&str] = &[
+    "-E",
+    "-M",
+    "-MM",
+    "-S",
+    "-fsyntax-only",
+    "-###",
+    "-emit-llvm",
+    "--analyze",
+    "--precompile",
+    "-m16",
+    "-m32",
+    "-mx32",
+];
+const STRIPS_SYMBOLS: &[&str] = &["-s", "-Wl,-s", "-Wl,-S", "-Wl,--strip-all", "-Wl,--strip-debug"];
+const SOURCE_EXTENSIONS: &[&str] = &["c", "i", "C", "cc", "cp", "cpp", "CPP", "cxx", "c++", "ii"];
+const HEADER_EXTENSIONS: &[&str] = &["h", "H", "hh", "hpp", "hxx"];
+const SOURCE_LANGUAGES: &[&str] = &["c", "c++", "cpp-output", "c++-cpp-output"];
+
+pub(crate) struct Invocation {
+    /// Everything but the output, `-c` and `-x`, in its order, which matters to the linker.
+    pub(crate) items: Vec<Item>,
+    pub(crate) output: Option<PathBuf>,
+    pub(crate) compile_only: bool,
+    /// Whether `INQUEST_SANITIZE` added the sanitizer, rather than the build.
+    pub(crate) adds_sanitizer: bool,
+}
+
+pub(crate) enum Item {
+    Option { name: OsString, value: Option<OsString> },
+    Input(InputFile),
+}
+
+pub(crate) struct InputFile {
+    pub(crate) path: PathBuf,
+    language: Option<OsString>,
+}
+
+impl Invocation {
+    pub(crate) fn parse(words: Vec<OsString>) -> Result<Self, Error> {
+        let mut invocation =
+            Self { items: Vec::new(), output: None, compile_only: false, adds_sanitizer: false };
+        let mut language = None;
+        let mut words = words.into_iter().peekable();
+        while let Some(word) = words.next() {
+            let has_next = words.peek().is_some();
+            let mut value = |joined: &[u8]| match joined {
+                [] => words.next(),
+                _ => Some(OsStr::from_bytes(joined).to_owned()),
+            };
+            match word.as_bytes() {
+                b"-c" => invocation.compile_only = true,
+                [b'-', b'o', rest @ ..] if has_next || !rest.is_empty() => {
+                    invocation.output = value(rest).map(PathBuf::from);
+                }
+                [b'-', b'x', rest @ ..] => language = value(rest).filter(|name| name != "none"),
+                _ if defeats_instrumentation(&word) => {}
+                [b'-', _, ..] => {
+                    let value = is_among(&word, TAKES_VALUE).then(|| value(&[])).flatten();
+                    invocation.items.push(Item::Option { name: word, value });
+                }
+                _ => invocation
+                    .items
+                    .push(Item::Input(InputFile { path: word.into(), language: language.clone() })),
+            }
+        }
+        invocation.apply_environment()?;
+        Ok(invocation)
+    }
+
+    fn apply_environment(&mut self) -> Result<(), Error> {
+        let mut added = Vec::new();
+        if let Some(level) = setting("INQUEST_OPT", &["0", "1", "2", "3"], "0, 1, 2 or 3")? {
+            added.push(format!("-O{level}"));
+            if level == "0" {
+                // The C library warns about fortified code that is not optimised.
+                added.push("-U_FORTIFY_SOURCE".into());
+            }
+        }
+        if setting("INQUEST_SANITIZE", &["address"], "`address`")?.is_some() {
+            self.adds_sanitizer = true;
+            added.extend(["-fsanitize=address".into(), "-fno-omit-frame-pointer".into()]);
+        }
+        if self.inputs().next().is_some() && !added.is_empty() {
+            added.push("-Qunused-arguments".into());
+            self.items.extend(added.into_iter().map(|name| Item::Option { name: name.into(), value: None }));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = &InputFile> {
+        self.items.iter().filter_map(|item| match item {
+            Item::Input(input) => Some(input),
+            Item::Option { .. } => None,
+        })
+    }
+
+    fn option_names(&self) -> impl Iterator<Item = &str> {
+        self.items.iter().filter_map(|item| match item {
+            Item::Option { name, .. } => name.to_str(),
+            Item::Input(_) => None,
+        })
+    }
+
+    pub(crate) fn has(&self, names: &[&str]) -> bool {
+        self.option_names().any(|name| names.contains(&name))
+    }
+
+    pub(crate) fn has_prefix(&self, prefixes: &[&str]) -> bool {
+        let mut names = self.items.iter().filter_map(Item::name);
+        names.any(|name| prefixes.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes())))
+    }
+
+    /// Whether clang can do the whole job alone, or will refuse it.
+    pub(crate) fn needs_no_instrumentation(&self) -> bool {
+        let several_for_one_output = self.compile_only
+            && self.output.is_some()
+            && self.inputs().filter(|it| it.is_source()).count() > 1;
+        let links_libraries = !self.compile_only && self.output.is_some() && self.has_prefix(&["-l", "-Wl,"]);
+        self.has(NO_CODE)
+            || several_for_one_output
+            || (self.compile_only && !self.inputs().any(InputFile::is_source))
+            || (self.inputs().all(InputFile::is_header)
+                && !(links_libraries && self.inputs().next().is_none()))
+    }
+
+    /// The level as LLVM's pipelines name it, such as `O2`.
+    pub(crate) fn optimisation(&self) -> &'static str {
+        match self.option_names().filter_map(|name| name.strip_prefix("-O")).last() {
+            None | Some("0") => "O0",
+            Some("" | "1" | "g") => "O1",
+            Some("2" | "s" | "z") => "O2",
+            Some(_) => "O3",
+        }
+    }
+
+    pub(crate) fn has_full_debug_info(&self) -> bool {
+        let is_full = |name: &str| match name {
+            "-g" | "-g2" | "-g3" | "-ggdb" | "-ggdb2" | "-ggdb3" => Some(true),
+            "-g0" | "-g1" | "-ggdb0" | "-ggdb1" | "-gmlt" | "-gline-tables-only" => Some(false),
+            _ => None,
+        };
+        self.option_names().filter_map(is_full).last().unwrap_or(false)
+    }
+}
+
+impl Item {
+    fn name(&self) -> Option<&OsStr> {
+        match self {
+            Self::Option { name, .. } => Some(name),
+            Self::Input(_) => None,
+        }
+    }
+
+    pub(crate) fn is_option(&self) -> bool {
+        self.name().is_some()
+    }
+
+    /// Whether it asks for a file that describes the source, which only the first step can write.
+    pub(crate) fn describes_source(&self) -> bool {
+        let prefixes: [&[u8]; 3] = [b"-M", b"-Wp,", b"--serialize-diagnostics"];
+        self.name().is_some_and(|name| prefixes.iter().any(|prefix| name.as_bytes().starts_with(prefix)))
+    }
+
+    pub(crate) fn words(&self) -> Vec<OsString> {
+        match self {
+            Self::Option { name, value } => std::iter::once(name).chain(value).cloned().collect(),
+            Self::Input(input) => input.words(),
+        }
+    }
+}
+
+impl InputFile {
+    pub(crate) fn is_source(&self) -> bool {
+        match &self.language {
+            Some(language) => is_among(language, SOURCE_LANGUAGES),
+            None => has_extension(&self.path, SOURCE_EXTENSIONS),
+        }
+    }
+
+    fn is_header(&self) -> bool {
+        match &self.language {
+            Some(language) => language.as_bytes().ends_with(b"-header"),
+            None => has_extension(&self.path, HEADER_EXTENSIONS),
+        }
+    }
+
+    pub(crate) fn words(&self) -> Vec<OsString> {
+        vec!["-x".into(), self.language.clone().unwrap_or_else(|| "none".into()), self.path.clone().into()]
+    }
+
+    /// The object that `-c` makes of it when no output is named.
+    pub(crate) fn default_object(&self) -> PathBuf {
+        Path::new(self.path.file_name().unwrap_or_default()).with_extension("o")
+    }
+}
+
+/// Link-time optimisation would leave bitcode in objects, and the others hide the line tables.
+fn defeats_instrumentation(word: &OsStr) -> bool {
+    is_among(word, STRIPS_SYMBOLS)
+        || ["-flto", "-ffat-lto-objects", "-gsplit-dwarf", "-gz"].iter().any(|name| {
+            word.as_bytes().strip_prefix(name.as_bytes()).is_some_and(|rest| matches!(rest, [] | [b'=', ..]))
+        })
+}
+
+fn is_among(word: &OsStr, names: &[&str]) -> bool {
+    names.iter().any(|name| word == *name)
+}
+
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|extension| is_among(extension, extensions))
+}
+
+fn setting(
+    name: &'static str,
+    values: &[&'static str],
+    allowed: &'static str,
+) -> Result<Option<&'static str>, Error> {
+    let Some(value) = std::env::var_os(name).filter(|value| !value.is_empty()) else { return Ok(None) };
+    values.iter().copied().find(|known| value == *known).map(Some).ok_or(Error::Setting {
+        name,
+        value,
+        allowed,
+    })
+}

@@ -1,0 +1,105 @@
+//! Tracing loads, stores and addresses.
+
+use super::classify::scalar;
+use super::tracer::Tracer;
+use crate::llvm::{Opcode, TypeKind, Value};
+
+impl Tracer<'_> {
+    /// Most variables of unoptimised code need no shadow memory, and so no calls to the runtime.
+    pub(super) fn add_shadow_variables(&mut self, variables: &[Value]) {
+        for &variable in variables.iter().filter(|variable| never_escapes(**variable)) {
+            self.shadow_variables.insert(variable, self.builder.alloca(self.hooks.expression_type()));
+        }
+    }
+
+    pub(super) fn clear_shadow_variables(&self, variables: &[Value]) {
+        for &shadow in variables.iter().filter_map(|variable| self.shadow_variables.get(variable)) {
+            self.hooks.store(self.hooks.concrete(), shadow);
+        }
+    }
+
+    pub(super) fn load(&mut self, load: Value, site: Option<Value>) {
+        let (hooks, address) = (self.hooks, load.operand(0));
+        self.move_after(load);
+        if let Some(&variable) = self.shadow_variables.get(&address) {
+            self.set_shadow(load, hooks.load(hooks.expression_type(), variable));
+        } else if let Some(place) = self.place(site, address)
+            && let Some(scalar) = scalar(load.type_of()).filter(|scalar| scalar.width % 8 == 0)
+        {
+            let value = [hooks.number((scalar.width / 8).into()), hooks.bits(load)];
+            self.set_shadow(load, hooks.expression("load", &[&place[..], &value].concat()));
+        }
+    }
+
+    pub(super) fn store(&mut self, store: Value, site: Option<Value>) {
+        let (hooks, value, address) = (self.hooks, store.operand(0), store.operand(1));
+        self.move_after(store);
+        if let Some(&variable) = self.shadow_variables.get(&address) {
+            hooks.store(self.shadow(value), variable);
+        } else if let Some(place) = self.place(site, address) {
+            let size = hooks.number(hooks.module.stored_bytes(value.type_of()));
+            hooks.notify("store", &[&place[..], &[size, self.shadow(value)]].concat());
+        }
+    }
+
+    /// Traces `memcpy`, `memmove` and `memset`.
+    pub(super) fn transfer(&mut self, call: Value, site: Option<Value>) {
+        let hooks = self.hooks;
+        let [to, source, size] = [0, 1, 2].map(|index| call.operand(index));
+        let Some(place) = self.place(site, to) else { return };
+        self.move_after(call);
+        let hook = if source.type_of().kind() == TypeKind::POINTER { "copy" } else { "fill" };
+        let rest = [hooks.bits(size), self.shadow(size), hooks.bits(source), self.shadow(source)];
+        hooks.notify(hook, &[&place[..], &rest].concat());
+    }
+
+    /// The arguments that tell a hook where an access is: its site, its address and that one's shadow.
+    fn place(&self, site: Option<Value>, address: Value) -> Option<[Value; 3]> {
+        scalar(address.type_of())?;
+        Some([site.unwrap_or(address.type_of().zero()), address, self.shadow(address)])
+    }
+
+    /// An address is its base, plus each index times its stride, plus a constant that the runtime works out.
+    pub(super) fn element_address(&mut self, gep: Value, site: Option<Value>) {
+        let (hooks, base) = (self.hooks, gep.operand(0));
+        if scalar(gep.type_of()).is_none() || !gep.operands().any(|operand| self.may_be_symbolic(operand)) {
+            return;
+        }
+        self.move_after(gep);
+        let mut offset = hooks.concrete();
+        let mut indexed = gep.indexed_type();
+        for (position, index) in gep.operands().skip(1).enumerate() {
+            let mut count = 0;
+            if position > 0 {
+                indexed = match indexed.kind() {
+                    TypeKind::STRUCT => indexed.field(index.integer().unwrap_or(0) as u32),
+                    // An array of one element at the end of a struct is the old way to write a flexible one.
+                    TypeKind::ARRAY if indexed.array_length() > 1 => {
+                        count = indexed.array_length();
+                        indexed.element()
+                    }
+                    _ => indexed.element(),
+                };
+            }
+            if let Some(site) = site.filter(|_| self.may_be_symbolic(index)) {
+                let index = self.convert(Opcode::SEXT, index, 64);
+                let layout = [hooks.module.stride(indexed), count].map(|number| hooks.number(number));
+                offset = hooks
+                    .expression("index", &[site, offset, self.shadow(index), index, layout[0], layout[1]]);
+            }
+        }
+        let shadow =
+            hooks.expression("address", &[self.shadow(base), hooks.bits(base), offset, hooks.bits(gep)]);
+        self.set_shadow(gep, shadow);
+    }
+}
+
+fn never_escapes(variable: Value) -> bool {
+    let held = variable.allocated_type();
+    scalar(held).is_some()
+        && variable.users().all(|user| match user.opcode() {
+            Opcode::LOAD => user.type_of() == held,
+            Opcode::STORE => user.operand(0) != variable && user.operand(0).type_of() == held,
+            _ => false,
+        })
+}

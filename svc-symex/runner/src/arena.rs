@@ -1,0 +1,201 @@
+//! Reading a traced run out of shared memory.
+//!
+//! A program with a memory error can scribble on its own trace. Whatever is not well formed becomes a
+//! constant or is left out, so that users of a [`Trace`] can index it without checks.
+
+use std::mem::offset_of;
+
+use inquest_symex_abi::shared::{
+    MAX_BOXES, MAX_LIST_WORDS, MAX_NODES, MAX_RECORDS, RawArgument, RawBox, RawNode, RawRecord, RecordKind,
+    Report, Shared,
+};
+
+use crate::evaluate::mask;
+use crate::memory::SharedMemory;
+use crate::runner::until_nul;
+use crate::{
+    BoxArgument, BoxCall, Event, ExprId, Input, Node, Op, Outcome, Program, Record, SiteKind, Stream, Trace,
+    ValueKind,
+};
+
+pub(crate) fn read(
+    memory: &SharedMemory,
+    report: &Report,
+    program: &Program,
+    input: &Input,
+    outcome: Outcome,
+) -> Trace {
+    let node_count = MAX_NODES.min(report.node_count as usize);
+    let trace = Trace {
+        outcome,
+        nodes: Vec::with_capacity(node_count),
+        lists: memory
+            .read_each(offset_of!(Shared, lists), MAX_LIST_WORDS.min(report.list_words as usize))
+            .collect(),
+        records: Vec::new(),
+        calls: Vec::new(),
+        truncated: report.truncated != 0,
+    };
+    let args = input.args.iter().map(|arg| until_nul(arg)).collect();
+    let mut reader = Reader { trace, program, input, args, last_table: None };
+    reader.trace.nodes.push(constant(0, 1));
+
+    // A box comes before the first node that refers to it, and after those of its arguments.
+    let mut boxes =
+        memory.read_each::<RawBox>(offset_of!(Shared, boxes), MAX_BOXES.min(report.box_count as usize));
+    for raw in memory.read_each::<RawNode>(offset_of!(Shared, nodes), node_count).skip(1) {
+        let refers_to_box = raw.op == Op::BoxResult as u16 || raw.op == Op::BoxOutput as u16;
+        while refers_to_box && reader.trace.calls.len() <= raw.a as usize {
+            let Some(call) = boxes.next().and_then(|raw| reader.call(&raw)) else { break };
+            reader.trace.calls.push(call);
+        }
+        let node = reader.node(raw);
+        reader.trace.nodes.push(node);
+    }
+    let records =
+        memory.read_each(offset_of!(Shared, records), MAX_RECORDS.min(report.record_count as usize));
+    reader.trace.records = records.filter_map(|raw| reader.record(raw)).collect();
+    reader.trace
+}
+
+struct Reader<'a> {
+    trace: Trace,
+    program: &'a Program,
+    input: &'a Input,
+    args: Vec<&'a [u8]>,
+    /// A loop looks up the same table again and again, and it need be checked only once.
+    last_table: Option<(u32, u8)>,
+}
+
+fn constant(value: u64, width: u8) -> Node {
+    Node { op: Op::Const, width, a: 0, b: 0, c: 0, value }
+}
+
+impl Reader<'_> {
+    fn node(&mut self, raw: RawNode) -> Node {
+        let width = raw.width.clamp(1, 64) as u8;
+        let value = raw.value & mask(width);
+        let node = Op::ALL.get(usize::from(raw.op)).map(|&op| Node {
+            op,
+            width,
+            a: raw.a,
+            b: raw.b,
+            c: raw.c,
+            value,
+        });
+        let node = node.filter(|node| self.is_well_formed(node)).unwrap_or(constant(value, width));
+        if node.op == Op::Table {
+            self.last_table = Some((node.b, width));
+        }
+        node
+    }
+
+    /// The width of an expression that has been read already.
+    fn width(&self, id: ExprId) -> Option<u8> {
+        self.trace.nodes.get(id as usize).filter(|_| id != 0).map(|node| node.width)
+    }
+
+    fn list(&self, list: u32, width: u8) -> Option<&[ExprId]> {
+        let (length, rest) = self.trace.lists.get(list as usize..)?.split_first()?;
+        rest.get(..*length as usize).filter(|entries| entries.iter().all(|id| self.width(*id) == Some(width)))
+    }
+
+    fn stream(&self, code: u32) -> Option<&[u8]> {
+        match Stream::from_code(code) {
+            Stream::Stdin => Some(&self.input.stdin),
+            Stream::File => self.input.file.as_deref(),
+            Stream::Arg(index) => self.args.get(index as usize).copied(),
+        }
+    }
+
+    fn is_well_formed(&self, node: &Node) -> bool {
+        use Op::*;
+        if !node.operands().all(|id| self.width(id).is_some()) {
+            return false;
+        }
+        let [a, b, c] = [node.a, node.b, node.c].map(|id| self.width(id).unwrap_or(0));
+        let (width, is_float) = (node.width, |width| matches!(width, 32 | 64));
+        match node.op {
+            Const => true,
+            // The program may have changed its input, or pushed other bytes back.
+            Input => self.stream(node.a).and_then(|bytes| bytes.get(node.b as usize..)).is_some_and(|rest| {
+                width == 8 && node.value == u64::from(rest.first().copied().unwrap_or(0))
+            }),
+            Length => {
+                width == 64 && self.stream(node.a).is_some_and(|bytes| bytes.len() as u64 == node.value)
+            }
+            Add | Sub | Mul | UDiv | SDiv | URem | SRem | Shl | LShr | AShr | And | Or | Xor => {
+                a == width && b == width
+            }
+            Eq | Ne | Ult | Ule | Slt | Sle => a == b && width == 1,
+            ZExt | SExt => a < width,
+            Extract => u64::from(node.b) + u64::from(width) <= u64::from(a),
+            Concat => a + b == width,
+            Ite => a == 1 && b == width && c == width,
+            FAdd | FSub | FMul | FDiv => is_float(width) && a == width && b == width,
+            FCmp => is_float(a) && a == b && width == 1,
+            FpToSi | FpToUi => is_float(a),
+            SiToFp | UiToFp => is_float(width),
+            FpResize => is_float(a) && is_float(width),
+            Table => {
+                let is_filled = |entries: &[ExprId]| !entries.is_empty();
+                a == 64
+                    && (self.last_table == Some((node.b, width))
+                        || self.list(node.b, width).is_some_and(is_filled))
+            }
+            Find => a == 8 && width == 64 && self.list(node.b, 8).is_some(),
+            MemCmp | StrCmp | StrCaseCmp => node.lists().all(|list| self.list(list, 8).is_some()),
+            BoxResult | BoxOutput => (node.a as usize) < self.trace.calls.len(),
+        }
+    }
+
+    fn call(&self, raw: &RawBox) -> Option<BoxCall> {
+        let site = self.program.site_at(raw.site)?;
+        let SiteKind::Call { callee, result } = &self.program.sites[site as usize].kind else { return None };
+        let argument = |raw: &RawArgument| match raw.kind {
+            kind if kind == ValueKind::Pointer as u32 => {
+                Some(BoxArgument::Buffer { address: raw.address, bytes: self.list(raw.operand, 8)?.to_vec() })
+            }
+            kind if kind == ValueKind::Float as u32 => {
+                self.width(raw.operand).map(|_| BoxArgument::Float(raw.operand))
+            }
+            _ => self.width(raw.operand).map(|_| BoxArgument::Integer(raw.operand)),
+        };
+        Some(BoxCall {
+            site,
+            function: callee.clone().filter(|_| raw.is_callable != 0),
+            arguments: raw
+                .arguments
+                .get(..raw.argument_count.into())?
+                .iter()
+                .map(argument)
+                .collect::<Option<_>>()?,
+            result_kind: *result,
+            result: raw.result & mask(raw.result_width),
+            result_width: raw.result_width.min(64),
+        })
+    }
+
+    fn record(&self, raw: RawRecord) -> Option<Record> {
+        let (site, expr, width) = (self.program.site_at(raw.site)?, raw.expr, self.width(raw.expr)?);
+        let event = match (*RecordKind::ALL.get(raw.kind as usize)?, &self.program.sites[site as usize].kind)
+        {
+            (RecordKind::Branch, SiteKind::Branch { .. }) if width == 1 => {
+                Event::Branch { condition: expr, taken: self.trace.node(expr).value != 0 }
+            }
+            (RecordKind::Switch, SiteKind::Switch { width: expected, .. }) if width == *expected => {
+                Event::Switch { value: expr }
+            }
+            (RecordKind::Divisor, _) => Event::Divisor { divisor: expr },
+            (RecordKind::Index, _) if width == 64 => Event::Index { index: expr, count: raw.size },
+            (kind @ (RecordKind::Access | RecordKind::PinnedAccess), _) if width == 64 => Event::Access {
+                address: expr,
+                size: raw.size.try_into().ok()?,
+                object: Some(raw.object_start..raw.object_end).filter(|object| !object.is_empty()),
+                pinned: kind == RecordKind::PinnedAccess,
+            },
+            _ => return None,
+        };
+        Some(Record { site, occurrence: raw.occurrence, event })
+    }
+}

@@ -1,0 +1,33 @@
+use std::io;
+use std::path::PathBuf;
+
+use inquest_symex_abi::map::MapError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("cannot read {path:?}: {cause}")]
+    Read { path: PathBuf, cause: io::Error },
+    #[error("{0:?} is a script, not a program. If libtool made it, configure with --disable-shared")]
+    Script(PathBuf),
+    #[error("{path:?} is not an ELF program: {cause}")]
+    NotElf { path: PathBuf, cause: object::Error },
+    #[error("{0:?} is not instrumented; build it with CC=inquest-cc")]
+    NotInstrumented(PathBuf),
+    #[error("{0:?} is not a linked program whose `main` was compiled by inquest-cc")]
+    NoMain(PathBuf),
+    #[error("cannot use {path:?}: {cause}")]
+    Map { path: PathBuf, cause: MapError },
+}
+
+/// A failure of the runner. Whatever the program does is an [`Outcome`](crate::Outcome).
+#[derive(Debug, thiserror::Error)]
+pub enum RunError {
+    #[error(transparent)]
+    Sandbox(#[from] inquest_sandbox::Error),
+    #[error("{path:?} {ending} before it reached `main`{}{stderr}", if stderr.is_empty() { "" } else { ": " })]
+    NoServer { path: PathBuf, ending: String, stderr: String },
+    #[error("an input may have at most {limit} {what}")]
+    InputTooLarge { what: &'static str, limit: usize },
+    #[error("cannot prepare or follow a run: {0}")]
+    Io(#[from] io::Error),
+}

@@ -1,0 +1,163 @@
+//! One fork server in its sandbox, and the files that it shares with the runner.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Seek, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::time::Duration;
+
+use inquest_sandbox::{Child, Command, Limits};
+use inquest_symex_abi::map::VERSION;
+use inquest_symex_abi::shared::{CONTROL_FD, Reply, SERVER_VARIABLE, SHARED_FD, STDERR_FD, STDOUT_FD};
+
+use crate::memory::{SharedMemory, anonymous_file};
+use crate::{Program, RunError, RunnerConfig};
+
+const START_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long the server gets to report a child that was killed.
+const KILL_TIMEOUT: Duration = Duration::from_millis(500);
+const MAX_FILE_BYTES: u64 = 16 << 20;
+const OUTPUT_TAIL_BYTES: u64 = 64 << 10;
+const ERROR_TAIL_BYTES: u64 = 1 << 10;
+/// The runner finds the lines itself, and allocations' stacks would only slow every run.
+const SANITIZER_OPTIONS: &str = "detect_leaks=0:symbolize=0:malloc_context_size=0";
+
+pub(crate) struct Server {
+    child: Child,
+    control: UnixStream,
+    timeout: Duration,
+    stdin: File,
+    stdout: File,
+    stderr: File,
+}
+
+/// How the process of one run ended.
+pub(crate) enum End {
+    Status(i32),
+    TimedOut,
+}
+
+/// The server is gone or cannot be trusted with another run.
+pub(crate) struct Lost(pub(crate) End);
+
+impl Server {
+    pub(crate) fn start(
+        program: &Program,
+        config: &RunnerConfig,
+        memory: &SharedMemory,
+        scratch: &Path,
+    ) -> Result<Self, RunError> {
+        let (mut control, remote) = UnixStream::pair()?;
+        let (stdin, stdout, stderr) = (anonymous_file()?, anonymous_file()?, anonymous_file()?);
+        let mut command = Command::new(program.path(), scratch);
+        command
+            .args(config.fixed_args.iter().map(|arg| OsStr::from_bytes(arg)))
+            .env(SERVER_VARIABLE, "1")
+            .env("ASAN_OPTIONS", SANITIZER_OPTIONS)
+            // Otherwise every child would bind the same library functions again.
+            .env("LD_BIND_NOW", "1")
+            .limits(Limits {
+                wall_time: None,
+                memory_bytes: config.memory_bytes,
+                file_bytes: MAX_FILE_BYTES,
+                ..Limits::default()
+            })
+            .fork_server()
+            .pass_fd(stdin.try_clone()?, libc::STDIN_FILENO)
+            // The loader's complaints arrive here. The server then sends standard error to nowhere.
+            .pass_fd(stderr.try_clone()?, libc::STDERR_FILENO)
+            .pass_fd(remote, CONTROL_FD)
+            .pass_fd(memory.file.try_clone()?, SHARED_FD)
+            .pass_fd(stdout.try_clone()?, STDOUT_FD)
+            .pass_fd(stderr.try_clone()?, STDERR_FD);
+        for path in &config.readable {
+            command.read_only(path);
+        }
+        let mut child = command.spawn()?;
+        drop(command);
+
+        control.set_read_timeout(Some(START_TIMEOUT))?;
+        let mut greeting = [0; 4];
+        let ending = match control.read_exact(&mut greeting) {
+            Ok(()) if greeting == VERSION.to_ne_bytes() => {
+                return Ok(Self { child, control, timeout: START_TIMEOUT, stdin, stdout, stderr });
+            }
+            Ok(()) => "showed a runtime of another version of inquest-cc".to_owned(),
+            Err(error) if is_timeout(&error) => format!("ran for {} s", START_TIMEOUT.as_secs()),
+            Err(_) => wait_briefly(&mut child)?,
+        };
+        let stderr =
+            String::from_utf8_lossy(&tail(&stderr, ERROR_TAIL_BYTES)?).trim().replace(char::is_control, " ");
+        Err(RunError::NoServer { path: program.path().into(), ending, stderr })
+    }
+
+    pub(crate) fn set_stdin(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.stdin.write_all_at(bytes, 0)?;
+        self.stdin.set_len(bytes.len() as u64)?;
+        self.stdin.rewind()
+    }
+
+    pub(crate) fn clear_output(&mut self) -> io::Result<()> {
+        [&mut self.stdout, &mut self.stderr]
+            .into_iter()
+            .try_for_each(|file| file.set_len(0).and_then(|()| file.rewind()))
+    }
+
+    pub(crate) fn output(&self) -> io::Result<(Vec<u8>, Vec<u8>)> {
+        Ok((tail(&self.stdout, OUTPUT_TAIL_BYTES)?, tail(&self.stderr, OUTPUT_TAIL_BYTES)?))
+    }
+
+    pub(crate) fn run(&mut self, timeout: Duration) -> Result<End, Lost> {
+        match self.control.write_all(&[0]).and_then(|()| self.reply(timeout)) {
+            Ok(reply) => {
+                if reply.has_strays != 0 {
+                    self.child.kill_descendants();
+                }
+                Ok(End::Status(reply.wait_status))
+            }
+            Err(error) if is_timeout(&error) => {
+                self.child.kill_descendants();
+                self.reply(KILL_TIMEOUT).map(|_| End::TimedOut).map_err(|_| Lost(End::TimedOut))
+            }
+            // The run killed its own server, as a signal to its whole process group does.
+            Err(_) => Err(Lost(End::Status(libc::SIGKILL))),
+        }
+    }
+
+    fn reply(&mut self, timeout: Duration) -> io::Result<Reply> {
+        if timeout != self.timeout {
+            self.control.set_read_timeout(Some(timeout.max(Duration::from_millis(1))))?;
+            self.timeout = timeout;
+        }
+        let mut words = [[0; 4]; 2];
+        self.control.read_exact(words.as_flattened_mut())?;
+        Ok(Reply { wait_status: i32::from_ne_bytes(words[0]), has_strays: u32::from_ne_bytes(words[1]) })
+    }
+}
+
+/// Says how a program ended that closed its socket. It may have closed it and lived on.
+fn wait_briefly(child: &mut Child) -> Result<String, RunError> {
+    const POLL: Duration = Duration::from_millis(5);
+    for _ in 0..KILL_TIMEOUT.as_millis() / POLL.as_millis() {
+        if let Some(exit) = child.try_wait()? {
+            return Ok(exit.to_string());
+        }
+        std::thread::sleep(POLL);
+    }
+    Ok("closed the runner's connection".to_owned())
+}
+
+fn is_timeout(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut)
+}
+
+fn tail(file: &File, limit: u64) -> io::Result<Vec<u8>> {
+    let length = file.metadata()?.len();
+    let mut bytes = vec![0; length.min(limit) as usize];
+    let read = file.read_at(&mut bytes, length.saturating_sub(limit))?;
+    bytes.truncate(read);
+    Ok(bytes)
+}

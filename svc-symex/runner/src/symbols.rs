@@ -1,0 +1,80 @@
+//! Turning the addresses of a crash into frames, with the program's own debug information.
+
+use std::collections::{HashMap, HashSet};
+
+use addr2line::gimli;
+use object::{Object, ObjectSection};
+
+use crate::{Frame, Program};
+
+const MAX_CRASH_FRAMES: usize = 64;
+
+type Reader<'a> = gimli::EndianSlice<'a, gimli::LittleEndian>;
+
+/// Remembers every address, so the debug information is read only for a crash at a new place.
+#[derive(Default)]
+pub(crate) struct Symbolizer {
+    known: HashMap<u64, Vec<Frame>>,
+}
+
+impl Symbolizer {
+    pub(crate) fn frames(&mut self, program: &Program, addresses: &[u64]) -> Vec<Frame> {
+        if !addresses.iter().all(|address| self.known.contains_key(address)) {
+            let context = read_debug_info(&program.image);
+            let own_files: HashSet<_> =
+                (0..program.files.len() as u32).map(|file| program.file_path(file)).collect();
+            for &address in addresses {
+                self.known.entry(address).or_insert_with(|| {
+                    let mut frames = context.as_ref().and_then(|it| look_up(it, address)).unwrap_or_default();
+                    frames.retain(|frame| own_files.contains(frame.file.as_str()));
+                    frames
+                });
+            }
+        }
+        addresses.iter().flat_map(|address| &self.known[address]).take(MAX_CRASH_FRAMES).cloned().collect()
+    }
+}
+
+fn read_debug_info(image: &[u8]) -> Option<addr2line::Context<Reader<'_>>> {
+    let file = object::File::parse(image).ok()?;
+    let section = |id: gimli::SectionId| {
+        let data = file.section_by_name(id.name()).map_or(Ok(&[][..]), |section| section.data());
+        data.map(|data| Reader::new(data, gimli::LittleEndian))
+    };
+    addr2line::Context::from_dwarf(gimli::Dwarf::load(section).ok()?).ok()
+}
+
+fn look_up(context: &addr2line::Context<Reader<'_>>, address: u64) -> Option<Vec<Frame>> {
+    let mut found = context.find_frames(address).skip_all_loads().ok()?;
+    let mut frames = Vec::new();
+    while let Some(frame) = found.next().ok()? {
+        let Some(location) = frame.location else { continue };
+        let symbol = frame.function.as_ref().and_then(|function| function.raw_name().ok());
+        frames.push(Frame {
+            function: demangle(&symbol.unwrap_or_default()),
+            file: join_path("", location.file.unwrap_or_default()),
+            line: location.line.unwrap_or(0),
+        });
+    }
+    Some(frames)
+}
+
+pub(crate) fn demangle(symbol: &str) -> String {
+    let is_mangled = symbol.starts_with("_Z");
+    let demangled = is_mangled.then(|| addr2line::demangle(symbol, gimli::DW_LANG_C_plus_plus));
+    demangled.flatten().unwrap_or_else(|| symbol.to_owned())
+}
+
+/// Joins a directory and a name, and folds `.` and `..` away.
+pub(crate) fn join_path(directory: &str, name: &str) -> String {
+    let directory = if name.starts_with('/') { "/" } else { directory };
+    let mut parts = Vec::new();
+    for part in directory.split('/').chain(name.split('/')) {
+        match part {
+            "" | "." => {}
+            ".." if parts.last().is_some_and(|last| *last != "..") => drop(parts.pop()),
+            _ => parts.push(part),
+        }
+    }
+    format!("{}{}", if directory.starts_with('/') { "/" } else { "" }, parts.join("/"))
+}
