@@ -7,12 +7,14 @@
 use std::collections::{HashMap, VecDeque};
 
 use super::statement::{Name, short_name};
-use super::{Candidate, Hint, Place, Sources, Stack};
+use super::{Candidate, Hint, Parting, Place, Sources, Stack};
 
 const CRASH_LINE_WEIGHT: f64 = 0.8;
 /// What is left of a weight one step further from the crash.
 const STEP_DECAY: f64 = 0.8;
 const MAX_STEPS: i32 = 6;
+/// So many of the sharpest partings start a slice of their own, as if one step from the crash.
+const SLICED_PARTINGS: usize = 2;
 
 /// What makes one line matter to another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -30,7 +32,12 @@ struct Variable<'a> {
     scope: Option<(&'a str, &'a str)>,
 }
 
-pub(super) fn hints(candidates: &[Candidate<'_>], stack: &Stack, sources: &Sources) -> Vec<Option<Hint>> {
+pub(super) fn hints(
+    candidates: &[Candidate<'_>],
+    stack: &Stack,
+    partings: &[Parting],
+    sources: &Sources,
+) -> Vec<Option<Hint>> {
     let mut hints: Vec<Option<Hint>> = vec![None; candidates.len()];
     let at_frame = |frame| candidates.iter().position(|candidate| candidate.is_at(frame));
     // A line that only aborts or throws uses no value, and its caller's line then stands in for it.
@@ -41,6 +48,11 @@ pub(super) fn hints(candidates: &[Candidate<'_>], stack: &Stack, sources: &Sourc
         let reason = "uses the values that the crash depends on".to_owned();
         hints[start] = Some(Hint { weight: CRASH_LINE_WEIGHT, reason });
         queue.push_back((start, 1));
+    }
+    for parting in partings.iter().take(SLICED_PARTINGS) {
+        let reason = "failing and passing runs part sharply here".to_owned();
+        hints[parting.branch].get_or_insert(Hint { weight: CRASH_LINE_WEIGHT * STEP_DECAY, reason });
+        queue.push_back((parting.branch, 2));
     }
 
     let mut providers: HashMap<Link<'_>, Vec<usize>> = HashMap::new();
@@ -87,7 +99,7 @@ fn needs<'a>(
     let Candidate { place, statement } = candidate;
     let mut links: Vec<Link<'a>> =
         statement.calls.iter().map(|&function| Link::ReturnsFrom(function)).collect();
-    for &name in &statement.uses {
+    for &name in statement.uses.iter().filter(|name| !name.is_constant()) {
         let variable = Variable::new(name, place, sources);
         links.extend([Link::Sets(variable), Link::Tests(variable)]);
         // A local that no line sets is a parameter, which the callers set.

@@ -4,10 +4,11 @@
 //! faulty line is often not on the stack. Three things are weighed, in falling order of trust:
 //!
 //! 1. One crash has one fault, so the lines that every failing run covers come first.
-//! 2. The formula orders those lines.
+//! 2. The formula orders those lines. A branch scores as the way that the failing runs take from it.
 //! 3. Context reorders lines whose scores are close: nearness to a frame of the stack, and to the
-//!    values that the crashing line uses.
+//!    values that the crashing line and the sharpest of those branches use.
 
+mod branches;
 mod flow;
 mod source;
 mod stack;
@@ -17,6 +18,7 @@ use std::collections::HashSet;
 
 use crate::formula::Formula;
 use crate::spectra::{Spectra, SpectraBuilder, Test};
+use branches::Parting;
 pub use source::Sources;
 use statement::Statement;
 
@@ -103,17 +105,25 @@ pub fn weigh_crash(
         spectra.elements().partition(|&element| failing(element) == most);
 
     let candidates = candidates(common.iter().map(|&element| &places[element as usize]), sources);
+    let own_scores: Vec<f64> = common.iter().map(|&element| evidence[element as usize].score).collect();
+    let partings = branches::partings(&candidates, &own_scores);
+    for &Parting { branch, way } in &partings {
+        let reason = format!(
+            "sends failing runs to line {}, which fewer passing runs reach",
+            candidates[way].place.line
+        );
+        evidence[common[branch] as usize] = Evidence { score: own_scores[way], reasons: vec![reason] };
+    }
+    let contexts = context(&candidates, stack, &partings, sources);
     let mut floor: f64 = 1.0;
-    for ((&element, candidate), context) in
-        common.iter().zip(&candidates).zip(context(&candidates, stack, sources))
-    {
+    for ((&element, candidate), context) in common.iter().zip(&candidates).zip(contexts) {
         let line = &mut evidence[element as usize];
         line.score *= 1.0 - CONTEXT_SHARE * (1.0 - context.score);
         if !candidate.statement.has_logic && context.reasons.is_empty() {
             line.score *= NO_LOGIC_FACTOR;
         }
         if most == spectra.counts(element).failing {
-            line.reasons.push("every failing run covers it".to_owned());
+            line.reasons.insert(0, "every failing run covers it".to_owned());
         }
         line.reasons.extend(context.reasons);
         floor = floor.min(line.score);
@@ -134,7 +144,7 @@ pub fn rank_stack(stack: &Stack, sources: &Sources) -> Option<StackRanking> {
     let places: Vec<Place> =
         sites().cloned().chain(leading).filter(|place| seen.insert(place.name())).collect();
 
-    let mut evidence = context(&candidates(places.iter(), sources), stack, sources);
+    let mut evidence = context(&candidates(places.iter(), sources), stack, &[], sources);
     for (index, line) in evidence.iter_mut().enumerate() {
         line.score =
             if index < frames.len() { stack::frame_weight(index) } else { line.score * OFF_STACK_FACTOR };
@@ -162,11 +172,16 @@ fn candidates<'a>(places: impl Iterator<Item = &'a Place>, sources: &'a Sources)
 }
 
 /// Joins the hints for each candidate as independent chances, so that two agree on more than either.
-fn context(candidates: &[Candidate<'_>], stack: &Stack, sources: &Sources) -> Vec<Evidence> {
+fn context(
+    candidates: &[Candidate<'_>],
+    stack: &Stack,
+    partings: &[Parting],
+    sources: &Sources,
+) -> Vec<Evidence> {
     let stack = Stack { frames: distinct_frames(stack), ..stack.clone() };
-    let hints =
-        stack::hints(candidates, &stack, sources).into_iter().zip(flow::hints(candidates, &stack, sources));
-    hints
+    stack::hints(candidates, &stack, sources)
+        .into_iter()
+        .zip(flow::hints(candidates, &stack, partings, sources))
         .map(|(near_frame, feeds_crash)| {
             let mut evidence = Evidence::default();
             for hint in [near_frame, feeds_crash].into_iter().flatten() {

@@ -32,6 +32,13 @@ pub(super) struct Name<'a> {
     pub(super) is_field: bool,
 }
 
+impl Name<'_> {
+    /// By the custom of every language that is read, a name in capitals never changes.
+    pub(super) fn is_constant(self) -> bool {
+        self.text.len() > 1 && !self.text.contains(char::is_lowercase)
+    }
+}
+
 impl<'a> Statement<'a> {
     /// A line whose text is not at hand may do anything.
     pub(super) fn unknown() -> Self {

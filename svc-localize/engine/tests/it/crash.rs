@@ -91,6 +91,16 @@ fn a_line_that_some_failing_run_misses_comes_last() {
 }
 
 #[test]
+fn the_branch_that_parts_failing_from_passing_runs_shares_the_blame() {
+    let verbose = [&ALL_RUNS[..], &[17]].concat();
+    let mut runs = vec![(&ALL_RUNS[..], false); 3];
+    runs.push((&verbose, true));
+    let ranked = weigh(&runs, &stack(), &sources("queue.c", QUEUE));
+    assert_eq!(lines(&ranked)[..2], [16, 17]);
+    assert_eq!(ranked[0].1.reasons[1], "sends failing runs to line 17, which fewer passing runs reach");
+}
+
+#[test]
 fn the_line_that_allocated_the_memory_is_a_suspect() {
     let stack = Stack { allocated: Some(place(4)), ..stack() };
     let ranked = weigh(&[(&ALL_RUNS, true)], &stack, &sources("queue.c", QUEUE));
