@@ -1,0 +1,51 @@
+//! Unpacks a source snapshot, which any client may have made.
+
+use std::io::{self, Read};
+use std::path::Path;
+
+use flate2::read::MultiGzDecoder;
+use tar::{Archive, EntryType};
+
+use crate::Failure;
+
+const MAX_BYTES: u64 = 1 << 30;
+const MAX_ENTRIES: usize = 500_000;
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+/// Makes `folder`, and writes nothing outside it.
+pub(super) fn unpack(snapshot: &[u8], folder: &Path) -> Result<(), Failure> {
+    std::fs::create_dir(folder).map_err(Failure::io("make", folder))?;
+    unpack_entries(snapshot, folder).map_err(|error| match error.kind() {
+        io::ErrorKind::StorageFull => Failure::io("unpack the source in", folder)(error),
+        _ => Failure::Snapshot(error),
+    })
+}
+
+fn unpack_entries(snapshot: &[u8], folder: &Path) -> io::Result<()> {
+    let refuse = |problem: String| Err(io::Error::new(io::ErrorKind::InvalidData, problem));
+    if !snapshot.starts_with(&GZIP_MAGIC) {
+        return refuse("it is not a .tar.gz file".to_owned());
+    }
+    // The reader's own limit also bounds the headers, which no entry's size counts.
+    let mut archive = Archive::new(MultiGzDecoder::new(snapshot).take(2 * MAX_BYTES));
+    let mut bytes = 0u64;
+    for (count, entry) in archive.entries()?.enumerate() {
+        let mut entry = entry?;
+        bytes = bytes.saturating_add(entry.size());
+        if count == MAX_ENTRIES || bytes > MAX_BYTES {
+            return refuse(format!("it holds more than {MAX_ENTRIES} files or more than 1 GiB"));
+        }
+        let name: String = entry.path()?.to_string_lossy().chars().take(256).collect();
+        match entry.header().entry_type() {
+            EntryType::Regular | EntryType::Directory | EntryType::Symlink | EntryType::Link => {}
+            // `git archive` puts the commit's id in one.
+            EntryType::XGlobalHeader => continue,
+            _ => return refuse(format!("{name:?} is no file, folder or link")),
+        }
+        if !entry.unpack_in(folder)? {
+            return refuse(format!("{name:?} leads out of the source"));
+        }
+    }
+    // Only the end of the stream shows that the archive is whole.
+    io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop)
+}

@@ -1,0 +1,243 @@
+//! Jobs and their changes of state. All is durable but the progress of a running job.
+
+mod record;
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use futures_util::{StreamExt, stream};
+use inquest_platform::{Blobs, Key, Page, Result, ResultStream, Store, Task, TaskQueue, Txn};
+use inquest_platform::{blocking, lock, not_found};
+use inquest_proto::names::{Programs, id_of};
+use inquest_proto::time;
+use inquest_proto::v1::job::{self, State, Work};
+use inquest_proto::v1::{Job, JobProgress};
+use tonic::Status;
+
+pub(crate) use record::{BLOB_LIFETIME, COLLECTION, JobId};
+use record::{Part, Record};
+
+use crate::validate;
+
+const GENERATE_TABLE: &str = "generate-queue";
+const RUN_TABLE: &str = "run-queue";
+/// A task's input is its job's name.
+pub(crate) const GENERATE_QUEUE: TaskQueue<String> = TaskQueue::new(GENERATE_TABLE);
+pub(crate) const RUN_QUEUE: TaskQueue<String> = TaskQueue::new(RUN_TABLE);
+
+/// For each program and each queue.
+const MAX_WAITING_JOBS: usize = 256;
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
+const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
+const MAX_SWEPT_AT_ONCE: usize = 10_000;
+
+#[derive(Clone)]
+pub(crate) struct Jobs {
+    pub(crate) store: Store,
+    pub(crate) blobs: Blobs,
+    /// Of running jobs, by name.
+    progress: Arc<Mutex<HashMap<String, JobProgress>>>,
+}
+
+impl Jobs {
+    pub(crate) fn new(store: Store, blobs: Blobs) -> Self {
+        Self { store, blobs, progress: Arc::default() }
+    }
+
+    /// Queues the target and the work of `job`, unless there is a job with this id.
+    pub(crate) async fn create(&self, id: &JobId, job: Job) -> Result<(), Status> {
+        validate::job(&job)?;
+        let (queue, table) = match job.work {
+            Some(Work::Generate(_)) => (GENERATE_QUEUE, GENERATE_TABLE),
+            _ => (RUN_QUEUE, RUN_TABLE),
+        };
+        let request = Job { target: job.target, work: job.work, ..Job::default() };
+        let request = Part::store(&self.blobs, id.program.project(), &request).await?;
+        let mut txn = self.store.begin().await;
+        if txn.get::<Record>(&id.key())?.is_none() {
+            if self.store.scan::<()>(&Key::new(&id.program, table)).count() >= MAX_WAITING_JOBS {
+                let message =
+                    format!("the program has {MAX_WAITING_JOBS} such jobs waiting; retry or cancel some");
+                return Err(Status::resource_exhausted(message));
+            }
+            let mut head = Job { name: id.name(), create_time: Some(time::now()), ..Job::default() };
+            head.set_state(State::Queued);
+            let record = Record { head, request, number: txn.next_number()?, ..Record::default() };
+            txn.put(id.key(), &record);
+            queue.enqueue(&mut txn, &id.program, &id.id, &id.name())?;
+        }
+        Ok(txn.commit().await?)
+    }
+
+    pub(crate) fn find(&self, programs: &Programs, id: &str) -> Result<JobId, Status> {
+        let found = match programs {
+            Programs::One(program) => {
+                self.store.get::<Record>(&JobId { program: program.clone(), id: id.to_owned() }.key())?
+            }
+            Programs::All(_) => {
+                let records = self.store.scan_programs::<Record>(programs, COLLECTION);
+                let mut records = records.map(|entry| entry.map(|(_, record)| record));
+                records
+                    .find(|record| !matches!(record, Ok(record) if id_of(&record.head.name) != id))
+                    .transpose()?
+            }
+        };
+        let record = found.ok_or_else(|| not_found("job", &programs.child(COLLECTION, id)))?;
+        Ok(JobId::parse(&record.head.name)?)
+    }
+
+    pub(crate) async fn get(&self, id: &JobId) -> Result<Job, Status> {
+        self.load(id).await?.ok_or_else(|| not_found("job", &id.name()))
+    }
+
+    pub(crate) async fn load(&self, id: &JobId) -> Result<Option<Job>> {
+        let Some(record) = self.store.get::<Record>(&id.key())? else { return Ok(None) };
+        Ok(Some(self.with_progress(record.assemble(&self.blobs).await?)))
+    }
+
+    pub(crate) async fn list(&self, programs: Programs, page: Page) -> Result<(Vec<Job>, String)> {
+        let jobs = self.clone();
+        blocking(move || {
+            let records = jobs.store.scan_programs::<Record>(&programs, COLLECTION);
+            let order = records.map(|entry| entry.map(|(key, record)| (Reverse(record.number), key)));
+            let mut order = order.collect::<Result<Vec<_>>>()?;
+            order.sort();
+            let records = order.iter().filter_map(|(_, key)| jobs.store.get::<Record>(key).transpose());
+            page.cut_with(records, |record| Ok(jobs.with_progress(record?.outline()?)))
+        })
+        .await
+    }
+
+    /// The job after each change of its state or its progress, until it has ended.
+    pub(crate) fn watch(&self, id: JobId) -> ResultStream<Job> {
+        let records = self.store.watch::<Record>(id.key(), |record| record.head.has_ended());
+        stream::try_unfold((self.clone(), records, None::<Job>), |(jobs, mut records, sent)| async move {
+            loop {
+                let job = match tokio::time::timeout(PROGRESS_INTERVAL, records.next()).await {
+                    Ok(Some(record)) => Some(record?.assemble(&jobs.blobs).await?),
+                    Ok(None) => return Ok(None),
+                    Err(_) => sent.clone(),
+                };
+                let job = job.map(|job| jobs.with_progress(job)).filter(|job| Some(job) != sent.as_ref());
+                if let Some(job) = job {
+                    return Ok(Some((job.clone(), (jobs, records, Some(job)))));
+                }
+            }
+        })
+        .boxed()
+    }
+
+    pub(crate) async fn cancel(&self, id: &JobId) -> Result<()> {
+        let mut txn = self.store.begin().await;
+        self.cancel_in(&mut txn, id)?;
+        txn.commit().await
+    }
+
+    /// Does nothing to a job that has ended or does not exist.
+    pub(crate) fn cancel_in(&self, txn: &mut Txn, id: &JobId) -> Result<()> {
+        if let Some(record) = txn.get::<Record>(&id.key())?.filter(|record| !record.head.has_ended()) {
+            self.end(txn, id, record, State::Cancelled);
+            for queue in [GENERATE_QUEUE, RUN_QUEUE] {
+                queue.cancel(txn, &id.program, &id.id);
+            }
+        }
+        Ok(())
+    }
+
+    /// Marks the job as building, and says how often it has been started. Retries within one life of the
+    /// service do not count.
+    pub(crate) async fn begin(&self, task: &Task<String>, id: &JobId) -> Result<u32> {
+        let mut starts = 0;
+        self.update(task, id, |record| {
+            record.head.set_state(State::Building);
+            record.starts += u32::from(task.attempt == 1);
+            starts = record.starts;
+        })
+        .await?;
+        Ok(starts)
+    }
+
+    pub(crate) async fn mark_running(&self, task: &Task<String>, id: &JobId) -> Result<()> {
+        self.update(task, id, |record| record.head.set_state(State::Running)).await
+    }
+
+    /// Stores the result, unless the job was cancelled or the service is stopping.
+    pub(crate) async fn finish(&self, task: &Task<String>, id: &JobId, result: job::Result) -> Result<()> {
+        let state = if matches!(result, job::Result::Failure(_)) { State::Failed } else { State::Succeeded };
+        let result = Job { result: Some(result), ..Job::default() };
+        let result = Part::store(&self.blobs, id.program.project(), &result).await?;
+        let mut txn = self.store.begin().await;
+        if let (true, Some(record)) = (task.finish(&mut txn)?, txn.get::<Record>(&id.key())?) {
+            self.end(&mut txn, id, Record { result, ..record }, state);
+        }
+        txn.commit().await
+    }
+
+    /// Where a running job reports its progress, which is forgotten when this is dropped.
+    pub(crate) fn progress_of(&self, id: &JobId) -> Arc<ProgressSlot> {
+        Arc::new(ProgressSlot { jobs: self.clone(), name: id.name() })
+    }
+
+    pub(crate) async fn sweep_regularly(self) -> Result<()> {
+        loop {
+            let store = self.store.clone();
+            let expired = blocking(move || ended_before(&store, SystemTime::now() - RETENTION)).await?;
+            let mut txn = self.store.begin().await;
+            expired.into_iter().for_each(|key| txn.delete(key));
+            txn.commit().await?;
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+        }
+    }
+
+    async fn update(&self, task: &Task<String>, id: &JobId, change: impl FnOnce(&mut Record)) -> Result<()> {
+        let mut txn = self.store.begin().await;
+        if let (true, Some(mut record)) = (task.is_current(&txn)?, txn.get::<Record>(&id.key())?) {
+            change(&mut record);
+            txn.put(id.key(), &record);
+        }
+        txn.commit().await
+    }
+
+    fn end(&self, txn: &mut Txn, id: &JobId, mut record: Record, state: State) {
+        record.head = self.with_progress(record.head);
+        record.head.set_state(state);
+        record.head.end_time = Some(time::now());
+        txn.put(id.key(), &record);
+    }
+
+    fn with_progress(&self, mut job: Job) -> Job {
+        if let Some(progress) = lock(&self.progress).get(&job.name).filter(|_| !job.has_ended()) {
+            job.progress = Some(progress.clone());
+        }
+        job
+    }
+}
+
+fn ended_before(store: &Store, time: SystemTime) -> Result<Vec<Key>> {
+    let is_old =
+        |record: &Record| record.head.end_time.and_then(time::system_time).is_some_and(|end| end < time);
+    let records = store.scan_table::<Record>(COLLECTION);
+    let old =
+        records.filter_map(|entry| entry.map(|(key, record)| is_old(&record).then_some(key)).transpose());
+    old.take(MAX_SWEPT_AT_ONCE).collect()
+}
+
+pub(crate) struct ProgressSlot {
+    jobs: Jobs,
+    name: String,
+}
+
+impl ProgressSlot {
+    pub(crate) fn set(&self, progress: JobProgress) {
+        lock(&self.jobs.progress).insert(self.name.clone(), progress);
+    }
+}
+
+impl Drop for ProgressSlot {
+    fn drop(&mut self) {
+        lock(&self.jobs.progress).remove(&self.name);
+    }
+}

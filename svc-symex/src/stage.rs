@@ -1,0 +1,133 @@
+//! The test generation stage: it hears `investigation.opened` and answers with `tests.generated`.
+
+use futures_util::TryStreamExt;
+use inquest_platform::{Platform, Result, Task, TaskQueue, Txn};
+use inquest_proto::names::ProgramName;
+use inquest_proto::v1::{
+    GenerateWork, Investigation, Job, Reproduction, Sanitizer, StageOutcome, Target, TestsGenerated,
+    event::Data, job, target::Program,
+};
+use inquest_stacktrace::Format;
+use tonic::{Code, Status};
+
+use crate::jobs::{JobId, Jobs};
+
+const QUEUE: TaskQueue<Investigation> = TaskQueue::new("stage-queue");
+/// These only wait for their jobs.
+const WORKERS: usize = 64;
+
+pub(crate) fn start(platform: &Platform, jobs: &Jobs) {
+    let shared = jobs.clone();
+    platform.consume_events(&jobs.store, move |txn, data| hear(&shared, txn, data));
+    let shared = jobs.clone();
+    platform.run_tasks(&jobs.store, &QUEUE, WORKERS, move |task| generate(shared.clone(), task));
+}
+
+fn hear(jobs: &Jobs, txn: &mut Txn, data: Data) -> Result<()> {
+    let Some(investigation) = data.investigation() else { return Ok(()) };
+    match data {
+        Data::InvestigationOpened(_) => match plan(investigation) {
+            Ok(_) => {
+                let id = job_id(investigation)?;
+                QUEUE.enqueue(txn, &id.program, &id.id, investigation)
+            }
+            Err(reason) => announce(txn, investigation, without_job(StageOutcome::skipped(reason))),
+        },
+        // It was cancelled or has passed its deadline, and nobody waits for its tests.
+        Data::InvestigationFinished(_) => {
+            let id = job_id(investigation)?;
+            QUEUE.cancel(txn, &id.program, &id.id);
+            jobs.cancel_in(txn, &id)
+        }
+        _ => Ok(()),
+    }
+}
+
+fn job_id(investigation: &Investigation) -> Result<JobId> {
+    let (program, id) = ProgramName::parse_child(&investigation.name, "investigations")?;
+    Ok(JobId { program, id })
+}
+
+/// The job that reproduces the investigation's crash, or why there can be none.
+fn plan(investigation: &Investigation) -> Result<Job, String> {
+    let trace = investigation.trace.as_ref().filter(|trace| !trace.frames.is_empty());
+    let trace = trace.ok_or("the report has no stack to aim at")?;
+    let format = Format::from_name(&trace.format).filter(|format| format.is_native());
+    let format = format
+        .ok_or_else(|| format!("tests are generated for C and C++, and this is a {} trace", trace.format))?;
+    let build = investigation.build.as_ref().ok_or("no build is registered, so no tests were generated")?;
+    let manifest = build.manifest.as_ref().filter(|manifest| !manifest.build.trim().is_empty());
+    let manifest = manifest.ok_or("no inquest.toml with a build command, so no tests were generated")?;
+    let snapshot =
+        build.snapshot.clone().ok_or("the source is too large for a snapshot, so no tests were generated")?;
+    let sanitizer = if format == Format::Sanitizer { Sanitizer::Address } else { Sanitizer::Unspecified };
+    let budget = investigation.options.as_ref().and_then(|options| options.budget);
+    Ok(Job {
+        target: Some(Target {
+            program: Some(Program::Snapshot(snapshot)),
+            manifest: Some(manifest.clone()),
+            sanitizer: sanitizer.into(),
+        }),
+        work: Some(job::Work::Generate(GenerateWork {
+            budget,
+            reproduce: Some(trace.clone()),
+            seeds: Vec::new(),
+        })),
+        ..Job::default()
+    })
+}
+
+async fn generate(jobs: Jobs, task: Task<Investigation>) -> Result<(), Status> {
+    let id = job_id(&task.input)?;
+    let created = match plan(&task.input) {
+        Ok(job) => jobs.create(&id, job).await,
+        Err(reason) => Err(Status::invalid_argument(reason)),
+    };
+    let reproduction = match created {
+        Ok(()) => {
+            let last = jobs.watch(id.clone()).try_fold(Job::default(), |_, job| async { Ok(job) });
+            match task.stop.run_until_cancelled(last).await {
+                Some(job) => conclude(job?),
+                // The investigation may have finished just before its job was made.
+                None if task.cancelled.is_cancelled() => return Ok(jobs.cancel(&id).await?),
+                None => return Ok(()),
+            }
+        }
+        Err(status) if status.code() == Code::Unavailable => return Err(status),
+        Err(refusal) => without_job(StageOutcome::failed(refusal.message())),
+    };
+    let mut txn = jobs.store.begin().await;
+    if task.finish(&mut txn)? {
+        announce(&mut txn, &task.input, reproduction)?;
+    }
+    Ok(txn.commit().await?)
+}
+
+fn conclude(job: Job) -> Reproduction {
+    let (outcome, tests) = match job.result {
+        Some(job::Result::Generated(tests)) => {
+            let outcome = match (&tests.reproducer, tests.passing_count) {
+                (None, _) => StageOutcome::failed(&tests.summary),
+                (Some(_), 0) => StageOutcome::partial(&tests.summary),
+                (Some(_), _) => StageOutcome::succeeded(&tests.summary),
+            };
+            (outcome, Some(tests))
+        }
+        Some(job::Result::Failure(failure)) => {
+            (StageOutcome { detail: failure.log, ..StageOutcome::failed(failure.message) }, None)
+        }
+        Some(job::Result::Ran(_)) | None => {
+            (StageOutcome::failed("the job that generates tests was cancelled"), None)
+        }
+    };
+    Reproduction { outcome: Some(outcome), job: job.name, target: job.target, tests }
+}
+
+fn without_job(outcome: StageOutcome) -> Reproduction {
+    Reproduction { outcome: Some(outcome), ..Reproduction::default() }
+}
+
+fn announce(txn: &mut Txn, investigation: &Investigation, reproduction: Reproduction) -> Result<()> {
+    let investigation = Investigation { reproduction: Some(reproduction), ..investigation.clone() };
+    txn.emit(Data::TestsGenerated(TestsGenerated { investigation: Some(investigation) }))
+}

@@ -1,0 +1,132 @@
+//! Checks of a job as a caller describes it. Each names the field at fault.
+
+use std::path::{Component, Path};
+use std::time::Duration;
+
+use inquest_platform::invalid_field;
+use inquest_proto::time;
+use inquest_proto::v1::{GenerateWork, InputShape, Job, Manifest, Sanitizer, Target, TestInput, Trace};
+use inquest_proto::v1::{job::Work, target::Program};
+use inquest_symex_runner::MAX_ARGS;
+use prost::Message;
+use tonic::Status;
+
+use crate::inputs::FILE_NAME;
+
+pub(crate) const MAX_TESTS: usize = 20_000;
+const DEFAULT_BUDGET: Duration = Duration::from_secs(60);
+const MAX_BUDGET: Duration = Duration::from_secs(24 * 3600);
+const MAX_INPUT_BYTES: u64 = 128 << 10;
+const MAX_MANIFEST_BYTES: usize = 64 << 10;
+/// With its result, a job must fit the 4 MiB that gRPC clients accept.
+const MAX_WORK_BYTES: usize = 1 << 20;
+
+pub(crate) fn job(job: &Job) -> Result<(), Status> {
+    let target = job.target.as_ref().ok_or_else(|| invalid_field("job.target", "is required"))?;
+    self::target(target)?;
+    let work = job.work.as_ref().ok_or_else(|| invalid_field("job", "needs `generate` or `run`"))?;
+    if work.encoded_len() > MAX_WORK_BYTES {
+        return Err(invalid_field("job", "its work is larger than 1 MiB; upload many tests as a suite"));
+    }
+    let inputs = |field: &str, inputs: &[TestInput]| {
+        self::inputs(inputs.iter(), target).map_err(|problem| invalid_field(field, problem))
+    };
+    match work {
+        Work::Generate(generate) => {
+            budget(generate).map_err(|problem| invalid_field("job.generate.budget", problem))?;
+            trace("job.generate.reproduce", generate.reproduce.as_ref())?;
+            inputs("job.generate.seeds", &generate.seeds)
+        }
+        Work::Run(run) if run.inputs.is_empty() && run.suite.is_none() => {
+            Err(invalid_field("job.run", "needs `inputs` or a `suite`"))
+        }
+        Work::Run(run) => {
+            trace("job.run.expected", run.expected.as_ref())?;
+            inputs("job.run.inputs", &run.inputs)
+        }
+    }
+}
+
+pub(crate) fn budget(work: &GenerateWork) -> Result<Duration, &'static str> {
+    let given = work.budget.map_or(Some(DEFAULT_BUDGET), time::duration);
+    given
+        .filter(|budget| !budget.is_zero() && *budget <= MAX_BUDGET)
+        .ok_or("must be above zero and at most 24 h")
+}
+
+pub(crate) fn inputs<'a>(inputs: impl Iterator<Item = &'a TestInput>, target: &Target) -> Result<(), String> {
+    let shape = target.manifest.as_ref().and_then(|manifest| manifest.input.as_ref());
+    let fixed_args = shape.map_or(0, |shape| shape.fixed_args.len());
+    for (index, input) in inputs.enumerate() {
+        let parts = input.args.iter().chain([&input.stdin]).chain(input.files.values());
+        let problem = if index == MAX_TESTS {
+            return Err(format!("there are more than {MAX_TESTS} tests"));
+        } else if input.args.len() + fixed_args > MAX_ARGS {
+            format!("has more than {MAX_ARGS} arguments")
+        } else if input.args.iter().any(|arg| arg.contains(&0)) {
+            "has a NUL byte in an argument".to_owned()
+        } else if input.files.keys().any(|name| name != FILE_NAME) {
+            format!("has a file that is not named {FILE_NAME}, the only name that is supported")
+        } else if parts.map(|part| part.len() as u64).sum::<u64>() > MAX_INPUT_BYTES {
+            "is larger than 128 KiB".to_owned()
+        } else {
+            continue;
+        };
+        return Err(format!("test {} {problem}", index + 1));
+    }
+    Ok(())
+}
+
+fn target(target: &Target) -> Result<(), Status> {
+    if Sanitizer::try_from(target.sanitizer).is_err() {
+        return Err(invalid_field("job.target.sanitizer", "is not one that this release knows"));
+    }
+    let default = Manifest::default();
+    let manifest = target.manifest.as_ref().unwrap_or(&default);
+    if manifest.encoded_len() > MAX_MANIFEST_BYTES {
+        return Err(invalid_field("job.target.manifest", "is larger than 64 KiB"));
+    }
+    if let Some(problem) = manifest.input.as_ref().and_then(shape_problem) {
+        return Err(invalid_field("job.target.manifest.input", problem));
+    }
+    let stays_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+    let binary = Path::new(&manifest.binary);
+    match &target.program {
+        None => Err(invalid_field("job.target", "needs a `snapshot` or a `binary`")),
+        Some(Program::Binary(_)) => Ok(()),
+        Some(Program::Snapshot(_)) if manifest.build.trim().is_empty() || manifest.build.contains('\0') => {
+            Err(invalid_field(
+                "job.target.manifest.build",
+                "must be the shell command that builds the snapshot",
+            ))
+        }
+        Some(Program::Snapshot(_))
+            if binary.file_name().is_none() || !binary.components().all(stays_inside) =>
+        {
+            Err(invalid_field("job.target.manifest.binary", "must be a path inside the source"))
+        }
+        Some(Program::Snapshot(_)) => Ok(()),
+    }
+}
+
+fn shape_problem(shape: &InputShape) -> Option<String> {
+    let streams = u64::from(shape.stdin_bytes) + u64::from(shape.file_bytes);
+    if shape.args as usize + shape.fixed_args.len() > MAX_ARGS {
+        Some(format!("allows more than {MAX_ARGS} arguments"))
+    } else if u64::from(shape.args) * u64::from(shape.arg_bytes) + streams > MAX_INPUT_BYTES {
+        Some("allows more than 128 KiB in all".to_owned())
+    } else {
+        shape
+            .fixed_args
+            .iter()
+            .any(|arg| arg.contains('\0'))
+            .then(|| "has a NUL byte in a fixed argument".to_owned())
+    }
+}
+
+fn trace(field: &str, trace: Option<&Trace>) -> Result<(), Status> {
+    match trace {
+        Some(trace) if trace.frames.is_empty() => Err(invalid_field(field, "has no frames")),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,17 @@
+//! What a job does with its executable. All of it blocks.
+
+mod generate;
+mod run;
+mod spectra;
+
+use std::time::Duration;
+
+use inquest_proto::v1::JobProgress;
+
+pub(crate) use generate::generate;
+pub(crate) use run::run;
+
+/// For tests that are given. It is generous, since a false time-out would mislead a bisection.
+const RUN_TIMEOUT: Duration = Duration::from_secs(5);
+
+type Report<'a> = &'a (dyn Fn(JobProgress) + Sync);

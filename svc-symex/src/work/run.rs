@@ -1,0 +1,64 @@
+//! Running given tests, for spectra or for a step of a bisection.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use inquest_proto::v1::test_result::Outcome;
+use inquest_proto::v1::{JobProgress, Manifest, RunWork, Spectra, Test, TestResult};
+use inquest_stacktrace::Trace;
+use inquest_symex_engine::{Build, Likeness, Replayer};
+
+use super::spectra::Collector;
+use super::{RUN_TIMEOUT, Report};
+use crate::inputs::{FixedArgs, result_of};
+use crate::{Executable, Failure};
+
+/// Keeps a suite of hanging tests from holding a worker for hours.
+const MAX_MINUTES: u64 = 15;
+const MAX_STACKS: usize = 10;
+
+pub(crate) fn run(
+    executable: &Executable,
+    manifest: &Manifest,
+    work: &RunWork,
+    tests: &[Test],
+    cancel: &AtomicBool,
+    report: Report,
+) -> Result<(Vec<TestResult>, Option<Spectra>), Failure> {
+    let started = Instant::now();
+    let fixed_args = FixedArgs::of(manifest);
+    let expected = work.expected.as_ref().map(Trace::from);
+    let mut replayer = Replayer::open(executable.path(), RUN_TIMEOUT)?;
+    let mut collector = work.collect_spectra.then(Collector::default);
+    let (mut results, mut crashes) = (Vec::new(), 0);
+    for test in tests.iter().take_while(|_| !cancel.load(Ordering::Relaxed)) {
+        if started.elapsed() > Duration::from_secs(60 * MAX_MINUTES) {
+            let (done, all) = (results.len(), tests.len());
+            return Err(Failure::Input(format!(
+                "only {done} of {all} tests ran within {MAX_MINUTES} minutes"
+            )));
+        }
+        let run = replayer.run(&fixed_args.add_to(&test.input.clone().unwrap_or_default()))?;
+        let mut result = result_of(&run.outcome);
+        if result.outcome() == Outcome::Failed {
+            let build = if work.ignore_lines { Build::Other } else { Build::Reported };
+            let likeness = expected.as_ref().map(|trace| replayer.likeness(trace, &run.outcome, build));
+            if likeness == Some(Likeness::Different) {
+                result.set_outcome(Outcome::OtherCrash);
+            }
+            crashes += 1;
+            result.crash.take_if(|_| crashes > MAX_STACKS);
+        }
+        if let (Some(collector), Outcome::Passed | Outcome::Failed) = (&mut collector, result.outcome()) {
+            collector.add(&test.name, result.outcome() == Outcome::Failed, run.lines);
+        }
+        results.push(result);
+        report(JobProgress {
+            run_count: results.len() as u64,
+            test_count: tests.len() as u32,
+            activity: "running tests".to_owned(),
+            ..JobProgress::default()
+        });
+    }
+    Ok((results, collector.map(|collector| collector.finish(executable)).transpose()?))
+}
