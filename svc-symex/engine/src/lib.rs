@@ -1,1 +1,32 @@
-//! Internal to Inquest: concolic test generation.
+//! Concolic test generation beside coverage-guided mutation. This crate is internal to Inquest.
+//!
+//! [`explore`] looks for coverage and crashes, [`reproduce`] for the crash of one report, and a
+//! [`Replayer`] runs given inputs. All of them block, and run programs only in the sandbox.
+
+mod coverage;
+mod direction;
+mod error;
+mod explore;
+pub mod folder;
+mod mutate;
+mod neighbours;
+mod options;
+mod progress;
+mod replay;
+mod report;
+mod reproduce;
+mod search;
+mod shrink;
+mod solve;
+mod streams;
+#[cfg(test)]
+mod tests;
+
+pub use error::Error;
+pub use explore::{Crash, Exploration, explore};
+pub use inquest_symex_runner::Input;
+pub use options::{Limits, Options, Techniques};
+pub use progress::{Control, Phase, Progress, Summary};
+pub use replay::{Line, Outcome, Replayer, TestRun};
+pub use report::{Build, Likeness};
+pub use reproduce::{Miss, Reproducer, Reproduction, reproduce};

@@ -1,0 +1,119 @@
+//! The strings and numbers that a program compares its data with.
+
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+use inquest_symex_runner::{Predicate, Program, SiteKind};
+
+const MAX_TOKENS: usize = 4096;
+const MAX_TOKEN_BYTES: usize = 64;
+
+/// Numbers at which the usual integer types and sizes of buffers end.
+const EDGES: [i64; 22] = [
+    0,
+    1,
+    -1,
+    2,
+    10,
+    16,
+    32,
+    64,
+    100,
+    127,
+    128,
+    255,
+    256,
+    1000,
+    1024,
+    4096,
+    i16::MAX as i64,
+    u16::MAX as i64,
+    i32::MAX as i64,
+    i32::MIN as i64,
+    u32::MAX as i64,
+    i64::MAX,
+];
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Dictionary {
+    tokens: Vec<Vec<u8>>,
+    /// A byte is listed once for each place that compares with it.
+    bytes: Vec<u8>,
+    integers: Vec<i64>,
+    floats: Vec<f64>,
+}
+
+impl Dictionary {
+    pub(crate) fn of(program: &Program) -> Self {
+        let mut dictionary = Self::default();
+        let mut integers = BTreeSet::new();
+        let mut add_integer = |value: u64, width: u8| {
+            let unused = 64 - u32::from(width.clamp(1, 64));
+            integers.insert((value << unused) as i64 >> unused);
+            // Comparisons with zero and one are mostly about flags and pointers, not about text.
+            dictionary.bytes.extend(u8::try_from(value).ok().filter(|byte| *byte > 1));
+        };
+        for site in &program.sites {
+            match &site.kind {
+                SiteKind::Branch { comparison: Some(comparison), .. } => {
+                    match (comparison.constant, comparison.predicate, comparison.width) {
+                        (None, ..) => {}
+                        (Some(bits), Predicate::Float(_), 32) => {
+                            dictionary.floats.push(f32::from_bits(bits as u32).into());
+                        }
+                        (Some(bits), Predicate::Float(_), _) => dictionary.floats.push(f64::from_bits(bits)),
+                        (Some(value), _, width) => add_integer(value, width),
+                    }
+                }
+                SiteKind::Switch { width, cases, .. } => {
+                    cases.iter().for_each(|(value, _)| add_integer(*value, *width));
+                }
+                _ => {}
+            }
+        }
+        dictionary.integers = integers.into_iter().collect();
+        program.tokens.iter().for_each(|token| dictionary.learn(token));
+        dictionary
+    }
+
+    pub(crate) fn learn(&mut self, token: &[u8]) {
+        let fits = (1..=MAX_TOKEN_BYTES).contains(&token.len()) && self.tokens.len() < MAX_TOKENS;
+        if fits && !self.tokens.iter().any(|known| known == token) {
+            self.tokens.push(token.to_vec());
+        }
+    }
+
+    /// A string of the program, or a byte where it has none.
+    pub(super) fn token(&self, rng: &mut Rng) -> Vec<u8> {
+        rng.choice(&self.tokens).cloned().unwrap_or_else(|| vec![self.byte(rng)])
+    }
+
+    pub(super) fn byte(&self, rng: &mut Rng) -> u8 {
+        match rng.u8(..10) {
+            0 => rng.u8(..),
+            1 | 2 => rng.u8(b' '..=b'~'),
+            3 => rng.choice(*b"\n\n  \t01a").unwrap_or(b' '),
+            _ => rng.choice(&self.bytes).copied().unwrap_or_else(|| rng.u8(..)),
+        }
+    }
+
+    pub(super) fn integer(&self, rng: &mut Rng) -> i64 {
+        let known = if rng.bool() { rng.choice(&self.integers).copied() } else { None };
+        let value = known.unwrap_or_else(|| EDGES[rng.usize(..EDGES.len())]);
+        if rng.bool() { value } else { value.wrapping_add(rng.i64(-1..=1)) }
+    }
+
+    /// A number as a person might write it.
+    pub(super) fn numeral(&self, rng: &mut Rng) -> String {
+        match rng.u8(..12) {
+            0..=2 => rng.u8(..20).to_string(),
+            3 => format!("-{}", rng.u8(..20)),
+            4 => (rng.u64(..) >> rng.u32(..64)).to_string(),
+            5 => format!("{:x}", self.integer(rng) as u32),
+            6 => format!("{}.{}", rng.i8(-9..100), rng.u16(..1000)),
+            7 => format!("{}e{}", rng.i8(-9..10), rng.i16(-330..330) >> rng.u32(..6)),
+            8 if !self.floats.is_empty() => format!("{:?}", self.floats[rng.usize(..self.floats.len())]),
+            _ => self.integer(rng).to_string(),
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Random changes to inputs: stacked edits, splices with other inputs and the program's own constants.
+
+mod bytes;
+mod dictionary;
+
+use fastrand::Rng;
+use inquest_symex_runner::{Input, Stream};
+
+use self::bytes::Editor;
+pub(crate) use self::dictionary::Dictionary;
+use crate::Limits;
+use crate::streams::{FILE_NAME, Streams};
+
+/// A stream may usually grow to twice its length and this much more. Short inputs mutate better.
+const USUAL_GROWTH: usize = 48;
+/// One child in this many may grow up to the limit at once.
+const FREE_GROWTH_ODDS: u8 = 6;
+/// The share of the best part's attention that a part keeps although it never pays.
+const MIN_PART_SHARE: f64 = 0.04;
+
+pub(crate) struct Mutator {
+    pub dictionary: Dictionary,
+    rng: Rng,
+    /// What mutating the arguments, standard input and the file has paid. Few programs read all three.
+    yields: [Yield; 3],
+    last_part: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Yield {
+    tries: u64,
+    finds: u64,
+}
+
+impl Mutator {
+    pub(crate) fn new(dictionary: Dictionary, rng: Rng) -> Self {
+        Self { dictionary, rng, yields: Default::default(), last_part: 0 }
+    }
+
+    /// A child of `parent`, perhaps with pieces of `donor`.
+    pub(crate) fn mutate(&mut self, parent: &Input, donor: &Input, limits: &Limits) -> Input {
+        const MAX_ATTEMPTS: usize = 4;
+        let limits = limits.admitting(parent);
+        let mut child = parent.clone();
+        self.last_part = self.choose_part(&limits);
+        self.yields[self.last_part].tries += 1;
+        for _ in 0..MAX_ATTEMPTS {
+            for _ in 0..self.stack_height(parent.size()) {
+                match self.last_part {
+                    0 => self.edit_args(&mut child, donor, &limits),
+                    1 => self.edit_stream(&mut child, Stream::Stdin, donor, &limits),
+                    _ => self.edit_stream(&mut child, Stream::File, donor, &limits),
+                }
+            }
+            limits.fit(&mut child);
+            if child != *parent {
+                break;
+            }
+        }
+        child
+    }
+
+    /// Tells that the last child was worth keeping.
+    pub(crate) fn reward(&mut self) {
+        self.yields[self.last_part].finds += 1;
+    }
+
+    /// Makes one edit of a piece of an input.
+    pub(crate) fn edit(&mut self, bytes: &mut Vec<u8>, donor: &[u8], limit: usize) {
+        Editor { bytes, donor, limit, dictionary: &self.dictionary, rng: &mut self.rng }.edit();
+    }
+
+    fn stack_height(&mut self, size: usize) -> usize {
+        let most_doublings = if size < 64 { 3 } else { 4 };
+        1 << self.rng.u8(..=most_doublings).min(self.rng.u8(..=most_doublings))
+    }
+
+    fn choose_part(&mut self, limits: &Limits) -> usize {
+        let rates = self.yields.map(|part| (part.finds + 1) as f64 / (part.tries + 50) as f64);
+        let room = [limits.args, limits.stdin_bytes, limits.file_bytes];
+        let usable = || (0..rates.len()).filter(|part| room[*part] > 0);
+        let floor = usable().map(|part| rates[part]).fold(0.0, f64::max) * MIN_PART_SHARE;
+        let mut ticket = self.rng.f64() * usable().map(|part| rates[part].max(floor)).sum::<f64>();
+        let drawn = usable().find(|part| {
+            ticket -= rates[*part].max(floor);
+            ticket <= 0.0
+        });
+        drawn.unwrap_or(1)
+    }
+
+    fn edit_stream(&mut self, input: &mut Input, stream: Stream, donor: &Input, limits: &Limits) {
+        let donated = match stream {
+            Stream::Arg(_) => self.rng.choice(&donor.args).map_or(&[][..], Vec::as_slice),
+            _ => donor.bytes(stream),
+        };
+        let Some(bytes) = input.bytes_mut(stream) else { return };
+        let mut limit = limits.of(stream);
+        if self.rng.u8(..FREE_GROWTH_ODDS) != 0 {
+            limit = limit.min(2 * bytes.len() + USUAL_GROWTH);
+        }
+        self.edit(bytes, donated, limit);
+    }
+
+    fn edit_args(&mut self, input: &mut Input, donor: &Input, limits: &Limits) {
+        let count = input.args.len();
+        let chosen = self.rng.usize(..count.max(1));
+        match self.rng.u8(..12) {
+            choice if count == 0 || (choice < 3 && count < limits.args) => {
+                let arg = self.new_arg(donor, limits);
+                input.args.insert(self.rng.usize(..=count), arg);
+            }
+            0 | 3 => input.args[chosen] = self.new_arg(donor, limits),
+            4 => drop(input.args.remove(chosen)),
+            5 if count > 1 => input.args.swap(chosen, self.rng.usize(..count)),
+            _ => self.edit_stream(input, Stream::Arg(chosen as u32), donor, limits),
+        }
+    }
+
+    fn new_arg(&mut self, donor: &Input, limits: &Limits) -> Vec<u8> {
+        match self.rng.u8(..10) {
+            0 | 1 if limits.file_bytes > 0 => FILE_NAME.into(),
+            2..=4 if !donor.args.is_empty() => donor.args[self.rng.usize(..donor.args.len())].clone(),
+            5 => self.dictionary.numeral(&mut self.rng).into_bytes(),
+            6 => vec![b'-', self.dictionary.byte(&mut self.rng)],
+            7 => vec![self.dictionary.byte(&mut self.rng)],
+            _ => self.dictionary.token(&mut self.rng),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn descendants(limits: Limits, dictionary: Dictionary) -> Vec<Input> {
+        let mut mutator = Mutator::new(dictionary, Rng::with_seed(7));
+        let mut inputs = limits.first_inputs();
+        for round in 0..5000 {
+            inputs.push(mutator.mutate(&inputs[round], &inputs[round / 2], &limits));
+        }
+        inputs
+    }
+
+    #[test]
+    fn children_reach_the_limits_and_never_pass_them() {
+        for limits in [
+            Limits { args: 2, arg_bytes: 5, stdin_bytes: 300, file_bytes: 1 },
+            Limits { args: 0, arg_bytes: 0, stdin_bytes: 0, file_bytes: 0 },
+            Limits { args: 1, arg_bytes: 0, stdin_bytes: 0, file_bytes: 40 },
+        ] {
+            let inputs = descendants(limits, Dictionary::default());
+            let nothing = Limits { args: 0, arg_bytes: 0, stdin_bytes: 0, file_bytes: 0 };
+            assert_eq!(inputs.iter().fold(nothing, |seen, input| seen.admitting(input)), limits);
+            assert!(inputs.iter().all(|input| input.file.is_some() == (limits.file_bytes > 0)));
+            assert!(inputs.iter().flat_map(|input| &input.args).all(|arg| !arg.contains(&0)));
+        }
+    }
+
+    #[test]
+    fn tokens_become_arguments_and_text() {
+        let mut dictionary = Dictionary::default();
+        dictionary.learn(b"--verbose");
+        let inputs = descendants(Limits::default(), dictionary);
+        assert!(inputs.iter().any(|input| input.args.contains(&b"--verbose".to_vec())));
+        assert!(inputs.iter().any(|input| input.stdin.windows(9).any(|piece| piece == b"--verbose")));
+    }
+}

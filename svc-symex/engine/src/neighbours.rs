@@ -1,0 +1,217 @@
+//! Failing and passing runs around a reproducer, from which the faulty line can be told.
+//!
+//! A failing run clears every line that it skips, so failing runs should differ as much as they can.
+//! A passing run speaks for the lines that it shares with them, so most should be near misses.
+
+use std::collections::{BTreeSet, HashSet};
+use std::time::Duration;
+
+use fastrand::Rng;
+use inquest_symex_runner::{BlockId, Input, Outcome};
+
+use crate::coverage::Footprint;
+use crate::mutate::Mutator;
+use crate::search::{Executor, Lane};
+use crate::solve::{Goal, Host, Path, Solver};
+use crate::streams::Streams;
+use crate::{Error, Likeness, Phase, TestRun};
+
+const MAX_FAILING: usize = 80;
+const MAX_PASSING: usize = 240;
+/// So many of the passing runs are the nearest ones, and the rest a sample of all.
+const NEAREST_PASSING: usize = 120;
+const MAX_POOL: usize = 4096;
+
+const FLIPPING_TIME: Duration = Duration::from_millis(1500);
+const MAX_FLIPS: usize = 400;
+const MUTATING_TIME: Duration = Duration::from_secs(3);
+const MAX_MUTANTS: usize = 4000;
+const MEASURING_TIME: Duration = Duration::from_secs(10);
+
+/// The failing runs, of which `run` is the first, and the passing ones. `unshrunk` is what the search found.
+pub(crate) fn neighbours(
+    executor: &mut Executor,
+    reproducer: &Input,
+    unshrunk: &Input,
+    run: &TestRun,
+) -> Result<(Vec<TestRun>, Vec<TestRun>), Error> {
+    let mut rng = executor.campaign.rng(usize::MAX);
+    let mut pools = Pools { executor, failing: Vec::new(), passing: Vec::new(), seen: HashSet::new() };
+    for input in [reproducer, unshrunk] {
+        let outcome = pools.executor.run_patiently(input)?;
+        pools.judge(input, &outcome)?;
+    }
+    pools.flip_branches(reproducer, &mut rng)?;
+    pools.mutate(reproducer, &mut rng)?;
+    pools.add_corpus();
+
+    let Pools { executor, failing, passing, .. } = pools;
+    executor.enter(Phase::Varying, MEASURING_TIME);
+    let passing = order_passing(passing, &failing, &mut rng);
+    let mut failing_runs = vec![run.clone()];
+    measure(executor, order_failing(failing), Verdict::Fails, &mut failing_runs, MAX_FAILING)?;
+    let mut passing_runs = Vec::new();
+    measure(executor, passing, Verdict::Passes, &mut passing_runs, MAX_PASSING)?;
+    Ok((failing_runs, passing_runs))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Verdict {
+    Fails,
+    Passes,
+}
+
+struct Neighbour {
+    input: Input,
+    footprint: Footprint,
+}
+
+struct Pools<'e, 'a> {
+    executor: &'e mut Executor<'a>,
+    failing: Vec<Neighbour>,
+    passing: Vec<Neighbour>,
+    seen: HashSet<(Verdict, Vec<BlockId>)>,
+}
+
+impl<'a> Host<'a> for Pools<'_, 'a> {
+    fn executor(&mut self) -> &mut Executor<'a> {
+        self.executor
+    }
+
+    fn judge(&mut self, input: &Input, outcome: &Outcome) -> Result<bool, Error> {
+        let Some(verdict) = verdict(self.executor, outcome) else { return Ok(false) };
+        Ok(self.add(input, self.executor.footprint(), verdict))
+    }
+}
+
+impl Pools<'_, '_> {
+    fn add(&mut self, input: &Input, footprint: Footprint, verdict: Verdict) -> bool {
+        let pool = if verdict == Verdict::Fails { &mut self.failing } else { &mut self.passing };
+        let is_new = pool.len() < MAX_POOL && self.seen.insert((verdict, footprint.blocks().collect()));
+        if is_new {
+            pool.push(Neighbour { input: input.clone(), footprint });
+        }
+        is_new
+    }
+
+    /// Takes the other side of the reproducer's branches, one at a time.
+    fn flip_branches(&mut self, reproducer: &Input, rng: &mut Rng) -> Result<(), Error> {
+        let campaign = self.executor.campaign;
+        self.executor.enter(Phase::Varying, FLIPPING_TIME);
+        if !campaign.options.techniques.solving {
+            return Ok(());
+        }
+        let mut path = Path::new(self.executor.trace(reproducer)?, reproducer.clone(), &campaign.program);
+        let mut solver = Solver::new(campaign, rng.fork());
+        for goal in Goal::sample_of_flips(&path, &campaign.program, MAX_FLIPS, rng) {
+            if !self.executor.is_out_of_time() {
+                solver.pursue(&mut path, &goal, self)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn mutate(&mut self, reproducer: &Input, rng: &mut Rng) -> Result<(), Error> {
+        const DONORS: usize = 256;
+        let campaign = self.executor.campaign;
+        self.executor.enter(Phase::Varying, MUTATING_TIME);
+        let mut mutator = Mutator::new(campaign.dictionary.clone(), rng.fork());
+        let donors = campaign.corpus().donors(DONORS, rng);
+        for _ in 0..MAX_MUTANTS {
+            if self.executor.is_out_of_time() {
+                break;
+            }
+            let parent = self.choose_parent(rng).unwrap_or(reproducer);
+            let donor = rng.choice(&donors).map_or(reproducer, |entry| &entry.input);
+            let child = mutator.mutate(parent, donor, &campaign.options.limits);
+            if self.try_input(&child)? {
+                mutator.reward();
+            }
+        }
+        Ok(())
+    }
+
+    /// A failing run, more often a short one, or none where it is the reproducer's turn.
+    fn choose_parent(&self, rng: &mut Rng) -> Option<&Input> {
+        if rng.u8(..3) == 0 {
+            return None;
+        }
+        let contestants = (0..3).filter_map(|_| rng.choice(&self.failing));
+        contestants.map(|neighbour| &neighbour.input).min_by_key(|input| input.size())
+    }
+
+    fn add_corpus(&mut self) {
+        let entries: Vec<_> = self.executor.campaign.corpus().entries().cloned().collect();
+        for entry in entries.iter().filter(|entry| matches!(entry.lane, Lane::Exited | Lane::Reached)) {
+            self.add(&entry.input, entry.footprint.clone(), Verdict::Passes);
+        }
+    }
+}
+
+/// A run that crashes in another way, or hangs, says nothing about this fault.
+fn verdict(executor: &Executor, outcome: &Outcome) -> Option<Verdict> {
+    match outcome {
+        Outcome::Exited(_) => Some(Verdict::Passes),
+        _ => (executor.campaign.likeness(outcome) > Likeness::Different).then_some(Verdict::Fails),
+    }
+}
+
+/// First come the runs that skip most of what all runs before them share, then the smallest.
+fn order_failing(mut pool: Vec<Neighbour>) -> Vec<Neighbour> {
+    let mut shared: Vec<BlockId> = pool.first().iter().flat_map(|it| it.footprint.blocks()).collect();
+    pool.sort_by_key(|neighbour| neighbour.footprint.blocks().len());
+    let mut ordered = Vec::new();
+    while ordered.len() < MAX_FAILING {
+        let kept =
+            |neighbour: &Neighbour| shared.iter().filter(|it| neighbour.footprint.enters(**it)).count();
+        let best = pool.iter().map(kept).enumerate().min_by_key(|(_, kept)| *kept);
+        let Some((index, _)) = best.filter(|(_, kept)| *kept < shared.len()) else { break };
+        let neighbour = pool.remove(index);
+        shared.retain(|block| neighbour.footprint.enters(*block));
+        ordered.push(neighbour);
+    }
+    ordered.extend(pool);
+    ordered
+}
+
+/// First come the runs that miss least of what all failing runs share, then the rest at random.
+fn order_passing(mut pool: Vec<Neighbour>, failing: &[Neighbour], rng: &mut Rng) -> Vec<Neighbour> {
+    let mut shared: Vec<BlockId> = failing.first().iter().flat_map(|it| it.footprint.blocks()).collect();
+    shared.retain(|block| failing.iter().all(|neighbour| neighbour.footprint.enters(*block)));
+    let missed = |neighbour: &Neighbour| -> Vec<BlockId> {
+        shared.iter().copied().filter(|block| !neighbour.footprint.enters(*block)).collect()
+    };
+    pool.sort_by_cached_key(|neighbour| (missed(neighbour).len(), neighbour.footprint.blocks().len()));
+    // Runs that miss the very same blocks all give the same evidence, so one stands for them.
+    let mut seen = HashSet::new();
+    let (mut ordered, mut rest): (Vec<_>, Vec<_>) = pool
+        .into_iter()
+        .partition(|neighbour| seen.len() < NEAREST_PASSING && seen.insert(missed(neighbour)));
+    rng.shuffle(&mut rest);
+    ordered.extend(rest);
+    ordered
+}
+
+/// Runs candidates for their lines until `runs` has `most` that differ.
+fn measure(
+    executor: &mut Executor,
+    candidates: Vec<Neighbour>,
+    expected: Verdict,
+    runs: &mut Vec<TestRun>,
+    most: usize,
+) -> Result<(), Error> {
+    const ATTEMPTS_PER_RUN: usize = 3;
+    let campaign = executor.campaign;
+    let mut seen: BTreeSet<_> = runs.iter().map(|run| run.lines.clone()).collect();
+    for Neighbour { input, .. } in candidates.into_iter().take(most * ATTEMPTS_PER_RUN) {
+        if runs.len() >= most || executor.is_out_of_time() {
+            break;
+        }
+        let (outcome, lines) = executor.lines(&input)?;
+        let run = TestRun::new(&campaign.program, campaign.options.with_fixed_args(&input), &outcome, lines);
+        if verdict(executor, &outcome) == Some(expected) && seen.insert(run.lines.clone()) {
+            runs.push(run);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,209 @@
+//! What a caller chooses before a search starts.
+
+use std::time::Duration;
+
+use inquest_symex_runner::{Input, MAX_ARGS, MAX_INPUT_BYTES};
+
+use crate::Error;
+
+const MAX_JOBS: usize = 256;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub limits: Limits,
+    /// Arguments that every run gets first. Every input that the engine returns starts with them.
+    pub fixed_args: Vec<Vec<u8>>,
+    /// Inputs to try first, with or without the fixed arguments. They may exceed the limits.
+    pub seeds: Vec<Input>,
+    /// The number of threads, each with a sandbox of its own.
+    pub jobs: usize,
+    /// A run that takes longer counts as a hang.
+    pub run_timeout: Duration,
+    pub random_seed: u64,
+    pub techniques: Techniques,
+}
+
+/// The largest input that is generated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// The number of arguments after the fixed ones.
+    pub args: usize,
+    pub arg_bytes: usize,
+    pub stdin_bytes: usize,
+    /// Above zero, every run has a file named `A` in its working folder.
+    pub file_bytes: usize,
+}
+
+/// Switches that show what each part of the engine is worth. All are on by default.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Techniques {
+    /// Coverage-guided mutation.
+    pub mutation: bool,
+    /// Traced runs, and with them everything below.
+    pub solving: bool,
+    /// Leaves out the constraints that share no byte with the branch.
+    pub splitter: bool,
+    /// Remembers the answers to queries.
+    pub cache: bool,
+    /// Copies a compared value into the input, undoing the arithmetic on the way.
+    pub inversion: bool,
+    /// Searches by branch distance.
+    pub descent: bool,
+    pub z3: bool,
+    /// Solves through functions that have no instrumented body.
+    pub closed_box: bool,
+    /// Skips costly solvers where they keep failing.
+    pub predictor: bool,
+    /// Solves the branch alone when the path to it allows no answer.
+    pub optimistic: bool,
+    /// Solves for zero divisors, null pointers and indexes past their object.
+    pub checks: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            limits: Limits::default(),
+            fixed_args: Vec::new(),
+            seeds: Vec::new(),
+            jobs: 1,
+            run_timeout: Duration::from_secs(1),
+            random_seed: 1,
+            techniques: Techniques::default(),
+        }
+    }
+}
+
+impl Options {
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let Limits { args, arg_bytes, stdin_bytes, file_bytes } = self.limits;
+        let fixed_bytes: usize = self.fixed_args.iter().map(|arg| arg.len() + 1).sum();
+        let all_arg_bytes = args.saturating_mul(arg_bytes.saturating_add(1)).saturating_add(fixed_bytes);
+        let amounts = [
+            ("the number of jobs", self.jobs, MAX_JOBS),
+            ("the number of arguments", args.saturating_add(self.fixed_args.len()), MAX_ARGS),
+            ("the size of all arguments in bytes", all_arg_bytes, MAX_INPUT_BYTES),
+            ("the size of standard input in bytes", stdin_bytes, MAX_INPUT_BYTES),
+            ("the size of the file in bytes", file_bytes, MAX_INPUT_BYTES),
+        ];
+        let problem = if let Some((what, amount, most)) = amounts.iter().find(|(_, n, most)| n > most) {
+            format!("{what} is {amount}; the limit is {most}")
+        } else if self.jobs == 0 {
+            "the number of jobs must be at least 1".to_owned()
+        } else if self.run_timeout.is_zero() {
+            "the time-out of a run must be above zero".to_owned()
+        } else if self.fixed_args.iter().any(|arg| arg.contains(&0)) {
+            "a fixed argument holds a NUL byte, which no program can be given".to_owned()
+        } else if !self.techniques.mutation && !self.techniques.solving {
+            "with both mutation and solving switched off, nothing generates inputs".to_owned()
+        } else {
+            return Ok(());
+        };
+        Err(Error::Options(problem))
+    }
+
+    /// The input as a user runs it.
+    pub(crate) fn with_fixed_args(&self, input: &Input) -> Input {
+        Input { args: [&self.fixed_args[..], &input.args].concat(), ..input.clone() }
+    }
+
+    /// The part of a user's input that the engine varies.
+    pub(crate) fn without_fixed_args(&self, input: &Input) -> Input {
+        let args = input.args.strip_prefix(&self.fixed_args[..]).unwrap_or(&input.args);
+        Input { args: args.to_vec(), ..input.clone() }
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { args: 3, arg_bytes: 16, stdin_bytes: 256, file_bytes: 0 }
+    }
+}
+
+impl Default for Techniques {
+    fn default() -> Self {
+        Self {
+            mutation: true,
+            solving: true,
+            splitter: true,
+            cache: true,
+            inversion: true,
+            descent: true,
+            z3: true,
+            closed_box: true,
+            predictor: true,
+            optimistic: true,
+            checks: true,
+        }
+    }
+}
+
+impl Techniques {
+    pub const NAMES: [&str; 11] = [
+        "mutation",
+        "solving",
+        "splitter",
+        "cache",
+        "inversion",
+        "descent",
+        "z3",
+        "closed-box",
+        "predictor",
+        "optimistic",
+        "checks",
+    ];
+
+    /// Switches off one of [`Self::NAMES`].
+    pub fn disable(&mut self, name: &str) -> Result<(), Error> {
+        let switch = match name {
+            "mutation" => &mut self.mutation,
+            "solving" => &mut self.solving,
+            "splitter" => &mut self.splitter,
+            "cache" => &mut self.cache,
+            "inversion" => &mut self.inversion,
+            "descent" => &mut self.descent,
+            "z3" => &mut self.z3,
+            "closed-box" => &mut self.closed_box,
+            "predictor" => &mut self.predictor,
+            "optimistic" => &mut self.optimistic,
+            "checks" => &mut self.checks,
+            _ => {
+                let known = Self::NAMES.join(", ");
+                return Err(Error::Options(format!("{name:?} is no technique; there are {known}")));
+            }
+        };
+        *switch = false;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_name_switches_off_another_technique() {
+        let mut techniques = Techniques::default();
+        for name in Techniques::NAMES {
+            let before = techniques;
+            techniques.disable(name).unwrap();
+            assert_ne!(techniques, before, "{name}");
+        }
+        assert!(techniques.disable("luck").unwrap_err().to_string().contains("closed-box"));
+    }
+
+    #[test]
+    fn impossible_options_are_refused_by_name() {
+        let check = |change: fn(&mut Options), expected: &str| {
+            let mut options = Options::default();
+            change(&mut options);
+            let message = options.check().unwrap_err().to_string();
+            assert!(message.contains(expected), "{message}");
+        };
+        check(|options| options.jobs = 0, "jobs");
+        check(|options| options.limits.args = usize::MAX, "number of arguments");
+        check(|options| options.limits.arg_bytes = usize::MAX, "all arguments");
+        check(|options| options.limits.stdin_bytes = MAX_INPUT_BYTES + 1, "standard input");
+        check(|options| options.fixed_args = vec![b"a\0b".to_vec()], "NUL");
+    }
+}

@@ -1,0 +1,51 @@
+//! How a caller bounds a search, watches it and learns what it cost.
+
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+#[derive(Clone, Copy)]
+pub struct Control<'a> {
+    /// The time for the search. Shrinking a reproducer and varying it add a few seconds.
+    pub budget: Duration,
+    /// Set this to end the work early and get what was found.
+    pub cancel: &'a AtomicBool,
+    /// Called about four times a second.
+    pub progress: &'a (dyn Fn(&Progress) + Sync),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Searching,
+    Shrinking,
+    /// Making the reproducer's failing and passing neighbours.
+    Varying,
+}
+
+#[derive(Clone, Debug)]
+pub struct Progress {
+    pub phase: Phase,
+    pub elapsed: Duration,
+    pub runs: u64,
+    pub tests: usize,
+    /// Distinct crashes.
+    pub crashes: usize,
+    pub covered_lines: usize,
+    pub total_lines: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Summary {
+    pub elapsed: Duration,
+    pub runs: u64,
+    pub traced_runs: u64,
+    pub timeouts: u64,
+    pub covered_lines: usize,
+    pub total_lines: usize,
+    pub cancelled: bool,
+    /// The branches and checks that the solvers were asked about.
+    pub queries: u64,
+    /// For each solver, the number of its answers that a replay confirmed.
+    pub solved: Vec<(&'static str, u64)>,
+    /// Sentences for the user.
+    pub notes: Vec<String>,
+}

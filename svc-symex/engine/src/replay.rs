@@ -1,0 +1,109 @@
+//! Plain runs of given inputs, with their outcomes and the lines that they cover.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use inquest_stacktrace::{Frame, Trace};
+use inquest_symex_runner::{self as runner, Input, Program, Runner, RunnerConfig};
+
+use crate::report::{Report, Symbols};
+use crate::{Build, Error, Likeness};
+
+/// A line of source, with the path as the binary has it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Line {
+    pub file: String,
+    pub line: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Exited(i32),
+    /// The kind of crash and the program's own frames, innermost first.
+    Crashed(Trace),
+    /// The run was ended for passing a limit on time, memory or output.
+    TimedOut,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TestRun {
+    pub input: Input,
+    pub outcome: Outcome,
+    /// Sorted.
+    pub lines: Vec<Line>,
+}
+
+/// Runs inputs on one instrumented binary, in the sandbox.
+pub struct Replayer {
+    runner: Runner,
+    symbols: Symbols,
+}
+
+impl Replayer {
+    pub fn open(binary: &Path, run_timeout: Duration) -> Result<Replayer, Error> {
+        let program = Arc::new(Program::load(binary)?);
+        let symbols = Symbols::of(&program);
+        let config = RunnerConfig { timeout: run_timeout, ..RunnerConfig::default() };
+        Ok(Replayer { runner: Runner::start(program, config)?, symbols })
+    }
+
+    pub fn run(&mut self, input: &Input) -> Result<TestRun, Error> {
+        let (outcome, lines) = self.runner.lines(input)?;
+        Ok(TestRun::new(self.runner.program(), input.clone(), &outcome, lines))
+    }
+
+    /// Every line that has instrumented code, sorted.
+    pub fn lines(&self) -> Vec<Line> {
+        let program = self.runner.program();
+        let lines: BTreeSet<_> = program.blocks.iter().flat_map(|block| &block.lines).copied().collect();
+        named_lines(program, lines)
+    }
+
+    /// How much an outcome of this binary resembles a report.
+    pub fn likeness(&self, report: &Trace, outcome: &Outcome, build: Build) -> Likeness {
+        match outcome {
+            Outcome::Crashed(crash) => Report::new(report, &self.symbols, build).likeness(crash),
+            Outcome::Exited(_) | Outcome::TimedOut => Likeness::Different,
+        }
+    }
+}
+
+impl TestRun {
+    pub(crate) fn new(
+        program: &Program,
+        input: Input,
+        outcome: &runner::Outcome,
+        lines: Vec<runner::Line>,
+    ) -> TestRun {
+        let outcome = match outcome {
+            runner::Outcome::Exited(status) => Outcome::Exited(*status),
+            runner::Outcome::Crashed(crash) => Outcome::Crashed(trace_of(crash)),
+            runner::Outcome::TimedOut | runner::Outcome::Killed(_) => Outcome::TimedOut,
+        };
+        TestRun { input, outcome, lines: named_lines(program, lines) }
+    }
+}
+
+pub(crate) fn trace_of(crash: &runner::Crash) -> Trace {
+    let frame = |frame: &runner::Frame| Frame {
+        function: frame.function.clone(),
+        file: frame.file.clone(),
+        line: (frame.line > 0).then_some(frame.line),
+        ..Frame::default()
+    };
+    Trace {
+        kind: crash.kind.to_string(),
+        frames: crash.frames.iter().map(frame).collect(),
+        ..Trace::default()
+    }
+}
+
+fn named_lines(program: &Program, lines: impl IntoIterator<Item = runner::Line>) -> Vec<Line> {
+    let name = |line: runner::Line| Line { file: program.file_path(line.file).to_owned(), line: line.line };
+    let mut lines: Vec<Line> = lines.into_iter().map(name).collect();
+    lines.sort();
+    lines.dedup();
+    lines
+}

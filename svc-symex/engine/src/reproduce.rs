@@ -1,0 +1,174 @@
+//! Directed search: from a stack trace to an input that crashes in the same way, and its neighbours.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use inquest_stacktrace::{Frame, Trace};
+use inquest_symex_runner::{Input, Program};
+
+use crate::direction::Direction;
+use crate::neighbours::neighbours;
+use crate::report::{Report, Symbols};
+use crate::search::{Campaign, Executor, Match, Quarry};
+use crate::shrink::shrink;
+use crate::{Build, Control, Error, Likeness, Options, Phase, Summary, TestRun};
+
+const SHRINKING_TIME: Duration = Duration::from_secs(3);
+const MAX_SHRINK_RUNS: usize = 1500;
+/// A crash that depends on chance gets this many runs to show itself again.
+const MAX_CONFIRMATIONS: usize = 3;
+const MAX_NAMED_FUNCTIONS: usize = 5;
+
+#[derive(Clone, Debug)]
+pub struct Reproduction {
+    pub result: Result<Reproducer, Miss>,
+    pub summary: Summary,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reproducer {
+    /// The shrunk input with its crash.
+    pub run: TestRun,
+    pub likeness: Likeness,
+    pub found_after: Duration,
+    /// Runs that crash as reported, each with other lines. The reproducer is the first.
+    pub failing: Vec<TestRun>,
+    /// Runs that exit, each with other lines. Those nearest to the reproducer come first.
+    pub passing: Vec<TestRun>,
+}
+
+/// Why a report was not reproduced.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Miss {
+    /// The trace is not that of machine code.
+    NotNative,
+    NotInBinary {
+        functions: Vec<String>,
+    },
+    NeverReached {
+        frame: Frame,
+    },
+    /// The line ran without crashing. `needs_sanitizer` says that this build may not notice the error.
+    NoCrash {
+        frame: Frame,
+        needs_sanitizer: bool,
+    },
+    /// The report's function crashed, but in another way.
+    OtherCrash {
+        crash: Box<Trace>,
+    },
+    /// An input crashed as reported once, and not again.
+    Unrepeatable,
+    Cancelled,
+}
+
+/// Searches for an input on which a binary that `inquest-cc` built crashes as `report` says.
+pub fn reproduce(
+    binary: &Path,
+    report: &Trace,
+    options: &Options,
+    control: &Control,
+) -> Result<Reproduction, Error> {
+    options.check()?;
+    let program = Arc::new(Program::load(binary)?);
+    let symbols = Symbols::of(&program);
+    let direction = Direction::new(&program, &symbols, report).filter(|_| report.format.is_native());
+    let quarry = direction
+        .map(|direction| Quarry { report: Report::new(report, &symbols, Build::Reported), direction });
+    let campaign = Campaign::new(program, options, *control, quarry);
+    let result = match campaign.direction() {
+        None if report.format.is_native() => Err(not_in_binary(report)),
+        None => Err(Miss::NotNative),
+        Some(direction) => {
+            let mut executor = campaign.search()?;
+            let best_match = campaign.findings().best_match.clone();
+            match best_match {
+                Some(found) => finish(&mut executor, found)?.ok_or(Miss::Unrepeatable),
+                None => Err(explain(&campaign, direction, report)),
+            }
+        }
+    };
+    Ok(Reproduction { result, summary: campaign.summary() })
+}
+
+fn finish(executor: &mut Executor, found: Match) -> Result<Option<Reproducer>, Error> {
+    let campaign = executor.campaign;
+    executor.enter(Phase::Shrinking, SHRINKING_TIME);
+    let shrunk = shrink(&found.input, MAX_SHRINK_RUNS, &mut |smaller| {
+        Ok(!executor.is_out_of_time() && campaign.likeness(&executor.run(smaller)?) >= found.likeness)
+    })?;
+    for input in [&shrunk, &found.input] {
+        if let Some((run, likeness)) = confirm(executor, input)? {
+            let (failing, passing) = neighbours(executor, input, &found.input, &run)?;
+            return Ok(Some(Reproducer { run, likeness, found_after: found.found_after, failing, passing }));
+        }
+    }
+    Ok(None)
+}
+
+fn confirm(executor: &mut Executor, input: &Input) -> Result<Option<(TestRun, Likeness)>, Error> {
+    let campaign = executor.campaign;
+    for _ in 0..MAX_CONFIRMATIONS {
+        let (outcome, lines) = executor.lines(input)?;
+        let likeness = campaign.likeness(&outcome);
+        if likeness > Likeness::Different {
+            let run =
+                TestRun::new(&campaign.program, campaign.options.with_fixed_args(input), &outcome, lines);
+            return Ok(Some((run, likeness)));
+        }
+    }
+    Ok(None)
+}
+
+fn not_in_binary(report: &Trace) -> Miss {
+    let names = report.frames.iter().map(|frame| frame.function.clone()).filter(|name| !name.is_empty());
+    Miss::NotInBinary { functions: names.take(MAX_NAMED_FUNCTIONS).collect() }
+}
+
+fn explain(campaign: &Campaign, direction: &Direction, report: &Trace) -> Miss {
+    let frame = direction.frame.clone();
+    let nearby_crash = campaign.findings().nearby_crash.clone();
+    if campaign.is_cancelled() {
+        Miss::Cancelled
+    } else if let Some(crash) = nearby_crash {
+        Miss::OtherCrash { crash: Box::new(crash) }
+    } else if direction.site.iter().any(|block| campaign.corpus().covers(*block)) {
+        let is_silent = ["buffer", "use-after"].iter().any(|word| report.kind.contains(word));
+        Miss::NoCrash { frame, needs_sanitizer: is_silent && !campaign.program.has_address_sanitizer() }
+    } else {
+        Miss::NeverReached { frame }
+    }
+}
+
+impl fmt::Display for Miss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const ADVICE: &str = "try a larger budget, larger input limits or a seed input";
+        match self {
+            Self::NotNative => f.write_str("inputs are generated only for traces of C and C++ programs"),
+            Self::NotInBinary { functions } if functions.is_empty() => {
+                f.write_str("the report names no function; it needs symbols")
+            }
+            Self::NotInBinary { functions } => {
+                write!(f, "this binary has none of the report's frames ({})", functions.join(", "))
+            }
+            Self::NeverReached { frame } => write!(f, "no input reached {frame}; {ADVICE}"),
+            Self::NoCrash { frame, needs_sanitizer: true } => write!(
+                f,
+                "inputs reached {frame} but none crashed there; build with -fsanitize=address to see this error"
+            ),
+            Self::NoCrash { frame, .. } => {
+                write!(f, "inputs reached {frame} but none crashed there; {ADVICE}")
+            }
+            Self::OtherCrash { crash } => {
+                let place = crash.frames.first().map(Frame::to_string).unwrap_or_default();
+                write!(f, "an input crashed with {} in {place}, which is not the report's crash", crash.kind)
+            }
+            Self::Unrepeatable => {
+                f.write_str("an input crashed as reported once, but the crash does not repeat")
+            }
+            Self::Cancelled => f.write_str("the search was cancelled"),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! The inputs worth keeping, and the choice of the next one to work on.
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+use inquest_symex_runner::{BlockId, Input};
+
+use crate::coverage::{Coverage, Footprint, Gain};
+use crate::direction::Direction;
+use crate::streams::Streams;
+
+/// Beyond this, only an input that enters a new block is kept.
+const MAX_ENTRIES: usize = 20_000;
+const PICKS_BETWEEN_WEIGHINGS: u32 = 8;
+const FAVOURED_BOOST: f64 = 3.0;
+
+/// Runs are compared only with others that ended alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lane {
+    Exited,
+    /// Exited after passing the report's crash line. A block is new here when it first runs together
+    /// with that line, which is how a fault elsewhere comes to meet it.
+    Reached,
+    /// Crashed in the report's function, though not yet just as reported.
+    CrashedNearby,
+    Crashed,
+    Hung,
+}
+
+const LANES: usize = 5;
+
+pub(crate) struct Entry {
+    pub input: Input,
+    pub footprint: Footprint,
+    pub lane: Lane,
+    /// It was the first to enter some block.
+    pub is_pioneer: bool,
+    pub closeness: f64,
+}
+
+pub(crate) struct Corpus {
+    slots: Vec<Slot>,
+    coverage: [Coverage; LANES],
+    /// For each lane and block, the shortest entry that enters it.
+    shortest: [Vec<Option<usize>>; LANES],
+    /// The highest hit count of each block of the report's crash line.
+    peaks: Vec<u8>,
+    picks: u32,
+}
+
+struct Slot {
+    entry: Arc<Entry>,
+    times_mutated: u32,
+    times_traced: u32,
+    weight: f64,
+}
+
+impl Corpus {
+    pub(crate) fn new(blocks: usize) -> Self {
+        Self {
+            slots: Vec::new(),
+            coverage: std::array::from_fn(|_| Coverage::new(blocks)),
+            shortest: std::array::from_fn(|_| vec![None; blocks]),
+            peaks: Vec::new(),
+            picks: 0,
+        }
+    }
+
+    pub(crate) fn entries(&self) -> impl ExactSizeIterator<Item = &Arc<Entry>> {
+        self.slots.iter().map(|slot| &slot.entry)
+    }
+
+    pub(crate) fn covers(&self, block: BlockId) -> bool {
+        [Lane::Exited, Lane::CrashedNearby, Lane::Crashed].iter().any(|lane| self.covers_in(*lane, block))
+    }
+
+    pub(crate) fn covers_in(&self, lane: Lane, block: BlockId) -> bool {
+        self.coverage[lane as usize].covers(block)
+    }
+
+    /// Counts a run, and tells what is new about it.
+    pub(crate) fn record(
+        &mut self,
+        footprint: &Footprint,
+        lane: Lane,
+        direction: Option<&Direction>,
+    ) -> Gain {
+        let mut gain = self.coverage[lane as usize].add(footprint);
+        if let (Lane::Reached, Some(direction)) = (lane, direction) {
+            self.coverage[Lane::Exited as usize].add(footprint);
+            // A buffer overflows at one exact count, so every step up is progress.
+            self.peaks.resize(direction.site.len(), 0);
+            for (peak, block) in self.peaks.iter_mut().zip(&direction.site) {
+                gain.counts |= footprint.count(*block) > *peak;
+                *peak = footprint.count(*block).max(*peak);
+            }
+        }
+        gain
+    }
+
+    pub(crate) fn insert(&mut self, entry: Entry) {
+        if self.slots.len() >= MAX_ENTRIES && !entry.is_pioneer {
+            return;
+        }
+        let size = entry.input.size();
+        for block in entry.footprint.blocks() {
+            let shortest = &mut self.shortest[entry.lane as usize][block as usize];
+            if shortest.is_none_or(|index| size < self.slots[index].entry.input.size()) {
+                *shortest = Some(self.slots.len());
+            }
+        }
+        let is_favoured = entry.is_pioneer;
+        let mut slot = Slot { entry: Arc::new(entry), times_mutated: 0, times_traced: 0, weight: 0.0 };
+        slot.weigh(&self.coverage, is_favoured);
+        self.slots.push(slot);
+    }
+
+    pub(crate) fn next_to_mutate(&mut self, rng: &mut Rng) -> Option<Arc<Entry>> {
+        if self.picks.is_multiple_of(PICKS_BETWEEN_WEIGHINGS) {
+            let favoured = self.favoured();
+            self.slots.iter_mut().zip(favoured).for_each(|(slot, it)| slot.weigh(&self.coverage, it));
+        }
+        self.picks = self.picks.wrapping_add(1);
+        let index = self.draw(rng)?;
+        self.slots[index].times_mutated += 1;
+        Some(self.slots[index].entry.clone())
+    }
+
+    /// Entries that were never traced come first, and among them pioneers near the report's frames.
+    pub(crate) fn next_to_trace(&mut self, rng: &mut Rng) -> Option<Arc<Entry>> {
+        let urgency = |slot: &Slot| (slot.entry.is_pioneer, slot.weight);
+        let untraced = self.slots.iter().enumerate().filter(|(_, slot)| slot.times_traced == 0);
+        let most_urgent = untraced.max_by(|(_, a), (_, b)| {
+            let (a, b) = (urgency(a), urgency(b));
+            a.0.cmp(&b.0).then(a.1.total_cmp(&b.1))
+        });
+        let index = most_urgent.map(|(index, _)| index).or_else(|| self.draw(rng))?;
+        self.slots[index].times_traced += 1;
+        Some(self.slots[index].entry.clone())
+    }
+
+    /// Entries to take pieces from. Half are any, and half are those that deserve attention.
+    pub(crate) fn donors(&self, count: usize, rng: &mut Rng) -> Vec<Arc<Entry>> {
+        let mut choose = |turn: usize| {
+            let index = if turn.is_multiple_of(2) { self.draw(rng) } else { rng.choice(0..self.slots.len()) };
+            index.map(|index| self.slots[index].entry.clone())
+        };
+        (0..count).filter_map(&mut choose).collect()
+    }
+
+    fn draw(&self, rng: &mut Rng) -> Option<usize> {
+        let mut ticket = rng.f64() * self.slots.iter().map(|slot| slot.weight).sum::<f64>();
+        let drawn = self.slots.iter().position(|slot| {
+            ticket -= slot.weight;
+            ticket <= 0.0
+        });
+        drawn.or(self.slots.len().checked_sub(1))
+    }
+
+    /// Marks a small set of short entries that together cover everything.
+    fn favoured(&self) -> Vec<bool> {
+        let mut favoured = vec![false; self.slots.len()];
+        for shortest in &self.shortest {
+            let mut covered = vec![false; shortest.len()];
+            for (block, index) in shortest.iter().enumerate() {
+                if let Some(index) = index.filter(|_| !covered[block]) {
+                    favoured[index] = true;
+                    self.slots[index].entry.footprint.blocks().for_each(|it| covered[it as usize] = true);
+                }
+            }
+        }
+        favoured
+    }
+}
+
+impl Slot {
+    fn weigh(&mut self, coverage: &[Coverage; LANES], is_favoured: bool) {
+        let rarity = coverage[self.entry.lane as usize].rarity(&self.entry.footprint);
+        let boost = if is_favoured { FAVOURED_BOOST } else { 1.0 };
+        self.weight = rarity * boost * self.entry.closeness / f64::from(self.times_mutated + 1).sqrt();
+    }
+}

@@ -1,0 +1,245 @@
+//! The search: threads that share one corpus, each dividing its time between mutation and solving.
+
+mod corpus;
+mod executor;
+mod intake;
+mod worker;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use inquest_stacktrace::Trace;
+use inquest_symex_runner::{BlockId, Input, Line, Outcome, Program};
+
+pub(crate) use self::corpus::{Corpus, Lane};
+pub(crate) use self::executor::Executor;
+use self::worker::Worker;
+use crate::direction::Direction;
+use crate::mutate::Dictionary;
+use crate::replay::trace_of;
+use crate::report::Report;
+use crate::solve::{Method, Planner, z3};
+use crate::{Control, Crash, Error, Likeness, Options, Phase, Progress, Summary};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
+/// How long the search goes on for an exact match once it has a crash at the same site.
+const WAIT_FOR_EXACT: Duration = Duration::from_secs(5);
+const OVERTIME: Duration = Duration::from_secs(1);
+
+/// Everything that the threads of one search share.
+pub(crate) struct Campaign<'a> {
+    pub program: Arc<Program>,
+    pub options: &'a Options,
+    pub quarry: Option<Quarry>,
+    pub dictionary: Dictionary,
+    pub counters: Counters,
+    control: Control<'a>,
+    started: Instant,
+    total_lines: usize,
+    corpus: Mutex<Corpus>,
+    planner: Mutex<Planner>,
+    findings: Mutex<Findings>,
+    last_progress: Mutex<Instant>,
+    has_failed: AtomicBool,
+}
+
+/// The crash that a directed search is after.
+pub(crate) struct Quarry {
+    pub report: Report,
+    pub direction: Direction,
+}
+
+#[derive(Default)]
+pub(crate) struct Counters {
+    pub runs: AtomicU64,
+    pub traced_runs: AtomicU64,
+    pub timeouts: AtomicU64,
+    pub queries: AtomicU64,
+    pub solved: [AtomicU64; Method::ALL.len()],
+}
+
+#[derive(Default)]
+pub(crate) struct Findings {
+    /// The signatures of the crashes that a thread has taken up.
+    claimed: HashSet<String>,
+    /// One for each signature.
+    pub crashes: BTreeMap<String, Crash>,
+    pub best_match: Option<Match>,
+    /// A crash in the report's function that does not match it.
+    pub nearby_crash: Option<Trace>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Match {
+    pub input: Input,
+    pub likeness: Likeness,
+    pub found_after: Duration,
+}
+
+impl<'a> Campaign<'a> {
+    pub(crate) fn new(
+        program: Arc<Program>,
+        options: &'a Options,
+        control: Control<'a>,
+        quarry: Option<Quarry>,
+    ) -> Self {
+        Self {
+            options,
+            quarry,
+            control,
+            dictionary: Dictionary::of(&program),
+            counters: Counters::default(),
+            started: Instant::now(),
+            total_lines: count_lines(&program, |_| true),
+            corpus: Mutex::new(Corpus::new(program.blocks.len())),
+            planner: Mutex::default(),
+            findings: Mutex::default(),
+            last_progress: Mutex::new(Instant::now()),
+            has_failed: AtomicBool::new(false),
+            program,
+        }
+    }
+
+    /// Searches until the time is up or the report is reproduced. Returns this thread's executor.
+    pub(crate) fn search(&'a self) -> Result<Executor<'a>, Error> {
+        let seeds = self.options.seeds.iter().map(|seed| self.options.without_fixed_args(seed));
+        let first_inputs: Vec<Input> = seeds.chain(self.options.limits.first_inputs()).collect();
+        let work = |job: usize| {
+            let share = first_inputs.iter().skip(job).step_by(self.options.jobs);
+            let result =
+                Executor::start(self).and_then(|executor| Worker::new(executor, self.rng(job)).work(share));
+            self.has_failed.fetch_or(result.is_err(), Relaxed);
+            result
+        };
+        thread::scope(|scope| {
+            let others: Vec<_> =
+                (1..self.options.jobs).map(|job| scope.spawn(move || work(job).map(drop))).collect();
+            let executor = work(0)?;
+            for other in others {
+                other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            }
+            Ok(executor)
+        })
+    }
+
+    pub(crate) fn rng(&self, stream: usize) -> Rng {
+        Rng::with_seed(Rng::with_seed(self.options.random_seed).u64(..).wrapping_add(stream as u64))
+    }
+
+    pub(crate) fn corpus(&self) -> MutexGuard<'_, Corpus> {
+        lock(&self.corpus)
+    }
+
+    pub(crate) fn findings(&self) -> MutexGuard<'_, Findings> {
+        lock(&self.findings)
+    }
+
+    pub(crate) fn direction(&self) -> Option<&Direction> {
+        self.quarry.as_ref().map(|quarry| &quarry.direction)
+    }
+
+    pub(crate) fn likeness(&self, outcome: &Outcome) -> Likeness {
+        match (&self.quarry, outcome) {
+            (Some(quarry), Outcome::Crashed(crash)) => quarry.report.likeness(&trace_of(crash)),
+            _ => Likeness::Different,
+        }
+    }
+
+    pub(crate) fn elapsed(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.control.cancel.load(Relaxed)
+    }
+
+    /// Whether even the shrinking of a crash that was found at the last moment has to stop.
+    fn is_overdue(&self) -> bool {
+        self.elapsed() >= self.control.budget.saturating_add(OVERTIME)
+    }
+
+    fn is_search_over(&self) -> bool {
+        let elapsed = self.elapsed();
+        let is_good_enough =
+            |best: &Match| best.likeness == Likeness::Exact || elapsed >= best.found_after + WAIT_FOR_EXACT;
+        self.is_cancelled()
+            || self.has_failed.load(Relaxed)
+            || elapsed >= self.control.budget
+            || self.findings().best_match.as_ref().is_some_and(is_good_enough)
+    }
+
+    fn report_progress_if_due(&self, phase: Phase) {
+        let mut last = lock(&self.last_progress);
+        if last.elapsed() >= PROGRESS_INTERVAL {
+            *last = Instant::now();
+            drop(last);
+            self.report_progress(phase);
+        }
+    }
+
+    fn report_progress(&self, phase: Phase) {
+        let tests = self.corpus().entries().len();
+        let crashes = self.findings().crashes.len();
+        (self.control.progress)(&Progress {
+            phase,
+            elapsed: self.elapsed(),
+            runs: self.counters.runs.load(Relaxed),
+            tests,
+            crashes,
+            covered_lines: self.covered_lines(),
+            total_lines: self.total_lines,
+        });
+    }
+
+    fn covered_lines(&self) -> usize {
+        let corpus = self.corpus();
+        let covered: Vec<bool> =
+            (0..self.program.blocks.len() as BlockId).map(|it| corpus.covers(it)).collect();
+        drop(corpus);
+        count_lines(&self.program, |block| covered[block])
+    }
+
+    pub(crate) fn summary(&self) -> Summary {
+        let counters = &self.counters;
+        let (runs, timeouts) = (counters.runs.load(Relaxed), counters.timeouts.load(Relaxed));
+        let mut notes = Vec::new();
+        if self.options.techniques.solving
+            && self.options.techniques.z3
+            && let Err(problem) = z3::library()
+        {
+            notes.push(format!("Z3 is not available, so only the other solvers ran: {problem}."));
+        }
+        if timeouts > runs / 2 {
+            notes.push(format!("{timeouts} of {runs} runs timed out, so the search saw little."));
+        }
+        let solved =
+            Method::ALL.map(|method| (method.name(), counters.solved[method as usize].load(Relaxed)));
+        Summary {
+            elapsed: self.elapsed(),
+            runs,
+            traced_runs: counters.traced_runs.load(Relaxed),
+            timeouts,
+            covered_lines: self.covered_lines(),
+            total_lines: self.total_lines,
+            cancelled: self.is_cancelled(),
+            queries: counters.queries.load(Relaxed),
+            solved: solved.into(),
+            notes,
+        }
+    }
+}
+
+fn count_lines(program: &Program, includes: impl Fn(usize) -> bool) -> usize {
+    let blocks = program.blocks.iter().enumerate().filter(|(id, _)| includes(*id));
+    blocks.flat_map(|(_, block)| &block.lines).collect::<BTreeSet<&Line>>().len()
+}
+
+/// A thread that panics ends the whole search, so what it left behind is not used for long.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

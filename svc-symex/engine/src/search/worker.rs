@@ -1,0 +1,190 @@
+//! One thread of the search.
+
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use inquest_symex_runner::{Input, Outcome, Stream};
+
+use super::corpus::{Entry, Lane};
+use super::intake::Intake;
+use super::{Executor, lock};
+use crate::coverage::Footprint;
+use crate::mutate::Mutator;
+use crate::solve::{Host, Outlook, Path, Solver};
+use crate::streams::{FILLER, Streams};
+use crate::{Error, Limits};
+
+const CHILDREN_PER_TURN: u32 = 32;
+const DONORS_PER_TURN: usize = 8;
+/// One input cannot hold up the others for longer with its branches.
+const MAX_SOLVING_TURN: Duration = Duration::from_millis(1500);
+/// The bytes added to an input so that the solver sees what the program wants next.
+const PADDING_BYTES: usize = 8;
+/// The least and the most of the time that solving gets.
+const SOLVING_SHARE: (f64, f64) = (0.12, 0.7);
+/// Time and finds that lie this many seconds back count half.
+const HALF_LIFE_SECONDS: f64 = 4.0;
+
+pub(super) struct Worker<'a> {
+    intake: Intake<'a>,
+    mutator: Mutator,
+    solver: Solver,
+    rng: Rng,
+    mutating: Account,
+    solving: Account,
+}
+
+/// What a technique has cost and found lately.
+#[derive(Default)]
+struct Account {
+    seconds: f64,
+    worth: f64,
+}
+
+impl<'a> Worker<'a> {
+    pub(super) fn new(executor: Executor<'a>, mut rng: Rng) -> Self {
+        let campaign = executor.campaign;
+        Self {
+            intake: Intake::new(executor),
+            mutator: Mutator::new(campaign.dictionary.clone(), rng.fork()),
+            solver: Solver::new(campaign, rng.fork()),
+            rng,
+            mutating: Account::default(),
+            solving: Account::default(),
+        }
+    }
+
+    pub(super) fn work<'i>(mut self, seeds: impl Iterator<Item = &'i Input>) -> Result<Executor<'a>, Error> {
+        for seed in seeds {
+            if !self.intake.executor.is_out_of_time() {
+                self.intake.take_seed(seed)?;
+            }
+        }
+        while !self.intake.executor.is_out_of_time() {
+            let (started, worth_before) = (Instant::now(), self.intake.worth);
+            let solves = self.should_solve();
+            if solves {
+                self.solve()?
+            } else {
+                self.mutate()?
+            }
+            let seconds = started.elapsed().as_secs_f64();
+            self.mutating.age(seconds);
+            self.solving.age(seconds);
+            let account = if solves { &mut self.solving } else { &mut self.mutating };
+            account.seconds += seconds;
+            account.worth += self.intake.worth - worth_before;
+        }
+        Ok(self.intake.executor)
+    }
+
+    /// Each technique gets time in proportion to what it finds in a second.
+    fn should_solve(&self) -> bool {
+        let techniques = self.intake.executor.campaign.options.techniques;
+        if !techniques.mutation || !techniques.solving {
+            return techniques.solving;
+        }
+        let share = self.solving.rate() / (self.solving.rate() + self.mutating.rate());
+        let share = share.clamp(SOLVING_SHARE.0, SOLVING_SHARE.1);
+        self.solving.seconds <= share * (self.solving.seconds + self.mutating.seconds)
+    }
+
+    fn mutate(&mut self) -> Result<(), Error> {
+        let campaign = self.intake.executor.campaign;
+        let mut corpus = campaign.corpus();
+        let (parent, donors) =
+            (corpus.next_to_mutate(&mut self.rng), corpus.donors(DONORS_PER_TURN, &mut self.rng));
+        drop(corpus);
+        let parent = parent.map_or_else(|| self.any_first_input(), |entry| entry.input.clone());
+        // A parent whose children are slow gets fewer of them.
+        let (started, allowed) = (Instant::now(), self.intake.executor.usual_time() * CHILDREN_PER_TURN * 2);
+        for _ in 0..CHILDREN_PER_TURN {
+            let donor = self.rng.choice(&donors).map_or(&parent, |entry| &entry.input);
+            let child = self.mutator.mutate(&parent, donor, &campaign.options.limits);
+            if self.intake.try_input(&child)? {
+                self.mutator.reward();
+            }
+            if self.intake.executor.is_out_of_time() || started.elapsed() > allowed {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The corpus is empty while every input crashes or hangs.
+    fn any_first_input(&mut self) -> Input {
+        self.rng.choice(self.intake.executor.campaign.options.limits.first_inputs()).unwrap_or_default()
+    }
+
+    fn solve(&mut self) -> Result<(), Error> {
+        let campaign = self.intake.executor.campaign;
+        let entry = campaign.corpus().next_to_trace(&mut self.rng);
+        let Some(Entry { input, lane, .. }) = entry.as_deref() else {
+            let input = self.any_first_input();
+            return self.solve_branches(&input, Lane::Exited);
+        };
+        self.solve_branches(input, *lane)?;
+        match padded(input, &campaign.options.limits, &mut self.rng) {
+            Some(longer) if !self.intake.executor.is_out_of_time() => self.solve_branches(&longer, *lane),
+            _ => Ok(()),
+        }
+    }
+
+    fn solve_branches(&mut self, input: &Input, lane: Lane) -> Result<(), Error> {
+        let campaign = self.intake.executor.campaign;
+        let started = Instant::now();
+        let trace = self.intake.executor.trace(input)?;
+        let footprint: Footprint = self.intake.executor.footprint();
+        if matches!(trace.outcome, Outcome::Crashed(_)) && lane != Lane::CrashedNearby {
+            self.intake.try_input(input)?;
+        }
+        let mut path = Path::new(trace, input.clone(), &campaign.program);
+        path.compared_strings().for_each(|token| self.mutator.dictionary.learn(&token));
+        let goals = {
+            let corpus = campaign.corpus();
+            let direction = campaign.direction();
+            let is_reached = direction.is_some_and(|direction| direction.is_reached(&footprint));
+            let outlook = Outlook { program: &campaign.program, corpus: &corpus, direction, is_reached };
+            lock(&campaign.planner).choose(&path, &outlook, campaign.options.techniques.checks, &mut self.rng)
+        };
+        for goal in goals {
+            if self.intake.executor.is_out_of_time() || started.elapsed() > MAX_SOLVING_TURN {
+                break;
+            }
+            if goal.is_met(&campaign.corpus()) {
+                continue;
+            }
+            let is_fruitful = self.solver.pursue(&mut path, &goal.goal, &mut self.intake)?;
+            lock(&campaign.planner).record(&goal, is_fruitful);
+        }
+        Ok(())
+    }
+}
+
+/// The input with more bytes at the end of standard input, the file and one argument.
+fn padded(input: &Input, limits: &Limits, rng: &mut Rng) -> Option<Input> {
+    let mut longer = input.clone();
+    let arg = rng.choice(0..input.args.len() as u32).map(Stream::Arg);
+    for stream in [Stream::Stdin, Stream::File].into_iter().chain(arg) {
+        if let Some(bytes) = longer.bytes_mut(stream) {
+            bytes.extend([FILLER; PADDING_BYTES]);
+        }
+    }
+    limits.admitting(input).fit(&mut longer);
+    (longer != *input).then_some(longer)
+}
+
+impl Account {
+    fn age(&mut self, seconds: f64) {
+        let kept = 0.5_f64.powf(seconds / HALF_LIFE_SECONDS);
+        self.seconds *= kept;
+        self.worth *= kept;
+    }
+
+    /// When neither technique finds anything, the one with the lesser share would seem better if the
+    /// prior were a fixed amount, so it grows with the time spent.
+    fn rate(&self) -> f64 {
+        const PRIOR_RATE: f64 = 0.2;
+        self.worth / (self.seconds + 0.1) + PRIOR_RATE
+    }
+}

@@ -1,0 +1,176 @@
+//! A traced run, indexed for solving: which variables each expression depends on.
+
+use std::ops::Range;
+
+use fastrand::Rng;
+use inquest_symex_runner::{BoxArgument, ExprId, Input, Op, Program, Stream, Trace};
+
+use super::goal::Constraint;
+use crate::streams::Streams;
+
+/// Goals are drawn from at most this many records of a run.
+const MAX_RECORDS: usize = 2048;
+
+pub(crate) struct Path {
+    pub trace: Trace,
+    pub input: Input,
+    /// What held along the run, each with its record's index.
+    pub(super) constraints: Vec<(usize, Constraint)>,
+    supports: Vec<Support>,
+    /// A hash of each expression that ignores where in the input its bytes are.
+    shapes: Vec<u64>,
+    /// Room for one number for each node. It is all zeros between uses.
+    pub(super) marks: Vec<ExprId>,
+}
+
+/// An input byte, a stream's length or a closed-box call. Bytes of one stream are numbered in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Variable(u32);
+
+/// For bytes, lengths and calls, the least and the greatest variable that an expression may depend on.
+#[derive(Clone, Copy)]
+struct Support([(u32, u32); 3]);
+
+/// A run of bytes in the input.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Span {
+    pub stream: Stream,
+    pub range: Range<usize>,
+}
+
+impl Variable {
+    const OFFSET_BITS: u32 = 21;
+    const CLASS_SHIFT: u32 = 30;
+
+    /// The variable of an `Input`, `Length`, `BoxResult` or `BoxOutput` node.
+    pub(super) fn of(trace: &Trace, id: ExprId) -> Option<Self> {
+        let node = trace.node(id);
+        let (class, index) = match node.op {
+            Op::Input => (0, node.a << Self::OFFSET_BITS | node.b & ((1 << Self::OFFSET_BITS) - 1)),
+            Op::Length => (1, node.a),
+            Op::BoxResult | Op::BoxOutput => (2, node.a),
+            _ => return None,
+        };
+        Some(Self(class << Self::CLASS_SHIFT | index & ((1 << Self::CLASS_SHIFT) - 1)))
+    }
+}
+
+impl Support {
+    const NOTHING: Self = Self([(u32::MAX, 0); 3]);
+
+    fn include(&mut self, other: Support) {
+        for (own, other) in self.0.iter_mut().zip(other.0) {
+            *own = (own.0.min(other.0), own.1.max(other.1));
+        }
+    }
+}
+
+impl Path {
+    pub(crate) fn new(trace: Trace, input: Input, program: &Program) -> Self {
+        let records = trace.records.iter().enumerate();
+        let constraints =
+            records.filter_map(|(index, it)| Some((index, Constraint::of(it, &trace, program)?)));
+        let constraints = constraints.collect();
+        Self::with_constraints(trace, input, constraints)
+    }
+
+    pub(super) fn with_constraints(
+        trace: Trace,
+        input: Input,
+        constraints: Vec<(usize, Constraint)>,
+    ) -> Self {
+        let count = trace.nodes.len();
+        let (mut supports, mut shapes) = (vec![Support::NOTHING; count], vec![0; count]);
+        for id in 1..count as ExprId {
+            let node = trace.node(id);
+            let mut support = Support::NOTHING;
+            let mut shape =
+                mix(node.op as u64, if node.op == Op::Const { node.value } else { node.width.into() });
+            if let Some(Variable(variable)) = Variable::of(&trace, id) {
+                support.0[(variable >> Variable::CLASS_SHIFT) as usize] = (variable, variable);
+            }
+            let mut depend_on = |child: ExprId| {
+                support.include(supports[child as usize]);
+                shape = mix(shape, shapes[child as usize]);
+            };
+            if matches!(node.op, Op::BoxResult | Op::BoxOutput) {
+                // A buffer often holds all the rest of the input, which would tie every branch to it.
+                let arguments = trace.calls[node.a as usize].arguments.iter();
+                let scalars = arguments.filter(|argument| !matches!(argument, BoxArgument::Buffer { .. }));
+                scalars.flat_map(BoxArgument::expressions).copied().for_each(&mut depend_on);
+            } else {
+                trace.dependencies(id).for_each(&mut depend_on);
+            }
+            (supports[id as usize], shapes[id as usize]) = (support, shape);
+        }
+        Self { trace, input, constraints, supports, shapes, marks: vec![0; count] }
+    }
+
+    pub(super) fn shape(&self, id: ExprId) -> u64 {
+        self.shapes[id as usize]
+    }
+
+    /// Whether an expression may depend on one of these sorted variables.
+    pub(super) fn touches(&self, id: ExprId, variables: &[Variable]) -> bool {
+        self.supports[id as usize].0.iter().any(|(low, high)| {
+            low <= high
+                && variables.get(variables.partition_point(|it| it.0 < *low)).is_some_and(|it| it.0 <= *high)
+        })
+    }
+
+    /// The variable of the input byte that an expression is a copy of.
+    pub(super) fn copied_byte(&self, id: ExprId) -> Option<(Variable, Stream, usize)> {
+        let (low, high) = self.supports[id as usize].0[0];
+        let stream = Stream::from_code(low >> Variable::OFFSET_BITS);
+        let offset = (low & ((1 << Variable::OFFSET_BITS) - 1)) as usize;
+        let byte = self.input.bytes(stream).get(offset).copied().unwrap_or(0);
+        let is_copy = low == high && (self.trace.node(id).value as u8).eq_ignore_ascii_case(&byte);
+        is_copy.then_some((Variable(low), stream, offset))
+    }
+
+    /// Where in the input a list of bytes comes from, up to a NUL, and how many entries precede that.
+    pub(super) fn locate(&self, list: &[ExprId]) -> Option<(usize, Span)> {
+        let is_nul = |id: &ExprId| self.trace.node(*id).value == 0;
+        let text = &list[..list.iter().position(is_nul).map_or(list.len(), |nul| nul + 1)];
+        let (skipped, (_, stream, start)) =
+            text.iter().enumerate().find_map(|(index, id)| Some((index, self.copied_byte(*id)?)))?;
+        let follows = |(step, id): &(usize, &ExprId)| {
+            !is_nul(id) && self.copied_byte(**id).is_some_and(|it| (it.1, it.2) == (stream, start + step))
+        };
+        let end = start + text[skipped..].iter().enumerate().take_while(follows).count();
+        (end <= self.input.bytes(stream).len()).then_some((skipped, Span { stream, range: start..end }))
+    }
+
+    /// The witnesses of a list of bytes.
+    pub(super) fn text(&self, list: &[ExprId]) -> Vec<u8> {
+        list.iter().map(|id| self.trace.node(*id).value as u8).collect()
+    }
+
+    /// The constant strings that the input was compared with, also those from tables.
+    pub(crate) fn compared_strings(&self) -> impl Iterator<Item = Vec<u8>> + '_ {
+        let comparisons = self.trace.nodes.iter().filter(|node| is_string_comparison(node.op));
+        let lists = comparisons.flat_map(|node| node.lists()).map(|list| self.trace.list(list));
+        let constant = lists.filter(|list| list.iter().all(|id| self.trace.node(*id).op == Op::Const));
+        constant.take(MAX_RECORDS).map(|list| self.text(list)).map(|mut text| {
+            text.pop_if(|byte| *byte == 0);
+            text
+        })
+    }
+
+    /// Indices of records, in random order.
+    pub(super) fn sample_of_records(&self, rng: &mut Rng) -> Vec<usize> {
+        let mut indices: Vec<usize> = (0..self.trace.records.len()).collect();
+        rng.shuffle(&mut indices);
+        indices.truncate(MAX_RECORDS);
+        indices
+    }
+}
+
+pub(super) fn is_string_comparison(op: Op) -> bool {
+    matches!(op, Op::MemCmp | Op::StrCmp | Op::StrCaseCmp)
+}
+
+/// A fast hash of two numbers. A collision costs one goal at most.
+pub(super) fn mix(hash: u64, value: u64) -> u64 {
+    (hash.rotate_left(23) ^ value).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}

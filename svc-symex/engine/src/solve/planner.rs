@@ -1,0 +1,177 @@
+//! Chooses which of a run's many goals are worth a query.
+
+use std::collections::{HashMap, HashSet};
+
+use fastrand::Rng;
+use inquest_symex_runner::{BlockId, Event, Program, SiteId};
+
+use super::Path;
+use super::goal::{Effect, Goal};
+use super::path::mix;
+use crate::direction::Direction;
+use crate::search::{Corpus, Lane};
+
+/// When the memory of goals is this large it is cleared, and they may be tried again.
+const MAX_REMEMBERED: usize = 1 << 21;
+
+/// What the threads of a search remember of the goals that they tried.
+#[derive(Default)]
+pub(crate) struct Planner {
+    tried: HashSet<u64>,
+    /// For each way of a site, the attempts since the last one that added to the corpus.
+    fruitless: HashMap<(SiteId, u32), u32>,
+}
+
+/// The state of the search, as far as it bears on the worth of a goal.
+pub(crate) struct Outlook<'a> {
+    pub program: &'a Program,
+    pub corpus: &'a Corpus,
+    pub direction: Option<&'a Direction>,
+    /// The traced run passed the report's crash line.
+    pub is_reached: bool,
+}
+
+pub(crate) struct Planned {
+    pub goal: Goal,
+    reason: Reason,
+    keys: [u64; 2],
+}
+
+/// Why a goal is worth trying, the best reason first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Reason {
+    /// It may crash the report's function.
+    CrashInReportedFunction,
+    /// It enters a block that no run has, from which the crash line can be reached.
+    NewBlockTowardsSite,
+    NewBlock,
+    /// It enters a block that no run has entered together with the crash line.
+    NewBlockWithSite,
+    /// Its expression, such as the keyword that it compares with, is new at this site.
+    NewShape,
+    /// It comes after another branch or in another round of a loop than before.
+    NewContext,
+}
+
+/// How generously goals of one reason are tried.
+struct Ration {
+    per_run: usize,
+    per_way: usize,
+    /// After this many fruitless attempts at a way, only every other one is made.
+    patience: u32,
+}
+
+impl Reason {
+    fn ration(self) -> Ration {
+        let (per_run, per_way, patience) = match self {
+            Self::CrashInReportedFunction => (32, 2, 16),
+            Self::NewBlockTowardsSite => (256, 3, 8),
+            Self::NewBlock => (256, 2, 4),
+            Self::NewBlockWithSite => (64, 2, 3),
+            Self::NewShape => (96, 48, 8),
+            Self::NewContext => (16, 1, 2),
+        };
+        Ration { per_run, per_way, patience }
+    }
+}
+
+impl Planned {
+    /// Whether another run has entered the goal's block since it was planned.
+    pub(crate) fn is_met(&self, corpus: &Corpus) -> bool {
+        match (self.reason, self.goal.effect) {
+            (Reason::NewBlockTowardsSite | Reason::NewBlock, Effect::Enters(block)) => corpus.covers(block),
+            (Reason::NewBlockWithSite, Effect::Enters(block)) => corpus.covers_in(Lane::Reached, block),
+            _ => false,
+        }
+    }
+}
+
+impl Planner {
+    /// The goals to try, the most promising first.
+    pub(crate) fn choose(
+        &mut self,
+        path: &Path,
+        outlook: &Outlook,
+        with_checks: bool,
+        rng: &mut Rng,
+    ) -> Vec<Planned> {
+        if self.tried.len() > MAX_REMEMBERED {
+            self.tried.clear();
+        }
+        let mut planned = Vec::new();
+        let (mut per_reason, mut per_way, mut keys_planned) =
+            (HashMap::new(), HashMap::new(), HashSet::new());
+        for index in path.sample_of_records(rng) {
+            let context = context(path, index);
+            for goal in Goal::alternatives(path, outlook.program, index) {
+                let shape = mix(mix(goal.site.into(), goal.way.into()), path.shape(goal.constraint.expr));
+                let keys = [shape, mix(shape, context)];
+                let is_new = keys.map(|key| !self.tried.contains(&key) && !keys_planned.contains(&key));
+                let Some(reason) = outlook.reason(&goal, is_new) else { continue };
+                let (ration, way) = (reason.ration(), (goal.site, goal.way));
+                let fruitless = self.fruitless.get(&way).copied().unwrap_or(0);
+                let (of_reason, of_way) =
+                    (per_reason.entry(reason).or_insert(0), per_way.entry(way).or_insert(0));
+                if *of_reason >= ration.per_run || *of_way >= ration.per_way {
+                    continue;
+                }
+                *of_way += 1;
+                let is_wanted = with_checks || goal.effect != Effect::Crashes;
+                if is_wanted && rng.u32(..ration.patience.saturating_add(fruitless)) < ration.patience {
+                    *of_reason += 1;
+                    keys_planned.extend(keys);
+                    planned.push(Planned { goal, reason, keys });
+                }
+            }
+        }
+        planned.sort_by_key(|planned| planned.reason);
+        planned
+    }
+
+    pub(crate) fn record(&mut self, planned: &Planned, is_fruitful: bool) {
+        self.tried.extend(planned.keys);
+        let fruitless = self.fruitless.entry((planned.goal.site, planned.goal.way)).or_default();
+        *fruitless = if is_fruitful { *fruitless / 4 } else { fruitless.saturating_add(1) };
+    }
+}
+
+impl Outlook<'_> {
+    fn reason(&self, goal: &Goal, [is_new_shape, is_new_context]: [bool; 2]) -> Option<Reason> {
+        let directed =
+            |holds: fn(&Direction, BlockId) -> bool, block| self.direction.is_some_and(|it| holds(it, block));
+        match goal.effect {
+            Effect::Crashes
+                if directed(
+                    Direction::is_in_crashing_function,
+                    self.program.sites[goal.site as usize].block,
+                ) =>
+            {
+                Some(Reason::CrashInReportedFunction)
+            }
+            Effect::Enters(block) if !self.corpus.covers(block) => {
+                Some(if directed(Direction::leads_to_site, block) {
+                    Reason::NewBlockTowardsSite
+                } else {
+                    Reason::NewBlock
+                })
+            }
+            Effect::Enters(block) if self.is_reached && !self.corpus.covers_in(Lane::Reached, block) => {
+                Some(Reason::NewBlockWithSite)
+            }
+            // Expressions of addresses hardly ever repeat, so a new one says little.
+            Effect::Crashes => is_new_context.then_some(Reason::NewContext),
+            _ if is_new_shape => Some(Reason::NewShape),
+            _ => is_new_context.then_some(Reason::NewContext),
+        }
+    }
+}
+
+/// The decision before a record, and roughly how often its site has run.
+fn context(path: &Path, index: usize) -> u64 {
+    let records = &path.trace.records;
+    let before = index.checked_sub(1).map_or(0, |before| match records[before].event {
+        Event::Branch { taken, .. } => mix(records[before].site.into(), taken.into()),
+        _ => records[before].site.into(),
+    });
+    mix(before, records[index].occurrence.checked_ilog2().map_or(0, |bits| u64::from(bits) + 1))
+}

@@ -1,0 +1,290 @@
+//! The splitter: cuts from a path the small problem that one goal poses.
+
+use std::collections::HashMap;
+
+use inquest_symex_runner::{BoxArgument, BoxCall, ExprId, Node, Op, Outcome, Stream, Trace};
+
+use super::Path;
+use super::bits::mask;
+use super::goal::{Constraint, Goal};
+use super::path::Variable;
+use super::query::{Leaf, Origin, Query};
+use super::text;
+use crate::Limits;
+use crate::streams::Streams;
+
+/// The constraints nearest to the goal are kept.
+const MAX_CONSTRAINTS: usize = 256;
+/// No further constraint is added to a query of this size, and a goal of this size is given up.
+const MAX_NODES: usize = 20_000;
+/// How often the bytes of related constraints pull in further ones.
+const MAX_WIDENINGS: usize = 2;
+
+/// Which constraints come with the goal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Reach {
+    /// None.
+    Goal,
+    /// Those on the goal's bytes, with all other bytes as they are.
+    Narrow,
+    /// Those too that share bytes with these, and their bytes may change.
+    Wide,
+    /// The whole path.
+    Whole,
+}
+
+/// How closed-box terms are treated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Terms {
+    /// A number parsed from the input, or the length of a string in it, is a variable of its own.
+    pub as_text: bool,
+    /// Other terms stay calls. Otherwise they are pinned to their witnesses.
+    pub called: bool,
+}
+
+impl Terms {
+    pub(super) const PINNED: Self = Self { as_text: false, called: false };
+    pub(super) const AS_TEXT: Self = Self { as_text: true, called: false };
+}
+
+enum Role {
+    Constant,
+    PinnedTerm,
+    Leaf(Variable, Origin, u64),
+    Inner,
+}
+
+struct Slicer<'a> {
+    path: &'a Path,
+    limits: &'a Limits,
+    terms: Terms,
+    /// Non-zero for the nodes in `gathered`, and in the end their ids in the query.
+    marks: Vec<ExprId>,
+    gathered: Vec<(ExprId, Role)>,
+}
+
+/// `None` if the goal's expression is too large.
+pub(super) fn slice(
+    path: &mut Path,
+    goal: &Goal,
+    limits: &Limits,
+    reach: Reach,
+    terms: Terms,
+) -> Option<Query> {
+    let marks = std::mem::take(&mut path.marks);
+    let mut slicer = Slicer { path, limits, terms, marks, gathered: Vec::new() };
+    let query = slicer.slice(goal, reach);
+    let Slicer { mut marks, gathered, .. } = slicer;
+    gathered.iter().for_each(|(id, _)| marks[*id as usize] = 0);
+    path.marks = marks;
+    query
+}
+
+impl Slicer<'_> {
+    fn slice(&mut self, goal: &Goal, reach: Reach) -> Option<Query> {
+        let path = self.path;
+        self.gather(goal.constraint.expr, None)?;
+        let has_pinned_term = self.gathered.iter().any(|(_, role)| matches!(role, Role::PinnedTerm));
+        let earlier = &path.constraints[..path.constraints.partition_point(|(at, _)| *at < goal.record)];
+        let rounds = match reach {
+            Reach::Goal => 0,
+            Reach::Narrow | Reach::Whole => 1,
+            Reach::Wide => 1 + MAX_WIDENINGS,
+        };
+        let mut constraints = vec![goal.constraint.clone()];
+        let mut is_taken = vec![false; earlier.len()];
+        for round in 1..=rounds {
+            let free = self.variables();
+            let pins_others = round == rounds && reach != Reach::Whole;
+            for (index, (_, constraint)) in earlier.iter().enumerate().rev() {
+                if is_taken[index] || (reach != Reach::Whole && !path.touches(constraint.expr, &free)) {
+                    continue;
+                }
+                let is_full = reach != Reach::Whole && constraints.len() > MAX_CONSTRAINTS;
+                if is_full || self.gather(constraint.expr, pins_others.then_some(&free)).is_none() {
+                    break;
+                }
+                is_taken[index] = true;
+                constraints.push(constraint.clone());
+            }
+        }
+        Some(self.build(constraints, has_pinned_term))
+    }
+
+    /// The variables of what has been gathered, sorted.
+    fn variables(&self) -> Vec<Variable> {
+        let variable = |(id, role): &(ExprId, Role)| match role {
+            Role::Leaf(variable, ..) => Some(*variable),
+            Role::Inner => Variable::of(&self.path.trace, *id),
+            Role::Constant | Role::PinnedTerm => None,
+        };
+        let mut variables: Vec<Variable> = self.gathered.iter().filter_map(variable).collect();
+        variables.sort_unstable();
+        variables
+    }
+
+    /// Adds an expression, or nothing if it does not fit. What depends on none of `free` is constant.
+    fn gather(&mut self, root: ExprId, free: Option<&[Variable]>) -> Option<()> {
+        let before = self.gathered.len();
+        let mut pending = vec![root];
+        while let Some(id) = pending.pop() {
+            if self.marks[id as usize] != 0 {
+                continue;
+            }
+            if self.gathered.len() >= MAX_NODES {
+                self.gathered.drain(before..).for_each(|(id, _)| self.marks[id as usize] = 0);
+                return None;
+            }
+            self.marks[id as usize] = 1;
+            let role = if free.is_none_or(|free| self.path.touches(id, free)) {
+                self.role(id)
+            } else {
+                Role::Constant
+            };
+            if matches!(role, Role::Inner) {
+                pending.extend(self.path.trace.dependencies(id));
+            }
+            self.gathered.push((id, role));
+        }
+        Some(())
+    }
+
+    fn role(&self, id: ExprId) -> Role {
+        let node = self.path.trace.node(id);
+        if self.terms.as_text
+            && let Some((variable, origin)) = text::origin(self.path, id)
+        {
+            let most = match &origin {
+                Origin::StringLength(span) => {
+                    let room =
+                        self.limits.of(span.stream).saturating_sub(self.path.input.bytes(span.stream).len());
+                    node.value.saturating_add(room as u64).min(mask(node.width))
+                }
+                _ => mask(node.width),
+            };
+            return Role::Leaf(variable, origin, most);
+        }
+        let stream = Stream::from_code(node.a);
+        match (node.op, Variable::of(&self.path.trace, id)) {
+            (Op::Const, _) => Role::Constant,
+            (Op::Input, _) if node.b as usize >= self.limits.of(stream) => Role::Constant,
+            (Op::Input, Some(variable)) => Role::Leaf(variable, Origin::Byte(stream, node.b as usize), 0xff),
+            (Op::Length, Some(variable)) => {
+                Role::Leaf(variable, Origin::Length(stream), self.limits.of(stream) as u64)
+            }
+            (Op::BoxResult | Op::BoxOutput, _) if !self.terms.called => Role::PinnedTerm,
+            _ => Role::Inner,
+        }
+    }
+
+    /// Copies the gathered nodes into a graph of their own, with one node for each variable.
+    fn build(&mut self, mut constraints: Vec<Constraint>, has_pinned_term: bool) -> Query {
+        let trace = &self.path.trace;
+        self.gathered.sort_unstable_by_key(|(id, _)| *id);
+        let mut copy = Copier::new(trace);
+        let (mut leaves, mut steps) = (Vec::new(), Vec::new());
+        let mut known: HashMap<(&Origin, u8), ExprId> = HashMap::new();
+        let mut is_self_contained = true;
+        for (id, role) in &self.gathered {
+            let node = trace.node(*id);
+            self.marks[*id as usize] = match role {
+                Role::Constant | Role::PinnedTerm => {
+                    is_self_contained &= node.op == Op::Const;
+                    copy.bare(Op::Const, *id)
+                }
+                Role::Leaf(_, origin, most) => *known.entry((origin, node.width)).or_insert_with(|| {
+                    let node = copy.bare(Op::Input, *id);
+                    leaves.push(Leaf { node, origin: origin.clone(), most: *most });
+                    node
+                }),
+                Role::Inner => {
+                    steps.push(copy.inner(*id, &self.marks));
+                    steps[steps.len() - 1]
+                }
+            };
+        }
+        constraints.iter_mut().for_each(|it| it.expr = self.marks[it.expr as usize]);
+        let Copier { graph, sources, .. } = copy;
+        Query { graph, sources, leaves, steps, constraints, has_pinned_term, is_self_contained }
+    }
+}
+
+struct Copier<'a> {
+    from: &'a Trace,
+    graph: Trace,
+    sources: Vec<ExprId>,
+    lists: HashMap<u32, u32>,
+    calls: HashMap<u32, u32>,
+}
+
+impl<'a> Copier<'a> {
+    fn new(from: &'a Trace) -> Self {
+        let graph = Trace {
+            outcome: Outcome::Exited(0),
+            nodes: vec![Node { op: Op::Const, width: 1, a: 0, b: 0, c: 0, value: 0 }],
+            lists: Vec::new(),
+            records: Vec::new(),
+            calls: Vec::new(),
+            truncated: false,
+        };
+        Self { from, graph, sources: vec![0], lists: HashMap::new(), calls: HashMap::new() }
+    }
+
+    fn push(&mut self, node: Node, source: ExprId) -> ExprId {
+        self.graph.nodes.push(node);
+        self.sources.push(source);
+        self.sources.len() as ExprId - 1
+    }
+
+    /// Copies only a node's width and witness.
+    fn bare(&mut self, op: Op, id: ExprId) -> ExprId {
+        self.push(Node { op, a: 0, b: 0, c: 0, ..*self.from.node(id) }, id)
+    }
+
+    fn inner(&mut self, id: ExprId, renamed: &[ExprId]) -> ExprId {
+        let mut node = *self.from.node(id);
+        let operands = node.operands().count();
+        for operand in [&mut node.a, &mut node.b, &mut node.c].into_iter().take(operands) {
+            *operand = renamed[*operand as usize];
+        }
+        match node.op {
+            Op::Table => node.b = self.list(node.b, |copier, entry| copier.bare(Op::Const, entry)),
+            Op::Find => node.b = self.list(node.b, |_, entry| renamed[entry as usize]),
+            Op::MemCmp | Op::StrCmp | Op::StrCaseCmp => {
+                node.a = self.list(node.a, |_, entry| renamed[entry as usize]);
+                node.b = self.list(node.b, |_, entry| renamed[entry as usize]);
+            }
+            Op::BoxResult | Op::BoxOutput => node.a = self.call(node.a, renamed),
+            _ => {}
+        }
+        self.push(node, id)
+    }
+
+    fn list(&mut self, list: u32, rename: impl Fn(&mut Self, ExprId) -> ExprId) -> u32 {
+        if let Some(copy) = self.lists.get(&list) {
+            return *copy;
+        }
+        let entries: Vec<ExprId> = self.from.list(list).iter().map(|entry| rename(self, *entry)).collect();
+        let copy = self.graph.lists.len() as u32;
+        self.graph.lists.push(entries.len() as u32);
+        self.graph.lists.extend(entries);
+        self.lists.insert(list, copy);
+        copy
+    }
+
+    fn call(&mut self, call: u32, renamed: &[ExprId]) -> u32 {
+        *self.calls.entry(call).or_insert_with(|| {
+            let mut copy: BoxCall = self.from.calls[call as usize].clone();
+            for argument in &mut copy.arguments {
+                match argument {
+                    BoxArgument::Integer(id) | BoxArgument::Float(id) => *id = renamed[*id as usize],
+                    BoxArgument::Buffer { bytes, .. } => {
+                        bytes.iter_mut().for_each(|id| *id = renamed[*id as usize])
+                    }
+                }
+            }
+            self.graph.calls.push(copy);
+            self.graph.calls.len() as u32 - 1
+        })
+    }
+}

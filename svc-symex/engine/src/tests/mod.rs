@@ -1,0 +1,66 @@
+//! The engine on the small programs of `tests/programs`, built by the real `inquest-cc`.
+
+mod exploring;
+mod folders;
+mod reproducing;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use tempfile::TempDir;
+
+use crate::{Limits, Options};
+
+/// Far more than any search here needs. Each ends as soon as it has what the test is after.
+const BUDGET: Duration = Duration::from_secs(240);
+const RUN_TIMEOUT: Duration = Duration::from_secs(10);
+
+struct Binary {
+    path: PathBuf,
+    _folder: TempDir,
+}
+
+fn source(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs").join(name).with_extension("c")
+}
+
+/// The number of the one line of a program that holds `text`.
+fn line_of(name: &str, text: &str) -> u32 {
+    let source = std::fs::read_to_string(source(name)).unwrap();
+    let numbers: Vec<u32> =
+        (1..).zip(source.lines()).filter(|(_, line)| line.contains(text)).map(|it| it.0).collect();
+    assert_eq!(numbers.len(), 1, "{text}");
+    numbers[0]
+}
+
+fn compiler() -> &'static Path {
+    static COMPILER: OnceLock<PathBuf> = OnceLock::new();
+    COMPILER.get_or_init(|| {
+        let path = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("inquest-cc");
+        if !path.exists() {
+            let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
+            let status = Command::new(env!("CARGO"))
+                .args(["build", "-p", "inquest-cc", "--profile", profile])
+                .status();
+            assert!(status.unwrap().success());
+        }
+        path
+    })
+}
+
+fn build(name: &str, flags: &[&str]) -> Binary {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join(name);
+    let mut command = Command::new(compiler());
+    let output =
+        command.arg("-g").args(flags).arg(source(name)).args(["-lm", "-o"]).arg(&path).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Binary { path, _folder: folder }
+}
+
+fn options(args: usize, stdin_bytes: usize) -> Options {
+    let limits = Limits { args, arg_bytes: 24, stdin_bytes, file_bytes: 0 };
+    Options { limits, run_timeout: RUN_TIMEOUT, ..Options::default() }
+}
