@@ -19,6 +19,8 @@ pub enum Error {
         #[source]
         cause: gix::Error,
     },
+    #[error("{} keeps its references in a reftable, which cannot be read; clone it with --ref-format=files", .0.display())]
+    Reftable(PathBuf),
     #[error("the repository has no commits yet")]
     NoCommits,
     #[error("{revision:?} does not name one commit of the repository{}", deepen(*shallow))]

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use inquest_stacktrace::Trace;
+use inquest_stacktrace::{Trace, file_name};
 
 use crate::change::{Change, ChangedFile, Edit, SetAside};
 use crate::error::Result;
@@ -21,6 +21,8 @@ const WEAK_TEXT_SCORE: f64 = 4.0;
 const WEAK_VOTES: f64 = 0.2;
 /// With text alone, the first suspect must lead the second by this factor.
 const CLEAR_LEAD: f64 = 1.2;
+/// How many frames lend their words to the search.
+const MAX_SEARCHED_FRAMES: usize = 30;
 const MAX_VOTE_REASONS: usize = 3;
 const MAX_REASON_TERMS: usize = 5;
 /// How many removed and how many added lines a hunk shows, and how long each may be.
@@ -30,7 +32,7 @@ const MAX_HUNK_LINE_CHARS: usize = 200;
 /// What is known about a failure.
 #[derive(Clone, Copy)]
 pub struct Query<'a> {
-    /// A trace, a log or a description.
+    /// A trace, a log or a description. It may be empty when `trace` is given.
     pub symptom: &'a str,
     /// The symptom's trace, if it is parsed already. Otherwise one is looked for in the symptom.
     pub trace: Option<&'a Trace>,
@@ -85,8 +87,10 @@ impl Repository {
     /// Ranks the commits of the range. It reads nothing newer than `bad`.
     pub fn rank(&self, range: &Range, query: &Query) -> Result<Ranking> {
         let changes = self.changes(range, query.filter)?;
+        let parsed = query.trace.is_none().then(|| inquest_stacktrace::parse(query.symptom).ok()).flatten();
+        let query = &Query { trace: query.trace.or(parsed.as_ref()), ..*query };
         let votes = votes::collect(self, range, &changes, query)?;
-        let search = TextSearch::new(query.symptom, &range.commits, &changes);
+        let search = TextSearch::new(&words(query), &range.commits, &changes);
         let matches: Vec<TextMatch> = (0..changes.len()).map(|commit| search.matches(commit)).collect();
 
         let tally = |electorate| -> Vec<f64> {
@@ -123,6 +127,20 @@ impl Repository {
                 .collect(),
         })
     }
+}
+
+/// The text to search for. The trace comes first, so that a long log around it cannot crowd it out.
+fn words(query: &Query) -> String {
+    let symptom = console::strip_ansi_codes(query.symptom);
+    let mut parts = Vec::new();
+    if let Some(trace) = query.trace {
+        parts.extend([trace.kind.as_str(), trace.message.as_str()]);
+        for frame in trace.frames.iter().take(MAX_SEARCHED_FRAMES) {
+            parts.extend([frame.function.as_str(), file_name(&frame.file)]);
+        }
+    }
+    parts.push(&symptom);
+    parts.join("\n")
 }
 
 /// One kind of evidence, with a value for each commit.

@@ -64,6 +64,9 @@ impl Repository {
         let options = gix::open::Options::isolated().config_overrides([ALLOCATION_LIMIT]);
         let mut git =
             options.discover(&path).map_err(|cause| Error::NotARepository { path: path.clone(), cause })?;
+        if git.common_dir().join("reftable/tables.list").exists() {
+            return Err(Error::Reftable(path));
+        }
         git.object_cache_size(OBJECT_CACHE_BYTES);
         git.objects.set_pack_cache(|| {
             Box::new(gix::odb::pack::cache::lru::MemoryCappedHashmap::new(PACK_CACHE_BYTES))

@@ -59,9 +59,7 @@ pub(crate) fn collect(
     query: &Query,
 ) -> Result<Vec<Vec<Vote>>> {
     let mut votes: Vec<Vec<Vote>> = changes.iter().map(|_| Vec::new()).collect();
-    let parsed = query.trace.is_none().then(|| inquest_stacktrace::parse(query.symptom).ok()).flatten();
-    let trace = query.trace.or(parsed.as_ref());
-    if trace.is_none() && query.lines.is_empty() {
+    if query.trace.is_none() && query.lines.is_empty() {
         return Ok(votes);
     }
     let files = repository.files(range.bad)?;
@@ -73,7 +71,7 @@ pub(crate) fn collect(
         voters: Vec::new(),
     };
     roll.add_lines(query.lines)?;
-    for (weight, label, frames) in trace.into_iter().flat_map(stacks) {
+    for (weight, label, frames) in query.trace.into_iter().flat_map(stacks) {
         for (name, weight) in roll.add_frames(frames, weight, &label)? {
             vote_by_name(&name, weight, changes, &mut votes);
         }

@@ -3,12 +3,9 @@
 use inquest_commitsearch_engine::{PathFilter, Query, Range, Ranking, SuspiciousLine};
 use inquest_proto::names::{ProgramName, Programs};
 use inquest_proto::v1::{self, Investigation, RankedElement};
-use inquest_stacktrace::{Trace, file_name};
+use inquest_stacktrace::Trace;
 
 use crate::{Error, Service, catalog, lineage};
-
-/// How many frames lend their words to the symptom.
-const MAX_SYMPTOM_FRAMES: usize = 30;
 
 /// An investigation's candidates, and what they were ranked by.
 pub(super) struct Case {
@@ -36,8 +33,7 @@ pub(super) async fn weigh(
     let work = service.repositories.read(&path, move |repository| {
         let range = lineage::candidates(repository, &builds, &good, &build.commit)?;
         let filter = PathFilter::new(build.manifest.unwrap_or_default().paths)?;
-        let query =
-            Query { symptom: &symptom(&trace), trace: Some(&trace), lines: &voters(&lines), filter: &filter };
+        let query = Query { symptom: "", trace: Some(&trace), lines: &voters(&lines), filter: &filter };
         let ranking = repository.rank(&range, &query)?;
         Ok(Case { repository: repository_path, range, ranking, lines })
     });
@@ -69,11 +65,4 @@ fn voters(lines: &[RankedElement]) -> Vec<SuspiciousLine> {
         .filter(|(line, _)| line.failing_count > 0)
         .map(|(line, score)| SuspiciousLine { file: line.file.clone(), line: line.line, score })
         .collect()
-}
-
-/// The trace's words, without the folders of the machine that built the program.
-fn symptom(trace: &Trace) -> String {
-    let frames = trace.frames.iter().take(MAX_SYMPTOM_FRAMES);
-    let names = frames.flat_map(|frame| [frame.function.as_str(), file_name(&frame.file)]);
-    [trace.kind.as_str(), trace.message.as_str()].into_iter().chain(names).collect::<Vec<_>>().join("\n")
 }

@@ -50,6 +50,17 @@ impl Language {
         matches!(self, Language::C | Language::Java | Language::Go | Language::Rust | Language::JavaScript)
     }
 
+    /// The starts of comments that steer the compiler, and so count as code.
+    fn directives(self) -> &'static [&'static str] {
+        match self {
+            Language::Go => &["//go:", "// +build", "//export "],
+            Language::JavaScript => &["/// <reference", "// @ts-"],
+            Language::Python => &["# cython:", "# coding", "# -*- coding"],
+            Language::Ruby => &["# frozen_string_literal", "# encoding"],
+            _ => &[],
+        }
+    }
+
     pub(super) fn has_functions(self) -> bool {
         !matches!(self, Language::Script | Language::Plain)
     }
@@ -82,8 +93,10 @@ fn token(language: Language, text: &[u8], at: usize) -> Option<(Class, usize)> {
     let starts_line =
         || text[..at].iter().rev().find(|byte| !b" \t".contains(byte)).is_none_or(|&b| b == b'\n');
     match rest {
-        // These comments steer the compiler or choose the interpreter.
-        [b'/', b'/', b'g', b'o', b':', ..] if language == Go => literal(Some(line())),
+        _ if language.directives().iter().any(|start| rest.starts_with(start.as_bytes())) => {
+            literal(Some(line()))
+        }
+        // The first line of a script chooses its interpreter.
         [b'#', b'!', ..] if at == 0 => None,
         [b'/', b'/', ..] if language.has_braces() => Some((Class::Comment, line())),
         [b'/', b'*', ..] if language.has_braces() => Some((Class::Comment, until(2, b"*/"))),

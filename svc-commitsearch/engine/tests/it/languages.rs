@@ -53,5 +53,7 @@ fn only_changes_without_meaning_are_set_aside() {
         ("Makefile", "# One.\nall:\n\tcc a.c\n", "One", "Two", None),
         ("Makefile", "all:\n\tcc a.c\n", "\t", "  ", Some("")),
         ("a.go", "//go:build linux\npackage a\n", "linux", "darwin", Some("")),
+        ("a.go", "// +build linux\n\npackage a\n", "linux", "darwin", Some("")),
+        ("a.rb", "# frozen_string_literal: false\nA = 1\n", "false", "true", Some("")),
     ]);
 }

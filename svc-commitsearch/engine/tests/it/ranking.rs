@@ -28,6 +28,7 @@ fn words_are_found_in_messages_paths_lines_and_function_names() {
 
     assert_eq!(scored(&repo.rank("no http header arrives", &[])), ["One"]);
     assert_eq!(scored(&repo.rank("clear fails", &[])), ["Two"]);
+    assert_eq!(scored(&repo.rank("\u{1b}[1;31mclear\u{1b}[0m fails", &[])), ["Two"]);
     assert_eq!(scored(&repo.rank("PeopleSuggestException", &[])), ["Three"]);
     let ranking = repo.rank("Invoices have wrong totals", &[]);
     assert_eq!(scored(&ranking), ["Four"]);

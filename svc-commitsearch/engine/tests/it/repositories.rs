@@ -71,6 +71,9 @@ fn a_path_that_is_no_repository_is_named() {
     assert!(matches!(Repository::open(&repo.beside("plain")), Err(Error::NotARepository { .. })));
     assert!(matches!(Repository::open(&repo.beside("absent")), Err(Error::NoFolder { .. })));
     assert!(matches!(repo.open().resolve("HEAD"), Err(Error::NoCommits)));
+    // Not every version of git can make a reftable, so the test leaves only its mark.
+    repo.write(".git/reftable/tables.list", "");
+    assert!(matches!(Repository::open(&repo.path()), Err(Error::Reftable(_))));
 }
 
 #[test]

@@ -1,0 +1,109 @@
+//! `inquest programs`: tells the server where programs' repositories are.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use inquest_proto::v1::commit_search_service_client::CommitSearchServiceClient;
+use inquest_proto::v1::{
+    CreateProgramRequest, GetProgramRequest, ListProgramsRequest, Program, UpdateProgramRequest,
+};
+use serde_json::json;
+
+use crate::client::{Client, ServerArgs, all_pages};
+use crate::output::{self, Output, Table};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    verb: Verb,
+    #[command(flatten)]
+    server: ServerArgs,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// Register a program with its repository
+    #[command(alias = "create")]
+    Register {
+        /// The program's name, as its reports give it
+        name: String,
+        /// Its git repository, as a path on the server
+        #[arg(long, value_name = "DIR", default_value = ".")]
+        repo: PathBuf,
+    },
+    /// List the registered programs
+    List,
+    /// Show a program
+    Show {
+        /// The program's name
+        name: String,
+    },
+    /// Point a program at another repository
+    Update {
+        /// The program's name
+        name: String,
+        /// Its git repository, as a path on the server
+        #[arg(long, value_name = "DIR")]
+        repo: PathBuf,
+    },
+}
+
+pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
+    let client = args.server.connect()?;
+    let mut service = client.of(CommitSearchServiceClient::new);
+    let program = match args.verb {
+        Verb::Register { name, repo } => service.create_program(creation(&client, &name, &repo)?).await?,
+        Verb::Show { name } => {
+            service.get_program(GetProgramRequest { name: resource_name(&client, name)? }).await?
+        }
+        Verb::Update { name, repo } => {
+            let program = Program { name: resource_name(&client, name)?, ..with_repository(&repo)? };
+            service.update_program(UpdateProgramRequest { program: Some(program), update_mask: None }).await?
+        }
+        Verb::List => return list(&client, out).await,
+    };
+    out.show(program.get_ref(), || table(std::slice::from_ref(program.get_ref())))
+}
+
+pub(super) fn creation(client: &Client, name: &str, repository: &Path) -> Result<CreateProgramRequest> {
+    Ok(CreateProgramRequest {
+        parent: client.project.to_string(),
+        program_id: client.program(name)?.id().to_owned(),
+        program: Some(with_repository(repository)?),
+        request_id: String::new(),
+    })
+}
+
+async fn list(client: &Client, out: Output) -> Result<()> {
+    let mut service = client.of(CommitSearchServiceClient::new);
+    let programs = all_pages(None, async |page_size, page_token| {
+        let request = ListProgramsRequest { parent: client.project.to_string(), page_size, page_token };
+        let page = service.list_programs(request).await?.into_inner();
+        Ok((page.programs, page.next_page_token))
+    })
+    .await?;
+    out.show(&json!({ "programs": programs }), || match programs.is_empty() {
+        true => "No program is registered. `inquest programs register NAME --repo DIR` adds one.".to_owned(),
+        false => table(&programs).to_string(),
+    })
+}
+
+fn resource_name(client: &Client, name: String) -> Result<String> {
+    Ok(if name.starts_with("projects/") { name } else { client.program(&name)?.to_string() })
+}
+
+/// A relative path means one on this machine. An absolute one need only exist on the server.
+fn with_repository(path: &Path) -> Result<Program> {
+    let found = if path.is_absolute() { Ok(path.to_owned()) } else { path.canonicalize() };
+    let path = found.with_context(|| format!("cannot find {}", path.display()))?;
+    let repository = path.to_str().with_context(|| format!("{} is not UTF-8", path.display()))?.to_owned();
+    Ok(Program { repository, ..Program::default() })
+}
+
+fn table(programs: &[Program]) -> Table {
+    let mut table = Table::new(["program", "repository", "registered"]);
+    for program in programs {
+        table.row([&program.id, &program.repository, &output::time(program.create_time)]);
+    }
+    table
+}
