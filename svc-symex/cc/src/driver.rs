@@ -39,7 +39,9 @@ impl Driver<'_> {
             if input.is_source() {
                 self.compile(input, &self.target(input), scratch)?;
             } else if self.invocation.output.is_none() {
-                self.clang([self.options(|_| true), input.words(), words(["-c"])].concat())?;
+                self.clang(
+                    [self.options(|_| true), input.words(), words(["-c", "-Qunused-arguments"])].concat(),
+                )?;
             }
         }
         Ok(())

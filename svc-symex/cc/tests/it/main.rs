@@ -1,7 +1,9 @@
 //! Builds small programs with the real `inquest-cc` and clang, and runs them through the runner.
 
+mod builds;
 mod closed_boxes;
 mod coverage;
 mod crashes;
+mod layout;
 mod project;
 mod tracing;
