@@ -17,7 +17,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// The answer of a streaming call.
 pub type ResultStream<T> = BoxStream<'static, Result<T, Status>>;
 
-const RETRY_AFTER: Duration = Duration::from_secs(5);
+/// How long a client that was turned away should wait.
+pub const RETRY_AFTER: Duration = Duration::from_secs(5);
 /// A status travels in headers, which peers limit.
 const MAX_MESSAGE_BYTES: usize = 1500;
 

@@ -22,13 +22,15 @@ mod store;
 mod tasks;
 pub mod telemetry;
 pub mod testing;
+#[cfg(test)]
+mod tests;
 
 pub use access::{Access, Caller, Role, TokenRecord};
 pub use blobs::{Blobs, MAX_BLOB_BYTES};
 pub use blocking::{blocking, lock};
 pub use bus::Appended;
 pub use connection::{Connection, connect};
-pub use error::{Error, Result, ResultStream, failed_precondition, invalid_field, not_found};
+pub use error::{Error, RETRY_AFTER, Result, ResultStream, failed_precondition, invalid_field, not_found};
 pub use folder::write_atomically;
 pub use paging::Page;
 pub use platform::Platform;

@@ -121,7 +121,7 @@ impl Registry {
                 txn.commit().await?;
             }
             Backend::Nats(bucket) => {
-                drop(bucket.put(key, value).await.map_err(Error::nats("write the registry"))?)
+                _ = bucket.put(key, value).await.map_err(Error::nats("write the registry"))?
             }
         }
         self.forget(key);

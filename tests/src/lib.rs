@@ -1,1 +1,9 @@
-//! End-to-end tests of Inquest's binaries.
+//! Runs the built `inquest` as a user would. These functions panic where a test should fail.
+
+mod command;
+mod repository;
+mod server;
+
+pub use command::{Inquest, Ran, inquest};
+pub use repository::Repo;
+pub use server::{Process, Server};

@@ -1,1 +1,189 @@
-//! The promises of a log, checked on both buses.
+//! The promises of a log. Each test runs on the embedded bus and on a real NATS server.
+
+use std::{fs, io::Write, sync::Arc, time::Duration};
+
+use futures_util::{StreamExt, future::join_all, stream::BoxStream};
+use tempfile::TempDir;
+
+use super::{
+    Appended, EVENTS, Entry, Log, MAX_PAYLOAD_BYTES, Message, Retention, Topic, WORK, embedded::EmbeddedLog,
+    jetstream::JetStreamLog,
+};
+use crate::{
+    Error, Result, nats,
+    testing::{NatsServer, PATIENCE},
+};
+
+enum Home {
+    Folder(TempDir),
+    Nats(NatsServer),
+}
+
+impl Home {
+    async fn open(&self, topic: Topic) -> Arc<dyn Log> {
+        match self {
+            Self::Folder(folder) => Arc::new(EmbeddedLog::open(folder.path(), topic).unwrap()),
+            Self::Nats(server) => {
+                Arc::new(JetStreamLog::open(&nats::connect(&server.url).await.unwrap(), topic).await.unwrap())
+            }
+        }
+    }
+
+    async fn restart(&mut self, log: Arc<dyn Log>, topic: Topic) -> Arc<dyn Log> {
+        drop(log);
+        if let Self::Nats(server) = self {
+            server.restart();
+        }
+        self.open(topic).await
+    }
+}
+
+macro_rules! on_both_buses {
+    ($($test:ident),* $(,)?) => {
+        mod embedded {
+            $(#[tokio::test] async fn $test() { super::$test(super::Home::Folder(tempfile::tempdir().unwrap())).await })*
+        }
+        mod jetstream {
+            $(#[tokio::test] async fn $test() { super::$test(super::Home::Nats(super::NatsServer::start())).await })*
+        }
+    };
+}
+
+on_both_buses!(
+    messages_come_whole_and_in_order,
+    a_reader_starts_anywhere_and_waits_for_more,
+    an_id_is_stored_once_even_across_a_restart,
+    concurrent_writers_lose_nothing,
+    a_full_queue_refuses_until_it_is_released,
+    a_full_history_drops_its_oldest,
+    the_largest_message_fits,
+);
+
+fn message(topic: Topic, id: &str, payload: impl Into<bytes::Bytes>) -> Message {
+    Message {
+        id: id.into(),
+        subject: format!("{}.x", topic.subject_prefix),
+        payload: payload.into(),
+        ..Message::default()
+    }
+}
+
+async fn take(reader: &mut BoxStream<'static, Result<Vec<Entry>>>, count: usize) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    while entries.len() < count {
+        entries.extend(tokio::time::timeout(PATIENCE, reader.next()).await.unwrap().unwrap().unwrap());
+    }
+    entries
+}
+
+fn sequences(entries: &[Entry]) -> Vec<u64> {
+    entries.iter().map(|entry| entry.sequence).collect()
+}
+
+async fn messages_come_whole_and_in_order(home: Home) {
+    let log = home.open(EVENTS).await;
+    let traced = Message { traceparent: "00-ab-cd-01".into(), ..message(EVENTS, "a", vec![0, 255, 10]) };
+    let sent = [traced, message(EVENTS, "", ""), message(EVENTS, "", "")];
+    for message in &sent {
+        assert_eq!(log.append(message.clone()).await.unwrap(), Appended::New);
+    }
+    let entries = take(&mut log.read_after(0).await.unwrap(), 3).await;
+    assert_eq!(sequences(&entries), [1, 2, 3]);
+    assert_eq!(entries.into_iter().map(|entry| entry.message).collect::<Vec<_>>(), sent);
+}
+
+async fn a_reader_starts_anywhere_and_waits_for_more(home: Home) {
+    let log = home.open(EVENTS).await;
+    let empty = log.extent().await.unwrap();
+    assert_eq!((empty.first, empty.last), (1, 0));
+    for _ in 0..3 {
+        log.append(message(EVENTS, "", "old")).await.unwrap();
+    }
+    let (mut behind, mut level) = (log.read_after(2).await.unwrap(), log.read_after(3).await.unwrap());
+    log.append(message(EVENTS, "", "new")).await.unwrap();
+    assert_eq!(sequences(&take(&mut behind, 2).await), [3, 4]);
+    assert_eq!(sequences(&take(&mut level, 1).await), [4]);
+}
+
+async fn an_id_is_stored_once_even_across_a_restart(mut home: Home) {
+    let log = home.open(WORK).await;
+    assert_eq!(log.append(message(WORK, "a", "first")).await.unwrap(), Appended::New);
+    assert_eq!(log.append(message(WORK, "a", "again")).await.unwrap(), Appended::Duplicate);
+    let epoch = log.extent().await.unwrap().epoch;
+
+    let log = home.restart(log, WORK).await;
+    assert_eq!(log.extent().await.unwrap().epoch, epoch);
+    assert_eq!(log.append(message(WORK, "a", "again")).await.unwrap(), Appended::Duplicate);
+    assert_eq!(log.append(message(WORK, "b", "second")).await.unwrap(), Appended::New);
+    let entries = take(&mut log.read_after(0).await.unwrap(), 2).await;
+    assert_eq!(
+        entries.iter().map(|entry| &entry.message.payload[..]).collect::<Vec<_>>(),
+        [&b"first"[..], b"second"]
+    );
+}
+
+async fn concurrent_writers_lose_nothing(home: Home) {
+    let topic = Topic { max_bytes: 1 << 20, ..WORK };
+    let log = home.open(topic).await;
+    let mut reader = log.read_after(0).await.unwrap();
+    let appends = (0..1200).map(|n| log.append(message(topic, &(n / 2).to_string(), vec![7; 100])));
+    let new =
+        join_all(appends).await.into_iter().filter(|outcome| *outcome.as_ref().unwrap() == Appended::New);
+    assert_eq!(new.count(), 600);
+    assert_eq!(sequences(&take(&mut reader, 600).await), (1..=600).collect::<Vec<_>>());
+}
+
+async fn a_full_queue_refuses_until_it_is_released(home: Home) {
+    let topic = Topic { max_bytes: 64 << 10, ..WORK };
+    let log = home.open(topic).await;
+    let mut stored = 0;
+    let refusal = loop {
+        match log.append(message(topic, "", vec![1; 4000])).await {
+            Ok(_) => stored += 1,
+            Err(error) => break error,
+        }
+        assert!(stored <= 16);
+    };
+    assert!(matches!(refusal, Error::Full), "{refusal}");
+    log.release(10).await.unwrap();
+    log.append(message(topic, "", vec![1; 4000])).await.unwrap();
+    assert_eq!(log.extent().await.unwrap().first, 11);
+    let kept = take(&mut log.read_after(0).await.unwrap(), stored - 9).await;
+    assert_eq!(sequences(&kept), (11..=stored as u64 + 1).collect::<Vec<_>>());
+}
+
+async fn a_full_history_drops_its_oldest(home: Home) {
+    let topic = Topic { max_bytes: 64 << 10, retention: Retention::Age(Duration::from_secs(3600)), ..EVENTS };
+    let log = home.open(topic).await;
+    for _ in 0..40 {
+        log.append(message(topic, "", vec![1; 4000])).await.unwrap();
+    }
+    let extent = log.extent().await.unwrap();
+    assert!(extent.first > 20 && extent.last == 40 && extent.bytes <= 64 << 10, "{extent:?}");
+    assert_eq!(take(&mut log.read_after(0).await.unwrap(), 1).await[0].sequence, extent.first);
+}
+
+async fn the_largest_message_fits(home: Home) {
+    let log = home.open(WORK).await;
+    log.append(message(WORK, "big", vec![3; MAX_PAYLOAD_BYTES]).checked().unwrap()).await.unwrap();
+    assert_eq!(
+        take(&mut log.read_after(0).await.unwrap(), 1).await[0].message.payload.len(),
+        MAX_PAYLOAD_BYTES
+    );
+    assert!(message(WORK, "", vec![3; MAX_PAYLOAD_BYTES + 1]).checked().is_err());
+}
+
+#[tokio::test]
+async fn a_torn_write_costs_the_embedded_bus_nothing_that_was_acknowledged() {
+    for torn in [&[9u8, 0, 0][..], &[0; 64], &[4, 0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8]] {
+        let folder = tempfile::tempdir().unwrap();
+        EmbeddedLog::open(folder.path(), WORK).unwrap().append(message(WORK, "a", "whole")).await.unwrap();
+        let segment = folder.path().join("00000000000000000001.log");
+        fs::File::options().append(true).open(segment).unwrap().write_all(torn).unwrap();
+
+        let log = EmbeddedLog::open(folder.path(), WORK).unwrap();
+        log.append(message(WORK, "b", "next")).await.unwrap();
+        let entries = take(&mut log.read_after(0).await.unwrap(), 2).await;
+        assert_eq!(entries.iter().map(|entry| entry.message.id.as_str()).collect::<Vec<_>>(), ["a", "b"]);
+    }
+}

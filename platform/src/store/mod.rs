@@ -7,6 +7,7 @@ mod txn;
 use std::{
     path::Path,
     sync::{Arc, Mutex},
+    time::{Duration, Instant},
 };
 
 use futures_util::{StreamExt, stream};
@@ -25,6 +26,8 @@ use crate::{
 };
 
 const CACHE_BYTES: u64 = 16 << 20;
+/// A database that has just been closed gives up its lock a moment later.
+const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub struct Store(Arc<Inner>);
@@ -52,15 +55,7 @@ impl Store {
             let problem = format!("{} has format version {found}, which no release wrote", path.display());
             return Err(Error::Corrupt(problem));
         }
-        let db =
-            sled::Config::new().path(path).cache_capacity(CACHE_BYTES).open().map_err(
-                |error| match error {
-                    sled::Error::Io(cause) if cause.to_string().contains("acquire lock") => {
-                        Error::InUse(path.to_owned())
-                    }
-                    error => error.into(),
-                },
-            )?;
+        let db = open_database(path)?;
         folder::sync(path)?;
         Ok(Self(Arc::new(Inner {
             db,
@@ -159,6 +154,22 @@ impl Store {
 
     pub(crate) fn outbox_changes(&self) -> watch::Receiver<()> {
         self.0.outbox_changed.subscribe()
+    }
+}
+
+fn open_database(path: &Path) -> Result<sled::Db> {
+    let started = Instant::now();
+    loop {
+        match sled::Config::new().path(path).cache_capacity(CACHE_BYTES).open() {
+            // sled gives this error no kind of its own.
+            Err(sled::Error::Io(cause)) if cause.to_string().contains("acquire lock") => {
+                if started.elapsed() > LOCK_PATIENCE {
+                    return Err(Error::InUse(path.to_owned()));
+                }
+                std::thread::sleep(LOCK_PATIENCE / 100);
+            }
+            opened => return Ok(opened?),
+        }
     }
 }
 

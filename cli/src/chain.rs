@@ -1,0 +1,166 @@
+//! The whole chain for one report, on a private server that lives as long as the command.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail};
+use clap::ValueEnum;
+use inquest_commitsearch::Repository;
+use inquest_platform::{Access, ServerConfig, telemetry::Telemetry};
+use inquest_proto::{
+    names::{ProgramName, ProjectName},
+    v1::{
+        Build, CreateBuildRequest, CreateInvestigationRequest, CreateProgramRequest, Investigation,
+        InvestigationOptions, Program, Report, StageOutcome, SubmitReportRequest, WatchEventsRequest,
+        commit_search_service_client::CommitSearchServiceClient, event::Data,
+        event_service_client::EventServiceClient, ingest_service_client::IngestServiceClient,
+        investigation_service_client::InvestigationServiceClient,
+    },
+};
+
+use crate::{
+    client::Client,
+    output::note,
+    progress::Progress,
+    services::{self, Service, Settings},
+    verdict,
+};
+
+const MANIFEST_FILE: &str = "inquest.toml";
+
+/// What to investigate.
+pub(crate) struct Case {
+    pub(crate) report: String,
+    pub(crate) repository: PathBuf,
+    pub(crate) good: Option<String>,
+    pub(crate) bad: String,
+    /// A manifest's text, to use in place of the one at `bad`.
+    pub(crate) manifest: Option<String>,
+    pub(crate) budget: Duration,
+    pub(crate) jobs: u16,
+}
+
+/// Runs the chain with progress on standard error, and returns the finished investigation.
+pub(crate) async fn investigate(case: &Case) -> Result<Investigation> {
+    // What the user got wrong should fail now, and not after the budget is spent.
+    let program = check(case)?;
+    let telemetry = Telemetry::start("inquest", "error")?;
+    let interrupted = services::interrupted()?;
+    let data = tempfile::Builder::new()
+        .prefix("inquest-data-")
+        .tempdir()
+        .context("cannot make a temporary folder")?;
+    let settings = Settings {
+        repository_roots: vec![PathBuf::from("/")],
+        investigations_per_hour: 0,
+        budget: case.budget,
+        workers: 1,
+        jobs: case.jobs,
+    };
+    let token = Access::new_secret();
+    let config = ServerConfig::embedded(data.path());
+    let running = services::start(config, Service::value_variants(), &settings, Some(&token)).await?;
+    let connection = inquest_platform::connect(&running.grpc.to_string(), &token)?;
+    let investigation = async {
+        let project = ProjectName::parse(&services::default_project(connection.clone()).await?.name)?;
+        let client = Client { connection, project };
+        let name = open(&client, &client.program(&program)?, case).await?;
+        verdict::follow(&client, &name).await
+    };
+    let investigation = tokio::select! {
+        investigation = investigation => investigation,
+        () = interrupted => Err(anyhow::anyhow!("interrupted")),
+    };
+    running.shutdown().await?;
+    telemetry.stop().await;
+    investigation
+}
+
+/// Checks the repository, the range and the manifest, and returns the program's name.
+fn check(case: &Case) -> Result<String> {
+    let repository = Repository::open(&case.repository)?;
+    let bad = repository.resolve(&case.bad)?;
+    if case.good.is_some() {
+        repository.range(case.good.as_deref(), &case.bad)?;
+    }
+    let manifest = inquest_commitsearch::manifest_at(&repository, bad, case.manifest.as_deref())?;
+    if manifest.is_none() && case.repository.join(MANIFEST_FILE).exists() {
+        note(format!("{MANIFEST_FILE} is not committed at {}; to use it, give it with --manifest", case.bad));
+    }
+    let named = manifest.map(|manifest| manifest.program).filter(|program| !program.is_empty());
+    Ok(named.unwrap_or_else(|| folder_name(&case.repository)))
+}
+
+fn folder_name(repository: &Path) -> String {
+    let path = fs::canonicalize(repository).unwrap_or_default();
+    let name = path.file_name().and_then(|name| name.to_str()).map(str::trim);
+    let name = name.and_then(|name| inquest_proto::names::checked_id("", name).ok());
+    name.unwrap_or_else(|| "program".into())
+}
+
+/// Registers the program and its build, sends the report, and opens the investigation of its bucket.
+async fn open(client: &Client, program: &ProgramName, case: &Case) -> Result<String> {
+    let progress = Progress::start();
+    progress.doing("reading the repository");
+    let watch = WatchEventsRequest { parent: program.to_string(), from_oldest: true, ..Default::default() };
+    let mut events = client.of(EventServiceClient::new).watch_events(watch).await?.into_inner();
+
+    let mut commit_search = client.of(CommitSearchServiceClient::new);
+    let repository = case.repository.canonicalize()?;
+    let repository = repository.to_str().context("the repository's path must be UTF-8")?.to_owned();
+    commit_search
+        .create_program(CreateProgramRequest {
+            parent: client.project.to_string(),
+            program_id: program.id().into(),
+            program: Some(Program { repository, ..Program::default() }),
+            ..Default::default()
+        })
+        .await?;
+    let version = inquest_proto::names::checked_id("", &case.bad).unwrap_or_else(|_| "bad".into());
+    let build = Build {
+        version: version.clone(),
+        commit: case.bad.clone(),
+        manifest_text: case.manifest.clone().unwrap_or_default(),
+        ..Build::default()
+    };
+    let request =
+        CreateBuildRequest { parent: program.to_string(), build: Some(build), ..Default::default() };
+    commit_search.create_build(request).await?;
+    // The bucket service hears of the build by this event, and should do so before the report comes.
+    events.message().await?;
+
+    let report = Report {
+        program: program.id().into(),
+        version,
+        text: case.report.clone().into(),
+        ..Report::default()
+    };
+    let request = SubmitReportRequest {
+        parent: client.project.to_string(),
+        report: Some(report),
+        ..Default::default()
+    };
+    client.of(IngestServiceClient::new).submit_report(request).await?;
+    let bucket = loop {
+        let Some(event) = events.message().await? else { bail!("the report got no bucket") };
+        if let Some(Data::BucketCreated(created)) = event.data {
+            break created.bucket.unwrap_or_default();
+        }
+    };
+    progress.done(&verdict::stage_line("bucket", &StageOutcome::succeeded(bucket.signature)));
+
+    let options = InvestigationOptions {
+        budget: Some(case.budget.into()),
+        good: case.good.clone().unwrap_or_default(),
+    };
+    let request = CreateInvestigationRequest {
+        parent: program.to_string(),
+        bucket: bucket.name,
+        options: Some(options),
+        ..Default::default()
+    };
+    Ok(client.of(InvestigationServiceClient::new).create_investigation(request).await?.into_inner().name)
+}

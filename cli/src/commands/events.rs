@@ -1,0 +1,67 @@
+//! `inquest events`.
+
+use anyhow::Result;
+use inquest_proto::v1::{Event, WatchEventsRequest, event::Data, event_service_client::EventServiceClient};
+
+use crate::{
+    client::ServerArgs,
+    output::{self, Output, plain},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    verb: Verb,
+    #[command(flatten)]
+    server: ServerArgs,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// Print events as they happen
+    Watch {
+        /// Only this program's
+        #[arg(long, value_name = "NAME")]
+        program: Option<String>,
+        /// Only this type, such as bucket.created; repeat it for more
+        #[arg(long = "type", value_name = "TYPE")]
+        types: Vec<String>,
+        /// Start after the event with this cursor
+        #[arg(long)]
+        cursor: Option<String>,
+        /// Start with the oldest event that is kept
+        #[arg(long, conflicts_with = "cursor")]
+        from_oldest: bool,
+        /// Stop after this many
+        #[arg(long, value_name = "N")]
+        limit: Option<u64>,
+    },
+}
+
+pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
+    let Verb::Watch { program, types, cursor, from_oldest, limit } = args.verb;
+    let client = args.server.connect()?;
+    let request = WatchEventsRequest {
+        parent: client.programs(program.as_deref())?.to_string(),
+        cursor: cursor.unwrap_or_default(),
+        from_oldest,
+        types: types.iter().map(|name| format!("inquest.{}", name.trim_start_matches("inquest."))).collect(),
+    };
+    let mut events = client.of(EventServiceClient::new).watch_events(request).await?.into_inner();
+    for _ in 0..limit.unwrap_or(u64::MAX) {
+        let Some(event) = events.message().await? else { break };
+        out.show(&event, || line(&event))?;
+    }
+    Ok(())
+}
+
+fn line(event: &Event) -> String {
+    let kind = event.data.as_ref().map_or(event.r#type.as_str(), |data| data.noun_and_verb());
+    let bucket = match &event.data {
+        Some(Data::BucketCreated(created)) => created.bucket.as_ref(),
+        data => data.as_ref().and_then(Data::investigation).and_then(|it| it.bucket.as_ref()),
+    };
+    let signature = bucket.map_or("", |bucket| &bucket.signature);
+    let line = format!("{}  {kind:<22}  {}  {signature}", output::time(event.time), event.subject);
+    plain(line.trim_end()).into_owned()
+}

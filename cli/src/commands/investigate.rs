@@ -1,0 +1,74 @@
+//! `inquest investigate`.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use inquest_commitsearch::MAX_MANIFEST_BYTES;
+
+use crate::{
+    chain::{self, Case},
+    input,
+    output::Output,
+    services,
+    verdict::{self, Replay},
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  inquest investigate crash.txt --repo . --good v1.0")]
+pub(crate) struct Args {
+    /// A file with a stack trace, or - for standard input
+    report: PathBuf,
+    /// The program's git repository. It is only read
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    repo: PathBuf,
+    /// A revision without the bug [default: the tag before --bad]
+    #[arg(long, value_name = "REV")]
+    good: Option<String>,
+    /// The revision that crashed
+    #[arg(long, value_name = "REV", default_value = "HEAD")]
+    bad: String,
+    /// How to build and run every commit [default: inquest.toml at --bad]
+    #[arg(long, value_name = "FILE")]
+    manifest: Option<PathBuf>,
+    /// The time for generating tests; builds and verification have limits of their own
+    #[arg(long, default_value = "60s", value_parser = services::budget)]
+    budget: Duration,
+    /// How many cores to generate tests on
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
+    jobs: u16,
+    /// The folder to save the reproducer in [default: a new temporary one]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
+    let report = input::read_text(&args.report, inquest_stacktrace::MAX_TEXT_BYTES)?;
+    inquest_stacktrace::parse(&report).with_context(|| input::describe(&args.report))?;
+    let manifest =
+        args.manifest.as_deref().map(|path| input::read_text(path, MAX_MANIFEST_BYTES)).transpose()?;
+    if let Some(folder) = &args.out {
+        std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+    }
+    let case = Case {
+        report,
+        repository: args.repo,
+        good: args.good,
+        bad: args.bad,
+        manifest,
+        budget: args.budget,
+        jobs: args.jobs,
+    };
+    investigate(&case, args.out.as_deref(), out).await
+}
+
+/// Runs the chain, saves the reproducer below `folder` and prints the verdict.
+pub(super) async fn investigate(case: &Case, folder: Option<&Path>, out: Output) -> Result<()> {
+    let investigation = chain::investigate(case).await?;
+    let replay = Replay::save(&investigation, folder, &case.repository, case.manifest.as_deref());
+    // The verdict took long to reach, so it is printed even if the reproducer could not be saved.
+    verdict::show_with_replay(&investigation, replay.as_ref().ok().and_then(Option::as_ref), out)?;
+    replay.map(drop)
+}

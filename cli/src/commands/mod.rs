@@ -1,0 +1,105 @@
+//! The subcommands, one module each.
+
+mod analyze;
+mod blobs;
+mod buckets;
+mod builds;
+mod commits;
+mod demo;
+mod events;
+mod explore;
+mod investigate;
+mod investigations;
+mod jobs;
+mod localize;
+mod programs;
+mod projects;
+mod replay;
+mod report;
+mod serve;
+mod sessions;
+mod spectra;
+mod suspects;
+mod tokens;
+mod up;
+
+use anyhow::Result;
+
+use crate::output::Output;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Make a small C program with a history and a crash, and investigate it
+    Demo(demo::Args),
+    /// Go from a crash report to an input, the faulty line and the commit
+    Investigate(investigate::Args),
+    /// Sort crash reports into buckets, one for each bug
+    Analyze(analyze::Args),
+    /// Generate tests for a program that was built with inquest-cc
+    Explore(explore::Args),
+    /// Run a generated test in the sandbox
+    Replay(replay::Args),
+    /// Rank lines by what passing and failing tests cover
+    Localize(localize::Args),
+    /// Rank the commits of a range by how well they explain a symptom
+    Suspects(suspects::Args),
+    /// Run the server: all five services in one process
+    Up(up::Args),
+    /// Run one service of a cluster
+    Serve(serve::Args),
+    /// Send crash reports to the server
+    Report(report::Args),
+    /// List and show buckets
+    Buckets(buckets::Args),
+    /// Open, watch and cancel investigations
+    Investigations(investigations::Args),
+    /// Register programs and their repositories
+    Programs(programs::Args),
+    /// Register builds
+    Builds(builds::Args),
+    /// Search a registered program's commits
+    Commits(commits::Args),
+    /// Generate and run tests on the server
+    Jobs(jobs::Args),
+    /// Upload spectra and rank their lines
+    Spectra(spectra::Args),
+    /// Label ranked lines clean or faulty, and rank again
+    Sessions(sessions::Args),
+    /// Watch events
+    Events(events::Args),
+    /// Upload and download large content
+    Blobs(blobs::Args),
+    /// Make and list projects
+    Projects(projects::Args),
+    /// Make, list and revoke tokens
+    Tokens(tokens::Args),
+}
+
+impl Command {
+    pub(crate) async fn run(self, out: Output) -> Result<()> {
+        match self {
+            Self::Demo(args) => demo::run(args, out).await,
+            Self::Investigate(args) => investigate::run(args, out).await,
+            Self::Analyze(args) => analyze::run(args, out).await,
+            Self::Explore(args) => explore::run(args, out).await,
+            Self::Replay(args) => replay::run(args, out).await,
+            Self::Localize(args) => localize::run(args, out).await,
+            Self::Suspects(args) => suspects::run(args, out).await,
+            Self::Up(args) => up::run(args, out).await,
+            Self::Serve(args) => serve::run(args, out).await,
+            Self::Report(args) => report::run(args, out).await,
+            Self::Buckets(args) => buckets::run(args, out).await,
+            Self::Investigations(args) => investigations::run(args, out).await,
+            Self::Programs(args) => programs::run(args, out).await,
+            Self::Builds(args) => builds::run(args, out).await,
+            Self::Commits(args) => commits::run(args, out).await,
+            Self::Jobs(args) => jobs::run(args, out).await,
+            Self::Spectra(args) => spectra::run(args, out).await,
+            Self::Sessions(args) => sessions::run(args, out).await,
+            Self::Events(args) => events::run(args, out).await,
+            Self::Blobs(args) => blobs::run(args, out).await,
+            Self::Projects(args) => projects::run(args, out).await,
+            Self::Tokens(args) => tokens::run(args, out).await,
+        }
+    }
+}

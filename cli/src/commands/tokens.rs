@@ -1,0 +1,106 @@
+//! `inquest tokens`.
+
+use anyhow::Result;
+use inquest_proto::{
+    names::id_of,
+    v1::{
+        CreateTokenRequest, DeleteTokenRequest, ListTokensRequest, Token,
+        project_service_client::ProjectServiceClient, token,
+    },
+};
+use serde_json::json;
+
+use crate::{
+    client::{ServerArgs, all_pages},
+    output::{self, Output, Table, enum_word, note, plain},
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "All of these need the administrator's token.")]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    verb: Verb,
+    #[command(flatten)]
+    server: ServerArgs,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// Make a token for the project, and print its secret, this once
+    Create {
+        /// What it may do, such as read,write
+        #[arg(long = "scope", required = true, value_delimiter = ',', value_name = "SCOPE")]
+        scopes: Vec<Scope>,
+        /// What it is for
+        #[arg(long)]
+        description: Option<String>,
+    },
+    /// List the project's tokens
+    List,
+    /// Revoke a token
+    Revoke {
+        /// The token's id or name, not its secret
+        id: String,
+    },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Scope {
+    /// Send reports
+    Ingest,
+    /// Get, list, search and watch
+    Read,
+    /// Make, change and cancel
+    Write,
+}
+
+pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
+    let client = args.server.connect()?;
+    let (mut service, parent) = (client.of(ProjectServiceClient::new), client.project.to_string());
+    match args.verb {
+        Verb::Create { scopes, description } => {
+            let scopes = scopes.into_iter().map(|scope| match scope {
+                Scope::Ingest => token::Scope::Ingest as i32,
+                Scope::Read => token::Scope::Read as i32,
+                Scope::Write => token::Scope::Write as i32,
+            });
+            let token = Token {
+                description: description.unwrap_or_default(),
+                scopes: scopes.collect(),
+                ..Token::default()
+            };
+            let request = CreateTokenRequest { parent, token: Some(token), ..Default::default() };
+            let token = service.create_token(request).await?.into_inner();
+            note(format!("Made the token {}. Its secret cannot be shown again.", id_of(&token.name)));
+            out.show(&token, || &token.secret)
+        }
+        Verb::List => {
+            let tokens = all_pages(None, async |page_size, page_token| {
+                let request = ListTokensRequest { parent: parent.clone(), page_size, page_token };
+                let page = service.list_tokens(request).await?.into_inner();
+                Ok((page.tokens, page.next_page_token))
+            })
+            .await?;
+            out.show(&json!({ "tokens": tokens }), || table(&tokens))
+        }
+        Verb::Revoke { id } => {
+            let name = if id.contains('/') { id } else { client.project.child("tokens", &id) };
+            service.delete_token(DeleteTokenRequest { name: name.clone() }).await?;
+            out.show(&json!({ "name": name }), || format!("Revoked {}.", plain(&id_of(&name))))
+        }
+    }
+}
+
+fn table(tokens: &[Token]) -> Table {
+    let mut table = Table::new(["token", "scopes", "created", "description"]);
+    for token in tokens {
+        let scopes: Vec<_> = token.scopes().map(|scope| enum_word(scope.as_str_name())).collect();
+        table.row([
+            &id_of(&token.name),
+            &scopes.join(","),
+            &output::time(token.create_time),
+            &token.description,
+        ]);
+    }
+    table
+}

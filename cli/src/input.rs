@@ -1,0 +1,52 @@
+//! Users' files: `-` is standard input, gzip is unpacked, and a byte-order mark decides the encoding.
+
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Read},
+    path::Path,
+};
+
+use anyhow::{Context, Result, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
+
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+/// The text of a file as UTF-8 without a byte-order mark. Bytes that are not UTF-8 pass through.
+pub(crate) fn open(path: &Path) -> Result<Box<dyn BufRead + Send>> {
+    let open = || -> io::Result<Box<dyn BufRead + Send>> {
+        let file: Box<dyn Read + Send> =
+            if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+        let mut file = BufReader::new(file);
+        let bytes: Box<dyn Read + Send> = if file.fill_buf()?.starts_with(&GZIP_MAGIC) {
+            Box::new(MultiGzDecoder::new(file))
+        } else {
+            Box::new(file)
+        };
+        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+        Ok(Box::new(BufReader::new(text)))
+    };
+    open().with_context(|| format!("cannot read {}", describe(path)))
+}
+
+/// A whole file, refused as soon as it passes `max_bytes`.
+pub(crate) fn read_text(path: &Path, max_bytes: usize) -> Result<String> {
+    let mut bytes = Vec::new();
+    let read = open(path)?.take(max_bytes as u64 + 1).read_to_end(&mut bytes);
+    read.with_context(|| format!("cannot read {}", describe(path)))?;
+    ensure!(bytes.len() <= max_bytes, "{} is larger than the limit of {}", describe(path), size(max_bytes));
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// A file's name for a message.
+pub(crate) fn describe(path: &Path) -> String {
+    if is_stdin(path) { "standard input".into() } else { path.display().to_string() }
+}
+
+fn is_stdin(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+fn size(bytes: usize) -> String {
+    if bytes >= 1 << 20 { format!("{} MiB", bytes >> 20) } else { format!("{} KiB", bytes >> 10) }
+}

@@ -1,0 +1,75 @@
+//! Saves a reproducer, and words the command that replays it.
+
+use std::{
+    fs,
+    path::{self, Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use inquest_proto::v1::{Investigation, Sanitizer, TestInput};
+
+pub(crate) struct Replay {
+    /// A test's folder.
+    pub(super) path: PathBuf,
+    pub(super) command: String,
+}
+
+impl Replay {
+    /// Saves the reproducer, if there is one, in a new folder below `folder` or the temporary one.
+    /// A `manifest` that is not the commit's own is saved beside it.
+    pub(crate) fn save(
+        investigation: &Investigation,
+        folder: Option<&Path>,
+        repository: &Path,
+        manifest: Option<&str>,
+    ) -> Result<Option<Self>> {
+        let Some(input) = reproducer(investigation) else { return Ok(None) };
+        let path = match folder {
+            Some(folder) => new_folder_in(&path::absolute(folder)?),
+            None => {
+                tempfile::Builder::new().prefix("inquest-reproducer-").tempdir().map(tempfile::TempDir::keep)
+            }
+        };
+        let path = path.context("cannot make a folder for the reproducer")?;
+        let target =
+            investigation.reproduction.as_ref().and_then(|part| part.target.clone()).unwrap_or_default();
+        inquest_symex::write_test(&path, input, &target.manifest.clone().unwrap_or_default())?;
+
+        let commit =
+            investigation.build.as_ref().map_or("HEAD", |build| super::text::short_sha(&build.commit));
+        let repository = shell_word(&repository.canonicalize()?);
+        let mut command = format!("inquest replay {} --repo {repository} --rev {commit}", shell_word(&path));
+        if let Some(text) = manifest {
+            let saved = path.join("inquest.toml");
+            fs::write(&saved, text).with_context(|| format!("cannot write {}", saved.display()))?;
+            command += &format!(" --manifest {}", shell_word(&saved));
+        }
+        if target.sanitizer() == Sanitizer::Address {
+            command += " --sanitize address";
+        }
+        Ok(Some(Self { path, command }))
+    }
+}
+
+pub(super) fn reproducer(investigation: &Investigation) -> Option<&TestInput> {
+    investigation.reproduction.as_ref()?.tests.as_ref()?.reproducer.as_ref()?.input.as_ref()
+}
+
+/// `reproducer`, or `reproducer-2` and so on, so that nothing of the user's is overwritten.
+fn new_folder_in(parent: &Path) -> std::io::Result<PathBuf> {
+    let mut names =
+        (1..).map(|n| parent.join(if n == 1 { "reproducer".into() } else { format!("reproducer-{n}") }));
+    let path = names.find(|path| path.symlink_metadata().is_err()).unwrap_or_default();
+    fs::create_dir(&path)?;
+    Ok(path)
+}
+
+/// A path as one word of a shell command.
+pub(crate) fn shell_word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    if text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-+".contains(&byte)) {
+        text.into_owned()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
+}

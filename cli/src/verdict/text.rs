@@ -1,0 +1,147 @@
+//! An investigation as text for people.
+
+use console::style;
+use inquest_proto::{
+    names::id_of,
+    v1::{Investigation, RankedElement, Suspect, TestInput},
+};
+
+use super::{Replay, follow::stages, replay::reproducer};
+use crate::output::{enum_word, plain, plain_lines};
+
+const LINES_SHOWN: usize = 5;
+const COMMITS_SHOWN: usize = 5;
+const REASONS_SHOWN: usize = 3;
+const INPUT_BYTES_SHOWN: usize = 200;
+const SOURCE_COLUMNS: usize = 80;
+
+pub(super) fn render(it: &Investigation, replay: Option<&Replay>) -> String {
+    let verdict = it.verdict.clone().unwrap_or_default();
+    let headline = match verdict.summary.as_str() {
+        "" => format!("Investigation {} is {}.", id_of(&it.name), enum_word(it.state().as_str_name())),
+        summary => plain(summary).into_owned(),
+    };
+    let bug = it.bucket.iter().map(|bucket| plain(&bucket.signature).into_owned()).collect();
+    let mut input = reproducer(it).map(input_rows).unwrap_or_default();
+    if let Some(replay) = replay {
+        input.push(style(plain(&replay.command)).cyan().to_string());
+    }
+    let mut sections = vec![
+        style(headline).bold().to_string(),
+        section("Bug", bug),
+        section("Input", input),
+        section("Lines", line_rows(&verdict.lines)),
+        section("Commits", commit_rows(&verdict.commits)),
+    ];
+    if it.verdict.is_none() {
+        let ended = stages(it).into_iter().filter_map(|stage| Some((stage.name, stage.outcome?)));
+        sections.push(section(
+            "So far",
+            ended.map(|(name, it)| format!("{name}: {}", plain(&it.summary))).collect(),
+        ));
+    }
+    sections.retain(|section| !section.is_empty());
+    sections.join("\n\n")
+}
+
+pub(super) fn short_sha(sha: &str) -> &str {
+    sha.get(..10).unwrap_or(sha)
+}
+
+fn section(title: &str, rows: Vec<String>) -> String {
+    let labelled = rows.iter().enumerate().map(|(index, row)| {
+        format!("{}{row}", style(format!("{:<9}", if index == 0 { title } else { "" })).bold())
+    });
+    labelled.collect::<Vec<_>>().join("\n")
+}
+
+fn input_rows(input: &TestInput) -> Vec<String> {
+    let quoted = |bytes: &[u8]| {
+        let start = bytes[..bytes.len().min(INPUT_BYTES_SHOWN)].escape_ascii();
+        let rest = if bytes.len() > INPUT_BYTES_SHOWN {
+            format!("... ({} bytes)", bytes.len())
+        } else {
+            String::new()
+        };
+        format!("\"{start}\"{rest}")
+    };
+    let mut rows = Vec::new();
+    if !input.args.is_empty() {
+        rows.push(format!(
+            "arguments {}",
+            input.args.iter().map(|arg| quoted(arg)).collect::<Vec<_>>().join(" ")
+        ));
+    }
+    if !input.stdin.is_empty() {
+        rows.push(format!("standard input {}", quoted(&input.stdin)));
+    }
+    rows.extend(
+        input.files.iter().map(|(name, content)| format!("file {} {}", plain(name), quoted(content))),
+    );
+    if rows.is_empty() {
+        rows.push("no arguments, and an empty standard input".into());
+    }
+    rows
+}
+
+fn line_rows(lines: &[RankedElement]) -> Vec<String> {
+    let lines = &lines[..lines.len().min(LINES_SHOWN)];
+    let place = |line: &RankedElement| format!("{}:{}", plain(&line.file), line.line);
+    let width = lines.iter().map(|line| place(line).chars().count()).max().unwrap_or(0);
+    let mut rows = Vec::new();
+    for (index, line) in lines.iter().enumerate() {
+        let source = plain(line.source.trim());
+        let source = console::truncate_str(&source, SOURCE_COLUMNS, "...");
+        let place = style(format!("{:width$}", place(line)));
+        rows.push(
+            format!("{}  {source}", if index == 0 { place.red().bold() } else { place })
+                .trim_end()
+                .to_owned(),
+        );
+        if index == 0 {
+            let counts = (line.failing_count > 0).then(|| {
+                format!("run by {} failing and {} passing tests", line.failing_count, line.passing_count)
+            });
+            let evidence: Vec<String> = counts.into_iter().chain(line.reasons.iter().cloned()).collect();
+            rows.extend(reason_rows(&evidence));
+        }
+    }
+    rows
+}
+
+fn commit_rows(commits: &[Suspect]) -> Vec<String> {
+    // Once one commit is proved, the others are no suspects.
+    let shown = if commits.first().is_some_and(|first| first.verified) { 1 } else { COMMITS_SHOWN };
+    let mut rows = Vec::new();
+    for (index, commit) in commits.iter().take(shown).enumerate() {
+        let proof =
+            if commit.verified { format!("  {}", style("verified").green().bold()) } else { String::new() };
+        let author = style(format!("({})", plain(&commit.author))).dim();
+        rows.push(format!(
+            "{}  {} {author}{proof}",
+            style(short_sha(&commit.sha)).yellow(),
+            plain(&commit.subject)
+        ));
+        if index == 0 {
+            rows.extend(reason_rows(&commit.reasons));
+            if let Some(hunk) = commit.hunk.as_ref().filter(|hunk| !hunk.text.is_empty()) {
+                rows.push(format!("  {}", style(format!("{}:{}", plain(&hunk.file), hunk.line)).dim()));
+                rows.extend(plain_lines(&hunk.text, "").lines().map(diff_row));
+            }
+        }
+    }
+    rows
+}
+
+fn reason_rows(reasons: &[String]) -> impl Iterator<Item = String> {
+    reasons.iter().take(REASONS_SHOWN).map(|reason| style(format!("  {}", plain(reason))).dim().to_string())
+}
+
+fn diff_row(line: &str) -> String {
+    let row = style(format!("  {line}"));
+    match line.chars().next() {
+        Some('+') => row.green().to_string(),
+        Some('-') => row.red().to_string(),
+        _ => row.to_string(),
+    }
+}

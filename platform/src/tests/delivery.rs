@@ -1,0 +1,140 @@
+//! Messages take effect once, in order, whatever restarts or repeats.
+
+use inquest_proto::names::id_of;
+
+use super::{Site, bucket_created, eventually, ledger, on_both_buses};
+use crate::{
+    Error, Key, Platform, Result, Store, Txn,
+    bus::Message,
+    consume::DeadLetter,
+    outbox,
+    testing::{Events, publish},
+};
+
+on_both_buses!(
+    work_takes_effect_once_across_a_restart,
+    a_message_that_cannot_be_handled_is_set_aside_alone,
+    an_event_that_is_published_again_is_passed_over,
+    only_committed_events_are_published,
+);
+
+fn seen_key() -> Key {
+    Key::new(&ledger(), "seen")
+}
+
+fn seen(store: &Store) -> String {
+    store.get(&seen_key()).unwrap().unwrap_or_default()
+}
+
+fn note(txn: &mut Txn, text: &str) -> Result<()> {
+    let so_far: String = txn.get(&seen_key())?.unwrap_or_default();
+    txn.put(seen_key(), &(so_far + text));
+    Ok(())
+}
+
+fn note_work(platform: &Platform, store: &Store) {
+    platform.consume_work(store, |txn, text: String| {
+        note(txn, &text)?;
+        assert_ne!(text, "panic");
+        if text == "error" { Err(Error::Invalid("refused".into())) } else { Ok(()) }
+    });
+}
+
+async fn submit(platform: &Platform, texts: &[&str]) {
+    for text in texts {
+        platform.submit_work(&ledger(), "", &(*text).to_owned()).await.unwrap();
+    }
+}
+
+async fn work_takes_effect_once_across_a_restart(site: Site) {
+    let (running, store) = site.start().await;
+    submit(&running.platform, &["a"]).await;
+    note_work(&running.platform, &store);
+    submit(&running.platform, &["b"]).await;
+    eventually(async || seen(&store) == "ab").await;
+    running.shutdown().await.unwrap();
+    drop(store);
+
+    let (running, store) = site.start().await;
+    submit(&running.platform, &["c"]).await;
+    note_work(&running.platform, &store);
+    eventually(async || seen(&store).ends_with('c')).await;
+    assert_eq!(seen(&store), "abc");
+}
+
+async fn a_message_that_cannot_be_handled_is_set_aside_alone(site: Site) {
+    let (running, store) = site.start().await;
+    submit(&running.platform, &["a", "error", "b", "panic"]).await;
+    let garbage =
+        Message { subject: "inquest.work.1".into(), payload: vec![0xff; 9].into(), ..Message::default() };
+    running.platform.work.append(garbage).await.unwrap();
+    submit(&running.platform, &["c"]).await;
+    note_work(&running.platform, &store);
+    eventually(async || seen(&store).ends_with('c')).await;
+    assert_eq!(seen(&store), "abc");
+    let letters: Vec<_> =
+        store.scan::<DeadLetter>(&DeadLetter::table()).map(|entry| entry.unwrap().1).collect();
+    assert_eq!(letters.len(), 3);
+    assert_eq!(letters[0].reason, "refused");
+    assert_eq!(letters[2].message.payload, vec![0xff; 9]);
+}
+
+async fn an_event_that_is_published_again_is_passed_over(site: Site) {
+    let (running, store) = site.start().await;
+    // The bus has not seen the id of the third, as when an outbox repeats itself after a long time.
+    for (number, id) in [(2, "a"), (3, "b"), (1, "x"), (4, "c")] {
+        let message =
+            outbox::message(outbox::event_id("run", number), bucket_created(&ledger(), id)).unwrap();
+        running.platform.events.append(message).await.unwrap();
+    }
+    running.platform.consume_events(&store, |txn, data| note(txn, &id_of(data.resource())));
+    eventually(async || seen(&store).ends_with('c')).await;
+    assert_eq!(seen(&store), "abc");
+}
+
+async fn only_committed_events_are_published(site: Site) {
+    let (running, store) = site.start().await;
+    store.begin().await.emit(bucket_created(&ledger(), "dropped")).unwrap();
+    let mut txn = store.begin().await;
+    txn.emit(bucket_created(&ledger(), "a")).unwrap();
+    txn.emit(bucket_created(&ledger(), "b")).unwrap();
+    txn.commit().await.unwrap();
+    let mut events = Events::of(&running.platform, "shop").await;
+    for id in ["a", "b"] {
+        assert_eq!(id_of(events.next("bucket.created").await.resource()), id);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn consumers_and_outboxes_outlast_a_restart_of_nats() {
+    let mut site = Site::on_nats();
+    let (running, store) = site.start().await;
+    running.platform.consume_events(&store, |txn, data| note(txn, &id_of(data.resource())));
+    publish(&running.platform, bucket_created(&ledger(), "a")).await;
+    eventually(async || seen(&store) == "a").await;
+
+    site.nats.as_mut().unwrap().restart();
+    let mut txn = store.begin().await;
+    txn.emit(bucket_created(&ledger(), "b")).unwrap();
+    txn.commit().await.unwrap();
+    eventually(async || seen(&store).ends_with('b')).await;
+    assert_eq!(seen(&store), "ab");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_service_that_moves_to_another_bus_reads_it_from_the_start() {
+    let mut site = Site::embedded();
+    let (running, store) = site.start().await;
+    note_work(&running.platform, &store);
+    submit(&running.platform, &["a", "b"]).await;
+    eventually(async || seen(&store) == "ab").await;
+    running.shutdown().await.unwrap();
+    drop(store);
+
+    site.nats = Site::on_nats().nats;
+    let (running, store) = site.start().await;
+    submit(&running.platform, &["c", "d", "e"]).await;
+    note_work(&running.platform, &store);
+    eventually(async || seen(&store).ends_with('e')).await;
+    assert_eq!(seen(&store), "abcde");
+}

@@ -1,0 +1,118 @@
+//! Tokens, watches of events, and calls that reach their service from any address.
+
+use inquest_proto::{
+    names::{ProgramName, id_of},
+    v1::{
+        Receipt, SubmitReportRequest, Token, WatchEventsRequest,
+        event_service_client::EventServiceClient,
+        ingest_service_client::IngestServiceClient,
+        ingest_service_server::{IngestService, IngestServiceServer},
+        token::Scope,
+    },
+};
+use tonic::{Code, Request, Response, Status};
+use tonic_health::pb::{
+    HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
+};
+
+use super::{Site, bucket_created, eventually, ledger, on_both_buses};
+use crate::{Caller, Role, Running, TokenRecord, connect, connection, testing::publish};
+
+on_both_buses!(a_token_opens_its_own_project_and_scopes_only, a_watch_goes_on_from_its_cursor);
+
+fn token(name: &str, scope: Scope) -> TokenRecord {
+    let token = Token { name: name.into(), scopes: vec![scope.into()], ..Token::default() };
+    TokenRecord { token, role: Role::Project.into(), project: "shop".into() }
+}
+
+fn watch(project: &str) -> WatchEventsRequest {
+    WatchEventsRequest {
+        parent: format!("projects/{project}/programs/-"),
+        from_oldest: true,
+        ..Default::default()
+    }
+}
+
+async fn code(running: &Running, secret: &str, project: &str) -> Code {
+    let mut events = EventServiceClient::new(connect(&running.grpc.to_string(), secret).unwrap());
+    events.watch_events(watch(project)).await.map_or_else(|status| status.code(), |_| Code::Ok)
+}
+
+async fn a_token_opens_its_own_project_and_scopes_only(site: Site) {
+    let (running, _) = site.start().await;
+    let access = running.platform.access();
+    access.install("reader", &token("r", Scope::Read)).await.unwrap();
+    access.install("sender", &token("s", Scope::Ingest)).await.unwrap();
+    assert_eq!(code(&running, "reader", "shop").await, Code::Ok);
+    assert_eq!(code(&running, "reader", "other").await, Code::PermissionDenied);
+    assert_eq!(code(&running, "sender", "shop").await, Code::PermissionDenied);
+    assert_eq!(code(&running, "", "shop").await, Code::Unauthenticated);
+    assert_eq!(code(&running, "guess", "shop").await, Code::Unauthenticated);
+
+    access.install("rotated", &token("r", Scope::Read)).await.unwrap();
+    assert_eq!(code(&running, "reader", "shop").await, Code::Unauthenticated);
+    assert_eq!(code(&running, "rotated", "shop").await, Code::Ok);
+
+    let mut health = HealthClient::new(connection::channel(&running.grpc.to_string()).unwrap());
+    assert_eq!(
+        health.check(HealthCheckRequest::default()).await.unwrap().into_inner().status(),
+        ServingStatus::Serving
+    );
+}
+
+async fn a_watch_goes_on_from_its_cursor(site: Site) {
+    let (running, _) = site.start().await;
+    let elsewhere = ProgramName::parse("projects/shop2/programs/ledger").unwrap();
+    for (program, id) in [(&elsewhere, "x"), (&ledger(), "a"), (&elsewhere, "y"), (&ledger(), "b")] {
+        publish(&running.platform, bucket_created(program, id)).await;
+    }
+    let client = EventServiceClient::new(running.platform.connection());
+    let first_from = async |cursor: &str| {
+        let request = WatchEventsRequest { cursor: cursor.into(), ..watch("shop") };
+        Ok::<_, Status>(client.clone().watch_events(request).await?.into_inner().message().await?.unwrap())
+    };
+    let first = first_from("").await.unwrap();
+    assert_eq!(id_of(&first.subject), "a");
+    assert_eq!(id_of(&first_from(&first.cursor).await.unwrap().subject), "b");
+    assert_eq!(first_from("yesterday").await.unwrap_err().code(), Code::InvalidArgument);
+    assert_eq!(first_from("1-1").await.unwrap_err().code(), Code::OutOfRange);
+}
+
+struct Echo;
+
+#[tonic::async_trait]
+impl IngestService for Echo {
+    async fn submit_report(
+        &self,
+        request: Request<SubmitReportRequest>,
+    ) -> Result<Response<Receipt>, Status> {
+        let (caller, request) = Caller::of(request)?;
+        caller.may(Scope::Ingest, ledger().project())?;
+        Ok(Response::new(Receipt { report_id: request.request_id, duplicate: false }))
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn any_process_of_a_cluster_serves_every_call_with_the_same_tokens() {
+    let site = Site::on_nats();
+    let front = site.bind("front").await.serve().await.unwrap();
+    front.platform.access().install("sender", &token("s", Scope::Ingest)).await.unwrap();
+    let call = async || {
+        let mut client = IngestServiceClient::new(connect(&front.grpc.to_string(), "sender").unwrap());
+        let request = SubmitReportRequest { request_id: "hello".into(), ..Default::default() };
+        client
+            .submit_report(request)
+            .await
+            .map(|receipt| receipt.into_inner().report_id)
+            .map_err(|status| status.code())
+    };
+    assert_eq!(call().await, Err(Code::Unavailable));
+
+    let mut back = site.bind("back").await;
+    back.add_service(IngestServiceServer::new(Echo));
+    let back = back.serve().await.unwrap();
+    assert_eq!(call().await, Ok("hello".into()));
+
+    back.platform.access().revoke("s").await.unwrap();
+    eventually(async || code(&front, "sender", "shop").await == Code::Unauthenticated).await;
+}

@@ -1,0 +1,82 @@
+//! Tasks run until they are finished or cancelled.
+
+use tokio::sync::mpsc;
+use tonic::Status;
+
+use super::{Site, eventually, ledger};
+use crate::{Key, Store, Task, TaskQueue, consume::DeadLetter};
+
+const QUEUE: TaskQueue<String> = TaskQueue::new("tasks");
+
+async fn enqueue(store: &Store, id: &str, input: &str) {
+    let mut txn = store.begin().await;
+    QUEUE.enqueue(&mut txn, &ledger(), id, &input.to_owned()).unwrap();
+    txn.commit().await.unwrap();
+}
+
+async fn finish(store: Store, task: Task<String>) -> Result<(), Status> {
+    let mut txn = store.begin().await;
+    if task.finish(&mut txn)? {
+        let key = Key::new(&ledger(), "done");
+        let so_far: String = txn.get(&key)?.unwrap_or_default();
+        txn.put(key, &format!("{so_far}{}{} ", task.input, task.attempt));
+    }
+    Ok(txn.commit().await?)
+}
+
+fn done(store: &Store) -> String {
+    store.get(&Key::new(&ledger(), "done")).unwrap().unwrap_or_default()
+}
+
+#[tokio::test]
+async fn tasks_run_oldest_first_and_again_after_an_error() {
+    let site = Site::embedded();
+    let (running, store) = site.start().await;
+    for input in ["z", "flaky", "panic", "a"] {
+        enqueue(&store, input, input).await;
+    }
+    let shared = store.clone();
+    running.platform.run_tasks(&store, &QUEUE, 1, move |task| {
+        let store = shared.clone();
+        async move {
+            assert_ne!(task.input, "panic");
+            if task.input == "flaky" && task.attempt < 3 {
+                return Err(Status::unavailable("not yet"));
+            }
+            finish(store, task).await
+        }
+    });
+    eventually(async || done(&store) == "z1 flaky3 a1 ").await;
+    assert_eq!(store.scan::<DeadLetter>(&DeadLetter::table()).count(), 1);
+}
+
+#[tokio::test]
+async fn a_task_that_is_replaced_stores_nothing_and_one_that_is_stopped_runs_again() {
+    let site = Site::embedded();
+    let (running, store) = site.start().await;
+    let (say, mut said) = mpsc::unbounded_channel();
+    let shared = store.clone();
+    running.platform.run_tasks(&store, &QUEUE, 1, move |task| {
+        let (store, say) = (shared.clone(), say.clone());
+        async move {
+            say.send(format!("{} started", task.input)).unwrap();
+            task.stop.cancelled().await;
+            say.send(format!("cancelled: {}", task.cancelled.is_cancelled())).unwrap();
+            finish(store, task).await
+        }
+    });
+    enqueue(&store, "id", "old").await;
+    assert_eq!(said.recv().await.unwrap(), "old started");
+    enqueue(&store, "id", "new").await;
+    assert_eq!(said.recv().await.unwrap(), "cancelled: true");
+    assert_eq!(said.recv().await.unwrap(), "new started");
+    running.shutdown().await.unwrap();
+    assert_eq!(said.recv().await.unwrap(), "cancelled: false");
+    assert_eq!(done(&store), "");
+    drop(store);
+
+    let (running, store) = site.start().await;
+    let shared = store.clone();
+    running.platform.run_tasks(&store, &QUEUE, 1, move |task| finish(shared.clone(), task));
+    eventually(async || done(&store) == "new1 ").await;
+}

@@ -1,0 +1,132 @@
+//! One call of the built `inquest`.
+
+use std::{
+    env,
+    ffi::OsStr,
+    io::Write,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    sync::LazyLock,
+};
+
+use serde_json::Value;
+
+/// Names a folder with `inquest` and `inquest-cc`. Without it they are built first.
+const BINARIES_VARIABLE: &str = "INQUEST_BIN_DIR";
+
+static BINARIES: LazyLock<PathBuf> = LazyLock::new(|| {
+    env::var_os(BINARIES_VARIABLE).map(PathBuf::from).unwrap_or_else(|| {
+        let built =
+            Command::new(env!("CARGO")).args(["build", "-q", "-p", "inquest", "-p", "inquest-cc"]).status();
+        assert!(built.expect("cargo runs").success(), "the binaries do not build");
+        let test = env::current_exe().expect("the test has a path");
+        test.ancestors().nth(2).expect("the test lies in target/PROFILE/deps").to_owned()
+    })
+});
+
+/// A call with these arguments, which none of the caller's own settings reach.
+pub fn inquest<S: AsRef<OsStr>>(args: impl IntoIterator<Item = S>) -> Inquest {
+    let mut command = Command::new(BINARIES.join("inquest"));
+    for (name, _) in env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("INQUEST_")) {
+        if name != "INQUEST_CLANG" {
+            command.env_remove(name);
+        }
+    }
+    command.args(args).env("INQUEST_DATA", "/nonexistent/inquest");
+    Inquest { command, stdin: Vec::new() }
+}
+
+pub struct Inquest {
+    pub command: Command,
+    stdin: Vec<u8>,
+}
+
+impl Inquest {
+    #[must_use]
+    pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
+        self.command.arg(arg);
+        self
+    }
+
+    #[must_use]
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    #[must_use]
+    pub fn dir(mut self, folder: impl AsRef<Path>) -> Self {
+        self.command.current_dir(folder);
+        self
+    }
+
+    #[must_use]
+    pub fn stdin(mut self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.stdin = bytes.into();
+        self
+    }
+
+    pub fn run(mut self) -> Ran {
+        let spawned =
+            self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let mut child = spawned.expect("inquest starts");
+        let mut stdin = child.stdin.take().expect("standard input is piped");
+        // A command that refuses its input need not read all of it.
+        let feeder = std::thread::spawn(move || drop(stdin.write_all(&self.stdin)));
+        let output = child.wait_with_output().expect("inquest ends");
+        feeder.join().expect("the feeder ends");
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Ran { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+
+    /// Standard output of a call that must succeed.
+    #[track_caller]
+    pub fn text(self) -> String {
+        let ran = self.run();
+        assert_eq!(ran.code, Some(0), "{}{}", ran.stdout, ran.stderr);
+        ran.stdout
+    }
+
+    /// The values that a call, which must succeed, prints with `--json`.
+    #[track_caller]
+    pub fn json_lines(self) -> Vec<Value> {
+        parse_lines(&self.arg("--json").text())
+    }
+
+    /// The one value that a call, which must succeed, prints with `--json`.
+    #[track_caller]
+    pub fn json(self) -> Value {
+        let mut values = self.json_lines();
+        assert_eq!(values.len(), 1, "{values:?}");
+        values.remove(0)
+    }
+
+    /// Standard error of a call that must end with this status.
+    #[track_caller]
+    pub fn fails_with(self, code: i32) -> String {
+        let ran = self.run();
+        assert_eq!(ran.code, Some(code), "{}{}", ran.stdout, ran.stderr);
+        ran.stderr
+    }
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn json_lines(&self) -> Vec<Value> {
+        parse_lines(&self.stdout)
+    }
+}
+
+#[track_caller]
+fn parse_lines(text: &str) -> Vec<Value> {
+    text.lines()
+        .map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("not JSON: {line}")))
+        .collect()
+}

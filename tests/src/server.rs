@@ -1,0 +1,134 @@
+//! Servers as processes of their own, on free loopback ports.
+
+use std::{
+    env,
+    ffi::OsStr,
+    io::{BufRead, BufReader},
+    path::Path,
+    process::{Child, Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::{Inquest, inquest};
+
+/// Long enough for a machine that is busy with other tests.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// A running `inquest up` or `inquest serve`. It is killed when dropped.
+pub struct Process {
+    /// What it printed when it was ready.
+    pub ready: Value,
+    call: Inquest,
+    child: Child,
+    data: TempDir,
+}
+
+impl Process {
+    /// Starts a server with a new data folder, and waits until it is ready.
+    pub fn start(call: Inquest) -> Self {
+        let data = tempfile::tempdir().expect("a temporary folder");
+        let mut call = call.arg("--json").arg("--data").arg(data.path());
+        call.command.args(["--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0"]).env("INQUEST_LOG", "warn");
+        let (child, ready) = launch(&mut call.command);
+        Self { ready, call, child, data }
+    }
+
+    pub fn address(&self, kind: &str) -> &str {
+        self.ready[kind].as_str().expect("the server prints its addresses")
+    }
+
+    pub fn data(&self) -> &Path {
+        self.data.path()
+    }
+
+    /// Ends it with SIGKILL.
+    pub fn kill(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+
+    /// Ends it with SIGTERM, and returns its exit status.
+    pub fn terminate(&mut self) -> Option<i32> {
+        let line = format!("kill -TERM {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &line]).status().expect("sh runs").success());
+        self.child.wait().expect("the server ends").code()
+    }
+
+    /// Kills it if it runs, and starts it again on the same data, at new ports.
+    pub fn restart(&mut self) {
+        self.kill();
+        (self.child, self.ready) = launch(&mut self.call.command);
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+fn launch(command: &mut Command) -> (Child, Value) {
+    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().expect("inquest starts");
+    let mut line = String::new();
+    let _ = BufReader::new(child.stdout.as_mut().expect("standard output is piped")).read_line(&mut line);
+    match serde_json::from_str(&line) {
+        Ok(ready) => (child, ready),
+        Err(_) => {
+            let _ = child.kill();
+            panic!("the server did not get ready: {line:?}, {:?}", child.wait());
+        }
+    }
+}
+
+/// Inquest as its clients see it: one process or five.
+pub struct Server {
+    /// Clients call the first.
+    pub processes: Vec<Process>,
+    pub token: String,
+}
+
+impl Server {
+    /// `inquest up` with these further arguments. It may read repositories in the temporary folder.
+    pub fn up(args: &[&str]) -> Self {
+        let process =
+            Process::start(inquest(["up"].iter().chain(args)).arg("--repositories").arg(env::temp_dir()));
+        Self {
+            token: process.ready["token"].as_str().expect("up prints a token").to_owned(),
+            processes: vec![process],
+        }
+    }
+
+    /// The five services on a NATS server, in the order of the chain.
+    pub fn cluster(nats_url: &str, args: &[&str]) -> Self {
+        let token = "the-administrator-of-this-test".to_owned();
+        let start = |service| {
+            let call = inquest(["serve", service, "--nats", nats_url].iter().chain(args));
+            Process::start(call.arg("--repositories").arg(env::temp_dir()).env("INQUEST_ADMIN_TOKEN", &token))
+        };
+        Self { processes: ["ingest", "bucket", "symex", "localize", "commitsearch"].map(start).into(), token }
+    }
+
+    /// A client command, with the administrator's token.
+    pub fn client<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Inquest {
+        inquest(args)
+            .env("INQUEST_SERVER", self.processes[0].address("grpc"))
+            .env("INQUEST_TOKEN", &self.token)
+    }
+
+    /// Repeats a client command until its JSON is as wanted, for what a server does in its own time.
+    #[track_caller]
+    pub fn await_json(&self, args: &[&str], wanted: impl Fn(&Value) -> bool) -> Value {
+        let started = Instant::now();
+        loop {
+            let ran = self.client(args).arg("--json").run();
+            if let Some(value) = ran.json_lines().pop().filter(&wanted) {
+                return value;
+            }
+            assert!(started.elapsed() < PATIENCE, "{args:?} never gave what was wanted: {ran:?}");
+            std::thread::sleep(Duration::from_millis(100));
+        }
+    }
+}
