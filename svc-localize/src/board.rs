@@ -93,6 +93,7 @@ impl Board {
         let lead = FAULTY_LEAD * suspects.first().map_or(1.0, |best| best.score.max(1.0));
         let faults = self.talk.faults().into_iter().map(|row| {
             let mut line = self.row(&Row { score: lead, ..row });
+            // svc-bucket knows such a line by these exact words.
             line.reasons.insert(0, "labelled faulty".to_owned());
             line
         });

@@ -1,0 +1,183 @@
+//! `inquest sessions`: stored rankings that learn from people's labels.
+
+use anyhow::Result;
+use inquest_proto::{
+    names::{ProgramName, id_of},
+    v1::{
+        CreateSessionRequest, GetSessionRequest, GetSpectraSetRequest, Label, LabelElementsRequest,
+        ListSessionsRequest, ListSessionsResponse, Session, UndoLabelRequest, WatchSessionRequest,
+        label::Judgement, localize_service_client::LocalizeServiceClient,
+    },
+};
+
+use super::{
+    localize::ranking::{self, Formula, Method, TABLE_ROWS},
+    spectra::{self, program_of},
+};
+use crate::{
+    client::{ServerArgs, all_pages},
+    output::{Output, Table, enum_word, plain, time},
+};
+
+const COLLECTION: &str = "sessions";
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    verb: Verb,
+    /// Look only at this program's sessions
+    #[arg(long, global = true, value_name = "NAME")]
+    program: Option<String>,
+    /// How many elements to print, up to 50 [default: 20, and 50 with --json]
+    #[arg(long, global = true, value_name = "N")]
+    top: Option<usize>,
+    #[command(flatten)]
+    server: ServerArgs,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// Start a session over stored spectra
+    Create {
+        /// The id or whole name of the spectra
+        spectra: String,
+        /// The score to start from
+        #[arg(long, value_enum, default_value_t, ignore_case = true)]
+        formula: Formula,
+        /// How labels change the list
+        #[arg(long, value_enum, default_value_t, ignore_case = true)]
+        method: Method,
+    },
+    /// List sessions, newest first
+    List {
+        /// List at most this many
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+    },
+    /// Show a session's labels and its list
+    Show(Id),
+    /// Show a session now and after each round
+    Watch(Id),
+    /// Label elements, and rank again
+    #[command(group = clap::ArgGroup::new("labels").required(true).multiple(true))]
+    Label {
+        #[command(flatten)]
+        session: Id,
+        /// An element that is right; may be repeated
+        #[arg(long, value_name = "ELEMENT", group = "labels")]
+        clean: Vec<String>,
+        /// An element that is wrong; may be repeated
+        #[arg(long, value_name = "ELEMENT", group = "labels")]
+        faulty: Vec<String>,
+    },
+    /// Take a label back, and rank again
+    Undo {
+        #[command(flatten)]
+        session: Id,
+        /// The labelled element [default: the latest]
+        element: Option<String>,
+    },
+}
+
+#[derive(clap::Args)]
+struct Id {
+    /// The session's id or whole name. An investigation's session has the investigation's id
+    id: String,
+}
+
+pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
+    let (client, program) = (args.server.connect()?, args.program.as_deref());
+    let mut service = client.of(LocalizeServiceClient::new);
+    let name = |session: Id| client.name(program, COLLECTION, &session.id);
+    let show = |mut session: Session| {
+        session.elements.truncate(args.top.unwrap_or(if out.is_json() { usize::MAX } else { TABLE_ROWS }));
+        out.show(&session, || describe(&session))
+    };
+    let answer = match args.verb {
+        Verb::Create { spectra, formula, method } => {
+            let name = client.name(program, spectra::COLLECTION, &spectra)?;
+            let spectra_set = service.get_spectra_set(GetSpectraSetRequest { name }).await?.into_inner().name;
+            let parent = ProgramName::of(&spectra_set)?.to_string();
+            let mut session = Session { spectra_set, ..Session::default() };
+            session.set_formula(formula.into());
+            session.set_method(method.into());
+            service
+                .create_session(CreateSessionRequest { parent, session: Some(session), ..Default::default() })
+                .await
+        }
+        Verb::Show(session) => service.get_session(GetSessionRequest { name: name(session)? }).await,
+        Verb::Label { session, clean, faulty } => {
+            let labels = labels(clean, Judgement::Clean).chain(labels(faulty, Judgement::Faulty)).collect();
+            service.label_elements(LabelElementsRequest { name: name(session)?, labels }).await
+        }
+        Verb::Undo { session, element } => {
+            service
+                .undo_label(UndoLabelRequest { name: name(session)?, element: element.unwrap_or_default() })
+                .await
+        }
+        Verb::Watch(session) => {
+            let mut rounds =
+                service.watch_session(WatchSessionRequest { name: name(session)? }).await?.into_inner();
+            while let Some(session) = rounds.message().await? {
+                show(session)?;
+            }
+            return Ok(());
+        }
+        Verb::List { limit } => {
+            let parent = client.programs(program)?.to_string();
+            let sessions = all_pages(limit, async |page_size, page_token| {
+                let request = ListSessionsRequest { parent: parent.clone(), page_size, page_token };
+                let page = service.list_sessions(request).await?.into_inner();
+                Ok((page.sessions, page.next_page_token))
+            });
+            let list = ListSessionsResponse { sessions: sessions.await?, ..Default::default() };
+            return out.show(&list, || table(&list.sessions));
+        }
+    };
+    show(answer?.into_inner())
+}
+
+fn labels(elements: Vec<String>, judgement: Judgement) -> impl Iterator<Item = Label> {
+    elements.into_iter().map(move |element| Label { element, judgement: judgement.into() })
+}
+
+fn describe(session: &Session) -> String {
+    let (id, program) = (id_of(&session.name), program_of(&session.name));
+    let mut lines =
+        vec![format!("Session {id} of {program}, round {}: {}", session.round, settings(session))];
+    for judgement in [Judgement::Faulty, Judgement::Clean] {
+        let labelled = session.labels.iter().filter(|label| label.judgement() == judgement);
+        let elements: Vec<&str> = labelled.map(|label| &*label.element).collect();
+        if !elements.is_empty() {
+            lines.push(format!("Labelled {}: {}", enum_word(judgement.as_str_name()), elements.join(", ")));
+        }
+    }
+    let lines: Vec<_> = lines.iter().chain(&session.changes).map(|line| plain(line)).collect();
+    format!("{}\n\n{}", lines.join("\n"), ranking::table(&session.elements))
+}
+
+fn settings(session: &Session) -> String {
+    format!("{}, {}", enum_word(session.formula().as_str_name()), enum_word(session.method().as_str_name()))
+}
+
+fn table(sessions: &[Session]) -> String {
+    if sessions.is_empty() {
+        return "There are no sessions. Start one with `inquest sessions create`.".into();
+    }
+    let mut table = Table::new(["id", "program", "ranks", "by", "labels", "updated"]);
+    for session in sessions {
+        let subject = match session.investigation.as_str() {
+            "" => format!("spectra {}", id_of(&session.spectra_set)),
+            _ => "its investigation".to_owned(),
+        };
+        table.row([
+            &id_of(&session.name),
+            &program_of(&session.name),
+            &subject,
+            &settings(session),
+            &session.labels.len(),
+            &time(session.update_time),
+        ]);
+    }
+    table.to_string()
+}

@@ -1,0 +1,134 @@
+//! `inquest localize`, `spectra` and `sessions`.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader, Write},
+    process::Stdio,
+};
+
+use inquest_tests::{Server, inquest};
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// `a b` fails only together with `c`, which many passing tests cover too.
+const MATRIX: &str = "1 0 1 -\n1 1 1 -\n0 1 1 +\n0 0 1 +\n0 0 1 +\n0 0 1 +\n0 0 1 +\n0 0 1 +\n0 0 1 +\n";
+const NAMES: &str = "name\na b\nb\nc\n";
+
+fn folder(matrix: &str, names: &str) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("matrix.txt"), matrix).unwrap();
+    fs::write(folder.path().join("spectra.csv"), names).unwrap();
+    folder
+}
+
+fn names(list: &Value) -> String {
+    let elements = list["elements"].as_array().unwrap().iter();
+    elements.map(|element| element["name"].as_str().unwrap()).collect::<Vec<_>>().join("|")
+}
+
+fn id(resource: &Value) -> &str {
+    resource["name"].as_str().unwrap().rsplit('/').next().unwrap()
+}
+
+#[test]
+fn spectra_rank_as_a_table_and_as_json() {
+    let folder = folder(MATRIX, NAMES);
+    assert_eq!(
+        inquest(["localize", ".", "--top", "2"]).dir(&folder).text(),
+        "Elements: 3. Tests: 2 failing, 7 passing.\n\n\
+         RANK   SCORE  FAILING  PASSING  ALIKE  ELEMENT\n   \
+            1  1.0000        2        0      0  a b\n   \
+            2  0.5000        1        1      0  b\n"
+    );
+    let list =
+        inquest(["localize", "-", "spectra.csv", "--formula", "op2"]).dir(&folder).stdin(MATRIX).json();
+    assert_eq!((names(&list).as_str(), list["elements"][0]["score"].as_f64()), ("a b|c|b", Some(2.0)));
+}
+
+#[test]
+fn each_command_is_answered_with_a_list() {
+    let folder = folder(MATRIX, NAMES);
+    let typed = "\u{feff}clean a b\r\n\r\nfaulty nothing\r\nFAULTY 1\r\nundo a b\r\nundo\r\nundo\r\nquit\r\nclean b\r\n";
+    let lists = inquest(["localize", ".", "--interactive"]).dir(&folder).stdin(typed).json_lines();
+    let shown: Vec<String> = lists.iter().map(names).collect();
+    assert_eq!(shown, ["a b|b|c", "c|b", "c|b", "b", "a b|b", "a b|b|c", "a b|b|c"]);
+    assert_eq!(lists[2]["error"], "no element is named \"nothing\"");
+    assert_eq!(lists[6]["error"], "there is no label to take back");
+
+    let call = inquest(["localize", ".", "--interactive", "--method", "static"]).dir(&folder);
+    assert_eq!(names(&call.stdin("clean a b").json_lines()[1]), "b|c");
+}
+
+#[test]
+fn a_program_can_wait_for_each_list_before_it_labels() {
+    let folder = folder(MATRIX, NAMES);
+    let mut call = inquest(["localize", ".", "--interactive", "--json"]).dir(&folder);
+    let mut child = call.command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lists = BufReader::new(child.stdout.take().unwrap()).lines();
+    for expected in ["a b", "c", "b"] {
+        let list: Value = serde_json::from_str(&lists.next().unwrap().unwrap()).unwrap();
+        assert_eq!(list["elements"][0]["name"], expected);
+        writeln!(child.stdin.as_mut().unwrap(), "clean {expected}").unwrap();
+    }
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn bad_and_weak_spectra_are_explained() {
+    let error = inquest(["localize", "."]).dir(folder(MATRIX, "a\nb\n").path()).fails_with(1);
+    assert!(error.contains("line 1: the row has 3 cells, but"), "{error}");
+
+    let folder = folder("1 -\n", "\u{1b}[2Ja\n");
+    let ran = inquest(["localize", "."]).dir(&folder).run();
+    assert!(
+        ran.code == Some(0) && ran.stderr.contains("no test passes") && !ran.stdout.contains('\u{1b}'),
+        "{ran:?}"
+    );
+    assert!(
+        inquest(["localize", "matrix.txt"]).dir(&folder).fails_with(2).contains("one file is not enough")
+    );
+    assert!(inquest(["localize", "-"]).stdin("TN:\nSF:a.c\n").fails_with(1).contains("an LCOV file"));
+    inquest(["localize", "-", "spectra.csv", "--interactive"]).dir(&folder).fails_with(2);
+    let endless = inquest(["localize", ".", "--interactive"]).dir(&folder).stdin("x".repeat(10_000));
+    assert!(endless.fails_with(1).contains("longer than"));
+}
+
+#[test]
+fn a_server_stores_spectra_and_sessions() {
+    let (server, folder) = (Server::up(&[]), folder(MATRIX, NAMES));
+    server.client(["spectra", "upload", "."]).dir(&folder).fails_with(2);
+    let set = server
+        .client(["spectra", "upload", ".", "--program", "my shop", "--version", "2/1"])
+        .dir(&folder)
+        .json();
+    assert_eq!(server.client(["spectra", "show", id(&set)]).json(), set);
+    assert!(server.client(["spectra", "list"]).text().contains("my shop  2/1"));
+    assert_eq!(names(&server.client(["spectra", "rank", id(&set), "--formula", "op2"]).json()), "a b|c|b");
+
+    let created = server.client(["sessions", "create", id(&set)]).json();
+    let session = id(&created);
+    let mut watch = server.client(["sessions", "watch", session, "--json"]);
+    let mut watcher = watch.command.stdout(Stdio::piped()).spawn().unwrap();
+    let mut rounds = BufReader::new(watcher.stdout.take().unwrap()).lines();
+    let mut next_round = || serde_json::from_str::<Value>(&rounds.next().unwrap().unwrap()).unwrap();
+    assert_eq!(next_round(), created);
+    let labelled = server.client(["sessions", "label", session, "--clean", "a b", "--faulty", "b"]).json();
+    assert_eq!((names(&labelled).as_str(), &next_round()), ("c", &labelled));
+    watcher.kill().unwrap();
+    watcher.wait().unwrap();
+
+    assert!(
+        server
+            .client(["sessions", "show", session])
+            .text()
+            .contains("Labelled faulty: b\nLabelled clean: a b\n")
+    );
+    assert!(
+        server
+            .client(["sessions", "label", session, "--clean", "b"])
+            .fails_with(1)
+            .contains("undo that label")
+    );
+    assert_eq!(names(&server.client(["sessions", "undo", session, "a b"]).json()), "a b|c");
+    assert_eq!(server.client(["sessions", "list"]).json()["sessions"][0]["round"], 2);
+}
