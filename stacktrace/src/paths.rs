@@ -71,16 +71,19 @@ impl PathIndex {
         let path = format!("{}/{}", package.replace('.', "/"), frame.file);
         let path = path.trim_start_matches('/');
         // Only Java ties folders to packages.
-        if frame.file.ends_with(".java") {
-            self.best(path, Overlap::accepts_package)
-        } else {
-            self.resolve_path(path)
-        }
+        self.best(path, if frame.file.ends_with(".java") { Overlap::accepts_package } else { |_| true })
     }
 
     /// Finds the file that shares the most trailing components with `path`.
     pub fn resolve_path(&self, path: &str) -> Resolution<'_> {
-        self.best(path, if is_installed(path) { Overlap::accepts_installed } else { |_| true })
+        if is_installed(path) {
+            self.best(path, Overlap::accepts_installed)
+        } else if path.starts_with(['/', '\\']) || has_drive(path) {
+            // Deploying often renames the folder, as when `src` is copied to `/app`.
+            self.best(path, |_| true)
+        } else {
+            self.best(path, Overlap::accepts_relative)
+        }
     }
 
     fn best(&self, path: &str, accepts: fn(&Overlap) -> bool) -> Resolution<'_> {
@@ -88,7 +91,7 @@ impl PathIndex {
         let Some(files) = wanted.last().and_then(|name| self.by_name.get(&name.to_lowercase())) else {
             return Resolution::NotFound;
         };
-        let ignore_case = path.contains('\\') || path.as_bytes().get(1) == Some(&b':');
+        let ignore_case = path.contains('\\') || has_drive(path);
         let matches: Vec<(Overlap, &str)> = files
             .iter()
             .map(|file| (Overlap::between(&wanted, file, ignore_case), file.as_str()))
@@ -136,9 +139,18 @@ impl Overlap {
         self.whole_path || self.whole_file
     }
 
+    /// A relative path under another folder, such as the C library's `./stdlib/abort.c`, is another file.
+    fn accepts_relative(&self) -> bool {
+        self.whole_path || self.whole_file || self.shared > 1
+    }
+
     fn accepts_installed(&self) -> bool {
         self.shared > 1
     }
+}
+
+fn has_drive(path: &str) -> bool {
+    path.as_bytes().get(1) == Some(&b':')
 }
 
 /// Whether the path lies in the system's or a package manager's folders.

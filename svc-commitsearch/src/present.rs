@@ -70,12 +70,11 @@ fn set_aside(ranking: &Ranking) -> Option<String> {
         (SetAside::Cosmetic, "with only white space or comments"),
         (SetAside::Ignored, "listed in .git-blame-ignore-revs"),
         (SetAside::Filtered, "outside the chosen paths"),
-        (SetAside::PlainMerge, "that only merge"),
+        (SetAside::PlainMerge, "merging without changes"),
     ];
     let describe = |(kind, words): (SetAside, &str)| {
         let count = ranking.set_aside.iter().filter(|(_, reason)| *reason == kind).count();
-        let words = if (kind, count) == (SetAside::PlainMerge, 1) { "that only merges" } else { words };
-        (count > 0).then(|| format!("{count} {words}"))
+        (count > 0).then(|| format!("{} {words}", commits(count)))
     };
     let parts: Vec<String> = kinds.into_iter().filter_map(describe).collect();
     (!parts.is_empty()).then(|| format!("Set aside {}.", parts.join(", ")))

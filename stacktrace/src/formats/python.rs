@@ -201,5 +201,7 @@ fn exception_line(line: &str) -> Option<(&str, &str)> {
 }
 
 fn is_usual(kind: &str) -> bool {
-    USUAL_ENDINGS.iter().any(|ending| kind.ends_with(ending))
+    let is_qualified_class =
+        kind.rsplit_once('.').is_some_and(|(_, class)| class.starts_with(char::is_uppercase));
+    is_qualified_class || USUAL_ENDINGS.iter().any(|ending| kind.ends_with(ending))
 }

@@ -95,6 +95,7 @@ fn python_message_lines_are_not_frames() {
     let text = "Traceback (most recent call last):\n  File \"a.py\", line 1, in f\n    g()
 ValueError: bad template\n  File \"page.html\", line 9, in body\nsee above\n";
     check(text, &["ValueError", "f (a.py:1)"]);
+    check(&text.replace("ValueError", "shop.Unpriced"), &["shop.Unpriced", "f (a.py:1)"]);
     assert_eq!(parse_all(text).unwrap().len(), 1);
 }
 

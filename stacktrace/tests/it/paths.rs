@@ -24,6 +24,8 @@ fn paths_match_by_whole_components() {
     check("f", "../../src/net/../io/./util.c", &["src/io/util.c"]);
     check("f", r"C:\Work\Shop\SRC\Row.c", &["src/row.c"]);
     check("f", "row.c", &["src/row.c"]);
+    check("f", "/app/row.c", &["src/row.c"]);
+    check("f", "./stdlib/row.c", &[]);
     check("f", "src/arrow.c", &[]);
     check("f", "src/Row.c", &[]);
     check("f", "", &[]);

@@ -171,7 +171,7 @@ fn explain(kind: &str, stack: &[&Call], passed_over: &[Call]) -> String {
 }
 
 fn list<'c>(calls: impl ExactSizeIterator<Item = &'c &'c Call>) -> String {
-    let more = if calls.len() > NAMED_FRAMES { ", …" } else { "" };
+    let more = if calls.len() > NAMED_FRAMES { " and more" } else { "" };
     calls.take(NAMED_FRAMES).map(|call| call.name.as_str()).collect::<Vec<_>>().join(", ") + more
 }
 

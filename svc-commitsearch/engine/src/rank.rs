@@ -190,8 +190,11 @@ fn reasons(votes: &[Vote], text: &TextMatch) -> Vec<String> {
         }
         reasons.extend(votes.iter().take(MAX_VOTE_REASONS).map(|vote| vote.reason.clone()));
     }
+    let best = &text.terms[..text.terms.len().min(MAX_REASON_TERMS)];
+    let is_part =
+        |term: &str| best.iter().any(|(whole, _)| whole != term && whole.split('_').any(|part| part == term));
     for (in_message, lead) in [(true, "its message shares"), (false, "its changes share")] {
-        let terms = text.terms.iter().take(MAX_REASON_TERMS).filter(|term| term.1 == in_message);
+        let terms = best.iter().filter(|term| term.1 == in_message && !is_part(&term.0));
         let terms: Vec<&str> = terms.map(|term| term.0.as_str()).collect();
         if !terms.is_empty() {
             reasons.push(format!("{lead} words with the symptom: {}", terms.join(", ")));

@@ -21,6 +21,9 @@ const MAX_FILES_PER_FRAME: usize = 8;
 const DECAY: f64 = 0.9;
 /// A change anywhere in a voter's function, beside a change to the voter's own line.
 const FUNCTION_WEIGHT: f64 = 0.5;
+/// A change to a function that a frame's line calls, and how many such functions vote.
+const CALLEE_WEIGHT: f64 = 0.25;
+const MAX_CALLEES: usize = 8;
 const REMOVAL_WEIGHT: f64 = 0.8;
 const MOVE_WEIGHT: f64 = 0.5;
 /// The stacks that allocated or freed the memory, or wrapped the exception, beside the one that failed.
@@ -51,6 +54,13 @@ struct Voter {
     description: String,
 }
 
+/// A function that is known only by its name.
+struct NameVoter {
+    name: String,
+    weight: f64,
+    description: String,
+}
+
 /// The votes for each commit of the range, the strongest first.
 pub(crate) fn collect(
     repository: &Repository,
@@ -69,12 +79,14 @@ pub(crate) fn collect(
         index: PathIndex::new(files.iter().filter(|file| query.filter.accepts(file))),
         subfolder: repository.subfolder(),
         voters: Vec::new(),
+        by_name: Vec::new(),
     };
     roll.add_lines(query.lines)?;
     for (weight, label, frames) in query.trace.into_iter().flat_map(stacks) {
-        for (name, weight) in roll.add_frames(frames, weight, &label)? {
-            vote_by_name(&name, weight, changes, &mut votes);
-        }
+        roll.add_frames(frames, weight, &label)?;
+    }
+    for voter in &roll.by_name {
+        vote_by_name(voter, changes, &mut votes);
     }
 
     let Roll { mut tracer, voters, .. } = roll;
@@ -114,16 +126,18 @@ fn stacks(trace: &Trace) -> Vec<(f64, String, &[Frame])> {
         .collect()
 }
 
-/// A frame without a file can still name a function that commits changed.
-fn vote_by_name(name: &str, mut weight: f64, changes: &[Change], votes: &mut [Vec<Vote>]) {
+fn vote_by_name(voter: &NameVoter, changes: &[Change], votes: &mut [Vec<Vote>]) {
+    let mut weight = voter.weight;
     for (change, votes) in changes.iter().zip(votes).filter(|(change, _)| change.set_aside.is_none()) {
         let place = change.files.iter().find_map(|file| {
-            let edit =
-                file.edits.iter().find(|edit| edit.functions.iter().any(|function| function.name == name))?;
+            let edit = file
+                .edits
+                .iter()
+                .find(|edit| edit.functions.iter().any(|function| function.name == voter.name))?;
             Some((Scope::Line, Place { path: file.path.clone(), line: edit.new.start }))
         });
         if place.is_some() {
-            let reason = format!("changed {name}, which the trace names");
+            let reason = format!("changed {}, {}", voter.name, voter.description);
             votes.push(Vote { electorate: Electorate::Frames, weight, reason, place });
             weight *= DECAY;
         }
@@ -137,6 +151,7 @@ struct Roll<'a> {
     index: PathIndex,
     subfolder: &'a str,
     voters: Vec<Voter>,
+    by_name: Vec<NameVoter>,
 }
 
 impl Roll<'_> {
@@ -173,22 +188,23 @@ impl Roll<'_> {
         Ok(())
     }
 
-    /// Adds the frames that lie in the repository. Returns the names and weights of those that give no file.
-    fn add_frames(&mut self, frames: &[Frame], stack_weight: f64, label: &str) -> Result<Vec<(String, f64)>> {
-        let mut nameless = Vec::new();
+    fn add_frames(&mut self, frames: &[Frame], stack_weight: f64, label: &str) -> Result<()> {
+        let on_stack: HashSet<&str> = frames.iter().map(|frame| short_name(&frame.function)).collect();
         let mut seen = HashSet::new();
-        let mut rank = 0;
-        // A recursion's frames vote once.
-        for (number, frame) in
-            frames.iter().enumerate().filter(|(_, f)| seen.insert((&f.function, &f.file, f.line)))
-        {
-            if rank == MAX_VOTING_FRAMES || nameless.len() == MAX_VOTING_FRAMES {
-                break;
+        // Frames of other people's code take no rank. Those without a file may be ours.
+        let (mut rank, mut fileless) = (0, 0);
+        for (number, frame) in frames.iter().enumerate() {
+            // A recursion's frames vote once.
+            if rank.max(fileless) == MAX_VOTING_FRAMES
+                || !seen.insert((&frame.function, &frame.file, frame.line))
+            {
+                continue;
             }
             let name = short_name(&frame.function);
             if frame.file.is_empty() {
-                let weight = stack_weight * FUNCTION_WEIGHT / (rank + nameless.len() + 1) as f64;
-                nameless.push((name.to_owned(), weight));
+                fileless += 1;
+                let weight = stack_weight * FUNCTION_WEIGHT / (rank + fileless) as f64;
+                self.add_name(name, weight, "which the trace names".to_owned());
                 continue;
             }
             let files = self.files_of(frame, name)?;
@@ -196,31 +212,45 @@ impl Roll<'_> {
             let label = format!("frame {} of {label}", number + 1);
             for file in &files {
                 let weight = stack_weight / rank as f64 / files.len() as f64;
-                let line = frame.line.and_then(|line| (line as usize).checked_sub(1));
-                let line = line.filter(|&line| line < file.source.line_count());
-                let enclosing = line.and_then(|line| file.source.function_at(line));
-                // A report from another version has stale line numbers, but the function's name still holds.
-                let named =
-                    file.source.function_named(name).filter(|_| enclosing.is_none_or(|f| f.name != name));
-                let at = |line| Place { path: file.path.clone(), line };
-                if let Some(function) = named.or(enclosing) {
-                    let description = format!("{}, {label}", function.name);
-                    let start = at(function.lines.start);
-                    self.add(
-                        Electorate::Frames,
-                        Scope::Function,
-                        start,
-                        weight * FUNCTION_WEIGHT,
-                        description,
-                    );
-                }
-                if let (Some(line), None) = (line, named) {
-                    let description = format!("{}:{}, {label}", file.path, line + 1);
-                    self.add(Electorate::Frames, Scope::Line, at(line), weight, description);
+                let Some(line) = self.add_frame(file, frame, weight, &label) else { continue };
+                // A function that has returned is on no stack, yet its result may be what went wrong.
+                let callees = file.source.calls_on(line).filter(|callee| !on_stack.contains(callee));
+                for callee in callees.take(MAX_CALLEES) {
+                    self.add_name(callee, weight * CALLEE_WEIGHT, format!("which is called at {label}"));
                 }
             }
         }
-        Ok(nameless)
+        Ok(())
+    }
+
+    /// Adds a frame's function and line. Returns the line, if it can be trusted.
+    fn add_frame(&mut self, file: &File, frame: &Frame, weight: f64, label: &str) -> Option<usize> {
+        let name = short_name(&frame.function);
+        let line = frame.line.and_then(|line| (line as usize).checked_sub(1));
+        let line = line.filter(|&line| line < file.source.line_count());
+        let enclosing = line.and_then(|line| file.source.function_at(line));
+        // A report from another version has stale line numbers, but the function's name still holds.
+        let named = file.source.function_named(name).filter(|_| enclosing.is_none_or(|f| f.name != name));
+        let at = |line| Place { path: file.path.clone(), line };
+        if let Some(function) = named.or(enclosing) {
+            let (start, description) = (at(function.lines.start), format!("{}, {label}", function.name));
+            self.add(Electorate::Frames, Scope::Function, start, weight * FUNCTION_WEIGHT, description);
+        }
+        let line = line.filter(|_| named.is_none())?;
+        self.add(
+            Electorate::Frames,
+            Scope::Line,
+            at(line),
+            weight,
+            format!("{}:{}, {label}", file.path, line + 1),
+        );
+        Some(line)
+    }
+
+    fn add_name(&mut self, name: &str, weight: f64, description: String) {
+        if !self.by_name.iter().any(|voter| voter.name == name) {
+            self.by_name.push(NameVoter { name: name.to_owned(), weight, description });
+        }
     }
 
     /// Among files that fit a frame's path, those with its function win, then those in the opened folder.

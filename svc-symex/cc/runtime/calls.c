@@ -2,6 +2,8 @@
 #include "models.h"
 
 #include <errno.h>
+#include <stdlib.h>
+#include <string.h>
 
 enum { MAX_PENDING_CALLS = 32, KNOWN_CALLEES = 256 };
 /* The tickets of calls that need no state. */
@@ -79,7 +81,24 @@ static const struct model *model_named(const char *name) {
     return &inquest_closed_box;
 }
 
+/* Programs often call these through pointers, as allocation hooks and comparators. */
+static const char *name_behind_pointer(const void *callee) {
+#define NAMED(function) {(const void *)(function), #function}
+    const struct {
+        const void *function;
+        const char *name;
+    } common[] = {NAMED(malloc), NAMED(calloc), NAMED(realloc),    NAMED(free),
+                  NAMED(strcmp), NAMED(memcmp), NAMED(strcasecmp), NAMED(strncmp)};
+    for (size_t index = 0; index < COUNT_OF(common); index++) {
+        if (common[index].function == callee) {
+            return common[index].name;
+        }
+    }
+    return NULL;
+}
+
 static const struct model *model_of(void *callee, const char *name) {
+    name = name ? name : name_behind_pointer(callee);
     size_t slot = hash_of(callee) % KNOWN_CALLEES;
     if (callee && name && known[slot].callee != callee) {
         known[slot].callee = callee;

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,6 +18,8 @@
 
 /* This aligns both ends of the counters to pages, so that shared memory can be mapped over them. */
 __attribute__((section("inquest_counters"), aligned(LARGEST_PAGE), used)) static uint8_t last_page[LARGEST_PAGE];
+
+enum { STACK_BYTES = 64 << 20 };
 
 static char **run_vector;
 
@@ -30,6 +33,15 @@ static void map_shared_memory(void) {
         inquest_exit(RUNTIME_EXIT);
     }
     close(SHARED_FD);
+}
+
+/* Room for the traced body makes frames larger, so recursion that is fine in a plain build needs more. */
+static void enlarge_stack(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_STACK, &limit) == 0) {
+        limit.rlim_cur = smaller(STACK_BYTES, limit.rlim_max);
+        setrlimit(RLIMIT_STACK, &limit);
+    }
 }
 
 static void send_to_runner(const void *message, size_t size) {
@@ -120,6 +132,7 @@ int __inquest_start(int count, char **vector) {
     for (int index = 0; index < fixed_count; index++) {
         run_vector[index] = vector[index];
     }
+    enlarge_stack();
     inquest_index_functions();
     inquest_watch_for_crashes();
     /* Standard error was open only for the loader's complaints. Standard output leads nowhere. */

@@ -146,7 +146,7 @@ fn name(input: &Input) -> String {
 fn describe(trace: &Trace) -> String {
     let is_signal = trace.kind.starts_with("SIG");
     let mut text = if is_signal {
-        format!("Program terminated with signal {}.\n", trace.kind)
+        format!("Program terminated with signal {}, under Inquest.\n", trace.kind)
     } else {
         format!("==1==ERROR: AddressSanitizer: {}\n", trace.kind)
     };

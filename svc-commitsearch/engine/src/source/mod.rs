@@ -62,6 +62,14 @@ impl Source {
         self.starts.partition_point(|&start| start <= offset).clamp(1, self.line_count().max(1)) - 1
     }
 
+    /// The words on a line that a parenthesis follows.
+    pub(crate) fn calls_on(&self, line: usize) -> impl Iterator<Item = &str> {
+        let before_parentheses =
+            self.line(line).split_inclusive(|&byte| byte == b'(').filter_map(|part| part.strip_suffix(b"("));
+        let words = before_parentheses.filter_map(|part| part.rsplit(|&byte| !is_word(byte)).next());
+        words.filter_map(|word| str::from_utf8(word).ok()).filter(|word| !word.is_empty())
+    }
+
     pub(crate) fn functions(&self) -> &[Function] {
         &self.functions
     }

@@ -113,6 +113,16 @@ fn a_frame_with_a_stale_line_is_found_by_its_function() {
 }
 
 #[test]
+fn a_function_that_a_frame_calls_is_suspect_after_it_has_returned() {
+    let caller = "def show(key):\n    return NAMES[index.pick(key)]\n";
+    let repo = Fixture::with(&[("m.py", caller), ("index.py", "def pick(k):\n    return k\n")]);
+    repo.edit("index.py", "return k", "return k + 1", "Shift");
+    repo.filler("a");
+    let ranking = repo.rank(&python_trace("m.py", 2, "show"), &[]);
+    assert_eq!(ranking.suspects[0].reasons, ["changed pick, which is called at frame 1 of the trace"]);
+}
+
+#[test]
 fn a_frame_without_a_file_still_names_a_function() {
     let repo = Fixture::with(&[("table.c", TABLE)]);
     repo.edit("table.c", "slot >=", "slot >", "Widen");

@@ -7,6 +7,8 @@ use super::ReadError;
 use super::text::Text;
 use crate::spectra::{MAX_ELEMENTS, MAX_NAME_BYTES, MAX_TESTS, SpectraError, Test};
 
+const SEPARATORS: [char; 3] = [',', ';', '\t'];
+
 pub(super) struct List<T> {
     pub(super) path: PathBuf,
     pub(super) items: Vec<T>,
@@ -18,7 +20,8 @@ pub(super) fn read_names(mut text: Text) -> Result<List<String>, ReadError> {
     let mut items = Vec::new();
     let mut uses: HashMap<String, usize> = HashMap::new();
     while let Some(line) = text.next_line()? {
-        let name = unquoted(&String::from_utf8_lossy(line));
+        // A spreadsheet pads every row to the width of the widest.
+        let name = unquoted(String::from_utf8_lossy(line).trim_end_matches(SEPARATORS));
         if name.is_empty() || (items.is_empty() && name.eq_ignore_ascii_case("name")) {
             continue;
         }
@@ -52,7 +55,6 @@ pub(super) fn read_tests(mut text: Text) -> Result<List<Test>, ReadError> {
 }
 
 fn parse_test(line: &str) -> Option<Test> {
-    const SEPARATORS: [char; 3] = [',', ';', '\t'];
     line.match_indices(SEPARATORS).find_map(|(position, _)| {
         let failed = match unquoted(line[position + 1..].split(SEPARATORS).next()?).to_uppercase().as_str() {
             "PASS" => false,

@@ -46,12 +46,13 @@ fn gzip(text: &str) -> Vec<u8> {
 
 #[test]
 fn files_read_alike_however_they_were_saved() {
-    let saves: [fn(&str) -> Vec<u8>; 8] = [
+    let saves: [fn(&str) -> Vec<u8>; 9] = [
         |text| text.into(),
         gzip,
         |text| text.replace('\n', "\r\n").into(),
         |text| text.replace('\n', "\r").into(),
         |text| text.trim_end().into(),
+        |text| text.replace('\n', ",\n").into(),
         |text| text.replace(' ', "\t").into(),
         |text| format!("\u{feff}\n{}", text.replace('\n', "  \n\n")).into(),
         |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),

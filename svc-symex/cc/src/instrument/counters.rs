@@ -28,8 +28,8 @@ fn increment(hooks: &Hooks, counter: &Counter, before: Value) {
     let count = hooks.load(byte, address);
     let mut counts = builder.compare(IntPredicate::NE, count, byte.constant(u8::MAX.into()));
     if let Some(side) = counter.side {
-        let is_taken =
-            builder.compare(IntPredicate::EQ, before.condition(), context.int(1).constant(side.into()));
+        // Comparing single bits instead would leave the code generator's fast path, at twice the compile time.
+        let is_taken = builder.binary(Opcode::XOR, before.condition(), context.int(1).constant((!side).into()));
         counts = builder.binary(Opcode::AND, counts, is_taken);
     }
     let sum = builder.binary(Opcode::ADD, count, builder.cast(Opcode::ZEXT, counts, byte));

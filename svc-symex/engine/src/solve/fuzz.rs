@@ -53,8 +53,10 @@ pub(super) fn by_calls(
             let distance = query.distance(&values);
             if distance == 0.0 {
                 return Ok(Some(values));
-            } else if distance < best_distance {
-                (best, best_distance, stale) = (values, distance, 0);
+            } else if distance <= best_distance {
+                // Moving on level ground too finds steps that need two changes.
+                stale = if distance < best_distance { 0 } else { stale };
+                (best, best_distance) = (values, distance);
             }
         }
         if stale >= MAX_STALE_BATCHES || started.elapsed() > MAX_TIME || executor.is_out_of_time() {

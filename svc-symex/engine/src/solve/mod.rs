@@ -272,6 +272,9 @@ impl Solver {
         let on_numbers = pursuit.slice(reach, Terms { as_text: true, called: true });
         let on_numbers = on_numbers.filter(|query| query.has_text() && !query.graph.calls.is_empty());
         let on_bytes = pursuit.slice(reach, Terms { as_text: false, called: true });
+        if let Some(query) = &on_bytes {
+            pursuit.replay(text::formatted(pursuit.path, query), Method::Text)?;
+        }
         for query in on_numbers.iter().chain(&on_bytes) {
             if pursuit.answer.is_none()
                 && let Some(values) = fuzz::by_calls(query, pursuit.host.executor(), &mut self.rng)?

@@ -195,3 +195,46 @@ pub(super) fn copied_strings(path: &Path, query: &Query) -> Vec<Input> {
     }
     inputs
 }
+
+/// Inputs in which the text that a closed box reads follows the format that the box is given, as
+/// `sscanf` and `strptime` are. Such a function reports nothing until whole fields fit.
+pub(super) fn formatted(path: &Path, query: &Query) -> Vec<Input> {
+    let terms = query.sources.iter().map(|id| path.trace.node(*id));
+    let Some(term) = terms.rev().find(|node| matches!(node.op, Op::BoxResult | Op::BoxOutput)) else {
+        return Vec::new();
+    };
+    let buffers = || path.trace.calls[term.a as usize].arguments.iter().map(BoxArgument::expressions);
+    let is_constant = |bytes: &&[ExprId]| bytes.iter().all(|id| path.trace.node(*id).op == Op::Const);
+    let format = buffers().filter(is_constant).map(|bytes| path.text(bytes)).find(|text| text.contains(&b'%'));
+    let (Some(format), Some((_, span))) = (format, buffers().find_map(|bytes| path.locate(bytes))) else {
+        return Vec::new();
+    };
+    let read = &path.input.bytes(span.stream)[span.range.clone()];
+    let line = read.iter().position(|byte| *byte == b'\n').unwrap_or(read.len());
+    let mut input = path.input.clone();
+    splice(&mut input, &Span { range: span.range.start..span.range.start + line, ..span }, &sample(&format));
+    vec![input]
+}
+
+/// A format with something plain in place of each conversion.
+fn sample(format: &[u8]) -> Vec<u8> {
+    let mut sample = Vec::new();
+    let mut rest = format.iter().copied().take_while(|byte| *byte != 0);
+    while let Some(byte) = rest.next() {
+        if byte != b'%' {
+            sample.push(byte);
+            continue;
+        }
+        match rest.find(|byte| !byte.is_ascii_digit() && !b"*'hlLjztq".contains(byte)) {
+            None | Some(b'n') => {}
+            Some(b'%') => sample.push(b'%'),
+            Some(b's' | b'c') => sample.push(FILLER),
+            Some(b'[') => {
+                sample.push(rest.next().filter(|first| *first != b'^').unwrap_or(FILLER));
+                rest.find(|byte| *byte == b']');
+            }
+            Some(_) => sample.push(b'1'),
+        }
+    }
+    sample
+}

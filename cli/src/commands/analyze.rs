@@ -1,0 +1,144 @@
+//! `inquest analyze`: buckets reports with the server's engine, in memory.
+
+use std::{collections::HashMap, path::PathBuf, slice};
+
+use anyhow::{Result, ensure};
+use inquest_bucket_engine::{Index, Label, Rules};
+use inquest_stacktrace::Trace;
+use serde_json::json;
+
+use crate::{
+    output::{self, Output, Table},
+    report_files::{self, Entry},
+};
+
+/// How many of a bucket's reports the table names.
+const NAMED_REPORTS: usize = 3;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Files with stack traces, or .jsonl files with one {"id", "text"} a line; - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The program that crashed. With it, buckets get the ids that a server would give them
+    #[arg(long, value_name = "NAME")]
+    program: Option<String>,
+}
+
+struct Bucket {
+    id: String,
+    signature: String,
+    explanation: String,
+    count: usize,
+    first_reports: Vec<String>,
+}
+
+struct Analysis {
+    out: Output,
+    program: String,
+    index: Index<'static>,
+    /// In the order in which they began.
+    buckets: Vec<Bucket>,
+    positions: HashMap<String, usize>,
+}
+
+pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
+    let program = args.program.unwrap_or_default();
+    let index = Index::new(Rules::built_in(), &program);
+    let mut analysis = Analysis { out, program, index, buckets: Vec::new(), positions: HashMap::new() };
+    for path in &args.files {
+        for Entry { id, text } in report_files::read(slice::from_ref(path)) {
+            let is_whole_file = id == path.display().to_string();
+            match text.and_then(|text| traces(&text, is_whole_file).map_err(|error| error.to_string())) {
+                Ok(traces) => analysis.add_all(&id, &traces)?,
+                Err(cause) => analysis.refuse(&id, &cause)?,
+            }
+        }
+    }
+    ensure!(!analysis.buckets.is_empty(), "no report could be read");
+    if !out.is_json() {
+        out.show(&(), || analysis.table())?;
+    }
+    // A refused report is a result, but a name that leads nowhere is the caller's mistake.
+    let missing = args.files.iter().filter(|path| path.as_os_str() != "-" && !path.exists()).count();
+    ensure!(missing == 0, "{missing} of the files could not be found");
+    Ok(())
+}
+
+/// A file, such as a log, may hold several reports. A line of a `.jsonl` file is one.
+fn traces(text: &str, is_whole_file: bool) -> Result<Vec<Trace>, inquest_stacktrace::ParseError> {
+    if is_whole_file {
+        inquest_stacktrace::parse_all(text)
+    } else {
+        Ok(vec![inquest_stacktrace::parse(text)?])
+    }
+}
+
+impl Analysis {
+    /// The second trace of a file is `NAME#2`.
+    fn add_all(&mut self, id: &str, traces: &[Trace]) -> Result<()> {
+        traces.iter().zip(1..).try_for_each(|(trace, number)| match number {
+            1 => self.add(id, trace),
+            _ => self.add(&format!("{id}#{number}"), trace),
+        })
+    }
+
+    fn add(&mut self, id: &str, trace: &Trace) -> Result<()> {
+        let classification = Rules::built_in().classify(trace);
+        let assignment = self.index.assign(&classification);
+        let position = *self.positions.entry(assignment.bucket.clone()).or_insert(self.buckets.len());
+        if position == self.buckets.len() {
+            self.buckets.push(Bucket {
+                id: assignment.bucket,
+                signature: classification.signature,
+                explanation: classification.explanation,
+                count: 0,
+                first_reports: Vec::new(),
+            });
+        }
+        let bucket = &mut self.buckets[position];
+        bucket.count += 1;
+        if bucket.count <= NAMED_REPORTS {
+            bucket.first_reports.push(id.to_owned());
+        }
+        if !self.out.is_json() {
+            return Ok(());
+        }
+        let frames = trace.frames.iter().map(|frame| {
+            json!({"function": frame.function, "file": frame.file, "line": frame.line, "module": frame.module})
+        });
+        let label = Label::of(&self.program, "", trace);
+        let report = json!({
+            "id": id,
+            "bucket": bucket.id,
+            "signature": bucket.signature,
+            "explanation": bucket.explanation,
+            "likeness": assignment.likeness,
+            "kind": trace.kind,
+            "label": {"module": label.module, "offset": label.offset},
+            "blamed_frame": classification.blamed_frame,
+            "frames": frames.collect::<Vec<_>>(),
+        });
+        self.out.show(&report, String::new)
+    }
+
+    fn refuse(&self, id: &str, cause: &str) -> Result<()> {
+        if self.out.is_json() {
+            return self.out.show(&json!({"id": id, "error": cause}), String::new);
+        }
+        output::note(format_args!("{}: {cause}", output::plain(id)));
+        Ok(())
+    }
+
+    fn table(&self) -> Table {
+        let mut buckets: Vec<&Bucket> = self.buckets.iter().collect();
+        buckets.sort_by_key(|bucket| std::cmp::Reverse(bucket.count));
+        let mut table = Table::new(["bucket", "count", "reports", "signature"]);
+        for bucket in buckets {
+            let reports =
+                bucket.first_reports.join(", ") + if bucket.count > NAMED_REPORTS { ", …" } else { "" };
+            table.row([&bucket.id, &bucket.count, &reports, &bucket.signature]);
+        }
+        table
+    }
+}

@@ -1,0 +1,89 @@
+//! Jobs, shown to people.
+
+use inquest_proto::names::{ProgramName, id_of};
+use inquest_proto::v1::test_result::Outcome;
+use inquest_proto::v1::{Blob, Job, TestResult, job};
+use inquest_stacktrace::Frame;
+
+use crate::output::{Table, enum_word, plain, plain_lines, time};
+
+pub(super) fn table(jobs: &[Job]) -> Table {
+    let mut table = Table::new(["id", "program", "work", "state", "created"]);
+    for job in jobs {
+        let work = match job.work {
+            Some(job::Work::Generate(_)) => "generate",
+            Some(job::Work::Run(_)) => "run",
+            None => "-",
+        };
+        table.row([&id_of(&job.name), &program(job), &work, &state(job), &time(job.create_time)]);
+    }
+    table
+}
+
+pub(super) fn activity(job: &Job) -> String {
+    match &job.progress {
+        Some(now) if now.line_count > 0 => format!(
+            "{}: lines {}/{}  runs {}  tests {}  crashes {}",
+            now.activity,
+            now.covered_line_count,
+            now.line_count,
+            now.run_count,
+            now.test_count,
+            now.crash_count
+        ),
+        Some(now) => format!("{}: {}/{}", now.activity, now.run_count, now.test_count),
+        None => state(job),
+    }
+}
+
+pub(super) fn details(job: &Job) -> String {
+    let mut fields = vec![
+        ("Job", id_of(&job.name)),
+        ("Program", program(job)),
+        ("State", state(job)),
+        ("Created", time(job.create_time)),
+    ];
+    let blob = |title, blob: &Option<Blob>| blob.as_ref().map(|blob| (title, blob.name.clone()));
+    let mut rest = String::new();
+    match &job.result {
+        Some(job::Result::Generated(generated)) => {
+            fields.push(("Result", generated.summary.clone()));
+            fields.extend(blob("Tests", &generated.suite));
+        }
+        Some(job::Result::Ran(ran)) => {
+            fields.extend(blob("Spectra", &ran.spectra));
+            rest = results(&ran.results).to_string();
+        }
+        Some(job::Result::Failure(failure)) => {
+            fields.push(("Cause", failure.message.clone()));
+            rest = plain_lines(&failure.log, "  ");
+        }
+        None => fields.extend(job.progress.as_ref().map(|_| ("Progress", activity(job)))),
+    }
+    let lines: Vec<_> = fields.iter().map(|(title, value)| format!("{title:<9} {}", plain(value))).collect();
+    format!("{}\n\n{rest}", lines.join("\n"))
+}
+
+fn results(results: &[TestResult]) -> Table {
+    let mut table = Table::new(["test", "outcome", "detail"]);
+    for (index, result) in results.iter().enumerate() {
+        let detail = match &result.crash {
+            Some(crash) => match crash.frames.first() {
+                Some(frame) => format!("{} in {}", crash.kind, Frame::from(frame)),
+                None => crash.kind.clone(),
+            },
+            None if result.outcome() == Outcome::Passed => format!("exit status {}", result.exit_code),
+            None => String::new(),
+        };
+        table.row([&(index + 1), &enum_word(result.outcome().as_str_name()), &detail]);
+    }
+    table
+}
+
+fn program(job: &Job) -> String {
+    ProgramName::of(&job.name).map(|program| program.id().to_owned()).unwrap_or_default()
+}
+
+fn state(job: &Job) -> String {
+    enum_word(job.state().as_str_name())
+}
