@@ -43,7 +43,9 @@ fn suspects_ranks_a_local_repository() {
     assert_eq!(column(&filtered["commits"], "subject"), ["Describe the shop"]);
 
     let text = suspects(&[]).text();
-    for part in ["the previous tag, v1", "1 commit with only white space or comments", "+    return item['cost']"] {
+    for part in
+        ["the previous tag, v1", "1 commit with only white space or comments", "+    return item['cost']"]
+    {
         assert!(text.contains(part), "{text}");
     }
     assert!(!text.contains('\u{1b}'), "{text:?}");

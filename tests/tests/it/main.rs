@@ -1,11 +1,11 @@
 //! End-to-end tests of the built binaries.
 
-mod localize;
-mod generation;
-mod buckets;
-mod commits;
 mod access;
+mod buckets;
 mod chain;
+mod commits;
+mod generation;
 mod investigate;
+mod localize;
 mod reports;
 mod subject;

@@ -29,7 +29,8 @@ fn increment(hooks: &Hooks, counter: &Counter, before: Value) {
     let mut counts = builder.compare(IntPredicate::NE, count, byte.constant(u8::MAX.into()));
     if let Some(side) = counter.side {
         // Comparing single bits instead would leave the code generator's fast path, at twice the compile time.
-        let is_taken = builder.binary(Opcode::XOR, before.condition(), context.int(1).constant((!side).into()));
+        let is_taken =
+            builder.binary(Opcode::XOR, before.condition(), context.int(1).constant((!side).into()));
         counts = builder.binary(Opcode::AND, counts, is_taken);
     }
     let sum = builder.binary(Opcode::ADD, count, builder.cast(Opcode::ZEXT, counts, byte));

@@ -205,7 +205,8 @@ pub(super) fn formatted(path: &Path, query: &Query) -> Vec<Input> {
     };
     let buffers = || path.trace.calls[term.a as usize].arguments.iter().map(BoxArgument::expressions);
     let is_constant = |bytes: &&[ExprId]| bytes.iter().all(|id| path.trace.node(*id).op == Op::Const);
-    let format = buffers().filter(is_constant).map(|bytes| path.text(bytes)).find(|text| text.contains(&b'%'));
+    let format =
+        buffers().filter(is_constant).map(|bytes| path.text(bytes)).find(|text| text.contains(&b'%'));
     let (Some(format), Some((_, span))) = (format, buffers().find_map(|bytes| path.locate(bytes))) else {
         return Vec::new();
     };
