@@ -129,6 +129,7 @@ fn explore(args: Args, cancel: &AtomicBool, progress: &Progress) -> Result<Explo
         seeds,
         jobs: args.jobs,
         run_timeout: args.timeout,
+        readable: Vec::new(),
         random_seed: args.random_seed,
         techniques,
     };
@@ -138,8 +139,11 @@ fn explore(args: Args, cancel: &AtomicBool, progress: &Progress) -> Result<Explo
             "lines {covered_lines}/{total_lines}  runs {runs}  tests {tests}  crashes {crashes}"
         ));
     };
-    let found =
-        engine::explore(&args.binary, &options, &Control { budget: args.budget, cancel, progress: &show })?;
+    let found = engine::explore(
+        &args.binary,
+        &options,
+        &Control { budget: args.budget, cancel, progress: &show, found: &|_| {} },
+    )?;
     folder::write(&args.out, &found)?;
     Ok(found)
 }

@@ -26,7 +26,7 @@ pub use error::Error;
 pub use explore::{Crash, Exploration, explore};
 pub use inquest_symex_runner::Input;
 pub use options::{Limits, Options, Techniques};
-pub use progress::{Control, Phase, Progress, Summary};
+pub use progress::{Control, Finding, Phase, Progress, Summary};
 pub use replay::{Line, Outcome, Replayer, TestRun};
 pub use report::{Build, Likeness};
 pub use reproduce::{Miss, Reproducer, Reproduction, reproduce};

@@ -1,5 +1,6 @@
 //! What a caller chooses before a search starts.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use inquest_symex_runner::{Input, MAX_ARGS, MAX_INPUT_BYTES};
@@ -19,6 +20,8 @@ pub struct Options {
     pub jobs: usize,
     /// A run that takes longer counts as a hang.
     pub run_timeout: Duration,
+    /// What the program may read besides the system's folders, such as its own shared libraries.
+    pub readable: Vec<PathBuf>,
     pub random_seed: u64,
     pub techniques: Techniques,
 }
@@ -68,6 +71,7 @@ impl Default for Options {
             seeds: Vec::new(),
             jobs: 1,
             run_timeout: Duration::from_secs(1),
+            readable: Vec::new(),
             random_seed: 1,
             techniques: Techniques::default(),
         }

@@ -3,6 +3,10 @@
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use inquest_symex_runner::Input;
+
+use crate::Crash;
+
 #[derive(Clone, Copy)]
 pub struct Control<'a> {
     /// The time for the search. Shrinking a reproducer and varying it add a few seconds.
@@ -11,6 +15,17 @@ pub struct Control<'a> {
     pub cancel: &'a AtomicBool,
     /// Called about four times a second.
     pub progress: &'a (dyn Fn(&Progress) + Sync),
+    /// Called for each test and each distinct crash as soon as it is kept, on the thread that found it.
+    pub found: &'a (dyn Fn(Finding) + Sync),
+}
+
+/// Its input starts with the fixed arguments.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Finding {
+    /// An input on which the program exits, and that adds coverage.
+    Test(Input),
+    /// It is shrunk, unless the search is after a report's crash.
+    Crash(Crash),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -38,7 +38,8 @@ pub(crate) fn generate(
         ..Options::default()
     };
     let budget = validate::budget(work).map_err(|problem| Failure::Input(format!("the budget {problem}")))?;
-    let control = Control { budget, cancel, progress: &|progress| report(progress_of(progress)) };
+    let control =
+        Control { budget, cancel, progress: &|progress| report(progress_of(progress)), found: &|_| {} };
     let found = match &work.reproduce {
         Some(trace) => reproduce(executable, &trace.into(), &options, &control)?,
         None => explore(executable, &options, &control)?,

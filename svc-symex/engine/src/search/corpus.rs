@@ -98,9 +98,10 @@ impl Corpus {
         gain
     }
 
-    pub(crate) fn insert(&mut self, entry: Entry) {
+    /// Says whether there was room for the entry.
+    pub(crate) fn insert(&mut self, entry: Entry) -> bool {
         if self.slots.len() >= MAX_ENTRIES && !entry.is_pioneer {
-            return;
+            return false;
         }
         let size = entry.input.size();
         for block in entry.footprint.blocks() {
@@ -113,6 +114,7 @@ impl Corpus {
         let mut slot = Slot { entry: Arc::new(entry), times_mutated: 0, times_traced: 0, weight: 0.0 };
         slot.weigh(&self.coverage, is_favoured);
         self.slots.push(slot);
+        true
     }
 
     pub(crate) fn next_to_mutate(&mut self, rng: &mut Rng) -> Option<Arc<Entry>> {

@@ -29,6 +29,7 @@ impl<'a> Executor<'a> {
         let config = RunnerConfig {
             fixed_args: campaign.options.fixed_args.clone(),
             timeout: campaign.options.run_timeout,
+            readable: campaign.options.readable.clone(),
             ..RunnerConfig::default()
         };
         let runner = Runner::start(campaign.program.clone(), config)?;

@@ -96,7 +96,11 @@ impl<'a> Intake<'a> {
         let Counted { footprint, lane, gain } = run;
         let closeness = campaign.direction().map_or(1.0, |direction| direction.closeness(&footprint));
         let is_pioneer = !gain.blocks.is_empty();
-        campaign.corpus().insert(Entry { input, footprint, lane, is_pioneer, closeness });
+        let entry = Entry { input: input.clone(), footprint, lane, is_pioneer, closeness };
+        let has_room = campaign.corpus().insert(entry);
+        if has_room && matches!(lane, Lane::Exited | Lane::Reached) {
+            campaign.announce_test(&input);
+        }
         self.worth += gain.worth();
         true
     }
@@ -131,7 +135,7 @@ impl<'a> Intake<'a> {
             drop(findings);
             if is_new {
                 let crash = self.shrink_crash(Crash { input: input.clone(), trace }, &name)?;
-                campaign.findings().crashes.insert(name, crash);
+                campaign.add_crash(name, crash);
             }
             return Ok(Lane::Crashed);
         };
@@ -145,8 +149,9 @@ impl<'a> Intake<'a> {
         if is_nearby {
             findings.nearby_crash.get_or_insert_with(|| trace.clone());
         }
+        drop(findings);
         if is_new {
-            findings.crashes.insert(name, Crash { input: input.clone(), trace });
+            campaign.add_crash(name, Crash { input: input.clone(), trace });
         }
         Ok(if is_nearby || likeness > Likeness::Different { Lane::CrashedNearby } else { Lane::Crashed })
     }

@@ -24,7 +24,7 @@ use crate::mutate::Dictionary;
 use crate::replay::trace_of;
 use crate::report::Report;
 use crate::solve::{Method, Planner, z3};
-use crate::{Control, Crash, Error, Likeness, Options, Phase, Progress, Summary};
+use crate::{Control, Crash, Error, Finding, Likeness, Options, Phase, Progress, Summary};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 /// How long the search goes on for an exact match once it has a crash at the same site.
@@ -137,6 +137,18 @@ impl<'a> Campaign<'a> {
 
     pub(crate) fn findings(&self) -> MutexGuard<'_, Findings> {
         lock(&self.findings)
+    }
+
+    /// Hands a test to the caller, who may take a while to store it, so hold no lock.
+    fn announce_test(&self, input: &Input) {
+        (self.control.found)(Finding::Test(self.options.with_fixed_args(input)));
+    }
+
+    /// Keeps the first crash with its signature, and hands it to the caller.
+    fn add_crash(&self, signature: String, crash: Crash) {
+        let input = self.options.with_fixed_args(&crash.input);
+        (self.control.found)(Finding::Crash(Crash { input, trace: crash.trace.clone() }));
+        self.findings().crashes.insert(signature, crash);
     }
 
     pub(crate) fn direction(&self) -> Option<&Direction> {

@@ -1,8 +1,9 @@
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::{BUDGET, Binary, RUN_TIMEOUT, build, line_of, options};
-use crate::{Control, Error, Exploration, Input, Options, Outcome, Progress, Replayer, explore};
+use crate::{Control, Error, Exploration, Finding, Input, Options, Outcome, Progress, Replayer, explore};
 
 fn explore_until(
     binary: &Binary,
@@ -11,9 +12,16 @@ fn explore_until(
 ) -> Exploration {
     let cancel = AtomicBool::new(false);
     let progress = |progress: &Progress| _ = cancel.fetch_or(is_done(progress), Ordering::Relaxed);
-    let exploration =
-        explore(&binary.path, options, &Control { budget: BUDGET, cancel: &cancel, progress: &progress });
-    exploration.unwrap()
+    let findings = Mutex::new(Vec::new());
+    let found = |finding| findings.lock().unwrap().push(finding);
+    let control = Control { budget: BUDGET, cancel: &cancel, progress: &progress, found: &found };
+    let exploration = explore(&binary.path, options, &control).unwrap();
+    let findings = findings.into_inner().unwrap();
+    let tests = exploration.tests.iter().cloned().map(Finding::Test);
+    for finding in tests.chain(exploration.crashes.iter().cloned().map(Finding::Crash)) {
+        assert!(findings.contains(&finding), "{finding:?} was not announced");
+    }
+    exploration
 }
 
 /// Explores until there are `count` crashes, and checks that each replays.
@@ -141,7 +149,8 @@ fn a_program_that_always_hangs_is_named_in_the_summary() {
 
 #[test]
 fn a_binary_without_instrumentation_is_refused() {
-    let control = Control { budget: BUDGET, cancel: &AtomicBool::new(false), progress: &|_| {} };
+    let control =
+        Control { budget: BUDGET, cancel: &AtomicBool::new(false), progress: &|_| {}, found: &|_| {} };
     let error = explore("/bin/true".as_ref(), &Options::default(), &control).unwrap_err();
     assert!(matches!(error, Error::Load(_)) && error.to_string().contains("inquest-cc"), "{error}");
 }

@@ -29,7 +29,7 @@ fn division_report() -> Trace {
 }
 
 fn attempt(binary: &Binary, report: &Trace, options: &Options, budget: Duration) -> Result<Reproducer, Miss> {
-    let control = Control { budget, cancel: &AtomicBool::new(false), progress: &|_| {} };
+    let control = Control { budget, cancel: &AtomicBool::new(false), progress: &|_| {}, found: &|_| {} };
     reproduce(&binary.path, report, options, &control).unwrap().result
 }
 
@@ -89,7 +89,8 @@ fn a_miss_says_why() {
     let segv = Trace { kind: "SEGV".to_owned(), ..division_report() };
     assert!(matches!(miss(&segv, &seeded("scale 1250.3\nmean\n")), Miss::OtherCrash { .. }));
 
-    let control = Control { budget: BUDGET, cancel: &AtomicBool::new(true), progress: &|_| {} };
+    let control =
+        Control { budget: BUDGET, cancel: &AtomicBool::new(true), progress: &|_| {}, found: &|_| {} };
     let cancelled = reproduce(&binary.path, &division_report(), &options(0, 8), &control).unwrap();
     assert_eq!(cancelled.result.unwrap_err(), Miss::Cancelled);
 }
