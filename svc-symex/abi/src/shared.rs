@@ -4,7 +4,7 @@
 
 /// Set in the environment of a program that is to be a fork server.
 pub const SERVER_VARIABLE: &str = "INQUEST_FORK_SERVER";
-/// A socket. The server greets with its format version; then each byte asks for a run and gets a [`Reply`].
+/// A socket. The server greets with its format version; then each [`Order`] gets a [`Reply`].
 pub const CONTROL_FD: i32 = 198;
 /// A file that holds [`Shared`], and from [`COUNTER_OFFSET`] on the counters.
 pub const SHARED_FD: i32 = 199;
@@ -68,7 +68,17 @@ codes! {
 
 codes! {
     /// How a run ended, as far as the wait status does not tell.
-    Ending { Unknown, Signal, StackOverflow, Sanitizer, Probed, }
+    Ending { Unknown, Signal, StackOverflow, Sanitizer, Probed, Overdue, }
+}
+
+codes! {
+    /// The byte that asks for a run. A server gets orders of one kind only.
+    Order {
+        /// In a new process.
+        Fork,
+        /// In the process of the run before, if that could be put back as it was at the start of `main`.
+        Rewind,
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -76,7 +86,9 @@ codes! {
 pub struct Reply {
     pub wait_status: i32,
     /// Whether processes that the run started are still alive.
-    pub has_strays: u32,
+    pub has_strays: u16,
+    /// Whether the run's process lives on, ready for the next.
+    pub is_rewound: u16,
 }
 
 #[repr(C)]
@@ -112,6 +124,12 @@ pub struct Request {
     pub returns_float: u32,
     /// The function's address in the ELF file, or zero if a shared library has it.
     pub call_address: u64,
+    /// The processor time after which a rewound run ends itself, or the time-out of a run that samples.
+    pub limit_microseconds: u64,
+    /// One more than the core that the program should move to, or zero.
+    pub core: u32,
+    /// Whether to note where the run is stuck once half of its time has passed.
+    pub samples_hang: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -132,6 +150,8 @@ pub struct Report {
     pub probe_right: u64,
     /// Where `native_buffers` is in the child.
     pub native_buffer_address: u64,
+    /// Whether the working folder is known to be as it was before the run.
+    pub left_files_alone: u64,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -3,11 +3,14 @@
 
 #include <link.h>
 #include <signal.h>
+#include <sys/syscall.h>
+#include <time.h>
 #include <ucontext.h>
 #include <unistd.h>
 #include <unwind.h>
 
 enum { HANDLER_STACK_BYTES = 1 << 18, MAX_UNWIND_STEPS = 1024, STACK_PROBE_REACH = 1 << 16, MAX_STACK_BYTES = 1 << 30 };
+enum { HANG_SAMPLES = 64 };
 
 #if defined(__x86_64__)
 #define PROGRAM_COUNTER(context) ((context)->uc_mcontext.gregs[REG_RIP])
@@ -27,15 +30,22 @@ static uint64_t program_start = UINT64_MAX, program_end, stack_start;
 static pid_t run_process;
 uint64_t inquest_load_bias;
 
-static _Unwind_Reason_Code note_frame(struct _Unwind_Context *context, void *steps) {
-    struct report *report = &inquest_shared->report;
+/* Where the unwinder puts the program's frames. */
+struct walk {
+    uint64_t *frames;
+    uint32_t *count;
+    int steps;
+};
+
+static _Unwind_Reason_Code note_frame(struct _Unwind_Context *context, void *opaque) {
+    struct walk *walk = opaque;
     int is_exact = 0;
     uint64_t address = _Unwind_GetIPInfo(context, &is_exact);
     address -= !is_exact;
-    if (address >= program_start && address < program_end && report->frame_count < MAX_FRAMES) {
-        inquest_shared->frames[report->frame_count++] = address - inquest_load_bias;
+    if (address >= program_start && address < program_end && *walk->count < MAX_FRAMES) {
+        walk->frames[(*walk->count)++] = address - inquest_load_bias;
     }
-    return report->frame_count < MAX_FRAMES && ++*(int *)steps < MAX_UNWIND_STEPS ? _URC_NO_REASON : _URC_END_OF_STACK;
+    return *walk->count < MAX_FRAMES && ++walk->steps < MAX_UNWIND_STEPS ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
 /* A smashed stack can kill the unwinder, so everything else is written first. */
@@ -46,8 +56,38 @@ static void note_crash(enum ending ending, int signal) {
     if (__inquest_tracing && __inquest_current_block) {
         report->crashed_counter = (uintptr_t)__inquest_current_block - (uintptr_t)__start_inquest_counters + 1;
     }
-    int steps = 0;
-    _Unwind_Backtrace(note_frame, &steps);
+    report->frame_count = 0;
+    _Unwind_Backtrace(note_frame, &(struct walk){inquest_shared->frames, &report->frame_count, 0});
+}
+
+/* The calls that all samples share lead to the function that holds the loop. */
+static void on_sample(int signal) {
+    (void)signal;
+    uint64_t sample[MAX_FRAMES], *frames = inquest_shared->frames;
+    uint32_t count = 0, known = smaller(inquest_shared->report.frame_count, MAX_FRAMES), shared = 0;
+    _Unwind_Backtrace(note_frame, &(struct walk){sample, &count, 0});
+    while (shared < count && shared < known && sample[count - 1 - shared] == frames[known - 1 - shared]) {
+        shared++;
+    }
+    uint32_t kept = known ? smaller(shared + 1, smaller(count, known)) : count;
+    for (uint32_t index = 0; index < kept; index++) {
+        frames[index] = sample[count - kept + index];
+    }
+    inquest_shared->report.frame_count = kept;
+}
+
+static struct timespec as_time(uint64_t microseconds) {
+    return (struct timespec){(time_t)(microseconds / 1000000), (long)(microseconds % 1000000 * 1000)};
+}
+
+void inquest_sample_hang(uint64_t microseconds) {
+    struct sigaction action = {.sa_handler = on_sample, .sa_flags = SA_ONSTACK | SA_RESTART};
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGRTMAX};
+    struct itimerspec times = {as_time(microseconds / 2 / HANG_SAMPLES), as_time(microseconds / 2)};
+    int timer = 0;
+    if (sigaction(SIGRTMAX, &action, NULL) == 0 && syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer) == 0) {
+        syscall(SYS_timer_settime, timer, 0, &times, NULL);
+    }
 }
 
 static bool is_first_crash_of_run(void) {
@@ -64,7 +104,7 @@ static void return_to_caller(ucontext_t *context) {
 #endif
 }
 
-static void on_signal(int signal, siginfo_t *info, void *opaque) {
+void inquest_on_fatal_signal(int signal, siginfo_t *info, void *opaque) {
     ucontext_t *context = opaque;
     if (is_first_crash_of_run()) {
         uint64_t fault = (uintptr_t)info->si_addr, pc = PROGRAM_COUNTER(context), sp = STACK_POINTER(context);
@@ -123,7 +163,7 @@ void inquest_watch_for_crashes(void) {
     stack_start = (uintptr_t)__builtin_frame_address(0);
     stack_t stack = {.ss_sp = inquest_reserve(HANDLER_STACK_BYTES), .ss_size = HANDLER_STACK_BYTES};
     sigaltstack(&stack, NULL);
-    struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+    struct sigaction action = {.sa_sigaction = inquest_on_fatal_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK};
     for (size_t index = 0; index < COUNT_OF(fatal_signals); index++) {
         sigaction(fatal_signals[index], &action, &earlier_actions[fatal_signals[index]]);
     }

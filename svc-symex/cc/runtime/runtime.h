@@ -7,6 +7,7 @@
 
 #define _GNU_SOURCE
 
+#include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -32,6 +33,19 @@ static inline int64_t as_signed(uint64_t value, unsigned width) {
     return (int64_t)((value ^ sign) - sign);
 }
 
+struct core_set {
+    uint64_t words[16];
+};
+
+/* The set that a request's `core` stands for. The kernel refuses an empty one. */
+static inline struct core_set only_core(uint32_t core) {
+    struct core_set set = {{0}};
+    if (core - 1 < 8 * sizeof set) {
+        set.words[(core - 1) / 64] = UINT64_C(1) << (core - 1) % 64;
+    }
+    return set;
+}
+
 /* system.c */
 extern struct shared *inquest_shared;
 extern enum mode inquest_mode;
@@ -51,6 +65,15 @@ uint64_t inquest_read_integer(uint64_t address, uint64_t size);
 extern uint64_t inquest_load_bias;
 void inquest_watch_for_crashes(void);
 void inquest_own_crashes(void);
+void inquest_on_fatal_signal(int signal, siginfo_t *info, void *context);
+/* Looks at the stack again and again in the second half of this time, and keeps the frames that stay. */
+void inquest_sample_hang(uint64_t microseconds);
+
+/* rewind.c */
+/* For the fork server. Tells whether its children can be rewound. */
+bool inquest_prepare_rewinding(void);
+/* For such a child. It returns once for each run that the process gets. */
+void inquest_stay_resident(void);
 
 /* native.c */
 void *inquest_find_native(void);

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -59,18 +60,35 @@ static bool has_strays(void) {
     return ended == 0;
 }
 
-/* Returns only in a child. */
+static void follow_runner(void) {
+    static uint32_t core;
+    if (inquest_shared->request.core != core) {
+        core = inquest_shared->request.core;
+        struct core_set cores = only_core(core);
+        syscall(SYS_sched_setaffinity, 0, sizeof cores, &cores);
+    }
+}
+
+/* Returns only in a child. One that is rewound answers the runner itself for as long as it lives. */
 static void serve(void) {
     for (;;) {
         char order;
         if (read(CONTROL_FD, &order, 1) != 1) {
             inquest_exit(0);
         }
+        follow_runner();
+        bool rewinds = order == ORDER_REWIND && inquest_prepare_rewinding();
         pid_t child = fork();
         if (child == 0) {
+            inquest_own_crashes();
+            if (rewinds) {
+                inquest_stay_resident();
+            } else {
+                close(CONTROL_FD);
+            }
             return;
         }
-        struct reply reply = {0, 0};
+        struct reply reply = {0, 0, 0};
         if (child < 0 || waitpid(child, &reply.wait_status, 0) != child) {
             inquest_exit(RUNTIME_EXIT);
         }
@@ -100,8 +118,9 @@ static void stop_tracing(void) {
 static int begin_run(int fixed_count) {
     const struct request *request = &inquest_shared->request;
     inquest_mode = request->mode;
-    close(CONTROL_FD);
-    inquest_own_crashes();
+    if (request->samples_hang) {
+        inquest_sample_hang(request->limit_microseconds);
+    }
     if (inquest_mode == MODE_CALL) {
         inquest_call_natively(inquest_find_native());
     }

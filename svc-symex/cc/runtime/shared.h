@@ -33,7 +33,9 @@ enum mode { MODE_FAST, MODE_REPLAY, MODE_LINES, MODE_PROBE, MODE_TRACE, MODE_CAL
 
 enum record_kind { RECORD_BRANCH, RECORD_SWITCH, RECORD_DIVISOR, RECORD_INDEX, RECORD_ACCESS, RECORD_PINNEDACCESS };
 
-enum ending { ENDING_UNKNOWN, ENDING_SIGNAL, ENDING_STACKOVERFLOW, ENDING_SANITIZER, ENDING_PROBED };
+enum ending { ENDING_UNKNOWN, ENDING_SIGNAL, ENDING_STACKOVERFLOW, ENDING_SANITIZER, ENDING_PROBED, ENDING_OVERDUE };
+
+enum order { ORDER_FORK, ORDER_REWIND };
 
 enum value_kind { KIND_INTEGER, KIND_FLOAT, KIND_POINTER };
 
@@ -54,7 +56,7 @@ typedef uint32_t expr;
 
 struct reply {
     int32_t wait_status;
-    uint32_t has_strays;
+    uint16_t has_strays, is_rewound;
 };
 
 struct request {
@@ -62,6 +64,8 @@ struct request {
     uint32_t probe_site, probe_occurrence;
     uint32_t call_count, returns_float;
     uint64_t call_address;
+    uint64_t limit_microseconds;
+    uint32_t core, samples_hang;
 };
 
 struct report {
@@ -70,6 +74,7 @@ struct report {
     uint32_t probe_taken;
     uint64_t probe_left, probe_right;
     uint64_t native_buffer_address;
+    uint64_t left_files_alone;
 };
 
 struct node {

@@ -29,7 +29,12 @@ pub fn explore(binary: &Path, options: &Options, control: &Control) -> Result<Ex
     options.check()?;
     let campaign = Campaign::new(Arc::new(Program::load(binary)?), options, *control, None);
     campaign.search()?;
-    let tests = campaign.corpus().entries().map(|entry| options.with_fixed_args(&entry.input)).collect();
+    let tests = campaign
+        .corpus()
+        .entries()
+        .filter(|entry| entry.is_test())
+        .map(|entry| options.with_fixed_args(&entry.input))
+        .collect();
     let whole = |crash: &Crash| Crash { input: options.with_fixed_args(&crash.input), ..crash.clone() };
     let crashes = campaign.findings().crashes.values().map(whole).collect();
     Ok(Exploration { tests, crashes, summary: campaign.summary() })

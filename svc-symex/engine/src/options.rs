@@ -42,6 +42,8 @@ pub struct Limits {
 pub struct Techniques {
     /// Coverage-guided mutation.
     pub mutation: bool,
+    /// Puts a process back after a run, instead of forking one for each.
+    pub rewinding: bool,
     /// Traced runs, and with them everything below.
     pub solving: bool,
     /// Leaves out the constraints that share no byte with the branch.
@@ -128,6 +130,7 @@ impl Default for Techniques {
     fn default() -> Self {
         Self {
             mutation: true,
+            rewinding: true,
             solving: true,
             splitter: true,
             cache: true,
@@ -143,8 +146,9 @@ impl Default for Techniques {
 }
 
 impl Techniques {
-    pub const NAMES: [&str; 11] = [
+    pub const NAMES: [&str; 12] = [
         "mutation",
+        "rewinding",
         "solving",
         "splitter",
         "cache",
@@ -161,6 +165,7 @@ impl Techniques {
     pub fn disable(&mut self, name: &str) -> Result<(), Error> {
         let switch = match name {
             "mutation" => &mut self.mutation,
+            "rewinding" => &mut self.rewinding,
             "solving" => &mut self.solving,
             "splitter" => &mut self.splitter,
             "cache" => &mut self.cache,

@@ -87,17 +87,21 @@ impl TestRun {
 }
 
 pub(crate) fn trace_of(crash: &runner::Crash) -> Trace {
+    trace_with(crash.kind.to_string(), &crash.frames)
+}
+
+pub(crate) fn trace_of_hang(frames: &[runner::Frame]) -> Trace {
+    trace_with("hang".to_owned(), frames)
+}
+
+fn trace_with(kind: String, frames: &[runner::Frame]) -> Trace {
     let frame = |frame: &runner::Frame| Frame {
         function: frame.function.clone(),
         file: frame.file.clone(),
         line: (frame.line > 0).then_some(frame.line),
         ..Frame::default()
     };
-    Trace {
-        kind: crash.kind.to_string(),
-        frames: crash.frames.iter().map(frame).collect(),
-        ..Trace::default()
-    }
+    Trace { kind, frames: frames.iter().map(frame).collect(), ..Trace::default() }
 }
 
 fn named_lines(program: &Program, lines: impl IntoIterator<Item = runner::Line>) -> Vec<Line> {

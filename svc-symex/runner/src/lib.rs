@@ -1,5 +1,6 @@
 //! Internal to Inquest: running instrumented programs in the sandbox.
 
+mod affinity;
 mod arena;
 mod error;
 mod evaluate;
@@ -7,10 +8,12 @@ mod memory;
 mod native;
 mod outcome;
 mod program;
+mod rewinding;
 mod runner;
 mod server;
 mod symbols;
 mod trace;
+mod workspace;
 
 pub use error::{LoadError, RunError};
 pub use inquest_symex_abi::expr::{ExprId, Node, Op, Stream};

@@ -53,7 +53,7 @@ impl Runner {
                 call_address: self.program.addresses.get(name).copied().unwrap_or(0),
                 ..Request::default()
             };
-            let (end, report) = self.execute(request, self.config.timeout)?;
+            let (end, report) = self.execute(request)?;
 
             let expected = results.len() + staged.len();
             let made = self.memory.read_each::<NativeCall>(offset_of!(Shared, native_calls), staged.len());

@@ -1,22 +1,22 @@
 //! Running a program on one input after another.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::Write;
 use std::mem::offset_of;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use inquest_symex_abi::shared::{
-    COUNTER_OFFSET, Ending, MAX_ARGS, MAX_FRAMES, MAX_INPUT_BYTES, MAX_NAME_BYTES, Mode, Report, Request,
-    Shared,
+    COUNTER_OFFSET, Ending, MAX_ARGS, MAX_FRAMES, MAX_INPUT_BYTES, MAX_NAME_BYTES, Mode, Order, Report,
+    Request, Shared,
 };
-use tempfile::TempDir;
 
+use crate::affinity::CoreBinding;
 use crate::memory::SharedMemory;
+use crate::rewinding::Rewinding;
 use crate::server::{End, Lost, Server};
 use crate::symbols::Symbolizer;
+use crate::workspace::Workspace;
 use crate::{
     Block, Crash, CrashKind, Frame, Input, Line, Outcome, Probe, Program, Replay, RunError, SiteId, Trace,
     arena,
@@ -24,7 +24,6 @@ use crate::{
 
 /// How many times longer than a fast run one in the traced bodies may take.
 const TRACED_TIME_FACTOR: u32 = 10;
-const INPUT_FILE: &str = "A";
 
 #[derive(Clone, Debug)]
 pub struct RunnerConfig {
@@ -34,6 +33,10 @@ pub struct RunnerConfig {
     pub memory_bytes: u64,
     /// What the program may read besides the system's folders, such as its own shared libraries.
     pub readable: Vec<PathBuf>,
+    /// Keeps the calling thread and the program on one core, while the runner lives.
+    pub is_for_many_runs: bool,
+    /// Lets quick and traced runs, probes and calls use one process again and again.
+    pub rewinds: bool,
 }
 
 impl Default for RunnerConfig {
@@ -43,33 +46,47 @@ impl Default for RunnerConfig {
             timeout: Duration::from_secs(1),
             memory_bytes: 2 << 30,
             readable: Vec::new(),
+            is_for_many_runs: false,
+            rewinds: true,
         }
     }
 }
 
 /// Runs a program in a sandbox of its own. A run that breaks the fork server gets a new one started.
 pub struct Runner {
-    server: Option<Server>,
+    /// One for each [`Order`]. A server starts when it is first needed.
+    sandboxes: [Sandbox; 2],
+    rewinding: Rewinding,
+    core: CoreBinding,
+    processor_time: Option<Duration>,
     pub(crate) program: Arc<Program>,
     pub(crate) config: RunnerConfig,
     pub(crate) memory: SharedMemory,
-    scratch: TempDir,
     symbolizer: Symbolizer,
     hits: Vec<u8>,
 }
 
+/// The server is dropped first, so that nothing runs in the folder when it is removed.
+struct Sandbox {
+    server: Option<Server>,
+    workspace: Workspace,
+}
+
 impl Runner {
     pub fn start(program: Arc<Program>, config: RunnerConfig) -> Result<Self, RunError> {
+        let sandbox = || Workspace::new().map(|workspace| Sandbox { server: None, workspace });
         let mut runner = Self {
-            server: None,
+            sandboxes: [sandbox()?, sandbox()?],
+            rewinding: Rewinding::default(),
+            core: CoreBinding::default(),
+            processor_time: None,
             memory: SharedMemory::new(COUNTER_OFFSET + program.counter_bytes)?,
-            scratch: tempfile::Builder::new().prefix("inquest-run").tempdir()?,
             symbolizer: Symbolizer::default(),
             hits: vec![0; program.blocks.len()],
             program,
             config,
         };
-        runner.server()?;
+        runner.server(Order::Fork)?;
         Ok(runner)
     }
 
@@ -81,26 +98,54 @@ impl Runner {
         self.config.timeout = timeout;
     }
 
-    pub fn run(&mut self, input: &Input) -> Result<Outcome, RunError> {
-        Ok(self.run_in(Mode::Fast, input)?.0)
+    /// A closer limit for runs that share a process. Other work on the machine does not count against it.
+    pub fn set_processor_time(&mut self, limit: Duration) {
+        self.processor_time = Some(limit);
     }
 
-    /// How often each block ran, up to 255, in the last call of `run`, `replay`, `lines` or `trace`.
+    /// Runs in a new process.
+    pub fn run(&mut self, input: &Input) -> Result<Outcome, RunError> {
+        Ok(self.run_in(Order::Fork, Mode::Fast, input)?.0)
+    }
+
+    /// Runs in a process that earlier runs have used, if the program lends itself to that. Such a run does not
+    /// really sleep, and finds what earlier runs left below its stack pointer. So confirm with [`Runner::run`]
+    /// whatever is to be reported.
+    pub fn run_quickly(&mut self, input: &Input) -> Result<Outcome, RunError> {
+        let order = self.rewinding.next_order(&self.config);
+        Ok(self.run_in(order, Mode::Fast, input)?.0)
+    }
+
+    /// The number of runs so far that left their process fit for another.
+    pub fn rewound_runs(&self) -> u64 {
+        self.rewinding.successes
+    }
+
+    /// As [`Runner::run`]. If the run times out, the frames lead to the function in which it was stuck.
+    pub fn run_locating_hang(&mut self, input: &Input) -> Result<(Outcome, Vec<Frame>), RunError> {
+        let request = Request { samples_hang: 1, ..self.prepare(Order::Fork, Mode::Fast, input)? };
+        let (outcome, report) = self.count_blocks(Order::Fork, request)?;
+        let frames = if outcome == Outcome::TimedOut { self.frames(&report) } else { Vec::new() };
+        Ok((outcome, frames))
+    }
+
+    /// How often each block ran, up to 255, in the last run that was no probe.
     pub fn hits(&self) -> &[u8] {
         &self.hits
     }
 
     /// As [`Runner::run`], but keeps the end of the output. A sanitizer's report is in it, without lines.
     pub fn replay(&mut self, input: &Input) -> Result<Replay, RunError> {
-        self.server()?.clear_output()?;
-        let (outcome, _) = self.run_in(Mode::Replay, input)?;
-        let (stdout, stderr) = self.server.as_ref().map(Server::output).transpose()?.unwrap_or_default();
+        self.server(Order::Fork)?.clear_output()?;
+        let (outcome, _) = self.run_in(Order::Fork, Mode::Replay, input)?;
+        let server = &self.sandboxes[Order::Fork as usize].server;
+        let (stdout, stderr) = server.as_ref().map(Server::output).transpose()?.unwrap_or_default();
         Ok(Replay { outcome, stdout, stderr })
     }
 
     /// The lines that a run reaches, in order, without those after a crash or a call that never returns.
     pub fn lines(&mut self, input: &Input) -> Result<(Outcome, Vec<Line>), RunError> {
-        let (outcome, report) = self.run_in(Mode::Lines, input)?;
+        let (outcome, report) = self.run_in(Order::Fork, Mode::Lines, input)?;
         let program = &*self.program;
         let crashed =
             report.crashed_counter.checked_sub(1).and_then(|it| program.block_of_counter(it as usize));
@@ -119,26 +164,31 @@ impl Runner {
     }
 
     pub fn trace(&mut self, input: &Input) -> Result<Trace, RunError> {
-        let (outcome, report) = self.run_in(Mode::Trace, input)?;
+        let order = self.rewinding.next_order(&self.config);
+        let (outcome, report) = self.run_in(order, Mode::Trace, input)?;
         Ok(arena::read(&self.memory, &report, &self.program, input, outcome))
     }
 
     /// Runs as far as one execution of a branch or a switch. `None` says that the run did not get there.
     pub fn probe(&mut self, input: &Input, site: SiteId, occurrence: u32) -> Result<Option<Probe>, RunError> {
         let Some(probe_site) = self.program.site_number(site) else { return Ok(None) };
+        let order = self.rewinding.next_order(&self.config);
         let request =
-            Request { probe_site, probe_occurrence: occurrence, ..self.prepare(Mode::Probe, input)? };
-        let (_, report) = self.execute(request, self.config.timeout.saturating_mul(TRACED_TIME_FACTOR))?;
+            Request { probe_site, probe_occurrence: occurrence, ..self.prepare(order, Mode::Probe, input)? };
+        let (_, report) = self.send(order, request)?;
         let probe =
             Probe { taken: report.probe_taken != 0, left: report.probe_left, right: report.probe_right };
         Ok((report.ending == Ending::Probed as u32).then_some(probe))
     }
 
-    fn run_in(&mut self, mode: Mode, input: &Input) -> Result<(Outcome, Report), RunError> {
-        let request = self.prepare(mode, input)?;
-        let factor = if matches!(mode, Mode::Fast | Mode::Replay) { 1 } else { TRACED_TIME_FACTOR };
+    fn run_in(&mut self, order: Order, mode: Mode, input: &Input) -> Result<(Outcome, Report), RunError> {
+        let request = self.prepare(order, mode, input)?;
+        self.count_blocks(order, request)
+    }
+
+    fn count_blocks(&mut self, order: Order, request: Request) -> Result<(Outcome, Report), RunError> {
         self.memory.clear(COUNTER_OFFSET, self.program.counter_bytes);
-        let (end, report) = self.execute(request, self.config.timeout.saturating_mul(factor))?;
+        let (end, report) = self.send(order, request)?;
         for unit in &self.program.units {
             let hits = &mut self.hits[unit.first_block as usize..][..unit.counters.len()];
             self.memory.read_into(COUNTER_OFFSET + unit.counters.start, hits);
@@ -147,7 +197,7 @@ impl Runner {
     }
 
     /// Puts the input where the program will find it.
-    fn prepare(&mut self, mode: Mode, input: &Input) -> Result<Request, RunError> {
+    fn prepare(&mut self, order: Order, mode: Mode, input: &Input) -> Result<Request, RunError> {
         let file = input.file.as_deref().unwrap_or_default();
         let sizes = [
             ("arguments", input.args.len(), MAX_ARGS),
@@ -158,11 +208,8 @@ impl Runner {
         if let Some(&(what, _, limit)) = sizes.iter().find(|(_, size, limit)| size > limit) {
             return Err(RunError::InputTooLarge { what, limit });
         }
-        self.server()?.set_stdin(&input.stdin)?;
-        inquest_sandbox::empty_folder(self.scratch.path())?;
-        if input.file.is_some() {
-            File::create_new(self.scratch.path().join(INPUT_FILE))?.write_all(file)?;
-        }
+        self.server(order)?.set_stdin(&input.stdin)?;
+        self.sandboxes[order as usize].workspace.prepare(input.file.as_deref())?;
         let mut offset = offset_of!(Shared, args);
         for arg in input.args.iter().map(|arg| until_nul(arg)) {
             self.memory.write(offset, arg);
@@ -178,21 +225,52 @@ impl Runner {
         })
     }
 
-    pub(crate) fn execute(&mut self, request: Request, timeout: Duration) -> Result<(End, Report), RunError> {
-        self.memory.write(offset_of!(Shared, request), &[request]);
-        self.memory.write(offset_of!(Shared, report), &[Report::default()]);
-        let end = self.server()?.run(timeout).unwrap_or_else(|Lost(end)| {
-            self.server = None;
-            end
-        });
-        Ok((end, self.memory.read(offset_of!(Shared, report))))
+    /// Carries out a request that needs no input.
+    pub(crate) fn execute(&mut self, request: Request) -> Result<(End, Report), RunError> {
+        let order = self.rewinding.next_order(&self.config);
+        self.send(order, request)
     }
 
-    fn server(&mut self) -> Result<&mut Server, RunError> {
-        Ok(match &mut self.server {
+    fn send(&mut self, order: Order, request: Request) -> Result<(End, Report), RunError> {
+        let factor = match Mode::ALL[request.mode as usize] {
+            Mode::Fast | Mode::Replay => 1,
+            Mode::Lines | Mode::Probe | Mode::Trace | Mode::Call => TRACED_TIME_FACTOR,
+        };
+        let timeout = self.config.timeout.saturating_mul(factor);
+        let processor_time = self.processor_time.filter(|_| order == Order::Rewind);
+        let limit = processor_time.map_or(timeout, |time| time.saturating_mul(factor));
+        // Starting the server lets go of the core.
+        self.server(order)?;
+        let core = if self.config.is_for_many_runs { self.core.renew() } else { None };
+        let request = Request {
+            core: core.map_or(0, |core| core + 1),
+            limit_microseconds: limit.as_micros().try_into().unwrap_or(u64::MAX),
+            ..request
+        };
+        self.memory.write(offset_of!(Shared, request), &[request]);
+        self.memory.write(offset_of!(Shared, report), &[Report::default()]);
+        let end = self.server(order)?.run(order, timeout).unwrap_or_else(|Lost(end)| {
+            self.sandboxes[order as usize].server = None;
+            end
+        });
+        let report: Report = self.memory.read(offset_of!(Shared, report));
+        let is_rewound = matches!(end, End::Rewound(_));
+        if order == Order::Rewind {
+            self.rewinding.record(is_rewound);
+        }
+        if !is_rewound || report.left_files_alone == 0 {
+            self.sandboxes[order as usize].workspace.mark_changed();
+        }
+        Ok((if report.ending == Ending::Overdue as u32 { End::TimedOut } else { end }, report))
+    }
+
+    fn server(&mut self, order: Order) -> Result<&mut Server, RunError> {
+        let Sandbox { server, workspace } = &mut self.sandboxes[order as usize];
+        Ok(match server {
             Some(server) => server,
             slot => {
-                slot.insert(Server::start(&self.program, &self.config, &self.memory, self.scratch.path())?)
+                self.core.release();
+                slot.insert(Server::start(&self.program, &self.config, &self.memory, workspace.path())?)
             }
         })
     }
@@ -203,29 +281,25 @@ impl Runner {
             (Some(Ending::Sanitizer), _) => Ok(CrashKind::Sanitizer(self.sanitizer_error())),
             (Some(Ending::Signal), _) => crash_kind(report.signal as i32),
             (_, End::TimedOut) => Err(Outcome::TimedOut),
-            (_, End::Status(status)) if libc::WIFEXITED(status) => {
+            (_, End::Status(status) | End::Rewound(status)) if libc::WIFEXITED(status) => {
                 Err(Outcome::Exited(libc::WEXITSTATUS(status)))
             }
-            (_, End::Status(status)) => crash_kind(libc::WTERMSIG(status)),
+            (_, End::Status(status) | End::Rewound(status)) => crash_kind(libc::WTERMSIG(status)),
         };
         kind.map_or_else(std::convert::identity, |kind| {
-            let count = MAX_FRAMES.min(report.frame_count as usize);
-            let addresses: Vec<u64> = self.memory.read_each(offset_of!(Shared, frames), count).collect();
-            Outcome::Crashed(Crash { kind, frames: self.symbolizer.frames(&self.program, &addresses) })
+            Outcome::Crashed(Crash { kind, frames: self.frames(report) })
         })
+    }
+
+    fn frames(&mut self, report: &Report) -> Vec<Frame> {
+        let count = MAX_FRAMES.min(report.frame_count as usize);
+        let addresses: Vec<u64> = self.memory.read_each(offset_of!(Shared, frames), count).collect();
+        self.symbolizer.frames(&self.program, &addresses)
     }
 
     fn sanitizer_error(&self) -> String {
         let bytes = self.memory.read_each::<u8>(offset_of!(Shared, name), MAX_NAME_BYTES);
         bytes.take_while(u8::is_ascii_graphic).map(char::from).collect()
-    }
-}
-
-impl Drop for Runner {
-    fn drop(&mut self) {
-        self.server = None;
-        // The program may have left folders that a plain removal cannot enter. A failure only leaves litter.
-        let _ = inquest_sandbox::empty_folder(self.scratch.path());
     }
 }
 

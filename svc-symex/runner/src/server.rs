@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use inquest_sandbox::{Child, Command, Limits};
 use inquest_symex_abi::map::VERSION;
-use inquest_symex_abi::shared::{CONTROL_FD, Reply, SERVER_VARIABLE, SHARED_FD, STDERR_FD, STDOUT_FD};
+use inquest_symex_abi::shared::{CONTROL_FD, Order, Reply, SERVER_VARIABLE, SHARED_FD, STDERR_FD, STDOUT_FD};
 
 use crate::memory::{SharedMemory, anonymous_file};
 use crate::{Program, RunError, RunnerConfig};
@@ -37,6 +37,8 @@ pub(crate) struct Server {
 /// How the process of one run ended.
 pub(crate) enum End {
     Status(i32),
+    /// The run ended with this status, and its process is ready for another.
+    Rewound(i32),
     TimedOut,
 }
 
@@ -110,8 +112,13 @@ impl Server {
         Ok((tail(&self.stdout, OUTPUT_TAIL_BYTES)?, tail(&self.stderr, OUTPUT_TAIL_BYTES)?))
     }
 
-    pub(crate) fn run(&mut self, timeout: Duration) -> Result<End, Lost> {
-        match self.control.write_all(&[0]).and_then(|()| self.reply(timeout)) {
+    pub(crate) fn run(&mut self, order: Order, timeout: Duration) -> Result<End, Lost> {
+        match self.control.write_all(&[order as u8]).and_then(|()| self.reply(timeout)) {
+            Ok(reply) if reply.is_rewound != 0 => Ok(End::Rewound(reply.wait_status)),
+            // A process that was killed between two runs leaves a reply that nobody asked for.
+            Ok(reply) if order == Order::Rewind && reply.wait_status == libc::SIGKILL => {
+                Err(Lost(End::Status(libc::SIGKILL)))
+            }
             Ok(reply) => {
                 if reply.has_strays != 0 {
                     self.child.kill_descendants();
@@ -120,7 +127,12 @@ impl Server {
             }
             Err(error) if is_timeout(&error) => {
                 self.child.kill_descendants();
-                self.reply(KILL_TIMEOUT).map(|_| End::TimedOut).map_err(|_| Lost(End::TimedOut))
+                // A process that was rewound at the last moment has answered, and the server answers for its death.
+                let last = self.reply(KILL_TIMEOUT).and_then(|reply| match reply.is_rewound {
+                    0 => Ok(reply),
+                    _ => self.reply(KILL_TIMEOUT),
+                });
+                last.map(|_| End::TimedOut).map_err(|_| Lost(End::TimedOut))
             }
             // The run killed its own server, as a signal to its whole process group does.
             Err(_) => Err(Lost(End::Status(libc::SIGKILL))),
@@ -134,7 +146,9 @@ impl Server {
         }
         let mut words = [[0; 4]; 2];
         self.control.read_exact(words.as_flattened_mut())?;
-        Ok(Reply { wait_status: i32::from_ne_bytes(words[0]), has_strays: u32::from_ne_bytes(words[1]) })
+        let [status, [a, b, c, d]] = words;
+        let (has_strays, is_rewound) = (u16::from_ne_bytes([a, b]), u16::from_ne_bytes([c, d]));
+        Ok(Reply { wait_status: i32::from_ne_bytes(status), has_strays, is_rewound })
     }
 }
 

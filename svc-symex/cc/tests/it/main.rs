@@ -6,4 +6,5 @@ mod coverage;
 mod crashes;
 mod layout;
 mod project;
+mod rewinding;
 mod tracing;

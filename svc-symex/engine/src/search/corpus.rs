@@ -1,6 +1,7 @@
 //! The inputs worth keeping, and the choice of the next one to work on.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use fastrand::Rng;
 use inquest_symex_runner::{BlockId, Input};
@@ -11,7 +12,8 @@ use crate::streams::Streams;
 
 /// Beyond this, only an input that enters a new block is kept.
 const MAX_ENTRIES: usize = 20_000;
-const PICKS_BETWEEN_WEIGHINGS: u32 = 8;
+/// Weighing all entries anew takes at most one part in this many of the time.
+const WEIGHING_SHARE: u32 = 32;
 const FAVOURED_BOOST: f64 = 3.0;
 
 /// Runs are compared only with others that ended alike.
@@ -38,6 +40,13 @@ pub(crate) struct Entry {
     pub closeness: f64,
 }
 
+impl Entry {
+    /// The others only repeat known blocks a new number of times, which helps the search and no test suite.
+    pub(crate) fn is_test(&self) -> bool {
+        self.is_pioneer && matches!(self.lane, Lane::Exited | Lane::Reached)
+    }
+}
+
 pub(crate) struct Corpus {
     slots: Vec<Slot>,
     coverage: [Coverage; LANES],
@@ -45,7 +54,7 @@ pub(crate) struct Corpus {
     shortest: [Vec<Option<usize>>; LANES],
     /// The highest hit count of each block of the report's crash line.
     peaks: Vec<u8>,
-    picks: u32,
+    next_weighing: Instant,
 }
 
 struct Slot {
@@ -62,7 +71,7 @@ impl Corpus {
             coverage: std::array::from_fn(|_| Coverage::new(blocks)),
             shortest: std::array::from_fn(|_| vec![None; blocks]),
             peaks: Vec::new(),
-            picks: 0,
+            next_weighing: Instant::now(),
         }
     }
 
@@ -118,11 +127,12 @@ impl Corpus {
     }
 
     pub(crate) fn next_to_mutate(&mut self, rng: &mut Rng) -> Option<Arc<Entry>> {
-        if self.picks.is_multiple_of(PICKS_BETWEEN_WEIGHINGS) {
+        let now = Instant::now();
+        if now >= self.next_weighing {
             let favoured = self.favoured();
             self.slots.iter_mut().zip(favoured).for_each(|(slot, it)| slot.weigh(&self.coverage, it));
+            self.next_weighing = now + now.elapsed() * WEIGHING_SHARE;
         }
-        self.picks = self.picks.wrapping_add(1);
         let index = self.draw(rng)?;
         self.slots[index].times_mutated += 1;
         Some(self.slots[index].entry.clone())

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use inquest_symex_runner::{self as runner, Input, Outcome, Runner, RunnerConfig};
+use inquest_symex_runner::{self as runner, Frame, Input, Outcome, Runner, RunnerConfig};
 
 use super::Campaign;
 use crate::coverage::Footprint;
@@ -11,7 +11,9 @@ use crate::{Error, Phase};
 
 /// Most runs are given this many times the usual run's time, so that hangs cost little.
 const PATIENCE: u32 = 10;
-const MIN_TIMEOUT: Duration = Duration::from_millis(40);
+const MIN_USUAL_TIME: Duration = Duration::from_micros(200);
+/// A busy machine can keep a run waiting for about this long.
+const WALL_TIME_STEP: Duration = Duration::from_millis(40);
 /// The usual time follows about this many of the latest runs.
 const TIMING_WINDOW: u32 = 64;
 
@@ -30,6 +32,8 @@ impl<'a> Executor<'a> {
             fixed_args: campaign.options.fixed_args.clone(),
             timeout: campaign.options.run_timeout,
             readable: campaign.options.readable.clone(),
+            is_for_many_runs: true,
+            rewinds: campaign.options.techniques.rewinding,
             ..RunnerConfig::default()
         };
         let runner = Runner::start(campaign.program.clone(), config)?;
@@ -54,24 +58,46 @@ impl<'a> Executor<'a> {
         self.usual_time.unwrap_or(self.campaign.options.run_timeout)
     }
 
-    /// Runs with a time-out that fits the program's usual speed.
+    /// Runs as quickly as can be, with a time-out that fits the program's usual speed.
     pub(crate) fn run(&mut self, input: &Input) -> Result<Outcome, Error> {
-        self.run_within(input, self.short_timeout())
+        self.prepare(PATIENCE);
+        let started = Instant::now();
+        let outcome = self.runner.run_quickly(input)?;
+        self.note(&outcome, started.elapsed());
+        Ok(outcome)
     }
 
-    /// Runs with the user's whole time-out.
+    /// As [`Self::run`], with this many times its time-out.
+    pub(crate) fn run_longer(&mut self, input: &Input, factor: u32) -> Result<Outcome, Error> {
+        self.prepare(PATIENCE * factor);
+        Ok(self.runner.run_quickly(input)?)
+    }
+
+    /// Runs in a new process with the user's whole time-out.
     pub(crate) fn run_patiently(&mut self, input: &Input) -> Result<Outcome, Error> {
-        self.run_within(input, self.campaign.options.run_timeout)
+        self.prepare(u32::MAX);
+        let started = Instant::now();
+        let outcome = self.runner.run(input)?;
+        if self.usual_time.is_none() {
+            self.note(&outcome, started.elapsed());
+        }
+        Ok(outcome)
+    }
+
+    /// As [`Self::run_patiently`]. If the run hangs, the frames tell where.
+    pub(crate) fn run_locating_hang(&mut self, input: &Input) -> Result<(Outcome, Vec<Frame>), Error> {
+        self.prepare(u32::MAX);
+        Ok(self.runner.run_locating_hang(input)?)
     }
 
     pub(crate) fn trace(&mut self, input: &Input) -> Result<runner::Trace, Error> {
         self.campaign.counters.traced_runs.fetch_add(1, Relaxed);
-        self.prepare(self.short_timeout());
+        self.prepare(PATIENCE);
         Ok(self.runner.trace(input)?)
     }
 
     pub(crate) fn lines(&mut self, input: &Input) -> Result<(Outcome, Vec<runner::Line>), Error> {
-        self.prepare(self.campaign.options.run_timeout);
+        self.prepare(u32::MAX);
         Ok(self.runner.lines(input)?)
     }
 
@@ -80,27 +106,24 @@ impl<'a> Executor<'a> {
         Footprint::new(self.runner.hits())
     }
 
-    fn short_timeout(&self) -> Duration {
-        self.usual_time().saturating_mul(PATIENCE).max(MIN_TIMEOUT).min(self.campaign.options.run_timeout)
-    }
-
-    fn prepare(&mut self, timeout: Duration) {
+    /// Gives the next run this many times the usual run's time.
+    fn prepare(&mut self, patience: u32) {
         self.campaign.counters.runs.fetch_add(1, Relaxed);
         self.campaign.report_progress_if_due(self.phase);
-        self.runner.set_timeout(timeout);
+        let most = self.campaign.options.run_timeout;
+        let limit = self.usual_time().max(MIN_USUAL_TIME).saturating_mul(patience).min(most);
+        self.runner.set_processor_time(limit);
+        // Whole steps spare the runner from setting a new time-out for every run.
+        let steps = limit.saturating_mul(2).div_duration_f64(WALL_TIME_STEP).ceil();
+        self.runner.set_timeout(WALL_TIME_STEP.mul_f64(steps).min(most));
     }
 
-    fn run_within(&mut self, input: &Input, timeout: Duration) -> Result<Outcome, Error> {
-        self.prepare(timeout);
-        let started = Instant::now();
-        let outcome = self.runner.run(input)?;
-        if outcome == Outcome::TimedOut {
+    fn note(&mut self, outcome: &Outcome, time: Duration) {
+        if *outcome == Outcome::TimedOut {
             self.campaign.counters.timeouts.fetch_add(1, Relaxed);
         } else {
-            let time = started.elapsed();
             self.usual_time =
                 Some((self.usual_time.unwrap_or(time) * (TIMING_WINDOW - 1) + time) / TIMING_WINDOW);
         }
-        Ok(outcome)
     }
 }

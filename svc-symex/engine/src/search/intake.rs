@@ -1,32 +1,34 @@
-//! Judges each run of the search: keeps what is new, trims it, and records crashes.
+//! Judges each run of the search: keeps what is new, and trims it.
 
 use std::time::{Duration, Instant};
 
-use inquest_symex_runner::{self as runner, Input, Outcome};
+use inquest_symex_runner::{Input, Outcome};
 
 use super::corpus::{Entry, Lane};
-use super::{Executor, Match};
+use super::{Executor, faults};
+use crate::Error;
 use crate::coverage::{Footprint, Gain};
-use crate::replay::trace_of;
-use crate::report::{base_name, signature};
-use crate::shrink::{cut, shrink};
+use crate::shrink::cut;
 use crate::solve::Host;
 use crate::streams::Streams;
-use crate::{Crash, Error, Likeness};
 
-const MAX_CRASHES: usize = 256;
-const MAX_SHRINK_RUNS: usize = 500;
-const MAX_TRIM_RUNS: usize = 12;
+const MAX_HANG_SUSPECTS: usize = 256;
+const MAX_TRIM_RUNS: usize = 48;
 /// An input this short is not worth trimming.
-const SHORT_INPUT_BYTES: usize = 12;
-/// At most one part in this many of the time goes to giving slow runs a second chance.
-const SECOND_CHANCE_SHARE: u32 = 20;
+const SHORT_INPUT_BYTES: usize = 8;
+/// A run that was new and too slow is repeated with this many times the time-out.
+const SECOND_CHANCE_FACTOR: u32 = 8;
+/// At most one part in this many of the time goes to such runs, and as much to making sure of hangs.
+const SLOW_RUN_SHARE: u32 = 25;
 
 pub(super) struct Intake<'a> {
     pub executor: Executor<'a>,
     /// The worth of all that was kept.
     pub worth: f64,
     second_chances: Duration,
+    hang_checks: Duration,
+    /// The most promising is last.
+    hang_suspects: Vec<Input>,
 }
 
 /// A run that has been counted.
@@ -43,14 +45,8 @@ impl<'a> Host<'a> for Intake<'a> {
 
     fn judge(&mut self, input: &Input, outcome: &Outcome) -> Result<bool, Error> {
         let mut run = self.count(input, outcome)?;
-        if run.lane == Lane::Hung
-            && !run.gain.is_empty()
-            && self.second_chances <= self.executor.campaign.elapsed() / SECOND_CHANCE_SHARE
-        {
-            let started = Instant::now();
-            let outcome = self.executor.run_patiently(input)?;
-            self.second_chances += started.elapsed();
-            run = self.count(input, &outcome)?;
+        if *outcome == Outcome::TimedOut && !run.gain.is_empty() {
+            run = self.give_more_time(input, &run)?.unwrap_or(run);
         }
         if run.gain.blocks.is_empty() || input.size() <= SHORT_INPUT_BYTES || !run.is_worth_keeping() {
             return Ok(self.keep(input.clone(), run));
@@ -62,7 +58,13 @@ impl<'a> Host<'a> for Intake<'a> {
 
 impl<'a> Intake<'a> {
     pub(super) fn new(executor: Executor<'a>) -> Self {
-        Self { executor, worth: 0.0, second_chances: Duration::ZERO }
+        Self {
+            executor,
+            worth: 0.0,
+            second_chances: Duration::ZERO,
+            hang_checks: Duration::ZERO,
+            hang_suspects: Vec::new(),
+        }
     }
 
     /// Keeps an input as it is, since what a user gives has value beyond its coverage.
@@ -70,6 +72,39 @@ impl<'a> Intake<'a> {
         let outcome = self.executor.run_patiently(input)?;
         let run = self.count(input, &outcome)?;
         self.keep(input.clone(), run);
+        Ok(())
+    }
+
+    /// An input that is still too slow gives nothing, and waits to be checked for a hang.
+    fn give_more_time(&mut self, input: &Input, slow: &Counted) -> Result<Option<Counted>, Error> {
+        let campaign = self.executor.campaign;
+        let allowance = campaign.elapsed() / SLOW_RUN_SHARE;
+        let mut outcome = Outcome::TimedOut;
+        if self.second_chances <= allowance || !slow.gain.blocks.is_empty() {
+            let started = Instant::now();
+            outcome = self.executor.run_longer(input, SECOND_CHANCE_FACTOR)?;
+            self.second_chances += started.elapsed();
+        }
+        if outcome != Outcome::TimedOut {
+            return self.count(input, &outcome).map(Some);
+        }
+        let is_new = slow.gain.blocks.iter().any(|block| !campaign.corpus().covers(*block));
+        if self.hang_suspects.len() < MAX_HANG_SUSPECTS && campaign.quarry.is_none() {
+            self.hang_suspects.insert(if is_new { self.hang_suspects.len() } else { 0 }, input.clone());
+        }
+        Ok(None)
+    }
+
+    /// Gives the whole time-out to an input that was too slow, if there is time to spare for that.
+    pub(super) fn check_hang_suspect(&mut self) -> Result<(), Error> {
+        let has_time = self.hang_checks <= self.executor.campaign.elapsed() / SLOW_RUN_SHARE;
+        let Some(input) = self.hang_suspects.pop_if(|_| has_time) else { return Ok(()) };
+        let started = Instant::now();
+        if let Some(outcome) = faults::record_if_hang(&mut self.executor, &input)? {
+            let run = self.count(&input, &outcome)?;
+            self.keep(input, run);
+        }
+        self.hang_checks += started.elapsed();
         Ok(())
     }
 
@@ -81,7 +116,7 @@ impl<'a> Intake<'a> {
                 Lane::Reached
             }
             Outcome::Exited(_) => Lane::Exited,
-            Outcome::Crashed(crash) => self.record_crash(input, crash)?,
+            Outcome::Crashed(crash) => faults::record_crash(&mut self.executor, input, crash)?,
             Outcome::TimedOut | Outcome::Killed(_) => Lane::Hung,
         };
         let gain = campaign.corpus().record(&footprint, lane, campaign.direction());
@@ -97,8 +132,9 @@ impl<'a> Intake<'a> {
         let closeness = campaign.direction().map_or(1.0, |direction| direction.closeness(&footprint));
         let is_pioneer = !gain.blocks.is_empty();
         let entry = Entry { input: input.clone(), footprint, lane, is_pioneer, closeness };
+        let is_test = entry.is_test();
         let has_room = campaign.corpus().insert(entry);
-        if has_room && matches!(lane, Lane::Exited | Lane::Reached) {
+        if has_room && is_test {
             campaign.announce_test(&input);
         }
         self.worth += gain.worth();
@@ -123,54 +159,6 @@ impl<'a> Intake<'a> {
             }
             Ok(suffices)
         })
-    }
-
-    fn record_crash(&mut self, input: &Input, crash: &runner::Crash) -> Result<Lane, Error> {
-        let campaign = self.executor.campaign;
-        let trace = trace_of(crash);
-        let name = signature(&trace);
-        let mut findings = campaign.findings();
-        let is_new = findings.claimed.len() < MAX_CRASHES && findings.claimed.insert(name.clone());
-        let Some(quarry) = &campaign.quarry else {
-            drop(findings);
-            if is_new {
-                let crash = self.shrink_crash(Crash { input: input.clone(), trace }, &name)?;
-                campaign.add_crash(name, crash);
-            }
-            return Ok(Lane::Crashed);
-        };
-        let likeness = quarry.report.likeness(&trace);
-        if likeness > findings.best_match.as_ref().map_or(Likeness::Different, |best| best.likeness) {
-            findings.best_match =
-                Some(Match { input: input.clone(), likeness, found_after: campaign.elapsed() });
-        }
-        let wanted = base_name(&quarry.direction.frame.function);
-        let is_nearby = trace.frames.first().is_some_and(|top| base_name(&top.function) == wanted);
-        if is_nearby {
-            findings.nearby_crash.get_or_insert_with(|| trace.clone());
-        }
-        drop(findings);
-        if is_new {
-            campaign.add_crash(name, Crash { input: input.clone(), trace });
-        }
-        Ok(if is_nearby || likeness > Likeness::Different { Lane::CrashedNearby } else { Lane::Crashed })
-    }
-
-    fn shrink_crash(&mut self, crash: Crash, name: &str) -> Result<Crash, Error> {
-        let Crash { input, mut trace } = crash;
-        let input = shrink(&input, MAX_SHRINK_RUNS, &mut |smaller| {
-            if self.executor.campaign.is_cancelled() || self.executor.campaign.is_overdue() {
-                return Ok(false);
-            }
-            let Outcome::Crashed(crash) = self.executor.run(smaller)? else { return Ok(false) };
-            let found = trace_of(&crash);
-            let is_same = signature(&found) == name;
-            if is_same {
-                trace = found;
-            }
-            Ok(is_same)
-        })?;
-        Ok(Crash { input, trace })
     }
 }
 

@@ -2,10 +2,11 @@
 
 mod corpus;
 mod executor;
+mod faults;
 mod intake;
 mod worker;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -67,11 +68,19 @@ pub(crate) struct Counters {
 pub(crate) struct Findings {
     /// The signatures of the crashes that a thread has taken up.
     claimed: HashSet<String>,
+    /// For each signature, how often a new process did not crash as a rewound one had.
+    unconfirmed: HashMap<String, u32>,
     /// One for each signature.
     pub crashes: BTreeMap<String, Crash>,
     pub best_match: Option<Match>,
     /// A crash in the report's function that does not match it.
     pub nearby_crash: Option<Trace>,
+}
+
+impl Findings {
+    fn best_likeness(&self) -> Likeness {
+        self.best_match.as_ref().map_or(Likeness::Different, |best| best.likeness)
+    }
 }
 
 #[derive(Clone)]
@@ -195,7 +204,7 @@ impl<'a> Campaign<'a> {
     }
 
     fn report_progress(&self, phase: Phase) {
-        let tests = self.corpus().entries().len();
+        let tests = self.corpus().entries().filter(|entry| entry.is_test()).count();
         let crashes = self.findings().crashes.len();
         (self.control.progress)(&Progress {
             phase,

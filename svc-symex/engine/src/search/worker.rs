@@ -61,6 +61,7 @@ impl<'a> Worker<'a> {
             }
         }
         while !self.intake.executor.is_out_of_time() {
+            self.intake.check_hang_suspect()?;
             let (started, worth_before) = (Instant::now(), self.intake.worth);
             let solves = self.should_solve();
             if solves {

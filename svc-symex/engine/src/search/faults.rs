@@ -1,0 +1,103 @@
+//! Records the crashes and hangs that the search meets. Each has to show itself in a new process first.
+
+use inquest_symex_runner::{self as runner, Input, Outcome};
+
+use super::{Executor, Lane, Match};
+use crate::replay::{trace_of, trace_of_hang};
+use crate::report::{base_name, signature};
+use crate::shrink::shrink;
+use crate::{Crash, Error, Likeness};
+
+const MAX_CRASHES: usize = 256;
+const MAX_SHRINK_RUNS: usize = 4000;
+/// Each of these takes a whole short time-out.
+const MAX_HANG_SHRINK_RUNS: usize = 64;
+/// A crash that new processes have failed to show this often is passed over.
+const MAX_UNCONFIRMED: u32 = 32;
+
+/// Tells which lane the run belongs to.
+pub(super) fn record_crash(
+    executor: &mut Executor,
+    input: &Input,
+    crash: &runner::Crash,
+) -> Result<Lane, Error> {
+    let campaign = executor.campaign;
+    let trace = trace_of(crash);
+    let name = signature(&trace);
+    let likeness = campaign.quarry.as_ref().map_or(Likeness::Different, |it| it.report.likeness(&trace));
+    let is_nearby = campaign
+        .direction()
+        .zip(trace.frames.first())
+        .is_some_and(|(direction, top)| base_name(&top.function) == base_name(&direction.frame.function));
+    let lane = if is_nearby || likeness > Likeness::Different { Lane::CrashedNearby } else { Lane::Crashed };
+
+    let mut findings = campaign.findings();
+    let is_news = likeness > findings.best_likeness()
+        || (findings.claimed.len() < MAX_CRASHES && !findings.claimed.contains(&name));
+    if !is_news || *findings.unconfirmed.entry(name.clone()).or_default() >= MAX_UNCONFIRMED {
+        return Ok(lane);
+    }
+    drop(findings);
+    let Some(crash) = confirmed(executor, input, &name)? else {
+        campaign.findings().unconfirmed.entry(name).and_modify(|count| *count += 1);
+        return Ok(lane);
+    };
+
+    let mut findings = campaign.findings();
+    if likeness > findings.best_likeness() {
+        findings.best_match = Some(Match { input: input.clone(), likeness, found_after: campaign.elapsed() });
+    }
+    if is_nearby {
+        findings.nearby_crash.get_or_insert(trace);
+    }
+    let is_new = findings.claimed.insert(name.clone());
+    drop(findings);
+    if is_new {
+        let crash = if campaign.quarry.is_some() { crash } else { shrunk(executor, crash, &name)? };
+        campaign.add_crash(name, crash);
+    }
+    Ok(lane)
+}
+
+/// Gives an input the whole time-out. Returns how the run ended, unless it hung.
+pub(super) fn record_if_hang(executor: &mut Executor, input: &Input) -> Result<Option<Outcome>, Error> {
+    let campaign = executor.campaign;
+    let (outcome, frames) = executor.run_locating_hang(input)?;
+    if outcome != Outcome::TimedOut {
+        return Ok(Some(outcome));
+    }
+    let trace = trace_of_hang(&frames);
+    let name = signature(&trace);
+    if frames.is_empty() || !campaign.findings().claimed.insert(name.clone()) {
+        return Ok(None);
+    }
+    let mut hang = Crash { input: input.clone(), trace };
+    let smaller = shrink(input, MAX_HANG_SHRINK_RUNS, &mut |smaller| {
+        Ok(!executor.is_out_of_time() && executor.run(smaller)? == Outcome::TimedOut)
+    })?;
+    // The smaller input may be merely slow.
+    if smaller != *input && !executor.is_out_of_time() {
+        let trace = trace_of_hang(&executor.run_locating_hang(&smaller)?.1);
+        if signature(&trace) == name {
+            hang = Crash { input: smaller, trace };
+        }
+    }
+    campaign.add_crash(name, hang);
+    Ok(None)
+}
+
+fn confirmed(executor: &mut Executor, input: &Input, name: &str) -> Result<Option<Crash>, Error> {
+    let Outcome::Crashed(crash) = executor.run_patiently(input)? else { return Ok(None) };
+    let trace = trace_of(&crash);
+    Ok((signature(&trace) == name).then(|| Crash { input: input.clone(), trace }))
+}
+
+fn shrunk(executor: &mut Executor, crash: Crash, name: &str) -> Result<Crash, Error> {
+    let campaign = executor.campaign;
+    let input = shrink(&crash.input, MAX_SHRINK_RUNS, &mut |smaller| {
+        Ok(!campaign.is_cancelled()
+            && !campaign.is_overdue()
+            && matches!(executor.run(smaller)?, Outcome::Crashed(it) if signature(&trace_of(&it)) == name))
+    })?;
+    Ok(confirmed(executor, &input, name)?.unwrap_or(crash))
+}

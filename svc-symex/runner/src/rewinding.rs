@@ -1,0 +1,31 @@
+//! Whether rewinding pays for a program. A run that cannot be undone costs half as much again as a plain fork.
+
+use inquest_symex_abi::shared::Order;
+
+use crate::RunnerConfig;
+
+const BREAK_EVEN: f64 = 0.7;
+/// The share of failures follows about this many of the latest attempts.
+const WINDOW: f64 = 32.0;
+/// While it does not pay, one run in this many tries again.
+const RETRY_INTERVAL: u64 = 16;
+
+#[derive(Default)]
+pub(crate) struct Rewinding {
+    pub(crate) successes: u64,
+    runs: u64,
+    failure_share: f64,
+}
+
+impl Rewinding {
+    pub(crate) fn next_order(&mut self, config: &RunnerConfig) -> Order {
+        self.runs += 1;
+        let is_worth_trying = self.failure_share < BREAK_EVEN || self.runs.is_multiple_of(RETRY_INTERVAL);
+        if config.rewinds && is_worth_trying { Order::Rewind } else { Order::Fork }
+    }
+
+    pub(crate) fn record(&mut self, is_rewound: bool) {
+        self.successes += u64::from(is_rewound);
+        self.failure_share += (f64::from(!is_rewound) - self.failure_share) / WINDOW;
+    }
+}
