@@ -1,8 +1,12 @@
 //! Benchmarks of Inquest, one subcommand each. `docs/benchmarks.md` gives their methods and figures.
 
 mod bucketing;
+mod coreutils;
 mod crash_to_commit;
+mod generators;
 mod localization;
+mod speed;
+mod tools;
 
 use clap::Parser;
 
@@ -12,16 +16,22 @@ use clap::Parser;
 enum Benchmark {
     /// Sends labelled crash reports to a server, and scores its buckets against the labels.
     Bucketing(bucketing::Args),
+    /// Generates tests for GNU coreutils, and counts their coverage with gcov.
+    Coreutils(coreutils::Args),
     /// Investigates crashes of faults seeded in real C libraries, from the report alone.
     CrashToCommit(crash_to_commit::Args),
     /// Replays TALK on spectra with known faults, and compares it with their reference.
     Localization(localization::Args),
+    /// Times coverage runs beside AFL++'s, and traced runs beside native ones.
+    Speed(speed::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Benchmark::parse() {
         Benchmark::Bucketing(args) => bucketing::run(&args),
+        Benchmark::Coreutils(args) => coreutils::run(args),
         Benchmark::CrashToCommit(args) => crash_to_commit::run(args),
         Benchmark::Localization(args) => localization::run(&args),
+        Benchmark::Speed(args) => speed::run(&args),
     }
 }

@@ -14,6 +14,12 @@ mod screen;
 mod subject;
 mod tools;
 
+use std::path::Path;
+
+use anyhow::Context;
+use subject::Subject;
+pub(crate) use tools::Build;
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(subcommand)]
@@ -33,4 +39,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         Phase::Prepare(args) => prepare::prepare(&args),
         Phase::Run(args) => run::run(&args),
     }
+}
+
+/// A copy of one subject with its driver and Makefile, from the folder of unpacked packages.
+pub(crate) fn copy_subject(sources: &Path, package: &str) -> anyhow::Result<Build> {
+    let subject = Subject::load_all(sources, package)?.pop().context("there is no such subject")?;
+    Build::new(&subject, subject.files.iter().map(|file| file.lines.join("\n") + "\n"))
 }

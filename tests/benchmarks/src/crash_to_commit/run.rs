@@ -40,9 +40,7 @@ pub(super) struct Args {
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let cases = Case::load_all(&args.cases, &args.only)?;
     ensure!(!cases.is_empty(), "{} has no case whose name contains {:?}", args.cases.display(), args.only);
-    let inquest = args.inquest.canonicalize().with_context(|| {
-        format!("cannot find {}: run `make build`, or give --inquest", args.inquest.display())
-    })?;
+    let inquest = crate::generators::inquest::find(&args.inquest)?;
     let out = args.out.clone().unwrap_or_else(|| args.cases.join("results"));
 
     println!("{:<12}{:<19}{}", "case", "fault", Score::HEADING);

@@ -2,13 +2,14 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use inquest_sandbox::Limits;
 use tempfile::TempDir;
 
 use super::subject::Subject;
+use crate::tools::start;
+pub(super) use crate::tools::{command, output};
 
 /// Checks made by calls, not inline, halve the time to compile and find the same errors.
 pub(super) const SANITIZE: &str = "-fsanitize=address --param asan-instrumentation-with-call-threshold=0";
@@ -17,7 +18,7 @@ pub(super) const SANITIZE: &str = "-fsanitize=address --param asan-instrumentati
 const MAX_OUTPUT_BYTES: usize = 16 << 20;
 
 /// A temporary copy of a subject's tree, in which it is built.
-pub(super) struct Build {
+pub(crate) struct Build {
     folder: TempDir,
     name: String,
 }
@@ -32,11 +33,11 @@ impl Build {
         Ok(build)
     }
 
-    pub(super) fn folder(&self) -> &Path {
+    pub(crate) fn folder(&self) -> &Path {
         self.folder.path()
     }
 
-    pub(super) fn binary(&self) -> PathBuf {
+    pub(crate) fn binary(&self) -> PathBuf {
         self.folder().join(Subject::BINARY)
     }
 
@@ -60,29 +61,9 @@ impl Build {
     }
 }
 
-/// A command that no configuration or variable of the user's reaches.
-pub(super) fn command(program: &str, folder: &Path) -> Command {
-    let mut command = Command::new(program);
-    command.current_dir(folder).env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-    command.env("GIT_CONFIG_NOSYSTEM", "1");
-    command
-}
-
-/// The standard output of a command that must succeed.
-pub(super) fn output(command: &mut Command) -> anyhow::Result<String> {
-    let Output { status, stdout, stderr } = start(command)?;
-    let program = command.get_program().display();
-    ensure!(status.success(), "`{program}` failed: {}", String::from_utf8_lossy(&stderr).trim());
-    Ok(String::from_utf8_lossy(&stdout).into_owned())
-}
-
 pub(super) fn sandboxed(binary: &Path, scratch: &Path) -> inquest_sandbox::Command {
     let mut command = inquest_sandbox::Command::new(binary, scratch);
     command.env("ASAN_OPTIONS", "detect_leaks=0");
     command.limits(Limits { output_bytes: MAX_OUTPUT_BYTES, ..Limits::default() });
     command
-}
-
-fn start(command: &mut Command) -> anyhow::Result<Output> {
-    command.output().with_context(|| format!("cannot start `{}`", command.get_program().display()))
 }

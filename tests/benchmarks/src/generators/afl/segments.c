@@ -1,0 +1,35 @@
+/* System V shared memory, which the sandbox refuses, as parts of one file in memory that it was given.
+ * afl-fuzz gets these functions by LD_PRELOAD, and its targets are linked with them. */
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+
+enum { SEGMENTS_FD = 100, SEGMENT_BYTES = 128 << 20, MAX_SEGMENTS = 32 };
+
+/* One more library would slow each fork of the target. */
+__attribute__((constructor)) static void stop_preloading(void) { unsetenv("LD_PRELOAD"); }
+
+int shmget(key_t key, size_t size, int flags) {
+    static int count;
+    (void)flags;
+    if (key != IPC_PRIVATE || size > SEGMENT_BYTES || count == MAX_SEGMENTS) {
+        errno = EINVAL;
+        return -1;
+    }
+    return count++;
+}
+
+void *shmat(int id, const void *address, int flags) {
+    (void)flags;
+    off_t start = (off_t)id * SEGMENT_BYTES;
+    return mmap((void *)address, SEGMENT_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, SEGMENTS_FD, start);
+}
+
+int shmdt(const void *address) { return munmap((void *)address, SEGMENT_BYTES); }
+
+/* AFL++ only removes segments with this, and they all go with the file. */
+int shmctl(int id, int command, struct shmid_ds *status) {
+    (void)id, (void)command, (void)status;
+    return 0;
+}

@@ -1,0 +1,50 @@
+//! How AFL++'s one string of bytes becomes a program's input. `split.c` does the same inside the target.
+//!
+//! In order: a byte for the number of arguments; each argument, up to a NUL or its bound; two bytes for
+//! the size of the file, and the file; standard input. Numbers wrap at their bound, and missing bytes are
+//! zero. A part whose bound is zero takes no bytes.
+
+use std::fs;
+use std::path::Path;
+
+use inquest_sandbox::Command;
+use inquest_symex_runner::Input;
+
+use super::memory_file;
+use crate::generators::Shape;
+
+const STDIN_COPY_FD: i32 = 101;
+
+/// Has the targets that `command` starts in `scratch` split their input.
+pub(super) fn enable(command: &mut Command, shape: Shape, scratch: &Path) -> anyhow::Result<()> {
+    let Shape { args, arg_bytes, stdin_bytes, file_bytes } = shape;
+    if args > 0 || file_bytes > 0 {
+        fs::create_dir(scratch.join("work"))?;
+        command.env("SPLIT_INPUT", format!("{args} {arg_bytes} {stdin_bytes} {file_bytes}"));
+        command.pass_fd(memory_file()?, STDIN_COPY_FD);
+    }
+    Ok(())
+}
+
+/// The most bytes that can matter.
+pub(super) fn max_bytes(shape: Shape) -> usize {
+    let counts = usize::from(shape.args > 0) + 2 * usize::from(shape.file_bytes > 0);
+    let args = usize::from(shape.args) * usize::from(shape.arg_bytes);
+    counts + args + usize::from(shape.file_bytes) + usize::from(shape.stdin_bytes)
+}
+
+pub(super) fn split(bytes: &[u8], shape: Shape) -> Input {
+    let bytes = &mut bytes.iter().copied();
+    let mut input = Input::default();
+    if shape.args > 0 {
+        for _ in 0..usize::from(bytes.next().unwrap_or(0)) % (usize::from(shape.args) + 1) {
+            input.args.push(bytes.take(shape.arg_bytes.into()).take_while(|&byte| byte != 0).collect());
+        }
+    }
+    if shape.file_bytes > 0 {
+        let size = u16::from_le_bytes([bytes.next().unwrap_or(0), bytes.next().unwrap_or(0)]);
+        input.file = Some(bytes.take(usize::from(size) % (usize::from(shape.file_bytes) + 1)).collect());
+    }
+    input.stdin = bytes.take(shape.stdin_bytes.into()).collect();
+    input
+}

@@ -1,0 +1,76 @@
+//! The test generators that are compared. Each gets the same bounds and the same time, and no seeds.
+
+pub(crate) mod afl;
+pub(crate) mod inquest;
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::Context;
+use inquest_symex_runner::Input;
+use serde::{Deserialize, Serialize};
+
+/// The largest input. The defaults come to about 256 bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::Args, Deserialize, Serialize)]
+pub(crate) struct Shape {
+    /// At most this many arguments
+    #[arg(long, default_value_t = Self::DEFAULT.args, value_name = "N")]
+    pub(crate) args: u8,
+    /// At most this many bytes in each argument
+    #[arg(long, default_value_t = Self::DEFAULT.arg_bytes, value_name = "N")]
+    pub(crate) arg_bytes: u8,
+    /// At most this many bytes of standard input
+    #[arg(long, default_value_t = Self::DEFAULT.stdin_bytes, value_name = "N")]
+    pub(crate) stdin_bytes: u16,
+    /// Above 0, a file named A in the working folder, of at most this many bytes
+    #[arg(long, default_value_t = Self::DEFAULT.file_bytes, value_name = "N")]
+    pub(crate) file_bytes: u16,
+}
+
+impl Shape {
+    pub(crate) const DEFAULT: Self = Self { args: 4, arg_bytes: 24, stdin_bytes: 64, file_bytes: 64 };
+
+    #[allow(dead_code)]
+    pub(crate) const fn stdin_only(stdin_bytes: u16) -> Self {
+        Self { args: 0, arg_bytes: 0, stdin_bytes, file_bytes: 0 }
+    }
+}
+
+/// What a generator made of its time.
+pub(crate) struct Findings {
+    pub(crate) tests: Vec<Input>,
+    pub(crate) crashes: Vec<Input>,
+    pub(crate) runs: u64,
+    pub(crate) seconds: f64,
+}
+
+impl Findings {
+    pub(crate) fn runs_a_second(&self) -> f64 {
+        self.runs as f64 / self.seconds
+    }
+}
+
+/// Makes `out/found` anew, since a search would go on from the tests of an earlier one.
+pub(crate) fn fresh_test_folder(out: &Path) -> anyhow::Result<PathBuf> {
+    let found = out.join("found");
+    if found.exists() {
+        fs::remove_dir_all(&found)?;
+    }
+    fs::create_dir_all(&found).with_context(|| format!("cannot make {}", found.display()))?;
+    Ok(found)
+}
+
+/// Keeps this thread, and all that it starts, on the core where it is now. `taskset` chooses which that is.
+#[allow(unsafe_code)]
+pub(crate) fn stay_on_one_core() -> io::Result<()> {
+    // SAFETY: a zeroed set is the empty set, and it outlives the calls.
+    unsafe {
+        let core = usize::try_from(libc::sched_getcpu()).map_err(|_| io::Error::last_os_error())?;
+        let mut cores = std::mem::zeroed();
+        libc::CPU_SET(core, &mut cores);
+        match libc::sched_setaffinity(0, size_of_val(&cores), &cores) {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+}

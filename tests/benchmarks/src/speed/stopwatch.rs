@@ -1,0 +1,26 @@
+//! Times a plain build's runs from the fork to the end, without the loading of the program.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::ensure;
+use inquest_sandbox::Command;
+
+use crate::tools;
+
+/// Compiles the shim in `folder`, and gives what must be added to the command that links the program.
+pub(crate) fn link_words(folder: &Path) -> anyhow::Result<Vec<String>> {
+    tools::wrap_main(folder, &[("stopwatch.c", include_str!("stopwatch.c"))])
+}
+
+/// The quickest of `runs` runs, all of which must succeed.
+pub(super) fn quickest(binary: &Path, args: &[&str], stdin: &[u8], runs: u32) -> anyhow::Result<Duration> {
+    let scratch = tempfile::tempdir()?;
+    let mut command = Command::new(binary, scratch.path());
+    // The runner also binds library functions once, before the first fork.
+    command.args(args).env("STOPWATCH_RUNS", runs.to_string()).env("LD_BIND_NOW", "1");
+    let output = command.run(stdin)?;
+    let errors = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.exit.success(), "{} {}: {}", binary.display(), output.exit, errors.trim());
+    Ok(Duration::from_nanos(String::from_utf8(output.stdout)?.trim().parse()?))
+}

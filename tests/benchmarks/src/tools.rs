@@ -1,0 +1,47 @@
+//! Calls compilers and other trusted tools.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use anyhow::{Context, ensure};
+
+/// The name and the text of a C file that a benchmark adds to a program.
+pub(crate) type Shim = (&'static str, &'static str);
+
+/// A command that no configuration or variable of the user's reaches.
+pub(crate) fn command(program: &str, folder: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(folder).env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    command.env("GIT_CONFIG_NOSYSTEM", "1");
+    command
+}
+
+/// The standard output of a command that must succeed.
+pub(crate) fn output(command: &mut Command) -> anyhow::Result<String> {
+    let Output { status, stdout, stderr } = start(command)?;
+    let program = command.get_program().display();
+    ensure!(status.success(), "`{program}` failed: {}", String::from_utf8_lossy(&stderr).trim());
+    Ok(String::from_utf8_lossy(&stdout).into_owned())
+}
+
+pub(crate) fn start(command: &mut Command) -> anyhow::Result<Output> {
+    command.output().with_context(|| format!("cannot start `{}`", command.get_program().display()))
+}
+
+/// Compiles shims in `folder`, and gives the linker's words that put their `__wrap_main` before `main`.
+pub(crate) fn wrap_main(folder: &Path, shims: &[Shim]) -> anyhow::Result<Vec<String>> {
+    let objects = shims.iter().map(|&shim| Ok(compile_shim(folder, shim, "-c")?.display().to_string()));
+    objects.chain([Ok("-Wl,--wrap=main".to_owned())]).collect()
+}
+
+/// Uses the system's compiler, so that the shim is not instrumented. `kind` is `-c` or `-shared`.
+pub(crate) fn compile_shim(folder: &Path, (name, text): Shim, kind: &str) -> anyhow::Result<PathBuf> {
+    let source = std::path::absolute(folder.join(name))?;
+    let product = source.with_extension("o");
+    fs::write(&source, text).with_context(|| format!("cannot write {}", source.display()))?;
+    output(
+        command("cc", folder).args(["-O2", "-fPIC", "-D_GNU_SOURCE", kind, "-o"]).args([&product, &source]),
+    )?;
+    Ok(product)
+}
