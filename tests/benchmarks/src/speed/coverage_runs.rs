@@ -22,6 +22,9 @@ pub(super) struct Args {
     /// The binary to measure
     #[arg(long, default_value = "target/release/inquest", value_name = "BINARY")]
     inquest: PathBuf,
+    /// Switch off these parts of Inquest's engine too, such as `rewinding`
+    #[arg(long, value_delimiter = ',', value_name = "PARTS")]
+    disable: Vec<String>,
 }
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
@@ -29,10 +32,12 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let programs = Set::Ten.programs(&args.only)?;
     let level = builds.common_optimisation([Build::Inquest, Build::Afl])?;
     println!("Runs a second at {level}\n{:<16}{:>9}{:>9}{:>8}", "program", "Inquest", "AFL++", "ratio");
+    let parts = args.disable.iter().map(String::as_str).chain(["solving"]);
+    let options: Vec<_> = parts.map(|part| format!("--disable={part}")).collect();
     let mut ratios = Vec::new();
     for program in programs {
         let out = args.builds.join("results/speed").join(program);
-        let (binary, options) = (builds.binary(Build::Inquest, program)?, ["--disable=solving".to_owned()]);
+        let binary = builds.binary(Build::Inquest, program)?;
         let peer =
             afl::Target { binary: builds.binary(Build::Afl, program)?, cmplog: None, readable: Vec::new() };
         let ours =

@@ -29,6 +29,9 @@ pub(super) struct Args {
     /// The size of each input
     #[arg(long, default_value_t = 8192, value_parser = 256..=MAX_INPUT_BYTES as i64, value_name = "N")]
     input_bytes: i64,
+    /// Trace in one process that is rewound, as the search does; the native runs still fork
+    #[arg(long)]
+    rewind: bool,
 }
 
 /// The quickest runs on one input, in seconds.
@@ -50,19 +53,18 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let mut ratios = Vec::new();
     for workload in WORKLOADS.iter().filter(|it| args.only.is_empty() || args.only.contains(&it.name.into()))
     {
-        let input_bytes = args.input_bytes as usize;
         let ratio = match workload.origin {
             Origin::Coreutils => {
                 let [traced, plain] =
                     [Build::Inquest, Build::Plain].map(|it| builds.binary(it, workload.name));
-                measure(workload, &traced?, &plain?, input_bytes)
+                measure(workload, &traced?, &plain?, args)
             }
             Origin::Parser => {
                 let copy = || crash_to_commit::copy_subject(&args.sources, workload.name);
                 let (traced, plain) = (copy()?, copy()?);
                 make(traced.folder(), &builds.inquest_cc().to_string_lossy(), &level, &[])?;
                 make(plain.folder(), &builds.clang()?, &level, &stopwatch::link_words(plain.folder())?)?;
-                measure(workload, &traced.binary(), &plain.binary(), input_bytes)
+                measure(workload, &traced.binary(), &plain.binary(), args)
             }
         };
         ratios.push(ratio.with_context(|| format!("cannot time {}", workload.name))?);
@@ -79,12 +81,12 @@ fn make(folder: &Path, compiler: &str, level: &str, link_words: &[String]) -> an
 }
 
 /// Prints the workload's row, and gives its whole and net ratios.
-fn measure(workload: &Workload, traced: &Path, plain: &Path, input_bytes: usize) -> anyhow::Result<[f64; 2]> {
+fn measure(workload: &Workload, traced: &Path, plain: &Path, args: &Args) -> anyhow::Result<[f64; 2]> {
     let fixed_args = workload.args.iter().map(|arg| arg.as_bytes().to_vec()).collect();
-    let config = RunnerConfig { fixed_args, ..RunnerConfig::default() };
+    let config = RunnerConfig { fixed_args, rewinds: args.rewind, ..RunnerConfig::default() };
     let mut runner = Runner::start(Arc::new(Program::load(traced)?), config)?;
-    let [least, input] =
-        [0, input_bytes].map(|bytes| Input { stdin: workload.input(bytes), ..Input::default() });
+    let [least, input] = [0, args.input_bytes as usize]
+        .map(|bytes| Input { stdin: workload.input(bytes), ..Input::default() });
     let start = time(&mut runner, plain, workload.args, &least)?;
     let full = time(&mut runner, plain, workload.args, &input)?;
     ensure!(full.native > start.native, "its work is too short to tell from its start: raise --input-bytes");
