@@ -7,7 +7,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use clap::ValueEnum;
 use inquest_commitsearch::Repository;
 use inquest_platform::{Access, ServerConfig, telemetry::Telemetry};
 use inquest_proto::{
@@ -25,7 +24,7 @@ use crate::{
     client::Client,
     output::note,
     progress::Progress,
-    services::{self, Service, Settings},
+    services::{self, BucketSettings, CommitSearchSettings, Settings, SymexSettings},
     verdict,
 };
 
@@ -54,15 +53,13 @@ pub(crate) async fn investigate(case: &Case) -> Result<Investigation> {
         .tempdir()
         .context("cannot make a temporary folder")?;
     let settings = Settings {
-        repository_roots: vec![PathBuf::from("/")],
-        investigations_per_hour: 0,
-        budget: case.budget,
-        workers: 1,
-        jobs: case.jobs,
+        bucket: BucketSettings { investigations_per_hour: 0, budget: case.budget },
+        symex: SymexSettings { workers: 1, jobs: case.jobs },
+        commit_search: CommitSearchSettings { repository_roots: vec![PathBuf::from("/")] },
     };
     let token = Access::new_secret();
     let config = ServerConfig::embedded(data.path());
-    let running = services::start(config, Service::value_variants(), &settings, Some(&token)).await?;
+    let running = services::start(config, settings.into_services(&token)).await?;
     let connection = inquest_platform::connect(&running.grpc.to_string(), &token)?;
     let investigation = async {
         let project = ProjectName::parse(&services::default_project(connection.clone()).await?.name)?;

@@ -43,6 +43,11 @@ pub(crate) fn describe(path: &Path) -> String {
     if is_stdin(path) { "standard input".into() } else { path.display().to_string() }
 }
 
+/// Reads the value of `--top`, which cuts a ranking short, or of `--limit`, which cuts a list short.
+pub(crate) fn count(text: &str) -> Result<usize, String> {
+    text.trim().parse().ok().filter(|&count| count > 0).ok_or_else(|| "give a whole number above 0".into())
+}
+
 fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }

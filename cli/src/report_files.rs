@@ -6,10 +6,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use inquest_stacktrace::MAX_TEXT_BYTES;
+use inquest_stacktrace::{MAX_TEXT_BYTES, parse, parse_all};
 use serde_json::Value;
 
-use crate::{input, output::explain};
+use crate::{
+    input,
+    output::{explain, note},
+};
 
 /// JSON may spend six bytes on one byte of text.
 const MAX_LINE_BYTES: u64 = 6 * MAX_TEXT_BYTES as u64 + (1 << 20);
@@ -34,6 +37,19 @@ pub(crate) fn read(files: &[PathBuf]) -> impl Iterator<Item = Entry> + Send {
             Err(error) => Box::new(iter::once(Entry { id, text: Err(explain(&error)) })),
         }
     })
+}
+
+/// Says which trace counts, where a report's text holds several.
+pub(crate) fn note_unused_traces(name: &str, text: &str) {
+    let Some(traces) = parse_all(text).ok().filter(|traces| traces.len() > 1) else { return };
+    let Ok(used) = parse(text) else { return };
+    let number = traces.iter().position(|trace| *trace == used).unwrap_or_default() + 1;
+    note(format_args!(
+        "{name} holds {} traces, and only number {number} is used, which stops in {}; \
+         `inquest analyze` lists them all",
+        traces.len(),
+        used.frames[0],
+    ));
 }
 
 fn is_json_lines(path: &Path) -> bool {

@@ -16,34 +16,90 @@ use crate::client::DEFAULT_PROJECT;
 pub(crate) const DEFAULT_HTTP: &str = "127.0.0.1:7421";
 pub(crate) const SERVER_LOG: &str = "warn,inquest=info";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+/// A service with its own settings.
+#[derive(Clone, clap::Subcommand)]
 pub(crate) enum Service {
-    Ingest,
-    Bucket,
-    Symex,
+    /// Take reports, and keep projects and tokens
+    Ingest(IngestSettings),
+    /// Group reports into buckets, and open and finish investigations
+    Bucket(BucketSettings),
+    /// Build programs, and generate and run tests
+    Symex(SymexSettings),
+    /// Rank lines, and keep spectra and sessions
     Localize,
-    Commitsearch,
+    /// Rank and verify commits, and keep programs and builds
+    Commitsearch(CommitSearchSettings),
 }
 
-#[derive(Debug, Clone, clap::Args)]
+/// The settings of a process that runs all five services.
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Services")]
 pub(crate) struct Settings {
-    /// A folder below which programs' repositories may be read; repeat it for more [default: for
-    /// `up`, the current folder]
-    #[arg(long = "repositories", env = "INQUEST_REPOSITORIES", value_name = "DIR", value_delimiter = ':')]
-    pub(crate) repository_roots: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(crate) bucket: BucketSettings,
+    #[command(flatten)]
+    pub(crate) symex: SymexSettings,
+    #[command(flatten)]
+    pub(crate) commit_search: CommitSearchSettings,
+}
+
+#[derive(Clone, clap::Args)]
+pub(crate) struct IngestSettings {
+    /// The administrator's only token, a random text of 24 or more characters
+    #[arg(long, env = "INQUEST_ADMIN_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    pub(crate) admin_token: String,
+}
+
+#[derive(Clone, clap::Args)]
+pub(crate) struct BucketSettings {
     /// How many investigations may open by themselves in a project each hour; 0 for none
     #[arg(long, env = "INQUEST_INVESTIGATIONS_PER_HOUR", value_name = "N", default_value_t = 20)]
     pub(crate) investigations_per_hour: u32,
     /// An investigation's time for generating tests
     #[arg(long, env = "INQUEST_BUDGET", default_value = "60s", value_parser = budget)]
     pub(crate) budget: Duration,
+}
+
+#[derive(Clone, clap::Args)]
+pub(crate) struct SymexSettings {
     /// How many programs to generate tests for at once
     #[arg(long, env = "INQUEST_WORKERS", value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
     pub(crate) workers: u16,
     /// How many cores to use for each of them
     #[arg(long, env = "INQUEST_JOBS", value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
     pub(crate) jobs: u16,
+}
+
+#[derive(Clone, clap::Args)]
+pub(crate) struct CommitSearchSettings {
+    /// A folder below which programs' repositories may be read; repeat it for more [default: for
+    /// `up`, the current folder]
+    #[arg(long = "repositories", env = "INQUEST_REPOSITORIES", value_name = "DIR", value_delimiter = ':')]
+    pub(crate) repository_roots: Vec<PathBuf>,
+}
+
+impl Settings {
+    pub(crate) fn into_services(self, admin_token: &str) -> Vec<Service> {
+        vec![
+            Service::Ingest(IngestSettings { admin_token: admin_token.to_owned() }),
+            Service::Bucket(self.bucket),
+            Service::Symex(self.symex),
+            Service::Localize,
+            Service::Commitsearch(self.commit_search),
+        ]
+    }
+}
+
+impl Service {
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Ingest(_) => "ingest",
+            Self::Bucket(_) => "bucket",
+            Self::Symex(_) => "symex",
+            Self::Localize => "localize",
+            Self::Commitsearch(_) => "commitsearch",
+        }
+    }
 }
 
 /// Reads a time for generating tests, such as `90s` or `5m`.
@@ -59,38 +115,28 @@ pub(crate) fn address(text: &str) -> Result<SocketAddr, String> {
     found.ok_or_else(|| "give HOST:PORT, such as 127.0.0.1:7420".into())
 }
 
-/// Starts a server with these services. `admin_token` becomes the administrator's only token.
-pub(crate) async fn start(
-    config: ServerConfig,
-    services: &[Service],
-    settings: &Settings,
-    admin_token: Option<&str>,
-) -> Result<Running> {
-    let repository_roots: Vec<PathBuf> = (settings.repository_roots.iter())
-        .map(|root| {
-            root.canonicalize().with_context(|| format!("cannot use {} for repositories", root.display()))
-        })
-        .collect::<Result<_>>()?;
-    let mut server = Server::bind(config).await?;
-    if let Some(token) = admin_token {
-        server
-            .platform()
-            .access()
-            .install(token, &TokenRecord::global("administrator", Role::Administrator))
-            .await?;
+/// Starts a server with these services.
+pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> Result<Running> {
+    for service in &mut services {
+        let Service::Commitsearch(settings) = service else { continue };
+        for root in &mut settings.repository_roots {
+            *root = (root.canonicalize())
+                .with_context(|| format!("cannot use {} for repositories", root.display()))?;
+        }
     }
+    let mut server = Server::bind(config).await?;
     for service in services {
         match service {
-            Service::Ingest => inquest_ingest::start(&mut server),
-            Service::Bucket => inquest_bucket::start(
+            Service::Ingest(IngestSettings { admin_token }) => {
+                let record = TokenRecord::global("administrator", Role::Administrator);
+                server.platform().access().install(&admin_token, &record).await?;
+                inquest_ingest::start(&mut server)
+            }
+            Service::Bucket(BucketSettings { investigations_per_hour, budget }) => inquest_bucket::start(
                 &mut server,
-                inquest_bucket::Config {
-                    investigations_per_hour: settings.investigations_per_hour,
-                    budget: settings.budget,
-                    ..Default::default()
-                },
+                inquest_bucket::Config { investigations_per_hour, budget, ..Default::default() },
             ),
-            Service::Symex => inquest_symex::start(
+            Service::Symex(settings) => inquest_symex::start(
                 &mut server,
                 inquest_symex::Config {
                     workers: settings.workers.into(),
@@ -99,10 +145,9 @@ pub(crate) async fn start(
                 },
             ),
             Service::Localize => inquest_localize::start(&mut server, inquest_localize::Config::default()),
-            Service::Commitsearch => inquest_commitsearch::start(
-                &mut server,
-                inquest_commitsearch::Config { repository_roots: repository_roots.clone() },
-            ),
+            Service::Commitsearch(CommitSearchSettings { repository_roots }) => {
+                inquest_commitsearch::start(&mut server, inquest_commitsearch::Config { repository_roots })
+            }
         }?;
     }
     Ok(server.serve().await?)

@@ -102,11 +102,13 @@ impl Server {
     }
 
     /// The five services on a NATS server, in the order of the chain.
-    pub fn cluster(nats_url: &str, args: &[&str]) -> Self {
+    pub fn cluster(nats_url: &str) -> Self {
         let token = "the-administrator-of-this-test".to_owned();
         let start = |service| {
-            let call = inquest(["serve", service, "--nats", nats_url].iter().chain(args));
-            Process::start(call.arg("--repositories").arg(env::temp_dir()).env("INQUEST_ADMIN_TOKEN", &token))
+            let call = inquest(["serve", service, "--nats", nats_url]);
+            Process::start(
+                call.env("INQUEST_REPOSITORIES", env::temp_dir()).env("INQUEST_ADMIN_TOKEN", &token),
+            )
         };
         Self { processes: ["ingest", "bucket", "symex", "localize", "commitsearch"].map(start).into(), token }
     }

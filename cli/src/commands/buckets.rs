@@ -36,8 +36,8 @@ pub(crate) struct Args {
 enum Command {
     /// List buckets, most hits first
     List {
-        /// At most this many
-        #[arg(long, value_name = "N")]
+        /// List at most this many
+        #[arg(long, value_name = "N", value_parser = crate::input::count)]
         limit: Option<usize>,
     },
     /// Show a bucket, and why its reports are together

@@ -33,8 +33,8 @@ enum Verb {
         /// Only this program's
         #[arg(long, value_name = "NAME")]
         program: Option<String>,
-        /// At most this many
-        #[arg(long, value_name = "N")]
+        /// List at most this many
+        #[arg(long, value_name = "N", value_parser = crate::input::count)]
         limit: Option<usize>,
     },
     /// Show a build

@@ -33,8 +33,8 @@ enum Verb {
         #[arg(long, conflicts_with = "cursor")]
         from_oldest: bool,
         /// Stop after this many
-        #[arg(long, value_name = "N")]
-        limit: Option<u64>,
+        #[arg(long, value_name = "N", value_parser = crate::input::count)]
+        limit: Option<usize>,
     },
 }
 
@@ -48,7 +48,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         types: types.iter().map(|name| format!("inquest.{}", name.trim_start_matches("inquest."))).collect(),
     };
     let mut events = client.of(EventServiceClient::new).watch_events(request).await?.into_inner();
-    for _ in 0..limit.unwrap_or(u64::MAX) {
+    for _ in 0..limit.unwrap_or(usize::MAX) {
         let Some(event) = events.message().await? else { break };
         out.show(&event, || line(&event))?;
     }

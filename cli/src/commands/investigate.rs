@@ -12,7 +12,7 @@ use crate::{
     chain::{self, Case},
     input,
     output::Output,
-    services,
+    report_files, services,
     verdict::{self, Replay},
 };
 
@@ -47,6 +47,7 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let report = input::read_text(&args.report, inquest_stacktrace::MAX_TEXT_BYTES)?;
     inquest_stacktrace::parse(&report).with_context(|| input::describe(&args.report))?;
+    report_files::note_unused_traces(&input::describe(&args.report), &report);
     let manifest =
         args.manifest.as_deref().map(|path| input::read_text(path, MAX_MANIFEST_BYTES)).transpose()?;
     if let Some(folder) = &args.out {

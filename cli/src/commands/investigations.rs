@@ -39,8 +39,8 @@ enum Command {
     Open(Opening),
     /// List investigations, newest first
     List {
-        /// At most this many
-        #[arg(long, value_name = "N")]
+        /// List at most this many
+        #[arg(long, value_name = "N", value_parser = crate::input::count)]
         limit: Option<usize>,
     },
     /// Show an investigation as it stands

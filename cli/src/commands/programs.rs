@@ -32,7 +32,11 @@ enum Verb {
         repo: PathBuf,
     },
     /// List the registered programs
-    List,
+    List {
+        /// List at most this many
+        #[arg(long, value_name = "N", value_parser = crate::input::count)]
+        limit: Option<usize>,
+    },
     /// Show a program
     Show {
         /// The program's name
@@ -60,7 +64,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             let program = Program { name: resource_name(&client, name)?, ..with_repository(&repo)? };
             service.update_program(UpdateProgramRequest { program: Some(program), update_mask: None }).await?
         }
-        Verb::List => return list(&client, out).await,
+        Verb::List { limit } => return list(&client, limit, out).await,
     };
     out.show(program.get_ref(), || table(std::slice::from_ref(program.get_ref())))
 }
@@ -74,9 +78,9 @@ pub(super) fn creation(client: &Client, name: &str, repository: &Path) -> Result
     })
 }
 
-async fn list(client: &Client, out: Output) -> Result<()> {
+async fn list(client: &Client, limit: Option<usize>, out: Output) -> Result<()> {
     let mut service = client.of(CommitSearchServiceClient::new);
-    let programs = all_pages(None, async |page_size, page_token| {
+    let programs = all_pages(limit, async |page_size, page_token| {
         let request = ListProgramsRequest { parent: client.project.to_string(), page_size, page_token };
         let page = service.list_programs(request).await?.into_inner();
         Ok((page.programs, page.next_page_token))

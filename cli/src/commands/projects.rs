@@ -37,7 +37,11 @@ enum Verb {
         id: ProjectName,
     },
     /// List the projects that the token may read
-    List,
+    List {
+        /// List at most this many
+        #[arg(long, value_name = "N", value_parser = crate::input::count)]
+        limit: Option<usize>,
+    },
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
@@ -49,8 +53,8 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
                 .await?
         }
         Verb::Show { id } => service.get_project(GetProjectRequest { name: id.to_string() }).await?,
-        Verb::List => {
-            let projects = all_pages(None, async |page_size, page_token| {
+        Verb::List { limit } => {
+            let projects = all_pages(limit, async |page_size, page_token| {
                 let page =
                     service.list_projects(ListProjectsRequest { page_size, page_token }).await?.into_inner();
                 Ok((page.projects, page.next_page_token))

@@ -49,6 +49,9 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     };
     let (mut sent, mut refused) = (0, 0);
     for Entry { id, text } in report_files::read(&args.files) {
+        if let Ok(text) = &text {
+            report_files::note_unused_traces(&id, text);
+        }
         let receipt = match text {
             Ok(text) => match submit(&client, Report { text: text.into(), ..template.clone() }).await {
                 Ok(receipt) => Ok(receipt),

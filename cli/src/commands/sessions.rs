@@ -29,7 +29,7 @@ pub(crate) struct Args {
     #[arg(long, global = true, value_name = "NAME")]
     program: Option<String>,
     /// How many elements to print, up to 50 [default: 20, and 50 with --json]
-    #[arg(long, global = true, value_name = "N")]
+    #[arg(long, global = true, value_name = "N", value_parser = crate::input::count)]
     top: Option<usize>,
     #[command(flatten)]
     server: ServerArgs,
@@ -51,7 +51,7 @@ enum Verb {
     /// List sessions, newest first
     List {
         /// List at most this many
-        #[arg(long, value_name = "N")]
+        #[arg(long, value_name = "N", value_parser = crate::input::count)]
         limit: Option<usize>,
     },
     /// Show a session's labels and its list

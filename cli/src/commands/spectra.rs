@@ -50,7 +50,7 @@ enum Verb {
     /// List stored spectra, newest first
     List {
         /// List at most this many
-        #[arg(long, value_name = "N")]
+        #[arg(long, value_name = "N", value_parser = crate::input::count)]
         limit: Option<usize>,
     },
     /// Show the size of stored spectra
@@ -66,7 +66,7 @@ enum Verb {
         #[arg(long, value_enum, default_value_t, ignore_case = true)]
         formula: Formula,
         /// How many elements to print
-        #[arg(long, value_name = "N", default_value_t = TABLE_ROWS)]
+        #[arg(long, value_name = "N", default_value_t = TABLE_ROWS, value_parser = crate::input::count)]
         top: usize,
     },
 }

@@ -33,8 +33,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "REV", default_value = "HEAD")]
     bad: String,
     /// How many commits to list
-    #[arg(long, value_name = "N", default_value_t = DEFAULT_SUSPECTS as u32, value_parser = clap::value_parser!(u32).range(1..))]
-    top: u32,
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_SUSPECTS, value_parser = input::count)]
+    top: usize,
     /// Search only this folder or pattern, from the repository's root; `!` in front leaves it out;
     /// may be repeated [default: the manifest's paths]
     #[arg(long = "path", value_name = "PATH")]
@@ -59,7 +59,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let ranking =
         repository.rank(&range, &Query { symptom: &symptom, trace: None, lines: &[], filter: &filter })?;
     progress.clear();
-    show(&commit_ranking(&range, &ranking, args.top as usize), out)
+    show(&commit_ranking(&range, &ranking, args.top), out)
 }
 
 pub(super) fn read_symptom(path: &Path, max_bytes: usize) -> Result<String> {

@@ -36,7 +36,11 @@ enum Verb {
         description: Option<String>,
     },
     /// List the project's tokens
-    List,
+    List {
+        /// List at most this many
+        #[arg(long, value_name = "N", value_parser = crate::input::count)]
+        limit: Option<usize>,
+    },
     /// Revoke a token
     Revoke {
         /// The token's id or name, not its secret
@@ -74,8 +78,8 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             note(format!("Made the token {}. Its secret cannot be shown again.", id_of(&token.name)));
             out.show(&token, || &token.secret)
         }
-        Verb::List => {
-            let tokens = all_pages(None, async |page_size, page_token| {
+        Verb::List { limit } => {
+            let tokens = all_pages(limit, async |page_size, page_token| {
                 let request = ListTokensRequest { parent: parent.clone(), page_size, page_token };
                 let page = service.list_tokens(request).await?.into_inner();
                 Ok((page.tokens, page.next_page_token))

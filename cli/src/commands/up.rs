@@ -3,7 +3,6 @@
 use std::{net::SocketAddr, path::PathBuf};
 
 use anyhow::Result;
-use clap::ValueEnum;
 use console::style;
 use inquest_platform::{Access, Running, ServerConfig, telemetry::Telemetry};
 use inquest_proto::v1::{
@@ -14,7 +13,7 @@ use crate::{
     client::DEFAULT_GRPC,
     credentials::{self, Credentials},
     output::{Output, plain},
-    services::{self, DEFAULT_HTTP, Service, Settings},
+    services::{self, DEFAULT_HTTP, Settings},
 };
 
 #[derive(clap::Args)]
@@ -39,8 +38,8 @@ pub(crate) async fn run(mut args: Args, out: Output) -> Result<()> {
     let telemetry = Telemetry::start("inquest", services::SERVER_LOG)?;
     let interrupted = services::interrupted()?;
     let data = credentials::data_folder(args.data)?;
-    if args.settings.repository_roots.is_empty() {
-        args.settings.repository_roots.push(".".into());
+    if args.settings.commit_search.repository_roots.is_empty() {
+        args.settings.commit_search.repository_roots.push(".".into());
     }
     let earlier = Credentials::load(&data)?;
     let token = earlier.as_ref().map_or_else(Access::new_secret, |earlier| earlier.token.clone());
@@ -52,7 +51,7 @@ pub(crate) async fn run(mut args: Args, out: Output) -> Result<()> {
         advertise: Some(args.grpc.to_string()),
         ..ServerConfig::embedded(&data)
     };
-    let running = services::start(config, Service::value_variants(), &args.settings, Some(&token)).await?;
+    let running = services::start(config, args.settings.into_services(&token)).await?;
 
     let dsn = dsn(&running, &token, earlier.as_ref().and_then(Credentials::dsn_key)).await?;
     let credentials =

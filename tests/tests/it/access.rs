@@ -68,6 +68,16 @@ fn up_keeps_its_secrets_for_their_owner_and_across_restarts() {
 }
 
 #[test]
+fn a_service_takes_only_its_own_settings() {
+    let help = |service| inquest(["serve", service, "--help"]).text();
+    assert!(help("symex").contains("--workers") && help("symex").contains("--nats"));
+    assert!(!help("bucket").contains("--workers") && !help("symex").contains("--admin-token"));
+    assert!(inquest(["serve", "localize"]).fails_with(2).contains("--nats"));
+    let weak = inquest(["serve", "ingest", "--nats", "unused", "--admin-token", "secret"]);
+    assert!(weak.fails_with(2).contains("24 or more"));
+}
+
+#[test]
 fn a_blob_comes_back_as_it_went() {
     let (server, folder) = (Server::up(&[]), tempfile::tempdir().unwrap());
     let content: Vec<u8> = (0..5_000_000u32).map(|at| (at % 253) as u8).collect();

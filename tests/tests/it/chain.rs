@@ -70,7 +70,7 @@ fn one_process_investigates_a_report_whose_build_comes_later() {
 #[test]
 fn five_processes_over_nats_find_the_line_and_the_commit_in_one_trace() {
     let nats = NatsServer::start();
-    let (server, subject) = (Server::cluster(&nats.url, &[]), Subject::new());
+    let (server, subject) = (Server::cluster(&nats.url), Subject::new());
     register(&server, &subject);
     server.client(["events", "watch", "--from-oldest", "--limit", "2"]).text();
     report(&server, &subject);
@@ -84,7 +84,7 @@ fn five_processes_over_nats_find_the_line_and_the_commit_in_one_trace() {
 #[test]
 fn services_that_were_down_catch_up() {
     let nats = NatsServer::start();
-    let (mut server, subject) = (Server::cluster(&nats.url, &[]), Subject::new());
+    let (mut server, subject) = (Server::cluster(&nats.url), Subject::new());
     register(&server, &subject);
     server.client(["events", "watch", "--from-oldest", "--limit", "2"]).text();
     server.processes[1..].iter_mut().for_each(inquest_tests::Process::kill);

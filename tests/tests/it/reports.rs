@@ -53,6 +53,19 @@ fn a_refused_report_does_not_stop_the_rest() {
 }
 
 #[test]
+fn a_text_with_several_traces_counts_once_and_says_which() {
+    let server = Server::up(&[]);
+    let both = format!("{TRACE}\n{}", TRACE.replace("total", "refund"));
+    let ran = server.client(["report", "-", "--program", "cart"]).stdin(both).run();
+    assert!(
+        ran.stderr.contains("holds 2 traces, and only number 1 is used, which stops in total"),
+        "{ran:?}"
+    );
+    assert_eq!(await_count(&server, 1)["buckets"].as_array().unwrap().len(), 1);
+    assert_eq!(server.client(["report", "-", "--program", "cart"]).stdin(TRACE).run().stderr, "");
+}
+
+#[test]
 fn the_dsn_takes_reports_over_http_and_counts_a_retry_once() {
     let mut server = Server::up(&[]);
     let send = |server: &Server, query: &str, body: &[u8]| {

@@ -31,7 +31,7 @@ pub(crate) struct Args {
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     method: Method,
     /// How many elements to print [default: 20, and all with --json]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = crate::input::count)]
     top: Option<usize>,
     /// Read `clean NAME`, `faulty NAME`, `undo` and `quit` from standard input, and rank again after each
     #[arg(long)]
