@@ -111,5 +111,7 @@ fn is_stop_word(word: &str) -> bool {
             | "will"
             | "with"
             | "would"
+            // The endings of source files, which every trace and every commit has.
+            | "cc" | "cpp" | "hpp" | "java" | "py"
     )
 }
