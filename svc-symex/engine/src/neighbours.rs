@@ -20,12 +20,14 @@ const MAX_FAILING: usize = 80;
 const MAX_PASSING: usize = 240;
 /// So many of the passing runs are the nearest ones, and the rest a sample of all.
 const NEAREST_PASSING: usize = 120;
-const MAX_POOL: usize = 4096;
+const MAX_POOL: usize = 8192;
 
 const FLIPPING_TIME: Duration = Duration::from_millis(1500);
 const MAX_FLIPS: usize = 400;
-const MUTATING_TIME: Duration = Duration::from_secs(3);
-const MAX_MUTANTS: usize = 4000;
+const MUTATING_TIME: Duration = Duration::from_secs(5);
+const MAX_MUTANTS: usize = 30_000;
+/// Mutation ends early when so many mutants in a row bring nothing new.
+const MAX_IDLE_MUTANTS: usize = 1500;
 const MEASURING_TIME: Duration = Duration::from_secs(10);
 
 /// The failing runs, of which `run` is the first, and the passing ones. `unshrunk` is what the search found.
@@ -36,18 +38,24 @@ pub(crate) fn neighbours(
     run: &TestRun,
 ) -> Result<(Vec<TestRun>, Vec<TestRun>), Error> {
     let mut rng = executor.campaign.rng(usize::MAX);
-    let mut pools = Pools { executor, failing: Vec::new(), passing: Vec::new(), seen: HashSet::new() };
+    let mut pools = Pools {
+        executor,
+        failing: Vec::new(),
+        passing: Vec::new(),
+        suspects: Vec::new(),
+        seen: HashSet::new(),
+    };
     for input in [reproducer, unshrunk] {
         let outcome = pools.executor.run_patiently(input)?;
         pools.judge(input, &outcome)?;
     }
     pools.flip_branches(reproducer, &mut rng)?;
-    pools.mutate(reproducer, &mut rng)?;
     pools.add_corpus();
+    pools.mutate(reproducer, &mut rng)?;
 
-    let Pools { executor, failing, passing, .. } = pools;
+    let Pools { executor, failing, passing, suspects, .. } = pools;
     executor.enter(Phase::Varying, MEASURING_TIME);
-    let passing = order_passing(passing, &failing, &mut rng);
+    let passing = order_passing(passing, &suspects, &mut rng);
     let mut failing_runs = vec![run.clone()];
     measure(executor, order_failing(failing), Verdict::Fails, &mut failing_runs, MAX_FAILING)?;
     let mut passing_runs = Vec::new();
@@ -66,10 +74,19 @@ struct Neighbour {
     footprint: Footprint,
 }
 
+/// A block that every failing run enters.
+struct Suspect {
+    block: BlockId,
+    /// The passing runs that enter it, and the latest one's place in their pool.
+    passes: usize,
+    witness: Option<usize>,
+}
+
 struct Pools<'e, 'a> {
     executor: &'e mut Executor<'a>,
     failing: Vec<Neighbour>,
     passing: Vec<Neighbour>,
+    suspects: Vec<Suspect>,
     seen: HashSet<(Verdict, Vec<BlockId>)>,
 }
 
@@ -87,11 +104,27 @@ impl<'a> Host<'a> for Pools<'_, 'a> {
 impl Pools<'_, '_> {
     fn add(&mut self, input: &Input, footprint: Footprint, verdict: Verdict) -> bool {
         let pool = if verdict == Verdict::Fails { &mut self.failing } else { &mut self.passing };
-        let is_new = pool.len() < MAX_POOL && self.seen.insert((verdict, footprint.blocks().collect()));
-        if is_new {
-            pool.push(Neighbour { input: input.clone(), footprint });
+        if pool.len() == MAX_POOL || !self.seen.insert((verdict, footprint.blocks().collect())) {
+            return false;
         }
-        is_new
+        match verdict {
+            Verdict::Fails if pool.is_empty() => {
+                self.suspects.extend(footprint.blocks().map(|block| Suspect {
+                    block,
+                    passes: 0,
+                    witness: None,
+                }));
+            }
+            Verdict::Fails => self.suspects.retain(|suspect| footprint.enters(suspect.block)),
+            Verdict::Passes => {
+                for suspect in self.suspects.iter_mut().filter(|suspect| footprint.enters(suspect.block)) {
+                    suspect.passes += 1;
+                    suspect.witness = Some(pool.len());
+                }
+            }
+        }
+        pool.push(Neighbour { input: input.clone(), footprint });
+        true
     }
 
     /// Takes the other side of the reproducer's branches, one at a time.
@@ -117,27 +150,42 @@ impl Pools<'_, '_> {
         self.executor.enter(Phase::Varying, MUTATING_TIME);
         let mut mutator = Mutator::new(campaign.dictionary.clone(), rng.fork());
         let donors = campaign.corpus().donors(DONORS, rng);
+        let mut idle = 0;
         for _ in 0..MAX_MUTANTS {
-            if self.executor.is_out_of_time() {
+            if idle == MAX_IDLE_MUTANTS || self.executor.is_out_of_time() {
                 break;
             }
             let parent = self.choose_parent(rng).unwrap_or(reproducer);
             let donor = rng.choice(&donors).map_or(reproducer, |entry| &entry.input);
             let child = mutator.mutate(parent, donor, &campaign.options.limits);
+            idle += 1;
             if self.try_input(&child)? {
+                idle = 0;
                 mutator.reward();
             }
         }
         Ok(())
     }
 
-    /// A failing run, more often a short one, or none where it is the reproducer's turn.
+    /// None where it is the reproducer's turn.
     fn choose_parent(&self, rng: &mut Rng) -> Option<&Input> {
-        if rng.u8(..3) == 0 {
-            return None;
+        match rng.u8(..4) {
+            0 => None,
+            1 => self.near_miss(rng),
+            _ => {
+                let contestants = (0..3).filter_map(|_| rng.choice(&self.failing));
+                contestants.map(|neighbour| &neighbour.input).min_by_key(|input| input.size())
+            }
         }
-        let contestants = (0..3).filter_map(|_| rng.choice(&self.failing));
-        contestants.map(|neighbour| &neighbour.input).min_by_key(|input| input.size())
+    }
+
+    /// A passing run through a suspect that few others enter. Its children test whether that is by chance.
+    fn near_miss(&self, rng: &mut Rng) -> Option<&Input> {
+        const CONTESTANTS: usize = 32;
+        let contestants = (0..CONTESTANTS).filter_map(|_| rng.choice(&self.suspects));
+        let (_, witness) =
+            contestants.filter_map(|suspect| Some((suspect.passes, suspect.witness?))).min()?;
+        Some(&self.passing[witness].input)
     }
 
     fn add_corpus(&mut self) {
@@ -175,11 +223,13 @@ fn order_failing(mut pool: Vec<Neighbour>) -> Vec<Neighbour> {
 }
 
 /// First come the runs that miss least of what all failing runs share, then the rest at random.
-fn order_passing(mut pool: Vec<Neighbour>, failing: &[Neighbour], rng: &mut Rng) -> Vec<Neighbour> {
-    let mut shared: Vec<BlockId> = failing.first().iter().flat_map(|it| it.footprint.blocks()).collect();
-    shared.retain(|block| failing.iter().all(|neighbour| neighbour.footprint.enters(*block)));
+fn order_passing(mut pool: Vec<Neighbour>, suspects: &[Suspect], rng: &mut Rng) -> Vec<Neighbour> {
     let missed = |neighbour: &Neighbour| -> Vec<BlockId> {
-        shared.iter().copied().filter(|block| !neighbour.footprint.enters(*block)).collect()
+        suspects
+            .iter()
+            .map(|suspect| suspect.block)
+            .filter(|block| !neighbour.footprint.enters(*block))
+            .collect()
     };
     pool.sort_by_cached_key(|neighbour| (missed(neighbour).len(), neighbour.footprint.blocks().len()));
     // Runs that miss the very same blocks all give the same evidence, so one stands for them.
