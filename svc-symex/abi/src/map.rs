@@ -59,6 +59,8 @@ pub struct UnitBlock {
     pub successors: Vec<u32>,
     pub lines: Vec<Line>,
     pub call: Option<UnitCall>,
+    /// Those of the unit's tokens that it uses.
+    pub tokens: Vec<u32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -164,6 +166,7 @@ impl Unit {
         owned == self.blocks.len() as u64
             && self.functions.iter().all(|it| it.block_count > 0 && it.line.iter().all(is_line))
             && self.blocks.iter().all(|it| it.successors.iter().all(is_block) && it.lines.iter().all(is_line))
+            && self.blocks.iter().flat_map(|it| &it.tokens).all(|token| (*token as usize) < self.tokens.len())
             && self
                 .sites
                 .iter()

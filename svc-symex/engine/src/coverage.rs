@@ -55,6 +55,11 @@ impl Footprint {
         self.0.iter().map(|(block, _)| *block)
     }
 
+    /// Each block with the class of its hit count.
+    pub(crate) fn features(&self) -> impl Iterator<Item = (BlockId, u8)> + '_ {
+        self.0.iter().map(|(block, count)| (*block, class(*count) as u8))
+    }
+
     pub(crate) fn count(&self, block: BlockId) -> u8 {
         self.0.binary_search_by_key(&block, |(block, _)| *block).map_or(0, |index| self.0[index].1)
     }
@@ -86,6 +91,17 @@ impl Coverage {
 
     pub(crate) fn covers(&self, block: BlockId) -> bool {
         self.0[block as usize].all != 0
+    }
+
+    /// The number of runs that entered a block.
+    pub(crate) fn runs(&self, block: BlockId) -> u32 {
+        self.0[block as usize].all
+    }
+
+    /// Blocks that are not much more common than a rare one tend to belong to the same feature of the program.
+    pub(crate) fn is_about_as_rare(&self, block: BlockId, rare: BlockId) -> bool {
+        const MOST_TIMES: u32 = 12;
+        self.runs(block) / MOST_TIMES <= self.runs(rare)
     }
 
     pub(crate) fn add(&mut self, footprint: &Footprint) -> Gain {

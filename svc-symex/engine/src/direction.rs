@@ -57,6 +57,11 @@ impl Direction {
         self.distances[block as usize] != UNREACHABLE
     }
 
+    /// The fewest branches on a way from a block to the site.
+    pub(crate) fn distance(&self, block: BlockId) -> Option<u32> {
+        self.leads_to_site(block).then(|| self.distances[block as usize])
+    }
+
     /// A factor from 1 to 5 for the attention that a run deserves. The range is narrow because the
     /// fault is often far from the stack, so distant runs must not starve.
     pub(crate) fn closeness(&self, footprint: &Footprint) -> f64 {

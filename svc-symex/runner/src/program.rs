@@ -46,6 +46,8 @@ pub struct Block {
     /// In the order in which they run, with those of inlined calls.
     pub lines: Vec<Line>,
     pub call: Option<Callee>,
+    /// Indices into the program's tokens.
+    pub tokens: Vec<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -196,6 +198,8 @@ impl<'a> Linker<'a> {
             UnitCall::Indirect => Callee::Indirect,
         };
 
+        let token = |number: &u32| program.tokens.binary_search(&unit.tokens[*number as usize]).ok();
+
         let mut blocks = unit.blocks.iter();
         for (id, function) in functions {
             let start = program.blocks.len() as u32;
@@ -211,6 +215,7 @@ impl<'a> Linker<'a> {
                 successors: block.successors.iter().map(|successor| first_block + successor).collect(),
                 lines: block.lines.iter().copied().map(line).collect(),
                 call: block.call.as_ref().map(callee),
+                tokens: block.tokens.iter().filter_map(token).collect(),
             }));
         }
         program.sites.extend(unit.sites.iter().map(|site| Site {

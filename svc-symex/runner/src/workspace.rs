@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt, fchown};
 use std::path::Path;
 
 use tempfile::TempDir;
@@ -46,6 +46,9 @@ impl Workspace {
             (None, Some(content)) => {
                 let mut file = File::create_new(self.path().join(INPUT_FILE))?;
                 file.write_all(content)?;
+                // The program is the folder's owner, and may want to change the file's mode or times.
+                let folder = self.path().metadata()?;
+                fchown(&file, Some(folder.uid()), Some(folder.gid()))?;
                 self.file = Some((file, content.to_vec()));
             }
             _ => {}

@@ -7,8 +7,9 @@ use std::collections::{HashMap, HashSet};
 
 use inquest_symex_abi::map::{Site, SiteKind, Unit, UnitBlock, UnitCall, UnitFunction};
 
+use super::classify;
 use super::lines::Lines;
-use super::{classify, tokens};
+use super::tokens::Tokens;
 use crate::llvm::{Block, Linkage, Module, Opcode, TypeKind, Value};
 
 pub(super) struct Survey {
@@ -51,9 +52,9 @@ impl Survey {
         for body in &mut bodies {
             surveyor.add_function(body);
         }
-        let Surveyor { mut unit, lines, sites, .. } = surveyor;
+        let Surveyor { mut unit, lines, sites, tokens, .. } = surveyor;
         unit.files = lines.files;
-        unit.tokens = tokens::collect(module, &bodies);
+        unit.tokens = tokens.finish(module);
         let declared = module.functions().filter(|function| function.first_block().is_none());
         unit.taken_addresses = declared.filter(|it| is_address_taken(*it)).map(Value::name).collect();
         Self { unit, bodies, sites }
@@ -85,6 +86,7 @@ impl Body {
 struct Surveyor {
     unit: Unit,
     lines: Lines,
+    tokens: Tokens,
     sites: HashMap<Value, u32>,
     certainly_traced: HashSet<Value>,
 }
@@ -142,6 +144,7 @@ impl Surveyor {
             if !lines.ends_with(&covered) {
                 lines.extend(covered);
             }
+            self.unit.blocks[current as usize].tokens.extend(self.tokens.used_by(instruction));
             if let Some(kind) = self.site_kind(instruction) {
                 self.add_site(instruction, current, kind);
             }

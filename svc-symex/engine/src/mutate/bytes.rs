@@ -9,7 +9,7 @@ use super::Dictionary;
 type Edit = fn(&mut Editor);
 
 /// The edits, each with how often it is chosen.
-const EDITS: [(u32, Edit); 17] = [
+const EDITS: [(u32, Edit); 21] = [
     (8, |editor| editor.replace_byte()),
     (10, |editor| editor.insert_bytes()),
     (2, |editor| editor.flip_bit()),
@@ -17,8 +17,8 @@ const EDITS: [(u32, Edit); 17] = [
     (2, |editor| editor.write_integer()),
     (8, |editor| editor.delete()),
     (1, |editor| editor.truncate()),
-    (5, |editor| editor.insert_token()),
-    (3, |editor| editor.replace_word()),
+    (7, |editor| editor.insert_token()),
+    (5, |editor| editor.replace_word()),
     (4, |editor| editor.replace_number()),
     (4, |editor| editor.copy_within()),
     (4, |editor| editor.repeat()),
@@ -27,6 +27,10 @@ const EDITS: [(u32, Edit); 17] = [
     (3, |editor| editor.cross_over()),
     (3, |editor| editor.join_donor()),
     (3, |editor| editor.insert_line()),
+    (4, |editor| editor.extend_group()),
+    (4, |editor| editor.move_group()),
+    (4, |editor| editor.fill_group()),
+    (1, |editor| editor.insert_group()),
 ];
 
 pub(super) struct Editor<'a> {
@@ -53,10 +57,10 @@ impl Editor<'_> {
 
     /// A place between two bytes. The end is favoured, since that is where a parser wants more.
     fn gap(&mut self) -> usize {
-        if self.rng.u8(..8) == 0 { self.bytes.len() } else { self.rng.usize(..=self.bytes.len()) }
+        if self.rng.u8(..6) == 0 { self.bytes.len() } else { self.rng.usize(..=self.bytes.len()) }
     }
 
-    fn insert(&mut self, piece: &[u8]) {
+    pub(super) fn insert(&mut self, piece: &[u8]) {
         let at = self.gap();
         self.bytes.splice(at..at, piece.iter().copied());
     }

@@ -1,9 +1,10 @@
 //! The strings and numbers that a program compares its data with.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use fastrand::Rng;
-use inquest_symex_runner::{Predicate, Program, SiteKind};
+use inquest_symex_runner::{BlockId, Predicate, Program, SiteKind};
 
 const MAX_TOKENS: usize = 4096;
 const MAX_TOKEN_BYTES: usize = 64;
@@ -41,17 +42,31 @@ pub(crate) struct Dictionary {
     bytes: Vec<u8>,
     integers: Vec<i64>,
     floats: Vec<f64>,
+    /// The tokens that look like command-line options.
+    options: Vec<Vec<u8>>,
+    hints: Arc<Hints>,
+    /// The blocks whose own tokens, and whose own bytes, are preferred for now.
+    focus: [Vec<BlockId>; 2],
 }
+
+/// For each block the tokens that it uses, and the bytes that it compares with.
+type Hints = [HashMap<BlockId, Vec<Vec<u8>>>; 2];
+const TOKENS: usize = 0;
+const BYTES: usize = 1;
 
 impl Dictionary {
     pub(crate) fn of(program: &Program) -> Self {
         let mut dictionary = Self::default();
         let mut integers = BTreeSet::new();
-        let mut add_integer = |value: u64, width: u8| {
+        let [mut token_hints, mut byte_hints] = Hints::default();
+        let mut add_integer = |value: u64, width: u8, block: BlockId| {
             let unused = 64 - u32::from(width.clamp(1, 64));
             integers.insert((value << unused) as i64 >> unused);
             // Comparisons with zero and one are mostly about flags and pointers, not about text.
-            dictionary.bytes.extend(u8::try_from(value).ok().filter(|byte| *byte > 1));
+            if let Some(byte) = u8::try_from(value).ok().filter(|byte| *byte > 1) {
+                dictionary.bytes.push(byte);
+                byte_hints.entry(block).or_default().push(vec![byte]);
+            }
         };
         for site in &program.sites {
             match &site.kind {
@@ -62,30 +77,63 @@ impl Dictionary {
                             dictionary.floats.push(f32::from_bits(bits as u32).into());
                         }
                         (Some(bits), Predicate::Float(_), _) => dictionary.floats.push(f64::from_bits(bits)),
-                        (Some(value), _, width) => add_integer(value, width),
+                        (Some(value), _, width) => add_integer(value, width, site.block),
                     }
                 }
                 SiteKind::Switch { width, cases, .. } => {
-                    cases.iter().for_each(|(value, _)| add_integer(*value, *width));
+                    cases.iter().for_each(|(value, _)| add_integer(*value, *width, site.block));
                 }
                 _ => {}
             }
         }
         dictionary.integers = integers.into_iter().collect();
         program.tokens.iter().for_each(|token| dictionary.learn(token));
-        dictionary
+        for (id, block) in (0..).zip(&program.blocks).filter(|(_, block)| !block.tokens.is_empty()) {
+            token_hints.insert(id, block.tokens.iter().map(|token| program.tokens[*token].clone()).collect());
+        }
+        Self { hints: Arc::new([token_hints, byte_hints]), ..dictionary }
+    }
+
+    /// Prefers the strings and bytes of these blocks from now on.
+    pub(crate) fn focus_on(&mut self, blocks: &[BlockId]) {
+        for (focus, hints) in self.focus.iter_mut().zip(&*self.hints) {
+            *focus = blocks.iter().copied().filter(|block| hints.contains_key(block)).collect();
+        }
+    }
+
+    /// Half of the time, a token or a byte of a block in focus.
+    fn hint(&self, kind: usize, rng: &mut Rng) -> Option<&Vec<u8>> {
+        let block = rng.choice(&self.focus[kind]).filter(|_| rng.bool())?;
+        rng.choice(&self.hints[kind][block])
     }
 
     pub(crate) fn learn(&mut self, token: &[u8]) {
         let fits = (1..=MAX_TOKEN_BYTES).contains(&token.len()) && self.tokens.len() < MAX_TOKENS;
         if fits && !self.tokens.iter().any(|known| known == token) {
             self.tokens.push(token.to_vec());
+            self.options.extend(token.starts_with(b"-").then(|| token.to_vec()));
         }
     }
 
     /// A string of the program, or a byte where it has none.
     pub(super) fn token(&self, rng: &mut Rng) -> Vec<u8> {
-        rng.choice(&self.tokens).cloned().unwrap_or_else(|| vec![self.byte(rng)])
+        let token = self.hint(TOKENS, rng).or_else(|| rng.choice(&self.tokens));
+        token.cloned().unwrap_or_else(|| vec![self.byte(rng)])
+    }
+
+    pub(super) fn option(&self, rng: &mut Rng) -> Vec<u8> {
+        rng.choice(&self.options).cloned().unwrap_or_else(|| vec![b'-', self.byte(rng)])
+    }
+
+    /// What might stand between two delimiters.
+    pub(super) fn value(&self, rng: &mut Rng) -> Vec<u8> {
+        match rng.u8(..8) {
+            0 => Vec::new(),
+            1 => vec![self.byte(rng)],
+            2 => vec![self.byte(rng), self.byte(rng)],
+            3 | 4 => self.numeral(rng).into_bytes(),
+            _ => self.token(rng),
+        }
     }
 
     pub(super) fn byte(&self, rng: &mut Rng) -> u8 {
@@ -93,7 +141,11 @@ impl Dictionary {
             0 => rng.u8(..),
             1 | 2 => rng.u8(b' '..=b'~'),
             3 => rng.choice(*b"\n\n  \t01a").unwrap_or(b' '),
-            _ => rng.choice(&self.bytes).copied().unwrap_or_else(|| rng.u8(..)),
+            _ => {
+                let known =
+                    self.hint(BYTES, rng).map(|hint| hint[0]).or_else(|| rng.choice(&self.bytes).copied());
+                known.unwrap_or_else(|| rng.u8(..))
+            }
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod bytes;
 mod dictionary;
+mod groups;
 
 use fastrand::Rng;
 use inquest_symex_runner::{Input, Stream};
@@ -17,6 +18,24 @@ const USUAL_GROWTH: usize = 48;
 const FREE_GROWTH_ODDS: u8 = 6;
 /// The share of the best part's attention that a part keeps although it never pays.
 const MIN_PART_SHARE: f64 = 0.04;
+
+/// Arguments that mean something to the system or by convention, which no comparison in a program would show.
+const COMMON_ARGS: [&str; 14] = [
+    "-",
+    "--",
+    "--help",
+    "--version",
+    ".",
+    "..",
+    "/",
+    "B",
+    "B/C",
+    "./",
+    "/dev/null",
+    "/bin",
+    "/etc/passwd",
+    "root",
+];
 
 pub(crate) struct Mutator {
     pub dictionary: Dictionary,
@@ -104,12 +123,12 @@ impl Mutator {
     fn edit_args(&mut self, input: &mut Input, donor: &Input, limits: &Limits) {
         let count = input.args.len();
         let chosen = self.rng.usize(..count.max(1));
-        match self.rng.u8(..12) {
-            choice if count == 0 || (choice < 3 && count < limits.args) => {
+        match self.rng.u8(..14) {
+            choice if count == 0 || (choice < 4 && count < limits.args) => {
                 let arg = self.new_arg(donor, limits);
                 input.args.insert(self.rng.usize(..=count), arg);
             }
-            0 | 3 => input.args[chosen] = self.new_arg(donor, limits),
+            0..=2 | 6 => input.args[chosen] = self.new_arg(donor, limits),
             4 => drop(input.args.remove(chosen)),
             5 if count > 1 => input.args.swap(chosen, self.rng.usize(..count)),
             _ => self.edit_stream(input, Stream::Arg(chosen as u32), donor, limits),
@@ -118,12 +137,22 @@ impl Mutator {
 
     fn new_arg(&mut self, donor: &Input, limits: &Limits) -> Vec<u8> {
         match self.rng.u8(..10) {
+            0..=2 if !donor.args.is_empty() => donor.args[self.rng.usize(..donor.args.len())].clone(),
+            3..=5 => self.dictionary.option(&mut self.rng),
+            6 | 7 => {
+                let option = self.dictionary.option(&mut self.rng);
+                let joint: &[u8] = if option.starts_with(b"--") { b"=" } else { b"" };
+                [&option, joint, &self.operand(limits)].concat()
+            }
+            _ => self.operand(limits),
+        }
+    }
+
+    fn operand(&mut self, limits: &Limits) -> Vec<u8> {
+        match self.rng.u8(..8) {
             0 | 1 if limits.file_bytes > 0 => FILE_NAME.into(),
-            2..=4 if !donor.args.is_empty() => donor.args[self.rng.usize(..donor.args.len())].clone(),
-            5 => self.dictionary.numeral(&mut self.rng).into_bytes(),
-            6 => vec![b'-', self.dictionary.byte(&mut self.rng)],
-            7 => vec![self.dictionary.byte(&mut self.rng)],
-            _ => self.dictionary.token(&mut self.rng),
+            2 | 3 => COMMON_ARGS[self.rng.usize(..COMMON_ARGS.len())].into(),
+            _ => self.dictionary.value(&mut self.rng),
         }
     }
 }

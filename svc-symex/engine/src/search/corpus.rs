@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use fastrand::Rng;
-use inquest_symex_runner::{BlockId, Input};
+use inquest_symex_runner::{BlockId, Input, Program};
 
+use super::frontier::Frontier;
 use crate::coverage::{Coverage, Footprint, Gain};
 use crate::direction::Direction;
 use crate::streams::Streams;
@@ -14,6 +15,8 @@ use crate::streams::Streams;
 const MAX_ENTRIES: usize = 20_000;
 /// Weighing all entries anew takes at most one part in this many of the time.
 const WEIGHING_SHARE: u32 = 32;
+/// The share of the turns that go to an untaken branch rather than to an entry.
+const FRONTIER_SHARE: f64 = 0.6;
 const FAVOURED_BOOST: f64 = 3.0;
 
 /// Runs are compared only with others that ended alike.
@@ -47,6 +50,12 @@ impl Entry {
     }
 }
 
+/// An input to work on, and the untaken branch that it was chosen for.
+pub(crate) struct Turn {
+    pub entry: Arc<Entry>,
+    pub branch: Option<BlockId>,
+}
+
 pub(crate) struct Corpus {
     slots: Vec<Slot>,
     coverage: [Coverage; LANES],
@@ -54,13 +63,14 @@ pub(crate) struct Corpus {
     shortest: [Vec<Option<usize>>; LANES],
     /// The highest hit count of each block of the report's crash line.
     peaks: Vec<u8>,
+    frontier: Frontier,
     next_weighing: Instant,
 }
 
 struct Slot {
     entry: Arc<Entry>,
     times_mutated: u32,
-    times_traced: u32,
+    is_traced: bool,
     weight: f64,
 }
 
@@ -71,6 +81,7 @@ impl Corpus {
             coverage: std::array::from_fn(|_| Coverage::new(blocks)),
             shortest: std::array::from_fn(|_| vec![None; blocks]),
             peaks: Vec::new(),
+            frontier: Frontier::default(),
             next_weighing: Instant::now(),
         }
     }
@@ -120,35 +131,90 @@ impl Corpus {
             }
         }
         let is_favoured = entry.is_pioneer;
-        let mut slot = Slot { entry: Arc::new(entry), times_mutated: 0, times_traced: 0, weight: 0.0 };
+        let mut slot = Slot { entry: Arc::new(entry), times_mutated: 0, is_traced: false, weight: 0.0 };
         slot.weigh(&self.coverage, is_favoured);
         self.slots.push(slot);
         true
     }
 
-    pub(crate) fn next_to_mutate(&mut self, rng: &mut Rng) -> Option<Arc<Entry>> {
+    /// Keeps a run that adds nothing to the whole, if it is new among those that reach this untaken branch.
+    pub(crate) fn offer_relative(
+        &mut self,
+        branch: BlockId,
+        input: &Input,
+        footprint: Footprint,
+        lane: Lane,
+    ) {
+        if self.frontier.is_new_at(branch, &footprint, &self.coverage[Lane::Exited as usize]) {
+            let entry = Entry { input: input.clone(), footprint, lane, is_pioneer: false, closeness: 1.0 };
+            self.frontier.adopt(branch, entry);
+        }
+    }
+
+    /// Weighs the entries and the untaken branches anew, if that is due.
+    pub(crate) fn refresh(&mut self, program: &Program, direction: Option<&Direction>) {
         let now = Instant::now();
         if now >= self.next_weighing {
             let favoured = self.favoured();
             self.slots.iter_mut().zip(favoured).for_each(|(slot, it)| slot.weigh(&self.coverage, it));
+            self.frontier.survey(program, &self.coverage[Lane::Exited as usize], direction);
             self.next_weighing = now + now.elapsed() * WEIGHING_SHARE;
         }
-        let index = self.draw(rng)?;
-        self.slots[index].times_mutated += 1;
-        Some(self.slots[index].entry.clone())
     }
 
-    /// Entries that were never traced come first, and among them pioneers near the report's frames.
-    pub(crate) fn next_to_trace(&mut self, rng: &mut Rng) -> Option<Arc<Entry>> {
+    pub(crate) fn next_to_mutate(&mut self, rng: &mut Rng) -> Option<Turn> {
+        let branch = self.frontier.choose_branch(rng).filter(|_| rng.f64() < FRONTIER_SHARE);
+        branch.and_then(|branch| self.turn_at(branch, rng)).or_else(|| {
+            let index = self.draw(rng)?;
+            self.slots[index].times_mutated += 1;
+            Some(Turn { entry: self.slots[index].entry.clone(), branch: None })
+        })
+    }
+
+    /// Pioneers that were never traced come first, and among them those near the report's frames.
+    pub(crate) fn next_to_trace(&mut self, rng: &mut Rng) -> Option<Turn> {
         let urgency = |slot: &Slot| (slot.entry.is_pioneer, slot.weight);
-        let untraced = self.slots.iter().enumerate().filter(|(_, slot)| slot.times_traced == 0);
+        let untraced = self.slots.iter().enumerate().filter(|(_, slot)| !slot.is_traced);
         let most_urgent = untraced.max_by(|(_, a), (_, b)| {
             let (a, b) = (urgency(a), urgency(b));
             a.0.cmp(&b.0).then(a.1.total_cmp(&b.1))
         });
-        let index = most_urgent.map(|(index, _)| index).or_else(|| self.draw(rng))?;
-        self.slots[index].times_traced += 1;
-        Some(self.slots[index].entry.clone())
+        let most_urgent = most_urgent.map(|(index, _)| index);
+        let can_wait = most_urgent.is_none_or(|index| !self.slots[index].entry.is_pioneer);
+        if let Some(branch) =
+            self.frontier.choose_branch(rng).filter(|_| can_wait && rng.f64() < FRONTIER_SHARE)
+        {
+            let relative =
+                self.frontier.take_untraced(branch).map(|entry| Turn { entry, branch: Some(branch) });
+            if let Some(turn) =
+                relative.or_else(|| self.turn_at(branch, rng).filter(|_| most_urgent.is_none()))
+            {
+                return Some(turn);
+            }
+        }
+        let index = most_urgent.or_else(|| self.draw(rng))?;
+        self.slots[index].is_traced = true;
+        Some(Turn { entry: self.slots[index].entry.clone(), branch: None })
+    }
+
+    /// One of the inputs that reach a branch, more often a short one.
+    fn turn_at(&self, branch: BlockId, rng: &mut Rng) -> Option<Turn> {
+        let relatives = self.frontier.relatives(branch);
+        let candidates: Vec<_> = match relatives.is_empty() || rng.u8(..3) == 0 {
+            true => self.entries().filter(|entry| entry.footprint.enters(branch)).collect(),
+            false => relatives.iter().collect(),
+        };
+        let entry = (0..2).filter_map(|_| rng.choice(&candidates)).min_by_key(|entry| entry.input.size())?;
+        Some(Turn { entry: Arc::clone(entry), branch: Some(branch) })
+    }
+
+    /// The blocks that set a turn's input apart from most others, in order.
+    pub(crate) fn rare_blocks(&self, turn: &Turn) -> Vec<BlockId> {
+        let (coverage, footprint) = (&self.coverage[Lane::Exited as usize], &turn.entry.footprint);
+        let rarest = turn.branch.or_else(|| footprint.blocks().min_by_key(|block| coverage.runs(*block)));
+        let is_rare =
+            |block: &BlockId| rarest.is_some_and(|rarest| coverage.is_about_as_rare(*block, rarest));
+        footprint.blocks().filter(is_rare).collect()
     }
 
     /// Entries to take pieces from. Half are any, and half are those that deserve attention.
@@ -161,12 +227,7 @@ impl Corpus {
     }
 
     fn draw(&self, rng: &mut Rng) -> Option<usize> {
-        let mut ticket = rng.f64() * self.slots.iter().map(|slot| slot.weight).sum::<f64>();
-        let drawn = self.slots.iter().position(|slot| {
-            ticket -= slot.weight;
-            ticket <= 0.0
-        });
-        drawn.or(self.slots.len().checked_sub(1))
+        draw(self.slots.iter().map(|slot| slot.weight), rng)
     }
 
     /// Marks a small set of short entries that together cover everything.
@@ -183,6 +244,17 @@ impl Corpus {
         }
         favoured
     }
+}
+
+/// A position, each as likely as its weight.
+pub(super) fn draw(mut weights: impl ExactSizeIterator<Item = f64> + Clone, rng: &mut Rng) -> Option<usize> {
+    let last = weights.len().checked_sub(1);
+    let mut ticket = rng.f64() * weights.clone().sum::<f64>();
+    let drawn = weights.position(|weight| {
+        ticket -= weight;
+        ticket <= 0.0
+    });
+    drawn.or(last)
 }
 
 impl Slot {

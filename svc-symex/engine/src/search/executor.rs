@@ -85,8 +85,14 @@ impl<'a> Executor<'a> {
     }
 
     /// As [`Self::run_patiently`]. If the run hangs, the frames tell where.
-    pub(crate) fn run_locating_hang(&mut self, input: &Input) -> Result<(Outcome, Vec<Frame>), Error> {
+    pub(crate) fn locate_hang(&mut self, input: &Input) -> Result<(Outcome, Vec<Frame>), Error> {
         self.prepare(u32::MAX);
+        Ok(self.runner.run_locating_hang(input)?)
+    }
+
+    /// As [`Self::locate_hang`], with a short time-out.
+    pub(crate) fn locate_slowness(&mut self, input: &Input) -> Result<(Outcome, Vec<Frame>), Error> {
+        self.prepare(PATIENCE);
         Ok(self.runner.run_locating_hang(input)?)
     }
 

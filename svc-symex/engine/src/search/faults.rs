@@ -59,31 +59,41 @@ pub(super) fn record_crash(
     Ok(lane)
 }
 
-/// Gives an input the whole time-out. Returns how the run ended, unless it hung.
-pub(super) fn record_if_hang(executor: &mut Executor, input: &Input) -> Result<Option<Outcome>, Error> {
+/// Gives a slow input the whole time-out, unless it is stuck where a known hang is. Returns the last run, if
+/// that ended by itself.
+pub(super) fn record_if_hang(
+    executor: &mut Executor,
+    input: Input,
+) -> Result<Option<(Input, Outcome)>, Error> {
     let campaign = executor.campaign;
-    let (outcome, frames) = executor.run_locating_hang(input)?;
+    let (outcome, frames) = executor.locate_slowness(&input)?;
     if outcome != Outcome::TimedOut {
-        return Ok(Some(outcome));
+        return Ok(Some((input, outcome)));
     }
-    let trace = trace_of_hang(&frames);
-    let name = signature(&trace);
-    if frames.is_empty() || !campaign.findings().claimed.insert(name.clone()) {
+    if frames.is_empty() || campaign.findings().claimed.contains(&signature(&trace_of_hang(&frames))) {
         return Ok(None);
     }
-    let mut hang = Crash { input: input.clone(), trace };
-    let smaller = shrink(input, MAX_HANG_SHRINK_RUNS, &mut |smaller| {
-        Ok(!executor.is_out_of_time() && executor.run(smaller)? == Outcome::TimedOut)
+    let smaller = shrink(&input, MAX_HANG_SHRINK_RUNS, &mut |smaller| {
+        Ok(!executor.is_out_of_time() && executor.run_longer(smaller, 2)? == Outcome::TimedOut)
     })?;
     // The smaller input may be merely slow.
-    if smaller != *input && !executor.is_out_of_time() {
-        let trace = trace_of_hang(&executor.run_locating_hang(&smaller)?.1);
-        if signature(&trace) == name {
-            hang = Crash { input: smaller, trace };
+    let mut last = None;
+    for input in [smaller, input] {
+        if executor.is_out_of_time() || last.as_ref().is_some_and(|(tried, _)| *tried == input) {
+            break;
         }
+        let (outcome, frames) = executor.locate_hang(&input)?;
+        if outcome == Outcome::TimedOut {
+            let trace = trace_of_hang(&frames);
+            let name = signature(&trace);
+            if !frames.is_empty() && campaign.findings().claimed.insert(name.clone()) {
+                campaign.add_crash(name, Crash { input, trace });
+            }
+            return Ok(None);
+        }
+        last = Some((input, outcome));
     }
-    campaign.add_crash(name, hang);
-    Ok(None)
+    Ok(last)
 }
 
 fn confirmed(executor: &mut Executor, input: &Input, name: &str) -> Result<Option<Crash>, Error> {

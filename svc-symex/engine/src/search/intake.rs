@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use inquest_symex_runner::{Input, Outcome};
+use inquest_symex_runner::{BlockId, Input, Outcome};
 
 use super::corpus::{Entry, Lane};
 use super::{Executor, faults};
@@ -18,13 +18,17 @@ const MAX_TRIM_RUNS: usize = 48;
 const SHORT_INPUT_BYTES: usize = 8;
 /// A run that was new and too slow is repeated with this many times the time-out.
 const SECOND_CHANCE_FACTOR: u32 = 8;
-/// At most one part in this many of the time goes to such runs, and as much to making sure of hangs.
+/// At most one part in this many of the time goes to such runs.
 const SLOW_RUN_SHARE: u32 = 25;
+/// The same for making sure of hangs.
+const HANG_CHECK_SHARE: u32 = 12;
 
 pub(super) struct Intake<'a> {
     pub executor: Executor<'a>,
     /// The worth of all that was kept.
     pub worth: f64,
+    /// The untaken branch that the current turn is for.
+    pub branch: Option<BlockId>,
     second_chances: Duration,
     hang_checks: Duration,
     /// The most promising is last.
@@ -48,7 +52,14 @@ impl<'a> Host<'a> for Intake<'a> {
         if *outcome == Outcome::TimedOut && !run.gain.is_empty() {
             run = self.give_more_time(input, &run)?.unwrap_or(run);
         }
-        if run.gain.blocks.is_empty() || input.size() <= SHORT_INPUT_BYTES || !run.is_worth_keeping() {
+        if !run.is_worth_keeping() {
+            let has_exited = matches!(run.lane, Lane::Exited | Lane::Reached);
+            if let Some(branch) = self.branch.filter(|branch| has_exited && run.footprint.enters(*branch)) {
+                self.executor.campaign.corpus().offer_relative(branch, input, run.footprint, run.lane);
+            }
+            return Ok(false);
+        }
+        if run.gain.blocks.is_empty() || input.size() <= SHORT_INPUT_BYTES {
             return Ok(self.keep(input.clone(), run));
         }
         let trimmed = self.trim(input, &mut run)?;
@@ -61,6 +72,7 @@ impl<'a> Intake<'a> {
         Self {
             executor,
             worth: 0.0,
+            branch: None,
             second_chances: Duration::ZERO,
             hang_checks: Duration::ZERO,
             hang_suspects: Vec::new(),
@@ -97,10 +109,14 @@ impl<'a> Intake<'a> {
 
     /// Gives the whole time-out to an input that was too slow, if there is time to spare for that.
     pub(super) fn check_hang_suspect(&mut self) -> Result<(), Error> {
-        let has_time = self.hang_checks <= self.executor.campaign.elapsed() / SLOW_RUN_SHARE;
+        let campaign = self.executor.campaign;
+        // Early runs find the most, so none is spent on this before it would be a small part of the whole.
+        let has_time = self.hang_checks + campaign.options.run_timeout
+            <= campaign.elapsed() / HANG_CHECK_SHARE
+            || (self.hang_checks.is_zero() && campaign.elapsed() >= campaign.control.budget / 2);
         let Some(input) = self.hang_suspects.pop_if(|_| has_time) else { return Ok(()) };
         let started = Instant::now();
-        if let Some(outcome) = faults::record_if_hang(&mut self.executor, &input)? {
+        if let Some((input, outcome)) = faults::record_if_hang(&mut self.executor, input)? {
             let run = self.count(&input, &outcome)?;
             self.keep(input, run);
         }

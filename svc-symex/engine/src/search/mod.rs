@@ -3,6 +3,7 @@
 mod corpus;
 mod executor;
 mod faults;
+mod frontier;
 mod intake;
 mod worker;
 

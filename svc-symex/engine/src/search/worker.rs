@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use inquest_symex_runner::{Input, Outcome, Stream};
+use inquest_symex_runner::{BlockId, Input, Outcome, Stream};
 
-use super::corpus::{Entry, Lane};
+use super::corpus::Lane;
 use super::intake::Intake;
 use super::{Executor, lock};
 use crate::coverage::Footprint;
@@ -62,6 +62,8 @@ impl<'a> Worker<'a> {
         }
         while !self.intake.executor.is_out_of_time() {
             self.intake.check_hang_suspect()?;
+            let campaign = self.intake.executor.campaign;
+            campaign.corpus().refresh(&campaign.program, campaign.direction());
             let (started, worth_before) = (Instant::now(), self.intake.worth);
             let solves = self.should_solve();
             if solves {
@@ -93,10 +95,14 @@ impl<'a> Worker<'a> {
     fn mutate(&mut self) -> Result<(), Error> {
         let campaign = self.intake.executor.campaign;
         let mut corpus = campaign.corpus();
-        let (parent, donors) =
+        let (turn, donors) =
             (corpus.next_to_mutate(&mut self.rng), corpus.donors(DONORS_PER_TURN, &mut self.rng));
+        self.mutator
+            .dictionary
+            .focus_on(&turn.as_ref().map(|turn| corpus.rare_blocks(turn)).unwrap_or_default());
         drop(corpus);
-        let parent = parent.map_or_else(|| self.any_first_input(), |entry| entry.input.clone());
+        self.intake.branch = turn.as_ref().and_then(|turn| turn.branch);
+        let parent = turn.map_or_else(|| self.any_first_input(), |turn| turn.entry.input.clone());
         // A parent whose children are slow gets fewer of them.
         let (started, allowed) = (Instant::now(), self.intake.executor.usual_time() * CHILDREN_PER_TURN * 2);
         for _ in 0..CHILDREN_PER_TURN {
@@ -119,19 +125,26 @@ impl<'a> Worker<'a> {
 
     fn solve(&mut self) -> Result<(), Error> {
         let campaign = self.intake.executor.campaign;
-        let entry = campaign.corpus().next_to_trace(&mut self.rng);
-        let Some(Entry { input, lane, .. }) = entry.as_deref() else {
+        let turn = campaign.corpus().next_to_trace(&mut self.rng);
+        self.intake.branch = turn.as_ref().and_then(|turn| turn.branch);
+        let Some(turn) = turn else {
             let input = self.any_first_input();
-            return self.solve_branches(&input, Lane::Exited);
+            return self.solve_branches(&input, Lane::Exited, &[]);
         };
-        self.solve_branches(input, *lane)?;
+        let (input, lane) = (&turn.entry.input, turn.entry.lane);
+        if turn.branch.is_some() {
+            let rare_blocks = campaign.corpus().rare_blocks(&turn);
+            return self.solve_branches(input, lane, &rare_blocks);
+        }
+        self.solve_branches(input, lane, &[])?;
         match padded(input, &campaign.options.limits, &mut self.rng) {
-            Some(longer) if !self.intake.executor.is_out_of_time() => self.solve_branches(&longer, *lane),
+            Some(longer) if !self.intake.executor.is_out_of_time() => self.solve_branches(&longer, lane, &[]),
             _ => Ok(()),
         }
     }
 
-    fn solve_branches(&mut self, input: &Input, lane: Lane) -> Result<(), Error> {
+    /// Goals in the `revisited` blocks are tried as if no other input had had them.
+    fn solve_branches(&mut self, input: &Input, lane: Lane, revisited: &[BlockId]) -> Result<(), Error> {
         let campaign = self.intake.executor.campaign;
         let started = Instant::now();
         let trace = self.intake.executor.trace(input)?;
@@ -145,7 +158,8 @@ impl<'a> Worker<'a> {
             let corpus = campaign.corpus();
             let direction = campaign.direction();
             let is_reached = direction.is_some_and(|direction| direction.is_reached(&footprint));
-            let outlook = Outlook { program: &campaign.program, corpus: &corpus, direction, is_reached };
+            let outlook =
+                Outlook { program: &campaign.program, corpus: &corpus, direction, is_reached, revisited };
             lock(&campaign.planner).choose(&path, &outlook, campaign.options.techniques.checks, &mut self.rng)
         };
         for goal in goals {

@@ -29,6 +29,8 @@ pub(crate) struct Outlook<'a> {
     pub direction: Option<&'a Direction>,
     /// The traced run passed the report's crash line.
     pub is_reached: bool,
+    /// Blocks, in order, whose goals count as new on this input.
+    pub revisited: &'a [BlockId],
 }
 
 pub(crate) struct Planned {
@@ -106,7 +108,10 @@ impl Planner {
             for goal in Goal::alternatives(path, outlook.program, index) {
                 let shape = mix(mix(goal.site.into(), goal.way.into()), path.shape(goal.constraint.expr));
                 let keys = [shape, mix(shape, context)];
-                let is_new = keys.map(|key| !self.tried.contains(&key) && !keys_planned.contains(&key));
+                let block = outlook.program.sites[goal.site as usize].block;
+                let is_revisited = outlook.revisited.binary_search(&block).is_ok();
+                let is_new = keys
+                    .map(|key| (is_revisited || !self.tried.contains(&key)) && !keys_planned.contains(&key));
                 let Some(reason) = outlook.reason(&goal, is_new) else { continue };
                 let (ration, way) = (reason.ration(), (goal.site, goal.way));
                 let fruitless = self.fruitless.get(&way).copied().unwrap_or(0);

@@ -1,0 +1,92 @@
+//! Edits of what stands in brackets or quotes. They keep text well formed far more often than edits of bytes.
+
+use std::ops::Range;
+
+use fastrand::Rng;
+
+use super::bytes::Editor;
+
+const PAIRS: [[u8; 2]; 6] = [*b"()", *b"[]", *b"{}", *b"<>", *b"\"\"", *b"''"];
+const SEPARATORS: [&[u8]; 8] = [b",", b",", b",", b" ", b"", b";", b"|", b"\n"];
+
+impl Editor<'_> {
+    /// Adds a group's own items to it again, or those of another group of its kind.
+    pub(super) fn extend_group(&mut self) {
+        let Some(group) = self.rng.choice(groups(self.bytes)) else { return self.insert_group() };
+        let opening = self.bytes[group.start];
+        let source = if self.rng.bool() { self.donor } else { &self.bytes[..] };
+        let alike: Vec<_> = groups(source).into_iter().filter(|it| source[it.start] == opening).collect();
+        let items = self.rng.choice(alike).map_or(&self.bytes[inside(&group)], |it| &source[inside(&it)]);
+        let separator = if group.len() > 2 { separator(self.rng) } else { b"" };
+        let (at, piece) = match self.rng.bool() {
+            true => (group.start + 1, [items, separator].concat()),
+            false => (group.end - 1, [separator, items].concat()),
+        };
+        self.bytes.splice(at..at, piece);
+    }
+
+    /// Puts another group in a group's place, beside it or inside it.
+    pub(super) fn move_group(&mut self) {
+        let source = if self.rng.bool() { self.donor } else { &self.bytes[..] };
+        let Some(piece) = self.rng.choice(groups(source)).map(|it| source[it].to_vec()) else {
+            return self.insert_group();
+        };
+        let Some(group) = self.rng.choice(groups(self.bytes)) else { return self.insert(&piece) };
+        let (range, piece) = match self.rng.u8(..5) {
+            0 | 1 => (group, piece),
+            2 => (inside(&group), piece),
+            3 => (group.end..group.end, [separator(self.rng), &piece].concat()),
+            _ => return self.insert(&piece),
+        };
+        self.bytes.splice(range, piece);
+    }
+
+    /// Replaces what a group holds, or the whole group.
+    pub(super) fn fill_group(&mut self) {
+        let Some(group) = self.rng.choice(groups(self.bytes)) else { return self.insert_group() };
+        let range = if self.rng.u8(..4) == 0 { group } else { inside(&group) };
+        let content = self.dictionary.value(self.rng);
+        self.bytes.splice(range, content);
+    }
+
+    pub(super) fn insert_group(&mut self) {
+        let [opening, closing] = PAIRS[self.rng.usize(..PAIRS.len())];
+        let piece = [&[opening], &self.dictionary.value(self.rng)[..], &[closing]].concat();
+        self.insert(&piece);
+    }
+}
+
+fn separator(rng: &mut Rng) -> &'static [u8] {
+    SEPARATORS[rng.usize(..SEPARATORS.len())]
+}
+
+fn inside(group: &Range<usize>) -> Range<usize> {
+    group.start + 1..group.end - 1
+}
+
+/// The ranges from an opening bracket or quote to its closing one. Those that stay open are passed over.
+fn groups(bytes: &[u8]) -> Vec<Range<usize>> {
+    let mut open: [Vec<usize>; PAIRS.len()] = Default::default();
+    let mut groups = Vec::new();
+    for (at, byte) in bytes.iter().enumerate() {
+        let Some(kind) = PAIRS.iter().position(|pair| pair.contains(byte)) else { continue };
+        match open[kind].pop_if(|_| *byte == PAIRS[kind][1]) {
+            Some(start) => groups.push(start..at + 1),
+            None if *byte == PAIRS[kind][0] => open[kind].push(at),
+            None => {}
+        }
+    }
+    groups
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn groups_nest_and_strays_are_passed_over() {
+        let text = br#") {"a": [1, (]} '"#;
+        let found: Vec<_> = groups(text).into_iter().map(|group| &text[group]).collect();
+        assert_eq!(found, [&br#""a""#[..], b"[1, (]", br#"{"a": [1, (]}"#]);
+    }
+}

@@ -1,0 +1,113 @@
+//! The branches with a side that no run has taken, and the inputs that are kept only to get past them.
+//!
+//! An input often needs two things at once, such as two keys in one object, where each alone is old news. So
+//! among the runs that reach one such branch, whatever is new in the rare code around it counts as progress.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use fastrand::Rng;
+use inquest_symex_runner::{BlockId, Callee, Program};
+
+use super::corpus::{Entry, draw};
+use crate::coverage::{Coverage, Footprint};
+use crate::direction::Direction;
+
+/// The unexplored code behind a branch is counted up to this many blocks.
+const MAX_PROMISE: usize = 256;
+/// Without this, a branch that one run has just reached would get all the attention.
+const SMOOTHING_RUNS: f64 = 200.0;
+/// What the branch that is nearest to a report's crash line is worth, in ordinary branches.
+const NEAREST_BOOST: f64 = 24.0;
+const MAX_RELATIVES: usize = 48;
+
+#[derive(Default)]
+pub(super) struct Frontier {
+    /// Each branch's block, with the attention that it deserves.
+    branches: Vec<(BlockId, f64)>,
+    niches: HashMap<BlockId, Niche>,
+}
+
+#[derive(Default)]
+struct Niche {
+    relatives: Vec<Arc<Entry>>,
+    untraced: Vec<Arc<Entry>>,
+    seen: HashSet<(BlockId, u8)>,
+}
+
+impl Frontier {
+    pub(super) fn survey(&mut self, program: &Program, coverage: &Coverage, direction: Option<&Direction>) {
+        let mut marks = vec![BlockId::MAX; program.blocks.len()];
+        let mut found = Vec::new();
+        for (id, block) in (0..).zip(&program.blocks) {
+            let untaken = || block.successors.iter().copied().filter(|side| !coverage.covers(*side));
+            if block.successors.len() > 1 && coverage.covers(id) && untaken().next().is_some() {
+                let promise = unexplored_behind(program, coverage, untaken().collect(), &mut marks, id);
+                let distance = direction.and_then(|it| untaken().filter_map(|side| it.distance(side)).min());
+                found.push((id, promise, distance));
+            }
+        }
+        let is_reached = direction.is_some_and(|it| it.site.iter().any(|block| coverage.covers(*block)));
+        let nearest = found.iter().filter_map(|(_, _, distance)| *distance).min().filter(|_| !is_reached);
+        let weigh = |(id, promise, distance): (BlockId, usize, Option<u32>)| {
+            let detour = distance.zip(nearest).map(|(distance, nearest)| f64::from(distance - nearest));
+            let boost = 1.0 + detour.map_or(0.0, |detour| NEAREST_BOOST / (1.0 + detour).powi(2));
+            (id, boost * (promise as f64).sqrt() / (f64::from(coverage.runs(id)) + SMOOTHING_RUNS))
+        };
+        self.branches = found.into_iter().map(weigh).collect();
+        self.niches.retain(|id, _| self.branches.binary_search_by_key(id, |(id, _)| *id).is_ok());
+    }
+
+    pub(super) fn choose_branch(&self, rng: &mut Rng) -> Option<BlockId> {
+        draw(self.branches.iter().map(|(_, weight)| *weight), rng).map(|index| self.branches[index].0)
+    }
+
+    pub(super) fn relatives(&self, branch: BlockId) -> &[Arc<Entry>] {
+        self.niches.get(&branch).map_or(&[], |niche| &niche.relatives)
+    }
+
+    pub(super) fn take_untraced(&mut self, branch: BlockId) -> Option<Arc<Entry>> {
+        self.niches.get_mut(&branch)?.untraced.pop()
+    }
+
+    /// Counts a run that reached the branch, and tells whether it did something new there.
+    pub(super) fn is_new_at(&mut self, branch: BlockId, footprint: &Footprint, coverage: &Coverage) -> bool {
+        let seen = &mut self.niches.entry(branch).or_default().seen;
+        let before = seen.len();
+        seen.extend(footprint.features().filter(|(block, _)| coverage.is_about_as_rare(*block, branch)));
+        seen.len() > before
+    }
+
+    pub(super) fn adopt(&mut self, branch: BlockId, entry: Entry) {
+        let (niche, entry) = (self.niches.entry(branch).or_default(), Arc::new(entry));
+        for list in [&mut niche.relatives, &mut niche.untraced] {
+            if list.len() == MAX_RELATIVES {
+                list.remove(0);
+            }
+            list.push(entry.clone());
+        }
+    }
+}
+
+/// The number of blocks that no run has entered and that lie behind these, also in calls.
+fn unexplored_behind(
+    program: &Program,
+    coverage: &Coverage,
+    mut pending: Vec<BlockId>,
+    marks: &mut [BlockId],
+    mark: BlockId,
+) -> usize {
+    let mut count = 0;
+    while let Some(id) = pending.pop().filter(|_| count < MAX_PROMISE) {
+        if coverage.covers(id) || std::mem::replace(&mut marks[id as usize], mark) == mark {
+            continue;
+        }
+        count += 1;
+        let block = &program.blocks[id as usize];
+        pending.extend(&block.successors);
+        if let Some(Callee::Function(callee)) = block.call {
+            pending.push(program.functions[callee as usize].blocks.start);
+        }
+    }
+    count
+}
