@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::fd::{OwnedFd, RawFd};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
 use crate::{Backend, Child, Error, Limits, Output, capture};
@@ -78,6 +78,24 @@ impl Command {
     pub fn read_only(&mut self, path: impl Into<PathBuf>) -> &mut Self {
         self.read_only.push(path.into());
         self
+    }
+
+    /// As [`read_only`](Self::read_only), and lets the loader find shared libraries in that folder and in
+    /// its `lib` and `lib64`. A file's own folder is searched, but shows only that file.
+    pub fn libraries(&mut self, path: &Path) -> &mut Self {
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        let folders = match path.parent() {
+            Some(parent) if path.is_file() => vec![parent.to_owned()],
+            _ => vec![path.clone(), path.join("lib"), path.join("lib64")],
+        };
+        // The variable has no way to hold a colon, and would take the rest for another folder.
+        let is_usable = |folder: &&PathBuf| folder.is_dir() && !folder.to_string_lossy().contains([':', ';']);
+        for folder in folders.iter().filter(is_usable) {
+            let search_path = self.env.entry("LD_LIBRARY_PATH".into()).or_default();
+            search_path.push(if search_path.is_empty() { "" } else { ":" });
+            search_path.push(folder);
+        }
+        self.read_only(path)
     }
 
     /// Gives the program `fd` as descriptor `number`. The standard streams are `/dev/null` unless passed.

@@ -147,6 +147,8 @@ pub(crate) fn compile(backend: Backend) -> Vec<sock_filter> {
     filter.always(UNSUPPORTED, fail(libc::EOPNOTSUPP));
     // The watchdog knows the sandbox's processes by their session, so none may leave it.
     filter.always(&[libc::SYS_setsid], PRETEND_SUCCESS);
+    // These would stall on, and slow down, all that the host has written.
+    filter.always(&[libc::SYS_sync, libc::SYS_syncfs], PRETEND_SUCCESS);
     for &call in ONLY_ON_SELF {
         filter.by_argument(call, 0, &[Case::equal(0, ALLOW)], FORBID);
     }

@@ -93,3 +93,13 @@ fn the_program_is_not_root_and_gains_no_privilege() {
         assert_eq!(u64::from_str_radix(field("CapPrm:"), 16).unwrap() & !dac_override, 0);
     });
 }
+
+#[test]
+fn a_request_to_flush_the_hosts_disks_does_not_reach_the_kernel() {
+    on_each_backend(|lab| {
+        // The kernel itself refuses the probe's descriptor.
+        let probe = lab.compile_probe(&[]);
+        assert!(!process::Command::new(&probe).arg("sync").status().unwrap().success());
+        assert_eq!(run(lab.command(&probe).arg("sync")).exit, Exit::Code(0));
+    });
+}

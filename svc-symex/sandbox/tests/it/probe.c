@@ -1,4 +1,5 @@
 // Tries one thing, named by its first argument, and exits with 0 if that worked. Every loop is bounded.
+#define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -118,6 +119,7 @@ int main(int argc, char **argv) {
     if (!strcmp(what, "files")) return fill_files(number(arg), 0);
     if (!strcmp(what, "deleted")) return fill_files(number(arg), 1);
     if (!strcmp(what, "overflow")) return overflow(number(arg));
+    if (!strcmp(what, "sync")) return syncfs(-1) != 0;
     if (!strcmp(what, "abort")) abort();
     if (!strcmp(what, "serve")) return serve();
     return 2;
