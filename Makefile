@@ -20,6 +20,7 @@ demo:
 test: lint
 	cargo build --locked --workspace --all-targets
 	INQUEST_BIN_DIR=$(TARGET)/debug cargo test --locked --workspace --no-fail-fast
+	scripts/test-other-llvm $(TARGET)/debug/inquest-cc
 
 lint:
 	@scripts/install-tools test

@@ -9,6 +9,8 @@ pub const VERSION: u32 = 1;
 pub const MAP_SECTION: &str = "inquest_map";
 pub const COUNTER_SECTION: &str = "inquest_counters";
 pub const FUNCTION_SECTION: &str = "inquest_functions";
+/// The function by which a program shows that `inquest-cc` gave it a `main` for libFuzzer's entry point.
+pub const FUZZ_DRIVER_FUNCTION: &str = "inquest_run_fuzz_target";
 
 const MAGIC: [u8; 4] = *b"INQM";
 /// A unit starts with the 32-bit distance to its counters, which the linker fills in.

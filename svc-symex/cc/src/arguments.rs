@@ -4,8 +4,6 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::error::Error;
-
 /// Options whose value is the next word.
 #[rustfmt::skip]
 const TAKES_VALUE: &[&str] = &[
@@ -31,11 +29,12 @@ const NO_CODE: &[&str] = &[
     "-m32",
     "-mx32",
 ];
-const STRIPS_SYMBOLS: &[&str] = &["-s", "-Wl,-s", "-Wl,-S", "-Wl,--strip-all", "-Wl,--strip-debug"];
-const SOURCE_EXTENSIONS: &[&str] = &["c", "i", "C", "cc", "cp", "cpp", "CPP", "cxx", "c++", "ii"];
+const C_EXTENSIONS: &[&str] = &["c", "i"];
+const CXX_EXTENSIONS: &[&str] = &["C", "cc", "cp", "cpp", "CPP", "cxx", "c++", "ii"];
 const HEADER_EXTENSIONS: &[&str] = &["h", "H", "hh", "hpp", "hxx"];
 const SOURCE_LANGUAGES: &[&str] = &["c", "c++", "cpp-output", "c++-cpp-output"];
 
+#[derive(Default)]
 pub(crate) struct Invocation {
     /// Everything but the output, `-c` and `-x`, in its order, which matters to the linker.
     pub(crate) items: Vec<Item>,
@@ -43,6 +42,10 @@ pub(crate) struct Invocation {
     pub(crate) compile_only: bool,
     /// Whether `INQUEST_SANITIZE` added the sanitizer, rather than the build.
     pub(crate) adds_sanitizer: bool,
+    /// Whether the build asked for libFuzzer's `main`.
+    pub(crate) wants_fuzzer: bool,
+    /// Whether `INQUEST_SHARED` keeps shared libraries out of programs.
+    pub(crate) keeps_shared: bool,
 }
 
 pub(crate) enum Item {
@@ -56,9 +59,8 @@ pub(crate) struct InputFile {
 }
 
 impl Invocation {
-    pub(crate) fn parse(words: Vec<OsString>) -> Result<Self, Error> {
-        let mut invocation =
-            Self { items: Vec::new(), output: None, compile_only: false, adds_sanitizer: false };
+    pub(crate) fn parse(words: Vec<OsString>) -> Self {
+        let mut invocation = Self::default();
         let mut language = None;
         let mut words = words.into_iter().peekable();
         while let Some(word) = words.next() {
@@ -73,7 +75,6 @@ impl Invocation {
                     invocation.output = value(rest).map(PathBuf::from);
                 }
                 [b'-', b'x', rest @ ..] => language = value(rest).filter(|name| name != "none"),
-                _ if defeats_instrumentation(&word) => {}
                 [b'-', _, ..] => {
                     let value = is_among(&word, TAKES_VALUE).then(|| value(&[])).flatten();
                     invocation.items.push(Item::Option { name: word, value });
@@ -83,28 +84,7 @@ impl Invocation {
                     .push(Item::Input(InputFile { path: word.into(), language: language.clone() })),
             }
         }
-        invocation.apply_environment()?;
-        Ok(invocation)
-    }
-
-    fn apply_environment(&mut self) -> Result<(), Error> {
-        let mut added = Vec::new();
-        if let Some(level) = setting("INQUEST_OPT", &["0", "1", "2", "3"], "0, 1, 2 or 3")? {
-            added.push(format!("-O{level}"));
-            if level == "0" {
-                // The C library warns about fortified code that is not optimised.
-                added.push("-U_FORTIFY_SOURCE".into());
-            }
-        }
-        if setting("INQUEST_SANITIZE", &["address"], "`address`")?.is_some() {
-            self.adds_sanitizer = true;
-            added.extend(["-fsanitize=address".into(), "-fno-omit-frame-pointer".into()]);
-        }
-        if self.inputs().next().is_some() && !added.is_empty() {
-            added.push("-Qunused-arguments".into());
-            self.items.extend(added.into_iter().map(|name| Item::Option { name: name.into(), value: None }));
-        }
-        Ok(())
+        invocation
     }
 
     pub(crate) fn inputs(&self) -> impl Iterator<Item = &InputFile> {
@@ -135,12 +115,21 @@ impl Invocation {
         let several_for_one_output = self.compile_only
             && self.output.is_some()
             && self.inputs().filter(|it| it.is_source()).count() > 1;
-        let links_libraries = !self.compile_only && self.output.is_some() && self.has_prefix(&["-l", "-Wl,"]);
+        let links_libraries = !self.compile_only
+            && (self.has_prefix(&["-l"]) || (self.output.is_some() && self.has_prefix(&["-Wl,"])));
         self.has(NO_CODE)
             || several_for_one_output
             || (self.compile_only && !self.inputs().any(InputFile::is_source))
             || (self.inputs().all(InputFile::is_header)
                 && !(links_libraries && self.inputs().next().is_none()))
+    }
+
+    pub(crate) fn options(&self, keep: impl Fn(&Item) -> bool) -> Vec<OsString> {
+        self.items.iter().filter(|item| item.name().is_some() && keep(item)).flat_map(Item::words).collect()
+    }
+
+    pub(crate) fn output_words(&self) -> Vec<OsString> {
+        self.output.iter().flat_map(|path| ["-o".into(), path.into()]).collect()
     }
 
     /// The level as LLVM's pipelines name it, such as `O2`.
@@ -164,15 +153,30 @@ impl Invocation {
 }
 
 impl Item {
-    fn name(&self) -> Option<&OsStr> {
+    pub(crate) fn flag(name: impl Into<OsString>) -> Self {
+        Self::Option { name: name.into(), value: None }
+    }
+
+    /// The value of an option such as `-L`, whether it is joined to the name or follows it.
+    pub(crate) fn value_of(&self, option: &str) -> Option<&OsStr> {
+        let Self::Option { name, value } = self else { return None };
+        match name.as_bytes().strip_prefix(option.as_bytes())? {
+            [] => value.as_deref(),
+            joined => Some(OsStr::from_bytes(joined)),
+        }
+    }
+
+    /// What it hands to the linker as it is.
+    pub(crate) fn linker_words(&self) -> Vec<&[u8]> {
+        let list = self.value_of("-Wl,").into_iter().flat_map(|list| list.as_bytes().split(|it| *it == b','));
+        list.chain(self.value_of("-Xlinker").map(OsStr::as_bytes)).collect()
+    }
+
+    pub(crate) fn name(&self) -> Option<&OsStr> {
         match self {
             Self::Option { name, .. } => Some(name),
             Self::Input(_) => None,
         }
-    }
-
-    pub(crate) fn is_option(&self) -> bool {
-        self.name().is_some()
     }
 
     /// Whether it asks for a file that describes the source, which only the first step can write.
@@ -193,7 +197,7 @@ impl InputFile {
     pub(crate) fn is_source(&self) -> bool {
         match &self.language {
             Some(language) => is_among(language, SOURCE_LANGUAGES),
-            None => has_extension(&self.path, SOURCE_EXTENSIONS),
+            None => has_extension(&self.path, C_EXTENSIONS) || is_cxx_source(&self.path),
         }
     }
 
@@ -214,12 +218,8 @@ impl InputFile {
     }
 }
 
-/// Link-time optimisation would leave bitcode in objects, and the others hide the line tables.
-fn defeats_instrumentation(word: &OsStr) -> bool {
-    is_among(word, STRIPS_SYMBOLS)
-        || ["-flto", "-ffat-lto-objects", "-gsplit-dwarf", "-gz"].iter().any(|name| {
-            word.as_bytes().strip_prefix(name.as_bytes()).is_some_and(|rest| matches!(rest, [] | [b'=', ..]))
-        })
+pub(crate) fn is_cxx_source(path: &Path) -> bool {
+    has_extension(path, CXX_EXTENSIONS)
 }
 
 fn is_among(word: &OsStr, names: &[&str]) -> bool {
@@ -230,15 +230,6 @@ fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension().is_some_and(|extension| is_among(extension, extensions))
 }
 
-fn setting(
-    name: &'static str,
-    values: &[&'static str],
-    allowed: &'static str,
-) -> Result<Option<&'static str>, Error> {
-    let Some(value) = std::env::var_os(name).filter(|value| !value.is_empty()) else { return Ok(None) };
-    values.iter().copied().find(|known| value == *known).map(Some).ok_or(Error::Setting {
-        name,
-        value,
-        allowed,
-    })
+pub(crate) fn words<const N: usize>(texts: [&str; N]) -> Vec<OsString> {
+    texts.map(OsString::from).into()
 }

@@ -26,6 +26,10 @@ pub(crate) enum Error {
     Io { action: &'static str, path: PathBuf, cause: io::Error },
     #[error("clang exited with status {0}")]
     Rejected(u8),
+    #[error("{tool} failed: {message}")]
+    Tool { tool: &'static str, message: String },
+    #[error("cannot read the symbols of {path:?}: {cause}")]
+    Symbols { path: PathBuf, cause: object::Error },
     #[error("clang was stopped: {0}")]
     Stopped(std::process::ExitStatus),
     #[error("cannot instrument {file:?}: {cause}")]

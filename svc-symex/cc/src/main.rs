@@ -3,10 +3,13 @@
 //! Each source takes three steps: clang turns it into bitcode, this program optimises and rewrites the
 //! bitcode, and clang turns that into an object. A link adds the runtime. Anything else goes to clang.
 
+mod adapt;
 mod arguments;
-mod driver;
+mod clang;
+mod compile;
 mod error;
 mod instrument;
+mod link;
 mod llvm;
 mod response_file;
 mod toolchain;
@@ -15,7 +18,9 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
-use arguments::Invocation;
+use arguments::{Invocation, Item};
+use clang::Clang;
+use compile::Compiler;
 use error::Error;
 use toolchain::Toolchain;
 
@@ -41,8 +46,26 @@ fn run() -> Result<(), Error> {
         println!("clang={}\nlibllvm={}", toolchain.clang.display(), library.display());
         return Ok(());
     }
-    if Path::new(&name).file_name().is_some_and(|name| name.as_encoded_bytes().ends_with(b"++")) {
+    if Path::new(&name)
+        .file_name()
+        .is_some_and(|name| name.as_encoded_bytes().windows(2).any(|it| it == b"++"))
+    {
         words.insert(0, OsString::from("--driver-mode=g++"));
     }
-    driver::run(&toolchain, &Invocation::parse(words)?)
+    let mut invocation = Invocation::parse(words);
+    adapt::adapt(&mut invocation)?;
+    carry_out(&Clang::new(&toolchain, !adapt::is_probe(&invocation)), &invocation)
+}
+
+fn carry_out(clang: &Clang, invocation: &Invocation) -> Result<(), Error> {
+    if invocation.needs_no_instrumentation() {
+        let mut words: Vec<_> = invocation.items.iter().flat_map(Item::words).collect();
+        words.extend(invocation.compile_only.then(|| "-c".into()));
+        words.extend(invocation.output_words());
+        return clang.run(words);
+    }
+    let scratch = tempfile::Builder::new().prefix("inquest-cc").tempdir();
+    let scratch = scratch.map_err(Error::io("make a folder in", std::env::temp_dir()))?;
+    let compiler = Compiler { clang, invocation, scratch: scratch.path() };
+    if invocation.compile_only { compiler.compile_all() } else { link::link(&compiler) }
 }

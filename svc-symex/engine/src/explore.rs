@@ -27,7 +27,9 @@ pub struct Crash {
 /// Explores a binary that `inquest-cc` built, until the budget is spent or the caller cancels.
 pub fn explore(binary: &Path, options: &Options, control: &Control) -> Result<Exploration, Error> {
     options.check()?;
-    let campaign = Campaign::new(Arc::new(Program::load(binary)?), options, *control, None);
+    let program = Arc::new(Program::load(binary)?);
+    let options = &options.fitted_to(&program);
+    let campaign = Campaign::new(program, options, *control, None);
     campaign.search()?;
     let tests = campaign
         .corpus()

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use inquest_symex_runner::{Input, MAX_ARGS, MAX_INPUT_BYTES};
+use inquest_symex_runner::{Input, MAX_ARGS, MAX_INPUT_BYTES, Program};
 
 use crate::Error;
 
@@ -106,6 +106,13 @@ impl Options {
             return Ok(());
         };
         Err(Error::Options(problem))
+    }
+
+    /// libFuzzer's entry point takes one input, so nothing but standard input is generated for it.
+    pub(crate) fn fitted_to(&self, program: &Program) -> Self {
+        let stdin_bytes = self.limits.stdin_bytes.max(self.limits.file_bytes);
+        let one_input = Limits { args: 0, file_bytes: 0, stdin_bytes, ..self.limits };
+        Self { limits: if program.is_fuzz_target() { one_input } else { self.limits }, ..self.clone() }
     }
 
     /// The input as a user runs it.

@@ -73,6 +73,7 @@ pub fn reproduce(
 ) -> Result<Reproduction, Error> {
     options.check()?;
     let program = Arc::new(Program::load(binary)?);
+    let options = &options.fitted_to(&program);
     let symbols = Symbols::of(&program);
     let direction = Direction::new(&program, &symbols, report).filter(|_| report.format.is_native());
     let quarry = direction

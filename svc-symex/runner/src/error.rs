@@ -7,7 +7,7 @@ use inquest_symex_abi::map::MapError;
 pub enum LoadError {
     #[error("cannot read {path:?}: {cause}")]
     Read { path: PathBuf, cause: io::Error },
-    #[error("{0:?} is a script, not a program. If libtool made it, configure with --disable-shared")]
+    #[error("{0:?} is a script, not a program; name the executable that it starts")]
     Script(PathBuf),
     #[error("{path:?} is not an ELF program: {cause}")]
     NotElf { path: PathBuf, cause: object::Error },

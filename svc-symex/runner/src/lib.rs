@@ -20,7 +20,7 @@ pub use inquest_symex_abi::expr::{ExprId, Node, Op, Stream};
 pub use inquest_symex_abi::map::{Comparison, Line, Predicate, Site, SiteKind, SourceFile, ValueKind};
 pub use inquest_symex_abi::shared::{MAX_ARGS, MAX_INPUT_BYTES};
 pub use outcome::{Crash, CrashKind, Frame, Input, Outcome, Replay};
-pub use program::{Block, Callee, Function, Program};
+pub use program::{Block, Callee, Function, Program, behind_libtool_script};
 pub use runner::{Runner, RunnerConfig};
 pub use trace::{BoxArgument, BoxCall, Event, Probe, Record, Returned, Trace, Value};
 

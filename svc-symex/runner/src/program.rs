@@ -5,7 +5,9 @@ use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use inquest_symex_abi::map::{self, COUNTER_SECTION, LinkedUnit, MAP_SECTION, MapError, UnitCall};
+use inquest_symex_abi::map::{
+    self, COUNTER_SECTION, FUZZ_DRIVER_FUNCTION, LinkedUnit, MAP_SECTION, MapError, UnitCall,
+};
 use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, SymbolKind};
 
 use crate::symbols::{demangle, join_path};
@@ -67,6 +69,7 @@ pub(crate) struct Placement {
 
 impl Program {
     pub fn load(path: &Path) -> Result<Self, LoadError> {
+        let path = &*behind_libtool_script(path);
         let unreadable = |cause| LoadError::Read { path: path.into(), cause };
         let image = read_program(path).map_err(unreadable)?;
         if image.starts_with(b"#!") {
@@ -126,6 +129,11 @@ impl Program {
         self.addresses.contains_key("__asan_init")
     }
 
+    /// Whether it is libFuzzer's entry point with `inquest-cc`'s `main`, which reads only standard input.
+    pub fn is_fuzz_target(&self) -> bool {
+        self.functions.iter().any(|function| function.name == FUZZ_DRIVER_FUNCTION)
+    }
+
     /// A file's directory and name as one path, spelled as in the frames of a crash.
     pub fn file_path(&self, file: u32) -> &str {
         &self.file_paths[file as usize]
@@ -147,6 +155,17 @@ impl Program {
         let unit = self.units.iter().find(|unit| unit.counters.contains(&offset))?;
         Some(unit.first_block + (offset - unit.counters.start) as u32)
     }
+}
+
+/// Where libtool keeps the program that its script at `path` starts. Any other path stays as it is.
+pub fn behind_libtool_script(path: &Path) -> PathBuf {
+    let program = path.with_file_name(".libs").join(path.file_name().unwrap_or_default());
+    let mut start = [0; 2];
+    let is_script = program.is_file()
+        && path.is_file()
+        && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == *b"#!";
+    if is_script { program } else { path.to_owned() }
 }
 
 /// Refuses a pipe or a device, which could be read for ever.

@@ -76,7 +76,7 @@ impl Server {
             .pass_fd(stdout.try_clone()?, STDOUT_FD)
             .pass_fd(stderr.try_clone()?, STDERR_FD);
         for path in &config.readable {
-            command.read_only(path);
+            command.libraries(path);
         }
         let mut child = command.spawn()?;
         drop(command);

@@ -5,14 +5,11 @@ use inquest_symex_runner::{Callee, CrashKind, LoadError, Outcome, Program, Runne
 
 use crate::project::{
     COMPILER, FORTIFIED, PLAIN, Project, SANITISED_OPTIMISED, args, build, line_of, sources, stdin, succeed,
+    text,
 };
 
 const HELLO: &str =
     "#include <stdio.h>\nint main(int count, char **words) { printf(\"%s %s\\n\", WORD, words[count - 1]); }";
-
-fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
-}
 
 fn failure(output: Output) -> String {
     assert_eq!(output.status.code(), Some(1));
@@ -140,7 +137,7 @@ fn a_program_that_cannot_start_or_is_of_another_version_is_refused() {
         ("main.c", "int part(void); int main(void) { return part(); }"),
     ]);
     project.cc(&["-shared", "-fPIC", "part.c", "-o", "libpart.so"]);
-    project.cc(&["main.c", "-L.", "-lpart"]);
+    succeed(project.command(COMPILER).args(["main.c", "-L.", "-lpart"]).env("INQUEST_SHARED", "keep"));
     assert!(matches!(Program::load(&project.path("libpart.so")), Err(LoadError::NoMain(_))));
     let program = Arc::new(Program::load(&project.path("a.out")).unwrap());
     let error = Runner::start(program, RunnerConfig::default()).err().unwrap().to_string();

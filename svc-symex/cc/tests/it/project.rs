@@ -66,6 +66,10 @@ pub(crate) fn succeed(command: &mut Command) -> Output {
     output
 }
 
+pub(crate) fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
 pub(crate) struct Built {
     pub(crate) runner: Runner,
     pub(crate) project: Project,

@@ -2,6 +2,7 @@
 
 mod exploring;
 mod folders;
+mod guarding;
 mod reproducing;
 
 use std::path::{Path, PathBuf};
