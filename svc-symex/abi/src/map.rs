@@ -63,6 +63,8 @@ pub struct UnitBlock {
     pub call: Option<UnitCall>,
     /// Those of the unit's tokens that it uses.
     pub tokens: Vec<u32>,
+    /// The functions whose address it stores or hands on.
+    pub references: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -50,6 +50,8 @@ pub struct Block {
     pub call: Option<Callee>,
     /// Indices into the program's tokens.
     pub tokens: Vec<usize>,
+    /// The functions whose address it stores or hands on.
+    pub references: Vec<FunctionId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -209,9 +211,10 @@ impl<'a> Linker<'a> {
             .filter(|(_, it)| it.is_local)
             .map(|(id, it)| (it.symbol.as_str(), id))
             .collect();
+        let named = |name: &String| locals.get(name.as_str()).or(self.globals.get(name.as_str())).copied();
         let callee = |call: &UnitCall| match call {
-            UnitCall::Direct(name) => match locals.get(name.as_str()).or(self.globals.get(name.as_str())) {
-                Some(id) => Callee::Function(*id),
+            UnitCall::Direct(name) => match named(name) {
+                Some(id) => Callee::Function(id),
                 None => Callee::External(name.clone()),
             },
             UnitCall::Indirect => Callee::Indirect,
@@ -235,6 +238,7 @@ impl<'a> Linker<'a> {
                 lines: block.lines.iter().copied().map(line).collect(),
                 call: block.call.as_ref().map(callee),
                 tokens: block.tokens.iter().filter_map(token).collect(),
+                references: block.references.iter().filter_map(named).collect(),
             }));
         }
         program.sites.extend(unit.sites.iter().map(|site| Site {

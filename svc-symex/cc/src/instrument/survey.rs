@@ -144,7 +144,12 @@ impl Surveyor {
             if !lines.ends_with(&covered) {
                 lines.extend(covered);
             }
-            self.unit.blocks[current as usize].tokens.extend(self.tokens.used_by(instruction));
+            let part = &mut self.unit.blocks[current as usize];
+            part.tokens.extend(self.tokens.used_by(instruction));
+            // What a call calls is its last operand.
+            let operands = instruction.operand_count() - u32::from(instruction.is_call());
+            let functions = instruction.operands().take(operands as usize).filter_map(Value::as_function);
+            part.references.extend(functions.map(Value::name));
             if let Some(kind) = self.site_kind(instruction) {
                 self.add_site(instruction, current, kind);
             }

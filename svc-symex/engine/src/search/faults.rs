@@ -1,5 +1,7 @@
 //! Records the crashes and hangs that the search meets. Each has to show itself in a new process first.
 
+use std::time::Instant;
+
 use inquest_symex_runner::{self as runner, Input, Outcome};
 
 use super::{Executor, Lane, Match};
@@ -10,8 +12,6 @@ use crate::{Crash, Error, Likeness};
 
 const MAX_CRASHES: usize = 256;
 const MAX_SHRINK_RUNS: usize = 4000;
-/// Each of these takes a whole short time-out.
-const MAX_HANG_SHRINK_RUNS: usize = 64;
 /// A crash that new processes have failed to show this often is passed over.
 const MAX_UNCONFIRMED: u32 = 32;
 
@@ -73,8 +73,11 @@ pub(super) fn record_if_hang(
     if frames.is_empty() || campaign.findings().claimed.contains(&signature(&trace_of_hang(&frames))) {
         return Ok(None);
     }
-    let smaller = shrink(&input, MAX_HANG_SHRINK_RUNS, &mut |smaller| {
-        Ok(!executor.is_out_of_time() && executor.run_longer(smaller, 2)? == Outcome::TimedOut)
+    let deadline = Instant::now() + campaign.options.run_timeout / 2;
+    let smaller = shrink(&input, MAX_SHRINK_RUNS, &mut |smaller| {
+        Ok(Instant::now() < deadline
+            && !executor.is_out_of_time()
+            && executor.run_longer(smaller, 2)? == Outcome::TimedOut)
     })?;
     // The smaller input may be merely slow.
     let mut last = None;

@@ -52,7 +52,7 @@ impl Frontier {
         let weigh = |(id, promise, distance): (BlockId, usize, Option<u32>)| {
             let detour = distance.zip(nearest).map(|(distance, nearest)| f64::from(distance - nearest));
             let boost = 1.0 + detour.map_or(0.0, |detour| NEAREST_BOOST / (1.0 + detour).powi(2));
-            (id, boost * (promise as f64).sqrt() / (f64::from(coverage.runs(id)) + SMOOTHING_RUNS))
+            (id, boost * promise as f64 / (f64::from(coverage.runs(id)) + SMOOTHING_RUNS))
         };
         self.branches = found.into_iter().map(weigh).collect();
         self.niches.retain(|id, _| self.branches.binary_search_by_key(id, |(id, _)| *id).is_ok());
@@ -89,7 +89,7 @@ impl Frontier {
     }
 }
 
-/// The number of blocks that no run has entered and that lie behind these, also in calls.
+/// The number of blocks that no run has entered and that lie behind these, also in calls and callbacks.
 fn unexplored_behind(
     program: &Program,
     coverage: &Coverage,
@@ -105,9 +105,10 @@ fn unexplored_behind(
         count += 1;
         let block = &program.blocks[id as usize];
         pending.extend(&block.successors);
-        if let Some(Callee::Function(callee)) = block.call {
-            pending.push(program.functions[callee as usize].blocks.start);
-        }
+        let callee = if let Some(Callee::Function(callee)) = &block.call { Some(callee) } else { None };
+        pending.extend(
+            block.references.iter().chain(callee).map(|it| program.functions[*it as usize].blocks.start),
+        );
     }
     count
 }

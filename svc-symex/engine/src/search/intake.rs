@@ -84,6 +84,9 @@ impl<'a> Intake<'a> {
         let outcome = self.executor.run_patiently(input)?;
         let run = self.count(input, &outcome)?;
         self.keep(input.clone(), run);
+        if outcome == Outcome::TimedOut && self.executor.campaign.quarry.is_none() {
+            faults::record_if_hang(&mut self.executor, input.clone())?;
+        }
         Ok(())
     }
 
