@@ -1,0 +1,26 @@
+#include "vendor.h"
+
+static long meter_total;
+
+int vendor_decode(const char *frame, size_t size, struct vendor_reading *reading) {
+    const unsigned char *bytes = (const unsigned char *)frame;
+    if (size < 6 || (bytes[0] & 0xf0) != 0xa0) {
+        return -1;
+    }
+    reading->channel = (bytes[1] ^ 0x5a) + 100;
+    reading->millivolts = (bytes[2] << 16 | bytes[3] << 8 | bytes[4]) * 3 - 5000 + bytes[5];
+    return 0;
+}
+
+void vendor_meter_add(unsigned pulses) { meter_total = meter_total * 7 + pulses; }
+
+long vendor_meter_total(void) { return meter_total; }
+
+uint32_t vendor_digest(const char *bytes, size_t size) {
+    uint32_t digest = 0x9747b28c;
+    for (size_t index = 0; index < size; index++) {
+        digest = (digest ^ (unsigned char)bytes[index]) * 0x5bd1e995;
+        digest ^= digest >> 15;
+    }
+    return digest;
+}
