@@ -1,7 +1,8 @@
 //! Expressions over the input, as a traced run writes them to its arena.
 //!
 //! Every expression is a bit-vector of 1 to 64 bits. A condition has one bit, a pointer 64, and the
-//! floating-point operations read and give IEEE 754 bit patterns of 32 or 64 bits.
+//! floating-point operations read and give IEEE 754 bit patterns of 32 or 64 bits. A `long double`
+//! is taken for the nearest `double`.
 
 use crate::shared::codes;
 
@@ -31,6 +32,8 @@ codes! {
         Input,
         /// The length of the stream with code `a`, in 64 bits.
         Length,
+        /// The number of generated arguments, in 32 bits.
+        ArgCount,
         Add,
         Sub,
         Mul,
@@ -78,6 +81,8 @@ codes! {
         Table,
         /// The position of the first byte of the list `b` that equals the byte `a`, or the list's length.
         Find,
+        /// Where the byte list `b` first occurs in the list `a`, or the length of `a`. Case is ignored if `c` is one.
+        Search,
         /// Compares the byte lists `a` and `b` as far as the shorter goes. Only the sign is meaningful.
         MemCmp,
         /// As `MemCmp`, but stops after a NUL. Each list holds its string's NUL unless a limit cut it.
@@ -87,6 +92,7 @@ codes! {
         /// What closed-box call number `a` returned.
         BoxResult,
         /// What closed-box call number `a` wrote at byte offset `c` behind its argument number `b`.
+        /// A number past the arguments stands for the pointer that it returned.
         BoxOutput,
     }
 }
@@ -116,7 +122,8 @@ impl Node {
     pub fn operands(&self) -> impl Iterator<Item = ExprId> + use<> {
         use Op::*;
         let count = match self.op {
-            Const | Input | Length | MemCmp | StrCmp | StrCaseCmp | BoxResult | BoxOutput => 0,
+            Const | Input | Length | ArgCount | Search | MemCmp | StrCmp | StrCaseCmp | BoxResult
+            | BoxOutput => 0,
             ZExt | SExt | Extract | FpToSi | FpToUi | SiToFp | UiToFp | FpResize | Table | Find => 1,
             Ite => 3,
             _ => 2,
@@ -127,7 +134,7 @@ impl Node {
     /// The operands among `a` and `b` that are lists.
     pub fn lists(&self) -> impl Iterator<Item = u32> + use<> {
         let skipped = match self.op {
-            Op::MemCmp | Op::StrCmp | Op::StrCaseCmp => 0,
+            Op::Search | Op::MemCmp | Op::StrCmp | Op::StrCaseCmp => 0,
             Op::Table | Op::Find => 1,
             _ => 2,
         };

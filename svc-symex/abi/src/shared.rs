@@ -63,7 +63,7 @@ codes! {
 }
 
 codes! {
-    RecordKind { Branch, Switch, Divisor, Index, Access, PinnedAccess, }
+    RecordKind { Branch, Switch, Divisor, Index, Access, PinnedAccess, Suggestion, }
 }
 
 codes! {

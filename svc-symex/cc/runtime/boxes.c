@@ -3,7 +3,38 @@
 
 /* How far a box is assumed to read behind a pointer. */
 enum { MAX_SIZED_BYTES = 1024, MAX_STRING_BYTES = 256, MAX_NUMBER_BYTES = 32 };
-enum variant { ANY_FUNCTION, PARSES_NUMBER, SCANS_STRING };
+enum variant { ANY_FUNCTION, IS_RANDOM, PARSES_NUMBER, SCANS_STRING, FORMATS, MATCHES };
+enum { REMEMBERED_PATTERNS = 7, BEHIND_RESULT = MAX_CALL_ARGUMENTS };
+
+/* The text of each regular expression that was compiled. */
+static struct {
+    uint64_t compiled;
+    uint32_t list;
+} patterns[REMEMBERED_PATTERNS];
+
+static bool is_unknown(const struct call *call) { return call->model->variant <= IS_RANDOM; }
+
+/* Whether the box may read behind a pointer, as opposed to only writing there. */
+static bool may_read(const struct call *call, unsigned position) {
+    switch (call->model->variant) {
+    case PARSES_NUMBER:
+        return position == 0;
+    case SCANS_STRING:
+        return position <= 1;
+    case FORMATS:
+        return position > 0;
+    case MATCHES:
+        return position == 1;
+    default:
+        return true;
+    }
+}
+
+/* Stands for all input that the box's library has been given. Null if it keeps no state that matters. */
+static expr *state_of(const struct call *call) {
+    static expr random_state;
+    return call->model->variant == IS_RANDOM ? &random_state : inquest_library_state(call->callee);
+}
 
 static bool is_pointer(const struct argument *argument) { return argument->width && argument->kind == KIND_POINTER; }
 
@@ -20,12 +51,15 @@ static uint64_t extent(const struct call *call, unsigned position) {
     if (call->model->variant == PARSES_NUMBER) {
         return inquest_string_bytes(address, position == 0 ? MAX_NUMBER_BYTES : 1);
     }
+    if (!is_unknown(call)) {
+        return inquest_string_bytes(address, MAX_STRING_BYTES);
+    }
     const struct argument *next = position + 1 < call->count ? &call->arguments[position + 1] : NULL;
     if (next && next->kind == KIND_INTEGER && next->width >= 32 && next->value - 1 < MAX_SIZED_BYTES) {
         return inquest_readable(address, next->value);
     }
     uint64_t size = inquest_string_bytes(address, MAX_STRING_BYTES);
-    uint64_t limit = call->model->variant == ANY_FUNCTION ? inquest_readable(address, MAX_STRING_BYTES) : size;
+    uint64_t limit = inquest_readable(address, MAX_STRING_BYTES);
     while (size && size < limit && inquest_depends_on_input(address + size - 1, 2) && !ends_argument(address + size - 1)) {
         size++;
     }
@@ -34,8 +68,8 @@ static uint64_t extent(const struct call *call, unsigned position) {
 
 static bool reads_input(const struct call *call, unsigned position) {
     uint64_t address = call->arguments[position].value;
-    return is_pointer(&call->arguments[position]) && inquest_may_have_shadow(address, MAX_STRING_BYTES) &&
-           inquest_depends_on_input(address, extent(call, position));
+    return is_pointer(&call->arguments[position]) && may_read(call, position) &&
+           inquest_may_have_shadow(address, MAX_STRING_BYTES) && inquest_depends_on_input(address, extent(call, position));
 }
 
 /* Remembers the bytes behind a pointer, as far as the next argument's, to see what the box changes. */
@@ -57,21 +91,22 @@ static void open_window(struct call *call, unsigned position) {
 
 static bool open_box(struct call *call) {
     bool depends_on_input = false;
-    /* A function that parses text only writes behind its other pointers. */
-    unsigned inputs = call->model->variant == ANY_FUNCTION ? call->count : 1;
     for (unsigned position = 0; position < call->count; position++) {
         const struct argument *argument = &call->arguments[position];
         if (is_pointer(argument)) {
             inquest_check_range(call->site, argument->value, argument->expr, 1, 0);
-            depends_on_input |= position < inputs && reads_input(call, position);
+            depends_on_input |= reads_input(call, position);
         } else {
             depends_on_input |= argument->expr != 0;
         }
     }
-    if (!depends_on_input) {
+    /* A call that is given no input may still hand out what earlier ones were given. */
+    const expr *state = depends_on_input ? NULL : state_of(call);
+    bool reads_state = state && *state && call->count < MAX_CALL_ARGUMENTS;
+    if (!depends_on_input && !reads_state) {
         return false;
     }
-    call->box.is_callable = true;
+    call->box.is_callable = !reads_state;
     for (unsigned position = 0; position < call->count; position++) {
         const struct argument *argument = &call->arguments[position];
         struct box_argument *kept = &call->box.arguments[position];
@@ -79,8 +114,7 @@ static bool open_box(struct call *call) {
         call->windows[position].size = 0;
         call->box.is_callable &= argument->width != 0;
         if (size) {
-            bool is_format = call->model->variant == SCANS_STRING && position == 1;
-            uint32_t list = inquest_byte_list(argument->value, position < inputs || is_format ? size : 0);
+            uint32_t list = inquest_byte_list(argument->value, may_read(call, position) ? size : 0);
             *kept = (struct box_argument){KIND_POINTER, list, argument->value};
             open_window(call, position);
         } else {
@@ -89,6 +123,31 @@ static bool open_box(struct call *call) {
         }
     }
     call->box.argument_count = call->count;
+    if (reads_state) {
+        call->box.arguments[call->box.argument_count++] = (struct box_argument){KIND_INTEGER, *state, 0};
+    }
+    return true;
+}
+
+static bool note_pattern(struct call *call) {
+    uint64_t compiled = call->arguments[0].value, text = call->arguments[1].value;
+    size_t slot = compiled / sizeof(void *) % REMEMBERED_PATTERNS;
+    patterns[slot].compiled = compiled;
+    patterns[slot].list = inquest_byte_list(text, inquest_string_bytes(text, MAX_STRING_BYTES));
+    return false;
+}
+
+/* The engine is shown a regular expression as its text, from which it can make a string that matches. */
+static bool open_match(struct call *call) {
+    if (!open_box(call)) {
+        return false;
+    }
+    call->box.is_callable = false;
+    for (size_t slot = 0; slot < REMEMBERED_PATTERNS; slot++) {
+        if (patterns[slot].compiled && patterns[slot].compiled == call->arguments[0].value) {
+            call->box.arguments[0] = (struct box_argument){KIND_POINTER, patterns[slot].list, 0};
+        }
+    }
     return true;
 }
 
@@ -111,22 +170,63 @@ static expr box_result(const struct call *call) {
     return call->result_width ? inquest_node(OP_BOXRESULT, call->result_width, box, 0, 0, call->result) : 0;
 }
 
-static void mark_output(const struct call *call, unsigned position, unsigned offset, unsigned size) {
-    uint64_t address = call->arguments[position].value + offset;
-    if (is_pointer(&call->arguments[position]) && inquest_readable(address, size) == size) {
-        uint32_t box = inquest_shared->report.box_count - 1;
-        uint64_t value = inquest_read_integer(address, size);
-        inquest_shadow_write(address, size, inquest_node(OP_BOXOUTPUT, 8 * size, box, position, offset, value));
+static expr mark_written(uint64_t start, unsigned position, unsigned offset, unsigned size) {
+    if (inquest_readable(start + offset, size) < size) {
+        return 0;
     }
+    uint32_t box = inquest_shared->report.box_count - 1;
+    expr output = inquest_node(OP_BOXOUTPUT, 8 * size, box, position, offset, inquest_read_integer(start + offset, size));
+    inquest_shadow_write(start + offset, size, output);
+    return output;
 }
 
+expr inquest_box_output(const struct call *call, unsigned position, unsigned offset, unsigned size) {
+    return is_pointer(&call->arguments[position]) ? mark_written(call->arguments[position].value, position, offset, size) : 0;
+}
+
+/* In a structure, the fields before the last one that changed were most likely written too. */
 static void mark_changes(const struct call *call, unsigned position) {
     const struct window *window = &call->windows[position];
     uint64_t address = call->arguments[position].value, size = inquest_readable(address, window->size);
-    for (unsigned offset = 0; size && offset + window->step <= size; offset += window->step) {
+    bool is_written = false;
+    for (unsigned end = size ? size - size % window->step : 0; end; end -= window->step) {
+        unsigned offset = end - window->step;
         uint64_t before = inquest_read_integer((uintptr_t)&window->bytes[offset], window->step);
-        if (before != inquest_read_integer(address + offset, window->step)) {
-            mark_output(call, position, offset, window->step);
+        is_written = (is_written && window->step > 1) || before != inquest_read_integer(address + offset, window->step);
+        if (is_written) {
+            inquest_box_output(call, position, offset, window->step);
+        }
+    }
+}
+
+/* A pointer that is returned leads to results too, as `gmtime`'s does, unless it leads into an argument. */
+static void mark_behind_result(const struct call *call) {
+    for (unsigned position = 0; position < call->count; position++) {
+        if (is_pointer(&call->arguments[position]) && call->result - call->arguments[position].value < MAX_SIZED_BYTES) {
+            return;
+        }
+    }
+    for (unsigned offset = 0; call->result && offset < OUTPUT_WINDOW / 2; offset += sizeof(int)) {
+        mark_written(call->result, BEHIND_RESULT, offset, sizeof(int));
+    }
+}
+
+/* Where a string argument shows in formatted text, those bytes are copies of it. */
+static void mark_formatted(const struct call *call) {
+    uint64_t text = call->arguments[0].value;
+    uint64_t size = call->arguments[1].value ? inquest_string_bytes(text, OUTPUT_WINDOW) : 0, copied_end = 0;
+    for (unsigned offset = 0; offset < size; offset++) {
+        inquest_box_output(call, 0, offset, 1);
+    }
+    for (unsigned position = 1; position < call->count; position++) {
+        uint64_t string = call->arguments[position].value;
+        uint64_t length = reads_input(call, position) ? inquest_string_bytes(string, MAX_STRING_BYTES) - 1 : 0;
+        for (uint64_t offset = copied_end; length && length < size && offset + length < size; offset++) {
+            if (inquest_after(as_pointer(text + offset), as_pointer(string))) {
+                inquest_shadow_copy(text + offset, string, length);
+                copied_end = offset + length;
+                break;
+            }
         }
     }
 }
@@ -181,9 +281,18 @@ static void mark_scanned(const struct call *call, unsigned format_position) {
         }
         uint64_t bytes = size ? size : inquest_string_bytes(call->arguments[position].value, OUTPUT_WINDOW);
         for (unsigned offset = 0; offset < bytes; offset += size ? size : 1) {
-            mark_output(call, position, offset, size ? size : 1);
+            inquest_box_output(call, position, offset, size ? size : 1);
         }
         position++;
+    }
+}
+
+static void remember_in_state(const struct call *call, expr result) {
+    expr *state = call->box.is_callable ? state_of(call) : NULL;
+    if (state) {
+        uint32_t box = inquest_shared->report.box_count - 1;
+        expr mark = result ? inquest_extract(result, 0, 1) : inquest_node(OP_BOXRESULT, 1, box, 0, 0, 0);
+        *state = *state ? inquest_node(OP_XOR, 1, *state, mark, 0, node_of(*state)->value ^ node_of(mark)->value) : mark;
     }
 }
 
@@ -193,27 +302,43 @@ static expr close_box(struct call *call) {
     }
     if (call->model->variant == SCANS_STRING) {
         mark_scanned(call, 1);
-    } else if (call->model->variant == ANY_FUNCTION) {
+    } else if (call->model->variant == FORMATS) {
+        mark_formatted(call);
+    } else if (call->model->variant != PARSES_NUMBER) {
         for (unsigned position = 0; position < call->count; position++) {
             mark_changes(call, position);
         }
     } else if (call->count > 1) {
-        mark_output(call, 1, 0, sizeof(char *));
+        inquest_box_output(call, 1, 0, sizeof(char *));
     }
-    return box_result(call);
+    if (call->result_kind == KIND_POINTER) {
+        mark_behind_result(call);
+    }
+    expr result = box_result(call);
+    remember_in_state(call, result);
+    return result;
+}
+
+bool inquest_box_read(struct call *call, uint32_t text, uint64_t format) {
+    call->box.is_callable = false;
+    call->box.argument_count = 0;
+    call->box.arguments[call->box.argument_count++] = (struct box_argument){KIND_POINTER, text, 0};
+    if (format) {
+        uint32_t list = inquest_byte_list(format, inquest_string_bytes(format, MAX_STRING_BYTES));
+        call->box.arguments[call->box.argument_count++] = (struct box_argument){KIND_POINTER, list, format};
+    }
+    return publish(call);
 }
 
 expr inquest_box_scanned(struct call *call, uint32_t text, unsigned format) {
-    call->box.is_callable = false;
-    call->box.argument_count = 1;
-    call->box.arguments[0] = (struct box_argument){KIND_POINTER, text, 0};
-    if (!publish(call)) {
+    if (!inquest_box_read(call, text, call->arguments[format].value)) {
         return 0;
     }
     mark_scanned(call, format);
     return box_result(call);
 }
 
+#define RANDOM(name) {name, 0, open_box, close_box, IS_RANDOM}
 #define NUMBER_PARSER(name) {name, 1, open_box, close_box, PARSES_NUMBER}
 
 const struct model inquest_closed_box = {"", 0, open_box, close_box, ANY_FUNCTION};
@@ -225,5 +350,11 @@ const struct model inquest_box_models[] = {
     NUMBER_PARSER("strtod"),   NUMBER_PARSER("strtof"),    NUMBER_PARSER("strtold"),   NUMBER_PARSER("strtod_l"),
     NUMBER_PARSER("strtold_l"), NUMBER_PARSER("strtoimax"), NUMBER_PARSER("strtoumax"),
     {"sscanf", 2, open_box, close_box, SCANS_STRING},
+    {"sprintf", 2, open_box, close_box, FORMATS},
+    {"snprintf", 3, open_box, close_box, FORMATS},
+    {"regcomp", 3, note_pattern, NULL, MATCHES},
+    {"regexec", 5, open_match, close_box, MATCHES},
+    RANDOM("srand"), RANDOM("rand"), RANDOM("srandom"), RANDOM("random"), RANDOM("srand48"), RANDOM("lrand48"),
+    RANDOM("drand48"),
     {0},
 };

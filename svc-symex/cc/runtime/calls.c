@@ -2,27 +2,26 @@
 #include "models.h"
 
 #include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 
-enum { MAX_PENDING_CALLS = 32, KNOWN_CALLEES = 256 };
+enum { MAX_PENDING_CALLS = 32, KNOWN_CALLEES = 128 };
 /* The tickets of calls that need no state. */
 enum { TICKET_TRACED, TICKET_CONCRETE, FIRST_TICKET };
 
 LINKER_SYMBOL void *const __start_inquest_functions[], *const __stop_inquest_functions[];
 
 expr __inquest_passed[MAX_CALL_ARGUMENTS];
-expr __inquest_returned;
+expr __inquest_returned[2];
 
 static struct argument arguments[MAX_CALL_ARGUMENTS];
+static unsigned argument_count;
 /* A ring, because `longjmp` and exceptions leave calls that never return. */
 static struct call pending[MAX_PENDING_CALLS];
 static uint32_t next_ticket = FIRST_TICKET;
 
 static void **traced_functions;
 static size_t traced_mask;
-static struct {
-    void *callee;
+static struct callee {
+    const void *key;
     const struct model *model;
 } known[KNOWN_CALLEES];
 
@@ -45,77 +44,48 @@ void inquest_index_functions(void) {
     for (size_t index = 0; index < count; index++) {
         *traced_slot(__start_inquest_functions[index]) = __start_inquest_functions[index];
     }
+    inquest_index_libraries();
 }
 
-/* What follows the prefix, or null if the text does not start with it. */
-static const char *after(const char *text, const char *prefix) {
-    while (*prefix && *text == *prefix) {
-        text++;
-        prefix++;
-    }
-    return *prefix ? NULL : text;
-}
-
-static const char *skip_any(const char *text, const char *const *parts) {
-    for (; *parts; parts++) {
-        const char *rest = after(text, *parts);
-        text = rest ? rest : text;
-    }
-    return text;
-}
-
-static const struct model *model_named(const char *name) {
-    static const char *const prefixes[] = {"__isoc99_", "__isoc23_", "_IO_", "__", NULL};
-    static const char *const suffixes[] = {"64", "_unlocked", "_chk", NULL};
-    static const struct model *const lists[] = {inquest_input_models, inquest_string_models, inquest_library_models,
-                                                inquest_box_models};
-    name = skip_any(name, prefixes);
-    for (size_t list = 0; list < COUNT_OF(lists); list++) {
-        for (const struct model *model = lists[list]; model->name; model++) {
-            const char *rest = after(name, model->name);
-            if (rest && !*skip_any(rest, suffixes)) {
-                return model;
-            }
-        }
-    }
-    return &inquest_closed_box;
-}
-
-/* Programs often call these through pointers, as allocation hooks and comparators. */
-static const char *name_behind_pointer(const void *callee) {
-#define NAMED(function) {(const void *)(function), #function}
-    const struct {
-        const void *function;
-        const char *name;
-    } common[] = {NAMED(malloc), NAMED(calloc), NAMED(realloc),    NAMED(free),
-                  NAMED(strcmp), NAMED(memcmp), NAMED(strcasecmp), NAMED(strncmp)};
-    for (size_t index = 0; index < COUNT_OF(common); index++) {
-        if (common[index].function == callee) {
-            return common[index].name;
-        }
-    }
-    return NULL;
-}
-
+/* Names are the key where there is one, since the C library gives `memcpy` and `memmove` one address. */
 static const struct model *model_of(void *callee, const char *name) {
-    name = name ? name : name_behind_pointer(callee);
-    size_t slot = hash_of(callee) % KNOWN_CALLEES;
-    if (callee && name && known[slot].callee != callee) {
-        known[slot].callee = callee;
-        known[slot].model = model_named(name);
+    const void *key = name ? (const void *)name : callee;
+    struct callee *slot = &known[hash_of(key) % KNOWN_CALLEES];
+    if (slot->key != key || !slot->model) {
+        name = name ? name : inquest_name_behind_pointer(callee);
+        *slot = (struct callee){key, name ? inquest_model_named(name) : &inquest_closed_box};
     }
-    return callee && known[slot].callee == callee ? known[slot].model : &inquest_closed_box;
-}
-
-void __inquest_entered(void) {
-    for (int index = 0; index < MAX_CALL_ARGUMENTS; index++) {
-        __inquest_passed[index] = 0;
-    }
+    return slot->model;
 }
 
 void __inquest_argument(uint32_t shape, expr argument, uint64_t value) {
     unsigned width = field_of(shape, 2);
-    arguments[field_of(shape, 0)] = (struct argument){value, live(argument, value, width), field_of(shape, 1), width};
+    argument_count = field_of(shape, 0) + 1;
+    arguments[argument_count - 1] = (struct argument){value, live(argument, value, width), field_of(shape, 1), width};
+}
+
+/* Gives the unnamed arguments of the last call their expressions, in the places where `va_arg` will look. */
+void __inquest_variadic(uint64_t list, uint64_t named) {
+#if defined(__x86_64__)
+    enum { SLOT = 8, FLOAT_SLOT = 16, INTEGERS_END = 48, FLOATS_END = 176 };
+    struct {
+        uint32_t integer_offset, float_offset;
+        uint64_t stack, registers;
+    } cursor = *(const __typeof__(cursor) *)as_pointer(list);
+    inquest_shadow_write(cursor.registers, FLOATS_END, 0);
+    for (const struct argument *argument = arguments + named; argument < arguments + argument_count; argument++) {
+        __inquest_passed[argument - arguments] = 0;
+        bool is_float = argument->kind == KIND_FLOAT;
+        uint32_t *offset = is_float ? &cursor.float_offset : &cursor.integer_offset;
+        bool is_in_register = *offset < (is_float ? FLOATS_END : INTEGERS_END);
+        inquest_shadow_write(is_in_register ? cursor.registers + *offset : cursor.stack, argument->width / 8, argument->expr);
+        *offset += is_float ? FLOAT_SLOT : SLOT;
+        cursor.stack += is_in_register ? 0 : SLOT;
+    }
+#else
+    (void)list;
+    (void)named;
+#endif
 }
 
 uint32_t __inquest_before_call(const char *site, void *callee, const char *name, uint32_t shape) {
@@ -133,26 +103,36 @@ uint32_t __inquest_before_call(const char *site, void *callee, const char *name,
     if (count < model->least_arguments) {
         model = &inquest_closed_box;
     }
+    if (!model->before && !model->after) {
+        return TICKET_CONCRETE;
+    }
     struct call *call = &pending[next_ticket % MAX_PENDING_CALLS];
     call->ticket = next_ticket;
+    call->name = name;
     call->site = site;
     call->callee = callee;
     call->model = model;
     call->count = count;
+    call->result_kind = field_of(shape, 1);
     call->result_width = field_of(shape, 2);
     for (unsigned index = 0; index < count; index++) {
         call->arguments[index] = arguments[index];
     }
     int saved = errno;
     bool needs_after = (!model->before || model->before(call)) && model->after;
+    if (model == &inquest_closed_box) {
+        /* It may give memory back. */
+        inquest_forget_pages();
+    }
     errno = saved;
     return needs_after ? next_ticket++ : TICKET_CONCRETE;
 }
 
 expr __inquest_after_call(uint32_t ticket, uint64_t result) {
     if (ticket == TICKET_TRACED) {
-        return __inquest_returned;
+        return __inquest_returned[0];
     }
+    __inquest_returned[1] = 0;
     struct call *call = &pending[ticket % MAX_PENDING_CALLS];
     if (ticket == TICKET_CONCRETE || call->ticket != ticket || !inquest_symbolic) {
         return 0;

@@ -9,6 +9,8 @@ static expr recent[1 << RECENT_BITS];
 void inquest_truncate(void) {
     inquest_shared->report.truncated = 1;
     inquest_symbolic = false;
+    /* Nothing more can be learned, so later calls take the fast bodies. */
+    __inquest_tracing = 0;
 }
 
 expr inquest_node(enum op op, unsigned width, uint32_t a, uint32_t b, uint32_t c, uint64_t value) {
@@ -82,6 +84,8 @@ expr inquest_add_constant(expr a, uint64_t addend) {
     }
     return addend & mask_of(node->width) ? inquest_add(a, inquest_constant(addend, node->width)) : a;
 }
+
+expr inquest_equal(expr a, expr b) { return inquest_node(OP_EQ, 1, a, b, 0, node_of(a)->value == node_of(b)->value); }
 
 expr inquest_less(expr a, expr b) { return inquest_node(OP_ULT, 1, a, b, 0, node_of(a)->value < node_of(b)->value); }
 

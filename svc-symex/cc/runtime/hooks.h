@@ -9,7 +9,8 @@
 extern _Thread_local uint8_t __inquest_tracing;
 extern const uint8_t *volatile __inquest_current_block;
 extern expr __inquest_passed[MAX_CALL_ARGUMENTS];
-extern expr __inquest_returned;
+/* A second entry is for a result that is a pair. */
+extern expr __inquest_returned[2];
 
 int __inquest_start(int count, char **vector);
 char **__inquest_argument_vector(char **vector);
@@ -34,8 +35,14 @@ void __inquest_copy(const char *site, uint64_t to, expr to_pointer, uint64_t siz
 void __inquest_fill(const char *site, uint64_t to, expr to_pointer, uint64_t size, expr length, uint64_t value,
                     expr byte);
 
-/* A function has read its parameters' expressions. */
-void __inquest_entered(void);
+/* A `long double` has the expression of the nearest `double`, whose bits are `value`. */
+expr __inquest_load_extended(uint64_t address, uint64_t value);
+void __inquest_store_extended(uint64_t address, expr stored);
+
+/* The expression of `argc`. */
+expr __inquest_argument_count(uint64_t value);
+/* `va_start` has filled this list, in a function with so many named parameters. */
+void __inquest_variadic(uint64_t list, uint64_t named);
 /* The shape is the position, the kind and the width. */
 void __inquest_argument(uint32_t shape, expr argument, uint64_t value);
 /* The shape is the number of arguments, and the result's kind and width. The ticket goes to `after_call`. */

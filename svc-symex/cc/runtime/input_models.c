@@ -19,6 +19,8 @@ static struct source {
     uint64_t buffered_end;
 } sources[STREAM_FIRST_ARG];
 
+static expr argument_count;
+
 static void add_source(enum stream stream, const struct stat *status, uint64_t length) {
     expr *bytes = inquest_reserve((length + 1) * sizeof *bytes);
     sources[stream] = (struct source){status->st_dev, status->st_ino, length, bytes, 0};
@@ -32,7 +34,7 @@ void inquest_begin_input(char **generated_args, uint32_t count) {
     if (fstat(STDIN_FILENO, &status) == 0) {
         add_source(STREAM_STDIN, &status, inquest_shared->request.stdin_bytes);
     }
-    if (stat("A", &status) == 0) {
+    if (stat(INPUT_FILE, &status) == 0) {
         add_source(STREAM_FILE, &status, inquest_shared->request.file_bytes);
     }
     for (uint32_t index = 0; index < count; index++) {
@@ -43,6 +45,14 @@ void inquest_begin_input(char **generated_args, uint32_t count) {
             inquest_shadow_write(start + offset, 1, byte);
         } while (byte_at(start + offset++));
     }
+    argument_count = inquest_node(OP_ARGCOUNT, 32, 0, 0, 0, count);
+}
+
+expr __inquest_argument_count(uint64_t value) {
+    /* A later call of `main` is the program's own. */
+    expr generated = argument_count;
+    argument_count = 0;
+    return generated ? inquest_add_constant(generated, value - node_of(generated)->value) : 0;
 }
 
 static expr input_byte(enum stream stream, uint64_t offset, uint8_t value) {
@@ -87,6 +97,17 @@ static bool find_stream(struct call *call, int descriptor) {
         }
     }
     return false;
+}
+
+uint64_t inquest_peek(struct call *call, int descriptor, uint64_t position, uint8_t *bytes, uint64_t most) {
+    ssize_t size = find_stream(call, descriptor) ? pread(descriptor, bytes, most, (off_t)position) : -1;
+    if (size == 0) {
+        inquest_record_suggestion(call->site, inquest_less(inquest_constant(position, 64), length_of(call->stream)));
+    }
+    if (size > 0) {
+        mark(call->stream, position, (uintptr_t)bytes, size);
+    }
+    return size > 0 ? size : 0;
 }
 
 static bool before_read(struct call *call) {
@@ -149,8 +170,25 @@ static uint64_t consumed(const struct call *call) {
     return position - call->position;
 }
 
+/* Most bytes come from the part of stdio's buffer that is marked, and then no system call is needed. */
+static bool before_getc(struct call *call) {
+    call->size = 0;
+#ifdef __GLIBC__
+    const FILE *file = file_of(call);
+    if (inquest_readable((uintptr_t)file, 1) && file->_IO_read_ptr < file->_IO_read_end) {
+        const struct node *next = node_of(inquest_shadow_read((uintptr_t)file->_IO_read_ptr, 1, (uint8_t)*file->_IO_read_ptr));
+        if (next->op == OP_INPUT && next->a < STREAM_FIRST_ARG && call->result_width) {
+            call->stream = next->a;
+            call->position = next->b;
+            call->size = 1;
+        }
+    }
+#endif
+    return call->size || before_stdio(call);
+}
+
 static expr after_getc(struct call *call) {
-    if (consumed(call)) {
+    if (call->size || consumed(call)) {
         return inquest_extend(OP_ZEXT, input_byte(call->stream, call->position, call->result), call->result_width);
     }
     if (!is_at_end(call)) {
@@ -196,11 +234,10 @@ static expr after_getline(struct call *call) {
 static expr after_scanf(struct call *call) {
     uint8_t text[MAX_SCANNED_BYTES];
     uint64_t size = smaller(consumed(call) + sizeof(uint64_t), sizeof text);
-    ssize_t length = pread(fileno(file_of(call)), text, size, (off_t)call->position);
-    if (length <= 0) {
+    uint64_t length = inquest_peek(call, fileno(file_of(call)), call->position, text, size);
+    if (!length) {
         return is_at_end(call) ? unless_longer(call, inquest_constant(0, call->result_width)) : 0;
     }
-    mark(call->stream, call->position, (uintptr_t)text, length);
     uint32_t list = inquest_byte_list((uintptr_t)text, length);
     inquest_shadow_write((uintptr_t)text, length, 0);
     return inquest_box_scanned(call, list, call->model->variant == FROM_FIRST);
@@ -210,10 +247,10 @@ const struct model inquest_input_models[] = {
     {"read", 3, before_read, after_read, AT_CURSOR},
     {"pread", 4, before_read, after_read, AT_OFFSET},
     {"mmap", 6, NULL, after_mmap, AT_OFFSET},
-    {"getchar", 0, before_stdio, after_getc, FROM_STDIN},
-    {"getc", 1, before_stdio, after_getc, FROM_LAST},
-    {"fgetc", 1, before_stdio, after_getc, FROM_LAST},
-    {"uflow", 1, before_stdio, after_getc, FROM_LAST},
+    {"getchar", 0, before_getc, after_getc, FROM_STDIN},
+    {"getc", 1, before_getc, after_getc, FROM_LAST},
+    {"fgetc", 1, before_getc, after_getc, FROM_LAST},
+    {"uflow", 1, before_getc, after_getc, FROM_LAST},
     {"fread", 4, before_stdio, after_fread, FROM_LAST},
     {"fgets", 3, before_stdio, after_fgets, FROM_LAST},
     {"getline", 3, before_stdio, after_getline, FROM_LAST},

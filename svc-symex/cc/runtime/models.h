@@ -4,6 +4,12 @@
 
 #include "runtime.h"
 
+#define INPUT_FILE "A"
+
+struct text {
+    uint64_t address, size;
+};
+
 struct argument {
     uint64_t value;
     /* Live, or zero. */
@@ -17,8 +23,9 @@ struct call {
     uint32_t ticket;
     const char *site;
     void *callee;
+    const char *name;
     const struct model *model;
-    unsigned count, result_width;
+    unsigned count, result_kind, result_width;
     struct argument arguments[MAX_CALL_ARGUMENTS];
     uint64_t result;
 
@@ -33,7 +40,8 @@ struct call {
 };
 
 struct model {
-    /* Without the C library's prefixes and suffixes: `fread` also stands for `__fread_unlocked_chk`. */
+    /* Without the C library's prefixes and suffixes: `fread` also stands for `__fread_unlocked_chk`.
+     * For C++, how the mangled name goes on after its class. */
     const char *name;
     /* A call with fewer is to some other function of that name. */
     unsigned least_arguments;
@@ -46,12 +54,46 @@ struct model {
 };
 
 /* Each list ends with an entry that has no name. */
-extern const struct model inquest_input_models[], inquest_string_models[], inquest_library_models[],
-    inquest_box_models[];
-extern const struct model inquest_closed_box;
+extern const struct model inquest_input_models[], inquest_string_models[], inquest_search_models[],
+    inquest_character_models[], inquest_option_models[], inquest_library_models[], inquest_box_models[],
+    inquest_cxx_string_models[], inquest_cxx_istream_models[], inquest_cxx_stringstream_models[],
+    inquest_cxx_function_models[];
+extern const struct model inquest_closed_box, inquest_ignored;
+
+/* catalogue.c */
+const struct model *inquest_model_named(const char *name);
+const char *inquest_name_behind_pointer(const void *callee);
 
 /* boxes.c */
+/* Makes a finished call a closed box that read the list `text`, by the string at `format` unless that is zero. */
+bool inquest_box_read(struct call *call, uint32_t text, uint64_t format);
+/* Marks bytes behind an argument as written by the last box. */
+expr inquest_box_output(const struct call *call, unsigned position, unsigned offset, unsigned size);
 /* Finishes a call of the `scanf` family that read this text from a stream. */
 expr inquest_box_scanned(struct call *call, uint32_t text, unsigned format);
+
+/* libraries.c */
+void inquest_index_libraries(void);
+/* Where the expression is kept that stands for the state of a function's library, or null. */
+expr *inquest_library_state(const void *function);
+
+/* suggestions.c. `own` is a list of bytes from the input. */
+void inquest_suggest_text(const char *site, uint32_t own, const char *text);
+void inquest_suggest_fields(const char *site, uint32_t own, char separator);
+
+/* input_models.c */
+/* Copies bytes with their expressions if the descriptor reads the input, and returns how many. */
+uint64_t inquest_peek(struct call *call, int descriptor, uint64_t position, uint8_t *bytes, uint64_t most);
+
+/* string_models.c and search_models.c. Each gives a position, or zero if no input is involved. */
+expr inquest_find(uint64_t address, uint64_t size, expr needle, uint8_t needle_value);
+/* `position` is where the needle was found. */
+expr inquest_search(struct text haystack, struct text needle, uint64_t position, bool ignores_case);
+expr inquest_find_member(struct text text, struct text set, bool is_member);
+
+/* cxx_string_models.c */
+struct text inquest_cxx_string(uint64_t object);
+/* Gives a string's length the expression that `strlen` would have. */
+void inquest_note_cxx_length(uint64_t object);
 
 #endif

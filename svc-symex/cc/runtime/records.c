@@ -77,6 +77,13 @@ void __inquest_divisor(const char *site, expr divisor, uint64_t value) {
     }
 }
 
+void inquest_record_suggestion(const char *site, expr condition) {
+    if (live(condition, 0, 1) && has_room(site, MAX_DECISIONS_A_SITE)) {
+        uint32_t occurrence = sites[site_number(site)].executions++;
+        append(site, (struct record){.occurrence = occurrence, .kind = RECORD_SUGGESTION, .expr = condition});
+    }
+}
+
 void inquest_record_index(const char *site, expr index, uint64_t count) {
     append_check(site, (struct record){.kind = RECORD_INDEX, .expr = index, .size = count});
 }

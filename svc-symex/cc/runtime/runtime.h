@@ -54,12 +54,21 @@ extern bool inquest_symbolic;
 _Noreturn void inquest_exit(int status);
 /* Zeroed memory that is never given back. */
 void *inquest_reserve(size_t size);
+
+/* reading.c */
+/* The program may have unmapped memory. */
+void inquest_forget_pages(void);
 /* How many of these bytes can be read without a fault. */
 uint64_t inquest_readable(uint64_t address, uint64_t size);
 /* The number of bytes up to and including the NUL, or as many as can be read within `limit`. */
 uint64_t inquest_string_bytes(uint64_t address, uint64_t limit);
 /* The little-endian integer in up to eight bytes. */
 uint64_t inquest_read_integer(uint64_t address, uint64_t size);
+/* The pointer or size at an address, or zero if it cannot be read. */
+uint64_t inquest_read_word(uint64_t address);
+/* What follows the prefix, or null if the text does not start with it. */
+const char *inquest_after(const char *text, const char *prefix);
+bool inquest_contains(const char *text, const char *part);
 
 /* crash.c */
 extern uint64_t inquest_load_bias;
@@ -94,6 +103,7 @@ expr inquest_extract(expr from, unsigned low, unsigned width);
 expr inquest_extend(enum op op, expr from, unsigned width);
 expr inquest_add(expr a, expr b);
 expr inquest_add_constant(expr a, uint64_t addend);
+expr inquest_equal(expr a, expr b);
 expr inquest_less(expr a, expr b);
 expr inquest_choose(expr condition, expr a, expr b);
 /* Makes room for a list, and returns where its entries go, or null. */
@@ -107,10 +117,16 @@ void inquest_shadow_write(uint64_t address, uint64_t size, expr id);
 expr inquest_shadow_read(uint64_t address, uint64_t size, uint64_t value);
 void inquest_shadow_copy(uint64_t to, uint64_t from, uint64_t size);
 bool inquest_depends_on_input(uint64_t address, uint64_t size);
+/* Whether a byte had an expression until code that is not traced changed it. */
+bool inquest_was_overwritten(uint64_t address);
+/* The expression of a byte in memory, which may be a constant. */
+expr inquest_byte(uint64_t address);
 uint32_t inquest_byte_list(uint64_t address, uint32_t size);
 
 /* records.c */
 void inquest_begin_records(void);
+/* A library function would act differently if this condition held. */
+void inquest_record_suggestion(const char *site, expr condition);
 void inquest_record_index(const char *site, expr index, uint64_t count);
 /* `inside` is an address in the object that the access is meant for. */
 void inquest_record_access(const char *site, expr address, uint64_t size, uint64_t inside, bool pinned);

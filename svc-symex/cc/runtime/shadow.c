@@ -95,30 +95,60 @@ void inquest_shadow_write(uint64_t address, uint64_t size, expr id) {
         clear(address, size);
         return;
     }
+    struct chunk *chunk = first_part(address, size) == size ? find_chunk(address) : NULL;
     for (uint32_t position = 0; position < size; position++) {
-        set_cell(address + position, id << POSITION_BITS | position);
+        if (chunk) {
+            chunk->cells[address % CHUNK_BYTES + position] = id << POSITION_BITS | position;
+        } else {
+            set_cell(address + position, id << POSITION_BITS | position);
+        }
     }
 }
 
-expr inquest_shadow_read(uint64_t address, uint64_t size, uint64_t value) {
-    if (size > sizeof value || !inquest_may_have_shadow(address, size)) {
-        return 0;
+/* Copies the cells of up to eight bytes, and tells whether any is set. */
+static bool get_cells(uint64_t address, uint64_t size, cell *cells) {
+    const struct chunk *chunk = find_chunk(address);
+    bool is_in_one_chunk = first_part(address, size) == size;
+    if (!chunk && is_in_one_chunk) {
+        return false;
     }
-    cell cells[sizeof value];
     cell any = 0;
     for (unsigned index = 0; index < size; index++) {
-        any |= cells[index] = live_cell(address + index, value >> 8 * index);
+        any |= cells[index] = is_in_one_chunk ? chunk->cells[address % CHUNK_BYTES + index] : get_cell(address + index);
+    }
+    return any;
+}
+
+/* Where the run of bytes ends that are concrete, or neighbours in one expression. */
+static unsigned run_end(const cell *cells, unsigned start, unsigned size) {
+    unsigned end = start + 1;
+    cell first = cells[start];
+    while (end < size && (first ? cells[end] == first + (end - start) && cell_shift(cells[end]) : !cells[end])) {
+        end++;
+    }
+    return end;
+}
+
+expr inquest_shadow_read(uint64_t address, uint64_t size, uint64_t value) {
+    cell cells[sizeof value];
+    if (size - 1 >= sizeof value || !inquest_symbolic || !get_cells(address, size, cells)) {
+        return 0;
+    }
+    /* One changed byte makes its whole run stale: the others agree by chance, as high zeros do. */
+    cell any = 0;
+    for (unsigned start = 0, end; start < size; start = end) {
+        end = run_end(cells, start, size);
+        uint64_t expected = node_of(cell_expr(cells[start]))->value >> cell_shift(cells[start]);
+        bool is_stale = (expected ^ value >> 8 * start) & mask_of(8 * (end - start));
+        for (unsigned index = start; is_stale && index < end; index++) {
+            cells[index] = 0;
+        }
+        any |= cells[start];
     }
     expr whole = 0;
-    /* Each run of bytes that are concrete, or neighbours in one expression, becomes one part. */
     for (unsigned start = 0, end; any && start < size; start = end) {
         cell first = cells[start];
-        for (end = start + 1; end < size; end++) {
-            bool follows = cells[end] == first + (end - start) && cell_expr(cells[end]) == cell_expr(first);
-            if (first ? !follows : cells[end] != 0) {
-                break;
-            }
-        }
+        end = run_end(cells, start, size);
         unsigned width = 8 * (end - start);
         expr part = first ? inquest_extract(cell_expr(first), cell_shift(first), width)
                           : inquest_constant(value >> 8 * start, width);
@@ -150,12 +180,25 @@ bool inquest_depends_on_input(uint64_t address, uint64_t size) {
     return false;
 }
 
+bool inquest_was_overwritten(uint64_t address) { return get_cell(address) && !live_cell(address, byte_at(address)); }
+
+expr inquest_byte(uint64_t address) {
+    return inquest_operand(inquest_shadow_read(address, 1, byte_at(address)), byte_at(address), 8);
+}
+
+/* The bytes of a `long double` are not those of its expression, so only the first cell is used. */
+expr __inquest_load_extended(uint64_t address, uint64_t value) { return live(cell_expr(get_cell(address)), value, 64); }
+
+void __inquest_store_extended(uint64_t address, expr stored) {
+    clear(address, sizeof(long double));
+    set_cell(address, stored << POSITION_BITS);
+}
+
 uint32_t inquest_byte_list(uint64_t address, uint32_t size) {
     uint32_t list;
     expr *entries = inquest_list(size, &list);
     for (uint32_t index = 0; entries && index < size; index++) {
-        uint8_t byte = byte_at(address + index);
-        entries[index] = inquest_operand(inquest_shadow_read(address + index, 1, byte), byte, 8);
+        entries[index] = inquest_byte(address + index);
     }
     return list;
 }

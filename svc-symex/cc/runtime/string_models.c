@@ -2,7 +2,7 @@
 #include "models.h"
 
 /* Searches and comparisons of more bytes than this are concrete. */
-enum { MAX_LIST_BYTES = 4096 };
+enum { MAX_LIST_BYTES = 4096, LOOKAHEAD_BYTES = 32 };
 enum variant { UNLIMITED = 0, LIMITED = 1, IGNORES_CASE = 2, RAW_BYTES = 4, APPENDS = 8, NEVER_NULL = 16 };
 
 static uint64_t value_of(const struct call *call, unsigned position) { return call->arguments[position].value; }
@@ -19,13 +19,19 @@ static uint64_t limit_of(const struct call *call) {
 }
 
 /* How many bytes behind an argument the function may look at, up to a little more than a list holds. */
-static uint64_t extent(const struct call *call, unsigned position) {
-    uint64_t limit = smaller(limit_of(call), MAX_LIST_BYTES + 1), address = value_of(call, position);
+static uint64_t extent_within(const struct call *call, unsigned position, uint64_t most) {
+    uint64_t limit = smaller(smaller(limit_of(call), most), MAX_LIST_BYTES + 1), address = value_of(call, position);
     return is(call, RAW_BYTES) ? inquest_readable(address, limit) : inquest_string_bytes(address, limit);
 }
 
-/* The position of `needle` in memory as an expression, or zero if nothing in it depends on the input. */
-static expr find(uint64_t address, uint64_t size, expr needle, uint8_t needle_value) {
+/* A keyword is listed whole if the input decides how much of it is compared, so that it can be copied. */
+static uint64_t compared_extent(const struct call *call, unsigned position) {
+    uint64_t size = extent_within(call, position, UINT64_MAX), address = value_of(call, position);
+    bool is_cut_by_input = is(call, LIMITED) && !is(call, RAW_BYTES) && call->arguments[2].expr;
+    return is_cut_by_input && !inquest_depends_on_input(address, size) ? inquest_string_bytes(address, MAX_NAME_BYTES) : size;
+}
+
+expr inquest_find(uint64_t address, uint64_t size, expr needle, uint8_t needle_value) {
     if (size > MAX_LIST_BYTES || !(needle || inquest_depends_on_input(address, size))) {
         return 0;
     }
@@ -39,17 +45,16 @@ static expr find(uint64_t address, uint64_t size, expr needle, uint8_t needle_va
 
 static expr after_length(struct call *call) {
     pin(call, 0);
-    return find(value_of(call, 0), smaller(call->result + 1, limit_of(call)), 0, 0);
+    return inquest_find(value_of(call, 0), smaller(call->result + 1, limit_of(call)), 0, 0);
 }
 
 static expr after_search(struct call *call) {
     pin(call, 0);
-    uint64_t start = value_of(call, 0), size = extent(call, 0);
-    if (size > MAX_LIST_BYTES && call->result) {
-        size = call->result - start + 1;
-    }
+    /* A search for each line's end must not list all the lines that follow. */
+    uint64_t start = value_of(call, 0);
+    uint64_t size = extent_within(call, 0, call->result ? call->result - start + 1 + LOOKAHEAD_BYTES : UINT64_MAX);
     expr needle = call->arguments[1].expr;
-    expr position = find(start, size, needle ? inquest_extract(needle, 0, 8) : 0, value_of(call, 1));
+    expr position = inquest_find(start, size, needle ? inquest_extract(needle, 0, 8) : 0, value_of(call, 1));
     if (!position) {
         return 0;
     }
@@ -62,11 +67,8 @@ static expr after_compare(struct call *call) {
     pin(call, 0);
     pin(call, 1);
     uint64_t left = value_of(call, 0), right = value_of(call, 1);
-    uint64_t reach = smaller(limit_of(call), MAX_LIST_BYTES);
-    if (!inquest_may_have_shadow(left, reach) && !inquest_may_have_shadow(right, reach)) {
-        return 0;
-    }
-    uint64_t left_size = extent(call, 0), right_size = extent(call, 1), shorter = smaller(left_size, right_size);
+    uint64_t left_size = compared_extent(call, 0), right_size = compared_extent(call, 1);
+    uint64_t shorter = smaller(smaller(left_size, right_size), limit_of(call));
     if (shorter > MAX_LIST_BYTES || !(inquest_depends_on_input(left, shorter) || inquest_depends_on_input(right, shorter))) {
         return 0;
     }
@@ -98,7 +100,7 @@ static bool before_strcpy(struct call *call) {
     if (is(call, LIMITED)) {
         inquest_check_range(call->site, call->position, call->arguments[0].expr, limit_of(call), call->arguments[2].expr);
     } else {
-        expr length = find(value_of(call, 1), call->size, 0, 0);
+        expr length = inquest_find(value_of(call, 1), call->size, 0, 0);
         length = length ? inquest_add_constant(length, 1) : 0;
         inquest_check_range(call->site, call->position, call->arguments[0].expr, call->size, length);
     }
@@ -127,6 +129,7 @@ const struct model inquest_string_models[] = {
     {"strnlen", 2, NULL, after_length, LIMITED},
     {"strchr", 2, NULL, after_search, UNLIMITED},
     {"strchrnul", 2, NULL, after_search, NEVER_NULL},
+    {"rawmemchr", 2, NULL, after_search, RAW_BYTES},
     {"memchr", 3, NULL, after_search, LIMITED | RAW_BYTES},
     {"strcmp", 2, NULL, after_compare, UNLIMITED},
     {"strcoll", 2, NULL, after_compare, UNLIMITED},

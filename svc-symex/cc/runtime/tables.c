@@ -1,7 +1,7 @@
 /* Loads at an index that depends on the input, from tables that are small and do not. */
 #include "runtime.h"
 
-enum { MAX_TABLE_ENTRIES = 512, MAX_STRIDE = 256, MAX_RANGE_DEPTH = 6, REMEMBERED = 64 };
+enum { MAX_TABLE_ENTRIES = 512, MAX_STRIDE = 256, MAX_RANGE_DEPTH = 6, REMEMBERED = 64, MAX_VERSIONS = 8 };
 
 /* The values that an expression can have when read as signed. */
 struct range {
@@ -9,8 +9,8 @@ struct range {
 };
 
 struct table {
-    uint64_t start, stride, size, count, hash;
-    uint32_t list;
+    uint64_t start, stride, size, count;
+    uint32_t list, versions;
 };
 
 static struct {
@@ -79,6 +79,12 @@ static struct range range_of(expr id, int depth) {
     if (node->op == OP_SEXT) {
         return range_of(node->a, depth);
     }
+    if (node->op == OP_XOR || node->op == OP_OR) {
+        struct range a = range_of(node->a, depth), b = range_of(node->b, depth);
+        if (a.low >= 0 && b.low >= 0) {
+            return (struct range){0, (int64_t)mask_of(64 - __builtin_clzll(a.high | b.high | 1))};
+        }
+    }
     if (node->op == OP_ITE) {
         struct range a = range_of(node->b, depth), b = range_of(node->c, depth);
         return (struct range){a.low < b.low ? a.low : b.low, a.high > b.high ? a.high : b.high};
@@ -93,27 +99,28 @@ static uint64_t entry_of(const struct table *table, uint64_t index) {
     return inquest_read_integer(table->start + index * table->stride, table->size);
 }
 
-/* Finds or makes the list of a table's entries. The program may have changed them since last time. */
-static bool find_list(struct table *table) {
+/* Finds or makes the list of a table's entries. It is made again if the entry that was read has changed,
+ * unless that keeps happening. */
+static bool find_list(struct table *table, uint64_t index, uint64_t value) {
     struct table *known = &tables[(table->start / 8 + table->count) % REMEMBERED];
-    bool is_known = known->start == table->start && known->stride == table->stride && known->size == table->size &&
-                    known->count == table->count;
-    uint64_t bytes = (table->count - 1) * table->stride + table->size;
-    if (inquest_readable(table->start, bytes) < bytes || inquest_depends_on_input(table->start, bytes)) {
-        return false;
-    }
-    for (uint64_t index = 0; index < table->count; index++) {
-        table->hash = (table->hash ^ entry_of(table, index)) * UINT64_C(0x100000001b3) + 1;
-    }
-    if (!is_known || known->hash != table->hash) {
-        expr *entries = inquest_list(table->count, &table->list);
-        for (uint64_t index = 0; entries && index < table->count; index++) {
-            entries[index] = inquest_constant(entry_of(table, index), 8 * table->size);
-        }
+    if (known->start != table->start || known->stride != table->stride || known->size != table->size ||
+        known->count != table->count) {
         *known = *table;
+    } else if (known->versions >= MAX_VERSIONS) {
+        return false;
+    } else if (node_of(inquest_shared->lists[known->list + 1 + index])->value == value) {
+        table->list = known->list;
+        return true;
     }
+    uint64_t bytes = (table->count - 1) * table->stride + table->size;
+    bool is_constant = inquest_readable(table->start, bytes) == bytes && !inquest_depends_on_input(table->start, bytes);
+    expr *entries = is_constant ? inquest_list(table->count, &known->list) : NULL;
+    for (uint64_t entry = 0; entries && entry < table->count; entry++) {
+        entries[entry] = inquest_constant(entry_of(table, entry), 8 * table->size);
+    }
+    known->versions = entries ? known->versions + 1 : MAX_VERSIONS;
     table->list = known->list;
-    return true;
+    return entries && known->versions < MAX_VERSIONS;
 }
 
 /* If `*id` is this operation on a constant, steps to its other operand and returns the constant. */
@@ -141,7 +148,7 @@ expr inquest_table_load(expr pointer, uint64_t size, uint64_t value) {
         return 0;
     }
     struct table table = {base + range.low * stride, stride, size, span + 1, 0, 0};
-    if (!find_list(&table)) {
+    if (!find_list(&table, witness - range.low, value)) {
         return 0;
     }
     return inquest_node(OP_TABLE, 8 * size, inquest_add_constant(index, -(uint64_t)range.low), table.list, 0, value);

@@ -61,6 +61,8 @@ pub struct Techniques {
     pub predictor: bool,
     /// Solves the branch alone when the path to it allows no answer.
     pub optimistic: bool,
+    /// Traces an answer that missed, and solves the branch that turned it away.
+    pub mending: bool,
     /// Solves for zero divisors, null pointers and indexes past their object.
     pub checks: bool,
 }
@@ -147,13 +149,14 @@ impl Default for Techniques {
             closed_box: true,
             predictor: true,
             optimistic: true,
+            mending: true,
             checks: true,
         }
     }
 }
 
 impl Techniques {
-    pub const NAMES: [&str; 12] = [
+    pub const NAMES: [&str; 13] = [
         "mutation",
         "rewinding",
         "solving",
@@ -165,6 +168,7 @@ impl Techniques {
         "closed-box",
         "predictor",
         "optimistic",
+        "mending",
         "checks",
     ];
 
@@ -182,6 +186,7 @@ impl Techniques {
             "closed-box" => &mut self.closed_box,
             "predictor" => &mut self.predictor,
             "optimistic" => &mut self.optimistic,
+            "mending" => &mut self.mending,
             "checks" => &mut self.checks,
             _ => {
                 let known = Self::NAMES.join(", ");

@@ -3,6 +3,7 @@
 //! A program with a memory error can scribble on its own trace. Whatever is not well formed becomes a
 //! constant or is left out, so that users of a [`Trace`] can index it without checks.
 
+use std::collections::BTreeSet;
 use std::mem::offset_of;
 
 use inquest_symex_abi::shared::{
@@ -37,7 +38,7 @@ pub(crate) fn read(
         truncated: report.truncated != 0,
     };
     let args = input.args.iter().map(|arg| until_nul(arg)).collect();
-    let mut reader = Reader { trace, program, input, args, last_table: None };
+    let mut reader = Reader { trace, program, input, args, tables: BTreeSet::new() };
     reader.trace.nodes.push(constant(0, 1));
 
     // A box comes before the first node that refers to it, and after those of its arguments.
@@ -64,7 +65,7 @@ struct Reader<'a> {
     input: &'a Input,
     args: Vec<&'a [u8]>,
     /// A loop looks up the same table again and again, and it need be checked only once.
-    last_table: Option<(u32, u8)>,
+    tables: BTreeSet<(u32, u8)>,
 }
 
 fn constant(value: u64, width: u8) -> Node {
@@ -85,7 +86,7 @@ impl Reader<'_> {
         });
         let node = node.filter(|node| self.is_well_formed(node)).unwrap_or(constant(value, width));
         if node.op == Op::Table {
-            self.last_table = Some((node.b, width));
+            self.tables.insert((node.b, width));
         }
         node
     }
@@ -124,6 +125,7 @@ impl Reader<'_> {
             Length => {
                 width == 64 && self.stream(node.a).is_some_and(|bytes| bytes.len() as u64 == node.value)
             }
+            ArgCount => width == 32 && node.value == self.args.len() as u64,
             Add | Sub | Mul | UDiv | SDiv | URem | SRem | Shl | LShr | AShr | And | Or | Xor => {
                 a == width && b == width
             }
@@ -140,11 +142,11 @@ impl Reader<'_> {
             Table => {
                 let is_filled = |entries: &[ExprId]| !entries.is_empty();
                 a == 64
-                    && (self.last_table == Some((node.b, width))
+                    && (self.tables.contains(&(node.b, width))
                         || self.list(node.b, width).is_some_and(is_filled))
             }
             Find => a == 8 && width == 64 && self.list(node.b, 8).is_some(),
-            MemCmp | StrCmp | StrCaseCmp => node.lists().all(|list| self.list(list, 8).is_some()),
+            Search | MemCmp | StrCmp | StrCaseCmp => node.lists().all(|list| self.list(list, 8).is_some()),
             BoxResult | BoxOutput => (node.a as usize) < self.trace.calls.len(),
         }
     }
@@ -163,7 +165,8 @@ impl Reader<'_> {
         };
         Some(BoxCall {
             site,
-            function: callee.clone().filter(|_| raw.is_callable != 0),
+            function: callee.clone(),
+            is_callable: callee.is_some() && raw.is_callable != 0,
             arguments: raw
                 .arguments
                 .get(..raw.argument_count.into())?
@@ -185,6 +188,9 @@ impl Reader<'_> {
             }
             (RecordKind::Switch, SiteKind::Switch { width: expected, .. }) if width == *expected => {
                 Event::Switch { value: expr }
+            }
+            (RecordKind::Suggestion, SiteKind::Call { .. }) if width == 1 => {
+                Event::Suggestion { condition: expr }
             }
             (RecordKind::Divisor, _) => Event::Divisor { divisor: expr },
             (RecordKind::Index, _) if width == 64 => Event::Index { index: expr, count: raw.size },

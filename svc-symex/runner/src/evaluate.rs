@@ -12,7 +12,7 @@ impl Trace {
         let node = self.node(id);
         let operand = |id: ExprId| Bits { value: value_of(id), width: self.node(id).width };
         let value = match node.op {
-            Op::Input | Op::Length | Op::BoxResult | Op::BoxOutput => return None,
+            Op::Input | Op::Length | Op::ArgCount | Op::BoxResult | Op::BoxOutput => return None,
             Op::Const => node.value,
             Op::Ite => value_of(if value_of(node.a) != 0 { node.b } else { node.c }),
             Op::Table => {
@@ -22,6 +22,15 @@ impl Trace {
             Op::Find => {
                 let (needle, list) = (value_of(node.a), self.list(node.b));
                 list.iter().position(|byte| value_of(*byte) == needle).unwrap_or(list.len()) as u64
+            }
+            Op::Search => {
+                let (within, sought) = (self.list(node.a), self.list(node.b));
+                let fold = |id: &ExprId| match value_of(*id) as u8 {
+                    byte if node.c == 0 => byte,
+                    byte => byte.to_ascii_lowercase(),
+                };
+                let is_sought = |window: &[ExprId]| window.iter().map(fold).eq(sought.iter().map(fold));
+                within.windows(sought.len().max(1)).position(is_sought).unwrap_or(within.len()) as u64
             }
             Op::MemCmp | Op::StrCmp | Op::StrCaseCmp => {
                 let bytes = |list| self.list(list).iter().map(|byte| value_of(*byte) as u8);

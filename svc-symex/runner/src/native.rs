@@ -32,7 +32,7 @@ impl Runner {
     /// A pointer that a call gives into one of its buffers is moved to that buffer's traced address.
     pub fn call(&mut self, call: &BoxCall, batch: &[Vec<Value>]) -> Result<Vec<Option<Returned>>, RunError> {
         let mut results = Vec::with_capacity(batch.len());
-        let name = call.function.as_ref().filter(|name| name.len() < MAX_NAME_BYTES);
+        let name = call.function.as_ref().filter(|name| call.is_callable && name.len() < MAX_NAME_BYTES);
         let mut failures = 0;
         while let Some(name) = name.filter(|_| results.len() < batch.len() && failures < MAX_FAILURES) {
             let (staged, bytes) = stage(call, &batch[results.len()..]);

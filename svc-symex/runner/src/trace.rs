@@ -35,6 +35,10 @@ pub enum Event {
     Switch {
         value: ExprId,
     },
+    /// A library function would have acted differently if the condition had held.
+    Suggestion {
+        condition: ExprId,
+    },
     /// An integer division, which crashes if `divisor` is zero.
     Divisor {
         divisor: ExprId,
@@ -60,6 +64,8 @@ pub struct BoxCall {
     pub site: SiteId,
     /// The symbol, unless the call went through a pointer.
     pub function: Option<String>,
+    /// The function has a name, and the arguments are all that it needs.
+    pub is_callable: bool,
     pub arguments: Vec<BoxArgument>,
     pub result_kind: Option<ValueKind>,
     /// What it returned, with zeros above `result_width` bits.

@@ -8,8 +8,8 @@ use crate::llvm::{IntPredicate, Opcode, Type, TypeKind, Value};
 #[rustfmt::skip]
 const MATHS: &[&str] = &[
     "acos", "asin", "atan", "atan2", "ceil", "copysign", "cos", "cosh", "exp", "exp2", "floor", "fma", "ldexp",
-    "llrint", "llround", "log", "log10", "log2", "lrint", "lround", "nearbyint", "pow", "rint", "round", "sin",
-    "sinh", "sqrt", "tan", "tanh", "trunc",
+    "llrint", "llround", "log", "log10", "log2", "lrint", "lround", "maxnum", "minnum", "nearbyint", "pow",
+    "rint", "round", "sin", "sinh", "sqrt", "tan", "tanh", "trunc",
 ];
 
 /// A type that expressions can stand for.
@@ -23,11 +23,22 @@ pub(super) fn scalar(of: Type) -> Option<Scalar> {
     let (kind, width) = match of.kind() {
         TypeKind::INTEGER if of.int_width() <= 64 => (ValueKind::Integer, of.int_width()),
         TypeKind::FLOAT => (ValueKind::Float, 32),
-        TypeKind::DOUBLE => (ValueKind::Float, 64),
+        TypeKind::DOUBLE | TypeKind::X86_FP80 | TypeKind::FP128 => (ValueKind::Float, 64),
         TypeKind::POINTER if of.address_space() == 0 => (ValueKind::Pointer, 64),
         _ => return None,
     };
     Some(Scalar { kind, width })
+}
+
+/// Whether this is `long double`, whose expressions are those of the nearest `double`.
+pub(super) fn is_extended(of: Type) -> bool {
+    matches!(of.kind(), TypeKind::X86_FP80 | TypeKind::FP128)
+}
+
+/// Whether this is two scalars, which is how a small structure is returned.
+pub(super) fn is_pair(of: Type) -> bool {
+    let is_plain = |field| scalar(field).is_some() && !is_extended(field);
+    of.kind() == TypeKind::STRUCT && of.field_count() == 2 && is_plain(of.field(0)) && is_plain(of.field(1))
 }
 
 /// The name of the intrinsic that an instruction calls, without `llvm.`.
@@ -47,8 +58,13 @@ pub(super) fn is_real_call(instruction: Value) -> bool {
 pub(super) fn maths_function(instruction: Value) -> Option<String> {
     let intrinsic = intrinsic(instruction)?;
     let name = intrinsic.split('.').next().filter(|name| MATHS.contains(name))?;
-    let suffix = if scalar(instruction.operand(0).type_of())?.width == 32 { "f" } else { "" };
-    Some(format!("{name}{suffix}"))
+    let operand = instruction.operand(0).type_of();
+    let suffix = match scalar(operand)?.width {
+        32 => "f",
+        _ if is_extended(operand) => "l",
+        _ => "",
+    };
+    Some(name.strip_suffix("num").map_or(format!("{name}{suffix}"), |end| format!("f{end}{suffix}")))
 }
 
 pub(super) fn is_memory_intrinsic(name: &str) -> bool {

@@ -15,7 +15,7 @@ pub(super) struct Hooks<'m> {
     pub(super) module: &'m Module,
     pub(super) tracing: Value,
     pub(super) current_block: Value,
-    pub(super) returned: Value,
+    returned: Value,
     passed: Value,
     map: Value,
     counters: Value,
@@ -31,7 +31,7 @@ impl<'m> Hooks<'m> {
             module,
             tracing,
             current_block: module.hidden_variable("__inquest_current_block", context.pointer()),
-            returned: module.hidden_variable("__inquest_returned", context.int(32)),
+            returned: module.hidden_variable("__inquest_returned", context.int(32).array(2)),
             passed: module
                 .hidden_variable("__inquest_passed", context.int(32).array(MAX_CALL_ARGUMENTS as u64)),
             map,
@@ -81,6 +81,11 @@ impl<'m> Hooks<'m> {
     pub(super) fn bits(&self, value: Value) -> Value {
         let Module { context, builder, .. } = *self.module;
         let Some(scalar) = classify::scalar(value.type_of()) else { return self.number(0) };
+        let value = if classify::is_extended(value.type_of()) {
+            builder.cast(Opcode::FP_TRUNC, value, context.double())
+        } else {
+            value
+        };
         let opcode = if scalar.kind == ValueKind::Pointer { Opcode::PTR_TO_INT } else { Opcode::BITCAST };
         builder.cast(Opcode::ZEXT, builder.cast(opcode, value, context.int(scalar.width)), context.int(64))
     }
@@ -97,6 +102,11 @@ impl<'m> Hooks<'m> {
     /// Where a caller leaves the expression of this argument.
     pub(super) fn passed(&self, index: usize) -> Value {
         self.expression_type().element_address(self.passed, self.number(index as u64))
+    }
+
+    /// Where a function leaves the expression of its result, or of this field of a pair.
+    pub(super) fn returned(&self, field: usize) -> Value {
+        self.expression_type().element_address(self.returned, self.number(field as u64))
     }
 
     pub(super) fn name(&self, name: String) -> Value {

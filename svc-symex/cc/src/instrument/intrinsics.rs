@@ -37,14 +37,31 @@ impl Tracer<'_> {
             }
             ["bswap", ..] => self.swap_bytes(a, result.width.into()),
             [direction @ ("fshl" | "fshr"), ..] => {
-                let width = u64::from(result.width);
-                let Some(amount) = argument(2).integer().map(|it| it % width).filter(|it| *it != 0) else {
-                    return;
-                };
-                let left = if direction == "fshl" { amount } else { width - amount };
-                let high = self.apply_constant(Opcode::SHL, a, left);
-                let low = self.apply_constant(Opcode::LSHR, argument(1), width - left);
-                self.apply(Opcode::OR, high, low)
+                self.funnel(direction == "fshl", a, argument(1), argument(2))
+            }
+            ["uadd", "sat", ..] => {
+                let (sum, most) = (self.apply(Opcode::ADD, a, argument(1)), all_ones(a));
+                self.choose(IntPredicate::ULT, sum, a, most, sum)
+            }
+            [order @ ("scmp" | "ucmp"), ..] => {
+                let less = if order == "scmp" { IntPredicate::SLT } else { IntPredicate::ULT };
+                let otherwise = self.choose(less, argument(1), a, call.type_of().constant(1), zero);
+                self.choose(less, a, argument(1), all_ones(call), otherwise)
+            }
+            ["ctpop", ..] if result.width % 8 == 0 => self.count_ones(a),
+            ["cttz", ..] if result.width % 8 == 0 => {
+                let (less_one, inverse) =
+                    (self.apply(Opcode::ADD, a, all_ones(a)), self.apply(Opcode::XOR, a, all_ones(a)));
+                let below = self.apply(Opcode::AND, less_one, inverse);
+                self.count_ones(below)
+            }
+            ["ctlz", ..] if result.width % 8 == 0 => {
+                let smeared = (0..result.width.ilog2()).fold(a, |bits, step| {
+                    let shifted = self.apply_constant(Opcode::LSHR, bits, 1 << step);
+                    self.apply(Opcode::OR, bits, shifted)
+                });
+                let above = self.apply(Opcode::XOR, smeared, all_ones(a));
+                self.count_ones(above)
             }
             _ => return,
         };
@@ -80,13 +97,19 @@ impl Tracer<'_> {
                 let exact = self.apply(Opcode::MUL, a, b);
                 self.test(IntPredicate::NE, exact, result)
             }
-            _ => return,
+            _ => self.product_overflows(a, b, operation == "smul"),
         };
         self.set_shadow(field, self.shadow(equivalent));
     }
 
     /// The shadow of a float whose bits are combined with a mask.
     pub(super) fn mask_float(&mut self, opcode: Opcode, value: Value, mask: u64) -> Value {
+        let value = match classify::is_extended(value.type_of()) {
+            true => {
+                self.compute(self.builder.cast(Opcode::FP_TRUNC, value, self.hooks.module.context.double()))
+            }
+            false => value,
+        };
         let width = 8 * self.hooks.module.stored_bytes(value.type_of()) as u32;
         let bits = self.convert(Opcode::BITCAST, value, width);
         let masked = self.apply_constant(opcode, bits, mask);
@@ -96,6 +119,58 @@ impl Tracer<'_> {
     pub(super) fn convert(&mut self, opcode: Opcode, value: Value, width: u32) -> Value {
         let converted = self.builder.cast(opcode, value, self.hooks.module.context.int(width));
         if converted == value { value } else { self.compute(converted) }
+    }
+
+    /// For 64 bits, where there is no wider product. It is wrong only for a product of `i64::MIN`.
+    fn product_overflows(&mut self, a: Value, b: Value, is_signed: bool) -> Value {
+        let (zero, one) = (a.type_of().zero(), a.type_of().constant(1));
+        let [a, b] = [a, b].map(|factor| match is_signed {
+            true => {
+                let negated = self.apply(Opcode::SUB, zero, factor);
+                self.choose(IntPredicate::SLT, factor, zero, negated, factor)
+            }
+            false => factor,
+        });
+        let most = self.apply_constant(Opcode::LSHR, all_ones(a), is_signed.into());
+        let divisor = self.choose(IntPredicate::EQ, b, zero, one, b);
+        let limit = self.apply(Opcode::UDIV, most, divisor);
+        self.test(IntPredicate::ULT, limit, a)
+    }
+
+    /// Shifts `high` and `low` as one number, and gives the half that the shift goes towards.
+    fn funnel(&mut self, is_left: bool, high: Value, low: Value, amount: Value) -> Value {
+        let width = u64::from(high.type_of().int_width());
+        let amount = self.apply_constant(Opcode::UREM, amount, width);
+        let (towards, away, kept, entering) = match is_left {
+            true => (Opcode::SHL, Opcode::LSHR, high, low),
+            false => (Opcode::LSHR, Opcode::SHL, low, high),
+        };
+        let kept = self.apply(towards, kept, amount);
+        let entering = match amount.integer() {
+            Some(0) => return kept,
+            Some(amount) => self.apply_constant(away, entering, width - amount),
+            // In two steps, since a shift by the whole width is undefined.
+            None => {
+                let rest = self.apply(Opcode::SUB, high.type_of().constant(width - 1), amount);
+                let started = self.apply_constant(away, entering, 1);
+                self.apply(away, started, rest)
+            }
+        };
+        self.apply(Opcode::OR, kept, entering)
+    }
+
+    /// Adds neighbouring bits, then pairs, then nibbles, and then all bytes by a multiplication.
+    fn count_ones(&mut self, value: Value) -> Value {
+        let width = value.type_of().int_width();
+        let each_byte = (u64::MAX / 0xff) >> (64 - width);
+        let bytes = [(1, 0x55), (2, 0x33), (4, 0x0f)].into_iter().fold(value, |counts, (shift, mask)| {
+            let shifted = self.apply_constant(Opcode::LSHR, counts, shift);
+            let [low, high] =
+                [counts, shifted].map(|it| self.apply_constant(Opcode::AND, it, mask * each_byte));
+            self.apply(Opcode::ADD, low, high)
+        });
+        let sums = self.apply_constant(Opcode::MUL, bytes, each_byte);
+        self.apply_constant(Opcode::LSHR, sums, u64::from(width) - 8)
     }
 
     fn swap_bytes(&mut self, value: Value, width: u64) -> Value {
@@ -130,4 +205,9 @@ impl Tracer<'_> {
         let condition = self.test(predicate, left, right);
         self.compute(self.builder.select(condition, then, otherwise))
     }
+}
+
+/// The integer of this value's type that has every bit set.
+fn all_ones(like: Value) -> Value {
+    like.type_of().constant(u64::MAX >> (64 - like.type_of().int_width()))
 }

@@ -1,6 +1,6 @@
 //! Tracing loads, stores and addresses.
 
-use super::classify::scalar;
+use super::classify::{is_extended, is_pair, scalar};
 use super::tracer::Tracer;
 use crate::llvm::{Opcode, TypeKind, Value};
 
@@ -23,6 +23,13 @@ impl Tracer<'_> {
         self.move_after(load);
         if let Some(&variable) = self.shadow_variables.get(&address) {
             self.set_shadow(load, hooks.load(hooks.expression_type(), variable));
+        } else if is_extended(load.type_of()) {
+            self.set_shadow(
+                load,
+                hooks.expression("load_extended", &[hooks.bits(address), hooks.bits(load)]),
+            );
+        } else if is_pair(load.type_of()) {
+            self.load_pair(load);
         } else if let Some(place) = self.place(site, address)
             && let Some(scalar) = scalar(load.type_of()).filter(|scalar| scalar.width % 8 == 0)
         {
@@ -31,11 +38,27 @@ impl Tracer<'_> {
         }
     }
 
+    fn load_pair(&mut self, load: Value) {
+        let hooks = self.hooks;
+        let Some([no_site, address, _]) = self.place(None, load.operand(0)) else { return };
+        let sizes = [0, 1].map(|field| hooks.module.stored_bytes(load.type_of().field(field)));
+        let offsets = [0, sizes[0].next_multiple_of(sizes[1])];
+        let shadows = [0, 1].map(|field| {
+            let address = self.builder.binary(Opcode::ADD, hooks.bits(address), hooks.number(offsets[field]));
+            let address = self.builder.cast(Opcode::INT_TO_PTR, address, no_site.type_of());
+            let value = hooks.bits(self.builder.field(load, field as u32));
+            hooks.expression("load", &[no_site, address, hooks.concrete(), hooks.number(sizes[field]), value])
+        });
+        self.pairs.insert(load, shadows);
+    }
+
     pub(super) fn store(&mut self, store: Value, site: Option<Value>) {
         let (hooks, value, address) = (self.hooks, store.operand(0), store.operand(1));
         self.move_after(store);
         if let Some(&variable) = self.shadow_variables.get(&address) {
             hooks.store(self.shadow(value), variable);
+        } else if is_extended(value.type_of()) {
+            hooks.notify("store_extended", &[hooks.bits(address), self.shadow(value)]);
         } else if let Some(place) = self.place(site, address) {
             let size = hooks.number(hooks.module.stored_bytes(value.type_of()));
             hooks.notify("store", &[&place[..], &[size, self.shadow(value)]].concat());

@@ -17,9 +17,12 @@ use crate::llvm::{Block, Builder, Opcode, Value};
 pub(super) struct Tracer<'a> {
     pub(super) hooks: &'a Hooks<'a>,
     pub(super) builder: Builder,
+    pub(super) named_parameters: u64,
     /// For each variable whose address never escapes, the variable that holds its shadow.
     pub(super) shadow_variables: HashMap<Value, Value>,
     shadows: HashMap<Value, Value>,
+    /// The shadows of the fields of each pair of scalars.
+    pub(super) pairs: HashMap<Value, [Value; 2]>,
 }
 
 pub(super) fn trace(
@@ -30,7 +33,9 @@ pub(super) fn trace(
     entry: Block,
 ) {
     let builder = hooks.module.builder;
-    let mut tracer = Tracer { hooks, builder, shadow_variables: HashMap::new(), shadows: HashMap::new() };
+    let (shadow_variables, shadows, pairs) = Default::default();
+    let named_parameters = body.function.parameters().count() as u64;
+    let mut tracer = Tracer { hooks, builder, named_parameters, shadow_variables, shadows, pairs };
     builder.move_to_end(entry);
     tracer.add_shadow_variables(&body.variables);
     let traced_entry = duplicate.block(body.blocks[0].block);
@@ -69,6 +74,10 @@ impl Tracer<'_> {
         self.shadows.get(&value).copied().unwrap_or_else(|| self.hooks.concrete())
     }
 
+    pub(super) fn pair(&self, value: Value) -> [Value; 2] {
+        self.pairs.get(&value).copied().unwrap_or([self.hooks.concrete(); 2])
+    }
+
     pub(super) fn set_shadow(&mut self, value: Value, shadow: Value) {
         if shadow != self.hooks.concrete() {
             self.shadows.insert(value, shadow);
@@ -104,6 +113,15 @@ impl Tracer<'_> {
             (Opcode::CALL | Opcode::INVOKE, _) => self.call(instruction, site),
             (Opcode::LOAD, _) => self.load(instruction, site),
             (Opcode::STORE, _) => self.store(instruction, site),
+            (Opcode::INSERT_VALUE, _) if classify::is_pair(instruction.type_of()) => {
+                let mut fields = self.pair(instruction.operand(0));
+                fields[usize::from(!instruction.extracts_first())] = self.shadow(instruction.operand(1));
+                self.pairs.insert(instruction, fields);
+            }
+            (Opcode::EXTRACT_VALUE, _) if self.pairs.contains_key(&instruction.operand(0)) => {
+                let fields = self.pair(instruction.operand(0));
+                self.set_shadow(instruction, fields[usize::from(!instruction.extracts_first())]);
+            }
             (Opcode::GEP, _) => self.element_address(instruction, site),
             _ if scalar(instruction.type_of()).is_some() => {
                 // Of the remaining instructions, only a division has a site.
@@ -178,7 +196,14 @@ impl Tracer<'_> {
                 );
             }
             Opcode::FNEG => return Some(self.mask_float(Opcode::XOR, first, 1 << (to - 1))),
-            Opcode::FREEZE | Opcode::BITCAST | Opcode::PTR_TO_INT | Opcode::INT_TO_PTR if from == to => {
+            Opcode::FREEZE
+            | Opcode::BITCAST
+            | Opcode::PTR_TO_INT
+            | Opcode::INT_TO_PTR
+            | Opcode::FP_EXT
+            | Opcode::FP_TRUNC
+                if from == to =>
+            {
                 return Some(self.shadow(first));
             }
             Opcode::TRUNC | Opcode::PTR_TO_INT => Op::Extract,

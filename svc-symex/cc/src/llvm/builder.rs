@@ -27,6 +27,7 @@ impl Builder {
         fn raw_cast(self, opcode: Opcode, value: Value, to: Type, name: Name) -> Value = LLVMBuildCast;
         fn raw_compare(self, predicate: IntPredicate, left: Value, right: Value, name: Name) -> Value = LLVMBuildICmp;
         fn raw_select(self, condition: Value, then: Value, otherwise: Value, name: Name) -> Value = LLVMBuildSelect;
+        fn raw_field(self, of: Value, index: u32, name: Name) -> Value = LLVMBuildExtractValue;
         fn raw_call(self, of: Type, callee: Value, arguments: *const Value, count: u32, name: Name) -> Value = LLVMBuildCall2;
     }
 
@@ -69,6 +70,10 @@ impl Builder {
 
     pub(crate) fn select(self, condition: Value, then: Value, otherwise: Value) -> Value {
         self.raw_select(condition, then, otherwise, UNNAMED)
+    }
+
+    pub(crate) fn field(self, of: Value, index: u32) -> Value {
+        self.raw_field(of, index, UNNAMED)
     }
 
     pub(crate) fn call(self, of: Type, callee: Value, arguments: &[Value]) -> Value {

@@ -1,6 +1,7 @@
 //! Reading, optimising and writing a translation unit.
 
-use std::ffi::{CString, c_char};
+use std::collections::HashSet;
+use std::ffi::{CStr, CString, c_char};
 use std::iter::successors;
 
 use super::{Builder, Context, Linkage, Type, Value, copy_bytes, copy_message};
@@ -27,15 +28,25 @@ impl Module {
         Ok(Self { context, builder: Builder::new(context), handle })
     }
 
-    /// Runs the standard pipeline without vectorising, since expressions are scalar.
+    /// Runs the standard pipeline, but keeps the code in a form that can be traced and counted.
     pub(crate) fn optimise(&self, level: &str) -> Result<(), RewriteError> {
+        // Expressions are scalar. LLVM overrides the options against vectorising when it reads a level, and
+        // this attribute alone holds it back. It must not reach the code generator unless the user asked for it.
+        const SCALAR: &CStr = c"noimplicitfloat";
+        let defined = || self.functions().filter(|function| function.first_block().is_some());
+        let asked_for: HashSet<String> =
+            defined().filter(|it| it.has_attribute(SCALAR)).map(Value::name).collect();
+        for function in defined() {
+            function.add_attribute(self.context, SCALAR);
+            // Without this `a && b` becomes one branch, and then no counter shows that `a` was met.
+            function.add_attribute(self.context, c"optforfuzzing");
+        }
         let options = PassOptions::new();
-        options.set_loop_vectorization(0);
-        options.set_slp_vectorization(0);
         options.set_loop_interleaving(0);
         options.set_loop_unrolling(0);
         let error = self.handle.run_passes(c_string(&format!("default<{level}>")).as_ptr(), None, options);
         options.dispose();
+        defined().filter(|it| !asked_for.contains(&it.name())).for_each(|it| it.remove_attribute(SCALAR));
         error.map_or(Ok(()), |error| Err(failure("optimise it", error.into_message())))
     }
 
@@ -161,8 +172,6 @@ impl PassOptions {
     foreign! {
         fn new() -> PassOptions = LLVMCreatePassBuilderOptions;
         fn dispose(self) = LLVMDisposePassBuilderOptions;
-        fn set_loop_vectorization(self, on: i32) = LLVMPassBuilderOptionsSetLoopVectorization;
-        fn set_slp_vectorization(self, on: i32) = LLVMPassBuilderOptionsSetSLPVectorization;
         fn set_loop_interleaving(self, on: i32) = LLVMPassBuilderOptionsSetLoopInterleaving;
         fn set_loop_unrolling(self, on: i32) = LLVMPassBuilderOptionsSetLoopUnrolling;
     }

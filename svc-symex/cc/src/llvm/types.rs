@@ -13,6 +13,8 @@ pub(crate) struct TypeKind(u32);
 impl TypeKind {
     pub(crate) const FLOAT: Self = Self(2);
     pub(crate) const DOUBLE: Self = Self(3);
+    pub(crate) const X86_FP80: Self = Self(4);
+    pub(crate) const FP128: Self = Self(5);
     pub(crate) const INTEGER: Self = Self(8);
     pub(crate) const STRUCT: Self = Self(10);
     pub(crate) const ARRAY: Self = Self(11);
@@ -24,6 +26,7 @@ impl Context {
         pub(super) fn new() -> Context = LLVMContextCreate;
         pub(super) fn dispose(self) = LLVMContextDispose;
         pub(crate) fn void(self) -> Type = LLVMVoidTypeInContext;
+        pub(crate) fn double(self) -> Type = LLVMDoubleTypeInContext;
         pub(crate) fn int(self, width: u32) -> Type = LLVMIntTypeInContext;
         fn pointer_in(self, address_space: u32) -> Type = LLVMPointerTypeInContext;
         fn raw_bytes(self, start: *const u8, length: u32, without_nul: i32) -> Value = LLVMConstStringInContext;
@@ -69,6 +72,8 @@ impl Type {
         pub(crate) fn address_space(self) -> u32 = LLVMGetPointerAddressSpace;
         pub(crate) fn element(self) -> Type = LLVMGetElementType;
         pub(crate) fn array_length(self) -> u64 = LLVMGetArrayLength2;
+        pub(crate) fn field_count(self) -> u32 = LLVMCountStructElementTypes;
+        pub(crate) fn parameter_count(self) -> u32 = LLVMCountParamTypes;
         pub(crate) fn field(self, index: u32) -> Type = LLVMStructGetTypeAtIndex;
         pub(crate) fn array(self, length: u64) -> Type = LLVMArrayType2;
         pub(crate) fn zero(self) -> Value = LLVMConstNull;

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString, c_char};
 use std::iter::successors;
 
-use super::{Type, copy_bytes, copy_text};
+use super::{Context, Type, copy_bytes, copy_text};
 
 handles!(pub(crate) Value, pub(crate) Block, pub(crate) Metadata, Use, Comdat);
 
@@ -25,8 +25,8 @@ codes! { Opcode:
     ALLOCA = 26, LOAD = 27, STORE = 28, GEP = 29,
     TRUNC = 30, ZEXT = 31, SEXT = 32, FP_TO_UI = 33, FP_TO_SI = 34, UI_TO_FP = 35, SI_TO_FP = 36,
     FP_TRUNC = 37, FP_EXT = 38, PTR_TO_INT = 39, INT_TO_PTR = 40, BITCAST = 41,
-    ICMP = 42, FCMP = 43, PHI = 44, CALL = 45, SELECT = 46, EXTRACT_VALUE = 53, LANDING_PAD = 59,
-    FNEG = 66, CALL_BR = 67, FREEZE = 68,
+    ICMP = 42, FCMP = 43, PHI = 44, CALL = 45, SELECT = 46, EXTRACT_VALUE = 53, INSERT_VALUE = 54,
+    LANDING_PAD = 59, FNEG = 66, CALL_BR = 67, FREEZE = 68,
 }
 codes! { IntPredicate:
     EQ = 32, NE = 33, UGT = 34, UGE = 35, ULT = 36, ULE = 37, SGT = 38, SGE = 39, SLT = 40,
@@ -39,6 +39,7 @@ const MUST_TAIL: u32 = 2;
 
 foreign! {
     fn attribute_kind(name: *const c_char, length: usize) -> u32 = LLVMGetEnumAttributeKindForName;
+    fn attribute(context: Context, kind: u32, value: u64) -> Metadata = LLVMCreateEnumAttribute;
 }
 
 impl Value {
@@ -85,6 +86,7 @@ impl Value {
         pub(crate) fn set_successor(self, index: u32, block: Block) = LLVMSetSuccessor;
         pub(crate) fn condition(self) -> Value = LLVMGetCondition;
         pub(crate) fn callee(self) -> Value = LLVMGetCalledValue;
+        pub(crate) fn called_type(self) -> Type = LLVMGetCalledFunctionType;
         pub(crate) fn argument_count(self) -> u32 = LLVMGetNumArgOperands;
         fn tail_call_kind(self) -> u32 = LLVMGetTailCallKind;
         fn raw_remove_call_attribute(self, index: u32, kind: u32) = LLVMRemoveCallSiteEnumAttribute;
@@ -114,6 +116,7 @@ impl Value {
         fn parameter_count(self) -> u32 = LLVMCountParams;
         fn parameter(self, index: u32) -> Value = LLVMGetParam;
         fn raw_attribute(self, index: u32, kind: u32) -> Option<Metadata> = LLVMGetEnumAttributeAtIndex;
+        fn raw_add_attribute(self, index: u32, attribute: Metadata) = LLVMAddAttributeAtIndex;
         fn raw_remove_attribute(self, index: u32, kind: u32) = LLVMRemoveEnumAttributeAtIndex;
     }
 
@@ -175,7 +178,7 @@ impl Value {
         }
     }
 
-    /// Whether an `extractvalue` takes the first field.
+    /// Whether an `extractvalue` or an `insertvalue` is about the first field.
     pub(crate) fn extracts_first(self) -> bool {
         copy_bytes(self.raw_indices(), size_of::<u32>()).iter().all(|byte| *byte == 0)
     }
@@ -210,6 +213,11 @@ impl Value {
 
     pub(crate) fn has_attribute(self, name: &CStr) -> bool {
         self.raw_attribute(FUNCTION_ATTRIBUTES, attribute_kind(name.as_ptr(), name.count_bytes())).is_some()
+    }
+
+    pub(crate) fn add_attribute(self, context: Context, name: &CStr) {
+        let kind = attribute_kind(name.as_ptr(), name.count_bytes());
+        self.raw_add_attribute(FUNCTION_ATTRIBUTES, attribute(context, kind, 0));
     }
 
     /// Removes an attribute from a function or from a call.

@@ -162,6 +162,7 @@ pub(crate) fn predict(trace: &Trace, id: ExprId, input: &Input) -> u64 {
     };
     match node.op {
         Op::Input => stream().get(node.b as usize).copied().unwrap_or(0).into(),
+        Op::ArgCount => input.args.len() as u64,
         Op::Length => stream().len() as u64,
         _ => trace.evaluate(id, |id| predict(trace, id, input)).expect("no closed box is involved"),
     }

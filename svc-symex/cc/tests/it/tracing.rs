@@ -51,6 +51,13 @@ KEEP long sum(struct pair *pair) { return pair->low + pair->high; }
 KEEP int mix(const unsigned char *bytes) { int hash = 7; while (*bytes) hash = hash * 31 + *bytes++; return hash; }
 KEEP int overflows(int value) { int unused; return __builtin_add_overflow(value, 0x7fffff90, &unused); }
 KEEP int filled(int byte) { char bytes[40]; memset(bytes, byte, 40); return ((volatile char *)bytes)[33]; }
+KEEP struct pair halves(uint32_t word) { return (struct pair){word, word >> 16}; }
+KEEP double last(int first, ...) {
+    __builtin_va_list list;
+    __builtin_va_start(list, first);
+    __builtin_va_arg(list, double);
+    return __builtin_va_arg(list, double);
+}
 int (*volatile indirect)(const unsigned char *) = mix;
 static const short squares[] = {0, 1, 4, 9, 16, 25, 36, 49};"#;
     check_conditions(
@@ -65,6 +72,12 @@ static const short squares[] = {0, 1, 4, 9, 16, 25, 36, 49};"#;
             ("(int)-fabsf(text[0] - 100.5f) == -3", b"z", b"a"),
             ("overflows(text[0])", b"a", b"z"),
             ("filled(text[0]) == 'q'", b"a", b"q"),
+            ("__builtin_popcount(word(text)) == 8", b"abcd", b"\xff"),
+            ("__builtin_clz(word(text) | 1) + __builtin_ctz(word(text) | 1 << 30) == 29", b"abcd", b"\0\x0e"),
+            ("__builtin_rotateright32(0x1234, text[0]) == 0x34000012", b"\x01", b"\x08"),
+            ("halves(word(text)).high == 0x6463", b"wxyz", b"abcd"),
+            ("last(text[0], 0.5, text[1] * 1.0) == 'z'", b"aa", b"az"),
+            ("-fabsl(text[0] - 100.5L) > -4", b"z", b"a"),
             ("squares[text[0] & 7] == 25", b"1", b"5"),
         ],
     );
@@ -74,6 +87,8 @@ static const short squares[] = {0, 1, 4, 9, 16, 25, 36, 49};"#;
 fn string_and_character_functions_are_modelled() {
     let helpers = r#"
 char *grown(const char *text) { return realloc(strdup(text), 1 << 20); }
+int iswprint(unsigned);
+int wide(const char *text) { wchar_t letter; mbtowc(&letter, text, 4); return letter; }
 char *joined(const char *text) { static char both[64]; strcpy(both, "x"); return strcat(both, text); }"#;
     check_conditions(
         helpers,
@@ -83,6 +98,12 @@ char *joined(const char *text) { static char both[64]; strcpy(both, "x"); return
             ("!memcmp(text, \"a\\0b\", 3)", b"a\0c", b"a\0b"),
             ("strlen(text) == 2", b"four", b"fo\0r"),
             ("strchr(text, '=')", b"a+b", b"a=b"),
+            ("strstr(text, \"ab\")", b"xxxx", b"xxab"),
+            ("strrchr(text, '/') == text + 2", b"a/bc", b"a//c"),
+            ("strspn(text, \"abc\") == 3", b"axyz", b"cabz"),
+            ("strcspn(text, \",;\") == 1", b"abc", b"a;c"),
+            ("strpbrk(text, \",;\")", b"abc", b"ab,"),
+            ("iswprint(wide(text))", b"\x01", b"a"),
             ("isspace(text[0])", b"a", b" "),
             ("(ispunct)(text[0])", b"a", b"!"),
             ("toupper(text[0]) == 'Q'", b"a", b"q"),
@@ -137,7 +158,13 @@ int main(int count, char **words) {
     let trace = built.trace(&args(&["-a", "xy\0cut"]));
     assert_eq!(trace.outcome, Outcome::Exited(2));
     assert_eq!(sources(&trace, built.condition_on(&trace, 3)), [(Stream::Arg(1), 2)].into());
-    let Event::Switch { value } = trace.records[1].event else { panic!("{:?}", trace.records) };
+    let [_, other_option, switch] = &trace.records[..] else { panic!("{:?}", trace.records) };
+    let (Event::Suggestion { condition }, Event::Switch { value }) =
+        (other_option.event.clone(), switch.event.clone())
+    else {
+        panic!("{:?}", trace.records)
+    };
+    assert_eq!(predict(&trace, condition, &args(&["-b"])), 1);
     assert_eq!(predict(&trace, value, &args(&["-b"])), b'b'.into());
 }
 

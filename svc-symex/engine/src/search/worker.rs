@@ -176,13 +176,17 @@ impl<'a> Worker<'a> {
     }
 }
 
-/// The input with more bytes at the end of standard input, the file and one argument.
+/// The input with more bytes, mostly at the end, in standard input, the file and one argument.
 fn padded(input: &Input, limits: &Limits, rng: &mut Rng) -> Option<Input> {
     let mut longer = input.clone();
+    longer.args.resize(input.args.len().max(1), vec![FILLER]);
     let arg = rng.choice(0..input.args.len() as u32).map(Stream::Arg);
     for stream in [Stream::Stdin, Stream::File].into_iter().chain(arg) {
         if let Some(bytes) = longer.bytes_mut(stream) {
-            bytes.extend([FILLER; PADDING_BYTES]);
+            // A field in the middle may be empty too.
+            let at = if rng.u8(..3) == 0 { rng.usize(..=bytes.len()) } else { bytes.len() };
+            // Zeros keep the path of a program that reads into a cleared buffer.
+            bytes.splice(at..at, [if rng.u8(..4) == 0 { 0 } else { FILLER }; PADDING_BYTES]);
         }
     }
     limits.admitting(input).fit(&mut longer);

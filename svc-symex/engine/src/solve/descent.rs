@@ -2,41 +2,64 @@
 
 use fastrand::Rng;
 
+use super::distance::Metric;
+use super::knobs::Knob;
+use super::newton;
 use super::query::{Leaf, Query, Values};
 
-/// The nodes that one search may evaluate, which takes about a millisecond.
-const WORK: usize = 120_000;
-const MAX_EVALUATIONS: usize = 3000;
-const MIN_EVALUATIONS: usize = 64;
+/// The nodes that a brief search may evaluate, which takes a fraction of a millisecond.
+pub(super) const BRIEF: usize = 30_000;
+const MAX_EVALUATIONS_A_KNOB: usize = 600;
+const MIN_EVALUATIONS: usize = 16;
 
 /// Whether a query has so few values that [`solve`] tries them all.
 pub(super) fn is_exhaustive(query: &Query) -> bool {
-    matches!(&query.leaves[..], [leaf] if leaf.most <= 0xff) && evaluations(query) * 4 > 0xff
+    matches!(&query.leaves[..], [leaf] if leaf.most <= 0xff) && cost(query) * 0xff <= 8 * BRIEF
 }
 
-pub(super) fn solve(query: &Query, rng: &mut Rng) -> Option<Values> {
+/// Whether no value of a query's one variable meets even the constraints that depend on nothing else.
+pub(super) fn is_refuted(query: &Query) -> bool {
+    let is_exact = |constraint: &&super::goal::Constraint| query.is_exact[constraint.expr as usize];
+    let mut values = query.witnesses();
+    is_exhaustive(query)
+        && is_exact(&&query.constraints[0])
+        && !(0..=query.leaves[0].most).any(|value| {
+            values[query.leaves[0].node as usize] = value;
+            query.evaluate(&mut values);
+            query.constraints.iter().filter(is_exact).all(|it| it.allowed.contains(values[it.expr as usize]))
+        })
+}
+
+/// `work` is the number of nodes that may be evaluated.
+pub(super) fn solve(query: &Query, work: usize, rng: &mut Rng) -> Option<Values> {
     if is_exhaustive(query) {
         return enumerate(query, &query.leaves[0], rng);
     }
-    let values = query.witnesses();
-    let mut search = Search { query, distance: query.distance(&values), values, left: evaluations(query) };
-    let mut order: Vec<&Leaf> = query.leaves.iter().collect();
-    while search.left > 0 && search.distance > 0.0 {
-        let before = search.distance;
-        order.iter().for_each(|leaf| search.improve(leaf));
-        if search.distance > 0.0 && search.distance >= before {
-            // Stuck: jump somewhere, and take the variables in another order.
-            let leaf = rng.choice(&query.leaves)?;
-            search.values[leaf.node as usize] = query.random(leaf, rng);
-            search.distance = search.measure();
-            rng.shuffle(&mut order);
+    let mut knobs = Knob::all(query);
+    let most = MAX_EVALUATIONS_A_KNOB * knobs.len() * work.div_ceil(BRIEF);
+    let left = (work / cost(query)).min(most).max(MIN_EVALUATIONS);
+    let mut search =
+        Search { query, values: query.witnesses(), distance: 0.0, metric: Metric::Numeric, left };
+    let is_smooth = query.has_floats() || query.has_text();
+    while search.left > 0 {
+        if is_smooth {
+            search.follow_slopes(&knobs, rng);
         }
+        search.descend(&knobs);
+        if search.distance == 0.0 {
+            break;
+        }
+        // Stuck: jump somewhere, and take the variables in another order.
+        rng.shuffle(&mut knobs);
+        let moved = if rng.bool() { 1 } else { knobs.len() };
+        knobs.iter().take(moved).for_each(|knob| knob.randomise(&mut search.values, rng));
+        search.metric = if rng.u8(..4) == 0 { Metric::Bytewise } else { Metric::Numeric };
     }
     query.is_solved_by(&mut search.values).then_some(search.values)
 }
 
-fn evaluations(query: &Query) -> usize {
-    (WORK / (query.steps.len() + query.constraints.len())).clamp(MIN_EVALUATIONS, MAX_EVALUATIONS)
+fn cost(query: &Query) -> usize {
+    query.steps.len() + query.constraints.len() + query.listed
 }
 
 /// Tries printable bytes first, from a random one on.
@@ -55,6 +78,7 @@ struct Search<'a> {
     query: &'a Query,
     values: Values,
     distance: f64,
+    metric: Metric,
     left: usize,
 }
 
@@ -62,22 +86,49 @@ impl Search<'_> {
     fn measure(&mut self) -> f64 {
         self.left = self.left.saturating_sub(1);
         self.query.evaluate(&mut self.values);
-        self.query.distance(&self.values)
+        self.query.distance(&self.values, self.metric)
     }
 
-    /// Moves one variable in steps that halve, which is a binary search where the distance has one valley.
-    fn improve(&mut self, leaf: &Leaf) {
-        let slot = leaf.node as usize;
-        for power in (0..=leaf.most.checked_ilog2().unwrap_or(0) as u8).rev() {
+    fn follow_slopes(&mut self, knobs: &[Knob], rng: &mut Rng) {
+        let (query, left) = (self.query, &mut self.left);
+        query.evaluate(&mut self.values);
+        let mut evaluate = |mut batch: Vec<Values>| {
+            batch.truncate(*left);
+            *left -= batch.len();
+            batch.iter_mut().for_each(|values| query.evaluate(values));
+            Ok::<_, std::convert::Infallible>(batch.into_iter().map(Some).collect())
+        };
+        let Ok(values) = newton::approach(query, knobs, self.values.clone(), &mut evaluate, rng);
+        self.values = values;
+    }
+
+    /// Improves one knob after another for as long as that helps.
+    fn descend(&mut self, knobs: &[Knob]) {
+        self.distance = self.measure();
+        loop {
+            let before = self.distance;
+            knobs.iter().for_each(|knob| self.improve(knob));
+            if self.distance >= before * 0.999 {
+                return;
+            }
+        }
+    }
+
+    /// Moves in steps that halve, which is a binary search where the distance has one valley.
+    fn improve(&mut self, knob: &Knob) {
+        for power in (0..knob.powers()).rev() {
             for up in [true, false] {
                 if self.left == 0 || self.distance == 0.0 {
                     return;
                 }
-                let old = self.values[slot];
-                self.values[slot] = self.query.stepped(leaf, old, power, up);
+                let old = knob.get(&self.values);
+                knob.step(&mut self.values, power, up);
                 match self.measure() {
-                    distance if distance < self.distance => self.distance = distance,
-                    _ => self.values[slot] = old,
+                    distance if distance < self.distance => {
+                        self.distance = distance;
+                        break;
+                    }
+                    _ => knob.set(&mut self.values, old),
                 }
             }
         }

@@ -38,6 +38,8 @@ pub(crate) struct Goal {
     pub way: u32,
     pub constraint: Constraint,
     pub effect: Effect,
+    /// It is worth the costly solvers.
+    pub is_prized: bool,
 }
 
 /// What shows that a run met a goal.
@@ -45,7 +47,7 @@ pub(crate) struct Goal {
 pub(crate) enum Effect {
     Enters(BlockId),
     Crashes,
-    /// A `select` leaves no mark.
+    /// A `select` leaves no mark, nor does a decision inside a library.
     Unseen,
 }
 
@@ -93,6 +95,7 @@ impl Goal {
             way: way as u32,
             constraint: Constraint { expr, allowed },
             effect,
+            is_prized: false,
         };
         let crashes = |expr: ExprId, ranges: &[(u64, u64)]| -> Vec<Goal> {
             let most = mask(path.trace.node(expr).width);
@@ -113,6 +116,9 @@ impl Goal {
                 let ways = ways.chain([(no_case(cases), *default)]).enumerate();
                 ways.map(|(way, (allowed, block))| goal(way, *value, allowed, Effect::Enters(block)))
                     .collect()
+            }
+            (Event::Suggestion { condition }, _) => {
+                vec![goal(1, *condition, Allowed::only(1), Effect::Unseen)]
             }
             (Event::Divisor { divisor }, _) => crashes(*divisor, &[(0, 0)]),
             (Event::Index { index, count }, _) => crashes(
@@ -140,7 +146,17 @@ impl Goal {
             (Event::Branch { .. } | Event::Switch { .. }, _) => Vec::new(),
         };
         goals.retain(|goal| !goal.constraint.allowed.contains(path.trace.node(goal.constraint.expr).value));
+        goals.retain(|goal| path.may_meet(&goal.constraint));
         goals
+    }
+
+    /// The same goal in another run, if that gets as far.
+    pub(super) fn again_in(&self, own: &Path, other: &Path, program: &Program) -> Option<Goal> {
+        let place = (self.site, own.trace.records[self.record].occurrence);
+        let index =
+            other.trace.records.iter().position(|record| (record.site, record.occurrence) == place)?;
+        let goal = Self::alternatives(other, program, index).into_iter().find(|goal| goal.way == self.way)?;
+        Some(Goal { is_prized: self.is_prized, ..goal })
     }
 
     /// At most `most` other ways of a run's branches, in random order but each way once before any twice.
@@ -148,13 +164,17 @@ impl Goal {
         let records = path.sample_of_records(rng).into_iter();
         let mut goals: Vec<Goal> =
             records.flat_map(|index| Self::alternatives(path, program, index)).collect();
-        goals.retain(|goal| goal.effect != Effect::Crashes);
+        goals.retain(|goal| {
+            goal.effect != Effect::Crashes
+                && !matches!(path.trace.records[goal.record].event, Event::Suggestion { .. })
+        });
         rng.shuffle(&mut goals);
         let mut turns = std::collections::HashMap::new();
         goals.sort_by_cached_key(|goal| {
             *turns.entry((goal.site, goal.way)).and_modify(|it| *it += 1).or_insert(0)
         });
         goals.truncate(most);
+        goals.iter_mut().for_each(|goal| goal.is_prized = true);
         goals
     }
 }

@@ -15,10 +15,12 @@ const MAX_REPAIRS: usize = 4;
 const FUEL: u32 = 600;
 
 pub(super) fn solve(query: &Query, rng: &mut Rng) -> Option<Values> {
-    let mut inverter = Inverter { query, possible: possible_bits(query), values: Vec::new(), rng, fuel: 0 };
+    let (possible, depths) = (possible_bits(query), depths(query));
+    let mut inverter = Inverter { query, possible, depths, values: Vec::new(), rng, fuel: 0, is_first: true };
     for attempt in 0..MAX_ATTEMPTS {
+        inverter.is_first = attempt == 0;
         inverter.values = query.witnesses();
-        for _ in 0..=MAX_REPAIRS {
+        for _ in 0..MAX_REPAIRS + query.goal_count {
             let Some(broken) = query.broken(&inverter.values) else { break };
             let wanted = match &broken.allowed {
                 Allowed::Between(low, _) if attempt % 3 == 0 => *low,
@@ -62,13 +64,26 @@ fn possible_bits(query: &Query) -> Vec<u64> {
     possible
 }
 
+/// For each node, the longest way down to a leaf.
+fn depths(query: &Query) -> Vec<u32> {
+    let mut depths = vec![0; query.graph.nodes.len()];
+    for id in &query.steps {
+        depths[*id as usize] =
+            1 + query.graph.dependencies(*id).map(|it| depths[it as usize]).max().unwrap_or(0);
+    }
+    depths
+}
+
 struct Inverter<'a> {
     query: &'a Query,
     possible: Vec<u64>,
+    depths: Vec<u32>,
     /// Leaves are changed in place. The other nodes keep their values until the next evaluation.
     values: Values,
     rng: &'a mut Rng,
     fuel: u32,
+    /// The first attempt changes the simpler operand, such as a stored checksum, and by as little as it can.
+    is_first: bool,
 }
 
 /// One operand of an operation with two, and the other one's value.
@@ -99,7 +114,7 @@ impl Inverter<'_> {
         self.fuel -= 1;
         let inner_width = || query.width(node.a);
         match node.op {
-            Op::Const | Op::Length | Op::BoxResult | Op::BoxOutput => false,
+            Op::Const | Op::Length | Op::ArgCount | Op::BoxResult | Op::BoxOutput => false,
             Op::Input => {
                 let leaf =
                     query.leaves.binary_search_by_key(&id, |leaf| leaf.node).map(|at| &query.leaves[at]);
@@ -137,6 +152,7 @@ impl Inverter<'_> {
                 self.rng.choice(fitting).is_some_and(|(index, _)| self.set(node.a, index as u64))
             }
             Op::Find => self.set_position(node, wanted as usize),
+            Op::Search => self.set_occurrence(node, wanted as usize),
             Op::MemCmp | Op::StrCmp | Op::StrCaseCmp => self.set_order(node, wanted),
             _ => self.set_both(node, wanted) || self.set_either(node, wanted),
         }
@@ -155,9 +171,20 @@ impl Inverter<'_> {
             }
         }
         let other = u64::from(if needle == u64::from(b'a') { b'b' } else { b'a' });
-        list[..position]
-            .iter()
-            .all(|it| self.value(*it) != needle || self.set(*it, other) || self.set(node.a, other))
+        list[..position].iter().all(|it| {
+            self.value(*it) != needle || self.set(*it, other) || self.set(*it, 0) || self.set(node.a, other)
+        })
+    }
+
+    fn set_occurrence(&mut self, node: &Node, position: usize) -> bool {
+        let (within, sought) = (self.query.graph.list(node.a), self.query.graph.list(node.b));
+        if position >= within.len() {
+            return within
+                .get(node.value as usize)
+                .is_some_and(|first| self.set(*first, self.value(*first) ^ 1));
+        }
+        let start = position.min(within.len().saturating_sub(sought.len() + 1));
+        within[start..].iter().zip(sought).all(|(own, other)| self.set(*own, self.value(*other)))
     }
 
     fn set_order(&mut self, node: &Node, wanted: u64) -> bool {
@@ -195,7 +222,8 @@ impl Inverter<'_> {
     }
 
     fn set_either(&mut self, node: &Node, wanted: u64) -> bool {
-        let first = self.rng.bool();
+        let is_left_simpler = self.depths[node.a as usize] <= self.depths[node.b as usize];
+        let first = if self.is_first { is_left_simpler } else { self.rng.bool() };
         [first, !first].into_iter().any(|is_left| {
             let (own, other) = if is_left { (node.a, node.b) } else { (node.b, node.a) };
             let side = Side {
@@ -204,8 +232,21 @@ impl Inverter<'_> {
                 other: self.value(other),
                 width: self.query.width(own),
             };
-            self.query.graph.node(own).op != Op::Const
-                && operand(node, side, wanted, self.rng).is_some_and(|value| self.set(own, value))
+            let wants_less = matches!(node.op, Op::Ult | Op::Ule) && (wanted != 0) == is_left;
+            match (self.query.graph.node(own), operand(node, side, wanted, self.rng)) {
+                (Node { op: Op::Const, .. }, _) | (_, None) => false,
+                // Any other value will do, and the other arm is likely to have one.
+                (choice @ Node { op: Op::Ite, .. }, Some(value))
+                    if matches!(node.op, Op::Eq | Op::Ne) && value != side.other =>
+                {
+                    self.set(choice.a, self.value(choice.a) ^ 1)
+                }
+                (_, Some(most)) if wants_less && !self.is_first => {
+                    let value = self.rng.u64(..=most);
+                    self.set(own, value)
+                }
+                (_, Some(value)) => self.set(own, value),
+            }
         })
     }
 }
@@ -228,7 +269,11 @@ fn operand(node: &Node, side: Side, wanted: u64, rng: &mut Rng) -> Option<u64> {
         (Op::Mul, _) if signed_wanted.checked_rem(signed_other) == Some(0) => {
             Some((signed_wanted / signed_other) as u64)
         }
-        (Op::Mul, _) => (other % 2 == 1).then(|| wanted.wrapping_mul(modular_inverse(other))),
+        (Op::Mul, _) => {
+            let twos = other.trailing_zeros();
+            (other != 0 && wanted.trailing_zeros() >= twos)
+                .then(|| (wanted >> twos).wrapping_mul(modular_inverse(other >> twos)))
+        }
         (Op::UDiv | Op::SDiv, true) => Some(wanted.wrapping_mul(other)),
         (Op::UDiv, false) => other.checked_div(wanted),
         (Op::SDiv, false) => signed_other.checked_div(signed_wanted).map(|it| it as u64),

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use fastrand::Rng;
-use inquest_symex_runner::{BoxArgument, ExprId, Input, Op, Program, Stream, Trace};
+use inquest_symex_runner::{BoxArgument, BoxCall, ExprId, Input, Op, Program, Stream, Trace};
 
+use super::bounds::Bounds;
 use super::goal::Constraint;
 use crate::streams::Streams;
 
@@ -16,7 +17,10 @@ pub(crate) struct Path {
     pub input: Input,
     /// What held along the run, each with its record's index.
     pub(super) constraints: Vec<(usize, Constraint)>,
+    /// Bytes that no answer may change.
+    pub(super) locked: Vec<Span>,
     supports: Vec<Support>,
+    bounds: Vec<Bounds>,
     /// A hash of each expression that ignores where in the input its bytes are.
     shapes: Vec<u64>,
     /// Room for one number for each node. It is all zeros between uses.
@@ -42,16 +46,21 @@ impl Variable {
     const OFFSET_BITS: u32 = 21;
     const CLASS_SHIFT: u32 = 30;
 
-    /// The variable of an `Input`, `Length`, `BoxResult` or `BoxOutput` node.
+    /// The variable of an `Input`, `Length`, `ArgCount`, `BoxResult` or `BoxOutput` node.
     pub(super) fn of(trace: &Trace, id: ExprId) -> Option<Self> {
         let node = trace.node(id);
         let (class, index) = match node.op {
             Op::Input => (0, node.a << Self::OFFSET_BITS | node.b & ((1 << Self::OFFSET_BITS) - 1)),
             Op::Length => (1, node.a),
+            Op::ArgCount => (1, u32::MAX),
             Op::BoxResult | Op::BoxOutput => (2, node.a),
             _ => return None,
         };
         Some(Self(class << Self::CLASS_SHIFT | index & ((1 << Self::CLASS_SHIFT) - 1)))
+    }
+
+    fn byte(self) -> (Stream, usize) {
+        (Stream::from_code(self.0 >> Self::OFFSET_BITS), (self.0 & ((1 << Self::OFFSET_BITS) - 1)) as usize)
     }
 }
 
@@ -81,17 +90,23 @@ impl Path {
     ) -> Self {
         let count = trace.nodes.len();
         let (mut supports, mut shapes) = (vec![Support::NOTHING; count], vec![0; count]);
-        for id in 1..count as ExprId {
+        let mut bounds = Vec::with_capacity(count);
+        for id in 0..count as ExprId {
             let node = trace.node(id);
+            bounds.push(Bounds::of(&trace, node, &bounds));
             let mut support = Support::NOTHING;
             let mut shape =
                 mix(node.op as u64, if node.op == Op::Const { node.value } else { node.width.into() });
             if let Some(Variable(variable)) = Variable::of(&trace, id) {
                 support.0[(variable >> Variable::CLASS_SHIFT) as usize] = (variable, variable);
             }
+            let has_lists = node.op != Op::Table && node.lists().next().is_some();
             let mut depend_on = |child: ExprId| {
                 support.include(supports[child as usize]);
-                shape = mix(shape, shapes[child as usize]);
+                // The length of the input's own string is no part of what it is compared with.
+                if !has_lists || trace.node(child).op == Op::Const {
+                    shape = mix(shape, shapes[child as usize]);
+                }
             };
             if matches!(node.op, Op::BoxResult | Op::BoxOutput) {
                 // A buffer often holds all the rest of the input, which would tie every branch to it.
@@ -103,11 +118,37 @@ impl Path {
             }
             (supports[id as usize], shapes[id as usize]) = (support, shape);
         }
-        Self { trace, input, constraints, supports, shapes, marks: vec![0; count] }
+        Self {
+            trace,
+            input,
+            constraints,
+            locked: Vec::new(),
+            supports,
+            bounds,
+            shapes,
+            marks: vec![0; count],
+        }
     }
 
     pub(super) fn shape(&self, id: ExprId) -> u64 {
         self.shapes[id as usize]
+    }
+
+    /// False if no input at all can meet the constraint.
+    pub(super) fn may_meet(&self, constraint: &Constraint) -> bool {
+        self.bounds[constraint.expr as usize]
+            .admit(&constraint.allowed, self.trace.node(constraint.expr).width)
+    }
+
+    pub(super) fn is_locked(&self, stream: Stream, offset: usize) -> bool {
+        self.locked.iter().any(|span| span.stream == stream && span.range.contains(&offset))
+    }
+
+    /// From the first to the last byte that an expression depends on, if they are in one stream.
+    pub(super) fn bytes_of(&self, id: ExprId) -> Option<Span> {
+        let (low, high) = self.supports[id as usize].0[0];
+        let ((stream, start), (last_stream, last)) = (Variable(low).byte(), Variable(high).byte());
+        (low <= high && stream == last_stream).then_some(Span { stream, range: start..last + 1 })
     }
 
     /// Whether an expression may depend on one of these sorted variables.
@@ -121,8 +162,7 @@ impl Path {
     /// The variable of the input byte that an expression is a copy of.
     pub(super) fn copied_byte(&self, id: ExprId) -> Option<(Variable, Stream, usize)> {
         let (low, high) = self.supports[id as usize].0[0];
-        let stream = Stream::from_code(low >> Variable::OFFSET_BITS);
-        let offset = (low & ((1 << Variable::OFFSET_BITS) - 1)) as usize;
+        let (stream, offset) = Variable(low).byte();
         let byte = self.input.bytes(stream).get(offset).copied().unwrap_or(0);
         let is_copy = low == high && (self.trace.node(id).value as u8).eq_ignore_ascii_case(&byte);
         is_copy.then_some((Variable(low), stream, offset))
@@ -141,6 +181,19 @@ impl Path {
         (end <= self.input.bytes(stream).len()).then_some((skipped, Span { stream, range: start..end }))
     }
 
+    /// As [`Path::locate`], for the first text from the input that a closed box is given.
+    pub(super) fn locate_argument(&self, call: &BoxCall) -> Option<(usize, Span)> {
+        call.arguments.iter().find_map(|argument| match argument {
+            BoxArgument::Buffer { bytes, .. } => self.locate(bytes),
+            BoxArgument::Integer(_) | BoxArgument::Float(_) => None,
+        })
+    }
+
+    /// The witnesses of a list of bytes, up to a NUL.
+    pub(super) fn string(&self, list: &[ExprId]) -> Vec<u8> {
+        list.iter().map(|id| self.trace.node(*id).value as u8).take_while(|byte| *byte != 0).collect()
+    }
+
     /// The witnesses of a list of bytes.
     pub(super) fn text(&self, list: &[ExprId]) -> Vec<u8> {
         list.iter().map(|id| self.trace.node(*id).value as u8).collect()
@@ -148,7 +201,8 @@ impl Path {
 
     /// The constant strings that the input was compared with, also those from tables.
     pub(crate) fn compared_strings(&self) -> impl Iterator<Item = Vec<u8>> + '_ {
-        let comparisons = self.trace.nodes.iter().filter(|node| is_string_comparison(node.op));
+        let comparisons =
+            self.trace.nodes.iter().filter(|node| is_string_comparison(node.op) || node.op == Op::Search);
         let lists = comparisons.flat_map(|node| node.lists()).map(|list| self.trace.list(list));
         let constant = lists.filter(|list| list.iter().all(|id| self.trace.node(*id).op == Op::Const));
         constant.take(MAX_RECORDS).map(|list| self.text(list)).map(|mut text| {

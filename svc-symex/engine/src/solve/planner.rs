@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use fastrand::Rng;
-use inquest_symex_runner::{BlockId, Event, Program, SiteId};
+use inquest_symex_runner::{BlockId, Event, Op, Program, SiteId};
 
 use super::Path;
 use super::goal::{Effect, Goal};
@@ -13,6 +13,8 @@ use crate::search::{Corpus, Lane};
 
 /// When the memory of goals is this large it is cleared, and they may be tried again.
 const MAX_REMEMBERED: usize = 1 << 21;
+/// So many attempts at a way to crash may use the costly solvers.
+const PRIZED_CHECKS: u32 = 4;
 
 /// What the threads of a search remember of the goals that they tried.
 #[derive(Default)]
@@ -53,10 +55,13 @@ enum Reason {
     NewShape,
     /// It comes after another branch or in another round of a loop than before.
     NewContext,
+    /// It was tried before, but on another input.
+    Again,
 }
 
 /// How generously goals of one reason are tried.
 struct Ration {
+    at_least: usize,
     per_run: usize,
     per_way: usize,
     /// After this many fruitless attempts at a way, only every other one is made.
@@ -70,10 +75,11 @@ impl Reason {
             Self::NewBlockTowardsSite => (256, 3, 8),
             Self::NewBlock => (256, 2, 4),
             Self::NewBlockWithSite => (64, 2, 3),
-            Self::NewShape => (96, 48, 8),
+            Self::NewShape => (160, 128, 32),
             Self::NewContext => (16, 1, 2),
+            Self::Again => (3, 1, 2),
         };
-        Ration { per_run, per_way, patience }
+        Ration { at_least: if self < Self::NewShape { 2 } else { 1 }, per_run, per_way, patience }
     }
 }
 
@@ -105,14 +111,14 @@ impl Planner {
             (HashMap::new(), HashMap::new(), HashSet::new());
         for index in path.sample_of_records(rng) {
             let context = context(path, index);
-            for goal in Goal::alternatives(path, outlook.program, index) {
+            for mut goal in Goal::alternatives(path, outlook.program, index) {
                 let shape = mix(mix(goal.site.into(), goal.way.into()), path.shape(goal.constraint.expr));
                 let keys = [shape, mix(shape, context)];
                 let block = outlook.program.sites[goal.site as usize].block;
                 let is_revisited = outlook.revisited.binary_search(&block).is_ok();
                 let is_new = keys
                     .map(|key| (is_revisited || !self.tried.contains(&key)) && !keys_planned.contains(&key));
-                let Some(reason) = outlook.reason(&goal, is_new) else { continue };
+                let reason = outlook.reason(&goal, is_new);
                 let (ration, way) = (reason.ration(), (goal.site, goal.way));
                 let fruitless = self.fruitless.get(&way).copied().unwrap_or(0);
                 let (of_reason, of_way) =
@@ -122,9 +128,15 @@ impl Planner {
                 }
                 *of_way += 1;
                 let is_wanted = with_checks || goal.effect != Effect::Crashes;
-                if is_wanted && rng.u32(..ration.patience.saturating_add(fruitless)) < ration.patience {
+                // A traced run costs more than a few queries, so it is never left without any.
+                let is_due = *of_reason < ration.at_least;
+                if is_wanted
+                    && (is_due || rng.u32(..ration.patience.saturating_add(fruitless)) < ration.patience)
+                {
                     *of_reason += 1;
                     keys_planned.extend(keys);
+                    goal.is_prized =
+                        reason < Reason::NewShape || (fruitless < PRIZED_CHECKS && may_crash(path, &goal));
                     planned.push(Planned { goal, reason, keys });
                 }
             }
@@ -141,33 +153,38 @@ impl Planner {
 }
 
 impl Outlook<'_> {
-    fn reason(&self, goal: &Goal, [is_new_shape, is_new_context]: [bool; 2]) -> Option<Reason> {
+    fn reason(&self, goal: &Goal, [is_new_shape, is_new_context]: [bool; 2]) -> Reason {
         let directed =
             |holds: fn(&Direction, BlockId) -> bool, block| self.direction.is_some_and(|it| holds(it, block));
+        let own_block = self.program.sites[goal.site as usize].block;
         match goal.effect {
-            Effect::Crashes
-                if directed(
-                    Direction::is_in_crashing_function,
-                    self.program.sites[goal.site as usize].block,
-                ) =>
-            {
-                Some(Reason::CrashInReportedFunction)
+            Effect::Crashes if directed(Direction::is_in_crashing_function, own_block) => {
+                Reason::CrashInReportedFunction
             }
             Effect::Enters(block) if !self.corpus.covers(block) => {
-                Some(if directed(Direction::leads_to_site, block) {
-                    Reason::NewBlockTowardsSite
-                } else {
-                    Reason::NewBlock
-                })
+                match directed(Direction::leads_to_site, block) {
+                    true => Reason::NewBlockTowardsSite,
+                    false => Reason::NewBlock,
+                }
             }
             Effect::Enters(block) if self.is_reached && !self.corpus.covers_in(Lane::Reached, block) => {
-                Some(Reason::NewBlockWithSite)
+                Reason::NewBlockWithSite
             }
             // Expressions of addresses hardly ever repeat, so a new one says little.
-            Effect::Crashes => is_new_context.then_some(Reason::NewContext),
-            _ if is_new_shape => Some(Reason::NewShape),
-            _ => is_new_context.then_some(Reason::NewContext),
+            Effect::Enters(_) | Effect::Unseen if is_new_shape => Reason::NewShape,
+            _ if is_new_context => Reason::NewContext,
+            _ => Reason::Again,
         }
+    }
+}
+
+/// An address that is an offset into an object of unknown size can hardly ever be made null or wild.
+fn may_crash(path: &Path, goal: &Goal) -> bool {
+    match path.trace.records[goal.record].event {
+        Event::Access { address, object: None, .. } => {
+            goal.way == 0 && path.trace.node(address).op != Op::Add
+        }
+        _ => goal.effect == Effect::Crashes,
     }
 }
 

@@ -1,22 +1,41 @@
-//! Guesses whether a costly solver is worth calling, from how it has fared at the same site.
+//! Guesses whether a costly solver is worth calling, and for how long, from how it has fared at the same place.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use inquest_symex_runner::SiteId;
 
-/// A site is skipped once it has failed this often in a row.
+/// A place is skipped once it has failed this often in a row.
 const SKIPPING_FROM: u8 = 2;
 /// The counter saturates here, where one query in 64 is still tried.
 const MAX_FAILURES: u8 = 7;
-/// Failures everywhere may take this long, and beyond it one part in `WASTED_SHARE` of the time.
-const FREE_WASTE: Duration = Duration::from_secs(1);
-const WASTED_SHARE: u32 = 12;
+/// The time for a first attempt. Each failure doubles it, up to the second.
+const FIRST_BUDGET: Duration = Duration::from_millis(25);
+pub(super) const MAX_BUDGET: Duration = Duration::from_millis(800);
+/// The seconds that failures may take at the start, and that can be saved up.
+const MAX_CREDIT: f64 = 0.4;
+/// A place that was never tried may overdraw the credit by so much.
+const OVERDRAFT: f64 = 0.15;
+/// The share of the time that failures may take while the solvers find things, and once they have stalled.
+const SHARES: (f64, f64) = (0.08, 0.33);
+const STALLED_AFTER: Duration = Duration::from_secs(1);
+
+/// The solvers that cost more than a few runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Stage {
+    Mending,
+    Arithmetic,
+    Fuzzing,
+}
+
+/// A stage at one way of a site.
+pub(super) type Place = (Stage, SiteId, u32);
 
 pub(super) struct Predictor {
-    sites: HashMap<SiteId, Counter>,
-    created: Instant,
-    wasted: Duration,
+    places: HashMap<Place, Counter>,
+    credit: f64,
+    credited: Instant,
+    last_find: Instant,
 }
 
 #[derive(Default)]
@@ -27,29 +46,40 @@ struct Counter {
 
 impl Predictor {
     pub(super) fn new() -> Self {
-        Self { sites: HashMap::new(), created: Instant::now(), wasted: Duration::ZERO }
+        Self {
+            places: HashMap::new(),
+            credit: MAX_CREDIT,
+            credited: Instant::now(),
+            last_find: Instant::now(),
+        }
     }
 
     /// Each further failure doubles the number of queries that are skipped before the next retry.
-    pub(super) fn allows(&mut self, site: SiteId) -> bool {
-        if self.wasted > FREE_WASTE + self.created.elapsed() / WASTED_SHARE {
-            return false;
-        }
-        let counter = self.sites.entry(site).or_default();
+    pub(super) fn budget(&mut self, place: Place) -> Option<Duration> {
+        let share = if self.last_find.elapsed() < STALLED_AFTER { SHARES.0 } else { SHARES.1 };
+        let passed = std::mem::replace(&mut self.credited, Instant::now()).elapsed();
+        self.credit = MAX_CREDIT.min(self.credit + share * passed.as_secs_f64());
+        let counter = self.places.entry(place).or_default();
         let to_skip = counter.failures.checked_sub(SKIPPING_FROM).map_or(0, |excess| (2 << excess) - 1);
-        let allows = counter.skipped >= to_skip;
-        counter.skipped = if allows { 0 } else { counter.skipped + 1 };
-        allows
+        let is_affordable = self.credit > if counter.failures == 0 { -OVERDRAFT } else { 0.0 };
+        let allows = is_affordable && counter.skipped >= to_skip;
+        counter.skipped = if allows { 0 } else { counter.skipped.saturating_add(1) };
+        allows.then(|| MAX_BUDGET.min(FIRST_BUDGET * (1 << counter.failures)))
     }
 
-    pub(super) fn record_success(&mut self, site: SiteId) {
-        self.sites.remove(&site);
+    /// Tells that some solver, cheap or costly, added to the corpus.
+    pub(super) fn record_find(&mut self) {
+        self.last_find = Instant::now();
     }
 
-    pub(super) fn record_failure(&mut self, site: SiteId, took: Duration) {
-        let counter = self.sites.entry(site).or_default();
+    pub(super) fn record_success(&mut self, place: Place) {
+        self.places.remove(&place);
+    }
+
+    pub(super) fn record_failure(&mut self, place: Place, took: Duration) {
+        let counter = self.places.entry(place).or_default();
         counter.failures = MAX_FAILURES.min(counter.failures + 1);
-        self.wasted += took;
+        self.credit -= took.as_secs_f64();
     }
 }
 
@@ -57,26 +87,32 @@ impl Predictor {
 mod tests {
     use super::*;
 
+    const PLACE: Place = (Stage::Fuzzing, 1, 0);
+    const ANOTHER: Place = (Stage::Fuzzing, 2, 0);
+
     #[test]
-    fn a_failing_site_is_retried_ever_more_rarely_until_it_succeeds() {
+    fn a_failing_place_is_retried_ever_more_rarely_and_for_longer_until_it_succeeds() {
         let mut predictor = Predictor::new();
         let mut tried = Vec::new();
         for query in 0..200 {
-            if predictor.allows(1) {
-                tried.push(query);
-                predictor.record_failure(1, Duration::ZERO);
+            if let Some(budget) = predictor.budget(PLACE) {
+                tried.push((query, budget.as_millis()));
+                predictor.record_failure(PLACE, Duration::ZERO);
             }
         }
-        assert_eq!(tried, [0, 1, 3, 7, 15, 31, 63, 127, 191]);
-        assert!(predictor.allows(2));
-        predictor.record_success(1);
-        assert!(predictor.allows(1));
+        assert_eq!(
+            tried,
+            [(0, 25), (1, 50), (3, 100), (7, 200), (15, 400), (31, 800), (63, 800), (127, 800), (191, 800)]
+        );
+        assert_eq!(predictor.budget(ANOTHER), Some(FIRST_BUDGET));
+        predictor.record_success(PLACE);
+        assert_eq!(predictor.budget(PLACE), Some(FIRST_BUDGET));
     }
 
     #[test]
-    fn time_lost_at_one_site_holds_back_the_others() {
+    fn time_lost_at_one_place_holds_back_the_others() {
         let mut predictor = Predictor::new();
-        predictor.record_failure(1, Duration::from_secs(3600));
-        assert!(!predictor.allows(2));
+        predictor.record_failure(PLACE, Duration::from_secs(3600));
+        assert_eq!(predictor.budget(ANOTHER), None);
     }
 }

@@ -2,17 +2,14 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use fastrand::Rng;
 use inquest_symex_runner::{ExprId, Op, Stream, Trace};
 
-use super::bits::{float, float_bits, float_step, mask, signed};
-use super::goal::{Allowed, Constraint};
-use super::path::Span;
+use super::bits::{float, float_bits, mask, signed};
+use super::distance::{Gauge, HOPELESS, Metric};
+use super::goal::Constraint;
+use super::knobs::reads_floats;
+use super::path::{Span, mix};
 
-/// Leaving the path costs more than any distance between integers, so a search stays on it.
-const PATH_PENALTY: f64 = 100.0;
-/// How deep the distance looks into conditions that are joined by `and` and `or`.
-const MAX_CONDITION_DEPTH: u32 = 8;
 /// Only so many changed variables are tried back at their old values.
 const MAX_RESTORED: usize = 64;
 
@@ -25,10 +22,14 @@ pub(super) struct Query {
     pub steps: Vec<ExprId>,
     /// The goal, and then what keeps a run on the way to it.
     pub constraints: Vec<Constraint>,
-    /// The goal depends on a closed-box term that was pinned to its witness.
-    pub has_pinned_term: bool,
-    /// Nothing that depends on the input was made constant.
-    pub is_self_contained: bool,
+    /// How many of the constraints make up the goal.
+    pub goal_count: usize,
+    /// The closed boxes of the path on which the goal depends, whose terms were pinned to their witnesses.
+    pub pinned_calls: Vec<u32>,
+    /// For each node, that nothing in it that depends on the input was made constant.
+    pub is_exact: Vec<bool>,
+    /// The entries of lists that an evaluation may read.
+    pub listed: usize,
 }
 
 pub(super) struct Leaf {
@@ -43,6 +44,7 @@ pub(super) struct Leaf {
 pub(super) enum Origin {
     Byte(Stream, usize),
     Length(Stream),
+    ArgCount,
     /// The value of a numeral.
     Number(Span, Notation),
     StringLength(Span),
@@ -54,6 +56,8 @@ pub(super) enum Notation {
     Hexadecimal,
     Octal,
     Float,
+    /// A character in UTF-8.
+    Character,
 }
 
 /// A value for each node of a query.
@@ -76,6 +80,10 @@ impl Query {
 
     pub(super) fn has_text(&self) -> bool {
         self.leaves.iter().any(|leaf| matches!(leaf.origin, Origin::Number(..) | Origin::StringLength(_)))
+    }
+
+    pub(super) fn has_floats(&self) -> bool {
+        self.steps.iter().any(|id| reads_floats(self.graph.node(*id).op))
     }
 
     /// Computes one node again, unless it is a closed-box term.
@@ -113,13 +121,15 @@ impl Query {
 
     /// A hash that two queries share if they pose the same problem, wherever in the input.
     pub(super) fn fingerprint(&self) -> u64 {
+        let nodes = self.graph.nodes.iter().fold(0, |hash, node| {
+            let rest =
+                if node.op == Op::Const { node.value } else { u64::from(node.b) << 32 | u64::from(node.c) };
+            mix(mix(hash, u64::from(node.a) << 16 | (node.op as u64) << 8 | u64::from(node.width)), rest)
+        });
+        let lists = self.graph.lists.iter().fold(nodes, |hash, entry| mix(hash, (*entry).into()));
         let mut hasher = DefaultHasher::new();
-        for node in &self.graph.nodes {
-            let value = if node.op == Op::Const { node.value } else { 0 };
-            (node.op, node.width, node.a, node.b, node.c, value).hash(&mut hasher);
-        }
-        self.leaves.iter().for_each(|leaf| leaf.most.hash(&mut hasher));
-        (&self.graph.lists, &self.constraints).hash(&mut hasher);
+        (self.leaves.iter().fold(lists, |hash, leaf| mix(hash, leaf.most)), &self.constraints)
+            .hash(&mut hasher);
         hasher.finish()
     }
 
@@ -139,7 +149,7 @@ impl Query {
                 let narrowed = |bits| [found & mask(bits), signed(found, bits) as u64 & mask(width)];
                 plainer.extend([8, 16, 32].into_iter().flat_map(narrowed));
             }
-            let is_plainer = plainer.into_iter().any(|value| {
+            let is_plainer = plainer.into_iter().filter(|value| *value <= leaf.most).any(|value| {
                 values[leaf.node as usize] = value;
                 self.is_solved_by(values)
             });
@@ -150,110 +160,17 @@ impl Query {
         self.evaluate(values);
     }
 
-    /// A leaf's value moved up or down by a power of two.
-    pub(super) fn stepped(&self, leaf: &Leaf, value: u64, power: u8, up: bool) -> u64 {
-        let (width, step) = (self.width(leaf.node), if up { 1_i128 << power } else { -(1_i128 << power) });
-        match leaf.origin {
-            Origin::Number(_, Notation::Float) => float_step(value, width, step),
-            Origin::Number(..) => value.wrapping_add(step as u64) & mask(width),
-            _ => (i128::from(value) + step).clamp(0, leaf.most.into()) as u64,
-        }
+    /// How far evaluated values are from a solution, which has zero. Leaving the path costs more than any
+    /// distance from the goal, so a search stays on it.
+    pub(super) fn distance(&self, values: &Values, metric: Metric) -> f64 {
+        let gauge = Gauge { graph: &self.graph, value: |id| values[id as usize], metric };
+        let gaps = self.constraints.iter().map(|constraint| gauge.distance(constraint)).enumerate();
+        gaps.map(|(index, gap)| if index < self.goal_count || gap == 0.0 { gap } else { gap + HOPELESS })
+            .sum()
     }
 
-    pub(super) fn random(&self, leaf: &Leaf, rng: &mut Rng) -> u64 {
-        let width = self.width(leaf.node);
-        let sign = if rng.u8(..4) == 0 { -1 } else { 1 };
-        match leaf.origin {
-            Origin::Number(_, Notation::Float) => {
-                float_bits(f64::from(sign) * rng.f64() * 10_f64.powi(rng.i32(-4..10)), width)
-            }
-            Origin::Number(..) => (i64::from(sign) * (rng.i64(0..) >> rng.u32(..63))) as u64 & mask(width),
-            Origin::Byte(..) => match rng.u8(..3) {
-                0 => rng.u8(b'0'..=b'9').into(),
-                1 => rng.u8(b' '..=b'~').into(),
-                _ => rng.u8(..).into(),
-            },
-            Origin::Length(_) | Origin::StringLength(_) => rng.u64(..=leaf.most) >> rng.u32(..6),
-        }
+    pub(super) fn goal_distance(&self, values: &Values) -> f64 {
+        let gauge = Gauge { graph: &self.graph, value: |id| values[id as usize], metric: Metric::Numeric };
+        self.constraints[..self.goal_count].iter().map(|constraint| gauge.distance(constraint)).sum()
     }
-
-    /// How far evaluated values are from a solution, which has zero.
-    pub(super) fn distance(&self, values: &Values) -> f64 {
-        let mut total = 0.0;
-        for (index, Constraint { expr, allowed }) in self.constraints.iter().enumerate() {
-            let value = values[*expr as usize];
-            if allowed.contains(value) {
-                continue;
-            }
-            let gap = match allowed {
-                Allowed::Between(wanted, _) if self.width(*expr) == 1 => {
-                    self.gap(values, *expr, *wanted != 0, 0)
-                }
-                Allowed::Between(low, high) => {
-                    let gap = |bound| circular_gap(value, bound, self.width(*expr));
-                    (gap(*low).min(gap(*high)) as f64).ln_1p()
-                }
-                Allowed::NoneOf(_) => 1.0,
-            };
-            total += gap.max(f64::MIN_POSITIVE) + if index == 0 { 0.0 } else { PATH_PENALTY };
-        }
-        total
-    }
-
-    /// The branch distance of a condition, on a logarithmic scale.
-    fn gap(&self, values: &Values, id: ExprId, wanted: bool, depth: u32) -> f64 {
-        const UNKNOWN: f64 = 1.0;
-        const NOT_A_NUMBER: f64 = 1000.0;
-        let node = self.graph.node(id);
-        if (values[id as usize] != 0) == wanted {
-            return 0.0;
-        }
-        if depth > MAX_CONDITION_DEPTH {
-            return UNKNOWN;
-        }
-        let inner = |id: ExprId, wanted: bool| self.gap(values, id, wanted, depth + 1);
-        let operands = || (values[node.a as usize], values[node.b as usize], self.width(node.a));
-        let is_zero = |id: ExprId| self.graph.node(id).op == Op::Const && values[id as usize] == 0;
-        match node.op {
-            Op::Const => NOT_A_NUMBER,
-            Op::And | Op::Or if wanted == (node.op == Op::And) => {
-                inner(node.a, wanted) + inner(node.b, wanted)
-            }
-            Op::And | Op::Or => inner(node.a, wanted).min(inner(node.b, wanted)),
-            Op::Xor if node.width == 1 => inner(node.a, values[node.a as usize] == 0),
-            Op::ZExt | Op::SExt => inner(node.a, wanted),
-            Op::Extract if node.b == 0 => inner(node.a, wanted),
-            Op::Ite => (inner(node.a, true) + inner(node.b, wanted))
-                .min(inner(node.a, false) + inner(node.c, wanted)),
-            Op::Eq | Op::Ne if is_zero(node.b) && self.is_truth(node.a) => {
-                inner(node.a, values[node.a as usize] == 0)
-            }
-            Op::Eq | Op::Ne => {
-                let (a, b, width) = operands();
-                (circular_gap(a, b, width).max(1) as f64).ln_1p()
-            }
-            Op::Ult | Op::Ule => (operands().0.abs_diff(operands().1) as f64 + 1.0).ln_1p(),
-            Op::Slt | Op::Sle => {
-                let (a, b, width) = operands();
-                (signed(a, width).abs_diff(signed(b, width)) as f64 + 1.0).ln_1p()
-            }
-            Op::FCmp => {
-                let (a, b, width) = operands();
-                let gap = (float(a, width) - float(b, width)).abs().ln_1p();
-                if gap.is_finite() { gap.max(f64::MIN_POSITIVE) } else { NOT_A_NUMBER }
-            }
-            _ => UNKNOWN,
-        }
-    }
-
-    /// Whether a node is a condition that was widened to an integer.
-    fn is_truth(&self, id: ExprId) -> bool {
-        let node = self.graph.node(id);
-        node.width == 1 || (matches!(node.op, Op::ZExt | Op::SExt) && self.width(node.a) == 1)
-    }
-}
-
-/// The shorter way between two integers that wrap around.
-pub(super) fn circular_gap(a: u64, b: u64, width: u8) -> u64 {
-    (a.wrapping_sub(b) & mask(width)).min(b.wrapping_sub(a) & mask(width))
 }

@@ -1,14 +1,14 @@
 //! The splitter: cuts from a path the small problem that one goal poses.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use inquest_symex_runner::{BoxArgument, BoxCall, ExprId, Node, Op, Outcome, Stream, Trace};
 
 use super::Path;
 use super::bits::mask;
-use super::goal::{Constraint, Goal};
+use super::goal::Constraint;
 use super::path::Variable;
-use super::query::{Leaf, Origin, Query};
+use super::query::{Leaf, Notation, Origin, Query};
 use super::text;
 use crate::Limits;
 use crate::streams::Streams;
@@ -63,17 +63,18 @@ struct Slicer<'a> {
     gathered: Vec<(ExprId, Role)>,
 }
 
-/// `None` if the goal's expression is too large.
+/// The query for meeting `goals` in place of what a record decided. `None` if their expressions are too large.
 pub(super) fn slice(
     path: &mut Path,
-    goal: &Goal,
+    record: usize,
+    goals: &[Constraint],
     limits: &Limits,
     reach: Reach,
     terms: Terms,
 ) -> Option<Query> {
     let marks = std::mem::take(&mut path.marks);
     let mut slicer = Slicer { path, limits, terms, marks, gathered: Vec::new() };
-    let query = slicer.slice(goal, reach);
+    let query = slicer.slice(record, goals, reach);
     let Slicer { mut marks, gathered, .. } = slicer;
     gathered.iter().for_each(|(id, _)| marks[*id as usize] = 0);
     path.marks = marks;
@@ -81,17 +82,18 @@ pub(super) fn slice(
 }
 
 impl Slicer<'_> {
-    fn slice(&mut self, goal: &Goal, reach: Reach) -> Option<Query> {
+    fn slice(&mut self, record: usize, goals: &[Constraint], reach: Reach) -> Option<Query> {
         let path = self.path;
-        self.gather(goal.constraint.expr, None)?;
-        let has_pinned_term = self.gathered.iter().any(|(_, role)| matches!(role, Role::PinnedTerm));
-        let earlier = &path.constraints[..path.constraints.partition_point(|(at, _)| *at < goal.record)];
+        goals.iter().try_for_each(|goal| self.gather(goal.expr, None))?;
+        let pinned = self.gathered.iter().filter(|(_, role)| matches!(role, Role::PinnedTerm));
+        let pinned_calls: BTreeSet<u32> = pinned.map(|(id, _)| path.trace.node(*id).a).collect();
+        let earlier = &path.constraints[..path.constraints.partition_point(|(at, _)| *at < record)];
         let rounds = match reach {
             Reach::Goal => 0,
             Reach::Narrow | Reach::Whole => 1,
             Reach::Wide => 1 + MAX_WIDENINGS,
         };
-        let mut constraints = vec![goal.constraint.clone()];
+        let mut constraints = goals.to_vec();
         let mut is_taken = vec![false; earlier.len()];
         for round in 1..=rounds {
             let free = self.variables();
@@ -108,7 +110,11 @@ impl Slicer<'_> {
                 constraints.push(constraint.clone());
             }
         }
-        Some(self.build(constraints, has_pinned_term))
+        Some(Query {
+            goal_count: goals.len(),
+            pinned_calls: pinned_calls.into_iter().collect(),
+            ..self.build(constraints)
+        })
     }
 
     /// The variables of what has been gathered, sorted.
@@ -160,6 +166,7 @@ impl Slicer<'_> {
                         self.limits.of(span.stream).saturating_sub(self.path.input.bytes(span.stream).len());
                     node.value.saturating_add(room as u64).min(mask(node.width))
                 }
+                Origin::Number(_, Notation::Character) => char::MAX.into(),
                 _ => mask(node.width),
             };
             return Role::Leaf(variable, origin, most);
@@ -168,30 +175,35 @@ impl Slicer<'_> {
         match (node.op, Variable::of(&self.path.trace, id)) {
             (Op::Const, _) => Role::Constant,
             (Op::Input, _) if node.b as usize >= self.limits.of(stream) => Role::Constant,
+            (Op::Input, _) if self.path.is_locked(stream, node.b as usize) => Role::Constant,
+            (Op::ArgCount, Some(variable)) => Role::Leaf(variable, Origin::ArgCount, self.limits.args as u64),
             (Op::Input, Some(variable)) => Role::Leaf(variable, Origin::Byte(stream, node.b as usize), 0xff),
             (Op::Length, Some(variable)) => {
                 Role::Leaf(variable, Origin::Length(stream), self.limits.of(stream) as u64)
             }
             (Op::BoxResult | Op::BoxOutput, _) if !self.terms.called => Role::PinnedTerm,
+            // While a box's numerals are variables, its text is not.
+            (Op::BoxResult | Op::BoxOutput, _)
+                if self.terms.as_text
+                    && self.path.locate_argument(&self.path.trace.calls[node.a as usize]).is_some() =>
+            {
+                Role::PinnedTerm
+            }
             _ => Role::Inner,
         }
     }
 
     /// Copies the gathered nodes into a graph of their own, with one node for each variable.
-    fn build(&mut self, mut constraints: Vec<Constraint>, has_pinned_term: bool) -> Query {
+    fn build(&mut self, mut constraints: Vec<Constraint>) -> Query {
         let trace = &self.path.trace;
         self.gathered.sort_unstable_by_key(|(id, _)| *id);
         let mut copy = Copier::new(trace);
         let (mut leaves, mut steps) = (Vec::new(), Vec::new());
         let mut known: HashMap<(&Origin, u8), ExprId> = HashMap::new();
-        let mut is_self_contained = true;
         for (id, role) in &self.gathered {
             let node = trace.node(*id);
             self.marks[*id as usize] = match role {
-                Role::Constant | Role::PinnedTerm => {
-                    is_self_contained &= node.op == Op::Const;
-                    copy.bare(Op::Const, *id)
-                }
+                Role::Constant | Role::PinnedTerm => copy.bare(Op::Const, *id),
                 Role::Leaf(_, origin, most) => *known.entry((origin, node.width)).or_insert_with(|| {
                     let node = copy.bare(Op::Input, *id);
                     leaves.push(Leaf { node, origin: origin.clone(), most: *most });
@@ -205,7 +217,24 @@ impl Slicer<'_> {
         }
         constraints.iter_mut().for_each(|it| it.expr = self.marks[it.expr as usize]);
         let Copier { graph, sources, .. } = copy;
-        Query { graph, sources, leaves, steps, constraints, has_pinned_term, is_self_contained }
+        let mut is_exact = Vec::with_capacity(sources.len());
+        for (id, source) in (0..).zip(&sources) {
+            let was_pinned = graph.node(id).op == Op::Const && trace.node(*source).op != Op::Const;
+            is_exact.push(!was_pinned && graph.dependencies(id).all(|operand| is_exact[operand as usize]));
+        }
+        let searches = steps.iter().map(|id| graph.node(*id)).filter(|node| node.op != Op::Table);
+        let listed = searches.flat_map(Node::lists).map(|list| graph.list(list).len() / 4).sum();
+        Query {
+            graph,
+            sources,
+            leaves,
+            steps,
+            constraints,
+            goal_count: 1,
+            pinned_calls: Vec::new(),
+            is_exact,
+            listed,
+        }
     }
 }
 
@@ -241,6 +270,15 @@ impl<'a> Copier<'a> {
         self.push(Node { op, a: 0, b: 0, c: 0, ..*self.from.node(id) }, id)
     }
 
+    /// Neighbouring entries are mostly equal, and then share a node.
+    fn table_entry(&mut self, id: ExprId) -> ExprId {
+        let recent = self.sources.iter().enumerate().rev().take(4).find(|(_, source)| **source == id);
+        match recent {
+            Some((copy, _)) => copy as ExprId,
+            None => self.bare(Op::Const, id),
+        }
+    }
+
     fn inner(&mut self, id: ExprId, renamed: &[ExprId]) -> ExprId {
         let mut node = *self.from.node(id);
         let operands = node.operands().count();
@@ -248,9 +286,9 @@ impl<'a> Copier<'a> {
             *operand = renamed[*operand as usize];
         }
         match node.op {
-            Op::Table => node.b = self.list(node.b, |copier, entry| copier.bare(Op::Const, entry)),
+            Op::Table => node.b = self.list(node.b, Self::table_entry),
             Op::Find => node.b = self.list(node.b, |_, entry| renamed[entry as usize]),
-            Op::MemCmp | Op::StrCmp | Op::StrCaseCmp => {
+            Op::Search | Op::MemCmp | Op::StrCmp | Op::StrCaseCmp => {
                 node.a = self.list(node.a, |_, entry| renamed[entry as usize]);
                 node.b = self.list(node.b, |_, entry| renamed[entry as usize]);
             }

@@ -12,8 +12,6 @@ use super::z3::{self, Context, Logic, Term};
 const MAX_STEPS: usize = 5000;
 /// A context frees its terms only when it ends.
 const NODES_PER_CONTEXT: usize = 100_000;
-/// Floating point becomes far larger circuits, so it gets this many times the time.
-const FLOAT_PATIENCE: u32 = 4;
 
 #[derive(Default)]
 pub(super) struct Smt {
@@ -24,7 +22,7 @@ pub(super) struct Smt {
 impl Smt {
     /// `None` if there is no solution, the time runs out or Z3 is not installed.
     pub(super) fn solve(&mut self, query: &Query, timeout: Duration) -> Option<Values> {
-        if query.steps.len() > MAX_STEPS {
+        if query.steps.len() + 4 * query.listed > MAX_STEPS {
             return None;
         }
         if self.context.is_none() || self.nodes_translated > NODES_PER_CONTEXT {
@@ -46,8 +44,7 @@ impl Smt {
                 .push(z3.ule(translation.term(leaf.node), z3.constant(leaf.most, query.width(leaf.node))?)?);
         }
         let variables: Vec<Term> = query.leaves.iter().map(|leaf| translation.term(leaf.node)).collect();
-        let patience = if matches!(translation.logic, Logic::Floats) { FLOAT_PATIENCE } else { 1 };
-        let model = z3.solve(translation.logic, &assertions, &variables, timeout * patience)?;
+        let model = z3.solve(translation.logic, &assertions, &variables, timeout)?;
         let witnesses = query.leaves.iter().map(|leaf| query.graph.node(leaf.node).value);
         let values =
             query.assign(&model.iter().zip(witnesses).map(|(it, old)| it.unwrap_or(old)).collect::<Vec<_>>());
@@ -87,7 +84,9 @@ impl<'a> Translation<'a> {
         let z3 = self.z3;
         let added = || node.width.checked_sub(self.query.width(node.a));
         match node.op {
-            Op::Const | Op::Length | Op::BoxResult | Op::BoxOutput => z3.constant(node.value, node.width),
+            Op::Const | Op::Length | Op::ArgCount | Op::BoxResult | Op::BoxOutput => {
+                z3.constant(node.value, node.width)
+            }
             Op::Input => z3.variable(id, node.width),
             Op::ZExt => z3.zero_extend(self.term(node.a), added()?),
             Op::SExt => z3.sign_extend(self.term(node.a), added()?),
@@ -98,6 +97,7 @@ impl<'a> Translation<'a> {
             }
             Op::Table => self.table(node),
             Op::Find => self.find(node),
+            Op::Search => self.search(node),
             Op::MemCmp | Op::StrCmp | Op::StrCaseCmp => self.string_order(node),
             Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::FCmp => self.floating(node),
             Op::FpToSi | Op::FpToUi | Op::SiToFp | Op::UiToFp | Op::FpResize => self.floating(node),
@@ -186,23 +186,40 @@ impl<'a> Translation<'a> {
         })
     }
 
+    fn search(&self, node: &Node) -> Option<Term<'a>> {
+        let (z3, within, sought) = (self.z3, self.query.graph.list(node.a), self.query.graph.list(node.b));
+        let byte = |id: &ExprId| if node.c == 0 { Some(self.term(*id)) } else { self.lower_case(*id) };
+        let position = |index: usize| z3.constant(index as u64, node.width);
+        within.windows(sought.len().max(1)).enumerate().try_rfold(
+            position(within.len())?,
+            |later, (index, window)| {
+                window.iter().zip(sought).try_fold(position(index)?, |found, (left, right)| {
+                    z3.ite(z3.eq(byte(left)?, byte(right)?)?, found, later)
+                })
+            },
+        )
+    }
+
+    fn lower_case(&self, id: ExprId) -> Option<Term<'a>> {
+        let (z3, term) = (self.z3, self.term(id));
+        let byte = |value: u8| z3.constant(value.into(), 8);
+        z3.ite(z3.ult(z3.sub(term, byte(b'A')?)?, byte(26)?)?, z3.or(term, byte(0x20)?)?, term)
+    }
+
     fn string_order(&self, node: &Node) -> Option<Term<'a>> {
         let z3 = self.z3;
-        let byte = |value: u8| z3.constant(value.into(), 8);
-        let folded = |id: &ExprId| match (node.op, self.term(*id)) {
-            (Op::StrCaseCmp, term) => {
-                let is_capital = z3.ult(z3.sub(term, byte(b'A')?)?, byte(26)?)?;
-                z3.ite(is_capital, z3.or(term, byte(0x20)?)?, term)
-            }
-            (_, term) => Some(term),
-        };
+        let folded =
+            |id: &ExprId| if node.op == Op::StrCaseCmp { self.lower_case(*id) } else { Some(self.term(*id)) };
         let [equal, greater, less] =
             [0, 1, super::bits::mask(node.width)].map(|it| z3.constant(it, node.width));
         let mut pairs = self.query.graph.list(node.a).iter().zip(self.query.graph.list(node.b));
         pairs.try_rfold(equal?, |rest, (left, right)| {
             let (left, right) = (folded(left)?, folded(right)?);
-            let rest =
-                if node.op == Op::MemCmp { rest } else { z3.ite(z3.eq(left, byte(0)?)?, equal?, rest)? };
+            let rest = if node.op == Op::MemCmp {
+                rest
+            } else {
+                z3.ite(z3.eq(left, z3.constant(0, 8)?)?, equal?, rest)?
+            };
             z3.ite(z3.eq(left, right)?, rest, z3.ite(z3.ult(left, right)?, less?, greater?)?)
         })
     }

@@ -5,17 +5,17 @@ use std::time::Duration;
 use fastrand::Rng;
 use inquest_symex_runner::{BoxArgument, BoxCall, ExprId, Input, Node, Op, Outcome, Trace, ValueKind};
 
-use super::goal::{Allowed, Constraint, Effect, Goal};
+use super::goal::{Allowed, Constraint};
 use super::query::{Query, Values};
 use super::slice::{Reach, Terms, slice};
 use super::smt::Smt;
-use super::{Path, descent, invert, text};
+use super::{Path, copying, descent, invert, text};
 use crate::Limits;
 
 type Solve = fn(&Query) -> Option<Values>;
 
 const INVERSION: Solve = |query| invert::solve(query, &mut Rng::with_seed(1));
-const DESCENT: Solve = |query| descent::solve(query, &mut Rng::with_seed(1));
+const DESCENT: Solve = |query| descent::solve(query, 100 * descent::BRIEF, &mut Rng::with_seed(1));
 const Z3: Solve = |query| Smt::default().solve(query, Duration::from_secs(120));
 
 /// Builds what a traced run on some standard input would record.
@@ -88,6 +88,7 @@ impl Run {
         self.trace.calls.push(BoxCall {
             site: 0,
             function: Some("strtod".to_owned()),
+            is_callable: true,
             arguments: vec![BoxArgument::Buffer { address: 0, bytes }],
             result_kind: Some(ValueKind::Float),
             result,
@@ -106,8 +107,8 @@ impl Run {
         let input = Input { stdin: self.stdin.clone(), ..Input::default() };
         let mut path = Path::with_constraints(self.trace.clone(), input, self.decided.clone());
         let constraint = Constraint { expr, allowed: Allowed::only(value) };
-        let goal = Goal { record: self.decided.len(), site: 0, way: 1, constraint, effect: Effect::Unseen };
-        let query = slice(&mut path, &goal, &Limits::default(), reach, terms).unwrap();
+        let query =
+            slice(&mut path, self.decided.len(), &[constraint], &Limits::default(), reach, terms).unwrap();
         assert!(path.marks.iter().all(|mark| *mark == 0));
         (path, query)
     }
@@ -199,7 +200,7 @@ fn a_parsed_float_is_solved_and_written_back_short() {
     }
     let exact = run.float_test(scaled, 1, -10_001.0);
     assert_eq!(run.solve(exact, Reach::Narrow, Terms::AS_TEXT, INVERSION).unwrap(), "x=-2500.25;");
-    assert!(run.query(exact, 1, Reach::Narrow, Terms::PINNED).1.has_pinned_term);
+    assert_eq!(run.query(exact, 1, Reach::Narrow, Terms::PINNED).1.pinned_calls, [0]);
 }
 
 #[test]
@@ -211,7 +212,7 @@ fn strings_change_their_length() {
     let order = run.node(Op::StrCmp, 32, [own, keyword, 0], 0);
     let is_equal = run.with(Op::Eq, order, 0);
     let (path, query) = run.query(is_equal, 1, Reach::Narrow, Terms::PINNED);
-    assert_eq!(text::copied_strings(&path, &query)[0].stdin, b"> return");
+    assert_eq!(copying::copied(&path, &query)[0].stdin, b"> return");
 
     let length = run.node(Op::Find, 64, [nul, own, 0], 0);
     let is_six = run.with(Op::Eq, length, 6);
@@ -256,6 +257,8 @@ fn z3_can_reach_what_each_operation_gives_on_another_input() {
             (Op::FpResize, 64, [real, 0, 0]),
             (Op::Table, 16, [index, table, 0]),
             (Op::Find, 64, [a, letters, 0]),
+            (Op::Search, 64, [letters, pair, 0]),
+            (Op::Search, 64, [pair, letters, 1]),
             (Op::MemCmp, 32, [pair, letters, 0]),
             (Op::StrCmp, 32, [pair, letters, 0]),
             (Op::StrCaseCmp, 32, [pair, letters, 0]),
@@ -269,4 +272,20 @@ fn z3_can_reach_what_each_operation_gives_on_another_input() {
         let (_, query) = run.query(id, other.trace.node(id).value, Reach::Goal, Terms::PINNED);
         assert!(smt.solve(&query, Duration::from_secs(120)).is_some(), "{:?}", run.trace.node(id).op);
     }
+}
+
+#[test]
+fn goals_outside_an_expression_s_range_are_refuted() {
+    let mut run = Run::on(b"a");
+    let byte = run.byte(0);
+    let index = run.node(Op::SExt, 64, [byte, 0, 0], 0);
+    let offset = run.with(Op::Mul, index, 2);
+    let address = run.with(Op::Add, offset, 0x1000);
+    let unsigned = run.wide_byte(0);
+    let is_end_of_file = run.with(Op::Eq, unsigned, 0xffff_ffff);
+    let (path, _) = run.query(address, 0, Reach::Goal, Terms::PINNED);
+    let may_be = |expr, low, high| path.may_meet(&Constraint { expr, allowed: Allowed::Between(low, high) });
+    assert!(may_be(address, 0, 0xf00) && may_be(address, 0x10fe, u64::MAX));
+    assert!(!may_be(address, 0, 0xeff) && !may_be(address, 0x10ff, u64::MAX));
+    assert!(!may_be(is_end_of_file, 1, 1));
 }

@@ -2,17 +2,17 @@
 
 use std::cmp::Reverse;
 
-use inquest_symex_runner::{BoxArgument, ExprId, Input, Node, Op, ValueKind};
+use inquest_symex_runner::{ExprId, Input, Node, Op, ValueKind};
 
 use super::Path;
 use super::bits::{float, float_bits, mask, signed};
-use super::path::{Span, Variable, is_string_comparison};
+use super::path::{Span, Variable};
 use super::query::{Notation, Origin, Query, Values};
 use crate::streams::{FILLER, Streams};
 
 /// How far into a closed box's buffer a numeral is looked for.
 const MAX_SEARCHED_BYTES: usize = 64;
-const MAX_SPLICED_COMPARISONS: usize = 4;
+const MAX_FIELDS: usize = 16;
 
 /// The text behind a closed-box term that looks like a parsed number, or behind a string's length.
 pub(super) fn origin(path: &Path, id: ExprId) -> Option<(Variable, Origin)> {
@@ -23,34 +23,47 @@ pub(super) fn origin(path: &Path, id: ExprId) -> Option<(Variable, Origin)> {
             let (skipped, span) = path.locate(list)?;
             Some((path.copied_byte(list[skipped])?.0, Origin::StringLength(span)))
         }
-        Op::BoxResult | Op::BoxOutput => Some((Variable::of(&path.trace, id)?, numeral(path, node)?)),
+        Op::BoxResult | Op::BoxOutput => Some((Variable::of(&path.trace, id)?, numeral(path, id, 0)?)),
         _ => None,
     }
 }
 
-fn numeral(path: &Path, term: &Node) -> Option<Origin> {
+/// The numeral that a term was parsed from. `depth` counts the later outputs that wait for this answer.
+fn numeral(path: &Path, id: ExprId, depth: usize) -> Option<Origin> {
     use Notation::*;
+    let term = path.trace.node(id);
     let call = &path.trace.calls[term.a as usize];
     let notations: &[Notation] = match (term.op, call.result_kind) {
+        (Op::BoxOutput, _) if call.function.as_ref().is_some_and(|name| name.starts_with("mb")) => {
+            &[Character]
+        }
         (Op::BoxOutput, _) => &[Decimal, Float, Hexadecimal, Octal],
         (_, Some(ValueKind::Integer)) => &[Decimal, Hexadecimal, Octal],
         (_, Some(ValueKind::Float)) => &[Float],
         _ => return None,
     };
-    let (_, span) = call.arguments.iter().find_map(|argument| match argument {
-        BoxArgument::Buffer { bytes, .. } => path.locate(bytes),
-        BoxArgument::Integer(_) | BoxArgument::Float(_) => None,
-    })?;
+    let (_, span) = path.locate_argument(call)?;
     let text = &path.input.bytes(span.stream)[span.range.clone()];
     let text = &text[..text.len().min(MAX_SEARCHED_BYTES)];
     let within = |start: usize, len: usize| Span {
         stream: span.stream,
         range: span.range.start + start..span.range.start + start + len,
     };
-    let first = text.len() - text.trim_ascii_start().len();
-    // A result is parsed from the start of the text, while an output may come from any field of it.
-    let starts = if term.op == Op::BoxResult { first..first + 1 } else { first..text.len() };
-    for start in starts.filter(|start| *start == 0 || !text[start - 1].is_ascii_digit()) {
+    let first = if notations == [Character] { 0 } else { text.len() - text.trim_ascii_start().len() };
+    // A result is parsed from the start of the text. Outputs come from its fields, mostly in their order.
+    let starts: Vec<usize> = if term.op == Op::BoxResult {
+        vec![first]
+    } else {
+        let earlier = path.trace.node(id - 1);
+        let follows =
+            earlier.op == Op::BoxOutput && earlier.a == term.a && earlier.b < term.b && depth < MAX_FIELDS;
+        let next = match follows.then(|| numeral(path, id - 1, depth + 1)).flatten() {
+            Some(Origin::Number(before, _)) => before.range.end - span.range.start,
+            _ => first,
+        };
+        (next..text.len()).chain(first..next).collect()
+    };
+    for start in starts.into_iter().filter(|start| *start == 0 || !text[start - 1].is_ascii_digit()) {
         for notation in notations {
             if let Some(len) = written_length(&text[start..], *notation, term) {
                 return Some(Origin::Number(within(start, len), *notation));
@@ -64,13 +77,17 @@ fn numeral(path: &Path, term: &Node) -> Option<Origin> {
 
 /// The length of the longest numeral at the start of `text` that has the term's witness as its value.
 fn written_length(text: &[u8], notation: Notation, term: &Node) -> Option<usize> {
+    if notation == Notation::Character {
+        let first = text.utf8_chunks().next()?.valid().chars().next()?;
+        return (u64::from(first) == term.value).then_some(first.len_utf8());
+    }
     let is_numeric = |byte: &&u8| byte.is_ascii_hexdigit() || b"+-.xX".contains(byte);
     let text = str::from_utf8(&text[..text.iter().take_while(is_numeric).count()]).ok()?;
     let integer =
         |text: &str, radix| i128::from_str_radix(text, radix).ok().map(|it| it as u64 & mask(term.width));
     let parse = |text: &str| match notation {
         Notation::Float if term.width >= 32 => text.parse().ok().map(|value| float_bits(value, term.width)),
-        Notation::Float => None,
+        Notation::Float | Notation::Character => None,
         Notation::Decimal => integer(text, 10),
         Notation::Octal => integer(text, 8),
         Notation::Hexadecimal => {
@@ -86,9 +103,9 @@ fn written_length(text: &[u8], notation: Notation, term: &Node) -> Option<usize>
 
 /// The inputs that a solution stands for, the likeliest first. They differ in how numbers are written.
 pub(super) fn inputs(path: &Path, query: &Query, values: &Values) -> Vec<Input> {
-    const SPELLINGS: usize = 3;
+    const SPELLINGS: usize = 4;
     let mut inputs: Vec<Input> = Vec::new();
-    for spelling in 0..SPELLINGS {
+    for spelling in 0..if query.has_text() { SPELLINGS } else { 1 } {
         let input = apply(path, query, values, spelling);
         if !inputs.contains(&input) {
             inputs.push(input);
@@ -99,7 +116,7 @@ pub(super) fn inputs(path: &Path, query: &Query, values: &Values) -> Vec<Input> 
 
 fn apply(path: &Path, query: &Query, values: &Values, spelling: usize) -> Input {
     let mut input = path.input.clone();
-    let (mut lengths, mut splices) = (Vec::new(), Vec::new());
+    let (mut lengths, mut splices, mut arg_count) = (Vec::new(), Vec::new(), input.args.len());
     for leaf in &query.leaves {
         let (node, value) = (query.graph.node(leaf.node), values[leaf.node as usize]);
         match &leaf.origin {
@@ -114,9 +131,15 @@ fn apply(path: &Path, query: &Query, values: &Values, spelling: usize) -> Input 
                 }
             }
             _ if value == node.value => {}
+            Origin::ArgCount => arg_count = value as usize,
             Origin::Length(stream) => lengths.push((*stream, value as usize)),
             Origin::Number(span, notation) => {
-                splices.push((span.clone(), spell(value, node.width, *notation, spelling).into_bytes()));
+                let mut text = spell(value, node, *notation, spelling);
+                // A field may have a fixed width.
+                if spelling == 3 && !text.starts_with('-') && *notation != Notation::Character {
+                    text = format!("{text:0>0$}", span.range.len());
+                }
+                splices.push((span.clone(), text.into_bytes()));
             }
             Origin::StringLength(span) => {
                 let mut text = path.input.bytes(span.stream)[span.range.clone()].to_vec();
@@ -136,11 +159,14 @@ fn apply(path: &Path, query: &Query, values: &Values, spelling: usize) -> Input 
         earlier.stream == later.stream && earlier.range.end > later.range.start
     });
     splices.iter().for_each(|(span, text)| splice(&mut input, span, text));
+    input.args.resize(arg_count, b"1".to_vec());
     input
 }
 
-fn spell(bits: u64, width: u8, notation: Notation, spelling: usize) -> String {
+fn spell(bits: u64, term: &Node, notation: Notation, spelling: usize) -> String {
+    let width = term.width;
     match (notation, spelling) {
+        (Notation::Character, _) => char::from_u32(bits as u32).unwrap_or(char::REPLACEMENT_CHARACTER).into(),
         (Notation::Float, _) => {
             let mut spellings = if width == 32 {
                 [format!("{}", float(bits, width) as f32), format!("{:e}", float(bits, width) as f32)]
@@ -151,11 +177,13 @@ fn spell(bits: u64, width: u8, notation: Notation, spelling: usize) -> String {
             if spellings[0].len() > spellings[1].len() + 6 {
                 spellings.reverse();
             }
-            spellings[spelling.min(1)].clone()
+            spellings[usize::from(spelling == 1)].clone()
         }
-        (Notation::Decimal, 0) => signed(bits, width).to_string(),
+        // A single digit does not tell its base.
+        (Notation::Decimal, 2) if term.value < 10 => format!("{bits:x}"),
         (Notation::Decimal, 1) | (Notation::Hexadecimal | Notation::Octal, 2) => bits.to_string(),
-        (Notation::Decimal, _) | (Notation::Hexadecimal, 1) => format!("{bits:x}"),
+        (Notation::Decimal, _) => signed(bits, width).to_string(),
+        (Notation::Hexadecimal, 0 | 3) => format!("{bits:x}"),
         (Notation::Hexadecimal, _) => format!("{bits:#x}"),
         (Notation::Octal, _) => format!("0{bits:o}"),
     }
@@ -167,75 +195,9 @@ fn splice(input: &mut Input, span: &Span, text: &[u8]) {
     }
 }
 
-/// Inputs in which a compared string is replaced by the other one, where that has another length and
-/// equality would meet the goal. No change of single bytes does this.
-pub(super) fn copied_strings(path: &Path, query: &Query) -> Vec<Input> {
-    let meets_goal_if_equal = |comparison: &&ExprId| {
-        let mut values = query.witnesses();
-        values[**comparison as usize] = 0;
-        query.steps.iter().filter(|id| id > comparison).for_each(|id| query.compute(*id, &mut values));
-        query.constraints[0].allowed.contains(values[query.constraints[0].expr as usize])
-    };
-    let comparisons = query.steps.iter().rev().filter(|id| is_string_comparison(query.graph.node(**id).op));
-    let mut inputs = Vec::new();
-    for comparison in comparisons.take(MAX_SPLICED_COMPARISONS).filter(meets_goal_if_equal) {
-        let node = path.trace.node(query.sources[*comparison as usize]);
-        for (own, other) in [(node.a, node.b), (node.b, node.a)] {
-            let Some((skipped, span)) = path.locate(path.trace.list(own)) else { continue };
-            let mut text = path.text(path.trace.list(other));
-            if node.op != Op::MemCmp {
-                text.truncate(text.iter().position(|byte| *byte == 0).unwrap_or(text.len()));
-            }
-            if let Some(text) = text.get(skipped..).filter(|text| text.len() != span.range.len()) {
-                let mut input = path.input.clone();
-                splice(&mut input, &span, text);
-                inputs.push(input);
-            }
-        }
-    }
-    inputs
-}
-
-/// Inputs in which the text that a closed box reads follows the format that the box is given, as
-/// `sscanf` and `strptime` are. Such a function reports nothing until whole fields fit.
-pub(super) fn formatted(path: &Path, query: &Query) -> Vec<Input> {
-    let terms = query.sources.iter().map(|id| path.trace.node(*id));
-    let Some(term) = terms.rev().find(|node| matches!(node.op, Op::BoxResult | Op::BoxOutput)) else {
-        return Vec::new();
-    };
-    let buffers = || path.trace.calls[term.a as usize].arguments.iter().map(BoxArgument::expressions);
-    let is_constant = |bytes: &&[ExprId]| bytes.iter().all(|id| path.trace.node(*id).op == Op::Const);
-    let format =
-        buffers().filter(is_constant).map(|bytes| path.text(bytes)).find(|text| text.contains(&b'%'));
-    let (Some(format), Some((_, span))) = (format, buffers().find_map(|bytes| path.locate(bytes))) else {
-        return Vec::new();
-    };
-    let read = &path.input.bytes(span.stream)[span.range.clone()];
-    let line = read.iter().position(|byte| *byte == b'\n').unwrap_or(read.len());
-    let mut input = path.input.clone();
-    splice(&mut input, &Span { range: span.range.start..span.range.start + line, ..span }, &sample(&format));
-    vec![input]
-}
-
-/// A format with something plain in place of each conversion.
-fn sample(format: &[u8]) -> Vec<u8> {
-    let mut sample = Vec::new();
-    let mut rest = format.iter().copied().take_while(|byte| *byte != 0);
-    while let Some(byte) = rest.next() {
-        if byte != b'%' {
-            sample.push(byte);
-            continue;
-        }
-        match rest.find(|byte| !byte.is_ascii_digit() && !b"*'hlLjztq".contains(byte)) {
-            None | Some(b'n') => {}
-            Some(b'%') => sample.push(b'%'),
-            Some(b's' | b'c') => sample.push(FILLER),
-            Some(b'[') => {
-                sample.push(rest.next().filter(|first| *first != b'^').unwrap_or(FILLER));
-                rest.find(|byte| *byte == b']');
-            }
-            Some(_) => sample.push(b'1'),
-        }
-    }
-    sample
+/// An input with other text in a span.
+pub(super) fn spliced(input: &Input, span: &Span, text: &[u8]) -> Input {
+    let mut input = input.clone();
+    splice(&mut input, span, text);
+    input
 }

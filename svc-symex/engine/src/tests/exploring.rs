@@ -25,7 +25,7 @@ fn explore_until(
 }
 
 /// Explores until there are `count` crashes, and checks that each replays.
-fn find_crashes(binary: &Binary, options: &Options, count: usize) -> Exploration {
+pub(super) fn find_crashes(binary: &Binary, options: &Options, count: usize) -> Exploration {
     let exploration = explore_until(binary, options, |progress| progress.crashes >= count);
     assert_eq!(exploration.crashes.len(), count, "{:?} {:?}", exploration.crashes, exploration.summary);
     let mut replayer = Replayer::open(&binary.path, RUN_TIMEOUT).unwrap();
@@ -72,6 +72,18 @@ fn a_checksum_is_mended() {
 }
 
 #[test]
+fn a_payload_is_changed_behind_a_checksum_from_a_closed_box() {
+    let exploration = open_gate("sealed", &[]);
+    assert!(exploration.crashes[0].input.stdin[4..].starts_with(b"OPEN"));
+    assert!(answers(&exploration, "mending") > 0);
+}
+
+#[test]
+fn two_equations_are_solved_together_without_z3() {
+    assert!(answers(&open_gate("equations", &["z3"]), "descent") > 0);
+}
+
+#[test]
 fn floating_point_stays_symbolic() {
     let stdin = &open_gate("floating", &[]).crashes[0].input.stdin;
     assert!(f64::from_ne_bytes(*stdin.first_chunk().unwrap()) > 0.0);
@@ -90,7 +102,12 @@ fn a_library_function_is_called_in_search_of_its_argument() {
 
 #[test]
 fn a_function_with_state_is_solved_by_reruns() {
-    assert!(answers(&open_gate("pattern", &[]), "reruns") > 0);
+    assert!(answers(&open_gate("seeded", &[]), "reruns") > 0);
+}
+
+#[test]
+fn a_regular_expression_gives_a_string_that_matches_it() {
+    assert_eq!(open_gate("pattern", &[]).crashes[0].input.stdin, b"id-000");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod exploring;
 mod folders;
 mod guarding;
+mod libraries;
 mod reproducing;
 
 use std::path::{Path, PathBuf};
@@ -24,7 +25,11 @@ struct Binary {
 }
 
 fn source(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs").join(name).with_extension("c")
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs").join(if name.contains('.') {
+        name.to_owned()
+    } else {
+        format!("{name}.c")
+    })
 }
 
 /// The number of the one line of a program that holds `text`.

@@ -41,6 +41,30 @@ static void checksum(void) {
     }
 }
 
+static void sealed(void) {
+    uint32_t word, stored;
+    memcpy(&stored, text, sizeof stored);
+    memcpy(&word, text + 4, sizeof word);
+    if (length >= 8 && (uint32_t)(cbrt(word) * 1e6) == stored && memcmp(text + 4, "OPEN", 4) == 0) {
+        abort();
+    }
+}
+
+static void equations(void) {
+    double point[2];
+    memcpy(point, text, sizeof point);
+    if (fabs(point[0] * point[0] + point[1] * point[1] - 625) < 1e-3 && fabs(point[0] - 3 * point[1] - 3) < 1e-3) {
+        abort();
+    }
+}
+
+static void seeded(void) {
+    srand((unsigned char)text[0]);
+    if (rand() % 16 == 5) {
+        abort();
+    }
+}
+
 static void floating(void) {
     double value;
     memcpy(&value, text, sizeof value);
@@ -75,7 +99,7 @@ static void logarithm(void) {
 
 static void pattern(void) {
     regex_t digits;
-    if (regcomp(&digits, "^-?[0-9]", REG_EXTENDED | REG_NOSUB) == 0 && regexec(&digits, text, 0, NULL, 0) == 0) {
+    if (regcomp(&digits, "^(id|key)-[0-9]{3}", REG_EXTENDED | REG_NOSUB) == 0 && regexec(&digits, text, 0, NULL, 0) == 0) {
         abort();
     }
 }
@@ -93,7 +117,8 @@ static const struct {
 } gates[] = {
     {"magic", magic},       {"password", password}, {"checksum", checksum},   {"floating", floating},
     {"decimal", decimal},   {"scanned", scanned},   {"logarithm", logarithm}, {"pattern", pattern},
-    {"quotient", quotient}, {"endless", endless},
+    {"quotient", quotient}, {"endless", endless},   {"sealed", sealed},       {"equations", equations},
+    {"seeded", seeded},
 };
 
 int main(int argc, char **argv) {

@@ -1,0 +1,136 @@
+//! The fuzz solver for pure functions. It compiles nothing: it calls the real function in the sandbox, on a
+//! batch of candidates at a time.
+
+use std::collections::hash_map::{Entry, HashMap};
+use std::time::Instant;
+
+use fastrand::Rng;
+use inquest_symex_runner::{BoxArgument, ExprId, Op, Returned, Value};
+
+use super::distance::Metric;
+use super::knobs::Knob;
+use super::newton;
+use super::query::{Query, Values};
+use crate::Error;
+use crate::search::Executor;
+
+const BATCH: usize = 256;
+/// After so many batches that came no nearer, the search starts again elsewhere.
+const MAX_STALE_BATCHES: usize = 3;
+/// Each call in a query costs a run for each batch.
+const MAX_CALLS: usize = 8;
+
+/// Climbs towards the goal, from the witnesses and then from random points.
+pub(super) fn solve(
+    query: &Query,
+    executor: &mut Executor,
+    deadline: Instant,
+    rng: &mut Rng,
+) -> Result<Option<Values>, Error> {
+    let calls = &query.graph.calls;
+    if query.leaves.is_empty() || calls.len() > MAX_CALLS || calls.iter().any(|call| !call.is_callable) {
+        return Ok(None);
+    }
+    let mut best = query.witnesses();
+    // A function that keeps state answers differently outside the run.
+    let [Some(again)] = &evaluate(query, vec![best.clone()], executor)?[..] else { return Ok(None) };
+    if query.steps.iter().any(|id| is_term(query, *id) && again[*id as usize] != best[*id as usize]) {
+        return Ok(None);
+    }
+    let knobs = Knob::all(query);
+    let mut evaluate = |batch: Vec<Values>| match Instant::now() > deadline || executor.is_out_of_time() {
+        true => Ok(Vec::new()),
+        false => evaluate(query, batch, executor),
+    };
+    let (mut metric, mut stale) = (Metric::Numeric, 0);
+    loop {
+        let restarts = stale == MAX_STALE_BATCHES;
+        let candidate =
+            |_| if restarts { anywhere(&knobs, &best, rng) } else { neighbour(query, &knobs, &best, rng) };
+        let batch = evaluate((0..BATCH).map(candidate).collect())?;
+        let measured = batch.into_iter().flatten().map(|values| (query.distance(&values, metric), values));
+        let Some((distance, nearest)) = measured.min_by(|a, b| a.0.total_cmp(&b.0)) else { return Ok(None) };
+        let before = query.distance(&best, metric);
+        stale = if distance < before * 0.999 || restarts { 0 } else { stale + 1 };
+        // Moving on level ground too finds steps that need two changes.
+        if distance <= before || restarts {
+            best = nearest;
+        }
+        if stale == 0 && (query.has_floats() || query.has_text()) {
+            let further = newton::approach(query, &knobs, best.clone(), &mut evaluate, rng)?;
+            if query.distance(&further, metric) < query.distance(&best, metric) {
+                best = further;
+            }
+        }
+        if query.broken(&best).is_none() {
+            return Ok(Some(best));
+        }
+        metric = if stale == 1 { metric.other() } else { metric };
+    }
+}
+
+fn is_term(query: &Query, id: ExprId) -> bool {
+    matches!(query.graph.node(id).op, Op::BoxResult | Op::BoxOutput)
+}
+
+fn anywhere(knobs: &[Knob], values: &Values, rng: &mut Rng) -> Values {
+    let mut values = values.clone();
+    knobs.iter().for_each(|knob| knob.randomise(&mut values, rng));
+    values
+}
+
+fn neighbour(query: &Query, knobs: &[Knob], values: &Values, rng: &mut Rng) -> Values {
+    let mut values = values.clone();
+    for _ in 0..1 << rng.u8(..3).min(rng.u8(..3)) {
+        let word = (rng.u8(..4) == 0).then(|| Knob::guess_word(query, rng)).flatten();
+        // Most functions read the start of a buffer, so early bytes are favoured.
+        let knob = word.as_ref().unwrap_or(&knobs[rng.usize(..knobs.len()).min(rng.usize(..knobs.len()))]);
+        match rng.u8(..3) {
+            0 => knob.randomise(&mut values, rng),
+            _ => knob.step(&mut values, rng.u8(..knob.powers()), rng.bool()),
+        }
+    }
+    values
+}
+
+/// Evaluates all candidates in step, so that each closed box takes one fork. `None` where one failed.
+fn evaluate(
+    query: &Query,
+    batch: Vec<Values>,
+    executor: &mut Executor,
+) -> Result<Vec<Option<Values>>, Error> {
+    let mut batch: Vec<Option<Values>> = batch.into_iter().map(Some).collect();
+    let mut returned: HashMap<u32, Vec<Option<Returned>>> = HashMap::new();
+    for id in &query.steps {
+        let node = query.graph.node(*id);
+        if !is_term(query, *id) {
+            batch.iter_mut().flatten().for_each(|values| query.compute(*id, values));
+            continue;
+        }
+        if let Entry::Vacant(slot) = returned.entry(node.a) {
+            let call = &query.graph.calls[node.a as usize];
+            let arguments = |values: &Option<Values>| match values {
+                Some(values) => call.arguments.iter().map(|it| argument(it, values)).collect(),
+                None => query.graph.witness_arguments(call),
+            };
+            let arguments: Vec<Vec<Value>> = batch.iter().map(arguments).collect();
+            slot.insert(executor.runner.call(call, &arguments)?);
+        }
+        for (candidate, returned) in batch.iter_mut().zip(&returned[&node.a]) {
+            match (candidate.as_mut(), returned.as_ref().and_then(|it| it.value_of(node))) {
+                (Some(values), Some(value)) => values[*id as usize] = value & super::bits::mask(node.width),
+                _ => *candidate = None,
+            }
+        }
+    }
+    Ok(batch)
+}
+
+fn argument(argument: &BoxArgument, values: &Values) -> Value {
+    match argument {
+        BoxArgument::Integer(id) | BoxArgument::Float(id) => Value::Scalar(values[*id as usize]),
+        BoxArgument::Buffer { bytes, .. } => {
+            Value::Buffer(bytes.iter().map(|id| values[*id as usize] as u8).collect())
+        }
+    }
+}

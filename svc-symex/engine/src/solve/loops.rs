@@ -1,0 +1,84 @@
+//! Loops that test one byte in each round. Coverage hardly shows that such a loop went one round further, so
+//! nothing else would go on from there.
+
+use inquest_symex_runner::{Event, ExprId, Input, Op};
+
+use super::goal::Goal;
+use super::pursuit::Pursuit;
+use super::{Host, Path, Solver};
+use crate::Error;
+use crate::streams::Streams;
+
+const MAX_CHASED_ROUNDS: usize = 48;
+
+impl Solver {
+    /// Goes on from an answer that passed a loop's test once more. Tells whether the host kept anything.
+    pub(super) fn finish_loop(
+        &mut self,
+        path: &Path,
+        goal: &Goal,
+        answer: Input,
+        host: &mut dyn Host,
+    ) -> Result<bool, Error> {
+        let Some(earlier) = previous_round(path, goal) else { return Ok(false) };
+        if path.shape(earlier) != path.shape(goal.constraint.expr) {
+            return self.chase(path, goal, answer, host);
+        }
+        // The test is the same in each round, so what passes it once passes it again.
+        let Some(span) = path.bytes_of(goal.constraint.expr).filter(|span| span.range.len() == 1) else {
+            return Ok(false);
+        };
+        let mut filled = answer;
+        let Some(bytes) = filled.bytes_mut(span.stream).filter(|bytes| bytes.len() > span.range.end) else {
+            return Ok(false);
+        };
+        let passing = bytes[span.range.start];
+        bytes[span.range.end..].fill(passing);
+        host.try_input(&filled)
+    }
+
+    /// Follows a loop that compares the input with a keyword.
+    fn chase(
+        &mut self,
+        path: &Path,
+        goal: &Goal,
+        mut input: Input,
+        host: &mut dyn Host,
+    ) -> Result<bool, Error> {
+        let mut is_fruitful = false;
+        let first = path.trace.records[goal.record].occurrence;
+        let is_equality =
+            matches!((path.trace.node(goal.constraint.expr).op, goal.way), (Op::Eq, 1) | (Op::Ne, 0));
+        for occurrence in (first..).skip(1).take(if is_equality { MAX_CHASED_ROUNDS } else { 0 }) {
+            let executor = host.executor();
+            if executor.is_out_of_time() {
+                break;
+            }
+            let program = &executor.campaign.program;
+            let mut path = Path::new(executor.trace(&input)?, input, program);
+            let index =
+                path.trace.records.iter().position(|it| (it.site, it.occurrence) == (goal.site, occurrence));
+            // The keyword may repeat a byte that the input has already.
+            let last =
+                path.trace.records.iter().rposition(|it| it.site == goal.site).filter(|_| index.is_some());
+            let next = last.and_then(|index| Goal::alternatives(&path, program, index).pop());
+            let Some(next) = next.filter(|it| it.way == goal.way) else { break };
+            let mut round = Pursuit::new(&mut path, &next, host);
+            self.try_cheap_solvers(&mut round)?;
+            is_fruitful |= round.is_fruitful;
+            let Some(answer) = round.answer else { break };
+            input = answer;
+        }
+        Ok(is_fruitful)
+    }
+}
+
+/// The condition of the round before, if the goal is to pass a test that passed then and ended the loop now.
+fn previous_round(path: &Path, goal: &Goal) -> Option<ExprId> {
+    let (earlier, later) = path.trace.records.split_at(goal.record);
+    let is_last = later[0].occurrence >= 2 && later[1..].iter().all(|record| record.site != goal.site);
+    match earlier.iter().rfind(|record| record.site == goal.site).filter(|_| is_last)?.event {
+        Event::Branch { condition, taken } if u32::from(taken) == goal.way => Some(condition),
+        _ => None,
+    }
+}

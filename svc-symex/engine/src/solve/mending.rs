@@ -1,0 +1,102 @@
+//! Mending an answer that missed. Its run is traced, and either reaches the goal with fresh witnesses or shows
+//! the branch that turned it away, such as the test of a checksum. That branch is then solved in turn.
+
+use std::collections::HashMap;
+use std::time::Instant;
+
+use inquest_symex_runner::{Event, Input, Program, Record, Trace};
+
+use super::goal::Goal;
+use super::path::Span;
+use super::pursuit::Pursuit;
+use super::{Method, Path, Solver};
+use crate::Error;
+use crate::streams::Streams;
+
+const MAX_STEPS: usize = 6;
+/// A decision on more bytes than this is not kept by locking them.
+const MAX_LOCKED_BYTES: usize = 16;
+
+impl Solver {
+    pub(super) fn mend(
+        &mut self,
+        pursuit: &mut Pursuit,
+        miss: Input,
+        deadline: Instant,
+    ) -> Result<bool, Error> {
+        let program = &pursuit.host.executor().campaign.program;
+        let (mut input, mut locked) = (miss.clone(), Vec::new());
+        for _ in 0..MAX_STEPS {
+            if Instant::now() > deadline || pursuit.host.executor().is_out_of_time() {
+                break;
+            }
+            let mut path = Path::new(pursuit.host.executor().trace(&input)?, input, program);
+            let goal = match pursuit.goal.again_in(pursuit.path, &path, program) {
+                Some(goal) => goal,
+                None => {
+                    let Some((turned_at, goal)) = last_turn(pursuit, &path, program) else { break };
+                    if locked.is_empty() {
+                        locked = to_keep(pursuit, &miss, turned_at);
+                    }
+                    path.locked.clone_from(&locked);
+                    goal
+                }
+            };
+            let mut step = Pursuit::new(&mut path, &goal, pursuit.host);
+            let is_met = self.try_cheap_solvers(&mut step)? || self.try_arithmetic(&mut step, deadline)?;
+            pursuit.is_fruitful |= step.is_fruitful;
+            let Some(answer) = step.answer.filter(|_| is_met) else { break };
+            input = answer.clone();
+            if pursuit.replay(vec![answer], Method::Mending)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+fn decision(trace: &Trace, record: &Record) -> Option<u64> {
+    match record.event {
+        Event::Branch { taken, .. } => Some(taken.into()),
+        Event::Switch { value } => Some(trace.node(value).value),
+        _ => None,
+    }
+}
+
+/// The last decision in which a run differs from the pursuit's path: its index there, and the goal to undo it.
+/// Earlier ones are mostly harmless, such as the rounds of a checksum's loop.
+fn last_turn(pursuit: &Pursuit, missed: &Path, program: &Program) -> Option<(usize, Goal)> {
+    let wanted = &pursuit.path.trace;
+    let before = wanted.records[..pursuit.goal.record].iter().enumerate();
+    let decisions: HashMap<_, _> = before
+        .filter_map(|(index, it)| Some(((it.site, it.occurrence), (index, decision(wanted, it)?))))
+        .collect();
+    missed.trace.records.iter().enumerate().rev().find_map(|(index, record)| {
+        let (wanted_at, value) = decisions.get(&(record.site, record.occurrence))?;
+        decision(&missed.trace, record).filter(|other| other != value)?;
+        let goal = Goal::alternatives(missed, program, index)
+            .into_iter()
+            .find(|it| it.constraint.allowed.contains(*value))?;
+        Some((*wanted_at, Goal { is_prized: true, ..goal }))
+    })
+}
+
+/// The bytes that the answer changed, and those that the decisions after the turn are about.
+fn to_keep(pursuit: &Pursuit, answer: &Input, turned_at: usize) -> Vec<Span> {
+    let path = &*pursuit.path;
+    let changed = answer.streams().into_iter().map(|stream| {
+        let (old, new) = (path.input.bytes(stream), answer.bytes(stream));
+        let start = old.iter().zip(new).take_while(|(old, new)| old == new).count();
+        let tail = old[start..]
+            .iter()
+            .rev()
+            .zip(new[start..].iter().rev())
+            .take_while(|(old, new)| old == new)
+            .count();
+        Span { stream, range: start..new.len() - tail }
+    });
+    let later =
+        path.constraints.iter().filter(|(index, _)| (turned_at + 1..=pursuit.goal.record).contains(index));
+    let decided = later.filter_map(|(_, constraint)| path.bytes_of(constraint.expr));
+    changed.chain(decided.filter(|span| span.range.len() <= MAX_LOCKED_BYTES)).collect()
+}
