@@ -39,9 +39,11 @@ pub(super) fn measure(
 ) -> anyhow::Result<Coverage> {
     let binary = builds.binary(Build::Gcov, program)?;
     let (sources, source) = (builds.tree(Build::Gcov).join("src"), main_source(program));
-    let unit = [&format!("{program}-{source}"), program]
-        .map(str::to_owned)
+    // A source that several programs share may be compiled once for each, as `base64-basenc.o`.
+    let shared = (source != program).then(|| format!("{program}-{source}"));
+    let unit = shared
         .into_iter()
+        .chain([program, source].map(str::to_owned))
         .find(|unit| sources.join(format!("{unit}.gcno")).exists())
         .with_context(|| format!("{} has no gcov notes for {program}", sources.display()))?;
 
