@@ -13,8 +13,9 @@ use super::{Build, Builds, Set};
 use crate::generators::afl;
 use crate::{speed, tools};
 
-/// A target for the headers that `make all` would generate first.
-const GENERATED_RULE: &str = "--eval=generated: ; $(MAKE) $(BUILT_SOURCES)";
+/// A target for the headers that `make all` would generate first. `Makefile` keeps the list of goals from
+/// being empty, in which case this rule would be the default and call itself without end.
+const GENERATED_RULE: &str = "--eval=generated: ; $(MAKE) Makefile $(BUILT_SOURCES)";
 
 #[derive(clap::Args)]
 pub(super) struct Args {
