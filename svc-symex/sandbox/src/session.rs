@@ -27,7 +27,23 @@ impl Session {
         pid != self.supervisor && sys::session_of(pid) == Some(self.supervisor)
     }
 
+    /// The members, at a cost that does not grow with the host's other processes. One that changes its
+    /// parent meanwhile may be missed, until the next look.
     pub(crate) fn members(self) -> Vec<Pid> {
+        // The supervisor adopts orphans, so all descend from it. Some kernels do not list children.
+        let Ok(list) = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.supervisor)) else {
+            return self.members_among_all();
+        };
+        let (mut pending, mut members) = (Vec::from_iter(ids_in(&list)), HashSet::new());
+        while let Some(pid) = pending.pop() {
+            if self.contains(pid) && members.insert(pid) {
+                threads_files(pid, "children").for_each(|list| pending.extend(ids_in(&list)));
+            }
+        }
+        members.into_iter().collect()
+    }
+
+    fn members_among_all(self) -> Vec<Pid> {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
         pids.filter(|&pid| self.contains(pid)).collect()
@@ -37,7 +53,8 @@ impl Session {
     pub(crate) fn kill_descendants(self) -> bool {
         let mut handled = HashSet::from([self.program]);
         (0..MAX_KILL_ROUNDS).any(|_| {
-            let fresh: Vec<_> = self.members().into_iter().filter(|&pid| handled.insert(pid)).collect();
+            let fresh: Vec<_> =
+                self.members_among_all().into_iter().filter(|&pid| handled.insert(pid)).collect();
             fresh.iter().copied().for_each(sys::kill);
             fresh.is_empty()
         })
@@ -51,9 +68,7 @@ pub(crate) fn usage(pid: Pid) -> Usage {
     let mut usage = Usage { threads: field(&status, "Threads:"), resident_bytes: own * 1024 };
     if own == 0 && usage.threads > 1 {
         // The main thread has left, and only the others show the memory.
-        let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-        let statuses =
-            threads.map(|thread| read(pid, &format!("task/{}/status", thread.file_name().display())));
+        let statuses = threads_files(pid, "status");
         usage.resident_bytes = statuses.map(|status| field(&status, "RssAnon:") * 1024).max().unwrap_or(0);
     }
     usage
@@ -75,6 +90,16 @@ pub(crate) fn deleted_file_bytes(members: &[Pid], device: u64) -> u64 {
         .filter(|file| file.dev() == device && file.nlink() == 0 && seen.insert(file.ino()))
         .map(|file| space_taken(&file))
         .sum()
+}
+
+/// The text of this file for each of a process's threads.
+fn threads_files(pid: Pid, file: &str) -> impl Iterator<Item = String> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    threads.map(move |thread| read(pid, &format!("task/{}/{file}", thread.file_name().display())))
+}
+
+fn ids_in(list: &str) -> impl Iterator<Item = Pid> {
+    list.split_whitespace().filter_map(|id| id.parse().ok())
 }
 
 /// A process's name may be any bytes.

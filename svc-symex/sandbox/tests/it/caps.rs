@@ -50,6 +50,13 @@ fn processes() {
 }
 
 #[test]
+fn orphans_and_their_children_count() {
+    let limits = Limits { processes: 8, ..Limits::default() };
+    let script = "for n in 1 2 3 4 5; do ( (sleep 30; true) & ); done; sleep 30";
+    check_script(script, limits, Limit::Processes);
+}
+
+#[test]
 fn the_size_of_one_file() {
     let limits = Limits { file_bytes: MIB, ..Limits::default() };
     check_script("exec head -c 2M /dev/zero >big", limits, Limit::Disk);
