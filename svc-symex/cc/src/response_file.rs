@@ -6,7 +6,6 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use crate::error::Error;
 
 const MAX_DEPTH: usize = 16;
-const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 pub(crate) fn expand(words: impl Iterator<Item = OsString>) -> Result<Vec<OsString>, Error> {
     let mut expanded = Vec::new();
@@ -26,9 +25,19 @@ fn expand_word(word: OsString, depth: usize, expanded: &mut Vec<OsString>) -> Re
     if depth == MAX_DEPTH {
         return Err(Error::ResponseFileDepth(path.into()));
     }
-    split(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text))
-        .into_iter()
-        .try_for_each(|word| expand_word(word, depth + 1, expanded))
+    split(&decoded(&text)).into_iter().try_for_each(|word| expand_word(word, depth + 1, expanded))
+}
+
+/// A byte order mark tells the encoding. Without one the bytes stay as they are, like any path's.
+fn decoded(text: &[u8]) -> Vec<u8> {
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&Vec::from_iter(rest.as_chunks().0.iter().copied().map(unit))).into_bytes()
+    };
+    match text {
+        [0xFF, 0xFE, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xFE, 0xFF, rest @ ..] => wide(rest, u16::from_be_bytes),
+        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => rest.to_vec(),
+    }
 }
 
 fn split(text: &[u8]) -> Vec<OsString> {

@@ -66,8 +66,9 @@ fn the_usual_forms_of_a_command_work() {
         ("data.c", "int only_data = 3;"),
         ("stub.s", ".section .note.GNU-stack,\"\",@progbits\n"),
         ("options", "\u{feff}-DWORD='\"a b\"'\r\n\"hello there.c\"  \r\n@more\r\n"),
-        ("more", "-x c extra.txt -x none data.c stub.s"),
     ]);
+    let wide = "\u{feff}-x c extra.txt -x none data.c stub.s\r\n".encode_utf16().flat_map(u16::to_le_bytes);
+    std::fs::write(project.path("more"), Vec::from_iter(wide)).unwrap();
     let greeting = |binary| text(&succeed(project.command(project.path(binary)).arg("you")).stdout);
     assert!(text(&project.cc(&["--version"]).stdout).contains("clang version"));
     assert!(text(&project.cc(&["--inquest-toolchain"]).stdout).contains("libllvm=/"));
@@ -142,6 +143,7 @@ fn a_program_that_cannot_start_or_is_of_another_version_is_refused() {
     let program = Arc::new(Program::load(&project.path("a.out")).unwrap());
     let error = Runner::start(program, RunnerConfig::default()).err().unwrap().to_string();
     assert!(error.contains("before it reached `main`") && error.contains("libpart.so"), "{error}");
+    assert!(error.contains("--read-only"), "{error}");
 
     let mut image = std::fs::read(project.path("a.out")).unwrap();
     let magic = image.windows(4).position(|bytes| bytes == b"INQM").unwrap();

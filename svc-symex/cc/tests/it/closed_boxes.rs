@@ -79,7 +79,7 @@ int main(void) {
     if (zeros == 3) return 2;
 }"#;
     let project = Project::new(&[("sum.c", library), ("main.c", main)]);
-    project.cc(&["-shared", "-fPIC", "-Wl,-z,defs", "sum.c", "-o", "libsum.so"]);
+    crate::project::succeed(project.command("cc").args(["-shared", "-fPIC", "sum.c", "-o", "libsum.so"]));
     project.cc(&[
         "-w",
         "main.c",
