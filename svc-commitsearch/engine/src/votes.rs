@@ -19,8 +19,10 @@ const MAX_VOTING_FRAMES: usize = 30;
 const MAX_FILES_PER_FRAME: usize = 8;
 /// What remains of a vote after each later change to the same place.
 const DECAY: f64 = 0.9;
-/// A change anywhere in a voter's function, beside a change to the voter's own line.
+/// A change anywhere in a frame's function, beside a change to the frame's own line.
 const FUNCTION_WEIGHT: f64 = 0.5;
+/// The same for a suspicious line. It is less, since the function's other lines vote for themselves.
+const LINE_FUNCTION_WEIGHT: f64 = 0.1;
 /// A change to a function that a frame's line calls, and how many such functions vote.
 const CALLEE_WEIGHT: f64 = 0.25;
 const MAX_CALLEES: usize = 8;
@@ -178,7 +180,13 @@ impl Roll<'_> {
             if let Some(function) = file.source.function_at(place.line) {
                 let start = Place { line: function.lines.start, ..place.clone() };
                 let description = format!("{}, which holds {label}", function.name);
-                self.add(Electorate::Lines, Scope::Function, start, weight * FUNCTION_WEIGHT, description);
+                self.add(
+                    Electorate::Lines,
+                    Scope::Function,
+                    start,
+                    weight * LINE_FUNCTION_WEIGHT,
+                    description,
+                );
             }
             if place.line < file.source.line_count() {
                 let description = format!("{}:{}, {label}", place.path, line.line);

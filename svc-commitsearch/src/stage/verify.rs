@@ -28,6 +28,8 @@ const DEADLINE_MARGIN: Duration = Duration::from_secs(10);
 const MAX_ATTEMPTS: u32 = 60;
 /// How many remaining commits, and how many of the culprit's lines, are listed.
 const MAX_LISTED: usize = 50;
+/// A line of the culprit that scores less than this share of its best one, such as a header, is not listed.
+const MIN_LINE_SHARE: f64 = 0.1;
 const MAX_NAMED_IN_SUMMARY: usize = 5;
 
 /// An error means that the task should be tried again.
@@ -194,7 +196,10 @@ async fn culprit_lines(service: &Service, case: &Case, culprit: CommitId) -> Vec
         line.reasons.insert(0, format!("the culprit, {}, {deed} this line", culprit.short()));
         Some(line)
     };
-    case.lines.iter().filter_map(explain).take(MAX_LISTED).collect()
+    let mut lines: Vec<RankedElement> = case.lines.iter().filter_map(explain).take(MAX_LISTED).collect();
+    let least = lines.first().map_or(0.0, |first| first.score * MIN_LINE_SHARE);
+    lines.retain(|line| line.score >= least);
+    lines
 }
 
 fn undecided(remaining: &[CommitId], cause: &str) -> Verification {

@@ -93,8 +93,8 @@ fn own_stack(trace: &Trace, paths: &PathIndex, exists: impl Fn(&Place) -> bool) 
     };
     Stack {
         frames: trace.frames.iter().flat_map(places).chain(related(Role::Wrapper)).collect(),
-        allocated: related(Role::Allocated).next(),
-        freed: related(Role::Freed).next(),
+        allocated: related(Role::Allocated).collect(),
+        freed: related(Role::Freed).collect(),
     }
 }
 

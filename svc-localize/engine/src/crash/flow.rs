@@ -4,17 +4,23 @@
 //! assignments, at the price of missing aliases. It only walks the candidates, which are the lines
 //! that every failing run covers, and that keeps it small.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 
 use super::statement::{Name, short_name};
 use super::{Candidate, Hint, Parting, Place, Sources, Stack};
 
 const CRASH_LINE_WEIGHT: f64 = 0.8;
-/// What is left of a weight one step further from the crash.
-const STEP_DECAY: f64 = 0.8;
-const MAX_STEPS: i32 = 6;
-/// So many of the sharpest partings start a slice of their own, as if one step from the crash.
+/// What is left of a weight one step further from the crash, where one line alone provides the value.
+const STEP_DECAY: f64 = 0.9;
+/// Where several lines provide it, the weight is also divided by their number to this power.
+const SHARING_POWER: f64 = 0.15;
+/// A line that only tests a value has less say in it than one that sets it.
+const TEST_FACTOR: f64 = 0.9;
+/// The slice ends below this weight.
+const MIN_WEIGHT: f64 = 0.15;
+/// So many of the sharpest partings start a slice of their own.
 const SLICED_PARTINGS: usize = 2;
+const PARTING_WEIGHT: f64 = 0.5;
 
 /// What makes one line matter to another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -40,19 +46,21 @@ pub(super) fn hints(
 ) -> Vec<Option<Hint>> {
     let mut hints: Vec<Option<Hint>> = vec![None; candidates.len()];
     let at_frame = |frame| candidates.iter().position(|candidate| candidate.is_at(frame));
-    // A line that only aborts or throws uses no value, and its caller's line then stands in for it.
-    let uses_values = |&index: &usize| !candidates[index].statement.uses.is_empty();
-    let crash = stack.frames.iter().filter_map(at_frame).find(uses_values);
-    let mut queue = VecDeque::new();
-    for start in crash.into_iter().chain(stack.allocated.iter().chain(&stack.freed).filter_map(at_frame)) {
-        let reason = "uses the values that the crash depends on".to_owned();
-        hints[start] = Some(Hint { weight: CRASH_LINE_WEIGHT, reason });
-        queue.push_back((start, 1));
+    let crash = stack.frames.iter().filter_map(at_frame).find_map(|frame| decider(candidates, frame));
+    let memory = stack.memory_sites().filter_map(|(site, share, _)| Some((at_frame(site)?, share)));
+    let mut open = Vec::new();
+    for (start, share) in crash.map(|start| (start, 1.0)).into_iter().chain(memory) {
+        let weight = CRASH_LINE_WEIGHT * share;
+        if Hint::offer(&mut hints[start], weight, || "uses the values that the crash depends on".to_owned()) {
+            open.push((start, weight));
+        }
     }
-    for parting in partings.iter().take(SLICED_PARTINGS) {
-        let reason = "failing and passing runs part sharply here".to_owned();
-        hints[parting.branch].get_or_insert(Hint { weight: CRASH_LINE_WEIGHT * STEP_DECAY, reason });
-        queue.push_back((parting.branch, 2));
+    for Parting { branch, .. } in partings.iter().take(SLICED_PARTINGS) {
+        if Hint::offer(&mut hints[*branch], PARTING_WEIGHT, || {
+            "failing and passing runs part sharply here".to_owned()
+        }) {
+            open.push((*branch, PARTING_WEIGHT));
+        }
     }
 
     let mut providers: HashMap<Link<'_>, Vec<usize>> = HashMap::new();
@@ -61,21 +69,37 @@ pub(super) fn hints(
             providers.entry(link).or_default().push(index);
         }
     }
-    while let Some((user, steps)) = queue.pop_front() {
+    // The heaviest line goes first, so the first use of a link is its best.
+    while let Some(heaviest) = (0..open.len()).max_by(|&a, &b| open[a].1.total_cmp(&open[b].1)) {
+        let (user, weight) = open.swap_remove(heaviest);
         for link in needs(&candidates[user], &providers, sources) {
-            // The search is breadth first, so the first use of a link is its shortest.
-            for provider in providers.get_mut(&link).map(std::mem::take).unwrap_or_default() {
-                if hints[provider].is_none() {
-                    let weight = CRASH_LINE_WEIGHT * STEP_DECAY.powi(steps);
-                    hints[provider] = Some(Hint { weight, reason: link.describe(candidates[user].place) });
-                    if steps < MAX_STEPS {
-                        queue.push_back((provider, steps + 1));
-                    }
+            let lines = providers.get_mut(&link).map(std::mem::take).unwrap_or_default();
+            let factor = if matches!(link, Link::Tests(_)) { TEST_FACTOR } else { 1.0 };
+            let weight = weight * STEP_DECAY * factor / (lines.len() as f64).powf(SHARING_POWER);
+            for provider in lines.into_iter().filter(|_| weight >= MIN_WEIGHT) {
+                if Hint::offer(&mut hints[provider], weight, || link.describe(candidates[user].place)) {
+                    open.push((provider, weight));
                 }
             }
         }
     }
     hints
+}
+
+/// The line whose values decide that a frame's line fails. One that only aborts or throws uses none, and
+/// the branch just above it then stands in.
+fn decider(candidates: &[Candidate<'_>], frame: usize) -> Option<usize> {
+    let Candidate { place, statement } = &candidates[frame];
+    if !statement.uses.is_empty() {
+        return Some(frame);
+    }
+    let is_above = |other: &Place| {
+        other.file == place.file && other.function == place.function && other.line < place.line
+    };
+    let above = (0..candidates.len()).filter(|&index| is_above(candidates[index].place));
+    above
+        .max_by_key(|&index| candidates[index].place.line)
+        .filter(|&index| candidates[index].statement.branches)
 }
 
 fn provides<'a>(candidate: &Candidate<'a>, sources: &Sources) -> Vec<Link<'a>> {

@@ -4,7 +4,7 @@
 //! faulty line is often not on the stack. Three things are weighed, in falling order of trust:
 //!
 //! 1. One crash has one fault, so the lines that every failing run covers come first.
-//! 2. The formula orders those lines. A branch scores as the way that the failing runs take from it.
+//! 2. The formula orders those lines. A branch scores nearly as the way that the failing runs take from it.
 //! 3. Context reorders lines whose scores are close: nearness to a frame of the stack, and to the
 //!    values that the crashing line and the sharpest of those branches use.
 
@@ -25,11 +25,17 @@ use statement::Statement;
 /// The share of a score that context decides. A line with no context keeps the rest.
 const CONTEXT_SHARE: f64 = 0.35;
 /// The factor for a line that computes nothing, such as a brace or a function's header.
-const NO_LOGIC_FACTOR: f64 = 0.5;
+const NO_LOGIC_FACTOR: f64 = 0.05;
+/// The factor for a line that only copies, calls or returns, and so has little to get wrong.
+const PLAIN_FACTOR: f64 = 0.95;
+/// How much of the lead of the line that a branch sends failing runs to passes to the branch.
+const PARTING_SHARE: f64 = 0.8;
 /// Without tests, the factor for a line that is near a frame but is no frame's own.
 const OFF_STACK_FACTOR: f64 = 0.6;
 /// Frames further out than this say little about the fault.
 const MAX_FRAMES: usize = 32;
+/// The innermost frame that allocates or frees is often a wrapper, so its nearest callers count too.
+const MEMORY_FRAME_SHARES: [f64; 3] = [1.0, 0.85, 0.7];
 
 /// A line of the repository. The function is empty when it is unknown.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Default)]
@@ -51,9 +57,18 @@ impl Place {
 pub struct Stack {
     /// Innermost first.
     pub frames: Vec<Place>,
-    /// Where the memory that the crash touched was allocated, if a sanitizer says so.
-    pub allocated: Option<Place>,
-    pub freed: Option<Place>,
+    /// Where the memory that the crash touched was allocated, if a sanitizer says so. Innermost first.
+    pub allocated: Vec<Place>,
+    pub freed: Vec<Place>,
+}
+
+impl Stack {
+    /// The places that allocated or freed the memory, each with its share of the innermost one's weight.
+    fn memory_sites(&self) -> impl Iterator<Item = (&Place, f64, &'static str)> {
+        [(&self.allocated, "allocates"), (&self.freed, "frees")].into_iter().flat_map(|(frames, verb)| {
+            frames.iter().zip(MEMORY_FRAME_SHARES).map(move |(frame, share)| (frame, share, verb))
+        })
+    }
 }
 
 /// A line's score between 0 and 1, and what it rests on beside the counts.
@@ -112,7 +127,8 @@ pub fn weigh_crash(
             "sends failing runs to line {}, which fewer passing runs reach",
             candidates[way].place.line
         );
-        evidence[common[branch] as usize] = Evidence { score: own_scores[way], reasons: vec![reason] };
+        let score = own_scores[branch] + PARTING_SHARE * (own_scores[way] - own_scores[branch]);
+        evidence[common[branch] as usize] = Evidence { score, reasons: vec![reason] };
     }
     let contexts = context(&candidates, stack, &partings, sources);
     let mut floor: f64 = 1.0;
@@ -121,6 +137,8 @@ pub fn weigh_crash(
         line.score *= 1.0 - CONTEXT_SHARE * (1.0 - context.score);
         if !candidate.statement.has_logic && context.reasons.is_empty() {
             line.score *= NO_LOGIC_FACTOR;
+        } else if !candidate.statement.computes {
+            line.score *= PLAIN_FACTOR;
         }
         if most == spectra.counts(element).failing {
             line.reasons.insert(0, "every failing run covers it".to_owned());
@@ -139,7 +157,7 @@ pub fn weigh_crash(
 pub fn rank_stack(stack: &Stack, sources: &Sources) -> Option<StackRanking> {
     let frames = distinct_frames(stack);
     let mut seen = HashSet::new();
-    let sites = || frames.iter().chain(&stack.freed).chain(&stack.allocated);
+    let sites = || frames.iter().chain(stack.memory_sites().map(|(site, ..)| site));
     let leading = sites().flat_map(|frame| sources.lines_leading_to(frame));
     let places: Vec<Place> =
         sites().cloned().chain(leading).filter(|place| seen.insert(place.name())).collect();
@@ -191,6 +209,17 @@ fn context(
             evidence
         })
         .collect()
+}
+
+impl Hint {
+    /// Keeps the heavier of the line's hint and a new one. Returns whether that is the new one.
+    fn offer(hint: &mut Option<Hint>, weight: f64, reason: impl FnOnce() -> String) -> bool {
+        let is_heavier = hint.as_ref().is_none_or(|hint| hint.weight < weight);
+        if is_heavier {
+            *hint = Some(Hint { weight, reason: reason() });
+        }
+        is_heavier
+    }
 }
 
 impl Candidate<'_> {

@@ -15,11 +15,6 @@ pub(super) fn frame_weight(depth: usize) -> f64 {
 
 pub(super) fn hints(candidates: &[Candidate<'_>], stack: &Stack, sources: &Sources) -> Vec<Option<Hint>> {
     let mut hints: Vec<Option<Hint>> = vec![None; candidates.len()];
-    let mut offer = |index: usize, weight: f64, reason: String| {
-        if hints[index].as_ref().is_none_or(|hint| hint.weight < weight) {
-            hints[index] = Some(Hint { weight, reason });
-        }
-    };
     let calls = stack.frames.iter().enumerate().map(|(depth, frame)| {
         let reason = match depth {
             0 => "the program's innermost frame is here".to_owned(),
@@ -27,14 +22,12 @@ pub(super) fn hints(candidates: &[Candidate<'_>], stack: &Stack, sources: &Sourc
         };
         (frame, frame_weight(depth), reason)
     });
-    let memory =
-        [(&stack.allocated, "allocates"), (&stack.freed, "frees")].into_iter().filter_map(|(site, verb)| {
-            Some((site.as_ref()?, 1.0, format!("{verb} the memory that the crash touches")))
-        });
+    let memory = (stack.memory_sites())
+        .map(|(site, share, verb)| (site, share, format!("{verb} the memory that the crash touches")));
     for (frame, share, reason) in calls.chain(memory) {
         let mut weight = CRASH_LINE_WEIGHT * share;
         if let Some(index) = candidates.iter().position(|candidate| candidate.is_at(frame)) {
-            offer(index, weight, reason);
+            Hint::offer(&mut hints[index], weight, || reason);
         }
         let earlier = sources.function_start(frame)..frame.line;
         let mut before: Vec<usize> = (0..candidates.len())
@@ -46,7 +39,9 @@ pub(super) fn hints(candidates: &[Candidate<'_>], stack: &Stack, sources: &Sourc
         before.sort_by_key(|&index| frame.line - candidates[index].place.line);
         for index in before.into_iter().take(MAX_LINES_BEFORE) {
             weight *= LINE_DECAY;
-            offer(index, weight, format!("comes shortly before the report's {}", frame.name()));
+            Hint::offer(&mut hints[index], weight, || {
+                format!("comes shortly before the report's {}", frame.name())
+            });
         }
     }
     hints

@@ -9,6 +9,8 @@ const BRANCH_WORDS: [&str; 7] = ["if", "elif", "while", "for", "switch", "assert
 /// Control flow that can be wrong although it names nothing.
 const JUMP_WORDS: [&str; 5] = ["return", "break", "continue", "goto", "raise"];
 const ASSIGNMENTS: [&str; 9] = ["=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^="];
+const OPERATORS: [&str; 16] =
+    ["+", "-", "/", "%", "++", "--", "+=", "-=", "<", ">", "<=", ">=", "==", "!=", "&&", "||"];
 const PAIRS: [&str; 18] = [
     "->", "++", "--", "==", "!=", "<=", ">=", "&&", "||", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=",
     "::",
@@ -24,6 +26,8 @@ pub(super) struct Statement<'a> {
     pub(super) branches: bool,
     pub(super) returns: bool,
     pub(super) has_logic: bool,
+    /// It compares, counts or calculates.
+    pub(super) computes: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -42,18 +46,20 @@ impl Name<'_> {
 impl<'a> Statement<'a> {
     /// A line whose text is not at hand may do anything.
     pub(super) fn unknown() -> Self {
-        Self { has_logic: true, ..Self::default() }
+        Self { has_logic: true, computes: true, ..Self::default() }
     }
 
     /// `code` has no comments and no string contents. `function` is the one that holds the line.
     pub(super) fn parse(code: &'a str, function: &str) -> Self {
         let tokens = tokens(code);
-        if is_header(&tokens, short_name(function)) {
+        if is_header(&tokens, short_name(function)) || opens_in_margin(code, &tokens, function) {
             return Self::default();
         }
         let has = |words: &[&str]| tokens.iter().any(|token| words.contains(token));
         let mut statement = Self {
             branches: has(&BRANCH_WORDS) || has(&["&&", "||"]),
+            computes: has(&OPERATORS)
+                || tokens.iter().any(|token| token.starts_with(|first: char| first.is_ascii_digit())),
             returns: has(&["return"]),
             ..Self::default()
         };
@@ -98,6 +104,15 @@ pub(super) fn is_header(tokens: &[&str], function: &str) -> bool {
         || ((follows_type || stands_alone)
             && !tokens[..position].iter().any(is_expression)
             && !tokens.contains(&";"))
+}
+
+/// Whether this is a header whose type is on the line above, or whose name a macro makes.
+fn opens_in_margin(code: &str, tokens: &[&str], function: &str) -> bool {
+    // A script's top level, which Python calls `<module>`, has statements in the margin.
+    function.starts_with(is_word_character)
+        && code.starts_with(is_word_character)
+        && matches!(tokens, [name, "(", ..] if is_name(name))
+        && !tokens.contains(&";")
 }
 
 pub(super) fn tokens(code: &str) -> Vec<&str> {

@@ -70,7 +70,7 @@ fn lines(ranked: &[(u32, Evidence)]) -> Vec<u32> {
 #[test]
 fn among_tied_lines_those_that_feed_the_crash_lead_and_braces_trail() {
     let ranked = weigh(&[(&ALL_RUNS, true), (&ALL_RUNS, false)], &stack(), &sources("queue.c", QUEUE));
-    assert_eq!(lines(&ranked), [11, 10, 18, 15, 5, 16, 4, 6, 2, 7]);
+    assert_eq!(lines(&ranked), [11, 10, 15, 18, 5, 16, 4, 6, 2, 7]);
     assert_eq!(ranked[4].1.reasons, ["every failing run covers it", "sets `limit`, which queue.c:10 uses"]);
 }
 
@@ -102,9 +102,38 @@ fn the_branch_that_parts_failing_from_passing_runs_shares_the_blame() {
 
 #[test]
 fn the_line_that_allocated_the_memory_is_a_suspect() {
-    let stack = Stack { allocated: Some(place(4)), ..stack() };
+    let stack = Stack { allocated: vec![place(4)], ..stack() };
     let ranked = weigh(&[(&ALL_RUNS, true)], &stack, &sources("queue.c", QUEUE));
     assert_eq!(lines(&ranked)[..2], [4, 11]);
+}
+
+#[test]
+fn the_caller_of_the_allocating_function_is_a_suspect_too() {
+    let stack = Stack { allocated: vec![place(4), place(15)], ..stack() };
+    let ranked = weigh(&[(&ALL_RUNS, true)], &stack, &sources("queue.c", QUEUE));
+    let (_, caller) = ranked.iter().find(|(line, _)| *line == 15).unwrap();
+    assert_eq!(caller.reasons[1], "allocates the memory that the crash touches");
+}
+
+#[test]
+fn a_header_trails_however_it_is_written() {
+    for header in
+        ["static void grow(struct queue *q,", "grow(struct queue *q,", "NAME(grow)(struct queue *q) {"]
+    {
+        let text = QUEUE.replace("static void grow(struct queue *q, int wanted)", header);
+        let ranked = weigh(&[(&ALL_RUNS, true)], &stack(), &sources("queue.c", &text));
+        assert_eq!(lines(&ranked)[8..], [2, 7], "{header}");
+    }
+}
+
+#[test]
+fn the_test_above_a_line_that_only_throws_comes_next() {
+    let python = "def check(size):\n    if size > 9:\n        raise ValueError('large')\n";
+    let frames = vec![Place { file: "a.py".into(), line: 3, function: "check".into() }];
+    let ranking = rank_stack(&Stack { frames, ..Stack::default() }, &sources("a.py", python)).unwrap();
+    let ranked = best_first(&ranking.places, ranking.evidence);
+    assert_eq!(lines(&ranked), [3, 2]);
+    assert_eq!(ranked[1].1.reasons[1], "uses the values that the crash depends on");
 }
 
 #[test]
