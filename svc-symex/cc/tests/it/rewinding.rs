@@ -154,3 +154,17 @@ fn a_hang_is_placed_in_the_function_that_holds_its_loop() {
     assert_eq!(places, [("spin", line_of(STUCK, "void spin")), ("main", line_of(STUCK, "'l'"))]);
     assert_eq!(built.runner.run_locating_hang(&stdin("")).unwrap(), (Outcome::Exited(0), Vec::new()));
 }
+
+#[test]
+fn the_program_owns_its_file_and_a_new_mode_does_not_stay() {
+    let source = r#"
+#include <sys/stat.h>
+int main(void) {
+    struct stat status;
+    return stat("A", &status) || !(status.st_mode & S_IWUSR) || chmod("A", 0400);
+}"#;
+    let mut built = build(source, PLAIN);
+    for _ in 0..2 {
+        assert_eq!(built.runner.run_quickly(&with_file('.')).unwrap(), Outcome::Exited(0));
+    }
+}

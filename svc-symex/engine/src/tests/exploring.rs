@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{BUDGET, Binary, RUN_TIMEOUT, build, line_of, options};
 use crate::{Control, Error, Exploration, Finding, Input, Options, Outcome, Progress, Replayer, explore};
 
-fn explore_until(
+pub(super) fn explore_until(
     binary: &Binary,
     options: &Options,
     is_done: impl Fn(&Progress) -> bool + Sync,

@@ -5,6 +5,7 @@ mod folders;
 mod guarding;
 mod libraries;
 mod reproducing;
+mod searching;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -1,0 +1,24 @@
+use std::time::Duration;
+
+use super::exploring::{explore_until, find_crashes};
+use super::{build, options};
+use crate::Options;
+
+#[test]
+fn mutation_alone_gathers_conditions_that_are_not_new_one_by_one() {
+    let mut options = options(0, 96);
+    options.techniques.disable("solving").unwrap();
+    let found = find_crashes(&build("pairs", &["-O0"]), &options, 1);
+    let text = String::from_utf8_lossy(&found.crashes[0].input.stdin);
+    assert_eq!(text.len(), "{mode=fast,size=big,colour=red,shape=round}".len(), "{text}");
+}
+
+#[test]
+fn a_hang_is_shrunk_and_placed_in_its_loop() {
+    let options = Options { run_timeout: Duration::from_millis(500), ..options(0, 32) };
+    let found = explore_until(&build("endless", &["-O0"]), &options, |progress| progress.crashes > 0);
+    let [hang] = &found.crashes[..] else { panic!("{found:?}") };
+    let functions: Vec<_> = hang.trace.frames.iter().map(|frame| frame.function.as_str()).collect();
+    assert_eq!((hang.trace.kind.as_str(), functions), ("hang", vec!["skip_word", "main"]));
+    assert_eq!(hang.input.stdin, b"[");
+}
