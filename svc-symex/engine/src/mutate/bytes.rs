@@ -122,12 +122,22 @@ impl Editor<'_> {
     }
 
     fn replace_word(&mut self) {
-        let is_letter = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
         let word = match run_of(self.donor, is_letter, self.rng) {
             Some(range) if self.rng.u8(..3) == 0 => self.donor[range].to_vec(),
             _ => self.dictionary.token(self.rng),
         };
         self.replace_run(is_letter, &word);
+    }
+
+    /// Puts a token where a word or a few other bytes are.
+    pub(super) fn place(&mut self, token: &[u8]) {
+        if self.rng.bool() {
+            self.replace_run(is_letter, token);
+        } else {
+            let start = self.gap();
+            let end = self.bytes.len().min(start + self.rng.usize(..=2));
+            self.bytes.splice(start..end, token.iter().copied());
+        }
     }
 
     fn replace_number(&mut self) {
@@ -205,6 +215,10 @@ impl Editor<'_> {
         };
         self.bytes.splice(at..at, piece);
     }
+}
+
+fn is_letter(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'_'
 }
 
 /// A number from 1 to `most`, with every order of magnitude equally likely. Zero if `most` is.

@@ -101,10 +101,14 @@ impl Dictionary {
         }
     }
 
-    /// Half of the time, a token or a byte of a block in focus.
+    /// A token or a byte of a block in focus.
     fn hint(&self, kind: usize, rng: &mut Rng) -> Option<&Vec<u8>> {
-        let block = rng.choice(&self.focus[kind]).filter(|_| rng.bool())?;
+        let block = rng.choice(&self.focus[kind])?;
         rng.choice(&self.hints[kind][block])
+    }
+
+    pub(super) fn token_in_focus(&self, rng: &mut Rng) -> Option<Vec<u8>> {
+        self.hint(TOKENS, rng).cloned()
     }
 
     pub(crate) fn learn(&mut self, token: &[u8]) {
@@ -117,7 +121,7 @@ impl Dictionary {
 
     /// A string of the program, or a byte where it has none.
     pub(super) fn token(&self, rng: &mut Rng) -> Vec<u8> {
-        let token = self.hint(TOKENS, rng).or_else(|| rng.choice(&self.tokens));
+        let token = self.hint(TOKENS, rng).filter(|_| rng.bool()).or_else(|| rng.choice(&self.tokens));
         token.cloned().unwrap_or_else(|| vec![self.byte(rng)])
     }
 
@@ -142,8 +146,11 @@ impl Dictionary {
             1 | 2 => rng.u8(b' '..=b'~'),
             3 => rng.choice(*b"\n\n  \t01a").unwrap_or(b' '),
             _ => {
-                let known =
-                    self.hint(BYTES, rng).map(|hint| hint[0]).or_else(|| rng.choice(&self.bytes).copied());
+                let known = self
+                    .hint(BYTES, rng)
+                    .filter(|_| rng.bool())
+                    .map(|hint| hint[0])
+                    .or_else(|| rng.choice(&self.bytes).copied());
                 known.unwrap_or_else(|| rng.u8(..))
             }
         }

@@ -16,6 +16,8 @@ use crate::streams::{FILE_NAME, Streams};
 const USUAL_GROWTH: usize = 48;
 /// One child in this many may grow up to the limit at once.
 const FREE_GROWTH_ODDS: u8 = 6;
+/// One child in this many differs only by a token of the code in focus. More edits would mostly spoil it.
+const TOKEN_ODDS: u8 = 5;
 /// The share of the best part's attention that a part keeps although it never pays.
 const MIN_PART_SHARE: f64 = 0.04;
 
@@ -63,6 +65,10 @@ impl Mutator {
         let mut child = parent.clone();
         self.last_part = self.choose_part(&limits);
         self.yields[self.last_part].tries += 1;
+        if self.rng.u8(..TOKEN_ODDS) == 0 && self.place_token(&mut child).is_some() {
+            limits.fit(&mut child);
+            return child;
+        }
         for _ in 0..MAX_ATTEMPTS {
             for _ in 0..self.stack_height(parent.size()) {
                 match self.last_part {
@@ -87,6 +93,19 @@ impl Mutator {
     /// Makes one edit of a piece of an input.
     pub(crate) fn edit(&mut self, bytes: &mut Vec<u8>, donor: &[u8], limit: usize) {
         Editor { bytes, donor, limit, dictionary: &self.dictionary, rng: &mut self.rng }.edit();
+    }
+
+    fn place_token(&mut self, input: &mut Input) -> Option<()> {
+        let token = self.dictionary.token_in_focus(&mut self.rng)?;
+        let stream = match self.last_part {
+            0 => Stream::Arg(self.rng.choice(0..input.args.len() as u32)?),
+            1 => Stream::Stdin,
+            _ => Stream::File,
+        };
+        let (dictionary, rng) = (&self.dictionary, &mut self.rng);
+        Editor { bytes: input.bytes_mut(stream)?, donor: &[], limit: usize::MAX, dictionary, rng }
+            .place(&token);
+        Some(())
     }
 
     fn stack_height(&mut self, size: usize) -> usize {

@@ -70,7 +70,7 @@ pub(super) fn record_if_hang(
     if outcome != Outcome::TimedOut {
         return Ok(Some((input, outcome)));
     }
-    if frames.is_empty() || campaign.findings().claimed.contains(&signature(&trace_of_hang(&frames))) {
+    if campaign.findings().claimed.contains(&signature(&trace_of_hang(&frames))) {
         return Ok(None);
     }
     let deadline = Instant::now() + campaign.options.run_timeout / 2;

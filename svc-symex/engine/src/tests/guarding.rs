@@ -45,7 +45,7 @@ fn a_search_goes_on_past_all_four_and_finds_the_crash() {
         let is_abort = matches!(finding, Finding::Crash(crash) if crash.trace.kind == "SIGABRT");
         cancel.fetch_or(is_abort, Ordering::Relaxed);
     };
-    let control = Control { budget: 3 * BUDGET, cancel: &cancel, progress: &|_| {}, found: &found };
+    let control = Control { budget: BUDGET, cancel: &cancel, progress: &|_| {}, found: &found };
     let exploration = explore(&binary.path, &options, &control).unwrap();
     let inputs: Vec<_> = exploration.crashes.iter().map(|crash| &crash.input).collect();
     assert!(inputs.contains(&&word("stop")), "{:?} {:?}", exploration.crashes, exploration.summary);

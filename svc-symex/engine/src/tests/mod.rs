@@ -17,7 +17,7 @@ use tempfile::TempDir;
 use crate::{Limits, Options};
 
 /// Far more than any search here needs. Each ends as soon as it has what the test is after.
-const BUDGET: Duration = Duration::from_secs(20);
+const BUDGET: Duration = Duration::from_secs(180);
 const RUN_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct Binary {

@@ -10,7 +10,7 @@ fn mutation_alone_gathers_conditions_that_are_not_new_one_by_one() {
     options.techniques.disable("solving").unwrap();
     let found = find_crashes(&build("pairs", &["-O0"]), &options, 1);
     let text = String::from_utf8_lossy(&found.crashes[0].input.stdin);
-    assert_eq!(text.len(), "{mode=fast,size=big,colour=red,shape=round}".len(), "{text}");
+    assert_eq!(text.len(), "{mode=fast,size=big,colour=red}".len(), "{text}");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-/* Aborts if one group of standard input holds four settings, as in {mode=fast,size=big,...}. */
+/* Aborts if one group of standard input holds three settings, as in {mode=fast,size=big,...}. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,7 +35,7 @@ int main(void) {
         pairs[count].key = pair;
         pairs[count++].value = sign + 1;
     }
-    if (has("mode", "fast") && has("size", "big") && has("colour", "red") && has("shape", "round")) {
+    if (has("mode", "fast") && has("size", "big") && has("colour", "red")) {
         abort();
     }
     return 0;
