@@ -86,9 +86,12 @@ codes! {
 pub struct Reply {
     pub wait_status: i32,
     /// Whether processes that the run started are still alive.
-    pub has_strays: u16,
+    pub has_strays: u8,
     /// Whether the run's process lives on, ready for the next.
-    pub is_rewound: u16,
+    pub is_rewound: u8,
+    /// Whether the order had been read when the process ended.
+    pub has_begun: u8,
+    pub unused: u8,
 }
 
 #[repr(C)]
@@ -126,6 +129,8 @@ pub struct Request {
     pub call_address: u64,
     /// The processor time after which a rewound run ends itself, or the time-out of a run that samples.
     pub limit_microseconds: u64,
+    /// How long a rewound run may pretend to sleep.
+    pub sleep_microseconds: u64,
     /// One more than the core that the program should move to, or zero.
     pub core: u32,
     /// Whether to note where the run is stuck once half of its time has passed.
@@ -151,7 +156,8 @@ pub struct Report {
     /// Where `native_buffers` is in the child.
     pub native_buffer_address: u64,
     /// Whether the working folder is known to be as it was before the run.
-    pub left_files_alone: u64,
+    pub left_files_alone: u32,
+    pub has_begun: u32,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -74,7 +74,8 @@ static _Noreturn void end_overdue_run(void) {
 
 /* The program can be stopped only between our own steps, so the clock may have rung meanwhile. */
 static void return_to_program(bool was_interruptible) {
-    if (resident->is_resident && was_interruptible && resident->is_overdue) {
+    bool has_crashed = inquest_shared->report.ending != ENDING_UNKNOWN;
+    if (resident->is_resident && was_interruptible && resident->is_overdue && !has_crashed) {
         end_overdue_run();
     }
     resident->is_interruptible = was_interruptible;
@@ -189,6 +190,7 @@ static void await_order(void) {
         KERNEL(SYS_read, CONTROL_FD, address_of(&order), 1) != 1) {
         KERNEL(SYS_exit_group, 0);
     }
+    inquest_shared->report.has_begun = 1;
 }
 
 void inquest_stay_resident(void) {

@@ -238,11 +238,11 @@ static enum verdict tell_signal_stack(struct system_call *call, const ucontext_t
     return CALL_MADE;
 }
 
-/* Nothing else runs in the sandbox, so there is nothing to wait for. The time only counts against the limit. */
+/* Nothing else runs in the sandbox, so there is nothing to wait for. The time only counts against a limit. */
 static enum verdict skip_sleep(uint64_t duration) {
     const struct timespec *time = as_pointer(duration);
     process->changes.slept_microseconds += smaller(time->tv_sec, UINT32_MAX) * 1000000 + (uint64_t)time->tv_nsec / 1000;
-    return process->changes.slept_microseconds > inquest_shared->request.limit_microseconds ? CALL_TOO_SLOW : CALL_MADE;
+    return process->changes.slept_microseconds > inquest_shared->request.sleep_microseconds ? CALL_TOO_SLOW : CALL_MADE;
 }
 
 static enum verdict make_by_rule(struct system_call *call, enum effect effect) {

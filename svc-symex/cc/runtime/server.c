@@ -2,6 +2,7 @@
 #include "runtime.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -76,6 +77,7 @@ static void serve(void) {
         if (read(CONTROL_FD, &order, 1) != 1) {
             inquest_exit(0);
         }
+        inquest_shared->report.has_begun = 1;
         follow_runner();
         bool rewinds = order == ORDER_REWIND && inquest_prepare_rewinding();
         pid_t child = fork();
@@ -88,11 +90,14 @@ static void serve(void) {
             }
             return;
         }
-        struct reply reply = {0, 0, 0};
+        struct reply reply = {0};
         if (child < 0 || waitpid(child, &reply.wait_status, 0) != child) {
             inquest_exit(RUNTIME_EXIT);
         }
         reply.has_strays = has_strays();
+        reply.has_begun = inquest_shared->report.has_begun != 0;
+        /* The runner shares these flags, and could not write the next input in append mode. */
+        fcntl(STDIN_FILENO, F_SETFL, 0);
         send_to_runner(&reply, sizeof reply);
     }
 }

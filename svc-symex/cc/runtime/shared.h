@@ -58,7 +58,7 @@ typedef uint32_t expr;
 
 struct reply {
     int32_t wait_status;
-    uint16_t has_strays, is_rewound;
+    uint8_t has_strays, is_rewound, has_begun, unused;
 };
 
 struct request {
@@ -66,7 +66,7 @@ struct request {
     uint32_t probe_site, probe_occurrence;
     uint32_t call_count, returns_float;
     uint64_t call_address;
-    uint64_t limit_microseconds;
+    uint64_t limit_microseconds, sleep_microseconds;
     uint32_t core, samples_hang;
 };
 
@@ -76,7 +76,7 @@ struct report {
     uint32_t probe_taken;
     uint64_t probe_left, probe_right;
     uint64_t native_buffer_address;
-    uint64_t left_files_alone;
+    uint32_t left_files_alone, has_begun;
 };
 
 struct node {

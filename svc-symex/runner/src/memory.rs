@@ -34,11 +34,14 @@ pub(crate) struct SharedMemory {
 // SAFETY: The mapping belongs to this value alone, and is not tied to a thread.
 unsafe impl Send for SharedMemory {}
 
-/// A file that exists only in memory.
+/// A file that exists only in memory, and that a program cannot seal.
 pub(crate) fn anonymous_file() -> io::Result<File> {
+    anonymous_file_with(0)
+}
+
+fn anonymous_file_with(flags: u32) -> io::Result<File> {
     // SAFETY: The name ends with a NUL.
-    let descriptor =
-        unsafe { libc::memfd_create(c"inquest".as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING) };
+    let descriptor = unsafe { libc::memfd_create(c"inquest".as_ptr(), libc::MFD_CLOEXEC | flags) };
     if descriptor < 0 {
         return Err(io::Error::last_os_error());
     }
@@ -48,7 +51,7 @@ pub(crate) fn anonymous_file() -> io::Result<File> {
 
 impl SharedMemory {
     pub(crate) fn new(size: usize) -> io::Result<Self> {
-        let file = anonymous_file()?;
+        let file = anonymous_file_with(libc::MFD_ALLOW_SEALING)?;
         file.set_len(size as u64)?;
         // A program that could shrink the file would make our reads fault.
         let seals = libc::F_SEAL_SHRINK | libc::F_SEAL_GROW | libc::F_SEAL_SEAL;

@@ -59,6 +59,8 @@ pub struct Runner {
     rewinding: Rewinding,
     core: CoreBinding,
     processor_time: Option<Duration>,
+    /// A sleep that is skipped costs nothing, so it keeps this limit when the time-out is shortened.
+    first_timeout: Duration,
     pub(crate) program: Arc<Program>,
     pub(crate) config: RunnerConfig,
     pub(crate) memory: SharedMemory,
@@ -80,6 +82,7 @@ impl Runner {
             rewinding: Rewinding::default(),
             core: CoreBinding::default(),
             processor_time: None,
+            first_timeout: config.timeout,
             memory: SharedMemory::new(COUNTER_OFFSET + program.counter_bytes)?,
             symbolizer: Symbolizer::default(),
             hits: vec![0; program.blocks.len()],
@@ -242,9 +245,11 @@ impl Runner {
         // Starting the server lets go of the core.
         self.server(order)?;
         let core = if self.config.is_for_many_runs { self.core.renew() } else { None };
+        let microseconds = |time: Duration| time.as_micros().try_into().unwrap_or(u64::MAX);
         let request = Request {
             core: core.map_or(0, |core| core + 1),
-            limit_microseconds: limit.as_micros().try_into().unwrap_or(u64::MAX),
+            limit_microseconds: microseconds(limit),
+            sleep_microseconds: microseconds(self.first_timeout),
             ..request
         };
         self.memory.write(offset_of!(Shared, request), &[request]);

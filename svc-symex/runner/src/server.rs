@@ -19,6 +19,7 @@ use crate::{Program, RunError, RunnerConfig};
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long the server gets to report a child that was killed.
 const KILL_TIMEOUT: Duration = Duration::from_millis(500);
+const PREPARING_TIME: Duration = Duration::from_millis(500);
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const OUTPUT_TAIL_BYTES: u64 = 64 << 10;
 const ERROR_TAIL_BYTES: u64 = 1 << 10;
@@ -29,6 +30,7 @@ pub(crate) struct Server {
     child: Child,
     control: UnixStream,
     timeout: Duration,
+    has_prepared: bool,
     stdin: File,
     stdout: File,
     stderr: File,
@@ -85,7 +87,15 @@ impl Server {
         let mut greeting = [0; 4];
         let ending = match control.read_exact(&mut greeting) {
             Ok(()) if greeting == VERSION.to_ne_bytes() => {
-                return Ok(Self { child, control, timeout: START_TIMEOUT, stdin, stdout, stderr });
+                return Ok(Self {
+                    child,
+                    control,
+                    timeout: START_TIMEOUT,
+                    has_prepared: false,
+                    stdin,
+                    stdout,
+                    stderr,
+                });
             }
             Ok(()) => "showed a runtime of another version of inquest-cc".to_owned(),
             Err(error) if is_timeout(&error) => format!("ran for {} s", START_TIMEOUT.as_secs()),
@@ -113,6 +123,9 @@ impl Server {
     }
 
     pub(crate) fn run(&mut self, order: Order, timeout: Duration) -> Result<End, Lost> {
+        // The first order to rewind makes the server prepare for it.
+        let is_preparing = order == Order::Rewind && !std::mem::replace(&mut self.has_prepared, true);
+        let timeout = if is_preparing { timeout.saturating_add(PREPARING_TIME) } else { timeout };
         match self.control.write_all(&[order as u8]).and_then(|()| self.reply(timeout)) {
             Ok(reply) if reply.is_rewound != 0 => Ok(End::Rewound(reply.wait_status)),
             // A process that was killed between two runs leaves a reply that nobody asked for.
@@ -132,7 +145,11 @@ impl Server {
                     0 => Ok(reply),
                     _ => self.reply(KILL_TIMEOUT),
                 });
-                last.map(|_| End::TimedOut).map_err(|_| Lost(End::TimedOut))
+                // An order that nobody had read yet would get a second reply.
+                last.ok()
+                    .filter(|reply| reply.has_begun != 0)
+                    .map(|_| End::TimedOut)
+                    .ok_or(Lost(End::TimedOut))
             }
             // The run killed its own server, as a signal to its whole process group does.
             Err(_) => Err(Lost(End::Status(libc::SIGKILL))),
@@ -146,9 +163,8 @@ impl Server {
         }
         let mut words = [[0; 4]; 2];
         self.control.read_exact(words.as_flattened_mut())?;
-        let [status, [a, b, c, d]] = words;
-        let (has_strays, is_rewound) = (u16::from_ne_bytes([a, b]), u16::from_ne_bytes([c, d]));
-        Ok(Reply { wait_status: i32::from_ne_bytes(status), has_strays, is_rewound })
+        let [status, [has_strays, is_rewound, has_begun, unused]] = words;
+        Ok(Reply { wait_status: i32::from_ne_bytes(status), has_strays, is_rewound, has_begun, unused })
     }
 }
 

@@ -52,10 +52,13 @@ int main(void) {
     case 'f': mkdir("litter", 0700); write(open("A", O_WRONLY | O_APPEND), "x", 1); chdir("litter"); break;
     case 'u': umask(0777); fesetround(FE_UPWARD); break;
     case 'x': _exit(120);
+    case '.': return 101;
     case 'n': global++; return *nowhere;
     case 'a': global++; abort();
     case 'F': global++; if (fork() == 0) _exit(1); wait(0); break;
     case 'T': pthread_create(&thread, 0, work, 0); pthread_join(thread, 0); return 100 + global;
+    case 'A': fcntl(0, F_SETFL, O_APPEND); fcntl(0, F_ADD_SEALS, F_SEAL_WRITE); break;
+    case 'z': usleep(300000); break;
     case 'L': setrlimit(RLIMIT_NOFILE, &(struct rlimit){99, 99}); break;
     case 'S': signal(SIGUSR1, ignore); raise(SIGUSR1); break;
     case 'E': execl("/bin/true", "true", NULL);
@@ -80,10 +83,12 @@ fn is_rewound(built: &mut Built, input: &Input) -> bool {
 fn a_run_finds_nothing_that_the_one_before_changed() {
     for flags in [PLAIN, OPTIMISED, SANITISED] {
         let mut built = build(MEDDLER, flags);
-        assert_eq!(built.run(&with_file('.')), Outcome::Exited(100));
-        for choice in "gbhmsdfuxnaFTLSEgbhna".chars() {
+        built.runner.set_processor_time(Duration::from_millis(250));
+        assert_eq!(built.run(&with_file('.')), Outcome::Exited(101));
+        for choice in "gbhmsdfuxnazFTALSEgbhna".chars() {
             let is_undone = is_rewound(&mut built, &with_file(choice));
             assert_eq!(is_undone, choice.is_lowercase(), "{choice} with {flags:?}");
+            assert_eq!(built.run(&with_file('.')), Outcome::Exited(101));
             assert!(is_rewound(&mut built, &with_file('.')), "after {choice} with {flags:?}");
         }
     }

@@ -12,7 +12,7 @@ use crate::{Crash, Error, Likeness};
 
 const MAX_CRASHES: usize = 256;
 const MAX_SHRINK_RUNS: usize = 4000;
-/// A crash that new processes have failed to show this often is passed over.
+/// Once new processes have failed to show a crash this often, only one in this many of its runs is checked.
 const MAX_UNCONFIRMED: u32 = 32;
 
 /// Tells which lane the run belongs to.
@@ -34,14 +34,16 @@ pub(super) fn record_crash(
     let mut findings = campaign.findings();
     let is_news = likeness > findings.best_likeness()
         || (findings.claimed.len() < MAX_CRASHES && !findings.claimed.contains(&name));
-    if !is_news || *findings.unconfirmed.entry(name.clone()).or_default() >= MAX_UNCONFIRMED {
+    if !is_news {
+        return Ok(lane);
+    }
+    let seen = findings.sightings.entry(name.clone()).or_default();
+    *seen += 1;
+    if *seen > MAX_UNCONFIRMED && !seen.is_multiple_of(MAX_UNCONFIRMED) {
         return Ok(lane);
     }
     drop(findings);
-    let Some(crash) = confirmed(executor, input, &name)? else {
-        campaign.findings().unconfirmed.entry(name).and_modify(|count| *count += 1);
-        return Ok(lane);
-    };
+    let Some(crash) = confirmed(executor, input, &name)? else { return Ok(lane) };
 
     let mut findings = campaign.findings();
     if likeness > findings.best_likeness() {

@@ -104,7 +104,7 @@ impl<'a> Intake<'a> {
             return self.count(input, &outcome).map(Some);
         }
         let is_new = slow.gain.blocks.iter().any(|block| !campaign.corpus().covers(*block));
-        if self.hang_suspects.len() < MAX_HANG_SUSPECTS && campaign.quarry.is_none() {
+        if self.hang_suspects.len() < MAX_HANG_SUSPECTS {
             self.hang_suspects.insert(if is_new { self.hang_suspects.len() } else { 0 }, input.clone());
         }
         Ok(None)
@@ -119,7 +119,12 @@ impl<'a> Intake<'a> {
             || (self.hang_checks.is_zero() && campaign.elapsed() >= campaign.control.budget / 2);
         let Some(input) = self.hang_suspects.pop_if(|_| has_time) else { return Ok(()) };
         let started = Instant::now();
-        if let Some((input, outcome)) = faults::record_if_hang(&mut self.executor, input)? {
+        let ended = match campaign.quarry {
+            // A report's crash may simply take long.
+            Some(_) => Some((input.clone(), self.executor.run_patiently(&input)?)),
+            None => faults::record_if_hang(&mut self.executor, input)?,
+        };
+        if let Some((input, outcome)) = ended {
             let run = self.count(&input, &outcome)?;
             self.keep(input, run);
         }

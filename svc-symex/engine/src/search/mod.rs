@@ -69,8 +69,8 @@ pub(crate) struct Counters {
 pub(crate) struct Findings {
     /// The signatures of the crashes that a thread has taken up.
     claimed: HashSet<String>,
-    /// For each signature, how often a new process did not crash as a rewound one had.
-    unconfirmed: HashMap<String, u32>,
+    /// For each signature, how often it was seen while it was news.
+    sightings: HashMap<String, u32>,
     /// One for each signature.
     pub crashes: BTreeMap<String, Crash>,
     pub best_match: Option<Match>,
