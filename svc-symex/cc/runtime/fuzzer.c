@@ -25,10 +25,11 @@ static int add_file(const char *path, const struct stat *status, int kind) {
     if (kind == FTW_D) {
         return 0;
     }
-    files = (char **)realloc((void *)files, (file_count + 1) * sizeof *files);
-    if (!files) {
+    char **longer = (char **)realloc((void *)files, (file_count + 1) * sizeof *files);
+    if (!longer) {
         return -1;
     }
+    files = longer;
     files[file_count] = strdup(path);
     return files[file_count++] ? 0 : -1;
 }

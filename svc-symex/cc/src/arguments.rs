@@ -84,6 +84,10 @@ impl Invocation {
                     .push(Item::Input(InputFile { path: word.into(), language: language.clone() })),
             }
         }
+        // Given an option for the linker, clang would try to link a precompiled header, as gcc does not.
+        let only_headers =
+            invocation.inputs().next().is_some() && invocation.inputs().all(InputFile::is_header);
+        invocation.compile_only |= only_headers && !invocation.has(NO_CODE);
         invocation
     }
 

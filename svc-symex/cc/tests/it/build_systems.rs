@@ -123,10 +123,10 @@ fn code_and_options_that_were_written_for_gcc_are_forgiven() {
     return atoi(words[count - 1]) + (text != 0);
 }";
     let project = Project::new(&[("old.c", old), ("fast.h", "#include <string.h>")]);
-    let options = ["-O2", "-Wall", "-Werror", "-Wlogical-op", "-fconserve-stack", "-fno-ipa-sra"];
+    let options =
+        ["-O2", "-Wall", "-Werror", "-Wlogical-op", "-fconserve-stack", "-fno-ipa-sra", "-Wl,-O1,-s"];
     project.cc(&[&options[..], &["fast.h", "-o", "fast.h.gch"]].concat());
-    let warnings =
-        text(&project.cc(&[&options[..], &["-include", "fast.h", "old.c", "-Wl,-O1,-s"]].concat()).stderr);
+    let warnings = text(&project.cc(&[&options[..], &["-include", "fast.h", "old.c"]].concat()).stderr);
     assert_eq!(warnings.matches("\"-fconserve-stack\", so it is ignored").count(), 1, "{warnings}");
     for refused in ["-Werror=implicit-int", "--no-such-option"] {
         assert!(!project.command(COMPILER).args([refused, "-c", "old.c"]).output().unwrap().status.success());
