@@ -21,9 +21,11 @@ use inquest_proto::{
 };
 
 use crate::{
+    build_cache,
     client::Client,
     output::note,
     progress::Progress,
+    read_only::ReadOnly,
     services::{self, BucketSettings, CommitSearchSettings, Settings, SymexSettings},
     verdict,
 };
@@ -40,6 +42,7 @@ pub(crate) struct Case {
     pub(crate) manifest: Option<String>,
     pub(crate) budget: Duration,
     pub(crate) jobs: u16,
+    pub(crate) read_only: ReadOnly,
 }
 
 /// Runs the chain with progress on standard error, and returns the finished investigation.
@@ -54,7 +57,12 @@ pub(crate) async fn investigate(case: &Case) -> Result<Investigation> {
         .context("cannot make a temporary folder")?;
     let settings = Settings {
         bucket: BucketSettings { investigations_per_hour: 0, budget: case.budget },
-        symex: SymexSettings { workers: 1, jobs: case.jobs },
+        symex: SymexSettings {
+            workers: 1,
+            jobs: case.jobs,
+            read_only: case.read_only.clone(),
+            build_cache: build_cache::folder(),
+        },
         commit_search: CommitSearchSettings { repository_roots: vec![PathBuf::from("/")] },
     };
     let token = Access::new_secret();

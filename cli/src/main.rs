@@ -1,5 +1,6 @@
 //! The `inquest` command.
 
+mod build_cache;
 mod chain;
 mod client;
 mod commands;
@@ -8,6 +9,7 @@ mod demo;
 mod input;
 mod output;
 mod progress;
+mod read_only;
 mod report_files;
 mod services;
 mod verdict;

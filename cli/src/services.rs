@@ -11,7 +11,7 @@ use inquest_platform::{Role, Running, Server, ServerConfig, TokenRecord};
 use inquest_proto::v1::{CreateProjectRequest, Project, project_service_client::ProjectServiceClient};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::client::DEFAULT_PROJECT;
+use crate::{client::DEFAULT_PROJECT, read_only::ReadOnly};
 
 pub(crate) const DEFAULT_HTTP: &str = "127.0.0.1:7421";
 pub(crate) const SERVER_LOG: &str = "warn,inquest=info";
@@ -68,6 +68,11 @@ pub(crate) struct SymexSettings {
     /// How many cores to use for each of them
     #[arg(long, env = "INQUEST_JOBS", value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
     pub(crate) jobs: u16,
+    #[command(flatten)]
+    pub(crate) read_only: ReadOnly,
+    /// Where to keep builds, if not in the data folder.
+    #[arg(skip)]
+    pub(crate) build_cache: Option<PathBuf>,
 }
 
 #[derive(Clone, clap::Args)]
@@ -118,6 +123,9 @@ pub(crate) fn address(text: &str) -> Result<SocketAddr, String> {
 /// Starts a server with these services.
 pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> Result<Running> {
     for service in &mut services {
+        if let Service::Symex(settings) = service {
+            settings.read_only.folders()?;
+        }
         let Service::Commitsearch(settings) = service else { continue };
         for root in &mut settings.repository_roots {
             *root = (root.canonicalize())
@@ -141,6 +149,8 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
                 inquest_symex::Config {
                     workers: settings.workers.into(),
                     threads: settings.jobs.into(),
+                    read_only: settings.read_only.folders()?,
+                    cache: settings.build_cache,
                     ..Default::default()
                 },
             ),

@@ -21,8 +21,8 @@ pub enum Failure {
     Sandbox(#[from] inquest_sandbox::Error),
     #[error("the source snapshot cannot be unpacked: {0}")]
     Snapshot(io::Error),
-    #[error("the build {exit}")]
-    Build { exit: Exit, log: String },
+    #[error("the build {exit}{}", lacking(missing_submodules))]
+    Build { exit: Exit, log: String, missing_submodules: Vec<String> },
     #[error("the build ended well, but its binary {binary:?} {problem}")]
     NoBinary { binary: String, problem: String, log: String },
     /// A blob that is gone or malformed, or work that cannot be done as it was asked for.
@@ -34,6 +34,17 @@ pub enum Failure {
     Io { action: &'static str, path: PathBuf, cause: io::Error },
     #[error("{0}")]
     Internal(String),
+}
+
+fn lacking(submodules: &[String]) -> String {
+    if submodules.is_empty() {
+        return String::new();
+    }
+    format!(
+        ". The clone lacks the submodule {}; get it with `git submodule update --init --recursive`, \
+         or with `git fetch` inside it",
+        submodules.join(" and ")
+    )
 }
 
 impl Failure {

@@ -34,11 +34,15 @@ pub struct Config {
     pub threads: usize,
     /// The path of `inquest-cc`. By default it is looked for beside this program, and then on `PATH`.
     pub wrapper: Option<PathBuf>,
+    /// Folders that builds and runs may read besides the system's.
+    pub read_only: Vec<PathBuf>,
+    /// An existing folder for the executables of recent builds. By default it is in the data folder.
+    pub cache: Option<PathBuf>,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { workers: 1, threads: 1, wrapper: None }
+        Self { workers: 1, threads: 1, wrapper: None, read_only: Vec::new(), cache: None }
     }
 }
 
@@ -46,7 +50,8 @@ impl Default for Config {
 pub fn start(server: &mut Server, config: Config) -> Result<()> {
     let platform = server.platform().clone();
     let jobs = jobs::Jobs::new(platform.open_store(SERVICE, FORMAT_VERSION)?, platform.blobs().clone());
-    let builder = Builder::new(platform.cache_folder(SERVICE)?, config.wrapper.clone());
+    let cache = config.cache.clone().map_or_else(|| platform.cache_folder(SERVICE), Ok)?;
+    let builder = Builder::new(cache, config.wrapper.clone()).reading(config.read_only.clone());
     worker::start(&platform, &jobs, builder, &config);
     stage::start(&platform, &jobs);
     platform.spawn("the sweep of old jobs", jobs.clone().sweep_regularly());

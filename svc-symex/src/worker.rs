@@ -116,7 +116,7 @@ impl Attempt {
             if is_source {
                 builder.build(&content, &manifest, sanitizer, cancel)
             } else {
-                Executable::from_bytes(&content, &manifest)
+                builder.adopt(&content, &manifest)
             }
         })
         .await

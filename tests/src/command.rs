@@ -32,7 +32,10 @@ pub fn inquest<S: AsRef<OsStr>>(args: impl IntoIterator<Item = S>) -> Inquest {
             command.env_remove(name);
         }
     }
-    command.args(args).env("INQUEST_DATA", "/nonexistent/inquest");
+    command
+        .args(args)
+        .env("INQUEST_DATA", "/nonexistent/inquest")
+        .env("INQUEST_CACHE", BINARIES.join("test-cache"));
     Inquest { command, stdin: Vec::new() }
 }
 

@@ -55,6 +55,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         manifest: None,
         budget: BUDGET,
         jobs: 1,
+        read_only: Default::default(),
     };
     investigate(&case, Some(&folder), out).await
 }

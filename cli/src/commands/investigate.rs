@@ -12,6 +12,7 @@ use crate::{
     chain::{self, Case},
     input,
     output::Output,
+    read_only::ReadOnly,
     report_files, services,
     verdict::{self, Replay},
 };
@@ -42,6 +43,8 @@ pub(crate) struct Args {
     /// The folder to save the reproducer in [default: a new temporary one]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    #[command(flatten)]
+    read_only: ReadOnly,
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
@@ -61,14 +64,17 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         manifest,
         budget: args.budget,
         jobs: args.jobs,
+        read_only: args.read_only,
     };
     investigate(&case, args.out.as_deref(), out).await
 }
 
 /// Runs the chain, saves the reproducer below `folder` and prints the verdict.
 pub(super) async fn investigate(case: &Case, folder: Option<&Path>, out: Output) -> Result<()> {
+    let read_only = case.read_only.folders()?;
     let investigation = chain::investigate(case).await?;
-    let replay = Replay::save(&investigation, folder, &case.repository, case.manifest.as_deref());
+    let replay = Replay::save(&investigation, folder, &case.repository, case.manifest.as_deref())
+        .map(|saved| saved.map(|replay| replay.reading(&read_only)));
     // The verdict took long to reach, so it is printed even if the reproducer could not be saved.
     verdict::show_with_replay(&investigation, replay.as_ref().ok().and_then(Option::as_ref), out)?;
     replay.map(drop)

@@ -49,6 +49,12 @@ impl Replay {
         }
         Ok(Some(Self { path, command }))
     }
+
+    /// The command needs the folders that the investigation could read.
+    pub(crate) fn reading(mut self, read_only: &[PathBuf]) -> Self {
+        self.command.extend(read_only.iter().map(|folder| format!(" --read-only {}", shell_word(folder))));
+        self
+    }
 }
 
 pub(super) fn reproducer(investigation: &Investigation) -> Option<&TestInput> {

@@ -16,6 +16,7 @@ mod rank;
 mod repository;
 mod snapshot;
 mod source;
+mod submodule;
 mod text;
 mod tokens;
 mod tree_diff;

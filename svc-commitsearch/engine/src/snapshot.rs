@@ -20,6 +20,8 @@ pub const MAX_SNAPSHOT_BYTES: u64 = 512 << 20;
 const MODIFIED: u64 = 946_684_800;
 /// What an entry counts against the limit besides its content.
 const HEADER_BYTES: u64 = 512;
+/// The key of a global pax record, as `symex.proto` describes it.
+const MISSING_SUBMODULE: &str = "INQUEST.missing_submodule";
 
 /// A commit's files. The same commit always gives the same bytes.
 #[derive(Clone, Debug)]
@@ -42,18 +44,6 @@ impl Repository {
         writer.add_tree(self, Path::new(""), self.commit(commit)?.tree, Path::new(""))?;
         let tar_gz = writer.archive.into_inner().and_then(GzEncoder::finish).map_err(Error::Archive)?;
         Ok(Snapshot { tar_gz, missing_submodules: writer.missing_submodules })
-    }
-
-    /// Opens the clone of the submodule at `path`, if it is inside this repository and has the commit.
-    fn submodule(&self, path: &Path, commit: ObjectId) -> Option<(Repository, ObjectId)> {
-        let modules = self.git.common_dir().join("modules");
-        [Some(modules.as_path()), self.git.workdir()].into_iter().flatten().find_map(|root| {
-            let folder = root.join(path).canonicalize().ok()?;
-            folder.starts_with(root.canonicalize().ok()?).then_some(())?;
-            let repository = Repository::open(&folder).ok()?;
-            let tree = repository.commit(CommitId(commit)).ok()?.tree;
-            Some((repository, tree))
-        })
     }
 }
 
@@ -85,7 +75,7 @@ impl Writer {
                     self.add_folder(&path)?;
                     match repository.submodule(path.strip_prefix(root).unwrap_or(&path), entry.id) {
                         Some((submodule, tree)) => self.add_tree(&submodule, &path, tree, &path)?,
-                        None => self.missing_submodules.push(path.to_string_lossy().into_owned()),
+                        None => self.note_missing(&path, CommitId(entry.id))?,
                     }
                 }
                 EntryKind::Link => {
@@ -107,6 +97,19 @@ impl Writer {
             }
         }
         Ok(())
+    }
+
+    /// The note lets the message of a failed build name the likely cause.
+    fn note_missing(&mut self, submodule: &Path, commit: CommitId) -> Result<()> {
+        let path = submodule.to_string_lossy().into_owned();
+        let text = format!(" {MISSING_SUBMODULE}={path:?} at {}\n", commit.short());
+        // A record starts with its length, which counts its own digits.
+        let length = (text.len()..).find(|length| text.len() + length.to_string().len() == *length);
+        let record = format!("{}{text}", length.unwrap_or_default());
+        self.missing_submodules.push(path);
+        self.reserve(record.len() as u64)?;
+        let mut header = header(EntryType::XGlobalHeader, 0o644, record.len() as u64);
+        self.archive.append_data(&mut header, "pax_global_header", record.as_bytes()).map_err(Error::Archive)
     }
 
     fn add_folder(&mut self, path: &Path) -> Result<()> {

@@ -40,7 +40,8 @@ impl Cache {
         for (metadata, path) in entries {
             total += metadata.len();
             if total > MAX_BYTES {
-                fs::remove_file(path)?;
+                // Another process that shares the folder may have been quicker.
+                fs::remove_file(&path).or_else(|error| if path.exists() { Err(error) } else { Ok(()) })?;
             }
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! Builds a source snapshot in the sandbox, as its manifest says, with the instrumenting compiler.
 
 mod cache;
+mod stamp;
 mod toolchain;
 mod unpack;
 
@@ -12,7 +13,7 @@ use std::time::Duration;
 
 use inquest_proto::v1::{Manifest, Sanitizer};
 use inquest_sandbox::{Command, Limits, Output, empty_folder};
-use inquest_symex_runner::{LoadError, Program};
+use inquest_symex_runner::{LoadError, Program, behind_libtool_script};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
@@ -42,13 +43,20 @@ pub fn in_repository(path: &str) -> Option<&str> {
 pub struct Builder {
     cache: Cache,
     wrapper: Option<PathBuf>,
+    read_only: Vec<PathBuf>,
 }
 
 impl Builder {
     /// Keeps the executables of recent builds in `cache_folder`, which must exist. `wrapper` is as in
     /// [`Config`](crate::Config).
     pub fn new(cache_folder: impl Into<PathBuf>, wrapper: Option<PathBuf>) -> Self {
-        Self { cache: Cache(cache_folder.into()), wrapper }
+        Self { cache: Cache(cache_folder.into()), wrapper, read_only: Vec::new() }
+    }
+
+    /// Lets builds, and the programs that they make, read these folders too.
+    #[must_use]
+    pub fn reading(self, read_only: Vec<PathBuf>) -> Self {
+        Self { read_only, ..self }
     }
 
     /// Builds a `.tar.gz` without optimisation, so that every line has code of its own.
@@ -60,24 +68,25 @@ impl Builder {
         cancel: &AtomicBool,
     ) -> Result<Executable, Failure> {
         let toolchain = Toolchain::find(self.wrapper.as_deref())?;
-        let recipe = format!("{:?}", (&manifest.build, &manifest.binary, sanitizer, toolchain.fingerprint()));
-        let key =
-            hex::encode(Sha256::new().chain_update(Sha256::digest(snapshot)).chain_update(recipe).finalize());
-        let executable = Executable::reserve(manifest)?;
-        if self.cache.fetch(&key, executable.path()) {
+        let key = self.key(snapshot, manifest, sanitizer, &toolchain);
+        let executable = self.reserve(manifest)?;
+        if key.as_ref().is_some_and(|key| self.cache.fetch(key, executable.path())) {
             return executable.made_runnable();
         }
 
         let scratch = Scratch(private_folder("inquest-build-")?);
         let source = scratch.0.path().join(SOURCE_FOLDER);
-        unpack::unpack(snapshot, &source)?;
+        let missing_submodules = unpack::unpack(snapshot, &source)?;
         let source = source.canonicalize().map_err(Failure::io("find", &source))?;
         let mut command = Command::new("sh", scratch.0.path());
         command.args(["-c", &manifest.build]).current_dir(&source).limits(LIMITS).merge_output();
         toolchain.provide(&mut command, scratch.0.path(), sanitizer)?;
+        for folder in &self.read_only {
+            command.read_only(folder);
+        }
         let output = command.run_cancellable(b"", cancel)?;
         if !output.exit.success() {
-            return Err(Failure::Build { exit: output.exit, log: log_of(&output) });
+            return Err(Failure::Build { exit: output.exit, log: log_of(&output), missing_submodules });
         }
 
         let unusable =
@@ -95,17 +104,47 @@ impl Builder {
                 unusable(format!("cannot be used: {cause}"))
             }
         })?;
-        if let Err(error) = self.cache.store(&key, executable.path()) {
+        if let Some(Err(error)) = key.map(|key| self.cache.store(&key, executable.path())) {
             tracing::warn!(%error, "a build is not cached");
         }
         Ok(executable)
+    }
+
+    /// Takes an executable that was built elsewhere.
+    pub(crate) fn adopt(&self, content: &[u8], manifest: &Manifest) -> Result<Executable, Failure> {
+        let executable = self.reserve(manifest)?;
+        fs::write(executable.path(), content).map_err(Failure::io("write", executable.path()))?;
+        executable.made_runnable()
+    }
+
+    /// Names all that goes into a build. There is none if a change of that could go unnoticed.
+    fn key(
+        &self,
+        snapshot: &[u8],
+        manifest: &Manifest,
+        sanitizer: Sanitizer,
+        toolchain: &Toolchain,
+    ) -> Option<String> {
+        let mut digest = Sha256::new().chain_update(Sha256::digest(snapshot));
+        digest.update(format!("{:?}", (&manifest.build, &manifest.binary, sanitizer)));
+        stamp::add_files(&mut digest, toolchain.files());
+        stamp::add_installed_libraries(&mut digest);
+        stamp::add_trees(&mut digest, &self.read_only)?;
+        Some(hex::encode(digest.finalize()))
+    }
+
+    /// The file keeps its name, since some programs act on it.
+    fn reserve(&self, manifest: &Manifest) -> Result<Executable, Failure> {
+        let folder = private_folder("inquest-binary-")?;
+        let path = folder.path().join(Path::new(&manifest.binary).file_name().unwrap_or("program".as_ref()));
+        Ok(Executable { _folder: folder, path, readable: self.read_only.clone() })
     }
 }
 
 /// The build chose what is at this path, and may have linked it to a file that it could not read itself.
 fn find_binary(source: &Path, binary: &str) -> Result<PathBuf, String> {
-    let path =
-        source.join(binary).canonicalize().map_err(|_| "is missing; check `binary` in the manifest")?;
+    let path = behind_libtool_script(&source.join(binary));
+    let path = path.canonicalize().map_err(|_| "is missing; check `binary` in the manifest")?;
     if path.starts_with(source) && path.is_file() {
         Ok(path)
     } else {
@@ -128,6 +167,7 @@ fn log_of(output: &Output) -> String {
 pub struct Executable {
     _folder: TempDir,
     path: PathBuf,
+    readable: Vec<PathBuf>,
 }
 
 impl Executable {
@@ -135,17 +175,9 @@ impl Executable {
         &self.path
     }
 
-    pub(crate) fn from_bytes(content: &[u8], manifest: &Manifest) -> Result<Self, Failure> {
-        let executable = Self::reserve(manifest)?;
-        fs::write(executable.path(), content).map_err(Failure::io("write", executable.path()))?;
-        executable.made_runnable()
-    }
-
-    /// The file keeps its name, since some programs act on it.
-    fn reserve(manifest: &Manifest) -> Result<Self, Failure> {
-        let folder = private_folder("inquest-binary-")?;
-        let path = folder.path().join(Path::new(&manifest.binary).file_name().unwrap_or("program".as_ref()));
-        Ok(Self { _folder: folder, path })
+    /// What its runs may read besides the system's folders.
+    pub fn readable(&self) -> &[PathBuf] {
+        &self.readable
     }
 
     fn made_runnable(self) -> Result<Self, Failure> {

@@ -1,6 +1,6 @@
 //! Finds `inquest-cc` and the clang behind it, and shows them to a build.
 
-use std::os::unix::fs::{MetadataExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{env, fs, process};
 
@@ -51,12 +51,8 @@ impl Toolchain {
         Ok(Self { wrapper, clang, libllvm })
     }
 
-    /// Changes whenever one of the tools is replaced.
-    pub(super) fn fingerprint(&self) -> String {
-        let stamp = |path: &PathBuf| {
-            fs::metadata(path).ok().map(|file| (file.len(), file.mtime(), file.mtime_nsec()))
-        };
-        format!("{:?}", [&self.wrapper, &self.clang, &self.libllvm].map(|path| (path, stamp(path))))
+    pub(super) fn files(&self) -> [&Path; 3] {
+        [&self.wrapper, &self.clang, &self.libllvm]
     }
 
     pub(super) fn provide(
@@ -73,7 +69,7 @@ impl Toolchain {
         let clang = self.clang.canonicalize().map_err(Failure::io("find", &self.clang))?;
         let prefix = clang.parent().and_then(Path::parent).filter(|prefix| prefix.join("lib/clang").is_dir());
         let parts = prefix.iter().flat_map(|prefix| PREFIX_FOLDERS.map(|folder| prefix.join(folder)));
-        for path in parts.chain([&self.wrapper, &self.clang, &self.libllvm].map(PathBuf::clone)) {
+        for path in parts.chain(self.files().map(Path::to_owned)) {
             if path.exists() {
                 command.read_only(path);
             }
@@ -82,6 +78,7 @@ impl Toolchain {
         command
             .env("CC", WRAPPER)
             .env("CXX", CXX_WRAPPER)
+            .env("LIB_FUZZING_ENGINE", "-fsanitize=fuzzer")
             .env("INQUEST_CLANG", &self.clang)
             .env("INQUEST_OPT", "0");
         if sanitizer == Sanitizer::Address {

@@ -10,10 +10,14 @@ use crate::Failure;
 
 const MAX_BYTES: u64 = 1 << 30;
 const MAX_ENTRIES: usize = 500_000;
+/// The key of a global pax record, as `symex.proto` describes it.
+const MISSING_SUBMODULE: &str = "INQUEST.missing_submodule";
+const MAX_RECORD_BYTES: u64 = 4096;
+const MAX_NAMED_SUBMODULES: usize = 8;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
-/// Makes `folder`, and writes nothing outside it.
-pub(super) fn unpack(snapshot: &[u8], folder: &Path) -> Result<(), Failure> {
+/// Makes `folder`, and writes nothing outside it. Returns the submodules that the snapshot says it lacks.
+pub(super) fn unpack(snapshot: &[u8], folder: &Path) -> Result<Vec<String>, Failure> {
     std::fs::create_dir(folder).map_err(Failure::io("make", folder))?;
     unpack_entries(snapshot, folder).map_err(|error| match error.kind() {
         io::ErrorKind::StorageFull => Failure::io("unpack the source in", folder)(error),
@@ -21,7 +25,7 @@ pub(super) fn unpack(snapshot: &[u8], folder: &Path) -> Result<(), Failure> {
     })
 }
 
-fn unpack_entries(snapshot: &[u8], folder: &Path) -> io::Result<()> {
+fn unpack_entries(snapshot: &[u8], folder: &Path) -> io::Result<Vec<String>> {
     let refuse = |problem: String| Err(io::Error::new(io::ErrorKind::InvalidData, problem));
     if !snapshot.starts_with(&GZIP_MAGIC) {
         return refuse("it is not a .tar.gz file".to_owned());
@@ -29,6 +33,7 @@ fn unpack_entries(snapshot: &[u8], folder: &Path) -> io::Result<()> {
     // The reader's own limit also bounds the headers, which no entry's size counts.
     let mut archive = Archive::new(MultiGzDecoder::new(snapshot).take(2 * MAX_BYTES));
     let mut bytes = 0u64;
+    let mut missing_submodules = Vec::new();
     for (count, entry) in archive.entries()?.enumerate() {
         let mut entry = entry?;
         bytes = bytes.saturating_add(entry.size());
@@ -38,8 +43,14 @@ fn unpack_entries(snapshot: &[u8], folder: &Path) -> io::Result<()> {
         let name: String = entry.path()?.to_string_lossy().chars().take(256).collect();
         match entry.header().entry_type() {
             EntryType::Regular | EntryType::Directory | EntryType::Symlink | EntryType::Link => {}
-            // `git archive` puts the commit's id in one.
-            EntryType::XGlobalHeader => continue,
+            EntryType::XGlobalHeader => {
+                if entry.size() <= MAX_RECORD_BYTES && missing_submodules.len() < MAX_NAMED_SUBMODULES {
+                    let mut records = entry.pax_extensions()?.into_iter().flatten().map_while(Result::ok);
+                    let record = records.find(|record| record.key() == Ok(MISSING_SUBMODULE));
+                    missing_submodules.extend(record.and_then(|it| it.value().ok()).map(str::to_owned));
+                }
+                continue;
+            }
             _ => return refuse(format!("{name:?} is no file, folder or link")),
         }
         if !entry.unpack_in(folder)? {
@@ -47,5 +58,6 @@ fn unpack_entries(snapshot: &[u8], folder: &Path) -> io::Result<()> {
         }
     }
     // Only the end of the stream shows that the archive is whole.
-    io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop)
+    io::copy(&mut archive.into_inner(), &mut io::sink())?;
+    Ok(missing_submodules)
 }

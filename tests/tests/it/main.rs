@@ -2,6 +2,7 @@
 
 mod access;
 mod buckets;
+mod builds;
 mod chain;
 mod commits;
 mod generation;

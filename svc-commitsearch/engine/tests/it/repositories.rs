@@ -113,6 +113,25 @@ fn a_submodule_is_in_the_snapshot_when_the_clone_has_it() {
 }
 
 #[test]
+fn each_commit_gets_its_own_state_of_a_submodule_that_was_moved_and_removed() {
+    let library = Fixture::with(&[("lib.c", "int one;")]);
+    let repo = Fixture::with(&[("main.c", "int main;")]);
+    repo.git(&["submodule", "add", "-q", "--name", "third/z", library.path().to_str().unwrap(), "zlib"]);
+    let added = repo.commit("Add a dependency");
+    library.edit("lib.c", "one", "two", "Count on");
+    repo.git(&["submodule", "update", "-q", "--remote"]);
+    repo.git(&["mv", "zlib", "z"]);
+    let moved = repo.commit("Update and move it");
+    repo.git(&["rm", "-q", "z"]);
+    repo.commit("Do without it");
+
+    for (commit, file) in [(added, "zlib/lib.c 644 int one;"), (moved, "z/lib.c 644 int two;")] {
+        let files = listing(&repo.open().snapshot(commit, MAX_SNAPSHOT_BYTES).unwrap());
+        assert!(files.contains(&file.to_owned()), "{files:?}");
+    }
+}
+
+#[test]
 fn one_file_is_read_as_it_was_committed() {
     let repo = Fixture::with(&[("a/b.txt", "old")]);
     repo.edit("a/b.txt", "old", "new", "Renew");

@@ -66,11 +66,14 @@ fn measure(inquest: &Path, case: &Case, out: &Path) -> anyhow::Result<Score> {
     fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
     fs::copy(case.folder.join(case::REPORT), out.join(case::REPORT))?;
     let json = out.join("verdict.json");
+    // Builds are part of the time, so none may be left from an earlier run.
+    let cache = tempfile::tempdir()?;
     let started = Instant::now();
     let mut child = Command::new(inquest)
         .args(["--json", "investigate", case::REPORT, "--repo"])
         .arg(case.folder.join(case::REPOSITORY))
         .args(["--good", GOOD, "--budget", BUDGET])
+        .env("INQUEST_CACHE", cache.path())
         .current_dir(out)
         .stdin(Stdio::null())
         .stdout(File::create(&json)?)

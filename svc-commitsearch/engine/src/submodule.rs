@@ -1,0 +1,48 @@
+//! Finds the clone that holds a submodule's commit.
+
+use std::path::{Path, PathBuf};
+
+use gix::ObjectId;
+
+use crate::{CommitId, Repository};
+
+/// How many folders are searched for clones.
+const MAX_FOLDERS: usize = 10_000;
+
+impl Repository {
+    /// The clone and the tree of a submodule's commit, if a clone inside this repository has it.
+    ///
+    /// Git keeps a clone under the submodule's name, which need not be its path, and keeps it after the
+    /// submodule is moved or removed. An id names the same files in every clone, so any that has it will do.
+    pub(crate) fn submodule(&self, path: &Path, commit: ObjectId) -> Option<(Repository, ObjectId)> {
+        let open = |root: &Path, folder: &Path| {
+            let folder = root.join(folder).canonicalize().ok()?;
+            folder.starts_with(root.canonicalize().ok()?).then_some(())?;
+            let repository = Repository::open(&folder).ok()?;
+            let tree = repository.commit(CommitId(commit)).ok()?.tree;
+            Some((repository, tree))
+        };
+        // A linked work tree has clones of its own.
+        let stores = [self.git.git_dir(), self.git.common_dir()].map(|folder| folder.join("modules"));
+        let mut roots = stores.iter().map(PathBuf::as_path).chain(self.git.workdir());
+        roots.find_map(|root| open(root, path)).or_else(|| {
+            stores.iter().find_map(|store| clones_in(store).iter().find_map(|clone| open(store, clone)))
+        })
+    }
+}
+
+/// Their paths within the store. A name may hold slashes, so they lie at any depth.
+fn clones_in(store: &Path) -> Vec<PathBuf> {
+    let (mut clones, mut pending) = (Vec::new(), vec![PathBuf::new()]);
+    for _ in 0..MAX_FOLDERS {
+        let Some(folder) = pending.pop() else { break };
+        if store.join(&folder).join("HEAD").is_file() {
+            clones.push(folder);
+            continue;
+        }
+        let entries = store.join(&folder).read_dir().into_iter().flatten().flatten();
+        let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        pending.extend(folders.map(|entry| folder.join(entry.file_name())));
+    }
+    clones
+}
