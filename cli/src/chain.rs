@@ -12,9 +12,9 @@ use inquest_platform::{Access, ServerConfig, telemetry::Telemetry};
 use inquest_proto::{
     names::{ProgramName, ProjectName},
     v1::{
-        Build, CreateBuildRequest, CreateInvestigationRequest, CreateProgramRequest, Investigation,
-        InvestigationOptions, Program, Report, StageOutcome, SubmitReportRequest, WatchEventsRequest,
-        commit_search_service_client::CommitSearchServiceClient, event::Data,
+        Attachment, Build, CreateBuildRequest, CreateInvestigationRequest, CreateProgramRequest,
+        Investigation, InvestigationOptions, Program, Report, StageOutcome, SubmitReportRequest,
+        WatchEventsRequest, commit_search_service_client::CommitSearchServiceClient, event::Data,
         event_service_client::EventServiceClient, ingest_service_client::IngestServiceClient,
         investigation_service_client::InvestigationServiceClient,
     },
@@ -23,6 +23,7 @@ use inquest_proto::{
 use crate::{
     build_cache,
     client::Client,
+    given,
     output::note,
     progress::Progress,
     read_only::ReadOnly,
@@ -40,6 +41,8 @@ pub(crate) struct Case {
     pub(crate) bad: String,
     /// A manifest's text, to use in place of the one at `bad`.
     pub(crate) manifest: Option<String>,
+    /// What to try first.
+    pub(crate) inputs: Option<Attachment>,
     pub(crate) budget: Duration,
     pub(crate) jobs: u16,
     pub(crate) read_only: ReadOnly,
@@ -160,6 +163,7 @@ async fn open(client: &Client, program: &ProgramName, case: &Case) -> Result<Str
     let options = InvestigationOptions {
         budget: Some(case.budget.into()),
         good: case.good.clone().unwrap_or_default(),
+        inputs: given::upload(client, case.inputs.clone()).await?,
     };
     let request = CreateInvestigationRequest {
         parent: program.to_string(),

@@ -6,11 +6,13 @@ mod client;
 mod commands;
 mod credentials;
 mod demo;
+mod given;
 mod input;
 mod output;
 mod progress;
 mod read_only;
 mod report_files;
+mod runs;
 mod services;
 mod verdict;
 

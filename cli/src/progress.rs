@@ -1,6 +1,6 @@
 //! Progress of long work, on standard error.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -35,5 +35,30 @@ impl Progress {
     /// Removes the spinner, before the result is printed.
     pub(crate) fn clear(&self) {
         self.0.finish_and_clear();
+    }
+}
+
+/// Progress that also shows in a log, as lines that come ever more rarely.
+pub(crate) struct Ticker {
+    progress: Progress,
+    started: Instant,
+    next_line: Duration,
+}
+
+impl Ticker {
+    const FIRST_LINE: Duration = Duration::from_secs(2);
+    const MAX_PAUSE: Duration = Duration::from_secs(60);
+
+    pub(crate) fn new(progress: &Progress) -> Self {
+        Self { progress: progress.clone(), started: Instant::now(), next_line: Self::FIRST_LINE }
+    }
+
+    pub(crate) fn doing(&mut self, activity: &str) {
+        self.progress.doing(activity);
+        let elapsed = self.started.elapsed();
+        if self.progress.0.is_hidden() && elapsed >= self.next_line {
+            self.progress.done(&format!("{:>5} s  {}", elapsed.as_secs(), plain(activity)));
+            self.next_line = elapsed + elapsed.min(Self::MAX_PAUSE);
+        }
     }
 }

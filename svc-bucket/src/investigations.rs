@@ -7,11 +7,11 @@ use inquest_proto::names::ProgramName;
 use inquest_proto::time;
 use inquest_proto::v1::investigation::{State, Trigger};
 use inquest_proto::v1::{
-    Build, Investigation, InvestigationFinished, InvestigationOpened, InvestigationOptions, StageOutcome,
-    TimelineEntry, Trace, event::Data,
+    Attachment, Build, Investigation, InvestigationFinished, InvestigationOpened, InvestigationOptions,
+    StageOutcome, TimelineEntry, Trace, event::Data,
 };
 
-use crate::records::{self, BUCKETS, BucketRecord, INVESTIGATIONS, OPENINGS, Opening, RUNNING};
+use crate::records::{self, BUCKETS, BucketRecord, INVESTIGATIONS, Inputs, OPENINGS, Opening, RUNNING};
 use crate::{Config, buckets, verdict};
 
 /// A longer timeline loses its oldest entries after the first revision's.
@@ -28,6 +28,8 @@ pub(crate) struct Case {
     pub(crate) trace: Option<Trace>,
     pub(crate) budget: Duration,
     pub(crate) good: String,
+    /// Inputs to try before those that came with the bucket's reports.
+    pub(crate) inputs: Vec<Attachment>,
 }
 
 pub(crate) fn open(
@@ -46,12 +48,14 @@ pub(crate) fn open(
     let summary = format!("{} in version {}", record.bucket.signature, case.build.version);
     let mut bucket = buckets::describe(txn, &record)?;
     bucket.match_command.clear();
+    let attached: Inputs = txn.get(&records::inputs(&program, &bucket.id))?.unwrap_or_default();
+    let inputs = case.inputs.into_iter().chain(attached.attachments).take(Attachment::MAX_COUNT).collect();
     let mut investigation = Investigation {
         name: name.clone(),
         revision: 1,
         state: State::Running.into(),
         trigger: case.trigger.into(),
-        options: Some(InvestigationOptions { budget: Some(case.budget.into()), good: case.good }),
+        options: Some(InvestigationOptions { budget: Some(case.budget.into()), good: case.good, inputs }),
         bucket: Some(bucket),
         build: Some(case.build),
         trace: case

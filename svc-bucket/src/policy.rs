@@ -48,6 +48,7 @@ pub(crate) fn consider(
         build,
         budget: config.budget,
         good: String::new(),
+        inputs: Vec::new(),
     };
     investigations::open(txn, config, record, case).map(drop)
 }

@@ -3,7 +3,7 @@
 use inquest_platform::{Key, Result, Store, Txn};
 use inquest_proto::Timestamp;
 use inquest_proto::names::{ProgramName, Programs, ProjectName};
-use inquest_proto::v1::Bucket;
+use inquest_proto::v1::{Attachment, Bucket};
 
 pub(crate) const BUCKETS: &str = "buckets";
 pub(crate) const INVESTIGATIONS: &str = "investigations";
@@ -38,6 +38,13 @@ pub(crate) struct Sighting {
     /// Reports from the field.
     #[prost(uint64, tag = "3")]
     pub(crate) count: u64,
+}
+
+/// The inputs that came with a bucket's reports, the latest first.
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct Inputs {
+    #[prost(message, repeated, tag = "1")]
+    pub(crate) attachments: Vec<Attachment>,
 }
 
 /// What lists and timers need to know of an investigation without loading it.
@@ -94,6 +101,10 @@ pub(crate) fn samples(program: &ProgramName, bucket: &str) -> Key {
 /// The trace of a sighting's first report, whose line numbers are those of its build.
 pub(crate) fn trace(program: &ProgramName, bucket: &str, sighting: &Sighting) -> Key {
     row(program, "traces", bucket).text(&sighting.version).text(&sighting.build_id)
+}
+
+pub(crate) fn inputs(program: &ProgramName, bucket: &str) -> Key {
+    row(program, "inputs", bucket)
 }
 
 pub(crate) fn build(program: &ProgramName, version: &str) -> Key {

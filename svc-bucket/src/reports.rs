@@ -7,7 +7,7 @@ use inquest_proto::internal::v1::AcceptedReport;
 use inquest_proto::names::{ProgramName, ProjectName};
 use inquest_proto::v1::{Bucket, BucketCreated, Report, Sample, Trace, event::Data, report::Origin};
 
-use crate::records::{self, BUCKETS, BucketRecord, Sighting};
+use crate::records::{self, BUCKETS, BucketRecord, Inputs, Sighting};
 use crate::{Config, buckets, policy};
 
 /// How many of a bucket's first reports from the field are kept whole.
@@ -16,6 +16,8 @@ const FIRST_SAMPLES: u64 = 5;
 const MAX_SAMPLES: u64 = 20;
 /// How many of the builds that it was seen in most lately a bucket remembers.
 const MAX_SIGHTINGS: usize = 16;
+/// How many of the inputs that came with its latest reports a bucket remembers.
+const MAX_INPUTS: usize = 4;
 
 pub(crate) fn take(txn: &mut Txn, config: &Config, accepted: AcceptedReport) -> Result<()> {
     let AcceptedReport { project, report_id, report, full_text, trace, receive_time } = accepted;
@@ -32,8 +34,10 @@ pub(crate) fn take(txn: &mut Txn, config: &Config, accepted: AcceptedReport) -> 
     let is_field = report.origin() != Origin::Generated;
     count(&mut record.bucket, &report, receive_time);
     let is_new_build = note_sighting(txn, &program, &mut record, &report, &trace);
+    let has_first_input = note_inputs(txn, &program, &id, &report)?;
 
-    let is_wanted = is_new || (is_field && (record.bucket.count <= FIRST_SAMPLES || is_new_build));
+    let is_wanted =
+        is_new || has_first_input || (is_field && (record.bucket.count <= FIRST_SAMPLES || is_new_build));
     if is_wanted && record.sample_count < MAX_SAMPLES {
         let name = format!("{}/samples/{report_id}", record.bucket.name);
         let sample =
@@ -91,6 +95,24 @@ fn count(bucket: &mut Bucket, report: &Report, receive_time: Option<Timestamp>) 
     if !report.version.is_empty() && (bucket.last_seen_time == time || bucket.last_version.is_empty()) {
         bucket.last_version.clone_from(&report.version);
     }
+}
+
+/// Remembers the report's inputs for the bucket's investigations, and says whether they are its first.
+fn note_inputs(txn: &mut Txn, program: &ProgramName, bucket: &str, report: &Report) -> Result<bool> {
+    let mut attachments: Vec<_> = report.attachments.iter().filter(|it| it.is_input()).cloned().collect();
+    if attachments.is_empty() {
+        return Ok(false);
+    }
+    let known: Inputs = txn.get(&records::inputs(program, bucket))?.unwrap_or_default();
+    let is_first = known.attachments.is_empty();
+    for earlier in known.attachments {
+        if attachments.iter().all(|it| it.data != earlier.data) {
+            attachments.push(earlier);
+        }
+    }
+    attachments.truncate(MAX_INPUTS);
+    txn.put(records::inputs(program, bucket), &Inputs { attachments });
+    Ok(is_first)
 }
 
 /// Moves the report's build to the front, and says whether it had no hit from the field before.

@@ -51,11 +51,19 @@ struct Input {
     stdin_bytes: u32,
     file_bytes: u32,
     fixed_args: Vec<String>,
+    seeds: Vec<String>,
 }
 
 impl Default for Input {
     fn default() -> Self {
-        Input { args: 3, arg_bytes: 16, stdin_bytes: 256, file_bytes: 0, fixed_args: Vec::new() }
+        Input {
+            args: 3,
+            arg_bytes: 16,
+            stdin_bytes: 256,
+            file_bytes: 0,
+            fixed_args: Vec::new(),
+            seeds: Vec::new(),
+        }
     }
 }
 
@@ -137,7 +145,7 @@ pub fn manifest_at(
 }
 
 fn shape(input: Input) -> Result<InputShape, ManifestError> {
-    let Input { args, arg_bytes, stdin_bytes, file_bytes, fixed_args } = input;
+    let Input { args, arg_bytes, stdin_bytes, file_bytes, fixed_args, seeds } = input;
     require("input.args", args <= MAX_ARGS, &format!("is {args}; the limit is {MAX_ARGS}"))?;
     let too_many = format!("has more than {MAX_FIXED_ARGS} entries");
     require("input.fixed_args", fixed_args.len() <= MAX_FIXED_ARGS, &too_many)?;
@@ -145,7 +153,12 @@ fn shape(input: Input) -> Result<InputShape, ManifestError> {
     let bytes = u64::from(args) * u64::from(arg_bytes) + u64::from(stdin_bytes) + u64::from(file_bytes);
     let too_large = format!("allows {bytes} bytes in all; the limit is {MAX_INPUT_BYTES}");
     require("input", bytes <= MAX_INPUT_BYTES, &too_large)?;
-    Ok(InputShape { args, arg_bytes, stdin_bytes, file_bytes, fixed_args })
+    require("input.seeds", seeds.len() <= MAX_PATHS, &format!("has more than {MAX_PATHS} entries"))?;
+    let seeds = seeds.iter().map(|seed| inside_folder(seed.trim()).filter(|path| !path.is_empty()));
+    let seeds = seeds.collect::<Option<_>>().ok_or_else(|| {
+        invalid("input.seeds", "must be relative paths without `..`, such as \"tests/samples\"")
+    })?;
+    Ok(InputShape { args, arg_bytes, stdin_bytes, file_bytes, fixed_args, seeds })
 }
 
 /// Rewrites a subfolder's manifest so that it works from the root, where a snapshot starts.
@@ -155,6 +168,9 @@ fn from_root(mut manifest: Manifest, folder: &str) -> Manifest {
     }
     if !manifest.binary.is_empty() {
         manifest.binary = join(folder, &manifest.binary);
+    }
+    for seed in manifest.input.iter_mut().flat_map(|shape| &mut shape.seeds) {
+        *seed = join(folder, seed);
     }
     for pattern in &mut manifest.paths {
         let (sign, path) = pattern.trim().strip_prefix('!').map_or(("", pattern.trim()), |path| ("!", path));

@@ -11,8 +11,8 @@ use inquest_proto::{
     names::{ProjectName, checked_id},
     time,
     v1::{
-        Receipt, Report, SubmitReportRequest, Trace, ingest_service_server::IngestService, report::Origin,
-        token::Scope,
+        Attachment, Receipt, Report, SubmitReportRequest, Trace, attachment::Data,
+        ingest_service_server::IngestService, report::Origin, token::Scope,
     },
 };
 use inquest_stacktrace::ParseError;
@@ -26,7 +26,7 @@ const MAX_ATTRIBUTE_KEY_BYTES: usize = 128;
 const MAX_ATTRIBUTE_VALUE_BYTES: usize = 1024;
 /// A longer text travels as a blob.
 const MAX_INLINE_TEXT_BYTES: usize = 64 << 10;
-const FULL_TEXT_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
+const BLOB_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 /// Parsing is CPU work, and each text under way takes several times its size in memory.
 const MAX_PARSES_AT_ONCE: usize = 8;
 
@@ -59,7 +59,13 @@ impl Intake {
         if report.text.len() > MAX_INLINE_TEXT_BYTES {
             let start = report.text[..MAX_INLINE_TEXT_BYTES].to_vec();
             let text = std::mem::replace(&mut report.text, start);
-            full_text = Some(self.platform.blobs().put(project, text, FULL_TEXT_LIFETIME).await?);
+            full_text = Some(self.platform.blobs().put(project, text, BLOB_LIFETIME).await?);
+        }
+        for attachment in &mut report.attachments {
+            if let Some(Data::Content(content)) = attachment.data.take() {
+                attachment.data =
+                    Some(Data::Blob(self.platform.blobs().put(project, content, BLOB_LIFETIME).await?));
+            }
         }
         let report_id = ids::long_for_request(&program.to_string(), request_id);
         let accepted = AcceptedReport {
@@ -127,6 +133,7 @@ fn tidied(mut report: Report) -> Result<Report, Status> {
             format!("a key may have {MAX_ATTRIBUTE_KEY_BYTES} bytes and a value {MAX_ATTRIBUTE_VALUE_BYTES}");
         return Err(invalid_field("report.attributes", format!("{limits}; too long: {key:?}")));
     }
+    check_attachments(&report.attachments).map_err(|problem| invalid_field("report.attachments", problem))?;
     // A wrong clock in the field must neither lose the report nor date its bucket in the future.
     let now = SystemTime::now();
     let event_time = report.event_time.and_then(time::system_time).map_or(now, |time| time.min(now));
@@ -135,4 +142,18 @@ fn tidied(mut report: Report) -> Result<Report, Status> {
         report.set_origin(Origin::Field);
     }
     Ok(report)
+}
+
+fn check_attachments(attachments: &[Attachment]) -> Result<(), String> {
+    Attachment::check_all(attachments)?;
+    // A token that may only ingest has no say over the project's blobs.
+    if attachments.iter().any(|it| matches!(it.data, Some(Data::Blob(_)))) {
+        Err("each must have its `content`, and not a `blob`".into())
+    } else if attachments.iter().map(Attachment::size_bytes).sum::<u64>()
+        > Attachment::MAX_REPORTED_BYTES as u64
+    {
+        Err(format!("together they may have at most {} MiB", Attachment::MAX_REPORTED_BYTES >> 20))
+    } else {
+        Ok(())
+    }
 }

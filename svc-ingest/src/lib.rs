@@ -7,11 +7,12 @@ mod projects;
 
 use inquest_platform::{Result, Server};
 use inquest_proto::v1::{
-    ingest_service_server::IngestServiceServer, project_service_server::ProjectServiceServer,
+    Attachment, ingest_service_server::IngestServiceServer, project_service_server::ProjectServiceServer,
 };
 
-/// Room for a report's other fields beside its text.
-const MAX_REQUEST_BYTES: usize = inquest_stacktrace::MAX_TEXT_BYTES + (1 << 20);
+/// Room for a report's other fields beside its text and its attachments.
+const MAX_REQUEST_BYTES: usize =
+    inquest_stacktrace::MAX_TEXT_BYTES + Attachment::MAX_REPORTED_BYTES + (1 << 20);
 
 pub fn start(server: &mut Server) -> Result<()> {
     let intake = intake::Intake::new(server.platform().clone());

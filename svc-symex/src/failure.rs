@@ -74,3 +74,9 @@ impl From<Failure> for JobFailure {
         Self { cause: cause.into(), message: failure.to_string(), log: failure.log().to_owned() }
     }
 }
+
+/// Whether the store or the bus is out of order, rather than the job at fault.
+pub(crate) fn may_pass(error: &inquest_platform::Error) -> bool {
+    use inquest_platform::Error;
+    matches!(error, Error::Io { .. } | Error::Store(_) | Error::Nats { .. } | Error::Stopping)
+}

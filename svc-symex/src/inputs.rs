@@ -2,36 +2,62 @@
 
 use std::path::Path;
 
-use inquest_proto::v1::{Manifest, TestInput, TestResult, TestSuite, Trace, test_result};
-use inquest_symex_engine::{self as engine, Crash, Input, Outcome};
+use inquest_proto::v1::attachment::Kind;
+use inquest_proto::v1::{Manifest, Test, TestInput, TestResult, TestSuite, test_result};
+use inquest_stacktrace::Trace;
+use inquest_symex_engine::folder::{self, Folder};
+use inquest_symex_engine::{self as engine, Crash, Finding, HANG, Input, Outcome};
+use prost::Message;
 
-use crate::in_repository;
+use crate::{in_repository, validate};
 
 /// The name of a test's one file.
 pub(crate) const FILE_NAME: &str = "A";
 
 /// Writes a test as the folder that `inquest replay` reads.
-pub fn write_test(folder: &Path, input: &TestInput, manifest: &Manifest) -> Result<(), engine::Error> {
-    engine::folder::write_test(folder, &FixedArgs::of(manifest).add_to(input))
+pub fn write_test(test_dir: &Path, test: &Test, manifest: &Manifest) -> Result<(), engine::Error> {
+    match FixedArgs::of(manifest).finding_of(test) {
+        Finding::Test(input) => folder::write_test(test_dir, &input, None),
+        Finding::Crash(Crash { input, trace }) => folder::write_test(test_dir, &input, Some(&trace)),
+    }
 }
 
 /// Adds a suite's tests to a folder like that of `inquest explore`.
-pub fn write_suite(folder: &Path, suite: TestSuite, manifest: &Manifest) -> Result<(), engine::Error> {
+pub fn write_suite(folder: &Folder, suite: &TestSuite, manifest: &Manifest) -> Result<(), engine::Error> {
     let fixed_args = FixedArgs::of(manifest);
-    let (mut tests, mut crashes) = (Vec::new(), Vec::new());
-    for test in suite.tests {
-        let input = fixed_args.add_to(&test.input.unwrap_or_default());
-        match test.result.and_then(|result| result.crash) {
-            Some(trace) => crashes.push(Crash { input, trace: (&trace).into() }),
-            None => tests.push(input),
-        }
-    }
-    engine::folder::write_tests(folder, &tests, &crashes)
+    suite.tests.iter().try_for_each(|test| match fixed_args.finding_of(test) {
+        Finding::Test(input) => folder.add(&input, None).map(drop),
+        Finding::Crash(Crash { input, trace }) => folder.add(&input, Some(&trace)).map(drop),
+    })
 }
 
-/// Reads a test's folder, with all of its arguments.
-pub fn read_test(folder: &Path) -> Result<TestInput, engine::Error> {
-    Ok(FixedArgs(Vec::new()).remove_from(engine::folder::read_test(folder)?))
+/// A `TestSuite` in protobuf's binary form, whose tests have all of their arguments.
+pub fn as_suite(inputs: impl IntoIterator<Item = Input>) -> Vec<u8> {
+    let test = |(number, input): (usize, Input)| Test {
+        name: format!("test-{number}"),
+        input: Some(FixedArgs(Vec::new()).remove_from(&input)),
+        result: None,
+    };
+    TestSuite { tests: (1..).zip(inputs).map(test).collect() }.encode_to_vec()
+}
+
+/// The inputs that an attachment of this kind holds, or why it holds none.
+pub fn inputs_in(kind: Kind, content: Vec<u8>) -> Result<Vec<Input>, String> {
+    let inputs: Vec<TestInput> = match kind {
+        Kind::Unspecified => Vec::new(),
+        Kind::Input => vec![TestInput { stdin: content, ..TestInput::default() }],
+        Kind::Tests => {
+            let suite = TestSuite::decode(&content[..]).map_err(|_| "it is no TestSuite")?;
+            suite.tests.into_iter().filter_map(|test| test.input).collect()
+        }
+    };
+    validate::inputs(inputs.iter(), 0)?;
+    Ok(inputs.iter().map(input_of).collect())
+}
+
+/// With no arguments added.
+pub(crate) fn input_of(input: &TestInput) -> Input {
+    Input { args: input.args.clone(), stdin: input.stdin.clone(), file: input.files.get(FILE_NAME).cloned() }
 }
 
 pub(crate) struct FixedArgs(pub(crate) Vec<Vec<u8>>);
@@ -43,18 +69,31 @@ impl FixedArgs {
     }
 
     pub(crate) fn add_to(&self, input: &TestInput) -> Input {
-        Input {
-            args: self.0.iter().cloned().chain(input.args.iter().map(|arg| arg.to_vec())).collect(),
-            stdin: input.stdin.to_vec(),
-            file: input.files.get(FILE_NAME).map(|contents| contents.to_vec()),
+        Input { args: [&self.0[..], &input.args].concat(), ..input_of(input) }
+    }
+
+    /// The test has the name that its folder would have.
+    pub(crate) fn test_of(&self, input: &Input, outcome: &Outcome) -> Test {
+        Test {
+            name: folder::name_of(input),
+            input: Some(self.remove_from(input)),
+            result: Some(result_of(outcome)),
         }
     }
 
-    pub(crate) fn remove_from(&self, input: Input) -> TestInput {
+    pub(crate) fn finding_of(&self, test: &Test) -> Finding {
+        let input = self.add_to(&test.input.clone().unwrap_or_default());
+        match test.result.as_ref().and_then(|result| result.crash.as_ref()) {
+            Some(trace) => Finding::Crash(Crash { input, trace: trace.into() }),
+            None => Finding::Test(input),
+        }
+    }
+
+    fn remove_from(&self, input: &Input) -> TestInput {
         TestInput {
-            args: input.args.into_iter().skip(self.0.len()).collect(),
-            stdin: input.stdin,
-            files: input.file.into_iter().map(|contents| (FILE_NAME.to_owned(), contents)).collect(),
+            args: input.args.iter().skip(self.0.len()).cloned().collect(),
+            stdin: input.stdin.clone(),
+            files: input.file.iter().map(|contents| (FILE_NAME.to_owned(), contents.clone())).collect(),
         }
     }
 }
@@ -69,13 +108,23 @@ pub(crate) fn result_of(outcome: &Outcome) -> TestResult {
         }
         Outcome::TimedOut => result.set_outcome(test_result::Outcome::TimedOut),
         Outcome::Crashed(trace) => {
-            let mut trace = Trace::from(trace);
-            for frame in &mut trace.frames {
-                frame.file = in_repository(&frame.file).unwrap_or(&frame.file).to_owned();
-            }
-            result.set_outcome(test_result::Outcome::Failed);
-            result.crash = Some(trace);
+            let is_hang = trace.kind == HANG;
+            result.set_outcome(if is_hang {
+                test_result::Outcome::TimedOut
+            } else {
+                test_result::Outcome::Failed
+            });
+            result.crash = Some((&with_repository_paths(trace)).into());
         }
     }
     result
+}
+
+/// The trace with each path of a [`Builder`](crate::Builder)'s binary relative to the repository.
+pub fn with_repository_paths(trace: &Trace) -> Trace {
+    let mut trace = trace.clone();
+    for frame in &mut trace.frames {
+        frame.file = in_repository(&frame.file).unwrap_or(&frame.file).to_owned();
+    }
+    trace
 }

@@ -2,12 +2,15 @@
 //!
 //! `api` and `stage` create jobs, `jobs` stores them, and `worker` takes them from two queues, so that a short
 //! run never waits for a long generation. A job is a `build` and then its `work`, both in the sandbox.
+//! `feedback` reports the crashes that jobs find.
 
 mod api;
 mod build;
 mod failure;
+mod feedback;
 mod inputs;
 mod jobs;
+mod outset;
 mod stage;
 mod validate;
 mod work;
@@ -20,7 +23,8 @@ use inquest_proto::v1::symex_service_server::SymexServiceServer;
 
 pub use build::{Builder, Executable, in_repository};
 pub use failure::Failure;
-pub use inputs::{read_test, write_suite, write_test};
+pub use feedback::report_of;
+pub use inputs::{as_suite, inputs_in, with_repository_paths, write_suite, write_test};
 
 const SERVICE: &str = "symex";
 const FORMAT_VERSION: u32 = 1;
@@ -53,6 +57,7 @@ pub fn start(server: &mut Server, config: Config) -> Result<()> {
     let cache = config.cache.clone().map_or_else(|| platform.cache_folder(SERVICE), Ok)?;
     let builder = Builder::new(cache, config.wrapper.clone()).reading(config.read_only.clone());
     worker::start(&platform, &jobs, builder, &config);
+    feedback::start(&platform, &jobs);
     stage::start(&platform, &jobs);
     platform.spawn("the sweep of old jobs", jobs.clone().sweep_regularly());
     server.add_service(SymexServiceServer::new(api::Api(jobs)));

@@ -61,7 +61,7 @@ fn plan(investigation: &Investigation) -> Result<Job, String> {
     let snapshot =
         build.snapshot.clone().ok_or("the source is too large for a snapshot, so no tests were generated")?;
     let sanitizer = if format == Format::Sanitizer { Sanitizer::Address } else { Sanitizer::Unspecified };
-    let budget = investigation.options.as_ref().and_then(|options| options.budget);
+    let options = investigation.options.clone().unwrap_or_default();
     Ok(Job {
         target: Some(Target {
             program: Some(Program::Snapshot(snapshot)),
@@ -69,9 +69,11 @@ fn plan(investigation: &Investigation) -> Result<Job, String> {
             sanitizer: sanitizer.into(),
         }),
         work: Some(job::Work::Generate(GenerateWork {
-            budget,
+            budget: options.budget,
             reproduce: Some(trace.clone()),
-            seeds: Vec::new(),
+            attachments: options.inputs,
+            version: build.version.clone(),
+            ..GenerateWork::default()
         })),
         ..Job::default()
     })
@@ -104,8 +106,9 @@ async fn generate(jobs: Jobs, task: Task<Investigation>) -> Result<(), Status> {
 }
 
 fn conclude(job: Job) -> Reproduction {
+    let is_cancelled = job.state() == job::State::Cancelled;
     let (outcome, tests) = match job.result {
-        Some(job::Result::Generated(tests)) => {
+        Some(job::Result::Generated(tests)) if !is_cancelled || tests.reproducer.is_some() => {
             let outcome = match (&tests.reproducer, tests.passing_count) {
                 (None, _) => StageOutcome::failed(&tests.summary),
                 (Some(_), 0) => StageOutcome::partial(&tests.summary),
@@ -116,9 +119,7 @@ fn conclude(job: Job) -> Reproduction {
         Some(job::Result::Failure(failure)) => {
             (StageOutcome { detail: failure.log, ..StageOutcome::failed(failure.message) }, None)
         }
-        Some(job::Result::Ran(_)) | None => {
-            (StageOutcome::failed("the job that generates tests was cancelled"), None)
-        }
+        _ => (StageOutcome::failed("the job that generates tests was cancelled"), None),
     };
     Reproduction { outcome: Some(outcome), job: job.name, target: job.target, tests }
 }

@@ -4,10 +4,14 @@ use std::path::{Component, Path};
 use std::time::Duration;
 
 use inquest_platform::invalid_field;
+use inquest_proto::names::checked_id;
 use inquest_proto::time;
-use inquest_proto::v1::{GenerateWork, InputShape, Job, Manifest, Sanitizer, Target, TestInput, Trace};
+use inquest_proto::v1::{
+    Attachment, GenerateWork, InputShape, Job, Manifest, Sanitizer, Target, TestInput, Trace,
+};
 use inquest_proto::v1::{job::Work, target::Program};
-use inquest_symex_runner::MAX_ARGS;
+use inquest_symex_engine::Options;
+use inquest_symex_runner::{MAX_ARGS, MAX_INPUT_BYTES};
 use prost::Message;
 use tonic::Status;
 
@@ -16,7 +20,8 @@ use crate::inputs::FILE_NAME;
 pub(crate) const MAX_TESTS: usize = 20_000;
 const DEFAULT_BUDGET: Duration = Duration::from_secs(60);
 const MAX_BUDGET: Duration = Duration::from_secs(24 * 3600);
-const MAX_INPUT_BYTES: u64 = 128 << 10;
+const MAX_RUN_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_GENERATED_BYTES: u64 = 128 << 10;
 const MAX_MANIFEST_BYTES: usize = 64 << 10;
 /// With its result, a job must fit the 4 MiB that gRPC clients accept.
 const MAX_WORK_BYTES: usize = 1 << 20;
@@ -26,15 +31,17 @@ pub(crate) fn job(job: &Job) -> Result<(), Status> {
     self::target(target)?;
     let work = job.work.as_ref().ok_or_else(|| invalid_field("job", "needs `generate` or `run`"))?;
     if work.encoded_len() > MAX_WORK_BYTES {
-        return Err(invalid_field("job", "its work is larger than 1 MiB; upload many tests as a suite"));
+        return Err(invalid_field(
+            "job",
+            "its work is larger than 1 MiB; upload large or many inputs as a blob",
+        ));
     }
     let inputs = |field: &str, inputs: &[TestInput]| {
-        self::inputs(inputs.iter(), target).map_err(|problem| invalid_field(field, problem))
+        self::inputs(inputs.iter(), fixed_arg_count(target)).map_err(|problem| invalid_field(field, problem))
     };
     match work {
         Work::Generate(generate) => {
-            budget(generate).map_err(|problem| invalid_field("job.generate.budget", problem))?;
-            trace("job.generate.reproduce", generate.reproduce.as_ref())?;
+            generation(generate)?;
             inputs("job.generate.seeds", &generate.seeds)
         }
         Work::Run(run) if run.inputs.is_empty() && run.suite.is_none() => {
@@ -54,11 +61,40 @@ pub(crate) fn budget(work: &GenerateWork) -> Result<Duration, &'static str> {
         .ok_or("must be above zero and at most 24 h")
 }
 
-pub(crate) fn inputs<'a>(inputs: impl Iterator<Item = &'a TestInput>, target: &Target) -> Result<(), String> {
+fn generation(work: &GenerateWork) -> Result<(), Status> {
+    budget(work).map_err(|problem| invalid_field("job.generate.budget", problem))?;
+    trace("job.generate.reproduce", work.reproduce.as_ref())?;
+    Attachment::check_all(&work.attachments).map_err(|it| invalid_field("job.generate.attachments", it))?;
+    let is_possible = |given| time::duration(given).is_some_and(|it| !it.is_zero() && it <= MAX_RUN_TIMEOUT);
+    if !work.run_timeout.is_none_or(is_possible) {
+        return Err(invalid_field("job.generate.run_timeout", "must be above zero and at most 60 s"));
+    }
+    if !work.version.is_empty() {
+        checked_id("a version", &work.version).map_err(|it| invalid_field("job.generate.version", it))?;
+    }
+    let mut options = Options::default();
+    let switched = work.disabled_techniques.iter().try_for_each(|name| options.techniques.disable(name));
+    switched
+        .and_then(|()| options.check())
+        .map_err(|it| invalid_field("job.generate.disabled_techniques", it))
+}
+
+pub(crate) fn fixed_arg_count(target: &Target) -> usize {
     let shape = target.manifest.as_ref().and_then(|manifest| manifest.input.as_ref());
-    let fixed_args = shape.map_or(0, |shape| shape.fixed_args.len());
+    shape.map_or(0, |shape| shape.fixed_args.len())
+}
+
+pub(crate) fn stays_inside(path: &Path) -> bool {
+    path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+}
+
+pub(crate) fn inputs<'a>(
+    inputs: impl Iterator<Item = &'a TestInput>,
+    fixed_args: usize,
+) -> Result<(), String> {
     for (index, input) in inputs.enumerate() {
-        let parts = input.args.iter().chain([&input.stdin]).chain(input.files.values());
+        let arg_bytes = input.args.iter().map(Vec::len).sum();
+        let mut parts = input.files.values().map(Vec::len).chain([input.stdin.len(), arg_bytes]);
         let problem = if index == MAX_TESTS {
             return Err(format!("there are more than {MAX_TESTS} tests"));
         } else if input.args.len() + fixed_args > MAX_ARGS {
@@ -67,8 +103,8 @@ pub(crate) fn inputs<'a>(inputs: impl Iterator<Item = &'a TestInput>, target: &T
             "has a NUL byte in an argument".to_owned()
         } else if input.files.keys().any(|name| name != FILE_NAME) {
             format!("has a file that is not named {FILE_NAME}, the only name that is supported")
-        } else if parts.map(|part| part.len() as u64).sum::<u64>() > MAX_INPUT_BYTES {
-            "is larger than 128 KiB".to_owned()
+        } else if parts.any(|bytes| bytes > MAX_INPUT_BYTES) {
+            "has a part of more than 1 MiB".to_owned()
         } else {
             continue;
         };
@@ -89,7 +125,6 @@ fn target(target: &Target) -> Result<(), Status> {
     if let Some(problem) = manifest.input.as_ref().and_then(shape_problem) {
         return Err(invalid_field("job.target.manifest.input", problem));
     }
-    let stays_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
     let binary = Path::new(&manifest.binary);
     match &target.program {
         None => Err(invalid_field("job.target", "needs a `snapshot` or a `binary`")),
@@ -100,9 +135,7 @@ fn target(target: &Target) -> Result<(), Status> {
                 "must be the shell command that builds the snapshot",
             ))
         }
-        Some(Program::Snapshot(_))
-            if binary.file_name().is_none() || !binary.components().all(stays_inside) =>
-        {
+        Some(Program::Snapshot(_)) if binary.file_name().is_none() || !stays_inside(binary) => {
             Err(invalid_field("job.target.manifest.binary", "must be a path inside the source"))
         }
         Some(Program::Snapshot(_)) => Ok(()),
@@ -113,8 +146,10 @@ fn shape_problem(shape: &InputShape) -> Option<String> {
     let streams = u64::from(shape.stdin_bytes) + u64::from(shape.file_bytes);
     if shape.args as usize + shape.fixed_args.len() > MAX_ARGS {
         Some(format!("allows more than {MAX_ARGS} arguments"))
-    } else if u64::from(shape.args) * u64::from(shape.arg_bytes) + streams > MAX_INPUT_BYTES {
+    } else if u64::from(shape.args) * u64::from(shape.arg_bytes) + streams > MAX_GENERATED_BYTES {
         Some("allows more than 128 KiB in all".to_owned())
+    } else if !shape.seeds.iter().all(|seed| stays_inside(Path::new(seed))) {
+        Some("has a seed that is no path inside the source".to_owned())
     } else {
         shape
             .fixed_args

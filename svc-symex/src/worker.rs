@@ -3,15 +3,20 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use inquest_platform::{Error, Platform, Task, blocking};
 use inquest_proto::v1::job::{self, Work};
-use inquest_proto::v1::{GenerateWork, RunResult, RunWork, Target, Test, TestSuite, target::Program};
+use inquest_proto::v1::{
+    Blob, GenerateResult, GenerateWork, Job, RunResult, RunWork, Target, Test, TestSuite, target::Program,
+};
 use inquest_sandbox::Backend;
 use tonic::Status;
 
-use crate::jobs::{BLOB_LIFETIME, GENERATE_QUEUE, JobId, Jobs, ProgressSlot, RUN_QUEUE};
-use crate::{Builder, Config, Executable, Failure, validate, work};
+use crate::failure::may_pass;
+use crate::jobs::{BLOB_LIFETIME, GENERATE_QUEUE, JobId, Jobs, ProgressSlot, RETENTION, RUN_QUEUE};
+use crate::work::{Generated, Generation};
+use crate::{Builder, Config, Executable, Failure, feedback, outset, validate, work};
 
 /// So that one slow build does not hold up every other investigation.
 const MIN_RUN_WORKERS: usize = 2;
@@ -58,11 +63,10 @@ impl From<Failure> for Stop {
 
 impl From<Error> for Stop {
     fn from(error: Error) -> Self {
-        match error {
-            Error::Io { .. } | Error::Store(_) | Error::Nats { .. } | Error::Stopping => {
-                Self::Retry(error.into())
-            }
-            lasting => Self::Failed(Failure::Input(lasting.to_string())),
+        if may_pass(&error) {
+            Self::Retry(error.into())
+        } else {
+            Self::Failed(Failure::Input(error.to_string()))
         }
     }
 }
@@ -91,14 +95,13 @@ impl Attempt {
             let message = format!("the service stopped {MAX_STARTS} times while it worked on this job");
             return Err(Failure::Internal(message).into());
         }
-        let job = self.jobs.load(&self.id).await?;
-        let Some((target, work)) = job.and_then(|job| job.target.zip(job.work)) else {
+        let job = self.jobs.load(&self.id).await?.unwrap_or_default();
+        let Some((target, work)) = job.target.clone().zip(job.work.clone()) else {
             return Err(Failure::Internal("the stored job has no target or no work".into()).into());
         };
         let executable = Arc::new(self.build(&target).await?);
-        self.jobs.mark_running(&self.task, &self.id).await?;
         match work {
-            Work::Generate(work) => self.generate(executable, target, work).await,
+            Work::Generate(work) => self.generate(executable, &job, work).await,
             Work::Run(work) => self.run(executable, target, work).await,
         }
     }
@@ -125,25 +128,73 @@ impl Attempt {
     async fn generate(
         &self,
         executable: Arc<Executable>,
-        target: Target,
+        job: &Job,
         work: GenerateWork,
     ) -> Result<job::Result, Stop> {
-        let (progress, threads) = (self.progress.clone(), self.threads);
-        let (mut result, suite, binary) = self
-            .until_stopped(move |cancel| {
-                let manifest = target.manifest.unwrap_or_default();
-                let report = |now| progress.set(now);
-                let (result, suite) =
-                    work::generate(&executable, &manifest, &work, threads, cancel, &report)?;
-                let binary =
-                    std::fs::read(executable.path()).map_err(Failure::io("read", executable.path()))?;
-                Ok((result, suite, binary))
-            })
-            .await?;
         let (blobs, project) = (&self.jobs.blobs, self.id.program.project());
-        result.suite = Some(blobs.put_message(project, &suite, BLOB_LIFETIME).await?);
-        result.binary = Some(blobs.put(project, binary, BLOB_LIFETIME).await?);
-        Ok(job::Result::Generated(result))
+        let start = outset::gather(blobs, project, job, &work).await?;
+        let binary =
+            tokio::fs::read(executable.path()).await.map_err(Failure::io("read", executable.path()))?;
+        let binary = blobs.put(project, binary, BLOB_LIFETIME).await?;
+        let (progress, cancel) = (self.progress.clone(), self.progress.accept_cancellation());
+        self.jobs.mark_running(&self.task, &self.id).await?;
+
+        let manifest = job.target.as_ref().and_then(|target| target.manifest.clone()).unwrap_or_default();
+        let (threads, asked) = (self.threads, work.clone());
+        let (sender, mut checkpoints) = tokio::sync::mpsc::channel(1);
+        let searching = self.until_stopped(move |abandon| {
+            Generation {
+                executable: &executable,
+                manifest: &manifest,
+                work: &asked,
+                start: &start,
+                threads,
+                cancel: &cancel,
+                abandon,
+                report: &|now| progress.set(now),
+                // A store that cannot keep up gets fewer checkpoints, and does not hold up the search.
+                checkpoint: &|found| drop(sender.try_send(found)),
+            }
+            .run()
+        });
+        let saving = async {
+            while let Some(found) = checkpoints.recv().await {
+                let saved = async {
+                    let result = self.store(found, &work, &binary, RETENTION).await?;
+                    self.jobs.checkpoint(&self.task, &self.id, result).await
+                };
+                if let Err(error) = saved.await {
+                    tracing::warn!(%error, "a job goes on without this checkpoint");
+                }
+            }
+        };
+        let (found, ()) = tokio::join!(searching, saving);
+        Ok(job::Result::Generated(self.store(found?, &work, &binary, BLOB_LIFETIME).await?))
+    }
+
+    /// Makes blobs of what was found, and has its crashes reported.
+    async fn store(
+        &self,
+        found: Generated,
+        work: &GenerateWork,
+        binary: &Blob,
+        lifetime: Duration,
+    ) -> Result<GenerateResult, Error> {
+        let (blobs, project) = (&self.jobs.blobs, self.id.program.project());
+        let Generated { mut result, tests, other_crashes, lcov, reportable } = found;
+        result.binary = Some(binary.clone());
+        result.suite = Some(blobs.put_message(project, &TestSuite { tests }, lifetime).await?);
+        if !other_crashes.is_empty() {
+            result.other_crashes =
+                Some(blobs.put_message(project, &TestSuite { tests: other_crashes }, lifetime).await?);
+        }
+        if let Some(lcov) = lcov {
+            result.coverage = Some(blobs.put(project, lcov, lifetime).await?);
+        }
+        if !work.skip_reports {
+            feedback::queue(&self.jobs, &self.id.program, &work.version, &reportable).await?;
+        }
+        Ok(result)
     }
 
     async fn run(
@@ -153,6 +204,7 @@ impl Attempt {
         mut work: RunWork,
     ) -> Result<job::Result, Stop> {
         let (blobs, project) = (&self.jobs.blobs, self.id.program.project());
+        self.jobs.mark_running(&self.task, &self.id).await?;
         let named =
             |(index, input)| Test { name: format!("input-{}", index + 1), input: Some(input), result: None };
         let mut tests: Vec<Test> =
@@ -161,7 +213,7 @@ impl Attempt {
             tests.extend(blobs.get_message::<TestSuite>(project, suite).await?.tests);
         }
         let inputs = tests.iter_mut().map(|test| &*test.input.get_or_insert_default());
-        validate::inputs(inputs, &target).map_err(Failure::Input)?;
+        validate::inputs(inputs, validate::fixed_arg_count(&target)).map_err(Failure::Input)?;
 
         let progress = self.progress.clone();
         let (results, spectra) = self

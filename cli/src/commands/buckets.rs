@@ -1,13 +1,13 @@
 //! `inquest buckets`.
 
-use std::fmt::Write;
+use std::{fmt::Write, path::PathBuf};
 
 use anyhow::Result;
 use console::style;
 use inquest_proto::{
     names,
     v1::{
-        Bucket, GetBucketRequest, ListBucketsRequest, ListSamplesRequest, Sample,
+        Bucket, GetBucketRequest, ListBucketsRequest, ListSamplesRequest, Sample, attachment::Data,
         bucket_service_client::BucketServiceClient,
     },
 };
@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 use crate::{
     client::{Client, ServerArgs, all_pages},
+    given,
     output::{self, Output, Table, plain, plain_lines},
 };
 
@@ -49,6 +50,9 @@ enum Command {
     Samples {
         /// Its id or its whole name
         bucket: String,
+        /// Also write the inputs that came with them into this folder of tests
+        #[arg(long, value_name = "DIR")]
+        inputs: Option<PathBuf>,
     },
 }
 
@@ -62,7 +66,9 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             let bucket = client.of(BucketServiceClient::new).get_bucket(request).await?.into_inner();
             out.show(&to_json(&bucket)?, || describe(&bucket))
         }
-        Command::Samples { bucket } => samples(&client, client.name(program, "buckets", &bucket)?, out).await,
+        Command::Samples { bucket, inputs } => {
+            samples(&client, client.name(program, "buckets", &bucket)?, inputs, out).await
+        }
     }
 }
 
@@ -93,13 +99,16 @@ async fn list(client: &Client, program: Option<&str>, limit: Option<usize>, out:
     })
 }
 
-async fn samples(client: &Client, parent: String, out: Output) -> Result<()> {
+async fn samples(client: &Client, parent: String, inputs: Option<PathBuf>, out: Output) -> Result<()> {
     let samples = all_pages(None, async |page_size, page_token| {
         let request = ListSamplesRequest { parent: parent.clone(), page_size, page_token };
         let page = client.of(BucketServiceClient::new).list_samples(request).await?.into_inner();
         Ok((page.samples, page.next_page_token))
     })
     .await?;
+    if let Some(folder) = inputs {
+        given::save_attached(client, &samples, &folder).await?;
+    }
     out.show(&json!({"samples": samples}), || {
         samples.iter().map(describe_sample).collect::<Vec<_>>().join("\n")
     })
@@ -159,7 +168,17 @@ fn describe_sample(sample: &Sample) -> String {
         .full_text
         .as_ref()
         .map(|blob| format!("  The whole text is the blob {}.\n", plain(&blob.name)));
-    format!("{}\n{body}\n{}", style(plain(&heading)).bold(), rest.unwrap_or_default())
+    let attached = report.attachments.iter().filter_map(|attachment| match &attachment.data {
+        Some(Data::Blob(blob)) => {
+            Some(format!("  Attached: {}, as the blob {}.\n", plain(&attachment.name), plain(&blob.name)))
+        }
+        _ => None,
+    });
+    format!(
+        "{}\n{body}\n{}",
+        style(plain(&heading)).bold(),
+        rest.into_iter().chain(attached).collect::<String>()
+    )
 }
 
 fn or_dash(text: &str) -> &str {

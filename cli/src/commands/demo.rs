@@ -53,6 +53,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         good: Some(demo::GOOD.into()),
         bad: demo::BAD.into(),
         manifest: None,
+        inputs: None,
         budget: BUDGET,
         jobs: 1,
         read_only: Default::default(),

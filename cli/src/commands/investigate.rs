@@ -10,6 +10,7 @@ use inquest_commitsearch::MAX_MANIFEST_BYTES;
 
 use crate::{
     chain::{self, Case},
+    given::GivenArgs,
     input,
     output::Output,
     read_only::ReadOnly,
@@ -34,6 +35,8 @@ pub(crate) struct Args {
     /// How to build and run every commit [default: inquest.toml at --bad]
     #[arg(long, value_name = "FILE")]
     manifest: Option<PathBuf>,
+    #[command(flatten)]
+    given: GivenArgs,
     /// The time for generating tests; builds and verification have limits of their own
     #[arg(long, default_value = "60s", value_parser = services::budget)]
     budget: Duration,
@@ -62,6 +65,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         good: args.good,
         bad: args.bad,
         manifest,
+        inputs: args.given.attachment()?,
         budget: args.budget,
         jobs: args.jobs,
         read_only: args.read_only,

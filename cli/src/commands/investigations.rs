@@ -16,6 +16,7 @@ use serde_json::json;
 use crate::{
     WrongCall,
     client::{Client, ServerArgs, all_pages},
+    given::{self, GivenArgs},
     output::{self, Output, Table, plain},
     verdict,
 };
@@ -70,6 +71,8 @@ struct Opening {
     /// The time for generating tests, such as 90s [default: the server's]
     #[arg(long, value_name = "TIME", value_parser = crate::services::budget)]
     budget: Option<Duration>,
+    #[command(flatten)]
+    given: GivenArgs,
     /// Follow it to its verdict
     #[arg(long)]
     watch: bool,
@@ -105,6 +108,7 @@ async fn open(client: &Client, program: Option<&str>, opening: Opening, out: Out
     let options = InvestigationOptions {
         budget: opening.budget.map(Into::into),
         good: opening.good.unwrap_or_default(),
+        inputs: given::upload(client, opening.given.attachment()?).await?,
     };
     let request = CreateInvestigationRequest {
         parent: parent.to_string(),

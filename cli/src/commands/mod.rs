@@ -8,6 +8,7 @@ mod commits;
 mod demo;
 mod events;
 mod explore;
+mod export;
 mod investigate;
 mod investigations;
 mod jobs;
@@ -37,8 +38,10 @@ pub(crate) enum Command {
     Analyze(analyze::Args),
     /// Generate tests for a program that was built with inquest-cc
     Explore(explore::Args),
-    /// Run a generated test in the sandbox
+    /// Run generated tests on any build, in the sandbox
     Replay(replay::Args),
+    /// Turn generated tests into shell scripts that need no Inquest
+    Export(export::Args),
     /// Rank lines by what passing and failing tests cover
     Localize(localize::Args),
     /// Rank the commits of a range by how well they explain a symptom
@@ -83,6 +86,7 @@ impl Command {
             Self::Analyze(args) => analyze::run(args, out).await,
             Self::Explore(args) => explore::run(args, out).await,
             Self::Replay(args) => replay::run(args, out).await,
+            Self::Export(args) => export::run(args, out).await,
             Self::Localize(args) => localize::run(args, out).await,
             Self::Suspects(args) => suspects::run(args, out).await,
             Self::Up(args) => up::run(args, out).await,

@@ -1,40 +1,59 @@
-//! `inquest replay`: runs one test in the sandbox, and shows how it ended.
+//! `inquest replay`: runs tests in the sandbox, and shows how they ended.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, ensure};
 use console::style;
 use inquest_commitsearch::{MAX_MANIFEST_BYTES, MAX_SNAPSHOT_BYTES, Repository, manifest_at};
 use inquest_proto::v1::{Manifest, Sanitizer};
-use inquest_sandbox::{Command, Exit, Limits};
 use inquest_stacktrace::Frame;
 use inquest_symex::{Builder, in_repository};
-use inquest_symex_engine::folder;
-use inquest_symex_runner::{Input, Outcome, Program, Runner, RunnerConfig};
+use inquest_symex_engine::folder::Stored;
+use inquest_symex_engine::{HANG, Replayer};
 use serde::Serialize;
 
 use super::explore::{parse_budget, until_interrupted};
-use crate::input;
-use crate::output::{Output, plain, plain_lines};
-use crate::progress::Progress;
-
-const MAX_OUTPUT_BYTES: usize = 16 << 10;
+use crate::output::{Output, Table, plain, plain_lines};
+use crate::progress::{Progress, Ticker};
+use crate::read_only::ReadOnly;
+use crate::runs::{Ending, Run, Subject};
+use crate::{build_cache, given, input};
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  inquest replay inquest-out/crashes/4f1c09a2e7b3d580 --binary ./ledger
+  inquest replay inquest-out --rev v1.1 --check")]
 pub(crate) struct Args {
-    /// A folder with args, stdin and files/
-    #[arg(value_name = "TESTDIR")]
-    test: PathBuf,
     #[command(flatten)]
-    program: ProgramArgs,
-    /// A run that takes longer is ended
+    tests: TestArgs,
+    /// Exit with status 1 unless the program exits on every test
+    #[arg(long)]
+    check: bool,
+    /// Also write what the tests cover to this file, as LCOV; the binary must be instrumented
+    #[arg(long, value_name = "FILE")]
+    lcov: Option<PathBuf>,
+}
+
+/// Tests, and what to run them on.
+#[derive(clap::Args)]
+pub(super) struct TestArgs {
+    /// A test, a folder of tests, or a plain file, which is both standard input and the file A
+    #[arg(required = true, value_name = "TEST")]
+    pub(super) tests: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(super) program: ProgramArgs,
+    #[command(flatten)]
+    read_only: ReadOnly,
+    /// An argument to run a plain file with (repeatable) [default: the manifest's fixed ones]
+    #[arg(long = "fixed-arg", value_name = "ARG", allow_hyphen_values = true)]
+    fixed_args: Vec<OsString>,
+    /// A run that takes longer is a hang
     #[arg(long, default_value = "10s", value_parser = parse_budget, value_name = "TIME")]
-    timeout: Duration,
+    pub(super) timeout: Duration,
 }
 
 /// An executable, or a revision to build one from.
@@ -79,142 +98,146 @@ impl ProgramArgs {
     }
 }
 
-#[derive(Default, Serialize)]
+impl TestArgs {
+    /// Builds the revision, unless a binary is given.
+    pub(super) fn subject(&self, cancel: &AtomicBool, progress: &Progress) -> Result<Subject> {
+        let mut fixed_args: Vec<_> = self.fixed_args.iter().cloned().map(OsString::into_vec).collect();
+        let readable = self.read_only.folders()?;
+        if let Some(path) = self.program.binary.clone() {
+            return Ok(Subject { path, readable, fixed_args, _built: None });
+        }
+        progress.doing(&format!("building {}", self.program.rev));
+        let (snapshot, manifest) = self.program.source()?;
+        let for_this_call = tempfile::tempdir()?;
+        let cache = build_cache::folder().unwrap_or_else(|| for_this_call.path().to_owned());
+        let built = Builder::new(cache, None)
+            .reading(readable.clone())
+            .build(&snapshot, &manifest, self.program.sanitizer(), cancel)
+            .map_err(|failure| anyhow!("{}", format!("{failure}\n{}", failure.log()).trim_end()))?;
+        if fixed_args.is_empty() {
+            fixed_args.extend(
+                manifest.input.into_iter().flat_map(|shape| shape.fixed_args).map(String::into_bytes),
+            );
+        }
+        Ok(Subject { path: built.path().to_owned(), readable, fixed_args, _built: Some(built) })
+    }
+}
+
+#[derive(Serialize)]
 struct Replayed {
+    test: String,
     /// `exited`, `crashed` or `stopped`.
     outcome: &'static str,
     exit_code: Option<i32>,
     /// The kind of crash, or why the program was stopped.
     kind: Option<String>,
     frames: Vec<Frame>,
+    /// The kind of crash that the test showed when it was written.
+    recorded_kind: Option<String>,
     stdout: String,
     stderr: String,
 }
 
-impl Replayed {
-    fn exited(code: i32) -> Self {
-        Self { outcome: "exited", exit_code: Some(code), ..Self::default() }
-    }
-
-    fn crashed(kind: String, frames: Vec<Frame>) -> Self {
-        Self { outcome: "crashed", kind: Some(kind), frames, ..Self::default() }
-    }
-
-    fn stopped(reason: Exit) -> Self {
-        Self { outcome: "stopped", kind: Some(reason.to_string()), ..Self::default() }
-    }
-
-    fn printing(self, stdout: &[u8], stderr: &[u8]) -> Self {
-        let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
-        Self { stdout, stderr, ..self }
-    }
-}
-
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
+    let (tests, check) = (given::read(&args.tests.tests)?, args.check);
     let progress = Progress::start();
     let shown = progress.clone();
-    let replayed = until_interrupted(move |cancel| replay(&args, cancel, &shown)).await?;
+    let all = until_interrupted(move |cancel| replay(&args, &tests, cancel, &shown)).await?;
     progress.clear();
-    let replayed = replayed?;
-    out.show(&replayed, || describe(&replayed))
+    let all = all?;
+    if out.is_json() || all.len() == 1 {
+        all.iter().try_for_each(|replayed| out.show(replayed, || replayed.describe()))?;
+    } else {
+        out.show(&(), || describe_all(&all))?;
+    }
+    let failed = all.iter().filter(|replayed| replayed.exit_code.is_none()).count();
+    ensure!(!check || failed == 0, "the program did not exit on {failed} of {} tests", all.len());
+    Ok(())
 }
 
-fn replay(args: &Args, cancel: &AtomicBool, progress: &Progress) -> Result<Replayed> {
-    let input = folder::read_test(&args.test)?;
-    let built;
-    let binary = match &args.program.binary {
-        Some(binary) => binary,
-        None => {
-            progress.doing(&format!("building {}", args.program.rev));
-            let (snapshot, manifest) = args.program.source()?;
-            let cache = tempfile::tempdir()?;
-            built = Builder::new(cache.path(), None)
-                .build(&snapshot, &manifest, args.program.sanitizer(), cancel)
-                .map_err(|failure| anyhow!("{}", format!("{failure}\n{}", failure.log()).trim_end()))?;
-            built.path()
+fn replay(args: &Args, tests: &[Stored], cancel: &AtomicBool, progress: &Progress) -> Result<Vec<Replayed>> {
+    let (subject, timeout) = (args.tests.subject(cancel, progress)?, args.tests.timeout);
+    let open = |_| Replayer::open_reading(&subject.path, timeout, &subject.readable);
+    let mut measurer = args.lcov.as_ref().map(open).transpose()?;
+    let (mut runs, mut ticker) = (subject.runs(timeout, cancel)?, Ticker::new(progress));
+    let mut all = Vec::new();
+    for test in tests {
+        ticker.doing(&format!("running test {} of {}", all.len() + 1, tests.len()));
+        let input = subject.input_of(test);
+        let replayed = Replayed::new(test, runs(&input)?);
+        if let Some(measurer) = measurer.as_mut().filter(|_| replayed.kind.as_deref() != Some(HANG)) {
+            measurer.measure(&input)?;
         }
-    };
-    progress.doing("running the test");
-    match Program::load(binary) {
-        Ok(program) => run_instrumented(program, &input, args.timeout),
-        // If it is no executable at all, starting it says so.
-        Err(_) => run_plain(binary, &input, args.timeout, cancel),
+        all.push(replayed);
     }
+    args.lcov.iter().zip(&measurer).try_for_each(|(path, measurer)| write_lcov(path, measurer))?;
+    Ok(all)
 }
 
-fn run_instrumented(program: Program, input: &Input, timeout: Duration) -> Result<Replayed> {
-    let mut runner = Runner::start(Arc::new(program), RunnerConfig { timeout, ..RunnerConfig::default() })?;
-    let run = runner.replay(input)?;
-    let frame = |frame: inquest_symex_runner::Frame| Frame {
-        file: in_repository(&frame.file).unwrap_or(&frame.file).to_owned(),
-        line: (frame.line > 0).then_some(frame.line),
-        function: frame.function,
-        ..Frame::default()
-    };
-    let replayed = match run.outcome {
-        Outcome::Exited(code) => Replayed::exited(code),
-        Outcome::Crashed(crash) => {
-            Replayed::crashed(crash.kind.to_string(), crash.frames.into_iter().map(frame).collect())
+fn write_lcov(path: &Path, measurer: &Replayer) -> Result<()> {
+    let lcov = measurer.lcov(|file| in_repository(file).or(Some(file)));
+    std::fs::write(path, lcov).with_context(|| format!("cannot write {}", path.display()))
+}
+
+impl Replayed {
+    fn new(test: &Stored, run: Run) -> Self {
+        let (outcome, exit_code, kind, frames) = match run.ending {
+            Ending::Exited(code) => ("exited", Some(code), None, Vec::new()),
+            Ending::Crashed(trace) => ("crashed", None, Some(trace.kind), trace.frames),
+            Ending::Stopped(cause) => ("stopped", None, Some(cause.to_string()), Vec::new()),
+        };
+        let [stdout, stderr] =
+            [run.stdout, run.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let (test, recorded_kind) =
+            (test.path.to_string_lossy().into_owned(), test.crash.clone().map(|it| it.kind));
+        Self { test, outcome, exit_code, kind, frames, recorded_kind, stdout, stderr }
+    }
+
+    fn describe(&self) -> String {
+        let mut text = String::new();
+        for (title, stream) in [("Standard output", &self.stdout), ("Standard error", &self.stderr)] {
+            if !stream.trim().is_empty() {
+                text += &format!("{}\n{}\n\n", style(title).dim(), plain_lines(stream.trim_end(), "  "));
+            }
         }
-        Outcome::TimedOut => Replayed::stopped(Exit::Exceeded(inquest_sandbox::Limit::WallTime)),
-        Outcome::Killed(signal) => Replayed::stopped(Exit::Signal(signal)),
-    };
-    Ok(replayed.printing(&run.stdout, &run.stderr))
-}
-
-/// A binary that inquest-cc did not build shows its stack only if a sanitizer prints it.
-fn run_plain(binary: &Path, input: &Input, timeout: Duration, cancel: &AtomicBool) -> Result<Replayed> {
-    let private = tempfile::tempdir()?;
-    let scratch = private.path().join("work");
-    std::fs::create_dir(&scratch)?;
-    if let Some(contents) = &input.file {
-        std::fs::write(scratch.join("A"), contents)?;
-    }
-    let mut command = Command::new(std::path::absolute(binary)?, &scratch);
-    command.args(input.args.iter().map(|arg| OsStr::from_bytes(arg))).env("ASAN_OPTIONS", "detect_leaks=0");
-    command.limits(Limits { wall_time: Some(timeout), output_bytes: MAX_OUTPUT_BYTES, ..Limits::default() });
-    let output = command.run_cancellable(&input.stdin, cancel)?;
-    inquest_sandbox::empty_folder(&scratch)?;
-    let report = inquest_stacktrace::parse(&String::from_utf8_lossy(&output.stderr)).ok();
-    let replayed = match (output.exit, report.filter(|_| !output.exit.success())) {
-        (Exit::Cancelled, _) => bail!("interrupted"),
-        (Exit::Exceeded(_), _) => Replayed::stopped(output.exit),
-        (_, Some(report)) => Replayed::crashed(report.kind, report.frames),
-        (Exit::Code(code), None) => Replayed::exited(code),
-        (Exit::Signal(signal), None) => match crash_signal(signal) {
-            Some(name) => Replayed::crashed(name.to_owned(), Vec::new()),
-            None => Replayed::stopped(output.exit),
-        },
-    };
-    Ok(replayed.printing(&output.stdout, &output.stderr))
-}
-
-fn crash_signal(signal: i32) -> Option<&'static str> {
-    Some(match signal {
-        libc::SIGILL | libc::SIGTRAP => "SIGILL",
-        libc::SIGABRT => "SIGABRT",
-        libc::SIGBUS => "SIGBUS",
-        libc::SIGFPE => "SIGFPE",
-        libc::SIGSEGV => "SIGSEGV",
-        _ => return None,
-    })
-}
-
-fn describe(replayed: &Replayed) -> String {
-    let mut text = String::new();
-    for (title, stream) in [("Standard output", &replayed.stdout), ("Standard error", &replayed.stderr)] {
-        if !stream.trim().is_empty() {
-            text += &format!("{}\n{}\n\n", style(title).dim(), plain_lines(stream.trim_end(), "  "));
+        let kind = plain(self.kind.as_deref().unwrap_or_default());
+        text += &match self.exit_code {
+            Some(code) => format!("The program exited with status {code}; it did not crash.\n"),
+            None if self.outcome == "stopped" => format!("The program {kind}.\n"),
+            None if kind == HANG => format!("The program {}.\n", style("hangs").red().bold()),
+            None => format!("The program crashed: {}\n", style(kind).red().bold()),
+        };
+        for (depth, frame) in self.frames.iter().enumerate() {
+            text += &format!("  #{depth} {}\n", plain(&frame.to_string()));
         }
+        text
     }
-    let kind = plain(replayed.kind.as_deref().unwrap_or_default());
-    text += &match replayed.exit_code {
-        Some(code) => format!("The program exited with status {code}; it did not crash.\n"),
-        None if replayed.outcome == "stopped" => format!("The program {kind}.\n"),
-        None => format!("The program crashed: {}\n", style(kind).red().bold()),
-    };
-    for (depth, frame) in replayed.frames.iter().enumerate() {
-        text += &format!("  #{depth} {}\n", plain(&frame.to_string()));
+}
+
+/// Lists only the tests that crash now or did so before.
+fn describe_all(all: &[Replayed]) -> String {
+    let mut table = Table::new(["test", "before", "now", "in"]);
+    let (mut still, mut new, mut mended) = (0, 0, 0);
+    for Replayed { test, kind, recorded_kind, frames, .. } in all {
+        match (recorded_kind, kind) {
+            (Some(_), Some(_)) => still += 1,
+            (None, Some(_)) => new += 1,
+            (Some(_), None) => mended += 1,
+            (None, None) => continue,
+        }
+        let place = frames.first().map(ToString::to_string).unwrap_or_default();
+        table.row([
+            test,
+            &recorded_kind.as_deref().unwrap_or("-"),
+            &kind.as_deref().unwrap_or("exits"),
+            &place,
+        ]);
     }
-    text
+    match still + new + mended {
+        0 => format!("The program exits on all {} tests.", all.len()),
+        _ => format!(
+            "{table}\n{} tests. Still crashing: {still}. Newly crashing: {new}. Mended: {mended}.",
+            all.len()
+        ),
+    }
 }

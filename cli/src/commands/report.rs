@@ -1,18 +1,23 @@
 //! `inquest report`.
 
 use std::{
+    fs::File,
     path::PathBuf,
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use inquest_platform::{RETRY_AFTER, ids};
-use inquest_proto::v1::{Receipt, Report, SubmitReportRequest, ingest_service_client::IngestServiceClient};
+use inquest_proto::v1::{
+    Attachment, Receipt, Report, SubmitReportRequest, attachment::Kind,
+    ingest_service_client::IngestServiceClient,
+};
 use serde_json::json;
 use tonic::{Code, Status};
 
 use crate::{
     client::{Client, ServerArgs},
+    given,
     output::{Output, plain},
     report_files::{self, Entry},
 };
@@ -35,6 +40,13 @@ pub(crate) struct Args {
     /// Its build id in hex, which selects the build when the version does not
     #[arg(long, value_name = "HEX")]
     build_id: Option<String>,
+    /// The input that it failed on, which an investigation tries first: a file, a test, or a folder of
+    /// either; repeat it for more
+    #[arg(long = "input", value_name = "PATH")]
+    inputs: Vec<PathBuf>,
+    /// Another file to keep with each report, such as a log; repeat it for more
+    #[arg(long, value_name = "FILE")]
+    attach: Vec<PathBuf>,
     #[command(flatten)]
     server: ServerArgs,
 }
@@ -45,7 +57,13 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         program: client.program(args.program.trim())?.id().into(),
         version: args.version.unwrap_or_default(),
         build_id: args.build_id.unwrap_or_default(),
+        attachments: attachments(&args.inputs, &args.attach)?,
         ..Report::default()
+    };
+    let request = |text: String| SubmitReportRequest {
+        parent: client.project.to_string(),
+        report: Some(Report { text: text.into(), ..template.clone() }),
+        request_id: ids::random(),
     };
     let (mut sent, mut refused) = (0, 0);
     for Entry { id, text } in report_files::read(&args.files) {
@@ -53,7 +71,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             report_files::note_unused_traces(&id, text);
         }
         let receipt = match text {
-            Ok(text) => match submit(&client, Report { text: text.into(), ..template.clone() }).await {
+            Ok(text) => match submit(&client, request(text)).await {
                 Ok(receipt) => Ok(receipt),
                 // Only a fault of the text is this report's own. Any other would hit the rest too.
                 Err(status) => match status.message().strip_prefix("report.text: ") {
@@ -82,12 +100,28 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     Ok(())
 }
 
-async fn submit(client: &Client, report: Report) -> Result<Receipt, Status> {
-    let request = SubmitReportRequest {
-        parent: client.project.to_string(),
-        report: Some(report),
-        request_id: ids::random(),
-    };
+fn attachments(inputs: &[PathBuf], others: &[PathBuf]) -> Result<Vec<Attachment>> {
+    let mut all = Vec::from_iter(given::attachment(inputs)?);
+    for path in others {
+        let content = File::open(path)
+            .map_err(Into::into)
+            .and_then(|it| given::read_bytes(it, Attachment::MAX_REPORTED_BYTES));
+        all.push(given::attach(
+            path,
+            Kind::Unspecified,
+            content.with_context(|| format!("cannot attach {}", path.display()))?,
+        ));
+    }
+    let bytes: u64 = all.iter().map(Attachment::size_bytes).sum();
+    ensure!(
+        bytes <= Attachment::MAX_REPORTED_BYTES as u64,
+        "the attachments have {bytes} bytes; the limit is 8 MiB"
+    );
+    Ok(all)
+}
+
+/// Waits for a server that is overloaded or restarting. The request needs an id.
+pub(super) async fn submit(client: &Client, request: SubmitReportRequest) -> Result<Receipt, Status> {
     let started = Instant::now();
     loop {
         match client.of(IngestServiceClient::new).submit_report(request.clone()).await {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use inquest_proto::v1::{Investigation, Sanitizer, TestInput};
+use inquest_proto::v1::{Investigation, Sanitizer, Test};
 
 pub(crate) struct Replay {
     /// A test's folder.
@@ -23,7 +23,7 @@ impl Replay {
         repository: &Path,
         manifest: Option<&str>,
     ) -> Result<Option<Self>> {
-        let Some(input) = reproducer(investigation) else { return Ok(None) };
+        let Some(test) = reproducer(investigation) else { return Ok(None) };
         let path = match folder {
             Some(folder) => new_folder_in(&path::absolute(folder)?),
             None => {
@@ -33,7 +33,7 @@ impl Replay {
         let path = path.context("cannot make a folder for the reproducer")?;
         let target =
             investigation.reproduction.as_ref().and_then(|part| part.target.clone()).unwrap_or_default();
-        inquest_symex::write_test(&path, input, &target.manifest.clone().unwrap_or_default())?;
+        inquest_symex::write_test(&path, test, &target.manifest.clone().unwrap_or_default())?;
 
         let commit =
             investigation.build.as_ref().map_or("HEAD", |build| super::text::short_sha(&build.commit));
@@ -57,8 +57,8 @@ impl Replay {
     }
 }
 
-pub(super) fn reproducer(investigation: &Investigation) -> Option<&TestInput> {
-    investigation.reproduction.as_ref()?.tests.as_ref()?.reproducer.as_ref()?.input.as_ref()
+pub(super) fn reproducer(investigation: &Investigation) -> Option<&Test> {
+    investigation.reproduction.as_ref()?.tests.as_ref()?.reproducer.as_ref()
 }
 
 /// `reproducer`, or `reproducer-2` and so on, so that nothing of the user's is overwritten.

@@ -22,7 +22,7 @@ pub(super) fn render(it: &Investigation, replay: Option<&Replay>) -> String {
         summary => plain(summary).into_owned(),
     };
     let bug = it.bucket.iter().map(|bucket| plain(&bucket.signature).into_owned()).collect();
-    let mut input = reproducer(it).map(input_rows).unwrap_or_default();
+    let mut input = reproducer(it).and_then(|test| test.input.as_ref()).map(input_rows).unwrap_or_default();
     if let Some(replay) = replay {
         input.push(style(plain(&replay.command)).cyan().to_string());
     }

@@ -1,5 +1,6 @@
 //! What Inquest's own services share. It is no part of the contract.
 
+mod attachment;
 mod jobs;
 mod outcome;
 mod trace;

@@ -45,7 +45,7 @@ const UNDEFINED_KINDS: [(&str, &str); 13] = [
 ];
 
 static HEADING: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?:ERROR|WARNING): ?(?:[A-Za-z]+Sanitizer|libFuzzer): (.+)"));
+    LazyLock::new(|| pattern(r"(?:ERROR|WARNING): ?(?:[A-Za-z]+Sanitizer|libFuzzer|Inquest): (.+)"));
 /// A parenthesis that opens parameters rather than a part of a path.
 static PARAMETERS: LazyLock<Regex> = LazyLock::new(|| pattern(r"[^ /\\]\([^/\\]*\)(?: |$)"));
 

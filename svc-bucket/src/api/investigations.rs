@@ -11,8 +11,9 @@ use inquest_proto::time;
 use inquest_proto::v1::investigation::{State, Trigger};
 use inquest_proto::v1::investigation_service_server::InvestigationService;
 use inquest_proto::v1::{
-    Build, CancelInvestigationRequest, CreateInvestigationRequest, GetInvestigationRequest, Investigation,
-    ListInvestigationsRequest, ListInvestigationsResponse, Trace, WatchInvestigationRequest, token::Scope,
+    Attachment, Build, CancelInvestigationRequest, CreateInvestigationRequest, GetInvestigationRequest,
+    Investigation, ListInvestigationsRequest, ListInvestigationsResponse, Trace, WatchInvestigationRequest,
+    attachment::Data, token::Scope,
 };
 use tonic::{Request, Response, Status};
 
@@ -53,6 +54,11 @@ impl InvestigationService for Investigations {
             let problem = format!("must have at most {MAX_REVISION_BYTES} bytes, and no control characters");
             return Err(invalid_field("options.good", problem));
         }
+        Attachment::check_all(&options.inputs).map_err(|problem| invalid_field("options.inputs", problem))?;
+        // They travel in every event of the investigation.
+        if !options.inputs.iter().all(|it| it.is_input() && matches!(it.data, Some(Data::Blob(_)))) {
+            return Err(invalid_field("options.inputs", "each must be a `blob` of the kind INPUT or TESTS"));
+        }
         let (build, trace) = self.await_build(&bucket, &request.version).await?;
 
         let id = ids::for_request(&bucket.program.to_string(), &request.request_id);
@@ -63,7 +69,15 @@ impl InvestigationService for Investigations {
                 // The bucket may have been hit since it was read.
                 let record =
                     txn.get(&records::row(&bucket.program, BUCKETS, &bucket.id))?.unwrap_or(bucket.record);
-                let case = Case { id, trigger: Trigger::Request, build, trace, budget, good: options.good };
+                let case = Case {
+                    id,
+                    trigger: Trigger::Request,
+                    build,
+                    trace,
+                    budget,
+                    good: options.good,
+                    inputs: options.inputs,
+                };
                 investigations::open(&mut txn, &self.config, record, case)?
             }
         };

@@ -5,8 +5,7 @@ use crate::harness::{MANIFEST, Site};
 
 #[test]
 fn every_input_key_has_a_default() {
-    let defaults =
-        InputShape { args: 3, arg_bytes: 16, stdin_bytes: 256, file_bytes: 0, fixed_args: Vec::new() };
+    let defaults = InputShape { args: 3, arg_bytes: 16, stdin_bytes: 256, ..InputShape::default() };
     assert_eq!(parse_manifest("program = 'a'").unwrap().input.as_ref(), Some(&defaults));
     let manifest =
         parse_manifest("program = 'a'\nbinary = './out//a'\n[input]\nargs = 0\nfixed_args = ['A']").unwrap();
@@ -40,6 +39,7 @@ fn a_mistake_is_named_with_its_line_or_key() {
         ("program = 'a'\n[input]\nargs = 65", "`input.args` is 65; the limit is 64"),
         ("program = 'a'\n[input]\narg_bytes = 4294967295", "the limit is 131072"),
         ("program = 'a'\n[input]\nfixed_args = [\"\\u0000\"]", "`input.fixed_args` holds a NUL"),
+        ("program = 'a'\n[input]\nseeds = ['../b']", "`input.seeds` must be relative paths"),
         ("program = 'a'\nbuild = 'make'", "`binary` is missing"),
         ("program = 'a'\nbinary = '/bin/sh'", "`binary` must be a relative path"),
         ("program = 'a'\nbinary = '../a'", "`binary` must be a relative path"),
@@ -58,7 +58,7 @@ fn a_subfolder_s_manifest_works_from_the_root() {
     let site = Site::new();
     site.write(
         "apps/it's/inquest.toml",
-        "program = 'cart'\nbuild = 'ls'\nbinary = 'cart'\npaths = ['.', '!doc', '/lib']",
+        "program = 'cart'\nbuild = 'ls'\nbinary = 'cart'\npaths = ['.', '!doc', '/lib']\ninput.seeds = ['./in/']",
     );
     site.write("apps/it's/src/main.c", "");
     site.commit("Add a program");
@@ -71,6 +71,7 @@ fn a_subfolder_s_manifest_works_from_the_root() {
         (cart.binary.as_str(), cart.paths.join(" ").as_str()),
         ("apps/it's/cart", "apps/it's/. !apps/it's/doc /lib")
     );
+    assert_eq!(cart.input.unwrap().seeds, ["apps/it's/in"]);
     let listing =
         std::process::Command::new("sh").args(["-c", &cart.build]).current_dir(site.repository()).output();
     assert_eq!(listing.unwrap().stdout, b"inquest.toml\nsrc\n");

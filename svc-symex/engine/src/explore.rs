@@ -6,7 +6,9 @@ use std::sync::Arc;
 use inquest_stacktrace::Trace;
 use inquest_symex_runner::{Input, Program};
 
+use crate::report::signature;
 use crate::search::Campaign;
+use crate::streams::Streams;
 use crate::{Control, Error, Options, Summary};
 
 #[derive(Clone, Debug)]
@@ -22,6 +24,18 @@ pub struct Crash {
     /// Shrunk.
     pub input: Input,
     pub trace: Trace,
+}
+
+impl Crash {
+    /// The same for two crashes that count as one.
+    pub fn signature(&self) -> String {
+        signature(&self.trace)
+    }
+
+    /// The bytes of its input. Of two crashes that count as one, the smaller is kept.
+    pub fn size(&self) -> usize {
+        self.input.size()
+    }
 }
 
 /// Explores a binary that `inquest-cc` built, until the budget is spent or the caller cancels.

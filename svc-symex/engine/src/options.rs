@@ -83,7 +83,8 @@ impl Default for Options {
 }
 
 impl Options {
-    pub(crate) fn check(&self) -> Result<(), Error> {
+    /// Refuses options with which no search can run.
+    pub fn check(&self) -> Result<(), Error> {
         let Limits { args, arg_bytes, stdin_bytes, file_bytes } = self.limits;
         let fixed_bytes: usize = self.fixed_args.iter().map(|arg| arg.len() + 1).sum();
         let all_arg_bytes = args.saturating_mul(arg_bytes.saturating_add(1)).saturating_add(fixed_bytes);

@@ -1,15 +1,16 @@
 //! Plain runs of given inputs, with their outcomes and the lines that they cover.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use inquest_stacktrace::{Frame, Trace};
 use inquest_symex_runner::{self as runner, Input, Program, Runner, RunnerConfig};
 
+use crate::lcov::Tally;
 use crate::report::{Report, Symbols};
-use crate::{Build, Error, Likeness};
+use crate::{Build, Error, HANG, Likeness};
 
 /// A line of source, with the path as the binary has it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -39,14 +40,45 @@ pub struct TestRun {
 pub struct Replayer {
     runner: Runner,
     symbols: Symbols,
+    tally: Tally,
 }
 
 impl Replayer {
     pub fn open(binary: &Path, run_timeout: Duration) -> Result<Replayer, Error> {
+        Self::open_reading(binary, run_timeout, &[])
+    }
+
+    /// `readable` is as in [`Options`](crate::Options).
+    pub fn open_reading(
+        binary: &Path,
+        run_timeout: Duration,
+        readable: &[PathBuf],
+    ) -> Result<Replayer, Error> {
         let program = Arc::new(Program::load(binary)?);
         let symbols = Symbols::of(&program);
-        let config = RunnerConfig { timeout: run_timeout, ..RunnerConfig::default() };
-        Ok(Replayer { runner: Runner::start(program, config)?, symbols })
+        let config =
+            RunnerConfig { timeout: run_timeout, readable: readable.to_vec(), ..RunnerConfig::default() };
+        Ok(Replayer { runner: Runner::start(program, config)?, symbols, tally: Tally::default() })
+    }
+
+    pub fn has_address_sanitizer(&self) -> bool {
+        self.runner.program().has_address_sanitizer()
+    }
+
+    /// Runs an input, and counts what it covers towards [`Replayer::lcov`].
+    pub fn measure(&mut self, input: &Input) -> Result<Outcome, Error> {
+        let outcome = Outcome::of(&self.runner.run(input)?);
+        // Only the slower kind of run tells how far the last block came.
+        let stops_short = matches!(outcome, Outcome::Crashed(_));
+        let reached = if stops_short { Some(self.runner.lines(input)?.1) } else { None };
+        self.tally.add(self.runner.program(), self.runner.hits(), reached.as_deref());
+        Ok(outcome)
+    }
+
+    /// The lines, functions and branches of the program, with how often the measured runs passed each.
+    /// `name` gives a source file's path in the result, or nothing to leave the file out.
+    pub fn lcov(&self, name: impl Fn(&str) -> Option<&str>) -> String {
+        self.tally.lcov(self.runner.program(), name)
     }
 
     pub fn run(&mut self, input: &Input) -> Result<TestRun, Error> {
@@ -77,12 +109,17 @@ impl TestRun {
         outcome: &runner::Outcome,
         lines: Vec<runner::Line>,
     ) -> TestRun {
-        let outcome = match outcome {
+        TestRun { input, outcome: Outcome::of(outcome), lines: named_lines(program, lines) }
+    }
+}
+
+impl Outcome {
+    pub fn of(outcome: &runner::Outcome) -> Self {
+        match outcome {
             runner::Outcome::Exited(status) => Outcome::Exited(*status),
             runner::Outcome::Crashed(crash) => Outcome::Crashed(trace_of(crash)),
             runner::Outcome::TimedOut | runner::Outcome::Killed(_) => Outcome::TimedOut,
-        };
-        TestRun { input, outcome, lines: named_lines(program, lines) }
+        }
     }
 }
 
@@ -90,8 +127,9 @@ pub(crate) fn trace_of(crash: &runner::Crash) -> Trace {
     trace_with(crash.kind.to_string(), &crash.frames)
 }
 
-pub(crate) fn trace_of_hang(frames: &[runner::Frame]) -> Trace {
-    trace_with("hang".to_owned(), frames)
+/// The trace of a run that was stuck in these frames.
+pub fn trace_of_hang(frames: &[runner::Frame]) -> Trace {
+    trace_with(HANG.to_owned(), frames)
 }
 
 fn trace_with(kind: String, frames: &[runner::Frame]) -> Trace {

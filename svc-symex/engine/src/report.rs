@@ -9,6 +9,9 @@ use std::fmt;
 use inquest_stacktrace::{Frame, Trace, file_name};
 use inquest_symex_runner::Program;
 
+/// The kind of a trace that shows where a run was when its time was up.
+pub const HANG: &str = "hang";
+
 /// How far compilers disagree about the line of a faulting instruction.
 pub(crate) const LINE_TOLERANCE: u32 = 3;
 /// How far they disagree about the line of a call, whose arguments may fill several lines.
@@ -74,6 +77,7 @@ enum Fault {
     Abort,
     Trap,
     StackOverflow,
+    Hang,
     /// An error that AddressSanitizer names.
     Memory(String),
 }
@@ -187,12 +191,34 @@ fn compare_recursions(reported: &[Call], found: &[Call]) -> Likeness {
     }
 }
 
+/// A trace as gdb or a sanitizer prints it, so that it can be sent in as a report.
+pub fn report_text(trace: &Trace) -> String {
+    let is_signal = trace.kind.starts_with("SIG");
+    let mut text = match trace.kind.as_str() {
+        kind if is_signal => format!("Program terminated with signal {kind}, under Inquest.\n"),
+        HANG => format!("==1==ERROR: Inquest: {HANG}\n"),
+        kind => format!("==1==ERROR: AddressSanitizer: {kind}\n"),
+    };
+    for (index, frame) in trace.frames.iter().enumerate() {
+        let line = frame.line.map(|line| format!(":{line}")).unwrap_or_default();
+        text += &if is_signal {
+            format!("#{index}  {} () at {}{line}\n", frame.function, frame.file)
+        } else {
+            format!("    #{index} 0x0 in {} {}{line}\n", frame.function, frame.file)
+        };
+    }
+    text
+}
+
 /// What tells one crash from another.
 pub(crate) fn signature(crash: &Trace) -> String {
     let calls: Vec<Call> = crash.frames.iter().map(Call::of).collect();
     let cycle = cycle(&calls);
     if Fault::named(&crash.kind) == Fault::StackOverflow && !cycle.is_empty() {
         return format!("{} {cycle:?}", crash.kind);
+    }
+    if crash.kind == HANG {
+        return format!("{HANG} {:?}", calls.first().map(|call| call.function));
     }
     let caller = calls.iter().map(|call| call.function).find(|function| *function != calls[0].function);
     format!("{} {:?} {caller:?}", crash.kind, crash.frames.first().map(Frame::to_string))
@@ -241,6 +267,7 @@ impl Fault {
             "abrt" | "abort" => Self::Abort,
             "ill" | "trap" => Self::Trap,
             "stack-overflow" => Self::StackOverflow,
+            HANG => Self::Hang,
             name if name.contains("by-zero") || name.contains("by zero") => Self::Arithmetic,
             name if name.contains("assert") => Self::Abort,
             name if name.contains("null") => Self::Segmentation,
@@ -254,6 +281,8 @@ impl Fault {
     fn likeness(&self, found: &Fault) -> Likeness {
         use Fault::*;
         match (self, found) {
+            // A run that does not end cannot stand in for a crash, nor be varied in good time.
+            (Hang, _) | (_, Hang) => Likeness::Different,
             _ if self == found => Likeness::Exact,
             (Unknown, _) => Likeness::Exact,
             // Where a stray access lands depends on the build, and on whether a sanitizer watches.
@@ -293,7 +322,7 @@ pub(crate) fn base_name(function: &str) -> &str {
 }
 
 /// Code that the system's headers inline into a program differs between compilers and their options.
-fn is_system_header(file: &str) -> bool {
+pub(crate) fn is_system_header(file: &str) -> bool {
     file.starts_with("/usr/include/") || file.starts_with("/usr/lib/") || file.contains("/include/c++/")
 }
 
@@ -365,6 +394,12 @@ mod tests {
         let check = |crash| likeness(Build::Reported, report, crash);
         assert_eq!(check("stack-overflow array value array value array value"), Exact);
         assert_eq!(check("stack-overflow text copy copy copy copy"), Different);
+    }
+
+    #[test]
+    fn a_hang_is_known_by_its_function_and_is_no_reported_crash() {
+        assert_eq!(likeness(Build::Reported, "SIGSEGV text@p.c:20", "hang text@p.c:20"), Different);
+        assert_eq!(signature(&trace("hang text@p.c:20")), signature(&trace("hang text@p.c:29")));
     }
 
     #[test]

@@ -10,10 +10,10 @@ use inquest_symex_runner::{Input, Program};
 
 use crate::direction::Direction;
 use crate::neighbours::neighbours;
-use crate::report::{Report, Symbols};
+use crate::report::{Report, Symbols, signature};
 use crate::search::{Campaign, Executor, Match, Quarry};
 use crate::shrink::shrink;
-use crate::{Build, Control, Error, Likeness, Options, Phase, Summary, TestRun};
+use crate::{Build, Control, Crash, Error, Likeness, Options, Outcome, Phase, Summary, TestRun};
 
 const SHRINKING_TIME: Duration = Duration::from_secs(3);
 const MAX_SHRINK_RUNS: usize = 1500;
@@ -24,6 +24,8 @@ const MAX_NAMED_FUNCTIONS: usize = 5;
 #[derive(Clone, Debug)]
 pub struct Reproduction {
     pub result: Result<Reproducer, Miss>,
+    /// The distinct crashes that the search met on its way and that are not the report's, shrunk.
+    pub other_crashes: Vec<Crash>,
     pub summary: Summary,
 }
 
@@ -79,19 +81,49 @@ pub fn reproduce(
     let quarry = direction
         .map(|direction| Quarry { report: Report::new(report, &symbols, Build::Reported), direction });
     let campaign = Campaign::new(program, options, *control, quarry);
+    let mut other_crashes = Vec::new();
     let result = match campaign.direction() {
         None if report.format.is_native() => Err(not_in_binary(report)),
         None => Err(Miss::NotNative),
         Some(direction) => {
             let mut executor = campaign.search()?;
             let best_match = campaign.findings().best_match.clone();
-            match best_match {
+            let result = match best_match {
                 Some(found) => finish(&mut executor, found)?.ok_or(Miss::Unrepeatable),
                 None => Err(explain(&campaign, direction, report)),
-            }
+            };
+            other_crashes = shrink_other_crashes(&mut executor)?;
+            result
         }
     };
-    Ok(Reproduction { result, summary: campaign.summary() })
+    Ok(Reproduction { result, other_crashes, summary: campaign.summary() })
+}
+
+/// The search left them as they were, to lose no time.
+fn shrink_other_crashes(executor: &mut Executor) -> Result<Vec<Crash>, Error> {
+    let campaign = executor.campaign;
+    let is_other = |crash: &&Crash| {
+        campaign.quarry.as_ref().is_some_and(|it| it.report.likeness(&crash.trace) == Likeness::Different)
+    };
+    let mut crashes: Vec<Crash> = campaign.findings().crashes.values().filter(is_other).cloned().collect();
+    if !crashes.is_empty() {
+        executor.enter(Phase::Shrinking, SHRINKING_TIME);
+    }
+    for Crash { input, trace } in &mut crashes {
+        let wanted = signature(trace);
+        let shrunk = shrink(input, MAX_SHRINK_RUNS, &mut |smaller| {
+            if executor.is_out_of_time() {
+                return Ok(false);
+            }
+            match Outcome::of(&executor.run(smaller)?) {
+                Outcome::Crashed(found) if signature(&found) == wanted => *trace = found,
+                _ => return Ok(false),
+            }
+            Ok(true)
+        })?;
+        *input = campaign.options.with_fixed_args(&shrunk);
+    }
+    Ok(crashes)
 }
 
 fn finish(executor: &mut Executor, found: Match) -> Result<Option<Reproducer>, Error> {

@@ -1,9 +1,10 @@
-//! Jobs and their changes of state. All is durable but the progress of a running job.
+//! Jobs and their changes of state. All is durable but what a running job has done since its last checkpoint.
 
 mod record;
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
@@ -13,7 +14,7 @@ use inquest_platform::{blocking, lock, not_found};
 use inquest_proto::names::{Programs, id_of};
 use inquest_proto::time;
 use inquest_proto::v1::job::{self, State, Work};
-use inquest_proto::v1::{Job, JobProgress};
+use inquest_proto::v1::{GenerateResult, Job, JobProgress};
 use tonic::Status;
 
 pub(crate) use record::{BLOB_LIFETIME, COLLECTION, JobId};
@@ -30,7 +31,9 @@ pub(crate) const RUN_QUEUE: TaskQueue<String> = TaskQueue::new(RUN_TABLE);
 /// For each program and each queue.
 const MAX_WAITING_JOBS: usize = 256;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
-const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
+/// How long a cancelled search may take to hand in its tests. After that, its last checkpoint has to do.
+const WIND_UP_TIME: Duration = Duration::from_secs(10);
+pub(crate) const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 const MAX_SWEPT_AT_ONCE: usize = 10_000;
 
@@ -40,11 +43,13 @@ pub(crate) struct Jobs {
     pub(crate) blobs: Blobs,
     /// Of running jobs, by name.
     progress: Arc<Mutex<HashMap<String, JobProgress>>>,
+    /// The flags that ask running searches to end early, by their jobs' names.
+    searches: Arc<Mutex<HashMap<String, Arc<AtomicBool>>>>,
 }
 
 impl Jobs {
     pub(crate) fn new(store: Store, blobs: Blobs) -> Self {
-        Self { store, blobs, progress: Arc::default() }
+        Self { store, blobs, progress: Arc::default(), searches: Arc::default() }
     }
 
     /// Queues the target and the work of `job`, unless there is a job with this id.
@@ -131,12 +136,18 @@ impl Jobs {
     }
 
     pub(crate) async fn cancel(&self, id: &JobId) -> Result<()> {
+        let search = lock(&self.searches).get(&id.name()).cloned();
+        if let Some(search) = search {
+            search.store(true, Ordering::Relaxed);
+            let changes = self.store.watch::<Record>(id.key(), |record| record.head.has_ended());
+            let _ = tokio::time::timeout(WIND_UP_TIME, changes.count()).await;
+        }
         let mut txn = self.store.begin().await;
         self.cancel_in(&mut txn, id)?;
         txn.commit().await
     }
 
-    /// Does nothing to a job that has ended or does not exist.
+    /// Ends a job at once, with its last checkpoint. Does nothing to a job that has ended or does not exist.
     pub(crate) fn cancel_in(&self, txn: &mut Txn, id: &JobId) -> Result<()> {
         if let Some(record) = txn.get::<Record>(&id.key())?.filter(|record| !record.head.has_ended()) {
             self.end(txn, id, record, State::Cancelled);
@@ -164,11 +175,30 @@ impl Jobs {
         self.update(task, id, |record| record.head.set_state(State::Running)).await
     }
 
-    /// Stores the result, unless the job was cancelled or the service is stopping.
+    /// Stores what a search has found, for it to go on from and for a cancellation to keep.
+    pub(crate) async fn checkpoint(
+        &self,
+        task: &Task<String>,
+        id: &JobId,
+        found: GenerateResult,
+    ) -> Result<()> {
+        let result = self.store_result(id, job::Result::Generated(found)).await?;
+        self.update(task, id, |record| {
+            record.head = self.with_progress(std::mem::take(&mut record.head));
+            record.result = result;
+        })
+        .await
+    }
+
+    /// Stores the result, unless the job has ended or the service is stopping.
     pub(crate) async fn finish(&self, task: &Task<String>, id: &JobId, result: job::Result) -> Result<()> {
-        let state = if matches!(result, job::Result::Failure(_)) { State::Failed } else { State::Succeeded };
-        let result = Job { result: Some(result), ..Job::default() };
-        let result = Part::store(&self.blobs, id.program.project(), &result).await?;
+        let is_cancelled = lock(&self.searches).get(&id.name()).is_some_and(|it| it.load(Ordering::Relaxed));
+        let state = match result {
+            job::Result::Failure(_) => State::Failed,
+            _ if is_cancelled => State::Cancelled,
+            _ => State::Succeeded,
+        };
+        let result = self.store_result(id, result).await?;
         let mut txn = self.store.begin().await;
         if let (true, Some(record)) = (task.finish(&mut txn)?, txn.get::<Record>(&id.key())?) {
             self.end(&mut txn, id, Record { result, ..record }, state);
@@ -190,6 +220,10 @@ impl Jobs {
             txn.commit().await?;
             tokio::time::sleep(SWEEP_INTERVAL).await;
         }
+    }
+
+    async fn store_result(&self, id: &JobId, result: job::Result) -> Result<Part> {
+        Part::store(&self.blobs, id.program.project(), &Job { result: Some(result), ..Job::default() }).await
     }
 
     async fn update(&self, task: &Task<String>, id: &JobId, change: impl FnOnce(&mut Record)) -> Result<()> {
@@ -234,10 +268,16 @@ impl ProgressSlot {
     pub(crate) fn set(&self, progress: JobProgress) {
         lock(&self.jobs.progress).insert(self.name.clone(), progress);
     }
+
+    /// From now on, cancelling the job sets this flag and waits for its result.
+    pub(crate) fn accept_cancellation(&self) -> Arc<AtomicBool> {
+        lock(&self.jobs.searches).entry(self.name.clone()).or_default().clone()
+    }
 }
 
 impl Drop for ProgressSlot {
     fn drop(&mut self) {
         lock(&self.jobs.progress).remove(&self.name);
+        lock(&self.jobs.searches).remove(&self.name);
     }
 }

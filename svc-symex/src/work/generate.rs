@@ -1,116 +1,242 @@
 //! Generating tests, for coverage or around a reported crash.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
 
-use inquest_proto::v1::test_result::Outcome as Verdict;
-use inquest_proto::v1::{GenerateResult, GenerateWork, InputShape, JobProgress, Manifest, Test, TestSuite};
+use inquest_proto::time;
+use inquest_proto::v1::{GenerateResult, GenerateWork, InputShape, JobProgress, Manifest, Test};
 use inquest_symex_engine::{
-    self as engine, Control, Input, Likeness, Limits, Options, Outcome, Phase, Replayer,
+    self as engine, Control, Crash, Finding, Input, Likeness, Limits, Options, Outcome, Phase, Reproduction,
 };
+use prost::Message;
 
-use super::{RUN_TIMEOUT, Report};
-use crate::inputs::{FixedArgs, result_of};
+use super::Report;
+use super::harvest::Harvest;
+use crate::inputs::{FixedArgs, with_repository_paths};
 use crate::{Executable, Failure, validate};
 
-/// What the engine found, crashes first.
-struct Found {
-    runs: Vec<(Input, Outcome)>,
-    /// Whether the first run reproduces the requested crash.
-    reproduced: bool,
-    sentences: Vec<String>,
+/// Checkpoints lie a tenth of the time spent apart, within these bounds.
+const CHECKPOINT_INTERVAL: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(300));
+/// A job that goes on from a checkpoint needs this long at least, to run what it had found.
+const MIN_RESUMED_BUDGET: Duration = Duration::from_secs(2);
+const CANCEL_INTERVAL: Duration = Duration::from_millis(50);
+/// The reproducer travels in every later event of its investigation.
+const MAX_REPRODUCER_BYTES: usize = 128 << 10;
+
+pub(crate) struct Generation<'a> {
+    pub(crate) executable: &'a Executable,
+    pub(crate) manifest: &'a Manifest,
+    pub(crate) work: &'a GenerateWork,
+    pub(crate) start: &'a Start,
+    pub(crate) threads: usize,
+    /// Asks for what was found so far.
+    pub(crate) cancel: &'a AtomicBool,
+    /// Says that nobody wants the result.
+    pub(crate) abandon: &'a AtomicBool,
+    pub(crate) report: Report<'a>,
+    pub(crate) checkpoint: &'a (dyn Fn(Generated) + Sync),
 }
 
-/// The result lacks its blobs.
-pub(crate) fn generate(
-    executable: &Executable,
-    manifest: &Manifest,
-    work: &GenerateWork,
-    threads: usize,
-    cancel: &AtomicBool,
-    report: Report,
-) -> Result<(GenerateResult, TestSuite), Failure> {
-    let fixed_args = FixedArgs::of(manifest);
-    let options = Options {
-        limits: manifest.input.as_ref().map_or_else(Limits::default, limits_of),
-        fixed_args: fixed_args.0.clone(),
-        seeds: work.seeds.iter().map(|seed| fixed_args.add_to(seed)).collect(),
-        jobs: threads,
-        ..Options::default()
-    };
-    let budget = validate::budget(work).map_err(|problem| Failure::Input(format!("the budget {problem}")))?;
-    let control =
-        Control { budget, cancel, progress: &|progress| report(progress_of(progress)), found: &|_| {} };
-    let found = match &work.reproduce {
-        Some(trace) => reproduce(executable, &trace.into(), &options, &control)?,
-        None => explore(executable, &options, &control)?,
-    };
-
-    let test = |(index, (input, outcome))| Test {
-        name: format!("test-{}", index + 1),
-        input: Some(fixed_args.remove_from(input)),
-        result: Some(result_of(&outcome)),
-    };
-    let tests: Vec<Test> = found.runs.into_iter().take(validate::MAX_TESTS).enumerate().map(test).collect();
-    let fails = |test: &&Test| test.result.as_ref().is_some_and(|result| result.outcome() == Verdict::Failed);
-    let failing = tests.iter().filter(fails).count();
-    let result = GenerateResult {
-        failing_count: failing as u32,
-        passing_count: (tests.len() - failing) as u32,
-        reproducer: tests.first().filter(|_| found.reproduced).cloned(),
-        summary: found.sentences.join(". "),
-        ..GenerateResult::default()
-    };
-    Ok((result, TestSuite { tests }))
+/// What a search starts from.
+#[derive(Default)]
+pub(crate) struct Start {
+    pub(crate) given: Vec<Input>,
+    /// The tests, the time and the runs of the job's last checkpoint.
+    pub(crate) tests: Vec<Test>,
+    pub(crate) elapsed: Duration,
+    pub(crate) runs: u64,
+    /// Sentences about what could not be read.
+    pub(crate) notes: Vec<String>,
 }
 
-fn reproduce(
-    executable: &Executable,
-    trace: &inquest_stacktrace::Trace,
-    options: &Options,
-    control: &Control,
-) -> Result<Found, Failure> {
-    let reproduction = engine::reproduce(executable.path(), trace, options, control)?;
-    let (runs, finding) = match reproduction.result {
-        Ok(reproducer) => {
-            let finding = format!(
-                "reproduced{} in {:.1} s; {} failing and {} passing tests",
-                if reproducer.likeness == Likeness::Exact { "" } else { " through other callers" },
-                reproducer.found_after.as_secs_f64(),
-                reproducer.failing.len(),
-                reproducer.passing.len(),
-            );
-            let runs = reproducer.failing.into_iter().chain(reproducer.passing);
-            (runs.map(|run| (run.input, run.outcome)).collect(), finding)
-        }
-        Err(miss) => (Vec::new(), miss.to_string()),
-    };
-    Ok(Found {
-        reproduced: !runs.is_empty(),
-        runs,
-        sentences: [vec![finding], reproduction.summary.notes].concat(),
-    })
+/// A result with the contents of its blobs.
+#[derive(Default)]
+pub(crate) struct Generated {
+    pub(crate) result: GenerateResult,
+    pub(crate) tests: Vec<Test>,
+    pub(crate) other_crashes: Vec<Test>,
+    pub(crate) lcov: Option<String>,
+    /// The crashes that are ready to be sent to ingest.
+    pub(crate) reportable: Vec<Crash>,
 }
 
-fn explore(executable: &Executable, options: &Options, control: &Control) -> Result<Found, Failure> {
-    let engine::Exploration { tests, crashes, summary } =
-        engine::explore(executable.path(), options, control)?;
-    let finding = format!(
-        "covered {} of {} lines in {} runs; tests: {}, distinct crashes: {}",
-        summary.covered_lines,
-        summary.total_lines,
-        summary.runs,
-        tests.len(),
-        crashes.len(),
-    );
-    let mut runs: Vec<_> =
-        crashes.into_iter().map(|crash| (crash.input, Outcome::Crashed(crash.trace))).collect();
-    // The engine keeps only the inputs of passing tests, and a suite also records their exit statuses.
-    let mut replayer = Replayer::open(executable.path(), RUN_TIMEOUT)?;
-    for input in tests.into_iter().take_while(|_| !control.cancel.load(Ordering::Relaxed)) {
-        let outcome = replayer.run(&input)?.outcome;
-        runs.push((input, outcome));
+enum Ending {
+    Explored(engine::Summary),
+    Aimed(Box<Reproduction>),
+}
+
+impl Generation<'_> {
+    pub(crate) fn run(&self) -> Result<Generated, Failure> {
+        let (options, budget) = (self.options()?, self.budget()?);
+        let mut harvest = Harvest::new(self.executable, FixedArgs::of(self.manifest), options.run_timeout)?;
+        let (started, stop) = (Instant::now(), AtomicBool::new(false));
+        let ending = thread::scope(|scope| {
+            let (sender, findings) = mpsc::channel();
+            let (options, stop) = (&options, &stop);
+            let search = scope.spawn(move || {
+                let progress = |now: &engine::Progress| (self.report)(progress_of(now, self.start.runs));
+                let found = |finding| drop(sender.send(finding));
+                self.search(options, &Control { budget, cancel: stop, progress: &progress, found: &found })
+            });
+            let gathered = self.gather(&findings, &mut harvest, stop, started);
+            stop.store(true, Relaxed);
+            let ending = search.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            gathered.map(|()| ending)
+        })?;
+        let (generated, summary) = match ending {
+            Ending::Explored(summary) => (self.explored(&harvest, &summary), summary),
+            Ending::Aimed(it) => (self.aimed(&harvest, &it), it.summary),
+        };
+        Ok(self.complete(generated, summary.elapsed, &summary.notes))
     }
-    Ok(Found { runs, reproduced: false, sentences: [vec![finding], summary.notes].concat() })
+
+    fn options(&self) -> Result<Options, Failure> {
+        let fixed_args = FixedArgs::of(self.manifest);
+        let mut options = Options {
+            limits: self.manifest.input.as_ref().map_or_else(Limits::default, limits_of),
+            fixed_args: fixed_args.0.clone(),
+            jobs: self.threads,
+            readable: self.executable.readable().to_vec(),
+            ..Options::default()
+        };
+        options.run_timeout = self.work.run_timeout.and_then(time::duration).unwrap_or(options.run_timeout);
+        // The same choices would only repeat the runs before the checkpoint.
+        options.random_seed += self.start.runs;
+        self.work.disabled_techniques.iter().try_for_each(|name| options.techniques.disable(name))?;
+        options.add_given(self.start.given.iter().cloned());
+        let resumed = self.start.tests.iter().filter_map(|test| test.input.as_ref());
+        options.seeds.extend(resumed.map(|input| fixed_args.add_to(input)));
+        Ok(options)
+    }
+
+    fn budget(&self) -> Result<Duration, Failure> {
+        let whole = validate::budget(self.work).map_err(|it| Failure::Input(format!("the budget {it}")))?;
+        Ok(whole.saturating_sub(self.start.elapsed).max(whole.min(MIN_RESUMED_BUDGET)))
+    }
+
+    fn search(&self, options: &Options, control: &Control) -> Result<Ending, engine::Error> {
+        let binary = self.executable.path();
+        Ok(match &self.work.reproduce {
+            Some(trace) => {
+                Ending::Aimed(Box::new(engine::reproduce(binary, &trace.into(), options, control)?))
+            }
+            None => Ending::Explored(engine::explore(binary, options, control)?.summary),
+        })
+    }
+
+    /// Takes in the last checkpoint's tests and then the search's, until the search has ended.
+    fn gather(
+        &self,
+        findings: &Receiver<Finding>,
+        harvest: &mut Harvest,
+        stop: &AtomicBool,
+        started: Instant,
+    ) -> Result<(), Failure> {
+        let fixed_args = FixedArgs::of(self.manifest);
+        let mut resumed = self.start.tests.iter().map(|test| fixed_args.finding_of(test));
+        let mut checkpoint_at = CHECKPOINT_INTERVAL.0;
+        while !self.abandon.load(Relaxed) {
+            stop.fetch_or(self.cancel.load(Relaxed), Relaxed);
+            match resumed.next().map_or_else(|| findings.recv_timeout(CANCEL_INTERVAL), Ok) {
+                Ok(finding) => harvest.add(finding)?,
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+            let elapsed = started.elapsed();
+            if elapsed >= checkpoint_at && resumed.len() == 0 {
+                let summary = format!("{} so far", harvest.describe());
+                (self.checkpoint)(self.complete(self.harvested(harvest, summary), elapsed, &[]));
+                let interval = (self.start.elapsed + elapsed) / 10;
+                checkpoint_at = elapsed + interval.clamp(CHECKPOINT_INTERVAL.0, CHECKPOINT_INTERVAL.1);
+            }
+        }
+        Ok(())
+    }
+
+    fn harvested(&self, harvest: &Harvest, summary: String) -> Generated {
+        // Until a directed search ends, its crashes are not shrunk, and may be the report's own.
+        let is_undirected = self.work.reproduce.is_none();
+        Generated {
+            result: GenerateResult { summary, ..GenerateResult::default() },
+            tests: harvest.crashing_tests().chain(harvest.passing_tests()).collect(),
+            lcov: is_undirected.then(|| harvest.lcov()),
+            reportable: harvest.crashes().filter(|_| is_undirected).cloned().collect(),
+            ..Generated::default()
+        }
+    }
+
+    fn explored(&self, harvest: &Harvest, summary: &engine::Summary) -> Generated {
+        let engine::Summary { covered_lines, total_lines, runs, .. } = summary;
+        let runs = self.start.runs + runs;
+        let mut text =
+            format!("covered {covered_lines} of {total_lines} lines in {runs} runs; {}", harvest.describe());
+        if !harvest.has_address_sanitizer() {
+            text += ". Most memory errors show only in a build with AddressSanitizer, which this is not";
+        }
+        self.harvested(harvest, text)
+    }
+
+    fn aimed(&self, harvest: &Harvest, reproduction: &Reproduction) -> Generated {
+        let fixed_args = FixedArgs::of(self.manifest);
+        let mut result = GenerateResult::default();
+        let tests: Vec<Test> = match &reproduction.result {
+            Ok(found) => {
+                result.summary = format!(
+                    "reproduced{} in {:.1} s; {} failing and {} passing tests",
+                    if found.likeness == Likeness::Exact { "" } else { " through other callers" },
+                    (self.start.elapsed + found.found_after).as_secs_f64(),
+                    found.failing.len(),
+                    found.passing.len(),
+                );
+                let reproducer = fixed_args.test_of(&found.run.input, &found.run.outcome);
+                if reproducer.input.as_ref().map_or(0, Message::encoded_len) <= MAX_REPRODUCER_BYTES {
+                    result.reproducer = Some(reproducer);
+                } else {
+                    result.summary +=
+                        ". The input stays above 128 KiB when shrunk, so only the job's tests hold it";
+                }
+                found
+                    .failing
+                    .iter()
+                    .chain(&found.passing)
+                    .map(|run| fixed_args.test_of(&run.input, &run.outcome))
+                    .collect()
+            }
+            Err(miss) => {
+                result.summary = miss.to_string();
+                harvest.passing_tests().collect()
+            }
+        };
+        let others = &reproduction.other_crashes;
+        if !others.is_empty() {
+            result.summary += &format!("; other crashes met: {}", others.len());
+        }
+        let test = |it: &Crash| fixed_args.test_of(&it.input, &Outcome::Crashed(it.trace.clone()));
+        let reportable =
+            |it: &Crash| Crash { input: it.input.clone(), trace: with_repository_paths(&it.trace) };
+        Generated {
+            result,
+            tests,
+            other_crashes: others.iter().map(test).collect(),
+            lcov: None,
+            reportable: others.iter().map(reportable).collect(),
+        }
+    }
+
+    /// Fills in what every result has.
+    fn complete(&self, mut generated: Generated, elapsed: Duration, notes: &[String]) -> Generated {
+        let Generated { result, tests, .. } = &mut generated;
+        let failing =
+            tests.iter().filter(|test| test.result.as_ref().is_some_and(|it| it.crash.is_some())).count();
+        (result.failing_count, result.passing_count) = (failing as u32, (tests.len() - failing) as u32);
+        result.elapsed = Some((self.start.elapsed + elapsed).into());
+        for note in self.start.notes.iter().chain(notes) {
+            result.summary += &format!(". {}", note.trim_end_matches('.'));
+        }
+        generated
+    }
 }
 
 fn limits_of(shape: &InputShape) -> Limits {
@@ -122,14 +248,14 @@ fn limits_of(shape: &InputShape) -> Limits {
     }
 }
 
-fn progress_of(progress: &engine::Progress) -> JobProgress {
+fn progress_of(progress: &engine::Progress, earlier_runs: u64) -> JobProgress {
     let activity = match progress.phase {
         Phase::Searching => "searching",
         Phase::Shrinking => "shrinking",
         Phase::Varying => "varying the reproducer",
     };
     JobProgress {
-        run_count: progress.runs,
+        run_count: earlier_runs + progress.runs,
         test_count: progress.tests as u32,
         crash_count: progress.crashes as u32,
         covered_line_count: progress.covered_lines as u32,

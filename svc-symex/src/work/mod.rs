@@ -1,6 +1,7 @@
 //! What a job does with its executable. All of it blocks.
 
 mod generate;
+mod harvest;
 mod run;
 mod spectra;
 
@@ -8,7 +9,7 @@ use std::time::Duration;
 
 use inquest_proto::v1::JobProgress;
 
-pub(crate) use generate::generate;
+pub(crate) use generate::{Generated, Generation, Start};
 pub(crate) use run::run;
 
 /// For tests that are given. It is generous, since a false time-out would mislead a bisection.

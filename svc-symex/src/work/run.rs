@@ -28,7 +28,7 @@ pub(crate) fn run(
     let started = Instant::now();
     let fixed_args = FixedArgs::of(manifest);
     let expected = work.expected.as_ref().map(Trace::from);
-    let mut replayer = Replayer::open(executable.path(), RUN_TIMEOUT)?;
+    let mut replayer = Replayer::open_reading(executable.path(), RUN_TIMEOUT, executable.readable())?;
     let mut collector = work.collect_spectra.then(Collector::default);
     let (mut results, mut crashes) = (Vec::new(), 0);
     for test in tests.iter().take_while(|_| !cancel.load(Ordering::Relaxed)) {

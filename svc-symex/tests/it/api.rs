@@ -33,6 +33,8 @@ async fn a_long_generation_shows_progress_blocks_no_run_and_frees_its_worker_whe
     assert!(
         cancelled.state() == State::Cancelled && cancelled.end_time.is_some() && cancelled.progress.is_some()
     );
+    let Some(job::Result::Generated(kept)) = &cancelled.result else { panic!("{cancelled:#?}") };
+    assert!(kept.passing_count > 0 && kept.coverage.is_some(), "{kept:#?}");
     service.watch_until(&second, has_run).await;
     assert_eq!(
         service.client().cancel_job(CancelJobRequest { name: first }).await.unwrap().into_inner(),
@@ -66,6 +68,29 @@ async fn jobs_survive_a_restart() {
     assert_eq!(service.watch_until(&ended.name, |_| true).await, ended);
     service.watch_until(&running, has_run).await;
     service.running.shutdown().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_job_that_goes_on_spends_only_the_rest_of_its_budget() {
+    const BUDGET: Duration = Duration::from_secs(10);
+    let checkpoint = |job: &Job| match &job.result {
+        Some(job::Result::Generated(generated)) => Some(generated.clone()),
+        _ => None,
+    };
+    let elapsed =
+        |generated: &GenerateResult| inquest_proto::time::duration(generated.elapsed.unwrap()).unwrap();
+    let service = Service::start().await;
+    let name = service.create(&service.target(BUILD).await, generate_for(BUDGET)).await.name;
+    let is_halfway = |job: &Job| checkpoint(job).is_some_and(|it| elapsed(&it) >= BUDGET / 2);
+    let before = checkpoint(&service.watch_until(&name, is_halfway).await).unwrap();
+
+    let service = service.restart().await;
+    let after = checkpoint(&service.watch_until(&name, Job::has_ended).await).unwrap();
+    assert!((BUDGET..BUDGET + elapsed(&before)).contains(&elapsed(&after)), "{after:#?}");
+    let (earlier, later): (TestSuite, TestSuite) =
+        (service.download(&before.suite).await, service.download(&after.suite).await);
+    assert!(earlier.tests.iter().all(|test| later.tests.contains(test)));
+    assert_eq!(after.failing_count, 1);
 }
 
 #[tokio::test]
@@ -143,7 +168,17 @@ async fn a_wrong_request_names_its_field() {
     check(&good, generate_for(25 * LONG), "budget").await;
     check(&good, Work::Run(RunWork::default()), "`inputs` or a `suite`").await;
     check(&good, Work::Run(RunWork { expected: Some(Trace::default()), ..run_of(&["x"]) }), "expected").await;
-    check(&good, Work::Run(run_of(&["x", &"x".repeat(200_000)])), "test 2 is larger").await;
+    check(&with_manifest(|it| it.input.as_mut().unwrap().seeds = vec!["/etc".into()]), long(), "a seed")
+        .await;
+    let generate = |change: fn(&mut GenerateWork)| {
+        let mut work = GenerateWork::default();
+        change(&mut work);
+        Work::Generate(work)
+    };
+    check(&good, generate(|it| it.run_timeout = Some(LONG.into())), "run_timeout").await;
+    check(&good, generate(|it| it.disabled_techniques = vec!["luck".into()]), "closed-box").await;
+    check(&good, generate(|it| it.version = "v".repeat(200)), "version").await;
+    check(&good, generate(|it| it.attachments = vec![Attachment::default()]), "number 1 has neither").await;
     check(&good, Work::Run(run_of(&[&*"x".repeat(100_000); 11])), "1 MiB").await;
     for (wrong, expected) in [
         (TestInput { args: vec![b"a\0".to_vec()], ..input("") }, "NUL"),

@@ -6,7 +6,7 @@ use inquest_proto::v1::job_failure::Cause;
 use inquest_proto::v1::test_result::Outcome::{self, Failed, OtherCrash, Passed, TimedOut};
 use inquest_proto::v1::*;
 
-use crate::fixture::{BUILD, Service, generate_for, report, run_of};
+use crate::fixture::{BUILD, Service, generate_for, input, report, run_of};
 
 fn outcomes(result: &RunResult) -> Vec<Outcome> {
     result.results.iter().map(TestResult::outcome).collect()
@@ -57,9 +57,13 @@ async fn generated_tests_do_on_their_binary_what_the_suite_says() {
     let mut target = service.target(BUILD).await;
     let job::Work::Generate(mut work) = generate_for(Duration::from_secs(2)) else { unreachable!() };
     work.seeds = vec![TestInput { stdin: b"by0".into(), ..TestInput::default() }];
+    let damaged = Some(attachment::Data::Content(b"no suite".to_vec()));
+    work.attachments =
+        vec![Attachment { name: "mine".into(), kind: attachment::Kind::Tests.into(), data: damaged }];
     let result = service.result(&target, job::Work::Generate(work)).await;
     let job::Result::Generated(generated) = result else { panic!("{result:#?}") };
     assert!(generated.failing_count == 1 && generated.passing_count > 0, "{generated:#?}");
+    assert!(generated.summary.contains("\"mine\" was not tried"), "{}", generated.summary);
 
     let suite: TestSuite = service.download(&generated.suite).await;
     target.program = generated.binary.map(target::Program::Binary);
@@ -73,7 +77,11 @@ async fn unusable_blobs_fail_the_job_with_their_cause() {
     let target = service.target(BUILD).await;
     let text = service.upload(b"neither a program nor a suite".to_vec()).await;
     let foreign = Blob { name: text.name.replace("shop", "other"), ..text.clone() };
+    let large =
+        TestSuite { tests: vec![Test { input: Some(input(&"x".repeat((1 << 20) + 1))), ..Test::default() }] };
+    let large = service.upload(prost::Message::encode_to_vec(&large)).await;
     for (program, suite) in [
+        (target.program.clone(), Some(large)),
         (Some(target::Program::Snapshot(foreign)), None),
         (Some(target::Program::Binary(text.clone())), None),
         (target.program.clone(), Some(text)),

@@ -16,7 +16,7 @@ async fn investigation(service: &Service, id: &str, build: &str) -> Investigatio
         name: format!("{PARENT}/investigations/{id}"),
         options: Some(InvestigationOptions {
             budget: Some(Duration::from_secs(120).into()),
-            good: String::new(),
+            ..InvestigationOptions::default()
         }),
         build: Some(Build { manifest: Some(manifest(build)), snapshot, ..Build::default() }),
         trace: Some(report()),

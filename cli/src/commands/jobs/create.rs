@@ -6,14 +6,15 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{
-    CreateJobRequest, GenerateWork, InputShape, Job, Manifest, RunWork, Target, TestInput, Trace, job::Work,
+    CreateJobRequest, GenerateWork, InputShape, Job, Manifest, RunWork, Target, Trace, job::Work,
     target::Program,
 };
 use inquest_stacktrace::MAX_TEXT_BYTES;
 
 use crate::client::Client;
-use crate::commands::explore::{Shape, parse_budget};
+use crate::commands::explore::{Shape, Tuning, parse_budget};
 use crate::commands::replay::ProgramArgs;
+use crate::given::{self, GivenArgs};
 use crate::input;
 
 #[derive(clap::Args)]
@@ -27,17 +28,30 @@ pub(super) struct Generate {
     /// The time to spend after the build
     #[arg(long, default_value = "60s", value_parser = parse_budget)]
     budget: Duration,
-    /// A test folder to try first (repeatable)
-    #[arg(long = "input", value_name = "TESTDIR")]
-    inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    given: GivenArgs,
+    #[command(flatten)]
+    tuning: Tuning,
+    /// The version that the reports of its crashes name
+    #[arg(long, value_name = "V")]
+    version: Option<String>,
+    /// Do not report the crashes that it finds
+    #[arg(long, conflicts_with = "version")]
+    no_reports: bool,
+    /// Write its tests into this folder when it has ended
+    #[arg(long, value_name = "DIR", conflicts_with = "detach")]
+    pub(super) out: Option<PathBuf>,
+    /// With --binary: an argument that every run gets before the generated ones (repeatable)
+    #[arg(long = "fixed-arg", value_name = "ARG", allow_hyphen_values = true, requires = "binary")]
+    fixed_args: Vec<String>,
     #[command(flatten, next_help_heading = "Input, with --binary")]
     shape: Shape,
 }
 
 #[derive(clap::Args)]
 pub(super) struct Run {
-    /// Folders with args, stdin and files/
-    #[arg(required = true, value_name = "TESTDIR")]
+    /// A test, a folder of tests, or a plain file, which is both standard input and the file A
+    #[arg(required = true, value_name = "TEST")]
     tests: Vec<PathBuf>,
     #[command(flatten)]
     pub(super) common: Common,
@@ -66,35 +80,44 @@ pub(super) struct Common {
 
 impl Generate {
     pub(super) async fn request(&self, client: &Client) -> Result<CreateJobRequest> {
-        let (reproduce, mut seeds) = (read_report(&self.reproduce)?, read_tests(&self.inputs)?);
+        let (reproduce, attachment) = (read_report(&self.reproduce)?, self.given.attachment()?);
         let (program, mut target) = self.common.upload(client).await?;
         let Shape { args, arg_bytes, stdin_bytes, file_bytes } = self.shape;
-        let given = InputShape { args, arg_bytes, stdin_bytes, file_bytes, fixed_args: Vec::new() };
-        let shape = target.manifest.get_or_insert_default().input.get_or_insert(given);
-        // A folder holds the fixed arguments too, and the service adds them.
-        let fixed: Vec<_> = shape.fixed_args.iter().map(|arg| arg.as_bytes().to_vec()).collect();
-        for seed in seeds.iter_mut().filter(|seed| seed.args.starts_with(&fixed)) {
-            seed.args.drain(..fixed.len());
-        }
-        let work = GenerateWork { budget: Some(self.budget.into()), reproduce, seeds };
+        let fixed_args = self.fixed_args.clone();
+        let shape =
+            InputShape { args, arg_bytes, stdin_bytes, file_bytes, fixed_args, ..InputShape::default() };
+        target.manifest.get_or_insert_default().input.get_or_insert(shape);
+        let work = GenerateWork {
+            budget: Some(self.budget.into()),
+            reproduce,
+            seeds: Vec::new(),
+            attachments: given::upload(client, attachment).await?,
+            run_timeout: Some(self.tuning.timeout.into()),
+            disabled_techniques: self.tuning.disable.clone(),
+            version: self.version.as_deref().unwrap_or_default().trim().to_owned(),
+            skip_reports: self.no_reports,
+        };
         Ok(request(&program, target, Work::Generate(work)))
     }
 }
 
 impl Run {
-    pub(super) async fn request(&self, client: &Client) -> Result<CreateJobRequest> {
-        let (expected, inputs) = (read_report(&self.expect)?, read_tests(&self.tests)?);
+    /// Also gives the path of each test, in the order of their results.
+    pub(super) async fn request(&self, client: &Client) -> Result<(CreateJobRequest, Vec<PathBuf>)> {
+        let (expected, tests) = (read_report(&self.expect)?, given::read(&self.tests)?);
         let (program, mut target) = self.common.upload(client).await?;
-        // A folder holds all of its arguments, so the service must add none.
-        target.manifest.get_or_insert_default().input = None;
+        // A test holds all of its arguments, so the service must add none.
+        let shape = target.manifest.get_or_insert_default().input.take().unwrap_or_default();
+        let fixed_args: Vec<_> = shape.fixed_args.into_iter().map(String::into_bytes).collect();
+        let suite = inquest_symex::as_suite(tests.iter().map(|test| test.whole_input(&fixed_args)));
         let work = RunWork {
-            inputs,
-            suite: None,
+            inputs: Vec::new(),
+            suite: Some(client.upload(suite).await?),
             expected,
             ignore_lines: self.ignore_lines,
             collect_spectra: self.spectra,
         };
-        Ok(request(&program, target, Work::Run(work)))
+        Ok((request(&program, target, Work::Run(work)), tests.into_iter().map(|test| test.path).collect()))
     }
 }
 
@@ -135,8 +158,4 @@ fn read_report(path: &Option<PathBuf>) -> Result<Option<Trace>> {
     let Some(path) = path else { return Ok(None) };
     let text = input::read_text(path, MAX_TEXT_BYTES)?;
     Ok(Some(Trace::from(&inquest_stacktrace::parse(&text).with_context(|| input::describe(path))?)))
-}
-
-fn read_tests(folders: &[PathBuf]) -> Result<Vec<TestInput>> {
-    Ok(folders.iter().map(|folder| inquest_symex::read_test(folder)).collect::<Result<_, _>>()?)
 }

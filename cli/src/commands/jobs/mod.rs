@@ -3,18 +3,22 @@
 mod create;
 mod present;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use inquest_proto::names::id_of;
 use inquest_proto::v1::symex_service_client::SymexServiceClient;
 use inquest_proto::v1::{
-    CancelJobRequest, GetJobRequest, Job, ListJobsRequest, ListJobsResponse, TestSuite, WatchJobRequest, job,
+    CancelJobRequest, GenerateResult, GetJobRequest, Job, ListJobsRequest, ListJobsResponse, TestSuite,
+    WatchJobRequest, job,
 };
+use inquest_symex_engine::folder::Folder;
 use prost::Message;
+use serde_json::json;
 
 use crate::client::{Client, ServerArgs, all_pages};
-use crate::output::{Output, note};
-use crate::progress::Progress;
+use crate::output::{Output, note, plain};
+use crate::progress::{Progress, Ticker};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -28,7 +32,7 @@ pub(crate) struct Args {
 enum Verb {
     /// Generate tests, for coverage or to reproduce a report
     Generate(create::Generate),
-    /// Run test folders
+    /// Run given tests
     Run(create::Run),
     /// List jobs, newest first
     List {
@@ -40,16 +44,18 @@ enum Verb {
         limit: usize,
     },
     /// Show a job
-    Show {
+    Show(Name),
+    /// Write the tests that a job has generated so far into a folder like that of `inquest explore`
+    Download {
         #[command(flatten)]
         job: Name,
-        /// Write its generated tests into this folder
-        #[arg(long, value_name = "DIR")]
-        out: Option<PathBuf>,
+        /// The folder, which may hold tests already
+        #[arg(long, default_value = "inquest-out", value_name = "DIR")]
+        out: PathBuf,
     },
     /// Follow a job to its end
     Watch(Name),
-    /// Stop a job
+    /// Stop a job, which keeps what it has found
     Cancel(Name),
 }
 
@@ -71,9 +77,30 @@ impl Name {
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let client = args.server.connect()?;
     let mut symex = client.of(SymexServiceClient::new);
-    let (request, detach) = match args.verb {
-        Verb::Generate(generate) => (generate.request(&client).await?, generate.common.detach),
-        Verb::Run(run) => (run.request(&client).await?, run.common.detach),
+    match args.verb {
+        Verb::Generate(generate) => {
+            let request = generate.request(&client).await?;
+            // A folder that cannot be used should fail now, and not after the budget is spent.
+            let folder = generate.out.as_deref().map(Folder::open).transpose()?;
+            let mut job = symex.create_job(request).await?.into_inner();
+            if generate.common.detach {
+                return show(&job, &[], out);
+            }
+            job = follow(&client, job.name).await?;
+            if let (Some(folder), Some(job::Result::Generated(_))) = (folder, &job.result) {
+                note(format!("Wrote {} tests.", download(&client, &job, &folder).await?));
+            }
+            conclude(&job, &[], out)
+        }
+        Verb::Run(run) => {
+            let (request, tests) = run.request(&client).await?;
+            let job = symex.create_job(request).await?.into_inner();
+            if run.common.detach {
+                show(&job, &[], out)
+            } else {
+                conclude(&follow(&client, job.name).await?, &tests, out)
+            }
+        }
         Verb::List { program, limit } => {
             let parent = client.programs(program.as_deref())?.to_string();
             let jobs = all_pages(Some(limit), async |page_size, page_token| {
@@ -82,57 +109,79 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
                 Ok((page.jobs, page.next_page_token))
             });
             let list = ListJobsResponse { jobs: jobs.await?, next_page_token: String::new() };
-            return out.show(&list, || present::table(&list.jobs));
+            out.show(&list, || present::table(&list.jobs))
         }
-        Verb::Show { job, out: folder } => {
+        Verb::Show(job) => {
+            show(symex.get_job(GetJobRequest { name: job.whole(&client)? }).await?.get_ref(), &[], out)
+        }
+        Verb::Download { job, out: place } => {
             let job = symex.get_job(GetJobRequest { name: job.whole(&client)? }).await?.into_inner();
-            if let Some(folder) = folder {
-                save_tests(&client, &job, &folder).await?;
-            }
-            return show(&job, out);
+            generated(&job)?;
+            let count = download(&client, &job, &Folder::open(&place)?).await?;
+            let place = place.to_string_lossy();
+            out.show(&json!({"out": place, "tests": count}), || {
+                format!("Wrote {count} tests to {}.", plain(&place))
+            })
         }
-        Verb::Watch(job) => return follow(&client, job.whole(&client)?, out).await,
+        Verb::Watch(job) => conclude(&follow(&client, job.whole(&client)?).await?, &[], out),
         Verb::Cancel(job) => {
-            return show(
-                symex.cancel_job(CancelJobRequest { name: job.whole(&client)? }).await?.get_ref(),
-                out,
-            );
+            show(symex.cancel_job(CancelJobRequest { name: job.whole(&client)? }).await?.get_ref(), &[], out)
         }
-    };
-    let job = symex.create_job(request).await?.into_inner();
-    if detach { show(&job, out) } else { follow(&client, job.name, out).await }
+    }
 }
 
-fn show(job: &Job, out: Output) -> Result<()> {
-    out.show(job, || present::details(job))
+fn show(job: &Job, tests: &[PathBuf], out: Output) -> Result<()> {
+    out.show(job, || present::details(job, tests))
 }
 
-/// Shows the job once it has ended, and fails unless it succeeded.
-async fn follow(client: &Client, name: String, out: Output) -> Result<()> {
+/// Shows a job that has ended, and fails unless it succeeded.
+fn conclude(job: &Job, tests: &[PathBuf], out: Output) -> Result<()> {
+    show(job, tests, out)?;
+    ensure!(job.state() != job::State::Cancelled, "the job was cancelled");
+    ensure!(job.state() == job::State::Succeeded, "the job has no result");
+    Ok(())
+}
+
+/// Shows progress, and returns the job once it has ended.
+async fn follow(client: &Client, name: String) -> Result<Job> {
+    let again = format!("`inquest jobs watch {}` goes on following it", id_of(&name));
     let mut changes =
         client.of(SymexServiceClient::new).watch_job(WatchJobRequest { name }).await?.into_inner();
     let progress = Progress::start();
-    while let Some(job) = changes.message().await? {
-        progress.doing(&present::activity(&job));
+    let mut ticker = Ticker::new(&progress);
+    while let Some(job) =
+        changes.message().await.with_context(|| format!("lost sight of the job; {again}"))?
+    {
         if job.has_ended() {
             progress.clear();
-            show(&job, out)?;
-            ensure!(job.state() == job::State::Succeeded, "the job has no result");
-            return Ok(());
+            return Ok(job);
         }
+        ticker.doing(&present::activity(&job));
     }
-    bail!("the server stopped before the job ended; `inquest jobs watch` goes on following it")
+    bail!("the server stopped before the job ended; {again}")
 }
 
-async fn save_tests(client: &Client, job: &Job, folder: &Path) -> Result<()> {
-    let Some(job::Result::Generated(generated)) = &job.result else {
-        bail!("the job has no generated tests")
-    };
-    let content = client.download(&generated.suite.clone().unwrap_or_default().name).await?;
-    let suite = TestSuite::decode(&content[..]).context("the job's suite cannot be read")?;
+fn generated(job: &Job) -> Result<&GenerateResult> {
+    match &job.result {
+        Some(job::Result::Generated(generated)) => Ok(generated),
+        _ if job.has_ended() => bail!("the job has generated no tests"),
+        _ => bail!("the job has no checkpoint yet; try again in a few seconds"),
+    }
+}
+
+/// Returns the number of tests, with those that crash.
+async fn download(client: &Client, job: &Job, folder: &Folder) -> Result<usize> {
+    let generated = generated(job)?;
     let manifest = job.target.as_ref().and_then(|target| target.manifest.clone()).unwrap_or_default();
-    let count = suite.tests.len();
-    inquest_symex::write_suite(folder, suite, &manifest)?;
-    note(format!("Wrote {count} tests to {}.", folder.display()));
-    Ok(())
+    let mut count = 0;
+    for blob in generated.suite.iter().chain(&generated.other_crashes) {
+        let content = client.download(&blob.name).await?;
+        let suite = TestSuite::decode(&content[..]).context("the job's tests cannot be read")?;
+        inquest_symex::write_suite(folder, &suite, &manifest)?;
+        count += suite.tests.len();
+    }
+    if let Some(lcov) = &generated.coverage {
+        folder.write_coverage(&client.download(&lcov.name).await?)?;
+    }
+    Ok(count)
 }

@@ -1,5 +1,7 @@
 //! Jobs, shown to people.
 
+use std::path::PathBuf;
+
 use inquest_proto::names::{ProgramName, id_of};
 use inquest_proto::v1::test_result::Outcome;
 use inquest_proto::v1::{Blob, Job, TestResult, job};
@@ -36,7 +38,8 @@ pub(super) fn activity(job: &Job) -> String {
     }
 }
 
-pub(super) fn details(job: &Job) -> String {
+/// `tests` names the tests that it ran, if they are known.
+pub(super) fn details(job: &Job, tests: &[PathBuf]) -> String {
     let mut fields = vec![
         ("Job", id_of(&job.name)),
         ("Program", program(job)),
@@ -48,11 +51,11 @@ pub(super) fn details(job: &Job) -> String {
     match &job.result {
         Some(job::Result::Generated(generated)) => {
             fields.push(("Result", generated.summary.clone()));
-            fields.extend(blob("Tests", &generated.suite));
+            fields.push(("Tests", format!("inquest jobs download {} --out DIR", id_of(&job.name))));
         }
         Some(job::Result::Ran(ran)) => {
             fields.extend(blob("Spectra", &ran.spectra));
-            rest = results(&ran.results).to_string();
+            rest = results(&ran.results, tests).to_string();
         }
         Some(job::Result::Failure(failure)) => {
             fields.push(("Cause", failure.message.clone()));
@@ -64,7 +67,7 @@ pub(super) fn details(job: &Job) -> String {
     format!("{}\n\n{rest}", lines.join("\n"))
 }
 
-fn results(results: &[TestResult]) -> Table {
+fn results(results: &[TestResult], tests: &[PathBuf]) -> Table {
     let mut table = Table::new(["test", "outcome", "detail"]);
     for (index, result) in results.iter().enumerate() {
         let detail = match &result.crash {
@@ -75,7 +78,9 @@ fn results(results: &[TestResult]) -> Table {
             None if result.outcome() == Outcome::Passed => format!("exit status {}", result.exit_code),
             None => String::new(),
         };
-        table.row([&(index + 1), &enum_word(result.outcome().as_str_name()), &detail]);
+        let test =
+            tests.get(index).map_or_else(|| (index + 1).to_string(), |path| path.display().to_string());
+        table.row([&test, &enum_word(result.outcome().as_str_name()), &detail]);
     }
     table
 }

@@ -1,10 +1,20 @@
 use std::fs;
+use std::path::Path;
 
 use inquest_stacktrace::{Frame, Trace};
 use inquest_symex_runner::MAX_INPUT_BYTES;
 
-use crate::folder::{crash_path, prepare, read_test, write_test, write_tests};
-use crate::{Crash, Input};
+use crate::folder::{Folder, Given, read_test, write_test};
+use crate::{Crash, Finding, Input, Limits, Options};
+
+fn refusal(dir: &Path) -> String {
+    Folder::open(dir).err().unwrap().to_string()
+}
+
+fn given(path: &Path) -> Result<Given, String> {
+    let mut given = Given::default();
+    given.read(path).map(|()| given).map_err(|error| error.to_string())
+}
 
 fn crash(kind: &str) -> Crash {
     let frame =
@@ -23,35 +33,102 @@ fn what_is_written_twice_is_read_back_once() {
         Input { args: vec![b"a b\n".to_vec(), vec![0xff]], stdin: vec![0, 1], file: Some(b"\r\n".to_vec()) },
     ];
     for _ in 0..2 {
-        write_tests(dir.path(), &tests, &[crash("SIGFPE")]).unwrap();
+        let mut folder = Folder::open(dir.path()).unwrap();
+        tests.iter().for_each(|test| folder.keep(&Finding::Test(test.clone())).unwrap());
+        folder.keep(&Finding::Crash(crash("SIGFPE"))).unwrap();
+        folder.write_coverage(b"TN:\n").unwrap();
     }
-    let read = prepare(dir.path()).unwrap();
+    let read = Folder::open(dir.path()).unwrap().stored().unwrap();
     assert_eq!(read.len(), tests.len() + 1);
-    assert!(tests.iter().all(|test| read.contains(test)));
+    assert!(tests.iter().all(|test| read.iter().any(|stored| stored.input == *test)));
+    assert_eq!(given(dir.path()).unwrap().inputs, read);
 }
 
 #[test]
 fn the_trace_of_a_crash_can_be_sent_in_as_a_report() {
     let dir = tempfile::tempdir().unwrap();
-    for crash in ["SIGSEGV", "heap-use-after-free", "stack-overflow"].map(crash) {
-        write_tests(dir.path(), &[], std::slice::from_ref(&crash)).unwrap();
-        let text = fs::read_to_string(crash_path(dir.path(), &crash).join("trace.txt")).unwrap();
-        let trace = inquest_stacktrace::parse(&text).unwrap();
+    let folder = Folder::open(dir.path()).unwrap();
+    for crash in ["SIGSEGV", "heap-use-after-free", "stack-overflow", "hang"].map(crash) {
+        let path = folder.add(&crash.input, Some(&crash.trace)).unwrap();
+        let trace = inquest_stacktrace::parse(&fs::read_to_string(path.join("trace.txt")).unwrap()).unwrap();
         assert_eq!(trace.kind, crash.trace.kind);
         assert_eq!(trace.frames[0].to_string(), crash.trace.frames[0].to_string());
     }
 }
 
 #[test]
+fn a_smaller_crash_takes_the_place_and_the_notes_of_a_larger_one() {
+    let dir = tempfile::tempdir().unwrap();
+    let mut folder = Folder::open(dir.path()).unwrap();
+    let with =
+        |stdin: &str| Crash { input: Input { stdin: stdin.into(), ..Input::default() }, ..crash("SIGFPE") };
+    folder.keep(&Finding::Crash(with("long"))).unwrap();
+    fs::write(folder.path_of(&with("")).unwrap().join("notes"), "mine").unwrap();
+    for stdin in ["ab", "cd", "longer"] {
+        folder.keep(&Finding::Crash(with(stdin))).unwrap();
+    }
+    let [kept] = &folder.stored().unwrap()[..] else { panic!("{:?}", folder.stored()) };
+    assert_eq!(kept.input.stdin, b"ab");
+    assert_eq!(fs::read(kept.path.join("notes")).unwrap(), b"mine");
+}
+
+#[test]
 fn a_folder_of_another_format_or_owner_is_refused() {
     let dir = tempfile::tempdir().unwrap();
     fs::create_dir_all(dir.path().join("tests/unit")).unwrap();
-    assert!(prepare(dir.path()).unwrap_err().to_string().contains("not written by Inquest"));
-    fs::remove_dir(dir.path().join("tests/unit")).unwrap();
+    assert!(refusal(dir.path()).contains("not written by Inquest"));
+    fs::rename(dir.path().join("tests/unit"), dir.path().join("tests/.draft-0123")).unwrap();
     fs::write(dir.path().join("format"), "inquest tests 99\n").unwrap();
-    assert!(prepare(dir.path()).unwrap_err().to_string().contains("inquest tests 99"));
+    assert!(refusal(dir.path()).contains("inquest tests 99"));
+    assert!(given(dir.path()).unwrap_err().contains("inquest tests 99"));
     fs::write(dir.path().join("format"), "\u{feff}inquest tests 1\r\n").unwrap();
-    assert_eq!(prepare(dir.path()).unwrap(), []);
+    let folder = Folder::open(dir.path()).unwrap();
+    assert_eq!(folder.stored().unwrap(), []);
+    assert!(!dir.path().join("tests/.draft-0123").exists());
+    assert!(refusal(dir.path()).contains("another Inquest"));
+}
+
+#[test]
+fn a_corpus_gives_its_files_and_tests_byte_for_byte() {
+    let dir = tempfile::tempdir().unwrap();
+    assert!(given(dir.path()).unwrap_err().contains("holds no input"));
+    assert!(given(&dir.path().join("absent")).unwrap_err().contains("absent"));
+    let test = Input { args: vec![b"-x".to_vec()], ..Input::default() };
+    write_test(&dir.path().join("queue/test"), &test, None).unwrap();
+    let large = vec![0; MAX_INPUT_BYTES + 1];
+    for (name, bytes) in [("format", &b"\xef\xbb\xbfa\r\n"[..]), (".state", b"b"), ("queue/large", &large)] {
+        fs::write(dir.path().join(name), bytes).unwrap();
+    }
+    let corpus = given(dir.path()).unwrap();
+    let inputs: Vec<_> = corpus.inputs.iter().map(|it| (it.is_plain, it.input.clone())).collect();
+    assert_eq!(
+        inputs,
+        [(true, Input { stdin: b"\xef\xbb\xbfa\r\n".to_vec(), ..Input::default() }), (false, test)]
+    );
+    assert!(corpus.notes[0].contains("Left out 1"), "{:?}", corpus.notes);
+    assert!(given(&dir.path().join("queue/large")).unwrap_err().contains("the limit is"));
+    std::os::unix::fs::symlink(dir.path(), dir.path().join("loop")).unwrap();
+    assert!(given(dir.path()).unwrap_err().contains("folders deep"));
+}
+
+#[test]
+fn a_plain_input_is_tried_wherever_the_program_could_read_it() {
+    let forms = |args, fixed_arg: &str| {
+        let limits = Limits { args, ..Limits::default() };
+        let mut options = Options { limits, fixed_args: vec![fixed_arg.into()], ..Options::default() };
+        options.add_given([Input { stdin: b"x".to_vec(), ..Input::default() }]);
+        let form = |seed: &Input| match options.without_fixed_args(seed) {
+            Input { stdin, .. } if stdin == b"x" => Some("stdin"),
+            Input { args, file, .. } if file == Some(b"x".to_vec()) => {
+                Some(if args == [b"A"] { "named" } else { "file" })
+            }
+            _ => None,
+        };
+        options.seeds.iter().filter_map(form).collect::<Vec<_>>()
+    };
+    assert_eq!(forms(0, "-v"), ["stdin"]);
+    assert_eq!(forms(1, "-v"), ["stdin", "named"]);
+    assert_eq!(forms(0, "A"), ["stdin", "file"]);
 }
 
 #[test]
@@ -59,7 +136,7 @@ fn an_edited_test_is_read_or_its_fault_is_named() {
     let input = Input { args: vec![b"-x".to_vec()], ..Input::default() };
     let edited = |name: &str, bytes: &[u8]| {
         let dir = tempfile::tempdir().unwrap();
-        write_test(dir.path(), &input).unwrap();
+        write_test(dir.path(), &input, None).unwrap();
         fs::write(dir.path().join(name), bytes).unwrap();
         read_test(dir.path()).map_err(|error| error.to_string())
     };

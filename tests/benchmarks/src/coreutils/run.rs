@@ -161,8 +161,12 @@ fn generate(builds: &Builds, program: &str, settings: &Settings, out: &Path) -> 
             let target =
                 afl::Target { binary: builds.binary(Build::Afl, program)?, cmplog, readable: Vec::new() };
             let findings = target.fuzz(shape, budget, out)?;
-            let found = generators::fresh_test_folder(out)?;
-            folder::write_tests(&found, &[&findings.tests[..], &findings.crashes].concat(), &[])?;
+            let found = folder::Folder::open(&generators::fresh_test_folder(out)?)?;
+            findings
+                .tests
+                .iter()
+                .chain(&findings.crashes)
+                .try_for_each(|it| found.add(it, None).map(drop))?;
             Ok(findings)
         }
         Tool::Trivial => {

@@ -55,7 +55,7 @@ pub(crate) fn explore(
         serde_json::from_str(&json).context("cannot read what `inquest explore` printed")?;
     let crashes: Vec<_> =
         crashes.iter().map(|crash| folder::read_test(&crash.path)).collect::<Result<_, _>>()?;
-    let mut tests = folder::prepare(&found)?;
+    let mut tests: Vec<_> = folder::Folder::open(&found)?.stored()?.into_iter().map(|it| it.input).collect();
     tests.retain(|test| !crashes.contains(test));
     Ok(Findings { tests, crashes, runs, seconds })
 }

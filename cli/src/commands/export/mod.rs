@@ -1,0 +1,180 @@
+//! `inquest export`: turns tests into shell scripts that need no Inquest.
+
+mod script;
+
+use std::collections::HashSet;
+use std::fs::{self, Permissions};
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use inquest_stacktrace::Trace;
+use inquest_symex_engine::folder::{Stored, name_of};
+use inquest_symex_runner::Input;
+use serde_json::json;
+
+use self::script::{Expected, MARK, RUNNER, Script};
+use super::explore::until_interrupted;
+use super::replay::TestArgs;
+use crate::output::{Output, note, plain};
+use crate::progress::Progress;
+use crate::runs::{Ending, Subject};
+use crate::verdict::shell_word;
+use crate::{WrongCall, given};
+
+const RUNNER_NAME: &str = "run.sh";
+/// Between the two runs of a test, so that output which holds the time is seen to change.
+const PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  inquest export inquest-out/crashes/4f1c09a2e7b3d580 --out tests/empty-list.sh
+  inquest export inquest-out --binary ./ledger --out tests/generated")]
+pub(crate) struct Args {
+    /// A file ending in .sh for one test, or else a folder for the scripts and their runner
+    #[arg(long, value_name = "PATH")]
+    out: PathBuf,
+    #[command(flatten)]
+    tests: TestArgs,
+}
+
+pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
+    let Args { out: place, tests: args } = args;
+    let tests = given::read(&args.tests)?;
+    let is_single = place.extension().is_some_and(|extension| extension == "sh") && !place.is_dir();
+    if is_single && tests.len() > 1 {
+        return Err(WrongCall(format!(
+            "a script holds one test, and there are {}; give --out a folder",
+            tests.len()
+        ))
+        .into());
+    }
+    let progress = Progress::start();
+    let shown = progress.clone();
+    let scripts = until_interrupted(move |cancel| record(&args, &tests, cancel, &shown)).await?;
+    progress.clear();
+    let scripts = scripts?;
+
+    let command = if is_single { place.clone() } else { place.join(RUNNER_NAME) };
+    let mut files: Vec<_> = match is_single {
+        true => scripts.iter().map(|script| (place.clone(), script.to_string())).collect(),
+        false => scripts.iter().map(|script| (place.join(file_name(script)), script.to_string())).collect(),
+    };
+    files.extend((!is_single).then(|| (command.clone(), RUNNER.to_owned())));
+    files.iter().try_for_each(|(path, _)| check_is_ours(path))?;
+    files.iter().try_for_each(|(path, text)| {
+        write(path, text).with_context(|| format!("cannot write {}", path.display()))
+    })?;
+
+    let count =
+        |is_counted: fn(&Expected) -> bool| scripts.iter().filter(|it| is_counted(&it.expected)).count();
+    let crashes = count(|it| matches!(it, Expected::NoCrash(Some(_))));
+    let unsteady = count(|it| {
+        matches!(
+            it,
+            Expected::NoCrash(None)
+                | Expected::Exit { stdout: None, .. }
+                | Expected::Exit { stderr: None, .. }
+        )
+    });
+    if unsteady > 0 {
+        note(format!(
+            "In {unsteady} of the tests, a result changes from run to run or is too long, and is not checked."
+        ));
+    }
+    note(
+        "The scripts run the program without a sandbox. Read them first if it can delete files or do other harm.",
+    );
+    let value = json!({
+        "out": place.to_string_lossy(),
+        "script": command.to_string_lossy(),
+        "tests": scripts.len(),
+        "crashes": crashes,
+        "partly_checked": unsteady,
+    });
+    out.show(&value, || {
+        format!(
+            "Tests    {}, of which {crashes} are for crashes\nRun      sh {} PROGRAM",
+            scripts.len(),
+            plain(&shell_word(&command))
+        )
+    })
+}
+
+/// Learns what each test should do. A known crash needs no run, and so no build.
+fn record(
+    args: &TestArgs,
+    tests: &[Stored],
+    cancel: &AtomicBool,
+    progress: &Progress,
+) -> Result<Vec<Script>> {
+    let is_needed = tests.iter().any(|test| test.crash.is_none());
+    let subject = is_needed.then(|| args.subject(cancel, progress)).transpose()?;
+    let (mut scripts, mut seen) = (Vec::new(), HashSet::new());
+    for (done, test) in tests.iter().enumerate() {
+        progress.doing(&format!("running test {} of {}", done + 1, tests.len()));
+        let input = subject.as_ref().map_or_else(|| test.input.clone(), |subject| subject.input_of(test));
+        let expected = match subject.as_ref().filter(|_| test.crash.is_none()) {
+            Some(subject) => observe(subject, &input, args.timeout, cancel)?,
+            None => Expected::NoCrash(test.crash.clone()),
+        };
+        if seen.insert(name_of(&input)) {
+            scripts.push(Script { input, expected, timeout: args.timeout });
+        }
+    }
+    if let Some(subject) = &subject {
+        std::thread::sleep(PAUSE);
+        let count = scripts.len();
+        for (done, script) in scripts.iter_mut().enumerate() {
+            progress.doing(&format!("running test {} of {count} again", done + 1));
+            if let Expected::Exit { .. } = script.expected {
+                script.expected.keep_what_holds_in(observe(subject, &script.input, args.timeout, cancel)?);
+            }
+        }
+    }
+    Ok(scripts)
+}
+
+fn observe(subject: &Subject, input: &Input, timeout: Duration, cancel: &AtomicBool) -> Result<Expected> {
+    let (run, is_whole) = subject.run_plain(input, timeout, cancel)?;
+    Ok(match run.ending {
+        Ending::Exited(status) => Expected::Exit {
+            name: subject.name().to_owned(),
+            status,
+            stdout: is_whole.then_some(run.stdout),
+            stderr: is_whole.then_some(run.stderr),
+        },
+        Ending::Crashed(trace) => Expected::NoCrash(Some(trace)),
+        Ending::Stopped(exit) => {
+            Expected::NoCrash(Some(Trace { kind: format!("a run that {exit}"), ..Trace::default() }))
+        }
+    })
+}
+
+fn file_name(script: &Script) -> String {
+    let kind = if matches!(script.expected, Expected::NoCrash(Some(_))) { "crash" } else { "test" };
+    format!("{kind}-{}.sh", name_of(&script.input))
+}
+
+/// An earlier export may be replaced, and nothing else.
+fn check_is_ours(path: &Path) -> Result<()> {
+    let Ok(file) = fs::File::open(path) else { return Ok(()) };
+    let mut start = Vec::new();
+    file.take(256).read_to_end(&mut start).with_context(|| format!("cannot read {}", path.display()))?;
+    let is_ours = String::from_utf8_lossy(&start).contains(MARK);
+    ensure!(
+        is_ours,
+        "{} is there, and was not written by `inquest export`; choose another --out",
+        path.display()
+    );
+    Ok(())
+}
+
+fn write(path: &Path, text: &str) -> std::io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    fs::write(path, text)?;
+    fs::set_permissions(path, Permissions::from_mode(0o755))
+}

@@ -1,0 +1,148 @@
+//! One test as a POSIX shell script.
+
+use std::fmt::{self, Write};
+use std::time::Duration;
+
+use inquest_stacktrace::Trace;
+use inquest_symex_runner::Input;
+
+/// Tells an exported script from the user's own.
+pub(super) const MARK: &str = "# Written by `inquest export`.";
+pub(super) const RUNNER: &str = include_str!("run.sh");
+/// Defines `$work`, `run` and `fail`.
+const HARNESS: &str = include_str!("harness.sh");
+const MAX_LINE_BYTES: usize = 80;
+const SHOWN_FRAMES: usize = 5;
+
+pub(super) struct Script {
+    pub(super) input: Input,
+    pub(super) expected: Expected,
+    pub(super) timeout: Duration,
+}
+
+pub(super) enum Expected {
+    /// Any exit will do. The trace is that of the crash which the input once showed.
+    NoCrash(Option<Trace>),
+    /// The program may print its name, which needs no quotes. A stream that is not there is not checked.
+    Exit { name: String, status: i32, stdout: Option<Vec<u8>>, stderr: Option<Vec<u8>> },
+}
+
+impl Expected {
+    pub(super) fn keep_what_holds_in(&mut self, again: Expected) {
+        match (&mut *self, again) {
+            (
+                Self::Exit { status, stdout, stderr, .. },
+                Self::Exit { status: same, stdout: out, stderr: err, .. },
+            ) if *status == same => {
+                stdout.take_if(|it| Some(&*it) != out.as_ref());
+                stderr.take_if(|it| Some(&*it) != err.as_ref());
+            }
+            (_, Self::NoCrash(crash)) => *self = Self::NoCrash(crash),
+            _ => *self = Self::NoCrash(None),
+        }
+    }
+}
+
+impl fmt::Display for Script {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.heading(f)?;
+        writeln!(f, "{HARNESS}\n# The input.\nset --")?;
+        for arg in &self.input.args {
+            if arg.iter().all(|byte| is_literal(*byte)) && arg.len() <= MAX_LINE_BYTES {
+                writeln!(f, "set -- \"$@\" '{}'", String::from_utf8_lossy(arg))?;
+            } else {
+                // The dot keeps the shell from dropping line feeds at the end.
+                write_file(f, "arg", arg)?;
+                writeln!(f, "arg=$(cat \"$work/arg\" && echo .)\nset -- \"$@\" \"${{arg%.}}\"")?;
+            }
+        }
+        write_file(f, "stdin", &self.input.stdin)?;
+        self.input.file.iter().try_for_each(|file| write_file(f, "run/A", file))?;
+        let seconds = self.timeout.as_secs_f64().ceil();
+        let Expected::Exit { name, status, stdout, stderr } = &self.expected else {
+            return writeln!(f, "\nrun {seconds} 0 \"${{program##*/}}\" \"$@\"");
+        };
+        writeln!(f, "\nrun {seconds} {status} '{name}' \"$@\"")?;
+        writeln!(f, "\n# What the program did when the test was written.")?;
+        writeln!(f, "[ \"$status\" -eq {status} ] || fail \"the exit status is $status, and was {status}\"")?;
+        for (name, title, bytes) in
+            [("stdout", "standard output", stdout), ("stderr", "standard error", stderr)]
+        {
+            let Some(bytes) = bytes else { continue };
+            write_file(f, "expected", bytes)?;
+            writeln!(f, "diff -u \"$work/expected\" \"$work/{name}\" >&2 || fail '{title} has changed'")?;
+        }
+        Ok(())
+    }
+}
+
+impl Script {
+    fn heading(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "#!/bin/sh\n{MARK} A regression test: it exits with 0 if it passes.")?;
+        writeln!(f, "# Usage: sh THIS-FILE PROGRAM\n#")?;
+        if let Expected::NoCrash(Some(crash)) = &self.expected {
+            writeln!(
+                f,
+                "# The program must neither crash nor hang. This input once caused {}",
+                comment(if crash.kind.is_empty() { "a crash" } else { &crash.kind })
+            )?;
+            for frame in crash.frames.iter().take(SHOWN_FRAMES) {
+                writeln!(f, "#     in {}", comment(&frame.to_string()))?;
+            }
+            if ["overflow", "underflow", "use-after", "free"].iter().any(|word| crash.kind.contains(word))
+                && crash.kind != "stack-overflow"
+            {
+                writeln!(f, "# Only a build with -fsanitize=address is sure to show that error.")?;
+            }
+            writeln!(f, "#")?;
+        }
+        writeln!(
+            f,
+            "# WARNING: this runs the program on generated input, with your rights and WITHOUT A SANDBOX."
+        )
+    }
+}
+
+/// Writes the commands that make a file below `$work`.
+fn write_file(out: &mut impl Write, name: &str, bytes: &[u8]) -> fmt::Result {
+    let lines = formats(bytes);
+    match &lines[..] {
+        [] => write!(out, ":")?,
+        [line] => write!(out, "printf '{line}'")?,
+        _ => {
+            writeln!(out, "{{")?;
+            lines.iter().try_for_each(|line| writeln!(out, "    printf '{line}'"))?;
+            write!(out, "}}")?;
+        }
+    }
+    writeln!(out, " >\"$work/{name}\"")
+}
+
+/// Formats for `printf` that together print these bytes. They are printable ASCII without quotes.
+fn formats(bytes: &[u8]) -> Vec<String> {
+    let (mut lines, mut line) = (Vec::new(), String::new());
+    for byte in bytes {
+        match byte {
+            b'\n' => line.push_str("\\n"),
+            b'%' => line.push_str("%%"),
+            // At the start it would be taken for an option.
+            byte if is_literal(*byte) && !(*byte == b'-' && line.is_empty()) => line.push(char::from(*byte)),
+            byte => line += &format!("\\{byte:03o}"),
+        }
+        if *byte == b'\n' || line.len() >= MAX_LINE_BYTES {
+            lines.push(std::mem::take(&mut line));
+        }
+    }
+    lines.extend((!line.is_empty()).then_some(line));
+    lines
+}
+
+/// Between single quotes only the first of these is special, but the others would look like mistakes.
+fn is_literal(byte: u8) -> bool {
+    matches!(byte, b' '..=b'~') && !b"'\\$`~".contains(&byte)
+}
+
+/// Text from a trace as part of one line.
+fn comment(text: &str) -> String {
+    text.chars().map(|it| if matches!(it, ' '..='~') { it } else { '?' }).take(200).collect()
+}

@@ -1,0 +1,112 @@
+//! Inputs as users have them: tests, folders of tests, plain files and a fuzzer's corpus.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use inquest_stacktrace::Trace;
+use inquest_symex_runner::{Input, MAX_INPUT_BYTES};
+
+use super::disk::{children, failed, is_hidden, read_file, refuse};
+use super::test::{is_test, read_test, read_trace};
+use crate::Error;
+use crate::streams::Streams;
+
+const MAX_INPUTS: usize = 100_000;
+const MAX_BYTES: usize = 256 << 20;
+/// This also ends a loop of links.
+const MAX_DEPTH: usize = 8;
+
+/// An input on disk.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stored {
+    pub path: PathBuf,
+    pub input: Input,
+    /// The crash that it showed when it was written.
+    pub crash: Option<Trace>,
+    /// It is a file and no test, so nothing says how the program got it. It is read as standard input.
+    pub is_plain: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Given {
+    pub inputs: Vec<Stored>,
+    /// Sentences for the user about what was left out.
+    pub notes: Vec<String>,
+    bytes: usize,
+}
+
+impl Stored {
+    /// What to run it as. A plain file gets these arguments, and is both standard input and the file `A`.
+    pub fn whole_input(&self, fixed_args: &[Vec<u8>]) -> Input {
+        let Input { stdin, .. } = &self.input;
+        match self.is_plain {
+            true => Input { args: fixed_args.to_vec(), stdin: stdin.clone(), file: Some(stdin.clone()) },
+            false => self.input.clone(),
+        }
+    }
+
+    pub(super) fn read(test_dir: &Path) -> Result<Self, Error> {
+        let (input, crash) = (read_test(test_dir)?, read_trace(test_dir)?);
+        Ok(Self { path: test_dir.to_owned(), input, crash, is_plain: false })
+    }
+}
+
+impl Given {
+    /// Adds a file, a test, or all of both that are below a folder. A folder with none is refused.
+    pub fn read(&mut self, path: &Path) -> Result<(), Error> {
+        let before = self.inputs.len();
+        fs::metadata(path).map_err(failed("read", path))?;
+        self.visit(path, 0)?;
+        if self.inputs.len() == before { refuse(path, "it holds no input") } else { Ok(()) }
+    }
+
+    /// Adds what a plain file holds.
+    pub fn add_plain(&mut self, path: &Path, stdin: Vec<u8>) -> Result<(), Error> {
+        let input = Input { stdin, ..Input::default() };
+        self.add(Stored { path: path.to_owned(), input, crash: None, is_plain: true })
+    }
+
+    fn visit(&mut self, path: &Path, depth: usize) -> Result<(), Error> {
+        if !path.is_dir() {
+            return self.add_plain(path, read_file(path)?.unwrap_or_default());
+        } else if is_test(path) {
+            return self.add(Stored::read(path)?);
+        } else if depth == MAX_DEPTH {
+            return refuse(path, format!("it lies {MAX_DEPTH} folders deep, which is the limit"));
+        }
+        let inside = if super::is_ours(path) {
+            super::check_format(path)?;
+            super::KINDS.map(|kind| path.join(kind)).into_iter().filter(|kind| kind.is_dir()).collect()
+        } else {
+            children(path)?
+        };
+        // One odd file must not cost the user a whole corpus.
+        let mut left_out = 0;
+        for child in inside.iter().filter(|child| !is_hidden(child)) {
+            match fs::metadata(child) {
+                Ok(it) if it.is_dir() || (it.is_file() && it.len() <= MAX_INPUT_BYTES as u64) => {
+                    self.visit(child, depth + 1)?;
+                }
+                _ => left_out += 1,
+            }
+        }
+        if left_out > 0 {
+            self.notes.push(format!(
+                "Left out {left_out} in {}: an input is a regular file of at most {} MiB.",
+                path.display(),
+                MAX_INPUT_BYTES >> 20
+            ));
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, stored: Stored) -> Result<(), Error> {
+        self.bytes += stored.input.size();
+        if self.inputs.len() == MAX_INPUTS || self.bytes > MAX_BYTES {
+            let limits = format!("{MAX_INPUTS} inputs or {} MiB in all", MAX_BYTES >> 20);
+            return refuse(&stored.path, format!("with this one there are more than {limits}"));
+        }
+        self.inputs.push(stored);
+        Ok(())
+    }
+}

@@ -1,0 +1,190 @@
+//! Tests on disk.
+//!
+//! A folder of tests has a file `format` with its version, and the folders `tests/NAME` and
+//! `crashes/NAME`. Each of those has `args`, in which every argument ends with a NUL, `stdin` and
+//! `files/`. A crash also has `trace.txt`. Names come from the contents, so writing twice adds nothing.
+
+mod disk;
+mod given;
+mod test;
+
+use std::collections::HashMap;
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use inquest_stacktrace::Trace;
+use inquest_symex_runner::Input;
+
+use self::disk::{DRAFT_PREFIX, children, create_dir, failed, is_hidden, read_file, refuse};
+pub use self::given::{Given, Stored};
+pub use self::test::{name_of, read_test, write_test};
+use crate::report::signature;
+use crate::streams::Streams;
+use crate::{Crash, Error, Finding, HANG, Outcome, Replayer};
+
+/// Raise the number with any change that an older reader would misread.
+const FORMAT: &str = "inquest tests 1";
+const FORMAT_FILE: &str = "format";
+const COVERAGE_FILE: &str = "coverage.lcov";
+const TESTS: &str = "tests";
+const CRASHES: &str = "crashes";
+/// In the order in which they are read.
+const KINDS: [&str; 2] = [CRASHES, TESTS];
+
+/// A folder of tests that is open for writing. No other process can open it meanwhile.
+pub struct Folder {
+    dir: PathBuf,
+    /// For each signature, where its crash is and the size of its input.
+    crashes: HashMap<String, (PathBuf, usize)>,
+    lock: File,
+}
+
+/// What a search goes on from.
+#[derive(Debug, Default)]
+pub struct Resumed {
+    /// Crashes first.
+    pub inputs: Vec<Input>,
+    /// The crashes on which this binary exits.
+    pub mended: Vec<PathBuf>,
+}
+
+impl Folder {
+    /// Makes `dir` a folder of tests, or checks that it is one.
+    pub fn open(dir: &Path) -> Result<Self, Error> {
+        create_dir(dir)?;
+        let lock = File::open(dir).map_err(failed("open", dir))?;
+        // A file system that has no locks can still hold tests.
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            return refuse(dir, "another Inquest is writing to it; wait, or choose another folder");
+        }
+        if !check_format(dir)? {
+            for kind in KINDS {
+                if !children(&dir.join(kind))?.is_empty() {
+                    return refuse(
+                        dir,
+                        format!("its {kind}/ was not written by Inquest; choose another folder"),
+                    );
+                }
+            }
+            disk::replace_file(&dir.join(FORMAT_FILE), format!("{FORMAT}\n").as_bytes())?;
+        }
+        for kind in KINDS.map(|kind| dir.join(kind)) {
+            create_dir(&kind)?;
+            let drafts = children(&kind)?.into_iter().filter(|it| disk::name_starts_with(it, DRAFT_PREFIX));
+            drafts.into_iter().try_for_each(|draft| disk::remove_dir(&draft))?;
+        }
+        Ok(Self { dir: dir.to_owned(), crashes: HashMap::new(), lock })
+    }
+
+    /// All that the folder holds, crashes first.
+    pub fn stored(&self) -> Result<Vec<Stored>, Error> {
+        let tests = [children(&self.dir.join(CRASHES))?, children(&self.dir.join(TESTS))?].concat();
+        tests.iter().filter(|path| path.is_dir() && !is_hidden(path)).map(|path| Stored::read(path)).collect()
+    }
+
+    /// Reads the folder and runs its crashes again, so that they are known by what they do on this binary,
+    /// whose lines may have moved.
+    pub fn resume(&mut self, replayer: &mut Replayer) -> Result<Resumed, Error> {
+        let mut resumed = Resumed::default();
+        for Stored { path, input, crash, .. } in self.stored()? {
+            let trace = match crash {
+                // A hang is known without its line, and would take long.
+                Some(trace) if trace.kind == HANG => Some(trace),
+                Some(_) => match replayer.run(&input)?.outcome {
+                    Outcome::Crashed(trace) => test::write_trace(&path, &trace).map(|()| Some(trace))?,
+                    Outcome::Exited(_) => {
+                        resumed.mended.push(path.clone());
+                        None
+                    }
+                    Outcome::TimedOut => None,
+                },
+                None => None,
+            };
+            if let Some(trace) = trace {
+                self.crashes.entry(signature(&trace)).or_insert((path, input.size()));
+            }
+            resumed.inputs.push(input);
+        }
+        Ok(resumed)
+    }
+
+    /// Adds a test or a crash. Of crashes with one signature, only the smallest is kept.
+    pub fn keep(&mut self, finding: &Finding) -> Result<(), Error> {
+        let crash = match finding {
+            Finding::Test(input) => return self.add(input, None).map(drop),
+            Finding::Crash(crash) => crash,
+        };
+        let (signature, size) = (crash.signature(), crash.size());
+        if self.crashes.get(&signature).is_some_and(|(_, kept_size)| *kept_size <= size) {
+            return Ok(());
+        }
+        let place = self.add(&crash.input, Some(&crash.trace))?;
+        match self.crashes.insert(signature, (place.clone(), size)) {
+            Some((larger, _)) if larger != place => supersede(&larger, &place),
+            _ => Ok(()),
+        }
+    }
+
+    /// Adds an input whatever else is there, and returns its folder. It is written under a hidden name
+    /// first, so that an interruption leaves no half of a test.
+    pub fn add(&self, input: &Input, crash: Option<&Trace>) -> Result<PathBuf, Error> {
+        let place = self.dir.join(if crash.is_some() { CRASHES } else { TESTS }).join(name_of(input));
+        if !place.exists() {
+            let draft = disk::draft_of(&place);
+            write_test(&draft, input, crash)?;
+            disk::rename(&draft, &place)?;
+        } else if let Some(trace) = crash {
+            test::write_trace(&place, trace)?;
+        }
+        Ok(place)
+    }
+
+    /// Where the crash with this one's signature is kept.
+    pub fn path_of(&self, crash: &Crash) -> Option<&Path> {
+        self.crashes.get(&crash.signature()).map(|(path, _)| path.as_path())
+    }
+
+    /// Returns the file's path.
+    pub fn write_coverage(&self, lcov: &[u8]) -> Result<PathBuf, Error> {
+        let path = self.dir.join(COVERAGE_FILE);
+        disk::replace_file(&path, lcov).map(|()| path)
+    }
+}
+
+impl Drop for Folder {
+    /// Closing is not enough while a process that is being started still shares the descriptor.
+    fn drop(&mut self) {
+        let _ = self.lock.unlock();
+    }
+}
+
+/// Removes a crash for which there is a smaller one. What others have put beside it moves there.
+fn supersede(larger: &Path, smaller: &Path) -> Result<(), Error> {
+    for path in children(larger)?.iter().filter(|path| !test::PARTS.iter().any(|part| path.ends_with(part))) {
+        disk::rename(path, &smaller.join(path.file_name().unwrap_or_default()))?;
+    }
+    let draft = disk::draft_of(larger);
+    disk::rename(larger, &draft)?;
+    disk::remove_dir(&draft)
+}
+
+fn read_format(dir: &Path) -> Result<Option<String>, Error> {
+    let start = |bytes: Vec<u8>| inquest_stacktrace::decode(&bytes).trim().chars().take(40).collect();
+    Ok(read_file(&dir.join(FORMAT_FILE))?.map(start))
+}
+
+/// Whether some version of Inquest wrote the folder. A corpus may have a file named `format` too.
+fn is_ours(dir: &Path) -> bool {
+    let name = FORMAT.trim_end_matches(|it: char| it.is_ascii_digit());
+    matches!(read_format(dir), Ok(Some(format)) if format.starts_with(name))
+}
+
+/// Says whether the folder has a format, and refuses one that is not this.
+fn check_format(dir: &Path) -> Result<bool, Error> {
+    match read_format(dir)? {
+        Some(found) if found != FORMAT => {
+            refuse(dir, format!("its format is {found:?}, and this Inquest reads {FORMAT:?}"))
+        }
+        found => Ok(found.is_some()),
+    }
+}

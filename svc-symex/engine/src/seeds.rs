@@ -1,0 +1,38 @@
+//! The forms in which a user's inputs are tried.
+
+use inquest_symex_runner::Input;
+
+use crate::Options;
+use crate::streams::FILE_NAME;
+
+impl Options {
+    /// Adds inputs to the seeds. One that is only standard input may have been a plain file, such as a
+    /// fuzzer's, so it is also tried as the file `A` wherever the program could come to read that.
+    pub fn add_given(&mut self, inputs: impl IntoIterator<Item = Input>) {
+        let has_file =
+            self.limits.file_bytes > 0 || self.fixed_args.iter().any(|arg| arg == FILE_NAME.as_bytes());
+        let mut plain = Vec::new();
+        for input in inputs {
+            if input.args.is_empty() && input.file.is_none() && !input.stdin.is_empty() {
+                plain.push(input.stdin);
+            } else {
+                self.seeds.push(input);
+            }
+        }
+        if plain.is_empty() {
+            return;
+        }
+        // Each form runs empty first, so that one which the program ignores adds no coverage and is dropped.
+        plain.insert(0, Vec::new());
+        let as_stdin =
+            |stdin: &Vec<u8>| Input { args: Vec::new(), stdin: stdin.clone(), file: has_file.then(Vec::new) };
+        self.seeds.extend(plain.iter().map(as_stdin));
+        let named = (self.limits.args > 0).then(|| vec![FILE_NAME.into()]);
+        for args in has_file.then(Vec::new).into_iter().chain(named) {
+            let as_file =
+                |file: &Vec<u8>| Input { args: args.clone(), stdin: Vec::new(), file: Some(file.clone()) };
+            let forms: Vec<Input> = plain.iter().map(|file| self.with_fixed_args(&as_file(file))).collect();
+            self.seeds.extend(forms);
+        }
+    }
+}

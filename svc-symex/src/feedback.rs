@@ -1,0 +1,111 @@
+//! Sends the crashes that jobs find to ingest, each once for a version of its program.
+
+use std::time::Duration;
+
+use inquest_platform::{Key, Platform, Result, Task, TaskQueue, blocking, ids};
+use inquest_proto::names::{ProgramName, ProjectName};
+use inquest_proto::v1::ingest_service_client::IngestServiceClient;
+use inquest_proto::v1::{Attachment, Blob, Report, SubmitReportRequest, attachment, report::Origin};
+use inquest_proto::{Timestamp, time};
+use inquest_symex_engine::{Crash, report_text};
+use tonic::{Code, Status};
+
+use crate::failure::may_pass;
+use crate::inputs::as_suite;
+use crate::jobs::{BLOB_LIFETIME, Jobs};
+
+/// A task's input is a blob with the request, since the store does not sync large values.
+const QUEUE: TaskQueue<Blob> = TaskQueue::new("feedback-queue");
+/// When each report was queued, by its request id.
+const QUEUED: &str = "fed-back";
+const SWEEP_INTERVAL: Duration = Duration::from_secs(24 * 3600);
+
+/// The request that reports a generated crash with its input. Its id is the same for the same crash.
+/// There is none for a crash without frames, which ingest could not read.
+pub fn report_of(program: &ProgramName, version: &str, crash: &Crash) -> Option<SubmitReportRequest> {
+    let mut input = Attachment {
+        name: "input".into(),
+        data: Some(attachment::Data::Content(as_suite([crash.input.clone()]))),
+        ..Attachment::default()
+    };
+    input.set_kind(attachment::Kind::Tests);
+    let report = Report {
+        program: program.id().into(),
+        version: version.into(),
+        text: report_text(&crash.trace).into(),
+        origin: Origin::Generated.into(),
+        attachments: vec![input],
+        ..Report::default()
+    };
+    (!crash.trace.frames.is_empty()).then(|| SubmitReportRequest {
+        parent: program.project().to_string(),
+        report: Some(report),
+        request_id: ids::derived(&[&program.to_string(), version, &crash.signature()]),
+    })
+}
+
+pub(crate) fn start(platform: &Platform, jobs: &Jobs) {
+    let (shared, sender) = (jobs.clone(), platform.clone());
+    platform.run_tasks(&jobs.store, &QUEUE, 1, move |task| send(sender.clone(), shared.clone(), task));
+    platform.spawn("the sweep of reported crashes", sweep_regularly(jobs.clone()));
+}
+
+/// Queues a report for each crash that has had none.
+pub(crate) async fn queue(
+    jobs: &Jobs,
+    program: &ProgramName,
+    version: &str,
+    crashes: &[Crash],
+) -> Result<()> {
+    for request in crashes.iter().filter_map(|crash| report_of(program, version, crash)) {
+        let key = Key::new(program, QUEUED).text(&request.request_id);
+        if jobs.store.get::<Timestamp>(&key)?.is_some() {
+            continue;
+        }
+        let blob = jobs.blobs.put_message(program.project(), &request, BLOB_LIFETIME).await?;
+        let mut txn = jobs.store.begin().await;
+        // Another job may have found it meanwhile.
+        if txn.get::<Timestamp>(&key)?.is_none() {
+            txn.put(key, &time::now());
+            QUEUE.enqueue(&mut txn, program, &request.request_id, &blob)?;
+        }
+        txn.commit().await?;
+    }
+    Ok(())
+}
+
+async fn send(platform: Platform, jobs: Jobs, task: Task<Blob>) -> Result<(), Status> {
+    let (project, _) = ProjectName::parse_child(&task.input.name, "blobs")?;
+    match jobs.blobs.get_message::<SubmitReportRequest>(&project, &task.input).await {
+        Ok(request) => match IngestServiceClient::new(platform.connection()).submit_report(request).await {
+            Ok(_) => {}
+            Err(refusal) if matches!(refusal.code(), Code::InvalidArgument | Code::NotFound) => {
+                tracing::warn!(reason = refusal.message(), "ingest refuses a generated crash");
+            }
+            Err(status) => return Err(status),
+        },
+        Err(error) if may_pass(&error) => return Err(error.into()),
+        Err(error) => tracing::warn!(%error, "the report of a generated crash is lost"),
+    }
+    let mut txn = jobs.store.begin().await;
+    task.finish(&mut txn)?;
+    Ok(txn.commit().await?)
+}
+
+/// A crash is reported again once the input that was attached to it has expired.
+async fn sweep_regularly(jobs: Jobs) -> Result<()> {
+    loop {
+        let (store, oldest) = (jobs.store.clone(), time::now().seconds - BLOB_LIFETIME.as_secs() as i64);
+        let expired = blocking(move || {
+            let queued = store.scan_table::<Timestamp>(QUEUED);
+            queued
+                .filter(|entry| !matches!(entry, Ok((_, time)) if time.seconds >= oldest))
+                .collect::<Result<Vec<_>>>()
+        });
+        let expired = expired.await?;
+        let mut txn = jobs.store.begin().await;
+        expired.into_iter().for_each(|(key, _)| txn.delete(key));
+        txn.commit().await?;
+        tokio::time::sleep(SWEEP_INTERVAL).await;
+    }
+}
