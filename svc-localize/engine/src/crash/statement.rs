@@ -68,6 +68,7 @@ impl<'a> Statement<'a> {
             let name = Name { text, is_field: matches!(before.last(), Some(&("." | "->"))) };
             match after.first() {
                 Some(&"(") => statement.calls.push(text),
+                _ if before.last() == Some(&"goto") => {}
                 // A name that another follows is a type.
                 Some(next) if is_name(next) => {}
                 _ => {

@@ -116,6 +116,16 @@ fn the_caller_of_the_allocating_function_is_a_suspect_too() {
 }
 
 #[test]
+fn a_label_is_no_value() {
+    let text = QUEUE
+        .replace("q->slots[last] = 0;", "if (!put(q)) goto fail;")
+        .replace("int last = q->limit;", "if (x) goto fail;");
+    let ranked = weigh(&[(&ALL_RUNS, true)], &stack(), &sources("queue.c", &text));
+    let (_, other) = ranked.iter().find(|(line, _)| *line == 10).unwrap();
+    assert_eq!(other.reasons[1..], ["comes shortly before the report's queue.c:11"]);
+}
+
+#[test]
 fn a_header_trails_however_it_is_written() {
     for header in
         ["static void grow(struct queue *q,", "grow(struct queue *q,", "NAME(grow)(struct queue *q) {"]

@@ -26,7 +26,7 @@ pub(super) struct Args {
     /// The binary to measure
     #[arg(long, default_value = "target/release/inquest")]
     inquest: PathBuf,
-    /// Where to keep each case's JSON and standard error [default: CASES/results]
+    /// Where to keep each case's JSON, standard error and reproducer [default: CASES/results]
     #[arg(long)]
     out: Option<PathBuf>,
     /// How many cases to run at once
@@ -72,7 +72,7 @@ fn measure(inquest: &Path, case: &Case, out: &Path) -> anyhow::Result<Score> {
     let mut child = Command::new(inquest)
         .args(["--json", "investigate", case::REPORT, "--repo"])
         .arg(case.folder.join(case::REPOSITORY))
-        .args(["--good", GOOD, "--budget", BUDGET])
+        .args(["--good", GOOD, "--budget", BUDGET, "--out", "."])
         .env("INQUEST_CACHE", cache.path())
         .current_dir(out)
         .stdin(Stdio::null())
