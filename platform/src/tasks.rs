@@ -3,7 +3,7 @@
 //! A handler queues a task in its transaction. A worker runs it, again after an error or a restart,
 //! until it finishes the task in the transaction that stores the result.
 
-use std::{collections::HashMap, marker::PhantomData, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
 use inquest_proto::names::ProgramName;
@@ -23,8 +23,11 @@ const GRACE: Duration = Duration::from_secs(5);
 /// A table of tasks whose input is an `M`.
 pub struct TaskQueue<M> {
     table: &'static str,
-    input: PhantomData<fn(M)>,
+    give_up: GiveUp<M>,
 }
+
+/// Gets the input of a task that cannot be done, and the reason.
+type GiveUp<M> = fn(&mut Txn, M, &str) -> Result<()>;
 
 #[derive(Clone, PartialEq, Message)]
 struct Record {
@@ -39,7 +42,14 @@ struct Record {
 
 impl<M: Message + Default + 'static> TaskQueue<M> {
     pub const fn new(table: &'static str) -> Self {
-        Self { table, input: PhantomData }
+        Self { table, give_up: |_, _, _| Ok(()) }
+    }
+
+    /// Has `give_up` tell whoever waits for a task that panicked or used up its attempts. It runs in the
+    /// transaction that makes the task a dead letter.
+    #[must_use]
+    pub const fn on_giving_up(self, give_up: GiveUp<M>) -> Self {
+        Self { give_up, ..self }
     }
 
     /// Queues a task. One with the same id is replaced, and cancelled if it is running.
@@ -68,7 +78,7 @@ impl<M: Message + Default + 'static> TaskQueue<M> {
         stopping: CancellationToken,
         work: impl Fn(Task<M>) -> F + Send + Sync + 'static,
     ) -> impl Future<Output = Result<()>> + Send + 'static {
-        let (table, work) = (self.table, Arc::new(work));
+        let (table, give_up, work) = (self.table, self.give_up, Arc::new(work));
         async move {
             let mut changes = store.task_changes();
             let mut running: HashMap<u64, Signals> = HashMap::new();
@@ -90,7 +100,8 @@ impl<M: Message + Default + 'static> TaskQueue<M> {
                         let span = tracing::info_span!("task", queue = table);
                         telemetry::continue_trace(&span, &record.traceparent);
                         let (store, work) = (store.clone(), work.clone());
-                        attempts.spawn(attempt(store, table, key, record, signals, work).instrument(span));
+                        let queue = Self { table, give_up };
+                        attempts.spawn(attempt(store, queue, key, record, signals, work).instrument(span));
                     }
                 }
                 tokio::select! {
@@ -143,7 +154,7 @@ impl<M> Task<M> {
 
 async fn attempt<M: Message + Default, F: Future<Output = Result<(), Status>>>(
     store: Store,
-    table: &'static str,
+    queue: TaskQueue<M>,
     key: Key,
     record: Record,
     signals: Signals,
@@ -187,9 +198,14 @@ async fn attempt<M: Message + Default, F: Future<Output = Result<(), Status>>>(
     let mut txn = store.begin().await;
     if is_queued(txn.get(&key)?) {
         txn.delete(key);
+        if let Ok(input) = M::decode(record.input.clone())
+            && let Err(error) = (queue.give_up)(&mut txn, input, &reason)
+        {
+            tracing::error!(%error, "nobody is told of a task that was given up");
+        }
         let message =
             bus::Message { traceparent: record.traceparent, payload: record.input, ..Default::default() };
-        DeadLetter { source: table.into(), reason, message }.store(&mut txn)?;
+        DeadLetter { source: queue.table.into(), reason, message }.store(&mut txn)?;
     }
     txn.commit().await?;
     Ok(number)

@@ -107,7 +107,10 @@ pub(crate) fn hear(txn: &mut Txn, data: Data) -> Result<()> {
             adopt(&mut known.commit_ranking, &heard.commit_ranking, is_current, |it| &it.outcome)
         }
         Data::VerificationFinished(_) => {
-            adopt(&mut known.verification, &heard.verification, is_current, |it| &it.outcome)
+            // A proof outlasts a later verification that finds none, and replaces such a one.
+            let proves = |it: &Investigation| it.verification.as_ref().is_some_and(|it| it.culprit.is_some());
+            let replaces = if proves(known) == proves(heard) { is_current } else { proves(heard) };
+            adopt(&mut known.verification, &heard.verification, replaces, |it| &it.outcome)
         }
         _ => return Ok(()),
     };

@@ -73,7 +73,7 @@ fn summary(investigation: &Investigation, line: Option<&RankedElement>, commit: 
         (Finding::OlderThanGood, _) => Some(format!("The bug is older than {}", good.unwrap_or("the range"))),
         (Finding::NotRepeated, _) => Some("The crash does not repeat, so no commit is verified".to_owned()),
         (Finding::Ambiguous, _) => {
-            Some("Several commits remain possible, since some cannot be tested".to_owned())
+            Some(format!("Several commits remain: {}", verification.outcome.unwrap_or_default().summary))
         }
         (_, Some(_)) if ranking.is_some_and(|it| it.guess) => {
             Some("The order of the commits is a guess".to_owned())

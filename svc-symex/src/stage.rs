@@ -12,7 +12,14 @@ use tonic::{Code, Status};
 
 use crate::jobs::{JobId, Jobs};
 
-const QUEUE: TaskQueue<Investigation> = TaskQueue::new("stage-queue");
+const QUEUE: TaskQueue<Investigation> =
+    TaskQueue::new("stage-queue").on_giving_up(|txn, investigation, reason| {
+        announce(
+            txn,
+            &investigation,
+            without_job(StageOutcome::failed(format!("no tests were generated: {reason}"))),
+        )
+    });
 /// These only wait for their jobs.
 const WORKERS: usize = 64;
 

@@ -6,7 +6,10 @@ use tonic::Status;
 use super::{Site, eventually, ledger};
 use crate::{Key, Store, Task, TaskQueue, consume::DeadLetter};
 
-const QUEUE: TaskQueue<String> = TaskQueue::new("tasks");
+const QUEUE: TaskQueue<String> = TaskQueue::new("tasks").on_giving_up(|txn, input, reason| {
+    txn.put(Key::new(&ledger(), "given-up"), &format!("{input}: {reason}"));
+    Ok(())
+});
 
 async fn enqueue(store: &Store, id: &str, input: &str) {
     let mut txn = store.begin().await;
@@ -48,6 +51,8 @@ async fn tasks_run_oldest_first_and_again_after_an_error() {
     });
     eventually(async || done(&store) == "z1 flaky3 a1 ").await;
     assert_eq!(store.scan::<DeadLetter>(&DeadLetter::table()).count(), 1);
+    let given_up: Option<String> = store.get(&Key::new(&ledger(), "given-up")).unwrap();
+    assert_eq!(given_up.unwrap(), "panic: its worker panicked or did not finish it");
 }
 
 #[tokio::test]

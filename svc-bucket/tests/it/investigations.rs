@@ -111,6 +111,12 @@ async fn the_stages_make_a_verdict_that_labels_revise_without_a_second_end() {
     let revised =
         eventually(async || Some(service.get(&opened.name).await).filter(|it| it.timeline.len() == 9)).await;
     assert_eq!((revised.revision, order(&revised)), (2, vec!["c.c:3", "b.c:2", "bbb", "aaa"]));
+    // A later verification that proves nothing takes nothing away.
+    let third = Investigation { revision: 3, ..opened.clone() };
+    service.rank_and_verify(third, Vec::new(), Verification::default()).await;
+    let kept =
+        eventually(async || Some(service.get(&opened.name).await).filter(|it| it.timeline.len() == 12)).await;
+    assert_eq!((kept.state(), order(&kept)), (State::Verified, vec!["b.c:2", "bbb", "aaa"]));
     let other = service.opened("other").await;
     service.cancel(&other.name).await;
     let mut service = service.restart(Config::default()).await;
@@ -129,12 +135,13 @@ async fn without_a_culprit_the_verdict_says_what_verification_found() {
             vec!["bbb".to_owned()],
             State::Ranked,
             vec!["bbb", "aaa"],
-            "remain possible",
+            "remain: the search ran out of time",
         ),
         ("c", Finding::OlderThanGood, vec![], State::Inconclusive, vec![], "older than v0.9"),
     ] {
         let opened = service.opened(function).await;
-        let verification = Verification { finding: finding.into(), remaining, ..Default::default() };
+        let outcome = Some(StageOutcome::partial("the search ran out of time"));
+        let verification = Verification { finding: finding.into(), remaining, outcome, ..Default::default() };
         service.rank_and_verify(opened, Vec::new(), verification).await;
         let finished = service.next("investigation.finished").await;
         assert_eq!((finished.state(), order(&finished)), (state, expected));

@@ -6,6 +6,7 @@
 
 mod bisect;
 mod change;
+mod definitions;
 mod error;
 mod filter;
 mod footprint;

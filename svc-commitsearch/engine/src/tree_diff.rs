@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::repository::{MAX_FILES, MAX_FOLDER_DEPTH};
 
 /// A larger file counts as binary: only its path is searched.
-const MAX_TEXT_FILE_BYTES: u64 = 4 << 20;
+pub(crate) const MAX_TEXT_FILE_BYTES: u64 = 4 << 20;
 /// As in git, a NUL byte this near the start makes a file binary.
 const BINARY_PROBE_BYTES: usize = 8_000;
 /// With more added or removed files than this, only those that keep their name or content are paired.

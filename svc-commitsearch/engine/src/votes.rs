@@ -291,7 +291,7 @@ impl Roll<'_> {
 }
 
 /// The function's own name, without its class, package, template arguments or a compiler's suffix.
-fn short_name(function: &str) -> &str {
+pub(crate) fn short_name(function: &str) -> &str {
     let function = function.split(['(', '<']).next().unwrap_or(function);
     let is_suffix = |part: &str| {
         part.bytes().all(|b| b.is_ascii_digit()) || ["part", "isra", "constprop", "cold"].contains(&part)

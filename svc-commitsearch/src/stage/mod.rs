@@ -7,17 +7,28 @@ mod evidence;
 mod trial;
 mod verify;
 
-use inquest_platform::{Result, Task, TaskQueue, Txn};
+use inquest_platform::{Key, Result, Task, TaskQueue, Txn};
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::event::Data;
 use inquest_proto::v1::investigation::State;
-use inquest_proto::v1::{CommitRanking, CommitsRanked, Investigation, StageOutcome, VerificationFinished};
+use inquest_proto::v1::{
+    CommitRanking, CommitsRanked, Investigation, StageOutcome, Verification, VerificationFinished,
+};
 use tonic::Status;
 
 use crate::{Error, Service, commit_ranking};
 
-const RANKINGS: TaskQueue<Investigation> = TaskQueue::new("rankings");
-const VERIFICATIONS: TaskQueue<Investigation> = TaskQueue::new("verifications");
+const RANKINGS: TaskQueue<Investigation> =
+    TaskQueue::new("rankings").on_giving_up(|txn, investigation, reason| {
+        announce_ranking(txn, investigation, unranked(format!("no commits were ranked: {reason}")))
+    });
+const VERIFICATIONS: TaskQueue<Investigation> =
+    TaskQueue::new("verifications").on_giving_up(|txn, investigation, reason| {
+        let outcome = StageOutcome::failed(format!("no commit is verified: {reason}"));
+        announce_verification(txn, investigation, verify::ended(outcome))
+    });
+/// Investigations for which nothing is built any more, though a label may still rank their commits again.
+const CANCELLED: &str = "cancelled-investigations";
 const RANKING_WORKERS: usize = 2;
 /// A verification mostly waits for the symex service.
 const VERIFICATION_WORKERS: usize = 8;
@@ -42,6 +53,7 @@ fn hear(txn: &mut Txn, event: Data) -> Result<()> {
         Data::InvestigationFinished(_) if investigation.state() == State::Cancelled => {
             RANKINGS.cancel(txn, &program, &id);
             VERIFICATIONS.cancel(txn, &program, &id);
+            txn.put(Key::new(&program, CANCELLED).text(&id), &true);
         }
         _ => {}
     }
@@ -49,34 +61,49 @@ fn hear(txn: &mut Txn, event: Data) -> Result<()> {
 }
 
 async fn rank(service: Service, task: Task<Investigation>) -> Result<(), Status> {
-    let mut investigation = task.input.clone();
-    let (program, id) = ProgramName::parse_child(&investigation.name, "investigations")?;
-    let good = investigation.options.as_ref().map_or("", |options| &options.good);
-    investigation.commit_ranking =
-        Some(match evidence::weigh(&service, &program, &investigation, good).await {
-            Ok(case) => commit_ranking(&case.range, &case.ranking, SUSPECTS),
-            Err(Error::Platform(error)) => return Err(error.into()),
-            Err(error) => CommitRanking {
-                outcome: Some(StageOutcome::failed(error.explain())),
-                ..CommitRanking::default()
-            },
-        });
-    investigation.verification = None;
-
+    let program = ProgramName::of(&task.input.name)?;
+    let good = task.input.options.as_ref().map_or("", |options| &options.good);
+    let ranking = match evidence::weigh(&service, &program, &task.input, good).await {
+        Ok(case) => commit_ranking(&case.range, &case.ranking, SUSPECTS),
+        Err(Error::Platform(error)) => return Err(error.into()),
+        Err(error) => unranked(error.explain()),
+    };
     let mut txn = service.store.begin().await;
     if task.finish(&mut txn)? {
-        VERIFICATIONS.enqueue(&mut txn, &program, &id, &investigation)?;
-        txn.emit(Data::CommitsRanked(CommitsRanked { investigation: Some(investigation) }))?;
+        announce_ranking(&mut txn, task.input, ranking)?;
     }
     Ok(txn.commit().await?)
 }
 
+fn unranked(cause: String) -> CommitRanking {
+    CommitRanking { outcome: Some(StageOutcome::failed(cause)), ..CommitRanking::default() }
+}
+
+fn announce_ranking(txn: &mut Txn, investigation: Investigation, ranking: CommitRanking) -> Result<()> {
+    let (program, id) = ProgramName::parse_child(&investigation.name, "investigations")?;
+    let investigation = Investigation { commit_ranking: Some(ranking), verification: None, ..investigation };
+    VERIFICATIONS.enqueue(txn, &program, &id, &investigation)?;
+    txn.emit(Data::CommitsRanked(CommitsRanked { investigation: Some(investigation) }))
+}
+
 async fn verify(service: Service, task: Task<Investigation>) -> Result<(), Status> {
-    let mut investigation = task.input.clone();
-    investigation.verification = Some(verify::run(&service, &task).await?);
+    let (program, id) = ProgramName::parse_child(&task.input.name, "investigations")?;
+    let verification = match service.store.get::<bool>(&Key::new(&program, CANCELLED).text(&id))? {
+        Some(_) => verify::ended(StageOutcome::skipped("the investigation was cancelled")),
+        None => verify::run(&service, &task).await?,
+    };
     let mut txn = service.store.begin().await;
     if task.finish(&mut txn)? {
-        txn.emit(Data::VerificationFinished(VerificationFinished { investigation: Some(investigation) }))?;
+        announce_verification(&mut txn, task.input, verification)?;
     }
     Ok(txn.commit().await?)
+}
+
+fn announce_verification(
+    txn: &mut Txn,
+    investigation: Investigation,
+    verification: Verification,
+) -> Result<()> {
+    let investigation = Investigation { verification: Some(verification), ..investigation };
+    txn.emit(Data::VerificationFinished(VerificationFinished { investigation: Some(investigation) }))
 }

@@ -26,6 +26,8 @@ pub(super) struct Trials<'a> {
     pub(super) program: &'a ProgramName,
     pub(super) investigation: &'a Investigation,
     pub(super) repository: &'a str,
+    /// The commit whose crash `work` expects.
+    pub(super) bad: CommitId,
     pub(super) target: Target,
     pub(super) work: RunWork,
     pub(super) deadline: Instant,
@@ -79,7 +81,7 @@ impl Trials<'_> {
                 CreateJobRequest { parent: self.program.to_string(), job: Some(job.clone()), request_id };
             match self.finished(request).await?.result {
                 Some(JobResult::Ran(ran)) if !ran.results.is_empty() => {
-                    return Ok(self.judge(&ran.results[0]));
+                    return Ok(self.judge(commit, &ran.results[0]).await);
                 }
                 Some(JobResult::Failure(failure))
                     if matches!(failure.cause(), Cause::Build | Cause::Input) =>
@@ -110,14 +112,36 @@ impl Trials<'_> {
         if is_abandoned { Err(Halt::OutOfTime) } else { Ok(job?) }
     }
 
-    fn judge(&self, result: &TestResult) -> Trial {
+    /// Whether the functions in which two stacks differ were renamed, extracted or inlined between `commit`
+    /// and `bad`. One that both commits have shows that the run went another way.
+    async fn is_refactored(&self, commit: CommitId, crash: &Trace, expected: &Trace) -> bool {
+        let Some((found, lacking)) = one_frame_apart(crash, expected) else { return false };
+        let bad = self.bad;
+        let refactored = self.service.repositories.read(self.repository, move |repository| {
+            for (commit, function) in [(bad, found), (commit, lacking)] {
+                if let Some(function) = function
+                    && repository.defines(commit, &function)?
+                {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
+        });
+        refactored.await.unwrap_or(false)
+    }
+
+    async fn judge(&self, commit: CommitId, result: &TestResult) -> Trial {
         match (result.outcome(), result.crash.as_ref().zip(self.work.expected.as_ref())) {
             (Outcome::Passed, _) => trial(Observation::Passes, ""),
             (Outcome::Failed, _) => trial(Observation::Fails, ""),
-            (Outcome::OtherCrash, Some((crash, expected))) if differs_by_one_frame(crash, expected) => trial(
-                Observation::Fails,
-                "the same crash, but one function on its stack has another name or place",
-            ),
+            (Outcome::OtherCrash, Some((crash, expected)))
+                if self.is_refactored(commit, crash, expected).await =>
+            {
+                trial(
+                    Observation::Fails,
+                    "the same crash, but one function on its stack has another name or place",
+                )
+            }
             (Outcome::OtherCrash, Some((crash, _))) => {
                 let place = crash.frames.first().map_or("an unknown function", |frame| &frame.function);
                 trial(
@@ -137,13 +161,14 @@ fn trial(observation: Observation, reason: &str) -> Trial {
     Trial { observation, reason: clipped(reason), log: String::new() }
 }
 
-/// Whether two crashes of one kind have the same stack but for a function that was renamed,
-/// extracted or inlined. Without this, every commit before such a change would be skipped.
-fn differs_by_one_frame(a: &Trace, b: &Trace) -> bool {
+/// For two crashes of one kind whose stacks differ in one frame, the function that each alone has there.
+fn one_frame_apart(a: &Trace, b: &Trace) -> Option<(Option<String>, Option<String>)> {
     let [ours, theirs] =
         [a, b].map(|trace| trace.frames.iter().map(|frame| &frame.function).collect::<Vec<_>>());
     let top = ours.iter().zip(&theirs).take_while(|(a, b)| a == b).count();
     let bottom = ours[top..].iter().rev().zip(theirs[top..].iter().rev()).take_while(|(a, b)| a == b).count();
     // Sharing `main` alone says nothing.
-    a.kind == b.kind && top + bottom >= 2 && top + bottom + 1 >= ours.len().max(theirs.len())
+    let is_near = a.kind == b.kind && top + bottom >= 2 && top + bottom + 1 >= ours.len().max(theirs.len());
+    let odd = |stack: &[&String]| stack[top..stack.len() - bottom].first().map(|&function| function.clone());
+    is_near.then(|| (odd(&ours), odd(&theirs)))
 }

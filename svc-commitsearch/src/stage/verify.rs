@@ -53,8 +53,17 @@ pub(super) async fn run(service: &Service, task: &Task<Investigation>) -> Result
 
     let deadline = deadline(investigation);
     let (repository, cancelled) = (case.repository.as_str(), &task.cancelled);
-    let trials =
-        Trials { service, program: &program, investigation, repository, target, work, deadline, cancelled };
+    let trials = Trials {
+        service,
+        program: &program,
+        investigation,
+        repository,
+        bad: case.range.bad,
+        target,
+        work,
+        deadline,
+        cancelled,
+    };
     let mut bisection = Bisection::new(&case.range, &case.ranking);
     let mut done: Vec<(CommitId, Trial)> = Vec::new();
     let verification = loop {
@@ -63,7 +72,10 @@ pub(super) async fn run(service: &Service, task: &Task<Investigation>) -> Result
             Step::Test(commit) => commit,
         };
         if done.len() == MAX_TRIALS {
-            break undecided(&bisection.remaining(), &format!("stopped after {MAX_TRIALS} builds"));
+            break undecided(
+                &bisection.remaining(),
+                &format!("the search stopped after {MAX_TRIALS} builds"),
+            );
         }
         let trial = if Instant::now() < deadline { trials.run(commit).await } else { Err(Halt::OutOfTime) };
         match trial {
@@ -74,7 +86,7 @@ pub(super) async fn run(service: &Service, task: &Task<Investigation>) -> Result
             Err(Halt::OutOfTime) if done.is_empty() => {
                 break ended(StageOutcome::failed("ran out of time before any commit was tested"));
             }
-            Err(Halt::OutOfTime) => break undecided(&bisection.remaining(), "ran out of time"),
+            Err(Halt::OutOfTime) => break undecided(&bisection.remaining(), "the search ran out of time"),
             Err(Halt::Call(status)) if may_pass(&status) && task.attempt < MAX_ATTEMPTS => {
                 return Err(status);
             }
@@ -208,7 +220,7 @@ fn undecided(remaining: &[CommitId], cause: &str) -> Verification {
         (remaining.len() > names.len())
             .then(|| format!("and {} more", remaining.len() - MAX_NAMED_IN_SUMMARY)),
     );
-    let summary = format!("{cause}, so the culprit is not proved; still possible: {}", names.join(", "));
+    let summary = format!("{cause}, so the culprit is not proved (still possible: {})", names.join(", "));
     Verification {
         finding: Finding::Ambiguous.into(),
         remaining: remaining.iter().take(MAX_LISTED).map(CommitId::to_string).collect(),
@@ -220,7 +232,7 @@ fn cannot_run(reason: &str) -> Verification {
     ended(StageOutcome::failed(format!("the reproducer cannot be run on earlier commits: {reason}")))
 }
 
-fn ended(outcome: StageOutcome) -> Verification {
+pub(super) fn ended(outcome: StageOutcome) -> Verification {
     Verification { outcome: Some(outcome), ..Verification::default() }
 }
 

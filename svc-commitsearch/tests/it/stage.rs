@@ -158,6 +158,17 @@ async fn renaming_the_crashing_function_does_not_hide_the_culprit() {
 }
 
 #[tokio::test]
+async fn a_crash_in_a_sibling_function_is_another_crash() {
+    let site = Site::new();
+    let sibling = "int store(void)\n{\n    return 0;\n}\nint lookup(";
+    site.edit("int lookup(", sibling, "Crash elsewhere");
+    site.edit("slot >= SIZE", "slot > SIZE", "Allow the last slot");
+    site.edit(sibling, "int lookup(", "Mend that");
+    let (_, verification) = investigate(&site, |_| {}).await;
+    assert_eq!((verification.finding(), verification.culprit), (Finding::Ambiguous, None));
+}
+
+#[tokio::test]
 async fn without_a_reproducer_commits_are_ranked_from_the_trace() {
     let (site, _) = with_culprit();
     let (ranking, verification) = investigate(&site, |investigation| {
@@ -205,8 +216,16 @@ async fn cancelling_the_investigation_cancels_its_job() {
     announce(&harness, &investigation).await;
     tokio::time::timeout(PATIENCE, harness.symex.hanging.notified()).await.unwrap();
 
+    let labelled = Investigation { revision: 2, ..investigation.clone() };
     let investigation = Some(Investigation { state: State::Cancelled.into(), ..investigation });
     publish(&harness.running.platform, Data::InvestigationFinished(InvestigationFinished { investigation }))
         .await;
     tokio::time::timeout(PATIENCE, harness.symex.cancelled.notified()).await.unwrap();
+
+    // A later label builds nothing.
+    let mut events = Events::of(&harness.running.platform, "shop").await;
+    announce(&harness, &labelled).await;
+    let verification =
+        events.next("verification.finished").await.investigation().cloned().unwrap().verification;
+    assert_eq!(outcome(&verification.unwrap().outcome), (Status::Skipped, "the investigation was cancelled"));
 }

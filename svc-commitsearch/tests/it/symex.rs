@@ -56,6 +56,9 @@ fn result_for(source: &str) -> Option<JobResult> {
         _ if source.contains("no_compiler") => failure(Cause::Environment, "clang is not installed"),
         _ if source.contains("for (;;)") => None,
         _ if source.contains("abort()") => ran(Outcome::OtherCrash, Some(crash(&["check", "main"]))),
+        _ if source.contains("int store(") => {
+            ran(Outcome::OtherCrash, Some(crash(&["store", "report", "main"])))
+        }
         _ if source.contains("slot >= SIZE") => ran(Outcome::Passed, None),
         _ if source.contains("int find(") => {
             ran(Outcome::OtherCrash, Some(crash(&["find", "report", "main"])))

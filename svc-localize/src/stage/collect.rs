@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inquest_localize_engine::SpectraError;
-use inquest_platform::Task;
+use inquest_platform::{Task, Txn};
 use inquest_proto::internal::run_job;
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{
@@ -31,14 +31,31 @@ pub(super) async fn run(service: Arc<Localize>, task: Task<Investigation>) -> Re
     };
     let mut txn = service.store.begin().await;
     if task.finish(&mut txn)? {
-        if let Some(set) = &collection.spectra_set {
-            txn.put(key(&program, SPECTRA_SETS, &id), set);
-        }
-        let investigation = Investigation { spectra_collection: Some(collection), ..task.input };
-        RANKINGS.enqueue(&mut txn, &program, &id, &investigation)?;
-        txn.emit(Data::SpectraCollected(SpectraCollected { investigation: Some(investigation) }))?;
+        announce(&mut txn, task.input, collection)?;
     }
     Ok(txn.commit().await?)
+}
+
+pub(super) fn give_up(
+    txn: &mut Txn,
+    investigation: Investigation,
+    reason: &str,
+) -> inquest_platform::Result<()> {
+    announce(txn, investigation, not_run(reason, String::new()))
+}
+
+fn announce(
+    txn: &mut Txn,
+    investigation: Investigation,
+    collection: SpectraCollection,
+) -> inquest_platform::Result<()> {
+    let (program, id) = identify(&investigation)?;
+    if let Some(set) = &collection.spectra_set {
+        txn.put(key(&program, SPECTRA_SETS, &id), set);
+    }
+    let investigation = Investigation { spectra_collection: Some(collection), ..investigation };
+    RANKINGS.enqueue(txn, &program, &id, &investigation)?;
+    txn.emit(Data::SpectraCollected(SpectraCollected { investigation: Some(investigation) }))
 }
 
 async fn collect(

@@ -17,8 +17,8 @@ use tonic::{Code, Status};
 
 use crate::Localize;
 
-const COLLECTIONS: TaskQueue<Investigation> = TaskQueue::new("collections");
-const RANKINGS: TaskQueue<Investigation> = TaskQueue::new("rankings");
+const COLLECTIONS: TaskQueue<Investigation> = TaskQueue::new("collections").on_giving_up(collect::give_up);
+const RANKINGS: TaskQueue<Investigation> = TaskQueue::new("rankings").on_giving_up(rank::give_up);
 /// Collecting mostly waits for svc-symex.
 const COLLECTING_WORKERS: usize = 16;
 const RANKING_WORKERS: usize = 2;

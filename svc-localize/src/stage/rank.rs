@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use inquest_platform::{Task, blocking};
+use inquest_platform::{Task, Txn, blocking};
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{Investigation, Localization, Session, SpectraSet, StageOutcome};
 use tonic::Status;
@@ -17,10 +17,7 @@ pub(super) async fn run(service: Arc<Localize>, task: Task<Investigation>) -> Re
     let (localization, opened) = match rank(&service, &task, &program, &id).await {
         Ok((localization, session, origin)) => (localization, Some((session, origin))),
         Err(status) if may_pass(&task, &status) => return Err(status),
-        Err(status) => {
-            let outcome = StageOutcome::failed(format!("no lines were ranked: {}", status.message()));
-            (Localization { outcome: Some(outcome), ..Localization::default() }, None)
-        }
+        Err(status) => (unranked(status.message()), None),
     };
     let mut txn = service.store.begin().await;
     // A stage that is announced twice must not wipe the labels that were given in between.
@@ -33,6 +30,19 @@ pub(super) async fn run(service: Arc<Localize>, task: Task<Investigation>) -> Re
         }
     }
     Ok(txn.commit().await?)
+}
+
+pub(super) fn give_up(
+    txn: &mut Txn,
+    investigation: Investigation,
+    reason: &str,
+) -> inquest_platform::Result<()> {
+    txn.emit(fault_localized(&Investigation { localization: Some(unranked(reason)), ..investigation }))
+}
+
+fn unranked(cause: &str) -> Localization {
+    let outcome = StageOutcome::failed(format!("no lines were ranked: {cause}"));
+    Localization { outcome: Some(outcome), ..Localization::default() }
 }
 
 async fn rank(

@@ -28,7 +28,8 @@ const MUTATING_TIME: Duration = Duration::from_secs(5);
 const MAX_MUTANTS: usize = 30_000;
 /// Mutation ends early when so many mutants in a row bring nothing new.
 const MAX_IDLE_MUTANTS: usize = 1500;
-const MEASURING_TIME: Duration = Duration::from_secs(10);
+/// Failing and passing runs each get this, so that slow crashes cannot leave the suite without a pass.
+const MEASURING_TIME: Duration = Duration::from_secs(6);
 
 /// The failing runs, of which `run` is the first, and the passing ones. `unshrunk` is what the search found.
 pub(crate) fn neighbours(
@@ -54,7 +55,6 @@ pub(crate) fn neighbours(
     pools.mutate(reproducer, &mut rng)?;
 
     let Pools { executor, failing, passing, suspects, .. } = pools;
-    executor.enter(Phase::Varying, MEASURING_TIME);
     let passing = order_passing(passing, &suspects, &mut rng);
     let mut failing_runs = vec![run.clone()];
     measure(executor, order_failing(failing), Verdict::Fails, &mut failing_runs, MAX_FAILING)?;
@@ -252,6 +252,7 @@ fn measure(
 ) -> Result<(), Error> {
     const ATTEMPTS_PER_RUN: usize = 3;
     let campaign = executor.campaign;
+    executor.enter(Phase::Varying, MEASURING_TIME);
     let mut seen: BTreeSet<_> = runs.iter().map(|run| run.lines.clone()).collect();
     for Neighbour { input, .. } in candidates.into_iter().take(most * ATTEMPTS_PER_RUN) {
         if runs.len() >= most || executor.is_out_of_time() {

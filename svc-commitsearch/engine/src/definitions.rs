@@ -1,0 +1,26 @@
+//! Whether a commit has a function.
+
+use gix::bstr::ByteSlice;
+
+use crate::error::{Error, Result};
+use crate::source::Source;
+use crate::tree_diff::MAX_TEXT_FILE_BYTES;
+use crate::votes::short_name;
+use crate::{CommitId, Repository};
+
+impl Repository {
+    /// Whether a file of the commit defines the function that a frame names.
+    pub fn defines(&self, commit: CommitId, function: &str) -> Result<bool> {
+        let name = short_name(function);
+        for path in self.files(commit)? {
+            let text = match self.read_file(commit, &path, MAX_TEXT_FILE_BYTES) {
+                Err(Error::FileTooLarge { .. }) => continue,
+                read => read?.unwrap_or_default(),
+            };
+            if text.contains_str(name) && Source::new(&path, &text).function_named(name).is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
