@@ -118,26 +118,35 @@ impl Stream {
 }
 
 impl Node {
-    /// The operands among `a`, `b` and `c` that are expressions.
-    pub fn operands(&self) -> impl Iterator<Item = ExprId> + use<> {
+    /// How many of `a`, `b` and `c` are expressions.
+    #[inline]
+    pub fn operand_count(&self) -> usize {
         use Op::*;
-        let count = match self.op {
+        match self.op {
             Const | Input | Length | ArgCount | Search | MemCmp | StrCmp | StrCaseCmp | BoxResult
             | BoxOutput => 0,
             ZExt | SExt | Extract | FpToSi | FpToUi | SiToFp | UiToFp | FpResize | Table | Find => 1,
             Ite => 3,
             _ => 2,
-        };
-        [self.a, self.b, self.c].into_iter().take(count)
+        }
+    }
+
+    /// The operands among `a`, `b` and `c` that are expressions.
+    #[inline]
+    pub fn operands(&self) -> impl Iterator<Item = ExprId> + use<> {
+        let all = [self.a, self.b, self.c];
+        (0..self.operand_count()).map(move |index| all[index])
     }
 
     /// The operands among `a` and `b` that are lists.
+    #[inline]
     pub fn lists(&self) -> impl Iterator<Item = u32> + use<> {
-        let skipped = match self.op {
+        let first = match self.op {
             Op::Search | Op::MemCmp | Op::StrCmp | Op::StrCaseCmp => 0,
             Op::Table | Op::Find => 1,
             _ => 2,
         };
-        [self.a, self.b].into_iter().skip(skipped)
+        let both = [self.a, self.b];
+        (first..both.len()).map(move |index| both[index])
     }
 }

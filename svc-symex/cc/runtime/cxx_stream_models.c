@@ -95,8 +95,8 @@ static expr after_string(struct call *call) {
     inquest_shadow_write(string.address, string.size + 1, 0);
     inquest_shadow_copy(string.address, text.address, smaller(string.size, text.size));
     inquest_note_cxx_length(call->arguments[1].value);
-    char separator = call->count > 2 ? (char)call->arguments[2].value : '\n';
-    suggest_more(call, string.size, call->model->variant == AFTER_BLANKS ? ' ' : separator);
+    uint64_t separator = call->count > 2 ? call->arguments[2].value : '\n';
+    suggest_more(call, string.size, (char)(call->model->variant == AFTER_BLANKS ? ' ' : separator));
     return 0;
 }
 

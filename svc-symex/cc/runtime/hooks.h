@@ -22,6 +22,9 @@ expr __inquest_select(uint32_t width, expr condition, expr a, expr b, uint64_t t
                       uint64_t b_value);
 
 void __inquest_branch(const char *site, expr condition, uint64_t taken, uint64_t left, uint64_t right);
+/* A branch on a comparison of integers that nothing else uses, so that no expression is built unless it is recorded.
+ * The shape is the operation, the width, each operand's extension, whether they are swapped, and the side taken. */
+void __inquest_compare(const char *site, uint64_t shape, expr a, expr b, uint64_t left, uint64_t right);
 void __inquest_switch(const char *site, expr chosen, uint64_t value);
 void __inquest_divisor(const char *site, expr divisor, uint64_t value);
 

@@ -61,15 +61,18 @@ static expr input_byte(enum stream stream, uint64_t offset, uint8_t value) {
     }
     expr *byte = &sources[stream].bytes[offset];
     if (!live(*byte, value, 8)) {
-        *byte = inquest_node(OP_INPUT, 8, stream, offset, 0, value);
+        *byte = inquest_new_node((struct node){OP_INPUT, 8, stream, offset, 0, value});
     }
     return *byte;
 }
 
 static void mark(enum stream stream, uint64_t offset, uint64_t address, uint64_t size) {
-    for (uint64_t index = 0; index < size; index++) {
-        inquest_shadow_write(address + index, 1, input_byte(stream, offset + index, byte_at(address + index)));
+    uint64_t known = offset <= sources[stream].length ? smaller(size, sources[stream].length + 1 - offset) : 0;
+    for (uint64_t index = 0; index < known; index++) {
+        input_byte(stream, offset + index, byte_at(address + index));
     }
+    inquest_shadow_write_each(address, known, sources[stream].bytes + (known ? offset : 0));
+    inquest_shadow_write(address + known, size - known, 0);
 }
 
 static expr length_of(enum stream stream) { return inquest_node(OP_LENGTH, 64, stream, 0, 0, sources[stream].length); }

@@ -1,4 +1,4 @@
-/* Models of allocation and of the file system, and the functions that need none. */
+/* Models of allocation, of the file system and of byte order, and the functions that need none. */
 #include "models.h"
 
 #include <malloc.h>
@@ -36,6 +36,16 @@ static expr after_calloc(struct call *call) {
     return 0;
 }
 
+/* Optimised code has these inline. */
+static expr after_swapping_bytes(struct call *call) {
+    expr word = call->arguments[0].expr, swapped = word ? inquest_extract(word, 0, 8) : 0;
+    for (unsigned width = 16; word && width <= call->arguments[0].width; width += 8) {
+        expr next = inquest_extract(word, width - 8, 8);
+        swapped = inquest_node(OP_CONCAT, width, swapped, next, 0, node_of(swapped)->value << 8 | node_of(next)->value);
+    }
+    return swapped;
+}
+
 /* No search would find the few paths that exist, so they are suggested. The variant is the path's position. */
 static bool before_path(struct call *call) {
     uint64_t path = call->arguments[call->model->variant].value, size = inquest_string_bytes(path, MAX_PATH_BYTES);
@@ -47,6 +57,7 @@ static bool before_path(struct call *call) {
     return false;
 }
 
+#define SWAPS(name) {name, 1, NULL, after_swapping_bytes, 0}
 #define RELEASES(name) {name, 0, NULL, after_release, 0}
 #define PATH(name, position) {name, (position) + 1, before_path, NULL, position}
 /* Their results tell nothing about the input, or they act on the world, so they make no closed boxes. */
@@ -58,6 +69,7 @@ const struct model inquest_library_models[] = {
     {"realloc", 2, before_realloc, after_realloc, 0},
     {"reallocarray", 3, before_realloc, after_realloc, 0},
     {"calloc", 2, NULL, after_calloc, 0},
+    SWAPS("htons"), SWAPS("htonl"), SWAPS("ntohs"), SWAPS("ntohl"),
     RELEASES("free"), RELEASES("_ZdlPv"), RELEASES("_ZdlPvm"), RELEASES("_ZdaPv"), RELEASES("fclose"),
     RELEASES("munmap"), RELEASES("mremap"), RELEASES("mprotect"),
     PATH("open", 0), PATH("open_2", 0), PATH("openat", 1), PATH("creat", 0), PATH("fopen", 0), PATH("freopen", 0),

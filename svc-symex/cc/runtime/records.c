@@ -2,7 +2,7 @@
 #include "runtime.h"
 
 /* A hot loop must not crowd out the rest of the run. */
-enum { MAX_DECISIONS_A_SITE = 512, MAX_CHECKS_A_SITE = 16, OBJECT_NAME_BYTES = 16 };
+enum { MAX_DECISIONS_A_SITE = 256, MAX_CHECKS_A_SITE = 16, OBJECT_NAME_BYTES = 16 };
 
 struct site_state {
     uint32_t executions, records;
@@ -31,7 +31,7 @@ static void append(const char *site, struct record record) {
     }
     record.site = site_number(site);
     sites[record.site].records++;
-    inquest_shared->records[count] = record;
+    *(struct record *)touched(&inquest_shared->records[count]) = record;
     __atomic_store_n(&inquest_shared->report.record_count, count + 1, __ATOMIC_RELEASE);
 }
 
@@ -61,6 +61,30 @@ void __inquest_branch(const char *site, expr condition, uint64_t taken, uint64_t
     uint32_t occurrence = pass(site, taken, left, right);
     if (live(condition, taken, 1) && has_room(site, MAX_DECISIONS_A_SITE)) {
         append(site, (struct record){.occurrence = occurrence, .kind = RECORD_BRANCH, .expr = condition});
+    }
+}
+
+/* An operand of a comparison, whose expression may still need the extension that the program made. */
+static expr widened(expr id, enum op extension, uint64_t value, unsigned width) {
+    return live(id && extension != OP_CONST && node_of(id)->width < width ? inquest_extend(extension, id, width) : id, value, width);
+}
+
+void __inquest_compare(const char *site, uint64_t shape, expr a, expr b, uint64_t left, uint64_t right) {
+    bool taken = shape >> 40, is_swapped = (shape >> 32) & 1;
+    uint32_t occurrence = pass(site, taken, left, right);
+    if (!(a | b) || !has_room(site, MAX_DECISIONS_A_SITE)) {
+        return;
+    }
+    unsigned width = field_of(shape, 1);
+    a = widened(a, field_of(shape, 2), left, width);
+    b = widened(b, field_of(shape, 3), right, width);
+    if (a | b) {
+        a = inquest_operand(a, left, width);
+        b = inquest_operand(b, right, width);
+        expr condition = inquest_node(field_of(shape, 0), 1, is_swapped ? b : a, is_swapped ? a : b, 0, taken);
+        if (condition) {
+            append(site, (struct record){.occurrence = occurrence, .kind = RECORD_BRANCH, .expr = condition});
+        }
     }
 }
 

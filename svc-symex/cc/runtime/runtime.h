@@ -91,6 +91,13 @@ _Noreturn void inquest_call_natively(void *function);
 /* expr.c. Once the arena is full these return zero, and so does everything built on them. */
 static inline const struct node *node_of(expr id) { return &inquest_shared->nodes[id]; }
 void inquest_truncate(void);
+/* Shared memory that is read before it is written is mapped many pages at a time, not one for each fault. */
+static inline void *touched(void *shared) {
+    (void)*(volatile char *)shared;
+    return shared;
+}
+/* Adds a node without looking for an equal one. */
+expr inquest_new_node(struct node node);
 expr inquest_node(enum op op, unsigned width, uint32_t a, uint32_t b, uint32_t c, uint64_t value);
 expr inquest_constant(uint64_t value, unsigned width);
 /* `id` if it still stands for this value, otherwise zero. */
@@ -113,6 +120,8 @@ expr *inquest_list(uint32_t length, uint32_t *list);
 bool inquest_may_have_shadow(uint64_t address, uint64_t size);
 /* Spreads an expression of `size` bytes over memory. Zero makes the bytes concrete. */
 void inquest_shadow_write(uint64_t address, uint64_t size, expr id);
+/* Gives each of `size` bytes its own expression. */
+void inquest_shadow_write_each(uint64_t address, uint64_t size, const expr *bytes);
 /* The expression of up to eight bytes that hold `value`, or zero. */
 expr inquest_shadow_read(uint64_t address, uint64_t size, uint64_t value);
 void inquest_shadow_copy(uint64_t to, uint64_t from, uint64_t size);

@@ -105,6 +105,18 @@ void inquest_shadow_write(uint64_t address, uint64_t size, expr id) {
     }
 }
 
+void inquest_shadow_write_each(uint64_t address, uint64_t size, const expr *bytes) {
+    for (uint64_t part; inquest_symbolic && size; address += part, bytes += part, size -= part) {
+        part = first_part(address, size);
+        /* This makes the chunk. */
+        set_cell(address, 1);
+        struct chunk *chunk = find_chunk(address);
+        for (uint64_t index = 0; chunk && index < part; index++) {
+            chunk->cells[address % CHUNK_BYTES + index] = bytes[index] << POSITION_BITS;
+        }
+    }
+}
+
 /* Copies the cells of up to eight bytes, and tells whether any is set. */
 static bool get_cells(uint64_t address, uint64_t size, cell *cells) {
     const struct chunk *chunk = find_chunk(address);
@@ -120,7 +132,7 @@ static bool get_cells(uint64_t address, uint64_t size, cell *cells) {
 }
 
 /* Where the run of bytes ends that are concrete, or neighbours in one expression. */
-static unsigned run_end(const cell *cells, unsigned start, unsigned size) {
+static inline unsigned run_end(const cell *cells, unsigned start, unsigned size) {
     unsigned end = start + 1;
     cell first = cells[start];
     while (end < size && (first ? cells[end] == first + (end - start) && cell_shift(cells[end]) : !cells[end])) {
@@ -133,6 +145,12 @@ expr inquest_shadow_read(uint64_t address, uint64_t size, uint64_t value) {
     cell cells[sizeof value];
     if (size - 1 >= sizeof value || !inquest_symbolic || !get_cells(address, size, cells)) {
         return 0;
+    }
+    /* Most reads take back just what one write left. */
+    const struct node *first_node = node_of(cell_expr(cells[0]));
+    if (cells[0] && first_node->width == 8 * size && !cell_shift(cells[0]) && cells[size - 1] == cells[0] + size - 1 &&
+        first_node->value == value) {
+        return cell_expr(cells[0]);
     }
     /* One changed byte makes its whole run stale: the others agree by chance, as high zeros do. */
     cell any = 0;

@@ -55,7 +55,9 @@ pub(crate) fn read(
     }
     let records =
         memory.read_each(offset_of!(Shared, records), MAX_RECORDS.min(report.record_count as usize));
-    reader.trace.records = records.filter_map(|raw| reader.record(raw)).collect();
+    let mut kept = Vec::with_capacity(records.size_hint().0);
+    kept.extend(records.filter_map(|raw| reader.record(raw)));
+    reader.trace.records = kept;
     reader.trace
 }
 
@@ -111,10 +113,11 @@ impl Reader<'_> {
 
     fn is_well_formed(&self, node: &Node) -> bool {
         use Op::*;
-        if !node.operands().all(|id| self.width(id).is_some()) {
+        let width_of = |id| self.width(id).unwrap_or(0);
+        let (a, b, c, count) = (width_of(node.a), width_of(node.b), width_of(node.c), node.operand_count());
+        if (count > 0 && a == 0) || (count > 1 && b == 0) || (count > 2 && c == 0) {
             return false;
         }
-        let [a, b, c] = [node.a, node.b, node.c].map(|id| self.width(id).unwrap_or(0));
         let (width, is_float) = (node.width, |width| matches!(width, 32 | 64));
         match node.op {
             Const => true,

@@ -36,13 +36,14 @@ impl Trace {
                 let bytes = |list| self.list(list).iter().map(|byte| value_of(*byte) as u8);
                 compare(node.op, bytes(node.a).zip(bytes(node.b))) as i64 as u64
             }
-            _ if node.operands().count() == 1 => unary(node, operand(node.a))?,
+            _ if node.operand_count() == 1 => unary(node, operand(node.a))?,
             _ => binary(node, operand(node.a), operand(node.b))?,
         };
         Some(value & mask(node.width))
     }
 }
 
+#[inline]
 pub(crate) fn mask(width: u8) -> u64 {
     u64::MAX.unbounded_shr(64 - u32::from(width.min(64)))
 }
@@ -77,6 +78,7 @@ fn compare(op: Op, pairs: impl Iterator<Item = (u8, u8)>) -> Ordering {
         .map_or(Ordering::Equal, |(left, right)| left.cmp(&right))
 }
 
+#[inline]
 fn unary(node: &Node, a: Bits) -> Option<u64> {
     Some(match node.op {
         Op::ZExt => a.value,
@@ -93,6 +95,7 @@ fn unary(node: &Node, a: Bits) -> Option<u64> {
     })
 }
 
+#[inline]
 fn binary(node: &Node, a: Bits, b: Bits) -> Option<u64> {
     let shift = b.value.min(64) as u32;
     Some(match node.op {

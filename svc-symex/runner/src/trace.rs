@@ -127,11 +127,13 @@ pub struct Probe {
 }
 
 impl Trace {
+    #[inline]
     pub fn node(&self, id: ExprId) -> &Node {
         &self.nodes[id as usize]
     }
 
     /// The entries of a list that a node refers to.
+    #[inline]
     pub fn list(&self, list: u32) -> &[ExprId] {
         let start = list as usize + 1;
         &self.lists[start..start + self.lists[list as usize] as usize]

@@ -3,7 +3,7 @@
 //! Each scalar in the traced body gets a shadow: the id of its expression, or zero while it does not
 //! depend on the input. Hooks receive the real operands as well, so a stale shadow is noticed and dropped.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use inquest_symex_abi::expr::Op;
 use inquest_symex_abi::map::Predicate;
@@ -21,6 +21,8 @@ pub(super) struct Tracer<'a> {
     /// For each variable whose address never escapes, the variable that holds its shadow.
     pub(super) shadow_variables: HashMap<Value, Value>,
     shadows: HashMap<Value, Value>,
+    /// The instructions that get no shadow, because the hook of their branch stands for them.
+    deferred: HashSet<Value>,
     /// The shadows of the fields of each pair of scalars.
     pub(super) pairs: HashMap<Value, [Value; 2]>,
 }
@@ -35,7 +37,9 @@ pub(super) fn trace(
     let builder = hooks.module.builder;
     let (shadow_variables, shadows, pairs) = Default::default();
     let named_parameters = body.function.parameters().count() as u64;
-    let mut tracer = Tracer { hooks, builder, named_parameters, shadow_variables, shadows, pairs };
+    let terminators = body.blocks.iter().map(|block| block.block.terminator());
+    let deferred = terminators.flat_map(used_only_by_branch).map(|it| duplicate.value(it)).collect();
+    let mut tracer = Tracer { hooks, builder, deferred, named_parameters, shadow_variables, shadows, pairs };
     builder.move_to_end(entry);
     tracer.add_shadow_variables(&body.variables);
     let traced_entry = duplicate.block(body.blocks[0].block);
@@ -98,6 +102,10 @@ impl Tracer<'_> {
         let hooks = self.hooks;
         self.builder.move_before(instruction, instruction);
         match (instruction.opcode(), site) {
+            _ if self.deferred.contains(&instruction) => {}
+            (Opcode::BR, Some(site)) if self.deferred.contains(&instruction.condition()) => {
+                self.compare(site, instruction.condition())
+            }
             (Opcode::BR, Some(site)) => self.branch(site, instruction.condition()),
             (Opcode::SWITCH, Some(site)) => {
                 let value = instruction.operand(0);
@@ -145,6 +153,31 @@ impl Tracer<'_> {
         hooks.notify("branch", &[site, self.shadow(condition), hooks.bits(condition), left, right]);
     }
 
+    fn compare(&self, site: Value, condition: Value) {
+        let hooks = self.hooks;
+        let Some(comparison) = classify::comparison(condition) else { return };
+        let operands = [0, 1].map(|index| condition.operand(index));
+        let [(a, left_extension), (b, right_extension)] =
+            operands.map(|it| match self.deferred.contains(&it) {
+                true => (self.shadow(it.operand(0)), if it.is(Opcode::SEXT) { Op::SExt } else { Op::ZExt }),
+                false => (self.shadow(it), Op::Const),
+            });
+        let (op, is_swapped) = relation(comparison.predicate);
+        let fields = [
+            op as u8,
+            comparison.width,
+            left_extension as u8,
+            right_extension as u8,
+            is_swapped.into(),
+            0,
+            0,
+            0,
+        ];
+        let taken = self.builder.binary(Opcode::SHL, hooks.bits(condition), hooks.number(40));
+        let shape = self.builder.binary(Opcode::OR, taken, hooks.number(u64::from_le_bytes(fields)));
+        hooks.notify("compare", &[site, shape, a, b, hooks.bits(operands[0]), hooks.bits(operands[1])]);
+    }
+
     /// Gives a shadow to an instruction that only computes a scalar, and returns the instruction.
     pub(super) fn compute(&mut self, value: Value) -> Value {
         if value.is(Opcode::EXTRACT_VALUE) {
@@ -171,19 +204,12 @@ impl Tracer<'_> {
             return Some(binary(op, 0, first, instruction.operand(1)));
         }
         if let Some(comparison) = classify::comparison(instruction) {
-            let second = instruction.operand(1);
-            return Some(match comparison.predicate {
-                Predicate::Eq => binary(Op::Eq, 0, first, second),
-                Predicate::Ne => binary(Op::Ne, 0, first, second),
-                Predicate::Ult => binary(Op::Ult, 0, first, second),
-                Predicate::Ule => binary(Op::Ule, 0, first, second),
-                Predicate::Slt => binary(Op::Slt, 0, first, second),
-                Predicate::Sle => binary(Op::Sle, 0, first, second),
-                Predicate::Ugt => binary(Op::Ult, 0, second, first),
-                Predicate::Uge => binary(Op::Ule, 0, second, first),
-                Predicate::Sgt => binary(Op::Slt, 0, second, first),
-                Predicate::Sge => binary(Op::Sle, 0, second, first),
-                Predicate::Float(mask) => binary(Op::FCmp, mask, first, second),
+            let (second, (op, is_swapped)) = (instruction.operand(1), relation(comparison.predicate));
+            let mask = if let Predicate::Float(mask) = comparison.predicate { mask } else { 0 };
+            return Some(if is_swapped {
+                binary(op, mask, second, first)
+            } else {
+                binary(op, mask, first, second)
             });
         }
         let op = match instruction.opcode() {
@@ -223,6 +249,33 @@ impl Tracer<'_> {
                 &[shape, self.shadow(first), hooks.bits(first), hooks.bits(instruction)],
             ),
         )
+    }
+}
+
+/// The comparison of integers that only this branch uses, and the extensions that only that comparison uses.
+fn used_only_by_branch(terminator: Value) -> Vec<Value> {
+    let has_one_user = |value: &Value| value.users().nth(1).is_none();
+    let condition = classify::is_conditional_branch(terminator).then(|| terminator.condition());
+    let comparison =
+        condition.filter(|it| it.is(Opcode::ICMP) && classify::comparison(*it).is_some() && has_one_user(it));
+    let is_extension = |it: &Value| (it.is(Opcode::ZEXT) || it.is(Opcode::SEXT)) && has_one_user(it);
+    comparison.into_iter().flat_map(|it| it.operands().filter(is_extension).chain([it])).collect()
+}
+
+/// The operation of a predicate, and whether it takes the operands the other way round.
+fn relation(predicate: Predicate) -> (Op, bool) {
+    match predicate {
+        Predicate::Eq => (Op::Eq, false),
+        Predicate::Ne => (Op::Ne, false),
+        Predicate::Ult => (Op::Ult, false),
+        Predicate::Ule => (Op::Ule, false),
+        Predicate::Slt => (Op::Slt, false),
+        Predicate::Sle => (Op::Sle, false),
+        Predicate::Ugt => (Op::Ult, true),
+        Predicate::Uge => (Op::Ule, true),
+        Predicate::Sgt => (Op::Slt, true),
+        Predicate::Sge => (Op::Sle, true),
+        Predicate::Float(_) => (Op::FCmp, false),
     }
 }
 

@@ -67,9 +67,14 @@ unsigned checksum(const unsigned char *bytes, unsigned long size, int *zeros) {
     unsigned sum = 1000 / bytes[0];
     while (size--) { *zeros += !*bytes; sum += *bytes++; }
     return sum;
-}"#;
+}
+static int stock;
+void deposit(int amount) { stock += amount; }
+int balance(void) { return stock; }"#;
     let main = r#"
 #include <unistd.h>
+void deposit(int);
+int balance(void);
 unsigned checksum(const unsigned char *, unsigned long, int *);
 int main(void) {
     unsigned char bytes[8];
@@ -77,6 +82,8 @@ int main(void) {
     read(0, bytes, 8);
     if (checksum(bytes, 4, &zeros) == 99) return 1;
     if (zeros == 3) return 2;
+    deposit(bytes[5]);
+    if (balance() == 7) return 3;
 }"#;
     let project = Project::new(&[("sum.c", library), ("main.c", main)]);
     crate::project::succeed(project.command("cc").args(["-shared", "-fPIC", "sum.c", "-o", "libsum.so"]));
@@ -95,6 +102,10 @@ int main(void) {
         let condition = built.condition_on(&trace, line_of(main, text));
         assert_eq!(sources(&trace, condition), (0..4).map(|offset| (Stream::Stdin, offset)).collect());
     }
+    let stateful = built.condition_on(&trace, line_of(main, "== 7"));
+    assert!(
+        sources(&trace, stateful).contains(&(Stream::Stdin, 5)) && !call_of(&trace, "balance").1.is_callable
+    );
     let call = call_of(&trace, "checksum").1;
     let batch: Vec<_> = (0..3000)
         .map(|it| with_first(&trace, call, Value::Buffer(vec![u8::from(it != 5), 0, 0, it as u8])))

@@ -45,6 +45,7 @@ int main(int count, char **words) {{
 fn arithmetic_is_traced_through_calls_and_memory() {
     let helpers = r#"
 #define KEEP __attribute__((noinline))
+uint32_t ntohl(uint32_t);
 struct pair { short low; long high; };
 KEEP uint32_t word(const unsigned char *bytes) { uint32_t value; memcpy(&value, bytes, 4); return value; }
 KEEP long sum(struct pair *pair) { return pair->low + pair->high; }
@@ -78,6 +79,7 @@ static const short squares[] = {0, 1, 4, 9, 16, 25, 36, 49};"#;
             ("halves(word(text)).high == 0x6463", b"wxyz", b"abcd"),
             ("last(text[0], 0.5, text[1] * 1.0) == 'z'", b"aa", b"az"),
             ("-fabsl(text[0] - 100.5L) > -4", b"z", b"a"),
+            ("ntohl(word(text)) + text[0] == 0x616263c5", b"wxyz", b"abcd"),
             ("squares[text[0] & 7] == 25", b"1", b"5"),
         ],
     );
@@ -241,6 +243,6 @@ int main(void) {
     return 5;
 }"#;
     let trace = build(source, PLAIN).trace(&stdin("a"));
-    assert_eq!((trace.truncated, &trace.outcome, trace.records.len()), (true, &Outcome::Exited(5), 512));
+    assert_eq!((trace.truncated, &trace.outcome, trace.records.len()), (true, &Outcome::Exited(5), 256));
     assert!(trace.nodes.iter().any(|node| node.op == Op::Xor));
 }

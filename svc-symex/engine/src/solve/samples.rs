@@ -49,13 +49,14 @@ pub(super) fn in_common_forms(path: &Path, query: &Query) -> Vec<Input> {
     COMMON_FORMS.map(|form| spliced(&path.input, &span, form.as_bytes())).into()
 }
 
-/// The last closed box of the goal that reads the input, and the line that it reads.
+/// The last closed box of the goal that reads the input, and the text that it reads: of a stream, one line.
 fn parsed_text<'p>(path: &'p Path, query: &Query) -> Option<(&'p BoxCall, Span)> {
     query.pinned_calls.iter().rev().find_map(|call| {
         let call = &path.trace.calls[*call as usize];
         let (_, span) = path.locate_argument(call)?;
         let read = &path.input.bytes(span.stream)[span.range.clone()];
-        let line = read.iter().position(|byte| *byte == b'\n').unwrap_or(read.len());
+        let reads_stream = call.function.as_ref().is_some_and(|name| name.contains("scanf"));
+        let line = read.iter().position(|byte| reads_stream && *byte == b'\n').unwrap_or(read.len());
         Some((call, Span { range: span.range.start..span.range.start + line, ..span }))
     })
 }

@@ -281,7 +281,7 @@ impl<'a> Copier<'a> {
 
     fn inner(&mut self, id: ExprId, renamed: &[ExprId]) -> ExprId {
         let mut node = *self.from.node(id);
-        let operands = node.operands().count();
+        let operands = node.operand_count();
         for operand in [&mut node.a, &mut node.b, &mut node.c].into_iter().take(operands) {
             *operand = renamed[*operand as usize];
         }

@@ -96,6 +96,20 @@ fn numbers_are_solved_through_strtod_and_sscanf() {
 }
 
 #[test]
+fn without_closed_boxes_a_parsed_number_is_out_of_reach() {
+    let mut options = Options { fixed_args: vec!["decimal".into()], ..options(0, 64) };
+    ["mutation", "closed-box"].iter().for_each(|name| options.techniques.disable(name).unwrap());
+    let exploration = explore_until(&build("gates", &["-O0"]), &options, |progress| progress.runs > 200);
+    assert!(exploration.crashes.is_empty() && exploration.summary.queries > 0);
+    assert_eq!(["text", "calls", "reruns"].map(|solver| answers(&exploration, solver)), [0; 3]);
+}
+
+#[test]
+fn the_fuzz_solver_needs_neither_splitter_nor_predictor() {
+    assert!(answers(&open_gate("logarithm", &["splitter", "predictor"]), "calls") > 0);
+}
+
+#[test]
 fn a_library_function_is_called_in_search_of_its_argument() {
     assert!(answers(&open_gate("logarithm", &[]), "calls") > 0);
 }
