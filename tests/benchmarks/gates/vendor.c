@@ -24,3 +24,26 @@ uint32_t vendor_digest(const char *bytes, size_t size) {
     }
     return digest;
 }
+
+struct vendor_lexer {
+    unsigned depth, deepest, commas;
+};
+
+struct vendor_lexer *vendor_lexer_open(void) {
+    static struct vendor_lexer only;
+    return &only;
+}
+
+void vendor_lexer_feed(struct vendor_lexer *lexer, const char *text) {
+    for (; *text; text++) {
+        lexer->depth += (*text == '(') - (*text == ')' && lexer->depth);
+        lexer->deepest = lexer->depth > lexer->deepest ? lexer->depth : lexer->deepest;
+        lexer->commas += *text == ',' && lexer->depth;
+    }
+}
+
+unsigned vendor_lexer_score(const struct vendor_lexer *lexer) { return 10 * lexer->deepest + lexer->commas; }
+
+double vendor_dew_point(double celsius, double humidity) {
+    return celsius - (100 - humidity) / 5 + celsius * humidity / 4000;
+}

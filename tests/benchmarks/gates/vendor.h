@@ -18,4 +18,10 @@ long vendor_meter_total(void);
 
 uint32_t vendor_digest(const char *bytes, size_t size);
 
+struct vendor_lexer *vendor_lexer_open(void);
+void vendor_lexer_feed(struct vendor_lexer *lexer, const char *text);
+unsigned vendor_lexer_score(const struct vendor_lexer *lexer);
+
+double vendor_dew_point(double celsius, double humidity);
+
 #endif

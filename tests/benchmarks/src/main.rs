@@ -3,6 +3,7 @@
 mod bucketing;
 mod coreutils;
 mod crash_to_commit;
+mod gates;
 mod generators;
 mod localization;
 mod speed;
@@ -20,6 +21,8 @@ enum Benchmark {
     Coreutils(coreutils::Args),
     /// Investigates crashes of faults seeded in real C libraries, from the report alone.
     CrashToCommit(crash_to_commit::Args),
+    /// Races Inquest and AFL++ to a branch behind a library call, a checksum or floating point.
+    Gates(gates::Args),
     /// Replays TALK on spectra with known faults, and compares it with their reference.
     Localization(localization::Args),
     /// Times coverage runs beside AFL++'s, and traced runs beside native ones.
@@ -31,6 +34,7 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Bucketing(args) => bucketing::run(&args),
         Benchmark::Coreutils(args) => coreutils::run(args),
         Benchmark::CrashToCommit(args) => crash_to_commit::run(args),
+        Benchmark::Gates(args) => gates::run(&args),
         Benchmark::Localization(args) => localization::run(&args),
         Benchmark::Speed(args) => speed::run(&args),
     }

@@ -43,7 +43,6 @@ pub(crate) struct Target {
 
 impl Target {
     /// Makes both builds in `folder`. `words` are the compiler's sources, options and libraries.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub(crate) fn compile(folder: &Path, words: &[impl AsRef<OsStr>]) -> anyhow::Result<Self> {
         let link_words = link_words(folder)?;
         let compile = |name: &str, variable: Option<&str>| {
@@ -62,7 +61,6 @@ impl Target {
     }
 
     /// As [`Self::fuzz`], but ends soon after the first crash.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub(crate) fn fuzz_until_crash(
         &self,
         shape: Shape,
