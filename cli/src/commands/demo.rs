@@ -14,13 +14,14 @@ use crate::{
     verdict::shell_word,
 };
 
-const BUDGET: Duration = Duration::from_secs(60);
-
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// An empty folder for the repository, the report and the reproducer [default: a new temporary one]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// The most time for generating tests; a slow or busy machine may need more
+    #[arg(long, default_value = "60s", value_parser = humantime::parse_duration, value_name = "TIME")]
+    budget: Duration,
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
@@ -54,7 +55,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         bad: demo::BAD.into(),
         manifest: None,
         inputs: None,
-        budget: BUDGET,
+        budget: args.budget,
         jobs: 1,
         read_only: Default::default(),
     };

@@ -31,7 +31,7 @@ fn verified(verdict: &Value) -> Vec<&str> {
 #[test]
 fn the_demo_finds_a_line_off_the_stack_and_a_commit_that_blame_does_not_name() {
     let folder = tempfile::tempdir().unwrap();
-    let verdict = inquest(["demo", "--out"]).arg(folder.path()).json();
+    let verdict = inquest(["demo", "--budget=10m", "--out"]).arg(folder.path()).json();
     let git = |args: &[&str]| Repo::git_in(&folder.path().join("ledger"), args);
 
     assert_eq!(place(&verdict["lines"][0]), ("src/review.c", 26), "{verdict:#}");
