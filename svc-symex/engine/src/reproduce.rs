@@ -128,6 +128,7 @@ fn shrink_other_crashes(executor: &mut Executor) -> Result<Vec<Crash>, Error> {
 
 fn finish(executor: &mut Executor, found: Match) -> Result<Option<Reproducer>, Error> {
     let campaign = executor.campaign;
+    executor.make_time_for(&found.input)?;
     executor.enter(Phase::Shrinking, SHRINKING_TIME);
     let shrunk = shrink(&found.input, MAX_SHRINK_RUNS, &mut |smaller| {
         Ok(!executor.is_out_of_time() && campaign.likeness(&executor.run(smaller)?) >= found.likeness)

@@ -24,6 +24,7 @@ pub(crate) struct Executor<'a> {
     /// When the phase ends, counted from the campaign's start.
     phase_end: Duration,
     usual_time: Option<Duration>,
+    least_limit: Duration,
 }
 
 impl<'a> Executor<'a> {
@@ -37,7 +38,14 @@ impl<'a> Executor<'a> {
             ..RunnerConfig::default()
         };
         let runner = Runner::start(campaign.program.clone(), config)?;
-        Ok(Self { campaign, runner, phase: Phase::Searching, phase_end: Duration::MAX, usual_time: None })
+        Ok(Self {
+            campaign,
+            runner,
+            phase: Phase::Searching,
+            phase_end: Duration::MAX,
+            usual_time: None,
+            least_limit: Duration::ZERO,
+        })
     }
 
     /// Starts a phase after the search, which lasts `time` at most.
@@ -84,6 +92,16 @@ impl<'a> Executor<'a> {
         Ok(outcome)
     }
 
+    /// Lets later runs take as long as this input needs. Runaway recursion, for one, is slow to crash.
+    pub(crate) fn make_time_for(&mut self, input: &Input) -> Result<(), Error> {
+        if self.run(input)? == Outcome::TimedOut {
+            let started = Instant::now();
+            self.run_patiently(input)?;
+            self.least_limit = 2 * started.elapsed();
+        }
+        Ok(())
+    }
+
     /// As [`Self::run_patiently`]. If the run hangs, the frames tell where.
     pub(crate) fn locate_hang(&mut self, input: &Input) -> Result<(Outcome, Vec<Frame>), Error> {
         self.prepare(u32::MAX);
@@ -117,7 +135,8 @@ impl<'a> Executor<'a> {
         self.campaign.counters.runs.fetch_add(1, Relaxed);
         self.campaign.report_progress_if_due(self.phase);
         let most = self.campaign.options.run_timeout;
-        let limit = self.usual_time().max(MIN_USUAL_TIME).saturating_mul(patience).min(most);
+        let limit =
+            self.usual_time().max(MIN_USUAL_TIME).saturating_mul(patience).max(self.least_limit).min(most);
         self.runner.set_processor_time(limit);
         // Whole steps spare the runner from setting a new time-out for every run.
         let steps = limit.saturating_mul(2).div_duration_f64(WALL_TIME_STEP).ceil();

@@ -1,6 +1,6 @@
 //! Records the crashes and hangs that the search meets. Each has to show itself in a new process first.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use inquest_symex_runner::{self as runner, Input, Outcome};
 
@@ -11,6 +11,7 @@ use crate::shrink::shrink;
 use crate::{Crash, Error, Likeness};
 
 const MAX_CRASHES: usize = 256;
+const MAX_SHRINKING_TIME: Duration = Duration::from_secs(5);
 const MAX_SHRINK_RUNS: usize = 4000;
 /// Once new processes have failed to show a crash this often, only one in this many of its runs is checked.
 const MAX_UNCONFIRMED: u32 = 32;
@@ -109,10 +110,14 @@ fn confirmed(executor: &mut Executor, input: &Input, name: &str) -> Result<Optio
 
 fn shrunk(executor: &mut Executor, crash: Crash, name: &str) -> Result<Crash, Error> {
     let campaign = executor.campaign;
+    let is_slow = executor.run(&crash.input)? == Outcome::TimedOut;
+    let deadline = Instant::now() + MAX_SHRINKING_TIME;
     let input = shrink(&crash.input, MAX_SHRINK_RUNS, &mut |smaller| {
-        Ok(!campaign.is_cancelled()
-            && !campaign.is_overdue()
-            && matches!(executor.run(smaller)?, Outcome::Crashed(it) if signature(&trace_of(&it)) == name))
+        if campaign.is_cancelled() || campaign.is_overdue() || Instant::now() > deadline {
+            return Ok(false);
+        }
+        let outcome = if is_slow { executor.run_patiently(smaller) } else { executor.run(smaller) }?;
+        Ok(matches!(outcome, Outcome::Crashed(it) if signature(&trace_of(&it)) == name))
     })?;
     Ok(confirmed(executor, &input, name)?.unwrap_or(crash))
 }
