@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use inquest_commitsearch::Repository;
+use inquest_commitsearch::{MAX_MANIFEST_BYTES, Repository};
 use inquest_platform::{Access, ServerConfig, telemetry::Telemetry};
 use inquest_proto::{
     names::{ProgramName, ProjectName},
@@ -23,7 +23,7 @@ use inquest_proto::{
 use crate::{
     build_cache,
     client::Client,
-    given,
+    given, input,
     output::note,
     progress::Progress,
     read_only::ReadOnly,
@@ -95,8 +95,13 @@ fn check(case: &Case) -> Result<String> {
         repository.range(case.good.as_deref(), &case.bad)?;
     }
     let manifest = inquest_commitsearch::manifest_at(&repository, bad, case.manifest.as_deref())?;
-    if manifest.is_none() && case.repository.join(MANIFEST_FILE).exists() {
-        note(format!("{MANIFEST_FILE} is not committed at {}; to use it, give it with --manifest", case.bad));
+    let in_work_tree = input::read_text(&case.repository.join(MANIFEST_FILE), MAX_MANIFEST_BYTES);
+    if let (None, Ok(text)) = (&case.manifest, in_work_tree)
+        && !inquest_commitsearch::manifest_at(&repository, bad, Some(&text))
+            .is_ok_and(|edited| edited == manifest)
+    {
+        let state = if manifest.is_some() { "differs from the one" } else { "is not committed" };
+        note(format!("{MANIFEST_FILE} {state} at {}; to use it, give it with --manifest", case.bad));
     }
     let named = manifest.map(|manifest| manifest.program).filter(|program| !program.is_empty());
     Ok(named.unwrap_or_else(|| folder_name(&case.repository)))

@@ -1,8 +1,8 @@
 //! `inquest investigations`.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use inquest_proto::{
     names,
     v1::{
@@ -18,7 +18,7 @@ use crate::{
     client::{Client, ServerArgs, all_pages},
     given::{self, GivenArgs},
     output::{self, Output, Table, plain},
-    verdict,
+    verdict::{self, Replay},
 };
 
 const COLLECTION: &str = "investigations";
@@ -48,6 +48,17 @@ enum Command {
     Show(Named),
     /// Follow an investigation to its verdict
     Watch(Named),
+    /// Save an investigation's reproducer, and print the command that replays it
+    Download {
+        #[command(flatten)]
+        named: Named,
+        /// The folder to save it in
+        #[arg(long, default_value = ".", value_name = "DIR")]
+        out: PathBuf,
+        /// Your clone of the program's repository, for that command
+        #[arg(long, default_value = ".", value_name = "DIR")]
+        repo: PathBuf,
+    },
     /// Stop an investigation
     Cancel(Named),
 }
@@ -91,6 +102,17 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             verdict::show(service.get_investigation(request).await?.get_ref(), out)
         }
         Command::Watch(named) => verdict::show(&verdict::follow(&client, &name(named)?).await?, out),
+        Command::Download { named, out: folder, repo } => {
+            let request = GetInvestigationRequest { name: name(named)? };
+            let investigation = service.get_investigation(request).await?.into_inner();
+            let manifest = investigation.build.as_ref().map(|build| &*build.manifest_text);
+            let saved =
+                Replay::save(&investigation, Some(&folder), &repo, manifest.filter(|it| !it.is_empty()))?;
+            let Replay { path, command } = saved.context("this investigation has no reproducer")?;
+            out.show(&json!({"path": path.to_string_lossy(), "command": command}), || {
+                plain(&command).into_owned()
+            })
+        }
         Command::Cancel(named) => {
             let request = CancelInvestigationRequest { name: name(named)? };
             let stopped = service.cancel_investigation(request).await?.into_inner();

@@ -81,7 +81,8 @@ impl ProgramArgs {
     pub(super) fn source(&self) -> Result<(Vec<u8>, Manifest)> {
         let given =
             self.manifest.as_deref().map(|path| input::read_text(path, MAX_MANIFEST_BYTES)).transpose()?;
-        let repository = Repository::open(&self.repo)?;
+        let repository = Repository::open(&self.repo)
+            .context("there is no program to run; give --binary FILE or --repo DIR")?;
         let commit = repository.resolve(&self.rev)?;
         let manifest = manifest_at(&repository, commit, given.as_deref())?.filter(|it| !it.build.is_empty());
         let manifest = manifest.with_context(|| {
@@ -207,6 +208,13 @@ impl Replayed {
             None if kind == HANG => format!("The program {}.\n", style("hangs").red().bold()),
             None => format!("The program crashed: {}\n", style(kind).red().bold()),
         };
+        let needs_sanitizer = |kind: &&str| ["buffer", "use-after"].iter().any(|word| kind.contains(word));
+        if let Some(kind) = self.exit_code.and(self.recorded_kind.as_deref()).filter(needs_sanitizer) {
+            text += &format!(
+                "It once showed a {}, which only a build with AddressSanitizer sees.\n",
+                plain(kind)
+            );
+        }
         for (depth, frame) in self.frames.iter().enumerate() {
             text += &format!("  #{depth} {}\n", plain(&frame.to_string()));
         }

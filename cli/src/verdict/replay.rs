@@ -10,8 +10,8 @@ use inquest_proto::v1::{Investigation, Sanitizer, Test};
 
 pub(crate) struct Replay {
     /// A test's folder.
-    pub(super) path: PathBuf,
-    pub(super) command: String,
+    pub(crate) path: PathBuf,
+    pub(crate) command: String,
 }
 
 impl Replay {
@@ -24,6 +24,8 @@ impl Replay {
         manifest: Option<&str>,
     ) -> Result<Option<Self>> {
         let Some(test) = reproducer(investigation) else { return Ok(None) };
+        let repository =
+            repository.canonicalize().with_context(|| format!("cannot find {}", repository.display()))?;
         let path = match folder {
             Some(folder) => new_folder_in(&path::absolute(folder)?),
             None => {
@@ -37,7 +39,7 @@ impl Replay {
 
         let commit =
             investigation.build.as_ref().map_or("HEAD", |build| super::text::short_sha(&build.commit));
-        let repository = shell_word(&repository.canonicalize()?);
+        let repository = shell_word(&repository);
         let mut command = format!("inquest replay {} --repo {repository} --rev {commit}", shell_word(&path));
         if let Some(text) = manifest {
             let saved = path.join("inquest.toml");
@@ -63,6 +65,7 @@ pub(super) fn reproducer(investigation: &Investigation) -> Option<&Test> {
 
 /// `reproducer`, or `reproducer-2` and so on, so that nothing of the user's is overwritten.
 fn new_folder_in(parent: &Path) -> std::io::Result<PathBuf> {
+    fs::create_dir_all(parent)?;
     let mut names =
         (1..).map(|n| parent.join(if n == 1 { "reproducer".into() } else { format!("reproducer-{n}") }));
     let path = names.find(|path| path.symlink_metadata().is_err()).unwrap_or_default();

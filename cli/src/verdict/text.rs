@@ -23,8 +23,9 @@ pub(super) fn render(it: &Investigation, replay: Option<&Replay>) -> String {
     };
     let bug = it.bucket.iter().map(|bucket| plain(&bucket.signature).into_owned()).collect();
     let mut input = reproducer(it).and_then(|test| test.input.as_ref()).map(input_rows).unwrap_or_default();
-    if let Some(replay) = replay {
-        input.push(style(plain(&replay.command)).cyan().to_string());
+    if !input.is_empty() {
+        let download = format!("inquest investigations download {}", id_of(&it.name));
+        input.push(style(plain(replay.map_or(&download, |replay| &replay.command))).cyan().to_string());
     }
     let mut sections = vec![
         style(headline).bold().to_string(),

@@ -9,7 +9,7 @@ use inquest_stacktrace::{Frame, Trace};
 use inquest_symex_runner::{self as runner, Input, Program, Runner, RunnerConfig};
 
 use crate::lcov::Tally;
-use crate::report::{Report, Symbols};
+use crate::report::{Report, Symbols, is_system_header};
 use crate::{Build, Error, HANG, Likeness};
 
 /// A line of source, with the path as the binary has it.
@@ -132,14 +132,16 @@ pub fn trace_of_hang(frames: &[runner::Frame]) -> Trace {
     trace_with(HANG.to_owned(), frames)
 }
 
+/// Code from the system's headers is left out: every bad `vector::at` of a program would fail in one place.
 fn trace_with(kind: String, frames: &[runner::Frame]) -> Trace {
+    let is_own = |frame: &&runner::Frame| !is_system_header(&frame.file);
     let frame = |frame: &runner::Frame| Frame {
         function: frame.function.clone(),
         file: frame.file.clone(),
         line: (frame.line > 0).then_some(frame.line),
         ..Frame::default()
     };
-    Trace { kind, frames: frames.iter().map(frame).collect(), ..Trace::default() }
+    Trace { kind, frames: frames.iter().filter(is_own).map(frame).collect(), ..Trace::default() }
 }
 
 fn named_lines(program: &Program, lines: impl IntoIterator<Item = runner::Line>) -> Vec<Line> {

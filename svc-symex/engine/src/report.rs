@@ -272,7 +272,8 @@ impl Fault {
             name if name.contains("assert") => Self::Abort,
             name if name.contains("null") => Self::Segmentation,
             name if name.contains("double-free") => Self::Memory("double-free".to_owned()),
-            "" | "unknown" | "undefined-behavior" => Self::Unknown,
+            // libFuzzer does not say which signal it was.
+            "" | "unknown" | "undefined-behavior" | "deadly-signal" => Self::Unknown,
             _ => Self::Memory(kind),
         }
     }
@@ -365,6 +366,7 @@ mod tests {
                 "SEGV memcpy@asan.cpp:7 copy@/ci/p.c:10 text@/ci/p.c:21 value@/ci/p.c:40 main@/ci/p.c:90",
             ),
             (Exact, "SIGSEGV memcpy@/usr/include/p.c:29 copy@p.c:10 value@p.c:40 main@p.c:90 _start"),
+            (Exact, "deadly-signal copy@p.c:10 text@p.c:20 value@p.c:40 main@p.c:90"),
             (Exact, "SIGSEGV copy.isra.0 text.part.3 value main"),
             (Exact, "SIGSEGV copy@p.c:10 text@p.c:20 value@p.c:40 array@p.c:30 value@p.c:50 main@p.c:90"),
             (SameSite, "SIGSEGV copy@p.c:12 text@p.c:20 value@p.c:40 main@p.c:90"),

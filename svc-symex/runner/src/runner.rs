@@ -137,13 +137,13 @@ impl Runner {
         &self.hits
     }
 
-    /// As [`Runner::run`], but keeps the end of the output. A sanitizer's report is in it, without lines.
+    /// As [`Runner::run`], but keeps the end of the output. A sanitizer's report is in it.
     pub fn replay(&mut self, input: &Input) -> Result<Replay, RunError> {
         self.server(Order::Fork)?.clear_output()?;
         let (outcome, _) = self.run_in(Order::Fork, Mode::Replay, input)?;
         let server = &self.sandboxes[Order::Fork as usize].server;
         let (stdout, stderr) = server.as_ref().map(Server::output).transpose()?.unwrap_or_default();
-        Ok(Replay { outcome, stdout, stderr })
+        Ok(Replay { outcome, stdout, stderr: self.symbolizer.name_frames(&self.program, &stderr) })
     }
 
     /// The lines that a run reaches, in order, without those after a crash or a call that never returns.

@@ -23,8 +23,10 @@ const PREPARING_TIME: Duration = Duration::from_millis(500);
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const OUTPUT_TAIL_BYTES: u64 = 64 << 10;
 const ERROR_TAIL_BYTES: u64 = 1 << 10;
-/// The runner finds the lines itself, and allocations' stacks would only slow every run.
-const SANITIZER_OPTIONS: &str = "detect_leaks=0:symbolize=0:malloc_context_size=0";
+/// The runner finds the lines itself.
+const SANITIZER_OPTIONS: &str = "detect_leaks=0:symbolize=0";
+/// Allocations' stacks would only slow a search.
+const SEARCHING_OPTIONS: &str = ":malloc_context_size=0";
 
 pub(crate) struct Server {
     child: Child,
@@ -60,7 +62,10 @@ impl Server {
         command
             .args(config.fixed_args.iter().map(|arg| OsStr::from_bytes(arg)))
             .env(SERVER_VARIABLE, "1")
-            .env("ASAN_OPTIONS", SANITIZER_OPTIONS)
+            .env(
+                "ASAN_OPTIONS",
+                [SANITIZER_OPTIONS, if config.is_for_many_runs { SEARCHING_OPTIONS } else { "" }].concat(),
+            )
             // Otherwise every child would bind the same library functions again.
             .env("LD_BIND_NOW", "1")
             .limits(Limits {

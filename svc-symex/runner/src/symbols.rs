@@ -33,6 +33,19 @@ impl Symbolizer {
         }
         addresses.iter().flat_map(|address| &self.known[address]).take(MAX_CRASH_FRAMES).cloned().collect()
     }
+
+    /// Rewrites a sanitizer's lines such as `#1 0x5d  (/path/program+0x1d) (BuildId: 9f)` as it would itself.
+    pub(crate) fn name_frames(&mut self, program: &Program, output: &[u8]) -> Vec<u8> {
+        let module = format!("  ({}+0x", program.path().display());
+        let mut named = |line: &[u8]| {
+            let (start, rest) = str::from_utf8(line).ok()?.split_once(&module)?;
+            let address = u64::from_str_radix(rest.split_once(')')?.0, 16).ok()?;
+            let Frame { function, file, line } = self.frames(program, &[address]).into_iter().next()?;
+            Some(format!("{start} in {function} {file}:{line}\n").into_bytes())
+        };
+        let lines = output.split_inclusive(|byte| *byte == b'\n');
+        lines.flat_map(|line| named(line).unwrap_or_else(|| line.to_vec())).collect()
+    }
 }
 
 fn read_debug_info(image: &[u8]) -> Option<addr2line::Context<Reader<'_>>> {

@@ -65,6 +65,17 @@ fn one_process_investigates_a_report_whose_build_comes_later() {
     assert!(list["buckets"][0].to_string().contains("inquest builds register"), "{list:#}");
     register(&server, &subject);
     assert_solved(&server, &subject);
+
+    let name = opened(&server);
+    assert!(
+        server.client(["investigations", "show", &name]).text().contains("inquest investigations download ")
+    );
+    let download =
+        server.client(["investigations", "download", &name, "--repo", subject.repo_path(), "--out"]);
+    let saved = download.arg(subject.scratch.path().join("new")).json();
+    let test = saved["path"].as_str().unwrap();
+    assert!(saved["command"].as_str().unwrap().contains(test), "{saved}");
+    assert_eq!(server.client(["replay", test, "--repo", subject.repo_path()]).json()["kind"], "SIGFPE");
 }
 
 #[test]

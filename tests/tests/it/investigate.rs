@@ -73,7 +73,9 @@ fn a_gdb_trace_leads_to_the_line_the_commit_and_a_command_that_replays_it() {
 #[test]
 fn people_get_progress_and_then_the_source_line_and_the_commit() {
     let subject = Subject::new();
+    fs::write(subject.repo.path().join("inquest.toml"), MANIFEST.replace("32", "2")).unwrap();
     let ran = investigate(&subject).run();
+    assert!(ran.stderr.contains("inquest.toml differs from the one at HEAD"), "{}", ran.stderr);
     assert_eq!(ran.code, Some(0), "{ran:?}");
     for stage in ["bucket", "input", "spectra", "lines", "commits", "proof"] {
         assert!(ran.stderr.contains(&format!("✓ {stage}")), "{}", ran.stderr);

@@ -85,7 +85,12 @@ int main(int count, char **words) {
         built.trace(&args(&[word]));
     }
     let report = built.runner.replay(&args(&["hello"])).unwrap().stderr;
-    assert!(String::from_utf8_lossy(&report).contains("AddressSanitizer: heap-buffer-overflow"));
+    let report = String::from_utf8_lossy(&report);
+    let (access, allocation) = report.split_once("allocated by").unwrap();
+    assert!(access.contains("AddressSanitizer: heap-buffer-overflow"));
+    for (stack, text) in [(access, "'h'"), (allocation, "malloc(4)")] {
+        assert!(stack.contains(&format!("main.c:{}\n", line_of(source, text))), "{report}");
+    }
     let fine = built.runner.replay(&args(&["hi"])).unwrap();
     assert_eq!(
         (fine.outcome, &fine.stdout[..], &fine.stderr[..]),

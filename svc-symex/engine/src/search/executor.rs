@@ -84,12 +84,7 @@ impl<'a> Executor<'a> {
     /// Runs in a new process with the user's whole time-out.
     pub(crate) fn run_patiently(&mut self, input: &Input) -> Result<Outcome, Error> {
         self.prepare(u32::MAX);
-        let started = Instant::now();
-        let outcome = self.runner.run(input)?;
-        if self.usual_time.is_none() {
-            self.note(&outcome, started.elapsed());
-        }
-        Ok(outcome)
+        Ok(self.runner.run(input)?)
     }
 
     /// Lets later runs take as long as this input needs. Runaway recursion, for one, is slow to crash.
@@ -105,7 +100,13 @@ impl<'a> Executor<'a> {
     /// As [`Self::run_patiently`]. If the run hangs, the frames tell where.
     pub(crate) fn locate_hang(&mut self, input: &Input) -> Result<(Outcome, Vec<Frame>), Error> {
         self.prepare(u32::MAX);
-        Ok(self.runner.run_locating_hang(input)?)
+        let started = Instant::now();
+        let (outcome, frames) = self.runner.run_locating_hang(input)?;
+        // A fork is slower than a usual run, but it gives the first estimate.
+        if self.usual_time.is_none() || outcome == Outcome::TimedOut {
+            self.note(&outcome, started.elapsed());
+        }
+        Ok((outcome, frames))
     }
 
     /// As [`Self::locate_hang`], with a short time-out.

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use inquest_symex_runner::{self as runner, Input, Outcome};
+use inquest_symex_runner::{self as runner, Frame, Input, Outcome};
 
 use super::{Executor, Lane, Match};
 use crate::replay::{trace_of, trace_of_hang};
@@ -76,12 +76,7 @@ pub(super) fn record_if_hang(
     if campaign.findings().claimed.contains(&signature(&trace_of_hang(&frames))) {
         return Ok(None);
     }
-    let deadline = Instant::now() + campaign.options.run_timeout / 2;
-    let smaller = shrink(&input, MAX_SHRINK_RUNS, &mut |smaller| {
-        Ok(Instant::now() < deadline
-            && !executor.is_out_of_time()
-            && executor.run_longer(smaller, 2)? == Outcome::TimedOut)
-    })?;
+    let smaller = shrink_while_slow(executor, &input)?;
     // The smaller input may be merely slow.
     let mut last = None;
     for input in [smaller, input] {
@@ -90,16 +85,45 @@ pub(super) fn record_if_hang(
         }
         let (outcome, frames) = executor.locate_hang(&input)?;
         if outcome == Outcome::TimedOut {
-            let trace = trace_of_hang(&frames);
-            let name = signature(&trace);
-            if !frames.is_empty() && campaign.findings().claimed.insert(name.clone()) {
-                campaign.add_crash(name, Crash { input, trace });
-            }
+            add_hang(executor, input, &frames);
             return Ok(None);
         }
         last = Some((input, outcome));
     }
     Ok(last)
+}
+
+/// For an input that has used up a whole time-out in these frames.
+pub(super) fn record_given_hang(
+    executor: &mut Executor,
+    input: &Input,
+    frames: &[Frame],
+) -> Result<(), Error> {
+    let smaller = shrink_while_slow(executor, input)?;
+    if smaller != *input && !executor.is_out_of_time() {
+        let (_, frames) = executor.locate_hang(&smaller)?;
+        add_hang(executor, smaller, &frames);
+    }
+    add_hang(executor, input.clone(), frames);
+    Ok(())
+}
+
+fn shrink_while_slow(executor: &mut Executor, input: &Input) -> Result<Input, Error> {
+    let deadline = Instant::now() + executor.campaign.options.run_timeout / 2;
+    shrink(input, MAX_SHRINK_RUNS, &mut |smaller| {
+        Ok(Instant::now() < deadline
+            && !executor.is_out_of_time()
+            && executor.run_longer(smaller, 2)? == Outcome::TimedOut)
+    })
+}
+
+/// Keeps the first input for each place. Without frames the run did not hang, or could not be placed.
+fn add_hang(executor: &Executor, input: Input, frames: &[Frame]) {
+    let trace = trace_of_hang(frames);
+    let name = signature(&trace);
+    if !frames.is_empty() && executor.campaign.findings().claimed.insert(name.clone()) {
+        executor.campaign.add_crash(name, Crash { input, trace });
+    }
 }
 
 fn confirmed(executor: &mut Executor, input: &Input, name: &str) -> Result<Option<Crash>, Error> {

@@ -81,11 +81,11 @@ impl<'a> Intake<'a> {
 
     /// Keeps an input as it is, since what a user gives has value beyond its coverage.
     pub(super) fn take_seed(&mut self, input: &Input) -> Result<(), Error> {
-        let outcome = self.executor.run_patiently(input)?;
+        let (outcome, frames) = self.executor.locate_hang(input)?;
         let run = self.count(input, &outcome)?;
         self.keep(input.clone(), run);
         if outcome == Outcome::TimedOut && self.executor.campaign.quarry.is_none() {
-            faults::record_if_hang(&mut self.executor, input.clone())?;
+            faults::record_given_hang(&mut self.executor, input, &frames)?;
         }
         Ok(())
     }

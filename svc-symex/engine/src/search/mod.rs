@@ -24,7 +24,7 @@ use self::worker::Worker;
 use crate::direction::Direction;
 use crate::mutate::Dictionary;
 use crate::replay::trace_of;
-use crate::report::Report;
+use crate::report::{Report, is_system_header};
 use crate::solve::{Method, Planner, z3};
 use crate::{Control, Crash, Error, Finding, Likeness, Options, Phase, Progress, Summary};
 
@@ -258,7 +258,8 @@ impl<'a> Campaign<'a> {
 
 fn count_lines(program: &Program, includes: impl Fn(usize) -> bool) -> usize {
     let blocks = program.blocks.iter().enumerate().filter(|(id, _)| includes(*id));
-    blocks.flat_map(|(_, block)| &block.lines).collect::<BTreeSet<&Line>>().len()
+    let lines: BTreeSet<&Line> = blocks.flat_map(|(_, block)| &block.lines).collect();
+    lines.iter().filter(|line| !is_system_header(program.file_path(line.file))).count()
 }
 
 /// A thread that panics ends the whole search, so what it left behind is not used for long.

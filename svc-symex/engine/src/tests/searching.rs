@@ -22,3 +22,12 @@ fn a_hang_is_shrunk_and_placed_in_its_loop() {
     assert_eq!((hang.trace.kind.as_str(), functions), ("hang", vec!["skip_word", "main"]));
     assert_eq!(hang.input.stdin, b"[");
 }
+
+#[test]
+fn the_standard_library_is_in_neither_stacks_nor_the_count_of_lines() {
+    let found = find_crashes(&build("bounds.cc", &["-O0"]), &options(0, 4), 2);
+    let mut lines: Vec<_> = found.crashes.iter().map(|crash| crash.trace.frames[0].line).collect();
+    lines.sort();
+    assert_eq!(lines, [Some(5), Some(6)]);
+    assert!((6..=7).contains(&found.summary.total_lines), "{:?}", found.summary);
+}
