@@ -27,7 +27,8 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	scripts/lint-c
-	shellcheck .ci/run scripts/* cli/src/commands/export/*.sh
+	shellcheck .ci/run scripts/*
+	shellcheck --shell=sh cli/src/commands/export/*.sh
 	buf lint proto
 	buf format --diff --exit-code proto
 

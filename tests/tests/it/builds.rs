@@ -43,6 +43,7 @@ int checksum(const unsigned char *packet, size_t size) {
     let crash = r#"clang=$("$CC" --inquest-toolchain | sed -n 's/^clang=//p')
         "$clang" -g -O1 -fsanitize=fuzzer,address "$0/fuzz.c" "$0/packet.c" -o fuzz
         printf 'PKT1\003ab' >input
+        for symbolizer in /usr/bin/llvm-symbolizer*; do export ASAN_SYMBOLIZER_PATH="$symbolizer"; done
         ! ./fuzz input 2>crash.txt"#;
     shell(scratch.path(), crash, repo.path());
     let verdict =
