@@ -23,6 +23,7 @@ static void conversion() {
     try {
         assert(std::stoi(word) != -40961);
     } catch (const std::exception &) {
+        return;
     }
 }
 

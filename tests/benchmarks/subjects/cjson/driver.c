@@ -4,7 +4,13 @@
 #include <stdlib.h>
 
 #include "cJSON.h"
-#include "cJSON_Utils.h"
+
+/* The package's sources have these, but its installed headers, which the linter reads, do not. */
+cJSON *cJSONUtils_GetPointer(cJSON *document, const char *pointer);
+char *cJSONUtils_FindPointerFromObjectTo(const cJSON *document, const cJSON *target);
+cJSON *cJSONUtils_GeneratePatchesCaseSensitive(cJSON *before, cJSON *after);
+int cJSONUtils_ApplyPatchesCaseSensitive(cJSON *document, const cJSON *patches);
+cJSON *cJSONUtils_MergePatch(cJSON *document, const cJSON *patch);
 
 #define MAX_INPUT 4096
 
