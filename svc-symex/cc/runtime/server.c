@@ -23,6 +23,10 @@ __attribute__((section("inquest_counters"), aligned(LARGEST_PAGE), used)) static
 
 enum { STACK_BYTES = 64 << 20 };
 
+/* Older C libraries lack these. */
+extern pid_t _Fork(void) __attribute__((weak));
+extern char __libc_single_threaded __attribute__((weak));
+
 static char **run_vector;
 
 static void map_shared_memory(void) {
@@ -61,6 +65,9 @@ static bool has_strays(void) {
     return ended == 0;
 }
 
+/* `fork` takes locks that only other threads could hold, and AddressSanitizer's lie in megabytes of memory. */
+static pid_t fork_plainly(void) { return _Fork && &__libc_single_threaded && __libc_single_threaded ? _Fork() : fork(); }
+
 static void follow_runner(void) {
     static uint32_t core;
     if (inquest_shared->request.core != core) {
@@ -80,7 +87,7 @@ static void serve(void) {
         inquest_shared->report.has_begun = 1;
         follow_runner();
         bool rewinds = order == ORDER_REWIND && inquest_prepare_rewinding();
-        pid_t child = fork();
+        pid_t child = fork_plainly();
         if (child == 0) {
             inquest_own_crashes();
             if (rewinds) {

@@ -18,7 +18,9 @@ void inquest_exit(int status) {
 }
 
 void *inquest_reserve(size_t size) {
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    /* A sanitizer's `mmap` would clear the shadow of all of it, which cannot be rewound. */
+    long flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    void *memory = as_pointer(syscall(SYS_mmap, NULL, size, (long)(PROT_READ | PROT_WRITE), flags, -1L, 0L));
     if (memory == MAP_FAILED) {
         inquest_exit(RUNTIME_EXIT);
     }

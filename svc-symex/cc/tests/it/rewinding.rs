@@ -115,6 +115,9 @@ int main(int count, char **words) {
     let mut built = build(source, SANITISED);
     for word in ["ok", "hello", "ok", "stack", "s", "u", "ok"].repeat(3) {
         assert!(is_rewound(&mut built, &args(&[word])), "{word}");
+        let before = built.runner.rewound_runs();
+        built.runner.trace(&args(&[word])).unwrap();
+        assert_eq!(built.runner.rewound_runs(), before + 1, "tracing {word}");
         assert_eq!(matches!(built.run(&args(&[word])), Outcome::Crashed(_)), word.len() > 2 || word == "u");
     }
 }
