@@ -1,6 +1,7 @@
 //! Where a report's frames lie in a program, and how near a run came to them.
 
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
 use inquest_stacktrace::{Frame, Trace, file_name};
 use inquest_symex_runner::{BlockId, Callee, Program};
@@ -9,7 +10,10 @@ use crate::coverage::Footprint;
 use crate::report::{LINE_TOLERANCE, Symbols, base_name};
 
 const MAX_WAYPOINTS: usize = 32;
-const UNREACHABLE: u32 = u32::MAX;
+const MAX_FRAMES: usize = 12;
+pub(crate) const UNREACHABLE: u32 = u32::MAX;
+/// Any one call through a pointer is unlikely to lead to any one function. This is its cost, in branches.
+const POINTER_CALL_COST: u32 = 12;
 
 pub(crate) struct Direction {
     /// The report's innermost frame that the program has.
@@ -20,6 +24,8 @@ pub(crate) struct Direction {
     waypoints: Vec<Vec<BlockId>>,
     /// For each block, the fewest branches on a way to the site, also into calls.
     distances: Vec<u32>,
+    /// For the innermost frames, the blocks of each one's line and the distances to them.
+    frames: Vec<(Vec<BlockId>, Vec<u32>)>,
     in_crashing_function: Vec<bool>,
 }
 
@@ -36,8 +42,13 @@ impl Direction {
         waypoints.sort();
         waypoints.dedup();
         let functions: Vec<_> = site.iter().map(|block| program.blocks[*block as usize].function).collect();
+        let with_distances = |blocks: Vec<BlockId>| {
+            let distances = distances(program, &blocks);
+            (blocks, distances)
+        };
         Some(Self {
             frame,
+            frames: report.frames.iter().filter_map(locate).take(MAX_FRAMES).map(with_distances).collect(),
             waypoints,
             distances: distances(program, &site),
             in_crashing_function: program.blocks.iter().map(|it| functions.contains(&it.function)).collect(),
@@ -57,9 +68,10 @@ impl Direction {
         self.distances[block as usize] != UNREACHABLE
     }
 
-    /// The fewest branches on a way from a block to the site.
-    pub(crate) fn distance(&self, block: BlockId) -> Option<u32> {
-        self.leads_to_site(block).then(|| self.distances[block as usize])
+    /// The distances to the outermost frame of the report whose line has not run, if there is one.
+    pub(crate) fn next_frame(&self, has_run: impl Fn(BlockId) -> bool) -> Option<&[u32]> {
+        let pending = self.frames.iter().rfind(|(blocks, _)| !blocks.iter().any(|block| has_run(*block)));
+        pending.map(|(_, distances)| &distances[..])
     }
 
     /// A factor from 1 to 5 for the attention that a run deserves. The range is narrow because the
@@ -104,25 +116,19 @@ fn distances(program: &Program, site: &[BlockId]) -> Vec<u32> {
             Some(Callee::Function(callee)) => {
                 sources[program.functions[*callee as usize].blocks.start as usize].push((id, 0));
             }
-            Some(Callee::Indirect) => sources[any_pointer].push((id, 1)),
+            Some(Callee::Indirect) => sources[any_pointer].push((id, POINTER_CALL_COST)),
             Some(Callee::External(_)) | None => {}
         }
     }
     for function in program.functions.iter().filter(|function| function.address_taken) {
-        sources[function.blocks.start as usize].push((any_pointer, 1));
+        sources[function.blocks.start as usize].push((any_pointer, 0));
     }
     let mut distances = vec![UNREACHABLE; sources.len()];
-    let mut queue: VecDeque<(usize, u32)> = site.iter().map(|block| (*block as usize, 0)).collect();
-    while let Some((block, distance)) = queue.pop_front() {
-        if distances[block] != UNREACHABLE {
-            continue;
-        }
-        distances[block] = distance;
-        for (source, cost) in &sources[block] {
-            match cost {
-                0 => queue.push_front((*source, distance)),
-                _ => queue.push_back((*source, distance + cost)),
-            }
+    let mut queue: BinaryHeap<_> = site.iter().map(|block| (Reverse(0), *block as usize)).collect();
+    while let Some((Reverse(distance), block)) = queue.pop() {
+        if distances[block] == UNREACHABLE {
+            distances[block] = distance;
+            queue.extend(sources[block].iter().map(|(source, cost)| (Reverse(distance + cost), *source)));
         }
     }
     distances

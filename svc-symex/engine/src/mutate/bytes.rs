@@ -9,7 +9,7 @@ use super::Dictionary;
 type Edit = fn(&mut Editor);
 
 /// The edits, each with how often it is chosen.
-const EDITS: [(u32, Edit); 21] = [
+const EDITS: [(u32, Edit); 23] = [
     (8, |editor| editor.replace_byte()),
     (10, |editor| editor.insert_bytes()),
     (2, |editor| editor.flip_bit()),
@@ -31,6 +31,8 @@ const EDITS: [(u32, Edit); 21] = [
     (4, |editor| editor.move_group()),
     (4, |editor| editor.fill_group()),
     (1, |editor| editor.insert_group()),
+    (7, |editor| editor.add_item()),
+    (3, |editor| editor.repeat_item()),
 ];
 
 pub(super) struct Editor<'a> {
@@ -222,7 +224,7 @@ fn is_letter(byte: u8) -> bool {
 }
 
 /// A number from 1 to `most`, with every order of magnitude equally likely. Zero if `most` is.
-fn scaled(most: usize, rng: &mut Rng) -> usize {
+pub(super) fn scaled(most: usize, rng: &mut Rng) -> usize {
     match most.checked_ilog2() {
         Some(bits) => {
             let ceiling = most.min(2 << rng.u32(..=bits));

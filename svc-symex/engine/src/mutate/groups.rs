@@ -1,13 +1,15 @@
-//! Edits of what stands in brackets or quotes. They keep text well formed far more often than edits of bytes.
+//! Edits of lists, and of what stands in brackets or quotes. They keep text well formed far more often than edits of bytes.
 
 use std::ops::Range;
 
 use fastrand::Rng;
 
-use super::bytes::Editor;
+use super::bytes::{Editor, scaled};
 
 const PAIRS: [[u8; 2]; 6] = [*b"()", *b"[]", *b"{}", *b"<>", *b"\"\"", *b"''"];
 const SEPARATORS: [&[u8]; 8] = [b",", b",", b",", b" ", b"", b";", b"|", b"\n"];
+const ITEM_STARTS: &[u8] = b" ,;|\n";
+const ITEM_ENDS: &[u8] = b" ,;|\n)]}>/?";
 
 impl Editor<'_> {
     /// Adds a group's own items to it again, or those of another group of its kind.
@@ -49,11 +51,46 @@ impl Editor<'_> {
         self.bytes.splice(range, content);
     }
 
+    /// Adds an item of a list, from this input or another, after an item or at the end of a group.
+    pub(super) fn add_item(&mut self) {
+        let source = if self.rng.bool() { self.donor } else { &self.bytes[..] };
+        let Some(item) = item(source, self.rng).map(|it| source[it].to_vec()) else {
+            return self.insert_group();
+        };
+        let ends = (0..self.bytes.len()).filter(|at| ITEM_ENDS.contains(&self.bytes[*at]));
+        let at = self.rng.choice(ends.collect::<Vec<_>>()).unwrap_or(self.bytes.len());
+        self.bytes.splice(at..at, item);
+    }
+
+    /// Lengthens a list. Half of the time the copies differ in their first letter, as names often must.
+    pub(super) fn repeat_item(&mut self) {
+        let Some(range) = item(self.bytes, self.rng) else { return self.insert_group() };
+        let mut item = self.bytes[range.clone()].to_vec();
+        let times = scaled(self.limit.saturating_sub(self.bytes.len()) / item.len(), self.rng);
+        let varied = item.iter().position(u8::is_ascii_alphabetic).filter(|_| self.rng.bool());
+        let mut copies = Vec::new();
+        for letter in (b'b'..=b'z').chain(b'A'..=b'Z').cycle().take(times) {
+            if let Some(at) = varied {
+                item[at] = letter;
+            }
+            copies.extend(&item);
+        }
+        self.bytes.splice(range.end..range.end, copies);
+    }
+
     pub(super) fn insert_group(&mut self) {
         let [opening, closing] = PAIRS[self.rng.usize(..PAIRS.len())];
         let piece = [&[opening], &self.dictionary.value(self.rng)[..], &[closing]].concat();
         self.insert(&piece);
     }
+}
+
+/// A separator with what follows it, up to one of the next few places where an item could end.
+fn item(bytes: &[u8], rng: &mut Rng) -> Option<Range<usize>> {
+    let starts: Vec<_> = (0..bytes.len()).filter(|at| ITEM_STARTS.contains(&bytes[*at])).collect();
+    let start = rng.choice(starts)?;
+    let mut ends = (start + 2..bytes.len()).filter(|at| ITEM_ENDS.contains(&bytes[*at]));
+    Some(start..ends.nth(rng.usize(..3).min(rng.usize(..3))).unwrap_or(bytes.len()))
 }
 
 fn separator(rng: &mut Rng) -> &'static [u8] {

@@ -11,20 +11,22 @@ use inquest_symex_runner::{BlockId, Callee, Program};
 
 use super::corpus::{Entry, draw};
 use crate::coverage::{Coverage, Footprint};
-use crate::direction::Direction;
+use crate::direction::{Direction, UNREACHABLE};
 
 /// The unexplored code behind a branch is counted up to this many blocks.
 const MAX_PROMISE: usize = 256;
 /// Without this, a branch that one run has just reached would get all the attention.
 const SMOOTHING_RUNS: f64 = 200.0;
-/// What the branch that is nearest to a report's crash line is worth, in ordinary branches.
-const NEAREST_BOOST: f64 = 24.0;
+/// The rest of the turns ignore the report, since the way to a crash often depends on code far from its stack.
+const AIMED_SHARE: f64 = 0.45;
 const MAX_RELATIVES: usize = 48;
 
 #[derive(Default)]
 pub(super) struct Frontier {
     /// Each branch's block, with the attention that it deserves.
     branches: Vec<(BlockId, f64)>,
+    /// The same for those on the way to a report's next frame, and for its crash line once that runs.
+    aimed: Vec<(BlockId, f64)>,
     niches: HashMap<BlockId, Niche>,
 }
 
@@ -37,29 +39,35 @@ struct Niche {
 
 impl Frontier {
     pub(super) fn survey(&mut self, program: &Program, coverage: &Coverage, direction: Option<&Direction>) {
+        let distances = direction.and_then(|it| it.next_frame(|block| coverage.covers(block)));
+        let runs = |block| f64::from(coverage.runs(block)) + SMOOTHING_RUNS;
         let mut marks = vec![BlockId::MAX; program.blocks.len()];
-        let mut found = Vec::new();
+        let mut on_the_way = Vec::new();
+        self.branches.clear();
         for (id, block) in (0..).zip(&program.blocks) {
             let untaken = || block.successors.iter().copied().filter(|side| !coverage.covers(*side));
             if block.successors.len() > 1 && coverage.covers(id) && untaken().next().is_some() {
                 let promise = unexplored_behind(program, coverage, untaken().collect(), &mut marks, id);
-                let distance = direction.and_then(|it| untaken().filter_map(|side| it.distance(side)).min());
-                found.push((id, promise, distance));
+                self.branches.push((id, promise as f64 / runs(id)));
+                let distance = distances.and_then(|it| untaken().map(|side| it[side as usize]).min());
+                on_the_way.extend(distance.filter(|it| *it != UNREACHABLE).map(|distance| (id, distance)));
             }
         }
-        let is_reached = direction.is_some_and(|it| it.site.iter().any(|block| coverage.covers(*block)));
-        let nearest = found.iter().filter_map(|(_, _, distance)| *distance).min().filter(|_| !is_reached);
-        let weigh = |(id, promise, distance): (BlockId, usize, Option<u32>)| {
-            let detour = distance.zip(nearest).map(|(distance, nearest)| f64::from(distance - nearest));
-            let boost = 1.0 + detour.map_or(0.0, |detour| NEAREST_BOOST / (1.0 + detour).powi(2));
-            (id, boost * promise as f64 / (f64::from(coverage.runs(id)) + SMOOTHING_RUNS))
+        let site = direction.iter().flat_map(|it| &it.site).filter(|block| coverage.covers(**block));
+        let nearest = on_the_way.iter().map(|(_, distance)| *distance).min().unwrap_or(0);
+        let weigh = |(id, distance)| (id, f64::from(1 + distance - nearest).powi(-2) / runs(id).sqrt());
+        self.aimed = site.map(|block| (*block, nearest)).chain(on_the_way).map(weigh).collect();
+        let is_listed = |id: &BlockId| {
+            self.branches.binary_search_by_key(id, |(id, _)| *id).is_ok()
+                || direction.is_some_and(|it| it.site.contains(id))
         };
-        self.branches = found.into_iter().map(weigh).collect();
-        self.niches.retain(|id, _| self.branches.binary_search_by_key(id, |(id, _)| *id).is_ok());
+        self.niches.retain(|id, _| is_listed(id));
     }
 
     pub(super) fn choose_branch(&self, rng: &mut Rng) -> Option<BlockId> {
-        draw(self.branches.iter().map(|(_, weight)| *weight), rng).map(|index| self.branches[index].0)
+        let list =
+            if !self.aimed.is_empty() && rng.f64() < AIMED_SHARE { &self.aimed } else { &self.branches };
+        draw(list.iter().map(|(_, weight)| *weight), rng).map(|index| list[index].0)
     }
 
     pub(super) fn relatives(&self, branch: BlockId) -> &[Arc<Entry>] {

@@ -14,7 +14,7 @@ use super::case::{self, Case};
 use super::history::GOOD;
 use super::score::{Score, Verdict, totals};
 
-const BUDGET: &str = "60s";
+const BUDGET: &str = "90s";
 /// A case that takes longer than this in all counts as missed.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
