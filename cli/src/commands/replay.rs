@@ -13,7 +13,7 @@ use inquest_proto::v1::{Manifest, Sanitizer};
 use inquest_stacktrace::Frame;
 use inquest_symex::{Builder, in_repository};
 use inquest_symex_engine::folder::Stored;
-use inquest_symex_engine::{HANG, Replayer};
+use inquest_symex_engine::{HANG, Replayer, needs_sanitizer};
 use serde::Serialize;
 
 use super::explore::{parse_budget, until_interrupted};
@@ -208,8 +208,9 @@ impl Replayed {
             None if kind == HANG => format!("The program {}.\n", style("hangs").red().bold()),
             None => format!("The program crashed: {}\n", style(kind).red().bold()),
         };
-        let needs_sanitizer = |kind: &&str| ["buffer", "use-after"].iter().any(|word| kind.contains(word));
-        if let Some(kind) = self.exit_code.and(self.recorded_kind.as_deref()).filter(needs_sanitizer) {
+        if let Some(kind) =
+            self.exit_code.and(self.recorded_kind.as_deref()).filter(|kind| needs_sanitizer(kind))
+        {
             text += &format!(
                 "It once showed a {}, which only a build with AddressSanitizer sees.\n",
                 plain(kind)

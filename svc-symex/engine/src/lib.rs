@@ -30,5 +30,5 @@ pub use inquest_symex_runner::Input;
 pub use options::{Limits, Options, Techniques};
 pub use progress::{Control, Finding, Phase, Progress, Summary};
 pub use replay::{Line, Outcome, Replayer, TestRun, trace_of_hang};
-pub use report::{Build, HANG, Likeness, report_text};
+pub use report::{Build, HANG, Likeness, needs_sanitizer, report_text};
 pub use reproduce::{Miss, Reproducer, Reproduction, reproduce};

@@ -210,6 +210,11 @@ pub fn report_text(trace: &Trace) -> String {
     text
 }
 
+/// Whether a program can make this kind of error and run on, unless AddressSanitizer watches.
+pub fn needs_sanitizer(kind: &str) -> bool {
+    ["buffer", "use-after"].iter().any(|word| kind.contains(word))
+}
+
 /// What tells one crash from another.
 pub(crate) fn signature(crash: &Trace) -> String {
     let calls: Vec<Call> = crash.frames.iter().map(Call::of).collect();

@@ -10,7 +10,7 @@ use inquest_symex_runner::{Input, Program};
 
 use crate::direction::Direction;
 use crate::neighbours::neighbours;
-use crate::report::{Report, Symbols, signature};
+use crate::report::{Report, Symbols, needs_sanitizer, signature};
 use crate::search::{Campaign, Executor, Match, Quarry};
 use crate::shrink::shrink;
 use crate::{Build, Control, Crash, Error, Likeness, Options, Outcome, Phase, Summary, TestRun};
@@ -169,7 +169,7 @@ fn explain(campaign: &Campaign, direction: &Direction, report: &Trace) -> Miss {
     } else if let Some(crash) = nearby_crash {
         Miss::OtherCrash { crash: Box::new(crash) }
     } else if direction.site.iter().any(|block| campaign.corpus().covers(*block)) {
-        let is_silent = ["buffer", "use-after"].iter().any(|word| report.kind.contains(word));
+        let is_silent = needs_sanitizer(&report.kind);
         Miss::NoCrash { frame, needs_sanitizer: is_silent && !campaign.program.has_address_sanitizer() }
     } else {
         Miss::NeverReached { frame }
