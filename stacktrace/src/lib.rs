@@ -3,15 +3,19 @@
 //! A text is first made plain (`text`), then freed of log prefixes (`prefix`). Each line is then offered to
 //! the readers in `formats`. Every look ahead is bounded, so the time is linear in the text's size.
 
+mod format;
 mod formats;
 mod paths;
 mod prefix;
 mod text;
+mod threads;
 mod trace;
 
+pub use format::Format;
 pub use paths::{PathIndex, Resolution, file_name};
 pub use text::decode;
-pub use trace::{Format, Frame, RelatedStack, Role, Trace};
+pub use threads::{Thread, ThreadState, WaitChain};
+pub use trace::{Cause, Evidence, Frame, Module, RelatedStack, ReportKind, Role, Trace, Unwound};
 
 /// The longest text that is read.
 pub const MAX_TEXT_BYTES: usize = 16 << 20;

@@ -4,46 +4,132 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// One failure, as a runtime or a debugger printed it.
+use crate::{Format, Thread, ThreadState};
+
+/// One failure, as a runtime, a debugger, a dump or an SDK gives it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Trace {
     pub format: Format,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub report_kind: ReportKind,
     /// What went wrong, such as `SIGSEGV`, `heap-buffer-overflow`, `ValueError` or
-    /// `java.lang.NullPointerException`. It is empty when the text does not say.
+    /// `java.lang.NullPointerException`. It is empty when the report does not say.
     pub kind: String,
     pub message: String,
     /// The faulting stack, innermost first. Of chained exceptions, it is the one that started the chain.
+    /// A report such as an install failure has none.
     pub frames: Vec<Frame>,
     /// The report's other stacks: where the memory was allocated or freed, or the wrapping exceptions.
     pub related: Vec<RelatedStack>,
+    /// The sender's own grouping key. The part `{{ default }}` stands for Inquest's classification.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fingerprint: Vec<String>,
+    /// The loaded executable and libraries.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub modules: Vec<Module>,
+    /// The thread that `frames` belong to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub thread: ThreadState,
+    /// The other threads.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub threads: Vec<Thread>,
+    /// The address whose access failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fault_address: Option<u64>,
+    /// What the report shows of a cause that its stack does not tell.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub evidence: Vec<Evidence>,
 }
 
-/// Who printed a trace.
+/// The kinds of report of Windows Error Reporting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Format {
+pub enum ReportKind {
     #[default]
-    Sanitizer,
-    Gdb,
-    Python,
-    Java,
+    Crash,
+    KernelCrash,
+    Hang,
+    InstallFailure,
+    Compatibility,
+    UiDelay,
+    BrokenInvariant,
+    Custom,
 }
 
 /// One call on a stack. A text field is empty when the trace does not give it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
-    /// The name without arguments. Java's includes the package and the class.
+    /// The name without arguments. Java's and .NET's include the package and the class, Go's and Rust's the path.
     pub function: String,
     /// The source path as it was printed. [`crate::PathIndex`] finds it in a repository.
     pub file: String,
     pub line: Option<u32>,
     pub column: Option<u32>,
-    /// The binary or shared library, or the Java module.
+    /// The binary or shared library, as [`Module::path`] has it, or the Java module.
     pub module: String,
     /// The program counter.
     pub address: Option<u64>,
     /// The program counter's distance from the start of the module.
     pub offset: Option<u64>,
+    /// Whether the sender marked the frame as the program's own code, or as a library's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub in_app: Option<bool>,
+    /// The function was inlined into that of the next frame.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inlined: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unwound: Unwound,
+}
+
+/// How an unwinder found a frame.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unwound {
+    /// The report does not say.
+    #[default]
+    Unknown,
+    /// From the thread's registers.
+    Context,
+    CallFrameInfo,
+    FramePointer,
+    /// By searching the stack for what looks like a return address, so it may be no caller at all.
+    Scan,
+}
+
+/// An executable or a library in the process. A text is empty when the report does not give it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Module {
+    pub path: String,
+    /// An ELF build id or a PE code id, in lower-case hex.
+    pub build_id: String,
+    /// The id of its debug file, as Breakpad or Sentry writes it.
+    pub debug_id: String,
+    pub version: String,
+    /// The address at which it is loaded.
+    pub base: Option<u64>,
+    pub size: Option<u64>,
+}
+
+/// A finding that points away from the code on the stack.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Evidence {
+    pub cause: Cause,
+    /// What was seen, as a phrase such as "0x7f0000401000 is one bit from a mapped address".
+    pub detail: String,
+}
+
+/// What a piece of [`Evidence`] points to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// One wrong bit in an address or in code.
+    BitFlip,
+    /// Another fault of the machine, such as a machine check, a failed read of a page or an impossible trap.
+    Hardware,
+    CorruptStack,
+    StackOverflow,
+    OutOfMemory,
 }
 
 /// A stack that explains the failure without being the one that failed.
@@ -67,33 +153,35 @@ pub enum Role {
     Other,
 }
 
-impl Format {
-    pub const ALL: [Format; 4] = [Format::Sanitizer, Format::Gdb, Format::Python, Format::Java];
+impl ReportKind {
+    pub const ALL: [ReportKind; 8] = [
+        ReportKind::Crash,
+        ReportKind::KernelCrash,
+        ReportKind::Hang,
+        ReportKind::InstallFailure,
+        ReportKind::Compatibility,
+        ReportKind::UiDelay,
+        ReportKind::BrokenInvariant,
+        ReportKind::Custom,
+    ];
 
     /// The stable lower-case name.
     pub fn name(self) -> &'static str {
         match self {
-            Format::Sanitizer => "sanitizer",
-            Format::Gdb => "gdb",
-            Format::Python => "python",
-            Format::Java => "java",
+            ReportKind::Crash => "crash",
+            ReportKind::KernelCrash => "kernel-crash",
+            ReportKind::Hang => "hang",
+            ReportKind::InstallFailure => "install-failure",
+            ReportKind::Compatibility => "compatibility",
+            ReportKind::UiDelay => "ui-delay",
+            ReportKind::BrokenInvariant => "broken-invariant",
+            ReportKind::Custom => "custom",
         }
     }
 
-    /// The inverse of [`Format::name`].
-    pub fn from_name(name: &str) -> Option<Format> {
-        Format::ALL.into_iter().find(|format| format.name() == name)
-    }
-
-    /// Whether the frames are those of machine code.
-    pub fn is_native(self) -> bool {
-        matches!(self, Format::Sanitizer | Format::Gdb)
-    }
-}
-
-impl fmt::Display for Format {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
+    /// The inverse of [`ReportKind::name`].
+    pub fn from_name(name: &str) -> Option<ReportKind> {
+        ReportKind::ALL.into_iter().find(|kind| kind.name() == name)
     }
 }
 
@@ -109,4 +197,8 @@ impl fmt::Display for Frame {
             (file, None, ..) => write!(f, " ({file})"),
         }
     }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

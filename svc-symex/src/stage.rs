@@ -67,7 +67,9 @@ fn plan(investigation: &Investigation) -> Result<Job, String> {
     let manifest = manifest.ok_or("no inquest.toml with a build command, so no tests were generated")?;
     let snapshot =
         build.snapshot.clone().ok_or("the source is too large for a snapshot, so no tests were generated")?;
-    let sanitizer = if format == Format::Sanitizer { Sanitizer::Address } else { Sanitizer::Unspecified };
+    // Most of what Valgrind reports does not stop a plain build either.
+    let is_checked = matches!(format, Format::Sanitizer | Format::Valgrind);
+    let sanitizer = if is_checked { Sanitizer::Address } else { Sanitizer::Unspecified };
     let options = investigation.options.clone().unwrap_or_default();
     Ok(Job {
         target: Some(Target {

@@ -1,60 +1,126 @@
 //! Conversions between parsed traces and their messages.
 
+use std::collections::HashSet;
+
 use inquest_stacktrace as parsed;
 
-use crate::v1::{Frame, RelatedStack, Trace, related_stack::Role};
+use crate::v1::{Evidence, Frame, Module, RelatedStack, ReportKind, Thread, ThreadState, Trace};
+use crate::v1::{evidence::Cause, frame::Unwound, related_stack::Role};
 
 // A trace travels inside events, which must fit one NATS message.
 const STACK_BYTES: usize = 48 << 10;
-const RELATED_STACK_BYTES: usize = 8 << 10;
+const OTHER_STACK_BYTES: usize = 8 << 10;
+const THREADS_BYTES: usize = 64 << 10;
+const MODULES_BYTES: usize = 64 << 10;
 const RELATED_STACKS: usize = 4;
-const FRAME_OVERHEAD_BYTES: usize = 100;
+/// The most parts of a fingerprint, pieces of evidence and locks of a thread.
+const LIST_ITEMS: usize = 32;
+/// What the keys and numbers of a frame, a thread or a module take.
+const OVERHEAD_BYTES: usize = 100;
+const NAME_BYTES: usize = 256;
 const FIELD_BYTES: usize = 1024;
 const MESSAGE_BYTES: usize = 4096;
 
+const ROLES: [(parsed::Role, Role); 4] = [
+    (parsed::Role::Other, Role::Unspecified),
+    (parsed::Role::Allocated, Role::Allocated),
+    (parsed::Role::Freed, Role::Freed),
+    (parsed::Role::Wrapper, Role::Wrapper),
+];
+const REPORT_KINDS: [(parsed::ReportKind, ReportKind); 8] = [
+    (parsed::ReportKind::Crash, ReportKind::Crash),
+    (parsed::ReportKind::KernelCrash, ReportKind::KernelCrash),
+    (parsed::ReportKind::Hang, ReportKind::Hang),
+    (parsed::ReportKind::InstallFailure, ReportKind::InstallFailure),
+    (parsed::ReportKind::Compatibility, ReportKind::Compatibility),
+    (parsed::ReportKind::UiDelay, ReportKind::UiDelay),
+    (parsed::ReportKind::BrokenInvariant, ReportKind::BrokenInvariant),
+    (parsed::ReportKind::Custom, ReportKind::Custom),
+];
+const UNWINDINGS: [(parsed::Unwound, Unwound); 4] = [
+    (parsed::Unwound::Context, Unwound::Context),
+    (parsed::Unwound::CallFrameInfo, Unwound::CallFrameInfo),
+    (parsed::Unwound::FramePointer, Unwound::FramePointer),
+    (parsed::Unwound::Scan, Unwound::Scan),
+];
+const CAUSES: [(parsed::Cause, Cause); 5] = [
+    (parsed::Cause::BitFlip, Cause::BitFlip),
+    (parsed::Cause::Hardware, Cause::Hardware),
+    (parsed::Cause::CorruptStack, Cause::CorruptStack),
+    (parsed::Cause::StackOverflow, Cause::StackOverflow),
+    (parsed::Cause::OutOfMemory, Cause::OutOfMemory),
+];
+
 impl From<&parsed::Trace> for Trace {
-    /// Cuts very long texts, and very deep stacks at their outer end.
+    /// Cuts very long texts and lists, and very deep stacks at their outer end.
     fn from(trace: &parsed::Trace) -> Self {
         let related = trace.related.iter().take(RELATED_STACKS).map(|stack| RelatedStack {
-            role: match stack.role {
-                parsed::Role::Allocated => Role::Allocated,
-                parsed::Role::Freed => Role::Freed,
-                parsed::Role::Wrapper => Role::Wrapper,
-                parsed::Role::Other => Role::Unspecified,
-            }
-            .into(),
+            role: to_message(&ROLES, stack.role).into(),
             title: cut(&stack.title, FIELD_BYTES),
-            frames: frames_within(&stack.frames, RELATED_STACK_BYTES),
+            frames: frames_within(&stack.frames, OTHER_STACK_BYTES),
+        });
+        let evidence = trace.evidence.iter().take(LIST_ITEMS).map(|evidence| Evidence {
+            cause: to_message(&CAUSES, evidence.cause).into(),
+            detail: cut(&evidence.detail, NAME_BYTES),
         });
         Self {
             format: trace.format.name().to_owned(),
+            report_kind: ReportKind::from(trace.report_kind).into(),
             kind: cut(&trace.kind, FIELD_BYTES),
             message: cut(&trace.message, MESSAGE_BYTES),
             frames: frames_within(&trace.frames, STACK_BYTES),
             related: related.collect(),
+            fingerprint: cut_all(&trace.fingerprint, FIELD_BYTES),
+            modules: kept_modules(trace),
+            thread: (trace.thread != parsed::ThreadState::default()).then(|| (&trace.thread).into()),
+            threads: kept_threads(trace),
+            fault_address: trace.fault_address,
+            evidence: evidence.collect(),
         }
     }
 }
 
 impl From<&Trace> for parsed::Trace {
     fn from(trace: &Trace) -> Self {
+        let frames = |frames: &[Frame]| frames.iter().map(Into::into).collect();
+        let state = |state: &Option<ThreadState>| state.as_ref().map(Into::into).unwrap_or_default();
         let related = trace.related.iter().map(|stack| parsed::RelatedStack {
-            role: match stack.role() {
-                Role::Allocated => parsed::Role::Allocated,
-                Role::Freed => parsed::Role::Freed,
-                Role::Wrapper => parsed::Role::Wrapper,
-                Role::Unspecified => parsed::Role::Other,
-            },
+            role: from_message(&ROLES, stack.role()).unwrap_or(parsed::Role::Other),
             title: stack.title.clone(),
-            frames: stack.frames.iter().map(Into::into).collect(),
+            frames: frames(&stack.frames),
+        });
+        let threads = (trace.threads.iter())
+            .map(|thread| parsed::Thread { state: state(&thread.state), frames: frames(&thread.frames) });
+        let evidence = trace.evidence.iter().filter_map(|evidence| {
+            let cause = from_message(&CAUSES, evidence.cause())?;
+            Some(parsed::Evidence { cause, detail: evidence.detail.clone() })
         });
         Self {
-            format: parsed::Format::from_name(&trace.format).unwrap_or_default(),
+            format: parsed::Format::from_name(&trace.format).unwrap_or(parsed::Format::Other),
+            report_kind: trace.report_kind().into(),
             kind: trace.kind.clone(),
             message: trace.message.clone(),
-            frames: trace.frames.iter().map(Into::into).collect(),
+            frames: frames(&trace.frames),
             related: related.collect(),
+            fingerprint: trace.fingerprint.clone(),
+            modules: trace.modules.iter().map(Into::into).collect(),
+            thread: state(&trace.thread),
+            threads: threads.collect(),
+            fault_address: trace.fault_address,
+            evidence: evidence.collect(),
         }
+    }
+}
+
+impl From<parsed::ReportKind> for ReportKind {
+    fn from(kind: parsed::ReportKind) -> Self {
+        to_message(&REPORT_KINDS, kind)
+    }
+}
+
+impl From<ReportKind> for parsed::ReportKind {
+    fn from(kind: ReportKind) -> Self {
+        from_message(&REPORT_KINDS, kind).unwrap_or_default()
     }
 }
 
@@ -68,6 +134,9 @@ impl From<&parsed::Frame> for Frame {
             column: frame.column.unwrap_or(0),
             address: frame.address,
             offset: frame.offset,
+            in_app: frame.in_app,
+            inlined: frame.inlined,
+            unwound: to_message(&UNWINDINGS, frame.unwound).into(),
         }
     }
 }
@@ -82,17 +151,102 @@ impl From<&Frame> for parsed::Frame {
             module: frame.module.clone(),
             address: frame.address,
             offset: frame.offset,
+            in_app: frame.in_app,
+            inlined: frame.inlined,
+            unwound: from_message(&UNWINDINGS, frame.unwound()).unwrap_or_default(),
         }
     }
+}
+
+impl From<&parsed::Module> for Module {
+    fn from(module: &parsed::Module) -> Self {
+        Self {
+            path: cut(&module.path, FIELD_BYTES),
+            build_id: cut(&module.build_id, NAME_BYTES),
+            debug_id: cut(&module.debug_id, NAME_BYTES),
+            version: cut(&module.version, NAME_BYTES),
+            base: module.base,
+            size: module.size,
+        }
+    }
+}
+
+impl From<&Module> for parsed::Module {
+    fn from(module: &Module) -> Self {
+        let Module { path, build_id, debug_id, version, base, size } = module.clone();
+        Self { path, build_id, debug_id, version, base, size }
+    }
+}
+
+impl From<&parsed::ThreadState> for ThreadState {
+    fn from(state: &parsed::ThreadState) -> Self {
+        Self {
+            id: cut(&state.id, NAME_BYTES),
+            name: cut(&state.name, NAME_BYTES),
+            holds: cut_all(&state.holds, NAME_BYTES),
+            waits_for: cut(&state.waits_for, NAME_BYTES),
+            blocked_by: cut(&state.blocked_by, NAME_BYTES),
+        }
+    }
+}
+
+impl From<&ThreadState> for parsed::ThreadState {
+    fn from(state: &ThreadState) -> Self {
+        let ThreadState { id, name, holds, waits_for, blocked_by } = state.clone();
+        Self { id, name, holds, waits_for, blocked_by }
+    }
+}
+
+fn to_message<P: PartialEq, M: Copy + Default>(pairs: &[(P, M)], value: P) -> M {
+    pairs.iter().find(|pair| pair.0 == value).map(|pair| pair.1).unwrap_or_default()
+}
+
+fn from_message<P: Copy, M: PartialEq>(pairs: &[(P, M)], value: M) -> Option<P> {
+    pairs.iter().find(|pair| pair.1 == value).map(|pair| pair.0)
+}
+
+fn kept_threads(trace: &parsed::Trace) -> Vec<Thread> {
+    let holders = trace.wait_chain().holders;
+    let threads = trace.threads.iter().enumerate().map(|(position, thread)| {
+        let frames = frames_within(&thread.frames, OTHER_STACK_BYTES);
+        (holders.contains(&position), Thread { state: Some((&thread.state).into()), frames })
+    });
+    kept(threads.collect(), THREADS_BYTES, |thread| OVERHEAD_BYTES * (1 + thread.frames.len()))
+}
+
+fn kept_modules(trace: &parsed::Trace) -> Vec<Module> {
+    if trace.modules.is_empty() {
+        return Vec::new();
+    }
+    let named: HashSet<&str> = trace.frames.iter().map(|frame| frame.module.as_str()).collect();
+    let modules = trace.modules.iter().map(|module| (named.contains(module.path.as_str()), module.into()));
+    kept(modules.collect(), MODULES_BYTES, |_| OVERHEAD_BYTES)
+}
+
+/// Keeps what fits, in its order. The items that are marked get their room first.
+fn kept<M: prost::Message>(items: Vec<(bool, M)>, max_bytes: usize, overhead: fn(&M) -> usize) -> Vec<M> {
+    let mut by_need: Vec<usize> = (0..items.len()).collect();
+    by_need.sort_by_key(|position| !items[*position].0);
+    let mut fits = vec![false; items.len()];
+    let mut bytes = 0;
+    for position in by_need {
+        bytes += overhead(&items[position].1) + items[position].1.encoded_len();
+        fits[position] = bytes <= max_bytes;
+    }
+    items.into_iter().zip(fits).filter_map(|((_, item), fits)| fits.then_some(item)).collect()
 }
 
 fn frames_within(frames: &[parsed::Frame], max_bytes: usize) -> Vec<Frame> {
     let mut bytes = 0;
     let fits = |frame: &Frame| {
-        bytes += FRAME_OVERHEAD_BYTES + frame.function.len() + frame.file.len() + frame.module.len();
+        bytes += OVERHEAD_BYTES + frame.function.len() + frame.file.len() + frame.module.len();
         bytes <= max_bytes
     };
     frames.iter().map(Frame::from).take_while(fits).collect()
+}
+
+fn cut_all(texts: &[String], max_bytes: usize) -> Vec<String> {
+    texts.iter().take(LIST_ITEMS).map(|text| cut(text, max_bytes)).collect()
 }
 
 fn cut(text: &str, max_bytes: usize) -> String {
@@ -111,5 +265,37 @@ mod tests {
         let message = Trace::from(&deep);
         assert!(prost::Message::encoded_len(&message) < STACK_BYTES);
         assert_eq!(parsed::Trace::from(&message).frames[9].line, Some(10));
+    }
+
+    #[test]
+    fn the_lock_holder_and_the_modules_on_the_stack_outlast_the_rest() {
+        let frame = parsed::Frame {
+            module: "lib4999.so".into(),
+            in_app: Some(false),
+            inlined: true,
+            unwound: parsed::Unwound::Scan,
+            ..Default::default()
+        };
+        let thread = |id: u32| parsed::Thread {
+            state: parsed::ThreadState { id: id.to_string(), ..Default::default() },
+            frames: vec![frame.clone(); 20],
+        };
+        let module = |number| parsed::Module { path: format!("lib{number}.so"), ..Default::default() };
+        let hang = parsed::Trace {
+            report_kind: parsed::ReportKind::Hang,
+            frames: vec![frame.clone()],
+            thread: parsed::ThreadState { blocked_by: "999".into(), ..Default::default() },
+            threads: (0..1000).map(thread).collect(),
+            modules: (0..5000).map(module).collect(),
+            evidence: vec![parsed::Evidence { cause: parsed::Cause::BitFlip, detail: "bit 3".into() }],
+            ..Default::default()
+        };
+        let back = parsed::Trace::from(&Trace::from(&hang));
+        assert!(back.threads.len() < 1000 && back.threads.contains(&thread(999)));
+        assert!(back.modules.len() < 5000 && back.modules.contains(&module(4999)));
+        assert_eq!(
+            parsed::Trace { threads: hang.threads.clone(), modules: hang.modules.clone(), ..back },
+            hang
+        );
     }
 }

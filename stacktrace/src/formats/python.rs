@@ -47,7 +47,10 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
         push_related(&mut related, Role::Wrapper, &other.kind, other.frames);
     }
     let Exception { kind, message, frames, .. } = first;
-    Some(Found { trace: Trace { format: Format::Python, kind, message, frames, related }, lines: end })
+    Some(Found {
+        trace: Trace { format: Format::Python, kind, message, frames, related, ..Trace::default() },
+        lines: end,
+    })
 }
 
 fn read_chain(lines: &[&str]) -> (Vec<Exception>, usize) {

@@ -120,7 +120,7 @@ fn call(family: &Family, format: Format, position: usize, frame: &Frame) -> Call
     let function = family.rewrite(match format {
         Format::Python => python_name(frame, &file),
         Format::Java => frame.function.clone(),
-        Format::Sanitizer | Format::Gdb => without_template_arguments(&frame.function),
+        _ => without_template_arguments(&frame.function),
     });
     let is_trusted = family.trusted_functions.contains(&function)
         || family.trusted_modules.contains(module)

@@ -106,9 +106,9 @@ impl Rules {
 
     pub(crate) fn family(&self, format: Format) -> &Family {
         match format {
-            Format::Sanitizer | Format::Gdb => &self.native,
             Format::Python => &self.python,
             Format::Java => &self.java,
+            _ => &self.native,
         }
     }
 }
