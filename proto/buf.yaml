@@ -7,6 +7,10 @@ lint:
   except:
     - RPC_REQUEST_RESPONSE_UNIQUE
     - RPC_RESPONSE_STANDARD_NAME
+  # A stream of reports carries the requests of the single call.
+  ignore_only:
+    RPC_REQUEST_STANDARD_NAME:
+      - inquest/v1/ingest.proto
 breaking:
   use:
     - FILE

@@ -16,7 +16,7 @@ use inquest_proto::{
         Investigation, InvestigationOptions, Program, Report, StageOutcome, SubmitReportRequest,
         WatchEventsRequest, commit_search_service_client::CommitSearchServiceClient, event::Data,
         event_service_client::EventServiceClient, ingest_service_client::IngestServiceClient,
-        investigation_service_client::InvestigationServiceClient,
+        investigation_service_client::InvestigationServiceClient, report::Content,
     },
 };
 
@@ -148,7 +148,7 @@ async fn open(client: &Client, program: &ProgramName, case: &Case) -> Result<Str
     let report = Report {
         program: program.id().into(),
         version,
-        text: case.report.clone().into(),
+        content: Some(Content::Text(case.report.clone().into())),
         ..Report::default()
     };
     let request = SubmitReportRequest {

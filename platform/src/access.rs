@@ -105,6 +105,16 @@ impl Caller {
         Ok((caller, message))
     }
 
+    /// The id of the token's project, unless it works for all.
+    pub fn project(&self) -> Option<&str> {
+        Some(self.0.project.as_str()).filter(|project| !project.is_empty())
+    }
+
+    /// The program that the token is tied to, if any.
+    pub fn program(&self) -> Option<&str> {
+        Some(self.0.token.program.as_str()).filter(|program| !program.is_empty())
+    }
+
     pub fn may(&self, scope: Scope, project: &ProjectName) -> Result<(), Status> {
         if self.0.role() != Role::Project {
             Ok(())

@@ -15,7 +15,7 @@ mod verdict;
 use std::time::Duration;
 
 use inquest_platform::{Result, Server, Store};
-use inquest_proto::internal::v1::AcceptedReport;
+use inquest_proto::internal::v1::{Work, work::Item};
 use inquest_proto::v1::bucket_service_server::BucketServiceServer;
 use inquest_proto::v1::event::Data;
 use inquest_proto::v1::investigation_service_server::InvestigationServiceServer;
@@ -49,7 +49,10 @@ pub fn start(server: &mut Server, config: Config) -> Result<()> {
     let store = platform.open_store("bucket", FORMAT_VERSION)?;
 
     let settings = config.clone();
-    platform.consume_work(&store, move |txn, report: AcceptedReport| reports::take(txn, &settings, report));
+    platform.consume_work(&store, move |txn, work: Work| match work.item {
+        Some(Item::Report(report)) => reports::take(txn, &settings, report),
+        _ => Err(inquest_platform::Error::Invalid("the work is not a report".into())),
+    });
     let settings = config.clone();
     platform.consume_events(&store, move |txn, data| match data {
         Data::BuildRegistered(event) => builds::learn(txn, &settings, event.build.unwrap_or_default()),

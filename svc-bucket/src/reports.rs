@@ -20,7 +20,7 @@ const MAX_SIGHTINGS: usize = 16;
 const MAX_INPUTS: usize = 4;
 
 pub(crate) fn take(txn: &mut Txn, config: &Config, accepted: AcceptedReport) -> Result<()> {
-    let AcceptedReport { project, report_id, report, full_text, trace, receive_time } = accepted;
+    let AcceptedReport { project, report_id, report, full_text, trace, receive_time, .. } = accepted;
     let (report, trace) =
         report.zip(trace).ok_or_else(|| Error::Invalid("a report lacks its trace".into()))?;
     let program = ProjectName::new(&project)?.program(&report.program)?;

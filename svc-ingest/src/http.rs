@@ -9,7 +9,7 @@ use axum::{
     routing::post,
 };
 use inquest_platform::bearer;
-use inquest_proto::v1::{Receipt, Report};
+use inquest_proto::v1::{Receipt, Report, report::Content};
 use inquest_stacktrace::MAX_TEXT_BYTES;
 use serde::Deserialize;
 use tonic::{Code, Status};
@@ -46,7 +46,8 @@ async fn submit(
     let text = to_bytes(body, MAX_TEXT_BYTES)
         .await
         .map_err(|_| Status::out_of_range("the body is cut short, or larger than the limit of 16 MiB"))?;
-    let report = Report { program, version, build_id, text: text.into(), ..Report::default() };
+    let report =
+        Report { program, version, build_id, content: Some(Content::Text(text.into())), ..Report::default() };
     Ok(Json(intake.accept(&caller, &project, report, &request_id).await?))
 }
 

@@ -7,12 +7,15 @@ use std::{
 
 use inquest_platform::{Appended, Caller, Platform, blocking, ids, invalid_field};
 use inquest_proto::{
-    internal::v1::AcceptedReport,
+    internal::v1::{AcceptedReport, Work},
     names::{ProjectName, checked_id},
     time,
     v1::{
-        Attachment, Receipt, Report, SubmitReportRequest, Trace, attachment::Data,
-        ingest_service_server::IngestService, report::Origin, token::Scope,
+        self, Attachment, Receipt, Report, SubmitReportRequest, Trace,
+        attachment::Data,
+        ingest_service_server::IngestService,
+        report::{Content, Origin},
+        token::Scope,
     },
 };
 use inquest_stacktrace::ParseError;
@@ -56,9 +59,12 @@ impl Intake {
         let (mut report, trace) = self.parse(report).await?;
 
         let mut full_text = None;
-        if report.text.len() > MAX_INLINE_TEXT_BYTES {
-            let start = report.text[..MAX_INLINE_TEXT_BYTES].to_vec();
-            let text = std::mem::replace(&mut report.text, start);
+        report.label = Some(v1::Label::of(&report, &trace));
+        if let Some(Content::Text(text)) = &mut report.content
+            && text.len() > MAX_INLINE_TEXT_BYTES
+        {
+            let start = text[..MAX_INLINE_TEXT_BYTES].to_vec();
+            let text = std::mem::replace(text, start);
             full_text = Some(self.platform.blobs().put(project, text, BLOB_LIFETIME).await?);
         }
         for attachment in &mut report.attachments {
@@ -75,20 +81,21 @@ impl Intake {
             full_text,
             trace: Some(trace),
             receive_time: Some(time::now()),
+            user_hash: 0,
         };
         // Without a request id there can be no retry, so the bus need not remember the report.
         let message_id = if request_id.is_empty() { "" } else { &report_id };
-        let appended = self.platform.submit_work(&program, message_id, &accepted).await?;
-        Ok(Receipt { report_id, duplicate: appended == Appended::Duplicate })
+        let appended = self.platform.submit_work(&program, message_id, &Work::from(accepted)).await?;
+        Ok(Receipt { report_id, duplicate: appended == Appended::Duplicate, solution: None })
     }
 
     async fn parse(&self, report: Report) -> Result<(Report, Trace), Status> {
         let _turn = self.parses.acquire().await;
         let parsed = blocking(move || {
-            if report.text.len() > inquest_stacktrace::MAX_TEXT_BYTES {
-                return Err(ParseError::TooLarge { bytes: report.text.len() });
+            if report.text().len() > inquest_stacktrace::MAX_TEXT_BYTES {
+                return Err(ParseError::TooLarge { bytes: report.text().len() });
             }
-            let trace = inquest_stacktrace::parse(&inquest_stacktrace::decode(&report.text))?;
+            let trace = inquest_stacktrace::parse(&inquest_stacktrace::decode(report.text()))?;
             Ok((report, Trace::from(&trace)))
         });
         parsed.await.map_err(|error| invalid_field("report.text", error))
@@ -105,6 +112,26 @@ impl IngestService for Intake {
         let project = ProjectName::parse(&request.parent)?;
         let report = request.report.unwrap_or_default();
         Ok(Response::new(self.accept(&caller, &project, report, &request.request_id).await?))
+    }
+
+    type StreamReportsStream = inquest_platform::ResultStream<v1::StreamReportsResponse>;
+
+    async fn stream_reports(
+        &self,
+        _: Request<tonic::Streaming<SubmitReportRequest>>,
+    ) -> Result<Response<Self::StreamReportsStream>, Status> {
+        Err(Status::unimplemented("only single reports are taken"))
+    }
+
+    async fn submit_label(&self, _: Request<v1::SubmitLabelRequest>) -> Result<Response<v1::Answer>, Status> {
+        Err(Status::unimplemented("only single reports are taken"))
+    }
+
+    async fn batch_submit_labels(
+        &self,
+        _: Request<v1::BatchSubmitLabelsRequest>,
+    ) -> Result<Response<v1::BatchSubmitLabelsResponse>, Status> {
+        Err(Status::unimplemented("only single reports are taken"))
     }
 }
 

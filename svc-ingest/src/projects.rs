@@ -107,7 +107,7 @@ impl ProjectService for Projects {
         caller.may_administer()?;
         let project = ProjectName::parse(&request.parent)?;
         self.find(&project).await?;
-        let Token { description, mut scopes, .. } = request.token.unwrap_or_default();
+        let Token { description, mut scopes, program, .. } = request.token.unwrap_or_default();
         scopes.sort_unstable();
         scopes.dedup();
         let is_known = |scope: &i32| Scope::try_from(*scope).is_ok_and(|scope| scope != Scope::Unspecified);
@@ -120,9 +120,18 @@ impl ProjectService for Projects {
                 format!("may have {MAX_DESCRIPTION_BYTES} bytes"),
             ));
         }
+        if !program.is_empty() {
+            project.program(&program).map_err(|error| invalid_field("token.program", error))?;
+        }
         let name = project.child("tokens", &ids::for_request(&request.parent, &request.request_id));
-        let token =
-            Token { name, description, scopes, secret: String::new(), create_time: Some(time::now()) };
+        let token = Token {
+            name,
+            description,
+            scopes,
+            program,
+            secret: String::new(),
+            create_time: Some(time::now()),
+        };
         let record = TokenRecord { token, role: Role::Project.into(), project: project.id().into() };
         let secret = Access::new_secret();
         self.0.access().install(&secret, &record).await?;

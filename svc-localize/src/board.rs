@@ -27,7 +27,7 @@ pub(crate) struct Board {
 
 /// What one call does to a session's labels.
 pub(crate) enum Edit {
-    Label(Vec<v1::Label>),
+    Label(Vec<v1::ElementLabel>),
     /// An empty name means the latest label.
     Undo(String),
 }
@@ -74,7 +74,7 @@ impl Board {
 
     /// Writes the labels and the list into the session.
     pub(crate) fn show(&self, session: &mut Session) {
-        let label = |label: &Label| v1::Label {
+        let label = |label: &Label| v1::ElementLabel {
             element: self.matrix.spectra.name(label.element).to_owned(),
             judgement: messages::judgement(label.verdict).into(),
         };
@@ -107,11 +107,11 @@ impl Board {
         }
     }
 
-    fn label(&mut self, labels: &[v1::Label]) -> Result<Vec<Change>, Error> {
+    fn label(&mut self, labels: &[v1::ElementLabel]) -> Result<Vec<Change>, Error> {
         if labels.len() > MAX_LABELS {
             return Err(Error::TooManyLabels);
         }
-        let label = |label: &v1::Label| {
+        let label = |label: &v1::ElementLabel| {
             let verdict = messages::verdict(label.judgement());
             let verdict = verdict.ok_or_else(|| Error::NoJudgement(label.element.clone()))?;
             Ok(Label { element: self.column(&label.element)?, verdict })

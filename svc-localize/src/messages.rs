@@ -3,7 +3,9 @@
 use inquest_localize_engine::{
     Formula, Place, Row, Rules, Spectra, SpectraBuilder, SpectraError, Test, Verdict,
 };
-use inquest_proto::v1::{self, Element, RankedElement, TestCoverage, label::Judgement, session::Method};
+use inquest_proto::v1::{
+    self, Element, RankedElement, TestCoverage, element_label::Judgement, session::Method,
+};
 use prost::Message;
 
 /// Half of what a gRPC server takes in one message.

@@ -5,7 +5,10 @@ use std::time::Duration;
 use inquest_platform::{Key, Platform, Result, Task, TaskQueue, blocking, ids};
 use inquest_proto::names::{ProgramName, ProjectName};
 use inquest_proto::v1::ingest_service_client::IngestServiceClient;
-use inquest_proto::v1::{Attachment, Blob, Report, SubmitReportRequest, attachment, report::Origin};
+use inquest_proto::v1::{
+    Attachment, Blob, Report, SubmitReportRequest, attachment,
+    report::{Content, Origin},
+};
 use inquest_proto::{Timestamp, time};
 use inquest_symex_engine::{Crash, report_text};
 use tonic::{Code, Status};
@@ -32,7 +35,7 @@ pub fn report_of(program: &ProgramName, version: &str, crash: &Crash) -> Option<
     let report = Report {
         program: program.id().into(),
         version: version.into(),
-        text: report_text(&crash.trace).into(),
+        content: Some(Content::Text(report_text(&crash.trace).into())),
         origin: Origin::Generated.into(),
         attachments: vec![input],
         ..Report::default()

@@ -44,7 +44,7 @@ pub fn as_suite(inputs: impl IntoIterator<Item = Input>) -> Vec<u8> {
 /// The inputs that an attachment of this kind holds, or why it holds none.
 pub fn inputs_in(kind: Kind, content: Vec<u8>) -> Result<Vec<Input>, String> {
     let inputs: Vec<TestInput> = match kind {
-        Kind::Unspecified => Vec::new(),
+        Kind::Unspecified | Kind::FullDump | Kind::WantedFile => Vec::new(),
         Kind::Input => vec![TestInput { stdin: content, ..TestInput::default() }],
         Kind::Tests => {
             let suite = TestSuite::decode(&content[..]).map_err(|_| "it is no TestSuite")?;

@@ -163,7 +163,7 @@ fn describe_sample(sample: &Sample) -> String {
     let report = sample.report.clone().unwrap_or_default();
     let (id, time) = (names::id_of(&sample.name), output::time(report.event_time));
     let heading = format!("Report {id}, version {}, {time}", or_dash(&report.version));
-    let body = plain_lines(&inquest_stacktrace::decode(&report.text), "  ");
+    let body = plain_lines(&inquest_stacktrace::decode(report.text()), "  ");
     let rest = sample
         .full_text
         .as_ref()

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use inquest_platform::{RETRY_AFTER, ids};
 use inquest_proto::v1::{
     Attachment, Receipt, Report, SubmitReportRequest, attachment::Kind,
-    ingest_service_client::IngestServiceClient,
+    ingest_service_client::IngestServiceClient, report::Content,
 };
 use serde_json::json;
 use tonic::{Code, Status};
@@ -62,7 +62,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     };
     let request = |text: String| SubmitReportRequest {
         parent: client.project.to_string(),
-        report: Some(Report { text: text.into(), ..template.clone() }),
+        report: Some(Report { content: Some(Content::Text(text.into())), ..template.clone() }),
         request_id: ids::random(),
     };
     let (mut sent, mut refused) = (0, 0);

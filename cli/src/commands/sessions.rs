@@ -4,9 +4,9 @@ use anyhow::Result;
 use inquest_proto::{
     names::{ProgramName, id_of},
     v1::{
-        CreateSessionRequest, GetSessionRequest, GetSpectraSetRequest, Label, LabelElementsRequest,
+        CreateSessionRequest, ElementLabel, GetSessionRequest, GetSpectraSetRequest, LabelElementsRequest,
         ListSessionsRequest, ListSessionsResponse, Session, UndoLabelRequest, WatchSessionRequest,
-        label::Judgement, localize_service_client::LocalizeServiceClient,
+        element_label::Judgement, localize_service_client::LocalizeServiceClient,
     },
 };
 
@@ -137,8 +137,8 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     show(answer?.into_inner())
 }
 
-fn labels(elements: Vec<String>, judgement: Judgement) -> impl Iterator<Item = Label> {
-    elements.into_iter().map(move |element| Label { element, judgement: judgement.into() })
+fn labels(elements: Vec<String>, judgement: Judgement) -> impl Iterator<Item = ElementLabel> {
+    elements.into_iter().map(move |element| ElementLabel { element, judgement: judgement.into() })
 }
 
 fn describe(session: &Session) -> String {

@@ -34,6 +34,9 @@ enum Verb {
         /// What it is for
         #[arg(long)]
         description: Option<String>,
+        /// File every report that is sent with it under this program
+        #[arg(long, value_name = "NAME")]
+        program: Option<String>,
     },
     /// List the project's tokens
     List {
@@ -62,7 +65,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let client = args.server.connect()?;
     let (mut service, parent) = (client.of(ProjectServiceClient::new), client.project.to_string());
     match args.verb {
-        Verb::Create { scopes, description } => {
+        Verb::Create { scopes, description, program } => {
             let scopes = scopes.into_iter().map(|scope| match scope {
                 Scope::Ingest => token::Scope::Ingest as i32,
                 Scope::Read => token::Scope::Read as i32,
@@ -70,6 +73,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             });
             let token = Token {
                 description: description.unwrap_or_default(),
+                program: program.unwrap_or_default(),
                 scopes: scopes.collect(),
                 ..Token::default()
             };
@@ -96,12 +100,13 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
 }
 
 fn table(tokens: &[Token]) -> Table {
-    let mut table = Table::new(["token", "scopes", "created", "description"]);
+    let mut table = Table::new(["token", "scopes", "program", "created", "description"]);
     for token in tokens {
         let scopes: Vec<_> = token.scopes().map(|scope| enum_word(scope.as_str_name())).collect();
         table.row([
             &id_of(&token.name),
             &scopes.join(","),
+            &token.program,
             &output::time(token.create_time),
             &token.description,
         ]);

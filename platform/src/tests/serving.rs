@@ -3,7 +3,7 @@
 use inquest_proto::{
     names::{ProgramName, id_of},
     v1::{
-        Receipt, SubmitReportRequest, Token, WatchEventsRequest,
+        self, Receipt, SubmitReportRequest, Token, WatchEventsRequest,
         event_service_client::EventServiceClient,
         ingest_service_client::IngestServiceClient,
         ingest_service_server::{IngestService, IngestServiceServer},
@@ -88,7 +88,27 @@ impl IngestService for Echo {
     ) -> Result<Response<Receipt>, Status> {
         let (caller, request) = Caller::of(request)?;
         caller.may(Scope::Ingest, ledger().project())?;
-        Ok(Response::new(Receipt { report_id: request.request_id, duplicate: false }))
+        Ok(Response::new(Receipt { report_id: request.request_id, ..Receipt::default() }))
+    }
+
+    type StreamReportsStream = crate::ResultStream<v1::StreamReportsResponse>;
+
+    async fn stream_reports(
+        &self,
+        _: Request<tonic::Streaming<SubmitReportRequest>>,
+    ) -> Result<Response<Self::StreamReportsStream>, Status> {
+        Err(Status::unimplemented("only single reports are taken"))
+    }
+
+    async fn submit_label(&self, _: Request<v1::SubmitLabelRequest>) -> Result<Response<v1::Answer>, Status> {
+        Err(Status::unimplemented("only single reports are taken"))
+    }
+
+    async fn batch_submit_labels(
+        &self,
+        _: Request<v1::BatchSubmitLabelsRequest>,
+    ) -> Result<Response<v1::BatchSubmitLabelsResponse>, Status> {
+        Err(Status::unimplemented("only single reports are taken"))
     }
 }
 

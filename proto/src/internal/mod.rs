@@ -3,6 +3,7 @@
 mod attachment;
 mod jobs;
 mod outcome;
+mod report;
 mod trace;
 
 pub use jobs::run_job;

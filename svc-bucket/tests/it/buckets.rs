@@ -78,7 +78,9 @@ async fn a_near_duplicate_joins_after_a_restart() {
     let name = service.submit_new(report("put", "")).await.name;
     let mut service = service.restart(Config::default()).await;
     let mut deeper = report("put", "");
-    deeper.text = [&deeper.text[..], b"\n#2  loader () at start.c:1"].concat();
+    deeper.content = Some(inquest_proto::v1::report::Content::Text(
+        [deeper.text(), b"\n#2  loader () at start.c:1"].concat(),
+    ));
     service.submit(deeper).await;
     service.submit_new(report("other", "")).await;
     assert_eq!(service.bucket(&name).await.count, 2);

@@ -6,7 +6,7 @@ mod investigations;
 use inquest_bucket::Config;
 use inquest_platform::testing::{self, Events, PATIENCE};
 use inquest_platform::{Connection, Running, Server, ServerConfig, ids};
-use inquest_proto::internal::v1::AcceptedReport;
+use inquest_proto::internal::v1::{AcceptedReport, Work};
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::bucket_service_client::BucketServiceClient;
 use inquest_proto::v1::investigation_service_client::InvestigationServiceClient;
@@ -30,7 +30,12 @@ fn report(function: &str, version: &str) -> Report {
     let text = format!(
         "Program received signal SIGSEGV, Fault.\n#0  {function} () at till.c:{line}\n#1  main () at till.c:3"
     );
-    Report { program: "till".into(), version: version.into(), text: text.into(), ..Report::default() }
+    Report {
+        program: "till".into(),
+        version: version.into(),
+        content: Some(inquest_proto::v1::report::Content::Text(text.into())),
+        ..Report::default()
+    }
 }
 
 impl Service {
@@ -61,25 +66,25 @@ impl Service {
     }
 
     async fn submit(&self, report: Report) {
-        let trace = inquest_stacktrace::parse(&inquest_stacktrace::decode(&report.text)).unwrap();
+        let trace = inquest_stacktrace::parse(&inquest_stacktrace::decode(report.text())).unwrap();
         let accepted = AcceptedReport {
             project: "shop".into(),
             report_id: ids::random(),
             report: Some(report),
             trace: Some((&trace).into()),
             receive_time: Some(inquest_proto::time::now()),
-            full_text: None,
+            ..AcceptedReport::default()
         };
         self.running
             .platform
-            .submit_work(&ProgramName::parse(PROGRAM).unwrap(), "", &accepted)
+            .submit_work(&ProgramName::parse(PROGRAM).unwrap(), "", &Work::from(accepted))
             .await
             .unwrap();
     }
 
     /// Submits a report that starts a bucket. Once this returns, all earlier reports are counted too.
     async fn submit_new(&mut self, report: Report) -> Bucket {
-        let function = inquest_stacktrace::parse(&inquest_stacktrace::decode(&report.text))
+        let function = inquest_stacktrace::parse(&inquest_stacktrace::decode(report.text()))
             .unwrap()
             .frames
             .remove(0)

@@ -4,7 +4,7 @@ use inquest_proto::names::ProjectName;
 use inquest_proto::v1::{
     Blob, Build, Element, Frame, GenerateResult, GetSpectraSetRequest, Investigation, InvestigationFinished,
     JobFailure, Localization, Ranking, Reproduction, RunResult, Spectra, Target, Test, TestCoverage,
-    TestsGenerated, Trace, event::Data, job, label::Judgement, stage_outcome::Status,
+    TestsGenerated, Trace, element_label::Judgement, event::Data, job, stage_outcome::Status,
 };
 use prost::Message;
 

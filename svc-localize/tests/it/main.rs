@@ -6,7 +6,7 @@ use std::path::Path;
 
 use inquest_platform::{Connection, Running, Server, ServerConfig};
 use inquest_proto::v1::{
-    Label, LabelElementsRequest, RankedElement, Session, UndoLabelRequest, label::Judgement,
+    ElementLabel, LabelElementsRequest, RankedElement, Session, UndoLabelRequest, element_label::Judgement,
     localize_service_client::LocalizeServiceClient, symex_service_server::SymexServiceServer,
 };
 use tonic::Status;
@@ -39,7 +39,8 @@ impl Service {
     }
 
     async fn label(&self, session: &str, judgement: Judgement, elements: &[&str]) -> Result<Session, Status> {
-        let label = |element: &&str| Label { element: element.to_string(), judgement: judgement.into() };
+        let label =
+            |element: &&str| ElementLabel { element: element.to_string(), judgement: judgement.into() };
         let request =
             LabelElementsRequest { name: session.into(), labels: elements.iter().map(label).collect() };
         Ok(self.client().label_elements(request).await?.into_inner())

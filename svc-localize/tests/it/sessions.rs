@@ -4,7 +4,8 @@ use inquest_platform::{Access, Role, TokenRecord, connect};
 use inquest_proto::v1::{
     CreateSessionRequest, Element, Formula, GetSessionRequest, ListSessionsRequest, ListSpectraSetsRequest,
     RankElementsRequest, Session, Spectra, SpectraSet, TestCoverage, UndoLabelRequest, UploadSpectraRequest,
-    WatchSessionRequest, label::Judgement, localize_service_client::LocalizeServiceClient, token::Scope,
+    WatchSessionRequest, element_label::Judgement, localize_service_client::LocalizeServiceClient,
+    token::Scope,
 };
 use tonic::{Code, Status};
 

@@ -1,0 +1,63 @@
+//! What the services agree on about reports and their labels.
+
+use crate::{
+    internal::v1::{AcceptedReport, HitBatch, Work, work::Item},
+    v1::{Blob, Dump, Label, Report, ReportKind, Trace, dump, report::Content},
+};
+
+impl Report {
+    /// Its text; empty where it has other content.
+    pub fn text(&self) -> &[u8] {
+        match &self.content {
+            Some(Content::Text(text)) => text,
+            _ => &[],
+        }
+    }
+
+    /// The blob that holds its dump, once it is accepted.
+    pub fn dump_blob(&self) -> Option<&Blob> {
+        match &self.content {
+            Some(Content::Dump(Dump { data: Some(dump::Data::Blob(blob)), .. })) => Some(blob),
+            _ => None,
+        }
+    }
+}
+
+impl Label {
+    /// The longest name of a module.
+    pub const MAX_MODULE_BYTES: usize = 255;
+
+    /// The label of a report with this trace: where its innermost frame is.
+    pub fn of(report: &Report, trace: &Trace) -> Self {
+        let (place, offset) = match trace.frames.first() {
+            Some(top) if top.offset.is_some() || top.file.is_empty() => {
+                (top.module.as_str(), top.offset.unwrap_or(0))
+            }
+            Some(top) => (top.file.as_str(), top.line.into()),
+            None => ("", 0),
+        };
+        let module = inquest_stacktrace::file_name(place);
+        let kind = [report.kind(), trace.report_kind()].into_iter().find(|it| *it != ReportKind::Unspecified);
+        Self {
+            program: report.program.clone(),
+            version: report.version.clone(),
+            build_id: report.build_id.clone(),
+            module: module[..module.floor_char_boundary(Self::MAX_MODULE_BYTES)].to_owned(),
+            offset,
+            kind: kind.unwrap_or(ReportKind::Crash).into(),
+            stack_digest: String::new(),
+        }
+    }
+}
+
+impl From<AcceptedReport> for Work {
+    fn from(report: AcceptedReport) -> Self {
+        Self { item: Some(Item::Report(report)) }
+    }
+}
+
+impl From<HitBatch> for Work {
+    fn from(hits: HitBatch) -> Self {
+        Self { item: Some(Item::Hits(hits)) }
+    }
+}
