@@ -5,6 +5,7 @@
 
 mod format;
 mod formats;
+mod limits;
 mod paths;
 mod prefix;
 mod text;
@@ -12,6 +13,7 @@ mod threads;
 mod trace;
 
 pub use format::Format;
+pub use formats::native::function_name;
 pub use paths::{PathIndex, Resolution, file_name};
 pub use text::decode;
 pub use threads::{Thread, ThreadState, WaitChain};
@@ -25,6 +27,10 @@ pub const MAX_TRACES: usize = 10_000;
 pub const MAX_FRAMES: usize = 1024;
 /// The most related stacks that a trace keeps.
 pub const MAX_RELATED: usize = 32;
+/// The most other threads that a trace keeps.
+pub const MAX_THREADS: usize = 4096;
+/// The most modules that a trace keeps.
+pub const MAX_MODULES: usize = 1024;
 /// A longer line keeps its two ends, where the function and the file are.
 pub const MAX_LINE_BYTES: usize = 16 << 10;
 /// A longer name, path or message is cut.

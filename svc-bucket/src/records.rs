@@ -88,7 +88,7 @@ pub(crate) fn row(program: &ProgramName, table: &str, id: &str) -> Key {
     Key::new(program, table).text(id)
 }
 
-/// A shelf of the engine's index, in JSON.
+/// A shelf of the engine's index.
 pub(crate) fn shelf(program: &ProgramName, shelf: u64) -> Key {
     Key::new(program, "shelves").number(shelf)
 }

@@ -1,6 +1,6 @@
 //! Puts a report into its bucket, counts it and keeps it if it is among the first.
 
-use inquest_bucket_engine::{Classification, Index, Rules, ShelfKey};
+use inquest_bucket_engine::{Classification, Index, Rules, Shelf, ShelfKey, VariantId};
 use inquest_platform::{Error, Result, Txn};
 use inquest_proto::Timestamp;
 use inquest_proto::internal::v1::AcceptedReport;
@@ -57,17 +57,23 @@ pub(crate) fn take(txn: &mut Txn, config: &Config, accepted: AcceptedReport) -> 
 
 /// Gives the id of the report's bucket, and stores what the index has learnt.
 fn assign(txn: &mut Txn, program: &ProgramName, classification: &Classification) -> Result<String> {
-    let damaged = |error: serde_json::Error| Error::Corrupt(format!("a shelf of the index: {error}"));
+    let row = |variant: VariantId| records::row(program, "variants", &variant.to_string());
+    if let Some(bucket) = txn.get(&row(classification.variant(program.id())))? {
+        return Ok(bucket);
+    }
     let mut index = Index::new(Rules::built_in(), program.id());
     index.load(classification, |ShelfKey(key)| {
-        let json: Option<Vec<u8>> = txn.get(&records::shelf(program, key))?;
-        json.map(|json| serde_json::from_slice(&json).map_err(damaged)).transpose()
+        let bytes: Option<Vec<u8>> = txn.get(&records::shelf(program, key))?;
+        bytes.map(|bytes| Shelf::from_bytes(&bytes).map_err(|it| Error::Corrupt(it.to_string()))).transpose()
     })?;
     let assignment = index.assign(classification);
     for (ShelfKey(key), shelf) in index.changed() {
-        txn.put(records::shelf(program, key), &serde_json::to_vec(shelf).map_err(damaged)?);
+        txn.put(records::shelf(program, key), &shelf.to_bytes());
     }
-    Ok(assignment.bucket)
+    let joined = assignment.near.map(|near| txn.get(&row(near.variant))).transpose()?.flatten();
+    let bucket = joined.unwrap_or_else(|| assignment.variant.to_string());
+    txn.put(row(assignment.variant), &bucket);
+    Ok(bucket)
 }
 
 fn new_bucket(program: &ProgramName, id: &str, classification: Classification) -> BucketRecord {

@@ -1,13 +1,18 @@
 //! `inquest analyze`: buckets reports with the server's engine, in memory.
 
-use std::{collections::HashMap, path::PathBuf, slice};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    slice,
+};
 
-use anyhow::{Result, ensure};
-use inquest_bucket_engine::{Index, Label, Rules};
+use anyhow::{Context, Result, ensure};
+use inquest_bucket_engine::{Buckets, Label, MAX_RULES_BYTES, Rules, VariantId};
 use inquest_stacktrace::Trace;
 use serde_json::json;
 
 use crate::{
+    input,
     output::{self, Output, Table},
     report_files::{self, Entry},
 };
@@ -23,6 +28,9 @@ pub(crate) struct Args {
     /// The program that crashed. With it, buckets get the ids that a server would give them
     #[arg(long, value_name = "NAME")]
     program: Option<String>,
+    /// Try out a project's own rules, from this TOML file, on top of the built-in ones
+    #[arg(long, value_name = "FILE")]
+    rules: Option<PathBuf>,
 }
 
 struct Bucket {
@@ -33,19 +41,23 @@ struct Bucket {
     first_reports: Vec<String>,
 }
 
-struct Analysis {
+struct Analysis<'r> {
     out: Output,
     program: String,
-    index: Index<'static>,
+    rules: &'r Rules,
+    assigned: Buckets<'r>,
     /// In the order in which they began.
     buckets: Vec<Bucket>,
-    positions: HashMap<String, usize>,
+    positions: HashMap<VariantId, usize>,
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let program = args.program.unwrap_or_default();
-    let index = Index::new(Rules::built_in(), &program);
-    let mut analysis = Analysis { out, program, index, buckets: Vec::new(), positions: HashMap::new() };
+    let own_rules = args.rules.as_deref().map(read_rules).transpose()?;
+    let rules = own_rules.as_ref().unwrap_or(Rules::built_in());
+    let assigned = Buckets::new(rules, &program);
+    let mut analysis =
+        Analysis { out, program, rules, assigned, buckets: Vec::new(), positions: HashMap::new() };
     for path in &args.files {
         for Entry { id, text } in report_files::read(slice::from_ref(path)) {
             let is_whole_file = id == path.display().to_string();
@@ -65,6 +77,10 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     Ok(())
 }
 
+fn read_rules(path: &Path) -> Result<Rules> {
+    Rules::extended(&input::read_text(path, MAX_RULES_BYTES)?).with_context(|| input::describe(path))
+}
+
 /// A file, such as a log, may hold several reports. A line of a `.jsonl` file is one.
 fn traces(text: &str, is_whole_file: bool) -> Result<Vec<Trace>, inquest_stacktrace::ParseError> {
     if is_whole_file {
@@ -74,7 +90,7 @@ fn traces(text: &str, is_whole_file: bool) -> Result<Vec<Trace>, inquest_stacktr
     }
 }
 
-impl Analysis {
+impl Analysis<'_> {
     /// The second trace of a file is `NAME#2`.
     fn add_all(&mut self, id: &str, traces: &[Trace]) -> Result<()> {
         traces.iter().zip(1..).try_for_each(|(trace, number)| match number {
@@ -84,14 +100,14 @@ impl Analysis {
     }
 
     fn add(&mut self, id: &str, trace: &Trace) -> Result<()> {
-        let classification = Rules::built_in().classify(trace);
-        let assignment = self.index.assign(&classification);
-        let position = *self.positions.entry(assignment.bucket.clone()).or_insert(self.buckets.len());
+        let classification = self.rules.classify(trace);
+        let (bucket_id, near) = self.assigned.add(&classification);
+        let position = *self.positions.entry(bucket_id).or_insert(self.buckets.len());
         if position == self.buckets.len() {
             self.buckets.push(Bucket {
-                id: assignment.bucket,
-                signature: classification.signature,
-                explanation: classification.explanation,
+                id: bucket_id.to_string(),
+                signature: classification.signature.clone(),
+                explanation: classification.explanation.clone(),
                 count: 0,
                 first_reports: Vec::new(),
             });
@@ -113,10 +129,17 @@ impl Analysis {
             "bucket": bucket.id,
             "signature": bucket.signature,
             "explanation": bucket.explanation,
-            "likeness": assignment.likeness,
+            "category": classification.category.name(),
+            "variant": classification.variant(&self.program).to_string(),
+            "joined": near.map(|near| {
+                json!({"variant": near.variant.to_string(), "likeness": near.likeness, "reason": near.reason})
+            }),
+            "format": trace.format.name(),
+            "report_kind": trace.report_kind.name(),
             "kind": trace.kind,
             "label": {"module": label.module, "offset": label.offset},
             "blamed_frame": classification.blamed_frame,
+            "blamed_thread": classification.blamed_thread.map(|position| &trace.threads[position].state.id),
             "frames": frames.collect::<Vec<_>>(),
         });
         self.out.show(&report, String::new)

@@ -6,7 +6,7 @@
 
 mod gdb;
 pub(crate) mod java;
-mod native;
+pub(crate) mod native;
 mod python;
 mod sanitizer;
 

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::text::{field, pattern};
+use crate::{Frame, MAX_MODULES, Module};
 
 /// The words that may follow a C++ function's parameters.
 pub(super) const QUALIFIERS: [&str; 4] = ["const", "volatile", "&&", "&"];
@@ -42,6 +43,27 @@ pub(super) fn hexadecimal(text: &str) -> Option<u64> {
     u64::from_str_radix(text.strip_prefix("0x")?, 16).ok()
 }
 
+/// The id in a trailing `(BuildId: 7649c26b)`.
+pub(super) fn build_id(text: &str) -> &str {
+    let id =
+        text.strip_suffix(')').and_then(|text| text.rsplit_once("(BuildId:")).map_or("", |(_, id)| id.trim());
+    if id.bytes().all(|byte| byte.is_ascii_hexdigit()) { id } else { "" }
+}
+
+/// Lists the module of a frame that has an offset, so that symbols can be found for it.
+pub(super) fn note_module(modules: &mut Vec<Module>, frame: &Frame, build_id: &str) {
+    let Some(offset) = frame.offset.filter(|_| !frame.module.is_empty()) else { return };
+    let known = modules.iter().position(|module| module.path == frame.module);
+    if known.is_none() && modules.len() < MAX_MODULES {
+        let base = frame.address.and_then(|address| address.checked_sub(offset));
+        modules.push(Module { path: frame.module.clone(), base, ..Module::default() });
+    }
+    let module = modules.iter_mut().skip(known.unwrap_or(0)).find(|module| module.path == frame.module);
+    if let Some(module) = module.filter(|module| module.build_id.is_empty()) {
+        module.build_id = field(build_id).to_ascii_lowercase();
+    }
+}
+
 /// Splits `text:12` into the text and the number.
 pub(super) fn trailing_number(text: &str) -> Option<(&str, u32)> {
     let (head, number) = text.rsplit_once(':')?;
@@ -77,7 +99,7 @@ pub(super) fn outer_spaces(text: &str) -> impl Iterator<Item = usize> {
 }
 
 /// A function's name without its return type, parameters and qualifiers. An unknown name is empty.
-pub(super) fn function_name(declaration: &str) -> String {
+pub fn function_name(declaration: &str) -> String {
     let mut name = declaration.trim().trim_start_matches('*');
     name = name.split_once(" [clone ").map_or(name, |(name, _)| name);
     if matches!(name, "??" | "<null>" | "<unknown>") {

@@ -122,10 +122,12 @@ fn read_stacks<'t>(trace: &mut Trace, mut title: &'t str, lines: &[&'t str]) -> 
         }
         previous = Some(number);
         end = index + 1;
-        match lines.get(end).filter(|next| continues(text, next)) {
-            Some(next) => push_frame(&mut frames, frame(&format!("{text} {}", next.trim_start()))),
-            None => push_frame(&mut frames, frame(text)),
-        }
+        let frame = match lines.get(end).filter(|next| continues(text, next)) {
+            Some(next) => frame(&format!("{text} {}", next.trim_start())),
+            None => frame(text),
+        };
+        native::note_module(&mut trace.modules, &frame, native::build_id(text));
+        push_frame(&mut frames, frame);
     }
     add_stack(trace, stacks, title, frames);
     end

@@ -1,219 +1,286 @@
-//! Moves from where a program stopped toward the code to blame.
+//! Moves from where a program stopped toward the cause.
+//!
+//! The first of these that applies decides: the sender's fingerprint, a fault that makes the stack misleading,
+//! the thread that a hang waits for, the stack, and for a report without one its message.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+use std::fmt::Display;
 
-use inquest_stacktrace::{Format, Frame, Trace, file_name};
+use inquest_stacktrace::{ReportKind, Thread, Trace};
 
-use crate::pattern::{Pattern, hash};
-use crate::rules::{Family, Rules};
+use crate::calls::{Call, calls};
+use crate::faults::{self, Fault};
+use crate::hash::Hasher;
+use crate::pattern::{Pattern, module_id};
+use crate::rules::{Role, Rules, Runtime};
+use crate::stack::Stack;
+use crate::{Category, SIGNATURE_VERSION, VariantId, naming};
 
-/// How many frames are looked at. A trace that was cut on its way to a server still has this many.
-const MAX_FRAMES: usize = 200;
-/// A native stack in which one function fills this many of them has overflowed, whatever its signal.
-const OVERFLOW_REPEATS: usize = MAX_FRAMES / 5;
-/// How often a function of an overflowed stack's cycle appears at least. Python prints three repeats.
-const CYCLE_REPEATS: usize = 3;
 /// How many frames an explanation names.
 const NAMED_FRAMES: usize = 4;
-/// The size of the smallest page, within which address randomisation changes nothing.
-const PAGE_BYTES: u64 = 4096;
+/// How many words of a message a signature holds.
+const SIGNATURE_WORDS: usize = 12;
+const MAX_SIGNATURE_BYTES: usize = 1024;
 
 /// What the rules make of one trace.
 #[derive(Clone, Debug)]
 pub struct Classification {
-    /// A short title: the kind of failure, the blamed function and its caller.
+    /// A short title, such as the kind of failure, the blamed function and its caller.
     pub signature: String,
     /// Why the reports of a bucket that starts with this one are together.
     pub explanation: String,
-    /// The position of the blamed frame in the trace.
-    pub blamed_frame: usize,
-    pub(crate) pattern: Pattern,
+    pub category: Category,
+    /// The position of the blamed frame in the trace's own stack, if the blame lies there.
+    pub blamed_frame: Option<usize>,
+    /// For a hang, the position among the trace's other threads of the one that is blamed.
+    pub blamed_thread: Option<usize>,
+    /// Equal for the reports of one variant.
+    identity: u64,
+    /// Without one, the report has no near duplicates.
+    pub(crate) pattern: Option<Pattern>,
 }
 
-/// How unlikely a frame's code is to hold the bug.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Trust {
-    Own,
-    Library,
-    Trusted,
-    /// Nothing is known but an address.
-    Unknown,
+impl Classification {
+    /// Depends on what the rules make of the trace, and not on their text.
+    pub fn variant(&self, scope: &str) -> VariantId {
+        VariantId(
+            Hasher::default().number(SIGNATURE_VERSION.into()).text(scope).number(self.identity).finish(),
+        )
+    }
+
+    /// A classification that only reports with the same key share.
+    fn exact(category: Category, key: Hasher, signature: String, explanation: String) -> Classification {
+        let identity = key.text(category.name()).finish();
+        Classification {
+            signature,
+            explanation,
+            category,
+            blamed_frame: None,
+            blamed_thread: None,
+            identity,
+            pattern: None,
+        }
+    }
 }
 
-/// A frame in the terms in which stacks are compared.
-#[derive(Clone, Debug)]
-struct Call {
-    name: String,
-    /// The name tells one function from all others, which a library's name does not.
-    is_exact: bool,
-    trust: Trust,
-    position: usize,
+/// One trace on its way through the rules.
+struct Case<'a> {
+    rules: &'a Rules,
+    trace: &'a Trace,
+    runtime: Runtime,
+    /// The trace's kind, or for a hang that word, since the signal that ended it says nothing.
+    kind: String,
+    /// Holds what a fingerprint adds to the default.
+    salt: Hasher,
 }
 
 impl Rules {
     pub fn classify(&self, trace: &Trace) -> Classification {
-        let family = self.family(trace.format);
-        let calls = calls(family, trace);
-        let suspect = calls.iter().map(|call| call.trust).min().unwrap_or(Trust::Unknown);
-        let cycle = self.overflowing_cycle(trace, &calls, suspect);
-        let is_overflow = !cycle.is_empty();
-        let stack = if is_overflow { cycle } else { fold(&calls, suspect) };
-
-        let blamed_frame = stack.first().map_or(0, |call| call.position);
-        let caller = stack.iter().skip(1).find(|call| call.trust == suspect).filter(|call| call.is_exact);
-        let kind = family.rewrite(trace.kind.clone());
-        // A native message only repeats the kind, and an overflow strikes at any line of its cycle.
-        let has_site = !trace.format.is_native() && !is_overflow;
-        let pattern = Pattern {
-            family: hash([family.name]),
-            kind: (!kind.is_empty()).then(|| hash([kind.as_str()])),
-            calls: stack.iter().take(self.similarity.depth).map(|call| hash([call.name.as_str()])).collect(),
-            caller: caller.map(|call| hash([call.name.as_str()])),
-            line: trace.frames.get(blamed_frame).and_then(|frame| frame.line).filter(|_| has_site),
-            wording: wording(&trace.message).filter(|_| has_site),
-        };
-
-        let kind = if kind.is_empty() { "crash" } else { &kind };
-        let blamed = stack.first().map_or("unknown code", |call| &call.name);
-        let from =
-            caller.filter(|_| !is_overflow).map_or(String::new(), |call| format!(" from {}", call.name));
-        let explanation = if is_overflow {
-            format!("These reports overflow the stack in the recursion of {}.", list(stack.iter()))
+        let runtime = Runtime::of(trace.format);
+        let all = calls(self, runtime, &trace.frames);
+        let stack = Stack::of(&all);
+        let parts: Vec<String> =
+            trace.fingerprint.iter().filter_map(|part| expand(part, trace, &stack)).collect();
+        let salt = Hasher::default().texts(parts.iter().map(String::as_str));
+        let listed = parts.join(", ");
+        let mut found = if !parts.is_empty() && parts.len() == trace.fingerprint.len() {
+            let explanation = format!("The sender gave these reports the fingerprint [{listed}].");
+            let found = Classification::exact(Category::Fingerprint, salt, listed, explanation);
+            Classification { blamed_frame: stack.blamed().map(|call| call.position), ..found }
         } else {
-            explain(kind, &stack, &calls[..blamed_frame])
+            let kind = if is_wait(trace) {
+                title(trace.report_kind).to_owned()
+            } else {
+                self.rewrite(runtime, trace.kind.clone())
+            };
+            let mut found = Case { rules: self, trace, runtime, kind, salt }.classify(&all, stack);
+            if !parts.is_empty() {
+                found.signature += &format!(" [{listed}]");
+                found.explanation += &format!(" The sender's fingerprint adds [{listed}].");
+            }
+            found
         };
-        Classification { signature: format!("{kind} in {blamed}{from}"), explanation, blamed_frame, pattern }
-    }
-
-    /// The functions whose recursion used up the stack, by name, since any of them may be on top.
-    fn overflowing_cycle<'c>(&self, trace: &Trace, calls: &'c [Call], suspect: Trust) -> Vec<&'c Call> {
-        let mut repeats: HashMap<&str, usize> = HashMap::new();
-        let suspects = || calls.iter().filter(|call| call.trust == suspect && call.is_exact);
-        suspects().for_each(|call| *repeats.entry(&call.name).or_default() += 1);
-        let may_hide_overflow = trace.format == Format::Gdb && matches!(trace.kind.as_str(), "" | "SIGSEGV");
-        let has_overflowed = self.overflow_kinds.contains(&trace.kind)
-            || (may_hide_overflow
-                && calls.len() == MAX_FRAMES
-                && repeats.values().any(|n| *n >= OVERFLOW_REPEATS));
-        if !has_overflowed {
-            return Vec::new();
-        }
-        let names: BTreeSet<&str> =
-            repeats.into_iter().filter(|(_, n)| *n >= CYCLE_REPEATS).map(|(name, _)| name).collect();
-        names.into_iter().filter_map(|name| suspects().find(|call| call.name == name)).collect()
+        found.signature.truncate(found.signature.floor_char_boundary(MAX_SIGNATURE_BYTES));
+        found
     }
 }
 
-fn calls(family: &Family, trace: &Trace) -> Vec<Call> {
-    let frames = trace.frames.iter().take(MAX_FRAMES).enumerate();
-    let mut calls: Vec<Call> =
-        frames.map(|(position, frame)| call(family, trace.format, position, frame)).collect();
-    if let Some(handler) = calls.iter().rposition(|call| family.handlers.contains(&call.name)) {
-        calls[..=handler].iter_mut().for_each(|call| call.trust = call.trust.max(Trust::Trusted));
-    }
-    calls
-}
-
-fn call(family: &Family, format: Format, position: usize, frame: &Frame) -> Call {
-    let module = module_name(&frame.module);
-    let file = frame.file.replace('\\', "/");
-    let function = family.rewrite(match format {
-        Format::Python => python_name(frame, &file),
-        Format::Java => frame.function.clone(),
-        _ => without_template_arguments(&frame.function),
-    });
-    let is_trusted = family.trusted_functions.contains(&function)
-        || family.trusted_modules.contains(module)
-        || family.trusted_files.contains(&file);
-    let trust = match (is_trusted, family.library_files.contains(&file)) {
-        (true, _) => Trust::Trusted,
-        (false, true) => Trust::Library,
-        (false, false) => Trust::Own,
-    };
-    let (name, is_exact, trust) = match (frame.line, frame.offset) {
-        _ if !function.is_empty() => (function, true, trust),
-        (Some(line), _) => (format!("{}:{line}", file_name(&file)), true, trust),
-        (None, Some(offset)) => (format!("{module}+{offset:#x}"), true, trust),
-        _ if !module.is_empty() => (module.to_owned(), false, trust),
-        _ => (format!("??+{:#x}", frame.address.unwrap_or(0) % PAGE_BYTES), false, Trust::Unknown),
-    };
-    Call { name, is_exact, trust, position }
-}
-
-/// The calls from the blamed one outwards, each once, with every turn of a recursion left out.
-fn fold(calls: &[Call], suspect: Trust) -> Vec<&Call> {
-    let mut stack: Vec<&Call> = Vec::new();
-    for call in calls.iter().skip_while(|call| call.trust != suspect) {
-        match stack.iter().position(|earlier| earlier.name == call.name) {
-            Some(turn) if call.is_exact && call.trust == suspect => stack.truncate(turn + 1),
-            None if call.is_exact || call.trust == suspect => stack.push(call),
-            _ => {}
+impl Case<'_> {
+    fn classify(&self, all: &[Call], stack: Stack) -> Classification {
+        let fault = faults::find(self.rules, self.trace, all, &stack);
+        // A thread may wait anywhere, also deep in a recursion or inside the allocator.
+        let is_by_stack = |fault: &Fault| {
+            matches!(fault.category, Category::StackOverflow | Category::CorruptStack | Category::CorruptHeap)
+        };
+        match fault.filter(|fault| !(is_wait(self.trace) && is_by_stack(fault))) {
+            Some(fault) if fault.category == Category::StackOverflow => self.overflow(all, stack),
+            Some(fault) if fault.category == Category::CorruptStack => self.corrupt_stack(fault, stack),
+            Some(fault) => self.set_apart(fault),
+            None => self.blocked().unwrap_or_else(|| self.by_stack(all, &stack)),
         }
     }
-    stack
+
+    fn set_apart(&self, Fault { category, name, reason }: Fault) -> Classification {
+        let explanation = format!("These reports are grouped as \"{name}\", whatever their stacks. {reason}");
+        Classification::exact(category, self.salt.clone().text(&name), name, explanation)
+    }
+
+    fn overflow(&self, all: &[Call], stack: Stack) -> Classification {
+        let Some(cycle) = Stack::cycle(all) else {
+            return Classification { category: Category::StackOverflow, ..self.by_stack(all, &stack) };
+        };
+        let names: Vec<String> = cycle.calls.iter().map(ToString::to_string).collect();
+        let signature = format!("{} in {}", self.title(), names[0]);
+        let explanation = format!("These reports overflow the stack in the recursion of {}.", list(&names));
+        let key = self.salt.clone().texts(names.iter().map(String::as_str));
+        let found = Classification::exact(Category::StackOverflow, key, signature, explanation);
+        Classification { blamed_frame: cycle.blamed().map(|call| call.position), ..found }
+    }
+
+    /// The function whose frame was overwritten is known. Its callers are not.
+    fn corrupt_stack(&self, fault: Fault, stack: Stack) -> Classification {
+        let Some(blamed) = stack.blamed().filter(|call| !call.is_unknown() && !call.role.is_trusted()) else {
+            return self.set_apart(fault);
+        };
+        let signature = format!("{} in {blamed}", fault.name);
+        let explanation =
+            format!("These reports show a {signature}, whose callers are ignored. {}", fault.reason);
+        let found =
+            Classification::exact(fault.category, self.salt.clone().text(&signature), signature, explanation);
+        Classification { blamed_frame: Some(blamed.position), ..found }
+    }
+
+    /// A hang is the fault of the thread that holds the lock, and a deadlock that of all in its cycle.
+    fn blocked(&self) -> Option<Classification> {
+        let chain = is_wait(self.trace).then(|| self.trace.wait_chain())?;
+        let threads = chain.holders.iter().map(|holder| &self.trace.threads[*holder].frames);
+        let stacks: Vec<_> = [&self.trace.frames].into_iter().chain(threads).collect();
+        if let Some(length) = chain.cycle {
+            let blamed = |frames: &&Vec<_>| {
+                Stack::of(&calls(self.rules, self.runtime, frames)).blamed().map(ToString::to_string)
+            };
+            let names: BTreeSet<String> = stacks[stacks.len() - length..].iter().filter_map(blamed).collect();
+            let names = Vec::from_iter(names);
+            let explanation = format!(
+                "In these reports, threads in {} wait for locks that they hold themselves. It does not matter \
+                 which thread was reported.",
+                list(&names)
+            );
+            let key = self.salt.clone().texts(names.iter().map(String::as_str));
+            let signature = format!("deadlock in {}", list(&names));
+            return Some(Classification::exact(Category::Deadlock, key, signature, explanation));
+        }
+        let holder = *chain.holders.last()?;
+        let Thread { frames, .. } = Some(&self.trace.threads[holder]).filter(|it| !it.frames.is_empty())?;
+        let all = calls(self.rules, self.runtime, frames);
+        let mut found = self.by_stack(&all, &Stack::of(&all));
+        found.explanation +=
+            " That is the stack of the thread that holds the lock, whichever thread waited for it.";
+        Some(Classification { blamed_frame: None, blamed_thread: Some(holder), ..found })
+    }
+
+    fn by_stack(&self, all: &[Call], stack: &Stack) -> Classification {
+        let Some(blamed) = stack.blamed() else { return self.by_message() };
+        let family = self.salt.clone().text(self.runtime.name()).text(self.trace.report_kind.name()).finish();
+        let pattern = Pattern::of(family, &self.kind, self.trace, all, stack, self.rules.similarity.depth);
+        // Symbols that come later move a whole variant, so its unnamed frames must be those of one build.
+        let last = stack.calls.iter().take(pattern.links.len()).map(|call| call.position).max();
+        let unnamed = all.iter().filter(|call| call.name.is_empty() && Some(call.position) <= last);
+        let identity = (unnamed.filter_map(|call| module_id(self.trace, call).zip(call.frame.offset)))
+            .fold(pattern.identify(Hasher::default()), |hasher, (id, offset)| hasher.text(id).number(offset));
+
+        let title = self.title();
+        let caller = stack.caller.filter(|call| !call.name.is_empty() || call.frame.offset.is_some());
+        let from = caller.map_or(String::new(), |caller| format!(" from {caller}"));
+        Classification {
+            signature: format!("{title} in {blamed}{from}"),
+            explanation: explain(&title, blamed, stack),
+            category: Category::Code,
+            blamed_frame: Some(blamed.position),
+            blamed_thread: None,
+            identity: identity.finish(),
+            pattern: Some(pattern),
+        }
+    }
+
+    fn by_message(&self) -> Classification {
+        let words = naming::fixed_words(&self.trace.message);
+        let key = self.salt.clone().text(self.trace.report_kind.name()).text(&self.trace.kind);
+        let key = key.texts(words.iter().copied());
+        let signature = match &words[..words.len().min(SIGNATURE_WORDS)] {
+            [] => self.title(),
+            words => format!("{}: {}", self.title(), words.join(" ")),
+        };
+        let explanation = "These reports have no stack. Their kinds are the same, and so are their messages but \
+                           for numbers, ids, paths and quoted text.";
+        Classification::exact(Category::Code, key, signature, explanation.to_owned())
+    }
+
+    fn title(&self) -> String {
+        let report = title(self.trace.report_kind);
+        match (self.trace.report_kind, self.kind.as_str()) {
+            (_, "") => report.to_owned(),
+            (ReportKind::Crash | ReportKind::KernelCrash | ReportKind::Hang | ReportKind::UiDelay, kind) => {
+                kind.to_owned()
+            }
+            (_, kind) => format!("{report} {kind}"),
+        }
+    }
 }
 
-fn explain(kind: &str, stack: &[&Call], passed_over: &[Call]) -> String {
-    let mut text = match stack {
-        [] => format!("These reports show {kind} and no frames."),
-        [blamed] => format!("These reports show {kind} in {}.", blamed.name),
-        [blamed, callers @ ..] => format!(
-            "These reports show {kind} in {}, called through {} or nearly so.",
-            blamed.name,
-            list(callers.iter())
-        ),
-    };
-    let trusted: Vec<&Call> = passed_over.iter().filter(|call| call.is_exact).collect();
-    if !trusted.is_empty() {
-        text += &format!(" Passed over as trusted: {}.", list(trusted.iter().rev()));
+fn is_wait(trace: &Trace) -> bool {
+    matches!(trace.report_kind, ReportKind::Hang | ReportKind::UiDelay)
+}
+
+fn title(kind: ReportKind) -> &'static str {
+    match kind {
+        ReportKind::Crash => "crash",
+        ReportKind::KernelCrash => "kernel crash",
+        ReportKind::Hang => "hang",
+        ReportKind::InstallFailure => "install failure",
+        ReportKind::Compatibility => "compatibility problem",
+        ReportKind::UiDelay => "UI delay",
+        ReportKind::BrokenInvariant => "broken invariant",
+        ReportKind::Custom => "custom report",
+    }
+}
+
+/// A part of a fingerprint with Sentry's variables filled in. `{{ default }}` gives nothing.
+fn expand(part: &str, trace: &Trace, stack: &Stack) -> Option<String> {
+    let variable = part.trim().strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}")).map(str::trim);
+    let blamed = |text: fn(&Call) -> String| stack.blamed().map(text).unwrap_or_default();
+    Some(match variable {
+        Some("default") => return None,
+        Some("type" | "error.type") => trace.kind.clone(),
+        Some("message" | "value" | "error.value") => trace.message.clone(),
+        Some("function" | "stack.function") => blamed(|call| call.to_string()),
+        Some("module" | "package" | "stack.module" | "stack.package") => {
+            blamed(|call| call.module.to_owned())
+        }
+        _ => part.to_owned(),
+    })
+}
+
+fn explain(title: &str, blamed: &Call, stack: &Stack) -> String {
+    let mut text = format!("These reports show {title} in {blamed}");
+    if stack.calls.len() > 1 {
+        text += &format!(", called through {} or nearly so", list(&stack.calls[1..]));
+    }
+    text.push('.');
+    let named: Vec<&Call> = stack.passed_over.iter().rev().filter(|call| !call.name.is_empty()).collect();
+    if blamed.role == Role::PlugIn {
+        text += " It belongs to a plug-in, which is blamed however its host calls it.";
+    }
+    if !named.is_empty() {
+        text += &format!(" Passed over as trusted: {}.", list(&named));
+    }
+    if blamed.name.is_empty() {
+        text += " The blamed frame has no symbols, so it is known by its module and its place.";
     }
     text
 }
 
-fn list<'c>(calls: impl ExactSizeIterator<Item = &'c &'c Call>) -> String {
-    let more = if calls.len() > NAMED_FRAMES { " and more" } else { "" };
-    calls.take(NAMED_FRAMES).map(|call| call.name.as_str()).collect::<Vec<_>>().join(", ") + more
-}
-
-/// A library's name without its folder and version.
-fn module_name(path: &str) -> &str {
-    let name = file_name(path);
-    let Some((stem, _)) = name.split_once(".so") else { return name };
-    let is_version = |text: &str| text.starts_with(|c: char| c.is_ascii_digit());
-    stem.rsplit_once('-').filter(|(_, version)| is_version(version)).map_or(stem, |(stem, _)| stem)
-}
-
-/// Python prints a bare name, which many modules may share. Only its line tells one lambda from the next.
-fn python_name(frame: &Frame, file: &str) -> String {
-    let module = file_name(file.trim_end_matches("/__init__.py")).trim_end_matches(".py");
-    match (frame.function.as_str(), frame.line) {
-        ("", _) => String::new(),
-        ("<lambda>", Some(line)) => format!("{module}.<lambda>:{line}"),
-        (function, _) => format!("{module}.{function}"),
-    }
-}
-
-/// The instances of a template share their source, and so their bugs.
-fn without_template_arguments(function: &str) -> String {
-    if function.starts_with('<') {
-        return function.to_owned();
-    }
-    let (name, operator) = function.split_at(function.rfind("operator").unwrap_or(function.len()));
-    let mut depth = 0usize;
-    let outside = |character: &char| {
-        depth += usize::from(*character == '<');
-        let is_outside = depth == 0;
-        depth = depth.saturating_sub(usize::from(*character == '>'));
-        is_outside
-    };
-    let name: String = name.chars().filter(outside).collect();
-    if depth == 0 { name + operator } else { name }
-}
-
-/// A message's fixed words: those outside quotes that are plain letters. Numbers, ids and paths are not.
-fn wording(message: &str) -> Option<u64> {
-    let unquoted = message.split(['"', '\'']).step_by(2).flat_map(|part| part.split([' ', ',', ':', '=']));
-    let words: Vec<&str> =
-        unquoted.filter(|word| !word.is_empty() && word.chars().all(char::is_alphabetic)).collect();
-    (!words.is_empty()).then(|| hash(words))
+fn list(names: &[impl Display]) -> String {
+    let more = if names.len() > NAMED_FRAMES { " and more" } else { "" };
+    names.iter().take(NAMED_FRAMES).map(ToString::to_string).collect::<Vec<_>>().join(", ") + more
 }

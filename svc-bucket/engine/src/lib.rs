@@ -1,19 +1,28 @@
 //! Decides which reports have one cause. This crate is internal to Inquest.
 //!
-//! A [`Label`] says where a program stopped. [`Rules::classify`] moves from there toward the cause, and an
-//! [`Index`] puts the [`Classification`] into a bucket with its near duplicates.
+//! A [`Label`] says where a program stopped. [`Rules::classify`] moves from there toward the cause. Reports
+//! with equal classifications are one variant, and an [`Index`] finds the earlier variant that a new one is a
+//! near duplicate of.
 
+mod calls;
+mod category;
 mod classify;
+mod faults;
+mod hash;
 mod index;
 mod label;
+mod likeness;
+mod naming;
 mod pattern;
 mod rules;
+mod stack;
 
+pub use category::Category;
 pub use classify::Classification;
-pub use index::{Assignment, Index, Shelf, ShelfKey};
+pub use index::{Assignment, Buckets, DamagedShelf, Index, Near, Shelf, ShelfKey, VariantId};
 pub use label::Label;
-pub use rules::{Rules, RulesError};
+pub use rules::{MAX_RULES_BYTES, Rules, RulesError};
 
-/// Part of every bucket's id and of every key of the index. Raise it when the rules or the code would
-/// classify a report otherwise: new reports then start new buckets, and the old ones keep their counts.
+/// Part of every variant's id and of every key of the index. Raise it when the code would give the same
+/// classification another id, or a shelf another layout: new reports then start new buckets.
 pub const SIGNATURE_VERSION: u32 = 1;

@@ -15,7 +15,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "inquest-benchmarks")]
 enum Benchmark {
-    /// Sends labelled crash reports to a server, and scores its buckets against the labels.
+    /// Buckets labelled crash reports, and scores the buckets against the labels, with cross-validation.
     Bucketing(bucketing::Args),
     /// Generates tests for GNU coreutils, and counts their coverage with gcov.
     Coreutils(coreutils::Args),

@@ -1,0 +1,151 @@
+//! Frames in the terms of the rules: each with its stable name and its role.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use inquest_stacktrace::{Frame, file_name};
+
+use crate::naming;
+use crate::rules::{FrameRule, Names, Role, Rules, Runtime};
+
+/// How many frames are looked at.
+pub(crate) const MAX_FRAMES: usize = 200;
+/// The size of the smallest page, within which address randomisation changes nothing.
+pub(crate) const PAGE_BYTES: u64 = 4096;
+/// Systems map nothing below this address.
+pub(crate) const LOWEST_ADDRESS: u64 = 1 << 16;
+/// An address this far from the executable's entry is taken to lie outside it.
+const EXECUTABLE_BYTES: u64 = 32 << 20;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Call<'t> {
+    pub(crate) frame: &'t Frame,
+    pub(crate) position: usize,
+    /// The function, or else the file and line. It is empty for a frame without symbols.
+    pub(crate) name: String,
+    /// Without its folder and version.
+    pub(crate) module: &'t str,
+    pub(crate) role: Role,
+}
+
+pub(crate) fn calls<'t>(rules: &Rules, runtime: Runtime, frames: &'t [Frame]) -> Vec<Call<'t>> {
+    let frame_rules: Vec<&FrameRule> = rules.frame_rules(runtime).collect();
+    let mut calls: Vec<Call> = Vec::with_capacity(frames.len().min(MAX_FRAMES));
+    // Neighbours mostly share their module, so its first rule is looked up once for them all.
+    let mut last_module = ("", "", None);
+    for (position, frame) in frames.iter().take(MAX_FRAMES).enumerate() {
+        if frame.module != last_module.0 {
+            let rule = frame_rules.iter().position(|rule| is_module_among(&frame.module, &rule.modules));
+            last_module = (&frame.module, naming::module(&frame.module), rule);
+        }
+        let (_, module, module_rule) = last_module;
+        let file = forward_slashes(&frame.file);
+        let function = rules.rewrite(runtime, naming::function(runtime, frame, &file));
+        let rule = (frame_rules[..module_rule.unwrap_or(frame_rules.len())].iter())
+            .position(|rule| rule.functions.contains(&function) || rule.files.contains(&file))
+            .or(module_rule);
+        let role = match (rule.map(|rule| frame_rules[rule].role), frame.in_app) {
+            (None | Some(Role::Library), _) if is_built_in(runtime, frame, frames.get(position + 1)) => {
+                Role::Trusted
+            }
+            (Some(Role::Library), Some(true)) | (None, None | Some(true)) => Role::Own,
+            (None, Some(false)) => Role::Library,
+            (Some(role), _) => role,
+        };
+        let name = match frame.line {
+            Some(line) if function.is_empty() => format!("{}:{line}", file_name(&file)),
+            _ => function,
+        };
+        calls.push(Call { frame, position, name, module, role });
+    }
+    if let Some(handler) = calls.iter().rposition(|call| call.role == Role::Handler) {
+        calls[..handler].iter_mut().for_each(|call| call.role = Role::Trusted);
+    }
+    drop_impossible(&mut calls);
+    calls
+}
+
+/// A pattern may be for the module's bare name, its file's name or its path.
+pub(crate) fn is_module_among(path: &str, names: &Names) -> bool {
+    !names.is_empty()
+        && (names.contains(naming::module(path))
+            || names.contains(file_name(path))
+            || names.contains(&forward_slashes(path)))
+}
+
+fn forward_slashes(path: &str) -> Cow<'_, str> {
+    if path.contains('\\') { path.replace('\\', "/").into() } else { path.into() }
+}
+
+/// V8 prints its own functions without a place, and Ruby its own with the place of their caller.
+fn is_built_in(runtime: Runtime, frame: &Frame, caller: Option<&Frame>) -> bool {
+    match runtime {
+        Runtime::Node => frame.file.is_empty() && frame.line.is_none(),
+        Runtime::Ruby => {
+            !frame.function.contains(" in ")
+                && frame.line.is_some()
+                && caller.is_some_and(|caller| {
+                    caller.line == frame.line
+                        && caller.file == frame.file
+                        && caller.function != frame.function
+                })
+        }
+        _ => false,
+    }
+}
+
+/// Removes the frames that are no code: what a lost unwinder made up, and the target of a wild jump.
+fn drop_impossible(calls: &mut Vec<Call>) {
+    let is_possible = |call: &Call| {
+        !call.is_unknown() || call.frame.address.is_none_or(|address| address >= LOWEST_ADDRESS)
+    };
+    if calls.iter().any(is_possible) {
+        calls.retain(is_possible);
+    }
+    let [top, caller, ..] = &calls[..] else { return };
+    let Some(target) = top.frame.address.filter(|_| top.is_unknown() && !caller.name.is_empty()) else {
+        return;
+    };
+    // gdb names no module for the executable, so a frame of a stripped one looks the same.
+    let in_executable = calls
+        .iter()
+        .rfind(|call| matches!(call.name.as_str(), "main" | "_start"))
+        .or_else(|| calls.iter().skip_while(|call| call.name != "__libc_start_main").nth(1));
+    let is_wild = match in_executable.and_then(|call| call.frame.address) {
+        Some(address) => address.abs_diff(target) > EXECUTABLE_BYTES,
+        None => !matches!(caller.role, Role::Dispatcher | Role::Entry),
+    };
+    if is_wild {
+        calls.remove(0);
+    }
+}
+
+impl Call<'_> {
+    /// Whether nothing is known but an address.
+    pub(crate) fn is_unknown(&self) -> bool {
+        self.name.is_empty() && self.module.is_empty()
+    }
+
+    /// What address randomisation leaves of the frame's address.
+    pub(crate) fn place(&self) -> Option<u64> {
+        self.frame.offset.or(self.frame.address.map(|address| address % PAGE_BYTES))
+    }
+
+    pub(crate) fn is_same_code(&self, other: &Call) -> bool {
+        let place = |call: &Call| call.frame.offset.or(call.frame.address);
+        self.name == other.name
+            && (!self.name.is_empty() || (self.module == other.module && place(self) == place(other)))
+    }
+}
+
+impl fmt::Display for Call<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let module = if self.module.is_empty() { "??" } else { self.module };
+        match (self.frame.offset, self.place()) {
+            _ if !self.name.is_empty() => f.write_str(&self.name),
+            (Some(offset), _) => write!(f, "{module}+{offset:#x}"),
+            (None, Some(place)) => write!(f, "{module}@…{place:03x}"),
+            (None, None) => f.write_str(module),
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! Hashes that are the same on every machine and in every release, since they are stored.
+
+use sha2::{Digest, Sha256};
+
+/// Hashes a sequence of texts and numbers.
+#[derive(Clone, Default)]
+pub(crate) struct Hasher(Sha256);
+
+impl Hasher {
+    pub(crate) fn text(self, text: &str) -> Hasher {
+        Hasher(self.number(text.len() as u64).0.chain_update(text))
+    }
+
+    pub(crate) fn texts<'t>(self, texts: impl IntoIterator<Item = &'t str>) -> Hasher {
+        texts.into_iter().fold(self, Hasher::text)
+    }
+
+    pub(crate) fn number(self, number: u64) -> Hasher {
+        Hasher(self.0.chain_update(number.to_be_bytes()))
+    }
+
+    pub(crate) fn optional(self, number: Option<impl Into<u64>>) -> Hasher {
+        self.number(number.map_or(u64::MAX, Into::into))
+    }
+
+    pub(crate) fn finish(self) -> u64 {
+        self.0.finalize().iter().take(size_of::<u64>()).fold(0, |word, byte| word << 8 | u64::from(*byte))
+    }
+}
+
+/// Stands for a name among the few that are ever compared with it. An empty name has none.
+pub(crate) fn tag(name: &str) -> Option<u32> {
+    (!name.is_empty()).then(|| Hasher::default().text(name).finish() as u32)
+}

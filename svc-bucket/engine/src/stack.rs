@@ -1,0 +1,95 @@
+//! Finds the call to blame, and the callers that tell its bugs apart.
+
+use std::collections::BTreeMap;
+
+use crate::calls::Call;
+use crate::rules::Role;
+
+/// How often a function of an overflowed stack's cycle appears at least. Python prints three repeats.
+const CYCLE_REPEATS: usize = 3;
+/// In a stack that was cut as short as Node cuts it, twice is all that a longer cycle can show.
+const SHORT_STACK_FRAMES: usize = 12;
+
+/// One thread's calls, seen from the blamed one.
+pub(crate) struct Stack<'c, 't> {
+    /// The calls inside the blamed one, innermost first.
+    pub(crate) passed_over: &'c [Call<'t>],
+    /// From the blamed call outwards, each once, with every turn of a recursion left out.
+    pub(crate) calls: Vec<&'c Call<'t>>,
+    /// The nearest caller that is as suspect as the blamed call, unless a dispatcher stands between them.
+    pub(crate) caller: Option<&'c Call<'t>>,
+}
+
+impl<'c, 't> Stack<'c, 't> {
+    pub(crate) fn of(all: &'c [Call<'t>]) -> Stack<'c, 't> {
+        let suspect = least_trust(all);
+        let mut callees = all.iter().take_while(|call| call.role != Role::Dispatcher);
+        let blamed = (callees.position(|call| call.role == Role::PlugIn))
+            .or_else(|| all.iter().position(|call| trust(call) == suspect))
+            .unwrap_or(0);
+        let (passed_over, mut rest) = all.split_at(blamed);
+        if let Some(outermost) = rest.iter().rposition(|call| call.role == Role::PlugIn)
+            && rest[0].role == Role::PlugIn
+        {
+            // The host may reach the plug-in's bug in many ways.
+            rest = &rest[..=outermost];
+        }
+        let mut calls: Vec<&Call> = Vec::new();
+        for call in rest {
+            let says_nothing = call.role == Role::Entry
+                || (call.name.is_empty() && trust(call) > suspect && call.role.is_trusted());
+            match calls.iter().position(|earlier| earlier.is_same_code(call)) {
+                Some(turn) if trust(call) == suspect => calls.truncate(turn + 1),
+                None if calls.is_empty() || !says_nothing => calls.push(call),
+                _ => {}
+            }
+        }
+        let callers = calls.iter().skip(1).take_while(|call| call.role != Role::Dispatcher);
+        let caller = callers.copied().find(|call| trust(call) == suspect);
+        Stack { passed_over, calls, caller }
+    }
+
+    /// The calls whose recursion fills the stack, by name, since any of them may be on top.
+    pub(crate) fn cycle(all: &'c [Call<'t>]) -> Option<Stack<'c, 't>> {
+        let least = if all.len() <= SHORT_STACK_FRAMES { CYCLE_REPEATS - 1 } else { CYCLE_REPEATS };
+        let repeated: Vec<&Call> =
+            repeats(all).filter(|(_, count)| *count >= least).map(|(call, _)| call).collect();
+        let suspect = least_trust(repeated.iter().copied());
+        let calls: Vec<&Call> = repeated.into_iter().filter(|call| trust(call) == suspect).collect();
+        // A library's recursion, as in printing a structure that holds itself, is the fault of who began it.
+        (!calls.is_empty() && suspect == least_trust(all)).then(|| Stack {
+            passed_over: &[],
+            caller: calls.get(1).copied(),
+            calls,
+        })
+    }
+
+    pub(crate) fn blamed(&self) -> Option<&'c Call<'t>> {
+        self.calls.first().copied()
+    }
+}
+
+/// The first call of each function, and how many there are.
+pub(crate) fn repeats<'c, 't>(all: &'c [Call<'t>]) -> impl Iterator<Item = (&'c Call<'t>, usize)> {
+    let mut counts = BTreeMap::new();
+    for call in all {
+        let place = call.name.is_empty().then(|| (call.module, call.place()));
+        counts.entry((&call.name, place)).or_insert((call, 0)).1 += 1;
+    }
+    counts.into_values()
+}
+
+/// How unlikely a call's code is to hold the bug.
+fn trust(call: &Call) -> u8 {
+    match call.role {
+        Role::Own | Role::PlugIn => 0,
+        Role::Library => 1,
+        // With nothing else to blame, a named function says more than an offset.
+        Role::Trusted | Role::Dispatcher | Role::Handler if !call.name.is_empty() => 2,
+        _ => 3,
+    }
+}
+
+fn least_trust<'c, 't: 'c>(calls: impl IntoIterator<Item = &'c Call<'t>>) -> u8 {
+    calls.into_iter().map(trust).min().unwrap_or(0)
+}
