@@ -1,0 +1,163 @@
+//! Names the frames that are only a module and an offset, or an address.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    fmt, iter,
+};
+
+use inquest_stacktrace::{Format, Frame, Module, Trace, Unwound, file_name};
+
+use crate::{
+    Analysis, SymbolId, SymbolSource,
+    symbols::{Library, Place, is_system_library},
+};
+
+/// A module whose symbols would make a trace better.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Missing {
+    pub module: Module,
+    /// None if the report does not say which build it is.
+    pub id: Option<SymbolId>,
+}
+
+impl fmt::Display for Missing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (name, build_id) = (file_name(&self.module.path), &self.module.build_id);
+        let is_elf = build_id.parse().ok() == self.id;
+        match self.id {
+            Some(_) if is_elf => write!(f, "{name} (build id {build_id})"),
+            Some(id) => write!(f, "{name} (debug id {id})"),
+            None => write!(f, "{name} (the report gives no build id for it)"),
+        }
+    }
+}
+
+/// Names a trace's frames. Those that have a file already stay as they are.
+pub fn symbolicate(trace: Trace, source: &dyn SymbolSource) -> Analysis {
+    name(trace, &Library::new(source, Vec::new()))
+}
+
+/// The modules whose symbols would make this trace better, those of its own stack first.
+pub fn missing(trace: &Trace) -> Vec<Missing> {
+    if !has_addresses(trace) {
+        return Vec::new();
+    }
+    let modules = Modules::of(&trace.modules);
+    let mut seen = BTreeSet::new();
+    let mut all = Vec::new();
+    for frame in stacks(trace).flatten().filter(|frame| frame.file.is_empty()) {
+        let module = modules.locate(frame).map(|(module, _)| module);
+        let path = module.map_or(&frame.module, |module| &module.path);
+        let is_enough = !frame.function.is_empty() && (module.is_none() || is_system_library(path));
+        let is_located = module.is_some() || (frame.offset.is_some() && !path.is_empty());
+        if is_located && !is_enough && seen.insert(path) {
+            let module =
+                module.cloned().unwrap_or_else(|| Module { path: path.clone(), ..Module::default() });
+            all.push(Missing { id: SymbolId::of(&module), module });
+        }
+    }
+    all
+}
+
+pub(crate) fn name(mut trace: Trace, library: &Library) -> Analysis {
+    if has_addresses(&trace) {
+        let (format, modules) = (trace.format, Modules::of(&trace.modules));
+        let related = trace.related.iter_mut().map(|stack| &mut stack.frames);
+        let threads = trace.threads.iter_mut().map(|thread| &mut thread.frames);
+        for frames in iter::once(&mut trace.frames).chain(related).chain(threads) {
+            let named = (0..frames.len())
+                .flat_map(|position| name_frame(format, frames, position, &modules, library));
+            *frames = named.take(inquest_stacktrace::MAX_FRAMES).collect();
+        }
+    }
+    let mut missing = missing(&trace);
+    missing.retain(|missing| !library.of(&missing.module).is_complete());
+    trace.bound();
+    Analysis { trace, missing, ..Analysis::default() }
+}
+
+/// For each module of a dump's trace, the offsets that are looked up.
+pub(crate) fn looked_up(trace: &Trace) -> BTreeMap<SymbolId, (&Module, BTreeSet<u64>)> {
+    let modules = Modules::of(&trace.modules);
+    let mut all = BTreeMap::new();
+    for frame in stacks(trace).flatten() {
+        let Some((module, offset)) = modules.locate(frame) else { continue };
+        let Some(id) = SymbolId::of(module) else { continue };
+        let offset = offset.saturating_sub(u64::from(frame.unwound != Unwound::Context));
+        all.entry(id).or_insert_with(|| (module, BTreeSet::new())).1.insert(offset);
+    }
+    all
+}
+
+fn has_addresses(trace: &Trace) -> bool {
+    !trace.modules.is_empty() || trace.format.is_native()
+}
+
+fn stacks(trace: &Trace) -> impl Iterator<Item = &Vec<Frame>> {
+    let related = trace.related.iter().map(|stack| &stack.frames);
+    iter::once(&trace.frames).chain(related).chain(trace.threads.iter().map(|thread| &thread.frames))
+}
+
+/// The frame, with those that were inlined into it before it.
+fn name_frame(
+    format: Format,
+    frames: &[Frame],
+    position: usize,
+    modules: &Modules,
+    library: &Library,
+) -> Vec<Frame> {
+    let mut frame = frames[position].clone();
+    let is_expanded = frame.inlined || position.checked_sub(1).is_some_and(|inner| frames[inner].inlined);
+    let located = modules.locate(&frame).filter(|_| frame.file.is_empty() && !is_expanded);
+    let Some((module, offset)) = located else { return vec![frame] };
+    (frame.module, frame.offset) = (module.path.clone(), Some(offset));
+
+    let symbols = library.of(module);
+    // Of an executable that cannot be moved, texts print the address as the offset.
+    let is_absolute = module.base.is_none_or(|base| base == 0);
+    let offset = offset.checked_sub(symbols.link_address()).filter(|_| is_absolute).unwrap_or(offset);
+    // A return address is that of the instruction after the call, which may be on another line.
+    let is_return_address = match frame.unwound {
+        Unwound::Context => false,
+        Unwound::Unknown => position > 0 && !matches!(format, Format::Sanitizer | Format::Valgrind),
+        _ => true,
+    };
+    let places = symbols.places(offset.saturating_sub(is_return_address.into()));
+    if places.first().is_none_or(|place| place.file.is_empty() && !frame.function.is_empty()) {
+        return vec![frame];
+    }
+    let outermost = places.len() - 1;
+    let named = |(depth, Place { function, file, line })| Frame {
+        function,
+        file,
+        line,
+        inlined: depth < outermost,
+        ..frame.clone()
+    };
+    places.into_iter().enumerate().map(named).collect()
+}
+
+struct Modules<'a> {
+    by_path: HashMap<&'a str, &'a Module>,
+    by_base: BTreeMap<u64, &'a Module>,
+}
+
+impl<'a> Modules<'a> {
+    fn of(modules: &'a [Module]) -> Self {
+        Self {
+            by_path: modules.iter().map(|module| (module.path.as_str(), module)).collect(),
+            by_base: modules.iter().filter_map(|module| Some((module.base?, module))).collect(),
+        }
+    }
+
+    /// A frame's module, and its offset there.
+    fn locate(&self, frame: &Frame) -> Option<(&'a Module, u64)> {
+        let by_address = frame.address.and_then(|address| {
+            let (base, module) = self.by_base.range(..=address).next_back()?;
+            let offset = address - base;
+            (offset < module.size.unwrap_or(u32::MAX.into())).then_some((*module, offset))
+        });
+        let by_path = self.by_path.get(frame.module.as_str()).copied().zip(frame.offset);
+        by_address.filter(|(module, _)| by_path.is_none() || module.path == frame.module).or(by_path)
+    }
+}

@@ -1,0 +1,128 @@
+//! ELF core files, as the kernel, gdb and QEMU write them.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use super::{Cpu, Machine, Mapping, Memory, Process, Reason, Thread};
+use crate::{
+    DumpError, MAX_MAPPINGS, MAX_NAME_BYTES, MAX_THREADS,
+    bytes::{self, Fields, available},
+    elf::{self, Note, Segment},
+    error::within,
+};
+
+const NT_PRSTATUS: u32 = 1;
+pub(crate) const NT_PRPSINFO: u32 = 3;
+const NT_AUXV: u32 = 6;
+const NT_SIGINFO: u32 = 0x5349_4749;
+pub(crate) const NT_FILE: u32 = 0x4649_4c45;
+/// A debugger stops a process with this signal to write its core.
+const SIGSTOP: i32 = 19;
+/// The code of a signal that a process sent.
+const SI_USER: i32 = 0;
+const MAX_NOTES: usize = 16 * MAX_THREADS;
+
+pub(crate) struct Core<'a> {
+    file: &'a [u8],
+    cpu: Cpu,
+    /// In the order of their addresses.
+    pub(crate) loads: Vec<Segment>,
+    pub(crate) notes: Vec<Note<'a>>,
+}
+
+impl<'a> Core<'a> {
+    pub(crate) fn read(file: &'a [u8]) -> Result<Self, DumpError> {
+        let cpu = match file.u16_at(18).filter(|_| file.starts_with(elf::MAGIC_64)) {
+            Some(62) => Cpu::X86_64,
+            Some(183) => Cpu::Aarch64,
+            _ => return Err(DumpError::Unsupported("only core files of x86-64 and aarch64 are read")),
+        };
+        let cut = || DumpError::Damaged("its program headers are missing");
+        let (start, count) = elf::segment_table(file).ok_or_else(cut)?;
+        within(count, MAX_MAPPINGS, "memory mappings")?;
+        let table = file.part(start, count * elf::SEGMENT_BYTES).ok_or_else(cut)?;
+        let of_kind = |kind| elf::segments(table).filter(move |segment| segment.kind == kind);
+        let mut loads: Vec<Segment> = of_kind(elf::PT_LOAD).collect();
+        loads.sort_by_key(|segment| segment.address);
+        let notes = of_kind(elf::PT_NOTE).flat_map(|it| elf::notes(available(file, it.offset, it.file_size)));
+        let notes = notes.take(MAX_NOTES).filter(|note| note.owner == b"CORE\0").collect();
+        Ok(Self { file, cpu, loads, notes })
+    }
+
+    /// Whether the file ends before its memory does, as when it met the limit that `ulimit -c` sets.
+    pub(crate) fn is_cut_short(&self) -> bool {
+        self.loads.iter().any(|it| it.file_size > 0 && self.file.part(it.offset, it.file_size).is_none())
+    }
+
+    pub(crate) fn into_process(self) -> Result<Process<'a>, DumpError> {
+        let statuses = self.notes.iter().filter(|note| note.kind == NT_PRSTATUS);
+        within(statuses.clone().count() as u64, MAX_THREADS, "threads")?;
+        let thread = |note: &Note| {
+            let registers = bytes::words(note.content.part(112, 8 * self.cpu.register_count() as u64)?);
+            Some(Thread { id: note.content.u32_at(32)?, name: String::new(), registers: registers.collect() })
+        };
+        let threads: Vec<Thread> = statuses.filter_map(thread).collect();
+        let first = threads.first().ok_or(DumpError::Damaged("it holds no thread's registers"))?;
+        Ok(Process {
+            cpu: self.cpu,
+            name: bytes::c_string(available(self.note(NT_PRPSINFO), 40, 16)),
+            reason: self.reason(first.id),
+            threads,
+            mappings: self.mappings()?,
+            auxiliary_vector: self.note(NT_AUXV).to_vec(),
+            machine: Machine::default(),
+            memory: Box::new(self),
+        })
+    }
+
+    fn note(&self, kind: u32) -> &'a [u8] {
+        self.notes.iter().find(|note| note.kind == kind).map_or(&[], |note| note.content)
+    }
+
+    /// The thread that took the signal comes first.
+    fn reason(&self, thread: u32) -> Reason {
+        let number = i32::from(self.note(NT_PRSTATUS).u16_at(12).unwrap_or(0));
+        if number == 0 || number == SIGSTOP {
+            return Reason::Hang { thread };
+        }
+        let info = Some(self.note(NT_SIGINFO)).filter(|info| info.u32_at(0) == Some(number as u32));
+        let code = info.and_then(|info| info.u32_at(8)).map_or(SI_USER, |code| code as i32);
+        let address = info.filter(|_| code > SI_USER).and_then(|info| info.u64_at(16)).unwrap_or(0);
+        Reason::Signal { thread, number, code, address }
+    }
+
+    /// Joins the segments with the list of mapped files. Each may have mappings that the other lacks.
+    fn mappings(&self) -> Result<Vec<Mapping>, DumpError> {
+        let mut mappings = BTreeMap::new();
+        for Segment { address, memory_size, flags, .. } in self.loads.iter().copied() {
+            let range = address..address.saturating_add(memory_size);
+            mappings.insert(address, Mapping { range, flags, file_offset: 0, path: String::new() });
+        }
+        let files = self.note(NT_FILE);
+        let (count, page) = (files.u64_at(0).unwrap_or(0), files.u64_at(8).unwrap_or(0));
+        within(count, MAX_MAPPINGS, "mapped files")?;
+        let paths = available(files, 16 + 24 * count, u64::MAX).split(|byte| *byte == 0);
+        for (entry, path) in available(files, 16, 24 * count).chunks_exact(24).zip(paths) {
+            let [start, end, pages] = [0, 8, 16].map(|offset| entry.u64_at(offset).unwrap_or(0));
+            // gdb leaves out the segments that it could read from the file again, code among them.
+            let flags = mappings.get(&start).map_or(Mapping::READ | Mapping::EXECUTE, |known| known.flags);
+            let path = bytes::c_string(available(path, 0, MAX_NAME_BYTES as u64 / 2));
+            mappings.insert(
+                start,
+                Mapping { range: start..end, flags, file_offset: pages.wrapping_mul(page), path },
+            );
+        }
+        let mut mappings: Vec<Mapping> = mappings.into_values().filter(|it| !it.range.is_empty()).collect();
+        mappings.dedup_by(|next, kept| next.range.start < kept.range.end);
+        Ok(mappings)
+    }
+}
+
+impl Memory for Core<'_> {
+    fn read(&self, address: u64, length: u64) -> Cow<'_, [u8]> {
+        let below = &self.loads[..self.loads.partition_point(|segment| segment.address <= address)];
+        let bytes = |it: &Segment| {
+            available(available(self.file, it.offset, it.file_size), address - it.address, length)
+        };
+        Cow::Borrowed(below.last().map_or(&[], bytes))
+    }
+}

@@ -1,0 +1,77 @@
+//! Whom a thread waits for. It is read from the arguments of its `futex` call and from the lock's own memory,
+//! as glibc lays it out, so it needs no symbols.
+
+use std::iter;
+
+use inquest_stacktrace::{ThreadState, Trace};
+use minidump::{MinidumpContext, MinidumpRawContext};
+
+use super::walk::Walker;
+use crate::bytes::Fields;
+
+const FUTEX_WAIT: u64 = 0;
+const FUTEX_LOCK_PI: u64 = 6;
+const FUTEX_WAIT_BITSET: u64 = 9;
+const FUTEX_LOCK_PI2: u64 = 13;
+/// The bits of the operation that are not flags.
+const OPERATION: u64 = 0x7f;
+/// The bits of a lock word that hold its owner, where it holds one.
+const OWNER: u32 = 0x3fff_ffff;
+/// The lock word of a mutex that is held and waited for.
+const CONTENDED: u32 = 2;
+/// What `rax` holds while the call is interrupted: its number, `EINTR`, or a request to start it again.
+const INTERRUPTED: [i64; 6] = [202, -4, -512, -513, -514, -516];
+
+/// The fields `waits_for` and `blocked_by` of a thread, if another of `threads` blocks it.
+pub(super) fn wait_of(context: &MinidumpContext, walker: &Walker, threads: &[u32]) -> Option<ThreadState> {
+    let (address, operation, expected) = futex_call(context).filter(|_| walker.is_linux())?;
+    let lock = walker.memory_from(address);
+    let thread = |id: Option<u32>| id.filter(|id| threads.contains(id));
+    let word = lock.u32_at(0);
+    let (what, owner) = match (operation & OPERATION, expected as u32) {
+        (FUTEX_LOCK_PI | FUTEX_LOCK_PI2, _) => ("mutex", thread(word.map(|word| word & OWNER))?),
+        (FUTEX_WAIT | FUTEX_WAIT_BITSET, expected) => {
+            // A mutex goes on with its count, its owner and its number of users.
+            let is_mutex = word == Some(CONTENDED) && lock.u32_at(12).is_some_and(|users| users > 0);
+            match thread(lock.u32_at(8).filter(|_| is_mutex)) {
+                Some(owner) => ("mutex", owner),
+                // A robust mutex holds its owner, beside a flag.
+                None if expected > OWNER => ("mutex", thread(Some(expected & OWNER))?),
+                // `pthread_join` waits until the kernel clears the thread's id. Other waits use small numbers.
+                None if expected > 3 && word.is_none_or(|word| word == expected) => {
+                    ("thread", thread(Some(expected))?)
+                }
+                None => return None,
+            }
+        }
+        _ => return None,
+    };
+    let waits_for = if what == "mutex" { format!("mutex {address:#x}") } else { String::new() };
+    Some(ThreadState { waits_for, blocked_by: owner.to_string(), ..ThreadState::default() })
+}
+
+/// The address, the operation and the expected value.
+fn futex_call(context: &MinidumpContext) -> Option<(u64, u64, u64)> {
+    match &context.raw {
+        MinidumpRawContext::Amd64(it) if INTERRUPTED.contains(&(it.rax as i64)) => {
+            Some((it.rdi, it.rsi, it.rdx))
+        }
+        MinidumpRawContext::Arm64(it) if it.iregs[8] == 98 => Some((it.iregs[0], it.iregs[1], it.iregs[2])),
+        _ => None,
+    }
+}
+
+/// Lists each mutex that is waited for with the thread that holds it.
+pub(super) fn note_holders(trace: &mut Trace) {
+    let mut states: Vec<&mut ThreadState> = iter::once(&mut trace.thread)
+        .chain(trace.threads.iter_mut().map(|thread| &mut thread.state))
+        .collect();
+    let waiting = states.iter().filter(|state| !state.waits_for.is_empty());
+    let held: std::collections::BTreeSet<_> =
+        waiting.map(|it| (it.blocked_by.clone(), it.waits_for.clone())).collect();
+    for (owner, lock) in held {
+        if let Some(state) = states.iter_mut().find(|state| state.id == owner) {
+            state.holds.push(lock);
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! What Linux puts on an x86-64 stack before it runs a signal handler. Unwind tables describe it with
+//! expressions that symbol files cannot hold, so it is recognised by its shape.
+
+use crate::bytes::Fields;
+
+/// The saved registers that unwinding needs, by their place in `ucontext_t`.
+const REGISTERS: [(&str, u64); 8] = [
+    ("r12", 72),
+    ("r13", 80),
+    ("r14", 88),
+    ("r15", 96),
+    ("rbp", 120),
+    ("rbx", 128),
+    ("rsp", 160),
+    ("rip", 168),
+];
+const USER_CODE_SEGMENT: u16 = 0x33;
+
+/// The state of the code that a signal interrupted.
+pub(crate) struct SignalFrame<'a>(&'a [u8]);
+
+impl<'a> SignalFrame<'a> {
+    /// The frame at the start of `stack`, which is where a handler's caller has its stack pointer.
+    pub(crate) fn at(stack: &'a [u8]) -> Option<Self> {
+        let (flags, link) = (stack.u64_at(0)?, stack.u64_at(8)?);
+        (flags < 8 && link == 0 && stack.u16_at(184)? == USER_CODE_SEGMENT).then_some(Self(stack))
+    }
+
+    pub(crate) fn registers(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        REGISTERS.into_iter().filter_map(|(name, offset)| Some((name, self.0.u64_at(offset)?)))
+    }
+
+    pub(crate) fn stack_pointer(&self) -> u64 {
+        self.registers().find(|(name, _)| *name == "rsp").map_or(0, |(_, value)| value)
+    }
+}

@@ -1,0 +1,114 @@
+//! Programs that really crash, and their dumps as other tools write them: minidumps by minidump-writer, and
+//! core files by gdb. Every failure here is a panic, as in a test.
+
+use std::{
+    fs,
+    io::{Cursor, Read},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use minidump_writer::{CrashContextExt, crash_context::CrashContext, minidump_writer::MinidumpWriterConfig};
+use tempfile::TempDir;
+
+/// Writes through a null pointer at line 4, in `store`, which is inlined into `update`, which `main` calls.
+pub const NULL_WRITE: &str = "\
+struct account { long id; long balance; };
+struct account *volatile current;
+static inline __attribute__((always_inline)) void store(struct account *account, long value) {
+    account->balance = value;
+}
+__attribute__((noinline)) int update(long value) {
+    store(current, value);
+    return 1;
+}
+int main(int argc, char **argv) {
+    return update(argc) + (argv == 0);
+}
+";
+
+/// Fails as its first argument says: `assert`, `overflow`, `null-call`, `smash`, `flip BIT`, `handler`, `thread`,
+/// `deadlock` or `join`. With a second argument the last two stop themselves once they hang.
+pub const FAILURES: &str = include_str!("failures.c");
+
+/// A compiled program, named `crasher`, whose source is `crasher.c`. Its files go when it is dropped.
+pub struct Program {
+    /// The executable with its debug information. It is never run.
+    pub path: PathBuf,
+    /// The copy without symbols that is run.
+    pub stripped: PathBuf,
+    folder: TempDir,
+}
+
+impl Program {
+    /// Compiles with `gcc -O2 -g`.
+    pub fn of_c(source: &str) -> Self {
+        Self::compile("gcc", &[], source)
+    }
+
+    /// Compiles with `-O2 -g` and further options.
+    pub fn compile(compiler: &str, options: &[&str], source: &str) -> Self {
+        let folder = TempDir::new().unwrap();
+        fs::write(folder.path().join("crasher.c"), source).unwrap();
+        fs::create_dir(folder.path().join("build")).unwrap();
+        let mut compiler = Command::new(compiler);
+        compiler.args(["-O2", "-g", "-pthread", "-Wl,--build-id"]).args(options);
+        run(compiler.args(["crasher.c", "-o", "build/crasher"]).current_dir(&folder));
+        Self::in_folder(folder.path().join("build/crasher"), folder)
+    }
+
+    /// Takes an executable that is built already.
+    pub fn of_executable(path: &Path) -> Self {
+        Self::in_folder(path.to_owned(), TempDir::new().unwrap())
+    }
+
+    fn in_folder(path: PathBuf, folder: TempDir) -> Self {
+        let stripped = folder.path().join(path.file_name().unwrap());
+        run(Command::new("strip").arg(&path).arg("-o").arg(&stripped));
+        Self { path, stripped, folder }
+    }
+
+    /// Runs it until it crashes. It must print nothing on standard output.
+    pub fn minidump(&self, arguments: &[&str], environment: &[(&str, &str)]) -> Vec<u8> {
+        let (source, handler) = (self.folder.path().join("handler.c"), self.folder.path().join("handler.so"));
+        if !handler.exists() {
+            fs::write(&source, include_str!("handler.c")).unwrap();
+            run(Command::new("gcc").args(["-shared", "-fPIC", "-o"]).arg(&handler).arg(&source));
+        }
+        let mut command = Command::new(&self.stripped);
+        command.args(arguments).env_clear().envs(environment.iter().copied()).env("LD_PRELOAD", &handler);
+        let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut context = vec![0; size_of::<CrashContext>()];
+        let dump = child.stdout.take().unwrap().read_exact(&mut context).map(|()| {
+            let inner = CrashContext::from_bytes(&context).unwrap();
+            let mut writer = MinidumpWriterConfig::new(inner.pid, inner.tid);
+            writer.set_crash_context(CrashContextExt { inner });
+            writer.write(&mut Cursor::new(Vec::new()))
+        });
+        child.kill().and_then(|()| child.wait()).unwrap();
+        dump.expect("the program did not crash").unwrap()
+    }
+
+    /// Runs it under gdb until it takes a signal.
+    pub fn core(&self, arguments: &[&str], environment: &[(&str, &str)]) -> Vec<u8> {
+        self.core_after(&[], arguments, environment)
+    }
+
+    /// Runs it under gdb, which first gets these commands.
+    pub fn core_after(&self, commands: &[&str], arguments: &[&str], environment: &[(&str, &str)]) -> Vec<u8> {
+        let core = self.folder.path().join("core");
+        let mut gdb = Command::new("gdb");
+        gdb.args(["-batch", "-nx", "-readnever", "-iex", "set debuginfod enabled off"]);
+        let all = ["set startup-with-shell off"].iter().chain(commands).chain(&["run", "gcore core"]);
+        gdb.args(all.flat_map(|command| ["-ex", command])).arg("--args").arg(&self.stripped).args(arguments);
+        run(gdb.envs(environment.iter().copied()).current_dir(&self.folder));
+        fs::read(core).expect("the program did not crash")
+    }
+}
+
+/// Runs a tool that must succeed, and gives what it printed.
+pub fn run(command: &mut Command) -> String {
+    let output = command.stdin(Stdio::null()).output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
