@@ -129,6 +129,11 @@ impl Caller {
         }
     }
 
+    /// The name of its token.
+    pub fn name(&self) -> &str {
+        &self.0.token.name
+    }
+
     pub fn may_administer(&self) -> Result<(), Status> {
         match self.0.role() {
             Role::Administrator => Ok(()),

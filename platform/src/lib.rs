@@ -3,6 +3,7 @@
 
 mod access;
 mod api;
+mod archive;
 mod backoff;
 mod blobs;
 mod blocking;
@@ -26,10 +27,12 @@ pub mod testing;
 mod tests;
 
 pub use access::{Access, Caller, Role, TokenRecord};
+pub use archive::{Archive, Place};
 pub use blobs::{Blobs, MAX_BLOB_BYTES};
 pub use blocking::{blocking, lock};
 pub use bus::Appended;
 pub use connection::{Connection, connect};
+pub use consume::{Cause, Group};
 pub use error::{Error, RETRY_AFTER, Result, ResultStream, failed_precondition, invalid_field, not_found};
 pub use folder::write_atomically;
 pub use paging::Page;

@@ -11,14 +11,15 @@ use inquest_proto::{
 use crate::{
     Error, Key, Result, Store,
     backoff::Backoff,
-    bus::{Log, Message},
+    blocking,
+    bus::{Log, Message, Topic},
     telemetry,
 };
 
-const BATCH: usize = 64;
+const BATCH: usize = 512;
 
-pub(crate) fn key() -> Key {
-    Key::local("outbox")
+pub(crate) fn key(topic: Topic) -> Key {
+    Key::local("outbox").text(topic.name)
 }
 
 /// Within one run of one store the numbers rise, so a consumer knows a repeat by its number.
@@ -38,27 +39,29 @@ pub(crate) fn message(id: String, data: Data) -> Result<Message> {
     Message { id: event.id, subject, traceparent: event.traceparent, payload: payload.into() }.checked()
 }
 
-/// Publishes a store's events in order, for ever. It ends only when the store fails.
-pub(crate) async fn relay(store: Store, log: Arc<dyn Log>) -> Result<()> {
+/// Publishes a store's messages of one topic in order, for ever. It ends only when the store fails.
+pub(crate) async fn relay(store: Store, log: Arc<dyn Log>, topic: Topic) -> Result<()> {
     let mut changes = store.outbox_changes();
+    // sled keeps emptied pages for a long time, and a scan from the start would walk them all.
+    let mut published = key(topic);
     loop {
-        let waiting: Vec<(Key, Message)> = store.scan(&key()).take(BATCH).collect::<Result<_>>()?;
-        if waiting.is_empty() {
+        let waiting = store.scan_from::<Message>(&key(topic), &published).take(BATCH);
+        let (keys, messages): (Vec<_>, Vec<_>) = waiting.collect::<Result<_>>()?;
+        let Some(last) = keys.last() else {
             let _ = changes.changed().await;
             continue;
-        }
+        };
+        published = last.clone();
         // An event must never tell of a state that a crash could still undo.
         store.sync().await?;
-        for (_, message) in &waiting {
-            let mut backoff = Backoff::default();
-            while let Err(error) = log.append(message.clone()).await {
-                tracing::warn!(%error, "an event waits to be published");
-                backoff.wait().await;
-            }
+        let mut backoff = Backoff::default();
+        while let Err(error) = log.append_all(messages.clone()).await {
+            tracing::warn!(%error, "events wait to be published");
+            backoff.wait().await;
         }
         let mut txn = store.begin().await;
-        waiting.into_iter().for_each(|(key, _)| txn.delete(key));
+        keys.into_iter().for_each(|key| txn.delete(key));
         // If this is lost, the events are published again and consumers pass them over.
-        txn.apply()?;
+        blocking(move || txn.apply()).await?;
     }
 }

@@ -15,9 +15,10 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::Status;
 
 use crate::{
-    Access, Appended, Blobs, Connection, Error, Registry, Result, Store, Task, TaskQueue, Txn,
-    bus::{EVENTS, Log, Message, WORK, embedded::EmbeddedLog, jetstream::JetStreamLog},
-    consume::Consumer,
+    Access, Appended, Archive, Blobs, Connection, Error, Group, Registry, Result, Store, Task, TaskQueue,
+    Txn,
+    bus::{ADVICE, EVENTS, Log, Message, WORK, embedded::EmbeddedLog, jetstream::JetStreamLog},
+    consume::{Consumer, Handler, decode},
     folder, lock, nats, outbox,
     store::partition,
     telemetry,
@@ -29,6 +30,7 @@ const REGISTRY_FORMAT_VERSION: u32 = 1;
 pub struct Platform {
     pub(crate) events: Arc<dyn Log>,
     pub(crate) work: Arc<dyn Log>,
+    advice: Arc<dyn Log>,
     pub(crate) background: TaskTracker,
     pub(crate) failure: Arc<Mutex<Option<String>>>,
     data: PathBuf,
@@ -43,13 +45,16 @@ impl Platform {
         folder::create(data)?;
         let data = data.canonicalize().map_err(Error::io("find", data))?;
         let stopping = CancellationToken::new();
-        let (registry, events, work, blobs): (_, Arc<dyn Log>, Arc<dyn Log>, _) = match nats_url {
+        let (registry, [events, work, advice], blobs): (_, [Arc<dyn Log>; 3], _) = match nats_url {
             Some(url) => {
                 let context = nats::connect(url).await?;
                 (
                     Registry::on_nats(&context).await?,
-                    Arc::new(JetStreamLog::open(&context, EVENTS).await?),
-                    Arc::new(JetStreamLog::open(&context, WORK).await?),
+                    [
+                        Arc::new(JetStreamLog::open(&context, EVENTS).await?),
+                        Arc::new(JetStreamLog::open(&context, WORK).await?),
+                        Arc::new(JetStreamLog::open(&context, ADVICE).await?),
+                    ],
                     Blobs::on_nats(&context).await?,
                 )
             }
@@ -60,14 +65,17 @@ impl Platform {
                     REGISTRY_FORMAT_VERSION,
                     stopping.clone(),
                 )?),
-                Arc::new(EmbeddedLog::open(&data.join("bus/events"), EVENTS)?),
-                Arc::new(EmbeddedLog::open(&data.join("bus/work"), WORK)?),
+                [
+                    Arc::new(EmbeddedLog::open(&data.join("bus/events"), EVENTS)?),
+                    Arc::new(EmbeddedLog::open(&data.join("bus/work"), WORK)?),
+                    Arc::new(EmbeddedLog::open(&data.join("bus/advice"), ADVICE)?),
+                ],
                 Blobs::in_folder(&data.join("blobs"))?,
             ),
         };
         let (background, failure) = Default::default();
         let platform =
-            Self { events, work, background, failure, data, blobs, registry, connection, stopping };
+            Self { events, work, advice, background, failure, data, blobs, registry, connection, stopping };
         platform.spawn("the registry's watch", platform.registry.clone().follow_changes());
         platform.spawn("the sweep of blobs", platform.blobs.clone().sweep_regularly());
         Ok(platform)
@@ -76,8 +84,14 @@ impl Platform {
     /// Opens a service's database, and publishes the events that its transactions emit.
     pub fn open_store(&self, service: &str, format_version: u32) -> Result<Store> {
         let store = Store::open(&self.data.join(service), format_version, self.stopping.clone())?;
-        self.spawn("the outbox", outbox::relay(store.clone(), self.events.clone()));
+        self.spawn("the outbox", outbox::relay(store.clone(), self.events.clone(), EVENTS));
+        self.spawn("the outbox of advice", outbox::relay(store.clone(), self.advice.clone(), ADVICE));
         Ok(store)
+    }
+
+    /// Opens an archive beside a service's database. `now` is in seconds since 1970.
+    pub fn open_archive(&self, service: &str, name: &str, max_bytes: u64, now: u64) -> Result<Archive> {
+        Archive::open(&self.data.join(service).join(name), max_bytes, now)
     }
 
     /// A folder for what a service can make again, such as builds. It may be emptied between runs.
@@ -117,13 +131,33 @@ impl Platform {
         store: &Store,
         handler: impl Fn(&mut Txn, Data) -> Result<()> + Send + Sync + 'static,
     ) {
-        let handler = Arc::new(move |txn: &mut Txn, message: &Message| {
+        self.consume_events_except(store, "", handler);
+    }
+
+    /// As [`Platform::consume_events`], but those with this noun in their type are not even decoded.
+    pub fn consume_events_except(
+        &self,
+        store: &Store,
+        noun: &'static str,
+        handler: impl Fn(&mut Txn, Data) -> Result<()> + Send + Sync + 'static,
+    ) {
+        let handler = Handler::Each(Box::new(move |txn, message| {
             let event = Event::from_cloud_event(&message.payload)
                 .map_err(|error| Error::Invalid(error.to_string()))?;
             event.data.map_or(Ok(()), |data| handler(txn, data))
-        });
-        let consumer = Consumer { store: store.clone(), log: self.events.clone(), topic: EVENTS, handler };
-        self.spawn("the consumer of events", consumer.run());
+        }));
+        let consumer = Consumer::new(store, &self.events, EVENTS, handler);
+        self.spawn("the consumer of events", Consumer { ignored_noun: noun, ..consumer }.run());
+    }
+
+    /// As [`Platform::consume_events`], for what [`Txn::advise`] has sent.
+    pub fn consume_advice<M: prost::Message + Default>(
+        &self,
+        store: &Store,
+        handler: impl Fn(&mut Txn, M) -> Result<()> + Send + Sync + 'static,
+    ) {
+        let handler = Handler::Each(Box::new(move |txn, message| handler(txn, decode(message)?)));
+        self.spawn("the consumer of advice", Consumer::new(store, &self.advice, ADVICE, handler).run());
     }
 
     /// Queues a message for the one service that consumes work, and returns once it is stored.
@@ -143,20 +177,29 @@ impl Platform {
         self.work.append(message.checked()?).await
     }
 
-    /// As [`Platform::consume_events`], for submitted work. Messages that wait together share one
-    /// transaction.
+    /// As [`Platform::consume_events`], for submitted work.
     pub fn consume_work<M: prost::Message + Default>(
         &self,
         store: &Store,
         handler: impl Fn(&mut Txn, M) -> Result<()> + Send + Sync + 'static,
     ) {
-        let handler = Arc::new(move |txn: &mut Txn, message: &Message| {
-            handler(
-                txn,
-                M::decode(message.payload.clone()).map_err(|error| Error::Invalid(error.to_string()))?,
-            )
+        self.consume_work_in_groups(store, move |txn, group| {
+            while let Some((work, cause)) = group.take()? {
+                cause.in_scope(|| handler(txn, work))?;
+            }
+            Ok(())
         });
-        let consumer = Consumer { store: store.clone(), log: self.work.clone(), topic: WORK, handler };
+    }
+
+    /// As [`Platform::consume_work`], for a handler that adds up the messages that wait together
+    /// before it writes. It takes as many as suit one transaction, and gets the rest in the next. If
+    /// it fails, it gets them again one by one.
+    pub fn consume_work_in_groups(
+        &self,
+        store: &Store,
+        handler: impl Fn(&mut Txn, &mut Group<'_>) -> Result<()> + Send + Sync + 'static,
+    ) {
+        let consumer = Consumer::new(store, &self.work, WORK, Handler::Groups(Box::new(handler)));
         self.spawn("the consumer of work", consumer.run());
     }
 

@@ -3,7 +3,12 @@
 //! A handler queues a task in its transaction. A worker runs it, again after an error or a restart,
 //! until it finishes the task in the transaction that stores the result.
 
-use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    panic::AssertUnwindSafe,
+    sync::Arc,
+    time::Duration,
+};
 
 use futures_util::FutureExt;
 use inquest_proto::names::ProgramName;
@@ -81,28 +86,36 @@ impl<M: Message + Default + 'static> TaskQueue<M> {
         let (table, give_up, work) = (self.table, self.give_up, Arc::new(work));
         async move {
             let mut changes = store.task_changes();
-            let mut running: HashMap<u64, Signals> = HashMap::new();
+            let mut running: HashMap<u64, (Key, Signals)> = HashMap::new();
+            let mut waiting = BTreeMap::new();
             let mut attempts = JoinSet::<Result<u64>>::new();
             while !stopping.is_cancelled() {
-                let mut queued: Vec<(Key, Record)> = store.scan_table(table).collect::<Result<_>>()?;
-                queued.sort_by_key(|(_, record)| record.number);
-                for (number, signals) in &running {
-                    if queued.binary_search_by_key(number, |(_, record)| record.number).is_err() {
+                for (number, (key, signals)) in &running {
+                    if store.get::<Record>(key)?.is_none_or(|record| record.number != *number) {
                         signals.cancelled.cancel();
                         signals.stop.cancel();
                     }
                 }
-                for (key, record) in queued {
-                    if running.len() < workers.max(1) && !running.contains_key(&record.number) {
-                        let signals =
-                            Signals { stop: stopping.child_token(), cancelled: CancellationToken::new() };
-                        running.insert(record.number, signals.clone());
-                        let span = tracing::info_span!("task", queue = table);
-                        telemetry::continue_trace(&span, &record.traceparent);
-                        let (store, work) = (store.clone(), work.clone());
-                        let queue = Self { table, give_up };
-                        attempts.spawn(attempt(store, queue, key, record, signals, work).instrument(span));
+                let mut has_looked = false;
+                while running.len() < workers.max(1) {
+                    // Tasks that come later have higher numbers, so a backlog is listed only once.
+                    if waiting.is_empty() && !std::mem::replace(&mut has_looked, true) {
+                        for entry in store.scan_table::<Record>(table) {
+                            let (key, record) = entry?;
+                            waiting.insert(record.number, key);
+                        }
                     }
+                    let Some((number, key)) = waiting.pop_first() else { break };
+                    let is_due = |record: &Record| record.number == number && !running.contains_key(&number);
+                    let Some(record) = store.get(&key)?.filter(is_due) else { continue };
+                    let signals =
+                        Signals { stop: stopping.child_token(), cancelled: CancellationToken::new() };
+                    running.insert(number, (key.clone(), signals.clone()));
+                    let span = tracing::info_span!("task", queue = table);
+                    telemetry::continue_trace(&span, &record.traceparent);
+                    let (store, work) = (store.clone(), work.clone());
+                    let queue = Self { table, give_up };
+                    attempts.spawn(attempt(store, queue, key, record, signals, work).instrument(span));
                 }
                 tokio::select! {
                     _ = changes.changed() => {}

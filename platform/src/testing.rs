@@ -69,8 +69,18 @@ impl NatsServer {
 
     /// Kills the server, and starts it again on the same port with the same data.
     pub fn restart(&mut self) {
+        self.restart_after(|_| {});
+    }
+
+    /// As [`NatsServer::restart`], with a change to its data folder while it is down.
+    pub fn restart_after(&mut self, change: impl FnOnce(&Path)) {
         self.kill();
+        change(self.folder.path());
         (self.process, _) = launch(self.folder.path(), self.url.rsplit(':').next().expect("a port"));
+    }
+
+    pub fn process_id(&self) -> u32 {
+        self.process.id()
     }
 
     fn kill(&mut self) {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{
     Timestamp,
     names::{NameError, ProgramName},
-    v1::{Event, Investigation, event::Data},
+    v1::{Bucket, BucketChanged, Event, Investigation, event::Data},
 };
 
 /// Every event's subject starts with this and a dot.
@@ -121,6 +121,18 @@ macro_rules! event_kinds {
 
 event_kinds! {
     BucketCreated = "bucket.created" about bucket,
+    BucketMerged = "bucket.merged" about bucket,
+    BucketSplit = "bucket.split" about bucket,
+    BucketResolved = "bucket.resolved" about bucket,
+    BucketIgnored = "bucket.ignored" about bucket,
+    BucketReopened = "bucket.reopened" about bucket,
+    BucketLinked = "bucket.linked" about bucket,
+    BucketUpdated = "bucket.updated" about bucket,
+    BucketSpiking = "bucket.spiking" about bucket,
+    BucketRegressed = "bucket.regressed" about bucket,
+    BucketCorrelated = "bucket.correlated" about bucket,
+    BucketExpired = "bucket.expired" about bucket,
+    AlertsSuppressed = "alerts.suppressed" about bucket,
     BuildRegistered = "build.registered" about build,
     InvestigationOpened = "investigation.opened" about investigation,
     TestsGenerated = "tests.generated" about investigation,
@@ -142,7 +154,37 @@ impl Data {
             Self::CommitsRanked(data) => data.investigation.as_ref(),
             Self::VerificationFinished(data) => data.investigation.as_ref(),
             Self::InvestigationFinished(data) => data.investigation.as_ref(),
-            Self::BucketCreated(_) | Self::BuildRegistered(_) => None,
+            _ => None,
+        }
+    }
+
+    /// The message of an event that tells of a change to a bucket.
+    pub fn bucket_changed(&self) -> Option<&BucketChanged> {
+        match self {
+            Self::BucketMerged(data)
+            | Self::BucketSplit(data)
+            | Self::BucketResolved(data)
+            | Self::BucketIgnored(data)
+            | Self::BucketReopened(data)
+            | Self::BucketLinked(data)
+            | Self::BucketUpdated(data)
+            | Self::BucketSpiking(data)
+            | Self::BucketRegressed(data)
+            | Self::BucketCorrelated(data)
+            | Self::BucketExpired(data) => Some(data),
+            _ => None,
+        }
+    }
+
+    /// The bucket that it concerns.
+    pub fn bucket(&self) -> Option<&Bucket> {
+        match self {
+            Self::BucketCreated(data) => data.bucket.as_ref(),
+            Self::AlertsSuppressed(data) => data.bucket.as_ref(),
+            _ => match self.bucket_changed() {
+                Some(data) => data.bucket.as_ref(),
+                None => self.investigation()?.bucket.as_ref(),
+            },
         }
     }
 }
@@ -150,10 +192,7 @@ impl Data {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{
-        names::ProjectName,
-        v1::{Bucket, BucketCreated},
-    };
+    use crate::{names::ProjectName, v1::BucketCreated};
 
     fn bucket_created() -> Event {
         let name = "projects/shop/programs/ledger/buckets/3f2a".into();

@@ -40,8 +40,14 @@ pub(crate) fn take(txn: &mut Txn, config: &Config, accepted: AcceptedReport) -> 
         is_new || has_first_input || (is_field && (record.bucket.count <= FIRST_SAMPLES || is_new_build));
     if is_wanted && record.sample_count < MAX_SAMPLES {
         let name = format!("{}/samples/{report_id}", record.bucket.name);
-        let sample =
-            Sample { name, report: Some(report), full_text, trace: Some(trace.clone()), receive_time };
+        let sample = Sample {
+            name,
+            report: Some(report),
+            full_text,
+            trace: Some(trace.clone()),
+            receive_time,
+            variant: String::new(),
+        };
         txn.put(records::samples(&program, &id).number(record.sample_count), &sample);
         record.sample_count += 1;
     }

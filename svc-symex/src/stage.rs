@@ -25,7 +25,7 @@ const WORKERS: usize = 64;
 
 pub(crate) fn start(platform: &Platform, jobs: &Jobs) {
     let shared = jobs.clone();
-    platform.consume_events(&jobs.store, move |txn, data| hear(&shared, txn, data));
+    platform.consume_events_except(&jobs.store, "bucket", move |txn, data| hear(&shared, txn, data));
     let shared = jobs.clone();
     platform.run_tasks(&jobs.store, &QUEUE, WORKERS, move |task| generate(shared.clone(), task));
 }

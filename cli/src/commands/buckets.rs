@@ -75,7 +75,8 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
 async fn list(client: &Client, program: Option<&str>, limit: Option<usize>, out: Output) -> Result<()> {
     let parent = client.programs(program)?.to_string();
     let buckets = all_pages(limit, async |page_size, page_token| {
-        let request = ListBucketsRequest { parent: parent.clone(), page_size, page_token };
+        let request =
+            ListBucketsRequest { parent: parent.clone(), page_size, page_token, ..Default::default() };
         let page = client.of(BucketServiceClient::new).list_buckets(request).await?.into_inner();
         Ok((page.buckets, page.next_page_token))
     })

@@ -57,11 +57,9 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
 
 fn line(event: &Event) -> String {
     let kind = event.data.as_ref().map_or(event.r#type.as_str(), |data| data.noun_and_verb());
-    let bucket = match &event.data {
-        Some(Data::BucketCreated(created)) => created.bucket.as_ref(),
-        data => data.as_ref().and_then(Data::investigation).and_then(|it| it.bucket.as_ref()),
-    };
-    let signature = bucket.map_or("", |bucket| &bucket.signature);
-    let line = format!("{}  {kind:<22}  {}  {signature}", output::time(event.time), event.subject);
+    let signature = event.data.as_ref().and_then(Data::bucket).map_or("", |bucket| &bucket.signature);
+    let change = event.data.as_ref().and_then(Data::bucket_changed).and_then(|it| it.change.as_ref());
+    let summary = change.map_or("", |change| &change.summary);
+    let line = format!("{}  {kind:<22}  {}  {signature}  {summary}", output::time(event.time), event.subject);
     plain(line.trim_end()).into_owned()
 }

@@ -37,7 +37,7 @@ impl EventService for EventApi {
 
         // The subject decides whose event it is, since that is what NATS's permissions guard.
         let subject_prefix = format!("{SUBJECT_PREFIX}.{}.", programs.project().id());
-        let mut select = move |Entry { sequence, message }| {
+        let mut select = move |Entry { sequence, message, .. }| {
             if sequence > last + 1 {
                 return Err(Error::CursorExpired);
             }

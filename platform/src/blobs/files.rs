@@ -23,22 +23,30 @@ impl Files {
         folder::open(path, FORMAT_VERSION)?;
         Ok(Self(path.to_owned()))
     }
+
+    /// Of the content and of its expiry.
+    fn paths(&self, key: &str) -> (PathBuf, PathBuf) {
+        (self.0.join(key), self.0.join(format!("{key}{EXPIRY_SUFFIX}")))
+    }
 }
 
 #[async_trait]
 impl Shelf for Files {
     async fn put(&self, key: &str, content: Bytes, expiry: SystemTime) -> Result<()> {
-        let (path, expiry_path) = (self.0.join(key), self.0.join(format!("{key}{EXPIRY_SUFFIX}")));
+        let (path, expiry_path) = self.paths(key);
         blocking(move || {
             // The expiry goes first, so that a crash leaves no blob that a sweep would miss.
-            if read_expiry(&expiry_path).is_none_or(|current| current < expiry) {
-                folder::write_atomically(
-                    &expiry_path,
-                    humantime::format_rfc3339(expiry).to_string().as_bytes(),
-                )?;
-            }
+            postpone(&expiry_path, expiry)?;
             if path.exists() { Ok(()) } else { folder::write_atomically(&path, &content) }
         })
+        .await
+    }
+
+    async fn extend(&self, key: &str, expiry: SystemTime) -> Result<bool> {
+        let (path, expiry_path) = self.paths(key);
+        blocking(
+            move || if path.exists() { postpone(&expiry_path, expiry).map(|()| true) } else { Ok(false) },
+        )
         .await
     }
 
@@ -51,6 +59,11 @@ impl Shelf for Files {
         }
     }
 
+    async fn remove(&self, key: &str) -> Result<()> {
+        let (path, expiry_path) = self.paths(key);
+        blocking(move || remove(&path, &expiry_path).map_err(Error::io("remove", &path))).await
+    }
+
     async fn remove_expired(&self, now: SystemTime) -> Result<()> {
         let folder = self.0.clone();
         let sweep = move || {
@@ -61,16 +74,28 @@ impl Shelf for Files {
                     continue;
                 };
                 if read_expiry(&entry.path()).is_some_and(|expiry| expiry < now) {
-                    match fs::remove_file(folder.join(key)) {
-                        Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
-                        _ => fs::remove_file(entry.path())?,
-                    }
+                    remove(&folder.join(key), &entry.path())?;
                 }
             }
             Ok(())
         };
         blocking(sweep).await.map_err(Error::io("sweep", &self.0))
     }
+}
+
+/// The expiry goes last, for the same reason that it comes first.
+fn remove(path: &Path, expiry_path: &Path) -> std::io::Result<()> {
+    [path, expiry_path].into_iter().try_for_each(|path| match fs::remove_file(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed,
+    })
+}
+
+fn postpone(path: &Path, expiry: SystemTime) -> Result<()> {
+    if read_expiry(path).is_some_and(|current| current >= expiry) {
+        return Ok(());
+    }
+    folder::write_atomically(path, humantime::format_rfc3339(expiry).to_string().as_bytes())
 }
 
 fn read_expiry(path: &Path) -> Option<SystemTime> {

@@ -35,7 +35,10 @@ pub struct Blobs {
 trait Shelf: Send + Sync {
     /// Stores the content, or only moves its expiry on if it is there.
     async fn put(&self, key: &str, content: Bytes, expiry: SystemTime) -> Result<()>;
+    /// Moves the expiry on, and says whether the content is there.
+    async fn extend(&self, key: &str, expiry: SystemTime) -> Result<bool>;
     async fn get(&self, key: &str) -> Result<Option<Bytes>>;
+    async fn remove(&self, key: &str) -> Result<()>;
     async fn remove_expired(&self, now: SystemTime) -> Result<()>;
 }
 
@@ -69,17 +72,28 @@ impl Blobs {
     /// The content of a blob of this project. Another project's blob is as good as missing, so a
     /// name from a request needs no other check.
     pub async fn get(&self, project: &ProjectName, blob: &Blob) -> Result<Bytes> {
-        let (owner, wanted) = ProjectName::parse_child(&blob.name, COLLECTION)?;
-        let well_formed = wanted.len() == 64 && wanted.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let content = match owner == *project && well_formed {
-            true => self.shelf.get(&format!("{}.{wanted}", project.id())).await?,
-            false => None,
-        };
+        let wanted = digest_in(project, blob)?;
+        let content = self.shelf.get(&format!("{}.{wanted}", project.id())).await?;
         let content = content.ok_or_else(|| Error::BlobMissing(blob.name.clone()))?;
         if digest(content.clone()).await != wanted {
             return Err(Error::Corrupt(format!("{} does not match its hash", blob.name)));
         }
         Ok(content)
+    }
+
+    /// Keeps a blob of this project for at least `lifetime` from now.
+    pub async fn extend(&self, project: &ProjectName, blob: &Blob, lifetime: Duration) -> Result<()> {
+        let key = format!("{}.{}", project.id(), digest_in(project, blob)?);
+        let _no_sweep = self.sweeping.read().await;
+        let is_there = self.shelf.extend(&key, SystemTime::now() + lifetime).await?;
+        if is_there { Ok(()) } else { Err(Error::BlobMissing(blob.name.clone())) }
+    }
+
+    /// Removes a blob of this project before its time, for everybody who has stored that content.
+    pub async fn delete(&self, project: &ProjectName, blob: &Blob) -> Result<()> {
+        let key = format!("{}.{}", project.id(), digest_in(project, blob)?);
+        let _no_put = self.sweeping.write().await;
+        self.shelf.remove(&key).await
     }
 
     /// Stores a message in protobuf's binary form.
@@ -111,6 +125,12 @@ impl Blobs {
             tokio::time::sleep(SWEEP_INTERVAL).await;
         }
     }
+}
+
+fn digest_in(project: &ProjectName, blob: &Blob) -> Result<String> {
+    let (owner, digest) = ProjectName::parse_child(&blob.name, COLLECTION)?;
+    let well_formed = digest.len() == 64 && digest.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if owner == *project && well_formed { Ok(digest) } else { Err(Error::BlobMissing(blob.name.clone())) }
 }
 
 async fn digest(content: Bytes) -> String {

@@ -49,19 +49,28 @@ impl Objects {
 #[async_trait]
 impl Shelf for Objects {
     async fn put(&self, key: &str, content: Bytes, expiry: SystemTime) -> Result<()> {
-        let (name, description) = (key.to_owned(), Some(humantime::format_rfc3339(expiry).to_string()));
-        match self.info(key).await? {
-            Some(info) if expiry_of(&info).is_some_and(|current| current >= expiry) => {}
-            Some(_) => {
-                let metadata = UpdateMetadata { name, description, ..UpdateMetadata::default() };
-                self.0.update_metadata(key, metadata).await.map_err(Error::nats("extend a blob's life"))?;
-            }
-            None => {
-                let metadata = ObjectMetadata { name, description, ..ObjectMetadata::default() };
-                self.0.put(metadata, &mut content.as_ref()).await.map_err(Error::nats("store a blob"))?;
-            }
+        if !self.extend(key, expiry).await? {
+            let metadata = ObjectMetadata {
+                name: key.to_owned(),
+                description: description(expiry),
+                ..Default::default()
+            };
+            self.0.put(metadata, &mut content.as_ref()).await.map_err(Error::nats("store a blob"))?;
         }
         Ok(())
+    }
+
+    async fn extend(&self, key: &str, expiry: SystemTime) -> Result<bool> {
+        let Some(info) = self.info(key).await? else { return Ok(false) };
+        if expiry_of(&info).is_none_or(|current| current < expiry) {
+            let metadata = UpdateMetadata {
+                name: key.to_owned(),
+                description: description(expiry),
+                ..Default::default()
+            };
+            self.0.update_metadata(key, metadata).await.map_err(Error::nats("extend a blob's life"))?;
+        }
+        Ok(true)
     }
 
     async fn get(&self, key: &str) -> Result<Option<Bytes>> {
@@ -78,6 +87,13 @@ impl Shelf for Objects {
         Ok(Some(content.into()))
     }
 
+    async fn remove(&self, key: &str) -> Result<()> {
+        if self.info(key).await?.is_some() {
+            self.0.delete(key).await.map_err(Error::nats("remove a blob"))?;
+        }
+        Ok(())
+    }
+
     async fn remove_expired(&self, now: SystemTime) -> Result<()> {
         let is_expired = |info: &ObjectInfo| expiry_of(info).is_some_and(|expiry| expiry < now);
         let mut objects = self.0.list().await.map_err(Error::nats("list the blobs"))?;
@@ -89,6 +105,10 @@ impl Shelf for Objects {
         }
         Ok(())
     }
+}
+
+fn description(expiry: SystemTime) -> Option<String> {
+    Some(humantime::format_rfc3339(expiry).to_string())
 }
 
 fn expiry_of(info: &ObjectInfo) -> Option<SystemTime> {

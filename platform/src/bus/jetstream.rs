@@ -1,5 +1,7 @@
 //! A log on a JetStream stream.
 
+use std::{future::ready, sync::atomic::Ordering, time::Duration};
+
 use async_nats::{
     HeaderMap,
     header::NATS_MESSAGE_ID,
@@ -14,6 +16,8 @@ use futures_util::{StreamExt, stream::BoxStream};
 
 use super::{Appended, DUPLICATE_WINDOW, Entry, Extent, Log, MAX_BATCH, Message, Retention, Topic};
 use crate::{Error, Result, telemetry::TRACEPARENT};
+
+const CONNECTION_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct JetStreamLog {
     context: Context,
@@ -75,13 +79,27 @@ impl Log for JetStreamLog {
     }
 
     async fn read_after(&self, sequence: u64) -> Result<BoxStream<'static, Result<Vec<Entry>>>> {
+        let statistics = self.context.client().statistics();
+        let connection = statistics.connects.load(Ordering::Relaxed);
+        let is_same_connection = move || statistics.connects.load(Ordering::Relaxed) == connection;
         let config = OrderedConfig {
             deliver_policy: DeliverPolicy::ByStartSequence { start_sequence: sequence + 1 },
             ..OrderedConfig::default()
         };
         let consumer = self.stream.create_consumer(config).await.map_err(Error::nats("create a consumer"))?;
         let messages = consumer.messages().await.map_err(Error::nats("read a stream"))?;
+        // The client would go on after its last sequence, which a restarted server may give out again.
+        let reconnected = {
+            let is_same_connection = is_same_connection.clone();
+            async move {
+                while is_same_connection() {
+                    tokio::time::sleep(CONNECTION_CHECK_INTERVAL).await;
+                }
+            }
+        };
         Ok(messages
+            .take_while(move |_| ready(is_same_connection()))
+            .take_until(reconnected)
             .map(|message| entry(message.map_err(Error::nats("read a stream"))?))
             .ready_chunks(MAX_BATCH)
             .map(|entries| entries.into_iter().collect())
@@ -95,11 +113,13 @@ impl Log for JetStreamLog {
 }
 
 fn entry(received: jetstream::Message) -> Result<Entry> {
-    let sequence = received.info().map_err(Error::nats("read a message's sequence"))?.stream_sequence;
+    let info = received.info().map_err(Error::nats("read a message's sequence"))?;
+    let (sequence, time) = (info.stream_sequence, info.published.unix_timestamp_nanos() as u64);
     let message = received.message;
     let headers = message.headers.unwrap_or_default();
     Ok(Entry {
         sequence,
+        time,
         message: Message {
             id: headers.get(NATS_MESSAGE_ID).map(ToString::to_string).unwrap_or_default(),
             subject: message.subject.to_string(),

@@ -39,6 +39,15 @@ pub(crate) const WORK: Topic = Topic {
     retention: Retention::UntilReleased,
 };
 
+/// What the consumer of work tells those who submit it.
+pub(crate) const ADVICE: Topic = Topic {
+    name: "INQUEST_ADVICE",
+    subject_prefix: "inquest.advice",
+    content_type: "application/protobuf",
+    max_bytes: 256 << 20,
+    retention: Retention::Age(Duration::from_secs(7 * 24 * 3600)),
+};
+
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Topic {
     pub(crate) name: &'static str,
@@ -84,6 +93,8 @@ impl Message {
 pub(crate) struct Entry {
     /// Counted from 1.
     pub(crate) sequence: u64,
+    /// When the log stored it, in nanoseconds since 1970.
+    pub(crate) time: u64,
     pub(crate) message: Message,
 }
 
@@ -111,10 +122,19 @@ pub(crate) trait Log: Send + Sync {
     /// Returns once the message is stored.
     async fn append(&self, message: Message) -> Result<Appended>;
 
+    /// Stores messages in order. After an error some of the first may be stored, but none after a gap.
+    async fn append_all(&self, messages: Vec<Message>) -> Result<()> {
+        for message in messages {
+            self.append(message).await?;
+        }
+        Ok(())
+    }
+
     async fn extent(&self) -> Result<Extent>;
 
     /// The entries kept after `sequence`, in order and in batches, waiting for more. After an
-    /// error or the stream's end, read again.
+    /// error or the stream's end, read again. A stream never goes on past a restart of the log, which
+    /// may have lost its end.
     async fn read_after(&self, sequence: u64) -> Result<BoxStream<'static, Result<Vec<Entry>>>>;
 
     /// Allows the entries up to and with `sequence` to be dropped.

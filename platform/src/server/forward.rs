@@ -13,7 +13,8 @@ use crate::{Registry, Result, connection, lock};
 
 /// Marks a forwarded call, so that a stale address cannot send it round in a circle.
 const FORWARDED: &str = "inquest-forwarded";
-const PACKAGE: &str = "inquest.v1.";
+const PACKAGES: [&str; 3] =
+    ["inquest.v1.", "opentelemetry.proto.collector.logs.v1.", "opentelemetry.proto.collector.trace.v1."];
 
 #[derive(Clone)]
 pub(super) struct Peers {
@@ -39,7 +40,7 @@ impl Peers {
         let service = request.uri().path().split('/').nth(1).unwrap_or_default().to_owned();
         let is_ours =
             |name: &str| name.ends_with("Service") && name.bytes().all(|byte| byte.is_ascii_alphabetic());
-        if !service.strip_prefix(PACKAGE).is_some_and(is_ours) {
+        if !PACKAGES.iter().any(|package| service.strip_prefix(package).is_some_and(is_ours)) {
             return Err(Status::new(tonic::Code::Unimplemented, "Inquest has no such service"));
         }
         let down = || Status::unavailable(format!("{service} is not running or cannot be reached"));

@@ -79,10 +79,20 @@ impl Store {
         &self,
         prefix: &Key,
     ) -> impl DoubleEndedIterator<Item = Result<(Key, M)>> + use<M> {
-        self.0.db.scan_prefix(&prefix.0).map(|entry| {
-            let (key, bytes) = entry?;
-            Ok((Key(key.to_vec()), decode(&bytes)?))
-        })
+        self.0.db.scan_prefix(&prefix.0).map(decode_entry)
+    }
+
+    /// As [`Store::scan`], from the key `start` on.
+    pub fn scan_from<M: Message + Default>(
+        &self,
+        prefix: &Key,
+        start: &Key,
+    ) -> impl Iterator<Item = Result<(Key, M)>> + use<M> {
+        let prefix = prefix.0.clone();
+        let is_within = move |entry: &sled::Result<(sled::IVec, _)>| {
+            entry.as_ref().map_or(true, |(key, _)| key.starts_with(&prefix))
+        };
+        self.0.db.range(start.0.clone()..).take_while(is_within).map(decode_entry)
     }
 
     /// A table's records of one program or of a whole project, program by program.
@@ -171,6 +181,11 @@ fn open_database(path: &Path) -> Result<sled::Db> {
             opened => return Ok(opened?),
         }
     }
+}
+
+fn decode_entry<M: Message + Default>(entry: sled::Result<(sled::IVec, sled::IVec)>) -> Result<(Key, M)> {
+    let (key, bytes) = entry?;
+    Ok((Key(key.to_vec()), decode(&bytes)?))
 }
 
 fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M> {

@@ -5,12 +5,17 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
 };
 
-use inquest_proto::v1::event::Data;
+use inquest_proto::{names::ProgramName, v1::event::Data};
 use prost::Message;
 use tokio::sync::OwnedMutexGuard;
 
-use super::{Key, Store, decode};
-use crate::{Error, Result, blocking::lock, outbox};
+use super::{Key, Store, decode, partition};
+use crate::{
+    Error, Result,
+    blocking::lock,
+    bus::{self, ADVICE, EVENTS, Topic},
+    outbox,
+};
 
 type Writes = BTreeMap<Key, Option<Vec<u8>>>;
 
@@ -21,6 +26,8 @@ pub struct Txn {
     /// Writes of steps that have succeeded; see [`Txn::step`].
     settled: Writes,
     writes: Writes,
+    /// See [`Txn::on_apply`].
+    followers: Vec<Box<dyn FnOnce() + Send + Sync>>,
     emits: bool,
     pub(crate) changes_tasks: bool,
 }
@@ -32,6 +39,7 @@ impl Txn {
             turn,
             settled: Writes::new(),
             writes: Writes::new(),
+            followers: Vec::new(),
             emits: false,
             changes_tasks: false,
         }
@@ -71,11 +79,28 @@ impl Txn {
 
     /// Publishes an event once this transaction is on the disk. Events keep their order.
     pub fn emit(&mut self, data: Data) -> Result<()> {
+        self.post(EVENTS, |id| outbox::message(id, data))
+    }
+
+    /// As [`Txn::emit`], for a message to those who submit the program's work.
+    pub fn advise(&mut self, program: &ProgramName, advice: &impl Message) -> Result<()> {
+        let subject = format!("{}.{}", ADVICE.subject_prefix, partition(program));
+        let payload = advice.encode_to_vec().into();
+        self.post(ADVICE, |id| bus::Message { id, subject, payload, traceparent: String::new() }.checked())
+    }
+
+    fn post(&mut self, topic: Topic, message: impl FnOnce(String) -> Result<bus::Message>) -> Result<()> {
         let number = self.next_number()?;
-        let message = outbox::message(outbox::event_id(&self.store.0.run_id, number), data)?;
-        self.put(outbox::key().number(number), &message);
+        let message = message(outbox::event_id(&self.store.0.run_id, number))?;
+        self.put(outbox::key(topic).number(number), &message);
         self.emits = true;
         Ok(())
+    }
+
+    /// Runs `follow` once the writes are in the store and before the next writer starts, to keep
+    /// what is in memory in step with it. It is discarded with the writes.
+    pub fn on_apply(&mut self, follow: impl FnOnce() + Send + Sync + 'static) {
+        self.followers.push(Box::new(follow));
     }
 
     /// A number higher than any that this store has given before.
@@ -87,12 +112,14 @@ impl Txn {
     }
 
     /// Runs one step. If it fails or panics, its writes alone are discarded.
-    pub(crate) fn step(&mut self, step: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    pub(crate) fn step<T>(&mut self, step: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let followers = self.followers.len();
         self.settled.extend(std::mem::take(&mut self.writes));
         let result = catch_unwind(AssertUnwindSafe(|| step(self)))
             .unwrap_or_else(|_| Err(Error::Invalid("its handler panicked".into())));
         if result.is_err() {
             self.writes.clear();
+            self.followers.truncate(followers);
         }
         result
     }
@@ -119,6 +146,7 @@ impl Txn {
             inner.db.apply_batch(batch)?;
             *commits += 1;
         }
+        self.followers.into_iter().for_each(|follow| follow());
         drop(self.turn);
         if self.emits {
             inner.outbox_changed.send_replace(());

@@ -9,7 +9,12 @@ use crate::Error;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
-on_both_buses!(content_of_any_size_comes_back, another_project_sees_nothing, the_longest_life_holds);
+on_both_buses!(
+    content_of_any_size_comes_back,
+    another_project_sees_nothing,
+    the_longest_life_holds,
+    a_life_is_extended_or_ended
+);
 
 async fn content_of_any_size_comes_back(site: Site) {
     let (running, _) = site.start().await;
@@ -44,4 +49,16 @@ async fn the_longest_life_holds(site: Site) {
 
     blobs.put(program.project(), "short", HOUR).await.unwrap();
     assert_eq!(blobs.get(program.project(), &short).await.unwrap(), "short");
+}
+
+async fn a_life_is_extended_or_ended(site: Site) {
+    let (running, _) = site.start().await;
+    let (blobs, program) = (running.platform.blobs(), ledger());
+    let blob = blobs.put(program.project(), "kept", HOUR).await.unwrap();
+    blobs.extend(program.project(), &blob, 5 * HOUR).await.unwrap();
+    blobs.sweep(SystemTime::now() + 2 * HOUR).await.unwrap();
+    assert_eq!(blobs.get(program.project(), &blob).await.unwrap(), "kept");
+
+    blobs.delete(program.project(), &blob).await.unwrap();
+    assert!(matches!(blobs.extend(program.project(), &blob, HOUR).await, Err(Error::BlobMissing(_))));
 }

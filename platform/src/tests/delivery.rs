@@ -1,5 +1,7 @@
 //! Messages take effect once, in order, whatever restarts or repeats.
 
+use std::{fs, path::Path, process::Command};
+
 use inquest_proto::names::id_of;
 
 use super::{Site, bucket_created, eventually, ledger, on_both_buses};
@@ -16,6 +18,8 @@ on_both_buses!(
     a_message_that_cannot_be_handled_is_set_aside_alone,
     an_event_that_is_published_again_is_passed_over,
     only_committed_events_are_published,
+    a_handler_of_groups_gets_what_it_left_in_its_next_transaction,
+    advice_reaches_its_consumer_in_order,
 );
 
 fn seen_key() -> Key {
@@ -137,4 +141,63 @@ async fn a_service_that_moves_to_another_bus_reads_it_from_the_start() {
     note_work(&running.platform, &store);
     eventually(async || seen(&store).ends_with('e')).await;
     assert_eq!(seen(&store), "abcde");
+}
+
+async fn a_handler_of_groups_gets_what_it_left_in_its_next_transaction(site: Site) {
+    let (running, store) = site.start().await;
+    submit(&running.platform, &["a", "b", "c", "d", "e"]).await;
+    running.platform.consume_work_in_groups(&store, |txn, group| {
+        for _ in 0..2 {
+            note(txn, &group.take::<String>()?.unwrap_or_default().0)?;
+        }
+        note(txn, ",")
+    });
+    eventually(async || seen(&store).contains('e')).await;
+    assert_eq!(seen(&store).replace(',', ""), "abcde");
+    assert!(seen(&store).split(',').all(|taken| taken.len() <= 2), "{}", seen(&store));
+}
+
+async fn advice_reaches_its_consumer_in_order(site: Site) {
+    let (running, store) = site.start().await;
+    let mut txn = store.begin().await;
+    for text in ["a", "b"] {
+        txn.advise(&ledger(), &text.to_owned()).unwrap();
+        txn.emit(bucket_created(&ledger(), "x")).unwrap();
+    }
+    txn.commit().await.unwrap();
+    running.platform.consume_events(&store, |txn, _| note(txn, "."));
+    eventually(async || seen(&store) == "..").await;
+    running.platform.consume_advice(&store, |txn, text: String| note(txn, &text));
+    eventually(async || seen(&store) == "..ab").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn nothing_is_repeated_or_skipped_when_nats_loses_the_end_of_its_log() {
+    let copy = |from: &Path, to: &Path| {
+        let _ = fs::remove_dir_all(to);
+        assert!(Command::new("cp").arg("-a").args([from, to]).status().unwrap().success());
+    };
+    // Fewer and more new messages than were lost.
+    for (later, expected) in [(&["x"][..], "abcdx"), (&["v", "w", "x"], "abcdvwx")] {
+        let (mut site, saved) = (Site::on_nats(), tempfile::tempdir().unwrap());
+        let (running, store) = site.start().await;
+        note_work(&running.platform, &store);
+        submit(&running.platform, &["a", "b"]).await;
+        let nats = site.nats.as_mut().unwrap();
+        let submit_when_back = async |text: &str| {
+            let work = text.to_owned();
+            eventually(async || running.platform.submit_work(&ledger(), text, &work).await.is_ok()).await;
+        };
+        nats.restart_after(|data| copy(&data.join("jetstream"), saved.path()));
+        submit_when_back("c").await;
+        submit_when_back("d").await;
+        eventually(async || seen(&store).ends_with('d')).await;
+
+        nats.restart_after(|data| copy(saved.path(), &data.join("jetstream")));
+        for text in later {
+            submit_when_back(text).await;
+        }
+        eventually(async || seen(&store).ends_with('x')).await;
+        assert_eq!(seen(&store), expected);
+    }
 }

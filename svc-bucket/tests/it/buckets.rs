@@ -55,7 +55,8 @@ async fn lists_are_by_hits_and_keep_programs_and_projects_apart() {
     let last = service.submit_new(report("last", "")).await;
 
     let list = async |parent: &str, page_token: String| {
-        let request = ListBucketsRequest { parent: parent.into(), page_size: 2, page_token };
+        let request =
+            ListBucketsRequest { parent: parent.into(), page_size: 2, page_token, ..Default::default() };
         service.buckets().list_buckets(request).await.unwrap().into_inner()
     };
     let first = list(ALL_PROGRAMS, String::new()).await;

@@ -37,7 +37,7 @@ const SUSPECTS: usize = 20;
 
 pub(crate) fn start(service: &Service) {
     let Service { platform, store, .. } = service;
-    platform.consume_events(store, hear);
+    platform.consume_events_except(store, "bucket", hear);
     let ranker = service.clone();
     platform.run_tasks(store, &RANKINGS, RANKING_WORKERS, move |task| rank(ranker.clone(), task));
     let verifier = service.clone();

@@ -27,7 +27,7 @@ const PATIENT_ATTEMPTS: u32 = 30;
 
 pub(crate) fn start(service: &Arc<Localize>) {
     let Localize { platform, store, .. } = &**service;
-    platform.consume_events(store, hear);
+    platform.consume_events_except(store, "bucket", hear);
     let collector = service.clone();
     platform.run_tasks(store, &COLLECTIONS, COLLECTING_WORKERS, move |task| {
         collect::run(collector.clone(), task)

@@ -24,6 +24,8 @@ use crate::{Error, Result, blocking, folder, ids, lock};
 
 const FORMAT_VERSION: u32 = 1;
 const MAX_BATCH_BYTES: u64 = 4 << 20;
+/// The most messages that share one sync.
+const MAX_GROUP: usize = 1024;
 
 type Request = (Message, oneshot::Sender<Result<Appended>>);
 
@@ -57,7 +59,7 @@ impl EmbeddedLog {
         let writer = Writer::recover(path, topic)?;
         let state = writer.state.subscribe();
         let writer = Arc::new(Mutex::new(writer));
-        let (requests, waiting) = mpsc::channel(MAX_BATCH);
+        let (requests, waiting) = mpsc::channel(MAX_GROUP);
         tokio::spawn(write_in_groups(writer.clone(), waiting));
         Ok(Self { epoch, requests, writer, state })
     }
@@ -69,6 +71,11 @@ impl Log for EmbeddedLog {
         let (reply, outcome) = oneshot::channel();
         self.requests.send((message, reply)).await.map_err(|_| Error::Stopping)?;
         outcome.await.map_err(|_| Error::Stopping)?
+    }
+
+    async fn append_all(&self, messages: Vec<Message>) -> Result<()> {
+        let writer = self.writer.clone();
+        blocking(move || lock(&writer).append(messages)).await.map(drop)
     }
 
     async fn extent(&self) -> Result<Extent> {
@@ -127,7 +134,8 @@ impl Place {
             let Some(record) = records.read()? else { break };
             if self.sequence == self.wanted {
                 bytes += record.message.payload.len() as u64;
-                entries.push(Entry { sequence: self.sequence, message: record.message });
+                let time = record.time * 1_000_000_000 + u64::from(record.nanos);
+                entries.push(Entry { sequence: self.sequence, time, message: record.message });
                 self.wanted += 1;
             }
             self.sequence += 1;
@@ -145,7 +153,7 @@ impl Place {
 
 async fn write_in_groups(writer: Arc<Mutex<Writer>>, mut waiting: mpsc::Receiver<Request>) {
     let mut group = Vec::new();
-    while waiting.recv_many(&mut group, MAX_BATCH).await > 0 {
+    while waiting.recv_many(&mut group, MAX_GROUP).await > 0 {
         let (messages, replies): (Vec<_>, Vec<_>) = group.drain(..).unzip();
         let writer = writer.clone();
         let outcomes = blocking(move || lock(&writer).append(messages)).await;

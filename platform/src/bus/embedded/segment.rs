@@ -12,6 +12,7 @@ use prost::Message as _;
 use crate::{Error, Result, bus::Message};
 
 const HEADER_BYTES: u64 = 8;
+const READ_BUFFER_BYTES: usize = 128 << 10;
 const EXTENSION: &str = "log";
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -21,6 +22,9 @@ pub(super) struct Record {
     pub(super) time: u64,
     #[prost(message, required, tag = "2")]
     pub(super) message: Message,
+    /// Nanoseconds within that second.
+    #[prost(uint32, tag = "3")]
+    pub(super) nanos: u32,
 }
 
 impl Record {
@@ -28,7 +32,7 @@ impl Record {
         let body = self.encode_to_vec();
         buffer.extend((body.len() as u32).to_le_bytes());
         buffer.extend(crc32fast::hash(&body).to_le_bytes());
-        buffer.extend(body);
+        buffer.extend_from_slice(&body);
     }
 }
 
@@ -70,7 +74,7 @@ impl Segment {
     pub(super) fn records_from(&self, offset: u64) -> Result<Records> {
         let mut file = File::open(&self.path).map_err(Error::io("open", &self.path))?;
         file.seek(SeekFrom::Start(offset)).map_err(Error::io("read", &self.path))?;
-        Ok(Records { file: BufReader::new(file), segment: self.clone(), offset })
+        Ok(Records { file: BufReader::with_capacity(READ_BUFFER_BYTES, file), segment: self.clone(), offset })
     }
 }
 

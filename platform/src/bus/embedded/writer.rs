@@ -5,9 +5,10 @@ use std::{
     fs::{self, File},
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
-    time::SystemTime,
+    time::{SystemTime, UNIX_EPOCH},
 };
 
+use prost::Message as _;
 use tokio::sync::watch;
 
 use super::{
@@ -24,6 +25,8 @@ use crate::{
 
 /// Space is given back a segment at a time.
 const SEGMENTS_IN_A_FULL_LOG: u64 = 64;
+/// What a record takes beside its message, at most.
+const RECORD_BYTES: usize = 32;
 
 pub(super) struct Writer {
     folder: PathBuf,
@@ -73,15 +76,17 @@ impl Writer {
 
     /// Stores all of the messages or none.
     pub(super) fn append(&mut self, messages: Vec<Message>) -> Result<Vec<Appended>> {
-        let now = seconds(SystemTime::now());
-        let (mut buffer, mut ids, mut outcomes) = (Vec::new(), HashSet::new(), Vec::new());
+        let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let (now, nanos) = (since_epoch.as_secs(), since_epoch.subsec_nanos());
+        let mut buffer = Vec::with_capacity(messages.iter().map(|it| it.encoded_len() + RECORD_BYTES).sum());
+        let (mut ids, mut outcomes) = (HashSet::new(), Vec::new());
         for message in messages {
             if self.recent.contains(&message.id, now)
                 || (!message.id.is_empty() && !ids.insert(message.id.clone()))
             {
                 outcomes.push(Appended::Duplicate);
             } else {
-                Record { time: now, message }.write_to(&mut buffer);
+                Record { time: now, message, nanos }.write_to(&mut buffer);
                 outcomes.push(Appended::New);
             }
         }

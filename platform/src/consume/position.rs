@@ -1,0 +1,71 @@
+//! A service's place in a log.
+//!
+//! A log that loses its end, as NATS may at a power loss, gives the lost sequences to new messages. So a
+//! place is a sequence and the time at which the log stored that message.
+
+use futures_util::TryStreamExt;
+
+use crate::{
+    Error, Key, Result,
+    bus::{Entry, Log, Topic},
+};
+
+#[derive(Clone, Copy, PartialEq, prost::Message)]
+pub(super) struct Position {
+    #[prost(uint64, tag = "1")]
+    pub(super) epoch: u64,
+    #[prost(uint64, tag = "2")]
+    pub(super) sequence: u64,
+    /// As in an [`Entry`].
+    #[prost(uint64, tag = "3")]
+    pub(super) time: u64,
+}
+
+impl Position {
+    pub(super) fn key(topic: Topic) -> Key {
+        Key::local("positions").text(topic.name)
+    }
+
+    pub(super) fn at(self, entry: &Entry) -> Self {
+        Self { sequence: entry.sequence, time: entry.time, ..self }
+    }
+
+    /// The place after the last handled message that the log still has.
+    pub(super) async fn resume(stored: Option<Self>, log: &dyn Log, topic: Topic) -> Result<Self> {
+        let extent = log.extent().await?;
+        let Some(stored) = stored.filter(|it| it.epoch == extent.epoch) else {
+            return Ok(Self { epoch: extent.epoch, sequence: 0, time: 0 });
+        };
+        if stored.sequence < extent.first {
+            let lost = extent.first - stored.sequence - 1;
+            if lost > 0 {
+                tracing::error!(topic = topic.name, lost, "messages expired before this service read them");
+            }
+            return Ok(stored);
+        }
+        let end = stored.sequence.min(extent.last);
+        if end == stored.sequence && stored.last_handled(log, end - 1, end).await? == stored {
+            return Ok(stored);
+        }
+        let resumed = stored.last_handled(log, extent.first - 1, end).await?;
+        let lost = stored.sequence - resumed.sequence;
+        tracing::warn!(topic = topic.name, lost, "the bus has lost messages that this service had handled");
+        Ok(resumed)
+    }
+
+    /// The last of the entries after `start` and up to `end` that were stored no later than this one.
+    async fn last_handled(self, log: &dyn Log, start: u64, end: u64) -> Result<Self> {
+        let mut found = Self { sequence: start, ..self };
+        let mut batches = log.read_after(start).await?;
+        while found.sequence < end {
+            let interrupted = || Error::Invalid("the bus stopped while its log was read".into());
+            for entry in batches.try_next().await?.ok_or_else(interrupted)? {
+                if entry.time > self.time || entry.sequence > end {
+                    return Ok(found);
+                }
+                found = self.at(&entry);
+            }
+        }
+        Ok(found)
+    }
+}
