@@ -16,6 +16,7 @@ mod naming;
 mod pattern;
 mod rules;
 mod stack;
+pub mod stats;
 
 pub use category::Category;
 pub use classify::Classification;

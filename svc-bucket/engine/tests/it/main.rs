@@ -4,6 +4,7 @@ mod causes;
 mod index;
 mod rules;
 mod stacks;
+mod stats;
 
 use std::collections::HashMap;
 

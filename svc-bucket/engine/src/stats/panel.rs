@@ -1,0 +1,63 @@
+//! A random sample of distinct machines, of bounded size.
+//!
+//! It holds those whose hashes are lowest. So a machine's chance does not depend on how often it fails,
+//! and the panel of a union follows from those of its parts.
+
+use serde::{Deserialize, Serialize};
+
+use super::{day_of, scatter};
+
+/// For a bucket, and for the program that it is compared with.
+pub const PANEL_SIZE: usize = 200;
+pub const BASELINE_SIZE: usize = 2000;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Panel<const SIZE: usize>(Vec<Member>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Member {
+    hash: u32,
+    day: u32,
+    /// Where the caller keeps the machine's profile. Later profiles have higher places.
+    place: u64,
+}
+
+impl<const SIZE: usize> Panel<SIZE> {
+    /// Whether the machine belongs in the panel, and has no profile of this day there yet.
+    pub fn wants(&self, machine: u64, now: u64) -> bool {
+        match self.find(scatter(machine)) {
+            Ok(index) => self.0[index].day < day_of(now),
+            Err(index) => index < SIZE,
+        }
+    }
+
+    pub fn insert(&mut self, machine: u64, place: u64, now: u64) {
+        self.admit(Member { hash: scatter(machine), day: day_of(now), place });
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        other.0.iter().for_each(|member| self.admit(*member));
+    }
+
+    /// Makes room where profiles have expired.
+    pub fn drop_before(&mut self, place: u64) {
+        self.0.retain(|member| member.place >= place);
+    }
+
+    pub fn places(&self) -> impl ExactSizeIterator<Item = u64> {
+        self.0.iter().map(|member| member.place)
+    }
+
+    fn admit(&mut self, member: Member) {
+        match self.find(member.hash) {
+            Ok(index) if self.0[index].place < member.place => self.0[index] = member,
+            Ok(_) => {}
+            Err(index) => self.0.insert(index, member),
+        }
+        self.0.truncate(SIZE);
+    }
+
+    fn find(&self, hash: u32) -> Result<usize, usize> {
+        self.0.binary_search_by_key(&hash, |member| member.hash)
+    }
+}

@@ -1,0 +1,96 @@
+//! Tells a regression from a hit of an old version that is still in the field.
+
+use std::cmp::Reverse;
+
+use serde::{Deserialize, Serialize};
+
+use super::version::Version;
+
+const MAX_RELEASES: usize = 512;
+
+/// The versions that a program was seen in most lately, in the order in which they first came.
+/// That is the only order that versions such as commits have.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Releases(Vec<Release>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Release {
+    version: String,
+    /// Counted from 1.
+    number: u64,
+    last_seen: u64,
+}
+
+/// Where a bug is said to be fixed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Fix {
+    /// The first versions with the fix. With none, it is in whichever follows `after`.
+    pub versions: Vec<String>,
+    /// The program's latest version at the time, if it had any.
+    pub after: String,
+    /// In seconds since 1970.
+    pub time: u64,
+    /// The number of the last release that had come by then.
+    releases: u64,
+}
+
+impl Releases {
+    pub fn note(&mut self, version: &str, now: u64) {
+        if let Some(known) = self.0.iter_mut().rfind(|release| release.version == version) {
+            known.last_seen = now;
+        } else if !version.is_empty() {
+            let number = self.count() + 1;
+            if self.0.len() == MAX_RELEASES {
+                self.0.remove((0..MAX_RELEASES).min_by_key(|at| self.0[*at].last_seen).unwrap_or(0));
+            }
+            self.0.push(Release { version: version.to_owned(), number, last_seen: now });
+        }
+    }
+
+    /// By their own order if the last to come has one, and else by their arrival.
+    pub fn latest_first(&self) -> Vec<&str> {
+        let mut versions: Vec<&str> = self.0.iter().rev().map(|release| release.version.as_str()).collect();
+        if versions.first().is_some_and(|last| Version::parse(last).is_some()) {
+            versions.sort_by_cached_key(|version| Reverse(Version::parse(version)));
+        }
+        versions
+    }
+
+    pub fn fix(&self, versions: Vec<String>, now: u64) -> Fix {
+        let after = self.latest_first().first().filter(|_| versions.is_empty()).map(|it| (*it).to_owned());
+        Fix { versions, after: after.unwrap_or_default(), time: now, releases: self.count() }
+    }
+
+    /// Whether a failure of this version at this time should not have happened. The version must have
+    /// been noted.
+    pub fn has_fix(&self, fix: &Fix, version: &str, time: u64) -> bool {
+        if version.is_empty() {
+            // Only time can tell, and only for a program that knows no versions.
+            return self.0.is_empty() && time >= fix.time;
+        }
+        let came_after = |number: u64| self.number(version).is_some_and(|own| own > number);
+        let own = Version::parse(version);
+        if fix.versions.is_empty() {
+            return own
+                .zip(Version::parse(&fix.after))
+                .map_or(came_after(fix.releases), |(own, after)| own > after);
+        }
+        let main_line = fix.versions.iter().filter_map(|fixed| Version::parse(fixed)).max();
+        fix.versions.iter().any(|fixed| match (&own, Version::parse(fixed)) {
+            (Some(own), Some(fixed)) => {
+                *own >= fixed && (own.is_in_line_of(&fixed) || main_line.as_ref() == Some(&fixed))
+            }
+            // A developer's build, called "dev" or "unknown", is in no order with numbered releases.
+            (None, Some(_)) => false,
+            (_, None) => version == fixed || came_after(self.number(fixed).unwrap_or(fix.releases)),
+        })
+    }
+
+    fn number(&self, version: &str) -> Option<u64> {
+        self.0.iter().rfind(|release| release.version == version).map(|release| release.number)
+    }
+
+    fn count(&self) -> u64 {
+        self.0.last().map_or(0, |release| release.number)
+    }
+}

@@ -1,0 +1,142 @@
+//! Finds the hours in which far more machines hit a bucket than is usual.
+//!
+//! Fleets are not Poisson processes: they have working hours, weekends and bursts. So an hour is
+//! a spike only if it would be improbable even at several times the usual rate.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::{KEPT_HOURS, Series, Users, hour_of};
+
+const MIN_MACHINES: u64 = 10;
+/// A rise up to this factor is ordinary.
+const ORDINARY_RISE: f64 = 3.0;
+/// Stands for the rate of what has never been seen.
+const MIN_RATE: f64 = 0.5;
+/// The negative logarithm of the chance below which an hour is no accident: about one in 160,000.
+const MIN_SURPRISE: f64 = 12.0;
+/// Until a program has been watched for a whole day, its mornings would look like spikes.
+const MIN_WATCHED_HOURS: u32 = 24;
+/// A spike is over after this long without an unusual hour.
+const CALM_HOURS: u32 = 24;
+/// A spike is announced again when it has grown by this factor.
+const ESCALATION: u64 = 10;
+
+/// How many machines were hit in each hour. A hit that names none counts as one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pulse {
+    /// Without those in `machines`.
+    hours: Series,
+    latest_hour: u32,
+    /// Those of the latest hour.
+    machines: Users,
+    /// A machine that was offline sends its old reports together. This lets them count once an hour.
+    last_late: Option<(u32, u64)>,
+}
+
+/// A time of unusual hours.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spike {
+    pub first_hour: u32,
+    last_hour: u32,
+    /// Of its worst hour.
+    pub machines: u64,
+    /// What its first hour would usually have had.
+    pub usual: f64,
+    /// The hour and the machines of its latest announcement.
+    announced: (u32, u64),
+}
+
+impl Pulse {
+    pub(super) fn add(&mut self, time: u64, machine: Option<u64>) {
+        let hour = hour_of(time);
+        self.advance(hour);
+        match machine {
+            Some(machine) if hour == self.latest_hour => self.machines.insert(machine),
+            Some(machine) if self.last_late.replace((hour, machine)) == Some((hour, machine)) => {}
+            _ => self.hours.add(hour, 1),
+        }
+    }
+
+    pub(super) fn merge(&mut self, other: &Pulse) {
+        self.advance(other.latest_hour);
+        self.hours.merge(&other.hours);
+        match other.machines.count() {
+            0 => {}
+            _ if other.latest_hour == self.latest_hour => self.machines.merge(&other.machines),
+            count => self.hours.add(other.latest_hour, count),
+        }
+    }
+
+    pub(super) fn trim(&mut self, now: u64) {
+        self.hours.keep(KEPT_HOURS, hour_of(now));
+    }
+
+    fn advance(&mut self, hour: u32) {
+        if hour > self.latest_hour {
+            let count = std::mem::take(&mut self.machines).count();
+            if count > 0 {
+                self.hours.add(self.latest_hour, count);
+            }
+            self.latest_hour = hour;
+        }
+    }
+
+    /// Judges the latest hour as far as it has come, and says whether there is something to announce.
+    /// `watched_since` is the time of the program's first report.
+    pub fn check(&self, spike: &mut Option<Spike>, watched_since: u64, now: u64) -> bool {
+        spike.take_if(|spike| spike.is_over(now));
+        let hour = self.latest_hour;
+        let machines = self.machines.count() + self.hours.sum(hour..hour + 1);
+        let watched = hour.saturating_sub(hour_of(watched_since)).min(KEPT_HOURS - 1);
+        // Old reports that are sent late are history, and no cause for alarm.
+        if machines < MIN_MACHINES || watched < MIN_WATCHED_HOURS || hour + 1 < hour_of(now) {
+            return false;
+        }
+        let usual = self.usual(hour, watched);
+        if surprise(machines as f64, ORDINARY_RISE * usual + MIN_RATE) < MIN_SURPRISE {
+            return false;
+        }
+        let Some(spike) = spike else {
+            *spike = Some(Spike {
+                first_hour: hour,
+                last_hour: hour,
+                machines,
+                usual,
+                announced: (hour, machines),
+            });
+            return true;
+        };
+        (spike.last_hour, spike.machines) = (hour, spike.machines.max(machines));
+        let has_grown = hour > spike.announced.0 && machines >= ESCALATION * spike.announced.1;
+        if has_grown {
+            spike.announced = (hour, machines);
+        }
+        has_grown
+    }
+
+    /// The mean of the past hours, or what this time of day has on the median day if that is more. The
+    /// median keeps one day's spike from hiding the next.
+    fn usual(&self, hour: u32, watched: u32) -> f64 {
+        let start = hour - watched;
+        let mean = |hours: Range<u32>| self.hours.sum(hours.clone()) as f64 / hours.len() as f64;
+        let earlier = (1..=watched / 24).map(|days| hour - 24 * days);
+        let mut days: Vec<f64> =
+            earlier.map(|hour| mean(hour.saturating_sub(1).max(start)..hour + 2)).collect();
+        days.sort_by(f64::total_cmp);
+        mean(start..hour).max(days[days.len() / 2])
+    }
+}
+
+impl Spike {
+    pub fn is_over(&self, now: u64) -> bool {
+        hour_of(now) > self.last_hour + CALM_HOURS
+    }
+}
+
+/// Chernoff's bound on the chance that a Poisson process of this rate gives `count` or more, as its
+/// negative logarithm.
+fn surprise(count: f64, rate: f64) -> f64 {
+    if count > rate { count * (count / rate).ln() - (count - rate) } else { 0.0 }
+}
