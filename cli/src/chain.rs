@@ -59,7 +59,12 @@ pub(crate) async fn investigate(case: &Case) -> Result<Investigation> {
         .tempdir()
         .context("cannot make a temporary folder")?;
     let settings = Settings {
-        bucket: BucketSettings { investigations_per_hour: 0, budget: case.budget },
+        bucket: BucketSettings {
+            investigations_per_hour: 0,
+            budget: case.budget,
+            alerts_per_hour: 0,
+            retention: inquest_bucket::Retention::default().into(),
+        },
         symex: SymexSettings {
             workers: 1,
             jobs: case.jobs,

@@ -12,6 +12,7 @@ mod output;
 mod progress;
 mod read_only;
 mod report_files;
+mod retention;
 mod runs;
 mod services;
 mod verdict;

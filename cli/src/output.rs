@@ -10,6 +10,7 @@ use anyhow::Result;
 use console::{Alignment, measure_text_width, pad_str, style};
 use inquest_proto::{Timestamp, time};
 use serde::Serialize;
+use serde_json::Value;
 use tonic::{Code, Status};
 
 /// The reader of standard output has left, as `head` does. That is no failure.
@@ -74,6 +75,32 @@ pub(crate) fn plain_lines(text: &str, indent: &str) -> String {
 pub(crate) fn time(timestamp: Option<Timestamp>) -> String {
     let time = timestamp.and_then(time::system_time);
     time.map_or_else(|| "-".into(), |time| humantime::format_rfc3339_seconds(time).to_string())
+}
+
+/// A mark for each count, as high as its share of the largest.
+pub(crate) fn sparkline(counts: &[u64]) -> String {
+    const MARKS: [char; 9] = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let largest = counts.iter().copied().fold(1, u64::max);
+    counts.iter().map(|count| MARKS[(count * 8).div_ceil(largest) as usize]).collect()
+}
+
+/// A message's JSON with its counts as numbers, which protobuf's own form writes as strings. The message
+/// must hold no map with users' keys.
+pub(crate) fn with_numbers(message: &impl Serialize) -> Result<Value> {
+    fn convert(value: &mut Value, is_count: bool) {
+        match value {
+            Value::String(text) if is_count => *value = text.parse::<u64>().map_or(Value::Null, Value::from),
+            Value::Array(items) => items.iter_mut().for_each(|item| convert(item, is_count)),
+            Value::Object(fields) => fields.iter_mut().for_each(|(key, field)| {
+                let is_count = ["ount", "ounts", "revision"].iter().any(|end| key.ends_with(end));
+                convert(field, is_count || key.starts_with("bucketsFor"));
+            }),
+            _ => {}
+        }
+    }
+    let mut value = serde_json::to_value(message)?;
+    convert(&mut value, false);
+    Ok(value)
 }
 
 /// The last word of an enum value's name, such as `verified` for `STATE_VERIFIED`.

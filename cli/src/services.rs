@@ -11,7 +11,7 @@ use inquest_platform::{Role, Running, Server, ServerConfig, TokenRecord};
 use inquest_proto::v1::{CreateProjectRequest, Project, project_service_client::ProjectServiceClient};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{client::DEFAULT_PROJECT, read_only::ReadOnly};
+use crate::{client::DEFAULT_PROJECT, read_only::ReadOnly, retention::RetentionSettings};
 
 pub(crate) const DEFAULT_HTTP: &str = "127.0.0.1:7421";
 pub(crate) const SERVER_LOG: &str = "warn,inquest=info";
@@ -58,6 +58,11 @@ pub(crate) struct BucketSettings {
     /// An investigation's time for generating tests
     #[arg(long, env = "INQUEST_BUDGET", default_value = "60s", value_parser = budget)]
     pub(crate) budget: Duration,
+    /// How many spikes and correlations may be announced for a program each hour
+    #[arg(long, env = "INQUEST_ALERTS_PER_HOUR", value_name = "N", default_value_t = 10)]
+    pub(crate) alerts_per_hour: u32,
+    #[command(flatten)]
+    pub(crate) retention: RetentionSettings,
 }
 
 #[derive(Clone, clap::Args)]
@@ -140,10 +145,24 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
                 server.platform().access().install(&admin_token, &record).await?;
                 inquest_ingest::start(&mut server)
             }
-            Service::Bucket(BucketSettings { investigations_per_hour, budget }) => inquest_bucket::start(
-                &mut server,
-                inquest_bucket::Config { investigations_per_hour, budget, ..Default::default() },
-            ),
+            Service::Bucket(BucketSettings {
+                investigations_per_hour,
+                budget,
+                alerts_per_hour,
+                retention,
+            }) => {
+                let retention = retention.into();
+                inquest_bucket::start(
+                    &mut server,
+                    inquest_bucket::Config {
+                        investigations_per_hour,
+                        budget,
+                        alerts_per_hour,
+                        retention,
+                        ..Default::default()
+                    },
+                )
+            }
             Service::Symex(settings) => inquest_symex::start(
                 &mut server,
                 inquest_symex::Config {

@@ -31,6 +31,11 @@ impl Page {
         Ok(Self { offset: offset as usize, size })
     }
 
+    /// How many items come before the next page.
+    pub fn end(self) -> usize {
+        self.offset + self.size
+    }
+
     /// The items of this page, and the token of the next one, which is empty after the last.
     pub fn cut<M: prost::Message>(self, all: impl IntoIterator<Item = M>) -> (Vec<M>, String) {
         let Ok(page) = self.cut_with(all, Ok::<_, std::convert::Infallible>);

@@ -2,7 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use inquest_platform::{Result, Store, Txn};
+use inquest_bucket_engine::stats;
+use inquest_platform::{Error, Result, Store, Txn};
 use inquest_proto::names::ProgramName;
 use inquest_proto::time;
 use inquest_proto::v1::investigation::{State, Trigger};
@@ -11,8 +12,8 @@ use inquest_proto::v1::{
     StageOutcome, TimelineEntry, Trace, event::Data,
 };
 
-use crate::records::{self, BUCKETS, BucketRecord, INVESTIGATIONS, Inputs, OPENINGS, Opening, RUNNING};
-use crate::{Config, buckets, verdict};
+use crate::records::{self, Bucket, INVESTIGATIONS, OPENINGS, Opening, RUNNING, build_digest};
+use crate::{Service, present, verdict};
 
 /// A longer timeline loses its oldest entries after the first revision's.
 const MAX_TIMELINE_ENTRIES: usize = 100;
@@ -24,32 +25,40 @@ pub(crate) struct Case {
     pub(crate) id: String,
     pub(crate) trigger: Trigger,
     pub(crate) build: Build,
-    /// The trace from that build. Without one, the bucket's first is used.
-    pub(crate) trace: Option<Trace>,
+    /// That build as the bucket's reports name it, if it has any from there.
+    pub(crate) seen: Option<stats::Build>,
     pub(crate) budget: Duration,
     pub(crate) good: String,
     /// Inputs to try before those that came with the bucket's reports.
     pub(crate) inputs: Vec<Attachment>,
 }
 
+/// The caller stores the bucket.
 pub(crate) fn open(
+    service: &Service,
     txn: &mut Txn,
-    config: &Config,
-    mut record: BucketRecord,
+    program: &ProgramName,
+    stored: &mut Bucket,
     case: Case,
 ) -> Result<Investigation> {
-    let program = ProgramName::of(&record.bucket.name)?;
     let name = program.child(INVESTIGATIONS, &case.id);
-    record.bucket.investigation.clone_from(&name);
-    txn.put(records::row(&program, BUCKETS, &record.bucket.id), &record);
+    stored.record.investigation.clone_from(&name);
+    stored.record.investigated_version.clone_from(&case.build.version);
+    if stored.record.trigger() != Trigger::Regression || case.trigger == Trigger::Regression {
+        stored.record.set_trigger(Trigger::Unspecified);
+    }
 
     let now = SystemTime::now();
-    let deadline = time::timestamp(now + case.budget + config.allowance);
-    let summary = format!("{} in version {}", record.bucket.signature, case.build.version);
-    let mut bucket = buckets::describe(txn, &record)?;
+    let deadline = time::timestamp(now + case.budget + service.config.allowance);
+    let summary = format!("{} in version {}", stored.record.title.signature, case.build.version);
+    let mut bucket = present::bucket(txn, program, stored, service.config.clock.now())?;
     bucket.match_command.clear();
-    let attached: Inputs = txn.get(&records::inputs(&program, &bucket.id))?.unwrap_or_default();
-    let inputs = case.inputs.into_iter().chain(attached.attachments).take(Attachment::MAX_COUNT).collect();
+    let trace = match case.seen.map(|seen| trace_from(service, stored, &seen)).transpose()?.flatten() {
+        Some(trace) => trace,
+        None => stored.record.title.load_trace(txn, program)?,
+    };
+    let attached = stored.record.inputs.iter().map(|input| input.attachment.clone());
+    let inputs = case.inputs.into_iter().chain(attached).take(Attachment::MAX_COUNT).collect();
     let mut investigation = Investigation {
         name: name.clone(),
         revision: 1,
@@ -58,9 +67,7 @@ pub(crate) fn open(
         options: Some(InvestigationOptions { budget: Some(case.budget.into()), good: case.good, inputs }),
         bucket: Some(bucket),
         build: Some(case.build),
-        trace: case
-            .trace
-            .map_or_else(|| buckets::first_trace(txn, &program, &record.bucket.id), |it| Ok(Some(it)))?,
+        trace: Some(trace),
         create_time: Some(time::timestamp(now)),
         deadline_time: Some(deadline),
         ..Investigation::default()
@@ -68,12 +75,39 @@ pub(crate) fn open(
     note(&mut investigation, "investigation.opened", 1, Some(StageOutcome::succeeded(summary)));
 
     let opening = Opening { investigation: name, number: txn.next_number()?, deadline };
-    txn.put(records::row(&program, OPENINGS, &case.id), &opening);
-    txn.put(records::row(&program, RUNNING, &case.id), &opening);
-    txn.put(records::row(&program, INVESTIGATIONS, &case.id), &investigation);
-    records::note_owner(txn, &program, INVESTIGATIONS, &case.id)?;
+    txn.put(records::row(program, OPENINGS, &case.id), &opening);
+    txn.put(records::row(program, RUNNING, &case.id), &opening);
+    txn.put(records::row(program, INVESTIGATIONS, &case.id), &investigation);
+    txn.put(records::owner_key(program.project(), &case.id)?, &program.id().to_owned());
     txn.emit(Data::InvestigationOpened(InvestigationOpened { investigation: Some(investigation.clone()) }))?;
     Ok(investigation)
+}
+
+/// The trace of a sample from this build, whose line numbers are the build's own.
+fn trace_from(service: &Service, bucket: &Bucket, seen: &stats::Build) -> Result<Option<Trace>> {
+    let build = Some(build_digest(&seen.version, &seen.build_id));
+    let sample = bucket.record.samples.iter().find(|sample| sample.build == build);
+    Ok(sample
+        .map(|sample| sample.read(&service.samples))
+        .transpose()?
+        .flatten()
+        .and_then(|sample| sample.trace))
+}
+
+/// Removes the finished investigations whose deadlines were before this time.
+pub(crate) fn remove_older(store: &Store, txn: &mut Txn, time: u64) -> Result<()> {
+    for entry in store.scan_table::<Opening>(OPENINGS) {
+        let (key, opening) = entry?;
+        let (program, id) = ProgramName::parse_child(&opening.investigation, INVESTIGATIONS)?;
+        if opening.deadline.seconds < time as i64
+            && txn.get::<Opening>(&records::row(&program, RUNNING, &id))?.is_none()
+        {
+            txn.delete(key);
+            txn.delete(records::row(&program, INVESTIGATIONS, &id));
+            txn.delete(records::owner_key(program.project(), &id)?);
+        }
+    }
+    Ok(())
 }
 
 /// Folds a stage's event into its investigation. Other events change nothing.
@@ -187,7 +221,7 @@ fn finish(txn: &mut Txn, mut investigation: Investigation, outcome: StageOutcome
     };
     match txn.emit(event(investigation.clone())) {
         // The end must be announced even if the stages' parts and the verdict do not fit one event.
-        Err(inquest_platform::Error::TooLarge { .. }) => txn.emit(event(abridged(investigation.clone())))?,
+        Err(Error::TooLarge { .. }) => txn.emit(event(abridged(investigation.clone())))?,
         emitted => emitted?,
     }
     Ok(investigation)

@@ -1,70 +1,121 @@
 //! The service that buckets reports and follows investigations. This crate is internal to Inquest.
 //!
-//! Reports (`reports`) and events (`investigations`, `builds`) each change the store in one transaction,
-//! together with the events that they cause. No state lives in memory, so a restart loses nothing.
+//! A bucket is a set of variants: exact classifications, each with its own counts. Every change to
+//! them, whether by reports (`intake`), people (`api`), rules (`rules`) or time (`upkeep`), is made on a
+//! `desk`, which writes each record once, in one transaction with the events that tell of it.
+//!
+//! Counts lie in sled. Samples and machines' profiles are bulky and may expire, so they lie in archives.
+//! The `ranking` is in memory, and is read from the store at every start.
 
 mod api;
-mod buckets;
 mod builds;
+mod config;
+mod correlations;
+mod desk;
+mod intake;
 mod investigations;
 mod policy;
+mod present;
+mod ranking;
 mod records;
-mod reports;
+mod rules;
+mod upkeep;
 mod verdict;
 
-use std::time::Duration;
+use std::{ops::Deref, sync::Arc, time::Duration};
 
-use inquest_platform::{Result, Server, Store};
-use inquest_proto::internal::v1::{Work, work::Item};
+pub use config::{Clock, Config, Retention};
+use inquest_platform::{Archive, Error, Platform, Result, Server, Store, Txn, blocking};
 use inquest_proto::v1::bucket_service_server::BucketServiceServer;
 use inquest_proto::v1::event::Data;
 use inquest_proto::v1::investigation_service_server::InvestigationServiceServer;
+use inquest_proto::v1::rule_service_server::RuleServiceServer;
+use inquest_proto::v1::statistics_service_server::StatisticsServiceServer;
 
+const NAME: &str = "bucket";
 const FORMAT_VERSION: u32 = 1;
 const DEADLINE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// The part of the room for samples that profiles get.
+const PROFILE_SHARE: u64 = 8;
 
-#[derive(Debug, Clone)]
-pub struct Config {
-    /// How many investigations the policy may open for a project within an hour. 0 turns it off.
-    pub investigations_per_hour: u32,
-    /// The time for generating tests, unless a request names another.
-    pub budget: Duration,
-    /// The time for all else: queues, builds and verification. With the budget it gives the deadline.
-    pub allowance: Duration,
+/// What all parts of the service share.
+#[derive(Clone)]
+struct Service(Arc<Shared>);
+
+struct Shared {
+    platform: Platform,
+    store: Store,
+    config: Config,
+    samples: Archive,
+    profiles: Archive,
+    ranking: ranking::Ranking,
+    rules: rules::Compiled,
 }
 
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            investigations_per_hour: 20,
-            budget: Duration::from_secs(60),
-            allowance: Duration::from_secs(2 * 3600),
-        }
+impl Deref for Service {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl Service {
+    /// Runs one transaction off the async threads, and returns once it is on the disk.
+    async fn write<T: Send + 'static, E: From<Error> + Send + 'static>(
+        &self,
+        work: impl FnOnce(&Service, &mut Txn) -> Result<T, E> + Send + 'static,
+    ) -> Result<T, E> {
+        let (service, mut txn) = (self.clone(), self.store.begin().await);
+        let (txn, value) = blocking(move || work(&service, &mut txn).map(|value| (txn, value))).await?;
+        txn.commit().await?;
+        Ok(value)
     }
 }
 
 /// Adds the service to a server, and starts its consumers and timers.
 pub fn start(server: &mut Server, config: Config) -> Result<()> {
     let platform = server.platform().clone();
-    let store = platform.open_store("bucket", FORMAT_VERSION)?;
+    let store = platform.open_store(NAME, FORMAT_VERSION)?;
+    let (bytes, now) = (config.retention.sample_bytes, config.clock.now());
+    let service = Service(Arc::new(Shared {
+        samples: platform.open_archive(NAME, "samples", bytes - bytes / PROFILE_SHARE, now)?,
+        profiles: platform.open_archive(NAME, "profiles", bytes / PROFILE_SHARE, now)?,
+        ranking: ranking::Ranking::default(),
+        rules: rules::Compiled::default(),
+        platform,
+        store,
+        config,
+    }));
+    service.platform.spawn("the upkeep of buckets", run(service.clone()));
+    service.platform.spawn("the watch on deadlines", watch_deadlines(service.store.clone()));
 
-    let settings = config.clone();
-    platform.consume_work(&store, move |txn, work: Work| match work.item {
-        Some(Item::Report(report)) => reports::take(txn, &settings, report),
-        _ => Err(inquest_platform::Error::Invalid("the work is not a report".into())),
-    });
-    let settings = config.clone();
-    platform.consume_events(&store, move |txn, data| match data {
-        Data::BuildRegistered(event) => builds::learn(txn, &settings, event.build.unwrap_or_default()),
+    server.add_service(BucketServiceServer::new(service.clone()));
+    server.add_service(StatisticsServiceServer::new(service.clone()));
+    server.add_service(RuleServiceServer::new(service.clone()));
+    server.add_service(InvestigationServiceServer::new(service));
+    Ok(())
+}
+
+/// The server is ready before the ranking is. What needs it waits here, or on the bus.
+async fn run(service: Service) -> Result<()> {
+    let (turn, reader) = (service.store.begin().await, service.clone());
+    blocking(move || reader.ranking.load(&reader)).await?;
+    drop(turn);
+
+    let (platform, store) = (&service.platform, &service.store);
+    let shared = service.clone();
+    platform.consume_work_in_groups(store, move |txn, group| intake::take_group(&shared, txn, group));
+    let shared = service.clone();
+    platform.consume_events_except(store, "bucket", move |txn, data| match data {
+        Data::BuildRegistered(event) => builds::learn(&shared, txn, event.build.unwrap_or_default()),
         data => investigations::hear(txn, data),
     });
-    platform.spawn("the watch on deadlines", watch_deadlines(store.clone()));
-    platform
-        .spawn("the queue of buckets to investigate", policy::drain_regularly(store.clone(), config.clone()));
-
-    server.add_service(BucketServiceServer::new(api::Buckets { store: store.clone() }));
-    server.add_service(InvestigationServiceServer::new(api::Investigations { store, config }));
-    Ok(())
+    let shared = service.clone();
+    platform.run_tasks(store, &rules::APPLICATIONS, 1, move |task| rules::apply(shared.clone(), task));
+    let shared = service.clone();
+    platform.run_tasks(store, &upkeep::EXTENSIONS, 2, move |task| upkeep::extend_blobs(shared.clone(), task));
+    upkeep::run(service).await
 }
 
 async fn watch_deadlines(store: Store) -> Result<()> {

@@ -1,94 +1,106 @@
-//! Opens an investigation for every new bucket from the field, once it has a build and the budget has room.
+//! Opens an investigation for a new, spiking or regressed bucket, once it has a build and the budget has room.
 
 use std::cmp::Reverse;
-use std::time::Duration;
+use std::collections::HashSet;
 
-use inquest_platform::{Result, Store, Txn, blocking, ids};
+use inquest_bucket_engine::stats::HOUR_SECONDS;
+use inquest_platform::{Key, Result, Txn, ids};
 use inquest_proto::names::{ProgramName, ProjectName};
-use inquest_proto::time;
 use inquest_proto::v1::investigation::Trigger;
 
+use crate::desk::Desk;
 use crate::investigations::{self, Case};
-use crate::records::{self, BUCKETS, BucketRecord, QUEUED, Spending};
-use crate::{Config, builds};
+use crate::records::{self, Bucket, Spending};
+use crate::{Service, builds, ranking};
 
-const BUDGET_WINDOW_SECONDS: i64 = 3600;
-const QUEUE_CHECK_INTERVAL: Duration = Duration::from_secs(60);
-
-/// Opens the bucket's first investigation, or notes what the bucket waits for.
-pub(crate) fn consider(
-    txn: &mut Txn,
-    config: &Config,
+/// What to investigate for a bucket now. A bucket that has to wait keeps its trigger.
+pub(crate) fn case_for(
+    service: &Service,
+    txn: &Txn,
     program: &ProgramName,
-    record: BucketRecord,
-) -> Result<()> {
-    let id = record.bucket.id.clone();
-    let queue_entry = records::row(program, QUEUED, &id);
-    txn.delete(queue_entry.clone());
-    if config.investigations_per_hour == 0 || !record.bucket.investigation.is_empty() {
-        return Ok(());
+    bucket: &mut Bucket,
+) -> Result<Option<Case>> {
+    let Bucket { record, counts, .. } = bucket;
+    let trigger = record.trigger();
+    if record.title.is_set_apart || (trigger == Trigger::NewBucket && !record.investigation.is_empty()) {
+        record.set_trigger(Trigger::Unspecified);
     }
-    let from_field = || record.sightings.iter().filter(|sighting| sighting.count > 0);
-    let Some((sighting, build)) = builds::latest_match(txn, program, from_field())? else {
-        for name in from_field().flat_map(|it| [&it.version, &it.build_id]).filter(|name| !name.is_empty()) {
-            txn.put(records::awaiting(program, name).text(&id), &id);
-        }
-        return Ok(());
-    };
-    let Some(mut spending) = room(txn, config, program.project())? else {
-        txn.put(queue_entry, &record.bucket.name);
-        return Ok(());
-    };
-    spending.times.push(time::now().seconds);
-    txn.put(records::spending(program.project())?, &spending);
-    let case = Case {
-        id: ids::random(),
-        trigger: Trigger::NewBucket,
-        trace: txn.get(&records::trace(program, &id, sighting))?,
+    if record.trigger() == Trigger::Unspecified || !record.is_open() || record.merged_into.is_some() {
+        return Ok(None);
+    }
+    let failed = counts.tally.builds.iter().filter(|build| {
+        build.count > 0 && (trigger != Trigger::Regression || build.version == record.regressed_version)
+    });
+    let Some((seen, build)) = builds::latest_match(txn, program, failed)? else { return Ok(None) };
+    // Another look at the same build would find the same.
+    if build.version == record.investigated_version {
+        record.set_trigger(Trigger::Unspecified);
+        return Ok(None);
+    }
+    if room(service, txn, program.project())?.is_none() {
+        return Ok(None);
+    }
+    let (id, budget) = (ids::random(), service.config.budget);
+    Ok(Some(Case {
+        id,
+        trigger,
         build,
-        budget: config.budget,
+        seen: Some(seen.clone()),
+        budget,
         good: String::new(),
         inputs: Vec::new(),
-    };
-    investigations::open(txn, config, record, case).map(drop)
+    }))
+}
+
+pub(crate) fn open(
+    service: &Service,
+    txn: &mut Txn,
+    program: &ProgramName,
+    bucket: &mut Bucket,
+    case: Case,
+) -> Result<()> {
+    let Some((key, mut spending)) = room(service, txn, program.project())? else { return Ok(()) };
+    *spending.amounts.entry(service.config.clock.now()).or_default() += 1;
+    txn.put(key, &spending);
+    investigations::open(service, txn, program, bucket, case).map(drop)
+}
+
+/// Gives what room there is to the waiting buckets of one project's programs: regressions first, then
+/// spikes, and of each those with most hits.
+pub(crate) fn open_for_waiting(service: &Service, txn: &mut Txn, programs: &[ProgramName]) -> Result<()> {
+    let Some(project) = programs.first().map(ProgramName::project) else { return Ok(()) };
+    if room(service, txn, project)?.is_none() {
+        return Ok(());
+    }
+    let mut waiting = Vec::new();
+    for program in programs {
+        let names = txn.scan::<String>(&records::build_names(program))?;
+        let registered: HashSet<u32> = names.iter().map(|(_, name)| ranking::hash(name)).collect();
+        let in_line = |rows: &ranking::Rows| {
+            let has_build = |row: &ranking::Row| row.build_names().any(|name| registered.contains(&name));
+            let rows = rows.iter().filter(|(_, row)| row.trigger != Trigger::Unspecified && has_build(row));
+            rows.map(|(id, row)| (Reverse((row.trigger, row.count)), program, *id)).collect::<Vec<_>>()
+        };
+        let found =
+            service.ranking.each(|name, rows| (name == program && !names.is_empty()).then(|| in_line(rows)));
+        waiting.extend(found.into_iter().flatten());
+    }
+    waiting.sort();
+    for (_, program, id) in waiting {
+        if room(service, txn, project)?.is_none() {
+            break;
+        }
+        let mut desk = Desk::open(service, txn, program)?;
+        desk.nominate(id);
+        desk.close(txn)?;
+    }
+    Ok(())
 }
 
 /// What the project has spent within the last hour, if that leaves room for one more.
-fn room(store: &impl records::Read, config: &Config, project: &ProjectName) -> Result<Option<Spending>> {
-    let mut spending: Spending = store.read(&records::spending(project)?)?.unwrap_or_default();
-    let window_start = time::now().seconds - BUDGET_WINDOW_SECONDS;
-    spending.times.retain(|time| *time > window_start);
-    Ok((spending.times.len() < config.investigations_per_hour as usize).then_some(spending))
-}
-
-/// Gives the budget that time frees to the buckets that found none.
-pub(crate) async fn drain_regularly(store: Store, config: Config) -> Result<()> {
-    loop {
-        let (reader, settings) = (store.clone(), config.clone());
-        for (program, id) in blocking(move || most_hit_with_room(&reader, &settings)).await? {
-            if room(&store, &config, program.project())?.is_none() {
-                continue;
-            }
-            let mut txn = store.begin().await;
-            if let Some(record) = txn.get(&records::row(&program, BUCKETS, &id))? {
-                consider(&mut txn, &config, &program, record)?;
-            }
-            txn.commit().await?;
-        }
-        tokio::time::sleep(QUEUE_CHECK_INTERVAL).await;
-    }
-}
-
-/// The queued buckets of the projects whose budget has room, those with most hits first.
-fn most_hit_with_room(store: &Store, config: &Config) -> Result<Vec<(ProgramName, String)>> {
-    let mut queued = Vec::new();
-    for entry in store.scan_table::<String>(QUEUED) {
-        let (program, id) = ProgramName::parse_child(&entry?.1, BUCKETS)?;
-        if room(store, config, program.project())?.is_some() {
-            let record: BucketRecord = store.get(&records::row(&program, BUCKETS, &id))?.unwrap_or_default();
-            queued.push((Reverse(record.bucket.count), program, id));
-        }
-    }
-    queued.sort();
-    Ok(queued.into_iter().map(|(_, program, id)| (program, id)).collect())
+fn room(service: &Service, txn: &Txn, project: &ProjectName) -> Result<Option<(Key, Spending)>> {
+    let key = records::spending(project, "investigations")?;
+    let mut spending: Spending = txn.get(&key)?.unwrap_or_default();
+    let spent = spending.since(service.config.clock.now() + 1 - HOUR_SECONDS);
+    Ok((spent < service.config.investigations_per_hour.into()).then_some((key, spending)))
 }

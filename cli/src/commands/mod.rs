@@ -17,9 +17,11 @@ mod programs;
 mod projects;
 mod replay;
 mod report;
+mod rules;
 mod serve;
 mod sessions;
 mod spectra;
+mod stats;
 mod suspects;
 mod tokens;
 mod up;
@@ -52,8 +54,12 @@ pub(crate) enum Command {
     Serve(serve::Args),
     /// Send crash reports to the server
     Report(report::Args),
-    /// List and show buckets
+    /// List, merge, split and resolve buckets
     Buckets(buckets::Args),
+    /// Show when, where and on which machines programs fail
+    Stats(stats::Args),
+    /// Try out, set and apply a project's rules for grouping
+    Rules(rules::Args),
     /// Open, watch and cancel investigations
     Investigations(investigations::Args),
     /// Register programs and their repositories
@@ -93,6 +99,8 @@ impl Command {
             Self::Serve(args) => serve::run(args, out).await,
             Self::Report(args) => report::run(args, out).await,
             Self::Buckets(args) => buckets::run(args, out).await,
+            Self::Stats(args) => stats::run(args, out).await,
+            Self::Rules(args) => rules::run(args, out).await,
             Self::Investigations(args) => investigations::run(args, out).await,
             Self::Programs(args) => programs::run(args, out).await,
             Self::Builds(args) => builds::run(args, out).await,

@@ -1,67 +1,229 @@
-//! `BucketService`.
+//! `BucketService`: the calls that read. Those that write are in `triage`.
 
-use inquest_platform::{Caller, Page, Store, blocking};
-use inquest_proto::names::Programs;
+use std::cmp::Reverse;
+
+use inquest_bucket_engine::stats;
+use inquest_platform::{Caller, Page, invalid_field};
 use inquest_proto::v1::bucket_service_server::BucketService;
+use inquest_proto::v1::list_buckets_request::Order;
 use inquest_proto::v1::{
-    Bucket, GetBucketRequest, ListBucketsRequest, ListBucketsResponse, ListSamplesRequest,
-    ListSamplesResponse, token::Scope,
+    self, BucketChange, BucketFilter, Curve, GetBucketRequest, GetCurveRequest, IgnoreBucketRequest,
+    LinkTicketRequest, ListBucketChangesRequest, ListBucketChangesResponse, ListBucketsRequest,
+    ListBucketsResponse, ListSamplesRequest, ListSamplesResponse, ListVariantsRequest, ListVariantsResponse,
+    MergeBucketsRequest, ReopenBucketRequest, RequestDataRequest, ResolveBucketRequest, Sample,
+    SetSolutionRequest, SplitBucketRequest, UnlinkTicketRequest, curve::Point, token::Scope,
 };
 use tonic::{Request, Response, Status};
 
-use super::find;
-use crate::buckets;
-use crate::records::{self, BUCKETS, BucketRecord};
+use super::{Found, triage};
+use crate::ranking::{Ranked, Selection};
+use crate::records::{self, BUCKETS, Bucket, Stored, Variant, hex};
+use crate::{Service, present};
 
-pub(crate) struct Buckets {
-    pub(crate) store: Store,
-}
+const DEFAULT_CURVE_SIZE: usize = 20;
+const MAX_CURVE_SIZE: usize = 1000;
+const MAX_SEARCH_BYTES: usize = 512;
+
+type Answer<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
-impl BucketService for Buckets {
-    async fn get_bucket(&self, request: Request<GetBucketRequest>) -> Result<Response<Bucket>, Status> {
+impl BucketService for Service {
+    async fn get_bucket(&self, request: Request<GetBucketRequest>) -> Answer<v1::Bucket> {
         let (caller, request) = Caller::of(request)?;
-        let found = find(&self.store, (&caller, Scope::Read), BUCKETS, &request.name)?;
-        let trace = buckets::first_trace(&self.store, &found.program, &found.id)?;
-        Ok(Response::new(Bucket { trace, ..buckets::describe(&self.store, &found.record)? }))
+        self.whole(&self.find_bucket(&caller, Scope::Read, &request.name).await?)
     }
 
-    async fn list_buckets(
-        &self,
-        request: Request<ListBucketsRequest>,
-    ) -> Result<Response<ListBucketsResponse>, Status> {
+    async fn list_buckets(&self, request: Request<ListBucketsRequest>) -> Answer<ListBucketsResponse> {
         let (caller, request) = Caller::of(request)?;
-        let programs = Programs::parse(&request.parent)?;
-        caller.may(Scope::Read, programs.project())?;
-        let (page, store) = (Page::new(request.page_size, &request.page_token)?, self.store.clone());
-        Ok(Response::new(blocking(move || most_hit_first(&store, &programs, page)).await?))
-    }
-
-    async fn list_samples(
-        &self,
-        request: Request<ListSamplesRequest>,
-    ) -> Result<Response<ListSamplesResponse>, Status> {
-        let (caller, request) = Caller::of(request)?;
-        let found = find::<BucketRecord>(&self.store, (&caller, Scope::Read), BUCKETS, &request.parent)?;
-        let stored = self.store.scan(&records::samples(&found.program, &found.id));
+        let programs = self.readable(&caller, &request.parent).await?;
         let page = Page::new(request.page_size, &request.page_token)?;
-        let (samples, next_page_token) = page.cut_with(stored, |entry| entry.map(|(_, sample)| sample))?;
-        Ok(Response::new(ListSamplesResponse { samples, next_page_token }))
+        let (order, filter) = (request.order(), checked(request.filter)?);
+        self.answer(move |service| {
+            let now = service.config.clock.now();
+            let mut selection = service.ranking.select(&programs, &filter, order, now);
+            selection.sort_first(page.end());
+            let (mut buckets, next_page_token) = page.cut_with(&selection.buckets, |ranked| {
+                let Some(bucket) = service.load_ranked(&selection, ranked)? else {
+                    return Ok(v1::Bucket::default());
+                };
+                let bucket =
+                    present::bucket(&service.store, &selection.programs[ranked.program], &bucket, now);
+                bucket.map(|bucket| v1::Bucket { selected_count: ranked.count, ..bucket })
+            })?;
+            buckets.retain(|bucket| !bucket.name.is_empty());
+            Ok(ListBucketsResponse { buckets, next_page_token, total_size: selection.buckets.len() as u64 })
+        })
+        .await
+    }
+
+    async fn get_curve(&self, request: Request<GetCurveRequest>) -> Answer<Curve> {
+        let (caller, request) = Caller::of(request)?;
+        let (programs, filter) = (self.readable(&caller, &request.parent).await?, checked(request.filter)?);
+        let size = super::size(request.size, DEFAULT_CURVE_SIZE, MAX_CURVE_SIZE)?;
+        self.answer(move |service| {
+            let mut selection =
+                service.ranking.select(&programs, &filter, Order::Hits, service.config.clock.now());
+            selection.sort_first(size);
+            let curve = stats::Curve::new(selection.buckets.iter().map(|ranked| ranked.count));
+            let mut points = Vec::new();
+            for (rank, ranked) in selection.buckets.iter().take(size).enumerate() {
+                points.push(Point {
+                    bucket: selection.programs[ranked.program].child(BUCKETS, &hex(ranked.id)),
+                    signature: service
+                        .load_ranked(&selection, ranked)?
+                        .unwrap_or_default()
+                        .record
+                        .title
+                        .signature,
+                    count: ranked.count,
+                    cumulative_share: curve.share(rank),
+                });
+            }
+            Ok(Curve {
+                points,
+                total_count: curve.total(),
+                bucket_count: selection.buckets.len() as u64,
+                buckets_for_half: curve.buckets_for(50) as u64,
+                buckets_for_nine_tenths: curve.buckets_for(90) as u64,
+            })
+        })
+        .await
+    }
+
+    async fn list_samples(&self, request: Request<ListSamplesRequest>) -> Answer<ListSamplesResponse> {
+        let (caller, request) = Caller::of(request)?;
+        let Found { program, bucket } = self.find_bucket(&caller, Scope::Read, &request.parent).await?;
+        let page = Page::new(request.page_size, &request.page_token)?;
+        self.answer(move |service| {
+            let mut samples = Vec::new();
+            for reference in &bucket.record.samples {
+                samples.extend(reference.read(&service.samples)?.map(|sample| Sample {
+                    name: format!(
+                        "{}/samples/{}",
+                        program.child(BUCKETS, &hex(bucket.record.id)),
+                        sample.name
+                    ),
+                    variant: hex(reference.variant),
+                    ..sample
+                }));
+            }
+            let (samples, next_page_token) = page.cut(samples);
+            Ok(ListSamplesResponse { samples, next_page_token })
+        })
+        .await
+    }
+
+    async fn list_variants(&self, request: Request<ListVariantsRequest>) -> Answer<ListVariantsResponse> {
+        let (caller, request) = Caller::of(request)?;
+        let Found { program, bucket } = self.find_bucket(&caller, Scope::Read, &request.parent).await?;
+        let page = Page::new(request.page_size, &request.page_token)?;
+        self.answer(move |service| {
+            let mut all = Vec::new();
+            for &id in &bucket.record.variants {
+                let Some(variant) = Variant::load(&service.store, &program, id)? else { continue };
+                all.push((present::variant(id, &variant, &bucket), variant.record.title));
+            }
+            all.sort_by_key(|(variant, _)| Reverse(variant.count));
+            let (variants, next_page_token) = page.cut_with(all, |(variant, title)| {
+                title
+                    .load_trace(&service.store, &program)
+                    .map(|trace| v1::Variant { trace: Some(trace), ..variant })
+            })?;
+            Ok(ListVariantsResponse { variants, next_page_token })
+        })
+        .await
+    }
+
+    async fn list_bucket_changes(
+        &self,
+        request: Request<ListBucketChangesRequest>,
+    ) -> Answer<ListBucketChangesResponse> {
+        let (caller, request) = Caller::of(request)?;
+        let found = self.find_bucket(&caller, Scope::Read, &request.parent).await?;
+        let mut all = vec![BucketChange {
+            event: "bucket.created".into(),
+            time: present::time(found.bucket.record.create_time),
+            summary: "It was created.".into(),
+            ..BucketChange::default()
+        }];
+        for entry in self.store.scan(&records::changes(&found.program, found.id())) {
+            all.push(entry?.1);
+        }
+        let (changes, next_page_token) = Page::new(request.page_size, &request.page_token)?.cut(all);
+        Ok(Response::new(ListBucketChangesResponse { changes, next_page_token }))
+    }
+
+    async fn merge_buckets(&self, request: Request<MergeBucketsRequest>) -> Answer<v1::Bucket> {
+        let (caller, request) = Caller::of(request)?;
+        let others = triage::others(self, &caller, &request).await?;
+        self.decide(&caller, &request.name, request.note, move |it| it.merge(&others)).await
+    }
+
+    async fn split_bucket(&self, request: Request<SplitBucketRequest>) -> Answer<v1::Bucket> {
+        let (caller, request) = Caller::of(request)?;
+        self.decide(&caller, &request.name, request.note, move |it| it.split(&request.variants)).await
+    }
+
+    async fn resolve_bucket(&self, request: Request<ResolveBucketRequest>) -> Answer<v1::Bucket> {
+        let (caller, request) = Caller::of(request)?;
+        self.decide(&caller, &request.name, request.note, move |it| it.resolve(&request.versions)).await
+    }
+
+    async fn ignore_bucket(&self, request: Request<IgnoreBucketRequest>) -> Answer<v1::Bucket> {
+        let (caller, request) = Caller::of(request)?;
+        self.decide(&caller, &request.name, request.note, move |it| it.ignore(request.duration)).await
+    }
+
+    async fn reopen_bucket(&self, request: Request<ReopenBucketRequest>) -> Answer<v1::Bucket> {
+        let (caller, request) = Caller::of(request)?;
+        self.decide(&caller, &request.name, request.note, |it| it.reopen()).await
+    }
+
+    async fn link_ticket(&self, request: Request<LinkTicketRequest>) -> Answer<v1::Bucket> {
+        let (caller, request) = Caller::of(request)?;
+        self.decide(&caller, &request.name, request.note, move |it| it.link(request.ticket.trim())).await
+    }
+
+    async fn unlink_ticket(&self, request: Request<UnlinkTicketRequest>) -> Answer<v1::Bucket> {
+        let (caller, request) = Caller::of(request)?;
+        self.decide(&caller, &request.name, request.note, move |it| it.unlink(request.ticket.trim())).await
+    }
+
+    async fn request_data(&self, request: Request<RequestDataRequest>) -> Answer<v1::Bucket> {
+        let (caller, RequestDataRequest { name, note, wanted_data, count, duration }) = Caller::of(request)?;
+        self.decide(&caller, &name, note, move |it| it.request_data(wanted_data, count, duration)).await
+    }
+
+    async fn set_solution(&self, request: Request<SetSolutionRequest>) -> Answer<v1::Bucket> {
+        let (caller, request) = Caller::of(request)?;
+        self.decide(&caller, &request.name, request.note, move |it| it.set_solution(request.solution)).await
     }
 }
 
-/// Ranks keys alone, and loads only the buckets of the page.
-fn most_hit_first(
-    store: &Store,
-    programs: &Programs,
-    page: Page,
-) -> inquest_platform::Result<ListBucketsResponse> {
-    let records = store.scan_programs::<BucketRecord>(programs, BUCKETS);
-    let hits = records.map(|entry| entry.map(|(key, record)| (std::cmp::Reverse(record.bucket.count), key)));
-    let mut ranked = hits.collect::<Result<Vec<_>, _>>()?;
-    ranked.sort_unstable();
-    let total_size = ranked.len() as u64;
-    let load = |(_, key)| buckets::describe(store, &store.get(&key)?.unwrap_or_default());
-    let (buckets, next_page_token) = page.cut_with(ranked, load)?;
-    Ok(ListBucketsResponse { buckets, next_page_token, total_size })
+impl Service {
+    pub(super) fn whole(&self, Found { program, bucket }: &Found) -> Answer<v1::Bucket> {
+        let trace = Some(bucket.record.title.load_trace(&self.store, program)?);
+        Ok(Response::new(v1::Bucket {
+            trace,
+            ..present::bucket(&self.store, program, bucket, self.config.clock.now())?
+        }))
+    }
+
+    /// `None` for one that has gone since it was selected.
+    fn load_ranked(
+        &self,
+        selection: &Selection,
+        ranked: &Ranked,
+    ) -> inquest_platform::Result<Option<Bucket>> {
+        let bucket = Bucket::load(&self.store, &selection.programs[ranked.program], ranked.id)?;
+        Ok(bucket.filter(|bucket| bucket.record.merged_into.is_none()))
+    }
+}
+
+fn checked(filter: Option<BucketFilter>) -> Result<BucketFilter, Status> {
+    let filter = filter.unwrap_or_default();
+    if filter.text.len() > MAX_SEARCH_BYTES {
+        return Err(invalid_field("filter.text", format!("may have at most {MAX_SEARCH_BYTES} bytes")));
+    }
+    Ok(filter)
 }

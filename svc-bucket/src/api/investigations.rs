@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
+use inquest_bucket_engine::stats;
 use inquest_platform::{
-    Caller, Page, ResultStream, Store, blocking, failed_precondition, ids, invalid_field,
+    Caller, Key, Page, ResultStream, Store, blocking, failed_precondition, ids, invalid_field, not_found,
 };
 use inquest_proto::names::{ProgramName, Programs, checked_id};
 use inquest_proto::time;
@@ -12,15 +13,15 @@ use inquest_proto::v1::investigation::{State, Trigger};
 use inquest_proto::v1::investigation_service_server::InvestigationService;
 use inquest_proto::v1::{
     Attachment, Build, CancelInvestigationRequest, CreateInvestigationRequest, GetInvestigationRequest,
-    Investigation, ListInvestigationsRequest, ListInvestigationsResponse, Trace, WatchInvestigationRequest,
+    Investigation, ListInvestigationsRequest, ListInvestigationsResponse, WatchInvestigationRequest,
     attachment::Data, token::Scope,
 };
 use tonic::{Request, Response, Status};
 
-use super::{Resource, find};
+use super::Found;
 use crate::investigations::{self, Case};
-use crate::records::{self, BUCKETS, BucketRecord, INVESTIGATIONS, OPENINGS, Opening};
-use crate::{Config, buckets, builds};
+use crate::records::{self, INVESTIGATIONS, OPENINGS, Opening};
+use crate::{Service, builds, desk::Desk, present};
 
 const MAX_BUDGET: Duration = Duration::from_secs(24 * 3600);
 const MAX_REVISION_BYTES: usize = 256;
@@ -28,13 +29,14 @@ const MAX_REVISION_BYTES: usize = 256;
 const BUILD_LOOKUPS: u32 = 40;
 const BUILD_LOOKUP_PAUSE: Duration = Duration::from_millis(50);
 
-pub(crate) struct Investigations {
-    pub(crate) store: Store,
-    pub(crate) config: Config,
+/// A stored investigation that the caller may use.
+struct Resource {
+    key: Key,
+    record: Investigation,
 }
 
 #[tonic::async_trait]
-impl InvestigationService for Investigations {
+impl InvestigationService for Service {
     type WatchInvestigationStream = ResultStream<Investigation>;
 
     async fn create_investigation(
@@ -44,7 +46,7 @@ impl InvestigationService for Investigations {
         let (caller, request) = Caller::of(request)?;
         let parent = Programs::parse(&request.parent)?;
         caller.may(Scope::Write, parent.project())?;
-        let bucket = find::<BucketRecord>(&self.store, (&caller, Scope::Write), BUCKETS, &request.bucket)?;
+        let bucket = self.find_bucket(&caller, Scope::Write, &request.bucket).await?;
         if !parent.contains(&bucket.program) {
             return Err(invalid_field("bucket", "belongs to another program than `parent`"));
         }
@@ -59,26 +61,23 @@ impl InvestigationService for Investigations {
         if !options.inputs.iter().all(|it| it.is_input() && matches!(it.data, Some(Data::Blob(_)))) {
             return Err(invalid_field("options.inputs", "each must be a `blob` of the kind INPUT or TESTS"));
         }
-        let (build, trace) = self.await_build(&bucket, &request.version).await?;
+        let (build, seen) = self.await_build(&bucket, &request.version).await?;
 
         let id = ids::for_request(&bucket.program.to_string(), &request.request_id);
         let mut txn = self.store.begin().await;
         let investigation = match txn.get(&records::row(&bucket.program, INVESTIGATIONS, &id))? {
             Some(earlier) => earlier,
             None => {
-                // The bucket may have been hit since it was read.
-                let record =
-                    txn.get(&records::row(&bucket.program, BUCKETS, &bucket.id))?.unwrap_or(bucket.record);
-                let case = Case {
-                    id,
-                    trigger: Trigger::Request,
-                    build,
-                    trace,
-                    budget,
-                    good: options.good,
-                    inputs: options.inputs,
-                };
-                investigations::open(&mut txn, &self.config, record, case)?
+                let (good, inputs) = (options.good, options.inputs);
+                let case = Case { id, trigger: Trigger::Request, build, seen, budget, good, inputs };
+                // The bucket may have been hit or merged since it was read.
+                let mut desk = Desk::open(self, &txn, &bucket.program)?;
+                let id =
+                    desk.resolve(&txn, bucket.id())?.ok_or_else(|| not_found("bucket", &request.bucket))?;
+                let stored = desk.buckets.edit(&txn, id)?;
+                let investigation = investigations::open(self, &mut txn, &bucket.program, stored, case)?;
+                desk.close(&mut txn)?;
+                investigation
             }
         };
         txn.commit().await?;
@@ -90,7 +89,7 @@ impl InvestigationService for Investigations {
         request: Request<GetInvestigationRequest>,
     ) -> Result<Response<Investigation>, Status> {
         let (caller, request) = Caller::of(request)?;
-        Ok(Response::new(find(&self.store, (&caller, Scope::Read), INVESTIGATIONS, &request.name)?.record))
+        Ok(Response::new(self.find_investigation(&caller, Scope::Read, &request.name)?.record))
     }
 
     async fn list_investigations(
@@ -109,9 +108,7 @@ impl InvestigationService for Investigations {
         request: Request<WatchInvestigationRequest>,
     ) -> Result<Response<ResultStream<Investigation>>, Status> {
         let (caller, request) = Caller::of(request)?;
-        let found =
-            find::<Investigation>(&self.store, (&caller, Scope::Read), INVESTIGATIONS, &request.name)?;
-        let key = records::row(&found.program, INVESTIGATIONS, &found.id);
+        let key = self.find_investigation(&caller, Scope::Read, &request.name)?.key;
         Ok(Response::new(self.store.watch(key, |it: &Investigation| it.state() != State::Running)))
     }
 
@@ -120,17 +117,26 @@ impl InvestigationService for Investigations {
         request: Request<CancelInvestigationRequest>,
     ) -> Result<Response<Investigation>, Status> {
         let (caller, request) = Caller::of(request)?;
-        let found = find(&self.store, (&caller, Scope::Write), INVESTIGATIONS, &request.name)?;
+        let found = self.find_investigation(&caller, Scope::Write, &request.name)?;
         let mut txn = self.store.begin().await;
-        let latest =
-            txn.get(&records::row(&found.program, INVESTIGATIONS, &found.id))?.unwrap_or(found.record);
+        let latest = txn.get(&found.key)?.unwrap_or(found.record);
         let investigation = investigations::cancel(&mut txn, latest)?;
         txn.commit().await?;
         Ok(Response::new(investigation))
     }
 }
 
-impl Investigations {
+impl Service {
+    /// Loads an investigation by a name whose program may be `-`.
+    fn find_investigation(&self, caller: &Caller, scope: Scope, name: &str) -> Result<Resource, Status> {
+        let (programs, id) = Programs::parse_child(name, INVESTIGATIONS)?;
+        caller.may(scope, programs.project())?;
+        let missing = || not_found("investigation", name);
+        let program = records::owner(&self.store, programs, &id)?.ok_or_else(missing)?;
+        let key = records::row(&program, INVESTIGATIONS, &id);
+        Ok(Resource { record: self.store.get(&key)?.ok_or_else(missing)?, key })
+    }
+
     fn budget(&self, wanted: Option<inquest_proto::Duration>) -> Result<Duration, Status> {
         let Some(wanted) = wanted else { return Ok(self.config.budget) };
         let budget = time::duration(wanted).filter(|budget| !budget.is_zero() && *budget <= MAX_BUDGET);
@@ -139,9 +145,9 @@ impl Investigations {
 
     async fn await_build(
         &self,
-        bucket: &Resource<BucketRecord>,
+        bucket: &Found,
         version: &str,
-    ) -> Result<(Build, Option<Trace>), Status> {
+    ) -> Result<(Build, Option<stats::Build>), Status> {
         if !version.is_empty() {
             checked_id("version", version)?;
         }
@@ -151,31 +157,29 @@ impl Investigations {
             }
             tokio::time::sleep(BUILD_LOOKUP_PAUSE).await;
         }
-        let mut record = bucket.record.clone();
-        let problem = if version.is_empty() {
-            "no registered build matches the bucket's reports".to_owned()
-        } else {
-            record.sightings = vec![records::Sighting { version: version.to_owned(), ..Default::default() }];
-            format!("version {version} is not registered")
+        let (problem, builds) = match version {
+            "" => (
+                "no registered build matches the bucket's reports".to_owned(),
+                bucket.bucket.counts.tally.builds.clone(),
+            ),
+            _ => {
+                let wanted = stats::Build { version: version.to_owned(), ..Default::default() };
+                (format!("version {version} is not registered"), vec![wanted])
+            }
         };
-        let command = buckets::match_command(&bucket.program, &record);
+        let command = present::match_command(&bucket.program, bucket.id(), &builds);
         Err(failed_precondition("BUILD_NOT_REGISTERED", format!("{problem}; run: {command}")))
     }
 
-    /// The build with this version or else the bucket's latest, and the bucket's trace from it, if any.
-    fn build(
-        &self,
-        bucket: &Resource<BucketRecord>,
-        version: &str,
-    ) -> Result<Option<(Build, Option<Trace>)>, Status> {
-        let Resource { program, id, record } = bucket;
-        for sighting in &record.sightings {
-            let build = builds::matching(&self.store, program, sighting)?;
+    /// The build with this version or else the bucket's latest, also as the bucket's reports name it.
+    fn build(&self, found: &Found, version: &str) -> Result<Option<(Build, Option<stats::Build>)>, Status> {
+        for seen in &found.bucket.counts.tally.builds {
+            let build = builds::matching(&self.store, &found.program, seen)?;
             if let Some(build) = build.filter(|build| version.is_empty() || build.version == version) {
-                return Ok(Some((build, self.store.get(&records::trace(program, id, sighting))?)));
+                return Ok(Some((build, Some(seen.clone()))));
             }
         }
-        Ok(self.store.get(&records::build(program, version))?.map(|build| (build, None)))
+        Ok(self.store.get(&records::build(&found.program, version))?.map(|build| (build, None)))
     }
 }
 

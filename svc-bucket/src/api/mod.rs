@@ -2,34 +2,70 @@
 
 mod buckets;
 mod investigations;
+mod rules;
+mod statistics;
+mod triage;
 
-pub(crate) use buckets::Buckets;
-use inquest_platform::{Caller, Store, not_found};
+use inquest_platform::{Caller, blocking, invalid_field, not_found};
 use inquest_proto::names::{ProgramName, Programs};
 use inquest_proto::v1::token::Scope;
-pub(crate) use investigations::Investigations;
-use tonic::Status;
+use tonic::{Response, Status};
 
-use crate::records;
+use crate::Service;
+use crate::records::{BUCKETS, Bucket, Stored, parse_id};
 
-/// A stored resource that the caller may use.
-struct Resource<M> {
+/// A stored bucket that the caller may use.
+struct Found {
     program: ProgramName,
-    id: String,
-    record: M,
+    bucket: Bucket,
 }
 
-/// Loads a bucket or an investigation by a name whose program may be `-`.
-fn find<M: prost::Message + Default>(
-    store: &Store,
-    (caller, scope): (&Caller, Scope),
-    collection: &str,
-    name: &str,
-) -> Result<Resource<M>, Status> {
-    let (programs, id) = Programs::parse_child(name, collection)?;
-    caller.may(scope, programs.project())?;
-    let missing = || not_found(collection.trim_end_matches('s'), name);
-    let program = records::owner(store, programs, collection, &id)?.ok_or_else(missing)?;
-    let record = store.get(&records::row(&program, collection, &id))?.ok_or_else(missing)?;
-    Ok(Resource { program, id, record })
+impl Found {
+    fn id(&self) -> u64 {
+        self.bucket.record.id
+    }
+}
+
+impl Service {
+    /// Loads a bucket by a name whose program may be `-`, or the one that it was merged into.
+    async fn find_bucket(&self, caller: &Caller, scope: Scope, name: &str) -> Result<Found, Status> {
+        let (programs, id) = Programs::parse_child(name, BUCKETS)?;
+        caller.may(scope, programs.project())?;
+        let id = parse_id(&id).ok_or_else(|| not_found("bucket", name))?;
+        self.ranking.until_loaded().await;
+        for program in self.ranking.programs(&programs) {
+            let mut found = Bucket::load(&self.store, &program, id)?;
+            // A second step is needed only when a merge comes between the reads.
+            while let Some(heir) = found.as_ref().and_then(|bucket| bucket.record.merged_into) {
+                found = Bucket::load(&self.store, &program, heir)?;
+            }
+            if let Some(bucket) = found {
+                return Ok(Found { program, bucket });
+            }
+        }
+        Err(not_found("bucket", name))
+    }
+
+    /// The programs of a list call's parent, once their buckets are known.
+    async fn readable(&self, caller: &Caller, parent: &str) -> Result<Programs, Status> {
+        let programs = Programs::parse(parent)?;
+        caller.may(Scope::Read, programs.project())?;
+        self.ranking.until_loaded().await;
+        Ok(programs)
+    }
+
+    /// Makes an answer off the async threads.
+    async fn answer<T: Send + 'static>(
+        &self,
+        make: impl FnOnce(&Service) -> inquest_platform::Result<T> + Send + 'static,
+    ) -> Result<Response<T>, Status> {
+        let service = self.clone();
+        Ok(Response::new(blocking(move || make(&service)).await?))
+    }
+}
+
+/// A request's `size`, in which 0 stands for the default.
+fn size(wanted: i32, default: usize, limit: usize) -> Result<usize, Status> {
+    let size = usize::try_from(wanted).map_err(|_| invalid_field("size", "must not be negative"))?;
+    Ok(if size == 0 { default } else { size }.min(limit))
 }

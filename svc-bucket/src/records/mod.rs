@@ -1,9 +1,18 @@
-//! What the service stores, and under which keys.
+//! What the service stores, and under which keys. Times are in seconds since 1970.
 
-use inquest_platform::{Key, Result, Store, Txn};
+mod bucket;
+mod program;
+mod variant;
+
+pub(crate) use bucket::{Bucket, BucketRecord, InputRef, LabelRef, SampleRef};
+use inquest_bucket_engine::stats::{PANEL_SIZE, Panel, Tally};
+use inquest_platform::{Error, Key, Result, Store, Txn, ids};
 use inquest_proto::Timestamp;
 use inquest_proto::names::{ProgramName, Programs, ProjectName};
-use inquest_proto::v1::{Attachment, Bucket};
+use inquest_proto::v1::Label;
+pub(crate) use program::Program;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+pub(crate) use variant::{Title, Variant, VariantRecord};
 
 pub(crate) const BUCKETS: &str = "buckets";
 pub(crate) const INVESTIGATIONS: &str = "investigations";
@@ -11,40 +20,38 @@ pub(crate) const INVESTIGATIONS: &str = "investigations";
 pub(crate) const OPENINGS: &str = "openings";
 /// An [`Opening`] for every investigation that has not finished.
 pub(crate) const RUNNING: &str = "running";
-/// The names of the buckets that wait for the policy's budget.
-pub(crate) const QUEUED: &str = "queued";
 
-/// The part of a bucket that every hit changes. Traces and samples lie apart, to keep it small.
+/// What is counted for a bucket, and for each of its variants.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Counts {
+    pub(crate) tally: Tally,
+    pub(crate) panel: Panel<PANEL_SIZE>,
+}
+
+impl Counts {
+    pub(crate) fn merge(&mut self, other: &Counts) {
+        self.tally.merge(&other.tally);
+        self.panel.merge(&other.panel);
+    }
+}
+
+/// Which variants have come with a label.
 #[derive(Clone, PartialEq, prost::Message)]
-pub(crate) struct BucketRecord {
-    /// Without its trace, versions and match command.
+pub(crate) struct LabelRecord {
     #[prost(message, required, tag = "1")]
-    pub(crate) bucket: Bucket,
-    /// The latest first.
-    #[prost(message, repeated, tag = "2")]
-    pub(crate) sightings: Vec<Sighting>,
-    #[prost(uint64, tag = "3")]
-    pub(crate) sample_count: u64,
-}
-
-/// A bucket's reports from one build, as far as they identify it.
-#[derive(Clone, PartialEq, prost::Message)]
-pub(crate) struct Sighting {
-    #[prost(string, tag = "1")]
-    pub(crate) version: String,
-    /// In lower case.
-    #[prost(string, tag = "2")]
-    pub(crate) build_id: String,
-    /// Reports from the field.
-    #[prost(uint64, tag = "3")]
-    pub(crate) count: u64,
-}
-
-/// The inputs that came with a bucket's reports, the latest first.
-#[derive(Clone, PartialEq, prost::Message)]
-pub(crate) struct Inputs {
-    #[prost(message, repeated, tag = "1")]
-    pub(crate) attachments: Vec<Attachment>,
+    pub(crate) label: Label,
+    /// The first first. Each variant's bucket has a [`LabelRef`] to it.
+    #[prost(fixed64, repeated, tag = "2")]
+    pub(crate) variants: Vec<u64>,
+    /// It has also come with a variant for which there was no room.
+    #[prost(bool, tag = "3")]
+    pub(crate) is_crowded: bool,
+    /// It names a place that is not to blame, such as `memcpy`, where any bug may stop.
+    #[prost(bool, tag = "4")]
+    pub(crate) is_vague: bool,
+    /// Ingest may know it.
+    #[prost(bool, tag = "5")]
+    pub(crate) is_advised: bool,
 }
 
 /// What lists and timers need to know of an investigation without loading it.
@@ -59,11 +66,20 @@ pub(crate) struct Opening {
     pub(crate) deadline: Timestamp,
 }
 
-/// When the policy opened a project's latest investigations, in seconds since 1970.
+/// What a project has used of a budget that time renews.
 #[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct Spending {
-    #[prost(int64, repeated, tag = "1")]
-    pub(crate) times: Vec<i64>,
+    /// By the time when it was used.
+    #[prost(btree_map = "uint64, uint64", tag = "1")]
+    pub(crate) amounts: std::collections::BTreeMap<u64, u64>,
+}
+
+impl Spending {
+    /// Forgets what was used before `start`, and gives the sum of the rest.
+    pub(crate) fn since(&mut self, start: u64) -> u64 {
+        self.amounts.retain(|time, _| *time >= start);
+        self.amounts.values().sum()
+    }
 }
 
 /// Lets one function serve both the handlers, which read a transaction, and the API, which reads the store.
@@ -83,7 +99,74 @@ impl Read for Txn {
     }
 }
 
-/// A row of one of the tables named above.
+/// A thing with a numeric id, whose record holds the engine's types in their packed form.
+pub(crate) trait Stored: Sized {
+    type Record: prost::Message + Default;
+    const TABLE: &str;
+
+    fn unpack(record: Self::Record) -> Result<Self>;
+    fn pack(self) -> Self::Record;
+
+    fn key(program: &ProgramName, id: u64) -> Key {
+        Key::new(program, Self::TABLE).number(id)
+    }
+
+    fn load(store: &impl Read, program: &ProgramName, id: u64) -> Result<Option<Self>> {
+        store.read(&Self::key(program, id))?.map(Self::unpack).transpose()
+    }
+
+    /// Loads what another record refers to.
+    fn require(store: &impl Read, program: &ProgramName, id: u64) -> Result<Self> {
+        Self::load(store, program, id)?.ok_or_else(|| missing(Self::TABLE, id))
+    }
+}
+
+impl Stored for LabelRecord {
+    type Record = Self;
+    const TABLE: &str = "labels";
+
+    fn unpack(record: Self) -> Result<Self> {
+        Ok(record)
+    }
+
+    fn pack(self) -> Self {
+        self
+    }
+}
+
+pub(crate) fn missing(table: &str, id: u64) -> Error {
+    Error::Corrupt(format!("{} is missing among the {table}", hex(id)))
+}
+
+/// The engine's types are stored in postcard's form, so a change to them needs a new format version.
+pub(crate) fn pack(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("counts hold only numbers, texts and lists")
+}
+
+fn unpack<T: DeserializeOwned>(bytes: Vec<u8>) -> Result<T> {
+    postcard::from_bytes(&bytes).map_err(|error| Error::Corrupt(format!("stored counts: {error}")))
+}
+
+/// The id of a bucket or a variant as users see it.
+pub(crate) fn hex(id: u64) -> String {
+    format!("{id:016x}")
+}
+
+pub(crate) fn parse_id(id: &str) -> Option<u64> {
+    u64::from_str_radix(id, 16).ok().filter(|_| id.len() == 16)
+}
+
+/// A hash that may be stored.
+pub(crate) fn digest(parts: &[&str]) -> u64 {
+    parse_id(&ids::derived(parts)).unwrap_or_default()
+}
+
+/// Stands for a build in the references to samples and labels.
+pub(crate) fn build_digest(version: &str, build_id: &str) -> u32 {
+    digest(&[version, build_id]) as u32
+}
+
+/// A row of one of the tables of investigations.
 pub(crate) fn row(program: &ProgramName, table: &str, id: &str) -> Key {
     Key::new(program, table).text(id)
 }
@@ -93,18 +176,14 @@ pub(crate) fn shelf(program: &ProgramName, shelf: u64) -> Key {
     Key::new(program, "shelves").number(shelf)
 }
 
-/// The start of a bucket's samples, which are numbered from 0.
-pub(crate) fn samples(program: &ProgramName, bucket: &str) -> Key {
-    row(program, "samples", bucket)
+/// A variant's trace. They are numbered as they come, since sled appends far faster than it inserts.
+pub(crate) fn trace(program: &ProgramName, number: u64) -> Key {
+    Key::new(program, "traces").number(number)
 }
 
-/// The trace of a sighting's first report, whose line numbers are those of its build.
-pub(crate) fn trace(program: &ProgramName, bucket: &str, sighting: &Sighting) -> Key {
-    row(program, "traces", bucket).text(&sighting.version).text(&sighting.build_id)
-}
-
-pub(crate) fn inputs(program: &ProgramName, bucket: &str) -> Key {
-    row(program, "inputs", bucket)
+/// The start of a bucket's changes, which are numbered from 0.
+pub(crate) fn changes(program: &ProgramName, bucket: u64) -> Key {
+    Key::new(program, "changes").number(bucket)
 }
 
 pub(crate) fn build(program: &ProgramName, version: &str) -> Key {
@@ -116,41 +195,36 @@ pub(crate) fn build_id(program: &ProgramName, build_id: &str) -> Key {
     row(program, "build-ids", build_id)
 }
 
-/// The start of the ids of the buckets that wait for a build with this version or build id.
-pub(crate) fn awaiting(program: &ProgramName, version_or_build_id: &str) -> Key {
-    row(program, "awaiting", version_or_build_id)
+/// The start of the registered versions and build ids, each under itself.
+pub(crate) fn build_names(program: &ProgramName) -> Key {
+    Key::new(program, "build-names")
 }
 
-pub(crate) fn spending(project: &ProjectName) -> Result<Key> {
-    of_project(project, "spending")
+/// A [`Spending`].
+pub(crate) fn spending(project: &ProjectName, on: &str) -> Result<Key> {
+    Ok(Key::new(&home(project)?, "spending").text(on))
 }
 
-/// Notes which program a bucket or an investigation belongs to, for names that leave it out.
-pub(crate) fn note_owner(txn: &mut Txn, program: &ProgramName, collection: &str, id: &str) -> Result<()> {
-    txn.put(owner_key(program.project(), collection, id)?, &program.id().to_owned());
-    Ok(())
+pub(crate) fn rule_set(project: &ProjectName) -> Result<Key> {
+    Ok(Key::new(&home(project)?, "rule-set"))
 }
 
-pub(crate) fn owner(
-    store: &Store,
-    programs: Programs,
-    collection: &str,
-    id: &str,
-) -> Result<Option<ProgramName>> {
+/// Holds the name of an investigation's program, for names that leave it out.
+pub(crate) fn owner_key(project: &ProjectName, investigation: &str) -> Result<Key> {
+    Ok(Key::new(&home(project)?, "owners").text(investigation))
+}
+
+pub(crate) fn owner(store: &Store, programs: Programs, investigation: &str) -> Result<Option<ProgramName>> {
     match programs {
         Programs::One(program) => Ok(Some(program)),
         Programs::All(project) => {
-            let program: Option<String> = store.get(&owner_key(&project, collection, id)?)?;
+            let program: Option<String> = store.get(&owner_key(&project, investigation)?)?;
             Ok(program.map(|program| project.program(&program)).transpose()?)
         }
     }
 }
 
-fn owner_key(project: &ProjectName, collection: &str, id: &str) -> Result<Key> {
-    Ok(of_project(project, "owners")?.text(collection).text(id))
-}
-
 /// Every key needs a program. No real one has rows in a project's own tables, so any fixed name serves.
-fn of_project(project: &ProjectName, table: &str) -> Result<Key> {
-    Ok(Key::new(&project.program("project")?, table))
+pub(crate) fn home(project: &ProjectName) -> Result<ProgramName> {
+    Ok(project.program("project")?)
 }

@@ -1,9 +1,13 @@
+use std::time::SystemTime;
+
 use inquest_bucket::Config;
-use inquest_proto::Timestamp;
-use inquest_proto::v1::{GetBucketRequest, ListBucketsRequest, ListSamplesRequest, Report, report::Origin};
+use inquest_proto::internal::v1::AcceptedReport;
+use inquest_proto::v1::statistics_service_client::StatisticsServiceClient;
+use inquest_proto::v1::{bucket::State, list_buckets_request::Order, report::Origin, series::Step, *};
+use inquest_proto::{Timestamp, time};
 use tonic::Code;
 
-use crate::{ALL_PROGRAMS, PROGRAM, Service, report};
+use crate::{ALL_PROGRAMS, DAY, PROGRAM, Service, accepted, heads, report, report_of};
 
 #[tokio::test]
 async fn all_reports_are_counted_and_the_first_of_each_version_kept() {
@@ -23,7 +27,7 @@ async fn all_reports_are_counted_and_the_first_of_each_version_kept() {
     assert_eq!((bucket.count, bucket.generated_count, bucket.last_version.as_str()), (11, 1, "1.10"));
     assert_eq!((bucket.first_seen_time, &bucket.trace), (early, &created.trace));
     let versions: Vec<_> = bucket.versions.iter().map(|it| (it.version.as_str(), it.count)).collect();
-    assert_eq!(versions, [("1.0", 10), ("1.10", 1)]);
+    assert_eq!(versions, [("1.10", 1), ("1.0", 10)]);
     let request = ListSamplesRequest { parent: bucket.name, ..Default::default() };
     let samples = service.buckets().list_samples(request).await.unwrap().into_inner().samples;
     let versions: Vec<_> = samples.into_iter().map(|sample| sample.report.unwrap().version).collect();
@@ -76,15 +80,12 @@ async fn lists_are_by_hits_and_keep_programs_and_projects_apart() {
 #[tokio::test]
 async fn a_near_duplicate_joins_after_a_restart() {
     let mut service = Service::start(Config::default()).await;
-    let name = service.submit_new(report("put", "")).await.name;
-    let mut service = service.restart(Config::default()).await;
-    let mut deeper = report("put", "");
-    deeper.content = Some(inquest_proto::v1::report::Content::Text(
-        [deeper.text(), b"\n#2  loader () at start.c:1"].concat(),
-    ));
-    service.submit(deeper).await;
-    service.submit_new(report("other", "")).await;
-    assert_eq!(service.bucket(&name).await.count, 2);
+    let name = service.submit_new(report_of(&["put", "add", "sell", "serve", "main"], "")).await.name;
+    let service = service.restart(Config::default()).await;
+    service.submit(report_of(&["put", "add", "sell", "retry", "serve", "main"], "")).await;
+    assert_eq!(heads(&service.all().await), [("put", 2)]);
+    let [first, second] = &service.variants(&name).await[..] else { panic!() };
+    assert!(first.likeness.is_none() && second.likeness.is_some() && second.reason.contains(&first.id));
 }
 
 #[tokio::test]
@@ -94,4 +95,97 @@ async fn the_match_command_keeps_users_text_as_text() {
     let expected =
         r"inquest builds register --program 'my till' --project shop --version='-1'\''; $x' --commit REV";
     assert_eq!(bucket.match_command, expected);
+}
+
+#[tokio::test]
+async fn a_report_that_cannot_be_used_costs_its_group_nothing() {
+    let service = Service::start(Config::default()).await;
+    let broken = AcceptedReport { trace: None, ..accepted(report("put", "")) };
+    let put = report("put", "");
+    tokio::join!(service.submit_from(1..=20, &put), service.queue(broken));
+    let [bucket] = &service.all().await[..] else { panic!() };
+    assert_eq!((bucket.count, bucket.user_count, service.samples(&bucket.name).await.len()), (20, 20, 5));
+}
+
+/// A crash loop in an old version, a common bug of the new one, and one that has stopped.
+async fn mixed_fleet() -> Service {
+    let service = Service::start(Config::default()).await;
+    let days_ago = |days| Some(time::timestamp(SystemTime::now() - DAY * days));
+    service.submit_from([1; 30], &Report { event_time: days_ago(2), ..report("looping", "1.9") }).await;
+    service.submit_from(1..=12, &report("common", "1.10")).await;
+    service.submit_from(1..=3, &Report { event_time: days_ago(5), ..report("common", "1.9") }).await;
+    let mut hang = accepted(Report { event_time: days_ago(20), ..report("stuck", "1.8") });
+    hang.trace.as_mut().unwrap().set_report_kind(ReportKind::Hang);
+    service.queue(hang).await;
+    service.settle().await;
+    // The ranking must be the same when it is read from the store.
+    service.restart(Config::default()).await
+}
+
+#[tokio::test]
+async fn buckets_are_filtered_searched_and_ranked() {
+    let service = mixed_fleet().await;
+    let days_ago = |days| Some(time::timestamp(SystemTime::now() - DAY * days));
+    let all = BucketFilter::default;
+    let id = service.all().await[0].id.clone();
+    for (filter, expected) in [
+        (all(), &[("looping", 30), ("common", 15), ("stuck", 1)][..]),
+        (BucketFilter { version: "1.9".into(), ..all() }, &[("looping", 30), ("common", 3)]),
+        (BucketFilter { start_time: days_ago(3), ..all() }, &[("looping", 30), ("common", 12)]),
+        (BucketFilter { start_time: days_ago(3), version: "1.9".into(), ..all() }, &[("looping", 30)]),
+        (BucketFilter { quiet_since_time: days_ago(10), ..all() }, &[("stuck", 1)]),
+        (BucketFilter { new_since_time: days_ago(3), ..all() }, &[("looping", 30)]),
+        (BucketFilter { kinds: vec![ReportKind::Hang.into()], ..all() }, &[("stuck", 1)]),
+        (BucketFilter { states: vec![State::Resolved.into()], ..all() }, &[]),
+        (BucketFilter { text: "Common.C segv".into(), ..all() }, &[("common", 15)]),
+        (BucketFilter { text: id[..8].into(), ..all() }, &[("looping", 30)]),
+    ] {
+        assert_eq!(heads(&service.filtered(filter.clone()).await), expected, "{filter:?}");
+    }
+    for (order, first) in
+        [(Order::Users, "common"), (Order::LastSeen, "common"), (Order::FirstSeen, "looping")]
+    {
+        let request = ListBucketsRequest {
+            parent: PROGRAM.into(),
+            order: order.into(),
+            page_size: 1,
+            ..Default::default()
+        };
+        let page = service.buckets().list_buckets(request).await.unwrap().into_inner();
+        assert_eq!((heads(&page.buckets)[0].0, page.total_size), (first, 3), "{order:?}");
+    }
+}
+
+#[tokio::test]
+async fn curves_series_and_summaries_add_up() {
+    let service = mixed_fleet().await;
+    let request = GetCurveRequest { parent: ALL_PROGRAMS.into(), size: 2, filter: None };
+    let curve = service.buckets().get_curve(request).await.unwrap().into_inner();
+    let shares: Vec<_> = curve.points.iter().map(|point| point.cumulative_share).collect();
+    assert_eq!(
+        (shares, curve.buckets_for_half, curve.buckets_for_nine_tenths),
+        (vec![30.0 / 46.0, 45.0 / 46.0], 1, 2)
+    );
+
+    let mut statistics = StatisticsServiceClient::new(service.running.platform.connection());
+    let sum = |counts: &[u64]| counts.iter().sum::<u64>();
+    for (name, step, expected) in [
+        (curve.points[1].bucket.as_str(), Step::Day, &[("1.10", 12), ("1.9", 3)][..]),
+        (&curve.points[1].bucket, Step::Hour, &[("1.10", 12)]),
+        (ALL_PROGRAMS, Step::Day, &[("1.10", 12), ("1.9", 33), ("1.8", 1)]),
+    ] {
+        let request = GetSeriesRequest { name: name.into(), step: step.into(), size: 0 };
+        let series = statistics.get_series(request).await.unwrap().into_inner();
+        let lines: Vec<_> =
+            series.versions.iter().map(|line| (line.version.as_str(), sum(&line.counts))).collect();
+        assert_eq!((&lines[..], sum(&series.counts)), (expected, expected.iter().map(|line| line.1).sum()));
+    }
+    let request = ListProgramSummariesRequest { parent: "projects/shop".into(), ..Default::default() };
+    let [till] = &statistics.list_program_summaries(request).await.unwrap().into_inner().programs[..] else {
+        panic!()
+    };
+    assert_eq!(
+        (till.count, till.user_count, till.bucket_count, till.versions[0].as_str()),
+        (46, 12, 3, "1.10")
+    );
 }

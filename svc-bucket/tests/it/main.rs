@@ -1,7 +1,14 @@
 //! The service on an embedded bus, with this test in the place of the other services.
 
+mod alerts;
 mod buckets;
 mod investigations;
+mod labels;
+mod retention;
+mod rules;
+mod triage;
+
+use std::time::Duration;
 
 use inquest_bucket::Config;
 use inquest_platform::testing::{self, Events, PATIENCE};
@@ -11,10 +18,13 @@ use inquest_proto::names::ProgramName;
 use inquest_proto::v1::bucket_service_client::BucketServiceClient;
 use inquest_proto::v1::investigation_service_client::InvestigationServiceClient;
 use inquest_proto::v1::{
-    Bucket, Build, BuildRegistered, GetBucketRequest, Investigation, Report, event::Data,
+    Bucket, BucketChanged, BucketFilter, Build, BuildRegistered, GetBucketRequest, Investigation, Label,
+    ListBucketChangesRequest, ListBucketsRequest, ListSamplesRequest, ListVariantsRequest, Report, Sample,
+    Trace, Variant, event::Data,
 };
 use tempfile::TempDir;
 
+const DAY: Duration = Duration::from_secs(24 * 3600);
 const PROGRAM: &str = "projects/shop/programs/till";
 const ALL_PROGRAMS: &str = "projects/shop/programs/-";
 
@@ -26,16 +36,41 @@ struct Service {
 
 /// A report of `till` that crashed in this function, at a line that depends on the version.
 fn report(function: &str, version: &str) -> Report {
-    let line = 10 + version.len();
-    let text = format!(
-        "Program received signal SIGSEGV, Fault.\n#0  {function} () at till.c:{line}\n#1  main () at till.c:3"
-    );
+    report_of(&[function, "main"], version)
+}
+
+/// The same with a whole stack, innermost first. Each function has lines of its own.
+fn report_of(functions: &[&str], version: &str) -> Report {
+    let frames = functions
+        .iter()
+        .enumerate()
+        .map(|(depth, function)| format!("#{depth}  {function} () at {function}.c:{}\n", 10 + version.len()));
+    let text = format!("Program received signal SIGSEGV, Fault.\n{}", frames.collect::<String>());
     Report {
         program: "till".into(),
         version: version.into(),
         content: Some(inquest_proto::v1::report::Content::Text(text.into())),
         ..Report::default()
     }
+}
+
+/// A report as ingest passes it on. Its user, if it has one, is a number.
+fn accepted(mut report: Report) -> AcceptedReport {
+    let trace = Trace::from(&inquest_stacktrace::parse(&inquest_stacktrace::decode(report.text())).unwrap());
+    report.label = Some(Label::of(&report, &trace));
+    AcceptedReport {
+        project: "shop".into(),
+        report_id: ids::random(),
+        user_hash: report.user.parse().unwrap_or(0),
+        report: Some(report),
+        trace: Some(trace),
+        ..AcceptedReport::default()
+    }
+}
+
+/// Each bucket's blamed function and hits.
+fn heads(buckets: &[Bucket]) -> Vec<(&str, u64)> {
+    buckets.iter().map(|it| (it.signature.split(' ').nth(2).unwrap(), it.selected_count)).collect()
 }
 
 impl Service {
@@ -65,21 +100,19 @@ impl Service {
         InvestigationServiceClient::new(self.running.platform.connection())
     }
 
+    async fn queue(&self, work: impl Into<Work>) {
+        let program = ProgramName::parse(PROGRAM).unwrap();
+        self.running.platform.submit_work(&program, "", &work.into()).await.unwrap();
+    }
+
     async fn submit(&self, report: Report) {
-        let trace = inquest_stacktrace::parse(&inquest_stacktrace::decode(report.text())).unwrap();
-        let accepted = AcceptedReport {
-            project: "shop".into(),
-            report_id: ids::random(),
-            report: Some(report),
-            trace: Some((&trace).into()),
-            receive_time: Some(inquest_proto::time::now()),
-            ..AcceptedReport::default()
-        };
-        self.running
-            .platform
-            .submit_work(&ProgramName::parse(PROGRAM).unwrap(), "", &Work::from(accepted))
-            .await
-            .unwrap();
+        self.queue(accepted(report)).await;
+    }
+
+    /// Submits a report from each of these users.
+    async fn submit_from(&self, users: impl IntoIterator<Item = u64>, report: &Report) {
+        let reports = users.into_iter().map(|user| Report { user: user.to_string(), ..report.clone() });
+        futures_util::future::join_all(reports.map(|report| self.submit(report))).await;
     }
 
     /// Submits a report that starts a bucket. Once this returns, all earlier reports are counted too.
@@ -101,6 +134,52 @@ impl Service {
 
     async fn bucket(&self, name: &str) -> Bucket {
         self.buckets().get_bucket(GetBucketRequest { name: name.into() }).await.unwrap().into_inner()
+    }
+
+    /// Returns once all that was submitted is counted, since work is handled in order.
+    async fn settle(&self) {
+        let program = ids::random();
+        let marker = accepted(Report { program: program.clone(), ..report("mark", "") });
+        self.queue(AcceptedReport { project: "marks".into(), ..marker }).await;
+        let request =
+            ListBucketsRequest { parent: format!("projects/marks/programs/{program}"), ..Default::default() };
+        eventually(async || {
+            self.buckets().list_buckets(request.clone()).await.unwrap().into_inner().buckets.pop()
+        })
+        .await;
+    }
+
+    /// Most hits first, once all that was submitted is counted.
+    async fn filtered(&self, filter: BucketFilter) -> Vec<Bucket> {
+        self.settle().await;
+        let request =
+            ListBucketsRequest { parent: ALL_PROGRAMS.into(), filter: Some(filter), ..Default::default() };
+        self.buckets().list_buckets(request).await.unwrap().into_inner().buckets
+    }
+
+    async fn all(&self) -> Vec<Bucket> {
+        self.filtered(BucketFilter::default()).await
+    }
+
+    async fn samples(&self, bucket: &str) -> Vec<Sample> {
+        let request = ListSamplesRequest { parent: bucket.into(), ..Default::default() };
+        self.buckets().list_samples(request).await.unwrap().into_inner().samples
+    }
+
+    async fn variants(&self, bucket: &str) -> Vec<Variant> {
+        let request = ListVariantsRequest { parent: bucket.into(), ..Default::default() };
+        self.buckets().list_variants(request).await.unwrap().into_inner().variants
+    }
+
+    /// The events in a bucket's history, without their noun.
+    async fn history(&self, bucket: &str) -> Vec<String> {
+        let request = ListBucketChangesRequest { parent: bucket.into(), ..Default::default() };
+        let changes = self.buckets().list_bucket_changes(request).await.unwrap().into_inner().changes;
+        changes.iter().map(|change| change.event.replace("bucket.", "")).collect()
+    }
+
+    async fn next_change(&mut self, event: &str) -> BucketChanged {
+        self.events.next(event).await.bucket_changed().unwrap().clone()
     }
 
     async fn publish(&self, data: Data) {

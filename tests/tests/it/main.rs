@@ -10,3 +10,4 @@ mod investigate;
 mod localize;
 mod reports;
 mod subject;
+mod triage;

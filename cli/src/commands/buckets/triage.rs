@@ -1,0 +1,199 @@
+//! The subcommands that decide something about a bucket.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::ArgGroup;
+use inquest_platform::Connection;
+use inquest_proto::v1::{
+    Bucket, IgnoreBucketRequest, LinkTicketRequest, MergeBucketsRequest, ReopenBucketRequest,
+    RequestDataRequest, ResolveBucketRequest, SetSolutionRequest, Solution, SplitBucketRequest,
+    UnlinkTicketRequest, WantedData, bucket_service_client::BucketServiceClient,
+};
+
+use super::present;
+use crate::output::plain;
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Move all reports of other buckets into this one, now and in future
+    Merge {
+        #[command(flatten)]
+        target: Target,
+        /// The buckets to move; their ids will lead to the first
+        #[arg(required = true)]
+        others: Vec<String>,
+    },
+    /// Move variants into a bucket of their own, or undo a merge
+    Split {
+        #[command(flatten)]
+        target: Target,
+        /// Ids from `inquest buckets variants`, or that of a bucket which was merged into this one
+        #[arg(required = true)]
+        variants: Vec<String>,
+    },
+    /// Mark a bucket as fixed; a hit in a version with the fix makes it a regression
+    Resolve {
+        #[command(flatten)]
+        target: Target,
+        /// The first version with the fix; repeat it for backports [default: the next version]
+        #[arg(long = "version", visible_alias = "in", value_name = "V")]
+        versions: Vec<String>,
+    },
+    /// Stop a bucket's alerts and automatic investigations
+    Ignore {
+        #[command(flatten)]
+        target: Target,
+        /// For this long, such as 7d [default: until it is reopened]
+        #[arg(long = "for", value_name = "TIME", value_parser = humantime::parse_duration)]
+        duration: Option<Duration>,
+    },
+    /// Make a bucket open again
+    Reopen(Target),
+    /// Note a ticket on a bucket
+    Link(Ticket),
+    /// Take a ticket off a bucket
+    Unlink(Ticket),
+    /// Ask the clients that hit a bucket next for more data
+    #[command(group(ArgGroup::new("data").required(true).multiple(true).args(["full_dump", "files", "withdraw"])))]
+    Request {
+        #[command(flatten)]
+        target: Target,
+        /// Ask for a dump with all of the memory
+        #[arg(long)]
+        full_dump: bool,
+        /// Ask for this file on the client; repeat it for more
+        #[arg(long = "file", value_name = "PATH")]
+        files: Vec<String>,
+        /// Stop asking once this many have sent it
+        #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+        count: u32,
+        /// Stop asking after this long
+        #[arg(long = "for", value_name = "TIME", default_value = "7d", value_parser = humantime::parse_duration)]
+        duration: Duration,
+        /// Stop asking now
+        #[arg(long, conflicts_with_all = ["full_dump", "files", "count", "duration"])]
+        withdraw: bool,
+    },
+    /// Set what the clients that hit a bucket are told
+    #[command(group(ArgGroup::new("solution").required(true).multiple(true).args(["text", "url", "remove"])))]
+    Solution {
+        #[command(flatten)]
+        target: Target,
+        /// What the user can do
+        text: Option<String>,
+        /// A page that says more, or offers an update
+        #[arg(long)]
+        url: Option<String>,
+        /// Tell them nothing from now on
+        #[arg(long, conflicts_with_all = ["text", "url"])]
+        remove: bool,
+    },
+}
+
+#[derive(clap::Args)]
+pub(super) struct Target {
+    /// Its id or its whole name
+    bucket: String,
+    /// Say why, for its history
+    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    note: String,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Ticket {
+    #[command(flatten)]
+    target: Target,
+    /// The ticket's address or key
+    ticket: String,
+}
+
+impl Command {
+    /// Gives the bucket afterwards, and a sentence on how it stands.
+    pub(super) async fn run(
+        self,
+        mut service: BucketServiceClient<Connection>,
+        name_of: impl Fn(&str) -> Result<String>,
+    ) -> Result<(Bucket, String)> {
+        let named = |target: Target| Ok::<_, anyhow::Error>((name_of(&target.bucket)?, target.note));
+        let (answer, standing): (_, fn(&Bucket) -> String) = match self {
+            Self::Merge { target, others } => {
+                let ((name, note), others) =
+                    (named(target)?, others.iter().map(|it| name_of(it)).collect::<Result<_>>()?);
+                (service.merge_buckets(MergeBucketsRequest { name, note, others }).await, size)
+            }
+            Self::Split { target, variants } => {
+                let (name, note) = named(target)?;
+                (service.split_bucket(SplitBucketRequest { name, note, variants }).await, size)
+            }
+            Self::Resolve { target, versions } => {
+                let (name, note) = named(target)?;
+                (service.resolve_bucket(ResolveBucketRequest { name, note, versions }).await, state)
+            }
+            Self::Ignore { target, duration } => {
+                let ((name, note), duration) = (named(target)?, duration.map(Into::into));
+                (service.ignore_bucket(IgnoreBucketRequest { name, note, duration }).await, state)
+            }
+            Self::Reopen(target) => {
+                let (name, note) = named(target)?;
+                (service.reopen_bucket(ReopenBucketRequest { name, note }).await, state)
+            }
+            Self::Link(Ticket { target, ticket }) => {
+                let (name, note) = named(target)?;
+                (service.link_ticket(LinkTicketRequest { name, note, ticket }).await, tickets)
+            }
+            Self::Unlink(Ticket { target, ticket }) => {
+                let (name, note) = named(target)?;
+                (service.unlink_ticket(UnlinkTicketRequest { name, note, ticket }).await, tickets)
+            }
+            Self::Request { target, full_dump, files, count, duration, withdraw } => {
+                let ((name, note), duration) = (named(target)?, Some(duration.into()));
+                let wanted_data = (!withdraw).then_some(WantedData { full_dump, files });
+                (
+                    service
+                        .request_data(RequestDataRequest { name, note, wanted_data, count, duration })
+                        .await,
+                    request,
+                )
+            }
+            Self::Solution { target, text, url, remove } => {
+                let ((name, note), text, uri) =
+                    (named(target)?, text.unwrap_or_default(), url.unwrap_or_default());
+                let solution = (!remove).then_some(Solution { text, uri });
+                (service.set_solution(SetSolutionRequest { name, note, solution }).await, told)
+            }
+        };
+        let bucket = answer?.into_inner();
+        let sentence = plain(&format!("Bucket {} {}", bucket.id, standing(&bucket))).into_owned();
+        Ok((bucket, sentence))
+    }
+}
+
+fn size(bucket: &Bucket) -> String {
+    let (hits, variants) =
+        (present::counted(bucket.count, "hit"), present::counted(bucket.variant_count.into(), "variant"));
+    format!("has {hits} in {variants}: {}", bucket.signature)
+}
+
+fn state(bucket: &Bucket) -> String {
+    format!("is {}.", present::state(bucket))
+}
+
+fn tickets(bucket: &Bucket) -> String {
+    if bucket.tickets.is_empty() {
+        "has no ticket.".into()
+    } else {
+        format!("is linked to {}", bucket.tickets.join(", "))
+    }
+}
+
+fn request(bucket: &Bucket) -> String {
+    format!("asks for {}.", bucket.data_request.as_ref().map_or("nothing more".into(), present::request))
+}
+
+fn told(bucket: &Bucket) -> String {
+    bucket
+        .solution
+        .as_ref()
+        .map_or("has no solution.".into(), |it| format!("tells clients: {}", present::solution(it)))
+}

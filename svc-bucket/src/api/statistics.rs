@@ -1,0 +1,133 @@
+//! `StatisticsService`.
+
+use std::cmp::Reverse;
+
+use inquest_bucket_engine::stats::{DAY_SECONDS, HOUR_SECONDS, Hits, KEPT_HOURS, Releases, Tally};
+use inquest_platform::{Caller, Page};
+use inquest_proto::names::{ProgramName, Programs, ProjectName};
+use inquest_proto::v1::series::{Line, Step};
+use inquest_proto::v1::statistics_service_server::StatisticsService;
+use inquest_proto::v1::{
+    Correlations, GetCorrelationsRequest, GetSeriesRequest, ListProgramSummariesRequest,
+    ListProgramSummariesResponse, ProgramSummary, Series, token::Scope,
+};
+use tonic::{Request, Response, Status};
+
+use super::Found;
+use crate::correlations::Baseline;
+use crate::records::{Program, Stored};
+use crate::{Service, present};
+
+const DEFAULT_HOURS: usize = 48;
+const DEFAULT_DAYS: usize = 30;
+const VERSIONS_IN_A_SUMMARY: usize = 50;
+
+#[tonic::async_trait]
+impl StatisticsService for Service {
+    async fn get_series(&self, request: Request<GetSeriesRequest>) -> Result<Response<Series>, Status> {
+        let (caller, request) = Caller::of(request)?;
+        let tally = if Programs::parse(&request.name).is_ok() {
+            let mut sum = Tally::default();
+            for program in self.ranking.programs(&self.readable(&caller, &request.name).await?) {
+                sum.merge(&Program::require(&self.store, &program, Program::ID)?.tally);
+            }
+            sum
+        } else {
+            self.find_bucket(&caller, Scope::Read, &request.name).await?.bucket.counts.tally
+        };
+        let (step, seconds, default, kept) = match request.step() {
+            Step::Hour => (Step::Hour, HOUR_SECONDS, DEFAULT_HOURS, KEPT_HOURS),
+            Step::Day | Step::Unspecified => {
+                (Step::Day, DAY_SECONDS, DEFAULT_DAYS, self.config.retention.series_days)
+            }
+        };
+        let end = (self.config.clock.now() / seconds) as u32 + 1;
+        let start = end.saturating_sub(super::size(request.size, default, kept as usize)? as u32);
+        let counts =
+            |hits: &Hits| if step == Step::Hour { &hits.hours } else { &hits.days }.counts(start..end);
+
+        let mut releases = Releases::default();
+        tally.builds.iter().rev().for_each(|build| releases.note(&build.version, 0));
+        let line = |version: &str| {
+            let mut hits = Hits::default();
+            tally
+                .builds
+                .iter()
+                .filter(|build| build.version == version)
+                .for_each(|build| hits.merge(&build.hits));
+            Line { version: version.to_owned(), counts: counts(&hits) }
+        };
+        let lines = releases.latest_first().into_iter().chain([""]).map(line);
+        Ok(Response::new(Series {
+            start_time: present::time(u64::from(start) * seconds),
+            step: step.into(),
+            counts: counts(&tally.hits()),
+            versions: lines.filter(|line| line.counts.iter().any(|count| *count > 0)).collect(),
+        }))
+    }
+
+    async fn get_correlations(
+        &self,
+        request: Request<GetCorrelationsRequest>,
+    ) -> Result<Response<Correlations>, Status> {
+        let (caller, request) = Caller::of(request)?;
+        let Found { program, bucket } = self.find_bucket(&caller, Scope::Read, &request.name).await?;
+        self.answer(move |service| {
+            let comparison = Baseline::load(service, &program)?.compare(service, &bucket)?;
+            Ok(Correlations {
+                correlations: comparison
+                    .findings
+                    .iter()
+                    .map(|it| present::correlation(it, &comparison))
+                    .collect(),
+                machine_count: comparison.machines as u32,
+                baseline_machine_count: comparison.baseline_machines as u32,
+                test_count: comparison.tests as u32,
+            })
+        })
+        .await
+    }
+
+    async fn list_program_summaries(
+        &self,
+        request: Request<ListProgramSummariesRequest>,
+    ) -> Result<Response<ListProgramSummariesResponse>, Status> {
+        let (caller, request) = Caller::of(request)?;
+        let all = Programs::All(ProjectName::parse(&request.parent)?).to_string();
+        let (programs, page) =
+            (self.readable(&caller, &all).await?, Page::new(request.page_size, &request.page_token)?);
+        self.answer(move |service| {
+            let sizes = service
+                .ranking
+                .each(|name, rows| programs.contains(name).then(|| (name.clone(), rows.len())));
+            let summaries = sizes.iter().map(|(name, buckets)| summary(service, name, *buckets));
+            let mut summaries = summaries.collect::<Result<Vec<_>, _>>()?;
+            summaries.sort_by_key(|summary| Reverse(summary.count));
+            let (programs, next_page_token) = page.cut(summaries);
+            Ok(ListProgramSummariesResponse { programs, next_page_token })
+        })
+        .await
+    }
+}
+
+fn summary(
+    service: &Service,
+    name: &ProgramName,
+    buckets: usize,
+) -> inquest_platform::Result<ProgramSummary> {
+    let Program { record, tally, releases, .. } = Program::require(&service.store, name, Program::ID)?;
+    Ok(ProgramSummary {
+        program: name.id().to_owned(),
+        count: tally.count,
+        user_count: tally.users.count(),
+        bucket_count: buckets as u64,
+        unattributed_count: record.unattributed,
+        last_seen_time: tally.seen.and_then(|(_, last)| present::time(last)),
+        versions: releases
+            .latest_first()
+            .into_iter()
+            .take(VERSIONS_IN_A_SUMMARY)
+            .map(str::to_owned)
+            .collect(),
+    })
+}

@@ -1,0 +1,327 @@
+//! People's decisions on buckets. One that would change nothing does nothing, which makes retries safe.
+
+use std::time::Duration;
+
+use inquest_platform::{Caller, Txn, failed_precondition, invalid_field, not_found};
+use inquest_proto::names::{ProgramName, checked_id};
+use inquest_proto::v1::{
+    self, DataRequest, MergeBucketsRequest, Solution, WantedData, bucket::State, event::Data, token::Scope,
+};
+use tonic::{Response, Status};
+
+use super::Found;
+use crate::config::days;
+use crate::desk::{Author, Change, Desk};
+use crate::records::{Bucket, Stored, hex, parse_id};
+use crate::{Service, present};
+
+const MAX_TEXT_BYTES: usize = 2000;
+/// For a ticket, an address or a path.
+const MAX_LINE_BYTES: usize = 512;
+const MAX_MERGED: usize = 100;
+const MAX_FIX_VERSIONS: usize = 8;
+const MAX_TICKETS: usize = 16;
+const MAX_WANTED_FILES: usize = 8;
+const DEFAULT_WANTED_REPORTS: u32 = 3;
+const MAX_WANTED_REPORTS: u32 = 20;
+const DEFAULT_REQUEST_DAYS: u32 = 7;
+const MAX_REQUEST_DAYS: u32 = 90;
+const MAX_IGNORE_DAYS: u32 = 3650;
+
+type Done = Result<(), Status>;
+
+/// A bucket that a person is deciding on.
+pub(super) struct Decision<'t> {
+    desk: Desk,
+    txn: &'t Txn,
+    /// The bucket that the call returns.
+    id: u64,
+    author: Author,
+}
+
+impl Service {
+    pub(super) async fn decide(
+        &self,
+        caller: &Caller,
+        name: &str,
+        note: String,
+        decide: impl FnOnce(&mut Decision<'_>) -> Done + Send + 'static,
+    ) -> Result<Response<v1::Bucket>, Status> {
+        let found = self.find_bucket(caller, Scope::Write, name).await?;
+        check_size("note", &note, MAX_TEXT_BYTES)?;
+        let (author, missing) = (Author { token: caller.name().to_owned(), note }, not_found("bucket", name));
+        let decided = self.write(move |service, txn| {
+            let mut desk = Desk::open(service, txn, &found.program)?;
+            let id = desk.resolve(txn, found.id())?.ok_or(missing)?;
+            let mut decision = Decision { desk, txn, id, author };
+            decide(&mut decision)?;
+            let Decision { desk, id, .. } = decision;
+            desk.close(txn)?;
+            Ok::<_, Status>(Found {
+                bucket: Bucket::require(txn, &found.program, id)?,
+                program: found.program,
+            })
+        });
+        self.whole(&decided.await?)
+    }
+}
+
+/// The buckets that a request wants merged away.
+pub(super) async fn others(
+    service: &Service,
+    caller: &Caller,
+    request: &MergeBucketsRequest,
+) -> Result<Vec<(ProgramName, u64)>, Status> {
+    if !(1..=MAX_MERGED).contains(&request.others.len()) {
+        return Err(invalid_field("others", format!("must name 1 to {MAX_MERGED} buckets")));
+    }
+    let mut others = Vec::new();
+    for name in &request.others {
+        let Found { program, bucket } = service.find_bucket(caller, Scope::Write, name).await?;
+        others.push((program, bucket.record.id));
+    }
+    Ok(others)
+}
+
+impl Decision<'_> {
+    pub(super) fn merge(&mut self, others: &[(ProgramName, u64)]) -> Done {
+        let mut ids = Vec::new();
+        for (program, other) in others {
+            if *program != self.desk.name {
+                let problem = format!(
+                    "{} is of the program {}, not of {}",
+                    hex(*other),
+                    program.id(),
+                    self.desk.name.id()
+                );
+                return Err(invalid_field("others", problem));
+            }
+            let other = self.desk.resolve(self.txn, *other)?;
+            ids.extend(other.filter(|other| *other != self.id && !ids.contains(other)));
+        }
+        if !ids.is_empty() {
+            self.desk.merge(self.txn, self.id, &ids, &self.author)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn split(&mut self, named: &[String]) -> Done {
+        let record = self.bucket()?.record.clone();
+        let (mut variants, mut former, mut elsewhere) = (Vec::new(), None, Vec::new());
+        let unknown = |name: &str| {
+            invalid_field("variants", format!("{name:?} is no variant of bucket {}", hex(record.id)))
+        };
+        for name in named {
+            let id = parse_id(name.trim()).ok_or_else(|| unknown(name))?;
+            if record.merged_ids.contains(&id) {
+                variants.extend(self.variants_from(&record.variants, id)?);
+                former.get_or_insert(id);
+            } else if record.variants.contains(&id) {
+                variants.push(id);
+            } else {
+                let moved = self.desk.variants.find(self.txn, id)?.filter(|it| it.record.is_pinned);
+                elsewhere.push((moved.ok_or_else(|| unknown(name))?.record.bucket, name));
+            }
+        }
+        if let Some((bucket, name)) = elsewhere.first() {
+            // A retry finds them all where its first call has put them.
+            let is_retry = variants.is_empty() && elsewhere.iter().all(|(other, _)| other == bucket);
+            self.id = *bucket;
+            return if is_retry { Ok(()) } else { Err(unknown(name)) };
+        }
+        let variants: Vec<u64> = record.variants.iter().copied().filter(|it| variants.contains(it)).collect();
+        if variants.is_empty() {
+            return Err(invalid_field("variants", "must name at least one"));
+        } else if variants.len() == record.variants.len() {
+            return Err(failed_precondition(
+                "NOTHING_WOULD_REMAIN",
+                "at least one variant must stay in the bucket",
+            ));
+        }
+        self.id = self.desk.split(self.txn, self.id, &variants, former, &self.author)?;
+        Ok(())
+    }
+
+    pub(super) fn resolve(&mut self, versions: &[String]) -> Done {
+        if versions.len() > MAX_FIX_VERSIONS {
+            return Err(invalid_field("versions", format!("there may be at most {MAX_FIX_VERSIONS}")));
+        }
+        let versions = versions
+            .iter()
+            .map(|it| checked_id("a version", it.trim()).map_err(|it| invalid_field("versions", it)));
+        let fix = self.desk.program.releases.fix(versions.collect::<Result<_, _>>()?, self.desk.now);
+        let bucket = self.bucket()?;
+        if bucket.record.state() == State::Resolved
+            && bucket.fix.as_ref().is_some_and(|it| it.versions == fix.versions && it.after == fix.after)
+        {
+            return Ok(());
+        }
+        let summary = match (&fix.versions[..], fix.after.as_str()) {
+            ([], "") => "Resolved.".to_owned(),
+            ([], after) => format!("Resolved in the version after {after}."),
+            (versions, _) => format!("Resolved in {}.", versions.join(" and ")),
+        };
+        self.set_state(State::Resolved)?.fix = Some(fix);
+        self.announce(Change::new(Data::BucketResolved, summary))
+    }
+
+    pub(super) fn ignore(&mut self, duration: Option<inquest_proto::Duration>) -> Done {
+        let duration = duration.map(|it| checked_duration(it, MAX_IGNORE_DAYS)).transpose()?;
+        let end = duration.map(|it| self.desk.now + it.as_secs());
+        let record = &self.bucket()?.record;
+        if (record.state(), record.ignore_end_time) == (State::Ignored, end) {
+            return Ok(());
+        }
+        self.set_state(State::Ignored)?.record.ignore_end_time = end;
+        let summary = duration
+            .map_or("Ignored.".into(), |it| format!("Ignored for {}.", humantime::format_duration(it)));
+        self.announce(Change::new(Data::BucketIgnored, summary))
+    }
+
+    pub(super) fn reopen(&mut self) -> Done {
+        if self.bucket()?.record.state() == State::Open {
+            return Ok(());
+        }
+        self.set_state(State::Open)?;
+        self.desk.nominate(self.id);
+        self.announce(Change::new(Data::BucketReopened, "Reopened."))
+    }
+
+    pub(super) fn link(&mut self, ticket: &str) -> Done {
+        check_line("ticket", ticket)?;
+        let tickets = &mut self.bucket()?.record.tickets;
+        if tickets.iter().any(|known| known == ticket) {
+            return Ok(());
+        } else if tickets.len() >= MAX_TICKETS {
+            return Err(failed_precondition(
+                "TOO_MANY_TICKETS",
+                format!("a bucket may have {MAX_TICKETS} tickets"),
+            ));
+        }
+        tickets.push(ticket.to_owned());
+        self.announce(Change::new(Data::BucketLinked, format!("Linked {ticket}")))
+    }
+
+    pub(super) fn unlink(&mut self, ticket: &str) -> Done {
+        if self.bucket()?.record.tickets.extract_if(.., |known| known == ticket).count() == 0 {
+            return Ok(());
+        }
+        self.announce(Change::new(Data::BucketUpdated, format!("Unlinked {ticket}")))
+    }
+
+    pub(super) fn request_data(
+        &mut self,
+        wanted: Option<WantedData>,
+        count: u32,
+        duration: Option<inquest_proto::Duration>,
+    ) -> Done {
+        let Some(wanted) = wanted else {
+            let was_asked = self.bucket()?.record.data_request.take().is_some();
+            return if was_asked { self.advise("The request for data was withdrawn.") } else { Ok(()) };
+        };
+        if wanted.files.len() > MAX_WANTED_FILES || (wanted.files.is_empty() && !wanted.full_dump) {
+            return Err(invalid_field(
+                "wanted_data",
+                format!("must name a full dump or 1 to {MAX_WANTED_FILES} files"),
+            ));
+        } else if count > MAX_WANTED_REPORTS {
+            return Err(invalid_field("count", format!("may be at most {MAX_WANTED_REPORTS}")));
+        }
+        wanted.files.iter().try_for_each(|file| check_line("wanted_data.files", file))?;
+        let duration = duration.map(|it| checked_duration(it, MAX_REQUEST_DAYS)).transpose()?;
+        let expire_time =
+            present::time(self.desk.now + duration.map_or(days(DEFAULT_REQUEST_DAYS), |it| it.as_secs()));
+        let remaining_count = if count == 0 { DEFAULT_WANTED_REPORTS } else { count };
+        let parts = wanted
+            .full_dump
+            .then_some("a full dump")
+            .into_iter()
+            .chain(wanted.files.iter().map(String::as_str));
+        let clients = present::counted(remaining_count.into(), "report");
+        let summary = format!("Asked for {} with the next {clients}.", parts.collect::<Vec<_>>().join(", "));
+        let request = Some(DataRequest { wanted_data: Some(wanted), remaining_count, expire_time });
+        let has_changed =
+            std::mem::replace(&mut self.bucket()?.record.data_request, request.clone()) != request;
+        if has_changed { self.advise(&summary) } else { Ok(()) }
+    }
+
+    pub(super) fn set_solution(&mut self, solution: Option<Solution>) -> Done {
+        if let Some(Solution { text, uri }) = &solution {
+            check_size("solution.text", text, MAX_TEXT_BYTES)?;
+            check_size("solution.uri", uri, MAX_LINE_BYTES)?;
+            // Clients show it as a link.
+            let is_address = ["http://", "https://"].iter().any(|scheme| uri.starts_with(scheme))
+                && !uri.contains(|c: char| c.is_whitespace() || c.is_control());
+            if !uri.is_empty() && !is_address {
+                return Err(invalid_field(
+                    "solution.uri",
+                    "must be an address that starts with http:// or https://",
+                ));
+            } else if uri.is_empty() && text.trim().is_empty() {
+                return Err(invalid_field("solution", "needs a text or an address"));
+            }
+        }
+        let summary = if solution.is_some() { "Attached a solution." } else { "Removed the solution." };
+        let has_changed =
+            std::mem::replace(&mut self.bucket()?.record.solution, solution.clone()) != solution;
+        if has_changed { self.advise(summary) } else { Ok(()) }
+    }
+
+    /// Those of `variants` that came with a bucket that was merged.
+    fn variants_from(&mut self, variants: &[u64], former: u64) -> Result<Vec<u64>, Status> {
+        let mut found = Vec::new();
+        for &variant in variants {
+            if self.desk.variants.get(self.txn, variant)?.record.former_buckets.contains(&former) {
+                found.push(variant);
+            }
+        }
+        if found.is_empty() {
+            let problem = format!("the reports of {} can no longer be told from the others", hex(former));
+            return Err(failed_precondition("NOT_SEPARABLE", problem));
+        }
+        Ok(found)
+    }
+
+    fn bucket(&mut self) -> Result<&mut Bucket, Status> {
+        Ok(self.desk.buckets.edit(self.txn, self.id)?)
+    }
+
+    fn set_state(&mut self, state: State) -> Result<&mut Bucket, Status> {
+        let bucket = self.bucket()?;
+        bucket.record.set_state(state);
+        (bucket.fix, bucket.spike, bucket.record.ignore_end_time) = (None, None, None);
+        Ok(bucket)
+    }
+
+    /// For a change that clients must hear of.
+    fn advise(&mut self, summary: &str) -> Done {
+        self.desk.advise_again(self.txn, self.id)?;
+        self.announce(Change::new(Data::BucketUpdated, summary))
+    }
+
+    fn announce(&mut self, change: Change) -> Done {
+        self.desk.announce(self.id, change.by(&self.author));
+        Ok(())
+    }
+}
+
+fn check_size(field: &str, text: &str, limit: usize) -> Done {
+    if text.len() > limit {
+        Err(invalid_field(field, format!("may have at most {limit} bytes")))
+    } else {
+        Ok(())
+    }
+}
+
+fn check_line(field: &str, text: &str) -> Done {
+    if text.is_empty() || text.contains(char::is_control) {
+        return Err(invalid_field(field, "must be one line, and not empty"));
+    }
+    check_size(field, text, MAX_LINE_BYTES)
+}
+
+fn checked_duration(duration: inquest_proto::Duration, max_days: u32) -> Result<Duration, Status> {
+    let duration =
+        inquest_proto::time::duration(duration).filter(|it| (1..=days(max_days)).contains(&it.as_secs()));
+    duration.ok_or_else(|| invalid_field("duration", format!("must be from a second to {max_days} days")))
+}

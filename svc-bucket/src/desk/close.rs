@@ -1,0 +1,69 @@
+//! Writes what a desk holds.
+
+use std::mem::take;
+
+use inquest_platform::{Result, Txn};
+
+use super::{Desk, history::MAX_CHANGES};
+use crate::ranking::Row;
+use crate::records::{self, Program, Stored};
+use crate::{policy, upkeep};
+
+impl Desk {
+    pub(crate) fn close(mut self, txn: &mut Txn) -> Result<()> {
+        for id in take(&mut self.pending.rearranged) {
+            self.recount(txn, id)?;
+        }
+        for id in self.pending.hit.keys().copied().collect::<Vec<_>>() {
+            self.check_spike(txn, id)?;
+        }
+        self.tidy(txn)?;
+        self.publish_advice(txn)?;
+        self.publish_news(txn)?;
+        self.write_traces_and_shelves(txn);
+        self.consider_candidates(txn)?;
+        upkeep::keep_blobs(&self.service, txn, &self.name, take(&mut self.pending.blobs))?;
+        // A record must not refer to a sample that a power loss could take. A lost profile does no harm.
+        self.service.samples.sync()?;
+
+        let Self { service, name, program, buckets, variants, labels, pending, .. } = self;
+        for (id, count) in pending.removed {
+            (count.saturating_sub(MAX_CHANGES)..count)
+                .for_each(|it| txn.delete(records::changes(&name, id).number(it)));
+        }
+        txn.put(Program::key(&name, Program::ID), &program.pack());
+        variants.save(txn, |_, _| {});
+        labels.save(txn, |_, _| {});
+        let mut rows = Vec::new();
+        buckets.save(txn, |id, bucket| {
+            rows.push((id, bucket.and_then(|it| Row::of(it, &service.config.retention))))
+        });
+        txn.on_apply(move || service.ranking.update(&name, rows));
+        Ok(())
+    }
+
+    fn write_traces_and_shelves(&mut self, txn: &mut Txn) {
+        for (number, trace) in take(&mut self.traces) {
+            match trace {
+                Some(trace) => txn.put(records::trace(&self.name, number), &trace),
+                None => txn.delete(records::trace(&self.name, number)),
+            }
+        }
+        for (key, shelf) in take(&mut self.shelves) {
+            match shelf.is_empty() {
+                true => txn.delete(records::shelf(&self.name, key)),
+                false => txn.put(records::shelf(&self.name, key), &shelf.to_bytes()),
+            }
+        }
+    }
+
+    fn consider_candidates(&mut self, txn: &mut Txn) -> Result<()> {
+        for id in take(&mut self.pending.candidates) {
+            let bucket = self.buckets.edit(txn, id)?;
+            let Some(case) = policy::case_for(&self.service, txn, &self.name, bucket)? else { continue };
+            let cause = self.pending.hit.get(&id).cloned().unwrap_or_default();
+            cause.in_scope(|| policy::open(&self.service, txn, &self.name, bucket, case))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,178 @@
+//! Counts reports and labels.
+
+use std::collections::BTreeMap;
+
+use inquest_bucket_engine::VariantId;
+use inquest_bucket_engine::stats::{Hit, Profile, Tally};
+use inquest_platform::{Cause, Error, Result, Txn};
+use inquest_proto::Timestamp;
+use inquest_proto::internal::v1::{AcceptedReport, LabelHits};
+use inquest_proto::v1::{Sample, Trace, report::Origin};
+use inquest_stacktrace::file_name;
+
+use super::Desk;
+use crate::records::{self, Read, build_digest};
+
+/// A longer value, such as a command line, is no property that machines share.
+const MAX_FEATURE_BYTES: usize = 128;
+const MAX_PROFILE_MODULES: usize = 300;
+
+impl Desk {
+    /// Files and counts a report that has its trace, and keeps it if its bucket wants it.
+    pub(crate) fn take_report(
+        &mut self,
+        txn: &Txn,
+        accepted: AcceptedReport,
+        cause: &Cause,
+    ) -> Result<VariantId> {
+        let AcceptedReport { report_id, report, full_text, trace, receive_time, user_hash, .. } = accepted;
+        let (report, trace) =
+            report.zip(trace).ok_or_else(|| Error::Invalid("a report lacks its trace".into()))?;
+        let classification = self.classify(&trace);
+        let (variant, is_new) = self.file(txn, &classification, &trace, cause)?;
+        let bucket = self.variants.get(txn, variant)?.record.bucket;
+        self.pending.hit.insert(bucket, cause.clone());
+
+        let build_id = report.build_id.to_lowercase();
+        let time = self.time_of(report.event_time.or(receive_time));
+        let hit = Hit { time, version: &report.version, build_id: &build_id, user: user(user_hash) };
+        let build = build_digest(hit.version, hit.build_id);
+        if report.origin() == Origin::Generated {
+            self.tally(txn, variant, |tally| tally.add_generated(&hit))?;
+        } else {
+            self.count(txn, variant, &hit)?;
+            self.profile(txn, variant, &hit, &report.attributes, Some(&trace))?;
+            if let Some(label) = &report.label {
+                let is_vague = classification.blamed_frame != Some(0) && label.stack_digest.is_empty();
+                self.learn_label(txn, label, variant, build, is_vague)?;
+            }
+        }
+        let sample = Sample {
+            name: report_id,
+            report: Some(report),
+            full_text,
+            trace: Some(trace),
+            receive_time,
+            ..Sample::default()
+        };
+        self.offer_sample(txn, sample, variant, build, is_new)?;
+        Ok(VariantId(variant))
+    }
+
+    /// Counts the hits of a label for the variant that it came with first.
+    pub(crate) fn take_hits(
+        &mut self,
+        txn: &Txn,
+        LabelHits { label, hits }: LabelHits,
+        receive_time: Option<Timestamp>,
+        cause: &Cause,
+    ) -> Result<()> {
+        let label = label.unwrap_or_default();
+        let variant = self.attribute(txn, &label, hits.len() as u64)?;
+        if let Some(variant) = variant {
+            self.pending.hit.insert(self.variants.get(txn, variant)?.record.bucket, cause.clone());
+        }
+        for counted in &hits {
+            let time = self.time_of(counted.event_time.or(receive_time));
+            let hit = Hit {
+                time,
+                version: &label.version,
+                build_id: &label.build_id,
+                user: user(counted.user_hash),
+            };
+            match variant {
+                Some(variant) => {
+                    self.count(txn, variant, &hit)?;
+                    if !counted.attributes.is_empty() {
+                        self.profile(txn, variant, &hit, &counted.attributes, None)?;
+                    }
+                }
+                None => {
+                    self.program.tally.add(&hit);
+                    self.program.record.unattributed += 1;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Changes the tallies of a variant and of its bucket alike, and gives the bucket's id and answer.
+    pub(super) fn tally<T>(
+        &mut self,
+        store: &impl Read,
+        variant: u64,
+        change: impl Fn(&mut Tally) -> T,
+    ) -> Result<(u64, T)> {
+        let found = self.variants.get(store, variant)?;
+        let id = found.record.bucket;
+        if found.counts.is_some() {
+            change(&mut self.variants.edit(store, variant)?.counts.get_or_insert_default().tally);
+        }
+        let bucket = self.buckets.edit(store, id)?;
+        bucket.record.active_time = self.now;
+        Ok((id, change(&mut bucket.counts.tally)))
+    }
+
+    fn count(&mut self, txn: &Txn, variant: u64, hit: &Hit<'_>) -> Result<()> {
+        self.program.tally.add(hit);
+        self.program.releases.note(hit.version, self.now);
+        let (bucket, is_new_build) = self.tally(txn, variant, |tally| tally.add(hit))?;
+        if is_new_build {
+            self.pending.candidates.insert(bucket);
+        }
+        self.reconsider_state(txn, bucket, hit)
+    }
+
+    /// Keeps what a hit says of its machine, if that is in one of the panels.
+    fn profile(
+        &mut self,
+        txn: &Txn,
+        id: u64,
+        hit: &Hit<'_>,
+        attributes: &BTreeMap<String, String>,
+        trace: Option<&Trace>,
+    ) -> Result<()> {
+        let profile = || {
+            let version = (Profile::VERSION, hit.version);
+            let attributes = attributes.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+            let modules = trace.into_iter().flat_map(loaded_modules).map(|name| (Profile::MODULE, name));
+            let features = attributes.chain([version]).chain(modules);
+            let features = features.filter(|(_, value)| (1..=MAX_FEATURE_BYTES).contains(&value.len()));
+            Profile { user: hit.user, features: features.collect() }
+        };
+        let (machine, now) = (hit.user.unwrap_or_else(|| profile().machine()), self.now);
+        let variant = self.variants.get(txn, id)?;
+        let in_variant = variant.counts.as_ref().is_some_and(|counts| counts.panel.wants(machine, now));
+        let panel = &mut self.buckets.edit(txn, variant.record.bucket)?.counts.panel;
+        if in_variant || panel.wants(machine, now) || self.program.baseline.wants(machine, now) {
+            let place = self.service.profiles.append(&records::pack(&(id, profile())), now)?;
+            panel.insert(machine, place, now);
+            self.program.baseline.insert(machine, place, now);
+            if in_variant {
+                self.variants.edit(txn, id)?.counts.get_or_insert_default().panel.insert(machine, place, now);
+            }
+        }
+        Ok(())
+    }
+
+    fn time_of(&self, time: Option<Timestamp>) -> u64 {
+        time.map_or(self.now, |time| (time.seconds.max(0) as u64).min(self.now))
+    }
+}
+
+fn user(hash: u64) -> Option<u64> {
+    (hash != 0).then_some(hash)
+}
+
+/// The names of a process's modules. A text names only those on its stacks, which would pass for a
+/// property of the bucket's machines, so such a list counts as none.
+fn loaded_modules(trace: &Trace) -> impl Iterator<Item = &str> {
+    let frames = || trace.frames.iter().chain(trace.related.iter().flat_map(|stack| &stack.frames));
+    let is_whole = trace.modules.iter().any(|module| frames().all(|frame| frame.module != module.path));
+    trace
+        .modules
+        .iter()
+        .filter(move |_| is_whole)
+        .take(MAX_PROFILE_MODULES)
+        .map(|module| file_name(&module.path))
+}

@@ -1,0 +1,131 @@
+//! Finds the variant of a trace, and the bucket of a new variant.
+
+use inquest_bucket_engine::{Assignment, Classification, Index, Near, Shelf, ShelfKey, VariantId};
+use inquest_platform::{Cause, Error, Result};
+use inquest_proto::v1::{Trace, bucket::State, investigation::Trigger};
+
+use super::{Desk, history::Kind};
+use crate::records::{self, Bucket, BucketRecord, Read, Title, Variant, VariantRecord, digest, hex};
+
+/// A bucket with this many gains no more by itself: further near duplicates count for their neighbours.
+const MAX_VARIANTS: usize = 256;
+
+impl Desk {
+    pub(crate) fn classify(&self, trace: &Trace) -> Classification {
+        self.rules().classify(&trace.into())
+    }
+
+    /// The variant that a report counts for, and whether it is new.
+    pub(super) fn file(
+        &mut self,
+        store: &impl Read,
+        classification: &Classification,
+        trace: &Trace,
+        cause: &Cause,
+    ) -> Result<(u64, bool)> {
+        let VariantId(id) = classification.variant(self.name.id());
+        if self.variants.find(store, id)?.is_some() {
+            return Ok((id, false));
+        }
+        let mut entered = self.enter(store, classification)?;
+        let bucket = match entered.near {
+            Some((near, bucket))
+                if self.buckets.get(store, bucket)?.record.variants.len() >= MAX_VARIANTS =>
+            {
+                self.withdraw(store, id, &entered.variant.shelves)?;
+                return Ok((near, false));
+            }
+            Some((_, bucket)) => bucket,
+            None => self.vacant_id(store, id)?,
+        };
+        self.program.record.last_trace += 1;
+        entered.variant.title = Title::new(classification, trace, self.program.record.last_trace);
+        self.traces.insert(self.program.record.last_trace, Some(trace.clone()));
+        if entered.near.is_some() {
+            self.share_out(store, bucket)?;
+        } else {
+            self.pending.hit.insert(bucket, cause.clone());
+            self.create_bucket(bucket, entered.variant.title.clone());
+        }
+        self.buckets.edit(store, bucket)?.record.variants.push(id);
+        let counts = entered.near.map(|_| Default::default());
+        self.variants.insert(id, Variant { record: VariantRecord { bucket, ..entered.variant }, counts });
+        Ok((id, true))
+    }
+
+    /// Enters a new variant into the index.
+    pub(super) fn enter(&mut self, store: &impl Read, classification: &Classification) -> Result<Entered> {
+        let mut index = Index::new(self.rules(), self.name.id());
+        index.load(classification, |ShelfKey(key)| self.shelf(store, key))?;
+        let Assignment { near, shelves, .. } = index.assign(classification);
+        let changed: Vec<_> = index.changed().map(|(ShelfKey(key), shelf)| (key, shelf.clone())).collect();
+        self.shelves.extend(changed);
+
+        let shelves = shelves.into_iter().map(|ShelfKey(key)| key).collect();
+        let mut entered = Entered { variant: VariantRecord { shelves, ..Default::default() }, near: None };
+        if let Some(Near { variant: VariantId(near), likeness, reason }) = near
+            && let Some(Variant { record: neighbour, .. }) = self.variants.find(store, near)?
+        {
+            entered.near = Some((near, neighbour.bucket));
+            entered.variant.likeness = Some(likeness);
+            entered.variant.reason = format!("Joined as a near duplicate of variant {}. {reason}", hex(near));
+            // If the merge that brought its neighbour here is undone, it goes along.
+            entered.variant.former_buckets.clone_from(&neighbour.former_buckets);
+        }
+        Ok(entered)
+    }
+
+    /// Takes a variant out of the index.
+    pub(super) fn withdraw(&mut self, store: &impl Read, variant: u64, shelves: &[u64]) -> Result<()> {
+        for key in shelves {
+            if let Some(mut shelf) = self.shelf(store, *key)?
+                && shelf.forget(VariantId(variant))
+            {
+                self.shelves.insert(*key, shelf);
+            }
+        }
+        Ok(())
+    }
+
+    /// A bucket gets the id of its first variant, unless one that the variant has left still has that.
+    pub(super) fn vacant_id(&mut self, store: &impl Read, variant: u64) -> Result<u64> {
+        let mut id = variant;
+        while self.buckets.find(store, id)?.is_some() {
+            id = digest(&[&hex(id)]);
+        }
+        Ok(id)
+    }
+
+    /// The caller gives it its variants.
+    pub(super) fn create_bucket(&mut self, id: u64, title: Title) {
+        let record = BucketRecord {
+            id,
+            title,
+            state: State::Open.into(),
+            trigger: Trigger::NewBucket.into(),
+            create_time: self.now,
+            active_time: self.now,
+            ..BucketRecord::default()
+        };
+        self.buckets.insert(id, Bucket { record, ..Bucket::default() });
+        self.tell(id, Kind::Created);
+    }
+
+    fn shelf(&self, store: &impl Read, key: u64) -> Result<Option<Shelf>> {
+        if let Some(shelf) = self.shelves.get(&key) {
+            return Ok(Some(shelf.clone()));
+        }
+        let bytes: Option<Vec<u8>> = store.read(&records::shelf(&self.name, key))?;
+        bytes
+            .map(|bytes| Shelf::from_bytes(&bytes).map_err(|error| Error::Corrupt(error.to_string())))
+            .transpose()
+    }
+}
+
+/// What the index says of a new variant.
+pub(super) struct Entered {
+    /// Without its bucket and title.
+    pub(super) variant: VariantRecord,
+    /// Its near duplicate, and that one's bucket.
+    pub(super) near: Option<(u64, u64)>,
+}

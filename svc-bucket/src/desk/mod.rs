@@ -1,0 +1,109 @@
+//! The records of one program that a transaction works on.
+//!
+//! A desk reads each record once, changes it in memory as often as need be, and writes it once when it is
+//! closed. One that is dropped changes nothing, which is how rules are tried out.
+
+mod alerts;
+mod close;
+mod count;
+mod expiry;
+mod filing;
+mod history;
+mod labels;
+mod moves;
+mod refile;
+mod rows;
+mod samples;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+pub(crate) use alerts::next_comparison_is_due;
+pub(crate) use expiry::next_expiry;
+pub(crate) use history::{Author, Change};
+use inquest_bucket_engine::{Rules, Shelf};
+use inquest_platform::{Cause, Result};
+use inquest_proto::names::ProgramName;
+use inquest_proto::v1::{Blob, Trace};
+pub(crate) use refile::Outcome;
+use rows::Rows;
+
+use crate::Service;
+use crate::records::{Bucket, LabelRecord, Program, Read, Stored, Variant};
+
+/// sled's memory grows with the size of a batch, so a desk with this many changed rows should be closed.
+const FULL_ROWS: usize = 3000;
+
+pub(crate) struct Desk {
+    service: Service,
+    pub(crate) name: ProgramName,
+    pub(crate) now: u64,
+    /// `None` for the built-in ones.
+    pub(crate) rules: Option<Arc<Rules>>,
+    pub(crate) program: Program,
+    pub(crate) buckets: Rows<Bucket>,
+    pub(crate) variants: Rows<Variant>,
+    labels: Rows<LabelRecord>,
+    /// The shelves and traces that have changed.
+    shelves: BTreeMap<u64, Shelf>,
+    traces: BTreeMap<u64, Option<Trace>>,
+    pending: Pending,
+}
+
+/// What is done once, when the desk is closed.
+#[derive(Default)]
+struct Pending {
+    /// The buckets that were hit, each with the cause of its latest hit.
+    hit: BTreeMap<u64, Cause>,
+    /// The buckets that have gained or lost variants.
+    rearranged: BTreeSet<u64>,
+    /// The buckets that may now get an investigation.
+    candidates: BTreeSet<u64>,
+    /// The labels whose answers may have changed.
+    labels: BTreeSet<u64>,
+    news: Vec<history::News>,
+    /// The removed buckets, each with the length of its history.
+    removed: Vec<(u64, u64)>,
+    /// The blobs of new samples.
+    blobs: Vec<Blob>,
+}
+
+impl Desk {
+    pub(crate) fn open(service: &Service, store: &impl Read, name: &ProgramName) -> Result<Self> {
+        let mut program = Program::load(store, name, Program::ID)?.unwrap_or_default();
+        program.record.name = name.to_string();
+        Ok(Self {
+            service: service.clone(),
+            name: name.clone(),
+            now: service.config.clock.now(),
+            rules: service.rules.of(store, name.project())?,
+            program,
+            buckets: Rows::new(name),
+            variants: Rows::new(name),
+            labels: Rows::new(name),
+            shelves: BTreeMap::new(),
+            traces: BTreeMap::new(),
+            pending: Pending::default(),
+        })
+    }
+
+    /// How much of one transaction's room it takes: 1 is all.
+    pub(crate) fn fullness(&self) -> f64 {
+        let rows = self.buckets.change_count() + self.variants.change_count() + self.labels.change_count();
+        (1 + rows + self.shelves.len() + self.traces.len()) as f64 / FULL_ROWS as f64
+    }
+
+    /// The bucket that an id leads to, after any merge.
+    pub(crate) fn resolve(&mut self, store: &impl Read, id: u64) -> Result<Option<u64>> {
+        Ok(self.buckets.find(store, id)?.map(|bucket| bucket.record.merged_into.unwrap_or(id)))
+    }
+
+    /// Has the policy look at a bucket when the desk is closed.
+    pub(crate) fn nominate(&mut self, bucket: u64) {
+        self.pending.candidates.insert(bucket);
+    }
+
+    fn rules(&self) -> &Rules {
+        self.rules.as_deref().unwrap_or_else(|| Rules::built_in())
+    }
+}

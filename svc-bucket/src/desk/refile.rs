@@ -1,0 +1,256 @@
+//! Files variants again, when rules or symbols have changed what their traces say.
+//!
+//! A variant keeps its counts and gets a new id. A pinned one stays in its bucket. Any other goes where a
+//! new report of its kind would go; but instead of starting a bucket, it keeps its own if nothing else does.
+
+use std::cmp::Reverse;
+
+use inquest_bucket_engine::{Classification, VariantId};
+use inquest_platform::Result;
+use inquest_proto::v1::{Trace, event::Data};
+
+use super::{Change, Desk};
+use crate::present;
+use crate::records::{Read, Title, Variant, VariantRecord, hex};
+
+/// What became of a variant that was filed again.
+pub(crate) struct Outcome {
+    pub(crate) variant: u64,
+    pub(crate) bucket: u64,
+    pub(crate) old_signature: String,
+    pub(crate) signature: String,
+    pub(crate) count: u64,
+}
+
+impl Outcome {
+    /// Whether a person who looks at the bucket that it was in would see a change.
+    pub(crate) fn is_visible_from(&self, bucket: u64) -> bool {
+        self.bucket != bucket || self.signature != self.old_signature
+    }
+}
+
+/// A variant whose classification has changed.
+struct Case {
+    id: u64,
+    classification: Classification,
+    title: Title,
+}
+
+impl Desk {
+    /// Classifies a bucket's variants by the desk's rules, and files those again that have changed.
+    pub(crate) fn reclassify(
+        &mut self,
+        store: &impl Read,
+        bucket: u64,
+        pinned_only: bool,
+    ) -> Result<Vec<Outcome>> {
+        let mut cases = Vec::new();
+        let variants = self.buckets.find(store, bucket)?.map(|it| it.record.variants.clone());
+        for id in variants.unwrap_or_default() {
+            let VariantRecord { title: old, is_pinned, .. } = self.variants.get(store, id)?.record.clone();
+            if is_pinned || !pinned_only {
+                let trace = old.load_trace(store, &self.name)?;
+                let classification = self.classify(&trace);
+                let title = Title::new(&classification, &trace, old.trace);
+                if classification.variant(self.name.id()).0 != id || title.signature != old.signature {
+                    cases.push(Case { id, classification, title });
+                }
+            }
+        }
+        self.refile(store, bucket, cases, "The rules have changed")
+    }
+
+    /// Gives a variant a better trace, and files it again. `reason` starts a sentence. The answer is the
+    /// variant's new id, or `None` if there is no such variant.
+    #[expect(dead_code, reason = "the server takes no symbols yet")]
+    pub(crate) fn replace_trace(
+        &mut self,
+        store: &impl Read,
+        VariantId(id): VariantId,
+        trace: Trace,
+        reason: &str,
+    ) -> Result<Option<VariantId>> {
+        let Some(Variant { record, .. }) = self.variants.find(store, id)? else { return Ok(None) };
+        let (bucket, number) = (record.bucket, record.title.trace);
+        let classification = self.classify(&trace);
+        let title = Title::new(&classification, &trace, number);
+        self.traces.insert(number, Some(trace));
+        for sample in
+            self.buckets.edit(store, bucket)?.record.samples.iter_mut().filter(|it| it.variant == id)
+        {
+            sample.build = None;
+        }
+        let outcomes = self.refile(store, bucket, vec![Case { id, classification, title }], reason)?;
+        Ok(outcomes.first().map(|outcome| VariantId(outcome.variant)))
+    }
+
+    fn refile(
+        &mut self,
+        store: &impl Read,
+        bucket: u64,
+        cases: Vec<Case>,
+        reason: &str,
+    ) -> Result<Vec<Outcome>> {
+        if cases.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.share_out(store, bucket)?;
+        self.pending.rearranged.insert(bucket);
+        // All leave the index first, lest one join another that is about to go.
+        let mut leaving = Vec::new();
+        for case in cases {
+            let shelves = self.variants.get(store, case.id)?.record.shelves.clone();
+            if case.classification.variant(self.name.id()).0 != case.id {
+                self.withdraw(store, case.id, &shelves)?;
+            }
+            let count = self.variants.get(store, case.id)?.counts.as_ref().map_or(0, |it| it.tally.count);
+            leaving.push((count, case));
+        }
+        leaving.sort_by_key(|(count, _)| Reverse(*count));
+        let mut is_vacant = self.buckets.get(store, bucket)?.record.variants.len() == leaving.len();
+        let mut outcomes = Vec::new();
+        for (count, case) in leaving {
+            let old_signature = self.variants.get(store, case.id)?.record.title.signature.clone();
+            let signature = case.title.signature.clone();
+            let variant = self.place(store, case, is_vacant.then_some(bucket), reason)?;
+            let now_in = self.variants.get(store, variant)?.record.bucket;
+            is_vacant &= now_in != bucket;
+            outcomes.push(Outcome { variant, bucket: now_in, old_signature, signature, count });
+        }
+        self.tell_of_refiling(store, bucket, &outcomes, reason)?;
+        Ok(outcomes)
+    }
+
+    /// Gives a variant its new id and bucket, and returns the id.
+    fn place(&mut self, store: &impl Read, case: Case, vacant: Option<u64>, reason: &str) -> Result<u64> {
+        let Case { id: old, classification, title } = case;
+        let VariantId(new) = classification.variant(self.name.id());
+        let record = &mut self.variants.edit(store, old)?.record;
+        record.title = title;
+        let (home, is_pinned) = (record.bucket, record.is_pinned);
+        if new == old {
+            return Ok(new);
+        }
+        if let Some(Variant { record: twin, .. }) = self.variants.find(store, new)? {
+            // The two are one from now on, so a person's word on either holds for both.
+            let (there, twin_is_pinned) = (twin.bucket, twin.is_pinned);
+            self.share_out(store, there)?;
+            if is_pinned && !twin_is_pinned && there != home {
+                self.move_variant(store, new, home)?;
+                self.tell_of_departure(store, there, &[home], reason)?;
+            } else {
+                self.move_variant(store, old, there)?;
+            }
+            let gone = self.rename(store, old, new)?;
+            self.traces.insert(gone.record.title.trace, None);
+            let twin = self.variants.edit(store, new)?;
+            twin.record.is_pinned |= is_pinned;
+            twin.counts.get_or_insert_default().merge(&gone.counts.unwrap_or_default());
+            return Ok(new);
+        }
+        let mut variant = self.rename(store, old, new)?;
+        let entered = self.enter(store, &classification)?;
+        variant.record.shelves = entered.variant.shelves;
+        let joins = entered.near.map(|(_, bucket)| bucket).filter(|_| !is_pinned);
+        if !is_pinned {
+            (variant.record.reason, variant.record.likeness) =
+                (entered.variant.reason, entered.variant.likeness);
+        }
+        self.variants.insert(new, variant);
+        let bucket = match joins.or(vacant).or(is_pinned.then_some(home)) {
+            Some(bucket) => bucket,
+            None => self.create_bucket_for(store, new)?,
+        };
+        self.move_variant(store, new, bucket)?;
+        Ok(new)
+    }
+
+    /// Removes a variant's record, and points all that referred to it to `new`, which is or will be in the
+    /// same bucket.
+    fn rename(&mut self, store: &impl Read, old: u64, new: u64) -> Result<Variant> {
+        let variant = self.variants.remove(store, old)?;
+        self.pending.rearranged.insert(variant.record.bucket);
+        let record = &mut self.buckets.edit(store, variant.record.bucket)?.record;
+        replace(&mut record.variants, old, new);
+        let samples = record.samples.iter_mut().map(|it| &mut it.variant);
+        let inputs = record.inputs.iter_mut().map(|it| &mut it.variant);
+        samples.chain(inputs).filter(|it| **it == old).for_each(|it| *it = new);
+        for mut reference in record.labels.extract_if(.., |it| it.variant == old).collect::<Vec<_>>() {
+            replace(&mut self.labels.edit(store, reference.label)?.variants, old, new);
+            reference.variant = new;
+            match record.labels.iter_mut().find(|it| it.label == reference.label && it.variant == new) {
+                Some(twin) => twin.counted += reference.counted,
+                None => record.labels.push(reference),
+            }
+        }
+        Ok(variant)
+    }
+
+    fn tell_of_refiling(
+        &mut self,
+        store: &impl Read,
+        bucket: u64,
+        outcomes: &[Outcome],
+        reason: &str,
+    ) -> Result<()> {
+        let mut others = Vec::new();
+        for outcome in outcomes.iter().filter(|outcome| outcome.bucket != bucket) {
+            if !others.contains(&outcome.bucket) {
+                others.push(outcome.bucket);
+            }
+        }
+        let is_emptied = self.buckets.get(store, bucket)?.record.variants.is_empty();
+        for outcome in outcomes.iter().filter(|outcome| outcome.bucket != bucket) {
+            // Only the variants that follow the id can bring it back, and a twin cannot be parted again.
+            let follows = is_emptied && outcome.bucket == others[0];
+            let record = &mut self.variants.edit(store, outcome.variant)?.record;
+            if follows && record.likeness.is_some() && !record.former_buckets.contains(&bucket) {
+                record.former_buckets.push(bucket);
+            }
+        }
+        if let Some(stayed) =
+            outcomes.iter().find(|it| it.bucket == bucket && it.signature != it.old_signature)
+        {
+            let summary =
+                format!("{reason}, so \"{}\" is now \"{}\".", stayed.old_signature, stayed.signature);
+            self.announce(bucket, Change::new(Data::BucketUpdated, summary));
+        }
+        self.tell_of_departure(store, bucket, &others, reason)
+    }
+
+    /// A bucket that has lost all its variants is merged into the first of the `others` that got them.
+    fn tell_of_departure(
+        &mut self,
+        store: &impl Read,
+        bucket: u64,
+        others: &[u64],
+        reason: &str,
+    ) -> Result<()> {
+        let mut others = others;
+        if let [heir, rest @ ..] = others
+            && self.buckets.get(store, bucket)?.record.variants.is_empty()
+        {
+            self.absorb(store, *heir, bucket)?;
+            self.pass_on_state(store, *heir, bucket)?;
+            let change =
+                Change::new(Data::BucketMerged, format!("{reason}, so {} was merged into it.", hex(bucket)));
+            self.announce(*heir, self.naming(&[bucket], change));
+            others = rest;
+        }
+        if !others.is_empty() {
+            let count = present::counted(others.len() as u64, "other bucket");
+            let change =
+                Change::new(Data::BucketSplit, format!("{reason}, so some of its reports went to {count}."));
+            self.announce(bucket, self.naming(others, change));
+        }
+        Ok(())
+    }
+}
+
+/// Puts `new` in the place of `old`, unless it is there already.
+fn replace(ids: &mut Vec<u64>, old: u64, new: u64) {
+    if ids.contains(&new) {
+        ids.retain(|id| *id != old);
+    }
+    ids.iter_mut().filter(|id| **id == old).for_each(|id| *id = new);
+}

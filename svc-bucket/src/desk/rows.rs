@@ -1,0 +1,72 @@
+//! The rows of one table that a desk has read, with those that it has changed.
+
+use std::collections::{BTreeSet, HashMap, hash_map::Entry};
+
+use inquest_platform::{Result, Txn};
+use inquest_proto::names::ProgramName;
+
+use crate::records::{Read, Stored, missing};
+
+pub(crate) struct Rows<T> {
+    program: ProgramName,
+    loaded: HashMap<u64, Option<T>>,
+    changed: BTreeSet<u64>,
+}
+
+impl<T: Stored> Rows<T> {
+    pub(super) fn new(program: &ProgramName) -> Self {
+        Self { program: program.clone(), loaded: HashMap::new(), changed: BTreeSet::new() }
+    }
+
+    pub(crate) fn find(&mut self, store: &impl Read, id: u64) -> Result<Option<&T>> {
+        Ok(self.slot(store, id)?.as_ref())
+    }
+
+    /// A row that another refers to.
+    pub(crate) fn get(&mut self, store: &impl Read, id: u64) -> Result<&T> {
+        self.find(store, id)?.ok_or_else(|| missing(T::TABLE, id))
+    }
+
+    pub(crate) fn edit(&mut self, store: &impl Read, id: u64) -> Result<&mut T> {
+        self.changed.insert(id);
+        self.slot(store, id)?.as_mut().ok_or_else(|| missing(T::TABLE, id))
+    }
+
+    pub(super) fn insert(&mut self, id: u64, row: T) {
+        self.changed.insert(id);
+        self.loaded.insert(id, Some(row));
+    }
+
+    pub(super) fn remove(&mut self, store: &impl Read, id: u64) -> Result<T> {
+        self.changed.insert(id);
+        self.slot(store, id)?.take().ok_or_else(|| missing(T::TABLE, id))
+    }
+
+    /// The ids of the rows that were changed and are still there.
+    pub(super) fn edited(&self) -> Vec<u64> {
+        self.changed.iter().copied().filter(|id| self.loaded.get(id).is_some_and(Option::is_some)).collect()
+    }
+
+    pub(super) fn change_count(&self) -> usize {
+        self.changed.len()
+    }
+
+    /// Writes the changed rows, and shows each to `see`; a removed one as `None`.
+    pub(super) fn save(mut self, txn: &mut Txn, mut see: impl FnMut(u64, Option<&T>)) {
+        for id in self.changed {
+            let row = self.loaded.remove(&id).flatten();
+            see(id, row.as_ref());
+            match row {
+                Some(row) => txn.put(T::key(&self.program, id), &row.pack()),
+                None => txn.delete(T::key(&self.program, id)),
+            }
+        }
+    }
+
+    fn slot(&mut self, store: &impl Read, id: u64) -> Result<&mut Option<T>> {
+        Ok(match self.loaded.entry(id) {
+            Entry::Occupied(slot) => slot.into_mut(),
+            Entry::Vacant(slot) => slot.insert(T::load(store, &self.program, id)?),
+        })
+    }
+}

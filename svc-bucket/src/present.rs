@@ -1,0 +1,172 @@
+//! Stored things as their users see them.
+
+use inquest_bucket_engine::stats::{Build, Comparison, Finding, Fix, HOUR_SECONDS, Spike, day_of};
+use inquest_platform::Result;
+use inquest_proto::Timestamp;
+use inquest_proto::names::ProgramName;
+use inquest_proto::v1::{self, Correlation, Resolution, Trace, VersionCount};
+
+use crate::builds;
+use crate::records::{BUCKETS, Bucket, Read, Variant, hex};
+
+/// The project that the command line works in unless it is told another.
+const DEFAULT_PROJECT: &str = "default";
+const RECENT_DAYS: u32 = 14;
+const FRAMES_IN_EVENTS: usize = 5;
+const MERGED_IDS_SHOWN: usize = 1000;
+
+/// The bucket without its trace.
+pub(crate) fn bucket(
+    store: &impl Read,
+    program: &ProgramName,
+    bucket: &Bucket,
+    now: u64,
+) -> Result<v1::Bucket> {
+    let (record, tally) = (&bucket.record, &bucket.counts.tally);
+    let mut versions: Vec<VersionCount> = Vec::new();
+    for build in tally.builds.iter().filter(|build| build.count > 0) {
+        match versions.iter_mut().find(|known| known.version == build.version) {
+            Some(known) => known.count += build.count,
+            None => versions.push(VersionCount { version: build.version.clone(), count: build.count }),
+        }
+    }
+    let is_matched = builds::latest_match(store, program, &tally.builds)?.is_some();
+    let tomorrow = day_of(now) + 1;
+    Ok(v1::Bucket {
+        name: program.child(BUCKETS, &hex(record.id)),
+        id: hex(record.id),
+        program: program.id().to_owned(),
+        signature: record.title.signature.clone(),
+        explanation: record.title.explanation.clone(),
+        kind: record.title.kind,
+        count: tally.count,
+        generated_count: tally.generated,
+        label_count: tally.labelled,
+        uncertain_count: tally.uncertain,
+        selected_count: tally.count,
+        user_count: tally.users.count(),
+        variant_count: record.variants.len() as u32,
+        daily_counts: tally.hits().days.counts(tomorrow - RECENT_DAYS..tomorrow),
+        first_seen_time: tally.seen.and_then(|(first, _)| time(first)),
+        last_seen_time: tally.seen.and_then(|(_, last)| time(last)),
+        last_version: first_named(&tally.builds, |build| &build.version).unwrap_or_default().to_owned(),
+        versions,
+        state: record.state,
+        resolution: bucket.fix.as_ref().map(resolution),
+        ignore_expire_time: record.ignore_end_time.and_then(time),
+        tickets: record.tickets.clone(),
+        data_request: record.data_request.clone(),
+        solution: record.solution.clone(),
+        spike: bucket.spike.filter(|spike| !spike.is_over(now)).map(spike),
+        merged_ids: record.merged_ids.iter().take(MERGED_IDS_SHOWN).map(|id| hex(*id)).collect(),
+        investigation: record.investigation.clone(),
+        match_command: if is_matched {
+            String::new()
+        } else {
+            match_command(program, record.id, &tally.builds)
+        },
+        ..v1::Bucket::default()
+    })
+}
+
+/// The variant without its trace.
+pub(crate) fn variant(id: u64, Variant { record, counts }: &Variant, bucket: &Bucket) -> v1::Variant {
+    let tally = &counts.as_ref().unwrap_or(&bucket.counts).tally;
+    v1::Variant {
+        id: hex(id),
+        signature: record.title.signature.clone(),
+        explanation: record.title.explanation.clone(),
+        reason: if record.reason.is_empty() {
+            "It started the bucket.".into()
+        } else {
+            record.reason.clone()
+        },
+        likeness: record.likeness,
+        pinned: record.is_pinned,
+        merged_from: record.former_buckets.last().map(|id| hex(*id)).unwrap_or_default(),
+        count: tally.count,
+        user_count: tally.users.count(),
+        first_seen_time: tally.seen.and_then(|(first, _)| time(first)),
+        last_seen_time: tally.seen.and_then(|(_, last)| time(last)),
+        trace: None,
+    }
+}
+
+/// As much of a trace as a ticket needs.
+pub(crate) fn head(trace: &Trace) -> Trace {
+    Trace {
+        format: trace.format.clone(),
+        kind: trace.kind.clone(),
+        message: trace.message.clone(),
+        report_kind: trace.report_kind,
+        frames: trace.frames.iter().take(FRAMES_IN_EVENTS).cloned().collect(),
+        ..Trace::default()
+    }
+}
+
+pub(crate) fn correlation(finding: &Finding, comparison: &Comparison) -> Correlation {
+    let stronger = finding.explained_by.map(|position| &comparison.findings[position]);
+    Correlation {
+        key: finding.key.clone(),
+        value: finding.value.clone(),
+        share: finding.share,
+        baseline_share: finding.baseline_share,
+        p_value: finding.p_value,
+        explained_by: stronger.map(|it| format!("{}={}", it.key, it.value)).unwrap_or_default(),
+    }
+}
+
+pub(crate) fn time(seconds: u64) -> Option<Timestamp> {
+    Some(Timestamp { seconds: seconds as i64, nanos: 0 })
+}
+
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn resolution(fix: &Fix) -> Resolution {
+    Resolution {
+        versions: fix.versions.clone(),
+        after_version: fix.after.clone(),
+        resolve_time: time(fix.time),
+    }
+}
+
+fn spike(spike: Spike) -> v1::Spike {
+    let start_time = time(u64::from(spike.first_hour) * HOUR_SECONDS);
+    v1::Spike { start_time, machine_count: spike.machines, usual_count: spike.usual }
+}
+
+fn first_named(builds: &[Build], name: fn(&Build) -> &String) -> Option<&str> {
+    builds.iter().map(|build| name(build).as_str()).find(|name| !name.is_empty())
+}
+
+/// The command that gives a bucket with these builds a registered one. Words in capitals are for the user
+/// to fill in.
+pub(crate) fn match_command(program: &ProgramName, bucket: u64, builds: &[Build]) -> String {
+    let mut place = option("program", program.id());
+    if program.project().id() != DEFAULT_PROJECT {
+        place = format!("{place} {}", option("project", program.project().id()));
+    }
+    match (first_named(builds, |build| &build.version), first_named(builds, |build| &build.build_id)) {
+        (Some(version), _) => {
+            format!("inquest builds register {place} {} --commit REV", option("version", version))
+        }
+        (None, Some(id)) => format!(
+            "inquest builds register {place} --version VERSION --commit REV {}",
+            option("build-id", id)
+        ),
+        // No build can match reports that name none, so the user must choose.
+        (None, None) => format!("inquest investigations open {} {place} --version VERSION", hex(bucket)),
+    }
+}
+
+/// An option whose value stays text in a shell, and is not taken for another option.
+fn option(name: &str, value: &str) -> String {
+    let joint = if value.starts_with('-') { '=' } else { ' ' };
+    if value.chars().all(|c| c.is_ascii_alphanumeric() || "-_.+/:@".contains(c)) {
+        format!("--{name}{joint}{value}")
+    } else {
+        format!("--{name}{joint}'{}'", value.replace('\'', r"'\''"))
+    }
+}

@@ -1,0 +1,266 @@
+//! What ranking, search and upkeep need of every bucket, in memory. An index in sled would double the
+//! writes of every hit, and a scan of this takes a few milliseconds.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::{PoisonError, RwLock};
+
+use inquest_bucket_engine::stats::{Spike, day_of};
+use inquest_platform::{CancellationToken, Key, Result};
+use inquest_proto::Timestamp;
+use inquest_proto::names::{ProgramName, Programs};
+use inquest_proto::v1::{BucketFilter, investigation::Trigger, list_buckets_request::Order};
+
+use crate::desk::{next_comparison_is_due, next_expiry};
+use crate::records::{BUCKETS, Bucket, Program, Stored, hex};
+use crate::{Retention, Service};
+
+#[derive(Default)]
+pub(crate) struct Ranking {
+    programs: RwLock<BTreeMap<ProgramName, Rows>>,
+    loaded: CancellationToken,
+}
+
+/// One program's, by id.
+pub(crate) type Rows = HashMap<u64, Row>;
+/// Buckets' ids, by program.
+pub(crate) type Ids = BTreeMap<ProgramName, Vec<u64>>;
+
+pub(crate) struct Row {
+    pub(crate) count: u64,
+    users: u32,
+    seen: (u64, u64),
+    state: u8,
+    kind: u8,
+    spike: Option<Box<Spike>>,
+    /// In lower case.
+    text: Box<str>,
+    builds: Box<[BuildCount]>,
+    days: Box<[DayCount]>,
+    pub(crate) active_time: u64,
+    pub(crate) next_expiry: u64,
+    pub(crate) is_decided: bool,
+    pub(crate) has_pins: bool,
+    pub(crate) awaits_comparison: bool,
+    /// Set while it waits for an investigation.
+    pub(crate) trigger: Trigger,
+}
+
+/// Names are hashed, to keep rows small.
+struct BuildCount {
+    version: u32,
+    build_id: u32,
+    count: u64,
+}
+
+struct DayCount {
+    /// `None` for the builds that have no counts of their own.
+    build: Option<u8>,
+    day: u16,
+    count: u32,
+}
+
+/// A bucket that passes a filter.
+#[derive(Clone, Copy)]
+pub(crate) struct Ranked {
+    /// A position among the selection's programs.
+    pub(crate) program: usize,
+    pub(crate) id: u64,
+    /// The hits that the filter selects.
+    pub(crate) count: u64,
+    score: u64,
+}
+
+pub(crate) struct Selection {
+    pub(crate) programs: Vec<ProgramName>,
+    pub(crate) buckets: Vec<Ranked>,
+}
+
+pub(crate) fn hash(name: &str) -> u32 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(name) as u32
+}
+
+impl Row {
+    /// `None` for a bucket that was merged away.
+    pub(crate) fn of(bucket: &Bucket, retention: &Retention) -> Option<Self> {
+        let (record, tally) = (&bucket.record, &bucket.counts.tally);
+        if record.merged_into.is_some() {
+            return None;
+        }
+        let text = [&hex(record.id), &record.title.signature, &record.title.words];
+        let text: Vec<&str> = text.into_iter().chain(&record.tickets).map(String::as_str).collect();
+        let builds = tally.builds.iter().map(|build| BuildCount {
+            version: hash(&build.version),
+            build_id: hash(&build.build_id),
+            count: build.count,
+        });
+        let series = tally.builds.iter().zip(0..).map(|(build, position)| (Some(position), &build.hits));
+        let days = series.chain([(None, &tally.of_older_builds)]).flat_map(|(build, hits)| {
+            let count = |count| u32::try_from(count).unwrap_or(u32::MAX);
+            hits.days.iter().map(move |(day, hits)| DayCount { build, day: day as u16, count: count(hits) })
+        });
+        Some(Self {
+            count: tally.count,
+            users: tally.users.count() as u32,
+            seen: tally.seen.unwrap_or_default(),
+            state: record.state as u8,
+            kind: record.title.kind as u8,
+            spike: bucket.spike.map(Box::new),
+            text: text.join("\n").to_lowercase().into(),
+            builds: builds.collect(),
+            days: days.collect(),
+            active_time: record.active_time,
+            next_expiry: next_expiry(record, retention),
+            is_decided: record.is_decided(),
+            has_pins: record.has_pins,
+            awaits_comparison: next_comparison_is_due(bucket),
+            trigger: if record.is_open() { record.trigger() } else { Trigger::Unspecified },
+        })
+    }
+
+    /// The hashes of the versions and build ids that it was hit in.
+    pub(crate) fn build_names(&self) -> impl Iterator<Item = u32> {
+        self.builds.iter().filter(|build| build.count > 0).flat_map(|build| [build.version, build.build_id])
+    }
+
+    /// Its hits in a version and from a day on.
+    fn count_of(&self, version: Option<u32>, first_day: Option<u32>) -> u64 {
+        let is_of_version = |build: &BuildCount| version.is_none_or(|version| build.version == version);
+        let Some(first_day) = first_day else {
+            return version.map_or(self.count, |_| {
+                self.builds.iter().filter(|it| is_of_version(it)).map(|it| it.count).sum()
+            });
+        };
+        let is_selected = |it: &&DayCount| {
+            u32::from(it.day) >= first_day
+                && it.build.map_or(version.is_none(), |at| is_of_version(&self.builds[usize::from(at)]))
+        };
+        self.days.iter().filter(is_selected).map(|it| u64::from(it.count)).sum()
+    }
+}
+
+impl Ranking {
+    /// The caller must hold the store's turn to write.
+    pub(crate) fn load(&self, service: &Service) -> Result<()> {
+        for entry in service.store.scan_table::<<Program as Stored>::Record>(Program::TABLE) {
+            let program = ProgramName::parse(&entry?.1.name)?;
+            self.update(&program, []);
+            for entry in service.store.scan(&Key::new(&program, BUCKETS)) {
+                let bucket = Bucket::unpack(entry?.1)?;
+                self.update(&program, [(bucket.record.id, Row::of(&bucket, &service.config.retention))]);
+            }
+        }
+        self.loaded.cancel();
+        Ok(())
+    }
+
+    pub(crate) async fn until_loaded(&self) {
+        self.loaded.cancelled().await;
+    }
+
+    pub(crate) fn update(
+        &self,
+        program: &ProgramName,
+        changed: impl IntoIterator<Item = (u64, Option<Row>)>,
+    ) {
+        let mut programs = self.programs.write().unwrap_or_else(PoisonError::into_inner);
+        let rows = programs.entry(program.clone()).or_default();
+        for (id, row) in changed {
+            match row {
+                Some(row) => rows.insert(id, row),
+                None => rows.remove(&id),
+            };
+        }
+    }
+
+    /// What `look` makes of each program's rows.
+    pub(crate) fn each<T>(&self, mut look: impl FnMut(&ProgramName, &Rows) -> Option<T>) -> Vec<T> {
+        let programs = self.programs.read().unwrap_or_else(PoisonError::into_inner);
+        programs.iter().filter_map(|(program, rows)| look(program, rows)).collect()
+    }
+
+    pub(crate) fn programs(&self, among: &Programs) -> Vec<ProgramName> {
+        self.each(|program, _| among.contains(program).then(|| program.clone()))
+    }
+
+    /// Up to `count` of the buckets that have a rank, the lowest first. `among` is by default all projects.
+    pub(crate) fn lowest<R: Ord>(
+        &self,
+        among: Option<&Programs>,
+        count: usize,
+        rank: impl Fn(&Row) -> Option<R>,
+    ) -> Ids {
+        let programs = self.programs.read().unwrap_or_else(PoisonError::into_inner);
+        let mut ranked = Vec::new();
+        for (program, rows) in
+            programs.iter().filter(|(it, _)| count > 0 && among.is_none_or(|all| all.contains(it)))
+        {
+            ranked.extend(rows.iter().filter_map(|(id, row)| Some((rank(row)?, *id, program))));
+        }
+        ranked.sort_unstable();
+        let mut ids = Ids::new();
+        ranked
+            .into_iter()
+            .take(count)
+            .for_each(|(_, id, program)| ids.entry(program.clone()).or_default().push(id));
+        ids
+    }
+
+    /// The buckets that pass a filter, in no order yet.
+    pub(crate) fn select(
+        &self,
+        among: &Programs,
+        filter: &BucketFilter,
+        order: Order,
+        now: u64,
+    ) -> Selection {
+        let seconds = |time: Option<Timestamp>| time.map(|time| time.seconds.max(0) as u64);
+        let [start, quiet_since, new_since] =
+            [filter.start_time, filter.quiet_since_time, filter.new_since_time].map(seconds);
+        let version = Some(filter.version.trim()).filter(|version| !version.is_empty()).map(hash);
+        let text = filter.text.to_lowercase();
+        let words: Vec<&str> = text.split_whitespace().collect();
+        let is_among = |wanted: &[i32], value: u8| wanted.is_empty() || wanted.contains(&value.into());
+        let passes = |row: &Row| {
+            is_among(&filter.states, row.state)
+                && is_among(&filter.kinds, row.kind)
+                && start.is_none_or(|start| row.seen.1 >= start)
+                && quiet_since.is_none_or(|start| row.seen.1 < start)
+                && new_since.is_none_or(|start| row.seen.0 >= start)
+                && (!filter.spiking || row.spike.as_ref().is_some_and(|spike| !spike.is_over(now)))
+                && words.iter().all(|word| row.text.contains(word))
+        };
+        let (mut buckets, mut position) = (Vec::new(), 0);
+        let programs = self.each(|program, rows| {
+            among.contains(program).then_some(())?;
+            for (id, row) in rows.iter().filter(|(_, row)| passes(row)) {
+                let count = row.count_of(version, start.map(day_of));
+                let score = match order {
+                    Order::Unspecified | Order::Hits => count,
+                    Order::Users => row.users.into(),
+                    Order::LastSeen => row.seen.1,
+                    Order::FirstSeen => row.seen.0,
+                };
+                if count > 0 || version.is_none() {
+                    buckets.push(Ranked { program: position, id: *id, count, score });
+                }
+            }
+            position += 1;
+            Some(program.clone())
+        });
+        Selection { programs, buckets }
+    }
+}
+
+impl Selection {
+    /// Puts this many of the best first, in order.
+    pub(crate) fn sort_first(&mut self, count: usize) {
+        let rank = |it: &Ranked| (Reverse((it.score, it.count)), it.program, it.id);
+        if count < self.buckets.len() {
+            self.buckets.select_nth_unstable_by_key(count, rank);
+        }
+        let count = count.min(self.buckets.len());
+        self.buckets[..count].sort_unstable_by_key(rank);
+    }
+}

@@ -1,0 +1,170 @@
+//! A bucket: its variants, the sum of their counts, and what has been decided about it.
+
+use inquest_bucket_engine::stats::{Fix, Spike};
+use inquest_platform::{Archive, Error, Place, Result};
+use inquest_proto::v1::{Attachment, DataRequest, Sample, Solution, bucket::State, investigation::Trigger};
+use prost::Message;
+
+use super::{BUCKETS, Counts, Stored, Title, pack, unpack};
+
+#[derive(Default)]
+pub(crate) struct Bucket {
+    pub(crate) record: BucketRecord,
+    pub(crate) counts: Counts,
+    pub(crate) spike: Option<Spike>,
+    /// Set while it is resolved or regressed.
+    pub(crate) fix: Option<Fix>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct BucketRecord {
+    #[prost(fixed64, tag = "1")]
+    pub(crate) id: u64,
+    #[prost(message, required, tag = "2")]
+    pub(crate) title: Title,
+    /// Empty once it is merged into another.
+    #[prost(fixed64, repeated, tag = "3")]
+    pub(crate) variants: Vec<u64>,
+    /// Never a bucket that is itself merged.
+    #[prost(fixed64, optional, tag = "4")]
+    pub(crate) merged_into: Option<u64>,
+    #[prost(fixed64, repeated, tag = "5")]
+    pub(crate) merged_ids: Vec<u64>,
+    #[prost(uint64, tag = "6")]
+    pub(crate) create_time: u64,
+    /// When it last got a report, or a person changed it.
+    #[prost(uint64, tag = "7")]
+    pub(crate) active_time: u64,
+    #[prost(uint64, tag = "8")]
+    pub(crate) change_count: u64,
+
+    #[prost(enumeration = "State", tag = "9")]
+    pub(crate) state: i32,
+    #[prost(uint64, optional, tag = "10")]
+    pub(crate) ignore_end_time: Option<u64>,
+    #[prost(string, repeated, tag = "11")]
+    pub(crate) tickets: Vec<String>,
+    #[prost(message, optional, tag = "12")]
+    pub(crate) data_request: Option<DataRequest>,
+    #[prost(message, optional, tag = "13")]
+    pub(crate) solution: Option<Solution>,
+    /// A person has merged or split it.
+    #[prost(bool, tag = "14")]
+    pub(crate) has_pins: bool,
+
+    /// Oldest first.
+    #[prost(message, repeated, tag = "15")]
+    pub(crate) samples: Vec<SampleRef>,
+    /// The latest first.
+    #[prost(message, repeated, tag = "16")]
+    pub(crate) inputs: Vec<InputRef>,
+    #[prost(message, repeated, tag = "17")]
+    pub(crate) labels: Vec<LabelRef>,
+
+    /// The name of its latest investigation, and the version of that one's build.
+    #[prost(string, tag = "18")]
+    pub(crate) investigation: String,
+    #[prost(string, tag = "19")]
+    pub(crate) investigated_version: String,
+    /// Set while it waits for a build or for the budget.
+    #[prost(enumeration = "Trigger", tag = "20")]
+    pub(crate) trigger: i32,
+    /// The version that made it a regression.
+    #[prost(string, tag = "21")]
+    pub(crate) regressed_version: String,
+
+    /// When its machines were last compared with the baseline, and how many they were.
+    #[prost(uint64, tag = "22")]
+    pub(crate) compare_time: u64,
+    #[prost(uint32, tag = "23")]
+    pub(crate) compared_machines: u32,
+    /// Digests of the correlations that have been announced.
+    #[prost(fixed64, repeated, tag = "24")]
+    pub(crate) correlations: Vec<u64>,
+
+    #[prost(bytes = "vec", tag = "25")]
+    pub(crate) packed: Vec<u8>,
+}
+
+/// A report that lies whole in the archive.
+#[derive(Clone, Copy, PartialEq, prost::Message)]
+pub(crate) struct SampleRef {
+    #[prost(uint64, tag = "1")]
+    pub(crate) place: Place,
+    #[prost(fixed64, tag = "2")]
+    pub(crate) variant: u64,
+    /// `None` once symbols have made its trace out of date.
+    #[prost(fixed32, optional, tag = "3")]
+    pub(crate) build: Option<u32>,
+    #[prost(uint64, tag = "4")]
+    pub(crate) time: u64,
+    /// It brought data that a developer had asked for.
+    #[prost(bool, tag = "5")]
+    pub(crate) is_requested: bool,
+}
+
+/// An input that came with a report, for investigations to try.
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct InputRef {
+    #[prost(message, required, tag = "1")]
+    pub(crate) attachment: Attachment,
+    #[prost(fixed64, tag = "2")]
+    pub(crate) variant: u64,
+    #[prost(uint64, tag = "3")]
+    pub(crate) time: u64,
+}
+
+/// A label that has come with a variant. It spares most reports a look at the label's own record.
+#[derive(Clone, Copy, PartialEq, prost::Message)]
+pub(crate) struct LabelRef {
+    #[prost(fixed64, tag = "1")]
+    pub(crate) label: u64,
+    #[prost(fixed64, tag = "2")]
+    pub(crate) variant: u64,
+    #[prost(fixed32, tag = "3")]
+    pub(crate) build: u32,
+    #[prost(uint32, tag = "4")]
+    pub(crate) last_day: u32,
+    /// The hits that were counted by it while it seemed to be this bucket's alone.
+    #[prost(uint64, tag = "5")]
+    pub(crate) counted: u64,
+    /// Whether the bucket wanted its reports when it was last advised on, and when that was.
+    #[prost(bool, tag = "6")]
+    pub(crate) wanted_report: bool,
+    #[prost(uint64, tag = "7")]
+    pub(crate) advice_time: u64,
+}
+
+impl SampleRef {
+    /// `None` once it has expired. Its name is only its report's id.
+    pub(crate) fn read(&self, archive: &Archive) -> Result<Option<Sample>> {
+        let damaged = |error| Error::Corrupt(format!("a sample: {error}"));
+        archive.read(self.place)?.map(|bytes| Sample::decode(&bytes[..]).map_err(damaged)).transpose()
+    }
+}
+
+impl BucketRecord {
+    /// Whether it may raise alerts and open investigations.
+    pub(crate) fn is_open(&self) -> bool {
+        matches!(self.state(), State::Open | State::Regressed)
+    }
+
+    /// Whether removing it would lose a person's work.
+    pub(crate) fn is_decided(&self) -> bool {
+        self.state() != State::Open || self.has_pins || self.solution.is_some() || !self.tickets.is_empty()
+    }
+}
+
+impl Stored for Bucket {
+    type Record = BucketRecord;
+    const TABLE: &str = BUCKETS;
+
+    fn unpack(mut record: BucketRecord) -> Result<Self> {
+        let (counts, spike, fix) = unpack(std::mem::take(&mut record.packed))?;
+        Ok(Self { record, counts, spike, fix })
+    }
+
+    fn pack(self) -> BucketRecord {
+        BucketRecord { packed: pack(&(self.counts, self.spike, self.fix)), ..self.record }
+    }
+}

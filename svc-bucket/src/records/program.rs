@@ -1,0 +1,53 @@
+//! What is counted for a whole program: the background against which its buckets are judged.
+
+use inquest_bucket_engine::stats::{BASELINE_SIZE, Panel, Releases, Tally};
+use inquest_platform::Result;
+
+use super::{Stored, pack, unpack};
+
+#[derive(Default)]
+pub(crate) struct Program {
+    pub(crate) record: ProgramRecord,
+    pub(crate) tally: Tally,
+    pub(crate) baseline: Panel<BASELINE_SIZE>,
+    pub(crate) releases: Releases,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct ProgramRecord {
+    /// Its resource name.
+    #[prost(string, tag = "1")]
+    pub(crate) name: String,
+    /// The number of its latest stored trace.
+    #[prost(uint64, tag = "2")]
+    pub(crate) last_trace: u64,
+    /// Hits of labels that were not known.
+    #[prost(uint64, tag = "3")]
+    pub(crate) unattributed: u64,
+    /// When its present hour of alerts ends, and how many were due in it.
+    #[prost(uint64, tag = "4")]
+    pub(crate) alerts_end_time: u64,
+    #[prost(uint32, tag = "5")]
+    pub(crate) alerts: u32,
+    #[prost(bytes = "vec", tag = "6")]
+    packed: Vec<u8>,
+}
+
+impl Program {
+    /// A program has one record, under this id.
+    pub(crate) const ID: u64 = 0;
+}
+
+impl Stored for Program {
+    type Record = ProgramRecord;
+    const TABLE: &str = "programs";
+
+    fn unpack(mut record: ProgramRecord) -> Result<Self> {
+        let (tally, baseline, releases) = unpack(std::mem::take(&mut record.packed))?;
+        Ok(Self { record, tally, baseline, releases })
+    }
+
+    fn pack(self) -> ProgramRecord {
+        ProgramRecord { packed: pack(&(self.tally, self.baseline, self.releases)), ..self.record }
+    }
+}

@@ -1,0 +1,189 @@
+//! A project's own rules: keeping them, trying them out, and applying them to the past.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use inquest_bucket_engine::Rules;
+use inquest_platform::{Error, Result, Task, TaskQueue, Txn, lock};
+use inquest_proto::names::{ProgramName, Programs, ProjectName};
+use inquest_proto::v1::{RuleApplication, RuleEffect, RuleSet, TryRuleSetResponse};
+use tonic::Status;
+
+use crate::desk::{Desk, Outcome};
+use crate::records::{self, BUCKETS, Read, hex};
+use crate::{Service, present};
+
+const BUCKETS_PER_TRANSACTION: usize = 100;
+const MAX_TRIED_BUCKETS: usize = 10_000;
+const MAX_EFFECTS: usize = 1000;
+
+pub(crate) static APPLICATIONS: TaskQueue<Application> = TaskQueue::new("rule-applications");
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct Application {
+    #[prost(string, tag = "1")]
+    project: String,
+    /// Only gives pinned variants their new ids, so that later reports still find them.
+    #[prost(bool, tag = "2")]
+    pinned_only: bool,
+}
+
+/// Each project's rules with their text, since compiling them takes milliseconds.
+#[derive(Default)]
+pub(crate) struct Compiled(Mutex<HashMap<ProjectName, (String, Arc<Rules>)>>);
+
+impl Compiled {
+    /// `None` for a project with no rules of its own.
+    pub(crate) fn of(&self, store: &impl Read, project: &ProjectName) -> Result<Option<Arc<Rules>>> {
+        let text = load(store, project)?.text;
+        if text.is_empty() {
+            return Ok(None);
+        }
+        let mut compiled = lock(&self.0);
+        if let Some((_, rules)) = compiled.get(project).filter(|(known, _)| *known == text) {
+            return Ok(Some(rules.clone()));
+        }
+        let rules = Arc::new(Rules::extended(&text).map_err(|error| Error::Invalid(error.to_string()))?);
+        compiled.insert(project.clone(), (text, rules.clone()));
+        Ok(Some(rules))
+    }
+}
+
+pub(crate) fn load(store: &impl Read, project: &ProjectName) -> Result<RuleSet> {
+    let stored: RuleSet = store.read(&records::rule_set(project)?)?.unwrap_or_default();
+    Ok(RuleSet { name: format!("{project}/ruleSet"), ..stored })
+}
+
+/// Stores rules that are known to be valid, and stops the application of earlier ones.
+pub(crate) fn update(txn: &mut Txn, project: &ProjectName, text: String, now: u64) -> Result<RuleSet> {
+    let mut set = load(txn, project)?;
+    if set.text != text {
+        (set.text, set.revision, set.update_time) = (text, set.revision + 1, present::time(now));
+        if let Some(running) = set.application.as_mut().filter(|it| it.end_time.is_none()) {
+            running.end_time = present::time(now);
+        }
+        txn.put(records::rule_set(project)?, &set);
+        enqueue(txn, project, true)?;
+    }
+    Ok(set)
+}
+
+pub(crate) fn start_applying(txn: &mut Txn, project: &ProjectName, now: u64) -> Result<RuleSet> {
+    let mut set = load(txn, project)?;
+    if set.application.is_none_or(|it| it.end_time.is_some()) {
+        let (revision, start_time) = (set.revision, present::time(now));
+        set.application = Some(RuleApplication { revision, start_time, ..RuleApplication::default() });
+        txn.put(records::rule_set(project)?, &set);
+        enqueue(txn, project, false)?;
+    }
+    Ok(set)
+}
+
+/// A project has one such task, which a later one replaces.
+fn enqueue(txn: &mut Txn, project: &ProjectName, pinned_only: bool) -> Result<()> {
+    APPLICATIONS.enqueue(
+        txn,
+        &records::home(project)?,
+        "",
+        &Application { project: project.id().into(), pinned_only },
+    )
+}
+
+/// Buckets with most hits go first, so that of two that become one, the larger keeps its id. After a
+/// restart it starts over, which does no harm.
+pub(crate) async fn apply(service: Service, task: Task<Application>) -> Result<(), Status> {
+    let (project, pinned_only) = (ProjectName::new(&task.input.project)?, task.input.pinned_only);
+    let programs = Programs::All(project.clone());
+    let buckets = service.ranking.lowest(Some(&programs), usize::MAX, |row| {
+        (row.has_pins || !pinned_only).then_some(Reverse(row.count))
+    });
+    let (task, mut examined) = (Arc::new(task), 0);
+    for (program, ids) in buckets {
+        for ids in ids.chunks(BUCKETS_PER_TRANSACTION) {
+            examined += ids.len() as u64;
+            let (task, program, ids) = (task.clone(), program.clone(), ids.to_vec());
+            let step = move |service: &Service, txn: &mut Txn| {
+                let is_current = task.is_current(txn)?;
+                if is_current {
+                    let changed = reclassify(service, txn, &program, &ids, pinned_only)?;
+                    note_progress(txn, &task.input, |it| {
+                        (it.examined_count, it.changed_count) = (examined, it.changed_count + changed)
+                    })?;
+                }
+                Ok::<_, Error>(is_current)
+            };
+            if !service.write(step).await? {
+                return Ok(());
+            }
+        }
+    }
+    let finish = move |service: &Service, txn: &mut Txn| match task.finish(txn)? {
+        true => note_progress(txn, &task.input, |it| it.end_time = present::time(service.config.clock.now())),
+        false => Ok(()),
+    };
+    Ok(service.write(finish).await?)
+}
+
+/// Says how many of the buckets have changed.
+fn reclassify(
+    service: &Service,
+    txn: &mut Txn,
+    program: &ProgramName,
+    ids: &[u64],
+    pinned_only: bool,
+) -> Result<u64> {
+    let (mut desk, mut changed) = (Desk::open(service, txn, program)?, 0);
+    for id in ids {
+        changed +=
+            u64::from(desk.reclassify(txn, *id, pinned_only)?.iter().any(|it| it.is_visible_from(*id)));
+    }
+    desk.close(txn).map(|()| changed)
+}
+
+fn note_progress(txn: &mut Txn, task: &Application, change: impl FnOnce(&mut RuleApplication)) -> Result<()> {
+    let project = ProjectName::new(&task.project)?;
+    let mut set = load(txn, &project)?;
+    if let Some(application) = set.application.as_mut().filter(|_| !task.pinned_only) {
+        change(application);
+        txn.put(records::rule_set(&project)?, &set);
+    }
+    Ok(())
+}
+
+/// Does what applying the rules would do, on desks that are never closed.
+pub(crate) fn try_out(service: &Service, programs: &Programs, rules: Rules) -> Result<TryRuleSetResponse> {
+    let (rules, store, mut response) = (Arc::new(rules), &service.store, TryRuleSetResponse::default());
+    for (program, ids) in
+        service.ranking.lowest(Some(programs), MAX_TRIED_BUCKETS, |row| Some(Reverse(row.count)))
+    {
+        let mut desk = Desk::open(service, store, &program)?;
+        desk.rules = Some(rules.clone());
+        let name = |id| program.child(BUCKETS, &hex(id));
+        for id in ids {
+            let mut effects: Vec<RuleEffect> = Vec::new();
+            for outcome in desk.reclassify(store, id, false)?.into_iter().filter(|it| it.is_visible_from(id))
+            {
+                let Outcome { old_signature: signature, signature: new_signature, count, bucket, .. } =
+                    outcome;
+                let effect = RuleEffect {
+                    bucket: name(id),
+                    signature,
+                    new_signature,
+                    new_bucket: name(bucket),
+                    count: 0,
+                };
+                match effects.iter_mut().find(|known| RuleEffect { count: 0, ..(*known).clone() } == effect) {
+                    Some(known) => known.count += count,
+                    None => effects.push(RuleEffect { count, ..effect }),
+                }
+            }
+            response.examined_count += 1;
+            response.changed_count += u64::from(!effects.is_empty());
+            response.effects.extend(effects);
+        }
+    }
+    response.effects.sort_by_key(|effect| Reverse(effect.count));
+    response.effects.truncate(MAX_EFFECTS);
+    Ok(response)
+}

@@ -1,0 +1,147 @@
+//! The server's side of the two phases, with this test in the place of ingest.
+
+use inquest_bucket::Config;
+use inquest_platform::Key;
+use inquest_proto::internal::v1::{AdviceBatch, CountedHit, HitBatch, LabelAdvice, LabelHits};
+use inquest_proto::names::ProgramName;
+use inquest_proto::v1::{answer::Action, *};
+
+use crate::{DAY, PROGRAM, Service, accepted, eventually, heads, report, report_of};
+
+/// The latest advice on each label.
+pub(crate) struct Ingest(inquest_platform::Store);
+
+fn key(label: &Label) -> Key {
+    Key::new(&ProgramName::parse(PROGRAM).unwrap(), "advice").text(&format!("{label:?}"))
+}
+
+fn label(report: &Report) -> Label {
+    accepted(report.clone()).report.unwrap().label.unwrap()
+}
+
+impl Ingest {
+    pub(crate) fn beside(service: &Service) -> Self {
+        let store = service.running.platform.open_store("ingest", 1).unwrap();
+        service.running.platform.consume_advice(&store, |txn, batch: AdviceBatch| {
+            batch.labels.iter().for_each(|advice| txn.put(key(advice.label.as_ref().unwrap()), advice));
+            Ok(())
+        });
+        Self(store)
+    }
+
+    fn advice(&self, report: &Report) -> Option<LabelAdvice> {
+        self.0.get(&key(&label(report))).unwrap()
+    }
+
+    /// Unspecified stands for the advice to forget the label.
+    pub(crate) async fn until(&self, report: &Report, action: Action) -> LabelAdvice {
+        eventually(async || self.advice(report).filter(|advice| advice.action() == action)).await
+    }
+}
+
+impl Service {
+    async fn submit_labels(&self, report: &Report, users: std::ops::Range<u64>) {
+        let hits = users.map(|user_hash| CountedHit { user_hash, ..CountedHit::default() }).collect();
+        let labels = vec![LabelHits { label: Some(label(report)), hits }];
+        self.queue(HitBatch { project: "shop".into(), program: "till".into(), labels, receive_time: None })
+            .await;
+    }
+}
+
+#[tokio::test]
+async fn a_label_is_counted_once_its_bucket_has_its_samples() {
+    let service = Service::start(Config::default()).await;
+    let ingest = Ingest::beside(&service);
+    let (put, vague, last) =
+        (report("put", "1.0"), report_of(&["memcpy", "copy", "main"], "1.0"), report("last", ""));
+    service.submit_from(1..=4, &put).await;
+    service.submit_from(1..=9, &vague).await;
+    service.submit_from(1..=5, &last).await;
+    ingest.until(&last, Action::Counted).await;
+    assert_eq!((ingest.advice(&put), ingest.advice(&vague)), (None, None));
+
+    service.submit_from([5], &put).await;
+    ingest.until(&put, Action::Counted).await;
+    service.submit_labels(&put, 1..101).await;
+    let bucket = service.all().await.remove(0);
+    assert_eq!(
+        (bucket.count, bucket.label_count, bucket.user_count, bucket.versions[0].count),
+        (105, 100, 100, 105)
+    );
+
+    let newer = report("put", "1.10");
+    service.submit(newer.clone()).await;
+    ingest.until(&newer, Action::Counted).await;
+    assert_eq!(service.samples(&bucket.name).await.len(), 6);
+}
+
+#[tokio::test]
+async fn a_label_of_two_buckets_is_asked_for_its_reports_until_they_are_merged() {
+    let service = Service::start(Config::default()).await;
+    let ingest = Ingest::beside(&service);
+    let [sold, paid] = ["sell", "pay"].map(|caller| report_of(&["put", caller, "main"], "1.0"));
+    service.submit_from(1..=5, &sold).await;
+    ingest.until(&sold, Action::Counted).await;
+    service.submit_labels(&sold, 1..11).await;
+    service.submit(paid).await;
+    ingest.until(&sold, Action::Unspecified).await;
+    service.submit_labels(&sold, 1..3).await;
+    let [first, second] = &service.all().await[..] else { panic!() };
+    assert_eq!((first.count, first.uncertain_count, second.count), (17, 12, 1));
+    assert_eq!(service.history(&first.name).await, ["created", "updated"]);
+
+    service.merge(first, second).await.unwrap();
+    ingest.until(&sold, Action::Counted).await;
+    service.split(first, &second.id).await.unwrap();
+    ingest.until(&sold, Action::Unspecified).await;
+}
+
+#[tokio::test]
+async fn hits_of_an_unknown_label_are_counted_for_the_program() {
+    let service = Service::start(Config::default()).await;
+    let ingest = Ingest::beside(&service);
+    service.submit_labels(&report("put", "1.0"), 1..4).await;
+    ingest.until(&report("put", "1.0"), Action::Unspecified).await;
+    let request = ListProgramSummariesRequest { parent: "projects/shop".into(), ..Default::default() };
+    let mut statistics =
+        statistics_service_client::StatisticsServiceClient::new(service.running.platform.connection());
+    let till = statistics.list_program_summaries(request).await.unwrap().into_inner().programs.remove(0);
+    assert_eq!((till.count, till.unattributed_count, heads(&service.all().await)), (3, 3, vec![]));
+}
+
+#[tokio::test]
+async fn a_request_for_data_ends_when_it_is_met_or_has_expired_and_a_solution_stays() {
+    let config = Config::default();
+    let service = Service::start(config.clone()).await;
+    let (ingest, put) = (Ingest::beside(&service), report("put", "1.0"));
+    service.submit_from(1..=5, &put).await;
+    let name = service.all().await.remove(0).name;
+    let solution = Some(Solution { text: "Update to 1.1.".into(), ..Solution::default() });
+    let solve = SetSolutionRequest { name: name.clone(), solution: solution.clone(), ..Default::default() };
+    service.buckets().set_solution(solve).await.unwrap();
+    let wanted_data = Some(WantedData { full_dump: true, files: Vec::new() });
+    let ask = RequestDataRequest {
+        name: name.clone(),
+        wanted_data,
+        count: 2,
+        duration: Some(DAY.into()),
+        ..Default::default()
+    };
+    service.buckets().request_data(ask.clone()).await.unwrap();
+    let advice = ingest.until(&put, Action::SendMore).await;
+    assert_eq!((&advice.wanted_data, &advice.solution), (&ask.wanted_data, &solution));
+
+    let dump = Attachment { kind: attachment::Kind::FullDump.into(), ..Attachment::default() };
+    service.submit(put.clone()).await;
+    service.submit_from(1..=3, &Report { attachments: vec![dump], ..put.clone() }).await;
+    assert_eq!(ingest.until(&put, Action::Counted).await.solution, solution);
+    assert_eq!(
+        (service.all().await[0].data_request.is_none(), service.samples(&name).await.len()),
+        (true, 7)
+    );
+
+    service.buckets().request_data(ask).await.unwrap();
+    ingest.until(&put, Action::SendMore).await;
+    config.clock.advance(DAY);
+    ingest.until(&put, Action::Counted).await;
+}

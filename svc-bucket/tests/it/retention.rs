@@ -1,0 +1,126 @@
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use inquest_bucket::{Config, Retention};
+use inquest_proto::names::ProjectName;
+use inquest_proto::v1::{answer::Action, statistics_service_client::StatisticsServiceClient, *};
+use tonic::Code;
+
+use crate::labels::Ingest;
+use crate::{ALL_PROGRAMS, DAY, Service, eventually, heads, report};
+
+fn with(retention: Retention) -> Config {
+    Config { retention, ..Config::default() }
+}
+
+fn bytes_in(folder: &Path) -> u64 {
+    folder.read_dir().unwrap().map(|entry| entry.unwrap().metadata().unwrap().len()).sum()
+}
+
+#[tokio::test]
+async fn samples_labels_and_series_expire_while_counts_stay() {
+    let config = with(Retention { sample_days: 5, label_days: 10, series_days: 8, ..Retention::default() });
+    let service = Service::start(config.clone()).await;
+    let (ingest, old, new) = (Ingest::beside(&service), report("put", "1.0"), report("put", "1.10"));
+    service.submit_from(1..=6, &old).await;
+    ingest.until(&old, Action::Counted).await;
+    let name = service.all().await.remove(0).name;
+
+    config.clock.advance(7 * DAY);
+    eventually(async || service.samples(&name).await.is_empty().then_some(())).await;
+    assert_eq!(bytes_in(&service.folder.path().join("bucket/samples")), 0);
+    service.submit_from(1..=5, &old).await;
+    service.settle().await;
+    assert_eq!(service.samples(&name).await.len(), 5);
+
+    config.clock.advance(12 * DAY);
+    ingest.until(&old, Action::Unspecified).await;
+    service.submit(new).await;
+    let bucket = service.all().await.remove(0);
+    assert_eq!((bucket.count, bucket.daily_counts.iter().sum::<u64>()), (12, 1));
+    let request = GetSeriesRequest { name, size: 1000, ..Default::default() };
+    let series =
+        StatisticsServiceClient::new(service.running.platform.connection()).get_series(request).await;
+    assert_eq!(series.unwrap().into_inner().counts.len(), 8);
+}
+
+#[tokio::test]
+async fn idle_buckets_go_and_those_that_a_person_decided_on_go_last() {
+    let config = with(Retention { bucket_days: 10, ..Retention::default() });
+    let mut service = Service::start(config.clone()).await;
+    service.register("1.0", &[]).await;
+    let idle = service.submit_new(report("idle", "1.0")).await;
+    let investigation = service.next("investigation.opened").await.name;
+    service
+        .investigations()
+        .cancel_investigation(CancelInvestigationRequest { name: investigation })
+        .await
+        .unwrap();
+    let [fixed, twin] =
+        [service.submit_new(report("fixed", "")).await, service.submit_new(report("twin", "")).await];
+    service.merge(&fixed, &twin).await.unwrap();
+    config.clock.advance(6 * DAY);
+    service.submit_new(report("busy", "")).await;
+
+    config.clock.advance(6 * DAY);
+    assert_eq!(service.next_change("bucket.expired").await.bucket.unwrap().id, idle.id);
+    assert_eq!(heads(&service.all().await), [("fixed", 2), ("busy", 1)]);
+    let request = ListInvestigationsRequest { parent: ALL_PROGRAMS.into(), ..Default::default() };
+    assert_eq!(
+        service.investigations().list_investigations(request).await.unwrap().into_inner().investigations,
+        []
+    );
+
+    config.clock.advance(30 * DAY);
+    eventually(async || service.all().await.is_empty().then_some(())).await;
+    let gone = service.buckets().get_bucket(GetBucketRequest { name: twin.name }).await.unwrap_err();
+    assert_eq!(gone.code(), Code::NotFound);
+    let again = service.submit_new(report("fixed", "")).await;
+    assert_eq!((&again.id, again.count), (&fixed.id, 1));
+    assert_eq!(service.history(&again.name).await, ["created"]);
+}
+
+#[tokio::test]
+async fn a_flood_of_new_buckets_stays_within_the_limits() {
+    let config = with(Retention { sample_bytes: 32 << 10, max_buckets: 10, ..Retention::default() });
+    let mut service = Service::start(config.clone()).await;
+    let reports = (0..300).map(|number| service.submit(report(&format!("flood{number}"), "")));
+    futures_util::future::join_all(reports).await;
+    service.settle().await;
+    let folder = service.folder.path().join("bucket");
+    assert!(
+        (16 << 10..33 << 10)
+            .contains(&(bytes_in(&folder.join("samples")) + bytes_in(&folder.join("profiles"))))
+    );
+
+    config.clock.advance(Duration::from_secs(60));
+    service.next_change("bucket.expired").await;
+    eventually(async || (service.all().await.len() <= 10).then_some(())).await;
+}
+
+#[tokio::test]
+async fn only_the_blobs_of_samples_live_on_and_only_within_their_room() {
+    let service = Service::start(with(Retention { attachment_bytes: 25, ..Retention::default() })).await;
+    let (project, platform) = (ProjectName::new("shop").unwrap(), &service.running.platform);
+    let mut blobs = Vec::new();
+    service.submit_from(1..=4, &report("put", "")).await;
+    for (function, content) in
+        [("put", "fifth of put"), ("put", "sixth of put"), ("get", "far too large for it"), ("add", "fits")]
+    {
+        let blob = platform.blobs().put(&project, content, DAY).await.unwrap();
+        let attachments =
+            vec![Attachment { data: Some(attachment::Data::Blob(blob.clone())), ..Attachment::default() }];
+        service.submit(Report { attachments, ..report(function, "") }).await;
+        blobs.push(blob);
+    }
+    let expiry = |blob: &Blob| {
+        let path = service
+            .folder
+            .path()
+            .join(format!("blobs/shop.{}.expiry", inquest_proto::names::id_of(&blob.name)));
+        humantime::parse_rfc3339(&std::fs::read_to_string(path).unwrap()).unwrap()
+    };
+    let lives_on = |blob| expiry(blob) > SystemTime::now() + 30 * DAY;
+    eventually(async || (lives_on(&blobs[0]) && lives_on(&blobs[3])).then_some(())).await;
+    assert!(!lives_on(&blobs[1]) && !lives_on(&blobs[2]));
+}
