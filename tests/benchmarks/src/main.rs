@@ -1,11 +1,14 @@
 //! Benchmarks of Inquest, one subcommand each. `docs/benchmarks.md` gives their methods and figures.
 
+mod alerts;
 mod bucketing;
 mod coreutils;
 mod crash_to_commit;
 mod gates;
 mod generators;
+mod load;
 mod localization;
+mod server;
 mod speed;
 mod tools;
 
@@ -15,6 +18,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "inquest-benchmarks")]
 enum Benchmark {
+    /// Counts false and missed alerts on simulated fleets.
+    Alerts(alerts::Args),
     /// Buckets labelled crash reports, and scores the buckets against the labels, with cross-validation.
     Bucketing(bucketing::Args),
     /// Generates tests for GNU coreutils, and counts their coverage with gcov.
@@ -23,6 +28,8 @@ enum Benchmark {
     CrashToCommit(crash_to_commit::Args),
     /// Races Inquest and AFL++ to a branch behind a library call, a checksum or floating point.
     Gates(gates::Args),
+    /// Loads a server with reports or labels, and measures its rate, memory and lists.
+    Load(load::Args),
     /// Replays TALK on spectra with known faults, and compares it with their reference.
     Localization(localization::Args),
     /// Times coverage runs beside AFL++'s, and traced runs beside native ones.
@@ -31,10 +38,12 @@ enum Benchmark {
 
 fn main() -> anyhow::Result<()> {
     match Benchmark::parse() {
+        Benchmark::Alerts(args) => alerts::run(&args),
         Benchmark::Bucketing(args) => bucketing::run(&args),
         Benchmark::Coreutils(args) => coreutils::run(args),
         Benchmark::CrashToCommit(args) => crash_to_commit::run(args),
         Benchmark::Gates(args) => gates::run(&args),
+        Benchmark::Load(args) => load::run(args),
         Benchmark::Localization(args) => localization::run(&args),
         Benchmark::Speed(args) => speed::run(&args),
     }

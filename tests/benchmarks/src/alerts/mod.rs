@@ -1,0 +1,238 @@
+//! Runs the bucket service's statistics on simulated fleets: quiet ones, and ones with planted faults.
+
+mod fleet;
+
+use fleet::{BAD_PROCESSOR, DAYS, Failure, Fleet, MALWARE};
+use inquest_bucket_engine::stats::{
+    BASELINE_SIZE, Comparison, DAY_SECONDS, HOUR_SECONDS, Hit, MIN_ALERT_MACHINES, PANEL_SIZE, Panel, Spike,
+    Tally,
+};
+
+const START: u64 = 20_000 * DAY_SECONDS;
+/// The peer alerts at this many hits in an hour, if that is this many times the mean of the past week.
+const THRESHOLD: (u64, u64) = (10, 4);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// How many fleets of each kind
+    #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u64).range(1..))]
+    seeds: u64,
+    /// The seed of the first
+    #[arg(long, default_value_t = 1000)]
+    first_seed: u64,
+    #[arg(long, default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(1000..))]
+    machines: u32,
+    #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u32).range(4..))]
+    buckets: u32,
+}
+
+#[derive(Clone, Default)]
+struct Bucket {
+    tally: Tally,
+    panel: Panel<PANEL_SIZE>,
+    spike: Option<Spike>,
+    /// The hours in which it raised an alert, and in which the peer did.
+    alerts: Vec<u64>,
+    peer_alerts: Vec<u64>,
+}
+
+/// What the service would keep of a fleet's failures.
+struct Watch {
+    fleet: Fleet,
+    buckets: Vec<Bucket>,
+    baseline: Panel<BASELINE_SIZE>,
+    /// By their places in the panels.
+    profiled: Vec<Failure>,
+}
+
+#[derive(Default)]
+struct Quiet {
+    spikes: usize,
+    peer_spikes: usize,
+    comparisons: usize,
+    with_findings: usize,
+    with_alerts: usize,
+}
+
+/// For each fleet in which it was found, how many hours that took.
+#[derive(Default)]
+struct Found {
+    outbreak: Vec<u64>,
+    /// With the machines that it had hit by then.
+    outbreak_machines: Vec<u64>,
+    outbreak_alerts: Vec<u64>,
+    malware: Vec<u64>,
+    processor: Vec<u64>,
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+    let (mut quiet, mut found) = (Quiet::default(), Found::default());
+    let (machines, buckets) = (args.machines as usize, args.buckets as usize);
+    for seed in (args.first_seed..).take(args.seeds as usize) {
+        quiet.add(Watch::new(Fleet::quiet(seed, machines, buckets), buckets));
+        found.add(Watch::new(Fleet::quiet(seed, machines, buckets).with_faults(), buckets));
+    }
+    let Quiet { spikes, peer_spikes, comparisons, with_findings, with_alerts } = quiet;
+    println!(
+        "{} quiet fleets of {machines} machines and {buckets} buckets, for {DAYS} days each:",
+        args.seeds
+    );
+    println!("  false spikes: {spikes}; a threshold on hits has {peer_spikes}");
+    println!(
+        "  of {comparisons} comparisons, {with_findings} find something, and {with_alerts} raise an alert"
+    );
+    println!("The same fleets with planted faults:");
+    for (what, mut values) in [
+        ("hours until the outbreak's spike", found.outbreak),
+        ("machines in its bucket in that hour", found.outbreak_machines),
+        ("alerts of that spike", found.outbreak_alerts),
+        ("hours until its module is named", found.malware),
+        ("hours until the processor is named", found.processor),
+    ] {
+        values.sort_unstable();
+        let spread =
+            values.last().map(|most| format!(", median {}, at most {most}", values[values.len() / 2]));
+        println!("  {what}: in {} of {}{}", values.len(), args.seeds, spread.unwrap_or_default());
+    }
+    Ok(())
+}
+
+impl Quiet {
+    /// Every bucket that is large enough is compared at the end of each week.
+    fn add(&mut self, mut watch: Watch) {
+        for hour in 0..DAYS * 24 {
+            watch.pass(hour);
+            let is_due = (hour + 1).is_multiple_of(7 * 24);
+            for comparison in
+                (0..watch.buckets.len()).filter(|_| is_due).filter_map(|bucket| watch.compare(bucket))
+            {
+                self.comparisons += 1;
+                self.with_findings += usize::from(!comparison.findings.is_empty());
+                self.with_alerts +=
+                    usize::from(comparison.findings.iter().any(|finding| finding.is_alarming()));
+            }
+        }
+        self.spikes += watch.buckets.iter().map(|bucket| bucket.alerts.len()).sum::<usize>();
+        self.peer_spikes += watch.buckets.iter().map(|bucket| bucket.peer_alerts.len()).sum::<usize>();
+    }
+}
+
+impl Found {
+    /// A planted bucket is compared when the service would: each time that its machines have doubled, and daily.
+    fn add(&mut self, mut watch: Watch) {
+        let Some(planted) = watch.fleet.planted else { return };
+        let mut sought = [
+            (
+                planted.processor_bucket,
+                planted.processor_hour,
+                BAD_PROCESSOR,
+                Some(&mut self.processor),
+                (0, 0),
+            ),
+            (planted.outbreak_bucket, planted.outbreak_hour, MALWARE, Some(&mut self.malware), (0, 0)),
+        ];
+        let mut machines_at_alert = None;
+        for hour in 0..DAYS * 24 {
+            watch.pass(hour);
+            for (bucket, start, feature, delays, (last_hour, last_size)) in &mut sought {
+                let size = watch.buckets[*bucket].panel.places().len();
+                let is_due = delays.is_some() && (size >= 2 * *last_size || hour >= *last_hour + 24);
+                let Some(comparison) = is_due.then(|| watch.compare(*bucket)).flatten() else { continue };
+                (*last_hour, *last_size) = (hour, size);
+                let is_named = comparison
+                    .findings
+                    .iter()
+                    .any(|it| it.is_alarming() && (&*it.key, &*it.value) == *feature);
+                delays.take_if(|_| is_named).into_iter().for_each(|delays| delays.push(hour + 1 - *start));
+            }
+            let spike =
+                watch.buckets[planted.outbreak_bucket].spike.filter(|_| hour >= planted.outbreak_hour);
+            machines_at_alert = machines_at_alert.or(spike.map(|spike| spike.machines));
+        }
+        let alerts = watch.buckets[planted.outbreak_bucket].alerts.iter();
+        let delays: Vec<u64> = alerts.filter_map(|hour| hour.checked_sub(planted.outbreak_hour)).collect();
+        self.outbreak.extend(delays.first().map(|delay| delay + 1));
+        self.outbreak_alerts.extend(delays.first().map(|_| delays.len() as u64));
+        self.outbreak_machines.extend(machines_at_alert);
+    }
+}
+
+impl Watch {
+    fn new(fleet: Fleet, buckets: usize) -> Self {
+        Self {
+            fleet,
+            buckets: vec![Bucket::default(); buckets + 1],
+            baseline: Panel::default(),
+            profiled: Vec::new(),
+        }
+    }
+
+    fn pass(&mut self, hour: u64) {
+        let time = START + hour * HOUR_SECONDS;
+        for failure in self.fleet.failures(hour) {
+            let (bucket, machine) = (&mut self.buckets[failure.bucket], failure.machine as u64);
+            bucket.tally.add(&Hit { time, user: Some(machine), ..Hit::default() });
+            if bucket.panel.wants(machine, time) || self.baseline.wants(machine, time) {
+                bucket.panel.insert(machine, self.profiled.len() as u64, time);
+                self.baseline.insert(machine, self.profiled.len() as u64, time);
+                self.profiled.push(failure);
+            }
+        }
+        for bucket in &mut self.buckets {
+            if bucket.tally.pulse.check(&mut bucket.spike, START, time) {
+                bucket.alerts.push(hour);
+            }
+            // The peer, too, waits for a day, and is then silent for a day after each alert.
+            let (present, watched) = ((time / HOUR_SECONDS) as u32, hour.min(7 * 24));
+            let counts = bucket.tally.hits().hours.counts(present - watched as u32..present + 1);
+            let (now, past) = (counts[watched as usize], counts[..watched as usize].iter().sum::<u64>());
+            let is_rested = hour >= bucket.peer_alerts.last().unwrap_or(&0) + 24;
+            if is_rested && now >= THRESHOLD.0 && now * watched >= THRESHOLD.1 * past {
+                bucket.peer_alerts.push(hour);
+            }
+        }
+    }
+
+    fn compare(&self, bucket: usize) -> Option<Comparison> {
+        let own: Vec<_> = self.buckets[bucket]
+            .panel
+            .places()
+            .map(|place| self.fleet.profile(self.profiled[place as usize]))
+            .collect();
+        let others = self
+            .baseline
+            .places()
+            .map(|place| self.profiled[place as usize])
+            .filter(|it| it.bucket != bucket);
+        (own.len() >= MIN_ALERT_MACHINES).then(|| {
+            Comparison::new(&own, &others.map(|failure| self.fleet.profile(failure)).collect::<Vec<_>>())
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BUCKETS: usize = 16;
+
+    #[test]
+    fn a_quiet_fleet_with_cycles_bursts_and_crash_loops_raises_no_alarm() {
+        let mut quiet = Quiet::default();
+        quiet.add(Watch::new(Fleet::quiet(1, 2000, BUCKETS), BUCKETS));
+        assert_eq!((quiet.spikes, quiet.with_alerts, quiet.comparisons), (0, 0, 2 * BUCKETS));
+        assert!(quiet.peer_spikes > 10 && quiet.with_findings <= 1);
+    }
+
+    #[test]
+    fn a_processor_bug_and_an_outbreak_are_found() {
+        let mut found = Found::default();
+        found.add(Watch::new(Fleet::quiet(1, 2000, BUCKETS).with_faults(), BUCKETS));
+        assert!(
+            matches!(found.outbreak[..], [..=24]) && matches!(found.outbreak_alerts[..], [..=2]),
+            "{:?}",
+            found.outbreak
+        );
+        assert!(matches!(found.processor[..], [..=48]) && found.malware.len() == 1, "{:?}", found.processor);
+    }
+}

@@ -1,0 +1,95 @@
+//! `inquest up` on loopback with an empty data folder.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use inquest_platform::Connection;
+use serde::Deserialize;
+
+/// It ends when this is dropped.
+pub(crate) struct Server {
+    inquest: PathBuf,
+    up: Command,
+    process: Child,
+    ready: Ready,
+    data: tempfile::TempDir,
+}
+
+#[derive(Default, Deserialize)]
+struct Ready {
+    grpc: String,
+    token: String,
+}
+
+impl Server {
+    pub(crate) fn start(inquest: &Path, nats_url: Option<&str>) -> Result<Self> {
+        ensure!(inquest.exists(), "cannot find {}: run `make build`", inquest.display());
+        let (data, mut up) = (tempfile::tempdir()?, command(inquest));
+        up.args(["up", "--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0", "--data"]).arg(data.path());
+        up.args(nats_url.into_iter().flat_map(|url| ["--nats", url]));
+        let process = up
+            .env("INQUEST_LOG", "warn")
+            .stdout(Stdio::piped())
+            .spawn()
+            .context("cannot start `inquest up`")?;
+        let mut server = Self { inquest: inquest.to_owned(), up, process, ready: Ready::default(), data };
+        server.await_ready().map(|()| server)
+    }
+
+    /// Kills it, and starts it again on the same data, at new ports.
+    pub(crate) fn restart(&mut self) -> Result<()> {
+        self.kill();
+        self.process = self.up.spawn()?;
+        self.await_ready()
+    }
+
+    /// A call of `inquest` that goes to this server.
+    pub(crate) fn client(&self) -> Command {
+        let mut call = command(&self.inquest);
+        call.env("INQUEST_SERVER", &self.ready.grpc).env("INQUEST_TOKEN", &self.ready.token);
+        call
+    }
+
+    pub(crate) fn connect(&self) -> Result<Connection> {
+        Ok(inquest_platform::connect(&self.ready.grpc, &self.ready.token)?)
+    }
+
+    pub(crate) fn process_id(&self) -> u32 {
+        self.process.id()
+    }
+
+    pub(crate) fn data(&self) -> &Path {
+        self.data.path()
+    }
+
+    fn await_ready(&mut self) -> Result<()> {
+        let mut line = String::new();
+        BufReader::new(self.process.stdout.as_mut().context("the server has no output")?)
+            .read_line(&mut line)?;
+        self.ready = serde_json::from_str(&line).context("the server did not get ready")?;
+        Ok(())
+    }
+
+    fn kill(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+/// A call that none of the user's own settings reach, such as a NATS server or a project.
+fn command(inquest: &Path) -> Command {
+    let mut command = Command::new(inquest);
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("INQUEST_")) {
+        command.env_remove(name);
+    }
+    command.arg("--json").stdin(Stdio::null());
+    command
+}
