@@ -27,6 +27,7 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	scripts/lint-c
+	scripts/lint-clients
 	shellcheck .ci/run scripts/*
 	shellcheck --shell=sh cli/src/commands/export/*.sh
 	buf lint proto

@@ -65,6 +65,7 @@ pub(crate) async fn investigate(case: &Case) -> Result<Investigation> {
             alerts_per_hour: 0,
             retention: inquest_bucket::Retention::default().into(),
         },
+        load: Default::default(),
         symex: SymexSettings {
             workers: 1,
             jobs: case.jobs,

@@ -13,6 +13,7 @@ mod progress;
 mod read_only;
 mod report_files;
 mod retention;
+mod reporter;
 mod runs;
 mod services;
 mod verdict;

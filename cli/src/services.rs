@@ -36,6 +36,8 @@ pub(crate) enum Service {
 #[command(next_help_heading = "Services")]
 pub(crate) struct Settings {
     #[command(flatten)]
+    pub(crate) load: LoadSettings,
+    #[command(flatten)]
     pub(crate) bucket: BucketSettings,
     #[command(flatten)]
     pub(crate) symex: SymexSettings,
@@ -48,6 +50,18 @@ pub(crate) struct IngestSettings {
     /// The administrator's only token, a random text of 24 or more characters
     #[arg(long, env = "INQUEST_ADMIN_TOKEN", value_name = "TOKEN", hide_env_values = true)]
     pub(crate) admin_token: String,
+    #[command(flatten)]
+    pub(crate) load: LoadSettings,
+}
+
+#[derive(Clone, Default, clap::Args)]
+pub(crate) struct LoadSettings {
+    /// How many reports may be under way before senders are told to retry [default: 16384]
+    #[arg(long, env = "INQUEST_MAX_REQUESTS", value_name = "N", value_parser = crate::input::count)]
+    max_requests: Option<usize>,
+    /// How many MiB of them may be under way [default: 640]
+    #[arg(long, env = "INQUEST_MAX_REQUEST_MIB", value_name = "N", value_parser = crate::input::count)]
+    max_request_mib: Option<usize>,
 }
 
 #[derive(Clone, clap::Args)]
@@ -91,7 +105,7 @@ pub(crate) struct CommitSearchSettings {
 impl Settings {
     pub(crate) fn into_services(self, admin_token: &str) -> Vec<Service> {
         vec![
-            Service::Ingest(IngestSettings { admin_token: admin_token.to_owned() }),
+            Service::Ingest(IngestSettings { admin_token: admin_token.to_owned(), load: self.load }),
             Service::Bucket(self.bucket),
             Service::Symex(self.symex),
             Service::Localize,
@@ -140,10 +154,18 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
     let mut server = Server::bind(config).await?;
     for service in services {
         match service {
-            Service::Ingest(IngestSettings { admin_token }) => {
+            Service::Ingest(IngestSettings { admin_token, load }) => {
                 let record = TokenRecord::global("administrator", Role::Administrator);
                 server.platform().access().install(&admin_token, &record).await?;
-                inquest_ingest::start(&mut server)
+                let usual = inquest_ingest::Config::default();
+                let config = inquest_ingest::Config {
+                    max_requests: load.max_requests.unwrap_or(usual.max_requests),
+                    max_bytes: load
+                        .max_request_mib
+                        .map_or(usual.max_bytes, |mib| mib.saturating_mul(1 << 20)),
+                    ..usual
+                };
+                inquest_ingest::start(&mut server, &config)
             }
             Service::Bucket(BucketSettings {
                 investigations_per_hour,

@@ -1,186 +1,163 @@
-//! Checks a report, reads its trace and queues it. Every way of sending a report ends here.
+//! Queues checked reports. Every way of sending a report ends here.
 
-use std::{
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
-use inquest_platform::{Appended, Caller, Platform, blocking, ids, invalid_field};
+use bytes::Bytes;
+use inquest_ingest_engine::{ReadError, encoding};
+use inquest_platform::{Appended, Platform, Store, blocking};
 use inquest_proto::{
     internal::v1::{AcceptedReport, Work},
-    names::{ProjectName, checked_id},
-    time,
-    v1::{
-        self, Attachment, Receipt, Report, SubmitReportRequest, Trace,
-        attachment::Data,
-        ingest_service_server::IngestService,
-        report::{Content, Origin},
-        token::Scope,
-    },
+    names::ProjectName,
+    v1::{Dump, Receipt, attachment, dump, report::Content},
 };
-use inquest_stacktrace::ParseError;
 use tokio::sync::Semaphore;
-use tonic::{Request, Response, Status};
 
-use crate::projects::Projects;
+use crate::{
+    Config,
+    admission::{Admission, Ticket},
+    advice::Advisor,
+    check::{self, Checked, Offer},
+    outcomes::Outcomes,
+    refusal::Refusal,
+    senders::{Sender, Senders},
+};
 
-const MAX_ATTRIBUTES: usize = 64;
-const MAX_ATTRIBUTE_KEY_BYTES: usize = 128;
-const MAX_ATTRIBUTE_VALUE_BYTES: usize = 1024;
 /// A longer text travels as a blob.
 const MAX_INLINE_TEXT_BYTES: usize = 64 << 10;
-const BLOB_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
-/// Parsing is CPU work, and each text under way takes several times its size in memory.
-const MAX_PARSES_AT_ONCE: usize = 8;
+/// Bucketing extends the lives of the blobs of the reports that it keeps.
+const BLOB_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+/// An investigation may come long after the input that it starts from.
+const INPUT_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
+/// Work on fewer bytes takes less time than handing it to another thread.
+const INLINE_BYTES: usize = 32 << 10;
+/// Work on more bytes has a lane of its own, so that dumps cannot hold up traces.
+const LIGHT_BYTES: usize = 4 << 20;
+const LIGHT_TURNS: usize = 8;
+/// Each may take several times its bytes in memory.
+const HEAVY_TURNS: usize = 2;
 
 #[derive(Clone)]
-pub(crate) struct Intake {
+pub(crate) struct Intake(Arc<Parts>);
+
+pub(crate) struct Parts {
     pub(crate) platform: Platform,
-    parses: Arc<Semaphore>,
+    pub(crate) store: Store,
+    pub(crate) admission: Admission,
+    pub(crate) advisor: Advisor,
+    pub(crate) outcomes: Outcomes,
+    pub(crate) senders: Senders,
+    light: Arc<Semaphore>,
+    heavy: Arc<Semaphore>,
+}
+
+impl std::ops::Deref for Intake {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
 }
 
 impl Intake {
-    pub(crate) fn new(platform: Platform) -> Self {
-        Self { platform, parses: Arc::new(Semaphore::new(MAX_PARSES_AT_ONCE)) }
+    pub(crate) fn new(platform: Platform, store: Store, config: &Config) -> Self {
+        Self(Arc::new(Parts {
+            admission: Admission::new(config),
+            advisor: Advisor::new(store.clone()),
+            outcomes: Outcomes::default(),
+            senders: Senders::new(platform.clone()),
+            light: Arc::new(Semaphore::new(LIGHT_TURNS)),
+            heavy: Arc::new(Semaphore::new(HEAVY_TURNS)),
+            platform,
+            store,
+        }))
     }
 
+    /// Checks and queues a report that took about this many bytes.
     pub(crate) async fn accept(
         &self,
-        caller: &Caller,
-        project: &ProjectName,
-        report: Report,
-        request_id: &str,
-    ) -> Result<Receipt, Status> {
-        caller.may(Scope::Ingest, project)?;
-        Projects(self.platform.clone()).find(project).await?;
-        let report = tidied(report)?;
-        let program =
-            project.program(&report.program).map_err(|error| invalid_field("report.program", error))?;
-        let (mut report, trace) = self.parse(report).await?;
+        sender: Sender,
+        offer: Offer,
+        bytes: usize,
+    ) -> Result<Receipt, Refusal> {
+        self.queue(self.compute(bytes, move || check::report(&sender, offer)).await?).await
+    }
 
-        let mut full_text = None;
-        report.label = Some(v1::Label::of(&report, &trace));
-        if let Some(Content::Text(text)) = &mut report.content
-            && text.len() > MAX_INLINE_TEXT_BYTES
-        {
-            let start = text[..MAX_INLINE_TEXT_BYTES].to_vec();
-            let text = std::mem::replace(text, start);
-            full_text = Some(self.platform.blobs().put(project, text, BLOB_LIFETIME).await?);
+    /// Returns once the report is stored.
+    pub(crate) async fn queue(&self, checked: Checked) -> Result<Receipt, Refusal> {
+        let Checked { program, mut accepted, message_id } = checked;
+        self.shelve(program.project(), &mut accepted).await?;
+        let label = accepted.report.as_ref().and_then(|report| report.label.as_ref());
+        let solution = label.map(|label| self.advisor.solution(&program, label)).transpose()?.flatten();
+        let report_id = accepted.report_id.clone();
+        let appended = self.platform.submit_work(&program, &message_id, &Work::from(accepted)).await?;
+        Ok(Receipt { report_id, duplicate: appended == Appended::Duplicate, solution })
+    }
+
+    /// Runs work whose time grows with `bytes`, on another thread where that pays.
+    pub(crate) async fn compute<T: Send + 'static>(
+        &self,
+        bytes: usize,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        if bytes <= INLINE_BYTES {
+            return work();
+        }
+        let turn =
+            (if bytes <= LIGHT_BYTES { &self.light } else { &self.heavy }).clone().acquire_owned().await;
+        // The work goes on if its caller hangs up, so it is the work that holds the turn.
+        blocking(move || {
+            let _turn = turn;
+            work()
+        })
+        .await
+    }
+
+    /// Undoes a `Content-Encoding`, and charges what that adds.
+    pub(crate) async fn unpack(
+        &self,
+        coding: &str,
+        body: Bytes,
+        limit: usize,
+        ticket: &mut Ticket,
+    ) -> Result<Bytes, Refusal> {
+        if !encoding::is_packed(coding, &body) {
+            return Ok(body);
+        }
+        let attempt = async |limit| {
+            let (coding, body) = (coding.to_owned(), body.clone());
+            self.compute(limit, move || encoding::decode(&coding, &body, limit).map(Cow::into_owned)).await
+        };
+        // Its size is not known until it is unpacked, and most bodies are small.
+        let unpacked = match attempt(limit.min(LIGHT_BYTES)).await {
+            Err(ReadError::TooLarge { .. }) if limit > LIGHT_BYTES => attempt(limit).await,
+            unpacked => unpacked,
+        }?;
+        ticket.charge(unpacked.len())?;
+        Ok(unpacked.into())
+    }
+
+    /// Moves a report's large parts into blobs.
+    async fn shelve(&self, project: &ProjectName, accepted: &mut AcceptedReport) -> Result<(), Refusal> {
+        let (Some(report), blobs) = (&mut accepted.report, self.platform.blobs()) else { return Ok(()) };
+        match &mut report.content {
+            Some(Content::Text(text)) if text.len() > MAX_INLINE_TEXT_BYTES => {
+                let start = text[..MAX_INLINE_TEXT_BYTES].to_vec();
+                accepted.full_text =
+                    Some(blobs.put(project, std::mem::replace(text, start), BLOB_LIFETIME).await?);
+            }
+            Some(Content::Dump(Dump { data, .. })) => {
+                if let Some(dump::Data::Content(content)) = data.take() {
+                    *data = Some(dump::Data::Blob(blobs.put(project, content, BLOB_LIFETIME).await?));
+                }
+            }
+            _ => {}
         }
         for attachment in &mut report.attachments {
-            if let Some(Data::Content(content)) = attachment.data.take() {
-                attachment.data =
-                    Some(Data::Blob(self.platform.blobs().put(project, content, BLOB_LIFETIME).await?));
+            let lifetime = if attachment.is_input() { INPUT_LIFETIME } else { BLOB_LIFETIME };
+            if let Some(attachment::Data::Content(content)) = attachment.data.take() {
+                attachment.data = Some(attachment::Data::Blob(blobs.put(project, content, lifetime).await?));
             }
         }
-        let report_id = ids::long_for_request(&program.to_string(), request_id);
-        let accepted = AcceptedReport {
-            project: project.id().into(),
-            report_id: report_id.clone(),
-            report: Some(report),
-            full_text,
-            trace: Some(trace),
-            receive_time: Some(time::now()),
-            user_hash: 0,
-        };
-        // Without a request id there can be no retry, so the bus need not remember the report.
-        let message_id = if request_id.is_empty() { "" } else { &report_id };
-        let appended = self.platform.submit_work(&program, message_id, &Work::from(accepted)).await?;
-        Ok(Receipt { report_id, duplicate: appended == Appended::Duplicate, solution: None })
-    }
-
-    async fn parse(&self, report: Report) -> Result<(Report, Trace), Status> {
-        let _turn = self.parses.acquire().await;
-        let parsed = blocking(move || {
-            if report.text().len() > inquest_stacktrace::MAX_TEXT_BYTES {
-                return Err(ParseError::TooLarge { bytes: report.text().len() });
-            }
-            let trace = inquest_stacktrace::parse(&inquest_stacktrace::decode(report.text()))?;
-            Ok((report, Trace::from(&trace)))
-        });
-        parsed.await.map_err(|error| invalid_field("report.text", error))
-    }
-}
-
-#[tonic::async_trait]
-impl IngestService for Intake {
-    async fn submit_report(
-        &self,
-        request: Request<SubmitReportRequest>,
-    ) -> Result<Response<Receipt>, Status> {
-        let (caller, request) = Caller::of(request)?;
-        let project = ProjectName::parse(&request.parent)?;
-        let report = request.report.unwrap_or_default();
-        Ok(Response::new(self.accept(&caller, &project, report, &request.request_id).await?))
-    }
-
-    type StreamReportsStream = inquest_platform::ResultStream<v1::StreamReportsResponse>;
-
-    async fn stream_reports(
-        &self,
-        _: Request<tonic::Streaming<SubmitReportRequest>>,
-    ) -> Result<Response<Self::StreamReportsStream>, Status> {
-        Err(Status::unimplemented("only single reports are taken"))
-    }
-
-    async fn submit_label(&self, _: Request<v1::SubmitLabelRequest>) -> Result<Response<v1::Answer>, Status> {
-        Err(Status::unimplemented("only single reports are taken"))
-    }
-
-    async fn batch_submit_labels(
-        &self,
-        _: Request<v1::BatchSubmitLabelsRequest>,
-    ) -> Result<Response<v1::BatchSubmitLabelsResponse>, Status> {
-        Err(Status::unimplemented("only single reports are taken"))
-    }
-}
-
-/// Checks the fields beside the text, and fills in their defaults.
-fn tidied(mut report: Report) -> Result<Report, Status> {
-    // A name that a script read from a file often ends in a line break.
-    report.program = report.program.trim().to_owned();
-    report.version = report.version.trim().to_owned();
-    report.build_id = report.build_id.trim().to_ascii_lowercase();
-    if !report.version.is_empty() {
-        checked_id("a version", &report.version).map_err(|error| invalid_field("report.version", error))?;
-    }
-    if report.build_id.len() > inquest_proto::names::MAX_ID_BYTES
-        || !report.build_id.bytes().all(|byte| byte.is_ascii_hexdigit())
-    {
-        return Err(invalid_field("report.build_id", "must be up to 128 hex digits"));
-    }
-    if report.attributes.len() > MAX_ATTRIBUTES {
-        return Err(invalid_field("report.attributes", format!("there may be at most {MAX_ATTRIBUTES}")));
-    }
-    let too_long = |(key, value): &(&String, &String)| {
-        key.len() > MAX_ATTRIBUTE_KEY_BYTES || value.len() > MAX_ATTRIBUTE_VALUE_BYTES
-    };
-    if let Some((key, _)) = report.attributes.iter().find(too_long) {
-        let limits =
-            format!("a key may have {MAX_ATTRIBUTE_KEY_BYTES} bytes and a value {MAX_ATTRIBUTE_VALUE_BYTES}");
-        return Err(invalid_field("report.attributes", format!("{limits}; too long: {key:?}")));
-    }
-    check_attachments(&report.attachments).map_err(|problem| invalid_field("report.attachments", problem))?;
-    // A wrong clock in the field must neither lose the report nor date its bucket in the future.
-    let now = SystemTime::now();
-    let event_time = report.event_time.and_then(time::system_time).map_or(now, |time| time.min(now));
-    report.event_time = Some(time::timestamp(event_time));
-    if report.origin() == Origin::Unspecified {
-        report.set_origin(Origin::Field);
-    }
-    Ok(report)
-}
-
-fn check_attachments(attachments: &[Attachment]) -> Result<(), String> {
-    Attachment::check_all(attachments)?;
-    // A token that may only ingest has no say over the project's blobs.
-    if attachments.iter().any(|it| matches!(it.data, Some(Data::Blob(_)))) {
-        Err("each must have its `content`, and not a `blob`".into())
-    } else if attachments.iter().map(Attachment::size_bytes).sum::<u64>()
-        > Attachment::MAX_REPORTED_BYTES as u64
-    {
-        Err(format!("together they may have at most {} MiB", Attachment::MAX_REPORTED_BYTES >> 20))
-    } else {
         Ok(())
     }
 }

@@ -1,23 +1,59 @@
-//! The ingest service: it checks reports and queues them for bucketing, and keeps projects and
-//! tokens. It has no database of its own. This crate is internal to Inquest.
+//! The ingest service: it checks and scrubs reports and queues them for bucketing, answers labels,
+//! and keeps projects and tokens. This crate is internal to Inquest.
+//!
+//! A request comes by `grpc` or `http`, which read its bytes under a ticket of `admission`. Other
+//! systems' formats become reports (`foreign`, `otlp`). Each report is checked and scrubbed (`check`)
+//! and then queued (`intake`). Labels are answered from what bucketing has said (`labels`, `advice`).
 
+mod admission;
+mod advice;
+mod body;
+mod check;
+mod foreign;
+mod grpc;
 mod http;
 mod intake;
+mod labels;
+mod otlp;
+mod outcomes;
 mod projects;
+mod refusal;
+mod senders;
+mod wire;
 
 use inquest_platform::{Result, Server};
-use inquest_proto::v1::{
-    Attachment, ingest_service_server::IngestServiceServer, project_service_server::ProjectServiceServer,
-};
+use inquest_proto::v1::project_service_server::ProjectServiceServer;
 
-/// Room for a report's other fields beside its text and its attachments.
-const MAX_REQUEST_BYTES: usize =
-    inquest_stacktrace::MAX_TEXT_BYTES + Attachment::MAX_REPORTED_BYTES + (1 << 20);
+const FORMAT_VERSION: u32 = 1;
 
-pub fn start(server: &mut Server) -> Result<()> {
-    let intake = intake::Intake::new(server.platform().clone());
-    server.add_service(ProjectServiceServer::new(projects::Projects(server.platform().clone())));
-    server.add_service(IngestServiceServer::new(intake.clone()).max_decoding_message_size(MAX_REQUEST_BYTES));
+#[derive(Debug, Clone)]
+pub struct Config {
+    /// How many requests, and reports of streams, may be under way. More are told to retry.
+    pub max_requests: usize,
+    /// How many bytes they may have together.
+    pub max_bytes: usize,
+    /// For how many labels of a program the answer is kept. The oldest make room.
+    pub max_labels: u64,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { max_requests: 16_384, max_bytes: 640 << 20, max_labels: 250_000 }
+    }
+}
+
+/// Adds the service to a server, and starts its consumer and timers.
+pub fn start(server: &mut Server, config: &Config) -> Result<()> {
+    let platform = server.platform().clone();
+    let store = platform.open_store("ingest", FORMAT_VERSION)?;
+    let max_labels = config.max_labels;
+    platform.consume_advice(&store, move |txn, batch| advice::learn(txn, batch, max_labels));
+    platform.spawn("the sweep of answered batches", labels::sweep_regularly(store.clone()));
+    let intake = intake::Intake::new(platform.clone(), store, config);
+    platform.spawn("the log of outcomes", intake.outcomes.clone().log_regularly());
+
+    server.add_service(ProjectServiceServer::new(projects::Projects(platform)));
+    grpc::add_services(server, &intake);
     server.add_http_routes(http::routes(intake));
     Ok(())
 }

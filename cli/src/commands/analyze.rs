@@ -100,7 +100,10 @@ impl Analysis<'_> {
     }
 
     fn add(&mut self, id: &str, trace: &Trace) -> Result<()> {
-        let classification = self.rules.classify(trace);
+        // A server classifies what is left once secrets are gone. The frames are shown as they were given.
+        let mut scrubbed = trace.clone();
+        inquest_ingest_engine::scrub::trace(&mut scrubbed);
+        let classification = self.rules.classify(&scrubbed);
         let (bucket_id, near) = self.assigned.add(&classification);
         let position = *self.positions.entry(bucket_id).or_insert(self.buckets.len());
         if position == self.buckets.len() {

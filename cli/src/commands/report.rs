@@ -2,31 +2,27 @@
 
 use std::{
     fs::File,
-    path::PathBuf,
-    time::{Duration, Instant},
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
-use inquest_platform::{RETRY_AFTER, ids};
-use inquest_proto::v1::{
-    Attachment, Receipt, Report, SubmitReportRequest, attachment::Kind,
-    ingest_service_client::IngestServiceClient, report::Content,
-};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use inquest_ingest_engine::limits;
+use inquest_proto::v1::{self, Attachment, Report, attachment::Kind, report::Content};
+use inquest_stacktrace::ReportKind;
 use serde_json::json;
-use tonic::{Code, Status};
 
 use crate::{
-    client::{Client, ServerArgs},
+    client::ServerArgs,
     given,
     output::{Output, plain},
     report_files::{self, Entry},
+    reporter::{Reporter, SendError, SharingArgs},
 };
 
-/// How long to keep offering a report to a server that is overloaded or restarting.
-const PATIENCE: Duration = Duration::from_secs(60);
-
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  inquest report crash.txt --program ledger --version 1.1")]
+#[command(after_help = "Examples:\n  inquest report crash.txt --program ledger --version 1.1\n  \
+                        echo 'No room in /opt' | inquest report - --program ledger --kind install-failure")]
 pub(crate) struct Args {
     /// Files with stack traces, or - for standard input. A .jsonl file holds one {"id","text"} a line
     #[arg(required = true, value_name = "FILE")]
@@ -47,6 +43,26 @@ pub(crate) struct Args {
     /// Another file to keep with each report, such as a log; repeat it for more
     #[arg(long, value_name = "FILE")]
     attach: Vec<PathBuf>,
+    /// What happened. Any kind but a crash may be a message with no stack [default: what the text shows]
+    #[arg(long, value_parser = kind())]
+    kind: Option<ReportKind>,
+    /// Any id of the user or the machine, for counting those affected. The server keeps only a hash
+    #[arg(long, env = "INQUEST_USER", value_name = "ID")]
+    user: Option<String>,
+    /// A fact about the machine or the run, such as cpu=m1; repeat it for more
+    #[arg(long = "attribute", value_name = "KEY=VALUE", value_parser = attribute)]
+    attributes: Vec<(String, String)>,
+    /// Group by this text and not by the stack; repeat it for more parts
+    #[arg(long, value_name = "TEXT")]
+    fingerprint: Vec<String>,
+    /// Send each report whole, without first asking by its label whether it is needed
+    #[arg(long)]
+    whole: bool,
+    /// The full dump to send if one is asked for
+    #[arg(long, value_name = "FILE", requires = "allow_dump")]
+    full_dump: Option<PathBuf>,
+    #[command(flatten)]
+    sharing: SharingArgs,
     #[command(flatten)]
     server: ServerArgs,
 }
@@ -58,46 +74,62 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         version: args.version.unwrap_or_default(),
         build_id: args.build_id.unwrap_or_default(),
         attachments: attachments(&args.inputs, &args.attach)?,
+        kind: args.kind.map_or(v1::ReportKind::Unspecified, Into::into).into(),
+        user: args.user.unwrap_or_default(),
+        attributes: args.attributes.into_iter().collect(),
+        fingerprint: args.fingerprint,
         ..Report::default()
     };
-    let request = |text: String| SubmitReportRequest {
-        parent: client.project.to_string(),
-        report: Some(Report { content: Some(Content::Text(text.into())), ..template.clone() }),
-        request_id: ids::random(),
-    };
+    let reporter = Reporter::new(client, args.sharing);
     let (mut sent, mut refused) = (0, 0);
     for Entry { id, text } in report_files::read(&args.files) {
-        if let Ok(text) = &text {
-            report_files::note_unused_traces(&id, text);
-        }
-        let receipt = match text {
-            Ok(text) => match submit(&client, request(text)).await {
-                Ok(receipt) => Ok(receipt),
-                // Only a fault of the text is this report's own. Any other would hit the rest too.
-                Err(status) => match status.message().strip_prefix("report.text: ") {
-                    Some(problem) => Err(problem.to_owned()),
-                    None => return Err(status.into()),
-                },
-            },
-            Err(problem) => Err(problem),
-        };
-        match receipt {
-            Ok(Receipt { report_id, .. }) => {
-                sent += 1;
-                out.show(&json!({ "id": id, "report_id": report_id }), || {
-                    format!("{}: stored as {report_id}", plain(&id))
-                })?;
+        let outcome = match text {
+            Ok(text) => {
+                report_files::note_unused_traces(&id, &text);
+                // A text that cannot be read goes to the server all the same, which may be newer.
+                let trace = inquest_ingest_engine::trace_of(&text, args.kind.unwrap_or_default()).ok();
+                let report = Report { content: Some(Content::Text(text.into())), ..template.clone() };
+                let full_dump = || read_dump(args.full_dump.as_deref());
+                reporter.send(report, trace.as_ref().filter(|_| !args.whole), full_dump).await
             }
-            Err(error) => {
+            Err(problem) => Err(SendError::Refused(problem)),
+        };
+        match outcome {
+            Ok(outcome) => {
+                sent += 1;
+                let mut receipt = serde_json::to_value(&outcome)?;
+                receipt["id"] = json!(id);
+                out.show(&receipt, || format!("{}: {}", plain(&id), outcome.describe()))?;
+            }
+            Err(SendError::Refused(error)) => {
                 refused += 1;
                 out.show(&json!({ "id": id, "error": error }), || {
                     format!("{}: refused: {}", plain(&id), plain(&error))
                 })?;
             }
+            Err(SendError::Failed(status)) => return Err(status.into()),
         }
     }
     ensure!(refused == 0, "{refused} of {} reports were refused", sent + refused);
     Ok(())
+}
+
+fn kind() -> impl TypedValueParser<Value = ReportKind> {
+    PossibleValuesParser::new(ReportKind::ALL.map(ReportKind::name))
+        .map(|name| ReportKind::from_name(&name).unwrap_or_default())
+}
+
+fn attribute(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) =
+        text.split_once('=').filter(|(key, _)| !key.trim().is_empty()).ok_or("give KEY=VALUE")?;
+    Ok((key.trim().into(), value.trim().into()))
+}
+
+fn read_dump(path: Option<&Path>) -> Result<Vec<u8>> {
+    given::read_bytes(
+        File::open(path.context("there is none; name it with --full-dump")?)?,
+        limits::DUMP_BYTES,
+    )
 }
 
 fn attachments(inputs: &[PathBuf], others: &[PathBuf]) -> Result<Vec<Attachment>> {
@@ -105,7 +137,7 @@ fn attachments(inputs: &[PathBuf], others: &[PathBuf]) -> Result<Vec<Attachment>
     for path in others {
         let content = File::open(path)
             .map_err(Into::into)
-            .and_then(|it| given::read_bytes(it, Attachment::MAX_REPORTED_BYTES));
+            .and_then(|it| given::read_bytes(it, limits::ATTACHMENT_BYTES));
         all.push(given::attach(
             path,
             Kind::Unspecified,
@@ -114,26 +146,8 @@ fn attachments(inputs: &[PathBuf], others: &[PathBuf]) -> Result<Vec<Attachment>
     }
     let bytes: u64 = all.iter().map(Attachment::size_bytes).sum();
     ensure!(
-        bytes <= Attachment::MAX_REPORTED_BYTES as u64,
+        bytes <= limits::ATTACHMENT_BYTES as u64,
         "the attachments have {bytes} bytes; the limit is 8 MiB"
     );
     Ok(all)
-}
-
-/// Waits for a server that is overloaded or restarting. The request needs an id.
-pub(super) async fn submit(client: &Client, request: SubmitReportRequest) -> Result<Receipt, Status> {
-    let started = Instant::now();
-    loop {
-        match client.of(IngestServiceClient::new).submit_report(request.clone()).await {
-            // A status with a source is this side's own: there is no server to wait for.
-            Err(status)
-                if matches!(status.code(), Code::Unavailable | Code::ResourceExhausted)
-                    && std::error::Error::source(&status).is_none()
-                    && started.elapsed() < PATIENCE =>
-            {
-                tokio::time::sleep(RETRY_AFTER).await;
-            }
-            answer => return Ok(answer?.into_inner()),
-        }
-    }
 }

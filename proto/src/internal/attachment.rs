@@ -8,8 +8,6 @@ impl Attachment {
     pub const MAX_COUNT: usize = 16;
     /// The longest name.
     pub const MAX_NAME_BYTES: usize = 255;
-    /// The most that the attachments of one report may hold together.
-    pub const MAX_REPORTED_BYTES: usize = 8 << 20;
     const MAX_INPUT_BYTES: u64 = 1 << 20;
     const MAX_TESTS_BYTES: u64 = 256 << 20;
 

@@ -6,6 +6,7 @@ mod builds;
 mod chain;
 mod commits;
 mod generation;
+mod ingest;
 mod investigate;
 mod localize;
 mod reports;

@@ -9,8 +9,8 @@ use inquest_symex_engine::Crash;
 
 use crate::WrongCall;
 use crate::client::{Client, ServerArgs};
-use crate::commands::report::submit;
 use crate::output::note;
+use crate::reporter::submit;
 
 /// In a crash's folder: a line for each program and version that it was reported for.
 const REPORTED_FILE: &str = "reported";

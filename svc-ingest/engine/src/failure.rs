@@ -1,0 +1,98 @@
+//! A report in terms of no protocol.
+
+use std::{collections::BTreeMap, time::SystemTime};
+
+use inquest_stacktrace::{ReportKind, Trace};
+
+use crate::limits;
+
+/// Names the kind of report, in protocols that have no field for it.
+const KIND_ATTRIBUTE: &str = "inquest.kind";
+
+/// One failure, as another system's client has told it. That client cannot be asked to mend it, so
+/// what is too long or too many has been cut, and not refused. It is not yet scrubbed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Failure {
+    /// The same in every retry; empty where the protocol offers nothing of the kind.
+    pub id: String,
+    pub program: String,
+    pub version: String,
+    pub build_id: String,
+    pub kind: Option<ReportKind>,
+    pub content: Content,
+    pub time: Option<SystemTime>,
+    pub user: String,
+    pub fingerprint: Vec<String>,
+    pub attributes: BTreeMap<String, String>,
+    pub breadcrumbs: Vec<String>,
+    pub files: Vec<File>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Content {
+    Trace(Box<Trace>),
+    /// A runtime's own text, and what is known of the failure should that hold no stack.
+    Text(String, Box<Trace>),
+    Dump(Vec<u8>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct File {
+    pub name: String,
+    pub content: Vec<u8>,
+}
+
+/// What a request held.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reading {
+    pub failure: Option<Failure>,
+    pub skipped: Vec<Skipped>,
+}
+
+/// Why a part of an accepted request is not kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Skipped {
+    /// A session, a transaction, a log or another item that tells of no failure.
+    OtherItem,
+    /// An attachment that came without its event.
+    LoneAttachment,
+    /// An attachment past the limit of their number or size.
+    AttachmentPastLimit,
+    /// A part beside the failure that could not be read, such as a damaged event beside a minidump.
+    DamagedPart,
+}
+
+impl Default for Content {
+    fn default() -> Self {
+        Self::Trace(Box::default())
+    }
+}
+
+impl Failure {
+    /// Adds an attribute, unless it is empty, its key is taken or there is no more room.
+    pub fn describe(&mut self, key: &str, value: &str) {
+        if key == KIND_ATTRIBUTE
+            && let Some(kind) = ReportKind::from_name(&value.replace('_', "-"))
+        {
+            self.kind = Some(kind);
+        } else if !key.is_empty() && !value.is_empty() && self.attributes.len() < limits::ATTRIBUTES {
+            let value = || cut(value, limits::ATTRIBUTE_VALUE_BYTES);
+            self.attributes.entry(cut(key, limits::ATTRIBUTE_KEY_BYTES)).or_insert_with(value);
+        }
+    }
+
+    /// Attaches a file, if there is room for it.
+    pub(crate) fn attach(&mut self, name: &str, content: &[u8]) -> Result<(), Skipped> {
+        let bytes: usize = self.files.iter().map(|file| file.content.len()).sum();
+        if self.files.len() == limits::ATTACHMENTS || bytes + content.len() > limits::ATTACHMENT_BYTES {
+            self.describe("inquest.dropped_attachment", name);
+            return Err(Skipped::AttachmentPastLimit);
+        }
+        self.files.push(File { name: name.into(), content: content.into() });
+        Ok(())
+    }
+}
+
+pub(crate) fn cut(text: &str, max_bytes: usize) -> String {
+    text[..text.floor_char_boundary(max_bytes)].to_owned()
+}

@@ -1,0 +1,80 @@
+//! JSON as SDKs really write it, and lenient ways to read its values.
+
+use serde_json::Value;
+
+use crate::{ReadError, limits};
+
+/// Reads one JSON object.
+pub fn object(what: &'static str, bytes: &[u8]) -> Result<Value, ReadError> {
+    match serde_json::from_slice(bytes).or_else(|_| serde_json::from_str(&repaired(bytes))) {
+        Ok(object @ Value::Object(_)) => Ok(object),
+        Ok(_) => Err(ReadError::malformed(what, "it is not a JSON object")),
+        Err(error) if error.to_string().starts_with("recursion limit") => {
+            Err(ReadError::TooMany { what: "levels of nesting", limit: limits::NESTING })
+        }
+        Err(error) => Err(ReadError::malformed(what, error)),
+    }
+}
+
+/// Mends a byte-order mark, bytes that are not UTF-8, Python's `NaN` and `Infinity`, and half of a
+/// surrogate pair, which JavaScript leaves where it cuts a string.
+fn repaired(bytes: &[u8]) -> String {
+    let text = inquest_stacktrace::decode(bytes);
+    let (mut mended, mut rest, mut in_string) = (String::with_capacity(text.len()), &*text, false);
+    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    while let Some(first) = rest.chars().next() {
+        let number = || ["NaN", "Infinity", "-Infinity"].into_iter().find(|word| rest.starts_with(word));
+        let (length, replacement) = match unit(rest) {
+            Some(0xd800..=0xdbff) if matches!(unit(&rest[6..]), Some(0xdc00..=0xdfff)) => (12, None),
+            Some(0xd800..=0xdfff) => (6, Some("\u{fffd}")),
+            _ if rest.starts_with("\\\"") || rest.starts_with("\\\\") => (2, None),
+            _ if !in_string && let Some(word) = number() => (word.len(), Some("null")),
+            _ => (first.len_utf8(), None),
+        };
+        in_string ^= first == '"';
+        mended.push_str(replacement.unwrap_or(&rest[..length]));
+        rest = &rest[length..];
+    }
+    mended
+}
+
+/// A string, a number or a boolean as text. Anything else is empty.
+pub(crate) fn text(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.trim().to_owned(),
+        Value::Number(_) | Value::Bool(_) => value.to_string(),
+        _ => String::new(),
+    }
+}
+
+/// The text under the first of these keys that has one.
+pub(crate) fn first_text(object: &Value, keys: &[&str]) -> String {
+    keys.iter().map(|key| text(&object[key])).find(|text| !text.is_empty()).unwrap_or_default()
+}
+
+/// A whole number, also as a string of decimal digits or of `0x` and hex digits.
+pub(crate) fn number(value: &Value) -> Option<u64> {
+    let Value::String(text) = value else { return value.as_u64() };
+    match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None => text.parse().ok(),
+    }
+}
+
+/// The items of a list, of an object's `values`, or a lone object: SDKs use all three.
+pub(crate) fn items(value: &Value) -> &[Value] {
+    match value.get("values").unwrap_or(value) {
+        Value::Array(items) => items,
+        item @ Value::Object(_) => std::slice::from_ref(item),
+        _ => &[],
+    }
+}
+
+/// The entries of an object, or of a list of pairs.
+pub(crate) fn entries(value: &Value) -> Vec<(String, &Value)> {
+    match value {
+        Value::Object(fields) => fields.iter().map(|(key, value)| (key.clone(), value)).collect(),
+        Value::Array(pairs) => pairs.iter().map(|pair| (text(&pair[0]), &pair[1])).collect(),
+        _ => Vec::new(),
+    }
+}

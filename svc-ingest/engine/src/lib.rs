@@ -1,0 +1,20 @@
+//! Reads what Sentry's SDKs, Crashpad and Breakpad send, and scrubs reports. This crate is internal
+//! to Inquest.
+//!
+//! Every reader takes untrusted bytes, and gives a [`Failure`] or a [`ReadError`]. None does any I/O.
+
+pub mod encoding;
+mod error;
+mod failure;
+mod json;
+pub mod limits;
+mod multipart;
+pub mod scrub;
+pub mod sentry;
+mod text;
+pub mod upload;
+
+pub use error::ReadError;
+pub use failure::{Content, Failure, File, Reading, Skipped};
+pub use json::object as json_object;
+pub use text::trace_of;

@@ -1,0 +1,58 @@
+//! The limits on what a client sends. Those of a trace's text and frames are in `inquest_stacktrace`.
+
+use std::time::Duration;
+
+use crate::ReadError;
+
+/// A report's text.
+pub const TEXT_BYTES: usize = inquest_stacktrace::MAX_TEXT_BYTES;
+/// A minidump or a core file, unpacked.
+pub const DUMP_BYTES: usize = 256 << 20;
+/// The attachments of one report together, but for a full dump.
+pub const ATTACHMENT_BYTES: usize = 8 << 20;
+/// An attachment in gzip, once it is unpacked to be scrubbed.
+pub const UNPACKED_ATTACHMENT_BYTES: usize = 64 << 20;
+/// The attachments of one report.
+pub const ATTACHMENTS: usize = 16;
+/// A Sentry event, or all of a report beside its text, its dump and its attachments.
+pub const EVENT_BYTES: usize = 1 << 20;
+/// A request that may hold a dump, before and after it is unpacked.
+pub const UPLOAD_BYTES: usize = DUMP_BYTES + TEXT_BYTES + ATTACHMENT_BYTES + EVENT_BYTES;
+/// An envelope whose key is only inside it, and which must therefore be read before it is trusted.
+pub const TUNNELLED_BYTES: usize = 16 << 20;
+/// An export of OpenTelemetry or a batch of labels, before and after it is unpacked.
+pub const BATCH_BYTES: usize = 8 << 20;
+/// The hits in a batch of labels, or the exceptions in an export.
+pub const BATCH_ITEMS: usize = 10_000;
+/// The records and other objects of an export, which take far more memory than they take bytes.
+pub const EXPORT_OBJECTS: usize = 500_000;
+/// The items of an envelope, or the parts of a form.
+pub const PARTS: usize = 1000;
+/// The header of an envelope, an item or a part.
+pub const HEADER_BYTES: usize = 16 << 10;
+/// How deeply JSON or MessagePack may nest.
+pub const NESTING: usize = 128;
+/// A report's attributes.
+pub const ATTRIBUTES: usize = 64;
+pub const ATTRIBUTE_KEY_BYTES: usize = 128;
+pub const ATTRIBUTE_VALUE_BYTES: usize = 1024;
+/// The parts of a fingerprint.
+pub const FINGERPRINT_PARTS: usize = 16;
+pub const FINGERPRINT_PART_BYTES: usize = 1024;
+/// The last breadcrumbs that are kept.
+pub const BREADCRUMBS: usize = 100;
+pub const BREADCRUMB_BYTES: usize = 256;
+/// A label's digest of its stack.
+pub const STACK_DIGEST_BYTES: usize = 64;
+/// How long a request may pause in the middle of a message.
+pub const PAUSE: Duration = Duration::from_secs(30);
+
+/// Refuses more than `limit` of `what`.
+pub fn check_count(what: &'static str, count: usize, limit: usize) -> Result<(), ReadError> {
+    if count > limit { Err(ReadError::TooMany { what, limit }) } else { Ok(()) }
+}
+
+/// Refuses `what` if it has more than `limit` bytes.
+pub fn check_size(what: &'static str, bytes: usize, limit: usize) -> Result<(), ReadError> {
+    if bytes > limit { Err(ReadError::TooLarge { what, limit }) } else { Ok(()) }
+}

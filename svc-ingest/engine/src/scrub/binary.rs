@@ -1,0 +1,213 @@
+//! Overwrites secrets in the strings of a dump or another binary file, and nothing else.
+
+use std::{collections::HashSet, ops::Range};
+
+use inquest_native::Content;
+
+use super::{
+    find::{Genre, findings, is_word, span},
+    secrets,
+};
+
+const MASK: u8 = b'*';
+/// No finding is shorter than this, with the name that gives it away.
+const MIN_STRING_UNITS: usize = 7;
+/// More text than a pointer can hold, so that a pointer is never taken for a variable.
+const MIN_VARIABLE_UNITS: usize = 9;
+const POINTER_BYTES: usize = 8;
+/// Copies of a secret are known by any part of this size, which is what a register holds.
+const PIECE_BYTES: usize = 8;
+const MAX_PIECES: usize = 1 << 16;
+/// A shorter value that a rule finds may be an ordinary word, whose copies should stay.
+const MIN_TOKEN_BYTES: usize = 16;
+/// Variables that help with debugging and hold nothing private. They are scrubbed as any text is.
+const HARMLESS_VARIABLES: [&str; 8] =
+    ["LANG", "LC_ALL", "LD_LIBRARY_PATH", "LD_PRELOAD", "PATH", "SHELL", "TERM", "TZ"];
+
+/// Overwrites the values of environment variables, wherever they lie, and what the rules for text
+/// find. The length stays, and so do pointers, so the dump unwinds as before.
+pub fn dump(bytes: &mut [u8]) {
+    let mapped = inquest_native::inspect(bytes).map(|summary| summary.mapped).unwrap_or_default();
+    let regions = inquest_native::private_regions(bytes);
+    let mut masker = Masker::new(&mapped);
+    for region in &regions {
+        let region_bytes = &mut bytes[region.range.clone()];
+        match region.content {
+            Content::Environment => region_bytes.split_mut(|byte| *byte == 0).for_each(|entry| {
+                if let Some(value) = masker.variable(entry) {
+                    entry[value].fill(MASK);
+                }
+            }),
+            Content::CommandLine => masker.command_line(region_bytes),
+            _ => {}
+        }
+    }
+    masker.all_strings(bytes);
+    // Names of files and functions are spared, since a password may well be the program's name.
+    let mut start = 0;
+    for names in regions.iter().filter(|region| matches!(region.content, Content::Text | Content::WideText)) {
+        masker.copies(&mut bytes[start..names.range.start]);
+        start = names.range.end;
+    }
+    masker.copies(&mut bytes[start..]);
+}
+
+/// Overwrites what the rules for text find.
+pub(super) fn file(bytes: &mut [u8]) {
+    Masker { hides_variables: false, ..Masker::new(&[]) }.all_strings(bytes);
+}
+
+struct Masker<'a> {
+    /// The addresses that a pointer worth keeping can have.
+    mapped: &'a [Range<u64>],
+    hides_variables: bool,
+    /// Every part of the secrets that have been found.
+    pieces: HashSet<[u8; PIECE_BYTES]>,
+    /// By a piece's first two bytes. Hashing every position would take seconds for a large dump.
+    may_start: Vec<bool>,
+}
+
+impl<'a> Masker<'a> {
+    fn new(mapped: &'a [Range<u64>]) -> Self {
+        Self { mapped, hides_variables: true, pieces: HashSet::new(), may_start: vec![false; 1 << 16] }
+    }
+
+    fn all_strings(&mut self, bytes: &mut [u8]) {
+        self.strings::<1>(bytes);
+        // UTF-16 of either byte order, at either alignment.
+        self.strings::<2>(bytes);
+        if let Some(shifted) = bytes.get_mut(1..) {
+            self.strings::<2>(shifted);
+        }
+    }
+
+    /// Visits each run of text whose characters are `WIDTH` bytes apart.
+    fn strings<const WIDTH: usize>(&mut self, bytes: &mut [u8]) {
+        let (mut at, mut string, mut previous) = (0, Vec::new(), Previous::default());
+        while at < bytes.len() {
+            if !is_text(bytes[at]) {
+                at += WIDTH;
+                continue;
+            }
+            let units = bytes[at..]
+                .chunks(WIDTH)
+                .take_while(|it| is_text(it[0]) && it[1..].iter().all(|it| *it == 0));
+            let length = units.count();
+            let follows = at == previous.end + WIDTH;
+            if length >= MIN_STRING_UNITS || (length > 0 && follows && previous.is_variable) {
+                string.clear();
+                string.extend(bytes[at..].iter().step_by(WIDTH).take(length));
+                let starts_afresh = at < WIDTH || bytes[at - WIDTH] == 0;
+                let (ranges, this) = self.private_ranges(&string, starts_afresh, follows.then_some(previous));
+                previous = Previous { end: at + length * WIDTH, ..this };
+                for range in ranges {
+                    let range = at + range.start * WIDTH..bytes.len().min(at + range.end * WIDTH);
+                    let end = if WIDTH == 1 { self.pointer_at_end(bytes, &range) } else { range.end };
+                    if WIDTH == 1 && !this.is_variable && end - range.start >= MIN_TOKEN_BYTES {
+                        self.seek(&bytes[range.start..end]);
+                    }
+                    bytes[range.start..end].iter_mut().step_by(WIDTH).for_each(|byte| *byte = MASK);
+                }
+            }
+            at += length.max(1) * WIDTH;
+        }
+    }
+
+    fn private_ranges(
+        &mut self,
+        string: &[u8],
+        starts_afresh: bool,
+        previous: Option<Previous>,
+    ) -> (Vec<Range<usize>>, Previous) {
+        let previous = previous.unwrap_or_default();
+        let is_plain = span(string, MIN_VARIABLE_UNITS, |byte| byte.is_ascii()) == MIN_VARIABLE_UNITS;
+        let may_be_variable = self.hides_variables && starts_afresh && (is_plain || previous.is_variable);
+        let value = may_be_variable.then(|| self.variable(string)).flatten();
+        let this = Previous { end: 0, is_variable: value.is_some(), is_secret_flag: is_secret_flag(string) };
+        let ranges = match value {
+            _ if previous.is_secret_flag && !string.starts_with(b"-") => {
+                Vec::from_iter(Some(0..string.len()))
+            }
+            Some(value) if !value.is_empty() => vec![value],
+            _ => findings(string, Genre::Prose).map(|finding| finding.range).collect(),
+        };
+        (ranges, this)
+    }
+
+    /// What to hide of `NAME=value`: nothing, if it is harmless. `None` for any other string.
+    fn variable(&mut self, entry: &[u8]) -> Option<Range<usize>> {
+        let (name, rest) = entry.split_at(span(entry, 256, is_word));
+        let value = rest.strip_prefix(b"=").filter(|_| !name.is_empty())?;
+        if HARMLESS_VARIABLES.iter().any(|harmless| harmless.as_bytes() == name) {
+            return Some(0..0);
+        }
+        if secrets::naming(name).is_some() {
+            self.seek(value);
+        }
+        Some(name.len() + 1..entry.len())
+    }
+
+    /// Arguments may be too short to be taken for strings.
+    fn command_line(&mut self, bytes: &mut [u8]) {
+        let mut follows_flag = false;
+        for argument in bytes.split_mut(|byte| *byte == 0) {
+            if std::mem::replace(&mut follows_flag, is_secret_flag(argument)) && !argument.starts_with(b"-") {
+                self.seek(argument);
+                argument.fill(MASK);
+            }
+        }
+    }
+
+    fn seek(&mut self, secret: &[u8]) {
+        let pieces = secret.array_windows().filter(|piece| !piece.contains(&MASK));
+        for piece in pieces.take(MAX_PIECES.saturating_sub(self.pieces.len())) {
+            self.may_start[start_of(piece)] = true;
+            self.pieces.insert(*piece);
+        }
+    }
+
+    /// Programs copy secrets to their stacks and registers, whole or in part, with no name beside them.
+    fn copies(&self, bytes: &mut [u8]) {
+        let mut masked_end = 0;
+        for at in 0..bytes.len() {
+            let piece = bytes[at..].first_chunk().filter(|piece| self.may_start[start_of(piece)]);
+            if piece.is_some_and(|piece| self.pieces.contains(piece)) {
+                masked_end = at + PIECE_BYTES;
+            }
+            if at < masked_end {
+                bytes[at] = MASK;
+            }
+        }
+    }
+
+    /// A text that fills its buffer runs on into the next value, which may be a return address. Gives
+    /// where that starts, or else the range's end.
+    fn pointer_at_end(&self, bytes: &[u8], range: &Range<usize>) -> usize {
+        let is_pointer = |start: &usize| {
+            let value = bytes[*start..].first_chunk::<POINTER_BYTES>().map(|it| u64::from_le_bytes(*it));
+            value.is_some_and(|value| self.mapped.iter().any(|mapped| mapped.contains(&value)))
+        };
+        let first = range.end.saturating_sub(POINTER_BYTES - 1).max(range.start);
+        (first..range.end).find(is_pointer).unwrap_or(range.end)
+    }
+}
+
+/// The string before this one, since arguments and variables come in rows.
+#[derive(Clone, Copy, Default)]
+struct Previous {
+    end: usize,
+    is_variable: bool,
+    is_secret_flag: bool,
+}
+
+fn is_secret_flag(argument: &[u8]) -> bool {
+    argument.starts_with(b"--") && !argument.contains(&b'=') && secrets::naming(argument).is_some()
+}
+
+fn start_of(piece: &[u8; PIECE_BYTES]) -> usize {
+    u16::from_le_bytes([piece[0], piece[1]]).into()
+}
+
+fn is_text(byte: u8) -> bool {
+    matches!(byte, b' '..=b'~' | b'\t' | b'\n' | b'\r' | 0x80..=0xf4)
+}

@@ -1,0 +1,126 @@
+//! Removes secrets and personal data. In text they are replaced by a word that says what stood there.
+//! In dumps and other binary files they are overwritten, so that every offset stays right.
+
+mod binary;
+mod find;
+mod personal;
+mod secrets;
+
+use std::{borrow::Cow, collections::BTreeMap, io::Write};
+
+use flate2::{Compression, write::GzEncoder};
+use inquest_native::DumpFormat;
+use inquest_stacktrace::{Frame, ThreadState, Trace};
+
+pub use binary::dump;
+use find::{Class, Genre, ends_with_any_case, findings, is_one_of};
+
+use crate::{encoding, limits};
+
+/// The names of attributes whose values are personal in any form.
+const PERSONAL_NAMES: [&str; 9] =
+    ["email", "phone", "username", "user_name", "login", "ip", "ip_address", "ssn", "iban"];
+
+/// A text without its secrets and personal data.
+pub fn text(text: &str) -> Cow<'_, str> {
+    in_string(text, Genre::Prose)
+}
+
+/// Scrubs a trace's words. Of its frames, only home folders and credentials in paths change.
+pub fn trace(trace: &mut Trace) {
+    let prose = [&mut trace.message].into_iter().chain(&mut trace.fingerprint);
+    let details = trace.evidence.iter_mut().map(|evidence| &mut evidence.detail);
+    prose.chain(details).for_each(|text| in_place(text, Genre::Prose));
+    in_place(&mut trace.kind, Genre::Prose);
+    stack(&mut trace.frames);
+    thread(&mut trace.thread);
+    for related in &mut trace.related {
+        in_place(&mut related.title, Genre::Prose);
+        stack(&mut related.frames);
+    }
+    for other in &mut trace.threads {
+        thread(&mut other.state);
+        stack(&mut other.frames);
+    }
+    trace.modules.iter_mut().for_each(|module| in_place(&mut module.path, Genre::Code));
+}
+
+/// Scrubs keys and values. A key such as `db.password` or `email` hides its value, whatever that is.
+pub fn attributes(attributes: BTreeMap<String, String>) -> BTreeMap<String, String> {
+    let scrub = |(mut key, mut value): (String, String)| {
+        let last_part = key.rsplit('.').next().unwrap_or_default().as_bytes();
+        if secrets::naming(key.as_bytes()).is_some() {
+            value = Class::Secret.replacement().into();
+        } else if is_one_of(last_part, &PERSONAL_NAMES) {
+            value = "[personal]".into();
+        } else {
+            let is_version =
+                ["version", "release", "build"].iter().any(|it| ends_with_any_case(last_part, it));
+            in_place(&mut value, if is_version { Genre::Code } else { Genre::Prose });
+        }
+        in_place(&mut key, Genre::Prose);
+        (key, value)
+    };
+    attributes.into_iter().map(scrub).collect()
+}
+
+/// Scrubs a file of any kind: text in UTF-8, Latin-1 or UTF-16, a dump, or either in gzip.
+pub fn file(content: Vec<u8>) -> Vec<u8> {
+    if content.starts_with(encoding::GZIP_MAGIC)
+        && let Ok(unpacked) = encoding::decode("gzip", &content, limits::UNPACKED_ATTACHMENT_BYTES)
+    {
+        let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
+        let packed = packer.write_all(&plain_file(unpacked.into_owned())).and_then(|()| packer.finish());
+        return packed.expect("memory takes every write");
+    }
+    plain_file(content)
+}
+
+fn plain_file(mut content: Vec<u8>) -> Vec<u8> {
+    if DumpFormat::of(&content).is_some() {
+        dump(&mut content);
+    } else if memchr::memchr(0, &content).is_some() {
+        binary::file(&mut content);
+    } else if let Some(scrubbed) = replaced(&content, Genre::Prose) {
+        return scrubbed;
+    }
+    content
+}
+
+fn stack(frames: &mut [Frame]) {
+    for Frame { function, file, module, .. } in frames {
+        [function, file, module].into_iter().for_each(|text| in_place(text, Genre::Code));
+    }
+}
+
+fn thread(state: &mut ThreadState) {
+    in_place(&mut state.name, Genre::Prose);
+}
+
+fn in_place(text: &mut String, genre: Genre) {
+    if let Cow::Owned(scrubbed) = in_string(text, genre) {
+        *text = scrubbed;
+    }
+}
+
+fn in_string(text: &str, genre: Genre) -> Cow<'_, str> {
+    match replaced(text.as_bytes(), genre).map(String::from_utf8) {
+        None => Cow::Borrowed(text),
+        Some(Ok(scrubbed)) => Cow::Owned(scrubbed),
+        Some(Err(cut)) => Cow::Owned(String::from_utf8_lossy(cut.as_bytes()).into_owned()),
+    }
+}
+
+/// `None` where there is nothing to replace.
+fn replaced(text: &[u8], genre: Genre) -> Option<Vec<u8>> {
+    let mut findings = findings(text, genre).peekable();
+    findings.peek()?;
+    let (mut scrubbed, mut copied) = (Vec::with_capacity(text.len()), 0);
+    for finding in findings {
+        scrubbed.extend(&text[copied..finding.range.start]);
+        scrubbed.extend(finding.class.replacement().as_bytes());
+        copied = finding.range.end;
+    }
+    scrubbed.extend(&text[copied..]);
+    Some(scrubbed)
+}

@@ -1,0 +1,144 @@
+//! The rules for personal data: home folders, email and IP addresses, and card numbers.
+
+use std::{
+    net::{Ipv4Addr, Ipv6Addr},
+    ops::Range,
+};
+
+use super::find::{Class, Word, ends_with_any_case, is_one_of, is_word, span, tail};
+
+const MAX_NAME_BYTES: usize = 64;
+const MAX_DOMAIN_BYTES: usize = 255;
+/// The folders that home folders are kept below, besides the root and a drive's letter.
+const HOME_PARENTS: [&str; 6] = ["/usr", "/var", "/export", "/data", "/mnt", "/System/Volumes/Data"];
+/// What follows `@` in the names of files and units, such as `icon@2x.png` and `getty@tty1.service`.
+const FILE_ENDINGS: [&str; 14] =
+    ["js", "mjs", "cjs", "ts", "png", "jpg", "svg", "jar", "dll", "so", "service", "socket", "slice", "sock"];
+
+/// The user's name in `/home/NAME`, `/Users/NAME` or `C:\Users\NAME`, where `word` is the folder before it.
+pub(super) fn home_folder(word: Word) -> Option<Range<usize>> {
+    let parent = match word.bytes() {
+        b"home" | b"Users" | b"users" | b"USERS" => word.before(),
+        b"Settings" => word.before().strip_suffix(b"Documents and ")?,
+        _ => return None,
+    };
+    let slashes = tail(parent, 4, is_separator).len();
+    let parent = &parent[..parent.len() - slashes];
+    // A folder called `home` inside a repository is nobody's.
+    let above = tail(parent, 32, |byte| is_word(byte) || b"/.-".contains(&byte));
+    let on_drive = matches!(parent, [.., letter, b':'] if letter.is_ascii_alphabetic())
+        || matches!(above, [.., b'/', letter] if letter.is_ascii_lowercase());
+    let at_root = above.is_empty() || HOME_PARENTS.iter().any(|folder| above == folder.as_bytes());
+    let is_home = match word.bytes() {
+        b"home" | b"Users" => at_root || on_drive,
+        _ => on_drive,
+    };
+    if slashes == 0 || !is_home {
+        return None;
+    }
+    let start = word.end + span(word.after(), 4, is_separator);
+    let rest = &word.text[start..];
+    let is_name = |byte: u8| is_word(byte) || byte >= 0x80 || b".-@$~+".contains(&byte);
+    let is_folder = |length: usize| rest.get(length).copied().is_some_and(is_separator);
+    let with_blanks = span(rest, MAX_NAME_BYTES, |byte| is_name(byte) || b" '".contains(&byte));
+    let mut length = span(rest, usize::MAX, is_name);
+    if on_drive && length < with_blanks && is_folder(with_blanks) && rest[with_blanks - 1] != b' ' {
+        length = with_blanks;
+    } else if !is_folder(length) {
+        length -= tail(&rest[..length], length, |byte| byte == b'.').len();
+        // Containers often have their program right there, as in `/home/main.py`.
+        let ending = tail(&rest[..length], 4, |byte| byte.is_ascii_lowercase()).len();
+        if (1..=3).contains(&ending) && rest[..length - ending].ends_with(b".") {
+            return None;
+        }
+    }
+    (length > 0 && rest[..length] != *Class::User.replacement().as_bytes()).then_some(start..start + length)
+}
+
+/// An address whose `@` follows `word`.
+pub(super) fn email(word: Word) -> Option<Range<usize>> {
+    let rest = word.after().strip_prefix(b"@").or_else(|| word.after().strip_prefix(b"%40"))?;
+    let mut domain =
+        &rest[..span(rest, MAX_DOMAIN_BYTES, |it| it.is_ascii_alphanumeric() || b".-".contains(&it))];
+    while let [start @ .., b'.' | b'-'] = domain {
+        domain = start;
+    }
+    let ending = &domain[domain.iter().rposition(|byte| *byte == b'.').filter(|dot| *dot > 0)? + 1..];
+    let is_country_or_kind = (2..=24).contains(&ending.len())
+        && (ending.iter().all(u8::is_ascii_lowercase) || ending.iter().all(u8::is_ascii_uppercase));
+    // Browsers print a frame as `function@file.ext:line`.
+    let is_frame = matches!(rest[domain.len()..], [b':', b'0'..=b'9', ..] | [b'_', ..]);
+    if !is_country_or_kind || is_frame || is_one_of(ending, &FILE_ENDINGS) {
+        return None;
+    }
+    let earlier = tail(word.before(), MAX_NAME_BYTES, |byte| is_word(byte) || b".+-".contains(&byte));
+    Some(word.start - earlier.len()..word.text.len() - rest.len() + domain.len())
+}
+
+/// Versions have the same form, so the bytes around the address decide.
+pub(super) fn ipv4(word: Word) -> Option<Range<usize>> {
+    let mut length = span(word.onward(), 17, |byte| byte.is_ascii_digit() || byte == b'.');
+    length -= tail(&word.onward()[..length], 3, |byte| byte == b'.').len();
+    let address: Ipv4Addr = str::from_utf8(&word.onward()[..length]).ok()?.parse().ok()?;
+    let after = &word.onward()[length..];
+    let goes_on = matches!(after, [byte, ..] | [b'.', byte, ..] if is_word(*byte));
+    let has_port = matches!(after, [b':', b'0'..=b'9', ..]);
+    let gap = tail(word.before(), 4, |byte| b" =:\"'".contains(&byte)).len();
+    let lead = &word.before()[..word.before().len() - gap];
+    let is_version = match word.before() {
+        [.., byte, b'.' | b'-' | b'/'] if is_word(*byte) => true,
+        _ => ["version", "release", "build", ".jar"].iter().any(|name| ends_with_any_case(lead, name)),
+    };
+    let is_anonymous = address.is_loopback() || address.octets()[0] == 0;
+    (!goes_on && !is_anonymous && (has_port || !is_version)).then_some(word.start..word.start + length)
+}
+
+pub(super) fn ipv6(word: Word) -> Option<Range<usize>> {
+    let mut length = span(word.onward(), 46, |byte| byte.is_ascii_hexdigit() || b":.".contains(&byte));
+    if word.onward().get(length).copied().is_some_and(is_word) || word.before().ends_with(b"::") {
+        return None;
+    }
+    length -= tail(&word.onward()[..length], 3, |byte| b":.".contains(&byte)).len();
+    let text = &word.onward()[..length];
+    let first = str::from_utf8(text).ok()?.parse::<Ipv6Addr>().ok()?.segments()[0];
+    // Global and local unicast. Names of C++ such as `face::add` may also be read as an address.
+    let is_assigned = matches!(first, 0x2000..=0x3fff | 0xfc00..=0xfdff | 0xfe80);
+    (is_assigned && text.iter().any(u8::is_ascii_digit)).then_some(word.start..word.start + length)
+}
+
+/// A number of a known issuer, whole or in groups, whose check digit is right.
+pub(super) fn card(word: Word) -> Option<Range<usize>> {
+    let lengths: &[usize] = match word.bytes() {
+        [b'3', b'4' | b'7', _, _, ..] => &[15],
+        [b'4' | b'6', _, _, _, ..] => &[16, 19],
+        [b'5', b'1'..=b'5', _, _, ..] | [b'2', b'2'..=b'7', _, _, ..] | [b'3', b'5', _, _, ..] => &[16],
+        _ => return None,
+    };
+    if word.before().ends_with(b".") {
+        return None;
+    }
+    let (text, mut digits, mut count) = (word.onward(), [0; 19], 0);
+    for (at, byte) in text.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' if count < digits.len() => digits[count] = byte - b'0',
+            b' ' | b'-' if [4, 8, 10, 12, 16].contains(&count) && text[at - 1].is_ascii_digit() => continue,
+            _ => break,
+        }
+        count += 1;
+        let ends_here = !text.get(at + 1).copied().is_some_and(is_word);
+        if ends_here && lengths.contains(&count) && passes_luhn(&digits[..count]) {
+            return Some(word.start..word.start + at + 1);
+        }
+    }
+    None
+}
+
+fn passes_luhn(digits: &[u8]) -> bool {
+    let weigh =
+        |(place, digit): (usize, &u8)| if place % 2 == 0 { *digit } else { digit * 2 % 10 + digit / 5 };
+    digits.iter().rev().enumerate().map(weigh).sum::<u8>().is_multiple_of(10)
+}
+
+fn is_separator(byte: u8) -> bool {
+    matches!(byte, b'/' | b'\\')
+}

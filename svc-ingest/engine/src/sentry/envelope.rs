@@ -1,0 +1,67 @@
+//! An envelope is a line of JSON and then items, each a line of JSON and a payload.
+
+use serde_json::Value;
+
+use super::Pieces;
+use crate::{ReadError, Reading, Skipped, json, limits};
+
+/// Reads an envelope's event with its minidump and attachments. Other items are skipped.
+pub fn read_envelope(body: &[u8]) -> Result<Reading, ReadError> {
+    let mut rest = body;
+    let headers = header("the envelope's header", &mut rest)?;
+    let (mut pieces, mut items) = (Pieces::default(), 0);
+    while !rest.trim_ascii_start().is_empty() {
+        items += 1;
+        if items > limits::PARTS {
+            return Err(ReadError::TooMany { what: "items in the envelope", limit: limits::PARTS });
+        }
+        let item = header("an item's header", &mut rest)?;
+        let payload = payload(&item, &mut rest)?;
+        match (item["type"].as_str(), item["attachment_type"].as_str()) {
+            (None, _) => return Err(ReadError::malformed("an item's header", "it has no type")),
+            (Some("event"), _) => pieces.add_event(super::event(payload)?),
+            (Some("attachment"), Some("event.minidump")) => pieces.dump = Some(payload),
+            (Some("attachment"), Some("event.payload")) => pieces.add_packed_event(payload),
+            (Some("attachment"), Some("event.breadcrumbs")) => pieces.add_breadcrumbs(payload),
+            (Some("attachment"), _) => pieces.files.push((json::text(&item["filename"]), payload)),
+            (Some(_), _) => pieces.skipped.push(Skipped::OtherItem),
+        }
+    }
+    pieces.assemble(&json::text(&headers["event_id"]))
+}
+
+/// The key of the DSN in an envelope's header, by which a tunnelled envelope is known.
+pub fn envelope_dsn_key(mut body: &[u8]) -> Option<String> {
+    let headers = header("the envelope's header", &mut body).ok()?;
+    let (user_info, _) = headers["dsn"].as_str()?.split_once("://")?.1.split_once('@')?;
+    user_info.split(':').next().map(str::to_owned)
+}
+
+fn header(what: &'static str, rest: &mut &[u8]) -> Result<Value, ReadError> {
+    *rest = rest.trim_ascii_start();
+    let line = line(rest);
+    limits::check_size(what, line.len(), limits::HEADER_BYTES)?;
+    json::object(what, line)
+}
+
+fn payload<'a>(item: &Value, rest: &mut &'a [u8]) -> Result<&'a [u8], ReadError> {
+    if item["length"].is_null() {
+        return Ok(line(rest));
+    }
+    let malformed = |problem| ReadError::malformed("an item", problem);
+    let length = json::number(&item["length"]).ok_or_else(|| malformed("its length is no whole number"))?;
+    let split = usize::try_from(length).ok().and_then(|length| rest.split_at_checked(length));
+    let (payload, after) =
+        split.ok_or_else(|| malformed("the envelope ends before its length is reached"))?;
+    if !matches!(after, [] | [b'\n', ..] | [b'\r', b'\n', ..]) {
+        return Err(malformed("it goes on after its length, which counts bytes and not characters"));
+    }
+    *rest = after;
+    Ok(payload)
+}
+
+fn line<'a>(rest: &mut &'a [u8]) -> &'a [u8] {
+    let (line, after) = rest.split_at(memchr::memchr(b'\n', rest).unwrap_or(rest.len()));
+    *rest = after.get(1..).unwrap_or_default();
+    line
+}

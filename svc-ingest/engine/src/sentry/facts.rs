@@ -1,0 +1,112 @@
+//! All that an event says beside its stack.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use serde_json::Value;
+
+use crate::{
+    Content, Failure,
+    failure::cut,
+    json::{self, entries, first_text, items, text},
+    limits,
+};
+
+const ATTRIBUTE_FIELDS: [&str; 7] =
+    ["environment", "dist", "level", "logger", "platform", "server_name", "transaction"];
+/// Parts of the names of a context's fields that differ in every event, and would crowd out the rest.
+const VOLATILE_FIELDS: [&str; 6] = ["_time", "free_", "app_memory", "battery_", "span_id", "device_unique"];
+
+pub(super) fn failure(event: &Value, event_id: &str, content: Content) -> Failure {
+    let id = if event_id.is_empty() { &text(&event["event_id"]) } else { event_id };
+    let (program, version) = release(event);
+    let mut fingerprint: Vec<_> = items(&event["fingerprint"]).iter().map(text).collect();
+    let mut build_id = String::new();
+    if let Content::Trace(trace) = &content {
+        // SDKs list the executable first.
+        build_id = trace.modules.first().map(|module| module.build_id.clone()).unwrap_or_default();
+        let template = text(&event["logentry"]["message"]);
+        let has_parameters = !entries(&event["logentry"]["params"]).is_empty();
+        if fingerprint.is_empty() && trace.frames.is_empty() && event["exception"].is_null() && has_parameters
+        {
+            fingerprint = vec![template];
+        }
+    }
+    fingerprint.truncate(limits::FINGERPRINT_PARTS);
+    let mut failure = Failure {
+        id: id.replace('-', "").to_ascii_lowercase(),
+        program,
+        version,
+        build_id,
+        content,
+        time: time(&event["timestamp"]),
+        user: first_text(&event["user"], &["id", "email", "username", "ip_address"]).replace("{{auto}}", ""),
+        fingerprint: fingerprint.iter().map(|part| cut(part, limits::FINGERPRINT_PART_BYTES)).collect(),
+        breadcrumbs: items(&event["breadcrumbs"]).iter().filter_map(breadcrumb).collect(),
+        ..Failure::default()
+    };
+    describe(&mut failure, event);
+    failure
+}
+
+/// A release is `PROGRAM@VERSION`, or only a version. The name of an npm package may start with `@`.
+fn release(event: &Value) -> (String, String) {
+    let (release, app) = (text(&event["release"]), &event["contexts"]["app"]);
+    match release.rsplit_once('@') {
+        Some((program, version)) if !program.is_empty() => (program.into(), version.into()),
+        _ if release.is_empty() => {
+            (first_text(app, &["app_identifier", "app_name"]), text(&app["app_version"]))
+        }
+        _ => (first_text(app, &["app_identifier", "app_name"]), release),
+    }
+}
+
+/// There is room for a limited number of attributes, so the most telling go first.
+fn describe(failure: &mut Failure, event: &Value) {
+    entries(&event["tags"]).into_iter().for_each(|(key, value)| failure.describe(&key, &text(value)));
+    ATTRIBUTE_FIELDS.iter().for_each(|key| failure.describe(key, &text(&event[key])));
+    failure.describe("sdk.name", &text(&event["sdk"]["name"]));
+    failure.describe("sdk.version", &text(&event["sdk"]["version"]));
+    if let Some(outermost) = items(&event["exception"]).last() {
+        failure.describe("handled", &text(&outermost["mechanism"]["handled"]));
+    }
+    failure.describe("request.method", &text(&event["request"]["method"]));
+    failure
+        .describe("request.url", text(&event["request"]["url"]).split(['?', '#']).next().unwrap_or_default());
+
+    let mut contexts = entries(&event["contexts"]);
+    contexts.sort_by_key(|(name, _)| !["os", "runtime", "browser", "device", "gpu"].contains(&name.as_str()));
+    contexts.push(("extra".into(), &event["extra"]));
+    for (context, fields) in contexts {
+        let is_telling = |key: &str| key != "type" && !VOLATILE_FIELDS.iter().any(|part| key.contains(part));
+        for (key, value) in fields.as_object().into_iter().flatten().filter(|(key, _)| is_telling(key)) {
+            failure.describe(&format!("{}.{key}", cut(&context, limits::ATTRIBUTE_KEY_BYTES)), &text(value));
+        }
+    }
+}
+
+fn breadcrumb(breadcrumb: &Value) -> Option<String> {
+    let data = &breadcrumb["data"];
+    let words = [
+        first_text(breadcrumb, &["category", "type"]),
+        text(&breadcrumb["message"]),
+        first_text(data, &["method", "http.method"]),
+        first_text(data, &["url", "to"]),
+        first_text(data, &["status_code", "http.response.status_code"]),
+    ];
+    let words: Vec<_> = words.into_iter().filter(|word| !word.is_empty()).collect();
+    (!words.is_empty()).then(|| words.join(" "))
+}
+
+/// Seconds since 1970, or RFC 3339, where a missing zone means UTC.
+pub(super) fn time(value: &Value) -> Option<SystemTime> {
+    if let Some(seconds) = value.as_f64() {
+        return UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(seconds).ok()?);
+    }
+    let text = json::text(value);
+    let zone = text.rfind(['+', '-']).filter(|at| *at > "2000-01-01".len()).unwrap_or(text.len());
+    let local = humantime::parse_rfc3339_weak(&text[..zone]).ok()?;
+    let Some(offset) = text.get(zone + 1..) else { return Some(local) };
+    let offset: u16 = offset.replace(':', "").parse().ok()?;
+    let offset = Duration::from_mins(u64::from(offset / 100 * 60 + offset % 100));
+    if text[zone..].starts_with('+') { local.checked_sub(offset) } else { local.checked_add(offset) }
+}

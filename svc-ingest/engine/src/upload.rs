@@ -1,0 +1,121 @@
+//! A minidump as Crashpad, Breakpad, Electron and Sentry's native SDK upload it.
+
+use inquest_native::DumpFormat;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::{
+    Content, ReadError, Reading, Skipped, encoding, json, limits, multipart,
+    sentry::{self, Pieces},
+};
+
+const DUMP_FIELD: &str = "upload_file_minidump";
+/// What the senders call each fact, in the order in which they count.
+const PROGRAM_FIELDS: [&str; 5] = ["_productName", "ProductName", "prod", "product", "Product"];
+const VERSION_FIELDS: [&str; 5] = ["_version", "Version", "ver", "version", "Ver"];
+/// These name the installation, and not the report.
+const USER_FIELDS: [&str; 3] = ["guid", "client_id", "UserID"];
+/// `sentry[contexts][gpu][name]` has three.
+const MAX_FIELD_DEPTH: usize = 8;
+
+/// Reads a form with a dump and its annotations, or a bare dump. `query` holds further annotations.
+pub fn read(content_type: &str, query: &[(String, String)], body: &[u8]) -> Result<Reading, ReadError> {
+    let (mut pieces, mut fields) = (Pieces::default(), Vec::new());
+    if DumpFormat::of(body).is_some() {
+        pieces.dump = Some(body);
+    } else if content_type.to_ascii_lowercase().starts_with("multipart/") || body.starts_with(b"--") {
+        for part in multipart::parts(content_type, body)? {
+            match (part.name.as_str(), part.file_name) {
+                (DUMP_FIELD, _) => pieces.dump = Some(part.content),
+                (sentry::EVENT_FILE, _) => pieces.add_packed_event(part.content),
+                (name, _) if name.starts_with(sentry::BREADCRUMB_FILES) => {
+                    pieces.add_breadcrumbs(part.content)
+                }
+                ("sentry", _) => pieces.add_json(part.content),
+                (name, Some(file)) => {
+                    pieces.files.push((if file.is_empty() { name.into() } else { file }, part.content))
+                }
+                (_, None) if part.content.len() > limits::EVENT_BYTES => {
+                    pieces.skipped.push(Skipped::DamagedPart)
+                }
+                (_, None) => {
+                    fields.push((part.name, String::from_utf8_lossy(part.content).trim().to_owned()))
+                }
+            }
+        }
+    } else {
+        return Err(ReadError::malformed("the upload", "it is neither a form nor a minidump"));
+    }
+    let dump =
+        pieces.dump.ok_or_else(|| ReadError::malformed("the form", format!("it has no `{DUMP_FIELD}`")))?;
+    fields.extend(query.iter().cloned());
+    let annotations = sentry_fields(fields, &mut pieces);
+
+    let mut reading = pieces.assemble("")?;
+    let Some(failure) = &mut reading.failure else { return Ok(reading) };
+    let field = |names: &[&str]| {
+        let value = |name: &&str| annotations.iter().find(|(key, value)| key == name && !value.is_empty());
+        names.iter().find_map(value).map(|(_, value)| value.clone()).unwrap_or_default()
+    };
+    for (fact, names) in [
+        (&mut failure.program, &PROGRAM_FIELDS[..]),
+        (&mut failure.version, &VERSION_FIELDS),
+        (&mut failure.user, &USER_FIELDS),
+    ] {
+        if fact.is_empty() {
+            *fact = field(names);
+        }
+    }
+    if failure.id.is_empty() {
+        let digest = Sha256::new().chain_update(field(&USER_FIELDS)).chain_update(dump).finalize();
+        failure.id = hex::encode(&digest[..16]);
+    }
+    let known = [&PROGRAM_FIELDS[..], &VERSION_FIELDS, &USER_FIELDS].concat();
+    for (key, value) in annotations.iter().filter(|(key, _)| !known.contains(&key.as_str())) {
+        failure.describe(key, value);
+    }
+    Ok(reading)
+}
+
+/// A dump from a field or an item, which may be packed by itself.
+pub(crate) fn dump(bytes: &[u8]) -> Result<Content, ReadError> {
+    limits::check_size("the dump", bytes.len(), limits::DUMP_BYTES)?;
+    let dump = encoding::decode("", bytes, limits::DUMP_BYTES)?;
+    match DumpFormat::of(&dump) {
+        Some(_) => Ok(Content::Dump(dump.into_owned())),
+        None => Err(ReadError::malformed("the dump", "it starts as neither a minidump nor a core file does")),
+    }
+}
+
+/// Moves the fields that belong to a Sentry event into it, and gives back the others.
+fn sentry_fields(fields: Vec<(String, String)>, pieces: &mut Pieces) -> Vec<(String, String)> {
+    let (mut others, mut chunks) = (Vec::new(), Vec::new());
+    for (key, value) in fields {
+        if let Some(path) = key.strip_prefix("sentry[").and_then(|path| path.strip_suffix(']')) {
+            let nest = |inner: Value, key: &str| json!({ key: inner });
+            pieces.add_event(path.rsplit("][").take(MAX_FIELD_DEPTH).fold(value.into(), nest));
+        } else if key.starts_with("sentry___") {
+            pieces.add_json(value.as_bytes());
+        } else if let Some(number) = key.strip_prefix("sentry__").and_then(|it| it.parse::<u32>().ok()) {
+            // Crashpad limits the length of an annotation, so Electron sends the event in pieces.
+            chunks.push((number, value));
+        } else if !key.starts_with("sentry_") {
+            others.push((key, value));
+        }
+    }
+    if !chunks.is_empty() {
+        chunks.sort();
+        pieces.add_json(chunks.into_iter().map(|(_, chunk)| chunk).collect::<String>().as_bytes());
+    }
+    others
+}
+
+impl Pieces<'_> {
+    fn add_json(&mut self, bytes: &[u8]) {
+        let event = limits::check_size("the event", bytes.len(), limits::EVENT_BYTES);
+        match event.and_then(|()| json::object("the event", bytes)) {
+            Ok(event) => self.add_event(event),
+            Err(_) => self.skipped.push(Skipped::DamagedPart),
+        }
+    }
+}

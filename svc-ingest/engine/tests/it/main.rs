@@ -1,0 +1,39 @@
+mod dumps;
+mod robustness;
+mod scrub;
+mod sentry;
+mod upload;
+
+use inquest_ingest_engine::{Content, Failure, ReadError, Reading};
+use inquest_stacktrace::Trace;
+
+/// Enough for a reader, which only looks at how a dump starts.
+const DUMP: &[u8] = b"MDMP\x93\xa7\0\0\0\0\0\0\x20\0\0\0\0\0\0\0\r\n--\0\0\0\0\0\0\0\0";
+
+#[track_caller]
+fn failure(reading: Result<Reading, ReadError>) -> Failure {
+    reading.unwrap().failure.expect("it tells of a failure")
+}
+
+#[track_caller]
+fn trace(failure: &Failure) -> &Trace {
+    let Content::Trace(trace) = &failure.content else { panic!("no trace in {failure:?}") };
+    trace
+}
+
+/// A form with the boundary `b0`. A part's name may go on with its other parameters.
+fn form(parts: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut body = Vec::new();
+    for (name, content) in parts {
+        body.extend(format!("--b0\r\nContent-Disposition: form-data; name={name}\r\n\r\n").bytes());
+        body.extend([content, &b"\r\n"[..]].concat());
+    }
+    [&body[..], b"--b0--\r\n"].concat()
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut packed = Vec::new();
+    std::io::copy(&mut flate2::read::GzEncoder::new(bytes, flate2::Compression::fast()), &mut packed)
+        .unwrap();
+    packed
+}

@@ -1,0 +1,100 @@
+//! Seeded properties: damaged input gives an error or a failure within the limits, and never a panic.
+
+use fastrand::Rng;
+use inquest_ingest_engine::{ReadError, Reading, encoding, limits, scrub, sentry, upload};
+use serde_json::{Value, json};
+
+use crate::{failure, form, gzip, scrub::PRIVATE};
+
+const ROUNDS: u64 = 2000;
+
+pub(crate) fn damaged(seed: u64, original: &[u8]) -> Vec<u8> {
+    let (mut random, mut bytes) = (Rng::with_seed(seed), original.to_vec());
+    for _ in 0..random.usize(1..4) {
+        let start = random.usize(..=bytes.len());
+        let end = random.usize(start..=bytes.len().min(start + 24));
+        let replacement = match random.u8(..4) {
+            0 => Vec::new(),
+            1 => bytes[start..end].repeat(3),
+            2 => vec![random.u8(..)],
+            _ => vec![*random.choice(b"\"\\\r\n-:=@/0{[").unwrap()],
+        };
+        bytes.splice(start..end, replacement);
+    }
+    bytes.truncate(if random.u8(..8) == 0 { random.usize(..=bytes.len()) } else { bytes.len() });
+    bytes
+}
+
+#[track_caller]
+fn check(original: &[u8], read: impl Fn(&[u8]) -> Result<Reading, ReadError>) {
+    let mut refused = 0;
+    for seed in 0..ROUNDS {
+        match read(&damaged(seed, original)) {
+            Ok(reading) => {
+                assert!(reading.failure.is_none_or(|it| it.attributes.len() <= limits::ATTRIBUTES))
+            }
+            Err(_) => refused += 1,
+        }
+    }
+    assert!((1..ROUNDS).contains(&refused), "the damage tells nothing: {refused} were refused");
+}
+
+#[test]
+fn damaged_bodies_are_read_or_refused() {
+    let event = crate::sentry::hang().to_string();
+    check(event.as_bytes(), sentry::read_event);
+    let envelope =
+        format!("{{}}\n{{\"type\":\"attachment\",\"length\":2}}\nab\n{{\"type\":\"event\"}}\n{event}");
+    check(envelope.as_bytes(), sentry::read_envelope);
+    check(&crate::upload::crashpad_form("1"), |body| upload::read("", &[], body));
+    let packed = rmp_serde::to_vec(&crate::sentry::hang()).unwrap();
+    check(&form(&[("__sentry-event", &packed), ("upload_file_minidump", crate::DUMP)]), |it| {
+        upload::read("", &[], it)
+    });
+    check(&gzip(event.as_bytes()), |body| sentry::read_event(&encoding::decode("gzip", body, 1 << 20)?));
+}
+
+#[test]
+fn a_field_of_any_type_never_costs_the_event() {
+    fn change(value: &mut Value, random: &mut Rng) {
+        let odd = [
+            json!(null),
+            json!(-1),
+            json!(1e300),
+            json!(u64::MAX),
+            json!("0xé+"),
+            json!([[]]),
+            json!({"values": 1}),
+        ];
+        match value {
+            _ if random.u8(..12) == 0 => *value = random.choice(odd).unwrap(),
+            Value::Array(items) => items.iter_mut().for_each(|item| change(item, random)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| change(field, random)),
+            _ => {}
+        }
+    }
+    for seed in 0..ROUNDS {
+        let (mut event, mut random) = (crate::sentry::hang(), Rng::with_seed(seed));
+        event["timestamp"] = json!("2026-01-02T03:04:05-06:00");
+        event["tags"] = json!([["a", "b"]]);
+        event["debug_meta"] = json!({"images": [{"image_addr": "0x10", "image_size": 5}]});
+        event["stacktrace"] =
+            json!({"frames": [{"instruction_addr": "0x11", "addr_mode": "abs", "lineno": 1}]});
+        event.as_object_mut().unwrap().values_mut().for_each(|field| change(field, &mut random));
+        event["release"] = json!("cart@1");
+        assert_eq!(failure(sentry::read_event(event.to_string().as_bytes())).program, "cart", "{seed}");
+    }
+}
+
+#[test]
+fn a_secret_goes_whatever_stands_on_the_lines_before_it() {
+    for seed in 0..10 * ROUNDS {
+        let pick = |salt| PRIVATE[Rng::with_seed(seed + salt).usize(..PRIVATE.len())];
+        let (noise, (text, left)) = (damaged(seed, pick(0).0.as_bytes()), pick(1));
+        // Each text must also be safe to end in.
+        let alone = scrub::file([b"\0", &noise[..]].concat());
+        assert_eq!(alone.len(), noise.len() + 1);
+        let noise = String::from_utf8_lossy(&noise).replace("BEGIN", "");
+        assert!(scrub::text(&format!("{noise}\n{text}")).ends_with(left), "{noise:?} {text:?}");
+    }
+}

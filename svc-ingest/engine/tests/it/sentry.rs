@@ -1,0 +1,173 @@
+use std::time::{Duration, UNIX_EPOCH};
+
+use inquest_ingest_engine::{
+    Content, Failure, Skipped, limits,
+    sentry::{envelope_dsn_key, header_key, read_envelope, read_event},
+};
+use inquest_stacktrace::{Format, ReportKind};
+use serde_json::{Value, json};
+
+use crate::{DUMP, failure, trace};
+
+fn read(event: &Value) -> Failure {
+    failure(read_event(event.to_string().as_bytes()))
+}
+
+fn stack(functions: &[&str]) -> Value {
+    json!({ "frames": functions.iter().map(|name| json!({ "function": name })).collect::<Vec<_>>() })
+}
+
+pub(crate) fn hang() -> Value {
+    let frame = json!({"module": "shop.Cart", "function": "total", "filename": "Cart.java", "lineno": 7});
+    json!({
+        "platform": "java",
+        "exception": [{"type": "NotResponding", "module": "shop", "thread_id": 1, "mechanism": {"type": "ANR"}}],
+        "threads": {"values": [
+            {"id": 2, "held_locks": {"0xa": {"type": 1}}, "stacktrace": stack(&["save"])},
+            {"id": 1, "held_locks": {"0xa": {"type": 8, "thread_id": 2}}, "stacktrace": {"frames": [frame]}},
+        ]},
+    })
+}
+
+#[test]
+fn an_envelope_gives_its_event_and_attachments_and_skips_the_rest() {
+    let envelope = "{\"event_id\":\"9EC79C33-EC99-42AB-8353-589FCB2E04DC\",\"dsn\":\"https://k3y:@host/42\"}\n\
+                    {\"type\":\"attachment\",\"length\":5,\"filename\":\"a.txt\"}\né\r\n!\n\n\
+                    {\"type\":\"from_the_future\"}\nanything\n\
+                    {\"type\":\"event\"}\n{\"event_id\":\"1\",\"message\":\"hello\"}\r\n\
+                    {\"type\":\"attachment\",\"length\":0}";
+    let reading = read_envelope(envelope.as_bytes()).unwrap();
+    assert_eq!(reading.skipped, [Skipped::OtherItem]);
+    let failure = reading.failure.unwrap();
+    assert_eq!(failure.id, "9ec79c33ec9942ab8353589fcb2e04dc");
+    assert_eq!((&*trace(&failure).message, trace(&failure).report_kind), ("hello", ReportKind::Custom));
+    assert_eq!(
+        Vec::from_iter(failure.files.iter().map(|file| &file.content[..])),
+        ["é\r\n!".as_bytes(), b""]
+    );
+    assert_eq!(envelope_dsn_key(envelope.as_bytes()).unwrap(), "k3y");
+    assert_eq!(header_key("Sentry sentry_version=7,sentry_key=k3y, sentry_client=a/1"), Some("k3y"));
+
+    let lone = read_envelope(b"{}\n{\"type\":\"attachment\"}\nx").unwrap();
+    assert_eq!((lone.failure, lone.skipped), (None, vec![Skipped::LoneAttachment]));
+}
+
+#[test]
+fn a_minidump_in_an_envelope_takes_the_place_of_the_stack() {
+    let start = format!(
+        "{{}}\n{{\"type\":\"event\"}}\n{{\"release\":\"game@2\"}}\n\
+         {{\"type\":\"attachment\",\"attachment_type\":\"event.minidump\",\"length\":{}}}\n",
+        DUMP.len()
+    );
+    let failure = failure(read_envelope(&[start.as_bytes(), DUMP].concat()));
+    assert_eq!((&*failure.program, failure.content), ("game", Content::Dump(DUMP.into())));
+}
+
+#[test]
+fn an_attachment_past_the_limit_does_not_cost_the_event() {
+    let large = "x".repeat(limits::ATTACHMENT_BYTES + 1);
+    let envelope = format!(
+        "{{}}\n{{\"type\":\"event\"}}\n{{}}\n{{\"type\":\"attachment\",\"filename\":\"big\"}}\n{large}"
+    );
+    let reading = read_envelope(envelope.as_bytes()).unwrap();
+    assert_eq!(reading.skipped, [Skipped::AttachmentPastLimit]);
+    assert_eq!(reading.failure.unwrap().attributes["inquest.dropped_attachment"], "big");
+}
+
+#[test]
+fn a_bad_envelope_is_refused_with_its_cause() {
+    let event = |payload: String| format!("{{}}\n{{\"type\":\"event\"}}\n{payload}");
+    for (envelope, cause) in [
+        (String::new(), "the envelope's header is malformed"),
+        ("{}\n{}\nx".into(), "no type"),
+        ("{}\n{\"type\":\"event\",\"length\":99}\n{}".into(), "ends before"),
+        ("{}\n{\"type\":\"event\",\"length\":1}\n{}".into(), "counts bytes"),
+        ("{}\n{\"type\":\"event\",\"length\":-1}\n{}".into(), "no whole number"),
+        (event("[]".into()), "not a JSON object"),
+        (event(format!("{{\"a\":{}", "[".repeat(100_000))), "nesting than the limit of 128"),
+        (event("x".repeat(limits::EVENT_BYTES + 1)), "limit of 1 MiB"),
+        (format!("{{}}{}", "\n{\"type\":\"a\"}\nx".repeat(limits::PARTS + 1)), "limit of 1000"),
+    ] {
+        let error = read_envelope(envelope.as_bytes()).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn json_that_is_not_quite_valid_is_read() {
+    let event = b"\xef\xbb\xbf{\"message\":\"NaN \\\"\xff \\ud83d \\ud83d\\ude00 \\\\ud83d\",\"extra\":{\"a\":-Infinity}}";
+    assert_eq!(trace(&failure(read_event(event))).message, "NaN \"\u{fffd} \u{fffd} 😀 \\ud83d");
+}
+
+#[test]
+fn the_exception_that_started_a_chain_or_a_group_gives_the_stack() {
+    let raised = |name: &str, ids: Value| json!({"type": name, "stacktrace": stack(&["main", name]), "mechanism": ids});
+    let chain = json!([{"type": "NoStack"}, raised("Cause", json!({})), raised("Wrapper", json!({}))]);
+    let group = json!([
+        raised("Second", json!({"exception_id": 2, "parent_id": 0})),
+        raised("Cause", json!({"exception_id": 1, "parent_id": 0})),
+        raised("Wrapper", json!({"exception_id": 0})),
+    ]);
+    for values in [chain, group] {
+        let failure = read(&json!({"exception": {"values": values}}));
+        let trace = trace(&failure);
+        assert_eq!(
+            [&trace.kind, &trace.frames[0].function, &trace.related[0].title],
+            ["Cause", "Cause", "Wrapper"]
+        );
+    }
+}
+
+#[test]
+fn a_hang_keeps_its_threads_and_locks() {
+    let failure = read(&hang());
+    let trace = trace(&failure);
+    assert_eq!(
+        (trace.format, trace.report_kind, &*trace.kind),
+        (Format::Java, ReportKind::Hang, "shop.NotResponding")
+    );
+    assert_eq!(trace.frames[0].to_string(), "shop.Cart.total (Cart.java:7)");
+    assert_eq!(trace.threads[trace.wait_chain().holders[0]].frames[0].function, "save");
+}
+
+#[test]
+fn addresses_are_placed_in_their_images() {
+    let frames = json!([
+        {"instruction_addr": "0x9000"},
+        {"instruction_addr": "0x20", "addr_mode": "rel:1"},
+        {"instruction_addr": "0x5010"},
+    ]);
+    let failure = read(&json!({
+        "platform": "native",
+        "exception": {"values": [{"type": "SIGSEGV", "stacktrace": {"frames": frames}}]},
+        "debug_meta": {"images": [
+            {"code_file": "/opt/game", "code_id": "AB12", "image_addr": "0x5000", "image_size": 4096},
+            {"code_file": "libc.so.6", "image_addr": "0x1000", "image_size": 4096},
+        ]},
+    }));
+    let places: Vec<_> = trace(&failure).frames.iter().map(ToString::to_string).collect();
+    assert_eq!(places, ["?? (/opt/game+0x10)", "?? (libc.so.6+0x20)", "??"]);
+    assert_eq!(failure.build_id, "ab12");
+}
+
+#[test]
+fn an_event_names_its_program_user_and_circumstances() {
+    for (release, program, version) in
+        [("cart@1.0+7", "cart", "1.0+7"), ("@shop/web@2", "@shop/web", "2"), ("3f2a9c", "app.shop", "3f2a9c")]
+    {
+        let failure = read(&json!({"release": release, "contexts": {"app": {"app_identifier": "app.shop"}}}));
+        assert_eq!((&*failure.program, &*failure.version), (program, version));
+    }
+    for time in [json!(86400), json!("1970-01-02T00:00:00"), json!("1970-01-02T01:30:00.0+01:30")] {
+        assert_eq!(read(&json!({ "timestamp": time })).time, Some(UNIX_EPOCH + Duration::from_hours(24)));
+    }
+    let failure = read(&json!({
+        "user": {"id": 7, "email": "a@b.org"},
+        "fingerprint": ["{{ default }}", 404],
+        "tags": [["gpu", "r9"], ["inquest.kind", "ui_delay"]],
+        "contexts": {"os": {"type": "os", "name": "Linux", "boot_time": "x"}},
+    }));
+    assert_eq!((&*failure.user, failure.kind), ("7", Some(ReportKind::UiDelay)));
+    assert_eq!(failure.fingerprint, ["{{ default }}", "404"]);
+    assert_eq!(json!(failure.attributes), json!({"gpu": "r9", "os.name": "Linux"}));
+}

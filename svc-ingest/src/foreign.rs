@@ -1,0 +1,54 @@
+//! Turns what another system's client sent into a report.
+
+use inquest_ingest_engine::{Content, Failure};
+use inquest_proto::{
+    names::{MAX_ID_BYTES, checked_id},
+    time,
+    v1::{Attachment, Dump, Report, ReportKind, attachment, dump, report},
+};
+
+use crate::check::{self, Offer};
+
+impl From<Failure> for Offer {
+    fn from(failure: Failure) -> Self {
+        let (content, fallback) = match failure.content {
+            Content::Trace(mut trace) => {
+                // The message cuts long texts, and half of a secret would not be recognised.
+                inquest_ingest_engine::scrub::trace(&mut trace);
+                (report::Content::Trace((&*trace).into()), None)
+            }
+            Content::Text(text, fallback) => (report::Content::Text(text.into()), Some(*fallback)),
+            Content::Dump(bytes) => (
+                report::Content::Dump(Dump { data: Some(dump::Data::Content(bytes)), ..Dump::default() }),
+                None,
+            ),
+        };
+        let attachments = failure.files.into_iter().map(|file| Attachment {
+            name: file.name[..file.name.floor_char_boundary(Attachment::MAX_NAME_BYTES)].into(),
+            data: Some(attachment::Data::Content(file.content)),
+            ..Attachment::default()
+        });
+        let report = Report {
+            program: name(&failure.program),
+            version: name(&failure.version),
+            build_id: Some(failure.build_id).filter(|id| check::is_build_id(id)).unwrap_or_default(),
+            content: Some(content),
+            event_time: failure.time.map(time::timestamp),
+            attributes: failure.attributes,
+            attachments: attachments.collect(),
+            kind: failure.kind.map_or(ReportKind::Unspecified, Into::into).into(),
+            user: failure.user,
+            fingerprint: failure.fingerprint,
+            breadcrumbs: failure.breadcrumbs,
+            ..Report::default()
+        };
+        Self { report, request_id: failure.id, fallback, is_foreign: true }
+    }
+}
+
+/// As much of a program's name or a version as Inquest can use.
+fn name(text: &str) -> String {
+    let text = text.replace(char::is_control, " ");
+    let text = text.trim();
+    checked_id("", text[..text.floor_char_boundary(MAX_ID_BYTES)].trim_end()).unwrap_or_default()
+}

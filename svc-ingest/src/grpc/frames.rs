@@ -1,0 +1,125 @@
+//! gRPC's framing: each message follows a byte that says whether it is packed, and its length.
+
+use std::convert::Infallible;
+
+use axum::{
+    body::Body,
+    http::{HeaderMap, HeaderValue, header::CONTENT_TYPE},
+    response::Response,
+};
+use bytes::{BufMut, Bytes};
+use futures_util::{Stream, StreamExt, stream};
+use http_body::Frame;
+use http_body_util::StreamBody;
+use inquest_ingest_engine::limits;
+use inquest_proto::v1::refusal::Reason;
+use tonic::Status;
+
+use crate::{admission::Ticket, body::Incoming, http::header, intake::Intake, refusal::Refusal};
+
+const PREFIX_BYTES: usize = 5;
+
+/// The messages of one call.
+pub(super) struct Messages {
+    intake: Intake,
+    incoming: Incoming,
+    coding: String,
+}
+
+/// What comes before a message.
+#[derive(Clone, Copy)]
+pub(super) struct Prefix {
+    is_packed: bool,
+    pub(super) length: usize,
+}
+
+/// A message with its share of memory, or why it alone was refused.
+pub(super) type Received = Result<(Bytes, Ticket), Refusal>;
+
+impl Messages {
+    pub(super) fn new(intake: Intake, headers: &HeaderMap, body: Body) -> Self {
+        Self { intake, incoming: Incoming::new(body), coding: header(headers, "grpc-encoding").into() }
+    }
+
+    /// The request of a call that has one.
+    pub(super) async fn only(mut self, limit: usize) -> Received {
+        let none = || Refusal::new(Reason::Malformed, "the call has no message");
+        let prefix = self.prefix().await?.ok_or_else(none)?;
+        limits::check_size("the request", prefix.length, limit)?;
+        let message = self.message(prefix, limit).await??;
+        match self.incoming.next(1).await?.is_empty() {
+            true => Ok(message),
+            false => Err(Refusal::new(Reason::Malformed, "the call has more than one message")),
+        }
+    }
+
+    /// Waits however long it takes. `None` at the end.
+    pub(super) async fn prefix(&mut self) -> Result<Option<Prefix>, Refusal> {
+        if !self.incoming.has_more().await? {
+            return Ok(None);
+        }
+        let mut bytes = Vec::with_capacity(PREFIX_BYTES);
+        while bytes.len() < PREFIX_BYTES {
+            bytes.extend_from_slice(&self.some(PREFIX_BYTES - bytes.len()).await?);
+        }
+        let length = u32::from_be_bytes(std::array::from_fn(|at| bytes[at + 1])) as usize;
+        Ok(Some(Prefix { is_packed: bytes[0] != 0, length }))
+    }
+
+    /// A refused message is read past, and not kept. The outer error ends the call.
+    pub(super) async fn message(&mut self, prefix: Prefix, limit: usize) -> Result<Received, Refusal> {
+        let fits = limits::check_size("the request", prefix.length, limit).map_err(Refusal::from);
+        let mut kept = fits.and_then(|()| self.intake.admission.enter()).map(|ticket| (Vec::new(), ticket));
+        let mut missing = prefix.length;
+        while missing > 0 {
+            let chunk = self.some(missing).await?;
+            missing -= chunk.len();
+            kept = kept.and_then(|(mut bytes, mut ticket)| {
+                ticket.charge(chunk.len())?;
+                bytes.extend_from_slice(&chunk);
+                Ok((bytes, ticket))
+            });
+        }
+        Ok(match kept {
+            Ok((bytes, mut ticket)) if prefix.is_packed => {
+                let unpacked = self.intake.unpack(&self.coding, bytes.into(), limit, &mut ticket).await;
+                unpacked.map(|bytes| (bytes, ticket))
+            }
+            kept => kept.map(|(bytes, ticket)| (bytes.into(), ticket)),
+        })
+    }
+
+    async fn some(&mut self, max_bytes: usize) -> Result<Bytes, Refusal> {
+        let chunk = Some(self.incoming.next(max_bytes).await?).filter(|chunk| !chunk.is_empty());
+        chunk.ok_or_else(|| Refusal::new(Reason::Malformed, "a message is cut short"))
+    }
+}
+
+pub(super) fn push(frames: &mut Vec<u8>, message: &[u8]) {
+    frames.put_u8(0);
+    frames.put_u32(message.len() as u32);
+    frames.extend_from_slice(message);
+}
+
+/// The answer of a call that has one.
+pub(super) fn single(message: &[u8]) -> Response {
+    let mut frames = Vec::new();
+    push(&mut frames, message);
+    respond(stream::iter([frames]), || Status::ok(""))
+}
+
+/// Sends framed messages, and then the status that `ending` gives.
+pub(super) fn respond(
+    frames: impl Stream<Item = Vec<u8>> + Send + 'static,
+    ending: impl FnOnce() -> Status + Send + 'static,
+) -> Response {
+    let trailers = stream::once(async {
+        let mut trailers = ending().into_http::<()>().into_parts().0.headers;
+        trailers.remove(CONTENT_TYPE);
+        Frame::trailers(trailers)
+    });
+    let frames = frames.map(|bytes| Frame::data(Bytes::from(bytes))).chain(trailers);
+    let mut response = Response::new(Body::new(StreamBody::new(frames.map(Ok::<_, Infallible>))));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+    response
+}

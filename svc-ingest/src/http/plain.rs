@@ -1,0 +1,48 @@
+//! `POST /api/PROJECT/report`: a trace as the plain body, for senders that have a DSN and no gRPC.
+
+use axum::{Json, extract::Query};
+use inquest_ingest_engine::limits;
+use inquest_proto::v1::{Receipt, Report, ReportKind, refusal::Reason, report::Content};
+use serde::Deserialize;
+
+use super::Post;
+use crate::{check::Offer, outcomes::Protocol, refusal::Refusal};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Parameters {
+    program: String,
+    version: String,
+    build_id: String,
+    kind: Option<String>,
+    user: String,
+    request_id: String,
+    #[serde(rename = "sentry_key")]
+    _key: String,
+}
+
+pub(super) async fn submit(mut post: Post) -> Result<Json<Receipt>, Refusal> {
+    accept(&mut post)
+        .await
+        .map(Json)
+        .inspect_err(|refusal| post.intake.outcomes.refused(Protocol::Http, refusal))
+}
+
+async fn accept(post: &mut Post) -> Result<Receipt, Refusal> {
+    let sender = post.sender(post.key()).await?;
+    let Query(Parameters { program, version, build_id, kind, user, request_id, .. }) =
+        Query::try_from_uri(&post.uri)
+            .map_err(|rejection| Refusal::new(Reason::Malformed, rejection.body_text()))?;
+    let kind = kind.map_or(Ok(ReportKind::Unspecified), |name| kind_named(&name))?.into();
+    let (text, _ticket) = post.body(limits::TEXT_BYTES).await?;
+    let (bytes, content) = (text.len(), Some(Content::Text(text.into())));
+    let report = Report { program, version, build_id, kind, user, content, ..Report::default() };
+    post.intake.accept(sender, Offer { report, request_id, ..Offer::default() }, bytes).await
+}
+
+fn kind_named(name: &str) -> Result<ReportKind, Refusal> {
+    use inquest_stacktrace::ReportKind as Kind;
+    let unknown =
+        || Refusal::malformed("kind", format!("must be one of {}", Kind::ALL.map(Kind::name).join(", ")));
+    Kind::from_name(name).map(Into::into).ok_or_else(unknown)
+}

@@ -1,0 +1,83 @@
+//! Who sends a report, and to which project.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
+
+use inquest_platform::{Access, Caller, Platform, lock};
+use inquest_proto::{names::ProjectName, v1::token::Scope};
+use sha2::{Digest, Sha256};
+
+use crate::{projects::Projects, refusal::Refusal};
+
+const USER_KEYS: &str = "user-keys.";
+
+/// A caller who may send reports to a project.
+#[derive(Clone)]
+pub(crate) struct Sender {
+    pub(crate) project: ProjectName,
+    /// The program that the token is tied to.
+    pub(crate) program: Option<String>,
+    user_key: Arc<str>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Senders {
+    platform: Platform,
+    /// A project is never deleted and its key never changes, so these cannot go stale.
+    user_keys: Arc<Mutex<HashMap<ProjectName, Arc<str>>>>,
+}
+
+impl Senders {
+    pub(crate) fn new(platform: Platform) -> Self {
+        Self { platform, user_keys: Arc::default() }
+    }
+
+    /// `parent` is `projects/{project}`.
+    pub(crate) async fn to_parent(&self, caller: &Caller, parent: &str) -> Result<Sender, Refusal> {
+        self.to(caller, ProjectName::parse(parent).map_err(|error| Refusal::malformed("parent", error))?)
+            .await
+    }
+
+    /// `project` is the last part of a DSN, or a project's id.
+    pub(crate) async fn to_number_or_id(&self, caller: &Caller, project: &str) -> Result<Sender, Refusal> {
+        self.to(caller, Projects(self.platform.clone()).by_number_or_id(project).await?).await
+    }
+
+    async fn to(&self, caller: &Caller, project: ProjectName) -> Result<Sender, Refusal> {
+        caller.may(Scope::Ingest, &project)?;
+        let known = lock(&self.user_keys).get(&project).cloned();
+        let user_key = match known {
+            Some(key) => key,
+            None => self.load_user_key(&project).await?,
+        };
+        Ok(Sender { project, program: caller.program().map(Into::into), user_key })
+    }
+
+    /// Replicas may race to make the key, and the registry keeps the first.
+    async fn load_user_key(&self, project: &ProjectName) -> Result<Arc<str>, Refusal> {
+        Projects(self.platform.clone()).find(project).await?;
+        let (registry, name) = (self.platform.registry(), format!("{USER_KEYS}{}", project.id()));
+        let key: Arc<str> = loop {
+            match registry.get::<String>(&name).await? {
+                Some(key) => break key.into(),
+                None => _ = registry.create(&name, &Access::new_secret()).await?,
+            }
+        };
+        lock(&self.user_keys).insert(project.clone(), key.clone());
+        Ok(key)
+    }
+}
+
+impl Sender {
+    /// Tells users apart without saying who they are; 0 for no user. A plain hash of an email address
+    /// could be undone by guessing.
+    pub(crate) fn user_hash(&self, user: &str) -> u64 {
+        if user.trim().is_empty() {
+            return 0;
+        }
+        let digest = Sha256::new().chain_update(&*self.user_key).chain_update(user.trim()).finalize();
+        u64::from_be_bytes(std::array::from_fn(|at| digest[at])).max(1)
+    }
+}

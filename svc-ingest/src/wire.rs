@@ -1,0 +1,61 @@
+//! Decodes protobuf requests. Two bytes can stand for a message of hundreds, so lists are first
+//! counted in the bytes.
+
+use inquest_ingest_engine::{ReadError, limits};
+use inquest_proto::v1::{BatchSubmitLabelsRequest, SubmitReportRequest};
+use prost::{
+    Message,
+    encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field},
+};
+
+const REQUEST_REPORT: u32 = 2;
+const REQUEST_HITS: u32 = 2;
+const REPORT_TEXT: u32 = 4;
+const REPORT_ATTACHMENTS: u32 = 8;
+const REPORT_DUMP: u32 = 10;
+
+pub(crate) fn report_request(bytes: &[u8]) -> Result<SubmitReportRequest, ReadError> {
+    if bytes.len() > limits::HEADER_BYTES {
+        let in_report = |tag| fields(bytes, REQUEST_REPORT).flat_map(move |report| fields(report, tag));
+        limits::check_count("attachments", in_report(REPORT_ATTACHMENTS).count(), limits::ATTACHMENTS)?;
+        let bulk = [REPORT_TEXT, REPORT_ATTACHMENTS, REPORT_DUMP].into_iter().flat_map(in_report);
+        let rest = bytes.len() - bulk.map(<[u8]>::len).sum::<usize>();
+        limits::check_size("the report beside its text, dump and attachments", rest, limits::EVENT_BYTES)?;
+    }
+    decode(bytes)
+}
+
+pub(crate) fn labels_request(bytes: &[u8]) -> Result<BatchSubmitLabelsRequest, ReadError> {
+    limits::check_count("hits", fields(bytes, REQUEST_HITS).count(), limits::BATCH_ITEMS)?;
+    decode(bytes)
+}
+
+/// An export of logs or of spans. Both are lists of resources, of scopes, and of records.
+pub(crate) fn export<M: Message + Default>(bytes: &[u8]) -> Result<M, ReadError> {
+    let records = |scope| 1 + fields(scope, 2).count();
+    let objects = fields(bytes, 1).map(|resource| 1 + fields(resource, 2).map(records).sum::<usize>());
+    limits::check_count("objects in the export", objects.sum(), limits::EXPORT_OBJECTS)?;
+    decode(bytes)
+}
+
+pub(crate) fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M, ReadError> {
+    M::decode(bytes).map_err(|error| ReadError::malformed("the message", error))
+}
+
+/// The contents of a message's fields with this number, up to any damage.
+fn fields(mut message: &[u8], number: u32) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        while !message.is_empty() {
+            match decode_key(&mut message).ok()? {
+                (tag, WireType::LengthDelimited) if tag == number => {
+                    let length = usize::try_from(decode_varint(&mut message).ok()?).ok()?;
+                    return message.split_off(..length);
+                }
+                (tag, wire_type) => {
+                    skip_field(wire_type, tag, &mut message, DecodeContext::default()).ok()?
+                }
+            }
+        }
+        None
+    })
+}

@@ -1,0 +1,176 @@
+//! The service on a real bus, with the test in the place of bucketing.
+
+mod http;
+mod labels;
+mod otlp;
+mod reports;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use inquest_ingest::Config;
+use inquest_platform::{
+    Connection, Role, Running, Server, ServerConfig, Store, TokenRecord, connect, testing::PATIENCE,
+};
+use inquest_proto::{
+    internal::v1::{AcceptedReport, Work, work::Item},
+    v1::{
+        CreateProjectRequest, CreateTokenRequest, Report, SubmitReportRequest, Token,
+        ingest_service_client::IngestServiceClient, project_service_client::ProjectServiceClient,
+        report::Content, token::Scope,
+    },
+};
+use tempfile::TempDir;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+    sync::mpsc,
+};
+
+const PARENT: &str = "projects/shop";
+const ADMINISTRATOR: &str = "the-administrator";
+const TRACE: &str =
+    "Traceback (most recent call last):\n  File \"cart.py\", line 4, in total\nZeroDivisionError: by zero\n";
+
+struct Service {
+    running: Running,
+    /// May send reports to `shop`, whose number is 1.
+    key: String,
+    /// Stands for that of bucketing.
+    store: Store,
+    work: mpsc::UnboundedReceiver<Work>,
+    folder: TempDir,
+}
+
+struct Answered {
+    status: u16,
+    headers: BTreeMap<String, String>,
+    body: Vec<u8>,
+}
+
+fn request(text: &str, request_id: &str) -> SubmitReportRequest {
+    let report =
+        Report { program: "cart".into(), content: Some(Content::Text(text.into())), ..Report::default() };
+    SubmitReportRequest { parent: PARENT.into(), report: Some(report), request_id: request_id.into() }
+}
+
+impl Service {
+    async fn start(config: Config) -> Self {
+        Self::start_in(tempfile::tempdir().unwrap(), config).await
+    }
+
+    async fn start_in(folder: TempDir, config: Config) -> Self {
+        let mut server = Server::bind(ServerConfig::embedded(folder.path())).await.unwrap();
+        inquest_ingest::start(&mut server, &config).unwrap();
+        let (platform, (sender, work)) = (server.platform().clone(), mpsc::unbounded_channel());
+        let store = platform.open_store("test", 1).unwrap();
+        platform.consume_work(&store, move |txn, work: Work| {
+            let sender = sender.clone();
+            txn.on_apply(move || drop(sender.send(work)));
+            Ok(())
+        });
+        platform
+            .access()
+            .install(ADMINISTRATOR, &TokenRecord::global("a", Role::Administrator))
+            .await
+            .unwrap();
+        let mut service =
+            Self { running: server.serve().await.unwrap(), key: String::new(), store, work, folder };
+        let project = CreateProjectRequest { project_id: "shop".into(), request_id: "1".into() };
+        service.projects().create_project(project).await.unwrap();
+        service.key = service.token("").await.secret;
+        service
+    }
+
+    async fn restart(self) -> Self {
+        drop(self.store);
+        self.running.shutdown().await.unwrap();
+        Self::start_in(self.folder, Config::default()).await
+    }
+
+    fn projects(&self) -> ProjectServiceClient<Connection> {
+        ProjectServiceClient::new(connect(&self.running.grpc.to_string(), ADMINISTRATOR).unwrap())
+    }
+
+    async fn token(&self, program: &str) -> Token {
+        let token = Token { scopes: vec![Scope::Ingest.into()], program: program.into(), ..Token::default() };
+        let request = CreateTokenRequest { parent: PARENT.into(), token: Some(token), ..Default::default() };
+        self.projects().create_token(request).await.unwrap().into_inner()
+    }
+
+    fn client(&self) -> IngestServiceClient<Connection> {
+        IngestServiceClient::new(connect(&self.running.grpc.to_string(), &self.key).unwrap())
+    }
+
+    /// All that was queued since the last call. A last report marks the end.
+    async fn queued(&mut self) -> Vec<Item> {
+        let end = self.client().submit_report(request(TRACE, "")).await.unwrap().into_inner().report_id;
+        let mut items = Vec::new();
+        loop {
+            match tokio::time::timeout(PATIENCE, self.work.recv()).await.unwrap().unwrap().item.unwrap() {
+                Item::Report(report) if report.report_id == end => return items,
+                item => items.push(item),
+            }
+        }
+    }
+
+    async fn reports(&mut self) -> Vec<AcceptedReport> {
+        let report =
+            |item| if let Item::Report(report) = item { report } else { panic!("{item:?} is no report") };
+        self.queued().await.into_iter().map(report).collect()
+    }
+
+    /// Starts a request such as `POST /v1/logs`, whose body is to have `length` bytes.
+    async fn open(&self, line: &str, headers: &[&str], length: usize) -> TcpStream {
+        let mut stream = TcpStream::connect(self.running.http).await.unwrap();
+        let headers: String = headers.iter().map(|line| line.replace("KEY", &self.key) + "\r\n").collect();
+        let line = line.replace("KEY", &self.key);
+        let head = format!(
+            "{line} HTTP/1.1\r\nHost: x\r\nConnection: close\r\nContent-Length: {length}\r\n{headers}\r\n"
+        );
+        stream.write_all(head.as_bytes()).await.unwrap();
+        stream
+    }
+
+    /// `KEY` in the path or a header stands for the token.
+    async fn post(&self, path: &str, headers: &[&str], body: impl AsRef<[u8]>) -> Answered {
+        let mut stream = self.open(&format!("POST {path}"), headers, body.as_ref().len()).await;
+        stream.write_all(body.as_ref()).await.unwrap();
+        Answered::read(stream).await
+    }
+}
+
+impl Answered {
+    async fn read(mut stream: TcpStream) -> Self {
+        let mut bytes = Vec::new();
+        while !bytes.ends_with(b"\r\n\r\n") {
+            bytes.push(stream.read_u8().await.unwrap());
+        }
+        let head = String::from_utf8(bytes).unwrap();
+        let headers: BTreeMap<String, String> = head
+            .lines()
+            .filter_map(|line| line.split_once(": "))
+            .map(|(name, it)| (name.into(), it.into()))
+            .collect();
+        let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
+        stream.read_exact(&mut body).await.unwrap();
+        Self { status: head[9..12].parse().unwrap(), headers, body }
+    }
+
+    fn json(&self) -> serde_json::Value {
+        serde_json::from_slice(&self.body).unwrap()
+    }
+}
+
+async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
+    let started = std::time::Instant::now();
+    while !holds().await {
+        assert!(started.elapsed() < PATIENCE, "it never came about");
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::Write::write_all(&mut packer, bytes).unwrap();
+    packer.finish().unwrap()
+}

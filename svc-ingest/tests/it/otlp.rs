@@ -1,0 +1,107 @@
+use inquest_ingest::Config;
+use opentelemetry_proto::tonic::collector::logs::v1::{ExportLogsServiceRequest, ExportLogsServiceResponse};
+use prost::Message;
+use serde_json::{Value, json};
+
+use crate::{Service, TRACE};
+
+const AS_JSON: [&str; 2] = ["Authorization: Bearer KEY", "Content-Type: application/json; charset=utf-8"];
+const AS_PROTOBUF: [&str; 2] = ["Authorization: Bearer KEY", "Content-Type: application/x-protobuf"];
+
+fn attributes(pairs: &[(&str, &str)]) -> Value {
+    pairs.iter().map(|(key, value)| json!({"key": key, "value": {"stringValue": value}})).collect()
+}
+
+fn resource() -> Value {
+    json!({"attributes": attributes(&[("service.name", "cart"), ("service.version", "2"), ("os.type", "linux")])})
+}
+
+/// Two equal exceptions, one with no stack, one that says nothing, and a record with none.
+fn logs() -> Value {
+    let record = |pairs| json!({"timeUnixNano": "86400000000000", "attributes": attributes(pairs), "fromTheFuture": 1});
+    let records = [
+        record(&[("exception.stacktrace", TRACE), ("enduser.id", "ada")]),
+        record(&[("exception.stacktrace", TRACE), ("enduser.id", "ada")]),
+        record(&[("exception.type", "Timeout"), ("exception.stacktrace", "unreadable")]),
+        record(&[("exception.type", "")]),
+        json!({"body": {"stringValue": "all is well"}}),
+    ];
+    json!({"resourceLogs": [{"resource": resource(), "scopeLogs": [{"logRecords": records}]}]})
+}
+
+fn logs_in_protobuf() -> Vec<u8> {
+    serde_json::from_value::<ExportLogsServiceRequest>(logs()).unwrap().encode_to_vec()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn logs_succeed_in_part_and_a_resend_counts_once() {
+    let mut service = Service::start(Config::default()).await;
+    let answer = service.post("/v1/logs", &AS_JSON, logs().to_string()).await.json();
+    assert_eq!(answer["partialSuccess"]["rejectedLogRecords"], "1");
+    let reports = service.reports().await;
+    let kinds: Vec<_> = reports.iter().map(|report| &report.trace.as_ref().unwrap().kind).collect();
+    assert_eq!(kinds, ["ZeroDivisionError", "ZeroDivisionError", "Timeout"]);
+    let report = reports[0].report.as_ref().unwrap();
+    assert_eq!(
+        (&*report.program, &*report.version, report.event_time.unwrap().seconds),
+        ("cart", "2", 86400)
+    );
+    assert_eq!((json!(report.attributes), reports[0].user_hash != 0), (json!({"os.type": "linux"}), true));
+
+    let mut service = service.restart().await;
+    let answered = service.post("/api/1/otlp/v1/logs", &AS_PROTOBUF, logs_in_protobuf()).await;
+    let partial = ExportLogsServiceResponse::decode(&answered.body[..]).unwrap().partial_success.unwrap();
+    assert!(partial.rejected_log_records == 1 && partial.error_message.contains("empty"));
+    assert_eq!(service.queued().await, []);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_span_gives_its_exceptions_with_its_own_attributes() {
+    let mut service = Service::start(Config::default()).await;
+    let event = json!({"name": "exception", "timeUnixNano": 1, "attributes": attributes(&[("exception.stacktrace", TRACE)])});
+    let span = json!({
+        "name": "checkout",
+        "traceId": "5B8EFFF798038103D269B633813FC60C",
+        "kind": 2,
+        "attributes": [{"key": "http.status", "value": {"intValue": "500"}}],
+        "events": [{"name": "retry"}, event],
+    });
+    let export = json!({"resourceSpans": [{"resource": resource(), "scopeSpans": [{"spans": [span]}]}]});
+    assert_eq!(service.post("/v1/traces", &AS_JSON, export.to_string()).await.json(), json!({}));
+    let reports: Vec<_> =
+        service.reports().await.into_iter().map(|it| it.report.unwrap().attributes).collect();
+    let trace_id = "5b8efff798038103d269b633813fc60c";
+    assert_eq!(
+        json!(reports),
+        json!([{"http.status": "500", "os.type": "linux", "span.name": "checkout", "trace.id": trace_id}])
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_damaged_export_is_taken_or_refused_in_its_own_syntax() {
+    let service = Service::start(Config::default()).await;
+    assert_eq!(service.post("/v1/logs", &AS_JSON[..1], "{}").await.status, 415);
+    assert_eq!(service.post("/v1/logs", &AS_PROTOBUF, b"\x0a\0".repeat(500_001)).await.status, 413);
+    let mut refused = 0;
+    for seed in 0..200 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (headers, mut body) = if seed % 2 == 0 {
+            (AS_JSON, logs().to_string().into())
+        } else {
+            (AS_PROTOBUF, logs_in_protobuf())
+        };
+        let at = random.usize(..body.len());
+        body[at] = random.u8(..);
+        let answered = service.post("/v1/logs", &headers, body).await;
+        if answered.status != 200 {
+            let code = if seed % 2 == 0 {
+                answered.json()["code"].clone()
+            } else {
+                tonic_types::Status::decode(&answered.body[..]).unwrap().code.into()
+            };
+            assert_eq!((answered.status, code), (400, json!(3)));
+            refused += 1;
+        }
+    }
+    assert!((1..200).contains(&refused));
+}

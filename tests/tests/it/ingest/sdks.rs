@@ -1,0 +1,79 @@
+//! The real SDKs of Sentry and OpenTelemetry, which are told nothing but where to send.
+
+use std::process::Command;
+
+use inquest_tests::Server;
+use serde_json::json;
+
+use super::{assert_forgotten, await_buckets, dsn, first_sample, in_repository, named, run};
+
+fn python(script: &str) -> Command {
+    let mut python = Command::new(in_repository("target/tools/python/bin/python"));
+    python.arg(in_repository("tests/clients").join(script));
+    python
+}
+
+#[test]
+fn sentry_for_python() {
+    let server = Server::up(&[]);
+    let ran = run(python("sentry_client.py").args([dsn(&server).whole, "0pen5esame"]));
+    let buckets = await_buckets(&server, "cart", 4);
+    assert_eq!((buckets.len(), &named(&buckets, "message in")["count"]), (3, &json!(2)), "{buckets:?}");
+
+    let sample = first_sample(&server, named(&buckets, "unit_price"));
+    let (report, attributes) = (&sample["report"], &sample["report"]["attributes"]);
+    assert_eq!(
+        [&report["version"], &attributes["environment"], &attributes["region"]],
+        ["1.4.0", "staging", "north"]
+    );
+    assert_eq!(
+        [&attributes["runtime.name"], &report["breadcrumbs"][0]],
+        ["CPython", "auth sent api_key=[secret]"]
+    );
+    assert_eq!(sample["trace"]["related"][0]["title"], "ValueError");
+    let sample = first_sample(&server, named(&buckets, "database"));
+    assert_eq!(sample["report"]["attachments"][0]["name"], "db.yml");
+    assert_forgotten(&server, "password: [secret]", &["0pen5esame", "ada@example.com"]);
+
+    // The same crash as Python printed it.
+    server.client(["report", "-", "--program", "cart"]).stdin(ran.stderr).text();
+    assert_eq!(named(&await_buckets(&server, "cart", 5), "unit_price")["count"], 2);
+}
+
+#[test]
+fn sentry_for_node() {
+    let server = Server::up(&[]);
+    run(Command::new("node").arg(in_repository("tests/clients/sentry_client.cjs")).arg(dsn(&server).whole));
+    let buckets = await_buckets(&server, "@shop/web", 2);
+    let sample = first_sample(&server, named(&buckets, "readTitle"));
+    assert_eq!(
+        [&sample["report"]["version"], &sample["report"]["attributes"]["handled"]],
+        ["3.1.0", "false"]
+    );
+    let sample = first_sample(&server, named(&buckets, "the cache is cold"));
+    assert_eq!(sample["report"]["attachments"][0]["blob"]["sizeBytes"], "60000");
+}
+
+#[test]
+fn sentry_for_rust() {
+    let server = Server::up(&[]);
+    run(Command::new(in_repository("target/tools/rust/debug/sentry-client")).arg(dsn(&server).whole));
+    let sample = first_sample(&server, named(&await_buckets(&server, "meter", 1), "last_reading"));
+    assert_eq!([&sample["report"]["version"], &sample["trace"]["message"]], ["0.9.2", "there is a reading"]);
+    let executable = &sample["trace"]["modules"][0];
+    assert!(executable["path"].as_str().unwrap().ends_with("sentry-client"), "{sample}");
+    assert!(sample["report"]["buildId"] == executable["buildId"] && executable["buildId"] != "");
+}
+
+#[test]
+fn opentelemetry_for_python() {
+    let server = Server::up(&[]);
+    let (dsn, grpc) = (dsn(&server), server.processes[0].address("grpc"));
+    let ran = run(python("otel_client.py").args([grpc, dsn.host, dsn.key]));
+    assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
+    for program in ["over-grpc", "over-http"] {
+        let buckets = await_buckets(&server, program, 2);
+        assert_eq!(named(&buckets, "find_shelf")["count"], 2);
+        assert_eq!(first_sample(&server, &buckets[0])["report"]["version"], "2.0");
+    }
+}
