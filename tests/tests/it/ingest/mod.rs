@@ -1,5 +1,6 @@
 //! Other systems' real clients, the two phases, and what is left of secrets.
 
+mod phases;
 mod sdks;
 
 use std::{
