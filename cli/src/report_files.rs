@@ -48,7 +48,7 @@ pub(crate) fn note_unused_traces(name: &str, text: &str) {
         "{name} holds {} traces, and only number {number} is used, which stops in {}; \
          `inquest analyze` lists them all",
         traces.len(),
-        used.frames[0],
+        used.frames.first().cloned().unwrap_or_default(),
     ));
 }
 

@@ -5,7 +5,7 @@
 
 mod format;
 mod formats;
-mod limits;
+mod names;
 mod paths;
 mod prefix;
 mod text;
@@ -14,6 +14,7 @@ mod trace;
 
 pub use format::Format;
 pub use formats::native::function_name;
+pub use names::short_name;
 pub use paths::{PathIndex, Resolution, file_name};
 pub use text::decode;
 pub use threads::{Thread, ThreadState, WaitChain};
@@ -45,7 +46,10 @@ pub enum ParseError {
     TooLarge { bytes: usize },
     #[error("the report holds more than {MAX_TRACES} traces; split it")]
     TooManyTraces,
-    #[error("no stack trace found; Inquest reads sanitizer, gdb, Python and Java traces")]
+    #[error(
+        "no stack trace found; Inquest reads those of sanitizers, gdb, Valgrind, Rust, Go, Python, Java, Node, \
+         .NET, Ruby and the Linux kernel, and module+offset frames"
+    )]
     NoTrace,
 }
 
@@ -56,7 +60,8 @@ pub fn parse(text: &str) -> Result<Trace, ParseError> {
     Ok(traces.swap_remove(first))
 }
 
-/// Reads every trace of a text, in order. There is at least one, and each has a frame.
+/// Reads every trace of a text, in order. There is at least one. Each has a frame, unless it is the only one
+/// and its runtime printed none, as when Rust's stack overflows.
 pub fn parse_all(text: &str) -> Result<Vec<Trace>, ParseError> {
     if text.len() > MAX_TEXT_BYTES {
         return Err(ParseError::TooLarge { bytes: text.len() });
@@ -81,13 +86,17 @@ pub fn parse_all(text: &str) -> Result<Vec<Trace>, ParseError> {
         if found.trace.frames.is_empty() {
             continue;
         }
-        traces.pop_if(|last| announces(last, &found.trace));
+        traces
+            .pop_if(|last| announces(last, &found.trace) || formats::valgrind::announces(last, &found.trace));
         if traces.len() == MAX_TRACES {
             return Err(ParseError::TooManyTraces);
         }
         traces.push(found.trace);
     }
-    if traces.is_empty() { Err(ParseError::NoTrace) } else { Ok(traces) }
+    if traces.is_empty() {
+        traces.push(formats::last_words::read(&lines).ok_or(ParseError::NoTrace)?);
+    }
+    Ok(traces)
 }
 
 fn is_place_only(trace: &Trace) -> bool {

@@ -5,11 +5,23 @@ use std::collections::HashMap;
 use crate::Frame;
 
 /// Extensions of sources whose frames give a package in place of a folder.
-const JVM_EXTENSIONS: [&str; 4] = [".java", ".kt", ".scala", ".groovy"];
+pub(crate) const JVM_EXTENSIONS: [&str; 4] = [".java", ".kt", ".scala", ".groovy"];
 
 /// Folders of installed code. A file under one is the repository's only when more than its name agrees.
 const INSTALLED_FOLDERS: [&str; 5] =
     ["site-packages", "dist-packages", "sysdeps", "libsanitizer", "compiler-rt"];
+
+/// The folders under which package managers and toolchains keep other people's code. Its paths end in the
+/// same `src/lib.rs` or `lib/index.js` as anyone's.
+const PACKAGE_FOLDERS: [&[&str]; 7] = [
+    &["node_modules"],
+    &["gems"],
+    &["lib", "ruby"],
+    &["pkg", "mod"],
+    &["registry", "src"],
+    &["git", "checkouts"],
+    &["rustc"],
+];
 
 /// The files of a repository, ready to be matched against frames.
 #[derive(Clone, Debug, Default)]
@@ -71,12 +83,14 @@ impl PathIndex {
         let path = format!("{}/{}", package.replace('.', "/"), frame.file);
         let path = path.trim_start_matches('/');
         // Only Java ties folders to packages.
-        self.best(path, if frame.file.ends_with(".java") { Overlap::accepts_package } else { |_| true })
+        self.best(path, |overlap| !frame.file.ends_with(".java") || overlap.accepts_package())
     }
 
     /// Finds the file that shares the most trailing components with `path`.
     pub fn resolve_path(&self, path: &str) -> Resolution<'_> {
-        if is_installed(path) {
+        if let Some(depth) = depth_in_package(path) {
+            self.best(path, |overlap| overlap.shared >= depth)
+        } else if is_installed(path) {
             self.best(path, Overlap::accepts_installed)
         } else if path.starts_with(['/', '\\']) || has_drive(path) {
             // Deploying often renames the folder, as when `src` is copied to `/app`.
@@ -86,7 +100,7 @@ impl PathIndex {
         }
     }
 
-    fn best(&self, path: &str, accepts: fn(&Overlap) -> bool) -> Resolution<'_> {
+    fn best(&self, path: &str, accepts: impl Fn(&Overlap) -> bool) -> Resolution<'_> {
         let wanted = components(path);
         let Some(files) = wanted.last().and_then(|name| self.by_name.get(&name.to_lowercase())) else {
             return Resolution::NotFound;
@@ -153,6 +167,15 @@ fn has_drive(path: &str) -> bool {
     path.as_bytes().get(1) == Some(&b':')
 }
 
+/// How many components of the path lie under a package manager's folder. They begin with the package's name.
+fn depth_in_package(path: &str) -> Option<usize> {
+    let parts = components(path);
+    (1..parts.len())
+        .rev()
+        .find(|end| PACKAGE_FOLDERS.iter().any(|folder| parts[..*end].ends_with(folder)))
+        .map(|end| parts.len() - end)
+}
+
 /// Whether the path lies in the system's or a package manager's folders.
 fn is_installed(path: &str) -> bool {
     let parts = components(path);
@@ -161,6 +184,7 @@ fn is_installed(path: &str) -> bool {
     let is_single_module = folders.last().is_some_and(|folder| folder.ends_with("-packages"));
     let is_system = path.starts_with("/usr/include/")
         || path.starts_with("/usr/lib/")
+        || path.starts_with("/usr/local/go/")
         || folders.windows(2).any(|pair| pair[0] == "lib" && pair[1].starts_with("python"));
     !is_single_module && (is_system || folders.iter().any(|folder| INSTALLED_FOLDERS.contains(folder)))
 }

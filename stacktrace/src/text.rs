@@ -47,7 +47,10 @@ pub(crate) fn make_plain(text: &str) -> String {
 }
 
 fn push_text(plain: &mut String, text: &str, wrappings: usize) {
-    let mut lines = text.split(['\n', '\r']).filter(|line| !line.is_empty()).peekable();
+    let mut start = 0;
+    let ends = memchr::memchr2_iter(b'\n', b'\r', text.as_bytes()).chain([text.len()]);
+    let lines = ends.map(|end| &text[std::mem::replace(&mut start, end + 1)..end]);
+    let mut lines = lines.filter(|line| !line.is_empty()).peekable();
     while let Some(line) = lines.next() {
         let line = printable(line);
         if wrappings < MAX_JSON_WRAPPINGS
@@ -74,7 +77,9 @@ fn push_line(plain: &mut String, line: &str) {
 }
 
 fn printable(line: &str) -> Cow<'_, str> {
-    if line.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\t')) && !line.contains("#033[") {
+    // Without an early exit, the compiler checks many bytes at once.
+    let is_plain = line.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~' | b'\t'));
+    if is_plain && !line.contains("#033[") {
         return Cow::Borrowed(line);
     }
     let visible = |character: char| match character {
@@ -108,6 +113,10 @@ fn wrapped_texts(line: &str) -> Option<Vec<String>> {
         texts.extend(strings.filter(|text: &String| holds_frame(text)));
     } else if line.contains("#012") {
         // Syslog writes a line break and a tab in octal.
+        let is_stamp = |head: &str| {
+            head.contains(' ') && head.contains(|c: char| c.is_ascii_digit()) && !head.contains('#')
+        };
+        let line = line.split_once(": ").filter(|(head, _)| is_stamp(head)).map_or(line, |(_, text)| text);
         texts.extend(Some(line.replace("#012", "\n").replace("#011", "\t")).filter(|text| holds_frame(text)));
     }
     (!texts.is_empty()).then_some(texts)

@@ -1,8 +1,11 @@
 //! Threads and their locks, which explain a hang.
 
+use std::collections::HashMap;
+use std::iter;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Frame, Trace};
+use crate::{Frame, ReportKind, Trace};
 
 /// How many threads a chain of waits is followed through.
 const MAX_CHAIN_THREADS: usize = 16;
@@ -30,6 +33,36 @@ pub struct ThreadState {
     pub blocked_by: String,
 }
 
+impl Thread {
+    /// The thread that best shows a hang: one in a deadlock, else one that waits for another, else `usual`.
+    pub(crate) fn most_stuck(threads: &[Thread], usual: usize) -> usize {
+        let states = || threads.iter().map(|thread| &thread.state).enumerate();
+        let by_id: HashMap<&String, usize> =
+            states().map(|(position, state)| (&state.id, position)).collect();
+        let by_lock: HashMap<&String, usize> = states()
+            .flat_map(|(position, state)| state.holds.iter().map(move |lock| (lock, position)))
+            .collect();
+        let blocker = |position: &usize| {
+            let state = &threads.get(*position)?.state;
+            by_id
+                .get(&state.blocked_by)
+                .filter(|_| !state.blocked_by.is_empty())
+                .or(by_lock.get(&state.waits_for))
+                .copied()
+        };
+        let in_order = || iter::once(usual).chain(0..threads.len());
+        let is_deadlocked = |start: &usize| {
+            iter::successors(blocker(start), blocker)
+                .take(MAX_CHAIN_THREADS)
+                .any(|position| position == *start)
+        };
+        in_order()
+            .find(is_deadlocked)
+            .or_else(|| in_order().find(|position| blocker(position).is_some()))
+            .unwrap_or(usual)
+    }
+}
+
 impl ThreadState {
     pub(crate) fn is_blocked_by(&self, other: &ThreadState) -> bool {
         (!self.blocked_by.is_empty() && self.blocked_by == other.id)
@@ -48,6 +81,21 @@ pub struct WaitChain {
 }
 
 impl Trace {
+    /// Makes one of these threads the trace's own, and the rest its other threads.
+    pub(crate) fn set_threads(&mut self, mut threads: Vec<Thread>, own: usize) {
+        if own < threads.len() {
+            Thread { state: self.thread, frames: self.frames } = threads.remove(own);
+        }
+        self.threads = threads;
+    }
+
+    /// The threads that a hang waits for, beginning with the one that is furthest along the chain.
+    pub fn blockers(&self) -> impl Iterator<Item = &Thread> {
+        let is_wait = matches!(self.report_kind, ReportKind::Hang | ReportKind::UiDelay);
+        let holders = if is_wait { self.wait_chain().holders } else { Vec::new() };
+        holders.into_iter().rev().map(|position| &self.threads[position])
+    }
+
     /// Follows locks from the trace's thread to the thread that waits for none, or around a deadlock.
     pub fn wait_chain(&self) -> WaitChain {
         let mut chain = WaitChain::default();

@@ -4,16 +4,17 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Found, MAX_MESSAGE_LINES, last, native, push_frame};
+use super::{Found, MAX_MESSAGE_LINES, gdb_locks, last, native, push_frame};
 use crate::text::{field, pattern};
-use crate::{Format, Frame, Trace};
+use crate::{Format, Frame, MAX_THREADS, ReportKind, Thread, ThreadState, Trace};
 
 /// How many lines one frame's arguments may be wrapped over.
 const MAX_WRAPPED_LINES: usize = 32;
-/// The most threads among which the faulting one is looked for.
-const MAX_THREADS: usize = 4096;
 /// Frames that only a failing thread has.
 const FAILURE_MARKS: [&str; 4] = ["<signal handler called>", "abort", "raise", "__assert_fail"];
+
+/// Signals with which a person or a watchdog stops a program that does not respond.
+const INTERRUPTS: [&str; 3] = ["SIGINT", "SIGQUIT", "SIGSTOP"];
 
 static ARGUMENTS: LazyLock<Regex> =
     LazyLock::new(|| pattern(r" \( ?(?:[A-Za-z_0-9$@.#]+=|(?:\.\.\.)?\)(?:$| +at | +from )|$)"));
@@ -24,7 +25,9 @@ static CURRENT_THREAD: LazyLock<Regex> = LazyLock::new(|| pattern(r"\[Current th
 static THREAD: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[ \t]*Thread ([0-9]+)(?:\.[0-9]+)? \(.*:$"));
 
 struct Stack {
+    /// gdb's number for the thread.
     thread: Option<u32>,
+    state: ThreadState,
     frames: Vec<Frame>,
 }
 
@@ -38,30 +41,69 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     let mut trace = Trace { format: Format::Gdb, ..Trace::default() };
     let mut current = None;
     if let Some(signal) = before.iter().rev().find_map(|line| SIGNAL.captures(line)) {
-        trace.kind = signal_name(&signal[2]);
+        trace.kind = native::signal_name(&signal[2]);
         trace.message = field(&signal[3]);
         current = signal.get(1).and_then(|number| number.as_str().parse().ok());
     }
-    let (stacks, end) = read_stacks(before.last().and_then(|line| thread_number(line)), lines);
+    let (stacks, end) = read_stacks(before.last().copied().filter(|line| THREAD.is_match(line)), lines);
     let announced = |line: &&str| CURRENT_THREAD.captures(line)?[1].parse().ok();
-    let current = current.or_else(|| before.iter().chain(&lines[..end]).find_map(announced));
-    trace.frames = faulting(stacks, current);
+    let seen = before.iter().chain(&lines[..end]);
+    let current = current.or_else(|| seen.filter(|_| stacks.len() > 1).find_map(announced));
+    let (mut threads, mut subject) = (threads_of(stacks, current), 0);
+    // A debugger that attaches to a process names no signal.
+    let all_wait = || {
+        let is_waiting = gdb_locks::is_locking(&threads[subject]) || gdb_locks::is_idling(&threads[subject]);
+        trace.kind.is_empty() && threads.len() > 1 && is_waiting && threads.iter().any(gdb_locks::is_locking)
+    };
+    if INTERRUPTS.contains(&trace.kind.as_str()) || all_wait() {
+        trace.report_kind = ReportKind::Hang;
+        let after =
+            lines[end..].iter().take(MAX_MESSAGE_LINES).take_while(|line| native::numbered(line).is_none());
+        gdb_locks::link(&mut threads, &lines[..end + after.count()]);
+        let is_stuck =
+            |thread: &Thread| gdb_locks::is_locking(thread) && gdb_locks::is_idling(&threads[subject]);
+        subject = Thread::most_stuck(&threads, threads.iter().position(is_stuck).unwrap_or(subject));
+    }
+    trace.set_threads(threads, subject);
     Some(Found { trace, lines: end })
 }
 
+impl Stack {
+    /// The stack under a heading such as `Thread 2 (Thread 0x7f (LWP 9) "name"):`, or under none.
+    fn under(heading: Option<&str>) -> Stack {
+        let thread = heading.and_then(thread_number);
+        let heading = heading.unwrap_or_default();
+        let kernel_id = heading.split_once("LWP ").and_then(|(_, rest)| rest.split([')', ' ']).next());
+        let id = kernel_id.map(field).or(thread.map(|number| number.to_string())).unwrap_or_default();
+        let name = field(heading.split('"').nth(1).unwrap_or_default());
+        Stack { thread, state: ThreadState { id, name, ..ThreadState::default() }, frames: Vec::new() }
+    }
+}
+
+/// Each thread once, beginning with the one that failed.
+fn threads_of(mut stacks: Vec<Stack>, current: Option<u32>) -> Vec<Thread> {
+    let chosen = stacks.remove(faulting(&stacks, current));
+    let repeat = stacks.iter().position(|stack| stack.thread.is_some() && stack.frames == chosen.frames);
+    let chosen = repeat.filter(|_| chosen.thread.is_none()).map_or(chosen, |repeat| stacks.remove(repeat));
+    let others = stacks.into_iter().filter(|stack| stack.thread.is_some());
+    [chosen].into_iter().chain(others).map(|Stack { state, frames, .. }| Thread { state, frames }).collect()
+}
+
 /// Reads the backtraces of one stop of the program, and says how many lines they cover.
-fn read_stacks(thread: Option<u32>, lines: &[&str]) -> (Vec<Stack>, usize) {
-    let mut stacks = vec![Stack { thread, frames: Vec::new() }];
+fn read_stacks(heading: Option<&str>, lines: &[&str]) -> (Vec<Stack>, usize) {
+    let mut stacks = vec![Stack::under(heading)];
     let (mut next, mut end, mut unknown_lines) = (0, 0, 0);
     let (mut heading, mut previous) = (None, None);
     while let Some(line) = lines.get(next) {
         let Some((number, _)) = native::numbered(line) else {
             // The locals of `bt full` are indented, and there may be any number of them.
             unknown_lines += usize::from(!line.starts_with(['\t', ' ']) || !line.contains(['=', '}']));
-            if unknown_lines > MAX_MESSAGE_LINES || SIGNAL.is_match(line) || line.contains("Sanitizer: ") {
+            let is_next_stop =
+                (line.contains(" signal ") && SIGNAL.is_match(line)) || line.contains("Sanitizer: ");
+            if unknown_lines > MAX_MESSAGE_LINES || is_next_stop {
                 break;
             }
-            heading = thread_number(line).or(heading);
+            heading = Some(*line).filter(|line| line.ends_with(':') && THREAD.is_match(line)).or(heading);
             next += 1;
             continue;
         };
@@ -75,9 +117,14 @@ fn read_stacks(thread: Option<u32>, lines: &[&str]) -> (Vec<Stack>, usize) {
             if !is_same_stop || stacks.len() == MAX_THREADS {
                 break;
             }
-            stacks.push(Stack { thread: heading.take(), frames: Vec::new() });
+            stacks.push(Stack::under(heading.take()));
         }
         if let Some(stack) = stacks.last_mut() {
+            if stack.thread.is_some()
+                && let Some(mutex) = gdb_locks::mutex_in(&frame, &text)
+            {
+                stack.state.waits_for = mutex;
+            }
             push_frame(&mut stack.frames, frame);
         }
         (previous, unknown_lines) = (Some(number), 0);
@@ -92,7 +139,7 @@ fn follows_prompt(between: &[&str], last_number: Option<u32>) -> bool {
     last_number == Some(0) || between.iter().any(|line| line.contains("(gdb)"))
 }
 
-fn faulting(mut stacks: Vec<Stack>, current: Option<u32>) -> Vec<Frame> {
+fn faulting(stacks: &[Stack], current: Option<u32>) -> usize {
     let has_failed = |stack: &Stack| {
         let marked = |name: &str| FAILURE_MARKS.contains(&name.trim_start_matches("__GI_"));
         stack.frames.iter().any(|frame| marked(&frame.function))
@@ -107,26 +154,11 @@ fn faulting(mut stacks: Vec<Stack>, current: Option<u32>) -> Vec<Frame> {
         })
         .or_else(|| stacks.iter().position(has_failed))
         .or_else(|| stacks.iter().position(|stack| stack.thread == Some(1)));
-    stacks.swap_remove(chosen.unwrap_or(0)).frames
+    chosen.unwrap_or(0)
 }
 
 fn thread_number(line: &str) -> Option<u32> {
     THREAD.captures(line)?[1].parse().ok()
-}
-
-/// Older versions of gdb give a core file's signal as its number.
-fn signal_name(signal: &str) -> String {
-    let name = match signal {
-        "4" => "SIGILL",
-        "5" => "SIGTRAP",
-        "6" => "SIGABRT",
-        "7" => "SIGBUS",
-        "8" => "SIGFPE",
-        "11" => "SIGSEGV",
-        _ if signal.starts_with("SIG") => signal,
-        _ => return field(&format!("SIG{signal}")),
-    };
-    field(name)
 }
 
 /// Joins the lines of the frame that `lines` starts with, and counts them.

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, last, push_frame, push_related};
+use crate::paths::JVM_EXTENSIONS;
 use crate::text::{field, indentation, pattern};
 use crate::{Format, Frame, MAX_FRAMES, MAX_RELATED, Role, Trace};
 
@@ -68,6 +69,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
         } else if chain.open(line) {
             end = next;
         } else if text.contains(UNCAUGHT)
+            || super::java_threads::heading(text).is_some()
             || (!in_message && starts_exception(text))
             || next > end + if in_message { MAX_MESSAGE_LINES } else { MAX_GAP_LINES }
         {
@@ -78,8 +80,8 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
 }
 
 /// Whether the line is the heading of a new trace rather than a stray line between frames.
-fn starts_exception(text: &str) -> bool {
-    CLASS_FIRST.is_match(text) || CLASS_WITHIN.is_match(text)
+pub(super) fn starts_exception(text: &str) -> bool {
+    text.contains(UNCAUGHT) || CLASS_FIRST.is_match(text) || CLASS_WITHIN.is_match(text)
 }
 
 impl<'t> Chain<'t> {
@@ -172,7 +174,7 @@ fn heading_before<'t>(before: &[&'t str]) -> Exception<'t> {
 }
 
 /// Reads the frame that `lines` starts with, and counts its lines.
-fn frame_at(lines: &[&str]) -> Option<(Frame, usize)> {
+pub(super) fn frame_at(lines: &[&str]) -> Option<(Frame, usize)> {
     let text = lines[0]
         .trim_start()
         .strip_prefix("at")
@@ -201,10 +203,16 @@ fn frame(text: &str) -> Option<Frame> {
     let (name, rest) = text.split_once('(')?;
     let (place, rest) = rest.split_once(')')?;
     let mut frame = named_frame(name.trim())?;
+    // A thread dump puts the module before the file.
+    let in_module =
+        place.split_once('/').filter(|(module, place)| !module.is_empty() && !place.contains('/'));
+    if let Some((module, _)) = in_module {
+        frame.module = field(module.split('@').next().unwrap_or(module));
+    }
+    let place = in_module.map_or(place, |(_, place)| place);
     let (file, line) = place.split_once(':').unwrap_or((place, ""));
     frame.line = line.parse().ok().filter(|line| *line > 0);
-    let is_unknown =
-        matches!(file.replace(' ', "").as_str(), "NativeMethod" | "UnknownSource" | "<generated>");
+    let is_unknown = is_unknown_place(file);
     let is_file = !file.contains([' ', '/', '\\']) && (file.contains('.') || frame.line.is_some());
     // Other runtimes' frames also begin with `at`; theirs have a column, a path or parameters.
     if !(is_unknown || is_file) || line.contains(':') || (name.trim().contains(' ') && frame.line.is_none()) {
@@ -218,6 +226,20 @@ fn frame(text: &str) -> Option<Frame> {
         frame.module = field(jar);
     }
     Some(frame)
+}
+
+/// Whether this is what the JVM prints in a frame's parentheses when it knows no line.
+pub(super) fn is_place(text: &str) -> bool {
+    is_unknown_place(text.rsplit('/').next().unwrap_or(text))
+        || JVM_EXTENSIONS.iter().any(|ending| text.ends_with(ending))
+}
+
+/// A wrapped line may have lost its blank.
+fn is_unknown_place(file: &str) -> bool {
+    let is = |words: &str| {
+        file.bytes().filter(|byte| *byte != b' ').map(|byte| byte.to_ascii_lowercase()).eq(words.bytes())
+    };
+    is("nativemethod") || is("unknownsource") || is("<generated>")
 }
 
 fn named_frame(name: &str) -> Option<Frame> {
@@ -237,7 +259,7 @@ fn named_frame(name: &str) -> Option<Frame> {
 /// Splits a line into which several frames were joined, as mail and chat programs do.
 pub(crate) fn split_joined<'t>(line: &'t str, next: Option<&str>) -> impl Iterator<Item = &'t str> {
     let is_frame = |line: &str| line.trim_start().starts_with("at ");
-    let has_several = line.match_indices("at ").nth(1).is_some()
+    let has_several = memchr::memchr_iter(b'(', line.as_bytes()).nth(1).is_some()
         && INNER_START
             .find_iter(line)
             .filter(|found| is_frame(found.as_str()))

@@ -1,11 +1,12 @@
-//! What the frames of gdb and of the sanitizers share: numbers, addresses and C++ names.
+//! What the frames of machine code share: numbers, addresses and C++ names.
 
+use std::fmt;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 use crate::text::{field, pattern};
-use crate::{Frame, MAX_MODULES, Module};
+use crate::{Frame, MAX_FIELD_BYTES, MAX_LINE_BYTES, MAX_MODULES, Module};
 
 /// The words that may follow a C++ function's parameters.
 pub(super) const QUALIFIERS: [&str; 4] = ["const", "volatile", "&&", "&"];
@@ -119,4 +120,48 @@ pub fn function_name(declaration: &str) -> String {
     let return_type =
         outer_spaces(name).take_while(|space| *space < operator).filter(|at| !in_name(at)).last();
     field(return_type.map_or(name, |space| &name[space..]))
+}
+
+pub(super) fn is_rooted(path: &str) -> bool {
+    path.starts_with(['/', '\\'])
+        || matches!(path.as_bytes(), [b'.', b'.' | b'/', ..] | [_, b':', b'\\' | b'/', ..])
+}
+
+/// The name of a signal that may be given by its number on Linux.
+pub(super) fn signal_name(signal: &str) -> String {
+    let name = match signal {
+        "2" => "SIGINT",
+        "3" => "SIGQUIT",
+        "4" => "SIGILL",
+        "5" => "SIGTRAP",
+        "6" => "SIGABRT",
+        "7" => "SIGBUS",
+        "8" => "SIGFPE",
+        "11" => "SIGSEGV",
+        _ if signal.starts_with("SIG") => signal,
+        _ => return field(&format!("SIG{signal}")),
+    };
+    field(name)
+}
+
+/// The same as [`function_name`], for a name that may still be mangled.
+pub(super) fn symbol_name(symbol: &str) -> String {
+    let demangled = || {
+        let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+        let mut name = Bounded(String::new());
+        cpp_demangle::Symbol::new(symbol).ok()?.structured_demangle(&mut name, &options).ok()?;
+        Some(field(&name.0))
+    };
+    let is_mangled = symbol.starts_with("_Z") && symbol.len() <= MAX_FIELD_BYTES;
+    is_mangled.then(demangled).flatten().unwrap_or_else(|| function_name(symbol))
+}
+
+/// A short mangled name can stand for a text of any length.
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() <= MAX_LINE_BYTES { Ok(()) } else { Err(fmt::Error) }
+    }
 }

@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, last, push_frame, push_related};
 use crate::text::{field, indentation, pattern};
-use crate::{Format, Frame, MAX_FRAMES, Role, Trace};
+use crate::{Format, Frame, MAX_FRAMES, ReportKind, Role, Trace};
 
 const HEADING: &str = "Traceback (most recent call last)";
 const THREAD_HEADING: &str = "(most recent call first)";
@@ -131,6 +131,9 @@ fn read_dump(before: &[&str], lines: &[&str]) -> Found {
         trace.kind = signal.map_or("fatal-error", |(_, signal)| signal).to_owned();
         trace.message = field(message);
     }
+    if last(before, MAX_GAP_LINES).iter().any(|line| line.trim_start().starts_with("Timeout (")) {
+        trace.report_kind = ReportKind::Hang;
+    }
     let mut is_wanted = true;
     let mut end = 0;
     for (index, line) in lines.iter().enumerate() {
@@ -140,7 +143,8 @@ fn read_dump(before: &[&str], lines: &[&str]) -> Found {
             }
             end = index + 1;
         } else if line.contains(THREAD_HEADING) {
-            is_wanted = line.contains("Current thread");
+            // After a timeout no thread is the current one, and the main thread comes last.
+            is_wanted = line.contains("Current thread") || trace.report_kind == ReportKind::Hang;
             if is_wanted {
                 trace.frames.clear();
             }

@@ -4,8 +4,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::native::{self, QUALIFIERS};
-use super::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, last, push_frame, push_related};
+use super::native::{self, QUALIFIERS, is_rooted};
+use super::{
+    Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, by_phrase, last, push_frame, push_related, set_place,
+    without_log_words,
+};
 use crate::text::{field, pattern};
 use crate::{Format, Frame, Role, Trace};
 
@@ -62,14 +65,21 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     if let Some(heading) = before.iter().rev().find_map(|line| HEADING.captures(line)) {
         trace.kind = kind_of_heading(&heading[1]);
         trace.message = field(&heading[1]);
+        let address = heading[1].split_once(" address ").and_then(|(_, rest)| rest.split(' ').next());
+        trace.fault_address = address.and_then(native::hexadecimal);
     }
-    let lines = read_stacks(&mut trace, before.last().copied().unwrap_or_default(), lines);
+    let title = before.last().copied().unwrap_or_default();
+    let lines = read_stacks(&mut trace, title, lines);
+    // Where the failing thread was started may be printed after the report's summary.
+    if trace.kind.is_empty() && title.contains(" created by ") {
+        trace.frames.clear();
+    }
     Some(Found { trace, lines })
 }
 
 /// UBSan prints a stack only on request, so the place in its message may be the only frame.
 fn read_undefined_behaviour(place: Frame, message: &str, lines: &[&str]) -> Found {
-    let kind = kind_by_phrase(&UNDEFINED_KINDS, message).unwrap_or("undefined-behavior").to_owned();
+    let kind = by_phrase(&UNDEFINED_KINDS, message).unwrap_or("undefined-behavior").to_owned();
     let mut trace = Trace { format: Format::Sanitizer, kind, message: field(message), ..Trace::default() };
     let following = lines[1..].iter().take(MAX_GAP_LINES).take_while(|line| !ends_report(line));
     let stack = following.map(|line| native::numbered(line)).position(|frame| frame.is_some());
@@ -84,11 +94,9 @@ fn read_undefined_behaviour(place: Frame, message: &str, lines: &[&str]) -> Foun
 }
 
 fn runtime_error(line: &str) -> Option<(Frame, &str)> {
-    let (place, message) = line.split_once(RUNTIME_ERROR)?;
+    let (place, message) = line.contains(RUNTIME_ERROR).then(|| line.split_once(RUNTIME_ERROR))??;
     let mut frame = Frame::default();
-    // A log's own words end in a colon or a bracket.
-    let place = [": ", "] ", "| "].iter().fold(place, |place, end| place.rsplit(end).next().unwrap_or(place));
-    set_place(&mut frame, place);
+    set_place(&mut frame, without_log_words(place));
     frame.line.map(|_| (frame, message))
 }
 
@@ -172,12 +180,8 @@ fn kind_of_heading(heading: &str) -> String {
     } else if word.contains('-') {
         field(word)
     } else {
-        field(kind_by_phrase(&HEADING_KINDS, heading).unwrap_or(word))
+        field(by_phrase(&HEADING_KINDS, heading).unwrap_or(word))
     }
-}
-
-fn kind_by_phrase(kinds: &[(&str, &'static str)], text: &str) -> Option<&'static str> {
-    kinds.iter().find(|(phrase, _)| text.contains(phrase)).map(|(_, kind)| *kind)
 }
 
 /// Reads `0x4f2 in function file:line:column (module+0x12) (BuildId: …)`, of which any part may be absent.
@@ -213,22 +217,4 @@ fn split_function(text: &str) -> (&str, &str) {
         is_rooted(rest) || (*space > parameters && !in_function)
     };
     native::outer_spaces(text).find(starts_place).map_or((text, ""), |space| text.split_at(space))
-}
-
-fn is_rooted(path: &str) -> bool {
-    path.starts_with(['/', '\\'])
-        || matches!(path.as_bytes(), [b'.', b'.' | b'/', ..] | [_, b':', b'\\' | b'/', ..])
-}
-
-fn set_place(frame: &mut Frame, place: &str) {
-    let mut file = place.trim();
-    for _ in ["column", "line"] {
-        if let Some((head, number)) = native::trailing_number(file) {
-            (file, frame.column, frame.line) = (head, frame.line, Some(number));
-        }
-    }
-    if !matches!(file, "<null>" | "??") {
-        frame.file = field(file);
-    }
-    frame.line = frame.line.filter(|line| *line > 0);
 }

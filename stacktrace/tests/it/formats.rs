@@ -134,9 +134,3 @@ fn java_frames_may_be_wrapped_joined_or_cut_off() {
         &["a.Boom", "a.B$$Lambda$4/0x0800c0.run", "a.D.e"],
     );
 }
-
-#[test]
-fn other_runtimes_are_not_taken_for_java() {
-    assert!(parse("TypeError: x\n    at Object.run (/app/a.js:1:2)\n    at a.b (b.js:3:4)").is_err());
-    assert!(parse("System.Exception: x\n   at Shop.Till.Close(String why) in C:\\Till.cs:line 3").is_err());
-}

@@ -1,4 +1,4 @@
-use inquest_stacktrace::{Frame, PathIndex};
+use inquest_stacktrace::{Frame, PathIndex, short_name};
 
 const FILES: [&str; 9] = [
     "main.c",
@@ -48,4 +48,30 @@ fn installed_code_needs_more_than_its_name() {
 fn a_java_package_stands_for_the_folders() {
     check("bank.Till$Drawer.open", "Till.java", &["core/src/main/java/bank/Till.java"]);
     check("java.util.List.of", "List.java", &[]);
+}
+
+#[test]
+fn a_file_of_a_dependency_is_not_the_repositorys_own() {
+    check("f", "/home/ci/.cargo/registry/src/crates/rows-1.0/src/row.c", &[]);
+    check("f", "/rustc/5980/library/std/src/row.c", &[]);
+    check("f", "/go/pkg/mod/example.com/rows@v1.0.0/src/row.c", &[]);
+    check("f", "/app/node_modules/rows/src/row.c", &[]);
+    check("f", "/app/node_modules/shop/decoder.py", &["shop/decoder.py"]);
+}
+
+#[test]
+fn every_runtimes_name_has_the_word_that_the_source_has() {
+    for function in [
+        "total.isra.0",
+        "shop::Row<a::b<int>::c>::total<d::e>(int) const",
+        "<shop::Row as core::fmt::Display>::total::{{closure}}",
+        "example.com/shop.(*Row).total.func1",
+        "shop.Row.total",
+        "Shop.Row`1.<>c.<total>b__1_0",
+        "Shop.Row.total[TKey]",
+        "Row.total [as sum]",
+        "block (2 levels) in Row#total",
+    ] {
+        assert_eq!(short_name(function), "total", "{function}");
+    }
 }

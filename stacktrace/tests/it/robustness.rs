@@ -69,8 +69,11 @@ fn prose_and_json_around_a_trace_are_passed_over() {
 
 #[test]
 fn a_stray_line_between_frames_is_passed_over() {
-    let is_frame =
-        |line: &str| ["#1", "File", "at "].iter().any(|start| line.trim_start().starts_with(start));
+    let is_frame = |line: &str| {
+        ["#1", "File", "at ", "from /srv", "from C:", "main.main", "1: ", "./shop(main"]
+            .iter()
+            .any(|start| line.trim_start().starts_with(start))
+    };
     for stray in ["heartbeat ok", "INFO: flushed", "retrying"] {
         same_after_each_line(
             |_, line| if is_frame(line) { format!("{stray}\n{line}") } else { line.to_owned() },
@@ -100,7 +103,11 @@ fn several_traces_come_in_order() {
     for first in SAMPLES {
         for second in SAMPLES {
             let expected = vec![parse(first).unwrap(), parse(second).unwrap()];
-            assert_eq!(parse_all(&format!("{first}\nrestarting\n{second}")), Ok(expected));
+            assert_eq!(
+                parse_all(&format!("{first}\nrestarting\n{second}")),
+                Ok(expected),
+                "in:\n{first}\n{second}"
+            );
         }
     }
 }
@@ -136,12 +143,37 @@ fn a_long_line_keeps_its_ends() {
 #[test]
 fn mutated_text_never_panics_and_stays_within_the_limits() {
     let pieces = [
-        "\n", "(", ")", " ", "#0 ", ":", "é", "\"", "\\n", "|", "\x1b[", "at ", "/", "operator", "{\"", GDB,
+        "\n",
+        "(",
+        ")",
+        " ",
+        "#0 ",
+        ":",
+        "é",
+        "\"",
+        "\\n",
+        "|",
+        "\x1b[",
+        "at ",
+        "/",
+        "operator",
+        "{\"",
+        GDB,
         PYTHON,
+        "[",
+        "]",
+        "'",
+        "+0x",
+        "---> ",
+        "- locked ",
+        "goroutine 1 [x]:\n",
+        "Call Trace:\n",
+        "_Z",
+        "%0a",
     ];
     let mut random = fastrand::Rng::with_seed(7);
     let mut accepted = 0;
-    for _ in 0..4000 {
+    for _ in 0..8000 {
         let mut text = SAMPLES[random.usize(..SAMPLES.len())].to_owned();
         for _ in 0..random.usize(1..12) {
             let from = text.floor_char_boundary(random.usize(..=text.len()));
@@ -149,10 +181,13 @@ fn mutated_text_never_panics_and_stays_within_the_limits() {
             text.replace_range(from..to, pieces[random.usize(..pieces.len())]);
         }
         for trace in parse_all(&text).unwrap_or_default() {
-            assert!((1..=MAX_FRAMES).contains(&trace.frames.len()), "in:\n{text}");
+            assert!(
+                trace.frames.len() <= MAX_FRAMES && trace.wait_chain().holders.len() <= trace.threads.len(),
+                "in:\n{text}"
+            );
             assert!(!outline(&trace).concat().contains(['\n', '\x1b']), "in:\n{text}");
             accepted += 1;
         }
     }
-    assert!(accepted > 2000);
+    assert!(accepted > 4000);
 }

@@ -14,7 +14,7 @@ pub(crate) const MAX_FRAMES: usize = 200;
 pub(crate) const PAGE_BYTES: u64 = 4096;
 /// Systems map nothing below this address.
 pub(crate) const LOWEST_ADDRESS: u64 = 1 << 16;
-/// An address this far from the executable's entry is taken to lie outside it.
+/// Two addresses this far apart are taken not to lie in one executable.
 const EXECUTABLE_BYTES: u64 = 32 << 20;
 
 #[derive(Clone, Debug)]
@@ -58,7 +58,7 @@ pub(crate) fn calls<'t>(rules: &Rules, runtime: Runtime, frames: &'t [Frame]) ->
         };
         calls.push(Call { frame, position, name, module, role });
     }
-    if let Some(handler) = calls.iter().rposition(|call| call.role == Role::Handler) {
+    if let Some(handler) = calls.iter().rposition(|call| matches!(call.role, Role::Handler | Role::Signal)) {
         calls[..handler].iter_mut().for_each(|call| call.role = Role::Trusted);
     }
     drop_impossible(&mut calls);
@@ -106,15 +106,15 @@ fn drop_impossible(calls: &mut Vec<Call>) {
     let Some(target) = top.frame.address.filter(|_| top.is_unknown() && !caller.name.is_empty()) else {
         return;
     };
-    // gdb names no module for the executable, so a frame of a stripped one looks the same.
-    let in_executable = calls
-        .iter()
-        .rfind(|call| matches!(call.name.as_str(), "main" | "_start"))
-        .or_else(|| calls.iter().skip_while(|call| call.name != "__libc_start_main").nth(1));
-    let is_wild = match in_executable.and_then(|call| call.frame.address) {
-        Some(address) => address.abs_diff(target) > EXECUTABLE_BYTES,
-        None => !matches!(caller.role, Role::Dispatcher | Role::Entry),
+    // gdb names no module for the executable, so a frame of a stripped one looks the same, but lies near.
+    let neighbour = if matches!(caller.role, Role::Dispatcher | Role::Entry) {
+        let after_start = || calls.iter().skip_while(|call| call.name != "__libc_start_main").nth(1);
+        calls.iter().rfind(|call| matches!(call.name.as_str(), "main" | "_start")).or_else(after_start)
+    } else {
+        Some(caller)
     };
+    let address = neighbour.and_then(|call| call.frame.address);
+    let is_wild = address.is_some_and(|address| address.abs_diff(target) > EXECUTABLE_BYTES);
     if is_wild {
         calls.remove(0);
     }

@@ -198,10 +198,11 @@ impl<'r> Index<'r> {
         let mut further: Vec<(&str, Option<u64>)> =
             pattern.sites.iter().map(|site| ("site", *site)).collect();
         match (top.name, top.place) {
-            (Some(_), Place::Address(_)) if pattern.sites[1].is_some() => {
-                further.push(("function", wide(pattern.facts.caller)));
+            _ if !pattern.goes_by_addresses => {}
+            (Some(_), place) => {
+                further.extend([("function", wide(pattern.facts.caller)), ("place", place.stable())]);
+                further.push(("callee", wide(pattern.callee)));
             }
-            (Some(_), _) => {}
             (None, Place::Offset(offset)) => further.extend([("place", Some(offset)), ("step", step)]),
             (None, place) => {
                 let area = wide(top.module).or(place.value().map(|address| address / (8 * DRIFT_BYTES)));
@@ -209,6 +210,7 @@ impl<'r> Index<'r> {
                     ("function", wide(first_named(pattern))),
                     ("place", place.stable()),
                     ("area", area),
+                    ("callee", wide(pattern.callee)),
                 ]);
             }
         }

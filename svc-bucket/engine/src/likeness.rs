@@ -6,10 +6,8 @@
 use crate::pattern::{Link, Pattern, Place};
 use crate::rules::Similarity;
 
-/// Frames that only the longer stack has count this much against a match, since stacks get cut off.
-const TAIL_WEIGHT: f64 = 0.5;
 /// How far code commonly moves between two builds of an executable that is loaded at a fixed address.
-pub(crate) const DRIFT_BYTES: u64 = 8 << 10;
+pub(crate) const DRIFT_BYTES: u64 = 32 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Likeness {
@@ -31,6 +29,7 @@ pub(crate) fn likeness(a: &Pattern, b: &Pattern, similarity: Similarity) -> Opti
     let is_other_closure = differ(a.closure, b.closure) && differ(a.line, b.line);
     let (these, those) = (a.facts, b.facts);
     if differ(these.kind, those.kind)
+        || differ(these.gave_up, those.gave_up)
         || differ(these.function, those.function)
         || differ(these.caller, those.caller)
         || is_other_site
@@ -38,7 +37,9 @@ pub(crate) fn likeness(a: &Pattern, b: &Pattern, similarity: Similarity) -> Opti
     {
         return None;
     }
-    let are_named = a.links.first()?.name.is_some() && b.links.first()?.name.is_some();
+    let are_named = [a, b]
+        .iter()
+        .all(|it| it.facts.function.is_some() && it.links.first().is_some_and(|top| top.name.is_some()));
     if !are_named && a.sites.iter().zip(&b.sites).any(|(a, b)| a.is_some() && a == b) {
         return Some(Likeness { share: 1.0, ground: Ground::Addresses });
     }
@@ -60,7 +61,7 @@ impl Likeness {
                 )
             }
             Ground::Addresses => {
-                "It lacks symbols or the other does, but three frames have the same addresses.".into()
+                "It lacks symbols or the other does, but both stopped at exactly the same place.".into()
             }
             Ground::Shape => format!(
                 "It lacks symbols or the other does, but by their modules, offsets and named callers the stacks \
@@ -83,7 +84,7 @@ pub(crate) fn is_other_code(a: &Pattern, b: &Pattern) -> bool {
 /// The further checks for stacks of which one has no name for its blamed frame.
 fn may_be_one(a: &Pattern, b: &Pattern) -> bool {
     let pairs = || (0..a.links.len()).flat_map(|i| (0..b.links.len()).map(move |j| (i, j)));
-    let (top, other_top) = (&a.links[0], &b.links[0]);
+    let (Some(top), Some(other_top)) = (a.links.first(), b.links.first()) else { return false };
     let has_other_caller = |a: &Pattern, b: &Pattern| {
         first_named(a).is_some_and(|name| b.links.iter().all(|link| link.name != Some(name)))
     };
@@ -112,7 +113,7 @@ fn alignment(a: &[Link], b: &[Link], similarity: Similarity) -> f64 {
         }
     }
     let (common, tail) = weights.split_at(a.len().min(b.len()));
-    (best[b.len()] / (2.0 * common.iter().sum::<f64>() + TAIL_WEIGHT * tail.iter().sum::<f64>())).min(1.0)
+    (best[b.len()] / (2.0 * common.iter().sum::<f64>() + similarity.tail * tail.iter().sum::<f64>())).min(1.0)
 }
 
 /// How likely `a[i]` and `b[j]` are one call.

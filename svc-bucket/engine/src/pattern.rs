@@ -1,12 +1,12 @@
 //! What is kept of a stack to compare later ones with. Names are kept as hashes, so a pattern is small.
 
-use inquest_stacktrace::{Trace, Unwound};
+use inquest_stacktrace::{Format, Trace, Unwound, file_name};
 use serde::{Deserialize, Serialize};
 
 use crate::calls::{Call, PAGE_BYTES};
 use crate::hash::{Hasher, tag};
 use crate::naming;
-use crate::rules::Runtime;
+use crate::rules::{Role, Runtime};
 use crate::stack::Stack;
 
 /// How many frames' places make a site. Three offsets within a page are 36 bits.
@@ -26,7 +26,9 @@ pub(crate) struct Pattern {
     pub(crate) wording: Option<u32>,
     /// For an anonymous function, what tells it from its neighbours: its column, or else its line.
     pub(crate) closure: Option<u32>,
-    /// For a blamed frame without a name, the trusted function that it called.
+    /// It lacks symbols, or its duplicates may. Only then are the next two fields filled.
+    pub(crate) goes_by_addresses: bool,
+    /// The trusted function that the blamed frame called.
     pub(crate) callee: Option<u32>,
     /// The build of the blamed module: its id, or else the place of its outermost frame.
     pub(crate) build: Option<u32>,
@@ -38,6 +40,8 @@ pub(crate) struct Pattern {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Facts {
     pub(crate) kind: Option<u32>,
+    /// Where the kind is not given: whether the program stopped itself, as by a failed assertion.
+    pub(crate) gave_up: Option<bool>,
     pub(crate) function: Option<u32>,
     pub(crate) caller: Option<u32>,
 }
@@ -75,6 +79,7 @@ impl Pattern {
         let links: Vec<Link> = stack.calls.iter().take(depth).map(|call| Link::of(trace, call)).collect();
         let facts = Facts {
             kind: tag(kind),
+            gave_up: kind.is_empty().then(|| stack.passed_over.iter().any(|call| call.role == Role::Handler)),
             function: links[0].name,
             caller: caller.and_then(|call| tag(&call.name)),
         };
@@ -86,11 +91,19 @@ impl Pattern {
             // The message of a signal only repeats its kind.
             (pattern.line, pattern.wording) = (blamed.frame.line, naming::wording(&trace.message));
         }
-        if blamed.name.is_empty() {
+        if trace.format == Format::Rust
+            && let Some(line) = blamed.frame.line
+        {
+            // Without RUST_BACKTRACE, a panic gives its place and no function.
+            let place = Hasher::default().text(file_name(&blamed.frame.file)).number(line.into());
+            pattern.sites[0] = Some(place.optional(blamed.frame.column).finish());
+            pattern.facts.function = pattern.facts.function.filter(|_| !blamed.frame.function.is_empty());
+        }
+        // One build may come with and without symbols from gdb, which gives no ids to find them by.
+        if blamed.name.is_empty() || trace.format == Format::Gdb {
+            pattern.goes_by_addresses = true;
             pattern.callee = stack.passed_over.last().and_then(|call| tag(&call.name));
             pattern.build = build(trace, all, blamed);
-        }
-        if blamed.name.is_empty() || blamed.frame.offset.is_none() {
             let suspects = all[stack.passed_over.len()..].iter().filter(|call| !call.role.is_trusted());
             // Every failed assertion has the same innermost frames.
             pattern.sites = [site(all.iter()).filter(|_| stack.passed_over.len() < 2), site(suspects)];
@@ -100,8 +113,10 @@ impl Pattern {
 
     /// Adds what makes two patterns one variant: not the addresses of named frames, which differ by build.
     pub(crate) fn identify(&self, hasher: Hasher) -> Hasher {
-        let known = [self.facts.kind, self.facts.caller, self.line, self.wording, self.closure, self.callee];
-        let hasher = known.into_iter().fold(hasher.number(self.family), Hasher::optional);
+        let callee = self.callee.filter(|_| self.facts.function.is_none());
+        let known = [self.facts.kind, self.facts.caller, self.line, self.wording, self.closure, callee];
+        let hasher =
+            known.into_iter().fold(hasher.number(self.family).optional(self.facts.gave_up), Hasher::optional);
         self.links.iter().fold(hasher, |hasher, link| match link.name {
             Some(_) => hasher.optional(link.name),
             None => hasher.optional(link.module).optional(link.place.stable()),
@@ -113,6 +128,7 @@ impl Facts {
     pub(crate) fn or(self, other: Facts) -> Facts {
         Facts {
             kind: self.kind.or(other.kind),
+            gave_up: self.gave_up.or(other.gave_up),
             function: self.function.or(other.function),
             caller: self.caller.or(other.caller),
         }

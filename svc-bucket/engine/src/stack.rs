@@ -10,6 +10,9 @@ const CYCLE_REPEATS: usize = 3;
 /// In a stack that was cut as short as Node cuts it, twice is all that a longer cycle can show.
 const SHORT_STACK_FRAMES: usize = 12;
 
+/// Further frames of one module with nothing but an address would only push the named callers out of sight.
+const MAX_UNNAMED_RUN: usize = 4;
+
 /// One thread's calls, seen from the blamed one.
 pub(crate) struct Stack<'c, 't> {
     /// The calls inside the blamed one, innermost first.
@@ -38,6 +41,11 @@ impl<'c, 't> Stack<'c, 't> {
         for call in rest {
             let says_nothing = call.role == Role::Entry
                 || (call.name.is_empty() && trust(call) > suspect && call.role.is_trusted());
+            let is_alike = |earlier: &&&Call| earlier.name.is_empty() && earlier.module == call.module;
+            let says_nothing = says_nothing
+                || (call.name.is_empty()
+                    && call.frame.offset.is_none()
+                    && calls.iter().rev().take_while(is_alike).count() >= MAX_UNNAMED_RUN);
             match calls.iter().position(|earlier| earlier.is_same_code(call)) {
                 Some(turn) if trust(call) == suspect => calls.truncate(turn + 1),
                 None if calls.is_empty() || !says_nothing => calls.push(call),
@@ -85,7 +93,7 @@ fn trust(call: &Call) -> u8 {
         Role::Own | Role::PlugIn => 0,
         Role::Library => 1,
         // With nothing else to blame, a named function says more than an offset.
-        Role::Trusted | Role::Dispatcher | Role::Handler if !call.name.is_empty() => 2,
+        Role::Trusted | Role::Dispatcher | Role::Handler | Role::Signal if !call.name.is_empty() => 2,
         _ => 3,
     }
 }

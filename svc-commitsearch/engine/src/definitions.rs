@@ -5,8 +5,8 @@ use gix::bstr::ByteSlice;
 use crate::error::{Error, Result};
 use crate::source::Source;
 use crate::tree_diff::MAX_TEXT_FILE_BYTES;
-use crate::votes::short_name;
 use crate::{CommitId, Repository};
+use inquest_stacktrace::short_name;
 
 impl Repository {
     /// Whether a file of the commit defines the function that a frame names.

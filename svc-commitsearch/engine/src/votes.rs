@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use inquest_stacktrace::{Frame, PathIndex, Trace};
+use inquest_stacktrace::{Frame, PathIndex, Trace, short_name};
 
 use crate::change::Change;
 use crate::error::Result;
@@ -121,8 +121,11 @@ fn stacks(trace: &Trace) -> Vec<(f64, String, &[Frame])> {
         .related
         .iter()
         .map(|stack| (RELATED_STACK_WEIGHT, "a related stack".to_owned(), &stack.frames[..]));
+    let blockers =
+        trace.blockers().map(|thread| (1.0, "the thread that holds the lock".to_owned(), &thread.frames[..]));
     [(1.0, "the trace".to_owned(), &trace.frames[..])]
         .into_iter()
+        .chain(blockers)
         .chain(related)
         .take(MAX_VOTING_FRAMES)
         .collect()
@@ -288,13 +291,4 @@ impl Roll<'_> {
             None => self.voters.push(Voter { electorate, scope, place, weight, description }),
         }
     }
-}
-
-/// The function's own name, without its class, package, template arguments or a compiler's suffix.
-pub(crate) fn short_name(function: &str) -> &str {
-    let function = function.split(['(', '<']).next().unwrap_or(function);
-    let is_suffix = |part: &str| {
-        part.bytes().all(|b| b.is_ascii_digit()) || ["part", "isra", "constprop", "cold"].contains(&part)
-    };
-    function.rsplit(['.', ':', ' ']).find(|part| !is_suffix(part)).unwrap_or_default()
 }

@@ -79,6 +79,7 @@ pub(super) fn from_stack(
 }
 
 /// The frames that are in the repository. Those of the exceptions that wrap the first one follow its own.
+/// In a hang, those of the thread that holds the lock lead.
 fn own_stack(trace: &Trace, paths: &PathIndex, exists: impl Fn(&Place) -> bool) -> Stack {
     let places = |frame: &Frame| {
         let place =
@@ -91,8 +92,10 @@ fn own_stack(trace: &Trace, paths: &PathIndex, exists: impl Fn(&Place) -> bool) 
         let stacks = trace.related.iter().filter(move |related| related.role() == role);
         stacks.flat_map(|related| &related.frames).flat_map(places)
     };
+    let whole = inquest_stacktrace::Trace::from(trace);
+    let blockers: Vec<Frame> = whole.blockers().flat_map(|thread| &thread.frames).map(Frame::from).collect();
     Stack {
-        frames: trace.frames.iter().flat_map(places).chain(related(Role::Wrapper)).collect(),
+        frames: blockers.iter().chain(&trace.frames).flat_map(places).chain(related(Role::Wrapper)).collect(),
         allocated: related(Role::Allocated).collect(),
         freed: related(Role::Freed).collect(),
     }

@@ -38,6 +38,7 @@ pub(crate) struct Similarity {
     pub(crate) threshold: f64,
     pub(crate) same_library: f64,
     pub(crate) unnamed: f64,
+    pub(crate) tail: f64,
 }
 
 /// The formats whose frames are named alike, and can be compared.
@@ -73,6 +74,8 @@ pub(crate) enum Role {
     Entry,
     /// Trusted, as is all that it calls, which only reports the failure.
     Handler,
+    /// The same, for the frame that the system puts under a signal's handler.
+    Signal,
 }
 
 #[derive(Debug)]

@@ -48,6 +48,7 @@ struct SimilarityTable {
     threshold: Option<Spanned<f64>>,
     same_library: Option<Spanned<f64>>,
     unnamed: Option<Spanned<f64>>,
+    tail: Option<Spanned<f64>>,
 }
 
 #[derive(Deserialize)]
@@ -207,6 +208,7 @@ impl<'t> Reader<'t> {
             threshold: share("threshold", table.threshold, 0.1, defaults.threshold)?,
             same_library: share("same_library", table.same_library, 0.0, defaults.same_library)?,
             unnamed: share("unnamed", table.unnamed, 0.0, defaults.unnamed)?,
+            tail: share("tail", table.tail, 0.0, defaults.tail)?,
         })
     }
 

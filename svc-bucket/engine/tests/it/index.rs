@@ -32,7 +32,7 @@ impl Store {
 #[test]
 fn ids_are_fixed_by_the_classification_and_the_scope() {
     let id = |scope| classify(&segv("put main")).variant(scope).to_string();
-    assert_eq!(id("shop"), "13711c9403b2b99d", "stored ids depend on this; see SIGNATURE_VERSION");
+    assert_eq!(id("shop"), "4d06b8765c6e50d9", "stored ids depend on this; see SIGNATURE_VERSION");
     assert_ne!(id("shop"), id("bank"));
 }
 

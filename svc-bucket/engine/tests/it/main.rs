@@ -3,6 +3,7 @@
 mod causes;
 mod index;
 mod rules;
+mod runtimes;
 mod stacks;
 mod stats;
 

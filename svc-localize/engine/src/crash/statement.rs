@@ -86,7 +86,7 @@ impl<'a> Statement<'a> {
 
 /// `ledger::Book::post(int)` and `com.example.Book.post` are both `post` in the source.
 pub(super) fn short_name(function: &str) -> &str {
-    let plain = function.split(['(', '<']).find(|part| !part.is_empty()).unwrap_or_default();
+    let plain = inquest_stacktrace::short_name(function);
     plain.rsplit(|character| !is_word_character(character)).find(|part| !part.is_empty()).unwrap_or_default()
 }
 

@@ -22,11 +22,12 @@ use score::{Score, tally};
 const FOLDS: usize = 5;
 const DEPTHS: [usize; 3] = [6, 8, 12];
 /// The other settings do not change a classification, only how it is compared.
-const SETTINGS: [(&str, &[f64]); 4] = [
+const SETTINGS: [(&str, &[f64]); 5] = [
     ("decay", &[0.6, 0.7, 0.8]),
     ("threshold", &[0.45, 0.5, 0.55, 0.6, 0.65]),
     ("same_library", &[0.6, 0.8]),
-    ("unnamed", &[0.3, 0.5]),
+    ("unnamed", &[0.3, 0.4, 0.5]),
+    ("tail", &[0.0, 0.5]),
 ];
 
 #[derive(clap::Args)]

@@ -1,0 +1,142 @@
+//! What glibc's `backtrace_symbols` prints, and plain lists of `module+0x12`.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{Found, MAX_GAP_LINES, by_phrase, last, native, push_frame};
+use crate::text::{field, pattern};
+use crate::{Format, Frame, Trace, file_name};
+
+/// How many frames a signal handler that prints a backtrace has at most.
+const MAX_HANDLER_FRAMES: usize = 8;
+const SIGNAL_WORDS: [(&str, &str); 4] = [
+    ("Segmentation fault", "SIGSEGV"),
+    ("Floating point exception", "SIGFPE"),
+    ("Bus error", "SIGBUS"),
+    ("Illegal instruction", "SIGILL"),
+];
+
+static SIGNAL: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?-u:\b)(SIG[A-Z]{3,4})(?-u:\b)|[Ss]ignal:? ([0-9]+)"));
+
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+    frame(lines[0])?;
+    let mut trace = Trace { format: Format::Native, ..Trace::default() };
+    let mut end = 0;
+    for (index, line) in lines.iter().enumerate() {
+        let Some(frame) = frame(line) else {
+            if index > end + MAX_GAP_LINES || signal(line).is_some() || has_reached_start(&trace.frames) {
+                break;
+            }
+            continue;
+        };
+        if index > end && trace.frames.first() == Some(&frame) {
+            break;
+        }
+        native::note_module(&mut trace.modules, &frame, native::build_id(line));
+        push_frame(&mut trace.frames, frame);
+        end = index + 1;
+    }
+    // One such word alone may be anything.
+    if trace.frames.len() == 1 && trace.frames[0].address.is_none() {
+        return None;
+    }
+    if let Some((kind, line)) =
+        last(before, MAX_GAP_LINES).iter().rev().find_map(|line| Some((signal(line)?, line)))
+    {
+        (trace.kind, trace.message) = (kind, field(line));
+    }
+    // A frame with a symbol is printed with its distance from that, and not from the start of its module.
+    for frame in trace.frames.iter_mut().filter(|frame| frame.offset.is_none()) {
+        let base =
+            trace.modules.iter().find(|module| module.path == frame.module).and_then(|module| module.base);
+        frame.offset = frame.address.zip(base).and_then(|(address, base)| address.checked_sub(base));
+    }
+    name_signal_return(&mut trace.frames);
+    Some(Found { trace, lines: end })
+}
+
+fn signal(line: &str) -> Option<String> {
+    let found = SIGNAL.captures(line).and_then(|found| found.get(1).or(found.get(2)));
+    found.map(|signal| signal.as_str()).or_else(|| by_phrase(&SIGNAL_WORDS, line)).map(native::signal_name)
+}
+
+fn has_reached_start(frames: &[Frame]) -> bool {
+    matches!(frames, [.., start, _] if start.function == "__libc_start_main")
+}
+
+/// Most such traces are printed by a signal handler, whose own frames come first. The C library's frame under
+/// them has no exported name, but unlike a return address it is aligned as the start of a function is.
+fn name_signal_return(frames: &mut [Frame]) {
+    let is_libc = |frame: &Frame| {
+        ["libc.", "libc-", "libpthread"].iter().any(|it| file_name(&frame.module).starts_with(it))
+    };
+    let Some(first) = frames.iter().take(MAX_HANDLER_FRAMES).position(is_libc).filter(|first| *first > 0)
+    else {
+        return;
+    };
+    let interrupts_code = frames[first..frames.len() - 1].iter().any(|frame| !is_libc(frame));
+    let frame = &mut frames[first];
+    if interrupts_code && frame.function.is_empty() && frame.offset.is_some_and(|offset| offset % 16 == 0) {
+        frame.function = "__restore_rt".to_owned();
+    }
+}
+
+fn frame(line: &str) -> Option<Frame> {
+    let line = line.trim_start();
+    let line = line.rsplit_once(" (BuildId:").filter(|_| line.ends_with(')')).map_or(line, |(line, _)| line);
+    if !line.ends_with(|last: char| last == ']' || last.is_ascii_hexdigit()) {
+        return None;
+    }
+    let is_number = |word: &str| word.trim_matches(['#', ':']).parse::<u32>().is_ok();
+    let line =
+        line.split_once(' ').filter(|(word, _)| is_number(word)).map_or(line, |(_, rest)| rest.trim_start());
+    if line.ends_with(']') { glibc_frame(line) } else { plain_frame(line) }
+}
+
+/// Reads `module(symbol+0x12)[0x4f2]`. Without a symbol, the offset is from the start of the module.
+fn glibc_frame(line: &str) -> Option<Frame> {
+    let (rest, address) = line.strip_suffix(']')?.rsplit_once('[')?;
+    let address = native::hexadecimal(address)?;
+    let rest = rest.trim_end();
+    let (module, note) = native::opening_parenthesis(rest)
+        .map_or((rest, ""), |open| (&rest[..open], &rest[open + 1..rest.len() - 1]));
+    if !is_module(module) {
+        return None;
+    }
+    let (symbol, offset) = match note {
+        // The module is loaded at the addresses that it was linked for.
+        "" => ("", address),
+        _ => note.rsplit_once('+').and_then(|(symbol, offset)| {
+            Some((symbol, native::hexadecimal(offset).or((offset == "0").then_some(0))?))
+        })?,
+    };
+    Some(Frame {
+        function: native::symbol_name(symbol),
+        module: field(module),
+        address: Some(address),
+        offset: symbol.is_empty().then_some(offset),
+        ..Frame::default()
+    })
+}
+
+/// Reads `module+0x12` or `module!function+0x12`, perhaps after an address.
+fn plain_frame(line: &str) -> Option<Frame> {
+    let (address, line) = native::addressed(line);
+    let (place, offset) = line.rsplit_once('+')?;
+    let offset = native::hexadecimal(offset.trim_start())?;
+    let (module, function) = place.trim_end().split_once('!').unwrap_or((place.trim_end(), ""));
+    is_module(module).then(|| Frame {
+        function: native::symbol_name(function),
+        module: field(module),
+        address,
+        offset: function.is_empty().then_some(offset),
+        ..Frame::default()
+    })
+}
+
+fn is_module(text: &str) -> bool {
+    native::is_rooted(text)
+        || (!text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "._-+/".contains(c)))
+}

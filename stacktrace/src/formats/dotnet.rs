@@ -1,0 +1,147 @@
+//! Exceptions of .NET and Mono, with their inner exceptions, and the report of an overflowed stack.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, Raised, last, native, push_frame, trace_of_chain};
+use crate::text::{field, pattern};
+use crate::{Format, Frame};
+
+const INNER: &str = "---> ";
+const END_OF_INNER: &str = "--- End of inner exception";
+const OVERFLOW: &str = "Stack overflow.";
+/// How many further lines one frame may be wrapped over.
+const MAX_WRAPPED_LINES: usize = 2;
+/// How many turns of a recursion are kept of those that the runtime only counts.
+const KEPT_REPEATS: usize = 3;
+
+static HEADING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?:^|[ \t])((?:[A-Za-z_][A-Za-z0-9_`+]*\.)*[A-Z][A-Za-z0-9_+]*Exception|System\.Exception)(?:`[0-9]+\[.*?\])?(?: \([0-9A-Fa-fx]+\))?(?:: ?(.*))?$",
+    )
+});
+
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+    frame_at(lines)?;
+    let before = last(before, MAX_MESSAGE_LINES);
+    // The headings come outermost first, and then the stacks innermost first.
+    let mut chain = headings(before);
+    let without_frames = before.iter().filter(|line| line.contains(END_OF_INNER)).count();
+    let mut current = chain.len().checked_sub(1 + without_frames).or(Some(0));
+    let mut repeated_from = before.iter().rev().take(2).any(|line| is_repeat(line)).then_some(0);
+    let (mut next, mut end) = (0, 0);
+    while let Some(&line) = lines.get(next) {
+        let raised = current.map(|current| &mut chain[current]);
+        if let Some((frame, length)) = frame_at(&lines[next..]) {
+            raised.into_iter().zip([frame]).for_each(|(raised, frame)| raised.add(frame, line, next > end));
+            next += length;
+            end = next;
+            continue;
+        }
+        next += 1;
+        if line.contains(END_OF_INNER) {
+            current = current.and_then(|current| current.checked_sub(1));
+            end = next;
+        } else if line.contains("(Inner Exception #") {
+            // Of an aggregate's exceptions, the first counts.
+            (current, end) = (None, next);
+        } else if let Some(frames) =
+            raised.map(|raised| &mut raised.frames).filter(|_| line.contains("-----") || is_repeat(line))
+        {
+            if is_repeat(line) {
+                repeated_from = Some(frames.len());
+            } else if let Some(from) = repeated_from.take_if(|from| *from < frames.len()) {
+                let turn = frames[from..].to_vec();
+                (1..KEPT_REPEATS).flat_map(|_| turn.clone()).for_each(|frame| push_frame(frames, frame));
+            }
+        } else if next > end + MAX_GAP_LINES || heading(line).is_some() {
+            break;
+        }
+    }
+    Some(Found { trace: trace_of_chain(Format::Dotnet, chain), lines: end })
+}
+
+fn is_repeat(line: &str) -> bool {
+    line.trim_start().starts_with("Repeat") && line.ends_with(" times:")
+}
+
+/// Outermost first, and at least one.
+fn headings<'t>(before: &[&'t str]) -> Vec<Raised<'t>> {
+    let mut chain = Vec::new();
+    for line in before.iter().rev() {
+        let mut parts = line.rsplit(INNER).peekable();
+        while let Some(part) = parts.next() {
+            let Some(raised) = heading(part) else { continue };
+            chain.push(raised);
+            if parts.peek().is_none() {
+                chain.reverse();
+                return chain;
+            }
+        }
+    }
+    chain.push(Raised::default());
+    chain.reverse();
+    chain
+}
+
+fn heading(text: &str) -> Option<Raised<'_>> {
+    let (kind, message) = if text.trim_start() == OVERFLOW {
+        ("System.StackOverflowException", "")
+    } else if let Some(message) = text.trim_start().strip_prefix("Process terminated.") {
+        ("fail-fast", message)
+    } else {
+        let found = HEADING.captures(text.trim_end())?;
+        (found.get(1)?.as_str(), found.get(2).map_or("", |message| message.as_str()))
+    };
+    Some(Raised { kind, message, ..Raised::default() })
+}
+
+/// A frame may be wrapped within its parameters or before its place.
+fn frame_at(lines: &[&str]) -> Option<(Frame, usize)> {
+    let line = lines[0].trim_start().strip_prefix("at ")?;
+    let (mut text, mut found) = (line.to_owned(), frame(line).map(|frame| (frame, 1)));
+    let rest = lines[1..].iter().map(|next| next.trim_start()).take_while(|next| !next.starts_with("at "));
+    for (next, length) in rest.zip(2..=1 + MAX_WRAPPED_LINES) {
+        if found.as_ref().is_some_and(|(frame, _)| frame.line.is_some() || !next.contains(":line ")) {
+            break;
+        }
+        text = format!("{text} {next}");
+        found = frame(&text).map(|frame| (frame, length)).or(found);
+    }
+    found
+}
+
+/// Reads `Type.Method(parameters) in file:line 3`, or Mono's `Type.Method (parameters) [0x1] in file:3`.
+fn frame(text: &str) -> Option<Frame> {
+    let (name, rest) = text.trim_end_matches("<---").split_once('(')?;
+    let (parameters, rest) = rest.split_once(')')?;
+    // Only Mono and V8 leave a blank before the parenthesis, and only Mono goes on after it.
+    let name = if rest.is_empty() { name } else { name.trim_end() };
+    let method = name.split('[').next()?.rsplit('.').next()?;
+    // The JVM has a place where the parameters are, and its methods begin with a small letter.
+    let is_of_jvm = parameters.contains(':')
+        || super::java::is_place(parameters)
+        || (rest.is_empty()
+            && !parameters.is_empty()
+            && name.starts_with(char::is_lowercase)
+            && method.starts_with(char::is_lowercase)
+            && !name.starts_with("lambda_method"));
+    if name.is_empty()
+        || name.contains(' ')
+        || is_of_jvm
+        || !(name.contains('.') || name.starts_with("lambda_method"))
+    {
+        return None;
+    }
+    let mut frame = Frame { function: field(name), ..Frame::default() };
+    let place = rest.split_once(" in ").map_or("", |(_, place)| place);
+    let numbered = |(file, rest): (&str, &str)| Some((field(file), rest.split(' ').next()?.parse().ok()?));
+    let mono = || native::trailing_number(place).map(|(file, line)| (field(file), line));
+    if let Some((file, line)) =
+        place.rsplit_once(":line ").and_then(numbered).or_else(mono).filter(|(_, line)| *line > 0)
+    {
+        (frame.file, frame.line) = (file, Some(line));
+    }
+    Some(frame)
+}

@@ -1,0 +1,165 @@
+//! The Linux kernel's oopses, panics, warnings and lockups, on x86 and Arm, plain or decoded.
+
+use super::{
+    Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, by_phrase, last, native, push_frame, push_related, set_place,
+};
+use crate::text::field;
+use crate::{Format, Frame, MAX_MODULES, Module, ReportKind, Role, Trace, Unwound};
+
+const PANIC: &str = "Kernel panic - not syncing: ";
+const KASAN: &str = "BUG: KASAN: ";
+/// How the registers name the instruction that failed.
+const COUNTERS: [&str; 6] = ["RIP: 0010:", "IP: ", "EIP: ", "EIP is at ", "pc : ", "PC is at "];
+/// The panics that only follow from what was printed before.
+const AFTERMATHS: [&str; 6] =
+    ["Fatal exception", "panic_on_warn", "hung_task", "softlockup", "Attempted to kill", "Oops"];
+
+const KINDS: [(&str, (&str, ReportKind)); 20] = {
+    use ReportKind::{BrokenInvariant, Hang, KernelCrash};
+    [
+        ("NULL pointer dereference", ("null-dereference", KernelCrash)),
+        ("unable to handle page fault", ("page-fault", KernelCrash)),
+        ("kernel paging request", ("page-fault", KernelCrash)),
+        ("general protection fault", ("general-protection-fault", KernelCrash)),
+        ("kernel BUG at ", ("kernel-bug", KernelCrash)),
+        ("divide error: ", ("division-by-zero", KernelCrash)),
+        ("stack guard page was hit", ("stack-overflow", KernelCrash)),
+        ("Machine Check Exception", ("machine-check", KernelCrash)),
+        ("syncing: Fatal machine check", ("machine-check", KernelCrash)),
+        ("invoked oom-killer", ("out-of-memory", KernelCrash)),
+        ("page allocation failure", ("out-of-memory", KernelCrash)),
+        ("soft lockup", ("soft-lockup", Hang)),
+        ("hard LOCKUP", ("hard-lockup", Hang)),
+        ("blocked for more than", ("hung-task", Hang)),
+        ("detected stall", ("rcu-stall", Hang)),
+        ("scheduling while atomic", ("scheduling-while-atomic", BrokenInvariant)),
+        ("sleeping function called", ("sleeping-while-atomic", BrokenInvariant)),
+        ("UBSAN: ", ("undefined-behavior", BrokenInvariant)),
+        ("WARNING: ", ("warning", BrokenInvariant)),
+        (PANIC, ("panic", KernelCrash)),
+    ]
+};
+const STACKS: [(&str, Role); 4] = [
+    ("Call Trace:", Role::Other),
+    ("Call trace:", Role::Other),
+    ("Allocated by task", Role::Allocated),
+    ("Freed by task", Role::Freed),
+];
+
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+    let first = lines[0].trim_start();
+    let top = counter(first);
+    if top.is_none() && !first.starts_with("Call ") {
+        return None;
+    }
+    let mut trace =
+        Trace { format: Format::Kernel, report_kind: ReportKind::KernelCrash, ..Trace::default() };
+    let before = last(before, MAX_MESSAGE_LINES);
+    read_heading(&mut trace, before);
+    // Arm's 32-bit kernels print their frames with no heading.
+    let mut stacks = vec![(Role::Other, "", Vec::from_iter(top))];
+    let (mut has_heading, mut end) = (false, 1);
+    for (index, line) in lines.iter().map(|line| line.trim_start()).enumerate() {
+        let (_, _, frames) = stacks.last_mut()?;
+        let is_in_stack = (has_heading && index <= end + MAX_GAP_LINES) || line.contains(") from [<");
+        if let Some(role) = by_phrase(&STACKS, line) {
+            if has_heading && trace.kind.is_empty() {
+                break;
+            }
+            if std::mem::replace(&mut has_heading, true) {
+                stacks.push((role, line, Vec::new()));
+            }
+        } else if let Some(frame) = counter(line) {
+            // Within a stack, this is the code that an interrupt stopped. After it, it is a repeat.
+            if has_heading && index == end {
+                push_frame(frames, frame);
+            }
+        } else if let Some(frame) = is_in_stack.then(|| frame(line)).flatten() {
+            push_frame(frames, frame);
+        } else if index > end + MAX_MESSAGE_LINES || (index > 0 && kind_of(line).is_some()) {
+            break;
+        } else {
+            continue;
+        }
+        end = index + 1;
+    }
+    let linked = before
+        .iter()
+        .chain(lines.iter().take(end + MAX_GAP_LINES))
+        .find_map(|line| line.split_once("Modules linked in:"));
+    let names = linked.map_or("", |(_, names)| names.split('[').next().unwrap_or(names)).split_whitespace();
+    let module =
+        |name: &str| Module { path: field(name.split('(').next().unwrap_or(name)), ..Module::default() };
+    trace.modules = names.take(MAX_MODULES).map(module).collect();
+    for (position, (role, title, frames)) in stacks.into_iter().enumerate() {
+        match position {
+            0 => trace.frames = reliable(frames),
+            _ => push_related(&mut trace.related, role, title.trim_end_matches(':'), reliable(frames)),
+        }
+    }
+    (!trace.frames.is_empty()).then_some(Found { trace, lines: end })
+}
+
+fn read_heading(trace: &mut Trace, before: &[&str]) {
+    let Some(((kind, report_kind), line)) = before.iter().rev().find_map(|line| Some((kind_of(line)?, line)))
+    else {
+        return;
+    };
+    (trace.kind, trace.report_kind, trace.message) = (field(kind), report_kind, field(line));
+    let address = ["address: ", "address ", " at "].iter().find_map(|words| line.split_once(words));
+    let address = address.and_then(|(_, rest)| rest.split([' ', ':']).next());
+    trace.fault_address =
+        address.and_then(|address| u64::from_str_radix(address.trim_start_matches("0x"), 16).ok());
+}
+
+fn kind_of(line: &str) -> Option<(&str, ReportKind)> {
+    if let Some((_, rest)) = line.split_once(KASAN) {
+        return Some((rest.split(' ').next()?, ReportKind::KernelCrash));
+    }
+    let is_aftermath = line.contains(PANIC)
+        && (line.contains("end Kernel") || AFTERMATHS.iter().any(|words| line.contains(words)));
+    by_phrase(&KINDS, line).filter(|_| !is_aftermath)
+}
+
+/// The kernel marks with `?` what it only found by searching the stack. That serves where it has no better.
+fn reliable(mut frames: Vec<Frame>) -> Vec<Frame> {
+    if frames.iter().skip(1).any(|frame| frame.unwound != Unwound::Scan) {
+        frames.retain(|frame| frame.unwound != Unwound::Scan);
+    }
+    if matches!(&frames[..], [top, repeat, ..] if top.function == repeat.function) {
+        frames.remove(0);
+    }
+    frames
+}
+
+fn counter(line: &str) -> Option<Frame> {
+    frame(COUNTERS.iter().find_map(|start| line.strip_prefix(start))?)
+}
+
+/// Reads `[<address>] ? function+0x1d/0x40 file:line [module]`. A decoded frame may lack the offsets.
+fn frame(line: &str) -> Option<Frame> {
+    // Of `[<address>] (callee) from [<address>] (function+0x1d/0x40)`, the second half is the frame.
+    let text = line.rsplit(">] ").next()?.trim_start();
+    let (text, unwound) =
+        text.strip_prefix("? ").map_or((text, Unwound::Unknown), |text| (text, Unwound::Scan));
+    let mut words = text.split([' ', '(', ')']).filter(|word| !word.is_empty());
+    let symbol = words.next()?;
+    let (function, offsets) = symbol.split_once("+0x").unwrap_or((symbol, ""));
+    let mut frame = Frame { function: field(function), unwound, ..Frame::default() };
+    for word in words {
+        match word.strip_prefix('[').map(|name| name.trim_end_matches(']')) {
+            Some("inline") => frame.inlined = true,
+            Some(module) => frame.module = field(module),
+            None if frame.file.is_empty()
+                && word.contains('/')
+                && native::trailing_number(word).is_some() =>
+            {
+                set_place(&mut frame, word);
+            }
+            None => {}
+        }
+    }
+    let is_symbol = !function.is_empty()
+        && function.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.$".contains(&byte));
+    (is_symbol && (offsets.contains("/0x") || (frame.line.is_some() && function != "at"))).then_some(frame)
+}

@@ -1,0 +1,110 @@
+//! Errors of V8, as Node and Chrome print them, with their causes.
+
+use std::sync::LazyLock;
+
+use percent_encoding::percent_decode_str;
+use regex::Regex;
+
+use super::{
+    Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, Raised, last, native, set_place, trace_of_chain, unwrapped,
+};
+use crate::text::{field, pattern};
+use crate::{Format, Frame, MAX_RELATED};
+
+const CAUSES: [&str; 3] = ["[cause]: ", "cause: ", "Caused by: "];
+
+/// An error's class, the code that Node may add, and the message.
+static HEADING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?:^|[ \t\[])((?:[A-Z][A-Za-z0-9_$]*)?(?:Error|Exception))(?: \[[A-Za-z_0-9]+\])?(?:: ?(.*))?$")
+});
+
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+    frame_at(lines)?;
+    let before = last(before, MAX_MESSAGE_LINES);
+    let named = || before.last().and_then(|line| any_class(line));
+    let mut chain =
+        vec![before.iter().rev().find_map(|line| heading(line)).or_else(named).unwrap_or_default()];
+    let (mut next, mut end) = (0, 0);
+    // Node prints an error's properties in braces. Its cause, or the errors that it gathers, are among them.
+    let (mut in_properties, mut in_members, mut is_past) = (false, false, false);
+    while let Some(&line) = lines.get(next) {
+        let has_room = chain.len() <= MAX_RELATED;
+        let current = chain.last_mut()?;
+        if let Some((frame, length)) = frame_at(&lines[next..]) {
+            if !is_past {
+                current.add(frame, line, next > end);
+            }
+            next += length;
+            end = next;
+            in_properties |= lines[next - 1].ends_with('{');
+            continue;
+        }
+        next += 1;
+        let text = line.trim_start();
+        let cause = CAUSES
+            .iter()
+            .find_map(|mark| text.strip_prefix(mark))
+            .and_then(|it| heading(it).or(any_class(it)));
+        let reach =
+            if in_properties || current.frames.is_empty() { MAX_MESSAGE_LINES } else { MAX_GAP_LINES };
+        if let Some(cause) = cause.filter(|_| has_room && !is_past) {
+            chain.push(cause);
+            end = next;
+        } else if next > end + reach || (in_properties && line.len() <= 2 && text == "}") {
+            break;
+        } else if text.starts_with("[errors]: [") {
+            in_members = true;
+        } else if let Some(other) = heading(line).filter(|_| !current.frames.is_empty()) {
+            if !in_properties || text.len() == line.len() {
+                break;
+            }
+            // Of gathered errors the first counts. Any other is only a property.
+            is_past |= !std::mem::take(&mut in_members);
+            chain.extend((!is_past).then_some(other));
+        }
+    }
+    Some(Found { trace: trace_of_chain(Format::Node, chain), lines: end })
+}
+
+fn heading(line: &str) -> Option<Raised<'_>> {
+    let found = HEADING.captures(line)?;
+    let message = found.get(2).map_or("", |message| message.as_str());
+    Some(Raised { kind: found.get(1)?.as_str(), message, ..Raised::default() })
+}
+
+/// A class need not be named as an error.
+fn any_class(line: &str) -> Option<Raised<'_>> {
+    let (kind, message) = line.trim_start().split_once(": ")?;
+    let is_class = kind.starts_with(char::is_uppercase) && kind.chars().all(char::is_alphanumeric);
+    is_class.then(|| Raised { kind, message, ..Raised::default() })
+}
+
+fn frame_at(lines: &[&str]) -> Option<(Frame, usize)> {
+    lines[0].trim_start().starts_with("at ").then(|| unwrapped(lines, frame))?
+}
+
+/// Reads `at function (file:line:column)` or `at file:line:column`.
+fn frame(line: &str) -> Option<Frame> {
+    let text = line.strip_prefix("at ")?.trim_end_matches([' ', '{', ',']);
+    let text = text.strip_prefix("async ").unwrap_or(text);
+    let (function, place) = match native::opening_parenthesis(text) {
+        Some(open) => (text[..open].strip_suffix(' ')?, &text[open + 1..text.len() - 1]),
+        None if text.contains(' ') && !native::is_rooted(text) => return None,
+        None => ("", text),
+    };
+    let mut frame = Frame { function: field(function), ..Frame::default() };
+    if matches!(place, "<anonymous>" | "native")
+        || place.starts_with("index ")
+        || place.starts_with("eval at ")
+    {
+        return Some(frame);
+    }
+    match place.strip_prefix("file://") {
+        Some(path) => {
+            set_place(&mut frame, &percent_decode_str(path).decode_utf8_lossy().replace(char::is_control, ""))
+        }
+        None => set_place(&mut frame, place),
+    }
+    // The second lines of Rust's frames look the same.
+    (frame.column.is_some() && !frame.file.ends_with(".rs")).then_some(frame)
+}

@@ -1,0 +1,98 @@
+//! Ruby's uncaught exceptions with their causes, and backtraces as logs hold them.
+
+use super::{
+    Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, Raised, native, push_frame, trace_of_chain, without_log_words,
+};
+use crate::text::field;
+use crate::{Format, Frame, MAX_RELATED};
+
+/// A frame's line. The first of an exception goes on with its message and its class.
+struct Line<'t> {
+    frame: Frame,
+    rest: &'t str,
+}
+
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+    let (mut first, mut end) = read_exception(lines)?;
+    if first.kind.is_empty() {
+        // One such line alone is a warning or a log's note of where it was written.
+        if first.frames.len() == 1 {
+            return None;
+        }
+        (first.kind, first.message) = before.last().and_then(|line| logged_heading(line)).unwrap_or_default();
+    }
+    let mut chain = vec![first];
+    while chain.len() <= MAX_RELATED
+        && let Some((cause, length)) = read_exception(&lines[end..])
+        && chain.last().is_some_and(|wrapper| is_cause(&cause, wrapper))
+    {
+        chain.push(cause);
+        end += length;
+    }
+    Some(Found { trace: trace_of_chain(Format::Ruby, chain), lines: end })
+}
+
+/// Ruby prints a cause with no mark, but the method that rescued it is on its stack.
+fn is_cause(next: &Raised, wrapper: &Raised) -> bool {
+    let rescuer = wrapper.frames.iter().find_map(|frame| frame.function.strip_prefix("rescue in "));
+    let is_repeat = next.frames.first() == wrapper.frames.first();
+    let raiser = &wrapper.frames[0];
+    let is_rescuer = |frame: &Frame| frame.function == raiser.function && frame.file == raiser.file;
+    !next.kind.is_empty() && !is_repeat && (rescuer.is_some() || next.frames[1..].iter().any(is_rescuer))
+}
+
+fn read_exception<'t>(lines: &[&'t str]) -> Option<(Raised<'t>, usize)> {
+    let Line { frame, rest } = line(lines.first()?)?;
+    let mut raised = Raised { frames: vec![frame], ..Raised::default() };
+    (raised.kind, raised.message) = class_last(rest).unwrap_or(("", rest));
+    let mut end = 1;
+    for (index, text) in lines.iter().enumerate().skip(1) {
+        let reach = if end == 1 && !rest.is_empty() { MAX_MESSAGE_LINES } else { MAX_GAP_LINES };
+        match line(text) {
+            Some(Line { frame, rest: "" }) => {
+                push_frame(&mut raised.frames, frame);
+                end = index + 1;
+            }
+            None if index <= end + reach && (!rest.is_empty() || logged_heading(text).is_none()) => {}
+            _ => break,
+        }
+    }
+    Some((raised, end))
+}
+
+/// Splits `message (Class)` into the class and the message.
+fn class_last(text: &str) -> Option<(&str, &str)> {
+    let (message, class) = text.strip_suffix(')')?.rsplit_once('(')?;
+    is_class(class).then_some((class, message))
+}
+
+/// Reads Rails's `Class (message):`, Logger's `message (Class)` or `Class: message`.
+fn logged_heading(line: &str) -> Option<(&str, &str)> {
+    let line = line.trim_start();
+    let rails = line.strip_suffix("):").and_then(|line| line.split_once(" ("));
+    let is_exception =
+        |(class, _): &(&str, &str)| is_class(class) && (class.ends_with("Error") || class.contains("::"));
+    (rails.filter(|(class, _)| is_class(class)))
+        .or(line.split_once(": ").filter(is_exception))
+        .or(class_last(line))
+}
+
+fn is_class(text: &str) -> bool {
+    text.starts_with(char::is_uppercase) && text.chars().all(|c| c.is_alphanumeric() || c == ':' || c == '_')
+}
+
+/// Reads ``from file:3:in `method'``. Since Ruby 3.4 both quotes are straight.
+fn line(text: &str) -> Option<Line<'_>> {
+    let (place, rest) = text.contains(":in ").then(|| text.split_once(":in "))??;
+    let (function, rest) = rest.strip_prefix(['`', '\''])?.split_once('\'')?;
+    let (file, line) = native::trailing_number(place)?;
+    let file = without_log_words(file).trim_start();
+    let file = field(file.strip_prefix("from ").unwrap_or(file));
+    let frame = Frame {
+        function: field(function),
+        file,
+        line: Some(line).filter(|line| *line > 0),
+        ..Frame::default()
+    };
+    Some(Line { frame, rest: rest.strip_prefix(": ").unwrap_or_default() })
+}
