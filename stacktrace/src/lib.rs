@@ -5,6 +5,7 @@
 
 mod format;
 mod formats;
+mod limits;
 mod names;
 mod paths;
 mod prefix;

@@ -1,0 +1,28 @@
+//! Keeps a trace that was not read from text within the same limits.
+
+use crate::{Frame, MAX_FIELD_BYTES, MAX_FRAMES, MAX_MODULES, MAX_RELATED, MAX_THREADS, Trace};
+
+impl Trace {
+    /// Cuts stacks at their outer end, and lists, names, paths and the message at theirs.
+    pub fn bound(&mut self) {
+        self.related.truncate(MAX_RELATED);
+        self.threads.truncate(MAX_THREADS);
+        self.modules.truncate(MAX_MODULES);
+        [&mut self.kind, &mut self.message].into_iter().for_each(cut);
+        self.modules.iter_mut().for_each(|module| cut(&mut module.path));
+        bound_stack(&mut self.frames);
+        self.related.iter_mut().for_each(|stack| bound_stack(&mut stack.frames));
+        self.threads.iter_mut().for_each(|thread| bound_stack(&mut thread.frames));
+    }
+}
+
+fn bound_stack(frames: &mut Vec<Frame>) {
+    frames.truncate(MAX_FRAMES);
+    for frame in frames {
+        [&mut frame.function, &mut frame.file, &mut frame.module].into_iter().for_each(cut);
+    }
+}
+
+fn cut(text: &mut String) {
+    text.truncate(text.floor_char_boundary(MAX_FIELD_BYTES));
+}
