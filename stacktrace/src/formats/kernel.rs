@@ -49,7 +49,7 @@ const STACKS: [(&str, Role); 4] = [
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     let first = lines[0].trim_start();
     let top = counter(first);
-    if top.is_none() && !first.starts_with("Call ") {
+    if top.is_none() && !first.starts_with("Call Trace:") && !first.starts_with("Call trace:") {
         return None;
     }
     let mut trace =
@@ -97,7 +97,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
             _ => push_related(&mut trace.related, role, title.trim_end_matches(':'), reliable(frames)),
         }
     }
-    (!trace.frames.is_empty()).then_some(Found { trace, lines: end })
+    Some(Found { trace, lines: end })
 }
 
 fn read_heading(trace: &mut Trace, before: &[&str]) {
