@@ -1,0 +1,143 @@
+//! What each target reads, what must hold afterwards, and the inputs that it starts from.
+
+use inquest_bucket_engine::{Buckets, Rules};
+use inquest_ingest_engine::{encoding, scrub, sentry, upload};
+use inquest_native::testing::{NULL_WRITE, Program};
+use inquest_stacktrace::{MAX_FIELD_BYTES, MAX_FRAMES, Trace, decode, parse, parse_all};
+
+const UNPACKED_BYTES: usize = 1 << 20;
+/// The first byte of an input chooses one.
+const ENCODINGS: [&str; 5] = ["", "gzip", "deflate", "br", "zstd"];
+const EVENT: &str = r#"{"platform":"python","release":"shop@1.2","fingerprint":["{{ default }}"],"user":{"id":"7"},"exception":{"values":[{"type":"KeyError","value":"pear","stacktrace":{"frames":[{"function":"price","filename":"a.py","lineno":3,"in_app":true,"instruction_addr":"0x4f2"}]}}]}}"#;
+const RULES: &str = "[similarity]\ndepth = 4\n[[frames]]\nrole = 'plug-in'\nfunctions = ['row_.*']\nmodules = ['shop']
+[[rewrite]]\npattern = '_(t)'\nreplace = '$1'\n[[group]]\nname = 'old'\nkinds = ['heap.*']\nmodules = ['shop']\nversions = ['1']\n";
+const BREAKPAD_SYMBOLS: &str = "MODULE Linux x86_64 0123456789ABCDEF0123456789ABCDEF0 shop\nFILE 0 a.c
+FUNC 1000 100 0 price\n1000 100 3 0\nSTACK CFI INIT 1000 100 .cfa: $rsp 8 + .ra: .cfa -8 + ^\n";
+
+pub struct Target {
+    pub name: &'static str,
+    /// Says whether the input was accepted. It panics on a fault.
+    pub run: fn(&[u8]) -> bool,
+    pub seeds: fn() -> Vec<Vec<u8>>,
+}
+
+macro_rules! sample {
+    ($name:literal) => {
+        include_str!(concat!("../../stacktrace/tests/samples/", $name, ".txt"))
+    };
+}
+
+/// A text's own lines choose its reader, so the targets for texts differ in their seeds.
+macro_rules! text {
+    ($name:literal $(, $more:literal)*) => {
+        Target { name: $name, run: text, seeds: || vec![sample!($name).into() $(, sample!($more).into())*] }
+    };
+}
+
+pub const TARGETS: &[Target] = &[
+    text!("asan"),
+    text!("backtrace"),
+    text!("dotnet", "dotnet-aggregate", "dotnet-overflow"),
+    text!("gdb"),
+    text!("go"),
+    text!("java"),
+    text!("java-threads"),
+    text!("kernel"),
+    text!("node"),
+    text!("python"),
+    text!("ruby"),
+    text!("rust"),
+    text!("tombstone"),
+    text!("valgrind"),
+    Target { name: "rules", run: rules, seeds: || vec![RULES.into()] },
+    Target { name: "minidump", run: dump, seeds: || vec![minidump()] },
+    Target { name: "core", run: dump, seeds: || vec![Program::of_c(NULL_WRITE).core(&[], &[])] },
+    Target {
+        name: "symbols",
+        run: |bytes| inquest_native::fuzz::symbols(bytes).is_ok(),
+        seeds: symbol_files,
+    },
+    Target { name: "encoding", run: unpack, seeds: || vec![b"\x02\x78\x9c\x03\x00\x00\x00\x00\x01".into()] },
+    Target {
+        name: "sentry-event",
+        run: |bytes| sentry::read_event(bytes).is_ok(),
+        seeds: || vec![EVENT.into()],
+    },
+    Target {
+        name: "sentry-envelope",
+        run: |bytes| sentry::read_envelope(bytes).is_ok(),
+        seeds: || vec![format!("{{}}\n{{\"type\":\"event\",\"length\":{}}}\n{EVENT}\n", EVENT.len()).into()],
+    },
+    Target {
+        name: "upload",
+        run: |bytes| upload::read("multipart/form-data; boundary=cut", &[], bytes).is_ok(),
+        seeds: || vec![form()],
+    },
+    Target {
+        name: "scrub",
+        run: scrub_text,
+        seeds: || vec![b"ann@example.com, 10.1.2.3, password=pear".into()],
+    },
+];
+
+/// Whatever is read must stay within the limits, and be classified.
+fn text(bytes: &[u8]) -> bool {
+    let Ok(traces) = parse_all(&decode(bytes)) else { return false };
+    let mut buckets = Buckets::new(Rules::built_in(), "fuzz");
+    for trace in &traces {
+        let texts = trace.frames.iter().flat_map(|frame| [&frame.function, &frame.file, &frame.module]);
+        let mut texts = texts.chain([&trace.kind, &trace.message]);
+        assert!(texts.all(|text| text.len() <= MAX_FIELD_BYTES && !text.contains(['\n', '\x1b'])));
+        assert!(trace.frames.len() <= MAX_FRAMES);
+        classify(Rules::built_in(), &mut buckets, trace);
+    }
+    true
+}
+
+fn rules(bytes: &[u8]) -> bool {
+    let Ok(rules) = Rules::extended(&decode(bytes)) else { return false };
+    let mut buckets = Buckets::new(&rules, "fuzz");
+    for trace in [sample!("asan"), sample!("java-threads")].into_iter().flat_map(parse) {
+        classify(&rules, &mut buckets, &trace);
+    }
+    true
+}
+
+fn classify(rules: &Rules, buckets: &mut Buckets, trace: &Trace) {
+    let found = rules.classify(trace);
+    assert!(found.blamed_frame.is_none_or(|position| position < trace.frames.len()));
+    assert!(found.blamed_thread.is_none_or(|position| position < trace.threads.len()));
+    assert_eq!(buckets.add(&found).0, buckets.add(&found).0);
+}
+
+fn dump(bytes: &[u8]) -> bool {
+    scrub::dump(&mut bytes.to_vec());
+    inquest_native::fuzz::dump(bytes).is_ok()
+}
+
+fn unpack(bytes: &[u8]) -> bool {
+    let Some((choice, body)) = bytes.split_first() else { return false };
+    let unpacked = encoding::decode(ENCODINGS[usize::from(*choice) % ENCODINGS.len()], body, UNPACKED_BYTES);
+    unpacked.inspect(|bytes| assert!(bytes.len() <= UNPACKED_BYTES.max(body.len()))).is_ok()
+}
+
+fn scrub_text(bytes: &[u8]) -> bool {
+    scrub::file(bytes.to_vec());
+    let text = decode(bytes);
+    scrub::text(&text) != text
+}
+
+fn minidump() -> Vec<u8> {
+    Program::of_c(NULL_WRITE).minidump(&[], &[])
+}
+
+fn symbol_files() -> Vec<Vec<u8>> {
+    let elf = std::fs::read(&Program::of_c(NULL_WRITE).path).expect("the program was just built");
+    vec![elf, BREAKPAD_SYMBOLS.into()]
+}
+
+fn form() -> Vec<u8> {
+    let head = "--cut\r\nContent-Disposition: form-data; name=\"prod\"\r\n\r\nshop\r\n\
+                --cut\r\nContent-Disposition: form-data; name=\"upload_file_minidump\"; filename=\"a.dmp\"\r\n\r\n";
+    [head.as_bytes(), &minidump(), b"\r\n--cut--\r\n"].concat()
+}
