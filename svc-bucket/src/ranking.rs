@@ -174,6 +174,10 @@ impl Ranking {
         }
     }
 
+    pub(crate) fn forget(&self, program: &ProgramName) {
+        self.programs.write().unwrap_or_else(PoisonError::into_inner).remove(program);
+    }
+
     /// What `look` makes of each program's rows.
     pub(crate) fn each<T>(&self, mut look: impl FnMut(&ProgramName, &Rows) -> Option<T>) -> Vec<T> {
         let programs = self.programs.read().unwrap_or_else(PoisonError::into_inner);

@@ -13,7 +13,7 @@ use crate::config::days;
 use crate::correlations::Baseline;
 use crate::desk::Desk;
 use crate::ranking::Ids;
-use crate::records::{self, Bucket, Spending, Stored};
+use crate::records::{self, Bucket, Program, Spending, Stored};
 use crate::{Service, investigations, policy};
 
 const INTERVAL: Duration = Duration::from_secs(60);
@@ -57,11 +57,20 @@ pub(crate) async fn run(service: Service) -> Result<()> {
     }
 }
 
+/// Removes old samples, programs that have long had no bucket, and old investigations.
 fn sweep(service: &Service, txn: &mut Txn, now: u64) -> Result<()> {
     let retention = &service.config.retention;
     service.samples.expire(now, days(retention.sample_days))?;
     service.profiles.expire(now, days(retention.sample_days))?;
-    investigations::remove_older(&service.store, txn, now.saturating_sub(days(retention.bucket_days)))
+    let oldest = now.saturating_sub(days(retention.bucket_days));
+    for name in service.ranking.each(|name, rows| rows.is_empty().then(|| name.clone())) {
+        if Program::require(txn, &name, Program::ID)?.tally.seen.is_none_or(|(_, last)| last < oldest) {
+            txn.delete(Program::key(&name, Program::ID));
+            let service = service.clone();
+            txn.on_apply(move || service.ranking.forget(&name));
+        }
+    }
+    investigations::remove_older(&service.store, txn, oldest)
 }
 
 /// Works on those of the buckets that are still there, a few at a time, so that reports need not wait.

@@ -29,7 +29,7 @@ impl StatisticsService for Service {
         let tally = if Programs::parse(&request.name).is_ok() {
             let mut sum = Tally::default();
             for program in self.ranking.programs(&self.readable(&caller, &request.name).await?) {
-                sum.merge(&Program::require(&self.store, &program, Program::ID)?.tally);
+                sum.merge(&Program::load(&self.store, &program, Program::ID)?.unwrap_or_default().tally);
             }
             sum
         } else {
@@ -115,7 +115,8 @@ fn summary(
     name: &ProgramName,
     buckets: usize,
 ) -> inquest_platform::Result<ProgramSummary> {
-    let Program { record, tally, releases, .. } = Program::require(&service.store, name, Program::ID)?;
+    let Program { record, tally, releases, .. } =
+        Program::load(&service.store, name, Program::ID)?.unwrap_or_default();
     Ok(ProgramSummary {
         program: name.id().to_owned(),
         count: tally.count,

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use inquest_bucket::Config;
-use inquest_proto::v1::statistics_service_client::StatisticsServiceClient;
 use inquest_proto::v1::{investigation::Trigger, *};
 
 use crate::{DAY, Service, accepted, heads, report};
@@ -64,7 +63,7 @@ async fn a_processor_and_a_module_are_found_and_a_crash_loop_is_not_taken_for_on
     }
     // Each machine's first report of the day stands for it in the baseline.
     futures_util::future::join_all(reports.into_iter().map(|report| service.queue(report))).await;
-    let mut statistics = StatisticsServiceClient::new(service.running.platform.connection());
+    let mut statistics = service.statistics();
     let mut found = Vec::new();
     for bucket in service.all().await {
         let request = GetCorrelationsRequest { name: bucket.name };

@@ -2,7 +2,6 @@ use std::time::SystemTime;
 
 use inquest_bucket::Config;
 use inquest_proto::internal::v1::AcceptedReport;
-use inquest_proto::v1::statistics_service_client::StatisticsServiceClient;
 use inquest_proto::v1::{bucket::State, list_buckets_request::Order, report::Origin, series::Step, *};
 use inquest_proto::{Timestamp, time};
 use tonic::Code;
@@ -167,7 +166,7 @@ async fn curves_series_and_summaries_add_up() {
         (vec![30.0 / 46.0, 45.0 / 46.0], 1, 2)
     );
 
-    let mut statistics = StatisticsServiceClient::new(service.running.platform.connection());
+    let mut statistics = service.statistics();
     let sum = |counts: &[u64]| counts.iter().sum::<u64>();
     for (name, step, expected) in [
         (curve.points[1].bucket.as_str(), Step::Day, &[("1.10", 12), ("1.9", 3)][..]),
@@ -180,10 +179,7 @@ async fn curves_series_and_summaries_add_up() {
             series.versions.iter().map(|line| (line.version.as_str(), sum(&line.counts))).collect();
         assert_eq!((&lines[..], sum(&series.counts)), (expected, expected.iter().map(|line| line.1).sum()));
     }
-    let request = ListProgramSummariesRequest { parent: "projects/shop".into(), ..Default::default() };
-    let [till] = &statistics.list_program_summaries(request).await.unwrap().into_inner().programs[..] else {
-        panic!()
-    };
+    let [till] = &service.programs().await[..] else { panic!() };
     assert_eq!(
         (till.count, till.user_count, till.bucket_count, till.versions[0].as_str()),
         (46, 12, 3, "1.10")

@@ -102,10 +102,7 @@ async fn hits_of_an_unknown_label_are_counted_for_the_program() {
     let ingest = Ingest::beside(&service);
     service.submit_labels(&report("put", "1.0"), 1..4).await;
     ingest.until(&report("put", "1.0"), Action::Unspecified).await;
-    let request = ListProgramSummariesRequest { parent: "projects/shop".into(), ..Default::default() };
-    let mut statistics =
-        statistics_service_client::StatisticsServiceClient::new(service.running.platform.connection());
-    let till = statistics.list_program_summaries(request).await.unwrap().into_inner().programs.remove(0);
+    let till = service.programs().await.remove(0);
     assert_eq!((till.count, till.unattributed_count, heads(&service.all().await)), (3, 3, vec![]));
 }
 

@@ -17,10 +17,11 @@ use inquest_proto::internal::v1::{AcceptedReport, Work};
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::bucket_service_client::BucketServiceClient;
 use inquest_proto::v1::investigation_service_client::InvestigationServiceClient;
+use inquest_proto::v1::statistics_service_client::StatisticsServiceClient;
 use inquest_proto::v1::{
     Bucket, BucketChanged, BucketFilter, Build, BuildRegistered, GetBucketRequest, Investigation, Label,
-    ListBucketChangesRequest, ListBucketsRequest, ListSamplesRequest, ListVariantsRequest, Report, Sample,
-    Trace, Variant, event::Data,
+    ListBucketChangesRequest, ListBucketsRequest, ListProgramSummariesRequest, ListSamplesRequest,
+    ListVariantsRequest, ProgramSummary, Report, Sample, Trace, Variant, event::Data,
 };
 use tempfile::TempDir;
 
@@ -159,6 +160,15 @@ impl Service {
 
     async fn all(&self) -> Vec<Bucket> {
         self.filtered(BucketFilter::default()).await
+    }
+
+    fn statistics(&self) -> StatisticsServiceClient<Connection> {
+        StatisticsServiceClient::new(self.running.platform.connection())
+    }
+
+    async fn programs(&self) -> Vec<ProgramSummary> {
+        let request = ListProgramSummariesRequest { parent: "projects/shop".into(), ..Default::default() };
+        self.statistics().list_program_summaries(request).await.unwrap().into_inner().programs
     }
 
     async fn samples(&self, bucket: &str) -> Vec<Sample> {

@@ -3,7 +3,7 @@ use std::time::{Duration, SystemTime};
 
 use inquest_bucket::{Config, Retention};
 use inquest_proto::names::ProjectName;
-use inquest_proto::v1::{answer::Action, statistics_service_client::StatisticsServiceClient, *};
+use inquest_proto::v1::{answer::Action, *};
 use tonic::Code;
 
 use crate::labels::Ingest;
@@ -39,8 +39,7 @@ async fn samples_labels_and_series_expire_while_counts_stay() {
     let bucket = service.all().await.remove(0);
     assert_eq!((bucket.count, bucket.daily_counts.iter().sum::<u64>()), (12, 1));
     let request = GetSeriesRequest { name, size: 1000, ..Default::default() };
-    let series =
-        StatisticsServiceClient::new(service.running.platform.connection()).get_series(request).await;
+    let series = service.statistics().get_series(request).await;
     assert_eq!(series.unwrap().into_inner().counts.len(), 8);
 }
 
@@ -75,6 +74,8 @@ async fn idle_buckets_go_and_those_that_a_person_decided_on_go_last() {
     eventually(async || service.all().await.is_empty().then_some(())).await;
     let gone = service.buckets().get_bucket(GetBucketRequest { name: twin.name }).await.unwrap_err();
     assert_eq!(gone.code(), Code::NotFound);
+    config.clock.advance(DAY);
+    eventually(async || service.programs().await.is_empty().then_some(())).await;
     let again = service.submit_new(report("fixed", "")).await;
     assert_eq!((&again.id, again.count), (&fixed.id, 1));
     assert_eq!(service.history(&again.name).await, ["created"]);
