@@ -79,15 +79,19 @@ pub(super) fn findings(text: &[u8], genre: Genre) -> impl Iterator<Item = Findin
     let (mut at, mut floor) = (0, 0);
     std::iter::from_fn(move || {
         while at < text.len() {
-            if !is_word(text[at]) {
-                let escape = escape_length(&text[at..]);
-                at += escape.max(1);
+            let start = at + span(&text[at..], usize::MAX, |byte| !has(byte, IN_WORD | STARTS_ESCAPE));
+            let end = start + span(&text[start..], usize::MAX, is_word);
+            if start == end {
+                let escape = escape_length(&text[start..]);
+                at = start + escape.max(1);
                 floor = if escape > 0 { at } else { floor };
                 continue;
             }
-            let word = Word { text, start: at, end: at + span(&text[at..], usize::MAX, is_word), floor };
-            at = word.end;
-            if let Some(finding) = judge(word, genre) {
+            at = end;
+            let word = Word { text, start, end, floor };
+            if is_suspect(word)
+                && let Some(finding) = judge(word, genre)
+            {
                 (at, floor) = (finding.range.end, finding.range.end);
                 return Some(finding);
             }
@@ -96,7 +100,14 @@ pub(super) fn findings(text: &[u8], genre: Genre) -> impl Iterator<Item = Findin
     })
 }
 
-/// Most words are let go for their first byte and the one that follows them.
+/// Lets nearly all words go at a glance, by their ends and the byte that follows them.
+fn is_suspect(word: Word) -> bool {
+    let (first, last, length) = (word.text[word.start], word.text[word.end - 1], word.end - word.start);
+    let next = word.text.get(word.end).copied().unwrap_or(b'\n');
+    let by_next = has(next, FOLLOWS_PERSONAL) | (has(next, FOLLOWS_NAME) & has(last, ENDS_NAME) & (length >= 3));
+    by_next | matches!(first, b'2'..=b'6') | secrets::may_start_token(word.onward())
+}
+
 fn judge(word: Word, genre: Genre) -> Option<Finding> {
     let found = |class| move |range| Finding { range, class };
     let (first, next) = (word.text[word.start], word.after().first().copied().unwrap_or(b'\n'));
@@ -129,17 +140,40 @@ fn escape_length(text: &[u8]) -> usize {
     }
 }
 
-const WORD_BYTES: [bool; 256] = {
-    let (mut table, mut byte) = ([false; 256], 0_u8);
-    while byte < 128 {
-        table[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'_';
-        byte += 1;
+const IN_WORD: u8 = 1;
+const STARTS_ESCAPE: u8 = 2;
+/// After the first word of an address, a URL or the way to a home folder.
+const FOLLOWS_PERSONAL: u8 = 4;
+const FOLLOWS_NAME: u8 = 8;
+/// The last letter of a name or a scheme that `secrets` knows.
+const ENDS_NAME: u8 = 16;
+
+const BYTE_ROLES: [u8; 256] = {
+    let members: [(u8, &[u8]); 5] = [
+        (IN_WORD, b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"),
+        (STARTS_ESCAPE, b"\x1b\\%"),
+        (FOLLOWS_PERSONAL, b":/\\@%."),
+        (FOLLOWS_NAME, b"= \"'\t"),
+        (ENDS_NAME, b"cdeghlnrstvyDEHLNSTVY"),
+    ];
+    let (mut table, mut row) = ([0; 256], 0);
+    while row < members.len() {
+        let (role, mut bytes) = members[row];
+        while let [byte, rest @ ..] = bytes {
+            table[*byte as usize] |= role;
+            bytes = rest;
+        }
+        row += 1;
     }
     table
 };
 
+fn has(byte: u8, roles: u8) -> bool {
+    BYTE_ROLES[usize::from(byte)] & roles != 0
+}
+
 pub(super) fn is_word(byte: u8) -> bool {
-    WORD_BYTES[usize::from(byte)]
+    has(byte, IN_WORD)
 }
 
 /// How many of the first bytes, up to `limit`, pass the test.

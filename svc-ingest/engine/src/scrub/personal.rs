@@ -110,7 +110,9 @@ pub(super) fn ipv6(word: Word) -> Option<Range<usize>> {
 pub(super) fn card(word: Word) -> Option<Range<usize>> {
     let lengths: &[usize] = match word.bytes() {
         [b'3', b'4' | b'7', _, _, ..] => &[15],
-        [b'4' | b'6', _, _, _, ..] => &[16, 19],
+        // Without its groups, a number of 19 digits is far more often just a large one.
+        [b'4' | b'6', _, _, _] => &[16, 19],
+        [b'4' | b'6', _, _, _, ..] => &[16],
         [b'5', b'1'..=b'5', _, _, ..] | [b'2', b'2'..=b'7', _, _, ..] | [b'3', b'5', _, _, ..] => &[16],
         _ => return None,
     };

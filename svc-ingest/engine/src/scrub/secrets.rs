@@ -9,7 +9,7 @@ const LOOKAHEAD: usize = 64;
 const MAX_USER_INFO_BYTES: usize = 256;
 /// A value with no end in sight is no longer than this.
 const MAX_QUOTED_BYTES: usize = 4096;
-const MIN_PREFIX_BYTES: usize = 3;
+const KEY_START: &[u8] = b"BEGIN";
 
 /// How issuers start their tokens, and the fewest bytes that follow.
 const TOKEN_PREFIXES: [(&str, usize); 28] = [
@@ -43,10 +43,12 @@ const TOKEN_PREFIXES: [(&str, usize); 28] = [
     ("ya29.", 32),
 ];
 
-const STARTS_A_TOKEN: [bool; 256] = {
-    let (mut table, mut at) = ([false; 256], 0);
-    while at < TOKEN_PREFIXES.len() {
-        table[TOKEN_PREFIXES[at].0.as_bytes()[0] as usize] = true;
+/// For each first byte of a prefix, a bit for each second one. The two cases of a letter share theirs.
+const TOKEN_STARTS: [u32; 256] = {
+    let (mut table, mut at) = ([0; 256], 0);
+    while at <= TOKEN_PREFIXES.len() {
+        let prefix = if at < TOKEN_PREFIXES.len() { TOKEN_PREFIXES[at].0.as_bytes() } else { KEY_START };
+        table[prefix[0] as usize] |= 1 << (prefix[1] % 32);
         at += 1;
     }
     table
@@ -63,14 +65,18 @@ pub(super) enum Naming {
     Token,
 }
 
+pub(super) fn may_start_token(text: &[u8]) -> bool {
+    matches!(*text, [first, second, ..] if TOKEN_STARTS[usize::from(first)] >> (second % 32) & 1 == 1)
+}
+
 /// A token of a known issuer, a JSON Web Token, or the body of a private key.
 pub(super) fn token(word: Word) -> Option<Range<usize>> {
     let text = word.onward();
-    if word.bytes() == b"BEGIN" {
-        return private_key(word);
-    }
-    if !STARTS_A_TOKEN[usize::from(text[0])] || text.len() < MIN_PREFIX_BYTES {
+    if !may_start_token(text) {
         return None;
+    }
+    if word.bytes() == KEY_START {
+        return private_key(word);
     }
     let (prefix, least) = (TOKEN_PREFIXES.iter())
         .find(|(prefix, _)| prefix.as_bytes()[..2] == text[..2] && text.starts_with(prefix.as_bytes()))?;
@@ -192,6 +198,8 @@ fn value(word: Word) -> Option<Range<usize>> {
         || is_one_of(start, &["null", "nil", "none", "true", "false", "undefined"]);
     match naming {
         _ if start.is_empty() || is_code => None,
+        // Structures also have fields called `cookie`, which debuggers print with blanks around the sign.
+        Naming::Header if !is_sentence && text[at - 1] == b' ' => None,
         Naming::Header => Some(at..at + span(rest, usize::MAX, |it| it >= b' ' && !b"\"'\\".contains(&it))),
         Naming::Token if !looks_random(start) && (is_sentence || start.len() < 12) => None,
         Naming::Token | Naming::Password => Some(at..at + span(rest, usize::MAX, is_part)),

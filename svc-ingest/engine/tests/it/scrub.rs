@@ -50,7 +50,7 @@ pub(crate) const PRIVATE: [(&str, &str); 35] = [
     ("password=0xdeadbeef!", "password=[secret]"),
 ];
 
-const HARMLESS: [&str; 20] = [
+const HARMLESS: [&str; 21] = [
     "src/home/views.py, https://x.test/home/news and /home/main.py",
     "#3 0x7f12 in memcpy@GLIBC_2.2.5 () and puts@plt",
     "at java.base@17.0.1/java.lang.Thread.run(Thread.java:833) for Cart@1b6d3586",
@@ -68,6 +68,7 @@ const HARMLESS: [&str; 20] = [
     "{'token': 'ident', 'password': None}",
     "KeyError: key=customer_12345 and primary_key=123456789",
     "PWD=/srv/shop",
+    "{cookie = 10000, v_int64 = 4611826764641288280}",
     "Basic validation failed in sk_test_and_set_the_pending_bit",
     "https://example.com:8080/a@b",
     "",

@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use inquest_platform::testing::NatsServer;
 use inquest_tests::Server;
 use serde_json::json;
 
@@ -67,9 +68,12 @@ fn sentry_for_rust() {
 
 #[test]
 fn opentelemetry_for_python() {
-    let server = Server::up(&[]);
-    let (dsn, grpc) = (dsn(&server), server.processes[0].address("grpc"));
-    let ran = run(python("otel_client.py").args([grpc, dsn.host, dsn.key]));
+    let nats = NatsServer::start();
+    let server = Server::cluster(&nats.url);
+    let key = server.client(["tokens", "create", "--scope", "ingest"]).text();
+    // The bucket service forwards gRPC to ingest.
+    let (grpc, http) = (server.processes[1].address("grpc"), server.processes[0].address("http"));
+    let ran = run(python("otel_client.py").args([grpc, http, key.trim()]));
     assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
     for program in ["over-grpc", "over-http"] {
         let buckets = await_buckets(&server, program, 2);
