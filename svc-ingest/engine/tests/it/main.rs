@@ -2,6 +2,7 @@ mod dumps;
 mod robustness;
 mod scrub;
 mod sentry;
+mod text;
 mod upload;
 
 use inquest_ingest_engine::{Content, Failure, ReadError, Reading};
