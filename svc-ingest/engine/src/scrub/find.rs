@@ -104,7 +104,8 @@ pub(super) fn findings(text: &[u8], genre: Genre) -> impl Iterator<Item = Findin
 fn is_suspect(word: Word) -> bool {
     let (first, last, length) = (word.text[word.start], word.text[word.end - 1], word.end - word.start);
     let next = word.text.get(word.end).copied().unwrap_or(b'\n');
-    let by_next = has(next, FOLLOWS_PERSONAL) | (has(next, FOLLOWS_NAME) & has(last, ENDS_NAME) & (length >= 3));
+    let by_next =
+        has(next, FOLLOWS_PERSONAL) | (has(next, FOLLOWS_NAME) & has(last, ENDS_NAME) & (length >= 3));
     by_next | matches!(first, b'2'..=b'6') | secrets::may_start_token(word.onward())
 }
 
