@@ -1,14 +1,8 @@
-/* Building expressions in the shared arena. */
-#include "runtime.h"
+/* The builders of expressions that are not inline. */
+#include "expr.h"
 
-enum { RECENT_BITS = 10, SMALL_CONSTANTS = 128, WIDTH_CLASSES = 4 };
-
-/* Recently built nodes by their hash. Loops build the same ones again and again. */
-static struct recent {
-    expr id;
-    /* More of the hash, which spares most looks at the node. */
-    uint32_t check;
-} recent[1 << RECENT_BITS];
+struct recent inquest_recent[1 << RECENT_BITS];
+expr inquest_small_constants[WIDTH_CLASSES][SMALL_CONSTANTS];
 
 void inquest_truncate(void) {
     inquest_shared->report.truncated = 1;
@@ -17,51 +11,9 @@ void inquest_truncate(void) {
     __inquest_tracing = 0;
 }
 
-expr inquest_new_node(struct node node) {
-    expr id = inquest_shared->report.node_count;
-    if (id >= MAX_NODES) {
-        inquest_truncate();
-    }
-    if (!inquest_symbolic) {
-        return 0;
-    }
-    *(struct node *)touched(&inquest_shared->nodes[id]) = node;
-    /* The run can be killed at any moment, so a count never gets ahead of what it counts. */
-    __atomic_store_n(&inquest_shared->report.node_count, id + 1, __ATOMIC_RELEASE);
-    return id;
-}
-
-expr inquest_node(enum op op, unsigned width, uint32_t a, uint32_t b, uint32_t c, uint64_t value) {
-    if (!inquest_symbolic) {
-        return 0;
-    }
-    value &= mask_of(width);
-    uint64_t hash = (value + ((uint64_t)a << 21) + ((uint64_t)b << 41) + ((op << 8 | width) << 7)) * UINT64_C(0x9e3779b97f4a7c15);
-    struct recent *slot = &recent[hash >> (64 - RECENT_BITS)];
-    if (slot->check == (uint32_t)(hash >> 16) && slot->id) {
-        const struct node *old = node_of(slot->id);
-        if (old->value == value && old->a == a && old->b == b && old->c == c && old->op == op && old->width == width) {
-            return slot->id;
-        }
-    }
-    slot->check = hash >> 16;
-    return slot->id = inquest_new_node((struct node){op, width, a, b, c, value});
-}
-
-expr inquest_constant(uint64_t value, unsigned width) {
-    static expr small[WIDTH_CLASSES][SMALL_CONSTANTS];
-    if (value >= SMALL_CONSTANTS || width < 8 || width & (width - 1) || !inquest_symbolic) {
-        return inquest_node(OP_CONST, width, 0, 0, 0, value);
-    }
-    expr *known = &small[__builtin_ctz(width / 8)][value];
-    if (!*known) {
-        *known = inquest_new_node((struct node){OP_CONST, width, 0, 0, 0, value});
-    }
-    return *known;
-}
-
-expr inquest_operand(expr id, uint64_t value, unsigned width) {
-    return live(id, value, width) ? id : inquest_constant(value, width);
+expr inquest_make_constant(uint64_t value, unsigned width) {
+    expr *known = small_constant(value, width);
+    return known ? *known = inquest_new_node(OP_CONST, width, 0, 0, 0, value) : inquest_node(OP_CONST, width, 0, 0, 0, value);
 }
 
 expr inquest_extract(expr from, unsigned low, unsigned width) {

@@ -31,8 +31,17 @@ void __inquest_divisor(const char *site, expr divisor, uint64_t value);
 /* Adds an index times its stride to `offset`. `count` is the array's length, or zero if it is unknown. */
 expr __inquest_index(const char *site, expr offset, expr index, uint64_t value, uint64_t stride, uint64_t count);
 expr __inquest_address(expr base, uint64_t base_value, expr offset, uint64_t result);
-expr __inquest_load(const char *site, uint64_t address, expr pointer, uint64_t size, uint64_t value);
-void __inquest_store(const char *site, uint64_t address, expr pointer, uint64_t size, expr stored);
+/* `base` is the expression of the address, or of one at a fixed distance from it. */
+expr __inquest_load(const char *site, uint64_t address, expr base, uint64_t value, uint64_t size);
+void __inquest_store(const char *site, uint64_t address, expr base, expr stored, uint64_t size);
+/* The same for the usual sizes. */
+#define DECLARE_WORD_HOOKS(size)                                                              \
+    expr __inquest_load##size(const char *site, uint64_t address, expr base, uint64_t value); \
+    void __inquest_store##size(const char *site, uint64_t address, expr base, expr stored)
+DECLARE_WORD_HOOKS(1);
+DECLARE_WORD_HOOKS(2);
+DECLARE_WORD_HOOKS(4);
+DECLARE_WORD_HOOKS(8);
 void __inquest_copy(const char *site, uint64_t to, expr to_pointer, uint64_t size, expr length, uint64_t from,
                     expr from_pointer);
 void __inquest_fill(const char *site, uint64_t to, expr to_pointer, uint64_t size, expr length, uint64_t value,

@@ -61,7 +61,7 @@ static expr input_byte(enum stream stream, uint64_t offset, uint8_t value) {
     }
     expr *byte = &sources[stream].bytes[offset];
     if (!live(*byte, value, 8)) {
-        *byte = inquest_new_node((struct node){OP_INPUT, 8, stream, offset, 0, value});
+        *byte = inquest_new_node(OP_INPUT, 8, stream, offset, 0, value);
     }
     return *byte;
 }

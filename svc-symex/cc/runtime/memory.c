@@ -1,13 +1,12 @@
 /* The hooks for addresses, loads and stores. */
-#include "runtime.h"
+#include "shadow.h"
 
 /* A longer fill is concrete. */
 enum { MAX_SYMBOLIC_FILL = 4096 };
+/* An address that is further from its base is taken to have none. */
+enum { MAX_FIELD_OFFSET = 1 << 16 };
 
-expr __inquest_index(const char *site, expr offset, expr index, uint64_t value, uint64_t stride, uint64_t count) {
-    if (!live(index, value, 64)) {
-        return offset;
-    }
+OUT_OF_LINE expr add_index(const char *site, expr offset, expr index, uint64_t value, uint64_t stride, uint64_t count) {
     if (count) {
         inquest_record_index(site, index, count);
         inquest_note_bound(index, count);
@@ -16,17 +15,29 @@ expr __inquest_index(const char *site, expr offset, expr index, uint64_t value, 
     return offset ? inquest_add(offset, scaled) : scaled;
 }
 
+expr __inquest_index(const char *site, expr offset, expr index, uint64_t value, uint64_t stride, uint64_t count) {
+    return live(index, value, 64) ? add_index(site, offset, index, value, stride, count) : offset;
+}
+
 expr __inquest_address(expr base, uint64_t base_value, expr offset, uint64_t result) {
+    if (!(base | offset)) {
+        return 0;
+    }
     base = live(base, base_value, 64);
     expr varying = base && offset ? inquest_add(base, offset) : base | offset;
     return varying ? inquest_add_constant(varying, result - node_of(varying)->value) : 0;
 }
 
-expr __inquest_load(const char *site, uint64_t address, expr pointer, uint64_t size, uint64_t value) {
-    if (!inquest_symbolic) {
-        return 0;
-    }
-    if (live(pointer, address, 64)) {
+/* The expression of an address that is `base`, or a fixed distance from it. */
+static expr pointer_from(expr base, uint64_t address) {
+    uint64_t distance = address - node_of(base)->value;
+    bool is_near = node_of(base)->width == 64 && distance + MAX_FIELD_OFFSET <= 2 * MAX_FIELD_OFFSET;
+    return is_near && inquest_symbolic ? inquest_add_constant(base, distance) : 0;
+}
+
+expr __inquest_load(const char *site, uint64_t address, expr base, uint64_t value, uint64_t size) {
+    expr pointer = base ? pointer_from(base, address) : 0;
+    if (pointer) {
         expr entry = inquest_table_load(pointer, size, value);
         inquest_record_access(site, pointer, size, address, !entry);
         if (entry) {
@@ -36,12 +47,26 @@ expr __inquest_load(const char *site, uint64_t address, expr pointer, uint64_t s
     return inquest_shadow_read(address, size, value);
 }
 
-void __inquest_store(const char *site, uint64_t address, expr pointer, uint64_t size, expr stored) {
-    if (live(pointer, address, 64)) {
+void __inquest_store(const char *site, uint64_t address, expr base, expr stored, uint64_t size) {
+    expr pointer = base ? pointer_from(base, address) : 0;
+    if (pointer) {
         inquest_record_access(site, pointer, size, address, true);
     }
     inquest_shadow_write(address, size, stored);
 }
+
+#define WORD_HOOKS(size)                                                                                          \
+    expr __inquest_load##size(const char *site, uint64_t address, expr base, uint64_t value) {                    \
+        return base ? __inquest_load(site, address, base, value, size) : read_word_shadow(address, size, value);  \
+    }                                                                                                             \
+    void __inquest_store##size(const char *site, uint64_t address, expr base, expr stored) {                      \
+        base ? __inquest_store(site, address, base, stored, size) : write_word_shadow(address, size, stored);     \
+    }
+
+WORD_HOOKS(1)
+WORD_HOOKS(2)
+WORD_HOOKS(4)
+WORD_HOOKS(8)
 
 void inquest_check_range(const char *site, uint64_t address, expr pointer, uint64_t size, expr length) {
     if (live(pointer, address, 64)) {

@@ -2,7 +2,7 @@
 #ifndef INQUEST_MODELS_H
 #define INQUEST_MODELS_H
 
-#include "runtime.h"
+#include "shadow.h"
 
 #define INPUT_FILE "A"
 

@@ -1,5 +1,5 @@
 /* Recording the decisions and the dangerous operations that depend on the input. */
-#include "runtime.h"
+#include "expr.h"
 
 /* A hot loop must not crowd out the rest of the run. */
 enum { MAX_DECISIONS_A_SITE = 256, MAX_CHECKS_A_SITE = 16, OBJECT_NAME_BYTES = 16 };
@@ -12,9 +12,12 @@ extern const char *__asan_locate_address(void *address, char *name, size_t name_
     __attribute__((weak));
 
 static struct site_state *sites;
+/* The site that ends a probe. Other runs have none. */
+static const char *probed;
 
 void inquest_begin_records(void) {
     sites = inquest_reserve(((uintptr_t)__stop_inquest_map - (uintptr_t)__start_inquest_map) * sizeof *sites);
+    probed = inquest_mode == MODE_PROBE ? __start_inquest_map + inquest_shared->request.probe_site : NULL;
 }
 
 static uint32_t site_number(const char *site) { return (uintptr_t)site - (uintptr_t)__start_inquest_map; }
@@ -23,7 +26,7 @@ static bool has_room(const char *site, uint32_t limit) {
     return inquest_symbolic && site && sites[site_number(site)].records < limit;
 }
 
-static void append(const char *site, struct record record) {
+static inline void append(const char *site, struct record record) {
     uint32_t count = inquest_shared->report.record_count;
     if (count >= MAX_RECORDS) {
         inquest_truncate();
@@ -35,24 +38,30 @@ static void append(const char *site, struct record record) {
     __atomic_store_n(&inquest_shared->report.record_count, count + 1, __ATOMIC_RELEASE);
 }
 
-static void append_check(const char *site, struct record record) {
+static inline void append_check(const char *site, struct record record) {
     if (has_room(site, MAX_CHECKS_A_SITE)) {
         record.occurrence = sites[site_number(site)].executions++;
         append(site, record);
     }
 }
 
-/* Counts an execution of a branch or a switch, and ends the run if it is the one that is probed. */
-static uint32_t pass(const char *site, bool taken, uint64_t left, uint64_t right) {
-    uint32_t occurrence = sites[site_number(site)].executions++;
-    const struct request *request = &inquest_shared->request;
-    if (inquest_mode == MODE_PROBE && request->probe_site == site_number(site) && request->probe_occurrence == occurrence) {
+/* Ends the run, if this is the execution that is probed. */
+OUT_OF_LINE void answer_probe(uint32_t occurrence, bool taken, uint64_t left, uint64_t right) {
+    if (inquest_shared->request.probe_occurrence == occurrence) {
         struct report *report = &inquest_shared->report;
         report->probe_taken = taken;
         report->probe_left = left;
         report->probe_right = right;
         report->ending = ENDING_PROBED;
         inquest_exit(RUNTIME_EXIT);
+    }
+}
+
+/* Counts an execution of a branch or a switch. */
+static inline uint32_t pass(const char *site, bool taken, uint64_t left, uint64_t right) {
+    uint32_t occurrence = sites[site_number(site)].executions++;
+    if (UNLIKELY(site == probed)) {
+        answer_probe(occurrence, taken, left, right);
     }
     return occurrence;
 }
@@ -69,7 +78,7 @@ static expr widened(expr id, enum op extension, uint64_t value, unsigned width) 
     return live(id && extension != OP_CONST && node_of(id)->width < width ? inquest_extend(extension, id, width) : id, value, width);
 }
 
-void __inquest_compare(const char *site, uint64_t shape, expr a, expr b, uint64_t left, uint64_t right) {
+OUT_OF_LINE void record_comparison(const char *site, uint64_t shape, expr a, expr b, uint64_t left, uint64_t right) {
     bool taken = shape >> 40, is_swapped = (shape >> 32) & 1;
     uint32_t occurrence = pass(site, taken, left, right);
     if (!(a | b) || !has_room(site, MAX_DECISIONS_A_SITE)) {
@@ -79,12 +88,21 @@ void __inquest_compare(const char *site, uint64_t shape, expr a, expr b, uint64_
     a = widened(a, field_of(shape, 2), left, width);
     b = widened(b, field_of(shape, 3), right, width);
     if (a | b) {
-        a = inquest_operand(a, left, width);
-        b = inquest_operand(b, right, width);
+        a = a ? a : inquest_constant(left, width);
+        b = b ? b : inquest_constant(right, width);
         expr condition = inquest_node(field_of(shape, 0), 1, is_swapped ? b : a, is_swapped ? a : b, 0, taken);
         if (condition) {
             append(site, (struct record){.occurrence = occurrence, .kind = RECORD_BRANCH, .expr = condition});
         }
+    }
+}
+
+void __inquest_compare(const char *site, uint64_t shape, expr a, expr b, uint64_t left, uint64_t right) {
+    struct site_state *state = &sites[site_number(site)];
+    if (site == probed || (a | b && state->records < MAX_DECISIONS_A_SITE)) {
+        record_comparison(site, shape, a, b, left, right);
+    } else {
+        state->executions++;
     }
 }
 

@@ -14,6 +14,9 @@
 #include "hooks.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+/* For the rare part of a hook, so that the usual part need save no registers. */
+#define OUT_OF_LINE static __attribute__((noinline))
 #define LINKER_SYMBOL extern __attribute__((visibility("hidden")))
 
 LINKER_SYMBOL const char __start_inquest_map[], __stop_inquest_map[];
@@ -45,6 +48,8 @@ static inline struct core_set only_core(uint32_t core) {
     }
     return set;
 }
+
+#pragma GCC visibility push(hidden)
 
 /* system.c */
 extern struct shared *inquest_shared;
@@ -88,50 +93,6 @@ void inquest_stay_resident(void);
 void *inquest_find_native(void);
 _Noreturn void inquest_call_natively(void *function);
 
-/* expr.c. Once the arena is full these return zero, and so does everything built on them. */
-static inline const struct node *node_of(expr id) { return &inquest_shared->nodes[id]; }
-void inquest_truncate(void);
-/* Shared memory that is read before it is written is mapped many pages at a time, not one for each fault. */
-static inline void *touched(void *shared) {
-    (void)*(volatile char *)shared;
-    return shared;
-}
-/* Adds a node without looking for an equal one. */
-expr inquest_new_node(struct node node);
-expr inquest_node(enum op op, unsigned width, uint32_t a, uint32_t b, uint32_t c, uint64_t value);
-expr inquest_constant(uint64_t value, unsigned width);
-/* `id` if it still stands for this value, otherwise zero. */
-static inline expr live(expr id, uint64_t value, unsigned width) {
-    return id && node_of(id)->value == value && node_of(id)->width == width ? id : 0;
-}
-/* `id` if it is live, otherwise a constant. */
-expr inquest_operand(expr id, uint64_t value, unsigned width);
-expr inquest_extract(expr from, unsigned low, unsigned width);
-expr inquest_extend(enum op op, expr from, unsigned width);
-expr inquest_add(expr a, expr b);
-expr inquest_add_constant(expr a, uint64_t addend);
-expr inquest_equal(expr a, expr b);
-expr inquest_less(expr a, expr b);
-expr inquest_choose(expr condition, expr a, expr b);
-/* Makes room for a list, and returns where its entries go, or null. */
-expr *inquest_list(uint32_t length, uint32_t *list);
-
-/* shadow.c */
-bool inquest_may_have_shadow(uint64_t address, uint64_t size);
-/* Spreads an expression of `size` bytes over memory. Zero makes the bytes concrete. */
-void inquest_shadow_write(uint64_t address, uint64_t size, expr id);
-/* Gives each of `size` bytes its own expression. */
-void inquest_shadow_write_each(uint64_t address, uint64_t size, const expr *bytes);
-/* The expression of up to eight bytes that hold `value`, or zero. */
-expr inquest_shadow_read(uint64_t address, uint64_t size, uint64_t value);
-void inquest_shadow_copy(uint64_t to, uint64_t from, uint64_t size);
-bool inquest_depends_on_input(uint64_t address, uint64_t size);
-/* Whether a byte had an expression until code that is not traced changed it. */
-bool inquest_was_overwritten(uint64_t address);
-/* The expression of a byte in memory, which may be a constant. */
-expr inquest_byte(uint64_t address);
-uint32_t inquest_byte_list(uint64_t address, uint32_t size);
-
 /* records.c */
 void inquest_begin_records(void);
 /* A library function would act differently if this condition held. */
@@ -154,5 +115,7 @@ void inquest_index_functions(void);
 
 /* input_models.c */
 void inquest_begin_input(char **generated_args, uint32_t count);
+
+#pragma GCC visibility pop
 
 #endif

@@ -1,60 +1,45 @@
-/* Shadow memory: for each byte, the expression that it is part of and its position in it.
- *
- * It is a hash table of chunks and claims no fixed addresses, so it coexists with any sanitizer. Code that
- * is not traced overwrites bytes without telling us, so every read checks a shadow against the real byte. */
-#include "runtime.h"
+/* Reading and writing the shadow of ranges of any size. */
+#include "shadow.h"
 
-enum { CHUNK_BYTES = 512, BUCKETS = 1024, MAX_CHUNKS = 1 << 16, POSITION_BITS = 3 };
+enum { MAX_CHUNKS = 1 << 16 };
 
-typedef uint32_t cell;
-
-struct chunk {
-    uint64_t number;
-    struct chunk *next;
-    cell cells[CHUNK_BYTES];
-};
-
-static struct chunk *buckets[BUCKETS];
+struct chunk *inquest_chunks[BUCKETS];
 static struct chunk *chunks;
 static size_t chunk_count;
-
-static struct chunk *find_chunk(uint64_t address) {
-    struct chunk *chunk = buckets[address / CHUNK_BYTES % BUCKETS];
-    while (chunk && chunk->number != address / CHUNK_BYTES) {
-        chunk = chunk->next;
-    }
-    return chunk;
-}
 
 static cell get_cell(uint64_t address) {
     const struct chunk *chunk = find_chunk(address);
     return chunk ? chunk->cells[address % CHUNK_BYTES] : 0;
 }
 
-static void set_cell(uint64_t address, cell value) {
+/* Makes the chunk if there is none. Null if there is no room. */
+static struct chunk *chunk_at(uint64_t address) {
     struct chunk *chunk = find_chunk(address);
-    if (!chunk) {
-        if (!value) {
-            return;
-        }
-        if (chunk_count == MAX_CHUNKS) {
-            inquest_truncate();
-            return;
-        }
-        if (!chunks) {
-            chunks = inquest_reserve(MAX_CHUNKS * sizeof *chunks);
-        }
-        struct chunk **bucket = &buckets[address / CHUNK_BYTES % BUCKETS];
-        chunk = &chunks[chunk_count++];
-        chunk->number = address / CHUNK_BYTES;
-        chunk->next = *bucket;
-        *bucket = chunk;
+    if (chunk) {
+        return chunk;
     }
-    chunk->cells[address % CHUNK_BYTES] = value;
+    if (chunk_count == MAX_CHUNKS) {
+        inquest_truncate();
+        return NULL;
+    }
+    if (!chunks) {
+        chunks = inquest_reserve(MAX_CHUNKS * sizeof *chunks);
+    }
+    struct chunk **bucket = &inquest_chunks[address / CHUNK_BYTES % BUCKETS];
+    chunk = &chunks[chunk_count++];
+    chunk->number = address / CHUNK_BYTES;
+    chunk->next = *bucket;
+    /* A page that is first read and then written faults twice. */
+    chunk->cells[CHUNK_BYTES - 1] = 0;
+    return *bucket = chunk;
 }
 
-static expr cell_expr(cell value) { return value >> POSITION_BITS; }
-static unsigned cell_shift(cell value) { return 8 * (value % (1 << POSITION_BITS)); }
+static void set_cell(uint64_t address, cell value) {
+    struct chunk *chunk = value ? chunk_at(address) : find_chunk(address);
+    if (chunk) {
+        chunk->cells[address % CHUNK_BYTES] = value;
+    }
+}
 
 static cell live_cell(uint64_t address, uint8_t byte) {
     cell value = get_cell(address);
@@ -95,22 +80,15 @@ void inquest_shadow_write(uint64_t address, uint64_t size, expr id) {
         clear(address, size);
         return;
     }
-    struct chunk *chunk = first_part(address, size) == size ? find_chunk(address) : NULL;
     for (uint32_t position = 0; position < size; position++) {
-        if (chunk) {
-            chunk->cells[address % CHUNK_BYTES + position] = id << POSITION_BITS | position;
-        } else {
-            set_cell(address + position, id << POSITION_BITS | position);
-        }
+        set_cell(address + position, id << POSITION_BITS | position);
     }
 }
 
 void inquest_shadow_write_each(uint64_t address, uint64_t size, const expr *bytes) {
     for (uint64_t part; inquest_symbolic && size; address += part, bytes += part, size -= part) {
         part = first_part(address, size);
-        /* This makes the chunk. */
-        set_cell(address, 1);
-        struct chunk *chunk = find_chunk(address);
+        struct chunk *chunk = chunk_at(address);
         for (uint64_t index = 0; chunk && index < part; index++) {
             chunk->cells[address % CHUNK_BYTES + index] = bytes[index] << POSITION_BITS;
         }
@@ -146,12 +124,6 @@ expr inquest_shadow_read(uint64_t address, uint64_t size, uint64_t value) {
     if (size - 1 >= sizeof value || !inquest_symbolic || !get_cells(address, size, cells)) {
         return 0;
     }
-    /* Most reads take back just what one write left. */
-    const struct node *first_node = node_of(cell_expr(cells[0]));
-    if (cells[0] && first_node->width == 8 * size && !cell_shift(cells[0]) && cells[size - 1] == cells[0] + size - 1 &&
-        first_node->value == value) {
-        return cell_expr(cells[0]);
-    }
     /* One changed byte makes its whole run stale: the others agree by chance, as high zeros do. */
     cell any = 0;
     for (unsigned start = 0, end; start < size; start = end) {
@@ -180,9 +152,23 @@ void inquest_shadow_copy(uint64_t to, uint64_t from, uint64_t size) {
         inquest_shadow_write(to, size, 0);
         return;
     }
-    for (uint64_t step = 0; step < size; step++) {
-        uint64_t index = to < from ? step : size - 1 - step;
-        set_cell(to + index, get_cell(from + index));
+    /* A range that moves up over itself is copied from its end. */
+    if (to - from < size) {
+        while (size--) {
+            set_cell(to + size, get_cell(from + size));
+        }
+        return;
+    }
+    for (uint64_t part; size; to += part, from += part, size -= part) {
+        part = first_part(to, first_part(from, size));
+        const struct chunk *source = find_chunk(from);
+        struct chunk *target = source ? chunk_at(to) : NULL;
+        for (uint64_t index = 0; target && index < part; index++) {
+            target->cells[to % CHUNK_BYTES + index] = source->cells[from % CHUNK_BYTES + index];
+        }
+        if (!source) {
+            clear(to, part);
+        }
     }
 }
 
@@ -201,7 +187,7 @@ bool inquest_depends_on_input(uint64_t address, uint64_t size) {
 bool inquest_was_overwritten(uint64_t address) { return get_cell(address) && !live_cell(address, byte_at(address)); }
 
 expr inquest_byte(uint64_t address) {
-    return inquest_operand(inquest_shadow_read(address, 1, byte_at(address)), byte_at(address), 8);
+    return inquest_operand(read_word_shadow(address, 1, byte_at(address)), byte_at(address), 8);
 }
 
 /* The bytes of a `long double` are not those of its expression, so only the first cell is used. */

@@ -1,5 +1,5 @@
 /* Loads at an index that depends on the input, from tables that are small and do not. */
-#include "runtime.h"
+#include "shadow.h"
 
 enum { MAX_TABLE_ENTRIES = 512, MAX_STRIDE = 256, MAX_RANGE_DEPTH = 6, REMEMBERED = 64, MAX_VERSIONS = 8 };
 

@@ -3,7 +3,6 @@
 //! A program with a memory error can scribble on its own trace. Whatever is not well formed becomes a
 //! constant or is left out, so that users of a [`Trace`] can index it without checks.
 
-use std::collections::BTreeSet;
 use std::mem::offset_of;
 
 use inquest_symex_abi::shared::{
@@ -18,6 +17,8 @@ use crate::{
     BoxArgument, BoxCall, Event, ExprId, Input, Node, Op, Outcome, Program, Record, SiteKind, Stream, Trace,
     ValueKind,
 };
+
+const CHECKED_TABLES: usize = 61;
 
 pub(crate) fn read(
     memory: &SharedMemory,
@@ -38,20 +39,22 @@ pub(crate) fn read(
         truncated: report.truncated != 0,
     };
     let args = input.args.iter().map(|arg| until_nul(arg)).collect();
-    let mut reader = Reader { trace, program, input, args, tables: BTreeSet::new() };
+    let widths = Vec::with_capacity(node_count);
+    let mut reader = Reader { trace, widths, program, input, args, tables: [None; CHECKED_TABLES] };
     reader.trace.nodes.push(constant(0, 1));
+    reader.widths.push(0);
 
     // A box comes before the first node that refers to it, and after those of its arguments.
     let mut boxes =
         memory.read_each::<RawBox>(offset_of!(Shared, boxes), MAX_BOXES.min(report.box_count as usize));
-    for raw in memory.read_each::<RawNode>(offset_of!(Shared, nodes), node_count).skip(1) {
+    for id in 1..node_count {
+        let raw: RawNode = memory.read(offset_of!(Shared, nodes) + id * size_of::<RawNode>());
         let refers_to_box = raw.op == Op::BoxResult as u16 || raw.op == Op::BoxOutput as u16;
         while refers_to_box && reader.trace.calls.len() <= raw.a as usize {
             let Some(call) = boxes.next().and_then(|raw| reader.call(&raw)) else { break };
             reader.trace.calls.push(call);
         }
-        let node = reader.node(raw);
-        reader.trace.nodes.push(node);
+        reader.add_node(raw);
     }
     let records =
         memory.read_each(offset_of!(Shared, records), MAX_RECORDS.min(report.record_count as usize));
@@ -63,11 +66,13 @@ pub(crate) fn read(
 
 struct Reader<'a> {
     trace: Trace,
+    /// Each node's width, and zero for the placeholder. Most checks need no more, and this stays in the cache.
+    widths: Vec<u8>,
     program: &'a Program,
     input: &'a Input,
     args: Vec<&'a [u8]>,
     /// A loop looks up the same table again and again, and it need be checked only once.
-    tables: BTreeSet<(u32, u8)>,
+    tables: [Option<(u32, u8)>; CHECKED_TABLES],
 }
 
 fn constant(value: u64, width: u8) -> Node {
@@ -75,27 +80,22 @@ fn constant(value: u64, width: u8) -> Node {
 }
 
 impl Reader<'_> {
-    fn node(&mut self, raw: RawNode) -> Node {
+    #[inline]
+    fn add_node(&mut self, raw: RawNode) {
         let width = raw.width.clamp(1, 64) as u8;
-        let value = raw.value & mask(width);
-        let node = Op::ALL.get(usize::from(raw.op)).map(|&op| Node {
-            op,
-            width,
-            a: raw.a,
-            b: raw.b,
-            c: raw.c,
-            value,
-        });
-        let node = node.filter(|node| self.is_well_formed(node)).unwrap_or(constant(value, width));
-        if node.op == Op::Table {
-            self.tables.insert((node.b, width));
+        let op = Op::ALL.get(usize::from(raw.op)).copied().unwrap_or(Op::Const);
+        let node = Node { op, width, a: raw.a, b: raw.b, c: raw.c, value: raw.value & mask(width) };
+        if op != Op::Const && self.is_well_formed(&node) {
+            self.trace.nodes.push(node);
+        } else {
+            self.trace.nodes.push(constant(node.value, width));
         }
-        node
+        self.widths.push(width);
     }
 
     /// The width of an expression that has been read already.
     fn width(&self, id: ExprId) -> Option<u8> {
-        self.trace.nodes.get(id as usize).filter(|_| id != 0).map(|node| node.width)
+        self.widths.get(id as usize).copied().filter(|width| *width != 0)
     }
 
     fn list(&self, list: u32, width: u8) -> Option<&[ExprId]> {
@@ -111,13 +111,21 @@ impl Reader<'_> {
         }
     }
 
-    fn is_well_formed(&self, node: &Node) -> bool {
-        use Op::*;
-        let width_of = |id| self.width(id).unwrap_or(0);
-        let (a, b, c, count) = (width_of(node.a), width_of(node.b), width_of(node.c), node.operand_count());
-        if (count > 0 && a == 0) || (count > 1 && b == 0) || (count > 2 && c == 0) {
-            return false;
+    fn is_table(&mut self, list: u32, width: u8) -> bool {
+        let slot = list as usize % CHECKED_TABLES;
+        if self.tables[slot] != Some((list, width)) && self.list(list, width).is_some_and(|it| !it.is_empty())
+        {
+            self.tables[slot] = Some((list, width));
         }
+        self.tables[slot] == Some((list, width))
+    }
+
+    #[inline]
+    fn is_well_formed(&mut self, node: &Node) -> bool {
+        use Op::*;
+        // An operand that is no earlier expression has a width of zero, which no rule accepts.
+        let width_of = |id| self.width(id).unwrap_or(0);
+        let (a, b) = (width_of(node.a), width_of(node.b));
         let (width, is_float) = (node.width, |width| matches!(width, 32 | 64));
         match node.op {
             Const => true,
@@ -132,22 +140,17 @@ impl Reader<'_> {
             Add | Sub | Mul | UDiv | SDiv | URem | SRem | Shl | LShr | AShr | And | Or | Xor => {
                 a == width && b == width
             }
-            Eq | Ne | Ult | Ule | Slt | Sle => a == b && width == 1,
-            ZExt | SExt => a < width,
+            Eq | Ne | Ult | Ule | Slt | Sle => a != 0 && a == b && width == 1,
+            ZExt | SExt => a != 0 && a < width,
             Extract => u64::from(node.b) + u64::from(width) <= u64::from(a),
-            Concat => a + b == width,
-            Ite => a == 1 && b == width && c == width,
+            Concat => a != 0 && b != 0 && a + b == width,
+            Ite => a == 1 && b == width && width_of(node.c) == width,
             FAdd | FSub | FMul | FDiv => is_float(width) && a == width && b == width,
             FCmp => is_float(a) && a == b && width == 1,
             FpToSi | FpToUi => is_float(a),
-            SiToFp | UiToFp => is_float(width),
+            SiToFp | UiToFp => a != 0 && is_float(width),
             FpResize => is_float(a) && is_float(width),
-            Table => {
-                let is_filled = |entries: &[ExprId]| !entries.is_empty();
-                a == 64
-                    && (self.tables.contains(&(node.b, width))
-                        || self.list(node.b, width).is_some_and(is_filled))
-            }
+            Table => a == 64 && self.is_table(node.b, width),
             Find => a == 8 && width == 64 && self.list(node.b, 8).is_some(),
             Search | MemCmp | StrCmp | StrCaseCmp => node.lists().all(|list| self.list(list, 8).is_some()),
             BoxResult | BoxOutput => (node.a as usize) < self.trace.calls.len(),

@@ -33,8 +33,8 @@ impl Tracer<'_> {
         } else if let Some(place) = self.place(site, address)
             && let Some(scalar) = scalar(load.type_of()).filter(|scalar| scalar.width % 8 == 0)
         {
-            let value = [hooks.number((scalar.width / 8).into()), hooks.bits(load)];
-            self.set_shadow(load, hooks.expression("load", &[&place[..], &value].concat()));
+            let (hook, arguments) = self.sized("load", place, hooks.bits(load), (scalar.width / 8).into());
+            self.set_shadow(load, hooks.expression(&hook, &arguments));
         }
     }
 
@@ -47,7 +47,9 @@ impl Tracer<'_> {
             let address = self.builder.binary(Opcode::ADD, hooks.bits(address), hooks.number(offsets[field]));
             let address = self.builder.cast(Opcode::INT_TO_PTR, address, no_site.type_of());
             let value = hooks.bits(self.builder.field(load, field as u32));
-            hooks.expression("load", &[no_site, address, hooks.concrete(), hooks.number(sizes[field]), value])
+            let (hook, arguments) =
+                self.sized("load", [no_site, address, hooks.concrete()], value, sizes[field]);
+            hooks.expression(&hook, &arguments)
         });
         self.pairs.insert(load, shadows);
     }
@@ -60,8 +62,17 @@ impl Tracer<'_> {
         } else if is_extended(value.type_of()) {
             hooks.notify("store_extended", &[hooks.bits(address), self.shadow(value)]);
         } else if let Some(place) = self.place(site, address) {
-            let size = hooks.number(hooks.module.stored_bytes(value.type_of()));
-            hooks.notify("store", &[&place[..], &[size, self.shadow(value)]].concat());
+            let size = hooks.module.stored_bytes(value.type_of());
+            let (hook, arguments) = self.sized("store", place, self.shadow(value), size);
+            hooks.notify(&hook, &arguments);
+        }
+    }
+
+    /// The hook for an access of this size, and its arguments. The usual sizes have quicker ones of their own.
+    fn sized(&self, hook: &str, place: [Value; 3], content: Value, size: u64) -> (String, Vec<Value>) {
+        match size {
+            1 | 2 | 4 | 8 => (format!("{hook}{size}"), [&place[..], &[content]].concat()),
+            _ => (hook.to_owned(), [&place[..], &[content, self.hooks.number(size)]].concat()),
         }
     }
 
@@ -83,10 +94,14 @@ impl Tracer<'_> {
     }
 
     /// An address is its base, plus each index times its stride, plus a constant that the runtime works out.
+    /// The address of a field that is only loaded and stored keeps its base's shadow, since those hooks do the same.
     pub(super) fn element_address(&mut self, gep: Value, site: Option<Value>) {
         let (hooks, base) = (self.hooks, gep.operand(0));
         if scalar(gep.type_of()).is_none() || !gep.operands().any(|operand| self.may_be_symbolic(operand)) {
             return;
+        }
+        if site.is_none() && gep.users().all(|user| only_accesses(user, gep)) {
+            return self.set_shadow(gep, self.shadow(base));
         }
         self.move_after(gep);
         let mut offset = hooks.concrete();
@@ -115,6 +130,10 @@ impl Tracer<'_> {
             hooks.expression("address", &[self.shadow(base), hooks.bits(base), offset, hooks.bits(gep)]);
         self.set_shadow(gep, shadow);
     }
+}
+
+fn only_accesses(user: Value, address: Value) -> bool {
+    user.is(Opcode::LOAD) || (user.is(Opcode::STORE) && user.operand(0) != address)
 }
 
 fn never_escapes(variable: Value) -> bool {
