@@ -37,7 +37,8 @@ pub(super) fn attach_objects(compiler: &Compiler, parts: &[Part], library: &Path
     }
     let object = compiler.scratch.join("library.o");
     // Groups are dissolved, since a program that has the same one would discard code that is local here.
-    let start = words(["-r", "-nostdlib", "-Wl,-d,--force-group-allocation,--start-group"]);
+    // Only GNU ld has all of these options, and `ld` may be another.
+    let start = words(["-r", "-nostdlib", "-fuse-ld=bfd", "-Wl,-d,--force-group-allocation,--start-group"]);
     let end = vec!["-Wl,--end-group".into(), "-o".into(), object.clone().into()];
     if let Some(message) = compiler.clang.attempt([start, inputs, end].concat())?.complaint() {
         return Err(Error::Tool { tool: "joining its objects", message });
