@@ -82,7 +82,7 @@ impl Target {
         let segments = memory_file()?;
         segments.set_len(SEGMENTS_BYTES)?;
         let max_bytes = split::max_bytes(shape);
-        write_seed(&scratch.path().join("seeds"), max_bytes)?;
+        write_seeds(&scratch.path().join("seeds"), shape)?;
 
         let mut command = Command::new("afl-fuzz", scratch.path());
         command.args(["-i", "seeds", "-o", "findings"]);
@@ -121,10 +121,18 @@ fn memory_file() -> anyhow::Result<File> {
     tempfile::tempfile_in("/dev/shm").context("cannot make a file in /dev/shm")
 }
 
-/// AFL++ cannot start from nothing. A short seed would leave CmpLog no bytes to write into.
-fn write_seed(folder: &Path, max_bytes: usize) -> std::io::Result<()> {
+/// AFL++ starts from inputs like Inquest's first ones, and from the longest, in which CmpLog has room to write.
+fn write_seeds(folder: &Path, shape: Shape) -> std::io::Result<()> {
+    const TEXT: &[u8] = b"abcdefgh 12345678\n";
+    let mut argument_lists: Vec<Vec<&[u8]>> = vec![Vec::new()];
+    for count in 1..=usize::from(shape.args) {
+        argument_lists.extend([&b"abcd"[..], b"12", b"A"].map(|arg| vec![arg; count]));
+    }
     fs::create_dir(folder)?;
-    fs::write(folder.join("longest"), vec![b'a'; max_bytes])
+    for (number, args) in argument_lists.iter().enumerate() {
+        fs::write(folder.join(format!("short-{number}")), split::join(args, TEXT, shape))?;
+    }
+    fs::write(folder.join("longest"), vec![b'a'; split::max_bytes(shape)])
 }
 
 fn read_findings(folder: &Path, shape: Shape) -> anyhow::Result<Findings> {

@@ -33,6 +33,20 @@ pub(super) fn max_bytes(shape: Shape) -> usize {
     counts + args + usize::from(shape.file_bytes) + usize::from(shape.stdin_bytes)
 }
 
+/// The bytes that split into these arguments, with `text` as both the file and standard input, as far as they fit.
+pub(super) fn join(args: &[&[u8]], text: &[u8], shape: Shape) -> Vec<u8> {
+    let mut bytes = Vec::from_iter((shape.args > 0).then_some(args.len() as u8));
+    for arg in args {
+        bytes.extend(arg.iter().chain(&[0]).take(shape.arg_bytes.into()));
+    }
+    if shape.file_bytes > 0 {
+        let size = shape.file_bytes.min(text.len() as u16);
+        bytes.extend(size.to_le_bytes().iter().chain(&text[..size.into()]));
+    }
+    bytes.extend(text.iter().take(shape.stdin_bytes.into()));
+    bytes
+}
+
 pub(super) fn split(bytes: &[u8], shape: Shape) -> Input {
     let bytes = &mut bytes.iter().copied();
     let mut input = Input::default();

@@ -18,7 +18,7 @@ int main(int argc, char **argv) {
 const CRASHER: &str = r#"
 #include <stdlib.h>
 int main(int argc, char **argv) {
-    if (argc == 3) abort();
+    if (argc == 3 && argv[2][0] < '0') abort();
 }"#;
 
 fn compile(folder: &Path, source: &str) -> Target {
@@ -46,6 +46,16 @@ fn the_target_and_the_replay_split_the_bytes_alike() {
         split::enable(&mut command, SHAPE, scratch.path()).unwrap();
         assert_eq!(String::from_utf8(command.run(bytes).unwrap().stdout).unwrap(), expected);
     }
+}
+
+#[test]
+fn a_seed_splits_into_its_parts() {
+    let Input { args, stdin, file } =
+        split::split(&split::join(&[b"abcdef", b"1"], b"some text", SHAPE), SHAPE);
+    assert_eq!(
+        (args, stdin, file),
+        (vec![b"abcd".into(), b"1".into()], b"some ".into(), Some(b"som".into()))
+    );
 }
 
 #[test]
