@@ -13,6 +13,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use inquest_stacktrace::Trace;
 use inquest_symex_engine::folder::{Stored, name_of};
+use inquest_symex_engine::needs_sanitizer;
 use inquest_symex_runner::Input;
 use serde_json::json;
 
@@ -80,6 +81,12 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
                 | Expected::Exit { stderr: None, .. }
         )
     });
+    let silent = count(|it| matches!(it, Expected::NoCrash(Some(crash)) if needs_sanitizer(&crash.kind)));
+    if silent > 0 {
+        note(format!(
+            "In {silent} of the tests, only a build with -fsanitize=address is sure to show the error. On another they may pass."
+        ));
+    }
     if unsteady > 0 {
         note(format!(
             "In {unsteady} of the tests, a result changes from run to run or is too long, and is not checked."

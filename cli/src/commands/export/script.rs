@@ -4,6 +4,7 @@ use std::fmt::{self, Write};
 use std::time::Duration;
 
 use inquest_stacktrace::Trace;
+use inquest_symex_engine::needs_sanitizer;
 use inquest_symex_runner::Input;
 
 /// Tells an exported script from the user's own.
@@ -89,9 +90,7 @@ impl Script {
             for frame in crash.frames.iter().take(SHOWN_FRAMES) {
                 writeln!(f, "#     in {}", comment(&frame.to_string()))?;
             }
-            if ["overflow", "underflow", "use-after", "free"].iter().any(|word| crash.kind.contains(word))
-                && crash.kind != "stack-overflow"
-            {
+            if needs_sanitizer(&crash.kind) {
                 writeln!(f, "# Only a build with -fsanitize=address is sure to show that error.")?;
             }
             writeln!(f, "#")?;

@@ -61,11 +61,19 @@ fn a_crash_fails_on_the_faulty_build_and_passes_on_the_mended_one() {
         // There is no repository here: a crash needs no build to be exported.
         let ran = project.call(&["export", "crash", "--out=my tests/crash.sh", timeout]).run();
         assert!(ran.code == Some(0) && ran.stderr.contains("without a sandbox"), "{ran:?}");
+        assert!(!ran.stderr.contains("-fsanitize"), "{ran:?}");
         check(&project, ["my tests/crash.sh", faulty], 1, failure);
         check(&project, ["my tests/crash.sh", "mended"], 0, "");
     }
     assert!(project.read("my tests/crash.sh").contains("in follow (reader.c:6)"));
     check(&project, ["my tests/crash.sh", "absent"], 2, "usage");
+
+    project.write(
+        "crash/trace.txt",
+        "==1==ERROR: AddressSanitizer: heap-buffer-overflow\n    #0 0x1 in main reader.c:9\n",
+    );
+    let ran = project.call(&["export", "crash", "--out=silent.sh"]).run();
+    assert!(ran.code == Some(0) && ran.stderr.contains("-fsanitize=address"), "{ran:?}");
 }
 
 #[test]
