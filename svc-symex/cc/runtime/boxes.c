@@ -44,8 +44,21 @@ static bool ends_argument(uint64_t address) {
     return byte && node_of(byte)->op == OP_INPUT && node_of(byte)->a >= STREAM_FIRST_ARG;
 }
 
-/* Guesses how much the box reads: as much as an integer after the pointer says, or else a string and any
- * input that directly follows it. */
+/* A structure that starts with a small constant looks like a short string. It shows by a later field that is a whole
+ * number computed from the input, where text that merely lies nearby has an expression for each byte. */
+static bool is_structure(uint64_t address, uint64_t string_bytes) {
+    uint64_t size = string_bytes <= 2 && address % sizeof(int) == 0 ? inquest_readable(address, OUTPUT_WINDOW / 2) : 0;
+    for (uint64_t offset = sizeof(int); offset + sizeof(int) <= size; offset += sizeof(int)) {
+        expr field = inquest_shadow_read(address + offset, sizeof(int), inquest_read_integer(address + offset, sizeof(int)));
+        if (field) {
+            return node_of(field)->op != OP_CONCAT && node_of(field)->op != OP_BOXOUTPUT;
+        }
+    }
+    return false;
+}
+
+/* Guesses how much the box reads: as much as an integer after the pointer says, or a small structure, or else a
+ * string and any input that directly follows it. */
 static uint64_t extent(const struct call *call, unsigned position) {
     uint64_t address = call->arguments[position].value;
     if (call->model->variant == PARSES_NUMBER) {
@@ -59,6 +72,9 @@ static uint64_t extent(const struct call *call, unsigned position) {
         return inquest_readable(address, next->value);
     }
     uint64_t size = inquest_string_bytes(address, MAX_STRING_BYTES);
+    if (size && !inquest_depends_on_input(address, size) && is_structure(address, size)) {
+        return inquest_readable(address, OUTPUT_WINDOW);
+    }
     uint64_t limit = inquest_readable(address, MAX_STRING_BYTES);
     while (size && size < limit && inquest_depends_on_input(address + size - 1, 2) && !ends_argument(address + size - 1)) {
         size++;

@@ -18,6 +18,8 @@ pub(crate) struct Gain {
     pub blocks: Vec<BlockId>,
     /// A known block ran a new number of times.
     pub counts: bool,
+    /// The run exited, and some block is new to all runs that did.
+    pub is_test: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -81,6 +83,7 @@ impl Gain {
     pub(crate) fn include(&mut self, other: Gain) {
         self.blocks.extend(other.blocks);
         self.counts |= other.counts;
+        self.is_test |= other.is_test;
     }
 }
 

@@ -48,7 +48,7 @@ pub fn explore(binary: &Path, options: &Options, control: &Control) -> Result<Ex
     let tests = campaign
         .corpus()
         .entries()
-        .filter(|entry| entry.is_test())
+        .filter(|entry| entry.is_test)
         .map(|entry| options.with_fixed_args(&entry.input))
         .collect();
     let whole = |crash: &Crash| Crash { input: options.with_fixed_args(&crash.input), ..crash.clone() };

@@ -11,7 +11,7 @@ use inquest_symex_runner::{BlockId, Input, Outcome};
 
 use crate::coverage::Footprint;
 use crate::mutate::Mutator;
-use crate::search::{Executor, Lane};
+use crate::search::Executor;
 use crate::solve::{Goal, Host, Path, Solver};
 use crate::streams::Streams;
 use crate::{Error, Likeness, Phase, TestRun};
@@ -190,16 +190,18 @@ impl Pools<'_, '_> {
 
     fn add_corpus(&mut self) {
         let entries: Vec<_> = self.executor.campaign.corpus().entries().cloned().collect();
-        for entry in entries.iter().filter(|entry| matches!(entry.lane, Lane::Exited | Lane::Reached)) {
+        for entry in entries.iter().filter(|entry| entry.lane.has_exited()) {
             self.add(&entry.input, entry.footprint.clone(), Verdict::Passes);
         }
     }
 }
 
-/// A run that crashes in another way, or hangs, says nothing about this fault.
+/// A run that fails in another way says nothing about this fault.
 fn verdict(executor: &Executor, outcome: &Outcome) -> Option<Verdict> {
     match outcome {
         Outcome::Exited(_) => Some(Verdict::Passes),
+        // Whether it is the reported hang shows when it is measured.
+        Outcome::TimedOut => executor.campaign.seeks_hang().then_some(Verdict::Fails),
         _ => (executor.campaign.likeness(outcome) > Likeness::Different).then_some(Verdict::Fails),
     }
 }
@@ -251,16 +253,18 @@ fn measure(
     most: usize,
 ) -> Result<(), Error> {
     const ATTEMPTS_PER_RUN: usize = 3;
-    let campaign = executor.campaign;
     executor.enter(Phase::Varying, MEASURING_TIME);
     let mut seen: BTreeSet<_> = runs.iter().map(|run| run.lines.clone()).collect();
     for Neighbour { input, .. } in candidates.into_iter().take(most * ATTEMPTS_PER_RUN) {
         if runs.len() >= most || executor.is_out_of_time() {
             break;
         }
-        let (outcome, lines) = executor.lines(&input)?;
-        let run = TestRun::new(&campaign.program, campaign.options.with_fixed_args(&input), &outcome, lines);
-        if verdict(executor, &outcome) == Some(expected) && seen.insert(run.lines.clone()) {
+        let (run, likeness) = executor.test(&input)?;
+        let is_expected = match expected {
+            Verdict::Fails => likeness > Likeness::Different,
+            Verdict::Passes => matches!(run.outcome, crate::Outcome::Exited(_)),
+        };
+        if is_expected && seen.insert(run.lines.clone()) {
             runs.push(run);
         }
     }

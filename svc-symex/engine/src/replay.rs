@@ -82,8 +82,12 @@ impl Replayer {
     }
 
     pub fn run(&mut self, input: &Input) -> Result<TestRun, Error> {
-        let (outcome, lines) = self.runner.lines(input)?;
-        Ok(TestRun::new(self.runner.program(), input.clone(), &outcome, lines))
+        TestRun::of(&mut self.runner, input)
+    }
+
+    /// As [`Replayer::run`], but a run that does not end has crashed, with the kind [`HANG`].
+    pub fn run_expecting_hang(&mut self, input: &Input) -> Result<TestRun, Error> {
+        TestRun::of_possible_hang(&mut self.runner, input)
     }
 
     /// Every line that has instrumented code, sorted.
@@ -103,13 +107,26 @@ impl Replayer {
 }
 
 impl TestRun {
-    pub(crate) fn new(
-        program: &Program,
-        input: Input,
-        outcome: &runner::Outcome,
-        lines: Vec<runner::Line>,
-    ) -> TestRun {
-        TestRun { input, outcome: Outcome::of(outcome), lines: named_lines(program, lines) }
+    pub(crate) fn of(runner: &mut Runner, input: &Input) -> Result<TestRun, Error> {
+        let (outcome, lines) = runner.lines(input)?;
+        Ok(TestRun {
+            input: input.clone(),
+            outcome: Outcome::of(&outcome),
+            lines: named_lines(runner.program(), lines),
+        })
+    }
+
+    pub(crate) fn of_possible_hang(runner: &mut Runner, input: &Input) -> Result<TestRun, Error> {
+        let outcome = match runner.run_locating_hang(input)? {
+            (runner::Outcome::TimedOut, frames) if frames.is_empty() => Outcome::TimedOut,
+            (runner::Outcome::TimedOut, frames) => Outcome::Crashed(trace_of_hang(&frames)),
+            _ => return Self::of(runner, input),
+        };
+        Ok(TestRun {
+            input: input.clone(),
+            outcome,
+            lines: named_lines(runner.program(), runner.entered_lines()),
+        })
     }
 }
 

@@ -6,11 +6,16 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt;
 
-use inquest_stacktrace::{Frame, Trace, file_name};
+use inquest_stacktrace::{Frame, ReportKind, Trace, file_name};
 use inquest_symex_runner::Program;
 
 /// The kind of a trace that shows where a run was when its time was up.
 pub const HANG: &str = "hang";
+
+/// Whether a report is of a program that did not end.
+pub fn is_hang(report: &Trace) -> bool {
+    report.report_kind == ReportKind::Hang || report.kind == HANG
+}
 
 /// How far compilers disagree about the line of a faulting instruction.
 pub(crate) const LINE_TOLERANCE: u32 = 3;
@@ -133,7 +138,12 @@ impl Report {
     pub(crate) fn new(trace: &Trace, symbols: &Symbols, build: Build) -> Self {
         let frame =
             |frame: &Frame| ReportedFrame { frame: frame.clone(), owner: symbols.owner(frame, build) };
-        Self { fault: Fault::named(&trace.kind), build, frames: trace.frames.iter().map(frame).collect() }
+        let fault = if is_hang(trace) { Fault::Hang } else { Fault::named(&trace.kind) };
+        Self { fault, build, frames: trace.frames.iter().map(frame).collect() }
+    }
+
+    pub(crate) fn is_hang(&self) -> bool {
+        self.fault == Fault::Hang
     }
 
     pub(crate) fn likeness(&self, crash: &Trace) -> Likeness {
@@ -149,6 +159,9 @@ impl Report {
         let may_hide = self.frames.first().is_some_and(|top| !is_own(&top) || top.frame.line.is_none());
         if self.build == Build::Other {
             reported.iter_mut().for_each(|call| call.line = None);
+        }
+        if fault == Fault::Hang && self.is_hang() {
+            return compare_hangs(&reported, &found);
         }
         if fault == Fault::StackOverflow && matches!(self.fault, Fault::Segmentation | Fault::StackOverflow) {
             return compare_recursions(&reported, &found);
@@ -171,6 +184,19 @@ fn compare_stacks(reported: &[Call], found: &[Call], may_hide: bool) -> Likeness
         0 if is_subsequence(reported, found) || is_subsequence(found, reported) => Likeness::Exact,
         0..=LINE_TOLERANCE => Likeness::SameSite,
         _ => Likeness::Different,
+    }
+}
+
+/// A report shows any moment of the loop, so what it has above the function that holds the loop does not count.
+fn compare_hangs(reported: &[Call], found: &[Call]) -> Likeness {
+    let Some(depth) = found.first().and_then(|top| position(reported, top.function)) else {
+        return Likeness::Different;
+    };
+    let (reported, found) = (callers(&reported[depth..]), callers(found));
+    if is_subsequence(reported, found) || is_subsequence(found, reported) {
+        Likeness::Exact
+    } else {
+        Likeness::SameSite
     }
 }
 
@@ -212,7 +238,7 @@ pub fn report_text(trace: &Trace) -> String {
 
 /// Whether a program can make this kind of error and run on, unless AddressSanitizer watches.
 pub fn needs_sanitizer(kind: &str) -> bool {
-    ["buffer", "use-after"].iter().any(|word| kind.contains(word))
+    ["buffer", "use-after", "container-overflow"].iter().any(|word| kind.contains(word))
 }
 
 /// What tells one crash from another.
@@ -287,7 +313,7 @@ impl Fault {
     fn likeness(&self, found: &Fault) -> Likeness {
         use Fault::*;
         match (self, found) {
-            // A run that does not end cannot stand in for a crash, nor be varied in good time.
+            // A run that does not end cannot stand in for a crash.
             (Hang, _) | (_, Hang) => Likeness::Different,
             _ if self == found => Likeness::Exact,
             (Unknown, _) => Likeness::Exact,
@@ -406,6 +432,8 @@ mod tests {
     #[test]
     fn a_hang_is_known_by_its_function_and_is_no_reported_crash() {
         assert_eq!(likeness(Build::Reported, "SIGSEGV text@p.c:20", "hang text@p.c:20"), Different);
+        assert_eq!(likeness(Build::Reported, "hang text@p.c:20", "SIGSEGV text@p.c:20"), Different);
+        assert_eq!(likeness(Build::Reported, "hang text@p.c:20", "hang text@p.c:29"), Exact);
         assert_eq!(signature(&trace("hang text@p.c:20")), signature(&trace("hang text@p.c:29")));
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inquest_stacktrace::{Frame, Trace};
-use inquest_symex_runner::{Input, Program};
+use inquest_symex_runner::{self as runner, Input, Program};
 
 use crate::direction::Direction;
 use crate::neighbours::neighbours;
@@ -128,10 +128,17 @@ fn shrink_other_crashes(executor: &mut Executor) -> Result<Vec<Crash>, Error> {
 
 fn finish(executor: &mut Executor, found: Match) -> Result<Option<Reproducer>, Error> {
     let campaign = executor.campaign;
-    executor.make_time_for(&found.input)?;
+    if !campaign.seeks_hang() {
+        executor.make_time_for(&found.input)?;
+    }
     executor.enter(Phase::Shrinking, SHRINKING_TIME);
     let shrunk = shrink(&found.input, MAX_SHRINK_RUNS, &mut |smaller| {
-        Ok(!executor.is_out_of_time() && campaign.likeness(&executor.run(smaller)?) >= found.likeness)
+        Ok(!executor.is_out_of_time()
+            && match executor.run(smaller)? {
+                // Whether it hangs as reported shows when it is confirmed.
+                runner::Outcome::TimedOut => campaign.seeks_hang(),
+                outcome => campaign.likeness(&outcome) >= found.likeness,
+            })
     })?;
     for input in [&shrunk, &found.input] {
         if let Some((run, likeness)) = confirm(executor, input)? {
@@ -143,13 +150,9 @@ fn finish(executor: &mut Executor, found: Match) -> Result<Option<Reproducer>, E
 }
 
 fn confirm(executor: &mut Executor, input: &Input) -> Result<Option<(TestRun, Likeness)>, Error> {
-    let campaign = executor.campaign;
     for _ in 0..MAX_CONFIRMATIONS {
-        let (outcome, lines) = executor.lines(input)?;
-        let likeness = campaign.likeness(&outcome);
+        let (run, likeness) = executor.test(input)?;
         if likeness > Likeness::Different {
-            let run =
-                TestRun::new(&campaign.program, campaign.options.with_fixed_args(input), &outcome, lines);
             return Ok(Some((run, likeness)));
         }
     }

@@ -137,6 +137,16 @@ impl Runner {
         &self.hits
     }
 
+    /// The lines of the blocks that the last run entered, in order.
+    pub fn entered_lines(&self) -> Vec<Line> {
+        let entered = self.program.blocks.iter().zip(&self.hits).filter(|(_, hits)| **hits > 0);
+        entered
+            .flat_map(|(block, _)| block.lines.iter().copied())
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
+    }
+
     /// As [`Runner::run`], but keeps the end of the output. A sanitizer's report is in it.
     pub fn replay(&mut self, input: &Input) -> Result<Replay, RunError> {
         self.server(Order::Fork)?.clear_output()?;

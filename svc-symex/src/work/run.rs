@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use inquest_proto::v1::test_result::Outcome;
 use inquest_proto::v1::{JobProgress, Manifest, RunWork, Spectra, Test, TestResult};
 use inquest_stacktrace::Trace;
-use inquest_symex_engine::{Build, Likeness, Replayer};
+use inquest_symex_engine::{Build, Likeness, Replayer, is_hang};
 
 use super::spectra::Collector;
 use super::{RUN_TIMEOUT, Report};
@@ -28,6 +28,7 @@ pub(crate) fn run(
     let started = Instant::now();
     let fixed_args = FixedArgs::of(manifest);
     let expected = work.expected.as_ref().map(Trace::from);
+    let expects_hang = expected.as_ref().is_some_and(is_hang);
     let mut replayer = Replayer::open_reading(executable.path(), RUN_TIMEOUT, executable.readable())?;
     let mut collector = work.collect_spectra.then(Collector::default);
     let (mut results, mut crashes) = (Vec::new(), 0);
@@ -38,8 +39,12 @@ pub(crate) fn run(
                 "only {done} of {all} tests ran within {MAX_MINUTES} minutes"
             )));
         }
-        let run = replayer.run(&fixed_args.add_to(&test.input.clone().unwrap_or_default()))?;
+        let input = fixed_args.add_to(&test.input.clone().unwrap_or_default());
+        let run = if expects_hang { replayer.run_expecting_hang(&input) } else { replayer.run(&input) }?;
         let mut result = result_of(&run.outcome);
+        if expects_hang && result.crash.is_some() {
+            result.set_outcome(Outcome::Failed);
+        }
         if result.outcome() == Outcome::Failed {
             let build = if work.ignore_lines { Build::Other } else { Build::Reported };
             let likeness = expected.as_ref().map(|trace| replayer.likeness(trace, &run.outcome, build));

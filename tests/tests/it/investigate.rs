@@ -177,3 +177,39 @@ fn bad_input_is_refused_with_its_cause() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn a_hang_leads_to_its_input_and_its_commit() {
+    const SKIPPER: &str = "#include <stdio.h>
+static void skip_word(void)
+{
+    int byte;
+    do
+        byte = getchar();
+    while (byte != ']' && byte != EOF);
+}
+int main(void)
+{
+    for (int byte = getchar(); byte != EOF; byte = getchar())
+        if (byte == '[')
+            skip_word();
+    return 0;
+}
+";
+    let (repo, scratch) = (Repo::init(), tempfile::tempdir().unwrap());
+    repo.commit("Skip words", &[("tally.c", SKIPPER), ("inquest.toml", MANIFEST)]);
+    repo.git(&["tag", "v1.0"]);
+    let culprit = repo.edit("Simplify", "tally.c", " && byte != EOF)", ")");
+    repo.edit("Fail always", "tally.c", "return 0", "return 1");
+    let report = "==1==ERROR: Inquest: hang\n    #0 0x1 in getchar (/lib/libc.so.6+0x1)\n    \
+                  #1 0x2 in skip_word /src/tally.c:6\n    #2 0x3 in main /src/tally.c:13\n";
+    fs::write(scratch.path().join("hang.txt"), report).unwrap();
+
+    let command =
+        inquest(["investigate", "--good=v1.0", "--budget=10m"]).arg(scratch.path().join("hang.txt"));
+    let verdict = command.arg("--repo").arg(repo.path()).arg("--out").arg(scratch.path()).json();
+    assert_eq!(verified(&verdict), [culprit.as_str()], "{verdict:#}");
+    assert_eq!(place(&verdict["lines"][0]), ("tally.c", 7), "{verdict:#}");
+    let reproducer = Path::new(verdict["reproducer"]["path"].as_str().unwrap());
+    assert!(fs::read(reproducer.join("stdin")).unwrap().contains(&b'['));
+}

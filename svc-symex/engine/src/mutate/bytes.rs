@@ -5,11 +5,13 @@ use std::ops::Range;
 use fastrand::Rng;
 
 use super::Dictionary;
+use crate::lottery::draw;
+use crate::streams::FILLER;
 
 type Edit = fn(&mut Editor);
 
 /// The edits, each with how often it is chosen.
-const EDITS: [(u32, Edit); 23] = [
+const EDITS: [(u32, Edit); 25] = [
     (8, |editor| editor.replace_byte()),
     (10, |editor| editor.insert_bytes()),
     (2, |editor| editor.flip_bit()),
@@ -33,6 +35,8 @@ const EDITS: [(u32, Edit); 23] = [
     (1, |editor| editor.insert_group()),
     (7, |editor| editor.add_item()),
     (3, |editor| editor.repeat_item()),
+    (16, |editor| editor.splice_aligned()),
+    (4, |editor| editor.repeat_name()),
 ];
 
 pub(super) struct Editor<'a> {
@@ -46,13 +50,8 @@ pub(super) struct Editor<'a> {
 
 impl Editor<'_> {
     pub(super) fn edit(&mut self) {
-        let mut ticket = self.rng.u32(..EDITS.iter().map(|(weight, _)| weight).sum::<u32>());
-        for (weight, edit) in EDITS {
-            if ticket < weight {
-                edit(self);
-                break;
-            }
-            ticket -= weight;
+        if let Some(index) = draw(EDITS.iter().map(|(weight, _)| f64::from(*weight)), self.rng) {
+            EDITS[index].1(self);
         }
         self.bytes.truncate(self.limit);
     }
@@ -131,6 +130,12 @@ impl Editor<'_> {
         self.replace_run(is_letter, &word);
     }
 
+    /// Makes two words agree, as a name's use and its definition must.
+    fn repeat_name(&mut self) {
+        let word = run_of(self.bytes, is_letter, self.rng).map(|range| self.bytes[range].to_vec());
+        self.replace_run(is_letter, &word.unwrap_or_else(|| vec![FILLER]));
+    }
+
     /// Puts a token where a word or a few other bytes are.
     pub(super) fn place(&mut self, token: &[u8]) {
         if self.rng.bool() {
@@ -179,7 +184,7 @@ impl Editor<'_> {
         self.bytes.splice(range.end..range.end, copies);
     }
 
-    fn insert_from_donor(&mut self) {
+    pub(super) fn insert_from_donor(&mut self) {
         let piece = &self.donor[span(self.donor.len(), self.rng)];
         self.insert(piece);
     }
@@ -219,7 +224,7 @@ impl Editor<'_> {
     }
 }
 
-fn is_letter(byte: u8) -> bool {
+pub(super) fn is_letter(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_'
 }
 

@@ -78,6 +78,15 @@ impl Editor<'_> {
         self.bytes.splice(range.end..range.end, copies);
     }
 
+    /// Closes the innermost bracket or quote that is still open at the end.
+    pub(super) fn close_group(&mut self) {
+        let closed = groups(self.bytes);
+        let is_open = |at: &usize| !closed.iter().any(|group| group.contains(at));
+        let closing = |at: usize| PAIRS.iter().find(|pair| pair[0] == self.bytes[at]).map(|pair| pair[1]);
+        let innermost = (0..self.bytes.len()).rev().filter(is_open).find_map(closing);
+        self.bytes.push(innermost.unwrap_or(b'\n'));
+    }
+
     pub(super) fn insert_group(&mut self) {
         let [opening, closing] = PAIRS[self.rng.usize(..PAIRS.len())];
         let piece = [&[opening], &self.dictionary.value(self.rng)[..], &[closing]].concat();

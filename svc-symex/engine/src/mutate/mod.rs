@@ -3,6 +3,7 @@
 mod bytes;
 mod dictionary;
 mod groups;
+mod syntax;
 
 use fastrand::Rng;
 use inquest_symex_runner::{Input, Stream};
@@ -10,6 +11,7 @@ use inquest_symex_runner::{Input, Stream};
 use self::bytes::Editor;
 pub(crate) use self::dictionary::Dictionary;
 use crate::Limits;
+use crate::lottery::draw;
 use crate::streams::{FILE_NAME, Streams};
 
 /// A stream may usually grow to twice its length and this much more. Short inputs mutate better.
@@ -18,6 +20,8 @@ const USUAL_GROWTH: usize = 48;
 const FREE_GROWTH_ODDS: u8 = 6;
 /// One child in this many differs only by a token of the code in focus. More edits would mostly spoil it.
 const TOKEN_ODDS: u8 = 5;
+/// One child in this many only goes on where its parent ends, which is how a parser's next state is found.
+const EXTENSION_ODDS: u8 = 4;
 /// The share of the best part's attention that a part keeps although it never pays.
 const MIN_PART_SHARE: f64 = 0.04;
 
@@ -69,6 +73,12 @@ impl Mutator {
             limits.fit(&mut child);
             return child;
         }
+        if self.rng.u8(..EXTENSION_ODDS) == 0
+            && self.edit_last_part(&mut child, |editor| editor.extend()).is_some()
+        {
+            limits.fit(&mut child);
+            return child;
+        }
         for _ in 0..MAX_ATTEMPTS {
             for _ in 0..self.stack_height(parent.size()) {
                 match self.last_part {
@@ -97,14 +107,17 @@ impl Mutator {
 
     fn place_token(&mut self, input: &mut Input) -> Option<()> {
         let token = self.dictionary.token_in_focus(&mut self.rng)?;
+        self.edit_last_part(input, |editor| editor.place(&token))
+    }
+
+    fn edit_last_part(&mut self, input: &mut Input, edit: impl FnOnce(&mut Editor)) -> Option<()> {
         let stream = match self.last_part {
             0 => Stream::Arg(self.rng.choice(0..input.args.len() as u32)?),
             1 => Stream::Stdin,
             _ => Stream::File,
         };
         let (dictionary, rng) = (&self.dictionary, &mut self.rng);
-        Editor { bytes: input.bytes_mut(stream)?, donor: &[], limit: usize::MAX, dictionary, rng }
-            .place(&token);
+        edit(&mut Editor { bytes: input.bytes_mut(stream)?, donor: &[], limit: usize::MAX, dictionary, rng });
         Some(())
     }
 
@@ -118,12 +131,9 @@ impl Mutator {
         let room = [limits.args, limits.stdin_bytes, limits.file_bytes];
         let usable = || (0..rates.len()).filter(|part| room[*part] > 0);
         let floor = usable().map(|part| rates[part]).fold(0.0, f64::max) * MIN_PART_SHARE;
-        let mut ticket = self.rng.f64() * usable().map(|part| rates[part].max(floor)).sum::<f64>();
-        let drawn = usable().find(|part| {
-            ticket -= rates[*part].max(floor);
-            ticket <= 0.0
-        });
-        drawn.unwrap_or(1)
+        let usable: Vec<usize> = usable().collect();
+        draw(usable.iter().map(|part| rates[*part].max(floor)), &mut self.rng)
+            .map_or(1, |index| usable[index])
     }
 
     fn edit_stream(&mut self, input: &mut Input, stream: Stream, donor: &Input, limits: &Limits) {

@@ -9,6 +9,7 @@ use inquest_symex_runner::{BlockId, Input, Program};
 use super::frontier::Frontier;
 use crate::coverage::{Coverage, Footprint, Gain};
 use crate::direction::Direction;
+use crate::lottery::draw;
 use crate::streams::Streams;
 
 /// Beyond this, only an input that enters a new block is kept.
@@ -17,12 +18,19 @@ const MAX_ENTRIES: usize = 20_000;
 const WEIGHING_SHARE: u32 = 32;
 /// The share of the turns that go to an untaken branch rather than to an entry.
 const FRONTIER_SHARE: f64 = 0.6;
+/// The same for traced runs while pioneers wait, as in a large program some always do.
+const FRONTIER_SHARE_BESIDE_PIONEERS: f64 = 0.25;
 const FAVOURED_BOOST: f64 = 3.0;
+/// An input of this length gets half the attention of an empty one, since an edit hits the right byte less often.
+const SHORT_INPUT_BYTES: f64 = 16.0;
 
 /// Runs are compared only with others that ended alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Lane {
     Exited,
+    /// Exited with a status of zero. Most inputs that first enter a block are malformed, and lead no further. The
+    /// first well-formed ones can be joined with others.
+    Accepted,
     /// Exited after passing the report's crash line. A block is new here when it first runs together
     /// with that line, which is how a fault elsewhere comes to meet it.
     Reached,
@@ -32,22 +40,23 @@ pub(crate) enum Lane {
     Hung,
 }
 
-const LANES: usize = 5;
+const LANES: usize = 6;
+
+impl Lane {
+    pub(crate) fn has_exited(self) -> bool {
+        matches!(self, Self::Exited | Self::Accepted | Self::Reached)
+    }
+}
 
 pub(crate) struct Entry {
     pub input: Input,
     pub footprint: Footprint,
     pub lane: Lane,
-    /// It was the first to enter some block.
+    /// It was the first of its lane to enter some block.
     pub is_pioneer: bool,
+    /// It was the first of all that exited to enter some block. The others help the search and no test suite.
+    pub is_test: bool,
     pub closeness: f64,
-}
-
-impl Entry {
-    /// The others only repeat known blocks a new number of times, which helps the search and no test suite.
-    pub(crate) fn is_test(&self) -> bool {
-        self.is_pioneer && matches!(self.lane, Lane::Exited | Lane::Reached)
-    }
 }
 
 /// An input to work on, and the untaken branch that it was chosen for.
@@ -106,8 +115,14 @@ impl Corpus {
         direction: Option<&Direction>,
     ) -> Gain {
         let mut gain = self.coverage[lane as usize].add(footprint);
+        gain.is_test = match lane {
+            Lane::Exited => !gain.blocks.is_empty(),
+            Lane::Accepted | Lane::Reached => {
+                !self.coverage[Lane::Exited as usize].add(footprint).blocks.is_empty()
+            }
+            _ => false,
+        };
         if let (Lane::Reached, Some(direction)) = (lane, direction) {
-            self.coverage[Lane::Exited as usize].add(footprint);
             // A buffer overflows at one exact count, so every step up is progress.
             self.peaks.resize(direction.site.len(), 0);
             for (peak, block) in self.peaks.iter_mut().zip(&direction.site) {
@@ -146,7 +161,14 @@ impl Corpus {
         lane: Lane,
     ) {
         if self.frontier.is_new_at(branch, &footprint, &self.coverage[Lane::Exited as usize]) {
-            let entry = Entry { input: input.clone(), footprint, lane, is_pioneer: false, closeness: 1.0 };
+            let entry = Entry {
+                input: input.clone(),
+                footprint,
+                lane,
+                is_pioneer: false,
+                is_test: false,
+                closeness: 1.0,
+            };
             self.frontier.adopt(branch, entry);
         }
     }
@@ -171,7 +193,7 @@ impl Corpus {
         })
     }
 
-    /// Pioneers that were never traced come first, and among them those near the report's frames.
+    /// Pioneers that were never traced mostly come first, and among them those near the report's frames.
     pub(crate) fn next_to_trace(&mut self, rng: &mut Rng) -> Option<Turn> {
         let urgency = |slot: &Slot| (slot.entry.is_pioneer, slot.weight);
         let untraced = self.slots.iter().enumerate().filter(|(_, slot)| !slot.is_traced);
@@ -181,14 +203,11 @@ impl Corpus {
         });
         let most_urgent = most_urgent.map(|(index, _)| index);
         let can_wait = most_urgent.is_none_or(|index| !self.slots[index].entry.is_pioneer);
-        if let Some(branch) =
-            self.frontier.choose_branch(rng).filter(|_| can_wait && rng.f64() < FRONTIER_SHARE)
-        {
+        let share = if can_wait { FRONTIER_SHARE } else { FRONTIER_SHARE_BESIDE_PIONEERS };
+        if let Some(branch) = self.frontier.choose_branch(rng).filter(|_| rng.f64() < share) {
             let relative =
                 self.frontier.take_untraced(branch).map(|entry| Turn { entry, branch: Some(branch) });
-            if let Some(turn) =
-                relative.or_else(|| self.turn_at(branch, rng).filter(|_| most_urgent.is_none()))
-            {
+            if let Some(turn) = relative.or_else(|| self.turn_at(branch, rng)) {
                 return Some(turn);
             }
         }
@@ -246,21 +265,12 @@ impl Corpus {
     }
 }
 
-/// A position, each as likely as its weight.
-pub(super) fn draw(mut weights: impl ExactSizeIterator<Item = f64> + Clone, rng: &mut Rng) -> Option<usize> {
-    let last = weights.len().checked_sub(1);
-    let mut ticket = rng.f64() * weights.clone().sum::<f64>();
-    let drawn = weights.position(|weight| {
-        ticket -= weight;
-        ticket <= 0.0
-    });
-    drawn.or(last)
-}
-
 impl Slot {
     fn weigh(&mut self, coverage: &[Coverage; LANES], is_favoured: bool) {
         let rarity = coverage[self.entry.lane as usize].rarity(&self.entry.footprint);
         let boost = if is_favoured { FAVOURED_BOOST } else { 1.0 };
-        self.weight = rarity * boost * self.entry.closeness / f64::from(self.times_mutated + 1).sqrt();
+        let brevity = (SHORT_INPUT_BYTES + self.entry.input.size() as f64).recip();
+        self.weight =
+            rarity * boost * brevity * self.entry.closeness / f64::from(self.times_mutated + 1).sqrt();
     }
 }

@@ -7,7 +7,7 @@ use inquest_symex_runner::{self as runner, Frame, Input, Outcome, Runner, Runner
 
 use super::Campaign;
 use crate::coverage::Footprint;
-use crate::{Error, Phase};
+use crate::{Error, Likeness, Phase, TestRun};
 
 /// Most runs are given this many times the usual run's time, so that hangs cost little.
 const PATIENCE: u32 = 10;
@@ -121,9 +121,17 @@ impl<'a> Executor<'a> {
         Ok(self.runner.trace(input)?)
     }
 
-    pub(crate) fn lines(&mut self, input: &Input) -> Result<(Outcome, Vec<runner::Line>), Error> {
+    /// Runs for the lines, with the whole time-out, and tells how like the report the outcome is.
+    pub(crate) fn test(&mut self, input: &Input) -> Result<(TestRun, Likeness), Error> {
         self.prepare(u32::MAX);
-        Ok(self.runner.lines(input)?)
+        let campaign = self.campaign;
+        let run = if campaign.seeks_hang() { TestRun::of_possible_hang } else { TestRun::of };
+        let run = TestRun { input: campaign.options.with_fixed_args(input), ..run(&mut self.runner, input)? };
+        let likeness = match (&campaign.quarry, &run.outcome) {
+            (Some(quarry), crate::Outcome::Crashed(trace)) => quarry.report.likeness(trace),
+            _ => Likeness::Different,
+        };
+        Ok((run, likeness))
     }
 
     /// The footprint of the last run.

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use inquest_symex_runner::{self as runner, Frame, Input, Outcome};
 
-use super::{Executor, Lane, Match};
+use super::{Executor, Lane};
 use crate::replay::{trace_of, trace_of_hang};
 use crate::report::{base_name, signature};
 use crate::shrink::shrink;
@@ -46,10 +46,8 @@ pub(super) fn record_crash(
     drop(findings);
     let Some(crash) = confirmed(executor, input, &name)? else { return Ok(lane) };
 
+    campaign.offer_match(input, likeness);
     let mut findings = campaign.findings();
-    if likeness > findings.best_likeness() {
-        findings.best_match = Some(Match { input: input.clone(), likeness, found_after: campaign.elapsed() });
-    }
     if is_nearby {
         findings.nearby_crash.get_or_insert(trace);
     }
@@ -109,7 +107,7 @@ pub(super) fn record_given_hang(
 }
 
 fn shrink_while_slow(executor: &mut Executor, input: &Input) -> Result<Input, Error> {
-    let deadline = Instant::now() + executor.campaign.options.run_timeout / 2;
+    let deadline = Instant::now() + executor.campaign.options.run_timeout;
     shrink(input, MAX_SHRINK_RUNS, &mut |smaller| {
         Ok(Instant::now() < deadline
             && !executor.is_out_of_time()
@@ -120,9 +118,11 @@ fn shrink_while_slow(executor: &mut Executor, input: &Input) -> Result<Input, Er
 /// Keeps the first input for each place. Without frames the run did not hang, or could not be placed.
 fn add_hang(executor: &Executor, input: Input, frames: &[Frame]) {
     let trace = trace_of_hang(frames);
-    let name = signature(&trace);
-    if !frames.is_empty() && executor.campaign.findings().claimed.insert(name.clone()) {
-        executor.campaign.add_crash(name, Crash { input, trace });
+    let (campaign, name) = (executor.campaign, signature(&trace));
+    let likeness = campaign.quarry.as_ref().map_or(Likeness::Different, |it| it.report.likeness(&trace));
+    campaign.offer_match(&input, likeness);
+    if !frames.is_empty() && campaign.findings().claimed.insert(name.clone()) {
+        campaign.add_crash(name, Crash { input, trace });
     }
 }
 

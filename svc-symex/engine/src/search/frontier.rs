@@ -9,9 +9,10 @@ use std::sync::Arc;
 use fastrand::Rng;
 use inquest_symex_runner::{BlockId, Callee, Program};
 
-use super::corpus::{Entry, draw};
+use super::corpus::Entry;
 use crate::coverage::{Coverage, Footprint};
 use crate::direction::{Direction, UNREACHABLE};
+use crate::lottery::draw;
 
 /// The unexplored code behind a branch is counted up to this many blocks.
 const MAX_PROMISE: usize = 256;
@@ -48,7 +49,7 @@ impl Frontier {
             let untaken = || block.successors.iter().copied().filter(|side| !coverage.covers(*side));
             if block.successors.len() > 1 && coverage.covers(id) && untaken().next().is_some() {
                 let promise = unexplored_behind(program, coverage, untaken().collect(), &mut marks, id);
-                self.branches.push((id, promise as f64 / runs(id)));
+                self.branches.push((id, (promise as f64).sqrt() / runs(id)));
                 let distance = distances.and_then(|it| untaken().map(|side| it[side as usize]).min());
                 on_the_way.extend(distance.filter(|it| *it != UNREACHABLE).map(|distance| (id, distance)));
             }

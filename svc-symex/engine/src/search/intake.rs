@@ -53,8 +53,9 @@ impl<'a> Host<'a> for Intake<'a> {
             run = self.give_more_time(input, &run)?.unwrap_or(run);
         }
         if !run.is_worth_keeping() {
-            let has_exited = matches!(run.lane, Lane::Exited | Lane::Reached);
-            if let Some(branch) = self.branch.filter(|branch| has_exited && run.footprint.enters(*branch)) {
+            if let Some(branch) =
+                self.branch.filter(|branch| run.lane.has_exited() && run.footprint.enters(*branch))
+            {
                 self.executor.campaign.corpus().offer_relative(branch, input, run.footprint, run.lane);
             }
             return Ok(false);
@@ -84,10 +85,15 @@ impl<'a> Intake<'a> {
         let (outcome, frames) = self.executor.locate_hang(input)?;
         let run = self.count(input, &outcome)?;
         self.keep(input.clone(), run);
-        if outcome == Outcome::TimedOut && self.executor.campaign.quarry.is_none() {
+        if outcome == Outcome::TimedOut && self.records_hangs() {
             faults::record_given_hang(&mut self.executor, input, &frames)?;
         }
         Ok(())
+    }
+
+    /// A search for a report's crash has no use for them.
+    fn records_hangs(&self) -> bool {
+        self.executor.campaign.quarry.is_none() || self.executor.campaign.seeks_hang()
     }
 
     /// An input that is still too slow gives nothing, and waits to be checked for a hang.
@@ -114,15 +120,15 @@ impl<'a> Intake<'a> {
     pub(super) fn check_hang_suspect(&mut self) -> Result<(), Error> {
         let campaign = self.executor.campaign;
         // Early runs find the most, so none is spent on this before it would be a small part of the whole.
-        let has_time = self.hang_checks + campaign.options.run_timeout
-            <= campaign.elapsed() / HANG_CHECK_SHARE
+        let has_time = (campaign.seeks_hang() && self.hang_checks <= campaign.elapsed() / 2)
+            || self.hang_checks + campaign.options.run_timeout <= campaign.elapsed() / HANG_CHECK_SHARE
             || (self.hang_checks.is_zero() && campaign.elapsed() >= campaign.control.budget / 2);
         let Some(input) = self.hang_suspects.pop_if(|_| has_time) else { return Ok(()) };
         let started = Instant::now();
-        let ended = match campaign.quarry {
+        let ended = match self.records_hangs() {
             // A report's crash may simply take long.
-            Some(_) => Some((input.clone(), self.executor.run_patiently(&input)?)),
-            None => faults::record_if_hang(&mut self.executor, input)?,
+            false => Some((input.clone(), self.executor.run_patiently(&input)?)),
+            true => faults::record_if_hang(&mut self.executor, input)?,
         };
         if let Some((input, outcome)) = ended {
             let run = self.count(&input, &outcome)?;
@@ -139,6 +145,7 @@ impl<'a> Intake<'a> {
             Outcome::Exited(_) if campaign.direction().is_some_and(|it| it.is_reached(&footprint)) => {
                 Lane::Reached
             }
+            Outcome::Exited(0) => Lane::Accepted,
             Outcome::Exited(_) => Lane::Exited,
             Outcome::Crashed(crash) => faults::record_crash(&mut self.executor, input, crash)?,
             Outcome::TimedOut | Outcome::Killed(_) => Lane::Hung,
@@ -155,8 +162,8 @@ impl<'a> Intake<'a> {
         let Counted { footprint, lane, gain } = run;
         let closeness = campaign.direction().map_or(1.0, |direction| direction.closeness(&footprint));
         let is_pioneer = !gain.blocks.is_empty();
-        let entry = Entry { input: input.clone(), footprint, lane, is_pioneer, closeness };
-        let is_test = entry.is_test();
+        let is_test = gain.is_test;
+        let entry = Entry { input: input.clone(), footprint, lane, is_pioneer, is_test, closeness };
         let has_room = campaign.corpus().insert(entry);
         if has_room && is_test {
             campaign.announce_test(&input);
@@ -189,7 +196,7 @@ impl<'a> Intake<'a> {
 impl Counted {
     fn is_worth_keeping(&self) -> bool {
         match self.lane {
-            Lane::Exited | Lane::Reached => !self.gain.is_empty(),
+            Lane::Exited | Lane::Accepted | Lane::Reached => !self.gain.is_empty(),
             Lane::CrashedNearby => !self.gain.blocks.is_empty(),
             Lane::Crashed | Lane::Hung => false,
         }

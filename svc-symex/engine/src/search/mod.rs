@@ -161,8 +161,19 @@ impl<'a> Campaign<'a> {
         self.findings().crashes.insert(signature, crash);
     }
 
+    fn offer_match(&self, input: &Input, likeness: Likeness) {
+        let mut findings = self.findings();
+        if likeness > findings.best_likeness() {
+            findings.best_match = Some(Match { input: input.clone(), likeness, found_after: self.elapsed() });
+        }
+    }
+
     pub(crate) fn direction(&self) -> Option<&Direction> {
         self.quarry.as_ref().map(|quarry| &quarry.direction)
+    }
+
+    pub(crate) fn seeks_hang(&self) -> bool {
+        self.quarry.as_ref().is_some_and(|quarry| quarry.report.is_hang())
     }
 
     pub(crate) fn likeness(&self, outcome: &Outcome) -> Likeness {
@@ -205,7 +216,7 @@ impl<'a> Campaign<'a> {
     }
 
     fn report_progress(&self, phase: Phase) {
-        let tests = self.corpus().entries().filter(|entry| entry.is_test()).count();
+        let tests = self.corpus().entries().filter(|entry| entry.is_test).count();
         let crashes = self.findings().crashes.len();
         (self.control.progress)(&Progress {
             phase,

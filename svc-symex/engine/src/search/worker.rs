@@ -22,6 +22,8 @@ const MAX_SOLVING_TURN: Duration = Duration::from_millis(1500);
 const PADDING_BYTES: usize = 8;
 /// The least and the most of the time that solving gets.
 const SOLVING_SHARE: (f64, f64) = (0.12, 0.7);
+/// The most while mutation finds things too. A solver's finds are many, but mostly lead to an error's exit.
+const SOLVING_SHARE_BESIDE_FINDS: f64 = 0.3;
 /// Time and finds that lie this many seconds back count half.
 const HALF_LIFE_SECONDS: f64 = 4.0;
 
@@ -88,7 +90,8 @@ impl<'a> Worker<'a> {
             return techniques.solving;
         }
         let share = self.solving.rate() / (self.solving.rate() + self.mutating.rate());
-        let share = share.clamp(SOLVING_SHARE.0, SOLVING_SHARE.1);
+        let most = if self.mutating.worth > 1.0 { SOLVING_SHARE_BESIDE_FINDS } else { SOLVING_SHARE.1 };
+        let share = share.clamp(SOLVING_SHARE.0, most);
         self.solving.seconds <= share * (self.solving.seconds + self.mutating.seconds)
     }
 
@@ -110,6 +113,7 @@ impl<'a> Worker<'a> {
             let child = self.mutator.mutate(&parent, donor, &campaign.options.limits);
             if self.intake.try_input(&child)? {
                 self.mutator.reward();
+                self.solver.record_other_find();
             }
             if self.intake.executor.is_out_of_time() || started.elapsed() > allowed {
                 break;

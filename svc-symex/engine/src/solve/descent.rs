@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::distance::Metric;
+use super::distance::{HOPELESS, Metric};
 use super::knobs::Knob;
 use super::newton;
 use super::query::{Leaf, Query, Values};
@@ -38,8 +38,14 @@ pub(super) fn solve(query: &Query, work: usize, rng: &mut Rng) -> Option<Values>
     let mut knobs = Knob::all(query);
     let most = MAX_EVALUATIONS_A_KNOB * knobs.len() * work.div_ceil(BRIEF);
     let left = (work / cost(query)).min(most).max(MIN_EVALUATIONS);
-    let mut search =
-        Search { query, values: query.witnesses(), distance: 0.0, metric: Metric::Numeric, left };
+    let mut search = Search {
+        query,
+        values: query.witnesses(),
+        distance: 0.0,
+        metric: Metric::Numeric,
+        left,
+        narrow: None,
+    };
     let is_smooth = query.has_floats() || query.has_text();
     while search.left > 0 {
         if is_smooth {
@@ -54,6 +60,9 @@ pub(super) fn solve(query: &Query, work: usize, rng: &mut Rng) -> Option<Values>
         let moved = if rng.bool() { 1 } else { knobs.len() };
         knobs.iter().take(moved).for_each(|knob| knob.randomise(&mut search.values, rng));
         search.metric = if rng.u8(..4) == 0 { Metric::Bytewise } else { Metric::Numeric };
+        if work > BRIEF && query.constraints.len() > query.goal_count {
+            search.narrow = search.narrow.is_none().then(|| query.narrow_nodes());
+        }
     }
     query.is_solved_by(&mut search.values).then_some(search.values)
 }
@@ -80,13 +89,18 @@ struct Search<'a> {
     distance: f64,
     metric: Metric,
     left: usize,
+    /// Set while the goal comes first: the nodes that depend on one variable.
+    narrow: Option<Vec<bool>>,
 }
 
 impl Search<'_> {
     fn measure(&mut self) -> f64 {
         self.left = self.left.saturating_sub(1);
         self.query.evaluate(&mut self.values);
-        self.query.distance(&self.values, self.metric)
+        match &self.narrow {
+            Some(narrow) => self.query.distance_goal_first(&self.values, self.metric, narrow),
+            None => self.query.distance(&self.values, self.metric),
+        }
     }
 
     fn follow_slopes(&mut self, knobs: &[Knob], rng: &mut Rng) {
@@ -108,7 +122,7 @@ impl Search<'_> {
         loop {
             let before = self.distance;
             knobs.iter().for_each(|knob| self.improve(knob));
-            if self.distance >= before * 0.999 {
+            if before - self.distance <= before.min(HOPELESS) * 0.001 {
                 return;
             }
         }

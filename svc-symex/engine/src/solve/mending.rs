@@ -25,7 +25,7 @@ impl Solver {
         deadline: Instant,
     ) -> Result<bool, Error> {
         let program = &pursuit.host.executor().campaign.program;
-        let (mut input, mut locked) = (miss.clone(), Vec::new());
+        let mut input = miss.clone();
         for _ in 0..MAX_STEPS {
             if Instant::now() > deadline || pursuit.host.executor().is_out_of_time() {
                 break;
@@ -35,10 +35,7 @@ impl Solver {
                 Some(goal) => goal,
                 None => {
                     let Some((turned_at, goal)) = last_turn(pursuit, &path, program) else { break };
-                    if locked.is_empty() {
-                        locked = to_keep(pursuit, &miss, turned_at);
-                    }
-                    path.locked.clone_from(&locked);
+                    path.locked = to_keep(pursuit, &miss, turned_at);
                     goal
                 }
             };

@@ -140,6 +140,11 @@ impl Solver {
         Ok(is_fruitful)
     }
 
+    /// Tells that mutation is finding things, so that costly solvers would take time from it.
+    pub(crate) fn record_other_find(&mut self) {
+        self.predictor.record_find();
+    }
+
     fn reach(&self, wanted: Reach) -> Reach {
         if self.techniques.splitter { wanted } else { Reach::Whole }
     }
@@ -296,7 +301,7 @@ impl Solver {
         }
         let query = pursuit.slice(self.reach(Reach::Wide), terms).unwrap_or(query);
         let left = || deadline.saturating_duration_since(Instant::now());
-        let work = WORK_A_MILLISECOND * left().as_millis() as usize / if query.has_floats() { 1 } else { 8 };
+        let work = WORK_A_MILLISECOND * left().as_millis() as usize;
         let solution = self.search(&query, work).or_else(|| {
             let least = if query.has_floats() { LEAST_TIME_FOR_FLOATS } else { Duration::from_millis(1) };
             let mut values =

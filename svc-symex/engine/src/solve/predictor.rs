@@ -16,8 +16,8 @@ pub(super) const MAX_BUDGET: Duration = Duration::from_millis(800);
 const MAX_CREDIT: f64 = 0.4;
 /// A place that was never tried may overdraw the credit by so much.
 const OVERDRAFT: f64 = 0.15;
-/// The share of the time that failures may take while the solvers find things, and once they have stalled.
-const SHARES: (f64, f64) = (0.08, 0.33);
+/// The share of the time that failures may take while the search finds things, and once it has stalled.
+const SHARES: (f64, f64) = (0.025, 0.33);
 const STALLED_AFTER: Duration = Duration::from_secs(1);
 
 /// The solvers that cost more than a few runs.
@@ -67,7 +67,7 @@ impl Predictor {
         allows.then(|| MAX_BUDGET.min(FIRST_BUDGET * (1 << counter.failures)))
     }
 
-    /// Tells that some solver, cheap or costly, added to the corpus.
+    /// Tells that some solver or mutation added to the corpus.
     pub(super) fn record_find(&mut self) {
         self.last_find = Instant::now();
     }

@@ -169,6 +169,32 @@ impl Query {
             .sum()
     }
 
+    /// As [`Self::distance`], but the goal comes before the path's constraints on several variables. Where every
+    /// step towards the goal breaks a checksum, the search can so reach the goal first and mend the checksum then.
+    pub(super) fn distance_goal_first(&self, values: &Values, metric: Metric, is_narrow: &[bool]) -> f64 {
+        let gauge = Gauge { graph: &self.graph, value: |id| values[id as usize], metric };
+        let weigh = |(index, constraint): (usize, &Constraint)| match gauge.distance(constraint) {
+            0.0 => 0.0,
+            gap if index < self.goal_count => (gap + 1.0) * HOPELESS,
+            gap if is_narrow[constraint.expr as usize] => (gap + HOPELESS) * HOPELESS,
+            gap => gap,
+        };
+        self.constraints.iter().enumerate().map(weigh).sum()
+    }
+
+    /// For each node, whether it depends on one variable at most.
+    pub(super) fn narrow_nodes(&self) -> Vec<bool> {
+        const SEVERAL: ExprId = ExprId::MAX;
+        let mut variable = vec![0; self.graph.nodes.len()];
+        self.leaves.iter().for_each(|leaf| variable[leaf.node as usize] = leaf.node);
+        for id in &self.steps {
+            let of_children = self.graph.dependencies(*id).map(|child| variable[child as usize]);
+            let only = of_children.filter(|it| *it != 0).reduce(|a, b| if a == b { a } else { SEVERAL });
+            variable[*id as usize] = only.unwrap_or(0);
+        }
+        variable.into_iter().map(|it| it != SEVERAL).collect()
+    }
+
     pub(super) fn goal_distance(&self, values: &Values) -> f64 {
         let gauge = Gauge { graph: &self.graph, value: |id| values[id as usize], metric: Metric::Numeric };
         self.constraints[..self.goal_count].iter().map(|constraint| gauge.distance(constraint)).sum()

@@ -10,20 +10,21 @@ use super::text::spliced;
 use crate::streams::{FILLER, Streams};
 
 /// Notations that many libraries parse.
-const COMMON_FORMS: [&str; 12] = [
+const COMMON_FORMS: [&str; 10] = [
     "2",
-    "2.2.2",
-    "2.2.2.2",
-    "2:2",
     "2::2",
     "2002-02-02",
     "2002-02-02T02:02:02Z",
-    "a=2",
+    "22222222-2222-2222-2222-222222222222",
     "a/a.a",
+    "a@a.a",
     "http://a.a/a",
     "YWFh",
     "[2]",
 ];
+/// Many others are a fixed number of like fields, with one of these between them.
+const FIELD_SEPARATORS: [&str; 7] = [".", ":", "-", "/", ",", " ", "="];
+const MAX_LIKE_FIELDS: usize = 8;
 const MAX_REPEATS: usize = 64;
 
 /// Inputs in which the text of the goal's closed box follows the format or the pattern that the box is given.
@@ -44,9 +45,17 @@ pub(super) fn by_format(path: &Path, query: &Query) -> Vec<Input> {
     sample.map(|sample| spliced(&path.input, &span, &sample)).into_iter().collect()
 }
 
+/// The same for a box that is given neither.
 pub(super) fn in_common_forms(path: &Path, query: &Query) -> Vec<Input> {
-    let Some((_, span)) = parsed_text(path, query) else { return Vec::new() };
-    COMMON_FORMS.map(|form| spliced(&path.input, &span, form.as_bytes())).into()
+    let text = parsed_text(path, query).filter(|_| by_format(path, query).is_empty());
+    let Some((_, span)) = text else { return Vec::new() };
+    let lists = (2..=MAX_LIKE_FIELDS).flat_map(|count| {
+        ["2", "22", "a"]
+            .into_iter()
+            .flat_map(move |field| FIELD_SEPARATORS.map(|it| vec![field; count].join(it)))
+    });
+    let forms = COMMON_FORMS.map(String::from).into_iter().chain(lists);
+    forms.map(|form| spliced(&path.input, &span, form.as_bytes())).collect()
 }
 
 /// The last closed box of the goal that reads the input, and the text that it reads: of a stream, one line.

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use inquest_symex_runner::{ExprId, Input, Node, Op, ValueKind};
+use inquest_symex_runner::{BoxArgument, BoxCall, ExprId, Input, Node, Op, ValueKind};
 
 use super::Path;
 use super::bits::{float, float_bits, mask, signed};
@@ -38,7 +38,11 @@ fn numeral(path: &Path, id: ExprId, depth: usize) -> Option<Origin> {
             &[Character]
         }
         (Op::BoxOutput, _) => &[Decimal, Float, Hexadecimal, Octal],
-        (_, Some(ValueKind::Integer)) => &[Decimal, Hexadecimal, Octal],
+        (_, Some(ValueKind::Integer)) => match stated_base(path, call) {
+            Some(8) => &[Octal],
+            Some(16) => &[Hexadecimal],
+            _ => &[Decimal, Hexadecimal, Octal],
+        },
         (_, Some(ValueKind::Float)) => &[Float],
         _ => return None,
     };
@@ -73,6 +77,15 @@ fn numeral(path: &Path, id: ExprId, depth: usize) -> Option<Origin> {
     // A parser that finds no number gives zero, so the first word becomes one.
     let word = text[first..].iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
     (term.op == Op::BoxResult && term.value == 0).then(|| Origin::Number(within(first, word), notations[0]))
+}
+
+/// The base that `strtol` or one of its kin is given.
+fn stated_base(path: &Path, call: &BoxCall) -> Option<u64> {
+    let is_kin = call.function.as_ref()?.contains("strto");
+    match call.arguments.get(2)? {
+        BoxArgument::Integer(base) if is_kin => Some(path.trace.node(*base).value),
+        _ => None,
+    }
 }
 
 /// The length of the longest numeral at the start of `text` that has the term's witness as its value.
@@ -185,6 +198,7 @@ fn spell(bits: u64, term: &Node, notation: Notation, spelling: usize) -> String 
         (Notation::Decimal, _) => signed(bits, width).to_string(),
         (Notation::Hexadecimal, 0 | 3) => format!("{bits:x}"),
         (Notation::Hexadecimal, _) => format!("{bits:#x}"),
+        (Notation::Octal, 1 | 3) => format!("{bits:o}"),
         (Notation::Octal, _) => format!("0{bits:o}"),
     }
 }

@@ -120,6 +120,29 @@ fn a_function_with_state_is_solved_by_reruns() {
 }
 
 #[test]
+fn a_number_is_written_in_the_base_that_the_program_states() {
+    assert_eq!(open_gate("octal", &["z3"]).crashes[0].input.stdin, b"755");
+}
+
+#[test]
+fn a_parser_with_no_format_is_offered_lists_of_like_fields() {
+    assert_eq!(open_gate("hardware", &[]).crashes[0].input.stdin.split(|byte| *byte == b':').count(), 6);
+}
+
+#[test]
+fn a_structure_that_starts_with_constants_is_an_argument_too() {
+    assert_eq!(open_gate("moment", &[]).crashes[0].input.stdin, [21]);
+}
+
+#[test]
+fn a_length_and_then_the_checksum_that_it_breaks_are_mended() {
+    let seed = Input { args: vec!["record".into()], stdin: b"\n\taaaaaaaaaaaaa".into(), file: None };
+    let mut options = Options { fixed_args: seed.args.clone(), seeds: vec![seed], ..options(0, 64) };
+    options.techniques.disable("mutation").unwrap();
+    assert_eq!(find_crashes(&build("gates", &["-O0"]), &options, 1).crashes[0].input.stdin.len(), 9);
+}
+
+#[test]
 fn a_regular_expression_gives_a_string_that_matches_it() {
     assert_eq!(open_gate("pattern", &[]).crashes[0].input.stdin, b"id-000");
 }

@@ -1,10 +1,12 @@
 /* Each gate hides a crash behind a condition that chance does not meet. The argument names the gate. */
 #include <math.h>
+#include <netinet/ether.h>
 #include <regex.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 static char text[128];
 static size_t length;
@@ -104,6 +106,35 @@ static void pattern(void) {
     }
 }
 
+static void record(void) {
+    unsigned char sum = 0;
+    for (size_t index = 0; length == (size_t)text[0] + 5 && index < length; index++) {
+        sum += text[index];
+    }
+    if (length == (size_t)text[0] + 5 && sum == 0 && text[0] == 4) {
+        abort();
+    }
+}
+
+static void octal(void) {
+    if (strtoul(text, NULL, 8) == 0755) {
+        abort();
+    }
+}
+
+static void hardware(void) {
+    if (ether_aton(text)) {
+        abort();
+    }
+}
+
+static void moment(void) {
+    struct tm date = {.tm_year = 100, .tm_mday = text[0]};
+    if (timegm(&date) == 946684800 + 20 * 86400) {
+        abort();
+    }
+}
+
 static void quotient(void) { printf("%ld\n", 1000 / (strtol(text, NULL, 10) - 7654321)); }
 
 static void endless(void) {
@@ -118,7 +149,8 @@ static const struct {
     {"magic", magic},       {"password", password}, {"checksum", checksum},   {"floating", floating},
     {"decimal", decimal},   {"scanned", scanned},   {"logarithm", logarithm}, {"pattern", pattern},
     {"quotient", quotient}, {"endless", endless},   {"sealed", sealed},       {"equations", equations},
-    {"seeded", seeded},
+    {"seeded", seeded},     {"record", record},     {"octal", octal},         {"hardware", hardware},
+    {"moment", moment},
 };
 
 int main(int argc, char **argv) {
