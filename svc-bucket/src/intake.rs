@@ -6,7 +6,7 @@ use inquest_platform::{Group, Result, Txn};
 use inquest_proto::internal::v1::{Work, work::Item};
 use inquest_proto::names::{ProgramName, ProjectName};
 
-use crate::{Service, desk::Desk};
+use crate::{Service, desk::Desk, symbols};
 
 /// Counts as many of the waiting messages as suit one transaction.
 pub(crate) fn take_group(service: &Service, txn: &mut Txn, group: &mut Group<'_>) -> Result<()> {
@@ -17,7 +17,8 @@ pub(crate) fn take_group(service: &Service, txn: &mut Txn, group: &mut Group<'_>
         match item {
             Some(Item::Report(accepted)) => {
                 let program = accepted.report.as_ref().map_or("", |report| &report.program);
-                desks.of(txn, &accepted.project, program)?.take_report(txn, accepted, &cause)?;
+                let desk = desks.of(txn, &accepted.project, program)?;
+                symbols::take(service, txn, desk, accepted, &cause)?;
             }
             Some(Item::Hits(batch)) => {
                 let desk = desks.of(txn, &batch.project, &batch.program)?;

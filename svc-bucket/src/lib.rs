@@ -19,18 +19,21 @@ mod present;
 mod ranking;
 mod records;
 mod rules;
+mod symbols;
 mod upkeep;
 mod verdict;
 
 use std::{ops::Deref, sync::Arc, time::Duration};
 
 pub use config::{Clock, Config, Retention};
+use inquest_native::SymbolCache;
 use inquest_platform::{Archive, Error, Platform, Result, Server, Store, Txn, blocking};
 use inquest_proto::v1::bucket_service_server::BucketServiceServer;
 use inquest_proto::v1::event::Data;
 use inquest_proto::v1::investigation_service_server::InvestigationServiceServer;
 use inquest_proto::v1::rule_service_server::RuleServiceServer;
 use inquest_proto::v1::statistics_service_server::StatisticsServiceServer;
+use inquest_proto::v1::symbol_service_server::SymbolServiceServer;
 
 const NAME: &str = "bucket";
 const FORMAT_VERSION: u32 = 1;
@@ -50,6 +53,7 @@ struct Shared {
     profiles: Archive,
     ranking: ranking::Ranking,
     rules: rules::Compiled,
+    symbols: SymbolCache,
 }
 
 impl Deref for Service {
@@ -83,6 +87,7 @@ pub fn start(server: &mut Server, config: Config) -> Result<()> {
         profiles: platform.open_archive(NAME, "profiles", bytes / PROFILE_SHARE, now)?,
         ranking: ranking::Ranking::default(),
         rules: rules::Compiled::default(),
+        symbols: SymbolCache::new(symbols::CACHE_BYTES),
         platform,
         store,
         config,
@@ -93,6 +98,7 @@ pub fn start(server: &mut Server, config: Config) -> Result<()> {
     server.add_service(BucketServiceServer::new(service.clone()));
     server.add_service(StatisticsServiceServer::new(service.clone()));
     server.add_service(RuleServiceServer::new(service.clone()));
+    server.add_service(SymbolServiceServer::new(service.clone()));
     server.add_service(InvestigationServiceServer::new(service));
     Ok(())
 }
@@ -115,6 +121,7 @@ async fn run(service: Service) -> Result<()> {
     platform.run_tasks(store, &rules::APPLICATIONS, 1, move |task| rules::apply(shared.clone(), task));
     let shared = service.clone();
     platform.run_tasks(store, &upkeep::EXTENSIONS, 2, move |task| upkeep::extend_blobs(shared.clone(), task));
+    symbols::run(&service);
     upkeep::run(service).await
 }
 

@@ -34,6 +34,9 @@ impl fmt::Display for Missing {
 
 /// Names a trace's frames. Those that have a file already stay as they are.
 pub fn symbolicate(trace: Trace, source: &dyn SymbolSource) -> Analysis {
+    if missing(&trace).is_empty() {
+        return Analysis { trace, ..Analysis::default() };
+    }
     name(trace, &Library::new(source, Vec::new()))
 }
 
@@ -43,12 +46,18 @@ pub fn missing(trace: &Trace) -> Vec<Missing> {
         return Vec::new();
     }
     let modules = Modules::of(&trace.modules);
+    // Some functions, such as `_start`, have no lines even in a module that has. A text gives no module for a
+    // frame that has a file, so any such frame may be of any module.
+    let with_lines = stacks(trace).flatten().filter(|frame| !frame.file.is_empty());
+    let with_lines: BTreeSet<&str> = with_lines.map(|frame| frame.module.as_str()).collect();
+    let wants_lines =
+        |path: &str| !is_system_library(path) && !with_lines.contains(path) && !with_lines.contains("");
     let mut seen = BTreeSet::new();
     let mut all = Vec::new();
     for frame in stacks(trace).flatten().filter(|frame| frame.file.is_empty()) {
         let module = modules.locate(frame).map(|(module, _)| module);
         let path = module.map_or(&frame.module, |module| &module.path);
-        let is_enough = !frame.function.is_empty() && (module.is_none() || is_system_library(path));
+        let is_enough = !frame.function.is_empty() && (module.is_none() || !wants_lines(path));
         let is_located = module.is_some() || (frame.offset.is_some() && !path.is_empty());
         if is_located && !is_enough && seen.insert(path) {
             let module =

@@ -26,7 +26,7 @@ pub use error::{DumpError, SymbolError};
 pub use files::{FileBytes, read_file};
 use inquest_stacktrace::Trace;
 pub use symbols::{
-    LocalSymbols, SymbolFile, SymbolFormat, SymbolId, SymbolSource, Symbols, find_symbol_files,
+    LocalSymbols, SymbolCache, SymbolFile, SymbolFormat, SymbolId, SymbolSource, Symbols, find_symbol_files,
 };
 
 /// The largest dump or symbol file that is sent, or unpacked from gzip. A file on the disk may be larger.

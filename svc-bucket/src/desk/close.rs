@@ -7,7 +7,7 @@ use inquest_platform::{Result, Txn};
 use super::{Desk, history::MAX_CHANGES};
 use crate::ranking::Row;
 use crate::records::{self, Program, Stored};
-use crate::{policy, upkeep};
+use crate::{policy, symbols, upkeep};
 
 impl Desk {
     pub(crate) fn close(mut self, txn: &mut Txn) -> Result<()> {
@@ -22,6 +22,9 @@ impl Desk {
         self.publish_news(txn)?;
         self.write_traces_and_shelves(txn);
         self.consider_candidates(txn)?;
+        for (old, new) in take(&mut self.pending.renamed) {
+            symbols::follow(txn, &self.name, old, new)?;
+        }
         upkeep::keep_blobs(&self.service, txn, &self.name, take(&mut self.pending.blobs))?;
         // A record must not refer to a sample that a power loss could take. A lost profile does no harm.
         self.service.samples.sync()?;

@@ -57,6 +57,7 @@ impl Desk {
         for variant in record.variants {
             let gone = self.variants.remove(txn, variant)?.record;
             self.withdraw(txn, variant, &gone.shelves)?;
+            self.pending.renamed.push((variant, None));
             self.traces.insert(gone.title.trace, None);
         }
         record.labels.into_iter().try_for_each(|label| self.unlink_label(txn, label))

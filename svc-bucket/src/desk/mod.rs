@@ -64,6 +64,8 @@ struct Pending {
     news: Vec<history::News>,
     /// The removed buckets, each with the length of its history.
     removed: Vec<(u64, u64)>,
+    /// The ids that variants no longer have, in order, each with the new one if the variant lives on.
+    renamed: Vec<(u64, Option<u64>)>,
     /// The blobs of new samples.
     blobs: Vec<Blob>,
 }

@@ -62,7 +62,6 @@ impl Desk {
 
     /// Gives a variant a better trace, and files it again. `reason` starts a sentence. The answer is the
     /// variant's new id, or `None` if there is no such variant.
-    #[expect(dead_code, reason = "the server takes no symbols yet")]
     pub(crate) fn replace_trace(
         &mut self,
         store: &impl Read,
@@ -169,6 +168,7 @@ impl Desk {
     /// same bucket.
     fn rename(&mut self, store: &impl Read, old: u64, new: u64) -> Result<Variant> {
         let variant = self.variants.remove(store, old)?;
+        self.pending.renamed.push((old, Some(new)));
         self.pending.rearranged.insert(variant.record.bucket);
         let record = &mut self.buckets.edit(store, variant.record.bucket)?.record;
         replace(&mut record.variants, old, new);

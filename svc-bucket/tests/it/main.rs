@@ -6,6 +6,7 @@ mod investigations;
 mod labels;
 mod retention;
 mod rules;
+mod symbols;
 mod triage;
 
 use std::time::Duration;

@@ -13,12 +13,12 @@ impl Service {
         RuleServiceClient::new(self.running.platform.connection())
     }
 
-    async fn set_rules(&self, text: &str) -> Result<RuleSet, tonic::Status> {
+    pub(crate) async fn set_rules(&self, text: &str) -> Result<RuleSet, tonic::Status> {
         let request = UpdateRuleSetRequest { name: RULE_SET.into(), text: text.into(), revision: None };
         Ok(self.rules().update_rule_set(request).await?.into_inner())
     }
 
-    async fn apply_rules(&self) -> RuleApplication {
+    pub(crate) async fn apply_rules(&self) -> RuleApplication {
         self.rules().apply_rule_set(ApplyRuleSetRequest { name: RULE_SET.into() }).await.unwrap();
         eventually(async || {
             let set = self.rules().get_rule_set(GetRuleSetRequest { name: RULE_SET.into() }).await.unwrap();

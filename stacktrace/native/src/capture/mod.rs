@@ -53,7 +53,7 @@ pub enum Reason {
 }
 
 impl Reason {
-    fn thread(self) -> u32 {
+    pub fn thread(self) -> u32 {
         let (Self::Signal { thread, .. } | Self::Hang { thread }) = self;
         thread
     }

@@ -4,12 +4,12 @@ use std::{
     collections::{HashMap, HashSet},
     fs, io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use inquest_stacktrace::{Module, Trace};
 
-use super::{SymbolFile, SymbolFormat, SymbolId, SymbolSource, Symbols};
+use super::{SymbolFile, SymbolFormat, SymbolId, SymbolSource, Symbols, lock};
 use crate::{SymbolError, addresses, files};
 
 /// Where distributions install split debug files.
@@ -39,7 +39,7 @@ impl LocalSymbols {
 
     /// Why files could not be used, since this was last asked.
     pub fn take_problems(&self) -> Vec<String> {
-        std::mem::take(&mut self.problems.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut lock(&self.problems))
     }
 
     /// Gives modules without an id that of the file at their path. This is right only for the trace of a
@@ -56,7 +56,7 @@ impl LocalSymbols {
     }
 
     fn note(&self, path: &Path, problem: &dyn std::error::Error) {
-        let mut problems = self.problems.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut problems = lock(&self.problems);
         problems.push(format!("{}: {problem}", path.display()));
     }
 
@@ -89,7 +89,7 @@ impl LocalSymbols {
 
 impl SymbolSource for LocalSymbols {
     fn find(&self, id: SymbolId, module: &Module) -> Vec<Arc<Symbols>> {
-        let mut converted = self.converted.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut converted = lock(&self.converted);
         converted.entry(id).or_insert_with(|| self.load(id, module)).clone()
     }
 }

@@ -1,5 +1,6 @@
 //! Symbol files of every format, converted to one form that is quick to look addresses up in.
 
+mod cache;
 pub(crate) mod embedded;
 mod file;
 mod id;
@@ -9,9 +10,10 @@ mod rules;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
+pub use cache::SymbolCache;
 pub use file::{SymbolFile, SymbolFormat};
 pub use id::SymbolId;
 use inquest_stacktrace::Module;
@@ -136,7 +138,7 @@ impl<'a> Library<'a> {
 
     pub(crate) fn of(&self, module: &Module) -> Arc<ModuleSymbols> {
         let Some(id) = SymbolId::of(module) else { return Arc::default() };
-        let mut found = self.found.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut found = lock(&self.found);
         let find = || {
             let mut files = self.source.find(id, module);
             files.extend(self.embedded.as_slice().find(id, module));
@@ -145,4 +147,9 @@ impl<'a> Library<'a> {
         };
         found.entry(id).or_insert_with(find).clone()
     }
+}
+
+/// No holder of these locks leaves its value half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,7 +3,7 @@
 use std::{fs, process::Command};
 
 use inquest_native::{
-    SymbolError, SymbolFile, SymbolId, Symbols, portable,
+    SymbolCache, SymbolError, SymbolFile, SymbolId, Symbols, portable,
     testing::{NULL_WRITE, Program, run},
 };
 use inquest_stacktrace::{Format, Unwound};
@@ -116,7 +116,7 @@ fn a_portable_dump_unwinds_anywhere_as_it_did_where_it_was_made() {
     let symbols = local(&[&program.path]);
     let here = inquest_native::unwind(&dump, &symbols).unwrap();
     let elsewhere = unwind(&portable(&dump, &symbols).unwrap(), &[]);
-    assert_eq!(elsewhere.trace, here.trace);
+    assert_eq!((&elsewhere.trace, &elsewhere.missing), (&here.trace, &here.missing));
     assert!(here.trace.frames.iter().any(|frame| frame.function.ends_with("abort")), "{here:#?}");
 
     // Made without the program's symbols, it still has the unwind tables, and asks for the names.
@@ -133,4 +133,20 @@ fn a_file_that_cannot_serve_is_refused_with_the_cause() {
     assert!(matches!(refusal(&SAMPLE.executable[..5000]), SymbolError::Damaged(_)));
     let anonymous = Program::compile("gcc", &["-Wl,--build-id=none"], NULL_WRITE);
     assert!(refusal(&fs::read(&anonymous.path).unwrap()).to_string().ends_with("link with -Wl,--build-id"));
+}
+
+#[test]
+fn in_a_full_cache_the_file_that_was_used_longest_ago_makes_room() {
+    let convert = || Symbols::convert(&SAMPLE.executable);
+    let cache = SymbolCache::new(2 * (convert().unwrap().size_bytes() + 1024));
+    for key in ["a", "b", "a", "c"] {
+        cache.get_or_convert(key, convert).unwrap();
+    }
+    assert_eq!(["a", "b", "c"].map(|key| cache.get(key).is_some()), [true, false, true]);
+
+    let tiny = SymbolCache::new(1);
+    for key in ["a", "b"] {
+        tiny.get_or_convert(key, convert).unwrap();
+    }
+    assert_eq!(["a", "b"].map(|key| tiny.get(key).is_some()), [false, true]);
 }

@@ -1,0 +1,81 @@
+//! Converted symbol files in memory. Those that were used longest ago make room.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
+
+use super::{Symbols, lock};
+
+/// What an entry takes beside its tables.
+const ENTRY_BYTES: usize = 1024;
+
+/// Keys are the caller's, and must say what a file holds and whose it is.
+pub struct SymbolCache {
+    max_bytes: usize,
+    entries: Mutex<Entries>,
+    /// Converting takes several times a file's size, so it is done for one file at a time.
+    converting: Mutex<()>,
+}
+
+#[derive(Default)]
+struct Entries {
+    by_key: HashMap<String, (Arc<Symbols>, u64)>,
+    uses: u64,
+    bytes: usize,
+}
+
+impl SymbolCache {
+    pub fn new(max_bytes: usize) -> Self {
+        Self { max_bytes, entries: Mutex::default(), converting: Mutex::default() }
+    }
+
+    pub fn get(&self, key: &str) -> Option<Arc<Symbols>> {
+        lock(&self.entries).get(key)
+    }
+
+    /// It may block for as long as other files take to convert.
+    pub fn get_or_convert<E>(
+        &self,
+        key: &str,
+        convert: impl FnOnce() -> Result<Symbols, E>,
+    ) -> Result<Arc<Symbols>, E> {
+        if let Some(symbols) = self.get(key) {
+            return Ok(symbols);
+        }
+        let _turn = lock(&self.converting);
+        let symbols = self.get(key).map_or_else(|| convert().map(Arc::new), Ok)?;
+        lock(&self.entries).insert(key, symbols.clone(), self.max_bytes);
+        Ok(symbols)
+    }
+
+    pub fn remove(&self, key: &str) {
+        lock(&self.entries).remove(key);
+    }
+}
+
+impl Entries {
+    fn get(&mut self, key: &str) -> Option<Arc<Symbols>> {
+        let (symbols, last_use) = self.by_key.get_mut(key)?;
+        self.uses += 1;
+        *last_use = self.uses;
+        Some(symbols.clone())
+    }
+
+    /// A file that is larger than the limit is kept alone, rather than converted for each report.
+    fn insert(&mut self, key: &str, symbols: Arc<Symbols>, max_bytes: usize) {
+        self.remove(key);
+        self.bytes += ENTRY_BYTES + symbols.size_bytes();
+        while self.bytes > max_bytes
+            && let Some((oldest, _)) = self.by_key.iter().min_by_key(|(_, (_, last_use))| *last_use)
+        {
+            self.remove(&oldest.clone());
+        }
+        self.uses += 1;
+        self.by_key.insert(key.to_owned(), (symbols, self.uses));
+    }
+
+    fn remove(&mut self, key: &str) {
+        self.bytes -= self.by_key.remove(key).map_or(0, |(symbols, _)| ENTRY_BYTES + symbols.size_bytes());
+    }
+}

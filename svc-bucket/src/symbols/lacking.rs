@@ -1,0 +1,163 @@
+//! Who lacks which symbols: the variants, to be filed again, and the programs, to be told.
+
+use std::time::Duration;
+
+use inquest_bucket_engine::VariantId;
+use inquest_native::{Missing, SymbolId};
+use inquest_platform::{Key, Result, Store, Txn, blocking};
+use inquest_proto::{
+    names::{ProgramName, ProjectName},
+    v1::{Blob, MissingSymbols},
+};
+
+use crate::{Service, config::days, desk::Desk, present, records, upkeep};
+
+/// A [`MissingSymbols`] for each program and id.
+pub(super) const MISSING: &str = "missing-symbols";
+/// How many ids a variant waits for: the first that its reports lacked.
+const MAX_IDS: usize = 32;
+const FORGET_INTERVAL: Duration = Duration::from_secs(3600);
+const FORGOTTEN_AT_ONCE: usize = 2000;
+
+/// What a variant waits for.
+#[derive(Clone, PartialEq, prost::Message)]
+pub(super) struct Lack {
+    #[prost(string, repeated, tag = "1")]
+    pub(super) ids: Vec<String>,
+    /// One of its dumps. Unwind tables may change which frames there are, and not only their names.
+    #[prost(message, optional, tag = "2")]
+    pub(super) dump: Option<Blob>,
+    /// When that was received, in seconds since 1970.
+    #[prost(uint64, tag = "3")]
+    dump_time: u64,
+}
+
+/// An entry of the index from an id to the variants that lack it.
+#[derive(Clone, PartialEq, prost::Message)]
+pub(super) struct Waiter {
+    #[prost(string, tag = "1")]
+    pub(super) program: String,
+    #[prost(fixed64, tag = "2")]
+    pub(super) variant: u64,
+}
+
+impl Lack {
+    pub(super) fn key(program: &ProgramName, variant: u64) -> Key {
+        Key::new(program, "lacks").number(variant)
+    }
+
+    /// Keeps only the ids that are still missing.
+    pub(super) fn narrowed(self, missing: &[Missing]) -> Self {
+        Self { ids: ids(missing).collect(), ..self }
+    }
+
+    /// Stores it in place of whatever the variant lacked.
+    pub(super) fn store(self, txn: &mut Txn, program: &ProgramName, variant: u64) -> Result<()> {
+        remove(txn, program, variant)?;
+        for id in &self.ids {
+            txn.put(waiter_key(program, id, variant)?, &Waiter { program: program.id().into(), variant });
+        }
+        if !self.ids.is_empty() {
+            txn.put(Self::key(program, variant), &self);
+        }
+        Ok(())
+    }
+}
+
+/// Notes what a report that has just been counted for a variant lacked.
+pub(super) fn note_report(
+    service: &Service,
+    txn: &mut Txn,
+    desk: &mut Desk,
+    VariantId(variant): VariantId,
+    missing: &[Missing],
+    dump: Option<Blob>,
+) -> Result<()> {
+    for (id, module) in missing.iter().filter_map(|it| Some((it.id?.to_string(), &it.module))).take(MAX_IDS) {
+        let key = Key::new(&desk.name, MISSING).text(&id);
+        let mut entry = txn.get(&key)?.unwrap_or_else(|| MissingSymbols {
+            program: desk.name.id().into(),
+            module: module.path.clone(),
+            debug_id: id,
+            build_id: module.build_id.clone(),
+            ..MissingSymbols::default()
+        });
+        entry.report_count += 1;
+        entry.last_seen_time = present::time(desk.now);
+        txn.put(key, &entry);
+    }
+    // A variant that is set apart holds reports of any stack, so no one trace may move it.
+    if ids(missing).next().is_none() || desk.variants.get(txn, variant)?.record.title.is_set_apart {
+        return Ok(());
+    }
+    let known: Option<Lack> = txn.get(&Lack::key(&desk.name, variant))?;
+    let half_life = days(service.config.retention.sample_days) / 2;
+    if known.is_none_or(|known| dump.is_some() && known.dump_time + half_life < desk.now) {
+        upkeep::keep_blobs(service, txn, &desk.name, Vec::from_iter(dump.clone()))?;
+        let dump_time = if dump.is_some() { desk.now } else { 0 };
+        Lack { ids: ids(missing).collect(), dump, dump_time }.store(txn, &desk.name, variant)?;
+    }
+    Ok(())
+}
+
+/// Follows a variant to its new id, or forgets one that is gone.
+pub(crate) fn follow(txn: &mut Txn, program: &ProgramName, old: u64, new: Option<u64>) -> Result<()> {
+    match remove(txn, program, old)?.zip(new) {
+        Some((lack, new)) if txn.get::<Lack>(&Lack::key(program, new))?.is_none() => {
+            lack.store(txn, program, new)
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn waiters(store: &Store, project: &ProjectName, id: SymbolId) -> Result<Vec<Waiter>> {
+    store.scan(&waiters_key(project, &id.to_string())?).map(|entry| entry.map(|(_, waiter)| waiter)).collect()
+}
+
+/// Drops the ids that no report has lacked for as long as a bucket lives.
+pub(super) async fn forget_regularly(service: Service) -> Result<()> {
+    loop {
+        let reader = service.clone();
+        let oldest = service.config.clock.now().saturating_sub(days(service.config.retention.bucket_days));
+        let is_old =
+            move |entry: &MissingSymbols| entry.last_seen_time.is_none_or(|it| (it.seconds as u64) < oldest);
+        let old = blocking(move || {
+            let entries = reader
+                .store
+                .scan_table(MISSING)
+                .filter(|entry| entry.as_ref().map_or(true, |it| is_old(&it.1)));
+            entries.take(FORGOTTEN_AT_ONCE).collect::<Result<Vec<_>>>()
+        });
+        let old = old.await?;
+        let has_more = old.len() == FORGOTTEN_AT_ONCE;
+        let forget = move |_: &Service, txn: &mut Txn| {
+            old.into_iter().for_each(|(key, _)| txn.delete(key));
+            Ok::<_, inquest_platform::Error>(())
+        };
+        service.write(forget).await?;
+        if !has_more {
+            tokio::time::sleep(FORGET_INTERVAL).await;
+        }
+    }
+}
+
+fn remove(txn: &mut Txn, program: &ProgramName, variant: u64) -> Result<Option<Lack>> {
+    let Some(lack) = txn.get::<Lack>(&Lack::key(program, variant))? else { return Ok(None) };
+    txn.delete(Lack::key(program, variant));
+    for id in &lack.ids {
+        txn.delete(waiter_key(program, id, variant)?);
+    }
+    Ok(Some(lack))
+}
+
+pub(super) fn ids(missing: &[Missing]) -> impl Iterator<Item = String> {
+    missing.iter().filter_map(|missing| Some(missing.id?.to_string())).take(MAX_IDS)
+}
+
+fn waiters_key(project: &ProjectName, id: &str) -> Result<Key> {
+    Ok(Key::new(&records::home(project)?, "waiters").text(id))
+}
+
+fn waiter_key(program: &ProgramName, id: &str, variant: u64) -> Result<Key> {
+    Ok(waiters_key(program.project(), id)?.text(program.id()).number(variant))
+}

@@ -1,0 +1,105 @@
+//! Symbols that come after the reports that lacked them.
+
+use std::sync::Arc;
+
+use inquest_bucket_engine::VariantId;
+use inquest_native::{Analysis, SymbolId};
+use inquest_platform::{Error, Result, Task, TaskQueue, Txn, blocking};
+use inquest_proto::{
+    names::{ProgramName, ProjectName},
+    v1::{self, SymbolFile},
+};
+use inquest_stacktrace::{Trace, file_name};
+use tonic::Status;
+
+use super::{
+    lacking::{self, Lack, Waiter},
+    reports,
+    stock::{Seen, with_symbols},
+};
+use crate::{
+    Service,
+    desk::Desk,
+    records::{Stored, Variant},
+};
+
+/// One task for each id. It can be done again from the start, since a variant that is done lacks the id no
+/// longer, or gets the same trace.
+pub(super) static ARRIVALS: TaskQueue<SymbolFile> = TaskQueue::new("late-symbols");
+
+pub(super) async fn work(service: Service, task: Task<SymbolFile>) -> Result<(), Status> {
+    let (project, _) = ProjectName::parse_child(&task.input.name, super::api::COLLECTION)?;
+    let id: SymbolId = task.input.debug_id.parse().map_err(Error::Invalid)?;
+    let task = Arc::new(task);
+    // Rules may give a variant another id meanwhile, so the list is read until it has nothing new.
+    let mut done = std::collections::HashSet::new();
+    loop {
+        let (store, owner) = (service.store.clone(), project.clone());
+        let mut waiters = blocking(move || lacking::waiters(&store, &owner, id)).await?;
+        waiters.retain(|waiter| done.insert((waiter.program.clone(), waiter.variant)));
+        if waiters.is_empty() {
+            return Ok(service.write(move |_, txn| task.finish(txn).map(drop)).await?);
+        }
+        for Waiter { program, variant } in waiters {
+            if task.stop.is_cancelled() {
+                return Ok(());
+            }
+            let program = project.program(&program)?;
+            while !file_again(&service, &program, variant, id).await? {}
+        }
+    }
+}
+
+/// False if other symbols came meanwhile, so that it must be done once more.
+async fn file_again(service: &Service, program: &ProgramName, variant: u64, id: SymbolId) -> Result<bool> {
+    let lack: Option<Lack> = service.store.get(&Lack::key(program, variant))?;
+    let Some((lack, stored)) = lack.zip(Variant::load(&service.store, program, variant)?) else {
+        return Ok(true);
+    };
+    let old = Trace::from(&stored.record.title.load_trace(&service.store, program)?);
+    let (Analysis { trace, missing, .. }, seen) =
+        better_trace(service, program.project(), &lack, old.clone()).await?;
+    let module = trace.modules.iter().find(|module| SymbolId::of(module) == Some(id));
+    let reason =
+        format!("Symbols for {} have come", module.map_or("a module", |module| file_name(&module.path)));
+
+    let program = program.clone();
+    let store = move |service: &Service, txn: &mut Txn| {
+        if !seen.is_current(txn, program.project())? {
+            return Ok(false);
+        }
+        if txn.get::<Lack>(&Lack::key(&program, variant))?.is_some() {
+            // It follows the variant to its new id when the desk is closed.
+            lack.narrowed(&missing).store(txn, &program, variant)?;
+            if trace != old {
+                let mut desk = Desk::open(service, txn, &program)?;
+                desk.replace_trace(txn, VariantId(variant), v1::Trace::from(&trace), &reason)?;
+                desk.close(txn)?;
+            }
+        }
+        Ok(true)
+    };
+    service.write(store).await
+}
+
+/// From the variant's dump, unless that is gone or symbols that it once had are. Otherwise from its trace.
+async fn better_trace(
+    service: &Service,
+    project: &ProjectName,
+    lack: &Lack,
+    old: Trace,
+) -> Result<(Analysis, Seen)> {
+    if lack.dump.is_some()
+        && let (Ok(mut analysis), seen) = reports::unwind(service, project, lack.dump.as_ref()).await?
+        && analysis.trace.frames.iter().filter(|frame| frame.line.is_some()).count()
+            >= old
+                .frames
+                .iter()
+                .filter(|it| it.line.is_some() && it.unwound != inquest_stacktrace::Unwound::Scan)
+                .count()
+    {
+        (analysis.trace.report_kind, analysis.trace.fingerprint) = (old.report_kind, old.fingerprint);
+        return Ok((analysis, seen));
+    }
+    with_symbols(service, project, |symbols| inquest_native::symbolicate(old, symbols)).await
+}

@@ -1,0 +1,32 @@
+//! Symbol files, and the reports that need them.
+//!
+//! A project's files are blobs, listed by id (`stock`) and converted on demand into a bounded cache. A dump, or
+//! a trace whose symbols are not converted yet, leaves the consumer as a task (`reports`), so no other report
+//! waits for it. Each variant remembers the ids that it lacks (`lacking`), and is named and filed again, with
+//! all its counts, when they come (`late`).
+
+mod api;
+mod lacking;
+mod late;
+mod reports;
+mod stock;
+
+pub(crate) use lacking::follow;
+pub(crate) use reports::take;
+
+use crate::Service;
+
+/// The memory for converted files.
+pub(crate) const CACHE_BYTES: usize = 256 << 20;
+/// Unwinding is short unless a file must be converted, and a worker also waits for the disk.
+const WORKERS: usize = 4;
+
+/// Starts the workers. They file reports, so the ranking must be loaded.
+pub(crate) fn run(service: &Service) {
+    let (platform, store) = (&service.platform, &service.store);
+    let shared = service.clone();
+    platform.run_tasks(store, &reports::WAITING, WORKERS, move |task| reports::work(shared.clone(), task));
+    let shared = service.clone();
+    platform.run_tasks(store, &late::ARRIVALS, 1, move |task| late::work(shared.clone(), task));
+    platform.spawn("the upkeep of missing symbols", lacking::forget_regularly(service.clone()));
+}
