@@ -35,7 +35,7 @@ const MANIFEST_FILE: &str = "inquest.toml";
 
 /// What to investigate.
 pub(crate) struct Case {
-    pub(crate) report: String,
+    pub(crate) report: Content,
     pub(crate) repository: PathBuf,
     pub(crate) good: Option<String>,
     pub(crate) bad: String,
@@ -154,7 +154,7 @@ async fn open(client: &Client, program: &ProgramName, case: &Case) -> Result<Str
     let report = Report {
         program: program.id().into(),
         version,
-        content: Some(Content::Text(case.report.clone().into())),
+        content: Some(case.report.clone()),
         ..Report::default()
     };
     let request = SubmitReportRequest {

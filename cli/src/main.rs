@@ -6,6 +6,7 @@ mod client;
 mod commands;
 mod credentials;
 mod demo;
+mod dumps;
 mod given;
 mod input;
 mod output;
@@ -16,6 +17,8 @@ mod reporter;
 mod retention;
 mod runs;
 mod services;
+mod supervisor;
+mod unsent;
 mod verdict;
 
 use std::process::ExitCode;

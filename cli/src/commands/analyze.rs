@@ -8,10 +8,12 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use inquest_bucket_engine::{Buckets, Label, MAX_RULES_BYTES, Rules, VariantId};
+use inquest_native::Analysis as Named;
 use inquest_stacktrace::Trace;
 use serde_json::json;
 
 use crate::{
+    dumps::{self, SymbolArgs},
     input,
     output::{self, Output, Table},
     report_files::{self, Entry},
@@ -22,7 +24,7 @@ const NAMED_REPORTS: usize = 3;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Files with stack traces, or .jsonl files with one {"id", "text"} a line; - is standard input
+    /// Files with stack traces, minidumps, core files, or .jsonl files with one {"id", "text"} a line; - is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The program that crashed. With it, buckets get the ids that a server would give them
@@ -31,6 +33,8 @@ pub(crate) struct Args {
     /// Try out a project's own rules, from this TOML file, on top of the built-in ones
     #[arg(long, value_name = "FILE")]
     rules: Option<PathBuf>,
+    #[command(flatten)]
+    symbols: SymbolArgs,
 }
 
 struct Bucket {
@@ -58,11 +62,20 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let assigned = Buckets::new(rules, &program);
     let mut analysis =
         Analysis { out, program, rules, assigned, buckets: Vec::new(), positions: HashMap::new() };
+    let mut symbolizer = args.symbols.open()?;
     for path in &args.files {
+        if let Some(dump) = dumps::read(path) {
+            let id = path.display().to_string();
+            match dump.and_then(|dump| symbolizer.unwind(&id, &dump)) {
+                Ok(named) => analysis.add(&id, &named)?,
+                Err(error) => analysis.refuse(&id, &output::explain(&error))?,
+            }
+            continue;
+        }
         for Entry { id, text } in report_files::read(slice::from_ref(path)) {
             let is_whole_file = id == path.display().to_string();
             match text.and_then(|text| traces(&text, is_whole_file).map_err(|error| error.to_string())) {
-                Ok(traces) => analysis.add_all(&id, &traces)?,
+                Ok(traces) => analysis.add_all(&id, traces.into_iter().map(|it| symbolizer.name(it)))?,
                 Err(cause) => analysis.refuse(&id, &cause)?,
             }
         }
@@ -92,14 +105,14 @@ fn traces(text: &str, is_whole_file: bool) -> Result<Vec<Trace>, inquest_stacktr
 
 impl Analysis<'_> {
     /// The second trace of a file is `NAME#2`.
-    fn add_all(&mut self, id: &str, traces: &[Trace]) -> Result<()> {
-        traces.iter().zip(1..).try_for_each(|(trace, number)| match number {
-            1 => self.add(id, trace),
-            _ => self.add(&format!("{id}#{number}"), trace),
+    fn add_all(&mut self, id: &str, traces: impl Iterator<Item = Named>) -> Result<()> {
+        traces.zip(1..).try_for_each(|(trace, number)| match number {
+            1 => self.add(id, &trace),
+            _ => self.add(&format!("{id}#{number}"), &trace),
         })
     }
 
-    fn add(&mut self, id: &str, trace: &Trace) -> Result<()> {
+    fn add(&mut self, id: &str, Named { trace, missing, .. }: &Named) -> Result<()> {
         // A server classifies what is left once secrets are gone. The frames are shown as they were given.
         let mut scrubbed = trace.clone();
         inquest_ingest_engine::scrub::trace(&mut scrubbed);
@@ -123,9 +136,6 @@ impl Analysis<'_> {
         if !self.out.is_json() {
             return Ok(());
         }
-        let frames = trace.frames.iter().map(|frame| {
-            json!({"function": frame.function, "file": frame.file, "line": frame.line, "module": frame.module})
-        });
         let label = Label::of(&self.program, "", trace);
         let report = json!({
             "id": id,
@@ -143,7 +153,8 @@ impl Analysis<'_> {
             "label": {"module": label.module, "offset": label.offset},
             "blamed_frame": classification.blamed_frame,
             "blamed_thread": classification.blamed_thread.map(|position| &trace.threads[position].state.id),
-            "frames": frames.collect::<Vec<_>>(),
+            "missing_symbols": dumps::missing_json(missing),
+            "frames": dumps::frames_json(&trace.frames),
         });
         self.out.show(&report, String::new)
     }

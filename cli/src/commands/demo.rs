@@ -4,6 +4,7 @@ use std::{fs, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use inquest_platform::blocking;
+use inquest_proto::v1::report::Content;
 
 use super::investigate::investigate;
 use crate::{
@@ -49,7 +50,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     note(format!("$ inquest investigate {report} --repo {repository} --good {}\n ", demo::GOOD));
 
     let case = Case {
-        report: fs::read_to_string(&subject.report)?,
+        report: Content::Text(fs::read(&subject.report)?),
         repository: subject.repository,
         good: Some(demo::GOOD.into()),
         bad: demo::BAD.into(),

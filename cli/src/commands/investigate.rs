@@ -7,9 +7,11 @@ use std::{
 
 use anyhow::{Context, Result};
 use inquest_commitsearch::MAX_MANIFEST_BYTES;
+use inquest_proto::v1::report::Content;
 
 use crate::{
     chain::{self, Case},
+    dumps::{self, SymbolArgs, Symbolizer},
     given::GivenArgs,
     input,
     output::Output,
@@ -21,7 +23,7 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  inquest investigate crash.txt --repo . --good v1.0")]
 pub(crate) struct Args {
-    /// A file with a stack trace, or - for standard input
+    /// A file with a stack trace, a minidump or a core file, or - for standard input
     report: PathBuf,
     /// The program's git repository. It is only read
     #[arg(long, value_name = "DIR", default_value = ".")]
@@ -35,6 +37,8 @@ pub(crate) struct Args {
     /// How to build and run every commit [default: inquest.toml at --bad]
     #[arg(long, value_name = "FILE")]
     manifest: Option<PathBuf>,
+    #[command(flatten)]
+    symbols: SymbolArgs,
     #[command(flatten)]
     given: GivenArgs,
     /// The time for generating tests; builds and verification have limits of their own
@@ -51,9 +55,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
-    let report = input::read_text(&args.report, inquest_stacktrace::MAX_TEXT_BYTES)?;
-    inquest_stacktrace::parse(&report).with_context(|| input::describe(&args.report))?;
-    report_files::note_unused_traces(&input::describe(&args.report), &report);
+    let report = read_report(&args.report, &mut args.symbols.open()?)?;
     let manifest =
         args.manifest.as_deref().map(|path| input::read_text(path, MAX_MANIFEST_BYTES)).transpose()?;
     if let Some(folder) = &args.out {
@@ -71,6 +73,20 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         read_only: args.read_only,
     };
     investigate(&case, args.out.as_deref(), out).await
+}
+
+/// Frames are named here, since the private server has no symbols.
+fn read_report(path: &Path, symbolizer: &mut Symbolizer) -> Result<Content> {
+    let name = input::describe(path);
+    if let Some(dump) = dumps::read(path) {
+        let analysis = symbolizer.unwind(&name, &dump?).context(name)?;
+        return Ok(Content::Trace((&analysis.trace).into()));
+    }
+    let text = input::read_text(path, inquest_stacktrace::MAX_TEXT_BYTES)?;
+    let trace = inquest_stacktrace::parse(&text).with_context(|| name.clone())?;
+    report_files::note_unused_traces(&name, &text);
+    let named = symbolizer.name(trace.clone()).trace;
+    Ok(if named == trace { Content::Text(text.into()) } else { Content::Trace((&named).into()) })
 }
 
 /// Runs the chain, saves the reproducer below `folder` and prints the verdict.

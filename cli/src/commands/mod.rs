@@ -18,11 +18,13 @@ mod projects;
 mod replay;
 mod report;
 mod rules;
+mod run;
 mod serve;
 mod sessions;
 mod spectra;
 mod stats;
 mod suspects;
+mod symbols;
 mod tokens;
 mod up;
 
@@ -54,6 +56,10 @@ pub(crate) enum Command {
     Serve(serve::Args),
     /// Send crash reports to the server
     Report(report::Args),
+    /// Run a program, and report its crash or hang
+    Run(run::Args),
+    /// Upload the symbols that dumps and addresses are named with
+    Symbols(symbols::Args),
     /// List, merge, split and resolve buckets
     Buckets(buckets::Args),
     /// Show when, where and on which machines programs fail
@@ -98,6 +104,8 @@ impl Command {
             Self::Up(args) => up::run(args, out).await,
             Self::Serve(args) => serve::run(args, out).await,
             Self::Report(args) => report::run(args, out).await,
+            Self::Run(args) => run::run(args, out).await,
+            Self::Symbols(args) => symbols::run(args, out).await,
             Self::Buckets(args) => buckets::run(args, out).await,
             Self::Stats(args) => stats::run(args, out).await,
             Self::Rules(args) => rules::run(args, out).await,

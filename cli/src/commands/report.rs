@@ -1,35 +1,43 @@
 //! `inquest report`.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     path::{Path, PathBuf},
+    slice,
 };
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use inquest_ingest_engine::limits;
-use inquest_proto::v1::{self, Attachment, Report, attachment::Kind, report::Content};
+use inquest_native::{Analysis, DumpFormat};
+use inquest_proto::v1::{self, Attachment, Report, SubmitReportRequest, attachment::Kind, report::Content};
 use inquest_stacktrace::ReportKind;
 use serde_json::json;
 
 use crate::{
+    WrongCall,
     client::ServerArgs,
+    dumps::{self, SymbolArgs},
     given,
-    output::{Output, plain},
+    output::{Output, explain, note, plain},
     report_files::{self, Entry},
-    reporter::{Reporter, SendError, SharingArgs},
+    reporter::{Reporter, SendError, Sent, SharingArgs},
+    unsent,
 };
+
+const NO_PROGRAM: &str = "name the program that failed with --program NAME";
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  inquest report crash.txt --program ledger --version 1.1\n  \
                         echo 'No room in /opt' | inquest report - --program ledger --kind install-failure")]
 pub(crate) struct Args {
-    /// Files with stack traces, or - for standard input. A .jsonl file holds one {"id","text"} a line
+    /// Files with stack traces, minidumps, core files or reports that `run` kept; - is standard input.
+    /// A .jsonl file holds one {"id","text"} a line
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The program that failed. It needs no registering
+    /// The program that failed. It needs no registering [default for a dump: its executable's name]
     #[arg(long, value_name = "NAME")]
-    program: String,
+    program: Option<String>,
     /// Its version, which selects the registered build
     #[arg(long, value_name = "V")]
     version: Option<String>,
@@ -58,9 +66,11 @@ pub(crate) struct Args {
     /// Send each report whole, without first asking by its label whether it is needed
     #[arg(long)]
     whole: bool,
-    /// The full dump to send if one is asked for
+    /// The full dump to send if one is asked for [default: the dump that is reported]
     #[arg(long, value_name = "FILE", requires = "allow_dump")]
     full_dump: Option<PathBuf>,
+    #[command(flatten)]
+    symbols: SymbolArgs,
     #[command(flatten)]
     sharing: SharingArgs,
     #[command(flatten)]
@@ -68,9 +78,14 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
+    let is_text = |path: &PathBuf| {
+        path.is_file() && DumpFormat::of_file(path).is_none() && unsent::read(path).is_none()
+    };
+    ensure!(args.program.is_some() || !args.files.iter().any(is_text), WrongCall(NO_PROGRAM.into()));
     let client = args.server.connect()?;
+    let program = args.program.map(|program| client.program(program.trim())).transpose()?;
     let template = Report {
-        program: client.program(args.program.trim())?.id().into(),
+        program: program.map(|program| program.id().into()).unwrap_or_default(),
         version: args.version.unwrap_or_default(),
         build_id: args.build_id.unwrap_or_default(),
         attachments: attachments(&args.inputs, &args.attach)?,
@@ -80,38 +95,92 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         fingerprint: args.fingerprint,
         ..Report::default()
     };
-    let reporter = Reporter::new(client, args.sharing);
+    let (reporter, mut symbolizer) = (Reporter::new(client, args.sharing), args.symbols.open()?);
     let (mut sent, mut refused) = (0, 0);
-    for Entry { id, text } in report_files::read(&args.files) {
-        let outcome = match text {
-            Ok(text) => {
-                report_files::note_unused_traces(&id, &text);
-                // A text that cannot be read goes to the server all the same, which may be newer.
-                let trace = inquest_ingest_engine::trace_of(&text, args.kind.unwrap_or_default()).ok();
-                let report = Report { content: Some(Content::Text(text.into())), ..template.clone() };
-                let full_dump = || read_dump(args.full_dump.as_deref());
-                reporter.send(report, trace.as_ref().filter(|_| !args.whole), full_dump).await
+    let mut show = |id: &str, outcome: Result<Sent, SendError>| match outcome {
+        Ok(outcome) => {
+            sent += 1;
+            let mut receipt = serde_json::to_value(&outcome)?;
+            receipt["id"] = json!(id);
+            out.show(&receipt, || format!("{}: {}", plain(id), outcome.describe()))
+        }
+        Err(SendError::Refused(error)) => {
+            refused += 1;
+            out.show(&json!({ "id": id, "error": error }), || {
+                format!("{}: refused: {}", plain(id), plain(&error))
+            })
+        }
+        Err(SendError::Failed(status)) => Err(status.into()),
+    };
+    let full_dump = || read_dump(args.full_dump.as_deref());
+    for path in &args.files {
+        let name = path.display().to_string();
+        if let Some(SubmitReportRequest { report, request_id, .. }) = unsent::read(path) {
+            let outcome = reporter.send_as(request_id, report.unwrap_or_default(), None, full_dump).await;
+            if outcome.is_ok() {
+                fs::remove_file(path)
+                    .unwrap_or_else(|error| note(format_args!("cannot remove {name}: {error}")));
             }
-            Err(problem) => Err(SendError::Refused(problem)),
-        };
-        match outcome {
-            Ok(outcome) => {
-                sent += 1;
-                let mut receipt = serde_json::to_value(&outcome)?;
-                receipt["id"] = json!(id);
-                out.show(&receipt, || format!("{}: {}", plain(&id), outcome.describe()))?;
+            show(&name, outcome)?;
+        } else if let Some(dump) = dumps::read(path) {
+            let outcome = match dump.and_then(|dump| Ok((symbolizer.prepare(&name, &dump)?, dump))) {
+                Ok(((content, analysis), dump)) => {
+                    let report = of_dump(&template, content, &analysis);
+                    let full_dump = || {
+                        if args.full_dump.is_some() {
+                            full_dump()
+                        } else {
+                            given::read_bytes(&*dump, limits::DUMP_BYTES)
+                        }
+                    };
+                    reporter.send(report, Some(&analysis.trace).filter(|_| !args.whole), full_dump).await
+                }
+                Err(error) => Err(SendError::Refused(explain(&error))),
+            };
+            show(&name, outcome)?;
+        } else {
+            for Entry { id, text } in report_files::read(slice::from_ref(path)) {
+                let outcome = match text {
+                    Ok(text) => {
+                        ensure!(!template.program.is_empty(), WrongCall(NO_PROGRAM.into()));
+                        report_files::note_unused_traces(&id, &text);
+                        // A text that cannot be read goes to the server all the same, which may be newer.
+                        let trace =
+                            inquest_ingest_engine::trace_of(&text, args.kind.unwrap_or_default()).ok();
+                        let named = trace
+                            .clone()
+                            .filter(|_| args.symbols.are_given())
+                            .map(|it| symbolizer.name(it).trace);
+                        let named = named.filter(|named| Some(named) != trace.as_ref());
+                        let content =
+                            named.as_ref().map_or(Content::Text(text.into()), |it| Content::Trace(it.into()));
+                        let report = Report { content: Some(content), ..template.clone() };
+                        reporter
+                            .send(report, named.or(trace).as_ref().filter(|_| !args.whole), full_dump)
+                            .await
+                    }
+                    Err(problem) => Err(SendError::Refused(problem)),
+                };
+                show(&id, outcome)?;
             }
-            Err(SendError::Refused(error)) => {
-                refused += 1;
-                out.show(&json!({ "id": id, "error": error }), || {
-                    format!("{}: refused: {}", plain(&id), plain(&error))
-                })?;
-            }
-            Err(SendError::Failed(status)) => return Err(status.into()),
         }
     }
     ensure!(refused == 0, "{refused} of {} reports were refused", sent + refused);
     Ok(())
+}
+
+/// What the options leave open, the dump tells.
+fn of_dump(template: &Report, content: Content, Analysis { trace, attributes, .. }: &Analysis) -> Report {
+    let mut report = Report { content: Some(content), attributes: attributes.clone(), ..template.clone() };
+    report.attributes.extend(template.attributes.clone());
+    let executable = trace.modules.first().cloned().unwrap_or_default();
+    if report.program.is_empty() {
+        report.program = dumps::program_name(&executable.path);
+    }
+    if report.build_id.is_empty() {
+        report.build_id = executable.build_id;
+    }
+    report
 }
 
 fn kind() -> impl TypedValueParser<Value = ReportKind> {

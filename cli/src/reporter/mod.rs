@@ -65,11 +65,22 @@ impl Reporter {
     /// asked for and allowed.
     pub(crate) async fn send(
         &self,
+        report: Report,
+        trace: Option<&Trace>,
+        full_dump: impl FnOnce() -> Result<Vec<u8>>,
+    ) -> Result<Sent, SendError> {
+        self.send_as(ids::random(), report, trace, full_dump).await
+    }
+
+    /// As [`Self::send`], with an id under which a later attempt counts once.
+    pub(crate) async fn send_as(
+        &self,
+        request_id: String,
         mut report: Report,
         trace: Option<&Trace>,
         full_dump: impl FnOnce() -> Result<Vec<u8>>,
     ) -> Result<Sent, SendError> {
-        let (parent, request_id) = (self.client.project.to_string(), ids::random());
+        let parent = self.client.project.to_string();
         report.label = trace.map(|trace| label::of(&report, trace));
         let mut sent = Sent::default();
         // What the user has attached must arrive, however well the failure is known.

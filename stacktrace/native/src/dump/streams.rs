@@ -121,7 +121,9 @@ pub(crate) fn exception_only(dump: &[u8]) -> Option<Vec<u8>> {
     for entry in copy[start..][..directory(dump)?.len()].chunks_exact_mut(ENTRY_BYTES) {
         match entry.u32_at(0)? {
             THREADS => entry[4..].copy_from_slice(&empty_list),
-            EXCEPTION | SYSTEM_INFO | MEMORY | MEMORY_64 | MEMORY_INFO | LINUX_MAPS => {}
+            EXCEPTION | SYSTEM_INFO | MEMORY | MEMORY_64 | MEMORY_INFO => {}
+            // It would warn of having two maps.
+            LINUX_MAPS if find(dump, MEMORY_INFO).is_empty() => {}
             _ => entry.fill(0),
         }
     }

@@ -38,9 +38,10 @@ impl<'a> Walker<'a> {
         modules: &'a MinidumpModuleList,
         library: &'a Library<'a>,
     ) -> Self {
+        let info = stream(parsed).map(UnifiedMemoryInfoList::Info);
         Self {
             memory: contained(|| parsed.get_memory()).flatten().unwrap_or_default(),
-            map: UnifiedMemoryInfoList::new(stream(parsed), stream(parsed)).unwrap_or_default(),
+            map: info.or_else(|| stream(parsed).map(UnifiedMemoryInfoList::Maps)).unwrap_or_default(),
             modules,
             system: SystemInfo {
                 os: system.os,

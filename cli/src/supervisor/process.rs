@@ -1,0 +1,106 @@
+//! What `/proc` and an executable's file tell of a process.
+
+use std::{
+    collections::HashMap,
+    env,
+    ffi::{OsStr, c_int},
+    fs::{self, File},
+    io::Read,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use memchr::memmem;
+
+use super::system::Pid;
+
+/// An executable's notes and the names that it imports lie within this.
+const HEAD_BYTES: u64 = 2 << 20;
+const SET_ID: u32 = 0o6000;
+
+pub(super) fn read(thread: Pid, file: &str) -> String {
+    let bytes = fs::read(format!("/proc/{thread}/{file}")).unwrap_or_default();
+    String::from_utf8_lossy(&bytes).trim_end().to_owned()
+}
+
+/// A thread's file `status`.
+pub(super) struct Status(String);
+
+impl Status {
+    pub(super) fn of(thread: Pid) -> Self {
+        Self(read(thread, "status"))
+    }
+
+    pub(super) fn process(&self) -> Option<Pid> {
+        self.field("Tgid")?.parse().ok()
+    }
+
+    pub(super) fn is_alive(&self) -> bool {
+        self.field("State").is_some_and(|state| !state.starts_with(['Z', 'X']))
+    }
+
+    pub(super) fn catches(&self, signal: c_int) -> bool {
+        self.has_signal("SigCgt", signal)
+    }
+
+    pub(super) fn ignores(&self, signal: c_int) -> bool {
+        self.has_signal("SigIgn", signal)
+    }
+
+    fn has_signal(&self, set: &str, signal: c_int) -> bool {
+        let bits = self.field(set).and_then(|bits| u64::from_str_radix(bits, 16).ok());
+        bits.is_some_and(|bits| bits >> (signal - 1) & 1 == 1)
+    }
+
+    fn field(&self, name: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
+    }
+}
+
+pub(super) fn threads(process: Pid) -> Vec<Pid> {
+    numbered(&format!("/proc/{process}/task"))
+}
+
+/// The living children of every process, the oldest first.
+pub(super) fn children() -> HashMap<Pid, Vec<Pid>> {
+    let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
+    for process in numbered("/proc") {
+        let status = Status::of(process);
+        if let Some(parent) =
+            status.field("PPid").and_then(|id| id.parse().ok()).filter(|_| status.is_alive())
+        {
+            children.entry(parent).or_default().push(process);
+        }
+    }
+    children
+}
+
+fn numbered(folder: &str) -> Vec<Pid> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut numbers: Vec<Pid> =
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    numbers.sort_unstable();
+    numbers
+}
+
+pub(super) fn executable(process: Pid) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{process}/exe")).ok()
+}
+
+/// Whether the start of a process's executable holds one of these.
+pub(super) fn executable_holds(process: Pid, marks: &[&[u8]]) -> bool {
+    let mut head = Vec::new();
+    let _ = File::open(format!("/proc/{process}/exe"))
+        .and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head));
+    marks.iter().any(|mark| memmem::find(&head, mark).is_some())
+}
+
+/// Whether a command takes another user's or group's id, which a traced one is denied.
+pub(super) fn changes_id(command: &OsStr) -> bool {
+    let path =
+        env::var_os("PATH").filter(|_| !command.as_encoded_bytes().contains(&b'/')).unwrap_or_default();
+    let mut candidates = env::split_paths(&path).map(|folder| folder.join(Path::new(command)));
+    candidates
+        .find_map(|path| path.metadata().ok())
+        .is_some_and(|file| file.permissions().mode() & SET_ID != 0)
+}

@@ -1,0 +1,244 @@
+//! `inquest run`: the program behaves as it would alone, and its failure is reported.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    os::unix::process::ExitStatusExt,
+    path::Path,
+    process::{Command, Stdio},
+};
+
+use inquest_native::testing::{FAILURES, NULL_WRITE, Program, run};
+use inquest_tests::{Inquest, Ran, Server, inquest};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::dumps::{buckets, clang, named};
+
+/// A call without a server, which keeps its reports in a folder of its own.
+fn alone(arguments: &[&str]) -> (Inquest, TempDir) {
+    let folder = tempfile::tempdir().unwrap();
+    (inquest(["run"].iter().chain(arguments)).env("INQUEST_UNSENT", folder.path()).dir(&folder), folder)
+}
+
+/// How it ended, and the failures that it saw.
+fn failures(arguments: &[&str]) -> (Ran, Vec<Value>) {
+    let (call, _folder) = alone(&[&["--json"], arguments].concat());
+    let ran = call.run();
+    let failures = ran.json_lines();
+    (ran, failures)
+}
+
+fn text(path: &Path) -> &str {
+    path.to_str().unwrap()
+}
+
+#[test]
+fn streams_arguments_and_the_exit_status_are_the_programs_own() {
+    let (call, folder) =
+        alone(&["--", "sh", "-c", "cat; printf '%s|' \"$@\" >&2; exit 3", "sh", "--json", "a b", ""]);
+    let ran = call.stdin("in\0put").run();
+    assert_eq!((ran.code, ran.stdout.as_str(), ran.stderr.as_str()), (Some(3), "in\0put", "--json|a b||"));
+    assert_eq!(fs::read_dir(folder).unwrap().count(), 0);
+    assert!(alone(&["no-such-program"]).0.dir("/").fails_with(127).contains("cannot run no-such-program"));
+    assert!(alone(&["/etc/passwd"]).0.dir("/").fails_with(126).contains("Permission denied"));
+}
+
+#[test]
+fn both_streams_keep_their_order_in_one_file_and_a_process_left_running_keeps_its_stream() {
+    let script = "for i in $(seq 200); do echo $i; echo $i >&2; done; \
+                  (while kill -0 $PPID 2>/dev/null; do sleep 0.05; done; echo late >&2) &";
+    let (mut call, _folder) = alone(&["--", "sh", "-c", script]);
+    let (reader, writer) = std::io::pipe().unwrap();
+    assert!(call.command.stdout(writer.try_clone().unwrap()).stderr(writer).status().unwrap().success());
+    drop(call);
+    let expected: String = (1..=200).map(|line| format!("{line}\n{line}\n")).collect();
+    assert_eq!(std::io::read_to_string(reader).unwrap(), expected + "late\n");
+}
+
+#[test]
+fn a_signal_reaches_the_program_and_its_end_by_one_is_passed_on() {
+    for (trap, code, signal) in [("trap 'exit 7' TERM", Some(7), None), (":", None, Some(15))] {
+        let (mut call, folder) =
+            alone(&["--", "sh", "-c", &format!("{trap}; echo ready; while :; do sleep 0.05; done")]);
+        let mut child = call.command.stdout(Stdio::piped()).spawn().unwrap();
+        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+        run(Command::new("sh").args(["-c", &format!("kill -TERM {}", child.id())]));
+        let status = child.wait().unwrap();
+        assert_eq!((status.code(), status.signal()), (code, signal));
+        assert_eq!(fs::read_dir(folder).unwrap().count(), 0);
+    }
+}
+
+#[test]
+fn at_a_terminal_the_program_has_one_and_can_be_suspended_and_interrupted() {
+    // Plays a shell with job control, and a user who types Ctrl-Z, `fg` and Ctrl-C.
+    let shell = r#"
+import os, pty, signal, sys
+shell, terminal = pty.fork()
+if shell == 0:
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+    job = os.fork()
+    if job == 0:
+        os.setpgid(0, 0)
+        os.tcsetpgrp(0, os.getpid())
+        for number in (signal.SIGTTOU, signal.SIGINT, signal.SIGTSTP):
+            signal.signal(number, signal.SIG_DFL)
+        os.execv(sys.argv[1], sys.argv[1:])
+    print("stopped", os.WIFSTOPPED(os.waitpid(job, os.WUNTRACED)[1]), flush=True)
+    os.killpg(job, signal.SIGCONT)
+    print("status", os.waitstatus_to_exitcode(os.waitpid(job, 0)[1]), "end", flush=True)
+    os._exit(0)
+signal.alarm(120)
+seen = b""
+for awaited, keys in [(b"ready", b"\x1a"), (b"stopped", b"line\n"), (b"got line", b"\x03"), (b"end", b"")]:
+    while awaited not in seen:
+        seen += os.read(terminal, 1000)
+    if keys:
+        os.write(terminal, keys)
+print(seen.decode())
+"#;
+    let program = "test -t 0 -a -t 1 -a -t 2 && echo ready >&2; read word; echo got $word; read word";
+    let (call, _folder) = alone(&["--", "sh", "-c", program]);
+    let mut python = Command::new("python3");
+    let seen = run(python.args(["-c", shell]).arg(call.command.get_program()).args(call.command.get_args()));
+    assert!(
+        seen.contains("ready\r\n") && seen.contains("stopped True") && seen.contains("status -2 end"),
+        "{seen}"
+    );
+}
+
+#[test]
+fn a_crash_is_dumped_in_any_thread_below_a_wrapper_and_after_a_handler() {
+    let program = Program::of_c(FAILURES);
+    let path = text(&program.path);
+    let (ran, seen) = failures(&["--", path, "thread"]);
+    assert_eq!((ran.code, named(&seen[0]["frames"])), (None, vec!["read_at", "work"]), "{ran:?}");
+    assert_eq!((&seen[0]["kind"], &seen[0]["threads"]), (&"SIGSEGV".into(), &2.into()));
+
+    let (ran, seen) = failures(&["--", "sh", "-c", "\"$0\" assert; \"$0\" handler; exit 0", path]);
+    let stacks: Vec<_> = seen.iter().map(|failure| named(&failure["frames"])).collect();
+    assert_eq!(
+        (ran.code, stacks),
+        (Some(0), vec![vec!["check_balance", "main"], vec!["give_up", "read_at", "main"]])
+    );
+}
+
+#[test]
+fn where_ptrace_is_refused_the_program_still_runs_and_its_crash_is_reported() {
+    // A process can have only one tracer, so the inner call is refused. The outer one's reports are not read.
+    let (inner, _folder) = alone(&[]);
+    let inner = text(inner.command.get_program().as_ref());
+    let (call, _folder) = alone(&["--", inner, "run", "--json", "--", "sh", "-c", "kill -SEGV $$"]);
+    let failure = &call.run().json_lines()[0];
+    assert_eq!(failure["kind"], "SIGSEGV");
+    assert!(failure["message"].as_str().unwrap().contains("ptrace was refused"), "{failure}");
+}
+
+#[test]
+fn a_trace_that_the_program_prints_is_reported_if_it_fails() {
+    let script = "import sys, traceback\ndef parse(): int('x')\ntry: {}[1]\nexcept KeyError: traceback.print_exc()\n\
+                  if sys.argv[1:]: parse()";
+    let (ran, seen) = failures(&["--", "python3", "-c", script, "fail"]);
+    assert_eq!(
+        (ran.code, &seen[0]["kind"], named(&seen[0]["frames"])[0]),
+        (Some(1), &"ValueError".into(), "parse")
+    );
+    assert_eq!(failures(&["--", "python3", "-c", script]).1, Vec::<Value>::new());
+
+    // The leak checker works only in a process that is not traced.
+    let sanitized = Program::compile(&clang(), &["-fsanitize=address"], FAILURES);
+    let (ran, seen) = failures(&["--", text(&sanitized.stripped)]);
+    assert_eq!((ran.code, ran.stderr.as_str(), seen.len()), (Some(0), "", 0));
+    let (ran, seen) =
+        failures(&["--symbols", text(&sanitized.path), "--", text(&sanitized.stripped), "thread"]);
+    assert_eq!((ran.code, &seen[0]["format"]), (Some(1), &"sanitizer".into()));
+    assert_eq!(named(&seen[0]["frames"])[0], "read_at");
+}
+
+#[test]
+fn a_hang_shows_the_holder_of_the_lock_and_ends_the_program() {
+    let program = Program::of_c(FAILURES);
+    let (call, _folder) =
+        alone(&["--timeout", "2s", "--", "sh", "-c", "\"$0\" deadlock | cat; exit 0", text(&program.path)]);
+    let said = call.fails_with(124);
+    let (waiter, holder) = said.split_once("It waits for thread").unwrap_or_else(|| panic!("{said}"));
+    assert!(waiter.contains("inquest: crasher hung") && waiter.contains("    post ("), "{said}");
+    assert!(holder.contains("auditor") && holder.contains("    audit ("), "{said}");
+}
+
+#[test]
+fn a_hung_interpreter_gives_the_stacks_of_its_own_language() {
+    let python = run(Command::new("python3").args(["-c", "import sys; print(sys.executable, end='')"]));
+    let script = "import threading\ndef fetch(): threading.Event().wait()\n\
+                  threading.Thread(target=fetch, daemon=True).start()\ndef settle(): fetch()\nsettle()";
+    let (ran, seen) = failures(&["--timeout", "2s", "--", &python, "-c", script]);
+    assert_eq!((ran.code, &seen[0]["report_kind"]), (Some(124), &"hang".into()));
+    assert!(named(&seen[0]["frames"]).contains(&"settle"), "{ran:?}");
+
+    let folder = tempfile::tempdir().unwrap();
+    let source =
+        "class Stuck { public static void main(String[] a) throws Exception { Thread.sleep(999999); } }";
+    fs::write(folder.path().join("Stuck.java"), source).unwrap();
+    run(Command::new("javac").arg("Stuck.java").current_dir(&folder));
+    let (ran, seen) = failures(&["--timeout", "4s", "--", "java", "-cp", text(folder.path()), "Stuck"]);
+    assert_eq!((ran.code, &seen[0]["format"]), (Some(124), &"java".into()), "{ran:?}");
+    assert!(named(&seen[0]["frames"]).contains(&"Stuck.main"), "{ran:?}");
+}
+
+#[test]
+fn a_report_that_cannot_be_sent_is_kept_and_a_known_crash_is_only_counted() {
+    let (program, mut server) = (Program::of_c(NULL_WRITE), Server::up(&[]));
+    let folder = tempfile::tempdir().unwrap();
+    let crash = |server: &Server| {
+        let call = server.client(["run", "--version", "1.1", "--", text(&program.path)]);
+        call.env("INQUEST_UNSENT", folder.path()).env("API_TOKEN", "correct-horse").run()
+    };
+    server.processes[0].kill();
+    let said = crash(&server).stderr;
+    assert!(said.contains("crasher crashed: SIGSEGV") && said.contains("    store ("), "{said}");
+    let kept = said.split_once("Send it with: inquest report ").unwrap().1.trim();
+    assert!(!String::from_utf8_lossy(&fs::read(kept).unwrap()).contains("correct-horse"));
+
+    server.processes[0].restart();
+    server.client(["report", kept]).text();
+    let mut count = 1;
+    while !crash(&server).stderr.contains("inquest: counted") {
+        count += 1;
+        assert!(count < 50, "the label never became enough");
+    }
+    server.await_json(&["buckets", "list"], |list| buckets(list) == [("SIGSEGV in store", count + 1)]);
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+}
+
+#[test]
+fn a_full_dump_is_sent_only_if_it_is_asked_for_and_allowed_and_a_solution_is_shown() {
+    let source = "#include <stdlib.h>\nchar *volatile heap;\nint main(void) { heap = malloc(1 << 20);\n\
+                  for (int i = 0; i < 26; i++) heap[5000 + i] = 'a' + i;\nreturn *(volatile int *)8; }";
+    let (program, server, folder) = (Program::of_c(source), Server::up(&[]), tempfile::tempdir().unwrap());
+    let crash_until = |options: &[&str], wanted: &str| {
+        let call =
+            || server.client(["run"].iter().chain(options)).arg(&program.path).dir(&folder).run().stderr;
+        std::iter::repeat_with(call).take(50).find(|said| said.contains(wanted)).expect(wanted)
+    };
+    assert!(!crash_until(&["--allow-dump"], "stored as").contains("full dump"));
+    let list = server.await_json(&["buckets", "list"], |list| buckets(list).len() == 1);
+    let id = list["buckets"][0]["id"].as_str().unwrap();
+    server.client(["buckets", "solution", id, "Update to 1.2."]).text();
+    server.client(["buckets", "request", id, "--full-dump"]).text();
+    assert!(crash_until(&[], "it needs --allow-dump").contains("Update to 1.2."));
+    crash_until(&["--allow-dump"], "Also sent, on request: a full dump");
+
+    let blob = |samples: &Value| {
+        let all = samples["samples"].as_array().unwrap().iter();
+        all.filter_map(|sample| sample["report"]["attachments"][0]["blob"]["name"].as_str())
+            .map(str::to_owned)
+            .next()
+    };
+    let name =
+        blob(&server.await_json(&["buckets", "samples", id], |samples| blob(samples).is_some())).unwrap();
+    let dump = folder.path().join("full.dmp");
+    server.client(["blobs", "download", &name, "--out"]).arg(&dump).text();
+    assert!(memchr::memmem::find(&fs::read(&dump).unwrap(), b"abcdefghijklmnopqrstuvwxyz").is_some());
+    assert_eq!(named(&inquest(["analyze"]).arg(&dump).json()["frames"]), ["main"]);
+}
