@@ -167,6 +167,11 @@ impl<'a> Modules<'a> {
             (offset < module.size.unwrap_or(u32::MAX.into())).then_some((*module, offset))
         });
         let by_path = self.by_path.get(frame.module.as_str()).copied().zip(frame.offset);
-        by_address.filter(|(module, _)| by_path.is_none() || module.path == frame.module).or(by_path)
+        // A module of unknown size may end anywhere, so it takes no frame that names another.
+        let is_there = |module: &Module| {
+            module.path == frame.module
+                || (by_path.is_none() && (frame.module.is_empty() || module.size.is_some()))
+        };
+        by_address.filter(|(module, _)| is_there(module)).or(by_path)
     }
 }

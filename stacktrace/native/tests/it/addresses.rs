@@ -51,3 +51,14 @@ fn offsets_are_named_whether_or_not_the_executable_can_be_moved() {
         assert_eq!(lines(&named(trace, &executable).frames), NULL_WRITE_STACK, "{option}");
     }
 }
+
+#[test]
+fn a_frame_stays_in_the_module_that_it_names() {
+    let below = Module { path: "libc.so.6".into(), base: Some(0x1000), ..Module::default() };
+    let frame =
+        |module: &str, address| Frame { module: module.into(), address: Some(address), ..Frame::default() };
+    let frames = vec![frame("libc.so.6", 0x1100), frame("librow.so", 0x9000)];
+    let trace = Trace { format: Format::Native, frames, modules: vec![below], ..Trace::default() };
+    let frames = named(trace, &SAMPLE.executable).frames;
+    assert_eq!((frames[0].offset, frames[1].module.as_str()), (Some(0x100), "librow.so"));
+}
