@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, last, push_frame, push_related};
 use crate::text::{field, indentation, pattern};
-use crate::{Format, Frame, MAX_FRAMES, ReportKind, Role, Trace};
+use crate::{Format, Frame, MAX_FRAMES, MAX_THREADS, ReportKind, Role, Thread, ThreadState, Trace};
 
 const HEADING: &str = "Traceback (most recent call last)";
 const THREAD_HEADING: &str = "(most recent call first)";
@@ -121,7 +121,7 @@ fn traceback_goes_on(lines: &[&str]) -> bool {
     frame_at(lines).is_some() || lines.first().is_some_and(names_exception)
 }
 
-/// Reads every thread of a `faulthandler` dump and keeps the current one.
+/// Reads every thread of a `faulthandler` dump. The trace is that of the current one.
 fn read_dump(before: &[&str], lines: &[&str]) -> Found {
     let mut trace = Trace { format: Format::Python, ..Trace::default() };
     let fatal =
@@ -134,24 +134,29 @@ fn read_dump(before: &[&str], lines: &[&str]) -> Found {
     if last(before, MAX_GAP_LINES).iter().any(|line| line.trim_start().starts_with("Timeout (")) {
         trace.report_kind = ReportKind::Hang;
     }
-    let mut is_wanted = true;
-    let mut end = 0;
+    let start_thread = |heading: &str| {
+        let id = heading.split(' ').find(|word| word.starts_with("0x")).map(field).unwrap_or_default();
+        Thread { state: ThreadState { id, ..ThreadState::default() }, frames: Vec::new() }
+    };
+    let mut threads = vec![start_thread(before.last().unwrap_or(&""))];
+    let (mut own, mut end) = (0, 0);
     for (index, line) in lines.iter().enumerate() {
+        let latest = threads.len() - 1;
         if let Some((frame, _)) = frame_at(&lines[index..]) {
-            if is_wanted {
-                push_frame(&mut trace.frames, frame);
-            }
+            push_frame(&mut threads[latest].frames, frame);
             end = index + 1;
         } else if line.contains(THREAD_HEADING) {
             // After a timeout no thread is the current one, and the main thread comes last.
-            is_wanted = line.contains("Current thread") || trace.report_kind == ReportKind::Hang;
-            if is_wanted {
-                trace.frames.clear();
+            if line.contains("Current thread") || trace.report_kind == ReportKind::Hang {
+                own = latest + 1;
             }
+            threads.push(start_thread(line));
         } else if index > end + MAX_GAP_LINES || starts_another(line) || line.contains("Fatal Python error") {
             break;
         }
     }
+    trace.set_threads(threads, own);
+    trace.threads.truncate(MAX_THREADS);
     Found { trace, lines: end }
 }
 

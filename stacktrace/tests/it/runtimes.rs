@@ -158,3 +158,12 @@ fn last_words_are_a_report_without_a_stack() {
     check("memory allocation of 64 bytes failed", &["out-of-memory"]);
     assert_eq!(parse_all(&format!("memory allocation of 64 bytes failed\n{GO}")), parse_all(GO));
 }
+
+#[test]
+fn faulthandler_gives_every_thread() {
+    let text = "Fatal Python error: Aborted\n\nThread 0x1f (most recent call first):\n  File \"a.py\", line 2 in fetch\n\n\
+                Current thread 0x2f (most recent call first):\n  File \"a.py\", line 4 in settle\n";
+    let trace = inquest_stacktrace::parse(text).unwrap();
+    assert_eq!((trace.thread.id.as_str(), trace.frames[0].function.as_str()), ("0x2f", "settle"));
+    assert_eq!((trace.threads.len(), trace.threads[0].frames[0].function.as_str()), (1, "fetch"));
+}
