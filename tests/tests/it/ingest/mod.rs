@@ -1,5 +1,6 @@
 //! Other systems' real clients, the two phases, and what is left of secrets.
 
+mod dumps;
 mod phases;
 mod sdks;
 
