@@ -31,7 +31,7 @@ expr __inquest_address(expr base, uint64_t base_value, expr offset, uint64_t res
 /* The expression of an address that is `base`, or a fixed distance from it. */
 static expr pointer_from(expr base, uint64_t address) {
     uint64_t distance = address - node_of(base)->value;
-    bool is_near = node_of(base)->width == 64 && distance + MAX_FIELD_OFFSET <= 2 * MAX_FIELD_OFFSET;
+    bool is_near = node_of(base)->width == 64 && distance + MAX_FIELD_OFFSET <= UINT64_C(2) * MAX_FIELD_OFFSET;
     return is_near && inquest_symbolic ? inquest_add_constant(base, distance) : 0;
 }
 
