@@ -62,6 +62,9 @@ pub(crate) struct LoadSettings {
     /// How many MiB of them may be under way [default: 640]
     #[arg(long, env = "INQUEST_MAX_REQUEST_MIB", value_name = "N", value_parser = crate::input::count)]
     max_request_mib: Option<usize>,
+    /// How many MiB of dumps, attachments and long texts a project may send in a day [default: 16384]
+    #[arg(long, env = "INQUEST_UPLOAD_MIB_PER_DAY", value_name = "N", value_parser = crate::input::count)]
+    upload_mib_per_day: Option<usize>,
 }
 
 #[derive(Clone, clap::Args)]
@@ -163,6 +166,9 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
                     max_bytes: load
                         .max_request_mib
                         .map_or(usual.max_bytes, |mib| mib.saturating_mul(1 << 20)),
+                    blob_bytes_a_day: load
+                        .upload_mib_per_day
+                        .map_or(usual.blob_bytes_a_day, |mib| mib.saturating_mul(1 << 20)),
                     ..usual
                 };
                 inquest_ingest::start(&mut server, &config)

@@ -122,7 +122,7 @@ fn unpack(bytes: &[u8]) -> bool {
 }
 
 fn scrub_text(bytes: &[u8]) -> bool {
-    scrub::file(bytes.to_vec());
+    drop(scrub::file(bytes.to_vec(), 1 << 20));
     let text = decode(bytes);
     scrub::text(&text) != text
 }

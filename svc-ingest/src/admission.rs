@@ -8,7 +8,7 @@ use std::sync::{
 
 use inquest_proto::v1::refusal::Reason;
 
-use crate::{Config, refusal::Refusal};
+use crate::refusal::Refusal;
 
 #[derive(Clone)]
 pub(crate) struct Admission(Arc<Gauges>);
@@ -30,9 +30,9 @@ pub(crate) struct Ticket {
 }
 
 impl Admission {
-    pub(crate) fn new(config: &Config) -> Self {
+    pub(crate) fn new(max_requests: usize, max_bytes: usize) -> Self {
         let gauge = |limit| Gauge { used: AtomicUsize::new(0), limit };
-        Self(Arc::new(Gauges { requests: gauge(config.max_requests), bytes: gauge(config.max_bytes) }))
+        Self(Arc::new(Gauges { requests: gauge(max_requests), bytes: gauge(max_bytes) }))
     }
 
     pub(crate) fn enter(&self) -> Result<Ticket, Refusal> {

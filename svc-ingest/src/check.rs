@@ -233,9 +233,11 @@ fn check_attachments(attachments: &mut [Attachment]) -> Result<(), Refusal> {
     limits::check_size("their sum", bytes(false), limits::ATTACHMENT_BYTES)?;
     for attachment in attachments {
         let is_input = attachment.is_input();
+        let is_dump = attachment.kind() == Kind::FullDump;
         let Some(Data::Content(content)) = &mut attachment.data else { return Err(not_inline()) };
         if !is_input {
-            *content = scrub::file(std::mem::take(content));
+            let limit = if is_dump { limits::DUMP_BYTES } else { limits::UNPACKED_ATTACHMENT_BYTES };
+            *content = scrub::file(std::mem::take(content), limit)?;
         }
         attachment.name = scrubbed(&attachment.name, Attachment::MAX_NAME_BYTES);
     }

@@ -1,6 +1,10 @@
 //! Queues checked reports. Every way of sending a report ends here.
 
-use std::{borrow::Cow, sync::Arc, time::Duration};
+use std::{
+    borrow::Cow,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
 use inquest_ingest_engine::{ReadError, encoding};
@@ -8,7 +12,7 @@ use inquest_platform::{Appended, Platform, Store, blocking};
 use inquest_proto::{
     internal::v1::{AcceptedReport, Work},
     names::ProjectName,
-    v1::{Dump, Receipt, attachment, dump, report::Content},
+    v1::{Blob, Dump, Receipt, attachment, dump, report::Content},
 };
 use tokio::sync::Semaphore;
 
@@ -16,6 +20,7 @@ use crate::{
     Config,
     admission::{Admission, Ticket},
     advice::Advisor,
+    allowance::Allowance,
     check::{self, Checked, Offer},
     outcomes::Outcomes,
     refusal::Refusal,
@@ -32,6 +37,7 @@ const INPUT_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 const INLINE_BYTES: usize = 32 << 10;
 /// Work on more bytes has a lane of its own, so that dumps cannot hold up traces.
 const LIGHT_BYTES: usize = 4 << 20;
+const STRANGERS_PART: usize = 8;
 const LIGHT_TURNS: usize = 8;
 /// Each may take several times its bytes in memory.
 const HEAVY_TURNS: usize = 2;
@@ -43,6 +49,9 @@ pub(crate) struct Parts {
     pub(crate) platform: Platform,
     pub(crate) store: Store,
     pub(crate) admission: Admission,
+    /// For requests whose key is not known until they have been read, so that they cannot crowd out the others.
+    pub(crate) strangers: Admission,
+    allowance: Allowance,
     pub(crate) advisor: Advisor,
     pub(crate) outcomes: Outcomes,
     pub(crate) senders: Senders,
@@ -61,7 +70,12 @@ impl std::ops::Deref for Intake {
 impl Intake {
     pub(crate) fn new(platform: Platform, store: Store, config: &Config) -> Self {
         Self(Arc::new(Parts {
-            admission: Admission::new(config),
+            admission: Admission::new(config.max_requests, config.max_bytes),
+            strangers: Admission::new(
+                config.max_requests.div_ceil(STRANGERS_PART),
+                config.max_bytes / STRANGERS_PART,
+            ),
+            allowance: Allowance::new(config.blob_bytes_a_day),
             advisor: Advisor::new(store.clone()),
             outcomes: Outcomes::default(),
             senders: Senders::new(platform.clone()),
@@ -136,18 +150,28 @@ impl Intake {
         Ok(unpacked.into())
     }
 
+    async fn put(
+        &self,
+        project: &ProjectName,
+        content: Vec<u8>,
+        lifetime: Duration,
+    ) -> Result<Blob, Refusal> {
+        self.allowance.spend(project, content.len(), lifetime, Instant::now())?;
+        Ok(self.platform.blobs().put(project, content, lifetime).await?)
+    }
+
     /// Moves a report's large parts into blobs.
     async fn shelve(&self, project: &ProjectName, accepted: &mut AcceptedReport) -> Result<(), Refusal> {
-        let (Some(report), blobs) = (&mut accepted.report, self.platform.blobs()) else { return Ok(()) };
+        let Some(report) = &mut accepted.report else { return Ok(()) };
         match &mut report.content {
             Some(Content::Text(text)) if text.len() > MAX_INLINE_TEXT_BYTES => {
                 let start = text[..MAX_INLINE_TEXT_BYTES].to_vec();
                 accepted.full_text =
-                    Some(blobs.put(project, std::mem::replace(text, start), BLOB_LIFETIME).await?);
+                    Some(self.put(project, std::mem::replace(text, start), BLOB_LIFETIME).await?);
             }
             Some(Content::Dump(Dump { data, .. })) => {
                 if let Some(dump::Data::Content(content)) = data.take() {
-                    *data = Some(dump::Data::Blob(blobs.put(project, content, BLOB_LIFETIME).await?));
+                    *data = Some(dump::Data::Blob(self.put(project, content, BLOB_LIFETIME).await?));
                 }
             }
             _ => {}
@@ -155,7 +179,7 @@ impl Intake {
         for attachment in &mut report.attachments {
             let lifetime = if attachment.is_input() { INPUT_LIFETIME } else { BLOB_LIFETIME };
             if let Some(attachment::Data::Content(content)) = attachment.data.take() {
-                attachment.data = Some(attachment::Data::Blob(blobs.put(project, content, lifetime).await?));
+                attachment.data = Some(attachment::Data::Blob(self.put(project, content, lifetime).await?));
             }
         }
         Ok(())

@@ -7,6 +7,7 @@
 
 mod admission;
 mod advice;
+mod allowance;
 mod body;
 mod check;
 mod foreign;
@@ -32,13 +33,15 @@ pub struct Config {
     pub max_requests: usize,
     /// How many bytes they may have together.
     pub max_bytes: usize,
+    /// How many bytes of blobs a project may send in a day.
+    pub blob_bytes_a_day: usize,
     /// For how many labels of a program the answer is kept. The oldest make room.
     pub max_labels: u64,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { max_requests: 16_384, max_bytes: 640 << 20, max_labels: 250_000 }
+        Self { max_requests: 16_384, max_bytes: 640 << 20, blob_bytes_a_day: 16 << 30, max_labels: 250_000 }
     }
 }
 

@@ -17,7 +17,13 @@ use inquest_ingest_engine::limits;
 use inquest_platform::{Caller, bearer};
 use inquest_proto::v1::refusal::Reason;
 
-use crate::{admission::Ticket, body::Incoming, intake::Intake, refusal::Refusal, senders::Sender};
+use crate::{
+    admission::{Admission, Ticket},
+    body::Incoming,
+    intake::Intake,
+    refusal::Refusal,
+    senders::Sender,
+};
 
 /// What lets a page of any site report. No cookie is ever used, so this gives a page nothing but
 /// what its key does.
@@ -112,9 +118,13 @@ impl Post {
 
     /// The unpacked body, and its share of memory.
     async fn body(&mut self, limit: usize) -> Result<(Bytes, Ticket), Refusal> {
+        self.body_under(&self.intake.admission.clone(), limit).await
+    }
+
+    async fn body_under(&mut self, admission: &Admission, limit: usize) -> Result<(Bytes, Ticket), Refusal> {
         let announced = self.header(names::CONTENT_LENGTH.as_str()).parse().unwrap_or_default();
         limits::check_size("the body", announced, limit)?;
-        let mut ticket = self.intake.admission.enter()?;
+        let mut ticket = admission.enter()?;
         let body = self.incoming.read_to_end(limit, &mut ticket).await?;
         let coding = header(&self.headers, names::CONTENT_ENCODING.as_str());
         Ok((self.intake.unpack(coding, body, limit, &mut ticket).await?, ticket))

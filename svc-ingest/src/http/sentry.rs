@@ -22,7 +22,7 @@ pub(super) async fn envelope(mut post: Post) -> Response {
         let (sender, (body, _ticket)) = if key.is_some() {
             (post.sender(key).await?, post.body(limits::UPLOAD_BYTES).await?)
         } else {
-            let body = post.body(limits::TUNNELLED_BYTES).await?;
+            let body = post.body_under(&post.intake.strangers.clone(), limits::TUNNELLED_BYTES).await?;
             (post.sender(sentry::envelope_dsn_key(&body.0)).await?, body)
         };
         accept(&post.intake, Protocol::Sentry, sender, body, sentry::read_envelope).await

@@ -132,3 +132,17 @@ async fn overload_gets_a_retry_after_everywhere_and_passes() {
         assert_eq!(service.reports().await.len(), 1);
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn senders_with_no_key_cannot_crowd_out_the_others() {
+    let service = Service::start(Config { max_requests: 1, ..Config::default() }).await;
+    let mut slow = None;
+    eventually(async || {
+        let stream = slow.insert(service.open("POST /api/1/envelope/", &[], 1000).await);
+        stream.write_all(b"{").await.unwrap();
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        service.post("/api/1/envelope/", &[], "{}").await.status == 429
+    })
+    .await;
+    assert_eq!(service.post("/api/1/envelope/", &[AUTH], "{}").await.status, 200);
+}

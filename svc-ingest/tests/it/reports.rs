@@ -135,3 +135,15 @@ async fn what_is_past_a_limit_or_malformed_is_refused_with_its_reason() {
     }
     assert_eq!(service.queued().await, []);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn past_a_days_blobs_only_reports_without_any_are_taken() {
+    let service = Service::start(Config { blob_bytes_a_day: 10, ..Config::default() }).await;
+    let logged = || with(|report| report.attachments.push(attachment(Kind::Unspecified, "a log")));
+    for _ in 0..2 {
+        service.client().submit_report(logged()).await.unwrap();
+    }
+    let refusal = service.client().submit_report(logged()).await.unwrap_err();
+    assert_eq!(refusal.code(), tonic::Code::ResourceExhausted, "{refusal}");
+    service.client().submit_report(request(TRACE, "")).await.unwrap();
+}

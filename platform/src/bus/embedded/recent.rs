@@ -23,10 +23,11 @@ impl RecentIds {
 
     pub(super) fn insert(&mut self, id: &str, time: u64) {
         if !id.is_empty() && self.known.insert(fingerprint(id)) {
-            self.by_age.push_back((time, fingerprint(id)));
-            if self.by_age.len() > MAX_IDS {
+            // One entry too many would double the queue's memory.
+            if self.by_age.len() == MAX_IDS {
                 self.forget_oldest();
             }
+            self.by_age.push_back((time, fingerprint(id)));
         }
     }
 

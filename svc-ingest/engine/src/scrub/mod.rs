@@ -6,16 +6,20 @@ mod find;
 mod personal;
 mod secrets;
 
-use std::{borrow::Cow, collections::BTreeMap, io::Write};
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    io::{Read, Write},
+};
 
-use flate2::{Compression, write::GzEncoder};
+use flate2::{Compression, bufread::MultiGzDecoder, write::GzEncoder};
 use inquest_native::DumpFormat;
 use inquest_stacktrace::{Frame, ThreadState, Trace};
 
 pub use binary::dump;
 use find::{Class, Genre, ends_with_any_case, findings, is_one_of};
 
-use crate::{encoding, limits};
+use crate::{ReadError, encoding, limits};
 
 /// The names of attributes whose values are personal in any form.
 const PERSONAL_NAMES: [&str; 9] =
@@ -65,15 +69,20 @@ pub fn attributes(attributes: BTreeMap<String, String>) -> BTreeMap<String, Stri
 }
 
 /// Scrubs a file of any kind: text in UTF-8, Latin-1 or UTF-16, a dump, or either in gzip.
-pub fn file(content: Vec<u8>) -> Vec<u8> {
-    if content.starts_with(encoding::GZIP_MAGIC)
-        && let Ok(unpacked) = encoding::decode("gzip", &content, limits::UNPACKED_ATTACHMENT_BYTES)
-    {
-        let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
-        let packed = packer.write_all(&plain_file(unpacked.into_owned())).and_then(|()| packer.finish());
-        return packed.expect("memory takes every write");
+/// `limit` is for what gzip unpacks to.
+pub fn file(content: Vec<u8>, limit: usize) -> Result<Vec<u8>, ReadError> {
+    let mut unpacked = Vec::new();
+    if content.starts_with(encoding::GZIP_MAGIC) {
+        // A process that dies leaves its log cut short. What can be read of that is kept.
+        let _ = MultiGzDecoder::new(&content[..]).take(limit as u64 + 1).read_to_end(&mut unpacked);
+        limits::check_size("an unpacked attachment", unpacked.len(), limit)?;
     }
-    plain_file(content)
+    if unpacked.is_empty() {
+        return Ok(plain_file(content));
+    }
+    let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
+    let packed = packer.write_all(&plain_file(unpacked)).and_then(|()| packer.finish());
+    Ok(packed.expect("memory takes every write"))
 }
 
 fn plain_file(mut content: Vec<u8>) -> Vec<u8> {

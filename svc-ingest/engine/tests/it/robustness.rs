@@ -92,7 +92,7 @@ fn a_secret_goes_whatever_stands_on_the_lines_before_it() {
         let pick = |salt| PRIVATE[Rng::with_seed(seed + salt).usize(..PRIVATE.len())];
         let (noise, (text, left)) = (damaged(seed, pick(0).0.as_bytes()), pick(1));
         // Each text must also be safe to end in.
-        let alone = scrub::file([b"\0", &noise[..]].concat());
+        let alone = scrub::file([b"\0", &noise[..]].concat(), 0).unwrap();
         assert_eq!(alone.len(), noise.len() + 1);
         let noise = String::from_utf8_lossy(&noise).replace("BEGIN", "");
         assert!(scrub::text(&format!("{noise}\n{text}")).ends_with(left), "{noise:?} {text:?}");

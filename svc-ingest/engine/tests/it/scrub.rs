@@ -122,13 +122,23 @@ fn the_name_of_an_attribute_can_hide_its_value() {
 
 #[test]
 fn files_are_scrubbed_in_their_own_encoding() {
+    let file = |content| scrub::file(content, 100).unwrap();
     let (text, masked) = ("\u{feff}to ada@example.com\r\n", "\u{feff}to ***************\r\n");
     for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
         let wide = |text: &str| text.encode_utf16().flat_map(to_bytes).collect::<Vec<_>>();
-        assert_eq!(scrub::file(wide(text)), wide(masked));
+        assert_eq!(file(wide(text)), wide(masked));
     }
-    assert_eq!(scrub::file(b"caf\xe9 ada@example.com".into()), b"caf\xe9 [email]");
-    assert_eq!(scrub::file(b"\x01\0secret=abc\0\xff".into()), b"\x01\0secret=***\0\xff");
-    let packed = scrub::file(gzip(b"to ada@example.com"));
+    assert_eq!(file(b"caf\xe9 ada@example.com".into()), b"caf\xe9 [email]");
+    assert_eq!(file(b"\x01\0secret=abc\0\xff".into()), b"\x01\0secret=***\0\xff");
+    let packed = file(gzip(b"to ada@example.com"));
     assert_eq!(&*encoding::decode("gzip", &packed, 100).unwrap(), b"to [email]");
+}
+
+#[test]
+fn gzip_that_is_cut_short_is_scrubbed_and_gzip_past_the_limit_refused() {
+    let mut packed = gzip(b"to ada@example.com\n");
+    assert!(scrub::file(packed.clone(), 10).unwrap_err().to_string().contains("unpacked attachment"));
+    packed.truncate(packed.len() - 6);
+    let scrubbed = scrub::file(packed, 100).unwrap();
+    assert_eq!(&*encoding::decode("gzip", &scrubbed, 100).unwrap(), b"to [email]\n");
 }
