@@ -1,18 +1,19 @@
 //! What time brings about: retention, the search for correlations, and the budget of investigations.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use inquest_bucket_engine::stats::{HOUR_SECONDS, day_of};
 use inquest_platform::{Error, Result, Task, TaskQueue, Txn, blocking, ids};
-use inquest_proto::names::ProgramName;
+use inquest_proto::names::{ProgramName, Programs, ProjectName};
 use inquest_proto::v1::Blob;
 use tonic::Status;
 
 use crate::config::days;
 use crate::correlations::Baseline;
 use crate::desk::Desk;
-use crate::ranking::Ids;
+use crate::ranking::{Ids, Row};
 use crate::records::{self, Bucket, Program, Spending, Stored};
 use crate::{Service, investigations, policy};
 
@@ -97,11 +98,32 @@ async fn visit(
     Ok(())
 }
 
-/// The buckets beyond the limit: those idle longest, and last those that a person has decided on.
+/// The buckets beyond the limit, from the projects that have most: those idle longest, and last those that a
+/// person has decided on.
 fn surplus(service: &Service) -> Ids {
-    let count: usize = service.ranking.each(|_, rows| Some(rows.len())).into_iter().sum();
-    let surplus = count.saturating_sub(service.config.retention.max_buckets);
-    service.ranking.lowest(None, surplus, |row| Some((row.is_decided, row.active_time, row.count)))
+    let mut counts: HashMap<ProjectName, usize> = HashMap::new();
+    for (project, count) in service.ranking.each(|name, rows| Some((name.project().clone(), rows.len()))) {
+        *counts.entry(project).or_default() += count;
+    }
+    let share = fair_share(counts.values().copied().collect(), service.config.retention.max_buckets);
+    let oldest = |(project, count): (ProjectName, usize)| {
+        let rank = |row: &Row| Some((row.is_decided, row.active_time, row.count));
+        service.ranking.lowest(Some(&Programs::All(project)), count.saturating_sub(share), rank)
+    };
+    counts.into_iter().flat_map(oldest).collect()
+}
+
+/// The most that any project may keep, if those with fewer keep all of theirs.
+fn fair_share(mut counts: Vec<usize>, mut room: usize) -> usize {
+    counts.sort_unstable();
+    for (served, count) in counts.iter().enumerate() {
+        let share = room / (counts.len() - served);
+        if *count > share {
+            return share;
+        }
+        room -= count;
+    }
+    usize::MAX
 }
 
 async fn compare(service: &Service) -> Result<()> {

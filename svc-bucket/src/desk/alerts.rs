@@ -9,7 +9,7 @@ use inquest_proto::v1::{bucket::State, event::Data, investigation::Trigger};
 
 use super::{Change, Desk, history::Kind};
 use crate::present;
-use crate::records::{Bucket, digest};
+use crate::records::{Bucket, Read, digest};
 
 /// How many correlations one bucket may announce in its life.
 const MAX_CORRELATIONS: usize = 8;
@@ -26,8 +26,8 @@ pub(crate) fn next_comparison_is_due(Bucket { record, counts, .. }: &Bucket) -> 
 
 impl Desk {
     /// Opens a bucket again if this hit shows that the decision on it no longer holds.
-    pub(super) fn reconsider_state(&mut self, txn: &Txn, id: u64, hit: &Hit<'_>) -> Result<()> {
-        let Bucket { record, fix, .. } = self.buckets.edit(txn, id)?;
+    pub(super) fn reconsider_state(&mut self, store: &impl Read, id: u64, hit: &Hit<'_>) -> Result<()> {
+        let Bucket { record, fix, .. } = self.buckets.edit(store, id)?;
         let has_fix = |fix| self.program.releases.has_fix(fix, hit.version, hit.time);
         let change = match record.state() {
             State::Resolved if fix.as_ref().is_some_and(has_fix) => {
@@ -55,7 +55,7 @@ impl Desk {
     }
 
     pub(super) fn check_spike(&mut self, txn: &Txn, id: u64) -> Result<()> {
-        let watched_since = self.program.tally.seen.map_or(self.now, |(first, _)| first);
+        let watched_since = self.program.record.watched_since.unwrap_or(self.now);
         let Bucket { record, counts, spike, .. } = self.buckets.edit(txn, id)?;
         let is_news = record.is_open() && counts.tally.pulse.check(spike, watched_since, self.now);
         let Some(spike) = spike.filter(|_| is_news) else { return Ok(()) };

@@ -115,6 +115,7 @@ impl Desk {
 
     fn count(&mut self, txn: &Txn, variant: u64, hit: &Hit<'_>) -> Result<()> {
         self.program.tally.add(hit);
+        self.program.record.watched_since.get_or_insert(self.now);
         self.program.releases.note(hit.version, self.now);
         let (bucket, is_new_build) = self.tally(txn, variant, |tally| tally.add(hit))?;
         if is_new_build {

@@ -141,12 +141,14 @@ impl Desk {
         Ok(())
     }
 
-    /// Lets a person's decision on an emptied bucket hold for an heir on which there is none.
-    pub(super) fn pass_on_state(&mut self, store: &impl Read, heir: u64, emptied: u64) -> Result<()> {
-        let Bucket { record, fix, .. } = self.buckets.get(store, emptied)?;
+    /// Lets a person's decision on a bucket hold for one that got its variants, and on which there is none.
+    /// Ignoring a few hits says nothing of many.
+    pub(super) fn pass_on_state(&mut self, store: &impl Read, heir: u64, source: u64) -> Result<()> {
+        let Bucket { record, fix, counts, .. } = self.buckets.get(store, source)?;
         let decision = (record.state, record.ignore_end_time, fix.clone());
+        let most_hits = if record.state() == State::Ignored { counts.tally.count } else { u64::MAX };
         let heir = self.buckets.edit(store, heir)?;
-        if heir.record.state() == State::Open {
+        if heir.record.state() == State::Open && heir.counts.tally.count <= most_hits {
             (heir.record.state, heir.record.ignore_end_time, heir.fix) = decision;
         }
         Ok(())

@@ -5,9 +5,9 @@
 
 use std::cmp::Reverse;
 
-use inquest_bucket_engine::{Classification, VariantId};
+use inquest_bucket_engine::{Classification, VariantId, stats::Hit};
 use inquest_platform::Result;
-use inquest_proto::v1::{Trace, event::Data};
+use inquest_proto::v1::{Trace, bucket::State, event::Data, investigation::Trigger};
 
 use super::{Change, Desk};
 use crate::present;
@@ -70,14 +70,21 @@ impl Desk {
         reason: &str,
     ) -> Result<Option<VariantId>> {
         let Some(Variant { record, .. }) = self.variants.find(store, id)? else { return Ok(None) };
-        let (bucket, number) = (record.bucket, record.title.trace);
+        let (bucket, number, old_signature) =
+            (record.bucket, record.title.trace, record.title.signature.clone());
         let classification = self.classify(&trace);
         let title = Title::new(&classification, &trace, number);
         self.traces.insert(number, Some(trace));
-        for sample in
-            self.buckets.edit(store, bucket)?.record.samples.iter_mut().filter(|it| it.variant == id)
+        let record = &mut self.buckets.edit(store, bucket)?.record;
+        record.samples.iter_mut().filter(|it| it.variant == id).for_each(|sample| sample.build = None);
+        // An investigation of bare addresses could find little, so the names get another.
+        if title.signature != old_signature
+            && record.variants.first() == Some(&id)
+            && !record.investigation.is_empty()
         {
-            sample.build = None;
+            (record.investigation, record.investigated_version) = Default::default();
+            record.set_trigger(record.trigger().max(Trigger::NewBucket));
+            self.nominate(bucket);
         }
         let outcomes = self.refile(store, bucket, vec![Case { id, classification, title }], reason)?;
         Ok(outcomes.first().map(|outcome| VariantId(outcome.variant)))
@@ -117,7 +124,29 @@ impl Desk {
             outcomes.push(Outcome { variant, bucket: now_in, old_signature, signature, count });
         }
         self.tell_of_refiling(store, bucket, &outcomes, reason)?;
+        for outcome in outcomes.iter().filter(|outcome| outcome.bucket != bucket) {
+            self.look_for_regression(store, outcome)?;
+        }
         Ok(outcomes)
+    }
+
+    /// A variant may bring a resolved bucket hits of a version that has its fix.
+    fn look_for_regression(&mut self, store: &impl Read, outcome: &Outcome) -> Result<()> {
+        let Variant { record, counts } = self.variants.get(store, outcome.variant)?;
+        let (bucket, builds) =
+            (record.bucket, counts.as_ref().map(|it| it.tally.builds.clone()).unwrap_or_default());
+        for build in builds.iter().filter(|build| build.count > 0) {
+            if self.buckets.get(store, bucket)?.record.state() == State::Resolved {
+                let hit = Hit {
+                    time: build.last_seen,
+                    version: &build.version,
+                    build_id: &build.build_id,
+                    user: None,
+                };
+                self.reconsider_state(store, bucket, &hit)?;
+            }
+        }
+        Ok(())
     }
 
     /// Gives a variant its new id and bucket, and returns the id.
@@ -158,7 +187,11 @@ impl Desk {
         self.variants.insert(new, variant);
         let bucket = match joins.or(vacant).or(is_pinned.then_some(home)) {
             Some(bucket) => bucket,
-            None => self.create_bucket_for(store, new)?,
+            None => {
+                let parted = self.create_bucket_for(store, new)?;
+                self.pass_on_state(store, parted, home)?;
+                parted
+            }
         };
         self.move_variant(store, new, bucket)?;
         Ok(new)

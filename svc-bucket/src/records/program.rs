@@ -31,6 +31,9 @@ pub(crate) struct ProgramRecord {
     pub(crate) alerts: u32,
     #[prost(bytes = "vec", tag = "6")]
     packed: Vec<u8>,
+    /// When its first hit arrived. The time that a hit gives may come from a wrong clock.
+    #[prost(uint64, optional, tag = "7")]
+    pub(crate) watched_since: Option<u64>,
 }
 
 impl Program {

@@ -82,3 +82,11 @@ async fn a_processor_and_a_module_are_found_and_a_crash_loop_is_not_taken_for_on
         );
     }
 }
+
+#[tokio::test]
+async fn a_wrong_clock_does_not_end_a_programs_first_day() {
+    let service = Service::start(Config::default()).await;
+    service.submit(Report { event_time: Some(Default::default()), ..report("early", "") }).await;
+    service.submit_from(1..=30, &report("busy", "")).await;
+    assert_eq!(service.filtered(BucketFilter { spiking: true, ..BucketFilter::default() }).await, []);
+}

@@ -2,12 +2,13 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use inquest_bucket::{Config, Retention};
+use inquest_proto::internal::v1::AcceptedReport;
 use inquest_proto::names::ProjectName;
 use inquest_proto::v1::{answer::Action, *};
 use tonic::Code;
 
 use crate::labels::Ingest;
-use crate::{ALL_PROGRAMS, DAY, Service, eventually, heads, report};
+use crate::{ALL_PROGRAMS, DAY, Service, accepted, eventually, heads, report};
 
 fn with(retention: Retention) -> Config {
     Config { retention, ..Config::default() }
@@ -85,6 +86,10 @@ async fn idle_buckets_go_and_those_that_a_person_decided_on_go_last() {
 async fn a_flood_of_new_buckets_stays_within_the_limits() {
     let config = with(Retention { sample_bytes: 32 << 10, max_buckets: 10, ..Retention::default() });
     let mut service = Service::start(config.clone()).await;
+    let idle = AcceptedReport { project: "bank".into(), ..accepted(report("idle", "")) };
+    service.queue(idle).await;
+    service.settle().await;
+    config.clock.advance(Duration::from_secs(1));
     let reports = (0..300).map(|number| service.submit(report(&format!("flood{number}"), "")));
     futures_util::future::join_all(reports).await;
     service.settle().await;
@@ -97,6 +102,8 @@ async fn a_flood_of_new_buckets_stays_within_the_limits() {
     config.clock.advance(Duration::from_secs(60));
     service.next_change("bucket.expired").await;
     eventually(async || (service.all().await.len() <= 10).then_some(())).await;
+    let request = ListBucketsRequest { parent: "projects/bank/programs/-".into(), ..Default::default() };
+    assert_eq!(service.buckets().list_buckets(request).await.unwrap().into_inner().buckets.len(), 1);
 }
 
 #[tokio::test]

@@ -96,3 +96,16 @@ async fn rules_that_are_wrong_or_out_of_date_are_refused() {
     let stale = UpdateRuleSetRequest { name: RULE_SET.into(), text: String::new(), revision: Some(0) };
     assert_eq!(service.rules().update_rule_set(stale).await.unwrap_err().code(), Code::Aborted);
 }
+
+#[tokio::test]
+async fn an_ignored_bucket_does_not_silence_a_larger_one_that_it_joins() {
+    let service = Service::start(Config::default()).await;
+    service.submit_from(1..=4, &report_of(&["check_size", "put", "main"], "1.0")).await;
+    service.submit(report_of(&["check_range", "put", "main"], "1.0")).await;
+    let request = IgnoreBucketRequest { name: service.all().await.remove(1).name, ..Default::default() };
+    service.buckets().ignore_bucket(request).await.unwrap();
+    service.set_rules(TRUST_HELPERS).await.unwrap();
+    service.apply_rules().await;
+    let after = service.all().await;
+    assert_eq!((heads(&after), after[0].state()), (vec![("put", 5)], State::Open));
+}

@@ -163,3 +163,28 @@ async fn a_file_is_checked_kept_once_and_deleted_with_its_blob() {
         files[1..]
     );
 }
+
+#[tokio::test]
+async fn late_symbols_show_a_regression() {
+    let mut service = Service::start(Config::default()).await;
+    service.upload(breakpad(OLD_BUILD, 0x300)).await.unwrap();
+    service.submit(at_offset(OLD_BUILD, 0x310)).await;
+    let fixed = service.await_heads(&[("put", 1)]).await.remove(0);
+    service.resolve(&fixed, &["2.0"]).await;
+    service.submit(Report { version: "2.0".into(), ..at_offset(NEW_BUILD, 0x210) }).await;
+    assert_eq!(service.all().await.len(), 2);
+
+    service.upload(breakpad(NEW_BUILD, 0x200)).await.unwrap();
+    assert_eq!(service.next_change("bucket.regressed").await.bucket.unwrap().id, fixed.id);
+}
+
+#[tokio::test]
+async fn a_bucket_is_investigated_again_once_it_has_names() {
+    let mut service = Service::start(Config::default()).await;
+    service.register("1.0", &[]).await;
+    service.submit(at_offset(OLD_BUILD, 0x310)).await;
+    let top = |investigation: Investigation| investigation.trace.unwrap().frames.remove(0).function;
+    assert_eq!(top(service.next("investigation.opened").await), "");
+    service.upload(breakpad(OLD_BUILD, 0x300)).await.unwrap();
+    assert_eq!(top(service.next("investigation.opened").await), "put");
+}
