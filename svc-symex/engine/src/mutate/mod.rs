@@ -24,6 +24,8 @@ const TOKEN_ODDS: u8 = 5;
 const EXTENSION_ODDS: u8 = 4;
 /// The share of the best part's attention that a part keeps although it never pays.
 const MIN_PART_SHARE: f64 = 0.04;
+/// The file's place among the parts of an input, after the arguments and standard input.
+const FILE_PART: usize = 2;
 
 /// Arguments that mean something to the system or by convention, which no comparison in a program would show.
 const COMMON_ARGS: [&str; 14] = [
@@ -69,6 +71,9 @@ impl Mutator {
         let mut child = parent.clone();
         self.last_part = self.choose_part(&limits);
         self.yields[self.last_part].tries += 1;
+        if self.last_part == FILE_PART {
+            self.name_file(&mut child);
+        }
         if self.rng.u8(..TOKEN_ODDS) == 0 && self.place_token(&mut child).is_some() {
             limits.fit(&mut child);
             return child;
@@ -103,6 +108,14 @@ impl Mutator {
     /// Makes one edit of a piece of an input.
     pub(crate) fn edit(&mut self, bytes: &mut Vec<u8>, donor: &[u8], limit: usize) {
         Editor { bytes, donor, limit, dictionary: &self.dictionary, rng: &mut self.rng }.edit();
+    }
+
+    /// Another file, such as `/dev/null`, may have taken the parent this far. An edit of ours would then go unread.
+    fn name_file(&mut self, input: &mut Input) {
+        let is_named = input.args.iter().any(|arg| arg.ends_with(FILE_NAME.as_bytes()));
+        if let Some(index) = self.rng.choice(0..input.args.len()).filter(|_| !is_named && self.rng.bool()) {
+            input.args[index] = FILE_NAME.into();
+        }
     }
 
     fn place_token(&mut self, input: &mut Input) -> Option<()> {
@@ -212,6 +225,15 @@ mod tests {
             assert!(inputs.iter().all(|input| input.file.is_some() == (limits.file_bytes > 0)));
             assert!(inputs.iter().flat_map(|input| &input.args).all(|arg| !arg.contains(&0)));
         }
+    }
+
+    #[test]
+    fn an_edited_file_comes_to_be_named() {
+        let mut mutator = Mutator::new(Dictionary::default(), Rng::with_seed(7));
+        let parent = Input { args: vec!["/dev/null".into()], stdin: Vec::new(), file: Some(Vec::new()) };
+        let limits = Limits { args: 1, arg_bytes: 16, stdin_bytes: 0, file_bytes: 8 };
+        let mut children = (0..100).map(|_| mutator.mutate(&parent, &parent, &limits));
+        assert!(children.any(|child| child.args == [FILE_NAME.as_bytes()] && child.file != parent.file));
     }
 
     #[test]
