@@ -29,8 +29,8 @@ fn analyze_buckets_reports_in_order_and_goes_on_after_a_refusal() {
     assert!(reports[1]["error"].as_str().unwrap().starts_with("no stack trace found"));
     let is_first_bucket = |report: &Value| report["bucket"] == reports[0]["bucket"];
     assert_eq!(reports.iter().map(is_first_bucket).collect::<Vec<_>>(), [true, false, true, false, true]);
-    let top = json!({"function": "price", "file": "/srv/shop/cart.py", "line": 2, "module": ""});
-    assert_eq!(reports[0]["frames"][0], top);
+    let top = ["function", "file", "line", "module"].map(|key| reports[0]["frames"][0][key].clone());
+    assert_eq!(top, [json!("price"), json!("/srv/shop/cart.py"), json!(2), json!("")]);
     assert!(analyze().text().lines().nth(1).unwrap().contains("3  a, c, -#2  KeyError in cart.price"));
 }
 

@@ -91,7 +91,7 @@ if shell == 0:
     os._exit(0)
 signal.alarm(120)
 seen = b""
-for awaited, keys in [(b"ready", b"\x1a"), (b"stopped", b"line\n"), (b"got line", b"\x03"), (b"end", b"")]:
+for awaited, keys in [(b"ready", b"\x1a"), (b"stopped True", b"line\n"), (b"got line", b"\x03"), (b"end", b"")]:
     while awaited not in seen:
         seen += os.read(terminal, 1000)
     if keys:

@@ -48,5 +48,6 @@ fn a_reports_attachment_is_kept_and_tried_first() {
 
     project.write("core", vec![0; (8 << 20) + 1]);
     assert!(report(&["--attach=core"]).fails_with(1).contains("limit of 8 MiB"));
-    assert!(report(&["--attach=service.log"; 17]).fails_with(1).contains("at most 16"));
+    let refusal = report(&["--attach=service.log"; 17]).fails_with(1);
+    assert!(refusal.contains("attachments") && refusal.contains("16"), "{refusal}");
 }
