@@ -37,11 +37,12 @@ impl Supervisor<'_> {
         let family = family(self.tracer.main());
         let process = stuck_process(self.tracer.main());
         let thread = process::threads(process).into_iter().find(|thread| Status::of(*thread).is_alive());
-        let stopped = self.tracer.stop(process, Reason::Hang { thread: thread.unwrap_or(process) as u32 });
+        let thread = thread.unwrap_or(process);
+        let stopped = self.tracer.stop(process, Reason::Hang { thread: thread as u32 });
         let mut failure = self.failure(process, stopped, "");
         failure.is_hang = true;
         let mut ended = Vec::new();
-        if let Some(trace) = self.ask_runtime(process, &mut ended) {
+        if let Some(trace) = self.ask_runtime(process, thread, &mut ended) {
             // The kind would be that of the signal which asked.
             failure.account =
                 Account::Trace(Box::new(Trace { kind: String::new(), message: String::new(), ..trace }));
@@ -56,7 +57,7 @@ impl Supervisor<'_> {
     }
 
     /// The stacks in the program's own language, since those of an interpreter are alike for every hang.
-    fn ask_runtime(&mut self, process: Pid, ended: &mut Vec<Pid>) -> Option<Trace> {
+    fn ask_runtime(&mut self, process: Pid, thread: Pid, ended: &mut Vec<Pid>) -> Option<Trace> {
         let executable = process::executable(process)?;
         let name = executable.file_name()?.to_string_lossy();
         if name == "java" {
@@ -80,7 +81,8 @@ impl Supervisor<'_> {
             () => return None,
         };
         self.relay.as_ref().filter(|_| Status::of(process).catches(signal))?.take_text(Duration::ZERO);
-        system::kill(process, signal);
+        // The runtime blames the thread that takes the signal.
+        system::kill_thread(process, thread, signal);
         self.run_until(&[process], PRINT_PATIENCE, ended);
         parse(&self.relay.as_ref()?.take_text(Duration::MAX)).ok()
     }

@@ -172,6 +172,12 @@ pub(super) fn kill(process: Pid, signal: c_int) {
     }
 }
 
+/// Signals one thread. The kernel gives a signal for the whole process to any thread that is not stopped.
+pub(super) fn kill_thread(process: Pid, thread: Pid, signal: c_int) {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::syscall(libc::SYS_tgkill, process, thread, signal) };
+}
+
 /// Waits until a read would not block, for a signal, or for the time to pass. Says whether it was the first.
 pub(super) fn wait_readable(file: BorrowedFd, time: Option<Duration>) -> bool {
     let milliseconds =
