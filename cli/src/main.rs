@@ -1,5 +1,6 @@
 //! The `inquest` command.
 
+mod allocator;
 mod build_cache;
 mod chain;
 mod client;
@@ -45,6 +46,7 @@ struct Cli {
 struct WrongCall(String);
 
 fn main() -> ExitCode {
+    allocator::tune();
     let cli = Cli::parse();
     let result = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
         let result = runtime.block_on(cli.command.run(Output::new(cli.json)));

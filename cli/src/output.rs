@@ -180,6 +180,9 @@ fn explain_status(status: &Status) -> String {
         _ if std::error::Error::source(status).is_some() => format!(
             "cannot reach the server ({message}); start one with `inquest up`, or name one with --server or INQUEST_SERVER"
         ),
+        _ if message.contains("grpc-status header missing") => {
+            "that address does not serve gRPC; give the one that `inquest up` prints as gRPC, not that of HTTP".into()
+        }
         Code::Unauthenticated => format!("{message}; give a valid one with --token or INQUEST_TOKEN"),
         code if message.is_empty() => code.description().to_owned(),
         _ => message.to_owned(),

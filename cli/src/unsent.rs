@@ -1,6 +1,7 @@
 //! Reports that wait for a server: files named `*.report`, each a `SubmitReportRequest` in protobuf's binary form.
 
 use std::{
+    cmp::Reverse,
     env,
     fs::{self, DirBuilder, File},
     io::Write,
@@ -13,9 +14,12 @@ use inquest_native::MAX_DUMP_BYTES;
 use inquest_proto::v1::SubmitReportRequest;
 use prost::Message;
 
-use crate::given;
+use crate::{given, output};
 
 const EXTENSION: &str = "report";
+/// A program that crashes in a loop must not fill the disk.
+const MAX_REPORTS: usize = 500;
+const MAX_BYTES: u64 = 1 << 30;
 
 /// Writes a report, which only its owner can read, into the first of these that can take it: the given folder,
 /// the user's folder for state, and the temporary folder.
@@ -33,7 +37,32 @@ pub(crate) fn keep(request: &SubmitReportRequest, folder: Option<&Path>) -> Resu
         Ok(path)
     };
     let kept = folder.into_iter().chain(of_user.as_deref()).find_map(|folder| write(folder).ok());
-    kept.map_or_else(|| write(&env::temp_dir()).context("cannot keep the report"), Ok)
+    let kept = kept.map_or_else(|| write(&env::temp_dir()).context("cannot keep the report"), Ok)?;
+    for old in surplus(&kept, MAX_REPORTS, MAX_BYTES) {
+        if read(&old).is_some() && fs::remove_file(&old).is_ok() {
+            output::note(format_args!(
+                "inquest: removed {}, the oldest of too many unsent reports",
+                old.display()
+            ));
+        }
+    }
+    Ok(kept)
+}
+
+/// The oldest reports beside `newest` that are past the limits.
+fn surplus(newest: &Path, max_reports: usize, max_bytes: u64) -> Vec<PathBuf> {
+    let paths = newest.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
+    let paths =
+        paths.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|it| it == EXTENSION));
+    let mut reports: Vec<_> = paths.filter_map(|path| Some((fs::metadata(&path).ok()?, path))).collect();
+    reports.sort_by_key(|(file, path)| Reverse((path == newest, file.modified().ok())));
+    let mut bytes = 0;
+    let fitting = reports.iter().take(max_reports).take_while(|(file, _)| {
+        bytes += file.len();
+        bytes <= max_bytes
+    });
+    let fitting = fitting.count().max(1);
+    reports.into_iter().skip(fitting).map(|(_, path)| path).collect()
 }
 
 /// The request in a file that [`keep`] wrote. It is None for any other file, even one with such a name.
@@ -43,4 +72,25 @@ pub(crate) fn read(path: &Path) -> Option<SubmitReportRequest> {
     let bytes = given::read_bytes(File::open(path).ok()?, MAX_DUMP_BYTES).ok()?;
     let request = SubmitReportRequest::decode(bytes.as_slice()).ok()?;
     request.report.as_ref().is_some_and(|report| report.content.is_some()).then_some(request)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, UNIX_EPOCH};
+
+    use super::*;
+
+    #[test]
+    fn the_oldest_reports_make_room() {
+        let folder = tempfile::tempdir().unwrap();
+        let [_, a, b, c] = ["notes.txt", "a.report", "b.report", "c.report"].map(|name| {
+            let (path, age) = (folder.path().join(name), Duration::from_secs(name.as_bytes()[0].into()));
+            fs::write(&path, "ten bytes.").unwrap();
+            File::open(&path).unwrap().set_modified(UNIX_EPOCH + age).unwrap();
+            path
+        });
+        assert!(surplus(&c, 3, 30).is_empty());
+        assert_eq!(surplus(&c, 2, 30), [a.as_path()]);
+        assert_eq!(surplus(&c, 3, 5), [b, a]);
+    }
 }

@@ -74,6 +74,12 @@ pub const TARGETS: &[Target] = &[
         seeds: || vec![form()],
     },
     Target {
+        name: "grpc",
+        run: inquest_ingest::fuzz::grpc_request,
+        seeds: || vec![field(2, &field(4, b"#0  put ()"))],
+    },
+    Target { name: "otlp", run: inquest_ingest::fuzz::otlp_export, seeds: exports },
+    Target {
         name: "scrub",
         run: scrub_text,
         seeds: || vec![b"ann@example.com, 10.1.2.3, password=pear".into()],
@@ -134,6 +140,18 @@ fn minidump() -> Vec<u8> {
 fn symbol_files() -> Vec<Vec<u8>> {
     let elf = std::fs::read(&Program::of_c(NULL_WRITE).path).expect("the program was just built");
     vec![elf, BREAKPAD_SYMBOLS.into()]
+}
+
+/// A protobuf field of fewer than 128 bytes.
+fn field(number: u8, content: &[u8]) -> Vec<u8> {
+    [&[number << 3 | 2, content.len() as u8], content].concat()
+}
+
+/// A log record with an exception, in protobuf and in JSON.
+fn exports() -> Vec<Vec<u8>> {
+    let attribute = [field(1, b"exception.type"), field(2, &field(1, b"KeyError"))].concat();
+    let json = r#"{"resourceLogs":[{"scopeLogs":[{"logRecords":[{"timeUnixNano":"7","attributes":[{"key":"exception.type","value":{"stringValue":"KeyError"}}]}]}]}]}"#;
+    vec![field(1, &field(2, &field(2, &field(6, &attribute)))), json.into()]
 }
 
 fn form() -> Vec<u8> {

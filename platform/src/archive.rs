@@ -1,4 +1,4 @@
-//! Records that are too large or too many for sled, and that may be lost to age.
+//! Records that are too large or too many for the store, and that may be lost to age.
 //!
 //! They are appended to numbered files, each behind its length and its CRC-32. Space is given back a
 //! file at a time, oldest first, so an archive never needs compacting. Every start begins a new file,

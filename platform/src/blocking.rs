@@ -1,15 +1,40 @@
 //! Work that must not hold up the async threads.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
+    sync::{Mutex, MutexGuard, PoisonError, mpsc},
+};
+
+use tokio::sync::oneshot;
 
 /// Runs work that blocks on the disk or the CPU off the async threads.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     let span = tracing::Span::current();
     match tokio::task::spawn_blocking(move || span.in_scope(work)).await {
         Ok(value) => value,
-        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        Err(error) if error.is_panic() => resume_unwind(error.into_panic()),
         // The runtime is shutting down, and drops this task too.
         Err(_) => std::future::pending().await,
+    }
+}
+
+/// A thread for work that comes again and again with much memory. An allocator keeps a heap for each
+/// thread, so on a pool's changing threads such work would leave that much behind in every one.
+pub(crate) struct OwnThread(mpsc::Sender<Box<dyn FnOnce() + Send>>);
+
+impl OwnThread {
+    pub(crate) fn new() -> Self {
+        let (jobs, waiting) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
+        std::thread::spawn(move || waiting.into_iter().for_each(|job| job()));
+        Self(jobs)
+    }
+
+    /// As [`blocking`].
+    pub(crate) async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        let ((reply, outcome), span) = (oneshot::channel(), tracing::Span::current());
+        let job = move || drop(reply.send(catch_unwind(AssertUnwindSafe(|| span.in_scope(work)))));
+        self.0.send(Box::new(job)).expect("the thread outlives every panic");
+        outcome.await.expect("every job is answered").unwrap_or_else(|panic| resume_unwind(panic))
     }
 }
 

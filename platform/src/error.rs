@@ -27,7 +27,7 @@ pub enum Error {
     #[error("cannot {action}: {cause}")]
     Io { action: String, cause: io::Error },
     #[error("the database failed: {0}")]
-    Store(sled::Error),
+    Store(#[from] fjall::Error),
     #[error("stored data is damaged: {0}")]
     Corrupt(String),
     #[error(
@@ -69,12 +69,6 @@ impl Error {
     /// Whether the disk is at fault, and not the work that met the error.
     pub(crate) fn is_storage(&self) -> bool {
         matches!(self, Self::Io { .. } | Self::Store(_))
-    }
-}
-
-impl From<sled::Error> for Error {
-    fn from(error: sled::Error) -> Self {
-        Self::Store(error)
     }
 }
 

@@ -40,5 +40,5 @@ pub use platform::Platform;
 pub use registry::Registry;
 pub use server::{Running, Server, ServerConfig, bearer};
 pub use store::{Key, Store, Txn};
-pub use tasks::{Task, TaskQueue};
+pub use tasks::{Backlog, Task, TaskQueue};
 pub use tokio_util::sync::CancellationToken;

@@ -42,7 +42,7 @@ pub(crate) fn message(id: String, data: Data) -> Result<Message> {
 /// Publishes a store's messages of one topic in order, for ever. It ends only when the store fails.
 pub(crate) async fn relay(store: Store, log: Arc<dyn Log>, topic: Topic) -> Result<()> {
     let mut changes = store.outbox_changes();
-    // sled keeps emptied pages for a long time, and a scan from the start would walk them all.
+    // The store keeps a mark of each deleted key for a while, and a scan from the start would walk them all.
     let mut published = key(topic);
     loop {
         let waiting = store.scan_from::<Message>(&key(topic), &published).take(BATCH);

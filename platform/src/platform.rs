@@ -15,8 +15,8 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::Status;
 
 use crate::{
-    Access, Appended, Archive, Blobs, Connection, Error, Group, Registry, Result, Store, Task, TaskQueue,
-    Txn,
+    Access, Appended, Archive, Backlog, Blobs, Connection, Error, Group, Registry, Result, Store, Task,
+    TaskQueue, Txn,
     bus::{ADVICE, EVENTS, Log, Message, WORK, embedded::EmbeddedLog, jetstream::JetStreamLog},
     consume::{Consumer, Handler, decode},
     folder, lock, nats, outbox,
@@ -183,7 +183,7 @@ impl Platform {
         store: &Store,
         handler: impl Fn(&mut Txn, M) -> Result<()> + Send + Sync + 'static,
     ) {
-        self.consume_work_in_groups(store, move |txn, group| {
+        self.consume_work_in_groups(store, None, move |txn, group| {
             while let Some((work, cause)) = group.take()? {
                 cause.in_scope(|| handler(txn, work))?;
             }
@@ -197,10 +197,11 @@ impl Platform {
     pub fn consume_work_in_groups(
         &self,
         store: &Store,
+        backlog: Option<Backlog>,
         handler: impl Fn(&mut Txn, &mut Group<'_>) -> Result<()> + Send + Sync + 'static,
     ) {
         let consumer = Consumer::new(store, &self.work, WORK, Handler::Groups(Box::new(handler)));
-        self.spawn("the consumer of work", consumer.run());
+        self.spawn("the consumer of work", Consumer { backlog, ..consumer }.run());
     }
 
     /// Runs a queue's tasks, up to `workers` at once. `work` ends a task with [`Task::finish`]; after

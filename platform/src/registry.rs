@@ -1,5 +1,5 @@
 //! The small records that all services share: projects, token hashes and each other's addresses.
-//! They lie in a NATS key-value bucket, or in sled when the server is one process.
+//! They lie in a NATS key-value bucket, or in a store when the server is one process.
 
 use std::{
     collections::HashMap,

@@ -31,6 +31,13 @@ pub struct TaskQueue<M> {
     give_up: GiveUp<M>,
 }
 
+/// See [`TaskQueue::backlog`].
+#[derive(Clone, Copy)]
+pub struct Backlog {
+    pub(crate) table: &'static str,
+    pub(crate) tasks: usize,
+}
+
 /// Gets the input of a task that cannot be done, and the reason.
 type GiveUp<M> = fn(&mut Txn, M, &str) -> Result<()>;
 
@@ -55,6 +62,11 @@ impl<M: Message + Default + 'static> TaskQueue<M> {
     #[must_use]
     pub const fn on_giving_up(self, give_up: GiveUp<M>) -> Self {
         Self { give_up, ..self }
+    }
+
+    /// Lets a consumer that fills this queue wait while it has this many tasks.
+    pub const fn backlog(&self, tasks: usize) -> Backlog {
+        Backlog { table: self.table, tasks }
     }
 
     /// Queues a task. One with the same id is replaced, and cancelled if it is running.

@@ -12,7 +12,11 @@ use inquest_proto::v1::{Event, WatchEventsRequest, event::Data, event_service_cl
 use tempfile::TempDir;
 use tonic::Streaming;
 
-use crate::{Platform, ids, outbox};
+use crate::{
+    Platform,
+    bus::{Topic, WORK, jetstream::JetStreamLog},
+    ids, nats, outbox,
+};
 
 /// Long enough for a machine that is busy with other tests.
 pub const PATIENCE: Duration = Duration::from_secs(180);
@@ -65,6 +69,12 @@ impl NatsServer {
         let folder = tempfile::tempdir().expect("a temporary folder");
         let (process, url) = launch(folder.path(), "-1");
         Self { url, process, folder }
+    }
+
+    /// Makes the stream of work with this much room, as an operator may before Inquest starts.
+    pub async fn size_work_stream(&self, max_bytes: u64) {
+        let context = nats::connect(&self.url).await.expect("the server runs");
+        JetStreamLog::open(&context, Topic { max_bytes, ..WORK }).await.expect("the stream is new");
     }
 
     /// Kills the server, and starts it again on the same port with the same data.

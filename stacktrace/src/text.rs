@@ -108,7 +108,7 @@ fn wrapped_texts(line: &str) -> Option<Vec<String>> {
         if start > 0 && !texts.iter().any(|text| holds_frame(text)) {
             return None;
         }
-    } else if line.contains("\\n") {
+    } else if line.contains("\\n") && !line.contains("#012") {
         let strings = QUOTED.find_iter(line).filter_map(|quoted| serde_json::from_str(quoted.as_str()).ok());
         texts.extend(strings.filter(|text: &String| holds_frame(text)));
     } else if line.contains("#012") {

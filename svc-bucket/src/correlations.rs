@@ -1,26 +1,72 @@
 //! Compares a bucket's machines with the program's others.
 
+use std::cmp::Reverse;
+
 use inquest_bucket_engine::stats::{Comparison, Profile};
-use inquest_platform::{Error, Place, Result};
+use inquest_platform::{Error, Place, Result, Txn, blocking};
 use inquest_proto::names::ProgramName;
 
 use crate::Service;
-use crate::records::{Bucket, Program, Stored};
+use crate::desk::Desk;
+use crate::records::{Bucket, Program, Stored, Variant};
+
+/// Bounds the time that one round spends on correlations.
+const COMPARISONS_PER_ROUND: usize = 20;
 
 /// The packed profiles of a sample of a program's machines.
-pub(crate) struct Baseline(Vec<Vec<u8>>);
+pub(crate) struct Baseline {
+    program: ProgramName,
+    profiles: Vec<Vec<u8>>,
+}
 
 impl Baseline {
     pub(crate) fn load(service: &Service, program: &ProgramName) -> Result<Self> {
-        let program = Program::load(&service.store, program, Program::ID)?.unwrap_or_default();
-        read(service, program.baseline.places()).map(Self)
+        let stored = Program::load(&service.store, program, Program::ID)?.unwrap_or_default();
+        Ok(Self { program: program.clone(), profiles: read(service, stored.baseline.places())? })
     }
 
     pub(crate) fn compare(&self, service: &Service, bucket: &Bucket) -> Result<Comparison> {
         let own = read(service, bucket.counts.panel.places())?;
-        let others = unpack(&self.0, |variant| !bucket.record.variants.contains(&variant))?;
+        let mut variants = bucket.record.variants.clone();
+        for id in &bucket.record.variants {
+            let variant = Variant::load(&service.store, &self.program, *id)?;
+            variants.extend(variant.into_iter().flat_map(|variant| variant.record.former_ids));
+        }
+        let others = unpack(&self.profiles, |variant| !variants.contains(&variant))?;
         Ok(Comparison::new(&unpack(&own, |_| true)?, &others))
     }
+}
+
+/// Compares the buckets that are due, and announces what is new.
+pub(crate) async fn seek(service: &Service) -> Result<()> {
+    let due = service
+        .ranking
+        .lowest(None, COMPARISONS_PER_ROUND, |row| row.awaits_comparison.then_some(Reverse(row.count)));
+    for (program, ids) in due {
+        let (reader, name) = (service.clone(), program.clone());
+        let comparisons = blocking(move || {
+            let baseline = Baseline::load(&reader, &name)?;
+            let compare = |id| {
+                let bucket = Bucket::load(&reader.store, &name, id)?.unwrap_or_default();
+                Ok((id, baseline.compare(&reader, &bucket)?))
+            };
+            ids.into_iter().map(compare).collect::<Result<Vec<_>>>()
+        })
+        .await?;
+        let note = move |service: &Service, txn: &mut Txn| {
+            let mut desk = Desk::open(service, txn, &program)?;
+            for (id, comparison) in comparisons {
+                // With no budget left, a finding waits for a later round.
+                let may_tell = desk.may_alert() || service.config.alerts_per_hour == 0;
+                if may_tell && desk.resolve(txn, id)? == Some(id) {
+                    desk.note_comparison(txn, id, &comparison)?;
+                }
+            }
+            desk.close(txn)
+        };
+        service.write(note).await?;
+    }
+    Ok(())
 }
 
 fn read(service: &Service, places: impl Iterator<Item = Place>) -> Result<Vec<Vec<u8>>> {

@@ -1,7 +1,9 @@
 //! Takes reports and labels from the bus.
 
 use std::collections::{HashMap, hash_map::Entry};
+use std::sync::Arc;
 
+use inquest_bucket_engine::{Classification, Rules};
 use inquest_platform::{Group, Result, Txn};
 use inquest_proto::internal::v1::{Work, work::Item};
 use inquest_proto::names::{ProgramName, ProjectName};
@@ -11,14 +13,17 @@ use crate::{Service, desk::Desk, symbols};
 /// Counts as many of the waiting messages as suit one transaction.
 pub(crate) fn take_group(service: &Service, txn: &mut Txn, group: &mut Group<'_>) -> Result<()> {
     let mut desks = Desks { service, open: HashMap::new() };
-    while desks.open.values().map(Desk::fullness).sum::<f64>() < 1.0
-        && let Some((Work { item }, cause)) = group.take()?
-    {
+    let mut classifier = Classifier { service, last: None };
+    let prepare = move |work: Work| Ok((classifier.classify(&work)?, work));
+    group.take_prepared(prepare, |(classification, Work { item }), cause| {
         match item {
             Some(Item::Report(accepted)) => {
                 let program = accepted.report.as_ref().map_or("", |report| &report.program);
                 let desk = desks.of(txn, &accepted.project, program)?;
-                symbols::take(service, txn, desk, accepted, &cause)?;
+                match classification {
+                    Some(classification) => _ = desk.take_report(txn, accepted, &classification, &cause)?,
+                    None => symbols::take(service, txn, desk, accepted, &cause)?,
+                }
             }
             Some(Item::Hits(batch)) => {
                 let desk = desks.of(txn, &batch.project, &batch.program)?;
@@ -29,8 +34,33 @@ pub(crate) fn take_group(service: &Service, txn: &mut Txn, group: &mut Group<'_>
             }
             None => return Err(inquest_platform::Error::Invalid("this kind of work is unknown".into())),
         }
-    }
+        Ok(desks.open.values().map(Desk::fullness).sum::<f64>() < 1.0)
+    })?;
     desks.open.into_values().try_for_each(|desk| desk.close(txn))
+}
+
+/// Classifies reports ahead of the desks. Rules cannot change meanwhile, since the caller is the one writer.
+struct Classifier<'s> {
+    service: &'s Service,
+    /// The latest report's project, and its rules.
+    last: Option<(String, Option<Arc<Rules>>)>,
+}
+
+impl Classifier<'_> {
+    /// `None` for labels, and for a report that symbols may yet change.
+    fn classify(&mut self, work: &Work) -> Result<Option<Classification>> {
+        let Some(Item::Report(accepted)) = &work.item else { return Ok(None) };
+        let Some(trace) = symbols::final_trace(accepted) else { return Ok(None) };
+        let (_, rules) = match &mut self.last {
+            Some(last) if last.0 == accepted.project => last,
+            last => {
+                let rules =
+                    self.service.rules.of(&self.service.store, &ProjectName::new(&accepted.project)?)?;
+                last.insert((accepted.project.clone(), rules))
+            }
+        };
+        Ok(Some(rules.as_deref().unwrap_or_else(|| Rules::built_in()).classify(&trace.into())))
+    }
 }
 
 struct Desks<'s> {

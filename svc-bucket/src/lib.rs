@@ -4,7 +4,7 @@
 //! them, whether by reports (`intake`), people (`api`), rules (`rules`) or time (`upkeep`), is made on a
 //! `desk`, which writes each record once, in one transaction with the events that tell of it.
 //!
-//! Counts lie in sled. Samples and machines' profiles are bulky and may expire, so they lie in archives.
+//! Counts lie in the store. Samples and machines' profiles are bulky and may expire, so they lie in archives.
 //! The `ranking` is in memory, and is read from the store at every start.
 
 mod api;
@@ -14,6 +14,7 @@ mod correlations;
 mod desk;
 mod intake;
 mod investigations;
+mod kept_blobs;
 mod policy;
 mod present;
 mod ranking;
@@ -111,7 +112,9 @@ async fn run(service: Service) -> Result<()> {
 
     let (platform, store) = (&service.platform, &service.store);
     let shared = service.clone();
-    platform.consume_work_in_groups(store, move |txn, group| intake::take_group(&shared, txn, group));
+    let backlog = Some(symbols::backlog());
+    platform
+        .consume_work_in_groups(store, backlog, move |txn, group| intake::take_group(&shared, txn, group));
     let shared = service.clone();
     platform.consume_events_except(store, "bucket", move |txn, data| match data {
         Data::BuildRegistered(event) => builds::learn(&shared, txn, event.build.unwrap_or_default()),
@@ -120,7 +123,8 @@ async fn run(service: Service) -> Result<()> {
     let shared = service.clone();
     platform.run_tasks(store, &rules::APPLICATIONS, 1, move |task| rules::apply(shared.clone(), task));
     let shared = service.clone();
-    platform.run_tasks(store, &upkeep::EXTENSIONS, 2, move |task| upkeep::extend_blobs(shared.clone(), task));
+    platform
+        .run_tasks(store, &kept_blobs::EXTENSIONS, 2, move |task| kept_blobs::extend(shared.clone(), task));
     symbols::run(&service);
     upkeep::run(service).await
 }

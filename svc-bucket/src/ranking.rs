@@ -1,4 +1,4 @@
-//! What ranking, search and upkeep need of every bucket, in memory. An index in sled would double the
+//! What ranking, search and upkeep need of every bucket, in memory. An index in the store would double the
 //! writes of every hit, and a scan of this takes a few milliseconds.
 
 use std::cmp::Reverse;
@@ -41,7 +41,6 @@ pub(crate) struct Row {
     pub(crate) active_time: u64,
     pub(crate) next_expiry: u64,
     pub(crate) is_decided: bool,
-    pub(crate) has_pins: bool,
     pub(crate) awaits_comparison: bool,
     /// Set while it waits for an investigation.
     pub(crate) trigger: Trigger,
@@ -113,7 +112,6 @@ impl Row {
             active_time: record.active_time,
             next_expiry: next_expiry(record, retention),
             is_decided: record.is_decided(),
-            has_pins: record.has_pins,
             awaits_comparison: next_comparison_is_due(bucket),
             trigger: if record.is_open() { record.trigger() } else { Trigger::Unspecified },
         })

@@ -11,6 +11,7 @@ use inquest_proto::v1::{RuleApplication, RuleEffect, RuleSet, TryRuleSetResponse
 use tonic::Status;
 
 use crate::desk::{Desk, Outcome};
+use crate::ranking::Row;
 use crate::records::{self, BUCKETS, Read, hex};
 use crate::{Service, present};
 
@@ -24,9 +25,9 @@ pub(crate) static APPLICATIONS: TaskQueue<Application> = TaskQueue::new("rule-ap
 pub(crate) struct Application {
     #[prost(string, tag = "1")]
     project: String,
-    /// Only gives pinned variants their new ids, so that later reports still find them.
+    /// Files again only the buckets that a person has decided on, so that later reports still find them.
     #[prost(bool, tag = "2")]
-    pinned_only: bool,
+    decided_only: bool,
 }
 
 /// Each project's rules with their text, since compiling them takes milliseconds.
@@ -81,23 +82,25 @@ pub(crate) fn start_applying(txn: &mut Txn, project: &ProjectName, now: u64) -> 
 }
 
 /// A project has one such task, which a later one replaces.
-fn enqueue(txn: &mut Txn, project: &ProjectName, pinned_only: bool) -> Result<()> {
+fn enqueue(txn: &mut Txn, project: &ProjectName, decided_only: bool) -> Result<()> {
     APPLICATIONS.enqueue(
         txn,
         &records::home(project)?,
         "",
-        &Application { project: project.id().into(), pinned_only },
+        &Application { project: project.id().into(), decided_only },
     )
 }
 
-/// Buckets with most hits go first, so that of two that become one, the larger keeps its id. After a
-/// restart it starts over, which does no harm.
+/// Of two buckets that become one, the first in this order keeps its id.
+fn precedence(row: &Row) -> Option<impl Ord + use<>> {
+    Some(Reverse((row.is_decided, row.count)))
+}
+
+/// After a restart it starts over, which does no harm.
 pub(crate) async fn apply(service: Service, task: Task<Application>) -> Result<(), Status> {
-    let (project, pinned_only) = (ProjectName::new(&task.input.project)?, task.input.pinned_only);
+    let (project, decided_only) = (ProjectName::new(&task.input.project)?, task.input.decided_only);
     let programs = Programs::All(project.clone());
-    let buckets = service.ranking.lowest(Some(&programs), usize::MAX, |row| {
-        (row.has_pins || !pinned_only).then_some(Reverse(row.count))
-    });
+    let buckets = service.ranking.lowest(Some(&programs), usize::MAX, precedence);
     let (task, mut examined) = (Arc::new(task), 0);
     for (program, ids) in buckets {
         for ids in ids.chunks(BUCKETS_PER_TRANSACTION) {
@@ -106,7 +109,7 @@ pub(crate) async fn apply(service: Service, task: Task<Application>) -> Result<(
             let step = move |service: &Service, txn: &mut Txn| {
                 let is_current = task.is_current(txn)?;
                 if is_current {
-                    let changed = reclassify(service, txn, &program, &ids, pinned_only)?;
+                    let changed = reclassify(service, txn, &program, &ids, decided_only)?;
                     note_progress(txn, &task.input, |it| {
                         (it.examined_count, it.changed_count) = (examined, it.changed_count + changed)
                     })?;
@@ -131,12 +134,15 @@ fn reclassify(
     txn: &mut Txn,
     program: &ProgramName,
     ids: &[u64],
-    pinned_only: bool,
+    decided_only: bool,
 ) -> Result<u64> {
     let (mut desk, mut changed) = (Desk::open(service, txn, program)?, 0);
     for id in ids {
-        changed +=
-            u64::from(desk.reclassify(txn, *id, pinned_only)?.iter().any(|it| it.is_visible_from(*id)));
+        if decided_only && !desk.buckets.find(txn, *id)?.is_some_and(|it| it.record.is_decided()) {
+            desk.forget_outdated_labels(txn, *id)?;
+        } else {
+            changed += u64::from(desk.reclassify(txn, *id)?.iter().any(|it| it.is_visible_from(*id)));
+        }
     }
     desk.close(txn).map(|()| changed)
 }
@@ -144,7 +150,7 @@ fn reclassify(
 fn note_progress(txn: &mut Txn, task: &Application, change: impl FnOnce(&mut RuleApplication)) -> Result<()> {
     let project = ProjectName::new(&task.project)?;
     let mut set = load(txn, &project)?;
-    if let Some(application) = set.application.as_mut().filter(|_| !task.pinned_only) {
+    if let Some(application) = set.application.as_mut().filter(|_| !task.decided_only) {
         change(application);
         txn.put(records::rule_set(&project)?, &set);
     }
@@ -154,16 +160,13 @@ fn note_progress(txn: &mut Txn, task: &Application, change: impl FnOnce(&mut Rul
 /// Does what applying the rules would do, on desks that are never closed.
 pub(crate) fn try_out(service: &Service, programs: &Programs, rules: Rules) -> Result<TryRuleSetResponse> {
     let (rules, store, mut response) = (Arc::new(rules), &service.store, TryRuleSetResponse::default());
-    for (program, ids) in
-        service.ranking.lowest(Some(programs), MAX_TRIED_BUCKETS, |row| Some(Reverse(row.count)))
-    {
+    for (program, ids) in service.ranking.lowest(Some(programs), MAX_TRIED_BUCKETS, precedence) {
         let mut desk = Desk::open(service, store, &program)?;
         desk.rules = Some(rules.clone());
         let name = |id| program.child(BUCKETS, &hex(id));
         for id in ids {
             let mut effects: Vec<RuleEffect> = Vec::new();
-            for outcome in desk.reclassify(store, id, false)?.into_iter().filter(|it| it.is_visible_from(id))
-            {
+            for outcome in desk.reclassify(store, id)?.into_iter().filter(|it| it.is_visible_from(id)) {
                 let Outcome { old_signature: signature, signature: new_signature, count, bucket, .. } =
                     outcome;
                 let effect = RuleEffect {

@@ -1,37 +1,22 @@
 //! What time brings about: retention, the search for correlations, and the budget of investigations.
 
-use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::time::Duration;
 
-use inquest_bucket_engine::stats::{HOUR_SECONDS, day_of};
-use inquest_platform::{Error, Result, Task, TaskQueue, Txn, blocking, ids};
-use inquest_proto::names::{ProgramName, Programs, ProjectName};
-use inquest_proto::v1::Blob;
-use tonic::Status;
+use inquest_bucket_engine::stats::HOUR_SECONDS;
+use inquest_platform::{Result, Txn};
+use inquest_proto::names::{Programs, ProjectName};
 
 use crate::config::days;
-use crate::correlations::Baseline;
 use crate::desk::Desk;
 use crate::ranking::{Ids, Row};
-use crate::records::{self, Bucket, Program, Spending, Stored};
-use crate::{Service, investigations, policy};
+use crate::records::{Program, Stored};
+use crate::{Service, correlations, investigations, policy};
 
 const INTERVAL: Duration = Duration::from_secs(60);
 const BUCKETS_PER_TRANSACTION: usize = 200;
-/// Bounds the time that one round spends on correlations.
-const COMPARISONS_PER_ROUND: usize = 20;
-
-pub(crate) static EXTENSIONS: TaskQueue<Extension> = TaskQueue::new("blob-extensions");
-
-/// Blobs that samples refer to, and that ingest has stored for a short time only.
-#[derive(Clone, PartialEq, prost::Message)]
-pub(crate) struct Extension {
-    #[prost(string, tag = "1")]
-    program: String,
-    #[prost(message, repeated, tag = "2")]
-    blobs: Vec<Blob>,
-}
+/// A client that names a new program in every report would otherwise leave a record of each for months.
+const MAX_EMPTY_PROGRAMS: usize = 1000;
 
 pub(crate) async fn run(service: Service) -> Result<()> {
     let (mut jumps, mut next_sweep) = (service.config.clock.jumps(), 0);
@@ -47,7 +32,7 @@ pub(crate) async fn run(service: Service) -> Result<()> {
             desk.remove_bucket(txn, id, "It was removed to make room for buckets that were hit later.".into())
         })
         .await?;
-        compare(&service).await?;
+        correlations::seek(&service).await?;
         let programs = service.ranking.each(|program, _| Some(program.clone()));
         for of_project in
             programs.chunk_by(|a, b| a.project() == b.project()).map(<[_]>::to_vec).collect::<Vec<_>>()
@@ -64,8 +49,11 @@ fn sweep(service: &Service, txn: &mut Txn, now: u64) -> Result<()> {
     service.samples.expire(now, days(retention.sample_days))?;
     service.profiles.expire(now, days(retention.sample_days))?;
     let oldest = now.saturating_sub(days(retention.bucket_days));
-    for name in service.ranking.each(|name, rows| rows.is_empty().then(|| name.clone())) {
-        if Program::require(txn, &name, Program::ID)?.tally.seen.is_none_or(|(_, last)| last < oldest) {
+    let empty = service.ranking.each(|name, rows| rows.is_empty().then(|| name.clone()));
+    let by_project = empty.chunk_by(|a, b| a.project() == b.project());
+    for (position, name) in by_project.flat_map(|names| names.iter().cloned().enumerate()) {
+        let seen = Program::require(txn, &name, Program::ID)?.tally.seen;
+        if position >= MAX_EMPTY_PROGRAMS || seen.is_none_or(|(_, last)| last < oldest) {
             txn.delete(Program::key(&name, Program::ID));
             let service = service.clone();
             txn.on_apply(move || service.ranking.forget(&name));
@@ -124,70 +112,4 @@ fn fair_share(mut counts: Vec<usize>, mut room: usize) -> usize {
         room -= count;
     }
     usize::MAX
-}
-
-async fn compare(service: &Service) -> Result<()> {
-    let due = service
-        .ranking
-        .lowest(None, COMPARISONS_PER_ROUND, |row| row.awaits_comparison.then_some(Reverse(row.count)));
-    for (program, ids) in due {
-        let (reader, name) = (service.clone(), program.clone());
-        let comparisons = blocking(move || {
-            let baseline = Baseline::load(&reader, &name)?;
-            let compare = |id| {
-                let bucket = Bucket::load(&reader.store, &name, id)?.unwrap_or_default();
-                Ok((id, baseline.compare(&reader, &bucket)?))
-            };
-            ids.into_iter().map(compare).collect::<Result<Vec<_>>>()
-        })
-        .await?;
-        let note = move |service: &Service, txn: &mut Txn| {
-            let mut desk = Desk::open(service, txn, &program)?;
-            for (id, comparison) in comparisons {
-                // With no budget left, a finding waits for a later round.
-                let may_tell = desk.may_alert() || service.config.alerts_per_hour == 0;
-                if may_tell && desk.resolve(txn, id)? == Some(id) {
-                    desk.note_comparison(txn, id, &comparison)?;
-                }
-            }
-            desk.close(txn)
-        };
-        service.write(note).await?;
-    }
-    Ok(())
-}
-
-/// Lets the blobs of new samples live as long as those do, as far as the project has room for them.
-pub(crate) fn keep_blobs(
-    service: &Service,
-    txn: &mut Txn,
-    program: &ProgramName,
-    mut blobs: Vec<Blob>,
-) -> Result<()> {
-    if blobs.is_empty() {
-        return Ok(());
-    }
-    let (retention, today) = (&service.config.retention, days(day_of(service.config.clock.now())));
-    let key = records::spending(program.project(), "blobs")?;
-    let mut spending: Spending = txn.get(&key)?.unwrap_or_default();
-    let mut room = retention
-        .attachment_bytes
-        .saturating_sub(spending.since(today.saturating_sub(days(retention.sample_days))));
-    blobs.retain(|blob| room.checked_sub(blob.size_bytes).map(|left| room = left).is_some());
-    *spending.amounts.entry(today).or_default() += blobs.iter().map(|blob| blob.size_bytes).sum::<u64>();
-    txn.put(key, &spending);
-    EXTENSIONS.enqueue(txn, program, &ids::random(), &Extension { program: program.to_string(), blobs })
-}
-
-pub(crate) async fn extend_blobs(service: Service, task: Task<Extension>) -> Result<(), Status> {
-    let program = ProgramName::parse(&task.input.program)?;
-    // Samples go at the end of their last day.
-    let lifetime = Duration::from_secs(days(service.config.retention.sample_days + 1));
-    for blob in &task.input.blobs {
-        match service.platform.blobs().extend(program.project(), blob, lifetime).await {
-            Ok(()) | Err(Error::BlobMissing(_)) => {}
-            Err(error) => return Err(error.into()),
-        }
-    }
-    Ok(service.write(move |_, txn| task.finish(txn).map(drop)).await?)
 }

@@ -64,6 +64,7 @@ pub(crate) fn report(sender: &Sender, offer: Offer) -> Result<Checked, Refusal> 
         .map_err(|it| Refusal::from(it).in_field("report.fingerprint"))?;
     check_attachments(&mut report.attachments).map_err(|it| it.in_field("report.attachments"))?;
     tidy_breadcrumbs(&mut report.breadcrumbs);
+    report.message = scrubbed(&report.message, parsed::MAX_FIELD_BYTES);
     let trace = trace(&mut report, fallback)?;
     if let (None, Some(trace)) = (&report.label, &trace) {
         report.label = Some(Label::of(&report, trace));
@@ -263,10 +264,8 @@ fn tidy_breadcrumbs(breadcrumbs: &mut Vec<String>) {
     breadcrumbs.iter_mut().for_each(|line| *line = scrubbed(line, limits::BREADCRUMB_BYTES));
 }
 
-/// It is cut last, since half of a secret would not be recognised.
 fn scrubbed(text: &str, max_bytes: usize) -> String {
-    let text = scrub::text(text);
-    text[..text.floor_char_boundary(max_bytes)].to_owned()
+    scrub::cut(&scrub::text(text), max_bytes)
 }
 
 fn fill(field: &mut String, default: &str) {

@@ -2,13 +2,13 @@
 
 use std::{
     borrow::Cow,
-    sync::Arc,
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
 use bytes::Bytes;
 use inquest_ingest_engine::{ReadError, encoding};
-use inquest_platform::{Appended, Platform, Store, blocking};
+use inquest_platform::{Appended, Error, Platform, Store, blocking, lock};
 use inquest_proto::{
     internal::v1::{AcceptedReport, Work},
     names::ProjectName,
@@ -41,6 +41,8 @@ const STRANGERS_PART: usize = 8;
 const LIGHT_TURNS: usize = 8;
 /// Each may take several times its bytes in memory.
 const HEAVY_TURNS: usize = 2;
+/// For this long after the bus was full, reports are refused unread, which leaves the processor to bucketing.
+const FULL_BUS_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub(crate) struct Intake(Arc<Parts>);
@@ -57,6 +59,7 @@ pub(crate) struct Parts {
     pub(crate) senders: Senders,
     light: Arc<Semaphore>,
     heavy: Arc<Semaphore>,
+    last_full: Mutex<Option<Instant>>,
 }
 
 impl std::ops::Deref for Intake {
@@ -81,6 +84,7 @@ impl Intake {
             senders: Senders::new(platform.clone()),
             light: Arc::new(Semaphore::new(LIGHT_TURNS)),
             heavy: Arc::new(Semaphore::new(HEAVY_TURNS)),
+            last_full: Mutex::default(),
             platform,
             store,
         }))
@@ -93,6 +97,7 @@ impl Intake {
         offer: Offer,
         bytes: usize,
     ) -> Result<Receipt, Refusal> {
+        self.check_room()?;
         self.queue(self.compute(bytes, move || check::report(&sender, offer)).await?).await
     }
 
@@ -103,8 +108,19 @@ impl Intake {
         let label = accepted.report.as_ref().and_then(|report| report.label.as_ref());
         let solution = label.map(|label| self.advisor.solution(&program, label)).transpose()?.flatten();
         let report_id = accepted.report_id.clone();
-        let appended = self.platform.submit_work(&program, &message_id, &Work::from(accepted)).await?;
-        Ok(Receipt { report_id, duplicate: appended == Appended::Duplicate, solution })
+        let appended = self.platform.submit_work(&program, &message_id, &Work::from(accepted)).await;
+        if matches!(appended, Err(Error::Full)) {
+            *lock(&self.last_full) = Some(Instant::now());
+        }
+        Ok(Receipt { report_id, duplicate: appended? == Appended::Duplicate, solution })
+    }
+
+    /// Refuses if the bus was full a moment ago.
+    pub(crate) fn check_room(&self) -> Result<(), Refusal> {
+        match *lock(&self.last_full) {
+            Some(time) if time.elapsed() < FULL_BUS_PAUSE => Err(Error::Full.into()),
+            _ => Ok(()),
+        }
     }
 
     /// Runs work whose time grows with `bytes`, on another thread where that pays.

@@ -13,7 +13,7 @@ use futures_util::future::try_join_all;
 use inquest_platform::{Appended, Key, Store, ids};
 use inquest_proto::{
     Timestamp,
-    internal::v1::{CountedHit, HitBatch, LabelHits, Work},
+    internal::v1::{Attributes, CountedHit, HitBatch, LabelHits, Work},
     names::ProgramName,
     time,
     v1::{Answer, Hit, Label, answer::Action},
@@ -63,6 +63,7 @@ pub(crate) fn sort(sender: &Sender, hits: Vec<Hit>) -> Sorted {
             Ok(attributes) => {
                 let (user_hash, event_time) = (sender.user_hash(&user), check::past(event_time, now));
                 let hits = by_label.entry(label.unwrap_or_default()).or_default();
+                let attributes = Attributes { values: attributes }.encode_to_vec();
                 hits.push((position, CountedHit { user_hash, event_time, attributes }));
             }
             Err(refusal) => refused.push((position, refusal.in_field("attributes"))),
@@ -205,8 +206,7 @@ impl Piece {
                 self.bytes += label.encoded_len();
                 self.labels.push((label.clone(), Vec::new()));
             }
-            self.bytes += HIT_BYTES
-                + hit.attributes.iter().map(|(key, value)| key.len() + value.len() + 9).sum::<usize>();
+            self.bytes += HIT_BYTES + hit.attributes.len();
             self.labels.last_mut().expect("the label is listed").1.push((position, hit));
         }
         full

@@ -11,6 +11,7 @@ mod allowance;
 mod body;
 mod check;
 mod foreign;
+pub mod fuzz;
 mod grpc;
 mod http;
 mod intake;

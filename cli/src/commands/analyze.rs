@@ -7,8 +7,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use inquest_bucket_engine::{Buckets, Label, MAX_RULES_BYTES, Rules, VariantId};
+use inquest_bucket_engine::{Buckets, MAX_RULES_BYTES, Rules, VariantId};
 use inquest_native::Analysis as Named;
+use inquest_proto::v1;
 use inquest_stacktrace::Trace;
 use serde_json::json;
 
@@ -136,7 +137,7 @@ impl Analysis<'_> {
         if !self.out.is_json() {
             return Ok(());
         }
-        let label = Label::of(&self.program, "", trace);
+        let label = v1::Label::of(&v1::Report::default(), &trace.into());
         let report = json!({
             "id": id,
             "bucket": bucket.id,

@@ -128,11 +128,16 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
 impl Reporting {
     async fn report(&mut self, failure: Failure) -> Result<()> {
         let kind = if failure.is_hang { ReportKind::Hang } else { ReportKind::Crash };
-        let (content, Analysis { trace, attributes, missing, .. }) = self.analyze(failure.account, kind)?;
+        let (content, Analysis { mut trace, attributes, missing, .. }) =
+            self.analyze(failure.account, kind)?;
+        if !failure.message.is_empty() {
+            trace.message.clone_from(&failure.message);
+        }
         let executable = failure.executable.as_deref().and_then(Path::to_str);
         let own = trace.modules.iter().find(|module| Some(module.path.as_str()) == executable);
         let report = Report {
             content: Some(content),
+            message: failure.message,
             build_id: own.map(|module| module.build_id.clone()).unwrap_or_default(),
             kind: v1::ReportKind::from(trace.report_kind).into(),
             event_time: Some(inquest_proto::time::timestamp(SystemTime::now())),

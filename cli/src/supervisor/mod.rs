@@ -49,6 +49,8 @@ pub(crate) struct Supervised {
 pub(crate) struct Failure {
     pub(crate) account: Account,
     pub(crate) is_hang: bool,
+    /// What a program said as it aborted, which its dump does not tell.
+    pub(crate) message: String,
     /// The executable of the process that failed, where that is known.
     pub(crate) executable: Option<PathBuf>,
     /// A temporary file.
@@ -125,8 +127,11 @@ impl Supervisor<'_> {
         // A runtime that ends itself has said why, in terms of the program's own language.
         let was_raised = code <= 0;
         let tells_more = |trace: &Trace| trace.frames.len() > 1 || trace.format == Format::Node;
-        if let Some(trace) = self.printed(LAST_WORDS).filter(|trace| was_raised && tells_more(trace)) {
+        let said = self.said(LAST_WORDS);
+        if let Some(trace) = last_trace(&said).filter(|trace| was_raised && tells_more(trace)) {
             failure.account = Account::Trace(Box::new(trace));
+        } else if number == libc::SIGABRT {
+            failure.message = abort_message(&said).unwrap_or_default();
         }
         (self.report)(failure);
     }
@@ -136,23 +141,24 @@ impl Supervisor<'_> {
         let has_failed =
             signal.is_some() || status.code().is_some_and(|code| code != 0 && code != INTERRUPTED);
         // A sanitizer may let the program go on, and succeed.
-        let printed =
-            self.printed(Duration::MAX).filter(|trace| has_failed || trace.format == Format::Sanitizer);
+        let printed = last_trace(&self.said(Duration::MAX))
+            .filter(|trace| has_failed || trace.format == Format::Sanitizer);
         let trace = printed.or_else(|| Some(without_stack(signal?, &self.tracer.why_untraced())));
         if let Some(trace) = trace {
             let account = Account::Trace(Box::new(trace));
-            (self.report)(Failure { account, is_hang: false, executable: None, full_dump: None });
+            (self.report)(Failure {
+                account,
+                is_hang: false,
+                message: String::new(),
+                executable: None,
+                full_dump: None,
+            });
         }
     }
 
-    /// The last trace on standard error since this was last asked, and no longer ago than `age`.
-    fn printed(&mut self, age: Duration) -> Option<Trace> {
-        let text = self.relay.as_ref()?.take_text(age);
-        // A stack without an error is only a remark, such as where a thread was started.
-        parse_all(&text)
-            .ok()?
-            .into_iter()
-            .max_by_key(|trace| !trace.kind.is_empty() || !trace.message.is_empty())
+    /// Standard error since this was last asked, from no longer ago than `age`.
+    fn said(&self, age: Duration) -> String {
+        self.relay.as_ref().map(|relay| relay.take_text(age)).unwrap_or_default()
     }
 
     fn failure(&self, process: Pid, stopped: io::Result<Stopped>, kind: &str) -> Failure {
@@ -169,9 +175,27 @@ impl Supervisor<'_> {
                 }
             },
             is_hang: false,
+            message: String::new(),
             executable: process::executable(process),
         }
     }
+}
+
+fn last_trace(text: &str) -> Option<Trace> {
+    // A stack without an error is only a remark, such as where a thread was started.
+    parse_all(text).ok()?.into_iter().max_by_key(|trace| !trace.kind.is_empty() || !trace.message.is_empty())
+}
+
+/// The last failed assertion or uncaught C++ exception.
+fn abort_message(text: &str) -> Option<String> {
+    let starts = ["Assertion `", "Assertion failed", "terminate called ", "terminating due to uncaught"];
+    let words = &text[starts.iter().filter_map(|start| text.rfind(start)).max()?..];
+    let mut lines = words.lines().map(str::trim);
+    let first = lines.next()?;
+    Some(match lines.next().and_then(|line| line.strip_prefix("what():")) {
+        Some(what) => format!("{first}: {}", what.trim()),
+        None => first.to_owned(),
+    })
 }
 
 fn without_stack(kind: &str, why: &str) -> Trace {

@@ -75,6 +75,7 @@ impl Log for JetStreamLog {
             first: if info.state.messages == 0 { last + 1 } else { info.state.first_sequence },
             last,
             bytes: info.state.bytes,
+            max_bytes: info.config.max_bytes.try_into().unwrap_or(self.topic.max_bytes),
         })
     }
 

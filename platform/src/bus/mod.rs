@@ -115,6 +115,8 @@ pub(crate) struct Extent {
     pub(crate) first: u64,
     pub(crate) last: u64,
     pub(crate) bytes: u64,
+    /// An operator may have given a stream another size than its topic has.
+    pub(crate) max_bytes: u64,
 }
 
 #[async_trait]

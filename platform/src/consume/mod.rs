@@ -14,12 +14,15 @@ use futures_util::{StreamExt, stream::BoxStream};
 pub(crate) use group::decode;
 pub use group::{Cause, Group};
 use position::Position;
-use tokio::time::{Instant, timeout_at};
+use tokio::{
+    task::JoinSet,
+    time::{Instant, timeout_at},
+};
 
 use crate::{
-    Error, Key, Result, Store, Txn,
+    Backlog, Error, Key, Result, Store, Txn,
     backoff::Backoff,
-    blocking,
+    blocking::OwnThread,
     bus::{DUPLICATE_WINDOW, Entry, Log, Message, Retention, Topic},
     outbox,
 };
@@ -50,6 +53,9 @@ pub(crate) struct Consumer {
     pub(crate) handler: Handler,
     /// Events with this noun in their subject are passed over.
     pub(crate) ignored_noun: &'static str,
+    /// While this is reached, messages wait on the bus, which has a bound.
+    pub(crate) backlog: Option<Backlog>,
+    pub(crate) thread: OwnThread,
 }
 
 /// Tells the bus's errors, which pass, from the store's, which do not.
@@ -60,7 +66,15 @@ enum Interruption {
 
 impl Consumer {
     pub(crate) fn new(store: &Store, log: &Arc<dyn Log>, topic: Topic, handler: Handler) -> Self {
-        Self { store: store.clone(), log: log.clone(), topic, handler, ignored_noun: "" }
+        Self {
+            store: store.clone(),
+            log: log.clone(),
+            topic,
+            handler,
+            ignored_noun: "",
+            backlog: None,
+            thread: OwnThread::new(),
+        }
     }
 
     /// Ends only when the store fails or the log is damaged.
@@ -88,6 +102,8 @@ impl Consumer {
         let mut upkeep = tokio::time::interval(UPKEEP_INTERVAL);
         let mut handled = VecDeque::new();
         let mut gathering_end = Instant::now();
+        // A group goes to the disk while the next is handled.
+        let mut syncing = JoinSet::<Result<()>>::new();
         loop {
             tokio::select! {
                 batch = batches.next() => {
@@ -96,16 +112,21 @@ impl Consumer {
                     let gathering = GATHERING_PER_MESSAGE * entries.len().saturating_sub(1) as u32;
                     gathering_end = Instant::now() + gathering.min(MAX_GATHERING);
                     position = self.handle(entries, position).await.map_err(Store)?;
+                    if let Some(Ok(synced)) = syncing.join_next().await {
+                        synced.map_err(Store)?;
+                    }
+                    syncing.spawn(self.store.sync());
                     *backoff = Backoff::default();
                 }
                 _ = upkeep.tick() => {
+                    self.store.sync().await.map_err(Store)?;
                     let now = self.log.extent().await.map_err(Bus)?;
                     if now.epoch != position.epoch || now.last < position.sequence {
                         return Ok(());
                     }
                     if matches!(self.topic.retention, Retention::UntilReleased) {
                         handled.push_back((Instant::now(), position.sequence));
-                        let crowded = now.bytes > self.topic.max_bytes / 4;
+                        let crowded = now.bytes > now.max_bytes / 4;
                         if let Some(done) = releasable(&mut handled, crowded).filter(|done| *done >= now.first) {
                             self.log.release(done).await.map_err(Bus)?;
                         }
@@ -117,18 +138,22 @@ impl Consumer {
 
     async fn handle(self: &Arc<Self>, mut entries: Vec<Entry>, mut position: Position) -> Result<Position> {
         entries.retain(|entry| entry.sequence > position.sequence);
+        if let Some(Backlog { table, tasks }) = self.backlog {
+            self.store.until_fewer(table, tasks).await;
+        }
         while !entries.is_empty() {
             let (mut txn, consumer) = (self.store.begin().await, self.clone());
-            (entries, position) = blocking(move || {
-                let taken = consumer.take(&mut txn, &entries)?;
-                let position = position.at(&entries[taken - 1]);
-                entries.drain(..taken);
-                txn.put(Position::key(consumer.topic), &position);
-                txn.apply().map(|_| (entries, position))
-            })
-            .await?;
+            (entries, position) = self
+                .thread
+                .run(move || {
+                    let taken = consumer.take(&mut txn, &entries)?;
+                    let position = position.at(&entries[taken - 1]);
+                    entries.drain(..taken);
+                    txn.put(Position::key(consumer.topic), &position);
+                    txn.apply().map(|_| (entries, position))
+                })
+                .await?;
         }
-        self.store.sync().await?;
         Ok(position)
     }
 

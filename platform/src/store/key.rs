@@ -43,6 +43,13 @@ impl Key {
         }
     }
 
+    /// The first key after all that start with this one.
+    pub(super) fn successor(&self) -> Option<Vec<u8>> {
+        let mut next = self.0[..=self.0.iter().rposition(|byte| *byte < u8::MAX)?].to_vec();
+        *next.last_mut()? += 1;
+        Some(next)
+    }
+
     #[must_use]
     pub fn text(mut self, part: &str) -> Self {
         self.0.extend_from_slice(part.as_bytes());

@@ -1,15 +1,15 @@
-//! A service's own database: protobuf records in sled, with one writer at a time and syncs in groups.
+//! A service's own database: protobuf records, with one writer at a time and syncs in groups.
 
+mod database;
 mod key;
-mod sync;
 mod txn;
 
 use std::{
     path::Path,
     sync::{Arc, Mutex},
-    time::{Duration, Instant},
 };
 
+use database::Database;
 use futures_util::{StreamExt, stream};
 use inquest_proto::names::Programs;
 pub use key::Key;
@@ -25,18 +25,15 @@ use crate::{
     folder, ids,
 };
 
-const CACHE_BYTES: u64 = 16 << 20;
-/// A database that has just been closed gives up its lock a moment later.
-const LOCK_PATIENCE: Duration = Duration::from_secs(3);
-
 #[derive(Clone)]
 pub struct Store(Arc<Inner>);
 
 struct Inner {
-    db: sled::Db,
+    db: Database,
     writer: Arc<tokio::sync::Mutex<()>>,
     commits: Mutex<u64>,
-    syncer: Mutex<sync::Syncer>,
+    /// How many of the commits are on the disk.
+    synced: Mutex<u64>,
     /// Fires after each sync.
     changed: watch::Sender<()>,
     /// Fires after a commit that changes a task queue.
@@ -55,13 +52,13 @@ impl Store {
             let problem = format!("{} has format version {found}, which no release wrote", path.display());
             return Err(Error::Corrupt(problem));
         }
-        let db = open_database(path)?;
+        let db = Database::open(path)?;
         folder::sync(path)?;
         Ok(Self(Arc::new(Inner {
             db,
             writer: Arc::default(),
             commits: Mutex::new(0),
-            syncer: Mutex::new(sync::Syncer::new(path)),
+            synced: Mutex::new(0),
             changed: watch::Sender::new(()),
             tasks_changed: watch::Sender::new(()),
             outbox_changed: watch::Sender::new(()),
@@ -71,7 +68,7 @@ impl Store {
     }
 
     pub fn get<M: Message + Default>(&self, key: &Key) -> Result<Option<M>> {
-        self.0.db.get(&key.0)?.map(|bytes| decode(&bytes)).transpose()
+        self.0.db.get(key)?.map(|bytes| decode(&bytes)).transpose()
     }
 
     /// The records whose keys start with `prefix`, in the order of their keys.
@@ -79,7 +76,7 @@ impl Store {
         &self,
         prefix: &Key,
     ) -> impl DoubleEndedIterator<Item = Result<(Key, M)>> + use<M> {
-        self.0.db.scan_prefix(&prefix.0).map(decode_entry)
+        self.0.db.scan(prefix, prefix).map(decode_entry)
     }
 
     /// As [`Store::scan`], from the key `start` on.
@@ -88,11 +85,7 @@ impl Store {
         prefix: &Key,
         start: &Key,
     ) -> impl Iterator<Item = Result<(Key, M)>> + use<M> {
-        let prefix = prefix.0.clone();
-        let is_within = move |entry: &sled::Result<(sled::IVec, _)>| {
-            entry.as_ref().map_or(true, |(key, _)| key.starts_with(&prefix))
-        };
-        self.0.db.range(start.0.clone()..).take_while(is_within).map(decode_entry)
+        self.0.db.scan(prefix, start).map(decode_entry)
     }
 
     /// A table's records of one program or of a whole project, program by program.
@@ -143,19 +136,27 @@ impl Store {
     }
 
     /// Returns once all that has been committed is on the disk. Callers that wait together share one sync.
-    pub(crate) async fn sync(&self) -> Result<()> {
-        let (inner, wanted) = (self.0.clone(), *lock(&self.0.commits));
+    pub(crate) fn sync(&self) -> impl Future<Output = Result<()>> + use<> {
+        let inner = self.0.clone();
         blocking(move || {
-            let mut syncer = lock(&inner.syncer);
-            if syncer.synced_commit < wanted {
+            let wanted = *lock(&inner.commits);
+            let mut synced = lock(&inner.synced);
+            if *synced < wanted {
                 let commits = *lock(&inner.commits);
-                syncer.sync(&inner.db)?;
-                syncer.synced_commit = commits;
+                inner.db.sync()?;
+                *synced = commits;
                 inner.changed.send_replace(());
             }
             Ok(())
         })
-        .await
+    }
+
+    /// Returns once a table has fewer records than this.
+    pub(crate) async fn until_fewer(&self, table: &'static str, count: usize) {
+        let mut changed = self.0.changed.subscribe();
+        while self.scan_table::<()>(table).nth(count.saturating_sub(1)).is_some() {
+            let _ = changed.changed().await;
+        }
     }
 
     pub(crate) fn task_changes(&self) -> watch::Receiver<()> {
@@ -167,23 +168,7 @@ impl Store {
     }
 }
 
-fn open_database(path: &Path) -> Result<sled::Db> {
-    let started = Instant::now();
-    loop {
-        match sled::Config::new().path(path).cache_capacity(CACHE_BYTES).open() {
-            // sled gives this error no kind of its own.
-            Err(sled::Error::Io(cause)) if cause.to_string().contains("acquire lock") => {
-                if started.elapsed() > LOCK_PATIENCE {
-                    return Err(Error::InUse(path.to_owned()));
-                }
-                std::thread::sleep(LOCK_PATIENCE / 100);
-            }
-            opened => return Ok(opened?),
-        }
-    }
-}
-
-fn decode_entry<M: Message + Default>(entry: sled::Result<(sled::IVec, sled::IVec)>) -> Result<(Key, M)> {
+fn decode_entry<M: Message + Default>(entry: Result<fjall::KvPair>) -> Result<(Key, M)> {
     let (key, bytes) = entry?;
     Ok((Key(key.to_vec()), decode(&bytes)?))
 }

@@ -12,7 +12,7 @@ use tokio::sync::OwnedMutexGuard;
 use super::{Key, Store, decode, partition};
 use crate::{
     Error, Result,
-    blocking::lock,
+    blocking::{blocking, lock},
     bus::{self, ADVICE, EVENTS, Topic},
     outbox,
 };
@@ -49,7 +49,7 @@ impl Txn {
     pub fn get<M: Message + Default>(&self, key: &Key) -> Result<Option<M>> {
         match self.writes.get(key).or_else(|| self.settled.get(key)) {
             Some(written) => written.as_deref().map(decode).transpose(),
-            None => self.store.get(key),
+            None => self.store.0.db.get_as_writer(key)?.as_deref().map(decode).transpose(),
         }
     }
 
@@ -127,23 +127,17 @@ impl Txn {
     /// Stores everything at once, and returns when it is on the disk.
     pub async fn commit(self) -> Result<()> {
         // Even with nothing to write, what was read may not be on the disk yet.
-        self.apply()?.sync().await
+        blocking(|| self.apply()).await?.sync().await
     }
 
-    /// Stores everything at once, without waiting for the disk.
-    pub(crate) fn apply(self) -> Result<Store> {
+    /// Stores everything at once, without waiting for the disk. It may block.
+    pub(crate) fn apply(mut self) -> Result<Store> {
         let inner = &self.store.0;
-        if !(self.settled.is_empty() && self.writes.is_empty()) {
-            let mut batch = sled::Batch::default();
-            for (key, written) in self.settled.into_iter().chain(self.writes) {
-                match written {
-                    Some(bytes) => batch.insert(key.0, bytes),
-                    None => batch.remove(key.0),
-                }
-            }
+        self.settled.append(&mut self.writes);
+        if !self.settled.is_empty() {
             // Held across the batch, so that whoever has read it also waits for a sync that holds it.
             let mut commits = lock(&inner.commits);
-            inner.db.apply_batch(batch)?;
+            inner.db.apply(self.settled)?;
             *commits += 1;
         }
         self.followers.into_iter().for_each(|follow| follow());

@@ -146,7 +146,7 @@ async fn a_service_that_moves_to_another_bus_reads_it_from_the_start() {
 async fn a_handler_of_groups_gets_what_it_left_in_its_next_transaction(site: Site) {
     let (running, store) = site.start().await;
     submit(&running.platform, &["a", "b", "c", "d", "e"]).await;
-    running.platform.consume_work_in_groups(&store, |txn, group| {
+    running.platform.consume_work_in_groups(&store, None, |txn, group| {
         for _ in 0..2 {
             note(txn, &group.take::<String>()?.unwrap_or_default().0)?;
         }
@@ -155,6 +155,23 @@ async fn a_handler_of_groups_gets_what_it_left_in_its_next_transaction(site: Sit
     eventually(async || seen(&store).contains('e')).await;
     assert_eq!(seen(&store).replace(',', ""), "abcde");
     assert!(seen(&store).split(',').all(|taken| taken.len() <= 2), "{}", seen(&store));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn prepared_messages_are_handled_once_and_in_order_beside_one_that_fails() {
+    let site = Site::embedded();
+    let (running, store) = site.start().await;
+    let texts: Vec<String> = (0..200).map(|number| format!("{number} ")).collect();
+    submit(&running.platform, &texts.iter().map(String::as_str).collect::<Vec<_>>()).await;
+    running.platform.consume_work_in_groups(&store, None, |txn, group| {
+        let prepare = |text: String| match text.as_str() {
+            "170 " => Err(crate::Error::Invalid("unreadable".into())),
+            _ => Ok(text),
+        };
+        group.take_prepared(prepare, |text, _| note(txn, &text).map(|()| text != "70 "))
+    });
+    eventually(async || seen(&store).ends_with("199 ")).await;
+    assert_eq!(seen(&store), texts.concat().replace("170 ", ""));
 }
 
 async fn advice_reaches_its_consumer_in_order(site: Site) {

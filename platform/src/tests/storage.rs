@@ -63,7 +63,7 @@ async fn a_watch_ends_with_the_last_change() {
 }
 
 #[tokio::test]
-async fn a_record_larger_than_a_page_survives_reopening() {
+async fn a_large_record_survives_reopening() {
     let folder = tempfile::tempdir().unwrap();
     let (key, large) = (Key::new(&ledger(), "t"), vec![5u8; 600_000]);
     let store = Store::open(folder.path(), 1, CancellationToken::new()).unwrap();
@@ -75,6 +75,19 @@ async fn a_record_larger_than_a_page_survives_reopening() {
         Store::open(folder.path(), 1, CancellationToken::new()).unwrap().get(&key).unwrap(),
         Some(large)
     );
+}
+
+#[tokio::test]
+async fn a_key_past_the_limit_is_refused_and_the_store_goes_on() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(folder.path(), 1, CancellationToken::new()).unwrap();
+    for (length, fits) in [(70_000, false), (60_000, true)] {
+        let (key, mut txn) = (Key::new(&ledger(), "t").text(&"a".repeat(length)), store.begin().await);
+        txn.put(key.clone(), &1u32);
+        assert_eq!(txn.commit().await.is_ok(), fits);
+        assert_eq!(store.get::<u32>(&key).unwrap().is_some(), fits);
+        assert_eq!(store.scan::<u32>(&key).count(), usize::from(fits));
+    }
 }
 
 #[test]

@@ -85,3 +85,21 @@ async fn a_task_that_is_replaced_stores_nothing_and_one_that_is_stopped_runs_aga
     running.platform.run_tasks(&store, &QUEUE, 1, move |task| finish(shared.clone(), task));
     eventually(async || done(&store) == "new1 ").await;
 }
+
+#[tokio::test]
+async fn work_waits_on_the_bus_while_its_queue_is_full() {
+    let site = Site::embedded();
+    let (running, store) = site.start().await;
+    let (platform, shared) = (&running.platform, store.clone());
+    enqueue(&store, "a", "first").await;
+    platform.consume_work_in_groups(&store, Some(QUEUE.backlog(1)), move |txn, group| {
+        let (id, _) = group.take::<String>()?.unwrap();
+        QUEUE.enqueue(txn, &ledger(), &id, &format!("after {}", done(&shared)))
+    });
+    platform.submit_work(&ledger(), "", &"b".to_owned()).await.unwrap();
+    // The consumer gets the time to do wrong.
+    tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+    let shared = store.clone();
+    platform.run_tasks(&store, &QUEUE, 1, move |task| finish(shared.clone(), task));
+    eventually(async || done(&store) == "first1 after first1 1 ").await;
+}

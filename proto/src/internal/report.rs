@@ -61,3 +61,18 @@ impl From<HitBatch> for Work {
         Self { item: Some(Item::Hits(hits)) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_label_names_the_point_of_failure() {
+        let place = |text: &str| {
+            let label = Label::of(&Report::default(), &(&inquest_stacktrace::parse(text).unwrap()).into());
+            (label.module, label.offset)
+        };
+        assert_eq!(place("#0 0x5f in memcpy (/lib/libc.so.6+0x40)"), ("libc.so.6".into(), 64));
+        assert_eq!(place("#0  put () at src/shop.c:7"), ("shop.c".into(), 7));
+    }
+}

@@ -218,7 +218,9 @@ fn kept_modules(trace: &parsed::Trace) -> Vec<Module> {
     if trace.modules.is_empty() {
         return Vec::new();
     }
-    let named: HashSet<&str> = trace.frames.iter().map(|frame| frame.module.as_str()).collect();
+    let of_holders = trace.wait_chain().holders.into_iter().flat_map(|holder| &trace.threads[holder].frames);
+    let named: HashSet<&str> =
+        trace.frames.iter().chain(of_holders).map(|frame| frame.module.as_str()).collect();
     let modules = trace.modules.iter().map(|module| (named.contains(module.path.as_str()), module.into()));
     kept(modules.collect(), MODULES_BYTES, |_| OVERHEAD_BYTES)
 }

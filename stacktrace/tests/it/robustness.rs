@@ -64,6 +64,9 @@ fn prose_and_json_around_a_trace_are_passed_over() {
     same_after(|text| format!("{:#}", json!({"stack": text})));
     same_after(|text| format!("level=error stack={}", json!(text)));
     same_after(|text| format!("Apr 9 till: {}", text.replace('\n', "#012").replace('\t', "#011")));
+    let quoting_code =
+        r#"Apr 9 till: 3#011puts("a\n");#012#0  put () at a.c:3#012#1  0x4f in main () at a.c:9"#;
+    assert_eq!(parse(quoting_code).unwrap().frames.len(), 2);
     same_after_each_line(|_, line| json!({"log": format!("{line}\n"), "stream": "stderr"}).to_string());
 }
 

@@ -130,7 +130,8 @@ impl Case<'_> {
             return Classification { category: Category::StackOverflow, ..self.by_stack(all, &stack) };
         };
         let names: Vec<String> = cycle.calls.iter().map(ToString::to_string).collect();
-        let signature = format!("{} in {}", self.title(), names[0]);
+        let title = Some(self.title()).filter(|title| !title.starts_with("SIG"));
+        let signature = format!("{} in {}", title.as_deref().unwrap_or("stack overflow"), names[0]);
         let explanation = format!("These reports overflow the stack in the recursion of {}.", list(&names));
         let key = self.salt.clone().texts(names.iter().map(String::as_str));
         let found = Classification::exact(Category::StackOverflow, key, signature, explanation);
@@ -162,8 +163,8 @@ impl Case<'_> {
             let names: BTreeSet<String> = stacks[stacks.len() - length..].iter().filter_map(blamed).collect();
             let names = Vec::from_iter(names);
             let explanation = format!(
-                "In these reports, threads in {} wait for locks that they hold themselves. It does not matter \
-                 which thread was reported.",
+                "In these reports, threads in {} wait in a circle, each for a lock that the next holds. It does \
+                 not matter which thread was reported.",
                 list(&names)
             );
             let key = self.salt.clone().texts(names.iter().map(String::as_str));
@@ -192,8 +193,10 @@ impl Case<'_> {
         let title = self.title();
         let caller = stack.caller.filter(|call| !call.name.is_empty() || call.frame.offset.is_some());
         let from = caller.map_or(String::new(), |caller| format!(" from {caller}"));
+        // One function may log many things, and each is a bucket of its own.
+        let words = if self.trace.report_kind == ReportKind::Custom { self.words() } else { String::new() };
         Classification {
-            signature: format!("{title} in {blamed}{from}"),
+            signature: format!("{title} in {blamed}{from}{words}"),
             explanation: explain(&title, blamed, stack),
             category: Category::Code,
             blamed_frame: Some(blamed.position),
@@ -206,14 +209,27 @@ impl Case<'_> {
     fn by_message(&self) -> Classification {
         let words = naming::fixed_words(&self.trace.message);
         let key = self.salt.clone().text(self.trace.report_kind.name()).text(&self.trace.kind);
-        let key = key.texts(words.iter().copied());
-        let signature = match &words[..words.len().min(SIGNATURE_WORDS)] {
-            [] => self.title(),
-            words => format!("{}: {}", self.title(), words.join(" ")),
-        };
+        let mut key = key.texts(words.iter().copied());
+        let mut signature = self.title() + &self.words();
+        // An installer's code is its cause.
+        let code = naming::error_code(&self.trace.message);
+        if let Some(code) = code.filter(|_| self.trace.report_kind == ReportKind::InstallFailure) {
+            key = key.text(&code);
+            signature += &format!(" ({code})");
+        }
         let explanation = "These reports have no stack. Their kinds are the same, and so are their messages but \
                            for numbers, ids, paths and quoted text.";
         Classification::exact(Category::Code, key, signature, explanation.to_owned())
+    }
+
+    /// The start of the message's fixed words, to follow a title.
+    fn words(&self) -> String {
+        let words = naming::fixed_words(&self.trace.message);
+        if words.is_empty() {
+            String::new()
+        } else {
+            format!(": {}", words[..words.len().min(SIGNATURE_WORDS)].join(" "))
+        }
     }
 
     fn title(&self) -> String {

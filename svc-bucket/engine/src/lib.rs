@@ -1,6 +1,6 @@
 //! Decides which reports have one cause. This crate is internal to Inquest.
 //!
-//! A [`Label`] says where a program stopped. [`Rules::classify`] moves from there toward the cause. Reports
+//! [`Rules::classify`] moves from the place where a program stopped toward the cause. Reports
 //! with equal classifications are one variant, and an [`Index`] finds the earlier variant that a new one is a
 //! near duplicate of.
 
@@ -10,7 +10,6 @@ mod classify;
 mod faults;
 mod hash;
 mod index;
-mod label;
 mod likeness;
 mod naming;
 mod pattern;
@@ -21,7 +20,6 @@ pub mod stats;
 pub use category::Category;
 pub use classify::Classification;
 pub use index::{Assignment, Buckets, DamagedShelf, Index, Near, Shelf, ShelfKey, VariantId};
-pub use label::Label;
 pub use rules::{MAX_RULES_BYTES, Rules, RulesError};
 
 /// Part of every variant's id and of every key of the index. Raise it when the code would give the same

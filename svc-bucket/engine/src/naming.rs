@@ -116,6 +116,18 @@ pub(crate) fn fixed_words(message: &str) -> Vec<&str> {
     words
 }
 
+/// The number after a word such as "error", in lower case.
+pub(crate) fn error_code(message: &str) -> Option<String> {
+    let message = message.lines().next()?.to_lowercase();
+    let words: Vec<&str> =
+        message.split(|c: char| !c.is_alphanumeric()).filter(|it| !it.is_empty()).collect();
+    let is_code = |pair: &&[&str]| {
+        ["error", "code", "status", "errno", "hresult"].contains(&pair[0])
+            && pair[1].starts_with(|c: char| c.is_ascii_digit())
+    };
+    words.windows(2).find(is_code).map(|pair| pair[1].to_owned())
+}
+
 pub(crate) fn wording(message: &str) -> Option<u32> {
     let words = fixed_words(message);
     (!words.is_empty()).then(|| Hasher::default().texts(words).finish() as u32)

@@ -161,7 +161,14 @@ impl BucketService for Service {
 
     async fn split_bucket(&self, request: Request<SplitBucketRequest>) -> Answer<v1::Bucket> {
         let (caller, request) = Caller::of(request)?;
-        self.decide(&caller, &request.name, request.note, move |it| it.split(&request.variants)).await
+        let SplitBucketRequest { name, note, variants, merged_id } = request;
+        if merged_id.is_empty() {
+            self.decide(&caller, &name, note, move |it| it.split(&variants)).await
+        } else if variants.is_empty() {
+            self.decide(&caller, &name, note, move |it| it.unmerge(&merged_id)).await
+        } else {
+            Err(invalid_field("merged_id", "cannot be given together with `variants`"))
+        }
     }
 
     async fn resolve_bucket(&self, request: Request<ResolveBucketRequest>) -> Answer<v1::Bucket> {
@@ -170,8 +177,8 @@ impl BucketService for Service {
     }
 
     async fn ignore_bucket(&self, request: Request<IgnoreBucketRequest>) -> Answer<v1::Bucket> {
-        let (caller, request) = Caller::of(request)?;
-        self.decide(&caller, &request.name, request.note, move |it| it.ignore(request.duration)).await
+        let (caller, IgnoreBucketRequest { name, note, duration, request_id }) = Caller::of(request)?;
+        self.decide(&caller, &name, note, move |it| it.once(&request_id, |it| it.ignore(duration))).await
     }
 
     async fn reopen_bucket(&self, request: Request<ReopenBucketRequest>) -> Answer<v1::Bucket> {
@@ -190,8 +197,12 @@ impl BucketService for Service {
     }
 
     async fn request_data(&self, request: Request<RequestDataRequest>) -> Answer<v1::Bucket> {
-        let (caller, RequestDataRequest { name, note, wanted_data, count, duration }) = Caller::of(request)?;
-        self.decide(&caller, &name, note, move |it| it.request_data(wanted_data, count, duration)).await
+        let (caller, RequestDataRequest { name, note, wanted_data, count, duration, request_id }) =
+            Caller::of(request)?;
+        self.decide(&caller, &name, note, move |it| {
+            it.once(&request_id, |it| it.request_data(wanted_data, count, duration))
+        })
+        .await
     }
 
     async fn set_solution(&self, request: Request<SetSolutionRequest>) -> Answer<v1::Bucket> {

@@ -12,7 +12,7 @@ use tonic::{Response, Status};
 use super::Found;
 use crate::config::days;
 use crate::desk::{Author, Change, Desk};
-use crate::records::{Bucket, Stored, hex, parse_id};
+use crate::records::{Bucket, Stored, digest, hex, parse_id};
 use crate::{Service, present};
 
 const MAX_TEXT_BYTES: usize = 2000;
@@ -107,16 +107,13 @@ impl Decision<'_> {
 
     pub(super) fn split(&mut self, named: &[String]) -> Done {
         let record = self.bucket()?.record.clone();
-        let (mut variants, mut former, mut elsewhere) = (Vec::new(), None, Vec::new());
+        let (mut variants, mut elsewhere) = (Vec::new(), Vec::new());
         let unknown = |name: &str| {
             invalid_field("variants", format!("{name:?} is no variant of bucket {}", hex(record.id)))
         };
         for name in named {
             let id = parse_id(name.trim()).ok_or_else(|| unknown(name))?;
-            if record.merged_ids.contains(&id) {
-                variants.extend(self.variants_from(&record.variants, id)?);
-                former.get_or_insert(id);
-            } else if record.variants.contains(&id) {
+            if record.variants.contains(&id) {
                 variants.push(id);
             } else {
                 let moved = self.desk.variants.find(self.txn, id)?.filter(|it| it.record.is_pinned);
@@ -132,13 +129,45 @@ impl Decision<'_> {
         let variants: Vec<u64> = record.variants.iter().copied().filter(|it| variants.contains(it)).collect();
         if variants.is_empty() {
             return Err(invalid_field("variants", "must name at least one"));
-        } else if variants.len() == record.variants.len() {
+        }
+        self.part(&variants, None)
+    }
+
+    pub(super) fn unmerge(&mut self, merged_id: &str) -> Done {
+        let record = self.bucket()?.record.clone();
+        let unknown =
+            || invalid_field("merged_id", format!("{merged_id:?} was not merged into {}", hex(record.id)));
+        let former = parse_id(merged_id.trim()).ok_or_else(unknown)?;
+        if record.merged_ids.contains(&former) {
+            let variants = self.variants_from(&record.variants, former)?;
+            return self.part(&variants, Some(former));
+        }
+        // A retry finds it standing by itself again.
+        let restored = self.desk.buckets.find(self.txn, former)?.map(|bucket| &bucket.record);
+        restored
+            .filter(|it| it.has_pins && it.merged_into.is_none() && former != record.id)
+            .ok_or_else(unknown)?;
+        self.id = former;
+        Ok(())
+    }
+
+    /// Runs a decision, unless the last one on this bucket that had a request id had this one.
+    pub(super) fn once(&mut self, request_id: &str, decide: impl FnOnce(&mut Self) -> Done) -> Done {
+        let (request, last) = (Some(digest(&[request_id])), &mut self.bucket()?.record.last_request);
+        if !request_id.is_empty() && std::mem::replace(last, request) == request {
+            return Ok(());
+        }
+        decide(self)
+    }
+
+    fn part(&mut self, variants: &[u64], former: Option<u64>) -> Done {
+        if variants.len() == self.bucket()?.record.variants.len() {
             return Err(failed_precondition(
                 "NOTHING_WOULD_REMAIN",
                 "at least one variant must stay in the bucket",
             ));
         }
-        self.id = self.desk.split(self.txn, self.id, &variants, former, &self.author)?;
+        self.id = self.desk.split(self.txn, self.id, variants, former, &self.author)?;
         Ok(())
     }
 
@@ -239,6 +268,7 @@ impl Decision<'_> {
             .chain(wanted.files.iter().map(String::as_str));
         let clients = present::counted(remaining_count.into(), "report");
         let summary = format!("Asked for {} with the next {clients}.", parts.collect::<Vec<_>>().join(", "));
+        self.bucket()?.record.has_requested_dump = false;
         let request = Some(DataRequest { wanted_data: Some(wanted), remaining_count, expire_time });
         let has_changed =
             std::mem::replace(&mut self.bucket()?.record.data_request, request.clone()) != request;

@@ -7,7 +7,7 @@ use inquest_platform::{Result, Txn};
 use super::{Desk, history::MAX_CHANGES};
 use crate::ranking::Row;
 use crate::records::{self, Program, Stored};
-use crate::{policy, symbols, upkeep};
+use crate::{kept_blobs, policy, symbols};
 
 impl Desk {
     pub(crate) fn close(mut self, txn: &mut Txn) -> Result<()> {
@@ -25,7 +25,7 @@ impl Desk {
         for (old, new) in take(&mut self.pending.renamed) {
             symbols::follow(txn, &self.name, old, new)?;
         }
-        upkeep::keep_blobs(&self.service, txn, &self.name, take(&mut self.pending.blobs))?;
+        kept_blobs::keep(&self.service, txn, &self.name, take(&mut self.pending.blobs))?;
         // A record must not refer to a sample that a power loss could take. A lost profile does no harm.
         self.service.samples.sync()?;
 

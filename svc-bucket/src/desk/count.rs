@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use inquest_bucket_engine::VariantId;
 use inquest_bucket_engine::stats::{Hit, Profile, Tally};
+use inquest_bucket_engine::{Classification, VariantId};
 use inquest_platform::{Cause, Error, Result, Txn};
 use inquest_proto::Timestamp;
-use inquest_proto::internal::v1::{AcceptedReport, LabelHits};
+use inquest_proto::internal::v1::{AcceptedReport, Attributes, LabelHits};
 use inquest_proto::v1::{Sample, Trace, report::Origin};
 use inquest_stacktrace::file_name;
+use prost::Message;
 
 use super::Desk;
 use crate::records::{self, Read, build_digest};
@@ -23,13 +24,13 @@ impl Desk {
         &mut self,
         txn: &Txn,
         accepted: AcceptedReport,
+        classification: &Classification,
         cause: &Cause,
     ) -> Result<VariantId> {
         let AcceptedReport { report_id, report, full_text, trace, receive_time, user_hash, .. } = accepted;
         let (report, trace) =
             report.zip(trace).ok_or_else(|| Error::Invalid("a report lacks its trace".into()))?;
-        let classification = self.classify(&trace);
-        let (variant, is_new) = self.file(txn, &classification, &trace, cause)?;
+        let (variant, is_new) = self.file(txn, classification, &trace, cause)?;
         let bucket = self.variants.get(txn, variant)?.record.bucket;
         self.pending.hit.insert(bucket, cause.clone());
 
@@ -83,8 +84,11 @@ impl Desk {
             match variant {
                 Some(variant) => {
                     self.count(txn, variant, &hit)?;
-                    if !counted.attributes.is_empty() {
-                        self.profile(txn, variant, &hit, &counted.attributes, None)?;
+                    if !counted.attributes.is_empty()
+                        && hit.user.map_or(Ok(true), |user| self.wants_profile(txn, variant, user))?
+                    {
+                        let attributes = Attributes::decode(&counted.attributes[..]).unwrap_or_default();
+                        self.profile(txn, variant, &hit, &attributes.values, None)?;
                     }
                 }
                 None => {
@@ -142,18 +146,23 @@ impl Desk {
             Profile { user: hit.user, features: features.collect() }
         };
         let (machine, now) = (hit.user.unwrap_or_else(|| profile().machine()), self.now);
-        let variant = self.variants.get(txn, id)?;
-        let in_variant = variant.counts.as_ref().is_some_and(|counts| counts.panel.wants(machine, now));
-        let panel = &mut self.buckets.edit(txn, variant.record.bucket)?.counts.panel;
-        if in_variant || panel.wants(machine, now) || self.program.baseline.wants(machine, now) {
+        if self.wants_profile(txn, id, machine)? {
             let place = self.service.profiles.append(&records::pack(&(id, profile())), now)?;
-            panel.insert(machine, place, now);
             self.program.baseline.insert(machine, place, now);
-            if in_variant {
-                self.variants.edit(txn, id)?.counts.get_or_insert_default().panel.insert(machine, place, now);
+            let variant = self.variants.edit(txn, id)?;
+            let of_bucket = &mut self.buckets.edit(txn, variant.record.bucket)?.counts;
+            for counts in variant.counts.iter_mut().chain([of_bucket]) {
+                counts.panel.insert(machine, place, now);
             }
         }
         Ok(())
+    }
+
+    fn wants_profile(&mut self, txn: &Txn, variant: u64, machine: u64) -> Result<bool> {
+        let variant = self.variants.get(txn, variant)?;
+        let mut counts = variant.counts.iter().chain([&self.buckets.get(txn, variant.record.bucket)?.counts]);
+        Ok(counts.any(|counts| counts.panel.wants(machine, self.now))
+            || self.program.baseline.wants(machine, self.now))
     }
 
     fn time_of(&self, time: Option<Timestamp>) -> u64 {

@@ -24,6 +24,7 @@ impl Desk {
         cause: &Cause,
     ) -> Result<(u64, bool)> {
         let VariantId(id) = classification.variant(self.name.id());
+        let id = self.stand_ins.get(&id).copied().unwrap_or(id);
         if self.variants.find(store, id)?.is_some() {
             return Ok((id, false));
         }
@@ -33,6 +34,7 @@ impl Desk {
                 if self.buckets.get(store, bucket)?.record.variants.len() >= MAX_VARIANTS =>
             {
                 self.withdraw(store, id, &entered.variant.shelves)?;
+                self.stand_ins.insert(id, near);
                 return Ok((near, false));
             }
             Some((_, bucket)) => bucket,

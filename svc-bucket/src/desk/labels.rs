@@ -182,13 +182,9 @@ impl Desk {
     /// Whether a label's reports are in more than one bucket.
     fn is_shared(&mut self, txn: &Txn, id: u64) -> Result<bool> {
         let record = self.labels.get(txn, id)?;
-        let mut first = None;
-        for variant in &record.variants {
-            let bucket = self.variants.get(txn, *variant)?.record.bucket;
-            if *first.get_or_insert(bucket) != bucket {
-                return Ok(true);
-            }
-        }
-        Ok(record.is_crowded)
+        let [first, others @ ..] = &record.variants[..] else { return Ok(record.is_crowded) };
+        let bucket = self.variants.get(txn, *first)?.record.bucket;
+        let kin = &self.buckets.get(txn, bucket)?.record.variants;
+        Ok(record.is_crowded || others.iter().any(|variant| !kin.contains(variant)))
     }
 }

@@ -15,7 +15,7 @@ mod refile;
 mod rows;
 mod samples;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 pub(crate) use alerts::next_comparison_is_due;
@@ -31,8 +31,8 @@ use rows::Rows;
 use crate::Service;
 use crate::records::{Bucket, LabelRecord, Program, Read, Stored, Variant};
 
-/// sled's memory grows with the size of a batch, so a desk with this many changed rows should be closed.
-const FULL_ROWS: usize = 3000;
+/// Bounds a transaction's memory, and the time for which it holds up other writers.
+const FULL_ROWS: usize = 4000;
 
 pub(crate) struct Desk {
     service: Service,
@@ -47,6 +47,8 @@ pub(crate) struct Desk {
     /// The shelves and traces that have changed.
     shelves: BTreeMap<u64, Shelf>,
     traces: BTreeMap<u64, Option<Trace>>,
+    /// The variants for which a full bucket had no room, each with the one that it counts for.
+    stand_ins: HashMap<u64, u64>,
     pending: Pending,
 }
 
@@ -66,7 +68,7 @@ struct Pending {
     removed: Vec<(u64, u64)>,
     /// The ids that variants no longer have, in order, each with the new one if the variant lives on.
     renamed: Vec<(u64, Option<u64>)>,
-    /// The blobs of new samples.
+    /// The blobs that are to be kept, the most wanted first.
     blobs: Vec<Blob>,
 }
 
@@ -85,6 +87,7 @@ impl Desk {
             labels: Rows::new(name),
             shelves: BTreeMap::new(),
             traces: BTreeMap::new(),
+            stand_ins: HashMap::new(),
             pending: Pending::default(),
         })
     }
@@ -103,6 +106,13 @@ impl Desk {
     /// Has the policy look at a bucket when the desk is closed.
     pub(crate) fn nominate(&mut self, bucket: u64) {
         self.pending.candidates.insert(bucket);
+    }
+
+    /// Has a blob live as long as a sample does, if there is room.
+    pub(crate) fn keep_blob(&mut self, blob: &Blob) {
+        if !self.pending.blobs.contains(blob) {
+            self.pending.blobs.push(blob.clone());
+        }
     }
 
     fn rules(&self) -> &Rules {

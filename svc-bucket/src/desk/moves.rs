@@ -5,7 +5,7 @@ use inquest_proto::v1::{bucket::State, event::Data};
 
 use super::{Author, Change, Desk};
 use crate::present;
-use crate::records::{BUCKETS, Bucket, Counts, Read, hex};
+use crate::records::{BUCKETS, Bequest, Bucket, Counts, Read, hex};
 
 impl Desk {
     /// Moves all variants of `others` into a bucket, for good.
@@ -63,6 +63,12 @@ impl Desk {
         self.redirect(store, &returning, target)?;
         let restored = &mut self.buckets.edit(store, target)?.record;
         (restored.merged_into, restored.active_time) = (None, self.now);
+        let bequest = restored.bequest.take().unwrap_or_default();
+        let rest = &mut self.buckets.edit(store, id)?.record;
+        rest.tickets.retain(|ticket| !bequest.tickets.contains(ticket));
+        rest.solution.take_if(|own| Some(&*own) == bequest.solution.as_ref());
+        rest.data_request
+            .take_if(|own| bequest.data_request.is_some_and(|it| it.expire_time == own.expire_time));
         self.pin(store, id)?;
         self.pin(store, target)?;
 
@@ -130,25 +136,35 @@ impl Desk {
         ids.push(emptied);
         self.redirect(store, &ids, heir)?;
         let heir = &mut self.buckets.edit(store, heir)?.record;
-        let tickets: Vec<_> = source.tickets.into_iter().filter(|it| !heir.tickets.contains(it)).collect();
-        heir.tickets.extend(tickets);
-        heir.solution = heir.solution.take().or(source.solution);
-        heir.data_request = heir.data_request.take().or(source.data_request);
+        let bequest = Bequest {
+            tickets: source.tickets.into_iter().filter(|it| !heir.tickets.contains(it)).collect(),
+            solution: source.solution.filter(|_| heir.solution.is_none()),
+            data_request: source.data_request.filter(|_| heir.data_request.is_none()),
+        };
+        heir.tickets.extend_from_slice(&bequest.tickets);
+        heir.solution = heir.solution.take().or(bequest.solution.clone());
+        heir.data_request = heir.data_request.take().or(bequest.data_request.clone());
         if heir.investigation.is_empty() {
             (heir.investigation, heir.investigated_version) =
                 (source.investigation, source.investigated_version);
         }
+        self.buckets.edit(store, emptied)?.record.bequest = Some(bequest);
         Ok(())
     }
 
     /// Lets a person's decision on a bucket hold for one that got its variants, and on which there is none.
-    /// Ignoring a few hits says nothing of many.
+    /// Ignoring a few hits says nothing of many, whichever of the two was ignored.
     pub(super) fn pass_on_state(&mut self, store: &impl Read, heir: u64, source: u64) -> Result<()> {
         let Bucket { record, fix, counts, .. } = self.buckets.get(store, source)?;
         let decision = (record.state, record.ignore_end_time, fix.clone());
-        let most_hits = if record.state() == State::Ignored { counts.tally.count } else { u64::MAX };
+        let (state, hits) = (record.state(), counts.tally.count);
         let heir = self.buckets.edit(store, heir)?;
-        if heir.record.state() == State::Open && heir.counts.tally.count <= most_hits {
+        let is_passed_on = match (heir.record.state(), state) {
+            (State::Open, State::Ignored) => heir.counts.tally.count <= hits,
+            (State::Ignored, State::Open) => heir.counts.tally.count < hits,
+            (own, _) => own == State::Open,
+        };
+        if is_passed_on {
             (heir.record.state, heir.record.ignore_end_time, heir.fix) = decision;
         }
         Ok(())

@@ -11,7 +11,7 @@ use inquest_proto::v1::{Trace, bucket::State, event::Data, investigation::Trigge
 
 use super::{Change, Desk};
 use crate::present;
-use crate::records::{Read, Title, Variant, VariantRecord, hex};
+use crate::records::{Read, Title, Variant, hex};
 
 /// What became of a variant that was filed again.
 pub(crate) struct Outcome {
@@ -38,26 +38,35 @@ struct Case {
 
 impl Desk {
     /// Classifies a bucket's variants by the desk's rules, and files those again that have changed.
-    pub(crate) fn reclassify(
-        &mut self,
-        store: &impl Read,
-        bucket: u64,
-        pinned_only: bool,
-    ) -> Result<Vec<Outcome>> {
+    pub(crate) fn reclassify(&mut self, store: &impl Read, bucket: u64) -> Result<Vec<Outcome>> {
+        let cases = self.changed_variants(store, bucket)?;
+        self.refile(store, bucket, cases, "The rules have changed")
+    }
+
+    /// Leaves a bucket as it is, but has the labels of the variants that the rules would change learnt anew.
+    pub(crate) fn forget_outdated_labels(&mut self, store: &impl Read, bucket: u64) -> Result<()> {
+        for Case { id, .. } in self.changed_variants(store, bucket)? {
+            let labels = &mut self.buckets.edit(store, bucket)?.record.labels;
+            for label in labels.extract_if(.., |label| label.variant == id).collect::<Vec<_>>() {
+                self.unlink_label(store, label)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn changed_variants(&mut self, store: &impl Read, bucket: u64) -> Result<Vec<Case>> {
         let mut cases = Vec::new();
         let variants = self.buckets.find(store, bucket)?.map(|it| it.record.variants.clone());
         for id in variants.unwrap_or_default() {
-            let VariantRecord { title: old, is_pinned, .. } = self.variants.get(store, id)?.record.clone();
-            if is_pinned || !pinned_only {
-                let trace = old.load_trace(store, &self.name)?;
-                let classification = self.classify(&trace);
-                let title = Title::new(&classification, &trace, old.trace);
-                if classification.variant(self.name.id()).0 != id || title.signature != old.signature {
-                    cases.push(Case { id, classification, title });
-                }
+            let old = self.variants.get(store, id)?.record.title.clone();
+            let trace = old.load_trace(store, &self.name)?;
+            let classification = self.classify(&trace);
+            let title = Title::new(&classification, &trace, old.trace);
+            if classification.variant(self.name.id()).0 != id || title.signature != old.signature {
+                cases.push(Case { id, classification, title });
             }
         }
-        self.refile(store, bucket, cases, "The rules have changed")
+        Ok(cases)
     }
 
     /// Gives a variant a better trace, and files it again. `reason` starts a sentence. The answer is the
@@ -173,6 +182,7 @@ impl Desk {
             self.traces.insert(gone.record.title.trace, None);
             let twin = self.variants.edit(store, new)?;
             twin.record.is_pinned |= is_pinned;
+            twin.record.remember_ids(&gone.record.former_ids);
             twin.counts.get_or_insert_default().merge(&gone.counts.unwrap_or_default());
             return Ok(new);
         }
@@ -200,7 +210,8 @@ impl Desk {
     /// Removes a variant's record, and points all that referred to it to `new`, which is or will be in the
     /// same bucket.
     fn rename(&mut self, store: &impl Read, old: u64, new: u64) -> Result<Variant> {
-        let variant = self.variants.remove(store, old)?;
+        let mut variant = self.variants.remove(store, old)?;
+        variant.record.remember_ids(&[old]);
         self.pending.renamed.push((old, Some(new)));
         self.pending.rearranged.insert(variant.record.bucket);
         let record = &mut self.buckets.edit(store, variant.record.bucket)?.record;

@@ -73,7 +73,11 @@ impl Desk {
         let place = self.service.samples.append(&sample.encode_to_vec(), now)?;
         record.samples.push(SampleRef { place, variant, build: Some(build), time: now, is_requested });
         let attached = report.attachments.iter().filter_map(blob_of);
-        self.pending.blobs.extend(attached.chain(report.dump_blob()).chain(&sample.full_text).cloned());
+        let known = self.pending.blobs.len();
+        attached.chain(report.dump_blob()).chain(&sample.full_text).for_each(|blob| self.keep_blob(blob));
+        if is_requested {
+            self.pending.blobs.rotate_left(known);
+        }
         Ok(())
     }
 
@@ -90,14 +94,23 @@ impl Desk {
             return Ok(false);
         }
         request.remaining_count = request.remaining_count.saturating_sub(1);
-        if request.remaining_count == 0 {
-            record.data_request = None;
-            self.advise_again(txn, id)?;
-            self.announce(
-                id,
-                Change::new(event::Data::BucketUpdated, "All the data that was asked for has come."),
-            );
+        record.has_requested_dump |= report.attachments.iter().any(|it| it.kind() == Kind::FullDump);
+        if request.remaining_count > 0 {
+            return Ok(true);
         }
+        let summary =
+            match request.wanted_data.as_mut().filter(|it| it.full_dump && !record.has_requested_dump) {
+                Some(wanted) => {
+                    (wanted.files, request.remaining_count) = (Vec::new(), 1);
+                    "Enough reports with files have come, but no full dump. One is still asked for."
+                }
+                None => {
+                    record.data_request = None;
+                    "The last report with data that was asked for has come."
+                }
+            };
+        self.advise_again(txn, id)?;
+        self.announce(id, Change::new(event::Data::BucketUpdated, summary));
         Ok(true)
     }
 }

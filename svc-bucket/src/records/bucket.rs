@@ -84,6 +84,25 @@ pub(crate) struct BucketRecord {
 
     #[prost(bytes = "vec", tag = "25")]
     pub(crate) packed: Vec<u8>,
+    /// A digest of the latest request id of a decision.
+    #[prost(fixed64, optional, tag = "26")]
+    pub(crate) last_request: Option<u64>,
+    #[prost(message, optional, tag = "27")]
+    pub(crate) bequest: Option<Bequest>,
+    /// A full dump has come since data was last asked for.
+    #[prost(bool, tag = "28")]
+    pub(crate) has_requested_dump: bool,
+}
+
+/// What the bucket that one was merged into has only from it, and gives up if the merge is undone.
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct Bequest {
+    #[prost(string, repeated, tag = "1")]
+    pub(crate) tickets: Vec<String>,
+    #[prost(message, optional, tag = "2")]
+    pub(crate) solution: Option<Solution>,
+    #[prost(message, optional, tag = "3")]
+    pub(crate) data_request: Option<DataRequest>,
 }
 
 /// A report that lies whole in the archive.

@@ -4,7 +4,7 @@ mod bucket;
 mod program;
 mod variant;
 
-pub(crate) use bucket::{Bucket, BucketRecord, InputRef, LabelRef, SampleRef};
+pub(crate) use bucket::{Bequest, Bucket, BucketRecord, InputRef, LabelRef, SampleRef};
 use inquest_bucket_engine::stats::{PANEL_SIZE, Panel, Tally};
 use inquest_platform::{Error, Key, Result, Store, Txn, ids};
 use inquest_proto::Timestamp;
@@ -176,7 +176,7 @@ pub(crate) fn shelf(program: &ProgramName, shelf: u64) -> Key {
     Key::new(program, "shelves").number(shelf)
 }
 
-/// A variant's trace. They are numbered as they come, since sled appends far faster than it inserts.
+/// A variant's trace. Its number outlasts the variant's id.
 pub(crate) fn trace(program: &ProgramName, number: u64) -> Key {
     Key::new(program, "traces").number(number)
 }

@@ -10,6 +10,7 @@ use super::{Counts, Read, Stored, pack, unpack};
 /// How much of a trace a search sees. It is kept in memory for every bucket.
 const SEARCHED_FRAMES: usize = 3;
 const SEARCHED_BYTES: usize = 100;
+const MAX_FORMER_IDS: usize = 64;
 
 pub(crate) struct Variant {
     pub(crate) record: VariantRecord,
@@ -38,6 +39,9 @@ pub(crate) struct VariantRecord {
     pub(crate) shelves: Vec<u64>,
     #[prost(bytes = "vec", optional, tag = "8")]
     pub(crate) packed: Option<Vec<u8>>,
+    /// The latest of the ids that it had, and that the profiles of its machines may still have.
+    #[prost(fixed64, repeated, tag = "9")]
+    pub(crate) former_ids: Vec<u64>,
 }
 
 /// What the rules made of a variant's trace. A bucket has that of its first variant.
@@ -58,6 +62,13 @@ pub(crate) struct Title {
     /// The stack does not show the cause, so an investigation would find nothing.
     #[prost(bool, tag = "6")]
     pub(crate) is_set_apart: bool,
+}
+
+impl VariantRecord {
+    pub(crate) fn remember_ids(&mut self, ids: &[u64]) {
+        self.former_ids.extend(ids);
+        self.former_ids.drain(..self.former_ids.len().saturating_sub(MAX_FORMER_IDS));
+    }
 }
 
 impl Title {

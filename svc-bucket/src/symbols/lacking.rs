@@ -10,7 +10,7 @@ use inquest_proto::{
     v1::{Blob, MissingSymbols},
 };
 
-use crate::{Service, config::days, desk::Desk, present, records, upkeep};
+use crate::{Service, config::days, desk::Desk, present, records};
 
 /// A [`MissingSymbols`] for each program and id.
 pub(super) const MISSING: &str = "missing-symbols";
@@ -93,7 +93,7 @@ pub(super) fn note_report(
     let known: Option<Lack> = txn.get(&Lack::key(&desk.name, variant))?;
     let half_life = days(service.config.retention.sample_days) / 2;
     if known.is_none_or(|known| dump.is_some() && known.dump_time + half_life < desk.now) {
-        upkeep::keep_blobs(service, txn, &desk.name, Vec::from_iter(dump.clone()))?;
+        dump.iter().for_each(|dump| desk.keep_blob(dump));
         let dump_time = if dump.is_some() { desk.now } else { 0 };
         Lack { ids: ids(missing).collect(), dump, dump_time }.store(txn, &desk.name, variant)?;
     }

@@ -99,6 +99,7 @@ async fn better_trace(
                 .count()
     {
         (analysis.trace.report_kind, analysis.trace.fingerprint) = (old.report_kind, old.fingerprint);
+        analysis.trace.message = old.message;
         return Ok((analysis, seen));
     }
     with_symbols(service, project, |symbols| inquest_native::symbolicate(old, symbols)).await

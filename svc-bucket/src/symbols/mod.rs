@@ -12,7 +12,7 @@ mod reports;
 mod stock;
 
 pub(crate) use lacking::follow;
-pub(crate) use reports::take;
+pub(crate) use reports::{final_trace, take};
 
 use crate::Service;
 
@@ -20,6 +20,12 @@ use crate::Service;
 pub(crate) const CACHE_BYTES: usize = 256 << 20;
 /// Unwinding is short unless a file must be converted, and a worker also waits for the disk.
 const WORKERS: usize = 4;
+/// With this many reports waiting for the workers, all further ones wait on the bus.
+const MAX_WAITING: usize = 4096;
+
+pub(crate) fn backlog() -> inquest_platform::Backlog {
+    reports::WAITING.backlog(MAX_WAITING)
+}
 
 /// Starts the workers. They file reports, so the ranking must be loaded.
 pub(crate) fn run(service: &Service) {

@@ -20,10 +20,11 @@ use crate::{Service, desk::Desk};
 
 /// A trace with more frames is not named in the consumer, even if its symbols are at hand.
 const MAX_FRAMES_AT_ONCE: usize = 256;
+const UNREADABLE: &str = "unreadable dump";
 
-pub(super) static WAITING: TaskQueue<AcceptedReport> = TaskQueue::new("unwinding");
+pub(super) static WAITING: TaskQueue<AcceptedReport> = TaskQueue::new("unwinding").on_giving_up(count_unread);
 
-/// Files a report at once if that is quick, and queues it otherwise.
+/// Files a report that has no [`final_trace`]: at once if that is quick, and queues it otherwise.
 pub(crate) fn take(
     service: &Service,
     txn: &mut Txn,
@@ -37,9 +38,6 @@ pub(crate) fn take(
     let (Some(report), Some(sent)) = (&accepted.report, &accepted.trace) else {
         return queue(txn, &accepted, &desk.name);
     };
-    if !may_lack_names(report, sent) {
-        return desk.take_report(txn, accepted, cause).map(drop);
-    }
     let trace = with_own_build_id(sent.into(), report);
     let frames = trace.frames.len() + trace.threads.iter().map(|thread| thread.frames.len()).sum::<usize>();
     let converted = converted(service, txn, desk.name.project(), &inquest_native::missing(&trace))?;
@@ -121,15 +119,18 @@ fn file(
     cause: &Cause,
 ) -> Result<()> {
     let dump = accepted.report.as_ref().and_then(Report::dump_blob).cloned();
-    let variant = desk.take_report(txn, accepted, cause)?;
+    let classification = desk.classify(accepted.trace.as_ref().unwrap_or(&v1::Trace::default()));
+    let variant = desk.take_report(txn, accepted, &classification, cause)?;
     lacking::note_report(service, txn, desk, variant, missing, dump)
 }
 
-/// A quick test, since nearly every report passes here.
-fn may_lack_names(report: &Report, trace: &v1::Trace) -> bool {
+/// A report's trace, if no symbols could add to it. A quick test, since nearly every report passes here.
+pub(crate) fn final_trace(accepted: &AcceptedReport) -> Option<&v1::Trace> {
+    let (report, trace) = accepted.report.as_ref().zip(accepted.trace.as_ref())?;
     let has_ids = !trace.modules.is_empty() || !report.build_id.is_empty();
     let mut frames = trace.frames.iter().chain(trace.threads.iter().flat_map(|thread| &thread.frames));
-    has_ids && frames.any(|frame| frame.file.is_empty() && frame.offset.or(frame.address).is_some())
+    let is_bare = |frame: &v1::Frame| frame.file.is_empty() && frame.offset.or(frame.address).is_some();
+    (!has_ids || !frames.any(is_bare)).then_some(trace)
 }
 
 /// A text may give no build ids. The report's is that of the executable which has the program's name.
@@ -171,15 +172,29 @@ fn completed(
     if !report.fingerprint.is_empty() {
         trace.fingerprint.clone_from(&report.fingerprint);
     }
+    if !report.message.is_empty() {
+        trace.message.clone_from(&report.message);
+    }
     for (key, value) in attributes {
         report.attributes.entry(key).or_insert(value);
     }
     AcceptedReport { trace: Some(trace), ..accepted }
 }
 
+/// Queues a report again, without the stack that its worker has failed on.
+fn count_unread(txn: &mut Txn, accepted: AcceptedReport, reason: &str) -> Result<()> {
+    if accepted.trace.as_ref().is_some_and(|trace| trace.kind == UNREADABLE) {
+        return Ok(());
+    }
+    let program = accepted.report.as_ref().map_or("", |report| &report.program);
+    let program = ProjectName::new(&accepted.project)?.program(program)?;
+    let unread = completed(accepted, &unreadable(reason.into()).trace, []);
+    WAITING.enqueue(txn, &program, &unread.report_id, &unread)
+}
+
 /// A failure is counted even if its dump tells nothing.
 fn unreadable(problem: String) -> Analysis {
     let trace =
-        Trace { format: Format::Other, kind: "unreadable dump".into(), message: problem, ..Trace::default() };
+        Trace { format: Format::Other, kind: UNREADABLE.into(), message: problem, ..Trace::default() };
     Analysis { trace, ..Analysis::default() }
 }

@@ -142,3 +142,20 @@ async fn a_request_for_data_ends_when_it_is_met_or_has_expired_and_a_solution_st
     config.clock.advance(DAY);
     ingest.until(&put, Action::Counted).await;
 }
+
+#[tokio::test]
+async fn files_alone_do_not_end_a_request_for_a_dump() {
+    let mut service = Service::start(Config::default()).await;
+    let name = service.submit_new(report("put", "1.0")).await.name;
+    let wanted_data = Some(WantedData { full_dump: true, files: vec!["app.log".into()] });
+    let request = RequestDataRequest { name, wanted_data, count: 1, ..Default::default() };
+    service.buckets().request_data(request).await.unwrap();
+    let only_dump = Some(WantedData { full_dump: true, files: Vec::new() });
+    for (kind, still_wanted) in
+        [(attachment::Kind::WantedFile, only_dump), (attachment::Kind::FullDump, None)]
+    {
+        let attachments = vec![Attachment { kind: kind.into(), ..Attachment::default() }];
+        service.submit(Report { attachments, ..report("put", "1.0") }).await;
+        assert_eq!(service.all().await.remove(0).data_request.and_then(|it| it.wanted_data), still_wanted);
+    }
+}

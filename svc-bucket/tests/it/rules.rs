@@ -37,7 +37,6 @@ async fn rules_do_to_the_past_what_trying_them_said() {
     service.submit_from(4..=6, &range).await;
     service.submit_from(1..=2, &report("other", "1.0")).await;
     let before = service.all().await;
-    service.resolve(&before[1], &["2.0"]).await;
 
     let request = TryRuleSetRequest { parent: ALL_PROGRAMS.into(), text: TRUST_HELPERS.into() };
     let tried = service.rules().try_rule_set(request).await.unwrap().into_inner();
@@ -54,7 +53,7 @@ async fn rules_do_to_the_past_what_trying_them_said() {
     service.submit_from([7], &range).await;
     let after = service.all().await;
     assert_eq!(heads(&after), [("put", 8), ("other", 2)]);
-    assert_eq!((&after[0].id, after[0].user_count, after[0].state()), (&before[0].id, 7, State::Resolved));
+    assert_eq!((&after[0].id, after[0].user_count, after[0].state()), (&before[0].id, 7, State::Open));
     assert_eq!(service.samples(&before[1].name).await.len(), 7);
     assert_eq!(service.history(&before[0].name).await, ["created", "updated", "merged"]);
     assert_eq!(service.apply_rules().await.changed_count, 0);
@@ -84,7 +83,7 @@ async fn a_persons_merge_outlasts_new_rules() {
     service.next_change("bucket.updated").await;
     service.submit(size).await;
     assert_eq!(heads(&service.all().await), [("other", 3)]);
-    assert_eq!(service.split(&kept, &merged.id).await.unwrap().count, 2);
+    assert_eq!(service.unmerge(&kept, &merged).await.unwrap().count, 2);
 }
 
 #[tokio::test]
@@ -108,4 +107,36 @@ async fn an_ignored_bucket_does_not_silence_a_larger_one_that_it_joins() {
     service.apply_rules().await;
     let after = service.all().await;
     assert_eq!((heads(&after), after[0].state()), (vec![("put", 5)], State::Open));
+}
+
+#[tokio::test]
+async fn a_decision_holds_for_reports_that_come_under_new_rules() {
+    let mut service = Service::start(Config::default()).await;
+    let [size, range] =
+        ["check_size", "check_range"].map(|helper| report_of(&[helper, "put", "main"], "1.0"));
+    service.submit_from(1..=3, &range).await;
+    let resolved = service.submit_new(size.clone()).await;
+    service.resolve(&resolved, &["2.0"]).await;
+    service.set_rules(TRUST_HELPERS).await.unwrap();
+    service.next_change("bucket.updated").await;
+    service.submit(size).await;
+    assert_eq!(heads(&service.all().await), [("check_range", 3), ("put", 2)]);
+
+    service.apply_rules().await;
+    let after = service.all().await;
+    assert_eq!(
+        (heads(&after), &after[0].id, after[0].state()),
+        (vec![("put", 5)], &resolved.id, State::Resolved)
+    );
+}
+
+#[tokio::test]
+async fn a_label_is_asked_for_its_report_again_when_its_rules_change() {
+    let service = Service::start(Config::default()).await;
+    let ingest = crate::labels::Ingest::beside(&service);
+    let size = report_of(&["check_size", "put", "main"], "1.0");
+    service.submit_from(1..=5, &size).await;
+    ingest.until(&size, answer::Action::Counted).await;
+    service.set_rules(TRUST_HELPERS).await.unwrap();
+    ingest.until(&size, answer::Action::Unspecified).await;
 }

@@ -23,6 +23,15 @@ impl Service {
         Ok(self.buckets().split_bucket(request).await?.into_inner())
     }
 
+    pub(crate) async fn unmerge(&self, bucket: &Bucket, merged: &Bucket) -> Result<Bucket, Status> {
+        let request = SplitBucketRequest {
+            name: bucket.name.clone(),
+            merged_id: merged.id.clone(),
+            ..Default::default()
+        };
+        Ok(self.buckets().split_bucket(request).await?.into_inner())
+    }
+
     pub(crate) async fn resolve(&self, bucket: &Bucket, versions: &[&str]) -> Bucket {
         let versions = versions.iter().map(|it| (*it).to_owned()).collect();
         let request = ResolveBucketRequest { name: bucket.name.clone(), versions, ..Default::default() };
@@ -44,6 +53,9 @@ async fn a_merge_holds_for_later_reports_and_can_be_undone_exactly() {
     service.submit_from(5..=8, &get).await;
     let [a, b] = &service.all().await[..] else { panic!() };
     service.link(b, "SHOP-7").await.unwrap();
+    let solution = Some(Solution { text: "Update.".into(), ..Solution::default() });
+    let solve = SetSolutionRequest { name: b.name.clone(), solution: solution.clone(), ..Default::default() };
+    service.buckets().set_solution(solve).await.unwrap();
 
     let merged = service.merge(a, b).await.unwrap();
     assert_eq!((merged.count, merged.user_count, merged.versions.len()), (10, 8, 2));
@@ -59,14 +71,15 @@ async fn a_merge_holds_for_later_reports_and_can_be_undone_exactly() {
     let service = service.restart(Config::default()).await;
     service.submit_from([9], &get).await;
     assert_eq!(heads(&service.all().await), [("put", 11)]);
-    let restored = service.split(a, &b.id).await.unwrap();
+    let restored = service.unmerge(a, b).await.unwrap();
     assert_eq!(
         (&restored.id, restored.count, restored.user_count, &restored.tickets[0][..]),
         (&b.id, 5, 5, "SHOP-7")
     );
-    assert_eq!(service.split(a, &b.id).await.unwrap(), restored);
+    assert_eq!(service.unmerge(a, b).await.unwrap(), restored);
     let rest = service.bucket(&a.name).await;
     assert_eq!((rest.count, rest.user_count, &rest.versions, rest.merged_ids.len()), (6, 6, &a.versions, 0));
+    assert_eq!((rest.tickets.len(), rest.solution, restored.solution), (0, None, solution));
     assert_eq!(service.samples(&b.name).await.len(), 4);
     assert_eq!(service.history(&a.name).await, ["created", "merged", "split"]);
 }
@@ -82,9 +95,9 @@ async fn ids_lead_through_a_chain_of_merges_and_back() {
     service.merge(b, a).await.unwrap();
     service.merge(c, a).await.unwrap();
     assert_eq!(service.bucket(&a.name).await.id, c.id);
-    assert_eq!(service.split(c, &b.id).await.unwrap().count, 2);
+    assert_eq!(service.unmerge(c, b).await.unwrap().count, 2);
     assert_eq!(service.bucket(&a.name).await.id, b.id);
-    assert_eq!(service.split(b, &a.id).await.unwrap().id, a.id);
+    assert_eq!(service.unmerge(b, a).await.unwrap().id, a.id);
     assert_eq!(service.all().await.len(), 3);
 }
 
@@ -120,6 +133,7 @@ async fn wrong_decisions_are_refused_and_change_nothing() {
         (service.merge(&bucket, &foreign).await, Code::InvalidArgument, "of the program safe"),
         (service.split(&bucket, &bucket.id).await, Code::FailedPrecondition, "must stay"),
         (service.split(&bucket, &foreign.id).await, Code::InvalidArgument, "is no variant"),
+        (service.unmerge(&bucket, &foreign).await, Code::InvalidArgument, "was not merged"),
         (service.link(&bucket, "two\nlines").await, Code::InvalidArgument, "one line"),
         (
             service.buckets().set_solution(solve).await.map(|it| it.into_inner()),
@@ -177,4 +191,21 @@ async fn an_ignored_bucket_is_counted_and_not_investigated_until_its_time_is_up(
     service.submit(report("put", "1.0")).await;
     assert_eq!(service.next_change("bucket.reopened").await.bucket.unwrap().state(), State::Open);
     assert_eq!(service.next("investigation.opened").await.bucket.unwrap().id, bucket.id);
+}
+
+#[tokio::test]
+async fn a_retry_does_not_move_the_end_of_being_ignored() {
+    let config = Config::default();
+    let mut service = Service::start(config.clone()).await;
+    let name = service.submit_new(report("put", "")).await.name;
+    let request = IgnoreBucketRequest {
+        name,
+        duration: Some((7 * DAY).into()),
+        request_id: "a".into(),
+        ..Default::default()
+    };
+    let first = service.buckets().ignore_bucket(request.clone()).await.unwrap().into_inner();
+    config.clock.advance(DAY);
+    service.buckets().ignore_bucket(request).await.unwrap();
+    assert_eq!(service.history(&first.name).await, ["created", "ignored"]);
 }

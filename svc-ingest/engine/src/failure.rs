@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::SystemTime};
 
 use inquest_stacktrace::{ReportKind, Trace};
 
-use crate::limits;
+use crate::{limits, scrub::cut};
 
 /// Names the kind of report, in protocols that have no field for it.
 const KIND_ATTRIBUTE: &str = "inquest.kind";
@@ -91,8 +91,4 @@ impl Failure {
         self.files.push(File { name: name.into(), content: content.into() });
         Ok(())
     }
-}
-
-pub(crate) fn cut(text: &str, max_bytes: usize) -> String {
-    text[..text.floor_char_boundary(max_bytes)].to_owned()
 }

@@ -2,7 +2,7 @@
 
 use inquest_stacktrace::{Format, MAX_FIELD_BYTES, ParseError, ReportKind, Trace};
 
-use crate::failure::cut;
+use crate::scrub::cut;
 
 /// A crash needs a stack. Any other kind may be told in words, whose first line is then its message.
 pub fn trace_of(text: &str, kind: ReportKind) -> Result<Trace, ParseError> {

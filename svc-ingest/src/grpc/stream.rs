@@ -23,9 +23,9 @@ use crate::{
     wire,
 };
 
-const GROUP_REPORTS: usize = 128;
+const GROUP_REPORTS: usize = 64;
 const GROUPS_IN_CHECK: usize = 2;
-const GROUPS_IN_QUEUE: usize = 8;
+const GROUPS_IN_QUEUE: usize = 12;
 /// A stream with this much under way is read no further, which slows its client down.
 const WINDOW_BYTES: usize = 16 << 20;
 
@@ -86,6 +86,7 @@ async fn check_group(
         shares.1.push(room);
         let offer = async {
             let (message, ticket) = received?;
+            intake.check_room()?;
             shares.0.push(ticket);
             bytes += message.len();
             let request = intake.compute(message.len(), move || wire::report_request(&message)).await?;

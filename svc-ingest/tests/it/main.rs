@@ -59,7 +59,12 @@ impl Service {
     }
 
     async fn start_in(folder: TempDir, config: Config) -> Self {
-        let mut server = Server::bind(ServerConfig::embedded(folder.path())).await.unwrap();
+        Self::start_on(None, folder, config).await
+    }
+
+    async fn start_on(nats: Option<String>, folder: TempDir, config: Config) -> Self {
+        let mut server =
+            Server::bind(ServerConfig { nats, ..ServerConfig::embedded(folder.path()) }).await.unwrap();
         inquest_ingest::start(&mut server, &config).unwrap();
         let (platform, (sender, work)) = (server.platform().clone(), mpsc::unbounded_channel());
         let store = platform.open_store("test", 1).unwrap();

@@ -105,3 +105,17 @@ async fn a_damaged_export_is_taken_or_refused_in_its_own_syntax() {
     }
     assert!((1..200).contains(&refused));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_exception_that_leaves_several_spans_counts_once_in_each_trace() {
+    let mut service = Service::start(Config::default()).await;
+    for (trace, span) in [(1, 1), (1, 2), (1, 3), (2, 1)] {
+        let exception = attributes(&[("exception.type", "KeyError"), ("exception.message", "pear")]);
+        let events = [json!({"timeUnixNano": span.to_string(), "attributes": exception})];
+        let spans =
+            [json!({"traceId": format!("{trace:032}"), "spanId": format!("{span:016}"), "events": events})];
+        let export = json!({"resourceSpans": [{"resource": resource(), "scopeSpans": [{"spans": spans}]}]});
+        assert_eq!(service.post("/v1/traces", &AS_JSON, export.to_string()).await.status, 200);
+    }
+    assert_eq!(service.reports().await.len(), 2);
+}

@@ -147,3 +147,26 @@ async fn past_a_days_blobs_only_reports_without_any_are_taken() {
     assert_eq!(refusal.code(), tonic::Code::ResourceExhausted, "{refusal}");
     service.client().submit_report(request(TRACE, "")).await.unwrap();
 }
+
+#[tokio::test]
+async fn a_full_bus_tells_clients_to_retry_and_takes_reports_again_once_it_is_read() {
+    let nats = inquest_platform::testing::NatsServer::start();
+    nats.size_work_stream(100_000).await;
+    let service =
+        Service::start_on(Some(nats.url.clone()), tempfile::tempdir().unwrap(), Config::default()).await;
+    let long = format!("{TRACE}{}", "a line of the log\n".repeat(3000));
+    let submit = async || service.client().submit_report(request(&long, "")).await;
+    let refusal = loop {
+        if let Err(refusal) = submit().await {
+            break refusal;
+        }
+    };
+    assert_eq!(refusal.code(), Code::ResourceExhausted);
+    assert!(tonic_types::StatusExt::get_details_retry_info(&refusal).is_some());
+    let recovery = async {
+        while submit().await.is_err() {
+            tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+        }
+    };
+    tokio::time::timeout(inquest_platform::testing::PATIENCE, recovery).await.unwrap();
+}

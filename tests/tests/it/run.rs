@@ -242,3 +242,14 @@ fn a_full_dump_is_sent_only_if_it_is_asked_for_and_allowed_and_a_solution_is_sho
     assert!(memchr::memmem::find(&fs::read(&dump).unwrap(), b"abcdefghijklmnopqrstuvwxyz").is_some());
     assert_eq!(named(&inquest(["analyze"]).arg(&dump).json()["frames"]), ["main"]);
 }
+
+#[test]
+fn a_failed_assertion_is_the_message_of_its_dump() {
+    let program = Program::of_c("#include <assert.h>\nint main(int count) { assert(count == 7); }\n");
+    let server = Server::up(&[]);
+    let said = server.client(["run", "--", text(&program.path)]).run().stderr;
+    assert!(said.contains("crashed: SIGABRT: Assertion `count == 7' failed."), "{said}");
+    let list = server.await_json(&["buckets", "list"], |list| buckets(list).len() == 1);
+    let id = list["buckets"][0]["id"].as_str().unwrap().to_owned();
+    assert!(server.client(["buckets", "show", &id]).text().contains("Assertion `count == 7' failed."));
+}

@@ -56,7 +56,7 @@ fn a_bucket_is_merged_resolved_and_found_to_regress() {
     let history = run(&["history", put]).text();
     assert!(history.lines().count() == 8 && !history.contains('\x1b'), "{history}");
 
-    assert_eq!(run(&["split", put, get]).json()["count"], 2);
+    assert_eq!(run(&["unmerge", put, get]).json()["count"], 2);
     assert_eq!(run(&["ignore", get, "--for", "7d"]).json()["state"], "STATE_IGNORED");
     assert!(run(&["reopen", get]).text().contains("is open."));
     assert!(run(&["list", "--since", "yesterday"]).fails_with(2).contains("such as 7d"));

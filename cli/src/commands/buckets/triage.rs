@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::ArgGroup;
-use inquest_platform::Connection;
+use inquest_platform::{Connection, ids};
 use inquest_proto::v1::{
     Bucket, IgnoreBucketRequest, LinkTicketRequest, MergeBucketsRequest, ReopenBucketRequest,
     RequestDataRequest, ResolveBucketRequest, SetSolutionRequest, Solution, SplitBucketRequest,
@@ -24,13 +24,20 @@ pub(super) enum Command {
         #[arg(required = true)]
         others: Vec<String>,
     },
-    /// Move variants into a bucket of their own, or undo a merge
+    /// Move variants into a bucket of their own
     Split {
         #[command(flatten)]
         target: Target,
-        /// Ids from `inquest buckets variants`, or that of a bucket which was merged into this one
+        /// Ids from `inquest buckets variants`
         #[arg(required = true)]
         variants: Vec<String>,
+    },
+    /// Undo a merge
+    Unmerge {
+        #[command(flatten)]
+        target: Target,
+        /// The id of the bucket that was merged into it
+        merged: String,
     },
     /// Mark a bucket as fixed; a hit in a version with the fix makes it a regression
     Resolve {
@@ -116,6 +123,7 @@ impl Command {
         name_of: impl Fn(&str) -> Result<String>,
     ) -> Result<(Bucket, String)> {
         let named = |target: Target| Ok::<_, anyhow::Error>((name_of(&target.bucket)?, target.note));
+        let request_id = ids::random();
         let (answer, standing): (_, fn(&Bucket) -> String) = match self {
             Self::Merge { target, others } => {
                 let ((name, note), others) =
@@ -124,7 +132,13 @@ impl Command {
             }
             Self::Split { target, variants } => {
                 let (name, note) = named(target)?;
-                (service.split_bucket(SplitBucketRequest { name, note, variants }).await, size)
+                let request = SplitBucketRequest { name, note, variants, ..Default::default() };
+                (service.split_bucket(request).await, size)
+            }
+            Self::Unmerge { target, merged: merged_id } => {
+                let (name, note) = named(target)?;
+                let request = SplitBucketRequest { name, note, merged_id, ..Default::default() };
+                (service.split_bucket(request).await, size)
             }
             Self::Resolve { target, versions } => {
                 let (name, note) = named(target)?;
@@ -132,7 +146,7 @@ impl Command {
             }
             Self::Ignore { target, duration } => {
                 let ((name, note), duration) = (named(target)?, duration.map(Into::into));
-                (service.ignore_bucket(IgnoreBucketRequest { name, note, duration }).await, state)
+                (service.ignore_bucket(IgnoreBucketRequest { name, note, duration, request_id }).await, state)
             }
             Self::Reopen(target) => {
                 let (name, note) = named(target)?;
@@ -149,12 +163,8 @@ impl Command {
             Self::Request { target, full_dump, files, count, duration, withdraw } => {
                 let ((name, note), duration) = (named(target)?, Some(duration.into()));
                 let wanted_data = (!withdraw).then_some(WantedData { full_dump, files });
-                (
-                    service
-                        .request_data(RequestDataRequest { name, note, wanted_data, count, duration })
-                        .await,
-                    request,
-                )
+                let asking = RequestDataRequest { name, note, wanted_data, count, duration, request_id };
+                (service.request_data(asking).await, request)
             }
             Self::Solution { target, text, url, remove } => {
                 let ((name, note), text, uri) =

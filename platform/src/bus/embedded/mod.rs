@@ -31,6 +31,7 @@ type Request = (Message, oneshot::Sender<Result<Appended>>);
 
 pub(crate) struct EmbeddedLog {
     epoch: u64,
+    max_bytes: u64,
     requests: mpsc::Sender<Request>,
     writer: Arc<Mutex<Writer>>,
     state: watch::Receiver<State>,
@@ -61,7 +62,7 @@ impl EmbeddedLog {
         let writer = Arc::new(Mutex::new(writer));
         let (requests, waiting) = mpsc::channel(MAX_GROUP);
         tokio::spawn(write_in_groups(writer.clone(), waiting));
-        Ok(Self { epoch, requests, writer, state })
+        Ok(Self { epoch, max_bytes: topic.max_bytes, requests, writer, state })
     }
 }
 
@@ -85,6 +86,7 @@ impl Log for EmbeddedLog {
             first: state.segments[0].first,
             last: state.last,
             bytes: state.bytes(),
+            max_bytes: self.max_bytes,
         })
     }
 

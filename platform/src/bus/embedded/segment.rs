@@ -29,10 +29,12 @@ pub(super) struct Record {
 
 impl Record {
     pub(super) fn write_to(&self, buffer: &mut Vec<u8>) {
-        let body = self.encode_to_vec();
-        buffer.extend((body.len() as u32).to_le_bytes());
-        buffer.extend(crc32fast::hash(&body).to_le_bytes());
-        buffer.extend_from_slice(&body);
+        let start = buffer.len();
+        buffer.extend([0; HEADER_BYTES as usize]);
+        self.encode(buffer).expect("memory takes every write");
+        let (header, body) = buffer[start..].split_at_mut(HEADER_BYTES as usize);
+        header
+            .copy_from_slice([body.len() as u32, crc32fast::hash(body)].map(u32::to_le_bytes).as_flattened());
     }
 }
 

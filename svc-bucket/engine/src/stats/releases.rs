@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::version::Version;
 
 const MAX_RELEASES: usize = 512;
+/// A version with fewer hits than one in this many may be no release.
+const STRAY_SHARE: u64 = 10;
 
 /// The versions that a program was seen in most lately, in the order in which they first came.
 /// That is the only order that versions such as commits have.
@@ -19,6 +21,7 @@ struct Release {
     /// Counted from 1.
     number: u64,
     last_seen: u64,
+    hits: u64,
 }
 
 /// Where a bug is said to be fixed.
@@ -37,28 +40,31 @@ pub struct Fix {
 impl Releases {
     pub fn note(&mut self, version: &str, now: u64) {
         if let Some(known) = self.0.iter_mut().rfind(|release| release.version == version) {
-            known.last_seen = now;
+            (known.last_seen, known.hits) = (now, known.hits + 1);
         } else if !version.is_empty() {
             let number = self.count() + 1;
             if self.0.len() == MAX_RELEASES {
                 self.0.remove((0..MAX_RELEASES).min_by_key(|at| self.0[*at].last_seen).unwrap_or(0));
             }
-            self.0.push(Release { version: version.to_owned(), number, last_seen: now });
+            self.0.push(Release { version: version.to_owned(), number, last_seen: now, hits: 1 });
         }
     }
 
-    /// By their own order if the last to come has one, and else by their arrival.
+    /// By their own order if most hits, or the last version to come, have one, and else by their arrival.
     pub fn latest_first(&self) -> Vec<&str> {
         let mut versions: Vec<&str> = self.0.iter().rev().map(|release| release.version.as_str()).collect();
-        if versions.first().is_some_and(|last| Version::parse(last).is_some()) {
+        let is_ordered = |version: &str| Version::parse(version).is_some();
+        if 2 * self.hits(is_ordered) > self.hits(|_| true)
+            || versions.first().is_some_and(|it| is_ordered(it))
+        {
             versions.sort_by_cached_key(|version| Reverse(Version::parse(version)));
         }
         versions
     }
 
     pub fn fix(&self, versions: Vec<String>, now: u64) -> Fix {
-        let after = self.latest_first().first().filter(|_| versions.is_empty()).map(|it| (*it).to_owned());
-        Fix { versions, after: after.unwrap_or_default(), time: now, releases: self.count() }
+        let after = self.latest().filter(|_| versions.is_empty());
+        Fix { versions, after: after.unwrap_or_default().into(), time: now, releases: self.count() }
     }
 
     /// Whether a failure of this version at this time should not have happened. The version must have
@@ -71,9 +77,8 @@ impl Releases {
         let came_after = |number: u64| self.number(version).is_some_and(|own| own > number);
         let own = Version::parse(version);
         if fix.versions.is_empty() {
-            return own
-                .zip(Version::parse(&fix.after))
-                .map_or(came_after(fix.releases), |(own, after)| own > after);
+            let is_later = own.zip(Version::parse(&fix.after)).is_none_or(|(own, after)| own > after);
+            return is_later && came_after(fix.releases);
         }
         let main_line = fix.versions.iter().filter_map(|fixed| Version::parse(fixed)).max();
         fix.versions.iter().any(|fixed| match (&own, Version::parse(fixed)) {
@@ -84,6 +89,21 @@ impl Releases {
             (None, Some(_)) => false,
             (_, None) => version == fixed || came_after(self.number(fixed).unwrap_or(fix.releases)),
         })
+    }
+
+    /// Passes over a version with few hits that leaps ahead of the rest, as a developer's 99.0 does.
+    fn latest(&self) -> Option<&str> {
+        let (versions, all_hits) = (self.latest_first(), self.hits(|_| true));
+        let is_stray = |pair: &&[&str]| {
+            let leaps =
+                Version::parse(pair[0]).zip(Version::parse(pair[1])).is_some_and(|(a, b)| a.leaps_from(&b));
+            leaps && STRAY_SHARE * self.hits(|version| version == pair[0]) < all_hits
+        };
+        versions.get(versions.windows(2).take_while(is_stray).count()).copied()
+    }
+
+    fn hits(&self, is_wanted: impl Fn(&str) -> bool) -> u64 {
+        self.0.iter().filter(|release| is_wanted(&release.version)).map(|release| release.hits).sum()
     }
 
     fn number(&self, version: &str) -> Option<u64> {

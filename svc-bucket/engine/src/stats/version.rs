@@ -54,6 +54,12 @@ impl Version {
         Some(Self { numbers, stage, rest })
     }
 
+    /// Whether its first number is more than one above that of `earlier`.
+    pub(super) fn leaps_from(&self, earlier: &Self) -> bool {
+        let major = |version: &Self| version.numbers.first().copied().unwrap_or(0);
+        major(self).saturating_sub(major(earlier)) > 1
+    }
+
     /// Whether it is of the line of releases that `other` is a patch of: 1.9.7 is for 1.9.5, 1.10 is not.
     pub(super) fn is_in_line_of(&self, other: &Self) -> bool {
         let line = other.numbers.len().saturating_sub(1).max(1);

@@ -200,3 +200,21 @@ fn a_caller_that_was_only_guessed_does_not_part_reports() {
     scanned.frames[1].unwound = Unwound::Scan;
     check_built_in(&[trace("put save main"), scanned, trace("put other save main")], "aab");
 }
+
+#[test]
+fn an_installers_code_parts_buckets_and_a_logged_message_is_in_its_signature() {
+    let failed = |message: &str| Trace {
+        report_kind: ReportKind::InstallFailure,
+        message: message.into(),
+        ..Trace::default()
+    };
+    let traces = ["error 0x8007A005 in step 1", "error 0x8007a005 in step 2", "error 0x80070070 in step 1"];
+    check_traces(Rules::built_in(), &traces.map(failed), "aab");
+
+    let logged = Trace {
+        report_kind: ReportKind::Custom,
+        message: "disk 2 is full".into(),
+        ..parse(&segv("put")).unwrap()
+    };
+    assert!(Rules::built_in().classify(&logged).signature.ends_with("in put: disk is full"));
+}

@@ -1,8 +1,5 @@
 //! Blame and near duplicates, by the stack alone.
 
-use inquest_bucket_engine::Label;
-use inquest_stacktrace::parse;
-
 use crate::{check, classify, java, native, python, segv};
 
 #[test]
@@ -100,13 +97,6 @@ fn stacks_without_symbols_are_told_apart_by_what_randomisation_keeps() {
     let bare = |address: u64| format!("#0  {address:#x} in ?? ()\n#1  {:#x} in ?? ()", address + 0x80);
     check(&[bare(0x5555_1234), bare(0x7777_0234), bare(0x5555_1500)], "aab");
     check(&[0x10, 0x10, 0x90].map(|offset| format!("#0 0x5{offset} (/bin/shop+{offset:#x})")), "aab");
-}
-
-#[test]
-fn a_label_names_the_point_of_failure() {
-    let label = |text: &str| Label::of("shop", "1.2", &parse(text).unwrap()).to_string();
-    assert_eq!(label("#0 0x5f in memcpy (/lib/libc.so.6+0x40)"), "shop,libc.so.6,1.2,64");
-    assert_eq!(label(&segv("put")), "shop,shop.c,1.2,1");
 }
 
 #[test]

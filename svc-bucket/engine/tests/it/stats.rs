@@ -190,6 +190,14 @@ fn without_a_version_the_fix_is_in_the_next() {
 }
 
 #[test]
+fn a_developers_build_is_not_taken_for_the_latest_release() {
+    for stray in ["99.0", "9999-dev", "dev"] {
+        let earlier = [["1.9"; 20].as_slice(), &["2.0", stray]].concat();
+        assert_eq!(regressions(&earlier, &[], &[stray, "1.8", "2.0", "2.1"]), ["2.1"], "{stray}");
+    }
+}
+
+#[test]
 fn commits_are_in_the_order_in_which_they_came() {
     let earlier = ["9f3c61d", "0a47be8"];
     assert_eq!(regressions(&earlier, &[], &["9f3c61d", "0a47be8", "1c2d3e4"]), ["1c2d3e4"]);

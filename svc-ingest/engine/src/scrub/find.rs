@@ -113,7 +113,9 @@ fn judge(word: Word, genre: Genre) -> Option<Finding> {
     let found = |class| move |range| Finding { range, class };
     let (first, next) = (word.text[word.start], word.after().first().copied().unwrap_or(b'\n'));
     let by_next = match next {
-        b':' | b'=' | b' ' | b'"' | b'\'' | b'\t' => secrets::after_name(word).map(found(Class::Secret)),
+        b':' | b'=' | b' ' | b'"' | b'\'' | b'\t' | b'>' => {
+            secrets::after_name(word).map(found(Class::Secret))
+        }
         b'/' => personal::home_folder(word).map(found(Class::User)),
         b'\\' => (personal::home_folder(word).map(found(Class::User)))
             .or_else(|| secrets::after_name(word).map(found(Class::Secret))),
@@ -154,7 +156,7 @@ const BYTE_ROLES: [u8; 256] = {
         (IN_WORD, b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"),
         (STARTS_ESCAPE, b"\x1b\\%"),
         (FOLLOWS_PERSONAL, b":/\\@%."),
-        (FOLLOWS_NAME, b"= \"'\t"),
+        (FOLLOWS_NAME, b"= \"'\t>"),
         (ENDS_NAME, b"cdeghlnrstvyDEHLNSTVY"),
     ];
     let (mut table, mut row) = ([0; 256], 0);

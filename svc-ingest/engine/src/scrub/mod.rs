@@ -21,6 +21,8 @@ use find::{Class, Genre, ends_with_any_case, findings, is_one_of};
 
 use crate::{ReadError, encoding, limits};
 
+/// So much of a secret is enough to know it.
+const LONGEST_SECRET_BYTES: usize = 1024;
 /// The names of attributes whose values are personal in any form.
 const PERSONAL_NAMES: [&str; 9] =
     ["email", "phone", "username", "user_name", "login", "ip", "ip_address", "ssn", "iban"];
@@ -28,6 +30,14 @@ const PERSONAL_NAMES: [&str; 9] =
 /// A text without its secrets and personal data.
 pub fn text(text: &str) -> Cow<'_, str> {
     in_string(text, Genre::Prose)
+}
+
+/// Brings a text within a limit. What is too long is scrubbed first, since half of a secret would not be
+/// recognised later.
+pub fn cut(whole: &str, max_bytes: usize) -> String {
+    let start = &whole[..whole.floor_char_boundary(max_bytes + LONGEST_SECRET_BYTES)];
+    let start = if whole.len() > max_bytes { text(start) } else { start.into() };
+    start[..start.floor_char_boundary(max_bytes)].to_owned()
 }
 
 /// Scrubs a trace's words. Of its frames, only home folders and credentials in paths change.
@@ -50,22 +60,23 @@ pub fn trace(trace: &mut Trace) {
 }
 
 /// Scrubs keys and values. A key such as `db.password` or `email` hides its value, whatever that is.
-pub fn attributes(attributes: BTreeMap<String, String>) -> BTreeMap<String, String> {
-    let scrub = |(mut key, mut value): (String, String)| {
+pub fn attributes(mut attributes: BTreeMap<String, String>) -> BTreeMap<String, String> {
+    for (key, value) in &mut attributes {
         let last_part = key.rsplit('.').next().unwrap_or_default().as_bytes();
         if secrets::naming(key.as_bytes()).is_some() {
-            value = Class::Secret.replacement().into();
+            *value = Class::Secret.replacement().into();
         } else if is_one_of(last_part, &PERSONAL_NAMES) {
-            value = "[personal]".into();
+            *value = "[personal]".into();
         } else {
             let is_version =
                 ["version", "release", "build"].iter().any(|it| ends_with_any_case(last_part, it));
-            in_place(&mut value, if is_version { Genre::Code } else { Genre::Prose });
+            in_place(value, if is_version { Genre::Code } else { Genre::Prose });
         }
-        in_place(&mut key, Genre::Prose);
-        (key, value)
-    };
-    attributes.into_iter().map(scrub).collect()
+    }
+    if attributes.keys().all(|key| matches!(text(key), Cow::Borrowed(_))) {
+        return attributes;
+    }
+    attributes.into_iter().map(|(key, value)| (text(&key).into_owned(), value)).collect()
 }
 
 /// Scrubs a file of any kind: text in UTF-8, Latin-1 or UTF-16, a dump, or either in gzip.

@@ -72,7 +72,8 @@ pub(super) fn may_start_token(text: &[u8]) -> bool {
 /// A token of a known issuer, a JSON Web Token, or the body of a private key.
 pub(super) fn token(word: Word) -> Option<Range<usize>> {
     let text = word.onward();
-    if !may_start_token(text) {
+    // Nearly every frame has the word `in`.
+    if !may_start_token(text) || word.after().starts_with(b" ") && word.bytes().len() < KEY_START.len() {
         return None;
     }
     if word.bytes() == KEY_START {
@@ -164,16 +165,25 @@ fn value(word: Word) -> Option<Range<usize>> {
         b"key" | b"Key" | b"KEY" => {
             naming(tail(&text[word.floor..word.end], 16, |it| is_word(it) || it == b'-'))?
         }
+        // Elsewhere than in a connection string, it is the working folder.
+        b"PWD" | b"pwd" if word.before().trim_ascii_end().ends_with(b";") => Naming::Password,
+        name if is_in_query() => naming(name).map(|_| Naming::Password)?,
         name => naming(name)?,
     };
     let is_blank = |byte| matches!(byte, b' ' | b'\t');
     let mut at = word.end + span(word.after(), 2, |byte| b"\"'\\".contains(&byte));
     at += span(&text[at..], 16, is_blank);
-    let is_flag = || tail(word.before(), 32, |byte| is_word(byte) || byte == b'-').starts_with(b"--");
+    let name_start = tail(word.before(), 32, |byte| is_word(byte) || byte == b'-');
+    let opening = &word.before()[..word.before().len() - name_start.len()];
+    let is_flag = || name_start.starts_with(b"--");
+    let is_in_pair = matches!(opening, [.., b'(', b'"' | b'\''] | [.., b'(', b'b', b'"' | b'\'']);
     let (sign, is_sentence) = match text[at..] {
         [b':', b':', ..] | [b'=', b'=', ..] => return None,
         [b'=', b'>', ..] | [b':', b'=', ..] => (2, false),
         [b'=', ..] => (1, false),
+        [b'>', ..] if at == word.end && opening.ends_with(b"<") && has_closing_tag(&text[at..]) => (1, false),
+        // A command's arguments or a header, as a list of strings.
+        [b',', ..] if at > word.end && (is_flag() || is_in_pair) => (1, false),
         [b':', ..] => (1, true),
         [first, ..] if at > word.end && first != b'-' && is_flag() => (0, false),
         _ => return None,
@@ -204,6 +214,10 @@ fn value(word: Word) -> Option<Range<usize>> {
         Naming::Token if !looks_random(start) && (is_sentence || start.len() < 12) => None,
         Naming::Token | Naming::Password => Some(at..at + span(rest, usize::MAX, is_part)),
     }
+}
+
+fn has_closing_tag(text: &[u8]) -> bool {
+    text[span(text, MAX_QUOTED_BYTES, |byte| byte != b'<')..].starts_with(b"</")
 }
 
 /// The length of the `0x5010 <buffer> ` before a string in gdb's arguments, or 0 for another value.

@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use crate::{
     Content, Failure,
-    failure::cut,
     json::{self, entries, first_text, items, text},
     limits,
+    scrub::cut,
 };
 
 const ATTRIBUTE_FIELDS: [&str; 7] =

@@ -8,8 +8,8 @@ use inquest_stacktrace::{
 use serde_json::Value;
 
 use crate::{
-    failure::cut,
     json::{entries, first_text, items, number, text},
+    scrub::cut,
 };
 
 /// How SDKs say that an application stopped responding.

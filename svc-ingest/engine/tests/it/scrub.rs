@@ -6,7 +6,12 @@ use inquest_stacktrace::{PathIndex, parse};
 use crate::gzip;
 
 /// Each text, and what is left of it.
-pub(crate) const PRIVATE: [(&str, &str); 35] = [
+pub(crate) const PRIVATE: [(&str, &str); 41] = [
+    ("Command '['db', '--password', 'hunter2']' failed", "Command '['db', '--password', '[secret]']' failed"),
+    (r#"["deploy","--api-key","hunter2"]"#, r#"["deploy","--api-key","[secret]"]"#),
+    ("[('X-Api-Key', 'hunter2')]", "[('X-Api-Key', '[secret]')]"),
+    ("<password>hunter2</password>", "<password>[secret]</password>"),
+    ("GET /a?access_token=abc123&b=1", "GET /a?access_token=[secret]&b=1"),
     ("at /home/ada/shop/cart.c:12", "at /home/USER/shop/cart.c:12"),
     ("file:///Users/ada.l/x and /home/josé.", "file:///Users/USER/x and /home/USER."),
     (r"C:\Users\Ada Lovelace\app.exe", r"C:\Users\USER\app.exe"),
@@ -27,6 +32,7 @@ pub(crate) const PRIVATE: [(&str, &str); 35] = [
     ),
     ("https://x.test/a?key=Zm9vYmFy12", "https://x.test/a?key=[secret]"),
     ("login failed: password=hunter2, user=7", "login failed: password=[secret], user=7"),
+    ("DSN=db;UID=7;PWD=hunter2; pwd=x;", "DSN=db;UID=7;PWD=[secret]; pwd=[secret];"),
     ("Server=db;Pwd=pässword;Port=1", "Server=db;Pwd=[secret];Port=1"),
     (r#"{"clientSecret": "two \" words", "n": 1}"#, r#"{"clientSecret": "[secret]", "n": 1}"#),
     (r#"{\"password\":\"hunter2\"}"#, r#"{\"password\":\"[secret]\"}"#),
@@ -50,7 +56,9 @@ pub(crate) const PRIVATE: [(&str, &str); 35] = [
     ("password=0xdeadbeef!", "password=[secret]"),
 ];
 
-const HARMLESS: [&str; 21] = [
+const HARMLESS: [&str; 24] = [
+    "missing: ['password', 'name']",
+    "Vec<Password> is empty; usage: login <password> <host>",
     "src/home/views.py, https://x.test/home/news and /home/main.py",
     "#3 0x7f12 in memcpy@GLIBC_2.2.5 () and puts@plt",
     "at java.base@17.0.1/java.lang.Thread.run(Thread.java:833) for Cart@1b6d3586",
@@ -63,6 +71,7 @@ const HARMLESS: [&str; 21] = [
     "at token.c:12 in Token::next",
     "SyntaxError: Unexpected token: identifier",
     "InvalidTokenError: expired12345",
+    "PWD=/srv/shop",
     "token = read_token(line) if password == other else None",
     "in lex (token=0x7ffd12345678, password=0x0) at lex.c:3",
     "{'token': 'ident', 'password': None}",
@@ -141,4 +150,11 @@ fn gzip_that_is_cut_short_is_scrubbed_and_gzip_past_the_limit_refused() {
     packed.truncate(packed.len() - 6);
     let scrubbed = scrub::file(packed, 100).unwrap();
     assert_eq!(&*encoding::decode("gzip", &scrubbed, 100).unwrap(), b"to [email]\n");
+}
+
+#[test]
+fn a_secret_at_the_end_of_a_long_attribute_is_not_left_in_half() {
+    let mut failure = inquest_ingest_engine::Failure::default();
+    failure.describe("query", &format!("{} ann.example@example.com", "x".repeat(1010)));
+    assert!(failure.attributes["query"].ends_with("x [email]"));
 }

@@ -1,6 +1,7 @@
 //! What processes use, as Linux tells it.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -30,6 +31,6 @@ pub(super) fn memory(process: u32, figure: &str) -> Result<u64> {
 pub(super) fn disk(path: &Path) -> u64 {
     match fs::read_dir(path) {
         Ok(entries) => entries.flatten().map(|entry| disk(&entry.path())).sum(),
-        Err(_) => fs::metadata(path).map_or(0, |metadata| metadata.len()),
+        Err(_) => fs::metadata(path).map_or(0, |metadata| 512 * metadata.blocks()),
     }
 }

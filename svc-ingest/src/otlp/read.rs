@@ -7,28 +7,19 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures_util::future::join_all;
-use inquest_ingest_engine::{Content, Failure, ReadError, limits};
-use inquest_platform::Caller;
+use inquest_ingest_engine::{Content, Failure, ReadError, limits, scrub};
 use inquest_stacktrace::{Format, Trace};
 use opentelemetry_proto::tonic::{
-    collector::{
-        logs::v1::{ExportLogsPartialSuccess, ExportLogsServiceRequest, ExportLogsServiceResponse},
-        trace::v1::ExportTraceServiceRequest,
-    },
+    collector::{logs::v1::ExportLogsServiceRequest, trace::v1::ExportTraceServiceRequest},
     common::v1::{AnyValue, KeyValue, any_value::Value},
     resource::v1::Resource,
 };
 use prost::Message;
 use serde::de::DeserializeOwned;
-use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::{check, intake::Intake, outcomes::Protocol, refusal::Refusal, senders::Sender, wire};
+use crate::wire;
 
-/// Names the project for a token that has none of its own.
-pub(crate) const PROJECT_HEADER: &str = "inquest-project";
-const DEFAULT_PROJECT: &str = "default";
 const USER_KEYS: [&str; 5] = ["enduser.id", "user.id", "user.hash", "user.email", "device.id"];
 /// Attributes that start so are read into fields, or are personal, or differ in every process.
 const OTHER_USES: [&str; 8] = [
@@ -71,32 +62,8 @@ struct Record<'a> {
     span_id: &'a [u8],
 }
 
-impl Intake {
-    /// `project` is what the request names, if it does.
-    pub(crate) async fn exporter(&self, caller: &Caller, project: Option<&str>) -> Result<Sender, Refusal> {
-        self.senders.to_number_or_id(caller, project.or(caller.project()).unwrap_or(DEFAULT_PROJECT)).await
-    }
-
-    /// Stores an export's exceptions, and gives the body of the answer. One that is malformed makes a
-    /// partial success. Overload fails the whole export, whose resend then counts each exception once.
-    pub(crate) async fn export(&self, sender: Sender, export: Export) -> Result<Vec<u8>, Refusal> {
-        let Export { signal, syntax, .. } = export;
-        let checked = self.compute(export.body.len(), move || {
-            let check = |failure: Failure| check::report(&sender, failure.into());
-            export.failures().map(|failures| failures.into_iter().map(check).collect::<Vec<_>>())
-        });
-        let queued = checked.await?.into_iter().map(async |checked| self.queue(checked?).await);
-        let refusals: Vec<_> = join_all(queued).await.into_iter().filter_map(Result::err).collect();
-        if let Some(passing) = refusals.iter().find(|refusal| refusal.passes()) {
-            return Err(passing.clone());
-        }
-        refusals.iter().for_each(|refusal| self.outcomes.refused(Protocol::Otlp, refusal));
-        Ok(answer(signal, syntax, &refusals))
-    }
-}
-
 impl Export {
-    fn failures(&self) -> Result<Vec<Failure>, ReadError> {
+    pub(crate) fn failures(&self) -> Result<Vec<Failure>, ReadError> {
         match self.signal {
             Signal::Logs => failures(in_logs(&self.decode()?)),
             Signal::Traces => failures(in_spans(&self.decode()?)),
@@ -150,8 +117,10 @@ fn failures<'a>(records: impl Iterator<Item = Record<'a>>) -> Result<Vec<Failure
     let mut seen = HashMap::<_, u32>::new();
     let number = |record: &Record| {
         let mut failure = record.failure();
-        // With no time, a resend cannot be told from the next failure.
-        if record.nanoseconds > 0 {
+        if let Some(id) = record.id_in_trace() {
+            failure.id = id;
+        } else if record.nanoseconds > 0 {
+            // With no time, a resend cannot be told from the next failure.
             let digest = record.digest(&failure);
             let count = seen.entry(digest.clone()).and_modify(|count| *count += 1).or_default();
             failure.id = format!("{digest}-{count}");
@@ -192,6 +161,14 @@ impl Record<'_> {
         failure
     }
 
+    /// An exception is recorded on every span that it leaves, and may be logged too. All of those get one id.
+    fn id_in_trace(&self) -> Option<String> {
+        let (kind, message) = (self.own("exception.type"), self.own("exception.message"));
+        let digest = Sha256::new().chain_update(self.trace_id).chain_update(format!("{kind}\n{message}"));
+        (self.trace_id.iter().any(|byte| *byte != 0) && !kind.is_empty())
+            .then(|| hex::encode(&digest.finalize()[..16]))
+    }
+
     fn digest(&self, failure: &Failure) -> String {
         let mut digest = Sha256::new().chain_update(self.nanoseconds.to_be_bytes());
         digest.update([self.trace_id, self.span_id].concat());
@@ -204,7 +181,7 @@ impl Record<'_> {
     /// It is cut, because all of a resource's exceptions copy it.
     fn get(&self, key: &str) -> String {
         let value = self.attributes.iter().find_map(|list| find(list, key)).unwrap_or_default();
-        value[..value.floor_char_boundary(limits::ATTRIBUTE_VALUE_BYTES)].into()
+        scrub::cut(&value, limits::ATTRIBUTE_VALUE_BYTES)
     }
 
     fn own(&self, key: &str) -> String {
@@ -234,29 +211,5 @@ fn text(value: &Option<AnyValue>) -> Cow<'_, str> {
         Some(Value::IntValue(value)) => value.to_string().into(),
         Some(Value::DoubleValue(value)) => value.to_string().into(),
         _ => "".into(),
-    }
-}
-
-fn answer(signal: Signal, syntax: Syntax, refusals: &[Refusal]) -> Vec<u8> {
-    let (count, first) = (refusals.len(), refusals.first().map(|refusal| refusal.message.clone()));
-    match (syntax, first) {
-        // The answers for logs and for spans have the same fields.
-        (Syntax::Protobuf, first) => {
-            let partial = |error_message| ExportLogsPartialSuccess {
-                rejected_log_records: count as i64,
-                error_message,
-            };
-            ExportLogsServiceResponse { partial_success: first.map(partial) }.encode_to_vec()
-        }
-        (Syntax::Json, None) => b"{}".into(),
-        (Syntax::Json, Some(message)) => {
-            let key = match signal {
-                Signal::Logs => "rejectedLogRecords",
-                Signal::Traces => "rejectedSpans",
-            };
-            json!({ "partialSuccess": { key: count.to_string(), "errorMessage": message } })
-                .to_string()
-                .into()
-        }
     }
 }
