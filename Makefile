@@ -28,6 +28,7 @@ lint:
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	scripts/lint-c
 	scripts/lint-clients
+	scripts/lint-hooks
 	shellcheck .ci/run scripts/*
 	shellcheck --shell=sh cli/src/commands/export/*.sh
 	buf lint proto

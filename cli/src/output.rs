@@ -39,11 +39,15 @@ impl Output {
         value: &impl Serialize,
         for_people: impl FnOnce() -> T,
     ) -> Result<()> {
-        let text = if self.json { serde_json::to_string(value)? } else { for_people().to_string() };
-        match writeln!(io::stdout(), "{}", text.trim_end_matches('\n')) {
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(ReaderGone.into()),
-            written => Ok(written?),
-        }
+        print(&if self.json { serde_json::to_string(value)? } else { for_people().to_string() })
+    }
+}
+
+/// Prints a result that has its final form.
+pub(crate) fn print(text: &str) -> Result<()> {
+    match writeln!(io::stdout(), "{}", text.trim_end_matches('\n')) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(ReaderGone.into()),
+        written => Ok(written?),
     }
 }
 

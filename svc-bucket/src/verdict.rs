@@ -3,11 +3,10 @@
 use std::collections::HashSet;
 
 use inquest_proto::v1::{
-    Investigation, RankedElement, Suspect, Verdict, investigation::State, verification::Finding,
+    Investigation, RankedElement, Suspect, Verdict, element_label, investigation::State,
+    verification::Finding,
 };
 
-/// The reason that line ranking gives for a line that a person has judged faulty.
-const LABELLED_FAULTY: &str = "labelled faulty";
 const MAX_LINES: usize = 50;
 const SHORT_SHA_BYTES: usize = 10;
 
@@ -30,7 +29,7 @@ pub(crate) fn give(investigation: &mut Investigation) {
 
 /// A person's word leads, then what the culprit changed, then the rest by their spectra.
 fn lines(ranked: &[RankedElement], changed: &[RankedElement]) -> Vec<RankedElement> {
-    let labelled = ranked.iter().filter(|line| line.reasons.iter().any(|reason| reason == LABELLED_FAULTY));
+    let labelled = ranked.iter().filter(|line| line.judgement() == element_label::Judgement::Faulty);
     let mut seen = HashSet::new();
     let unique = labelled.chain(changed).chain(ranked).filter(|line| seen.insert(&line.name));
     let mut lines: Vec<RankedElement> = unique.take(MAX_LINES).cloned().collect();

@@ -3,12 +3,11 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use inquest_localize_engine::{Rules, Talk};
 use inquest_platform::{Caller, Page, ResultStream, blocking, ids, invalid_field, not_found};
 use inquest_proto::Timestamp;
 use inquest_proto::names::{ProgramName, Programs};
 use inquest_proto::v1::{
-    CreateSessionRequest, Formula, GetSessionRequest, GetSpectraSetRequest, LabelElementsRequest,
+    CreateSessionRequest, Formula, GetSessionRequest, GetSpectraSetRequest, Grain, LabelElementsRequest,
     ListSessionsRequest, ListSessionsResponse, ListSpectraSetsRequest, ListSpectraSetsResponse,
     RankElementsRequest, RankElementsResponse, Session, SpectraSet, UndoLabelRequest, UploadSpectraRequest,
     WatchSessionRequest, localize_service_server::LocalizeService, session::Method, token::Scope,
@@ -16,7 +15,8 @@ use inquest_proto::v1::{
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::board::Edit;
-use crate::records::{Named, ORIGINS, Origin, SESSIONS, SPECTRA_SETS, key};
+use crate::error::Error;
+use crate::records::{Named, ORIGINS, Origin, SESSIONS, SPECTRA_SETS, UPLOADS, key};
 use crate::spectra_sets::{build_matrix, receive};
 use crate::{Localize, messages};
 
@@ -40,9 +40,13 @@ impl LocalizeService for Api {
         let matrix = build_matrix(receive(first.part, parts).await?).await?;
         let set = self.0.keep_matrix(&program, &id, first.build, matrix).await?;
 
-        let (mut txn, key) = (self.0.store.begin().await, key(&program, SPECTRA_SETS, &id));
-        let set = txn.get(&key)?.unwrap_or(set);
-        txn.put(key, &set);
+        let mut txn = self.0.store.begin().await;
+        let earlier = txn.get(&key(&program, SPECTRA_SETS, &id))?;
+        if earlier.is_none() {
+            txn.put(key(&program, SPECTRA_SETS, &id), &set);
+            txn.put(key(&program, UPLOADS, &set.build), &set);
+        }
+        let set = earlier.unwrap_or(set);
         txn.commit().await?;
         Ok(Response::new(set))
     }
@@ -69,12 +73,15 @@ impl LocalizeService for Api {
         let (caller, request) = Caller::of(request)?;
         let (program, id) = self.find(&caller, Scope::Read, &request.name, SPECTRA_SETS).await?;
         let page = Page::new(request.page_size, &request.page_token)?;
-        let formula = messages::formula(known("formula", request.formula)?);
+        let (formula, grain) = (known("formula", request.formula)?, known("grain", request.grain)?);
+        let method = messages::plain_method(formula, known("method", request.method)?);
         let content = self.0.spectra_set(&program, &id)?.content.unwrap_or_default();
         let matrix = self.0.matrix(program.project(), &content).await?;
         let (elements, next_page_token) = blocking(move || {
-            let rows = Talk::new(matrix.spectra.clone(), formula, Rules::NONE).top(usize::MAX);
-            page.cut_with(&rows, |row| Ok::<_, Status>(matrix.row(row)))
+            let spectra = messages::to_rank(matrix, grain).map_err(Error::from)?;
+            let session = inquest_localize_engine::Session::new(spectra, messages::formula(formula), method);
+            let rows: Vec<_> = session.top(page.end().saturating_add(1)).into_iter().enumerate().collect();
+            page.cut_with(&rows, |(at, row)| Ok::<_, Status>(messages::ranked_element(&session, *at, row)))
         })
         .await?;
         Ok(Response::new(RankElementsResponse { elements, next_page_token }))
@@ -84,9 +91,10 @@ impl LocalizeService for Api {
         let (caller, request) = Caller::of(request)?;
         let program = ProgramName::parse(&request.parent)?;
         caller.may(Scope::Write, program.project())?;
-        let Session { spectra_set, formula, method, .. } = request.session.unwrap_or_default();
+        let Session { spectra_set, formula, method, grain, .. } = request.session.unwrap_or_default();
         known::<Formula>("session.formula", formula)?;
         known::<Method>("session.method", method)?;
+        known::<Grain>("session.grain", grain)?;
         let set = self
             .0
             .spectra_set(&program, &child_of(&program, "session.spectra_set", &spectra_set, SPECTRA_SETS)?)?;
@@ -94,7 +102,7 @@ impl LocalizeService for Api {
         let id = ids::for_request(&request.parent, &request.request_id);
         let origin = Origin { spectra: set.content.unwrap_or_default(), ..Origin::default() };
         let name = program.child(SESSIONS, &id);
-        let session = Session { name, spectra_set: set.name, formula, method, ..Session::default() };
+        let session = Session { name, spectra_set: set.name, formula, method, grain, ..Session::default() };
         let mut session = self.0.first_round(&program, &origin, session).await?;
 
         let mut txn = self.0.store.begin().await;

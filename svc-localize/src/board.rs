@@ -1,13 +1,13 @@
-//! A session in memory: TALK over a matrix, spoken to in the API's messages.
+//! A session in memory: the engine's, spoken to in the API's messages.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use inquest_localize_engine::{Change, Label, Row, Talk};
+use inquest_localize_engine::{self as engine, Change, Label, Row, Rules, Spectra};
 use inquest_proto::v1::{self, RankedElement, Ranking, Session};
 
 use crate::error::Error;
-use crate::messages::{self, Matrix};
+use crate::messages;
 
 /// The rows that a session or an event shows.
 pub(crate) const SHOWN_ROWS: usize = 50;
@@ -19,8 +19,7 @@ const MAX_CHANGES: usize = 50;
 const FAULTY_LEAD: f64 = 10.0;
 
 pub(crate) struct Board {
-    matrix: Arc<Matrix>,
-    talk: Talk,
+    engine: engine::Session,
     /// An investigation's first rows, which hold the source and the reasons.
     first_rows: HashMap<u32, RankedElement>,
 }
@@ -33,13 +32,17 @@ pub(crate) enum Edit {
 }
 
 impl Board {
-    /// Rebuilds a session's state. The scores of `first`, if given, stand in for the formula's.
-    pub(crate) fn new(matrix: Arc<Matrix>, first: Option<Ranking>, session: &Session) -> Result<Self, Error> {
-        let spectra = matrix.spectra.clone();
-        let (formula, rules) = (messages::formula(session.formula()), messages::rules(session.method()));
+    /// Rebuilds a session's state. With `first`, it is TALK from those scores.
+    pub(crate) fn new(
+        spectra: Arc<Spectra>,
+        first: Option<Ranking>,
+        session: &Session,
+    ) -> Result<Self, Error> {
+        let (spectra, formula) =
+            (messages::to_rank(spectra, session.grain())?, messages::formula(session.formula()));
         let mut first_rows = HashMap::new();
-        let talk = match first {
-            None => Talk::new(spectra, formula, rules),
+        let engine = match first {
+            None => engine::Session::new(spectra, formula, messages::method(session.method())),
             Some(first) => {
                 let columns: HashMap<&str, u32> =
                     spectra.names().iter().map(String::as_str).zip(0..).collect();
@@ -50,10 +53,10 @@ impl Board {
                     scores[column as usize] = row.score;
                     first_rows.insert(column, row);
                 }
-                Talk::with_scores(spectra, formula, rules, scores)
+                engine::Session::with_scores(spectra, formula, Rules::BOTH, scores)
             }
         };
-        let mut board = Self { matrix, talk, first_rows };
+        let mut board = Self { engine, first_rows };
         board.label(&session.labels)?;
         Ok(board)
     }
@@ -63,47 +66,50 @@ impl Board {
         let changes = match edit {
             Edit::Label(labels) => self.label(labels)?,
             Edit::Undo(name) if name.is_empty() => {
-                let latest = self.talk.labels().last().ok_or(Error::NothingToUndo)?;
-                self.talk.undo(latest.element)?
+                let latest = self.engine.labels().last().ok_or(Error::NothingToUndo)?;
+                self.engine.undo(latest.element)?
             }
-            Edit::Undo(name) => self.talk.undo(self.column(name)?)?,
+            Edit::Undo(name) => self.engine.undo(self.column(name)?)?,
         };
         let told = &changes[changes.len().saturating_sub(MAX_CHANGES)..];
-        Ok(told.iter().map(|change| change.describe(&self.matrix.spectra)).collect())
+        Ok(told.iter().map(|change| change.describe(self.engine.spectra())).collect())
     }
 
     /// Writes the labels and the list into the session.
     pub(crate) fn show(&self, session: &mut Session) {
         let label = |label: &Label| v1::ElementLabel {
-            element: self.matrix.spectra.name(label.element).to_owned(),
+            element: self.engine.spectra().name(label.element).to_owned(),
             judgement: messages::judgement(label.verdict).into(),
         };
-        session.labels = self.talk.labels().iter().map(label).collect();
-        session.elements = self.talk.top(SHOWN_ROWS).iter().map(|row| self.row(row)).collect();
+        session.labels = self.engine.labels().iter().map(label).collect();
+        session.elements =
+            self.engine.top(SHOWN_ROWS).iter().enumerate().map(|(at, row)| self.row(at, row)).collect();
     }
 
     pub(crate) fn faults(&self) -> Vec<u32> {
-        self.talk.faults().iter().map(|row| row.element).collect()
+        self.engine.faults().iter().map(|row| row.element).collect()
     }
 
     /// The lines labelled faulty, then all others that a failing test covers and nobody has cleared.
     pub(crate) fn ranking(&self) -> Ranking {
-        let mut suspects = self.talk.top(usize::MAX);
+        let mut suspects = self.engine.top(usize::MAX);
         suspects.retain(|row| row.counts.failing_covered > 0);
         let lead = FAULTY_LEAD * suspects.first().map_or(1.0, |best| best.score.max(1.0));
-        let faults = self.talk.faults().into_iter().map(|row| {
-            let mut line = self.row(&Row { score: lead, ..row });
-            // svc-bucket knows such a line by these exact words.
+        let faults = self.engine.faults().into_iter().map(|row| {
+            let mut line = self.row(0, &Row { score: lead, ..row });
+            line.set_judgement(v1::element_label::Judgement::Faulty);
             line.reasons.insert(0, "labelled faulty".to_owned());
             line
         });
-        Ranking { elements: faults.chain(suspects.iter().map(|row| self.row(row))).collect() }
+        Ranking {
+            elements: faults.chain(suspects.iter().enumerate().map(|(at, row)| self.row(at, row))).collect(),
+        }
     }
 
-    fn row(&self, row: &Row) -> RankedElement {
+    fn row(&self, position: usize, row: &Row) -> RankedElement {
         match self.first_rows.get(&row.element) {
             Some(first) => RankedElement { score: row.score, ..first.clone() },
-            None => self.matrix.row(row),
+            None => messages::ranked_element(&self.engine, position, row),
         }
     }
 
@@ -117,14 +123,14 @@ impl Board {
             Ok(Label { element: self.column(&label.element)?, verdict })
         };
         let labels: Vec<Label> = labels.iter().map(label).collect::<Result<_, Error>>()?;
-        let in_force = self.talk.labels();
+        let in_force = self.engine.labels();
         if in_force.len() + labels.iter().filter(|label| !in_force.contains(label)).count() > MAX_LABELS {
             return Err(Error::TooManyLabels);
         }
-        Ok(self.talk.label(&labels)?)
+        Ok(self.engine.label(&labels)?)
     }
 
     fn column(&self, name: &str) -> Result<u32, Error> {
-        self.matrix.spectra.find(name).ok_or_else(|| Error::UnknownElement(name.to_owned()))
+        self.engine.spectra().find(name).ok_or_else(|| Error::UnknownElement(name.to_owned()))
     }
 }

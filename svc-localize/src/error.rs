@@ -25,6 +25,10 @@ pub(crate) enum Error {
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
         match error {
+            Error::Spectra(SpectraError::NoFailingTest { .. }) => {
+                failed_precondition("NO_FAILING_TEST", error)
+            }
+            Error::Spectra(SpectraError::Unplaced(_)) => failed_precondition("GRAIN_UNKNOWN", error),
             Error::Spectra(_) => invalid_field("part", error),
             Error::UnknownElement(_) | Error::Label(LabelError::UnknownElement(_)) => {
                 invalid_field("element", error)

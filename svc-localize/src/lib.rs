@@ -18,7 +18,7 @@ use std::sync::Arc;
 use inquest_platform::{Platform, Server, Store};
 use inquest_proto::v1::localize_service_server::LocalizeServiceServer;
 
-pub use messages::{formula, ranked_element, rules, upload_parts};
+pub use messages::{formula, method, plain_method, ranked_element, to_rank, upload_parts, verdict};
 
 /// The service has no settings.
 #[derive(Debug, Clone, Default)]
@@ -27,7 +27,7 @@ pub struct Config {}
 struct Localize {
     platform: Platform,
     store: Store,
-    last_matrix: spectra_sets::LastMatrix,
+    last_spectra: spectra_sets::LastSpectra,
     desks: sessions::Desks,
 }
 
@@ -36,7 +36,7 @@ pub fn start(server: &mut Server, _config: Config) -> inquest_platform::Result<(
     let platform = server.platform().clone();
     let store = platform.open_store("localize", records::FORMAT_VERSION)?;
     let service =
-        Arc::new(Localize { platform, store, last_matrix: Default::default(), desks: Default::default() });
+        Arc::new(Localize { platform, store, last_spectra: Default::default(), desks: Default::default() });
     stage::start(&service);
     server.add_service(LocalizeServiceServer::new(api::Api(service)));
     Ok(())

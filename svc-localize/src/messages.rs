@@ -1,74 +1,88 @@
 //! Conversions between the engine's values and the API's messages.
 
+use std::sync::Arc;
+
 use inquest_localize_engine::{
-    Formula, Place, Row, Rules, Spectra, SpectraBuilder, SpectraError, Test, Verdict,
+    Formula, Grain, Method, Place, Row, Rules, Session, Spectra, SpectraBuilder, SpectraError, Test, Verdict,
 };
-use inquest_proto::v1::{
-    self, Element, RankedElement, TestCoverage, element_label::Judgement, session::Method,
-};
+use inquest_proto::v1::{self, Element, RankedElement, TestCoverage, element_label::Judgement, session};
 use prost::Message;
 
 /// Half of what a gRPC server takes in one message.
 const PART_BYTES: usize = 2 << 20;
 /// A row travels in events and lists, so its texts are cut.
 const MAX_TEXT_BYTES: usize = 1024;
+/// So many rows of a ranking name so many of the elements that no test tells from them.
+const ROWS_WITH_ALIKE: usize = 100;
+const NAMED_ALIKE: usize = 10;
+const ALIKE_BYTES: usize = 2048;
 
-/// Spectra, with where each of their elements is.
-pub(crate) struct Matrix {
-    pub(crate) spectra: std::sync::Arc<Spectra>,
-    pub(crate) places: Vec<Place>,
+pub(crate) fn spectra_of(message: v1::Spectra) -> Result<Spectra, SpectraError> {
+    let (mut names, mut places, mut sources) = (Vec::new(), Vec::new(), Vec::new());
+    for (element, Element { name, file, line, function, source }) in (0..).zip(message.elements) {
+        places.push(if file.is_empty() { Place::of_name(&name) } else { Place { file, line, function } });
+        names.push(name);
+        sources.extend((!source.is_empty()).then_some((element, source)));
+    }
+    let mut builder = SpectraBuilder::with_places(names, places)?;
+    for (row, TestCoverage { name, failed, elements }) in (1..).zip(message.tests) {
+        let name = if name.is_empty() { format!("test {row}") } else { name };
+        builder.add_test(Test { name, failed }, elements)?;
+    }
+    let mut spectra = builder.finish()?;
+    for (element, source) in sources {
+        spectra.describe(element, spectra.places()[element as usize].clone(), &cut(&source));
+    }
+    Ok(spectra)
 }
 
-impl Matrix {
-    pub(crate) fn new(message: v1::Spectra) -> Result<Self, SpectraError> {
-        let split = |Element { name, file, line, function }| (name, Place { file, line, function });
-        let (names, places) = message.elements.into_iter().map(split).unzip();
-        let mut builder = SpectraBuilder::new(names)?;
-        for (row, TestCoverage { name, failed, elements }) in (1..).zip(message.tests) {
-            let name = if name.is_empty() { format!("test {row}") } else { name };
-            builder.add_test(Test { name, failed }, elements)?;
-        }
-        Ok(Self { spectra: builder.finish()?.into(), places })
-    }
-
-    pub(crate) fn to_message(&self) -> v1::Spectra {
-        let element = |(name, place): (&String, &Place)| {
-            let Place { file, line, function } = place.clone();
-            Element { name: name.clone(), file, line, function }
-        };
-        let elements = self.spectra.names().iter().zip(&self.places).map(element).collect();
-        v1::Spectra { elements, tests: tests(&self.spectra).collect() }
-    }
-
-    pub(crate) fn row(&self, row: &Row) -> RankedElement {
-        let place = &self.places[row.element as usize];
-        RankedElement {
-            file: cut(&place.file),
-            line: place.line,
-            function: cut(&place.function),
-            ..ranked_element(&self.spectra, row)
-        }
-    }
+/// An encoded `Spectra`. Protobuf joins messages that follow each other, so no whole one is made.
+pub(crate) fn encoded(spectra: Arc<Spectra>) -> Vec<u8> {
+    upload_parts(spectra).fold(Vec::new(), |mut bytes, part| {
+        bytes.extend(part.encode_to_vec());
+        bytes
+    })
 }
 
-/// A row of a ranking with its name, score and counts.
-pub fn ranked_element(spectra: &Spectra, row: &Row) -> RankedElement {
+/// The row at this position of a session's list, counted from 0.
+pub fn ranked_element(session: &Session, position: usize, row: &Row) -> RankedElement {
+    let spectra = session.spectra();
+    let (place, mut bytes) = (&spectra.places()[row.element as usize], 0);
+    let alike = spectra.alike(row.element).take(if position < ROWS_WITH_ALIKE { NAMED_ALIKE } else { 0 });
+    let alike = alike.map(|element| spectra.name(element).to_owned()).take_while(|name| {
+        bytes += name.len();
+        bytes <= ALIKE_BYTES
+    });
     RankedElement {
         name: spectra.name(row.element).to_owned(),
+        file: cut(&place.file),
+        line: place.line,
+        function: cut(&place.function),
         score: row.score,
         failing_count: row.counts.failing_covered,
         passing_count: row.counts.passing_covered,
         indistinguishable_count: row.group.size - 1,
+        indistinguishable: alike.collect(),
+        source: spectra.source(row.element).to_owned(),
+        reasons: session.reasons(row.element),
         ..RankedElement::default()
     }
 }
 
-/// Spectra in pieces that each fit a message of `UploadSpectra`.
-pub fn upload_parts(spectra: &Spectra) -> Vec<v1::Spectra> {
-    let element = |name: &String| Element { name: name.clone(), ..Element::default() };
-    let elements =
-        in_parts(spectra.names().iter().map(element)).map(|elements| v1::Spectra { elements, tests: vec![] });
-    elements.chain(in_parts(tests(spectra)).map(|tests| v1::Spectra { elements: vec![], tests })).collect()
+/// Spectra in pieces that each fit a message of `UploadSpectra`. Each is made when it is asked for.
+pub fn upload_parts(spectra: Arc<Spectra>) -> impl Iterator<Item = v1::Spectra> + Send {
+    let of_elements = spectra.clone();
+    let elements = spectra.elements().map(move |element| {
+        let Place { file, line, function } = of_elements.places()[element as usize].clone();
+        let (name, source) = (of_elements.name(element).into(), of_elements.source(element).into());
+        Element { name, file, line, function, source }
+    });
+    let tests = (0..spectra.tests().len()).map(move |row| {
+        let Test { name, failed } = spectra.tests()[row].clone();
+        TestCoverage { name, failed, elements: spectra.covered_by(row as u32).to_vec() }
+    });
+    let elements = in_parts(elements).map(|elements| v1::Spectra { elements, tests: vec![] });
+    elements.chain(in_parts(tests).map(|tests| v1::Spectra { elements: vec![], tests }))
 }
 
 fn in_parts<M: Message>(items: impl Iterator<Item = M>) -> impl Iterator<Item = Vec<M>> {
@@ -85,14 +99,6 @@ fn in_parts<M: Message>(items: impl Iterator<Item = M>) -> impl Iterator<Item = 
     })
 }
 
-fn tests(spectra: &Spectra) -> impl Iterator<Item = TestCoverage> {
-    (0..).zip(spectra.tests()).map(|(row, test)| TestCoverage {
-        name: test.name.clone(),
-        failed: test.failed,
-        elements: spectra.covered_by(row).to_vec(),
-    })
-}
-
 /// The engine's formula for the API's.
 pub fn formula(formula: v1::Formula) -> Formula {
     match formula {
@@ -104,17 +110,39 @@ pub fn formula(formula: v1::Formula) -> Formula {
     }
 }
 
-/// The rules of TALK that a method switches on.
-pub fn rules(method: Method) -> Rules {
+/// The engine's method for the API's.
+pub fn method(method: session::Method) -> Method {
     match method {
-        Method::Unspecified | Method::Talk => Rules::BOTH,
-        Method::Static => Rules::NONE,
-        Method::TalkR1 => Rules { root_cause: true, focus: false },
-        Method::TalkR2 => Rules { root_cause: false, focus: true },
+        session::Method::Unspecified | session::Method::Evidence => Method::Evidence,
+        session::Method::Talk => Rules::BOTH.into(),
+        session::Method::Static => Rules::NONE.into(),
+        session::Method::TalkR1 => Rules { root_cause: true, focus: false }.into(),
+        session::Method::TalkR2 => Rules { root_cause: false, focus: true }.into(),
     }
 }
 
-pub(crate) fn verdict(judgement: Judgement) -> Option<Verdict> {
+/// The method of a ranking that takes no labels: whoever names only a formula wants its own scores.
+pub fn plain_method(formula: v1::Formula, named: session::Method) -> Method {
+    match (formula, named) {
+        (v1::Formula::Unspecified, _) => method(named),
+        (_, session::Method::Unspecified) => Rules::NONE.into(),
+        _ => method(named),
+    }
+}
+
+/// The spectra that a ranking of this grain is of. They must have a failing test.
+pub fn to_rank(spectra: Arc<Spectra>, grain: v1::Grain) -> Result<Arc<Spectra>, SpectraError> {
+    spectra.require_failure()?;
+    let grain = match grain {
+        v1::Grain::Unspecified | v1::Grain::Line => Grain::Line,
+        v1::Grain::Function => Grain::Function,
+        v1::Grain::File => Grain::File,
+    };
+    Ok(spectra.coarsened(grain)?.map_or(spectra, Arc::new))
+}
+
+/// `None` for no judgement.
+pub fn verdict(judgement: Judgement) -> Option<Verdict> {
     match judgement {
         Judgement::Unspecified => None,
         Judgement::Clean => Some(Verdict::Clean),

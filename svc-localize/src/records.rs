@@ -11,6 +11,8 @@ pub(crate) const BLOB_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// `SpectraSet` by id. It is also the collection in their names.
 pub(crate) const SPECTRA_SETS: &str = "spectraSets";
+/// The latest uploaded `SpectraSet` by the name of its build.
+pub(crate) const UPLOADS: &str = "uploads";
 /// `Session` by id, with its current list. It is also the collection in their names.
 pub(crate) const SESSIONS: &str = "sessions";
 /// [`Origin`] by the session's id.

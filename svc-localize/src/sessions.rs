@@ -6,7 +6,7 @@ use inquest_platform::{blocking, not_found};
 use inquest_proto::names::ProgramName;
 use inquest_proto::time;
 use inquest_proto::v1::{
-    FaultLocalized, Formula, Investigation, Localization, Ranking, Session, StageOutcome, event::Data,
+    FaultLocalized, Formula, Grain, Investigation, Localization, Ranking, Session, StageOutcome, event::Data,
     session::Method,
 };
 use tokio::sync::Mutex;
@@ -49,7 +49,10 @@ impl Localize {
             session.set_formula(Formula::Ochiai);
         }
         if session.method() == Method::Unspecified {
-            session.set_method(Method::Talk);
+            session.set_method(Method::Evidence);
+        }
+        if session.grain() == Grain::Unspecified {
+            session.set_grain(Grain::Line);
         }
         session.create_time = Some(time::now());
         session.update_time = session.create_time;

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use inquest_localize_engine::{MAX_ELEMENTS, MAX_TESTS, SpectraError};
+use inquest_localize_engine::{MAX_ELEMENTS, MAX_TESTS, Spectra, SpectraError};
 use inquest_platform::{MAX_BLOB_BYTES, blocking, lock, not_found};
 use inquest_proto::names::{ProgramName, ProjectName};
 use inquest_proto::time;
@@ -12,17 +12,28 @@ use tonic::{Status, Streaming};
 
 use crate::Localize;
 use crate::error::Error;
-use crate::messages::Matrix;
-use crate::records::{BLOB_LIFETIME, SPECTRA_SETS, key};
+use crate::messages;
+use crate::records::{BLOB_LIFETIME, SPECTRA_SETS, UPLOADS, key};
 
 /// The matrix that was used last, by its blob's name. The next call most often wants the same one.
 #[derive(Default)]
-pub(crate) struct LastMatrix(Mutex<Option<(String, Arc<Matrix>)>>);
+pub(crate) struct LastSpectra(Mutex<Option<(String, Arc<Spectra>)>>);
 
 impl Localize {
     pub(crate) fn spectra_set(&self, program: &ProgramName, id: &str) -> Result<SpectraSet, Status> {
         let stored = self.store.get(&key(program, SPECTRA_SETS, id))?;
         stored.ok_or_else(|| not_found("spectra set", &program.child(SPECTRA_SETS, id)))
+    }
+
+    /// The newest spectra that were uploaded for a build, unless they have expired.
+    pub(crate) fn uploaded_for(
+        &self,
+        program: &ProgramName,
+        build: &str,
+    ) -> Result<Option<SpectraSet>, Status> {
+        let newest: Option<SpectraSet> = self.store.get(&key(program, UPLOADS, build))?;
+        let age = |set: &SpectraSet| time::system_time(set.create_time?)?.elapsed().ok();
+        Ok(newest.filter(|set| age(set).is_none_or(|age| age < BLOB_LIFETIME)))
     }
 
     /// Stores the matrix as a blob. The caller stores the record that is returned.
@@ -31,9 +42,9 @@ impl Localize {
         program: &ProgramName,
         id: &str,
         build: String,
-        matrix: Arc<Matrix>,
+        matrix: Arc<Spectra>,
     ) -> Result<SpectraSet, Status> {
-        let spectra = matrix.spectra.clone();
+        let spectra = matrix.clone();
         Ok(SpectraSet {
             name: program.child(SPECTRA_SETS, id),
             build,
@@ -42,34 +53,36 @@ impl Localize {
             failing_count: spectra.failing_tests().len() as u32,
             passing_count: spectra.passing_count(),
             create_time: Some(time::now()),
+            investigation: String::new(),
         })
     }
 
     pub(crate) async fn put_matrix(
         &self,
         project: &ProjectName,
-        matrix: Arc<Matrix>,
+        matrix: Arc<Spectra>,
     ) -> Result<Blob, Status> {
-        let encoded = matrix.clone();
-        let content = blocking(move || encoded.to_message().encode_to_vec()).await;
+        let whole = matrix.clone();
+        let content = blocking(move || messages::encoded(whole)).await;
         let blob = self.platform.blobs().put(project, content, BLOB_LIFETIME).await?;
-        *lock(&self.last_matrix.0) = Some((blob.name.clone(), matrix));
+        *lock(&self.last_spectra.0) = Some((blob.name.clone(), matrix));
         Ok(blob)
     }
 
     /// Loads a blob that this service stored.
-    pub(crate) async fn matrix(&self, project: &ProjectName, blob: &Blob) -> Result<Arc<Matrix>, Status> {
-        if let Some((_, matrix)) = lock(&self.last_matrix.0).as_ref().filter(|(name, _)| *name == blob.name) {
+    pub(crate) async fn matrix(&self, project: &ProjectName, blob: &Blob) -> Result<Arc<Spectra>, Status> {
+        if let Some((_, matrix)) = lock(&self.last_spectra.0).as_ref().filter(|(name, _)| *name == blob.name)
+        {
             return Ok(matrix.clone());
         }
         let matrix = build_matrix(self.platform.blobs().get_message(project, blob).await?).await?;
-        *lock(&self.last_matrix.0) = Some((blob.name.clone(), matrix.clone()));
+        *lock(&self.last_spectra.0) = Some((blob.name.clone(), matrix.clone()));
         Ok(matrix)
     }
 }
 
-pub(crate) async fn build_matrix(message: v1::Spectra) -> Result<Arc<Matrix>, Error> {
-    Ok(Arc::new(blocking(move || Matrix::new(message)).await?))
+pub(crate) async fn build_matrix(message: v1::Spectra) -> Result<Arc<Spectra>, Error> {
+    Ok(Arc::new(blocking(move || messages::spectra_of(message)).await?))
 }
 
 /// Joins the pieces of an upload, and stops at the first that passes a limit.

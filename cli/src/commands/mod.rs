@@ -76,7 +76,7 @@ pub(crate) enum Command {
     Commits(commits::Args),
     /// Generate and run tests on the server
     Jobs(jobs::Args),
-    /// Upload spectra and rank their lines
+    /// Collect each test's coverage, upload it and rank its lines
     Spectra(spectra::Args),
     /// Label ranked lines clean or faulty, and rank again
     Sessions(sessions::Args),

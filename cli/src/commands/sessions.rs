@@ -1,6 +1,6 @@
 //! `inquest sessions`: stored rankings that learn from people's labels.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use inquest_proto::{
     names::{ProgramName, id_of},
     v1::{
@@ -11,12 +11,17 @@ use inquest_proto::{
 };
 
 use super::{
-    localize::ranking::{self, Formula, Method, TABLE_ROWS},
+    localize::{
+        export::{Format, FormatArgs, Listing},
+        keys::{self, Edit, Round},
+        ranking::{RankingArgs, SourceArgs},
+    },
     spectra::{self, program_of},
 };
 use crate::{
+    WrongCall,
     client::{ServerArgs, all_pages},
-    output::{Output, Table, enum_word, plain, time},
+    output::{Output, Table, enum_word, time},
 };
 
 const COLLECTION: &str = "sessions";
@@ -28,9 +33,8 @@ pub(crate) struct Args {
     /// Look only at this program's sessions
     #[arg(long, global = true, value_name = "NAME")]
     program: Option<String>,
-    /// How many elements to print, up to 50 [default: 20, and 50 with --json]
-    #[arg(long, global = true, value_name = "N", value_parser = crate::input::count)]
-    top: Option<usize>,
+    #[command(flatten)]
+    format: FormatArgs,
     #[command(flatten)]
     server: ServerArgs,
 }
@@ -41,12 +45,8 @@ enum Verb {
     Create {
         /// The id or whole name of the spectra
         spectra: String,
-        /// The score to start from
-        #[arg(long, value_enum, default_value_t, ignore_case = true)]
-        formula: Formula,
-        /// How labels change the list
-        #[arg(long, value_enum, default_value_t, ignore_case = true)]
-        method: Method,
+        #[command(flatten)]
+        ranking: RankingArgs,
     },
     /// List sessions, newest first
     List {
@@ -69,6 +69,11 @@ enum Verb {
         /// An element that is wrong; may be repeated
         #[arg(long, value_name = "ELEMENT", group = "labels")]
         faulty: Vec<String>,
+        /// Show the source, and take one key for each label
+        #[arg(long, group = "labels", conflicts_with_all = ["clean", "faulty"])]
+        interactive: bool,
+        #[command(flatten)]
+        source: SourceArgs,
     },
     /// Take a label back, and rank again
     Undo {
@@ -89,24 +94,65 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let (client, program) = (args.server.connect()?, args.program.as_deref());
     let mut service = client.of(LocalizeServiceClient::new);
     let name = |session: Id| client.name(program, COLLECTION, &session.id);
+    let (format, top) = args.format.choose(out)?;
     let show = |mut session: Session| {
-        session.elements.truncate(args.top.unwrap_or(if out.is_json() { usize::MAX } else { TABLE_ROWS }));
-        out.show(&session, || describe(&session))
+        session.elements.truncate(top);
+        if format == Format::Json {
+            return Output::new(true).show(&session, String::new);
+        }
+        Listing {
+            heading: describe(&session),
+            changes: session.changes,
+            elements: session.elements,
+            error: None,
+        }
+        .show(format)
     };
     let answer = match args.verb {
-        Verb::Create { spectra, formula, method } => {
+        Verb::Create { spectra, ranking } => {
             let name = client.name(program, spectra::COLLECTION, &spectra)?;
             let spectra_set = service.get_spectra_set(GetSpectraSetRequest { name }).await?.into_inner().name;
             let parent = ProgramName::of(&spectra_set)?.to_string();
             let mut session = Session { spectra_set, ..Session::default() };
-            session.set_formula(formula.into());
-            session.set_method(method.into());
+            let (formula, method, grain) = ranking.choices();
+            (session.formula, session.method, session.grain) = (formula.into(), method.into(), grain.into());
             service
                 .create_session(CreateSessionRequest { parent, session: Some(session), ..Default::default() })
                 .await
         }
         Verb::Show(session) => service.get_session(GetSessionRequest { name: name(session)? }).await,
-        Verb::Label { session, clean, faulty } => {
+        Verb::Label { interactive: true, .. } if !keys::has_terminal() || format != Format::Table => {
+            return Err(WrongCall(
+                "--interactive needs a terminal; a script can give --clean and --faulty".into(),
+            )
+            .into());
+        }
+        Verb::Label { session, interactive: true, source, .. } => {
+            let name = name(session)?;
+            let first = service.get_session(GetSessionRequest { name: name.clone() }).await?.into_inner();
+            // Others may label meanwhile, and their labels are not this person's to take back.
+            let mut own = Vec::new();
+            let apply = async |edit| {
+                let name = name.clone();
+                let answer = match edit {
+                    Edit::Label(element, judgement) => {
+                        let labels = labels(vec![element.clone()], judgement).collect();
+                        service
+                            .label_elements(LabelElementsRequest { name, labels })
+                            .await
+                            .inspect(|_| own.push(element))
+                    }
+                    Edit::Undo(element) => {
+                        let element =
+                            element.or_else(|| own.pop()).context("you have given no label to take back")?;
+                        service.undo_label(UndoLabelRequest { name, element }).await
+                    }
+                };
+                Ok(round(answer?.into_inner()))
+            };
+            return keys::run(round(first), &source.checkout()?, apply).await;
+        }
+        Verb::Label { session, clean, faulty, .. } => {
             let labels = labels(clean, Judgement::Clean).chain(labels(faulty, Judgement::Faulty)).collect();
             service.label_elements(LabelElementsRequest { name: name(session)?, labels }).await
         }
@@ -152,8 +198,17 @@ fn describe(session: &Session) -> String {
             lines.push(format!("Labelled {}: {}", enum_word(judgement.as_str_name()), elements.join(", ")));
         }
     }
-    let lines: Vec<_> = lines.iter().chain(&session.changes).map(|line| plain(line)).collect();
-    format!("{}\n\n{}", lines.join("\n"), ranking::table(&session.elements))
+    lines.iter().map(|line| crate::output::plain(line)).collect::<Vec<_>>().join("\n")
+}
+
+fn round(session: Session) -> Round {
+    let faulty = session.labels.iter().filter(|label| label.judgement() == Judgement::Faulty);
+    Round {
+        heading: describe(&session).lines().next().unwrap_or_default().to_owned(),
+        faults: faulty.map(|label| label.element.clone()).collect(),
+        changes: session.changes,
+        elements: session.elements,
+    }
 }
 
 fn settings(session: &Session) -> String {

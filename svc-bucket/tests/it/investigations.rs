@@ -106,7 +106,10 @@ async fn the_stages_make_a_verdict_that_labels_revise_without_a_second_end() {
     }
     assert_eq!(last.as_ref(), Some(&finished));
 
-    let labelled = RankedElement { reasons: vec!["labelled faulty".into()], ..line("c.c:3", 9.0) };
+    let labelled = RankedElement {
+        judgement: inquest_proto::v1::element_label::Judgement::Faulty.into(),
+        ..line("c.c:3", 9.0)
+    };
     service.rank_and_verify(Investigation { revision: 2, ..opened.clone() }, vec![labelled], culprit()).await;
     let revised =
         eventually(async || Some(service.get(&opened.name).await).filter(|it| it.timeline.len() == 9)).await;

@@ -1,19 +1,32 @@
 //! Spectrum-based fault localization. This crate is internal to Inquest, and knows nothing of
 //! gRPC, the bus or the store.
 //!
-//! [`Spectra`] holds which test covers which element, and a [`Formula`] scores the elements.
-//! [`Talk`] lists them, and lists them again after each of the user's labels. For a crash,
-//! [`weigh_crash`] adds the evidence of its stack and source, and [`rank_stack`] does without tests.
+//! [`Spectra`] holds which test covers which element, and a [`Formula`] scores the elements. A
+//! [`Session`] lists them, and lists them again after each of the user's labels: by their odds (`odds`),
+//! or by TALK's rules (`talk`). For a crash, [`weigh_crash`] adds the evidence of its stack and source,
+//! [`stand_in`] lets the stack take the place of a failing test, and [`rank_stack`] does without tests.
 
+mod change;
+mod checkout;
 mod crash;
 mod formula;
+mod grain;
+mod odds;
 mod order;
+mod place;
 mod read;
+mod session;
 mod spectra;
 mod talk;
 
-pub use crash::{Evidence, Place, Sources, Stack, StackRanking, rank_stack, weigh_crash};
+pub use change::Change;
+pub use checkout::Checkout;
+pub use crash::{Evidence, Sources, Stack, StackRanking, rank_stack, stand_in, weigh_crash};
 pub use formula::{Counts, Formula, UnknownFormula};
-pub use read::{ReadError, read_spectra};
+pub use grain::Grain;
+pub use odds::{CLUE_NAMES, Clues, WEIGHTS, clues};
+pub use place::Place;
+pub use read::{Coverage, ReadError, Reading, read_spectra};
+pub use session::{Label, LabelError, Method, Row, Session, Verdict};
 pub use spectra::{Group, MAX_ELEMENTS, MAX_TESTS, Spectra, SpectraBuilder, SpectraError, Test};
-pub use talk::{Change, Label, LabelError, Row, Rules, Talk, Verdict};
+pub use talk::Rules;

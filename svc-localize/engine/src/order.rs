@@ -37,6 +37,6 @@ pub(crate) fn retain_largest(elements: &mut Vec<u32>, value: impl Fn(u32) -> f64
     elements.retain(|&element| tied(value(element), largest));
 }
 
-fn tied(a: f64, b: f64) -> bool {
+pub(crate) fn tied(a: f64, b: f64) -> bool {
     (a - b).abs() <= RELATIVE_TOLERANCE * a.abs().max(b.abs())
 }

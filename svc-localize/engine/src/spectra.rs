@@ -3,18 +3,23 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::OnceLock;
 
-use crate::formula::Counts;
+use crate::{Counts, Place};
 
 pub const MAX_ELEMENTS: usize = 2_000_000;
 pub const MAX_TESTS: usize = 1_000_000;
 /// A covered cell takes eight bytes, so the largest matrix stays under 1 GiB.
-const MAX_COVERED_CELLS: usize = 100_000_000;
+pub(crate) const MAX_COVERED_CELLS: usize = 100_000_000;
 pub(crate) const MAX_NAME_BYTES: usize = 4096;
 
-/// Per-test coverage with at least one failing test. An element is named by its column.
+/// Per-test coverage. An element is named by its column.
 #[derive(Debug)]
 pub struct Spectra {
     names: Vec<String>,
+    places: Vec<Place>,
+    /// Empty until a line's text is known.
+    sources: Vec<String>,
+    /// Its elements are functions or files, which do not follow each other as lines do.
+    pub(crate) is_coarse: bool,
     tests: Vec<Test>,
     by_test: Lists,
     by_element: Lists,
@@ -29,12 +34,21 @@ pub struct Test {
     pub failed: bool,
 }
 
+impl Test {
+    /// The run that a crash report tells of.
+    pub(crate) fn of_report() -> Self {
+        Self { name: "the reported crash".to_owned(), failed: true }
+    }
+}
+
 /// The elements that exactly the same tests cover, which no formula can tell apart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Group {
     /// The earliest element of the group, which identifies it.
     pub first: u32,
     pub size: u32,
+    /// The group's next element, if it has one.
+    pub next: Option<u32>,
 }
 
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
@@ -45,6 +59,8 @@ pub enum SpectraError {
     NoTests,
     #[error("all {tests} tests pass, so nothing points at a fault: add a test that fails")]
     NoFailingTest { tests: usize },
+    #[error("the spectra do not say which {0} their elements are in")]
+    Unplaced(&'static str),
     #[error("element {column} has an empty name, or one longer than {MAX_NAME_BYTES} bytes")]
     BadName { column: usize },
     #[error("two elements are named {name:?}")]
@@ -62,6 +78,30 @@ impl Spectra {
 
     pub fn name(&self, element: u32) -> &str {
         &self.names[element as usize]
+    }
+
+    /// One for each element.
+    pub fn places(&self) -> &[Place] {
+        &self.places
+    }
+
+    /// The text of an element's line; empty where it is not known.
+    pub fn source(&self, element: u32) -> &str {
+        self.sources.get(element as usize).map_or("", String::as_str)
+    }
+
+    pub fn describe(&mut self, element: u32, place: Place, source: &str) {
+        self.sources.resize(self.names.len(), String::new());
+        (self.places[element as usize], self.sources[element as usize]) = (place, source.to_owned());
+    }
+
+    /// Spectra of a suite that passes can be stored, but not ranked by themselves.
+    pub fn require_failure(&self) -> Result<(), SpectraError> {
+        if self.failing_tests.is_empty() {
+            Err(SpectraError::NoFailingTest { tests: self.tests.len() })
+        } else {
+            Ok(())
+        }
     }
 
     pub fn find(&self, name: &str) -> Option<u32> {
@@ -117,6 +157,12 @@ impl Spectra {
         self.groups.get_or_init(|| self.find_groups())[element as usize]
     }
 
+    /// The other elements of an element's group, in order.
+    pub fn alike(&self, element: u32) -> impl Iterator<Item = u32> {
+        let group = std::iter::successors(Some(self.group(element).first), |&member| self.group(member).next);
+        group.filter(move |&member| member != element)
+    }
+
     /// What makes a ranking of these spectra weak, in words for the user.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
@@ -135,15 +181,20 @@ impl Spectra {
     }
 
     fn find_groups(&self) -> Vec<Group> {
-        let mut first_with: HashMap<&[u32], u32> = HashMap::with_capacity(self.names.len());
-        let mut sizes = vec![0; self.names.len()];
-        let mut firsts = Vec::with_capacity(self.names.len());
+        let mut last_with: HashMap<&[u32], u32> = HashMap::with_capacity(self.names.len());
+        let mut groups: Vec<Group> =
+            self.elements().map(|first| Group { first, size: 0, next: None }).collect();
         for element in self.elements() {
-            let first = *first_with.entry(self.covering(element)).or_insert(element);
-            sizes[first as usize] += 1;
-            firsts.push(first);
+            if let Some(last) = last_with.insert(self.covering(element), element) {
+                groups[last as usize].next = Some(element);
+                groups[element as usize].first = groups[last as usize].first;
+            }
+            let first = groups[element as usize].first;
+            groups[first as usize].size += 1;
         }
-        firsts.into_iter().map(|first| Group { first, size: sizes[first as usize] }).collect()
+        (0..groups.len())
+            .for_each(|element| groups[element].size = groups[groups[element].first as usize].size);
+        groups
     }
 }
 
@@ -151,12 +202,21 @@ impl Spectra {
 #[derive(Debug)]
 pub struct SpectraBuilder {
     names: Vec<String>,
+    places: Vec<Place>,
     tests: Vec<Test>,
     by_test: Lists,
 }
 
 impl SpectraBuilder {
+    /// The elements are where their names say.
     pub fn new(names: Vec<String>) -> Result<Self, SpectraError> {
+        check_limit(names.len(), MAX_ELEMENTS, "elements")?;
+        let places = names.iter().map(|name| Place::of_name(name)).collect();
+        Self::with_places(names, places)
+    }
+
+    pub fn with_places(names: Vec<String>, places: Vec<Place>) -> Result<Self, SpectraError> {
+        assert_eq!(names.len(), places.len(), "every element needs a place");
         if names.is_empty() {
             return Err(SpectraError::NoElements);
         }
@@ -170,7 +230,7 @@ impl SpectraBuilder {
                 return Err(SpectraError::RepeatedName { name: name.clone() });
             }
         }
-        Ok(Self { names, tests: Vec::new(), by_test: Lists { starts: vec![0], items: Vec::new() } })
+        Ok(Self { names, places, tests: Vec::new(), by_test: Lists { starts: vec![0], items: Vec::new() } })
     }
 
     /// Adds a row. Its columns may come in any order, and may repeat.
@@ -190,15 +250,12 @@ impl SpectraBuilder {
     }
 
     pub fn finish(self) -> Result<Spectra, SpectraError> {
-        let Self { names, tests, mut by_test } = self;
+        let Self { names, places, tests, mut by_test } = self;
         if tests.is_empty() {
             return Err(SpectraError::NoTests);
         }
         let failing_tests: Vec<u32> =
             (0..).zip(&tests).filter(|(_, test)| test.failed).map(|(row, _)| row).collect();
-        if failing_tests.is_empty() {
-            return Err(SpectraError::NoFailingTest { tests: tests.len() });
-        }
         by_test.items.shrink_to_fit();
         let mut failing_by_element = vec![0; names.len()];
         for &element in failing_tests.iter().flat_map(|&test| by_test.get(test)) {
@@ -207,6 +264,9 @@ impl SpectraBuilder {
         let by_element = by_test.transposed(names.len());
         Ok(Spectra {
             names,
+            places,
+            sources: Vec::new(),
+            is_coarse: false,
             tests,
             by_test,
             by_element,
@@ -217,7 +277,7 @@ impl SpectraBuilder {
     }
 }
 
-fn check_limit(count: usize, limit: usize, what: &'static str) -> Result<(), SpectraError> {
+pub(crate) fn check_limit(count: usize, limit: usize, what: &'static str) -> Result<(), SpectraError> {
     if count > limit { Err(SpectraError::TooLarge { what, limit }) } else { Ok(()) }
 }
 

@@ -1,4 +1,5 @@
-//! Has svc-symex run an investigation's tests for line coverage, and stores the spectra.
+//! Has svc-symex run an investigation's tests for line coverage, and stores the spectra. Without
+//! such tests, it takes the spectra that were uploaded for the build.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,8 +9,8 @@ use inquest_platform::{Task, Txn};
 use inquest_proto::internal::run_job;
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{
-    CreateJobRequest, Investigation, Job, RunWork, SpectraCollected, SpectraCollection, StageOutcome, Target,
-    event::Data, job, target,
+    CreateJobRequest, Investigation, Job, RunWork, SpectraCollected, SpectraCollection, SpectraSet,
+    StageOutcome, Target, event::Data, job, target,
 };
 use tonic::Status;
 
@@ -28,6 +29,12 @@ pub(super) async fn run(service: Arc<Localize>, task: Task<Investigation>) -> Re
         Ok(collection) => collection,
         Err(status) if may_pass(&task, &status) => return Err(status),
         Err(status) => not_run(status.message(), String::new()),
+    };
+    let collection = match task.input.build.as_ref().filter(|build| !build.name.is_empty()) {
+        Some(build) if collection.spectra_set.is_none() => {
+            service.uploaded_for(&program, &build.name)?.map_or(collection, of_upload)
+        }
+        _ => collection,
     };
     let mut txn = service.store.begin().await;
     if task.finish(&mut txn)? {
@@ -50,7 +57,7 @@ fn announce(
     collection: SpectraCollection,
 ) -> inquest_platform::Result<()> {
     let (program, id) = identify(&investigation)?;
-    if let Some(set) = &collection.spectra_set {
+    if let Some(set) = collection.spectra_set.as_ref().filter(|set| !set.investigation.is_empty()) {
         txn.put(key(&program, SPECTRA_SETS, &id), set);
     }
     let investigation = Investigation { spectra_collection: Some(collection), ..investigation };
@@ -83,17 +90,18 @@ async fn collect(
     };
     let matrix =
         match build_matrix(service.platform.blobs().get_message(program.project(), &blob).await?).await {
-            Ok(matrix) => matrix,
-            Err(Error::Spectra(SpectraError::NoFailingTest { .. } | SpectraError::NoTests)) => {
+            Ok(matrix) if matrix.require_failure().is_ok() => matrix,
+            Ok(_) | Err(Error::Spectra(SpectraError::NoTests)) => {
                 return Ok(without_spectra(StageOutcome::failed(
                     "the crash did not repeat when coverage was recorded",
                 )));
             }
             Err(error) => return Err(Status::aborted(error.to_string())),
         };
-    let warnings = matrix.spectra.warnings();
+    let warnings = matrix.warnings();
     let build = task.input.build.as_ref().map(|build| build.name.clone()).unwrap_or_default();
     let set = service.keep_matrix(program, id, build, matrix).await?;
+    let set = SpectraSet { investigation: task.input.name.clone(), ..set };
     let summary = format!(
         "recorded the coverage of {} lines by {} failing and {} passing tests",
         set.element_count, set.failing_count, set.passing_count
@@ -118,6 +126,14 @@ fn coverage_job(investigation: &Investigation) -> Option<Job> {
     // The executable that generated the tests saves a second build.
     target.program = tests.binary.clone().map(target::Program::Binary).or(target.program);
     Some(Job { target: Some(target), work: Some(job::Work::Run(work)), ..Job::default() })
+}
+
+fn of_upload(set: SpectraSet) -> SpectraCollection {
+    let summary = format!(
+        "no test was generated, so the {} tests that were uploaded for the build are used",
+        set.failing_count + set.passing_count
+    );
+    SpectraCollection { outcome: Some(StageOutcome::partial(summary)), spectra_set: Some(set) }
 }
 
 fn not_run(cause: &str, detail: String) -> SpectraCollection {

@@ -1,9 +1,11 @@
 //! Matches a report's frames to the repository, and turns the engine's evidence into a ranking.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use inquest_localize_engine::{
-    Evidence, Formula, Place, Row, Rules, Sources, Stack, StackRanking, Talk, rank_stack, weigh_crash,
+    Evidence, Formula, Place, Row, Rules, Session, Sources, Spectra, Stack, StackRanking, rank_stack,
+    stand_in, weigh_crash,
 };
 use inquest_proto::v1::{
     Frame, Investigation, RankedElement, Ranking, StageOutcome, Trace, related_stack::Role,
@@ -12,7 +14,7 @@ use inquest_stacktrace::PathIndex;
 use tonic::Status;
 
 use super::snapshot::Snapshot;
-use crate::messages::{Matrix, cut};
+use crate::messages::{cut, ranked_element};
 
 /// A frame whose path fits more files than this says nothing about any of them.
 const MAX_FILES_FOR_A_FRAME: usize = 3;
@@ -20,12 +22,11 @@ const MAX_FILES_FOR_A_FRAME: usize = 3;
 /// Ranks the lines that failing tests cover. Without the source they rank with less evidence.
 pub(super) fn from_spectra(
     investigation: &Investigation,
-    matrix: &Matrix,
+    spectra: &Arc<Spectra>,
     archive: Option<&[u8]>,
 ) -> (StageOutcome, Ranking) {
-    let spectra = &matrix.spectra;
     let suspects = spectra.elements().filter(|&element| spectra.counts(element).failing_covered > 0);
-    let files: BTreeSet<&str> = suspects.map(|element| &*matrix.places[element as usize].file).collect();
+    let files: BTreeSet<&str> = suspects.map(|element| &*spectra.places()[element as usize].file).collect();
     let snapshot = archive.and_then(|archive| Snapshot::read(archive, files.iter().copied()).ok());
     let caveat = if snapshot.is_none() { ", without their source" } else { "" };
     let sources = snapshot.unwrap_or_default().sources;
@@ -40,8 +41,8 @@ pub(super) fn from_spectra(
     let mut stacks = traces.map(|trace| own_stack(trace, &paths, |_| true));
     let stack = stacks.find(|stack| !stack.frames.is_empty()).unwrap_or_default();
 
-    let evidence = weigh_crash(spectra, Formula::default(), &matrix.places, &stack, &sources);
-    let ranking = ranking(matrix, evidence, &sources);
+    let evidence = weigh_crash(spectra, Formula::default(), &stack, &sources);
+    let ranking = ranking(spectra, evidence, &sources);
     let outcome = match ranking.elements.first() {
         None => StageOutcome::failed("no lines were ranked: the failing tests cover none"),
         Some(first) => StageOutcome::succeeded(format!(
@@ -53,29 +54,59 @@ pub(super) fn from_spectra(
     (outcome, ranking)
 }
 
-/// Ranks the lines at and before the report's frames. The matrix holds them as one failing run.
+/// Ranks the lines at and before the report's frames, with the help of a build's `uploaded` spectra if it has
+/// some. The spectra that it gives hold the report as a failing run.
 pub(super) fn from_stack(
     investigation: &Investigation,
+    uploaded: Option<&Spectra>,
     archive: &[u8],
-) -> Result<(Matrix, StageOutcome, Ranking), Status> {
+) -> Result<(Arc<Spectra>, StageOutcome, Ranking), Status> {
     let trace = investigation.trace.clone().unwrap_or_default();
     let frames = trace.frames.iter().chain(trace.related.iter().flat_map(|related| &related.frames));
-    let Snapshot { paths, sources } = Snapshot::read(archive, frames.map(|frame| &*frame.file))
+    let tested: BTreeSet<&str> =
+        uploaded.iter().flat_map(|it| it.places()).map(|place| &*place.file).collect();
+    let Snapshot { paths, sources } = Snapshot::read(archive, frames.map(|frame| &*frame.file).chain(tested))
         .map_err(|error| Status::data_loss(format!("the source snapshot cannot be read: {error}")))?;
     let stack = own_stack(&trace, &paths, |place| sources.text(place).is_some());
-    let StackRanking { spectra, places, evidence } = rank_stack(&stack, &sources).ok_or_else(|| {
-        Status::not_found("there are no spectra, and no frame of the report names a line of the repository")
-    })?;
 
-    let matrix = Matrix { spectra: spectra.into(), places };
-    let mut ranking = ranking(&matrix, evidence, &sources);
+    let tested =
+        uploaded.and_then(|spectra| stand_in(spectra, &in_repository(spectra, &paths), &stack, &sources));
+    if let Some(StackRanking { spectra, evidence }) = tested {
+        let spectra = Arc::new(spectra);
+        let ranking = ranking(&spectra, evidence, &sources);
+        let summary = format!(
+            "ranked {} lines by the build's {} tests, with the stack in the place of a failing one",
+            ranking.elements.len(),
+            spectra.tests().len() - 1
+        );
+        return Ok((spectra, StageOutcome::succeeded(summary), ranking));
+    }
+    let StackRanking { spectra, evidence } = rank_stack(&stack, &sources).ok_or_else(|| {
+        Status::not_found("no test was generated, and no frame of the report names a line of the repository")
+    })?;
+    let spectra = Arc::new(spectra);
+    let mut ranking = ranking(&spectra, evidence, &sources);
     for row in &mut ranking.elements {
         // No test ran, so there is nothing to count.
-        (row.failing_count, row.indistinguishable_count) = (0, 0);
+        (row.failing_count, row.indistinguishable_count, row.indistinguishable) = (0, 0, Vec::new());
     }
-    let summary =
-        format!("ranked {} lines from the stack alone, as there are no spectra", ranking.elements.len());
-    Ok((matrix, StageOutcome::partial(summary), ranking))
+    let why = if uploaded.is_some() {
+        "the build's spectra have none of its files"
+    } else {
+        "there are no spectra"
+    };
+    let summary = format!("ranked {} lines from the stack alone, as {why}", ranking.elements.len());
+    Ok((spectra, StageOutcome::partial(summary), ranking))
+}
+
+/// Each element's place with the repository's path. One that is not in the repository has no line.
+fn in_repository(spectra: &Spectra, paths: &PathIndex) -> Vec<Place> {
+    let mut files = HashMap::new();
+    let places = spectra.places().iter().map(|place| {
+        let file = *files.entry(&place.file).or_insert_with(|| paths.resolve_path(&place.file).unique());
+        file.map(|file| Place { file: file.to_owned(), ..place.clone() }).unwrap_or_default()
+    });
+    places.collect()
 }
 
 /// The frames that are in the repository. Those of the exceptions that wrap the first one follow its own.
@@ -101,14 +132,14 @@ fn own_stack(trace: &Trace, paths: &PathIndex, exists: impl Fn(&Place) -> bool) 
     }
 }
 
-fn ranking(matrix: &Matrix, mut evidence: Vec<Evidence>, sources: &Sources) -> Ranking {
+fn ranking(spectra: &Arc<Spectra>, mut evidence: Vec<Evidence>, sources: &Sources) -> Ranking {
     let scores = evidence.iter().map(|line| line.score).collect();
-    let rows =
-        Talk::with_scores(matrix.spectra.clone(), Formula::default(), Rules::NONE, scores).top(usize::MAX);
-    let line = |row: &Row| RankedElement {
-        source: cut(sources.text(&matrix.places[row.element as usize]).unwrap_or_default().trim()),
+    let session = Session::with_scores(spectra.clone(), Formula::default(), Rules::NONE, scores);
+    let line = |(position, row): (usize, Row)| RankedElement {
+        source: cut(sources.text(&spectra.places()[row.element as usize]).unwrap_or_default().trim()),
         reasons: evidence[row.element as usize].reasons.drain(..).map(|reason| cut(&reason)).collect(),
-        ..matrix.row(row)
+        ..ranked_element(&session, position, &row)
     };
-    Ranking { elements: rows.iter().filter(|row| row.counts.failing_covered > 0).map(line).collect() }
+    let suspects = session.top(usize::MAX).into_iter().filter(|row| row.counts.failing_covered > 0);
+    Ranking { elements: suspects.enumerate().map(line).collect() }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use inquest_platform::{Task, Txn, blocking};
 use inquest_proto::names::ProgramName;
-use inquest_proto::v1::{Investigation, Localization, Session, SpectraSet, StageOutcome};
+use inquest_proto::v1::{Investigation, Localization, Session, SpectraSet, StageOutcome, session::Method};
 use tonic::Status;
 
 use super::{identify, lines, may_pass};
@@ -61,25 +61,29 @@ async fn rank(
         archive => archive,
     };
     let set = investigation.spectra_collection.as_ref().and_then(|collection| collection.spectra_set.clone());
-    let SpectraSet { name: spectra_set, content, .. } = set.unwrap_or_default();
-    let (spectra, (outcome, ranking)) = match content {
-        Some(blob) => {
-            let matrix = service.matrix(project, &blob).await?;
-            (
-                blob,
-                blocking(move || lines::from_spectra(&investigation, &matrix, archive.as_deref().ok())).await,
-            )
+    let SpectraSet { name: spectra_set, content, investigation: generator, .. } = set.unwrap_or_default();
+    let stored = match &content {
+        Some(blob) => Some(service.matrix(project, blob).await?),
+        None => None,
+    };
+    let (spectra, outcome, ranking) = match (stored, content) {
+        (Some(spectra), Some(blob)) if !generator.is_empty() => {
+            let ranked =
+                blocking(move || lines::from_spectra(&investigation, &spectra, archive.as_deref().ok()));
+            let (outcome, ranking) = ranked.await;
+            (blob, outcome, ranking)
         }
-        None => {
-            let ranked = blocking(move || lines::from_stack(&investigation, &archive?)).await;
-            let (matrix, outcome, ranking) = ranked?;
-            (service.put_matrix(project, Arc::new(matrix)).await?, (outcome, ranking))
+        (uploaded, _) => {
+            let ranked = blocking(move || lines::from_stack(&investigation, uploaded.as_deref(), &archive?));
+            let (spectra, outcome, ranking) = ranked.await?;
+            (service.put_matrix(project, spectra).await?, outcome, ranking)
         }
     };
 
     let name = program.child(SESSIONS, id);
     let localization = service.localization(program, outcome, ranking, &name).await?;
     let origin = Origin { spectra, ranking: localization.ranking.clone(), investigation: None };
-    let session = Session { name, spectra_set, investigation: task.input.name.clone(), ..Session::default() };
+    let (investigation, method) = (task.input.name.clone(), Method::Talk.into());
+    let session = Session { name, spectra_set, investigation, method, ..Session::default() };
     Ok((localization, service.first_round(program, &origin, session).await?, origin))
 }

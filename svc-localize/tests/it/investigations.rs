@@ -4,10 +4,12 @@ use inquest_proto::names::ProjectName;
 use inquest_proto::v1::{
     Blob, Build, Element, Frame, GenerateResult, GetSpectraSetRequest, Investigation, InvestigationFinished,
     JobFailure, Localization, Ranking, Reproduction, RunResult, Spectra, Target, Test, TestCoverage,
-    TestsGenerated, Trace, element_label::Judgement, event::Data, job, stage_outcome::Status,
+    TestsGenerated, Trace, UploadSpectraRequest, element_label::Judgement, event::Data, job,
+    stage_outcome::Status,
 };
 use prost::Message;
 
+use crate::sessions::{elements, tests};
 use crate::{PROGRAM, Service, names};
 
 const QUEUE: &str = "\
@@ -70,6 +72,7 @@ impl Service {
             file: "src/queue.c".into(),
             line,
             function: function.into(),
+            source: String::new(),
         };
         let test = |failed, elements: &[u32]| TestCoverage {
             failed,
@@ -174,6 +177,40 @@ async fn without_a_reproducer_the_stack_alone_ranks_the_repository() {
 
     service.label(&localization.session, Judgement::Faulty, &["shop/cart.py:2"]).await.unwrap();
     assert_eq!(service.localized(2).await.1.lines[0].name, "shop/cart.py:2");
+}
+
+#[tokio::test]
+async fn spectra_that_were_uploaded_for_the_build_rank_with_the_stack() {
+    let folder = tempfile::tempdir().unwrap();
+    let service = Service::start(folder.path()).await;
+    let build = format!("{PROGRAM}/builds/1.0");
+    let upload = async |build: &str, rows: &[&[u32]]| {
+        let parts = [elements([3, 4, 8].map(|line| format!("/ci/src/queue.c:{line}"))), tests(false, rows)];
+        let request = |part| UploadSpectraRequest {
+            parent: PROGRAM.into(),
+            build: build.into(),
+            part: Some(part),
+            ..Default::default()
+        };
+        service
+            .client()
+            .upload_spectra(futures_util::stream::iter(parts.map(request)))
+            .await
+            .unwrap()
+            .into_inner()
+    };
+    let set = upload(&build, &[&[0, 1, 2], &[1, 2], &[0]]).await;
+    upload(&build.replace("1.0", "2.0"), &[&[0, 2]]).await;
+    let mut investigation = service.investigation(vec![frame("clear", "/app/src/queue.c", 8)]).await;
+    investigation.build.as_mut().unwrap().name = build;
+    service.announce(investigation).await;
+
+    let (investigation, localization) = service.localized(1).await;
+    assert_eq!(investigation.spectra_collection.unwrap().spectra_set, Some(set));
+    assert_eq!(names(&localization.lines), ["src/queue.c:8", "src/queue.c:4"]);
+    assert_eq!((localization.lines[1].passing_count, &*localization.lines[1].source), (2, "q->limit = 9;"));
+    service.label(&localization.session, Judgement::Faulty, &["src/queue.c:3"]).await.unwrap();
+    assert_eq!(service.localized(2).await.1.lines[0].judgement(), Judgement::Faulty);
 }
 
 #[tokio::test]

@@ -13,12 +13,12 @@ use crate::{PROGRAM, Service, names};
 
 const ALL_PROGRAMS: &str = "projects/shop/programs/-";
 
-fn elements<S: ToString>(names: impl IntoIterator<Item = S>) -> Spectra {
+pub(crate) fn elements<S: ToString>(names: impl IntoIterator<Item = S>) -> Spectra {
     let element = |name: S| Element { name: name.to_string(), ..Element::default() };
     Spectra { elements: names.into_iter().map(element).collect(), tests: Vec::new() }
 }
 
-fn tests(failed: bool, rows: &[&[u32]]) -> Spectra {
+pub(crate) fn tests(failed: bool, rows: &[&[u32]]) -> Spectra {
     let test = |row: &&[u32]| TestCoverage { failed, elements: row.to_vec(), ..TestCoverage::default() };
     Spectra { elements: Vec::new(), tests: rows.iter().map(test).collect() }
 }
@@ -43,7 +43,11 @@ impl Service {
     }
 
     async fn open(&self, request_id: &str, spectra_set: &str) -> Result<Session, Status> {
-        let session = Some(Session { spectra_set: spectra_set.into(), ..Session::default() });
+        let session = Some(Session {
+            spectra_set: spectra_set.into(),
+            method: inquest_proto::v1::session::Method::Talk.into(),
+            ..Session::default()
+        });
         let request = CreateSessionRequest { parent: PROGRAM.into(), session, request_id: request_id.into() };
         Ok(self.client().create_session(request).await?.into_inner())
     }
@@ -82,7 +86,8 @@ async fn spectra_larger_than_a_message_go_up_in_parts() {
     let service = Service::start(folder.path()).await;
     let mut builder = SpectraBuilder::new((0..1500).map(|index| format!("{index:04000}")).collect()).unwrap();
     builder.add_test(Test { name: "t".into(), failed: true }, vec![1499]).unwrap();
-    let session = service.open_over(inquest_localize::upload_parts(&builder.finish().unwrap())).await;
+    let session =
+        service.open_over(inquest_localize::upload_parts(builder.finish().unwrap().into()).collect()).await;
     assert!(session.elements[0].name.ends_with("1499"));
 }
 
@@ -93,7 +98,6 @@ async fn bad_spectra_are_refused_with_the_cause() {
     let countless = vec![Spectra { elements: vec![], tests: vec![TestCoverage::default(); 500_001] }; 2];
     for (parts, cause) in [
         (vec![], "name no element"),
-        (vec![elements(["a"]), tests(false, &[&[0]])], "all 1 tests pass"),
         (vec![elements(["a"]), tests(true, &[&[1]])], "only 1 elements"),
         (vec![elements(["a", "a"])], "two elements are named"),
         (countless, "limit of 1000000 tests"),
@@ -191,4 +195,16 @@ async fn a_token_reaches_only_its_project_and_scopes() {
         let undo = client.undo_label(UndoLabelRequest { name: name.clone(), element: String::new() }).await;
         assert_eq!(undo.unwrap_err().code(), Code::PermissionDenied);
     }
+}
+
+#[tokio::test]
+async fn spectra_that_pass_are_stored_and_not_ranked() {
+    let folder = tempfile::tempdir().unwrap();
+    let service = Service::start(folder.path()).await;
+    let set = service.upload("", vec![elements(["a"]), tests(false, &[&[0]])]).await.unwrap();
+    let error = service.open("", &set.name).await.unwrap_err();
+    assert!(
+        error.code() == Code::FailedPrecondition && error.message().contains("all 1 tests pass"),
+        "{error}"
+    );
 }

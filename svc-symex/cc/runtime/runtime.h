@@ -83,6 +83,13 @@ void inquest_on_fatal_signal(int signal, siginfo_t *info, void *context);
 /* Looks at the stack again and again in the second half of this time, and keeps the frames that stay. */
 void inquest_sample_hang(uint64_t microseconds);
 
+/* server.c */
+/* Puts a part of a file in the place of the counters. */
+bool inquest_map_counters(int file, long offset);
+
+/* recording.c */
+void inquest_record_if_asked(int count, char **vector);
+
 /* rewind.c */
 /* For the fork server. Tells whether its children can be rewound. */
 bool inquest_prepare_rewinding(void);

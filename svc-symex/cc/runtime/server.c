@@ -29,13 +29,16 @@ extern char __libc_single_threaded __attribute__((weak));
 
 static char **run_vector;
 
-static void map_shared_memory(void) {
-    int access = PROT_READ | PROT_WRITE;
+bool inquest_map_counters(int file, long offset) {
     uintptr_t start = (uintptr_t)__start_inquest_counters;
     uintptr_t end = (uintptr_t)last_page + sizeof last_page;
-    inquest_shared = mmap(NULL, sizeof *inquest_shared, access, MAP_SHARED, SHARED_FD, 0);
-    if (inquest_shared == MAP_FAILED || end != (uintptr_t)__stop_inquest_counters ||
-        mmap(as_pointer(start), end - start, access, MAP_SHARED | MAP_FIXED, SHARED_FD, COUNTER_OFFSET) == MAP_FAILED) {
+    return end == (uintptr_t)__stop_inquest_counters &&
+           mmap(as_pointer(start), end - start, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, offset) != MAP_FAILED;
+}
+
+static void map_shared_memory(void) {
+    inquest_shared = mmap(NULL, sizeof *inquest_shared, PROT_READ | PROT_WRITE, MAP_SHARED, SHARED_FD, 0);
+    if (inquest_shared == MAP_FAILED || !inquest_map_counters(SHARED_FD, COUNTER_OFFSET)) {
         inquest_exit(RUNTIME_EXIT);
     }
     close(SHARED_FD);
@@ -153,7 +156,11 @@ static int begin_run(int fixed_count) {
 }
 
 int __inquest_start(int count, char **vector) {
-    if (inquest_shared || !getenv(SERVER_VARIABLE)) {
+    if (inquest_shared) {
+        return count;
+    }
+    if (!getenv(SERVER_VARIABLE)) {
+        inquest_record_if_asked(count, vector);
         return count;
     }
     unsetenv(SERVER_VARIABLE);

@@ -2,6 +2,7 @@
 //!
 //! A failing run clears every line that it skips, so failing runs should differ as much as they can.
 //! A passing run speaks for the lines that it shares with them, so most should be near misses.
+//! Last, the branches among the blocks that then lead are solved for, to split their ties.
 
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
@@ -24,6 +25,10 @@ const MAX_POOL: usize = 8192;
 
 const FLIPPING_TIME: Duration = Duration::from_millis(1500);
 const MAX_FLIPS: usize = 400;
+/// So many of the blocks that the fewest passing runs enter count as leading, with those that tie with them.
+const LEADING_BLOCKS: usize = 10;
+const SPLITTING_ROUNDS: usize = 3;
+const SPLITTING_TIME: Duration = Duration::from_millis(500);
 const MUTATING_TIME: Duration = Duration::from_secs(5);
 const MAX_MUTANTS: usize = 30_000;
 /// Mutation ends early when so many mutants in a row bring nothing new.
@@ -50,9 +55,10 @@ pub(crate) fn neighbours(
         let outcome = pools.executor.run_patiently(input)?;
         pools.judge(input, &outcome)?;
     }
-    pools.flip_branches(reproducer, &mut rng)?;
+    pools.flip_branches(reproducer, |_| true, FLIPPING_TIME, &mut rng)?;
     pools.add_corpus();
     pools.mutate(reproducer, &mut rng)?;
+    pools.split_ties(&mut rng)?;
 
     let Pools { executor, failing, passing, suspects, .. } = pools;
     let passing = order_passing(passing, &suspects, &mut rng);
@@ -127,16 +133,40 @@ impl Pools<'_, '_> {
         true
     }
 
-    /// Takes the other side of the reproducer's branches, one at a time.
-    fn flip_branches(&mut self, reproducer: &Input, rng: &mut Rng) -> Result<(), Error> {
+    /// Seeks runs that enter some of the leading blocks and not the others. Each round starts from another
+    /// run, since a branch that is bound in one may be free in the next.
+    fn split_ties(&mut self, rng: &mut Rng) -> Result<(), Error> {
+        for round in 0..SPLITTING_ROUNDS {
+            self.suspects.sort_by_key(|suspect| suspect.passes);
+            let Some(last) = self.suspects.iter().take(LEADING_BLOCKS).next_back() else { break };
+            let leading = self.suspects.iter().take_while(|suspect| suspect.passes <= last.passes);
+            let witness = leading.clone().find_map(|suspect| suspect.witness).filter(|_| round % 2 == 1);
+            let blocks: HashSet<BlockId> = leading.map(|suspect| suspect.block).collect();
+            let Some(start) = witness.map(|at| &self.passing[at]).or_else(|| rng.choice(&self.failing))
+            else {
+                break;
+            };
+            self.flip_branches(&start.input.clone(), |block| blocks.contains(&block), SPLITTING_TIME, rng)?;
+        }
+        Ok(())
+    }
+
+    /// Takes the other side of a run's branches in the wanted blocks, one at a time.
+    fn flip_branches(
+        &mut self,
+        input: &Input,
+        is_wanted: impl Fn(BlockId) -> bool,
+        time: Duration,
+        rng: &mut Rng,
+    ) -> Result<(), Error> {
         let campaign = self.executor.campaign;
-        self.executor.enter(Phase::Varying, FLIPPING_TIME);
+        self.executor.enter(Phase::Varying, time);
         if !campaign.options.techniques.solving {
             return Ok(());
         }
-        let mut path = Path::new(self.executor.trace(reproducer)?, reproducer.clone(), &campaign.program);
+        let mut path = Path::new(self.executor.trace(input)?, input.clone(), &campaign.program);
         let mut solver = Solver::new(campaign, rng.fork());
-        for goal in Goal::sample_of_flips(&path, &campaign.program, MAX_FLIPS, rng) {
+        for goal in Goal::sample_of_flips(&path, &campaign.program, is_wanted, MAX_FLIPS, rng) {
             if !self.executor.is_out_of_time() {
                 solver.pursue(&mut path, &goal, self)?;
             }

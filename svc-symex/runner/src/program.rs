@@ -153,6 +153,18 @@ impl Program {
         Some(unit.map_offset + (site - unit.sites.start))
     }
 
+    /// The blocks that a run entered, by a copy of its counters.
+    pub fn entered_blocks(&self, counters: &[u8]) -> impl Iterator<Item = &Block> {
+        self.units.iter().flat_map(move |unit| {
+            let counts = counters.get(unit.counters.clone()).unwrap_or_default();
+            self.blocks[unit.first_block as usize..]
+                .iter()
+                .zip(counts)
+                .filter(|(_, count)| **count > 0)
+                .map(|(block, _)| block)
+        })
+    }
+
     pub(crate) fn block_of_counter(&self, offset: usize) -> Option<BlockId> {
         let unit = self.units.iter().find(|unit| unit.counters.contains(&offset))?;
         Some(unit.first_block + (offset - unit.counters.start) as u32)

@@ -42,6 +42,7 @@ impl Collector {
                 file: file.to_owned(),
                 line: *line,
                 function: functions.get(&(path, *line)).copied().unwrap_or_default().to_owned(),
+                source: String::new(),
             });
         }
         for test in &mut self.tests {

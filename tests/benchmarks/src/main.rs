@@ -30,7 +30,7 @@ enum Benchmark {
     Gates(gates::Args),
     /// Loads a server with reports or labels, and measures its rate, memory and lists.
     Load(load::Args),
-    /// Replays TALK on spectra with known faults, and compares it with their reference.
+    /// Measures the ranking of lines on spectra with known faults, and its speed.
     Localization(localization::Args),
     /// Times coverage runs beside AFL++'s, and traced runs beside native ones.
     Speed(speed::Args),

@@ -34,7 +34,7 @@ fn id(resource: &Value) -> &str {
 fn spectra_rank_as_a_table_and_as_json() {
     let folder = folder(MATRIX, NAMES);
     assert_eq!(
-        inquest(["localize", ".", "--top", "2"]).dir(&folder).text(),
+        inquest(["localize", ".", "--top", "2", "--formula", "ochiai"]).dir(&folder).text(),
         "Elements: 3. Tests: 2 failing, 7 passing.\n\n\
          RANK   SCORE  FAILING  PASSING  ALIKE  ELEMENT\n   \
             1  1.0000        2        0      0  a b\n   \
@@ -49,7 +49,10 @@ fn spectra_rank_as_a_table_and_as_json() {
 fn each_command_is_answered_with_a_list() {
     let folder = folder(MATRIX, NAMES);
     let typed = "\u{feff}clean a b\r\n\r\nfaulty nothing\r\nFAULTY 1\r\nundo a b\r\nundo\r\nundo\r\nquit\r\nclean b\r\n";
-    let lists = inquest(["localize", ".", "--interactive"]).dir(&folder).stdin(typed).json_lines();
+    let lists = inquest(["localize", ".", "--interactive", "--method", "talk"])
+        .dir(&folder)
+        .stdin(typed)
+        .json_lines();
     let shown: Vec<String> = lists.iter().map(names).collect();
     assert_eq!(shown, ["a b|b|c", "c|b", "c|b", "b", "a b|b", "a b|b|c", "a b|b|c"]);
     assert_eq!(lists[2]["error"], "no element is named \"nothing\"");
@@ -62,7 +65,7 @@ fn each_command_is_answered_with_a_list() {
 #[test]
 fn a_program_can_wait_for_each_list_before_it_labels() {
     let folder = folder(MATRIX, NAMES);
-    let mut call = inquest(["localize", ".", "--interactive", "--json"]).dir(&folder);
+    let mut call = inquest(["localize", ".", "--interactive", "--json", "--method", "talk"]).dir(&folder);
     let mut child = call.command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut lists = BufReader::new(child.stdout.take().unwrap()).lines();
     for expected in ["a b", "c", "b"] {
@@ -87,7 +90,7 @@ fn bad_and_weak_spectra_are_explained() {
     assert!(
         inquest(["localize", "matrix.txt"]).dir(&folder).fails_with(2).contains("one file is not enough")
     );
-    assert!(inquest(["localize", "-"]).stdin("TN:\nSF:a.c\n").fails_with(1).contains("an LCOV file"));
+    assert!(inquest(["localize", "-"]).stdin("TN:\nSF:a.c\n").fails_with(1).contains("a whole suite"));
     inquest(["localize", "-", "spectra.csv", "--interactive"]).dir(&folder).fails_with(2);
     let endless = inquest(["localize", ".", "--interactive"]).dir(&folder).stdin("x".repeat(10_000));
     assert!(endless.fails_with(1).contains("longer than"));
@@ -131,4 +134,82 @@ fn a_server_stores_spectra_and_sessions() {
     );
     assert_eq!(names(&server.client(["sessions", "undo", session, "a b"]).json()), "a b|c");
     assert_eq!(server.client(["sessions", "list"]).json()["sessions"][0]["round"], 2);
+}
+
+/// Spectra of a file whose third line fails, with that file.
+fn with_source() -> TempDir {
+    let folder = folder("1 1 1 -\n1 0 0 +\n", "src/a b.py:2\nsrc/a b.py:3\nsrc/a b.py:4\n");
+    fs::create_dir(folder.path().join("src")).unwrap();
+    fs::write(
+        folder.path().join("src/a b.py"),
+        "def f(x):\n    if x:\n        -x, \"a\"\n        x += 1\n# the end\n",
+    )
+    .unwrap();
+    folder
+}
+
+#[test]
+fn rows_have_their_source_and_their_like_in_every_format() {
+    let folder = with_source();
+    let ranked =
+        |more: &[&str]| inquest([&["localize", ".", "--formula", "ochiai"], more].concat()).dir(&folder);
+    let first = &ranked(&[]).json()["elements"][0];
+    assert_eq!((&first["source"], &first["function"]), (&"-x, \"a\"".into(), &"f".into()));
+    assert_eq!(first["indistinguishable"][0], "src/a b.py:4");
+    assert!(ranked(&[]).text().ends_with("\n1: no test tells it from 4\n"));
+    assert_eq!(names(&ranked(&["--by", "function"]).json()), "src/a b.py: f");
+    assert_eq!(names(&ranked(&["--by", "file"]).json()), "src/a b.py");
+
+    let csv = ranked(&["--format", "csv"]).text();
+    assert_eq!(csv.lines().nth(1), Some(r#"1,src/a b.py:3,1.0,1,0,1,src/a b.py,3,f,"'-x, ""a""","#));
+    let sarif = ranked(&["--format", "sarif"]).json();
+    let place = &sarif["runs"][0]["results"][0]["locations"][0]["physicalLocation"];
+    assert_eq!(
+        (&place["artifactLocation"]["uri"], &place["region"]["startLine"]),
+        (&"src/a%20b.py".into(), &3.into())
+    );
+    ranked(&["--format", "csv", "--json"]).fails_with(2);
+}
+
+/// What a terminal shows of a call in which these keys are pressed, each once a screen has been drawn.
+fn at_a_terminal(call: inquest_tests::Inquest, keys: &str) -> String {
+    const DRIVER: &str = "import os, pty, sys
+child, terminal = pty.fork()
+if not child: os.execv(sys.argv[2], sys.argv[2:])
+def until(end):
+    seen = b''
+    while end not in seen: seen += os.read(terminal, 4096)
+    sys.stdout.buffer.write(seen)
+import termios, time
+for key in sys.argv[1]:
+    until(b'q quit')
+    while termios.tcgetattr(terminal)[3] & termios.ICANON: time.sleep(0.01)
+    os.write(terminal, key.encode())
+until(b'abelled faulty')
+os.waitpid(child, 0)";
+    let (mut python, inner) = (std::process::Command::new("python3"), &call.command);
+    python.args(["-c", DRIVER, keys]).arg(inner.get_program()).args(inner.get_args());
+    python.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    inquest_native::testing::run(python.current_dir(inner.get_current_dir().unwrap()))
+}
+
+#[test]
+fn a_terminal_shows_the_source_and_takes_one_key_for_each_label() {
+    let (server, folder) = (Server::up(&[]), with_source());
+    let set = server.client(["spectra", "upload", ".", "--program", "p"]).dir(&folder).json();
+    let session = server.client(["sessions", "create", id(&set), "--method", "static"]).json();
+    for call in [
+        inquest(["localize", ".", "--interactive", "--method", "static"]),
+        server.client(["sessions", "label", id(&session), "--interactive"]),
+    ] {
+        let shown = at_a_terminal(call.dir(&folder), "cujfq");
+        for part in ["    2      if x:", "py:3 is clean", "py:3 is no longer labelled", "py:4 is faulty"] {
+            assert!(shown.contains(part), "{part}: {shown}");
+        }
+    }
+    let stored = server.client(["sessions", "show", id(&session)]).json();
+    assert_eq!(
+        (&stored["labels"][0]["element"], &stored["elements"][0]["line"]),
+        (&"src/a b.py:4".into(), &3.into())
+    );
 }

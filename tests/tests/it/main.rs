@@ -4,6 +4,7 @@ mod access;
 mod buckets;
 mod builds;
 mod chain;
+mod collect;
 mod commits;
 mod dumps;
 mod generation;

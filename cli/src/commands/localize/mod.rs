@@ -1,6 +1,8 @@
 //! `inquest localize`: ranks spectra from files, with no server.
 
-mod interactive;
+mod commands;
+pub(super) mod export;
+pub(super) mod keys;
 pub(super) mod ranking;
 
 use std::{
@@ -8,113 +10,157 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::Result;
-use inquest_localize_engine::{ReadError, Spectra, Talk, read_spectra};
+use anyhow::{Context, Result};
+use inquest_localize_engine::{Change, Checkout, Label, ReadError, Reading, Session, Spectra, read_spectra};
 use inquest_proto::v1::RankedElement;
-use serde_json::{Value, json};
 
-use self::ranking::{Formula, Method, TABLE_ROWS};
+use self::{
+    export::{Format, FormatArgs, Listing},
+    keys::{Edit, Round},
+    ranking::{RankingArgs, SourceArgs},
+};
 use crate::{
     WrongCall,
-    output::{Output, note, plain},
+    output::{Output, note},
 };
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A matrix and a spectra file, or a GZoltar folder
-    #[arg(required = true, value_name = "INPUT")]
-    inputs: Vec<PathBuf>,
-    /// The score to start from
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    formula: Formula,
-    /// How labels change the list
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    method: Method,
-    /// How many elements to print [default: 20, and all with --json]
-    #[arg(long, value_name = "N", value_parser = crate::input::count)]
-    top: Option<usize>,
-    /// Read `clean NAME`, `faulty NAME`, `undo` and `quit` from standard input, and rank again after each
+    #[command(flatten)]
+    inputs: Inputs,
+    #[command(flatten)]
+    ranking: RankingArgs,
+    #[command(flatten)]
+    format: FormatArgs,
+    /// Take labels and rank again after each: by one key in a terminal, and otherwise by the lines `clean NAME`,
+    /// `faulty NAME`, `undo` and `quit`
     #[arg(long)]
     interactive: bool,
 }
 
+/// The files that hold spectra.
+#[derive(clap::Args)]
+pub(super) struct Inputs {
+    /// A matrix and a spectra file; a GZoltar folder; or files and folders with each test's coverage (LCOV,
+    /// coverage.py, Cobertura, JaCoCo, Go) and its results (JUnit XML)
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// A test that fails, for coverage without results; may be repeated
+    #[arg(long, value_name = "TEST")]
+    failing: Vec<String>,
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
-    if args.interactive && args.inputs.iter().any(|input| input == Path::new("-")) {
+    let Args { inputs, ranking, format, interactive } = args;
+    if interactive && inputs.inputs.iter().any(|input| input == Path::new("-")) {
         return Err(
             WrongCall("--interactive reads labels from standard input, so no INPUT can be -".into()).into()
         );
     }
-    let spectra = Arc::new(read(&args.inputs)?);
-    let talk = Talk::new(
-        spectra,
-        inquest_localize::formula(args.formula.into()),
-        inquest_localize::rules(args.method.into()),
-    );
-    let list =
-        List { talk, top: args.top.unwrap_or(if out.is_json() { usize::MAX } else { TABLE_ROWS }), out };
-    list.show(&[])?;
-    if args.interactive { interactive::run(list) } else { Ok(()) }
+    let (format, top) = format.choose(out)?;
+    let checkout = inputs.source.checkout()?;
+    let session = start(inputs.read()?, &ranking, interactive)?;
+    let mut list = List { session, top, format };
+    if interactive && format == Format::Table && keys::has_terminal() {
+        let first = list.round(&[]);
+        return keys::run(first, &checkout, async |edit| list.edit(edit).map(|changes| list.round(&changes)))
+            .await;
+    }
+    list.show(&[], None)?;
+    if interactive { commands::run(list) } else { Ok(()) }
 }
 
-/// Reads the spectra that the user named, and warns of what will make their ranking weak.
-pub(super) fn read(inputs: &[PathBuf]) -> Result<Spectra> {
-    let spectra = read_spectra(inputs).map_err(|error| match error {
-        ReadError::WrongInputs { .. } => anyhow::Error::from(WrongCall(error.to_string())),
-        error => error.into(),
-    })?;
+/// Prints the first list of spectra.
+pub(super) fn show(spectra: Spectra, ranking: &RankingArgs, format: Format, top: usize) -> Result<()> {
+    List { session: start(spectra, ranking, false)?, top, format }.show(&[], None)
+}
+
+fn start(spectra: Spectra, ranking: &RankingArgs, takes_labels: bool) -> Result<Session> {
+    let (formula, method, grain) = ranking.choices();
+    let spectra = inquest_localize::to_rank(Arc::new(spectra), grain)?;
     spectra.warnings().iter().for_each(|warning| note(format!("warning: {warning}")));
-    Ok(spectra)
+    let method = if takes_labels {
+        inquest_localize::method(method)
+    } else {
+        inquest_localize::plain_method(formula, method)
+    };
+    Ok(Session::new(spectra, inquest_localize::formula(formula), method))
 }
 
-/// A ranking, and how much of it is printed.
+impl Inputs {
+    /// A folder of coverage and results, whose sources are below the current one.
+    pub(super) fn of_folder(folder: &Path) -> Self {
+        Self {
+            inputs: vec![folder.to_owned()],
+            failing: Vec::new(),
+            source: SourceArgs { source: ".".into() },
+        }
+    }
+
+    /// Reads the spectra, with their sources where those are found.
+    pub(super) fn read(&self) -> Result<Spectra> {
+        let checkout: Checkout = self.source.checkout()?;
+        let Reading { mut spectra, warnings } =
+            read_spectra(&self.inputs, &self.failing).map_err(|error| match error {
+                ReadError::WrongInputs { .. } => anyhow::Error::from(WrongCall(error.to_string())),
+                error => error.into(),
+            })?;
+        warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
+        checkout.describe(&mut spectra);
+        Ok(spectra)
+    }
+}
+
+/// A ranking, and how it is printed.
 struct List {
-    talk: Talk,
+    session: Session,
     top: usize,
-    out: Output,
+    format: Format,
 }
 
 impl List {
-    fn show(&self, changes: &[String]) -> Result<()> {
-        let elements = self.elements();
-        self.out.show(&to_json(&elements, changes), || {
-            let spectra = self.talk.spectra();
-            let heading = if changes.is_empty() && self.talk.labels().is_empty() {
-                let (failing, passing) = (spectra.failing_tests().len(), spectra.passing_count());
-                format!("Elements: {}. Tests: {failing} failing, {passing} passing.", spectra.names().len())
-            } else {
-                changes.iter().map(|change| plain(change)).collect::<Vec<_>>().join("\n")
-            };
-            format!("{heading}\n\n{}", ranking::table(&elements))
+    fn edit(&mut self, edit: Edit) -> Result<Vec<Change>> {
+        let find = |name: &str| {
+            self.session.spectra().find(name).with_context(|| format!("no element is named {name:?}"))
+        };
+        Ok(match edit {
+            Edit::Label(name, judgement) => {
+                let verdict = inquest_localize::verdict(judgement).context("a label is clean or faulty")?;
+                self.session.label(&[Label { element: find(&name)?, verdict }])?
+            }
+            Edit::Undo(Some(name)) => self.session.undo(find(&name)?)?,
+            Edit::Undo(None) => {
+                let latest = self.session.labels().last().context("there is no label to take back")?;
+                self.session.undo(latest.element)?
+            }
         })
     }
 
-    /// A program that drives the session waits for one answer to each line, so it gets the list too.
-    fn refuse(&self, problem: &str) -> Result<()> {
-        note(format!("error: {problem}"));
-        if !self.out.is_json() {
-            return Ok(());
+    fn show(&self, changes: &[Change], error: Option<&str>) -> Result<()> {
+        let Round { heading, changes, elements, .. } = self.round(changes);
+        let heading =
+            if changes.is_empty() && self.session.labels().is_empty() { heading } else { String::new() };
+        Listing { heading, changes, elements, error }.show(self.format)
+    }
+
+    fn round(&self, changes: &[Change]) -> Round {
+        let spectra = self.session.spectra();
+        let (failing, passing) = (spectra.failing_tests().len(), spectra.passing_count());
+        Round {
+            heading: format!(
+                "Elements: {}. Tests: {failing} failing, {passing} passing.",
+                spectra.names().len()
+            ),
+            changes: changes.iter().map(|change| change.describe(spectra)).collect(),
+            faults: self.session.faults().iter().map(|row| spectra.name(row.element).to_owned()).collect(),
+            elements: self.elements(),
         }
-        let mut answer = to_json(&self.elements(), &[]);
-        answer["error"] = problem.into();
-        self.out.show(&answer, String::new)
     }
 
     fn elements(&self) -> Vec<RankedElement> {
-        let element = |row| inquest_localize::ranked_element(self.talk.spectra(), row);
-        self.talk.top(self.top).iter().map(element).collect()
+        let rows = self.session.top(self.top).into_iter().enumerate();
+        rows.map(|(position, row)| inquest_localize::ranked_element(&self.session, position, &row)).collect()
     }
-}
-
-/// Every key is present even when it is zero, which protobuf's JSON form does not promise.
-fn to_json(elements: &[RankedElement], changes: &[String]) -> Value {
-    let element = |element: &RankedElement| {
-        json!({
-            "name": element.name,
-            "score": element.score,
-            "failingCount": element.failing_count,
-            "passingCount": element.passing_count,
-            "indistinguishableCount": element.indistinguishable_count,
-        })
-    };
-    json!({ "elements": elements.iter().map(element).collect::<Vec<_>>(), "changes": changes })
 }

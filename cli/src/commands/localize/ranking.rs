@@ -1,15 +1,39 @@
 //! The options and the table that `localize`, `spectra` and `sessions` share.
 
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use console::style;
+use inquest_localize_engine::Checkout;
 use inquest_proto::v1::{self, RankedElement, session};
 
-use crate::output::Table;
+use crate::output::{Table, plain};
 
-/// The rows that a table shows unless --top says otherwise.
-pub(crate) const TABLE_ROWS: usize = 20;
+/// So many of a table's first rows have their remarks below it.
+const REMARKED_ROWS: usize = 3;
 
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-pub(crate) enum Formula {
-    #[default]
+#[derive(clap::Args)]
+pub(crate) struct RankingArgs {
+    /// The score to start from. Alone, in a ranking that takes no labels, it gives its own scores [default: ochiai]
+    #[arg(long, value_enum, ignore_case = true)]
+    formula: Option<Formula>,
+    /// How the list is made, and how labels change it [default: evidence]
+    #[arg(long, value_enum, ignore_case = true)]
+    method: Option<Method>,
+    /// What to rank
+    #[arg(long, value_enum, default_value = "line", ignore_case = true)]
+    by: Grain,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct SourceArgs {
+    /// The folder that holds the source files
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    pub(super) source: PathBuf,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Formula {
     Ochiai,
     Tarantula,
     Jaccard,
@@ -17,17 +41,48 @@ pub(crate) enum Formula {
     Op2,
 }
 
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-pub(crate) enum Method {
-    /// Labelled elements only leave the list
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Method {
+    /// Each element's chance of being the next fault, by all that the spectra tell
+    Evidence,
+    /// The formula's scores. Labelled elements only leave the list
     Static,
     /// Both rules of TALK
-    #[default]
     Talk,
     /// Rule 1 alone: a clean element passes suspicion to its likeliest cause
     TalkR1,
     /// Rule 2 alone: the shortest failing test comes first
     TalkR2,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Grain {
+    Line,
+    Function,
+    File,
+}
+
+impl RankingArgs {
+    /// What is not given is unspecified.
+    pub(crate) fn choices(&self) -> (v1::Formula, session::Method, v1::Grain) {
+        let grain = match self.by {
+            Grain::Line => v1::Grain::Line,
+            Grain::Function => v1::Grain::Function,
+            Grain::File => v1::Grain::File,
+        };
+        (
+            self.formula.map(Into::into).unwrap_or_default(),
+            self.method.map(Into::into).unwrap_or_default(),
+            grain,
+        )
+    }
+}
+
+impl SourceArgs {
+    pub(crate) fn checkout(&self) -> Result<Checkout> {
+        ensure!(self.source.is_dir(), "{} is no folder, so it holds no source", self.source.display());
+        Ok(Checkout::new(&self.source))
+    }
 }
 
 impl From<Formula> for v1::Formula {
@@ -45,6 +100,7 @@ impl From<Formula> for v1::Formula {
 impl From<Method> for session::Method {
     fn from(method: Method) -> Self {
         match method {
+            Method::Evidence => Self::Evidence,
             Method::Static => Self::Static,
             Method::Talk => Self::Talk,
             Method::TalkR1 => Self::TalkR1,
@@ -53,7 +109,32 @@ impl From<Method> for session::Method {
     }
 }
 
+/// The rows, and what there is to say of the first few that the tests can tell apart.
 pub(crate) fn table(elements: &[RankedElement]) -> String {
+    let mut text = rows(elements);
+    let is_told =
+        |at: usize| elements[..at].iter().any(|row| row.indistinguishable.contains(&elements[at].name));
+    for at in (0..elements.len()).filter(|at| !is_told(*at)).take(REMARKED_ROWS) {
+        let remarks: Vec<String> = remarks(&elements[at]).collect();
+        if !remarks.is_empty() && elements[at].score > 0.0 {
+            text += &format!("\n{}", style(plain(&format!("{}: {}", at + 1, remarks.join("; ")))).dim());
+        }
+    }
+    text
+}
+
+/// Why a row is where it is, and which others no test tells from it.
+pub(crate) fn remarks(row: &RankedElement) -> impl Iterator<Item = String> {
+    let own_file = format!("{}:", row.name.rsplit_once(':').map_or("", |(file, _)| file));
+    let names: Vec<&str> =
+        row.indistinguishable.iter().map(|it| it.strip_prefix(&own_file).unwrap_or(it).trim()).collect();
+    let unnamed = (row.indistinguishable_count as usize).saturating_sub(names.len());
+    let more = if unnamed > 0 { format!(" and {unnamed} more") } else { String::new() };
+    let alike = (!names.is_empty()).then(|| format!("no test tells it from {}{more}", names.join(", ")));
+    row.reasons.iter().cloned().chain(alike)
+}
+
+pub(crate) fn rows(elements: &[RankedElement]) -> String {
     if elements.is_empty() {
         return "No element is left to show.".into();
     }

@@ -12,14 +12,15 @@ mod branches;
 mod flow;
 mod source;
 mod stack;
+mod stand_in;
 mod statement;
 
 use std::collections::HashSet;
 
-use crate::formula::Formula;
-use crate::spectra::{Spectra, SpectraBuilder, Test};
+use crate::{Formula, Place, Spectra, SpectraBuilder, Test};
 use branches::Parting;
 pub use source::Sources;
+pub use stand_in::stand_in;
 use statement::Statement;
 
 /// The share of a score that context decides. A line with no context keeps the rest.
@@ -36,21 +37,6 @@ const OFF_STACK_FACTOR: f64 = 0.6;
 const MAX_FRAMES: usize = 32;
 /// The innermost frame that allocates or frees is often a wrapper, so its nearest callers count too.
 const MEMORY_FRAME_SHARES: [f64; 3] = [1.0, 0.85, 0.7];
-
-/// A line of the repository. The function is empty when it is unknown.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Default)]
-pub struct Place {
-    pub file: String,
-    pub line: u32,
-    pub function: String,
-}
-
-impl Place {
-    /// The name of the line as an element of spectra.
-    pub fn name(&self) -> String {
-        format!("{}:{}", self.file, self.line)
-    }
-}
 
 /// The parts of a report's stacks that are in the repository.
 #[derive(Debug, Clone, Default)]
@@ -78,11 +64,10 @@ pub struct Evidence {
     pub reasons: Vec<String>,
 }
 
-/// The lines that a stack alone points at, as the spectra of one failing run.
+/// Spectra in which a stack is a failing run, and the evidence on each of their lines.
 #[derive(Debug)]
 pub struct StackRanking {
     pub spectra: Spectra,
-    pub places: Vec<Place>,
     pub evidence: Vec<Evidence>,
 }
 
@@ -99,16 +84,9 @@ struct Candidate<'a> {
     statement: Statement<'a>,
 }
 
-/// Weighs every element of the spectra. `places` has one entry for each.
-pub fn weigh_crash(
-    spectra: &Spectra,
-    formula: Formula,
-    places: &[Place],
-    stack: &Stack,
-    sources: &Sources,
-) -> Vec<Evidence> {
-    assert_eq!(places.len(), spectra.names().len(), "every element needs a place");
-    let scores = formula.scores(spectra);
+/// Weighs every element of the spectra.
+pub fn weigh_crash(spectra: &Spectra, formula: Formula, stack: &Stack, sources: &Sources) -> Vec<Evidence> {
+    let (scores, places) = (formula.scores(spectra), spectra.places());
     let best = scores.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
     let mut evidence: Vec<Evidence> =
         scores.iter().map(|score| Evidence { score: score / best, reasons: Vec::new() }).collect();
@@ -155,22 +133,29 @@ pub fn weigh_crash(
 /// Ranks the frames' own lines, innermost first, and the lines that lead up to them. Returns
 /// nothing for an empty stack.
 pub fn rank_stack(stack: &Stack, sources: &Sources) -> Option<StackRanking> {
-    let frames = distinct_frames(stack);
-    let mut seen = HashSet::new();
+    let places = stack_places(stack, sources);
+    let (evidence, all) = (stack_evidence(&places, stack, sources), (0..places.len() as u32).collect());
+    let mut builder = SpectraBuilder::with_places(places.iter().map(Place::name).collect(), places).ok()?;
+    builder.add_test(Test::of_report(), all).ok()?;
+    Some(StackRanking { spectra: builder.finish().ok()?, evidence })
+}
+
+/// The frames, the places that allocated or freed the memory, and then the lines that lead up to them.
+fn stack_places(stack: &Stack, sources: &Sources) -> Vec<Place> {
+    let (frames, mut seen) = (distinct_frames(stack), HashSet::new());
     let sites = || frames.iter().chain(stack.memory_sites().map(|(site, ..)| site));
     let leading = sites().flat_map(|frame| sources.lines_leading_to(frame));
-    let places: Vec<Place> =
-        sites().cloned().chain(leading).filter(|place| seen.insert(place.name())).collect();
+    sites().cloned().chain(leading).filter(|place| seen.insert(place.name())).collect()
+}
 
+/// `places` starts with the frames.
+fn stack_evidence(places: &[Place], stack: &Stack, sources: &Sources) -> Vec<Evidence> {
+    let frames = distinct_frames(stack).len();
     let mut evidence = context(&candidates(places.iter(), sources), stack, &[], sources);
     for (index, line) in evidence.iter_mut().enumerate() {
-        line.score =
-            if index < frames.len() { stack::frame_weight(index) } else { line.score * OFF_STACK_FACTOR };
+        line.score = if index < frames { stack::frame_weight(index) } else { line.score * OFF_STACK_FACTOR };
     }
-    let mut builder = SpectraBuilder::new(places.iter().map(Place::name).collect()).ok()?;
-    let report = Test { name: "the reported crash".to_owned(), failed: true };
-    builder.add_test(report, (0..places.len() as u32).collect()).ok()?;
-    Some(StackRanking { spectra: builder.finish().ok()?, places, evidence })
+    evidence
 }
 
 /// Recursion repeats frames, and only the innermost repeat counts.

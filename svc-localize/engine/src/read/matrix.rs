@@ -68,7 +68,8 @@ pub(super) fn read(
 
 fn parse_row(line: &[u8]) -> Result<MatrixRow, String> {
     let mut covered = Vec::new();
-    let mut cells = cells(line).enumerate();
+    let plain_cells = read_plain_cells(line, &mut covered);
+    let mut cells = (plain_cells..).zip(cells(&line[2 * plain_cells..]));
     while let Some((column, cell)) = cells.next() {
         match cell {
             [b'0'] => {}
@@ -86,6 +87,25 @@ fn parse_row(line: &[u8]) -> Result<MatrixRow, String> {
         }
     }
     Err("the row does not end with + (passed) or - (failed): is the file cut short?".to_owned())
+}
+
+/// Reads the first cells, four at a time, for as long as single blanks part them. Says how many those were.
+fn read_plain_cells(line: &[u8], covered: &mut Vec<u32>) -> usize {
+    const ZEROS: u64 = u64::from_le_bytes(*b"0 0 0 0 ");
+    const ONES: u64 = u64::from_le_bytes(*b"1 1 1 1 ") ^ ZEROS;
+    let mut count = 0;
+    for chunk in line.as_chunks().0 {
+        let mut set = u64::from_le_bytes(*chunk) ^ ZEROS;
+        if set & !ONES != 0 {
+            break;
+        }
+        while set != 0 {
+            covered.push(count as u32 + set.trailing_zeros() / 16);
+            set &= set - 1;
+        }
+        count += 4;
+    }
+    count
 }
 
 fn cells(line: &[u8]) -> impl Iterator<Item = &[u8]> {

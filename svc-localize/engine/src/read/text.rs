@@ -12,18 +12,9 @@ use crate::spectra::MAX_ELEMENTS;
 
 /// Room for the widest row, with padding between its cells.
 const MAX_LINE_BYTES: usize = 8 * MAX_ELEMENTS;
-const OPENING_BYTES: usize = 256;
+const OPENING_BYTES: usize = 4096;
 const BUFFER_BYTES: usize = 64 * 1024;
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
-const FOREIGN_FORMATS: [(&str, &str); 7] = [
-    ("TN:", "an LCOV file"),
-    ("SF:", "an LCOV file"),
-    ("<?xml", "an XML report"),
-    ("mode: ", "a Go coverage profile"),
-    ("SQLite format", "a coverage.py database"),
-    ("{", "a JSON report"),
-    ("PK\u{3}\u{4}", "a ZIP archive"),
-];
 
 pub(super) struct Text {
     pub(super) path: PathBuf,
@@ -31,6 +22,8 @@ pub(super) struct Text {
     reader: BufReader<Box<dyn Read>>,
     line: Vec<u8>,
     line_number: usize,
+    /// That of the line which was given before the last.
+    earlier_number: usize,
     after_carriage_return: bool,
 }
 
@@ -38,20 +31,22 @@ pub(super) fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 
+/// The warning for a file that ends in the middle of a record.
+pub(super) fn cut_short(path: &Path) -> String {
+    format!("{} is cut short, as when a run crashes; what it has is used", path.display())
+}
+
 impl Text {
     pub(super) fn open(path: &Path) -> Result<Self, ReadError> {
         let (opening, reader) =
             decode(path).map_err(|source| ReadError::Io { path: path.to_owned(), source })?;
-        let opens_with = |start: &str| opening.trim_ascii_start().starts_with(start.as_bytes());
-        if let Some(&(_, format)) = FOREIGN_FORMATS.iter().find(|(start, _)| opens_with(start)) {
-            return Err(ReadError::Unsupported { path: path.to_owned(), format });
-        }
         Ok(Self {
             path: path.to_owned(),
             opening,
             reader: BufReader::with_capacity(BUFFER_BYTES, reader),
             line: Vec::new(),
             line_number: 0,
+            earlier_number: 0,
             after_carriage_return: false,
         })
     }
@@ -62,6 +57,7 @@ impl Text {
 
     /// The next line that is not blank, without the blanks around it.
     pub(super) fn next_line(&mut self) -> Result<Option<&[u8]>, ReadError> {
+        self.earlier_number = self.line_number;
         while self.read_line()? {
             if !self.line.trim_ascii().is_empty() {
                 return Ok(Some(self.line.trim_ascii()));
@@ -73,6 +69,15 @@ impl Text {
     /// An error at the line that was read last.
     pub(super) fn malformed(&self, problem: String) -> ReadError {
         ReadError::Malformed { path: self.path.clone(), line: self.line_number, problem }
+    }
+
+    /// An error at the line before that.
+    pub(super) fn malformed_before(&self, problem: String) -> ReadError {
+        ReadError::Malformed { path: self.path.clone(), line: self.earlier_number, problem }
+    }
+
+    pub(super) fn into_reader(self) -> impl BufRead {
+        self.reader
     }
 
     fn read_line(&mut self) -> Result<bool, ReadError> {

@@ -1,5 +1,5 @@
 use inquest_localize_engine::{
-    Evidence, Formula, Place, Sources, SpectraBuilder, Stack, Test, rank_stack, weigh_crash,
+    Evidence, Formula, Place, Sources, SpectraBuilder, Stack, Test, rank_stack, stand_in, weigh_crash,
 };
 
 const QUEUE: &str = "\
@@ -47,13 +47,14 @@ fn sources(path: &str, text: &str) -> Sources {
 /// The lines of `QUEUE` with their evidence, best first.
 fn weigh(runs: &[(&[u32], bool)], stack: &Stack, sources: &Sources) -> Vec<(u32, Evidence)> {
     let places: Vec<Place> = (1..=19).map(place).collect();
-    let mut builder = SpectraBuilder::new(places.iter().map(Place::name).collect()).unwrap();
+    let mut builder =
+        SpectraBuilder::with_places(places.iter().map(Place::name).collect(), places.clone()).unwrap();
     for &(lines, failed) in runs {
         builder
             .add_test(Test { name: "t".into(), failed }, lines.iter().map(|line| line - 1).collect())
             .unwrap();
     }
-    best_first(&places, weigh_crash(&builder.finish().unwrap(), Formula::Ochiai, &places, stack, sources))
+    best_first(&places, weigh_crash(&builder.finish().unwrap(), Formula::Ochiai, stack, sources))
 }
 
 fn best_first(places: &[Place], evidence: Vec<Evidence>) -> Vec<(u32, Evidence)> {
@@ -141,7 +142,7 @@ fn the_test_above_a_line_that_only_throws_comes_next() {
     let python = "def check(size):\n    if size > 9:\n        raise ValueError('large')\n";
     let frames = vec![Place { file: "a.py".into(), line: 3, function: "check".into() }];
     let ranking = rank_stack(&Stack { frames, ..Stack::default() }, &sources("a.py", python)).unwrap();
-    let ranked = best_first(&ranking.places, ranking.evidence);
+    let ranked = best_first(ranking.spectra.places(), ranking.evidence);
     assert_eq!(lines(&ranked), [3, 2]);
     assert_eq!(ranked[1].1.reasons[1], "uses the values that the crash depends on");
 }
@@ -173,7 +174,7 @@ def show(cart):
     let frames = vec![frame(11, "mean"), frame(14, "show"), frame(14, "show")];
     let ranking = rank_stack(&Stack { frames, ..Stack::default() }, &sources("cart.py", python)).unwrap();
     assert_eq!(ranking.spectra.name(0), "cart.py:11");
-    assert_eq!(lines(&best_first(&ranking.places, ranking.evidence)), [11, 14, 9, 10]);
+    assert_eq!(lines(&best_first(ranking.spectra.places(), ranking.evidence)), [11, 14, 9, 10]);
 }
 
 #[test]
@@ -193,4 +194,37 @@ fn any_text_is_safe_to_weigh() {
         assert_eq!(ranked.len(), ALL_RUNS.len());
         assert!(ranked[0].1.score <= 1.0);
     }
+}
+
+/// The lines of `QUEUE` that a suite's tests and the crash's stack point at, best first.
+fn by_suite(runs: &[(&[u32], bool)]) -> Vec<(u32, Evidence)> {
+    let places: Vec<Place> = ALL_RUNS.map(place).into();
+    let mut builder = SpectraBuilder::new(places.iter().map(Place::name).collect()).unwrap();
+    for &(lines, failed) in runs {
+        let covered = (0..).zip(ALL_RUNS).filter(|(_, line)| lines.contains(line)).map(|(column, _)| column);
+        builder.add_test(Test { name: "t".into(), failed }, covered.collect()).unwrap();
+    }
+    let ranking =
+        stand_in(&builder.finish().unwrap(), &places, &stack(), &sources("queue.c", QUEUE)).unwrap();
+    best_first(ranking.spectra.places(), ranking.evidence)
+}
+
+#[test]
+fn a_stack_stands_in_for_the_failing_run_of_a_suite_that_passes() {
+    let ranked = by_suite(&[(&[4, 5, 10, 11], false), (&[5, 10, 11, 15], false), (&[6], true)]);
+    let score = |line| ranked.iter().find(|it| it.0 == line).unwrap().1.score;
+    assert_eq!(ranked[0].0, 11);
+    // Both tests that reach the crash set the limit, which is on no frame.
+    assert!(score(5) > score(16) && score(4) == 0.0 && score(6) == 0.0, "{ranked:?}");
+    assert!(
+        ranked
+            .iter()
+            .any(|(line, it)| *line == 18 && it.reasons.contains(&"no passing test covers it".into()))
+    );
+}
+
+#[test]
+fn a_suites_failure_at_the_crashing_line_is_taken_for_the_same_bug() {
+    let passing: (&[u32], bool) = (&[10, 11, 16, 18], false);
+    assert_eq!(by_suite(&[(&[4, 5, 10, 11, 16, 18], true), passing, passing])[0].0, 5);
 }

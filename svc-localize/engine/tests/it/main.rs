@@ -1,4 +1,7 @@
+mod coverage;
 mod crash;
+mod odds;
+mod places;
 mod ranking;
 mod read;
 mod talk;

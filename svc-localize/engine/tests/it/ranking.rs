@@ -1,5 +1,5 @@
 use inquest_localize_engine::{
-    Counts, Formula, Group, MAX_ELEMENTS, Rules, SpectraBuilder, SpectraError, Talk, Test,
+    Counts, Formula, Group, MAX_ELEMENTS, Rules, Session, SpectraBuilder, SpectraError, Test,
 };
 
 use crate::{assert_close, letters, spectra};
@@ -33,7 +33,7 @@ fn formulas_are_finite_at_their_edges() {
 #[test]
 fn scores_within_rounding_tie_and_go_to_the_earliest_column() {
     let scores = vec![0.3, 1.0 - 1e-6, 0.1 + 0.2, 1.0 - 1e-12, 1.0];
-    let talk = Talk::with_scores(spectra(5, &["abcde-"]), Formula::Ochiai, Rules::NONE, scores);
+    let talk = Session::with_scores(spectra(5, &["abcde-"]), Formula::Ochiai, Rules::NONE, scores);
     for count in 0..=6 {
         assert_eq!(letters(&talk.top(count)), "debac"[..count.min(5)]);
     }
@@ -41,12 +41,13 @@ fn scores_within_rounding_tie_and_go_to_the_earliest_column() {
 
 #[test]
 fn a_row_has_its_counts_and_its_group() {
-    let talk = Talk::new(spectra(4, &["abc-", "abd+", "ab+"]), Formula::Ochiai, Rules::NONE);
+    let talk = Session::new(spectra(4, &["abc-", "abd+", "ab+"]), Formula::Ochiai, Rules::NONE);
     let rows = talk.top(4);
     assert_eq!(letters(&rows), "cabd");
     assert_eq!(rows[2].counts, Counts { failing_covered: 1, passing_covered: 2, failing: 1, passing: 2 });
-    assert_eq!(rows[2].group, Group { first: 0, size: 2 });
-    assert_eq!(rows[0].group, Group { first: 2, size: 1 });
+    assert_eq!(rows[2].group, Group { first: 0, size: 2, next: None });
+    assert_eq!(rows[0].group, Group { first: 2, size: 1, next: None });
+    assert_eq!(talk.spectra().alike(1).collect::<Vec<_>>(), [0]);
 }
 
 #[test]

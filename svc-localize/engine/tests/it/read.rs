@@ -2,13 +2,33 @@ use std::fs;
 use std::io::Write;
 
 use flate2::write::GzEncoder;
-use inquest_localize_engine::{Spectra, read_spectra};
+use inquest_localize_engine::{Reading, Spectra, read_spectra};
 
 const MATRIX: &str = "1 1 0 -\n1 0 1 +\n";
 const NAMES: &str = "a.c#1\np$C#m(int,int):2\na.c#3\n";
 
-/// Writes the files into a folder and reads the named inputs from it. An error loses the folder's name.
+pub(crate) const SAVES: [fn(&str) -> Vec<u8>; 9] = [
+    |text| text.replace('\n', ",\n").into(),
+    |text| text.replace(' ', "\t").into(),
+    |text| text.into(),
+    gzip,
+    |text| text.replace('\n', "\r\n").into(),
+    |text| text.replace('\n', "\r").into(),
+    |text| text.trim_end().into(),
+    |text| format!("\u{feff}\n{}", text.replace('\n', "  \n\n")).into(),
+    |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+];
+
 fn read(files: &[(&str, &[u8])], inputs: &[&str]) -> Result<Spectra, String> {
+    read_with(files, inputs, &[]).map(|reading| reading.spectra)
+}
+
+/// Writes the files into a folder and reads the named inputs from it. An error loses the folder's name.
+pub(crate) fn read_with(
+    files: &[(&str, &[u8])],
+    inputs: &[&str],
+    failing: &[&str],
+) -> Result<Reading, String> {
     let folder = tempfile::tempdir().unwrap();
     for (name, content) in files {
         let path = folder.path().join(name);
@@ -16,7 +36,7 @@ fn read(files: &[(&str, &[u8])], inputs: &[&str]) -> Result<Spectra, String> {
         fs::write(path, content).unwrap();
     }
     let inputs: Vec<_> = inputs.iter().map(|input| folder.path().join(input)).collect();
-    read_spectra(&inputs)
+    read_spectra(&inputs, &failing.iter().map(|name| name.to_string()).collect::<Vec<_>>())
         .map_err(|error| error.to_string().replace(&format!("{}/", folder.path().display()), ""))
 }
 
@@ -46,21 +66,19 @@ fn gzip(text: &str) -> Vec<u8> {
 
 #[test]
 fn files_read_alike_however_they_were_saved() {
-    let saves: [fn(&str) -> Vec<u8>; 9] = [
-        |text| text.into(),
-        gzip,
-        |text| text.replace('\n', "\r\n").into(),
-        |text| text.replace('\n', "\r").into(),
-        |text| text.trim_end().into(),
-        |text| text.replace('\n', ",\n").into(),
-        |text| text.replace(' ', "\t").into(),
-        |text| format!("\u{feff}\n{}", text.replace('\n', "  \n\n")).into(),
-        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
-    ];
-    for save in saves {
+    for save in SAVES {
         assert_is_sample(&read_pair(save(MATRIX), save(NAMES)).unwrap());
     }
     assert_is_sample(&read_pair(MATRIX, "\"name\"\na.c#1\n\"p$C#m(int,int):2\"\na.c#3").unwrap());
+}
+
+#[test]
+fn wide_rows_read_alike_with_any_blanks() {
+    let names: String = (0..23).map(|column| format!("e{column}\n")).collect();
+    let row: String = (0..23).map(|column| if column % 3 == 0 { "1 " } else { "0 " }).collect();
+    let spectra =
+        read_pair(format!("{row}-\n{}+\n", row.replacen("0 0 1 0 0 1", "0 0 1 0 0  1", 1)), names).unwrap();
+    assert!((0..2).all(|row| spectra.covered_by(row) == [0, 3, 6, 9, 12, 15, 18, 21]));
 }
 
 #[test]
@@ -101,9 +119,8 @@ fn a_bad_matrix_is_refused_with_its_cause() {
         ("1 1 0 -\n1 0", "matrix, line 2: the row does not end with + (passed) or - (failed)"),
         ("1 7 0 -\n", "matrix, line 1: cell 2 is \"7\""),
         ("1 1 0 - 1\n", "matrix, line 1: cell 4 is \"-\""),
-        ("1 1 0 +\n", "all 1 tests pass"),
         ("", "the spectra hold no test"),
-        ("TN:\nSF:a.c\n", "matrix is an LCOV file"),
+        ("TN:\nSF:a.c\n", "spectra is neither coverage nor results"),
         (&endless, "matrix, line 1: the line exceeds the limit"),
     ] {
         let error = read_pair(matrix, NAMES).unwrap_err();
@@ -114,14 +131,13 @@ fn a_bad_matrix_is_refused_with_its_cause() {
 
 #[test]
 fn wrong_inputs_are_named() {
-    let files = [("m", MATRIX.as_bytes()), ("cover.out", b"mode: set\n")];
+    let files = [("m", MATRIX.as_bytes()), ("a.json", b"{}")];
     for (inputs, expected) in [
         (&["m"][..], "one file is not enough"),
         (&["m", "m"], "both files are matrices"),
         (&["m", "absent"], "cannot read absent"),
-        (&["cover.out"], "cover.out is a Go coverage profile"),
-        (&[""], "holds no file named matrix"),
-        (&["", "m"], "a folder must be the only input"),
+        (&["a.json"], "a.json is JSON, but not"),
+        (&[""], "holds no matrix, coverage or results"),
     ] {
         let error = read(&files, inputs).unwrap_err();
         assert!(error.contains(expected), "{error}");

@@ -1,4 +1,4 @@
-use inquest_localize_engine::{Change, Formula, Label, LabelError, Rules, Talk, Verdict};
+use inquest_localize_engine::{Change, Formula, Label, LabelError, Rules, Session, Verdict};
 
 use crate::{assert_close, column, letters, spectra};
 
@@ -14,8 +14,8 @@ fn faulty(letter: u8) -> Label {
 }
 
 /// `a` fails only together with `c`, which many passing tests cover too. `b` is a bystander.
-fn symptom_and_cause(rules: Rules) -> Talk {
-    Talk::new(
+fn symptom_and_cause(rules: Rules) -> Session {
+    Session::new(
         spectra(4, &["ac-", "abc-", "bc+", "c+", "c+", "c+", "c+", "c+", "c+", "d+"]),
         Formula::Ochiai,
         rules,
@@ -46,7 +46,7 @@ fn rule_one_passes_suspicion_to_the_cause() {
 #[test]
 fn rule_one_can_lower_the_cause_and_skips_a_line_that_never_fails() {
     let rows = ["ab-", "ab+", "ab+", "ab+", "acd-", "e+"];
-    let mut talk = Talk::new(spectra(5, &rows), Formula::Ochiai, R1);
+    let mut talk = Session::new(spectra(5, &rows), Formula::Ochiai, R1);
     let changes = talk.label(&[clean(b'a')]).unwrap();
     assert!(matches!(changes[1], Change::SuspicionPassed { cause: 1, before, after, .. } if after < before));
     assert_eq!(talk.label(&[clean(b'e')]).unwrap(), [Change::Cleared { element: 4 }]);
@@ -54,7 +54,7 @@ fn rule_one_can_lower_the_cause_and_skips_a_line_that_never_fails() {
 
 #[test]
 fn rule_two_lifts_the_shortest_failing_test_after_the_first_label() {
-    let mut talk = Talk::new(spectra(5, &["abcd-", "ae-", "e+", "e+"]), Formula::Ochiai, R2);
+    let mut talk = Session::new(spectra(5, &["abcd-", "ae-", "e+", "e+"]), Formula::Ochiai, R2);
     assert_eq!(letters(&talk.top(9)), "abcde");
     assert_eq!(talk.label(&[clean(b'a')]).unwrap()[1], Change::Focused { test: 1, remaining: 1 });
     assert_eq!(letters(&talk.top(9)), "ebcd");
@@ -64,7 +64,7 @@ fn rule_two_lifts_the_shortest_failing_test_after_the_first_label() {
 
 #[test]
 fn after_a_fault_the_tests_that_it_does_not_explain_come_first() {
-    let mut talk = Talk::new(spectra(5, &["ab-", "ab-", "cde-", "de+"]), Formula::Ochiai, Rules::BOTH);
+    let mut talk = Session::new(spectra(5, &["ab-", "ab-", "cde-", "de+"]), Formula::Ochiai, Rules::BOTH);
     let changes = talk.label(&[faulty(b'a')]).unwrap();
     assert_eq!(changes[0], Change::FaultFound { element: 0, unexplained_tests: 1 });
     assert_eq!(letters(&talk.top(9)), "cdeb");
@@ -95,7 +95,7 @@ fn undoing_any_label_equals_never_giving_it() {
     for formula in Formula::ALL.repeat(10) {
         let mut row = |sign| ('a'..='l').filter(|_| random.bool()).chain([sign]).collect::<String>();
         let rows: Vec<String> = "----++++++++".chars().map(&mut row).collect();
-        let fresh = Talk::new(
+        let fresh = Session::new(
             spectra(12, &rows.iter().map(String::as_str).collect::<Vec<_>>()),
             formula,
             Rules::BOTH,

@@ -159,13 +159,20 @@ impl Goal {
         Some(Goal { is_prized: self.is_prized, ..goal })
     }
 
-    /// At most `most` other ways of a run's branches, in random order but each way once before any twice.
-    pub(crate) fn sample_of_flips(path: &Path, program: &Program, most: usize, rng: &mut Rng) -> Vec<Goal> {
+    /// At most `most` other ways of a run's branches in the wanted blocks, in random order but each way once before any twice.
+    pub(crate) fn sample_of_flips(
+        path: &Path,
+        program: &Program,
+        is_wanted: impl Fn(BlockId) -> bool,
+        most: usize,
+        rng: &mut Rng,
+    ) -> Vec<Goal> {
         let records = path.sample_of_records(rng).into_iter();
         let mut goals: Vec<Goal> =
             records.flat_map(|index| Self::alternatives(path, program, index)).collect();
         goals.retain(|goal| {
             goal.effect != Effect::Crashes
+                && is_wanted(program.sites[goal.site as usize].block)
                 && !matches!(path.trace.records[goal.record].event, Event::Suggestion { .. })
         });
         rng.shuffle(&mut goals);

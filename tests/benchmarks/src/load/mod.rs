@@ -3,7 +3,7 @@
 mod fleet;
 mod jetstream;
 mod send;
-mod usage;
+pub(crate) mod usage;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};

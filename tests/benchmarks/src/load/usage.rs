@@ -19,7 +19,7 @@ pub(super) fn cpu_time(process: u32) -> Result<Duration> {
 }
 
 /// A figure such as `VmHWM`, in MiB.
-pub(super) fn memory(process: u32, figure: &str) -> Result<u64> {
+pub(crate) fn memory(process: u32, figure: &str) -> Result<u64> {
     let status = fs::read_to_string(format!("/proc/{process}/status"))?;
     let line = status.lines().find(|line| line.starts_with(figure));
     let kib: u64 =

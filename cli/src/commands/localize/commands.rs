@@ -6,9 +6,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use inquest_localize_engine::{Change, Label, Verdict};
+use inquest_proto::v1::element_label::Judgement;
 
-use super::List;
+use super::{Edit, Format, List};
 use crate::{input, output::note};
 
 /// Room for a command and the longest name of an element.
@@ -28,13 +28,15 @@ pub(super) fn run(mut list: List) -> Result<()> {
         match command.to_lowercase().as_str() {
             "" => continue,
             "quit" => break,
-            command => match obey(&mut list, command, name.trim()) {
-                Ok(changes) => {
-                    let described: Vec<_> =
-                        changes.iter().map(|change| change.describe(list.talk.spectra())).collect();
-                    list.show(&described)?;
+            command => match read_edit(&list, command, name.trim()).and_then(|edit| list.edit(edit)) {
+                Ok(changes) => list.show(&changes, None)?,
+                Err(problem) => {
+                    note(format!("error: {problem}"));
+                    // A program that drives the session waits for one answer to each line.
+                    if list.format == Format::Json {
+                        list.show(&[], Some(&problem.to_string()))?;
+                    }
                 }
-                Err(problem) => list.refuse(&problem.to_string())?,
             },
         }
         prompt();
@@ -42,28 +44,26 @@ pub(super) fn run(mut list: List) -> Result<()> {
     Ok(())
 }
 
-fn obey(list: &mut List, command: &str, name: &str) -> Result<Vec<Change>> {
-    let verdict = match (command, name) {
-        ("undo", "") => {
-            let latest = list.talk.labels().last().context("there is no label to take back")?;
-            return Ok(list.talk.undo(latest.element)?);
-        }
-        ("undo", name) => return Ok(list.talk.undo(find(list, name)?)?),
+fn read_edit(list: &List, command: &str, name: &str) -> Result<Edit> {
+    Ok(match (command, name) {
+        ("undo", "") => Edit::Undo(None),
+        ("undo", name) => Edit::Undo(Some(name.to_owned())),
         ("clean" | "faulty", "") => bail!("{command} needs the name of an element"),
-        ("clean", _) => Verdict::Clean,
-        ("faulty", _) => Verdict::Faulty,
+        ("clean", _) => Edit::Label(find(list, name), Judgement::Clean),
+        ("faulty", _) => Edit::Label(find(list, name), Judgement::Faulty),
         _ => bail!("there is no command {command:?}: type {COMMANDS}"),
-    };
-    Ok(list.talk.label(&[Label { element: find(list, name)?, verdict }])?)
+    })
 }
 
-/// The element of that name, or else the one at that rank of the printed list.
-fn find(list: &List, name: &str) -> Result<u32> {
-    let at_rank = || {
-        let index = name.parse::<usize>().ok()?.checked_sub(1)?;
-        list.talk.top(list.top).get(index).map(|row| row.element)
-    };
-    list.talk.spectra().find(name).or_else(at_rank).with_context(|| format!("no element is named {name:?}"))
+/// A number that is no element's name stands for the one at that rank of the printed list.
+fn find(list: &List, name: &str) -> String {
+    let spectra = list.session.spectra();
+    let rank = name
+        .parse::<usize>()
+        .ok()
+        .filter(|rank| (1..=list.top).contains(rank) && spectra.find(name).is_none());
+    let row = rank.and_then(|rank| list.session.top(rank).get(rank - 1).copied());
+    row.map_or(name, |row| spectra.name(row.element)).to_owned()
 }
 
 fn next_line(reader: &mut impl BufRead) -> Result<Option<String>> {

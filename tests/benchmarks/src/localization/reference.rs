@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
-use inquest_localize_engine::{Formula, Label, Rules, Talk, Verdict, read_spectra};
+use anyhow::{Context, Result, ensure};
+use inquest_localize_engine::{Formula, Rules, Session};
+
+use super::faults::{self, Fault, inspections};
 
 /// The reference's columns of inspections, and the rules that each stands for.
 const METHODS: [(&str, Rules); 4] = [
@@ -15,12 +16,6 @@ const METHODS: [(&str, Rules); 4] = [
     ("r2", Rules { root_cause: false, focus: true }),
     ("r1r2", Rules::BOTH),
 ];
-
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    /// A folder with `reference.csv`, and SET/FAULT/ folders of `matrix.gz`, `spectra.gz` and `faults`.
-    folder: PathBuf,
-}
 
 /// The expected inspections for each method, by set, fault and formula.
 type Reference = BTreeMap<(String, String), Vec<(Formula, Vec<usize>)>>;
@@ -31,20 +26,18 @@ struct Costs {
     percent_sums: [f64; METHODS.len()],
 }
 
-pub(crate) fn run(args: &Args) -> Result<()> {
+pub(super) fn run(folder: &Path) -> Result<()> {
     let mut costs: BTreeMap<(String, &str), Costs> = BTreeMap::new();
     let (mut compared, mut different) = (0, 0);
-    for ((set, fault), formulas) in read_reference(&args.folder.join("reference.csv"))? {
-        let folder = args.folder.join(&set).join(&fault);
-        let spectra = Arc::new(read_spectra(std::slice::from_ref(&folder))?);
-        let faulty =
-            fs::read_to_string(folder.join("faults")).with_context(|| format!("no faults for {fault}"))?;
-        let faulty: Vec<u32> = faulty.lines().filter_map(|name| spectra.find(name.trim())).collect();
+    let mut reference = read_reference(&folder.join("reference.csv"))?;
+    for Fault { set, name: fault, spectra, elements, .. } in faults::load(folder)? {
+        let formulas = reference.remove(&(set.clone(), fault.clone())).unwrap_or_default();
         for (formula, expected) in formulas {
             let cost = costs.entry((set.clone(), formula.name())).or_default();
             cost.faults += 1;
             for (index, (method, rules)) in METHODS.into_iter().enumerate() {
-                let inspected = inspections(Talk::new(spectra.clone(), formula, rules), &faulty)?;
+                let inspected =
+                    inspections(&mut Session::new(spectra.clone(), formula, rules), &[&elements])?;
                 cost.percent_sums[index] += 100.0 * inspected as f64 / spectra.names().len() as f64;
                 compared += 1;
                 if inspected != expected[index] {
@@ -64,19 +57,9 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         println!("| {set} | {faults} | {formula} | {} |", means.join(" | "));
     }
     println!("\n{} of {compared} runs equal the reference.", compared - different);
+    ensure!(reference.is_empty(), "{} faults of the reference have no spectra", reference.len());
     ensure!(different == 0, "{different} runs differ from the reference");
     Ok(())
-}
-
-/// A user who labels the top element each round, never errs, and stops at the first fault.
-fn inspections(mut talk: Talk, faulty: &[u32]) -> Result<usize> {
-    while let Some(row) = talk.top(1).pop() {
-        if faulty.contains(&row.element) {
-            return Ok(talk.labels().len() + 1);
-        }
-        talk.label(&[Label { element: row.element, verdict: Verdict::Clean }])?;
-    }
-    bail!("no faulty element is among the spectra's")
 }
 
 /// Keeps the rows whose tie rule is `order`, which is the product's.

@@ -1,0 +1,75 @@
+//! Why a list differs from the round before.
+
+use crate::talk::FOCUS_FACTOR;
+use crate::{Label, Spectra};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Change {
+    Cleared {
+        element: u32,
+    },
+    FaultFound {
+        element: u32,
+        unexplained_tests: usize,
+    },
+    SuspicionPassed {
+        symptom: u32,
+        cause: u32,
+        before: f64,
+        after: f64,
+    },
+    Focused {
+        test: u32,
+        remaining: u32,
+    },
+    /// The chance that one fault is behind all the failing tests that are still to be explained.
+    Reweighed {
+        tests: usize,
+        before: f64,
+        after: f64,
+    },
+    Undone {
+        label: Label,
+    },
+}
+
+impl Change {
+    /// The change as a sentence for the user.
+    pub fn describe(&self, spectra: &Spectra) -> String {
+        match *self {
+            Self::Cleared { element } => format!("{} is clean and leaves the list.", spectra.name(element)),
+            Self::FaultFound { element, unexplained_tests: 0 } => {
+                format!(
+                    "{} is faulty, and every failing test covers a fault that was found.",
+                    spectra.name(element)
+                )
+            }
+            Self::FaultFound { element, unexplained_tests } => format!(
+                "{} is faulty. Failing tests that cover no found fault: {unexplained_tests} of {}.",
+                spectra.name(element),
+                spectra.failing_tests().len()
+            ),
+            Self::SuspicionPassed { symptom, cause, before, after } => format!(
+                "R1: {} is the likeliest cause of the failures that reach {}; its score goes from {before:.3} to \
+                 {after:.3}.",
+                spectra.name(cause),
+                spectra.name(symptom)
+            ),
+            Self::Focused { test, remaining } => format!(
+                "R2: {} is the unexplained failing test with the fewest elements left ({remaining}); their scores \
+                 count {FOCUS_FACTOR} times.",
+                spectra.tests()[test as usize].name
+            ),
+            Self::Reweighed { tests: 1, .. } => "The list weighs what one failing test covers.".to_owned(),
+            Self::Reweighed { tests, before, after } => format!(
+                "The list weighs {tests} failing tests. The chance that one fault is behind them all goes from \
+                 {:.0}% to {:.0}%.",
+                100.0 * before,
+                100.0 * after
+            ),
+            Self::Undone { label } => {
+                format!("{} is no longer labelled {}.", spectra.name(label.element), label.verdict.name())
+            }
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The clues to an element's odds of being faulty, and how much each counts.
+
+use std::collections::HashMap;
+
+use super::shape::Shape;
+use crate::{Counts, Formula, Spectra};
+
+/// In the order of [`CLUE_NAMES`]. Their weighted sum is the logarithm of the odds.
+pub type Clues = [f64; 6];
+
+pub const CLUE_NAMES: [&str; 6] = ["ochiai", "rank", "single fault", "parting", "opens a block", "variety"];
+/// The benchmark fits these, and measures them on programs that it has left out.
+pub const WEIGHTS: Clues = [0.9, -0.65, 1.0, 1.4, -0.6, 0.5];
+
+/// Some of the failing tests, and how many of them cover each element.
+#[derive(Debug, Clone)]
+pub(super) struct Failures {
+    pub(super) tests: Vec<u32>,
+    covering: Vec<u32>,
+}
+
+/// A branch that all failing tests leave in the same way, and some passing tests in the other.
+pub(super) struct Parting {
+    pub(super) next: u32,
+    /// Whether the failing tests cover the next line.
+    pub(super) is_entered: bool,
+    /// The passing tests that go their way.
+    pub(super) passing: u32,
+}
+
+/// The clues of every element that a failing test covers, before any label.
+pub fn clues(spectra: &Spectra, formula: Formula) -> Vec<(u32, Clues)> {
+    let (failures, shape) = (Failures::of(spectra, spectra.failing_tests()), Shape::of(spectra));
+    failures.clues(spectra, &shape, formula).collect()
+}
+
+impl Failures {
+    pub(super) fn of(spectra: &Spectra, tests: &[u32]) -> Self {
+        let mut covering = vec![0; spectra.names().len()];
+        for &element in tests.iter().flat_map(|&test| spectra.covered_by(test)) {
+            covering[element as usize] += 1;
+        }
+        Self { tests: tests.to_vec(), covering }
+    }
+
+    pub(super) fn all_cover(&self, element: u32) -> bool {
+        self.covering[element as usize] as usize == self.tests.len()
+    }
+
+    pub(super) fn clues(
+        &self,
+        spectra: &Spectra,
+        shape: &Shape,
+        formula: Formula,
+    ) -> impl Iterator<Item = (u32, Clues)> {
+        let suspects = spectra.elements().filter(|&element| self.covering[element as usize] > 0);
+        let by_counts = self.clues_of_counts(spectra, suspects.clone(), formula);
+        suspects.map(move |element| {
+            let (line, counts) = (shape.line(element), self.counts(spectra, element));
+            let [ochiai, rank] = by_counts[&(counts.failing_covered, counts.passing_covered)];
+            // Passing tests that take the other way say nothing for a wrong condition.
+            let parting = self.parting(spectra, shape, element).map_or(0.0, |parting| {
+                Formula::Ochiai.score(Counts { passing_covered: parting.passing, ..counts }).ln() - ochiai
+            });
+            let single_fault = if self.all_cover(element) { f64::from(counts.failing).ln() } else { 0.0 };
+            (
+                element,
+                [ochiai, rank, single_fault, parting, line.opens_block.into(), f64::from(line.variety).ln()],
+            )
+        })
+    }
+
+    pub(super) fn parting(&self, spectra: &Spectra, shape: &Shape, element: u32) -> Option<Parting> {
+        let next = shape.line(element).may_skip.filter(|_| self.all_cover(element))?;
+        let is_entered = self.all_cover(next);
+        if !is_entered && self.covering[next as usize] > 0 {
+            return None;
+        }
+        let goes_their_way = |test: &&u32| spectra.covering(next).binary_search(test).is_ok() == is_entered;
+        let passing = spectra.covering(element).iter().filter(|&&test| !spectra.failed(test));
+        let passing = passing.filter(goes_their_way).count() as u32;
+        (passing < spectra.counts(element).passing_covered).then_some(Parting { next, is_entered, passing })
+    }
+
+    fn counts(&self, spectra: &Spectra, element: u32) -> Counts {
+        let (failing_covered, failing) = (self.covering[element as usize], self.tests.len() as u32);
+        Counts { failing_covered, failing, ..spectra.counts(element) }
+    }
+
+    /// The logarithms of Ochiai and of the rank under the formula, by the failing and passing tests that cover.
+    fn clues_of_counts(
+        &self,
+        spectra: &Spectra,
+        suspects: impl Iterator<Item = u32>,
+        formula: Formula,
+    ) -> HashMap<(u32, u32), [f64; 2]> {
+        let mut kinds = HashMap::new();
+        for counts in suspects.map(|element| self.counts(spectra, element)) {
+            kinds.entry((counts.failing_covered, counts.passing_covered)).or_insert((counts, 0u32)).1 += 1;
+        }
+        let mut kinds: Vec<_> =
+            kinds.into_values().map(|(counts, size)| (formula.score(counts), counts, size)).collect();
+        kinds.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let (mut clues, mut rank) = (HashMap::new(), 1);
+        for tie in kinds.chunk_by(|a, b| crate::order::tied(a.0, b.0)) {
+            for (_, counts, _) in tie {
+                let key = (counts.failing_covered, counts.passing_covered);
+                clues.insert(key, [Formula::Ochiai.score(*counts).ln(), f64::from(rank).ln()]);
+            }
+            rank += tie.iter().map(|(_, _, size)| size).sum::<u32>();
+        }
+        clues
+    }
+}

@@ -1,0 +1,103 @@
+//! The default method: each element's chance of being the next fault.
+//!
+//! Two hypotheses compete. Under the first, one fault is behind all failing tests, so it is an element that
+//! they all cover. Under the second there are several, anywhere. The more tests fail, the less a common element
+//! is a coincidence, so the first has that many times the weight. Within each, the [`Clues`] multiply an
+//! element's odds. A clean label takes an element's share from its hypothesis, and a faulty one has all weighed
+//! again without the tests that it explains.
+
+mod clues;
+mod shape;
+
+use std::sync::Arc;
+
+pub use clues::{CLUE_NAMES, Clues, WEIGHTS, clues};
+use clues::{Failures, Parting};
+use shape::Shape;
+
+use crate::session::Progress;
+use crate::{Change, Formula, Spectra};
+
+/// The factor for a line whose source is only brackets.
+const BRACKETS_FACTOR: f64 = 0.1;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Odds {
+    formula: Formula,
+    shape: Arc<Shape>,
+    failures: Failures,
+    odds: Vec<f64>,
+    /// As of the last round.
+    single_fault_chance: f64,
+}
+
+impl Odds {
+    pub(crate) fn new(spectra: &Spectra, formula: Formula) -> Self {
+        Self::weigh(spectra, formula, Shape::of(spectra).into(), &Progress::new(spectra))
+    }
+
+    pub(crate) fn chances(&self, progress: &Progress) -> Vec<f64> {
+        let all = self.open_odds(progress, |_| true).max(f64::MIN_POSITIVE);
+        self.odds.iter().map(|odds| odds / all).collect()
+    }
+
+    /// Brings the odds up to date with the labels.
+    pub(crate) fn reweigh(&mut self, spectra: &Spectra, progress: &Progress) -> Change {
+        let before = self.single_fault_chance;
+        if self.failures.tests == tests_to_weigh(spectra, progress) {
+            self.note_chance(progress);
+        } else {
+            *self = Self::weigh(spectra, self.formula, self.shape.clone(), progress);
+        }
+        Change::Reweighed { tests: self.failures.tests.len(), before, after: self.single_fault_chance }
+    }
+
+    pub(crate) fn reasons(&self, spectra: &Spectra, element: u32) -> Vec<String> {
+        let (mut reasons, tests) = (Vec::new(), self.failures.tests.len());
+        if self.failures.all_cover(element) && tests > 1 {
+            let which = if tests < spectra.failing_tests().len() { "unexplained " } else { "" };
+            reasons.push(format!("every {which}failing test covers it"));
+        }
+        if let Some(Parting { next, is_entered, passing }) =
+            self.failures.parting(spectra, &self.shape, element)
+        {
+            let (verb, line) =
+                (if is_entered { "go on to" } else { "skip" }, spectra.places()[next as usize].line);
+            let all = spectra.counts(element).passing_covered;
+            reasons.push(format!(
+                "failing tests {verb} line {line}, as {passing} of the {all} passing ones here do"
+            ));
+        }
+        reasons
+    }
+
+    fn weigh(spectra: &Spectra, formula: Formula, shape: Arc<Shape>, progress: &Progress) -> Self {
+        let failures = Failures::of(spectra, tests_to_weigh(spectra, progress));
+        let mut odds = vec![0.0; spectra.names().len()];
+        for (element, clues) in failures.clues(spectra, &shape, formula) {
+            let source = spectra.source(element);
+            let is_brackets = !source.is_empty() && !source.contains(char::is_alphanumeric);
+            let log_odds: f64 = clues.iter().zip(WEIGHTS).map(|(clue, weight)| clue * weight).sum();
+            odds[element as usize] = log_odds.exp() * if is_brackets { BRACKETS_FACTOR } else { 1.0 };
+        }
+        let mut weighed = Self { formula, shape, failures, odds, single_fault_chance: 0.0 };
+        weighed.note_chance(progress);
+        weighed
+    }
+
+    fn note_chance(&mut self, progress: &Progress) {
+        let common = self.open_odds(progress, |element| self.failures.all_cover(element));
+        self.single_fault_chance = common / self.open_odds(progress, |_| true).max(f64::MIN_POSITIVE);
+    }
+
+    fn open_odds(&self, progress: &Progress, is_wanted: impl Fn(u32) -> bool) -> f64 {
+        let elements = (0..).zip(self.odds.iter().zip(&progress.inspected));
+        let open = elements.filter(|(element, (_, is_inspected))| !**is_inspected && is_wanted(*element));
+        open.map(|(_, (odds, _))| odds).sum::<f64>().abs()
+    }
+}
+
+/// A test that covers a found fault may still fail for another, so when none is left all count again.
+fn tests_to_weigh<'a>(spectra: &'a Spectra, progress: &'a Progress) -> &'a [u32] {
+    if progress.unexplained.is_empty() { spectra.failing_tests() } else { &progress.unexplained }
+}

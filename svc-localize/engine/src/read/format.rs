@@ -1,0 +1,129 @@
+//! Tells the formats of coverage and results apart by their first bytes.
+
+use std::path::Path;
+
+use super::{Coverage, ReadError, Text, cobertura, coverage_py, go, jacoco, junit, lcov};
+
+/// A file that is called this says nothing of its test, so its folder does.
+const USUAL_NAMES: [&str; 12] = [
+    "",
+    "c",
+    "cobertura",
+    "cobertura-coverage",
+    "cov",
+    "cover",
+    "coverage",
+    "coverage.cobertura",
+    "jacoco",
+    "jacocoTestReport",
+    "lcov",
+    "profile",
+];
+const ENDINGS: [&str; 8] = [".info", ".lcov", ".xml", ".out", ".cov", ".json", ".dat", ".coverage"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Format {
+    Lcov,
+    CoveragePyData,
+    CoveragePyJson,
+    Cobertura,
+    Jacoco,
+    Go,
+    Junit,
+}
+
+impl Format {
+    /// The error says what a file is that is known, but not read.
+    pub(super) fn of(opening: &[u8]) -> Result<Option<Self>, &'static str> {
+        let opening = String::from_utf8_lossy(opening);
+        let mut lines =
+            opening.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+        let first = lines.next().unwrap_or_default();
+        let starts = |start: &str| first.starts_with(start);
+        Ok(Some(match () {
+            () if starts("TN:") || starts("SF:") => Self::Lcov,
+            () if starts("mode:") => Self::Go,
+            () if starts("SQLite format 3") => Self::CoveragePyData,
+            () if starts("{")
+                && ["\"show_contexts\"", "\"executed_lines\""].iter().any(|key| opening.contains(key)) =>
+            {
+                Self::CoveragePyJson
+            }
+            () if starts("{") => return Err("JSON, but not that of coverage.py"),
+            () if starts("PK\u{3}\u{4}") => return Err("a ZIP archive, which must be unpacked first"),
+            () if starts("\u{1}\u{fffd}\u{fffd}") => {
+                return Err("JaCoCo's binary data, of which its XML report is read");
+            }
+            () if starts("<") => match root_element(&opening) {
+                Some("coverage") => Self::Cobertura,
+                Some("report") => Self::Jacoco,
+                Some("testsuite" | "testsuites") => Self::Junit,
+                _ if starts("<?xml") => return Err("XML, but not that of Cobertura, JaCoCo or JUnit"),
+                _ => return Ok(None),
+            },
+            () => return Ok(None),
+        }))
+    }
+
+    pub(super) fn read(self, text: Text, coverage: &mut Coverage) -> Result<(), ReadError> {
+        if self != Self::Junit {
+            coverage.format = Some(self);
+        }
+        match self {
+            Self::Lcov => lcov::read(text, coverage),
+            Self::CoveragePyData => coverage_py::read_data(text, coverage),
+            Self::CoveragePyJson => coverage_py::read_json(text, coverage),
+            Self::Cobertura => cobertura::read(text, coverage),
+            Self::Jacoco => jacoco::read(text, coverage),
+            Self::Go => go::read(text, coverage),
+            Self::Junit => junit::read(text, coverage),
+        }
+    }
+
+    /// How to get coverage by test.
+    pub(super) fn advice(self) -> &'static str {
+        match self {
+            Self::CoveragePyData | Self::CoveragePyJson => {
+                "run `inquest spectra collect -- pytest`, or `pytest --cov --cov-context=test`; `coverage json` also \
+                 needs --show-contexts"
+            }
+            Self::Jacoco => {
+                "run `inquest spectra collect -- mvn test`, or write a report for each test into a file of its name"
+            }
+            Self::Go => "run `go test -run '^NAME$' -coverprofile NAME.out` for each test",
+            Self::Lcov => {
+                "run `inquest spectra collect -- COMMAND`, or capture each test with `lcov --test-name NAME` or into a \
+                 file of its name"
+            }
+            Self::Cobertura | Self::Junit => {
+                "run `inquest spectra collect -- COMMAND`, or write a report for each test into a file of its name"
+            }
+        }
+    }
+}
+
+pub(super) fn has_coverage_ending(path: &Path) -> bool {
+    ENDINGS.iter().any(|ending| path.to_string_lossy().ends_with(ending))
+}
+
+/// The test that a file is named for, or else its folder.
+pub(super) fn test_name(path: &Path) -> String {
+    let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let file = name(path);
+    let file = file.strip_suffix(".gz").unwrap_or(&file);
+    let stem = ENDINGS.iter().chain(&[".txt"]).find_map(|ending| file.strip_suffix(ending)).unwrap_or(file);
+    let stem = stem.strip_prefix(".coverage.").unwrap_or(stem);
+    if USUAL_NAMES.contains(&stem) { path.parent().map(name).unwrap_or_default() } else { stem.to_owned() }
+}
+
+fn root_element(opening: &str) -> Option<&str> {
+    let mut rest = opening;
+    loop {
+        rest = rest.split_once('<')?.1;
+        if rest.starts_with("!--") {
+            rest = rest.split_once("-->")?.1;
+        } else if !rest.starts_with(['?', '!']) {
+            return rest.split(|c: char| c.is_whitespace() || c == '>' || c == '/').next();
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Tests' outcomes in JUnit's XML. Only the cases count, since the totals often disagree with them.
+
+use super::xml::{self, Node};
+use super::{Coverage, ReadError, Text};
+use crate::spectra::{MAX_TESTS, check_limit};
+
+/// A stack starts within this much of a failure's text.
+const MAX_FAILURE_BYTES: usize = 32 << 10;
+
+/// One run of a test.
+#[derive(Debug, Default)]
+pub(super) struct Case {
+    pub(super) class: String,
+    pub(super) name: String,
+    pub(super) outcome: Outcome,
+    /// What it printed as it failed.
+    pub(super) failure: String,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Outcome {
+    #[default]
+    Passed,
+    Failed,
+    /// It both failed and passed, so which its coverage belongs to is not known.
+    Flaky,
+    Skipped,
+}
+
+pub(super) fn read(text: Text, coverage: &mut Coverage) -> Result<(), ReadError> {
+    let path = text.path.clone();
+    let (mut case, mut is_in_failure) = (None::<Case>, false);
+    let is_whole = xml::walk(text, |node| {
+        match (node, &mut case) {
+            (Node::Open("testcase", attributes), _) => {
+                let is_off = ["notrun", "disabled", "skipped"].contains(&attributes.text("status").as_str());
+                let outcome = if is_off { Outcome::Skipped } else { Outcome::Passed };
+                let (class, name) = (attributes.text("classname"), attributes.text("name"));
+                case = Some(Case {
+                    class: class.trim().into(),
+                    name: name.trim().into(),
+                    outcome,
+                    failure: String::new(),
+                });
+            }
+            (Node::Open("failure" | "error", _), Some(case)) => {
+                (case.outcome, is_in_failure) = (Outcome::Failed, true)
+            }
+            (Node::Close("failure" | "error"), _) => is_in_failure = false,
+            (Node::Text(text), Some(case)) if is_in_failure => {
+                let room = MAX_FAILURE_BYTES.saturating_sub(case.failure.len());
+                case.failure.push_str(&text[..text.floor_char_boundary(room)]);
+            }
+            (Node::Open(name, _), Some(case)) if case.outcome != Outcome::Failed => match name {
+                "flakyFailure" | "flakyError" | "rerunFailure" | "rerunError" | "rerun" => {
+                    case.outcome = Outcome::Flaky
+                }
+                "skipped" => case.outcome = Outcome::Skipped,
+                _ => {}
+            },
+            (Node::Close("testcase"), _) => {
+                coverage.cases.extend(case.take());
+                check_limit(coverage.cases.len(), MAX_TESTS, "tests")?;
+            }
+            _ => {}
+        }
+        Ok(())
+    })?;
+    if !is_whole {
+        coverage.warn(super::text::cut_short(&path));
+    }
+    Ok(())
+}
+
+impl Case {
+    pub(super) fn full_name(&self) -> String {
+        if self.class.is_empty() || self.class == self.name {
+            self.name.clone()
+        } else {
+            format!("{}.{}", self.class, self.name)
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! A ranking that learns from the user's labels.
+//!
+//! Its state is a function of the list of labels, so any label can be taken back by replaying the others.
+
+use std::sync::Arc;
+
+use crate::odds::Odds;
+use crate::order::{Scored, best_first};
+use crate::talk::Talk;
+use crate::{Change, Counts, Formula, Group, Rules, Spectra};
+
+#[derive(Debug, Clone)]
+pub struct Session {
+    spectra: Arc<Spectra>,
+    labels: Vec<Label>,
+    progress: Progress,
+    scorer: Scorer,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Method {
+    /// Each element's chance of being the next fault, by all that the spectra tell.
+    Evidence,
+    Talk(Rules),
+}
+
+#[derive(Debug, Clone)]
+enum Scorer {
+    Odds(Odds),
+    Talk(Talk),
+}
+
+/// What the labels have settled.
+#[derive(Debug, Clone)]
+pub(crate) struct Progress {
+    pub(crate) inspected: Vec<bool>,
+    /// The failing tests that cover no fault that was found, ascending.
+    pub(crate) unexplained: Vec<u32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Label {
+    pub element: u32,
+    pub verdict: Verdict,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Clean,
+    Faulty,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Row {
+    pub element: u32,
+    pub score: f64,
+    pub counts: Counts,
+    pub group: Group,
+}
+
+#[derive(Debug, thiserror::Error, PartialEq, Eq)]
+pub enum LabelError {
+    #[error("there is no element in column {0}")]
+    UnknownElement(u32),
+    #[error("{name:?} is already labelled {}: undo that label first", verdict.name())]
+    Contradicts { name: String, verdict: Verdict },
+    #[error("{name:?} has no label to take back")]
+    NotLabelled { name: String },
+}
+
+impl From<Rules> for Method {
+    fn from(rules: Rules) -> Self {
+        Self::Talk(rules)
+    }
+}
+
+impl Session {
+    pub fn new(spectra: Arc<Spectra>, formula: Formula, method: impl Into<Method>) -> Self {
+        match method.into() {
+            Method::Talk(rules) => {
+                let scores = formula.scores(&spectra);
+                Self::with_scores(spectra, formula, rules, scores)
+            }
+            Method::Evidence => {
+                let scorer = Scorer::Odds(Odds::new(&spectra, formula));
+                Self { progress: Progress::new(&spectra), labels: Vec::new(), scorer, spectra }
+            }
+        }
+    }
+
+    /// Starts TALK from scores that weigh more evidence than the formula does, one for each element.
+    pub fn with_scores(spectra: Arc<Spectra>, formula: Formula, rules: Rules, scores: Vec<f64>) -> Self {
+        assert_eq!(scores.len(), spectra.names().len(), "every element needs a score");
+        let scorer = Scorer::Talk(Talk::new(&spectra, formula, rules, scores.into()));
+        Self { progress: Progress::new(&spectra), labels: Vec::new(), scorer, spectra }
+    }
+
+    pub fn spectra(&self) -> &Arc<Spectra> {
+        &self.spectra
+    }
+
+    /// The labels in force, oldest first.
+    pub fn labels(&self) -> &[Label] {
+        &self.labels
+    }
+
+    /// The best `count` elements that have no label.
+    pub fn top(&self, count: usize) -> Vec<Row> {
+        let scores = match &self.scorer {
+            Scorer::Odds(odds) => odds.chances(&self.progress),
+            Scorer::Talk(talk) => talk.scores(&self.spectra, self.focus()),
+        };
+        let open = (0..).zip(scores).filter(|(element, _)| !self.progress.inspected[*element as usize]);
+        let scored = open.map(|(element, score)| Scored { element, score }).collect();
+        best_first(scored, count).into_iter().map(|item| self.row(item.element, item.score)).collect()
+    }
+
+    /// What an element's score rests on beside its counts.
+    pub fn reasons(&self, element: u32) -> Vec<String> {
+        match &self.scorer {
+            Scorer::Odds(odds) => odds.reasons(&self.spectra, element),
+            Scorer::Talk(_) => Vec::new(),
+        }
+    }
+
+    /// The elements labelled faulty, oldest first. Each has the score of a certainty.
+    pub fn faults(&self) -> Vec<Row> {
+        let faulty = self.labels.iter().filter(|label| label.verdict == Verdict::Faulty);
+        faulty.map(|label| self.row(label.element, 1.0)).collect()
+    }
+
+    /// Applies the labels in order, or none of them. Repeating a label in force changes nothing.
+    pub fn label(&mut self, labels: &[Label]) -> Result<Vec<Change>, LabelError> {
+        let mut fresh: Vec<Label> = Vec::new();
+        for &label in labels {
+            let name = self.checked_name(label.element)?;
+            let in_force =
+                if self.progress.inspected[label.element as usize] { &self.labels } else { &fresh };
+            match in_force.iter().find(|earlier| earlier.element == label.element) {
+                None => fresh.push(label),
+                Some(earlier) if earlier.verdict == label.verdict => {}
+                Some(earlier) => {
+                    return Err(LabelError::Contradicts { name: name.to_owned(), verdict: earlier.verdict });
+                }
+            }
+        }
+        let mut changes = Vec::new();
+        for label in fresh {
+            self.apply(label, &mut changes);
+        }
+        if !changes.is_empty() {
+            changes.extend(self.end_round());
+        }
+        Ok(changes)
+    }
+
+    /// Takes back an element's label. The result is as if it had never been given.
+    pub fn undo(&mut self, element: u32) -> Result<Vec<Change>, LabelError> {
+        let name = self.checked_name(element)?;
+        let Some(position) = self.labels.iter().position(|label| label.element == element) else {
+            return Err(LabelError::NotLabelled { name: name.to_owned() });
+        };
+        let mut labels = std::mem::take(&mut self.labels);
+        let label = labels.remove(position);
+        self.progress = Progress::new(&self.spectra);
+        if let Scorer::Talk(talk) = &mut self.scorer {
+            *talk = talk.anew(&self.spectra);
+        }
+        labels.into_iter().for_each(|label| self.apply(label, &mut Vec::new()));
+        Ok([Change::Undone { label }].into_iter().chain(self.end_round()).collect())
+    }
+
+    fn checked_name(&self, element: u32) -> Result<&str, LabelError> {
+        let name = self.spectra.names().get(element as usize);
+        name.map(String::as_str).ok_or(LabelError::UnknownElement(element))
+    }
+
+    fn row(&self, element: u32, score: f64) -> Row {
+        Row { element, score, counts: self.spectra.counts(element), group: self.spectra.group(element) }
+    }
+
+    fn apply(&mut self, label: Label, changes: &mut Vec<Change>) {
+        let (Label { element, verdict }, Progress { inspected, unexplained }) = (label, &mut self.progress);
+        self.labels.push(label);
+        inspected[element as usize] = true;
+        changes.push(match verdict {
+            Verdict::Clean => Change::Cleared { element },
+            Verdict::Faulty => {
+                unexplained.retain(|test| self.spectra.covering(element).binary_search(test).is_err());
+                Change::FaultFound { element, unexplained_tests: unexplained.len() }
+            }
+        });
+        if let Scorer::Talk(talk) = &mut self.scorer {
+            changes.extend(talk.hear(&self.spectra, &self.progress, label));
+        }
+    }
+
+    fn end_round(&mut self) -> Option<Change> {
+        match &mut self.scorer {
+            Scorer::Odds(odds) => Some(odds.reweigh(&self.spectra, &self.progress)),
+            Scorer::Talk(_) => self.focus().map(|(test, remaining)| Change::Focused { test, remaining }),
+        }
+    }
+
+    /// The list before any label is the formula's own.
+    fn focus(&self) -> Option<(u32, u32)> {
+        let Scorer::Talk(talk) = &self.scorer else { return None };
+        talk.focus(&self.progress).filter(|_| !self.labels.is_empty())
+    }
+}
+
+impl Progress {
+    pub(crate) fn new(spectra: &Spectra) -> Self {
+        Self { inspected: vec![false; spectra.names().len()], unexplained: spectra.failing_tests().to_vec() }
+    }
+}
+
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Clean => "clean",
+            Self::Faulty => "faulty",
+        }
+    }
+}

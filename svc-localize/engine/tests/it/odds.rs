@@ -1,0 +1,63 @@
+use std::sync::Arc;
+
+use inquest_localize_engine::{
+    Change, Formula, Label, Method, Session, Spectra, SpectraBuilder, Test, Verdict,
+};
+
+use crate::{assert_close, column, letters, spectra};
+
+fn session(spectra: Arc<Spectra>) -> Session {
+    Session::new(spectra, Formula::Ochiai, Method::Evidence)
+}
+
+fn label(letter: u8, verdict: Verdict) -> [Label; 1] {
+    [Label { element: column(letter), verdict }]
+}
+
+#[test]
+fn the_more_tests_fail_the_more_one_fault_behind_them_all_is_believed() {
+    // `a` is in every failing test and in many others, and `b` in most failing tests alone.
+    let leader = |failing: usize| {
+        let rows = [vec!["ab-"; 3 * failing], vec!["ac-"; failing], vec!["a+"; 16 * failing]].concat();
+        letters(&session(spectra(3, &rows)).top(1))
+    };
+    assert_eq!(leader(10), "a");
+    let two_faults = [vec!["ab-", "ac-"], vec!["a+"; 60]].concat();
+    assert_eq!(letters(&session(spectra(3, &two_faults)).top(3)), "bca");
+}
+
+#[test]
+fn scores_are_chances_and_a_clean_label_takes_from_its_hypothesis() {
+    let mut session = session(spectra(4, &["ab-", "ac-", "d+"]));
+    assert_close(session.top(9).iter().map(|row| row.score).sum(), 1.0);
+    let changes = session.label(&label(b'a', Verdict::Clean)).unwrap();
+    assert!(
+        matches!(changes[1], Change::Reweighed { tests: 2, before, after } if before > 0.5 && after == 0.0)
+    );
+    assert_eq!(session.top(9).iter().map(|row| row.score).collect::<Vec<_>>(), [0.5, 0.5, 0.0]);
+}
+
+#[test]
+fn a_found_fault_turns_the_list_to_the_tests_that_it_does_not_explain() {
+    let mut session = session(spectra(4, &["ab-", "ab-", "ab-", "cd-", "d+"]));
+    let first = session.top(9);
+    assert_eq!(letters(&first), "abcd");
+    session.label(&label(b'a', Verdict::Faulty)).unwrap();
+    assert_eq!(letters(&session.top(9)), "cdb");
+    session.label(&label(b'd', Verdict::Clean)).unwrap();
+    session.undo(column(b'a')).unwrap();
+    session.undo(column(b'd')).unwrap();
+    assert_eq!(session.top(9), first);
+}
+
+#[test]
+fn a_branch_that_failing_tests_leave_in_their_own_way_rises_above_its_counts() {
+    // Lines 1 and 2 are covered alike, and only failing tests skip line 3.
+    let mut builder = SpectraBuilder::new((1..=3).map(|line| format!("a.c:{line}")).collect()).unwrap();
+    for (covered, failed) in [(&[0, 1][..], true), (&[0, 1, 2], false), (&[0, 1, 2], false)] {
+        builder.add_test(Test { name: "t".into(), failed }, covered.into()).unwrap();
+    }
+    let session = session(Arc::new(builder.finish().unwrap()));
+    assert_eq!(letters(&session.top(2)), "ba");
+    assert_eq!(session.reasons(1), ["failing tests skip line 3, as 0 of the 2 passing ones here do"]);
+}

@@ -1,0 +1,72 @@
+/* Records the coverage of a program that is run by hand, for `inquest spectra collect`.
+ *
+ * The counters are mapped onto a file, so they are there whatever ends the process. The file's head has one
+ * character for how it ended, and then texts that each end in a NUL: the executable, the test, the arguments. */
+#include "runtime.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define FOLDER_VARIABLE "INQUEST_SPECTRA"
+#define TEST_VARIABLE "INQUEST_SPECTRA_TEST"
+
+enum { HEAD_BYTES = 65536, SKIPPED_STATUS = 77 };
+
+static char *head;
+static size_t used = 1;
+static pid_t owner;
+
+static void append(const char *text) {
+    while (*text && used < HEAD_BYTES - 2) {
+        head[used++] = *text++;
+    }
+    used += used < HEAD_BYTES - 1;
+}
+
+/* A child that was forked shares the counters, but has no say in the outcome. */
+static void note_exit(int status, void *unused) {
+    (void)unused;
+    if (getpid() == owner) {
+        head[0] = (char)(status == 0 ? 'p' : status == SKIPPED_STATUS ? 's' : 'f');
+    }
+}
+
+static bool map_counters(int file) {
+    int access = PROT_READ | PROT_WRITE;
+    size_t bytes = (size_t)(__stop_inquest_counters - __start_inquest_counters);
+    if (ftruncate(file, (off_t)(HEAD_BYTES + bytes)) != 0) {
+        return false;
+    }
+    head = mmap(NULL, HEAD_BYTES, access, MAP_SHARED, file, 0);
+    return head != MAP_FAILED && inquest_map_counters(file, HEAD_BYTES);
+}
+
+void inquest_record_if_asked(int count, char **vector) {
+    static char path[PATH_MAX], executable[PATH_MAX];
+    const char *folder = getenv(FOLDER_VARIABLE);
+    if (owner || !folder) {
+        return;
+    }
+    int earlier_errno = errno;
+    owner = getpid();
+    int file = snprintf(path, sizeof path, "%s/counters-XXXXXX", folder) < PATH_MAX ? mkstemp(path) : -1;
+    if (file >= 0 && map_counters(file) && readlink("/proc/self/exe", executable, sizeof executable - 1) > 0) {
+        /* Unless a test is named, this process is one, and the programs that it starts belong to it. */
+        setenv(TEST_VARIABLE, path, 0);
+        append(executable);
+        const char *test = getenv(TEST_VARIABLE);
+        append(test ? test : path);
+        for (int index = 0; vector && index < count; index++) {
+            append(vector[index]);
+        }
+        on_exit(note_exit, NULL);
+    }
+    if (file >= 0) {
+        close(file);
+    }
+    errno = earlier_errno;
+}
