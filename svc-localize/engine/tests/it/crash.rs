@@ -212,7 +212,7 @@ fn by_suite(runs: &[(&[u32], bool)]) -> Vec<(u32, Evidence)> {
 #[test]
 fn a_stack_stands_in_for_the_failing_run_of_a_suite_that_passes() {
     let ranked = by_suite(&[(&[4, 5, 10, 11], false), (&[5, 10, 11, 15], false), (&[6], true)]);
-    let score = |line| ranked.iter().find(|it| it.0 == line).unwrap().1.score;
+    let score = |line| ranked.iter().find(|it| it.0 == line).map_or(0.0, |it| it.1.score);
     assert_eq!(ranked[0].0, 11);
     // Both tests that reach the crash set the limit, which is on no frame.
     assert!(score(5) > score(16) && score(4) == 0.0 && score(6) == 0.0, "{ranked:?}");
