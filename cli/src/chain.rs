@@ -13,7 +13,7 @@ use inquest_proto::{
     names::{ProgramName, ProjectName},
     v1::{
         Attachment, Build, CreateBuildRequest, CreateInvestigationRequest, CreateProgramRequest,
-        Investigation, InvestigationOptions, Program, Report, StageOutcome, SubmitReportRequest,
+        Investigation, InvestigationOptions, Program, Report, StageOutcome, SubmitReportRequest, TestCommand,
         WatchEventsRequest, commit_search_service_client::CommitSearchServiceClient, event::Data,
         event_service_client::EventServiceClient, ingest_service_client::IngestServiceClient,
         investigation_service_client::InvestigationServiceClient, report::Content,
@@ -21,7 +21,7 @@ use inquest_proto::{
 };
 
 use crate::{
-    build_cache,
+    cache,
     client::Client,
     given, input,
     output::note,
@@ -43,6 +43,8 @@ pub(crate) struct Case {
     pub(crate) manifest: Option<String>,
     /// What to try first.
     pub(crate) inputs: Option<Attachment>,
+    /// What verifies the commit in place of a reproducer.
+    pub(crate) test: Option<TestCommand>,
     pub(crate) budget: Duration,
     pub(crate) jobs: u16,
     pub(crate) read_only: ReadOnly,
@@ -70,9 +72,9 @@ pub(crate) async fn investigate(case: &Case) -> Result<Investigation> {
             workers: 1,
             jobs: case.jobs,
             read_only: case.read_only.clone(),
-            build_cache: build_cache::folder(),
+            build_cache: cache::folder("builds"),
         },
-        commit_search: CommitSearchSettings { repository_roots: vec![PathBuf::from("/")] },
+        commit_search: CommitSearchSettings { repository_roots: vec![PathBuf::from("/")], shared_index: cache::folder("index"), ..Default::default() },
     };
     let token = Access::new_secret();
     let config = ServerConfig::embedded(data.path());
@@ -175,6 +177,7 @@ async fn open(client: &Client, program: &ProgramName, case: &Case) -> Result<Str
         budget: Some(case.budget.into()),
         good: case.good.clone().unwrap_or_default(),
         inputs: given::upload(client, case.inputs.clone()).await?,
+        test: case.test.clone(),
     };
     let request = CreateInvestigationRequest {
         parent: program.to_string(),

@@ -48,6 +48,15 @@ pub(crate) fn count(text: &str) -> Result<usize, String> {
     text.trim().parse().ok().filter(|&count| count > 0).ok_or_else(|| "give a whole number above 0".into())
 }
 
+/// Reads a time such as `2026-03-01T12:00:00Z`, or how long ago it was, such as `2h`.
+pub(crate) fn moment(text: &str) -> Result<inquest_proto::Timestamp, String> {
+    let ago = humantime::parse_duration(text.trim_end_matches("ago").trim()).ok();
+    let time = ago.and_then(|ago| std::time::SystemTime::now().checked_sub(ago));
+    let time = time.or(humantime::parse_rfc3339_weak(text.trim()).ok()).map(inquest_proto::time::timestamp);
+    let time = time.or_else(|| serde_json::from_value(text.trim().into()).ok());
+    time.ok_or_else(|| "give a time such as 2026-03-01T12:00:00Z, or how long ago it was, such as 2h".into())
+}
+
 pub(crate) fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }

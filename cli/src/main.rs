@@ -1,7 +1,7 @@
 //! The `inquest` command.
 
 mod allocator;
-mod build_cache;
+mod cache;
 mod chain;
 mod client;
 mod commands;
@@ -12,6 +12,7 @@ mod given;
 mod input;
 mod output;
 mod progress;
+mod own_test;
 mod read_only;
 mod report_files;
 mod reporter;

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use inquest_commitsearch::{DEFAULT_HISTORY, Host};
 use inquest_platform::{Role, Running, Server, ServerConfig, TokenRecord};
 use inquest_proto::v1::{CreateProjectRequest, Project, project_service_client::ProjectServiceClient};
 use tokio::signal::unix::{SignalKind, signal};
@@ -97,12 +98,24 @@ pub(crate) struct SymexSettings {
     pub(crate) build_cache: Option<PathBuf>,
 }
 
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub(crate) struct CommitSearchSettings {
     /// A folder below which programs' repositories may be read; repeat it for more [default: for
     /// `up`, the current folder]
     #[arg(long = "repositories", env = "INQUEST_REPOSITORIES", value_name = "DIR", value_delimiter = ':')]
     pub(crate) repository_roots: Vec<PathBuf>,
+    /// A host from which programs' repositories may be fetched, as HOST, HOST:PORT or HOST/PATH; repeat it for more
+    #[arg(long, env = "INQUEST_REPOSITORY_HOSTS", value_name = "HOST", value_delimiter = ',')]
+    pub(crate) repository_hosts: Vec<Host>,
+    /// A host to which alerts' suspects may be posted, written likewise; repeat it for more
+    #[arg(long, env = "INQUEST_WEBHOOK_HOSTS", value_name = "HOST", value_delimiter = ',')]
+    pub(crate) webhook_hosts: Vec<Host>,
+    /// How many commits before each new build are indexed for the risk model; 0 for none
+    #[arg(long, env = "INQUEST_HISTORY", value_name = "N", default_value_t = DEFAULT_HISTORY as u16)]
+    pub(crate) history: u16,
+    /// Where to keep the index of commits, if not in the data folder.
+    #[arg(skip)]
+    pub(crate) shared_index: Option<PathBuf>,
 }
 
 impl Settings {
@@ -202,9 +215,16 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
                 },
             ),
             Service::Localize => inquest_localize::start(&mut server, inquest_localize::Config::default()),
-            Service::Commitsearch(CommitSearchSettings { repository_roots }) => {
-                inquest_commitsearch::start(&mut server, inquest_commitsearch::Config { repository_roots })
-            }
+            Service::Commitsearch(settings) => inquest_commitsearch::start(
+                &mut server,
+                inquest_commitsearch::Config {
+                    repository_roots: settings.repository_roots,
+                    repository_hosts: settings.repository_hosts,
+                    webhook_hosts: settings.webhook_hosts,
+                    history: settings.history.into(),
+                    shared_index: settings.shared_index,
+                },
+            ),
         }?;
     }
     Ok(server.serve().await?)

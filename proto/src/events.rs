@@ -134,6 +134,8 @@ event_kinds! {
     BucketExpired = "bucket.expired" about bucket,
     AlertsSuppressed = "alerts.suppressed" about bucket,
     BuildRegistered = "build.registered" about build,
+    BuildDeployed = "build.deployed" about build,
+    AlertRanked = "alert.ranked" about alert,
     InvestigationOpened = "investigation.opened" about investigation,
     TestsGenerated = "tests.generated" about investigation,
     SpectraCollected = "spectra.collected" about investigation,

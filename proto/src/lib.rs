@@ -6,6 +6,7 @@ pub mod events;
 #[doc(hidden)]
 pub mod internal;
 pub mod names;
+mod test_command;
 pub mod time;
 
 pub use pbjson_types::{Duration, Empty, FieldMask, Timestamp};

@@ -8,7 +8,7 @@ use inquest_proto::names::ProgramName;
 use inquest_proto::time;
 use inquest_proto::v1::investigation::{State, Trigger};
 use inquest_proto::v1::{
-    Attachment, Build, Investigation, InvestigationFinished, InvestigationOpened, InvestigationOptions,
+    Attachment, Build, Investigation, InvestigationFinished, InvestigationOpened, InvestigationOptions, TestCommand,
     StageOutcome, TimelineEntry, Trace, event::Data,
 };
 
@@ -29,6 +29,7 @@ pub(crate) struct Case {
     pub(crate) seen: Option<stats::Build>,
     pub(crate) budget: Duration,
     pub(crate) good: String,
+    pub(crate) test: Option<TestCommand>,
     /// Inputs to try before those that came with the bucket's reports.
     pub(crate) inputs: Vec<Attachment>,
 }
@@ -64,7 +65,7 @@ pub(crate) fn open(
         revision: 1,
         state: State::Running.into(),
         trigger: case.trigger.into(),
-        options: Some(InvestigationOptions { budget: Some(case.budget.into()), good: case.good, inputs }),
+        options: Some(InvestigationOptions { budget: Some(case.budget.into()), good: case.good, inputs, test: case.test }),
         bucket: Some(bucket),
         build: Some(case.build),
         trace: Some(trace),

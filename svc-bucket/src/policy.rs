@@ -48,6 +48,7 @@ pub(crate) fn case_for(
         seen: Some(seen.clone()),
         budget,
         good: String::new(),
+        test: None,
         inputs: Vec::new(),
     }))
 }

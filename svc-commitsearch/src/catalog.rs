@@ -7,6 +7,7 @@ use inquest_proto::names::{ProgramName, Programs};
 use inquest_proto::v1::{Build, Program};
 
 use crate::Error;
+use crate::repositories::Address;
 
 /// Raise it when a stored record changes its meaning, and convert the old records at start-up.
 pub(crate) const FORMAT_VERSION: u32 = 1;
@@ -14,11 +15,18 @@ const PROGRAMS: &str = "programs";
 const BUILDS: &str = "builds";
 
 #[derive(Clone, PartialEq, prost::Message)]
+#[prost(skip_debug)]
 pub(crate) struct ProgramRecord {
     #[prost(message, required, tag = "1")]
     pub(crate) program: Program,
     #[prost(string, tag = "2")]
     pub(crate) request_id: String,
+    /// The repository as it was given, with any credentials.
+    #[prost(string, tag = "3")]
+    pub(crate) private_repository: String,
+    /// The whole of the webhook's URL.
+    #[prost(string, tag = "4")]
+    pub(crate) webhook: String,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -40,9 +48,14 @@ pub(crate) fn build_key(program: &ProgramName, version: &str) -> Key {
     Key::new(program, BUILDS).text(version)
 }
 
-pub(crate) fn program(store: &Store, name: &ProgramName) -> Result<Program, Error> {
-    let record: Option<ProgramRecord> = store.get(&program_key(name))?;
-    record.map(|record| record.program).ok_or_else(|| Error::UnknownProgram(name.id().to_owned()))
+pub(crate) fn program(store: &Store, name: &ProgramName) -> Result<ProgramRecord, Error> {
+    store.get(&program_key(name))?.ok_or_else(|| Error::UnknownProgram(name.id().to_owned()))
+}
+
+pub(crate) fn repository(store: &Store, name: &ProgramName) -> Result<Address, Error> {
+    let record = program(store, name)?;
+    let has_secret = !record.private_repository.is_empty();
+    Address::new(name.project(), if has_secret { &record.private_repository } else { &record.program.repository })
 }
 
 /// By name.

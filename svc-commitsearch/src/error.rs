@@ -14,13 +14,17 @@ use crate::ManifestError;
 pub enum Error {
     #[error(transparent)]
     Repository(#[from] EngineError),
-    #[error("{0:?} is not an absolute path; give the repository's path on the server")]
+    #[error("{0:?} is not an absolute path; give the repository's path on the server, or its URL")]
     RelativePath(String),
     #[error("{} is not below a folder that the server may read; its operator lists them with --repositories", .0.display())]
     OutsideRoots(PathBuf),
     #[error("{} keeps its history in {}, which the server may not read; its operator lists folders with --repositories",
         path.display(), storage.display())]
     StorageOutsideRoots { path: PathBuf, storage: PathBuf },
+    #[error("{0} is not on a host that the server may fetch from; its operator lists them with --repository-hosts")]
+    HostNotListed(String),
+    #[error("{0}")]
+    NoBuild(String),
     #[error("the given manifest is invalid: {0}")]
     GivenManifest(ManifestError),
     #[error("{path} at {commit} is invalid: {problem}")]
@@ -45,8 +49,10 @@ impl From<Error> for Status {
     fn from(error: Error) -> Status {
         let message = error.explain();
         match error {
-            Error::RelativePath(_) => invalid_field("program.repository", message),
-            Error::OutsideRoots(_) | Error::StorageOutsideRoots { .. } => {
+            Error::RelativePath(_) | Error::Repository(EngineError::BadUrl(_)) => invalid_field("program.repository", message),
+            Error::NoBuild(_) => failed_precondition("NO_BUILD", message),
+            Error::Repository(EngineError::Fetch { .. }) => failed_precondition("FETCH_FAILED", message),
+            Error::OutsideRoots(_) | Error::StorageOutsideRoots { .. } | Error::HostNotListed(_) => {
                 failed_precondition("REPOSITORY_NOT_LISTED", message)
             }
             Error::GivenManifest(problem) => invalid_field("build.manifest_text", problem),

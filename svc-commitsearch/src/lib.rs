@@ -1,46 +1,70 @@
-//! The commitsearch service: programs, their builds, and the commit behind a crash.
+//! The commitsearch service: programs, their builds, and the commit behind a crash or an alert.
 //! This crate is internal to Inquest.
 //!
-//! It hears `fault.localized`, and says `build.registered`, `commits.ranked` and
-//! `verification.finished`. It only reads repositories. The symex service builds and runs old commits.
+//! It hears `fault.localized` and `bucket.created`, and says `build.registered`, `build.deployed`,
+//! `commits.ranked`, `verification.finished` and `alert.ranked`. It only reads repositories. The symex service
+//! builds and runs old commits.
 
+mod alerts;
 mod api;
 mod catalog;
 mod error;
+mod hosts;
+mod knowledge;
 mod lineage;
 mod manifest;
 mod present;
+mod proof;
 mod repositories;
+mod search;
 mod stage;
 
 use std::path::PathBuf;
 
-pub use api::{MAX_SUSPECTS, MAX_SYMPTOM_BYTES};
+pub use api::{MAX_IMPORTED_COMMENTS, MAX_SUSPECTS, MAX_SYMPTOM_BYTES};
 pub use error::Error;
+pub use hosts::Host;
 pub use inquest_commitsearch_engine::{CommitId, MAX_SNAPSHOT_BYTES, Repository, Snapshot};
 use inquest_platform::{Platform, Server, Store};
 use inquest_proto::v1::commit_search_service_server::CommitSearchServiceServer;
 pub use manifest::{MAX_MANIFEST_BYTES, ManifestError, manifest_at, parse_manifest};
 pub use present::{DEFAULT_SUSPECTS, commit_ranking};
+pub use proof::{Proof, Trial};
 
+use crate::alerts::Courier;
 use crate::repositories::Repositories;
+
+/// How many commits the risk model learns from, unless it is told otherwise.
+pub const DEFAULT_HISTORY: usize = 2_000;
 
 /// The operator's settings.
 #[derive(Debug, Clone, Default)]
 pub struct Config {
     /// A program's repository, with its `.git` folder, must lie below one of these folders.
     pub repository_roots: Vec<PathBuf>,
+    /// Or be fetched from one of these.
+    pub repository_hosts: Vec<Host>,
+    /// Where alerts' suspects may be posted.
+    pub webhook_hosts: Vec<Host>,
+    /// How many commits before each new build are indexed and learnt from.
+    pub history: usize,
+    /// One index for all projects, in place of one each in the data folder.
+    pub shared_index: Option<PathBuf>,
 }
 
 /// Adds the service to a server.
 pub fn start(server: &mut Server, config: Config) -> inquest_platform::Result<()> {
     let platform = server.platform().clone();
     let service = Service {
-        repositories: Repositories::new(&config.repository_roots)?,
         store: platform.open_store("commitsearch", catalog::FORMAT_VERSION)?,
+        repositories: Repositories::new(&config, platform.cache_folder("commitsearch")?)?,
+        courier: Courier::new(config.webhook_hosts),
+        history: config.history,
         platform,
     };
     stage::start(&service);
+    knowledge::start(&service);
+    server.add_http_routes(alerts::start(&service));
     server.add_service(CommitSearchServiceServer::new(service));
     Ok(())
 }
@@ -50,4 +74,6 @@ struct Service {
     platform: Platform,
     store: Store,
     repositories: Repositories,
+    courier: Courier,
+    history: usize,
 }

@@ -1,51 +1,123 @@
-//! Which commits are candidates, given a program's builds. Every list of builds here is newest first.
+//! The provenance of builds: which ran where and when, and so which commits are candidates for a symptom.
 
 use inquest_commitsearch_engine::{CommitId, Error, Range, Repository};
+use inquest_proto::Timestamp;
 use inquest_proto::v1::Build;
 
-/// The nearest build that the commit descends from.
-pub(crate) fn previous_build<'a>(
-    repository: &Repository,
-    builds: &'a [Build],
-    commit: CommitId,
-) -> Result<Option<&'a Build>, Error> {
-    let marks = builds.iter().rev().filter_map(|build| Some((CommitId::from_hex(&build.commit)?, build)));
-    Ok(repository.nearest_ancestor(commit, marks.collect())?.map(|(_, build)| build))
+/// A program's builds, as one ring has seen them.
+#[derive(Clone, Copy)]
+pub(crate) struct Lineage<'a> {
+    /// Newest first.
+    pub(crate) builds: &'a [Build],
+    /// Empty for no ring in particular.
+    pub(crate) ring: &'a str,
 }
 
-/// The commit of a registered version. Any other name is left to be read as a revision.
-pub(crate) fn revision<'a>(builds: &'a [Build], name: &'a str) -> &'a str {
-    builds.iter().find(|build| build.version == name.trim()).map_or(name, |build| &build.commit)
+/// The candidates in a program's own repository, and the builds that they lie between.
+pub(crate) struct Candidates<'a> {
+    pub(crate) range: Range,
+    pub(crate) good: Option<&'a Build>,
+    /// The one before `good`, if the range reaches back to it.
+    pub(crate) earlier: Option<&'a Build>,
 }
 
-/// The commits after `good`, a version or a revision. If it is empty, they are those after the
-/// previous build, or else after the previous tag.
-pub(crate) fn candidates(
-    repository: &Repository,
-    builds: &[Build],
-    good: &str,
-    bad: &str,
-) -> Result<Range, Error> {
-    let since = |build: &Build| {
-        let mut range = repository.range(Some(&build.commit), bad)?;
-        if range.good.to_string() == build.commit {
-            range.good_name = format!("build {}", build.version);
+pub(crate) fn order(time: Option<Timestamp>) -> (i64, i32) {
+    time.map_or((0, 0), |time| (time.seconds, time.nanos))
+}
+
+impl<'a> Lineage<'a> {
+    pub(crate) fn version(self, version: &str) -> Option<&'a Build> {
+        self.builds.iter().find(|build| build.version == version.trim())
+    }
+
+    /// The build that the ring ran at that time. Without a ring, the newest one by then.
+    pub(crate) fn running_at(self, time: Timestamp) -> Option<&'a Build> {
+        let is_by_then = |start| order(start) <= order(Some(time));
+        if self.ring.is_empty() {
+            let first_known = |build: &Build| build.deployments.first().and_then(|it| it.deploy_time);
+            let is_known = |build: &&Build| is_by_then(build.create_time) || first_known(build).is_some_and(|it| is_by_then(Some(it)));
+            return self.builds.iter().find(is_known);
         }
-        Ok(range)
-    };
-    if !good.trim().is_empty() {
-        let build = builds.iter().find(|build| build.version == good.trim());
-        return build.map_or_else(|| repository.range(Some(good), bad), since);
+        self.deployments().into_iter().rfind(|(start, _)| is_by_then(*start)).map(|(_, build)| build)
     }
-    let commit = repository.resolve(bad)?;
-    if let Some(build) = previous_build(repository, builds, commit)? {
-        return since(build);
+
+    /// The names of the rings that any build was deployed to.
+    pub(crate) fn rings(self) -> Vec<&'a str> {
+        let mut rings: Vec<&str> = self.builds.iter().flat_map(|it| &it.deployments).map(|it| &*it.ring).collect();
+        rings.sort_unstable();
+        rings.dedup();
+        rings
     }
-    // After a squash, or with a branch for each release, the build before is no ancestor.
-    let is_bad = |build: &&Build| build.commit == commit.to_string();
-    let before = builds.iter().skip_while(|build| !is_bad(build)).find(|build| !is_bad(build));
-    match before.map(since) {
-        Some(Ok(range)) => Ok(range),
-        Some(Err(_)) | None => repository.range(None, bad),
+
+    /// The nearest build that the commit descends from.
+    pub(crate) fn ancestor(self, repository: &Repository, commit: CommitId) -> Result<Option<&'a Build>, Error> {
+        let marks = self.builds.iter().rev().filter_map(|build| Some((CommitId::from_hex(&build.commit)?, build)));
+        Ok(repository.nearest_ancestor(commit, marks.collect())?.map(|(_, build)| build))
     }
+
+    /// The commits after `good`, a version or a revision. If it is empty, they are those since the build
+    /// before, with that build's own as lesser suspects; or else those after the previous tag.
+    pub(crate) fn candidates(self, repository: &Repository, good: &str, bad: &str, build: Option<&'a Build>) -> Result<Candidates<'a>, Error> {
+        let plain = |good| Ok(Candidates { range: repository.range(good, bad)?, good: None, earlier: None });
+        let bad_id = repository.resolve(bad)?;
+        let since = |good: &'a Build| -> Result<Candidates<'a>, Error> {
+            let is_same = build.is_some_and(|bad| bad.commit == good.commit && bad.sources != good.sources);
+            let mut range = if is_same { repository.empty_range(bad_id)? } else { repository.range(Some(&good.commit), bad)? };
+            range.rename_good(label(good));
+            Ok(Candidates { range, good: Some(good), earlier: None })
+        };
+        if !good.trim().is_empty() {
+            return self.version(good).map_or_else(|| plain(Some(good)), since);
+        }
+        let before = match build {
+            Some(build) => self.before(repository, build)?,
+            None => self.ancestor(repository, bad_id)?,
+        };
+        let Some((before, Ok(mut found))) = before.map(|before| (before, since(before))) else { return plain(None) };
+        if let Some(earlier) = self.before(repository, before)? {
+            found.earlier = Some(earlier);
+            if let Some(mut wider) = repository.reach_back(&found.range, &earlier.commit) {
+                wider.good_name = if wider.good.to_string() == earlier.commit { label(earlier) } else { wider.good_name };
+                found.range = wider;
+            }
+        }
+        Ok(found)
+    }
+
+    /// The build that came before this one and, if it is a hot fix, before the build that it goes back to.
+    fn before(self, repository: &Repository, build: &'a Build) -> Result<Option<&'a Build>, Error> {
+        // A hot fix is registered after its base, so the chain ends.
+        let origin = std::iter::successors(Some(build), |it| self.version(&it.hotfix_of)).last().unwrap_or(build);
+        let id = |build: &Build| CommitId::from_hex(&build.commit);
+        let Some(commit) = id(origin) else { return Ok(None) };
+        let is_older = |other: &&Build| match id(other) {
+            Some(theirs) if theirs == commit => other.sources != origin.sources && order(other.create_time) < order(origin.create_time),
+            // A ring may have been rolled back from a newer build.
+            Some(theirs) => !repository.is_ancestor(commit, theirs),
+            None => false,
+        };
+        let ran: Vec<&Build> = self.deployments().into_iter().map(|(_, build)| build).collect();
+        let first_run = ran.iter().position(|other| other.version == build.version).unwrap_or(0);
+        let mut registered = self.builds.iter().skip_while(|other| other.version != origin.version).skip(1);
+        let same_commit = registered.clone().filter(|other| other.commit == origin.commit).find(is_older);
+        match ran[..first_run].iter().copied().rfind(is_older).or(same_commit) {
+            Some(before) => Ok(Some(before)),
+            // After a squash, or with a branch for each release, the build before is no ancestor.
+            None => Ok(self.ancestor(repository, commit)?.or_else(|| registered.find(is_older))),
+        }
+    }
+
+    /// The ring's, oldest first.
+    fn deployments(self) -> Vec<(Option<Timestamp>, &'a Build)> {
+        let of = |build: &'a Build| {
+            build.deployments.iter().filter(move |it| it.ring == self.ring).map(move |it| (it.deploy_time, build))
+        };
+        let mut all: Vec<_> = self.builds.iter().rev().flat_map(of).collect();
+        all.sort_by_key(|(time, _)| order(*time));
+        all
+    }
+}
+
+pub(crate) fn label(build: &Build) -> String {
+    format!("build {}", build.version)
 }

@@ -3,7 +3,8 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use inquest_commitsearch_engine::{self as engine, Commit, Range, Ranking, SetAside};
-use inquest_proto::v1::{CommitRanking, Hunk, StageOutcome, Suspect};
+use inquest_proto::v1::syntax_change::{Action, Construct};
+use inquest_proto::v1::{CommitRanking, Hunk, StageOutcome, Suspect, SyntaxChange};
 
 /// How many suspects a search returns unless it is told otherwise.
 pub const DEFAULT_SUSPECTS: usize = 10;
@@ -13,25 +14,42 @@ const MAX_LINE_BYTES: usize = 300;
 
 /// The first `count` suspects of a ranking, and in words what was searched.
 pub fn commit_ranking(range: &Range, ranking: &Ranking, count: usize) -> CommitRanking {
-    let mut suspects: Vec<Suspect> = ranking.suspects.iter().take(count).map(suspect).collect();
-    suspects.iter_mut().skip(MAX_HUNKS).for_each(|suspect| suspect.hunk = None);
-    let searched = format!("{} after {}", commits(range.commits.len()), range.good_name);
+    across_repositories(range, &[], ranking, count)
+}
+
+/// `others` names the ranking's sources after the first.
+pub(crate) fn across_repositories(range: &Range, others: &[(String, Range)], ranking: &Ranking, count: usize) -> CommitRanking {
+    let named = |found: &engine::Suspect| {
+        let source = found.source.checked_sub(1).and_then(|at| others.get(at));
+        Suspect { repository: source.map(|(name, _)| name.clone()).unwrap_or_default(), ..suspect(found) }
+    };
+    let mut suspects: Vec<Suspect> = ranking.suspects.iter().take(count).map(named).collect();
+    suspects.iter_mut().skip(MAX_HUNKS).for_each(|suspect| (suspect.hunk, suspect.changes) = Default::default());
+    let candidates = range.commits.len() + others.iter().map(|(_, range)| range.commits.len()).sum::<usize>();
+    let mut searched = format!("{} after {}", commits(candidates), range.good_name);
+    if !others.is_empty() {
+        searched += &format!(" in {} repositories", others.len() + 1);
+    }
     let mut outcome = match (ranking.suspects.is_empty(), &ranking.guess) {
         (true, _) => StageOutcome::partial(format!("no suspect among {searched}")),
         (_, Some(_)) => StageOutcome::partial(format!("ranked {searched}, but the order is only a guess")),
         (_, None) => StageOutcome::succeeded(format!("ranked {searched}")),
     };
-    let notes = range.notes.iter().cloned().chain(set_aside(ranking)).chain(ranking.guess.clone());
+    let notes = range.notes.iter().chain(&ranking.notes).cloned().chain(set_aside(ranking)).chain(ranking.guess.clone());
     outcome.detail = notes.collect::<Vec<_>>().join("\n");
     CommitRanking {
         outcome: Some(outcome),
         good: range.good.to_string(),
         bad: range.bad.to_string(),
         good_label: range.good_name.clone(),
-        candidate_count: range.commits.len() as u32,
+        candidate_count: candidates as u32,
         suspects,
         guess: ranking.guess.is_some(),
     }
+}
+
+pub(crate) fn no_ranking(cause: String) -> CommitRanking {
+    CommitRanking { outcome: Some(StageOutcome::failed(cause)), ..CommitRanking::default() }
 }
 
 pub(crate) fn suspect(suspect: &engine::Suspect) -> Suspect {
@@ -41,8 +59,29 @@ pub(crate) fn suspect(suspect: &engine::Suspect) -> Suspect {
         score: suspect.score,
         reasons: suspect.reasons.iter().map(|reason| clipped(reason)).collect(),
         hunk: suspect.hunk.as_ref().map(hunk),
+        same_changes: suspect.same_changes.iter().map(ToString::to_string).collect(),
+        changes: suspect.changes.iter().map(syntax_change).collect(),
+        risk: suspect.risk,
         ..unranked(&suspect.commit)
     }
+}
+
+fn syntax_change(change: &engine::SyntaxChange) -> SyntaxChange {
+    let action = match change.action {
+        engine::Action::Added => Action::Added,
+        engine::Action::Removed => Action::Removed,
+        engine::Action::Changed => Action::Changed,
+    };
+    let construct = match change.construct {
+        engine::Construct::Class => Construct::Class,
+        engine::Construct::Method => Construct::Method,
+        engine::Construct::Key => Construct::Key,
+        engine::Construct::Condition => Construct::Condition,
+        engine::Construct::Loop => Construct::Loop,
+        engine::Construct::Reference => Construct::Reference,
+    };
+    let (name, scope) = (change.name.clone(), change.scope.clone());
+    SyntaxChange { action: action.into(), construct: construct.into(), name, scope }
 }
 
 pub(crate) fn unranked(commit: &Commit) -> Suspect {

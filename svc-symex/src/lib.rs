@@ -21,7 +21,7 @@ use std::path::PathBuf;
 use inquest_platform::{Result, Server};
 use inquest_proto::v1::symex_service_server::SymexServiceServer;
 
-pub use build::{Builder, Executable, in_repository};
+pub use build::{Builder, Executable, check, in_repository};
 pub use failure::Failure;
 pub use feedback::report_of;
 pub use inputs::{as_suite, inputs_in, with_repository_paths, write_suite, write_test};

@@ -28,8 +28,10 @@ const MAX_WORK_BYTES: usize = 1 << 20;
 
 pub(crate) fn job(job: &Job) -> Result<(), Status> {
     let target = job.target.as_ref().ok_or_else(|| invalid_field("job.target", "is required"))?;
-    self::target(target)?;
-    let work = job.work.as_ref().ok_or_else(|| invalid_field("job", "needs `generate` or `run`"))?;
+    if !matches!(job.work, Some(Work::Check(_))) {
+        self::target(target)?;
+    }
+    let work = job.work.as_ref().ok_or_else(|| invalid_field("job", "needs `generate`, `run` or `check`"))?;
     if work.encoded_len() > MAX_WORK_BYTES {
         return Err(invalid_field(
             "job",
@@ -44,6 +46,10 @@ pub(crate) fn job(job: &Job) -> Result<(), Status> {
             generation(generate)?;
             inputs("job.generate.seeds", &generate.seeds)
         }
+        Work::Check(_) if !matches!(target.program, Some(Program::Snapshot(_))) => {
+            Err(invalid_field("job.target", "needs a `snapshot` to check"))
+        }
+        Work::Check(test) => test.check().map_err(|problem| invalid_field("job.check", problem)),
         Work::Run(run) if run.inputs.is_empty() && run.suite.is_none() => {
             Err(invalid_field("job.run", "needs `inputs` or a `suite`"))
         }

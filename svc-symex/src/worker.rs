@@ -8,7 +8,7 @@ use std::time::Duration;
 use inquest_platform::{Error, Platform, Task, blocking};
 use inquest_proto::v1::job::{self, Work};
 use inquest_proto::v1::{
-    Blob, GenerateResult, GenerateWork, Job, RunResult, RunWork, Target, Test, TestSuite, target::Program,
+    Blob, GenerateResult, GenerateWork, Job, RunResult, RunWork, Target, Test, TestCommand, TestSuite, target::Program,
 };
 use inquest_sandbox::Backend;
 use tonic::Status;
@@ -99,11 +99,22 @@ impl Attempt {
         let Some((target, work)) = job.target.clone().zip(job.work.clone()) else {
             return Err(Failure::Internal("the stored job has no target or no work".into()).into());
         };
-        let executable = Arc::new(self.build(&target).await?);
         match work {
-            Work::Generate(work) => self.generate(executable, &job, work).await,
-            Work::Run(work) => self.run(executable, target, work).await,
+            Work::Generate(work) => self.generate(Arc::new(self.build(&target).await?), &job, work).await,
+            Work::Run(work) => self.run(Arc::new(self.build(&target).await?), target, work).await,
+            Work::Check(test) => self.check(&target, test).await,
         }
+    }
+
+    async fn check(&self, target: &Target, test: TestCommand) -> Result<job::Result, Stop> {
+        let Some(Program::Snapshot(blob)) = &target.program else {
+            return Err(Failure::Internal("the stored job has no snapshot".into()).into());
+        };
+        let snapshot = self.jobs.blobs.get(self.id.program.project(), blob).await?;
+        self.jobs.mark_running(&self.task, &self.id).await?;
+        let builder = self.builder.clone();
+        let checked = self.until_stopped(move |cancel| crate::check(&snapshot, &test, builder.readable(), cancel));
+        Ok(job::Result::Checked(checked.await?))
     }
 
     async fn build(&self, target: &Target) -> Result<Executable, Stop> {

@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use inquest_commitsearch::MAX_MANIFEST_BYTES;
+use inquest_commitsearch_engine::{Remote, Repository};
+use inquest_proto::Timestamp;
 use inquest_proto::names::{ProgramName, id_of};
 use inquest_proto::v1::commit_search_service_client::CommitSearchServiceClient;
-use inquest_proto::v1::{Build, CreateBuildRequest, GetBuildRequest, GetProgramRequest, ListBuildsRequest};
+use inquest_proto::v1::{Build, BuildSource, CreateBuildRequest, DeployBuildRequest, GetBuildRequest, GetProgramRequest, ListBuildsRequest};
 use serde_json::json;
 use tonic::Code;
 
@@ -28,6 +30,21 @@ enum Verb {
     /// Register a build, so that reports of its version are investigated
     #[command(alias = "create")]
     Register(Registration),
+    /// Note that a ring now runs a build, after a promotion or a rollback
+    #[command(alias = "deploy")]
+    Promote {
+        /// The build's version
+        version: String,
+        /// The program that it belongs to
+        #[arg(long, value_name = "NAME")]
+        program: String,
+        /// The ring, such as canary
+        #[arg(long, value_name = "NAME")]
+        ring: String,
+        /// Since when, such as 2026-03-01T12:00:00Z or 2h [default: now]
+        #[arg(long, value_name = "TIME", value_parser = input::moment)]
+        at: Option<Timestamp>,
+    },
     /// List builds, newest first
     List {
         /// Only this program's
@@ -55,12 +72,22 @@ struct Registration {
     /// The version, as its reports give it
     #[arg(long, value_name = "V")]
     version: String,
-    /// The revision that it was built from, in the server's copy of the repository
-    #[arg(long, value_name = "REV", default_value = "HEAD")]
-    commit: String,
-    /// The repository's path on the server, for a program that is not registered yet [default: .]
-    #[arg(long, value_name = "DIR")]
+    /// The revision that it was built from, in the server's copy of the repository [default: HEAD; for a
+    /// repository that the server fetches, that of the clone in this folder]
+    #[arg(long, value_name = "REV")]
+    commit: Option<String>,
+    /// The repository's path on the server or its URL, for a program that is not registered yet [default: .]
+    #[arg(long, env = "INQUEST_REPO", hide_env_values = true, value_name = "DIR")]
     repo: Option<PathBuf>,
+    /// A ring that runs it from now on
+    #[arg(long, value_name = "NAME")]
+    ring: Option<String>,
+    /// The version that it is a hot fix of
+    #[arg(long, value_name = "V")]
+    hotfix_of: Option<String>,
+    /// Another repository that went into it, and the revision; may be repeated
+    #[arg(long = "source", value_name = "REPO=REV")]
+    sources: Vec<String>,
     /// The build id of one of its executables, in hex; may be repeated
     #[arg(long = "build-id", value_name = "HEX")]
     build_ids: Vec<String>,
@@ -73,6 +100,10 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let client = args.server.connect()?;
     let build = match args.verb {
         Verb::Register(registration) => register(&client, registration).await?,
+        Verb::Promote { version, program, ring, at } => {
+            let request = DeployBuildRequest { name: client.name(Some(&program), "builds", &version)?, ring, deploy_time: at };
+            client.of(CommitSearchServiceClient::new).deploy_build(request).await?.into_inner()
+        }
         Verb::List { program, limit } => return list(&client, program.as_deref(), limit, out).await,
         Verb::Show { version, program } => {
             if program.is_none() && !version.starts_with("projects/") {
@@ -86,25 +117,32 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
 }
 
 async fn register(client: &Client, registration: Registration) -> Result<Build> {
-    let Registration { program, version, commit, repo, build_ids, manifest } = registration;
+    let Registration { program, version, commit, repo, ring, hotfix_of, sources, build_ids, manifest } = registration;
     let parent = client.program(&program)?.to_string();
-    let mut build = Build { version, commit, build_ids, ..Build::default() };
+    let sources = sources.iter().map(|text| source(text)).collect::<Result<_>>()?;
+    let mut build = Build { version, build_ids, hotfix_of: hotfix_of.unwrap_or_default(), sources, ..Build::default() };
     if let Some(path) = manifest {
         build.manifest_text = input::read_text(&path, MAX_MANIFEST_BYTES)?;
         ensure!(!build.manifest_text.is_empty(), "{} is empty", input::describe(&path));
     }
     let mut service = client.of(CommitSearchServiceClient::new);
-    let request =
-        CreateBuildRequest { parent: parent.clone(), build: Some(build), request_id: String::new() };
-    if let Some(repo) = &repo
-        && let Ok(known) = service.get_program(GetProgramRequest { name: parent }).await
-    {
-        let (known, given) = (known.into_inner().repository, programs::creation(client, &program, repo)?);
+    let known = service.get_program(GetProgramRequest { name: parent.clone() }).await.ok();
+    let known = known.map(|program| program.into_inner().repository);
+    let given = repo.as_deref().map(programs::address).transpose()?;
+    let remote = |text: &String| Remote::parse(text).ok().flatten().map(|remote| remote.to_string());
+    if let Some((known, given)) = known.as_ref().zip(given.as_ref()) {
         ensure!(
-            given.program.is_some_and(|given| Path::new(&given.repository) == Path::new(&known)),
+            Path::new(remote(given).as_ref().unwrap_or(given)) == Path::new(known),
             "{program} is registered with the repository {known}; leave out --repo, or use `inquest programs update`"
         );
     }
+    // A mirror's HEAD may have moved on since the pipeline checked its commit out.
+    let checked_out = || {
+        known.as_ref().or(given.as_ref()).and_then(remote)?;
+        Some(Repository::open(Path::new(".")).ok()?.resolve("HEAD").ok()?.to_string())
+    };
+    build.commit = commit.or_else(checked_out).unwrap_or_else(|| "HEAD".to_owned());
+    let request = CreateBuildRequest { parent, build: Some(build), request_id: String::new(), ring: ring.unwrap_or_default() };
     match service.create_build(request.clone()).await {
         Err(status) if status.code() == Code::NotFound => {}
         answer => return Ok(answer?.into_inner()),
@@ -123,6 +161,12 @@ async fn register(client: &Client, registration: Registration) -> Result<Build> 
     Ok(service.create_build(request).await?.into_inner())
 }
 
+fn source(text: &str) -> Result<BuildSource> {
+    let wrong = || crate::WrongCall("give --source as REPO=REV, such as ../ledger-core=v2.1".into());
+    let (repository, commit) = text.rsplit_once('=').filter(|(a, b)| !a.is_empty() && !b.is_empty()).ok_or_else(wrong)?;
+    Ok(BuildSource { repository: programs::address(Path::new(repository))?, commit: commit.to_owned() })
+}
+
 async fn list(client: &Client, program: Option<&str>, limit: Option<usize>, out: Output) -> Result<()> {
     let (mut service, parent) = (client.of(CommitSearchServiceClient::new), client.programs(program)?);
     let builds = all_pages(limit, async |page_size, page_token| {
@@ -135,10 +179,11 @@ async fn list(client: &Client, program: Option<&str>, limit: Option<usize>, out:
         if builds.is_empty() {
             return "No build is registered. `inquest builds register` adds one.".to_owned();
         }
-        let mut table = Table::new(["program", "version", "commit", "registered"]);
+        let mut table = Table::new(["program", "version", "commit", "registered", "deployed to"]);
         for build in &builds {
             let time = output::time(build.create_time);
-            table.row([&program_of(build), &build.version, &suspects::short(&build.commit), &time]);
+            let rings = build.deployments.iter().map(|it| &*it.ring).collect::<Vec<_>>().join(", ");
+            table.row([&program_of(build), &build.version, &suspects::short(&build.commit), &time, &rings]);
         }
         table.to_string()
     })
@@ -155,11 +200,16 @@ fn describe(build: &Build) -> String {
         }
         Some(manifest) => format!("generated for {}, built with: {}", manifest.binary, manifest.build),
     };
+    let sources = build.sources.iter().map(|it| format!("{} at {}", it.repository, suspects::short(&it.commit)));
+    let rings = build.deployments.iter().map(|it| format!("{} since {}", it.ring, output::time(it.deploy_time)));
     let facts = [
         ("program", program_of(build)),
         ("version", build.version.clone()),
         ("commit", build.commit.clone()),
         ("previous", id_of(&build.previous_build)),
+        ("hot fix of", build.hotfix_of.clone()),
+        ("sources", sources.collect::<Vec<_>>().join(", ")),
+        ("deployed", rings.collect::<Vec<_>>().join(", ")),
         ("build ids", build.build_ids.join(", ")),
         ("tests", tests),
         ("registered", output::time(build.create_time)),

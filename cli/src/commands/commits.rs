@@ -1,16 +1,23 @@
-//! `inquest commits`: searches the commits of a registered program.
+//! `inquest commits`: searches the commits of a registered program, and tells the server about them.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
-use inquest_commitsearch::{DEFAULT_SUSPECTS, MAX_SUSPECTS, MAX_SYMPTOM_BYTES};
-use inquest_proto::v1::SearchCommitsRequest;
+use inquest_commitsearch::{DEFAULT_SUSPECTS, MAX_IMPORTED_COMMENTS, MAX_SUSPECTS, MAX_SYMPTOM_BYTES};
+use inquest_commitsearch_engine::Comment;
+use inquest_proto::Timestamp;
 use inquest_proto::v1::commit_search_service_client::CommitSearchServiceClient;
+use inquest_proto::v1::{ConfirmCulpritRequest, ImportReviewCommentsRequest, ReviewComment, SearchCommitsRequest};
+use serde_json::json;
 
 use super::suspects;
-use crate::client::ServerArgs;
-use crate::output::Output;
+use crate::client::{Client, ServerArgs};
+use crate::output::{Output, plain};
 use crate::progress::Progress;
+use crate::{WrongCall, input};
+
+/// So many of the longest comments fit a gRPC message.
+const COMMENTS_A_CALL: usize = MAX_IMPORTED_COMMENTS / 4;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -23,38 +30,103 @@ pub(crate) struct Args {
 #[derive(clap::Subcommand)]
 enum Verb {
     /// Rank the commits between two builds by how well they explain a symptom
-    Search {
-        /// A file with a stack trace, a log or a description; `-` is standard input
-        symptom: PathBuf,
+    Search(Search),
+    /// Tell the risk model that a commit brought a bug in
+    Confirm {
+        /// The commit
+        commit: String,
         /// The registered program
         #[arg(long, value_name = "NAME")]
         program: String,
-        /// A version or revision without the bug [default: the previous build, or else the previous tag]
-        #[arg(long, value_name = "REV")]
-        good: Option<String>,
-        /// A version or revision that shows the bug [default: the newest build]
-        #[arg(long, value_name = "REV")]
-        bad: Option<String>,
-        /// How many commits to list
-        #[arg(long, value_name = "N", default_value_t = DEFAULT_SUSPECTS as i32)]
-        #[arg(value_parser = clap::value_parser!(i32).range(1..=MAX_SUSPECTS as i64))]
-        top: i32,
+        /// Take an earlier confirmation back
+        #[arg(long)]
+        undo: bool,
+    },
+    /// Store review comments, so that searches read them
+    ImportReviews {
+        /// JSON from GitHub's or GitLab's API; `-` is standard input
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+        /// The registered program
+        #[arg(long, value_name = "NAME")]
+        program: String,
     },
 }
 
+#[derive(clap::Args)]
+pub(super) struct Search {
+    /// A file with a stack trace, a log or a description; `-` is standard input
+    pub(super) symptom: PathBuf,
+    /// The registered program
+    #[arg(long, value_name = "NAME")]
+    pub(super) program: String,
+    /// A version or revision without the bug [default: the previous build, or else the previous tag]
+    #[arg(long, value_name = "REV")]
+    pub(super) good: Option<String>,
+    /// A version or revision that shows the bug [default: the newest build]
+    #[arg(long, value_name = "REV")]
+    pub(super) bad: Option<String>,
+    /// How many commits to list
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_SUSPECTS, value_parser = input::count)]
+    pub(super) top: usize,
+    #[command(flatten)]
+    pub(super) ring: RingArgs,
+}
+
+#[derive(clap::Args)]
+pub(super) struct RingArgs {
+    /// The ring in which the symptom shows. The search is between the build that it runs and the one before
+    #[arg(long, value_name = "NAME", requires = "program")]
+    ring: Option<String>,
+    /// When the symptom began, such as 2026-03-01T12:00:00Z or 2h, which picks the build [default: now]
+    #[arg(long, value_name = "TIME", requires = "program", conflicts_with = "bad", value_parser = input::moment)]
+    at: Option<Timestamp>,
+}
+
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
-    let Verb::Search { symptom, program, good, bad, top } = args.verb;
     let client = args.server.connect()?;
-    let request = SearchCommitsRequest {
-        parent: client.program(&program)?.to_string(),
-        symptom: suspects::read_symptom(&symptom, MAX_SYMPTOM_BYTES)?,
-        good: good.unwrap_or_default(),
-        bad: bad.unwrap_or_default(),
-        max_suspects: top,
-    };
-    let progress = Progress::start();
-    progress.doing("ranking commits");
-    let ranking = client.of(CommitSearchServiceClient::new).search_commits(request).await?;
-    progress.clear();
-    suspects::show(ranking.get_ref(), out)
+    let mut service = client.of(CommitSearchServiceClient::new);
+    match args.verb {
+        Verb::Search(search) => search.run(&client, out).await,
+        Verb::Confirm { commit, program, undo } => {
+            let request = ConfirmCulpritRequest { parent: client.program(&program)?.to_string(), commit, retract: undo };
+            let culprit = service.confirm_culprit(request).await?.into_inner().culprit.unwrap_or_default();
+            out.show(&json!({"sha": culprit.sha, "subject": culprit.subject, "confirmed": !undo}), || {
+                let state = if undo { "is not counted as a culprit" } else { "is counted as a culprit" };
+                format!("{} {state}: {}", suspects::short(&culprit.sha), plain(&culprit.subject))
+            })
+        }
+        Verb::ImportReviews { files, program } => {
+            let (parent, comments, mut new) = (client.program(&program)?.to_string(), suspects::read_reviews(&files)?, 0);
+            for batch in comments.chunks(COMMENTS_A_CALL) {
+                let comments = batch.iter().cloned().map(|Comment { id, text, anchors }| ReviewComment { id, text, anchors });
+                let request = ImportReviewCommentsRequest { parent: parent.clone(), comments: comments.collect() };
+                new += service.import_review_comments(request).await?.into_inner().new_count;
+            }
+            let count = comments.len();
+            out.show(&json!({"comments": count, "new": new}), || format!("Comments read: {count}. New: {new}."))
+        }
+    }
+}
+
+impl Search {
+    pub(super) async fn run(self, client: &Client, out: Output) -> Result<()> {
+        if self.top > MAX_SUSPECTS {
+            return Err(WrongCall(format!("a server lists at most {MAX_SUSPECTS} commits")).into());
+        }
+        let request = SearchCommitsRequest {
+            parent: client.program(&self.program)?.to_string(),
+            symptom: suspects::read_symptom(&self.symptom, MAX_SYMPTOM_BYTES)?,
+            good: self.good.unwrap_or_default(),
+            bad: self.bad.unwrap_or_default(),
+            max_suspects: self.top as i32,
+            ring: self.ring.ring.unwrap_or_default(),
+            start_time: self.ring.at,
+        };
+        let progress = Progress::start();
+        progress.doing("ranking commits");
+        let ranking = client.of(CommitSearchServiceClient::new).search_commits(request).await?;
+        progress.clear();
+        suspects::show(ranking.get_ref(), None, out)
+    }
 }

@@ -56,6 +56,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         bad: demo::BAD.into(),
         manifest: None,
         inputs: None,
+        test: None,
         budget: args.budget,
         jobs: 1,
         read_only: Default::default(),

@@ -9,12 +9,14 @@ use anyhow::{Context, Result};
 use inquest_commitsearch::MAX_MANIFEST_BYTES;
 use inquest_proto::v1::report::Content;
 
+use super::suspects::local_path;
 use crate::{
     chain::{self, Case},
     dumps::{self, SymbolArgs, Symbolizer},
     given::GivenArgs,
     input,
     output::Output,
+    own_test::TestArgs,
     read_only::ReadOnly,
     report_files, services,
     verdict::{self, Replay},
@@ -25,7 +27,7 @@ use crate::{
 pub(crate) struct Args {
     /// A file with a stack trace, a minidump or a core file, or - for standard input
     report: PathBuf,
-    /// The program's git repository. It is only read
+    /// The program's git repository, or its URL. It is only read
     #[arg(long, value_name = "DIR", default_value = ".")]
     repo: PathBuf,
     /// A revision without the bug [default: the tag before --bad]
@@ -41,6 +43,8 @@ pub(crate) struct Args {
     symbols: SymbolArgs,
     #[command(flatten)]
     given: GivenArgs,
+    #[command(flatten)]
+    test: TestArgs,
     /// The time for generating tests; builds and verification have limits of their own
     #[arg(long, default_value = "60s", value_parser = services::budget)]
     budget: Duration,
@@ -63,7 +67,8 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     }
     let case = Case {
         report,
-        repository: args.repo,
+        test: args.test.command(&args.repo)?,
+        repository: local_path(&args.repo)?,
         good: args.good,
         bad: args.bad,
         manifest,

@@ -18,6 +18,7 @@ use crate::{
     client::{Client, ServerArgs, all_pages},
     given::{self, GivenArgs},
     output::{self, Output, Table, plain},
+    own_test::TestArgs,
     verdict::{self, Replay},
 };
 
@@ -84,6 +85,8 @@ struct Opening {
     budget: Option<Duration>,
     #[command(flatten)]
     given: GivenArgs,
+    #[command(flatten)]
+    test: TestArgs,
     /// Follow it to its verdict
     #[arg(long)]
     watch: bool,
@@ -131,6 +134,7 @@ async fn open(client: &Client, program: Option<&str>, opening: Opening, out: Out
         budget: opening.budget.map(Into::into),
         good: opening.good.unwrap_or_default(),
         inputs: given::upload(client, opening.given.attachment()?).await?,
+        test: opening.test.command(".".as_ref())?,
     };
     let request = CreateInvestigationRequest {
         parent: parent.to_string(),

@@ -1,5 +1,6 @@
 //! The subcommands, one module each.
 
+mod alerts;
 mod analyze;
 mod blobs;
 mod buckets;
@@ -9,6 +10,7 @@ mod demo;
 mod events;
 mod explore;
 mod export;
+mod index;
 mod investigate;
 mod investigations;
 mod jobs;
@@ -50,6 +52,8 @@ pub(crate) enum Command {
     Localize(localize::Args),
     /// Rank the commits of a range by how well they explain a symptom
     Suspects(suspects::Args),
+    /// Read a repository's history ahead of searches, and train the risk model on it
+    Index(index::Args),
     /// Run the server: all five services in one process
     Up(up::Args),
     /// Run one service of a cluster
@@ -70,10 +74,12 @@ pub(crate) enum Command {
     Investigations(investigations::Args),
     /// Register programs and their repositories
     Programs(programs::Args),
-    /// Register builds
+    /// Register builds, and note which rings run them
     Builds(builds::Args),
     /// Search a registered program's commits
     Commits(commits::Args),
+    /// Show the suspects for Alertmanager's alerts
+    Alerts(alerts::Args),
     /// Generate and run tests on the server
     Jobs(jobs::Args),
     /// Collect each test's coverage, upload it and rank its lines
@@ -101,6 +107,7 @@ impl Command {
             Self::Export(args) => export::run(args, out).await,
             Self::Localize(args) => localize::run(args, out).await,
             Self::Suspects(args) => suspects::run(args, out).await,
+            Self::Index(args) => index::run(args, out).await,
             Self::Up(args) => up::run(args, out).await,
             Self::Serve(args) => serve::run(args, out).await,
             Self::Report(args) => report::run(args, out).await,
@@ -112,6 +119,7 @@ impl Command {
             Self::Investigations(args) => investigations::run(args, out).await,
             Self::Programs(args) => programs::run(args, out).await,
             Self::Builds(args) => builds::run(args, out).await,
+            Self::Alerts(args) => alerts::run(args, out).await,
             Self::Commits(args) => commits::run(args, out).await,
             Self::Jobs(args) => jobs::run(args, out).await,
             Self::Spectra(args) => spectra::run(args, out).await,

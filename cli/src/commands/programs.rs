@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use inquest_commitsearch_engine::Remote;
+use inquest_proto::FieldMask;
 use inquest_proto::v1::commit_search_service_client::CommitSearchServiceClient;
 use inquest_proto::v1::{
     CreateProgramRequest, GetProgramRequest, ListProgramsRequest, Program, UpdateProgramRequest,
@@ -27,9 +29,12 @@ enum Verb {
     Register {
         /// The program's name, as its reports give it
         name: String,
-        /// Its git repository, as a path on the server
-        #[arg(long, value_name = "DIR", default_value = ".")]
+        /// Its git repository, as a path on the server or a URL
+        #[arg(long, env = "INQUEST_REPO", hide_env_values = true, value_name = "DIR", default_value = ".")]
         repo: PathBuf,
+        /// Where to post the suspects for its alerts
+        #[arg(long, value_name = "URL")]
+        webhook: Option<String>,
     },
     /// List the registered programs
     List {
@@ -42,13 +47,16 @@ enum Verb {
         /// The program's name
         name: String,
     },
-    /// Point a program at another repository
+    /// Change a program's repository or webhook
     Update {
         /// The program's name
         name: String,
-        /// Its git repository, as a path on the server
-        #[arg(long, value_name = "DIR")]
-        repo: PathBuf,
+        /// Its git repository, as a path on the server or a URL
+        #[arg(long, env = "INQUEST_REPO", hide_env_values = true, value_name = "DIR", required_unless_present = "webhook")]
+        repo: Option<PathBuf>,
+        /// Where to post the suspects for its alerts; empty for nowhere
+        #[arg(long, value_name = "URL")]
+        webhook: Option<String>,
     },
 }
 
@@ -56,13 +64,24 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let client = args.server.connect()?;
     let mut service = client.of(CommitSearchServiceClient::new);
     let program = match args.verb {
-        Verb::Register { name, repo } => service.create_program(creation(&client, &name, &repo)?).await?,
+        Verb::Register { name, repo, webhook } => {
+            let mut request = creation(&client, &name, &repo)?;
+            request.program.get_or_insert_default().webhook_uri = webhook.unwrap_or_default();
+            service.create_program(request).await?
+        }
         Verb::Show { name } => {
             service.get_program(GetProgramRequest { name: resource_name(&client, name)? }).await?
         }
-        Verb::Update { name, repo } => {
-            let program = Program { name: resource_name(&client, name)?, ..with_repository(&repo)? };
-            service.update_program(UpdateProgramRequest { program: Some(program), update_mask: None }).await?
+        Verb::Update { name, repo, webhook } => {
+            let fields = [repo.as_ref().map(|_| "repository"), webhook.as_ref().map(|_| "webhook_uri")];
+            let update_mask = Some(FieldMask { paths: fields.into_iter().flatten().map(str::to_owned).collect() });
+            let program = Program {
+                name: resource_name(&client, name)?,
+                repository: repo.as_deref().map(address).transpose()?.unwrap_or_default(),
+                webhook_uri: webhook.unwrap_or_default(),
+                ..Program::default()
+            };
+            service.update_program(UpdateProgramRequest { program: Some(program), update_mask }).await?
         }
         Verb::List { limit } => return list(&client, limit, out).await,
     };
@@ -73,7 +92,7 @@ pub(super) fn creation(client: &Client, name: &str, repository: &Path) -> Result
     Ok(CreateProgramRequest {
         parent: client.project.to_string(),
         program_id: client.program(name)?.id().to_owned(),
-        program: Some(with_repository(repository)?),
+        program: Some(Program { repository: address(repository)?, ..Program::default() }),
         request_id: String::new(),
     })
 }
@@ -97,17 +116,17 @@ fn resource_name(client: &Client, name: String) -> Result<String> {
 }
 
 /// A relative path means one on this machine. An absolute one need only exist on the server.
-fn with_repository(path: &Path) -> Result<Program> {
-    let found = if path.is_absolute() { Ok(path.to_owned()) } else { path.canonicalize() };
+pub(super) fn address(path: &Path) -> Result<String> {
+    let is_url = !path.exists() && Remote::parse(&path.to_string_lossy())?.is_some();
+    let found = if path.is_absolute() || is_url { Ok(path.to_owned()) } else { path.canonicalize() };
     let path = found.with_context(|| format!("cannot find {}", path.display()))?;
-    let repository = path.to_str().with_context(|| format!("{} is not UTF-8", path.display()))?.to_owned();
-    Ok(Program { repository, ..Program::default() })
+    Ok(path.to_str().context("the repository's name is not UTF-8")?.to_owned())
 }
 
 fn table(programs: &[Program]) -> Table {
-    let mut table = Table::new(["program", "repository", "registered"]);
+    let mut table = Table::new(["program", "repository", "webhook", "registered"]);
     for program in programs {
-        table.row([&program.id, &program.repository, &output::time(program.create_time)]);
+        table.row([&program.id, &program.repository, &program.webhook_uri, &output::time(program.create_time)]);
     }
     table
 }

@@ -21,7 +21,7 @@ use crate::output::{Output, Table, plain, plain_lines};
 use crate::progress::{Progress, Ticker};
 use crate::read_only::ReadOnly;
 use crate::runs::{Ending, Run, Subject};
-use crate::{build_cache, given, input};
+use crate::{cache, given, input};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -110,7 +110,7 @@ impl TestArgs {
         progress.doing(&format!("building {}", self.program.rev));
         let (snapshot, manifest) = self.program.source()?;
         let for_this_call = tempfile::tempdir()?;
-        let cache = build_cache::folder().unwrap_or_else(|| for_this_call.path().to_owned());
+        let cache = cache::folder("builds").unwrap_or_else(|| for_this_call.path().to_owned());
         let built = Builder::new(cache, None)
             .reading(readable.clone())
             .build(&snapshot, &manifest, self.program.sanitizer(), cancel)

@@ -57,6 +57,9 @@ impl InvestigationService for Service {
             return Err(invalid_field("options.good", problem));
         }
         Attachment::check_all(&options.inputs).map_err(|problem| invalid_field("options.inputs", problem))?;
+        if let Some(test) = &options.test {
+            test.check().map_err(|problem| invalid_field("options.test", problem))?;
+        }
         // They travel in every event of the investigation.
         if !options.inputs.iter().all(|it| it.is_input() && matches!(it.data, Some(Data::Blob(_)))) {
             return Err(invalid_field("options.inputs", "each must be a `blob` of the kind INPUT or TESTS"));
@@ -68,8 +71,8 @@ impl InvestigationService for Service {
         let investigation = match txn.get(&records::row(&bucket.program, INVESTIGATIONS, &id))? {
             Some(earlier) => earlier,
             None => {
-                let (good, inputs) = (options.good, options.inputs);
-                let case = Case { id, trigger: Trigger::Request, build, seen, budget, good, inputs };
+                let (good, inputs, test) = (options.good, options.inputs, options.test);
+                let case = Case { id, trigger: Trigger::Request, build, seen, budget, good, test, inputs };
                 // The bucket may have been hit or merged since it was read.
                 let mut desk = Desk::open(self, &txn, &bucket.program)?;
                 let id =

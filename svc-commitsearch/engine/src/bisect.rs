@@ -1,4 +1,6 @@
 //! Bisection of a commit graph, weighted by the suspects' scores. It runs nothing itself.
+//!
+//! The bad revision is taken to fail and the good one to pass. Either is tested only when the proof needs it.
 
 use std::collections::HashMap;
 
@@ -6,13 +8,11 @@ use crate::{CommitId, Range, Ranking};
 
 /// The share of the weight that follows the scores. The rest is spread evenly, so that a wrong
 /// ranking costs only a few tests more than plain bisection.
-const SCORED_SHARE: f64 = 0.8;
-/// Scores are raised to this power, since a small lead in score means a large one in likelihood.
-const SHARPNESS: i32 = 4;
+const SCORED_SHARE: f64 = 0.95;
 /// The even weight of a commit that is no suspect, beside one that is.
 const SET_ASIDE_WEIGHT: f64 = 0.05;
-/// A suspect with this share of the remaining weight is tested directly, and then its parents.
-const DIRECT_SHARE: f64 = 1.0 / 3.0;
+/// When this many commits cannot be tested and no other could, the test itself may be at fault.
+const SKIPS_BEFORE_DOUBT: usize = 3;
 
 /// What the reproducer did at a commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,14 +115,13 @@ impl Bisection {
     /// The next commit to test, or the verdict. No commit is asked for twice.
     pub fn step(&self) -> Step {
         let test = |at: usize| Step::Test(self.nodes[at].id);
+        let seen = || self.nodes.iter().filter_map(|node| node.seen);
+        let only_skips = seen().all(|seen| seen == Observation::Untestable);
         match self.nodes[0].seen {
-            None => return test(0),
+            None if only_skips && seen().count() >= SKIPS_BEFORE_DOUBT => return test(0),
             Some(Observation::Passes) => return Step::Done(Verdict::NotRepeated),
             Some(Observation::Untestable) => return Step::Done(Verdict::BadUntestable),
-            Some(Observation::Fails) => {}
-        }
-        if self.nodes[self.good].seen.is_none() {
-            return test(self.good);
+            None | Some(Observation::Fails) => {}
         }
         let failing = self.oldest_failure();
         let Node { id, parents, .. } = &self.nodes[failing];
@@ -132,6 +131,9 @@ impl Bisection {
         let candidates = self.candidates();
         if let Some(probe) = self.choose(&candidates, failing) {
             return test(probe);
+        }
+        if self.nodes[failing].seen.is_none() {
+            return test(failing);
         }
         // That a parent passes may so far be inferred. The proof needs it to be seen.
         if let Some(&parent) = parents.iter().find(|&&parent| self.nodes[parent].seen.is_none()) {
@@ -171,13 +173,6 @@ impl Bisection {
         let weight = |&at: &usize| self.nodes[at].weight;
         let is_untested = |at: &usize| self.nodes[*at].seen.is_none();
         let total: f64 = candidates.iter().map(weight).sum();
-        let top = *candidates.iter().max_by(|a, b| weight(a).total_cmp(&weight(b)))?;
-        if weight(&top) >= DIRECT_SHARE * total {
-            let direct = if top == failing { &self.nodes[top].parents[..] } else { &[top] };
-            if let Some(at) = direct.iter().copied().find(|at| is_untested(at) && candidates.contains(at)) {
-                return Some(at);
-            }
-        }
         let is_broken = |&at: &usize| self.nodes[at].seen == Some(Observation::Untestable);
         let broken: Vec<usize> = candidates.iter().copied().filter(is_broken).collect();
         let gain = |at: usize| {
@@ -187,15 +182,15 @@ impl Bisection {
             let distance = broken.iter().map(|other| other.abs_diff(at)).min().unwrap_or(1) as f64;
             below.min(total - below) * (distance / (distance + broken.len() as f64)).powi(2)
         };
-        let gains = candidates.iter().copied().filter(is_untested).map(|at| (gain(at), at));
+        let gains = candidates.iter().copied().filter(|at| *at != failing && is_untested(at)).map(|at| (gain(at), at));
         gains.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, at)| at)
     }
 }
 
 /// How likely each commit is to be the culprit.
 fn weights(ids: &[CommitId], ranking: &Ranking) -> Vec<f64> {
-    let scores: HashMap<CommitId, f64> =
-        ranking.suspects.iter().map(|suspect| (suspect.commit.id, suspect.score.powi(SHARPNESS))).collect();
+    let own = ranking.suspects.iter().filter(|suspect| suspect.source == 0);
+    let scores: HashMap<CommitId, f64> = own.map(|suspect| (suspect.commit.id, suspect.score)).collect();
     let shares = |values: Vec<f64>| {
         let total = values.iter().sum::<f64>().max(f64::MIN_POSITIVE);
         values.into_iter().map(move |value| value / total)
@@ -203,6 +198,5 @@ fn weights(ids: &[CommitId], ranking: &Ranking) -> Vec<f64> {
     let scored = shares(ids.iter().map(|id| scores.get(id).copied().unwrap_or_default()).collect());
     let even =
         shares(ids.iter().map(|id| if scores.contains_key(id) { 1.0 } else { SET_ASIDE_WEIGHT }).collect());
-    let trust = if ranking.guess.is_some() { SCORED_SHARE / 2.0 } else { SCORED_SHARE };
-    scored.zip(even).map(|(scored, even)| trust * scored + (1.0 - trust) * even).collect()
+    scored.zip(even).map(|(scored, even)| SCORED_SHARE * scored + (1.0 - SCORED_SHARE) * even).collect()
 }

@@ -45,6 +45,16 @@ pub enum Error {
     UnsafePath(String),
     #[error("a commit holds more than {0} files")]
     TooManyFiles(usize),
+    #[error("cannot write to the index in {}", path.display())]
+    Index {
+        path: PathBuf,
+        #[source]
+        cause: std::io::Error,
+    },
+    #[error("the repository's URL cannot be used: {0}")]
+    BadUrl(&'static str),
+    #[error("cannot fetch {url}: {cause}")]
+    Fetch { url: String, cause: String },
     #[error("cannot write the snapshot")]
     Archive(#[source] std::io::Error),
     #[error("cannot read the repository; if it is a partial clone, clone it again without --filter")]

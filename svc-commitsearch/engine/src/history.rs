@@ -1,10 +1,11 @@
 //! Follows lines and functions through the commits of a range, across renames, moves and merges.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use gix::ObjectId;
 
+use crate::change::Change;
 use crate::error::Result;
 use crate::line_map::{LineMap, Origin};
 use crate::source::{Function, Source};
@@ -86,23 +87,26 @@ impl<'a> Tracer<'a> {
     }
 
     /// Finds every commit of the range that touched the targets, which are places of `bad`.
-    /// The `transparent` commits are looked through.
+    /// Commits that are set aside are looked through.
     pub(crate) fn follow_back(
         &mut self,
         range: &Range,
+        changes: &[Change],
         targets: &[(Scope, Place)],
-        transparent: &HashSet<CommitId>,
     ) -> Result<Vec<Touch>> {
         // For each commit still to visit: the targets, their places in it, and their count of later touches.
         let mut pending: HashMap<CommitId, BTreeMap<(usize, Place), u32>> = HashMap::new();
         pending
             .insert(range.bad, targets.iter().enumerate().map(|(n, (_, at))| ((n, at.clone()), 0)).collect());
         let mut touches = Vec::new();
-        for (index, commit) in range.commits.iter().enumerate() {
+        for (index, (commit, change)) in range.commits.iter().zip(changes).enumerate() {
             let mut touched = BTreeSet::new();
             for ((target, place), mut later) in pending.remove(&commit.id).unwrap_or_default() {
-                let (action, origins) = self.step_back(commit, targets[target].0, &place)?;
-                if let Some(action) = action.filter(|_| !transparent.contains(&commit.id)) {
+                let (action, origins) = match commit.parents[..] {
+                    [parent] if !change.touches(&place.path) => (None, vec![(parent, place.clone())]),
+                    _ => self.step_back(commit, targets[target].0, &place)?,
+                };
+                if let Some(action) = action.filter(|_| change.set_aside.is_none()) {
                     if touched.insert(target) {
                         touches.push(Touch { target, commit: index, action, later, place });
                     }

@@ -1,8 +1,9 @@
 //! Finds the commit that brought in a bug. This crate is internal to Inquest.
 //!
-//! [`Repository::range`] finds the candidates and [`Repository::rank`] orders them, from the symptom's
-//! words, its frames and the suspicious lines. A [`Bisection`] says which commits to test, each as a
-//! [`Repository::snapshot`], and [`Repository::lines_changed_by`] ties the culprit back to lines.
+//! [`Repository::range`] finds the candidates and [`rank`] orders them, from the symptom's words (`text`),
+//! the places that it points to (`votes`) and each commit's `risk`. All three work on each commit's `change`,
+//! which an `index` keeps. A [`Bisection`] says which commits to test, each as a [`Repository::snapshot`],
+//! and [`Repository::lines_changed_by`] ties the culprit back to lines.
 
 mod bisect;
 mod change;
@@ -11,15 +12,20 @@ mod error;
 mod filter;
 mod footprint;
 mod history;
+mod index;
 mod line_map;
+mod lockfile;
 mod range;
 mod rank;
+mod remote;
 mod repository;
+mod reviews;
+mod risk;
 mod snapshot;
 mod source;
 mod submodule;
+mod syntax;
 mod text;
-mod tokens;
 mod tree_diff;
 mod votes;
 
@@ -29,6 +35,13 @@ pub use error::Error;
 pub use filter::PathFilter;
 pub use footprint::ChangedLine;
 pub use range::{MAX_RANGE_COMMITS, Range};
-pub use rank::{Hunk, Query, Ranking, Suspect, SuspiciousLine};
+pub use rank::{
+    CLUE_NAMES, Clues, Hunk, Knowledge, Query, Ranking, Suspect, SuspiciousLine, WEIGHTS, chances, rank,
+};
+pub use remote::Remote;
 pub use repository::{Commit, CommitId, Repository};
+pub use reviews::{Comment, ReviewError, parse_reviews, review_anchors};
+pub use risk::{Training, Validation};
 pub use snapshot::{MAX_SNAPSHOT_BYTES, Snapshot};
+pub use syntax::{Action, Construct, SyntaxChange};
+pub use text::PastSymptom;

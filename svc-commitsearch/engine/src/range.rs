@@ -14,6 +14,8 @@ pub const MAX_RANGE_COMMITS: usize = 5_000;
 const UNTAGGED_DEPTH: usize = 500;
 /// How many tags or builds are compared to find the nearest.
 const MAX_RIVALS: usize = 10;
+/// How many commits of the good revision's own branch are searched for cherry-picks.
+const MAX_BRANCH_COMMITS: usize = 200;
 
 /// The candidates of a search.
 #[derive(Clone, Debug)]
@@ -27,8 +29,19 @@ pub struct Range {
     pub good_is_oldest: bool,
     /// Every commit comes before its parents, so `bad` is first.
     pub commits: Vec<Commit>,
+    /// Those of `commits` that an earlier build had already, which makes them less suspect, and that build's name.
+    pub shipped: Option<(HashSet<CommitId>, String)>,
+    /// If the good revision is on another branch: its name, and the newest commits that only it has.
+    pub(crate) elsewhere: Option<(String, Vec<Commit>)>,
     /// What the user should know about how the range was chosen.
     pub notes: Vec<String>,
+}
+
+impl Range {
+    /// Gives the good revision the name by which people know it.
+    pub fn rename_good(&mut self, name: String) {
+        *self.elsewhere.as_mut().map_or(&mut self.good_name, |(name, _)| name) = name;
+    }
 }
 
 impl Repository {
@@ -54,6 +67,45 @@ impl Repository {
             );
         }
         Ok(range)
+    }
+
+    /// A range without commits, for a repository that is the same in two builds.
+    pub fn empty_range(&self, commit: CommitId) -> Result<Range> {
+        self.assemble(commit, commit.short(), &[], commit, Vec::new())
+    }
+
+    /// Widens a range to start at `earlier`, since a bug may surface a build late. Nothing if that is no
+    /// ancestor of its start, or makes it too long.
+    pub fn reach_back(&self, range: &Range, earlier: &str) -> Option<Range> {
+        let wider = self.range(Some(earlier), &range.bad.to_string()).ok()?;
+        let fresh: HashSet<CommitId> = range.commits.iter().map(|commit| commit.id).collect();
+        let shipped: HashSet<CommitId> = wider.commits.iter().map(|it| it.id).filter(|id| !fresh.contains(id)).collect();
+        let name = range.elsewhere.as_ref().map_or(&range.good_name, |(name, _)| name).clone();
+        (!shipped.is_empty() && self.is_ancestor(wider.good, range.good))
+            .then(|| Range { shipped: Some((shipped, name)), elsewhere: range.elsewhere.clone(), notes: range.notes.clone(), ..wider })
+    }
+
+    /// About `count` commits from `tip` back, each before its parents.
+    pub fn history(&self, tip: CommitId, count: usize) -> Result<Vec<Commit>> {
+        let (mut commits, mut seen) = (HashMap::new(), HashSet::from([tip]));
+        let (mut queue, mut pending) = (BinaryHeap::new(), vec![tip]);
+        let mut history = Vec::new();
+        while history.len() < count {
+            for id in pending.drain(..).filter(|&id| !self.is_cut(id)) {
+                let commit = self.commit(id)?;
+                queue.push((commit.time, id));
+                commits.insert(id, commit);
+            }
+            let Some(commit) = queue.pop().and_then(|(_, id)| commits.remove(&id)) else { break };
+            pending.extend(commit.parents.iter().filter(|&&parent| seen.insert(parent)));
+            history.push(commit);
+        }
+        Ok(children_first(history, tip))
+    }
+
+    /// A commit counts as its own ancestor.
+    pub fn is_ancestor(&self, ancestor: CommitId, commit: CommitId) -> bool {
+        self.git.merge_base(ancestor.0, commit.0).is_ok_and(|base| base.is_some_and(|base| base == ancestor.0))
     }
 
     /// Of the marked commits, the ancestor of `bad` that leaves the shortest range, if one is near enough.
@@ -89,7 +141,9 @@ impl Repository {
             bad.short(),
             base.short()
         );
-        self.assemble(base, base.short(), &ids, bad, vec![note])
+        let branch = self.between(base, good)?.unwrap_or_default().into_iter().take(MAX_BRANCH_COMMITS);
+        let elsewhere = Some((name, branch.map(|id| self.commit(id)).collect::<Result<_>>()?));
+        Ok(Range { elsewhere, ..self.assemble(base, base.short(), &ids, bad, vec![note])? })
     }
 
     fn default_range(&self, bad: CommitId) -> Result<Range> {
@@ -190,7 +244,7 @@ impl Repository {
     ) -> Result<Range> {
         let commits = ids.iter().map(|&id| self.commit(id)).collect::<Result<Vec<_>>>()?;
         let good_is_oldest = self.commit(good)?.parents.is_empty();
-        Ok(Range { bad, good, good_name, good_is_oldest, commits: children_first(commits, bad), notes })
+        Ok(Range { bad, good, good_name, good_is_oldest, commits: children_first(commits, bad), shipped: None, elsewhere: None, notes })
     }
 }
 

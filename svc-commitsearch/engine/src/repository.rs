@@ -12,6 +12,7 @@ use gix::bstr::ByteSlice;
 use gix::objs::tree::EntryKind;
 
 use crate::error::{Error, Result};
+use crate::index::Index;
 
 /// The most files that one commit may hold.
 pub(crate) const MAX_FILES: usize = 1_000_000;
@@ -27,6 +28,7 @@ const ALLOCATION_LIMIT: &str = "gitoxide.objects.allocLimitIfReducedTrust=1g";
 #[derive(Clone)]
 pub struct Repository {
     pub(crate) git: gix::Repository,
+    pub(crate) index: Option<Index>,
     shallow: HashSet<ObjectId>,
     subfolder: String,
 }
@@ -78,7 +80,13 @@ impl Repository {
             .filter(|inside| !inside.starts_with(".git"))
             .map(|inside| inside.to_string_lossy().into_owned())
             .unwrap_or_default();
-        Ok(Repository { git, shallow, subfolder })
+        Ok(Repository { git, index: None, shallow, subfolder })
+    }
+
+    /// Keeps what is learnt of each commit in `folder`, so that a later search need not read it again.
+    #[must_use]
+    pub fn with_index(self, folder: Option<PathBuf>) -> Repository {
+        Repository { index: folder.map(Index), ..self }
     }
 
     /// The folder that was opened, relative to the root. It is empty for the root itself.

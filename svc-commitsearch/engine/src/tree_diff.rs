@@ -88,9 +88,9 @@ impl Repository {
         Ok(paired)
     }
 
-    /// A file's content, unless it is binary or too large.
+    /// A file's content, unless it is binary, too large, or missing from a partial clone.
     pub(crate) fn text(&self, blob: ObjectId) -> Result<Option<Vec<u8>>> {
-        if self.size(blob)? > MAX_TEXT_FILE_BYTES {
+        if self.git.try_find_header(blob)?.is_none_or(|header| header.size() > MAX_TEXT_FILE_BYTES) {
             return Ok(None);
         }
         let content = self.blob(blob)?;

@@ -1,43 +1,24 @@
 //! Turns what an investigation has found so far into a ranking of commits.
 
-use inquest_commitsearch_engine::{PathFilter, Query, Range, Ranking, SuspiciousLine};
-use inquest_proto::names::{ProgramName, Programs};
+use inquest_commitsearch_engine::SuspiciousLine;
+use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{self, Investigation, RankedElement};
 use inquest_stacktrace::Trace;
 
-use crate::{Error, Service, catalog, lineage};
+use crate::search::{Found, Search};
+use crate::{Error, Service};
 
-/// An investigation's candidates, and what they were ranked by.
-pub(super) struct Case {
-    /// The repository's path.
-    pub(super) repository: String,
-    pub(super) range: Range,
-    pub(super) ranking: Ranking,
-    /// Most suspicious first.
-    pub(super) lines: Vec<RankedElement>,
-}
-
-/// Ranks the commits after `good`, which is empty for the default.
-pub(super) async fn weigh(
-    service: &Service,
-    program: &ProgramName,
-    investigation: &Investigation,
-    good: &str,
-) -> Result<Case, Error> {
-    let path = catalog::program(&service.store, program)?.repository;
-    let builds = catalog::builds(&service.store, &Programs::One(program.clone()))?;
+/// Ranks an investigation's candidates. Also returns the lines that they were ranked by, most suspicious first.
+pub(super) async fn weigh(service: &Service, program: &ProgramName, investigation: &Investigation) -> Result<(Found, Vec<RankedElement>), Error> {
     let lines = ranked_lines(service, program, investigation).await;
-    let build = investigation.build.clone().unwrap_or_default();
-    let trace = investigation.trace.as_ref().map(Trace::from).unwrap_or_default();
-    let (good, repository_path) = (good.to_owned(), path.clone());
-    let work = service.repositories.read(&path, move |repository| {
-        let range = lineage::candidates(repository, &builds, &good, &build.commit)?;
-        let filter = PathFilter::new(build.manifest.unwrap_or_default().paths)?;
-        let query = Query { symptom: "", trace: Some(&trace), lines: &voters(&lines), filter: &filter };
-        let ranking = repository.rank(&range, &query)?;
-        Ok(Case { repository: repository_path, range, ranking, lines })
-    });
-    work.await
+    let search = Search {
+        trace: Some(investigation.trace.as_ref().map(Trace::from).unwrap_or_default()),
+        lines: voters(&lines),
+        good: investigation.options.as_ref().map(|options| options.good.clone()).unwrap_or_default(),
+        bad: investigation.build.as_ref().map(|build| build.version.clone()).unwrap_or_default(),
+        ..Search::default()
+    };
+    Ok((search.run(service, program).await?, lines))
 }
 
 /// The whole ranking of lines, or its start if the blob cannot be had.

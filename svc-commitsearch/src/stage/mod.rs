@@ -12,20 +12,23 @@ use inquest_proto::names::ProgramName;
 use inquest_proto::v1::event::Data;
 use inquest_proto::v1::investigation::State;
 use inquest_proto::v1::{
-    CommitRanking, CommitsRanked, Investigation, StageOutcome, Verification, VerificationFinished,
+    BucketCreated, CommitRanking, CommitsRanked, Investigation, StageOutcome, Verification, VerificationFinished,
 };
+use inquest_stacktrace::Trace;
 use tonic::Status;
 
-use crate::{Error, Service, commit_ranking};
+use crate::present::no_ranking;
+use crate::proof::ended;
+use crate::{Error, Service, knowledge};
 
 const RANKINGS: TaskQueue<Investigation> =
     TaskQueue::new("rankings").on_giving_up(|txn, investigation, reason| {
-        announce_ranking(txn, investigation, unranked(format!("no commits were ranked: {reason}")))
+        announce_ranking(txn, investigation, no_ranking(format!("no commits were ranked: {reason}")))
     });
 const VERIFICATIONS: TaskQueue<Investigation> =
     TaskQueue::new("verifications").on_giving_up(|txn, investigation, reason| {
         let outcome = StageOutcome::failed(format!("no commit is verified: {reason}"));
-        announce_verification(txn, investigation, verify::ended(outcome))
+        announce_verification(txn, investigation, ended(outcome))
     });
 /// Investigations for which nothing is built any more, though a label may still rank their commits again.
 const CANCELLED: &str = "cancelled-investigations";
@@ -37,7 +40,7 @@ const SUSPECTS: usize = 20;
 
 pub(crate) fn start(service: &Service) {
     let Service { platform, store, .. } = service;
-    platform.consume_events_except(store, "bucket", hear);
+    platform.consume_events(store, hear);
     let ranker = service.clone();
     platform.run_tasks(store, &RANKINGS, RANKING_WORKERS, move |task| rank(ranker.clone(), task));
     let verifier = service.clone();
@@ -46,6 +49,10 @@ pub(crate) fn start(service: &Service) {
 }
 
 fn hear(txn: &mut Txn, event: Data) -> Result<()> {
+    if let Data::BucketCreated(BucketCreated { bucket: Some(bucket) }) = &event {
+        let (program, trace) = (ProgramName::of(&bucket.name)?, bucket.trace.as_ref().map(Trace::from));
+        return knowledge::note_symptom(txn, &program, &bucket.signature, trace.as_ref());
+    }
     let Some(investigation) = event.investigation() else { return Ok(()) };
     let (program, id) = ProgramName::parse_child(&investigation.name, "investigations")?;
     match &event {
@@ -62,21 +69,16 @@ fn hear(txn: &mut Txn, event: Data) -> Result<()> {
 
 async fn rank(service: Service, task: Task<Investigation>) -> Result<(), Status> {
     let program = ProgramName::of(&task.input.name)?;
-    let good = task.input.options.as_ref().map_or("", |options| &options.good);
-    let ranking = match evidence::weigh(&service, &program, &task.input, good).await {
-        Ok(case) => commit_ranking(&case.range, &case.ranking, SUSPECTS),
+    let ranking = match evidence::weigh(&service, &program, &task.input).await {
+        Ok((found, _)) => found.present(SUSPECTS),
         Err(Error::Platform(error)) => return Err(error.into()),
-        Err(error) => unranked(error.explain()),
+        Err(error) => no_ranking(error.explain()),
     };
     let mut txn = service.store.begin().await;
     if task.finish(&mut txn)? {
         announce_ranking(&mut txn, task.input, ranking)?;
     }
     Ok(txn.commit().await?)
-}
-
-fn unranked(cause: String) -> CommitRanking {
-    CommitRanking { outcome: Some(StageOutcome::failed(cause)), ..CommitRanking::default() }
 }
 
 fn announce_ranking(txn: &mut Txn, investigation: Investigation, ranking: CommitRanking) -> Result<()> {
@@ -89,11 +91,14 @@ fn announce_ranking(txn: &mut Txn, investigation: Investigation, ranking: Commit
 async fn verify(service: Service, task: Task<Investigation>) -> Result<(), Status> {
     let (program, id) = ProgramName::parse_child(&task.input.name, "investigations")?;
     let verification = match service.store.get::<bool>(&Key::new(&program, CANCELLED).text(&id))? {
-        Some(_) => verify::ended(StageOutcome::skipped("the investigation was cancelled")),
+        Some(_) => ended(StageOutcome::skipped("the investigation was cancelled")),
         None => verify::run(&service, &task).await?,
     };
     let mut txn = service.store.begin().await;
     if task.finish(&mut txn)? {
+        if let Some(culprit) = &verification.culprit {
+            knowledge::note_culprit(&mut txn, &program, &culprit.sha, true)?;
+        }
         announce_verification(&mut txn, task.input, verification)?;
     }
     Ok(txn.commit().await?)

@@ -1,4 +1,4 @@
-//! Has the symex service build one commit and run the reproducer on it.
+//! Has the symex service build one commit, and run the reproducer or the user's test on it.
 
 use std::time::Duration;
 
@@ -7,14 +7,13 @@ use inquest_platform::{CancellationToken, ids};
 use inquest_proto::internal::run_job;
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::job::{Result as JobResult, Work};
-use inquest_proto::v1::job_failure::Cause;
 use inquest_proto::v1::test_result::Outcome;
-use inquest_proto::v1::{CreateJobRequest, Investigation, Job, RunWork, Target, TestResult, Trace, target};
+use inquest_proto::v1::{CreateJobRequest, Investigation, Job, Target, TestResult, Trace, target};
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tonic::Status;
 
-use crate::Service;
-use crate::present::clipped;
+use crate::repositories::Address;
+use crate::{Service, Trial};
 
 /// An old commit's snapshot is needed only until its job has run.
 const SNAPSHOT_LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -25,23 +24,14 @@ pub(super) struct Trials<'a> {
     pub(super) service: &'a Service,
     pub(super) program: &'a ProgramName,
     pub(super) investigation: &'a Investigation,
-    pub(super) repository: &'a str,
+    pub(super) repository: &'a Address,
     /// The commit whose crash `work` expects.
     pub(super) bad: CommitId,
     pub(super) target: Target,
-    pub(super) work: RunWork,
+    pub(super) work: Work,
     pub(super) deadline: Instant,
     /// Fires when the result is no longer wanted.
     pub(super) cancelled: &'a CancellationToken,
-}
-
-/// What the reproducer did at a commit.
-pub(super) struct Trial {
-    pub(super) observation: Observation,
-    /// For people, where the observation needs explaining.
-    pub(super) reason: String,
-    /// The end of a failed build's output.
-    pub(super) log: String,
 }
 
 /// Why no commit can be tested now.
@@ -65,13 +55,13 @@ impl Trials<'_> {
         });
         let archive = match archive.await {
             Ok(archive) => archive,
-            Err(error) => return Ok(trial(Observation::Untestable, &error.explain())),
+            Err(error) => return Ok(Trial::new(Observation::Untestable, &error.explain())),
         };
         let stored =
             self.service.platform.blobs().put(self.program.project(), archive, SNAPSHOT_LIFETIME).await;
         let program = Some(target::Program::Snapshot(stored.map_err(Status::from)?));
         let target = Some(Target { program, ..self.target.clone() });
-        let job = Job { target, work: Some(Work::Run(self.work.clone())), ..Job::default() };
+        let job = Job { target, work: Some(self.work.clone()), ..Job::default() };
 
         // The same id finds the same job after a restart or a new label, so nothing is built twice.
         // Only a job that an earlier revision cancelled has to be made anew.
@@ -83,15 +73,8 @@ impl Trials<'_> {
                 Some(JobResult::Ran(ran)) if !ran.results.is_empty() => {
                     return Ok(self.judge(commit, &ran.results[0]).await);
                 }
-                Some(JobResult::Failure(failure))
-                    if matches!(failure.cause(), Cause::Build | Cause::Input) =>
-                {
-                    return Ok(Trial {
-                        log: failure.log,
-                        ..trial(Observation::Untestable, &failure.message)
-                    });
-                }
-                Some(JobResult::Failure(failure)) => return Err(Halt::Refused(failure.message)),
+                Some(JobResult::Checked(checked)) => return Ok(checked.into()),
+                Some(JobResult::Failure(failure)) => return Trial::of_failure(failure).map_err(Halt::Refused),
                 Some(_) => {
                     return Err(Halt::Refused("a job ended without running the reproducer".to_owned()));
                 }
@@ -131,34 +114,31 @@ impl Trials<'_> {
     }
 
     async fn judge(&self, commit: CommitId, result: &TestResult) -> Trial {
-        match (result.outcome(), result.crash.as_ref().zip(self.work.expected.as_ref())) {
-            (Outcome::Passed, _) => trial(Observation::Passes, ""),
-            (Outcome::Failed, _) => trial(Observation::Fails, ""),
+        let expected = if let Work::Run(run) = &self.work { run.expected.as_ref() } else { None };
+        match (result.outcome(), result.crash.as_ref().zip(expected)) {
+            (Outcome::Passed, _) => Trial::new(Observation::Passes, ""),
+            (Outcome::Failed, _) => Trial::new(Observation::Fails, ""),
             (Outcome::OtherCrash, Some((crash, expected)))
                 if self.is_refactored(commit, crash, expected).await =>
             {
-                trial(
+                Trial::new(
                     Observation::Fails,
                     "the same crash, but one function on its stack has another name or place",
                 )
             }
             (Outcome::OtherCrash, Some((crash, _))) => {
                 let place = crash.frames.first().map_or("an unknown function", |frame| &frame.function);
-                trial(
+                Trial::new(
                     Observation::Untestable,
                     &format!("it crashes in another way: {} in {place}", crash.kind),
                 )
             }
-            (Outcome::OtherCrash, None) => trial(Observation::Untestable, "it crashes in another way"),
+            (Outcome::OtherCrash, None) => Trial::new(Observation::Untestable, "it crashes in another way"),
             (Outcome::TimedOut | Outcome::Unspecified, _) => {
-                trial(Observation::Untestable, "it runs out of time")
+                Trial::new(Observation::Untestable, "it runs out of time")
             }
         }
     }
-}
-
-fn trial(observation: Observation, reason: &str) -> Trial {
-    Trial { observation, reason: clipped(reason), log: String::new() }
 }
 
 /// For two crashes of one kind whose stacks differ in one frame, the function that each alone has there.

@@ -84,7 +84,7 @@ async fn collect(
             ran.spectra.ok_or_else(|| Status::aborted("the job recorded no coverage"))?
         }
         Some(job::Result::Failure(failure)) => return Ok(not_run(&failure.message, failure.log)),
-        Some(job::Result::Generated(_)) | None => {
+        Some(job::Result::Generated(_) | job::Result::Checked(_)) | None => {
             return Err(Status::aborted("the job was cancelled or ran out of time"));
         }
     };

@@ -1,6 +1,7 @@
 //! Builds a source snapshot in the sandbox, as its manifest says, with the instrumenting compiler.
 
 mod cache;
+mod check;
 mod stamp;
 mod toolchain;
 mod unpack;
@@ -19,6 +20,7 @@ use tempfile::TempDir;
 
 use crate::Failure;
 use cache::Cache;
+pub use check::check;
 use toolchain::Toolchain;
 
 /// The name of the folder that a snapshot is built in, by which its files are known in a binary.
@@ -108,6 +110,10 @@ impl Builder {
             tracing::warn!(%error, "a build is not cached");
         }
         Ok(executable)
+    }
+
+    pub(crate) fn readable(&self) -> &[PathBuf] {
+        &self.read_only
     }
 
     /// Takes an executable that was built elsewhere.

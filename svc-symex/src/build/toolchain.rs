@@ -13,7 +13,7 @@ const WRAPPER: &str = "inquest-cc";
 const CXX_WRAPPER: &str = "inquest-c++";
 /// The wrapper also answers to the usual names, for builds that ignore `CC` and `CXX`.
 const NAMES: [&str; 8] = [WRAPPER, CXX_WRAPPER, "cc", "c++", "gcc", "g++", "clang", "clang++"];
-const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+pub(super) const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// The parts of a clang that is installed outside the system's folders.
 const PREFIX_FOLDERS: [&str; 4] = ["bin", "include", "lib", "lib64"];
 

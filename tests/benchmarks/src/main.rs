@@ -2,6 +2,7 @@
 
 mod alerts;
 mod bucketing;
+mod commits;
 mod coreutils;
 mod crash_to_commit;
 mod gates;
@@ -22,6 +23,8 @@ enum Benchmark {
     Alerts(alerts::Args),
     /// Buckets labelled crash reports, and scores the buckets against the labels, with cross-validation.
     Bucketing(bucketing::Args),
+    /// Ranks the commits behind real regressions, and times the search beside git.
+    Commits(commits::Args),
     /// Generates tests for GNU coreutils, and counts their coverage with gcov.
     Coreutils(coreutils::Args),
     /// Investigates crashes of faults seeded in real C libraries, from the report alone.
@@ -40,6 +43,7 @@ fn main() -> anyhow::Result<()> {
     match Benchmark::parse() {
         Benchmark::Alerts(args) => alerts::run(&args),
         Benchmark::Bucketing(args) => bucketing::run(&args),
+        Benchmark::Commits(args) => commits::run(&args),
         Benchmark::Coreutils(args) => coreutils::run(args),
         Benchmark::CrashToCommit(args) => crash_to_commit::run(args),
         Benchmark::Gates(args) => gates::run(&args),

@@ -45,3 +45,11 @@ pub(crate) fn compile_shim(folder: &Path, (name, text): Shim, kind: &str) -> any
     )?;
     Ok(product)
 }
+
+/// How long a command takes to succeed. Its output is dropped.
+pub(crate) fn time_process(command: &mut Command) -> Result<Duration> {
+    let started = Instant::now();
+    let output = command.stdout(Stdio::null()).output().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(started.elapsed())
+}

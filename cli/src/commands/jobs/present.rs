@@ -15,6 +15,7 @@ pub(super) fn table(jobs: &[Job]) -> Table {
         let work = match job.work {
             Some(job::Work::Generate(_)) => "generate",
             Some(job::Work::Run(_)) => "run",
+            Some(job::Work::Check(_)) => "check",
             None => "-",
         };
         table.row([&id_of(&job.name), &program(job), &work, &state(job), &time(job.create_time)]);
@@ -56,6 +57,10 @@ pub(super) fn details(job: &Job, tests: &[PathBuf]) -> String {
         Some(job::Result::Ran(ran)) => {
             fields.extend(blob("Spectra", &ran.spectra));
             rest = results(&ran.results, tests).to_string();
+        }
+        Some(job::Result::Checked(checked)) => {
+            fields.push(("Result", checked.summary.clone()));
+            rest = plain_lines(&checked.log, "  ");
         }
         Some(job::Result::Failure(failure)) => {
             fields.push(("Cause", failure.message.clone()));

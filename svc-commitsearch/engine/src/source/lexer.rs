@@ -37,7 +37,7 @@ impl Language {
             "java" | "kt" | "scala" | "swift" | "proto" => Language::Java,
             "go" => Language::Go,
             "rs" => Language::Rust,
-            "js" | "jsx" | "mjs" | "cjs" | "ts" | "tsx" | "php" => Language::JavaScript,
+            "js" | "jsx" | "mjs" | "cjs" | "ts" | "tsx" | "mts" | "cts" | "php" => Language::JavaScript,
             "py" | "pyi" | "pyx" => Language::Python,
             "rb" | "rake" => Language::Ruby,
             "sh" | "bash" | "mk" | "am" | "makefile" | "cmake" | "toml" | "yaml" | "yml" => Language::Script,

@@ -1,14 +1,17 @@
 //! What a source file means, as far as a lexer can tell: its code without layout, and its functions.
 //!
-//! The rest of the engine knows languages only through [`Source`].
+//! The rest of the engine reads source through [`Source`], or for less work through [`Lexed`].
 
 mod canonical;
+mod excerpt;
 mod lexer;
+mod messages;
 mod outline;
 
 use std::ops::Range;
 
-use lexer::Language;
+use lexer::{Class, Language};
+use serde::{Deserialize, Serialize};
 
 /// One version of a text file. Lines count from 0.
 pub(crate) struct Source {
@@ -20,7 +23,7 @@ pub(crate) struct Source {
 }
 
 /// A named function or method.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Function {
     pub(crate) name: String,
     pub(crate) lines: Range<usize>,
@@ -28,10 +31,9 @@ pub(crate) struct Function {
 
 impl Source {
     pub(crate) fn new(path: &str, text: &[u8]) -> Source {
-        let (language, text) = (Language::of(path), without_mark(text));
-        let classes = lexer::classify(language, text);
-        let (code, starts) = canonical::reduce(language, text, &classes);
-        Source { code, starts, functions: outline::functions(language, text, &classes) }
+        let lexed = Lexed::new(path, text);
+        let (code, starts) = lexed.reduce();
+        Source { code, starts, functions: lexed.functions() }
     }
 
     pub(crate) fn code(&self) -> &[u8] {
@@ -85,19 +87,58 @@ impl Source {
     }
 }
 
-/// The functions of a file, for less work than a whole [`Source`].
-pub(crate) fn functions(path: &str, text: &[u8]) -> Vec<Function> {
-    let (language, text) = (Language::of(path), without_mark(text));
-    if !language.has_functions() {
-        return Vec::new();
+/// A text whose code is told from its comments and literals.
+pub(crate) struct Lexed<'a> {
+    language: Language,
+    text: &'a [u8],
+    classes: Vec<Class>,
+    /// The code, with spaces for all else. It is empty for a language that has no functions.
+    skeleton: Vec<u8>,
+}
+
+impl<'a> Lexed<'a> {
+    pub(crate) fn new(path: &str, text: &'a [u8]) -> Lexed<'a> {
+        let (language, mark) = (Language::of(path), text.len() - without_mark(text).len());
+        let mut classes = lexer::classify(language, &text[mark..]);
+        classes.splice(0..0, vec![Class::Comment; mark]);
+        let bare = |(&byte, &class)| if class == Class::Code || byte == b'\n' { byte } else { b' ' };
+        let skeleton = if language.has_functions() { text.iter().zip(&classes).map(bare).collect() } else { Vec::new() };
+        Lexed { language, text, classes, skeleton }
     }
-    outline::functions(language, text, &lexer::classify(language, text))
+
+    pub(crate) fn functions(&self) -> Vec<Function> {
+        outline::functions(self.language, &self.skeleton)
+    }
+
+    /// For each line, whether a parser needs it to understand the `changed` lines, which are in order.
+    pub(crate) fn lines_around(&self, changed: &[Range<usize>]) -> Vec<bool> {
+        excerpt::needed_lines(self.language, &self.skeleton, changed)
+    }
+
+    /// The strings among some bytes that could be recognised in a log.
+    pub(crate) fn messages(&self, bytes: Range<usize>) -> impl Iterator<Item = String> {
+        messages::find(&self.text[bytes.clone()], &self.classes[bytes])
+    }
+
+    fn reduce(&self) -> (Vec<u8>, Vec<usize>) {
+        let text = without_mark(self.text);
+        canonical::reduce(self.language, text, &self.classes[self.text.len() - text.len()..])
+    }
+}
+
+pub(crate) fn has_functions(path: &str) -> bool {
+    Language::of(path).has_functions()
+}
+
+/// Whether two texts differ at most in layout and comments.
+pub(crate) fn is_same_code(path: &str, old: &[u8], new: &[u8]) -> bool {
+    Lexed::new(path, old).reduce().0 == Lexed::new(path, new).reduce().0
 }
 
 pub(crate) fn is_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_' || byte >= 0x80
 }
 
-fn without_mark(text: &[u8]) -> &[u8] {
+pub(crate) fn without_mark(text: &[u8]) -> &[u8] {
     text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }

@@ -2,7 +2,7 @@
 
 use gix::bstr::ByteSlice;
 
-use super::lexer::{Class, Language};
+use super::lexer::Language;
 use super::{Function, is_word};
 
 /// Only this many words and signs before a brace are read as a function's heading.
@@ -29,13 +29,8 @@ const NOT_NAMES: [&[u8]; 18] = [
     b"__declspec",
 ];
 
-pub(super) fn functions(language: Language, text: &[u8], classes: &[Class]) -> Vec<Function> {
-    if !language.has_functions() {
-        return Vec::new();
-    }
-    let bare = |(&byte, &class)| if class == Class::Code || byte == b'\n' { byte } else { b' ' };
-    let skeleton: Vec<u8> = text.iter().zip(classes).map(bare).collect();
-    if language.has_braces() { by_braces(language, &skeleton) } else { by_indentation(language, &skeleton) }
+pub(super) fn functions(language: Language, skeleton: &[u8]) -> Vec<Function> {
+    if language.has_braces() { by_braces(language, skeleton) } else { by_indentation(language, skeleton) }
 }
 
 /// A word or a sign, and its line.

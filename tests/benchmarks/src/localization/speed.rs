@@ -4,17 +4,18 @@ use std::cmp::Reverse;
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use inquest_localize_engine::{
     Formula, Label, Method, Rules, Session, Spectra, SpectraBuilder, Test, Verdict,
 };
 
 use super::faults::Fault;
 use crate::load::usage;
+use crate::tools::time_process;
 
 const OWN_RUNS: usize = 5;
 const TESTS: usize = 10_000;
@@ -34,11 +35,11 @@ pub(super) fn beside_flitsr(mut faults: Vec<Fault>, flitsr: &Path, count: usize)
     for Fault { name, spectra, .. } in faults {
         let folder = tempfile::tempdir()?;
         write_gzoltar(&spectra, folder.path())?;
-        let own = || time(Command::new(&inquest).args(["localize", "--json", "."]).current_dir(&folder));
+        let own = || time_process(Command::new(&inquest).args(["localize", "--json", "."]).current_dir(&folder));
         let mut times = (0..OWN_RUNS).map(|_| own()).collect::<Result<Vec<_>>>()?;
         times.sort();
         let peer =
-            |more: &[&str]| time(Command::new(flitsr).arg(folder.path()).args(more).current_dir(&folder));
+            |more: &[&str]| time_process(Command::new(flitsr).arg(folder.path()).args(more).current_dir(&folder));
         let (own, peer, plain) = (times[OWN_RUNS / 2], peer(&[])?, peer(&["--sbfl"])?);
         println!(
             "{name}, {} by {}: Inquest {own:.0?}; FLITSR {peer:.1?}, {:.0} times; its plain Ochiai {plain:.1?}, {:.0} times",
@@ -49,13 +50,6 @@ pub(super) fn beside_flitsr(mut faults: Vec<Fault>, flitsr: &Path, count: usize)
         );
     }
     Ok(())
-}
-
-fn time(command: &mut Command) -> Result<Duration> {
-    let started = Instant::now();
-    let output = command.stdout(Stdio::null()).output().with_context(|| format!("cannot run {command:?}"))?;
-    ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(started.elapsed())
 }
 
 /// Uncompressed and with a list of tests, as FLITSR needs them.

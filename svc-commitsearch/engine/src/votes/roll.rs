@@ -1,24 +1,21 @@
-//! Suspicious lines and the frames of a trace vote for the commits that touched them.
-//!
-//! As in Fonte (An et al., ICSE 2023), a voter's weight is one over its rank, and each later change
-//! to the same place weakens the vote.
+//! Finds the voters' places in the bad revision.
 
 use std::collections::HashSet;
 
-use inquest_stacktrace::{Frame, PathIndex, Trace, short_name};
+use inquest_stacktrace::{Frame, PathIndex, file_name, short_name};
 
-use crate::change::Change;
+use super::mentions::{Mentions, plain};
+use super::named::NameVoter;
+use super::{Electorate, MAX_VOTING_FRAMES};
+use crate::change::Role;
 use crate::error::Result;
-use crate::history::{Action, File, Place, Scope, Tracer};
-use crate::{Query, Range, Repository, SuspiciousLine};
+use crate::history::{File, Place, Scope, Tracer};
+use crate::{PathFilter, Range, Repository, SuspiciousLine};
 
-/// Only this many of the most suspicious lines, and of a trace's frames, vote.
+/// Only this many of the most suspicious lines vote.
 const MAX_VOTING_LINES: usize = 100;
-const MAX_VOTING_FRAMES: usize = 30;
 /// A frame whose path fits more files than this says nothing.
 const MAX_FILES_PER_FRAME: usize = 8;
-/// What remains of a vote after each later change to the same place.
-const DECAY: f64 = 0.9;
 /// A change anywhere in a frame's function, beside a change to the frame's own line.
 const FUNCTION_WEIGHT: f64 = 0.5;
 /// The same for a suspicious line. It is less, since the function's other lines vote for themselves.
@@ -26,141 +23,39 @@ const LINE_FUNCTION_WEIGHT: f64 = 0.1;
 /// A change to a function that a frame's line calls, and how many such functions vote.
 const CALLEE_WEIGHT: f64 = 0.25;
 const MAX_CALLEES: usize = 8;
-const REMOVAL_WEIGHT: f64 = 0.8;
-const MOVE_WEIGHT: f64 = 0.5;
-/// The stacks that allocated or freed the memory, or wrapped the exception, beside the one that failed.
-const RELATED_STACK_WEIGHT: f64 = 0.5;
+/// A change to the function that a test is named for.
+const TESTED_WEIGHT: f64 = 0.5;
+/// In how many files a test is looked for, and how many of the functions that it calls vote.
+const MAX_TEST_FILES: usize = 12;
+const MAX_TEST_CALLEES: usize = 20;
 
-/// Who voted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Electorate {
-    Lines,
-    Frames,
-}
-
-/// One voter's support for one commit.
-pub(crate) struct Vote {
-    pub(crate) electorate: Electorate,
-    pub(crate) weight: f64,
-    pub(crate) reason: String,
-    /// What the commit touched, as it was numbered in that commit.
-    pub(crate) place: Option<(Scope, Place)>,
-}
-
-struct Voter {
-    electorate: Electorate,
-    scope: Scope,
-    place: Place,
-    weight: f64,
+pub(super) struct Voter {
+    pub(super) electorate: Electorate,
+    pub(super) scope: Scope,
+    pub(super) place: Place,
+    pub(super) weight: f64,
     /// The voter in words, to follow a verb.
-    description: String,
+    pub(super) description: String,
 }
 
-/// A function that is known only by its name.
-struct NameVoter {
-    name: String,
-    weight: f64,
-    description: String,
-}
-
-/// The votes for each commit of the range, the strongest first.
-pub(crate) fn collect(
-    repository: &Repository,
-    range: &Range,
-    changes: &[Change],
-    query: &Query,
-) -> Result<Vec<Vec<Vote>>> {
-    let mut votes: Vec<Vec<Vote>> = changes.iter().map(|_| Vec::new()).collect();
-    if query.trace.is_none() && query.lines.is_empty() {
-        return Ok(votes);
-    }
-    let files = repository.files(range.bad)?;
-    let mut roll = Roll {
-        tracer: Tracer::new(repository),
-        range,
-        index: PathIndex::new(files.iter().filter(|file| query.filter.accepts(file))),
-        subfolder: repository.subfolder(),
-        voters: Vec::new(),
-        by_name: Vec::new(),
-    };
-    roll.add_lines(query.lines)?;
-    for (weight, label, frames) in query.trace.into_iter().flat_map(stacks) {
-        roll.add_frames(frames, weight, &label)?;
-    }
-    for voter in &roll.by_name {
-        vote_by_name(voter, changes, &mut votes);
-    }
-
-    let Roll { mut tracer, voters, .. } = roll;
-    let targets: Vec<_> = voters.iter().map(|voter| (voter.scope, voter.place.clone())).collect();
-    let set_aside = range.commits.iter().zip(changes).filter(|(_, change)| change.set_aside.is_some());
-    let transparent: HashSet<_> = set_aside.map(|(commit, _)| commit.id).collect();
-    for touch in tracer.follow_back(range, &targets, &transparent)? {
-        let voter = &voters[touch.target];
-        let (verb, strength) = match touch.action {
-            Action::Changed => ("changed", 1.0),
-            Action::Added => ("added", 1.0),
-            Action::RemovedBeside => ("removed code next to", REMOVAL_WEIGHT),
-            Action::Moved => ("moved", MOVE_WEIGHT),
-        };
-        votes[touch.commit].push(Vote {
-            electorate: voter.electorate,
-            weight: voter.weight * strength * DECAY.powf(f64::from(touch.later)),
-            reason: format!("{verb} {}", voter.description),
-            place: Some((voter.scope, touch.place)),
-        });
-    }
-    for votes in &mut votes {
-        votes.sort_by(|a, b| b.weight.total_cmp(&a.weight));
-    }
-    Ok(votes)
-}
-
-fn stacks(trace: &Trace) -> Vec<(f64, String, &[Frame])> {
-    let related = trace
-        .related
-        .iter()
-        .map(|stack| (RELATED_STACK_WEIGHT, "a related stack".to_owned(), &stack.frames[..]));
-    let blockers =
-        trace.blockers().map(|thread| (1.0, "the thread that holds the lock".to_owned(), &thread.frames[..]));
-    [(1.0, "the trace".to_owned(), &trace.frames[..])]
-        .into_iter()
-        .chain(blockers)
-        .chain(related)
-        .take(MAX_VOTING_FRAMES)
-        .collect()
-}
-
-fn vote_by_name(voter: &NameVoter, changes: &[Change], votes: &mut [Vec<Vote>]) {
-    let mut weight = voter.weight;
-    for (change, votes) in changes.iter().zip(votes).filter(|(change, _)| change.set_aside.is_none()) {
-        let place = change.files.iter().find_map(|file| {
-            let edit = file
-                .edits
-                .iter()
-                .find(|edit| edit.functions.iter().any(|function| function.name == voter.name))?;
-            Some((Scope::Line, Place { path: file.path.clone(), line: edit.new.start }))
-        });
-        if place.is_some() {
-            let reason = format!("changed {}, {}", voter.name, voter.description);
-            votes.push(Vote { electorate: Electorate::Frames, weight, reason, place });
-            weight *= DECAY;
-        }
-    }
-}
-
-/// Finds the voters' places at `bad`.
-struct Roll<'a> {
-    tracer: Tracer<'a>,
+pub(super) struct Roll<'a> {
+    repository: &'a Repository,
     range: &'a Range,
-    index: PathIndex,
-    subfolder: &'a str,
-    voters: Vec<Voter>,
-    by_name: Vec<NameVoter>,
+    filter: &'a PathFilter,
+    /// Listing a large tree takes a while, so it waits until a voter needs it.
+    files: Option<(Vec<String>, PathIndex)>,
+    pub(super) tracer: Tracer<'a>,
+    pub(super) voters: Vec<Voter>,
+    pub(super) by_name: Vec<NameVoter>,
 }
 
-impl Roll<'_> {
-    fn add_lines(&mut self, lines: &[SuspiciousLine]) -> Result<()> {
+impl<'a> Roll<'a> {
+    pub(super) fn new(repository: &'a Repository, range: &'a Range, filter: &'a PathFilter) -> Roll<'a> {
+        let tracer = Tracer::new(repository);
+        Roll { repository, range, filter, files: None, tracer, voters: Vec::new(), by_name: Vec::new() }
+    }
+
+    pub(super) fn add_lines(&mut self, lines: &[SuspiciousLine]) -> Result<()> {
         let mut lines: Vec<&SuspiciousLine> =
             lines.iter().filter(|line| line.score > 0.0 && line.line > 0).collect();
         lines.sort_by(|a, b| b.score.total_cmp(&a.score));
@@ -174,7 +69,7 @@ impl Roll<'_> {
             first += tie.len();
         }
         for (line, rank, weight) in ranked.into_iter().take(MAX_VOTING_LINES) {
-            let Some(path) = self.index.resolve_path(&line.file).unique().map(str::to_owned) else {
+            let Some(path) = self.files()?.1.resolve_path(&line.file).unique().map(str::to_owned) else {
                 continue;
             };
             let Some(file) = self.tracer.file(self.range.bad, &path)? else { continue };
@@ -199,7 +94,8 @@ impl Roll<'_> {
         Ok(())
     }
 
-    fn add_frames(&mut self, frames: &[Frame], stack_weight: f64, label: &str) -> Result<()> {
+    /// If the frames are no stack, they are places that the symptom mentions.
+    pub(super) fn add_frames(&mut self, frames: &[Frame], stack_weight: f64, label: &str, is_stack: bool) -> Result<()> {
         let on_stack: HashSet<&str> = frames.iter().map(|frame| short_name(&frame.function)).collect();
         let mut seen = HashSet::new();
         // Frames of other people's code take no rank. Those without a file may be ours.
@@ -215,19 +111,19 @@ impl Roll<'_> {
             if frame.file.is_empty() {
                 fileless += 1;
                 let weight = stack_weight * FUNCTION_WEIGHT / (rank + fileless) as f64;
-                self.add_name(name, weight, "which the trace names".to_owned());
+                self.add_name(Electorate::Frames, name, weight, "which the trace names".to_owned());
                 continue;
             }
             let files = self.files_of(frame, name)?;
             rank += usize::from(!files.is_empty());
-            let label = format!("frame {} of {label}", number + 1);
+            let label = format!("{} {} of {label}", if is_stack { "frame" } else { "place" }, number + 1);
             for file in &files {
                 let weight = stack_weight / rank as f64 / files.len() as f64;
                 let Some(line) = self.add_frame(file, frame, weight, &label) else { continue };
                 // A function that has returned is on no stack, yet its result may be what went wrong.
                 let callees = file.source.calls_on(line).filter(|callee| !on_stack.contains(callee));
                 for callee in callees.take(MAX_CALLEES) {
-                    self.add_name(callee, weight * CALLEE_WEIGHT, format!("which is called at {label}"));
+                    self.add_name(Electorate::Frames, callee, weight * CALLEE_WEIGHT, format!("which is called at {label}"));
                 }
             }
         }
@@ -258,22 +154,72 @@ impl Roll<'_> {
         Some(line)
     }
 
-    fn add_name(&mut self, name: &str, weight: f64, description: String) {
+    pub(super) fn add_mentions(&mut self, mentions: &Mentions) -> Result<()> {
+        for name in &mentions.identifiers {
+            self.add_name(Electorate::Functions, name, 1.0, "which the symptom names".to_owned());
+        }
+        for (test, subject) in &mentions.tests {
+            self.add_name(Electorate::Functions, subject, TESTED_WEIGHT, format!("which {test} is named for"));
+            for callee in self.callees_of_test(test, mentions)? {
+                self.add_name(Electorate::Functions, &callee, CALLEE_WEIGHT, format!("which {test} calls"));
+            }
+        }
+        Ok(())
+    }
+
+    /// A test is looked for in the files whose paths have the most words that the symptom has.
+    fn callees_of_test(&mut self, test: &str, mentions: &Mentions) -> Result<Vec<String>> {
+        let text = plain(&mentions.text);
+        let likeness = |path: &String| {
+            let stem = file_name(path).split('.').next().unwrap_or_default();
+            let words = path.split('/').chain(stem.split('_')).chain([stem]).map(plain);
+            words.filter(|word| word.len() > 2 && text.contains(word)).map(|word| word.len()).sum::<usize>()
+        };
+        let is_test = |path: &&String| Role::of(path) == Role::Test && crate::source::has_functions(path);
+        let mut paths: Vec<String> = self.files()?.0.iter().filter(is_test).cloned().collect();
+        paths.sort_by_cached_key(|path| std::cmp::Reverse(likeness(path)));
+        for path in paths.iter().take(MAX_TEST_FILES) {
+            let Some(File { source, .. }) = self.tracer.file(self.range.bad, path)? else { continue };
+            if let Some(function) = source.function_named(test) {
+                let callees = function.lines.clone().skip(1).flat_map(|line| source.calls_on(line));
+                let mut seen = HashSet::new();
+                return Ok(callees.filter(|it| seen.insert(*it)).take(MAX_TEST_CALLEES).map(str::to_owned).collect());
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    fn files(&mut self) -> Result<&(Vec<String>, PathIndex)> {
+        let files = match self.files.take() {
+            Some(files) => files,
+            None => {
+                let mut paths = self.repository.files(self.range.bad)?;
+                paths.retain(|path| self.filter.accepts(path));
+                let index = PathIndex::new(&paths);
+                (paths, index)
+            }
+        };
+        Ok(self.files.insert(files))
+    }
+
+    fn add_name(&mut self, electorate: Electorate, name: &str, weight: f64, description: String) {
+        let name = plain(name);
         if !self.by_name.iter().any(|voter| voter.name == name) {
-            self.by_name.push(NameVoter { name: name.to_owned(), weight, description });
+            self.by_name.push(NameVoter { electorate, name, weight, description });
         }
     }
 
     /// Among files that fit a frame's path, those with its function win, then those in the opened folder.
     fn files_of(&mut self, frame: &Frame, name: &str) -> Result<Vec<File>> {
         let mut files = Vec::new();
-        for path in self.index.resolve(frame).candidates().into_iter().take(4 * MAX_FILES_PER_FRAME) {
+        let paths = self.files()?.1.resolve(frame).candidates().into_iter().take(4 * MAX_FILES_PER_FRAME);
+        for path in &paths.map(str::to_owned).collect::<Vec<_>>() {
             files.extend(self.tracer.file(self.range.bad, path)?);
         }
         let fit = |file: &File| {
             (
                 file.source.function_named(name).is_some(),
-                std::path::Path::new(&file.path).starts_with(self.subfolder),
+                std::path::Path::new(&file.path).starts_with(self.repository.subfolder()),
             )
         };
         let best = files.iter().map(fit).max();

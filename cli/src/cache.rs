@@ -1,4 +1,4 @@
-//! Where the commands that need no server keep their builds from one call to the next.
+//! Where the commands that need no server keep builds, mirrors and the index of commits from one call to the next.
 
 use std::{
     env,
@@ -12,13 +12,13 @@ use crate::output::note;
 
 const WRITABLE_BY_OTHERS: u32 = 0o022;
 
-/// The user's folder for builds, made if need be. Without one, builds last only for this call.
-pub(crate) fn folder() -> Option<PathBuf> {
+/// The user's folder of that name, made if need be. Without one, nothing is kept after this call.
+pub(crate) fn folder(name: &str) -> Option<PathBuf> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let of_user = || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-    let folder = variable("INQUEST_CACHE").or_else(|| Some(of_user()?.join("inquest")))?.join("builds");
+    let folder = variable("INQUEST_CACHE").or_else(|| Some(of_user()?.join("inquest")))?.join(name);
     prepare(&folder)
-        .inspect_err(|cause| note(format!("builds are not kept in {}: {cause}", folder.display())))
+        .inspect_err(|cause| note(format!("nothing is kept in {}: {cause}", folder.display())))
         .ok()?;
     Some(folder)
 }

@@ -1,0 +1,65 @@
+//! The clues to a commit's odds of being the culprit, and how much each counts.
+
+use super::Candidate;
+use crate::change::Change;
+use crate::risk::Proof;
+use crate::text::{Field, MESSAGE, TextSearch, WHOLE};
+use crate::votes::Electorate;
+
+/// In the order of [`CLUE_NAMES`]. Their weighted sum is the logarithm of the odds.
+pub type Clues = [f64; 16];
+
+pub const CLUE_NAMES: [&str; 16] = [
+    "whole", "best file", "subject", "message", "paths", "names", "logic", "context", "coverage", "novelty",
+    "frames", "functions", "risk", "cited", "lines", "shipped",
+];
+/// The benchmark fits these, and measures them on each repository when it is left out. Its cases have neither of
+/// the last two. Orca found a tenth of its culprits in a build before the one that showed the bug.
+pub const WEIGHTS: Clues = [2.0, 0.5, 1.0, 1.2, 1.0, 0.6, 1.3, 1.2, 1.7, 0.6, 2.2, 0.3, 0.2, 1.1, 7.0, -2.2];
+/// A score is taken as a share of the best commit's, but one this weak is not scaled up to full strength.
+const WEAK_TEXT: f64 = 2.0;
+const WEAK_VOTES: f64 = 1.0;
+/// Suspicious lines come from runs of the program. Beside them, what the symptom says counts for this share.
+const SHARE_BESIDE_LINES: f64 = 0.3;
+
+/// The chance of each commit, if exactly one is the culprit.
+pub fn chances(clues: &[Clues], weights: &Clues) -> Vec<f64> {
+    let log_odds: Vec<f64> = clues.iter().map(|own| own.iter().zip(weights).map(|(a, b)| a * b).sum()).collect();
+    let best = log_odds.iter().copied().fold(f64::MIN, f64::max);
+    let total: f64 = log_odds.iter().map(|own| (own - best).exp()).sum();
+    log_odds.iter().map(|own| (own - best).exp() / total).collect()
+}
+
+/// The clues of the candidates at the `ranked` places.
+pub(super) fn gather(ranked: &[usize], candidates: &[Candidate], changes: &[Change], search: &TextSearch) -> Vec<Clues> {
+    let each = |value: &dyn Fn(usize) -> f64| -> Vec<f64> { ranked.iter().map(|&at| value(at)).collect() };
+    let shares = |values: Vec<f64>, floor: f64, scale: f64| -> Vec<f64> {
+        let best = values.iter().copied().fold(floor, f64::max);
+        // An empty sum is negative zero, which would print with its sign.
+        values.into_iter().map(|value| scale * value.abs() / best).collect()
+    };
+    let tally = |electorate| each(&|at| candidates[at].votes.iter().filter(|it| it.electorate == electorate).map(|it| it.weight).sum());
+    let lines = shares(tally(Electorate::Lines), WEAK_VOTES, 1.0);
+    let scale = 1.0 - (1.0 - SHARE_BESIDE_LINES) * lines.iter().copied().fold(0.0, f64::max);
+    let text = |value: &dyn Fn(usize) -> f64| shares(each(value), WEAK_TEXT, scale);
+    let fields = |fields: &[Field]| text(&|at| search.score(at, fields));
+    let columns: [Vec<f64>; CLUE_NAMES.len()] = [
+        fields(WHOLE),
+        text(&|at| search.file_scores(at, &changes[at]).fold(0.0, f64::max)),
+        fields(&[Field::Subject]),
+        fields(MESSAGE),
+        fields(&[Field::Path]),
+        fields(&[Field::Names]),
+        fields(&[Field::Logic]),
+        fields(&[Field::Context]),
+        text(&|at| search.coverage(at)),
+        text(&|at| search.novelty(at)),
+        shares(tally(Electorate::Frames), WEAK_VOTES, scale),
+        shares(tally(Electorate::Functions), WEAK_VOTES, scale),
+        each(&|at| candidates[at].risk.log_odds),
+        each(&|at| f64::from(matches!(candidates[at].proof, Some((Proof::Cited, _))))),
+        lines,
+        each(&|at| f64::from(candidates[at].shipped_in.is_some())),
+    ];
+    (0..ranked.len()).map(|row| columns.each_ref().map(|column| column[row])).collect()
+}

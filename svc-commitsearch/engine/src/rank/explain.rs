@@ -1,0 +1,95 @@
+//! Puts a ranking's evidence into words.
+
+use super::{Candidate, Suspect};
+use crate::change::Change;
+use crate::history::Scope;
+use crate::risk::Proof;
+use crate::text::{Field, Shared};
+use crate::votes::{Electorate, Vote};
+use crate::{CommitId, SyntaxChange};
+
+const MAX_VOTE_REASONS: usize = 3;
+const MAX_REASON_TERMS: usize = 6;
+const MAX_REASON_CHANGES: usize = 3;
+/// A risk below this is not worth a line.
+const NOTABLE_RISK: f64 = 0.4;
+/// A first suspect with less than this chance is more often wrong than right, by far.
+const LIKELY: f64 = 0.35;
+/// Votes that add up to less than this are too few to rely on.
+const FEW_VOTES: f64 = 0.2;
+
+pub(super) fn reasons(candidate: &Candidate, shared: &[Shared], changes: &[SyntaxChange]) -> Vec<String> {
+    let mut reasons = Vec::new();
+    for electorate in [Electorate::Lines, Electorate::Frames, Electorate::Functions] {
+        let mut votes: Vec<&Vote> = candidate.votes.iter().filter(|vote| vote.electorate == electorate).collect();
+        // A function gathers the weight of all its lines, but a line says more to the reader.
+        if let Some(line) = votes.iter().position(|vote| matches!(vote.place, Some((Scope::Line, _)))) {
+            votes[..=line].rotate_right(1);
+        }
+        reasons.extend(votes.iter().take(MAX_VOTE_REASONS).map(|vote| vote.reason.clone()));
+    }
+    reasons.extend(shared_words(shared));
+    if reasons.is_empty() {
+        reasons.push("it is in the range; nothing in the symptom points to it".to_owned());
+    } else if !changes.is_empty() {
+        let changes: Vec<String> = changes.iter().take(MAX_REASON_CHANGES).map(ToString::to_string).collect();
+        reasons.push(format!("it {}", changes.join("; ")));
+    }
+    reasons.extend(match candidate.proof {
+        Some((Proof::Cited, fix)) => Some(format!("a later fix, {}, names it", fix.short())),
+        Some((Proof::Reverted, revert)) => Some(format!("{} reverts it", revert.short())),
+        Some((Proof::Mended, _)) | None => None,
+    });
+    if candidate.risk.chance() >= NOTABLE_RISK {
+        let (percent, cause) = (100.0 * candidate.risk.chance(), candidate.risk.cause);
+        reasons.push(format!("its risk is {percent:.0}%, mostly for {cause}"));
+    }
+    if !candidate.twins.is_empty() {
+        let twins: Vec<String> = candidate.twins.iter().map(CommitId::short).collect();
+        reasons.push(format!("it is the same change as {}", twins.join(", ")));
+    }
+    reasons.extend(candidate.shipped_in.map(|build| format!("{build} had it already, which makes it less likely")));
+    reasons
+}
+
+fn shared_words(shared: &[Shared]) -> Vec<String> {
+    let spelling = |text: &str| text.to_lowercase();
+    let best = &shared[..shared.len().min(4 * MAX_REASON_TERMS)];
+    let is_part = |term: &Shared| best.iter().any(|whole| whole.text.len() > term.text.len() + 1 && spelling(whole.text).contains(&spelling(term.text)));
+    let best: Vec<&Shared> = best.iter().filter(|term| !is_part(term)).take(MAX_REASON_TERMS).collect();
+    let lead = |field| match field {
+        Field::Subject | Field::Body => "its message shares",
+        Field::Review => "its review comments share",
+        Field::Context => "the code around its changes shares",
+        _ => "its changes share",
+    };
+    let sentence = |place: &str| {
+        let terms: Vec<&str> = best.iter().filter(|term| lead(term.field) == place).map(|term| term.text).collect();
+        (!terms.is_empty()).then(|| format!("{place} words with the symptom: {}", terms.join(", ")))
+    };
+    [Field::Subject, Field::Review, Field::Added, Field::Context].map(lead).into_iter().filter_map(sentence).collect()
+}
+
+/// Why the first of several suspects is only a guess, if it is.
+pub(super) fn doubt(first: &Suspect, votes: &[Vote], shared: &[Shared]) -> Option<String> {
+    let reason = if !first.is_supported {
+        "nothing in the symptom points to the first commit, so the riskiest come first"
+    } else if shared.len() < 2 && votes.iter().map(|vote| vote.weight).sum::<f64>() < FEW_VOTES {
+        "the first commit shares only one word with the symptom"
+    } else if first.score < LIKELY {
+        "several commits fit about equally well"
+    } else {
+        return None;
+    };
+    Some(format!("This order is only a guess: {reason}."))
+}
+
+pub(super) fn notes(candidates: &[Candidate], changes: &[Change]) -> Vec<String> {
+    let shipped: Vec<&str> = candidates.iter().filter_map(|candidate| candidate.shipped_in).collect();
+    let partial = changes.iter().filter(|change| change.is_partial).count();
+    let late = shipped.first().map(|build| {
+        format!("A bug can surface late, so what {build} had already is searched too, and counts less: {} of the commits.", shipped.len())
+    });
+    let lacking = (partial > 0).then(|| format!("This partial clone lacks files of {partial} of the commits. Only their paths were searched."));
+    late.into_iter().chain(lacking).collect()
+}

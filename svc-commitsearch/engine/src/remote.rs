@@ -1,0 +1,146 @@
+//! Repositories that are named by a URL. The `git` program keeps a bare mirror of each, which is then read like any other.
+//!
+//! A password in the URL reaches git through the environment alone, so it is in no command line, file or message.
+
+use std::fmt;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use percent_encoding::percent_decode_str;
+use sha2::{Digest, Sha256};
+use url::Url;
+
+use crate::error::{Error, Result};
+
+const SCHEMES: [&str; 4] = ["https", "http", "ssh", "git"];
+/// A redirect could lead to a host that the operator has not listed. A forced push must not lose a build's commit.
+const SETTINGS: [&str; 7] = [
+    "http.followRedirects=false",
+    "http.lowSpeedLimit=1",
+    "http.lowSpeedTime=60",
+    "fetch.recurseSubmodules=no",
+    "gc.pruneExpire=never",
+    "gc.autoDetach=false",
+    "maintenance.autoDetach=false",
+];
+const HELPER: &str = r#"credential.helper=!f() { printf 'username=%s\npassword=%s\n' "$INQUEST_GIT_USER" "$INQUEST_GIT_PASSWORD"; }; f"#;
+const SSH: &str = "ssh -o BatchMode=yes -o ConnectTimeout=30 -o ServerAliveInterval=20";
+const MAX_MESSAGE_BYTES: usize = 1024;
+
+/// It prints without its credentials.
+#[derive(Clone)]
+pub struct Remote {
+    url: Url,
+    /// As git is given it.
+    address: String,
+    credentials: Option<(String, String)>,
+}
+
+impl Remote {
+    /// Reads a URL, or `USER@HOST:PATH` as for ssh. Nothing if the text is a path.
+    pub fn parse(text: &str) -> Result<Option<Remote>> {
+        let text = text.trim();
+        let short = text.split_once(':').filter(|(host, path)| host.contains('@') && !host.contains('/') && !path.starts_with("//"));
+        let full = match short {
+            Some((host, path)) => format!("ssh://{host}/{}", path.trim_start_matches('/')),
+            None if text.contains("://") => text.to_owned(),
+            None => return Ok(None),
+        };
+        let mut url = Url::parse(&full).map_err(|_| Error::BadUrl("it is malformed; escape `/`, `#` and `?` in a password"))?;
+        let host = url.host_str().unwrap_or_default();
+        if !SCHEMES.contains(&url.scheme()) {
+            return Err(Error::BadUrl("it must start with https://, http://, ssh:// or git://, or be a plain path"));
+        } else if host.is_empty() || host.starts_with('-') || text.starts_with('-') || text.contains(char::is_control) {
+            return Err(Error::BadUrl("it names no host"));
+        } else if text.split(['/', ':']).any(|part| part == "..") {
+            return Err(Error::BadUrl("it must have no `..`"));
+        } else if url.query().is_some() || url.fragment().is_some() {
+            return Err(Error::BadUrl("it must have no `?` or `#`"));
+        }
+        let decode = |part: &str| percent_decode_str(part).decode_utf8_lossy().replace(char::is_control, "");
+        // Over HTTP a name alone may be a token.
+        let is_http = url.scheme().starts_with("http");
+        let credentials = (is_http && url.authority().contains('@'))
+            .then(|| (decode(url.username()), decode(url.password().unwrap_or_default())));
+        let _ = url.set_password(None);
+        if is_http {
+            let _ = url.set_username("");
+        }
+        let address = if short.is_some() { text.to_owned() } else { url.to_string() };
+        Ok(Some(Remote { url, address, credentials }))
+    }
+
+    /// Without credentials.
+    pub fn url(&self) -> &Url {
+        &self.url
+    }
+
+    pub fn has_credentials(&self) -> bool {
+        self.credentials.is_some()
+    }
+
+    /// Uses the credentials of another repository on the same server.
+    #[must_use]
+    pub fn with_credentials_of(self, other: Option<&Remote>) -> Remote {
+        let shared = other.filter(|other| other.url.origin() == self.url.origin()).and_then(|it| it.credentials.clone());
+        Remote { credentials: self.credentials.or(shared), ..self }
+    }
+
+    /// The mirror's path below `folder`. It is cloned if it is missing, and with `refresh` brought up to date.
+    pub fn mirror(&self, folder: &Path, refresh: bool) -> Result<PathBuf> {
+        let path = folder.join(hex::encode(&Sha256::digest(&self.address)[..16]));
+        if path.exists() && !refresh {
+            return Ok(path);
+        }
+        let failed = |cause: std::io::Error| self.failure(format!("{}: {cause}", folder.display()));
+        fs::create_dir_all(folder).map_err(failed)?;
+        let lock = File::create(path.with_extension("lock")).map_err(failed)?;
+        lock.lock().map_err(failed)?;
+        if path.exists() {
+            let refs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
+            self.git(&path, &[&["--git-dir=.", "fetch", "--quiet", "--prune", "--", &self.address][..], &refs].concat())?;
+        } else {
+            let scratch = tempfile::tempdir_in(folder).map_err(failed)?;
+            self.git(scratch.path(), &["clone", "--quiet", "--bare", "--template=", "--", &self.address, "clone"])?;
+            fs::rename(scratch.path().join("clone"), &path).map_err(failed)?;
+        }
+        Ok(path)
+    }
+
+    fn git(&self, folder: &Path, arguments: &[&str]) -> Result<()> {
+        let mut git = Command::new("git");
+        git.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+        if let Some((user, password)) = &self.credentials {
+            // The empty helper keeps the user's own from storing these.
+            git.args(["-c", "credential.helper=", "-c", HELPER]);
+            git.env("INQUEST_GIT_USER", user).env("INQUEST_GIT_PASSWORD", password);
+        }
+        if std::env::var_os("GIT_SSH_COMMAND").is_none() {
+            git.env("GIT_SSH_COMMAND", SSH);
+        }
+        git.env("GIT_TERMINAL_PROMPT", "0").env("GIT_ALLOW_PROTOCOL", SCHEMES.join(":"));
+        for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_OBJECT_DIRECTORY", "GIT_TRACE", "GIT_TRACE_CURL", "GIT_CURL_VERBOSE"] {
+            git.env_remove(variable);
+        }
+        git.args(arguments).current_dir(folder).stdin(Stdio::null()).stdout(Stdio::null());
+        let output = git.output().map_err(|cause| self.failure(format!("cannot run git: {cause}")))?;
+        let said = String::from_utf8_lossy(&output.stderr).split_whitespace().collect::<Vec<_>>().join(" ");
+        if output.status.success() { Ok(()) } else { Err(self.failure(said)) }
+    }
+
+    fn failure(&self, mut cause: String) -> Error {
+        if let Some((user, password)) = &self.credentials {
+            let secret = if password.is_empty() { user } else { password };
+            cause = if secret.is_empty() { cause } else { cause.replace(secret, "***") };
+        }
+        cause.truncate(cause.floor_char_boundary(MAX_MESSAGE_BYTES));
+        Error::Fetch { url: self.to_string(), cause }
+    }
+}
+
+impl fmt::Display for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.address)
+    }
+}

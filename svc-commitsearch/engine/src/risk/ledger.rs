@@ -1,0 +1,87 @@
+//! What was known of a commit's author and files when it was made.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::labels::is_fix;
+use crate::Commit;
+use crate::change::{Change, Role};
+use crate::syntax::Construct;
+use crate::text::hash;
+
+/// In the order of [`Features`].
+pub(super) const FEATURE_NAMES: [&str; 14] = [
+    "the code that it adds",
+    "the code that it removes",
+    "the number of files",
+    "the number of places",
+    "the conditions and loops that it changes",
+    "its new files",
+    "its tests",
+    "its settings and scripts",
+    "its being a fix",
+    "its review comments",
+    "its author's experience",
+    "its author's share of these files",
+    "how many people change these files",
+    "how often these files need fixes",
+];
+pub(super) type Features = [f32; FEATURE_NAMES.len()];
+
+/// Counts over the commits so far. Authors and paths are hashed.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Ledger {
+    commits: u32,
+    authors: HashMap<u32, u32>,
+    files: HashMap<u32, FileRecord>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct FileRecord {
+    fixes: u32,
+    /// How often each author changed it.
+    authors: Vec<(u32, u32)>,
+}
+
+impl Ledger {
+    /// Describes a commit, and then counts it. What grows with time is given as a share, so that old and new commits compare.
+    pub(super) fn enter(&mut self, commit: &Commit, change: &Change, comments: usize) -> Features {
+        let (author, is_fix) = (key(&commit.author), is_fix(commit));
+        let files = || change.files.iter().filter(|file| file.role <= Role::Other && !file.is_cosmetic);
+        let (mut own, mut all, mut owners, mut fixes) = (0, 0, 0, 0);
+        for file in files() {
+            let record = self.files.entry(key(&file.path)).or_default();
+            all += record.authors.iter().map(|(_, count)| count).sum::<u32>();
+            (owners, fixes) = (owners.max(record.authors.len()), fixes + record.fixes);
+            record.fixes += u32::from(is_fix);
+            match record.authors.iter_mut().find(|(known, _)| *known == author) {
+                Some((_, count)) => (own, *count) = (own + *count, *count + 1),
+                None => record.authors.push((author, 1)),
+            }
+        }
+        let logic = files().flat_map(|file| &file.syntax).filter(|it| matches!(it.construct, Construct::Condition | Construct::Loop));
+        let (people, experience) = (self.authors.len() + 1, self.authors.entry(author).or_default());
+        (*experience, self.commits) = (*experience + 1, self.commits + 1);
+        [
+            change.added_lines(Role::Code) as f32,
+            change.removed_lines(Role::Code) as f32,
+            files().count() as f32,
+            files().map(|file| file.edits.len()).sum::<usize>() as f32,
+            logic.count() as f32,
+            files().filter(|file| file.is_new).count() as f32,
+            change.added_lines(Role::Test) as f32,
+            change.added_lines(Role::Other) as f32,
+            f32::from(is_fix),
+            comments as f32,
+            (*experience - 1) as f32 / self.commits as f32,
+            own as f32 / all.max(1) as f32,
+            owners as f32 / people as f32,
+            fixes as f32 / self.commits as f32 / files().count().max(1) as f32,
+        ]
+    }
+}
+
+fn key(text: &str) -> u32 {
+    (hash(text.as_bytes()) >> 16) as u32
+}

@@ -1,0 +1,138 @@
+//! Finds the suspects for Alertmanager's alerts (`hook`), and sends them out once: as an event, and to the
+//! program's webhook (`courier`).
+
+mod courier;
+mod hook;
+
+use std::cmp::Reverse;
+
+use axum::Router;
+pub(crate) use courier::Courier;
+use inquest_platform::{Key, Result, Store, Task, TaskQueue, Txn};
+use inquest_proto::names::{ProgramName, Programs};
+use inquest_proto::time::now;
+use inquest_proto::v1::event::Data;
+use inquest_proto::v1::{Alert, AlertRanked, CommitRanking, StageOutcome};
+use tonic::Status;
+
+use crate::lineage::order;
+use crate::present::no_ranking;
+use crate::search::Search;
+use crate::{DEFAULT_SUSPECTS, Error, Service, catalog, knowledge};
+
+const ALERTS: &str = "alerts";
+/// When each alert was last received. Alertmanager repeats one for as long as it fires.
+const HEARD: &str = "alerts-heard";
+const RANKINGS: TaskQueue<Alert> = TaskQueue::new("alert-rankings")
+    .on_giving_up(|txn, alert, reason| announce(txn, alert, no_ranking(format!("no commits were ranked: {reason}"))));
+const DELIVERIES: TaskQueue<Alert> = TaskQueue::new("alert-deliveries");
+const RANKING_WORKERS: usize = 2;
+const DELIVERY_WORKERS: usize = 4;
+/// With the pauses between them, some five minutes.
+const MAX_DELIVERY_ATTEMPTS: u32 = 60;
+/// An alert is forgotten when it has been silent for this long, or when this many others were heard since.
+const KEPT_SECONDS: i64 = 30 * 24 * 3600;
+const MAX_KEPT: usize = 2_000;
+
+#[derive(Clone, PartialEq, prost::Message)]
+struct Heard {
+    #[prost(string, tag = "1")]
+    id: String,
+    #[prost(int64, tag = "2")]
+    seconds: i64,
+}
+
+pub(crate) fn start(service: &Service) -> Router {
+    let (Service { platform, store, .. }, ranker, sender) = (service, service.clone(), service.clone());
+    platform.run_tasks(store, &RANKINGS, RANKING_WORKERS, move |task| rank(ranker.clone(), task));
+    platform.run_tasks(store, &DELIVERIES, DELIVERY_WORKERS, move |task| deliver(sender.clone(), task));
+    hook::routes(service.clone())
+}
+
+pub(crate) fn find(store: &Store, programs: &Programs, id: &str) -> Result<Option<Alert>> {
+    for program in catalog::programs(store, programs)? {
+        if let Some(alert) = store.get(&Key::new(&ProgramName::parse(&program.name)?, ALERTS).text(id))? {
+            return Ok(Some(alert));
+        }
+    }
+    Ok(None)
+}
+
+/// Newest first, each with its first suspect only.
+pub(crate) fn list(store: &Store, programs: &Programs) -> Result<Vec<Alert>> {
+    let mut alerts = Vec::new();
+    for record in store.scan_programs::<Alert>(programs, ALERTS) {
+        let (_, mut alert) = record?;
+        alert.ranking.iter_mut().for_each(|ranking| ranking.suspects.truncate(1));
+        alerts.push(alert);
+    }
+    alerts.sort_by_key(|alert| Reverse(order(alert.create_time)));
+    Ok(alerts)
+}
+
+/// Queues the search for an alert that is new, and says whether it is.
+fn receive(txn: &mut Txn, program: &ProgramName, id: &str, alert: &Alert) -> Result<bool> {
+    let key = Key::new(program, HEARD).text(id);
+    let is_new = txn.get::<Heard>(&key)?.is_none();
+    txn.put(key, &Heard { id: id.to_owned(), seconds: now().seconds });
+    if is_new {
+        txn.put(Key::new(program, ALERTS).text(id), alert);
+        RANKINGS.enqueue(txn, program, id, alert)?;
+    }
+    Ok(is_new)
+}
+
+fn forget_old(txn: &mut Txn, program: &ProgramName) -> Result<()> {
+    let mut heard = txn.scan::<Heard>(&Key::new(program, HEARD))?;
+    heard.sort_by_key(|(_, heard)| Reverse(heard.seconds));
+    let kept = heard.partition_point(|(_, heard)| heard.seconds > now().seconds - KEPT_SECONDS).min(MAX_KEPT);
+    for (key, Heard { id, .. }) in heard.split_off(kept) {
+        txn.delete(key);
+        txn.delete(Key::new(program, ALERTS).text(&id));
+        RANKINGS.cancel(txn, program, &id);
+        DELIVERIES.cancel(txn, program, &id);
+    }
+    Ok(())
+}
+
+async fn rank(service: Service, task: Task<Alert>) -> Result<(), Status> {
+    let (program, mut alert) = (ProgramName::of(&task.input.name)?, task.input.clone());
+    let symptom = hook::symptom(&alert);
+    let search = Search { symptom: symptom.clone(), bad: alert.version.clone(), ring: alert.ring.clone(), time: alert.start_time, ..Search::default() };
+    let ranking = match search.run(&service, &program).await {
+        Ok(found) => {
+            alert.version.clone_from(&found.version);
+            found.present(DEFAULT_SUSPECTS)
+        }
+        Err(Error::Platform(error)) => return Err(error.into()),
+        Err(error) => no_ranking(error.explain()),
+    };
+    let mut txn = service.store.begin().await;
+    if task.finish(&mut txn)? {
+        knowledge::note_symptom(&mut txn, &program, &symptom, None)?;
+        announce(&mut txn, alert, ranking)?;
+    }
+    Ok(txn.commit().await?)
+}
+
+fn announce(txn: &mut Txn, alert: Alert, ranking: CommitRanking) -> Result<()> {
+    let (program, id) = ProgramName::parse_child(&alert.name, ALERTS)?;
+    let alert = Alert { ranking: Some(ranking), ..alert };
+    txn.put(Key::new(&program, ALERTS).text(&id), &alert);
+    DELIVERIES.enqueue(txn, &program, &id, &alert)?;
+    txn.emit(Data::AlertRanked(AlertRanked { alert: Some(alert) }))
+}
+
+async fn deliver(service: Service, task: Task<Alert>) -> Result<(), Status> {
+    let (program, id) = ProgramName::parse_child(&task.input.name, ALERTS)?;
+    let webhook = catalog::program(&service.store, &program)?.webhook;
+    let delivery = match if webhook.is_empty() { None } else { Some(service.courier.post(webhook, &task.input).await) } {
+        Some(Err(problem)) if task.attempt < MAX_DELIVERY_ATTEMPTS => return Err(Status::unavailable(problem)),
+        posted => posted.map(|posted| posted.unwrap_or_else(StageOutcome::failed)),
+    };
+    let mut txn = service.store.begin().await;
+    if task.finish(&mut txn)? {
+        txn.put(Key::new(&program, ALERTS).text(&id), &Alert { delivery, ..task.input });
+    }
+    Ok(txn.commit().await?)
+}

@@ -1,0 +1,195 @@
+//! Registers builds, and notes their deployments.
+
+use std::time::{Duration, SystemTime};
+
+use inquest_commitsearch_engine::{Error as EngineError, MAX_SNAPSHOT_BYTES, Remote};
+use inquest_platform::{Txn, invalid_field, not_found};
+use inquest_proto::Timestamp;
+use inquest_proto::names::{ProgramName, Programs, checked_id};
+use inquest_proto::time::{now, system_time};
+use inquest_proto::v1::event::Data;
+use inquest_proto::v1::{Build, BuildDeployed, BuildRegistered, CreateBuildRequest, Deployment};
+use tonic::Status;
+
+use super::is_retry;
+use super::programs::MAX_ADDRESS_BYTES;
+use crate::catalog::{self, BuildRecord};
+use crate::lineage::{Lineage, order};
+use crate::{Error, Service, knowledge, manifest_at};
+
+/// Reports of a build keep coming long after its release. Registering it again extends the time.
+const SNAPSHOT_LIFETIME: Duration = Duration::from_secs(90 * 24 * 3600);
+const MAX_BUILD_IDS: usize = 100;
+const MAX_BUILD_ID_DIGITS: usize = 128;
+const MAX_SOURCES: usize = 20;
+const MAX_DEPLOYMENTS: usize = 1000;
+/// How far a caller's clock may be ahead.
+const CLOCK_SKEW: Duration = Duration::from_secs(300);
+
+pub(super) async fn create(service: &Service, program: &ProgramName, request: CreateBuildRequest) -> Result<Build, Status> {
+    let wanted = checked_build(request.build.unwrap_or_default())?;
+    let deployment = (!request.ring.is_empty()).then(|| deployment(&request.ring, None)).transpose()?;
+    let key = catalog::build_key(program, &wanted.version);
+    let retried = |first: &BuildRecord| is_retry(&first.request_id, &request.request_id);
+    // A retry is answered without the repository, in which the revision may have moved.
+    if let Some(first) = service.store.get(&key)?.filter(retried) {
+        return Ok(first.build);
+    }
+    let build = describe(service, program, wanted).await?;
+
+    let mut txn = service.store.begin().await;
+    let mut build = match txn.get::<BuildRecord>(&key)? {
+        Some(first) if retried(&first) => return Ok(first.build),
+        Some(first) => same_build(first.build, &build)?,
+        None => {
+            let number = txn.next_number()?;
+            txn.put(key, &BuildRecord { build: build.clone(), request_id: request.request_id, number });
+            txn.emit(Data::BuildRegistered(BuildRegistered { build: Some(build.clone()) }))?;
+            knowledge::train_again(&mut txn, program)?;
+            build
+        }
+    };
+    if let Some(deployment) = deployment {
+        build = deploy(service, &mut txn, program, &build.version, deployment)?;
+    }
+    txn.commit().await?;
+    Ok(build)
+}
+
+pub(super) fn deployment(ring: &str, time: Option<Timestamp>) -> Result<Deployment, Status> {
+    let ring = checked_id("a ring", ring.trim()).map_err(|problem| invalid_field("ring", problem))?;
+    if time.is_some_and(|time| system_time(time).is_none_or(|time| time > SystemTime::now() + CLOCK_SKEW)) {
+        return Err(invalid_field("deploy_time", "must be a time that has come"));
+    }
+    Ok(Deployment { ring, deploy_time: time })
+}
+
+/// A deployment without a time is of now.
+pub(super) fn deploy(service: &Service, txn: &mut Txn, program: &ProgramName, version: &str, mut deployment: Deployment) -> Result<Build, Status> {
+    let key = catalog::build_key(program, version);
+    let mut record: BuildRecord = txn.get(&key)?.ok_or_else(|| not_found("build", &program.child("builds", version)))?;
+    let time = *deployment.deploy_time.get_or_insert_with(now);
+    let builds = catalog::builds(&service.store, &Programs::One(program.clone()))?;
+    let running = Lineage { builds: &builds, ring: &deployment.ring }.running_at(time);
+    if running.is_some_and(|running| running.version == version) {
+        return Ok(record.build);
+    }
+    if record.build.deployments.len() == MAX_DEPLOYMENTS {
+        return Err(Status::resource_exhausted(format!("the build has been deployed {MAX_DEPLOYMENTS} times")));
+    }
+    record.build.deployments.push(deployment.clone());
+    record.build.deployments.sort_by_key(|deployment| order(deployment.deploy_time));
+    txn.put(key, &record);
+    txn.emit(Data::BuildDeployed(BuildDeployed { build: Some(record.build.clone()), deployment: Some(deployment) }))?;
+    Ok(record.build)
+}
+
+/// Fills in what the repositories say about a build, and stores its snapshot.
+async fn describe(service: &Service, program: &ProgramName, mut wanted: Build) -> Result<Build, Error> {
+    let Service { store, repositories, platform, .. } = service;
+    let address = catalog::repository(store, program)?;
+    let builds = catalog::builds(store, &Programs::One(program.clone()))?;
+    if !wanted.hotfix_of.is_empty() && !builds.iter().any(|build| build.version == wanted.hotfix_of) {
+        return Err(Error::NoBuild(format!("version {:?}, which this is a hot fix of, is not registered", wanted.hotfix_of)));
+    }
+    repositories.fetch(&address).await?;
+    for source in &mut wanted.sources {
+        let (address, revision) = (address.sibling(&source.repository)?, source.commit.clone());
+        repositories.fetch(&address).await?;
+        source.commit = repositories.read(&address, move |it| Ok(it.resolve(&revision)?.to_string())).await?;
+        address.public().clone_into(&mut source.repository);
+    }
+    let name = program.child("builds", &wanted.version);
+        let read = repositories.read(&address, move |repository| {
+            let commit = repository.resolve(&wanted.commit)?;
+            let given = Some(wanted.manifest_text.as_str()).filter(|text| !text.is_empty());
+            let previous = Lineage { builds: &builds, ring: "" }.ancestor(repository, commit)?;
+            let build = Build {
+                name,
+                commit: commit.to_string(),
+                previous_build: previous.map(|build| build.name.clone()).unwrap_or_default(),
+                manifest: manifest_at(repository, commit, given)?,
+                version: wanted.version,
+                build_ids: wanted.build_ids,
+hotfix_of: wanted.hotfix_of,
+sources: wanted.sources,
+                create_time: Some(now()),
+                ..Build::default()
+            };
+            // Lines and commits can be ranked without a snapshot.
+            match repository.snapshot(commit, MAX_SNAPSHOT_BYTES) {
+                Err(EngineError::SnapshotTooLarge { .. }) => Ok((build, None)),
+                snapshot => Ok((build, Some(snapshot?))),
+            }
+        });
+        let (mut build, snapshot) = read.await?;
+        if let Some(snapshot) = snapshot {
+            if !snapshot.missing_submodules.is_empty() {
+                tracing::warn!(build.name, ?snapshot.missing_submodules, "the clone lacks submodules");
+            }
+            let stored = platform.blobs().put(program.project(), snapshot.tar_gz, SNAPSHOT_LIFETIME);
+            build.snapshot = Some(stored.await?);
+        }
+        Ok(build)
+}
+
+fn checked_build(mut build: Build) -> Result<Build, Status> {
+    build.version =
+        checked_id("a version", build.version.trim()).map_err(|e| invalid_field("build.version", e))?;
+    if build.commit.trim().is_empty() {
+        return Err(invalid_field("build.commit", "is missing; give a revision such as HEAD"));
+    }
+    if build.build_ids.len() > MAX_BUILD_IDS {
+        return Err(invalid_field("build.build_ids", format!("has more than {MAX_BUILD_IDS} entries")));
+    }
+    for id in &mut build.build_ids {
+        *id = id.trim().to_ascii_lowercase();
+        if !(1..=MAX_BUILD_ID_DIGITS).contains(&id.len())
+            || !id.bytes().all(|digit| digit.is_ascii_hexdigit())
+        {
+            return Err(invalid_field(
+                "build.build_ids",
+                format!("each is 1 to {MAX_BUILD_ID_DIGITS} hex digits"),
+            ));
+        }
+    }
+    build.hotfix_of = build.hotfix_of.trim().to_owned();
+    if build.hotfix_of == build.version {
+        return Err(invalid_field("build.hotfix_of", "names the build itself"));
+    }
+    build.sources.sort_by(|a, b| a.repository.cmp(&b.repository));
+    let has_secret = |text: &str| Remote::parse(text).ok().flatten().is_some_and(|remote| remote.has_credentials());
+    let problem = if build.sources.len() > MAX_SOURCES {
+        format!("has more than {MAX_SOURCES} entries")
+    } else if build.sources.iter().any(|source| source.repository.len() > MAX_ADDRESS_BYTES) {
+        format!("has a repository of more than {MAX_ADDRESS_BYTES} bytes")
+    } else if build.sources.iter().any(|source| has_secret(&source.repository)) {
+        "must hold no credentials; those of the program's repository serve on the same host".to_owned()
+    } else if build.sources.windows(2).any(|pair| pair[0].repository == pair[1].repository) {
+        "names a repository twice".to_owned()
+    } else {
+        return Ok(build);
+    };
+    Err(invalid_field("build.sources", problem))
+}
+
+/// A registered build never changes, so a second registration that says anything new is refused.
+fn same_build(first: Build, second: &Build) -> Result<Build, Status> {
+    let difference = if first.commit != second.commit {
+        format!("at the commit {}", first.commit)
+    } else if first.manifest != second.manifest {
+        "with another manifest".to_owned()
+    } else if first.sources != second.sources {
+        "with other sources".to_owned()
+    } else if first.hotfix_of != second.hotfix_of && !second.hotfix_of.is_empty() {
+        format!("as no hot fix of {:?}", second.hotfix_of)
+    } else if !second.build_ids.iter().all(|id| first.build_ids.contains(id)) {
+        "with other build ids".to_owned()
+    } else {
+        return Ok(first);
+    };
+    Err(Status::already_exists(format!(
+        "version {:?} is registered {difference}; choose a new version",
+        first.version
+    )))
+}

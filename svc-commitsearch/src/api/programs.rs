@@ -1,0 +1,81 @@
+//! Registers and changes programs.
+
+use inquest_platform::{invalid_field, not_found};
+use inquest_proto::names::ProgramName;
+use inquest_proto::time::now;
+use inquest_proto::v1::{CreateProgramRequest, Program};
+use tonic::Status;
+
+use super::is_retry;
+use crate::Service;
+use crate::catalog::{self, ProgramRecord};
+use crate::repositories::Address;
+
+pub(super) const MAX_ADDRESS_BYTES: usize = 4096;
+const CHANGEABLE: [&str; 3] = ["repository", "webhook_uri", "*"];
+
+pub(super) async fn create(service: &Service, name: &ProgramName, request: CreateProgramRequest) -> Result<Program, Status> {
+    let wanted = request.program.unwrap_or_default();
+    let program = Program {
+        name: name.to_string(),
+        id: name.id().to_owned(),
+        webhook_uri: service.courier.check(&wanted.webhook_uri)?,
+        repository: check_repository(service, name, &wanted.repository).await?,
+        create_time: Some(now()),
+    };
+    let mut txn = service.store.begin().await;
+    let program = match txn.get::<ProgramRecord>(&catalog::program_key(name))? {
+        Some(first) if is_retry(&first.request_id, &request.request_id) => first.program,
+        Some(_) => return Err(Status::already_exists(format!("the program {:?} is registered", name.id()))),
+        None => {
+            let (private_repository, webhook) = (wanted.repository, wanted.webhook_uri);
+            let record = ProgramRecord { program, request_id: request.request_id, private_repository, webhook };
+            txn.put(catalog::program_key(name), &record);
+            record.program
+        }
+    };
+    txn.commit().await?;
+    Ok(program)
+}
+
+/// A value that is as the service returns it stays as it is, with its secret.
+pub(super) async fn update(service: &Service, name: &ProgramName, wanted: Program, mask: &[String]) -> Result<Program, Status> {
+    if let Some(field) = mask.iter().find(|field| !CHANGEABLE.contains(&field.as_str())) {
+        return Err(invalid_field("update_mask", format!("{field:?} cannot be changed; only repository and webhook_uri can")));
+    }
+    let current = catalog::program(&service.store, name)?.program;
+    let changes = |field: &str, value: &str, now: &str| {
+        value != now && if mask.is_empty() { !value.is_empty() } else { mask.iter().any(|it| it == field || it == "*") }
+    };
+    let webhook = match changes("webhook_uri", &wanted.webhook_uri, &current.webhook_uri) {
+        true => Some(service.courier.check(&wanted.webhook_uri)?),
+        false => None,
+    };
+    let repository = match changes("repository", &wanted.repository, &current.repository) {
+        true => Some(check_repository(service, name, &wanted.repository).await?),
+        false => None,
+    };
+
+    let (mut txn, key) = (service.store.begin().await, catalog::program_key(name));
+    let mut record: ProgramRecord = txn.get(&key)?.ok_or_else(|| not_found("program", &wanted.name))?;
+    if let Some(public) = repository {
+        (record.program.repository, record.private_repository) = (public, wanted.repository);
+    }
+    if let Some(public) = webhook {
+        (record.program.webhook_uri, record.webhook) = (public, wanted.webhook_uri);
+    }
+    txn.put(key, &record);
+    txn.commit().await?;
+    Ok(record.program)
+}
+
+/// Returns it without credentials.
+async fn check_repository(service: &Service, name: &ProgramName, text: &str) -> Result<String, Status> {
+    if text.len() > MAX_ADDRESS_BYTES {
+        return Err(invalid_field("program.repository", format!("has more than {MAX_ADDRESS_BYTES} bytes")));
+    }
+    let address = Address::new(name.project(), text)?;
+    service.repositories.fetch(&address).await?;
+    service.repositories.read(&address, |_| Ok(())).await?;
+    Ok(address.public().to_owned())
+}

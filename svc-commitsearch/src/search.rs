@@ -1,0 +1,117 @@
+//! One search of a program's repositories, for a caller, an alert or an investigation.
+
+use inquest_commitsearch_engine::{PathFilter, Query, Range, Ranking, Repository, SuspiciousLine, rank};
+use inquest_proto::names::{ProgramName, Programs};
+use inquest_proto::v1::{Build, BuildSource, CommitRanking};
+use inquest_proto::{Timestamp, time};
+use inquest_stacktrace::Trace;
+
+use crate::lineage::{Candidates, Lineage, label};
+use crate::present::across_repositories;
+use crate::repositories::Address;
+use crate::{Error, Service, catalog, knowledge, manifest_at};
+
+#[derive(Default)]
+pub(crate) struct Search {
+    pub(crate) symptom: String,
+    pub(crate) trace: Option<Trace>,
+    pub(crate) lines: Vec<SuspiciousLine>,
+    /// Each is a version or a revision, and empty for the default.
+    pub(crate) good: String,
+    pub(crate) bad: String,
+    pub(crate) ring: String,
+    /// When the symptom began.
+    pub(crate) time: Option<Timestamp>,
+}
+
+pub(crate) struct Found {
+    /// The program's own repository, and its candidates.
+    pub(crate) address: Address,
+    pub(crate) range: Range,
+    /// The same for the build's other sources.
+    others: Vec<(String, Range)>,
+    pub(crate) ranking: Ranking,
+    /// That of the bad build. Empty for a revision.
+    pub(crate) version: String,
+}
+
+impl Found {
+    pub(crate) fn present(&self, count: usize) -> CommitRanking {
+        across_repositories(&self.range, &self.others, &self.ranking, count)
+    }
+}
+
+impl Search {
+    pub(crate) async fn run(self, service: &Service, program: &ProgramName) -> Result<Found, Error> {
+        let address = catalog::repository(&service.store, program)?;
+        let builds = catalog::builds(&service.store, &Programs::One(program.clone()))?;
+        let lineage = Lineage { builds: &builds, ring: &self.ring };
+        let build = self.bad_build(lineage)?.cloned();
+        if build.is_none() || !self.good.trim().is_empty() && lineage.version(&self.good).is_none() {
+            service.repositories.fetch(&address).await?;
+        }
+        let (this, program, own) = (service.clone(), program.clone(), address.clone());
+        let work = move |repository: &Repository| {
+            let lineage = Lineage { builds: &builds, ring: &self.ring };
+            let bad = repository.resolve(build.as_ref().map_or(&self.bad, |build| &build.commit))?;
+            let build = build.as_ref().or_else(|| builds.iter().find(|build| build.commit == bad.to_string()));
+            let mut candidates = lineage.candidates(repository, &self.good, &bad.to_string(), build)?;
+            let mut others = Vec::new();
+            for source in build.iter().flat_map(|build| &build.sources) {
+                let opened = own.sibling(&source.repository).and_then(|address| this.repositories.open(&address));
+                match opened.and_then(|other| Ok(range_of(source, &other, &candidates)?.map(|range| (other, range)))) {
+                    Ok(found) => others.extend(found.map(|(other, range)| (source.repository.clone(), other, range))),
+                    Err(error) => candidates.range.notes.push(format!("{} was not searched: {}.", source.repository, error.explain())),
+                }
+            }
+            let manifest = match build {
+                Some(build) => build.manifest.clone(),
+                None => manifest_at(repository, bad, None)?,
+            };
+            let (range, filter) = (candidates.range, &PathFilter::new(manifest.unwrap_or_default().paths)?);
+            let sources: Vec<_> = [(repository, &range)].into_iter().chain(others.iter().map(|(_, other, range)| (other, range))).collect();
+            let knowledge = &knowledge::load(&this.store, &program, sources.iter().map(|(_, range)| &range.commits[..]))?;
+            let query = Query { symptom: &self.symptom, trace: self.trace.as_ref(), lines: &self.lines, filter, knowledge };
+            let ranking = rank(&sources, &query)?;
+            let others = others.into_iter().map(|(name, _, range)| (name, range)).collect();
+            let version = build.map(|build| build.version.clone()).unwrap_or_default();
+            Ok(Found { address: own, range, others, ranking, version })
+        };
+        service.repositories.read(&address, work).await
+    }
+
+    /// Nothing if `bad` is a revision.
+    fn bad_build<'a>(&self, lineage: Lineage<'a>) -> Result<Option<&'a Build>, Error> {
+        let (ring, rings) = (lineage.ring, lineage.rings());
+        if !ring.is_empty() && !rings.contains(&ring) {
+            let known = if rings.is_empty() { "`inquest builds promote` notes a deployment".to_owned() } else { format!("its rings are {}", rings.join(", ")) };
+            return Err(Error::NoBuild(format!("no build of the program was deployed to the ring {ring:?}; {known}")));
+        }
+        if !self.bad.trim().is_empty() {
+            return Ok(lineage.version(&self.bad));
+        }
+        let problem = || match (ring, lineage.builds) {
+            (_, []) => "the program has no build; name the bad revision".to_owned(),
+            ("", _) => "the program had no build yet when the symptom began".to_owned(),
+            _ => format!("the ring {ring:?} had no build yet when the symptom began"),
+        };
+        lineage.running_at(self.time.unwrap_or_else(time::now)).map(Some).ok_or_else(|| Error::NoBuild(problem()))
+    }
+}
+
+/// A source's commits between the same builds as the program's own, if it has any.
+fn range_of(source: &BuildSource, repository: &Repository, candidates: &Candidates) -> Result<Option<Range>, Error> {
+    let commit_in = |build: Option<&Build>| {
+        Some(build?.sources.iter().find(|other| other.repository == source.repository)?.commit.clone())
+    };
+    let (Some(build), Some(good)) = (candidates.good, commit_in(candidates.good)) else {
+        return Err(Error::NoBuild("the build before does not name it".to_owned()));
+    };
+    let mut range = match good == source.commit {
+        true => repository.empty_range(repository.resolve(&good)?)?,
+        false => repository.range(Some(&good), &source.commit)?,
+    };
+    range.rename_good(label(build));
+    let wider = commit_in(candidates.earlier).and_then(|earlier| repository.reach_back(&range, &earlier));
+    Ok(Some(wider.unwrap_or(range)).filter(|range| !range.commits.is_empty()))
+}

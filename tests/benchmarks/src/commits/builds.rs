@@ -1,0 +1,50 @@
+//! How many commits must be built to prove each culprit. A commit fails if it descends from the culprit.
+
+use std::collections::HashSet;
+
+use anyhow::{Context, Result, ensure};
+use inquest_commitsearch_engine::{Bisection, CommitId, Observation, Range, Ranking, Step, Verdict};
+
+use super::Case;
+
+pub(super) fn run(cases: &[Case], searches: &[(Range, Ranking)]) -> Result<()> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let [mut weighted, mut skipping, mut plain] = [(); 3].map(|()| Vec::new());
+    for (case, (range, ranking)) in cases.iter().zip(searches) {
+        let culprit = CommitId::from_hex(&case.culprit).context("the culprit is no full commit id")?;
+        let mut failing = HashSet::from([culprit]);
+        for commit in range.commits.iter().rev() {
+            failing.extend(commit.parents.iter().any(|parent| failing.contains(parent)).then_some(commit.id));
+        }
+        let count = |ranking: &Ranking, broken: Option<CommitId>| {
+            let (mut bisection, mut builds) = (Bisection::new(range, ranking), 0);
+            loop {
+                match bisection.step() {
+                    Step::Test(commit) => {
+                        let seen = if failing.contains(&commit) { Observation::Fails } else { Observation::Passes };
+                        bisection.record(commit, if broken == Some(commit) { Observation::Untestable } else { seen });
+                        builds += 1;
+                    }
+                    Step::Done(Verdict::Undecided(left)) if broken.is_some() && left.contains(&culprit) => return Ok(builds),
+                    Step::Done(verdict) => {
+                        ensure!(verdict == Verdict::Verified(culprit), "{culprit}: {verdict:?}");
+                        return Ok(builds);
+                    }
+                }
+            }
+        };
+        let mut even = ranking.clone();
+        even.suspects.iter_mut().for_each(|suspect| suspect.score = 1.0);
+        weighted.push(count(ranking, None)?);
+        skipping.push(count(ranking, Some(range.commits[random.usize(1..range.commits.len())].id))?);
+        plain.push(count(&even, None)?);
+    }
+    println!("\nBuilds until the culprit and its parent are both seen: the mean, the median, and the share with at most three.");
+    for (name, mut counts) in [("weighted", weighted), ("with a broken commit", skipping), ("even weights", plain)] {
+        counts.sort_unstable();
+        let (mean, few) = (counts.iter().sum::<u32>(), counts.iter().filter(|&&count| count <= 3).count());
+        let all = counts.len() as f64;
+        println!("{name:<28} {:.2} {} {:.2}", f64::from(mean) / all, counts[counts.len() / 2], few as f64 / all);
+    }
+    Ok(())
+}

@@ -1,0 +1,52 @@
+//! Fits the ranker's weights, by making the culprits as likely as can be.
+
+use inquest_commitsearch_engine::{CLUE_NAMES, Clues, chances};
+
+/// Draws the weights towards zero.
+const PENALTY: f64 = 0.5;
+const ROUNDS: usize = 40;
+/// Newton's method overshoots from far away, so no weight moves further than this in a round.
+const MAX_STEP: f64 = 0.5;
+const SIZE: usize = CLUE_NAMES.len();
+
+pub(super) struct Sample {
+    pub(super) clues: Vec<Clues>,
+    pub(super) culprit: Option<usize>,
+}
+
+/// The clues that `without` names keep a weight of zero.
+pub(super) fn fit<'a>(samples: impl Iterator<Item = &'a Sample> + Clone, without: &[&str]) -> Clues {
+    let mut weights: Clues = [0.0; SIZE];
+    let used: Vec<usize> = (0..SIZE).filter(|&clue| !without.contains(&CLUE_NAMES[clue])).collect();
+    for _ in 0..ROUNDS {
+        let mut slope = weights.map(|weight| -PENALTY * weight);
+        let mut curvature: [Clues; SIZE] = std::array::from_fn(|a| std::array::from_fn(|b| PENALTY * f64::from(a == b)));
+        for (clues, culprit) in samples.clone().filter_map(|sample| Some((&sample.clues, sample.culprit?))) {
+            let chances = chances(clues, &weights);
+            let mean: Clues = std::array::from_fn(|clue| clues.iter().zip(&chances).map(|(own, chance)| own[clue] * chance).sum());
+            for &a in &used {
+                slope[a] += clues[culprit][a] - mean[a];
+                for (own, chance) in clues.iter().zip(&chances) {
+                    used.iter().for_each(|&b| curvature[a][b] += chance * (own[a] - mean[a]) * (own[b] - mean[b]));
+                }
+            }
+        }
+        let step = solve(&curvature, &slope);
+        let longest = step.iter().fold(0.0, |longest, step| step.abs().max(longest));
+        weights.iter_mut().zip(step).for_each(|(weight, step)| *weight += step * (MAX_STEP / longest).min(1.0));
+        if longest < 1e-3 {
+            break;
+        }
+    }
+    weights
+}
+
+/// By Gauss and Seidel, which converges since the matrix is positive definite.
+fn solve(matrix: &[Clues; SIZE], sums: &Clues) -> Clues {
+    let mut unknowns: Clues = [0.0; SIZE];
+    for at in (0..SIZE).cycle().take(500 * SIZE) {
+        let sum: f64 = matrix[at].iter().zip(unknowns).map(|(factor, unknown)| factor * unknown).sum();
+        unknowns[at] += (sums[at] - sum) / matrix[at][at];
+    }
+    unknowns
+}
