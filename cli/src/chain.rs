@@ -74,7 +74,11 @@ pub(crate) async fn investigate(case: &Case) -> Result<Investigation> {
             read_only: case.read_only.clone(),
             build_cache: cache::folder("builds"),
         },
-        commit_search: CommitSearchSettings { repository_roots: vec![PathBuf::from("/")], shared_index: cache::folder("index"), ..Default::default() },
+        commit_search: CommitSearchSettings {
+            repository_roots: vec![PathBuf::from("/")],
+            shared_index: cache::folder("index"),
+            ..Default::default()
+        },
     };
     let token = Access::new_secret();
     let config = ServerConfig::embedded(data.path());

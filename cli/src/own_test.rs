@@ -28,16 +28,22 @@ impl TestArgs {
     pub(crate) fn command(&self, repository: &Path) -> Result<Option<TestCommand>> {
         let Some(command) = self.test.clone() else { return Ok(None) };
         // An empty build asks for the manifest's, so none at all is a command that does nothing.
-        let build = self.build.as_deref().map_or("", |build| if build.trim().is_empty() { "true" } else { build });
+        let build =
+            self.build.as_deref().map_or("", |build| if build.trim().is_empty() { "true" } else { build });
         let mut test = TestCommand { command, build: build.to_owned(), ..TestCommand::default() };
         let folder = repository.canonicalize().unwrap_or_default();
         let root = folder.ancestors().find(|folder| folder.join(".git").exists());
         for path in &self.files {
             let mut content = Vec::new();
-            let read = File::open(path).and_then(|file| file.take(TestCommand::MAX_BYTES as u64).read_to_end(&mut content));
+            let read = File::open(path)
+                .and_then(|file| file.take(TestCommand::MAX_BYTES as u64).read_to_end(&mut content));
             read.with_context(|| format!("cannot read {}", path.display()))?;
-            let (name, above) = (path.file_name().unwrap_or_default(), std::path::absolute(path)?.with_file_name(".").canonicalize()?);
-            let inside = root.and_then(|root| above.strip_prefix(root).ok()).unwrap_or(Path::new("")).join(name);
+            let (name, above) = (
+                path.file_name().unwrap_or_default(),
+                std::path::absolute(path)?.with_file_name(".").canonicalize()?,
+            );
+            let inside =
+                root.and_then(|root| above.strip_prefix(root).ok()).unwrap_or(Path::new("")).join(name);
             test.files.insert(inside.to_string_lossy().into_owned(), content);
         }
         test.check().map_err(|problem| WrongCall(format!("the test {problem}")))?;

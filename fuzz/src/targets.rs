@@ -50,6 +50,11 @@ pub const TARGETS: &[Target] = &[
     text!("tombstone"),
     text!("valgrind"),
     Target { name: "rules", run: rules, seeds: || vec![RULES.into()] },
+    Target {
+        name: "reviews",
+        run: |bytes| inquest_commitsearch_engine::parse_reviews(&String::from_utf8_lossy(bytes)).is_ok(),
+        seeds: || vec![br#"[{"number":7,"comments":[{"id":1,"body":"Why?"}]}]"#.into()],
+    },
     Target { name: "minidump", run: dump, seeds: || vec![minidump()] },
     Target { name: "core", run: dump, seeds: || vec![Program::of_c(NULL_WRITE).core(&[], &[])] },
     Target {

@@ -8,8 +8,8 @@ use inquest_proto::names::ProgramName;
 use inquest_proto::time;
 use inquest_proto::v1::investigation::{State, Trigger};
 use inquest_proto::v1::{
-    Attachment, Build, Investigation, InvestigationFinished, InvestigationOpened, InvestigationOptions, TestCommand,
-    StageOutcome, TimelineEntry, Trace, event::Data,
+    Attachment, Build, Investigation, InvestigationFinished, InvestigationOpened, InvestigationOptions,
+    StageOutcome, TestCommand, TimelineEntry, Trace, event::Data,
 };
 
 use crate::records::{self, Bucket, INVESTIGATIONS, OPENINGS, Opening, RUNNING, build_digest};
@@ -65,7 +65,12 @@ pub(crate) fn open(
         revision: 1,
         state: State::Running.into(),
         trigger: case.trigger.into(),
-        options: Some(InvestigationOptions { budget: Some(case.budget.into()), good: case.good, inputs, test: case.test }),
+        options: Some(InvestigationOptions {
+            budget: Some(case.budget.into()),
+            good: case.good,
+            inputs,
+            test: case.test,
+        }),
         bucket: Some(bucket),
         build: Some(case.build),
         trace: Some(trace),

@@ -55,7 +55,10 @@ pub(crate) fn program(store: &Store, name: &ProgramName) -> Result<ProgramRecord
 pub(crate) fn repository(store: &Store, name: &ProgramName) -> Result<Address, Error> {
     let record = program(store, name)?;
     let has_secret = !record.private_repository.is_empty();
-    Address::new(name.project(), if has_secret { &record.private_repository } else { &record.program.repository })
+    Address::new(
+        name.project(),
+        if has_secret { &record.private_repository } else { &record.program.repository },
+    )
 }
 
 /// By name.

@@ -21,7 +21,9 @@ pub enum Error {
     #[error("{} keeps its history in {}, which the server may not read; its operator lists folders with --repositories",
         path.display(), storage.display())]
     StorageOutsideRoots { path: PathBuf, storage: PathBuf },
-    #[error("{0} is not on a host that the server may fetch from; its operator lists them with --repository-hosts")]
+    #[error(
+        "{0} is not on a host that the server may fetch from; its operator lists them with --repository-hosts"
+    )]
     HostNotListed(String),
     #[error("{0}")]
     NoBuild(String),
@@ -49,7 +51,9 @@ impl From<Error> for Status {
     fn from(error: Error) -> Status {
         let message = error.explain();
         match error {
-            Error::RelativePath(_) | Error::Repository(EngineError::BadUrl(_)) => invalid_field("program.repository", message),
+            Error::RelativePath(_) | Error::Repository(EngineError::BadUrl(_)) => {
+                invalid_field("program.repository", message)
+            }
             Error::NoBuild(_) => failed_precondition("NO_BUILD", message),
             Error::Repository(EngineError::Fetch { .. }) => failed_precondition("FETCH_FAILED", message),
             Error::OutsideRoots(_) | Error::StorageOutsideRoots { .. } | Error::HostNotListed(_) => {

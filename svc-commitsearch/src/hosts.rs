@@ -19,7 +19,8 @@ impl FromStr for Host {
     fn from_str(text: &str) -> Result<Host, Self::Err> {
         let text = text.trim();
         // A scheme of no meaning keeps every port as it is written.
-        let url = Url::parse(&format!("listed://{}", text.split_once("://").map_or(text, |(_, rest)| rest))).ok();
+        let url =
+            Url::parse(&format!("listed://{}", text.split_once("://").map_or(text, |(_, rest)| rest))).ok();
         let url = url.filter(|url| !url.authority().is_empty() && !url.authority().contains(['@', '*']));
         let url = url.ok_or("give HOST, HOST:PORT or HOST/PATH, such as github.com/acme")?;
         let name = url.host_str().unwrap_or_default().to_ascii_lowercase();
@@ -35,7 +36,10 @@ impl Host {
             "ssh" => 22,
             _ => 9418,
         };
-        let below = url.path().strip_prefix(&self.path).filter(|rest| ["", ".git"].contains(rest) || rest.starts_with('/'));
+        let below = url
+            .path()
+            .strip_prefix(&self.path)
+            .filter(|rest| ["", ".git"].contains(rest) || rest.starts_with('/'));
         // A server may take an escaped slash for a real one, and so be led out of the path.
         let may_leave = |rest: &str| !self.path.is_empty() && rest.contains('%');
         url.host_str().is_some_and(|name| name.eq_ignore_ascii_case(&self.name))

@@ -34,10 +34,18 @@ pub(crate) fn start(service: &Service) {
     service.platform.run_tasks(&service.store, &TRAININGS, 1, move |task| train(trainer.clone(), task));
 }
 
-pub(crate) fn note_symptom(txn: &mut Txn, program: &ProgramName, text: &str, trace: Option<&Trace>) -> Result<()> {
+pub(crate) fn note_symptom(
+    txn: &mut Txn,
+    program: &ProgramName,
+    text: &str,
+    trace: Option<&Trace>,
+) -> Result<()> {
     let counter = Key::new(program, SYMPTOM_COUNTS);
     let count: u64 = txn.get(&counter)?.unwrap_or_default();
-    txn.put(Key::new(program, SYMPTOMS).number(count % KEPT_SYMPTOMS), &SymptomRecord { terms: PastSymptom::new(text, trace).0 });
+    txn.put(
+        Key::new(program, SYMPTOMS).number(count % KEPT_SYMPTOMS),
+        &SymptomRecord { terms: PastSymptom::new(text, trace).0 },
+    );
     txn.put(counter, &(count + 1));
     Ok(())
 }
@@ -55,7 +63,11 @@ pub(crate) fn note_comment(txn: &mut Txn, program: &ProgramName, comment: &Revie
 
 pub(crate) fn note_culprit(txn: &mut Txn, program: &ProgramName, sha: &str, is_culprit: bool) -> Result<()> {
     let key = Key::new(program, CULPRITS).text(sha);
-    if is_culprit { txn.put(key, &sha.to_owned()) } else { txn.delete(key) }
+    if is_culprit {
+        txn.put(key, &sha.to_owned())
+    } else {
+        txn.delete(key)
+    }
     train_again(txn, program)
 }
 
@@ -64,7 +76,11 @@ pub(crate) fn train_again(txn: &mut Txn, program: &ProgramName) -> Result<()> {
 }
 
 /// Of the comments, only those on these lists of commits are read.
-pub(crate) fn load<'a>(store: &Store, program: &ProgramName, lists: impl Iterator<Item = &'a [Commit]>) -> Result<Knowledge> {
+pub(crate) fn load<'a>(
+    store: &Store,
+    program: &ProgramName,
+    lists: impl Iterator<Item = &'a [Commit]>,
+) -> Result<Knowledge> {
     let mut knowledge = Knowledge::default();
     for record in store.scan::<SymptomRecord>(&Key::new(program, SYMPTOMS)) {
         knowledge.symptoms.push(PastSymptom(record?.1.terms));
@@ -86,7 +102,9 @@ async fn train(service: Service, task: Task<String>) -> Result<(), Status> {
     let program = ProgramName::parse(&task.input)?;
     match task.stop.run_until_cancelled(learn(&service, &program)).await {
         None => return Ok(()),
-        Some(Err(error)) => tracing::warn!(%program, error = error.explain(), "the risk model was not trained"),
+        Some(Err(error)) => {
+            tracing::warn!(%program, error = error.explain(), "the risk model was not trained")
+        }
         Some(Ok(())) => {}
     }
     let mut txn = service.store.begin().await;
@@ -99,7 +117,8 @@ async fn learn(service: &Service, program: &ProgramName) -> Result<(), Error> {
     let newest = catalog::builds(&store, &Programs::One(program.clone()))?.into_iter().next();
     let Some(build) = newest.filter(|_| history > 0) else { return Ok(()) };
     let address = catalog::repository(&store, program)?;
-    let commits = repositories.read(&address, move |it| Ok(it.history(it.resolve(&build.commit)?, history)?)).await?;
+    let commits =
+        repositories.read(&address, move |it| Ok(it.history(it.resolve(&build.commit)?, history)?)).await?;
     for batch in commits.chunks(INDEXED_AT_ONCE).map(<[Commit]>::to_vec) {
         repositories.read(&address, move |repository| Ok(repository.index_commits(&batch)?)).await?;
     }

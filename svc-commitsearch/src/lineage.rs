@@ -35,7 +35,9 @@ impl<'a> Lineage<'a> {
         let is_by_then = |start| order(start) <= order(Some(time));
         if self.ring.is_empty() {
             let first_known = |build: &Build| build.deployments.first().and_then(|it| it.deploy_time);
-            let is_known = |build: &&Build| is_by_then(build.create_time) || first_known(build).is_some_and(|it| is_by_then(Some(it)));
+            let is_known = |build: &&Build| {
+                is_by_then(build.create_time) || first_known(build).is_some_and(|it| is_by_then(Some(it)))
+            };
             return self.builds.iter().find(is_known);
         }
         self.deployments().into_iter().rfind(|(start, _)| is_by_then(*start)).map(|(_, build)| build)
@@ -43,26 +45,42 @@ impl<'a> Lineage<'a> {
 
     /// The names of the rings that any build was deployed to.
     pub(crate) fn rings(self) -> Vec<&'a str> {
-        let mut rings: Vec<&str> = self.builds.iter().flat_map(|it| &it.deployments).map(|it| &*it.ring).collect();
+        let mut rings: Vec<&str> =
+            self.builds.iter().flat_map(|it| &it.deployments).map(|it| &*it.ring).collect();
         rings.sort_unstable();
         rings.dedup();
         rings
     }
 
     /// The nearest build that the commit descends from.
-    pub(crate) fn ancestor(self, repository: &Repository, commit: CommitId) -> Result<Option<&'a Build>, Error> {
-        let marks = self.builds.iter().rev().filter_map(|build| Some((CommitId::from_hex(&build.commit)?, build)));
+    pub(crate) fn ancestor(
+        self,
+        repository: &Repository,
+        commit: CommitId,
+    ) -> Result<Option<&'a Build>, Error> {
+        let marks =
+            self.builds.iter().rev().filter_map(|build| Some((CommitId::from_hex(&build.commit)?, build)));
         Ok(repository.nearest_ancestor(commit, marks.collect())?.map(|(_, build)| build))
     }
 
     /// The commits after `good`, a version or a revision. If it is empty, they are those since the build
     /// before, with that build's own as lesser suspects; or else those after the previous tag.
-    pub(crate) fn candidates(self, repository: &Repository, good: &str, bad: &str, build: Option<&'a Build>) -> Result<Candidates<'a>, Error> {
+    pub(crate) fn candidates(
+        self,
+        repository: &Repository,
+        good: &str,
+        bad: &str,
+        build: Option<&'a Build>,
+    ) -> Result<Candidates<'a>, Error> {
         let plain = |good| Ok(Candidates { range: repository.range(good, bad)?, good: None, earlier: None });
         let bad_id = repository.resolve(bad)?;
         let since = |good: &'a Build| -> Result<Candidates<'a>, Error> {
             let is_same = build.is_some_and(|bad| bad.commit == good.commit && bad.sources != good.sources);
-            let mut range = if is_same { repository.empty_range(bad_id)? } else { repository.range(Some(&good.commit), bad)? };
+            let mut range = if is_same {
+                repository.empty_range(bad_id)?
+            } else {
+                repository.range(Some(&good.commit), bad)?
+            };
             range.rename_good(label(good));
             Ok(Candidates { range, good: Some(good), earlier: None })
         };
@@ -73,11 +91,14 @@ impl<'a> Lineage<'a> {
             Some(build) => self.before(repository, build)?,
             None => self.ancestor(repository, bad_id)?,
         };
-        let Some((before, Ok(mut found))) = before.map(|before| (before, since(before))) else { return plain(None) };
+        let Some((before, Ok(mut found))) = before.map(|before| (before, since(before))) else {
+            return plain(None);
+        };
         if let Some(earlier) = self.before(repository, before)? {
             found.earlier = Some(earlier);
             if let Some(mut wider) = repository.reach_back(&found.range, &earlier.commit) {
-                wider.good_name = if wider.good.to_string() == earlier.commit { label(earlier) } else { wider.good_name };
+                wider.good_name =
+                    if wider.good.to_string() == earlier.commit { label(earlier) } else { wider.good_name };
                 found.range = wider;
             }
         }
@@ -87,11 +108,14 @@ impl<'a> Lineage<'a> {
     /// The build that came before this one and, if it is a hot fix, before the build that it goes back to.
     fn before(self, repository: &Repository, build: &'a Build) -> Result<Option<&'a Build>, Error> {
         // A hot fix is registered after its base, so the chain ends.
-        let origin = std::iter::successors(Some(build), |it| self.version(&it.hotfix_of)).last().unwrap_or(build);
+        let origin =
+            std::iter::successors(Some(build), |it| self.version(&it.hotfix_of)).last().unwrap_or(build);
         let id = |build: &Build| CommitId::from_hex(&build.commit);
         let Some(commit) = id(origin) else { return Ok(None) };
         let is_older = |other: &&Build| match id(other) {
-            Some(theirs) if theirs == commit => other.sources != origin.sources && order(other.create_time) < order(origin.create_time),
+            Some(theirs) if theirs == commit => {
+                other.sources != origin.sources && order(other.create_time) < order(origin.create_time)
+            }
             // A ring may have been rolled back from a newer build.
             Some(theirs) => !repository.is_ancestor(commit, theirs),
             None => false,
@@ -110,7 +134,11 @@ impl<'a> Lineage<'a> {
     /// The ring's, oldest first.
     fn deployments(self) -> Vec<(Option<Timestamp>, &'a Build)> {
         let of = |build: &'a Build| {
-            build.deployments.iter().filter(move |it| it.ring == self.ring).map(move |it| (it.deploy_time, build))
+            build
+                .deployments
+                .iter()
+                .filter(move |it| it.ring == self.ring)
+                .map(move |it| (it.deploy_time, build))
         };
         let mut all: Vec<_> = self.builds.iter().rev().flat_map(of).collect();
         all.sort_by_key(|(time, _)| order(*time));

@@ -18,13 +18,21 @@ pub fn commit_ranking(range: &Range, ranking: &Ranking, count: usize) -> CommitR
 }
 
 /// `others` names the ranking's sources after the first.
-pub(crate) fn across_repositories(range: &Range, others: &[(String, Range)], ranking: &Ranking, count: usize) -> CommitRanking {
+pub(crate) fn across_repositories(
+    range: &Range,
+    others: &[(String, Range)],
+    ranking: &Ranking,
+    count: usize,
+) -> CommitRanking {
     let named = |found: &engine::Suspect| {
         let source = found.source.checked_sub(1).and_then(|at| others.get(at));
         Suspect { repository: source.map(|(name, _)| name.clone()).unwrap_or_default(), ..suspect(found) }
     };
     let mut suspects: Vec<Suspect> = ranking.suspects.iter().take(count).map(named).collect();
-    suspects.iter_mut().skip(MAX_HUNKS).for_each(|suspect| (suspect.hunk, suspect.changes) = Default::default());
+    suspects
+        .iter_mut()
+        .skip(MAX_HUNKS)
+        .for_each(|suspect| (suspect.hunk, suspect.changes) = Default::default());
     let candidates = range.commits.len() + others.iter().map(|(_, range)| range.commits.len()).sum::<usize>();
     let mut searched = format!("{} after {}", commits(candidates), range.good_name);
     if !others.is_empty() {
@@ -35,7 +43,13 @@ pub(crate) fn across_repositories(range: &Range, others: &[(String, Range)], ran
         (_, Some(_)) => StageOutcome::partial(format!("ranked {searched}, but the order is only a guess")),
         (_, None) => StageOutcome::succeeded(format!("ranked {searched}")),
     };
-    let notes = range.notes.iter().chain(&ranking.notes).cloned().chain(set_aside(ranking)).chain(ranking.guess.clone());
+    let notes = range
+        .notes
+        .iter()
+        .chain(&ranking.notes)
+        .cloned()
+        .chain(set_aside(ranking))
+        .chain(ranking.guess.clone());
     outcome.detail = notes.collect::<Vec<_>>().join("\n");
     CommitRanking {
         outcome: Some(outcome),

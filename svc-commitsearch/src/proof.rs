@@ -3,7 +3,10 @@
 use inquest_commitsearch_engine::{Bisection, CommitId, Observation, Range, Ranking, Step, Verdict};
 use inquest_proto::v1::verification::Finding;
 use inquest_proto::v1::verification_step::Result as StepResult;
-use inquest_proto::v1::{CheckResult, JobFailure, StageOutcome, Suspect, Verification, VerificationStep, check_result, job_failure::Cause};
+use inquest_proto::v1::{
+    CheckResult, JobFailure, StageOutcome, Suspect, Verification, VerificationStep, check_result,
+    job_failure::Cause,
+};
 
 use crate::present::{self, clipped, commits};
 
@@ -38,7 +41,9 @@ impl Trial {
     /// The error is for a failure that no other commit would escape.
     pub fn of_failure(failure: JobFailure) -> Result<Trial, String> {
         match failure.cause() {
-            Cause::Build | Cause::Input => Ok(Trial { log: failure.log, ..Trial::new(Observation::Untestable, &failure.message) }),
+            Cause::Build | Cause::Input => {
+                Ok(Trial { log: failure.log, ..Trial::new(Observation::Untestable, &failure.message) })
+            }
             _ => Err(failure.message),
         }
     }
@@ -100,29 +105,47 @@ impl<'a> Proof<'a> {
         let Self { range, noun, .. } = self;
         let found = |finding: Finding, outcome| Verification { finding: finding.into(), ..ended(outcome) };
         let trial_at = |commit| self.done.iter().find(|(tried, _)| *tried == commit).map(|(_, trial)| trial);
-        let with_log = |commit, outcome| StageOutcome { detail: trial_at(commit).map(|it| it.log.clone()).unwrap_or_default(), ..outcome };
+        let with_log = |commit, outcome| StageOutcome {
+            detail: trial_at(commit).map(|it| it.log.clone()).unwrap_or_default(),
+            ..outcome
+        };
         match verdict {
             Verdict::Verified(id) => {
-                let parents = range.commits.iter().find(|commit| commit.id == id).map_or(1, |c| c.parents.len());
+                let parents =
+                    range.commits.iter().find(|commit| commit.id == id).map_or(1, |c| c.parents.len());
                 let proof = format!("and passes at its {}", if parents == 1 { "parent" } else { "parents" });
                 let mut culprit = Suspect { verified: true, ..self.suspect(id) };
                 culprit.reasons.insert(0, format!("the {noun} fails at this commit {proof}"));
-                let summary = format!("the {noun} fails at {} {proof}; {} tried", id.short(), commits(self.done.len()));
-                Verification { culprit: Some(culprit), ..found(Finding::Culprit, with_log(id, StageOutcome::succeeded(summary))) }
+                let summary =
+                    format!("the {noun} fails at {} {proof}; {} tried", id.short(), commits(self.done.len()));
+                Verification {
+                    culprit: Some(culprit),
+                    ..found(Finding::Culprit, with_log(id, StageOutcome::succeeded(summary)))
+                }
             }
             Verdict::OlderThanGood(id) => {
-                let place = if id == range.good { "there too".to_owned() } else { format!("at {}", id.short()) };
-                let advice = if range.good_is_oldest { "the clone has no earlier commit" } else { "name an earlier good revision" };
-                let summary = format!("the bug is older than {}: the {noun} fails {place}; {advice}", range.good_name);
+                let place =
+                    if id == range.good { "there too".to_owned() } else { format!("at {}", id.short()) };
+                let advice = if range.good_is_oldest {
+                    "the clone has no earlier commit"
+                } else {
+                    "name an earlier good revision"
+                };
+                let summary =
+                    format!("the bug is older than {}: the {noun} fails {place}; {advice}", range.good_name);
                 found(Finding::OlderThanGood, with_log(id, StageOutcome::partial(summary)))
             }
             Verdict::NotRepeated => {
-                let summary = format!("the failure does not repeat: at {}, the {noun} passes", range.bad.short());
+                let summary =
+                    format!("the failure does not repeat: at {}, the {noun} passes", range.bad.short());
                 found(Finding::NotRepeated, with_log(range.bad, StageOutcome::partial(summary)))
             }
             Verdict::BadUntestable => {
                 let reason = trial_at(range.bad).map_or("", |trial| &trial.reason);
-                ended(with_log(range.bad, StageOutcome::failed(format!("{} cannot be tested: {reason}", range.bad.short()))))
+                ended(with_log(
+                    range.bad,
+                    StageOutcome::failed(format!("{} cannot be tested: {reason}", range.bad.short())),
+                ))
             }
             Verdict::Undecided(_) => self.undecided("some commits cannot be tested"),
         }
@@ -133,14 +156,24 @@ impl<'a> Proof<'a> {
         match self.ranking.suspects.iter().find(|suspect| suspect.commit.id == id) {
             Some(found) if found.is_supported => present::suspect(found),
             Some(found) => Suspect { reasons: Vec::new(), ..present::suspect(found) },
-            None => self.range.commits.iter().find(|commit| commit.id == id).map(present::unranked).unwrap_or_default(),
+            None => self
+                .range
+                .commits
+                .iter()
+                .find(|commit| commit.id == id)
+                .map(present::unranked)
+                .unwrap_or_default(),
         }
     }
 
     fn undecided(&self, cause: &str) -> Verification {
         let remaining = self.bisection.remaining();
-        let mut names: Vec<String> = remaining.iter().take(MAX_NAMED_IN_SUMMARY).map(CommitId::short).collect();
-        names.extend((remaining.len() > names.len()).then(|| format!("and {} more", remaining.len() - MAX_NAMED_IN_SUMMARY)));
+        let mut names: Vec<String> =
+            remaining.iter().take(MAX_NAMED_IN_SUMMARY).map(CommitId::short).collect();
+        names.extend(
+            (remaining.len() > names.len())
+                .then(|| format!("and {} more", remaining.len() - MAX_NAMED_IN_SUMMARY)),
+        );
         let summary = format!("{cause}, so the culprit is not proved (still possible: {})", names.join(", "));
         Verification {
             finding: Finding::Ambiguous.into(),

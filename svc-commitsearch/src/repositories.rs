@@ -40,7 +40,10 @@ impl Address {
     /// Another repository of the same project, with this one's credentials if it is on the same server.
     pub(crate) fn sibling(&self, text: &str) -> Result<Address, Error> {
         let other = Address::new(&self.project, text)?;
-        Ok(Address { remote: other.remote.map(|remote| remote.with_credentials_of(self.remote.as_ref())), ..other })
+        Ok(Address {
+            remote: other.remote.map(|remote| remote.with_credentials_of(self.remote.as_ref())),
+            ..other
+        })
     }
 
     /// Without credentials.
@@ -117,6 +120,7 @@ impl Repositories {
 
     fn allows(&self, real_path: &Path) -> bool {
         // The data folder may lie below a root, and holds other projects' mirrors.
-        !real_path.starts_with(&self.cache) && self.config.repository_roots.iter().any(|root| real_path.starts_with(root))
+        !real_path.starts_with(&self.cache)
+            && self.config.repository_roots.iter().any(|root| real_path.starts_with(root))
     }
 }

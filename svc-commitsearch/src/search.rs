@@ -54,14 +54,24 @@ impl Search {
         let work = move |repository: &Repository| {
             let lineage = Lineage { builds: &builds, ring: &self.ring };
             let bad = repository.resolve(build.as_ref().map_or(&self.bad, |build| &build.commit))?;
-            let build = build.as_ref().or_else(|| builds.iter().find(|build| build.commit == bad.to_string()));
+            let build =
+                build.as_ref().or_else(|| builds.iter().find(|build| build.commit == bad.to_string()));
             let mut candidates = lineage.candidates(repository, &self.good, &bad.to_string(), build)?;
             let mut others = Vec::new();
             for source in build.iter().flat_map(|build| &build.sources) {
-                let opened = own.sibling(&source.repository).and_then(|address| this.repositories.open(&address));
-                match opened.and_then(|other| Ok(range_of(source, &other, &candidates)?.map(|range| (other, range)))) {
-                    Ok(found) => others.extend(found.map(|(other, range)| (source.repository.clone(), other, range))),
-                    Err(error) => candidates.range.notes.push(format!("{} was not searched: {}.", source.repository, error.explain())),
+                let opened =
+                    own.sibling(&source.repository).and_then(|address| this.repositories.open(&address));
+                match opened
+                    .and_then(|other| Ok(range_of(source, &other, &candidates)?.map(|range| (other, range))))
+                {
+                    Ok(found) => {
+                        others.extend(found.map(|(other, range)| (source.repository.clone(), other, range)))
+                    }
+                    Err(error) => candidates.range.notes.push(format!(
+                        "{} was not searched: {}.",
+                        source.repository,
+                        error.explain()
+                    )),
                 }
             }
             let manifest = match build {
@@ -69,9 +79,19 @@ impl Search {
                 None => manifest_at(repository, bad, None)?,
             };
             let (range, filter) = (candidates.range, &PathFilter::new(manifest.unwrap_or_default().paths)?);
-            let sources: Vec<_> = [(repository, &range)].into_iter().chain(others.iter().map(|(_, other, range)| (other, range))).collect();
-            let knowledge = &knowledge::load(&this.store, &program, sources.iter().map(|(_, range)| &range.commits[..]))?;
-            let query = Query { symptom: &self.symptom, trace: self.trace.as_ref(), lines: &self.lines, filter, knowledge };
+            let sources: Vec<_> = [(repository, &range)]
+                .into_iter()
+                .chain(others.iter().map(|(_, other, range)| (other, range)))
+                .collect();
+            let knowledge =
+                &knowledge::load(&this.store, &program, sources.iter().map(|(_, range)| &range.commits[..]))?;
+            let query = Query {
+                symptom: &self.symptom,
+                trace: self.trace.as_ref(),
+                lines: &self.lines,
+                filter,
+                knowledge,
+            };
             let ranking = rank(&sources, &query)?;
             let others = others.into_iter().map(|(name, _, range)| (name, range)).collect();
             let version = build.map(|build| build.version.clone()).unwrap_or_default();
@@ -84,8 +104,14 @@ impl Search {
     fn bad_build<'a>(&self, lineage: Lineage<'a>) -> Result<Option<&'a Build>, Error> {
         let (ring, rings) = (lineage.ring, lineage.rings());
         if !ring.is_empty() && !rings.contains(&ring) {
-            let known = if rings.is_empty() { "`inquest builds promote` notes a deployment".to_owned() } else { format!("its rings are {}", rings.join(", ")) };
-            return Err(Error::NoBuild(format!("no build of the program was deployed to the ring {ring:?}; {known}")));
+            let known = if rings.is_empty() {
+                "`inquest builds promote` notes a deployment".to_owned()
+            } else {
+                format!("its rings are {}", rings.join(", "))
+            };
+            return Err(Error::NoBuild(format!(
+                "no build of the program was deployed to the ring {ring:?}; {known}"
+            )));
         }
         if !self.bad.trim().is_empty() {
             return Ok(lineage.version(&self.bad));
@@ -95,12 +121,19 @@ impl Search {
             ("", _) => "the program had no build yet when the symptom began".to_owned(),
             _ => format!("the ring {ring:?} had no build yet when the symptom began"),
         };
-        lineage.running_at(self.time.unwrap_or_else(time::now)).map(Some).ok_or_else(|| Error::NoBuild(problem()))
+        lineage
+            .running_at(self.time.unwrap_or_else(time::now))
+            .map(Some)
+            .ok_or_else(|| Error::NoBuild(problem()))
     }
 }
 
 /// A source's commits between the same builds as the program's own, if it has any.
-fn range_of(source: &BuildSource, repository: &Repository, candidates: &Candidates) -> Result<Option<Range>, Error> {
+fn range_of(
+    source: &BuildSource,
+    repository: &Repository,
+    candidates: &Candidates,
+) -> Result<Option<Range>, Error> {
     let commit_in = |build: Option<&Build>| {
         Some(build?.sources.iter().find(|other| other.repository == source.repository)?.commit.clone())
     };

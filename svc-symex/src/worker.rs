@@ -8,7 +8,8 @@ use std::time::Duration;
 use inquest_platform::{Error, Platform, Task, blocking};
 use inquest_proto::v1::job::{self, Work};
 use inquest_proto::v1::{
-    Blob, GenerateResult, GenerateWork, Job, RunResult, RunWork, Target, Test, TestCommand, TestSuite, target::Program,
+    Blob, GenerateResult, GenerateWork, Job, RunResult, RunWork, Target, Test, TestCommand, TestSuite,
+    target::Program,
 };
 use inquest_sandbox::Backend;
 use tonic::Status;
@@ -113,7 +114,8 @@ impl Attempt {
         let snapshot = self.jobs.blobs.get(self.id.program.project(), blob).await?;
         self.jobs.mark_running(&self.task, &self.id).await?;
         let builder = self.builder.clone();
-        let checked = self.until_stopped(move |cancel| crate::check(&snapshot, &test, builder.readable(), cancel));
+        let checked =
+            self.until_stopped(move |cancel| crate::check(&snapshot, &test, builder.readable(), cancel));
         Ok(job::Result::Checked(checked.await?))
     }
 

@@ -1,9 +1,11 @@
 //! Runs the built `inquest` as a user would. These functions panic where a test should fail.
 
 mod command;
+mod http;
 mod repository;
 mod server;
 
 pub use command::{Inquest, Ran, inquest};
 pub use repository::Repo;
 pub use server::{Process, Server};
+pub use http::{Listener, Received, free_address};

@@ -46,7 +46,11 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             out.show(&alert, || {
                 let delivery = alert.delivery.as_ref().map(|it| format!("Webhook: {}\n", plain(&it.summary)));
                 let ranking = alert.ranking.as_ref().map(suspects::as_text).unwrap_or_default();
-                format!("{}\n{}\n{ranking}", table(std::slice::from_ref(&alert)), delivery.unwrap_or_default())
+                format!(
+                    "{}\n{}\n{ranking}",
+                    table(std::slice::from_ref(&alert)),
+                    delivery.unwrap_or_default()
+                )
             })
         }
         Verb::List { limit } => {

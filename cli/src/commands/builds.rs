@@ -8,7 +8,10 @@ use inquest_commitsearch_engine::{Remote, Repository};
 use inquest_proto::Timestamp;
 use inquest_proto::names::{ProgramName, id_of};
 use inquest_proto::v1::commit_search_service_client::CommitSearchServiceClient;
-use inquest_proto::v1::{Build, BuildSource, CreateBuildRequest, DeployBuildRequest, GetBuildRequest, GetProgramRequest, ListBuildsRequest};
+use inquest_proto::v1::{
+    Build, BuildSource, CreateBuildRequest, DeployBuildRequest, GetBuildRequest, GetProgramRequest,
+    ListBuildsRequest,
+};
 use serde_json::json;
 use tonic::Code;
 
@@ -101,7 +104,11 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let build = match args.verb {
         Verb::Register(registration) => register(&client, registration).await?,
         Verb::Promote { version, program, ring, at } => {
-            let request = DeployBuildRequest { name: client.name(Some(&program), "builds", &version)?, ring, deploy_time: at };
+            let request = DeployBuildRequest {
+                name: client.name(Some(&program), "builds", &version)?,
+                ring,
+                deploy_time: at,
+            };
             client.of(CommitSearchServiceClient::new).deploy_build(request).await?.into_inner()
         }
         Verb::List { program, limit } => return list(&client, program.as_deref(), limit, out).await,
@@ -117,10 +124,12 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
 }
 
 async fn register(client: &Client, registration: Registration) -> Result<Build> {
-    let Registration { program, version, commit, repo, ring, hotfix_of, sources, build_ids, manifest } = registration;
+    let Registration { program, version, commit, repo, ring, hotfix_of, sources, build_ids, manifest } =
+        registration;
     let parent = client.program(&program)?.to_string();
     let sources = sources.iter().map(|text| source(text)).collect::<Result<_>>()?;
-    let mut build = Build { version, build_ids, hotfix_of: hotfix_of.unwrap_or_default(), sources, ..Build::default() };
+    let mut build =
+        Build { version, build_ids, hotfix_of: hotfix_of.unwrap_or_default(), sources, ..Build::default() };
     if let Some(path) = manifest {
         build.manifest_text = input::read_text(&path, MAX_MANIFEST_BYTES)?;
         ensure!(!build.manifest_text.is_empty(), "{} is empty", input::describe(&path));
@@ -142,7 +151,12 @@ async fn register(client: &Client, registration: Registration) -> Result<Build> 
         Some(Repository::open(Path::new(".")).ok()?.resolve("HEAD").ok()?.to_string())
     };
     build.commit = commit.or_else(checked_out).unwrap_or_else(|| "HEAD".to_owned());
-    let request = CreateBuildRequest { parent, build: Some(build), request_id: String::new(), ring: ring.unwrap_or_default() };
+    let request = CreateBuildRequest {
+        parent,
+        build: Some(build),
+        request_id: String::new(),
+        ring: ring.unwrap_or_default(),
+    };
     match service.create_build(request.clone()).await {
         Err(status) if status.code() == Code::NotFound => {}
         answer => return Ok(answer?.into_inner()),
@@ -163,7 +177,8 @@ async fn register(client: &Client, registration: Registration) -> Result<Build> 
 
 fn source(text: &str) -> Result<BuildSource> {
     let wrong = || crate::WrongCall("give --source as REPO=REV, such as ../ledger-core=v2.1".into());
-    let (repository, commit) = text.rsplit_once('=').filter(|(a, b)| !a.is_empty() && !b.is_empty()).ok_or_else(wrong)?;
+    let (repository, commit) =
+        text.rsplit_once('=').filter(|(a, b)| !a.is_empty() && !b.is_empty()).ok_or_else(wrong)?;
     Ok(BuildSource { repository: programs::address(Path::new(repository))?, commit: commit.to_owned() })
 }
 
@@ -200,8 +215,10 @@ fn describe(build: &Build) -> String {
         }
         Some(manifest) => format!("generated for {}, built with: {}", manifest.binary, manifest.build),
     };
-    let sources = build.sources.iter().map(|it| format!("{} at {}", it.repository, suspects::short(&it.commit)));
-    let rings = build.deployments.iter().map(|it| format!("{} since {}", it.ring, output::time(it.deploy_time)));
+    let sources =
+        build.sources.iter().map(|it| format!("{} at {}", it.repository, suspects::short(&it.commit)));
+    let rings =
+        build.deployments.iter().map(|it| format!("{} since {}", it.ring, output::time(it.deploy_time)));
     let facts = [
         ("program", program_of(build)),
         ("version", build.version.clone()),

@@ -7,7 +7,9 @@ use inquest_commitsearch::{DEFAULT_SUSPECTS, MAX_IMPORTED_COMMENTS, MAX_SUSPECTS
 use inquest_commitsearch_engine::Comment;
 use inquest_proto::Timestamp;
 use inquest_proto::v1::commit_search_service_client::CommitSearchServiceClient;
-use inquest_proto::v1::{ConfirmCulpritRequest, ImportReviewCommentsRequest, ReviewComment, SearchCommitsRequest};
+use inquest_proto::v1::{
+    ConfirmCulpritRequest, ImportReviewCommentsRequest, ReviewComment, SearchCommitsRequest,
+};
 use serde_json::json;
 
 use super::suspects;
@@ -89,7 +91,11 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     match args.verb {
         Verb::Search(search) => search.run(&client, out).await,
         Verb::Confirm { commit, program, undo } => {
-            let request = ConfirmCulpritRequest { parent: client.program(&program)?.to_string(), commit, retract: undo };
+            let request = ConfirmCulpritRequest {
+                parent: client.program(&program)?.to_string(),
+                commit,
+                retract: undo,
+            };
             let culprit = service.confirm_culprit(request).await?.into_inner().culprit.unwrap_or_default();
             out.show(&json!({"sha": culprit.sha, "subject": culprit.subject, "confirmed": !undo}), || {
                 let state = if undo { "is not counted as a culprit" } else { "is counted as a culprit" };
@@ -97,14 +103,22 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             })
         }
         Verb::ImportReviews { files, program } => {
-            let (parent, comments, mut new) = (client.program(&program)?.to_string(), suspects::read_reviews(&files)?, 0);
+            let (parent, comments, mut new) =
+                (client.program(&program)?.to_string(), suspects::read_reviews(&files)?, 0);
             for batch in comments.chunks(COMMENTS_A_CALL) {
-                let comments = batch.iter().cloned().map(|Comment { id, text, anchors }| ReviewComment { id, text, anchors });
-                let request = ImportReviewCommentsRequest { parent: parent.clone(), comments: comments.collect() };
+                let comments = batch.iter().cloned().map(|Comment { id, text, anchors }| ReviewComment {
+                    id,
+                    text,
+                    anchors,
+                });
+                let request =
+                    ImportReviewCommentsRequest { parent: parent.clone(), comments: comments.collect() };
                 new += service.import_review_comments(request).await?.into_inner().new_count;
             }
             let count = comments.len();
-            out.show(&json!({"comments": count, "new": new}), || format!("Comments read: {count}. New: {new}."))
+            out.show(&json!({"comments": count, "new": new}), || {
+                format!("Comments read: {count}. New: {new}.")
+            })
         }
     }
 }

@@ -27,10 +27,13 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
-    let folder = args.repository.index()?.context("there is no folder for the index; name one with --index")?;
+    let folder =
+        args.repository.index()?.context("there is no folder for the index; name one with --index")?;
     let repository = args.repository.open()?.with_index(Some(folder.clone()));
-    let culprits = args.culprits.iter().map(|culprit| repository.resolve(culprit)).collect::<Result<_, _>>()?;
-    let knowledge = Knowledge { comments: read_reviews(&args.repository.reviews)?, culprits, ..Knowledge::default() };
+    let culprits =
+        args.culprits.iter().map(|culprit| repository.resolve(culprit)).collect::<Result<_, _>>()?;
+    let knowledge =
+        Knowledge { comments: read_reviews(&args.repository.reviews)?, culprits, ..Knowledge::default() };
     let history = repository.history(repository.resolve(&args.rev)?, args.commits.into())?;
     let progress = Progress::start();
     for (number, batch) in history.chunks(BATCH_COMMITS).enumerate() {
@@ -40,7 +43,8 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     progress.doing("training the risk model");
     let Training { commits, faulty, validation } = repository.train_risk(&history, &knowledge)?;
     progress.clear();
-    let figures = validation.map(|it| json!({"commits": it.commits, "model": it.model, "lines_added": it.lines_added}));
+    let figures =
+        validation.map(|it| json!({"commits": it.commits, "model": it.model, "lines_added": it.lines_added}));
     let value = json!({"index": folder.to_string_lossy(), "indexed": history.len(), "commits": commits, "faulty": faulty, "validation": figures});
     out.show(&value, || {
         let validation = match validation {

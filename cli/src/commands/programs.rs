@@ -52,7 +52,13 @@ enum Verb {
         /// The program's name
         name: String,
         /// Its git repository, as a path on the server or a URL
-        #[arg(long, env = "INQUEST_REPO", hide_env_values = true, value_name = "DIR", required_unless_present = "webhook")]
+        #[arg(
+            long,
+            env = "INQUEST_REPO",
+            hide_env_values = true,
+            value_name = "DIR",
+            required_unless_present = "webhook"
+        )]
         repo: Option<PathBuf>,
         /// Where to post the suspects for its alerts; empty for nowhere
         #[arg(long, value_name = "URL")]
@@ -74,7 +80,8 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         }
         Verb::Update { name, repo, webhook } => {
             let fields = [repo.as_ref().map(|_| "repository"), webhook.as_ref().map(|_| "webhook_uri")];
-            let update_mask = Some(FieldMask { paths: fields.into_iter().flatten().map(str::to_owned).collect() });
+            let update_mask =
+                Some(FieldMask { paths: fields.into_iter().flatten().map(str::to_owned).collect() });
             let program = Program {
                 name: resource_name(&client, name)?,
                 repository: repo.as_deref().map(address).transpose()?.unwrap_or_default(),
@@ -126,7 +133,12 @@ pub(super) fn address(path: &Path) -> Result<String> {
 fn table(programs: &[Program]) -> Table {
     let mut table = Table::new(["program", "repository", "webhook", "registered"]);
     for program in programs {
-        table.row([&program.id, &program.repository, &program.webhook_uri, &output::time(program.create_time)]);
+        table.row([
+            &program.id,
+            &program.repository,
+            &program.webhook_uri,
+            &output::time(program.create_time),
+        ]);
     }
     table
 }

@@ -182,7 +182,11 @@ impl Bisection {
             let distance = broken.iter().map(|other| other.abs_diff(at)).min().unwrap_or(1) as f64;
             below.min(total - below) * (distance / (distance + broken.len() as f64)).powi(2)
         };
-        let gains = candidates.iter().copied().filter(|at| *at != failing && is_untested(at)).map(|at| (gain(at), at));
+        let gains = candidates
+            .iter()
+            .copied()
+            .filter(|at| *at != failing && is_untested(at))
+            .map(|at| (gain(at), at));
         gains.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, at)| at)
     }
 }

@@ -42,7 +42,11 @@ impl Format {
     fn of(path: &str) -> Option<Format> {
         Some(match file_name(path) {
             "Cargo.lock" | "poetry.lock" | "uv.lock" | "pdm.lock" | "pylock.toml" => Self::Toml,
-            "package-lock.json" | "npm-shrinkwrap.json" | "Pipfile.lock" | "composer.lock" | "packages.lock.json" => Self::Json,
+            "package-lock.json"
+            | "npm-shrinkwrap.json"
+            | "Pipfile.lock"
+            | "composer.lock"
+            | "packages.lock.json" => Self::Json,
             "yarn.lock" => Self::Yarn,
             "pnpm-lock.yaml" => Self::Pnpm,
             "go.mod" | "go.sum" => Self::Go,
@@ -65,7 +69,9 @@ impl Format {
             in_json("", &serde_json::from_str(&text).unwrap_or_default(), &mut add);
         } else {
             let mut heading = "";
-            for (name, version) in text.lines().filter_map(|line| self.read_line(line.trim_end(), &mut heading)) {
+            for (name, version) in
+                text.lines().filter_map(|line| self.read_line(line.trim_end(), &mut heading))
+            {
                 add(name, version);
             }
         }
@@ -96,7 +102,10 @@ impl Format {
             }
             Self::Go => {
                 let mut words = line.trim_start_matches("require").split_whitespace();
-                words.next().zip(words.next()).filter(|(_, it)| it.starts_with('v') && !it.ends_with("/go.mod"))
+                words
+                    .next()
+                    .zip(words.next())
+                    .filter(|(_, it)| it.starts_with('v') && !it.ends_with("/go.mod"))
             }
             Self::Bundler => line.strip_prefix("    ")?.split_once(' '),
             Self::Pip => {
@@ -139,7 +148,8 @@ pub(crate) fn changes(path: &str, old: &[u8], new: &[u8]) -> Vec<PackageChange> 
         let versions = own.get(name).unwrap_or(&none).difference(other.get(name).unwrap_or(&none));
         versions.map(String::as_str).collect::<Vec<_>>().join(", ")
     };
-    let names: BTreeSet<&String> = old.keys().chain(new.keys()).filter(|name| old.get(*name) != new.get(*name)).collect();
+    let names: BTreeSet<&String> =
+        old.keys().chain(new.keys()).filter(|name| old.get(*name) != new.get(*name)).collect();
     let describe = |name: &String| PackageChange {
         name: name.clone(),
         before: only_in(&old, &new, name),
@@ -161,7 +171,10 @@ impl Whereabouts {
         let store = STORES.iter().filter_map(|store| path.find(&format!("/{store}/"))).min();
         // A build may have cut the folders off, as Go's `-trimpath` does.
         let store = store.or(path.contains("@v").then_some(0));
-        Whereabouts { installed: store.map_or("", |at| &path[at..]).to_owned(), function: spelling(&frame.function) }
+        Whereabouts {
+            installed: store.map_or("", |at| &path[at..]).to_owned(),
+            function: spelling(&frame.function),
+        }
     }
 }
 

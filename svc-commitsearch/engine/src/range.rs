@@ -79,10 +79,15 @@ impl Repository {
     pub fn reach_back(&self, range: &Range, earlier: &str) -> Option<Range> {
         let wider = self.range(Some(earlier), &range.bad.to_string()).ok()?;
         let fresh: HashSet<CommitId> = range.commits.iter().map(|commit| commit.id).collect();
-        let shipped: HashSet<CommitId> = wider.commits.iter().map(|it| it.id).filter(|id| !fresh.contains(id)).collect();
+        let shipped: HashSet<CommitId> =
+            wider.commits.iter().map(|it| it.id).filter(|id| !fresh.contains(id)).collect();
         let name = range.elsewhere.as_ref().map_or(&range.good_name, |(name, _)| name).clone();
-        (!shipped.is_empty() && self.is_ancestor(wider.good, range.good))
-            .then(|| Range { shipped: Some((shipped, name)), elsewhere: range.elsewhere.clone(), notes: range.notes.clone(), ..wider })
+        (!shipped.is_empty() && self.is_ancestor(wider.good, range.good)).then(|| Range {
+            shipped: Some((shipped, name)),
+            elsewhere: range.elsewhere.clone(),
+            notes: range.notes.clone(),
+            ..wider
+        })
     }
 
     /// About `count` commits from `tip` back, each before its parents.
@@ -105,7 +110,9 @@ impl Repository {
 
     /// A commit counts as its own ancestor.
     pub fn is_ancestor(&self, ancestor: CommitId, commit: CommitId) -> bool {
-        self.git.merge_base(ancestor.0, commit.0).is_ok_and(|base| base.is_some_and(|base| base == ancestor.0))
+        self.git
+            .merge_base(ancestor.0, commit.0)
+            .is_ok_and(|base| base.is_some_and(|base| base == ancestor.0))
     }
 
     /// Of the marked commits, the ancestor of `bad` that leaves the shortest range, if one is near enough.
@@ -244,7 +251,16 @@ impl Repository {
     ) -> Result<Range> {
         let commits = ids.iter().map(|&id| self.commit(id)).collect::<Result<Vec<_>>>()?;
         let good_is_oldest = self.commit(good)?.parents.is_empty();
-        Ok(Range { bad, good, good_name, good_is_oldest, commits: children_first(commits, bad), shipped: None, elsewhere: None, notes })
+        Ok(Range {
+            bad,
+            good,
+            good_name,
+            good_is_oldest,
+            commits: children_first(commits, bad),
+            shipped: None,
+            elsewhere: None,
+            notes,
+        })
     }
 }
 

@@ -41,17 +41,26 @@ impl Remote {
     /// Reads a URL, or `USER@HOST:PATH` as for ssh. Nothing if the text is a path.
     pub fn parse(text: &str) -> Result<Option<Remote>> {
         let text = text.trim();
-        let short = text.split_once(':').filter(|(host, path)| host.contains('@') && !host.contains('/') && !path.starts_with("//"));
+        let short = text
+            .split_once(':')
+            .filter(|(host, path)| host.contains('@') && !host.contains('/') && !path.starts_with("//"));
         let full = match short {
             Some((host, path)) => format!("ssh://{host}/{}", path.trim_start_matches('/')),
             None if text.contains("://") => text.to_owned(),
             None => return Ok(None),
         };
-        let mut url = Url::parse(&full).map_err(|_| Error::BadUrl("it is malformed; escape `/`, `#` and `?` in a password"))?;
+        let mut url = Url::parse(&full)
+            .map_err(|_| Error::BadUrl("it is malformed; escape `/`, `#` and `?` in a password"))?;
         let host = url.host_str().unwrap_or_default();
         if !SCHEMES.contains(&url.scheme()) {
-            return Err(Error::BadUrl("it must start with https://, http://, ssh:// or git://, or be a plain path"));
-        } else if host.is_empty() || host.starts_with('-') || text.starts_with('-') || text.contains(char::is_control) {
+            return Err(Error::BadUrl(
+                "it must start with https://, http://, ssh:// or git://, or be a plain path",
+            ));
+        } else if host.is_empty()
+            || host.starts_with('-')
+            || text.starts_with('-')
+            || text.contains(char::is_control)
+        {
             return Err(Error::BadUrl("it names no host"));
         } else if text.split(['/', ':']).any(|part| part == "..") {
             return Err(Error::BadUrl("it must have no `..`"));
@@ -83,7 +92,9 @@ impl Remote {
     /// Uses the credentials of another repository on the same server.
     #[must_use]
     pub fn with_credentials_of(self, other: Option<&Remote>) -> Remote {
-        let shared = other.filter(|other| other.url.origin() == self.url.origin()).and_then(|it| it.credentials.clone());
+        let shared = other
+            .filter(|other| other.url.origin() == self.url.origin())
+            .and_then(|it| it.credentials.clone());
         Remote { credentials: self.credentials.or(shared), ..self }
     }
 
@@ -99,10 +110,16 @@ impl Remote {
         lock.lock().map_err(failed)?;
         if path.exists() {
             let refs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
-            self.git(&path, &[&["--git-dir=.", "fetch", "--quiet", "--prune", "--", &self.address][..], &refs].concat())?;
+            self.git(
+                &path,
+                &[&["--git-dir=.", "fetch", "--quiet", "--prune", "--", &self.address][..], &refs].concat(),
+            )?;
         } else {
             let scratch = tempfile::tempdir_in(folder).map_err(failed)?;
-            self.git(scratch.path(), &["clone", "--quiet", "--bare", "--template=", "--", &self.address, "clone"])?;
+            self.git(
+                scratch.path(),
+                &["clone", "--quiet", "--bare", "--template=", "--", &self.address, "clone"],
+            )?;
             fs::rename(scratch.path().join("clone"), &path).map_err(failed)?;
         }
         Ok(path)
@@ -120,7 +137,14 @@ impl Remote {
             git.env("GIT_SSH_COMMAND", SSH);
         }
         git.env("GIT_TERMINAL_PROMPT", "0").env("GIT_ALLOW_PROTOCOL", SCHEMES.join(":"));
-        for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_OBJECT_DIRECTORY", "GIT_TRACE", "GIT_TRACE_CURL", "GIT_CURL_VERBOSE"] {
+        for variable in [
+            "GIT_DIR",
+            "GIT_WORK_TREE",
+            "GIT_OBJECT_DIRECTORY",
+            "GIT_TRACE",
+            "GIT_TRACE_CURL",
+            "GIT_CURL_VERBOSE",
+        ] {
             git.env_remove(variable);
         }
         git.args(arguments).current_dir(folder).stdin(Stdio::null()).stdout(Stdio::null());

@@ -23,8 +23,9 @@ use crate::{DEFAULT_SUSPECTS, Error, Service, catalog, knowledge};
 const ALERTS: &str = "alerts";
 /// When each alert was last received. Alertmanager repeats one for as long as it fires.
 const HEARD: &str = "alerts-heard";
-const RANKINGS: TaskQueue<Alert> = TaskQueue::new("alert-rankings")
-    .on_giving_up(|txn, alert, reason| announce(txn, alert, no_ranking(format!("no commits were ranked: {reason}"))));
+const RANKINGS: TaskQueue<Alert> = TaskQueue::new("alert-rankings").on_giving_up(|txn, alert, reason| {
+    announce(txn, alert, no_ranking(format!("no commits were ranked: {reason}")))
+});
 const DELIVERIES: TaskQueue<Alert> = TaskQueue::new("alert-deliveries");
 const RANKING_WORKERS: usize = 2;
 const DELIVERY_WORKERS: usize = 4;
@@ -98,7 +99,13 @@ fn forget_old(txn: &mut Txn, program: &ProgramName) -> Result<()> {
 async fn rank(service: Service, task: Task<Alert>) -> Result<(), Status> {
     let (program, mut alert) = (ProgramName::of(&task.input.name)?, task.input.clone());
     let symptom = hook::symptom(&alert);
-    let search = Search { symptom: symptom.clone(), bad: alert.version.clone(), ring: alert.ring.clone(), time: alert.start_time, ..Search::default() };
+    let search = Search {
+        symptom: symptom.clone(),
+        bad: alert.version.clone(),
+        ring: alert.ring.clone(),
+        time: alert.start_time,
+        ..Search::default()
+    };
     let ranking = match search.run(&service, &program).await {
         Ok(found) => {
             alert.version.clone_from(&found.version);
@@ -126,8 +133,14 @@ fn announce(txn: &mut Txn, alert: Alert, ranking: CommitRanking) -> Result<()> {
 async fn deliver(service: Service, task: Task<Alert>) -> Result<(), Status> {
     let (program, id) = ProgramName::parse_child(&task.input.name, ALERTS)?;
     let webhook = catalog::program(&service.store, &program)?.webhook;
-    let delivery = match if webhook.is_empty() { None } else { Some(service.courier.post(webhook, &task.input).await) } {
-        Some(Err(problem)) if task.attempt < MAX_DELIVERY_ATTEMPTS => return Err(Status::unavailable(problem)),
+    let delivery = match if webhook.is_empty() {
+        None
+    } else {
+        Some(service.courier.post(webhook, &task.input).await)
+    } {
+        Some(Err(problem)) if task.attempt < MAX_DELIVERY_ATTEMPTS => {
+            return Err(Status::unavailable(problem));
+        }
         posted => posted.map(|posted| posted.unwrap_or_else(StageOutcome::failed)),
     };
     let mut txn = service.store.begin().await;

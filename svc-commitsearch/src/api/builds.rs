@@ -26,7 +26,11 @@ const MAX_DEPLOYMENTS: usize = 1000;
 /// How far a caller's clock may be ahead.
 const CLOCK_SKEW: Duration = Duration::from_secs(300);
 
-pub(super) async fn create(service: &Service, program: &ProgramName, request: CreateBuildRequest) -> Result<Build, Status> {
+pub(super) async fn create(
+    service: &Service,
+    program: &ProgramName,
+    request: CreateBuildRequest,
+) -> Result<Build, Status> {
     let wanted = checked_build(request.build.unwrap_or_default())?;
     let deployment = (!request.ring.is_empty()).then(|| deployment(&request.ring, None)).transpose()?;
     let key = catalog::build_key(program, &wanted.version);
@@ -65,9 +69,16 @@ pub(super) fn deployment(ring: &str, time: Option<Timestamp>) -> Result<Deployme
 }
 
 /// A deployment without a time is of now.
-pub(super) fn deploy(service: &Service, txn: &mut Txn, program: &ProgramName, version: &str, mut deployment: Deployment) -> Result<Build, Status> {
+pub(super) fn deploy(
+    service: &Service,
+    txn: &mut Txn,
+    program: &ProgramName,
+    version: &str,
+    mut deployment: Deployment,
+) -> Result<Build, Status> {
     let key = catalog::build_key(program, version);
-    let mut record: BuildRecord = txn.get(&key)?.ok_or_else(|| not_found("build", &program.child("builds", version)))?;
+    let mut record: BuildRecord =
+        txn.get(&key)?.ok_or_else(|| not_found("build", &program.child("builds", version)))?;
     let time = *deployment.deploy_time.get_or_insert_with(now);
     let builds = catalog::builds(&service.store, &Programs::One(program.clone()))?;
     let running = Lineage { builds: &builds, ring: &deployment.ring }.running_at(time);
@@ -75,12 +86,17 @@ pub(super) fn deploy(service: &Service, txn: &mut Txn, program: &ProgramName, ve
         return Ok(record.build);
     }
     if record.build.deployments.len() == MAX_DEPLOYMENTS {
-        return Err(Status::resource_exhausted(format!("the build has been deployed {MAX_DEPLOYMENTS} times")));
+        return Err(Status::resource_exhausted(format!(
+            "the build has been deployed {MAX_DEPLOYMENTS} times"
+        )));
     }
     record.build.deployments.push(deployment.clone());
     record.build.deployments.sort_by_key(|deployment| order(deployment.deploy_time));
     txn.put(key, &record);
-    txn.emit(Data::BuildDeployed(BuildDeployed { build: Some(record.build.clone()), deployment: Some(deployment) }))?;
+    txn.emit(Data::BuildDeployed(BuildDeployed {
+        build: Some(record.build.clone()),
+        deployment: Some(deployment),
+    }))?;
     Ok(record.build)
 }
 
@@ -90,7 +106,10 @@ async fn describe(service: &Service, program: &ProgramName, mut wanted: Build) -
     let address = catalog::repository(store, program)?;
     let builds = catalog::builds(store, &Programs::One(program.clone()))?;
     if !wanted.hotfix_of.is_empty() && !builds.iter().any(|build| build.version == wanted.hotfix_of) {
-        return Err(Error::NoBuild(format!("version {:?}, which this is a hot fix of, is not registered", wanted.hotfix_of)));
+        return Err(Error::NoBuild(format!(
+            "version {:?}, which this is a hot fix of, is not registered",
+            wanted.hotfix_of
+        )));
     }
     repositories.fetch(&address).await?;
     for source in &mut wanted.sources {
@@ -100,37 +119,37 @@ async fn describe(service: &Service, program: &ProgramName, mut wanted: Build) -
         address.public().clone_into(&mut source.repository);
     }
     let name = program.child("builds", &wanted.version);
-        let read = repositories.read(&address, move |repository| {
-            let commit = repository.resolve(&wanted.commit)?;
-            let given = Some(wanted.manifest_text.as_str()).filter(|text| !text.is_empty());
-            let previous = Lineage { builds: &builds, ring: "" }.ancestor(repository, commit)?;
-            let build = Build {
-                name,
-                commit: commit.to_string(),
-                previous_build: previous.map(|build| build.name.clone()).unwrap_or_default(),
-                manifest: manifest_at(repository, commit, given)?,
-                version: wanted.version,
-                build_ids: wanted.build_ids,
-hotfix_of: wanted.hotfix_of,
-sources: wanted.sources,
-                create_time: Some(now()),
-                ..Build::default()
-            };
-            // Lines and commits can be ranked without a snapshot.
-            match repository.snapshot(commit, MAX_SNAPSHOT_BYTES) {
-                Err(EngineError::SnapshotTooLarge { .. }) => Ok((build, None)),
-                snapshot => Ok((build, Some(snapshot?))),
-            }
-        });
-        let (mut build, snapshot) = read.await?;
-        if let Some(snapshot) = snapshot {
-            if !snapshot.missing_submodules.is_empty() {
-                tracing::warn!(build.name, ?snapshot.missing_submodules, "the clone lacks submodules");
-            }
-            let stored = platform.blobs().put(program.project(), snapshot.tar_gz, SNAPSHOT_LIFETIME);
-            build.snapshot = Some(stored.await?);
+    let read = repositories.read(&address, move |repository| {
+        let commit = repository.resolve(&wanted.commit)?;
+        let given = Some(wanted.manifest_text.as_str()).filter(|text| !text.is_empty());
+        let previous = Lineage { builds: &builds, ring: "" }.ancestor(repository, commit)?;
+        let build = Build {
+            name,
+            commit: commit.to_string(),
+            previous_build: previous.map(|build| build.name.clone()).unwrap_or_default(),
+            manifest: manifest_at(repository, commit, given)?,
+            version: wanted.version,
+            build_ids: wanted.build_ids,
+            hotfix_of: wanted.hotfix_of,
+            sources: wanted.sources,
+            create_time: Some(now()),
+            ..Build::default()
+        };
+        // Lines and commits can be ranked without a snapshot.
+        match repository.snapshot(commit, MAX_SNAPSHOT_BYTES) {
+            Err(EngineError::SnapshotTooLarge { .. }) => Ok((build, None)),
+            snapshot => Ok((build, Some(snapshot?))),
         }
-        Ok(build)
+    });
+    let (mut build, snapshot) = read.await?;
+    if let Some(snapshot) = snapshot {
+        if !snapshot.missing_submodules.is_empty() {
+            tracing::warn!(build.name, ?snapshot.missing_submodules, "the clone lacks submodules");
+        }
+        let stored = platform.blobs().put(program.project(), snapshot.tar_gz, SNAPSHOT_LIFETIME);
+        build.snapshot = Some(stored.await?);
+    }
+    Ok(build)
 }
 
 fn checked_build(mut build: Build) -> Result<Build, Status> {
@@ -158,7 +177,8 @@ fn checked_build(mut build: Build) -> Result<Build, Status> {
         return Err(invalid_field("build.hotfix_of", "names the build itself"));
     }
     build.sources.sort_by(|a, b| a.repository.cmp(&b.repository));
-    let has_secret = |text: &str| Remote::parse(text).ok().flatten().is_some_and(|remote| remote.has_credentials());
+    let has_secret =
+        |text: &str| Remote::parse(text).ok().flatten().is_some_and(|remote| remote.has_credentials());
     let problem = if build.sources.len() > MAX_SOURCES {
         format!("has more than {MAX_SOURCES} entries")
     } else if build.sources.iter().any(|source| source.repository.len() > MAX_ADDRESS_BYTES) {

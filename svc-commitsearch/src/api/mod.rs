@@ -58,7 +58,9 @@ impl CommitSearchService for Service {
         let wanted = request.program.unwrap_or_default();
         let name = ProgramName::parse(&wanted.name)?;
         caller.may(Scope::Write, name.project())?;
-        programs::update(self, &name, wanted, &request.update_mask.unwrap_or_default().paths).await.map(Response::new)
+        programs::update(self, &name, wanted, &request.update_mask.unwrap_or_default().paths)
+            .await
+            .map(Response::new)
     }
 
     async fn create_build(&self, request: Request<CreateBuildRequest>) -> Answer<Build> {
@@ -110,11 +112,21 @@ impl CommitSearchService for Service {
             Err(_) => return Err(invalid_field("max_suspects", "must not be negative")),
         };
         let SearchCommitsRequest { symptom, good, bad, ring, start_time, .. } = request;
-        let search = Search { symptom, good, bad, ring: ring.trim().to_owned(), time: start_time, ..Search::default() };
+        let search = Search {
+            symptom,
+            good,
+            bad,
+            ring: ring.trim().to_owned(),
+            time: start_time,
+            ..Search::default()
+        };
         Ok(Response::new(search.run(self, &name).await?.present(count)))
     }
 
-    async fn import_review_comments(&self, request: Request<ImportReviewCommentsRequest>) -> Answer<ImportReviewCommentsResponse> {
+    async fn import_review_comments(
+        &self,
+        request: Request<ImportReviewCommentsRequest>,
+    ) -> Answer<ImportReviewCommentsResponse> {
         let (caller, request) = Caller::of(request)?;
         let program = ProgramName::parse(&request.parent)?;
         caller.may(Scope::Write, program.project())?;
@@ -129,12 +141,18 @@ impl CommitSearchService for Service {
         Ok(Response::new(ImportReviewCommentsResponse { new_count }))
     }
 
-    async fn confirm_culprit(&self, request: Request<ConfirmCulpritRequest>) -> Answer<ConfirmCulpritResponse> {
+    async fn confirm_culprit(
+        &self,
+        request: Request<ConfirmCulpritRequest>,
+    ) -> Answer<ConfirmCulpritResponse> {
         let (caller, ConfirmCulpritRequest { parent, commit, retract }) = Caller::of(request)?;
         let program = ProgramName::parse(&parent)?;
         caller.may(Scope::Write, program.project())?;
         let address = catalog::repository(&self.store, &program)?;
-        let culprit = self.repositories.read(&address, move |it| Ok(present::unranked(&it.commit(it.resolve(&commit)?)?))).await?;
+        let culprit = self
+            .repositories
+            .read(&address, move |it| Ok(present::unranked(&it.commit(it.resolve(&commit)?)?)))
+            .await?;
         let mut txn = self.store.begin().await;
         knowledge::note_culprit(&mut txn, &program, &culprit.sha, !retract)?;
         txn.commit().await?;
@@ -145,7 +163,9 @@ impl CommitSearchService for Service {
         let (caller, request) = Caller::of(request)?;
         let (programs, id) = Programs::parse_child(&request.name, "alerts")?;
         caller.may(Scope::Read, programs.project())?;
-        Ok(Response::new(alerts::find(&self.store, &programs, &id)?.ok_or_else(|| not_found("alert", &request.name))?))
+        Ok(Response::new(
+            alerts::find(&self.store, &programs, &id)?.ok_or_else(|| not_found("alert", &request.name))?,
+        ))
     }
 
     async fn list_alerts(&self, request: Request<ListAlertsRequest>) -> Answer<ListAlertsResponse> {
@@ -171,7 +191,9 @@ fn check_comments(comments: &[ReviewComment]) -> Result<(), String> {
         } else if text.len() > MAX_COMMENT_BYTES {
             "has more than 8 KiB of text".to_owned()
         } else if !(1..=MAX_ANCHORS).contains(&anchors.len()) || !anchors.iter().all(is_anchor) {
-            format!("needs 1 to {MAX_ANCHORS} anchors, each a full commit id in lower case, #NUMBER or !NUMBER")
+            format!(
+                "needs 1 to {MAX_ANCHORS} anchors, each a full commit id in lower case, #NUMBER or !NUMBER"
+            )
         } else {
             continue;
         };

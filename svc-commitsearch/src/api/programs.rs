@@ -14,7 +14,11 @@ use crate::repositories::Address;
 pub(super) const MAX_ADDRESS_BYTES: usize = 4096;
 const CHANGEABLE: [&str; 3] = ["repository", "webhook_uri", "*"];
 
-pub(super) async fn create(service: &Service, name: &ProgramName, request: CreateProgramRequest) -> Result<Program, Status> {
+pub(super) async fn create(
+    service: &Service,
+    name: &ProgramName,
+    request: CreateProgramRequest,
+) -> Result<Program, Status> {
     let wanted = request.program.unwrap_or_default();
     let program = Program {
         name: name.to_string(),
@@ -29,7 +33,8 @@ pub(super) async fn create(service: &Service, name: &ProgramName, request: Creat
         Some(_) => return Err(Status::already_exists(format!("the program {:?} is registered", name.id()))),
         None => {
             let (private_repository, webhook) = (wanted.repository, wanted.webhook_uri);
-            let record = ProgramRecord { program, request_id: request.request_id, private_repository, webhook };
+            let record =
+                ProgramRecord { program, request_id: request.request_id, private_repository, webhook };
             txn.put(catalog::program_key(name), &record);
             record.program
         }
@@ -39,13 +44,26 @@ pub(super) async fn create(service: &Service, name: &ProgramName, request: Creat
 }
 
 /// A value that is as the service returns it stays as it is, with its secret.
-pub(super) async fn update(service: &Service, name: &ProgramName, wanted: Program, mask: &[String]) -> Result<Program, Status> {
+pub(super) async fn update(
+    service: &Service,
+    name: &ProgramName,
+    wanted: Program,
+    mask: &[String],
+) -> Result<Program, Status> {
     if let Some(field) = mask.iter().find(|field| !CHANGEABLE.contains(&field.as_str())) {
-        return Err(invalid_field("update_mask", format!("{field:?} cannot be changed; only repository and webhook_uri can")));
+        return Err(invalid_field(
+            "update_mask",
+            format!("{field:?} cannot be changed; only repository and webhook_uri can"),
+        ));
     }
     let current = catalog::program(&service.store, name)?.program;
     let changes = |field: &str, value: &str, now: &str| {
-        value != now && if mask.is_empty() { !value.is_empty() } else { mask.iter().any(|it| it == field || it == "*") }
+        value != now
+            && if mask.is_empty() {
+                !value.is_empty()
+            } else {
+                mask.iter().any(|it| it == field || it == "*")
+            }
     };
     let webhook = match changes("webhook_uri", &wanted.webhook_uri, &current.webhook_uri) {
         true => Some(service.courier.check(&wanted.webhook_uri)?),

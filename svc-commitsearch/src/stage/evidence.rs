@@ -9,7 +9,11 @@ use crate::search::{Found, Search};
 use crate::{Error, Service};
 
 /// Ranks an investigation's candidates. Also returns the lines that they were ranked by, most suspicious first.
-pub(super) async fn weigh(service: &Service, program: &ProgramName, investigation: &Investigation) -> Result<(Found, Vec<RankedElement>), Error> {
+pub(super) async fn weigh(
+    service: &Service,
+    program: &ProgramName,
+    investigation: &Investigation,
+) -> Result<(Found, Vec<RankedElement>), Error> {
     let lines = ranked_lines(service, program, investigation).await;
     let search = Search {
         trace: Some(investigation.trace.as_ref().map(Trace::from).unwrap_or_default()),

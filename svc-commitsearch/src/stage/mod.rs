@@ -12,7 +12,8 @@ use inquest_proto::names::ProgramName;
 use inquest_proto::v1::event::Data;
 use inquest_proto::v1::investigation::State;
 use inquest_proto::v1::{
-    BucketCreated, CommitRanking, CommitsRanked, Investigation, StageOutcome, Verification, VerificationFinished,
+    BucketCreated, CommitRanking, CommitsRanked, Investigation, StageOutcome, Verification,
+    VerificationFinished,
 };
 use inquest_stacktrace::Trace;
 use tonic::Status;

@@ -74,7 +74,9 @@ impl Trials<'_> {
                     return Ok(self.judge(commit, &ran.results[0]).await);
                 }
                 Some(JobResult::Checked(checked)) => return Ok(checked.into()),
-                Some(JobResult::Failure(failure)) => return Trial::of_failure(failure).map_err(Halt::Refused),
+                Some(JobResult::Failure(failure)) => {
+                    return Trial::of_failure(failure).map_err(Halt::Refused);
+                }
                 Some(_) => {
                     return Err(Halt::Refused("a job ended without running the reproducer".to_owned()));
                 }

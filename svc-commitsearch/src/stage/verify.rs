@@ -34,7 +34,11 @@ pub(super) async fn run(service: &Service, task: &Task<Investigation>) -> Result
     let Some((target, work)) = own_test(investigation).or_else(|| reproducer(investigation)) else {
         return Ok(ended(StageOutcome::skipped("no input reproduces the crash, so no commit is verified")));
     };
-    if investigation.commit_ranking.as_ref().is_none_or(|ranked| ranked.good.is_empty() || ranked.good == ranked.bad) {
+    if investigation
+        .commit_ranking
+        .as_ref()
+        .is_none_or(|ranked| ranked.good.is_empty() || ranked.good == ranked.bad)
+    {
         return Ok(ended(StageOutcome::skipped("there is no range of commits to verify")));
     }
     // The event holds only the first suspects, and bisection needs the weight of every commit.
@@ -46,19 +50,32 @@ pub(super) async fn run(service: &Service, task: &Task<Investigation>) -> Result
     let noun = if matches!(work, Work::Check(_)) { "test" } else { "reproducer" };
     let (deadline, cancelled) = (deadline(investigation), &task.cancelled);
     let (repository, bad) = (&found.address, found.range.bad);
-    let trials = Trials { service, program: &program, investigation, repository, bad, target, work, deadline, cancelled };
+    let trials = Trials {
+        service,
+        program: &program,
+        investigation,
+        repository,
+        bad,
+        target,
+        work,
+        deadline,
+        cancelled,
+    };
     let mut proof = Proof::new(&found.range, &found.ranking, noun);
     while let Some(commit) = proof.next_commit() {
         match if Instant::now() < deadline { trials.run(commit).await } else { Err(Halt::OutOfTime) } {
             Ok(trial) => proof.record(commit, trial),
             Err(Halt::OutOfTime) => return Ok(proof.out_of_time()),
-            Err(Halt::Call(status)) if may_pass(&status) && task.attempt < MAX_ATTEMPTS => return Err(status),
+            Err(Halt::Call(status)) if may_pass(&status) && task.attempt < MAX_ATTEMPTS => {
+                return Err(status);
+            }
             Err(Halt::Call(status)) => return Ok(proof.give_up(status.message())),
             Err(Halt::Refused(reason)) => return Ok(proof.give_up(&reason)),
         }
     }
     let mut verification = proof.finish();
-    if let Some(culprit) = verification.culprit.as_ref().and_then(|culprit| CommitId::from_hex(&culprit.sha)) {
+    if let Some(culprit) = verification.culprit.as_ref().and_then(|culprit| CommitId::from_hex(&culprit.sha))
+    {
         verification.culprit_lines = culprit_lines(service, &found, &lines, culprit).await;
     }
     Ok(verification)
@@ -66,7 +83,8 @@ pub(super) async fn run(service: &Service, task: &Task<Investigation>) -> Result
 
 fn own_test(investigation: &Investigation) -> Option<(Target, Work)> {
     let mut test = investigation.options.as_ref()?.test.clone()?;
-    if let Some(manifest) = investigation.build.as_ref()?.manifest.as_ref().filter(|_| test.build.is_empty()) {
+    if let Some(manifest) = investigation.build.as_ref()?.manifest.as_ref().filter(|_| test.build.is_empty())
+    {
         test.build.clone_from(&manifest.build);
     }
     Some((Target::default(), Work::Check(test)))
@@ -104,7 +122,12 @@ fn may_pass(status: &Status) -> bool {
 }
 
 /// The suspicious lines that go back to the culprit, in their order.
-async fn culprit_lines(service: &Service, found: &Found, lines: &[RankedElement], culprit: CommitId) -> Vec<RankedElement> {
+async fn culprit_lines(
+    service: &Service,
+    found: &Found,
+    lines: &[RankedElement],
+    culprit: CommitId,
+) -> Vec<RankedElement> {
     let range = found.range.clone();
     let read = service
         .repositories

@@ -21,7 +21,7 @@ fn assert_refused<T: std::fmt::Debug>(answer: Result<T, Status>, code: Code, wor
 
 fn search_request(symptom: &str, good: &str, bad: &str) -> SearchCommitsRequest {
     let (symptom, good, bad) = (symptom.into(), good.into(), bad.into());
-    SearchCommitsRequest { parent: PROGRAM.into(), symptom, good, bad, max_suspects: 0 }
+    SearchCommitsRequest { parent: PROGRAM.into(), symptom, good, bad, ..Default::default() }
 }
 
 async fn search(
@@ -184,7 +184,7 @@ async fn a_search_covers_what_the_failing_build_has_and_the_previous_one_lacks()
 
     let subjects =
         |ranking: &CommitRanking| ranking.suspects.iter().map(|s| s.subject.clone()).collect::<Vec<_>>();
-    let ranking = search(&mut harness, "bad slot", "", "3").await.unwrap();
+    let ranking = search(&mut harness, "bad slot", "2", "3").await.unwrap();
     assert_eq!(
         (ranking.good_label.as_str(), subjects(&ranking)),
         ("build 2", vec!["Inside".into(), "a".into()])
@@ -243,6 +243,8 @@ async fn a_token_needs_its_project_and_scope() {
                 .await
                 .err(),
             client.search_commits(search_request("slot", "", "")).await.err(),
+            client.get_alert(GetAlertRequest { name: format!("{PROGRAM}/alerts/1") }).await.err(),
+            client.list_alerts(ListAlertsRequest { parent: PROGRAM.into(), ..Default::default() }).await.err(),
         ];
         let program = Some(Program { name: PROGRAM.into(), ..Program::default() });
         let create =
@@ -254,9 +256,12 @@ async fn a_token_needs_its_project_and_scope() {
                 .create_build(CreateBuildRequest { parent: PROGRAM.into(), ..Default::default() })
                 .await
                 .err(),
+            client.deploy_build(DeployBuildRequest { name: format!("{PROGRAM}/builds/1"), ..Default::default() }).await.err(),
+            client.confirm_culprit(ConfirmCulpritRequest { parent: PROGRAM.into(), ..Default::default() }).await.err(),
+            client.import_review_comments(ImportReviewCommentsRequest { parent: PROGRAM.into(), comments: Vec::new() }).await.err(),
         ];
         let is_denied =
             |error: Option<Status>| error.is_some_and(|status| status.code() == Code::PermissionDenied);
-        assert_eq!((reads.map(is_denied), writes.map(is_denied)), ([!may_read; 5], [true; 3]));
+        assert_eq!((reads.map(is_denied), writes.map(is_denied)), ([!may_read; 7], [true; 6]));
     }
 }

@@ -98,7 +98,7 @@ async fn the_culprit_is_proved_even_when_another_commit_ranks_first() {
     assert_eq!((&proved.sha, proved.verified, proved.author.as_str()), (&culprit, true, "Ledger team"));
     assert_eq!(verification.culprit_lines.iter().map(|line| line.line).collect::<Vec<_>>(), [3]);
     let steps: Vec<_> = verification.steps.iter().map(|step| (step.sha.clone(), step.result())).collect();
-    assert_eq!(steps[..2], [(ranking.bad, StepResult::Fails), (ranking.good, StepResult::Passes)]);
+    assert!(steps.contains(&(culprit.clone(), StepResult::Fails)));
     assert!(steps.contains(&(site.git(&["rev-parse", &format!("{culprit}^")]), StepResult::Passes)));
 
     // A label ranks again, and the runs that were made are used again.

@@ -17,7 +17,12 @@ use crate::Failure;
 const SKIPPING: [i32; 3] = [125, 126, 127];
 
 /// The programs in the `bin` of each `read_only` folder come first on the test's `PATH`.
-pub fn check(snapshot: &[u8], test: &TestCommand, read_only: &[PathBuf], cancel: &AtomicBool) -> Result<CheckResult, Failure> {
+pub fn check(
+    snapshot: &[u8],
+    test: &TestCommand,
+    read_only: &[PathBuf],
+    cancel: &AtomicBool,
+) -> Result<CheckResult, Failure> {
     test.check().map_err(|problem| Failure::Input(format!("the test {problem}")))?;
     let scratch = Scratch(private_folder("inquest-check-")?);
     let source = scratch.0.path().join(SOURCE_FOLDER);
@@ -27,7 +32,8 @@ pub fn check(snapshot: &[u8], test: &TestCommand, read_only: &[PathBuf], cancel:
         overwrite(&source, Path::new(path), content).map_err(Failure::io("add", path))?;
     }
     let tools = read_only.iter().map(|folder| folder.join("bin")).filter(|bin| bin.is_dir());
-    let path = std::env::join_paths(tools.chain(std::env::split_paths(SYSTEM_PATH))).unwrap_or(SYSTEM_PATH.into());
+    let path =
+        std::env::join_paths(tools.chain(std::env::split_paths(SYSTEM_PATH))).unwrap_or(SYSTEM_PATH.into());
     let run = |script: &str| {
         let mut command = Command::new("/bin/sh", scratch.0.path());
         command.args(["-c", script]).current_dir(&source).limits(LIMITS).merge_output();
@@ -50,7 +56,11 @@ pub fn check(snapshot: &[u8], test: &TestCommand, read_only: &[PathBuf], cancel:
         Exit::Code(_) | Exit::Signal(_) => Outcome::Failed,
         Exit::Exceeded(_) | Exit::Cancelled => Outcome::Skipped,
     };
-    Ok(CheckResult { outcome: outcome.into(), summary: format!("the test {}", output.exit), log: log_of(&output) })
+    Ok(CheckResult {
+        outcome: outcome.into(),
+        summary: format!("the test {}", output.exit),
+        log: log_of(&output),
+    })
 }
 
 /// This runs outside the sandbox, so it follows none of the commit's links: it replaces them.

@@ -2,7 +2,8 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::{Command, Output, Stdio};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 
@@ -47,7 +48,7 @@ pub(crate) fn compile_shim(folder: &Path, (name, text): Shim, kind: &str) -> any
 }
 
 /// How long a command takes to succeed. Its output is dropped.
-pub(crate) fn time_process(command: &mut Command) -> Result<Duration> {
+pub(crate) fn time_process(command: &mut Command) -> anyhow::Result<Duration> {
     let started = Instant::now();
     let output = command.stdout(Stdio::null()).output().with_context(|| format!("cannot run {command:?}"))?;
     ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));

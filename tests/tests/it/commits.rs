@@ -3,7 +3,7 @@
 use inquest_tests::{Repo, Server, inquest};
 use serde_json::Value;
 
-const TRACE: &str = "\
+pub(crate) const TRACE: &str = "\
 Traceback (most recent call last):
   File \"/srv/app/cart.py\", line 5, in checkout
     return price(item)
@@ -13,7 +13,7 @@ KeyError: 'cost'
 ";
 
 /// A repository with the tag `v1` and three later commits, and the one of them that renamed a key.
-fn shop() -> (Repo, String) {
+pub(crate) fn shop() -> (Repo, String) {
     let repo = Repo::init();
     let cart = "def price(item):\n    return item['price']\n\ndef checkout(item):\n    return price(item)\n";
     repo.commit("Start", &[("app/cart.py", cart)]);
@@ -24,7 +24,7 @@ fn shop() -> (Repo, String) {
     (repo, culprit)
 }
 
-fn column<'a>(list: &'a Value, key: &str) -> Vec<&'a str> {
+pub(crate) fn column<'a>(list: &'a Value, key: &str) -> Vec<&'a str> {
     list.as_array().unwrap().iter().map(|item| item[key].as_str().unwrap()).collect()
 }
 
@@ -37,7 +37,8 @@ fn suspects_ranks_a_local_repository() {
     let ranking = suspects(&["--repo", "app", "--good", "v1", "--bad", "main"]).json();
     assert_eq!(column(&ranking["commits"], "sha"), [&culprit, &repo.git(&["rev-parse", "HEAD"])]);
     assert_eq!(ranking["commits"][0]["reasons"][0], "changed app/cart.py:2, frame 1 of the trace");
-    assert_eq!(ranking["commits"][1]["score"], 0.0);
+    assert!(ranking["commits"][0]["score"].as_f64().unwrap() > 0.9, "{ranking}");
+    assert_eq!(ranking["commits"][0]["changes"][0]["name"], "price");
     assert_eq!(column(&suspects(&["--top", "1"]).json()["commits"], "sha"), [&culprit]);
     let filtered = suspects(&["--path", "docs"]).json();
     assert_eq!(column(&filtered["commits"], "subject"), ["Describe the shop"]);
@@ -90,4 +91,27 @@ fn builds_are_registered_in_one_command_and_searched() {
     let moved = call("programs update cart --repo app").json();
     assert!(moved["repository"].as_str().unwrap().ends_with("/app"));
     assert_eq!(call("programs show cart").json(), moved);
+}
+
+#[test]
+fn review_comments_and_confirmed_culprits_are_used_with_a_server_and_without() {
+    let ((repo, culprit), server) = (shop(), Server::up(&[]));
+    let call = |line: &str| server.client(line.split(' ')).dir(repo.path());
+    let reviews = format!(r#"[{{"id": 1, "body": "Will vouchers work?", "commit_id": "{culprit}"}}]"#);
+    std::fs::write(repo.path().join("reviews.json"), reviews).unwrap();
+    call("builds register --program shop --version 1.1").text();
+    for new in [1, 0] {
+        assert_eq!(call("commits import-reviews reviews.json --program shop").json()["new"], new);
+    }
+    for line in ["suspects - --program shop", "suspects - --reviews reviews.json"] {
+        let first = &call(line).stdin("A voucher is refused").json()["commits"][0];
+        assert_eq!(first["sha"], culprit);
+        assert_eq!(first["reasons"][0], "its review comments share words with the symptom: voucher");
+    }
+    assert!(call("commits import-reviews app/cart.py --program shop").fails_with(1).contains("not JSON"));
+
+    assert_eq!(call("commits confirm HEAD~2 --program shop").json()["sha"], culprit);
+    assert!(call("commits confirm v9 --program shop").fails_with(1).contains("\"v9\""));
+    let index = call("index --index .git/kept --culprit HEAD~2").json();
+    assert_eq!((&index["indexed"], &index["faulty"]), (&4.into(), &1.into()));
 }

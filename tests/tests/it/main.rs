@@ -1,6 +1,7 @@
 //! End-to-end tests of the built binaries.
 
 mod access;
+mod alerts;
 mod buckets;
 mod builds;
 mod chain;
@@ -11,6 +12,9 @@ mod generation;
 mod ingest;
 mod investigate;
 mod localize;
+mod own_test;
+mod provenance;
+mod remotes;
 mod reports;
 mod run;
 mod subject;

@@ -13,7 +13,8 @@ pub(crate) fn read_reviews(files: &[PathBuf]) -> Result<Vec<Comment>> {
     let mut comments = Vec::new();
     for path in files {
         let text = input::read_text(path, MAX_REVIEW_FILE_BYTES)?;
-        comments.extend(parse_reviews(&text).with_context(|| format!("cannot use {}", input::describe(path)))?);
+        comments
+            .extend(parse_reviews(&text).with_context(|| format!("cannot use {}", input::describe(path)))?);
     }
     Ok(comments)
 }

@@ -83,14 +83,22 @@ impl RepositoryArgs {
 
     pub(super) fn index(&self) -> Result<Option<PathBuf>> {
         let Some(folder) = &self.index else { return Ok(cache::folder("index")) };
-        std::fs::create_dir_all(folder).with_context(|| format!("cannot use {} for the index", folder.display()))?;
+        std::fs::create_dir_all(folder)
+            .with_context(|| format!("cannot use {} for the index", folder.display()))?;
         Ok(Some(folder.clone()))
     }
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     if let Some(program) = args.program {
-        let search = commits::Search { symptom: args.symptom, program, good: args.good, bad: args.bad, top: args.top, ring: args.ring };
+        let search = commits::Search {
+            symptom: args.symptom,
+            program,
+            good: args.good,
+            bad: args.bad,
+            top: args.top,
+            ring: args.ring,
+        };
         return search.run(&args.server.connect()?, out).await;
     }
     let given = PathFilter::new(&args.paths).map_err(|error| WrongCall(error.to_string()))?;
@@ -98,7 +106,8 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let symptom = read_symptom(&args.symptom, inquest_stacktrace::MAX_TEXT_BYTES)?;
     let (symptoms, comments) = (past_symptoms(&args.reports)?, read_reviews(&args.repository.reviews)?);
     let knowledge = &Knowledge { symptoms, comments, ..Knowledge::default() };
-    let repository = args.repository.open()?.with_index(if args.no_index { None } else { args.repository.index()? });
+    let repository =
+        args.repository.open()?.with_index(if args.no_index { None } else { args.repository.index()? });
     let range = repository.range(args.good.as_deref(), args.bad.as_deref().unwrap_or("HEAD"))?;
     let manifest = manifest_at(&repository, range.bad, None).unwrap_or_else(|error| {
         output::note(format_args!("the manifest is not used, since {error}"));
@@ -108,7 +117,8 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let filter = &if args.paths.is_empty() { PathFilter::new(&manifest.paths)? } else { given };
     let progress = Progress::start();
     progress.doing(&format!("reading {} commits", range.commits.len()));
-    let ranking = repository.rank(&range, &Query { symptom: &symptom, trace: None, lines: &[], filter, knowledge })?;
+    let ranking =
+        repository.rank(&range, &Query { symptom: &symptom, trace: None, lines: &[], filter, knowledge })?;
     progress.clear();
 
     let mut shown = commit_ranking(&range, &ranking, args.top);
@@ -131,8 +141,11 @@ pub(super) fn local_path(repository: &Path) -> Result<PathBuf> {
     if let Some(path) = text.strip_prefix("file://") {
         return Ok(path.into());
     }
-    let Some(remote) = (if repository.exists() { None } else { Remote::parse(&text)? }) else { return Ok(repository.to_owned()) };
-    let folder = cache::folder("mirrors").context("there is no folder for a mirror; name one in INQUEST_CACHE")?;
+    let Some(remote) = (if repository.exists() { None } else { Remote::parse(&text)? }) else {
+        return Ok(repository.to_owned());
+    };
+    let folder =
+        cache::folder("mirrors").context("there is no folder for a mirror; name one in INQUEST_CACHE")?;
     let progress = Progress::start();
     progress.doing(&format!("fetching {remote}"));
     let mirror = remote.mirror(&folder, true);

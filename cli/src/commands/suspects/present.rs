@@ -16,9 +16,7 @@ const SHORT_ID_DIGITS: usize = 10;
 pub(crate) fn show(ranking: &CommitRanking, verification: Option<&Verification>, out: Output) -> Result<()> {
     let outcome = ranking.outcome.clone().unwrap_or_default();
     let proof = |verification: &Verification| {
-        let step = |step: &inquest_proto::v1::VerificationStep| {
-            json!({"sha": step.sha, "result": enum_word(step.result().as_str_name()), "reason": step.reason})
-        };
+        let step = |step: &inquest_proto::v1::VerificationStep| json!({"sha": step.sha, "result": enum_word(step.result().as_str_name()), "reason": step.reason});
         let outcome = verification.outcome.clone().unwrap_or_default();
         let finding = verification.finding().as_str_name().trim_start_matches("FINDING_").to_lowercase();
         json!({
@@ -38,13 +36,27 @@ pub(crate) fn show(ranking: &CommitRanking, verification: Option<&Verification>,
         "notes": outcome.detail.lines().collect::<Vec<_>>(),
         "verification": verification.map(proof),
     });
-    out.show(&value, || match verification.map(|it| (it.outcome.clone().unwrap_or_default(), it.culprit.is_some())) {
-        None => as_text(ranking),
-        Some((outcome, is_proved)) => {
-            // The test's output shows whether it fails for the reason that the user thinks.
-            let log = if outcome.detail.is_empty() { String::new() } else { plain_lines(&last_lines(&outcome.detail), "  | ") + "\n" };
-            let proved = CommitRanking { outcome: None, suspects: ranking.suspects.iter().take(1).cloned().collect(), ..ranking.clone() };
-            format!("{}\n{log}{}", style(plain(&outcome.summary)).bold(), as_text(if is_proved { &proved } else { ranking }))
+    out.show(&value, || {
+        match verification.map(|it| (it.outcome.clone().unwrap_or_default(), it.culprit.is_some())) {
+            None => as_text(ranking),
+            Some((outcome, is_proved)) => {
+                // The test's output shows whether it fails for the reason that the user thinks.
+                let log = if outcome.detail.is_empty() {
+                    String::new()
+                } else {
+                    plain_lines(&last_lines(&outcome.detail), "  | ") + "\n"
+                };
+                let proved = CommitRanking {
+                    outcome: None,
+                    suspects: ranking.suspects.iter().take(1).cloned().collect(),
+                    ..ranking.clone()
+                };
+                format!(
+                    "{}\n{log}{}",
+                    style(plain(&outcome.summary)).bold(),
+                    as_text(if is_proved { &proved } else { ranking })
+                )
+            }
         }
     })
 }
@@ -76,7 +88,8 @@ pub(crate) fn short(sha: &str) -> &str {
 
 fn as_json(suspect: &Suspect) -> Value {
     let change = |change: &SyntaxChange| {
-        let [action, construct] = [change.action().as_str_name(), change.construct().as_str_name()].map(enum_word);
+        let [action, construct] =
+            [change.action().as_str_name(), change.construct().as_str_name()].map(enum_word);
         json!({"action": action, "construct": construct, "name": change.name, "scope": change.scope})
     };
     json!({

@@ -13,7 +13,13 @@ use crate::output::plain;
 use crate::progress::Progress;
 use crate::services;
 
-pub(super) fn run(repository: &Repository, range: &Range, ranking: &Ranking, test: &TestCommand, read_only: &[PathBuf]) -> Result<Verification> {
+pub(super) fn run(
+    repository: &Repository,
+    range: &Range,
+    ranking: &Ranking,
+    test: &TestCommand,
+    read_only: &[PathBuf],
+) -> Result<Verification> {
     // An interrupt must leave time to remove the commit's files.
     let (stop, interrupted) = (Arc::new(AtomicBool::new(false)), services::interrupted()?);
     let flag = stop.clone();

@@ -52,7 +52,8 @@ pub(super) fn changed_spans(old: &Lines, new: &Lines) -> Vec<Span> {
     let shorter = old.count().min(new.count());
     let is_same = |a: usize, b: usize| old.get(a..a + 1) == new.get(b..b + 1);
     let head = (0..shorter).take_while(|&line| is_same(line, line)).count();
-    let tail = (1..=shorter - head).take_while(|back| is_same(old.count() - back, new.count() - back)).count();
+    let tail =
+        (1..=shorter - head).take_while(|back| is_same(old.count() - back, new.count() - back)).count();
     let (head, tail) = (head.saturating_sub(MARGIN_LINES), tail.saturating_sub(MARGIN_LINES));
     let input = InternedInput::new(old.get(head..old.count() - tail), new.get(head..new.count() - tail));
     let place = |lines: Range<u32>| head + lines.start as usize..head + lines.end as usize;

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use super::diff::{Lines, Span};
 use super::{ChangedFile, Edit, Message, Role};
+use crate::lockfile;
 use crate::source::{self, Function, Lexed};
 use crate::syntax::{self, Action, Construct, SyntaxChange};
 use crate::text::{Field, TermCounter};
-use crate::lockfile;
 
 /// How much of the changed lines is kept for one file, and for one that is vendored or generated.
 const MAX_FILE_BYTES: usize = 100_000;
@@ -56,7 +56,9 @@ impl ChangedFile {
             let (before, after) =
                 if syntax::has_keys(&self.path) { (old.text, new.text) } else { (&before[..], &after[..]) };
             match syntax::compare(&self.path, before, after, &mut budget.syntax) {
-                Some(diff) => (self.syntax, self.is_cosmetic) = (diff.changes, may_be_cosmetic && diff.is_same),
+                Some(diff) => {
+                    (self.syntax, self.is_cosmetic) = (diff.changes, may_be_cosmetic && diff.is_same)
+                }
                 None => self.syntax = self.changed_methods(),
             }
             self.note_context(&lexed, new, terms);
@@ -66,8 +68,15 @@ impl ChangedFile {
         self.syntax.truncate(MAX_SYNTAX_CHANGES);
     }
 
-    fn keep_edits(&mut self, (old, new): (&Lines, &Lines), spans: &[Span], all: &[Function], budget: &mut Budget) {
-        let mut left = budget.text.min(if self.role == Role::Borrowed { MAX_BORROWED_BYTES } else { MAX_FILE_BYTES });
+    fn keep_edits(
+        &mut self,
+        (old, new): (&Lines, &Lines),
+        spans: &[Span],
+        all: &[Function],
+        budget: &mut Budget,
+    ) {
+        let mut left =
+            budget.text.min(if self.role == Role::Borrowed { MAX_BORROWED_BYTES } else { MAX_FILE_BYTES });
         for (from, to) in spans {
             if left == 0 {
                 break;
@@ -86,11 +95,18 @@ impl ChangedFile {
     /// What the lexer alone can tell, of a file that is not parsed.
     fn changed_methods(&self) -> Vec<SyntaxChange> {
         let mut seen = HashSet::new();
-        let all = self.edits.iter().flat_map(|edit| edit.functions.iter().map(move |function| (edit, function)));
+        let all =
+            self.edits.iter().flat_map(|edit| edit.functions.iter().map(move |function| (edit, function)));
         all.filter(|(_, function)| seen.insert(function.lines.start))
             .map(|(edit, Function { name, lines })| {
-                let is_added = edit.old.is_empty() && edit.new.start <= lines.start && lines.end <= edit.new.end;
-                SyntaxChange::new(if is_added { Action::Added } else { Action::Changed }, Construct::Method, name, "")
+                let is_added =
+                    edit.old.is_empty() && edit.new.start <= lines.start && lines.end <= edit.new.end;
+                SyntaxChange::new(
+                    if is_added { Action::Added } else { Action::Changed },
+                    Construct::Method,
+                    name,
+                    "",
+                )
             })
             .collect()
     }
@@ -104,7 +120,8 @@ impl ChangedFile {
             let first = functions.iter().map(|function| function.lines.start).min().unwrap_or(0);
             let last = functions.iter().map(|function| function.lines.end).max().unwrap_or(usize::MAX);
             let next_edit = self.edits.get(number + 1).map_or(usize::MAX, |next| next.new.start);
-            let above = lines.start.saturating_sub(reach).max(first).max(next_line).min(lines.start)..lines.start;
+            let above =
+                lines.start.saturating_sub(reach).max(first).max(next_line).min(lines.start)..lines.start;
             let below = lines.end..(lines.end + reach).min(last).min(next_edit).max(lines.end);
             next_line = below.end;
             for text in [above, below].map(|lines| new.string(lines, left)) {

@@ -52,7 +52,8 @@ impl Repository {
         done.sort_by_key(|(at, _)| *at);
         let mut changes: Vec<Change> = done.into_iter().map(|(_, change)| change).collect();
         let ignored = self.ignored_commits(commits)?;
-        for (_, change) in commits.iter().zip(&mut changes).filter(|(commit, _)| ignored.contains(&commit.id)) {
+        for (_, change) in commits.iter().zip(&mut changes).filter(|(commit, _)| ignored.contains(&commit.id))
+        {
             change.set_aside = Some(SetAside::Ignored);
         }
         Ok(changes)
@@ -124,8 +125,13 @@ impl Repository {
             let is_wanted = budget.text > 0
                 || lockfile::is_lockfile(&path)
                 || change.files.iter().rev().all(|file| file.is_cosmetic);
-            let mut changed =
-                ChangedFile { path, renamed_from, role, is_new: file.old.is_none(), ..ChangedFile::default() };
+            let mut changed = ChangedFile {
+                path,
+                renamed_from,
+                role,
+                is_new: file.old.is_none(),
+                ..ChangedFile::default()
+            };
             change.is_partial |= file.versions().any(|it| it.is_regular() && !self.git.has_object(it.id));
             if let Some((old, new)) = if is_wanted { self.texts(&file)? } else { None } {
                 let (old, new) = (Lines::new(&old), Lines::new(&new));
@@ -139,8 +145,7 @@ impl Repository {
                 if spans.is_empty() && commit.parents.len() > 1 {
                     continue;
                 }
-                let is_in_place =
-                    matches!((&file.old, &file.new), (Some(a), Some(b)) if a.path == b.path && a.kind == b.kind);
+                let is_in_place = matches!((&file.old, &file.new), (Some(a), Some(b)) if a.path == b.path && a.kind == b.kind);
                 changed.analyse((&old, &new), &spans, is_in_place, &mut budget, &mut terms);
             }
             changed.terms = terms.finish();

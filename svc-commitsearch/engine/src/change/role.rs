@@ -33,7 +33,8 @@ impl Role {
         let name = file_name(&lower);
         let folders = || lower.split('/').rev().skip(1);
         let has_test_word = |part: &str| part.split(['_', '-', '.']).any(|word| TEST_WORDS.contains(&word));
-        let (stem, own_stem) = (name.split('.').next().unwrap_or_default(), file_name(path).split('.').next());
+        let (stem, own_stem) =
+            (name.split('.').next().unwrap_or_default(), file_name(path).split('.').next());
         let is_code = source::has_functions(path);
         if folders().any(|folder| BORROWED_FOLDERS.contains(&folder))
             || GENERATED_ENDINGS.iter().any(|ending| name.ends_with(ending))

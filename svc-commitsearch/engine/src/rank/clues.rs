@@ -10,8 +10,22 @@ use crate::votes::Electorate;
 pub type Clues = [f64; 16];
 
 pub const CLUE_NAMES: [&str; 16] = [
-    "whole", "best file", "subject", "message", "paths", "names", "logic", "context", "coverage", "novelty",
-    "frames", "functions", "risk", "cited", "lines", "shipped",
+    "whole",
+    "best file",
+    "subject",
+    "message",
+    "paths",
+    "names",
+    "logic",
+    "context",
+    "coverage",
+    "novelty",
+    "frames",
+    "functions",
+    "risk",
+    "cited",
+    "lines",
+    "shipped",
 ];
 /// The benchmark fits these, and measures them on each repository when it is left out. Its cases have neither of
 /// the last two. Orca found a tenth of its culprits in a build before the one that showed the bug.
@@ -24,21 +38,31 @@ const SHARE_BESIDE_LINES: f64 = 0.3;
 
 /// The chance of each commit, if exactly one is the culprit.
 pub fn chances(clues: &[Clues], weights: &Clues) -> Vec<f64> {
-    let log_odds: Vec<f64> = clues.iter().map(|own| own.iter().zip(weights).map(|(a, b)| a * b).sum()).collect();
+    let log_odds: Vec<f64> =
+        clues.iter().map(|own| own.iter().zip(weights).map(|(a, b)| a * b).sum()).collect();
     let best = log_odds.iter().copied().fold(f64::MIN, f64::max);
     let total: f64 = log_odds.iter().map(|own| (own - best).exp()).sum();
     log_odds.iter().map(|own| (own - best).exp() / total).collect()
 }
 
 /// The clues of the candidates at the `ranked` places.
-pub(super) fn gather(ranked: &[usize], candidates: &[Candidate], changes: &[Change], search: &TextSearch) -> Vec<Clues> {
+pub(super) fn gather(
+    ranked: &[usize],
+    candidates: &[Candidate],
+    changes: &[Change],
+    search: &TextSearch,
+) -> Vec<Clues> {
     let each = |value: &dyn Fn(usize) -> f64| -> Vec<f64> { ranked.iter().map(|&at| value(at)).collect() };
     let shares = |values: Vec<f64>, floor: f64, scale: f64| -> Vec<f64> {
         let best = values.iter().copied().fold(floor, f64::max);
         // An empty sum is negative zero, which would print with its sign.
         values.into_iter().map(|value| scale * value.abs() / best).collect()
     };
-    let tally = |electorate| each(&|at| candidates[at].votes.iter().filter(|it| it.electorate == electorate).map(|it| it.weight).sum());
+    let tally = |electorate| {
+        each(&|at| {
+            candidates[at].votes.iter().filter(|it| it.electorate == electorate).map(|it| it.weight).sum()
+        })
+    };
     let lines = shares(tally(Electorate::Lines), WEAK_VOTES, 1.0);
     let scale = 1.0 - (1.0 - SHARE_BESIDE_LINES) * lines.iter().copied().fold(0.0, f64::max);
     let text = |value: &dyn Fn(usize) -> f64| shares(each(value), WEAK_TEXT, scale);

@@ -21,7 +21,8 @@ const FEW_VOTES: f64 = 0.2;
 pub(super) fn reasons(candidate: &Candidate, shared: &[Shared], changes: &[SyntaxChange]) -> Vec<String> {
     let mut reasons = Vec::new();
     for electorate in [Electorate::Lines, Electorate::Frames, Electorate::Functions] {
-        let mut votes: Vec<&Vote> = candidate.votes.iter().filter(|vote| vote.electorate == electorate).collect();
+        let mut votes: Vec<&Vote> =
+            candidate.votes.iter().filter(|vote| vote.electorate == electorate).collect();
         // A function gathers the weight of all its lines, but a line says more to the reader.
         if let Some(line) = votes.iter().position(|vote| matches!(vote.place, Some((Scope::Line, _)))) {
             votes[..=line].rotate_right(1);
@@ -48,14 +49,20 @@ pub(super) fn reasons(candidate: &Candidate, shared: &[Shared], changes: &[Synta
         let twins: Vec<String> = candidate.twins.iter().map(CommitId::short).collect();
         reasons.push(format!("it is the same change as {}", twins.join(", ")));
     }
-    reasons.extend(candidate.shipped_in.map(|build| format!("{build} had it already, which makes it less likely")));
+    reasons.extend(
+        candidate.shipped_in.map(|build| format!("{build} had it already, which makes it less likely")),
+    );
     reasons
 }
 
 fn shared_words(shared: &[Shared]) -> Vec<String> {
     let spelling = |text: &str| text.to_lowercase();
     let best = &shared[..shared.len().min(4 * MAX_REASON_TERMS)];
-    let is_part = |term: &Shared| best.iter().any(|whole| whole.text.len() > term.text.len() + 1 && spelling(whole.text).contains(&spelling(term.text)));
+    let is_part = |term: &Shared| {
+        best.iter().any(|whole| {
+            whole.text.len() > term.text.len() + 1 && spelling(whole.text).contains(&spelling(term.text))
+        })
+    };
     let best: Vec<&Shared> = best.iter().filter(|term| !is_part(term)).take(MAX_REASON_TERMS).collect();
     let lead = |field| match field {
         Field::Subject | Field::Body => "its message shares",
@@ -64,10 +71,15 @@ fn shared_words(shared: &[Shared]) -> Vec<String> {
         _ => "its changes share",
     };
     let sentence = |place: &str| {
-        let terms: Vec<&str> = best.iter().filter(|term| lead(term.field) == place).map(|term| term.text).collect();
+        let terms: Vec<&str> =
+            best.iter().filter(|term| lead(term.field) == place).map(|term| term.text).collect();
         (!terms.is_empty()).then(|| format!("{place} words with the symptom: {}", terms.join(", ")))
     };
-    [Field::Subject, Field::Review, Field::Added, Field::Context].map(lead).into_iter().filter_map(sentence).collect()
+    [Field::Subject, Field::Review, Field::Added, Field::Context]
+        .map(lead)
+        .into_iter()
+        .filter_map(sentence)
+        .collect()
 }
 
 /// Why the first of several suspects is only a guess, if it is.
@@ -90,6 +102,8 @@ pub(super) fn notes(candidates: &[Candidate], changes: &[Change]) -> Vec<String>
     let late = shipped.first().map(|build| {
         format!("A bug can surface late, so what {build} had already is searched too, and counts less: {} of the commits.", shipped.len())
     });
-    let lacking = (partial > 0).then(|| format!("This partial clone lacks files of {partial} of the commits. Only their paths were searched."));
+    let lacking = (partial > 0).then(|| {
+        format!("This partial clone lacks files of {partial} of the commits. Only their paths were searched.")
+    });
     late.into_iter().chain(lacking).collect()
 }

@@ -30,7 +30,12 @@ pub struct Hunk {
 
 /// The edit with the most votes, or else the one that shares the most telling terms with the symptom, and the
 /// syntax changes of its file, the nearest first. `commit` is the change's place in the search.
-pub(super) fn best(change: &Change, votes: &[Vote], search: &TextSearch, commit: usize) -> Option<(Hunk, Vec<SyntaxChange>)> {
+pub(super) fn best(
+    change: &Change,
+    votes: &[Vote],
+    search: &TextSearch,
+    commit: usize,
+) -> Option<(Hunk, Vec<SyntaxChange>)> {
     let support = |file: &ChangedFile, edit: &Edit| -> f64 {
         let is_here = |vote: &&Vote| match &vote.place {
             Some((_, place)) if place.path != file.path => false,
@@ -38,15 +43,22 @@ pub(super) fn best(change: &Change, votes: &[Vote], search: &TextSearch, commit:
             Some((Scope::Function, place)) => edit.functions.iter().any(|f| f.lines.contains(&place.line)),
             None => false,
         };
-        let weight =
-            |vote: &Vote| if vote.electorate == Electorate::Lines { LINES_WEIGHT } else { 1.0 };
+        let weight = |vote: &Vote| if vote.electorate == Electorate::Lines { LINES_WEIGHT } else { 1.0 };
         votes.iter().filter(is_here).map(|vote| vote.weight * weight(vote)).sum()
     };
     let best_first = |a: (f64, f64), b: (f64, f64)| b.0.total_cmp(&a.0).then(b.1.total_cmp(&a.1));
-    let most_support = |file: &ChangedFile| file.edits.iter().map(|edit| support(file, edit)).fold(0.0, f64::max);
-    let files = change.files.iter().zip(search.file_scores(commit, change)).filter(|(file, _)| !file.edits.is_empty());
-    let (_, file) = files.map(|(file, score)| ((most_support(file).abs(), score.abs()), file)).min_by(|a, b| best_first(a.0, b.0))?;
-    let edits = file.edits.iter().map(|edit| ((support(file, edit).abs(), search.relevance(edit).abs()), edit));
+    let most_support =
+        |file: &ChangedFile| file.edits.iter().map(|edit| support(file, edit)).fold(0.0, f64::max);
+    let files = change
+        .files
+        .iter()
+        .zip(search.file_scores(commit, change))
+        .filter(|(file, _)| !file.edits.is_empty());
+    let (_, file) = files
+        .map(|(file, score)| ((most_support(file).abs(), score.abs()), file))
+        .min_by(|a, b| best_first(a.0, b.0))?;
+    let edits =
+        file.edits.iter().map(|edit| ((support(file, edit).abs(), search.relevance(edit).abs()), edit));
     let (_, edit) = edits.min_by(|a, b| best_first(a.0, b.0))?;
 
     // In a long run of new lines, the part to show is the one that was voted for.
@@ -67,7 +79,9 @@ pub(super) fn best(change: &Change, votes: &[Vote], search: &TextSearch, commit:
 }
 
 fn nearest_first(file: &ChangedFile, edit: &Edit) -> Vec<SyntaxChange> {
-    let is_here = |name: &str| edit.functions.iter().any(|function| name.rsplit(['.', ':']).next() == Some(&function.name));
+    let is_here = |name: &str| {
+        edit.functions.iter().any(|function| name.rsplit(['.', ':']).next() == Some(&function.name))
+    };
     let mut changes = file.syntax.clone();
     changes.sort_by_cached_key(|change| {
         let is_near = match change.construct {

@@ -122,7 +122,8 @@ pub fn rank(sources: &[(&Repository, &Range)], query: &Query) -> Result<Ranking>
         let own_changes = repository.changes(&range.commits, query.filter)?;
         let own_comments = comments_on(&range.commits, &query.knowledge.comments);
         let culprits = &query.knowledge.culprits;
-        let history = History { commits: &range.commits, changes: &own_changes, comments: &own_comments, culprits };
+        let history =
+            History { commits: &range.commits, changes: &own_changes, comments: &own_comments, culprits };
         candidates.extend(examine((source, repository, range), history, &query)?);
         changes.extend(own_changes);
         comments.extend(own_comments);
@@ -151,25 +152,37 @@ pub fn rank(sources: &[(&Repository, &Range)], query: &Query) -> Result<Ranking>
         };
         (at, suspect)
     };
-    let mut suspects: Vec<_> = ranked.iter().zip(&clues).zip(chances(&clues, &WEIGHTS)).map(describe).collect();
+    let mut suspects: Vec<_> =
+        ranked.iter().zip(&clues).zip(chances(&clues, &WEIGHTS)).map(describe).collect();
     suspects.sort_by(|a, b| b.1.score.total_cmp(&a.1.score));
     let first = suspects.first().filter(|_| suspects.len() > 1);
     Ok(Ranking {
-        guess: first.and_then(|(at, first)| explain::doubt(first, &candidates[*at].votes, &search.shared(*at))),
+        guess: first
+            .and_then(|(at, first)| explain::doubt(first, &candidates[*at].votes, &search.shared(*at))),
         suspects: suspects.into_iter().map(|(_, suspect)| suspect).collect(),
-        set_aside: commits.iter().zip(&changes).filter_map(|(commit, change)| Some((commit.id, change.set_aside?))).collect(),
+        set_aside: commits
+            .iter()
+            .zip(&changes)
+            .filter_map(|(commit, change)| Some((commit.id, change.set_aside?)))
+            .collect(),
         notes: explain::notes(&candidates, &changes),
     })
 }
 
-fn examine<'a>((source, repository, range): (usize, &Repository, &'a Range), history: History, query: &Query) -> Result<Vec<Candidate<'a>>> {
+fn examine<'a>(
+    (source, repository, range): (usize, &Repository, &'a Range),
+    history: History,
+    query: &Query,
+) -> Result<Vec<Candidate<'a>>> {
     let votes = votes::collect((repository, range, query.filter), history.changes, query)?;
     let (risks, proofs) = (repository.risks(range, history), risk::proofs(history.commits, history.changes));
-    let (branch, elsewhere) = range.elsewhere.as_ref().map_or(("", &[][..]), |(name, commits)| (name, commits));
+    let (branch, elsewhere) =
+        range.elsewhere.as_ref().map_or(("", &[][..]), |(name, commits)| (name, commits));
     let twins = twins(history, elsewhere, &repository.changes(elsewhere, query.filter)?);
     let candidate = |(at, (votes, twins)): (usize, (Vec<Vote>, Vec<CommitId>))| {
         let commit = &range.commits[at];
-        let earlier = range.shipped.as_ref().filter(|(ids, _)| ids.contains(&commit.id)).map(|(_, name)| name.as_str());
+        let earlier =
+            range.shipped.as_ref().filter(|(ids, _)| ids.contains(&commit.id)).map(|(_, name)| name.as_str());
         let backported = elsewhere.iter().any(|other| twins.contains(&other.id)).then_some(branch);
         let proof = proofs[at].map(|(proof, by)| (proof, range.commits[by].id));
         Candidate { commit, source, votes, risk: risks[at], proof, twins, shipped_in: earlier.or(backported) }

@@ -22,7 +22,8 @@ const COMMIT_FIELDS: [&str; 9] = [
     "/commit/oid",
 ];
 /// The fields that hold more comments, or pages of them.
-const LISTS: [&str; 8] = ["comments", "reviews", "notes", "discussions", "reviewThreads", "nodes", "items", "data"];
+const LISTS: [&str; 8] =
+    ["comments", "reviews", "notes", "discussions", "reviewThreads", "nodes", "items", "data"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReviewError {
@@ -40,7 +41,8 @@ pub enum ReviewError {
 /// Reads one value or several, as paging through an API leaves them. An empty list has no comments, and is no error.
 pub fn parse_reviews(json: &str) -> Result<Vec<Comment>, ReviewError> {
     let (mut comments, mut only_empty_lists) = (Vec::new(), !json.trim().is_empty());
-    for value in serde_json::Deserializer::from_str(json.trim_start_matches('\u{feff}')).into_iter::<Value>() {
+    for value in serde_json::Deserializer::from_str(json.trim_start_matches('\u{feff}')).into_iter::<Value>()
+    {
         let value = value?;
         if let Some(message) = value.get("message").and_then(Value::as_str) {
             return Err(ReviewError::Refusal(message.chars().take(200).collect()));
@@ -55,14 +57,17 @@ fn collect(value: &Value, inherited: &[String], comments: &mut Vec<Comment>) {
     let Value::Object(fields) = value else {
         return value.as_array().into_iter().flatten().for_each(|item| collect(item, inherited, comments));
     };
-    let listed = fields.get("commits").and_then(Value::as_array).into_iter().flatten().filter_map(|it| it.get("oid"));
+    let listed =
+        fields.get("commits").and_then(Value::as_array).into_iter().flatten().filter_map(|it| it.get("oid"));
     let commits = COMMIT_FIELDS.iter().filter_map(|field| value.pointer(field)).chain(listed);
     let commits = commits.filter_map(|id| CommitId::from_hex(id.as_str()?)).map(|id| id.to_string());
-    let mut anchors: Vec<String> = request(fields).into_iter().chain(commits).chain(inherited.to_vec()).take(MAX_ANCHORS).collect();
+    let mut anchors: Vec<String> =
+        request(fields).into_iter().chain(commits).chain(inherited.to_vec()).take(MAX_ANCHORS).collect();
     anchors.sort();
     anchors.dedup();
 
-    let text = |name: &str| fields.get(name).and_then(Value::as_str).map(str::trim).filter(|text| !text.is_empty());
+    let text =
+        |name: &str| fields.get(name).and_then(Value::as_str).map(str::trim).filter(|text| !text.is_empty());
     let is_from_forge = fields.get("system") == Some(&Value::Bool(true));
     if let Some(text) = text("body").or(text("note")).or(text("description"))
         && !anchors.is_empty()

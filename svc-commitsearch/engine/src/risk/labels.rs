@@ -44,7 +44,9 @@ pub(crate) fn proofs(commits: &[Commit], changes: &[Change]) -> Vec<Option<(Proo
     let mut proofs = vec![None; commits.len()];
     // The lines that fixes removed, and whose authors are still to be found.
     let (mut removed, mut mended_files) = (HashMap::new(), HashSet::new());
-    for (at, (commit, change)) in commits.iter().zip(changes).enumerate().filter(|(_, it)| it.1.set_aside.is_none()) {
+    for (at, (commit, change)) in
+        commits.iter().zip(changes).enumerate().filter(|(_, it)| it.1.set_aside.is_none())
+    {
         let code = || change.files.iter().filter(|file| file.role == Role::Code);
         for file in code().filter(|file| mended_files.contains(&file.path)) {
             for line in file.edits.iter().flat_map(|edit| lines(&file.path, &edit.added)) {
@@ -60,12 +62,15 @@ pub(crate) fn proofs(commits: &[Commit], changes: &[Change]) -> Vec<Option<(Proo
                 && !commit.message.contains(&format!("cherry picked from commit {word}"))
             {
                 let is_revert = commit.message.contains(&format!("reverts commit {word}"));
-                proofs[cited] = proofs[cited].max(Some((if is_revert { Proof::Reverted } else { Proof::Cited }, at)));
+                proofs[cited] =
+                    proofs[cited].max(Some((if is_revert { Proof::Reverted } else { Proof::Cited }, at)));
             }
         }
         for file in code().filter(|_| change.removed_lines(Role::Code) <= MAX_FIX_LINES) {
             mended_files.insert(&file.path);
-            removed.extend(file.edits.iter().flat_map(|edit| lines(&file.path, &edit.removed)).map(|line| (line, at)));
+            removed.extend(
+                file.edits.iter().flat_map(|edit| lines(&file.path, &edit.removed)).map(|line| (line, at)),
+            );
         }
     }
     proofs
@@ -73,6 +78,8 @@ pub(crate) fn proofs(commits: &[Commit], changes: &[Change]) -> Vec<Option<(Proo
 
 fn lines(path: &str, text: &str) -> impl Iterator<Item = u64> {
     let path = hash(path.as_bytes());
-    let is_code = |line: &&str| line.len() >= MIN_LINE_BYTES && !["//", "/*", "* ", "# "].iter().any(|it| line.starts_with(it));
+    let is_code = |line: &&str| {
+        line.len() >= MIN_LINE_BYTES && !["//", "/*", "* ", "# "].iter().any(|it| line.starts_with(it))
+    };
     text.lines().map(str::trim).filter(is_code).map(move |line| path ^ hash(line.as_bytes()))
 }

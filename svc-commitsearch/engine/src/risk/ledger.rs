@@ -60,7 +60,9 @@ impl Ledger {
                 None => record.authors.push((author, 1)),
             }
         }
-        let logic = files().flat_map(|file| &file.syntax).filter(|it| matches!(it.construct, Construct::Condition | Construct::Loop));
+        let logic = files()
+            .flat_map(|file| &file.syntax)
+            .filter(|it| matches!(it.construct, Construct::Condition | Construct::Loop));
         let (people, experience) = (self.authors.len() + 1, self.authors.entry(author).or_default());
         (*experience, self.commits) = (*experience + 1, self.commits + 1);
         [

@@ -81,11 +81,15 @@ impl Repository {
 
     /// Indexes the commits, which [`Repository::history`] gave, and keeps a model that is trained on them.
     pub fn train_risk(&self, commits: &[Commit], knowledge: &Knowledge) -> Result<Training> {
-        let (changes, comments) = (self.changes(commits, &PathFilter::default())?, comments_on(commits, &knowledge.comments));
-        let history = History { commits, changes: &changes, comments: &comments, culprits: &knowledge.culprits };
+        let (changes, comments) =
+            (self.changes(commits, &PathFilter::default())?, comments_on(commits, &knowledge.comments));
+        let history =
+            History { commits, changes: &changes, comments: &comments, culprits: &knowledge.culprits };
         let (model, labels) = (RiskModel::train(history), history.labels());
         if let Some((index, tip)) = self.index.as_ref().zip(commits.first()) {
-            index.keep_model(tip.id, &model).map_err(|cause| Error::Index { path: index.0.clone(), cause })?;
+            index
+                .keep_model(tip.id, &model)
+                .map_err(|cause| Error::Index { path: index.0.clone(), cause })?;
         }
         let faulty = labels.iter().filter(|&&is_faulty| is_faulty).count();
         Ok(Training { commits: history.ranked().count(), faulty, validation: validate(history, &labels) })
@@ -97,10 +101,14 @@ impl Repository {
 
     fn stored_model(&self, range: &Range) -> Option<RiskModel> {
         let index = self.index.as_ref()?;
-        let mut tips: Vec<Commit> = index.model_tips().into_iter().filter_map(|tip| self.commit(tip).ok()).collect();
+        let mut tips: Vec<Commit> =
+            index.model_tips().into_iter().filter_map(|tip| self.commit(tip).ok()).collect();
         tips.sort_by_key(|tip| std::cmp::Reverse(tip.time));
-        let (inside, start): (HashSet<CommitId>, _) = (range.commits.iter().map(|it| it.id).collect(), self.commit(range.good).ok()?);
-        let is_past = |tip: &&Commit| inside.contains(&tip.id) || tip.time <= start.time && self.is_ancestor(tip.id, start.id);
+        let (inside, start): (HashSet<CommitId>, _) =
+            (range.commits.iter().map(|it| it.id).collect(), self.commit(range.good).ok()?);
+        let is_past = |tip: &&Commit| {
+            inside.contains(&tip.id) || tip.time <= start.time && self.is_ancestor(tip.id, start.id)
+        };
         tips.iter().filter(is_past).find_map(|tip| index.model(tip.id))
     }
 }
@@ -123,7 +131,8 @@ impl RiskModel {
         let mut risks = vec![Risk::default(); history.commits.len()];
         for at in history.ranked().rev() {
             let features = self.known.get(&history.key(at)).copied();
-            let (log_odds, cause) = self.forest.predict(&features.unwrap_or_else(|| history.enter(at, &mut self.ledger)));
+            let (log_odds, cause) =
+                self.forest.predict(&features.unwrap_or_else(|| history.enter(at, &mut self.ledger)));
             risks[at] = Risk { log_odds, cause: FEATURE_NAMES[cause] };
         }
         risks
@@ -157,12 +166,19 @@ impl History<'_> {
 fn validate(history: History, labels: &[bool]) -> Option<Validation> {
     let split = history.newest(1.0 - VALIDATION_SPLIT);
     let History { commits, changes, comments, .. } = history;
-    let past = History { commits: &commits[split..], changes: &changes[split..], comments: &comments[split..], ..history };
+    let past = History {
+        commits: &commits[split..],
+        changes: &changes[split..],
+        comments: &comments[split..],
+        ..history
+    };
     let risks = RiskModel::train(past).assess(history);
-    let judged: Vec<usize> = history.ranked().filter(|at| (history.newest(UNRIPE_SHARE)..split).contains(at)).collect();
+    let judged: Vec<usize> =
+        history.ranked().filter(|at| (history.newest(UNRIPE_SHARE)..split).contains(at)).collect();
     let (faulty, sound): (Vec<usize>, Vec<usize>) = judged.iter().partition(|&&at| labels[at]);
     let area = |score: &dyn Fn(usize) -> f64| {
-        let (faulty, sound) = (faulty.iter().map(|&at| score(at)), sound.iter().map(|&at| score(at)).collect::<Vec<_>>());
+        let (faulty, sound) =
+            (faulty.iter().map(|&at| score(at)), sound.iter().map(|&at| score(at)).collect::<Vec<_>>());
         let pairs = faulty.len() * sound.len();
         let wins = faulty.flat_map(|a| sound.iter().map(move |b| f64::from(a.total_cmp(b) as i8 + 1) / 2.0));
         (pairs > 0).then(|| wins.sum::<f64>() / pairs as f64)

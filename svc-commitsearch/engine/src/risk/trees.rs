@@ -48,7 +48,9 @@ impl Forest {
             };
             let slopes: Vec<Slope> = odds.iter().zip(samples).map(slope).collect();
             let tree = Node::grow(samples, &slopes, &orders, DEPTH);
-            odds.iter_mut().zip(samples).for_each(|(odds, (features, _))| *odds += tree.walk(features, |_, _| {}));
+            odds.iter_mut()
+                .zip(samples)
+                .for_each(|(odds, (features, _))| *odds += tree.walk(features, |_, _| {}));
             trees.push(tree);
         }
         Forest { trees }
@@ -58,7 +60,8 @@ impl Forest {
     pub(super) fn predict(&self, features: &Features) -> (f64, usize) {
         let mut gains = [0.0; FEATURE_NAMES.len()];
         gains[0] = base(features) - USUAL_LOG_ODDS;
-        let learnt: f64 = self.trees.iter().map(|tree| tree.walk(features, |feature, gain| gains[feature] += gain)).sum();
+        let learnt: f64 =
+            self.trees.iter().map(|tree| tree.walk(features, |feature, gain| gains[feature] += gain)).sum();
         let cause = (0..gains.len()).max_by(|&a, &b| gains[a].total_cmp(&gains[b])).unwrap_or_default();
         (base(features) + learnt, cause)
     }
@@ -85,7 +88,8 @@ impl Node {
         let split = best.1.map(|(feature, most)| {
             let child = |is_high: bool| {
                 let is_here = |at: &usize| (samples[*at].0[feature] > most) == is_high;
-                let orders: Vec<_> = orders.iter().map(|order| order.iter().copied().filter(is_here).collect()).collect();
+                let orders: Vec<_> =
+                    orders.iter().map(|order| order.iter().copied().filter(is_here).collect()).collect();
                 Node::grow(samples, slopes, &orders, depth - 1)
             };
             (feature, most, Box::new([false, true].map(child)))

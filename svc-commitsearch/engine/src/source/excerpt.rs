@@ -12,7 +12,8 @@ use super::lexer::Language;
 
 /// Words that go on with the statement before.
 const CONTINUING: [&[u8]; 11] = [
-    b"else", b"elif", b"elsif", b"except", b"finally", b"catch", b"rescue", b"ensure", b"when", b"end", b"case",
+    b"else", b"elif", b"elsif", b"except", b"finally", b"catch", b"rescue", b"ensure", b"when", b"end",
+    b"case",
 ];
 
 /// Deeper brackets are not counted, which bounds the work on any text.
@@ -23,7 +24,10 @@ enum Line {
     /// It has no code, or its depth says nothing.
     Inner,
     Directive,
-    Code { depth: usize, starts_statement: bool },
+    Code {
+        depth: usize,
+        starts_statement: bool,
+    },
 }
 
 pub(super) fn needed_lines(language: Language, skeleton: &[u8], changed: &[Range<usize>]) -> Vec<bool> {
@@ -86,14 +90,18 @@ fn structure(language: Language, skeleton: &[u8]) -> Vec<Line> {
             }
         }
         let in_block = innermost == Some(b'{') && language.has_braces();
-        let has_ended = last == b';' || in_block && last == b',' || follows_gap && !b",\\+-*=&|.".contains(&last);
+        let has_ended =
+            last == b';' || in_block && last == b',' || follows_gap && !b",\\+-*=&|.".contains(&last);
         let word = &code[..code.iter().take_while(|&&byte| is_word(byte)).count()];
         let opens = is_word(first) || b"@#".contains(&first) || first == b'{' && last == b',';
-        let starts_statement = (in_block || innermost.is_none()) && has_ended && opens && !CONTINUING.contains(&word);
+        let starts_statement =
+            (in_block || innermost.is_none()) && has_ended && opens && !CONTINUING.contains(&word);
         (last, follows_gap) = (end, false);
         match (language.has_braces(), innermost) {
             (true, _) => Line::Code { depth, starts_statement },
-            (false, None) => Line::Code { depth: line.len() - line.trim_ascii_start().len(), starts_statement },
+            (false, None) => {
+                Line::Code { depth: line.len() - line.trim_ascii_start().len(), starts_statement }
+            }
             (false, Some(_)) => Line::Inner,
         }
     };

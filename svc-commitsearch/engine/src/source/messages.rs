@@ -15,7 +15,8 @@ const MAX_LITERAL_BYTES: usize = 400;
 
 /// What a program replaces when it prints, in any of the languages.
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"%(\(\w+\))?[-+#0-9.*lhzjt]*[a-zA-Z]?|[$#]?\{[^}]*\}|\\.|["'`\n]"#).expect("the pattern is valid")
+    Regex::new(r#"%(\(\w+\))?[-+#0-9.*lhzjt]*[a-zA-Z]?|[$#]?\{[^}]*\}|\\.|["'`\n]"#)
+        .expect("the pattern is valid")
 });
 
 /// The longest fixed part of each literal, if it has several words.
@@ -27,6 +28,7 @@ pub(super) fn find(text: &[u8], classes: &[Class]) -> impl Iterator<Item = Strin
         let literal = is_likely.then(|| text[end - run.len()..end].to_str_lossy())?;
         let parts = PLACEHOLDER.split(&literal).map(|part| part.trim_matches(|c: char| !c.is_alphanumeric()));
         let part = parts.max_by_key(|part| part.len())?.split_whitespace().collect::<Vec<_>>().join(" ");
-        (part.len() >= MIN_BYTES && part.contains(' ')).then(|| part[..part.floor_char_boundary(MAX_BYTES)].to_owned())
+        (part.len() >= MIN_BYTES && part.contains(' '))
+            .then(|| part[..part.floor_char_boundary(MAX_BYTES)].to_owned())
     })
 }

@@ -102,7 +102,8 @@ impl<'a> Lexed<'a> {
         let mut classes = lexer::classify(language, &text[mark..]);
         classes.splice(0..0, vec![Class::Comment; mark]);
         let bare = |(&byte, &class)| if class == Class::Code || byte == b'\n' { byte } else { b' ' };
-        let skeleton = if language.has_functions() { text.iter().zip(&classes).map(bare).collect() } else { Vec::new() };
+        let skeleton =
+            if language.has_functions() { text.iter().zip(&classes).map(bare).collect() } else { Vec::new() };
         Lexed { language, text, classes, skeleton }
     }
 

@@ -36,7 +36,9 @@ thread_local! {
 impl Grammar {
     pub(super) fn of(path: &str, text: &[u8]) -> Option<Grammar> {
         Some(match &*path.rsplit_once('.')?.1.to_ascii_lowercase() {
-            "h" if ["::", "namespace ", "class ", "template"].iter().any(|it| text.contains_str(it)) => Self::Cpp,
+            "h" if ["::", "namespace ", "class ", "template"].iter().any(|it| text.contains_str(it)) => {
+                Self::Cpp
+            }
             "c" | "h" => Self::C,
             "cc" | "cpp" | "cxx" | "c++" | "hh" | "hpp" | "hxx" | "inl" => Self::Cpp,
             "cs" => Self::CSharp,
@@ -61,7 +63,8 @@ impl Grammar {
 
     pub(super) fn parse(self, text: &[u8]) -> Option<Tree> {
         let mut reports = 0..(1 + text.len() / 1024) * MAX_REPORTS_A_KILOBYTE;
-        let mut go_on = |_: &ParseState| reports.next().map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()));
+        let mut go_on =
+            |_: &ParseState| reports.next().map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()));
         PARSER.with_borrow_mut(|parser| {
             parser.set_language(&self.language()).ok()?;
             let options = ParseOptions::new().progress_callback(&mut go_on);
@@ -73,39 +76,96 @@ impl Grammar {
     pub(super) fn meaning<'a>(self, node: Node<'a>) -> Option<(Construct, Node<'a>)> {
         let field = |names: &[&str]| names.iter().find_map(|name| node.child_by_field_name(name));
         let (construct, part) = match node.kind() {
-            "pair" | "block_mapping_pair" | "flow_pair" | "table" | "table_array_element" if self.has_keys() => {
+            "pair" | "block_mapping_pair" | "flow_pair" | "table" | "table_array_element"
+                if self.has_keys() =>
+            {
                 (Construct::Key, field(&["key"]).or_else(|| node.named_child(0)))
             }
             _ if self.has_keys() => return None,
             "class_specifier" | "struct_specifier" | "union_specifier" | "enum_specifier" => {
                 (Construct::Class, field(&["body"]).and(field(&["name"])))
             }
-            "class_declaration" | "abstract_class_declaration" | "interface_declaration" | "enum_declaration"
-            | "struct_declaration" | "record_declaration" | "class_definition" | "class" | "module" | "struct_item"
-            | "enum_item" | "trait_item" | "type_spec" => (Construct::Class, field(&["name"])),
-            "impl_item" => (Construct::Class, field(&["type"]).map(|it| it.child_by_field_name("type").unwrap_or(it))),
-            "function_definition" | "function_declaration" | "generator_function_declaration" | "function_item"
-            | "method_declaration" | "constructor_declaration" | "method_definition" | "method"
-            | "singleton_method" | "local_function_statement" => {
+            "class_declaration"
+            | "abstract_class_declaration"
+            | "interface_declaration"
+            | "enum_declaration"
+            | "struct_declaration"
+            | "record_declaration"
+            | "class_definition"
+            | "class"
+            | "module"
+            | "struct_item"
+            | "enum_item"
+            | "trait_item"
+            | "type_spec" => (Construct::Class, field(&["name"])),
+            "impl_item" => {
+                (Construct::Class, field(&["type"]).map(|it| it.child_by_field_name("type").unwrap_or(it)))
+            }
+            "function_definition"
+            | "function_declaration"
+            | "generator_function_declaration"
+            | "function_item"
+            | "method_declaration"
+            | "constructor_declaration"
+            | "method_definition"
+            | "method"
+            | "singleton_method"
+            | "local_function_statement" => {
                 (Construct::Method, field(&["name"]).or_else(|| declared_name(node)))
             }
             "variable_declarator" | "public_field_definition" | "field_definition" => {
-                let is_function = |value: &Node| matches!(value.kind(), "arrow_function" | "function_expression");
+                let is_function =
+                    |value: &Node| matches!(value.kind(), "arrow_function" | "function_expression");
                 (Construct::Method, field(&["value"]).filter(is_function).and(field(&["name", "property"])))
             }
-            "if_statement" | "if_expression" | "elif_clause" | "if" | "elsif" | "unless" | "if_modifier"
-            | "unless_modifier" | "conditional_expression" | "ternary_expression" | "conditional"
-            | "switch_statement" | "switch_expression" | "expression_switch_statement" | "match_expression"
-            | "match_statement" | "case" | "preproc_if" => {
+            "if_statement"
+            | "if_expression"
+            | "elif_clause"
+            | "if"
+            | "elsif"
+            | "unless"
+            | "if_modifier"
+            | "unless_modifier"
+            | "conditional_expression"
+            | "ternary_expression"
+            | "conditional"
+            | "switch_statement"
+            | "switch_expression"
+            | "expression_switch_statement"
+            | "match_expression"
+            | "match_statement"
+            | "case"
+            | "preproc_if" => {
                 let is_pythons_ternary = self == Self::Python && node.kind() == "conditional_expression";
-                let part = if is_pythons_ternary { node.named_child(1) } else { field(&["condition", "value", "subject"]) };
+                let part = if is_pythons_ternary {
+                    node.named_child(1)
+                } else {
+                    field(&["condition", "value", "subject"])
+                };
                 (Construct::Condition, part)
             }
-            "for_statement" | "while_statement" | "do_statement" | "for_range_loop" | "enhanced_for_statement"
-            | "foreach_statement" | "for_in_statement" | "for_expression" | "while_expression" | "loop_expression"
-            | "while" | "until" | "for" | "while_modifier" | "until_modifier" => (Construct::Loop, field(&["body"])),
-            "call_expression" | "call" | "invocation_expression" | "method_invocation" | "macro_invocation"
-            | "new_expression" | "object_creation_expression" => {
+            "for_statement"
+            | "while_statement"
+            | "do_statement"
+            | "for_range_loop"
+            | "enhanced_for_statement"
+            | "foreach_statement"
+            | "for_in_statement"
+            | "for_expression"
+            | "while_expression"
+            | "loop_expression"
+            | "while"
+            | "until"
+            | "for"
+            | "while_modifier"
+            | "until_modifier" => (Construct::Loop, field(&["body"])),
+            "call_expression"
+            | "call"
+            | "invocation_expression"
+            | "method_invocation"
+            | "macro_invocation"
+            | "new_expression"
+            | "object_creation_expression" => {
                 let callee = field(&["function", "method", "name", "macro", "constructor", "type"]);
                 // A member that is called is noted as a member.
                 (Construct::Reference, callee.filter(|callee| member(*callee).is_none()))

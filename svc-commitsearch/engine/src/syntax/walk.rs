@@ -106,7 +106,11 @@ impl Walk<'_> {
         if !construct.is_definition() {
             self.items.push(item);
         } else if self.open.len() < MAX_SCOPES {
-            self.scope = if self.open.is_empty() { item.name.clone() } else { format!("{}.{}", item.scope, item.name) };
+            self.scope = if self.open.is_empty() {
+                item.name.clone()
+            } else {
+                format!("{}.{}", item.scope, item.name)
+            };
             self.open.push(Open { node: node.id(), item, start: self.tokens.len() });
         }
         true
@@ -130,7 +134,11 @@ impl Walk<'_> {
     /// The text of some bytes, on one line.
     fn words<const N: usize>(&self, parts: [std::ops::Range<usize>; N]) -> String {
         let parts = parts.map(|bytes| &self.text[bytes.start..bytes.end.min(bytes.start + MAX_PART_BYTES)]);
-        let words: Vec<&[u8]> = parts.iter().flat_map(|part| part.split(u8::is_ascii_whitespace)).filter(|word| !word.is_empty()).collect();
+        let words: Vec<&[u8]> = parts
+            .iter()
+            .flat_map(|part| part.split(u8::is_ascii_whitespace))
+            .filter(|word| !word.is_empty())
+            .collect();
         words.join(&b' ').to_str_lossy().into_owned()
     }
 }

@@ -52,7 +52,10 @@ impl TermCounter {
     pub(crate) fn finish(mut self) -> FileTerms {
         self.occurrences.sort_unstable();
         let entry = |same: &[u64]| (same[0] << COUNT_BITS | same.len().min(MAX_COUNT) as u64).to_le_bytes();
-        FileTerms { entries: self.occurrences.chunk_by(u64::eq).flat_map(entry).collect(), lengths: self.lengths }
+        FileTerms {
+            entries: self.occurrences.chunk_by(u64::eq).flat_map(entry).collect(),
+            lengths: self.lengths,
+        }
     }
 }
 

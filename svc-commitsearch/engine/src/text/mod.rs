@@ -62,19 +62,28 @@ pub(crate) struct Shared<'a> {
 }
 
 impl TextSearch {
-    pub(crate) fn new(symptom: Symptom, commits: &[&Commit], changes: &[Change], comments: &[Vec<&str>], past: &[PastSymptom]) -> TextSearch {
+    pub(crate) fn new(
+        symptom: Symptom,
+        commits: &[&Commit],
+        changes: &[Change],
+        comments: &[Vec<&str>],
+        past: &[PastSymptom],
+    ) -> TextSearch {
         let (mut wholes, mut files) = (Vec::new(), Vec::new());
         for ((commit, change), comments) in commits.iter().zip(changes).zip(comments) {
             let (mut whole, mut own) = (Document::default(), Vec::new());
             if change.set_aside.is_none() {
-                let (subject, body) = commit.message.trim_start().split_once('\n').unwrap_or((&commit.message, ""));
+                let (subject, body) =
+                    commit.message.trim_start().split_once('\n').unwrap_or((&commit.message, ""));
                 let mut said = TermCounter::default();
                 said.add(Field::Subject, subject);
                 said.add(Field::Body, body);
                 comments.iter().for_each(|comment| said.add(Field::Review, comment));
                 whole = Document::of(&symptom, &said.finish());
                 own = change.files.iter().map(|file| Document::of(&symptom, &file.terms)).collect();
-                own.iter().zip(&change.files).for_each(|(document, file)| whole.add(document, worth(file.role) as f32));
+                own.iter()
+                    .zip(&change.files)
+                    .for_each(|(document, file)| whole.add(document, worth(file.role) as f32));
             }
             wholes.push(whole);
             files.push(own);
@@ -99,7 +108,10 @@ impl TextSearch {
 
     pub(crate) fn file_scores(&self, commit: usize, change: &Change) -> impl Iterator<Item = f64> {
         let score = |document| self.gains(document, CODE, &self.mean_file, K1).sum::<f64>();
-        self.files[commit].iter().zip(&change.files).map(move |(document, file)| worth(file.role) * score(document))
+        self.files[commit]
+            .iter()
+            .zip(&change.files)
+            .map(move |(document, file)| worth(file.role) * score(document))
     }
 
     /// The weight of all the terms that the commit has anywhere, however large it is.
@@ -109,18 +121,34 @@ impl TextSearch {
 
     /// The weight of the terms that it adds, and that were not at those places before.
     pub(crate) fn novelty(&self, commit: usize) -> f64 {
-        let is_new = |counts: &Counts| counts.of(&[Field::Added]) > 0.0 && counts.of(&[Field::Removed, Field::Context]) == 0.0;
-        self.commits[commit].hits.iter().filter(|(_, counts)| is_new(counts)).map(|(&term, _)| self.weights[term]).sum()
+        let is_new = |counts: &Counts| {
+            counts.of(&[Field::Added]) > 0.0 && counts.of(&[Field::Removed, Field::Context]) == 0.0
+        };
+        self.commits[commit]
+            .hits
+            .iter()
+            .filter(|(_, counts)| is_new(counts))
+            .map(|(&term, _)| self.weights[term])
+            .sum()
     }
 
     /// The most telling come first. Pairs of words are left out, since their words are there.
     pub(crate) fn shared(&self, commit: usize) -> Vec<Shared<'_>> {
-        let hits = self.commits[commit].hits.iter().filter(|(term, _)| self.symptom.terms[**term].shape != Shape::Pair);
+        let hits = self.commits[commit]
+            .hits
+            .iter()
+            .filter(|(term, _)| self.symptom.terms[**term].shape != Shape::Pair);
         let mut hits: Vec<_> = hits.collect();
         let is_own = |counts: &Counts| counts.of(WHOLE) > 0.0;
-        hits.sort_by(|a, b| is_own(b.1).cmp(&is_own(a.1)).then(self.weights[*b.0].total_cmp(&self.weights[*a.0])));
-        let field = |counts: &Counts| WHOLE.iter().copied().find(|&it| counts.of(&[it]) > 0.0).unwrap_or(Field::Context);
-        hits.into_iter().map(|(&term, counts)| Shared { text: &self.symptom.terms[term].text, field: field(counts) }).collect()
+        hits.sort_by(|a, b| {
+            is_own(b.1).cmp(&is_own(a.1)).then(self.weights[*b.0].total_cmp(&self.weights[*a.0]))
+        });
+        let field = |counts: &Counts| {
+            WHOLE.iter().copied().find(|&it| counts.of(&[it]) > 0.0).unwrap_or(Field::Context)
+        };
+        hits.into_iter()
+            .map(|(&term, counts)| Shared { text: &self.symptom.terms[term].text, field: field(counts) })
+            .collect()
     }
 
     /// How well one run of changed lines matches, for choosing the one to show.
@@ -132,7 +160,13 @@ impl TextSearch {
         found.into_iter().map(|term| self.weights[term]).sum()
     }
 
-    fn gains(&self, document: &Document, fields: &[Field], mean: &Counts, k1: f64) -> impl Iterator<Item = f64> {
+    fn gains(
+        &self,
+        document: &Document,
+        fields: &[Field],
+        mean: &Counts,
+        k1: f64,
+    ) -> impl Iterator<Item = f64> {
         let length = 1.0 - B + B * document.lengths.of(fields) / mean.of(fields).max(1.0);
         document.hits.iter().map(move |(&term, counts)| {
             let count = counts.of(fields);

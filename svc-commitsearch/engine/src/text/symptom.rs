@@ -48,14 +48,20 @@ impl PastSymptom {
 
 impl Symptom {
     pub(crate) fn new(text: &str, trace: Option<&Trace>) -> Symptom {
-        let mut symptom = Symptom { terms: Vec::new(), places: HashMap::new(), sieve: vec![false; SIEVE_BITS] };
+        let mut symptom =
+            Symptom { terms: Vec::new(), places: HashMap::new(), sieve: vec![false; SIEVE_BITS] };
         let all = words(text, trace);
         for_each_term(&all, |term, shape, text| match symptom.place(term) {
             Some(place) => symptom.terms[place].count += 1,
             None if symptom.terms.len() < MAX_TERMS => {
                 symptom.sieve[term as usize % SIEVE_BITS] = true;
                 symptom.places.insert(term, symptom.terms.len());
-                symptom.terms.push(SymptomTerm { shape, text: text.to_owned(), count: 1, offset: text.as_ptr().addr() - all.as_ptr().addr() });
+                symptom.terms.push(SymptomTerm {
+                    shape,
+                    text: text.to_owned(),
+                    count: 1,
+                    offset: text.as_ptr().addr() - all.as_ptr().addr(),
+                });
             }
             None => {}
         });

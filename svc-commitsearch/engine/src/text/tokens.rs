@@ -11,10 +11,11 @@ pub(super) const TERM_BITS: u32 = 48;
 const REMEMBERED_WORDS: usize = 1 << 15;
 /// English's commonest words, and the endings of source files, which every trace and every commit has.
 const STOP_WORDS: [&str; 63] = [
-    "an", "and", "are", "as", "at", "be", "been", "but", "by", "can", "cc", "could", "cpp", "did", "do", "does", "for",
-    "from", "had", "has", "have", "hpp", "if", "in", "into", "is", "it", "its", "java", "may", "no", "not", "of", "on",
-    "or", "py", "should", "so", "some", "such", "than", "that", "the", "their", "then", "there", "these", "they",
-    "this", "those", "to", "was", "we", "were", "what", "when", "where", "which", "while", "will", "with", "would", "you",
+    "an", "and", "are", "as", "at", "be", "been", "but", "by", "can", "cc", "could", "cpp", "did", "do",
+    "does", "for", "from", "had", "has", "have", "hpp", "if", "in", "into", "is", "it", "its", "java", "may",
+    "no", "not", "of", "on", "or", "py", "should", "so", "some", "such", "than", "that", "the", "their",
+    "then", "there", "these", "they", "this", "those", "to", "was", "we", "were", "what", "when", "where",
+    "which", "while", "will", "with", "would", "you",
 ];
 
 /// The hash of a word's stem, or of two that follow each other. It is the same in every release.
@@ -50,7 +51,11 @@ pub(crate) fn for_each_term<'a>(text: &'a str, mut emit: impl FnMut(Term, Shape,
                     let Some(term) = term_of(part, known) else { return };
                     emit(term, Shape::Word, part);
                     if let Some((first, start)) = previous.replace((term, offset(part))) {
-                        emit(shorten(first.rotate_left(21) ^ term), Shape::Pair, &text[start..offset(part) + part.len()]);
+                        emit(
+                            shorten(first.rotate_left(21) ^ term),
+                            Shape::Pair,
+                            &text[start..offset(part) + part.len()],
+                        );
                     }
                 });
                 if let Some(term) = (parts > 1).then(|| term_of(word, known)).flatten() {
@@ -63,7 +68,9 @@ pub(crate) fn for_each_term<'a>(text: &'a str, mut emit: impl FnMut(Term, Shape,
 
 /// FNV-1a.
 pub(crate) fn hash(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+    bytes
+        .iter()
+        .fold(0xcbf2_9ce4_8422_2325, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
 }
 
 fn shorten(hash: u64) -> Term {

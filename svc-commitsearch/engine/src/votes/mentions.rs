@@ -43,15 +43,25 @@ impl Mentions {
         let places = PLACE.captures_iter(&text).map(place).take(4 * MAX_VOTING_FRAMES).collect();
 
         let is_boundary = |letter: char| !letter.is_alphanumeric() && letter != '_';
-        let words = text.split_inclusive(is_boundary).map(|it| (it.trim_end_matches(is_boundary), it.ends_with('(')));
-        let has_hump = |word: &str| word.as_bytes().windows(2).any(|it| it[0].is_ascii_lowercase() && it[1].is_ascii_uppercase());
-        let code = words.filter(|(word, is_called)| word.len() > 2 && (*is_called || word.contains('_') || has_hump(word)));
+        let words =
+            text.split_inclusive(is_boundary).map(|it| (it.trim_end_matches(is_boundary), it.ends_with('(')));
+        let has_hump = |word: &str| {
+            word.as_bytes().windows(2).any(|it| it[0].is_ascii_lowercase() && it[1].is_ascii_uppercase())
+        };
+        let code = words.filter(|(word, is_called)| {
+            word.len() > 2 && (*is_called || word.contains('_') || has_hump(word))
+        });
         let mut seen = HashSet::new();
-        let identifiers: Vec<String> =
-            code.filter(|(word, _)| seen.insert(*word)).map(|(word, _)| word.to_owned()).take(MAX_IDENTIFIERS).collect();
+        let identifiers: Vec<String> = code
+            .filter(|(word, _)| seen.insert(*word))
+            .map(|(word, _)| word.to_owned())
+            .take(MAX_IDENTIFIERS)
+            .collect();
         let test = |name: &String| {
             let subject = name.strip_prefix("test").or(name.strip_prefix("Test"))?;
-            subject.starts_with(|it: char| it == '_' || it.is_uppercase()).then(|| (name.clone(), subject.to_owned()))
+            subject
+                .starts_with(|it: char| it == '_' || it.is_uppercase())
+                .then(|| (name.clone(), subject.to_owned()))
         };
         let tests = identifiers.iter().filter_map(test).take(MAX_TESTS).collect();
         Mentions { text, places, identifiers, tests }

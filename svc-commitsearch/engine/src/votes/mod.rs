@@ -52,7 +52,8 @@ pub(crate) fn collect(
 ) -> Result<Vec<Vec<Vote>>> {
     let mut votes: Vec<Vec<Vote>> = changes.iter().map(|_| Vec::new()).collect();
     let mentions = Mentions::of(query.symptom);
-    let stacks = query.trace.map_or_else(|| vec![(1.0, "the symptom".to_owned(), &mentions.places[..])], stacks);
+    let stacks =
+        query.trace.map_or_else(|| vec![(1.0, "the symptom".to_owned(), &mentions.places[..])], stacks);
     let mut roll = Roll::new(repository, range, filter);
     roll.add_lines(query.lines)?;
     for (weight, label, frames) in &stacks {

@@ -26,14 +26,22 @@ pub(super) fn vote_by_name(voters: &[NameVoter], changes: &[Change], votes: &mut
     if voters.is_empty() {
         return;
     }
-    let mut voters: HashMap<&str, (&NameVoter, f64)> = voters.iter().map(|it| (&*it.name, (it, it.weight))).collect();
+    let mut voters: HashMap<&str, (&NameVoter, f64)> =
+        voters.iter().map(|it| (&*it.name, (it, it.weight))).collect();
     for (change, votes) in suspects(changes, votes) {
         let mut seen = HashSet::new();
-        for (file, edit) in change.files.iter().flat_map(|file| file.edits.iter().map(move |edit| (file, edit))) {
+        for (file, edit) in
+            change.files.iter().flat_map(|file| file.edits.iter().map(move |edit| (file, edit)))
+        {
             for function in edit.functions.iter().filter(|function| seen.insert(&function.name)) {
                 let Some((voter, weight)) = voters.get_mut(&*plain(&function.name)) else { continue };
                 let reason = format!("changed {}, {}", function.name, voter.description);
-                votes.push(Vote { electorate: voter.electorate, weight: *weight, reason, place: at(file, edit) });
+                votes.push(Vote {
+                    electorate: voter.electorate,
+                    weight: *weight,
+                    reason,
+                    place: at(file, edit),
+                });
                 *weight *= DECAY;
             }
         }
@@ -45,14 +53,17 @@ pub(super) fn vote_by_message(symptom: &str, changes: &[Change], votes: &mut [Ve
     let mut strengths: HashMap<&str, f64> = HashMap::new();
     for (change, votes) in suspects(changes, votes) {
         let mut seen = HashSet::new();
-        for (file, message) in change.files.iter().flat_map(|file| file.messages.iter().map(move |it| (file, it))) {
+        for (file, message) in
+            change.files.iter().flat_map(|file| file.messages.iter().map(move |it| (file, it)))
+        {
             let text = message.text.as_str();
             if !symptom.contains(text) || !seen.insert(text) {
                 continue;
             }
             let certainty = (text.len() as f64 / CERTAIN_MESSAGE_BYTES as f64).min(1.0);
             let weight = strengths.entry(text).or_insert(certainty);
-            let edit = file.edits.iter().find(|edit| edit.functions.iter().any(|it| it.name == message.function));
+            let edit =
+                file.edits.iter().find(|edit| edit.functions.iter().any(|it| it.name == message.function));
             votes.push(Vote {
                 electorate: Electorate::Functions,
                 weight: *weight,
@@ -65,12 +76,20 @@ pub(super) fn vote_by_message(symptom: &str, changes: &[Change], votes: &mut [Ve
 }
 
 /// Votes for changes to the lockfile entries of the packages that frames are in.
-pub(super) fn vote_by_package(frames: &[Frame], weight: f64, label: &str, changes: &[Change], votes: &mut [Vec<Vote>]) {
+pub(super) fn vote_by_package(
+    frames: &[Frame],
+    weight: f64,
+    label: &str,
+    changes: &[Change],
+    votes: &mut [Vec<Vote>],
+) {
     let frames: Vec<Whereabouts> = frames.iter().take(MAX_VOTING_FRAMES).map(Whereabouts::of).collect();
     let mut strengths: HashMap<&str, f64> = HashMap::new();
     for (change, votes) in suspects(changes, votes).filter(|_| !frames.is_empty()) {
         let mut seen = HashSet::new();
-        for (file, package) in change.files.iter().flat_map(|file| file.packages.iter().map(move |it| (file, it))) {
+        for (file, package) in
+            change.files.iter().flat_map(|file| file.packages.iter().map(move |it| (file, it)))
+        {
             let Some(number) = frames.iter().position(|frame| package.holds(frame)) else { continue };
             if seen.insert(&package.name) {
                 let weight = strengths.entry(&package.name).or_insert(weight / (number + 1) as f64);
@@ -88,7 +107,10 @@ pub(super) fn vote_by_package(frames: &[Frame], weight: f64, label: &str, change
 }
 
 /// Newest first.
-fn suspects<'a, 'b>(changes: &'a [Change], votes: &'b mut [Vec<Vote>]) -> impl Iterator<Item = (&'a Change, &'b mut Vec<Vote>)> {
+fn suspects<'a, 'b>(
+    changes: &'a [Change],
+    votes: &'b mut [Vec<Vote>],
+) -> impl Iterator<Item = (&'a Change, &'b mut Vec<Vote>)> {
     changes.iter().zip(votes).filter(|(change, _)| change.set_aside.is_none())
 }
 

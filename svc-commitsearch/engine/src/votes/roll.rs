@@ -95,7 +95,13 @@ impl<'a> Roll<'a> {
     }
 
     /// If the frames are no stack, they are places that the symptom mentions.
-    pub(super) fn add_frames(&mut self, frames: &[Frame], stack_weight: f64, label: &str, is_stack: bool) -> Result<()> {
+    pub(super) fn add_frames(
+        &mut self,
+        frames: &[Frame],
+        stack_weight: f64,
+        label: &str,
+        is_stack: bool,
+    ) -> Result<()> {
         let on_stack: HashSet<&str> = frames.iter().map(|frame| short_name(&frame.function)).collect();
         let mut seen = HashSet::new();
         // Frames of other people's code take no rank. Those without a file may be ours.
@@ -123,7 +129,12 @@ impl<'a> Roll<'a> {
                 // A function that has returned is on no stack, yet its result may be what went wrong.
                 let callees = file.source.calls_on(line).filter(|callee| !on_stack.contains(callee));
                 for callee in callees.take(MAX_CALLEES) {
-                    self.add_name(Electorate::Frames, callee, weight * CALLEE_WEIGHT, format!("which is called at {label}"));
+                    self.add_name(
+                        Electorate::Frames,
+                        callee,
+                        weight * CALLEE_WEIGHT,
+                        format!("which is called at {label}"),
+                    );
                 }
             }
         }
@@ -159,7 +170,12 @@ impl<'a> Roll<'a> {
             self.add_name(Electorate::Functions, name, 1.0, "which the symptom names".to_owned());
         }
         for (test, subject) in &mentions.tests {
-            self.add_name(Electorate::Functions, subject, TESTED_WEIGHT, format!("which {test} is named for"));
+            self.add_name(
+                Electorate::Functions,
+                subject,
+                TESTED_WEIGHT,
+                format!("which {test} is named for"),
+            );
             for callee in self.callees_of_test(test, mentions)? {
                 self.add_name(Electorate::Functions, &callee, CALLEE_WEIGHT, format!("which {test} calls"));
             }
@@ -183,7 +199,11 @@ impl<'a> Roll<'a> {
             if let Some(function) = source.function_named(test) {
                 let callees = function.lines.clone().skip(1).flat_map(|line| source.calls_on(line));
                 let mut seen = HashSet::new();
-                return Ok(callees.filter(|it| seen.insert(*it)).take(MAX_TEST_CALLEES).map(str::to_owned).collect());
+                return Ok(callees
+                    .filter(|it| seen.insert(*it))
+                    .take(MAX_TEST_CALLEES)
+                    .map(str::to_owned)
+                    .collect());
             }
         }
         Ok(Vec::new())

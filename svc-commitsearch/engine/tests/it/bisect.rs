@@ -47,17 +47,17 @@ fn bug_from(
 }
 
 #[test]
-fn the_ends_come_first_and_then_the_top_suspect_and_its_parent() {
+fn a_likely_suspect_is_proved_in_two_tests() {
     let (repo, commits) = line_of(32);
     let guided = start(&repo, &[("notes/step9.txt", 1)]);
     let (verdict, tested) = run(guided.clone(), bug_from(&repo, commits[9], &[]));
     assert_eq!(verdict, Verdict::Verified(commits[9]));
-    assert_eq!(tested, [commits[31], repo.id("v1"), commits[9], commits[8]]);
+    assert_eq!(HashSet::from_iter(tested), HashSet::from([commits[9], commits[8]]));
 
-    // A wrong ranking costs two tests more than the five of plain bisection, besides the ends.
+    // A wrong ranking costs two tests more than plain bisection, which takes five, and one more at an end.
     let blind = start(&repo, &[]);
     for &culprit in &commits {
-        for (bisection, most) in [(&blind, 2 + 6), (&guided, 2 + 2 + 5)] {
+        for (bisection, most) in [(&blind, 1 + 6), (&guided, 1 + 2 + 5)] {
             let (verdict, tested) = run(bisection.clone(), bug_from(&repo, culprit, &[]));
             assert_eq!(verdict, Verdict::Verified(culprit));
             assert!(tested.len() <= most, "{} tests", tested.len());

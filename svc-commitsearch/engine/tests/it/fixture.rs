@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use inquest_commitsearch_engine::{CommitId, PathFilter, Query, Ranking, Repository, SuspiciousLine};
+use inquest_commitsearch_engine::{CommitId, Knowledge, PathFilter, Query, Ranking, Repository, SuspiciousLine};
 use tempfile::TempDir;
 
 /// A small C file whose line 6 is a check and whose line 8 relies on it.
@@ -120,6 +120,27 @@ impl Fixture {
     pub(crate) fn rank(&self, symptom: &str, lines: &[(&str, u32)]) -> Ranking {
         rank_at(&self.path(), symptom, lines, &[])
     }
+
+    pub(crate) fn rank_knowing(&self, symptom: &str, knowledge: &Knowledge) -> Ranking {
+        search(&self.open(), symptom, knowledge)
+    }
+}
+
+/// Ranks `v1..HEAD` by the symptom alone.
+pub(crate) fn search(repository: &Repository, symptom: &str, knowledge: &Knowledge) -> Ranking {
+    let query = Query { symptom, trace: None, lines: &[], filter: &PathFilter::default(), knowledge };
+    repository.rank(&repository.range(Some("v1"), "HEAD").unwrap(), &query).unwrap()
+}
+
+pub(crate) fn python_trace(path: &str, line: u32, function: &str) -> String {
+    format!(
+        "Traceback (most recent call last):\n  File \"{path}\", line {line}, in {function}\n    x\nKeyError: 1\n"
+    )
+}
+
+/// The reasons of the suspect with that subject, one on a line.
+pub(crate) fn reasons(ranking: &Ranking, subject: &str) -> String {
+    ranking.suspects.iter().find(|suspect| suspect.commit.subject == subject).unwrap().reasons.join("\n")
 }
 
 pub(crate) fn rank_at(path: &Path, symptom: &str, lines: &[(&str, u32)], filter: &[&str]) -> Ranking {
@@ -130,11 +151,12 @@ pub(crate) fn rank_at(path: &Path, symptom: &str, lines: &[(&str, u32)], filter:
         score: 1.0 / (rank + 1) as f64,
     };
     let lines: Vec<_> = lines.iter().enumerate().map(line).collect();
-    let query = Query { symptom, trace: None, lines: &lines, filter: &PathFilter::new(filter).unwrap() };
+    let (filter, knowledge) = (&PathFilter::new(filter).unwrap(), &Knowledge::default());
+    let query = Query { symptom, trace: None, lines: &lines, filter, knowledge };
     repository.rank(&repository.range(Some("v1"), "HEAD").unwrap(), &query).unwrap()
 }
 
 /// The subjects of the suspects that anything points to, in order.
 pub(crate) fn scored(ranking: &Ranking) -> Vec<&str> {
-    ranking.suspects.iter().filter(|suspect| suspect.score > 0.0).map(|s| s.commit.subject.as_str()).collect()
+    ranking.suspects.iter().filter(|suspect| suspect.is_supported).map(|s| s.commit.subject.as_str()).collect()
 }

@@ -3,8 +3,13 @@
 mod bisect;
 mod fixture;
 mod footprint;
+mod index;
+mod knowledge;
 mod languages;
+mod lockfiles;
 mod ranges;
 mod ranking;
 mod repositories;
+mod risk;
+mod syntax;
 mod votes;

@@ -1,6 +1,6 @@
 use inquest_commitsearch_engine::{Error, PathFilter, SetAside};
 
-use crate::fixture::{Fixture, TABLE, rank_at, scored};
+use crate::fixture::{Fixture, TABLE, python_trace, rank_at, scored};
 
 fn with_fillers(files: &[(&str, &str)]) -> Fixture {
     let repo = Fixture::with(files);
@@ -8,12 +8,6 @@ fn with_fillers(files: &[(&str, &str)]) -> Fixture {
         repo.filler(name);
     }
     repo
-}
-
-fn python_trace(path: &str, line: u32, function: &str) -> String {
-    format!(
-        "Traceback (most recent call last):\n  File \"{path}\", line {line}, in {function}\n    x\nKeyError: 1\n"
-    )
 }
 
 #[test]
@@ -32,7 +26,7 @@ fn words_are_found_in_messages_paths_lines_and_function_names() {
     assert_eq!(scored(&repo.rank("PeopleSuggestException", &[])), ["Three"]);
     let ranking = repo.rank("Invoices have wrong totals", &[]);
     assert_eq!(scored(&ranking), ["Four"]);
-    assert_eq!(ranking.suspects[0].reasons, ["its message shares words with the symptom: invoice, total"]);
+    assert_eq!(ranking.suspects[0].reasons, ["its message shares words with the symptom: Invoices, totals"]);
     assert_eq!(ranking.guess, None);
 }
 
@@ -52,9 +46,10 @@ fn a_suspect_shows_the_hunk_that_matches() {
 #[test]
 fn a_list_that_nothing_supports_says_that_it_is_a_guess() {
     let ranking = with_fillers(&[("table.c", TABLE)]).rank("zebra", &[]);
-    assert!(ranking.guess.unwrap().contains("nothing in the symptom matches"));
+    assert!(ranking.guess.unwrap().contains("nothing in the symptom points"));
     assert_eq!(ranking.suspects[0].commit.subject, "f");
-    assert!(ranking.suspects.iter().all(|s| s.score.to_string() == "0" && !s.reasons.is_empty()));
+    assert!(ranking.suspects.iter().all(|s| !s.is_supported && !s.reasons.is_empty()));
+    assert!((ranking.suspects.iter().map(|s| s.score).sum::<f64>() - 1.0).abs() < 1e-9);
 }
 
 #[test]
@@ -119,7 +114,7 @@ fn a_function_that_a_frame_calls_is_suspect_after_it_has_returned() {
     repo.edit("index.py", "return k", "return k + 1", "Shift");
     repo.filler("a");
     let ranking = repo.rank(&python_trace("m.py", 2, "show"), &[]);
-    assert_eq!(ranking.suspects[0].reasons, ["changed pick, which is called at frame 1 of the trace"]);
+    assert_eq!(ranking.suspects[0].reasons[0], "changed pick, which is called at frame 1 of the trace");
 }
 
 #[test]
@@ -142,4 +137,55 @@ fn bytes_that_are_not_text_do_no_harm() {
         scored(&repo.rank("GRÖßE", &[("old.c", 1), ("empty.py", 1), ("gone.c", 1)])),
         ["Import the Größe"]
     );
+}
+
+#[test]
+fn a_log_line_leads_to_the_function_that_prints_it() {
+    let code = "def send(mail):\n    tries = 3\n    if not post(mail, tries):\n        \
+                log.error(\"gave up on the relay after %d tries\", tries)\n\ndef keep(mail):\n    return 1\n";
+    let repo = with_fillers(&[("m.py", code)]);
+    repo.edit("m.py", "= 3", "= 0", "Printer");
+    repo.edit("m.py", "return 1", "return 2", "Neighbour");
+    let ranking = repo.rank("12:00:01 ERROR gave up on the relay after 0 tries", &[]);
+    assert_eq!(scored(&ranking), ["Printer"]);
+    assert!(ranking.suspects[0].reasons[0].starts_with("changed send, which prints \"gave up on the relay after"));
+}
+
+#[test]
+fn a_failing_test_leads_to_the_function_that_it_is_named_for_or_calls() {
+    let tests = "def test_parse_date():\n    pass\n\ndef test_leap_years():\n    assert february(2024) == 29\n";
+    let code = "def parseDate(text):\n    return 1\n\n\ndef february(year):\n    return 2\n";
+    let repo = with_fillers(&[("tests/test_time.py", tests), ("m.py", code)]);
+    repo.edit("m.py", "return 1", "return 10", "Named");
+    repo.edit("m.py", "return 2", "return 20", "Called");
+    for (test, subject) in [("test_parse_date", "Named"), ("test_leap_years", "Called")] {
+        let ranking = repo.rank(&format!("FAILED tests/test_time.py::{test}"), &[]);
+        assert_eq!(scored(&ranking)[0], subject);
+        assert!(ranking.suspects[0].reasons[0].contains(test), "{:?}", ranking.suspects[0].reasons);
+    }
+}
+
+#[test]
+fn a_place_in_a_log_votes_as_a_frame_does() {
+    let repo = with_fillers(&[("src/table.c", TABLE)]);
+    repo.edit("src/table.c", "slot >=", "slot >", "There");
+    repo.edit("src/table.c", "length = 0", "length = 1", "Elsewhere");
+    let ranking = repo.rank("WARN src/table.c:6: assertion failed", &[]);
+    assert_eq!(scored(&ranking)[0], "There");
+    assert!(ranking.suspects[0].reasons[0].starts_with("changed src/table.c:6"));
+}
+
+#[test]
+fn a_cherry_pick_is_the_same_change() {
+    let repo = Fixture::with(&[("table.c", TABLE)]);
+    repo.git(&["checkout", "-q", "-b", "side"]);
+    let original = repo.edit("table.c", "slot >=", "slot >", "Widen");
+    repo.git(&["checkout", "-q", "main"]);
+    repo.edit("table.c", "\"table.h\"\n", "\"table.h\"\n#include <stdio.h>\n", "Shift");
+    repo.git(&["cherry-pick", "side"]);
+    let copy = repo.id("HEAD");
+    repo.git(&["merge", "-q", "-m", "Merge", "side"]);
+    let ranking = repo.rank("slot", &[]);
+    let twins = |id| ranking.suspects.iter().find(|it| it.commit.id == id).unwrap().same_changes.clone();
+    assert_eq!((twins(original), twins(copy), twins(repo.id("HEAD~2"))), (vec![copy], vec![original], vec![]));
 }

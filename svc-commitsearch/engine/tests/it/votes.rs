@@ -1,4 +1,4 @@
-use inquest_commitsearch_engine::SetAside;
+use inquest_commitsearch_engine::{CLUE_NAMES, SetAside};
 
 use crate::fixture::{Fixture, TABLE, scored};
 
@@ -16,7 +16,7 @@ fn a_change_to_the_line_beats_a_change_to_its_function() {
     let ranking = repo.rank("", &[("/tmp/build/table.c", 7)]);
     assert_eq!(scored(&ranking), ["Line", "Function"]);
     let reasons = ["changed table.c:7, suspicious line 1", "changed lookup, which holds suspicious line 1"];
-    assert_eq!(ranking.suspects[0].reasons, reasons);
+    assert_eq!(ranking.suspects[0].reasons[..2], reasons);
     assert_eq!(ranking.guess, None);
 }
 
@@ -27,8 +27,9 @@ fn votes_are_one_over_the_rank_and_fade_with_each_later_change() {
     repo.edit("limits.txt", "width = 2", "width = 3", "Newer");
     repo.edit("limits.txt", "height = 1", "height = 2", "Second line");
     let ranking = repo.rank("", &[("limits.txt", 1), ("limits.txt", 3)]);
+    let votes = CLUE_NAMES.iter().position(|name| *name == "lines").unwrap();
     let scores: Vec<String> =
-        ranking.suspects.iter().map(|s| format!("{} {:.2}", s.commit.subject, s.score)).collect();
+        ranking.suspects.iter().map(|s| format!("{} {:.2}", s.commit.subject, s.clues[votes])).collect();
     assert_eq!(scores, ["Newer 1.00", "Older 0.90", "Second line 0.50"]);
 }
 

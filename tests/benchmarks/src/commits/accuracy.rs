@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
-use inquest_commitsearch_engine::{CLUE_NAMES, Clues, Knowledge, PastSymptom, PathFilter, Query, Range, Ranking, WEIGHTS, chances};
+use inquest_commitsearch_engine::{
+    CLUE_NAMES, Clues, Knowledge, PastSymptom, PathFilter, Query, Range, Ranking, WEIGHTS, chances,
+};
 
 use super::fit::{Sample, fit};
 use super::{Args, Case, builds};
@@ -22,9 +24,18 @@ pub(super) fn run(args: &Args, cases: &[Case]) -> Result<()> {
         without_log.push(sample(case, &search(args, case, Vec::new())?.1));
         searches.push((range, ranking));
     }
-    let samples: Vec<Sample> = cases.iter().zip(&searches).map(|(case, (_, ranking))| sample(case, ranking)).collect();
+    let samples: Vec<Sample> =
+        cases.iter().zip(&searches).map(|(case, (_, ranking))| sample(case, ranking)).collect();
     let fitted = fit(samples.iter(), &[]);
-    println!("Fitted to all: {}", CLUE_NAMES.iter().zip(fitted).map(|(name, weight)| format!("{name} {weight:.2}")).collect::<Vec<_>>().join(", "));
+    println!(
+        "Fitted to all: {}",
+        CLUE_NAMES
+            .iter()
+            .zip(fitted)
+            .map(|(name, weight)| format!("{name} {weight:.2}"))
+            .collect::<Vec<_>>()
+            .join(", ")
+    );
 
     println!("\nMRR, recall@1 and recall@10: of all cases, and then of {}.", KINDS.join(", "));
     let held_out = cross_validate(cases, &samples, &[]);
@@ -33,15 +44,21 @@ pub(super) fn run(args: &Args, cases: &[Case]) -> Result<()> {
     for (name, clues) in ABLATIONS {
         print_row(name, cases, &samples, &cross_validate(cases, &samples, clues));
     }
-    let built_in = |samples: &[Sample]| -> Vec<_> { samples.iter().map(|it| chances(&it.clues, &WEIGHTS)).collect() };
+    let built_in =
+        |samples: &[Sample]| -> Vec<_> { samples.iter().map(|it| chances(&it.clues, &WEIGHTS)).collect() };
     print_row("the built-in weights", cases, &samples, &built_in(&samples));
     print_row("the same without IQF", cases, &without_log, &built_in(&without_log));
     for repo in repositories(cases) {
-        let ranks = (0..cases.len()).filter(|&at| cases[at].repo == repo).map(|at| places(&samples[at], &held_out[at]));
+        let ranks = (0..cases.len())
+            .filter(|&at| cases[at].repo == repo)
+            .map(|at| places(&samples[at], &held_out[at]));
         println!("{repo:<28} {}", figures(ranks));
     }
     for (is_guess, name) in [(true, "called a guess"), (false, "not called one")] {
-        let ranks: Vec<_> = (0..cases.len()).filter(|&at| searches[at].1.guess.is_some() == is_guess).map(|at| places(&samples[at], &held_out[at])).collect();
+        let ranks: Vec<_> = (0..cases.len())
+            .filter(|&at| searches[at].1.guess.is_some() == is_guess)
+            .map(|at| places(&samples[at], &held_out[at]))
+            .collect();
         println!("{:<28} {}", format!("{} {name}", ranks.len()), figures(ranks.into_iter()));
     }
 
@@ -54,7 +71,8 @@ pub(super) fn run(args: &Args, cases: &[Case]) -> Result<()> {
 fn search(args: &Args, case: &Case, symptoms: Vec<PastSymptom>) -> Result<(Range, Ranking)> {
     let (repository, range) = args.open(case)?;
     let (filter, knowledge) = (&PathFilter::default(), &Knowledge { symptoms, ..Knowledge::default() });
-    let ranking = repository.rank(&range, &Query { symptom: &case.symptom, trace: None, lines: &[], filter, knowledge })?;
+    let ranking = repository
+        .rank(&range, &Query { symptom: &case.symptom, trace: None, lines: &[], filter, knowledge })?;
     Ok((range, ranking))
 }
 
@@ -64,7 +82,10 @@ fn past_symptoms(args: &Args, case: &Case, cases: &[Case]) -> Result<Vec<PastSym
     let (now, mut symptoms) = (range.commits.first().context("the range is empty")?.time, Vec::new());
     for other in cases.iter().filter(|other| other.repo == case.repo && other.fix != case.fix) {
         if repository.commit(repository.resolve(&other.fix)?)?.time < now {
-            symptoms.push(PastSymptom::new(&other.symptom, inquest_stacktrace::parse(&other.symptom).ok().as_ref()));
+            symptoms.push(PastSymptom::new(
+                &other.symptom,
+                inquest_stacktrace::parse(&other.symptom).ok().as_ref(),
+            ));
         }
     }
     Ok(symptoms)
@@ -84,7 +105,8 @@ fn repositories(cases: &[Case]) -> BTreeSet<&str> {
 fn cross_validate(cases: &[Case], samples: &[Sample], without: &[&str]) -> Vec<Vec<f64>> {
     let mut scores = vec![Vec::new(); cases.len()];
     for repo in repositories(cases) {
-        let weights = fit(samples.iter().zip(cases).filter(|(_, case)| case.repo != repo).map(|(it, _)| it), without);
+        let weights =
+            fit(samples.iter().zip(cases).filter(|(_, case)| case.repo != repo).map(|(it, _)| it), without);
         for at in (0..cases.len()).filter(|&at| cases[at].repo == repo) {
             scores[at] = chances(&samples[at].clues, &weights);
         }
@@ -95,16 +117,23 @@ fn cross_validate(cases: &[Case], samples: &[Sample], without: &[&str]) -> Vec<V
 /// The places that the culprit shares with the commits that tie with it. None if it was set aside.
 fn places(sample: &Sample, scores: &[f64]) -> std::ops::Range<usize> {
     let Some(own) = sample.culprit.map(|at| scores[at]) else { return 0..0 };
-    1 + scores.iter().filter(|&&other| other > own).count()..1 + scores.iter().filter(|&&other| other >= own).count()
+    1 + scores.iter().filter(|&&other| other > own).count()
+        ..1 + scores.iter().filter(|&&other| other >= own).count()
 }
 
 fn figures(ranks: impl Iterator<Item = std::ops::Range<usize>>) -> String {
     let ranks: Vec<_> = ranks.collect();
     let mean = |worth: fn(usize) -> f64| {
-        let each = ranks.iter().map(|places| places.clone().map(worth).sum::<f64>() / places.len().max(1) as f64);
+        let each =
+            ranks.iter().map(|places| places.clone().map(worth).sum::<f64>() / places.len().max(1) as f64);
         each.sum::<f64>() / ranks.len() as f64
     };
-    format!("{:.3} {:.3} {:.3}", mean(|rank| 1.0 / rank as f64), mean(|rank| f64::from(rank == 1)), mean(|rank| f64::from(rank <= 10)))
+    format!(
+        "{:.3} {:.3} {:.3}",
+        mean(|rank| 1.0 / rank as f64),
+        mean(|rank| f64::from(rank == 1)),
+        mean(|rank| f64::from(rank <= 10))
+    )
 }
 
 fn print_row(name: &str, cases: &[Case], samples: &[Sample], scores: &[Vec<f64>]) {

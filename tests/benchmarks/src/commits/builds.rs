@@ -21,11 +21,17 @@ pub(super) fn run(cases: &[Case], searches: &[(Range, Ranking)]) -> Result<()> {
             loop {
                 match bisection.step() {
                     Step::Test(commit) => {
-                        let seen = if failing.contains(&commit) { Observation::Fails } else { Observation::Passes };
-                        bisection.record(commit, if broken == Some(commit) { Observation::Untestable } else { seen });
+                        let seen =
+                            if failing.contains(&commit) { Observation::Fails } else { Observation::Passes };
+                        bisection.record(
+                            commit,
+                            if broken == Some(commit) { Observation::Untestable } else { seen },
+                        );
                         builds += 1;
                     }
-                    Step::Done(Verdict::Undecided(left)) if broken.is_some() && left.contains(&culprit) => return Ok(builds),
+                    Step::Done(Verdict::Undecided(left)) if broken.is_some() && left.contains(&culprit) => {
+                        return Ok(builds);
+                    }
                     Step::Done(verdict) => {
                         ensure!(verdict == Verdict::Verified(culprit), "{culprit}: {verdict:?}");
                         return Ok(builds);
@@ -39,12 +45,21 @@ pub(super) fn run(cases: &[Case], searches: &[(Range, Ranking)]) -> Result<()> {
         skipping.push(count(ranking, Some(range.commits[random.usize(1..range.commits.len())].id))?);
         plain.push(count(&even, None)?);
     }
-    println!("\nBuilds until the culprit and its parent are both seen: the mean, the median, and the share with at most three.");
-    for (name, mut counts) in [("weighted", weighted), ("with a broken commit", skipping), ("even weights", plain)] {
+    println!(
+        "\nBuilds until the culprit and its parent are both seen: the mean, the median, and the share with at most three."
+    );
+    for (name, mut counts) in
+        [("weighted", weighted), ("with a broken commit", skipping), ("even weights", plain)]
+    {
         counts.sort_unstable();
         let (mean, few) = (counts.iter().sum::<u32>(), counts.iter().filter(|&&count| count <= 3).count());
         let all = counts.len() as f64;
-        println!("{name:<28} {:.2} {} {:.2}", f64::from(mean) / all, counts[counts.len() / 2], few as f64 / all);
+        println!(
+            "{name:<28} {:.2} {} {:.2}",
+            f64::from(mean) / all,
+            counts[counts.len() / 2],
+            few as f64 / all
+        );
     }
     Ok(())
 }

@@ -52,8 +52,10 @@ struct Case {
 const RISK_HISTORY: usize = 4_000;
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let text = std::fs::read_to_string(&args.cases).with_context(|| format!("cannot read {}", args.cases.display()))?;
-    let cases: Vec<Case> = text.lines().step_by(args.every.into()).map(serde_json::from_str).collect::<Result<_, _>>()?;
+    let text = std::fs::read_to_string(&args.cases)
+        .with_context(|| format!("cannot read {}", args.cases.display()))?;
+    let cases: Vec<Case> =
+        text.lines().step_by(args.every.into()).map(serde_json::from_str).collect::<Result<_, _>>()?;
     match args.measure {
         Measure::Accuracy => accuracy::run(args, &cases),
         Measure::Speed => speed::run(args, &cases),
@@ -77,10 +79,18 @@ impl Args {
 fn risk(args: &Args, cases: &[Case]) -> Result<()> {
     for name in cases.iter().map(|case| &case.repo).collect::<BTreeSet<_>>() {
         let repository = Repository::open(&args.clones.join(name))?;
-        let tips = cases.iter().filter(|case| case.repo == *name).map(|case| repository.commit(repository.resolve(&case.bad)?));
-        let tip = tips.collect::<Result<Vec<_>, _>>()?.into_iter().max_by_key(|commit| commit.time).context("no case")?;
+        let tips = cases
+            .iter()
+            .filter(|case| case.repo == *name)
+            .map(|case| repository.commit(repository.resolve(&case.bad)?));
+        let tip = tips
+            .collect::<Result<Vec<_>, _>>()?
+            .into_iter()
+            .max_by_key(|commit| commit.time)
+            .context("no case")?;
         let history = repository.history(tip.id, RISK_HISTORY)?;
-        let Training { commits, faulty, validation } = repository.train_risk(&history, &Knowledge::default())?;
+        let Training { commits, faulty, validation } =
+            repository.train_risk(&history, &Knowledge::default())?;
         let validation = validation.with_context(|| format!("{name} has too few faulty commits"))?;
         println!(
             "{name}: {faulty} of {commits} faulty; on {} later commits, the model's area is {:.3}, and that of lines added {:.3}",

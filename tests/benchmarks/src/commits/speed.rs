@@ -13,7 +13,8 @@ use crate::tools::time_process;
 const LONG_EVERY: usize = 5;
 
 pub(super) fn run(args: &Args, cases: &[Case]) -> Result<()> {
-    let (inquest, symptom) = (std::env::current_exe()?.with_file_name("inquest"), tempfile::NamedTempFile::new()?);
+    let (inquest, symptom) =
+        (std::env::current_exe()?.with_file_name("inquest"), tempfile::NamedTempFile::new()?);
     let [mut git, mut cold, mut indexed] = [(); 3].map(|()| Vec::new());
     let mut growth = Vec::new();
     for (number, case) in cases.iter().enumerate() {
@@ -21,7 +22,11 @@ pub(super) fn run(args: &Args, cases: &[Case]) -> Result<()> {
         let search = |good: &str, has_index: bool| {
             let mut command = Command::new(&inquest);
             command.args(["--json", "suspects", "--good", good, "--bad", &case.bad]).arg(symptom.path());
-            if has_index { command.arg("--index").arg(&args.index) } else { command.arg("--no-index") };
+            if has_index {
+                command.arg("--index").arg(&args.index)
+            } else {
+                command.arg("--no-index")
+            };
             time_process(command.arg("--repo").arg(args.clone_of(case)))
         };
         // The first fills the index and the page cache.
@@ -40,7 +45,9 @@ pub(super) fn run(args: &Args, cases: &[Case]) -> Result<()> {
         while let Some(&parent) = is_inside(start).and_then(|commit| commit.parents.first()) {
             start = parent;
         }
-        if let Some(long) = repository.range(Some(&start.to_string()), &case.bad).ok().filter(|_| number % LONG_EVERY == 0) {
+        if let Some(long) =
+            repository.range(Some(&start.to_string()), &case.bad).ok().filter(|_| number % LONG_EVERY == 0)
+        {
             let (good, times) = (start.to_string(), long.commits.len() as f64 / range.commits.len() as f64);
             search(&good, true)?;
             let long = [search(&good, false)?, search(&good, true)?];
@@ -49,13 +56,17 @@ pub(super) fn run(args: &Args, cases: &[Case]) -> Result<()> {
     }
     for (name, mut times) in [("git log -p", git), ("no index", cold), ("indexed", indexed)] {
         times.sort();
-        let (median, slowest): (&Duration, _) = times.get(times.len() / 2).zip(times.last()).context("nothing was timed")?;
+        let (median, slowest): (&Duration, _) =
+            times.get(times.len() / 2).zip(times.last()).context("nothing was timed")?;
         println!("{name:<12} median {median:.0?}, slowest {slowest:.0?}, of {} cases", times.len());
     }
     for (at, name) in ["no index", "indexed"].into_iter().enumerate() {
         growth.sort_by(|a, b| a[at].total_cmp(&b[at]));
         let median = growth.get(growth.len() / 2).context("no range could be made longer")?[at];
-        println!("{name:<12} ten times the range takes {median:.1} times as long, in the median of {} cases", growth.len());
+        println!(
+            "{name:<12} ten times the range takes {median:.1} times as long, in the median of {} cases",
+            growth.len()
+        );
     }
     Ok(())
 }

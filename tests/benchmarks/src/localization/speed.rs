@@ -35,11 +35,13 @@ pub(super) fn beside_flitsr(mut faults: Vec<Fault>, flitsr: &Path, count: usize)
     for Fault { name, spectra, .. } in faults {
         let folder = tempfile::tempdir()?;
         write_gzoltar(&spectra, folder.path())?;
-        let own = || time_process(Command::new(&inquest).args(["localize", "--json", "."]).current_dir(&folder));
+        let own =
+            || time_process(Command::new(&inquest).args(["localize", "--json", "."]).current_dir(&folder));
         let mut times = (0..OWN_RUNS).map(|_| own()).collect::<Result<Vec<_>>>()?;
         times.sort();
-        let peer =
-            |more: &[&str]| time_process(Command::new(flitsr).arg(folder.path()).args(more).current_dir(&folder));
+        let peer = |more: &[&str]| {
+            time_process(Command::new(flitsr).arg(folder.path()).args(more).current_dir(&folder))
+        };
         let (own, peer, plain) = (times[OWN_RUNS / 2], peer(&[])?, peer(&["--sbfl"])?);
         println!(
             "{name}, {} by {}: Inquest {own:.0?}; FLITSR {peer:.1?}, {:.0} times; its plain Ochiai {plain:.1?}, {:.0} times",

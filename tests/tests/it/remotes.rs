@@ -1,0 +1,64 @@
+//! Repositories that are named by a URL.
+
+use std::fs;
+
+use inquest_tests::{Listener, Repo, Server, inquest};
+
+use crate::commits::{TRACE, shop};
+
+const CREDENTIALS: &str = "ci:open%2Fsesame";
+const AUTHORIZATION: &str = "Basic Y2k6b3Blbi9zZXNhbWU=";
+
+/// Serves a repository at `/shop/app.git`, in git's plain HTTP protocol, to those who know the password.
+fn host(repo: &Repo) -> Listener {
+    let root = repo.path().to_owned();
+    Listener::start(move |request| {
+        if request.headers.get("authorization").is_none_or(|given| given != AUTHORIZATION) {
+            return ("401 Unauthorized\r\nWWW-Authenticate: Basic realm=\"git\"", Vec::new());
+        }
+        Repo::git_in(&root, &["update-server-info"]);
+        let inside = request.path.strip_prefix("/shop/app.git/").and_then(|path| path.split('?').next());
+        match inside.and_then(|path| fs::read(root.join(".git").join(path)).ok()) {
+            Some(content) => ("200 OK", content),
+            None => ("404 Not Found", Vec::new()),
+        }
+    })
+}
+
+#[test]
+fn a_url_is_mirrored_and_its_password_is_kept_nowhere() {
+    let ((repo, culprit), cache) = (shop(), tempfile::tempdir().unwrap());
+    let host = host(&repo);
+    let suspects = |credentials: &str| {
+        let url = format!("http://{credentials}@{}/shop/app.git", host.address);
+        inquest(["suspects", "-", "--good", "v1", "--repo", &url]).env("INQUEST_CACHE", cache.path()).stdin(TRACE)
+    };
+    let refusal = suspects("ci:wrong-sesame").fails_with(1);
+    assert!(refusal.contains("Authentication failed") && !refusal.contains("sesame"), "{refusal}");
+    assert_eq!(suspects(CREDENTIALS).json()["commits"][0]["sha"], culprit);
+    let newer = repo.commit("Later", &[("later.txt", "a")]);
+    assert_eq!(suspects(CREDENTIALS).json()["bad"], newer);
+    let found = std::process::Command::new("grep").args(["-rl", "sesame"]).arg(cache.path()).output().unwrap();
+    assert_eq!(found.status.code(), Some(1), "{found:?}");
+}
+
+#[test]
+fn a_server_fetches_from_listed_hosts_alone_and_never_shows_the_password() {
+    let (repo, culprit) = shop();
+    let (host, unlisted) = (host(&repo), Listener::start(|_| ("404 Not Found", Vec::new())));
+    let server = Server::up(&["--repository-hosts", &format!("{}/shop", host.address)]);
+    let call = |line: &str| server.client(line.split(' ')).dir(repo.path());
+    for place in [format!("{}/shop/app.git", unlisted.address), format!("{}/shopping/app.git", host.address)] {
+        let refusal = call(&format!("programs register shop --repo http://{CREDENTIALS}@{place}")).fails_with(1);
+        assert!(refusal.contains("--repository-hosts") && !refusal.contains("sesame"), "{refusal}");
+    }
+    assert!(unlisted.requests.try_recv().is_err() && host.requests.try_recv().is_err());
+
+    let url = format!("http://{CREDENTIALS}@{}/shop/app.git", host.address);
+    let registered = call("builds register --program shop --version 1 --commit v1").env("INQUEST_REPO", &url).run();
+    assert!(registered.code == Some(0) && !format!("{registered:?}").contains("sesame"), "{registered:?}");
+    assert_eq!(call("programs show shop").json()["repository"], url.replace(&format!("{CREDENTIALS}@"), ""));
+    let newer = repo.commit("Later", &[("later.txt", "a")]);
+    assert_eq!(call("builds register --program shop --version 2").json()["commit"], newer);
+    assert_eq!(call("suspects - --program shop").stdin(TRACE).json()["commits"][0]["sha"], culprit);
+}
