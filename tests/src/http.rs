@@ -24,12 +24,16 @@ impl Listener {
     /// `answer` gives the status, with any further header lines after it, and the body.
     pub fn start(mut answer: impl FnMut(&Received) -> (&'static str, Vec<u8>) + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
-        let (address, (sender, requests)) = (listener.local_addr().expect("an address").to_string(), channel());
+        let (address, (sender, requests)) =
+            (listener.local_addr().expect("an address").to_string(), channel());
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
                 let Ok(request) = read(&stream) else { continue };
                 let (status, body) = answer(&request);
-                let head = format!("HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len());
+                let head = format!(
+                    "HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
+                    body.len()
+                );
                 let _ = stream.write_all(&[head.as_bytes(), &body].concat());
                 if sender.send(request).is_err() {
                     return;
@@ -42,15 +46,21 @@ impl Listener {
 
 /// A loopback address for a program that cannot say which port it chose.
 pub fn free_address() -> String {
-    TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr()).expect("a free port").to_string()
+    TcpListener::bind("127.0.0.1:0")
+        .and_then(|listener| listener.local_addr())
+        .expect("a free port")
+        .to_string()
 }
 
 fn read(stream: &TcpStream) -> io::Result<Received> {
     let mut reader = BufReader::new(stream);
-    let head: Vec<String> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let path = head.first().and_then(|line| line.split(' ').nth(1)).ok_or(io::ErrorKind::InvalidData)?.to_owned();
+    let head: Vec<String> =
+        reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let path =
+        head.first().and_then(|line| line.split(' ').nth(1)).ok_or(io::ErrorKind::InvalidData)?.to_owned();
     let fields = head.iter().filter_map(|line| line.split_once(": "));
-    let headers: HashMap<_, _> = fields.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
+    let headers: HashMap<_, _> =
+        fields.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
     let mut body = vec![0; headers.get("content-length").and_then(|length| length.parse().ok()).unwrap_or(0)];
     reader.read_exact(&mut body)?;
     Ok(Received { path, headers, body })

@@ -6,6 +6,6 @@ mod repository;
 mod server;
 
 pub use command::{Inquest, Ran, inquest};
+pub use http::{Listener, Received, free_address};
 pub use repository::Repo;
 pub use server::{Process, Server};
-pub use http::{Listener, Received, free_address};

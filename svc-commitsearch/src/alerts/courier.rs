@@ -26,7 +26,7 @@ static AGENT: LazyLock<Agent> = LazyLock::new(|| {
     let roots: Vec<_> = roots.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::new_with_certs(&roots))
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+        .unversioned_rustls_crypto_provider(rustls::ClientConfig::builder().crypto_provider().clone());
     let config = Agent::config_builder().tls_config(tls.build()).timeout_global(Some(TIMEOUT));
     config.max_redirects(0).http_status_as_error(false).user_agent("Inquest").build().into()
 });

@@ -244,7 +244,10 @@ async fn a_token_needs_its_project_and_scope() {
                 .err(),
             client.search_commits(search_request("slot", "", "")).await.err(),
             client.get_alert(GetAlertRequest { name: format!("{PROGRAM}/alerts/1") }).await.err(),
-            client.list_alerts(ListAlertsRequest { parent: PROGRAM.into(), ..Default::default() }).await.err(),
+            client
+                .list_alerts(ListAlertsRequest { parent: PROGRAM.into(), ..Default::default() })
+                .await
+                .err(),
         ];
         let program = Some(Program { name: PROGRAM.into(), ..Program::default() });
         let create =
@@ -256,9 +259,24 @@ async fn a_token_needs_its_project_and_scope() {
                 .create_build(CreateBuildRequest { parent: PROGRAM.into(), ..Default::default() })
                 .await
                 .err(),
-            client.deploy_build(DeployBuildRequest { name: format!("{PROGRAM}/builds/1"), ..Default::default() }).await.err(),
-            client.confirm_culprit(ConfirmCulpritRequest { parent: PROGRAM.into(), ..Default::default() }).await.err(),
-            client.import_review_comments(ImportReviewCommentsRequest { parent: PROGRAM.into(), comments: Vec::new() }).await.err(),
+            client
+                .deploy_build(DeployBuildRequest {
+                    name: format!("{PROGRAM}/builds/1"),
+                    ..Default::default()
+                })
+                .await
+                .err(),
+            client
+                .confirm_culprit(ConfirmCulpritRequest { parent: PROGRAM.into(), ..Default::default() })
+                .await
+                .err(),
+            client
+                .import_review_comments(ImportReviewCommentsRequest {
+                    parent: PROGRAM.into(),
+                    comments: Vec::new(),
+                })
+                .await
+                .err(),
         ];
         let is_denied =
             |error: Option<Status>| error.is_some_and(|status| status.code() == Code::PermissionDenied);

@@ -83,9 +83,9 @@ impl Site {
 
     pub(crate) async fn serve(&self) -> Harness {
         let mut server = Server::bind(ServerConfig::embedded(self.path("data"))).await.unwrap();
-        let config = Config { repository_roots: vec![self.path("listed")], history: 100, ..Config::default() };
-        inquest_commitsearch::start(&mut server, config)
-            .unwrap();
+        let config =
+            Config { repository_roots: vec![self.path("listed")], history: 100, ..Config::default() };
+        inquest_commitsearch::start(&mut server, config).unwrap();
         let symex = FakeSymex::new(server.platform().blobs().clone());
         server.add_service(SymexServiceServer::new(symex.clone()));
         let running = server.serve().await.unwrap();
@@ -123,8 +123,12 @@ impl Harness {
     }
 
     pub(crate) async fn create_build(&mut self, build: Build, request_id: &str) -> Result<Build, Status> {
-        let request =
-            CreateBuildRequest { parent: PROGRAM.into(), build: Some(build), request_id: request_id.into(), ring: String::new() };
+        let request = CreateBuildRequest {
+            parent: PROGRAM.into(),
+            build: Some(build),
+            request_id: request_id.into(),
+            ring: String::new(),
+        };
         Ok(self.client.create_build(request).await?.into_inner())
     }
 

@@ -24,7 +24,18 @@ impl Drop for Alertmanager {
 /// The status and the body of the answer.
 fn post(url: &str, token: &str, body: &str) -> (String, String) {
     let mut curl = Command::new("curl");
-    curl.args(["-s", "--noproxy", "*", "--retry", "30", "--retry-delay", "1", "--retry-connrefused", "-w", "\n%{http_code}"]);
+    curl.args([
+        "-s",
+        "--noproxy",
+        "*",
+        "--retry",
+        "30",
+        "--retry-delay",
+        "1",
+        "--retry-connrefused",
+        "-w",
+        "\n%{http_code}",
+    ]);
     let output = curl.args(["-H", &format!("Authorization: Bearer {token}"), "--json", body, url]).output();
     let output = String::from_utf8(output.expect("curl is installed").stdout).unwrap();
     output.rsplit_once('\n').map(|(body, status)| (status.to_owned(), body.to_owned())).unwrap()
@@ -58,22 +69,35 @@ fn an_alert_s_suspects_go_out_once_however_often_it_is_repeated() {
     assert!(!update(&format!("http://{}/secret", webhook.address)).text().contains("secret"));
 
     // A second receiver in the same route shows when Alertmanager has repeated itself.
-    let (witness, folder, address) = (Listener::start(|_| ("200 OK", Vec::new())), tempfile::tempdir().unwrap(), free_address());
+    let (witness, folder, address) =
+        (Listener::start(|_| ("200 OK", Vec::new())), tempfile::tempdir().unwrap(), free_address());
     let hooks = json!([
         {"url": route, "http_config": {"authorization": {"credentials": server.token}}},
         {"url": format!("http://{}", witness.address)},
     ]);
-    let timing = json!({"receiver": "inquest", "group_wait": "0s", "group_interval": "1s", "repeat_interval": "1s"});
+    let timing =
+        json!({"receiver": "inquest", "group_wait": "0s", "group_interval": "1s", "repeat_interval": "1s"});
     let config = json!({"route": timing, "receivers": [{"name": "inquest", "webhook_configs": hooks}]});
     std::fs::write(folder.path().join("config.yml"), config.to_string()).unwrap();
     let mut command = Command::new("prometheus-alertmanager");
-    command.args(["--config.file=config.yml", "--storage.path=.", "--cluster.listen-address=", "--web.listen-address", &address]);
-    let _alertmanager = Alertmanager(command.current_dir(&folder).stderr(Stdio::null()).spawn().expect("Alertmanager is installed"));
+    command.args([
+        "--config.file=config.yml",
+        "--storage.path=.",
+        "--cluster.listen-address=",
+        "--web.listen-address",
+        &address,
+    ]);
+    let _alertmanager = Alertmanager(
+        command.current_dir(&folder).stderr(Stdio::null()).spawn().expect("Alertmanager is installed"),
+    );
     let firing = json!([alert(&json!({"alertname": "CheckoutErrors", "service": "shop", "env": "world"}))]);
     assert_eq!(post(&format!("http://{address}/api/v2/alerts"), "", &firing.to_string()).0, "200");
 
     let [refused, taken] = [(); 2].map(|()| webhook.requests.recv_timeout(PATIENCE).unwrap());
-    assert_eq!((&*taken.path, &taken.headers["idempotency-key"]), ("/secret", &refused.headers["idempotency-key"]));
+    assert_eq!(
+        (&*taken.path, &taken.headers["idempotency-key"]),
+        ("/secret", &refused.headers["idempotency-key"])
+    );
     let sent: Value = serde_json::from_slice(&taken.body).unwrap();
     assert_eq!((&sent["alert"]["version"], &sent["alert"]["ring"]), (&"1".into(), &"world".into()));
     assert_eq!(sent["alert"]["ranking"]["suspects"][0]["subject"], "Cap the coupon <!channel>");
@@ -87,7 +111,8 @@ fn an_alert_s_suspects_go_out_once_however_often_it_is_repeated() {
     assert!(webhook.requests.try_recv().is_err());
     let shown = server.client(["alerts", "show", &taken.headers["idempotency-key"]]).text();
     assert!(shown.contains("Cap the coupon") && shown.contains("Webhook: posted to"), "{shown}");
-    let events = server.client(["events", "watch", "--type", "alert.ranked", "--from-oldest", "--limit", "1"]).json();
+    let events =
+        server.client(["events", "watch", "--type", "alert.ranked", "--from-oldest", "--limit", "1"]).json();
     assert_eq!(events["data"]["alert"]["name"], sent["alert"]["name"]);
 }
 
@@ -95,13 +120,21 @@ fn an_alert_s_suspects_go_out_once_however_often_it_is_repeated() {
 fn a_notification_that_cannot_be_used_is_answered_with_the_cause() {
     let (pipeline, route) = deployed(Server::up(&[]));
     let server = &pipeline.server;
-    let notify = |query: &str, labels: Value| post(&format!("{route}{query}"), &server.token, &json!({"alerts": [alert(&labels)]}).to_string());
+    let notify = |query: &str, labels: Value| {
+        post(&format!("{route}{query}"), &server.token, &json!({"alerts": [alert(&labels)]}).to_string())
+    };
     assert_eq!(post(&route, "not-a-token", "{}").0, "401");
     assert_eq!(post(&route, &server.token, "{").0, "400");
     let (status, body) = notify("", json!({"component": "shop"}));
     assert!(status == "422" && body.contains("names a registered program"), "{body}");
 
-    assert_eq!(notify("?program_label=component&ring_label=zone", json!({"component": "shop", "zone": "moon"})).0, "200");
+    assert_eq!(
+        notify("?program_label=component&ring_label=zone", json!({"component": "shop", "zone": "moon"})).0,
+        "200"
+    );
     let listed = server.await_json(&["alerts", "list"], |list| list["alerts"][0]["ranking"].is_object());
-    assert!(listed["alerts"][0]["ranking"]["outcome"].to_string().contains("its rings are world"), "{listed}");
+    assert!(
+        listed["alerts"][0]["ranking"]["outcome"].to_string().contains("its rings are world"),
+        "{listed}"
+    );
 }

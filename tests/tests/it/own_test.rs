@@ -17,7 +17,10 @@ fn a_new_test_proves_the_culprit_in_two_runs_and_leaves_the_clone_alone() {
     let (repo, culprit) = shop();
     let command = format!("rm -rf docs '{}/docs'; python3 check.py", repo.path().display());
     let answer = suspects(&repo, &["--test", &command, "--test-file", "check.py"]).json();
-    assert_eq!((&answer["commits"][0]["sha"], &answer["commits"][0]["verified"]), (&culprit.into(), &true.into()));
+    assert_eq!(
+        (&answer["commits"][0]["sha"], &answer["commits"][0]["verified"]),
+        (&culprit.into(), &true.into())
+    );
     assert_eq!(answer["verification"]["steps"].as_array().unwrap().len(), 2);
     assert!(answer["verification"]["log"].as_str().unwrap().contains("KeyError"), "{answer}");
     assert_eq!(repo.git(&["status", "--short"]), "?? check.py");
@@ -37,7 +40,9 @@ fn a_commit_that_does_not_build_is_skipped_and_a_misleading_symptom_does_no_harm
 #[test]
 fn a_test_that_tells_nothing_blames_nobody() {
     let (repo, _) = shop();
-    for (command, words) in [("true", "does not repeat"), ("false", "older than v1"), ("no-such-tool", "cannot be tested")] {
+    for (command, words) in
+        [("true", "does not repeat"), ("false", "older than v1"), ("no-such-tool", "cannot be tested")]
+    {
         let answer = suspects(&repo, &["--test", command]).json();
         assert!(answer["verification"]["summary"].as_str().unwrap().contains(words), "{answer}");
         assert_eq!(answer["commits"][0]["verified"], false);
@@ -51,14 +56,19 @@ fn an_investigation_in_any_language_ends_with_a_verified_commit() {
     std::fs::write(repo.path().join("check.py"), TEST).unwrap();
     let test = ["--test", "python3 check.py", "--test-file", "check.py"];
     let verdict = inquest(["investigate", "-"].iter().chain(&test)).dir(repo.path()).stdin(TRACE).json();
-    assert_eq!((&verdict["commits"][0]["sha"], &verdict["commits"][0]["verified"]), (&culprit.as_str().into(), &true.into()), "{verdict}");
+    assert_eq!(
+        (&verdict["commits"][0]["sha"], &verdict["commits"][0]["verified"]),
+        (&culprit.as_str().into(), &true.into()),
+        "{verdict}"
+    );
 
     let call = |line: &str| server.client(line.split(' ')).dir(repo.path());
     call("report - --program shop --version 1.1").stdin(TRACE).text();
     let buckets = server.await_json(&["buckets", "list"], |list| list["buckets"][0].is_object());
     call("builds register --program shop --version 1.1").text();
     let bucket = buckets["buckets"][0]["name"].as_str().unwrap();
-    let opened = server.client(["investigations", "open", bucket].iter().chain(&test)).dir(repo.path()).json();
+    let opened =
+        server.client(["investigations", "open", bucket].iter().chain(&test)).dir(repo.path()).json();
     let shown = ["investigations", "show", opened["name"].as_str().unwrap()];
     let ended = server.await_json(&shown, |investigation| investigation["verification"].is_object());
     assert_eq!(ended["verification"]["culprit"]["sha"], culprit, "{ended}");

@@ -35,7 +35,11 @@ impl Pipeline {
     /// The subjects of the candidates that are not in the build before, sorted.
     fn fresh(&self, flags: &str) -> Vec<String> {
         let ranking = self.search("zebra", flags);
-        let fresh = ranking["commits"].as_array().unwrap().iter().filter(|it| !it["reasons"].to_string().contains("had it already"));
+        let fresh = ranking["commits"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| !it["reasons"].to_string().contains("had it already"));
         let mut subjects: Vec<String> = fresh.map(|it| it["subject"].as_str().unwrap().to_owned()).collect();
         subjects.sort();
         subjects
@@ -77,7 +81,10 @@ fn a_bug_that_surfaces_a_build_late_is_found() {
     let ranking = pipeline.search("The coupon is refused", "");
     assert_eq!(ranking["commits"][0]["subject"], "coupon", "{ranking}");
     assert!(ranking["commits"][0]["reasons"].to_string().contains("build 1 had it already"));
-    assert!(!column(&pipeline.search("The coupon is refused", "--good 1")["commits"], "subject").contains(&"coupon"));
+    assert!(
+        !column(&pipeline.search("The coupon is refused", "--good 1")["commits"], "subject")
+            .contains(&"coupon")
+    );
 }
 
 #[test]
@@ -97,7 +104,9 @@ fn a_hot_fix_answers_for_its_base_and_a_backport_has_shipped() {
     pipeline.release("2", "wallet", "--ring world");
     assert_eq!(pipeline.fresh("--ring world"), ["coupon", "wallet"]);
     assert_eq!(pipeline.search("refund", "--ring world")["commits"][0]["same_changes"][0], backport);
-    assert!(pipeline.call("builds register --version 3 --hotfix-of 9").fails_with(1).contains("not registered"));
+    assert!(
+        pipeline.call("builds register --version 3 --hotfix-of 9").fails_with(1).contains("not registered")
+    );
 }
 
 #[test]
@@ -115,7 +124,10 @@ fn a_build_s_other_repositories_are_searched_in_the_same_list() {
     register("2");
     let ranking = pipeline.search("Rounding is wrong", "--good 1");
     assert_eq!(column(&ranking["commits"], "subject"), ["rounding", "wallet"]);
-    assert_eq!((&ranking["commits"][0]["sha"], &ranking["commits"][0]["repository"]), (&culprit.into(), &library.path().to_str().into()));
+    assert_eq!(
+        (&ranking["commits"][0]["sha"], &ranking["commits"][0]["repository"]),
+        (&culprit.into(), &library.path().to_str().into())
+    );
 
     // A build may differ from the one before in its library alone.
     commit(&library, "currency");

@@ -31,14 +31,17 @@ fn a_url_is_mirrored_and_its_password_is_kept_nowhere() {
     let host = host(&repo);
     let suspects = |credentials: &str| {
         let url = format!("http://{credentials}@{}/shop/app.git", host.address);
-        inquest(["suspects", "-", "--good", "v1", "--repo", &url]).env("INQUEST_CACHE", cache.path()).stdin(TRACE)
+        inquest(["suspects", "-", "--good", "v1", "--repo", &url])
+            .env("INQUEST_CACHE", cache.path())
+            .stdin(TRACE)
     };
     let refusal = suspects("ci:wrong-sesame").fails_with(1);
     assert!(refusal.contains("Authentication failed") && !refusal.contains("sesame"), "{refusal}");
     assert_eq!(suspects(CREDENTIALS).json()["commits"][0]["sha"], culprit);
     let newer = repo.commit("Later", &[("later.txt", "a")]);
     assert_eq!(suspects(CREDENTIALS).json()["bad"], newer);
-    let found = std::process::Command::new("grep").args(["-rl", "sesame"]).arg(cache.path()).output().unwrap();
+    let found =
+        std::process::Command::new("grep").args(["-rl", "sesame"]).arg(cache.path()).output().unwrap();
     assert_eq!(found.status.code(), Some(1), "{found:?}");
 }
 
@@ -48,14 +51,17 @@ fn a_server_fetches_from_listed_hosts_alone_and_never_shows_the_password() {
     let (host, unlisted) = (host(&repo), Listener::start(|_| ("404 Not Found", Vec::new())));
     let server = Server::up(&["--repository-hosts", &format!("{}/shop", host.address)]);
     let call = |line: &str| server.client(line.split(' ')).dir(repo.path());
-    for place in [format!("{}/shop/app.git", unlisted.address), format!("{}/shopping/app.git", host.address)] {
-        let refusal = call(&format!("programs register shop --repo http://{CREDENTIALS}@{place}")).fails_with(1);
+    for place in [format!("{}/shop/app.git", unlisted.address), format!("{}/shopping/app.git", host.address)]
+    {
+        let refusal =
+            call(&format!("programs register shop --repo http://{CREDENTIALS}@{place}")).fails_with(1);
         assert!(refusal.contains("--repository-hosts") && !refusal.contains("sesame"), "{refusal}");
     }
     assert!(unlisted.requests.try_recv().is_err() && host.requests.try_recv().is_err());
 
     let url = format!("http://{CREDENTIALS}@{}/shop/app.git", host.address);
-    let registered = call("builds register --program shop --version 1 --commit v1").env("INQUEST_REPO", &url).run();
+    let registered =
+        call("builds register --program shop --version 1 --commit v1").env("INQUEST_REPO", &url).run();
     assert!(registered.code == Some(0) && !format!("{registered:?}").contains("sesame"), "{registered:?}");
     assert_eq!(call("programs show shop").json()["repository"], url.replace(&format!("{CREDENTIALS}@"), ""));
     let newer = repo.commit("Later", &[("later.txt", "a")]);

@@ -5,7 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use inquest_commitsearch_engine::{CommitId, Knowledge, PathFilter, Query, Ranking, Repository, SuspiciousLine};
+use inquest_commitsearch_engine::{
+    CommitId, Knowledge, PathFilter, Query, Ranking, Repository, SuspiciousLine,
+};
 use tempfile::TempDir;
 
 /// A small C file whose line 6 is a check and whose line 8 relies on it.
@@ -158,5 +160,10 @@ pub(crate) fn rank_at(path: &Path, symptom: &str, lines: &[(&str, u32)], filter:
 
 /// The subjects of the suspects that anything points to, in order.
 pub(crate) fn scored(ranking: &Ranking) -> Vec<&str> {
-    ranking.suspects.iter().filter(|suspect| suspect.is_supported).map(|s| s.commit.subject.as_str()).collect()
+    ranking
+        .suspects
+        .iter()
+        .filter(|suspect| suspect.is_supported)
+        .map(|s| s.commit.subject.as_str())
+        .collect()
 }

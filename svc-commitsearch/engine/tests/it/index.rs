@@ -11,7 +11,10 @@ fn records(index: &Path) -> Vec<PathBuf> {
 }
 
 fn answer(repo: &Fixture, index: Option<PathBuf>) -> String {
-    format!("{:?}", search(&repo.open().with_index(index), "lookup reads past the slot", &Knowledge::default()))
+    format!(
+        "{:?}",
+        search(&repo.open().with_index(index), "lookup reads past the slot", &Knowledge::default())
+    )
 }
 
 fn history() -> Fixture {
@@ -26,7 +29,9 @@ fn the_index_grows_by_the_new_commits_and_changes_no_answer() {
     let repo = history();
     let index = repo.beside("index");
     assert_eq!(answer(&repo, Some(index.clone())), answer(&repo, None));
-    let written = || records(&index).iter().map(|path| path.metadata().unwrap().modified().unwrap()).collect::<Vec<_>>();
+    let written = || {
+        records(&index).iter().map(|path| path.metadata().unwrap().modified().unwrap()).collect::<Vec<_>>()
+    };
     let before = written();
     repo.filler("a");
     assert_eq!(answer(&repo, Some(index.clone())), answer(&repo, None));

@@ -10,7 +10,8 @@ fn a_word_that_most_earlier_symptoms_had_counts_less() {
     }
     let first = |past: &str| {
         let symptoms = vec![PastSymptom::new(past, None); 20];
-        scored(&repo.rank_knowing("probe: ledger", &Knowledge { symptoms, ..Knowledge::default() }))[0].to_owned()
+        scored(&repo.rank_knowing("probe: ledger", &Knowledge { symptoms, ..Knowledge::default() }))[0]
+            .to_owned()
     };
     assert_eq!((first("probe: disk").as_str(), first("ledger: disk").as_str()), ("ledger", "probe"));
 }
@@ -45,6 +46,9 @@ fn a_file_without_comments_is_refused_with_the_cause() {
     let refusal = |json: &str| parse_reviews(json).unwrap_err().to_string();
     assert!(refusal(r#"{"message": "Bad credentials"}"#).contains("Bad credentials"));
     assert!(refusal("[{\"id\": 1,").contains("not JSON"));
-    assert!(refusal(r#"[{"id": 1, "body": "Of nothing."}]"#).contains("no comment") && refusal("").contains("no comment"));
+    assert!(
+        refusal(r#"[{"id": 1, "body": "Of nothing."}]"#).contains("no comment")
+            && refusal("").contains("no comment")
+    );
     assert_eq!(parse_reviews("\u{feff}[]\r\n[]").unwrap(), []);
 }

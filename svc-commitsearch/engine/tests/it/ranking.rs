@@ -148,12 +148,15 @@ fn a_log_line_leads_to_the_function_that_prints_it() {
     repo.edit("m.py", "return 1", "return 2", "Neighbour");
     let ranking = repo.rank("12:00:01 ERROR gave up on the relay after 0 tries", &[]);
     assert_eq!(scored(&ranking), ["Printer"]);
-    assert!(ranking.suspects[0].reasons[0].starts_with("changed send, which prints \"gave up on the relay after"));
+    assert!(
+        ranking.suspects[0].reasons[0].starts_with("changed send, which prints \"gave up on the relay after")
+    );
 }
 
 #[test]
 fn a_failing_test_leads_to_the_function_that_it_is_named_for_or_calls() {
-    let tests = "def test_parse_date():\n    pass\n\ndef test_leap_years():\n    assert february(2024) == 29\n";
+    let tests =
+        "def test_parse_date():\n    pass\n\ndef test_leap_years():\n    assert february(2024) == 29\n";
     let code = "def parseDate(text):\n    return 1\n\n\ndef february(year):\n    return 2\n";
     let repo = with_fillers(&[("tests/test_time.py", tests), ("m.py", code)]);
     repo.edit("m.py", "return 1", "return 10", "Named");
@@ -187,5 +190,8 @@ fn a_cherry_pick_is_the_same_change() {
     repo.git(&["merge", "-q", "-m", "Merge", "side"]);
     let ranking = repo.rank("slot", &[]);
     let twins = |id| ranking.suspects.iter().find(|it| it.commit.id == id).unwrap().same_changes.clone();
-    assert_eq!((twins(original), twins(copy), twins(repo.id("HEAD~2"))), (vec![copy], vec![original], vec![]));
+    assert_eq!(
+        (twins(original), twins(copy), twins(repo.id("HEAD~2"))),
+        (vec![copy], vec![original], vec![])
+    );
 }

@@ -67,7 +67,12 @@ fn a_revert_or_a_fix_that_names_a_commit_is_a_reason() {
     repo.filler("Reverted");
     repo.git(&["revert", "--no-edit", "HEAD"]);
     let revert = repo.id("HEAD");
-    let fix = repo.edit("table.c", "length = 0", "length = 1", &format!("Mend\n\nFixes: {} (\"Cited\")", cited.short()));
+    let fix = repo.edit(
+        "table.c",
+        "length = 0",
+        "length = 1",
+        &format!("Mend\n\nFixes: {} (\"Cited\")", cited.short()),
+    );
     let ranking = repo.rank("zebra", &[]);
     assert!(reasons(&ranking, "Cited").contains(&format!("a later fix, {}, names it", fix.short())));
     assert!(reasons(&ranking, "Reverted").contains(&format!("{} reverts it", revert.short())));

@@ -31,7 +31,9 @@ fn each_language_s_methods_conditions_loops_and_references_are_told() {
         ("a.rb", "class Cart\n def pay\n  if a TEST 1\n   CALL()\n  end\n  while b TEST 2\n   b = 0\n  end\n end\nend\n".into(), "Cart.pay"),
     ];
     let version = |text: &str, test, call| text.replace("TEST", test).replace("CALL", call);
-    let cases = sources.each_ref().map(|(path, text, _)| (*path, version(text, "<", "charge"), version(text, ">", "refund")));
+    let cases = sources
+        .each_ref()
+        .map(|(path, text, _)| (*path, version(text, "<", "charge"), version(text, ">", "refund")));
     for ((path, _, scope), found) in sources.iter().zip(changes(&cases)) {
         let found: Vec<String> = found.unwrap().iter().map(|change| change.replace(['(', ')'], "")).collect();
         let expected = [
@@ -47,7 +49,11 @@ fn each_language_s_methods_conditions_loops_and_references_are_told() {
 
 #[test]
 fn definitions_that_come_and_go_are_told() {
-    let case = ("a.py", "class Old:\n  pass\n\ndef stays():\n  pass\n".into(), "def stays():\n  pass\n\ndef new():\n  pass\n".into());
+    let case = (
+        "a.py",
+        "class Old:\n  pass\n\ndef stays():\n  pass\n".into(),
+        "def stays():\n  pass\n\ndef new():\n  pass\n".into(),
+    );
     assert_eq!(changes(&[case])[0].as_ref().unwrap(), &["removed class Old", "added method new"]);
 }
 
@@ -55,7 +61,11 @@ fn definitions_that_come_and_go_are_told() {
 fn settings_are_compared_by_their_keys() {
     let cases = [
         ("a.yaml", "pool:\n  size: 8\n  idle: 1\nname: a\n", "pool:\n  size: 2\n  wait: 1\nname: a\n"),
-        ("a.json", r#"{"pool": {"size": 8, "idle": 1}, "name": "a"}"#, r#"{"pool": {"size": 2, "wait": 1}, "name": "a"}"#),
+        (
+            "a.json",
+            r#"{"pool": {"size": 8, "idle": 1}, "name": "a"}"#,
+            r#"{"pool": {"size": 2, "wait": 1}, "name": "a"}"#,
+        ),
         ("a.toml", "name = 'a'\n[pool]\nsize = 8\nidle = 1\n", "name = 'a'\n[pool]\nsize = 2\nwait = 1\n"),
     ];
     for found in changes(&cases.map(|(path, old, new)| (path, old.into(), new.into()))) {
