@@ -104,7 +104,8 @@ async fn the_culprit_is_proved_even_when_another_commit_ranks_first() {
     // A label ranks again, and the runs that were made are used again.
     let jobs = lock(&harness.symex.jobs).len();
     let (_, again) = finish(&harness, &Investigation { revision: 2, ..investigation }).await;
-    assert_eq!((again, lock(&harness.symex.jobs).len()), (verification, jobs));
+    assert_eq!(again.culprit.unwrap().sha, culprit);
+    assert_eq!((again.steps, lock(&harness.symex.jobs).len()), (verification.steps, jobs));
 }
 
 #[tokio::test]

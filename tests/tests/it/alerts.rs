@@ -113,7 +113,7 @@ fn an_alert_s_suspects_go_out_once_however_often_it_is_repeated() {
     assert!(shown.contains("Cap the coupon") && shown.contains("Webhook: posted to"), "{shown}");
     let events =
         server.client(["events", "watch", "--type", "alert.ranked", "--from-oldest", "--limit", "1"]).json();
-    assert_eq!(events["data"]["alert"]["name"], sent["alert"]["name"]);
+    assert_eq!(events["alertRanked"]["alert"]["name"], sent["alert"]["name"]);
 }
 
 #[test]

@@ -28,11 +28,13 @@ fn a_new_test_proves_the_culprit_in_two_runs_and_leaves_the_clone_alone() {
 
 #[test]
 fn a_commit_that_does_not_build_is_skipped_and_a_misleading_symptom_does_no_harm() {
-    let (repo, culprit) = shop();
-    repo.edit("Mistype the zebra", "app/cart.py", "def price", "zebra def price");
-    repo.edit("Mend", "app/cart.py", "zebra def price", "def price");
+    let (repo, _) = shop();
+    repo.git(&["reset", "-q", "--hard", "v1"]);
+    repo.edit("Mistype", "app/cart.py", "def price", "zebra def price");
+    repo.edit("Mend the okapi", "app/cart.py", "zebra def price", "def price");
+    let culprit = repo.edit("Rename a key", "app/cart.py", "item['price']", "item['cost']");
     let call = suspects(&repo, &["--test", "python3 check.py", "--test-file", "check.py", "--build", BUILD]);
-    let answer = call.stdin("Mistype the zebra").json();
+    let answer = call.stdin("okapi").json();
     assert_eq!(answer["commits"][0]["sha"], culprit, "{answer}");
     assert!(column(&answer["verification"]["steps"], "result").contains(&"skipped"), "{answer}");
 }

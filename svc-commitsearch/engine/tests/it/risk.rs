@@ -2,7 +2,7 @@ use inquest_commitsearch_engine::{CommitId, Knowledge, Repository};
 
 use crate::fixture::{Fixture, TABLE, reasons, search};
 
-const ROUNDS: usize = 40;
+const ROUNDS: usize = 70;
 
 /// Each round changes a script by three lines and then a C file by one. `v1` is their end, and one more follows.
 fn history(mends: bool) -> (Fixture, Vec<CommitId>) {

@@ -37,11 +37,11 @@ fn each_language_s_methods_conditions_loops_and_references_are_told() {
     for ((path, _, scope), found) in sources.iter().zip(changes(&cases)) {
         let found: Vec<String> = found.unwrap().iter().map(|change| change.replace(['(', ')'], "")).collect();
         let expected = [
-            format!("changed method {scope}"),
             format!("changed condition a > 1 in {scope}"),
             format!("changed loop {} b > 2 in {scope}", if *path == "a.go" { "for" } else { "while" }),
             format!("removed reference charge in {scope}"),
             format!("added reference refund in {scope}"),
+            format!("changed method {scope}"),
         ];
         assert_eq!(found, expected, "{path}");
     }
