@@ -1,14 +1,17 @@
 //! The whole chain for one report, on a private server that lives as long as the command.
 
 use std::{
-    fs,
+    env, fs,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use anyhow::{Context, Result, bail};
 use inquest_commitsearch::{MAX_MANIFEST_BYTES, Repository};
-use inquest_platform::{Access, ServerConfig, telemetry::Telemetry};
+use inquest_platform::{
+    Access, ServerConfig,
+    telemetry::{Logging, Telemetry},
+};
 use inquest_proto::{
     names::{ProgramName, ProjectName},
     v1::{
@@ -54,7 +57,10 @@ pub(crate) struct Case {
 pub(crate) async fn investigate(case: &Case) -> Result<Investigation> {
     // What the user got wrong should fail now, and not after the budget is spent.
     let program = check(case)?;
-    let telemetry = Telemetry::start("inquest", "error")?;
+    let telemetry = Telemetry::start(
+        "inquest",
+        Logging { filter: &env::var("INQUEST_LOG").unwrap_or("error".into()), json: false },
+    )?;
     let interrupted = services::interrupted()?;
     let data = tempfile::Builder::new()
         .prefix("inquest-data-")
@@ -83,7 +89,7 @@ pub(crate) async fn investigate(case: &Case) -> Result<Investigation> {
     let token = Access::new_secret();
     let config = ServerConfig::embedded(data.path());
     let running = services::start(config, settings.into_services(&token)).await?;
-    let connection = inquest_platform::connect(&running.grpc.to_string(), &token)?;
+    let connection = running.platform.connection_as(&token)?;
     let investigation = async {
         let project = ProjectName::parse(&services::default_project(connection.clone()).await?.name)?;
         let client = Client { connection, project };

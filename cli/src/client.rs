@@ -10,6 +10,7 @@ use inquest_proto::{
 use crate::{
     WrongCall,
     credentials::{self, Credentials},
+    tls::TlsArgs,
 };
 
 pub(crate) const DEFAULT_GRPC: &str = "127.0.0.1:7420";
@@ -28,9 +29,17 @@ pub(crate) struct ServerArgs {
     /// The project to work in
     #[arg(long, env = "INQUEST_PROJECT", default_value = DEFAULT_PROJECT, value_parser = ProjectName::new, global = true)]
     project: ProjectName,
+    #[command(flatten)]
+    tls: TlsArgs,
 }
 
 impl ServerArgs {
+    /// Whether the user has named a server, or has run one on this machine.
+    pub(crate) fn is_known(&self) -> bool {
+        self.server.is_some()
+            || credentials::data_folder(None).is_ok_and(|data| Credentials::path(&data).exists())
+    }
+
     pub(crate) fn connect(self) -> Result<Client> {
         let given = |value: Option<String>| value.filter(|value| !value.trim().is_empty());
         let (server, token) = match (given(self.server), given(self.token)) {
@@ -47,7 +56,10 @@ impl ServerArgs {
                 }
             }
         };
-        Ok(Client { connection: inquest_platform::connect(&server, &token)?, project: self.project })
+        Ok(Client {
+            connection: inquest_platform::connect_with(&server, &token, &self.tls.into_tls()?)?,
+            project: self.project,
+        })
     }
 }
 

@@ -5,6 +5,7 @@ mod cache;
 mod chain;
 mod client;
 mod commands;
+mod config_file;
 mod credentials;
 mod demo;
 mod dumps;
@@ -12,6 +13,7 @@ mod given;
 mod input;
 mod output;
 mod own_test;
+mod process;
 mod progress;
 mod read_only;
 mod report_files;
@@ -20,6 +22,7 @@ mod retention;
 mod runs;
 mod services;
 mod supervisor;
+mod tls;
 mod unsent;
 mod verdict;
 
@@ -48,8 +51,8 @@ struct WrongCall(String);
 
 fn main() -> ExitCode {
     allocator::tune();
-    let cli = Cli::parse();
-    let result = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
+    let result = config_file::parse::<Cli>().and_then(|cli| {
+        let runtime = tokio::runtime::Runtime::new()?;
         let result = runtime.block_on(cli.command.run(Output::new(cli.json)));
         // Work that was abandoned on a blocking thread must not hold up the exit.
         runtime.shutdown_background();

@@ -2,6 +2,7 @@
 
 use std::{
     borrow::Cow,
+    error::Error,
     fmt::{self, Display},
     io::{self, ErrorKind, Write},
 };
@@ -181,8 +182,9 @@ pub(crate) fn explain(error: &anyhow::Error) -> String {
 fn explain_status(status: &Status) -> String {
     let message = status.message();
     match status.code() {
-        _ if std::error::Error::source(status).is_some() => format!(
-            "cannot reach the server ({message}); start one with `inquest up`, or name one with --server or INQUEST_SERVER"
+        _ if let Some(cause) = std::iter::successors(status.source(), |it| (*it).source()).last() => format!(
+            "cannot reach the server ({cause}); start one with `inquest up`, or name one with --server or INQUEST_SERVER. \
+             If it uses TLS, see --tls-ca and --tls-cert"
         ),
         _ if message.contains("grpc-status header missing") => {
             "that address does not serve gRPC; give the one that `inquest up` prints as gRPC, not that of HTTP".into()

@@ -7,15 +7,12 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use inquest_commitsearch::{DEFAULT_HISTORY, Host};
+use inquest_commitsearch::{DEFAULT_HISTORY, Host, PROJECT_PLACEHOLDER};
 use inquest_platform::{Role, Running, Server, ServerConfig, TokenRecord};
 use inquest_proto::v1::{CreateProjectRequest, Project, project_service_client::ProjectServiceClient};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{client::DEFAULT_PROJECT, read_only::ReadOnly, retention::RetentionSettings};
-
-pub(crate) const DEFAULT_HTTP: &str = "127.0.0.1:7421";
-pub(crate) const SERVER_LOG: &str = "warn,inquest=info";
 
 /// A service with its own settings.
 #[derive(Clone, clap::Subcommand)]
@@ -49,7 +46,14 @@ pub(crate) struct Settings {
 #[derive(Clone, clap::Args)]
 pub(crate) struct IngestSettings {
     /// The administrator's only token, a random text of 24 or more characters
-    #[arg(long, env = "INQUEST_ADMIN_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    #[arg(
+        long,
+        env = "INQUEST_ADMIN_TOKEN",
+        value_name = "TOKEN",
+        hide_env_values = true,
+        default_value = "",
+        hide_default_value = true
+    )]
     pub(crate) admin_token: String,
     #[command(flatten)]
     pub(crate) load: LoadSettings,
@@ -100,7 +104,8 @@ pub(crate) struct SymexSettings {
 
 #[derive(Clone, Default, clap::Args)]
 pub(crate) struct CommitSearchSettings {
-    /// A folder below which programs' repositories may be read; repeat it for more [default: for
+    /// A folder below which programs' repositories may be read; {project} in it stands for the project's id.
+    /// Repeat it for more [default: for
     /// `up`, the current folder]
     #[arg(long = "repositories", env = "INQUEST_REPOSITORIES", value_name = "DIR", value_delimiter = ':')]
     pub(crate) repository_roots: Vec<PathBuf>,
@@ -131,13 +136,14 @@ impl Settings {
 }
 
 impl Service {
-    pub(crate) fn name(&self) -> &'static str {
+    /// Its name, and the newest format version that it reads.
+    pub(crate) fn identity(&self) -> (&'static str, u32) {
         match self {
-            Self::Ingest(_) => "ingest",
-            Self::Bucket(_) => "bucket",
-            Self::Symex(_) => "symex",
-            Self::Localize => "localize",
-            Self::Commitsearch(_) => "commitsearch",
+            Self::Ingest(_) => (inquest_ingest::NAME, inquest_ingest::FORMAT_VERSION),
+            Self::Bucket(_) => (inquest_bucket::NAME, inquest_bucket::FORMAT_VERSION),
+            Self::Symex(_) => (inquest_symex::NAME, inquest_symex::FORMAT_VERSION),
+            Self::Localize => (inquest_localize::NAME, inquest_localize::FORMAT_VERSION),
+            Self::Commitsearch(_) => (inquest_commitsearch::NAME, inquest_commitsearch::FORMAT_VERSION),
         }
     }
 }
@@ -163,11 +169,18 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
         }
         let Service::Commitsearch(settings) = service else { continue };
         for root in &mut settings.repository_roots {
+            if root.to_string_lossy().contains(PROJECT_PLACEHOLDER) {
+                continue;
+            }
             *root = (root.canonicalize())
                 .with_context(|| format!("cannot use {} for repositories", root.display()))?;
         }
     }
-    let mut server = Server::bind(config).await?;
+    let formats = services.iter().map(Service::identity).collect();
+    let mut server = Server::bind(ServerConfig { formats, ..config }).await?;
+    if services.iter().any(|service| matches!(service, Service::Ingest(_) | Service::Commitsearch(_))) {
+        server.add_http_routes(inquest_commitsearch::alert_routes(server.platform().clone()));
+    }
     for service in services {
         match service {
             Service::Ingest(IngestSettings { admin_token, load }) => {
@@ -232,8 +245,11 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
 
 /// Makes the project `default` at a first start, and returns it at every start.
 pub(crate) async fn default_project(admin: inquest_platform::Connection) -> Result<Project> {
-    let request =
-        CreateProjectRequest { project_id: DEFAULT_PROJECT.into(), request_id: "first start".into() };
+    let request = CreateProjectRequest {
+        project_id: DEFAULT_PROJECT.into(),
+        request_id: "first start".into(),
+        project: None,
+    };
     Ok(ProjectServiceClient::new(admin).create_project(request).await?.into_inner())
 }
 
@@ -246,10 +262,4 @@ pub(crate) fn interrupted() -> Result<impl Future<Output = ()>> {
             _ = terminate.recv() => {}
         }
     })
-}
-
-/// Serves until the process is interrupted or a part fails.
-pub(crate) async fn serve_until(interrupted: impl Future<Output = ()>, running: Running) -> Result<()> {
-    running.platform.stopping().run_until_cancelled(interrupted).await;
-    Ok(running.shutdown().await?)
 }

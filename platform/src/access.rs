@@ -1,14 +1,18 @@
 //! Tokens, and what their bearers may do.
 
+use std::time::{Duration, SystemTime};
+
 use inquest_proto::{
+    Timestamp,
     names::ProjectName,
+    time,
     v1::{Token, token::Scope},
 };
 use tonic::{Request, Status};
 
 use crate::{Registry, Result, ids};
 
-const KEY_PREFIX: &str = "tokens.";
+pub(crate) const KEY_PREFIX: &str = "tokens.";
 
 /// Whom a token speaks for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, prost::Enumeration)]
@@ -32,14 +36,20 @@ pub struct TokenRecord {
     /// The project's id, for that role.
     #[prost(string, tag = "3")]
     pub project: String,
+    /// Set on a secret that a rotation has replaced.
+    #[prost(message, optional, tag = "4")]
+    pub retire_time: Option<Timestamp>,
 }
 
 impl TokenRecord {
     /// A token that belongs to no project.
     pub fn global(name: &str, role: Role) -> Self {
-        let token =
-            Token { name: name.into(), create_time: Some(inquest_proto::time::now()), ..Token::default() };
-        Self { token, role: role.into(), project: String::new() }
+        let token = Token { name: name.into(), create_time: Some(time::now()), ..Token::default() };
+        Self { token, role: role.into(), project: String::new(), retire_time: None }
+    }
+
+    pub fn of_project(token: Token, project: &ProjectName) -> Self {
+        Self { token, role: Role::Project.into(), project: project.id().into(), retire_time: None }
     }
 }
 
@@ -67,13 +77,41 @@ impl Access {
         self.remove_where(|_, record| record.token.name == name).await
     }
 
+    /// Gives a token a new secret, beside which the old ones work for at most `overlap`.
+    pub async fn rotate(&self, name: &str, overlap: Duration) -> Result<Option<Token>> {
+        let mut records = self.0.list::<TokenRecord>(KEY_PREFIX).await?;
+        records.retain(|(_, record)| record.token.name == name);
+        let Some((_, current)) = records.iter().find(|(_, record)| record.retire_time.is_none()) else {
+            return Ok(None);
+        };
+        let (secret, end) = (Self::new_secret(), time::timestamp(SystemTime::now() + overlap));
+        let token = Token { old_secret_expire_time: Some(end), ..current.token.clone() };
+        self.0.put(&key(&secret), &TokenRecord { token: token.clone(), ..current.clone() }).await?;
+        for (key, old) in records {
+            let retire_time = old.retire_time.filter(|own| own.seconds < end.seconds).or(Some(end));
+            match has_passed(retire_time) {
+                true => self.0.delete(&key).await?,
+                false => self.0.put(&key, &TokenRecord { retire_time, ..old }).await?,
+            }
+        }
+        Ok(Some(Token { secret, ..token }))
+    }
+
     pub async fn list(&self) -> Result<Vec<TokenRecord>> {
-        Ok(self.0.list(KEY_PREFIX).await?.into_iter().map(|(_, record)| record).collect())
+        let records = self.0.list::<TokenRecord>(KEY_PREFIX).await?.into_iter().map(|(_, record)| record);
+        Ok(records.filter(|record| record.retire_time.is_none()).collect())
     }
 
     pub async fn authenticate(&self, secret: &str) -> Result<Caller, Status> {
-        let record = self.0.get(&key(secret)).await?;
-        record.map(Caller).ok_or_else(|| Status::unauthenticated("the token is unknown or has been revoked"))
+        let problem = match self.0.get::<TokenRecord>(&key(secret)).await? {
+            None => "the token is unknown or has been revoked",
+            Some(record) if has_passed(record.token.expire_time) => "the token has expired",
+            Some(record) if has_passed(record.retire_time) => {
+                "the token has been rotated; use its new secret"
+            }
+            Some(record) => return Ok(Caller(record)),
+        };
+        Err(Status::unauthenticated(problem))
     }
 
     async fn remove_where(&self, matches: impl Fn(&str, &TokenRecord) -> bool) -> Result<bool> {
@@ -86,6 +124,10 @@ impl Access {
         }
         Ok(removed)
     }
+}
+
+fn has_passed(end: Option<Timestamp>) -> bool {
+    end.and_then(time::system_time).is_some_and(|end| end <= SystemTime::now())
 }
 
 /// Secrets are long and random, so a plain hash guards them.
@@ -132,6 +174,17 @@ impl Caller {
     /// The name of its token.
     pub fn name(&self) -> &str {
         &self.0.token.name
+    }
+
+    pub fn is_administrator(&self) -> bool {
+        self.0.role() == Role::Administrator
+    }
+
+    pub fn must_be_service(&self) -> Result<(), Status> {
+        match self.0.role() {
+            Role::Service => Ok(()),
+            _ => Err(Status::permission_denied("this is only for Inquest's own services")),
+        }
     }
 
     pub fn may_administer(&self) -> Result<(), Status> {

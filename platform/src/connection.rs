@@ -1,7 +1,13 @@
 //! The client side of a call: a channel that adds the token and the trace context.
 
-use std::time::Duration;
+use std::{io, time::Duration};
 
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use hyper_util::rt::TokioIo;
+use tokio::{io::DuplexStream, sync::mpsc};
 use tonic::{
     Request, Status,
     metadata::AsciiMetadataValue,
@@ -9,33 +15,59 @@ use tonic::{
     transport::{Channel, Endpoint},
 };
 
-use crate::{Error, Result, telemetry};
+use crate::{Error, Result, Tls, telemetry};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Notices a peer that has vanished under a long watch.
 const PING_INTERVAL: Duration = Duration::from_secs(30);
+const PIPE_BYTES: usize = 256 << 10;
 
 /// What any generated client is made from. Clones share one HTTP/2 connection.
 pub type Connection = InterceptedService<Channel, Credentials>;
 
-/// A connection to `HOST:PORT` or `http://HOST:PORT`, made at the first call and again when lost.
+/// A connection to `HOST:PORT` or a URL, made at the first call and again when lost.
 pub fn connect(address: &str, token: &str) -> Result<Connection> {
+    connect_with(address, token, &Tls::default())
+}
+
+/// As [`connect`]. An address without a scheme gets TLS if `tls` has any setting.
+pub fn connect_with(address: &str, token: &str, tls: &Tls) -> Result<Connection> {
+    with_token(channel(address, tls)?, token)
+}
+
+pub(crate) fn with_token(channel: Channel, token: &str) -> Result<Connection> {
     let mut authorization: AsciiMetadataValue = format!("Bearer {}", token.trim())
         .parse()
         .map_err(|_| Error::Invalid("the token holds characters that no token has".into()))?;
     authorization.set_sensitive(true);
-    Ok(InterceptedService::new(channel(address)?, Credentials(authorization)))
+    Ok(InterceptedService::new(channel, Credentials(authorization)))
 }
 
-pub(crate) fn channel(address: &str) -> Result<Channel> {
-    let address = address.trim();
-    let url = if address.contains("://") { address.to_owned() } else { format!("http://{address}") };
-    let endpoint =
-        Endpoint::from_shared(url).ok().filter(|endpoint| endpoint.uri().scheme_str() == Some("http"));
-    let endpoint = endpoint.ok_or_else(|| {
-        Error::Invalid(format!("{address:?} is no server address; give HOST:PORT or http://HOST:PORT"))
-    })?;
+pub(crate) fn channel(address: &str, tls: &Tls) -> Result<Channel> {
+    let (address, scheme) = (address.trim(), if tls.is_wanted() { "https" } else { "http" });
+    let url = if address.contains("://") { address.to_owned() } else { format!("{scheme}://{address}") };
+    let endpoint = match Endpoint::from_shared(url) {
+        Ok(plain) if plain.uri().scheme_str() == Some("http") => plain,
+        Ok(secure) if secure.uri().scheme_str() == Some("https") => {
+            secure.tls_config(tls.for_client()?).map_err(Error::tls)?
+        }
+        _ => {
+            let problem = format!("{address:?} is no server address; give HOST:PORT or https://HOST:PORT");
+            return Err(Error::Invalid(problem));
+        }
+    };
     Ok(endpoint.connect_timeout(CONNECT_TIMEOUT).http2_keep_alive_interval(PING_INTERVAL).connect_lazy())
+}
+
+/// A channel within this process, and the server's ends of its connections. It needs no certificate.
+pub(crate) fn in_memory() -> (Channel, BoxStream<'static, io::Result<DuplexStream>>) {
+    let (accept, mut accepted) = mpsc::unbounded_channel();
+    let connector = tower::service_fn(move |_| {
+        let (near, far) = tokio::io::duplex(PIPE_BYTES);
+        std::future::ready(accept.send(Ok(far)).map(|()| TokioIo::new(near)).map_err(|_| Error::Stopping))
+    });
+    let channel = Endpoint::from_static("http://inquest").connect_with_connector_lazy(connector);
+    (channel, stream::poll_fn(move |context| accepted.poll_recv(context)).boxed())
 }
 
 #[derive(Clone)]

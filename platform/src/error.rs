@@ -66,6 +66,11 @@ impl Error {
         move |cause| Self::Nats { action: action.to_owned(), cause: cause.into() }
     }
 
+    pub(crate) fn tls(error: tonic::transport::Error) -> Self {
+        let cause = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
+        Self::Invalid(format!("the TLS settings cannot be used: {cause}"))
+    }
+
     /// Whether the disk is at fault, and not the work that met the error.
     pub(crate) fn is_storage(&self) -> bool {
         matches!(self, Self::Io { .. } | Self::Store(_))

@@ -17,25 +17,49 @@ const FORMAT_FILE: &str = "FORMAT";
 /// version newer than `supported` is refused untouched.
 pub(crate) fn open(folder: &Path, supported: u32) -> Result<u32> {
     create(folder)?;
-    match number_in(&folder.join(FORMAT_FILE), supported)? {
+    match value_in(&folder.join(FORMAT_FILE), supported)? {
         found if found > supported => Err(Error::NewerFormat { folder: folder.to_owned(), found, supported }),
         found => Ok(found),
     }
 }
 
-/// The number that a file holds. A missing file is made, with `initial`.
-pub(crate) fn number_in<N: FromStr + Display>(path: &Path, initial: N) -> Result<N> {
+/// The value that a file holds. A missing file is made, with `initial`.
+pub(crate) fn value_in<N: FromStr + Display>(path: &Path, initial: N) -> Result<N> {
     match fs::read_to_string(path) {
         Ok(text) => text
             .trim()
             .parse()
-            .map_err(|_| Error::Corrupt(format!("{} should hold a number", path.display()))),
+            .map_err(|_| Error::Corrupt(format!("{} does not hold what Inquest wrote", path.display()))),
         Err(error) if error.kind() == ErrorKind::NotFound => {
             write_atomically(path, format!("{initial}\n").as_bytes())?;
             Ok(initial)
         }
         Err(error) => Err(Error::io("read", path)(error)),
     }
+}
+
+/// Refuses a data folder in which any part has a newer format, before any other part is opened.
+pub(crate) fn refuse_newer(data: &Path, parts: &[(&str, u32)]) -> Result<()> {
+    let existing = parts.iter().filter(|(part, _)| data.join(part).join(FORMAT_FILE).exists());
+    existing.into_iter().try_for_each(|(part, supported)| open(&data.join(part), *supported).map(drop))
+}
+
+/// The room that is left for a folder's files.
+pub fn free_bytes(folder: &Path) -> Result<u64> {
+    let disk = rustix::fs::statvfs(folder).map_err(|error| Error::io("measure", folder)(error.into()))?;
+    Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
+pub(crate) fn remove(folder: &Path) -> Result<()> {
+    match fs::remove_dir_all(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed.map_err(Error::io("remove", folder)),
+    }
+}
+
+pub(crate) fn rename(old: &Path, new: &Path) -> Result<()> {
+    fs::rename(old, new).map_err(Error::io("move", old))?;
+    sync(parent(new))
 }
 
 pub(crate) fn create(folder: &Path) -> Result<()> {

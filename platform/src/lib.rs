@@ -1,10 +1,12 @@
-//! What every service stands on: the bus, the store, blobs, access control, server start-up and
-//! telemetry. It knows nothing about debugging. This crate is internal to Inquest.
+//! What every service stands on: the bus, the store, blobs, access control, replicas, backups, server
+//! start-up and telemetry. It knows nothing about debugging. This crate is internal to Inquest.
 
 mod access;
+mod allowance;
 mod api;
 mod archive;
 mod backoff;
+mod backup;
 mod blobs;
 mod blocking;
 mod bus;
@@ -12,33 +14,49 @@ mod connection;
 mod consume;
 mod error;
 mod folder;
+mod hosting;
 pub mod ids;
+mod installation;
+mod memos;
+pub mod metrics;
 mod nats;
 mod outbox;
 mod paging;
+mod peers;
 mod platform;
+mod projects;
 mod registry;
+mod replica;
 mod server;
+mod shared;
 mod store;
 mod tasks;
 pub mod telemetry;
 pub mod testing;
 #[cfg(test)]
 mod tests;
+mod tls;
 
 pub use access::{Access, Caller, Role, TokenRecord};
+pub use allowance::{Allowance, Rate};
 pub use archive::{Archive, Place};
+pub use backup::{BackupSummary, check_backup};
 pub use blobs::{Blobs, MAX_BLOB_BYTES};
 pub use blocking::{blocking, lock};
 pub use bus::Appended;
-pub use connection::{Connection, connect};
+pub use connection::{Connection, connect, connect_with};
 pub use consume::{Cause, Group};
 pub use error::{Error, RETRY_AFTER, Result, ResultStream, failed_precondition, invalid_field, not_found};
-pub use folder::write_atomically;
+pub use folder::{free_bytes, write_atomically};
+pub use memos::Memos;
+pub use nats::NatsConfig;
 pub use paging::Page;
 pub use platform::Platform;
+pub use projects::Projects;
 pub use registry::Registry;
-pub use server::{Running, Server, ServerConfig, bearer};
+pub use replica::Replica;
+pub use server::{Ending, Fan, Listing, Routing, Running, Server, ServerConfig, bearer, newest_first};
 pub use store::{Key, Store, Txn};
 pub use tasks::{Backlog, Task, TaskQueue};
+pub use tls::Tls;
 pub use tokio_util::sync::CancellationToken;

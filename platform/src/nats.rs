@@ -1,6 +1,6 @@
 //! The connection to NATS that the bus, the registry and blobs share.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use async_nats::{
     ConnectOptions, ServerAddr,
@@ -13,30 +13,90 @@ use async_nats::{
 use crate::{Error, Result};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// A server that vanishes without closing its connection is noticed after three of these.
+const PING_INTERVAL: Duration = Duration::from_secs(5);
 
-/// Connects to one of the comma-separated URLs. Errors never show a password that a URL holds.
-pub(crate) async fn connect(urls: &str) -> Result<Context> {
-    let servers: Vec<ServerAddr> = urls
-        .split(',')
-        .map(|url| url.trim().parse())
-        .collect::<Result<_, _>>()
-        .map_err(|_| Error::Invalid("the NATS URL should look like nats://HOST:4222".into()))?;
-    let mut options = ConnectOptions::new().name("inquest");
-    if let (Some(user), Some(password)) = (servers[0].username(), servers[0].password()) {
-        options = options.user_and_password(user.into(), password.into());
-    }
-    let action = format!("connect to {}:{}", servers[0].host(), servers[0].port());
-    let mut context = jetstream::new(options.connect(servers).await.map_err(Error::nats(&action))?);
-    context.set_timeout(REQUEST_TIMEOUT);
-    Ok(context)
+/// It may hold a password, so it has no `Debug`.
+#[derive(Clone, Default)]
+pub struct NatsConfig {
+    /// One or several, with commas.
+    pub urls: String,
+    /// A user and a password, in place of any in the first URL.
+    pub login: Option<(String, String)>,
+    /// A file with a user's JWT and key.
+    pub credentials: Option<PathBuf>,
+    /// What the server's certificate must be signed by, in place of the system's authorities.
+    pub authority: Option<PathBuf>,
+    /// A client's certificate and its key.
+    pub identity: Option<(PathBuf, PathBuf)>,
+    /// On how many servers a new stream is kept.
+    pub copies: usize,
+    /// How long a start waits for NATS.
+    pub patience: Duration,
 }
 
-/// The stream of that name, made with `config` if there is none.
-pub(crate) async fn stream(context: &Context, config: Config) -> Result<Stream> {
-    let action = format!("open the stream {} (is JetStream on? start nats-server with -js)", config.name);
-    match context.get_or_create_stream(config.clone()).await {
-        Ok(stream) => Ok(stream),
-        // Services that start together race to make it.
-        Err(_) => context.get_or_create_stream(config).await.map_err(Error::nats(&action)),
+#[derive(Clone)]
+pub(crate) struct Nats {
+    pub(crate) context: Context,
+    pub(crate) copies: usize,
+}
+
+impl From<String> for NatsConfig {
+    fn from(urls: String) -> Self {
+        Self { urls, ..Self::default() }
+    }
+}
+
+impl NatsConfig {
+    /// Connects, and gives the server's version if it has JetStream.
+    pub async fn check(&self) -> Result<String> {
+        let server = self.connect().await?.context.client().server_info();
+        match server.jetstream {
+            true => Ok(server.version),
+            false => Err(Error::Invalid("JetStream is off; start nats-server with -js".into())),
+        }
+    }
+
+    /// Errors never show a password.
+    pub(crate) async fn connect(&self) -> Result<Nats> {
+        let servers: Vec<ServerAddr> = (self.urls.split(',').map(|url| url.trim().parse()))
+            .collect::<Result<_, _>>()
+            .map_err(|_| Error::Invalid("the NATS URL should look like nats://HOST:4222".into()))?;
+        let mut options = ConnectOptions::new().name("inquest").ping_interval(PING_INTERVAL);
+        let in_url = servers[0].username().zip(servers[0].password());
+        if let Some((user, password)) = self.login.as_ref().map(|(a, b)| (&a[..], &b[..])).or(in_url) {
+            options = options.user_and_password(user.into(), password.into());
+        }
+        if let Some(path) = &self.credentials {
+            options = options.credentials_file(path).await.map_err(Error::io("use", path))?;
+        }
+        if let Some(path) = &self.authority {
+            options = options.add_root_certificates(path.clone()).require_tls(true);
+        }
+        if let Some((certificate, key)) = &self.identity {
+            options = options.add_client_certificate(certificate.clone(), key.clone()).require_tls(true);
+        }
+        let action = format!("connect to {}:{}", servers[0].host(), servers[0].port());
+        let mut context = jetstream::new(options.connect(servers).await.map_err(Error::nats(&action))?);
+        context.set_timeout(REQUEST_TIMEOUT);
+        Ok(Nats { context, copies: self.copies.max(1) })
+    }
+
+    pub(crate) fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        let identity = self.identity.iter().flat_map(|(certificate, key)| [certificate, key]);
+        identity.chain(&self.authority).chain(&self.credentials)
+    }
+}
+
+impl Nats {
+    /// The stream of that name, made with `config` if there is none.
+    pub(crate) async fn stream(&self, config: Config) -> Result<Stream> {
+        let config = Config { num_replicas: self.copies, ..config };
+        let action = format!("open the stream {} (is JetStream on? start nats-server with -js)", config.name);
+        match self.context.get_or_create_stream(config.clone()).await {
+            Ok(stream) => Ok(stream),
+            // Services that start together race to make it.
+            Err(_) => self.context.get_or_create_stream(config).await.map_err(Error::nats(&action)),
+        }
     }
 }

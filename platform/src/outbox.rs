@@ -13,13 +13,17 @@ use crate::{
     backoff::Backoff,
     blocking,
     bus::{Log, Message, Topic},
-    telemetry,
+    metrics, telemetry,
 };
 
 const BATCH: usize = 512;
 
+pub(crate) fn table() -> Key {
+    Key::local("outbox")
+}
+
 pub(crate) fn key(topic: Topic) -> Key {
-    Key::local("outbox").text(topic.name)
+    table().text(topic.name)
 }
 
 /// Within one run of one store the numbers rise, so a consumer knows a repeat by its number.
@@ -59,6 +63,7 @@ pub(crate) async fn relay(store: Store, log: Arc<dyn Log>, topic: Topic) -> Resu
             tracing::warn!(%error, "events wait to be published");
             backoff.wait().await;
         }
+        messages.iter().for_each(|message| metrics::count_published(topic, &message.subject));
         let mut txn = store.begin().await;
         keys.into_iter().for_each(|key| txn.delete(key));
         // If this is lost, the events are published again and consumers pass them over.

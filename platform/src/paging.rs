@@ -7,7 +7,7 @@ use crate::invalid_field;
 const DEFAULT_SIZE: usize = 50;
 const MAX_SIZE: usize = 1000;
 /// Keeps a page below the 4 MiB that gRPC clients accept by default.
-const MAX_BYTES: usize = 3 << 20;
+pub(crate) const MAX_BYTES: usize = 3 << 20;
 
 /// The part of a list that a request asks for.
 #[derive(Debug, Clone, Copy)]
@@ -23,12 +23,9 @@ impl Page {
             Ok(size) => size.min(MAX_SIZE),
             Err(_) => return Err(invalid_field("page_size", "must not be negative")),
         };
-        let offset = match page_token {
-            "" => Some(0),
-            token => token.strip_prefix('p').and_then(|digits| u32::from_str_radix(digits, 16).ok()),
-        };
+        let offset = if page_token.is_empty() { Some(0) } else { offset_of(page_token) };
         let offset = offset.ok_or_else(|| invalid_field("page_token", "is not one that this server gave"))?;
-        Ok(Self { offset: offset as usize, size })
+        Ok(Self { offset, size })
     }
 
     /// How many items come before the next page.
@@ -51,7 +48,7 @@ impl Page {
         let (mut page, mut bytes) = (Vec::new(), 0);
         for item in all.into_iter().skip(self.offset) {
             if page.len() == self.size || bytes > MAX_BYTES {
-                let next = format!("p{:x}", self.offset + page.len());
+                let next = token_of(self.offset + page.len());
                 return Ok((page, next));
             }
             let item = load(item)?;
@@ -60,6 +57,14 @@ impl Page {
         }
         Ok((page, String::new()))
     }
+}
+
+pub(crate) fn token_of(offset: usize) -> String {
+    format!("p{offset:x}")
+}
+
+pub(crate) fn offset_of(token: &str) -> Option<usize> {
+    u32::from_str_radix(token.strip_prefix('p')?, 16).ok().map(|offset| offset as usize)
 }
 
 #[cfg(test)]

@@ -2,8 +2,8 @@
 
 use std::{
     panic::AssertUnwindSafe,
-    path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    path::PathBuf,
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use futures_util::FutureExt;
@@ -12,86 +12,82 @@ use inquest_proto::{
     v1::{Event, event::Data},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use tonic::Status;
+use tonic::{Status, transport::Channel};
 
 use crate::{
-    Access, Appended, Archive, Backlog, Blobs, Connection, Error, Group, Registry, Result, Store, Task,
-    TaskQueue, Txn,
-    bus::{ADVICE, EVENTS, Log, Message, WORK, embedded::EmbeddedLog, jetstream::JetStreamLog},
-    consume::{Consumer, Handler, decode},
-    folder, lock, nats, outbox,
-    store::partition,
+    Access, Appended, Archive, Backlog, Blobs, Connection, Error, Group, Memos, Projects, Registry, Replica,
+    Result, Role, ServerConfig, Store, Task, TaskQueue, TokenRecord, Txn, archive,
+    bus::{ADVICE, EVENTS, Log, Message, PEERS, TOPICS, Topic, WORK},
+    connection,
+    consume::{Consumer, Handler, Upkeep, decode},
+    folder,
+    hosting::Hosting,
+    lock, outbox,
+    peers::Peers,
+    replica::{partition, subject_tokens},
+    shared::Shared,
     telemetry,
 };
 
-const REGISTRY_FORMAT_VERSION: u32 = 1;
-
 #[derive(Clone)]
 pub struct Platform {
-    pub(crate) events: Arc<dyn Log>,
-    pub(crate) work: Arc<dyn Log>,
-    advice: Arc<dyn Log>,
     pub(crate) background: TaskTracker,
     pub(crate) failure: Arc<Mutex<Option<String>>>,
-    data: PathBuf,
-    blobs: Blobs,
-    registry: Registry,
-    connection: Connection,
+    pub(crate) data: PathBuf,
+    pub(crate) peers: Peers,
+    pub(crate) hosting: Hosting,
+    /// Where browsers and SDKs reach the HTTP routes, without a final slash.
+    pub(crate) public_url: Arc<OnceLock<String>>,
+    shared: Arc<Shared>,
+    replica: Replica,
     stopping: CancellationToken,
 }
 
 impl Platform {
-    pub(crate) async fn open(data: &Path, nats_url: Option<&str>, connection: Connection) -> Result<Self> {
+    /// `own` reaches this process's gRPC services.
+    pub(crate) async fn open(config: &ServerConfig, own: Channel) -> Result<Self> {
+        let ServerConfig { name, data, replica, .. } = config;
         folder::create(data)?;
         let data = data.canonicalize().map_err(Error::io("find", data))?;
-        let stopping = CancellationToken::new();
-        let (registry, [events, work, advice], blobs): (_, [Arc<dyn Log>; 3], _) = match nats_url {
-            Some(url) => {
-                let context = nats::connect(url).await?;
-                (
-                    Registry::on_nats(&context).await?,
-                    [
-                        Arc::new(JetStreamLog::open(&context, EVENTS).await?),
-                        Arc::new(JetStreamLog::open(&context, WORK).await?),
-                        Arc::new(JetStreamLog::open(&context, ADVICE).await?),
-                    ],
-                    Blobs::on_nats(&context).await?,
-                )
-            }
-            // The registry comes first, because its lock keeps a second process off the bus's files.
-            None => (
-                Registry::local(Store::open(
-                    &data.join("registry"),
-                    REGISTRY_FORMAT_VERSION,
-                    stopping.clone(),
-                )?),
-                [
-                    Arc::new(EmbeddedLog::open(&data.join("bus/events"), EVENTS)?),
-                    Arc::new(EmbeddedLog::open(&data.join("bus/work"), WORK)?),
-                    Arc::new(EmbeddedLog::open(&data.join("bus/advice"), ADVICE)?),
-                ],
-                Blobs::in_folder(&data.join("blobs"))?,
-            ),
+        folder::refuse_newer(&data, &config.formats)?;
+        let (stopping, secret) = (CancellationToken::new(), Access::new_secret());
+        let shared = match &config.nats {
+            Some(nats) => Shared::await_nats(nats).await?,
+            None => Shared::embedded(&data, &stopping)?,
         };
-        let (background, failure) = Default::default();
+        let token = TokenRecord::global(&format!("services/{name}/{}", replica.ordinal()), Role::Service);
+        Access(shared.registry.clone()).install(&secret, &token).await?;
+        let peers =
+            Peers::new(shared.registry.clone(), name.clone(), *replica, own, secret, config.tls.clone());
+        let (background, failure, hosting, public_url) = Default::default();
+        let (shared, replica) = (Arc::new(shared), *replica);
         let platform =
-            Self { events, work, advice, background, failure, data, blobs, registry, connection, stopping };
-        platform.spawn("the registry's watch", platform.registry.clone().follow_changes());
-        platform.spawn("the sweep of blobs", platform.blobs.clone().sweep_regularly());
+            Self { background, failure, data, peers, hosting, public_url, shared, replica, stopping };
+        platform.spawn("the registry's watch", platform.registry().clone().follow_changes());
+        platform.spawn("the sweep of memos", platform.memos().clone().sweep_regularly());
+        if replica.is_first() {
+            platform.spawn("the sweep of blobs", platform.blobs().clone().sweep_regularly());
+        }
         Ok(platform)
     }
 
-    /// Opens a service's database, and publishes the events that its transactions emit.
-    pub fn open_store(&self, service: &str, format_version: u32) -> Result<Store> {
-        let store = Store::open(&self.data.join(service), format_version, self.stopping.clone())?;
-        self.spawn("the outbox", outbox::relay(store.clone(), self.events.clone(), EVENTS));
-        self.spawn("the outbox of advice", outbox::relay(store.clone(), self.advice.clone(), ADVICE));
-        Ok(store)
+    pub(crate) fn log(&self, topic: Topic) -> &Arc<dyn Log> {
+        let position = TOPICS.iter().position(|known| known.name == topic.name);
+        &self.shared.logs[position.expect("every topic has a log")]
+    }
+
+    /// Publishes what a store's transactions emit.
+    pub(crate) fn relay(&self, store: &Store) {
+        for topic in [EVENTS, ADVICE, PEERS] {
+            self.spawn("an outbox", outbox::relay(store.clone(), self.log(topic).clone(), topic));
+        }
     }
 
     /// Opens an archive beside a service's database. `now` is in seconds since 1970.
     pub fn open_archive(&self, service: &str, name: &str, max_bytes: u64, now: u64) -> Result<Archive> {
-        Archive::open(&self.data.join(service).join(name), max_bytes, now)
+        let folder = self.data.join(service).join(archive::FOLDER).join(name);
+        Archive::open(&folder, self.replica, max_bytes, now)
+            .inspect(|it| self.hosting.add_archive(service, it))
     }
 
     /// A folder for what a service can make again, such as builds. It may be emptied between runs.
@@ -102,20 +98,47 @@ impl Platform {
     }
 
     pub fn blobs(&self) -> &Blobs {
-        &self.blobs
+        &self.shared.blobs
     }
 
     pub fn registry(&self) -> &Registry {
-        &self.registry
+        &self.shared.registry
+    }
+
+    pub fn memos(&self) -> &Memos {
+        &self.shared.memos
+    }
+
+    pub fn projects(&self) -> Projects {
+        Projects(self.registry().clone())
+    }
+
+    pub fn replica(&self) -> Replica {
+        self.replica
+    }
+
+    /// Where browsers and SDKs reach the HTTP routes, without a final slash.
+    pub fn public_url(&self) -> &str {
+        self.public_url.get().map_or("", String::as_str)
     }
 
     pub fn access(&self) -> Access {
-        Access(self.registry.clone())
+        Access(self.registry().clone())
     }
 
     /// Reaches every service, wherever it runs, with this process's own token.
     pub fn connection(&self) -> Connection {
-        self.connection.clone()
+        self.peers.connection(self.peers.own())
+    }
+
+    /// As [`Platform::connection`], with another's token.
+    pub fn connection_as(&self, token: &str) -> Result<Connection> {
+        connection::with_token(self.peers.own(), token)
+    }
+
+    /// Reaches one replica of this process's service.
+    pub async fn connection_to_replica(&self, ordinal: u32) -> Result<Connection, Status> {
+        Ok(self.peers.connection(self.peers.channel(self.peers.name(), ordinal).await?))
     }
 
     /// Fires when the server starts to shut down.
@@ -123,7 +146,7 @@ impl Platform {
         &self.stopping
     }
 
-    /// Hands every project's events to `handler`, in order, each with effect once. The handler may
+    /// Hands the events of the store's programs to `handler`, in order, each with effect once. The handler may
     /// block, but it holds up the store's other writers: queue a task for long work. Call this once
     /// for a store.
     pub fn consume_events(
@@ -146,8 +169,10 @@ impl Platform {
                 .map_err(|error| Error::Invalid(error.to_string()))?;
             event.data.map_or(Ok(()), |data| handler(txn, data))
         }));
-        let consumer = Consumer::new(store, &self.events, EVENTS, handler);
-        self.spawn("the consumer of events", Consumer { ignored_noun: noun, ..consumer }.run());
+        self.consume(Consumer {
+            ignored_noun: noun,
+            ..Consumer::new(store, self.log(EVENTS), EVENTS, handler)
+        });
     }
 
     /// As [`Platform::consume_events`], for what [`Txn::advise`] has sent.
@@ -157,7 +182,34 @@ impl Platform {
         handler: impl Fn(&mut Txn, M) -> Result<()> + Send + Sync + 'static,
     ) {
         let handler = Handler::Each(Box::new(move |txn, message| handler(txn, decode(message)?)));
-        self.spawn("the consumer of advice", Consumer::new(store, &self.advice, ADVICE, handler).run());
+        self.consume(Consumer::new(store, self.log(ADVICE), ADVICE, handler));
+    }
+
+    /// As [`Platform::consume_events`], for what [`Txn::tell_peers`] has sent. The latest messages may come
+    /// again, in their order.
+    pub fn consume_peer_news<M: prost::Message + Default>(
+        &self,
+        store: &Store,
+        handler: impl Fn(&mut Txn, M) -> Result<()> + Send + Sync + 'static,
+    ) {
+        // The first replica reads along, so that its place is there for a backup.
+        let (is_sender, subject) =
+            (self.replica.is_first(), format!("{}.{}", PEERS.subject_prefix, store.name()));
+        let handler =
+            Handler::Each(Box::new(move |txn, message| match is_sender || message.subject != subject {
+                true => Ok(()),
+                false => handler(txn, decode(message)?),
+            }));
+        self.consume(Consumer::new(store, self.log(PEERS), PEERS, handler));
+    }
+
+    fn consume(&self, consumer: Consumer) {
+        let Consumer { store, log, topic, .. } = &consumer;
+        self.spawn(
+            "the upkeep of a log",
+            Upkeep::new(store.clone(), log.clone(), *topic, self.registry().clone()).run(),
+        );
+        self.spawn("a consumer", consumer.run());
     }
 
     /// Queues a message for the one service that consumes work, and returns once it is stored.
@@ -170,11 +222,11 @@ impl Platform {
     ) -> Result<Appended> {
         let message = Message {
             id: id.to_owned(),
-            subject: format!("{}.{}", WORK.subject_prefix, partition(program)),
+            subject: format!("{}.{}", WORK.subject_prefix, subject_tokens(partition(program))),
             traceparent: telemetry::traceparent(),
             payload: work.encode_to_vec().into(),
         };
-        self.work.append(message.checked()?).await
+        self.log(WORK).append(message.checked()?).await
     }
 
     /// As [`Platform::consume_events`], for submitted work.
@@ -200,8 +252,8 @@ impl Platform {
         backlog: Option<Backlog>,
         handler: impl Fn(&mut Txn, &mut Group<'_>) -> Result<()> + Send + Sync + 'static,
     ) {
-        let consumer = Consumer::new(store, &self.work, WORK, Handler::Groups(Box::new(handler)));
-        self.spawn("the consumer of work", Consumer { backlog, ..consumer }.run());
+        let consumer = Consumer::new(store, self.log(WORK), WORK, Handler::Groups(Box::new(handler)));
+        self.consume(Consumer { backlog, ..consumer });
     }
 
     /// Runs a queue's tasks, up to `workers` at once. `work` ends a task with [`Task::finish`]; after
@@ -224,6 +276,11 @@ impl Platform {
     pub fn spawn(&self, what: &'static str, work: impl Future<Output = Result<()>> + Send + 'static) {
         let until_shutdown = self.stopping.clone().run_until_cancelled_owned(work);
         self.supervise(what, until_shutdown.map(|ended| ended.unwrap_or(Ok(()))));
+    }
+
+    /// Runs `work` in the background. A shutdown waits for it, so it must heed [`Platform::stopping`].
+    pub fn track(&self, work: impl Future<Output = ()> + Send + 'static) {
+        self.background.spawn(work);
     }
 
     pub(crate) fn supervise(

@@ -8,19 +8,19 @@ use std::{
 };
 
 use async_nats::jetstream::{
-    Context,
     kv::{self, CreateErrorKind},
     stream::{Config, DiscardPolicy},
 };
 use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use prost::Message;
 
-use crate::{Error, Key, Result, Store, backoff::Backoff, lock};
+use crate::{Error, Key, Result, Store, backoff::Backoff, lock, nats::Nats};
 
-const BUCKET: &str = "inquest_registry";
+pub(crate) const NAME: &str = "registry";
 /// Changes are watched. This bounds how long one can go unnoticed when the watch is broken.
 const MAX_CACHE_AGE: Duration = Duration::from_secs(30);
+const READS_AT_ONCE: usize = 64;
 
 /// Keys are words of letters, digits and hyphens, joined by dots.
 #[derive(Clone)]
@@ -31,7 +31,8 @@ pub struct Registry {
 
 #[derive(Clone)]
 enum Backend {
-    Local(Store),
+    /// With the start of its keys.
+    Local(Store, Key),
     Nats(Arc<kv::Store>),
 }
 
@@ -48,26 +49,38 @@ struct LocalEntry {
     key: String,
     #[prost(bytes = "bytes", tag = "2")]
     value: Bytes,
+    /// When it was written, in seconds since 1970.
+    #[prost(int64, tag = "3")]
+    time: i64,
+}
+
+impl LocalEntry {
+    fn new(key: &str, value: Bytes) -> Self {
+        Self { key: key.into(), value, time: inquest_proto::time::now().seconds }
+    }
 }
 
 impl Registry {
-    pub(crate) fn local(store: Store) -> Self {
-        Self { backend: Backend::Local(store), cache: Arc::default() }
+    pub(crate) fn local(store: Store, name: &str) -> Self {
+        Self { backend: Backend::Local(store, Key::local(name)), cache: Arc::default() }
     }
 
-    pub(crate) async fn on_nats(context: &Context) -> Result<Self> {
+    /// Records go at `max_age`, unless that is zero.
+    pub(crate) async fn on_nats(nats: &Nats, name: &str, max_age: Duration) -> Result<Self> {
+        let bucket = format!("inquest_{name}");
         // Making the bucket's stream directly also works on NATS 2.9, where `create_key_value` fails.
         let config = Config {
-            name: format!("KV_{BUCKET}"),
-            subjects: vec![format!("$KV.{BUCKET}.>")],
+            name: format!("KV_{bucket}"),
+            subjects: vec![format!("$KV.{bucket}.>")],
             max_messages_per_subject: 1,
             discard: DiscardPolicy::New,
             allow_rollup: true,
             deny_delete: true,
+            max_age,
             ..Config::default()
         };
-        crate::nats::stream(context, config).await?;
-        let bucket = context.get_key_value(BUCKET).await.map_err(Error::nats("open the registry"))?;
+        nats.stream(config).await?;
+        let bucket = nats.context.get_key_value(bucket).await.map_err(Error::nats("open the registry"))?;
         Ok(Self { backend: Backend::Nats(Arc::new(bucket)), cache: Arc::default() })
     }
 
@@ -91,9 +104,14 @@ impl Registry {
 
     /// The records whose keys start with `prefix`, by key.
     pub async fn list<M: Message + Default>(&self, prefix: &str) -> Result<Vec<(String, M)>> {
+        let records = self.list_encoded(prefix).await?.into_iter();
+        records.map(|(key, value)| decode(&key, value).map(|record| (key, record))).collect()
+    }
+
+    pub(crate) async fn list_encoded(&self, prefix: &str) -> Result<Vec<(String, Bytes)>> {
         let mut keys: Vec<String> = match &self.backend {
-            Backend::Local(store) => {
-                store.scan::<LocalEntry>(&table()).map(|entry| Ok(entry?.1.key)).collect::<Result<_>>()?
+            Backend::Local(store, table) => {
+                store.scan::<LocalEntry>(table).map(|entry| Ok(entry?.1.key)).collect::<Result<_>>()?
             }
             Backend::Nats(bucket) => {
                 let keys = bucket.keys().await.map_err(Error::nats("list the registry"))?;
@@ -103,21 +121,20 @@ impl Registry {
         keys.retain(|key| key.starts_with(prefix));
         keys.sort();
         keys.dedup();
-        let mut records = Vec::new();
-        for key in keys {
-            if let Some(value) = self.read(&key).await? {
-                records.push((key.clone(), decode(&key, value)?));
-            }
-        }
-        Ok(records)
+        let read = stream::iter(keys).map(async |key| Ok(self.read(&key).await?.map(|value| (key, value))));
+        let records: Result<Vec<_>> = read.buffered(READS_AT_ONCE).try_collect().await;
+        Ok(records?.into_iter().flatten().collect())
     }
 
     pub async fn put(&self, key: &str, record: &impl Message) -> Result<()> {
-        let value = Bytes::from(record.encode_to_vec());
+        self.put_encoded(key, record.encode_to_vec().into()).await
+    }
+
+    pub(crate) async fn put_encoded(&self, key: &str, value: Bytes) -> Result<()> {
         match &self.backend {
-            Backend::Local(store) => {
+            Backend::Local(store, table) => {
                 let mut txn = store.begin().await;
-                txn.put(table().text(key), &LocalEntry { key: key.into(), value });
+                txn.put(table.clone().text(key), &LocalEntry::new(key, value));
                 txn.commit().await?;
             }
             Backend::Nats(bucket) => {
@@ -132,11 +149,11 @@ impl Registry {
     pub async fn create(&self, key: &str, record: &impl Message) -> Result<bool> {
         let value = Bytes::from(record.encode_to_vec());
         match &self.backend {
-            Backend::Local(store) => {
+            Backend::Local(store, table) => {
                 let mut txn = store.begin().await;
-                let vacant = txn.get::<LocalEntry>(&table().text(key))?.is_none();
+                let vacant = txn.get::<LocalEntry>(&table.clone().text(key))?.is_none();
                 if vacant {
-                    txn.put(table().text(key), &LocalEntry { key: key.into(), value });
+                    txn.put(table.clone().text(key), &LocalEntry::new(key, value));
                 }
                 txn.commit().await?;
                 Ok(vacant)
@@ -151,9 +168,9 @@ impl Registry {
 
     pub async fn delete(&self, key: &str) -> Result<()> {
         match &self.backend {
-            Backend::Local(store) => {
+            Backend::Local(store, table) => {
                 let mut txn = store.begin().await;
-                txn.delete(table().text(key));
+                txn.delete(table.clone().text(key));
                 txn.commit().await?;
             }
             Backend::Nats(bucket) => bucket.delete(key).await.map_err(Error::nats("write the registry"))?,
@@ -177,10 +194,25 @@ impl Registry {
         }
     }
 
-    async fn read(&self, key: &str) -> Result<Option<Bytes>> {
+    /// Does for a store what NATS does by itself.
+    pub(crate) async fn remove_older(&self, max_age: Duration) -> Result<()> {
+        let Backend::Local(store, table) = &self.backend else { return Ok(()) };
+        let (mut txn, oldest) =
+            (store.begin().await, inquest_proto::time::now().seconds - max_age.as_secs() as i64);
+        for entry in store.scan::<LocalEntry>(table) {
+            let (key, entry) = entry?;
+            if entry.time < oldest {
+                txn.delete(key);
+            }
+        }
+        txn.commit().await
+    }
+
+    /// Past the cache.
+    pub(crate) async fn read(&self, key: &str) -> Result<Option<Bytes>> {
         match &self.backend {
-            Backend::Local(store) => {
-                Ok(store.get::<LocalEntry>(&table().text(key))?.map(|entry| entry.value))
+            Backend::Local(store, table) => {
+                Ok(store.get::<LocalEntry>(&table.clone().text(key))?.map(|entry| entry.value))
             }
             Backend::Nats(bucket) => bucket.get(key).await.map_err(Error::nats("read the registry")),
         }
@@ -193,10 +225,6 @@ impl Registry {
     }
 }
 
-fn table() -> Key {
-    Key::local("registry")
-}
-
-fn decode<M: Message + Default>(key: &str, value: Bytes) -> Result<M> {
+pub(crate) fn decode<M: Message + Default>(key: &str, value: Bytes) -> Result<M> {
     M::decode(value).map_err(|error| Error::Corrupt(format!("the registry's {key}: {error}")))
 }

@@ -11,7 +11,7 @@ use std::{
 };
 
 use futures_util::FutureExt;
-use inquest_proto::names::ProgramName;
+use inquest_proto::names::{ProgramName, ProjectName};
 use prost::Message;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -71,14 +71,24 @@ impl<M: Message + Default + 'static> TaskQueue<M> {
 
     /// Queues a task. One with the same id is replaced, and cancelled if it is running.
     pub fn enqueue(&self, txn: &mut Txn, program: &ProgramName, id: &str, input: &M) -> Result<()> {
-        let record = Record {
-            number: txn.next_number()?,
-            traceparent: telemetry::traceparent(),
-            input: input.encode_to_vec().into(),
-        };
-        txn.put(Key::new(program, self.table).text(id), &record);
-        txn.changes_tasks = true;
-        Ok(())
+        put(
+            txn,
+            Key::new(program, self.table).text(id),
+            input.encode_to_vec().into(),
+            telemetry::traceparent(),
+        )
+    }
+
+    /// As [`TaskQueue::enqueue`], for this replica's part in work on a whole project.
+    pub fn enqueue_for_project(
+        &self,
+        txn: &mut Txn,
+        project: &ProjectName,
+        id: &str,
+        input: &M,
+    ) -> Result<()> {
+        let key = Key::of_project_tasks(project, self.table).text(id);
+        put(txn, key, input.encode_to_vec().into(), telemetry::traceparent())
     }
 
     /// Removes a task, if there is one, and cancels it if it is running.
@@ -95,6 +105,7 @@ impl<M: Message + Default + 'static> TaskQueue<M> {
         stopping: CancellationToken,
         work: impl Fn(Task<M>) -> F + Send + Sync + 'static,
     ) -> impl Future<Output = Result<()>> + Send + 'static {
+        store.note_queue(self.table);
         let (table, give_up, work) = (self.table, self.give_up, Arc::new(work));
         async move {
             let mut changes = store.task_changes();
@@ -123,7 +134,7 @@ impl<M: Message + Default + 'static> TaskQueue<M> {
                     let signals =
                         Signals { stop: stopping.child_token(), cancelled: CancellationToken::new() };
                     running.insert(number, (key.clone(), signals.clone()));
-                    let span = tracing::info_span!("task", queue = table);
+                    let span = tracing::info_span!("task", queue = table, trace_id = tracing::field::Empty);
                     telemetry::continue_trace(&span, &record.traceparent);
                     let (store, work) = (store.clone(), work.clone());
                     let queue = Self { table, give_up };
@@ -139,6 +150,13 @@ impl<M: Message + Default + 'static> TaskQueue<M> {
             Ok(())
         }
     }
+}
+
+pub(crate) fn put(txn: &mut Txn, key: Key, input: bytes::Bytes, traceparent: String) -> Result<()> {
+    let record = Record { number: txn.next_number()?, traceparent, input };
+    txn.put(key, &record);
+    txn.changes_tasks = true;
+    Ok(())
 }
 
 #[derive(Clone)]
@@ -222,7 +240,7 @@ async fn attempt<M: Message + Default, F: Future<Output = Result<(), Status>>>(
     }
     let mut txn = store.begin().await;
     if is_queued(txn.get(&key)?) {
-        txn.delete(key);
+        txn.delete(key.clone());
         if let Ok(input) = M::decode(record.input.clone())
             && let Err(error) = (queue.give_up)(&mut txn, input, &reason)
         {
@@ -230,7 +248,7 @@ async fn attempt<M: Message + Default, F: Future<Output = Result<(), Status>>>(
         }
         let message =
             bus::Message { traceparent: record.traceparent, payload: record.input, ..Default::default() };
-        DeadLetter { source: queue.table.into(), reason, message }.store(&mut txn)?;
+        DeadLetter { task_key: key.0, ..DeadLetter::new(queue.table, reason, message) }.store(&mut txn)?;
     }
     txn.commit().await?;
     Ok(number)

@@ -12,20 +12,31 @@ use crate::{Error, Result};
 
 pub(crate) const TRACEPARENT: &str = "traceparent";
 
-const LOG_VARIABLE: &str = "INQUEST_LOG";
 const ENDPOINT_VARIABLES: [&str; 2] = ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"];
+
+/// What is logged, and how.
+#[derive(Clone, Copy)]
+pub struct Logging<'a> {
+    /// Such as `warn,inquest=info`.
+    pub filter: &'a str,
+    /// One JSON object a line, in place of text.
+    pub json: bool,
+}
 
 /// Keeps telemetry running.
 pub struct Telemetry(SdkTracerProvider);
 
 impl Telemetry {
-    /// Starts telemetry for this process. `INQUEST_LOG` overrides `default_log`, which is a filter
-    /// such as `warn,inquest=info`. Spans are exported when OpenTelemetry's variables name an endpoint.
-    pub fn start(service: &str, default_log: &str) -> Result<Self> {
-        let filter: Targets =
-            env::var(LOG_VARIABLE).as_deref().unwrap_or(default_log).parse().map_err(|error| {
-                Error::Invalid(format!("{LOG_VARIABLE} should look like warn,inquest=debug: {error}"))
-            })?;
+    /// Starts telemetry for this process. Spans are exported when OpenTelemetry's variables name an endpoint.
+    pub fn start(service: &str, logging: Logging) -> Result<Self> {
+        let filter: Targets = logging.filter.parse().map_err(|error| {
+            Error::Invalid(format!("the filter for logs should look like warn,inquest=debug: {error}"))
+        })?;
+        let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
+        let log = match logging.json {
+            true => log.json().flatten_event(true).with_span_list(false).boxed(),
+            false => log.boxed(),
+        };
         let resource = Resource::builder().with_service_name(service.to_owned()).build();
         let mut provider = SdkTracerProvider::builder().with_resource(resource);
         if ENDPOINT_VARIABLES.iter().any(|name| env::var_os(name).is_some_and(|value| !value.is_empty())) {
@@ -36,7 +47,7 @@ impl Telemetry {
         let provider = provider.build();
         let own_spans = Targets::new().with_target("inquest", Level::INFO);
         tracing_subscriber::registry()
-            .with(tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_filter(filter))
+            .with(log.with_filter(filter))
             .with(
                 tracing_opentelemetry::layer().with_tracer(provider.tracer("inquest")).with_filter(own_spans),
             )
@@ -60,11 +71,13 @@ pub(crate) fn traceparent() -> String {
     headers.remove(TRACEPARENT).unwrap_or_default()
 }
 
-/// Makes a span that has not been entered a child of the one that `traceparent` names.
+/// Makes a span that has not been entered a child of the one that `traceparent` names. Its field
+/// `trace_id` then leads from the logs to the trace.
 pub(crate) fn continue_trace(span: &Span, traceparent: &str) {
     if !traceparent.is_empty() {
         let headers = HashMap::from([(TRACEPARENT.to_owned(), traceparent.to_owned())]);
         // This fails only when telemetry is off.
         let _ = span.set_parent(TraceContextPropagator::new().extract(&headers));
+        span.record("trace_id", traceparent.split('-').nth(1));
     }
 }

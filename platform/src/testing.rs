@@ -13,9 +13,11 @@ use tempfile::TempDir;
 use tonic::Streaming;
 
 use crate::{
-    Platform,
-    bus::{Topic, WORK, jetstream::JetStreamLog},
-    ids, nats, outbox,
+    NatsConfig, Platform, Store,
+    bus::{EVENTS, Topic, WORK, jetstream::JetStreamLog},
+    ids,
+    nats::Nats,
+    outbox,
 };
 
 /// Long enough for a machine that is busy with other tests.
@@ -24,7 +26,12 @@ pub const PATIENCE: Duration = Duration::from_secs(180);
 /// Publishes an event as another service would.
 pub async fn publish(platform: &Platform, data: Data) {
     let message = outbox::message(ids::random(), data).expect("the event is valid");
-    platform.events.append(message).await.expect("the bus takes the event");
+    platform.log(EVENTS).append(message).await.expect("the bus takes the event");
+}
+
+/// A store beside a running service's, for a test that plays another service.
+pub fn store(platform: &Platform, name: &str) -> Store {
+    Store::open(&platform.data.join(name), 1, platform.stopping().clone()).expect("the store is new")
 }
 
 /// A project's events, from the first.
@@ -71,10 +78,15 @@ impl NatsServer {
         Self { url, process, folder }
     }
 
+    pub(crate) async fn connect(&self) -> Nats {
+        NatsConfig::from(self.url.clone()).connect().await.expect("the server runs")
+    }
+
     /// Makes the stream of work with this much room, as an operator may before Inquest starts.
     pub async fn size_work_stream(&self, max_bytes: u64) {
-        let context = nats::connect(&self.url).await.expect("the server runs");
-        JetStreamLog::open(&context, Topic { max_bytes, ..WORK }).await.expect("the stream is new");
+        JetStreamLog::open(&self.connect().await, Topic { max_bytes, ..WORK })
+            .await
+            .expect("the stream is new");
     }
 
     /// Kills the server, and starts it again on the same port with the same data.

@@ -1,12 +1,12 @@
 //! Events as they travel on NATS: CloudEvents 1.0 in structured JSON.
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
     Timestamp,
-    names::{NameError, ProgramName},
+    names::{NameError, ProgramName, ProjectName},
     v1::{Bucket, BucketChanged, Event, Investigation, event::Data},
 };
 
@@ -22,6 +22,13 @@ const ESCAPED_IN_SUBJECTS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_
 pub fn subject(program: &ProgramName, noun_and_verb: &str) -> String {
     let token = utf8_percent_encode(program.id(), ESCAPED_IN_SUBJECTS);
     format!("{SUBJECT_PREFIX}.{}.{noun_and_verb}.{token}", program.project().id())
+}
+
+/// The program that an event's subject names.
+pub fn program_of(subject: &str) -> Option<ProgramName> {
+    let mut tokens = subject.strip_prefix(SUBJECT_PREFIX)?.strip_prefix('.')?.split('.');
+    let project = ProjectName::new(tokens.next()?).ok()?;
+    project.program(&percent_decode_str(tokens.nth(2)?).decode_utf8().ok()?).ok()
 }
 
 #[derive(Serialize, Deserialize)]
@@ -230,5 +237,6 @@ mod tests {
             subject(&program, "bucket.created"),
             "inquest.events.shop.bucket.created.cart%2Eapi%20%2A%3E"
         );
+        assert_eq!(program_of(&subject(&program, "bucket.created")), Some(program));
     }
 }

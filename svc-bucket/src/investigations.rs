@@ -84,7 +84,7 @@ pub(crate) fn open(
     txn.put(records::row(program, OPENINGS, &case.id), &opening);
     txn.put(records::row(program, RUNNING, &case.id), &opening);
     txn.put(records::row(program, INVESTIGATIONS, &case.id), &investigation);
-    txn.put(records::owner_key(program.project(), &case.id)?, &program.id().to_owned());
+    txn.put(records::owner_key(program, &case.id), &program.id().to_owned());
     txn.emit(Data::InvestigationOpened(InvestigationOpened { investigation: Some(investigation.clone()) }))?;
     Ok(investigation)
 }
@@ -110,7 +110,7 @@ pub(crate) fn remove_older(store: &Store, txn: &mut Txn, time: u64) -> Result<()
         {
             txn.delete(key);
             txn.delete(records::row(&program, INVESTIGATIONS, &id));
-            txn.delete(records::owner_key(program.project(), &id)?);
+            txn.delete(records::owner_key(&program, &id));
         }
     }
     Ok(())

@@ -33,7 +33,7 @@ pub(crate) fn keep(
         return Ok(());
     }
     let (retention, today) = (&service.config.retention, days(day_of(service.config.clock.now())));
-    let key = records::spending(program.project(), "blobs")?;
+    let key = records::spending(program.project(), "blobs");
     let mut spending: Spending = txn.get(&key)?.unwrap_or_default();
     let mut room = retention
         .attachment_bytes

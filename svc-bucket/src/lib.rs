@@ -15,6 +15,7 @@ mod desk;
 mod intake;
 mod investigations;
 mod kept_blobs;
+mod peers;
 mod policy;
 mod present;
 mod ranking;
@@ -36,8 +37,8 @@ use inquest_proto::v1::rule_service_server::RuleServiceServer;
 use inquest_proto::v1::statistics_service_server::StatisticsServiceServer;
 use inquest_proto::v1::symbol_service_server::SymbolServiceServer;
 
-const NAME: &str = "bucket";
-const FORMAT_VERSION: u32 = 1;
+pub const NAME: &str = "bucket";
+pub const FORMAT_VERSION: u32 = 1;
 const DEADLINE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// The part of the room for samples that profiles get.
 const PROFILE_SHARE: u64 = 8;
@@ -55,6 +56,7 @@ struct Shared {
     ranking: ranking::Ranking,
     rules: rules::Compiled,
     symbols: SymbolCache,
+    quotas: policy::Quotas,
 }
 
 impl Deref for Service {
@@ -81,13 +83,14 @@ impl Service {
 /// Adds the service to a server, and starts its consumers and timers.
 pub fn start(server: &mut Server, config: Config) -> Result<()> {
     let platform = server.platform().clone();
-    let store = platform.open_store(NAME, FORMAT_VERSION)?;
+    let Some(store) = server.host(NAME, FORMAT_VERSION)? else { return Ok(()) };
     let (bytes, now) = (config.retention.sample_bytes, config.clock.now());
     let service = Service(Arc::new(Shared {
         samples: platform.open_archive(NAME, "samples", bytes - bytes / PROFILE_SHARE, now)?,
         profiles: platform.open_archive(NAME, "profiles", bytes / PROFILE_SHARE, now)?,
         ranking: ranking::Ranking::default(),
         rules: rules::Compiled::default(),
+        quotas: policy::Quotas::default(),
         symbols: SymbolCache::new(symbols::CACHE_BYTES),
         platform,
         store,
@@ -96,6 +99,7 @@ pub fn start(server: &mut Server, config: Config) -> Result<()> {
     service.platform.spawn("the upkeep of buckets", run(service.clone()));
     service.platform.spawn("the watch on deadlines", watch_deadlines(service.store.clone()));
 
+    api::declare_routing(server);
     server.add_service(BucketServiceServer::new(service.clone()));
     server.add_service(StatisticsServiceServer::new(service.clone()));
     server.add_service(RuleServiceServer::new(service.clone()));
@@ -109,6 +113,7 @@ async fn run(service: Service) -> Result<()> {
     let (turn, reader) = (service.store.begin().await, service.clone());
     blocking(move || reader.ranking.load(&reader)).await?;
     drop(turn);
+    service.quotas.refresh(&service.platform).await;
 
     let (platform, store) = (&service.platform, &service.store);
     let shared = service.clone();
@@ -125,6 +130,7 @@ async fn run(service: Service) -> Result<()> {
     let shared = service.clone();
     platform
         .run_tasks(store, &kept_blobs::EXTENSIONS, 2, move |task| kept_blobs::extend(shared.clone(), task));
+    platform.consume_peer_news(store, peers::hear);
     symbols::run(&service);
     upkeep::run(service).await
 }

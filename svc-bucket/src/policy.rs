@@ -1,10 +1,11 @@
 //! Opens an investigation for a new, spiking or regressed bucket, once it has a build and the budget has room.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::Mutex;
 
 use inquest_bucket_engine::stats::HOUR_SECONDS;
-use inquest_platform::{Key, Result, Txn, ids};
+use inquest_platform::{Key, Platform, Result, Txn, ids, lock};
 use inquest_proto::names::{ProgramName, ProjectName};
 use inquest_proto::v1::investigation::Trigger;
 
@@ -12,6 +13,21 @@ use crate::desk::Desk;
 use crate::investigations::{self, Case};
 use crate::records::{self, Bucket, Spending};
 use crate::{Service, builds, ranking};
+
+/// The investigations an hour of the projects that have a quota of their own, by their names.
+#[derive(Default)]
+pub(crate) struct Quotas(Mutex<HashMap<String, u32>>);
+
+impl Quotas {
+    /// While the registry is out of reach, the last ones hold.
+    pub(crate) async fn refresh(&self, platform: &Platform) {
+        if let Ok(projects) = platform.projects().list().await {
+            let own =
+                projects.into_iter().filter_map(|it| Some((it.name, it.quota?.investigations_per_hour?)));
+            *lock(&self.0) = own.collect();
+        }
+    }
+}
 
 /// What to investigate for a bucket now. A bucket that has to wait keeps its trigger.
 pub(crate) fn case_for(
@@ -100,8 +116,9 @@ pub(crate) fn open_for_waiting(service: &Service, txn: &mut Txn, programs: &[Pro
 
 /// What the project has spent within the last hour, if that leaves room for one more.
 fn room(service: &Service, txn: &Txn, project: &ProjectName) -> Result<Option<(Key, Spending)>> {
-    let key = records::spending(project, "investigations")?;
+    let key = records::spending(project, "investigations");
     let mut spending: Spending = txn.get(&key)?.unwrap_or_default();
     let spent = spending.since(service.config.clock.now() + 1 - HOUR_SECONDS);
-    Ok((spent < service.config.investigations_per_hour.into()).then_some((key, spending)))
+    let own = lock(&service.quotas.0).get(&project.to_string()).copied();
+    Ok((spent < own.unwrap_or(service.config.investigations_per_hour).into()).then_some((key, spending)))
 }

@@ -1,6 +1,6 @@
 //! Stored things as their users see them.
 
-use inquest_bucket_engine::stats::{Build, Comparison, Finding, Fix, HOUR_SECONDS, Spike, day_of};
+use inquest_bucket_engine::stats::{self, Build, Comparison, Finding, Fix, HOUR_SECONDS, Spike, day_of};
 use inquest_platform::Result;
 use inquest_proto::Timestamp;
 use inquest_proto::names::ProgramName;
@@ -168,5 +168,21 @@ fn option(name: &str, value: &str) -> String {
         format!("--{name}{joint}{value}")
     } else {
         format!("--{name}{joint}'{}'", value.replace('\'', r"'\''"))
+    }
+}
+
+/// The curve of buckets with these counts, of which `points` are the first.
+pub(crate) fn curve(mut points: Vec<v1::curve::Point>, mut counts: Vec<u64>) -> v1::Curve {
+    counts.sort_unstable_by(|a, b| b.cmp(a));
+    let curve = stats::Curve::new(counts.iter().copied());
+    points.iter_mut().enumerate().for_each(|(rank, point)| point.cumulative_share = curve.share(rank));
+    let tier = |same: &[u64]| v1::curve::Tier { count: same[0], bucket_count: same.len() as u64 };
+    v1::Curve {
+        points,
+        total_count: curve.total(),
+        bucket_count: counts.len() as u64,
+        buckets_for_half: curve.buckets_for(50) as u64,
+        buckets_for_nine_tenths: curve.buckets_for(90) as u64,
+        tiers: counts.chunk_by(PartialEq::eq).map(tier).collect(),
     }
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use inquest_bucket_engine::Rules;
 use inquest_platform::{Error, Result, Task, TaskQueue, Txn, lock};
+use inquest_proto::internal::v1::project_change::Change;
 use inquest_proto::names::{ProgramName, Programs, ProjectName};
 use inquest_proto::v1::{RuleApplication, RuleEffect, RuleSet, TryRuleSetResponse};
 use tonic::Status;
@@ -13,11 +14,11 @@ use tonic::Status;
 use crate::desk::{Desk, Outcome};
 use crate::ranking::Row;
 use crate::records::{self, BUCKETS, Read, hex};
-use crate::{Service, present};
+use crate::{Service, peers, present};
 
 const BUCKETS_PER_TRANSACTION: usize = 100;
 const MAX_TRIED_BUCKETS: usize = 10_000;
-const MAX_EFFECTS: usize = 1000;
+pub(crate) const MAX_EFFECTS: usize = 1000;
 
 pub(crate) static APPLICATIONS: TaskQueue<Application> = TaskQueue::new("rule-applications");
 
@@ -52,7 +53,7 @@ impl Compiled {
 }
 
 pub(crate) fn load(store: &impl Read, project: &ProjectName) -> Result<RuleSet> {
-    let stored: RuleSet = store.read(&records::rule_set(project)?)?.unwrap_or_default();
+    let stored: RuleSet = store.read(&records::rule_set(project))?.unwrap_or_default();
     Ok(RuleSet { name: format!("{project}/ruleSet"), ..stored })
 }
 
@@ -64,31 +65,35 @@ pub(crate) fn update(txn: &mut Txn, project: &ProjectName, text: String, now: u6
         if let Some(running) = set.application.as_mut().filter(|it| it.end_time.is_none()) {
             running.end_time = present::time(now);
         }
-        txn.put(records::rule_set(project)?, &set);
-        enqueue(txn, project, true)?;
+        decide(txn, project, &set)?;
     }
     Ok(set)
 }
 
 pub(crate) fn start_applying(txn: &mut Txn, project: &ProjectName, now: u64) -> Result<RuleSet> {
     let mut set = load(txn, project)?;
-    if set.application.is_none_or(|it| it.end_time.is_some()) {
+    if !is_being_applied(&set) {
         let (revision, start_time) = (set.revision, present::time(now));
         set.application = Some(RuleApplication { revision, start_time, ..RuleApplication::default() });
-        txn.put(records::rule_set(project)?, &set);
-        enqueue(txn, project, false)?;
+        decide(txn, project, &set)?;
     }
     Ok(set)
 }
 
-/// A project has one such task, which a later one replaces.
-fn enqueue(txn: &mut Txn, project: &ProjectName, decided_only: bool) -> Result<()> {
-    APPLICATIONS.enqueue(
-        txn,
-        &records::home(project)?,
-        "",
-        &Application { project: project.id().into(), decided_only },
-    )
+fn decide(txn: &mut Txn, project: &ProjectName, set: &RuleSet) -> Result<()> {
+    peers::tell(txn, project, Change::RuleSet(set.clone()))?;
+    adopt(txn, project, set)
+}
+
+/// Stores rules, and queues this replica's work on them. A project has one such task, which a later one replaces.
+pub(crate) fn adopt(txn: &mut Txn, project: &ProjectName, set: &RuleSet) -> Result<()> {
+    txn.put(records::rule_set(project), set);
+    let application = Application { project: project.id().into(), decided_only: !is_being_applied(set) };
+    APPLICATIONS.enqueue_for_project(txn, project, "", &application)
+}
+
+fn is_being_applied(set: &RuleSet) -> bool {
+    set.application.is_some_and(|it| it.end_time.is_none())
 }
 
 /// Of two buckets that become one, the first in this order keeps its id.
@@ -152,7 +157,7 @@ fn note_progress(txn: &mut Txn, task: &Application, change: impl FnOnce(&mut Rul
     let mut set = load(txn, &project)?;
     if let Some(application) = set.application.as_mut().filter(|_| !task.decided_only) {
         change(application);
-        txn.put(records::rule_set(&project)?, &set);
+        txn.put(records::rule_set(&project), &set);
     }
     Ok(())
 }

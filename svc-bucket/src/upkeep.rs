@@ -33,6 +33,7 @@ pub(crate) async fn run(service: Service) -> Result<()> {
         })
         .await?;
         correlations::seek(&service).await?;
+        service.quotas.refresh(&service.platform).await;
         let programs = service.ranking.each(|program, _| Some(program.clone()));
         for of_project in
             programs.chunk_by(|a, b| a.project() == b.project()).map(<[_]>::to_vec).collect::<Vec<_>>()

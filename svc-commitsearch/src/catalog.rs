@@ -10,7 +10,7 @@ use crate::Error;
 use crate::repositories::Address;
 
 /// Raise it when a stored record changes its meaning, and convert the old records at start-up.
-pub(crate) const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 1;
 const PROGRAMS: &str = "programs";
 const BUILDS: &str = "builds";
 

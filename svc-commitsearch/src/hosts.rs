@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use inquest_proto::names::ProjectName;
 use url::Url;
 
 /// `HOST`, `HOST:PORT`, or either with a path below which a URL must lie.
@@ -29,6 +30,11 @@ impl FromStr for Host {
 }
 
 impl Host {
+    /// With the project's id in the place of [`crate::PROJECT_PLACEHOLDER`], whose braces a URL escapes.
+    pub(crate) fn for_project(&self, project: &ProjectName) -> Host {
+        Host { path: self.path.replace("%7Bproject%7D", project.id()), ..self.clone() }
+    }
+
     pub(crate) fn allows(&self, url: &Url) -> bool {
         let own_port = match url.scheme() {
             "http" => 80,

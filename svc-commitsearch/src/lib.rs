@@ -16,16 +16,20 @@ mod manifest;
 mod present;
 mod proof;
 mod repositories;
+mod routing;
 mod search;
 mod stage;
 
 use std::path::PathBuf;
 
+pub use alerts::routes as alert_routes;
 pub use api::{MAX_IMPORTED_COMMENTS, MAX_SUSPECTS, MAX_SYMPTOM_BYTES};
+pub use catalog::FORMAT_VERSION;
 pub use error::Error;
 pub use hosts::Host;
 pub use inquest_commitsearch_engine::{CommitId, MAX_SNAPSHOT_BYTES, Repository, Snapshot};
 use inquest_platform::{Platform, Server, Store};
+use inquest_proto::internal::v1::alert_intake_service_server::AlertIntakeServiceServer;
 use inquest_proto::v1::commit_search_service_server::CommitSearchServiceServer;
 pub use manifest::{MAX_MANIFEST_BYTES, ManifestError, manifest_at, parse_manifest};
 pub use present::{DEFAULT_SUSPECTS, commit_ranking};
@@ -34,6 +38,9 @@ pub use proof::{Proof, Trial};
 use crate::alerts::Courier;
 use crate::repositories::Repositories;
 
+pub const NAME: &str = "commitsearch";
+/// In a listed folder, or in the path of a listed host, this stands for the id of the project that asks.
+pub const PROJECT_PLACEHOLDER: &str = "{project}";
 /// How many commits the risk model learns from, unless it is told otherwise.
 pub const DEFAULT_HISTORY: usize = 2_000;
 
@@ -55,16 +62,19 @@ pub struct Config {
 /// Adds the service to a server.
 pub fn start(server: &mut Server, config: Config) -> inquest_platform::Result<()> {
     let platform = server.platform().clone();
+    let Some(store) = server.host(NAME, FORMAT_VERSION)? else { return Ok(()) };
     let service = Service {
-        store: platform.open_store("commitsearch", catalog::FORMAT_VERSION)?,
-        repositories: Repositories::new(&config, platform.cache_folder("commitsearch")?)?,
+        store,
+        repositories: Repositories::new(&config, platform.cache_folder(NAME)?)?,
         courier: Courier::new(config.webhook_hosts),
         history: config.history,
         platform,
     };
     stage::start(&service);
     knowledge::start(&service);
-    server.add_http_routes(alerts::start(&service));
+    alerts::start(&service);
+    routing::declare(server);
+    server.add_service(AlertIntakeServiceServer::new(service.clone()));
     server.add_service(CommitSearchServiceServer::new(service));
     Ok(())
 }

@@ -9,7 +9,7 @@ use inquest_platform::blocking;
 use inquest_proto::names::ProjectName;
 use tokio::sync::Semaphore;
 
-use crate::{Config, Error};
+use crate::{Config, Error, PROJECT_PLACEHOLDER};
 
 /// How many pieces of work read repositories at once. The others wait.
 const MAX_READERS: usize = 4;
@@ -55,8 +55,9 @@ impl Address {
 impl Repositories {
     pub(crate) fn new(config: &Config, cache: PathBuf) -> inquest_platform::Result<Repositories> {
         let find = |root: &PathBuf| root.canonicalize().map_err(inquest_platform::Error::io("find", root));
-        let repository_roots = config.repository_roots.iter().map(find).collect::<Result<_, _>>()?;
-        let config = Arc::new(Config { repository_roots, ..config.clone() });
+        let is_fixed = |root: &&PathBuf| !root.to_string_lossy().contains(PROJECT_PLACEHOLDER);
+        config.repository_roots.iter().filter(is_fixed).try_for_each(|root| find(root).map(drop))?;
+        let config = Arc::new(config.clone());
         Ok(Repositories { config, cache: find(&cache)?, readers: Arc::new(Semaphore::new(MAX_READERS)) })
     }
 
@@ -87,20 +88,20 @@ impl Repositories {
     pub(crate) fn open(&self, address: &Address) -> Result<Repository, Error> {
         let repository = match &address.remote {
             Some(remote) => Repository::open(&self.mirror(&address.project, remote, false)?)?,
-            None => self.open_path(&address.path)?,
+            None => self.open_path(&address.project, &address.path)?,
         };
         let own = || self.cache.join(address.project.id()).join("index");
         Ok(repository.with_index(Some(self.config.shared_index.clone().unwrap_or_else(own))))
     }
 
     fn mirror(&self, project: &ProjectName, remote: &Remote, refresh: bool) -> Result<PathBuf, Error> {
-        if !self.config.repository_hosts.iter().any(|host| host.allows(remote.url())) {
+        if !self.config.repository_hosts.iter().any(|host| host.for_project(project).allows(remote.url())) {
             return Err(Error::HostNotListed(remote.to_string()));
         }
         Ok(remote.mirror(&self.cache.join(project.id()).join("mirrors"), refresh)?)
     }
 
-    fn open_path(&self, text: &str) -> Result<Repository, Error> {
+    fn open_path(&self, project: &ProjectName, text: &str) -> Result<Repository, Error> {
         let path = Path::new(text);
         if !path.is_absolute() {
             return Err(Error::RelativePath(text.to_owned()));
@@ -108,19 +109,27 @@ impl Repositories {
         // Outside the roots, the answer must not tell whether a folder exists.
         let has_way_up = path.components().any(|part| part == Component::ParentDir);
         let existing = path.ancestors().take(if has_way_up { 1 } else { usize::MAX });
-        if !existing.filter_map(|folder| folder.canonicalize().ok()).take(1).any(|real| self.allows(&real)) {
+        if !existing
+            .filter_map(|folder| folder.canonicalize().ok())
+            .take(1)
+            .any(|real| self.allows(project, &real))
+        {
             return Err(Error::OutsideRoots(path.to_owned()));
         }
         let repository = Repository::open(path)?;
-        match repository.storage().into_iter().find(|storage| !self.allows(storage)) {
+        match repository.storage().into_iter().find(|storage| !self.allows(project, storage)) {
             Some(storage) => Err(Error::StorageOutsideRoots { path: path.to_owned(), storage }),
             None => Ok(repository),
         }
     }
 
-    fn allows(&self, real_path: &Path) -> bool {
+    fn allows(&self, project: &ProjectName, real_path: &Path) -> bool {
+        let own = |root: &PathBuf| match root.to_str() {
+            Some(text) => Path::new(&text.replace(PROJECT_PLACEHOLDER, project.id())).canonicalize(),
+            None => root.canonicalize(),
+        };
         // The data folder may lie below a root, and holds other projects' mirrors.
         !real_path.starts_with(&self.cache)
-            && self.config.repository_roots.iter().any(|root| real_path.starts_with(root))
+            && self.config.repository_roots.iter().flat_map(own).any(|root| real_path.starts_with(root))
     }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use bytes::Bytes;
 use inquest_ingest_engine::{ReadError, encoding};
-use inquest_platform::{Appended, Error, Platform, Store, blocking, lock};
+use inquest_platform::{Appended, Error, Platform, Store, blocking, lock, metrics};
 use inquest_proto::{
     internal::v1::{AcceptedReport, Work},
     names::ProjectName,
@@ -20,9 +20,9 @@ use crate::{
     Config,
     admission::{Admission, Ticket},
     advice::Advisor,
-    allowance::Allowance,
     check::{self, Checked, Offer},
     outcomes::Outcomes,
+    quotas::Quotas,
     refusal::Refusal,
     senders::{Sender, Senders},
 };
@@ -49,11 +49,10 @@ pub(crate) struct Intake(Arc<Parts>);
 
 pub(crate) struct Parts {
     pub(crate) platform: Platform,
-    pub(crate) store: Store,
     pub(crate) admission: Admission,
     /// For requests whose key is not known until they have been read, so that they cannot crowd out the others.
     pub(crate) strangers: Admission,
-    allowance: Allowance,
+    pub(crate) quotas: Quotas,
     pub(crate) advisor: Advisor,
     pub(crate) outcomes: Outcomes,
     pub(crate) senders: Senders,
@@ -78,15 +77,14 @@ impl Intake {
                 config.max_requests.div_ceil(STRANGERS_PART),
                 config.max_bytes / STRANGERS_PART,
             ),
-            allowance: Allowance::new(config.blob_bytes_a_day),
-            advisor: Advisor::new(store.clone()),
+            quotas: Quotas::new(platform.projects(), config.blob_bytes_a_day),
+            advisor: Advisor::new(store),
             outcomes: Outcomes::default(),
             senders: Senders::new(platform.clone()),
             light: Arc::new(Semaphore::new(LIGHT_TURNS)),
             heavy: Arc::new(Semaphore::new(HEAVY_TURNS)),
             last_full: Mutex::default(),
             platform,
-            store,
         }))
     }
 
@@ -104,6 +102,7 @@ impl Intake {
     /// Returns once the report is stored.
     pub(crate) async fn queue(&self, checked: Checked) -> Result<Receipt, Refusal> {
         let Checked { program, mut accepted, message_id } = checked;
+        self.quotas.spend_report(program.project()).await?;
         self.shelve(program.project(), &mut accepted).await?;
         let label = accepted.report.as_ref().and_then(|report| report.label.as_ref());
         let solution = label.map(|label| self.advisor.solution(&program, label)).transpose()?.flatten();
@@ -112,7 +111,9 @@ impl Intake {
         if matches!(appended, Err(Error::Full)) {
             *lock(&self.last_full) = Some(Instant::now());
         }
-        Ok(Receipt { report_id, duplicate: appended? == Appended::Duplicate, solution })
+        let duplicate = appended? == Appended::Duplicate;
+        metrics::ACCEPTED.with_label_values(&[if duplicate { "repeat" } else { "report" }]).inc();
+        Ok(Receipt { report_id, duplicate, solution })
     }
 
     /// Refuses if the bus was full a moment ago.
@@ -172,7 +173,7 @@ impl Intake {
         content: Vec<u8>,
         lifetime: Duration,
     ) -> Result<Blob, Refusal> {
-        self.allowance.spend(project, content.len(), lifetime, Instant::now())?;
+        self.quotas.spend_blob(project, content.len(), lifetime).await?;
         Ok(self.platform.blobs().put(project, content, lifetime).await?)
     }
 

@@ -2,17 +2,17 @@
 //!
 //! A hit whose report is asked for is not queued, so it counts once, when the report comes. A retry
 //! may meet other advice than the first try did. A single hit shares its id with its report, which
-//! settles that. For a batch, the positions that were asked for are stored before the rest is queued.
+//! settles that. For a batch, the positions that were asked for are noted, for all replicas,
+//! before the rest is queued.
 
 use std::{
     collections::{BTreeMap, HashMap},
-    time::{Duration, SystemTime},
+    time::SystemTime,
 };
 
 use futures_util::future::try_join_all;
-use inquest_platform::{Appended, Key, Store, ids};
+use inquest_platform::{Appended, ids, metrics};
 use inquest_proto::{
-    Timestamp,
     internal::v1::{Attributes, CountedHit, HitBatch, LabelHits, Work},
     names::ProgramName,
     time,
@@ -24,10 +24,6 @@ use crate::{check, intake::Intake, outcomes::Protocol, refusal::Refusal, senders
 
 /// Hits of about this many bytes make one message of the bus.
 const PIECE_BYTES: usize = 512 << 10;
-const ASKED: &str = "asked";
-/// Longer than the bus remembers an id.
-const ASKED_LIFETIME: Duration = Duration::from_secs(15 * 60);
-const MAX_DELETIONS_AT_ONCE: usize = 1000;
 
 /// Checked hits of one program, which one message can hold.
 pub(crate) struct Piece {
@@ -50,8 +46,6 @@ struct Asked {
     /// In order.
     #[prost(uint32, repeated, tag = "1")]
     positions: Vec<u32>,
-    #[prost(message, required, tag = "2")]
-    time: Timestamp,
 }
 
 /// Checks and scrubs hits. The same hits always give the same pieces.
@@ -140,17 +134,17 @@ impl Intake {
             return Ok(answers);
         }
 
-        let key = Key::new(&piece.program, ASKED).text(&id);
-        let earlier: Option<Asked> = self.store.get(&key)?;
+        let memos = self.platform.memos();
+        let earlier: Option<Asked> = memos.get(&id).await?;
         let is_first_to_ask = earlier.is_none() && !asked.is_empty();
         if is_first_to_ask {
-            remember(&self.store, key.clone(), &asked).await?;
+            memos.put(&id, &Asked { positions: asked.clone() }).await?;
         }
         let mut asked = earlier.map_or(asked, |earlier| earlier.positions);
         if self.queue_hits(piece, &id, &asked).await? == Appended::Duplicate && is_first_to_ask {
             // An earlier try left no record, so it counted every hit.
             asked.clear();
-            remember(&self.store, key, &asked).await?;
+            memos.put(&id, &Asked::default()).await?;
         }
         for (position, answer) in &mut answers {
             match (asked.binary_search(position).is_ok(), answer.action()) {
@@ -183,7 +177,12 @@ impl Intake {
             labels: labels.filter(|label| !label.hits.is_empty()).collect(),
             receive_time: Some(time::now()),
         };
-        Ok(self.platform.submit_work(&piece.program, id, &Work::from(batch)).await?)
+        let count = batch.labels.iter().map(|label| label.hits.len()).sum();
+        self.quotas.spend_labels(piece.program.project(), count).await?;
+        let appended = self.platform.submit_work(&piece.program, id, &Work::from(batch)).await?;
+        let kind = if appended == Appended::New { "label" } else { "repeat" };
+        metrics::ACCEPTED.with_label_values(&[kind]).inc_by(count as u64);
+        Ok(appended)
     }
 }
 
@@ -210,30 +209,5 @@ impl Piece {
             self.labels.last_mut().expect("the label is listed").1.push((position, hit));
         }
         full
-    }
-}
-
-async fn remember(store: &Store, key: Key, positions: &[u32]) -> inquest_platform::Result<()> {
-    let mut txn = store.begin().await;
-    txn.put(key, &Asked { positions: positions.into(), time: time::now() });
-    txn.commit().await
-}
-
-pub(crate) async fn sweep_regularly(store: Store) -> inquest_platform::Result<()> {
-    loop {
-        let (oldest, reader) = (time::timestamp(SystemTime::now() - ASKED_LIFETIME), store.clone());
-        let expired = inquest_platform::blocking(move || {
-            let records = reader.scan_table::<Asked>(ASKED);
-            records
-                .filter(|it| it.as_ref().map_or(true, |(_, asked)| asked.time.seconds < oldest.seconds))
-                .collect()
-        });
-        let expired: inquest_platform::Result<Vec<_>> = expired.await;
-        for some in expired?.chunks(MAX_DELETIONS_AT_ONCE) {
-            let mut txn = store.begin().await;
-            some.iter().for_each(|(key, _)| txn.delete(key.clone()));
-            txn.commit().await?;
-        }
-        tokio::time::sleep(ASKED_LIFETIME / 3).await;
     }
 }

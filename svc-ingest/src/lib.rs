@@ -7,7 +7,6 @@
 
 mod admission;
 mod advice;
-mod allowance;
 mod body;
 mod check;
 mod foreign;
@@ -19,6 +18,7 @@ mod labels;
 mod otlp;
 mod outcomes;
 mod projects;
+mod quotas;
 mod refusal;
 mod senders;
 mod wire;
@@ -26,7 +26,8 @@ mod wire;
 use inquest_platform::{Result, Server};
 use inquest_proto::v1::project_service_server::ProjectServiceServer;
 
-const FORMAT_VERSION: u32 = 1;
+pub const NAME: &str = "ingest";
+pub const FORMAT_VERSION: u32 = 1;
 
 #[derive(Debug, Clone)]
 pub struct Config {
@@ -49,14 +50,13 @@ impl Default for Config {
 /// Adds the service to a server, and starts its consumer and timers.
 pub fn start(server: &mut Server, config: &Config) -> Result<()> {
     let platform = server.platform().clone();
-    let store = platform.open_store("ingest", FORMAT_VERSION)?;
+    let store = server.host_cache(NAME, FORMAT_VERSION)?;
     let max_labels = config.max_labels;
     platform.consume_advice(&store, move |txn, batch| advice::learn(txn, batch, max_labels));
-    platform.spawn("the sweep of answered batches", labels::sweep_regularly(store.clone()));
     let intake = intake::Intake::new(platform.clone(), store, config);
     platform.spawn("the log of outcomes", intake.outcomes.clone().log_regularly());
 
-    server.add_service(ProjectServiceServer::new(projects::Projects(platform)));
+    server.add_service(ProjectServiceServer::new(projects::ProjectApi(platform)));
     grpc::add_services(server, &intake);
     server.add_http_routes(http::routes(intake));
     Ok(())

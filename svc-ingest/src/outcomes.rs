@@ -7,7 +7,7 @@ use std::{
 };
 
 use inquest_ingest_engine::Skipped;
-use inquest_platform::lock;
+use inquest_platform::{lock, metrics};
 use inquest_proto::v1::refusal::Reason;
 
 use crate::refusal::Refusal;
@@ -54,6 +54,13 @@ impl Outcomes {
     }
 
     fn count(&self, protocol: Protocol, outcome: Outcome) {
+        let reason = match outcome {
+            Outcome::Refused(reason) => reason.as_str_name().replace("REASON_", ""),
+            Outcome::Skipped(part) => format!("skipped_{part:?}"),
+        };
+        metrics::DROPS
+            .with_label_values(&[format!("{protocol:?}").to_lowercase(), reason.to_lowercase()])
+            .inc();
         *lock(&self.0).entry((protocol, outcome)).or_default() += 1;
     }
 }

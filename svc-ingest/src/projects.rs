@@ -1,65 +1,58 @@
 //! `ProjectService`: projects and their tokens, in the registry that all services share.
 
-use inquest_platform::{Access, Caller, Page, Platform, Role, TokenRecord, ids, invalid_field, not_found};
+use std::time::Duration;
+
+use inquest_platform::{Access, Caller, Page, Platform, TokenRecord, ids, invalid_field, not_found};
 use inquest_proto::{
     Empty,
     names::ProjectName,
     time,
     v1::{
         CreateProjectRequest, CreateTokenRequest, DeleteTokenRequest, GetProjectRequest, ListProjectsRequest,
-        ListProjectsResponse, ListTokensRequest, ListTokensResponse, Project, Token,
-        project_service_server::ProjectService, token::Scope,
+        ListProjectsResponse, ListTokensRequest, ListTokensResponse, Project, Quota, RotateTokenRequest,
+        Token, UpdateProjectRequest, project_service_server::ProjectService, token::Scope,
     },
 };
 use tonic::{Request, Response, Status};
 
-const PROJECTS: &str = "projects.";
-const NUMBERS: &str = "project-numbers.";
 const MAX_DESCRIPTION_BYTES: usize = 256;
+const DEFAULT_OVERLAP: Duration = Duration::from_secs(24 * 3600);
+const MAX_OVERLAP: Duration = Duration::from_secs(366 * 24 * 3600);
 
-pub(crate) struct Projects(pub(crate) Platform);
+pub(crate) struct ProjectApi(pub(crate) Platform);
 
-#[derive(Clone, PartialEq, prost::Message)]
-struct ProjectRecord {
-    #[prost(message, required, tag = "1")]
-    project: Project,
-    /// Tells a retry of the call that made it from another call.
-    #[prost(string, tag = "2")]
-    creation_id: String,
+impl ProjectApi {
+    /// Gives a token that has its secret the DSN that goes with it.
+    async fn with_dsn(&self, project: &ProjectName, token: Token) -> Result<Response<Token>, Status> {
+        let number = self.0.projects().find(project).await?.number;
+        let url =
+            self.0.public_url().split_once("://").filter(|_| token.scopes().any(|it| it == Scope::Ingest));
+        let dsn = url.map(|(scheme, rest)| format!("{scheme}://{}@{rest}/{number}", token.secret));
+        Ok(Response::new(Token { dsn: dsn.unwrap_or_default(), ..token }))
+    }
 }
 
-impl Projects {
-    pub(crate) async fn find(&self, name: &ProjectName) -> Result<Project, Status> {
-        let record = self.record(name).await?;
-        record.map(|record| record.project).ok_or_else(|| not_found("project", name.id()))
+fn changed(mut quota: Quota, wanted: Quota, mask: &[String]) -> Result<Quota, Status> {
+    let fields = [
+        ("quota.reports_per_minute", &mut quota.reports_per_minute, wanted.reports_per_minute),
+        ("quota.labels_per_minute", &mut quota.labels_per_minute, wanted.labels_per_minute),
+        ("quota.upload_mib_per_day", &mut quota.upload_mib_per_day, wanted.upload_mib_per_day),
+        ("quota.investigations_per_hour", &mut quota.investigations_per_hour, wanted.investigations_per_hour),
+    ];
+    let covers = |path: &str, field: &str| [field, "quota", "*"].contains(&path);
+    if let Some(path) = mask.iter().find(|path| !fields.iter().any(|(field, ..)| covers(path, field))) {
+        return Err(invalid_field("update_mask", format!("{path:?} cannot be changed; only the quota can")));
     }
-
-    /// A DSN names its project by number.
-    pub(crate) async fn by_number_or_id(&self, text: &str) -> Result<ProjectName, Status> {
-        let id = match text.parse::<u32>() {
-            Ok(number) => self.0.registry().get::<String>(&format!("{NUMBERS}{number}")).await?,
-            Err(_) => None,
-        };
-        Ok(ProjectName::new(id.as_deref().unwrap_or(text))?)
-    }
-
-    async fn record(&self, name: &ProjectName) -> Result<Option<ProjectRecord>, Status> {
-        Ok(self.0.registry().get(&format!("{PROJECTS}{}", name.id())).await?)
-    }
-
-    /// Replicas may race for a number, and the registry lets only one have it.
-    async fn claim_number(&self, name: &ProjectName) -> Result<u32, Status> {
-        let registry = self.0.registry();
-        let mut number = registry.list::<String>(NUMBERS).await?.len() as u32 + 1;
-        while !registry.create(&format!("{NUMBERS}{number}"), &name.id().to_owned()).await? {
-            number += 1;
+    for (field, value, wanted) in fields {
+        if mask.iter().any(|path| covers(path, field)) || (mask.is_empty() && wanted.is_some()) {
+            *value = wanted;
         }
-        Ok(number)
     }
+    Ok(quota)
 }
 
 #[tonic::async_trait]
-impl ProjectService for Projects {
+impl ProjectService for ProjectApi {
     async fn create_project(
         &self,
         request: Request<CreateProjectRequest>,
@@ -69,23 +62,28 @@ impl ProjectService for Projects {
         let name =
             ProjectName::new(&request.project_id).map_err(|error| invalid_field("project_id", error))?;
         let creation_id = ids::for_request(name.id(), &request.request_id);
-        if self.record(&name).await?.is_none() {
-            let number = self.claim_number(&name).await?;
-            let project = Project { name: name.to_string(), number, create_time: Some(time::now()) };
-            let record = ProjectRecord { project, creation_id: creation_id.clone() };
-            self.0.registry().create(&format!("{PROJECTS}{}", name.id()), &record).await?;
-        }
-        match self.record(&name).await? {
-            Some(record) if record.creation_id == creation_id => Ok(Response::new(record.project)),
-            _ => Err(Status::already_exists(format!("the project {} exists already", name.id()))),
-        }
+        let quota = request.project.and_then(|project| project.quota).unwrap_or_default();
+        self.0.projects().create(&name, &creation_id, quota).await.map(Response::new)
+    }
+
+    async fn update_project(
+        &self,
+        request: Request<UpdateProjectRequest>,
+    ) -> Result<Response<Project>, Status> {
+        let (caller, request) = Caller::of(request)?;
+        caller.may_administer()?;
+        let (wanted, mask) =
+            (request.project.unwrap_or_default(), request.update_mask.unwrap_or_default().paths);
+        let (name, projects) = (ProjectName::parse(&wanted.name)?, self.0.projects());
+        let quota = changed(projects.quota(&name).await?, wanted.quota.unwrap_or_default(), &mask)?;
+        projects.set_quota(&name, quota).await.map(Response::new)
     }
 
     async fn get_project(&self, request: Request<GetProjectRequest>) -> Result<Response<Project>, Status> {
         let (caller, request) = Caller::of(request)?;
         let name = ProjectName::parse(&request.name)?;
         caller.may(Scope::Read, &name)?;
-        Ok(Response::new(self.find(&name).await?))
+        Ok(Response::new(self.0.projects().find(&name).await?))
     }
 
     async fn list_projects(
@@ -94,8 +92,7 @@ impl ProjectService for Projects {
     ) -> Result<Response<ListProjectsResponse>, Status> {
         let (caller, request) = Caller::of(request)?;
         let page = Page::new(request.page_size, &request.page_token)?;
-        let records = self.0.registry().list::<ProjectRecord>(PROJECTS).await?;
-        let readable = records.into_iter().map(|(_, record)| record.project).filter(|project| {
+        let readable = self.0.projects().list().await?.into_iter().filter(|project| {
             ProjectName::parse(&project.name).is_ok_and(|name| caller.may(Scope::Read, &name).is_ok())
         });
         let (projects, next_page_token) = page.cut(readable);
@@ -106,8 +103,8 @@ impl ProjectService for Projects {
         let (caller, request) = Caller::of(request)?;
         caller.may_administer()?;
         let project = ProjectName::parse(&request.parent)?;
-        self.find(&project).await?;
-        let Token { description, mut scopes, program, .. } = request.token.unwrap_or_default();
+        self.0.projects().find(&project).await?;
+        let Token { description, mut scopes, program, expire_time, .. } = request.token.unwrap_or_default();
         scopes.sort_unstable();
         scopes.dedup();
         let is_known = |scope: &i32| Scope::try_from(*scope).is_ok_and(|scope| scope != Scope::Unspecified);
@@ -123,19 +120,35 @@ impl ProjectService for Projects {
         if !program.is_empty() {
             project.program(&program).map_err(|error| invalid_field("token.program", error))?;
         }
+        if expire_time
+            .is_some_and(|end| time::system_time(end).is_none() || end.seconds < time::now().seconds)
+        {
+            return Err(invalid_field("token.expire_time", "must be a time to come"));
+        }
         let name = project.child("tokens", &ids::for_request(&request.parent, &request.request_id));
         let token = Token {
             name,
             description,
             scopes,
             program,
-            secret: String::new(),
+            expire_time,
             create_time: Some(time::now()),
+            ..Token::default()
         };
-        let record = TokenRecord { token, role: Role::Project.into(), project: project.id().into() };
+        let record = TokenRecord::of_project(token, &project);
         let secret = Access::new_secret();
         self.0.access().install(&secret, &record).await?;
-        Ok(Response::new(Token { secret, ..record.token }))
+        self.with_dsn(&project, Token { secret, ..record.token }).await
+    }
+
+    async fn rotate_token(&self, request: Request<RotateTokenRequest>) -> Result<Response<Token>, Status> {
+        let (caller, RotateTokenRequest { name, overlap }) = Caller::of(request)?;
+        caller.may_administer()?;
+        let (project, _) = ProjectName::parse_child(&name, "tokens")?;
+        let overlap = overlap.map_or(Some(DEFAULT_OVERLAP), time::duration).filter(|it| *it <= MAX_OVERLAP);
+        let overlap = overlap.ok_or_else(|| invalid_field("overlap", "must be from zero to a year"))?;
+        let token = self.0.access().rotate(&name, overlap).await?.ok_or_else(|| not_found("token", &name))?;
+        self.with_dsn(&project, token).await
     }
 
     async fn list_tokens(
@@ -146,7 +159,7 @@ impl ProjectService for Projects {
         caller.may_administer()?;
         let project = ProjectName::parse(&request.parent)?;
         let page = Page::new(request.page_size, &request.page_token)?;
-        self.find(&project).await?;
+        self.0.projects().find(&project).await?;
         let records = self.0.access().list().await?.into_iter();
         let mut tokens: Vec<_> = records.filter(|it| it.project == project.id()).map(|it| it.token).collect();
         tokens.sort_by(|a, b| a.name.cmp(&b.name));

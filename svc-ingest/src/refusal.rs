@@ -58,7 +58,7 @@ impl Refusal {
             Reason::Unauthenticated => (Code::Unauthenticated, StatusCode::UNAUTHORIZED),
             Reason::Forbidden => (Code::PermissionDenied, StatusCode::FORBIDDEN),
             Reason::UnknownProject => (Code::NotFound, StatusCode::NOT_FOUND),
-            Reason::TooManyRequests | Reason::TooManyBytes | Reason::Backlog => {
+            Reason::TooManyRequests | Reason::TooManyBytes | Reason::Backlog | Reason::Quota => {
                 (Code::ResourceExhausted, StatusCode::TOO_MANY_REQUESTS)
             }
             Reason::Timeout => (Code::Unavailable, StatusCode::REQUEST_TIMEOUT),

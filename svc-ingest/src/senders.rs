@@ -1,15 +1,12 @@
 //! Who sends a report, and to which project.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-};
+use std::sync::Arc;
 
-use inquest_platform::{Access, Caller, Platform, lock};
+use inquest_platform::{Access, Caller, Platform};
 use inquest_proto::{names::ProjectName, v1::token::Scope};
 use sha2::{Digest, Sha256};
 
-use crate::{projects::Projects, refusal::Refusal};
+use crate::refusal::Refusal;
 
 const USER_KEYS: &str = "user-keys.";
 
@@ -25,13 +22,11 @@ pub(crate) struct Sender {
 #[derive(Clone)]
 pub(crate) struct Senders {
     platform: Platform,
-    /// A project is never deleted and its key never changes, so these cannot go stale.
-    user_keys: Arc<Mutex<HashMap<ProjectName, Arc<str>>>>,
 }
 
 impl Senders {
     pub(crate) fn new(platform: Platform) -> Self {
-        Self { platform, user_keys: Arc::default() }
+        Self { platform }
     }
 
     /// `parent` is `projects/{project}`.
@@ -42,31 +37,25 @@ impl Senders {
 
     /// `project` is the last part of a DSN, or a project's id.
     pub(crate) async fn to_number_or_id(&self, caller: &Caller, project: &str) -> Result<Sender, Refusal> {
-        self.to(caller, Projects(self.platform.clone()).by_number_or_id(project).await?).await
+        self.to(caller, self.platform.projects().by_number_or_id(project).await?).await
     }
 
     async fn to(&self, caller: &Caller, project: ProjectName) -> Result<Sender, Refusal> {
         caller.may(Scope::Ingest, &project)?;
-        let known = lock(&self.user_keys).get(&project).cloned();
-        let user_key = match known {
-            Some(key) => key,
-            None => self.load_user_key(&project).await?,
-        };
+        let user_key = self.user_key(&project).await?;
         Ok(Sender { project, program: caller.program().map(Into::into), user_key })
     }
 
     /// Replicas may race to make the key, and the registry keeps the first.
-    async fn load_user_key(&self, project: &ProjectName) -> Result<Arc<str>, Refusal> {
-        Projects(self.platform.clone()).find(project).await?;
+    async fn user_key(&self, project: &ProjectName) -> Result<Arc<str>, Refusal> {
         let (registry, name) = (self.platform.registry(), format!("{USER_KEYS}{}", project.id()));
-        let key: Arc<str> = loop {
-            match registry.get::<String>(&name).await? {
-                Some(key) => break key.into(),
-                None => _ = registry.create(&name, &Access::new_secret()).await?,
+        loop {
+            if let Some(key) = registry.get::<String>(&name).await? {
+                return Ok(key.into());
             }
-        };
-        lock(&self.user_keys).insert(project.clone(), key.clone());
-        Ok(key)
+            self.platform.projects().find(project).await?;
+            registry.create(&name, &Access::new_secret()).await?;
+        }
     }
 }
 

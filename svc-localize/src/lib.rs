@@ -9,6 +9,7 @@ mod board;
 mod error;
 mod messages;
 mod records;
+mod routing;
 mod sessions;
 mod spectra_sets;
 mod stage;
@@ -16,9 +17,13 @@ mod stage;
 use std::sync::Arc;
 
 use inquest_platform::{Platform, Server, Store};
-use inquest_proto::v1::localize_service_server::LocalizeServiceServer;
+use inquest_proto::v1::localize_service_server::{LocalizeServiceServer, SERVICE_NAME};
 
 pub use messages::{formula, method, plain_method, ranked_element, to_rank, upload_parts, verdict};
+
+pub use records::FORMAT_VERSION;
+
+pub const NAME: &str = "localize";
 
 /// The service has no settings.
 #[derive(Debug, Clone, Default)]
@@ -34,10 +39,11 @@ struct Localize {
 /// Adds the service to a server, and starts its part in investigations.
 pub fn start(server: &mut Server, _config: Config) -> inquest_platform::Result<()> {
     let platform = server.platform().clone();
-    let store = platform.open_store("localize", records::FORMAT_VERSION)?;
+    let Some(store) = server.host(NAME, FORMAT_VERSION)? else { return Ok(()) };
     let service =
         Arc::new(Localize { platform, store, last_spectra: Default::default(), desks: Default::default() });
     stage::start(&service);
     server.add_service(LocalizeServiceServer::new(api::Api(service)));
+    server.route(SERVICE_NAME, routing::routing());
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! The gRPC handlers: access and validation, then a call of the job store.
 
-use inquest_platform::{Caller, Page, ResultStream, ids, invalid_field};
+use inquest_platform::{Caller, Page, ResultStream, ids, invalid_field, listing, newest_first};
 use inquest_proto::names::{ProgramName, Programs};
 use inquest_proto::v1::{
     CancelJobRequest, CreateJobRequest, GetJobRequest, Job, ListJobsRequest, ListJobsResponse,
@@ -9,6 +9,8 @@ use inquest_proto::v1::{
 use tonic::{Request, Response, Status};
 
 use crate::jobs::{COLLECTION, JobId, Jobs};
+
+listing!(ListJobs: ListJobsRequest => ListJobsResponse, jobs: Job, |_, job| newest_first(job.create_time));
 
 pub(crate) struct Api(pub(crate) Jobs);
 

@@ -17,7 +17,7 @@ use crate::failure::may_pass;
 use crate::inputs::as_suite;
 use crate::jobs::{BLOB_LIFETIME, Jobs};
 
-/// A task's input is a blob with the request, since the store does not sync large values.
+/// A task's input is a blob with the request, which may be large.
 const QUEUE: TaskQueue<Blob> = TaskQueue::new("feedback-queue");
 /// When each report was queued, by its request id.
 const QUEUED: &str = "fed-back";
@@ -53,28 +53,20 @@ pub(crate) fn start(platform: &Platform, jobs: &Jobs) {
     platform.spawn("the sweep of reported crashes", sweep_regularly(jobs.clone()));
 }
 
-/// Queues a report for each crash that has had none.
-pub(crate) async fn queue(
-    jobs: &Jobs,
-    program: &ProgramName,
-    version: &str,
-    crashes: &[Crash],
-) -> Result<()> {
-    for request in crashes.iter().filter_map(|crash| report_of(program, version, crash)) {
-        let key = Key::new(program, QUEUED).text(&request.request_id);
-        if jobs.store.get::<Timestamp>(&key)?.is_some() {
-            continue;
-        }
-        let blob = jobs.blobs.put_message(program.project(), &request, BLOB_LIFETIME).await?;
-        let mut txn = jobs.store.begin().await;
-        // Another job may have found it meanwhile.
-        if txn.get::<Timestamp>(&key)?.is_none() {
-            txn.put(key, &time::now());
-            QUEUE.enqueue(&mut txn, program, &request.request_id, &blob)?;
-        }
-        txn.commit().await?;
+/// Queues a crash's report, unless it has had one.
+pub(crate) async fn queue(jobs: &Jobs, program: &ProgramName, request: &SubmitReportRequest) -> Result<()> {
+    let key = Key::new(program, QUEUED).text(&request.request_id);
+    if jobs.store.get::<Timestamp>(&key)?.is_some() {
+        return Ok(());
     }
-    Ok(())
+    let blob = jobs.blobs.put_message(program.project(), request, BLOB_LIFETIME).await?;
+    let mut txn = jobs.store.begin().await;
+    // Another job may have found it meanwhile.
+    if txn.get::<Timestamp>(&key)?.is_none() {
+        txn.put(key, &time::now());
+        QUEUE.enqueue(&mut txn, program, &request.request_id, &blob)?;
+    }
+    txn.commit().await
 }
 
 async fn send(platform: Platform, jobs: Jobs, task: Task<Blob>) -> Result<(), Status> {

@@ -1,16 +1,19 @@
 //! Internal to Inquest: the service that builds programs, runs them and generates tests.
 //!
-//! `api` and `stage` create jobs, `jobs` stores them, and `worker` takes them from two queues, so that a short
-//! run never waits for a long generation. A job is a `build` and then its `work`, both in the sandbox.
+//! `api` and `stage` create jobs, `jobs` stores them, and `dispatch` takes them from two queues, so that a short
+//! run never waits for a long generation. It gives each to the `pool` of any replica that has a free `worker`.
+//! A job is a `build` and then its `work`, both in the sandbox.
 //! `feedback` reports the crashes that jobs find.
 
 mod api;
 mod build;
+mod dispatch;
 mod failure;
 mod feedback;
 mod inputs;
 mod jobs;
 mod outset;
+mod pool;
 mod stage;
 mod validate;
 mod work;
@@ -18,16 +21,16 @@ mod worker;
 
 use std::path::PathBuf;
 
-use inquest_platform::{Result, Server};
-use inquest_proto::v1::symex_service_server::SymexServiceServer;
+use inquest_platform::{Result, Routing, Server};
+use inquest_proto::v1::symex_service_server::{SERVICE_NAME, SymexServiceServer};
 
-pub use build::{Builder, Executable, check, in_repository};
+pub use build::{Builder, Executable, check, find_compiler, in_repository};
 pub use failure::Failure;
 pub use feedback::report_of;
 pub use inputs::{as_suite, inputs_in, with_repository_paths, write_suite, write_test};
 
-const SERVICE: &str = "symex";
-const FORMAT_VERSION: u32 = 1;
+pub const NAME: &str = "symex";
+pub const FORMAT_VERSION: u32 = 1;
 
 /// The operator's settings.
 #[derive(Debug, Clone)]
@@ -50,16 +53,26 @@ impl Default for Config {
     }
 }
 
+impl Config {
+    /// At least two, so that one slow build does not hold up every other investigation.
+    fn run_workers(&self) -> usize {
+        self.workers.max(2)
+    }
+}
+
 /// Adds the service to a server, and starts its workers.
 pub fn start(server: &mut Server, config: Config) -> Result<()> {
     let platform = server.platform().clone();
-    let jobs = jobs::Jobs::new(platform.open_store(SERVICE, FORMAT_VERSION)?, platform.blobs().clone());
-    let cache = config.cache.clone().map_or_else(|| platform.cache_folder(SERVICE), Ok)?;
+    let Some(store) = server.host(NAME, FORMAT_VERSION)? else { return Ok(()) };
+    let jobs = jobs::Jobs::new(store, platform.blobs().clone());
+    let cache = config.cache.clone().map_or_else(|| platform.cache_folder(NAME), Ok)?;
     let builder = Builder::new(cache, config.wrapper.clone()).reading(config.read_only.clone());
-    worker::start(&platform, &jobs, builder, &config);
+    server.add_service(pool::Pool::new(platform.clone(), builder, &config).into_server());
+    dispatch::start(&platform, &jobs, &config);
     feedback::start(&platform, &jobs);
     stage::start(&platform, &jobs);
     platform.spawn("the sweep of old jobs", jobs.clone().sweep_regularly());
     server.add_service(SymexServiceServer::new(api::Api(jobs)));
+    server.route(SERVICE_NAME, Routing::default().listed::<api::ListJobs>());
     Ok(())
 }

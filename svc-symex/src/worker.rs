@@ -1,54 +1,28 @@
-//! Takes a job from its queue through its build and its work to its result.
+//! Takes a job through its build and its work to its result, and tells its owner how it goes.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use inquest_platform::{Error, Platform, Task, blocking};
+use inquest_platform::{Blobs, CancellationToken, Error, blocking, lock};
+use inquest_proto::internal::v1::{CarryOutResponse, carry_out_response::News};
+use inquest_proto::names::ProgramName;
 use inquest_proto::v1::job::{self, Work};
 use inquest_proto::v1::{
-    Blob, GenerateResult, GenerateWork, Job, RunResult, RunWork, Target, Test, TestCommand, TestSuite,
-    target::Program,
+    Blob, GenerateResult, GenerateWork, Job, JobProgress, RunResult, RunWork, Target, Test, TestCommand,
+    TestSuite, target::Program,
 };
 use inquest_sandbox::Backend;
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tonic::Status;
 
 use crate::failure::may_pass;
-use crate::jobs::{BLOB_LIFETIME, GENERATE_QUEUE, JobId, Jobs, ProgressSlot, RETENTION, RUN_QUEUE};
+use crate::jobs::{BLOB_LIFETIME, RETENTION};
 use crate::work::{Generated, Generation};
-use crate::{Builder, Config, Executable, Failure, feedback, outset, validate, work};
+use crate::{Builder, Executable, Failure, feedback, outset, validate, work};
 
-/// So that one slow build does not hold up every other investigation.
-const MIN_RUN_WORKERS: usize = 2;
-/// A job that is interrupted this often may be what brings the service down.
-const MAX_STARTS: u32 = 8;
-
-pub(crate) fn start(platform: &Platform, jobs: &Jobs, builder: Builder, config: &Config) {
-    let threads = config.threads.max(1);
-    for (queue, workers) in
-        [(GENERATE_QUEUE, config.workers), (RUN_QUEUE, config.workers.max(MIN_RUN_WORKERS))]
-    {
-        let (shared, builder) = (jobs.clone(), builder.clone());
-        platform.run_tasks(&jobs.store, &queue, workers, move |task| {
-            attempt(task, shared.clone(), builder.clone(), threads)
-        });
-    }
-}
-
-async fn attempt(task: Task<String>, jobs: Jobs, builder: Builder, threads: usize) -> Result<(), Status> {
-    let id = JobId::parse(&task.input)?;
-    let attempt = Attempt { progress: jobs.progress_of(&id), task, id, jobs, builder, threads };
-    let result = match attempt.carry_out().await {
-        Ok(result) => result,
-        Err(Stop::Failed(failure)) => job::Result::Failure(failure.into()),
-        Err(Stop::Retry(status)) => return Err(status),
-    };
-    if attempt.task.stop.is_cancelled() {
-        return Ok(());
-    }
-    Ok(attempt.jobs.finish(&attempt.task, &attempt.id, result).await?)
-}
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 
 enum Stop {
     Failed(Failure),
@@ -81,22 +55,49 @@ impl Drop for SetOnDrop {
     }
 }
 
-struct Attempt {
-    task: Task<String>,
-    id: JobId,
-    jobs: Jobs,
-    builder: Builder,
-    threads: usize,
-    progress: Arc<ProgressSlot>,
+pub(crate) struct Attempt {
+    pub(crate) program: ProgramName,
+    pub(crate) blobs: Blobs,
+    pub(crate) builder: Builder,
+    pub(crate) threads: usize,
+    /// Fires when nobody waits for the result any more.
+    pub(crate) stop: CancellationToken,
+    /// Asks a search to hand in what it has.
+    pub(crate) wind_up: Arc<AtomicBool>,
+    /// The latest, until it is told.
+    pub(crate) progress: Arc<Mutex<Option<JobProgress>>>,
+    pub(crate) news: mpsc::Sender<Result<CarryOutResponse, Status>>,
 }
 
 impl Attempt {
-    async fn carry_out(&self) -> Result<job::Result, Stop> {
-        if self.jobs.begin(&self.task, &self.id).await? > MAX_STARTS {
-            let message = format!("the service stopped {MAX_STARTS} times while it worked on this job");
-            return Err(Failure::Internal(message).into());
+    pub(crate) async fn carry_out(self, job: Job, worker: OwnedSemaphorePermit) {
+        let reporting = async {
+            loop {
+                tokio::time::sleep(PROGRESS_INTERVAL).await;
+                self.tell(None).await;
+            }
+        };
+        let outcome = tokio::select! { outcome = self.work(job) => outcome, never = reporting => never };
+        // The owner's next job may come as soon as it has this result.
+        drop(worker);
+        let result = match outcome {
+            _ if self.stop.is_cancelled() => return,
+            Ok(result) => result,
+            Err(Stop::Failed(failure)) => job::Result::Failure(failure.into()),
+            Err(Stop::Retry(status)) => return drop(self.news.send(Err(status)).await),
+        };
+        self.tell(Some(News::Ended(Job { result: Some(result), ..Job::default() }))).await;
+    }
+
+    /// Any new progress goes first.
+    async fn tell(&self, news: Option<News>) {
+        let progress = lock(&self.progress).take().map(News::Progress);
+        for news in progress.into_iter().chain(news) {
+            self.stop.run_until_cancelled(self.news.send(Ok(CarryOutResponse { news: Some(news) }))).await;
         }
-        let job = self.jobs.load(&self.id).await?.unwrap_or_default();
+    }
+
+    async fn work(&self, job: Job) -> Result<job::Result, Stop> {
         let Some((target, work)) = job.target.clone().zip(job.work.clone()) else {
             return Err(Failure::Internal("the stored job has no target or no work".into()).into());
         };
@@ -111,8 +112,8 @@ impl Attempt {
         let Some(Program::Snapshot(blob)) = &target.program else {
             return Err(Failure::Internal("the stored job has no snapshot".into()).into());
         };
-        let snapshot = self.jobs.blobs.get(self.id.program.project(), blob).await?;
-        self.jobs.mark_running(&self.task, &self.id).await?;
+        let snapshot = self.blobs.get(self.program.project(), blob).await?;
+        self.tell(Some(News::Running(true))).await;
         let builder = self.builder.clone();
         let checked =
             self.until_stopped(move |cancel| crate::check(&snapshot, &test, builder.readable(), cancel));
@@ -124,7 +125,7 @@ impl Attempt {
             return Err(Failure::Internal("the stored job has no program".into()).into());
         };
         let is_source = matches!(program, Program::Snapshot(_));
-        let content = self.jobs.blobs.get(self.id.program.project(), blob).await?;
+        let content = self.blobs.get(self.program.project(), blob).await?;
         let (builder, sanitizer) = (self.builder.clone(), target.sanitizer());
         let manifest = target.manifest.clone().unwrap_or_default();
         self.until_stopped(move |cancel| {
@@ -144,13 +145,13 @@ impl Attempt {
         job: &Job,
         work: GenerateWork,
     ) -> Result<job::Result, Stop> {
-        let (blobs, project) = (&self.jobs.blobs, self.id.program.project());
+        let (blobs, project) = (&self.blobs, self.program.project());
         let start = outset::gather(blobs, project, job, &work).await?;
         let binary =
             tokio::fs::read(executable.path()).await.map_err(Failure::io("read", executable.path()))?;
         let binary = blobs.put(project, binary, BLOB_LIFETIME).await?;
-        let (progress, cancel) = (self.progress.clone(), self.progress.accept_cancellation());
-        self.jobs.mark_running(&self.task, &self.id).await?;
+        let (progress, cancel) = (self.progress.clone(), self.wind_up.clone());
+        self.tell(Some(News::Running(true))).await;
 
         let manifest = job.target.as_ref().and_then(|target| target.manifest.clone()).unwrap_or_default();
         let (threads, asked) = (self.threads, work.clone());
@@ -164,7 +165,7 @@ impl Attempt {
                 threads,
                 cancel: &cancel,
                 abandon,
-                report: &|now| progress.set(now),
+                report: &|now| *lock(&progress) = Some(now),
                 // A store that cannot keep up gets fewer checkpoints, and does not hold up the search.
                 checkpoint: &|found| drop(sender.try_send(found)),
             }
@@ -172,12 +173,9 @@ impl Attempt {
         });
         let saving = async {
             while let Some(found) = checkpoints.recv().await {
-                let saved = async {
-                    let result = self.store(found, &work, &binary, RETENTION).await?;
-                    self.jobs.checkpoint(&self.task, &self.id, result).await
-                };
-                if let Err(error) = saved.await {
-                    tracing::warn!(%error, "a job goes on without this checkpoint");
+                match self.store(found, &work, &binary, RETENTION).await {
+                    Ok(result) => self.tell(Some(News::Checkpoint(result))).await,
+                    Err(error) => tracing::warn!(%error, "a job goes on without this checkpoint"),
                 }
             }
         };
@@ -193,7 +191,7 @@ impl Attempt {
         binary: &Blob,
         lifetime: Duration,
     ) -> Result<GenerateResult, Error> {
-        let (blobs, project) = (&self.jobs.blobs, self.id.program.project());
+        let (blobs, project) = (&self.blobs, self.program.project());
         let Generated { mut result, tests, other_crashes, lcov, reportable } = found;
         result.binary = Some(binary.clone());
         result.suite = Some(blobs.put_message(project, &TestSuite { tests }, lifetime).await?);
@@ -204,8 +202,8 @@ impl Attempt {
         if let Some(lcov) = lcov {
             result.coverage = Some(blobs.put(project, lcov, lifetime).await?);
         }
-        if !work.skip_reports {
-            feedback::queue(&self.jobs, &self.id.program, &work.version, &reportable).await?;
+        for crash in reportable.iter().filter(|_| !work.skip_reports) {
+            self.tell(feedback::report_of(&self.program, &work.version, crash).map(News::Crash)).await;
         }
         Ok(result)
     }
@@ -216,8 +214,8 @@ impl Attempt {
         target: Target,
         mut work: RunWork,
     ) -> Result<job::Result, Stop> {
-        let (blobs, project) = (&self.jobs.blobs, self.id.program.project());
-        self.jobs.mark_running(&self.task, &self.id).await?;
+        let (blobs, project) = (&self.blobs, self.program.project());
+        self.tell(Some(News::Running(true))).await;
         let named =
             |(index, input)| Test { name: format!("input-{}", index + 1), input: Some(input), result: None };
         let mut tests: Vec<Test> =
@@ -232,7 +230,7 @@ impl Attempt {
         let (results, spectra) = self
             .until_stopped(move |cancel| {
                 let manifest = target.manifest.unwrap_or_default();
-                work::run(&executable, &manifest, &work, &tests, cancel, &|now| progress.set(now))
+                work::run(&executable, &manifest, &work, &tests, cancel, &|now| *lock(&progress) = Some(now))
             })
             .await?;
         let spectra = match spectra {
@@ -250,7 +248,7 @@ impl Attempt {
         let cancel = SetOnDrop(Arc::default());
         let flag = cancel.0.clone();
         let mut working = std::pin::pin!(blocking(move || catch_unwind(AssertUnwindSafe(|| work(&flag)))));
-        let Some(outcome) = self.task.stop.run_until_cancelled(&mut working).await else {
+        let Some(outcome) = self.stop.run_until_cancelled(&mut working).await else {
             drop(cancel);
             // The worker's place is not free, nor are its folders removed, until the work has ended.
             let _ = working.await;

@@ -2,11 +2,15 @@
 
 mod alerts;
 mod analyze;
+mod apply;
+mod backup;
 mod blobs;
 mod buckets;
 mod builds;
 mod commits;
+mod dead_letters;
 mod demo;
+mod doctor;
 mod events;
 mod explore;
 mod export;
@@ -22,6 +26,7 @@ mod report;
 mod rules;
 mod run;
 mod serve;
+mod services;
 mod sessions;
 mod spectra;
 mod stats;
@@ -90,10 +95,22 @@ pub(crate) enum Command {
     Events(events::Args),
     /// Upload and download large content
     Blobs(blobs::Args),
-    /// Make and list projects
+    /// Make and list projects, and set their quotas
     Projects(projects::Args),
-    /// Make, list and revoke tokens
+    /// Make, list, rotate and revoke tokens
     Tokens(tokens::Args),
+    /// Make or update the projects and programs that a file lists
+    Apply(apply::Args),
+    /// Show, pause and resume the server's services
+    Services(services::Args),
+    /// List, replay and discard the work that services have set aside
+    DeadLetters(dead_letters::Args),
+    /// Copy a running server's data into a file
+    Backup(backup::BackupArgs),
+    /// Give a server the data of a backup, with any number of replicas
+    Restore(backup::RestoreArgs),
+    /// Say what is missing on this machine, and what ails the server
+    Doctor(doctor::Args),
 }
 
 impl Command {
@@ -128,6 +145,12 @@ impl Command {
             Self::Blobs(args) => blobs::run(args, out).await,
             Self::Projects(args) => projects::run(args, out).await,
             Self::Tokens(args) => tokens::run(args, out).await,
+            Self::Apply(args) => apply::run(args, out).await,
+            Self::Services(args) => services::run(args, out).await,
+            Self::DeadLetters(args) => dead_letters::run(args, out).await,
+            Self::Backup(args) => backup::backup(args, out).await,
+            Self::Restore(args) => backup::restore(args, out).await,
+            Self::Doctor(args) => doctor::run(args, out).await,
         }
     }
 }

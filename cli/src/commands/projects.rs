@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use inquest_proto::{
+    FieldMask,
     names::{ProjectName, id_of},
     v1::{
-        CreateProjectRequest, GetProjectRequest, ListProjectsRequest, Project,
+        self, CreateProjectRequest, GetProjectRequest, ListProjectsRequest, Project, UpdateProjectRequest,
         project_service_client::ProjectServiceClient,
     },
 };
@@ -30,6 +31,18 @@ enum Verb {
         /// Lower-case letters, digits and hyphens
         #[arg(value_parser = ProjectName::new)]
         id: ProjectName,
+        #[command(flatten)]
+        quota: Quota,
+    },
+    /// Change the given parts of a project's quota. This needs the administrator's token
+    Update {
+        #[arg(value_parser = ProjectName::new)]
+        id: ProjectName,
+        #[command(flatten)]
+        quota: Quota,
+        /// Set the other parts back to the server's
+        #[arg(long)]
+        reset: bool,
     },
     /// Show a project
     Show {
@@ -44,13 +57,50 @@ enum Verb {
     },
 }
 
+#[derive(clap::Args, serde::Deserialize)]
+#[command(next_help_heading = "Quota, for each replica")]
+#[serde(deny_unknown_fields)]
+pub(super) struct Quota {
+    /// How many reports it may send [default: any number]
+    #[arg(long, value_name = "N")]
+    reports_per_minute: Option<u32>,
+    /// How many hits it may send as labels [default: any number]
+    #[arg(long, value_name = "N")]
+    labels_per_minute: Option<u32>,
+    /// How many MiB of dumps and attachments it may send, and as many of blobs [default: the server's setting]
+    #[arg(long, value_name = "N")]
+    upload_mib_per_day: Option<u32>,
+    /// How many investigations may open by themselves [default: the server's setting]
+    #[arg(long, value_name = "N")]
+    investigations_per_hour: Option<u32>,
+}
+
+impl From<Quota> for v1::Quota {
+    fn from(
+        Quota { reports_per_minute, labels_per_minute, upload_mib_per_day, investigations_per_hour }: Quota,
+    ) -> Self {
+        Self { reports_per_minute, labels_per_minute, upload_mib_per_day, investigations_per_hour }
+    }
+}
+
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let mut service = args.server.connect()?.of(ProjectServiceClient::new);
     let project = match args.verb {
-        Verb::Create { id } => {
+        Verb::Create { id, quota } => {
+            let project = Some(Project { quota: Some(quota.into()), ..Project::default() });
             service
-                .create_project(CreateProjectRequest { project_id: id.id().into(), ..Default::default() })
+                .create_project(CreateProjectRequest {
+                    project_id: id.id().into(),
+                    project,
+                    ..Default::default()
+                })
                 .await?
+        }
+        Verb::Update { id, quota, reset } => {
+            let project =
+                Some(Project { name: id.to_string(), quota: Some(quota.into()), ..Project::default() });
+            let update_mask = reset.then(|| FieldMask { paths: vec!["quota".into()] });
+            service.update_project(UpdateProjectRequest { project, update_mask }).await?
         }
         Verb::Show { id } => service.get_project(GetProjectRequest { name: id.to_string() }).await?,
         Verb::List { limit } => {
@@ -68,9 +118,23 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
 }
 
 fn table(projects: &[Project]) -> Table {
-    let mut table = Table::new(["project", "number", "created"]);
+    let mut table = Table::new(["project", "number", "created", "quota"]);
     for project in projects {
-        table.row([&id_of(&project.name), &project.number, &output::time(project.create_time)]);
+        let quota = project.quota.unwrap_or_default();
+        let limits = [
+            (quota.reports_per_minute, "reports/min"),
+            (quota.labels_per_minute, "labels/min"),
+            (quota.upload_mib_per_day, "MiB/day"),
+            (quota.investigations_per_hour, "investigations/h"),
+        ];
+        let limits: Vec<_> =
+            limits.into_iter().filter_map(|(limit, unit)| Some(format!("{} {unit}", limit?))).collect();
+        table.row([
+            &id_of(&project.name),
+            &project.number,
+            &output::time(project.create_time),
+            &limits.join(", "),
+        ]);
     }
     table
 }

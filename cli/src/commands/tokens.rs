@@ -1,10 +1,12 @@
 //! `inquest tokens`.
 
+use std::time::{Duration, SystemTime};
+
 use anyhow::Result;
 use inquest_proto::{
     names::id_of,
     v1::{
-        CreateTokenRequest, DeleteTokenRequest, ListTokensRequest, Token,
+        CreateTokenRequest, DeleteTokenRequest, ListTokensRequest, RotateTokenRequest, Token,
         project_service_client::ProjectServiceClient, token,
     },
 };
@@ -37,6 +39,17 @@ enum Verb {
         /// File every report that is sent with it under this program
         #[arg(long, value_name = "NAME")]
         program: Option<String>,
+        /// Have it stop working after this time, such as 90d
+        #[arg(long, value_name = "TIME", value_parser = lifetime)]
+        expires_in: Option<Duration>,
+    },
+    /// Give a token a new secret, and print it, this once
+    Rotate {
+        /// The token's id or name, not its secret
+        id: String,
+        /// How long the old secret goes on working
+        #[arg(long, value_name = "TIME", default_value = "1d", value_parser = lifetime)]
+        overlap: Duration,
     },
     /// List the project's tokens
     List {
@@ -64,8 +77,9 @@ enum Scope {
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let client = args.server.connect()?;
     let (mut service, parent) = (client.of(ProjectServiceClient::new), client.project.to_string());
+    let name_of = |id: String| if id.contains('/') { id } else { client.project.child("tokens", &id) };
     match args.verb {
-        Verb::Create { scopes, description, program } => {
+        Verb::Create { scopes, description, program, expires_in } => {
             let scopes = scopes.into_iter().map(|scope| match scope {
                 Scope::Ingest => token::Scope::Ingest as i32,
                 Scope::Read => token::Scope::Read as i32,
@@ -75,12 +89,15 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
                 description: description.unwrap_or_default(),
                 program: program.unwrap_or_default(),
                 scopes: scopes.collect(),
+                expire_time: expires_in.map(|time| inquest_proto::time::timestamp(SystemTime::now() + time)),
                 ..Token::default()
             };
             let request = CreateTokenRequest { parent, token: Some(token), ..Default::default() };
-            let token = service.create_token(request).await?.into_inner();
-            note(format!("Made the token {}. Its secret cannot be shown again.", id_of(&token.name)));
-            out.show(&token, || &token.secret)
+            show_secret(out, "Made", &service.create_token(request).await?.into_inner())
+        }
+        Verb::Rotate { id, overlap } => {
+            let request = RotateTokenRequest { name: name_of(id), overlap: Some(overlap.into()) };
+            show_secret(out, "Rotated", &service.rotate_token(request).await?.into_inner())
         }
         Verb::List { limit } => {
             let tokens = all_pages(limit, async |page_size, page_token| {
@@ -92,15 +109,28 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             out.show(&json!({ "tokens": tokens }), || table(&tokens))
         }
         Verb::Revoke { id } => {
-            let name = if id.contains('/') { id } else { client.project.child("tokens", &id) };
+            let name = name_of(id);
             service.delete_token(DeleteTokenRequest { name: name.clone() }).await?;
             out.show(&json!({ "name": name }), || format!("Revoked {}.", plain(&id_of(&name))))
         }
     }
 }
 
+fn lifetime(text: &str) -> Result<Duration, &'static str> {
+    let time = humantime::parse_duration(text).ok().filter(|time| time.as_secs() < 100 * 365 * 24 * 3600);
+    time.ok_or("give a time with its unit, such as 12h or 90d")
+}
+
+fn show_secret(out: Output, verb: &str, token: &Token) -> Result<()> {
+    note(format!("{verb} the token {}. Its secret cannot be shown again.", id_of(&token.name)));
+    if !token.dsn.is_empty() && !out.is_json() {
+        note(format!("Its DSN is {}", token.dsn));
+    }
+    out.show(token, || &token.secret)
+}
+
 fn table(tokens: &[Token]) -> Table {
-    let mut table = Table::new(["token", "scopes", "program", "created", "description"]);
+    let mut table = Table::new(["token", "scopes", "program", "created", "expires", "description"]);
     for token in tokens {
         let scopes: Vec<_> = token.scopes().map(|scope| enum_word(scope.as_str_name())).collect();
         table.row([
@@ -108,6 +138,7 @@ fn table(tokens: &[Token]) -> Table {
             &scopes.join(","),
             &token.program,
             &output::time(token.create_time),
+            &output::time(token.expire_time),
             &token.description,
         ]);
     }

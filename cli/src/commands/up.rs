@@ -1,58 +1,40 @@
 //! `inquest up`.
 
-use std::{net::SocketAddr, path::PathBuf};
-
 use anyhow::Result;
 use console::style;
-use inquest_platform::{Access, Running, ServerConfig, telemetry::Telemetry};
+use inquest_platform::{Access, Running, ServerConfig};
 use inquest_proto::v1::{
     CreateTokenRequest, Token, project_service_client::ProjectServiceClient, token::Scope,
 };
 
 use crate::{
-    client::DEFAULT_GRPC,
-    credentials::{self, Credentials},
+    credentials::Credentials,
     output::{Output, plain},
-    services::{self, DEFAULT_HTTP, Settings},
+    process::{self, ProcessArgs},
+    services::{self, Settings},
 };
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The folder for all data [default: ~/.local/share/inquest]
-    #[arg(long, env = "INQUEST_DATA", value_name = "DIR")]
-    data: Option<PathBuf>,
-    /// Where to serve gRPC; port 0 picks a free one
-    #[arg(long, env = "INQUEST_GRPC", value_name = "ADDR", default_value = DEFAULT_GRPC, value_parser = services::address)]
-    grpc: SocketAddr,
-    /// Where to serve HTTP; port 0 picks a free one
-    #[arg(long, env = "INQUEST_HTTP", value_name = "ADDR", default_value = DEFAULT_HTTP, value_parser = services::address)]
-    http: SocketAddr,
-    /// Use this NATS server, with JetStream, in place of the embedded bus
-    #[arg(long, env = "INQUEST_NATS", value_name = "URL", hide_env_values = true)]
-    nats: Option<String>,
+    #[command(flatten)]
+    process: ProcessArgs,
     #[command(flatten)]
     settings: Settings,
 }
 
 pub(crate) async fn run(mut args: Args, out: Output) -> Result<()> {
-    let telemetry = Telemetry::start("inquest", services::SERVER_LOG)?;
-    let interrupted = services::interrupted()?;
-    let data = credentials::data_folder(args.data)?;
+    let (telemetry, config) = args.process.begin("inquest")?;
+    let data = config.data.clone();
     if args.settings.commit_search.repository_roots.is_empty() {
         args.settings.commit_search.repository_roots.push(".".into());
     }
     let earlier = Credentials::load(&data)?;
     let token = earlier.as_ref().map_or_else(Access::new_secret, |earlier| earlier.token.clone());
-    let config = ServerConfig {
-        grpc: args.grpc,
-        http: args.http,
-        nats: args.nats,
-        // No other process needs to reach this one.
-        advertise: Some(args.grpc.to_string()),
-        ..ServerConfig::embedded(&data)
-    };
+    // No other process needs to reach this one.
+    let config = ServerConfig { advertise: config.grpc.ip().is_unspecified().then(String::new), ..config };
     let running = services::start(config, args.settings.into_services(&token)).await?;
 
+    let interrupted = services::interrupted()?;
     let dsn = dsn(&running, &token, earlier.as_ref().and_then(Credentials::dsn_key)).await?;
     let credentials =
         Credentials { grpc: running.grpc.to_string(), http: running.http.to_string(), dsn, token };
@@ -69,14 +51,12 @@ pub(crate) async fn run(mut args: Args, out: Output) -> Result<()> {
         ]
         .join("\n")
     })?;
-    let ended = services::serve_until(interrupted, running).await;
-    telemetry.stop().await;
-    ended
+    process::serve(running, interrupted, telemetry).await
 }
 
 /// The default project's DSN. Its key lasts from start to start, unless it was revoked.
 async fn dsn(running: &Running, admin_token: &str, earlier_key: Option<&str>) -> Result<String> {
-    let admin = inquest_platform::connect(&running.grpc.to_string(), admin_token)?;
+    let admin = running.platform.connection_as(admin_token)?;
     let project = services::default_project(admin.clone()).await?;
     let key = match earlier_key {
         Some(key) if running.platform.access().authenticate(key).await.is_ok() => key.to_owned(),
@@ -91,5 +71,9 @@ async fn dsn(running: &Running, admin_token: &str, earlier_key: Option<&str>) ->
             ProjectServiceClient::new(admin).create_token(request).await?.into_inner().secret
         }
     };
-    Ok(format!("http://{key}@{}/{}", running.http, project.number))
+    Ok(format!(
+        "{}/{}",
+        running.platform.public_url().replacen("://", &format!("://{key}@"), 1),
+        project.number
+    ))
 }

@@ -1,6 +1,6 @@
 //! `BlobService`.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
 use inquest_proto::{
@@ -12,12 +12,15 @@ use inquest_proto::{
 };
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::{Blobs, Caller, Error, MAX_BLOB_BYTES, ResultStream, invalid_field};
+use crate::{Allowance, Caller, Error, MAX_BLOB_BYTES, Platform, Rate, ResultStream, invalid_field};
 
 const UPLOAD_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 const CHUNK_BYTES: usize = 1 << 20;
 
-pub(super) struct BlobApi(pub(super) Blobs);
+pub(super) struct BlobApi {
+    pub(super) platform: Platform,
+    pub(super) uploads: Allowance,
+}
 
 #[tonic::async_trait]
 impl BlobService for BlobApi {
@@ -41,7 +44,19 @@ impl BlobService for BlobApi {
             }
             content.extend(part.chunk);
         }
-        Ok(Response::new(self.0.put(&project, content, UPLOAD_LIFETIME).await?))
+        if let Some(mib) = self.platform.projects().quota(&project).await?.upload_mib_per_day
+            && !self.uploads.spend(
+                &project,
+                content.len() as f64,
+                Rate::per_day(u64::from(mib) << 20),
+                Instant::now(),
+            )
+        {
+            return Err(Status::resource_exhausted(format!(
+                "the project may upload {mib} MiB a day; retry later"
+            )));
+        }
+        Ok(Response::new(self.platform.blobs().put(&project, content, UPLOAD_LIFETIME).await?))
     }
 
     async fn download_blob(
@@ -51,7 +66,7 @@ impl BlobService for BlobApi {
         let (caller, DownloadBlobRequest { name }) = Caller::of(request)?;
         let (project, _) = ProjectName::parse_child(&name, "blobs")?;
         caller.may(Scope::Read, &project)?;
-        let content = self.0.get(&project, &Blob { name, size_bytes: 0 }).await?;
+        let content = self.platform.blobs().get(&project, &Blob { name, size_bytes: 0 }).await?;
         let chunks = (0..content.len()).step_by(CHUNK_BYTES).map(move |start| {
             Ok(DownloadBlobResponse {
                 chunk: content[start..content.len().min(start + CHUNK_BYTES)].to_vec(),

@@ -12,7 +12,7 @@ use tonic::{Request, Response, Status};
 
 use crate::{
     Caller, Error, Platform, ResultStream,
-    bus::{Entry, Extent},
+    bus::{EVENTS, Entry, Extent},
     invalid_field,
 };
 
@@ -32,7 +32,7 @@ impl EventService for EventApi {
         if let Some(unknown) = request.types.iter().find(|name| !TYPES.contains(&name.as_str())) {
             return Err(invalid_field("types", format!("{unknown:?} is none of {}", TYPES.join(", "))));
         }
-        let extent = self.0.events.extent().await?;
+        let extent = self.0.log(EVENTS).extent().await?;
         let mut last = start(&request, extent)?;
 
         // The subject decides whose event it is, since that is what NATS's permissions guard.
@@ -50,7 +50,7 @@ impl EventService for EventApi {
             });
             Ok(event.map(|event| Event { cursor: format!("{:x}-{sequence:x}", extent.epoch), ..event }))
         };
-        let events = self.0.events.read_after(last).await?;
+        let events = self.0.log(EVENTS).read_after(last).await?;
         let events = events
             .map_ok(|entries| stream::iter(entries).map(Ok))
             .try_flatten()

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use super::Shelf;
 use crate::{Error, Result, blocking, folder};
 
-const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 1;
 const EXPIRY_SUFFIX: &str = ".expiry";
 
 pub(super) struct Files(PathBuf);
@@ -65,21 +65,24 @@ impl Shelf for Files {
     }
 
     async fn remove_expired(&self, now: SystemTime) -> Result<()> {
+        for (key, _) in self.list().await?.into_iter().filter(|(_, expiry)| *expiry < now) {
+            self.remove(&key).await?;
+        }
+        Ok(())
+    }
+
+    async fn list(&self) -> Result<Vec<(String, SystemTime)>> {
         let folder = self.0.clone();
-        let sweep = move || {
+        let list = move || {
+            let mut found = Vec::new();
             for entry in fs::read_dir(&folder)? {
-                let entry = entry?;
-                let name = entry.file_name();
-                let Some(key) = name.to_str().and_then(|name| name.strip_suffix(EXPIRY_SUFFIX)) else {
-                    continue;
-                };
-                if read_expiry(&entry.path()).is_some_and(|expiry| expiry < now) {
-                    remove(&folder.join(key), &entry.path())?;
-                }
+                let (name, path) = entry.map(|entry| (entry.file_name(), entry.path()))?;
+                let key = name.to_str().and_then(|name| name.strip_suffix(EXPIRY_SUFFIX));
+                found.extend(key.and_then(|key| Some((key.to_owned(), read_expiry(&path)?))));
             }
-            Ok(())
+            Ok(found)
         };
-        blocking(sweep).await.map_err(Error::io("sweep", &self.0))
+        blocking(list).await.map_err(Error::io("list", &self.0))
     }
 }
 

@@ -3,19 +3,20 @@
 mod files;
 mod objects;
 
+pub(crate) use files::FORMAT_VERSION;
+
 use std::{
     path::Path,
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
-use async_nats::jetstream::Context;
 use async_trait::async_trait;
 use bytes::Bytes;
 use inquest_proto::{names::ProjectName, v1::Blob};
 use prost::Message;
 
-use crate::{Error, Result, blocking, ids};
+use crate::{Error, Result, blocking, ids, nats::Nats};
 
 /// A blob is held in memory whole.
 pub const MAX_BLOB_BYTES: usize = 512 << 20;
@@ -40,6 +41,8 @@ trait Shelf: Send + Sync {
     async fn get(&self, key: &str) -> Result<Option<Bytes>>;
     async fn remove(&self, key: &str) -> Result<()>;
     async fn remove_expired(&self, now: SystemTime) -> Result<()>;
+    /// Each key with its expiry.
+    async fn list(&self) -> Result<Vec<(String, SystemTime)>>;
 }
 
 impl Blobs {
@@ -47,8 +50,8 @@ impl Blobs {
         Ok(Self { shelf: Arc::new(files::Files::open(folder)?), sweeping: Arc::default() })
     }
 
-    pub(crate) async fn on_nats(context: &Context) -> Result<Self> {
-        Ok(Self { shelf: Arc::new(objects::Objects::open(context).await?), sweeping: Arc::default() })
+    pub(crate) async fn on_nats(nats: &Nats) -> Result<Self> {
+        Ok(Self { shelf: Arc::new(objects::Objects::open(nats).await?), sweeping: Arc::default() })
     }
 
     /// Stores content for at least `lifetime` from now.
@@ -110,6 +113,25 @@ impl Blobs {
         M::decode(self.get(project, blob).await?).map_err(|error| {
             Error::Invalid(format!("{} does not hold the expected message: {error}", blob.name))
         })
+    }
+
+    /// For a backup: each key with its expiry.
+    pub(crate) async fn list(&self) -> Result<Vec<(String, SystemTime)>> {
+        self.shelf.list().await
+    }
+
+    pub(crate) async fn get_by_key(&self, key: &str) -> Result<Option<Bytes>> {
+        self.shelf.get(key).await
+    }
+
+    /// Stores what a backup holds under a key, which must fit it.
+    pub(crate) async fn restore(&self, key: &str, content: Bytes, expiry: SystemTime) -> Result<()> {
+        let (project, wanted) = key.split_once('.').unwrap_or_default();
+        if ProjectName::new(project).is_err() || digest(content.clone()).await != wanted {
+            return Err(Error::Corrupt(format!("the blob {key:?} does not match its hash")));
+        }
+        let _no_sweep = self.sweeping.read().await;
+        self.shelf.put(key, content, expiry).await
     }
 
     pub(crate) async fn sweep(&self, now: SystemTime) -> Result<()> {

@@ -2,11 +2,8 @@
 
 use std::time::SystemTime;
 
-use async_nats::jetstream::{
-    Context,
-    object_store::{
-        Config, GetErrorKind, InfoErrorKind, ObjectInfo, ObjectMetadata, ObjectStore, UpdateMetadata,
-    },
+use async_nats::jetstream::object_store::{
+    Config, GetErrorKind, InfoErrorKind, ObjectInfo, ObjectMetadata, ObjectStore, UpdateMetadata,
 };
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -14,19 +11,20 @@ use futures_util::TryStreamExt;
 use tokio::io::AsyncReadExt;
 
 use super::Shelf;
-use crate::{Error, Result};
+use crate::{Error, Result, nats::Nats};
 
 const BUCKET: &str = "inquest_blobs";
 
 pub(super) struct Objects(ObjectStore);
 
 impl Objects {
-    pub(super) async fn open(context: &Context) -> Result<Self> {
+    pub(super) async fn open(Nats { context, copies }: &Nats) -> Result<Self> {
         if let Ok(store) = context.get_object_store(BUCKET).await {
             return Ok(Self(store));
         }
-        let created =
-            context.create_object_store(Config { bucket: BUCKET.into(), ..Config::default() }).await;
+        let created = context
+            .create_object_store(Config { bucket: BUCKET.into(), num_replicas: *copies, ..Config::default() })
+            .await;
         // Services that start together race to make it.
         let store = match created {
             Ok(store) => store,
@@ -95,15 +93,20 @@ impl Shelf for Objects {
     }
 
     async fn remove_expired(&self, now: SystemTime) -> Result<()> {
-        let is_expired = |info: &ObjectInfo| expiry_of(info).is_some_and(|expiry| expiry < now);
-        let mut objects = self.0.list().await.map_err(Error::nats("list the blobs"))?;
-        while let Some(listed) = objects.try_next().await.map_err(Error::nats("list the blobs"))? {
+        for (key, _) in self.list().await?.into_iter().filter(|(_, expiry)| *expiry < now) {
             // Another process may have extended its life since the list was made.
-            if is_expired(&listed) && self.info(&listed.name).await?.as_ref().is_some_and(is_expired) {
-                self.0.delete(&listed.name).await.map_err(Error::nats("remove a blob"))?;
+            if self.info(&key).await?.as_ref().and_then(expiry_of).is_some_and(|expiry| expiry < now) {
+                self.0.delete(&key).await.map_err(Error::nats("remove a blob"))?;
             }
         }
         Ok(())
+    }
+
+    async fn list(&self) -> Result<Vec<(String, SystemTime)>> {
+        let objects = self.0.list().await.map_err(Error::nats("list the blobs"))?;
+        let listed =
+            objects.try_filter_map(async |info| Ok(expiry_of(&info).map(|expiry| (info.name, expiry))));
+        listed.try_collect().await.map_err(Error::nats("list the blobs"))
     }
 }
 

@@ -10,7 +10,7 @@ use super::{
     jetstream::JetStreamLog,
 };
 use crate::{
-    Error, Result, nats,
+    Error, Result,
     testing::{NatsServer, PATIENCE},
 };
 
@@ -23,9 +23,7 @@ impl Home {
     async fn open(&self, topic: Topic) -> Arc<dyn Log> {
         match self {
             Self::Folder(folder) => Arc::new(EmbeddedLog::open(folder.path(), topic).unwrap()),
-            Self::Nats(server) => {
-                Arc::new(JetStreamLog::open(&nats::connect(&server.url).await.unwrap(), topic).await.unwrap())
-            }
+            Self::Nats(server) => Arc::new(JetStreamLog::open(&server.connect().await, topic).await.unwrap()),
         }
     }
 

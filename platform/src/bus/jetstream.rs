@@ -8,14 +8,14 @@ use async_nats::{
     jetstream::{
         self, Context,
         consumer::{DeliverPolicy, pull::OrderedConfig},
-        stream::{Config, DiscardPolicy, Stream},
+        stream::{Config, DiscardPolicy, LastRawMessageErrorKind, Stream},
     },
 };
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream::BoxStream};
 
 use super::{Appended, DUPLICATE_WINDOW, Entry, Extent, Log, MAX_BATCH, Message, Retention, Topic};
-use crate::{Error, Result, telemetry::TRACEPARENT};
+use crate::{Error, Replica, Result, nats::Nats, telemetry::TRACEPARENT};
 
 const CONNECTION_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -27,7 +27,7 @@ pub(crate) struct JetStreamLog {
 
 impl JetStreamLog {
     /// A stream that is there already keeps its settings, so that an operator can size and replicate it.
-    pub(crate) async fn open(context: &Context, topic: Topic) -> Result<Self> {
+    pub(crate) async fn open(nats: &Nats, topic: Topic) -> Result<Self> {
         let (max_age, discard) = match topic.retention {
             Retention::Age(age) => (age, DiscardPolicy::Old),
             Retention::UntilReleased => (Default::default(), DiscardPolicy::New),
@@ -41,8 +41,8 @@ impl JetStreamLog {
             discard,
             ..Config::default()
         };
-        let stream = crate::nats::stream(context, config).await?;
-        Ok(Self { context: context.clone(), stream, topic })
+        let stream = nats.stream(config).await?;
+        Ok(Self { context: nats.context.clone(), stream, topic })
     }
 }
 
@@ -80,11 +80,20 @@ impl Log for JetStreamLog {
     }
 
     async fn read_after(&self, sequence: u64) -> Result<BoxStream<'static, Result<Vec<Entry>>>> {
+        self.read_share(sequence, Replica::ONLY).await
+    }
+
+    async fn read_share(
+        &self,
+        sequence: u64,
+        replica: Replica,
+    ) -> Result<BoxStream<'static, Result<Vec<Entry>>>> {
         let statistics = self.context.client().statistics();
         let connection = statistics.connects.load(Ordering::Relaxed);
         let is_same_connection = move || statistics.connects.load(Ordering::Relaxed) == connection;
         let config = OrderedConfig {
             deliver_policy: DeliverPolicy::ByStartSequence { start_sequence: sequence + 1 },
+            filter_subject: self.topic.filter(replica).unwrap_or_default(),
             ..OrderedConfig::default()
         };
         let consumer = self.stream.create_consumer(config).await.map_err(Error::nats("create a consumer"))?;
@@ -105,6 +114,20 @@ impl Log for JetStreamLog {
             .ready_chunks(MAX_BATCH)
             .map(|entries| entries.into_iter().collect())
             .boxed())
+    }
+
+    async fn last_of_share(&self, replica: Replica) -> Result<u64> {
+        let Some(filter) = self.topic.filter(replica) else {
+            return self
+                .extent()
+                .await
+                .map(|extent| if extent.first > extent.last { 0 } else { extent.last });
+        };
+        match self.stream.get_last_raw_message_by_subject(&filter).await {
+            Ok(message) => Ok(message.sequence),
+            Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(0),
+            Err(error) => Err(Error::nats("read a stream's end")(error)),
+        }
     }
 
     async fn release(&self, sequence: u64) -> Result<()> {

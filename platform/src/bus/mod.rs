@@ -14,7 +14,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 
-use crate::{Error, Result};
+use crate::{
+    Error, Replica, Result,
+    replica::{PARTITIONS, partition},
+};
 
 /// NATS takes 1 MiB by default, headers included.
 const MAX_PAYLOAD_BYTES: usize = 1000 << 10;
@@ -48,6 +51,17 @@ pub(crate) const ADVICE: Topic = Topic {
     retention: Retention::Age(Duration::from_secs(7 * 24 * 3600)),
 };
 
+/// What a service's first replica tells the others.
+pub(crate) const PEERS: Topic = Topic {
+    name: "INQUEST_PEERS",
+    subject_prefix: "inquest.peers",
+    content_type: "application/protobuf",
+    max_bytes: 256 << 20,
+    retention: Retention::Age(Duration::from_secs(30 * 24 * 3600)),
+};
+
+pub(crate) const TOPICS: [Topic; 4] = [EVENTS, WORK, ADVICE, PEERS];
+
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Topic {
     pub(crate) name: &'static str,
@@ -55,6 +69,41 @@ pub(crate) struct Topic {
     pub(crate) content_type: &'static str,
     pub(crate) max_bytes: u64,
     pub(crate) retention: Retention,
+}
+
+impl Topic {
+    pub(crate) fn named(name: &str) -> Result<Self> {
+        let found = TOPICS.into_iter().find(|topic| topic.name == name);
+        found.ok_or_else(|| Error::Corrupt(format!("there is no log {name:?}")))
+    }
+
+    /// Its name within the embedded bus, and in metrics.
+    pub(crate) fn short_name(self) -> &'static str {
+        self.subject_prefix.trim_start_matches("inquest.")
+    }
+
+    /// The partition of a message. One without is for every replica.
+    pub(crate) fn partition_of(self, subject: &str) -> Option<u8> {
+        // What has no proper subject goes to the first replica, to become its dead letter.
+        let number = || subject.split('.').nth(2)?.parse().ok().filter(|number| *number < PARTITIONS);
+        match self.name {
+            name if name == PEERS.name => None,
+            name if name == EVENTS.name => {
+                Some(inquest_proto::events::program_of(subject).as_ref().map_or(0, partition))
+            }
+            _ => Some(number().unwrap_or(0)),
+        }
+    }
+
+    pub(crate) fn is_for(self, replica: Replica, subject: &str) -> bool {
+        replica.count() == 1 || self.partition_of(subject).is_none_or(|partition| replica.owns(partition))
+    }
+
+    /// Spares a replica the others' messages, where they are many.
+    pub(crate) fn filter(self, replica: Replica) -> Option<String> {
+        let tokens = replica.subject_filter().filter(|_| self.name == WORK.name)?;
+        Some(format!("{}.{tokens}", self.subject_prefix))
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -138,6 +187,16 @@ pub(crate) trait Log: Send + Sync {
     /// error or the stream's end, read again. A stream never goes on past a restart of the log, which
     /// may have lost its end.
     async fn read_after(&self, sequence: u64) -> Result<BoxStream<'static, Result<Vec<Entry>>>>;
+
+    /// As [`Log::read_after`]. It may leave out the entries that are other replicas'.
+    async fn read_share(&self, sequence: u64, _: Replica) -> Result<BoxStream<'static, Result<Vec<Entry>>>> {
+        self.read_after(sequence).await
+    }
+
+    /// The sequence of the last entry that [`Log::read_share`] would give, or 0.
+    async fn last_of_share(&self, _: Replica) -> Result<u64> {
+        self.extent().await.map(|extent| if extent.first > extent.last { 0 } else { extent.last })
+    }
 
     /// Allows the entries up to and with `sequence` to be dropped.
     async fn release(&self, sequence: u64) -> Result<()>;

@@ -1,6 +1,15 @@
 //! Work that could not be done, kept for an operator.
 
-use crate::{Key, Result, Txn, bus::Message};
+use inquest_proto::{Timestamp, time};
+
+use super::inbox;
+use crate::{
+    Key, Result, Txn,
+    bus::{Message, Topic},
+    metrics,
+    store::Owner,
+    tasks,
+};
 
 /// Past this, each new letter pushes out the oldest.
 const MAX_LETTERS: u64 = 1000;
@@ -14,22 +23,59 @@ pub(crate) struct DeadLetter {
     pub(crate) reason: String,
     #[prost(message, required, tag = "3")]
     pub(crate) message: Message,
+    /// Where it was queued, if it is a task.
+    #[prost(bytes = "vec", tag = "4")]
+    pub(crate) task_key: Vec<u8>,
+    #[prost(message, optional, tag = "5")]
+    pub(crate) time: Option<Timestamp>,
+    /// The end of its key.
+    #[prost(uint64, tag = "6")]
+    pub(crate) number: u64,
 }
 
 impl DeadLetter {
+    pub(crate) fn new(source: &str, reason: String, message: Message) -> Self {
+        Self { source: source.into(), reason, message, time: Some(time::now()), ..Self::default() }
+    }
+
     pub(crate) fn table() -> Key {
         Key::local("dead-letters")
     }
 
-    pub(crate) fn store(&self, txn: &mut Txn) -> Result<()> {
+    pub(crate) fn store(self, txn: &mut Txn) -> Result<()> {
         tracing::error!(source = self.source, subject = self.message.subject, self.reason, "set work aside");
+        metrics::DROPS.with_label_values(&[txn.store().name(), "dead_letter"]).inc();
+        self.file(txn)
+    }
+
+    pub(crate) fn file(self, txn: &mut Txn) -> Result<()> {
         let counter = Key::local("dead-letter-count");
         let number = txn.get::<u64>(&counter)?.unwrap_or(0);
         txn.put(counter, &(number + 1));
-        txn.put(Self::table().number(number), self);
+        txn.put(Self::table().number(number), &Self { number, ..self });
         if let Some(oldest) = number.checked_sub(MAX_LETTERS) {
             txn.delete(Self::table().number(oldest));
         }
         Ok(())
+    }
+
+    pub(crate) fn partition(&self) -> u8 {
+        match Key(self.task_key.clone()).owner() {
+            Owner::Partition(partition) => partition,
+            _ => Topic::named(&self.source)
+                .ok()
+                .and_then(|it| it.partition_of(&self.message.subject))
+                .unwrap_or(0),
+        }
+    }
+
+    /// Queues it again where it came from.
+    pub(crate) fn replay(self, txn: &mut Txn) -> Result<()> {
+        if self.task_key.is_empty() {
+            // With its id, it would be taken for a repeat.
+            inbox::add(txn, Topic::named(&self.source)?, &Message { id: String::new(), ..self.message })
+        } else {
+            tasks::put(txn, Key(self.task_key), self.message.payload, self.message.traceparent)
+        }
     }
 }

@@ -66,7 +66,7 @@ impl Cause {
 
     /// Runs `work` as a part of the message's trace.
     pub fn in_scope<T>(&self, work: impl FnOnce() -> T) -> T {
-        let span = tracing::info_span!("handle");
+        let span = tracing::info_span!("handle", trace_id = tracing::field::Empty);
         telemetry::continue_trace(&span, &self.0);
         span.in_scope(work)
     }

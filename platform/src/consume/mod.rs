@@ -5,30 +5,35 @@
 
 mod dead_letter;
 mod group;
+pub(crate) mod inbox;
 mod position;
+mod upkeep;
 
-use std::{collections::VecDeque, slice, sync::Arc, time::Duration};
+use std::{slice, sync::Arc, time::Duration};
 
 pub(crate) use dead_letter::DeadLetter;
 use futures_util::{StreamExt, stream::BoxStream};
 pub(crate) use group::decode;
 pub use group::{Cause, Group};
-use position::Position;
+pub(crate) use position::Position;
 use tokio::{
     task::JoinSet,
-    time::{Instant, timeout_at},
+    time::{Instant, MissedTickBehavior, timeout_at},
 };
+pub(crate) use upkeep::{PROGRESS, Upkeep};
 
 use crate::{
     Backlog, Error, Key, Result, Store, Txn,
     backoff::Backoff,
     blocking::OwnThread,
-    bus::{DUPLICATE_WINDOW, Entry, Log, Message, Retention, Topic},
-    outbox,
+    bus::{Entry, Log, Message, Topic},
+    metrics, outbox,
 };
 
-/// How often a consumer checks that its log is still the same one, and gives back space.
-const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
+/// How often a consumer looks into its inbox, and checks that its log is the same and still delivers.
+const CHECK_INTERVAL: Duration = Duration::from_secs(3);
+pub(crate) const PUBLISHERS: &str = "publishers";
+const INBOX_BATCH: usize = 256;
 /// After a group of several messages, the next gathers for this long for each of them. So a quiet
 /// log is handled at once, and a busy one with few syncs.
 const GATHERING_PER_MESSAGE: Duration = Duration::from_millis(10);
@@ -96,11 +101,19 @@ impl Consumer {
 
     async fn follow(self: &Arc<Self>, backoff: &mut Backoff) -> Result<(), Interruption> {
         use Interruption::{Bus, Store};
+        let (replica, mut drained) = (self.store.replica(), inbox::key(self.topic));
+        self.drain_inbox(&mut drained).await.map_err(Store)?;
         let stored = self.store.get(&Position::key(self.topic)).map_err(Store)?;
-        let mut position = Position::resume(stored, &*self.log, self.topic).await.map_err(Bus)?;
-        let mut batches = self.log.read_after(position.sequence).await.map_err(Bus)?.fuse().boxed();
-        let mut upkeep = tokio::time::interval(UPKEEP_INTERVAL);
-        let mut handled = VecDeque::new();
+        let mut position = Position::resume(stored, &*self.log, self.topic, replica).await.map_err(Bus)?;
+        if stored != Some(position) {
+            let mut txn = self.store.begin().await;
+            txn.put(Position::key(self.topic), &position);
+            txn.commit().await.map_err(Store)?;
+        }
+        let mut batches = self.log.read_share(position.sequence, replica).await.map_err(Bus)?.fuse().boxed();
+        let mut check = tokio::time::interval_at(Instant::now() + CHECK_INTERVAL, CHECK_INTERVAL);
+        check.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut stalled_at = None;
         let mut gathering_end = Instant::now();
         // A group goes to the disk while the next is handled.
         let mut syncing = JoinSet::<Result<()>>::new();
@@ -118,31 +131,55 @@ impl Consumer {
                     syncing.spawn(self.store.sync());
                     *backoff = Backoff::default();
                 }
-                _ = upkeep.tick() => {
-                    self.store.sync().await.map_err(Store)?;
-                    let now = self.log.extent().await.map_err(Bus)?;
-                    if now.epoch != position.epoch || now.last < position.sequence {
-                        return Ok(());
+                _ = check.tick() => {
+                    self.drain_inbox(&mut drained).await.map_err(Store)?;
+                    if let Some(Ok(synced)) = syncing.try_join_next() {
+                        synced.map_err(Store)?;
                     }
-                    if matches!(self.topic.retention, Retention::UntilReleased) {
-                        handled.push_back((Instant::now(), position.sequence));
-                        let crowded = now.bytes > now.max_bytes / 4;
-                        if let Some(done) = releasable(&mut handled, crowded).filter(|done| *done >= now.first) {
-                            self.log.release(done).await.map_err(Bus)?;
-                        }
+                    let now = self.log.extent().await.map_err(Bus)?;
+                    // A reader whose server has left a cluster gets nothing, and no error either.
+                    let is_behind = self.log.last_of_share(replica).await.map_err(Bus)? > position.sequence;
+                    let earlier = std::mem::replace(&mut stalled_at, is_behind.then_some(position));
+                    if now.epoch != position.epoch || now.last < position.sequence || (is_behind && earlier == stalled_at) {
+                        return Ok(());
                     }
                 }
             }
         }
     }
 
-    async fn handle(self: &Arc<Self>, mut entries: Vec<Entry>, mut position: Position) -> Result<Position> {
-        entries.retain(|entry| entry.sequence > position.sequence);
+    /// Handles the inbox from the key `drained` on, which spares a scan the marks of deleted keys.
+    async fn drain_inbox(self: &Arc<Self>, drained: &mut Key) -> Result<()> {
+        loop {
+            let waiting = self.store.scan_from(&inbox::key(self.topic), drained).take(INBOX_BATCH);
+            let (keys, messages): (Vec<Key>, Vec<Message>) = waiting.collect::<Result<_>>()?;
+            if keys.is_empty() {
+                return Ok(());
+            }
+            let entries: Vec<_> =
+                messages.into_iter().map(|message| Entry { sequence: 0, time: 0, message }).collect();
+            let (mut txn, consumer) = (self.begin().await, self.clone());
+            let handle = move || {
+                let taken = consumer.take(&mut txn, &entries)?;
+                keys[..taken].iter().for_each(|key| txn.delete(key.clone()));
+                txn.apply().map(|_| keys[taken - 1].clone())
+            };
+            *drained = self.thread.run(handle).await?;
+            self.store.sync().await?;
+        }
+    }
+
+    async fn begin(&self) -> Txn {
         if let Some(Backlog { table, tasks }) = self.backlog {
             self.store.until_fewer(table, tasks).await;
         }
+        self.store.begin().await
+    }
+
+    async fn handle(self: &Arc<Self>, mut entries: Vec<Entry>, mut position: Position) -> Result<Position> {
+        entries.retain(|entry| entry.sequence > position.sequence);
         while !entries.is_empty() {
-            let (mut txn, consumer) = (self.store.begin().await, self.clone());
+            let (mut txn, consumer) = (self.begin().await, self.clone());
             (entries, position) = self
                 .thread
                 .run(move || {
@@ -159,18 +196,23 @@ impl Consumer {
 
     /// Handles the first of the entries or more, and says how many.
     fn take(&self, txn: &mut Txn, entries: &[Entry]) -> Result<usize> {
+        let handled = metrics::HANDLED.with_label_values(&[self.store.name(), self.topic.short_name()]);
         if let Handler::Groups(handle) = &self.handler {
             let mut group = Group { entries, taken: 0 };
             match txn.step(|txn| handle(txn, &mut group)) {
-                Ok(()) if group.taken > 0 => return Ok(group.taken),
+                Ok(()) if group.taken > 0 => {
+                    handled.inc_by(group.taken as u64);
+                    return Ok(group.taken);
+                }
                 Err(error) if error.is_storage() => return Err(error),
                 _ => {}
             }
         }
-        for entry in entries {
+        for entry in entries.iter().filter(|entry| !self.ignores(&entry.message)) {
             let message = &entry.message;
+            handled.inc();
             let outcome = match &self.handler {
-                Handler::Each(_) if self.ignores(message) || is_repeat(txn, message)? => Ok(()),
+                Handler::Each(_) if is_repeat(txn, self.topic, message)? => Ok(()),
                 Handler::Each(handle) => Cause::of(message).in_scope(|| txn.step(|txn| handle(txn, message))),
                 Handler::Groups(handle) => {
                     txn.step(|txn| handle(txn, &mut Group { entries: slice::from_ref(entry), taken: 0 }))
@@ -180,8 +222,7 @@ impl Consumer {
                 Ok(()) => {}
                 Err(error) if error.is_storage() => return Err(error),
                 Err(error) => {
-                    let (source, reason) = (self.topic.name.into(), error.to_string());
-                    DeadLetter { source, reason, message: message.clone() }.store(txn)?;
+                    DeadLetter::new(self.topic.name, error.to_string(), message.clone()).store(txn)?
                 }
             }
         }
@@ -191,6 +232,7 @@ impl Consumer {
     /// An event's subject is `inquest.events.PROJECT.NOUN.VERB.PROGRAM`.
     fn ignores(&self, message: &Message) -> bool {
         message.subject.split('.').nth(3) == Some(self.ignored_noun)
+            || !self.topic.is_for(self.store.replica(), &message.subject)
     }
 }
 
@@ -212,21 +254,14 @@ async fn gather(
 }
 
 /// An outbox that restarts publishes again what it was not sure of, possibly long after the bus
-/// has forgotten the ids.
-fn is_repeat(txn: &mut Txn, message: &Message) -> Result<bool> {
+/// has forgotten the ids. Each partition has its own watermarks, which move with it.
+fn is_repeat(txn: &mut Txn, topic: Topic, message: &Message) -> Result<bool> {
     let Some((run_id, number)) = outbox::split_event_id(&message.id) else { return Ok(false) };
-    let topic = message.subject.split('.').nth(1).unwrap_or_default();
-    let key = Key::local("publishers").text(topic).text(run_id);
+    let Some(partition) = topic.partition_of(&message.subject) else { return Ok(false) };
+    let key = Key::in_partition(partition, PUBLISHERS).text(topic.short_name()).text(run_id);
     let repeat = txn.get::<u64>(&key)?.is_some_and(|newest| number <= newest);
     if !repeat {
         txn.put(key, &number);
     }
     Ok(repeat)
-}
-
-/// A bus that restarts learns recent ids from the messages that it still has, so handled ones stay
-/// for the duplicate window unless room is short.
-fn releasable(handled: &mut VecDeque<(Instant, u64)>, crowded: bool) -> Option<u64> {
-    let old = handled.partition_point(|(time, _)| crowded || time.elapsed() > DUPLICATE_WINDOW);
-    handled.drain(..old).next_back().map(|(_, sequence)| sequence)
 }

@@ -6,39 +6,47 @@
 use futures_util::TryStreamExt;
 
 use crate::{
-    Error, Key, Result,
+    Error, Key, Replica, Result,
     bus::{Entry, Log, Topic},
+    metrics,
 };
 
 #[derive(Clone, Copy, PartialEq, prost::Message)]
-pub(super) struct Position {
+pub(crate) struct Position {
     #[prost(uint64, tag = "1")]
-    pub(super) epoch: u64,
+    pub(crate) epoch: u64,
     #[prost(uint64, tag = "2")]
-    pub(super) sequence: u64,
+    pub(crate) sequence: u64,
     /// As in an [`Entry`].
     #[prost(uint64, tag = "3")]
-    pub(super) time: u64,
+    pub(crate) time: u64,
 }
 
 impl Position {
-    pub(super) fn key(topic: Topic) -> Key {
+    pub(crate) fn key(topic: Topic) -> Key {
         Key::local("positions").text(topic.name)
     }
 
-    pub(super) fn at(self, entry: &Entry) -> Self {
+    pub(crate) fn at(self, entry: &Entry) -> Self {
         Self { sequence: entry.sequence, time: entry.time, ..self }
     }
 
     /// The place after the last handled message that the log still has.
-    pub(super) async fn resume(stored: Option<Self>, log: &dyn Log, topic: Topic) -> Result<Self> {
+    pub(crate) async fn resume(
+        stored: Option<Self>,
+        log: &dyn Log,
+        topic: Topic,
+        replica: Replica,
+    ) -> Result<Self> {
         let extent = log.extent().await?;
         let Some(stored) = stored.filter(|it| it.epoch == extent.epoch) else {
             return Ok(Self { epoch: extent.epoch, sequence: 0, time: 0 });
         };
         if stored.sequence < extent.first {
             let lost = extent.first - stored.sequence - 1;
-            if lost > 0 {
+            // A replica that reads only its own messages may never have been given these.
+            if lost > 0 && topic.filter(replica).is_none() {
+                metrics::DROPS.with_label_values(&[topic.short_name(), "expired"]).inc_by(lost);
                 tracing::error!(topic = topic.name, lost, "messages expired before this service read them");
             }
             return Ok(stored);

@@ -1,71 +1,42 @@
 //! Passes a call for a service that runs elsewhere on to it, so that any address serves the whole API.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-};
-
 use axum::{Extension, body::Body, extract::Request, http::HeaderValue, response::Response};
-use tonic::{Status, transport::Channel};
+use tonic::Status;
 use tower::ServiceExt;
 
-use crate::{Registry, Result, connection, lock};
+use super::measure::METHODS;
+use crate::{Platform, peers::unreachable};
 
-/// Marks a forwarded call, so that a stale address cannot send it round in a circle.
-const FORWARDED: &str = "inquest-forwarded";
-const PACKAGES: [&str; 3] =
-    ["inquest.v1.", "opentelemetry.proto.collector.logs.v1.", "opentelemetry.proto.collector.trace.v1."];
+/// Marks a call that came by another process, so that a stale address cannot send it round in a circle.
+pub(super) const PASSED_ON: &str = "inquest-passed-on";
 
-#[derive(Clone)]
-pub(super) struct Peers {
-    registry: Registry,
-    /// For each service, its address and a channel to it.
-    channels: Arc<Mutex<HashMap<String, (String, Channel)>>>,
+pub(super) async fn call(Extension(platform): Extension<Platform>, request: Request) -> Response {
+    forward(&platform, request).await.unwrap_or_else(Status::into_http)
 }
 
-pub(super) async fn advertise(registry: &Registry, service: &str, address: &str) -> Result<()> {
-    registry.put(&key(service), &address.to_owned()).await
-}
-
-pub(super) async fn call(Extension(peers): Extension<Peers>, request: Request) -> Response {
-    peers.forward(request).await.unwrap_or_else(Status::into_http)
-}
-
-impl Peers {
-    pub(super) fn new(registry: Registry) -> Self {
-        Self { registry, channels: Arc::default() }
+async fn forward(platform: &Platform, request: Request) -> Result<Response, Status> {
+    if !METHODS.contains_key(request.uri().path()) {
+        return Err(Status::new(tonic::Code::Unimplemented, "Inquest has no such service or method"));
     }
-
-    async fn forward(&self, mut request: Request) -> Result<Response, Status> {
-        let service = request.uri().path().split('/').nth(1).unwrap_or_default().to_owned();
-        let is_ours =
-            |name: &str| name.ends_with("Service") && name.bytes().all(|byte| byte.is_ascii_alphabetic());
-        if !PACKAGES.iter().any(|package| service.strip_prefix(package).is_some_and(is_ours)) {
-            return Err(Status::new(tonic::Code::Unimplemented, "Inquest has no such service"));
-        }
-        let down = || Status::unavailable(format!("{service} is not running or cannot be reached"));
-        if request.headers_mut().insert(FORWARDED, HeaderValue::from_static("1")).is_some() {
-            return Err(down());
-        }
-        let address: String = self.registry.get(&key(&service)).await?.ok_or_else(down)?;
-        let response = self.channel(&service, address)?.oneshot(request.map(tonic::body::Body::new)).await;
-        Ok(response.map_err(|_| down())?.map(Body::new))
-    }
-
-    fn channel(&self, service: &str, address: String) -> Result<Channel> {
-        let mut channels = lock(&self.channels);
-        match channels.get(service) {
-            Some((known, channel)) if *known == address => Ok(channel.clone()),
-            _ => {
-                let channel = connection::channel(&address)?;
-                channels.insert(service.to_owned(), (address, channel.clone()));
-                Ok(channel)
-            }
+    let service = request.uri().path().split('/').nth(1).unwrap_or_default();
+    let host = platform.peers.host_of(service).await?.filter(|host| host != platform.peers.name());
+    match host.filter(|_| !request.headers().contains_key(PASSED_ON)) {
+        Some(host) => pass_on(platform, &host, platform.peers.any_ordinal(&host).await?, request).await,
+        None => {
+            let rest = platform.hosting.all().into_values().find_map(|hosted| hosted.rest);
+            Err(Status::unavailable(rest.unwrap_or_else(|| format!("{service} is not running"))))
         }
     }
 }
 
-/// The last word is the replica's ordinal.
-fn key(service: &str) -> String {
-    format!("addresses.{service}.0")
+pub(super) async fn pass_on(
+    platform: &Platform,
+    host: &str,
+    ordinal: u32,
+    mut request: Request,
+) -> Result<Response, Status> {
+    request.headers_mut().insert(PASSED_ON, HeaderValue::from_static("1"));
+    let channel = platform.peers.channel(host, ordinal).await?;
+    let response = channel.oneshot(request.map(tonic::body::Body::new)).await;
+    Ok(response.map_err(|_| unreachable(host, ordinal))?.map(Body::new))
 }

@@ -1,5 +1,7 @@
 //! Stands before every gRPC call: it checks the token before any body is read, and opens the span.
 
+use std::time::Duration;
+
 use axum::{
     body::Body,
     extract::{Request, State},
@@ -7,13 +9,19 @@ use axum::{
     middleware::Next,
     response::Response,
 };
-use tonic::Status;
+use futures_util::{FutureExt, StreamExt, stream};
+use http_body::Frame;
+use http_body_util::{BodyStream, StreamBody};
+use tonic::{Code, Status};
 use tracing::Instrument;
 
+use super::measure::METHODS;
 use crate::{Access, telemetry};
 
 /// Probes and tools call these without a token.
 const OPEN_PATHS: [&str; 2] = ["/grpc.health.", "/grpc.reflection."];
+/// How long a stream may outlive its token.
+const RECHECK_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(super) async fn admit(State(access): State<Access>, mut request: Request, next: Next) -> Response {
     if OPEN_PATHS.iter().any(|prefix| request.uri().path().starts_with(prefix)) {
@@ -30,11 +38,40 @@ pub(super) async fn admit(State(access): State<Access>, mut request: Request, ne
     let span = tracing::info_span!(
         "call",
         otel.name = request.uri().path().trim_start_matches('/'),
-        otel.kind = "server"
+        otel.kind = "server",
+        trace_id = tracing::field::Empty
     );
     let traceparent = request.headers().get(telemetry::TRACEPARENT).and_then(|value| value.to_str().ok());
     telemetry::continue_trace(&span, traceparent.unwrap_or_default());
-    next.run(request).instrument(span).await
+    let is_lasting = METHODS.get(request.uri().path()) == Some(&true);
+    let secret = bearer(request.headers()).filter(|_| is_lasting).map(str::to_owned);
+    let response = next.run(request).instrument(span).await;
+    match secret.filter(|_| !response.headers().contains_key("grpc-status")) {
+        Some(secret) => response.map(|body| until_revoked(body, access, secret)),
+        None => response,
+    }
+}
+
+/// Ends a stream of answers once its token no longer works.
+fn until_revoked(body: Body, access: Access, secret: String) -> Body {
+    let revoked = async move {
+        loop {
+            tokio::time::sleep(RECHECK_INTERVAL).await;
+            if let Some(status) =
+                access.authenticate(&secret).await.err().filter(|it| it.code() == Code::Unauthenticated)
+            {
+                return status.into_http::<()>().headers().clone();
+            }
+        }
+    };
+    let frames = stream::unfold(Some((BodyStream::new(body), revoked.boxed())), async |state| {
+        let (mut frames, mut revoked) = state?;
+        tokio::select! {
+            frame = frames.next() => Some((frame?, Some((frames, revoked)))),
+            trailers = &mut revoked => Some((Ok(Frame::trailers(trailers)), None)),
+        }
+    });
+    Body::new(StreamBody::new(frames))
 }
 
 /// The token of an `Authorization: Bearer` header.

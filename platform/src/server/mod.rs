@@ -1,87 +1,86 @@
-//! Starts and stops a process's gRPC and HTTP listeners, for one service or for all five.
+//! Starts a process's gRPC and HTTP listeners, for one service or for all five.
+//!
+//! A call passes the `gate`, is sent on by `route` if another replica owns its program, and by `forward` if
+//! its service runs elsewhere. Calls about all programs are answered by `merge`.
 
+mod config;
 mod forward;
 mod gate;
+mod measure;
+mod merge;
+mod probes;
+mod route;
+mod running;
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     convert::Infallible,
+    io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
-    path::PathBuf,
-    time::Duration,
+    sync::Arc,
 };
 
-use axum::{Router, http::StatusCode, response::IntoResponse, routing::get};
-use tokio::net::TcpListener;
-use tonic::{body::Body, server::NamedService, service::Routes, transport::server::TcpIncoming};
+use axum::{Router, middleware, response::IntoResponse};
+pub use config::ServerConfig;
+use futures_util::stream::BoxStream;
+pub use gate::bearer;
+pub use merge::{Fan, Listing, newest_first};
+pub use route::Routing;
+pub use running::{Ending, Running};
+use tokio::{io::DuplexStream, net::TcpListener};
+use tonic::{
+    body::Body,
+    server::NamedService,
+    service::Routes,
+    transport::{self, server::TcpIncoming},
+};
 use tonic_health::{ServingStatus, server::health_reporter};
 
-pub use gate::bearer;
-
-use crate::{Access, Error, Platform, Result, Role, TokenRecord, api, connect, lock};
-
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
-const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
-
-#[derive(Debug, Clone)]
-pub struct ServerConfig {
-    /// Names this process among its peers, such as `bucket`.
-    pub name: String,
-    pub data: PathBuf,
-    pub grpc: SocketAddr,
-    pub http: SocketAddr,
-    /// Without it, the bus, the registry and blobs are embedded.
-    pub nats: Option<String>,
-    /// The `HOST:PORT` at which peers reach `grpc`, where that is another.
-    pub advertise: Option<String>,
-}
-
-impl ServerConfig {
-    /// One process on free loopback ports.
-    pub fn embedded(data: impl Into<PathBuf>) -> Self {
-        let free_port = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
-        Self {
-            name: "all".into(),
-            data: data.into(),
-            grpc: free_port,
-            http: free_port,
-            nats: None,
-            advertise: None,
-        }
-    }
-}
+use crate::{
+    Error, Platform, Replica, Result, Store, api, connection, folder,
+    hosting::{self, Hosted, Orders, SIZES},
+};
 
 /// A server that has its ports and takes services, but does not answer yet.
 pub struct Server {
     platform: Platform,
+    config: ServerConfig,
+    orders: BTreeMap<String, Orders>,
     grpc: (TcpListener, SocketAddr),
     http: (TcpListener, SocketAddr),
-    advertised: String,
+    secured: transport::Server,
+    in_memory: BoxStream<'static, io::Result<DuplexStream>>,
     routes: Routes,
+    routings: BTreeMap<&'static str, Routing>,
     services: Vec<&'static str>,
     http_routes: Router,
 }
 
 impl Server {
     pub async fn bind(config: ServerConfig) -> Result<Self> {
-        if config.nats.is_some() && config.grpc.ip().is_unspecified() && config.advertise.is_none() {
-            let problem = format!("other services cannot reach {}; give --advertise HOST:PORT", config.grpc);
-            return Err(Error::Invalid(problem));
+        config.check()?;
+        let mut secured = transport::Server::builder();
+        if let Some(tls) = config.tls.for_server()? {
+            secured = secured.tls_config(tls).map_err(Error::tls)?;
+            connection::channel("localhost", &config.tls)?;
         }
         let (grpc, http) = (listen(config.grpc).await?, listen(config.http).await?);
-        let own_address = reachable(grpc.1).to_string();
-        let secret = Access::new_secret();
-        let platform =
-            Platform::open(&config.data, config.nats.as_deref(), connect(&own_address, &secret)?).await?;
-        let token = TokenRecord::global(&format!("services/{}", config.name), Role::Service);
-        platform.access().install(&secret, &token).await?;
+        let (own, in_memory) = connection::in_memory();
+        let platform = Platform::open(&config, own).await?;
+        let public_url = config.public_url.clone().unwrap_or_else(|| format!("http://{}", reachable(http.1)));
+        platform.public_url.get_or_init(|| public_url.trim_end_matches('/').to_owned());
         Ok(Self {
+            orders: Orders::of_all(platform.registry()).await?,
             routes: api::routes(&platform),
-            advertised: config.advertise.unwrap_or(own_address),
+            routings: BTreeMap::new(),
             services: Vec::new(),
             http_routes: Router::new(),
             platform,
+            config,
             grpc,
             http,
+            secured,
+            in_memory,
         })
     }
 
@@ -89,7 +88,44 @@ impl Server {
         &self.platform
     }
 
-    /// Serves a generated gRPC server here, and has peers forward its calls here.
+    /// Opens this replica's share of a service's state, and publishes the events that its transactions emit.
+    /// On `None` the replica rests, and the service must not be started.
+    pub fn host(&self, service: &'static str, format_version: u32) -> Result<Option<Store>> {
+        let (folder, told) = (self.platform.data.join(service), self.platform.replica());
+        hosting::take_on_restored(&folder)?;
+        folder::open(&folder, format_version)?;
+        let orders = self.orders.get(service).cloned().unwrap_or_default();
+        let (rest, held) = orders.judge(service, &folder, told)?;
+        let store = Store::open_as(held, &folder, format_version, self.platform.stopping().clone())?;
+        match &rest {
+            Some(reason) => tracing::warn!("{reason}"),
+            None => self.platform.relay(&store),
+        }
+        let working = rest.is_none().then(|| store.clone());
+        let orders = Some(Orders { size: orders.size.or(Some(held.count())), ..orders });
+        self.platform
+            .hosting
+            .add(service, Hosted { store, folder, format_version, archives: Vec::new(), orders, rest });
+        Ok(working)
+    }
+
+    /// As [`Server::host`], for a service whose every replica keeps a cache about all programs.
+    pub fn host_cache(&self, service: &'static str, format_version: u32) -> Result<Store> {
+        let folder = self.platform.data.join(service);
+        let store = Store::open_as(Replica::ONLY, &folder, format_version, self.platform.stopping().clone())?;
+        let hosted = Hosted {
+            store: store.clone(),
+            folder,
+            format_version,
+            archives: Vec::new(),
+            orders: None,
+            rest: None,
+        };
+        self.platform.hosting.add(service, hosted);
+        Ok(store)
+    }
+
+    /// Serves a generated gRPC server here, and has peers forward its calls to any replica.
     pub fn add_service<S>(&mut self, service: S)
     where
         S: tower::Service<http::Request<Body>, Error = Infallible>
@@ -105,79 +141,64 @@ impl Server {
         self.routes = std::mem::take(&mut self.routes).add_service(service);
     }
 
+    /// Has each call of a gRPC service answered by the replicas that hold what it is about.
+    pub fn route(&mut self, service: &'static str, routing: Routing) {
+        self.routings.insert(service, routing);
+    }
+
     /// Adds routes to the HTTP listener. They check tokens themselves.
     pub fn add_http_routes(&mut self, routes: Router) {
         self.http_routes = std::mem::take(&mut self.http_routes).merge(routes);
     }
 
-    pub async fn serve(self) -> Result<Running> {
-        let platform = self.platform;
-        let (health, health_service) = health_reporter();
+    pub async fn serve(mut self) -> Result<Running> {
+        let (platform, (health, health_service)) = (self.platform, health_reporter());
         for service in &self.services {
             health.set_service_status(service, ServingStatus::Serving).await;
         }
+        let table = Arc::new(route::Table { platform: platform.clone(), routings: self.routings });
         let routes = with_reflection(self.routes)?
             .add_service(health_service)
             .into_axum_router()
             .fallback(forward::call)
-            .layer(axum::Extension(forward::Peers::new(platform.registry().clone())))
-            .layer(axum::middleware::from_fn_with_state(platform.access(), gate::admit));
-        let stopping = platform.stopping().clone();
+            .layer(axum::Extension(platform.clone()))
+            .layer(middleware::from_fn_with_state(table, route::dispatch))
+            .layer(middleware::from_fn_with_state(platform.access(), gate::admit))
+            .layer(middleware::from_fn(measure::call));
+        let (stopped, failed) = (
+            || platform.stopping().clone().cancelled_owned(),
+            |error: transport::Error| Error::Invalid(error.to_string()),
+        );
+        let incoming = TcpIncoming::from(self.grpc.0).with_nodelay(Some(true));
         let grpc =
-            tonic::transport::Server::builder().add_routes(routes.into()).serve_with_incoming_shutdown(
-                TcpIncoming::from(self.grpc.0).with_nodelay(Some(true)),
-                async move {
-                    stopping.cancelled().await;
-                    health.set_service_status("", ServingStatus::NotServing).await;
-                },
-            );
-        platform.supervise("the gRPC listener", async {
-            grpc.await.map_err(|error| Error::Invalid(error.to_string()))
-        });
+            self.secured.add_routes(routes.clone().into()).serve_with_incoming_shutdown(incoming, stopped());
+        platform.supervise("the gRPC listener", async move { grpc.await.map_err(failed) });
+        let own = transport::Server::builder()
+            .add_routes(routes.into())
+            .serve_with_incoming_shutdown(self.in_memory, stopped());
+        platform.supervise("the calls within the process", async move { own.await.map_err(failed) });
 
-        let probed = platform.clone();
-        let http_routes = self
-            .http_routes
-            .route("/healthz", get(|| async { "ok\n" }))
-            .route("/readyz", get(move || readiness(probed.clone())));
-        let http = axum::serve(self.http.0, http_routes)
-            .with_graceful_shutdown(platform.stopping().clone().cancelled_owned());
+        let running =
+            Running::new(platform.clone(), reachable(self.grpc.1), reachable(self.http.1), &self.config);
+        let probes = probes::Probes::new(platform.clone(), running.draining.clone());
+        platform.spawn("the health service", probes.clone().report_to(health));
+        let http_routes =
+            self.http_routes.layer(middleware::from_fn(measure::request)).merge(probes.routes());
+        let http = axum::serve(self.http.0, http_routes).with_graceful_shutdown(stopped());
         platform.supervise("the HTTP listener", async {
             http.await.map_err(|cause| Error::Io { action: "serve HTTP".into(), cause })
         });
 
-        for service in &self.services {
-            forward::advertise(platform.registry(), service, &self.advertised).await?;
+        for (service, hosted) in platform.hosting.all() {
+            self.services.push(service);
+            if let Some(size) = hosted.orders.and_then(|orders| orders.size) {
+                platform.registry().create(&format!("{SIZES}{service}"), &size).await?;
+            }
         }
-        Ok(Running { platform, grpc: reachable(self.grpc.1), http: reachable(self.http.1) })
-    }
-}
-
-/// A server that answers. Dropping it starts a shutdown without waiting for it.
-pub struct Running {
-    pub platform: Platform,
-    /// Where a client on this machine reaches gRPC.
-    pub grpc: SocketAddr,
-    /// Where a client on this machine reaches HTTP.
-    pub http: SocketAddr,
-}
-
-impl Running {
-    /// Lets calls end, for a while. Unfinished tasks go on at the next start. The error is that of a
-    /// part that failed, if one did.
-    pub async fn shutdown(self) -> Result<()> {
-        self.platform.stopping().cancel();
-        self.platform.background.close();
-        if tokio::time::timeout(DRAIN_TIMEOUT, self.platform.background.wait()).await.is_err() {
-            tracing::warn!("some calls were cut off by the shutdown");
-        }
-        lock(&self.platform.failure).take().map_or(Ok(()), |failure| Err(Error::Invalid(failure)))
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.platform.stopping().cancel();
+        let address = self.config.advertise.clone().unwrap_or_else(|| running.grpc.to_string());
+        platform.peers.advertise(address, &self.services).await?;
+        running.watch_for_changes(self.config.renewable_files());
+        Ok(running)
     }
 }
 
@@ -196,26 +217,21 @@ fn reachable(bound: SocketAddr) -> SocketAddr {
     }
 }
 
-/// Both versions are served, since clients in use speak either.
+/// Both versions are served, since clients in use speak either. Internal services are not listed.
 fn with_reflection(routes: Routes) -> Result<Routes> {
+    let mut public: BTreeSet<String> =
+        inquest_proto::internal::methods().into_iter().map(|it| it.service).collect();
+    public.retain(|service| service.starts_with("inquest.v1."));
     let builder = || {
-        tonic_reflection::server::Builder::configure()
+        let builder = tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(inquest_proto::FILE_DESCRIPTOR_SET)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+            .with_service_name(tonic_health::pb::health_server::SERVICE_NAME);
+        public.iter().fold(builder, |builder, service| builder.with_service_name(service))
     };
     let damaged =
         |error: tonic_reflection::server::Error| Error::Corrupt(format!("the API's descriptors: {error}"));
     Ok(routes
         .add_service(builder().build_v1().map_err(damaged)?)
         .add_service(builder().build_v1alpha().map_err(damaged)?))
-}
-
-async fn readiness(platform: Platform) -> (StatusCode, &'static str) {
-    if platform.stopping().is_cancelled() {
-        return (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n");
-    }
-    match tokio::time::timeout(PROBE_TIMEOUT, platform.events.extent()).await {
-        Ok(Ok(_)) => (StatusCode::OK, "ready\n"),
-        _ => (StatusCode::SERVICE_UNAVAILABLE, "the bus does not answer\n"),
-    }
 }

@@ -84,6 +84,11 @@ impl Database {
         entries.into_iter().flatten().map(|entry| Ok(entry.into_inner()?))
     }
 
+    /// All entries as they are now, however long they take to read.
+    pub(super) fn snapshot(&self) -> Snapshot {
+        Snapshot { instant: self.whole.snapshot(), records: self.records.clone() }
+    }
+
     /// Stores all of the writes or none. They survive a kill, and after [`Database::sync`] a power loss.
     pub(super) fn apply(&self, writes: impl IntoIterator<Item = (Key, Option<Vec<u8>>)>) -> Result<()> {
         let mut batch = self.whole.batch();
@@ -101,6 +106,19 @@ impl Database {
 
     pub(super) fn sync(&self) -> Result<()> {
         Ok(self.whole.persist(PersistMode::SyncData)?)
+    }
+}
+
+pub(crate) struct Snapshot {
+    instant: fjall::Snapshot,
+    records: Keyspace,
+}
+
+impl Snapshot {
+    /// The encoded records whose keys begin with `prefix`.
+    pub(crate) fn scan(&self, prefix: &Key) -> impl Iterator<Item = Result<(Key, Slice)>> + use<> {
+        let entries = self.instant.prefix(&self.records, prefix.0.clone());
+        entries.map(|entry| Ok(entry.into_inner().map(|(key, value)| (Key(key.to_vec()), value))?))
     }
 }
 

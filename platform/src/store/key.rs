@@ -1,39 +1,72 @@
 //! Keys of the store. Each starts with its program's partition, so that a partition can be moved whole.
 
-use inquest_proto::names::{ProgramName, Programs};
+use inquest_proto::names::{ProgramName, Programs, ProjectName};
 
-/// Fixed for good: it is part of every stored key and of the subjects of reports.
-const PARTITIONS: u8 = 64;
-/// Holds what belongs to a replica and not to a program.
+use crate::replica::{PARTITIONS, partition};
+
+/// Starts the keys of tasks that every replica does for a project.
+const PROJECT_TASKS: u8 = 0xfd;
+/// Starts the keys of a project's records, of which every replica has a copy.
+const PROJECT_RECORDS: u8 = 0xfe;
+/// Starts the keys of what belongs to a replica alone.
 const LOCAL: u8 = 0xff;
 /// Ends each text, which makes no text a prefix of another. UTF-8 never holds this byte.
 const END: u8 = 0xff;
 
-/// The partition that holds a program's state.
-pub(crate) fn partition(program: &ProgramName) -> u8 {
-    let mut hasher = crc32fast::Hasher::new();
-    hasher.update(program.project().id().as_bytes());
-    hasher.update(&[END]);
-    hasher.update(program.id().as_bytes());
-    (hasher.finalize() % u32::from(PARTITIONS)) as u8
+/// Whom a record belongs to.
+pub(crate) enum Owner {
+    Partition(u8),
+    ProjectTasks,
+    ProjectRecords,
+    Replica,
 }
 
 /// The key of a record, or the start that several keys share.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key(pub(super) Vec<u8>);
+pub struct Key(pub(crate) Vec<u8>);
 
 impl Key {
     /// The start of a program's keys in a table.
     pub fn new(program: &ProgramName, table: &str) -> Self {
-        Self(vec![partition(program)]).text(table).text(program.project().id()).text(program.id())
+        Self::in_partition(partition(program), table).text(program.project().id()).text(program.id())
+    }
+
+    /// As [`Key::new`], in a table that [`Store::scan_index`](super::Store::scan_index) searches by `term`.
+    pub fn in_index(program: &ProgramName, table: &str, term: &str) -> Self {
+        Self::in_partition(partition(program), table)
+            .text(program.project().id())
+            .text(term)
+            .text(program.id())
+    }
+
+    /// The start of a project's keys in a table of which every replica has a copy.
+    pub fn of_project(project: &ProjectName, table: &str) -> Self {
+        Self::in_partition(PROJECT_RECORDS, table).text(project.id())
+    }
+
+    pub(crate) fn of_project_tasks(project: &ProjectName, table: &str) -> Self {
+        Self::in_partition(PROJECT_TASKS, table).text(project.id())
     }
 
     pub(crate) fn local(table: &str) -> Self {
-        Self(vec![LOCAL]).text(table)
+        Self::in_partition(LOCAL, table)
+    }
+
+    pub(crate) fn in_partition(partition: u8, table: &str) -> Self {
+        Self(vec![partition]).text(table)
+    }
+
+    pub(crate) fn owner(&self) -> Owner {
+        match self.0.first() {
+            Some(&partition) if partition < PARTITIONS => Owner::Partition(partition),
+            Some(&PROJECT_TASKS) => Owner::ProjectTasks,
+            Some(&PROJECT_RECORDS) => Owner::ProjectRecords,
+            _ => Owner::Replica,
+        }
     }
 
     pub(super) fn of_table(table: &str) -> impl Iterator<Item = Self> {
-        (0..PARTITIONS).map(|partition| Self(vec![partition]).text(table))
+        (0..PARTITIONS).chain([PROJECT_TASKS]).map(|partition| Self::in_partition(partition, table))
     }
 
     pub(super) fn of_programs(programs: &Programs, table: &str) -> Vec<Self> {

@@ -10,17 +10,18 @@ use std::{
 };
 
 use database::Database;
+pub(crate) use database::Snapshot;
 use futures_util::{StreamExt, stream};
-use inquest_proto::names::Programs;
+use inquest_proto::names::{Programs, ProjectName};
 pub use key::Key;
-pub(crate) use key::partition;
+pub(crate) use key::Owner;
 use prost::Message;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 pub use txn::Txn;
 
 use crate::{
-    Error, Result, ResultStream,
+    Error, Replica, Result, ResultStream,
     blocking::{blocking, lock},
     folder, ids,
 };
@@ -30,6 +31,12 @@ pub struct Store(Arc<Inner>);
 
 struct Inner {
     db: Database,
+    /// The name of its folder, which is that of its service.
+    name: String,
+    /// Whose partitions it holds.
+    replica: Replica,
+    /// The tables of the task queues that are being run.
+    queues: Mutex<Vec<&'static str>>,
     writer: Arc<tokio::sync::Mutex<()>>,
     commits: Mutex<u64>,
     /// How many of the commits are on the disk.
@@ -47,6 +54,15 @@ struct Inner {
 
 impl Store {
     pub(crate) fn open(path: &Path, format_version: u32, stopping: CancellationToken) -> Result<Self> {
+        Self::open_as(Replica::ONLY, path, format_version, stopping)
+    }
+
+    pub(crate) fn open_as(
+        replica: Replica,
+        path: &Path,
+        format_version: u32,
+        stopping: CancellationToken,
+    ) -> Result<Self> {
         let found = folder::open(path, format_version)?;
         if found != format_version {
             let problem = format!("{} has format version {found}, which no release wrote", path.display());
@@ -56,6 +72,9 @@ impl Store {
         folder::sync(path)?;
         Ok(Self(Arc::new(Inner {
             db,
+            name: path.file_name().unwrap_or_default().to_string_lossy().into(),
+            replica,
+            queues: Mutex::default(),
             writer: Arc::default(),
             commits: Mutex::new(0),
             synced: Mutex::new(0),
@@ -65,6 +84,28 @@ impl Store {
             run_id: ids::random(),
             stopping,
         })))
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    pub fn replica(&self) -> Replica {
+        self.0.replica
+    }
+
+    pub(crate) fn note_queue(&self, table: &'static str) {
+        lock(&self.0.queues).push(table);
+    }
+
+    /// How many tasks each queue has.
+    pub(crate) fn queue_lengths(&self) -> Vec<(&'static str, usize)> {
+        let queues = lock(&self.0.queues).clone();
+        queues.into_iter().map(|table| (table, self.scan_table::<()>(table).count())).collect()
+    }
+
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        self.0.db.snapshot()
     }
 
     pub fn get<M: Message + Default>(&self, key: &Key) -> Result<Option<M>> {
@@ -95,6 +136,16 @@ impl Store {
         table: &str,
     ) -> impl Iterator<Item = Result<(Key, M)>> {
         Key::of_programs(programs, table).into_iter().flat_map(|prefix| self.scan(&prefix))
+    }
+
+    /// The records of a project's programs under a term; see [`Key::in_index`].
+    pub fn scan_index<M: Message + Default>(
+        &self,
+        project: &ProjectName,
+        table: &str,
+        term: &str,
+    ) -> impl Iterator<Item = Result<(Key, M)>> {
+        Key::of_table(table).flat_map(|prefix| self.scan(&prefix.text(project.id()).text(term)))
     }
 
     /// A table's records of all projects.
@@ -173,6 +224,6 @@ fn decode_entry<M: Message + Default>(entry: Result<fjall::KvPair>) -> Result<(K
     Ok((Key(key.to_vec()), decode(&bytes)?))
 }
 
-fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M> {
+pub(crate) fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M> {
     M::decode(bytes).map_err(|error| Error::Corrupt(format!("a {}: {error}", std::any::type_name::<M>())))
 }

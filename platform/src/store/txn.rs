@@ -9,12 +9,13 @@ use inquest_proto::{names::ProgramName, v1::event::Data};
 use prost::Message;
 use tokio::sync::OwnedMutexGuard;
 
-use super::{Key, Store, decode, partition};
+use super::{Key, Store, decode};
 use crate::{
     Error, Result,
     blocking::{blocking, lock},
-    bus::{self, ADVICE, EVENTS, Topic},
+    bus::{self, ADVICE, EVENTS, PEERS, Topic},
     outbox,
+    replica::partition,
 };
 
 type Writes = BTreeMap<Key, Option<Vec<u8>>>;
@@ -73,6 +74,10 @@ impl Txn {
         self.writes.insert(key, Some(record.encode_to_vec()));
     }
 
+    pub(crate) fn put_encoded(&mut self, key: Key, record: Vec<u8>) {
+        self.writes.insert(key, Some(record));
+    }
+
     pub fn delete(&mut self, key: Key) {
         self.writes.insert(key, None);
     }
@@ -89,6 +94,20 @@ impl Txn {
         self.post(ADVICE, |id| bus::Message { id, subject, payload, traceparent: String::new() }.checked())
     }
 
+    /// As [`Txn::emit`], for a message of the first replica to the others, if there are any.
+    pub fn tell_peers(&mut self, news: &impl Message) -> Result<()> {
+        if self.store.replica().count() == 1 {
+            return Ok(());
+        }
+        let subject = format!("{}.{}", PEERS.subject_prefix, self.store.name());
+        let payload = news.encode_to_vec().into();
+        self.post(PEERS, |id| bus::Message { id, subject, payload, traceparent: String::new() }.checked())
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        &self.store
+    }
+
     fn post(&mut self, topic: Topic, message: impl FnOnce(String) -> Result<bus::Message>) -> Result<()> {
         let number = self.next_number()?;
         let message = message(outbox::event_id(&self.store.0.run_id, number))?;
@@ -103,10 +122,10 @@ impl Txn {
         self.followers.push(Box::new(follow));
     }
 
-    /// A number higher than any that this store has given before.
+    /// A number higher than any that this store has given before, and that no other replica gives.
     pub fn next_number(&mut self) -> Result<u64> {
         let key = Key::local("counter");
-        let number = self.get::<u64>(&key)?.unwrap_or(0) + 1;
+        let number = self.store.replica().number_now(self.get(&key)?.unwrap_or(0));
         self.put(key, &number);
         Ok(number)
     }

@@ -7,7 +7,7 @@ use inquest_proto::names::id_of;
 use super::{Site, bucket_created, eventually, ledger, on_both_buses};
 use crate::{
     Error, Key, Platform, Result, Store, Txn,
-    bus::Message,
+    bus::{EVENTS, Message, WORK},
     consume::DeadLetter,
     outbox,
     testing::{Events, publish},
@@ -71,7 +71,7 @@ async fn a_message_that_cannot_be_handled_is_set_aside_alone(site: Site) {
     submit(&running.platform, &["a", "error", "b", "panic"]).await;
     let garbage =
         Message { subject: "inquest.work.1".into(), payload: vec![0xff; 9].into(), ..Message::default() };
-    running.platform.work.append(garbage).await.unwrap();
+    running.platform.log(WORK).append(garbage).await.unwrap();
     submit(&running.platform, &["c"]).await;
     note_work(&running.platform, &store);
     eventually(async || seen(&store).ends_with('c')).await;
@@ -89,7 +89,7 @@ async fn an_event_that_is_published_again_is_passed_over(site: Site) {
     for (number, id) in [(2, "a"), (3, "b"), (1, "x"), (4, "c")] {
         let message =
             outbox::message(outbox::event_id("run", number), bucket_created(&ledger(), id)).unwrap();
-        running.platform.events.append(message).await.unwrap();
+        running.platform.log(EVENTS).append(message).await.unwrap();
     }
     running.platform.consume_events(&store, |txn, data| note(txn, &id_of(data.resource())));
     eventually(async || seen(&store).ends_with('c')).await;

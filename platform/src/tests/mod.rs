@@ -35,7 +35,7 @@ impl Site {
     }
 
     async fn bind(&self, name: &str) -> Server {
-        let nats = self.nats.as_ref().map(|server| server.url.clone());
+        let nats = self.nats.as_ref().map(|server| server.url.clone().into());
         let config =
             ServerConfig { name: name.into(), nats, ..ServerConfig::embedded(self.data.path().join(name)) };
         Server::bind(config).await.unwrap()
@@ -43,7 +43,7 @@ impl Site {
 
     async fn start(&self) -> (Running, Store) {
         let server = self.bind("only").await;
-        let store = server.platform().open_store("service", 1).unwrap();
+        let store = server.host("service", 1).unwrap().unwrap();
         (server.serve().await.unwrap(), store)
     }
 }
@@ -60,7 +60,7 @@ macro_rules! on_both_buses {
 }
 use on_both_buses;
 
-fn ledger() -> ProgramName {
+pub(crate) fn ledger() -> ProgramName {
     ProgramName::parse("projects/shop/programs/ledger").unwrap()
 }
 

@@ -16,13 +16,13 @@ use tonic_health::pb::{
 };
 
 use super::{Site, bucket_created, eventually, ledger, on_both_buses};
-use crate::{Caller, Role, Running, TokenRecord, connect, connection, testing::publish};
+use crate::{Caller, Running, TokenRecord, connect, connection, testing::publish};
 
 on_both_buses!(a_token_opens_its_own_project_and_scopes_only, a_watch_goes_on_from_its_cursor);
 
 fn token(name: &str, scope: Scope) -> TokenRecord {
     let token = Token { name: name.into(), scopes: vec![scope.into()], ..Token::default() };
-    TokenRecord { token, role: Role::Project.into(), project: "shop".into() }
+    TokenRecord::of_project(token, ledger().project())
 }
 
 fn watch(project: &str) -> WatchEventsRequest {
@@ -53,7 +53,8 @@ async fn a_token_opens_its_own_project_and_scopes_only(site: Site) {
     assert_eq!(code(&running, "reader", "shop").await, Code::Unauthenticated);
     assert_eq!(code(&running, "rotated", "shop").await, Code::Ok);
 
-    let mut health = HealthClient::new(connection::channel(&running.grpc.to_string()).unwrap());
+    let mut health =
+        HealthClient::new(connection::channel(&running.grpc.to_string(), &Default::default()).unwrap());
     assert_eq!(
         health.check(HealthCheckRequest::default()).await.unwrap().into_inner().status(),
         ServingStatus::Serving

@@ -2,11 +2,13 @@
 
 mod attachment;
 mod jobs;
+mod methods;
 mod outcome;
 mod report;
 mod trace;
 
 pub use jobs::run_job;
+pub use methods::{Method, methods};
 
 /// Package `inquest.internal.v1`.
 #[allow(clippy::all)]

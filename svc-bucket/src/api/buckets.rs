@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 
-use inquest_bucket_engine::stats;
 use inquest_platform::{Caller, Page, invalid_field};
 use inquest_proto::v1::bucket_service_server::BucketService;
 use inquest_proto::v1::list_buckets_request::Order;
@@ -20,8 +19,8 @@ use crate::ranking::{Ranked, Selection};
 use crate::records::{self, BUCKETS, Bucket, Stored, Variant, hex};
 use crate::{Service, present};
 
-const DEFAULT_CURVE_SIZE: usize = 20;
-const MAX_CURVE_SIZE: usize = 1000;
+pub(super) const DEFAULT_CURVE_SIZE: usize = 20;
+pub(super) const MAX_CURVE_SIZE: usize = 1000;
 const MAX_SEARCH_BYTES: usize = 512;
 
 type Answer<T> = Result<Response<T>, Status>;
@@ -64,9 +63,8 @@ impl BucketService for Service {
             let mut selection =
                 service.ranking.select(&programs, &filter, Order::Hits, service.config.clock.now());
             selection.sort_first(size);
-            let curve = stats::Curve::new(selection.buckets.iter().map(|ranked| ranked.count));
             let mut points = Vec::new();
-            for (rank, ranked) in selection.buckets.iter().take(size).enumerate() {
+            for ranked in selection.buckets.iter().take(size) {
                 points.push(Point {
                     bucket: selection.programs[ranked.program].child(BUCKETS, &hex(ranked.id)),
                     signature: service
@@ -76,16 +74,10 @@ impl BucketService for Service {
                         .title
                         .signature,
                     count: ranked.count,
-                    cumulative_share: curve.share(rank),
+                    ..Point::default()
                 });
             }
-            Ok(Curve {
-                points,
-                total_count: curve.total(),
-                bucket_count: selection.buckets.len() as u64,
-                buckets_for_half: curve.buckets_for(50) as u64,
-                buckets_for_nine_tenths: curve.buckets_for(90) as u64,
-            })
+            Ok(present::curve(points, selection.buckets.iter().map(|ranked| ranked.count).collect()))
         })
         .await
     }

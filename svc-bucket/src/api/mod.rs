@@ -2,6 +2,7 @@
 
 mod buckets;
 mod investigations;
+mod routing;
 mod rules;
 mod statistics;
 mod triage;
@@ -9,6 +10,7 @@ mod triage;
 use inquest_platform::{Caller, blocking, invalid_field, not_found};
 use inquest_proto::names::{ProgramName, Programs};
 use inquest_proto::v1::token::Scope;
+pub(crate) use routing::declare_routing;
 use tonic::{Response, Status};
 
 use crate::Service;

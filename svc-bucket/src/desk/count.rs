@@ -147,7 +147,7 @@ impl Desk {
         };
         let (machine, now) = (hit.user.unwrap_or_else(|| profile().machine()), self.now);
         if self.wants_profile(txn, id, machine)? {
-            let place = self.service.profiles.append(&records::pack(&(id, profile())), now)?;
+            let place = self.service.profiles.append(&self.name, &records::pack(&(id, profile())), now)?;
             self.program.baseline.insert(machine, place, now);
             let variant = self.variants.edit(txn, id)?;
             let of_bucket = &mut self.buckets.edit(txn, variant.record.bucket)?.counts;

@@ -70,7 +70,7 @@ impl Desk {
         }
         let inputs = inputs.into_iter().map(|it| InputRef { attachment: it.clone(), variant, time: now });
         record.inputs.splice(..0, inputs);
-        let place = self.service.samples.append(&sample.encode_to_vec(), now)?;
+        let place = self.service.samples.append(&self.name, &sample.encode_to_vec(), now)?;
         record.samples.push(SampleRef { place, variant, build: Some(build), time: now, is_requested });
         let attached = report.attachments.iter().filter_map(blob_of);
         let known = self.pending.blobs.len();

@@ -20,6 +20,7 @@ pub(crate) const INVESTIGATIONS: &str = "investigations";
 pub(crate) const OPENINGS: &str = "openings";
 /// An [`Opening`] for every investigation that has not finished.
 pub(crate) const RUNNING: &str = "running";
+const OWNERS: &str = "owners";
 
 /// What is counted for a bucket, and for each of its variants.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -200,31 +201,26 @@ pub(crate) fn build_names(program: &ProgramName) -> Key {
     Key::new(program, "build-names")
 }
 
-/// A [`Spending`].
-pub(crate) fn spending(project: &ProjectName, on: &str) -> Result<Key> {
-    Ok(Key::new(&home(project)?, "spending").text(on))
+/// A [`Spending`]. Each replica has its own.
+pub(crate) fn spending(project: &ProjectName, on: &str) -> Key {
+    Key::of_project(project, "spending").text(on)
 }
 
-pub(crate) fn rule_set(project: &ProjectName) -> Result<Key> {
-    Ok(Key::new(&home(project)?, "rule-set"))
+pub(crate) fn rule_set(project: &ProjectName) -> Key {
+    Key::of_project(project, "rule-set")
 }
 
 /// Holds the name of an investigation's program, for names that leave it out.
-pub(crate) fn owner_key(project: &ProjectName, investigation: &str) -> Result<Key> {
-    Ok(Key::new(&home(project)?, "owners").text(investigation))
+pub(crate) fn owner_key(program: &ProgramName, investigation: &str) -> Key {
+    Key::in_index(program, OWNERS, investigation)
 }
 
 pub(crate) fn owner(store: &Store, programs: Programs, investigation: &str) -> Result<Option<ProgramName>> {
     match programs {
         Programs::One(program) => Ok(Some(program)),
         Programs::All(project) => {
-            let program: Option<String> = store.get(&owner_key(&project, investigation)?)?;
-            Ok(program.map(|program| project.program(&program)).transpose()?)
+            let found = store.scan_index::<String>(&project, OWNERS, investigation).next().transpose()?;
+            Ok(found.map(|(_, program)| project.program(&program)).transpose()?)
         }
     }
-}
-
-/// Every key needs a program. No real one has rows in a project's own tables, so any fixed name serves.
-pub(crate) fn home(project: &ProjectName) -> Result<ProgramName> {
-    Ok(project.program("project")?)
 }

@@ -2,12 +2,13 @@
 
 use std::{cmp::Reverse, time::Duration};
 
-use inquest_native::{SymbolId, Symbols};
+use inquest_native::Symbols;
 use inquest_platform::{
     Caller, Error, Page, Txn, blocking, failed_precondition, ids, invalid_field, not_found,
 };
 use inquest_proto::{
     Empty,
+    internal::v1::project_change::Change,
     names::{Programs, ProjectName},
     v1::{
         Blob, CreateSymbolFileRequest, DeleteSymbolFileRequest, ListMissingSymbolsRequest,
@@ -17,8 +18,11 @@ use inquest_proto::{
 };
 use tonic::{Request, Response, Status};
 
-use super::{lacking::MISSING, late::ARRIVALS, stock::Stock};
-use crate::{Service, present, records};
+use super::{
+    lacking::MISSING,
+    stock::{self, Stock},
+};
+use crate::{Service, peers, present};
 
 pub(super) const COLLECTION: &str = "symbolFiles";
 /// Until it is deleted.
@@ -59,9 +63,14 @@ impl SymbolService for Service {
             has_unwind_tables: found.has_unwind_tables,
             create_time: present::time(self.config.clock.now()),
         };
-        with_room(Stock::load(&self.store, &project, found.id)?, &file)?;
+        check_room(Stock::load(&self.store, &project, found.id)?, &file)?;
         self.platform.blobs().extend(&project, &blob, LIFETIME).await?;
-        Ok(Response::new(self.write(move |_, txn| add(txn, &project, found.id, file)).await?))
+        let add = move |_: &Service, txn: &mut Txn| {
+            check_room(Stock::load(txn, &project, found.id)?, &file)?;
+            peers::tell(txn, &project, Change::AddedSymbols(file.clone()))?;
+            Ok(stock::add(txn, &project, file)?)
+        };
+        self.write(add).await.map(Response::new)
     }
 
     async fn list_symbol_files(
@@ -73,8 +82,8 @@ impl SymbolService for Service {
         caller.may(Scope::Read, &project)?;
         let page = Page::new(request.page_size, &request.page_token)?;
         let prefix = match request.id.as_str() {
-            "" => Stock::table(&project)?,
-            id => Stock::key(&project, id.parse().map_err(|problem| invalid_field("id", problem))?)?,
+            "" => Stock::table(&project),
+            id => Stock::key(&project, id.parse().map_err(|problem| invalid_field("id", problem))?),
         };
         let store = self.store.clone();
         let (symbol_files, next_page_token) = blocking(move || {
@@ -93,18 +102,12 @@ impl SymbolService for Service {
         request: Request<DeleteSymbolFileRequest>,
     ) -> Result<Response<Empty>, Status> {
         let (caller, DeleteSymbolFileRequest { name }) = Caller::of(request)?;
-        let (project, last) = ProjectName::parse_child(&name, COLLECTION)?;
+        let (project, _) = ProjectName::parse_child(&name, COLLECTION)?;
         caller.may(Scope::Write, &project)?;
         let owner = project.clone();
         let remove = move |_: &Service, txn: &mut Txn| {
-            let absent = || not_found("symbol file", &name);
-            let id = last.split_once('_').and_then(|(id, _)| id.parse().ok()).ok_or_else(absent)?;
-            let mut stock = Stock::load(txn, &owner, id)?;
-            let file = stock.files.extract_if(.., |file| file.name == name).next().ok_or_else(absent)?;
-            match stock.files.is_empty() {
-                true => txn.delete(Stock::key(&owner, id)?),
-                false => txn.put(Stock::key(&owner, id)?, &stock),
-            }
+            let file = stock::remove(txn, &owner, &name)?.ok_or_else(|| not_found("symbol file", &name))?;
+            peers::tell(txn, &owner, Change::RemovedSymbols(name))?;
             Ok::<_, Status>(file.blob.unwrap_or_default())
         };
         let blob = self.write(remove).await?;
@@ -137,21 +140,9 @@ impl SymbolService for Service {
     }
 }
 
-fn add(txn: &mut Txn, project: &ProjectName, id: SymbolId, file: SymbolFile) -> Result<SymbolFile, Status> {
-    let mut stock = with_room(Stock::load(txn, project, id)?, &file)?;
-    // Also for a file that is known, whose blob may have been lost until now.
-    ARRIVALS.enqueue(txn, &records::home(project)?, &file.debug_id, &file)?;
-    if let Some(known) = stock.files.iter().find(|known| known.name == file.name) {
-        return Ok(known.clone());
-    }
-    stock.files.push(file.clone());
-    txn.put(Stock::key(project, id)?, &stock);
-    Ok(file)
-}
-
-fn with_room(stock: Stock, file: &SymbolFile) -> Result<Stock, Status> {
+fn check_room(stock: Stock, file: &SymbolFile) -> Result<(), Status> {
     if stock.files.iter().filter(|known| known.name != file.name).count() < MAX_FILES_OF_ID {
-        return Ok(stock);
+        return Ok(());
     }
     let message = format!("{} has {MAX_FILES_OF_ID} symbol files already; delete one", file.debug_id);
     Err(failed_precondition("TOO_MANY_SYMBOL_FILES", message))

@@ -10,10 +10,11 @@ use inquest_proto::{
     v1::{Blob, MissingSymbols},
 };
 
-use crate::{Service, config::days, desk::Desk, present, records};
+use crate::{Service, config::days, desk::Desk, present};
 
 /// A [`MissingSymbols`] for each program and id.
 pub(super) const MISSING: &str = "missing-symbols";
+const WAITERS: &str = "waiters";
 /// How many ids a variant waits for: the first that its reports lacked.
 const MAX_IDS: usize = 32;
 const FORGET_INTERVAL: Duration = Duration::from_secs(3600);
@@ -55,7 +56,7 @@ impl Lack {
     pub(super) fn store(self, txn: &mut Txn, program: &ProgramName, variant: u64) -> Result<()> {
         remove(txn, program, variant)?;
         for id in &self.ids {
-            txn.put(waiter_key(program, id, variant)?, &Waiter { program: program.id().into(), variant });
+            txn.put(waiter_key(program, id, variant), &Waiter { program: program.id().into(), variant });
         }
         if !self.ids.is_empty() {
             txn.put(Self::key(program, variant), &self);
@@ -111,7 +112,7 @@ pub(crate) fn follow(txn: &mut Txn, program: &ProgramName, old: u64, new: Option
 }
 
 pub(super) fn waiters(store: &Store, project: &ProjectName, id: SymbolId) -> Result<Vec<Waiter>> {
-    store.scan(&waiters_key(project, &id.to_string())?).map(|entry| entry.map(|(_, waiter)| waiter)).collect()
+    store.scan_index(project, WAITERS, &id.to_string()).map(|entry| entry.map(|(_, waiter)| waiter)).collect()
 }
 
 /// Drops the ids that no report has lacked for as long as a bucket lives.
@@ -145,7 +146,7 @@ fn remove(txn: &mut Txn, program: &ProgramName, variant: u64) -> Result<Option<L
     let Some(lack) = txn.get::<Lack>(&Lack::key(program, variant))? else { return Ok(None) };
     txn.delete(Lack::key(program, variant));
     for id in &lack.ids {
-        txn.delete(waiter_key(program, id, variant)?);
+        txn.delete(waiter_key(program, id, variant));
     }
     Ok(Some(lack))
 }
@@ -154,10 +155,6 @@ pub(super) fn ids(missing: &[Missing]) -> impl Iterator<Item = String> {
     missing.iter().filter_map(|missing| Some(missing.id?.to_string())).take(MAX_IDS)
 }
 
-fn waiters_key(project: &ProjectName, id: &str) -> Result<Key> {
-    Ok(Key::new(&records::home(project)?, "waiters").text(id))
-}
-
-fn waiter_key(program: &ProgramName, id: &str, variant: u64) -> Result<Key> {
-    Ok(waiters_key(program.project(), id)?.text(program.id()).number(variant))
+fn waiter_key(program: &ProgramName, id: &str, variant: u64) -> Key {
+    Key::in_index(program, WAITERS, id).number(variant)
 }

@@ -13,6 +13,7 @@ mod stock;
 
 pub(crate) use lacking::follow;
 pub(crate) use reports::{final_trace, take};
+pub(crate) use stock::{add, remove};
 
 use crate::Service;
 

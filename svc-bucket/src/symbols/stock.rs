@@ -6,15 +6,16 @@ use std::{
 };
 
 use inquest_native::{SymbolId, SymbolSource, Symbols};
-use inquest_platform::{Error, Key, Result, blocking, lock};
-use inquest_proto::{names::ProjectName, v1::SymbolFile};
+use inquest_platform::{Error, Key, Result, Txn, blocking, lock};
+use inquest_proto::{
+    names::{ProjectName, id_of},
+    v1::SymbolFile,
+};
 use inquest_stacktrace::Module;
 use tokio::runtime::Handle;
 
-use crate::{
-    Service,
-    records::{self, Read},
-};
+use super::late::ARRIVALS;
+use crate::{Service, records::Read};
 
 /// The files of one id.
 #[derive(Clone, PartialEq, prost::Message)]
@@ -24,21 +25,47 @@ pub(super) struct Stock {
 }
 
 impl Stock {
-    pub(super) fn table(project: &ProjectName) -> Result<Key> {
-        Ok(Key::new(&records::home(project)?, "symbol-files"))
+    pub(super) fn table(project: &ProjectName) -> Key {
+        Key::of_project(project, "symbol-files")
     }
 
-    pub(super) fn key(project: &ProjectName, id: SymbolId) -> Result<Key> {
-        Ok(Self::table(project)?.text(&id.to_string()))
+    pub(super) fn key(project: &ProjectName, id: SymbolId) -> Key {
+        Self::table(project).text(&id.to_string())
     }
 
     pub(super) fn load(store: &impl Read, project: &ProjectName, id: SymbolId) -> Result<Self> {
-        Ok(store.read(&Self::key(project, id)?)?.unwrap_or_default())
+        Ok(store.read(&Self::key(project, id))?.unwrap_or_default())
     }
 
     pub(super) fn blobs(&self) -> impl Iterator<Item = &inquest_proto::v1::Blob> {
         self.files.iter().filter_map(|file| file.blob.as_ref())
     }
+}
+
+/// Returns the file as it was first added.
+pub(crate) fn add(txn: &mut Txn, project: &ProjectName, file: SymbolFile) -> Result<SymbolFile> {
+    let id = file.debug_id.parse().map_err(Error::Invalid)?;
+    let mut stock = Stock::load(txn, project, id)?;
+    // Also for a file that is known, whose blob may have been lost until now.
+    ARRIVALS.enqueue_for_project(txn, project, &file.debug_id, &file)?;
+    if let Some(known) = stock.files.iter().find(|known| known.name == file.name) {
+        return Ok(known.clone());
+    }
+    stock.files.push(file.clone());
+    txn.put(Stock::key(project, id), &stock);
+    Ok(file)
+}
+
+/// Returns the file of that name, if there was one.
+pub(crate) fn remove(txn: &mut Txn, project: &ProjectName, name: &str) -> Result<Option<SymbolFile>> {
+    let Some(id) = id_of(name).split_once('_').and_then(|(id, _)| id.parse().ok()) else { return Ok(None) };
+    let mut stock = Stock::load(txn, project, id)?;
+    let file = stock.files.extract_if(.., |file| file.name == name).next();
+    match stock.files.is_empty() {
+        true => txn.delete(Stock::key(project, id)),
+        false => txn.put(Stock::key(project, id), &stock),
+    }
+    Ok(file)
 }
 
 /// What a piece of work has been told of the stock.

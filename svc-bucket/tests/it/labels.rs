@@ -21,7 +21,7 @@ fn label(report: &Report) -> Label {
 
 impl Ingest {
     pub(crate) fn beside(service: &Service) -> Self {
-        let store = service.running.platform.open_store("ingest", 1).unwrap();
+        let store = inquest_platform::testing::store(&service.running.platform, "ingest");
         service.running.platform.consume_advice(&store, |txn, batch: AdviceBatch| {
             batch.labels.iter().for_each(|advice| txn.put(key(advice.label.as_ref().unwrap()), advice));
             Ok(())

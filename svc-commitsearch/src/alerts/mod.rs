@@ -1,13 +1,14 @@
-//! Finds the suspects for Alertmanager's alerts (`hook`), and sends them out once: as an event, and to the
+//! Finds the suspects for Alertmanager's alerts (`hook`, `intake`), and sends them out once: as an event, and to the
 //! program's webhook (`courier`).
 
 mod courier;
 mod hook;
+mod intake;
 
 use std::cmp::Reverse;
 
-use axum::Router;
 pub(crate) use courier::Courier;
+pub use hook::routes;
 use inquest_platform::{Key, Result, Store, Task, TaskQueue, Txn};
 use inquest_proto::names::{ProgramName, Programs};
 use inquest_proto::time::now;
@@ -43,11 +44,10 @@ struct Heard {
     seconds: i64,
 }
 
-pub(crate) fn start(service: &Service) -> Router {
+pub(crate) fn start(service: &Service) {
     let (Service { platform, store, .. }, ranker, sender) = (service, service.clone(), service.clone());
     platform.run_tasks(store, &RANKINGS, RANKING_WORKERS, move |task| rank(ranker.clone(), task));
     platform.run_tasks(store, &DELIVERIES, DELIVERY_WORKERS, move |task| deliver(sender.clone(), task));
-    hook::routes(service.clone())
 }
 
 pub(crate) fn find(store: &Store, programs: &Programs, id: &str) -> Result<Option<Alert>> {
@@ -98,7 +98,7 @@ fn forget_old(txn: &mut Txn, program: &ProgramName) -> Result<()> {
 
 async fn rank(service: Service, task: Task<Alert>) -> Result<(), Status> {
     let (program, mut alert) = (ProgramName::of(&task.input.name)?, task.input.clone());
-    let symptom = hook::symptom(&alert);
+    let symptom = intake::symptom(&alert);
     let search = Search {
         symptom: symptom.clone(),
         bad: alert.version.clone(),

@@ -226,7 +226,8 @@ async fn a_token_needs_its_project_and_scope() {
             scopes: vec![Scope::Read.into()],
             ..Default::default()
         };
-        let record = TokenRecord { token, role: Role::Project.into(), project: project.into() };
+        let record =
+            TokenRecord { token, role: Role::Project.into(), project: project.into(), retire_time: None };
         harness.running.platform.access().install(&secret, &record).await.unwrap();
         let mut client =
             CommitSearchServiceClient::new(connect(&harness.running.grpc.to_string(), &secret).unwrap());

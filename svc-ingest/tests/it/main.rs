@@ -63,11 +63,15 @@ impl Service {
     }
 
     async fn start_on(nats: Option<String>, folder: TempDir, config: Config) -> Self {
-        let mut server =
-            Server::bind(ServerConfig { nats, ..ServerConfig::embedded(folder.path()) }).await.unwrap();
+        let mut server = Server::bind(ServerConfig {
+            nats: nats.map(Into::into),
+            ..ServerConfig::embedded(folder.path())
+        })
+        .await
+        .unwrap();
         inquest_ingest::start(&mut server, &config).unwrap();
         let (platform, (sender, work)) = (server.platform().clone(), mpsc::unbounded_channel());
-        let store = platform.open_store("test", 1).unwrap();
+        let store = server.host("test", 1).unwrap().unwrap();
         platform.consume_work(&store, move |txn, work: Work| {
             let sender = sender.clone();
             txn.on_apply(move || drop(sender.send(work)));
@@ -80,7 +84,8 @@ impl Service {
             .unwrap();
         let mut service =
             Self { running: server.serve().await.unwrap(), key: String::new(), store, work, folder };
-        let project = CreateProjectRequest { project_id: "shop".into(), request_id: "1".into() };
+        let project =
+            CreateProjectRequest { project_id: "shop".into(), request_id: "1".into(), project: None };
         service.projects().create_project(project).await.unwrap();
         service.key = service.token("").await.secret;
         service

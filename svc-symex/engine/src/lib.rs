@@ -33,3 +33,8 @@ pub use progress::{Control, Finding, Phase, Progress, Summary};
 pub use replay::{Line, Outcome, Replayer, TestRun, trace_of_hang};
 pub use report::{Build, HANG, Likeness, is_hang, needs_sanitizer, report_text};
 pub use reproduce::{Miss, Reproducer, Reproduction, reproduce};
+
+/// Loads the system's Z3, or says why it cannot.
+pub fn find_solver() -> Result<(), &'static str> {
+    solve::z3::library().map(drop)
+}

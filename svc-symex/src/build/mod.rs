@@ -209,3 +209,8 @@ fn private_folder(prefix: &str) -> Result<TempDir, Failure> {
     let folder = tempfile::Builder::new().prefix(prefix).permissions(Permissions::from_mode(0o700)).tempdir();
     folder.map_err(Failure::io("make a folder in", std::env::temp_dir()))
 }
+
+/// The clang behind `inquest-cc`.
+pub fn find_compiler() -> Result<PathBuf, Failure> {
+    Toolchain::find(None).map(Toolchain::clang)
+}

@@ -51,6 +51,10 @@ impl Toolchain {
         Ok(Self { wrapper, clang, libllvm })
     }
 
+    pub(super) fn clang(self) -> PathBuf {
+        self.clang
+    }
+
     pub(super) fn files(&self) -> [&Path; 3] {
         [&self.wrapper, &self.clang, &self.libllvm]
     }

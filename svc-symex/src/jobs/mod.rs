@@ -20,13 +20,13 @@ use tonic::Status;
 pub(crate) use record::{BLOB_LIFETIME, COLLECTION, JobId};
 use record::{Part, Record};
 
-use crate::validate;
+use crate::{Failure, validate};
 
 const GENERATE_TABLE: &str = "generate-queue";
 const RUN_TABLE: &str = "run-queue";
 /// A task's input is its job's name.
-pub(crate) const GENERATE_QUEUE: TaskQueue<String> = TaskQueue::new(GENERATE_TABLE);
-pub(crate) const RUN_QUEUE: TaskQueue<String> = TaskQueue::new(RUN_TABLE);
+pub(crate) const GENERATE_QUEUE: TaskQueue<String> = TaskQueue::new(GENERATE_TABLE).on_giving_up(give_up);
+pub(crate) const RUN_QUEUE: TaskQueue<String> = TaskQueue::new(RUN_TABLE).on_giving_up(give_up);
 
 /// For each program and each queue.
 const MAX_WAITING_JOBS: usize = 256;
@@ -248,6 +248,19 @@ impl Jobs {
         }
         job
     }
+}
+
+fn give_up(txn: &mut Txn, name: String, reason: &str) -> Result<()> {
+    let key = JobId::parse(&name)?.key();
+    if let Some(mut record) = txn.get::<Record>(&key)?.filter(|record| !record.head.has_ended()) {
+        let failure =
+            job::Result::Failure(Failure::Internal(format!("no worker could do it: {reason}")).into());
+        record.result = Part::inline(&Job { result: Some(failure), ..Job::default() });
+        record.head.set_state(State::Failed);
+        record.head.end_time = Some(time::now());
+        txn.put(key, &record);
+    }
+    Ok(())
 }
 
 fn ended_before(store: &Store, time: SystemTime) -> Result<Vec<Key>> {

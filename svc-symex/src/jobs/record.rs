@@ -10,7 +10,7 @@ use prost::Message;
 pub(crate) const COLLECTION: &str = "jobs";
 /// Longer than a job is kept, since investigations refer to their tests and binaries too.
 pub(crate) const BLOB_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
-/// The store does not sync large values, so a larger part goes to a blob.
+/// A larger part goes to a blob, which keeps lists quick.
 const MAX_INLINE_BYTES: usize = 32 << 10;
 
 #[derive(Clone, Debug)]
@@ -85,11 +85,14 @@ pub(super) struct Part {
 }
 
 impl Part {
+    pub(super) fn inline(fields: &Job) -> Self {
+        Self { inline: fields.encode_to_vec(), blob: None }
+    }
+
     pub(super) async fn store(blobs: &Blobs, project: &ProjectName, fields: &Job) -> Result<Self> {
-        let encoded = fields.encode_to_vec();
-        if encoded.len() <= MAX_INLINE_BYTES {
-            return Ok(Self { inline: encoded, blob: None });
+        if fields.encoded_len() <= MAX_INLINE_BYTES {
+            return Ok(Self::inline(fields));
         }
-        Ok(Self { inline: Vec::new(), blob: Some(blobs.put(project, encoded, BLOB_LIFETIME).await?) })
+        Ok(Self { inline: Vec::new(), blob: Some(blobs.put_message(project, fields, BLOB_LIFETIME).await?) })
     }
 }

@@ -85,7 +85,7 @@ impl Drop for Server {
 }
 
 /// A call that none of the user's own settings reach, such as a NATS server or a project.
-fn command(inquest: &Path) -> Command {
+pub(crate) fn command(inquest: &Path) -> Command {
     let mut command = Command::new(inquest);
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("INQUEST_")) {
         command.env_remove(name);

@@ -22,7 +22,7 @@ use writer::Writer;
 use super::{Appended, Entry, Extent, Log, MAX_BATCH, Message, Topic};
 use crate::{Error, Result, blocking, folder, ids, lock};
 
-const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 1;
 const MAX_BATCH_BYTES: u64 = 4 << 20;
 /// The most messages that share one sync.
 const MAX_GROUP: usize = 1024;
@@ -56,7 +56,7 @@ impl State {
 impl EmbeddedLog {
     pub(crate) fn open(path: &Path, topic: Topic) -> Result<Self> {
         folder::open(path, FORMAT_VERSION)?;
-        let epoch = folder::number_in(&path.join("EPOCH"), u64::from_le_bytes(ids::random_bytes()))?;
+        let epoch = folder::value_in(&path.join("EPOCH"), u64::from_le_bytes(ids::random_bytes()))?;
         let writer = Writer::recover(path, topic)?;
         let state = writer.state.subscribe();
         let writer = Arc::new(Mutex::new(writer));

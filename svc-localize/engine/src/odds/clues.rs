@@ -9,6 +9,7 @@ use crate::{Counts, Formula, Spectra};
 pub type Clues = [f64; 6];
 
 pub const CLUE_NAMES: [&str; 6] = ["ochiai", "rank", "single fault", "parting", "opens a block", "variety"];
+pub(super) const SINGLE_FAULT: usize = 2;
 /// The benchmark fits these, and measures them on programs that it has left out.
 pub const WEIGHTS: Clues = [0.9, -0.65, 1.0, 1.4, -0.6, 0.5];
 

@@ -12,7 +12,7 @@ mod shape;
 use std::sync::Arc;
 
 pub use clues::{CLUE_NAMES, Clues, WEIGHTS, clues};
-use clues::{Failures, Parting};
+use clues::{Failures, Parting, SINGLE_FAULT};
 use shape::Shape;
 
 use crate::session::Progress;
@@ -25,6 +25,8 @@ const BRACKETS_FACTOR: f64 = 0.1;
 pub(crate) struct Odds {
     formula: Formula,
     shape: Arc<Shape>,
+    /// As the labels left them when the odds were weighed.
+    unexplained: Vec<u32>,
     failures: Failures,
     odds: Vec<f64>,
     /// As of the last round.
@@ -44,7 +46,7 @@ impl Odds {
     /// Brings the odds up to date with the labels.
     pub(crate) fn reweigh(&mut self, spectra: &Spectra, progress: &Progress) -> Change {
         let before = self.single_fault_chance;
-        if self.failures.tests == tests_to_weigh(spectra, progress) {
+        if self.unexplained == progress.unexplained {
             self.note_chance(progress);
         } else {
             *self = Self::weigh(spectra, self.formula, self.shape.clone(), progress);
@@ -72,15 +74,23 @@ impl Odds {
     }
 
     fn weigh(spectra: &Spectra, formula: Formula, shape: Arc<Shape>, progress: &Progress) -> Self {
-        let failures = Failures::of(spectra, tests_to_weigh(spectra, progress));
+        let unexplained = progress.unexplained.clone();
+        // A test that covers a found fault may still fail for another, so when none is left all count again. That
+        // other fault need not explain them all.
+        let failures = Failures::of(
+            spectra,
+            if unexplained.is_empty() { spectra.failing_tests() } else { &unexplained },
+        );
+        let mut weights = WEIGHTS;
+        weights[SINGLE_FAULT] *= f64::from(!unexplained.is_empty());
         let mut odds = vec![0.0; spectra.names().len()];
         for (element, clues) in failures.clues(spectra, &shape, formula) {
             let source = spectra.source(element);
             let is_brackets = !source.is_empty() && !source.contains(char::is_alphanumeric);
-            let log_odds: f64 = clues.iter().zip(WEIGHTS).map(|(clue, weight)| clue * weight).sum();
+            let log_odds: f64 = clues.iter().zip(weights).map(|(clue, weight)| clue * weight).sum();
             odds[element as usize] = log_odds.exp() * if is_brackets { BRACKETS_FACTOR } else { 1.0 };
         }
-        let mut weighed = Self { formula, shape, failures, odds, single_fault_chance: 0.0 };
+        let mut weighed = Self { formula, shape, unexplained, failures, odds, single_fault_chance: 0.0 };
         weighed.note_chance(progress);
         weighed
     }
@@ -95,9 +105,4 @@ impl Odds {
         let open = elements.filter(|(element, (_, is_inspected))| !**is_inspected && is_wanted(*element));
         open.map(|(_, (odds, _))| odds).sum::<f64>().abs()
     }
-}
-
-/// A test that covers a found fault may still fail for another, so when none is left all count again.
-fn tests_to_weigh<'a>(spectra: &'a Spectra, progress: &'a Progress) -> &'a [u32] {
-    if progress.unexplained.is_empty() { spectra.failing_tests() } else { &progress.unexplained }
 }

@@ -5,10 +5,10 @@ use std::fmt::Write;
 use fastrand::Rng;
 use inquest_proto::v1::{Hit, Label, Report, report::Content};
 
-pub(super) const REPORT_BYTES: usize = 5000;
+pub(crate) const REPORT_BYTES: usize = 5000;
 /// Each writes its traces in another form.
-const PROGRAMS: [&str; 4] = ["ledger", "viewer", "gateway", "importer"];
-const VERSIONS: [&str; 5] = ["4.2.1", "4.2.0", "4.1.7", "4.3.0-rc1", "3.9.12"];
+pub(crate) const PROGRAMS: [&str; 4] = ["ledger", "viewer", "gateway", "importer"];
+pub(crate) const VERSIONS: [&str; 5] = ["4.2.1", "4.2.0", "4.1.7", "4.3.0-rc1", "3.9.12"];
 const REPORTS_PER_USER: u64 = 5;
 /// The share of reports that reach their bug by one of a few other ways, and so are near duplicates.
 const DETOUR_SHARE: f64 = 0.1;
@@ -35,16 +35,16 @@ const ATTRIBUTES: [(&str, &[&str]); 5] = [
 ];
 
 #[derive(Clone, Copy)]
-pub(super) struct Fleet {
-    pub(super) reports: u64,
-    pub(super) bugs: u64,
+pub(crate) struct Fleet {
+    pub(crate) reports: u64,
+    pub(crate) bugs: u64,
 }
 
 /// One failure of one machine.
 #[derive(Clone, Copy)]
-pub(super) struct Failure {
+pub(crate) struct Failure {
     number: u64,
-    pub(super) bug: u64,
+    pub(crate) bug: u64,
     version: usize,
     user: u64,
 }
@@ -60,7 +60,7 @@ fn rng(purpose: u64, number: u64) -> Rng {
 }
 
 /// The function that is to blame for a bug. No two have the same.
-pub(super) fn function(bug: u64) -> String {
+pub(crate) fn function(bug: u64) -> String {
     let (mut name, mut rest) = (VERBS[(bug % 16) as usize].to_owned(), bug / 16);
     loop {
         name.extend(["_", NOUNS[(rest % 32) as usize]]);
@@ -73,7 +73,7 @@ pub(super) fn function(bug: u64) -> String {
 
 impl Fleet {
     /// New bugs come evenly throughout. The other reports follow Zipf's law over the bugs so far.
-    pub(super) fn failure(self, number: u64) -> Failure {
+    pub(crate) fn failure(self, number: u64) -> Failure {
         let known = |number: u64| (number * self.bugs).div_ceil(self.reports);
         let first = (known(number + 1) > known(number)).then(|| known(number));
         let failure = self.failure_among(number, known(number + 1));
@@ -81,7 +81,7 @@ impl Fleet {
     }
 
     /// A failure by one of the first `bugs`.
-    pub(super) fn failure_among(self, number: u64, bugs: u64) -> Failure {
+    pub(crate) fn failure_among(self, number: u64, bugs: u64) -> Failure {
         let rng = &mut rng(1, number);
         let (bug, version) = (skewed(rng, bugs), skewed(rng, VERSIONS.len() as u64) as usize);
         Failure { number, bug, version, user: rng.u64(..=self.reports / REPORTS_PER_USER) }
@@ -89,11 +89,11 @@ impl Fleet {
 }
 
 impl Failure {
-    pub(super) fn request_id(self) -> String {
+    pub(crate) fn request_id(self) -> String {
         format!("failure {}", self.number)
     }
 
-    pub(super) fn report(self) -> Report {
+    pub(crate) fn report(self) -> Report {
         let Hit { label, user, attributes, .. } = self.hit();
         let Label { program, version, build_id, .. } = label.unwrap_or_default();
         Report {
@@ -108,11 +108,11 @@ impl Failure {
     }
 
     /// The report that follows the label of [`Failure::hit`].
-    pub(super) fn labelled_report(self) -> Report {
+    pub(crate) fn labelled_report(self) -> Report {
         Report { label: self.hit().label, ..self.report() }
     }
 
-    pub(super) fn hit(self) -> Hit {
+    pub(crate) fn hit(self) -> Hit {
         let (program, version) = (self.bug as usize % PROGRAMS.len(), self.version as u64);
         let build = &mut rng(2, program as u64 * 100 + version);
         let label = Label {

@@ -1,8 +1,9 @@
 //! Loads a fresh `inquest up` on loopback with a fleet's failures, until all are in their buckets.
 
-mod fleet;
+pub(crate) mod fleet;
 mod jetstream;
-mod send;
+mod overload;
+pub(crate) mod send;
 pub(crate) mod usage;
 
 use std::path::{Path, PathBuf};
@@ -17,6 +18,7 @@ use inquest_proto::v1::{BucketFilter, ListBucketsRequest, bucket_service_client:
 use crate::server::Server;
 
 const REPORTS_PER_BUG: u64 = 10;
+const SETTLING_TIME: Duration = Duration::from_secs(15);
 const PAGE_TIMINGS: usize = 21;
 /// Labels come from this many of the top bugs, which have had their samples after as many failures.
 const LABELLED_BUGS: u64 = 1000;
@@ -45,6 +47,8 @@ enum Scenario {
     Nats,
     /// The reports, after a run of a tenth of the size; then pages of buckets, and a restart
     Scale,
+    /// Ten times the reports that a slowed server can take, over NATS too
+    Overload,
 }
 
 /// A server under load.
@@ -65,6 +69,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
             Scenario::Reports => Subject::start(&inquest, None)?.take_reports(count(100_000)).await.map(drop),
             Scenario::Labels => Subject::start(&inquest, None)?.take_labels(count(1_000_000)).await,
             Scenario::Nats => nats(&inquest, count(100_000)).await,
+            Scenario::Overload => overload::run(&inquest).await,
             Scenario::Scale => scale(&inquest, count(1_000_000)).await,
         }
     })
@@ -96,7 +101,10 @@ async fn nats(inquest: &Path, count: u64) -> Result<()> {
 
 async fn scale(inquest: &Path, count: u64) -> Result<()> {
     let small = Subject::start(inquest, None)?.take_reports(count / 10).await?;
+    let started = Instant::now();
     let mut subject = Subject::start(inquest, None)?;
+    let ready = started.elapsed();
+    println!("Empty: ready in {ready:.1?}, and idle in {} MiB", subject.idle_memory().await?);
     let rate = subject.take_reports(count).await?;
     println!("The rate is {:.0}% of that at a tenth of the size.", 100.0 * rate / small);
 
@@ -118,6 +126,7 @@ async fn scale(inquest: &Path, count: u64) -> Result<()> {
     }
     println!("Peak memory, with those pages: {} MiB", usage::memory(subject.server.process_id(), "VmHWM")?);
 
+    println!("Idle afterwards in {} MiB", subject.idle_memory().await?);
     let killed = Instant::now();
     subject.server.restart()?;
     let ready = killed.elapsed();
@@ -139,6 +148,11 @@ impl Subject {
         Ok(Self { connection: server.connect()?, server, processes })
     }
 
+    async fn idle_memory(&self) -> Result<u64> {
+        tokio::time::sleep(SETTLING_TIME).await;
+        usage::memory(self.server.process_id(), "VmRSS")
+    }
+
     /// Gives the rate.
     async fn take_reports(&self, count: u64) -> Result<f64> {
         let failures = failures(count);
@@ -151,7 +165,7 @@ impl Subject {
         send::check_counts(&self.connection, failures.iter()).await?;
         let (memory, data) = (usage::memory(self.server.process_id(), "VmHWM")?, self.server.data());
         let [all, bus, samples] =
-            ["", "bus", "bucket/samples"].map(|part| usage::disk(&data.join(part)) >> 20);
+            ["", "bus", "bucket/archives/samples"].map(|part| usage::disk(&data.join(part)) >> 20);
         println!("  every bucket's count is exact; {retries} were told to retry");
         println!(
             "  peak memory {memory} MiB; disk {all} MiB, of which the bus has {bus} and samples {samples}"

@@ -19,8 +19,8 @@ use tonic::Code;
 
 use super::fleet::{self, Failure};
 
-pub(super) const PROJECT: &str = "projects/default";
-pub(super) const ALL_PROGRAMS: &str = "projects/default/programs/-";
+pub(crate) const PROJECT: &str = "projects/default";
+pub(crate) const ALL_PROGRAMS: &str = "projects/default/programs/-";
 const STREAMS: usize = 2;
 const LABELS_PER_BATCH: usize = 500;
 const BATCHES_AT_ONCE: usize = 4;
@@ -29,7 +29,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// How long the server may make no progress.
 const PATIENCE: Duration = Duration::from_secs(120);
 
-pub(super) fn request(failure: Failure, report: fn(Failure) -> Report) -> SubmitReportRequest {
+pub(crate) fn request(failure: Failure, report: fn(Failure) -> Report) -> SubmitReportRequest {
     SubmitReportRequest {
         parent: PROJECT.into(),
         report: Some(report(failure)),
@@ -38,7 +38,7 @@ pub(super) fn request(failure: Failure, report: fn(Failure) -> Report) -> Submit
 }
 
 /// Returns once each is acknowledged, with the number of times that one was told to retry.
-pub(super) async fn reports(
+pub(crate) async fn reports(
     connection: &Connection,
     mut failures: Vec<Failure>,
     report: fn(Failure) -> Report,
@@ -63,7 +63,7 @@ pub(super) async fn reports(
 }
 
 /// Gives those that are to be sent again.
-async fn stream_reports(
+pub(crate) async fn stream_reports(
     connection: &Connection,
     failures: Vec<Failure>,
     report: fn(Failure) -> Report,
@@ -83,14 +83,14 @@ async fn stream_reports(
 }
 
 /// Sends each failure's label, and its report if that is asked for. Gives the number of those.
-pub(super) async fn labels(connection: &Connection, failures: &[Failure]) -> Result<usize> {
+pub(crate) async fn labels(connection: &Connection, failures: &[Failure]) -> Result<usize> {
     let batches = stream::iter(failures.chunks(LABELS_PER_BATCH)).map(|batch| label_batch(connection, batch));
     let wanted: Vec<Failure> = batches.buffer_unordered(BATCHES_AT_ONCE).try_concat().await?;
     let count = wanted.len();
     reports(connection, wanted, Failure::labelled_report).await.map(|_| count)
 }
 
-async fn label_batch(connection: &Connection, failures: &[Failure]) -> Result<Vec<Failure>> {
+pub(crate) async fn label_batch(connection: &Connection, failures: &[Failure]) -> Result<Vec<Failure>> {
     let started = Instant::now();
     let answers = loop {
         let (hits, request_id) =
@@ -113,7 +113,7 @@ async fn label_batch(connection: &Connection, failures: &[Failure]) -> Result<Ve
 }
 
 /// Returns once the server's programs have this many hits.
-pub(super) async fn until_counted(connection: &Connection, hits: usize) -> Result<()> {
+pub(crate) async fn until_counted(connection: &Connection, hits: usize) -> Result<()> {
     let (mut known, mut last_progress) = (0, Instant::now());
     loop {
         let request = ListProgramSummariesRequest { parent: PROJECT.into(), ..Default::default() };
@@ -131,7 +131,7 @@ pub(super) async fn until_counted(connection: &Connection, hits: usize) -> Resul
 }
 
 /// Fails unless each bug has one bucket, with exactly its hits.
-pub(super) async fn check_counts(
+pub(crate) async fn check_counts(
     connection: &Connection,
     failures: impl Iterator<Item = &Failure>,
 ) -> Result<()> {

@@ -1,0 +1,162 @@
+//! `inquest doctor`.
+
+use std::{fmt::Display, path::PathBuf, process::Command};
+
+use anyhow::{Context, Result, bail, ensure};
+use console::style;
+use inquest_proto::{
+    names::id_of,
+    v1::{ListProjectsRequest, project_service_client::ProjectServiceClient, replica::State},
+};
+use serde::Serialize;
+
+use crate::{
+    client::ServerArgs,
+    credentials,
+    output::{Output, explain, plain},
+    process::NatsArgs,
+};
+
+const MIN_FREE_MIB: u64 = 1024;
+
+#[derive(clap::Args)]
+#[command(after_help = "It fails if anything is missing that it was asked to check.")]
+pub(crate) struct Args {
+    /// What to check [default: the tools and the data folder; and NATS and the server, if they are named]
+    #[arg(value_name = "PART")]
+    parts: Vec<Part>,
+    /// The data folder of a server on this machine [default: ~/.local/share/inquest]
+    #[arg(long, env = "INQUEST_DATA", value_name = "DIR")]
+    data: Option<PathBuf>,
+    #[command(flatten)]
+    nats: NatsArgs,
+    #[command(flatten)]
+    server: ServerArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Part {
+    /// git, clang, Z3 and the sandbox
+    Tools,
+    /// The data folder
+    Data,
+    Nats,
+    /// Its services and their dead letters
+    Server,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: String,
+    ok: bool,
+    detail: String,
+    /// What does not work without it.
+    needed_for: &'static str,
+}
+
+pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
+    let wants = |part, is_usual| args.parts.contains(&part) || (args.parts.is_empty() && is_usual);
+    let (nats, mut checks) = (args.nats.into_config()?, Vec::new());
+    if wants(Part::Tools, true) {
+        let clang = inquest_symex::find_compiler().map(|path| path.display().to_string());
+        let solver = inquest_symex_engine::find_solver().map(|()| "loaded").map_err(anyhow::Error::msg);
+        checks.extend([
+            check("git", "repositories by URL, and the demo", git()),
+            check("clang", "generating tests", clang.map_err(Into::into)),
+            check("z3", "the hardest branches", solver),
+            check(
+                "sandbox",
+                "building and running programs",
+                inquest_sandbox::Backend::detect().map_err(Into::into),
+            ),
+        ]);
+    }
+    if wants(Part::Data, true) {
+        checks.push(check("data", "a server", data(args.data)));
+    }
+    if wants(Part::Nats, nats.is_some()) {
+        let version = async { anyhow::Ok(nats.context("name it with --nats")?.check().await?) };
+        checks.push(check(
+            "nats",
+            "a cluster",
+            version.await.map(|version| format!("{version}, with JetStream")),
+        ));
+    }
+    if wants(Part::Server, args.server.is_known()) {
+        checks.extend(
+            server(args.server)
+                .await
+                .unwrap_or_else(|error| vec![check::<&str>("server", "its clients", Err(error))]),
+        );
+    }
+    out.show(&serde_json::json!({ "checks": checks }), || checks.iter().map(line).collect::<String>())?;
+    let failed: Vec<&str> = checks.iter().filter(|it| !it.ok).map(|it| it.name.as_str()).collect();
+    ensure!(failed.is_empty(), "see to {}", failed.join(", "));
+    Ok(())
+}
+
+fn check<T: Display>(name: &str, needed_for: &'static str, outcome: Result<T>) -> Check {
+    let (ok, detail) =
+        (outcome.is_ok(), outcome.map_or_else(|error| explain(&error), |found| found.to_string()));
+    Check { name: name.into(), ok, detail, needed_for }
+}
+
+fn line(Check { name, ok, detail, needed_for }: &Check) -> String {
+    match ok {
+        true => format!("{}  {name:<12}  {}\n", style("ok  ").green(), plain(detail)),
+        false => format!(
+            "{}  {name:<12}  {} (needed for {needed_for})\n",
+            style("FAIL").red().bold(),
+            plain(detail)
+        ),
+    }
+}
+
+fn git() -> Result<String> {
+    let output =
+        Command::new("git").arg("--version").output().ok().context("it is not on PATH; install git")?;
+    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+fn data(given: Option<PathBuf>) -> Result<String> {
+    let folder = std::path::absolute(credentials::data_folder(given)?)?;
+    let existing = folder.ancestors().find(|it| it.exists()).unwrap_or(&folder);
+    tempfile::tempfile_in(existing).with_context(|| format!("cannot write in {}", existing.display()))?;
+    let free = inquest_platform::free_bytes(existing)? >> 20;
+    ensure!(free >= MIN_FREE_MIB, "{} has only {free} MiB left", folder.display());
+    Ok(format!("{}, with {} GiB free", folder.display(), free >> 10))
+}
+
+async fn server(args: ServerArgs) -> Result<Vec<Check>> {
+    let client = args.connect()?;
+    let services = match super::services::list(&client).await {
+        Err(status) if status.code() == tonic::Code::PermissionDenied => {
+            client.of(ProjectServiceClient::new).list_projects(ListProjectsRequest::default()).await?;
+            return Ok(vec![check(
+                "server",
+                "its clients",
+                Ok("it answers; an administrator's token would show more"),
+            )]);
+        }
+        services => services?,
+    };
+    let judge = |name: &str| {
+        let service = services.iter().find(|it| id_of(&it.name) == name).context("it has never run")?;
+        if let Some(replica) = service.replicas.iter().find(|it| it.state() != State::Serving) {
+            bail!("{}", replica.problem);
+        }
+        let letters: u64 = service.replicas.iter().map(|it| it.dead_letter_count).sum();
+        ensure!(letters == 0, "it has set work aside; see `inquest dead-letters list`");
+        let versions =
+            service.replicas.iter().map(|it| it.version.as_str()).collect::<std::collections::BTreeSet<_>>();
+        Ok(format!("{} serving, at {}", service.replicas.len(), Vec::from_iter(versions).join(" and ")))
+    };
+    let names = [
+        inquest_ingest::NAME,
+        inquest_bucket::NAME,
+        inquest_symex::NAME,
+        inquest_localize::NAME,
+        inquest_commitsearch::NAME,
+    ];
+    Ok(names.map(|name| check(name, "investigations", judge(name))).into())
+}

@@ -1,0 +1,72 @@
+groups:
+  - name: inquest
+    rules:
+      - alert: InquestDown
+        expr: absent(inquest_ready)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No process of Inquest is scraped."
+      - alert: InquestNotReady
+        expr: inquest_ready == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is not ready. Its /readyz says why."
+      - alert: InquestReplicaMissing
+        expr: count by (role) (inquest_replicas) < max by (role) (inquest_replicas)
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "A replica of {{ $labels.role }} is gone, and its programs wait."
+      - alert: InquestResting
+        expr: max by (role) (inquest_resting) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.role }} is paused or waits for a restore. See `inquest services list`."
+      - alert: InquestLagging
+        expr: max by (role, log) (inquest_lag_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.role }} is over five minutes behind on {{ $labels.log }}."
+      - alert: InquestQueueFilling
+        expr: max(inquest_log_fullness_ratio{log="work"}) > 0.7
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The queue of reports is nearly full. Senders are refused once it is."
+      - alert: InquestRefusingReports
+        expr: sum by (reason) (rate(inquest_drops_total{reason=~"backlog|too_many_.*|unavailable"}[5m])) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Senders are refused for {{ $labels.reason }}, and Sentry's SDKs do not retry."
+      - alert: InquestMessagesExpired
+        expr: sum by (source) (inquest_drops_total{reason="expired"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Messages of {{ $labels.source }} expired while a service was down."
+      - alert: InquestCallsFailing
+        expr: sum(rate(inquest_calls_total{code=~"Unavailable|Internal|DataLoss|Unknown|5.."}[5m])) / sum(rate(inquest_calls_total[5m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 5% of calls fail for a fault of the server."
+      - alert: InquestEventsStuck
+        expr: min_over_time(inquest_outbox_messages[10m]) > 1000
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.role }} cannot publish its events."
+      - alert: InquestDeadLetters
+        expr: sum by (role) (inquest_dead_letters) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.role }} has set work aside. See `inquest dead-letters list`."
+      - alert: InquestDiskFilling
+        expr: predict_linear(inquest_disk_free_bytes[1h], 6 * 3600) < 0 or inquest_disk_free_bytes < 2 ^ 28
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The disk of {{ $labels.instance }} is full, or will be within six hours."

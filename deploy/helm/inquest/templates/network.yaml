@@ -1,0 +1,62 @@
+{{- with .Values.networkPolicy }}{{ if .enabled }}
+{{- $all := include "inquest.selector" (list $ "") | fromYaml }}
+{{- $own := list (dict "podSelector" (dict "matchLabels" $all)) }}
+# Inquest's pods reach each other. The further policies add to this.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "inquest.metadata" (list $ "") | nindent 2 }}
+spec:
+  podSelector: {matchLabels: {{ toJson $all }}}
+  policyTypes: [Ingress]
+  ingress:
+    - from: {{ toJson $own }}
+    {{- with .scrapers }}
+    - {from: {{ toJson . }}, ports: [{port: 7421}]}
+    {{- end }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "inquest.metadata" (list $ "clients") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {{ toJson $all }}
+    matchExpressions: [{key: app.kubernetes.io/component, operator: In, values: [ingest, console]}]
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: 7420}, {port: 7421}]
+      {{- with .clients }}
+      from: {{ toJson . }}
+      {{- end }}
+{{- if and .subscribers $.Values.nats.subscribers }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "inquest.metadata" (list $ "subscribers") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "inquest.selector" (list $ "nats") | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - {from: {{ toJson .subscribers }}, ports: [{port: 4222}]}
+{{- end }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "inquest.metadata" (list $ "symex") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "inquest.selector" (list $ "symex") | nindent 6 }}
+  policyTypes: [Egress]
+  egress:
+    - to: {{ toJson $own }}
+    - ports:
+        - {port: 53, protocol: UDP}
+        - {port: 53, protocol: TCP}
+        {{- if $.Values.nats.url }}
+        - {port: 4222}
+        {{- end }}
+        {{- if $.Values.monitoring.otlpEndpoint }}
+        - {port: 4317}
+        {{- end }}
+    {{- with .workerEgress }}{{ toYaml . | nindent 4 }}{{ end }}
+{{- end }}{{ end }}

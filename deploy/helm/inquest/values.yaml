@@ -1,0 +1,118 @@
+# The images of deploy/Containerfile. An empty tag is the chart's version.
+image:
+  repository: inquest
+  tag: ""
+# For symex. Name an image derived from it, to give builds the libraries and tools that they need.
+workerImage:
+  repository: inquest-worker
+  tag: ""
+imagePullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Where SDKs and browsers reach Inquest, for DSNs and links. By default the Ingress, or else the Service.
+publicUrl: ""
+
+# A Secret with the administrator's token under the key `token`. Without one, the chart makes and keeps one.
+adminSecret: ""
+
+# Projects, quotas and programs, as `inquest apply` takes them. A Job sets them up after each install and upgrade.
+#   shop:
+#     quota: {reports_per_minute: 6000}
+#     programs:
+#       ledger: {repository: "https://ci:${GIT_TOKEN}@git.example.com/shop/ledger"}
+projects: {}
+# A Secret whose keys fill in each ${NAME} above.
+projectsSecret: ""
+
+# Flags of `inquest serve` for all services, such as `repository-hosts: [git.example.com]` or `workers: 2`.
+settings: {}
+
+# Empty for the cluster's default.
+storageClass: ""
+
+# Each also takes env, volumes, volumeMounts, nodeSelector, tolerations, affinity and podAnnotations.
+# Only ingest and the console can change their replicas without a backup and a restore.
+services:
+  ingest:
+    replicas: 1
+    storage: 2Gi
+    resources: {requests: {cpu: 100m, memory: 128Mi}, limits: {memory: 2Gi}}
+  bucket:
+    replicas: 1
+    storage: 20Gi
+    resources: {requests: {cpu: 100m, memory: 512Mi}, limits: {memory: 3Gi}}
+  symex:
+    replicas: 1
+    storage: 10Gi
+    resources: {requests: {cpu: 500m, memory: 1Gi}, limits: {memory: 8Gi}}
+  localize:
+    replicas: 1
+    storage: 2Gi
+    resources: {requests: {cpu: 50m, memory: 128Mi}, limits: {memory: 2Gi}}
+  commitsearch:
+    replicas: 1
+    storage: 20Gi
+    resources: {requests: {cpu: 100m, memory: 256Mi}, limits: {memory: 3Gi}}
+  console:
+    replicas: 1
+    resources: {requests: {cpu: 20m, memory: 64Mi}, limits: {memory: 1Gi}}
+
+nats:
+  # An existing NATS with JetStream, in place of the chart's own.
+  url: ""
+  # For that one: a Secret with `user` and `password`, or one with a credentials file under `creds`.
+  secret: ""
+  credsSecret: ""
+  # The chart's own servers: 1, 3 or 5. Each stream is kept on up to three. For an existing NATS, its servers.
+  replicas: 1
+  # By default the Inquest image, which has its distribution's nats-server.
+  image: ""
+  storage: 50Gi
+  resources: {requests: {cpu: 100m, memory: 256Mi}, limits: {memory: 4Gi}}
+  tls:
+    # A Secret with `ca.crt`. For the chart's own NATS also with `tls.crt` and `tls.key`, for the names
+    # FULLNAME-nats and *.FULLNAME-nats. With `mutual`, the services show that certificate.
+    secret: ""
+    mutual: false
+  # For each project, the durable consumers that its subscriber may have, as in `shop: [tickets]`. The user is the
+  # project's id, the consumer is then `shop_tickets`, and the password is in the Secret FULLNAME-subscriber-shop.
+  subscribers: {}
+
+tls:
+  # For gRPC: a Secret with `tls.crt`, `tls.key` and `ca.crt`, as cert-manager makes it, for the name FULLNAME.
+  secret: ""
+  # Every client needs a certificate of that authority.
+  mutual: false
+
+service:
+  type: ClusterIP
+  annotations: {}
+
+ingress:
+  # The host of the console and of the routes for reports. Empty for no Ingress.
+  host: ""
+  className: ""
+  annotations: {}
+  tlsSecret: ""
+  # A second Ingress, for gRPC. Most controllers need an annotation that names the protocol.
+  grpcHost: ""
+  grpcAnnotations: {}
+
+networkPolicy:
+  enabled: true
+  # Peers, as in a NetworkPolicy. Who may reach the API and the console; empty for anybody.
+  clients: []
+  # Who may subscribe to the chart's own NATS, and who may read metrics.
+  subscribers: [{namespaceSelector: {}}]
+  scrapers: [{namespaceSelector: {}}]
+  # Symex runs users' code, and may reach only Inquest, DNS, the ports of NATS and OTLP, and these.
+  workerEgress: []
+
+monitoring:
+  # Where to export traces, by OTLP over gRPC, such as http://collector:4317.
+  otlpEndpoint: ""
+  # A PodMonitor and a PrometheusRule, for the Prometheus operator.
+  operator: false
+  # A ConfigMap that Grafana's sidecar loads.
+  dashboard: false
+  labels: {}

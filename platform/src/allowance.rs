@@ -1,0 +1,64 @@
+//! What each project has used of a quota that time renews.
+
+use std::{
+    collections::HashMap,
+    sync::Mutex,
+    time::{Duration, Instant},
+};
+
+use inquest_proto::names::ProjectName;
+
+use crate::lock;
+
+/// A project may spend a period's amount at once, and gets it back evenly over the period.
+#[derive(Default)]
+pub struct Allowance(Mutex<HashMap<ProjectName, (f64, Instant)>>);
+
+#[derive(Clone, Copy)]
+pub struct Rate {
+    amount: f64,
+    period: Duration,
+}
+
+impl Rate {
+    pub fn per_minute(amount: u32) -> Self {
+        Self { amount: amount.into(), period: Duration::from_secs(60) }
+    }
+
+    pub fn per_day(amount: u64) -> Self {
+        Self { amount: amount as f64, period: Duration::from_secs(24 * 3600) }
+    }
+}
+
+impl Allowance {
+    /// Whether there is room for the cost. One above the whole amount passes while nothing is spent.
+    pub fn spend(&self, project: &ProjectName, cost: f64, rate: Rate, now: Instant) -> bool {
+        let mut all = lock(&self.0);
+        let (spent, since) = all.entry(project.clone()).or_insert((0.0, now));
+        let returned = rate.amount * now.saturating_duration_since(*since).div_duration_f64(rate.period);
+        (*spent, *since) = ((*spent - returned).max(0.0), now.max(*since));
+        let passes = *spent + cost <= rate.amount || (*spent == 0.0 && rate.amount > 0.0);
+        if passes {
+            *spent += cost;
+        }
+        passes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_project_has_its_own_room_which_comes_back_with_time() {
+        let (allowance, start) = (Allowance::default(), Instant::now());
+        let passes = |project, cost, hours: u64| {
+            let now = start + Duration::from_secs(3600 * hours);
+            allowance.spend(&ProjectName::new(project).unwrap(), cost, Rate::per_day(100), now)
+        };
+        assert!(passes("shop", 60.0, 0) && !passes("shop", 60.0, 0));
+        assert!(passes("bank", 160.0, 0) && !passes("bank", 1.0, 0));
+        assert!(!passes("shop", 60.0, 4) && passes("shop", 60.0, 5));
+        assert!(!allowance.spend(&ProjectName::new("shut").unwrap(), 1.0, Rate::per_minute(0), start));
+    }
+}

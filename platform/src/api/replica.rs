@@ -1,0 +1,139 @@
+//! `ReplicaService`: what `OperationsService` asks of this process.
+
+use inquest_proto::{
+    Empty,
+    internal::v1::{
+        DescribeRequest, DescribeResponse, Items, ListLettersRequest, SettleLetterRequest, SnapshotRequest,
+        StageRequest, SwitchRequest, replica_service_server::ReplicaService,
+    },
+    v1::{self, ListDeadLettersResponse, replica::State},
+};
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::{
+    Caller, Key, Platform, Result, ResultStream, backup, blocking,
+    bus::TOPICS,
+    consume::{DeadLetter, PUBLISHERS},
+    failed_precondition,
+    hosting::{self, Hosted},
+    metrics, not_found,
+    replica::PARTITIONS,
+};
+
+const MAX_REASON_BYTES: usize = 1000;
+
+type Answer<T> = Result<Response<T>, Status>;
+
+pub(super) struct ReplicaApi(pub(super) Platform);
+
+#[tonic::async_trait]
+impl ReplicaService for ReplicaApi {
+    type SnapshotStream = ResultStream<Items>;
+
+    async fn describe(&self, request: Request<DescribeRequest>) -> Answer<DescribeResponse> {
+        let (hosted, count) = (self.hosted(&of_service(request)?.service)?, self.0.replica().count());
+        Ok(Response::new(blocking(move || describe(hosted, count)).await?))
+    }
+
+    async fn list_letters(&self, request: Request<ListLettersRequest>) -> Answer<ListDeadLettersResponse> {
+        let service = of_service(request)?.service;
+        let (store, ordinal) = (self.hosted(&service)?.store, self.0.replica().ordinal());
+        let present = move |(_, mut letter): (Key, DeadLetter)| {
+            letter.reason.truncate(letter.reason.floor_char_boundary(MAX_REASON_BYTES));
+            v1::DeadLetter {
+                name: format!("services/{service}/deadLetters/{service}-{ordinal}-{}", letter.number),
+                source: letter.source,
+                subject: letter.message.subject,
+                reason: letter.reason,
+                create_time: letter.time,
+                size_bytes: letter.message.payload.len() as u64,
+            }
+        };
+        let listed = blocking(move || {
+            store.scan(&DeadLetter::table()).map(|it| it.map(&present)).collect::<Result<_>>()
+        });
+        Ok(Response::new(ListDeadLettersResponse { dead_letters: listed.await?, ..Default::default() }))
+    }
+
+    async fn settle_letter(&self, request: Request<SettleLetterRequest>) -> Answer<Empty> {
+        let SettleLetterRequest { service, number, replay } = of_service(request)?;
+        let (hosted, key) = (self.hosted(&service)?, DeadLetter::table().number(number));
+        if let Some(reason) = hosted.rest {
+            return Err(Status::unavailable(reason));
+        }
+        let (mut txn, id) =
+            (hosted.store.begin().await, format!("{service}-{}-{number}", self.0.replica().ordinal()));
+        let letter: DeadLetter = txn.get(&key)?.ok_or_else(|| not_found("dead letter", &id))?;
+        txn.delete(key);
+        if replay {
+            letter.replay(&mut txn)?;
+        }
+        txn.commit().await?;
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn snapshot(&self, request: Request<SnapshotRequest>) -> Answer<Self::SnapshotStream> {
+        Ok(Response::new(backup::snapshot(self.hosted(&of_service(request)?.service)?).await?))
+    }
+
+    async fn stage(&self, request: Request<Streaming<StageRequest>>) -> Answer<Empty> {
+        let mut requests = of_service(request)?;
+        let first = requests.message().await?.unwrap_or_default();
+        let hosted = self.hosted(first.part.as_ref().map_or("", |part| &part.service))?;
+        backup::stage(&hosted, self.0.replica(), first, requests).await.map(|()| Response::new(Empty {}))
+    }
+
+    async fn switch(&self, request: Request<SwitchRequest>) -> Answer<Empty> {
+        match hosting::switch(&self.hosted(&of_service(request)?.service)?.folder)? {
+            true => Ok(Response::new(Empty {})),
+            false => Err(failed_precondition("NOT_STAGED", "the replica has lost its share; restore again")),
+        }
+    }
+}
+
+impl ReplicaApi {
+    fn hosted(&self, service: &str) -> Result<Hosted, Status> {
+        self.0
+            .hosting
+            .get(service)
+            .ok_or_else(|| Status::unavailable(format!("{service} no longer runs there")))
+    }
+}
+
+fn of_service<T>(request: Request<T>) -> Result<T, Status> {
+    let (caller, message) = Caller::of(request)?;
+    caller.must_be_service().map(|()| message)
+}
+
+fn describe(
+    Hosted { store, format_version, orders, rest, .. }: Hosted,
+    configured_count: u32,
+) -> Result<DescribeResponse> {
+    let (held, logs) = (store.replica(), TOPICS.map(|topic| [store.name(), topic.short_name()]));
+    let replica = v1::Replica {
+        state: if rest.is_some() { State::Resting } else { State::Serving }.into(),
+        problem: rest.unwrap_or_default(),
+        version: env!("CARGO_PKG_VERSION").into(),
+        partition_count: (0..PARTITIONS).filter(|partition| held.owns(*partition)).count() as u32,
+        handled_count: logs.iter().map(|labels| metrics::HANDLED.with_label_values(labels).get()).sum(),
+        lag_count: logs.iter().map(|labels| metrics::LAG.with_label_values(labels).get() as u64).sum(),
+        task_count: store.queue_lengths().into_iter().map(|(_, length)| length as u64).sum(),
+        dead_letter_count: store.scan::<()>(&DeadLetter::table()).count() as u64,
+        ..v1::Replica::default()
+    };
+    let (snapshot, mut has_data) = (store.snapshot(), false);
+    for partition in 0..PARTITIONS {
+        let is_watermark = |key: &Key| key.0.starts_with(&Key::in_partition(partition, PUBLISHERS).0);
+        let mut keys = snapshot.scan(&Key(vec![partition])).map(|entry| entry.map(|(key, _)| key));
+        has_data |= keys.find(|key| !key.as_ref().is_ok_and(is_watermark)).transpose()?.is_some();
+    }
+    let pause = orders.and_then(|orders| orders.pause).unwrap_or_default();
+    Ok(DescribeResponse {
+        replica: Some(replica),
+        format_version,
+        pause,
+        configured_count,
+        stored_count: held.count(),
+        has_data,
+    })
+}

@@ -1,0 +1,226 @@
+//! Joins the replicas' snapshots, the bus, the registry and the blobs into one backup.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use futures_util::{StreamExt, stream};
+use inquest_proto::{
+    internal::v1::{
+        Header, Item, Items, Part, Place, Record, SnapshotRequest, StoredBlob, Waiting, item::Kind,
+    },
+    time,
+    v1::CreateBackupResponse,
+};
+use prost::Message;
+use tokio::sync::mpsc;
+use tonic::{Status, Streaming};
+
+use super::{
+    frames::{self, Batch, FULL_FRAME_BYTES},
+    item,
+};
+use crate::{
+    Error, Platform, Replica, ResultStream, Role, TokenRecord, access, blocking,
+    bus::{Topic, WORK},
+    consume::{PROGRESS, Position},
+    failed_precondition,
+    hosting::{PAUSES, SIZES},
+    installation::Installed,
+    peers::{ADDRESSES, HOSTS, relayed},
+    store::decode,
+};
+
+/// These records of the registry tell of one installation's processes, and not of its data.
+const OF_PROCESSES: [&str; 5] = [ADDRESSES, HOSTS, PAUSES, PROGRESS, SIZES];
+const LOG_PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);
+
+/// One replica's snapshot.
+struct Source {
+    service: String,
+    replica: Replica,
+    frames: Streaming<Items>,
+    unread: VecDeque<Item>,
+}
+
+struct Writer {
+    batch: Batch,
+    chunks: mpsc::Sender<Result<CreateBackupResponse, Status>>,
+}
+
+/// With `is_whole`, the backup also has what belongs to no service.
+pub(crate) async fn create(
+    platform: &Platform,
+    services: Vec<Installed>,
+    is_whole: bool,
+) -> Result<ResultStream<CreateBackupResponse>, Status> {
+    let (mut header, mut sources) = (Header { time: Some(time::now()), parts: Vec::new() }, Vec::new());
+    for service in services {
+        let mut part = Part { service: service.name.clone(), pause: service.pause(), format_version: 0 };
+        let size = service.size();
+        for ordinal in 0..size {
+            let described = service.describe(ordinal).await?;
+            if described.stored_count != size {
+                let problem =
+                    format!("replica {ordinal} of {} does not have its share of {size}", service.name);
+                return Err(failed_precondition("SHARE_MISSING", problem));
+            }
+            part.format_version = described.format_version;
+            part.pause = if described.pause == part.pause { described.pause } else { String::new() };
+            let snapshot = service
+                .replica(ordinal)
+                .await?
+                .snapshot(SnapshotRequest { service: service.name.clone() })
+                .await;
+            let frames = snapshot.map_err(relayed(&service.name, ordinal))?.into_inner();
+            let (service, replica) = (service.name.clone(), Replica::new(ordinal, size)?);
+            sources.push(Source { service, replica, frames, unread: VecDeque::new() });
+        }
+        header.parts.push(part);
+    }
+    let ((chunks, mut written), platform) = (mpsc::channel(2), platform.clone());
+    tokio::spawn(async move {
+        let mut writer = Writer { batch: Batch::default(), chunks };
+        let outcome =
+            platform.stopping().run_until_cancelled(writer.write(&platform, header, sources, is_whole)).await;
+        if let Err(status) = outcome.unwrap_or_else(|| Err(Error::Stopping.into())) {
+            let _ = writer.chunks.send(Err(status)).await;
+        }
+    });
+    Ok(stream::poll_fn(move |context| written.poll_recv(context)).boxed())
+}
+
+impl Source {
+    /// `None` at an `end`.
+    async fn next(&mut self) -> Result<Option<Item>, Status> {
+        while self.unread.is_empty() {
+            let frame =
+                self.frames.message().await.map_err(relayed(&self.service, self.replica.ordinal()))?;
+            self.unread =
+                frame.ok_or_else(|| Status::unavailable("a replica stopped during the backup"))?.items.into();
+        }
+        Ok(self.unread.pop_front().filter(|item| !matches!(item.kind, Some(Kind::End(_)))))
+    }
+}
+
+impl Writer {
+    async fn write(
+        &mut self,
+        platform: &Platform,
+        header: Header,
+        mut sources: Vec<Source>,
+        is_whole: bool,
+    ) -> Result<(), Status> {
+        self.send(frames::first_line()).await?;
+        self.add(item(None, Kind::Header(header))).await?;
+        // The logs come first, before what the replicas have handled since their snapshots is released.
+        for replicas in sources.chunk_by_mut(|a, b| a.service == b.service) {
+            self.add(item(None, Kind::Service(replicas[0].service.clone()))).await?;
+            let mut places = BTreeMap::<String, Vec<(Replica, Position)>>::new();
+            for source in replicas {
+                while let Some(item) = source.next().await? {
+                    match item.kind {
+                        Some(Kind::Place(place)) => {
+                            places
+                                .entry(place.topic)
+                                .or_default()
+                                .push((source.replica, decode(&place.position)?));
+                        }
+                        _ => self.add(item).await?,
+                    }
+                }
+            }
+            for (topic, places) in places {
+                self.add_unhandled(platform, Topic::named(&topic)?, places).await?;
+            }
+        }
+        for mut source in sources {
+            self.add(item(None, Kind::Service(source.service.clone()))).await?;
+            while let Some(item) = source.next().await? {
+                self.add(item).await?;
+            }
+        }
+        if is_whole {
+            self.add_shared(platform).await?;
+        }
+        self.add(item(None, Kind::End(true))).await
+    }
+
+    /// Adds what a log holds for a service's replicas, and the place after it.
+    async fn add_unhandled(
+        &mut self,
+        platform: &Platform,
+        topic: Topic,
+        places: Vec<(Replica, Position)>,
+    ) -> Result<(), Status> {
+        let (log, mut handled) = (platform.log(topic), Vec::new());
+        let extent = log.extent().await?;
+        let mut end = Position { epoch: extent.epoch, ..Position::default() };
+        for ordinal in 0..places[0].0.count() {
+            let place =
+                places.iter().find(|(it, place)| it.ordinal() == ordinal && place.epoch == extent.epoch);
+            handled.push(place.map_or(0, |(_, place)| place.sequence));
+            end = place.map(|(_, place)| *place).filter(|place| place.sequence > end.sequence).unwrap_or(end);
+        }
+        let mut read = handled.iter().copied().min().unwrap_or(0).max(extent.first - 1);
+        let (mut batches, mut last_try) = (log.read_after(read).await?, tokio::time::Instant::now());
+        while read < extent.last {
+            let broken = || Status::unavailable("the bus stopped during the backup");
+            let entries = tokio::time::timeout_at(last_try + LOG_PATIENCE, batches.next()).await;
+            for entry in entries.map_err(|_| broken())?.ok_or_else(broken)?? {
+                if entry.sequence > read + 1 && topic.name == WORK.name {
+                    return Err(Status::aborted(
+                        "reports left the bus before the backup had them; try again",
+                    ));
+                }
+                (read, end) =
+                    (entry.sequence, if entry.sequence > end.sequence { end.at(&entry) } else { end });
+                let partition = topic.partition_of(&entry.message.subject);
+                if partition.is_none_or(|it| entry.sequence > handled[places[0].0.owner(it) as usize]) {
+                    let waiting =
+                        Waiting { topic: topic.name.into(), message: entry.message.encode_to_vec() };
+                    self.add(item(partition, Kind::Incoming(waiting))).await?;
+                }
+            }
+            last_try = tokio::time::Instant::now();
+        }
+        self.add(item(None, Kind::Place(Place { topic: topic.name.into(), position: end.encode_to_vec() })))
+            .await
+    }
+
+    async fn add_shared(&mut self, platform: &Platform) -> Result<(), Status> {
+        for (key, value) in platform.registry().list_encoded("").await? {
+            let is_own_token =
+                key.starts_with(access::KEY_PREFIX) && decode::<TokenRecord>(&value)?.role() != Role::Project;
+            if !is_own_token && !OF_PROCESSES.iter().any(|prefix| key.starts_with(prefix)) {
+                self.add(item(None, Kind::Setting(Record { key: key.into(), value: value.into() }))).await?;
+            }
+        }
+        for (key, expiry) in platform.blobs().list().await? {
+            let Some(content) = platform.blobs().get_by_key(&key).await? else { continue };
+            let blob = StoredBlob {
+                key,
+                expire_time: Some(time::timestamp(expiry)),
+                size_bytes: content.len() as u64,
+            };
+            self.add(item(None, Kind::Blob(blob))).await?;
+            for chunk in content.chunks(FULL_FRAME_BYTES) {
+                self.add(item(None, Kind::BlobChunk(chunk.into()))).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn add(&mut self, item: Item) -> Result<(), Status> {
+        match self.batch.add(item) {
+            Some(items) => self.send(blocking(|| frames::encode(items)).await?).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn send(&self, bytes: Vec<u8>) -> Result<(), Status> {
+        for chunk in bytes.chunks(FULL_FRAME_BYTES) {
+            let sent = self.chunks.send(Ok(CreateBackupResponse { chunk: chunk.into() })).await;
+            sent.map_err(|_| Status::cancelled("nobody takes the backup"))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,66 @@
+//! Writes a replica's share of a backup into a new folder, beside its present state.
+
+use inquest_proto::internal::v1::{Item, StageRequest, Waiting, item::Kind};
+use tonic::{Status, Streaming};
+
+use super::frames::damaged;
+use crate::{
+    CancellationToken, Key, Replica, Result, Store, Txn,
+    archive::Importer,
+    blocking,
+    bus::{Message, Topic},
+    consume::{DeadLetter, Position, inbox},
+    folder,
+    hosting::{self, Hosted},
+    outbox,
+    store::decode,
+};
+
+/// `first` is the message of `rest` that has been read already.
+pub(crate) async fn stage(
+    hosted: &Hosted,
+    replica: Replica,
+    first: StageRequest,
+    mut rest: Streaming<StageRequest>,
+) -> Result<(), Status> {
+    let (folder, version) =
+        (hosting::staging_folder(&hosted.folder), first.part.unwrap_or_default().format_version);
+    folder::remove(&folder)?;
+    let store = Store::open_as(replica, &folder, version, CancellationToken::new())?;
+    let (mut importer, mut items) = (Importer::new(&folder), first.items);
+    loop {
+        let (is_last, mut txn) =
+            (matches!(items.last(), Some(Item { kind: Some(Kind::End(_)), .. })), store.begin().await);
+        let write = move || {
+            items.into_iter().try_for_each(|item| take(&mut txn, &mut importer, item))?;
+            txn.apply().map(|_| importer)
+        };
+        importer = blocking(write).await?;
+        if is_last {
+            store.sync().await?;
+            return Ok(
+                blocking(move || importer.finish().and_then(|()| hosting::seal(&folder, replica))).await?
+            );
+        }
+        items = rest.message().await?.ok_or_else(|| Status::aborted("the restore was given up"))?.items;
+    }
+}
+
+fn take(txn: &mut Txn, importer: &mut Importer, Item { partition, kind }: Item) -> Result<()> {
+    let waiting = |it: Waiting| Result::Ok((Topic::named(&it.topic)?, decode::<Message>(&it.message)?));
+    match kind.ok_or_else(damaged)? {
+        Kind::Record(record) => txn.put_encoded(Key(record.key), record.value),
+        Kind::Incoming(it) => waiting(it).and_then(|(topic, message)| inbox::add(txn, topic, &message))?,
+        Kind::Outgoing(it) => {
+            let ((topic, message), number) = (waiting(it)?, txn.next_number()?);
+            txn.put(outbox::key(topic).number(number), &message);
+        }
+        Kind::Letter(letter) => decode::<DeadLetter>(&letter)?.file(txn)?,
+        Kind::Place(place) => txn.put_encoded(Position::key(Topic::named(&place.topic)?), place.position),
+        Kind::ArchiveFile(file) => importer.begin_file(file)?,
+        Kind::Archived(record) => importer.add(partition.unwrap_or_default() as u8, record)?,
+        Kind::End(_) => {}
+        _ => return Err(damaged()),
+    }
+    Ok(())
+}

@@ -1,0 +1,16 @@
+//! Messages that a consumer gets from its own store and not from its log: replayed or restored ones.
+
+use crate::{
+    Key, Result, Txn,
+    bus::{Message, Topic},
+};
+
+pub(crate) fn key(topic: Topic) -> Key {
+    Key::local("inbox").text(topic.name)
+}
+
+pub(crate) fn add(txn: &mut Txn, topic: Topic, message: &Message) -> Result<()> {
+    let number = txn.next_number()?;
+    txn.put(key(topic).number(number), message);
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! Looks at a consumer from outside: measures its lag, and gives back the room of what all replicas have handled.
+
+use std::{
+    collections::VecDeque,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use super::Position;
+use crate::{
+    Registry, Result, Store,
+    bus::{DUPLICATE_WINDOW, Extent, Log, Retention, Topic},
+    metrics,
+};
+
+pub(crate) const PROGRESS: &str = "progress.";
+const INTERVAL: Duration = Duration::from_secs(2);
+
+pub(crate) struct Upkeep {
+    store: Store,
+    log: Arc<dyn Log>,
+    topic: Topic,
+    registry: Registry,
+    /// When the log was seen to reach each of the sequences that are not handled yet.
+    seen: VecDeque<(Instant, u64)>,
+    /// When all was handled up to each of the sequences that are not released yet.
+    handled: VecDeque<(Instant, u64)>,
+    /// Up to where this replica has no more use for the log.
+    done: Position,
+}
+
+impl Upkeep {
+    pub(crate) fn new(store: Store, log: Arc<dyn Log>, topic: Topic, registry: Registry) -> Self {
+        let (seen, handled, done) = Default::default();
+        Self { store, log, topic, registry, seen, handled, done }
+    }
+
+    pub(crate) async fn run(mut self) -> Result<()> {
+        loop {
+            match self.look().await {
+                Err(error) if error.is_storage() => return Err(error),
+                Err(error) => tracing::debug!(%error, topic = self.topic.name, "the log could not be tended"),
+                Ok(()) => {}
+            }
+            tokio::time::sleep(INTERVAL).await;
+        }
+    }
+
+    async fn look(&mut self) -> Result<()> {
+        let stored: Option<Position> = self.store.get(&Position::key(self.topic))?;
+        // In this order, so that no entry of this replica can lie between `own_last` and the extent's end.
+        let extent = self.log.extent().await?;
+        let own_last = self.log.last_of_share(self.store.replica()).await?;
+        let place = stored.filter(|it| it.epoch == extent.epoch).map_or(0, |it| it.sequence);
+        self.measure(extent, place.max(extent.first - 1), own_last);
+        if !matches!(self.topic.retention, Retention::UntilReleased) {
+            return Ok(());
+        }
+        if self.done.epoch != extent.epoch || place > extent.last {
+            (self.done, self.handled) =
+                (Position { epoch: extent.epoch, ..Position::default() }, VecDeque::new());
+            return Ok(());
+        }
+        self.store.sync().await?;
+        self.handled.push_back((Instant::now(), if own_last <= place { extent.last } else { place }));
+        self.release(extent).await
+    }
+
+    fn measure(&mut self, extent: Extent, place: u64, own_last: u64) {
+        if self.seen.back().is_none_or(|(_, last)| *last < own_last) {
+            self.seen.push_back((Instant::now(), own_last));
+        }
+        self.seen.retain(|(_, sequence)| *sequence > place && *sequence <= own_last);
+        let labels = [self.store.name(), self.topic.short_name()];
+        let waited = self.seen.front().map_or(0.0, |(time, _)| time.elapsed().as_secs_f64());
+        metrics::LAG.with_label_values(&labels).set(own_last.saturating_sub(place) as f64);
+        metrics::LAG_SECONDS.with_label_values(&labels).set(waited);
+        metrics::FULLNESS.with_label_values(&labels[1..]).set(extent.bytes as f64 / extent.max_bytes as f64);
+    }
+
+    async fn release(&mut self, extent: Extent) -> Result<()> {
+        // A bus that restarts learns recent ids from the messages that it still has, so handled ones stay for
+        // the duplicate window unless room is short.
+        let crowded = extent.bytes > extent.max_bytes / 4;
+        let old = self.handled.partition_point(|(time, _)| crowded || time.elapsed() > DUPLICATE_WINDOW);
+        if let Some((_, sequence)) = self.handled.drain(..old).next_back() {
+            self.done.sequence = sequence;
+        }
+        let (replica, mut all_done) = (self.store.replica(), self.done.sequence);
+        if all_done < extent.first {
+            return Ok(());
+        }
+        for ordinal in (0..replica.count()).filter(|_| replica.count() > 1) {
+            let key = format!("{PROGRESS}{}.{}.{ordinal}", self.topic.short_name(), replica.count());
+            let told = self.registry.get::<Position>(&key).await?;
+            if ordinal != replica.ordinal() {
+                all_done =
+                    all_done.min(told.filter(|it| it.epoch == extent.epoch).map_or(0, |it| it.sequence));
+            } else if told != Some(self.done) {
+                self.registry.put(&key, &self.done).await?;
+            }
+        }
+        if all_done >= extent.first { self.log.release(all_done).await } else { Ok(()) }
+    }
+}

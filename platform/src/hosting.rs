@@ -1,0 +1,137 @@
+//! The services of this process, and whether each works or rests.
+//!
+//! A replica rests while its service is paused, and while the state was dealt out for another number of
+//! replicas than it was told. It then only gives and takes backups. The process starts anew to change between
+//! the two, and that is also when restored state replaces the old.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+};
+
+use crate::{Archive, Registry, Replica, Result, Store, folder, lock};
+
+/// For each service, the number of replicas that its state is dealt out to.
+pub(crate) const SIZES: &str = "sizes.";
+/// For each paused service, an id of the pause.
+pub(crate) const PAUSES: &str = "pauses.";
+/// Says whose partitions a service's folder holds.
+const SHARE_FILE: &str = "SHARE";
+
+#[derive(Clone, Default)]
+pub(crate) struct Hosting(Arc<Mutex<BTreeMap<&'static str, Hosted>>>);
+
+#[derive(Clone)]
+pub(crate) struct Hosted {
+    pub(crate) store: Store,
+    pub(crate) folder: PathBuf,
+    pub(crate) format_version: u32,
+    pub(crate) archives: Vec<Archive>,
+    /// What it was started under. A service that keeps only a cache has none, and is not backed up.
+    pub(crate) orders: Option<Orders>,
+    /// Why it rests, if it does.
+    pub(crate) rest: Option<String>,
+}
+
+/// What the registry says of a service.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Orders {
+    pub(crate) size: Option<u32>,
+    pub(crate) pause: Option<String>,
+}
+
+impl Orders {
+    pub(crate) async fn of(registry: &Registry, service: &str) -> Result<Self> {
+        let size = registry.get(&format!("{SIZES}{service}")).await?;
+        Ok(Self { size, pause: registry.get(&format!("{PAUSES}{service}")).await? })
+    }
+
+    pub(crate) async fn of_all(registry: &Registry) -> Result<BTreeMap<String, Self>> {
+        let mut all = BTreeMap::new();
+        for (key, _) in registry.list_encoded(SIZES).await? {
+            let service = &key[SIZES.len()..];
+            all.insert(service.to_owned(), Self::of(registry, service).await?);
+        }
+        Ok(all)
+    }
+
+    /// Why a replica must rest, if it must, and whose partitions its folder holds.
+    pub(crate) fn judge(
+        &self,
+        service: &str,
+        folder: &Path,
+        told: Replica,
+    ) -> Result<(Option<String>, Replica)> {
+        let (path, size) = (folder.join(SHARE_FILE), self.size.unwrap_or(told.count()));
+        let held = if size == told.count() || path.exists() { folder::value_in(&path, told)? } else { told };
+        let resize = "go back to that, or resize with a backup and a restore";
+        let rest = if self.pause.is_some() {
+            Some(format!("{service} is paused; end that with `inquest services resume {service}`"))
+        } else if size != told.count() {
+            Some(format!(
+                "the state of {service} is dealt out to {size} replicas, not {}; {resize}",
+                told.count()
+            ))
+        } else if held != told {
+            Some(format!("replica {told} of {service} has the data of replica {held}; {resize}"))
+        } else {
+            None
+        };
+        Ok((rest, held))
+    }
+}
+
+impl Hosting {
+    pub(crate) fn add(&self, service: &'static str, hosted: Hosted) {
+        lock(&self.0).insert(service, hosted);
+    }
+
+    pub(crate) fn add_archive(&self, service: &str, archive: &Archive) {
+        lock(&self.0).get_mut(service).into_iter().for_each(|hosted| hosted.archives.push(archive.clone()));
+    }
+
+    pub(crate) fn get(&self, service: &str) -> Option<Hosted> {
+        lock(&self.0).get(service).cloned()
+    }
+
+    pub(crate) fn all(&self) -> BTreeMap<&'static str, Hosted> {
+        lock(&self.0).clone()
+    }
+
+    /// Lets go of the stores, and so of their locks.
+    pub(crate) fn close(&self) -> Result<()> {
+        let all = std::mem::take(&mut *lock(&self.0));
+        all.values().flat_map(|hosted| &hosted.archives).try_for_each(Archive::sync)
+    }
+}
+
+/// Where a restore writes a service's new state.
+pub(crate) fn staging_folder(folder: &Path) -> PathBuf {
+    folder.with_extension("staged")
+}
+
+/// Marks a staging folder as whole.
+pub(crate) fn seal(staged: &Path, replica: Replica) -> Result<()> {
+    folder::write_atomically(&staged.join(SHARE_FILE), format!("{replica}\n").as_bytes())
+}
+
+/// Has the sealed state replace the old at the next start, and says whether there is any.
+pub(crate) fn switch(folder: &Path) -> Result<bool> {
+    let (staged, restored) = (staging_folder(folder), folder.with_extension("restored"));
+    if !staged.join(SHARE_FILE).exists() {
+        return Ok(false);
+    }
+    folder::remove(&restored)?;
+    folder::rename(&staged, &restored).map(|()| true)
+}
+
+/// A crash at any point leaves this to be done again.
+pub(crate) fn take_on_restored(folder: &Path) -> Result<()> {
+    let restored = folder.with_extension("restored");
+    if restored.exists() {
+        folder::remove(folder)?;
+        folder::rename(&restored, folder)?;
+    }
+    Ok(())
+}

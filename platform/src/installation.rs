@@ -1,0 +1,85 @@
+//! A service of the installation, wherever its replicas run.
+
+use std::time::Duration;
+
+use inquest_proto::internal::v1::{
+    DescribeRequest, DescribeResponse, replica_service_client::ReplicaServiceClient,
+};
+use tonic::Status;
+
+use crate::{
+    Connection, Platform, Result,
+    backup::MAX_FRAME_BYTES,
+    hosting::Orders,
+    not_found,
+    peers::{HOSTS, relayed, unreachable},
+};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub(crate) struct Installed {
+    pub(crate) name: String,
+    pub(crate) orders: Orders,
+    platform: Platform,
+    /// The name of its processes.
+    host: String,
+}
+
+impl Installed {
+    /// By name.
+    pub(crate) async fn all(platform: &Platform) -> Result<Vec<Self>, Status> {
+        let mut all = Vec::new();
+        for (key, _) in platform.registry().list_encoded(HOSTS).await? {
+            // The others are gRPC services.
+            if let Some(name) = key.strip_prefix(HOSTS).filter(|name| !name.contains('.')) {
+                all.push(Self::find(platform, name).await?);
+            }
+        }
+        Ok(all)
+    }
+
+    pub(crate) async fn find(platform: &Platform, name: &str) -> Result<Self, Status> {
+        let is_word = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_lowercase());
+        let host = if is_word { platform.peers.host_of(name).await? } else { None };
+        let host = host.ok_or_else(|| not_found("service", name))?;
+        let orders = Orders::of(platform.registry(), name).await?;
+        Ok(Self { name: name.to_owned(), orders, platform: platform.clone(), host })
+    }
+
+    /// One that keeps only a cache has no state to pause or to back up.
+    pub(crate) fn has_state(&self) -> bool {
+        self.orders.size.is_some()
+    }
+
+    /// How many replicas its state is dealt out to.
+    pub(crate) fn size(&self) -> u32 {
+        self.orders.size.unwrap_or(0)
+    }
+
+    /// The id of its pause, or nothing.
+    pub(crate) fn pause(&self) -> String {
+        self.orders.pause.clone().unwrap_or_default()
+    }
+
+    pub(crate) async fn configured_count(&self) -> Result<u32> {
+        self.platform.peers.count(&self.host).await
+    }
+
+    pub(crate) async fn address(&self, ordinal: u32) -> Result<String> {
+        Ok(self.platform.peers.address(&self.host, ordinal).await?.unwrap_or_default().host_and_port)
+    }
+
+    pub(crate) async fn replica(&self, ordinal: u32) -> Result<ReplicaServiceClient<Connection>, Status> {
+        let connection =
+            self.platform.peers.connection(self.platform.peers.channel(&self.host, ordinal).await?);
+        Ok(ReplicaServiceClient::new(connection).max_decoding_message_size(MAX_FRAME_BYTES))
+    }
+
+    pub(crate) async fn describe(&self, ordinal: u32) -> Result<DescribeResponse, Status> {
+        let mut replica = self.replica(ordinal).await?;
+        let answer =
+            tokio::time::timeout(PATIENCE, replica.describe(DescribeRequest { service: self.name.clone() }));
+        let answer = answer.await.map_err(|_| unreachable(&self.name, ordinal))?;
+        Ok(answer.map_err(relayed(&self.name, ordinal))?.into_inner())
+    }
+}

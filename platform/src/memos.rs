@@ -1,0 +1,32 @@
+//! Notes that all replicas share for a short while, such as what a first try of a request was answered.
+
+use std::time::Duration;
+
+use prost::Message;
+
+use crate::{Registry, Result, bus::DUPLICATE_WINDOW, registry::decode};
+
+pub(crate) const NAME: &str = "memos";
+/// Longer than the bus remembers an id.
+pub(crate) const LIFETIME: Duration = DUPLICATE_WINDOW.saturating_add(Duration::from_secs(5 * 60));
+
+/// Ids are made of letters and digits.
+#[derive(Clone)]
+pub struct Memos(pub(crate) Registry);
+
+impl Memos {
+    pub async fn get<M: Message + Default>(&self, id: &str) -> Result<Option<M>> {
+        self.0.read(id).await?.map(|value| decode(id, value)).transpose()
+    }
+
+    pub async fn put(&self, id: &str, memo: &impl Message) -> Result<()> {
+        self.0.put(id, memo).await
+    }
+
+    pub(crate) async fn sweep_regularly(self) -> Result<()> {
+        loop {
+            tokio::time::sleep(LIFETIME / 3).await;
+            self.0.remove_older(LIFETIME).await?;
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! How a server is set up.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+    time::Duration,
+};
+
+use crate::{Error, NatsConfig, Replica, Result, Tls};
+
+#[derive(Clone)]
+pub struct ServerConfig {
+    /// Names this process and its fellow replicas among their peers, such as `bucket`.
+    pub name: String,
+    pub replica: Replica,
+    pub data: PathBuf,
+    /// Each service with the newest format version that it reads, so that newer data is refused before any is touched.
+    pub formats: Vec<(&'static str, u32)>,
+    pub grpc: SocketAddr,
+    pub http: SocketAddr,
+    /// Without it, the bus, the registry and blobs are embedded.
+    pub nats: Option<NatsConfig>,
+    pub tls: Tls,
+    /// The `HOST:PORT` at which peers reach `grpc`, where that is another.
+    pub advertise: Option<String>,
+    /// Where browsers and SDKs reach `http`, where that is another.
+    pub public_url: Option<String>,
+    /// How long it goes on answering after it has stopped being ready, for balancers to notice.
+    pub drain_delay: Duration,
+}
+
+impl ServerConfig {
+    /// One process on free loopback ports.
+    pub fn embedded(data: impl Into<PathBuf>) -> Self {
+        let free_port = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
+        Self {
+            name: "all".into(),
+            replica: Replica::ONLY,
+            data: data.into(),
+            formats: Vec::new(),
+            grpc: free_port,
+            http: free_port,
+            nats: None,
+            tls: Tls::default(),
+            advertise: None,
+            public_url: None,
+            drain_delay: Duration::ZERO,
+        }
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        if self.nats.is_some() && self.grpc.ip().is_unspecified() && self.advertise.is_none() {
+            let problem = format!("other services cannot reach {}; give --advertise HOST:PORT", self.grpc);
+            return Err(Error::Invalid(problem));
+        }
+        Ok(())
+    }
+
+    /// The certificates and keys, which may be renewed while the server runs.
+    pub(super) fn renewable_files(&self) -> Vec<PathBuf> {
+        self.tls.files().chain(self.nats.iter().flat_map(NatsConfig::files)).cloned().collect()
+    }
+}

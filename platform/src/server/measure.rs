@@ -1,0 +1,45 @@
+//! Counts and times each call, up to the head of its answer.
+
+use std::{collections::HashMap, sync::LazyLock, time::Instant};
+
+use axum::{
+    extract::{MatchedPath, Request},
+    middleware::Next,
+    response::Response,
+};
+use tonic::Code;
+
+use crate::metrics;
+
+const OTLP_PATHS: [&str; 2] = [
+    "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
+    "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
+];
+
+/// The path of every method, with whether it answers in a stream.
+pub(super) static METHODS: LazyLock<HashMap<String, bool>> = LazyLock::new(|| {
+    let own = inquest_proto::internal::methods().into_iter().map(|it| (it.path(), it.answers_in_a_stream));
+    own.chain(OTLP_PATHS.map(|path| (path.to_owned(), false))).collect()
+});
+
+pub(super) async fn call(request: Request, next: Next) -> Response {
+    // A call that was passed on is counted where it came in, and a path that a client made up is no label.
+    let is_own = !request.headers().contains_key(super::forward::PASSED_ON);
+    let (known, started) = (METHODS.get_key_value(request.uri().path()).filter(|_| is_own), Instant::now());
+    let response = next.run(request).await;
+    if let Some((path, _)) = known {
+        let code =
+            response.headers().get("grpc-status").map_or(Code::Ok, |it| Code::from_bytes(it.as_bytes()));
+        metrics::count_call(&path[1..], &format!("{code:?}"), started.elapsed());
+    }
+    response
+}
+
+pub(super) async fn request(request: Request, next: Next) -> Response {
+    let (route, started) = (request.extensions().get::<MatchedPath>().cloned(), Instant::now());
+    let response = next.run(request).await;
+    if let Some(route) = route {
+        metrics::count_call(route.as_str(), response.status().as_str(), started.elapsed());
+    }
+    response
+}

@@ -1,0 +1,88 @@
+//! What a process tells of itself without a token: that it lives, whether it is ready, and its metrics.
+
+use std::time::Duration;
+
+use axum::{
+    Router,
+    http::{StatusCode, header::CONTENT_TYPE},
+    routing::get,
+};
+use tokio_util::sync::CancellationToken;
+use tonic_health::{ServingStatus, server::HealthReporter};
+
+use crate::{Key, Platform, Result, blocking, bus::WORK, consume::DeadLetter, folder, metrics};
+
+const BUS_TIMEOUT: Duration = Duration::from_secs(2);
+const HEALTH_INTERVAL: Duration = Duration::from_secs(2);
+/// With less, the next group of writes may fail.
+const MIN_FREE_BYTES: u64 = 16 << 20;
+
+#[derive(Clone)]
+pub(super) struct Probes {
+    platform: Platform,
+    draining: CancellationToken,
+}
+
+impl Probes {
+    pub(super) fn new(platform: Platform, draining: CancellationToken) -> Self {
+        Self { platform, draining }
+    }
+
+    pub(super) fn routes(self) -> Router {
+        let probes = self.clone();
+        let ready = async move || match probes.problem().await {
+            Some(problem) => (StatusCode::SERVICE_UNAVAILABLE, format!("{problem}\n")),
+            None => (StatusCode::OK, "ready\n".into()),
+        };
+        let measured =
+            async move || ([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], blocking(move || self.measure()).await);
+        Router::new()
+            .route("/healthz", get("ok\n"))
+            .route("/readyz", get(ready))
+            .route("/metrics", get(measured))
+    }
+
+    /// Keeps gRPC's health service in step with `/readyz`.
+    pub(super) async fn report_to(self, health: HealthReporter) -> Result<()> {
+        loop {
+            let is_ready = self.problem().await.is_none();
+            metrics::READY.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(f64::from(is_ready));
+            let status = if is_ready { ServingStatus::Serving } else { ServingStatus::NotServing };
+            health.set_service_status("", status).await;
+            if self.draining.is_cancelled() {
+                return Ok(());
+            }
+            let _ = tokio::time::timeout(HEALTH_INTERVAL, self.draining.cancelled()).await;
+        }
+    }
+
+    /// A replica that rests is ready: it takes backups, and passes calls on.
+    async fn problem(&self) -> Option<&'static str> {
+        if self.draining.is_cancelled() {
+            return Some("shutting down");
+        }
+        if !matches!(tokio::time::timeout(BUS_TIMEOUT, self.platform.log(WORK).extent()).await, Ok(Ok(_))) {
+            return Some("the bus does not answer");
+        }
+        folder::free_bytes(&self.platform.data)
+            .is_ok_and(|free| free < MIN_FREE_BYTES)
+            .then_some("the disk is full")
+    }
+
+    fn measure(&self) -> Vec<u8> {
+        for (service, hosted) in self.platform.hosting.all() {
+            let count = |table: &Key| hosted.store.scan::<()>(table).count() as f64;
+            metrics::REPLICAS.with_label_values(&[service]).set(self.platform.replica().count().into());
+            metrics::RESTING.with_label_values(&[service]).set(f64::from(hosted.rest.is_some()));
+            metrics::DEAD_LETTERS.with_label_values(&[service]).set(count(&DeadLetter::table()));
+            metrics::OUTBOX.with_label_values(&[service]).set(count(&crate::outbox::table()));
+            for (queue, length) in hosted.store.queue_lengths() {
+                metrics::TASKS.with_label_values(&[service, queue]).set(length as f64);
+            }
+        }
+        if let Ok(free) = folder::free_bytes(&self.platform.data) {
+            metrics::FREE_BYTES.with_label_values::<&str>(&[]).set(free as f64);
+        }
+        metrics::render()
+    }
+}

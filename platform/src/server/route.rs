@@ -1,0 +1,186 @@
+//! Sends a call to the replica that owns what it is about.
+//!
+//! That is told by a resource name, which is the first field of a request unless its method says otherwise:
+//!
+//! | Name | Answered by |
+//! |---|---|
+//! | Of a program, or below one | Its owner |
+//! | Of one resource, with `-` for the program | The replica that finds it |
+//! | Any other, in a method that merges | All replicas together |
+//! | Any other | The first replica |
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use axum::{
+    body::Body,
+    extract::{Request, State},
+    http::{HeaderValue, request::Parts},
+    middleware::Next,
+    response::Response,
+};
+use bytes::Bytes;
+use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream};
+use inquest_proto::names::{ProgramName, ProjectName};
+use prost::Message;
+use tonic::{Code, Status};
+use tonic_prost::ProstCodec;
+use tonic_types::StatusExt;
+
+use super::{
+    forward::pass_on,
+    merge::{Fan, Listing},
+};
+use crate::{Caller, Platform, replica::partition};
+
+/// Marks a call that a fellow replica has sent here, to be answered from this one's share alone.
+pub(super) const ROUTED: &str = "inquest-routed";
+const PREFIX_BYTES: usize = 5;
+/// Generated servers refuse a longer message by themselves.
+const MAX_MESSAGE_BYTES: usize = 4 << 20;
+
+type Naming = Box<dyn Fn(&[u8]) -> Option<String> + Send + Sync>;
+type Merging = Box<dyn Fn(Fan, Request) -> BoxFuture<'static, Response> + Send + Sync>;
+
+/// The methods of a gRPC service that differ from the usual.
+#[derive(Default)]
+pub struct Routing {
+    names: HashMap<&'static str, Naming>,
+    merges: HashMap<&'static str, Merging>,
+}
+
+impl Routing {
+    /// For a method whose request does not start with the name that counts.
+    #[must_use]
+    pub fn by<R: Message + Default + 'static>(
+        mut self,
+        method: &'static str,
+        name: fn(R) -> Option<String>,
+    ) -> Self {
+        self.names.insert(method, Box::new(move |message| name(R::decode(message).ok()?)));
+        self
+    }
+
+    /// For a method whose answer about all programs is made of every replica's.
+    #[must_use]
+    pub fn merged<R, A, F>(mut self, method: &'static str, merge: fn(Fan, R) -> F) -> Self
+    where
+        R: Message + Default + 'static,
+        A: Message + 'static,
+        F: Future<Output = Result<A, Status>> + Send + 'static,
+    {
+        let serve = move |fan: Fan, request: Request| {
+            let answer = tower::service_fn(move |request: tonic::Request<R>| {
+                merge(fan.clone(), request.into_inner()).map(|answer| answer.map(tonic::Response::new))
+            });
+            async move {
+                tonic::server::Grpc::new(ProstCodec::<A, R>::default())
+                    .unary(answer, request)
+                    .await
+                    .map(Body::new)
+            }
+            .boxed()
+        };
+        self.merges.insert(method, Box::new(serve));
+        self
+    }
+
+    /// For a method that gives pages of a list.
+    #[must_use]
+    pub fn listed<L: Listing>(self) -> Self {
+        self.merged(L::METHOD, |fan, request| fan.list::<L>(request))
+    }
+}
+
+pub(super) struct Table {
+    pub(super) platform: Platform,
+    pub(super) routings: BTreeMap<&'static str, Routing>,
+}
+
+pub(super) async fn dispatch(State(table): State<Arc<Table>>, request: Request, next: Next) -> Response {
+    table.dispatch(request, next).await.unwrap_or_else(Status::into_http)
+}
+
+impl Table {
+    async fn dispatch(&self, request: Request, next: Next) -> Result<Response, Status> {
+        let (platform, uri) = (&self.platform, request.uri().clone());
+        let (service, method) = uri.path().trim_start_matches('/').split_once('/').unwrap_or_default();
+        let is_administrator = request.extensions().get().is_some_and(Caller::is_administrator);
+        let replica = platform.replica();
+        let Some(routing) = self.routings.get(service).filter(|_| replica.count() > 1 || is_administrator)
+        else {
+            return Ok(next.run(request).await);
+        };
+        let (mut head, body) = request.into_parts();
+        let (first, body) = peek(body).await?;
+        let message = first.get(PREFIX_BYTES..).unwrap_or_default();
+        let name =
+            routing.names.get(method).map_or_else(|| String::decode(message).ok(), |name| name(message));
+        let words: Vec<&str> = name.iter().flat_map(|name| name.split('/')).collect();
+        let Some(project) = words.get(1).and_then(|id| ProjectName::new(id).ok()) else {
+            // Any replica can say what is wrong with it.
+            return Ok(next.run(Request::from_parts(head, body)).await);
+        };
+        // Any other token is refused for a mistyped project, where this one would get empty lists.
+        if is_administrator {
+            platform.projects().find(&project).await?;
+        }
+        let is_routed =
+            head.headers.insert(ROUTED, HeaderValue::from_static("1")).is_some() || replica.count() == 1;
+        let is_sought = words.len() > 4 && words[2..4] == ["programs", "-"];
+        let owner = match (ProgramName::of(name.as_deref().unwrap_or_default()), routing.merges.get(method)) {
+            (Ok(program), _) => replica.owner(partition(&program)),
+            (_, merge) if is_routed && (is_sought || merge.is_some()) => replica.ordinal(),
+            _ if is_sought => return self.seek(head, first, &words.join("/")).await,
+            (_, Some(merge)) => {
+                return Ok(merge(Fan::new(platform.clone(), &head), Request::from_parts(head, body)).await);
+            }
+            (_, None) => 0,
+        };
+        let request = Request::from_parts(head, body);
+        match owner == replica.ordinal() {
+            true => Ok(next.run(request).await),
+            false if is_routed => {
+                Err(Status::unavailable("the replicas disagree on how many they are; retry later"))
+            }
+            false => pass_on(platform, platform.peers.name(), owner, request).await,
+        }
+    }
+
+    /// Asks one replica after the other, until one has the resource.
+    async fn seek(&self, head: Parts, message: Bytes, name: &str) -> Result<Response, Status> {
+        let (mut absent, mut down) = (None, None);
+        for ordinal in 0..self.platform.replica().count() {
+            let request = Request::from_parts(head.clone(), Body::from(message.clone()));
+            let response = pass_on(&self.platform, self.platform.peers.name(), ordinal, request).await;
+            let response = response.unwrap_or_else(Status::into_http);
+            let is_of_name =
+                |it: &Status| it.get_details_resource_info().is_some_and(|it| it.resource_name == name);
+            match Status::from_header_map(response.headers()) {
+                Some(status) if status.code() == Code::NotFound && is_of_name(&status) => {
+                    absent = Some(status)
+                }
+                Some(status) if status.code() == Code::Unavailable => down = Some(status),
+                _ => return Ok(response),
+            }
+        }
+        Err(down.or(absent).expect("there is a replica"))
+    }
+}
+
+/// The first message with its prefix, as far as it comes, and a body that still starts with it.
+async fn peek(body: Body) -> Result<(Bytes, Body), Status> {
+    let (mut rest, mut start, mut wanted) = (body.into_data_stream().fuse(), Vec::new(), PREFIX_BYTES);
+    while start.len() < wanted {
+        let Some(chunk) = rest.next().await else { break };
+        start.extend(chunk.map_err(|_| Status::cancelled("the request was cut off"))?);
+        if let Some([_, length @ ..]) = start.first_chunk::<PREFIX_BYTES>() {
+            let length = u32::from_be_bytes(*length) as usize;
+            wanted = PREFIX_BYTES + if length > MAX_MESSAGE_BYTES { 0 } else { length };
+        }
+    }
+    let start = Bytes::from(start);
+    Ok((start.slice(..wanted.min(start.len())), Body::from_stream(stream::iter([Ok(start)]).chain(rest))))
+}

@@ -1,0 +1,102 @@
+//! A server that answers, until it is shut down or needs a new start.
+
+use std::{fs, net::SocketAddr, path::PathBuf, time::Duration};
+
+use tokio_util::sync::CancellationToken;
+
+use crate::{Error, Platform, Result, ServerConfig, hosting::Orders, lock};
+
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+const WATCH_INTERVAL: Duration = Duration::from_millis(500);
+/// Replicas take on a renewed certificate one after the other.
+const RENEWAL_STEP: Duration = Duration::from_secs(15);
+
+/// Dropping it starts a shutdown without waiting for it.
+pub struct Running {
+    pub platform: Platform,
+    /// Where a client on this machine reaches gRPC.
+    pub grpc: SocketAddr,
+    /// Where a client on this machine reaches HTTP.
+    pub http: SocketAddr,
+    pub(super) draining: CancellationToken,
+    outdated: CancellationToken,
+    drain_delay: Duration,
+}
+
+/// Why a server has ended, if no part failed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Interrupted,
+    /// A pause, a restore or a renewed certificate takes effect at a new start.
+    Outdated,
+}
+
+impl Running {
+    pub(super) fn new(platform: Platform, grpc: SocketAddr, http: SocketAddr, config: &ServerConfig) -> Self {
+        let (draining, outdated) = (platform.stopping().child_token(), CancellationToken::new());
+        Self { platform, grpc, http, draining, outdated, drain_delay: config.drain_delay }
+    }
+
+    /// Serves until `interrupted` completes, a part fails or a new start is needed, and then shuts down.
+    pub async fn serve_until(self, interrupted: impl Future<Output = ()>) -> Result<Ending> {
+        let ending = tokio::select! {
+            () = interrupted => Ending::Interrupted,
+            () = self.platform.stopping().cancelled() => Ending::Interrupted,
+            () = self.outdated.cancelled() => Ending::Outdated,
+        };
+        self.draining.cancel();
+        self.platform.stopping().run_until_cancelled(tokio::time::sleep(self.drain_delay)).await;
+        self.shutdown().await.map(|()| ending)
+    }
+
+    /// Lets calls end, for a while. Unfinished tasks go on at the next start. The error is that of a
+    /// part that failed, if one did.
+    pub async fn shutdown(self) -> Result<()> {
+        self.platform.stopping().cancel();
+        self.platform.background.close();
+        if tokio::time::timeout(DRAIN_TIMEOUT, self.platform.background.wait()).await.is_err() {
+            tracing::warn!("some calls were cut off by the shutdown");
+        }
+        let closed = self.platform.hosting.close();
+        lock(&self.platform.failure).take().map_or(closed, |failure| Err(Error::Invalid(failure)))
+    }
+
+    pub(super) fn watch_for_changes(&self, files: Vec<PathBuf>) {
+        let (platform, outdated) = (self.platform.clone(), self.outdated.clone());
+        self.platform.spawn("the watch for changes", async move {
+            let contents = || files.iter().map(|path| fs::read(path).ok()).collect::<Option<Vec<_>>>();
+            let first = contents();
+            while !has_new_orders(&platform).await {
+                if contents().is_some_and(|now| Some(now) != first) {
+                    tracing::info!("a certificate or a key has changed");
+                    // The first waits too, since a certificate and its key may be written one after the other.
+                    tokio::time::sleep(WATCH_INTERVAL * 4 + RENEWAL_STEP * platform.replica().ordinal())
+                        .await;
+                    break;
+                }
+                tokio::time::sleep(WATCH_INTERVAL).await;
+            }
+            outdated.cancel();
+            Ok(())
+        });
+    }
+}
+
+async fn has_new_orders(platform: &Platform) -> bool {
+    for (service, hosted) in platform.hosting.all() {
+        let Some(old) = hosted.orders else { continue };
+        // While a pause lasts, a restore may change the size. A registry that was lost says nothing.
+        let differs =
+            |new: Orders| new.pause != old.pause || (new.pause.is_none() && new.size.is_some() && new != old);
+        if Orders::of(platform.registry(), service).await.is_ok_and(differs) {
+            return true;
+        }
+    }
+    false
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.platform.stopping().cancel();
+    }
+}

@@ -1,0 +1,78 @@
+//! What all services share: embedded when they are one process, and on NATS when they are several.
+
+use std::{
+    path::Path,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Blobs, Error, Memos, NatsConfig, Registry, Result, Store,
+    backoff::Backoff,
+    blobs,
+    bus::{
+        Log, TOPICS,
+        embedded::{self, EmbeddedLog},
+        jetstream::JetStreamLog,
+    },
+    folder, memos, registry,
+};
+
+const REGISTRY_FORMAT_VERSION: u32 = 1;
+
+pub(crate) struct Shared {
+    /// In the order of [`TOPICS`].
+    pub(crate) logs: Vec<Arc<dyn Log>>,
+    pub(crate) blobs: Blobs,
+    pub(crate) registry: Registry,
+    pub(crate) memos: Memos,
+}
+
+impl Shared {
+    pub(crate) fn embedded(data: &Path, stopping: &CancellationToken) -> Result<Self> {
+        let buses = TOPICS.map(|topic| format!("bus/{}", topic.short_name()));
+        let mut parts = vec![(registry::NAME, REGISTRY_FORMAT_VERSION), ("blobs", blobs::FORMAT_VERSION)];
+        parts.extend(buses.iter().map(|bus| (bus.as_str(), embedded::FORMAT_VERSION)));
+        folder::refuse_newer(data, &parts)?;
+        // The registry comes first, because its lock keeps a second process off the bus's files.
+        let store = Store::open(&data.join(registry::NAME), REGISTRY_FORMAT_VERSION, stopping.clone())?;
+        let mut logs = Vec::<Arc<dyn Log>>::new();
+        for (topic, bus) in TOPICS.into_iter().zip(&buses) {
+            logs.push(Arc::new(EmbeddedLog::open(&data.join(bus), topic)?));
+        }
+        Ok(Self {
+            logs,
+            blobs: Blobs::in_folder(&data.join("blobs"))?,
+            registry: Registry::local(store.clone(), registry::NAME),
+            memos: Memos(Registry::local(store, memos::NAME)),
+        })
+    }
+
+    async fn on_nats(config: &NatsConfig) -> Result<Self> {
+        let (nats, mut logs) = (config.connect().await?, Vec::<Arc<dyn Log>>::new());
+        for topic in TOPICS {
+            logs.push(Arc::new(JetStreamLog::open(&nats, topic).await?));
+        }
+        Ok(Self {
+            logs,
+            blobs: Blobs::on_nats(&nats).await?,
+            registry: Registry::on_nats(&nats, registry::NAME, Duration::ZERO).await?,
+            memos: Memos(Registry::on_nats(&nats, memos::NAME, memos::LIFETIME).await?),
+        })
+    }
+
+    pub(crate) async fn await_nats(config: &NatsConfig) -> Result<Self> {
+        let (started, mut backoff) = (Instant::now(), Backoff::default());
+        loop {
+            match Self::on_nats(config).await {
+                Err(error @ Error::Nats { .. }) if started.elapsed() < config.patience => {
+                    tracing::warn!(%error, "waiting for NATS");
+                    backoff.wait().await;
+                }
+                opened => return opened,
+            }
+        }
+    }
+}

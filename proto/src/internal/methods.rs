@@ -1,0 +1,34 @@
+//! The methods of all services, as their descriptors give them.
+
+use pbjson_types::FileDescriptorSet;
+use prost::Message;
+
+pub struct Method {
+    /// Such as `inquest.v1.BucketService`.
+    pub service: String,
+    pub name: String,
+    pub answers_in_a_stream: bool,
+}
+
+impl Method {
+    /// The path of its HTTP/2 request.
+    pub fn path(&self) -> String {
+        format!("/{}/{}", self.service, self.name)
+    }
+}
+
+/// Internal ones included.
+pub fn methods() -> Vec<Method> {
+    let descriptors = FileDescriptorSet::decode(crate::FILE_DESCRIPTOR_SET).expect("the build wrote them");
+    let mut methods = Vec::new();
+    for file in &descriptors.file {
+        for service in &file.service {
+            methods.extend(service.method.iter().map(|method| Method {
+                service: format!("{}.{}", file.package(), service.name()),
+                name: method.name().to_owned(),
+                answers_in_a_stream: method.server_streaming(),
+            }));
+        }
+    }
+    methods
+}

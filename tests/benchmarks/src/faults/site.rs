@@ -1,0 +1,204 @@
+//! The processes under test. They have a network of their own, so their ports are fixed, and each is reached
+//! through a relay.
+
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use inquest_platform::{Connection, Server, ServerConfig, lock};
+
+use super::{Args, Bus, proxy::Wires};
+use crate::server::command;
+
+const SERVICES: [&str; 5] = ["ingest", "bucket", "symex", "localize", "commitsearch"];
+const NATS_PORTS: [u16; 3] = [4222, 4223, 4224];
+const FIRST_PORT: u16 = 7000;
+/// From a port to that of its relay, and to that of its routes or its HTTP.
+const RELAY: u16 = 10_000;
+const SECOND: u16 = 2000;
+const TOKEN: &str = "the-administrator-of-this-run";
+const RESTART_INTERVAL: Duration = Duration::from_millis(500);
+
+pub(super) struct Site {
+    pub(super) wires: Wires,
+    /// Inquest's data lies on a small file system of its own.
+    disk: PathBuf,
+    folder: PathBuf,
+    inquest: PathBuf,
+    nats: Option<String>,
+    entries: Vec<u16>,
+    nodes: Arc<Mutex<Vec<Node>>>,
+}
+
+struct Node {
+    name: String,
+    command: Command,
+    child: Option<Child>,
+    is_held_down: bool,
+}
+
+impl Site {
+    pub(super) async fn start(args: &Args, inquest: &Path, folder: &Path) -> Result<Self> {
+        let (disk, wires, mut commands) = (folder.join("disk"), Wires::default(), Vec::new());
+        fs::create_dir(&disk)?;
+        let size = format!("size={}m", 512 + args.reports / 50);
+        run(Command::new("mount").args(["-t", "tmpfs", "-o", &size, "disk"]).arg(&disk))?;
+        let urls = NATS_PORTS.map(|port| format!("nats://127.0.0.1:{}", port + RELAY)).join(",");
+        let nats = (args.bus == Bus::Nats).then_some(urls);
+        let mut process = |name: String, words: &[&str], port: u16| {
+            let mut call = command(inquest);
+            call.args(words).arg("--data").arg(disk.join(&name)).env("INQUEST_REPOSITORIES", folder);
+            call.args([format!("--grpc=127.0.0.1:{port}"), format!("--http=127.0.0.1:{}", port + SECOND)]);
+            call.env("INQUEST_INVESTIGATIONS_PER_HOUR", "200").env("INQUEST_ADMIN_TOKEN", TOKEN);
+            call.env("INQUEST_ADVERTISE", format!("127.0.0.1:{}", port + RELAY))
+                .env("INQUEST_ORDINAL", &name);
+            call.env("INQUEST_REPLICAS", args.replicas.to_string())
+                .envs(nats.iter().map(|urls| ("INQUEST_NATS", urls)));
+            call.env("INQUEST_NATS_COPIES", "3").env("INQUEST_NATS_WAIT", "5m");
+            commands.push((name, call, port));
+        };
+        let replicas = if nats.is_some() { args.replicas } else { 1 };
+        match nats {
+            None => process("all".into(), &["up"], FIRST_PORT),
+            Some(_) => {
+                let all =
+                    SERVICES.iter().flat_map(|service| (0..replicas).map(move |ordinal| (service, ordinal)));
+                for ((service, ordinal), port) in all.zip(FIRST_PORT..) {
+                    process(format!("{service}-{ordinal}"), &["serve", service], port);
+                }
+            }
+        }
+        let routes = NATS_PORTS.map(|port| format!("nats://127.0.0.1:{}", port + SECOND)).join(",");
+        for port in NATS_PORTS.into_iter().filter(|_| nats.is_some()) {
+            let (name, mut call) = (format!("nats-{port}"), Command::new("nats-server"));
+            call.args(["-js", "-a", "127.0.0.1", "-p", &port.to_string(), "-n", &name, "--routes", &routes]);
+            call.args([
+                "--cluster",
+                &format!("nats://127.0.0.1:{}", port + SECOND),
+                "--cluster_name",
+                "site",
+            ]);
+            call.args(["--no_advertise", "-sd"]).arg(folder.join(&name));
+            commands.push((name, call, port));
+        }
+        let mut nodes = Vec::new();
+        for (name, mut command, port) in commands {
+            wires.relay(port + RELAY, port).await?;
+            command.stdout(Stdio::null()).stderr(File::create(folder.join(&name).with_extension("log"))?);
+            let child = Some(command.spawn().with_context(|| format!("cannot start {name}"))?);
+            nodes.push(Node { name, command, child, is_held_down: false });
+        }
+        let nodes = Arc::new(Mutex::new(nodes));
+        tokio::spawn(supervise(nodes.clone()));
+        let entries = (0..replicas).map(|ordinal| FIRST_PORT + ordinal + RELAY).collect();
+        Ok(Self { wires, disk, folder: folder.to_owned(), inquest: inquest.to_owned(), nats, entries, nodes })
+    }
+
+    pub(super) fn names(&self) -> Vec<String> {
+        lock(&self.nodes).iter().map(|node| node.name.clone()).collect()
+    }
+
+    fn token(&self) -> Result<String> {
+        if self.nats.is_some() {
+            return Ok(TOKEN.into());
+        }
+        let credentials: serde_json::Value =
+            serde_json::from_slice(&fs::read(self.disk.join("all/credentials.json"))?)?;
+        Ok(credentials["token"].as_str().context("there is no token")?.into())
+    }
+
+    /// One to each replica of ingest.
+    pub(super) fn connections(&self) -> Result<Vec<Connection>> {
+        let connect = |port| Ok(inquest_platform::connect(&format!("127.0.0.1:{port}"), &self.token()?)?);
+        self.entries.iter().map(connect).collect()
+    }
+
+    /// The standard output of a client's command. It runs on another thread, since the relays must go on.
+    pub(super) async fn call(&self, words: &[&str]) -> Result<String> {
+        let mut call = command(&self.inquest);
+        call.args(words).env("INQUEST_SERVER", format!("127.0.0.1:{}", self.entries[0]));
+        call.env("INQUEST_TOKEN", self.token()?).current_dir(&self.folder);
+        inquest_platform::blocking(move || run(&mut call)).await
+    }
+
+    /// Ends a process with SIGKILL, and keeps it down.
+    pub(super) fn kill(&self, name: &str) {
+        for node in lock(&self.nodes).iter_mut().filter(|node| node.name == name) {
+            node.is_held_down = true;
+            node.stop();
+        }
+    }
+
+    pub(super) fn fill_disk(&self) -> Result<()> {
+        let mut ballast = File::create(self.disk.join("ballast"))?;
+        let _ = std::io::copy(
+            &mut std::io::repeat(0),
+            &mut std::io::BufWriter::with_capacity(1 << 20, &mut ballast),
+        );
+        ensure!(inquest_platform::free_bytes(&self.disk)? < 16 << 20, "the disk did not fill");
+        Ok(())
+    }
+
+    pub(super) fn heal(&self) {
+        let _ = fs::remove_file(self.disk.join("ballast"));
+        lock(&self.nodes).iter_mut().for_each(|node| node.is_held_down = false);
+    }
+
+    /// A process of the harness's own on the same bus. The embedded bus takes only one, so its server is killed.
+    pub(super) async fn intrude(&self) -> Result<Server> {
+        self.kill("all");
+        let data = self.disk.join(if self.nats.is_some() { "intruder" } else { "all" });
+        let nats = self.nats.clone().map(Into::into);
+        Ok(Server::bind(ServerConfig { name: "intruder".into(), nats, ..ServerConfig::embedded(data) })
+            .await?)
+    }
+
+    pub(super) fn nats_urls(&self) -> Option<&str> {
+        self.nats.as_deref()
+    }
+
+    /// Each process's name and resident memory in MiB.
+    pub(super) fn memory(&self) -> Vec<(String, u64)> {
+        let measure = |node: &Node| crate::load::usage::memory(node.child.as_ref()?.id(), "VmRSS").ok();
+        lock(&self.nodes).iter().filter_map(|node| Some((node.name.clone(), measure(node)?))).collect()
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        self.names().iter().for_each(|name| self.kill(name));
+        let _ = Command::new("umount").arg("--lazy").arg(&self.disk).status();
+    }
+}
+
+impl Node {
+    fn stop(&mut self) {
+        if let Some(mut child) = self.child.take() {
+            let _ = child.kill();
+            let _ = child.wait();
+        }
+    }
+}
+
+/// Starts again whatever has ended, as a kubelet would.
+async fn supervise(nodes: Arc<Mutex<Vec<Node>>>) {
+    loop {
+        tokio::time::sleep(RESTART_INTERVAL).await;
+        for node in lock(&nodes).iter_mut().filter(|node| !node.is_held_down) {
+            if node.child.as_mut().is_none_or(|child| !matches!(child.try_wait(), Ok(None))) {
+                node.child = node.command.spawn().ok();
+            }
+        }
+    }
+}
+
+pub(super) fn run(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("cannot run {:?}", command.get_program()))?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(String::from_utf8(output.stdout)?)
+}

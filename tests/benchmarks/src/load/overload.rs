@@ -1,0 +1,94 @@
+//! Offers a server ten times what it can take. The generator shares its machine, so the server is slowed
+//! down, by being stopped for most of each tenth of a second.
+
+use std::{
+    path::Path,
+    process::{Child, Command},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use futures_util::future::join_all;
+use inquest_platform::testing::NatsServer;
+use inquest_proto::v1::ingest_service_client::IngestServiceClient;
+use tonic::Code;
+
+use super::{Failure, Fleet, Subject, send, usage};
+
+const BUGS: u64 = 1000;
+const PROBE_REPORTS: u64 = 10_000;
+const FACTOR: f64 = 10.0;
+const FLOOD_TIME: Duration = Duration::from_secs(60);
+const CONNECTIONS: usize = 200;
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
+const THROTTLE: &str = "while kill -STOP $0; do sleep 0.095; kill -CONT $0; sleep 0.005; done";
+
+struct Throttle(Child, u32);
+
+pub(super) async fn run(inquest: &Path) -> Result<()> {
+    for nats in [None, Some(NatsServer::start())] {
+        println!("{}:", if nats.is_some() { "Over NATS" } else { "On the embedded bus" });
+        flood(&Subject::start(inquest, nats.as_ref())?).await?;
+    }
+    Ok(())
+}
+
+async fn flood(subject: &Subject) -> Result<()> {
+    let (fleet, server) = (Fleet { reports: 1_000_000, bugs: BUGS }, subject.server.process_id());
+    let mut failures: Vec<Failure> =
+        (0..PROBE_REPORTS).map(|number| fleet.failure_among(number, BUGS)).collect();
+    let throttle = Throttle(Command::new("sh").args(["-c", THROTTLE, &server.to_string()]).spawn()?, server);
+    let started = Instant::now();
+    send::reports(&subject.connection, failures.clone(), Failure::report).await?;
+    send::until_counted(&subject.connection, failures.len()).await?;
+    let sustained = PROBE_REPORTS as f64 / started.elapsed().as_secs_f64();
+
+    let connections = (0..CONNECTIONS).map(|_| subject.server.connect()).collect::<Result<Vec<_>>>()?;
+    let (started, mut calls) = (Instant::now(), Vec::new());
+    while started.elapsed() < FLOOD_TIME {
+        while (calls.len() as f64) < FACTOR * sustained * started.elapsed().min(FLOOD_TIME).as_secs_f64() {
+            let failure = fleet.failure_among(failures.len() as u64, BUGS);
+            let mut client = IngestServiceClient::new(connections[calls.len() % CONNECTIONS].clone());
+            let call =
+                async move { client.submit_report(send::request(failure, Failure::report)).await.map(drop) };
+            calls.push(tokio::spawn(
+                async move { (failure, tokio::time::timeout(CLIENT_TIMEOUT, call).await) },
+            ));
+            failures.push(failure);
+        }
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    let (offered, mut unsent, mut refused) = (calls.len(), Vec::new(), 0);
+    for outcome in join_all(calls).await {
+        match outcome? {
+            (_, Ok(Ok(()))) => {}
+            (failure, Ok(Err(status))) => {
+                ensure!(matches!(status.code(), Code::ResourceExhausted | Code::Unavailable), "{status}");
+                refused += 1;
+                unsent.push(failure);
+            }
+            (failure, Err(_)) => unsent.push(failure),
+        }
+    }
+    println!(
+        "  sustains {sustained:.0} a second; of {offered} in {FLOOD_TIME:?}, {} were taken, {refused} told to retry and {} timed out",
+        offered - unsent.len(),
+        unsent.len() - refused
+    );
+    println!("  peak memory {} MiB", usage::memory(server, "VmHWM")?);
+
+    drop(throttle);
+    let started = Instant::now();
+    send::reports(&subject.connection, unsent, Failure::report).await?;
+    send::until_counted(&subject.connection, failures.len()).await?;
+    println!("  at full speed again, all were sent and counted within {:.0?}", started.elapsed());
+    send::check_counts(&subject.connection, failures.iter()).await
+}
+
+impl Drop for Throttle {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+        let _ = Command::new("sh").args(["-c", "kill -CONT $0", &self.1.to_string()]).status();
+    }
+}

@@ -1,0 +1,42 @@
+# For `promtool test rules`.
+rule_files: [../../deploy/helm/inquest/files/alerts.yaml]
+tests:
+  - name: a healthy server is quiet
+    input_series:
+      - {series: 'inquest_ready{instance="a"}', values: 1x60}
+      - {series: 'inquest_replicas{instance="a",role="bucket"}', values: 1x60}
+      - {series: 'inquest_resting{instance="a",role="bucket"}', values: 0x60}
+      - {series: 'inquest_lag_seconds{role="bucket",log="work"}', values: 4x60}
+      - {series: 'inquest_log_fullness_ratio{log="work"}', values: 0.3x60}
+      - {series: 'inquest_log_fullness_ratio{log="events"}', values: 1x60}
+      - {series: 'inquest_drops_total{source="sentry",reason="malformed"}', values: 0+9x60}
+      - {series: 'inquest_calls_total{code="NotFound"}', values: 0+9x60}
+      - {series: 'inquest_outbox_messages{role="bucket"}', values: 0 5000 0x58}
+      - {series: 'inquest_dead_letters{role="bucket"}', values: 0x60}
+      - {series: 'inquest_disk_free_bytes{instance="a"}', values: 9000000000-1000x60}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 50m, exp_samples: []}
+  - name: every ailment is told
+    input_series:
+      - {series: 'inquest_ready{instance="a"}', values: 0x60}
+      - {series: 'inquest_replicas{instance="a",role="bucket"}', values: 3x60}
+      - {series: 'inquest_resting{instance="a",role="bucket"}', values: 1x60}
+      - {series: 'inquest_lag_seconds{role="bucket",log="work"}', values: 0+60x60}
+      - {series: 'inquest_log_fullness_ratio{log="work"}', values: 0.9x60}
+      - {series: 'inquest_drops_total{source="sentry",reason="backlog"}', values: 0+9x60}
+      - {series: 'inquest_drops_total{source="events",reason="expired"}', values: 7x60}
+      - {series: 'inquest_calls_total{code="Unavailable"}', values: 0+9x60}
+      - {series: 'inquest_outbox_messages{role="bucket"}', values: 5000x60}
+      - {series: 'inquest_dead_letters{role="bucket"}', values: 1x60}
+      - {series: 'inquest_disk_free_bytes{instance="a"}', values: 9000000000-90000000x60}
+    promql_expr_test:
+      - expr: count(ALERTS{alertstate="firing"})
+        eval_time: 50m
+        exp_samples: [{labels: "{}", value: 11}]
+  - name: silence is told
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: InquestDown
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: No process of Inquest is scraped.}
