@@ -66,7 +66,28 @@ pub(crate) async fn investigate(case: &Case) -> Result<Investigation> {
         .prefix("inquest-data-")
         .tempdir()
         .context("cannot make a temporary folder")?;
-    let settings = Settings {
+    let token = Access::new_secret();
+    let config = ServerConfig::embedded(data.path());
+    let running = services::start(config, settings(case).into_services(&token)).await?;
+    let connection = running.platform.connection_as(&token)?;
+    let investigation = async {
+        let project = ProjectName::parse(&services::default_project(connection.clone()).await?.name)?;
+        let client = Client { connection, project };
+        let name = open(&client, &client.program(&program)?, case).await?;
+        verdict::follow(&client, &name).await
+    };
+    let investigation = tokio::select! {
+        investigation = investigation => investigation,
+        () = interrupted => Err(anyhow::anyhow!("interrupted")),
+    };
+    running.shutdown().await?;
+    telemetry.stop().await;
+    investigation
+}
+
+/// Those of a server that works on one case.
+pub(crate) fn settings(case: &Case) -> Settings {
+    Settings {
         bucket: BucketSettings {
             investigations_per_hour: 0,
             budget: case.budget,
@@ -85,24 +106,7 @@ pub(crate) async fn investigate(case: &Case) -> Result<Investigation> {
             shared_index: cache::folder("index"),
             ..Default::default()
         },
-    };
-    let token = Access::new_secret();
-    let config = ServerConfig::embedded(data.path());
-    let running = services::start(config, settings.into_services(&token)).await?;
-    let connection = running.platform.connection_as(&token)?;
-    let investigation = async {
-        let project = ProjectName::parse(&services::default_project(connection.clone()).await?.name)?;
-        let client = Client { connection, project };
-        let name = open(&client, &client.program(&program)?, case).await?;
-        verdict::follow(&client, &name).await
-    };
-    let investigation = tokio::select! {
-        investigation = investigation => investigation,
-        () = interrupted => Err(anyhow::anyhow!("interrupted")),
-    };
-    running.shutdown().await?;
-    telemetry.stop().await;
-    investigation
+    }
 }
 
 /// Checks the repository, the range and the manifest, and returns the program's name.
@@ -133,23 +137,13 @@ fn folder_name(repository: &Path) -> String {
 }
 
 /// Registers the program and its build, sends the report, and opens the investigation of its bucket.
-async fn open(client: &Client, program: &ProgramName, case: &Case) -> Result<String> {
+pub(crate) async fn open(client: &Client, program: &ProgramName, case: &Case) -> Result<String> {
     let progress = Progress::start();
     progress.doing("reading the repository");
     let watch = WatchEventsRequest { parent: program.to_string(), from_oldest: true, ..Default::default() };
     let mut events = client.of(EventServiceClient::new).watch_events(watch).await?.into_inner();
 
-    let mut commit_search = client.of(CommitSearchServiceClient::new);
-    let repository = case.repository.canonicalize()?;
-    let repository = repository.to_str().context("the repository's path must be UTF-8")?.to_owned();
-    commit_search
-        .create_program(CreateProgramRequest {
-            parent: client.project.to_string(),
-            program_id: program.id().into(),
-            program: Some(Program { repository, ..Program::default() }),
-            ..Default::default()
-        })
-        .await?;
+    register_program(client, program, &case.repository).await?;
     let version = inquest_proto::names::checked_id("", &case.bad).unwrap_or_else(|_| "bad".into());
     let build = Build {
         version: version.clone(),
@@ -159,9 +153,14 @@ async fn open(client: &Client, program: &ProgramName, case: &Case) -> Result<Str
     };
     let request =
         CreateBuildRequest { parent: program.to_string(), build: Some(build), ..Default::default() };
-    commit_search.create_build(request).await?;
+    let build = client.of(CommitSearchServiceClient::new).create_build(request).await?.into_inner();
     // The bucket service hears of the build by this event, and should do so before the report comes.
-    events.message().await?;
+    while let Some(event) = events.message().await? {
+        if matches!(event.data, Some(Data::BuildRegistered(it)) if it.build.as_ref().is_some_and(|it| it.name == build.name))
+        {
+            break;
+        }
+    }
 
     let report = Report {
         program: program.id().into(),
@@ -196,4 +195,21 @@ async fn open(client: &Client, program: &ProgramName, case: &Case) -> Result<Str
         ..Default::default()
     };
     Ok(client.of(InvestigationServiceClient::new).create_investigation(request).await?.into_inner().name)
+}
+
+/// Calling it again changes nothing.
+pub(crate) async fn register_program(
+    client: &Client,
+    program: &ProgramName,
+    repository: &Path,
+) -> Result<()> {
+    let repository = repository.canonicalize()?;
+    let repository = repository.to_str().context("the repository's path must be UTF-8")?.to_owned();
+    let request = CreateProgramRequest {
+        parent: client.project.to_string(),
+        program_id: program.id().into(),
+        program: Some(Program { repository, ..Program::default() }),
+        request_id: "the case".into(),
+    };
+    Ok(client.of(CommitSearchServiceClient::new).create_program(request).await.map(drop)?)
 }

@@ -9,6 +9,7 @@ mod config_file;
 mod credentials;
 mod demo;
 mod dumps;
+mod examples;
 mod given;
 mod input;
 mod output;
@@ -35,7 +36,7 @@ use crate::output::Output;
 /// From a crash report to the bug, an input that triggers it, the faulty line and the commit that
 /// brought it in.
 #[derive(Parser)]
-#[command(name = "inquest", version, max_term_width = 100)]
+#[command(name = "inquest", version, max_term_width = 100, mut_subcommands = examples::add)]
 struct Cli {
     /// Print only JSON on standard output, one value a line
     #[arg(long, global = true, display_order = 900)]

@@ -27,6 +27,14 @@ pub(crate) enum Service {
     Localize,
     /// Rank and verify commits, and keep programs and builds
     Commitsearch(CommitSearchSettings),
+    /// Serve the web pages
+    Console(ConsoleSettings),
+}
+
+#[derive(Clone, Default, clap::Args)]
+pub(crate) struct ConsoleSettings {
+    #[arg(skip)]
+    pub(crate) config: inquest_console::Config,
 }
 
 /// The settings of a process that runs all five services.
@@ -105,8 +113,7 @@ pub(crate) struct SymexSettings {
 #[derive(Clone, Default, clap::Args)]
 pub(crate) struct CommitSearchSettings {
     /// A folder below which programs' repositories may be read; {project} in it stands for the project's id.
-    /// Repeat it for more [default: for
-    /// `up`, the current folder]
+    /// Repeat it for more [default: for `up`, the current folder]
     #[arg(long = "repositories", env = "INQUEST_REPOSITORIES", value_name = "DIR", value_delimiter = ':')]
     pub(crate) repository_roots: Vec<PathBuf>,
     /// A host from which programs' repositories may be fetched, as HOST, HOST:PORT or HOST/PATH; repeat it for more
@@ -144,6 +151,7 @@ impl Service {
             Self::Symex(_) => (inquest_symex::NAME, inquest_symex::FORMAT_VERSION),
             Self::Localize => (inquest_localize::NAME, inquest_localize::FORMAT_VERSION),
             Self::Commitsearch(_) => (inquest_commitsearch::NAME, inquest_commitsearch::FORMAT_VERSION),
+            Self::Console(_) => (inquest_console::NAME, inquest_console::FORMAT_VERSION),
         }
     }
 }
@@ -177,7 +185,10 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
         }
     }
     let formats = services.iter().map(Service::identity).collect();
+    let has_console =
+        config.public_url.is_some() || services.iter().any(|it| matches!(it, Service::Console(_)));
     let mut server = Server::bind(ServerConfig { formats, ..config }).await?;
+    let console_url = has_console.then(|| server.platform().public_url().to_owned());
     if services.iter().any(|service| matches!(service, Service::Ingest(_) | Service::Commitsearch(_))) {
         server.add_http_routes(inquest_commitsearch::alert_routes(server.platform().clone()));
     }
@@ -213,6 +224,7 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
                         budget,
                         alerts_per_hour,
                         retention,
+                        console_url: console_url.clone(),
                         ..Default::default()
                     },
                 )
@@ -227,6 +239,7 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
                     ..Default::default()
                 },
             ),
+            Service::Console(settings) => inquest_console::start(&mut server, settings.config),
             Service::Localize => inquest_localize::start(&mut server, inquest_localize::Config::default()),
             Service::Commitsearch(settings) => inquest_commitsearch::start(
                 &mut server,

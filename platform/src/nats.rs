@@ -12,7 +12,8 @@ use async_nats::{
 
 use crate::{Error, Result};
 
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+const READ_TIMEOUT: Duration = Duration::from_secs(20);
 /// A server that vanishes without closing its connection is noticed after three of these.
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -48,13 +49,9 @@ impl From<String> for NatsConfig {
 }
 
 impl NatsConfig {
-    /// Connects, and gives the server's version if it has JetStream.
+    /// Connects, and gives the server's version.
     pub async fn check(&self) -> Result<String> {
-        let server = self.connect().await?.context.client().server_info();
-        match server.jetstream {
-            true => Ok(server.version),
-            false => Err(Error::Invalid("JetStream is off; start nats-server with -js".into())),
-        }
+        Ok(self.connect().await?.context.client().server_info().version)
     }
 
     /// Errors never show a password.
@@ -77,7 +74,11 @@ impl NatsConfig {
             options = options.add_client_certificate(certificate.clone(), key.clone()).require_tls(true);
         }
         let action = format!("connect to {}:{}", servers[0].host(), servers[0].port());
-        let mut context = jetstream::new(options.connect(servers).await.map_err(Error::nats(&action))?);
+        let client = options.connect(servers).await.map_err(Error::nats(&action))?;
+        if !client.server_info().jetstream {
+            return Err(Error::Invalid("NATS has no JetStream; start nats-server with -js".into()));
+        }
+        let mut context = jetstream::new(client);
         context.set_timeout(REQUEST_TIMEOUT);
         Ok(Nats { context, copies: self.copies.max(1) })
     }
@@ -92,11 +93,16 @@ impl Nats {
     /// The stream of that name, made with `config` if there is none.
     pub(crate) async fn stream(&self, config: Config) -> Result<Stream> {
         let config = Config { num_replicas: self.copies, ..config };
-        let action = format!("open the stream {} (is JetStream on? start nats-server with -js)", config.name);
+        let action = format!("open the stream {}", config.name);
         match self.context.get_or_create_stream(config.clone()).await {
             Ok(stream) => Ok(stream),
             // Services that start together race to make it.
             Err(_) => self.context.get_or_create_stream(config).await.map_err(Error::nats(&action)),
         }
     }
+}
+
+/// Bounds a wait for a consumer, which stays silent if its server leaves the cluster.
+pub(crate) async fn patiently<T>(action: &str, read: impl Future<Output = T>) -> Result<T> {
+    tokio::time::timeout(READ_TIMEOUT, read).await.map_err(Error::nats(action))
 }

@@ -15,7 +15,12 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use prost::Message;
 
-use crate::{Error, Key, Result, Store, backoff::Backoff, lock, nats::Nats};
+use crate::{
+    Error, Key, Result, Store,
+    backoff::Backoff,
+    lock,
+    nats::{Nats, patiently},
+};
 
 pub(crate) const NAME: &str = "registry";
 /// Changes are watched. This bounds how long one can go unnoticed when the watch is broken.
@@ -115,7 +120,9 @@ impl Registry {
             }
             Backend::Nats(bucket) => {
                 let keys = bucket.keys().await.map_err(Error::nats("list the registry"))?;
-                keys.try_collect().await.map_err(Error::nats("list the registry"))?
+                patiently("list the registry", keys.try_collect())
+                    .await?
+                    .map_err(Error::nats("list the registry"))?
             }
         };
         keys.retain(|key| key.starts_with(prefix));

@@ -17,10 +17,15 @@ use crate::{
         embedded::{self, EmbeddedLog},
         jetstream::JetStreamLog,
     },
-    folder, memos, registry,
+    folder, memos,
+    nats::Nats,
+    registry,
 };
 
 const REGISTRY_FORMAT_VERSION: u32 = 1;
+/// A cluster that answers may still be choosing its leaders.
+const ELECTION_TIME: Duration = Duration::from_secs(60);
+const PROBE_KEY: &str = "probe";
 
 pub(crate) struct Shared {
     /// In the order of [`TOPICS`].
@@ -50,24 +55,30 @@ impl Shared {
         })
     }
 
-    async fn on_nats(config: &NatsConfig) -> Result<Self> {
-        let (nats, mut logs) = (config.connect().await?, Vec::<Arc<dyn Log>>::new());
+    async fn on_nats(nats: &Nats) -> Result<Self> {
+        let mut logs = Vec::<Arc<dyn Log>>::new();
         for topic in TOPICS {
-            logs.push(Arc::new(JetStreamLog::open(&nats, topic).await?));
+            logs.push(Arc::new(JetStreamLog::open(nats, topic).await?));
         }
-        Ok(Self {
+        let shared = Self {
             logs,
-            blobs: Blobs::on_nats(&nats).await?,
-            registry: Registry::on_nats(&nats, registry::NAME, Duration::ZERO).await?,
-            memos: Memos(Registry::on_nats(&nats, memos::NAME, memos::LIFETIME).await?),
-        })
+            blobs: Blobs::on_nats(nats).await?,
+            registry: Registry::on_nats(nats, registry::NAME, Duration::ZERO).await?,
+            memos: Memos(Registry::on_nats(nats, memos::NAME, memos::LIFETIME).await?),
+        };
+        // A stream that another process has just made answers for itself before it takes messages.
+        shared.registry.delete(PROBE_KEY).await.map(|()| shared)
     }
 
     pub(crate) async fn await_nats(config: &NatsConfig) -> Result<Self> {
         let (started, mut backoff) = (Instant::now(), Backoff::default());
         loop {
-            match Self::on_nats(config).await {
-                Err(error @ Error::Nats { .. }) if started.elapsed() < config.patience => {
+            let (opened, patience) = match config.connect().await {
+                Ok(nats) => (Self::on_nats(&nats).await, config.patience.max(ELECTION_TIME)),
+                Err(error) => (Err(error), config.patience),
+            };
+            match opened {
+                Err(error @ Error::Nats { .. }) if started.elapsed() < patience => {
                     tracing::warn!(%error, "waiting for NATS");
                     backoff.wait().await;
                 }

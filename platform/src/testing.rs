@@ -3,6 +3,7 @@
 
 use std::{
     fs,
+    net::TcpListener,
     path::Path,
     process::{Child, Command, Stdio},
     time::{Duration, Instant},
@@ -22,6 +23,7 @@ use crate::{
 
 /// Long enough for a machine that is busy with other tests.
 pub const PATIENCE: Duration = Duration::from_secs(180);
+const CONFIG_FILE: &str = "nats.conf";
 
 /// Publishes an event as another service would.
 pub async fn publish(platform: &Platform, data: Data) {
@@ -73,7 +75,26 @@ pub struct NatsServer {
 
 impl NatsServer {
     pub fn start() -> Self {
+        Self::with_config("")
+    }
+
+    /// Three servers that form a cluster.
+    pub fn cluster() -> [Self; 3] {
+        let free = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").expect("a free port"));
+        let routes = free.map(|listener| listener.local_addr().expect("an address").to_string());
+        let all = routes.each_ref().map(|route| format!("nats://{route}"));
+        routes.map(|own| {
+            let name = own.replace(['.', ':'], "-");
+            Self::with_config(&format!(
+                "server_name: n{name}\ncluster {{ name: test, listen: {own:?}, routes: {all:?} }}"
+            ))
+        })
+    }
+
+    /// With this text as its configuration file.
+    pub fn with_config(config: &str) -> Self {
         let folder = tempfile::tempdir().expect("a temporary folder");
+        fs::write(folder.path().join(CONFIG_FILE), config).expect("the folder is writable");
         let (process, url) = launch(folder.path(), "-1");
         Self { url, process, folder }
     }
@@ -123,6 +144,8 @@ fn launch(folder: &Path, port: &str) -> (Child, String) {
         command
             .args(["-js", "-a", "127.0.0.1", "-p", port, "-sd"])
             .arg(folder)
+            .arg("--config")
+            .arg(folder.join(CONFIG_FILE))
             .arg("--ports_file_dir")
             .arg(folder);
         command.stdin(Stdio::null()).stderr(Stdio::null()).spawn()

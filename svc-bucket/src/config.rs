@@ -17,6 +17,15 @@ pub struct Config {
     pub alerts_per_hour: u32,
     pub retention: Retention,
     pub clock: Clock,
+    /// Where the web console is served, without a last slash.
+    pub console_url: Option<String>,
+}
+
+impl Config {
+    /// A resource's page in the console, or nothing.
+    pub(crate) fn page(&self, name: &str) -> String {
+        self.console_url.as_ref().map(|url| format!("{url}/{name}")).unwrap_or_default()
+    }
 }
 
 /// What bounds the disk.
@@ -53,6 +62,7 @@ impl Default for Config {
             alerts_per_hour: 10,
             retention: Retention::default(),
             clock: Clock::default(),
+            console_url: None,
         }
     }
 }

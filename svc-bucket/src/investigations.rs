@@ -52,7 +52,7 @@ pub(crate) fn open(
     let now = SystemTime::now();
     let deadline = time::timestamp(now + case.budget + service.config.allowance);
     let summary = format!("{} in version {}", stored.record.title.signature, case.build.version);
-    let mut bucket = present::bucket(txn, program, stored, service.config.clock.now())?;
+    let mut bucket = present::bucket(txn, program, stored, &service.config)?;
     bucket.match_command.clear();
     let trace = match case.seen.map(|seen| trace_from(service, stored, &seen)).transpose()?.flatten() {
         Some(trace) => trace,
@@ -62,6 +62,7 @@ pub(crate) fn open(
     let inputs = case.inputs.into_iter().chain(attached).take(Attachment::MAX_COUNT).collect();
     let mut investigation = Investigation {
         name: name.clone(),
+        console_uri: service.config.page(&name),
         revision: 1,
         state: State::Running.into(),
         trigger: case.trigger.into(),

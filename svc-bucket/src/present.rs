@@ -6,8 +6,8 @@ use inquest_proto::Timestamp;
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{self, Correlation, Resolution, Trace, VersionCount};
 
-use crate::builds;
 use crate::records::{BUCKETS, Bucket, Read, Variant, hex};
+use crate::{Config, builds};
 
 /// The project that the command line works in unless it is told another.
 const DEFAULT_PROJECT: &str = "default";
@@ -20,8 +20,9 @@ pub(crate) fn bucket(
     store: &impl Read,
     program: &ProgramName,
     bucket: &Bucket,
-    now: u64,
+    config: &Config,
 ) -> Result<v1::Bucket> {
+    let (name, now) = (program.child(BUCKETS, &hex(bucket.record.id)), config.clock.now());
     let (record, tally) = (&bucket.record, &bucket.counts.tally);
     let mut versions: Vec<VersionCount> = Vec::new();
     for build in tally.builds.iter().filter(|build| build.count > 0) {
@@ -33,7 +34,8 @@ pub(crate) fn bucket(
     let is_matched = builds::latest_match(store, program, &tally.builds)?.is_some();
     let tomorrow = day_of(now) + 1;
     Ok(v1::Bucket {
-        name: program.child(BUCKETS, &hex(record.id)),
+        console_uri: config.page(&name),
+        name,
         id: hex(record.id),
         program: program.id().to_owned(),
         signature: record.title.signature.clone(),

@@ -2,6 +2,7 @@
 rule_files: [../../deploy/helm/inquest/files/alerts.yaml]
 tests:
   - name: a healthy server is quiet
+    interval: 1m
     input_series:
       - {series: 'inquest_ready{instance="a"}', values: 1x60}
       - {series: 'inquest_replicas{instance="a",role="bucket"}', values: 1x60}
@@ -17,6 +18,7 @@ tests:
     promql_expr_test:
       - {expr: ALERTS, eval_time: 50m, exp_samples: []}
   - name: every ailment is told
+    interval: 1m
     input_series:
       - {series: 'inquest_ready{instance="a"}', values: 0x60}
       - {series: 'inquest_replicas{instance="a",role="bucket"}', values: 3x60}

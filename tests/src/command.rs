@@ -39,6 +39,24 @@ pub fn inquest<S: AsRef<OsStr>>(args: impl IntoIterator<Item = S>) -> Inquest {
     Inquest { command, stdin: Vec::new() }
 }
 
+/// A call of another program, by its name or by its path in the repository.
+pub fn tool<S: AsRef<OsStr>>(program: &str, args: impl IntoIterator<Item = S>) -> Inquest {
+    let mut command =
+        Command::new(if program.contains('/') { in_repository(program) } else { program.into() });
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders =
+        [BINARIES.clone(), in_repository("target/tools/bin")].into_iter().chain(env::split_paths(&path));
+    command
+        .args(args)
+        .env("PATH", env::join_paths(folders).expect("no folder has a colon"))
+        .env("no_proxy", "*");
+    Inquest { command, stdin: Vec::new() }
+}
+
+pub fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
+}
+
 pub struct Inquest {
     pub command: Command,
     stdin: Vec<u8>,
@@ -72,7 +90,7 @@ impl Inquest {
     pub fn run(mut self) -> Ran {
         let spawned =
             self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut child = spawned.expect("inquest starts");
+        let mut child = spawned.unwrap_or_else(|error| panic!("{:?}: {error}", self.command.get_program()));
         let mut stdin = child.stdin.take().expect("standard input is piped");
         // A command that refuses its input need not read all of it.
         let feeder = std::thread::spawn(move || drop(stdin.write_all(&self.stdin)));

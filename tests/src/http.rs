@@ -1,4 +1,4 @@
-//! A small HTTP server on loopback, for the product to call.
+//! A small HTTP server on loopback, for the product to call, and a client to call the product.
 
 use std::{
     collections::HashMap,
@@ -64,4 +64,22 @@ fn read(stream: &TcpStream) -> io::Result<Received> {
     let mut body = vec![0; headers.get("content-length").and_then(|length| length.parse().ok()).unwrap_or(0)];
     reader.read_exact(&mut body)?;
     Ok(Received { path, headers, body })
+}
+
+#[derive(Debug)]
+pub struct Answer {
+    /// 0 if there was none.
+    pub status: u16,
+    pub head: String,
+    pub body: String,
+}
+
+/// A request with these further arguments of `curl`.
+pub fn curl(url: &str, args: &[&str]) -> Answer {
+    let mut curl = std::process::Command::new("curl");
+    let output = curl.args(["-si", "--noproxy", "*", "-H", "Expect:"]).args(args).arg(url).output();
+    let text = String::from_utf8_lossy(&output.expect("curl is installed").stdout).into_owned();
+    let (head, body) = text.split_once("\r\n\r\n").unwrap_or_default();
+    let status = head.split(' ').nth(1).and_then(|status| status.parse().ok()).unwrap_or(0);
+    Answer { status, head: head.to_owned(), body: body.to_owned() }
 }

@@ -16,6 +16,8 @@ use crate::{Inquest, inquest};
 
 /// Long enough for a machine that is busy with other tests.
 const PATIENCE: Duration = Duration::from_secs(300);
+const SERVICES: [&str; 5] = ["ingest", "bucket", "symex", "localize", "commitsearch"];
+const CLUSTER_TOKEN: &str = "the-administrator-of-this-test";
 
 /// A running `inquest up` or `inquest serve`. It is killed when dropped.
 pub struct Process {
@@ -44,6 +46,17 @@ impl Process {
         self.data.path()
     }
 
+    /// Sets a variable for its next start.
+    pub fn set_env(&mut self, name: &str, value: &str) {
+        self.call.command.env(name, value);
+    }
+
+    /// The status and the body of the answer to a `GET`.
+    pub fn get(&self, path: &str) -> (u16, String) {
+        let answer = crate::curl(&format!("http://{}{path}", self.address("http")), &[]);
+        (answer.status, answer.body)
+    }
+
     /// Ends it with SIGKILL.
     pub fn kill(&mut self) {
         let _ = self.child.kill();
@@ -52,8 +65,14 @@ impl Process {
 
     /// Ends it with SIGTERM, and returns its exit status.
     pub fn terminate(&mut self) -> Option<i32> {
+        self.terminate_while(|_| {})
+    }
+
+    /// As [`Process::terminate`], with something to do after the signal.
+    pub fn terminate_while(&mut self, meanwhile: impl FnOnce(&Self)) -> Option<i32> {
         let line = format!("kill -TERM {}", self.child.id());
         assert!(Command::new("sh").args(["-c", &line]).status().expect("sh runs").success());
+        meanwhile(self);
         self.child.wait().expect("the server ends").code()
     }
 
@@ -103,14 +122,26 @@ impl Server {
 
     /// The five services on a NATS server, in the order of the chain.
     pub fn cluster(nats_url: &str) -> Self {
-        let token = "the-administrator-of-this-test".to_owned();
-        let start = |service| {
-            let call = inquest(["serve", service, "--nats", nats_url]);
-            Process::start(
-                call.env("INQUEST_REPOSITORIES", env::temp_dir()).env("INQUEST_ADMIN_TOKEN", &token),
-            )
+        Self::cluster_with(1, |call| call.env("INQUEST_NATS", nats_url))
+    }
+
+    /// Each of the five with so many replicas. `set_up` must name NATS.
+    pub fn cluster_with(replicas: u32, set_up: impl Fn(Inquest) -> Inquest + Sync) -> Self {
+        let start = |service, ordinal: u32| {
+            let call = inquest(["serve", service]).env("INQUEST_REPOSITORIES", env::temp_dir());
+            let call = call
+                .env("INQUEST_REPLICAS", replicas.to_string())
+                .env("INQUEST_ORDINAL", ordinal.to_string());
+            Process::start(set_up(call.env("INQUEST_ADMIN_TOKEN", CLUSTER_TOKEN)))
         };
-        Self { processes: ["ingest", "bucket", "symex", "localize", "commitsearch"].map(start).into(), token }
+        let processes = std::thread::scope(|scope| {
+            let all =
+                SERVICES.into_iter().flat_map(|service| (0..replicas).map(move |ordinal| (service, ordinal)));
+            let starting: Vec<_> =
+                all.map(|(service, ordinal)| scope.spawn(move || start(service, ordinal))).collect();
+            starting.into_iter().map(|process| process.join().expect("a process starts")).collect()
+        });
+        Self { processes, token: CLUSTER_TOKEN.to_owned() }
     }
 
     /// A client command, with the administrator's token.
@@ -132,5 +163,15 @@ impl Server {
             assert!(started.elapsed() < PATIENCE, "{args:?} never gave what was wanted: {ran:?}");
             std::thread::sleep(Duration::from_millis(100));
         }
+    }
+}
+
+/// Waits for what a server does in its own time.
+#[track_caller]
+pub fn eventually(mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < PATIENCE, "it never came to hold");
+        std::thread::sleep(Duration::from_millis(100));
     }
 }

@@ -58,7 +58,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let (choice, replays) = match args.verb {
         Verb::List { limit } => {
             let letters = list(&client, &parent, limit).await?;
-            return out.show(&json!({ "dead_letters": letters }), || table(&letters));
+            return out.show(&json!({ "deadLetters": letters }), || table(&letters));
         }
         Verb::Replay(choice) => (choice, true),
         Verb::Discard(choice) => (choice, false),

@@ -1,18 +1,26 @@
 //! `inquest demo`.
 
-use std::{fs, path::PathBuf, time::Duration};
+use std::{
+    fs,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
-use inquest_platform::blocking;
-use inquest_proto::v1::report::Content;
+use inquest_platform::{Access, ServerConfig, blocking};
+use inquest_proto::{names::ProjectName, v1::report::Content};
+use serde_json::json;
 
-use super::investigate::investigate;
+use super::{investigate::investigate, up};
 use crate::{
-    chain::Case,
+    chain::{self, Case},
+    client::{Client, DEFAULT_PROJECT},
     demo,
     output::{Output, note},
     progress::Progress,
-    verdict::shell_word,
+    services,
+    verdict::{self, shell_word},
 };
 
 #[derive(clap::Args)]
@@ -21,8 +29,14 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// The most time for generating tests; a slow or busy machine may need more
-    #[arg(long, default_value = "60s", value_parser = crate::services::budget, value_name = "TIME")]
+    #[arg(long, default_value = "60s", value_parser = services::budget, value_name = "TIME")]
     budget: Duration,
+    /// Leave the web console open, on the investigation and two weeks of a simulated fleet's reports
+    #[arg(long)]
+    serve: bool,
+    /// Where to serve the console [default: a free port of 127.0.0.1]
+    #[arg(long, value_name = "ADDR", requires = "serve", value_parser = services::address)]
+    http: Option<SocketAddr>,
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
@@ -47,7 +61,9 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         demo::GOOD,
         demo::BAD
     ));
-    note(format!("$ inquest investigate {report} --repo {repository} --good {}\n ", demo::GOOD));
+    if !args.serve {
+        note(format!("$ inquest investigate {report} --repo {repository} --good {}\n ", demo::GOOD));
+    }
 
     let case = Case {
         report: Content::Text(fs::read(&subject.report)?),
@@ -61,5 +77,38 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         jobs: 1,
         read_only: Default::default(),
     };
-    investigate(&case, Some(&folder), out).await
+    match args.serve {
+        true => serve(&case, &folder, args.http, out).await,
+        false => investigate(&case, Some(&folder), out).await,
+    }
+}
+
+async fn serve(case: &Case, folder: &Path, http: Option<SocketAddr>, out: Output) -> Result<()> {
+    let (usual, mut settings) = (ServerConfig::embedded(folder.join("data")), chain::settings(case));
+    settings.commit_search.repository_roots = vec![case.repository.clone()];
+    let config = ServerConfig { http: http.unwrap_or(usual.http), ..usual };
+    let (running, credentials) = up::start(config, settings, Access::new_secret(), None).await?;
+    let connection = running.platform.connection_as(&credentials.token)?;
+    let client = Client { connection, project: ProjectName::new(DEFAULT_PROJECT)? };
+    let show = async {
+        let program = client.program(demo::PROGRAM)?;
+        chain::register_program(&client, &program, &case.repository).await?;
+        demo::fleet::roll_out(&client, &program).await?;
+        let name = chain::open(&client, &program, case).await?;
+        demo::fleet::report(&client, &case.report).await?;
+        let investigation = verdict::follow(&client, &name).await?;
+        let url = format!("{}/sign-in#token={}", running.platform.public_url(), credentials.token);
+        let data = shell_word(&folder.join("data"));
+        out.show(&json!({ "consoleUri": url, "investigation": investigation.name }), || {
+            format!("\nOpen {url}\nor try: INQUEST_DATA={data} inquest buckets list\nCtrl-C ends the demo.")
+        })?;
+        std::future::pending().await
+    };
+    let interrupted = services::interrupted()?;
+    let shown = tokio::select! {
+        failed = show => failed,
+        () = interrupted => Ok(()),
+    };
+    running.shutdown().await?;
+    shown
 }

@@ -8,6 +8,7 @@ mod blobs;
 mod buckets;
 mod builds;
 mod commits;
+mod completions;
 mod dead_letters;
 mod demo;
 mod doctor;
@@ -59,7 +60,7 @@ pub(crate) enum Command {
     Suspects(suspects::Args),
     /// Read a repository's history ahead of searches, and train the risk model on it
     Index(index::Args),
-    /// Run the server: all five services in one process
+    /// Run the server: all five services and the web console in one process
     Up(up::Args),
     /// Run one service of a cluster
     Serve(serve::Args),
@@ -111,6 +112,8 @@ pub(crate) enum Command {
     Restore(backup::RestoreArgs),
     /// Say what is missing on this machine, and what ails the server
     Doctor(doctor::Args),
+    /// Print a script with which a shell completes these commands
+    Completions(completions::Args),
 }
 
 impl Command {
@@ -151,6 +154,7 @@ impl Command {
             Self::Backup(args) => backup::backup(args, out).await,
             Self::Restore(args) => backup::restore(args, out).await,
             Self::Doctor(args) => doctor::run(args, out).await,
+            Self::Completions(args) => completions::run(args, out),
         }
     }
 }

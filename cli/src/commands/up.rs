@@ -11,7 +11,7 @@ use crate::{
     credentials::Credentials,
     output::{Output, plain},
     process::{self, ProcessArgs},
-    services::{self, Settings},
+    services::{self, ConsoleSettings, Service, Settings},
 };
 
 #[derive(clap::Args)]
@@ -32,26 +32,41 @@ pub(crate) async fn run(mut args: Args, out: Output) -> Result<()> {
     let token = earlier.as_ref().map_or_else(Access::new_secret, |earlier| earlier.token.clone());
     // No other process needs to reach this one.
     let config = ServerConfig { advertise: config.grpc.ip().is_unspecified().then(String::new), ..config };
-    let running = services::start(config, args.settings.into_services(&token)).await?;
-
+    let (running, credentials) =
+        start(config, args.settings, token, earlier.as_ref().and_then(Credentials::dsn_key)).await?;
     let interrupted = services::interrupted()?;
-    let dsn = dsn(&running, &token, earlier.as_ref().and_then(Credentials::dsn_key)).await?;
-    let credentials =
-        Credentials { grpc: running.grpc.to_string(), http: running.http.to_string(), dsn, token };
-    credentials.save(&data)?;
     out.show(&credentials, || {
         let label = |text| style(text).dim();
         [
             format!("{}", style("Inquest is up.").bold()),
-            format!("  {}  {}", label("gRPC "), credentials.grpc),
-            format!("  {}  {}", label("HTTP "), credentials.http),
-            format!("  {}  {}", label("DSN  "), credentials.dsn),
-            format!("  {}  in {}", label("Token"), plain(&Credentials::path(&data).to_string_lossy())),
+            format!("  {}  {}", label("Console"), running.platform.public_url()),
+            format!("  {}  {}", label("gRPC   "), credentials.grpc),
+            format!("  {}  {}", label("DSN    "), credentials.dsn),
+            format!("  {}  in {}", label("Token  "), plain(&Credentials::path(&data).to_string_lossy())),
             "Send a first report: inquest report crash.txt --program NAME".into(),
         ]
         .join("\n")
     })?;
     process::serve(running, interrupted, telemetry).await
+}
+
+/// Starts all services and the console, and saves how to reach them in the data folder.
+pub(super) async fn start(
+    config: ServerConfig,
+    settings: Settings,
+    token: String,
+    dsn_key: Option<&str>,
+) -> Result<(Running, Credentials)> {
+    let (data, console) = (config.data.clone(), ConsoleSettings::default());
+    let mut all = settings.into_services(&token);
+    all.push(Service::Console(console.clone()));
+    let running = services::start(config, all).await?;
+    let dsn = dsn(&running, &token, dsn_key).await?;
+    console.config.default_dsn.get_or_init(|| dsn.clone());
+    let credentials =
+        Credentials { grpc: running.grpc.to_string(), http: running.http.to_string(), dsn, token };
+    credentials.save(&data)?;
+    Ok((running, credentials))
 }
 
 /// The default project's DSN. Its key lasts from start to start, unless it was revoked.

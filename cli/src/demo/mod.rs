@@ -3,6 +3,7 @@
 //! `history.mbox` is the history as a patch series. To change it, apply it with `git am -k`, rewrite the
 //! commits, and save `git format-patch --root --stdout --zero-commit --no-signature --no-stat -k -U2`.
 
+pub(crate) mod fleet;
 mod release;
 mod repository;
 mod tool;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
+pub(crate) const PROGRAM: &str = "ledger";
 /// The tag of the last release that worked.
 pub(crate) const GOOD: &str = "v1.0";
 /// The tag of the release that crashed, which is the head.

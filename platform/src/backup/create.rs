@@ -25,13 +25,13 @@ use crate::{
     failed_precondition,
     hosting::{PAUSES, SIZES},
     installation::Installed,
+    nats::patiently,
     peers::{ADDRESSES, HOSTS, relayed},
     store::decode,
 };
 
 /// These records of the registry tell of one installation's processes, and not of its data.
 const OF_PROCESSES: [&str; 5] = [ADDRESSES, HOSTS, PAUSES, PROGRESS, SIZES];
-const LOG_PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);
 
 /// One replica's snapshot.
 struct Source {
@@ -161,11 +161,10 @@ impl Writer {
             end = place.map(|(_, place)| *place).filter(|place| place.sequence > end.sequence).unwrap_or(end);
         }
         let mut read = handled.iter().copied().min().unwrap_or(0).max(extent.first - 1);
-        let (mut batches, mut last_try) = (log.read_after(read).await?, tokio::time::Instant::now());
+        let mut batches = log.read_after(read).await?;
         while read < extent.last {
             let broken = || Status::unavailable("the bus stopped during the backup");
-            let entries = tokio::time::timeout_at(last_try + LOG_PATIENCE, batches.next()).await;
-            for entry in entries.map_err(|_| broken())?.ok_or_else(broken)?? {
+            for entry in patiently("read a log", batches.next()).await?.ok_or_else(broken)?? {
                 if entry.sequence > read + 1 && topic.name == WORK.name {
                     return Err(Status::aborted(
                         "reports left the bus before the backup had them; try again",
@@ -180,7 +179,6 @@ impl Writer {
                     self.add(item(partition, Kind::Incoming(waiting))).await?;
                 }
             }
-            last_try = tokio::time::Instant::now();
         }
         self.add(item(None, Kind::Place(Place { topic: topic.name.into(), position: end.encode_to_vec() })))
             .await

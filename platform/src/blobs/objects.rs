@@ -11,7 +11,10 @@ use futures_util::TryStreamExt;
 use tokio::io::AsyncReadExt;
 
 use super::Shelf;
-use crate::{Error, Result, nats::Nats};
+use crate::{
+    Error, Result,
+    nats::{Nats, patiently},
+};
 
 const BUCKET: &str = "inquest_blobs";
 
@@ -78,9 +81,12 @@ impl Shelf for Objects {
             Err(error) => return Err(Error::nats("read a blob")(error)),
         };
         let mut content = Vec::new();
-        // An empty object has no chunk, and a read would wait for one.
-        if object.info().size > 0 {
-            object.read_to_end(&mut content).await.map_err(Error::nats("read a blob"))?;
+        while content.len() < object.info().size {
+            content.reserve(object.info().size - content.len());
+            let read = patiently("read a blob", object.read_buf(&mut content)).await?;
+            if read.map_err(Error::nats("read a blob"))? == 0 {
+                break;
+            }
         }
         Ok(Some(content.into()))
     }
@@ -106,7 +112,7 @@ impl Shelf for Objects {
         let objects = self.0.list().await.map_err(Error::nats("list the blobs"))?;
         let listed =
             objects.try_filter_map(async |info| Ok(expiry_of(&info).map(|expiry| (info.name, expiry))));
-        listed.try_collect().await.map_err(Error::nats("list the blobs"))
+        patiently("list the blobs", listed.try_collect()).await?.map_err(Error::nats("list the blobs"))
     }
 }
 

@@ -15,7 +15,7 @@ use async_trait::async_trait;
 use futures_util::{StreamExt, stream::BoxStream};
 
 use super::{Appended, DUPLICATE_WINDOW, Entry, Extent, Log, MAX_BATCH, Message, Retention, Topic};
-use crate::{Error, Replica, Result, nats::Nats, telemetry::TRACEPARENT};
+use crate::{Error, Replica, Result, ids, nats::Nats, telemetry::TRACEPARENT};
 
 const CONNECTION_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -35,6 +35,7 @@ impl JetStreamLog {
         let config = Config {
             name: topic.name.into(),
             subjects: vec![format!("{}.>", topic.subject_prefix)],
+            description: Some(format!("Log {} of Inquest, which knows it by this text", ids::random())),
             max_bytes: topic.max_bytes as i64,
             duplicate_window: DUPLICATE_WINDOW,
             max_age,
@@ -71,7 +72,8 @@ impl Log for JetStreamLog {
         let info = self.stream.get_info().await.map_err(Error::nats("read a stream's state"))?;
         let last = info.state.last_sequence;
         Ok(Extent {
-            epoch: info.created.unix_timestamp_nanos() as u64,
+            // The time of its creation will not do: each server of a cluster gives its own.
+            epoch: crc32fast::hash(info.config.description.unwrap_or_default().as_bytes()).into(),
             first: if info.state.messages == 0 { last + 1 } else { info.state.first_sequence },
             last,
             bytes: info.state.bytes,

@@ -104,13 +104,14 @@ impl Consumer {
         let (replica, mut drained) = (self.store.replica(), inbox::key(self.topic));
         self.drain_inbox(&mut drained).await.map_err(Store)?;
         let stored = self.store.get(&Position::key(self.topic)).map_err(Store)?;
-        let mut position = Position::resume(stored, &*self.log, self.topic, replica).await.map_err(Bus)?;
+        let (mut position, mut read) =
+            Position::resume(stored, &*self.log, self.topic, replica).await.map_err(Bus)?;
         if stored != Some(position) {
             let mut txn = self.store.begin().await;
             txn.put(Position::key(self.topic), &position);
             txn.commit().await.map_err(Store)?;
         }
-        let mut batches = self.log.read_share(position.sequence, replica).await.map_err(Bus)?.fuse().boxed();
+        let mut batches = self.log.read_share(read, replica).await.map_err(Bus)?.fuse().boxed();
         let mut check = tokio::time::interval_at(Instant::now() + CHECK_INTERVAL, CHECK_INTERVAL);
         check.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut stalled_at = None;
@@ -124,6 +125,7 @@ impl Consumer {
                     let entries = gather(batch.map_err(Bus)?, &mut batches, gathering_end).await.map_err(Bus)?;
                     let gathering = GATHERING_PER_MESSAGE * entries.len().saturating_sub(1) as u32;
                     gathering_end = Instant::now() + gathering.min(MAX_GATHERING);
+                    read = entries.last().map_or(read, |last| last.sequence);
                     position = self.handle(entries, position).await.map_err(Store)?;
                     if let Some(Ok(synced)) = syncing.join_next().await {
                         synced.map_err(Store)?;
@@ -138,9 +140,9 @@ impl Consumer {
                     }
                     let now = self.log.extent().await.map_err(Bus)?;
                     // A reader whose server has left a cluster gets nothing, and no error either.
-                    let is_behind = self.log.last_of_share(replica).await.map_err(Bus)? > position.sequence;
-                    let earlier = std::mem::replace(&mut stalled_at, is_behind.then_some(position));
-                    if now.epoch != position.epoch || now.last < position.sequence || (is_behind && earlier == stalled_at) {
+                    let is_behind = self.log.last_of_share(replica).await.map_err(Bus)? > read;
+                    let earlier = std::mem::replace(&mut stalled_at, is_behind.then_some(read));
+                    if now.epoch != position.epoch || now.last < read || (is_behind && earlier == stalled_at) {
                         return Ok(());
                     }
                 }
@@ -177,7 +179,7 @@ impl Consumer {
     }
 
     async fn handle(self: &Arc<Self>, mut entries: Vec<Entry>, mut position: Position) -> Result<Position> {
-        entries.retain(|entry| entry.sequence > position.sequence);
+        entries.retain(|entry| position.is_before(entry));
         while !entries.is_empty() {
             let (mut txn, consumer) = (self.begin().await, self.clone());
             (entries, position) = self

@@ -9,6 +9,7 @@ use crate::{
     Error, Key, Replica, Result,
     bus::{Entry, Log, Topic},
     metrics,
+    nats::patiently,
 };
 
 #[derive(Clone, Copy, PartialEq, prost::Message)]
@@ -31,16 +32,22 @@ impl Position {
         Self { sequence: entry.sequence, time: entry.time, ..self }
     }
 
-    /// The place after the last handled message that the log still has.
+    /// Whether an entry is yet to be handled.
+    pub(crate) fn is_before(self, entry: &Entry) -> bool {
+        entry.sequence > self.sequence || entry.time > self.time
+    }
+
+    /// The place in this log, and the sequence of the last handled message that it still has. The place never goes
+    /// back: a server of a cluster that is catching up only seems to have lost its end.
     pub(crate) async fn resume(
         stored: Option<Self>,
         log: &dyn Log,
         topic: Topic,
         replica: Replica,
-    ) -> Result<Self> {
+    ) -> Result<(Self, u64)> {
         let extent = log.extent().await?;
         let Some(stored) = stored.filter(|it| it.epoch == extent.epoch) else {
-            return Ok(Self { epoch: extent.epoch, sequence: 0, time: 0 });
+            return Ok((Self { epoch: extent.epoch, sequence: 0, time: 0 }, 0));
         };
         if stored.sequence < extent.first {
             let lost = extent.first - stored.sequence - 1;
@@ -49,16 +56,16 @@ impl Position {
                 metrics::DROPS.with_label_values(&[topic.short_name(), "expired"]).inc_by(lost);
                 tracing::error!(topic = topic.name, lost, "messages expired before this service read them");
             }
-            return Ok(stored);
+            return Ok((stored, stored.sequence));
         }
         let end = stored.sequence.min(extent.last);
         if end == stored.sequence && stored.last_handled(log, end - 1, end).await? == stored {
-            return Ok(stored);
+            return Ok((stored, stored.sequence));
         }
         let resumed = stored.last_handled(log, extent.first - 1, end).await?;
         let lost = stored.sequence - resumed.sequence;
-        tracing::warn!(topic = topic.name, lost, "the bus has lost messages that this service had handled");
-        Ok(resumed)
+        tracing::warn!(topic = topic.name, lost, "the bus lacks messages that this service has handled");
+        Ok((stored, resumed.sequence))
     }
 
     /// The last of the entries after `start` and up to `end` that were stored no later than this one.
@@ -67,7 +74,7 @@ impl Position {
         let mut batches = log.read_after(start).await?;
         while found.sequence < end {
             let interrupted = || Error::Invalid("the bus stopped while its log was read".into());
-            for entry in batches.try_next().await?.ok_or_else(interrupted)? {
+            for entry in patiently("read a log", batches.try_next()).await??.ok_or_else(interrupted)? {
                 if entry.time > self.time || entry.sequence > end {
                     return Ok(found);
                 }

@@ -191,7 +191,9 @@ impl Server {
 
         for (service, hosted) in platform.hosting.all() {
             self.services.push(service);
-            if let Some(size) = hosted.orders.and_then(|orders| orders.size) {
+            if let Some(size) =
+                hosted.orders.and_then(|orders| orders.size).filter(|_| !self.orders.contains_key(service))
+            {
                 platform.registry().create(&format!("{SIZES}{service}"), &size).await?;
             }
         }

@@ -6,11 +6,12 @@ use inquest_proto::names::id_of;
 
 use super::{Site, bucket_created, eventually, ledger, on_both_buses};
 use crate::{
-    Error, Key, Platform, Result, Store, Txn,
+    Error, Key, NatsConfig, Platform, Replica, Result, Server, ServerConfig, Store, Txn,
     bus::{EVENTS, Message, WORK},
     consume::DeadLetter,
     outbox,
-    testing::{Events, publish},
+    replica::partition,
+    testing::{Events, NatsServer, publish},
 };
 
 on_both_buses!(
@@ -20,6 +21,7 @@ on_both_buses!(
     only_committed_events_are_published,
     a_handler_of_groups_gets_what_it_left_in_its_next_transaction,
     advice_reaches_its_consumer_in_order,
+    a_dead_letter_that_is_replayed_takes_effect_once,
 );
 
 fn seen_key() -> Key {
@@ -217,4 +219,70 @@ async fn nothing_is_repeated_or_skipped_when_nats_loses_the_end_of_its_log() {
         eventually(async || seen(&store).ends_with('x')).await;
         assert_eq!(seen(&store), expected);
     }
+}
+
+async fn a_dead_letter_that_is_replayed_takes_effect_once(site: Site) {
+    let (running, store) = site.start().await;
+    running.platform.consume_events(&store, |txn, data| match id_of(data.resource()).as_str() {
+        "early" if seen(txn.store()).is_empty() => Err(Error::Invalid("too soon".into())),
+        id => note(txn, id),
+    });
+    for (number, id) in [(1, "early"), (2, "late")] {
+        let message =
+            outbox::message(outbox::event_id("run", number), bucket_created(&ledger(), id)).unwrap();
+        running.platform.log(EVENTS).append(message).await.unwrap();
+    }
+    eventually(async || seen(&store) == "late").await;
+    let (key, letter) = store.scan::<DeadLetter>(&DeadLetter::table()).next().unwrap().unwrap();
+    let mut txn = store.begin().await;
+    txn.delete(key);
+    letter.replay(&mut txn).unwrap();
+    txn.commit().await.unwrap();
+    eventually(async || seen(&store) == "lateearly").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn replicas_divide_the_work_and_release_only_what_all_have_handled() {
+    let site = Site::on_nats();
+    site.nats.as_ref().unwrap().size_work_stream(8 << 10).await;
+    let start = async |ordinal| {
+        let (nats, replica) =
+            (Some(site.nats.as_ref().unwrap().url.clone().into()), Replica::new(ordinal, 2).unwrap());
+        let config = ServerConfig {
+            nats,
+            replica,
+            ..ServerConfig::embedded(site.data.path().join(ordinal.to_string()))
+        };
+        let server = Server::bind(config).await.unwrap();
+        let store = server.host("service", 1).unwrap().unwrap();
+        note_work(server.platform(), &store);
+        (server.serve().await.unwrap(), store)
+    };
+    let ((running, first), mut expected) = (start(0).await, [String::new(), String::new()]);
+    for letter in 'a'..='z' {
+        let program = ledger().project().program(&letter.to_string()).unwrap();
+        running.platform.submit_work(&program, "", &letter.to_string()).await.unwrap();
+        expected[usize::from(partition(&program) % 2)].push(letter);
+    }
+    eventually(async || seen(&first) == expected[0]).await;
+    tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+    let (_other, second) = start(1).await;
+    eventually(async || seen(&second) == expected[1]).await;
+    eventually(async || running.platform.log(WORK).extent().await.unwrap().first > 20).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn nothing_is_repeated_when_a_cluster_of_nats_changes_its_leaders() {
+    let (mut cluster, data) = (NatsServer::cluster(), tempfile::tempdir().unwrap());
+    let urls = cluster.each_ref().map(|server| server.url.as_str()).join(",");
+    let nats = Some(NatsConfig { copies: 3, ..urls.into() });
+    let server = Server::bind(ServerConfig { nats, ..ServerConfig::embedded(data.path()) }).await.unwrap();
+    let (platform, store) = (server.platform(), server.host("service", 1).unwrap().unwrap());
+    note_work(platform, &store);
+    for (at, text) in ["a", "b", "c", "d"].map(str::to_owned).into_iter().enumerate() {
+        eventually(async || platform.submit_work(&ledger(), &text, &text).await.is_ok()).await;
+        eventually(async || seen(&store).ends_with(&text)).await;
+        cluster.iter_mut().skip(at).take(1).for_each(NatsServer::restart);
+    }
+    assert_eq!(seen(&store), "abcd");
 }

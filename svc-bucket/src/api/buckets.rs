@@ -45,8 +45,12 @@ impl BucketService for Service {
                 let Some(bucket) = service.load_ranked(&selection, ranked)? else {
                     return Ok(v1::Bucket::default());
                 };
-                let bucket =
-                    present::bucket(&service.store, &selection.programs[ranked.program], &bucket, now);
+                let bucket = present::bucket(
+                    &service.store,
+                    &selection.programs[ranked.program],
+                    &bucket,
+                    &service.config,
+                );
                 bucket.map(|bucket| v1::Bucket { selected_count: ranked.count, ..bucket })
             })?;
             buckets.retain(|bucket| !bucket.name.is_empty());
@@ -208,7 +212,7 @@ impl Service {
         let trace = Some(bucket.record.title.load_trace(&self.store, program)?);
         Ok(Response::new(v1::Bucket {
             trace,
-            ..present::bucket(&self.store, program, bucket, self.config.clock.now())?
+            ..present::bucket(&self.store, program, bucket, &self.config)?
         }))
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use inquest_platform::{Caller, Txn, failed_precondition, invalid_field, not_found};
-use inquest_proto::names::{ProgramName, checked_id};
+use inquest_proto::names::{ProgramName, Programs, checked_id};
 use inquest_proto::v1::{
     self, DataRequest, MergeBucketsRequest, Solution, WantedData, bucket::State, event::Data, token::Scope,
 };
@@ -12,7 +12,7 @@ use tonic::{Response, Status};
 use super::Found;
 use crate::config::days;
 use crate::desk::{Author, Change, Desk};
-use crate::records::{Bucket, Stored, digest, hex, parse_id};
+use crate::records::{BUCKETS, Bucket, Stored, digest, hex, parse_id};
 use crate::{Service, present};
 
 const MAX_TEXT_BYTES: usize = 2000;
@@ -72,6 +72,7 @@ pub(super) async fn others(
     caller: &Caller,
     request: &MergeBucketsRequest,
 ) -> Result<Vec<(ProgramName, u64)>, Status> {
+    caller.may(Scope::Write, Programs::parse_child(&request.name, BUCKETS)?.0.project())?;
     if !(1..=MAX_MERGED).contains(&request.others.len()) {
         return Err(invalid_field("others", format!("must name 1 to {MAX_MERGED} buckets")));
     }

@@ -46,7 +46,7 @@ impl Desk {
             summary,
             ..Default::default()
         };
-        let described = present::bucket(txn, &self.name, &bucket, self.now)?;
+        let described = present::bucket(txn, &self.name, &bucket, &self.service.config)?;
         txn.emit(Data::BucketExpired(BucketChanged { bucket: Some(described), change: Some(change) }))?;
 
         let record = bucket.record;

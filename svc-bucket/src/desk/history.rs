@@ -60,7 +60,7 @@ impl Desk {
             let Some(id) = self.resolve(txn, id)? else { continue };
             let bucket = self.buckets.get(txn, id)?;
             let title = bucket.record.title.clone();
-            let mut bucket = present::bucket(txn, &self.name, bucket, self.now)?;
+            let mut bucket = present::bucket(txn, &self.name, bucket, &self.service.config)?;
             bucket.trace = Some(match self.traces.get(&title.trace) {
                 Some(Some(trace)) => present::head(trace),
                 _ => present::head(&title.load_trace(txn, &self.name)?),

@@ -29,7 +29,7 @@ async fn samples_labels_and_series_expire_while_counts_stay() {
 
     config.clock.advance(7 * DAY);
     eventually(async || service.samples(&name).await.is_empty().then_some(())).await;
-    assert_eq!(bytes_in(&service.folder.path().join("bucket/samples")), 0);
+    assert_eq!(bytes_in(&service.folder.path().join("bucket/archives/samples")), 0);
     service.submit_from(1..=5, &old).await;
     service.settle().await;
     assert_eq!(service.samples(&name).await.len(), 5);
@@ -93,7 +93,7 @@ async fn a_flood_of_new_buckets_stays_within_the_limits() {
     let reports = (0..300).map(|number| service.submit(report(&format!("flood{number}"), "")));
     futures_util::future::join_all(reports).await;
     service.settle().await;
-    let folder = service.folder.path().join("bucket");
+    let folder = service.folder.path().join("bucket/archives");
     assert!(
         (16 << 10..33 << 10)
             .contains(&(bytes_in(&folder.join("samples")) + bytes_in(&folder.join("profiles"))))

@@ -2,6 +2,7 @@
 
 mod builds;
 mod programs;
+mod source;
 
 use inquest_commitsearch_engine::CommitId;
 use inquest_platform::{Caller, Page, invalid_field, not_found};
@@ -97,6 +98,15 @@ impl CommitSearchService for Service {
         let page = Page::new(request.page_size, &request.page_token)?;
         let (builds, next_page_token) = page.cut(catalog::builds(&self.store, &programs)?);
         Ok(Response::new(ListBuildsResponse { builds, next_page_token }))
+    }
+
+    async fn read_source(&self, request: Request<ReadSourceRequest>) -> Answer<ReadSourceResponse> {
+        let (caller, request) = Caller::of(request)?;
+        let (program, version) = ProgramName::parse_child(&request.name, "builds")?;
+        caller.may(Scope::Read, program.project())?;
+        Ok(Response::new(ReadSourceResponse {
+            excerpts: source::read(self, &program, &version, request).await?,
+        }))
     }
 
     async fn search_commits(&self, request: Request<SearchCommitsRequest>) -> Answer<CommitRanking> {

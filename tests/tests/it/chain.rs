@@ -16,7 +16,7 @@ const CHAIN: [&str; 7] = [
     "investigation.finished",
 ];
 
-fn register(server: &Server, subject: &Subject) {
+pub(crate) fn register(server: &Server, subject: &Subject) {
     server.client(["programs", "register", "tally", "--repo", subject.repo_path()]).text();
     for (version, tag) in [("1.0", "v1.0"), ("1.1", "v1.1")] {
         server
@@ -25,7 +25,7 @@ fn register(server: &Server, subject: &Subject) {
     }
 }
 
-fn report(server: &Server, subject: &Subject) {
+pub(crate) fn report(server: &Server, subject: &Subject) {
     server.client(["report", subject.report_path(), "--program", "tally", "--version", "1.1"]).text();
 }
 
@@ -36,7 +36,7 @@ fn opened(server: &Server) -> String {
 }
 
 /// Watches the one investigation to its end, checks its answer, and returns its events.
-fn assert_solved(server: &Server, subject: &Subject) -> Vec<Value> {
+pub(crate) fn assert_solved(server: &Server, subject: &Subject) -> Vec<Value> {
     let investigation = server.client(["investigations", "watch", &opened(server)]).json();
     assert_eq!(investigation["state"], "STATE_VERIFIED", "{investigation:#}");
     let verdict = &investigation["verdict"];

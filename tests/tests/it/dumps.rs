@@ -6,7 +6,7 @@ use inquest_native::testing::{FAILURES, NULL_WRITE, Program, run};
 use inquest_tests::{Repo, Server, inquest};
 use serde_json::{Value, json};
 
-fn save(folder: &Path, name: &str, content: &[u8]) -> String {
+pub(crate) fn save(folder: &Path, name: &str, content: &[u8]) -> String {
     fs::write(folder.join(name), content).unwrap();
     folder.join(name).to_str().unwrap().to_owned()
 }
@@ -35,7 +35,7 @@ fn total(list: &Value) -> u64 {
 }
 
 /// A sanitizer's report without names, as it is printed where no symbolizer is installed.
-fn bare_report(program: &Program) -> Vec<u8> {
+pub(crate) fn bare_report(program: &Program) -> Vec<u8> {
     Command::new(&program.stripped).env("ASAN_OPTIONS", "symbolize=0").output().unwrap().stderr
 }
 

@@ -12,6 +12,7 @@ mod generation;
 mod ingest;
 mod investigate;
 mod localize;
+mod operations;
 mod own_test;
 mod provenance;
 mod remotes;

@@ -51,6 +51,15 @@ fn a_found_fault_turns_the_list_to_the_tests_that_it_does_not_explain() {
 }
 
 #[test]
+fn a_fault_that_explains_every_test_ends_the_belief_in_one_fault() {
+    let rows = [vec!["abd-"; 30], vec!["acd-"; 10], vec!["ad+"; 160]].concat();
+    let mut session = session(spectra(4, &rows));
+    assert_eq!(letters(&session.top(3)), "adb");
+    session.label(&label(b'a', Verdict::Faulty)).unwrap();
+    assert_eq!(letters(&session.top(1)), "b");
+}
+
+#[test]
 fn a_branch_that_failing_tests_leave_in_their_own_way_rises_above_its_counts() {
     // Lines 1 and 2 are covered alike, and only failing tests skip line 3.
     let mut builder = SpectraBuilder::new((1..=3).map(|line| format!("a.c:{line}")).collect()).unwrap();

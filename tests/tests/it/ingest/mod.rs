@@ -6,11 +6,11 @@ mod sdks;
 
 use std::{
     fs,
-    path::{Path, PathBuf},
+    path::Path,
     process::{Command, Output},
 };
 
-use inquest_tests::Server;
+use inquest_tests::{Server, in_repository};
 use serde_json::Value;
 
 /// The parts of `http://KEY@HOST/PROJECT`.
@@ -24,10 +24,6 @@ fn dsn(server: &Server) -> Dsn<'_> {
     let whole = server.processes[0].address("dsn");
     let (key, place) = whole.strip_prefix("http://").unwrap().split_once('@').unwrap();
     Dsn { whole, key, host: place.split_once('/').unwrap().0 }
-}
-
-fn in_repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(path)
 }
 
 /// Runs a client with no setting of the caller's, such as a proxy or another endpoint.

@@ -1,0 +1,22 @@
+//! `inquest completions`.
+
+use anyhow::Result;
+use clap::CommandFactory;
+
+use crate::output::Output;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  inquest completions bash > ~/.local/share/bash-completion/completions/inquest
+  inquest completions fish > ~/.config/fish/completions/inquest.fish")]
+pub(crate) struct Args {
+    /// The shell that is to complete commands
+    shell: clap_complete::Shell,
+}
+
+pub(crate) fn run(args: Args, out: Output) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut crate::Cli::command(), "inquest", &mut script);
+    let script = String::from_utf8(script)?;
+    out.show(&serde_json::json!({ "script": script }), || script.clone())
+}

@@ -1,0 +1,146 @@
+//! Deciding on buckets: the forms, and what they do.
+
+use std::time::Duration;
+
+use axum::response::Redirect;
+use inquest_platform::ids;
+use inquest_proto::{
+    names::{ProgramName, Programs, id_of},
+    v1::{
+        bucket::State, bucket_service_client::BucketServiceClient,
+        investigation_service_client::InvestigationServiceClient, *,
+    },
+};
+use maud::{Markup, html};
+
+use crate::{
+    fields::{Fields, page_of},
+    frame::select,
+    visit::{Answer, Problem, Visit},
+};
+
+const IGNORED_DAYS: [(&str, &str); 4] =
+    [("", "Until it is reopened"), ("1", "A day"), ("7", "A week"), ("30", "30 days")];
+
+pub(super) fn bar(bucket: &Bucket) -> Markup {
+    let field = |label: &str, name: &str, hint: &str| html! { label { span { (label) } input name=(name) placeholder=(hint); } };
+    let note = || field("Note", "note", "Optional, for the history");
+    let investigate = html! {
+        (field("Version", "version", "The latest that is registered"))
+        (field("Last good version or revision", "good", "The build before"))
+    };
+    let request = html! {
+        label.tick { input type="checkbox" name="dump" checked; "A full dump" }
+        (field("Files", "files", "Paths, with commas"))
+    };
+    html! {
+        .actions {
+            (menu("investigate", "Investigate", &investigate))
+            @if matches!(bucket.state(), State::Resolved | State::Ignored) {
+                form method="post" { button name="do" value="reopen" { "Reopen" } }
+            } @else {
+                (menu("resolve", "Resolve", &html! { (field("Fixed in", "versions", "The next version")) (note()) }))
+                (menu("ignore", "Ignore", &html! { (select("For", "days", "", IGNORED_DAYS)) (note()) }))
+            }
+            (menu("merge", "Merge", &html! { (field("Buckets to take in", "others", "Ids or links, with commas")) (note()) }))
+            (menu("request", "Ask for data", &request))
+            (menu("link", "Link a ticket", &field("Ticket", "value", "Its address or key")))
+        }
+    }
+}
+
+fn menu(action: &str, title: &str, fields: &Markup) -> Markup {
+    html! {
+        details.menu name="menu" {
+            summary.button.primary[action == "investigate"] { (title) }
+            form.stacked method="post" {
+                // A form that is sent twice takes effect once.
+                input type="hidden" name="request_id" value=(ids::random());
+                (fields)
+                button.primary name="do" value=(action) { (title) }
+            }
+        }
+    }
+}
+
+pub(super) fn small(action: &str, value: &str, title: &str) -> Markup {
+    html! { form.inline method="post" { input type="hidden" name="value" value=(value); button.quiet name="do" value=(action) { (title) } } }
+}
+
+pub(crate) async fn on_bucket(visit: Visit, form: Fields) -> Answer<Redirect> {
+    let (mut buckets, text) = (visit.of(BucketServiceClient::new), |field| form.get(field).to_owned());
+    let name = buckets.get_bucket(GetBucketRequest { name: visit.path.clone() }).await?.into_inner().name;
+    let (program, note, request_id) = (ProgramName::of(&name)?, text("note"), text("request_id"));
+    let decided = match form.get("do") {
+        "investigate" => {
+            let options = Some(InvestigationOptions { good: text("good"), ..Default::default() });
+            let parent = Programs::One(program).to_string();
+            let request = CreateInvestigationRequest {
+                parent,
+                bucket: name,
+                version: text("version"),
+                options,
+                request_id,
+            };
+            let opened = visit.of(InvestigationServiceClient::new).create_investigation(request).await?;
+            return Ok(Redirect::to(&page_of(&opened.get_ref().name)));
+        }
+        "resolve" => {
+            buckets.resolve_bucket(ResolveBucketRequest { name, note, versions: form.list("versions") }).await
+        }
+        "ignore" => {
+            let duration = form
+                .get("days")
+                .parse::<u16>()
+                .ok()
+                .map(|days| Duration::from_secs(u64::from(days) * 86_400).into());
+            buckets.ignore_bucket(IgnoreBucketRequest { name, note, duration, request_id }).await
+        }
+        "reopen" => buckets.reopen_bucket(ReopenBucketRequest { name, note }).await,
+        "merge" => {
+            let words = form.get("others").split([',', ' ']).filter(|word| !word.is_empty());
+            let others = words
+                .map(|word| program.child("buckets", &id_of(word.split('?').next().unwrap_or(word))))
+                .collect();
+            buckets.merge_buckets(MergeBucketsRequest { name, note, others }).await
+        }
+        "split" | "unmerge" => {
+            buckets
+                .split_bucket(SplitBucketRequest {
+                    name,
+                    note,
+                    variants: form.all("variant"),
+                    merged_id: text("value"),
+                })
+                .await
+        }
+        action @ ("request" | "withdraw") => {
+            let wanted = WantedData { full_dump: !form.get("dump").is_empty(), files: form.list("files") };
+            let wanted_data = (action == "request").then_some(wanted);
+            buckets
+                .request_data(RequestDataRequest {
+                    name,
+                    note,
+                    wanted_data,
+                    request_id,
+                    ..Default::default()
+                })
+                .await
+        }
+        "link" => buckets.link_ticket(LinkTicketRequest { name, note, ticket: text("value") }).await,
+        "unlink" => buckets.unlink_ticket(UnlinkTicketRequest { name, note, ticket: text("value") }).await,
+        _ => return Err(Problem::mistake("the form does not say what to do")),
+    };
+    Ok(Redirect::to(&page_of(&decided?.get_ref().name)))
+}
+
+pub(crate) async fn merge_chosen(visit: Visit, form: Fields) -> Answer<Redirect> {
+    let mut others = form.all("bucket");
+    if others.len() < 2 {
+        return Err(Problem::mistake("choose two or more buckets to merge"));
+    }
+    let request = MergeBucketsRequest { name: others.remove(0), others, note: String::new() };
+    Ok(Redirect::to(&page_of(
+        &visit.of(BucketServiceClient::new).merge_buckets(request).await?.get_ref().name,
+    )))
+}

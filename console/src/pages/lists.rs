@@ -1,0 +1,112 @@
+//! The plain lists: of projects, investigations and sessions.
+
+use axum::response::Redirect;
+use inquest_proto::{
+    names::{ProgramName, Programs, id_of},
+    v1::{
+        ListInvestigationsRequest, ListProjectsRequest, ListSessionsRequest, Project,
+        element_label::Judgement, investigation_service_client::InvestigationServiceClient,
+        localize_service_client::LocalizeServiceClient, project_service_client::ProjectServiceClient,
+    },
+};
+use maud::html;
+
+use crate::{
+    fields::page_of,
+    frame::{self, Section},
+    visit::{Answer, Visit},
+    words::{ago, badge, short, word},
+};
+
+async fn readable(visit: &Visit) -> Answer<Vec<Project>> {
+    let request = ListProjectsRequest { page_size: i32::MAX, ..Default::default() };
+    Ok(visit.of(ProjectServiceClient::new).list_projects(request).await?.into_inner().projects)
+}
+
+pub(crate) async fn home(visit: Visit) -> Answer<Redirect> {
+    Ok(match &readable(&visit).await?[..] {
+        [only] => Redirect::to(&format!("/{}/buckets", only.name)),
+        _ => Redirect::to("/projects"),
+    })
+}
+
+pub(crate) async fn projects(visit: Visit) -> Answer {
+    let projects = readable(&visit).await?;
+    let content = html! {
+        h1 { "Projects" }
+        @if projects.is_empty() { p { "This token may read no project. It needs the scope " code { "read" } "." } }
+        ul.choices { @for project in &projects { li { a href={ "/" (project.name) "/buckets" } data-row { (id_of(&project.name)) } } } }
+        (frame::sign_out())
+    };
+    Ok(frame::bare("Projects", &content))
+}
+
+pub(crate) async fn investigations(visit: Visit) -> Answer {
+    let (project, page_token) = (visit.project()?, visit.query.get("page").to_owned());
+    let request = ListInvestigationsRequest {
+        parent: Programs::All(project.clone()).to_string(),
+        page_token,
+        page_size: 0,
+    };
+    let page = visit.of(InvestigationServiceClient::new).list_investigations(request).await?.into_inner();
+    let content = html! {
+        h1 { "Investigations" }
+        .card.flush data-live[page.investigations.iter().any(|it| it.end_time.is_none())] {
+            @if page.investigations.is_empty() {
+                p.empty { "None yet. One opens by itself for each new, spiking or regressed bucket whose build is registered." }
+            } @else {
+                table.rows {
+                    thead { tr { th { "Bucket" } th { "State" } th.wide { "Line" } th.wide { "Commit" } th.right.wide { "Opened" } } }
+                    @for it in &page.investigations {
+                        @let (bucket, verdict) = (it.bucket.clone().unwrap_or_default(), it.verdict.clone().unwrap_or_default());
+                        tr {
+                            td.main {
+                                a href=(page_of(&it.name)) data-row { (bucket.signature) }
+                                .sub { (bucket.program) " " (it.build.as_ref().map_or("", |build| &build.version)) }
+                            }
+                            td { (badge(&word(it.state().as_str_name()))) }
+                            td.wide { code { (verdict.lines.first().map_or("", |line| &line.name)) } }
+                            td.wide { code.sha { (verdict.commits.first().map_or("", |commit| short(&commit.sha))) } }
+                            td.right.muted.wide { (ago(it.create_time)) }
+                        }
+                    }
+                }
+            }
+        }
+        p.actions { (frame::pager(&visit.query, &page.next_page_token)) }
+    };
+    Ok(frame::page(&project, Section::Investigations, "Investigations", &content))
+}
+
+pub(crate) async fn sessions(visit: Visit) -> Answer {
+    let (project, page_token) = (visit.project()?, visit.query.get("page").to_owned());
+    let request =
+        ListSessionsRequest { parent: Programs::All(project.clone()).to_string(), page_token, page_size: 0 };
+    let page = visit.of(LocalizeServiceClient::new).list_sessions(request).await?.into_inner();
+    let content = html! {
+        h1 { "Sessions" }
+        p.muted { "A session ranks lines, and ranks them again as you label them clean or faulty." }
+        .card.flush {
+            @if page.sessions.is_empty() {
+                p.empty { "None yet. Each investigation that ranks lines has one, and " code { "inquest sessions create" } " starts one over your own tests' coverage." }
+            } @else {
+                table.rows {
+                    thead { tr { th { "Session" } th { "Faulty" } th.right { "Labels" } th.right.wide { "Started" } } }
+                    @for it in &page.sessions {
+                        tr {
+                            td.main {
+                                a href=(page_of(&it.name)) data-row { (ProgramName::of(&it.name)?.id()) " " code { (id_of(&it.name)) } }
+                                .sub { @if it.investigation.is_empty() { "over uploaded coverage" } @else { "of an investigation" } }
+                            }
+                            td { @for label in it.labels.iter().filter(|it| it.judgement() == Judgement::Faulty) { code { (label.element) } " " } }
+                            td.right { (it.labels.len()) }
+                            td.right.muted.wide { (ago(it.create_time)) }
+                        }
+                    }
+                }
+            }
+        }
+        p.actions { (frame::pager(&visit.query, &page.next_page_token)) }
+    };
+    Ok(frame::page(&project, Section::Sessions, "Sessions", &content))
+}

@@ -1,0 +1,56 @@
+//! Signing in with a token, which a cookie then holds.
+
+use axum::{
+    extract::{RawQuery, State},
+    http::{StatusCode, header::SET_COOKIE},
+    response::{IntoResponse, Redirect, Response},
+};
+use maud::{Markup, html};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::{Console, fields::Fields, frame, visit::TOKEN_COOKIE, words::sentence};
+
+const COOKIE_SECONDS: u32 = 14 * 24 * 3600;
+
+pub(crate) async fn form(RawQuery(query): RawQuery) -> Markup {
+    page(Fields::parse(query.unwrap_or_default().as_bytes()).get("next"), "")
+}
+
+pub(crate) async fn submit(State(console): State<Console>, form: Fields) -> Response {
+    let (token, next) = (form.get("token"), form.get("next"));
+    if let Err(status) = console.platform.access().authenticate(token).await {
+        return (StatusCode::UNAUTHORIZED, page(next, status.message())).into_response();
+    }
+    // Anything else could lead to another site.
+    let is_own = next.starts_with("/projects") && next.bytes().all(|byte| byte.is_ascii_graphic());
+    with_cookie(&console, token, COOKIE_SECONDS, if is_own { next } else { "/" })
+}
+
+pub(crate) async fn leave(State(console): State<Console>) -> Response {
+    with_cookie(&console, "", 0, "/sign-in")
+}
+
+/// It is lax, so that a link in a ticket opens its page. Forms have a guard of their own.
+fn with_cookie(console: &Console, token: &str, seconds: u32, next: &str) -> Response {
+    let secure = if console.platform.public_url().starts_with("https:") { "; Secure" } else { "" };
+    let token = utf8_percent_encode(token, NON_ALPHANUMERIC);
+    let cookie = format!("{TOKEN_COOKIE}={token}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}");
+    ([(SET_COOKIE, cookie)], Redirect::to(next)).into_response()
+}
+
+fn page(next: &str, problem: &str) -> Markup {
+    let content = html! {
+        h1 { "Sign in" }
+        form.stacked method="post" action="/sign-in" {
+            input type="hidden" name="next" value=(next);
+            label { span { "Token" } input #token type="password" name="token" autocomplete="current-password" required autofocus; }
+            @if !problem.is_empty() { p.problem role="alert" { (sentence(problem)) } }
+            button.primary { "Sign in" }
+        }
+        p.muted {
+            "A token with the scope " code { "read" } " shows a project, and one with " code { "write" } " too can change it. "
+            code { "inquest up" } " keeps the administrator's in " code { "credentials.json" } "."
+        }
+    };
+    frame::bare("Sign in", &content)
+}

@@ -1,0 +1,126 @@
+//! Who asks for a page, and what is shown when it cannot be given.
+
+use axum::{
+    extract::FromRequestParts,
+    http::{StatusCode, header::COOKIE, request::Parts},
+    response::{IntoResponse, Redirect, Response},
+};
+use inquest_platform::Connection;
+use inquest_proto::names::{NameError, ProjectName};
+use maud::html;
+use tonic::{Code, Status};
+
+use crate::{
+    Console,
+    fields::{Fields, link},
+    frame, words,
+};
+
+pub(crate) const TOKEN_COOKIE: &str = "inquest_token";
+
+pub(crate) type Answer<T = maud::Markup> = Result<T, Problem>;
+
+/// A request of somebody who has signed in.
+pub(crate) struct Visit {
+    connection: Connection,
+    /// Without the first slash, so that a resource's page has its name here.
+    pub(crate) path: String,
+    pub(crate) query: Fields,
+}
+
+pub(crate) enum Problem {
+    /// With the page to go on to.
+    SignIn(String),
+    Refused(StatusCode, String),
+}
+
+impl FromRequestParts<Console> for Visit {
+    type Rejection = Problem;
+
+    async fn from_request_parts(request: &mut Parts, console: &Console) -> Result<Self, Problem> {
+        let uri = &request.uri;
+        let sign_in = || Problem::SignIn(if request.method.is_safe() { uri.to_string() } else { "/".into() });
+        let cookies = request
+            .headers
+            .get_all(COOKIE)
+            .into_iter()
+            .flat_map(|line| line.to_str().unwrap_or_default().split(';'));
+        let token = cookies
+            .filter_map(|cookie| cookie.trim().split_once('='))
+            .find(|(name, _)| *name == TOKEN_COOKIE);
+        let token = percent_encoding::percent_decode_str(token.ok_or_else(sign_in)?.1).decode_utf8_lossy();
+        match console.platform.access().authenticate(&token).await {
+            Err(status) if status.code() == Code::Unauthenticated => return Err(sign_in()),
+            checked => checked?,
+        };
+        Ok(Self {
+            connection: console.platform.connection_as(&token).map_err(Status::from)?,
+            path: uri.path().trim_start_matches('/').to_owned(),
+            query: Fields::parse(uri.query().unwrap_or_default().as_bytes()),
+        })
+    }
+}
+
+impl Visit {
+    /// A generated client, as in `visit.of(BucketServiceClient::new)`.
+    pub(crate) fn of<C>(&self, new: fn(Connection) -> C) -> C {
+        new(self.connection.clone())
+    }
+
+    pub(crate) fn project(&self) -> Result<ProjectName, NameError> {
+        ProjectName::new(self.path.split('/').nth(1).unwrap_or_default())
+    }
+}
+
+impl From<Status> for Problem {
+    fn from(status: Status) -> Self {
+        let code = match status.code() {
+            Code::Unauthenticated => return Self::SignIn("/".into()),
+            Code::PermissionDenied => StatusCode::FORBIDDEN,
+            Code::NotFound => StatusCode::NOT_FOUND,
+            Code::InvalidArgument | Code::OutOfRange => StatusCode::BAD_REQUEST,
+            Code::FailedPrecondition | Code::AlreadyExists | Code::Aborted => StatusCode::CONFLICT,
+            _ => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::Refused(code, status.message().to_owned())
+    }
+}
+
+impl From<NameError> for Problem {
+    fn from(error: NameError) -> Self {
+        Status::from(error).into()
+    }
+}
+
+impl Problem {
+    pub(crate) fn mistake(message: impl Into<String>) -> Self {
+        Self::Refused(StatusCode::BAD_REQUEST, message.into())
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let (code, message) = match self {
+            Self::SignIn(next) => {
+                return Redirect::to(&link("/sign-in", [("next", next.as_str())])).into_response();
+            }
+            Self::Refused(code, message) => (code, message),
+        };
+        let title = match code {
+            StatusCode::FORBIDDEN => "That is not allowed",
+            StatusCode::NOT_FOUND => "Not found",
+            StatusCode::SERVICE_UNAVAILABLE => "A service does not answer",
+            _ => "That cannot be done",
+        };
+        let body = html! {
+            h1 { (title) }
+            p role="alert" { (words::sentence(&message)) }
+            p.actions { a.button href="/" data-back { "Go back" } }
+        };
+        (code, frame::bare(title, &body)).into_response()
+    }
+}
+
+pub(crate) async fn unknown_page() -> Problem {
+    Problem::Refused(StatusCode::NOT_FOUND, "there is no such page".into())
+}

@@ -1,0 +1,94 @@
+//! Numbers, times and states in words.
+
+use inquest_proto::{Timestamp, time};
+use maud::{Markup, html};
+
+/// Such as `12,480`.
+pub(crate) fn number(count: impl Into<u64>) -> String {
+    let digits = count.into().to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+pub(crate) fn counted(count: impl Into<u64>, noun: &str) -> String {
+    let count = count.into();
+    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
+}
+
+pub(crate) fn percent(share: f64) -> String {
+    if share > 0.0 && share < 0.01 { "<1%".into() } else { format!("{:.0}%", 100.0 * share) }
+}
+
+/// With a capital and a full stop.
+pub(crate) fn sentence(text: &str) -> String {
+    let first = text.split(' ').next().unwrap_or_default();
+    // A name, a path or a command keeps its spelling.
+    let is_word = first.bytes().all(|byte| byte.is_ascii_lowercase()) && !first.is_empty();
+    let start = if is_word { text[..1].to_uppercase() + &text[1..] } else { text.to_owned() };
+    if text.is_empty() || text.ends_with(['.', '?', '!']) { start } else { start + "." }
+}
+
+/// Such as `2026-03-01T12:00:00Z`.
+pub(crate) fn instant(when: Timestamp) -> String {
+    time::system_time(when)
+        .map(|when| humantime::format_rfc3339_seconds(when).to_string())
+        .unwrap_or_default()
+}
+
+pub(crate) fn span(seconds: i64) -> String {
+    match seconds {
+        ..60 => format!("{} s", seconds.max(0)),
+        ..3600 => format!("{} min", seconds / 60),
+        ..172_800 => format!("{} h", seconds / 3600),
+        _ => format!("{} days", seconds / 86_400),
+    }
+}
+
+pub(crate) fn ago(when: Option<Timestamp>) -> Markup {
+    let Some(when) = when else { return html! { "never" } };
+    let seconds = time::now().seconds - when.seconds;
+    html! {
+        time datetime=(instant(when)) title=(instant(when)) {
+            @match seconds {
+                ..-60 => { "in " (span(-seconds)) },
+                ..60 => "just now",
+                _ => { (span(seconds)) " ago" },
+            }
+        }
+    }
+}
+
+/// The last words of an enum value's name, such as `verified` for `STATE_VERIFIED`.
+pub(crate) fn word(name: &str) -> String {
+    name.split_once('_').map_or(name, |(_, word)| word).to_lowercase().replace('_', " ")
+}
+
+/// A state in the colour of its meaning.
+pub(crate) fn badge(state: &str) -> Markup {
+    let tone = match state {
+        "verified" | "resolved" | "succeeded" | "passes" | "clean" => "good",
+        "regressed" | "spiking" | "failed" | "fails" | "faulty" => "bad",
+        "new" | "running" | "ranked" => "note",
+        "partial" | "a guess" => "warn",
+        _ => "plain",
+    };
+    html! { span.badge.(tone) { (state) } }
+}
+
+pub(crate) fn short(commit: &str) -> &str {
+    commit.get(..10).unwrap_or(commit)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_and_messages_read_well() {
+        assert_eq!([0u64, 999, 1000, 12_345_678].map(number), ["0", "999", "1,000", "12,345,678"]);
+        assert_eq!(
+            ["there is none", "a.c:3 fails.", "éa", ""].map(sentence),
+            ["There is none.", "a.c:3 fails.", "éa.", ""]
+        );
+    }
+}

@@ -1,0 +1,40 @@
+# Starts etcd and kube-apiserver, in the current folder. Whoever sources this ends them.
+# shellcheck shell=bash
+
+# Usage: await SECONDS COMMAND...
+await() {
+    local end=$((SECONDS + $1))
+    shift
+    until "$@" >await.log 2>&1; do
+        if ((SECONDS > end)); then
+            echo "This never succeeded: $*" >&2
+            cat await.log >&2
+            return 1
+        fi
+        sleep 1
+    done
+}
+
+# Usage: start_control_plane ADDRESS [FLAG_OF_THE_API_SERVER...]
+start_control_plane() {
+    local address=$1 token
+    shift
+    token=$(openssl rand -hex 16)
+    echo "$token,admin,admin,system:masters" >tokens.csv
+    openssl genrsa -out accounts.key 2048 2>/dev/null
+    etcd --data-dir etcd --unsafe-no-fsync >etcd.log 2>&1 &
+    kube-apiserver --etcd-servers http://127.0.0.1:2379 --cert-dir certificates --token-auth-file tokens.csv \
+        --advertise-address "$address" --service-cluster-ip-range 10.96.0.0/24 --authorization-mode RBAC \
+        --service-account-key-file accounts.key --service-account-signing-key-file accounts.key \
+        --service-account-issuer https://cluster.invalid --endpoint-reconciler-type none "$@" >apiserver.log 2>&1 &
+    export KUBECONFIG=$PWD/kubeconfig HOME=$PWD
+    {
+        kubectl config set-cluster test --server https://127.0.0.1:6443 --insecure-skip-tls-verify
+        kubectl config set-credentials admin --token "$token"
+        kubectl config set-context test --cluster test --user admin --namespace inquest
+        kubectl config use-context test
+    } >/dev/null
+    await 180 kubectl get --raw /readyz
+    kubectl create namespace inquest
+    kubectl label namespace inquest pod-security.kubernetes.io/{enforce,warn}=restricted
+}

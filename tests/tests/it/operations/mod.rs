@@ -1,0 +1,45 @@
+//! Running in production: replicas, backups, access, TLS, telemetry, settings and pipelines.
+
+mod backups;
+mod guards;
+mod pipelines;
+mod quotas;
+mod replicas;
+mod settings;
+mod telemetry;
+mod tls;
+
+use inquest_tests::Server;
+use serde_json::Value;
+
+/// Sends a crash in `function`, which a helper calls.
+fn send(server: &Server, program: &str, function: &str) {
+    let text = format!(
+        "Program received signal SIGSEGV, Fault.\n#0  check () at check.c:2\n#1  {function} () at a.c:7\n"
+    );
+    let call = server.client(["report", "-", "--whole", "--program", program, "--version", "1.0"]);
+    call.stdin(text.replace("check", &format!("check_{function}"))).text();
+}
+
+/// A key of each item of a list, as text.
+fn column(list: &Value, key: &str) -> Vec<String> {
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    list.as_array().into_iter().flatten().map(|item| text(&item[key])).collect()
+}
+
+/// All buckets, once they have this many hits.
+#[track_caller]
+fn buckets(server: &Server, hits: u64) -> Value {
+    let sum = |list: &Value| {
+        column(&list["buckets"], "count").iter().map(|it| it.parse::<u64>().unwrap()).sum::<u64>()
+    };
+    let list = server.await_json(&["buckets", "list"], |list| sum(list) >= hits);
+    assert_eq!(sum(&list), hits, "{list}");
+    list["buckets"].clone()
+}
+
+/// The secret of a new token.
+fn token(server: &Server, project: &str, scopes: &str) -> String {
+    let made = server.client(["tokens", "create", "--project", project, "--scope", scopes]).json();
+    made["secret"].as_str().unwrap().to_owned()
+}

@@ -1,0 +1,94 @@
+//! The examples, as their readers would run them.
+
+use std::path::Path;
+
+use inquest_platform::testing::NatsServer;
+use inquest_tests::{Inquest, Server, eventually, in_repository, tool};
+
+use super::{buckets, column, send, token};
+
+const PYTHON: &str = "target/tools/python/bin/python";
+const PASSWORD: &str = "secret";
+
+/// NATS as the chart configures it, with a subscriber for each of two projects.
+fn nats_of_the_chart() -> NatsServer {
+    let values = "--set=nats.subscribers.default={tickets},nats.subscribers.other={tickets}";
+    let call = tool("helm", ["template", "--show-only=templates/nats.yaml", values]);
+    let rendered = call.arg(in_repository("deploy/helm/inquest")).text();
+    let users = &rendered[rendered.find("    authorization {").unwrap()..];
+    let variables = ["", "_DEFAULT", "_OTHER"].map(|end| format!("PASSWORD{end} = {PASSWORD}\n")).concat();
+    NatsServer::with_config(&(variables + &users[..users.find("\n---").unwrap()]))
+}
+
+fn example(name: &str, args: &[&str]) -> Inquest {
+    tool(PYTHON, [in_repository("examples").join(name).to_str().unwrap()].iter().chain(args))
+}
+
+/// Each ticket's state and its number of comments.
+fn tickets(nats: &NatsServer, project: &str, file: &Path) -> Vec<(String, usize)> {
+    let call = example("tickets.py", &[&nats.url, project, file.to_str().unwrap(), "--until-idle"]);
+    let listing = call.env("NATS_PASSWORD", PASSWORD).text();
+    let ticket = |text: &str| (text.split_whitespace().nth(1).unwrap().to_owned(), text.lines().count() - 1);
+    listing.split('#').skip(1).map(ticket).collect()
+}
+
+#[test]
+fn a_subscriber_keeps_one_ticket_for_each_bug_and_sees_only_its_project() {
+    let (nats, folder) = (nats_of_the_chart(), tempfile::tempdir().unwrap());
+    let server =
+        Server::up(&["--nats", &nats.url, "--nats-user", "inquest_services", "--nats-password", PASSWORD]);
+    let file = folder.path().join("tickets.db");
+    let until = |wanted: &[(&str, usize)]| {
+        eventually(|| {
+            tickets(&nats, "default", &file)
+                .iter()
+                .map(|(state, count)| (&**state, *count))
+                .eq(wanted.iter().copied())
+        });
+    };
+    ["put", "put", "get"].iter().for_each(|function| send(&server, "till", function));
+    let [put, get] = &column(&buckets(&server, 3), "id")[..] else { panic!() };
+    until(&[("open", 0), ("open", 0)]);
+    server.client(["buckets", "merge", put, get]).text();
+    server.client(["buckets", "resolve", put, "--in", "1.0"]).text();
+    until(&[("closed", 2), ("duplicate", 1)]);
+    send(&server, "till", "get");
+    until(&[("open", 3), ("duplicate", 1)]);
+
+    // A new consumer is given every event again.
+    let probe = |user, action| {
+        tool(
+            PYTHON,
+            [
+                in_repository("tests/clients/nats_subscriber.py").to_str().unwrap(),
+                &nats.url,
+                user,
+                PASSWORD,
+                action,
+            ],
+        )
+    };
+    assert_eq!(probe("default", "delete").text().trim(), "deleted");
+    until(&[("open", 3), ("duplicate", 1)]);
+    server.client(["buckets", "unmerge", put, get]).text();
+    eventually(|| tickets(&nats, "default", &file).iter().map(|(state, _)| state).eq(["open", "open"]));
+
+    assert_eq!(tickets(&nats, "other", &folder.path().join("other.db")), []);
+    assert_eq!(probe("other", "pry").text().trim(), "all refused");
+}
+
+#[test]
+fn python_and_grpcurl_send_a_report_and_read_its_bucket() {
+    let (server, folder) = (Server::up(&[]), tempfile::tempdir().unwrap());
+    let secret = token(&server, "default", "ingest,read");
+    let with_server = |call: Inquest| {
+        call.env("INQUEST_SERVER", server.processes[0].address("grpc")).env("INQUEST_TOKEN", &secret)
+    };
+    tool("examples/generate-stubs", [folder.path()]).env("PYTHON", in_repository(PYTHON)).text();
+    let python = example("report_and_wait.py", &["cart"]).env("PYTHONPATH", folder.path());
+    assert!(with_server(python).stdin(crate::reports::TRACE).text().contains("ZeroDivisionError in"));
+
+    let shown = with_server(tool("examples/grpcurl.sh", [""; 0])).text();
+    assert!(shown.contains("inquest.v1.BucketService") && !shown.contains("inquest.internal"), "{shown}");
+    assert!(shown.contains("SERVING") && shown.contains("SIGSEGV in"), "{shown}");
+}
