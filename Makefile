@@ -3,7 +3,9 @@
 export PATH := $(CURDIR)/target/tools/bin:$(PATH):$(HOME)/.cargo/bin
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 
-.PHONY: build demo test lint format
+DIST := inquest-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-linux
+
+.PHONY: build demo dist test test-cluster test-release lint format
 
 ## Leaves inquest and inquest-cc in target/release.
 build:
@@ -16,11 +18,32 @@ demo:
 	@$(MAKE) --no-print-directory build
 	$(TARGET)/release/inquest demo
 
+## Leaves an archive of the programs and the manual in target/dist.
+dist: build
+	mkdir -p $(TARGET)/dist
+	tar --create --gzip --file $(TARGET)/dist/$(DIST).tar.gz --owner 0 --group 0 --transform 's,^,$(DIST)/,' \
+		README.md LICENSE-APACHE LICENSE-MIT deploy docs examples proto/inquest/v1 \
+		--directory $(TARGET)/release inquest inquest-cc
+
 ## All lints and all tests.
 test: lint
 	cargo build --locked --workspace --all-targets
 	INQUEST_BIN_DIR=$(TARGET)/debug cargo test --locked --workspace --no-fail-fast
 	scripts/test-other-llvm $(TARGET)/debug/inquest-cc
+	$(TARGET)/debug/inquest-benchmarks faults embedded --reports 2000 --rounds 1
+	$(TARGET)/debug/inquest-benchmarks faults nats --reports 2000 --rounds 1 --replicas 1
+	tests/cluster/check-deploy
+
+## Builds the images, and tries the chart on a real kubelet. It needs root.
+test-cluster: build
+	@scripts/install-tools cluster
+	tests/cluster/build-images $(TARGET)/release $(TARGET)/images
+	tests/cluster/on-node $(TARGET)/release $(TARGET)/images
+
+## Runs the demo from the archive, and from `cargo install` of the last commit.
+test-release: dist
+	@scripts/install-tools run
+	tests/check-release $(TARGET)/dist/$(DIST).tar.gz
 
 lint:
 	@scripts/install-tools test
@@ -28,10 +51,13 @@ lint:
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	scripts/lint-c
 	scripts/lint-clients
+	scripts/lint-console
 	scripts/lint-hooks
-	shellcheck .ci/run scripts/*
+	cargo deny --locked check --hide-inclusion-graph licenses sources
+	shellcheck --external-sources $$(grep -rlE '^\#(!/usr/bin/env bash| shellcheck shell)' .ci examples scripts tests)
 	shellcheck --shell=sh cli/src/commands/export/*.sh
 	buf lint proto
+	buf breaking proto --against proto/released.binpb
 	buf format --diff --exit-code proto
 
 format:

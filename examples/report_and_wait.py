@@ -1,8 +1,8 @@
 """Sends a crash report over gRPC, and prints its program's buckets once it has any.
 
-    ./generate-stubs stubs
-    export INQUEST_SERVER=127.0.0.1:7420 INQUEST_TOKEN=...   # with the scopes ingest and read
-    PYTHONPATH=stubs python report_and_wait.py PROGRAM < crash.txt
+./generate-stubs stubs
+export INQUEST_SERVER=127.0.0.1:7420 INQUEST_TOKEN=...   # with the scopes ingest and read
+PYTHONPATH=stubs python report_and_wait.py PROGRAM < crash.txt
 """
 
 import json

@@ -13,6 +13,12 @@ const RULES: &str = "[similarity]\ndepth = 4\n[[frames]]\nrole = 'plug-in'\nfunc
 [[rewrite]]\npattern = '_(t)'\nreplace = '$1'\n[[group]]\nname = 'old'\nkinds = ['heap.*']\nmodules = ['shop']\nversions = ['1']\n";
 const BREAKPAD_SYMBOLS: &str = "MODULE Linux x86_64 0123456789ABCDEF0123456789ABCDEF0 shop\nFILE 0 a.c
 FUNC 1000 100 0 price\n1000 100 3 0\nSTACK CFI INIT 1000 100 .cfa: $rsp 8 + .ra: .cfa -8 + ^\n";
+const COVERAGE: [&str; 4] = [
+    "TN:a\nSF:a.c\nFN:1,f\nDA:1,1\nDA:2,0\nend_of_record\nTN:b\nSF:a.c\nDA:2,1\nend_of_record\n",
+    "mode: set\nshop/a.go:3.14,5.2 1 1\n",
+    r#"<coverage><packages><package><classes><class filename="a.py"><lines><line number="1" hits="1"/></lines></class></classes></package></packages></coverage>"#,
+    r#"<report name="r"><package name="p"><sourcefile name="A.java"><line nr="3" mi="0" ci="2"/></sourcefile></package></report>"#,
+];
 
 pub struct Target {
     pub name: &'static str,
@@ -55,6 +61,7 @@ pub const TARGETS: &[Target] = &[
         run: |bytes| inquest_commitsearch_engine::parse_reviews(&String::from_utf8_lossy(bytes)).is_ok(),
         seeds: || vec![br#"[{"number":7,"comments":[{"id":1,"body":"Why?"}]}]"#.into()],
     },
+    Target { name: "coverage", run: coverage, seeds: || COVERAGE.map(Vec::from).into() },
     Target { name: "minidump", run: dump, seeds: || vec![minidump()] },
     Target { name: "core", run: dump, seeds: || vec![Program::of_c(NULL_WRITE).core(&[], &[])] },
     Target {
@@ -163,4 +170,14 @@ fn form() -> Vec<u8> {
     let head = "--cut\r\nContent-Disposition: form-data; name=\"prod\"\r\n\r\nshop\r\n\
                 --cut\r\nContent-Disposition: form-data; name=\"upload_file_minidump\"; filename=\"a.dmp\"\r\n\r\n";
     [head.as_bytes(), &minidump(), b"\r\n--cut--\r\n"].concat()
+}
+
+/// The bytes are the coverage of the failing test `a`, beside that of one that passes.
+fn coverage(bytes: &[u8]) -> bool {
+    let folder = tempfile::tempdir().expect("a temporary folder");
+    for (test, content) in [("a", bytes), ("c", b"SF:a.c\nDA:1,1\nend_of_record\n")] {
+        std::fs::write(folder.path().join(test), content).expect("room for a file");
+    }
+    inquest_localize_engine::read_spectra(&["a", "c"].map(|test| folder.path().join(test)), &["a".into()])
+        .is_ok()
 }

@@ -31,10 +31,18 @@ pub struct Process {
 impl Process {
     /// Starts a server with a new data folder, and waits until it is ready.
     pub fn start(call: Inquest) -> Self {
-        let data = tempfile::tempdir().expect("a temporary folder");
+        Self::start_on(call, tempfile::tempdir().expect("a temporary folder"))
+    }
+
+    pub fn start_on(call: Inquest, data: TempDir) -> Self {
         let mut call = call.arg("--json").arg("--data").arg(data.path());
         call.command.args(["--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0"]).env("INQUEST_LOG", "warn");
-        let (child, ready) = launch(&mut call.command);
+        Self::launch(call, data)
+    }
+
+    /// Starts a call as it is, and waits for its first line of JSON. `data` is removed after its end.
+    pub fn launch(mut call: Inquest, data: TempDir) -> Self {
+        let (child, ready) = spawn(&mut call.command);
         Self { ready, call, child, data }
     }
 
@@ -79,7 +87,7 @@ impl Process {
     /// Kills it if it runs, and starts it again on the same data, at new ports.
     pub fn restart(&mut self) {
         self.kill();
-        (self.child, self.ready) = launch(&mut self.call.command);
+        (self.child, self.ready) = spawn(&mut self.call.command);
     }
 }
 
@@ -89,7 +97,7 @@ impl Drop for Process {
     }
 }
 
-fn launch(command: &mut Command) -> (Child, Value) {
+fn spawn(command: &mut Command) -> (Child, Value) {
     let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().expect("inquest starts");
     let mut line = String::new();
     let _ = BufReader::new(child.stdout.as_mut().expect("standard output is piped")).read_line(&mut line);

@@ -33,6 +33,7 @@ pub(super) fn render(it: &Investigation, replay: Option<&Replay>) -> String {
         section("Input", input),
         section("Lines", line_rows(&verdict.lines)),
         section("Commits", commit_rows(&verdict.commits)),
+        section("Console", it.console_uri.lines().map(|uri| plain(uri).into_owned()).collect()),
     ];
     if it.verdict.is_none() {
         let ended = stages(it).into_iter().filter_map(|stage| Some((stage.name, stage.outcome?)));

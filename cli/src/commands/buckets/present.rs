@@ -81,6 +81,7 @@ pub(super) fn bucket(bucket: &Bucket) -> String {
         ("Solution", bucket.solution.as_ref().map(solution).unwrap_or_default()),
         ("Message", bucket.trace.as_ref().map(|trace| trace.message.clone()).unwrap_or_default()),
         ("Investigation", names::id_of(&bucket.investigation)),
+        ("Console", bucket.console_uri.clone()),
     ];
     let mut text = format!("{}\n{}\n\n", style(plain(&bucket.signature)).bold(), plain(&bucket.explanation));
     for (title, fact) in facts.iter().filter(|(_, fact)| !fact.is_empty()) {

@@ -33,7 +33,10 @@ spec:
             - {name: INQUEST_REPLICAS, value: {{ quote $own.replicas }}}
             - {name: INQUEST_ORDINAL, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: INQUEST_ADVERTISE, value: "$(INQUEST_ORDINAL).{{ $name }}-{{ $role }}.{{ $.Release.Namespace }}.svc:7420"}
-            - {name: INQUEST_PUBLIC_URL, value: {{ include "inquest.publicUrl" $ | quote }}}
+            {{- /* Bucket uses it for links to the console, which has an address of its own inside the cluster. */}}
+            {{- $isInside := and (eq $role "bucket") (not $.Values.publicUrl) (not $.Values.ingress.host) }}
+            {{- $console := printf "http://%s-web.%s.svc:7421" $name $.Release.Namespace }}
+            - {name: INQUEST_PUBLIC_URL, value: {{ ternary $console (include "inquest.publicUrl" $) $isInside | quote }}}
             - {name: INQUEST_NATS, value: {{ $.Values.nats.url | default (printf "nats://%s-nats:4222" $name) | quote }}}
             - {name: INQUEST_NATS_COPIES, value: {{ min 3 $.Values.nats.replicas | quote }}}
             {{- if not $.Values.nats.url }}

@@ -29,12 +29,12 @@ pub const CLUE_NAMES: [&str; 16] = [
 ];
 /// The benchmark fits these, and measures them on each repository when it is left out. Its cases have neither of
 /// the last two. Orca found a tenth of its culprits in a build before the one that showed the bug.
-pub const WEIGHTS: Clues = [1.1, 1.7, 1.1, 1.4, 0.8, 0.5, 1.2, 1.1, 1.5, 0.6, 2.3, 0.2, 0.15, 1.1, 7.0, -2.2];
+pub const WEIGHTS: Clues = [1.1, 1.7, 1.1, 1.4, 0.8, 0.5, 1.2, 1.1, 1.5, 0.6, 2.3, 0.2, 0.15, 1.1, 4.7, -2.2];
 /// A score is taken as a share of the best commit's, but one this weak is not scaled up to full strength.
 const WEAK_TEXT: f64 = 2.0;
 const WEAK_VOTES: f64 = 1.0;
 /// Suspicious lines come from runs of the program. Beside them, what the symptom says counts for this share.
-const SHARE_BESIDE_LINES: f64 = 0.3;
+const SHARE_BESIDE_LINES: f64 = 0.2;
 
 /// The chance of each commit, if exactly one is the culprit.
 pub fn chances(clues: &[Clues], weights: &Clues) -> Vec<f64> {

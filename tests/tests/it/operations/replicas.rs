@@ -47,6 +47,9 @@ fn three_replicas_of_each_service_on_three_servers_answer_as_one() {
     pages_cover_the_list_once(&server, &all);
     totals_are_of_all_replicas(&server, &all);
     a_project_s_rules_and_symbols_reach_every_replica(&server);
+    for id in column(&all, "id") {
+        assert_eq!(server.client(["buckets", "link", &id, "SHOP-1"]).json()["tickets"], json!(["SHOP-1"]));
+    }
 
     let subject = Subject::new();
     register(&server, &subject);
@@ -93,9 +96,6 @@ fn totals_are_of_all_replicas(server: &Server, all: &Value) {
         column(&server.client(["stats", "programs"]).json()["programs"], "program"),
         column(all, "program")
     );
-    for id in column(all, "id") {
-        assert_eq!(server.client(["buckets", "link", &id, "SHOP-1"]).json()["tickets"], json!(["SHOP-1"]));
-    }
     assert!(
         server.client(["buckets", "show", "0123456789abcdef"]).fails_with(1).contains("there is no bucket")
     );
@@ -103,9 +103,8 @@ fn totals_are_of_all_replicas(server: &Server, all: &Value) {
 
 fn a_project_s_rules_and_symbols_reach_every_replica(server: &Server) {
     assert!(server.client(["rules", "try", "-"]).stdin(RULES).text().contains("would change 7 of 7 buckets"));
-    assert!(
-        server.client(["rules", "set", "-", "--apply"]).stdin(RULES).text().contains("has changed 7 of 7")
-    );
+    let applied = server.client(["rules", "set", "-", "--apply"]).stdin(RULES).text();
+    assert!(applied.contains("has changed 7 of 7"), "{applied}");
     assert!(!column(&buckets(server, HITS), "signature").concat().contains("check_"));
 
     let (program, folder) =
