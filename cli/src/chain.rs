@@ -26,7 +26,7 @@ use inquest_proto::{
 use crate::{
     cache,
     client::Client,
-    given, input,
+    coverage_folder, given, input,
     output::note,
     progress::Progress,
     read_only::ReadOnly,
@@ -51,6 +51,8 @@ pub(crate) struct Case {
     pub(crate) budget: Duration,
     pub(crate) jobs: u16,
     pub(crate) read_only: ReadOnly,
+    /// Where to save what the generated tests covered.
+    pub(crate) coverage: Option<PathBuf>,
 }
 
 /// Runs the chain with progress on standard error, and returns the finished investigation.
@@ -74,7 +76,14 @@ pub(crate) async fn investigate(case: &Case) -> Result<Investigation> {
         let project = ProjectName::parse(&services::default_project(connection.clone()).await?.name)?;
         let client = Client { connection, project };
         let name = open(&client, &client.program(&program)?, case).await?;
-        verdict::follow(&client, &name).await
+        let investigation = verdict::follow(&client, &name).await?;
+        // The verdict took long to reach, so it is not given up for this.
+        if let Some(folder) = &case.coverage
+            && let Err(error) = save_coverage(&client, &investigation, folder).await
+        {
+            note(format!("warning: no coverage is saved in {}: {error:#}", folder.display()));
+        }
+        Ok(investigation)
     };
     let investigation = tokio::select! {
         investigation = investigation => investigation,
@@ -83,6 +92,13 @@ pub(crate) async fn investigate(case: &Case) -> Result<Investigation> {
     running.shutdown().await?;
     telemetry.stop().await;
     investigation
+}
+
+async fn save_coverage(client: &Client, investigation: &Investigation, folder: &Path) -> Result<()> {
+    let set = investigation.spectra_collection.as_ref().and_then(|part| part.spectra_set.as_ref());
+    let blob = set.and_then(|set| set.content.as_ref()).context("no test was generated")?;
+    let message = prost::Message::decode(&client.download(&blob.name).await?[..])?;
+    Ok(coverage_folder::write(&inquest_localize::spectra_of(message)?, folder)?)
 }
 
 /// Those of a server that works on one case.

@@ -112,7 +112,7 @@ pub(crate) fn program_name(executable: &str) -> String {
 
 /// The value of the key `missing_symbols`.
 pub(crate) fn missing_json(missing: &[Missing]) -> Vec<Value> {
-    let describe = |Missing { module, id }: &Missing| json!({"module": module.path, "build_id": module.build_id, "debug_id": id.map(|id| id.to_string())});
+    let describe = |Missing { module, id }: &Missing| json!({"module": module.path, "buildId": module.build_id, "debugId": id.map(|id| id.to_string())});
     missing.iter().map(describe).collect()
 }
 

@@ -6,6 +6,7 @@ mod chain;
 mod client;
 mod commands;
 mod config_file;
+mod coverage_folder;
 mod credentials;
 mod demo;
 mod dumps;

@@ -190,6 +190,9 @@ fn explain_status(status: &Status) -> String {
             "that address does not serve gRPC; give the one that `inquest up` prints as gRPC, not that of HTTP".into()
         }
         Code::Unauthenticated => format!("{message}; give a valid one with --token or INQUEST_TOKEN"),
+        Code::PermissionDenied if message.contains("belongs to the project") => {
+            format!("{message}; name its project with --project or INQUEST_PROJECT")
+        }
         code if message.is_empty() => code.description().to_owned(),
         _ => message.to_owned(),
     }

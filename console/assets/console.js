@@ -21,7 +21,7 @@ function onKey(event) {
   const typed = "input:not([type=checkbox]), textarea, select";
   const isTyping = event.target instanceof Element && event.target.matches(typed);
   if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
-  const target = all("[data-key]").find((element) => element.dataset.key === event.key);
+  const target = all("[data-key]:not(.read-only .writing *)").find((it) => it.dataset.key === event.key);
   if (target) {
     event.preventDefault();
     if (target.matches(typed)) target.focus();

@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use crate::{
     charts,
     visit::Visit,
-    words::{ago, badge, percent, sentence, short},
+    words::{ago, badge, percent, sentence, short, with_code},
 };
 
 /// For each frame, the lines around it in a build; or why there are none.
@@ -73,5 +73,5 @@ pub(crate) fn suspects(suspects: &[Suspect], unfolded: usize) -> Markup {
 }
 
 pub(crate) fn reasons(reasons: &[String]) -> Markup {
-    html! { @if !reasons.is_empty() { ul.reasons { @for reason in reasons { li { (reason) } } } } }
+    html! { @if !reasons.is_empty() { ul.reasons { @for reason in reasons { li { (with_code(reason)) } } } } }
 }

@@ -5,10 +5,14 @@ use axum::{
     http::{StatusCode, header::COOKIE, request::Parts},
     response::{IntoResponse, Redirect, Response},
 };
-use inquest_platform::Connection;
-use inquest_proto::names::{NameError, ProjectName};
-use maud::html;
+use inquest_platform::{Caller, Connection};
+use inquest_proto::{
+    names::{NameError, ProjectName},
+    v1::token::Scope,
+};
+use maud::{Markup, html};
 use tonic::{Code, Status};
+use tonic_types::StatusExt;
 
 use crate::{
     Console,
@@ -18,11 +22,12 @@ use crate::{
 
 pub(crate) const TOKEN_COOKIE: &str = "inquest_token";
 
-pub(crate) type Answer<T = maud::Markup> = Result<T, Problem>;
+pub(crate) type Answer<T = Markup> = Result<T, Problem>;
 
 /// A request of somebody who has signed in.
 pub(crate) struct Visit {
     connection: Connection,
+    caller: Caller,
     /// Without the first slash, so that a resource's page has its name here.
     pub(crate) path: String,
     pub(crate) query: Fields,
@@ -49,12 +54,13 @@ impl FromRequestParts<Console> for Visit {
             .filter_map(|cookie| cookie.trim().split_once('='))
             .find(|(name, _)| *name == TOKEN_COOKIE);
         let token = percent_encoding::percent_decode_str(token.ok_or_else(sign_in)?.1).decode_utf8_lossy();
-        match console.platform.access().authenticate(&token).await {
+        let caller = match console.platform.access().authenticate(&token).await {
             Err(status) if status.code() == Code::Unauthenticated => return Err(sign_in()),
             checked => checked?,
         };
         Ok(Self {
             connection: console.platform.connection_as(&token).map_err(Status::from)?,
+            caller,
             path: uri.path().trim_start_matches('/').to_owned(),
             query: Fields::parse(uri.query().unwrap_or_default().as_bytes()),
         })
@@ -65,6 +71,14 @@ impl Visit {
     /// A generated client, as in `visit.of(BucketServiceClient::new)`.
     pub(crate) fn of<C>(&self, new: fn(Connection) -> C) -> C {
         new(self.connection.clone())
+    }
+
+    /// Hides the controls of the class `writing` from a token that only reads. The services check each call.
+    pub(crate) fn as_permitted(&self, content: Markup) -> Markup {
+        match self.project().is_ok_and(|project| self.caller.may(Scope::Write, &project).is_ok()) {
+            true => content,
+            false => html! { .read-only { (content) } },
+        }
     }
 
     pub(crate) fn project(&self) -> Result<ProjectName, NameError> {
@@ -82,7 +96,13 @@ impl From<Status> for Problem {
             Code::FailedPrecondition | Code::AlreadyExists | Code::Aborted => StatusCode::CONFLICT,
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };
-        Self::Refused(code, status.message().to_owned())
+        // The API's names of fields mean nothing beside a form.
+        let violation = status.get_details_bad_request().and_then(|mut it| it.field_violations.pop());
+        let message = match violation {
+            Some(it) => format!("{}: {}", words::field(&it.field), it.description),
+            None => status.message().to_owned(),
+        };
+        Self::Refused(code, message)
     }
 }
 
@@ -114,7 +134,7 @@ impl IntoResponse for Problem {
         };
         let body = html! {
             h1 { (title) }
-            p role="alert" { (words::sentence(&message)) }
+            p role="alert" { (words::with_code(&words::sentence(&message))) }
             p.actions { a.button href="/" data-back { "Go back" } }
         };
         (code, frame::bare(title, &body)).into_response()

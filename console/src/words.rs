@@ -28,6 +28,28 @@ pub(crate) fn sentence(text: &str) -> String {
     if text.is_empty() || text.ends_with(['.', '?', '!']) { start } else { start + "." }
 }
 
+/// What the forms call a field of the API.
+pub(crate) fn field(path: &str) -> String {
+    match path.rsplit('.').next().unwrap_or(path).split('[').next().unwrap_or_default() {
+        "others" => "The buckets to merge".into(),
+        "versions" => "Fixed in".into(),
+        "variants" => "The variants to split off".into(),
+        "good" => "The last good version".into(),
+        "bad" => "The build".into(),
+        name => format!("The {}", name.replace('_', " ")),
+    }
+}
+
+/// Sets what stands between backticks as code.
+pub(crate) fn with_code(text: &str) -> Markup {
+    let parts: Vec<_> = text.split('`').collect();
+    html! {
+        @if parts.len() % 2 == 0 { (text) } @else {
+            @for (at, part) in parts.iter().enumerate() { @if at % 2 == 1 { code { (part) } } @else { (part) } }
+        }
+    }
+}
+
 /// Such as `2026-03-01T12:00:00Z`.
 pub(crate) fn instant(when: Timestamp) -> String {
     time::system_time(when)
@@ -38,8 +60,8 @@ pub(crate) fn instant(when: Timestamp) -> String {
 pub(crate) fn span(seconds: i64) -> String {
     match seconds {
         ..60 => format!("{} s", seconds.max(0)),
-        ..3600 => format!("{} min", seconds / 60),
-        ..172_800 => format!("{} h", seconds / 3600),
+        60..3600 => format!("{} min", seconds / 60),
+        3600..172_800 => format!("{} h", seconds / 3600),
         _ => format!("{} days", seconds / 86_400),
     }
 }
@@ -51,7 +73,7 @@ pub(crate) fn ago(when: Option<Timestamp>) -> Markup {
         time datetime=(instant(when)) title=(instant(when)) {
             @match seconds {
                 ..-60 => { "in " (span(-seconds)) },
-                ..60 => "just now",
+                -60..60 => "just now",
                 _ => { (span(seconds)) " ago" },
             }
         }
@@ -89,6 +111,11 @@ mod tests {
         assert_eq!(
             ["there is none", "a.c:3 fails.", "éa", ""].map(sentence),
             ["There is none.", "a.c:3 fails.", "éa.", ""]
+        );
+        assert_eq!(["options.good", "wanted_data"].map(field), ["The last good version", "The wanted data"]);
+        assert_eq!(
+            ["adds `a<b`", "one ` alone"].map(|text| with_code(text).into_string()),
+            ["adds <code>a&lt;b</code>", "one ` alone"]
         );
     }
 }

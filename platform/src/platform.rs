@@ -19,7 +19,7 @@ use crate::{
     Result, Role, ServerConfig, Store, Task, TaskQueue, TokenRecord, Txn, archive,
     bus::{ADVICE, EVENTS, Log, Message, PEERS, TOPICS, Topic, WORK},
     connection,
-    consume::{Consumer, Handler, Upkeep, decode},
+    consume::{Consumer, Handler, Position, Upkeep, decode},
     folder,
     hosting::Hosting,
     lock, outbox,
@@ -81,6 +81,18 @@ impl Platform {
         for topic in [EVENTS, ADVICE, PEERS] {
             self.spawn("an outbox", outbox::relay(store.clone(), self.log(topic).clone(), topic));
         }
+    }
+
+    /// Measures what piles up for a store whose consumers do not run.
+    pub(crate) fn measure_lag(&self, store: &Store) -> Result<()> {
+        for topic in TOPICS {
+            if store.get::<Position>(&Position::key(topic))?.is_some() {
+                let upkeep =
+                    Upkeep::new(store.clone(), self.log(topic).clone(), topic, self.registry().clone());
+                self.spawn("the measuring of a log", upkeep.only_measuring().run());
+            }
+        }
+        Ok(())
     }
 
     /// Opens an archive beside a service's database. `now` is in seconds since 1970.

@@ -139,7 +139,7 @@ event_kinds! {
     BucketRegressed = "bucket.regressed" about bucket,
     BucketCorrelated = "bucket.correlated" about bucket,
     BucketExpired = "bucket.expired" about bucket,
-    AlertsSuppressed = "alerts.suppressed" about bucket,
+    BucketSuppressed = "bucket.suppressed" about bucket,
     BuildRegistered = "build.registered" about build,
     BuildDeployed = "build.deployed" about build,
     AlertRanked = "alert.ranked" about alert,
@@ -189,7 +189,7 @@ impl Data {
     pub fn bucket(&self) -> Option<&Bucket> {
         match self {
             Self::BucketCreated(data) => data.bucket.as_ref(),
-            Self::AlertsSuppressed(data) => data.bucket.as_ref(),
+            Self::BucketSuppressed(data) => data.bucket.as_ref(),
             _ => match self.bucket_changed() {
                 Some(data) => data.bucket.as_ref(),
                 None => self.investigation()?.bucket.as_ref(),

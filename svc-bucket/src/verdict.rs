@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use inquest_proto::v1::{
     Investigation, RankedElement, Suspect, Verdict, element_label, investigation::State,
-    verification::Finding,
+    verification::Finding, verification_step,
 };
 
 const MAX_LINES: usize = 50;
@@ -46,12 +46,21 @@ fn commits(investigation: &Investigation, culprit: Option<&Suspect>) -> Vec<Susp
             commits.insert(0, Suspect { verified: true, ..culprit.clone() });
         }
         // Every ranked commit is then known to be innocent.
-        (None, Some(verification)) if verification.finding() == Finding::OlderThanGood => commits.clear(),
+        (None, Some(it)) if it.finding() == Finding::OlderThanGood && !is_test_in_doubt(investigation) => {
+            commits.clear()
+        }
         (None, Some(verification)) => commits.sort_by_key(|it| !verification.remaining.contains(&it.sha)),
         (None, None) => {}
     }
     raise_into_order(commits.iter_mut().map(|commit| &mut commit.score));
     commits
+}
+
+/// A user's test that never passed may have failed for want of a library, and then clears no commit.
+fn is_test_in_doubt(investigation: &Investigation) -> bool {
+    let mut steps = investigation.verification.iter().flat_map(|it| &it.steps);
+    investigation.options.as_ref().is_some_and(|it| it.test.is_some())
+        && !steps.any(|step| step.result() == verification_step::Result::Passes)
 }
 
 /// Lifts the score of what evidence has moved up to that of what it passed, so that scores never rise.
@@ -69,7 +78,11 @@ fn summary(investigation: &Investigation, line: Option<&RankedElement>, commit: 
     let good = ranking.map(|it| if it.good_label.is_empty() { short(&it.good) } else { &it.good_label });
     let of_commits = match (verification.finding(), commit.map(|commit| short(&commit.sha))) {
         (Finding::Culprit, Some(sha)) => Some(format!("Commit {sha} brought the bug in")),
-        (Finding::OlderThanGood, _) => Some(format!("The bug is older than {}", good.unwrap_or("the range"))),
+        (Finding::OlderThanGood, _) => {
+            let doubt =
+                if is_test_in_doubt(investigation) { ", or the test cannot work in the sandbox" } else { "" };
+            Some(format!("The bug is older than {}{doubt}", good.unwrap_or("the range")))
+        }
         (Finding::NotRepeated, _) => Some("The crash does not repeat, so no commit is verified".to_owned()),
         (Finding::Ambiguous, _) => {
             Some(format!("Several commits remain: {}", verification.outcome.unwrap_or_default().summary))

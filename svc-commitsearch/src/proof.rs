@@ -10,6 +10,7 @@ use inquest_proto::v1::{
 
 use crate::present::{self, clipped, commits};
 
+const TEST: &str = "test";
 const MAX_TRIALS: usize = 40;
 /// How many remaining commits are listed, and how many of them the summary names.
 const MAX_LISTED: usize = 50;
@@ -131,8 +132,17 @@ impl<'a> Proof<'a> {
                 } else {
                     "name an earlier good revision"
                 };
-                let summary =
-                    format!("the bug is older than {}: the {noun} fails {place}; {advice}", range.good_name);
+                let older = format!("the bug is older than {}", range.good_name);
+                // A reproducer must show the same crash, but a test also fails when it lacks a library.
+                let summary = match self.noun {
+                    TEST if !self.done.iter().any(|(_, it)| it.observation == Observation::Passes) => {
+                        format!(
+                            "the test passes at no commit that was tried: either {older} ({advice}), or the test cannot \
+                         work in the sandbox (see its log, and --read-only)"
+                        )
+                    }
+                    _ => format!("{older}: the {noun} fails {place}; {advice}"),
+                };
                 found(Finding::OlderThanGood, with_log(id, StageOutcome::partial(summary)))
             }
             Verdict::NotRepeated => {

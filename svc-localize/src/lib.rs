@@ -19,7 +19,9 @@ use std::sync::Arc;
 use inquest_platform::{Platform, Server, Store};
 use inquest_proto::v1::localize_service_server::{LocalizeServiceServer, SERVICE_NAME};
 
-pub use messages::{formula, method, plain_method, ranked_element, to_rank, upload_parts, verdict};
+pub use messages::{
+    formula, method, plain_method, ranked_element, spectra_of, to_rank, upload_parts, verdict,
+};
 
 pub use records::FORMAT_VERSION;
 

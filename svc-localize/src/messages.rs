@@ -17,7 +17,7 @@ const ROWS_WITH_ALIKE: usize = 100;
 const NAMED_ALIKE: usize = 10;
 const ALIKE_BYTES: usize = 2048;
 
-pub(crate) fn spectra_of(message: v1::Spectra) -> Result<Spectra, SpectraError> {
+pub fn spectra_of(message: v1::Spectra) -> Result<Spectra, SpectraError> {
     let (mut names, mut places, mut sources) = (Vec::new(), Vec::new(), Vec::new());
     for (element, Element { name, file, line, function, source }) in (0..).zip(message.elements) {
         places.push(if file.is_empty() { Place::of_name(&name) } else { Place { file, line, function } });

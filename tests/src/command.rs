@@ -25,7 +25,7 @@ static BINARIES: LazyLock<PathBuf> = LazyLock::new(|| {
 });
 
 /// A call with these arguments, which none of the caller's own settings reach.
-pub fn inquest<S: AsRef<OsStr>>(args: impl IntoIterator<Item = S>) -> Inquest {
+pub fn inquest<S: AsRef<OsStr>>(args: impl IntoIterator<Item = S>) -> Call {
     let mut command = Command::new(BINARIES.join("inquest"));
     for (name, _) in env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("INQUEST_")) {
         if name != "INQUEST_CLANG" {
@@ -36,11 +36,11 @@ pub fn inquest<S: AsRef<OsStr>>(args: impl IntoIterator<Item = S>) -> Inquest {
         .args(args)
         .env("INQUEST_DATA", "/nonexistent/inquest")
         .env("INQUEST_CACHE", BINARIES.join("test-cache"));
-    Inquest { command, stdin: Vec::new() }
+    Call { command, stdin: Vec::new() }
 }
 
 /// A call of another program, by its name or by its path in the repository.
-pub fn tool<S: AsRef<OsStr>>(program: &str, args: impl IntoIterator<Item = S>) -> Inquest {
+pub fn tool<S: AsRef<OsStr>>(program: &str, args: impl IntoIterator<Item = S>) -> Call {
     let mut command =
         Command::new(if program.contains('/') { in_repository(program) } else { program.into() });
     let path = env::var_os("PATH").unwrap_or_default();
@@ -50,19 +50,19 @@ pub fn tool<S: AsRef<OsStr>>(program: &str, args: impl IntoIterator<Item = S>) -
         .args(args)
         .env("PATH", env::join_paths(folders).expect("no folder has a colon"))
         .env("no_proxy", "*");
-    Inquest { command, stdin: Vec::new() }
+    Call { command, stdin: Vec::new() }
 }
 
 pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
 }
 
-pub struct Inquest {
+pub struct Call {
     pub command: Command,
     stdin: Vec<u8>,
 }
 
-impl Inquest {
+impl Call {
     #[must_use]
     pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
         self.command.arg(arg);

@@ -12,7 +12,7 @@ use std::{
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Inquest, inquest};
+use crate::{Call, inquest};
 
 /// Long enough for a machine that is busy with other tests.
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -23,25 +23,25 @@ const CLUSTER_TOKEN: &str = "the-administrator-of-this-test";
 pub struct Process {
     /// What it printed when it was ready.
     pub ready: Value,
-    call: Inquest,
+    call: Call,
     child: Child,
     data: TempDir,
 }
 
 impl Process {
     /// Starts a server with a new data folder, and waits until it is ready.
-    pub fn start(call: Inquest) -> Self {
+    pub fn start(call: Call) -> Self {
         Self::start_on(call, tempfile::tempdir().expect("a temporary folder"))
     }
 
-    pub fn start_on(call: Inquest, data: TempDir) -> Self {
+    pub fn start_on(call: Call, data: TempDir) -> Self {
         let mut call = call.arg("--json").arg("--data").arg(data.path());
         call.command.args(["--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0"]).env("INQUEST_LOG", "warn");
         Self::launch(call, data)
     }
 
     /// Starts a call as it is, and waits for its first line of JSON. `data` is removed after its end.
-    pub fn launch(mut call: Inquest, data: TempDir) -> Self {
+    pub fn launch(mut call: Call, data: TempDir) -> Self {
         let (child, ready) = spawn(&mut call.command);
         Self { ready, call, child, data }
     }
@@ -134,7 +134,7 @@ impl Server {
     }
 
     /// Each of the five with so many replicas. `set_up` must name NATS.
-    pub fn cluster_with(replicas: u32, set_up: impl Fn(Inquest) -> Inquest + Sync) -> Self {
+    pub fn cluster_with(replicas: u32, set_up: impl Fn(Call) -> Call + Sync) -> Self {
         let start = |service, ordinal: u32| {
             let call = inquest(["serve", service]).env("INQUEST_REPOSITORIES", env::temp_dir());
             let call = call
@@ -153,7 +153,7 @@ impl Server {
     }
 
     /// A client command, with the administrator's token.
-    pub fn client<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Inquest {
+    pub fn client<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Call {
         inquest(args)
             .env("INQUEST_SERVER", self.processes[0].address("grpc"))
             .env("INQUEST_TOKEN", &self.token)

@@ -149,12 +149,12 @@ impl Analysis<'_> {
                 json!({"variant": near.variant.to_string(), "likeness": near.likeness, "reason": near.reason})
             }),
             "format": trace.format.name(),
-            "report_kind": trace.report_kind.name(),
+            "reportKind": trace.report_kind.name(),
             "kind": trace.kind,
             "label": {"module": label.module, "offset": label.offset},
-            "blamed_frame": classification.blamed_frame,
-            "blamed_thread": classification.blamed_thread.map(|position| &trace.threads[position].state.id),
-            "missing_symbols": dumps::missing_json(missing),
+            "blamedFrame": classification.blamed_frame,
+            "blamedThread": classification.blamed_thread.map(|position| &trace.threads[position].state.id),
+            "missingSymbols": dumps::missing_json(missing),
             "frames": dumps::frames_json(&trace.frames),
         });
         self.out.show(&report, String::new)

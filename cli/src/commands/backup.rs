@@ -30,7 +30,7 @@ const CHUNK_BYTES: u64 = 1 << 20;
     after_help = "This needs the administrator's token. A backup holds reports, source code and repositories' credentials."
 )]
 pub(crate) struct BackupArgs {
-    /// The file to write, or - for standard output
+    /// The file to write or replace, or - for standard output
     file: PathBuf,
     /// Only this service, without projects, tokens and blobs; repeat it for more
     #[arg(long = "service", value_name = "NAME")]

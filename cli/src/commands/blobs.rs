@@ -54,7 +54,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             let name = if blob.contains('/') { blob } else { client.project.child("blobs", &blob) };
             let content = client.download(&name).await?;
             fs::write(&file, &content).with_context(|| format!("cannot write {}", file.display()))?;
-            out.show(&json!({ "name": name, "size_bytes": content.len() }), || {
+            out.show(&json!({ "name": name, "sizeBytes": content.len() }), || {
                 format!("saved {} bytes", content.len())
             })
         }

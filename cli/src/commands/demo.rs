@@ -66,6 +66,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     }
 
     let case = Case {
+        coverage: None,
         report: Content::Text(fs::read(&subject.report)?),
         repository: subject.repository,
         good: Some(demo::GOOD.into()),

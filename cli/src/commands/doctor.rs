@@ -46,6 +46,7 @@ enum Part {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Check {
     name: String,
     ok: bool,

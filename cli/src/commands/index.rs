@@ -44,7 +44,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let Training { commits, faulty, validation } = repository.train_risk(&history, &knowledge)?;
     progress.clear();
     let figures =
-        validation.map(|it| json!({"commits": it.commits, "model": it.model, "lines_added": it.lines_added}));
+        validation.map(|it| json!({"commits": it.commits, "model": it.model, "linesAdded": it.lines_added}));
     let value = json!({"index": folder.to_string_lossy(), "indexed": history.len(), "commits": commits, "faulty": faulty, "validation": figures});
     out.show(&value, || {
         let validation = match validation {

@@ -12,6 +12,7 @@ use inquest_proto::v1::report::Content;
 use super::suspects::local_path;
 use crate::{
     chain::{self, Case},
+    coverage_folder,
     dumps::{self, SymbolArgs, Symbolizer},
     given::GivenArgs,
     input,
@@ -54,6 +55,9 @@ pub(crate) struct Args {
     /// The folder to save the reproducer in [default: a new temporary one]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Save what each generated test covered, for `inquest localize DIR --interactive`
+    #[arg(long, value_name = "DIR")]
+    coverage: Option<PathBuf>,
     #[command(flatten)]
     read_only: ReadOnly,
 }
@@ -65,7 +69,11 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     if let Some(folder) = &args.out {
         std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
     }
+    if let Some(folder) = &args.coverage {
+        coverage_folder::make(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+    }
     let case = Case {
+        coverage: args.coverage,
         report,
         test: args.test.command(&args.repo)?,
         repository: local_path(&args.repo)?,

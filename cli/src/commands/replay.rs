@@ -125,6 +125,7 @@ impl TestArgs {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Replayed {
     test: String,
     /// `exited`, `crashed` or `stopped`.

@@ -171,13 +171,13 @@ impl Reporting {
             return Ok(());
         }
         let value = json!({
-            "report_kind": trace.report_kind.name(),
+            "reportKind": trace.report_kind.name(),
             "kind": trace.kind,
             "message": trace.message,
             "format": trace.format.name(),
             "frames": dumps::frames_json(&trace.frames),
             "threads": trace.threads.len() + 1,
-            "missing_symbols": dumps::missing_json(&missing),
+            "missingSymbols": dumps::missing_json(&missing),
             "sent": sent.ok(),
             "kept": kept.map(|path| path.to_string_lossy().into_owned()),
         });

@@ -36,6 +36,7 @@ pub(crate) struct Reporter {
 
 /// What became of a failure. It is counted in any case.
 #[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Sent {
     /// `None` where its label was enough.
     report_id: Option<String>,

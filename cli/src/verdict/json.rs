@@ -18,7 +18,7 @@ pub(super) fn summary(it: &Investigation, replay: Option<&Replay>) -> Value {
             "reasons": commit.reasons,
             "verified": commit.verified,
             "subject": commit.subject,
-            "rank_before_verification": ranking.suspects.iter().position(|it| it.sha == commit.sha).map(|at| at + 1),
+            "rankBeforeVerification": ranking.suspects.iter().position(|it| it.sha == commit.sha).map(|at| at + 1),
         })
     };
     let stages = stages(it).map(|stage| {
@@ -32,7 +32,7 @@ pub(super) fn summary(it: &Investigation, replay: Option<&Replay>) -> Value {
         "bucket": { "id": bucket.id, "signature": bucket.signature },
         "reproducer": replay.map(|replay| json!({ "path": replay.path.to_string_lossy(), "command": replay.command })),
         "lines": verdict.lines.iter().map(line).collect::<Value>(),
-        "spectrum_lines": it.localization.iter().flat_map(|part| &part.lines).map(line).collect::<Value>(),
+        "spectrumLines": it.localization.iter().flat_map(|part| &part.lines).map(line).collect::<Value>(),
         "commits": verdict.commits.iter().map(commit).collect::<Value>(),
         "finding": enum_word(verification.finding().as_str_name()).replace(' ', "_"),
         "builds": verification.steps.len(),

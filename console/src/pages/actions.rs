@@ -24,17 +24,19 @@ const IGNORED_DAYS: [(&str, &str); 4] =
 
 pub(super) fn bar(bucket: &Bucket) -> Markup {
     let field = |label: &str, name: &str, hint: &str| html! { label { span { (label) } input name=(name) placeholder=(hint); } };
+    let needed = |label: &str, name: &str, hint: &str| html! { label { span { (label) } input name=(name) placeholder=(hint) required; } };
     let note = || field("Note", "note", "Optional, for the history");
     let investigate = html! {
         (field("Version", "version", "The latest that is registered"))
         (field("Last good version or revision", "good", "The build before"))
+        (field("Your own test", "test", "Optional, such as: pytest -x"))
     };
     let request = html! {
         label.tick { input type="checkbox" name="dump" checked; "A full dump" }
         (field("Files", "files", "Paths, with commas"))
     };
     html! {
-        .actions {
+        .actions.writing {
             (menu("investigate", "Investigate", &investigate))
             @if matches!(bucket.state(), State::Resolved | State::Ignored) {
                 form method="post" { button name="do" value="reopen" { "Reopen" } }
@@ -42,9 +44,9 @@ pub(super) fn bar(bucket: &Bucket) -> Markup {
                 (menu("resolve", "Resolve", &html! { (field("Fixed in", "versions", "The next version")) (note()) }))
                 (menu("ignore", "Ignore", &html! { (select("For", "days", "", IGNORED_DAYS)) (note()) }))
             }
-            (menu("merge", "Merge", &html! { (field("Buckets to take in", "others", "Ids or links, with commas")) (note()) }))
+            (menu("merge", "Merge", &html! { (needed("Buckets to take in", "others", "Ids or links, with commas")) (note()) }))
             (menu("request", "Ask for data", &request))
-            (menu("link", "Link a ticket", &field("Ticket", "value", "Its address or key")))
+            (menu("link", "Link a ticket", &needed("Ticket", "value", "Its address or key")))
         }
     }
 }
@@ -64,7 +66,7 @@ fn menu(action: &str, title: &str, fields: &Markup) -> Markup {
 }
 
 pub(super) fn small(action: &str, value: &str, title: &str) -> Markup {
-    html! { form.inline method="post" { input type="hidden" name="value" value=(value); button.quiet name="do" value=(action) { (title) } } }
+    html! { form.inline.writing method="post" { input type="hidden" name="value" value=(value); button.quiet name="do" value=(action) { (title) } } }
 }
 
 pub(crate) async fn on_bucket(visit: Visit, form: Fields) -> Answer<Redirect> {
@@ -73,7 +75,9 @@ pub(crate) async fn on_bucket(visit: Visit, form: Fields) -> Answer<Redirect> {
     let (program, note, request_id) = (ProgramName::of(&name)?, text("note"), text("request_id"));
     let decided = match form.get("do") {
         "investigate" => {
-            let options = Some(InvestigationOptions { good: text("good"), ..Default::default() });
+            let test = Some(TestCommand { command: text("test"), ..Default::default() })
+                .filter(|it| !it.command.is_empty());
+            let options = Some(InvestigationOptions { good: text("good"), test, ..Default::default() });
             let parent = Programs::One(program).to_string();
             let request = CreateInvestigationRequest {
                 parent,
@@ -99,9 +103,14 @@ pub(crate) async fn on_bucket(visit: Visit, form: Fields) -> Answer<Redirect> {
         "reopen" => buckets.reopen_bucket(ReopenBucketRequest { name, note }).await,
         "merge" => {
             let words = form.get("others").split([',', ' ']).filter(|word| !word.is_empty());
-            let others = words
-                .map(|word| program.child("buckets", &id_of(word.split('?').next().unwrap_or(word))))
+            // In any program, so that a bucket of another is refused as such.
+            let anywhere = Programs::All(visit.project()?);
+            let others: Vec<_> = words
+                .map(|word| anywhere.child("buckets", &id_of(word.split('?').next().unwrap_or(word))))
                 .collect();
+            if others.iter().all(|other| id_of(other) == id_of(&name)) {
+                return Err(Problem::mistake("name another bucket to take in"));
+            }
             buckets.merge_buckets(MergeBucketsRequest { name, note, others }).await
         }
         "split" | "unmerge" => {

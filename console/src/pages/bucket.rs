@@ -1,11 +1,12 @@
 //! One bucket.
 
 use inquest_proto::{
-    names::id_of,
+    names::{ProgramName, Programs, id_of},
     v1::{
         Bucket, BucketChange, Correlations, GetBucketRequest, GetCorrelationsRequest,
-        GetInvestigationRequest, GetSeriesRequest, ListBucketChangesRequest, ListSamplesRequest,
-        ListVariantsRequest, Variant, bucket_service_client::BucketServiceClient,
+        GetInvestigationRequest, GetSeriesRequest, Investigation, ListBucketChangesRequest,
+        ListInvestigationsRequest, ListSamplesRequest, ListVariantsRequest, Variant,
+        bucket_service_client::BucketServiceClient, investigation::State,
         investigation_service_client::InvestigationServiceClient, series::Step,
         statistics_service_client::StatisticsServiceClient,
     },
@@ -50,6 +51,11 @@ pub(crate) async fn show(visit: Visit) -> Answer {
         (samples.into_inner().samples, GetInvestigationRequest { name: bucket.investigation.clone() });
     // There may have been none, or it may have expired.
     let investigated = visit.of(InvestigationServiceClient::new).get_investigation(request).await.ok();
+    let investigated = investigated.map(|it| it.into_inner());
+    let proved = match &investigated {
+        Some(latest) if latest.state() != State::Verified => earlier_proof(&visit, &bucket).await,
+        _ => None,
+    };
     let stack = stack::of_bucket(&visit, &bucket, &samples).await;
     let content = html! {
         p.crumbs {
@@ -59,7 +65,7 @@ pub(crate) async fn show(visit: Visit) -> Answer {
         h1 { (bucket.signature) }
         @if let Some(trace) = bucket.trace.as_ref().filter(|trace| !trace.message.is_empty()) { p.message { (trace.message) } }
         (actions::bar(&bucket))
-        @if let Some(it) = &investigated { (investigation::headline(it.get_ref(), true)) }
+        @for it in proved.iter().chain(&investigated) { (investigation::headline(it, true)) }
         .columns {
             div {
                 (card("Stack", &stack))
@@ -84,7 +90,18 @@ pub(crate) async fn show(visit: Visit) -> Answer {
             }
         }
     };
-    Ok(frame::page(&project, Section::Buckets, &bucket.signature, &content))
+    Ok(frame::page(&project, Section::Buckets, &bucket.signature, &visit.as_permitted(content)))
+}
+
+/// A later investigation that proves nothing must not hide one that did. It is sought among the program's latest.
+async fn earlier_proof(visit: &Visit, bucket: &Bucket) -> Option<Investigation> {
+    let parent = Programs::One(ProgramName::of(&bucket.name).ok()?).to_string();
+    let request = ListInvestigationsRequest { parent, page_size: i32::MAX, ..Default::default() };
+    let listed = visit.of(InvestigationServiceClient::new).list_investigations(request).await.ok()?;
+    let is_own = |it: &Investigation| {
+        it.bucket.as_ref().is_some_and(|of| of.id == bucket.id || bucket.merged_ids.contains(&of.id))
+    };
+    listed.into_inner().investigations.into_iter().find(|it| it.state() == State::Verified && is_own(it))
 }
 
 fn facts(bucket: &Bucket) -> Markup {
@@ -134,7 +151,7 @@ fn grouping(bucket: &Bucket, variants: &[Variant]) -> Markup {
                         span.muted { (counted(variant.count, "hit")) }
                     }
                 }
-                p.actions { button name="do" value="split" { "Split the chosen off" } }
+                p.actions.writing { button name="do" value="split" { "Split the chosen off" } }
             }
         }
         @for id in bucket.merged_ids.iter().take(SHOWN_CHANGES) {

@@ -98,12 +98,12 @@ pub(crate) async fn list(Shared(console): Shared<Console>, visit: Visit) -> Answ
             .card.flush { @if page.buckets.is_empty() { p.empty { "No bucket passes this filter." } } @else { (table(&page.buckets)) } }
             p.actions {
                 span.muted { (counted(page.total_size, "bucket")) }
-                @if page.buckets.len() > 1 { button.wide title="The first of them stays" { "Merge the chosen" } }
+                @if page.buckets.len() > 1 { button.wide.writing title="The first of them stays" { "Merge the chosen" } }
                 (frame::pager(query, &page.next_page_token))
             }
         }
     };
-    Ok(frame::page(&project, Section::Buckets, "Buckets", &content))
+    Ok(frame::page(&project, Section::Buckets, "Buckets", &visit.as_permitted(content)))
 }
 
 fn filter(query: &Fields) -> BucketFilter {

@@ -68,7 +68,7 @@ pub(crate) async fn show(visit: Visit) -> Answer {
             (stages)
         }
     };
-    Ok(frame::page(&project, Section::Investigations, &bucket.signature, &content))
+    Ok(frame::page(&project, Section::Investigations, &bucket.signature, &visit.as_permitted(content)))
 }
 
 /// The answer in a sentence, with the way to all of it if it stands on another page.
@@ -81,7 +81,7 @@ pub(super) fn headline(it: &Investigation, is_elsewhere: bool) -> Markup {
             @if is_elsewhere {
                 a.button href=(page_of(&it.name)) { "See the evidence" }
             } @else if it.state() == State::Running {
-                form method="post" { button { "Cancel" } }
+                form.writing method="post" { button { "Cancel" } }
             }
         }
     }

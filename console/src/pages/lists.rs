@@ -12,7 +12,7 @@ use inquest_proto::{
 use maud::html;
 
 use crate::{
-    fields::page_of,
+    fields::{link, page_of},
     frame::{self, Section},
     visit::{Answer, Visit},
     words::{ago, badge, short, word},
@@ -28,6 +28,12 @@ pub(crate) async fn home(visit: Visit) -> Answer<Redirect> {
         [only] => Redirect::to(&format!("/{}/buckets", only.name)),
         _ => Redirect::to("/projects"),
     })
+}
+
+/// The page of a project or a program is the list of its buckets.
+pub(crate) async fn buckets_of(visit: Visit) -> Answer<Redirect> {
+    let program = ProgramName::of(&visit.path).map(|it| it.id().to_owned()).unwrap_or_default();
+    Ok(Redirect::to(&link(&format!("/{}/buckets", visit.project()?), [("program", program.as_str())])))
 }
 
 pub(crate) async fn projects(visit: Visit) -> Answer {

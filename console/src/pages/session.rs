@@ -75,7 +75,7 @@ pub(crate) async fn show(visit: Visit) -> Answer {
             }
         }
     };
-    Ok(frame::page(&project, Section::Sessions, "Which line is wrong?", &content))
+    Ok(frame::page(&project, Section::Sessions, "Which line is wrong?", &visit.as_permitted(content)))
 }
 
 async fn read_source(
@@ -121,7 +121,7 @@ fn judge(element: &RankedElement, can_undo: bool) -> Markup {
                 }
                 (code::reasons(&element.reasons))
             }
-            form.actions method="post" {
+            form.actions.writing method="post" {
                 input type="hidden" name="element" value=(element.name);
                 button name="do" value="clean" data-key="c" { "Clean " kbd { "c" } }
                 button.danger name="do" value="faulty" data-key="f" { "Faulty " kbd { "f" } }
@@ -137,7 +137,7 @@ fn labels(labels: &[ElementLabel]) -> Markup {
             @for label in labels.iter().rev() {
                 div {
                     (badge(&word(label.judgement().as_str_name()))) code { (label.element) }
-                    button.quiet name="undo" value=(label.element) aria-label={ "Undo " (label.element) } { "Undo" }
+                    button.quiet.writing name="undo" value=(label.element) aria-label={ "Undo " (label.element) } { "Undo" }
                 }
             }
         }

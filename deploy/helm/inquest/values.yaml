@@ -102,9 +102,10 @@ networkPolicy:
   enabled: true
   # Peers, as in a NetworkPolicy. Who may reach the API and the console; empty for anybody.
   clients: []
-  # Who may subscribe to the chart's own NATS, and who may read metrics.
+  # Who may subscribe to the chart's own NATS.
   subscribers: [{namespaceSelector: {}}]
-  scrapers: [{namespaceSelector: {}}]
+  # Who may read metrics, whose port also serves the console; empty for the clients, or else for every pod.
+  scrapers: []
   # Symex runs users' code, and may reach only Inquest, DNS, the ports of NATS and OTLP, and these.
   workerEgress: []
 

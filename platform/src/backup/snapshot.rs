@@ -34,9 +34,8 @@ pub(crate) async fn snapshot(hosted: Hosted) -> Result<ResultStream<Items>> {
 
 fn copy(hosted: &Hosted, snapshot: &Snapshot, send: &mut impl FnMut(Item) -> Result<()>) -> Result<()> {
     for topic in TOPICS {
-        let queues: [(Key, fn(Waiting) -> Kind); 2] =
-            [(inbox::key(topic), Kind::Incoming), (outbox::key(topic), Kind::Outgoing)];
-        for (table, kind) in queues {
+        let incoming: fn(Waiting) -> Kind = Kind::Incoming;
+        for (table, kind) in [(inbox::key(topic), incoming), (outbox::key(topic), Kind::Outgoing)] {
             for entry in snapshot.scan(&table) {
                 let (_, message) = entry?;
                 let partition = topic.partition_of(&decode::<Message>(&message)?.subject);

@@ -27,12 +27,18 @@ pub(crate) struct Upkeep {
     handled: VecDeque<(Instant, u64)>,
     /// Up to where this replica has no more use for the log.
     done: Position,
+    releases: bool,
 }
 
 impl Upkeep {
     pub(crate) fn new(store: Store, log: Arc<dyn Log>, topic: Topic, registry: Registry) -> Self {
         let (seen, handled, done) = Default::default();
-        Self { store, log, topic, registry, seen, handled, done }
+        Self { store, log, topic, registry, seen, handled, done, releases: true }
+    }
+
+    /// For a replica that rests, whose place may be about to be replaced by a backup's.
+    pub(crate) fn only_measuring(self) -> Self {
+        Self { releases: false, ..self }
     }
 
     pub(crate) async fn run(mut self) -> Result<()> {
@@ -53,7 +59,7 @@ impl Upkeep {
         let own_last = self.log.last_of_share(self.store.replica()).await?;
         let place = stored.filter(|it| it.epoch == extent.epoch).map_or(0, |it| it.sequence);
         self.measure(extent, place.max(extent.first - 1), own_last);
-        if !matches!(self.topic.retention, Retention::UntilReleased) {
+        if !self.releases || !matches!(self.topic.retention, Retention::UntilReleased) {
             return Ok(());
         }
         if self.done.epoch != extent.epoch || place > extent.last {

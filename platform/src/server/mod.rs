@@ -98,7 +98,10 @@ impl Server {
         let (rest, held) = orders.judge(service, &folder, told)?;
         let store = Store::open_as(held, &folder, format_version, self.platform.stopping().clone())?;
         match &rest {
-            Some(reason) => tracing::warn!("{reason}"),
+            Some(reason) => {
+                tracing::warn!("{reason}");
+                self.platform.measure_lag(&store)?;
+            }
             None => self.platform.relay(&store),
         }
         let working = rest.is_none().then(|| store.clone());

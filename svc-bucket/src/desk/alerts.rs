@@ -111,7 +111,7 @@ impl Desk {
         }
         program.alerts += 1;
         if limit > 0 && program.alerts == limit + 1 {
-            self.tell(id, Kind::AlertsSuppressed);
+            self.tell(id, Kind::BucketSuppressed);
         }
     }
 }

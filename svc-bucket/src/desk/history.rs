@@ -1,7 +1,7 @@
 //! Each change to a bucket is an entry in its history, and an event.
 
 use inquest_platform::{Cause, Result, Txn};
-use inquest_proto::v1::{AlertsSuppressed, BucketChange, BucketChanged, BucketCreated, event::Data};
+use inquest_proto::v1::{BucketChange, BucketChanged, BucketCreated, BucketSuppressed, event::Data};
 
 use super::Desk;
 use crate::{present, records};
@@ -32,7 +32,7 @@ pub(super) enum Kind {
     Changed(Box<Change>),
     /// For the history alone.
     Unannounced(Box<Change>),
-    AlertsSuppressed,
+    BucketSuppressed,
 }
 
 impl Change {
@@ -76,9 +76,9 @@ impl Desk {
                     self.record_change(txn, id, *change)?;
                     continue;
                 }
-                Kind::AlertsSuppressed => {
+                Kind::BucketSuppressed => {
                     let end_time = present::time(self.program.record.alerts_end_time);
-                    Data::AlertsSuppressed(AlertsSuppressed { bucket, end_time })
+                    Data::BucketSuppressed(BucketSuppressed { bucket, end_time })
                 }
             };
             match cause {

@@ -27,7 +27,7 @@ async fn an_outage_is_a_few_alerts_and_a_crash_loop_none() {
     assert!(spike.signature.contains("first") && spike.spike.is_some());
     assert_eq!(service.next("investigation.opened").await.trigger(), Trigger::Spike);
     assert!(service.next_change("bucket.spiking").await.bucket.unwrap().signature.contains("second"));
-    assert!(service.events.next("alerts.suppressed").await.bucket().unwrap().signature.contains("third"));
+    assert!(service.events.next("bucket.suppressed").await.bucket().unwrap().signature.contains("third"));
     let spiking = || BucketFilter { spiking: true, ..BucketFilter::default() };
     assert_eq!(service.filtered(spiking()).await.len(), 4);
 

@@ -130,7 +130,7 @@ fn coverage_job(investigation: &Investigation) -> Option<Job> {
 
 fn of_upload(set: SpectraSet) -> SpectraCollection {
     let summary = format!(
-        "no test was generated, so the {} tests that were uploaded for the build are used",
+        "no test was generated, so those that were uploaded for the build are used: {}",
         set.failing_count + set.passing_count
     );
     SpectraCollection { outcome: Some(StageOutcome::partial(summary)), spectra_set: Some(set) }

@@ -75,9 +75,12 @@ pub(super) fn from_stack(
         let spectra = Arc::new(spectra);
         let ranking = ranking(&spectra, evidence, &sources);
         let summary = format!(
-            "ranked {} lines by the build's {} tests, with the stack in the place of a failing one",
+            "ranked {} lines by the build's {}, with the stack in the place of a failing one",
             ranking.elements.len(),
-            spectra.tests().len() - 1
+            match spectra.tests().len() - 1 {
+                1 => "one test".to_owned(),
+                count => format!("{count} tests"),
+            }
         );
         return Ok((spectra, StageOutcome::succeeded(summary), ranking));
     }

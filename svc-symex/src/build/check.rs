@@ -56,9 +56,13 @@ pub fn check(
         Exit::Code(_) | Exit::Signal(_) => Outcome::Failed,
         Exit::Exceeded(_) | Exit::Cancelled => Outcome::Skipped,
     };
+    let hint = match output.exit {
+        Exit::Code(126 | 127) => " (tools outside the system's folders need --read-only)",
+        _ => "",
+    };
     Ok(CheckResult {
         outcome: outcome.into(),
-        summary: format!("the test {}", output.exit),
+        summary: format!("the test {}{hint}", output.exit),
         log: log_of(&output),
     })
 }

@@ -76,7 +76,7 @@ impl Case {
         case
     }
 
-    fn replay(&self) -> inquest_tests::Inquest {
+    fn replay(&self) -> inquest_tests::Call {
         let call = inquest(["replay", "test", "--repo"]).arg(self.repo.path());
         call.dir(&self.outside).env("INQUEST_CACHE", self.outside.path().join("cache"))
     }
@@ -99,13 +99,13 @@ fn builds_and_runs_see_a_listed_folder_and_the_cache_notices_its_changes() {
         case.replay().arg("--read-only=absent").fails_with(1).contains("cannot use absent for --read-only")
     );
     let first = case.replay().arg("--read-only=vendor").json();
-    assert_eq!(first["exit_code"], 41);
+    assert_eq!(first["exitCode"], 41);
     let again = || case.replay().env("INQUEST_READ_ONLY", "vendor:");
     assert_eq!(again().json(), first);
 
     shell(case.outside.path(), "sed -i s/1/2/ vendor/vendor.h", Path::new("sh"));
     let changed = again().json();
-    assert_eq!(changed["exit_code"], 42);
+    assert_eq!(changed["exitCode"], 42);
 
     fs::set_permissions(case.outside.path().join("cache/builds"), fs::Permissions::from_mode(0o777)).unwrap();
     let distrusted = again().arg("--json").run();
@@ -123,7 +123,7 @@ fn a_submodule_is_built_and_one_that_the_clone_lacks_is_named() {
     let url = part.path().to_str().unwrap();
     case.repo.git(&["-c", "protocol.file.allow=always", "submodule", "add", "-q", url, "dep"]);
     case.repo.commit("Use the part", &[]);
-    assert_eq!(case.replay().json()["exit_code"], 5);
+    assert_eq!(case.replay().json()["exitCode"], 5);
 
     case.repo.git(&["submodule", "deinit", "-q", "dep"]);
     fs::remove_dir_all(case.repo.path().join(".git/modules")).unwrap();

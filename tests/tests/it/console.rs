@@ -30,6 +30,9 @@ fn a_new_user_sends_a_first_report_and_other_sites_can_do_nothing() {
         curl(page, &[&["--cookie", &cookie, "--header", "Sec-Fetch-Site: same-origin"], more].concat()).status
     };
     assert_eq!(curl(page, &[]).status, 303);
+    let administrator = format!("inquest_token={}", server.token);
+    let program = page.split("/buckets/").next().unwrap();
+    assert_eq!(curl(program, &["--cookie", &administrator]).status, 303);
     assert_eq!(status("default", "read", &[]), 200);
     assert_eq!(status("default", "ingest", &[]), 403);
     assert_eq!(status("other", "read,write", &[]), 403);

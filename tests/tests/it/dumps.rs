@@ -62,10 +62,10 @@ fn analyze_names_dumps_by_build_id_and_says_which_ids_it_lacks() {
     };
 
     let lacking = analyze().arg("--json").run();
-    let missing = &lacking.json_lines()[0]["missing_symbols"][0];
+    let missing = &lacking.json_lines()[0]["missingSymbols"][0];
     let advice = format!(
         "no symbols for crasher (build id {}); give them with --symbols",
-        missing["build_id"].as_str().unwrap()
+        missing["buildId"].as_str().unwrap()
     );
     assert_eq!(lacking.stderr.matches(&advice).count(), 1, "{}", lacking.stderr);
 
@@ -73,7 +73,7 @@ fn analyze_names_dumps_by_build_id_and_says_which_ids_it_lacks() {
     for report in [&reports[0], &reports[1], &reports[3]] {
         assert_eq!(named(&report["frames"]), ["store", "update", "main"]);
         assert_eq!(
-            (&report["signature"], &report["missing_symbols"]),
+            (&report["signature"], &report["missingSymbols"]),
             (&json!("SIGSEGV in store from update"), &json!([]))
         );
         assert_eq!(report["bucket"], reports[0]["bucket"]);

@@ -2,12 +2,12 @@
 
 use std::{env, fs, path::Path, process::Command};
 
-use inquest_tests::{Inquest, Repo, inquest};
+use inquest_tests::{Call, Repo, inquest};
 use serde_json::{Value, json};
 
 use crate::subject::{FAULTY_LINE, MANIFEST, Subject};
 
-fn investigate(subject: &Subject) -> Inquest {
+fn investigate(subject: &Subject) -> Call {
     inquest(["investigate", subject.report_path(), "--repo", subject.repo_path(), "--out"])
         .arg(subject.scratch.path())
 }
@@ -35,7 +35,7 @@ fn the_demo_finds_a_line_off_the_stack_and_a_commit_that_blame_does_not_name() {
     let git = |args: &[&str]| Repo::git_in(&folder.path().join("ledger"), args);
 
     assert_eq!(place(&verdict["lines"][0]), ("src/review.c", 26), "{verdict:#}");
-    assert_eq!(place(&verdict["spectrum_lines"][0]), ("src/review.c", 26), "{verdict:#}");
+    assert_eq!(place(&verdict["spectrumLines"][0]), ("src/review.c", 26), "{verdict:#}");
     let culprit = git(&["log", "--format=%H", "--grep=Make entries easier to find in a long journal"]);
     assert_eq!(verdict["commits"][0]["sha"], culprit);
     assert_eq!(verified(&verdict), [culprit.as_str()]);
@@ -52,7 +52,16 @@ fn a_gdb_trace_leads_to_the_line_the_commit_and_a_command_that_replays_it() {
     let state = || subject.repo.git(&["status", "--porcelain", "--ignored", "--branch"]);
     let before = state();
 
-    let verdict = investigate(&subject).json();
+    let coverage = subject.scratch.path().join("coverage");
+    let verdict = investigate(&subject).arg("--coverage").arg(&coverage).json();
+    let ranked = inquest(["localize"]).arg(&coverage).json();
+    assert!(
+        ranked["elements"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|it| place(it) == ("tally.c", FAULTY_LINE) && it["failingCount"] != 0)
+    );
     assert_eq!(verdict["state"], "verified", "{verdict:#}");
     assert_eq!(place(&verdict["lines"][0]), ("tally.c", FAULTY_LINE));
     assert_eq!(verified(&verdict), [subject.culprit.as_str()]);

@@ -172,7 +172,7 @@ fn rows_have_their_source_and_their_like_in_every_format() {
 }
 
 /// What a terminal shows of a call in which these keys are pressed, each once a screen has been drawn.
-fn at_a_terminal(call: inquest_tests::Inquest, keys: &str) -> String {
+fn at_a_terminal(call: inquest_tests::Call, keys: &str) -> String {
     const DRIVER: &str = "import os, pty, sys
 child, terminal = pty.fork()
 if not child: os.execv(sys.argv[2], sys.argv[2:])

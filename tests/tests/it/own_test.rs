@@ -7,7 +7,7 @@ use crate::commits::{TRACE, column, shop};
 const TEST: &str = "from app.cart import checkout\nassert checkout({'price': 3}) == 3\n";
 const BUILD: &str = "python3 -m py_compile app/cart.py";
 
-fn suspects(repo: &Repo, args: &[&str]) -> inquest_tests::Inquest {
+fn suspects(repo: &Repo, args: &[&str]) -> inquest_tests::Call {
     std::fs::write(repo.path().join("check.py"), TEST).unwrap();
     inquest(["suspects", "-", "--good", "v1"].iter().chain(args)).dir(repo.path()).stdin(TRACE)
 }
@@ -42,13 +42,18 @@ fn a_commit_that_does_not_build_is_skipped_and_a_misleading_symptom_does_no_harm
 #[test]
 fn a_test_that_tells_nothing_blames_nobody() {
     let (repo, _) = shop();
-    for (command, words) in
-        [("true", "does not repeat"), ("false", "older than v1"), ("no-such-tool", "cannot be tested")]
-    {
+    for (command, words) in [
+        ("true", "does not repeat"),
+        ("false", "or the test cannot work in the sandbox"),
+        ("no-such-tool", "need --read-only"),
+    ] {
         let answer = suspects(&repo, &["--test", command]).json();
         assert!(answer["verification"]["summary"].as_str().unwrap().contains(words), "{answer}");
         assert_eq!(answer["commits"][0]["verified"], false);
     }
+    let verdict = inquest(["investigate", "-", "--test", "false"]).dir(repo.path()).stdin(TRACE).json();
+    assert!(verdict["summary"].as_str().unwrap().contains("or the test cannot work"), "{verdict}");
+    assert_eq!(verdict["commits"][0]["verified"], false);
     assert!(suspects(&repo, &["--test", " "]).fails_with(2).contains("the test"));
 }
 

@@ -1,6 +1,6 @@
 //! Which commits are candidates: rings, late bugs, hot fixes, backports and builds of several repositories.
 
-use inquest_tests::{Inquest, Repo, Server};
+use inquest_tests::{Call, Repo, Server};
 use serde_json::Value;
 
 use crate::commits::column;
@@ -18,7 +18,7 @@ impl Pipeline {
         pipeline
     }
 
-    pub(crate) fn call(&self, line: &str) -> Inquest {
+    pub(crate) fn call(&self, line: &str) -> Call {
         self.server.client(line.split_whitespace().chain(["--program", "shop"])).dir(self.repo.path())
     }
 
@@ -103,7 +103,7 @@ fn a_hot_fix_answers_for_its_base_and_a_backport_has_shipped() {
     repo.git(&["checkout", "-q", "main"]);
     pipeline.release("2", "wallet", "--ring world");
     assert_eq!(pipeline.fresh("--ring world"), ["coupon", "wallet"]);
-    assert_eq!(pipeline.search("refund", "--ring world")["commits"][0]["same_changes"][0], backport);
+    assert_eq!(pipeline.search("refund", "--ring world")["commits"][0]["sameChanges"][0], backport);
     assert!(
         pipeline.call("builds register --version 3 --hotfix-of 9").fails_with(1).contains("not registered")
     );

@@ -9,14 +9,14 @@ use std::{
 };
 
 use inquest_native::testing::{FAILURES, NULL_WRITE, Program, run};
-use inquest_tests::{Inquest, Ran, Server, inquest};
+use inquest_tests::{Call, Ran, Server, inquest};
 use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::dumps::{buckets, clang, named};
 
 /// A call without a server, which keeps its reports in a folder of its own.
-fn alone(arguments: &[&str]) -> (Inquest, TempDir) {
+fn alone(arguments: &[&str]) -> (Call, TempDir) {
     let folder = tempfile::tempdir().unwrap();
     (inquest(["run"].iter().chain(arguments)).env("INQUEST_UNSENT", folder.path()).dir(&folder), folder)
 }
@@ -173,7 +173,7 @@ fn a_hung_interpreter_gives_the_stacks_of_its_own_language() {
     let script = "import threading\ndef fetch(): threading.Event().wait()\n\
                   threading.Thread(target=fetch, daemon=True).start()\ndef settle(): fetch()\nsettle()";
     let (ran, seen) = failures(&["--timeout", "2s", "--", &python, "-c", script]);
-    assert_eq!((ran.code, &seen[0]["report_kind"]), (Some(124), &"hang".into()));
+    assert_eq!((ran.code, &seen[0]["reportKind"]), (Some(124), &"hang".into()));
     assert!(named(&seen[0]["frames"]).contains(&"settle"), "{ran:?}");
 
     let folder = tempfile::tempdir().unwrap();

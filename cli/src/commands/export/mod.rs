@@ -100,7 +100,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         "script": command.to_string_lossy(),
         "tests": scripts.len(),
         "crashes": crashes,
-        "partly_checked": unsteady,
+        "partlyChecked": unsteady,
     });
     out.show(&value, || {
         format!(

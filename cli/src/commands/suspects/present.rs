@@ -102,7 +102,7 @@ fn as_json(suspect: &Suspect) -> Value {
         "hunk": suspect.hunk.as_ref().map(|hunk| json!({"file": hunk.file, "line": hunk.line, "text": hunk.text})),
         "changes": suspect.changes.iter().map(change).collect::<Vec<_>>(),
         "risk": suspect.risk,
-        "same_changes": suspect.same_changes,
+        "sameChanges": suspect.same_changes,
         "repository": (!suspect.repository.is_empty()).then_some(&suspect.repository),
         "verified": suspect.verified,
     })

@@ -10,7 +10,8 @@ spec:
   policyTypes: [Ingress]
   ingress:
     - from: {{ toJson $own }}
-    {{- with .scrapers }}
+    {{- /* Metrics share a port with the console, so scrapers must not undo a limit on clients. */}}
+    {{- with .scrapers | default .clients | default (list (dict "namespaceSelector" dict)) }}
     - {from: {{ toJson . }}, ports: [{port: 7421}]}
     {{- end }}
 ---

@@ -10,13 +10,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
 
-use super::case::{self, Case};
+use super::case::{self, Case, Line};
 use super::history::GOOD;
 use super::score::{Score, Verdict, totals};
 
 const BUDGET: &str = "90s";
 /// A case that takes longer than this in all counts as missed.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
+const COVERAGE: &str = "coverage";
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
@@ -66,13 +67,16 @@ fn measure(inquest: &Path, case: &Case, out: &Path) -> anyhow::Result<Score> {
     fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
     fs::copy(case.folder.join(case::REPORT), out.join(case::REPORT))?;
     let json = out.join("verdict.json");
+    if out.join(COVERAGE).exists() {
+        fs::remove_dir_all(out.join(COVERAGE))?;
+    }
     // Builds are part of the time, so none may be left from an earlier run.
     let cache = tempfile::tempdir()?;
     let started = Instant::now();
     let mut child = Command::new(inquest)
         .args(["--json", "investigate", case::REPORT, "--repo"])
         .arg(case.folder.join(case::REPOSITORY))
-        .args(["--good", GOOD, "--budget", BUDGET, "--out", "."])
+        .args(["--good", GOOD, "--budget", BUDGET, "--out", ".", "--coverage", COVERAGE])
         .env("INQUEST_CACHE", cache.path())
         .current_dir(out)
         .stdin(Stdio::null())
@@ -87,13 +91,31 @@ fn measure(inquest: &Path, case: &Case, out: &Path) -> anyhow::Result<Score> {
         None => (Verdict::default(), "  out of time".to_owned()),
         Some(status) if !status.success() => (Verdict::default(), format!("  failed ({status})")),
         Some(_) => match serde_json::from_slice(&fs::read(&json)?) {
-            Ok(verdict) => (verdict, String::new()),
+            Ok(verdict) => {
+                (Verdict { plain_lines: by_plain_ochiai(inquest, out)?, ..verdict }, String::new())
+            }
             Err(error) => (Verdict::default(), format!("  unreadable output ({error})")),
         },
     };
     let score = Score::new(&case.answer, &verdict, time);
     println!("{:<12}{:<19}{}{note}", case.name, format!("{:?}", case.answer.operator), score.row());
     Ok(score)
+}
+
+/// The first lines by the formula alone, over the same tests.
+fn by_plain_ochiai(inquest: &Path, out: &Path) -> anyhow::Result<Vec<Line>> {
+    #[derive(serde::Deserialize)]
+    struct List {
+        elements: Vec<Line>,
+    }
+    if !out.join(COVERAGE).join("coverage.info").exists() {
+        return Ok(Vec::new());
+    }
+    let mut localize = Command::new(inquest);
+    localize.args(["--json", "localize", COVERAGE, "--method", "static", "--top", "50"]).current_dir(out);
+    let ran = localize.output()?;
+    ensure!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
+    Ok(serde_json::from_slice::<List>(&ran.stdout)?.elements)
 }
 
 /// Returns nothing if the child had to be killed.

@@ -10,16 +10,21 @@ const TOP_LINES: usize = 5;
 
 /// The output of `inquest --json investigate`. The default is a run that gave none.
 #[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct Verdict {
-    reproducer: Option<serde::de::IgnoredAny>,
-    lines: Vec<Line>,
-    spectrum_lines: Vec<Line>,
-    commits: Vec<Commit>,
-    builds: u32,
+    pub(super) reproducer: Option<serde::de::IgnoredAny>,
+    pub(super) lines: Vec<Line>,
+    pub(super) spectrum_lines: Vec<Line>,
+    /// Not a part of the output: what plain Ochiai makes of the same tests.
+    #[serde(default)]
+    pub(super) plain_lines: Vec<Line>,
+    pub(super) commits: Vec<Commit>,
+    pub(super) builds: u32,
 }
 
 #[derive(Deserialize)]
-struct Commit {
+#[serde(rename_all = "camelCase")]
+pub(super) struct Commit {
     sha: String,
     verified: bool,
     /// Counted from 1.
@@ -32,6 +37,7 @@ pub(super) struct Score {
     reproduced: bool,
     line: Option<usize>,
     spectrum_line: Option<usize>,
+    plain_line: Option<usize>,
     commit: Option<usize>,
     commit_before_verification: Option<usize>,
     verified: bool,
@@ -44,7 +50,7 @@ pub(super) struct Score {
 
 impl Score {
     pub(super) const HEADING: &str =
-        "repro  line  spectra  commit  before  verified  builds    time  blame  frame";
+        "repro  line  spectra  ochiai  commit  before  verified  builds    time  blame  frame";
 
     pub(super) fn new(answer: &Answer, verdict: &Verdict, time: Duration) -> Self {
         let rank = |lines: &[Line]| {
@@ -55,6 +61,7 @@ impl Score {
             reproduced: verdict.reproducer.is_some(),
             line: rank(&verdict.lines),
             spectrum_line: rank(&verdict.spectrum_lines),
+            plain_line: rank(&verdict.plain_lines),
             commit: culprit.map(|(rank, _)| rank),
             commit_before_verification: culprit.and_then(|(_, commit)| commit.rank_before_verification),
             verified: culprit.is_some_and(|(_, commit)| commit.verified),
@@ -73,10 +80,11 @@ impl Score {
         let yes = |flag| if flag { "yes" } else { "no" };
         let rank = |rank: Option<usize>| rank.map_or("-".to_owned(), |rank| rank.to_string());
         format!(
-            "{:>5}  {:>4}  {:>7}  {:>6}  {:>6}  {:>8}  {:>6}  {:>4.0} s  {:>5}  {:>5}",
+            "{:>5}  {:>4}  {:>7}  {:>6}  {:>6}  {:>6}  {:>8}  {:>6}  {:>4.0} s  {:>5}  {:>5}",
             yes(self.reproduced),
             rank(self.line),
             rank(self.spectrum_line),
+            rank(self.plain_line),
             rank(self.commit),
             rank(self.commit_before_verification),
             if self.innocent_verified { "WRONG" } else { yes(self.verified) },
@@ -105,8 +113,9 @@ pub(super) fn totals(scores: &[Score]) -> String {
     };
     [
         share("Reproduced", "target 80%", |score| score.reproduced),
-        share("Faulty line in the top five", "target 60%", |score| is_top(score.line)),
+        share("Faulty line in the top five", "target 75%", |score| is_top(score.line)),
         share("  from the spectra alone", "", |score| is_top(score.spectrum_line)),
+        share("  baseline: plain Ochiai on the same tests", "", |score| is_top(score.plain_line)),
         share("  baseline: among the top five own frames", "", |score| is_top(score.frame)),
         share("Culprit first", "target 90%", |score| score.commit == Some(1)),
         share("  before verification", "", |score| score.commit_before_verification == Some(1)),
@@ -150,10 +159,11 @@ mod tests {
         let verdict = json!({
             "reproducer": {"path": "input"},
             "lines": [{"file": "b.c", "line": 10, "score": 1.0}, {"file": "a.c", "line": 12, "score": 0.5}],
-            "spectrum_lines": lines(&[1, 2, 3, 4, 5, 10]),
+            "spectrumLines": lines(&[1, 2, 3, 4, 5, 10]),
+            "plainLines": lines(&[1, 2, 12]),
             "commits": [
-                {"sha": "bad", "verified": verified == "bad", "rank_before_verification": 2},
-                {"sha": "other", "verified": verified == "other", "rank_before_verification": 1},
+                {"sha": "bad", "verified": verified == "bad", "rankBeforeVerification": 2},
+                {"sha": "other", "verified": verified == "other", "rankBeforeVerification": 1},
             ],
             "builds": 4,
         });
@@ -163,7 +173,7 @@ mod tests {
     #[test]
     fn a_row_gives_each_rank() {
         let row = score("bad", 30).row();
-        assert_eq!(row.split_whitespace().collect::<Vec<_>>().join(" "), "yes 2 6 1 2 yes 4 30 s no 2");
+        assert_eq!(row.split_whitespace().collect::<Vec<_>>().join(" "), "yes 2 6 3 1 2 yes 4 30 s no 2");
         assert_eq!(row.len(), Score::HEADING.len());
     }
 
@@ -177,8 +187,9 @@ mod tests {
             rows,
             [
                 "Reproduced 3/4 75% target 80%",
-                "Faulty line in the top five 3/4 75% target 60%",
+                "Faulty line in the top five 3/4 75% target 75%",
                 "from the spectra alone 0/4 0%",
+                "baseline: plain Ochiai on the same tests 3/4 75%",
                 "baseline: among the top five own frames 4/4 100%",
                 "Culprit first 3/4 75% target 90%",
                 "before verification 0/4 0%",

@@ -89,7 +89,7 @@ fn a_suite_holds_any_bytes_and_notices_a_change() {
     project.write("all/empty/stdin", "");
     let export = |out| project.call(&["export", "all", "--binary=mirror", "--out", out]);
     let exported = export("suite").json();
-    assert_eq!((&exported["tests"], &exported["partly_checked"]), (&json!(3), &json!(1)));
+    assert_eq!((&exported["tests"], &exported["partlyChecked"]), (&json!(3), &json!(1)));
     let scripts = project.list("suite");
     assert!(scripts.iter().all(|script| project.read(script).is_ascii()));
     let scripts: Vec<&str> = scripts.iter().map(String::as_str).collect();

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use inquest_tests::{Inquest, Repo, inquest};
+use inquest_tests::{Call, Repo, inquest};
 use serde_json::Value;
 
 /// Long enough for a machine that is busy with other tests.
@@ -122,15 +122,15 @@ impl Project {
         assert!(command.status().unwrap().success());
     }
 
-    fn call(&self, args: &[&str]) -> Inquest {
+    fn call(&self, args: &[&str]) -> Call {
         self.here(inquest(args))
     }
 
-    fn here(&self, call: Inquest) -> Inquest {
+    fn here(&self, call: Call) -> Call {
         call.dir(&self.work)
     }
 
-    fn at(&self, revision: &str, call: Inquest) -> Inquest {
+    fn at(&self, revision: &str, call: Call) -> Call {
         self.here(call).arg("--repo").arg(self.repo.path()).arg("--rev").arg(revision)
     }
 }
@@ -151,7 +151,7 @@ struct Exploring {
 }
 
 impl Exploring {
-    fn start(call: Inquest) -> Self {
+    fn start(call: Call) -> Self {
         let log = tempfile::NamedTempFile::new().unwrap();
         let mut command = call.arg("--budget=1h").arg("--json").command;
         Self { child: command.stdout(Stdio::piped()).stderr(log.reopen().unwrap()).spawn().unwrap(), log }

@@ -11,7 +11,7 @@ fn a_plain_binary_can_be_replayed_but_not_explored() {
     project.compile(Path::new("cc"), "share", SOURCE, &[]);
     let replay = |test| project.here(inquest(["replay", test, "--binary", "share"]));
     assert_eq!(replay("crashing").json()["kind"], "SIGFPE");
-    assert_eq!(replay("passing").json()["exit_code"], 0);
+    assert_eq!(replay("passing").json()["exitCode"], 0);
     assert!(replay("absent").fails_with(1).contains("absent"));
     assert!(
         project.here(inquest(["explore", "share", "--out", "out"])).fails_with(1).contains("CC=inquest-cc")
@@ -53,7 +53,7 @@ fn a_folder_is_replayed_and_compared_with_what_it_recorded() {
     assert!(project.read("lines.lcov").contains("SF:src/share.c\n"));
     let mended = replay("HEAD").json_lines();
     let facts: Vec<_> =
-        mended.iter().map(|it| json!([it["test"], it["recorded_kind"], it["outcome"]])).collect();
+        mended.iter().map(|it| json!([it["test"], it["recordedKind"], it["outcome"]])).collect();
     assert_eq!(facts, [json!(["crashing", "SIGFPE", "exited"]), json!(["passing", null, "exited"])]);
 }
 

@@ -3,19 +3,19 @@
 use std::{fs, os::unix::fs::symlink};
 
 use inquest_native::testing::{NULL_WRITE, Program};
-use inquest_tests::{Inquest, Server, inquest};
+use inquest_tests::{Call, Server, inquest};
 use serde_json::{Value, json};
 
 use super::{assert_forgotten, await_buckets, first_sample, named};
 use crate::reports::TRACE;
 
-fn report(server: &Server, text: &str, options: &[&str]) -> Inquest {
+fn report(server: &Server, text: &str, options: &[&str]) -> Call {
     server.client(["report", "-", "--program", "cart"].iter().chain(options)).stdin(text)
 }
 
 /// Reports again and again until the receipt is as wanted, since advice takes a moment to reach ingest.
 #[track_caller]
-fn report_until(sent: &mut u64, call: impl Fn() -> Inquest, wanted: impl Fn(&Value) -> bool) -> Value {
+fn report_until(sent: &mut u64, call: impl Fn() -> Call, wanted: impl Fn(&Value) -> bool) -> Value {
     let mut receipts = (0..500).inspect(|_| *sent += 1).map(|_| call().json());
     receipts.find(wanted).expect("the answer changes")
 }
@@ -23,7 +23,7 @@ fn report_until(sent: &mut u64, call: impl Fn() -> Inquest, wanted: impl Fn(&Val
 #[test]
 fn a_known_failure_is_only_counted_and_its_solution_comes_back() {
     let (mut server, mut sent) = (Server::up(&[]), 0);
-    report_until(&mut sent, || report(&server, TRACE, &[]), |receipt| receipt["report_id"].is_null());
+    report_until(&mut sent, || report(&server, TRACE, &[]), |receipt| receipt["reportId"].is_null());
     let buckets = await_buckets(&server, "cart", sent);
     server
         .client(["buckets", "solution", buckets[0]["id"].as_str().unwrap(), "Update\x1b[2J to 2.0."])
@@ -37,7 +37,7 @@ fn a_known_failure_is_only_counted_and_its_solution_comes_back() {
     );
     // Another failure at the same place is not mistaken for it.
     let other = report(&server, &TRACE.replace("ZeroDivision", "Overflow"), &[]).json();
-    assert!(other["report_id"].is_string() && other["solution"].is_null(), "{other}");
+    assert!(other["reportId"].is_string() && other["solution"].is_null(), "{other}");
     assert_eq!(await_buckets(&server, "cart", sent + 2)[0]["count"], sent + 1);
 }
 

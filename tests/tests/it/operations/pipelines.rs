@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use inquest_platform::testing::NatsServer;
-use inquest_tests::{Inquest, Server, eventually, in_repository, tool};
+use inquest_tests::{Call, Server, eventually, in_repository, tool};
 
 use super::{buckets, column, send, token};
 
@@ -20,7 +20,7 @@ fn nats_of_the_chart() -> NatsServer {
     NatsServer::with_config(&(variables + &users[..users.find("\n---").unwrap()]))
 }
 
-fn example(name: &str, args: &[&str]) -> Inquest {
+fn example(name: &str, args: &[&str]) -> Call {
     tool(PYTHON, [in_repository("examples").join(name).to_str().unwrap()].iter().chain(args))
 }
 
@@ -81,7 +81,7 @@ fn a_subscriber_keeps_one_ticket_for_each_bug_and_sees_only_its_project() {
 fn python_and_grpcurl_send_a_report_and_read_its_bucket() {
     let (server, folder) = (Server::up(&[]), tempfile::tempdir().unwrap());
     let secret = token(&server, "default", "ingest,read");
-    let with_server = |call: Inquest| {
+    let with_server = |call: Call| {
         call.env("INQUEST_SERVER", server.processes[0].address("grpc")).env("INQUEST_TOKEN", &secret)
     };
     tool("examples/generate-stubs", [folder.path()]).env("PYTHON", in_repository(PYTHON)).text();

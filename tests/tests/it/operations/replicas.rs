@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use inquest_native::testing::{NULL_WRITE, Program};
 use inquest_platform::testing::NatsServer;
 use inquest_proto::v1::{ListBucketsRequest, bucket_service_client::BucketServiceClient};
-use inquest_tests::{Process, Server, curl, inquest};
+use inquest_tests::{Process, Server, curl, eventually, inquest};
 use serde_json::{Value, json};
 
 use super::{buckets, column, send};
@@ -149,6 +149,11 @@ fn a_service_is_resized_without_loss_while_reports_keep_coming() {
         server.client(["services", "pause", "bucket"]).text();
         assert!(server.client(["buckets", "list"]).fails_with(1).contains("bucket is paused"));
         send(&server, "cart", &format!("in_the_backup_{count}"));
+        eventually(|| {
+            let list = server.client(["services", "list"]).json();
+            let paused = list["services"].as_array().unwrap().iter().find(|it| it["paused"] == true).unwrap();
+            paused["replicas"].as_array().unwrap().iter().any(|it| it["lagCount"].as_u64() > Some(0))
+        });
         server.client(["backup", "bucket.backup", "--service", "bucket"]).dir(&folder).text();
         send(&server, "till", &format!("after_the_backup_{count}"));
         replicas_of_bucket.truncate(count);

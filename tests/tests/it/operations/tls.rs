@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use inquest_platform::testing::NatsServer;
-use inquest_tests::{Inquest, Server, eventually, inquest, tool};
+use inquest_tests::{Call, Server, eventually, inquest, tool};
 use tempfile::TempDir;
 
 use super::send;
@@ -15,7 +15,7 @@ fn certificates() -> TempDir {
     folder
 }
 
-fn with_tls(call: Inquest, prefix: &str, folder: &Path) -> Inquest {
+fn with_tls(call: Call, prefix: &str, folder: &Path) -> Call {
     let files = [("CA", "ca.crt"), ("CERT", "tls.crt"), ("KEY", "tls.key")];
     files
         .into_iter()
@@ -30,7 +30,7 @@ fn a_cluster_speaks_mutual_tls_with_its_clients_its_peers_and_nats() {
         "tls {{ ca_file: {ca:?}, cert_file: {certificate:?}, key_file: {key:?}, verify: true }}
          authorization {{ user: inquest, password: 'p@ss, word' }}"
     ));
-    let to_nats = |call: Inquest| {
+    let to_nats = |call: Call| {
         let call = with_tls(call, "INQUEST_NATS", own.path()).env("INQUEST_NATS", &nats.url);
         call.env("INQUEST_NATS_USER", "inquest").env("INQUEST_NATS_PASSWORD", "p@ss, word")
     };

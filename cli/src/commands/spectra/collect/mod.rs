@@ -9,11 +9,10 @@ mod journal;
 mod jvm;
 mod native;
 mod pytest;
-mod save;
 
 use std::{
     ffi::OsString,
-    fs, io,
+    io,
     path::{Path, PathBuf},
     process::{Command, ExitStatus},
 };
@@ -22,7 +21,7 @@ use anyhow::{Context, Result, bail};
 use inquest_localize_engine::{Checkout, Spectra};
 use journal::Tests;
 
-use crate::{commands::localize::Inputs, output::note};
+use crate::{commands::localize::Inputs, coverage_folder, output::note};
 
 /// Names the temporary folder to every hook.
 const FOLDER_VARIABLE: &str = "INQUEST_SPECTRA";
@@ -59,7 +58,7 @@ pub(super) fn run(args: &Args) -> Result<Spectra> {
     let mut harness = Harness { root: root.clone(), folder: folder.clone(), environment: Vec::new() };
     harness.set(FOLDER_VARIABLE, &folder);
     harness.set(ROOT_VARIABLE, &root);
-    fs::create_dir_all(&args.out).with_context(|| format!("cannot make {}", args.out.display()))?;
+    coverage_folder::make(&args.out).with_context(|| format!("cannot make {}", args.out.display()))?;
     let program = Path::new(&args.command[0]).file_name().unwrap_or_default().to_string_lossy();
     pytest::prepare(&mut harness)?;
     jvm::prepare(&mut harness, &program)?;
@@ -85,7 +84,8 @@ pub(super) fn run(args: &Args) -> Result<Spectra> {
         );
     }
     Checkout::new(&root).describe(&mut spectra);
-    save::write(&spectra, &args.out).with_context(|| format!("cannot write to {}", args.out.display()))?;
+    coverage_folder::write(&spectra, &args.out)
+        .with_context(|| format!("cannot write to {}", args.out.display()))?;
     // Read back, so that lines have the same names here as in a later `inquest localize`.
     drop(spectra);
     Inputs::of_folder(&args.out).read()

@@ -1,7 +1,7 @@
 //! Writes spectra as LCOV with a test name for each record, and JUnit XML. Other tools read those too.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     io::{self, BufWriter, Write},
     path::Path,
 };
@@ -9,7 +9,16 @@ use std::{
 use inquest_localize_engine::Spectra;
 use quick_xml::escape::escape;
 
-pub(super) fn write(spectra: &Spectra, folder: &Path) -> io::Result<()> {
+/// A folder that is there already may be the user's own, so only a new one is hidden from git.
+pub(crate) fn make(folder: &Path) -> io::Result<()> {
+    if folder.is_dir() {
+        return Ok(());
+    }
+    fs::create_dir_all(folder)?;
+    fs::write(folder.join(".gitignore"), "*\n")
+}
+
+pub(crate) fn write(spectra: &Spectra, folder: &Path) -> io::Result<()> {
     let mut coverage = BufWriter::new(File::create(folder.join("coverage.info"))?);
     let mut results = BufWriter::new(File::create(folder.join("results.xml"))?);
     let (count, failures) = (spectra.tests().len(), spectra.failing_tests().len());
