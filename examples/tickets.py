@@ -1,6 +1,6 @@
 """Keeps one ticket for each bug of a project, from Inquest's events on NATS.
 
-    pip install nats-py
+    pip install nats-py   # on Python 3.11 or later
     NATS_PASSWORD=... python tickets.py nats://HOST:4222 shop tickets.db
 
 An SQLite file stands in for the tracker. An event may come twice, so its id is stored
@@ -79,7 +79,7 @@ async def follow(url: str, project: str, db: sqlite3.Connection, until_idle: boo
     while True:
         try:
             [message] = await events.fetch(timeout=1)
-        except asyncio.TimeoutError:
+        except TimeoutError:
             if until_idle:
                 return await client.close()
             continue
