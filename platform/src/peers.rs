@@ -1,7 +1,7 @@
 //! Finds the other processes of an installation, by what each has entered in the registry.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, VecDeque},
     sync::{
         Arc, Mutex,
         atomic::{AtomicU32, Ordering},
@@ -21,6 +21,8 @@ pub(crate) const HOSTS: &str = "hosts.";
 pub(crate) const ADDRESSES: &str = "addresses.";
 /// How long a health check may take, and how long its answer holds.
 const HEALTH_TIME: Duration = Duration::from_secs(1);
+/// To each peer, used in turn. One carries only so many calls at once, and watches last.
+const CONNECTIONS: usize = 8;
 
 #[derive(Clone)]
 pub(crate) struct Peers(Arc<Inner>);
@@ -33,7 +35,7 @@ struct Inner {
     own: Channel,
     secret: String,
     tls: Tls,
-    channels: Mutex<HashMap<String, Channel>>,
+    channels: Mutex<HashMap<String, VecDeque<Channel>>>,
     health: Mutex<HashMap<String, (Instant, bool)>>,
     turn: AtomicU32,
 }
@@ -103,11 +105,11 @@ impl Peers {
         }
         let address = self.address(host, ordinal).await?.ok_or_else(|| unreachable(host, ordinal))?;
         let mut channels = lock(&self.0.channels);
-        if let Some(channel) = channels.get(&address.host_and_port) {
-            return Ok(channel.clone());
-        }
-        let channel = connection::channel(&address.host_and_port, &self.0.tls)?;
-        channels.insert(address.host_and_port, channel.clone());
+        let pool = channels.entry(address.host_and_port.clone()).or_default();
+        let is_whole = pool.len() == CONNECTIONS;
+        let oldest = pool.pop_front_if(|_| is_whole);
+        let channel = oldest.map_or_else(|| connection::channel(&address.host_and_port, &self.0.tls), Ok)?;
+        pool.push_back(channel.clone());
         Ok(channel)
     }
 

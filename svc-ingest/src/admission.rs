@@ -35,6 +35,10 @@ impl Admission {
         Self(Arc::new(Gauges { requests: gauge(max_requests), bytes: gauge(max_bytes) }))
     }
 
+    pub(crate) fn under_way(&self) -> usize {
+        self.0.requests.used.load(Relaxed)
+    }
+
     pub(crate) fn enter(&self) -> Result<Ticket, Refusal> {
         if !self.0.requests.take(1) {
             return Err(Refusal::new(

@@ -7,12 +7,15 @@ use std::{
 };
 
 use bytes::Bytes;
-use inquest_ingest_engine::{ReadError, encoding};
+use inquest_ingest_engine::{
+    ReadError, encoding,
+    pressure::{Pressure, Strain},
+};
 use inquest_platform::{Appended, Error, Platform, Store, blocking, lock, metrics};
 use inquest_proto::{
     internal::v1::{AcceptedReport, Work},
     names::ProjectName,
-    v1::{Blob, Dump, Receipt, attachment, dump, report::Content},
+    v1::{Blob, Dump, Receipt, attachment, dump, refusal::Reason, report::Content},
 };
 use tokio::sync::Semaphore;
 
@@ -41,8 +44,6 @@ const STRANGERS_PART: usize = 8;
 const LIGHT_TURNS: usize = 8;
 /// Each may take several times its bytes in memory.
 const HEAVY_TURNS: usize = 2;
-/// For this long after the bus was full, reports are refused unread, which leaves the processor to bucketing.
-const FULL_BUS_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub(crate) struct Intake(Arc<Parts>);
@@ -58,7 +59,7 @@ pub(crate) struct Parts {
     pub(crate) senders: Senders,
     light: Arc<Semaphore>,
     heavy: Arc<Semaphore>,
-    last_full: Mutex<Option<Instant>>,
+    pressure: Mutex<Pressure>,
 }
 
 impl std::ops::Deref for Intake {
@@ -83,7 +84,7 @@ impl Intake {
             senders: Senders::new(platform.clone()),
             light: Arc::new(Semaphore::new(LIGHT_TURNS)),
             heavy: Arc::new(Semaphore::new(HEAVY_TURNS)),
-            last_full: Mutex::default(),
+            pressure: Mutex::default(),
             platform,
         }))
     }
@@ -107,20 +108,36 @@ impl Intake {
         let label = accepted.report.as_ref().and_then(|report| report.label.as_ref());
         let solution = label.map(|label| self.advisor.solution(&program, label)).transpose()?.flatten();
         let report_id = accepted.report_id.clone();
+        let started = Instant::now();
         let appended = self.platform.submit_work(&program, &message_id, &Work::from(accepted)).await;
-        if matches!(appended, Err(Error::Full)) {
-            *lock(&self.last_full) = Some(Instant::now());
+        let now = Instant::now();
+        match appended {
+            Err(Error::Full) => lock(&self.pressure).note_full(now),
+            _ => lock(&self.pressure).note_stored(now - started, self.admission.under_way(), now),
         }
         let duplicate = appended? == Appended::Duplicate;
         metrics::ACCEPTED.with_label_values(&[if duplicate { "repeat" } else { "report" }]).inc();
         Ok(Receipt { report_id, duplicate, solution })
     }
 
-    /// Refuses if the bus was full a moment ago.
+    /// Refuses if more came a moment ago than could be stored.
     pub(crate) fn check_room(&self) -> Result<(), Refusal> {
-        match *lock(&self.last_full) {
-            Some(time) if time.elapsed() < FULL_BUS_PAUSE => Err(Error::Full.into()),
-            _ => Ok(()),
+        match lock(&self.pressure).pause(Instant::now()) {
+            Some((Strain::Full, _)) => Err(Error::Full.into()),
+            Some((Strain::Slow, _)) => Err(Refusal::new(
+                Reason::TooManyRequests,
+                "requests come faster than they are stored; retry later",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Waits for that moment to pass. A stream does so, since refusing all that its client could send meanwhile
+    /// would cost both sides more.
+    pub(crate) async fn await_room(&self) {
+        let pause = lock(&self.pressure).pause(Instant::now());
+        if let Some((_, end)) = pause {
+            tokio::time::sleep_until(end.into()).await;
         }
     }
 

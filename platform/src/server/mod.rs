@@ -11,6 +11,7 @@ mod merge;
 mod probes;
 mod route;
 mod running;
+mod shed;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -41,6 +42,9 @@ use crate::{
     hosting::{self, Hosted, Orders, SIZES},
 };
 
+/// Further calls wait at their client. Without a bound, a flood is read faster than it is refused, and fills the memory.
+const CALLS_PER_CONNECTION: u32 = 100;
+
 /// A server that has its ports and takes services, but does not answer yet.
 pub struct Server {
     platform: Platform,
@@ -59,7 +63,7 @@ pub struct Server {
 impl Server {
     pub async fn bind(config: ServerConfig) -> Result<Self> {
         config.check()?;
-        let mut secured = transport::Server::builder();
+        let mut secured = transport::Server::builder().max_concurrent_streams(CALLS_PER_CONNECTION);
         if let Some(tls) = config.tls.for_server()? {
             secured = secured.tls_config(tls).map_err(Error::tls)?;
             connection::channel("localhost", &config.tls)?;
@@ -173,8 +177,11 @@ impl Server {
             |error: transport::Error| Error::Invalid(error.to_string()),
         );
         let incoming = TcpIncoming::from(self.grpc.0).with_nodelay(Some(true));
-        let grpc =
-            self.secured.add_routes(routes.clone().into()).serve_with_incoming_shutdown(incoming, stopped());
+        let grpc = self
+            .secured
+            .layer(shed::layer(shed::MAX_CALLS))
+            .add_routes(routes.clone().into())
+            .serve_with_incoming_shutdown(incoming, stopped());
         platform.supervise("the gRPC listener", async move { grpc.await.map_err(failed) });
         let own = transport::Server::builder()
             .add_routes(routes.into())

@@ -9,6 +9,7 @@ mod failure;
 mod json;
 pub mod limits;
 mod multipart;
+pub mod pressure;
 pub mod scrub;
 pub mod sentry;
 mod text;

@@ -94,6 +94,7 @@ async fn serve(intake: Intake, service: usize, request: Request<Body>) -> Respon
 
 async fn submit_report(intake: &Intake, caller: &Caller, messages: Messages) -> Result<Vec<u8>, Refusal> {
     let (bytes, _ticket) = messages.only(limits::UPLOAD_BYTES).await?;
+    intake.check_room()?;
     let size = bytes.len();
     let request = intake.compute(size, move || wire::report_request(&bytes)).await?;
     let sender = intake.senders.to_parent(caller, &request.parent).await?;

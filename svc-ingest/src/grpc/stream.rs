@@ -54,6 +54,7 @@ fn receive(
     stream::unfold(state, async |(intake, mut messages, ending, window)| {
         let next = async {
             let Some(prefix) = messages.prefix().await? else { return Ok(None) };
+            intake.await_room().await;
             let room = window.clone().acquire_many_owned(prefix.length.min(WINDOW_BYTES) as u32).await;
             Ok(Some(messages.message(prefix, limits::UPLOAD_BYTES).await?).zip(room.ok()))
         };

@@ -1,4 +1,5 @@
 mod dumps;
+mod pressure;
 mod robustness;
 mod scrub;
 mod sentry;

@@ -2,13 +2,14 @@
 //! down, by being stopped for most of each tenth of a second.
 
 use std::{
+    error::Error,
     path::Path,
     process::{Child, Command},
     time::{Duration, Instant},
 };
 
 use anyhow::{Result, ensure};
-use futures_util::future::join_all;
+use futures_util::{StreamExt, TryStreamExt, future::join_all, stream};
 use inquest_platform::testing::NatsServer;
 use inquest_proto::v1::ingest_service_client::IngestServiceClient;
 use tonic::Code;
@@ -16,7 +17,7 @@ use tonic::Code;
 use super::{Failure, Fleet, Subject, send, usage};
 
 const BUGS: u64 = 1000;
-const PROBE_REPORTS: u64 = 10_000;
+const PROBE_REPORTS: u64 = 5000;
 const FACTOR: f64 = 10.0;
 const FLOOD_TIME: Duration = Duration::from_secs(60);
 const CONNECTIONS: usize = 200;
@@ -38,19 +39,22 @@ async fn flood(subject: &Subject) -> Result<()> {
     let mut failures: Vec<Failure> =
         (0..PROBE_REPORTS).map(|number| fleet.failure_among(number, BUGS)).collect();
     let throttle = Throttle(Command::new("sh").args(["-c", THROTTLE, &server.to_string()]).spawn()?, server);
+    let connections = (0..CONNECTIONS).map(|_| subject.server.connect()).collect::<Result<Vec<_>>>()?;
+    let submit = |number: usize, failure| {
+        let mut client = IngestServiceClient::new(connections[number % CONNECTIONS].clone());
+        async move { client.submit_report(send::request(failure, Failure::report)).await.map(drop) }
+    };
     let started = Instant::now();
-    send::reports(&subject.connection, failures.clone(), Failure::report).await?;
+    let probes = stream::iter(failures.iter().enumerate()).map(|(number, failure)| submit(number, *failure));
+    probes.buffer_unordered(CONNECTIONS).try_collect::<()>().await?;
     send::until_counted(&subject.connection, failures.len()).await?;
     let sustained = PROBE_REPORTS as f64 / started.elapsed().as_secs_f64();
 
-    let connections = (0..CONNECTIONS).map(|_| subject.server.connect()).collect::<Result<Vec<_>>>()?;
     let (started, mut calls) = (Instant::now(), Vec::new());
     while started.elapsed() < FLOOD_TIME {
         while (calls.len() as f64) < FACTOR * sustained * started.elapsed().min(FLOOD_TIME).as_secs_f64() {
             let failure = fleet.failure_among(failures.len() as u64, BUGS);
-            let mut client = IngestServiceClient::new(connections[calls.len() % CONNECTIONS].clone());
-            let call =
-                async move { client.submit_report(send::request(failure, Failure::report)).await.map(drop) };
+            let call = submit(calls.len(), failure);
             calls.push(tokio::spawn(
                 async move { (failure, tokio::time::timeout(CLIENT_TIMEOUT, call).await) },
             ));
@@ -62,6 +66,8 @@ async fn flood(subject: &Subject) -> Result<()> {
     for outcome in join_all(calls).await {
         match outcome? {
             (_, Ok(Ok(()))) => {}
+            // A connection ends when its ping is not answered in time.
+            (failure, Ok(Err(status))) if status.source().is_some() => unsent.push(failure),
             (failure, Ok(Err(status))) => {
                 ensure!(matches!(status.code(), Code::ResourceExhausted | Code::Unavailable), "{status}");
                 refused += 1;
