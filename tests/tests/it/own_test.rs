@@ -42,13 +42,14 @@ fn a_commit_that_does_not_build_is_skipped_and_a_misleading_symptom_does_no_harm
 #[test]
 fn a_test_that_tells_nothing_blames_nobody() {
     let (repo, _) = shop();
-    for (command, words) in [
-        ("true", "does not repeat"),
-        ("false", "or the test cannot work in the sandbox"),
-        ("no-such-tool", "need --read-only"),
+    for (command, phrases) in [
+        ("true", &["does not repeat"][..]),
+        ("false", &["older than v1", "or the test cannot work in the sandbox"]),
+        ("no-such-tool", &["cannot be tested", "need --read-only"]),
     ] {
         let answer = suspects(&repo, &["--test", command]).json();
-        assert!(answer["verification"]["summary"].as_str().unwrap().contains(words), "{answer}");
+        let summary = answer["verification"]["summary"].as_str().unwrap();
+        assert!(phrases.iter().all(|phrase| summary.contains(phrase)), "{answer}");
         assert_eq!(answer["commits"][0]["verified"], false);
     }
     let verdict = inquest(["investigate", "-", "--test", "false"]).dir(repo.path()).stdin(TRACE).json();
