@@ -1,0 +1,139 @@
+//! The manifest as TOML.
+
+use std::collections::BTreeMap;
+
+use inquest_proto::names::checked_id;
+use inquest_proto::v1::{InputShape, Manifest};
+use serde::Deserialize;
+
+use crate::check::{check, require};
+use crate::{Error, MAX_BYTES, default_input, join};
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct File {
+    program: String,
+    build: String,
+    binary: String,
+    run: String,
+    test: String,
+    workdir: String,
+    paths: Vec<String>,
+    env: BTreeMap<String, String>,
+    input: Input,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default, expecting = "a table")]
+struct Input {
+    args: Option<u32>,
+    arg_bytes: Option<u32>,
+    stdin_bytes: Option<u32>,
+    file_bytes: Option<u32>,
+    fixed_args: Vec<String>,
+    seeds: Vec<String>,
+}
+
+/// Reads a manifest, checks it and fills in the defaults.
+pub fn parse(text: &str) -> Result<Manifest, Error> {
+    if text.len() > MAX_BYTES {
+        return Err(Error::TooLarge);
+    }
+    // A carriage return in a command of several lines would reach the shell.
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let file: File = toml::from_str(&text).map_err(|error| {
+        let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+        let problem = error.message().replace("u32", "a whole number, 0 or more");
+        Error::Syntax {
+            line: 1 + before.filter(|&byte| byte == b'\n').count(),
+            problem: problem.replace("unknown field", "unknown key"),
+        }
+    })?;
+    let program = file.program.trim();
+    require(
+        "program",
+        !program.is_empty(),
+        "is missing; it is the program's name, as in program = \"ledger\"",
+    )?;
+    checked_id("its value", program)
+        .map_err(|error| Error::Value { key: "program", problem: format!("is no name: {error}") })?;
+    let (input, default) = (file.input, default_input());
+    let manifest = Manifest {
+        program: program.to_owned(),
+        build: file.build.trim().to_owned(),
+        binary: plain_path(&file.binary),
+        run: file.run.trim().to_owned(),
+        test: file.test.trim().to_owned(),
+        workdir: plain_path(&file.workdir),
+        paths: file.paths,
+        env: file.env,
+        input: Some(InputShape {
+            args: input.args.unwrap_or(default.args),
+            arg_bytes: input.arg_bytes.unwrap_or(default.arg_bytes),
+            stdin_bytes: input.stdin_bytes.unwrap_or(default.stdin_bytes),
+            file_bytes: input.file_bytes.unwrap_or(default.file_bytes),
+            fixed_args: input.fixed_args,
+            seeds: input.seeds.iter().map(|seed| plain_path(seed)).collect(),
+        }),
+    };
+    check(&manifest)?;
+    Ok(manifest)
+}
+
+/// Makes the paths of the manifest in `directory` relative to the repository's root, where a snapshot starts.
+pub fn from_root(mut manifest: Manifest, directory: &str) -> Manifest {
+    manifest.workdir = join(directory, &manifest.workdir);
+    if !manifest.binary.is_empty() {
+        manifest.binary = join(directory, &manifest.binary);
+    }
+    for seed in manifest.input.iter_mut().flat_map(|shape| &mut shape.seeds) {
+        *seed = join(directory, seed);
+    }
+    for pattern in manifest.paths.iter_mut().filter(|_| !directory.is_empty()) {
+        let (sign, path) = pattern.trim().strip_prefix('!').map_or(("", pattern.trim()), |path| ("!", path));
+        if !path.starts_with('/') {
+            *pattern = format!("{sign}{}", join(directory, path));
+        }
+    }
+    manifest
+}
+
+/// Writes a manifest's name and commands for a user to edit. Keys without a value become examples in comments.
+pub fn render(manifest: &Manifest) -> String {
+    let keys = [
+        ("program", &manifest.program, "", "The program's name."),
+        ("workdir", &manifest.workdir, "services/ledger", "The directory in which the commands below run."),
+        (
+            "build",
+            &manifest.build,
+            "make",
+            "Builds a commit. Until you change it, each commit's own build system is used.",
+        ),
+        (
+            "binary",
+            &manifest.binary,
+            "build/ledger",
+            "C and C++: the executable. By default, the one that holds the report's frames.",
+        ),
+        (
+            "run",
+            &manifest.run,
+            "python -m ledger",
+            "Starts the program. A test can call it as `inquest-run`.",
+        ),
+        ("test", &manifest.test, "make check", "The project's tests, for --project-test."),
+    ];
+    let mut text = String::new();
+    for (key, value, example, meaning) in keys {
+        let (comment, value) = if value.is_empty() { ("# ", example) } else { ("", value.as_str()) };
+        text += &format!("# {meaning}\n{comment}{key} = {}\n\n", toml::Value::from(value));
+    }
+    text + "# Variables for the build and the tests.\n# [env]\n# TZ = \"UTC\"\n"
+}
+
+/// Drops `.` and repeated slashes. A leading slash stays, so that the check refuses it.
+fn plain_path(path: &str) -> String {
+    let path = path.trim();
+    let parts: Vec<&str> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    format!("{}{}", if path.starts_with('/') { "/" } else { "" }, parts.join("/"))
+}
