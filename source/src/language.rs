@@ -1,0 +1,218 @@
+//! The languages, their tree-sitter grammars, and what their nodes mean.
+
+use std::cell::RefCell;
+use std::ops::ControlFlow;
+
+use bstr::ByteSlice;
+use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
+
+use crate::Construct;
+
+/// The parser reports after each hundred steps. Only hopeless text needs this many reports for a kilobyte.
+const MAX_REPORTS_A_KILOBYTE: usize = 100;
+
+/// A language that has a grammar.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Language {
+    C,
+    Cpp,
+    CSharp,
+    Go,
+    Java,
+    JavaScript,
+    Python,
+    Ruby,
+    Rust,
+    TypeScript,
+    Tsx,
+    Json,
+    Toml,
+    Yaml,
+}
+
+thread_local! {
+    static PARSER: RefCell<Parser> = RefCell::new(Parser::new());
+}
+
+impl Language {
+    /// Tells a file's language by its extension. The text only decides whether a `.h` file is C or C++.
+    pub fn of(path: &str, text: &[u8]) -> Option<Language> {
+        Some(match &*path.rsplit_once('.')?.1.to_ascii_lowercase() {
+            "h" if ["::", "namespace ", "class ", "template"].iter().any(|it| text.contains_str(it)) => {
+                Self::Cpp
+            }
+            "c" | "h" => Self::C,
+            "cc" | "cpp" | "cxx" | "c++" | "hh" | "hpp" | "hxx" | "inl" => Self::Cpp,
+            "cs" => Self::CSharp,
+            "go" => Self::Go,
+            "java" => Self::Java,
+            "js" | "jsx" | "mjs" | "cjs" => Self::JavaScript,
+            "py" | "pyi" => Self::Python,
+            "rb" | "rake" => Self::Ruby,
+            "rs" => Self::Rust,
+            "ts" | "mts" | "cts" => Self::TypeScript,
+            "tsx" => Self::Tsx,
+            "json" | "jsonc" => Self::Json,
+            "toml" => Self::Toml,
+            "yaml" | "yml" => Self::Yaml,
+            _ => return None,
+        })
+    }
+
+    pub(crate) fn has_keys(self) -> bool {
+        matches!(self, Self::Json | Self::Toml | Self::Yaml)
+    }
+
+    pub(crate) fn parse(self, text: &[u8]) -> Option<Tree> {
+        let mut reports = 0..(1 + text.len() / 1024) * MAX_REPORTS_A_KILOBYTE;
+        let mut go_on =
+            |_: &ParseState| reports.next().map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()));
+        PARSER.with_borrow_mut(|parser| {
+            parser.set_language(&self.grammar()).ok()?;
+            let options = ParseOptions::new().progress_callback(&mut go_on);
+            parser.parse_with_options(&mut |at, _| text.get(at..).unwrap_or_default(), None, Some(options))
+        })
+    }
+
+    /// What a node is, and the part of it that names it. A loop is named by all that is outside that part, its body.
+    pub(crate) fn meaning<'a>(self, node: Node<'a>) -> Option<(Construct, Node<'a>)> {
+        let field = |names: &[&str]| names.iter().find_map(|name| node.child_by_field_name(name));
+        let (construct, part) = match node.kind() {
+            "pair" | "block_mapping_pair" | "flow_pair" | "table" | "table_array_element"
+                if self.has_keys() =>
+            {
+                (Construct::Key, field(&["key"]).or_else(|| node.named_child(0)))
+            }
+            _ if self.has_keys() => return None,
+            "class_specifier" | "struct_specifier" | "union_specifier" | "enum_specifier" => {
+                (Construct::Class, field(&["body"]).and(field(&["name"])))
+            }
+            "class_declaration"
+            | "abstract_class_declaration"
+            | "interface_declaration"
+            | "enum_declaration"
+            | "struct_declaration"
+            | "record_declaration"
+            | "class_definition"
+            | "class"
+            | "module"
+            | "struct_item"
+            | "enum_item"
+            | "trait_item"
+            | "type_spec" => (Construct::Class, field(&["name"])),
+            "impl_item" => {
+                (Construct::Class, field(&["type"]).map(|it| it.child_by_field_name("type").unwrap_or(it)))
+            }
+            "function_definition"
+            | "function_declaration"
+            | "generator_function_declaration"
+            | "function_item"
+            | "method_declaration"
+            | "constructor_declaration"
+            | "method_definition"
+            | "method"
+            | "singleton_method"
+            | "local_function_statement" => {
+                (Construct::Method, field(&["name"]).or_else(|| declared_name(node)))
+            }
+            "variable_declarator" | "public_field_definition" | "field_definition" => {
+                let is_function =
+                    |value: &Node| matches!(value.kind(), "arrow_function" | "function_expression");
+                (Construct::Method, field(&["value"]).filter(is_function).and(field(&["name", "property"])))
+            }
+            "if_statement"
+            | "if_expression"
+            | "elif_clause"
+            | "if"
+            | "elsif"
+            | "unless"
+            | "if_modifier"
+            | "unless_modifier"
+            | "conditional_expression"
+            | "ternary_expression"
+            | "conditional"
+            | "switch_statement"
+            | "switch_expression"
+            | "expression_switch_statement"
+            | "match_expression"
+            | "match_statement"
+            | "case"
+            | "preproc_if" => {
+                let is_pythons_ternary = self == Self::Python && node.kind() == "conditional_expression";
+                let part = if is_pythons_ternary {
+                    node.named_child(1)
+                } else {
+                    field(&["condition", "value", "subject"])
+                };
+                (Construct::Condition, part)
+            }
+            "for_statement"
+            | "while_statement"
+            | "do_statement"
+            | "for_range_loop"
+            | "enhanced_for_statement"
+            | "foreach_statement"
+            | "for_in_statement"
+            | "for_expression"
+            | "while_expression"
+            | "loop_expression"
+            | "while"
+            | "until"
+            | "for"
+            | "while_modifier"
+            | "until_modifier" => (Construct::Loop, field(&["body"])),
+            "call_expression"
+            | "call"
+            | "invocation_expression"
+            | "method_invocation"
+            | "macro_invocation"
+            | "new_expression"
+            | "object_creation_expression" => {
+                let callee = field(&["function", "method", "name", "macro", "constructor", "type"]);
+                // A member that is called is noted as a member.
+                (Construct::Reference, callee.filter(|callee| member(*callee).is_none()))
+            }
+            _ => (Construct::Reference, member(node)),
+        };
+        Some((construct, part?))
+    }
+
+    fn grammar(self) -> tree_sitter::Language {
+        tree_sitter::Language::new(match self {
+            Self::C => tree_sitter_c::LANGUAGE,
+            Self::Cpp => tree_sitter_cpp::LANGUAGE,
+            Self::CSharp => tree_sitter_c_sharp::LANGUAGE,
+            Self::Go => tree_sitter_go::LANGUAGE,
+            Self::Java => tree_sitter_java::LANGUAGE,
+            Self::JavaScript => tree_sitter_javascript::LANGUAGE,
+            Self::Python => tree_sitter_python::LANGUAGE,
+            Self::Ruby => tree_sitter_ruby::LANGUAGE,
+            Self::Rust => tree_sitter_rust::LANGUAGE,
+            Self::TypeScript => tree_sitter_typescript::LANGUAGE_TYPESCRIPT,
+            Self::Tsx => tree_sitter_typescript::LANGUAGE_TSX,
+            Self::Json => tree_sitter_json::LANGUAGE,
+            Self::Toml => tree_sitter_toml_ng::LANGUAGE,
+            Self::Yaml => tree_sitter_yaml::LANGUAGE,
+        })
+    }
+}
+
+fn member(node: Node) -> Option<Node> {
+    node.child_by_field_name(match node.kind() {
+        "field_expression" | "selector_expression" | "field_access" => "field",
+        "member_expression" => "property",
+        "member_access_expression" => "name",
+        "attribute" => "attribute",
+        _ => return None,
+    })
+}
+
+/// In C and C++ the name lies inside the declarators of pointers and parameters.
+fn declared_name(function: Node) -> Option<Node> {
+    let inner = |node: &Node<'_>| node.kind().ends_with("declarator");
+    let mut node = function.child_by_field_name("declarator")?;
+    while inner(&node) {
+        node = node.child_by_field_name("declarator").or_else(|| node.named_child(0))?;
+    }
+    Some(node)
+}

@@ -1,0 +1,118 @@
+//! Reduces a file to the text that stays the same when only its layout or comments change.
+
+use bstr::ByteSlice;
+
+use super::is_word;
+use super::lexer::{Class, Family};
+
+/// Returns the code, and where each line starts in it followed by its length.
+pub(super) fn reduce(language: Family, text: &[u8], classes: &[Class]) -> (Vec<u8>, Vec<usize>) {
+    let mut reducer = Reducer { language, code: Vec::with_capacity(text.len()), ..Reducer::EMPTY };
+    let mut starts = Vec::new();
+    let mut at = 0;
+    for line in text.lines_with_terminator() {
+        starts.push(reducer.code.len());
+        let classes = &classes[at..at + line.len()];
+        if language.has_functions() {
+            reducer.add_code_line(line, classes);
+        } else {
+            reducer.add_plain_line(line, classes);
+        }
+        at += line.len();
+    }
+    starts.push(reducer.code.len());
+    (reducer.code, starts)
+}
+
+struct Reducer {
+    language: Family,
+    code: Vec<u8>,
+    /// Whether white space or a comment came since the last byte of code.
+    spaced: bool,
+    /// Whether the last line goes on in the next.
+    continued: bool,
+    in_directive: bool,
+    brackets: usize,
+    /// The widths of the open Python blocks.
+    indents: Vec<usize>,
+}
+
+impl Reducer {
+    const EMPTY: Reducer = Reducer {
+        language: Family::Plain,
+        code: Vec::new(),
+        spaced: false,
+        continued: false,
+        in_directive: false,
+        brackets: 0,
+        indents: Vec::new(),
+    };
+
+    /// In an unknown format indentation may matter, so only blank lines and line ends go.
+    fn add_plain_line(&mut self, line: &[u8], classes: &[Class]) {
+        let line = line.trim_ascii_end();
+        if !line.is_empty() && !classes.contains(&Class::Comment) {
+            self.code.extend_from_slice(line);
+            self.code.push(b'\n');
+        }
+    }
+
+    fn add_code_line(&mut self, line: &[u8], classes: &[Class]) {
+        let start = self.code.len();
+        let ends_in_literal = classes.last() == Some(&Class::Literal) && line.ends_with(b"\n");
+        let mut continues = ends_in_literal;
+        for (at, (&byte, &class)) in line.iter().zip(classes).enumerate() {
+            match class {
+                Class::Literal if byte == b'\r' => {}
+                Class::Comment => self.spaced = true,
+                Class::Code if byte.is_ascii_whitespace() => self.spaced = true,
+                Class::Code if byte == b'\\' && line[at + 1..].trim_ascii().is_empty() => continues = true,
+                _ => {
+                    if self.code.len() == start && !self.continued && self.brackets == 0 {
+                        self.begin_statement(byte, at);
+                    }
+                    self.push(byte, class);
+                }
+            }
+        }
+        self.continued = continues;
+        let ends_statement = match self.language {
+            Family::Python | Family::Ruby => self.brackets == 0 && self.code.len() > start,
+            _ => self.in_directive,
+        };
+        if ends_statement && !continues {
+            self.code.push(b'\n');
+            self.in_directive = false;
+        }
+    }
+
+    fn begin_statement(&mut self, first: u8, width: usize) {
+        self.in_directive = self.language == Family::C && first == b'#';
+        if self.language == Family::Python {
+            self.indents.retain(|&open| open < width);
+            // The depth of the block matters and the width of its indentation does not.
+            self.code.extend(std::iter::repeat_n(b'>', self.indents.len()));
+            self.indents.push(width);
+        }
+    }
+
+    fn push(&mut self, byte: u8, class: Class) {
+        if let (true, Some(&last)) = (self.spaced, self.code.last()) {
+            // `a - -b` is not `a--b`, and `#define A (x)` is not `#define A(x)`.
+            let matters = is_word(last) && (is_word(byte) || self.in_directive && byte == b'(')
+                || last == byte && b"+-&".contains(&byte);
+            if matters {
+                self.code.push(b' ');
+            }
+        }
+        self.spaced = false;
+        self.code.push(byte);
+        if class == Class::Code && self.language == Family::Python {
+            match byte {
+                b'(' | b'[' | b'{' => self.brackets += 1,
+                b')' | b']' | b'}' => self.brackets = self.brackets.saturating_sub(1),
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! What a source file means, as far as a lexer can tell: its code without layout, and its functions.
+//!
+//! [`Source`] has all of that. [`Lexed`] is the first step towards it, and is less work.
+
+mod canonical;
+mod excerpt;
+mod lexer;
+mod messages;
+mod outline;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use lexer::{Class, Family};
+use serde::{Deserialize, Serialize};
+
+/// One version of a text file. Lines count from 0.
+pub struct Source {
+    /// The code without comments and without the white space that means nothing.
+    code: Vec<u8>,
+    /// Where each line starts in `code`, and then its length.
+    starts: Vec<usize>,
+    functions: Vec<Function>,
+}
+
+/// A named function or method.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Function {
+    pub name: String,
+    pub lines: Range<usize>,
+}
+
+impl Source {
+    pub fn new(path: &str, text: &[u8]) -> Source {
+        let lexed = Lexed::new(path, text);
+        let (code, starts) = lexed.reduce();
+        Source { code, starts, functions: lexed.functions() }
+    }
+
+    pub fn code(&self) -> &[u8] {
+        &self.code
+    }
+
+    pub fn line_count(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    /// The code of some lines, equal for lines that differ only in layout and comments.
+    pub fn code_of(&self, lines: Range<usize>) -> &[u8] {
+        &self.code[self.starts[lines.start]..self.starts[lines.end]]
+    }
+
+    /// The code of one line. It is empty for a blank line or a comment.
+    pub fn line(&self, line: usize) -> &[u8] {
+        self.code_of(line..line + 1).trim_ascii()
+    }
+
+    /// Where a line's code lies in the file's code.
+    pub fn span(&self, line: usize) -> Range<usize> {
+        self.starts[line]..self.starts[line + 1]
+    }
+
+    /// The line that holds this byte of the file's code.
+    pub fn line_at(&self, offset: usize) -> usize {
+        self.starts.partition_point(|&start| start <= offset).clamp(1, self.line_count().max(1)) - 1
+    }
+
+    /// The words on a line that a parenthesis follows.
+    pub fn calls_on(&self, line: usize) -> impl Iterator<Item = &str> {
+        let before_parentheses =
+            self.line(line).split_inclusive(|&byte| byte == b'(').filter_map(|part| part.strip_suffix(b"("));
+        let words = before_parentheses.filter_map(|part| part.rsplit(|&byte| !is_word(byte)).next());
+        words.filter_map(|word| str::from_utf8(word).ok()).filter(|word| !word.is_empty())
+    }
+
+    pub fn functions(&self) -> &[Function] {
+        &self.functions
+    }
+
+    /// The smallest function that holds the line.
+    pub fn function_at(&self, line: usize) -> Option<&Function> {
+        let holders = self.functions.iter().filter(|function| function.lines.contains(&line));
+        holders.min_by_key(|function| function.lines.len())
+    }
+
+    pub fn function_named(&self, name: &str) -> Option<&Function> {
+        self.functions.iter().find(|function| function.name == name)
+    }
+}
+
+/// A text whose code is told from its comments and literals.
+pub struct Lexed<'a> {
+    language: Family,
+    text: &'a [u8],
+    classes: Vec<Class>,
+    /// The code, with spaces for all else. It is empty for a language that has no functions.
+    skeleton: Vec<u8>,
+}
+
+impl<'a> Lexed<'a> {
+    pub fn new(path: &str, text: &'a [u8]) -> Lexed<'a> {
+        let (language, mark) = (Family::of(path), text.len() - without_mark(text).len());
+        let mut classes = lexer::classify(language, &text[mark..]);
+        classes.splice(0..0, vec![Class::Comment; mark]);
+        let skeleton = if language.has_functions() { blank_out(text, &classes) } else { Vec::new() };
+        Lexed { language, text, classes, skeleton }
+    }
+
+    pub fn functions(&self) -> Vec<Function> {
+        outline::functions(self.language, &self.skeleton)
+    }
+
+    /// For each line, whether a parser needs it to understand the `changed` lines, which are in order.
+    pub fn lines_around(&self, changed: &[Range<usize>]) -> Vec<bool> {
+        excerpt::needed_lines(self.language, &self.skeleton, changed)
+    }
+
+    /// The strings among some bytes that could be recognised in a log.
+    pub fn messages(&self, bytes: Range<usize>) -> impl Iterator<Item = String> {
+        messages::find(&self.text[bytes.clone()], &self.classes[bytes])
+    }
+
+    /// The text with spaces in place of comments and literals.
+    pub(crate) fn bare_code(&self) -> Cow<'_, [u8]> {
+        if self.language.has_functions() {
+            Cow::Borrowed(&self.skeleton)
+        } else {
+            Cow::Owned(blank_out(self.text, &self.classes))
+        }
+    }
+
+    fn reduce(&self) -> (Vec<u8>, Vec<usize>) {
+        let text = without_mark(self.text);
+        canonical::reduce(self.language, text, &self.classes[self.text.len() - text.len()..])
+    }
+}
+
+fn blank_out(text: &[u8], classes: &[Class]) -> Vec<u8> {
+    let bare = |(&byte, &class)| if class == Class::Code || byte == b'\n' { byte } else { b' ' };
+    text.iter().zip(classes).map(bare).collect()
+}
+
+/// Whether a file is in a programming language, and not a script, settings or plain text.
+pub fn has_functions(path: &str) -> bool {
+    Family::of(path).has_functions()
+}
+
+/// Whether two texts differ at most in layout and comments.
+pub fn is_same_code(path: &str, old: &[u8], new: &[u8]) -> bool {
+    Lexed::new(path, old).reduce().0 == Lexed::new(path, new).reduce().0
+}
+
+/// Whether a byte can be part of a name or a number.
+pub fn is_word(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'_' || byte >= 0x80
+}
+
+/// The text without its byte order mark.
+pub fn without_mark(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+}

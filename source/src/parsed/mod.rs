@@ -1,0 +1,151 @@
+//! A file as a parser sees it: its functions, its statements and its literals.
+
+mod definitions;
+mod statement;
+mod tokens;
+
+use std::ops::Range;
+
+pub use definitions::Definition;
+pub use statement::{Name, Statement};
+use tokens::{Kind, Token};
+
+use crate::{Language, Lexed};
+
+/// A larger file is generated or is data, and only the lexer reads it.
+const MAX_PARSED_BYTES: usize = 2 << 20;
+
+/// One version of a source file. Any text can be read: where the parser finds errors, or the language has no
+/// grammar, the lexer's rougher answers stand in.
+#[derive(Debug)]
+pub struct ParsedFile {
+    text: String,
+    /// In the order of the text, without comments.
+    tokens: Vec<Token>,
+    /// In the order in which they start.
+    functions: Vec<Definition>,
+}
+
+/// A string, a character or a number in the code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Literal<'a> {
+    pub kind: LiteralKind,
+    /// As it is written, with its quotes, escapes and suffix.
+    pub text: &'a str,
+    pub line: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LiteralKind {
+    /// A string, a character or a regular expression.
+    Text,
+    Number,
+}
+
+impl ParsedFile {
+    /// `path` tells the language.
+    pub fn new(path: &str, text: &str) -> Self {
+        let text = text.trim_start_matches('\u{feff}');
+        let language =
+            Language::of(path, text.as_bytes()).filter(|it| !it.has_keys() && text.len() <= MAX_PARSED_BYTES);
+        let tree = language.and_then(|language| language.parse(text.as_bytes()));
+        let (mut tokens, mut functions) = match language.zip(tree.as_ref()) {
+            Some((language, tree)) => {
+                (tokens::of_tree(tree, text), definitions::of_tree(language, tree, text))
+            }
+            None => (tokens::of_lexed(&Lexed::new(path, text.as_bytes())), Vec::new()),
+        };
+        // Macros and conditional compilation defeat the parser more often than they defeat the lexer.
+        if tree.is_none_or(|tree| tree.root_node().has_error()) {
+            definitions::repair(&mut functions, Lexed::new(path, text.as_bytes()).functions(), &tokens, text);
+        }
+        functions.sort_by_key(|function| function.lines.start);
+        for heading in functions.iter().filter(|it| !it.name.is_empty()).map(|it| &it.heading) {
+            let first = tokens.partition_point(|token| token.bytes.start < heading.start);
+            let inside = tokens[first..].iter_mut().take_while(|token| token.bytes.start < heading.end);
+            inside.for_each(|token| token.is_in_heading = true);
+        }
+        Self { text: text.to_owned(), tokens, functions }
+    }
+
+    /// Every function, method and closure, in the order in which they start.
+    pub fn functions(&self) -> &[Definition] {
+        &self.functions
+    }
+
+    /// The functions and closures that hold a line, innermost first.
+    pub fn functions_at(&self, line: usize) -> impl Iterator<Item = &Definition> {
+        let started = self.functions.partition_point(|function| function.lines.start <= line);
+        self.functions[..started].iter().rev().filter(move |function| function.lines.contains(&line))
+    }
+
+    /// What the code on one line does. A function's heading does nothing.
+    pub fn statement(&self, line: usize) -> Statement<'_> {
+        Statement::of(self.tokens_on(line..line + 1), &self.text)
+    }
+
+    /// The literals that start on some lines, in order. Docstrings are among them, and comments are not.
+    pub fn literals(&self, lines: Range<usize>) -> impl Iterator<Item = Literal<'_>> {
+        self.tokens_on(lines).iter().filter_map(|token| match token.kind {
+            Kind::Literal(kind) => Some(Literal { kind, text: token.text(&self.text), line: token.line }),
+            _ => None,
+        })
+    }
+
+    fn tokens_on(&self, lines: Range<usize>) -> &[Token] {
+        let rest = &self.tokens[self.tokens.partition_point(|token| token.line < lines.start)..];
+        &rest[..rest.partition_point(|token| token.line < lines.end)]
+    }
+}
+
+/// The variables that a file declares in its first column, as in `static int depth = 0;`. Only the lexer is
+/// used, so this is cheap enough for every file of a program.
+pub fn globals<'a>(path: &str, text: &'a str) -> Vec<&'a str> {
+    let text = text.trim_start_matches('\u{feff}');
+    let tokens = tokens::of_lexed(&Lexed::new(path, text.as_bytes()));
+    let declared = |line: &[Token]| {
+        let start = line[0].bytes.start;
+        let is_in_margin = start == 0 || text.as_bytes()[start - 1] == b'\n';
+        let first = line[0].text(text);
+        let is_other = ["typedef", "import", "package", "use", "mod", "type", "using"].contains(&first);
+        if !is_in_margin || is_other || !matches!(line[0].kind, Kind::Name | Kind::Keyword) {
+            return None;
+        }
+        // In Go the name comes before its type.
+        let name = if first == "var" {
+            line.get(1)
+        } else {
+            let end =
+                line.iter().position(|it| matches!(it.text(text), "=" | ";" | ":" | "[" | "(" | "{"))?;
+            let ends_declaration = match line[end].text(text) {
+                "(" | "{" => false,
+                ":" => line.iter().any(|token| token.text(text) == "="),
+                _ => true,
+            };
+            line[..end].last().filter(|_| ends_declaration)
+        };
+        name.filter(|name| name.kind == Kind::Name).map(|name| name.text(text))
+    };
+    tokens.chunk_by(|a, b| a.line == b.line).filter_map(declared).collect()
+}
+
+/// Calls `enter` for the nodes of a tree in the order of the text, with the node's depth and the name of its field.
+/// The children of a node are skipped if it returns false. It does not recurse, so any depth is safe.
+fn visit<'t>(
+    tree: &'t tree_sitter::Tree,
+    mut enter: impl FnMut(tree_sitter::Node<'t>, usize, Option<&str>) -> bool,
+) {
+    let (mut cursor, mut depth) = (tree.walk(), 0);
+    loop {
+        if enter(cursor.node(), depth, cursor.field_name()) && cursor.goto_first_child() {
+            depth += 1;
+            continue;
+        }
+        while !cursor.goto_next_sibling() {
+            if !cursor.goto_parent() {
+                return;
+            }
+            depth -= 1;
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! Tests of the parsed view of a file. Commit search's tests cover the lexer and the comparison of two versions.
+
+mod functions;
+mod statements;
