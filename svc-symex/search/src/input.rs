@@ -1,0 +1,136 @@
+//! What one run of a program is given.
+
+use std::collections::HashSet;
+
+/// The name of the file that a search generates in the working directory.
+pub const FILE_NAME: &str = "A";
+/// What a stream is lengthened with: a letter and a hexadecimal digit, so most parsers read on.
+pub const FILLER: u8 = b'a';
+pub const MAX_ARGS: usize = 256;
+pub const MAX_FILES: usize = 64;
+/// The limit for each part of an input: the arguments together, standard input, and the files together.
+pub const MAX_INPUT_BYTES: usize = 1 << 20;
+const MAX_PATH_BYTES: usize = 255;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Input {
+    /// The arguments after the program's name and the fixed ones. Each ends at its first NUL.
+    pub args: Vec<Vec<u8>>,
+    pub stdin: Vec<u8>,
+    /// The content of the file [`FILE_NAME`] in the working directory.
+    pub file: Option<Vec<u8>>,
+    /// The other files there, which a user's input brings: their relative paths, in order, and their contents.
+    pub named_files: Vec<(String, Vec<u8>)>,
+}
+
+/// One string of bytes of an input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Stream {
+    Stdin,
+    File,
+    /// A generated argument, counted from zero after the fixed ones.
+    Arg(u32),
+    NamedFile(u32),
+}
+
+impl Input {
+    pub fn new(
+        args: Vec<Vec<u8>>,
+        stdin: Vec<u8>,
+        files: impl IntoIterator<Item = (String, Vec<u8>)>,
+    ) -> Self {
+        let (mut generated, mut named_files): (Vec<_>, Vec<_>) =
+            files.into_iter().partition(|(path, _)| path == FILE_NAME);
+        named_files.sort();
+        Self { args, stdin, file: generated.pop().map(|(_, content)| content), named_files }
+    }
+
+    /// Every file's path and content.
+    pub fn files(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        let named = self.named_files.iter().map(|(path, content)| (path.as_str(), content.as_slice()));
+        self.file.iter().map(|content| (FILE_NAME, content.as_slice())).chain(named)
+    }
+
+    /// Refuses an input that no program can be given. The error is a phrase to follow "the test".
+    pub fn check(&self) -> Result<(), String> {
+        let paths: HashSet<&str> = self.files().map(|(path, _)| path).collect();
+        let is_plain = |path: &&str| {
+            let is_name = |part| !matches!(part, "" | "." | "..");
+            path.len() <= MAX_PATH_BYTES && !path.contains('\0') && path.split('/').all(is_name)
+        };
+        let is_below_file =
+            |path: &&str| path.match_indices('/').any(|(end, _)| paths.contains(&path[..end]));
+        let file_bytes = self.files().map(|(_, content)| content.len()).sum();
+        let sizes = [self.args.iter().map(Vec::len).sum(), self.stdin.len(), file_bytes];
+        Err(if self.args.len() > MAX_ARGS {
+            format!("has more than {MAX_ARGS} arguments")
+        } else if self.args.iter().any(|arg| arg.contains(&0)) {
+            "has a NUL byte in an argument".to_owned()
+        } else if paths.len() > MAX_FILES {
+            format!("has more than {MAX_FILES} files")
+        } else if let Some(path) = paths.iter().copied().find(|path| !is_plain(path) || is_below_file(path)) {
+            let path: String = path.chars().take(MAX_PATH_BYTES).collect();
+            format!(
+                "has a file at {path:?}, which is no plain relative path of at most {MAX_PATH_BYTES} bytes"
+            )
+        } else if sizes.into_iter().any(|bytes| bytes > MAX_INPUT_BYTES) {
+            "has a part of more than 1 MiB".to_owned()
+        } else {
+            return Ok(());
+        })
+    }
+
+    /// The streams that this input has.
+    pub fn streams(&self) -> Vec<Stream> {
+        let args = (0..self.args.len() as u32).map(Stream::Arg);
+        args.chain([Stream::Stdin]).chain(self.file_streams()).collect()
+    }
+
+    pub(crate) fn file_streams(&self) -> impl Iterator<Item = Stream> + use<> {
+        let named = (0..self.named_files.len() as u32).map(Stream::NamedFile);
+        self.file.as_ref().map(|_| Stream::File).into_iter().chain(named)
+    }
+
+    /// A stream that the input lacks is empty.
+    pub fn bytes(&self, stream: Stream) -> &[u8] {
+        match stream {
+            Stream::Stdin => &self.stdin,
+            Stream::File => self.file.as_deref().unwrap_or_default(),
+            Stream::Arg(index) => self.args.get(index as usize).map_or(&[], Vec::as_slice),
+            Stream::NamedFile(index) => self.named_files.get(index as usize).map_or(&[], |file| &file.1),
+        }
+    }
+
+    pub fn bytes_mut(&mut self, stream: Stream) -> Option<&mut Vec<u8>> {
+        match stream {
+            Stream::Stdin => Some(&mut self.stdin),
+            Stream::File => self.file.as_mut(),
+            Stream::Arg(index) => self.args.get_mut(index as usize),
+            Stream::NamedFile(index) => self.named_files.get_mut(index as usize).map(|file| &mut file.1),
+        }
+    }
+
+    /// All bytes, and one more for each argument and each named file.
+    pub fn size(&self) -> usize {
+        let named = self.named_files.iter().map(|(_, content)| content);
+        let counted: usize = self.args.iter().chain(named).map(|bytes| bytes.len() + 1).sum();
+        counted + self.stdin.len() + self.bytes(Stream::File).len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_must_lie_inside_the_working_directory() {
+        let check = |paths: &[&str]| {
+            Input::new(Vec::new(), Vec::new(), paths.iter().map(|path| (path.to_string(), Vec::new())))
+                .check()
+        };
+        assert_eq!(check(&["A", ".log", "src/main.c"]), Ok(()));
+        for paths in [&["../x"][..], &["/etc/x"], &["a//b"], &[""], &["a", "a/b"]] {
+            assert!(check(paths).unwrap_err().contains("no plain relative path"), "{paths:?}");
+        }
+    }
+}

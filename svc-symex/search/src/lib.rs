@@ -1,0 +1,19 @@
+//! Internal to Inquest: the parts of a search for inputs that know no language.
+//!
+//! An [`Executor`] runs a program on an [`Input`] and gives an [`Outcome`]. A [`Mutator`] makes new inputs,
+//! [`shrink`] makes one smaller, and the [`clock`] can make a whole search repeatable.
+
+pub mod clock;
+mod executor;
+mod input;
+mod limits;
+mod mutate;
+mod shrink;
+mod weighted;
+
+pub use executor::{Executor, ExecutorError, Outcome, Run};
+pub use input::{FILE_NAME, FILLER, Input, MAX_ARGS, MAX_FILES, MAX_INPUT_BYTES, Stream};
+pub use limits::Limits;
+pub use mutate::{Dictionary, Mutator};
+pub use shrink::{cut, shrink};
+pub use weighted::draw;

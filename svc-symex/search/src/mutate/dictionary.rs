@@ -1,0 +1,165 @@
+//! The strings and numbers that a program compares its data with.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+/// A piece of a program's code, numbered as its runtime likes.
+type BlockId = u32;
+
+const MAX_TOKENS: usize = 4096;
+const MAX_TOKEN_BYTES: usize = 64;
+
+/// Numbers at which the usual integer types and sizes of buffers end.
+const EDGES: [i64; 22] = [
+    0,
+    1,
+    -1,
+    2,
+    10,
+    16,
+    32,
+    64,
+    100,
+    127,
+    128,
+    255,
+    256,
+    1000,
+    1024,
+    4096,
+    i16::MAX as i64,
+    u16::MAX as i64,
+    i32::MAX as i64,
+    i32::MIN as i64,
+    u32::MAX as i64,
+    i64::MAX,
+];
+
+#[derive(Clone, Debug, Default)]
+pub struct Dictionary {
+    tokens: Vec<Vec<u8>>,
+    /// A byte is listed once for each place that compares with it.
+    bytes: Vec<u8>,
+    integers: Vec<i64>,
+    floats: Vec<f64>,
+    /// The tokens that look like command-line options.
+    options: Vec<Vec<u8>>,
+    hints: Arc<Hints>,
+    /// The blocks whose own tokens, and whose own bytes, are preferred for now.
+    focus: [Vec<BlockId>; 2],
+}
+
+/// For each block the tokens that it uses, and the bytes that it compares with.
+type Hints = [HashMap<BlockId, Vec<Vec<u8>>>; 2];
+const TOKENS: usize = 0;
+const BYTES: usize = 1;
+
+impl Dictionary {
+    /// Notes that a block compares something with this integer, which is `width` bits wide.
+    pub fn add_integer(&mut self, block: BlockId, value: u64, width: u8) {
+        let unused = 64 - u32::from(width.clamp(1, 64));
+        let signed = (value << unused) as i64 >> unused;
+        if let Err(place) = self.integers.binary_search(&signed) {
+            self.integers.insert(place, signed);
+        }
+        // Comparisons with zero and one are mostly about flags and pointers, not about text.
+        if let Some(byte) = u8::try_from(value).ok().filter(|byte| *byte > 1) {
+            self.bytes.push(byte);
+            Arc::make_mut(&mut self.hints)[BYTES].entry(block).or_default().push(vec![byte]);
+        }
+    }
+
+    /// Notes that the program compares something with this number.
+    pub fn add_float(&mut self, value: f64) {
+        self.floats.push(value);
+    }
+
+    /// Notes that a block uses this string.
+    pub fn add_use(&mut self, block: BlockId, token: &[u8]) {
+        Arc::make_mut(&mut self.hints)[TOKENS].entry(block).or_default().push(token.to_vec());
+    }
+
+    /// Prefers the strings and bytes of these blocks from now on.
+    pub fn focus_on(&mut self, blocks: &[BlockId]) {
+        for (focus, hints) in self.focus.iter_mut().zip(&*self.hints) {
+            *focus = blocks.iter().copied().filter(|block| hints.contains_key(block)).collect();
+        }
+    }
+
+    /// A token or a byte of a block in focus.
+    fn hint(&self, kind: usize, rng: &mut Rng) -> Option<&Vec<u8>> {
+        let block = rng.choice(&self.focus[kind])?;
+        rng.choice(&self.hints[kind][block])
+    }
+
+    pub(super) fn token_in_focus(&self, rng: &mut Rng) -> Option<Vec<u8>> {
+        self.hint(TOKENS, rng).cloned()
+    }
+
+    pub fn learn(&mut self, token: &[u8]) {
+        let fits = (1..=MAX_TOKEN_BYTES).contains(&token.len()) && self.tokens.len() < MAX_TOKENS;
+        if fits && !self.tokens.iter().any(|known| known == token) {
+            self.tokens.push(token.to_vec());
+            self.options.extend(token.starts_with(b"-").then(|| token.to_vec()));
+        }
+    }
+
+    /// A string of the program, or a byte where it has none.
+    pub(super) fn token(&self, rng: &mut Rng) -> Vec<u8> {
+        let token = self.hint(TOKENS, rng).filter(|_| rng.bool()).or_else(|| rng.choice(&self.tokens));
+        token.cloned().unwrap_or_else(|| vec![self.byte(rng)])
+    }
+
+    pub(super) fn option(&self, rng: &mut Rng) -> Vec<u8> {
+        rng.choice(&self.options).cloned().unwrap_or_else(|| vec![b'-', self.byte(rng)])
+    }
+
+    /// What might stand between two delimiters.
+    pub(super) fn value(&self, rng: &mut Rng) -> Vec<u8> {
+        match rng.u8(..8) {
+            0 => Vec::new(),
+            1 => vec![self.byte(rng)],
+            2 => vec![self.byte(rng), self.byte(rng)],
+            3 | 4 => self.numeral(rng).into_bytes(),
+            _ => self.token(rng),
+        }
+    }
+
+    pub(super) fn byte(&self, rng: &mut Rng) -> u8 {
+        match rng.u8(..10) {
+            0 => rng.u8(..),
+            1 | 2 => rng.u8(b' '..=b'~'),
+            3 => rng.choice(*b"\n\n  \t01a").unwrap_or(b' '),
+            _ => {
+                let known = self
+                    .hint(BYTES, rng)
+                    .filter(|_| rng.bool())
+                    .map(|hint| hint[0])
+                    .or_else(|| rng.choice(&self.bytes).copied());
+                known.unwrap_or_else(|| rng.u8(..))
+            }
+        }
+    }
+
+    pub(super) fn integer(&self, rng: &mut Rng) -> i64 {
+        let known = if rng.bool() { rng.choice(&self.integers).copied() } else { None };
+        let value = known.unwrap_or_else(|| EDGES[rng.usize(..EDGES.len())]);
+        if rng.bool() { value } else { value.wrapping_add(rng.i64(-1..=1)) }
+    }
+
+    /// A number as a person might write it.
+    pub(super) fn numeral(&self, rng: &mut Rng) -> String {
+        match rng.u8(..12) {
+            0..=2 => rng.u8(..20).to_string(),
+            3 => format!("-{}", rng.u8(..20)),
+            4 => (rng.u64(..) >> rng.u32(..64)).to_string(),
+            5 => format!("{:x}", self.integer(rng) as u32),
+            6 => format!("{}.{}", rng.i8(-9..100), rng.u16(..1000)),
+            7 => format!("{}e{}", rng.i8(-9..10), rng.i16(-330..330) >> rng.u32(..6)),
+            8 if !self.floats.is_empty() => format!("{:?}", self.floats[rng.usize(..self.floats.len())]),
+            _ => self.integer(rng).to_string(),
+        }
+    }
+}
