@@ -1,0 +1,181 @@
+//! What the machine offers to a build: the developer's shell, or a server's system.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsString;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{self, Stdio};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{env, fmt};
+
+use crate::Downloads;
+use crate::source::{entries, read_text};
+
+pub const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+/// The directories that every sandbox can read.
+const SYSTEM_DIRECTORIES: [&str; 5] = ["/usr", "/bin", "/sbin", "/lib", "/lib64"];
+/// Directories of the home directory that hold settings and secrets beside programs.
+const PRIVATE_DIRECTORIES: [&str; 9] =
+    [".cache", ".cargo", ".config", ".gem", ".gradle", ".local", ".local/share", ".m2", ".ssh"];
+
+/// The default is a server's system with nothing listed.
+#[derive(Clone, Debug, Default)]
+pub struct Host {
+    /// Directories that the user or the operator has opened. The programs in their `bin` come first on `PATH`.
+    pub read_only: Vec<PathBuf>,
+    pub downloads: Downloads,
+    shell: Option<Arc<Shell>>,
+}
+
+struct Shell {
+    variables: BTreeMap<OsString, OsString>,
+    /// The root of the developer's work tree.
+    clone: Option<PathBuf>,
+    /// What toolchains have said about themselves, by the command that asked.
+    answers: Mutex<HashMap<String, Option<String>>>,
+}
+
+/// The variables may hold secrets.
+impl fmt::Debug for Shell {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Shell").field("clone", &self.clone).finish_non_exhaustive()
+    }
+}
+
+impl Host {
+    /// Only the system's directories and `read_only`.
+    pub fn server(read_only: Vec<PathBuf>) -> Self {
+        Self { read_only, ..Self::default() }
+    }
+
+    /// Also the toolchains and packages of this process's environment, and those of the clone that
+    /// `repository` is in.
+    pub fn shell(read_only: Vec<PathBuf>, repository: &Path) -> Self {
+        let repository = repository.canonicalize().unwrap_or_default();
+        let clone = repository.ancestors().find(|above| above.join(".git").exists()).map(Path::to_owned);
+        let shell = Shell { variables: env::vars_os().collect(), clone, answers: Mutex::default() };
+        Self { shell: Some(Arc::new(shell)), ..Self::server(read_only) }
+    }
+
+    pub(crate) fn is_shell(&self) -> bool {
+        self.shell.is_some()
+    }
+
+    pub fn clone_root(&self) -> Option<&Path> {
+        self.shell.as_ref()?.clone.as_deref()
+    }
+
+    /// A variable of the developer's shell. A server's own variables are never used.
+    pub(crate) fn variable(&self, name: &str) -> Option<&str> {
+        self.shell.as_ref()?.variables.get(&OsString::from(name))?.to_str().filter(|value| !value.is_empty())
+    }
+
+    /// The existing entries of a variable such as `PYTHONPATH`, as real paths.
+    pub(crate) fn search_list(&self, name: &str) -> Vec<PathBuf> {
+        let listed = self.variable(name).into_iter().flat_map(env::split_paths);
+        listed.filter_map(|path| path.canonicalize().ok()).collect()
+    }
+
+    /// The directory that a variable names, or else `default` in the developer's home directory.
+    pub(crate) fn directory(&self, variable: &str, default: &str) -> Option<PathBuf> {
+        let path = self.variable(variable).map(PathBuf::from).or_else(|| Some(self.home()?.join(default)))?;
+        path.canonicalize().ok()
+    }
+
+    pub(crate) fn home(&self) -> Option<PathBuf> {
+        Path::new(self.variable("HOME")?).canonicalize().ok()
+    }
+
+    /// Where the directory at `path` is in the clone, if it is in it.
+    pub(crate) fn in_clone(&self, path: &Path) -> Option<String> {
+        Some(path.strip_prefix(self.clone_root()?).ok()?.to_str()?.to_owned())
+    }
+
+    /// The text of a file of the work tree. A link there was chosen by the project, so it is not followed.
+    pub(crate) fn read_in_clone(&self, path: &str) -> Option<String> {
+        let path = self.clone_root()?.join(path);
+        read_text(&path.canonicalize().ok().filter(|real| *real == path)?)
+    }
+
+    pub(crate) fn listed_programs(&self) -> impl Iterator<Item = PathBuf> {
+        self.read_only.iter().map(|directory| directory.join("bin")).filter(|bin| bin.is_dir())
+    }
+
+    /// Where programs are looked for. A relative entry would find whatever the working directory holds.
+    pub(crate) fn path(&self) -> Vec<PathBuf> {
+        let of_shell = self.variable("PATH").into_iter().flat_map(env::split_paths);
+        let all = self.listed_programs().chain(of_shell).chain(env::split_paths(SYSTEM_PATH));
+        all.filter(|directory| directory.is_absolute()).collect()
+    }
+
+    /// The program that the shell would run under this name.
+    pub fn find(&self, name: &str) -> Option<PathBuf> {
+        self.path().into_iter().map(|directory| directory.join(name)).find(|path| is_executable(path))
+    }
+
+    /// A command for one of the host's own programs. It runs outside the sandbox.
+    pub(crate) fn command(&self, program: &Path) -> process::Command {
+        let mut command = process::Command::new(program);
+        command.env_clear().env("PATH", env::join_paths(self.path()).unwrap_or(SYSTEM_PATH.into()));
+        command
+            .envs(self.shell.iter().flat_map(|shell| &shell.variables).filter(|(name, _)| *name != "PATH"));
+        // A file in the clone must not make a version manager install anything.
+        command.env("RUSTUP_AUTO_INSTALL", "0").env("GOTOOLCHAIN", "local").stdin(Stdio::null());
+        command
+    }
+
+    /// Asks a toolchain about itself. It runs in the clone, where version managers find the project's choice.
+    pub(crate) fn ask(&self, program: &Path, args: &[&str]) -> Option<String> {
+        let run = || {
+            let directory = self.clone_root().unwrap_or(Path::new("/"));
+            let output = self.command(program).args(args).current_dir(directory).output().ok()?;
+            output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+        };
+        // A server runs for long, and should notice what is installed meanwhile.
+        let Some(shell) = &self.shell else { return run() };
+        let mut answers = shell.answers.lock().unwrap_or_else(PoisonError::into_inner);
+        answers.entry(format!("{program:?} {args:?}")).or_insert_with(run).clone()
+    }
+
+    /// Whether a directory may be opened as a whole: it holds neither the home directory, nor a tool's
+    /// settings there, nor the work tree with its uncommitted files.
+    pub(crate) fn may_open(&self, path: &Path) -> bool {
+        let Ok(real) = path.canonicalize() else { return false };
+        let home = self.home().or_else(env::home_dir).unwrap_or_default();
+        let private = PRIVATE_DIRECTORIES.iter().map(|name| home.join(name));
+        let mut guarded = private.chain([env::temp_dir()]).chain(self.clone_root().map(Path::to_owned));
+        !guarded.any(|guarded| guarded.canonicalize().unwrap_or(guarded).starts_with(&real))
+    }
+}
+
+pub(crate) fn is_executable(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+pub(crate) fn is_system(path: &Path) -> bool {
+    SYSTEM_DIRECTORIES.iter().any(|directory| path.starts_with(directory))
+}
+
+pub(crate) fn is_on_system_path(directory: &Path) -> bool {
+    env::split_paths(SYSTEM_PATH).any(|listed| listed == directory)
+}
+
+/// The directory above the `bin` that holds a program.
+pub(crate) fn prefix_of(program: &Path) -> Option<&Path> {
+    program.parent().filter(|directory| directory.ends_with("bin"))?.parent()
+}
+
+/// The installation that a virtual environment was made from, which holds its standard library.
+pub fn python_installation(environment: &Path) -> Option<PathBuf> {
+    let settings = read_text(&environment.join("pyvenv.cfg"))?;
+    let home = regex!(r"(?m)^home\s*=\s*(.*\S)")
+        .captures(&settings)
+        .map(|found| Path::new(&found[1]).join("python"));
+    let interpreters = environment.join("bin/python").canonicalize().into_iter().chain(home);
+    let is_installation = |base: &PathBuf| {
+        let has_library = entries(base.join("lib")).iter().any(|(_, path)| path.join("os.py").is_file());
+        has_library && base.parent().is_some()
+    };
+    let mut bases = interpreters.filter_map(|interpreter| prefix_of(&interpreter).map(Path::to_owned));
+    bases.find(is_installation).filter(|base| !is_system(base))
+}

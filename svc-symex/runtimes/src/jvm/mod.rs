@@ -1,0 +1,240 @@
+//! The JVM: the shell's JDK, Maven and Gradle offline, and plain `javac` where those cannot work.
+
+mod javac;
+pub(crate) mod pom;
+mod repository;
+
+use std::path::{Path, PathBuf};
+
+use inquest_manifest::{BuildSystem, Tree, join, split};
+
+use crate::host::prefix_of;
+use crate::prepare::Context;
+use crate::source::entries;
+use crate::workspace::quote;
+use crate::{Error, Workspace, download};
+use repository::Repositories;
+
+/// Where Debian installs Java libraries in Maven's layout.
+const SYSTEM_REPOSITORY: &str = "/usr/share/maven-repo";
+/// Where Maven and Gradle put a module's classes and resources.
+const OUTPUTS: [&str; 5] = [
+    "target/classes",
+    "build/classes/java/main",
+    "build/classes/kotlin/main",
+    "build/classes/groovy/main",
+    "build/resources/main",
+];
+const GRADLE_SETTINGS: &str = "allprojects {
+    tasks.withType(Test) {
+        outputs.upToDateWhen { false }
+        testLogging { events 'failed'; exceptionFormat 'full'; stackTraceFilters = [] }
+    }
+}
+";
+
+pub(crate) fn provide(workspace: &mut Workspace, context: &Context) -> Result<(), Error> {
+    provide_jdk(workspace);
+    let maven = maven_repositories(workspace);
+    provide_maven(workspace, context, &maven)?;
+    let mut repositories = Repositories { maven, gradle: provide_gradle(workspace, context)? };
+
+    let (root, modules) = (workspace.source.root().to_owned(), modules(workspace, context));
+    let outputs = modules.iter().flat_map(|module| OUTPUTS.map(|output| root.join(module).join(output)));
+    workspace.extend("CLASSPATH", [workspace.scratch().join(javac::CLASSES)].into_iter().chain(outputs));
+    // This is the class path's default, and a test may compile itself there.
+    workspace.extend("CLASSPATH", ["."]);
+    let committed =
+        workspace.source.paths().iter().filter(|path| regex!(r"(^|/)libs?/[^/]+\.jar$").is_match(path));
+    let mut jars: Vec<_> = committed.map(|path| root.join(path)).collect();
+    let declared = repository::declared(&workspace.source, &modules, &repositories);
+    let downloaded = download::jvm::fetch(workspace, context, &declared.dependencies, &declared.catalogues)?;
+    repositories.maven.splice(0..0, downloaded.filter(|repository| workspace.open(repository)));
+    jars.extend(repository::jars(declared, &repositories));
+    jars.extend(class_path_of_shell(workspace));
+    workspace.extend("CLASSPATH", jars);
+    Ok(())
+}
+
+fn provide_jdk(workspace: &mut Workspace) {
+    let host = workspace.host.clone();
+    let on_path = || {
+        let java = host.find("javac").or_else(|| host.find("java"))?.canonicalize().ok()?;
+        prefix_of(&java).map(Path::to_owned)
+    };
+    let home = host.variable("JAVA_HOME").map(PathBuf::from).filter(|home| home.join("bin/java").is_file());
+    if let Some(home) = home.or_else(on_path).filter(|home| workspace.open_installation(home)) {
+        workspace.add_to_path(home.join("bin"));
+        workspace.set("JAVA_HOME", &home);
+        open_settings(workspace, &home.join("conf"));
+    }
+    // Distributions keep a JDK's settings in /etc, and it does not start without them.
+    for (_, directory) in entries("/etc").into_iter().filter(|(name, _)| name.starts_with("java")) {
+        open_settings(workspace, &directory);
+    }
+    workspace.open("/etc/crypto-policies");
+    // Java takes neither directory from the environment, and drops the stack of an exception that is thrown often.
+    let scratch = workspace.scratch().display().to_string();
+    let options = "-XX:-OmitStackTraceInFastThrow -XX:-UsePerfData";
+    workspace.set(
+        "JAVA_TOOL_OPTIONS",
+        format!("\"-Duser.home={scratch}\" \"-Djava.io.tmpdir={scratch}\" {options}"),
+    );
+}
+
+/// Opens a directory of settings without those that may hold passwords.
+fn open_settings(workspace: &mut Workspace, directory: &Path) {
+    for (name, path) in entries(directory) {
+        if !["management", "settings.xml", "settings-security.xml", "toolchains.xml"].contains(&&*name) {
+            workspace.open(path);
+        }
+    }
+}
+
+/// The local repositories, best first.
+fn maven_repositories(workspace: &mut Workspace) -> Vec<PathBuf> {
+    let host = workspace.host.clone();
+    let listed =
+        host.read_only.iter().flat_map(|directory| [directory.clone(), directory.join("repository")]);
+    let listed = listed.filter(|directory| directory.ends_with("repository"));
+    let configured = host.home().and_then(|home| {
+        let settings =
+            crate::source::read_text(&home.join(".m2/settings.xml")).and_then(|text| pom::parse(&text));
+        let chosen = settings.and_then(|settings| Some(settings.text("localRepository")?.to_owned()));
+        let chosen = chosen.map(|path| PathBuf::from(path.replace("${user.home}", &home.to_string_lossy())));
+        Some(chosen.unwrap_or_else(|| home.join(".m2/repository"))).filter(|path| path.is_absolute())
+    });
+    listed.chain(configured).chain([SYSTEM_REPOSITORY.into()]).filter(|it| workspace.open(it)).collect()
+}
+
+fn provide_maven(
+    workspace: &mut Workspace,
+    context: &Context,
+    repositories: &[PathBuf],
+) -> Result<(), Error> {
+    let of_wrapper =
+        || wrapper_distribution(workspace, context, ".mvn/wrapper/maven-wrapper.properties", ".m2", "mvn");
+    let maven = workspace.host.find("mvn").or_else(of_wrapper);
+    let Some(maven) = maven.and_then(|maven| workspace.open_program(&maven)) else { return Ok(()) };
+    if let Some(prefix) = maven.canonicalize().ok().as_deref().and_then(prefix_of) {
+        open_settings(workspace, &prefix.join("conf"));
+    }
+    let settings = quote(workspace.write("maven/settings.xml", "<settings/>\n")?);
+    let toolchains = quote(workspace.write("maven/toolchains.xml", "<toolchains/>\n")?);
+    let repository = repositories.first().map(|it| quote(format!("-Dmaven.repo.local={}", it.display())));
+    // Maven refuses what it downloaded from a mirror that the settings no longer name, unless it keeps no track.
+    let script = format!(
+        "exec {} --offline --batch-mode -s {settings} -gs {settings} -gt {toolchains} {} \
+         -Daether.enhancedLocalRepository.trackingFilename=untracked -Dstyle.color=never \
+         -DtrimStackTrace=false -Dmaven.build.cache.enabled=false \"$@\"",
+        quote(maven),
+        repository.unwrap_or_default()
+    );
+    workspace.write_tool("mvn", &script)?;
+    replace_wrapper(workspace, context, "mvnw", "mvn")
+}
+
+/// Gives the directory in which Gradle keeps downloaded files.
+fn provide_gradle(workspace: &mut Workspace, context: &Context) -> Result<Option<PathBuf>, Error> {
+    let host = workspace.host.clone();
+    let listed = host.read_only.iter().flat_map(|directory| [directory.clone(), directory.join("caches")]);
+    let mut caches =
+        listed.chain(host.directory("GRADLE_USER_HOME", ".gradle").map(|home| home.join("caches")));
+    let caches = caches.find(|caches| workspace.open(caches.join("modules-2")));
+    if let Some(caches) = &caches {
+        workspace.set("GRADLE_RO_DEP_CACHE", caches);
+    }
+    let properties = "gradle/wrapper/gradle-wrapper.properties";
+    let gradle = wrapper_distribution(workspace, context, properties, ".gradle", "gradle")
+        .or_else(|| host.find("gradle"));
+    if let Some(gradle) = gradle.and_then(|gradle| workspace.open_program(&gradle)) {
+        let settings = quote(workspace.write("gradle-settings.gradle", GRADLE_SETTINGS)?);
+        let options =
+            format!("--offline --no-daemon --no-build-cache --console=plain --init-script {settings}");
+        workspace.write_tool("gradle", &format!("exec {} {options} \"$@\"", quote(gradle)))?;
+        workspace.set("GRADLE_USER_HOME", workspace.scratch().join("gradle"));
+        replace_wrapper(workspace, context, "gradlew", "gradle")?;
+    }
+    Ok(caches.map(|caches| caches.join("modules-2/files-2.1")))
+}
+
+/// The version of a build tool that the commit's wrapper names, if the developer has used it before.
+fn wrapper_distribution(
+    workspace: &Workspace,
+    context: &Context,
+    properties: &str,
+    home: &str,
+    program: &str,
+) -> Option<PathBuf> {
+    let properties = workspace.source.read(&join(context.project_directory(), properties))?;
+    let name = regex!(r"(?m)^distributionUrl=.*/(\w[\w.-]*)\.zip").captures(&properties)?[1].to_owned();
+    let versions = workspace.host.home()?.join(home).join("wrapper/dists").join(name);
+    let mut installed = entries(versions).into_iter().flat_map(|(_, download)| entries(download));
+    installed
+        .find_map(|(_, directory)| Some(directory.join("bin").join(program)).filter(|path| path.is_file()))
+}
+
+/// A wrapper would download its tool.
+fn replace_wrapper(
+    workspace: &mut Workspace,
+    context: &Context,
+    wrapper: &str,
+    tool: &str,
+) -> Result<(), Error> {
+    let path = join(context.project_directory(), wrapper);
+    if workspace.source.has(&path) {
+        workspace.source.write(&path, format!("#!/bin/sh\nexec {tool} \"$@\"\n"))?;
+    }
+    Ok(())
+}
+
+/// The jars and class directories of the shell's `CLASSPATH`, without those that were built from the clone.
+fn class_path_of_shell(workspace: &mut Workspace) -> Vec<PathBuf> {
+    let host = workspace.host.clone();
+    let listed =
+        host.variable("CLASSPATH").into_iter().flat_map(std::env::split_paths).filter(|it| it.is_absolute());
+    let expanded = listed.flat_map(|path| match path.parent().filter(|_| path.ends_with("*")) {
+        Some(directory) => {
+            entries(directory).into_iter().filter(|it| it.0.ends_with(".jar")).map(|it| it.1).collect()
+        }
+        None => vec![path],
+    });
+    let is_built = |path: &Path| {
+        host.in_clone(path).is_some_and(|inside| path.is_dir() || !inside.contains("dependency"))
+    };
+    expanded.filter(|path| !is_built(path) && workspace.open(path)).collect()
+}
+
+/// The directories of the project's modules, outermost first.
+fn modules(workspace: &Workspace, context: &Context) -> Vec<String> {
+    let files = workspace.source.below(context.project_directory()).filter(|path| !path.contains("src/"));
+    let build_files =
+        files.filter(|path| ["pom.xml", "build.gradle", "build.gradle.kts"].contains(&split(path).1));
+    let sources = workspace.source.below(context.project_directory()).filter_map(|path| {
+        let module = path.split_once("src/main/").map(|(module, _)| module.trim_end_matches('/'))?;
+        (!module.contains("src/")).then_some(module)
+    });
+    let mut modules: Vec<_> =
+        build_files.map(|path| split(path).0).chain(sources).map(str::to_owned).collect();
+    modules.push(context.project_directory().to_owned());
+    modules.sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
+    modules.dedup();
+    modules
+}
+
+pub(crate) fn build(workspace: &mut Workspace, context: &Context) -> Result<(), Error> {
+    if context.runs(&["mvn", "mvnw", "gradle", "gradlew"]) {
+        return Ok(());
+    }
+    let tools = context.projects.iter().map(|project| match project.system {
+        BuildSystem::Maven => ("mvn", "mvn --quiet compile"),
+        _ => ("gradle", "gradle --quiet classes"),
+    });
+    let tool = tools.into_iter().find(|(tool, _)| workspace.tool_path(tool).exists());
+    let built = tool.map(|(_, script)| workspace.run(context.project_directory(), script, context.cancel));
+    match built {
+        Some(Ok(_)) => Ok(()),
+        Some(Err(error)) if !error.is_of_commit() => Err(error),
+        _ => javac::compile(workspace, context, &modules(workspace, context)),
+    }
+}

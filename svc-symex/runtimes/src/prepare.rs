@@ -1,0 +1,252 @@
+//! Decides which runtimes a test needs, and has them prepare a commit for it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::AtomicBool;
+
+use inquest_manifest::{BuildSystem, Project, Runtime, Tree, discover, split};
+use inquest_proto::v1::{Manifest, TestCommand, Trace};
+use inquest_stacktrace::Format;
+
+use crate::host::{is_on_system_path, is_system};
+use crate::workspace::quote;
+use crate::{Artifact, Error, Source, Workspace, go, jvm, native, node, python, ruby, rust};
+
+/// Variables of the developer's shell that change how programs behave, and that hold no secrets.
+const INHERITED: &[&str] = &["TZ"];
+
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub manifest: &'a Manifest,
+    pub test: &'a TestCommand,
+    /// Says which runtime and which part of the repository matter.
+    pub report: Option<&'a Trace>,
+    pub cancel: &'a AtomicBool,
+}
+
+/// What a runtime knows of the test that it prepares for.
+pub(crate) struct Context<'a> {
+    /// The test's shell command, and the directory in which it runs.
+    pub(crate) script: &'a str,
+    pub(crate) directory: &'a str,
+    /// The names of the programs that the test may run.
+    programs: &'a [&'a str],
+    /// The test's own files.
+    pub(crate) files: &'a BTreeMap<String, Vec<u8>>,
+    pub(crate) report: Option<&'a Trace>,
+    /// The runtime's build systems in the directory that matters, best first.
+    pub(crate) projects: Vec<Project>,
+    /// All of the runtime's projects.
+    pub(crate) all_projects: Vec<Project>,
+    pub(crate) cancel: &'a AtomicBool,
+}
+
+impl Context<'_> {
+    pub(crate) fn runs(&self, programs: &[&str]) -> bool {
+        self.programs.iter().any(|program| programs.contains(program))
+    }
+
+    pub(crate) fn project_directory(&self) -> &str {
+        self.projects.first().map_or(self.directory, |project| &project.directory)
+    }
+}
+
+/// Adds the test's files to a commit, gives it its toolchains and dependencies, and builds it.
+pub fn prepare(mut workspace: Workspace, request: Request) -> Result<Artifact, Error> {
+    let Request { manifest, test, report, cancel } = request;
+    test.check().map_err(|problem| Error::Request(format!("the test {problem}")))?;
+    for (path, content) in &test.files {
+        workspace.source.write(path, content)?;
+    }
+    let discovered = discover(&workspace.source, &manifest.workdir);
+    let hints = hints(&workspace.source, report, test.files.keys());
+    let reported = report.and_then(|report| runtime_of(Format::from_name(&report.format)?));
+    let (directory, script) = launch(request, &workspace.source, &discovered, reported, &hints)?;
+
+    let build = given_build(manifest, test);
+    let run = if script.contains("inquest-run") { &*manifest.run } else { "" };
+    let programs: Vec<_> = programs_in(&script).chain(programs_in(run)).collect();
+    let by_test = programs.iter().filter_map(|program| Runtime::of_program(program));
+    let by_test = by_test.chain(test.files.keys().filter_map(|path| Runtime::of_file(path)));
+    let needed: BTreeSet<_> = reported.into_iter().chain(by_test).collect();
+    let others: Vec<_> = programs_in(build.map_or("", |it| it.1)).chain(programs_in(&manifest.run)).collect();
+    let context = |runtime| Context {
+        script: &script,
+        directory: &directory,
+        programs: &programs,
+        files: &test.files,
+        report,
+        projects: choose(&discovered, runtime, &hints),
+        all_projects: discovered.iter().filter(|it| it.system.runtime() == runtime).cloned().collect(),
+        cancel,
+    };
+    let guessed = guess(&workspace.source, &discovered, &needed, reported);
+
+    workspace.set("LC_ALL", "C.UTF-8");
+    // The host's file may hold passwords, and Node does not start if it finds the file and cannot read it.
+    workspace.set("OPENSSL_CONF", "/dev/null");
+    workspace.set("CC", "cc");
+    workspace.set("CXX", "c++");
+    workspace.inherit(INHERITED);
+    for runtime in Runtime::ALL {
+        let is_named = others.iter().any(|program| Runtime::of_program(program) == Some(runtime));
+        let is_present = discovered.iter().any(|project| project.system.runtime() == runtime);
+        if needed.contains(&runtime) || is_named || is_present {
+            provide(runtime, &mut workspace, &context(runtime))?;
+        }
+    }
+    workspace
+        .host
+        .listed_programs()
+        .collect::<Vec<_>>()
+        .into_iter()
+        .for_each(|bin| workspace.add_to_path(bin));
+    for directory in workspace.host.path().into_iter().filter(|it| is_system(it) && !is_on_system_path(it)) {
+        workspace.add_to_path(directory);
+    }
+    for program in programs.iter().chain(&others) {
+        workspace.offer(program)?;
+        if ["mcs", "mono"].contains(program) {
+            workspace.open("/etc/mono");
+        }
+    }
+    if !manifest.run.is_empty() {
+        let directory = quote(workspace.source.root().join(&manifest.workdir));
+        workspace
+            .write_tool("inquest-run", &format!("cd {directory} || exit 125\n{} \"$@\"", manifest.run))?;
+    }
+    workspace.set_all(&manifest.env);
+
+    match build {
+        _ if test.skip_build => {}
+        Some((directory, script)) => drop(workspace.run(directory, script, cancel)?),
+        None => {
+            // Other runtimes may load what the native build makes, so it goes first.
+            for &runtime in needed.iter().chain(&guessed).collect::<BTreeSet<_>>().into_iter().rev() {
+                let built = self::build(runtime, &mut workspace, &context(runtime));
+                if needed.contains(&runtime) { built } else { workspace.tolerate(built).map(drop) }?;
+            }
+        }
+    }
+    workspace.require_directory(&directory)?;
+    Ok(Artifact { workspace, directory, script })
+}
+
+fn provide(runtime: Runtime, workspace: &mut Workspace, context: &Context) -> Result<(), Error> {
+    match runtime {
+        Runtime::Rust => rust::provide(workspace, context),
+        Runtime::Go => go::provide(workspace, context),
+        Runtime::Jvm => jvm::provide(workspace, context),
+        Runtime::Python => python::provide(workspace, context),
+        Runtime::Node => node::provide(workspace, context),
+        Runtime::Ruby => ruby::provide(workspace, context),
+        Runtime::Native => native::provide(workspace, context),
+    }
+}
+
+fn build(runtime: Runtime, workspace: &mut Workspace, context: &Context) -> Result<(), Error> {
+    match runtime {
+        Runtime::Rust => rust::build(workspace, context),
+        Runtime::Go => go::build(workspace, context),
+        Runtime::Jvm => jvm::build(workspace, context),
+        Runtime::Python => python::build(workspace, context),
+        Runtime::Node => node::build(workspace, context),
+        Runtime::Ruby => Ok(()),
+        Runtime::Native => native::build(workspace, context),
+    }
+}
+
+/// The build that the user wrote, with its directory. A test's own commands run at the root.
+fn given_build<'a>(manifest: &'a Manifest, test: &'a TestCommand) -> Option<(&'a str, &'a str)> {
+    if !test.build.trim().is_empty() {
+        return Some(("", &test.build));
+    }
+    let is_own = !manifest.build.trim().is_empty() && !BuildSystem::is_usual_build(&manifest.build);
+    is_own.then_some((&manifest.workdir, &manifest.build))
+}
+
+/// The test's directory and command.
+fn launch(
+    Request { manifest, test, .. }: Request,
+    source: &Source,
+    discovered: &[Project],
+    reported: Option<Runtime>,
+    hints: &[String],
+) -> Result<(String, String), Error> {
+    if !test.project_test {
+        return Ok((String::new(), test.command.clone()));
+    }
+    if !manifest.test.is_empty() {
+        return Ok((manifest.workdir.clone(), manifest.test.clone()));
+    }
+    let runtimes = reported.into_iter().chain(discovered.iter().map(|project| project.system.runtime()));
+    let mut projects = runtimes.flat_map(|runtime| choose(discovered, runtime, hints));
+    let found = projects.find_map(|it| Some((it.directory.clone(), it.test_command(source)?.to_owned())));
+    found.ok_or_else(|| Error::Unusable {
+        problem: "no test command was discovered; pass --test, or set `test` in inquest.toml".to_owned(),
+        log: String::new(),
+    })
+}
+
+/// The repository's main runtime, where the test may need its build without saying so, as a Python script
+/// does that drives a C program.
+fn guess(
+    source: &Source,
+    discovered: &[Project],
+    needed: &BTreeSet<Runtime>,
+    reported: Option<Runtime>,
+) -> Option<Runtime> {
+    let main = discovered.first()?;
+    let explains_test = |project: &Project| {
+        let runtime = project.system.runtime();
+        let matters =
+            reported == Some(runtime) || needed.contains(&runtime) && project.directory == main.directory;
+        matters && project.has_build_file(source)
+    };
+    (!discovered.iter().any(explains_test)).then(|| main.system.runtime())
+}
+
+/// A runtime's build systems in the directory that holds the report's frames, best first.
+pub fn projects_for(source: &Source, start: &str, runtime: Runtime, report: Option<&Trace>) -> Vec<Project> {
+    choose(&discover(source, start), runtime, &hints(source, report, []))
+}
+
+fn choose(discovered: &[Project], runtime: Runtime, hints: &[String]) -> Vec<Project> {
+    let own = || discovered.iter().filter(move |project| project.system.runtime() == runtime);
+    let holds = |project: &Project, path: &str| {
+        project.directory.is_empty()
+            || path.strip_prefix(&project.directory).is_some_and(|it| it.starts_with('/'))
+    };
+    let best =
+        hints.iter().find_map(|path| own().find(|project| holds(project, path))).or_else(|| own().next());
+    own().filter(|project| best.is_some_and(|best| best.directory == project.directory)).cloned().collect()
+}
+
+/// The repository's files that the test or the report names.
+fn hints<'a>(
+    source: &Source,
+    report: Option<&Trace>,
+    files: impl IntoIterator<Item = &'a String>,
+) -> Vec<String> {
+    const MAX_FRAMES: usize = 32;
+    let frames = report.iter().flat_map(|report| &report.frames).take(MAX_FRAMES);
+    let reported = frames.filter_map(|frame| source.find_reported(&frame.file)).map(str::to_owned);
+    files.into_iter().cloned().chain(reported).collect()
+}
+
+fn runtime_of(format: Format) -> Option<Runtime> {
+    match format {
+        Format::Rust => Some(Runtime::Rust),
+        Format::Go => Some(Runtime::Go),
+        Format::Python => Some(Runtime::Python),
+        Format::Java => Some(Runtime::Jvm),
+        Format::Node => Some(Runtime::Node),
+        Format::Ruby => Some(Runtime::Ruby),
+        _ => format.is_native().then_some(Runtime::Native),
+    }
+}
+
+/// The words of a shell command that may name programs, without their directories.
+fn programs_in(script: &str) -> impl Iterator<Item = &str> {
+    let words = script.split(|letter: char| letter.is_whitespace() || ";&|()<>`'\"".contains(letter));
+    words.map(|word| split(word).1).filter(|name| name.starts_with(|first: char| first.is_alphanumeric()))
+}

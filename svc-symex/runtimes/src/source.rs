@@ -1,0 +1,125 @@
+//! A commit's files on disk. They are untrusted, so no link among them is followed out of the tree.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+
+use inquest_manifest::Tree;
+use walkdir::WalkDir;
+
+use crate::Error;
+
+/// The name of the directory that a commit is built in, by which its files are known in stack frames.
+pub(crate) const SOURCE_DIRECTORY: &str = "inquest-source";
+const MAX_TEXT_BYTES: u64 = 16 << 20;
+
+/// A path of a built commit, relative to the repository. There is none for a file outside it.
+pub fn in_repository(path: &str) -> Option<&str> {
+    path.split_once(&format!("/{SOURCE_DIRECTORY}/")).map(|(_, relative)| relative)
+}
+
+pub struct Source {
+    root: PathBuf,
+    /// The files that were there before any build.
+    pub(crate) paths: BTreeSet<String>,
+}
+
+impl Source {
+    /// `root` is a real path.
+    pub(crate) fn scan(root: PathBuf) -> Self {
+        let mut source = Self { root, paths: BTreeSet::new() };
+        source.paths = source.present().collect();
+        source
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The real path of an entry that exists now and lies inside the tree.
+    pub fn resolve(&self, path: &str) -> Option<PathBuf> {
+        self.root.join(path).canonicalize().ok().filter(|real| real.starts_with(&self.root))
+    }
+
+    /// The files that a build has made.
+    pub fn added(&self) -> impl Iterator<Item = String> {
+        self.present().filter(|path| !self.has(path))
+    }
+
+    /// Adds or replaces a file, which then counts as part of the commit.
+    pub(crate) fn write(&mut self, path: &str, content: impl AsRef<[u8]>) -> Result<(), Error> {
+        write_below(&self.root, path, content.as_ref())?;
+        self.paths.insert(path.to_owned());
+        Ok(())
+    }
+
+    pub(crate) fn remove(&mut self, path: &str) -> Result<(), Error> {
+        self.paths.remove(path);
+        vacate(&self.root, path).map(drop).map_err(Error::io("remove", path))
+    }
+
+    fn present(&self) -> impl Iterator<Item = String> {
+        let entries = WalkDir::new(&self.root).follow_root_links(false).min_depth(1).into_iter().flatten();
+        let files = entries.filter(|entry| !entry.file_type().is_dir());
+        files.filter_map(|entry| Some(entry.path().strip_prefix(&self.root).ok()?.to_str()?.to_owned()))
+    }
+}
+
+impl Tree for Source {
+    fn paths(&self) -> &BTreeSet<String> {
+        &self.paths
+    }
+
+    fn read(&self, path: &str) -> Option<String> {
+        read_text(&self.resolve(path)?)
+    }
+}
+
+/// The text of a regular file of moderate size.
+pub(crate) fn read_text(path: &Path) -> Option<String> {
+    path.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_TEXT_BYTES)?;
+    let mut bytes = Vec::new();
+    File::open(path).ok()?.take(MAX_TEXT_BYTES).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+}
+
+/// The entries of a directory with their names, in order. A directory that cannot be read has none.
+pub(crate) fn entries(directory: impl AsRef<Path>) -> Vec<(String, PathBuf)> {
+    let found = fs::read_dir(directory).into_iter().flatten().flatten();
+    let mut named: Vec<_> =
+        found.filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path()))).collect();
+    named.sort();
+    named
+}
+
+/// Writes an executable file.
+pub(crate) fn write_below(root: &Path, path: &str, content: &[u8]) -> Result<PathBuf, Error> {
+    let write = || {
+        let path = vacate(root, path)?;
+        fs::write(&path, content)?;
+        fs::set_permissions(&path, Permissions::from_mode(0o755))?;
+        Ok(path)
+    };
+    write().map_err(Error::io("write", path))
+}
+
+/// Makes room for a new entry at `path`, with real directories above it. Links on the way are replaced.
+pub(crate) fn vacate(root: &Path, path: &str) -> io::Result<PathBuf> {
+    let mut place = root.to_owned();
+    if !place.symlink_metadata()?.is_dir() {
+        return Err(io::Error::other("a link has taken the place of its directory"));
+    }
+    for part in Path::new(path).components().filter(|part| *part != Component::CurDir) {
+        let Component::Normal(name) = part else {
+            return Err(io::Error::other("it leads out of the source"));
+        };
+        fs::create_dir_all(&place)?;
+        place.push(name);
+        if place.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
+            fs::remove_file(&place)?;
+        }
+    }
+    Ok(place)
+}

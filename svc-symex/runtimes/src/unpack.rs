@@ -1,0 +1,63 @@
+//! Unpacks a source snapshot, which any client may have made.
+
+use std::io::{self, Read};
+use std::path::Path;
+
+use flate2::read::MultiGzDecoder;
+use tar::{Archive, EntryType};
+
+use crate::Error;
+
+const MAX_BYTES: u64 = 1 << 30;
+const MAX_ENTRIES: usize = 500_000;
+/// The key of a global pax record, as `symex.proto` describes it.
+const MISSING_SUBMODULE: &str = "INQUEST.missing_submodule";
+const MAX_RECORD_BYTES: u64 = 4096;
+const MAX_NAMED_SUBMODULES: usize = 8;
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+/// Makes `folder`, and writes nothing outside it. Returns the submodules that the snapshot says it lacks.
+pub(crate) fn unpack(snapshot: &[u8], folder: &Path) -> Result<Vec<String>, Error> {
+    std::fs::create_dir(folder).map_err(Error::io("make", folder))?;
+    unpack_entries(snapshot, folder).map_err(|error| match error.kind() {
+        io::ErrorKind::StorageFull => Error::io("unpack the source in", folder)(error),
+        _ => Error::Snapshot(error),
+    })
+}
+
+fn unpack_entries(snapshot: &[u8], folder: &Path) -> io::Result<Vec<String>> {
+    let refuse = |problem: String| Err(io::Error::new(io::ErrorKind::InvalidData, problem));
+    if !snapshot.starts_with(&GZIP_MAGIC) {
+        return refuse("it is not a .tar.gz file".to_owned());
+    }
+    // The reader's own limit also bounds the headers, which no entry's size counts.
+    let mut archive = Archive::new(MultiGzDecoder::new(snapshot).take(2 * MAX_BYTES));
+    let mut bytes = 0u64;
+    let mut missing_submodules = Vec::new();
+    for (count, entry) in archive.entries()?.enumerate() {
+        let mut entry = entry?;
+        bytes = bytes.saturating_add(entry.size());
+        if count == MAX_ENTRIES || bytes > MAX_BYTES {
+            return refuse(format!("it holds more than {MAX_ENTRIES} files or more than 1 GiB"));
+        }
+        let name: String = entry.path()?.to_string_lossy().chars().take(256).collect();
+        match entry.header().entry_type() {
+            EntryType::Regular | EntryType::Directory | EntryType::Symlink | EntryType::Link => {}
+            EntryType::XGlobalHeader => {
+                if entry.size() <= MAX_RECORD_BYTES && missing_submodules.len() < MAX_NAMED_SUBMODULES {
+                    let mut records = entry.pax_extensions()?.into_iter().flatten().map_while(Result::ok);
+                    let record = records.find(|record| record.key() == Ok(MISSING_SUBMODULE));
+                    missing_submodules.extend(record.and_then(|it| it.value().ok()).map(str::to_owned));
+                }
+                continue;
+            }
+            _ => return refuse(format!("{name:?} is no file, folder or link")),
+        }
+        if !entry.unpack_in(folder)? {
+            return refuse(format!("{name:?} leads out of the source"));
+        }
+    }
+    // Only the end of the stream shows that the archive is whole.
+    io::copy(&mut archive.into_inner(), &mut io::sink())?;
+    Ok(missing_submodules)
+}

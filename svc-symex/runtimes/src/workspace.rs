@@ -1,0 +1,348 @@
+//! One commit's files, and the environment in which they build and run.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, DirBuilder, Permissions};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+use std::{env, io};
+
+use inquest_sandbox::{Command, Limits, Output, empty_folder};
+
+use crate::cache::Slot;
+use crate::host::{is_on_system_path, is_system, prefix_of};
+use crate::source::{SOURCE_DIRECTORY, vacate, write_below};
+use crate::{CompilerCache, Error, Host, SYSTEM_PATH, Source, advice, in_repository, unpack};
+
+/// The caps of a build, and by default of a test.
+pub const LIMITS: Limits = Limits {
+    wall_time: Some(Duration::from_secs(20 * 60)),
+    cpu_time: None,
+    memory_bytes: 8 << 30,
+    processes: 1024,
+    file_bytes: 2 << 30,
+    disk_bytes: 8 << 30,
+    output_bytes: 1 << 20,
+};
+const MAX_LOG_BYTES: usize = 8 << 10;
+/// The parts of an installation that programs need. Its `etc` and the files at its top may hold credentials.
+const INSTALLATION_PARTS: [&str; 11] =
+    ["bin", "boot", "include", "jmods", "jre", "lib", "lib64", "libexec", "pyvenv.cfg", "release", "share"];
+/// The directory of the scratch directory that comes first on `PATH`.
+const TOOLS: &str = "tools";
+
+/// Everything in it is removed when it is dropped.
+pub struct Workspace {
+    pub source: Source,
+    pub(crate) host: Host,
+    /// The first build step that failed without making the commit untestable.
+    pub(crate) tolerated: Option<Error>,
+    variables: BTreeMap<String, OsString>,
+    /// The directories on `PATH` between the tools and the system's.
+    programs: Vec<PathBuf>,
+    readable: BTreeSet<PathBuf>,
+    writable: BTreeSet<PathBuf>,
+    missing_submodules: Vec<String>,
+    // The directory must be gone before its slot is free, so the order of these two matters.
+    scratch: Scratch,
+    slot: Option<Slot>,
+}
+
+impl Workspace {
+    /// Unpacks a `.tar.gz`.
+    pub fn new(snapshot: &[u8], host: &Host, cache: Option<&CompilerCache>) -> Result<Self, Error> {
+        let slot = cache.map(CompilerCache::take_slot).transpose();
+        let slot =
+            slot.inspect_err(|error| tracing::warn!(%error, "a build has no compiler cache")).ok().flatten();
+        let scratch =
+            Scratch::new(slot.as_ref()).map_err(Error::io("make a directory in", env::temp_dir()))?;
+        let root = scratch.0.join(SOURCE_DIRECTORY);
+        let missing_submodules = unpack::unpack(snapshot, &root)?;
+        Ok(Self {
+            source: Source::scan(root),
+            host: host.clone(),
+            tolerated: None,
+            variables: BTreeMap::new(),
+            programs: Vec::new(),
+            readable: host.read_only.iter().cloned().collect(),
+            writable: BTreeSet::new(),
+            missing_submodules,
+            scratch,
+            slot,
+        })
+    }
+
+    pub fn scratch(&self) -> &Path {
+        &self.scratch.0
+    }
+
+    pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        self.variables.insert(name.to_owned(), value.as_ref().to_owned());
+    }
+
+    /// Adds entries to the end of a variable such as `CLASSPATH`. One with a colon cannot be listed.
+    pub(crate) fn extend(&mut self, name: &str, paths: impl IntoIterator<Item = impl AsRef<Path>>) {
+        for path in paths.into_iter().filter(|path| !path.as_ref().to_string_lossy().contains(':')) {
+            let list = self.variables.entry(name.to_owned()).or_default();
+            list.push(if list.is_empty() { "" } else { ":" });
+            list.push(path.as_ref());
+        }
+    }
+
+    /// Sets a manifest's variables. Its search paths go before those that were found, and do not replace them.
+    pub fn set_all(&mut self, variables: &BTreeMap<String, String>) {
+        for (name, value) in variables {
+            if name == "PATH" {
+                self.programs.splice(0..0, env::split_paths(value));
+            } else if let Some(found) = self.variables.insert(name.clone(), value.into())
+                && name.ends_with("PATH")
+            {
+                self.set(name, [value.as_ref(), found.as_os_str()].join(":".as_ref()));
+            }
+        }
+    }
+
+    /// Passes on those of these variables that the developer's shell has.
+    pub(crate) fn inherit(&mut self, names: &[&str]) {
+        for name in names {
+            if let Some(value) = self.host.variable(name).map(str::to_owned) {
+                self.set(name, value);
+            }
+        }
+    }
+
+    /// Passes on directories of one of the shell's search paths. One in the clone becomes the commit's own, so that
+    /// nothing which was built from the work tree is found.
+    pub(crate) fn inherit_search_path(&mut self, name: &str, directories: impl IntoIterator<Item = PathBuf>) {
+        for directory in directories {
+            let own = self.host.in_clone(&directory).map(|inside| self.source.root().join(inside));
+            let usable = own.or_else(|| self.open(&directory).then_some(directory));
+            self.extend(name, usable);
+        }
+    }
+
+    /// Lets commands read a path, unless it is missing or holds the developer's own files.
+    pub fn open(&mut self, path: impl AsRef<Path>) -> bool {
+        let path = path.as_ref();
+        let is_allowed = self.host.may_open(path);
+        if is_allowed && !path.canonicalize().is_ok_and(|real| is_system(&real) && is_system(path)) {
+            self.readable.insert(path.to_owned());
+        }
+        is_allowed
+    }
+
+    /// Opens the programs and libraries that are installed at `prefix`.
+    pub(crate) fn open_installation(&mut self, prefix: &Path) -> bool {
+        let is_allowed = self.host.may_open(prefix);
+        for part in INSTALLATION_PARTS.iter().filter(|_| is_allowed) {
+            self.open(prefix.join(part));
+        }
+        is_allowed
+    }
+
+    pub(crate) fn add_to_path(&mut self, directory: PathBuf) {
+        if !self.programs.contains(&directory) {
+            self.programs.push(directory);
+        }
+    }
+
+    /// Opens a program of the host with its installation, and gives the path at which it can be run.
+    pub(crate) fn open_program(&mut self, program: &Path) -> Option<PathBuf> {
+        let real = program.canonicalize().ok()?;
+        // A script of Node needs the packages beside it.
+        let modules = real.ancestors().filter(|above| above.ends_with("node_modules")).last();
+        match (modules, prefix_of(&real)) {
+            (Some(modules), _) => self.open(modules),
+            (None, Some(prefix)) => self.open_installation(prefix),
+            (None, None) => false,
+        };
+        (self.open(&real) && self.open(program)).then(|| program.to_owned())
+    }
+
+    /// Lets commands run the program that the host has under this name, unless a tool has the name already.
+    pub(crate) fn offer(&mut self, name: &str) -> Result<(), Error> {
+        let Some(found) = self.host.find(name) else { return Ok(()) };
+        let is_provided = self.programs.iter().chain([&self.tool_path("")]).any(|it| it.join(name).exists());
+        // A version manager's shim cannot work without the manager's own files.
+        if is_provided || found.parent().is_some_and(|directory| directory.ends_with("shims")) {
+            return Ok(());
+        }
+        match self.open_program(&found) {
+            Some(program) if !program.parent().is_some_and(is_on_system_path) => {
+                self.link_tool(name, &program)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn tool_path(&self, name: &str) -> PathBuf {
+        self.scratch().join(TOOLS).join(name)
+    }
+
+    pub fn link_tool(&self, name: &str, program: &Path) -> Result<(), Error> {
+        self.link(&format!("{TOOLS}/{name}"), program)
+    }
+
+    /// Puts a shell script first on `PATH`.
+    pub(crate) fn write_tool(&self, name: &str, script: &str) -> Result<PathBuf, Error> {
+        self.write(&format!("{TOOLS}/{name}"), &format!("#!/bin/sh\n{script}\n"))
+    }
+
+    /// Writes a file at a path of the scratch directory.
+    pub(crate) fn write(&self, path: &str, text: &str) -> Result<PathBuf, Error> {
+        write_below(self.scratch(), path, text.as_bytes())
+    }
+
+    /// Makes a link at a path of the scratch directory.
+    pub(crate) fn link(&self, path: &str, target: &Path) -> Result<(), Error> {
+        vacate(self.scratch(), path).and_then(|place| symlink(target, place)).map_err(Error::io("link", path))
+    }
+
+    /// A writable directory that lasts from commit to commit. Other workspaces may use it at the same time.
+    pub fn cache(&mut self, name: &str) -> Result<PathBuf, Error> {
+        let directory = self.private_cache(name)?;
+        if self.slot.is_some() {
+            self.writable.insert(directory.clone());
+        }
+        Ok(directory)
+    }
+
+    /// As [`cache`](Self::cache), for this workspace alone while it exists.
+    pub(crate) fn exclusive_cache(&mut self, name: &str) -> Result<PathBuf, Error> {
+        self.cache(&format!("{name}-{}", self.slot.as_ref().map_or(0, |slot| slot.number)))
+    }
+
+    /// A lasting directory that commands cannot see.
+    pub(crate) fn private_cache(&self, name: &str) -> Result<PathBuf, Error> {
+        let directory = match &self.slot {
+            Some(slot) => Ok(slot.directory.join(name)),
+            None => vacate(self.scratch(), &format!("cache/{name}")),
+        };
+        directory
+            .and_then(|it| fs::create_dir_all(&it).map(|()| it))
+            .map_err(Error::io("make the cache", name))
+    }
+
+    /// A shell command that runs in a directory of the source.
+    pub(crate) fn command(&self, directory: &str, script: &str) -> Command {
+        let mut command = Command::new("/bin/sh", self.scratch());
+        command.args(["-c", script]).current_dir(self.source.root().join(directory));
+        command.limits(LIMITS).merge_output();
+        let path = [self.scratch().join(TOOLS)].into_iter().chain(self.programs.iter().cloned());
+        let path = path.filter(|directory| !directory.to_string_lossy().contains(':'));
+        let path = env::join_paths(path.chain(env::split_paths(SYSTEM_PATH)));
+        command.env("PATH", path.unwrap_or(SYSTEM_PATH.into()));
+        for (name, value) in &self.variables {
+            command.env(name, value);
+        }
+        for path in &self.readable {
+            command.read_only(path);
+        }
+        for directory in &self.writable {
+            command.writable(directory);
+        }
+        command
+    }
+
+    /// Runs a step of a build, which may fail.
+    pub(crate) fn attempt(
+        &self,
+        directory: &str,
+        script: &str,
+        cancel: &AtomicBool,
+    ) -> Result<Output, Error> {
+        self.require_directory(directory)?;
+        Ok(self.command(directory, script).run_cancellable(b"", cancel)?)
+    }
+
+    /// Runs a step of a build, which must succeed.
+    pub fn run(&self, directory: &str, script: &str, cancel: &AtomicBool) -> Result<Output, Error> {
+        let output = self.attempt(directory, script, cancel)?;
+        if output.exit.success() { Ok(output) } else { Err(self.failure(&output)) }
+    }
+
+    pub(crate) fn require_directory(&self, directory: &str) -> Result<(), Error> {
+        if self.source.resolve(directory).is_some_and(|path| path.is_dir()) {
+            return Ok(());
+        }
+        let problem = format!("the commit has no directory {directory:?} to work in");
+        Err(Error::Unusable { problem, log: String::new() })
+    }
+
+    pub(crate) fn failure(&self, output: &Output) -> Error {
+        let advice = advice::for_submodules(&self.missing_submodules).or_else(|| self.advice(&output.stdout));
+        Error::Build { exit: output.exit, log: log_of(output), advice }
+    }
+
+    /// What a command's output shows to be missing, and how to supply it.
+    pub(crate) fn advice(&self, output: &[u8]) -> Option<String> {
+        let advice = advice::for_output(&String::from_utf8_lossy(output))?;
+        let (missing, _) = advice.split_once("; ").unwrap_or((&advice, ""));
+        Some(match &self.tolerated {
+            Some(error @ Error::Download { .. }) => format!("{missing}; {error}"),
+            _ if self.host.is_shell() => advice,
+            _ => {
+                format!("{missing}; the server's operator can supply it with --read-only or --download-hosts")
+            }
+        })
+    }
+
+    /// Goes on after a step that the test may not need. Returns whether the step succeeded.
+    pub(crate) fn tolerate<T>(&mut self, step: Result<T, Error>) -> Result<bool, Error> {
+        match step {
+            Ok(_) => Ok(true),
+            Err(error) if error.is_of_commit() => {
+                self.tolerated.get_or_insert(error);
+                Ok(false)
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// The end of the output in whole lines, without the name of the temporary directory.
+pub fn log_of(output: &Output) -> String {
+    let start = output.stdout.len().saturating_sub(MAX_LOG_BYTES);
+    let text = String::from_utf8_lossy(&output.stdout[start..]);
+    let is_cut = output.truncated || start > 0;
+    let text = text.split_once('\n').filter(|_| is_cut).map_or(&*text, |(_, whole)| whole);
+    let lines = text.lines().filter(|line| !line.starts_with("Picked up JAVA_TOOL_OPTIONS"));
+    let lines = lines.map(|line| in_repository(line).filter(|_| line.starts_with('/')).unwrap_or(line));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// Makes any text one word of a shell command. No path or argument can hold the NUL that this drops.
+pub(crate) fn quote(word: impl AsRef<OsStr>) -> String {
+    let word = word.as_ref().to_string_lossy().replace('\0', "");
+    shlex::try_quote(&word).unwrap_or_default().into_owned()
+}
+
+/// A directory that is removed whatever modes a build left in it. It is not in the cache directory, whose path
+/// may hold characters that build scripts cannot bear.
+struct Scratch(PathBuf);
+
+impl Scratch {
+    fn new(slot: Option<&Slot>) -> io::Result<Self> {
+        let temporary = env::temp_dir().canonicalize()?;
+        if let Some(path) = slot.map(|slot| temporary.join(&slot.name)) {
+            // A process that was killed may have left it. If another user has taken the name, making it fails.
+            let _ = fs::remove_dir_all(&path);
+            if DirBuilder::new().mode(0o700).create(&path).is_ok() {
+                return Ok(Self(path));
+            }
+        }
+        let mut builder = tempfile::Builder::new();
+        builder.prefix("inquest-build-").permissions(Permissions::from_mode(0o700));
+        Ok(Self(builder.tempdir_in(temporary)?.keep()))
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if let Err(error) = empty_folder(&self.0).and_then(|()| fs::remove_dir(&self.0)) {
+            tracing::warn!(%error, directory = %self.0.display(), "a build's directory stays");
+        }
+    }
+}
