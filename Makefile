@@ -22,7 +22,7 @@ demo:
 dist: build
 	mkdir -p $(TARGET)/dist
 	tar --create --gzip --file $(TARGET)/dist/$(DIST).tar.gz --owner 0 --group 0 --transform 's,^,$(DIST)/,' \
-		README.md LICENSE-APACHE LICENSE-MIT deploy docs examples proto/inquest/v1 \
+		README.md CHANGELOG.md LICENSE-APACHE LICENSE-MIT deploy docs examples proto/inquest/v1 \
 		--directory $(TARGET)/release inquest inquest-cc
 
 ## All lints and all tests.
@@ -55,7 +55,7 @@ lint:
 	scripts/lint-hooks
 	cargo deny --locked check --hide-inclusion-graph licenses sources
 	shellcheck --external-sources $$(grep -rlE '^\#(!/usr/bin/env bash| shellcheck shell)' .ci examples scripts tests)
-	shellcheck --shell=sh cli/src/commands/export/*.sh
+	shellcheck --shell=sh cli/src/commands/export/*.sh svc-symex/runtimes/src/native/*.sh
 	buf lint proto
 	buf breaking proto --against proto/released.binpb
 	buf format --diff --exit-code proto

@@ -8,6 +8,8 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use inquest_commitsearch::{MAX_MANIFEST_BYTES, Repository};
+use inquest_localize_collect::coverage_folder;
+use inquest_manifest::FILE_NAME as MANIFEST_FILE;
 use inquest_platform::{
     Access, ServerConfig,
     telemetry::{Logging, Telemetry},
@@ -15,18 +17,20 @@ use inquest_platform::{
 use inquest_proto::{
     names::{ProgramName, ProjectName},
     v1::{
-        Attachment, Build, CreateBuildRequest, CreateInvestigationRequest, CreateProgramRequest,
-        Investigation, InvestigationOptions, Program, Report, StageOutcome, SubmitReportRequest, TestCommand,
-        WatchEventsRequest, commit_search_service_client::CommitSearchServiceClient, event::Data,
+        Attachment, Build, CancelInvestigationRequest, CancelJobRequest, CreateBuildRequest,
+        CreateInvestigationRequest, CreateProgramRequest, Investigation, InvestigationOptions, Job, Program,
+        Report, Reproduction, StageOutcome, SubmitReportRequest, TestCommand, WatchEventsRequest,
+        WatchJobRequest, commit_search_service_client::CommitSearchServiceClient, event::Data,
         event_service_client::EventServiceClient, ingest_service_client::IngestServiceClient,
-        investigation_service_client::InvestigationServiceClient, report::Content,
+        investigation::State, investigation_service_client::InvestigationServiceClient, job, report::Content,
+        symex_service_client::SymexServiceClient,
     },
 };
 
 use crate::{
     cache,
     client::Client,
-    coverage_folder, given, input,
+    given, input,
     output::note,
     progress::Progress,
     read_only::ReadOnly,
@@ -34,7 +38,8 @@ use crate::{
     verdict,
 };
 
-const MANIFEST_FILE: &str = "inquest.toml";
+/// How long an interrupted search gets to hand in what it has.
+const STOPPING_TIME: Duration = Duration::from_secs(10);
 
 /// What to investigate.
 pub(crate) struct Case {
@@ -50,12 +55,14 @@ pub(crate) struct Case {
     pub(crate) test: Option<TestCommand>,
     pub(crate) budget: Duration,
     pub(crate) jobs: u16,
+    pub(crate) random_seed: Option<u64>,
     pub(crate) read_only: ReadOnly,
     /// Where to save what the generated tests covered.
     pub(crate) coverage: Option<PathBuf>,
 }
 
-/// Runs the chain with progress on standard error, and returns the finished investigation.
+/// Runs the chain with progress on standard error, and returns the finished investigation. After an interrupt
+/// it is a cancelled one, with all that was found until then.
 pub(crate) async fn investigate(case: &Case) -> Result<Investigation> {
     // What the user got wrong should fail now, and not after the budget is spent.
     let program = check(case)?;
@@ -63,7 +70,7 @@ pub(crate) async fn investigate(case: &Case) -> Result<Investigation> {
         "inquest",
         Logging { filter: &env::var("INQUEST_LOG").unwrap_or("error".into()), json: false },
     )?;
-    let interrupted = services::interrupted()?;
+    let mut interrupted = std::pin::pin!(services::interrupted()?);
     let data = tempfile::Builder::new()
         .prefix("inquest-data-")
         .tempdir()
@@ -75,8 +82,15 @@ pub(crate) async fn investigate(case: &Case) -> Result<Investigation> {
     let investigation = async {
         let project = ProjectName::parse(&services::default_project(connection.clone()).await?.name)?;
         let client = Client { connection, project };
-        let name = open(&client, &client.program(&program)?, case).await?;
-        let investigation = verdict::follow(&client, &name).await?;
+        let program = client.program(&program)?;
+        let name = tokio::select! {
+            name = open(&client, &program, case) => name?,
+            () = &mut interrupted => bail!("interrupted"),
+        };
+        let investigation = tokio::select! {
+            investigation = verdict::follow(&client, &name) => investigation?,
+            () = &mut interrupted => stop(&client, &name).await?,
+        };
         // The verdict took long to reach, so it is not given up for this.
         if let Some(folder) = &case.coverage
             && let Err(error) = save_coverage(&client, &investigation, folder).await
@@ -85,13 +99,40 @@ pub(crate) async fn investigate(case: &Case) -> Result<Investigation> {
         }
         Ok(investigation)
     };
-    let investigation = tokio::select! {
-        investigation = investigation => investigation,
-        () = interrupted => Err(anyhow::anyhow!("interrupted")),
-    };
+    let investigation = investigation.await;
     running.shutdown().await?;
     telemetry.stop().await;
     investigation
+}
+
+/// Cancels an investigation. A search that is still at work first hands in the reproducer that it has.
+async fn stop(client: &Client, name: &str) -> Result<Investigation> {
+    let (program, id) = ProgramName::parse_child(name, "investigations")?;
+    let (mut symex, job) = (client.of(SymexServiceClient::new), program.child("jobs", &id));
+    // There is no such job for a report that gets no generated tests.
+    let search = async {
+        symex.cancel_job(CancelJobRequest { name: job.clone() }).await.ok()?;
+        let mut changes = symex.watch_job(WatchJobRequest { name: job }).await.ok()?.into_inner();
+        loop {
+            if let Some(job) = Some(changes.message().await.ok()??).filter(Job::has_ended) {
+                return Some(job);
+            }
+        }
+    };
+    let search = tokio::time::timeout(STOPPING_TIME, search).await.ok().flatten();
+    let request = CancelInvestigationRequest { name: name.to_owned() };
+    let mut investigation =
+        client.of(InvestigationServiceClient::new).cancel_investigation(request).await?.into_inner();
+    // The stages after a cancelled search are quick, and may have finished with what there was.
+    investigation.set_state(State::Cancelled);
+    if let Some(Job { target, result: Some(job::Result::Generated(tests)), .. }) = search {
+        investigation.reproduction.get_or_insert(Reproduction {
+            target,
+            tests: Some(tests),
+            ..Default::default()
+        });
+    }
+    Ok(investigation)
 }
 
 async fn save_coverage(client: &Client, investigation: &Investigation, folder: &Path) -> Result<()> {
@@ -115,7 +156,9 @@ pub(crate) fn settings(case: &Case) -> Settings {
             workers: 1,
             jobs: case.jobs,
             read_only: case.read_only.clone(),
+            download_hosts: Vec::new(),
             build_cache: cache::folder("builds"),
+            clone: Some(case.repository.clone()),
         },
         commit_search: CommitSearchSettings {
             repository_roots: vec![PathBuf::from("/")],
@@ -145,7 +188,7 @@ fn check(case: &Case) -> Result<String> {
     Ok(named.unwrap_or_else(|| folder_name(&case.repository)))
 }
 
-fn folder_name(repository: &Path) -> String {
+pub(crate) fn folder_name(repository: &Path) -> String {
     let path = fs::canonicalize(repository).unwrap_or_default();
     let name = path.file_name().and_then(|name| name.to_str()).map(str::trim);
     let name = name.and_then(|name| inquest_proto::names::checked_id("", name).ok());
@@ -203,6 +246,7 @@ pub(crate) async fn open(client: &Client, program: &ProgramName, case: &Case) ->
         good: case.good.clone().unwrap_or_default(),
         inputs: given::upload(client, case.inputs.clone()).await?,
         test: case.test.clone(),
+        random_seed: case.random_seed,
     };
     let request = CreateInvestigationRequest {
         parent: program.to_string(),

@@ -94,8 +94,5 @@ pub(crate) async fn save_attached(client: &Client, samples: &[Sample], place: &P
 
 /// Refuses as soon as there is more than `max_bytes`.
 pub(crate) fn read_bytes(source: impl Read, max_bytes: usize) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    source.take(max_bytes as u64 + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() <= max_bytes, "it is larger than the limit of {} MiB", max_bytes >> 20);
-    Ok(bytes)
+    Ok(inquest_ingest_engine::limits::read_at_most(source, max_bytes)?)
 }

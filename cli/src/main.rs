@@ -1,12 +1,12 @@
 //! The `inquest` command.
 
 mod allocator;
+mod bad_revision;
 mod cache;
 mod chain;
 mod client;
 mod commands;
 mod config_file;
-mod coverage_folder;
 mod credentials;
 mod demo;
 mod dumps;
@@ -19,13 +19,11 @@ mod process;
 mod progress;
 mod read_only;
 mod report_files;
-mod reporter;
+mod reporting;
 mod retention;
-mod runs;
 mod services;
-mod supervisor;
+mod subject;
 mod tls;
-mod unsent;
 mod verdict;
 
 use std::process::ExitCode;

@@ -9,10 +9,12 @@ use std::{
 
 use anyhow::Result;
 use console::{Alignment, measure_text_width, pad_str, style};
+use inquest_platform::WRONG_PROJECT;
 use inquest_proto::{Timestamp, time};
 use serde::Serialize;
 use serde_json::Value;
 use tonic::{Code, Status};
+use tonic_types::StatusExt;
 
 /// The reader of standard output has left, as `head` does. That is no failure.
 #[derive(Debug, thiserror::Error)]
@@ -190,7 +192,7 @@ fn explain_status(status: &Status) -> String {
             "that address does not serve gRPC; give the one that `inquest up` prints as gRPC, not that of HTTP".into()
         }
         Code::Unauthenticated => format!("{message}; give a valid one with --token or INQUEST_TOKEN"),
-        Code::PermissionDenied if message.contains("belongs to the project") => {
+        Code::PermissionDenied if status.get_details_error_info().is_some_and(|info| info.reason == WRONG_PROJECT) => {
             format!("{message}; name its project with --project or INQUEST_PROJECT")
         }
         code if message.is_empty() => code.description().to_owned(),

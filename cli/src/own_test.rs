@@ -13,24 +13,33 @@ use crate::WrongCall;
 pub(crate) struct TestArgs {
     /// Prove the culprit with this shell command, which must fail where the bug is and pass elsewhere. It runs
     /// in the sandbox, at the root of each commit that is tried. Status 125 skips a commit
-    #[arg(long, value_name = "COMMAND")]
+    #[arg(long, value_name = "COMMAND", group = "any_test")]
     test: Option<String>,
-    /// Run this before the test, and skip a commit at which it fails [default: the manifest's build]
-    #[arg(long, value_name = "COMMAND", requires = "test")]
+    /// Prove the culprit with the project's own tests: the manifest's `test`, or else the discovered command
+    #[arg(long, group = "any_test")]
+    project_test: bool,
+    /// Run this before the test, and skip a commit at which it fails; an empty command builds nothing
+    /// [default: the manifest's build, or else the discovered one]
+    #[arg(long, value_name = "COMMAND", requires = "any_test")]
     build: Option<String>,
     /// A file to put into each commit that is tried, such as a new test. One in the repository keeps its place,
     /// and any other goes to the root; may be repeated
-    #[arg(long = "test-file", value_name = "FILE", requires = "test")]
+    #[arg(long = "test-file", value_name = "FILE", requires = "any_test")]
     files: Vec<PathBuf>,
 }
 
 impl TestArgs {
     pub(crate) fn command(&self, repository: &Path) -> Result<Option<TestCommand>> {
-        let Some(command) = self.test.clone() else { return Ok(None) };
-        // An empty build asks for the manifest's, so none at all is a command that does nothing.
-        let build =
-            self.build.as_deref().map_or("", |build| if build.trim().is_empty() { "true" } else { build });
-        let mut test = TestCommand { command, build: build.to_owned(), ..TestCommand::default() };
+        if self.test.is_none() && !self.project_test {
+            return Ok(None);
+        }
+        let mut test = TestCommand {
+            command: self.test.clone().unwrap_or_default(),
+            project_test: self.project_test,
+            build: self.build.as_deref().unwrap_or_default().trim().to_owned(),
+            skip_build: self.build.as_ref().is_some_and(|build| build.trim().is_empty()),
+            ..TestCommand::default()
+        };
         let folder = repository.canonicalize().unwrap_or_default();
         let root = folder.ancestors().find(|folder| folder.join(".git").exists());
         for path in &self.files {

@@ -1,8 +1,12 @@
-//! The folders that the operator opens to the sandbox.
+//! What the user or the operator gives to builds besides the system: directories, and downloads.
 
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use inquest_runtimes::{Downloads, Host, python_installation};
+use inquest_symex::Builder;
+
+use crate::cache;
 
 #[derive(Debug, Clone, Default, clap::Args)]
 pub(crate) struct ReadOnly {
@@ -10,6 +14,26 @@ pub(crate) struct ReadOnly {
     /// for more
     #[arg(long, env = "INQUEST_READ_ONLY", value_name = "DIR", value_delimiter = ':')]
     read_only: Vec<std::ffi::OsString>,
+    /// Set by the commands that run tests, from their own flags.
+    #[arg(skip)]
+    pub(crate) downloads: Downloads,
+}
+
+/// The flags of a command that runs the user's test on this machine.
+#[derive(clap::Args)]
+pub(crate) struct Environment {
+    #[command(flatten)]
+    read_only: ReadOnly,
+    /// Download the dependencies of each commit that the test runs on, with your package managers. None of the
+    /// project's code runs meanwhile
+    #[arg(long, env = "INQUEST_DOWNLOAD", value_parser = clap::builder::BoolishValueParser::new())]
+    download: bool,
+}
+
+impl From<Environment> for ReadOnly {
+    fn from(Environment { read_only, download }: Environment) -> Self {
+        Self { downloads: if download { Downloads::Anywhere } else { Downloads::Off }, ..read_only }
+    }
 }
 
 impl ReadOnly {
@@ -23,22 +47,27 @@ impl ReadOnly {
         };
         let given = self.read_only.iter().filter(|folder| !folder.is_empty()).map(PathBuf::from);
         let mut folders = given.map(check).collect::<Result<Vec<_>>>()?;
-        let pythons: Vec<_> = folders.iter().filter_map(|folder| base_python(folder)).collect();
+        let pythons: Vec<_> = folders.iter().filter_map(|folder| python_installation(folder)).collect();
         folders.extend(pythons);
         Ok(folders)
     }
-}
 
-/// The installation that a virtual environment was made from, which holds its interpreter and standard library.
-fn base_python(environment: &Path) -> Option<PathBuf> {
-    if !environment.join("pyvenv.cfg").is_file() {
-        return None;
+    /// What builds may use. A command that works on the developer's `clone` also gets what the shell has.
+    pub(crate) fn host(&self, clone: Option<&Path>) -> Result<Host> {
+        let listed = self.folders()?;
+        let mut host = match clone {
+            Some(clone) => Host::shell(listed, clone),
+            None => Host::server(listed),
+        };
+        host.downloads = self.downloads.clone();
+        Ok(host)
     }
-    let interpreter = environment.join("bin/python").canonicalize().ok()?;
-    let base = interpreter.parent().filter(|folder| folder.ends_with("bin"))?.parent()?;
-    let is_library = |name: &str| base.join("lib").join(name).join("os.py").is_file();
-    let is_installation = interpreter.file_name().and_then(|name| name.to_str()).is_some_and(is_library);
-    (is_installation && base.parent().is_some() && !base.starts_with("/usr")).then(|| base.to_owned())
+
+    /// The builder of a command that needs no server.
+    pub(crate) fn builder(&self, clone: &Path) -> Result<Builder> {
+        let builder = cache::folder("builds").map(|cache| Builder::new(cache, None));
+        Ok(builder.unwrap_or_default().on(self.host(Some(clone))?))
+    }
 }
 
 #[cfg(test)]
@@ -57,7 +86,9 @@ mod tests {
             fs::write(root.join(file), "").unwrap();
         }
         std::os::unix::fs::symlink(root.join("base/bin/python3.12"), root.join("venv/bin/python")).unwrap();
-        let opened = || ReadOnly { read_only: vec![root.join("venv").into()] }.folders().unwrap();
+        let opened = || {
+            ReadOnly { read_only: vec![root.join("venv").into()], ..ReadOnly::default() }.folders().unwrap()
+        };
         assert_eq!(opened(), [root.join("venv"), root.join("base")]);
         fs::remove_dir_all(root.join("base/lib")).unwrap();
         assert_eq!(opened(), [root.join("venv")]);

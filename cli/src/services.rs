@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use inquest_commitsearch::{DEFAULT_HISTORY, Host, PROJECT_PLACEHOLDER};
 use inquest_platform::{Role, Running, Server, ServerConfig, TokenRecord};
 use inquest_proto::v1::{CreateProjectRequest, Project, project_service_client::ProjectServiceClient};
+use inquest_runtimes::{Downloads, RegistryHost};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{client::DEFAULT_PROJECT, read_only::ReadOnly, retention::RetentionSettings};
@@ -105,9 +106,16 @@ pub(crate) struct SymexSettings {
     pub(crate) jobs: u16,
     #[command(flatten)]
     pub(crate) read_only: ReadOnly,
+    /// A host from which the dependencies of tested commits may be downloaded, as HOST or HOST:PORT; repeat it for
+    /// more. Without one, nothing is downloaded
+    #[arg(long, env = "INQUEST_DOWNLOAD_HOSTS", value_name = "HOST", value_delimiter = ',')]
+    pub(crate) download_hosts: Vec<RegistryHost>,
     /// Where to keep builds, if not in the data folder.
     #[arg(skip)]
     pub(crate) build_cache: Option<PathBuf>,
+    /// The developer's clone, when the server is private to one command. Builds then use what the shell has.
+    #[arg(skip)]
+    pub(crate) clone: Option<PathBuf>,
 }
 
 #[derive(Clone, Default, clap::Args)]
@@ -174,6 +182,9 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
     for service in &mut services {
         if let Service::Symex(settings) = service {
             settings.read_only.folders()?;
+            if !settings.download_hosts.is_empty() {
+                settings.read_only.downloads = Downloads::Only(settings.download_hosts.clone());
+            }
         }
         let Service::Commitsearch(settings) = service else { continue };
         for root in &mut settings.repository_roots {
@@ -234,7 +245,7 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
                 inquest_symex::Config {
                     workers: settings.workers.into(),
                     threads: settings.jobs.into(),
-                    read_only: settings.read_only.folders()?,
+                    host: settings.read_only.host(settings.clone.as_deref())?,
                     cache: settings.build_cache,
                     ..Default::default()
                 },

@@ -8,10 +8,12 @@ use inquest_proto::{
     time,
     v1::{Token, token::Scope},
 };
-use tonic::{Request, Status};
+use tonic::{Code, Request, Status};
 
-use crate::{Registry, Result, ids};
+use crate::{Registry, Result, error::with_reason, ids};
 
+/// The `ErrorInfo.reason` of a call about another project than the token's own.
+pub const WRONG_PROJECT: &str = "WRONG_PROJECT";
 pub(crate) const KEY_PREFIX: &str = "tokens.";
 
 /// Whom a token speaks for.
@@ -162,7 +164,8 @@ impl Caller {
             Ok(())
         } else if self.0.project != project.id() {
             let (own, other) = (&self.0.project, project.id());
-            Err(Status::permission_denied(format!("the token belongs to the project {own}, not to {other}")))
+            let message = format!("the token belongs to the project {own}, not to {other}");
+            Err(with_reason(Code::PermissionDenied, WRONG_PROJECT, message))
         } else if self.0.token.scopes().any(|held| held == scope) {
             Ok(())
         } else {

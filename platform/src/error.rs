@@ -111,8 +111,12 @@ pub fn not_found(kind: &str, name: &str) -> Status {
 
 /// FAILED_PRECONDITION, with a stable `reason` in capitals for programs and a message for people.
 pub fn failed_precondition(reason: &str, message: impl Display) -> Status {
-    let details = ErrorDetails::with_error_info(reason, "inquest", []);
-    Status::with_error_details(Code::FailedPrecondition, short(message), details)
+    with_reason(Code::FailedPrecondition, reason, message)
+}
+
+/// A status whose `ErrorInfo` has a stable `reason`.
+pub(crate) fn with_reason(code: Code, reason: &str, message: impl Display) -> Status {
+    Status::with_error_details(code, short(message), ErrorDetails::with_error_info(reason, "inquest", []))
 }
 
 fn short(text: impl Display) -> String {

@@ -10,6 +10,8 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use inquest_proto::v1::replica::RestReason;
+
 use crate::{Archive, Registry, Replica, Result, Store, folder, lock};
 
 /// For each service, the number of replicas that its state is dealt out to.
@@ -31,7 +33,15 @@ pub(crate) struct Hosted {
     /// What it was started under. A service that keeps only a cache has none, and is not backed up.
     pub(crate) orders: Option<Orders>,
     /// Why it rests, if it does.
-    pub(crate) rest: Option<String>,
+    pub(crate) rest: Option<Rest>,
+}
+
+/// Why a replica does no work.
+#[derive(Clone)]
+pub(crate) struct Rest {
+    pub(crate) reason: RestReason,
+    /// The cause and what to do about it, for people.
+    pub(crate) message: String,
 }
 
 /// What the registry says of a service.
@@ -62,19 +72,22 @@ impl Orders {
         service: &str,
         folder: &Path,
         told: Replica,
-    ) -> Result<(Option<String>, Replica)> {
+    ) -> Result<(Option<Rest>, Replica)> {
         let (path, size) = (folder.join(SHARE_FILE), self.size.unwrap_or(told.count()));
         let held = if size == told.count() || path.exists() { folder::value_in(&path, told)? } else { told };
         let resize = "go back to that, or resize with a backup and a restore";
         let rest = if self.pause.is_some() {
-            Some(format!("{service} is paused; end that with `inquest services resume {service}`"))
+            let message = format!("{service} is paused; end that with `inquest services resume {service}`");
+            Some(Rest { reason: RestReason::Paused, message })
         } else if size != told.count() {
-            Some(format!(
+            let message = format!(
                 "the state of {service} is dealt out to {size} replicas, not {}; {resize}",
                 told.count()
-            ))
+            );
+            Some(Rest { reason: RestReason::ResizeNeeded, message })
         } else if held != told {
-            Some(format!("replica {told} of {service} has the data of replica {held}; {resize}"))
+            let message = format!("replica {told} of {service} has the data of replica {held}; {resize}");
+            Some(Rest { reason: RestReason::ResizeNeeded, message })
         } else {
             None
         };

@@ -37,7 +37,7 @@ pub mod testing;
 mod tests;
 mod tls;
 
-pub use access::{Access, Caller, Role, TokenRecord};
+pub use access::{Access, Caller, Role, TokenRecord, WRONG_PROJECT};
 pub use allowance::{Allowance, Rate};
 pub use archive::{Archive, Place};
 pub use backup::{BackupSummary, check_backup};

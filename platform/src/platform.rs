@@ -8,6 +8,7 @@ use std::{
 
 use futures_util::FutureExt;
 use inquest_proto::{
+    events::ResourceKind,
     names::ProgramName,
     v1::{Event, event::Data},
 };
@@ -166,25 +167,30 @@ impl Platform {
         store: &Store,
         handler: impl Fn(&mut Txn, Data) -> Result<()> + Send + Sync + 'static,
     ) {
-        self.consume_events_except(store, "", handler);
+        self.consume(self.event_consumer(store, handler));
     }
 
-    /// As [`Platform::consume_events`], but those with this noun in their type are not even decoded.
+    /// As [`Platform::consume_events`], but events about the `ignored` kind of resource are not even decoded.
     pub fn consume_events_except(
         &self,
         store: &Store,
-        noun: &'static str,
+        ignored: ResourceKind,
         handler: impl Fn(&mut Txn, Data) -> Result<()> + Send + Sync + 'static,
     ) {
+        self.consume(Consumer { ignored: Some(ignored), ..self.event_consumer(store, handler) });
+    }
+
+    fn event_consumer(
+        &self,
+        store: &Store,
+        handler: impl Fn(&mut Txn, Data) -> Result<()> + Send + Sync + 'static,
+    ) -> Consumer {
         let handler = Handler::Each(Box::new(move |txn, message| {
             let event = Event::from_cloud_event(&message.payload)
                 .map_err(|error| Error::Invalid(error.to_string()))?;
             event.data.map_or(Ok(()), |data| handler(txn, data))
         }));
-        self.consume(Consumer {
-            ignored_noun: noun,
-            ..Consumer::new(store, self.log(EVENTS), EVENTS, handler)
-        });
+        Consumer::new(store, self.log(EVENTS), EVENTS, handler)
     }
 
     /// As [`Platform::consume_events`], for what [`Txn::advise`] has sent.

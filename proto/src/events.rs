@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::{
     Timestamp,
     names::{NameError, ProgramName, ProjectName},
+    stages::stage_table,
     v1::{Bucket, BucketChanged, Event, Investigation, event::Data},
 };
 
@@ -29,6 +30,29 @@ pub fn program_of(subject: &str) -> Option<ProgramName> {
     let mut tokens = subject.strip_prefix(SUBJECT_PREFIX)?.strip_prefix('.')?.split('.');
     let project = ProjectName::new(tokens.next()?).ok()?;
     project.program(&percent_decode_str(tokens.nth(2)?).decode_utf8().ok()?).ok()
+}
+
+/// The kind of resource that an event is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ResourceKind {
+    /// A bucket of reports.
+    Bucket,
+    /// A registered build.
+    Build,
+    /// An alert from a monitoring system.
+    Alert,
+    /// An investigation, or one of its stages.
+    Investigation,
+}
+
+impl ResourceKind {
+    /// Tells the kind from an event's subject, so that its payload need not be decoded. An event of a later
+    /// release's type has no kind.
+    pub fn of_subject(subject: &str) -> Option<Self> {
+        let (_project, rest) = subject.strip_prefix(SUBJECT_PREFIX)?.strip_prefix('.')?.split_once('.')?;
+        let (noun_and_verb, _program) = rest.rsplit_once('.')?;
+        Self::of_event(noun_and_verb)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -91,9 +115,18 @@ impl Event {
 }
 
 macro_rules! event_kinds {
-    ($($variant:ident = $noun_and_verb:literal about $resource:ident,)*) => {
+    ($($variant:ident = $noun_and_verb:literal about $resource:ident: $kind:ident,)*) => {
         /// The `type` of every event that this release sends.
         pub const TYPES: &[&str] = &[$(concat!("inquest.", $noun_and_verb)),*];
+
+        impl ResourceKind {
+            fn of_event(noun_and_verb: &str) -> Option<Self> {
+                match noun_and_verb {
+                    $($noun_and_verb => Some(Self::$kind),)*
+                    _ => None,
+                }
+            }
+        }
 
         impl Data {
             /// Its kind, such as `bucket.created`.
@@ -126,47 +159,47 @@ macro_rules! event_kinds {
     };
 }
 
-event_kinds! {
-    BucketCreated = "bucket.created" about bucket,
-    BucketMerged = "bucket.merged" about bucket,
-    BucketSplit = "bucket.split" about bucket,
-    BucketResolved = "bucket.resolved" about bucket,
-    BucketIgnored = "bucket.ignored" about bucket,
-    BucketReopened = "bucket.reopened" about bucket,
-    BucketLinked = "bucket.linked" about bucket,
-    BucketUpdated = "bucket.updated" about bucket,
-    BucketSpiking = "bucket.spiking" about bucket,
-    BucketRegressed = "bucket.regressed" about bucket,
-    BucketCorrelated = "bucket.correlated" about bucket,
-    BucketExpired = "bucket.expired" about bucket,
-    BucketSuppressed = "bucket.suppressed" about bucket,
-    BuildRegistered = "build.registered" about build,
-    BuildDeployed = "build.deployed" about build,
-    AlertRanked = "alert.ranked" about alert,
-    InvestigationOpened = "investigation.opened" about investigation,
-    TestsGenerated = "tests.generated" about investigation,
-    SpectraCollected = "spectra.collected" about investigation,
-    FaultLocalized = "fault.localized" about investigation,
-    CommitsRanked = "commits.ranked" about investigation,
-    VerificationFinished = "verification.finished" about investigation,
-    InvestigationFinished = "investigation.finished" about investigation,
+macro_rules! define_events {
+    ($($stage:ident { part: $part:ident, event: $variant:ident = $event:literal, $($words:tt)* })*) => {
+        event_kinds! {
+            BucketCreated = "bucket.created" about bucket: Bucket,
+            BucketMerged = "bucket.merged" about bucket: Bucket,
+            BucketSplit = "bucket.split" about bucket: Bucket,
+            BucketResolved = "bucket.resolved" about bucket: Bucket,
+            BucketIgnored = "bucket.ignored" about bucket: Bucket,
+            BucketReopened = "bucket.reopened" about bucket: Bucket,
+            BucketLinked = "bucket.linked" about bucket: Bucket,
+            BucketUpdated = "bucket.updated" about bucket: Bucket,
+            BucketSpiking = "bucket.spiking" about bucket: Bucket,
+            BucketRegressed = "bucket.regressed" about bucket: Bucket,
+            BucketCorrelated = "bucket.correlated" about bucket: Bucket,
+            BucketExpired = "bucket.expired" about bucket: Bucket,
+            BucketSuppressed = "bucket.suppressed" about bucket: Bucket,
+            BuildRegistered = "build.registered" about build: Build,
+            BuildDeployed = "build.deployed" about build: Build,
+            AlertRanked = "alert.ranked" about alert: Alert,
+            InvestigationOpened = "investigation.opened" about investigation: Investigation,
+            $($variant = $event about investigation: Investigation,)*
+            VerificationProgressed = "verification.progressed" about investigation: Investigation,
+            InvestigationFinished = "investigation.finished" about investigation: Investigation,
+        }
+
+        impl Data {
+            /// The investigation so far, for the events of its stages.
+            pub fn investigation(&self) -> Option<&Investigation> {
+                match self {
+                    Self::InvestigationOpened(data) => data.investigation.as_ref(),
+                    $(Self::$variant(data) => data.investigation.as_ref(),)*
+                    Self::InvestigationFinished(data) => data.investigation.as_ref(),
+                    _ => None,
+                }
+            }
+        }
+    };
 }
+stage_table!(define_events);
 
 impl Data {
-    /// The investigation so far, for the events of its stages.
-    pub fn investigation(&self) -> Option<&Investigation> {
-        match self {
-            Self::InvestigationOpened(data) => data.investigation.as_ref(),
-            Self::TestsGenerated(data) => data.investigation.as_ref(),
-            Self::SpectraCollected(data) => data.investigation.as_ref(),
-            Self::FaultLocalized(data) => data.investigation.as_ref(),
-            Self::CommitsRanked(data) => data.investigation.as_ref(),
-            Self::VerificationFinished(data) => data.investigation.as_ref(),
-            Self::InvestigationFinished(data) => data.investigation.as_ref(),
-            _ => None,
-        }
-    }
-
     /// The message of an event that tells of a change to a bucket.
     pub fn bucket_changed(&self) -> Option<&BucketChanged> {
         match self {
@@ -228,6 +261,15 @@ mod tests {
         assert!(Event::from_cloud_event(json.to_string().as_bytes()).unwrap().data.is_some());
         json["type"] = "inquest.bucket.painted".into();
         assert!(Event::from_cloud_event(json.to_string().as_bytes()).unwrap().data.is_none());
+    }
+
+    #[test]
+    fn a_subject_tells_the_kind_of_resource() {
+        let program = ProjectName::new("bucket").unwrap().program("cart.api").unwrap();
+        let kind = |event| ResourceKind::of_subject(&subject(&program, event));
+        assert_eq!(kind("bucket.created"), Some(ResourceKind::Bucket));
+        assert_eq!(kind("tests.generated"), Some(ResourceKind::Investigation));
+        assert_eq!(kind("bucket.painted"), None);
     }
 
     #[test]

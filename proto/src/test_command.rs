@@ -13,8 +13,12 @@ impl TestCommand {
         let is_inside = |path: &&String| {
             !path.contains('\0') && path.split('/').all(|part| !matches!(part, "" | "." | ".."))
         };
-        if self.command.trim().is_empty() {
+        if self.command.trim().is_empty() && !self.project_test {
             Err("has no command".to_owned())
+        } else if self.project_test && !self.command.is_empty() {
+            Err("has a command, and also asks for the project's".to_owned())
+        } else if self.skip_build && !self.build.is_empty() {
+            Err("has a build, and also asks for none".to_owned())
         } else if self.command.contains('\0') || self.build.contains('\0') {
             Err("holds a NUL character".to_owned())
         } else if self.encoded_len() > Self::MAX_BYTES {

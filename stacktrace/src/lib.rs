@@ -3,6 +3,8 @@
 //! A text is first made plain (`text`), then freed of log prefixes (`prefix`). Each line is then offered to
 //! the readers in `formats`. Every look ahead is bounded, so the time is linear in the text's size.
 
+mod compare;
+mod fault;
 mod format;
 mod formats;
 mod limits;
@@ -13,10 +15,12 @@ mod text;
 mod threads;
 mod trace;
 
+pub use compare::{Call, Comparison, Failure, Match, compare, message_pattern};
+pub use fault::{FaultKind, HANG};
 pub use format::Format;
 pub use formats::native::function_name;
 pub use names::short_name;
-pub use paths::{PathIndex, Resolution, file_name};
+pub use paths::{PathIndex, Resolution, file_name, is_system_header};
 pub use text::decode;
 pub use threads::{Thread, ThreadState, WaitChain};
 pub use trace::{Cause, Evidence, Frame, Module, RelatedStack, ReportKind, Role, Trace, Unwound};

@@ -1,7 +1,7 @@
 //! Finds in a frame's name the word that the source code has.
 
 /// What compilers append to the name of a function's copy or part.
-const SUFFIXES: [&str; 4] = ["part", "isra", "constprop", "cold"];
+const SUFFIXES: [&str; 8] = ["part", "isra", "constprop", "cold", "lto_priv", "localalias", "llvm", "__uniq"];
 
 /// A function's own name, without its class, package, type arguments or a compiler's suffix. A closure has the
 /// name of the function around it.
@@ -9,6 +9,9 @@ pub fn short_name(function: &str) -> &str {
     if let Some((_, around)) = function.split_once(">b__").and_then(|(start, _)| start.rsplit_once('<')) {
         return around;
     }
+    // The linker adds `@plt` or a symbol's version.
+    let function =
+        function.split_once('@').map_or(function, |(name, _)| if name.is_empty() { function } else { name });
     let (mut name, mut start, mut depth) = ("", 0, 0usize);
     for (at, character) in function.char_indices().chain([(function.len(), '.')]) {
         if !"(<[{)>]}.: #".contains(character) {

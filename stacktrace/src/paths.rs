@@ -130,6 +130,11 @@ pub fn file_name(path: &str) -> &str {
     path.rsplit(['/', '\\']).next().unwrap_or(path)
 }
 
+/// Whether code comes from the system's headers, which compilers inline into a program in different ways.
+pub fn is_system_header(path: &str) -> bool {
+    path.starts_with("/usr/include/") || path.starts_with("/usr/lib/") || path.contains("/include/c++/")
+}
+
 /// How far a frame's path and a repository's file agree, from their ends.
 struct Overlap {
     shared: usize,

@@ -5,11 +5,12 @@ use std::time::{Duration, SystemTime};
 use inquest_bucket_engine::stats;
 use inquest_platform::{Error, Result, Store, Txn};
 use inquest_proto::names::ProgramName;
+use inquest_proto::stages::Stage;
 use inquest_proto::time;
 use inquest_proto::v1::investigation::{State, Trigger};
 use inquest_proto::v1::{
     Attachment, Build, Investigation, InvestigationFinished, InvestigationOpened, InvestigationOptions,
-    StageOutcome, TestCommand, TimelineEntry, Trace, event::Data,
+    StageOutcome, TestCommand, TimelineEntry, Trace, VerificationProgressed, event::Data,
 };
 
 use crate::records::{self, Bucket, INVESTIGATIONS, OPENINGS, Opening, RUNNING, build_digest};
@@ -17,8 +18,8 @@ use crate::{Service, present, verdict};
 
 /// A longer timeline loses its oldest entries after the first revision's.
 const MAX_TIMELINE_ENTRIES: usize = 100;
-/// The opening, five stages and the end.
-const FIRST_REVISION_ENTRIES: usize = 7;
+/// The opening, the stages and the end.
+const FIRST_REVISION_ENTRIES: usize = Stage::ALL.len() + 2;
 
 /// What an investigation of a bucket is to look at.
 pub(crate) struct Case {
@@ -30,6 +31,7 @@ pub(crate) struct Case {
     pub(crate) budget: Duration,
     pub(crate) good: String,
     pub(crate) test: Option<TestCommand>,
+    pub(crate) random_seed: Option<u64>,
     /// Inputs to try before those that came with the bucket's reports.
     pub(crate) inputs: Vec<Attachment>,
 }
@@ -71,6 +73,7 @@ pub(crate) fn open(
             good: case.good,
             inputs,
             test: case.test,
+            random_seed: case.random_seed,
         }),
         bucket: Some(bucket),
         build: Some(case.build),
@@ -119,11 +122,14 @@ pub(crate) fn remove_older(store: &Store, txn: &mut Txn, time: u64) -> Result<()
 
 /// Folds a stage's event into its investigation. Other events change nothing.
 pub(crate) fn hear(txn: &mut Txn, data: Data) -> Result<()> {
-    let Some(heard) = data.investigation() else { return Ok(()) };
+    if let Data::VerificationProgressed(VerificationProgressed { investigation: Some(heard) }) = data {
+        return hear_progress(txn, heard);
+    }
+    let (Some(stage), Some(heard)) = (Stage::ended_by(&data), data.investigation()) else { return Ok(()) };
     let (program, id) = ProgramName::parse_child(&heard.name, INVESTIGATIONS)?;
     let key = records::row(&program, INVESTIGATIONS, &id);
     let Some(mut investigation) = txn.get::<Investigation>(&key)? else { return Ok(()) };
-    let event = data.noun_and_verb();
+    let event = stage.event();
     let is_repeat =
         investigation.timeline.iter().any(|it| it.event == event && it.revision == heard.revision);
     if is_repeat || investigation.state() == State::Cancelled {
@@ -133,34 +139,22 @@ pub(crate) fn hear(txn: &mut Txn, data: Data) -> Result<()> {
     // A label may start a new ranking while the stages of the old one are still at work. Their rankings are
     // then out of date, but what their runs proved holds.
     let is_current = heard.revision >= investigation.revision;
-    let known = &mut investigation;
-    let outcome = match &data {
-        Data::TestsGenerated(_) => {
-            adopt(&mut known.reproduction, &heard.reproduction, is_current, |it| &it.outcome)
-        }
-        Data::SpectraCollected(_) => {
-            adopt(&mut known.spectra_collection, &heard.spectra_collection, is_current, |it| &it.outcome)
-        }
-        Data::FaultLocalized(_) => {
-            adopt(&mut known.localization, &heard.localization, is_current, |it| &it.outcome)
-        }
-        Data::CommitsRanked(_) => {
-            adopt(&mut known.commit_ranking, &heard.commit_ranking, is_current, |it| &it.outcome)
-        }
-        Data::VerificationFinished(_) => {
-            // A proof outlasts a later verification that finds none, and replaces such a one.
-            let proves = |it: &Investigation| it.verification.as_ref().is_some_and(|it| it.culprit.is_some());
-            let replaces = if proves(known) == proves(heard) { is_current } else { proves(heard) };
-            adopt(&mut known.verification, &heard.verification, replaces, |it| &it.outcome)
-        }
-        _ => return Ok(()),
+    // A proof outlasts a later verification that finds none, and replaces such a one.
+    let proves = |it: &Investigation| it.verification.as_ref().is_some_and(|it| it.culprit.is_some());
+    let replaces = match stage {
+        Stage::Verification if proves(&investigation) != proves(heard) => proves(heard),
+        _ => is_current,
     };
+    if stage.has_part(heard) && (replaces || !stage.has_part(&investigation)) {
+        stage.copy_part(heard, &mut investigation);
+    }
+    investigation.verification_progress.take_if(|_| investigation.verification.is_some());
     investigation.revision = investigation.revision.max(heard.revision);
-    note(&mut investigation, event, heard.revision, outcome);
+    note(&mut investigation, event, heard.revision, stage.outcome(heard).cloned());
 
     if investigation.state() != State::Running {
         verdict::give(&mut investigation);
-    } else if matches!(data, Data::VerificationFinished(_)) {
+    } else if stage == Stage::LAST {
         verdict::give(&mut investigation);
         let outcome = StageOutcome::succeeded(summary(&investigation));
         return finish(txn, investigation, outcome).map(drop);
@@ -169,18 +163,14 @@ pub(crate) fn hear(txn: &mut Txn, data: Data) -> Result<()> {
     Ok(())
 }
 
-/// Takes a stage's part, unless a newer one is there, and gives its outcome.
-fn adopt<P: Clone>(
-    known: &mut Option<P>,
-    heard: &Option<P>,
-    is_current: bool,
-    outcome: fn(&P) -> &Option<StageOutcome>,
-) -> Option<StageOutcome> {
-    let heard = heard.as_ref()?;
-    if is_current || known.is_none() {
-        *known = Some(heard.clone());
+/// Keeps the commits that a proof has tried so far, for those who watch or cancel the investigation.
+fn hear_progress(txn: &mut Txn, heard: Investigation) -> Result<()> {
+    let (program, id) = ProgramName::parse_child(&heard.name, INVESTIGATIONS)?;
+    let key = records::row(&program, INVESTIGATIONS, &id);
+    if let Some(known) = txn.get::<Investigation>(&key)?.filter(|it| it.state() == State::Running) {
+        txn.put(key, &Investigation { verification_progress: heard.verification_progress, ..known });
     }
-    outcome(heard).clone()
+    Ok(())
 }
 
 /// Stops an investigation, keeping what its stages have found.
@@ -188,10 +178,14 @@ pub(crate) fn cancel(txn: &mut Txn, mut investigation: Investigation) -> Result<
     if investigation.state() != State::Running {
         return Ok(investigation);
     }
-    let summary = format!("Cancelled during {}.", awaited_stage(&investigation));
+    let summary = format!("Cancelled during {}.", Stage::awaited_by(&investigation).noun());
     verdict::give(&mut investigation);
     investigation.set_state(State::Cancelled);
-    investigation.verdict.get_or_insert_default().summary.clone_from(&summary);
+    if let Some(verdict) = &mut investigation.verdict {
+        let has_findings = !verdict.lines.is_empty() || !verdict.commits.is_empty();
+        verdict.summary =
+            if has_findings { format!("{summary} {}", verdict.summary) } else { summary.clone() };
+    }
     finish(txn, investigation, StageOutcome::skipped(summary))
 }
 
@@ -204,7 +198,7 @@ pub(crate) async fn finish_overdue(store: &Store) -> Result<()> {
         let mut txn = store.begin().await;
         let stored: Option<Investigation> = txn.get(&records::row(&program, INVESTIGATIONS, &id))?;
         if let Some(mut investigation) = stored.filter(|it| it.state() == State::Running) {
-            let reason = format!("The deadline passed during {}.", awaited_stage(&investigation));
+            let reason = format!("The deadline passed during {}.", Stage::awaited_by(&investigation).noun());
             verdict::give(&mut investigation);
             let summary = format!("{reason} {}", summary(&investigation));
             investigation.verdict.get_or_insert_default().summary = summary;
@@ -240,15 +234,8 @@ pub(crate) fn abridged(mut investigation: Investigation) -> Investigation {
         verdict.lines.truncate(1);
         verdict.commits.truncate(1);
     }
-    Investigation {
-        trace: None,
-        reproduction: None,
-        spectra_collection: None,
-        localization: None,
-        commit_ranking: None,
-        verification: None,
-        ..investigation
-    }
+    Stage::ALL.iter().for_each(|stage| stage.clear_part(&mut investigation));
+    Investigation { trace: None, verification_progress: None, ..investigation }
 }
 
 fn note(investigation: &mut Investigation, event: &str, revision: u32, outcome: Option<StageOutcome>) {
@@ -261,14 +248,4 @@ fn note(investigation: &mut Investigation, event: &str, revision: u32, outcome: 
 
 fn summary(investigation: &Investigation) -> &str {
     investigation.verdict.as_ref().map_or("", |verdict| &verdict.summary)
-}
-
-fn awaited_stage(investigation: &Investigation) -> &'static str {
-    let stages = [
-        (investigation.commit_ranking.is_some(), "verification"),
-        (investigation.localization.is_some(), "commit ranking"),
-        (investigation.spectra_collection.is_some(), "line ranking"),
-        (investigation.reproduction.is_some(), "spectra collection"),
-    ];
-    stages.into_iter().find(|(has_input, _)| *has_input).map_or("test generation", |(_, stage)| stage)
 }

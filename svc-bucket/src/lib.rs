@@ -30,6 +30,7 @@ use std::{ops::Deref, sync::Arc, time::Duration};
 pub use config::{Clock, Config, Retention};
 use inquest_native::SymbolCache;
 use inquest_platform::{Archive, Error, Platform, Result, Server, Store, Txn, blocking};
+use inquest_proto::events::ResourceKind;
 use inquest_proto::v1::bucket_service_server::BucketServiceServer;
 use inquest_proto::v1::event::Data;
 use inquest_proto::v1::investigation_service_server::InvestigationServiceServer;
@@ -121,7 +122,7 @@ async fn run(service: Service) -> Result<()> {
     platform
         .consume_work_in_groups(store, backlog, move |txn, group| intake::take_group(&shared, txn, group));
     let shared = service.clone();
-    platform.consume_events_except(store, "bucket", move |txn, data| match data {
+    platform.consume_events_except(store, ResourceKind::Bucket, move |txn, data| match data {
         Data::BuildRegistered(event) => builds::learn(&shared, txn, event.build.unwrap_or_default()),
         data => investigations::hear(txn, data),
     });

@@ -65,6 +65,7 @@ pub(crate) fn case_for(
         budget,
         good: String::new(),
         test: None,
+        random_seed: None,
         inputs: Vec::new(),
     }))
 }

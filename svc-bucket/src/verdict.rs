@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use inquest_proto::v1::{
-    Investigation, RankedElement, Suspect, Verdict, element_label, investigation::State,
-    verification::Finding, verification_step,
+    Investigation, Match, RankedElement, Suspect, Verdict, element_label, investigation::State,
+    verification::Finding,
 };
 
 const MAX_LINES: usize = 50;
@@ -16,7 +16,7 @@ pub(crate) fn give(investigation: &mut Investigation) {
     let culprit = verification.and_then(|it| it.culprit.as_ref());
     let ranked_lines = investigation.localization.as_ref().map_or(&[][..], |it| &it.lines);
     let lines = lines(ranked_lines, verification.map_or(&[][..], |it| &it.culprit_lines));
-    let commits = commits(investigation, culprit);
+    let commits = commits(investigation);
     let state = match culprit {
         Some(_) => State::Verified,
         None if lines.is_empty() && commits.is_empty() => State::Inconclusive,
@@ -37,30 +37,11 @@ fn lines(ranked: &[RankedElement], changed: &[RankedElement]) -> Vec<RankedEleme
     lines
 }
 
-/// The culprit leads. Where verification has narrowed the range, the commits that remain possible do.
-fn commits(investigation: &Investigation, culprit: Option<&Suspect>) -> Vec<Suspect> {
+fn commits(investigation: &Investigation) -> Vec<Suspect> {
     let mut commits = investigation.commit_ranking.as_ref().map_or(Vec::new(), |it| it.suspects.clone());
-    match (culprit, &investigation.verification) {
-        (Some(culprit), _) => {
-            commits.retain(|suspect| suspect.sha != culprit.sha);
-            commits.insert(0, Suspect { verified: true, ..culprit.clone() });
-        }
-        // Every ranked commit is then known to be innocent.
-        (None, Some(it)) if it.finding() == Finding::OlderThanGood && !is_test_in_doubt(investigation) => {
-            commits.clear()
-        }
-        (None, Some(verification)) => commits.sort_by_key(|it| !verification.remaining.contains(&it.sha)),
-        (None, None) => {}
-    }
+    investigation.latest_verification().iter().for_each(|verification| verification.apply_to(&mut commits));
     raise_into_order(commits.iter_mut().map(|commit| &mut commit.score));
     commits
-}
-
-/// A user's test that never passed may have failed for want of a library, and then clears no commit.
-fn is_test_in_doubt(investigation: &Investigation) -> bool {
-    let mut steps = investigation.verification.iter().flat_map(|it| &it.steps);
-    investigation.options.as_ref().is_some_and(|it| it.test.is_some())
-        && !steps.any(|step| step.result() == verification_step::Result::Passes)
 }
 
 /// Lifts the score of what evidence has moved up to that of what it passed, so that scores never rise.
@@ -76,17 +57,27 @@ fn summary(investigation: &Investigation, line: Option<&RankedElement>, commit: 
     let verification = investigation.verification.clone().unwrap_or_default();
     let ranking = investigation.commit_ranking.as_ref();
     let good = ranking.map(|it| if it.good_label.is_empty() { short(&it.good) } else { &it.good_label });
+    let good = Some(verification.earlier_good.as_str()).filter(|name| !name.is_empty()).or(good);
+    let unproved = |cause: &str| Some(format!("No commit is verified, since {cause}"));
     let of_commits = match (verification.finding(), commit.map(|commit| short(&commit.sha))) {
-        (Finding::Culprit, Some(sha)) => Some(format!("Commit {sha} brought the bug in")),
+        (Finding::Culprit, Some(sha)) => Some(match verification.follows_test {
+            true => format!("Commit {sha} made the test fail"),
+            false => format!("Commit {sha} brought the bug in"),
+        }),
         (Finding::OlderThanGood, _) => {
             let doubt =
-                if is_test_in_doubt(investigation) { ", or the test cannot work in the sandbox" } else { "" };
+                if verification.is_test_in_doubt() { ", or the test cannot work in the sandbox" } else { "" };
             Some(format!("The bug is older than {}{doubt}", good.unwrap_or("the range")))
         }
         (Finding::NotRepeated, _) => Some("The crash does not repeat, so no commit is verified".to_owned()),
-        (Finding::Ambiguous, _) => {
-            Some(format!("Several commits remain: {}", verification.outcome.unwrap_or_default().summary))
+        (Finding::PassesAtBad, _) => unproved("the test passes at the bad revision"),
+        (Finding::Flaky, _) => unproved("the failure is too flaky"),
+        (Finding::Unbuildable, _) => unproved("the bad revision cannot be built"),
+        (Finding::FailsDifferently, _) if verification.r#match() == Match::Similar => {
+            unproved("only a similar failure was seen, and not the reported one")
         }
+        (Finding::FailsDifferently, _) => unproved("the bad revision fails in another way than reported"),
+        (Finding::Ambiguous, _) => unproved("the proof leaves several commits possible"),
         (_, Some(_)) if ranking.is_some_and(|it| it.guess) => {
             Some("The order of the commits is a guess".to_owned())
         }

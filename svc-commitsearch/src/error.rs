@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 
 use inquest_commitsearch_engine::Error as EngineError;
+use inquest_manifest::Error as ManifestError;
 use inquest_platform::{failed_precondition, invalid_field};
 use tonic::Status;
-
-use crate::ManifestError;
 
 /// Why a repository, a build or a search cannot be used.
 #[derive(Debug, thiserror::Error)]

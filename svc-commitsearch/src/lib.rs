@@ -2,7 +2,7 @@
 //! This crate is internal to Inquest.
 //!
 //! It hears `fault.localized` and `bucket.created`, and says `build.registered`, `build.deployed`,
-//! `commits.ranked`, `verification.finished` and `alert.ranked`. It only reads repositories. The symex service
+//! `commits.ranked`, `verification.progressed`, `verification.finished` and `alert.ranked`. It only reads repositories. The symex service
 //! builds and runs old commits.
 
 mod alerts;
@@ -10,6 +10,7 @@ mod api;
 mod catalog;
 mod error;
 mod hosts;
+mod http;
 mod knowledge;
 mod lineage;
 mod manifest;
@@ -28,12 +29,14 @@ pub use catalog::FORMAT_VERSION;
 pub use error::Error;
 pub use hosts::Host;
 pub use inquest_commitsearch_engine::{CommitId, MAX_SNAPSHOT_BYTES, Repository, Snapshot};
+pub use inquest_manifest::MAX_BYTES as MAX_MANIFEST_BYTES;
 use inquest_platform::{Platform, Server, Store};
 use inquest_proto::internal::v1::alert_intake_service_server::AlertIntakeServiceServer;
+use inquest_proto::internal::v1::snapshot_service_server::SnapshotServiceServer;
 use inquest_proto::v1::commit_search_service_server::CommitSearchServiceServer;
-pub use manifest::{MAX_MANIFEST_BYTES, ManifestError, manifest_at, parse_manifest};
+pub use manifest::manifest_at;
 pub use present::{DEFAULT_SUSPECTS, commit_ranking};
-pub use proof::{Proof, Trial};
+pub use proof::{Case, Halt, JobRunner, Reproducer, prove};
 
 use crate::alerts::Courier;
 use crate::repositories::Repositories;
@@ -75,6 +78,7 @@ pub fn start(server: &mut Server, config: Config) -> inquest_platform::Result<()
     alerts::start(&service);
     routing::declare(server);
     server.add_service(AlertIntakeServiceServer::new(service.clone()));
+    server.add_service(SnapshotServiceServer::new(service.clone()));
     server.add_service(CommitSearchServiceServer::new(service));
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Which replica answers a call, and how several answer about all programs.
 
 use inquest_platform::{Routing, Server, listing, newest_first};
-use inquest_proto::internal::v1::alert_intake_service_server;
+use inquest_proto::internal::v1::{alert_intake_service_server, snapshot_service_server};
 use inquest_proto::names::ProjectName;
 use inquest_proto::v1::{
     Alert, Build, CreateProgramRequest, ListAlertsRequest, ListAlertsResponse, ListBuildsRequest,
@@ -23,5 +23,6 @@ pub(crate) fn declare(server: &mut Server) {
         .listed::<ListBuilds>()
         .listed::<ListAlerts>();
     server.route(commit_search_service_server::SERVICE_NAME, routing);
+    server.route(snapshot_service_server::SERVICE_NAME, Routing::default());
     server.route(alert_intake_service_server::SERVICE_NAME, Routing::default());
 }

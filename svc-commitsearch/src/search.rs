@@ -1,6 +1,8 @@
 //! One search of a program's repositories, for a caller, an alert or an investigation.
 
-use inquest_commitsearch_engine::{PathFilter, Query, Range, Ranking, Repository, SuspiciousLine, rank};
+use inquest_commitsearch_engine::{
+    Misfit, PathFilter, Query, Range, Ranking, Report, Repository, SuspiciousLine, rank,
+};
 use inquest_proto::names::{ProgramName, Programs};
 use inquest_proto::v1::{Build, BuildSource, CommitRanking};
 use inquest_proto::{Timestamp, time};
@@ -33,11 +35,23 @@ pub(crate) struct Found {
     pub(crate) ranking: Ranking,
     /// That of the bad build. Empty for a revision.
     pub(crate) version: String,
+    /// How the trace's lines contradict the bad revision, if they do.
+    misfit: Option<Misfit>,
 }
 
 impl Found {
     pub(crate) fn present(&self, count: usize) -> CommitRanking {
-        across_repositories(&self.range, &self.others, &self.ranking, count)
+        let mut ranking = across_repositories(&self.range, &self.others, &self.ranking, count);
+        if let (Some(misfit), Some(outcome)) = (&self.misfit, &mut ranking.outcome) {
+            let bad = if matches!(&*self.version, "" | "HEAD") {
+                self.range.bad.short()
+            } else {
+                format!("version {}", self.version)
+            };
+            outcome.summary += &format!("; the trace's lines do not fit {bad}");
+            outcome.detail = format!("{}\n{}", misfit.describe(&bad), outcome.detail).trim_end().to_owned();
+        }
+        ranking
     }
 }
 
@@ -95,7 +109,11 @@ impl Search {
             let ranking = rank(&sources, &query)?;
             let others = others.into_iter().map(|(name, _, range)| (name, range)).collect();
             let version = build.map(|build| build.version.clone()).unwrap_or_default();
-            Ok(Found { address: own, range, others, ranking, version })
+            let parsed =
+                self.trace.is_none().then(|| inquest_stacktrace::parse(&self.symptom).ok()).flatten();
+            let report = Report { text: &self.symptom, trace: self.trace.as_ref().or(parsed.as_ref()) };
+            let misfit = repository.misfit(report, bad)?;
+            Ok(Found { address: own, range, others, ranking, version, misfit })
         };
         service.repositories.read(&address, work).await
     }

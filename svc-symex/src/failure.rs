@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use inquest_proto::v1::{JobFailure, job_failure::Cause};
-use inquest_sandbox::Exit;
+use inquest_runtimes::Error as Build;
 use inquest_symex_engine as engine;
 
 #[derive(Debug, thiserror::Error)]
@@ -19,12 +19,8 @@ pub enum Failure {
     NoCompiler(String),
     #[error(transparent)]
     Sandbox(#[from] inquest_sandbox::Error),
-    #[error("the source snapshot cannot be unpacked: {0}")]
-    Snapshot(io::Error),
-    #[error("the build {exit}{}", lacking(missing_submodules))]
-    Build { exit: Exit, log: String, missing_submodules: Vec<String> },
-    #[error("the build ended well, but its binary {binary:?} {problem}")]
-    NoBinary { binary: String, problem: String, log: String },
+    #[error(transparent)]
+    Build(#[from] inquest_runtimes::Error),
     /// A blob that is gone or malformed, or work that cannot be done as it was asked for.
     #[error("{0}")]
     Input(String),
@@ -36,22 +32,11 @@ pub enum Failure {
     Internal(String),
 }
 
-fn lacking(submodules: &[String]) -> String {
-    if submodules.is_empty() {
-        return String::new();
-    }
-    format!(
-        ". The clone lacks the submodule {}; get it with `git submodule update --init --recursive`, \
-         or with `git fetch` inside it",
-        submodules.join(" and ")
-    )
-}
-
 impl Failure {
     /// The end of the build's output, or nothing.
     pub fn log(&self) -> &str {
         match self {
-            Self::Build { log, .. } | Self::NoBinary { log, .. } => log,
+            Self::Build(error) => error.log(),
             _ => "",
         }
     }
@@ -64,11 +49,15 @@ impl Failure {
 impl From<Failure> for JobFailure {
     fn from(failure: Failure) -> Self {
         let cause = match &failure {
-            Failure::Build { .. } | Failure::NoBinary { .. } => Cause::Build,
+            Failure::Build(Build::Build { .. } | Build::Unusable { .. } | Build::Download { .. }) => {
+                Cause::Build
+            }
+            Failure::Build(Build::Sandbox(_) | Build::Io { .. }) => Cause::Environment,
+            Failure::Build(Build::Snapshot(_) | Build::Request(_)) => Cause::Input,
             Failure::NoWrapper | Failure::NoCompiler(_) | Failure::Sandbox(_) | Failure::Io { .. } => {
                 Cause::Environment
             }
-            Failure::Snapshot(_) | Failure::Input(_) | Failure::Engine(_) => Cause::Input,
+            Failure::Input(_) | Failure::Engine(_) => Cause::Input,
             Failure::Internal(_) => Cause::Internal,
         };
         Self { cause: cause.into(), message: failure.to_string(), log: failure.log().to_owned() }

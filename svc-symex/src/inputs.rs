@@ -4,15 +4,12 @@ use std::path::Path;
 
 use inquest_proto::v1::attachment::Kind;
 use inquest_proto::v1::{Manifest, Test, TestInput, TestResult, TestSuite, test_result};
-use inquest_stacktrace::Trace;
+use inquest_stacktrace::{HANG, Trace};
 use inquest_symex_engine::folder::{self, Folder};
-use inquest_symex_engine::{self as engine, Crash, Finding, HANG, Input, Outcome};
+use inquest_symex_engine::{self as engine, Crash, Finding, Input, Outcome};
 use prost::Message;
 
 use crate::{in_repository, validate};
-
-/// The name of a test's one file.
-pub(crate) const FILE_NAME: &str = "A";
 
 /// Writes a test as the folder that `inquest replay` reads.
 pub fn write_test(test_dir: &Path, test: &Test, manifest: &Manifest) -> Result<(), engine::Error> {
@@ -57,7 +54,7 @@ pub fn inputs_in(kind: Kind, content: Vec<u8>) -> Result<Vec<Input>, String> {
 
 /// With no arguments added.
 pub(crate) fn input_of(input: &TestInput) -> Input {
-    Input { args: input.args.clone(), stdin: input.stdin.clone(), file: input.files.get(FILE_NAME).cloned() }
+    Input::new(input.args.clone(), input.stdin.clone(), input.files.clone())
 }
 
 pub(crate) struct FixedArgs(pub(crate) Vec<Vec<u8>>);
@@ -93,7 +90,7 @@ impl FixedArgs {
         TestInput {
             args: input.args.iter().skip(self.0.len()).cloned().collect(),
             stdin: input.stdin.clone(),
-            files: input.file.iter().map(|contents| (FILE_NAME.to_owned(), contents.clone())).collect(),
+            files: input.files().map(|(path, content)| (path.to_owned(), content.to_vec())).collect(),
         }
     }
 }
@@ -107,7 +104,11 @@ pub(crate) fn result_of(outcome: &Outcome) -> TestResult {
             result.exit_code = *code;
         }
         Outcome::TimedOut => result.set_outcome(test_result::Outcome::TimedOut),
-        Outcome::Crashed(trace) => {
+        Outcome::OverLimit(_) | Outcome::Killed(_) => {
+            result.set_outcome(test_result::Outcome::Stopped);
+            result.reason = format!("the program {outcome}");
+        }
+        Outcome::Failed(trace) => {
             let is_hang = trace.kind == HANG;
             result.set_outcome(if is_hang {
                 test_result::Outcome::TimedOut

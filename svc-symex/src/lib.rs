@@ -8,6 +8,7 @@
 mod api;
 mod build;
 mod dispatch;
+mod execute;
 mod failure;
 mod feedback;
 mod inputs;
@@ -24,10 +25,13 @@ use std::path::PathBuf;
 use inquest_platform::{Result, Routing, Server};
 use inquest_proto::v1::symex_service_server::{SERVICE_NAME, SymexServiceServer};
 
-pub use build::{Builder, Executable, check, find_compiler, in_repository};
+pub use build::{Builder, Executable, find_compiler};
+pub use execute::PlainExecutor;
 pub use failure::Failure;
 pub use feedback::report_of;
 pub use inputs::{as_suite, inputs_in, with_repository_paths, write_suite, write_test};
+pub use inquest_runtimes::{Artifact, Host, LIMITS, in_repository, log_of};
+pub use work::check;
 
 pub const NAME: &str = "symex";
 pub const FORMAT_VERSION: u32 = 1;
@@ -41,15 +45,15 @@ pub struct Config {
     pub threads: usize,
     /// The path of `inquest-cc`. By default it is looked for beside this program, and then on `PATH`.
     pub wrapper: Option<PathBuf>,
-    /// Folders that builds and runs may read besides the system's.
-    pub read_only: Vec<PathBuf>,
+    /// Where builds and runs find toolchains and dependencies.
+    pub host: Host,
     /// An existing folder for the executables of recent builds. By default it is in the data folder.
     pub cache: Option<PathBuf>,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { workers: 1, threads: 1, wrapper: None, read_only: Vec::new(), cache: None }
+        Self { workers: 1, threads: 1, wrapper: None, host: Host::default(), cache: None }
     }
 }
 
@@ -66,7 +70,7 @@ pub fn start(server: &mut Server, config: Config) -> Result<()> {
     let Some(store) = server.host(NAME, FORMAT_VERSION)? else { return Ok(()) };
     let jobs = jobs::Jobs::new(store, platform.blobs().clone());
     let cache = config.cache.clone().map_or_else(|| platform.cache_folder(NAME), Ok)?;
-    let builder = Builder::new(cache, config.wrapper.clone()).reading(config.read_only.clone());
+    let builder = Builder::new(cache, config.wrapper.clone()).on(config.host.clone());
     server.add_service(pool::Pool::new(platform.clone(), builder, &config).into_server());
     dispatch::start(&platform, &jobs, &config);
     feedback::start(&platform, &jobs);

@@ -54,10 +54,11 @@ impl WorkerService for Pool {
             .try_acquire_owned()
             .map_err(|_| Status::resource_exhausted("no worker is free"))?;
         let ((news, mut told), stop) = (mpsc::channel(UNSENT_NEWS), self.platform.stopping().child_token());
+        let program = ProgramName::of(&job.name)?;
         let attempt = Attempt {
-            program: ProgramName::of(&job.name)?,
+            builder: self.builder.clone().for_project(program.project().to_string()),
+            program,
             blobs: self.platform.blobs().clone(),
-            builder: self.builder.clone(),
             threads: self.threads,
             stop: stop.clone(),
             wind_up: Arc::default(),

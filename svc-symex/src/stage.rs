@@ -1,10 +1,11 @@
 //! The test generation stage: it hears `investigation.opened` and answers with `tests.generated`.
 
 use futures_util::TryStreamExt;
-use inquest_platform::{Platform, Result, Task, TaskQueue, Txn};
+use inquest_platform::{Connection, Platform, Result, Task, TaskQueue, Txn};
+use inquest_proto::events::ResourceKind;
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{
-    GenerateWork, Investigation, Job, Reproduction, Sanitizer, StageOutcome, Target, TestsGenerated,
+    GenerateWork, Investigation, Job, Match, Reproduction, Sanitizer, StageOutcome, Target, TestsGenerated,
     event::Data, job, target::Program,
 };
 use inquest_stacktrace::Format;
@@ -25,9 +26,12 @@ const WORKERS: usize = 64;
 
 pub(crate) fn start(platform: &Platform, jobs: &Jobs) {
     let shared = jobs.clone();
-    platform.consume_events_except(&jobs.store, "bucket", move |txn, data| hear(&shared, txn, data));
-    let shared = jobs.clone();
-    platform.run_tasks(&jobs.store, &QUEUE, WORKERS, move |task| generate(shared.clone(), task));
+    platform
+        .consume_events_except(&jobs.store, ResourceKind::Bucket, move |txn, data| hear(&shared, txn, data));
+    let (shared, connection) = (jobs.clone(), platform.connection());
+    platform.run_tasks(&jobs.store, &QUEUE, WORKERS, move |task| {
+        generate(shared.clone(), connection.clone(), task)
+    });
 }
 
 fn hear(jobs: &Jobs, txn: &mut Txn, data: Data) -> Result<()> {
@@ -63,8 +67,6 @@ fn plan(investigation: &Investigation) -> Result<Job, String> {
     let format = format
         .ok_or_else(|| format!("tests are generated for C and C++, and this is a {} trace", trace.format))?;
     let build = investigation.build.as_ref().ok_or("no build is registered, so no tests were generated")?;
-    let manifest = build.manifest.as_ref().filter(|manifest| !manifest.build.trim().is_empty());
-    let manifest = manifest.ok_or("no inquest.toml with a build command, so no tests were generated")?;
     let snapshot =
         build.snapshot.clone().ok_or("the source is too large for a snapshot, so no tests were generated")?;
     // Most of what Valgrind reports does not stop a plain build either.
@@ -74,13 +76,15 @@ fn plan(investigation: &Investigation) -> Result<Job, String> {
     Ok(Job {
         target: Some(Target {
             program: Some(Program::Snapshot(snapshot)),
-            manifest: Some(manifest.clone()),
+            manifest: Some(build.manifest.clone().unwrap_or_default()),
             sanitizer: sanitizer.into(),
+            report: Some(trace.clone().abridged()),
         }),
         work: Some(job::Work::Generate(GenerateWork {
             budget: options.budget,
             reproduce: Some(trace.clone()),
             attachments: options.inputs,
+            random_seed: options.random_seed,
             version: build.version.clone(),
             ..GenerateWork::default()
         })),
@@ -88,11 +92,32 @@ fn plan(investigation: &Investigation) -> Result<Job, String> {
     })
 }
 
-async fn generate(jobs: Jobs, task: Task<Investigation>) -> Result<(), Status> {
+/// Has the build's source snapshot made again if it has expired, and keeps it for the time of the job.
+async fn keep_snapshot(
+    jobs: &Jobs,
+    connection: Connection,
+    id: &JobId,
+    investigation: &mut Investigation,
+) -> Result<(), Status> {
+    let Some(build) = &mut investigation.build else { return Ok(()) };
+    let Some(blob) = &build.snapshot else { return Ok(()) };
+    let deadline = investigation.deadline_time.and_then(inquest_proto::time::system_time);
+    let lifetime =
+        deadline.and_then(|time| time.duration_since(std::time::SystemTime::now()).ok()).unwrap_or_default();
+    if let Err(inquest_platform::Error::BlobMissing(_)) =
+        jobs.blobs.extend(id.program.project(), blob, lifetime).await
+    {
+        build.snapshot = Some(inquest_proto::internal::restore_snapshot(connection, build).await?);
+    }
+    Ok(())
+}
+
+async fn generate(jobs: Jobs, connection: Connection, mut task: Task<Investigation>) -> Result<(), Status> {
     let id = job_id(&task.input)?;
-    let created = match plan(&task.input) {
+    let kept = keep_snapshot(&jobs, connection, &id, &mut task.input).await;
+    let created = match kept.and_then(|()| plan(&task.input).map_err(Status::invalid_argument)) {
         Ok(job) => jobs.create(&id, job).await,
-        Err(reason) => Err(Status::invalid_argument(reason)),
+        Err(status) => Err(status),
     };
     let reproduction = match created {
         Ok(()) => {
@@ -121,6 +146,7 @@ fn conclude(job: Job) -> Reproduction {
             let outcome = match (&tests.reproducer, tests.passing_count) {
                 (None, _) => StageOutcome::failed(&tests.summary),
                 (Some(_), 0) => StageOutcome::partial(&tests.summary),
+                (Some(_), _) if tests.r#match() != Match::Same => StageOutcome::partial(&tests.summary),
                 (Some(_), _) => StageOutcome::succeeded(&tests.summary),
             };
             (outcome, Some(tests))

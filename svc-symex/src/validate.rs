@@ -6,37 +6,32 @@ use std::time::Duration;
 use inquest_platform::invalid_field;
 use inquest_proto::names::checked_id;
 use inquest_proto::time;
-use inquest_proto::v1::{
-    Attachment, GenerateWork, InputShape, Job, Manifest, Sanitizer, Target, TestInput, Trace,
-};
+use inquest_proto::v1::{Attachment, GenerateWork, Job, Sanitizer, Target, TestInput, Trace};
 use inquest_proto::v1::{job::Work, target::Program};
 use inquest_symex_engine::Options;
-use inquest_symex_runner::{MAX_ARGS, MAX_INPUT_BYTES};
-use prost::Message;
 use tonic::Status;
 
-use crate::inputs::FILE_NAME;
+use crate::inputs::input_of;
 
 pub(crate) const MAX_TESTS: usize = 20_000;
 const DEFAULT_BUDGET: Duration = Duration::from_secs(60);
 const MAX_BUDGET: Duration = Duration::from_secs(24 * 3600);
 const MAX_RUN_TIMEOUT: Duration = Duration::from_secs(60);
-const MAX_GENERATED_BYTES: u64 = 128 << 10;
-const MAX_MANIFEST_BYTES: usize = 64 << 10;
 /// With its result, a job must fit the 4 MiB that gRPC clients accept.
 const MAX_WORK_BYTES: usize = 1 << 20;
 
 pub(crate) fn job(job: &Job) -> Result<(), Status> {
     let target = job.target.as_ref().ok_or_else(|| invalid_field("job.target", "is required"))?;
-    if !matches!(job.work, Some(Work::Check(_))) {
-        self::target(target)?;
-    }
+    self::target(target)?;
     let work = job.work.as_ref().ok_or_else(|| invalid_field("job", "needs `generate`, `run` or `check`"))?;
     if work.encoded_len() > MAX_WORK_BYTES {
         return Err(invalid_field(
             "job",
             "its work is larger than 1 MiB; upload large or many inputs as a blob",
         ));
+    }
+    if job.round_count > Job::MAX_ROUNDS {
+        return Err(invalid_field("job.round_count", format!("must be at most {}", Job::MAX_ROUNDS)));
     }
     let inputs = |field: &str, inputs: &[TestInput]| {
         self::inputs(inputs.iter(), fixed_arg_count(target)).map_err(|problem| invalid_field(field, problem))
@@ -99,22 +94,12 @@ pub(crate) fn inputs<'a>(
     fixed_args: usize,
 ) -> Result<(), String> {
     for (index, input) in inputs.enumerate() {
-        let arg_bytes = input.args.iter().map(Vec::len).sum();
-        let mut parts = input.files.values().map(Vec::len).chain([input.stdin.len(), arg_bytes]);
-        let problem = if index == MAX_TESTS {
+        if index == MAX_TESTS {
             return Err(format!("there are more than {MAX_TESTS} tests"));
-        } else if input.args.len() + fixed_args > MAX_ARGS {
-            format!("has more than {MAX_ARGS} arguments")
-        } else if input.args.iter().any(|arg| arg.contains(&0)) {
-            "has a NUL byte in an argument".to_owned()
-        } else if input.files.keys().any(|name| name != FILE_NAME) {
-            format!("has a file that is not named {FILE_NAME}, the only name that is supported")
-        } else if parts.any(|bytes| bytes > MAX_INPUT_BYTES) {
-            "has a part of more than 1 MiB".to_owned()
-        } else {
-            continue;
-        };
-        return Err(format!("test {} {problem}", index + 1));
+        }
+        let mut input = input_of(input);
+        input.args.resize(input.args.len() + fixed_args, Vec::new());
+        input.check().map_err(|problem| format!("test {} {problem}", index + 1))?;
     }
     Ok(())
 }
@@ -123,45 +108,17 @@ fn target(target: &Target) -> Result<(), Status> {
     if Sanitizer::try_from(target.sanitizer).is_err() {
         return Err(invalid_field("job.target.sanitizer", "is not one that this release knows"));
     }
-    let default = Manifest::default();
-    let manifest = target.manifest.as_ref().unwrap_or(&default);
-    if manifest.encoded_len() > MAX_MANIFEST_BYTES {
-        return Err(invalid_field("job.target.manifest", "is larger than 64 KiB"));
+    if let Some(Err(error)) = target.manifest.as_ref().map(inquest_manifest::check) {
+        return Err(match error {
+            inquest_manifest::Error::Value { key, problem } => {
+                invalid_field(&format!("job.target.manifest.{key}"), problem)
+            }
+            other => invalid_field("job.target.manifest", other.to_string()),
+        });
     }
-    if let Some(problem) = manifest.input.as_ref().and_then(shape_problem) {
-        return Err(invalid_field("job.target.manifest.input", problem));
-    }
-    let binary = Path::new(&manifest.binary);
-    match &target.program {
+    match target.program {
         None => Err(invalid_field("job.target", "needs a `snapshot` or a `binary`")),
-        Some(Program::Binary(_)) => Ok(()),
-        Some(Program::Snapshot(_)) if manifest.build.trim().is_empty() || manifest.build.contains('\0') => {
-            Err(invalid_field(
-                "job.target.manifest.build",
-                "must be the shell command that builds the snapshot",
-            ))
-        }
-        Some(Program::Snapshot(_)) if binary.file_name().is_none() || !stays_inside(binary) => {
-            Err(invalid_field("job.target.manifest.binary", "must be a path inside the source"))
-        }
-        Some(Program::Snapshot(_)) => Ok(()),
-    }
-}
-
-fn shape_problem(shape: &InputShape) -> Option<String> {
-    let streams = u64::from(shape.stdin_bytes) + u64::from(shape.file_bytes);
-    if shape.args as usize + shape.fixed_args.len() > MAX_ARGS {
-        Some(format!("allows more than {MAX_ARGS} arguments"))
-    } else if u64::from(shape.args) * u64::from(shape.arg_bytes) + streams > MAX_GENERATED_BYTES {
-        Some("allows more than 128 KiB in all".to_owned())
-    } else if !shape.seeds.iter().all(|seed| stays_inside(Path::new(seed))) {
-        Some("has a seed that is no path inside the source".to_owned())
-    } else {
-        shape
-            .fixed_args
-            .iter()
-            .any(|arg| arg.contains('\0'))
-            .then(|| "has a NUL byte in a fixed argument".to_owned())
+        Some(_) => Ok(()),
     }
 }
 

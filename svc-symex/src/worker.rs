@@ -11,7 +11,7 @@ use inquest_proto::names::ProgramName;
 use inquest_proto::v1::job::{self, Work};
 use inquest_proto::v1::{
     Blob, GenerateResult, GenerateWork, Job, JobProgress, RunResult, RunWork, Target, Test, TestCommand,
-    TestSuite, target::Program,
+    TestSuite, Trace, target::Program,
 };
 use inquest_sandbox::Backend;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
@@ -101,26 +101,32 @@ impl Attempt {
         let Some((target, work)) = job.target.clone().zip(job.work.clone()) else {
             return Err(Failure::Internal("the stored job has no target or no work".into()).into());
         };
+        let report = match &work {
+            Work::Generate(work) => work.reproduce.clone(),
+            Work::Run(work) => work.expected.clone(),
+            Work::Check(_) => None,
+        };
+        let built = async { self.build(&target, target.report.clone().or(report)).await.map(Arc::new) };
         match work {
-            Work::Generate(work) => self.generate(Arc::new(self.build(&target).await?), &job, work).await,
-            Work::Run(work) => self.run(Arc::new(self.build(&target).await?), target, work).await,
-            Work::Check(test) => self.check(&target, test).await,
+            Work::Generate(work) => self.generate(built.await?, &job, work).await,
+            Work::Run(work) => self.run(built.await?, target.clone(), work, job.round_count).await,
+            Work::Check(test) => self.check(target.clone(), test, job.round_count).await,
         }
     }
 
-    async fn check(&self, target: &Target, test: TestCommand) -> Result<job::Result, Stop> {
+    async fn check(&self, target: Target, test: TestCommand, rounds: u32) -> Result<job::Result, Stop> {
         let Some(Program::Snapshot(blob)) = &target.program else {
             return Err(Failure::Internal("the stored job has no snapshot".into()).into());
         };
         let snapshot = self.blobs.get(self.program.project(), blob).await?;
         self.tell(Some(News::Running(true))).await;
         let builder = self.builder.clone();
-        let checked =
-            self.until_stopped(move |cancel| crate::check(&snapshot, &test, builder.readable(), cancel));
+        let checked = self
+            .until_stopped(move |cancel| crate::check(&builder, &snapshot, &target, &test, rounds, cancel));
         Ok(job::Result::Checked(checked.await?))
     }
 
-    async fn build(&self, target: &Target) -> Result<Executable, Stop> {
+    async fn build(&self, target: &Target, report: Option<Trace>) -> Result<Executable, Stop> {
         let Some(program @ (Program::Snapshot(blob) | Program::Binary(blob))) = &target.program else {
             return Err(Failure::Internal("the stored job has no program".into()).into());
         };
@@ -131,7 +137,7 @@ impl Attempt {
         self.until_stopped(move |cancel| {
             Backend::detect()?;
             if is_source {
-                builder.build(&content, &manifest, sanitizer, cancel)
+                builder.build(&content, &manifest, sanitizer, report.as_ref(), cancel)
             } else {
                 builder.adopt(&content, &manifest)
             }
@@ -213,6 +219,7 @@ impl Attempt {
         executable: Arc<Executable>,
         target: Target,
         mut work: RunWork,
+        rounds: u32,
     ) -> Result<job::Result, Stop> {
         let (blobs, project) = (&self.blobs, self.program.project());
         self.tell(Some(News::Running(true))).await;
@@ -230,7 +237,9 @@ impl Attempt {
         let (results, spectra) = self
             .until_stopped(move |cancel| {
                 let manifest = target.manifest.unwrap_or_default();
-                work::run(&executable, &manifest, &work, &tests, cancel, &|now| *lock(&progress) = Some(now))
+                work::run(&executable, &manifest, &work, &tests, rounds, cancel, &|now| {
+                    *lock(&progress) = Some(now)
+                })
             })
             .await?;
         let spectra = match spectra {

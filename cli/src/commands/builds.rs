@@ -205,15 +205,12 @@ async fn list(client: &Client, program: Option<&str>, limit: Option<usize>, out:
 }
 
 fn describe(build: &Build) -> String {
-    let tests = match &build.manifest {
-        None => "none are generated: the commit has no inquest.toml".to_owned(),
-        Some(manifest) if manifest.build.is_empty() => {
-            "none are generated: the manifest has no build command".to_owned()
-        }
-        Some(_) if build.snapshot.is_none() => {
-            "none are generated: the commit's files are too large".to_owned()
-        }
-        Some(manifest) => format!("generated for {}, built with: {}", manifest.binary, manifest.build),
+    let manifest = build.manifest.clone().unwrap_or_default();
+    let binary = if manifest.binary.is_empty() { "the reported C or C++ program" } else { &manifest.binary };
+    let tests = match &build.snapshot {
+        None => "none are generated: the commit's files are too large".to_owned(),
+        Some(_) if manifest.build.is_empty() => format!("generated for {binary}, with a discovered build"),
+        Some(_) => format!("generated for {binary}, built with: {}", manifest.build),
     };
     let sources =
         build.sources.iter().map(|it| format!("{} at {}", it.repository, suspects::short(&it.commit)));
@@ -231,8 +228,9 @@ fn describe(build: &Build) -> String {
         ("tests", tests),
         ("registered", output::time(build.create_time)),
     ];
-    let known = facts.iter().filter(|(_, value)| !value.is_empty());
-    known.map(|(label, value)| format!("{label:<10}  {}", plain(value))).collect::<Vec<_>>().join("\n")
+    let problems = build.snapshot_problems.iter().map(|problem| ("warning", problem.clone()));
+    let known = facts.into_iter().chain(problems).filter(|(_, value)| !value.is_empty());
+    known.map(|(label, value)| format!("{label:<10}  {}", plain(&value))).collect::<Vec<_>>().join("\n")
 }
 
 fn program_of(build: &Build) -> String {

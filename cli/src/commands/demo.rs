@@ -66,6 +66,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     }
 
     let case = Case {
+        random_seed: None,
         coverage: None,
         report: Content::Text(fs::read(&subject.report)?),
         repository: subject.repository,
@@ -87,6 +88,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
 async fn serve(case: &Case, folder: &Path, http: Option<SocketAddr>, out: Output) -> Result<()> {
     let (usual, mut settings) = (ServerConfig::embedded(folder.join("data")), chain::settings(case));
     settings.commit_search.repository_roots = vec![case.repository.clone()];
+    settings.symex.clone = None;
     let config = ServerConfig { http: http.unwrap_or(usual.http), ..usual };
     let (running, credentials) = up::start(config, settings, Access::new_secret(), None).await?;
     let connection = running.platform.connection_as(&credentials.token)?;

@@ -1,13 +1,24 @@
 //! `inquest doctor`.
 
-use std::{fmt::Display, path::PathBuf, process::Command};
+use std::{
+    fmt::Display,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::atomic::AtomicBool,
+};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use console::style;
+use inquest_commitsearch::{MAX_SNAPSHOT_BYTES, Repository, manifest_at};
 use inquest_proto::{
     names::id_of,
-    v1::{ListProjectsRequest, project_service_client::ProjectServiceClient, replica::State},
+    v1::{
+        ListProjectsRequest, Manifest, TestCommand, project_service_client::ProjectServiceClient,
+        replica::State,
+    },
 };
+use inquest_runtimes::Workspace;
+use inquest_sandbox::Backend;
 use serde::Serialize;
 
 use crate::{
@@ -15,6 +26,7 @@ use crate::{
     credentials,
     output::{Output, explain, plain},
     process::NatsArgs,
+    read_only::{Environment, ReadOnly},
 };
 
 const MIN_FREE_MIB: u64 = 1024;
@@ -28,6 +40,11 @@ pub(crate) struct Args {
     /// The data folder of a server on this machine [default: ~/.local/share/inquest]
     #[arg(long, env = "INQUEST_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
+    /// The repository whose project is checked
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    repo: PathBuf,
+    #[command(flatten)]
+    environment: Environment,
     #[command(flatten)]
     nats: NatsArgs,
     #[command(flatten)]
@@ -38,6 +55,8 @@ pub(crate) struct Args {
 enum Part {
     /// git, clang, Z3 and the sandbox
     Tools,
+    /// The repository's build system and toolchain, and whether its HEAD builds in the sandbox
+    Project,
     /// The data folder
     Data,
     Nats,
@@ -65,12 +84,11 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             check("git", "repositories by URL, and the demo", git()),
             check("clang", "generating tests", clang.map_err(Into::into)),
             check("z3", "the hardest branches", solver),
-            check(
-                "sandbox",
-                "building and running programs",
-                inquest_sandbox::Backend::detect().map_err(Into::into),
-            ),
+            check("sandbox", "building and running programs", sandbox()),
         ]);
+    }
+    if wants(Part::Project, false) {
+        checks.extend(project(&args.repo, &args.environment.into())?);
     }
     if wants(Part::Data, true) {
         checks.push(check("data", "a server", data(args.data)));
@@ -117,6 +135,55 @@ fn git() -> Result<String> {
     let output =
         Command::new("git").arg("--version").output().ok().context("it is not on PATH; install git")?;
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+fn sandbox() -> Result<String> {
+    let backend = Backend::detect()?;
+    Ok(match backend {
+        Backend::Namespaces => backend.to_string(),
+        Backend::Landlock if backend.has_unix_sockets() => {
+            format!("{backend}, so tests have no /tmp and no loopback")
+        }
+        Backend::Landlock => format!("{backend}, so tests have no /tmp, no loopback and no Unix sockets"),
+    })
+}
+
+fn project(clone: &Path, given: &ReadOnly) -> Result<Vec<Check>> {
+    const PURPOSE: &str = "testing its commits";
+    let repository = Repository::open(clone)?;
+    let head = repository.resolve("HEAD")?;
+    let (snapshot, host) = (repository.snapshot(head, MAX_SNAPSHOT_BYTES)?.tar_gz, given.host(Some(clone))?);
+    let manifest = manifest_at(&repository, head, None)?;
+    let start = manifest.as_ref().map_or(repository.subfolder(), |manifest| &manifest.workdir);
+    let found =
+        inquest_manifest::discover(&Workspace::new(&snapshot, &host, None)?.source, start).into_iter().next();
+    let described = match (&found, &manifest) {
+        (Some(project), _) => Ok(format!("{}, in ./{}", project.system, project.directory)),
+        (None, Some(_)) => Ok("as its manifest says".to_owned()),
+        (None, None) => {
+            Err(anyhow!("no build system was found; write inquest.toml, or pass --build with a test"))
+        }
+    };
+    let mut checks = vec![check("project", PURPOSE, described)];
+    for program in found.iter().flat_map(|project| project.system.programs()) {
+        let path = host.find(program).map(|path| path.display().to_string());
+        checks.push(check(
+            program,
+            PURPOSE,
+            path.context("it is not on PATH; install it, or name its prefix with --read-only"),
+        ));
+    }
+    let test = TestCommand { command: "true".to_owned(), ..TestCommand::default() };
+    let manifest =
+        manifest.clone().unwrap_or_else(|| Manifest { workdir: start.to_owned(), ..Manifest::default() });
+    let built =
+        given.builder(clone)?.for_test(&snapshot, Some(&manifest), &test, None, &AtomicBool::new(false));
+    let built = built.map_err(anyhow::Error::from).and_then(|artifact| match artifact.tolerated_failure() {
+        Some(failure) => Err(anyhow!("{failure}")),
+        None => Ok(format!("{} builds in the sandbox", head.short())),
+    });
+    checks.push(check("build", PURPOSE, built));
+    Ok(checks)
 }
 
 fn data(given: Option<PathBuf>) -> Result<String> {

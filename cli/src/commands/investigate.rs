@@ -5,20 +5,23 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use inquest_commitsearch::MAX_MANIFEST_BYTES;
-use inquest_proto::v1::report::Content;
+use inquest_commitsearch_engine::{Report, Repository};
+use inquest_localize_collect::coverage_folder;
+use inquest_proto::v1::{investigation::State, report::Content};
+use inquest_stacktrace::Trace;
 
 use super::suspects::local_path;
 use crate::{
+    bad_revision,
     chain::{self, Case},
-    coverage_folder,
     dumps::{self, SymbolArgs, Symbolizer},
     given::GivenArgs,
     input,
     output::Output,
     own_test::TestArgs,
-    read_only::ReadOnly,
+    read_only::Environment,
     report_files, services,
     verdict::{self, Replay},
 };
@@ -34,9 +37,9 @@ pub(crate) struct Args {
     /// A revision without the bug [default: the tag before --bad]
     #[arg(long, value_name = "REV")]
     good: Option<String>,
-    /// The revision that crashed
-    #[arg(long, value_name = "REV", default_value = "HEAD")]
-    bad: String,
+    /// The revision that crashed [default: the version that the report names, or else HEAD]
+    #[arg(long, value_name = "REV")]
+    bad: Option<String>,
     /// How to build and run every commit [default: inquest.toml at --bad]
     #[arg(long, value_name = "FILE")]
     manifest: Option<PathBuf>,
@@ -52,6 +55,9 @@ pub(crate) struct Args {
     /// How many cores to generate tests on
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
     jobs: u16,
+    /// Make the search for an input repeatable: the same seed makes the same choices again, on one core
+    #[arg(long, visible_alias = "seed", value_name = "N", conflicts_with = "jobs")]
+    random_seed: Option<u64>,
     /// The folder to save the reproducer in [default: a new temporary one]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -59,11 +65,11 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DIR")]
     coverage: Option<PathBuf>,
     #[command(flatten)]
-    read_only: ReadOnly,
+    environment: Environment,
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
-    let report = read_report(&args.report, &mut args.symbols.open()?)?;
+    let (report, text, trace) = read_report(&args.report, &mut args.symbols.open()?)?;
     let manifest =
         args.manifest.as_deref().map(|path| input::read_text(path, MAX_MANIFEST_BYTES)).transpose()?;
     if let Some(folder) = &args.out {
@@ -72,34 +78,45 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     if let Some(folder) = &args.coverage {
         coverage_folder::make(folder).with_context(|| format!("cannot make {}", folder.display()))?;
     }
+    let repository = local_path(&args.repo)?;
+    let (given, good) = (args.bad.as_deref(), args.good.as_deref());
+    let bad = bad_revision::choose(
+        &Repository::open(&repository)?,
+        Report { text: &text, trace: Some(&trace) },
+        given,
+        good,
+    );
     let case = Case {
         coverage: args.coverage,
         report,
         test: args.test.command(&args.repo)?,
-        repository: local_path(&args.repo)?,
+        repository,
         good: args.good,
-        bad: args.bad,
+        bad,
         manifest,
         inputs: args.given.attachment()?,
         budget: args.budget,
         jobs: args.jobs,
-        read_only: args.read_only,
+        random_seed: args.random_seed,
+        read_only: args.environment.into(),
     };
     investigate(&case, args.out.as_deref(), out).await
 }
 
-/// Frames are named here, since the private server has no symbols.
-fn read_report(path: &Path, symbolizer: &mut Symbolizer) -> Result<Content> {
+/// Frames are named here, since the private server has no symbols. Returns what to send, the text and the trace.
+fn read_report(path: &Path, symbolizer: &mut Symbolizer) -> Result<(Content, String, Trace)> {
     let name = input::describe(path);
     if let Some(dump) = dumps::read(path) {
         let analysis = symbolizer.unwind(&name, &dump?).context(name)?;
-        return Ok(Content::Trace((&analysis.trace).into()));
+        return Ok((Content::Trace((&analysis.trace).into()), String::new(), analysis.trace));
     }
     let text = input::read_text(path, inquest_stacktrace::MAX_TEXT_BYTES)?;
     let trace = inquest_stacktrace::parse(&text).with_context(|| name.clone())?;
     report_files::note_unused_traces(&name, &text);
     let named = symbolizer.name(trace.clone()).trace;
-    Ok(if named == trace { Content::Text(text.into()) } else { Content::Trace((&named).into()) })
+    let content =
+        if named == trace { Content::Text(text.clone().into()) } else { Content::Trace((&named).into()) };
+    Ok((content, text, named))
 }
 
 /// Runs the chain, saves the reproducer below `folder` and prints the verdict.
@@ -110,5 +127,6 @@ pub(super) async fn investigate(case: &Case, folder: Option<&Path>, out: Output)
         .map(|saved| saved.map(|replay| replay.reading(&read_only)));
     // The verdict took long to reach, so it is printed even if the reproducer could not be saved.
     verdict::show_with_replay(&investigation, replay.as_ref().ok().and_then(Option::as_ref), out)?;
+    ensure!(investigation.state() != State::Cancelled, "interrupted");
     replay.map(drop)
 }

@@ -83,6 +83,9 @@ struct Opening {
     /// The time for generating tests, such as 90s [default: the server's]
     #[arg(long, value_name = "TIME", value_parser = crate::services::budget)]
     budget: Option<Duration>,
+    /// Make the search for an input repeatable: the same seed makes the same choices again, on one core
+    #[arg(long, visible_alias = "seed", value_name = "N")]
+    random_seed: Option<u64>,
     #[command(flatten)]
     given: GivenArgs,
     #[command(flatten)]
@@ -135,6 +138,7 @@ async fn open(client: &Client, program: Option<&str>, opening: Opening, out: Out
         good: opening.good.unwrap_or_default(),
         inputs: given::upload(client, opening.given.attachment()?).await?,
         test: opening.test.command(".".as_ref())?,
+        random_seed: opening.random_seed,
     };
     let request = CreateInvestigationRequest {
         parent: parent.to_string(),

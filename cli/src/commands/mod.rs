@@ -16,6 +16,7 @@ mod events;
 mod explore;
 mod export;
 mod index;
+mod init;
 mod investigate;
 mod investigations;
 mod jobs;
@@ -46,6 +47,8 @@ pub(crate) enum Command {
     Demo(demo::Args),
     /// Go from a crash report to an input, the faulty line and the commit
     Investigate(investigate::Args),
+    /// Write inquest.toml with the build and the tests that are discovered, for you to edit
+    Init(init::Args),
     /// Sort crash reports into buckets, one for each bug
     Analyze(analyze::Args),
     /// Generate tests for a program that was built with inquest-cc
@@ -121,6 +124,7 @@ impl Command {
         match self {
             Self::Demo(args) => demo::run(args, out).await,
             Self::Investigate(args) => investigate::run(args, out).await,
+            Self::Init(args) => init::run(args, out),
             Self::Analyze(args) => analyze::run(args, out).await,
             Self::Explore(args) => explore::run(args, out).await,
             Self::Replay(args) => replay::run(args, out).await,

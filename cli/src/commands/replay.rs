@@ -3,25 +3,29 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use console::style;
 use inquest_commitsearch::{MAX_MANIFEST_BYTES, MAX_SNAPSHOT_BYTES, Repository, manifest_at};
 use inquest_proto::v1::{Manifest, Sanitizer};
-use inquest_stacktrace::Frame;
-use inquest_symex::{Builder, in_repository};
+use inquest_stacktrace::{FaultKind, Frame, HANG, Trace};
+use inquest_symex::{in_repository, with_repository_paths};
 use inquest_symex_engine::folder::Stored;
-use inquest_symex_engine::{HANG, Replayer, needs_sanitizer};
+use inquest_symex_engine::{self as engine, Replayer};
+use inquest_symex_search::{Executor, Outcome, Run};
 use serde::Serialize;
 
 use super::explore::{parse_budget, until_interrupted};
 use crate::output::{Output, Table, plain, plain_lines};
 use crate::progress::{Progress, Ticker};
 use crate::read_only::ReadOnly;
-use crate::runs::{Ending, Run, Subject};
-use crate::{cache, given, input};
+use crate::subject::Subject;
+use crate::{given, input};
+
+/// How long a run that hangs is run again, to see where.
+const LOCATING_TIME: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -84,13 +88,7 @@ impl ProgramArgs {
         let repository = Repository::open(&self.repo)
             .context("there is no program to run; give --binary FILE or --repo DIR")?;
         let commit = repository.resolve(&self.rev)?;
-        let manifest = manifest_at(&repository, commit, given.as_deref())?.filter(|it| !it.build.is_empty());
-        let manifest = manifest.with_context(|| {
-            format!(
-                "{} has no inquest.toml with a build command; give --manifest FILE or --binary FILE",
-                self.rev
-            )
-        })?;
+        let manifest = manifest_at(&repository, commit, given.as_deref())?.unwrap_or_default();
         Ok((repository.snapshot(commit, MAX_SNAPSHOT_BYTES)?.tar_gz, manifest))
     }
 
@@ -100,27 +98,36 @@ impl ProgramArgs {
 }
 
 impl TestArgs {
-    /// Builds the revision, unless a binary is given.
-    pub(super) fn subject(&self, cancel: &AtomicBool, progress: &Progress) -> Result<Subject> {
+    /// Builds the revision, unless a binary is given. Where no manifest names the executable, a test's crash does.
+    pub(super) fn subject(
+        &self,
+        tests: &[Stored],
+        cancel: &AtomicBool,
+        progress: &Progress,
+    ) -> Result<Subject> {
         let mut fixed_args: Vec<_> = self.fixed_args.iter().cloned().map(OsString::into_vec).collect();
         let readable = self.read_only.folders()?;
         if let Some(path) = self.program.binary.clone() {
-            return Ok(Subject { path, readable, fixed_args, _built: None });
+            return Ok(Subject { path, readable, fixed_args, env: Default::default(), _built: None });
         }
         progress.doing(&format!("building {}", self.program.rev));
         let (snapshot, manifest) = self.program.source()?;
-        let for_this_call = tempfile::tempdir()?;
-        let cache = cache::folder("builds").unwrap_or_else(|| for_this_call.path().to_owned());
-        let built = Builder::new(cache, None)
-            .reading(readable.clone())
-            .build(&snapshot, &manifest, self.program.sanitizer(), cancel)
+        let crash = tests.iter().find_map(|test| test.crash.as_ref()).map(Into::into);
+        let built = (self.read_only.builder(&self.program.repo)?)
+            .build(&snapshot, &manifest, self.program.sanitizer(), crash.as_ref(), cancel)
             .map_err(|failure| anyhow!("{}", format!("{failure}\n{}", failure.log()).trim_end()))?;
         if fixed_args.is_empty() {
             fixed_args.extend(
                 manifest.input.into_iter().flat_map(|shape| shape.fixed_args).map(String::into_bytes),
             );
         }
-        Ok(Subject { path: built.path().to_owned(), readable, fixed_args, _built: Some(built) })
+        Ok(Subject {
+            path: built.path().to_owned(),
+            readable,
+            fixed_args,
+            env: manifest.env,
+            _built: Some(built),
+        })
     }
 }
 
@@ -128,16 +135,26 @@ impl TestArgs {
 #[serde(rename_all = "camelCase")]
 struct Replayed {
     test: String,
-    /// `exited`, `crashed` or `stopped`.
-    outcome: &'static str,
+    outcome: Ending,
     exit_code: Option<i32>,
     /// The kind of crash, or why the program was stopped.
     kind: Option<String>,
     frames: Vec<Frame>,
     /// The kind of crash that the test showed when it was written.
     recorded_kind: Option<String>,
+    #[serde(skip)]
+    recorded_fault: Option<FaultKind>,
     stdout: String,
     stderr: String,
+}
+
+/// The word for an outcome in the JSON.
+#[derive(Serialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Ending {
+    Exited,
+    Crashed,
+    Stopped,
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
@@ -158,15 +175,30 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
 }
 
 fn replay(args: &Args, tests: &[Stored], cancel: &AtomicBool, progress: &Progress) -> Result<Vec<Replayed>> {
-    let (subject, timeout) = (args.tests.subject(cancel, progress)?, args.tests.timeout);
-    let open = |_| Replayer::open_reading(&subject.path, timeout, &subject.readable);
+    let (subject, timeout) = (args.tests.subject(tests, cancel, progress)?, args.tests.timeout);
+    let open = |_| Replayer::open_reading(&subject.path, timeout, &subject.readable, &subject.env);
     let mut measurer = args.lcov.as_ref().map(open).transpose()?;
-    let (mut runs, mut ticker) = (subject.runs(timeout, cancel)?, Ticker::new(progress));
+    // Only an instrumented binary can give its stack. If it is no executable at all, starting it says so.
+    let mut instrumented =
+        match Replayer::open_reading(&subject.path, timeout, &subject.readable, &subject.env) {
+            Err(engine::Error::Load(_)) => None,
+            opened => Some(opened?),
+        };
+    let (mut plain, mut ticker) = (subject.plain(timeout, cancel), Ticker::new(progress));
     let mut all = Vec::new();
     for test in tests {
+        ensure!(!cancel.load(Ordering::Relaxed), "interrupted");
         ticker.doing(&format!("running test {} of {}", all.len() + 1, tests.len()));
         let input = subject.input_of(test);
-        let replayed = Replayed::new(test, runs(&input)?);
+        let executor: &mut dyn Executor = match &mut instrumented {
+            Some(replayer) => replayer,
+            None => &mut plain,
+        };
+        let mut run = executor.execute(&input).map_err(anyhow::Error::from_boxed)?;
+        if let (Outcome::TimedOut, Some(replayer)) = (&run.outcome, &mut instrumented) {
+            run.outcome = Outcome::Failed(Box::new(replayer.locate_hang(&input, LOCATING_TIME)?));
+        }
+        let replayed = Replayed::new(test, run);
         if let Some(measurer) = measurer.as_mut().filter(|_| replayed.kind.as_deref() != Some(HANG)) {
             measurer.measure(&input)?;
         }
@@ -183,16 +215,21 @@ fn write_lcov(path: &Path, measurer: &Replayer) -> Result<()> {
 
 impl Replayed {
     fn new(test: &Stored, run: Run) -> Self {
-        let (outcome, exit_code, kind, frames) = match run.ending {
-            Ending::Exited(code) => ("exited", Some(code), None, Vec::new()),
-            Ending::Crashed(trace) => ("crashed", None, Some(trace.kind), trace.frames),
-            Ending::Stopped(cause) => ("stopped", None, Some(cause.to_string()), Vec::new()),
+        let (outcome, exit_code, kind, frames) = match run.outcome {
+            Outcome::Exited(code) => (Ending::Exited, Some(code), None, Vec::new()),
+            Outcome::Failed(trace) => {
+                let Trace { kind, frames, .. } = with_repository_paths(&trace);
+                (Ending::Crashed, None, Some(kind), frames)
+            }
+            Outcome::TimedOut => (Ending::Crashed, None, Some(HANG.to_owned()), Vec::new()),
+            stopped => (Ending::Stopped, None, Some(stopped.to_string()), Vec::new()),
         };
+        let recorded_fault = test.crash.as_ref().map(Trace::fault);
         let [stdout, stderr] =
             [run.stdout, run.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         let (test, recorded_kind) =
             (test.path.to_string_lossy().into_owned(), test.crash.clone().map(|it| it.kind));
-        Self { test, outcome, exit_code, kind, frames, recorded_kind, stdout, stderr }
+        Self { test, outcome, exit_code, kind, frames, recorded_kind, recorded_fault, stdout, stderr }
     }
 
     fn describe(&self) -> String {
@@ -205,13 +242,12 @@ impl Replayed {
         let kind = plain(self.kind.as_deref().unwrap_or_default());
         text += &match self.exit_code {
             Some(code) => format!("The program exited with status {code}; it did not crash.\n"),
-            None if self.outcome == "stopped" => format!("The program {kind}.\n"),
+            None if self.outcome == Ending::Stopped => format!("The program {kind}.\n"),
             None if kind == HANG => format!("The program {}.\n", style("hangs").red().bold()),
             None => format!("The program crashed: {}\n", style(kind).red().bold()),
         };
-        if let Some(kind) =
-            self.exit_code.and(self.recorded_kind.as_deref()).filter(|kind| needs_sanitizer(kind))
-        {
+        let is_silent = self.recorded_fault.as_ref().is_some_and(FaultKind::needs_sanitizer);
+        if let Some(kind) = self.exit_code.and(self.recorded_kind.as_deref()).filter(|_| is_silent) {
             text += &format!(
                 "It once showed a {}, which only a build with AddressSanitizer sees.\n",
                 plain(kind)

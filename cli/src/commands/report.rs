@@ -11,6 +11,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use inquest_ingest_engine::limits;
 use inquest_native::{Analysis, DumpFormat};
 use inquest_proto::v1::{self, Attachment, Report, SubmitReportRequest, attachment::Kind, report::Content};
+use inquest_reporter::{SendError, Sent, unsent};
 use inquest_stacktrace::ReportKind;
 use serde_json::json;
 
@@ -21,8 +22,7 @@ use crate::{
     given,
     output::{Output, explain, note, plain},
     report_files::{self, Entry},
-    reporter::{Reporter, SendError, Sent, SharingArgs},
-    unsent,
+    reporting::{SharingArgs, describe_sent},
 };
 
 const NO_PROGRAM: &str = "name the program that failed with --program NAME";
@@ -95,14 +95,14 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         fingerprint: args.fingerprint,
         ..Report::default()
     };
-    let (reporter, mut symbolizer) = (Reporter::new(client, args.sharing), args.symbols.open()?);
+    let (reporter, mut symbolizer) = (args.sharing.reporter(client), args.symbols.open()?);
     let (mut sent, mut refused) = (0, 0);
     let mut show = |id: &str, outcome: Result<Sent, SendError>| match outcome {
         Ok(outcome) => {
             sent += 1;
             let mut receipt = serde_json::to_value(&outcome)?;
             receipt["id"] = json!(id);
-            out.show(&receipt, || format!("{}: {}", plain(id), outcome.describe()))
+            out.show(&receipt, || format!("{}: {}", plain(id), describe_sent(&outcome)))
         }
         Err(SendError::Refused(error)) => {
             refused += 1;

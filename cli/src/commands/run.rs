@@ -2,8 +2,7 @@
 
 use std::{
     ffi::OsString,
-    fs::{self, File},
-    io::{ErrorKind, Read, Seek},
+    io::ErrorKind,
     path::{Path, PathBuf},
     thread,
     time::{Duration, SystemTime},
@@ -12,8 +11,11 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use inquest_ingest_engine::limits;
 use inquest_native::{Analysis, LocalSymbols};
-use inquest_platform::ids;
-use inquest_proto::v1::{self, Report, SubmitReportRequest, report::Content};
+use inquest_proto::v1::{self, Report, report::Content};
+use inquest_reporter::{
+    Delivery, DeliveryError, Reporter, deliver,
+    supervisor::{self, Account, Failure, Supervised},
+};
 use inquest_stacktrace::{Frame, ReportKind, Trace};
 use serde_json::json;
 
@@ -22,16 +24,12 @@ use crate::{
     client::ServerArgs,
     dumps::{self, SymbolArgs, Symbolizer},
     output::{self, Output, explain, note},
-    reporter::{Reporter, Sent, SharingArgs},
-    supervisor::{self, Account, Failure, Supervised},
-    unsent,
+    reporting::{SharingArgs, describe_sent},
     verdict::shell_word,
 };
 
-/// How long a busy server may hold up the caller, and how long a whole exchange may take.
+/// How long a busy server may hold up the caller.
 const PATIENCE: Duration = Duration::from_secs(6);
-const TIME_LIMIT: Duration = Duration::from_secs(20);
-const FULL_DUMP_TIME_LIMIT: Duration = Duration::from_secs(300);
 /// How many failures may wait to be sent before the next one waits to be dumped.
 const BACKLOG: usize = 16;
 /// Leaves room for the tables of a full dump.
@@ -99,7 +97,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         full_dump_bytes: args.sharing.allow_dump.then_some(FULL_DUMP_BYTES as u32),
     };
     let (version, user) = (args.version.unwrap_or_default(), args.user.unwrap_or_default());
-    let reporter = |client| Reporter { patience: PATIENCE, ..Reporter::new(client, args.sharing) };
+    let reporter = |client| args.sharing.reporter(client).with_patience(PATIENCE);
     let mut reporting = Reporting {
         out,
         template: Report { program, version, user, ..Report::default() },
@@ -148,21 +146,19 @@ impl Reporting {
             note(describe(executable.map_or(&report.program, inquest_stacktrace::file_name), &trace));
         }
 
-        // It is kept first, since whoever ends this process should not end the report too.
-        let request =
-            SubmitReportRequest { report: Some(report), request_id: ids::random(), ..Default::default() };
-        let kept = unsent::keep(&request, self.unsent.as_deref());
-        let sent = self.send(request, &trace, failure.full_dump).await;
-        let kept = match (&sent, kept) {
-            (Ok(_), Ok(path)) => fs::remove_file(&path).err().map(|_| path),
-            (Ok(_), Err(_)) => None,
-            (Err(cause), kept) => Some(kept.with_context(|| format!("not sent ({})", explain(cause)))?),
-        };
+        let reporter = self.reporter.as_ref().map_err(|error| DeliveryError::NoServer(explain(error)));
+        let Delivery { sent, kept, removed } =
+            deliver(reporter, report, &trace, failure.full_dump, self.unsent.as_deref()).await;
+        for old in removed {
+            note(format_args!("inquest: removed {}, the oldest of too many unsent reports", old.display()));
+        }
+        let sent = sent.map_err(|cause| explain(&cause.into()));
+        let kept =
+            kept.with_context(|| format!("not sent ({})", sent.as_ref().err().map_or("", String::as_str)))?;
         match (&sent, &kept) {
-            (Ok(sent), _) if !self.out.is_json() => note(format_args!("inquest: {}", sent.describe())),
+            (Ok(sent), _) if !self.out.is_json() => note(format_args!("inquest: {}", describe_sent(sent))),
             (Err(cause), Some(path)) => note(format_args!(
-                "inquest: not sent: {}\n  The report is kept. Send it with: inquest report {}",
-                explain(cause),
+                "inquest: not sent: {cause}\n  The report is kept. Send it with: inquest report {}",
                 shell_word(path)
             )),
             _ => {}
@@ -197,26 +193,6 @@ impl Reporting {
                 Ok((Content::Trace((&analysis.trace).into()), analysis))
             }
         }
-    }
-
-    async fn send(
-        &self,
-        request: SubmitReportRequest,
-        trace: &Trace,
-        full_dump: Option<File>,
-    ) -> Result<Sent> {
-        let reporter = self.reporter.as_ref().map_err(|error| anyhow!(explain(error)))?;
-        let limit = if full_dump.is_some() { FULL_DUMP_TIME_LIMIT } else { TIME_LIMIT };
-        let full_dump = || {
-            let mut file = full_dump.context("the process had ended before one could be taken")?;
-            let mut dump = Vec::new();
-            file.rewind().and_then(|()| file.read_to_end(&mut dump))?;
-            Ok(dump)
-        };
-        let sending =
-            reporter.send_as(request.request_id, request.report.unwrap_or_default(), Some(trace), full_dump);
-        let sent = tokio::time::timeout(limit, sending).await;
-        Ok(sent.map_err(|_| anyhow!("the server did not answer in time"))??)
     }
 }
 

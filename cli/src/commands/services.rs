@@ -6,8 +6,9 @@ use anyhow::{Result, bail};
 use inquest_proto::{
     names::id_of,
     v1::{
-        ListServicesRequest, PauseServiceRequest, ResumeServiceRequest, Service,
-        operations_service_client::OperationsServiceClient, replica::State,
+        ListServicesRequest, PauseServiceRequest, Replica, ResumeServiceRequest, Service,
+        operations_service_client::OperationsServiceClient,
+        replica::{RestReason, State},
     },
 };
 use serde_json::json;
@@ -89,14 +90,18 @@ pub(super) async fn set_paused(client: &Client, services: &[String], pause: bool
         };
         let problem = match attempt.await {
             Ok(told) => match disobedience(&told) {
-                Some(problem) => problem,
+                // Waiting does not help a replica whose data does not fit.
+                Some((replica, problem)) if !pause && replica.rest_reason() == RestReason::ResizeNeeded => {
+                    bail!(problem)
+                }
+                Some((_, problem)) => problem,
                 None => return Ok(told),
             },
             // The process that answers may be one of those that start anew.
             Err(status) if has_answered && is_passing(&status) => status.message().to_owned(),
             Err(status) => return Err(status.into()),
         };
-        if started.elapsed() > PATIENCE || (!pause && problem.contains("resize")) {
+        if started.elapsed() > PATIENCE {
             bail!(problem);
         }
         tokio::time::sleep(POLL_INTERVAL).await;
@@ -107,15 +112,18 @@ pub(super) fn is_passing(status: &tonic::Status) -> bool {
     status.code() == tonic::Code::Unavailable || std::error::Error::source(status).is_some()
 }
 
-fn disobedience(services: &[Service]) -> Option<String> {
+/// The first replica that is not yet paused or resumed like its service, with a message that says so.
+fn disobedience(services: &[Service]) -> Option<(&Replica, String)> {
     services.iter().find_map(|service| {
-        let obeys = |state, problem: &str| match service.paused {
-            true => state == State::Resting && problem.contains("paused"),
-            false => state == State::Serving,
+        let obeys = |replica: &Replica| match service.paused {
+            true => replica.rest_reason() == RestReason::Paused,
+            false => replica.state() == State::Serving,
         };
-        let replica = service.replicas.iter().find(|replica| !obeys(replica.state(), &replica.problem))?;
+        let replica = service.replicas.iter().find(|replica| !obeys(replica))?;
         let state = if replica.problem.is_empty() { "it still works" } else { &replica.problem };
-        Some(format!("replica {} of {} has not obeyed: {state}", replica.ordinal, id_of(&service.name)))
+        let message =
+            format!("replica {} of {} has not obeyed: {state}", replica.ordinal, id_of(&service.name));
+        Some((replica, message))
     })
 }
 

@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use console::style;
 use inquest_proto::{
     names::ProgramName,
+    stages::Stage,
     v1::{
         GetJobRequest, Investigation, StageOutcome, WatchInvestigationRequest, investigation::State,
         investigation_service_client::InvestigationServiceClient, job, stage_outcome::Status,
@@ -13,6 +14,7 @@ use inquest_proto::{
     },
 };
 
+use super::StepPrinter;
 use crate::{
     client::Client,
     output::{plain, plain_lines},
@@ -21,32 +23,6 @@ use crate::{
 
 const JOB_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-/// A stage's short name, what it does while it runs, and how it ended if it has.
-pub(super) struct Stage<'a> {
-    pub(super) name: &'static str,
-    activity: &'static str,
-    pub(super) outcome: Option<&'a StageOutcome>,
-}
-
-pub(super) fn stages(it: &Investigation) -> [Stage<'_>; 5] {
-    macro_rules! stage {
-        ($name:literal, $activity:literal, $part:ident) => {
-            Stage {
-                name: $name,
-                activity: $activity,
-                outcome: it.$part.as_ref().and_then(|part| part.outcome.as_ref()),
-            }
-        };
-    }
-    [
-        stage!("input", "looking for an input that crashes it", reproduction),
-        stage!("spectra", "collecting line spectra", spectra_collection),
-        stage!("lines", "ranking lines", localization),
-        stage!("commits", "ranking commits", commit_ranking),
-        stage!("proof", "building commits and running the reproducer on them", verification),
-    ]
-}
-
 /// Follows an investigation to its end, with progress on standard error.
 pub(crate) async fn follow(client: &Client, name: &str) -> Result<Investigation> {
     let progress = Progress::start();
@@ -54,6 +30,7 @@ pub(crate) async fn follow(client: &Client, name: &str) -> Result<Investigation>
     let mut changes =
         client.of(InvestigationServiceClient::new).watch_investigation(request).await?.into_inner();
     let (mut investigation, mut shown) = (Investigation::default(), 0);
+    let mut steps = StepPrinter::default();
     let mut poll = tokio::time::interval(JOB_POLL_INTERVAL);
     loop {
         tokio::select! {
@@ -68,12 +45,18 @@ pub(crate) async fn follow(client: &Client, name: &str) -> Result<Investigation>
                 continue;
             }
         }
-        for stage in &stages(&investigation)[shown..] {
-            let Some(outcome) = stage.outcome else {
-                progress.doing(stage.activity);
+        for stage in &Stage::ALL[shown..] {
+            if let (Stage::Verification, Some(so_far)) = (stage, investigation.latest_verification()) {
+                steps.print_new(so_far, &progress);
+            }
+            let Some(outcome) = stage.outcome(&investigation) else {
+                progress.doing(stage.activity());
                 break;
             };
-            progress.done(&stage_line(stage.name, outcome));
+            // A proof that holds has compared the test's output already.
+            let is_proof = *stage == Stage::Verification && outcome.status() == Status::Succeeded;
+            let detail = if is_proof { String::new() } else { outcome.detail.clone() };
+            progress.done(&stage_line(stage.name(), &StageOutcome { detail, ..outcome.clone() }));
             shown += 1;
         }
         if investigation.state() != State::Running {

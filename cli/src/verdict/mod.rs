@@ -3,12 +3,14 @@
 mod follow;
 mod json;
 mod replay;
+mod steps;
 mod text;
 
 use anyhow::Result;
 pub(crate) use follow::{follow, stage_line};
 use inquest_proto::v1::Investigation;
 pub(crate) use replay::{Replay, shell_word};
+pub(crate) use steps::{StepPrinter, match_json, steps_json};
 
 use crate::output::Output;
 

@@ -3,10 +3,11 @@
 use console::style;
 use inquest_proto::{
     names::id_of,
-    v1::{Investigation, RankedElement, Suspect, TestInput},
+    stages::Stage,
+    v1::{Investigation, Match, RankedElement, Suspect, TestInput},
 };
 
-use super::{Replay, follow::stages, replay::reproducer};
+use super::{Replay, replay::reproducer};
 use crate::output::{enum_word, plain, plain_lines};
 
 const LINES_SHOWN: usize = 5;
@@ -23,20 +24,27 @@ pub(super) fn render(it: &Investigation, replay: Option<&Replay>) -> String {
     };
     let bug = it.bucket.iter().map(|bucket| plain(&bucket.signature).into_owned()).collect();
     let mut input = reproducer(it).and_then(|test| test.input.as_ref()).map(input_rows).unwrap_or_default();
+    let generated = it.reproduction.as_ref().and_then(|part| part.tests.as_ref());
+    if let Some(similar) = generated.filter(|tests| tests.r#match() == Match::Similar) {
+        input.insert(0, format!("causes only a similar crash: {}", plain(&similar.difference)));
+    }
     if !input.is_empty() {
         let download = format!("inquest investigations download {}", id_of(&it.name));
         input.push(style(plain(replay.map_or(&download, |replay| &replay.command))).cyan().to_string());
     }
+    // The culprit may show the bug only with an input that the proof found on its way.
+    let further = it.verification.as_ref().and_then(|part| part.further_inputs.last());
     let mut sections = vec![
         style(headline).bold().to_string(),
         section("Bug", bug),
         section("Input", input),
+        section("Earlier", further.map(input_rows).unwrap_or_default()),
         section("Lines", line_rows(&verdict.lines)),
         section("Commits", commit_rows(&verdict.commits)),
         section("Console", it.console_uri.lines().map(|uri| plain(uri).into_owned()).collect()),
     ];
     if it.verdict.is_none() {
-        let ended = stages(it).into_iter().filter_map(|stage| Some((stage.name, stage.outcome?)));
+        let ended = Stage::ALL.iter().filter_map(|stage| Some((stage.name(), stage.outcome(it)?)));
         sections.push(section(
             "So far",
             ended.map(|(name, it)| format!("{name}: {}", plain(&it.summary))).collect(),

@@ -3,6 +3,7 @@
 use axum::response::Redirect;
 use inquest_proto::{
     names::id_of,
+    stages::Stage,
     time,
     v1::{
         CancelInvestigationRequest, Frame, GetInvestigationRequest, Investigation, investigation::State,
@@ -39,7 +40,9 @@ pub(crate) async fn show(visit: Visit) -> Answer {
     let stages = stages::all(&visit, &it).await;
     let took = it.end_time.unwrap_or_else(time::now).seconds - it.create_time.unwrap_or_default().seconds;
     // A label starts a new revision, whose stages are then at work.
-    let is_revising = it.timeline.last().is_some_and(|last| !last.event.ends_with("finished"));
+    let is_revising = it.timeline.last().is_some_and(|last| {
+        Stage::ALL.iter().any(|&stage| stage != Stage::LAST && stage.event() == last.event)
+    });
     let content = html! {
         div data-live[is_running || is_revising] {
             p.crumbs {

@@ -2,8 +2,9 @@
 
 use inquest_proto::{
     names::ProgramName,
+    stages::Stage,
     v1::{
-        GetJobRequest, Investigation, JobProgress, Localization, StageOutcome, TestInput, Verification,
+        GetJobRequest, Investigation, JobProgress, Localization, TestInput, Verification,
         investigation::State, symex_service_client::SymexServiceClient,
     },
 };
@@ -22,25 +23,10 @@ const SHOWN_SUSPECTS: usize = 5;
 const SHOWN_INPUT_BYTES: usize = 2000;
 
 pub(super) async fn all(visit: &Visit, it: &Investigation) -> Markup {
-    let (generated, collected) = (it.reproduction.as_ref(), it.spectra_collection.as_ref());
-    let (localized, ranked, verified) =
-        (it.localization.as_ref(), it.commit_ranking.as_ref(), it.verification.as_ref());
-    let suspects = ranked.map_or(&[][..], |it| &it.suspects[..it.suspects.len().min(SHOWN_SUSPECTS)]);
-    let stages: [(&str, Option<&StageOutcome>, Markup); 5] = [
-        ("Reproduce the crash", generated.and_then(|it| it.outcome.as_ref()), reproduction(visit, it).await),
-        ("Collect spectra", collected.and_then(|it| it.outcome.as_ref()), html! {}),
-        (
-            "Rank lines",
-            localized.and_then(|it| it.outcome.as_ref()),
-            localized.map(lines).unwrap_or_default(),
-        ),
-        ("Rank commits", ranked.and_then(|it| it.outcome.as_ref()), code::suspects(suspects, 0)),
-        (
-            "Verify the culprit",
-            verified.and_then(|it| it.outcome.as_ref()),
-            verified.map(trials).unwrap_or_default(),
-        ),
-    ];
+    let mut stages = Vec::new();
+    for &stage in Stage::ALL {
+        stages.push((stage.title(), stage.outcome(it), evidence(visit, it, stage).await));
+    }
     let at_work =
         stages.iter().position(|(_, outcome, _)| outcome.is_none()).filter(|_| it.state() == State::Running);
     html! {
@@ -61,6 +47,20 @@ pub(super) async fn all(visit: &Visit, it: &Investigation) -> Markup {
                 }
             }
         }
+    }
+}
+
+/// What is shown below a stage's summary. Some stages have only the summary.
+async fn evidence(visit: &Visit, it: &Investigation, stage: Stage) -> Markup {
+    match stage {
+        Stage::Reproduction => reproduction(visit, it).await,
+        Stage::Localization => it.localization.as_ref().map(lines).unwrap_or_default(),
+        Stage::CommitRanking => {
+            let suspects = it.commit_ranking.as_ref().map_or(&[][..], |ranking| &ranking.suspects);
+            code::suspects(&suspects[..suspects.len().min(SHOWN_SUSPECTS)], 0)
+        }
+        Stage::Verification => it.latest_verification().map(trials).unwrap_or_default(),
+        _ => html! {},
     }
 }
 
@@ -137,7 +137,11 @@ fn trials(it: &Verification) -> Markup {
     html! {
         ul.trials {
             @for step in &it.steps {
-                li title=(step.reason) { code.sha { (short(&step.sha)) } (badge(&word(step.result().as_str_name()))) }
+                li title=(step.reason) { code.sha { (short(&step.sha)) } (badge(&word(step.result().as_str_name())))
+                    @if step.failure_count > 0 && step.failure_count < step.run_count {
+                        span.muted { " " (step.failure_count) " of " (counted(step.run_count, "run")) }
+                    }
+                }
             }
         }
     }

@@ -58,7 +58,7 @@ impl ReplicaService for ReplicaApi {
     async fn settle_letter(&self, request: Request<SettleLetterRequest>) -> Answer<Empty> {
         let SettleLetterRequest { service, number, replay } = of_service(request)?;
         let (hosted, key) = (self.hosted(&service)?, DeadLetter::table().number(number));
-        if let Some(reason) = hosted.rest {
+        if let Some(reason) = hosted.rest.map(|rest| rest.message) {
             return Err(Status::unavailable(reason));
         }
         let (mut txn, id) =
@@ -112,7 +112,8 @@ fn describe(
     let (held, logs) = (store.replica(), TOPICS.map(|topic| [store.name(), topic.short_name()]));
     let replica = v1::Replica {
         state: if rest.is_some() { State::Resting } else { State::Serving }.into(),
-        problem: rest.unwrap_or_default(),
+        rest_reason: rest.as_ref().map(|rest| rest.reason).unwrap_or_default().into(),
+        problem: rest.map(|rest| rest.message).unwrap_or_default(),
         version: env!("CARGO_PKG_VERSION").into(),
         partition_count: (0..PARTITIONS).filter(|partition| held.owns(*partition)).count() as u32,
         handled_count: logs.iter().map(|labels| metrics::HANDLED.with_label_values(labels).get()).sum(),

@@ -15,6 +15,7 @@ pub(crate) use dead_letter::DeadLetter;
 use futures_util::{StreamExt, stream::BoxStream};
 pub(crate) use group::decode;
 pub use group::{Cause, Group};
+use inquest_proto::events::ResourceKind;
 pub(crate) use position::Position;
 use tokio::{
     task::JoinSet,
@@ -56,8 +57,8 @@ pub(crate) struct Consumer {
     pub(crate) log: Arc<dyn Log>,
     pub(crate) topic: Topic,
     pub(crate) handler: Handler,
-    /// Events with this noun in their subject are passed over.
-    pub(crate) ignored_noun: &'static str,
+    /// Events about this kind of resource are skipped.
+    pub(crate) ignored: Option<ResourceKind>,
     /// While this is reached, messages wait on the bus, which has a bound.
     pub(crate) backlog: Option<Backlog>,
     pub(crate) thread: OwnThread,
@@ -76,7 +77,7 @@ impl Consumer {
             log: log.clone(),
             topic,
             handler,
-            ignored_noun: "",
+            ignored: None,
             backlog: None,
             thread: OwnThread::new(),
         }
@@ -231,9 +232,8 @@ impl Consumer {
         Ok(entries.len())
     }
 
-    /// An event's subject is `inquest.events.PROJECT.NOUN.VERB.PROGRAM`.
     fn ignores(&self, message: &Message) -> bool {
-        message.subject.split('.').nth(3) == Some(self.ignored_noun)
+        self.ignored.is_some_and(|kind| ResourceKind::of_subject(&message.subject) == Some(kind))
             || !self.topic.is_for(self.store.replica(), &message.subject)
     }
 }

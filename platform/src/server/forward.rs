@@ -23,7 +23,7 @@ async fn forward(platform: &Platform, request: Request) -> Result<Response, Stat
     match host.filter(|_| !request.headers().contains_key(PASSED_ON)) {
         Some(host) => pass_on(platform, &host, platform.peers.any_ordinal(&host).await?, request).await,
         None => {
-            let rest = platform.hosting.all().into_values().find_map(|hosted| hosted.rest);
+            let rest = platform.hosting.all().into_values().find_map(|hosted| Some(hosted.rest?.message));
             Err(Status::unavailable(rest.unwrap_or_else(|| format!("{service} is not running"))))
         }
     }

@@ -101,7 +101,7 @@ impl Server {
         let orders = self.orders.get(service).cloned().unwrap_or_default();
         let (rest, held) = orders.judge(service, &folder, told)?;
         let store = Store::open_as(held, &folder, format_version, self.platform.stopping().clone())?;
-        match &rest {
+        match rest.as_ref().map(|rest| &rest.message) {
             Some(reason) => {
                 tracing::warn!("{reason}");
                 self.platform.measure_lag(&store)?;

@@ -11,6 +11,11 @@ use crate::v1::{
 };
 
 impl Job {
+    /// The most rounds that one job carries out.
+    pub const MAX_ROUNDS: u32 = 16;
+    /// How many of a job's crashes carry their stack.
+    pub const MAX_STACKS: usize = 100;
+
     /// Whether it will change no more.
     pub fn has_ended(&self) -> bool {
         matches!(self.state(), State::Succeeded | State::Failed | State::Cancelled)

@@ -2,13 +2,17 @@
 
 mod attachment;
 mod jobs;
+mod matching;
 mod methods;
 mod outcome;
 mod report;
+mod snapshots;
 mod trace;
+mod verification;
 
 pub use jobs::run_job;
 pub use methods::{Method, methods};
+pub use snapshots::restore_snapshot;
 
 /// Package `inquest.internal.v1`.
 #[allow(clippy::all)]

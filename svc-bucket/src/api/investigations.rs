@@ -13,8 +13,8 @@ use inquest_proto::v1::investigation::{State, Trigger};
 use inquest_proto::v1::investigation_service_server::InvestigationService;
 use inquest_proto::v1::{
     Attachment, Build, CancelInvestigationRequest, CreateInvestigationRequest, GetInvestigationRequest,
-    Investigation, ListInvestigationsRequest, ListInvestigationsResponse, WatchInvestigationRequest,
-    attachment::Data, token::Scope,
+    Investigation, InvestigationOptions, ListInvestigationsRequest, ListInvestigationsResponse,
+    WatchInvestigationRequest, attachment::Data, token::Scope,
 };
 use tonic::{Request, Response, Status};
 
@@ -71,8 +71,18 @@ impl InvestigationService for Service {
         let investigation = match txn.get(&records::row(&bucket.program, INVESTIGATIONS, &id))? {
             Some(earlier) => earlier,
             None => {
-                let (good, inputs, test) = (options.good, options.inputs, options.test);
-                let case = Case { id, trigger: Trigger::Request, build, seen, budget, good, test, inputs };
+                let InvestigationOptions { good, inputs, test, random_seed, .. } = options;
+                let case = Case {
+                    id,
+                    trigger: Trigger::Request,
+                    build,
+                    seen,
+                    budget,
+                    good,
+                    test,
+                    random_seed,
+                    inputs,
+                };
                 // The bucket may have been hit or merged since it was read.
                 let mut desk = Desk::open(self, &txn, &bucket.program)?;
                 let id =

@@ -138,7 +138,7 @@ async fn without_a_culprit_the_verdict_says_what_verification_found() {
             vec!["bbb".to_owned()],
             State::Ranked,
             vec!["bbb", "aaa"],
-            "remain: the search ran out of time",
+            "leaves several commits possible",
         ),
         ("c", Finding::OlderThanGood, vec![], State::Inconclusive, vec![], "older than v0.9"),
     ] {

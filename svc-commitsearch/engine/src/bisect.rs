@@ -1,6 +1,7 @@
 //! Bisection of a commit graph, weighted by the suspects' scores. It runs nothing itself.
 //!
-//! The bad revision is taken to fail and the good one to pass. Either is tested only when the proof needs it.
+//! The caller has seen the bad revision fail. The good one is taken to pass, and is tested only when the proof
+//! needs it.
 
 use std::collections::HashMap;
 
@@ -11,8 +12,6 @@ use crate::{CommitId, Range, Ranking};
 const SCORED_SHARE: f64 = 0.95;
 /// The even weight of a commit that is no suspect, beside one that is.
 const SET_ASIDE_WEIGHT: f64 = 0.05;
-/// When this many commits cannot be tested and no other could, the test itself may be at fault.
-const SKIPS_BEFORE_DOUBT: usize = 3;
 
 /// What the reproducer did at a commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,10 +37,6 @@ pub enum Verdict {
     Verified(CommitId),
     /// The reproducer fails at this commit, which is `good` or one of its ancestors.
     OlderThanGood(CommitId),
-    /// The reproducer passes at `bad`.
-    NotRepeated,
-    /// `bad` itself cannot be tested.
-    BadUntestable,
     /// Untestable commits hide which of these is the first to fail. The likeliest is first.
     Undecided(Vec<CommitId>),
 }
@@ -52,6 +47,8 @@ pub struct Bisection {
     /// The range's commits, then `good`, then the range's other parents. Parents come after their children.
     nodes: Vec<Node>,
     good: usize,
+    /// The commit through which the failure is known to have reached the bad revision.
+    tip: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -102,27 +99,22 @@ impl Bisection {
                 node.ancestry.iter_mut().zip(&parent.ancestry).for_each(|(own, inherited)| *own |= inherited);
             }
         }
-        Bisection { nodes, good }
+        Bisection { nodes, good, tip: 0 }
     }
 
-    /// Notes what the reproducer did at a commit.
-    pub fn record(&mut self, commit: CommitId, observation: Observation) {
-        if let Some(node) = self.nodes.iter_mut().find(|node| node.id == commit) {
-            node.seen = Some(observation);
-        }
+    /// Replaces all observations, since further runs can overturn a pass.
+    pub fn revise(&mut self, observe: impl Fn(CommitId) -> Option<Observation>) {
+        self.nodes.iter_mut().for_each(|node| node.seen = observe(node.id));
     }
 
-    /// The next commit to test, or the verdict. No commit is asked for twice.
+    /// Looks only among the ancestors of a failing commit from now on, although other branches fail too.
+    pub fn follow(&mut self, commit: CommitId) {
+        self.tip = self.nodes.iter().position(|node| node.id == commit).unwrap_or(self.tip);
+    }
+
+    /// The next commit to test, which has no observation yet, or the verdict.
     pub fn step(&self) -> Step {
         let test = |at: usize| Step::Test(self.nodes[at].id);
-        let seen = || self.nodes.iter().filter_map(|node| node.seen);
-        let only_skips = seen().all(|seen| seen == Observation::Untestable);
-        match self.nodes[0].seen {
-            None if only_skips && seen().count() >= SKIPS_BEFORE_DOUBT => return test(0),
-            Some(Observation::Passes) => return Step::Done(Verdict::NotRepeated),
-            Some(Observation::Untestable) => return Step::Done(Verdict::BadUntestable),
-            None | Some(Observation::Fails) => {}
-        }
         let failing = self.oldest_failure();
         let Node { id, parents, .. } = &self.nodes[failing];
         if failing >= self.good {
@@ -132,9 +124,6 @@ impl Bisection {
         if let Some(probe) = self.choose(&candidates, failing) {
             return test(probe);
         }
-        if self.nodes[failing].seen.is_none() {
-            return test(failing);
-        }
         // That a parent passes may so far be inferred. The proof needs it to be seen.
         if let Some(&parent) = parents.iter().find(|&&parent| self.nodes[parent].seen.is_none()) {
             return test(parent);
@@ -143,7 +132,13 @@ impl Bisection {
         if !parents.is_empty() && parents.iter().all(passes) {
             return Step::Done(Verdict::Verified(*id));
         }
-        Step::Done(Verdict::Undecided(self.remaining()))
+        // A branch can bring back a bug that the good revision's own line had fixed.
+        let is_older =
+            |&&parent: &&usize| parent >= self.good && self.nodes[parent].seen == Some(Observation::Fails);
+        Step::Done(match parents.iter().find(is_older) {
+            Some(&parent) => Verdict::OlderThanGood(self.nodes[parent].id),
+            None => Verdict::Undecided(self.remaining()),
+        })
     }
 
     /// The commits that may still be the first to fail, the likeliest first.
@@ -153,15 +148,28 @@ impl Bisection {
         candidates.into_iter().map(|at| self.nodes[at].id).collect()
     }
 
+    /// The oldest commit that is known to have the present failure.
+    pub fn first_failure(&self) -> CommitId {
+        self.nodes[self.oldest_failure()].id
+    }
+
+    /// A failure that a later commit does not have was fixed, and so is not where the present one began.
     fn oldest_failure(&self) -> usize {
-        self.nodes.iter().rposition(|node| node.seen == Some(Observation::Fails)).unwrap_or(0)
+        let passing = self.passing();
+        let has_lasted = |at: &usize| {
+            self.nodes[*at].seen == Some(Observation::Fails)
+                && !passing.iter().any(|node| node.descends_from(*at))
+        };
+        let tip = &self.nodes[if has_lasted(&self.tip) { self.tip } else { 0 }];
+        (0..self.nodes.len()).rfind(|at| tip.descends_from(*at) && has_lasted(at)).unwrap_or(0)
+    }
+
+    fn passing(&self) -> Vec<&Node> {
+        self.nodes.iter().filter(|node| node.seen == Some(Observation::Passes)).collect()
     }
 
     fn candidates(&self) -> Vec<usize> {
-        let failing = self.oldest_failure();
-        // A pass after the failure means that the bug was mended there for a while. It clears nothing.
-        let clears = |node: &&Node| node.seen == Some(Observation::Passes) && !node.descends_from(failing);
-        let passing: Vec<&Node> = self.nodes.iter().filter(clears).collect();
+        let (failing, passing) = (self.oldest_failure(), self.passing());
         let is_open = |&at: &usize| {
             self.nodes[failing].descends_from(at) && !passing.iter().any(|node| node.descends_from(at))
         };

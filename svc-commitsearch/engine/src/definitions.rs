@@ -1,9 +1,9 @@
 //! Whether a commit has a function.
 
 use gix::bstr::ByteSlice;
+use inquest_source::Source;
 
 use crate::error::{Error, Result};
-use crate::source::Source;
 use crate::tree_diff::MAX_TEXT_FILE_BYTES;
 use crate::{CommitId, Repository};
 use inquest_stacktrace::short_name;

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use gix::ObjectId;
+use inquest_source::{Function, Source};
 
 use crate::change::Change;
 use crate::error::Result;
 use crate::line_map::{LineMap, Origin};
-use crate::source::{Function, Source};
 use crate::tree_diff::FileChange;
 use crate::{Commit, CommitId, Range, Repository};
 

@@ -3,28 +3,32 @@
 //! [`Repository::range`] finds the candidates and [`rank`] orders them, from the symptom's words (`text`),
 //! the places that it points to (`votes`) and each commit's `risk`. All three work on each commit's `change`,
 //! which an `index` keeps. A [`Bisection`] says which commits to test, each as a [`Repository::snapshot`],
-//! and [`Repository::lines_changed_by`] ties the culprit back to lines.
+//! a [`FailureMatcher`] judges what a test did there, and [`Repository::lines_changed_by`] ties the culprit back to lines.
 
 mod bisect;
 mod change;
 mod definitions;
 mod error;
+mod failure;
 mod filter;
+mod flakiness;
 mod footprint;
 mod history;
 mod index;
+mod lfs;
 mod line_map;
 mod lockfile;
+mod origin;
+mod persistence;
 mod range;
 mod rank;
 mod remote;
+mod report;
 mod repository;
 mod reviews;
 mod risk;
 mod snapshot;
-mod source;
 mod submodule;
-mod syntax;
 mod text;
 mod tree_diff;
 mod votes;
@@ -32,16 +36,22 @@ mod votes;
 pub use bisect::{Bisection, Observation, Step, Verdict};
 pub use change::SetAside;
 pub use error::Error;
+pub use failure::FailureMatcher;
 pub use filter::PathFilter;
+pub use flakiness::FailureRate;
 pub use footprint::ChangedLine;
+pub use inquest_source::{Action, Construct, SyntaxChange};
+pub use lfs::LfsObject;
+pub use origin::Origin;
+pub use persistence::{Persistence, Rival};
 pub use range::{MAX_RANGE_COMMITS, Range};
 pub use rank::{
     CLUE_NAMES, Clues, Hunk, Knowledge, Query, Ranking, Suspect, SuspiciousLine, WEIGHTS, chances, rank,
 };
 pub use remote::Remote;
+pub use report::{Misfit, Report, ReportedRevision};
 pub use repository::{Commit, CommitId, Repository};
 pub use reviews::{Comment, ReviewError, parse_reviews, review_anchors};
 pub use risk::{Training, Validation};
 pub use snapshot::{MAX_SNAPSHOT_BYTES, Snapshot};
-pub use syntax::{Action, Construct, SyntaxChange};
 pub use text::PastSymptom;

@@ -4,8 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use gix::diff::blob::{Algorithm, Diff, InternedInput};
-
-use crate::source::{Source, is_word};
+use inquest_source::{Source, is_word};
 
 /// The share of pairs of letters that an edited line keeps.
 const EDIT_SIMILARITY: f64 = 0.5;

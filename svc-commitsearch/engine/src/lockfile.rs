@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use gix::bstr::ByteSlice;
+use inquest_source::without_mark;
 use inquest_stacktrace::{Frame, file_name};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use crate::source::without_mark;
 
 const MAX_CHANGES: usize = 2_000;
 /// Folders that package managers install into.

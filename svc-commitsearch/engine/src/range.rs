@@ -90,6 +90,19 @@ impl Repository {
         })
     }
 
+    /// The range from `steps` tags before this one's start, or from as far back as the history and the limit on a
+    /// range allow. Nothing if it cannot grow.
+    pub fn widen(&self, range: &Range, steps: usize) -> Option<Range> {
+        let mut wider: Option<Range> = None;
+        for _ in 0..steps {
+            let start = wider.as_ref().unwrap_or(range).good;
+            let Ok(earlier) = self.range(None, &start.to_string()) else { break };
+            let Ok(next) = self.range(Some(&earlier.good.to_string()), &range.bad.to_string()) else { break };
+            wider = Some(Range { good_name: earlier.good_name, ..next });
+        }
+        wider
+    }
+
     /// About `count` commits from `tip` back, each before its parents.
     pub fn history(&self, tip: CommitId, count: usize) -> Result<Vec<Commit>> {
         let (mut commits, mut seen) = (HashMap::new(), HashSet::from([tip]));

@@ -11,6 +11,7 @@ use percent_encoding::percent_decode_str;
 use sha2::{Digest, Sha256};
 use url::Url;
 
+use crate::CommitId;
 use crate::error::{Error, Result};
 
 const SCHEMES: [&str; 4] = ["https", "http", "ssh", "git"];
@@ -89,12 +90,15 @@ impl Remote {
         self.credentials.is_some()
     }
 
+    /// The user and the password, if `url` has the same scheme, host and port as this repository.
+    pub fn credentials_for(&self, url: &Url) -> Option<&(String, String)> {
+        self.credentials.as_ref().filter(|_| url.origin() == self.url.origin())
+    }
+
     /// Uses the credentials of another repository on the same server.
     #[must_use]
     pub fn with_credentials_of(self, other: Option<&Remote>) -> Remote {
-        let shared = other
-            .filter(|other| other.url.origin() == self.url.origin())
-            .and_then(|it| it.credentials.clone());
+        let shared = other.and_then(|other| other.credentials_for(&self.url)).cloned();
         Remote { credentials: self.credentials.or(shared), ..self }
     }
 
@@ -123,6 +127,39 @@ impl Remote {
             fs::rename(scratch.path().join("clone"), &path).map_err(failed)?;
         }
         Ok(path)
+    }
+
+    /// Fetches one commit into the mirror at `path`, for a commit that no branch or tag has.
+    pub fn fetch_commit(&self, path: &Path, commit: CommitId) -> Result<()> {
+        let failed = |cause: std::io::Error| self.failure(format!("{}: {cause}", path.display()));
+        let lock = File::create(path.with_extension("lock")).map_err(failed)?;
+        lock.lock().map_err(failed)?;
+        let kept_as = format!("+{commit}:refs/pinned/{commit}");
+        self.git(path, &["--git-dir=.", "fetch", "--quiet", "--", &self.address, &kept_as])
+    }
+
+    /// Asks an ssh server where its Git LFS objects are, and returns its answer in JSON. Returns `None` for any
+    /// other kind of URL, and if the server refuses.
+    pub fn authenticate_lfs(&self) -> Option<Vec<u8>> {
+        let (user, host) = (self.url.username(), self.url.host_str().filter(|_| self.url.scheme() == "ssh")?);
+        let path =
+            if self.address.contains("://") { self.url.path() } else { self.address.split_once(':')?.1 };
+        // The server's shell reads the path, which may come from a repository's `.gitmodules`.
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/._-+~".contains(&byte);
+        if path.starts_with('-') || !path.bytes().all(is_plain) {
+            return None;
+        }
+        let program = std::env::var("GIT_SSH_COMMAND").unwrap_or_else(|_| SSH.to_owned());
+        let mut ssh = Command::new("sh");
+        ssh.args(["-c", &format!("{program} \"$@\""), "ssh"]);
+        ssh.args(self.url.port().into_iter().flat_map(|port| ["-p".to_owned(), port.to_string()]));
+        ssh.args([
+            "--",
+            format!("{user}@{host}").trim_start_matches('@'),
+            &format!("git-lfs-authenticate {path} download"),
+        ]);
+        let output = ssh.stdin(Stdio::null()).output().ok()?;
+        output.status.success().then_some(output.stdout)
     }
 
     fn git(&self, folder: &Path, arguments: &[&str]) -> Result<()> {

@@ -6,11 +6,13 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use gix::ObjectId;
 use gix::bstr::ByteSlice;
 use gix::objs::tree::EntryKind;
 
+use crate::Origin;
 use crate::error::{Error, Result};
 use crate::index::Index;
 
@@ -29,6 +31,7 @@ const ALLOCATION_LIMIT: &str = "gitoxide.objects.allocLimitIfReducedTrust=1g";
 pub struct Repository {
     pub(crate) git: gix::Repository,
     pub(crate) index: Option<Index>,
+    pub(crate) origin: Option<Arc<dyn Origin>>,
     shallow: HashSet<ObjectId>,
     subfolder: String,
 }
@@ -59,6 +62,12 @@ pub(crate) struct Entry {
     pub(crate) id: ObjectId,
 }
 
+impl Entry {
+    pub(crate) fn is_file(&self) -> bool {
+        matches!(self.kind, EntryKind::Blob | EntryKind::BlobExecutable)
+    }
+}
+
 impl Repository {
     /// Opens the repository that holds `path`: a work tree, a folder inside one, or a bare repository.
     pub fn open(path: &Path) -> Result<Repository> {
@@ -80,7 +89,7 @@ impl Repository {
             .filter(|inside| !inside.starts_with(".git"))
             .map(|inside| inside.to_string_lossy().into_owned())
             .unwrap_or_default();
-        Ok(Repository { git, index: None, shallow, subfolder })
+        Ok(Repository { git, index: None, origin: None, shallow, subfolder })
     }
 
     /// Keeps what is learnt of each commit in `folder`, so that a later search need not read it again.

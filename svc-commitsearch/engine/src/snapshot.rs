@@ -1,8 +1,10 @@
 //! The files of a commit as a `.tar.gz` archive.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -11,8 +13,8 @@ use gix::objs::tree::EntryKind;
 use tar::{EntryType, Header};
 
 use crate::error::{Error, Result};
-use crate::repository::MAX_FOLDER_DEPTH;
-use crate::{CommitId, Repository};
+use crate::repository::{Entry, MAX_FOLDER_DEPTH};
+use crate::{CommitId, LfsObject, Origin, Repository};
 
 /// The default limit on a snapshot's size before compression.
 pub const MAX_SNAPSHOT_BYTES: u64 = 512 << 20;
@@ -22,28 +24,42 @@ const MODIFIED: u64 = 946_684_800;
 const HEADER_BYTES: u64 = 512;
 /// The key of a global pax record, as `symex.proto` describes it.
 const MISSING_SUBMODULE: &str = "INQUEST.missing_submodule";
+/// At most this many submodules are fetched for one snapshot.
+const MAX_FETCHED_SUBMODULES: usize = 200;
+const MAX_PROBLEMS: usize = 20;
+const MAX_PROBLEM_BYTES: usize = 2000;
 
-/// A commit's files. The same commit always gives the same bytes.
+/// A commit's files. The same commit always gives the same bytes, as long as no file is missing.
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     pub tar_gz: Vec<u8>,
-    /// Submodules that are empty folders in the archive, because the clone does not have their commit.
+    /// Submodules that are empty folders in the archive, because their commit could not be had.
     pub missing_submodules: Vec<String>,
+    /// For people: the first of the submodules and LFS files that are missing, each with the reason.
+    pub problems: Vec<String>,
 }
 
 impl Repository {
-    /// Archives a commit's files as they were committed, with their modes, symbolic links and submodules.
+    /// Archives a commit's files as they were committed, with their modes, symbolic links, submodules and the
+    /// content of Git LFS files. What the clone lacks comes from its [`Origin`], if it has one.
+    ///
+    /// LFS content may take half of `max_bytes`. A file beyond that stays a pointer, so that a repository with
+    /// large assets still gets a snapshot of its code.
     pub fn snapshot(&self, commit: CommitId, max_bytes: u64) -> Result<Snapshot> {
         let mut writer = Writer {
             archive: tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast())),
             commit,
             limit: max_bytes,
             written: 0,
+            lfs_room: max_bytes / 2,
+            fetched_submodules: 0,
+            origin: self.origin.clone(),
             missing_submodules: Vec::new(),
+            problems: Vec::new(),
         };
-        writer.add_tree(self, Path::new(""), self.commit(commit)?.tree, Path::new(""))?;
+        writer.add_repository(self, self.origin.clone(), self.commit(commit)?.tree, Path::new(""))?;
         let tar_gz = writer.archive.into_inner().and_then(GzEncoder::finish).map_err(Error::Archive)?;
-        Ok(Snapshot { tar_gz, missing_submodules: writer.missing_submodules })
+        Ok(Snapshot { tar_gz, missing_submodules: writer.missing_submodules, problems: writer.problems })
     }
 }
 
@@ -52,31 +68,57 @@ struct Writer {
     commit: CommitId,
     limit: u64,
     written: u64,
+    /// How many more bytes of LFS content fit.
+    lfs_room: u64,
+    fetched_submodules: usize,
+    /// The origin of the outermost repository.
+    origin: Option<Arc<dyn Origin>>,
     missing_submodules: Vec<String>,
+    problems: Vec<String>,
 }
 
+/// The repository or the submodule that is being archived.
+struct Part<'a> {
+    repository: &'a Repository,
+    origin: Option<Arc<dyn Origin>>,
+    /// The root tree of its commit.
+    tree: ObjectId,
+    /// Where its root lies in the archive.
+    root: &'a Path,
+    /// Why its LFS server cannot be used. A server that has failed is not asked again.
+    lfs_failure: Option<String>,
+}
+
+/// For each pointer, its object and the file that holds it or the reason why none does.
+type LfsFiles = HashMap<ObjectId, (LfsObject, std::result::Result<PathBuf, String>)>;
+
 impl Writer {
-    /// `root` is where the repository's own root lies in the archive; it is not empty for a submodule.
-    fn add_tree(
+    fn add_repository(
         &mut self,
         repository: &Repository,
-        root: &Path,
+        origin: Option<Arc<dyn Origin>>,
         tree: ObjectId,
-        folder: &Path,
+        root: &Path,
     ) -> Result<()> {
-        for entry in repository.entries(tree)? {
+        self.add_tree(&mut Part { repository, origin, tree, root, lfs_failure: None }, tree, root, false)
+    }
+
+    /// `has_lfs` says whether a `.gitattributes` above the directory hands any file to LFS.
+    fn add_tree(&mut self, part: &mut Part, tree: ObjectId, folder: &Path, has_lfs: bool) -> Result<()> {
+        let repository = part.repository;
+        let entries = repository.entries(tree)?;
+        let has_lfs = has_lfs || repository.enables_lfs(&entries)?;
+        let lfs_files = if has_lfs { self.find_lfs_files(part, &entries)? } else { LfsFiles::new() };
+        for entry in entries {
             let path = checked_path(folder, &entry.name)?;
             match entry.kind {
                 EntryKind::Tree => {
                     self.add_folder(&path)?;
-                    self.add_tree(repository, root, entry.id, &path)?;
+                    self.add_tree(part, entry.id, &path, has_lfs)?;
                 }
                 EntryKind::Commit => {
                     self.add_folder(&path)?;
-                    match repository.submodule(path.strip_prefix(root).unwrap_or(&path), entry.id) {
-                        Some((submodule, tree)) => self.add_tree(&submodule, &path, tree, &path)?,
-                        None => self.note_missing(&path, CommitId(entry.id))?,
-                    }
+                    self.add_submodule(part, &path, CommitId(entry.id))?;
                 }
                 EntryKind::Link => {
                     self.reserve(repository.size(entry.id)?)?;
@@ -86,8 +128,13 @@ impl Writer {
                     added.map_err(Error::Archive)?;
                 }
                 EntryKind::Blob | EntryKind::BlobExecutable => {
-                    self.reserve(repository.size(entry.id)?)?;
-                    let content = repository.blob(entry.id)?;
+                    let lfs_content = lfs_files
+                        .get(&entry.id)
+                        .and_then(|(object, file)| self.read_lfs_file(&path, object, file));
+                    self.reserve(
+                        lfs_content.as_ref().map_or(repository.size(entry.id)?, |it| it.len() as u64),
+                    )?;
+                    let content = lfs_content.map_or_else(|| repository.blob(entry.id), Ok)?;
                     let mode = if entry.kind == EntryKind::Blob { 0o644 } else { 0o755 };
                     let mut header = header(EntryType::Regular, mode, content.len() as u64);
                     self.archive
@@ -97,6 +144,94 @@ impl Writer {
             }
         }
         Ok(())
+    }
+
+    /// A clone inside the repository is used if one has the commit. Otherwise the submodule is fetched.
+    fn add_submodule(&mut self, part: &Part, path: &Path, commit: CommitId) -> Result<()> {
+        let inner_path = path.strip_prefix(part.root).unwrap_or(path);
+        let origin = match (&part.origin, part.repository.submodule_url(part.tree, inner_path)) {
+            (Some(origin), Some(url)) => origin.submodule(&url),
+            (Some(_), None) => Err(".gitmodules gives it no URL".to_owned()),
+            (None, _) => {
+                Err("the clone lacks it; `git submodule update --init --recursive` gets it".to_owned())
+            }
+        };
+        let may_read = |clone: &Repository| self.origin.as_ref().is_none_or(|origin| origin.may_read(clone));
+        let found = match part.repository.submodule(inner_path, commit.0, may_read) {
+            Some(found) => Ok(found),
+            None if self.fetched_submodules == MAX_FETCHED_SUBMODULES => {
+                Err(format!("at most {MAX_FETCHED_SUBMODULES} submodules are fetched"))
+            }
+            None => origin.clone().and_then(|origin| {
+                self.fetched_submodules += 1;
+                let repository = origin.open(commit)?;
+                let tree = repository.commit(commit).map_err(|_| "its repository lacks that commit")?.tree;
+                Ok((repository, tree))
+            }),
+        };
+        match found {
+            Ok((repository, tree)) => self.add_repository(&repository, origin.ok(), tree, path),
+            Err(reason) => {
+                self.note_problem(format!(
+                    "the submodule {path:?} at {} is missing: {reason}",
+                    commit.short()
+                ));
+                self.note_missing(path, commit)
+            }
+        }
+    }
+
+    /// Finds the objects of the pointers in one directory, and downloads those that the clone lacks in one batch.
+    fn find_lfs_files(&mut self, part: &mut Part, entries: &[Entry]) -> Result<LfsFiles> {
+        let (mut files, mut missing) = (LfsFiles::new(), Vec::new());
+        for entry in entries.iter().filter(|entry| entry.is_file()) {
+            let Some(object) = part.repository.lfs_object(entry.id)? else { continue };
+            let own = object.path_in(&part.repository.lfs_store());
+            let file = match self.lfs_room.checked_sub(object.size()) {
+                None => Err(format!("a snapshot holds at most {} bytes of LFS files", self.limit / 2)),
+                Some(room) => {
+                    self.lfs_room = room;
+                    if own.is_file() {
+                        Ok(own)
+                    } else {
+                        missing.push((entry.id, object.clone()));
+                        Err("the clone lacks it; `git lfs fetch --all` gets it".to_owned())
+                    }
+                }
+            };
+            files.insert(entry.id, (object, file));
+        }
+        let Some(origin) = part.origin.as_ref().filter(|_| !missing.is_empty()) else { return Ok(files) };
+        let (pointers, objects): (Vec<ObjectId>, Vec<LfsObject>) = missing.into_iter().unzip();
+        let download = || origin.download(part.repository.lfs_url(part.tree).as_deref(), &objects);
+        let downloaded = part.lfs_failure.clone().map_or_else(download, Err).unwrap_or_else(|reason| {
+            part.lfs_failure = Some(reason.clone());
+            vec![Err(reason); objects.len()]
+        });
+        files.extend(pointers.into_iter().zip(objects.into_iter().zip(downloaded)));
+        Ok(files)
+    }
+
+    fn read_lfs_file(
+        &mut self,
+        path: &Path,
+        object: &LfsObject,
+        file: &std::result::Result<PathBuf, String>,
+    ) -> Option<Vec<u8>> {
+        let damaged = "the clone's copy is damaged; `git lfs fsck` removes it";
+        let content = file.as_ref().map_err(String::as_str).and_then(|file| object.read(file).ok_or(damaged));
+        content
+            .inspect_err(|reason| {
+                self.note_problem(format!("the LFS file {path:?} is only a pointer: {reason}"))
+            })
+            .ok()
+    }
+
+    fn note_problem(&mut self, mut problem: String) {
+        if self.problems.len() < MAX_PROBLEMS {
+            problem.truncate(problem.floor_char_boundary(MAX_PROBLEM_BYTES));
+            self.problems.push(problem);
+        }
     }
 
     /// The note lets the message of a failed build name the likely cause.

@@ -1,5 +1,7 @@
-//! Finds the clone that holds a submodule's commit.
+//! Finds a submodule's URL, and the clone that holds its commit.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use gix::ObjectId;
@@ -10,15 +12,29 @@ use crate::{CommitId, Repository};
 const MAX_FOLDERS: usize = 10_000;
 
 impl Repository {
+    /// The URL that the `.gitmodules` of a commit's tree gives the submodule at `path`.
+    pub(crate) fn submodule_url(&self, tree: ObjectId, path: &Path) -> Option<String> {
+        let settings = self.settings(tree, ".gitmodules")?;
+        let mut sections = settings.sections_by_name("submodule")?;
+        let section = sections
+            .find(|it| it.value("path").is_some_and(|own| Path::new(OsStr::from_bytes(&own)) == path))?;
+        section.value("url").map(|url| url.to_string())
+    }
+
     /// The clone and the tree of a submodule's commit, if a clone inside this repository has it.
     ///
     /// Git keeps a clone under the submodule's name, which need not be its path, and keeps it after the
     /// submodule is moved or removed. An id names the same files in every clone, so any that has it will do.
-    pub(crate) fn submodule(&self, path: &Path, commit: ObjectId) -> Option<(Repository, ObjectId)> {
+    pub(crate) fn submodule(
+        &self,
+        path: &Path,
+        commit: ObjectId,
+        may_read: impl Fn(&Repository) -> bool,
+    ) -> Option<(Repository, ObjectId)> {
         let open = |root: &Path, folder: &Path| {
             let folder = root.join(folder).canonicalize().ok()?;
             folder.starts_with(root.canonicalize().ok()?).then_some(())?;
-            let repository = Repository::open(&folder).ok()?;
+            let repository = Repository::open(&folder).ok().filter(&may_read)?;
             let tree = repository.commit(CommitId(commit)).ok()?.tree;
             Some((repository, tree))
         };

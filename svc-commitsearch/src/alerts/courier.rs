@@ -1,40 +1,21 @@
 //! Posts an alert's suspects to its program's webhook. The URL may be a secret, so no message holds its path.
 
 use std::fmt::Write;
-use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::sync::Arc;
 
 use inquest_platform::{blocking, failed_precondition, invalid_field};
 use inquest_proto::names::{ProgramName, id_of};
 use inquest_proto::v1::{Alert, StageOutcome};
 use serde_json::json;
 use tonic::Status;
-use ureq::Agent;
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use url::Url;
 
 use crate::Host;
+use crate::http::AGENT;
 
-const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_URL_BYTES: usize = 4096;
 const NAMED_SUSPECTS: usize = 3;
 const SHORT_ID_DIGITS: usize = 10;
-
-/// It trusts the system's certificates, and follows no redirect, which could lead to a host that is not listed.
-static AGENT: LazyLock<Agent> = LazyLock::new(|| {
-    let roots = rustls_native_certs::load_native_certs().certs;
-    let roots: Vec<_> = roots.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
-    #[allow(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but the NATS client links it already"
-    )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::new_with_certs(&roots))
-        .unversioned_rustls_crypto_provider(provider);
-    let config = Agent::config_builder().tls_config(tls.build()).timeout_global(Some(TIMEOUT));
-    config.max_redirects(0).http_status_as_error(false).user_agent("Inquest").build().into()
-});
 
 #[derive(Clone)]
 pub(crate) struct Courier {

@@ -11,14 +11,12 @@ use inquest_proto::v1::event::Data;
 use inquest_proto::v1::{Build, BuildDeployed, BuildRegistered, CreateBuildRequest, Deployment};
 use tonic::Status;
 
-use super::is_retry;
 use super::programs::MAX_ADDRESS_BYTES;
+use super::{is_retry, snapshots};
 use crate::catalog::{self, BuildRecord};
 use crate::lineage::{Lineage, order};
 use crate::{Error, Service, knowledge, manifest_at};
 
-/// Reports of a build keep coming long after its release. Registering it again extends the time.
-const SNAPSHOT_LIFETIME: Duration = Duration::from_secs(90 * 24 * 3600);
 const MAX_BUILD_IDS: usize = 100;
 const MAX_BUILD_ID_DIGITS: usize = 128;
 const MAX_SOURCES: usize = 20;
@@ -44,7 +42,18 @@ pub(super) async fn create(
     let mut txn = service.store.begin().await;
     let mut build = match txn.get::<BuildRecord>(&key)? {
         Some(first) if retried(&first) => return Ok(first.build),
-        Some(first) => same_build(first.build, &build)?,
+        Some(mut first) => {
+            first.build = same_build(first.build, &build)?;
+            // Submodules or LFS files that were missing at first may have been fetched this time.
+            if build.snapshot.is_some()
+                && build.snapshot_problems.len() <= first.build.snapshot_problems.len()
+            {
+                (first.build.snapshot, first.build.snapshot_problems) =
+                    (build.snapshot, build.snapshot_problems);
+                txn.put(key, &first);
+            }
+            first.build
+        }
         None => {
             let number = txn.next_number()?;
             txn.put(key, &BuildRecord { build: build.clone(), request_id: request.request_id, number });
@@ -102,7 +111,7 @@ pub(super) fn deploy(
 
 /// Fills in what the repositories say about a build, and stores its snapshot.
 async fn describe(service: &Service, program: &ProgramName, mut wanted: Build) -> Result<Build, Error> {
-    let Service { store, repositories, platform, .. } = service;
+    let Service { store, repositories, .. } = service;
     let address = catalog::repository(store, program)?;
     let builds = catalog::builds(store, &Programs::One(program.clone()))?;
     if !wanted.hotfix_of.is_empty() && !builds.iter().any(|build| build.version == wanted.hotfix_of) {
@@ -143,11 +152,7 @@ async fn describe(service: &Service, program: &ProgramName, mut wanted: Build) -
     });
     let (mut build, snapshot) = read.await?;
     if let Some(snapshot) = snapshot {
-        if !snapshot.missing_submodules.is_empty() {
-            tracing::warn!(build.name, ?snapshot.missing_submodules, "the clone lacks submodules");
-        }
-        let stored = platform.blobs().put(program.project(), snapshot.tar_gz, SNAPSHOT_LIFETIME);
-        build.snapshot = Some(stored.await?);
+        snapshots::store(service, program, &mut build, snapshot).await?;
     }
     Ok(build)
 }

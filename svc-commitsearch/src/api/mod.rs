@@ -2,6 +2,7 @@
 
 mod builds;
 mod programs;
+mod snapshots;
 mod source;
 
 use inquest_commitsearch_engine::CommitId;

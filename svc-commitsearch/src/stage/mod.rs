@@ -4,7 +4,7 @@
 //! Both publish their event whatever happens, with the reason when they cannot help.
 
 mod evidence;
-mod trial;
+mod jobs;
 mod verify;
 
 use inquest_platform::{Key, Result, Task, TaskQueue, Txn};

@@ -3,18 +3,19 @@
 use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
-use inquest_commitsearch_engine::CommitId;
-use inquest_platform::Task;
+use inquest_commitsearch_engine::{CommitId, Range, Repository};
+use inquest_platform::{CancellationToken, Task, blocking};
 use inquest_proto::names::ProgramName;
-use inquest_proto::v1::job::Work;
-use inquest_proto::v1::{Investigation, RankedElement, RunWork, StageOutcome, Target, Verification};
+use inquest_proto::time;
+use inquest_proto::v1::{Investigation, RankedElement, StageOutcome, TestInput, TestSuite, Verification};
+use inquest_stacktrace::Trace;
+use prost::Message;
 use tokio::time::Instant;
 use tonic::{Code, Status};
 
 use super::evidence;
-use super::trial::{Halt, Trials};
-use crate::proof::{Proof, ended};
-use crate::search::Found;
+use super::jobs::SymexJobs;
+use crate::proof::{Case, Reproducer, ended, prove};
 use crate::{Error, Service};
 
 const MAX_TIME: Duration = Duration::from_secs(3600);
@@ -26,14 +27,22 @@ const MAX_ATTEMPTS: u32 = 60;
 const MAX_LISTED: usize = 50;
 /// A line of the culprit that scores less than this share of its best one, such as a header, is not listed.
 const MIN_LINE_SHARE: f64 = 0.1;
+/// The failing variants go into one job, whose work has at most 1 MiB.
+const MAX_VARIANTS: (usize, usize) = (90, 256 << 10);
+/// The files of so many of the most suspicious lines count as the code that the failure runs.
+const COVERED_LINES: usize = 50;
 
 /// An error means that the task should be tried again.
 pub(super) async fn run(service: &Service, task: &Task<Investigation>) -> Result<Verification, Status> {
     let investigation = &task.input;
     let program = ProgramName::of(&investigation.name)?;
-    let Some((target, work)) = own_test(investigation).or_else(|| reproducer(investigation)) else {
-        return Ok(ended(StageOutcome::skipped("no input reproduces the crash, so no commit is verified")));
-    };
+    let options = investigation.options.clone().unwrap_or_default();
+    let reproducer = reproducer(service, &program, investigation).await?;
+    if options.test.is_none() && reproducer.is_none() {
+        let summary =
+            "no input reproduces the crash, so no commit is verified; --test proves one with your own test";
+        return Ok(ended(StageOutcome::skipped(summary)));
+    }
     if investigation
         .commit_ranking
         .as_ref()
@@ -47,73 +56,101 @@ pub(super) async fn run(service: &Service, task: &Task<Investigation>) -> Result
         Err(Error::Platform(error)) => return Err(error.into()),
         Err(error) => return Ok(ended(StageOutcome::failed(error.explain()))),
     };
-    let noun = if matches!(work, Work::Check(_)) { "test" } else { "reproducer" };
-    let (deadline, cancelled) = (deadline(investigation), &task.cancelled);
-    let (repository, bad) = (&found.address, found.range.bad);
-    let trials = Trials {
-        service,
-        program: &program,
-        investigation,
-        repository,
-        bad,
-        target,
-        work,
-        deadline,
-        cancelled,
+    // The proof blocks, so it has to be told when this task is dropped.
+    let stopped = CancellationToken::new();
+    let _stop_with_task = stopped.clone().drop_guard();
+    let mut jobs = SymexJobs {
+        runtime: tokio::runtime::Handle::current(),
+        service: service.clone(),
+        program,
+        investigation: investigation.name.clone(),
+        revision: investigation.revision,
+        deadline: deadline(investigation),
+        cancelled: task.cancelled.clone(),
+        stopped,
+        failed_call: None,
     };
-    let mut proof = Proof::new(&found.range, &found.ranking, noun);
-    while let Some(commit) = proof.next_commit() {
-        match if Instant::now() < deadline { trials.run(commit).await } else { Err(Halt::OutOfTime) } {
-            Ok(trial) => proof.record(commit, trial),
-            Err(Halt::OutOfTime) => return Ok(proof.out_of_time()),
-            Err(Halt::Call(status)) if may_pass(&status) && task.attempt < MAX_ATTEMPTS => {
-                return Err(status);
-            }
-            Err(Halt::Call(status)) => return Ok(proof.give_up(status.message())),
-            Err(Halt::Refused(reason)) => return Ok(proof.give_up(&reason)),
+    let report = investigation.trace.as_ref().map(Trace::from).filter(|trace| !trace.frames.is_empty());
+    let manifest = investigation.build.as_ref().and_then(|build| build.manifest.clone());
+    let covered = lines.iter().take(COVERED_LINES).filter(|line| line.failing_count > 0);
+    let covered_files = covered.map(|line| line.file.clone()).collect();
+    let (verification, failed_call) = blocking(move || {
+        let repository = match jobs.service.repositories.open(&found.address) {
+            Ok(repository) => repository,
+            Err(error) => return (ended(StageOutcome::failed(error.explain())), None),
+        };
+        let case = Case {
+            repository: &repository,
+            range: found.range,
+            ranking: found.ranking,
+            may_widen: options.good.trim().is_empty(),
+            symptom: "",
+            report: report.as_ref(),
+            manifest,
+            test: options.test,
+            reproducer,
+            covered_files,
+        };
+        let (mut verification, range) = prove(case, &mut jobs);
+        if let Some(culprit) = verification.culprit.as_ref().and_then(|it| CommitId::from_hex(&it.sha)) {
+            verification.culprit_lines = culprit_lines(&repository, &range, &lines, culprit);
         }
+        (verification, jobs.failed_call)
+    })
+    .await;
+    match failed_call {
+        Some(status) if is_retryable(&status) && task.attempt < MAX_ATTEMPTS => Err(status),
+        _ => Ok(verification),
     }
-    let mut verification = proof.finish();
-    if let Some(culprit) = verification.culprit.as_ref().and_then(|culprit| CommitId::from_hex(&culprit.sha))
-    {
-        verification.culprit_lines = culprit_lines(service, &found, &lines, culprit).await;
-    }
-    Ok(verification)
 }
 
-fn own_test(investigation: &Investigation) -> Option<(Target, Work)> {
-    let mut test = investigation.options.as_ref()?.test.clone()?;
-    if let Some(manifest) = investigation.build.as_ref()?.manifest.as_ref().filter(|_| test.build.is_empty())
-    {
-        test.build.clone_from(&manifest.build);
-    }
-    Some((Target::default(), Work::Check(test)))
-}
-
-/// How to build any commit, and the run that shows the bug.
-fn reproducer(investigation: &Investigation) -> Option<(Target, Work)> {
-    let reproduction = investigation.reproduction.clone()?;
-    let test = reproduction.tests?.reproducer?;
-    // The reproducer's own stack was taken the way that the old commits' stacks will be.
-    let own_crash = test.result.and_then(|result| result.crash).filter(|crash| !crash.frames.is_empty());
-    let work = RunWork {
-        inputs: vec![test.input.unwrap_or_default()],
-        expected: own_crash.or_else(|| investigation.trace.clone()),
-        ignore_lines: true,
-        ..RunWork::default()
+/// What test generation has found, if it found a crash.
+async fn reproducer(
+    service: &Service,
+    program: &ProgramName,
+    investigation: &Investigation,
+) -> Result<Option<Reproducer>, Status> {
+    let reproduction = investigation.reproduction.clone().unwrap_or_default();
+    let Some((target, result)) =
+        reproduction.target.zip(reproduction.tests.filter(|it| it.reproducer.is_some()))
+    else {
+        return Ok(None);
     };
-    Some((reproduction.target?, Work::Run(work)))
+    let suite = match &result.suite {
+        Some(suite) => service.platform.blobs().get_message::<TestSuite>(program.project(), suite).await,
+        None => Ok(TestSuite::default()),
+    };
+    // A challenge can do without a suite that has expired, since it also searches.
+    let suite = suite
+        .map_err(Status::from)
+        .or_else(|it| if is_retryable(&it) { Err(it) } else { Ok(TestSuite::default()) })?;
+    let failing =
+        suite.tests.into_iter().filter(|test| test.result.as_ref().is_some_and(|it| it.crash.is_some()));
+    // The input before shrinking is the last, and matters most.
+    let mut room = MAX_VARIANTS.1;
+    let fits = |input: &TestInput| room.checked_sub(input.encoded_len()).map(|left| room = left).is_some();
+    let variants = failing.rev().filter_map(|test| test.input).filter(fits).take(MAX_VARIANTS.0).collect();
+    let options = investigation.options.clone().unwrap_or_default();
+    let budget = options.budget.and_then(time::duration).unwrap_or_default();
+    Ok(Some(Reproducer {
+        target,
+        result,
+        variants,
+        attachments: options.inputs,
+        budget,
+        random_seed: options.random_seed,
+    }))
 }
 
 /// A label that comes after the investigation's end starts a verification with its full time.
 fn deadline(investigation: &Investigation) -> Instant {
-    let end = investigation.deadline_time.and_then(inquest_proto::time::system_time);
+    let end = investigation.deadline_time.and_then(time::system_time);
     let left = end.map(|end| end.duration_since(SystemTime::now()).unwrap_or_default());
     let left = left.filter(|_| investigation.revision <= 1).map(|left| left.saturating_sub(DEADLINE_MARGIN));
     Instant::now() + left.unwrap_or(MAX_TIME).min(MAX_TIME)
 }
 
-fn may_pass(status: &Status) -> bool {
+fn is_retryable(status: &Status) -> bool {
     // A connection that breaks under a call shows as one of the last three.
     matches!(
         status.code(),
@@ -122,18 +159,14 @@ fn may_pass(status: &Status) -> bool {
 }
 
 /// The suspicious lines that go back to the culprit, in their order.
-async fn culprit_lines(
-    service: &Service,
-    found: &Found,
+fn culprit_lines(
+    repository: &Repository,
+    range: &Range,
     lines: &[RankedElement],
     culprit: CommitId,
 ) -> Vec<RankedElement> {
-    let range = found.range.clone();
-    let read = service
-        .repositories
-        .read(&found.address, move |repository| Ok(repository.lines_changed_by(&range, culprit)?));
-    let changed = read.await.unwrap_or_else(|error| {
-        tracing::warn!(error = error.explain(), "the culprit's lines are unknown");
+    let changed = repository.lines_changed_by(range, culprit).unwrap_or_else(|error| {
+        tracing::warn!(%error, "the culprit's lines are unknown");
         Vec::new()
     });
     let changed: HashMap<_, _> =

@@ -35,14 +35,19 @@ async fn localized(harness: &mut Harness) -> Investigation {
         ..Default::default()
     };
     let input = TestInput { stdin: b"slot 8".to_vec(), ..TestInput::default() };
-    let reproducer = Test { input: Some(input), ..Test::default() };
+    let result = TestResult { crash: Some(crash(&["lookup", "report", "main"])), ..TestResult::default() };
+    let reproducer = Test { input: Some(input), result: Some(result), ..Test::default() };
     Investigation {
         name: format!("{PROGRAM}/investigations/i1"),
         revision: 1,
         trace: Some(crash(&["lookup", "report", "main"])),
         reproduction: Some(Reproduction {
             target: Some(Target { manifest: build.manifest.clone(), ..Target::default() }),
-            tests: Some(GenerateResult { reproducer: Some(reproducer), ..GenerateResult::default() }),
+            tests: Some(GenerateResult {
+                reproducer: Some(reproducer),
+                r#match: Match::Same.into(),
+                ..GenerateResult::default()
+            }),
             ..Reproduction::default()
         }),
         localization: Some(Localization {
@@ -109,19 +114,21 @@ async fn the_culprit_is_proved_even_when_another_commit_ranks_first() {
 }
 
 #[tokio::test]
-async fn a_bug_before_the_previous_build_is_called_older() {
+async fn a_bug_before_the_previous_build_is_followed_back_unless_that_build_was_named() {
     let (site, culprit) = with_culprit();
     let mut harness = site.serve_ledger().await;
     harness.register("1.5", "HEAD~2").await;
     let mut investigation = localized(&mut harness).await;
     let (ranking, verification) = finish(&harness, &investigation).await;
-    assert_eq!((ranking.candidate_count, verification.finding()), (2, Finding::OlderThanGood));
-    assert!(outcome(&verification.outcome).1.starts_with("the bug is older than build 1.5"));
+    assert_eq!((ranking.candidate_count, &*verification.earlier_good), (2, "v1"));
+    assert_eq!(verification.culprit.unwrap().sha, culprit);
 
     investigation.revision = 2;
     investigation.options =
-        Some(InvestigationOptions { good: "v1".into(), ..InvestigationOptions::default() });
-    assert_eq!(finish(&harness, &investigation).await.1.culprit.unwrap().sha, culprit);
+        Some(InvestigationOptions { good: "1.5".into(), ..InvestigationOptions::default() });
+    let (_, verification) = finish(&harness, &investigation).await;
+    assert_eq!(verification.finding(), Finding::OlderThanGood);
+    assert!(outcome(&verification.outcome).1.starts_with("the bug is older than build 1.5"));
 }
 
 #[tokio::test]
@@ -142,7 +149,7 @@ async fn untestable_commits_leave_the_culprit_open() {
     assert_eq!((verification.finding(), &verification.culprit), (Finding::Ambiguous, &None));
     let reason = |sha: &String| &verification.steps.iter().find(|step| step.sha == *sha).unwrap().reason;
     assert_eq!(reason(&broken), "the build failed");
-    assert_eq!(reason(&crashing), "it crashes in another way: SIGSEGV in check");
+    assert_eq!(reason(&crashing), "it crashes in another way: SIGSEGV in check (table.c)");
     let mut expected = [broken, crashing, last];
     expected.sort();
     verification.remaining.sort();
@@ -205,7 +212,7 @@ async fn both_events_come_with_the_reason_when_the_stage_cannot_help() {
     let past = Some(timestamp(SystemTime::now() - Duration::from_secs(1)));
     let (_, verification) =
         investigate(&with_culprit().0, |investigation| investigation.deadline_time = past).await;
-    assert!(outcome(&verification.outcome).1.starts_with("ran out of time"));
+    assert!(outcome(&verification.outcome).1.starts_with("the proof ran out of time"));
 }
 
 #[tokio::test]

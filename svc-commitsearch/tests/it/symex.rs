@@ -35,11 +35,11 @@ impl FakeSymex {
 }
 
 pub(crate) fn crash(functions: &[&str]) -> Trace {
-    let frame = |name: &&str| Frame { function: (*name).into(), ..Frame::default() };
+    let frame = |name: &&str| Frame { function: (*name).into(), file: "table.c".into(), ..Frame::default() };
     Trace { kind: "SIGSEGV".into(), frames: functions.iter().map(frame).collect(), ..Trace::default() }
 }
 
-fn result_for(source: &str) -> Option<JobResult> {
+fn result_for(source: &str, count: usize) -> Option<JobResult> {
     let failure = |cause: Cause, message: &str| {
         Some(JobResult::Failure(JobFailure {
             cause: cause.into(),
@@ -49,7 +49,7 @@ fn result_for(source: &str) -> Option<JobResult> {
     };
     let ran = |outcome: Outcome, crash| {
         let result = TestResult { outcome: outcome.into(), crash, ..TestResult::default() };
-        Some(JobResult::Ran(RunResult { results: vec![result], ..RunResult::default() }))
+        Some(JobResult::Ran(RunResult { results: vec![result; count], ..RunResult::default() }))
     };
     match source {
         _ if source.contains("#error") => failure(Cause::Build, "the build failed"),
@@ -63,7 +63,7 @@ fn result_for(source: &str) -> Option<JobResult> {
         _ if source.contains("int find(") => {
             ran(Outcome::OtherCrash, Some(crash(&["find", "report", "main"])))
         }
-        _ => ran(Outcome::Failed, None),
+        _ => ran(Outcome::Failed, Some(crash(&["lookup", "report", "main"]))),
     }
 }
 
@@ -72,8 +72,6 @@ impl SymexService for FakeSymex {
     async fn create_job(&self, request: Request<CreateJobRequest>) -> Result<Response<Job>, Status> {
         let request = request.into_inner();
         let (program, job) = (ProgramName::parse(&request.parent)?, request.job.unwrap());
-        let Some(Work::Run(work)) = &job.work else { panic!("only runs are asked for") };
-        assert!(work.ignore_lines && work.expected.is_some() && work.inputs[0].stdin == b"slot 8");
         let Some(target::Program::Snapshot(blob)) = job.target.clone().unwrap().program else {
             panic!("no snapshot")
         };
@@ -87,7 +85,14 @@ impl SymexService for FakeSymex {
             .read_to_string(&mut source)
             .unwrap();
 
-        let result = result_for(&source);
+        let result = match &job.work {
+            Some(Work::Run(work)) => {
+                assert_eq!(work.inputs[0].stdin, b"slot 8");
+                result_for(&source, work.inputs.len() * job.round_count as usize)
+            }
+            // A challenge finds nothing.
+            _ => Some(JobResult::Generated(GenerateResult::default())),
+        };
         let state = match result {
             Some(JobResult::Failure(_)) => State::Failed,
             Some(_) => State::Succeeded,

@@ -1,5 +1,6 @@
 //! The limits on what a client sends. Those of a trace's text and frames are in `inquest_stacktrace`.
 
+use std::io::{self, Read};
 use std::time::Duration;
 
 use crate::ReadError;
@@ -55,4 +56,15 @@ pub fn check_count(what: &'static str, count: usize, limit: usize) -> Result<(),
 /// Refuses `what` if it has more than `limit` bytes.
 pub fn check_size(what: &'static str, bytes: usize, limit: usize) -> Result<(), ReadError> {
     if bytes > limit { Err(ReadError::TooLarge { what, limit }) } else { Ok(()) }
+}
+
+/// Reads a source to its end, and fails as soon as it has more than `max_bytes`.
+pub fn read_at_most(source: impl Read, max_bytes: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(max_bytes as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > max_bytes {
+        let message = format!("it is larger than the limit of {} MiB", max_bytes >> 20);
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+    }
+    Ok(bytes)
 }

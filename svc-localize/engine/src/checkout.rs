@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
+use inquest_source::{Definition, Language, ParsedFile};
 use inquest_stacktrace::{PathIndex, decode};
 use walkdir::{DirEntry, WalkDir};
 
@@ -45,14 +46,18 @@ impl Checkout {
         for (file, elements) in by_file {
             let Some((path, text)) = self.find(&file) else { continue };
             let lines: Vec<&str> = text.lines().collect();
-            let functions = functions(&path, &lines);
+            // The coverage files of these languages name no functions.
+            let language =
+                Language::of(&path, b"").filter(|it| matches!(it, Language::Python | Language::Go));
+            let parsed = OnceCell::new();
             for element in elements {
                 let mut place = spectra.places()[element as usize].clone();
                 let index = (place.line as usize).wrapping_sub(1);
                 let source = lines.get(index).map_or("", |line| line.trim());
                 place.file.clone_from(&path);
-                if let Some(function) = functions.get(index).filter(|_| place.function.is_empty()) {
-                    place.function.clone_from(function);
+                if let Some(language) = language.filter(|_| place.function.is_empty()) {
+                    place.function =
+                        function_at(parsed.get_or_init(|| ParsedFile::new(&path, &text)), language, index);
                 }
                 spectra.describe(element, place, &source[..source.floor_char_boundary(MAX_LINE_BYTES)]);
             }
@@ -80,52 +85,10 @@ impl Checkout {
     }
 }
 
-/// Each line's function, for the languages whose coverage files name none.
-fn functions(path: &str, lines: &[&str]) -> Vec<String> {
-    match path.rsplit_once('.').map(|(_, ending)| ending) {
-        Some("py") => python_functions(lines),
-        Some("go") => go_functions(lines),
-        _ => Vec::new(),
-    }
-}
-
-fn python_functions(lines: &[&str]) -> Vec<String> {
-    // The classes and functions around the line, each with its indentation and whether it is a function.
-    let mut around: Vec<(usize, &str, bool)> = Vec::new();
-    let mut functions = Vec::new();
-    for line in lines {
-        let code = line.trim_start();
-        let depth = line.len() - code.len();
-        if !code.is_empty() && !code.starts_with(['#', ')']) {
-            around.retain(|(outer, ..)| *outer < depth);
-        }
-        let names =
-            around.iter().rposition(|(.., is_function)| *is_function).map_or(&[][..], |at| &around[..=at]);
-        functions.push(names.iter().map(|(_, name, _)| *name).collect::<Vec<_>>().join("."));
-        if let Some((keyword @ ("def" | "class"), rest)) = code.trim_start_matches("async ").split_once(' ') {
-            around.push((depth, first_name(rest), keyword == "def"));
-        }
-    }
-    functions
-}
-
-fn go_functions(lines: &[&str]) -> Vec<String> {
-    let mut current = String::new();
-    let function_of = |line: &&str| {
-        if let Some(rest) = line.strip_prefix("func ") {
-            current = match rest.strip_prefix('(').and_then(|rest| rest.split_once(')')) {
-                Some((receiver, rest)) => {
-                    let owner = receiver.split('[').next().and_then(|it| it.rsplit([' ', '*']).next());
-                    format!("{}.{}", owner.unwrap_or_default(), first_name(rest))
-                }
-                None => first_name(rest).to_owned(),
-            };
-        }
-        if line.starts_with('}') { std::mem::take(&mut current) } else { current.clone() }
-    };
-    lines.iter().map(function_of).collect()
-}
-
-fn first_name(text: &str) -> &str {
-    text.trim_start().split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default()
+/// The qualified name of the function that runs a line, or an empty name for a line at the top level.
+fn function_at(file: &ParsedFile, language: Language, line: usize) -> String {
+    // Python runs a `def` line in the scope around it.
+    let runs_line =
+        |it: &&Definition| !it.name.is_empty() && (language != Language::Python || it.body_line <= line);
+    file.functions_at(line).find(runs_line).map(Definition::qualified_name).unwrap_or_default()
 }

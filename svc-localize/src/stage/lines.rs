@@ -98,7 +98,9 @@ pub(super) fn from_stack(
     } else {
         "there are no spectra"
     };
-    let summary = format!("ranked {} lines from the stack alone, as {why}", ranking.elements.len());
+    let count = ranking.elements.len();
+    let summary =
+        format!("ranked {count} line{} from the stack alone, as {why}", if count == 1 { "" } else { "s" });
     Ok((spectra, StageOutcome::partial(summary), ranking))
 }
 

@@ -11,6 +11,7 @@ mod snapshot;
 use std::sync::Arc;
 
 use inquest_platform::{Task, TaskQueue, Txn};
+use inquest_proto::events::ResourceKind;
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{Investigation, event::Data};
 use tonic::{Code, Status};
@@ -27,7 +28,7 @@ const PATIENT_ATTEMPTS: u32 = 30;
 
 pub(crate) fn start(service: &Arc<Localize>) {
     let Localize { platform, store, .. } = &**service;
-    platform.consume_events_except(store, "bucket", hear);
+    platform.consume_events_except(store, ResourceKind::Bucket, hear);
     let collector = service.clone();
     platform.run_tasks(store, &COLLECTIONS, COLLECTING_WORKERS, move |task| {
         collect::run(collector.clone(), task)

@@ -1,10 +1,14 @@
 //! Ranks an investigation's lines, and opens the session in which people label them.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use inquest_platform::{Task, Txn, blocking};
-use inquest_proto::names::ProgramName;
-use inquest_proto::v1::{Investigation, Localization, Session, SpectraSet, StageOutcome, session::Method};
+use inquest_proto::internal::restore_snapshot;
+use inquest_proto::names::{ProgramName, ProjectName};
+use inquest_proto::v1::{
+    Build, Investigation, Localization, Session, SpectraSet, StageOutcome, session::Method,
+};
 use tonic::Status;
 
 use super::{identify, lines, may_pass};
@@ -52,10 +56,7 @@ async fn rank(
     id: &str,
 ) -> Result<(Localization, Session, Origin), Status> {
     let (project, investigation) = (program.project(), task.input.clone());
-    let archive = match investigation.build.as_ref().and_then(|build| build.snapshot.as_ref()) {
-        Some(blob) => service.platform.blobs().get(project, blob).await.map_err(Status::from),
-        None => Err(Status::not_found("the build has no source snapshot")),
-    };
+    let archive = snapshot(service, project, investigation.build.as_ref()).await;
     let archive = match archive {
         Err(status) if may_pass(task, &status) => return Err(status),
         archive => archive,
@@ -86,4 +87,23 @@ async fn rank(
     let (investigation, method) = (task.input.name.clone(), Method::Talk.into());
     let session = Session { name, spectra_set, investigation, method, ..Session::default() };
     Ok((localization, service.first_round(program, &origin, session).await?, origin))
+}
+
+/// The source snapshot of a build. One that has expired is made again.
+async fn snapshot(
+    service: &Localize,
+    project: &ProjectName,
+    build: Option<&Build>,
+) -> Result<impl Deref<Target = [u8]> + use<>, Status> {
+    let Some((build, blob)) = build.and_then(|build| Some((build, build.snapshot.as_ref()?))) else {
+        return Err(Status::not_found("the build has no source snapshot"));
+    };
+    let blobs = service.platform.blobs();
+    match blobs.get(project, blob).await {
+        Err(inquest_platform::Error::BlobMissing(_)) => {
+            let restored = restore_snapshot(service.platform.connection(), build).await?;
+            Ok(blobs.get(project, &restored).await?)
+        }
+        read => Ok(read?),
+    }
 }

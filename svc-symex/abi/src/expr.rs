@@ -97,26 +97,6 @@ codes! {
     }
 }
 
-/// Where an input byte comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Stream {
-    Stdin,
-    File,
-    /// A generated argument, counted from zero after the fixed ones.
-    Arg(u32),
-}
-
-impl Stream {
-    /// Reads the `a` of an `Input` or `Length` node.
-    pub fn from_code(code: u32) -> Self {
-        match code {
-            0 => Self::Stdin,
-            1 => Self::File,
-            _ => Self::Arg(code - 2),
-        }
-    }
-}
-
 impl Node {
     /// How many of `a`, `b` and `c` are expressions.
     #[inline]

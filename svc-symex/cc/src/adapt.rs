@@ -113,6 +113,9 @@ fn apply_environment(invocation: &mut Invocation) -> Result<(), Error> {
         // The sanitizer's runtime needs the dynamic loader.
         remove(invocation, &["-static", "--static", "-static-pie"]);
     }
+    if setting("INQUEST_COMMON", &["yes"], "`yes`")?.is_some() {
+        added.push("-fcommon".into());
+    }
     invocation.keeps_shared = setting("INQUEST_SHARED", &["keep"], "`keep`")?.is_some();
     if invocation.inputs().next().is_some() && !added.is_empty() {
         invocation.items.extend(even_if_unused(added));

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::arguments::{InputFile, Invocation, words};
+use crate::cache::CachedObject;
 use crate::clang::Clang;
 use crate::error::Error;
 use crate::instrument;
@@ -52,18 +53,24 @@ impl Compiler<'_> {
         front.extend(["-emit-llvm".into(), "-o".into(), bitcode.clone().into()]);
         clang.run(front)?;
 
-        clang.toolchain.load_llvm()?;
         let original = std::fs::read(&bitcode).map_err(Error::io("read", &bitcode))?;
-        let rewritten = instrument::rewrite(&original, invocation.optimisation())
-            .map_err(|cause| Error::Instrument { file: source.path.clone(), cause })?;
-        std::fs::write(&bitcode, rewritten).map_err(Error::io("write", &bitcode))?;
-
         let mut back = [invocation.options(|item| !item.describes_source()), common].concat();
         if !invocation.has_prefix(ADDS_PASSES) {
             back.extend(no_passes);
         }
+        let cached = CachedObject::of(&clang.toolchain.clang, &original, &back);
+        if cached.as_ref().is_some_and(|cached| cached.restore(object)) {
+            return Ok(());
+        }
+
+        clang.toolchain.load_llvm()?;
+        let rewritten = instrument::rewrite(&original, invocation.optimisation())
+            .map_err(|cause| Error::Instrument { file: source.path.clone(), cause })?;
+        std::fs::write(&bitcode, rewritten).map_err(Error::io("write", &bitcode))?;
         back.extend(["-w".into(), "-x".into(), "ir".into(), bitcode.into(), "-o".into(), object.into()]);
-        clang.run(back)
+        clang.run(back)?;
+        cached.inspect(|cached| cached.store(object));
+        Ok(())
     }
 
     fn debug_words(&self) -> Vec<OsString> {

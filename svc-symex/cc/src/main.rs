@@ -5,6 +5,7 @@
 
 mod adapt;
 mod arguments;
+mod cache;
 mod clang;
 mod compile;
 mod error;

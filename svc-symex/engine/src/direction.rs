@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use inquest_stacktrace::{Frame, Trace, file_name};
+use inquest_stacktrace::{Frame, Trace, file_name, short_name};
 use inquest_symex_runner::{BlockId, Callee, Program};
 
 use crate::coverage::Footprint;
-use crate::report::{LINE_TOLERANCE, Symbols, base_name};
+use crate::report::{LINE_TOLERANCE, Symbols};
 
 const MAX_WAYPOINTS: usize = 32;
 const MAX_FRAMES: usize = 12;
@@ -98,8 +98,8 @@ fn blocks_of(program: &Program, frame: &Frame) -> Vec<BlockId> {
             (0..shifts.len() as BlockId).filter(|block| shifts[*block as usize] == Some(*least)).collect()
         }
         _ => {
-            let name = base_name(&frame.function);
-            let functions = program.functions.iter().filter(|function| base_name(&function.name) == name);
+            let name = short_name(&frame.function);
+            let functions = program.functions.iter().filter(|function| short_name(&function.name) == name);
             functions.map(|function| function.blocks.start).collect()
         }
     }

@@ -8,7 +8,6 @@ use inquest_symex_runner::{Input, Program};
 
 use crate::report::signature;
 use crate::search::Campaign;
-use crate::streams::Streams;
 use crate::{Control, Error, Options, Summary};
 
 #[derive(Clone, Debug)]

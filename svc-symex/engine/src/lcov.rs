@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Write;
 
+use inquest_stacktrace::is_system_header;
 use inquest_symex_runner::{BlockId, Line, Program, Site, SiteKind};
-
-use crate::report::is_system_header;
 
 /// Counts summed over runs. One run adds at most 255 to each.
 #[derive(Default)]

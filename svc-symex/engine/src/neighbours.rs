@@ -9,13 +9,12 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use inquest_symex_runner::{BlockId, Input, Outcome};
+use inquest_symex_search::Mutator;
 
 use crate::coverage::Footprint;
-use crate::mutate::Mutator;
-use crate::search::Executor;
+use crate::search::TimedRunner;
 use crate::solve::{Goal, Host, Path, Solver};
-use crate::streams::Streams;
-use crate::{Error, Likeness, Phase, TestRun};
+use crate::{Error, Phase, TestRun};
 
 const MAX_FAILING: usize = 80;
 const MAX_PASSING: usize = 240;
@@ -38,7 +37,7 @@ const MEASURING_TIME: Duration = Duration::from_secs(6);
 
 /// The failing runs, of which `run` is the first, and the passing ones. `unshrunk` is what the search found.
 pub(crate) fn neighbours(
-    executor: &mut Executor,
+    executor: &mut TimedRunner,
     reproducer: &Input,
     unshrunk: &Input,
     run: &TestRun,
@@ -89,7 +88,7 @@ struct Suspect {
 }
 
 struct Pools<'e, 'a> {
-    executor: &'e mut Executor<'a>,
+    executor: &'e mut TimedRunner<'a>,
     failing: Vec<Neighbour>,
     passing: Vec<Neighbour>,
     suspects: Vec<Suspect>,
@@ -97,7 +96,7 @@ struct Pools<'e, 'a> {
 }
 
 impl<'a> Host<'a> for Pools<'_, 'a> {
-    fn executor(&mut self) -> &mut Executor<'a> {
+    fn executor(&mut self) -> &mut TimedRunner<'a> {
         self.executor
     }
 
@@ -227,12 +226,12 @@ impl Pools<'_, '_> {
 }
 
 /// A run that fails in another way says nothing about this fault.
-fn verdict(executor: &Executor, outcome: &Outcome) -> Option<Verdict> {
+fn verdict(executor: &TimedRunner, outcome: &Outcome) -> Option<Verdict> {
     match outcome {
         Outcome::Exited(_) => Some(Verdict::Passes),
         // Whether it is the reported hang shows when it is measured.
         Outcome::TimedOut => executor.campaign.seeks_hang().then_some(Verdict::Fails),
-        _ => (executor.campaign.likeness(outcome) > Likeness::Different).then_some(Verdict::Fails),
+        _ => outcome.failure().filter(|crash| executor.campaign.is_at_site(crash)).map(|_| Verdict::Fails),
     }
 }
 
@@ -276,7 +275,7 @@ fn order_passing(mut pool: Vec<Neighbour>, suspects: &[Suspect], rng: &mut Rng) 
 
 /// Runs candidates for their lines until `runs` has `most` that differ.
 fn measure(
-    executor: &mut Executor,
+    executor: &mut TimedRunner,
     candidates: Vec<Neighbour>,
     expected: Verdict,
     runs: &mut Vec<TestRun>,
@@ -289,10 +288,10 @@ fn measure(
         if runs.len() >= most || executor.is_out_of_time() {
             break;
         }
-        let (run, likeness) = executor.test(&input)?;
+        let run = executor.test(&input)?;
         let is_expected = match expected {
-            Verdict::Fails => likeness > Likeness::Different,
-            Verdict::Passes => matches!(run.outcome, crate::Outcome::Exited(_)),
+            Verdict::Fails => run.outcome.failure().is_some_and(|crash| executor.campaign.is_at_site(crash)),
+            Verdict::Passes => matches!(run.outcome, Outcome::Exited(_)),
         };
         if is_expected && seen.insert(run.lines.clone()) {
             runs.push(run);

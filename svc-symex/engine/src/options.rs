@@ -1,11 +1,12 @@
 //! What a caller chooses before a search starts.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use inquest_symex_runner::{Input, MAX_ARGS, MAX_INPUT_BYTES, Program};
 
-use crate::Error;
+use crate::{Error, Limits};
 
 const MAX_JOBS: usize = 256;
 
@@ -22,19 +23,14 @@ pub struct Options {
     pub run_timeout: Duration,
     /// What the program may read besides the system's folders, such as its own shared libraries.
     pub readable: Vec<PathBuf>,
+    /// Variables for the program.
+    pub env: BTreeMap<String, String>,
     pub random_seed: u64,
+    /// Divides the time by a simulated clock, so that the same seed gives the same search. It needs one job.
+    pub is_repeatable: bool,
+    /// Whether a reproducer also gets failing and passing neighbours.
+    pub wants_neighbours: bool,
     pub techniques: Techniques,
-}
-
-/// The largest input that is generated.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limits {
-    /// The number of arguments after the fixed ones.
-    pub args: usize,
-    pub arg_bytes: usize,
-    pub stdin_bytes: usize,
-    /// Above zero, every run has a file named `A` in its working folder.
-    pub file_bytes: usize,
 }
 
 /// Switches that show what each part of the engine is worth. All are on by default.
@@ -76,7 +72,10 @@ impl Default for Options {
             jobs: 1,
             run_timeout: Duration::from_secs(1),
             readable: Vec::new(),
+            env: BTreeMap::new(),
             random_seed: 1,
+            is_repeatable: false,
+            wants_neighbours: true,
             techniques: Techniques::default(),
         }
     }
@@ -99,6 +98,8 @@ impl Options {
             format!("{what} is {amount}; the limit is {most}")
         } else if self.jobs == 0 {
             "the number of jobs must be at least 1".to_owned()
+        } else if self.jobs > 1 && self.is_repeatable {
+            "a search on several cores cannot be repeatable".to_owned()
         } else if self.run_timeout.is_zero() {
             "the time-out of a run must be above zero".to_owned()
         } else if self.fixed_args.iter().any(|arg| arg.contains(&0)) {
@@ -127,12 +128,6 @@ impl Options {
     pub(crate) fn without_fixed_args(&self, input: &Input) -> Input {
         let args = input.args.strip_prefix(&self.fixed_args[..]).unwrap_or(&input.args);
         Input { args: args.to_vec(), ..input.clone() }
-    }
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { args: 3, arg_bytes: 16, stdin_bytes: 256, file_bytes: 0 }
     }
 }
 

@@ -1,43 +1,27 @@
-//! Decides whether a crash is the one in a report.
+//! Prepares a report for comparison with the crashes of one instrumented binary.
 //!
 //! The report often comes from another compiler and machine: its paths differ, optimisation has moved
 //! lines and removed frames, and frames of libraries and sanitizers lie on top.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::fmt;
 
-use inquest_stacktrace::{Frame, ReportKind, Trace, file_name};
-use inquest_symex_runner::Program;
-
-/// The kind of a trace that shows where a run was when its time was up.
-pub const HANG: &str = "hang";
-
-/// Whether a report is of a program that did not end.
-pub fn is_hang(report: &Trace) -> bool {
-    report.report_kind == ReportKind::Hang || report.kind == HANG
-}
+use inquest_stacktrace::{
+    Call, Comparison, Failure, FaultKind, Frame, HANG, Trace, compare, file_name, is_system_header,
+    short_name,
+};
+use inquest_symex_runner::{Callee, Program};
 
 /// How far compilers disagree about the line of a faulting instruction.
 pub(crate) const LINE_TOLERANCE: u32 = 3;
 /// How far they disagree about the line of a call, whose arguments may fill several lines.
 const CALL_LINE_TOLERANCE: u32 = 5;
-/// How many innermost frames inlining or a tail call may have hidden from the report.
-const MAX_HIDDEN_FRAMES: usize = 3;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Likeness {
-    Different,
-    /// The same place, but with other callers, a neighbouring line or a related kind of fault.
-    SameSite,
-    Exact,
-}
 
 /// Which sources a binary was built from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Build {
-    /// Those of the report, so that lines count.
+    /// The report's own, so that lines count.
     Reported,
-    /// Another commit, so that only the kind of crash and the functions count.
+    /// Another commit's, so that only the kind of crash and the functions count.
     Other,
 }
 
@@ -46,17 +30,15 @@ pub enum Build {
 pub(crate) struct Symbols {
     functions: HashSet<String>,
     lines_by_file_name: HashMap<String, BTreeSet<u32>>,
+    /// For a file's name and a line, the program's functions that are called there. `None` stands for a call
+    /// into a library or through a pointer.
+    calls: HashMap<(String, u32), Vec<Option<String>>>,
 }
 
 pub(crate) struct Report {
-    fault: Fault,
-    build: Build,
-    frames: Vec<ReportedFrame>,
-}
-
-struct ReportedFrame {
-    frame: Frame,
-    owner: Owner,
+    trace: Trace,
+    /// One for each frame of the trace.
+    frames: Vec<(Owner, Call)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,154 +49,112 @@ enum Owner {
     Library,
 }
 
-/// A frame reduced to what two builds can agree on.
-#[derive(Clone, Copy)]
-struct Call<'a> {
-    function: &'a str,
-    line: Option<u32>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Fault {
-    Unknown,
-    Segmentation,
-    Arithmetic,
-    Abort,
-    Trap,
-    StackOverflow,
-    Hang,
-    /// An error that AddressSanitizer names.
-    Memory(String),
-}
-
-impl fmt::Display for Likeness {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Different => "another crash",
-            Self::SameSite => "the same crash site, but not the same callers, line or kind of fault",
-            Self::Exact => "the same kind of crash with the same frames",
-        })
-    }
-}
-
 impl Symbols {
     pub(crate) fn of(program: &Program) -> Self {
+        let mut symbols = Self::default();
+        let name_of = |file| file_name(program.file_path(file)).to_owned();
         let mut by_file = vec![BTreeSet::new(); program.files.len()];
         let starts = program.functions.iter().filter_map(|function| function.line.as_ref());
         for line in program.blocks.iter().flat_map(|block| &block.lines).chain(starts) {
             by_file[line.file as usize].insert(line.line);
         }
-        let mut lines_by_file_name: HashMap<String, BTreeSet<u32>> = HashMap::new();
-        for (file, lines) in by_file.into_iter().enumerate() {
-            let name = file_name(program.file_path(file as u32)).to_owned();
-            lines_by_file_name.entry(name).or_default().extend(lines);
+        for (file, lines) in (0..).zip(by_file) {
+            symbols.lines_by_file_name.entry(name_of(file)).or_default().extend(lines);
         }
-        let functions = program.functions.iter().map(|function| base_name(&function.name).to_owned());
-        Self { functions: functions.collect(), lines_by_file_name }
+        let names: Vec<&str> = program.functions.iter().map(|function| short_name(&function.name)).collect();
+        for (callee, line) in program.blocks.iter().filter_map(|it| it.call.as_ref().zip(it.lines.last())) {
+            let callee = match callee {
+                Callee::Function(id) => Some(names[*id as usize].to_owned()),
+                Callee::External(_) | Callee::Indirect => None,
+            };
+            symbols.calls.entry((name_of(line.file), line.line)).or_default().push(callee);
+        }
+        symbols.functions = names.into_iter().map(str::to_owned).collect();
+        symbols
+    }
+
+    pub(crate) fn owns(&self, frame: &Frame) -> bool {
+        self.owner(frame, Build::Reported) == Owner::Program
     }
 
     fn owner(&self, frame: &Frame, build: Build) -> Owner {
-        let has_function = self.functions.contains(base_name(&frame.function));
-        let lines = self.lines_by_file_name.get(file_name(&frame.file));
-        let has_line = lines.zip(frame.line).is_some_and(|(lines, line)| {
-            lines.range(line.saturating_sub(LINE_TOLERANCE)..=line.saturating_add(LINE_TOLERANCE)).count() > 0
-        });
-        let is_elsewhere = !frame.file.is_empty() && lines.is_none() && build == Build::Reported;
+        let has_file = self.lines_by_file_name.contains_key(file_name(&frame.file));
+        let is_elsewhere = !frame.file.is_empty() && !has_file && build == Build::Reported;
         if frame.function.is_empty() || is_system_header(&frame.file) || is_elsewhere {
             Owner::Library
-        } else if has_function || (has_line && build == Build::Reported) {
+        } else if self.functions.contains(short_name(&frame.function))
+            || (self.has_code_near(frame, LINE_TOLERANCE) && build == Build::Reported)
+        {
             Owner::Program
         } else {
             Owner::Unknown
         }
     }
 
-    pub(crate) fn owns(&self, frame: &Frame) -> bool {
-        self.owner(frame, Build::Reported) == Owner::Program
+    fn has_code_near(&self, frame: &Frame, distance: u32) -> bool {
+        self.lines_by_file_name.get(file_name(&frame.file)).zip(frame.line).is_some_and(|(lines, line)| {
+            lines.range(line.saturating_sub(distance)..=line.saturating_add(distance)).next().is_some()
+        })
+    }
+
+    /// A neighbouring line stands in for the frame's only where this binary does not have the frame's code on
+    /// that very line. Otherwise it would be another statement, and so perhaps another bug.
+    fn call_of(&self, frame: &Frame, callee: Option<&Frame>) -> Call {
+        let call = Call::at(frame);
+        let Some(line) = call.line else { return call };
+        let tolerance = match callee.map(|callee| short_name(&callee.function)) {
+            None if self.has_code_near(frame, 0) => 0,
+            None => LINE_TOLERANCE,
+            Some(name) => {
+                let mut callees = self.calls.get(&(call.file.clone(), line)).into_iter().flatten();
+                let is_known = self.functions.contains(name);
+                let is_made_here = callees.any(|it| it.as_ref().is_none_or(|it| is_known && it == name));
+                if is_made_here { 0 } else { CALL_LINE_TOLERANCE }
+            }
+        };
+        Call { lines: Some(line.saturating_sub(tolerance)..=line.saturating_add(tolerance)), ..call }
     }
 }
 
 impl Report {
     pub(crate) fn new(trace: &Trace, symbols: &Symbols, build: Build) -> Self {
-        let frame =
-            |frame: &Frame| ReportedFrame { frame: frame.clone(), owner: symbols.owner(frame, build) };
-        let fault = if is_hang(trace) { Fault::Hang } else { Fault::named(&trace.kind) };
-        Self { fault, build, frames: trace.frames.iter().map(frame).collect() }
+        let prepare = |(depth, frame): (usize, &Frame)| {
+            let call = match build {
+                Build::Reported => symbols.call_of(frame, trace.frames[..depth].last()),
+                Build::Other => Call::anywhere(frame),
+            };
+            (symbols.owner(frame, build), call)
+        };
+        Self { trace: trace.clone(), frames: trace.frames.iter().enumerate().map(prepare).collect() }
     }
 
     pub(crate) fn is_hang(&self) -> bool {
-        self.fault == Fault::Hang
+        self.trace.fault() == FaultKind::Hang
     }
 
-    pub(crate) fn likeness(&self, crash: &Trace) -> Likeness {
-        let fault = Fault::named(&crash.kind);
-        let found: Vec<Call> =
-            crash.frames.iter().filter(|frame| !is_system_header(&frame.file)).map(Call::of).collect();
-        let is_own = |reported: &&ReportedFrame| match reported.owner {
-            Owner::Unknown => position(&found, base_name(&reported.frame.function)).is_some(),
-            owner => owner == Owner::Program,
-        };
-        let mut reported: Vec<Call> =
-            self.frames.iter().filter(is_own).map(|it| Call::of(&it.frame)).collect();
-        let may_hide = self.frames.first().is_some_and(|top| !is_own(&top) || top.frame.line.is_none());
-        if self.build == Build::Other {
-            reported.iter_mut().for_each(|call| call.line = None);
-        }
-        if fault == Fault::Hang && self.is_hang() {
-            return compare_hangs(&reported, &found);
-        }
-        if fault == Fault::StackOverflow && matches!(self.fault, Fault::Segmentation | Fault::StackOverflow) {
-            return compare_recursions(&reported, &found);
-        }
-        self.fault.likeness(&fault).min(compare_stacks(&reported, &found, may_hide))
+    pub(crate) fn compare(&self, crash: &Trace) -> Comparison {
+        let found = failure_of(crash);
+        let expected = Failure::new(&self.trace, |depth, _| {
+            let (owner, call) = &self.frames[depth];
+            let is_own = match owner {
+                Owner::Program => true,
+                Owner::Unknown => found.calls.iter().any(|found| found.function == call.function),
+                Owner::Library => false,
+            };
+            is_own.then(|| call.clone())
+        });
+        compare(&expected, &found)
     }
 }
 
-fn compare_stacks(reported: &[Call], found: &[Call], may_hide: bool) -> Likeness {
-    let Some(top) = reported.first() else { return Likeness::Different };
-    let Some(hidden) = position(found, top.function) else { return Likeness::Different };
-    let shift = top.shift(&found[hidden]);
-    if hidden > 0 {
-        let is_unreported = |call: &Call| position(reported, call.function).is_none();
-        let fits = hidden <= MAX_HIDDEN_FRAMES && shift == 0 && found[..hidden].iter().all(is_unreported);
-        return if may_hide && fits { Likeness::SameSite } else { Likeness::Different };
-    }
-    let (reported, found) = (callers(reported), callers(found));
-    match shift {
-        0 if is_subsequence(reported, found) || is_subsequence(found, reported) => Likeness::Exact,
-        0..=LINE_TOLERANCE => Likeness::SameSite,
-        _ => Likeness::Different,
-    }
+/// The runner gives only the program's own frames.
+fn failure_of(crash: &Trace) -> Failure {
+    Failure::new(crash, |_, frame| Some(Call::at(frame)))
 }
 
-/// A report shows any moment of the loop, so what it has above the function that holds the loop does not count.
-fn compare_hangs(reported: &[Call], found: &[Call]) -> Likeness {
-    let Some(depth) = found.first().and_then(|top| position(reported, top.function)) else {
-        return Likeness::Different;
-    };
-    let (reported, found) = (callers(&reported[depth..]), callers(found));
-    if is_subsequence(reported, found) || is_subsequence(found, reported) {
-        Likeness::Exact
-    } else {
-        Likeness::SameSite
-    }
-}
-
-/// The stack runs out at an arbitrary place in the cycle, so only the cycle counts.
-fn compare_recursions(reported: &[Call], found: &[Call]) -> Likeness {
-    let (reported_cycle, found_cycle) = (cycle(reported), cycle(found));
-    if reported_cycle.is_empty() {
-        // Either one frame is too large for the stack, or the report shows only the innermost frames.
-        let in_cycle = reported.iter().take(2).any(|call| found_cycle.contains(call.function));
-        let least = if in_cycle { Likeness::SameSite } else { Likeness::Different };
-        compare_stacks(reported, found, true).max(least)
-    } else if reported_cycle.is_disjoint(&found_cycle) {
-        Likeness::Different
-    } else if reported_cycle.is_subset(&found_cycle) {
-        Likeness::Exact
-    } else {
-        Likeness::SameSite
-    }
+/// What tells one crash from another.
+pub(crate) fn signature(crash: &Trace) -> String {
+    failure_of(crash).signature()
 }
 
 /// A trace as gdb or a sanitizer prints it, so that it can be sent in as a report.
@@ -236,140 +176,18 @@ pub fn report_text(trace: &Trace) -> String {
     text
 }
 
-/// Whether a program can make this kind of error and run on, unless AddressSanitizer watches.
-pub fn needs_sanitizer(kind: &str) -> bool {
-    ["buffer", "use-after", "container-overflow"].iter().any(|word| kind.contains(word))
-}
-
-/// What tells one crash from another.
-pub(crate) fn signature(crash: &Trace) -> String {
-    let calls: Vec<Call> = crash.frames.iter().map(Call::of).collect();
-    let cycle = cycle(&calls);
-    if Fault::named(&crash.kind) == Fault::StackOverflow && !cycle.is_empty() {
-        return format!("{} {cycle:?}", crash.kind);
-    }
-    if crash.kind == HANG {
-        return format!("{HANG} {:?}", calls.first().map(|call| call.function));
-    }
-    let caller = calls.iter().map(|call| call.function).find(|function| *function != calls[0].function);
-    format!("{} {:?} {caller:?}", crash.kind, crash.frames.first().map(Frame::to_string))
-}
-
-/// The functions that a stack holds again and again.
-fn cycle<'a>(stack: &[Call<'a>]) -> BTreeSet<&'a str> {
-    let recurs = |function: &&str| stack.iter().filter(|call| call.function == *function).nth(2).is_some();
-    stack.iter().map(|call| call.function).filter(recurs).collect()
-}
-
-/// The callers, up to where recursion starts. The frames beyond depend on the input's nesting.
-fn callers<'s, 'a>(stack: &'s [Call<'a>]) -> &'s [Call<'a>] {
-    let recurs = |index: &usize| position(&stack[index + 1..], stack[*index].function).is_some();
-    &stack[1..=(0..stack.len()).find(recurs).unwrap_or(stack.len() - 1)]
-}
-
-fn is_subsequence(short: &[Call], long: &[Call]) -> bool {
-    let mut rest = long.iter();
-    short
-        .iter()
-        .all(|call| rest.any(|it| it.function == call.function && it.shift(call) <= CALL_LINE_TOLERANCE))
-}
-
-fn position(stack: &[Call], function: &str) -> Option<usize> {
-    stack.iter().position(|call| call.function == function)
-}
-
-impl<'a> Call<'a> {
-    fn of(frame: &'a Frame) -> Self {
-        Self { function: base_name(&frame.function), line: frame.line.filter(|line| *line > 0) }
-    }
-
-    /// How many lines apart two calls are. An unknown line agrees with every other.
-    fn shift(&self, other: &Call) -> u32 {
-        self.line.zip(other.line).map_or(0, |(line, other)| line.abs_diff(other))
-    }
-}
-
-impl Fault {
-    fn named(kind: &str) -> Self {
-        let kind = kind.trim().to_ascii_lowercase();
-        match kind.strip_prefix("sig").unwrap_or(&kind) {
-            "segv" | "bus" | "null-deref" | "null-dereference" => Self::Segmentation,
-            "fpe" => Self::Arithmetic,
-            "abrt" | "abort" => Self::Abort,
-            "ill" | "trap" => Self::Trap,
-            "stack-overflow" => Self::StackOverflow,
-            HANG => Self::Hang,
-            name if name.contains("by-zero") || name.contains("by zero") => Self::Arithmetic,
-            name if name.contains("assert") => Self::Abort,
-            name if name.contains("null") => Self::Segmentation,
-            name if name.contains("double-free") => Self::Memory("double-free".to_owned()),
-            // libFuzzer does not say which signal it was.
-            "" | "unknown" | "undefined-behavior" | "deadly-signal" => Self::Unknown,
-            _ => Self::Memory(kind),
-        }
-    }
-
-    /// How much a crash of the kind `found` resembles a report of this kind.
-    fn likeness(&self, found: &Fault) -> Likeness {
-        use Fault::*;
-        match (self, found) {
-            // A run that does not end cannot stand in for a crash.
-            (Hang, _) | (_, Hang) => Likeness::Different,
-            _ if self == found => Likeness::Exact,
-            (Unknown, _) => Likeness::Exact,
-            // Where a stray access lands depends on the build, and on whether a sanitizer watches.
-            (Segmentation | Memory(_), Segmentation | Memory(_)) => Likeness::SameSite,
-            // The C library aborts on some of the damage that a sanitizer names.
-            (Abort, Memory(_)) | (Memory(_), Abort) => Likeness::SameSite,
-            _ => Likeness::Different,
-        }
-    }
-}
-
-/// A function's name without its scope, parameters, template arguments and the optimiser's suffixes.
-pub(crate) fn base_name(function: &str) -> &str {
-    let (mut start, mut end, mut depth) = (0, function.len(), 0_usize);
-    for (index, character) in function.char_indices() {
-        match character {
-            '(' if depth == 0 && index > start => {
-                end = end.min(index);
-                break;
-            }
-            '<' | '(' | '[' | '{' => {
-                end = if index > start { end.min(index) } else { end };
-                depth += 1;
-            }
-            '>' | ')' | ']' | '}' => depth = depth.saturating_sub(1),
-            '.' | '@' if depth == 0 && index > start => {
-                end = end.min(index);
-                break;
-            }
-            ':' | ' ' if depth == 0 && !function[index + 1..].starts_with(['<', '[']) => {
-                (start, end) = (index + 1, function.len());
-            }
-            _ => {}
-        }
-    }
-    function[start..end].trim_end()
-}
-
-/// Code that the system's headers inline into a program differs between compilers and their options.
-pub(crate) fn is_system_header(file: &str) -> bool {
-    file.starts_with("/usr/include/") || file.starts_with("/usr/lib/") || file.contains("/include/c++/")
-}
-
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use Likeness::*;
+    use inquest_stacktrace::Match::{self, Same, Similar, Unrelated};
 
-    /// Reads `KIND function@file:line ...`, in which the file and the line are optional.
+    use super::*;
+
+    /// Reads `KIND function@file:line ...`.
     fn trace(text: &str) -> Trace {
         let mut words = text.split(' ');
         let kind = words.next().unwrap().to_owned();
         let frame = |word: &str| {
-            let (function, place) = word.split_once('@').unwrap_or((word, ""));
-            let (file, line) = place.split_once(':').unwrap_or((place, ""));
+            let [function, file, line] = word.split(['@', ':']).collect::<Vec<_>>()[..] else { panic!() };
             Frame {
                 function: function.into(),
                 file: file.into(),
@@ -380,75 +198,35 @@ mod tests {
         Trace { kind, frames: words.map(frame).collect(), ..Trace::default() }
     }
 
-    fn likeness(build: Build, report: &str, crash: &str) -> Likeness {
+    /// The binary has no code on line 11, and calls `copy` on lines 20 and 22.
+    fn level(build: Build, report: &str, crash: &str) -> Match {
         let symbols = Symbols {
-            functions: ["main", "value", "array", "text", "copy"].map(String::from).into(),
-            lines_by_file_name: [("p.c".to_owned(), (1..100).collect())].into(),
+            functions: ["main", "text", "copy"].map(String::from).into(),
+            lines_by_file_name: [("p.c".to_owned(), (1..100).filter(|line| *line != 11).collect())].into(),
+            calls: [20, 22].map(|line| (("p.c".to_owned(), line), vec![Some("copy".to_owned())])).into(),
         };
-        Report::new(&trace(report), &symbols, build).likeness(&trace(crash))
+        Report::new(&trace(report), &symbols, build).compare(&trace(crash)).level
     }
 
     #[test]
-    fn what_another_compiler_changes_is_tolerated() {
-        let crash = "SIGSEGV copy@/b/p.c:10 text@/b/p.c:20 value@/b/p.c:40 main@/b/p.c:90";
+    fn a_line_may_differ_only_where_the_binary_has_no_such_code() {
         for (expected, report) in [
-            (
-                Exact,
-                "SEGV memcpy@asan.cpp:7 copy@/ci/p.c:10 text@/ci/p.c:21 value@/ci/p.c:40 main@/ci/p.c:90",
-            ),
-            (Exact, "SIGSEGV memcpy@/usr/include/p.c:29 copy@p.c:10 value@p.c:40 main@p.c:90 _start"),
-            (Exact, "deadly-signal copy@p.c:10 text@p.c:20 value@p.c:40 main@p.c:90"),
-            (Exact, "SIGSEGV copy.isra.0 text.part.3 value main"),
-            (Exact, "SIGSEGV copy@p.c:10 text@p.c:20 value@p.c:40 array@p.c:30 value@p.c:50 main@p.c:90"),
-            (SameSite, "SIGSEGV copy@p.c:12 text@p.c:20 value@p.c:40 main@p.c:90"),
-            (SameSite, "SIGSEGV copy@p.c:10 array@p.c:31 value@p.c:50 main@p.c:90"),
-            (SameSite, "heap-buffer-overflow copy@p.c:10 text@p.c:20 value@p.c:40 main@p.c:90"),
-            (SameSite, "SIGSEGV memcpy text@p.c:20 value@p.c:40 main@p.c:90"),
-            (Different, "SIGSEGV text@p.c:20 value@p.c:40 main@p.c:90"),
-            (Different, "SIGSEGV copy@p.c:17 text@p.c:20 value@p.c:40 main@p.c:90"),
-            (Different, "SIGFPE copy@p.c:10 text@p.c:20 value@p.c:40 main@p.c:90"),
-            (Different, "SIGSEGV memcpy _start"),
+            (Same, "SEGV memcpy@asan.cpp:7 copy@/ci/p.c:10 text@/ci/p.c:21 main@/ci/p.c:90"),
+            (Same, "SIGSEGV memcpy@/usr/include/p.c:29 copy@p.c:10 main@p.c:90"),
+            (Same, "SIGSEGV copy@p.c:11 text@p.c:20 main@p.c:90"),
+            (Similar, "SIGSEGV copy@p.c:12 text@p.c:20 main@p.c:90"),
+            (Similar, "SIGSEGV copy@p.c:10 text@p.c:22 main@p.c:90"),
         ] {
-            assert_eq!(likeness(Build::Reported, report, crash), expected, "{report}");
+            let crash = "SIGSEGV copy@/b/p.c:10 text@/b/p.c:20 main@/b/p.c:90";
+            assert_eq!(level(Build::Reported, report, crash), expected, "{report}");
         }
     }
 
     #[test]
     fn another_commit_may_move_lines_and_files() {
         let report = "SIGFPE copy@new.c:10 main@p.c:90";
-        assert_eq!(likeness(Build::Other, report, "SIGFPE copy@p.c:55 main@p.c:70"), Exact);
-        assert_eq!(likeness(Build::Other, report, "SIGFPE text@p.c:10 main@p.c:90"), Different);
-        assert_eq!(likeness(Build::Other, report, "SIGABRT copy@p.c:10 main@p.c:90"), Different);
-    }
-
-    #[test]
-    fn a_stack_overflow_is_known_by_its_cycle() {
-        let report = "stack-overflow text value array value array value array";
-        let check = |crash| likeness(Build::Reported, report, crash);
-        assert_eq!(check("stack-overflow array value array value array value"), Exact);
-        assert_eq!(check("stack-overflow text copy copy copy copy"), Different);
-    }
-
-    #[test]
-    fn a_hang_is_known_by_its_function_and_is_no_reported_crash() {
-        assert_eq!(likeness(Build::Reported, "SIGSEGV text@p.c:20", "hang text@p.c:20"), Different);
-        assert_eq!(likeness(Build::Reported, "hang text@p.c:20", "SIGSEGV text@p.c:20"), Different);
-        assert_eq!(likeness(Build::Reported, "hang text@p.c:20", "hang text@p.c:29"), Exact);
-        assert_eq!(signature(&trace("hang text@p.c:20")), signature(&trace("hang text@p.c:29")));
-    }
-
-    #[test]
-    fn names_lose_what_compilers_print_differently() {
-        for name in [
-            "parse",
-            "parse.constprop.0",
-            "json::Reader::parse(char const*, std::pair<int, int>) const",
-            "int json::Reader<std::string>::parse<int>(int)",
-            "(anonymous namespace)::parse(int)",
-            "parse[abi:cxx11](int)",
-            "parse@plt",
-        ] {
-            assert_eq!(base_name(name), "parse", "{name}");
-        }
+        assert_eq!(level(Build::Other, report, "SIGFPE copy@p.c:55 main@p.c:70"), Same);
+        assert_eq!(level(Build::Other, report, "SIGFPE text@p.c:10 main@p.c:90"), Unrelated);
+        assert_eq!(level(Build::Other, report, "SIGABRT copy@p.c:10 main@p.c:90"), Unrelated);
     }
 }

@@ -5,15 +5,15 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use inquest_stacktrace::{Frame, Trace};
-use inquest_symex_runner::{self as runner, Input, Program};
+use inquest_stacktrace::{Comparison, Frame, Trace};
+use inquest_symex_runner::Program;
+use inquest_symex_search::shrink;
 
 use crate::direction::Direction;
 use crate::neighbours::neighbours;
-use crate::report::{Report, Symbols, needs_sanitizer, signature};
-use crate::search::{Campaign, Executor, Match, Quarry};
-use crate::shrink::shrink;
-use crate::{Build, Control, Crash, Error, Likeness, Options, Outcome, Phase, Summary, TestRun};
+use crate::report::{Report, Symbols, signature};
+use crate::search::{Campaign, Candidate, Target, TimedRunner};
+use crate::{Build, Control, Crash, Error, Options, Outcome, Phase, Summary, TestRun};
 
 const SHRINKING_TIME: Duration = Duration::from_secs(3);
 const MAX_SHRINK_RUNS: usize = 1500;
@@ -33,7 +33,10 @@ pub struct Reproduction {
 pub struct Reproducer {
     /// The shrunk input with its crash.
     pub run: TestRun,
-    pub likeness: Likeness,
+    /// The input as it was given or found.
+    pub unshrunk: TestRun,
+    /// How its crash compares with the report. It is the same or a similar one.
+    pub comparison: Comparison,
     pub found_after: Duration,
     /// Runs that crash as reported, each with other lines. The reproducer is the first.
     pub failing: Vec<TestRun>,
@@ -78,9 +81,9 @@ pub fn reproduce(
     let options = &options.fitted_to(&program);
     let symbols = Symbols::of(&program);
     let direction = Direction::new(&program, &symbols, report).filter(|_| report.format.is_native());
-    let quarry = direction
-        .map(|direction| Quarry { report: Report::new(report, &symbols, Build::Reported), direction });
-    let campaign = Campaign::new(program, options, *control, quarry);
+    let target = direction
+        .map(|direction| Target { report: Report::new(report, &symbols, Build::Reported), direction });
+    let campaign = Campaign::new(program, options, *control, target);
     let mut other_crashes = Vec::new();
     let result = match campaign.direction() {
         None if report.format.is_native() => Err(not_in_binary(report)),
@@ -92,7 +95,9 @@ pub fn reproduce(
                 Some(found) => finish(&mut executor, found)?.ok_or(Miss::Unrepeatable),
                 None => Err(explain(&campaign, direction, report)),
             };
-            other_crashes = shrink_other_crashes(&mut executor)?;
+            if options.wants_neighbours {
+                other_crashes = shrink_other_crashes(&mut executor)?;
+            }
             result
         }
     };
@@ -100,23 +105,21 @@ pub fn reproduce(
 }
 
 /// The search left them as they were, to lose no time.
-fn shrink_other_crashes(executor: &mut Executor) -> Result<Vec<Crash>, Error> {
+fn shrink_other_crashes(executor: &mut TimedRunner) -> Result<Vec<Crash>, Error> {
     let campaign = executor.campaign;
-    let is_other = |crash: &&Crash| {
-        campaign.quarry.as_ref().is_some_and(|it| it.report.likeness(&crash.trace) == Likeness::Different)
-    };
-    let mut crashes: Vec<Crash> = campaign.findings().crashes.values().filter(is_other).cloned().collect();
+    let mut crashes: Vec<Crash> = campaign.findings().crashes.values().cloned().collect();
+    crashes.retain(|crash| !campaign.is_at_site(&crash.trace));
     if !crashes.is_empty() {
         executor.enter(Phase::Shrinking, SHRINKING_TIME);
     }
     for Crash { input, trace } in &mut crashes {
         let wanted = signature(trace);
-        let shrunk = shrink(input, MAX_SHRINK_RUNS, &mut |smaller| {
+        let shrunk = shrink(input, MAX_SHRINK_RUNS, &mut |smaller| -> Result<bool, Error> {
             if executor.is_out_of_time() {
                 return Ok(false);
             }
-            match Outcome::of(&executor.run(smaller)?) {
-                Outcome::Crashed(found) if signature(&found) == wanted => *trace = found,
+            match executor.run(smaller)? {
+                Outcome::Failed(found) if signature(&found) == wanted => *trace = *found,
                 _ => return Ok(false),
             }
             Ok(true)
@@ -126,35 +129,40 @@ fn shrink_other_crashes(executor: &mut Executor) -> Result<Vec<Crash>, Error> {
     Ok(crashes)
 }
 
-fn finish(executor: &mut Executor, found: Match) -> Result<Option<Reproducer>, Error> {
+fn finish(executor: &mut TimedRunner, found: Candidate) -> Result<Option<Reproducer>, Error> {
     let campaign = executor.campaign;
     if !campaign.seeks_hang() {
         executor.make_time_for(&found.input)?;
     }
     executor.enter(Phase::Shrinking, SHRINKING_TIME);
-    let shrunk = shrink(&found.input, MAX_SHRINK_RUNS, &mut |smaller| {
+    let is_as_good = |crash: &Trace| campaign.level(crash) >= found.level && campaign.is_at_site(crash);
+    let shrunk = shrink(&found.input, MAX_SHRINK_RUNS, &mut |smaller| -> Result<bool, Error> {
         Ok(!executor.is_out_of_time()
             && match executor.run(smaller)? {
                 // Whether it hangs as reported shows when it is confirmed.
-                runner::Outcome::TimedOut => campaign.seeks_hang(),
-                outcome => campaign.likeness(&outcome) >= found.likeness,
+                Outcome::TimedOut => campaign.seeks_hang(),
+                outcome => outcome.failure().is_some_and(is_as_good),
             })
     })?;
-    for input in [&shrunk, &found.input] {
-        if let Some((run, likeness)) = confirm(executor, input)? {
-            let (failing, passing) = neighbours(executor, input, &found.input, &run)?;
-            return Ok(Some(Reproducer { run, likeness, found_after: found.found_after, failing, passing }));
-        }
-    }
-    Ok(None)
-}
-
-fn confirm(executor: &mut Executor, input: &Input) -> Result<Option<(TestRun, Likeness)>, Error> {
-    for _ in 0..MAX_CONFIRMATIONS {
-        let (run, likeness) = executor.test(input)?;
-        if likeness > Likeness::Different {
-            return Ok(Some((run, likeness)));
-        }
+    for input in [&shrunk, &found.input].into_iter().flat_map(|input| [input; MAX_CONFIRMATIONS]) {
+        let run = executor.test(input)?;
+        let crash = run.outcome.failure().filter(|crash| is_as_good(crash));
+        let Some((crash, target)) = crash.zip(campaign.target.as_ref()) else { continue };
+        let comparison = target.report.compare(crash);
+        let (failing, passing) = match campaign.options.wants_neighbours {
+            true => neighbours(executor, input, &found.input, &run)?,
+            false => (vec![run.clone()], Vec::new()),
+        };
+        let unshrunk = Some(executor.test(&found.input)?).filter(|it| it.outcome.failure().is_some());
+        let unshrunk = unshrunk.unwrap_or_else(|| run.clone());
+        return Ok(Some(Reproducer {
+            run,
+            unshrunk,
+            comparison,
+            found_after: found.found_after,
+            failing,
+            passing,
+        }));
     }
     Ok(None)
 }
@@ -172,7 +180,7 @@ fn explain(campaign: &Campaign, direction: &Direction, report: &Trace) -> Miss {
     } else if let Some(crash) = nearby_crash {
         Miss::OtherCrash { crash: Box::new(crash) }
     } else if direction.site.iter().any(|block| campaign.corpus().covers(*block)) {
-        let is_silent = needs_sanitizer(&report.kind);
+        let is_silent = report.fault().needs_sanitizer();
         Miss::NoCrash { frame, needs_sanitizer: is_silent && !campaign.program.has_address_sanitizer() }
     } else {
         Miss::NeverReached { frame }

@@ -1,9 +1,9 @@
 //! The forms in which a user's inputs are tried.
 
 use inquest_symex_runner::Input;
+use inquest_symex_search::FILE_NAME;
 
 use crate::Options;
-use crate::streams::FILE_NAME;
 
 impl Options {
     /// Adds inputs to the seeds. One that is only standard input may have been a plain file, such as a
@@ -13,7 +13,7 @@ impl Options {
             self.limits.file_bytes > 0 || self.fixed_args.iter().any(|arg| arg == FILE_NAME.as_bytes());
         let mut plain = Vec::new();
         for input in inputs {
-            if input.args.is_empty() && input.file.is_none() && !input.stdin.is_empty() {
+            if input.args.is_empty() && input.files().next().is_none() && !input.stdin.is_empty() {
                 plain.push(input.stdin);
             } else {
                 self.seeds.push(input);
@@ -24,13 +24,16 @@ impl Options {
         }
         // Each form runs empty first, so that one which the program ignores adds no coverage and is dropped.
         plain.insert(0, Vec::new());
-        let as_stdin =
-            |stdin: &Vec<u8>| Input { args: Vec::new(), stdin: stdin.clone(), file: has_file.then(Vec::new) };
+        let as_stdin = |stdin: &Vec<u8>| Input {
+            stdin: stdin.clone(),
+            file: has_file.then(Vec::new),
+            ..Input::default()
+        };
         self.seeds.extend(plain.iter().map(as_stdin));
         let named = (self.limits.args > 0).then(|| vec![FILE_NAME.into()]);
         for args in has_file.then(Vec::new).into_iter().chain(named) {
             let as_file =
-                |file: &Vec<u8>| Input { args: args.clone(), stdin: Vec::new(), file: Some(file.clone()) };
+                |file: &Vec<u8>| Input { args: args.clone(), file: Some(file.clone()), ..Input::default() };
             let forms: Vec<Input> = plain.iter().map(|file| self.with_fixed_args(&as_file(file))).collect();
             self.seeds.extend(forms);
         }

@@ -104,10 +104,11 @@ impl Reader<'_> {
     }
 
     fn stream(&self, code: u32) -> Option<&[u8]> {
-        match Stream::from_code(code) {
+        match crate::stream_of(code) {
             Stream::Stdin => Some(&self.input.stdin),
             Stream::File => self.input.file.as_deref(),
             Stream::Arg(index) => self.args.get(index as usize).copied(),
+            Stream::NamedFile(_) => None,
         }
     }
 

@@ -4,9 +4,9 @@ mod affinity;
 mod arena;
 mod error;
 mod evaluate;
+mod layout;
 mod memory;
 mod native;
-mod outcome;
 mod program;
 mod rewinding;
 mod runner;
@@ -16,14 +16,21 @@ mod trace;
 mod workspace;
 
 pub use error::{LoadError, RunError};
-pub use inquest_symex_abi::expr::{ExprId, Node, Op, Stream};
+pub use inquest_symex_abi::expr::{ExprId, Node, Op};
 pub use inquest_symex_abi::map::{Comparison, Line, Predicate, Site, SiteKind, SourceFile, ValueKind};
-pub use inquest_symex_abi::shared::{MAX_ARGS, MAX_INPUT_BYTES};
-pub use outcome::{Crash, CrashKind, Frame, Input, Outcome, Replay};
+pub use inquest_symex_search::{Input, MAX_ARGS, MAX_INPUT_BYTES, Outcome, Stream};
 pub use program::{Block, Callee, Function, Program, behind_libtool_script};
-pub use runner::{Runner, RunnerConfig};
-pub use trace::{BoxArgument, BoxCall, Event, Probe, Record, Returned, Trace, Value};
+pub use runner::{Runner, RunnerConfig, crash_kind};
+pub use symbols::frames_at;
+pub use trace::{BoxArgument, BoxCall, Event, Probe, Record, Returned, Trace, Value, stream_of};
+pub use workspace::write_input_file;
 
 pub type BlockId = u32;
 pub type FunctionId = u32;
 pub type SiteId = u32;
+
+// The memory that a program shares with its runner has room for exactly the largest input.
+const _: () = assert!(
+    MAX_ARGS == inquest_symex_abi::shared::MAX_ARGS
+        && MAX_INPUT_BYTES == inquest_symex_abi::shared::MAX_INPUT_BYTES
+);

@@ -1,29 +1,30 @@
 //! Running a program on one input after another.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::offset_of;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use inquest_stacktrace::Frame;
 use inquest_symex_abi::shared::{
     COUNTER_OFFSET, Ending, MAX_ARGS, MAX_FRAMES, MAX_INPUT_BYTES, MAX_NAME_BYTES, Mode, Order, Report,
     Request, Shared,
 };
+use inquest_symex_search::{Run, clock};
 
 use crate::affinity::CoreBinding;
 use crate::memory::SharedMemory;
 use crate::rewinding::Rewinding;
-use crate::server::{End, Lost, Server};
+use crate::server::{End, Lost, OUTPUT_TAIL_BYTES, Server};
 use crate::symbols::Symbolizer;
 use crate::workspace::Workspace;
-use crate::{
-    Block, Crash, CrashKind, Frame, Input, Line, Outcome, Probe, Program, Replay, RunError, SiteId, Trace,
-    arena,
-};
+use crate::{Block, Input, Line, Outcome, Probe, Program, RunError, SiteId, Trace, arena};
 
 /// How many times longer than a fast run one in the traced bodies may take.
 const TRACED_TIME_FACTOR: u32 = 10;
+/// What a run costs on a simulated clock: in a process that is used again, and in a new one.
+const SIMULATED_COSTS: (Duration, Duration) = (Duration::from_micros(100), Duration::from_micros(600));
 
 #[derive(Clone, Debug)]
 pub struct RunnerConfig {
@@ -33,6 +34,8 @@ pub struct RunnerConfig {
     pub memory_bytes: u64,
     /// What the program may read besides the system's folders, such as its own shared libraries.
     pub readable: Vec<PathBuf>,
+    /// Variables for the program.
+    pub env: BTreeMap<String, String>,
     /// Keeps the calling thread and the program on one core, while the runner lives.
     pub is_for_many_runs: bool,
     /// Lets quick and traced runs, probes and calls use one process again and again.
@@ -46,6 +49,7 @@ impl Default for RunnerConfig {
             timeout: Duration::from_secs(1),
             memory_bytes: 2 << 30,
             readable: Vec::new(),
+            env: BTreeMap::new(),
             is_for_many_runs: false,
             rewinds: true,
         }
@@ -66,6 +70,8 @@ pub struct Runner {
     pub(crate) memory: SharedMemory,
     symbolizer: Symbolizer,
     hits: Vec<u8>,
+    /// The limit that ended the last run, if its server was lost with it.
+    breach: Option<inquest_sandbox::Limit>,
 }
 
 /// The server is dropped first, so that nothing runs in the folder when it is removed.
@@ -85,6 +91,7 @@ impl Runner {
             first_timeout: config.timeout,
             memory: SharedMemory::new(COUNTER_OFFSET + program.counter_bytes)?,
             symbolizer: Symbolizer::default(),
+            breach: None,
             hits: vec![0; program.blocks.len()],
             program,
             config,
@@ -148,12 +155,13 @@ impl Runner {
     }
 
     /// As [`Runner::run`], but keeps the end of the output. A sanitizer's report is in it.
-    pub fn replay(&mut self, input: &Input) -> Result<Replay, RunError> {
+    pub fn replay(&mut self, input: &Input) -> Result<Run, RunError> {
         self.server(Order::Fork)?.clear_output()?;
         let (outcome, _) = self.run_in(Order::Fork, Mode::Replay, input)?;
         let server = &self.sandboxes[Order::Fork as usize].server;
         let (stdout, stderr) = server.as_ref().map(Server::output).transpose()?.unwrap_or_default();
-        Ok(Replay { outcome, stdout, stderr: self.symbolizer.name_frames(&self.program, &stderr) })
+        let is_truncated = stdout.len().max(stderr.len()) as u64 == OUTPUT_TAIL_BYTES;
+        Ok(Run { outcome, stdout, stderr: self.symbolizer.name_frames(&self.program, &stderr), is_truncated })
     }
 
     /// The lines that a run reaches, in order, without those after a crash or a call that never returns.
@@ -167,7 +175,7 @@ impl Runner {
             lines.extend(match &outcome {
                 _ if *hits == 0 => &[],
                 // A block that ran more than once ran to its end before.
-                Outcome::Crashed(crash) if crashed == Some(id) && *hits == 1 => {
+                Outcome::Failed(crash) if crashed == Some(id) && *hits == 1 => {
                     lines_until(program, block, &crash.frames)
                 }
                 _ => &block.lines[..],
@@ -206,7 +214,7 @@ impl Runner {
             let hits = &mut self.hits[unit.first_block as usize..][..unit.counters.len()];
             self.memory.read_into(COUNTER_OFFSET + unit.counters.start, hits);
         }
-        Ok((self.outcome(end, &report), report))
+        Ok((self.outcome(order, end, &report), report))
     }
 
     /// Puts the input where the program will find it.
@@ -222,7 +230,7 @@ impl Runner {
             return Err(RunError::InputTooLarge { what, limit });
         }
         self.server(order)?.set_stdin(&input.stdin)?;
-        self.sandboxes[order as usize].workspace.prepare(input.file.as_deref())?;
+        self.sandboxes[order as usize].workspace.prepare(input)?;
         let mut offset = offset_of!(Shared, args);
         for arg in input.args.iter().map(|arg| until_nul(arg)) {
             self.memory.write(offset, arg);
@@ -265,7 +273,7 @@ impl Runner {
         self.memory.write(offset_of!(Shared, request), &[request]);
         self.memory.write(offset_of!(Shared, report), &[Report::default()]);
         let end = self.server(order)?.run(order, timeout).unwrap_or_else(|Lost(end)| {
-            self.sandboxes[order as usize].server = None;
+            self.breach = self.sandboxes[order as usize].server.take().and_then(|mut it| it.take_breach());
             end
         });
         let report: Report = self.memory.read(offset_of!(Shared, report));
@@ -273,10 +281,16 @@ impl Runner {
         if order == Order::Rewind {
             self.rewinding.record(is_rewound);
         }
+        let is_overdue = report.ending == Ending::Overdue as u32 || matches!(end, End::TimedOut);
+        clock::charge(|| match order {
+            _ if is_overdue => limit,
+            Order::Rewind => SIMULATED_COSTS.0 * factor,
+            Order::Fork => SIMULATED_COSTS.1 * factor,
+        });
         if !is_rewound || report.left_files_alone == 0 {
             self.sandboxes[order as usize].workspace.mark_changed();
         }
-        Ok((if report.ending == Ending::Overdue as u32 { End::TimedOut } else { end }, report))
+        Ok((if is_overdue { End::TimedOut } else { end }, report))
     }
 
     fn server(&mut self, order: Order) -> Result<&mut Server, RunError> {
@@ -290,20 +304,27 @@ impl Runner {
         })
     }
 
-    fn outcome(&mut self, end: End, report: &Report) -> Outcome {
-        let kind = match (Ending::ALL.get(report.ending as usize), end) {
-            (Some(Ending::StackOverflow), _) => Ok(CrashKind::StackOverflow),
-            (Some(Ending::Sanitizer), _) => Ok(CrashKind::Sanitizer(self.sanitizer_error())),
-            (Some(Ending::Signal), _) => crash_kind(report.signal as i32),
-            (_, End::TimedOut) => Err(Outcome::TimedOut),
+    fn outcome(&mut self, order: Order, end: End, report: &Report) -> Outcome {
+        let signal = match (Ending::ALL.get(report.ending as usize), end) {
+            (Some(Ending::StackOverflow), _) => return self.crash("stack-overflow".to_owned(), report),
+            (Some(Ending::Sanitizer), _) => return self.crash(self.sanitizer_error(), report),
+            (Some(Ending::Signal), _) => report.signal as i32,
+            (_, End::TimedOut) => return Outcome::TimedOut,
             (_, End::Status(status) | End::Rewound(status)) if libc::WIFEXITED(status) => {
-                Err(Outcome::Exited(libc::WEXITSTATUS(status)))
+                return Outcome::Exited(libc::WEXITSTATUS(status));
             }
-            (_, End::Status(status) | End::Rewound(status)) => crash_kind(libc::WTERMSIG(status)),
+            (_, End::Status(status) | End::Rewound(status)) => libc::WTERMSIG(status),
         };
-        kind.map_or_else(std::convert::identity, |kind| {
-            Outcome::Crashed(Crash { kind, frames: self.frames(report) })
-        })
+        if let Some(kind) = crash_kind(signal) {
+            return self.crash(kind.to_owned(), report);
+        }
+        let breach = self.sandboxes[order as usize].server.as_mut().and_then(Server::take_breach);
+        self.breach.take().or(breach).map_or(Outcome::Killed(signal), Outcome::of_limit)
+    }
+
+    fn crash(&mut self, kind: String, report: &Report) -> Outcome {
+        let frames = self.frames(report);
+        Outcome::Failed(Box::new(inquest_stacktrace::Trace { kind, frames, ..Default::default() }))
     }
 
     fn frames(&mut self, report: &Report) -> Vec<Frame> {
@@ -322,22 +343,24 @@ pub(crate) fn until_nul(arg: &[u8]) -> &[u8] {
     arg.split(|byte| *byte == 0).next().unwrap_or_default()
 }
 
-/// The crash that a signal stands for, or else the outcome.
-fn crash_kind(signal: i32) -> Result<CrashKind, Outcome> {
-    match signal {
-        libc::SIGSEGV => Ok(CrashKind::Segv),
-        libc::SIGFPE => Ok(CrashKind::Fpe),
-        libc::SIGABRT => Ok(CrashKind::Abort),
-        libc::SIGBUS => Ok(CrashKind::Bus),
-        libc::SIGILL | libc::SIGTRAP => Ok(CrashKind::Ill),
-        _ => Err(Outcome::Killed(signal)),
-    }
+/// The kind of crash that a signal stands for. Other signals are no fault of the program's code.
+pub fn crash_kind(signal: i32) -> Option<&'static str> {
+    Some(match signal {
+        libc::SIGSEGV => "SIGSEGV",
+        libc::SIGFPE => "SIGFPE",
+        libc::SIGABRT => "SIGABRT",
+        libc::SIGBUS => "SIGBUS",
+        libc::SIGILL | libc::SIGTRAP => "SIGILL",
+        _ => return None,
+    })
 }
 
 /// A block's lines up to that of the crash, or all if the crash is on none of them.
 fn lines_until<'a>(program: &Program, block: &'a Block, frames: &[Frame]) -> &'a [Line] {
     let is_crash = |line: &Line| {
-        frames.first().is_some_and(|top| top.line == line.line && top.file == program.file_path(line.file))
+        frames
+            .first()
+            .is_some_and(|top| top.line == Some(line.line) && top.file == program.file_path(line.file))
     };
     &block.lines[..block.lines.iter().rposition(is_crash).map_or(block.lines.len(), |last| last + 1)]
 }

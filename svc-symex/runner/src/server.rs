@@ -21,10 +21,10 @@ const START_TIMEOUT: Duration = Duration::from_secs(30);
 const KILL_TIMEOUT: Duration = Duration::from_millis(500);
 const PREPARING_TIME: Duration = Duration::from_millis(500);
 const MAX_FILE_BYTES: u64 = 16 << 20;
-const OUTPUT_TAIL_BYTES: u64 = 64 << 10;
+pub(crate) const OUTPUT_TAIL_BYTES: u64 = 64 << 10;
 const ERROR_TAIL_BYTES: u64 = 1 << 10;
 /// The runner finds the lines itself.
-const SANITIZER_OPTIONS: &str = "detect_leaks=0:symbolize=0";
+const SANITIZER_OPTIONS: &str = "detect_leaks=0:detect_odr_violation=0:symbolize=0";
 /// Allocations' stacks would only slow a search.
 const SEARCHING_OPTIONS: &str = ":malloc_context_size=0";
 
@@ -59,6 +59,9 @@ impl Server {
         let (mut control, remote) = UnixStream::pair()?;
         let (stdin, stdout, stderr) = (anonymous_file()?, anonymous_file()?, anonymous_file()?);
         let mut command = Command::new(program.path(), scratch);
+        for (name, value) in &config.env {
+            command.env(name, value);
+        }
         command
             .args(config.fixed_args.iter().map(|arg| OsStr::from_bytes(arg)))
             .env(SERVER_VARIABLE, "1")
@@ -85,7 +88,10 @@ impl Server {
         for path in &config.readable {
             command.libraries(path);
         }
-        let mut child = command.spawn()?;
+        let mut child = match inquest_symex_search::clock::is_simulated() {
+            true => crate::layout::with_fixed_addresses(|| command.spawn()),
+            false => command.spawn(),
+        }?;
         drop(command);
 
         control.set_read_timeout(Some(START_TIMEOUT))?;
@@ -115,6 +121,11 @@ impl Server {
         self.stdin.write_all_at(bytes, 0)?;
         self.stdin.set_len(bytes.len() as u64)?;
         self.stdin.rewind()
+    }
+
+    /// The limit for which the sandbox has ended a run since the last call.
+    pub(crate) fn take_breach(&mut self) -> Option<inquest_sandbox::Limit> {
+        self.child.take_breach()
     }
 
     pub(crate) fn clear_output(&mut self) -> io::Result<()> {

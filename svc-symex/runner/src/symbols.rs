@@ -3,9 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use addr2line::gimli;
+use inquest_stacktrace::{Frame, is_system_header};
 use object::{Object, ObjectSection};
 
-use crate::{Frame, Program};
+use crate::Program;
 
 const MAX_CRASH_FRAMES: usize = 64;
 
@@ -26,7 +27,10 @@ impl Symbolizer {
             for &address in addresses {
                 self.known.entry(address).or_insert_with(|| {
                     let mut frames = context.as_ref().and_then(|it| look_up(it, address)).unwrap_or_default();
-                    frames.retain(|frame| own_files.contains(frame.file.as_str()));
+                    // Every bad `vector::at` of a program would otherwise fail in one place.
+                    frames.retain(|frame| {
+                        own_files.contains(frame.file.as_str()) && !is_system_header(&frame.file)
+                    });
                     frames
                 });
             }
@@ -40,12 +44,21 @@ impl Symbolizer {
         let mut named = |line: &[u8]| {
             let (start, rest) = str::from_utf8(line).ok()?.split_once(&module)?;
             let address = u64::from_str_radix(rest.split_once(')')?.0, 16).ok()?;
-            let Frame { function, file, line } = self.frames(program, &[address]).into_iter().next()?;
-            Some(format!("{start} in {function} {file}:{line}\n").into_bytes())
+            let Frame { function, file, line, .. } = self.frames(program, &[address]).into_iter().next()?;
+            Some(format!("{start} in {function} {file}:{}\n", line.unwrap_or_default()).into_bytes())
         };
         let lines = output.split_inclusive(|byte| *byte == b'\n');
         lines.flat_map(|line| named(line).unwrap_or_else(|| line.to_vec())).collect()
     }
+}
+
+/// The frames at each of these addresses of an executable or a library, inlined ones first.
+pub fn frames_at(image: &[u8], addresses: &[u64]) -> Vec<Vec<Frame>> {
+    let context = read_debug_info(image);
+    addresses
+        .iter()
+        .map(|address| context.as_ref().and_then(|it| look_up(it, *address)).unwrap_or_default())
+        .collect()
 }
 
 fn read_debug_info(image: &[u8]) -> Option<addr2line::Context<Reader<'_>>> {
@@ -66,7 +79,8 @@ fn look_up(context: &addr2line::Context<Reader<'_>>, address: u64) -> Option<Vec
         frames.push(Frame {
             function: demangle(&symbol.unwrap_or_default()),
             file: join_path("", location.file.unwrap_or_default()),
-            line: location.line.unwrap_or(0),
+            line: location.line.filter(|line| *line > 0),
+            ..Frame::default()
         });
     }
     Some(frames)

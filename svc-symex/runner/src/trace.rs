@@ -168,3 +168,12 @@ impl BoxArgument {
         }
     }
 }
+
+/// The stream that the `a` of an `Input` or `Length` node stands for.
+pub fn stream_of(code: u32) -> crate::Stream {
+    match code {
+        0 => crate::Stream::Stdin,
+        1 => crate::Stream::File,
+        _ => crate::Stream::Arg(code - 2),
+    }
+}

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::OnceLock;
 
+use crate::network::Sockets;
 use crate::{Command, Error};
 
 /// The kernel features that confine the program.
@@ -32,6 +33,11 @@ impl Backend {
             }
         }
         Err(Error::Unavailable { reasons: reasons.join("; ") })
+    }
+
+    /// Whether a program can listen on Unix sockets in its writable directories.
+    pub fn has_unix_sockets(self) -> bool {
+        Sockets::of(self) != Sockets::Pairs
     }
 
     fn candidates() -> Result<Vec<Self>, Error> {

@@ -27,7 +27,7 @@ const SYNC_WAKE_UP: u64 = 1;
 pub(crate) struct Broker {
     pub(crate) listener: OwnedFd,
     pub(crate) session: Session,
-    pub(crate) scratch: PathBuf,
+    pub(crate) writable: Vec<PathBuf>,
     pub(crate) file_bytes: u64,
 }
 
@@ -61,7 +61,7 @@ impl Broker {
     fn judge(&self, request: &libc::seccomp_notif) -> io::Result<Answer> {
         let caller = Caller(request.pid as Pid);
         let [first, second, third, fourth, ..] = request.data.args;
-        let pin = |folder, path, flags| Pinned::open(&caller.resolve(folder, path)?, flags, &self.scratch);
+        let pin = |folder, path, flags| Pinned::open(&caller.resolve(folder, path)?, flags, &self.writable);
         match request.data.nr.into() {
             #[cfg(target_arch = "x86_64")]
             libc::SYS_open => Ok(caller.open_own_proc_file(first)),

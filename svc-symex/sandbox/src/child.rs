@@ -36,7 +36,7 @@ impl Child {
             step: "be created".into(),
             cause,
         })?;
-        let (identity, scratch) = (plan.identity, plan.scratch.clone());
+        let (identity, scratch, writable) = (plan.identity, plan.scratch.clone(), plan.writable.clone());
         drop((plan, their_handshake, their_lifeline));
 
         let (program, listener) = await_program(&handshake, command, backend).inspect_err(|_| {
@@ -48,11 +48,11 @@ impl Child {
             Arc::new(Control { session, lifeline, verdict: OnceLock::new(), breach: Mutex::new(None) });
         let mut child = Self { control: control.clone(), watchdog: None, exit: None };
         if let Some(listener) = listener {
-            let broker =
-                Broker { listener, session, scratch: scratch.clone(), file_bytes: command.limits.file_bytes };
+            let writable = writable.iter().chain([&scratch]).cloned().collect();
+            let broker = Broker { listener, session, writable, file_bytes: command.limits.file_bytes };
             start_thread("sandbox-broker", identity, move || broker.run())?;
         }
-        let watchdog = Watchdog::new(control, command.limits, scratch, command.fork_server);
+        let watchdog = Watchdog::new(control, command.limits, scratch, writable, command.fork_server);
         let (stop, stopped) = mpsc::channel();
         child.watchdog =
             Some((stop, start_thread("sandbox-watch", identity, move || watchdog.run(&stopped))?));

@@ -18,6 +18,7 @@ pub struct Command {
     pub(crate) scratch: PathBuf,
     pub(crate) current_dir: Option<PathBuf>,
     pub(crate) read_only: Vec<PathBuf>,
+    pub(crate) writable: Vec<PathBuf>,
     pub(crate) fds: BTreeMap<RawFd, OwnedFd>,
     pub(crate) limits: Limits,
     pub(crate) backend: Option<Backend>,
@@ -26,7 +27,7 @@ pub struct Command {
 }
 
 impl Command {
-    /// `scratch` is an existing folder and the only place that the program can write to. It is also the
+    /// `scratch` is an existing folder in which the program can write. It is also the
     /// working folder, `HOME` and `TMPDIR`. When root is the caller, it is given to the sandbox's user.
     ///
     /// A `program` with a slash in it is made visible; a bare name is looked up in the sandbox's `PATH`.
@@ -39,6 +40,7 @@ impl Command {
             scratch: scratch.into(),
             current_dir: None,
             read_only: Vec::new(),
+            writable: Vec::new(),
             fds: BTreeMap::new(),
             limits: Limits::default(),
             backend: None,
@@ -77,6 +79,13 @@ impl Command {
     /// Lets the program read and execute a file, or all that is in a folder.
     pub fn read_only(&mut self, path: impl Into<PathBuf>) -> &mut Self {
         self.read_only.push(path.into());
+        self
+    }
+
+    /// Lets the program also write in an existing directory that outlives it, such as a compiler's cache.
+    /// What the directory grows by counts towards the cap on disk space.
+    pub fn writable(&mut self, directory: impl Into<PathBuf>) -> &mut Self {
+        self.writable.push(directory.into());
         self
     }
 

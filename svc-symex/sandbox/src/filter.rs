@@ -6,6 +6,7 @@
 use libc::{c_long, sock_filter};
 
 use crate::Backend;
+use crate::network::Sockets;
 
 #[cfg(target_arch = "x86_64")]
 const AUDIT_ARCH: u32 = 0xC000_003E;
@@ -59,7 +60,6 @@ const FORBIDDEN: &[c_long] = &[
     libc::SYS_shmat,
     libc::SYS_shmctl,
     libc::SYS_shmget,
-    libc::SYS_socket,
     libc::SYS_syslog,
     libc::SYS_unshare,
     libc::SYS_userfaultfd,
@@ -85,6 +85,19 @@ const ONLY_ON_SELF: &[c_long] = &[
 
 const HARMLESS_IOCTLS: &[libc::Ioctl] =
     &[libc::FIOCLEX, libc::FIONBIO, libc::FIONCLEX, libc::FIONREAD, libc::TCGETS, libc::TIOCGWINSZ];
+
+/// Requests that only read how the network's interfaces are set up. Java makes them to find the loopback.
+const INTERFACE_IOCTLS: &[libc::c_ulong] = &[
+    libc::SIOCGIFADDR,
+    libc::SIOCGIFBRDADDR,
+    libc::SIOCGIFCONF,
+    libc::SIOCGIFFLAGS,
+    libc::SIOCGIFHWADDR,
+    libc::SIOCGIFINDEX,
+    libc::SIOCGIFMTU,
+    libc::SIOCGIFNAME,
+    libc::SIOCGIFNETMASK,
+];
 
 const NEW_NAMESPACES: i32 = libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWNET | libc::CLONE_NEWPID;
 const F_SETOWN_EX: i32 = 15;
@@ -140,7 +153,7 @@ const OPEN_CALLS: &[(c_long, u32)] = &[
     (libc::SYS_openat, 2),
 ];
 
-pub(crate) fn compile(backend: Backend) -> Vec<sock_filter> {
+pub(crate) fn compile(backend: Backend, sockets: Sockets) -> Vec<sock_filter> {
     let mut filter = Filter::new();
     filter.always(FORBIDDEN, FORBID);
     filter.always(ABSENT, fail(libc::ENOSYS));
@@ -153,10 +166,20 @@ pub(crate) fn compile(backend: Backend) -> Vec<sock_filter> {
         filter.by_argument(call, 0, &[Case::equal(0, ALLOW)], FORBID);
     }
     filter.by_argument(libc::SYS_clone, 0, &[Case::masked(NEW_NAMESPACES, 0, ALLOW)], FORBID);
-    // A datagram socket of a pair could still be aimed at any address.
-    let connected = [libc::SOCK_STREAM, libc::SOCK_SEQPACKET].map(|kind| Case::masked(0xF, kind, ALLOW));
-    filter.by_argument(libc::SYS_socketpair, 1, &connected, FORBID);
-    let ioctls: Vec<_> = HARMLESS_IOCTLS.iter().map(|&request| Case::equal(request as i32, ALLOW)).collect();
+    let families: Vec<_> = sockets.families().iter().map(|&family| Case::equal(family, ALLOW)).collect();
+    filter.by_argument(libc::SYS_socket, 0, &families, FORBID);
+    if sockets == Sockets::Pairs {
+        // A datagram socket of a pair could still be aimed at any address.
+        let connected = [libc::SOCK_STREAM, libc::SOCK_SEQPACKET].map(|kind| Case::masked(0xF, kind, ALLOW));
+        filter.by_argument(libc::SYS_socketpair, 1, &connected, FORBID);
+    } else {
+        filter.by_argument(libc::SYS_socketpair, 0, &[Case::equal(libc::AF_UNIX, ALLOW)], FORBID);
+    }
+    let mut ioctls: Vec<_> =
+        HARMLESS_IOCTLS.iter().map(|&request| Case::equal(request as i32, ALLOW)).collect();
+    if sockets == Sockets::UnixAndLoopback {
+        ioctls.extend(INTERFACE_IOCTLS.iter().map(|&request| Case::equal(request as i32, ALLOW)));
+    }
     filter.by_argument(libc::SYS_ioctl, 1, &ioctls, fail(libc::ENOTTY));
     // These have the kernel signal or stall another process.
     let owners = [libc::F_SETOWN, F_SETOWN_EX, libc::F_SETLEASE].map(|command| Case::equal(command, FORBID));

@@ -19,6 +19,7 @@ mod handshake;
 mod identity;
 mod inside;
 mod limits;
+mod network;
 mod plan;
 mod scratch;
 mod session;

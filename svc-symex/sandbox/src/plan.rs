@@ -10,6 +10,7 @@ use std::{fs, io};
 
 use crate::identity::Identity;
 use crate::inside::MountTable;
+use crate::network::Sockets;
 use crate::sys::{c_string, duplicate_above};
 use crate::view::View;
 use crate::{Backend, Command, Error, Limits, filter, scratch};
@@ -31,6 +32,8 @@ pub(crate) struct Plan {
     pub(crate) rlimits: Vec<(i32, libc::rlimit)>,
     /// The real path of the scratch folder.
     pub(crate) scratch: PathBuf,
+    /// The real paths of the other writable directories.
+    pub(crate) writable: Vec<PathBuf>,
     pub(crate) current_dir: CString,
     /// Where the program may be, in the order to try.
     pub(crate) candidates: Vec<CString>,
@@ -71,7 +74,8 @@ impl Plan {
             folders.map(|folder| folder.join(&command.program)).collect()
         };
         let shown = command.read_only.iter().chain(has_path.then_some(&command.program));
-        let view = View::new(&home, shown.map(PathBuf::as_path))?;
+        let view = View::new(&home, &command.writable, shown.map(PathBuf::as_path))?;
+        let writable = command.writable.iter().map(|path| path.canonicalize()).collect::<io::Result<_>>()?;
 
         let passed: BTreeMap<_, _> =
             command.fds.iter().map(|(&number, fd)| (number, fd)).chain(streams.iter().copied()).collect();
@@ -82,7 +86,9 @@ impl Plan {
         let mut kept_fds: Vec<_> =
             fds.iter().map(|(fd, _)| fd).chain([&handshake, &lifeline]).map(AsRawFd::as_raw_fd).collect();
         let confinement = match backend {
-            Backend::Namespaces => Confinement::Namespaces(MountTable::new(&view, identity)?),
+            Backend::Namespaces => {
+                Confinement::Namespaces(MountTable::new(&view, identity, &command.limits)?)
+            }
             Backend::Landlock => {
                 let failed = |cause| Error::Setup { backend, step: "make its rules".into(), cause };
                 let rules = duplicate_above(&view.landlock_rules().map_err(failed)?, lowest)?;
@@ -97,9 +103,10 @@ impl Plan {
         Ok(Self {
             identity,
             confinement,
-            filter: filter::compile(backend),
+            filter: filter::compile(backend, Sockets::of(backend)),
             rlimits: rlimits(&command.limits, identity),
             scratch,
+            writable,
             current_dir: c_string(std::path::absolute(command.current_dir.as_ref().unwrap_or(&home))?)?,
             candidates: candidates.iter().map(c_string).collect::<io::Result<_>>().map_err(cannot_start)?,
             args: CStrings::new([name].into_iter().chain(command.args.clone())).map_err(cannot_start)?,

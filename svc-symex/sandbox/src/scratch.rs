@@ -105,17 +105,18 @@ fn walk(root: &Path, mut visit: impl FnMut(&Path, &Metadata) -> ControlFlow<()>)
 }
 
 fn unlock(folder: &Path, root: &Path) -> io::Result<()> {
-    let pinned = Pinned::open(folder, libc::O_DIRECTORY | libc::O_NOFOLLOW, root)?;
+    let pinned = Pinned::open(folder, libc::O_DIRECTORY | libc::O_NOFOLLOW, &[root])?;
     fs::set_permissions(pinned.path(), Permissions::from_mode(0o700))
 }
 
-/// A file that is known to be in the scratch folder, whatever happens to the path that led to it.
+/// A file that is known to be in a writable directory, whatever happens to the path that led to it.
 pub(crate) struct Pinned(File);
 
 impl Pinned {
-    pub(crate) fn open(path: &Path, flags: i32, scratch: &Path) -> io::Result<Self> {
+    pub(crate) fn open(path: &Path, flags: i32, roots: &[impl AsRef<Path>]) -> io::Result<Self> {
         let pinned = Self(File::options().read(true).custom_flags(libc::O_PATH | flags).open(path)?);
-        let is_inside = fs::read_link(pinned.path())?.starts_with(scratch);
+        let real = fs::read_link(pinned.path())?;
+        let is_inside = roots.iter().any(|root| real.starts_with(root));
         if is_inside { Ok(pinned) } else { Err(io::Error::from_raw_os_error(libc::EPERM)) }
     }
 

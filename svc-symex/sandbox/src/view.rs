@@ -21,8 +21,12 @@ const SYSTEM_PATHS: &[&str] = &[
     "/etc/ld.so.conf",
     "/etc/ld.so.conf.d",
     "/etc/localtime",
+    "/etc/mime.types",
     "/etc/os-release",
     "/etc/passwd",
+    "/etc/protocols",
+    "/etc/services",
+    "/etc/timezone",
     "/lib",
     "/lib32",
     "/lib64",
@@ -59,10 +63,17 @@ pub(crate) enum Node {
 pub(crate) struct View(pub(crate) BTreeMap<PathBuf, Node>);
 
 impl View {
-    pub(crate) fn new<'a>(scratch: &Path, read_only: impl Iterator<Item = &'a Path>) -> Result<Self, Error> {
+    pub(crate) fn new<'a>(
+        scratch: &Path,
+        writable: &[PathBuf],
+        read_only: impl Iterator<Item = &'a Path>,
+    ) -> Result<Self, Error> {
         let mut view = Self(BTreeMap::new());
         let unusable = |path: &Path, cause| Error::Path { path: path.to_owned(), cause };
-        let scratch = view.share(scratch, Access::Write).map_err(|cause| unusable(scratch, cause))?;
+        let mut roots = Vec::new();
+        for path in [scratch].into_iter().chain(writable.iter().map(PathBuf::as_path)) {
+            roots.push(view.share(path, Access::Write).map_err(|cause| unusable(path, cause))?);
+        }
         for (paths, access) in [(SYSTEM_PATHS, Access::Read), (DEVICES, Access::Device)] {
             for path in paths.iter().map(Path::new).filter(|path| path.exists()) {
                 view.share(path, access).map_err(|cause| unusable(path, cause))?;
@@ -74,7 +85,7 @@ impl View {
         view.0
             .extend(DESCRIPTOR_LINKS.iter().map(|&(path, target)| (path.into(), Node::Link(target.into()))));
         // Landlock cannot take a right away further down, so neither back end does.
-        view.0.retain(|path, _| *path == scratch || !path.starts_with(&scratch));
+        view.0.retain(|path, _| roots.iter().all(|root| path == root || !path.starts_with(root)));
         Ok(view)
     }
 
@@ -108,9 +119,17 @@ impl View {
         Ok(())
     }
 
+    /// Whether `path` is a shared path or lies in one, and with which access.
+    pub(crate) fn access_to(&self, path: &Path) -> Option<Access> {
+        path.ancestors().find_map(|above| match self.0.get(above) {
+            Some(Node::Shared { access, .. }) => Some(*access),
+            _ => None,
+        })
+    }
+
     /// Makes the rule set, with as much of it as this kernel knows. The filter covers what old kernels lack.
     pub(crate) fn landlock_rules(&self) -> io::Result<OwnedFd> {
-        let abi = ABI::V6;
+        let abi = ABI::V9;
         let mut rules = Ruleset::default()
             .handle_access(AccessFs::from_all(abi))
             .and_then(|rules| rules.scope(Scope::from_all(abi)))

@@ -24,6 +24,9 @@ pub(crate) struct Watchdog {
     control: Arc<Control>,
     limits: Limits,
     scratch: PathBuf,
+    /// The other writable directories, and their size when they were first measured.
+    writable: Vec<PathBuf>,
+    initial_writable_bytes: Option<u64>,
     fork_server: bool,
     started: Instant,
     next_disk_check: Instant,
@@ -32,12 +35,20 @@ pub(crate) struct Watchdog {
 }
 
 impl Watchdog {
-    pub(crate) fn new(control: Arc<Control>, limits: Limits, scratch: PathBuf, fork_server: bool) -> Self {
+    pub(crate) fn new(
+        control: Arc<Control>,
+        limits: Limits,
+        scratch: PathBuf,
+        writable: Vec<PathBuf>,
+        fork_server: bool,
+    ) -> Self {
         let now = Instant::now();
         Self {
             control,
             limits,
             scratch,
+            writable,
+            initial_writable_bytes: None,
             fork_server,
             started: now,
             next_disk_check: now,
@@ -87,7 +98,11 @@ impl Watchdog {
         let started = Instant::now();
         let cap = self.limits.disk_bytes;
         let device = self.scratch.metadata().map_or(0, |metadata| metadata.dev());
+        let sizes = self.writable.iter().map(|directory| scratch::size(directory, u64::MAX));
+        let writable = sizes.fold(0, u64::saturating_add);
+        let growth = writable.saturating_sub(*self.initial_writable_bytes.get_or_insert(writable));
         let used = scratch::size(&self.scratch, cap.saturating_mul(2))
+            .saturating_add(growth)
             .saturating_add(session::deleted_file_bytes(members, device));
         let pause = (started.elapsed() * DISK_TIME_SHARE).clamp(DISK_INTERVAL, MAX_DISK_INTERVAL);
         self.next_disk_check = Instant::now() + pause;

@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 use std::fs::{self, File};
-use std::io;
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use tempfile::NamedTempFile;
@@ -14,17 +14,20 @@ const MAX_BYTES: u64 = 1 << 30;
 pub(super) struct Cache(pub(super) PathBuf);
 
 impl Cache {
-    /// Copies an entry out, so that it can be evicted while it is in use. False if there is none.
-    pub(super) fn fetch(&self, key: &str, destination: &Path) -> bool {
+    /// An executable's path in the repository, and its content. A file holds both, with a NUL between them.
+    pub(super) fn fetch(&self, key: &str) -> Option<(String, Vec<u8>)> {
         let entry = self.0.join(key);
         // The time only orders eviction.
         let _ = File::open(&entry).and_then(|file| file.set_modified(SystemTime::now()));
-        fs::copy(entry, destination).is_ok()
+        let mut bytes = fs::read(entry).ok()?;
+        let end = bytes.iter().position(|byte| *byte == 0)?;
+        let content = bytes.split_off(end + 1);
+        Some((String::from_utf8_lossy(&bytes[..end]).into_owned(), content))
     }
 
-    pub(super) fn store(&self, key: &str, executable: &Path) -> io::Result<()> {
+    pub(super) fn store(&self, key: &str, binary: &str, content: &[u8]) -> io::Result<()> {
         let mut draft = NamedTempFile::new_in(&self.0)?;
-        io::copy(&mut File::open(executable)?, draft.as_file_mut())?;
+        [binary.as_bytes(), b"\0", content].iter().try_for_each(|part| draft.write_all(part))?;
         draft.as_file().sync_all()?;
         draft.persist(self.0.join(key))?;
         self.evict()
@@ -35,6 +38,7 @@ impl Cache {
         let entries = fs::read_dir(&self.0)?.flatten();
         let mut entries: Vec<_> =
             entries.filter_map(|entry| Some((entry.metadata().ok()?, entry.path()))).collect();
+        entries.retain(|(metadata, _)| metadata.is_file());
         entries.sort_by_key(|(metadata, _)| Reverse(metadata.modified().ok()));
         let mut total = 0;
         for (metadata, path) in entries {

@@ -1,213 +1,151 @@
-//! Builds a source snapshot in the sandbox, as its manifest says, with the instrumenting compiler.
+//! Builds a source snapshot in the sandbox: for a user's test, or with the instrumenting compiler.
 
 mod cache;
-mod check;
+mod executable;
+mod selection;
 mod stamp;
 mod toolchain;
-mod unpack;
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 
-use inquest_proto::v1::{Manifest, Sanitizer};
-use inquest_sandbox::{Command, Limits, Output, empty_folder};
-use inquest_symex_runner::{LoadError, Program, behind_libtool_script};
+use inquest_manifest::{BuildSystem, Runtime};
+use inquest_proto::v1::{Manifest, Sanitizer, TestCommand, Trace};
+use inquest_runtimes::{
+    Artifact, CompilerCache, Host, Request, Workspace, log_of, native, prepare, projects_for,
+};
 use sha2::{Digest, Sha256};
-use tempfile::TempDir;
 
 use crate::Failure;
 use cache::Cache;
-pub use check::check;
+pub use executable::Executable;
+use selection::Wanted;
 use toolchain::Toolchain;
 
-/// The name of the folder that a snapshot is built in, by which its files are known in a binary.
-const SOURCE_FOLDER: &str = "inquest-source";
+/// The directory of the cache that holds what compilers keep.
+const COMPILER_CACHES: &str = "compilers";
 
-const LIMITS: Limits = Limits {
-    wall_time: Some(Duration::from_secs(20 * 60)),
-    cpu_time: None,
-    memory_bytes: 8 << 30,
-    processes: 1024,
-    file_bytes: 2 << 30,
-    disk_bytes: 8 << 30,
-    output_bytes: 8 << 10,
-};
-
-/// A path of a binary that [`Builder`] made, relative to the repository. Nothing for a file outside it.
-pub fn in_repository(path: &str) -> Option<&str> {
-    path.split_once(&format!("/{SOURCE_FOLDER}/")).map(|(_, relative)| relative)
-}
-
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Builder {
-    cache: Cache,
+    cache: Option<Cache>,
     wrapper: Option<PathBuf>,
-    read_only: Vec<PathBuf>,
+    host: Host,
+    project: String,
 }
 
 impl Builder {
-    /// Keeps the executables of recent builds in `cache_folder`, which must exist. `wrapper` is as in
-    /// [`Config`](crate::Config).
-    pub fn new(cache_folder: impl Into<PathBuf>, wrapper: Option<PathBuf>) -> Self {
-        Self { cache: Cache(cache_folder.into()), wrapper, read_only: Vec::new() }
+    /// Keeps executables and compiler caches in `cache_directory`, which must exist. The default builder keeps
+    /// nothing. `wrapper` is as in [`Config`](crate::Config).
+    pub fn new(cache_directory: impl Into<PathBuf>, wrapper: Option<PathBuf>) -> Self {
+        Self { cache: Some(Cache(cache_directory.into())), wrapper, ..Self::default() }
     }
 
-    /// Lets builds, and the programs that they make, read these folders too.
+    /// Takes toolchains and dependencies from this host, and not only from the system.
     #[must_use]
-    pub fn reading(self, read_only: Vec<PathBuf>) -> Self {
-        Self { read_only, ..self }
+    pub fn on(self, host: Host) -> Self {
+        Self { host, ..self }
     }
 
-    /// Builds a `.tar.gz` without optimisation, so that every line has code of its own.
+    /// Shares no cache with the builders of other projects, since a build can write anything into its cache.
+    #[must_use]
+    pub fn for_project(self, project: impl Into<String>) -> Self {
+        Self { project: project.into(), ..self }
+    }
+
+    /// Builds a `.tar.gz` for a test. What neither the test nor the manifest says is discovered from the
+    /// commit's files. The report says which runtime matters, and whether to use AddressSanitizer.
+    pub fn for_test(
+        &self,
+        snapshot: &[u8],
+        manifest: Option<&Manifest>,
+        test: &TestCommand,
+        report: Option<&Trace>,
+        cancel: &AtomicBool,
+    ) -> Result<Artifact, Failure> {
+        let default = Manifest::default();
+        let request = Request { manifest: manifest.unwrap_or(&default), test, report, cancel };
+        Ok(prepare(self.workspace(snapshot)?, request)?)
+    }
+
+    /// Builds a `.tar.gz` with the instrumenting compiler and without optimisation, so that every line has code
+    /// of its own. The manifest may be empty: the build is then discovered, and the report picks the executable.
     pub fn build(
         &self,
         snapshot: &[u8],
         manifest: &Manifest,
         sanitizer: Sanitizer,
+        report: Option<&Trace>,
         cancel: &AtomicBool,
     ) -> Result<Executable, Failure> {
         let toolchain = Toolchain::find(self.wrapper.as_deref())?;
-        let key = self.key(snapshot, manifest, sanitizer, &toolchain);
-        let executable = self.reserve(manifest)?;
-        if key.as_ref().is_some_and(|key| self.cache.fetch(key, executable.path())) {
-            return executable.made_runnable();
+        let is_given = !manifest.build.trim().is_empty() && !BuildSystem::is_usual_build(&manifest.build);
+        let report = report.filter(|_| !is_given || manifest.binary.is_empty());
+        let cached = self.cache.as_ref().zip(self.key(snapshot, manifest, sanitizer, report, &toolchain));
+        if let Some((binary, content)) = cached.as_ref().and_then(|(cache, key)| cache.fetch(key)) {
+            return Executable::new(&binary, &content, &self.host);
         }
 
-        let scratch = Scratch(private_folder("inquest-build-")?);
-        let source = scratch.0.path().join(SOURCE_FOLDER);
-        let missing_submodules = unpack::unpack(snapshot, &source)?;
-        let source = source.canonicalize().map_err(Failure::io("find", &source))?;
-        let mut command = Command::new("sh", scratch.0.path());
-        command.args(["-c", &manifest.build]).current_dir(&source).limits(LIMITS).merge_output();
-        toolchain.provide(&mut command, scratch.0.path(), sanitizer)?;
-        for folder in &self.read_only {
-            command.read_only(folder);
-        }
-        let output = command.run_cancellable(b"", cancel)?;
-        if !output.exit.success() {
-            return Err(Failure::Build { exit: output.exit, log: log_of(&output), missing_submodules });
-        }
-
-        let unusable =
-            |problem| Failure::NoBinary { binary: manifest.binary.clone(), problem, log: log_of(&output) };
-        let binary = find_binary(&source, &manifest.binary).map_err(unusable)?;
-        fs::copy(&binary, executable.path()).map_err(Failure::io("copy", &binary))?;
-        let executable = executable.made_runnable()?;
-        Program::load(executable.path()).map_err(|error| match error {
-            LoadError::NotInstrumented(_) => {
-                unusable("is not instrumented; the build must use $CC or $CXX".into())
-            }
-            other => {
-                let cause =
-                    other.to_string().replace(&*executable.path().to_string_lossy(), &manifest.binary);
-                unusable(format!("cannot be used: {cause}"))
-            }
-        })?;
-        if let Some(Err(error)) = key.map(|key| self.cache.store(&key, executable.path())) {
+        let mut workspace = self.workspace(snapshot)?;
+        native::provide_build_tools(&mut workspace)?;
+        toolchain.provide(&mut workspace, sanitizer)?;
+        workspace.set_all(&manifest.env);
+        let wanted = Wanted::new(&workspace.source, manifest, report);
+        let (binary, path) = if is_given {
+            let output = workspace.run(&manifest.workdir, &manifest.build, cancel)?;
+            let found = wanted.select(&workspace, &output);
+            found.map_err(|problem| inquest_runtimes::Error::Unusable { problem, log: log_of(&output) })?
+        } else {
+            let projects = projects_for(&workspace.source, &manifest.workdir, Runtime::Native, report);
+            let select = |workspace: &Workspace, output: &_| wanted.select(workspace, output);
+            native::build_first(&mut workspace, &projects, wanted.goal(), cancel, select)?
+        };
+        let content = fs::read(&path).map_err(Failure::io("read", &path))?;
+        if let Some(Err(error)) = cached.map(|(cache, key)| cache.store(&key, &binary, &content)) {
             tracing::warn!(%error, "a build is not cached");
         }
-        Ok(executable)
-    }
-
-    pub(crate) fn readable(&self) -> &[PathBuf] {
-        &self.read_only
+        Executable::new(&binary, &content, &self.host)
     }
 
     /// Takes an executable that was built elsewhere.
     pub(crate) fn adopt(&self, content: &[u8], manifest: &Manifest) -> Result<Executable, Failure> {
-        let executable = self.reserve(manifest)?;
-        fs::write(executable.path(), content).map_err(Failure::io("write", executable.path()))?;
-        executable.made_runnable()
+        Executable::new(&manifest.binary, content, &self.host)
     }
 
-    /// Names all that goes into a build. There is none if a change of that could go unnoticed.
+    fn workspace(&self, snapshot: &[u8]) -> Result<Workspace, Failure> {
+        let cache =
+            self.cache.as_ref().map(|it| CompilerCache::new(it.0.join(COMPILER_CACHES), &self.owner()));
+        Ok(Workspace::new(snapshot, &self.host, cache.as_ref())?)
+    }
+
+    /// Whose code may have written to the caches.
+    fn owner(&self) -> String {
+        let clone = self.host.clone_root();
+        clone.map_or_else(|| self.project.clone(), |clone| clone.display().to_string())
+    }
+
+    /// Names all that goes into a build. There is no key if a change of that could go unnoticed.
     fn key(
         &self,
         snapshot: &[u8],
         manifest: &Manifest,
         sanitizer: Sanitizer,
+        report: Option<&Trace>,
         toolchain: &Toolchain,
     ) -> Option<String> {
+        let Manifest { program, build, binary, workdir, env, .. } = manifest;
+        let frames =
+            report.iter().flat_map(|report| &report.frames).map(|frame| (&frame.function, &frame.file));
+        let report = (report.map(|report| &report.kind), frames.collect::<Vec<_>>());
+        let program = binary.is_empty().then_some(program);
         let mut digest = Sha256::new().chain_update(Sha256::digest(snapshot));
-        digest.update(format!("{:?}", (&manifest.build, &manifest.binary, sanitizer)));
+        digest
+            .update(format!("{:?}", (self.owner(), program, build, binary, workdir, env, sanitizer, report)));
         stamp::add_files(&mut digest, toolchain.files());
         stamp::add_installed_libraries(&mut digest);
-        stamp::add_trees(&mut digest, &self.read_only)?;
+        stamp::add_trees(&mut digest, &self.host.read_only)?;
         Some(hex::encode(digest.finalize()))
     }
-
-    /// The file keeps its name, since some programs act on it.
-    fn reserve(&self, manifest: &Manifest) -> Result<Executable, Failure> {
-        let folder = private_folder("inquest-binary-")?;
-        let path = folder.path().join(Path::new(&manifest.binary).file_name().unwrap_or("program".as_ref()));
-        Ok(Executable { _folder: folder, path, readable: self.read_only.clone() })
-    }
-}
-
-/// The build chose what is at this path, and may have linked it to a file that it could not read itself.
-fn find_binary(source: &Path, binary: &str) -> Result<PathBuf, String> {
-    let path = behind_libtool_script(&source.join(binary));
-    let path = path.canonicalize().map_err(|_| "is missing; check `binary` in the manifest")?;
-    if path.starts_with(source) && path.is_file() {
-        Ok(path)
-    } else {
-        Err("is no file inside the source".to_owned())
-    }
-}
-
-/// The end of the output in whole lines, without the name of the temporary folder.
-fn log_of(output: &Output) -> String {
-    let text = String::from_utf8_lossy(&output.stdout);
-    let text = text.split_once('\n').filter(|_| output.truncated).map_or(&*text, |(_, whole)| whole);
-    let lines = text.lines().map(|line| match line.starts_with('/') {
-        true => in_repository(line).unwrap_or(line),
-        false => line,
-    });
-    lines.collect::<Vec<_>>().join("\n")
-}
-
-/// An instrumented executable in a folder of its own, which is removed when this is dropped.
-pub struct Executable {
-    _folder: TempDir,
-    path: PathBuf,
-    readable: Vec<PathBuf>,
-}
-
-impl Executable {
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// What its runs may read besides the system's folders.
-    pub fn readable(&self) -> &[PathBuf] {
-        &self.readable
-    }
-
-    fn made_runnable(self) -> Result<Self, Failure> {
-        fs::set_permissions(&self.path, Permissions::from_mode(0o755))
-            .map_err(Failure::io("prepare", &self.path))?;
-        Ok(self)
-    }
-}
-
-/// A folder that is removed whatever modes the build left in it.
-struct Scratch(TempDir);
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        if let Err(error) = empty_folder(self.0.path()) {
-            tracing::warn!(%error, folder = %self.0.path().display(), "a build's folder stays");
-        }
-    }
-}
-
-/// Not in the data folder, whose path may hold characters that build scripts cannot bear.
-fn private_folder(prefix: &str) -> Result<TempDir, Failure> {
-    let folder = tempfile::Builder::new().prefix(prefix).permissions(Permissions::from_mode(0o700)).tempdir();
-    folder.map_err(Failure::io("make a folder in", std::env::temp_dir()))
 }
 
 /// The clang behind `inquest-cc`.

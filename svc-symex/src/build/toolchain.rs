@@ -1,11 +1,10 @@
 //! Finds `inquest-cc` and the clang behind it, and shows them to a build.
 
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::{env, fs, process};
+use std::{env, process};
 
 use inquest_proto::v1::Sanitizer;
-use inquest_sandbox::Command;
+use inquest_runtimes::Workspace;
 
 use crate::Failure;
 
@@ -13,7 +12,6 @@ const WRAPPER: &str = "inquest-cc";
 const CXX_WRAPPER: &str = "inquest-c++";
 /// The wrapper also answers to the usual names, for builds that ignore `CC` and `CXX`.
 const NAMES: [&str; 8] = [WRAPPER, CXX_WRAPPER, "cc", "c++", "gcc", "g++", "clang", "clang++"];
-pub(super) const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// The parts of a clang that is installed outside the system's folders.
 const PREFIX_FOLDERS: [&str; 4] = ["bin", "include", "lib", "lib64"];
 
@@ -59,34 +57,26 @@ impl Toolchain {
         [&self.wrapper, &self.clang, &self.libllvm]
     }
 
-    pub(super) fn provide(
-        &self,
-        command: &mut Command,
-        scratch: &Path,
-        sanitizer: Sanitizer,
-    ) -> Result<(), Failure> {
-        let tools = scratch.join("tools");
-        fs::create_dir(&tools).map_err(Failure::io("make", &tools))?;
+    pub(super) fn provide(&self, workspace: &mut Workspace, sanitizer: Sanitizer) -> Result<(), Failure> {
         for name in NAMES {
-            symlink(&self.wrapper, tools.join(name)).map_err(Failure::io("link", &self.wrapper))?;
+            workspace.link_tool(name, &self.wrapper)?;
         }
         let clang = self.clang.canonicalize().map_err(Failure::io("find", &self.clang))?;
         let prefix = clang.parent().and_then(Path::parent).filter(|prefix| prefix.join("lib/clang").is_dir());
         let parts = prefix.iter().flat_map(|prefix| PREFIX_FOLDERS.map(|folder| prefix.join(folder)));
         for path in parts.chain(self.files().map(Path::to_owned)) {
-            if path.exists() {
-                command.read_only(path);
-            }
+            workspace.open(path);
         }
-        command.env("PATH", [tools.as_os_str(), SYSTEM_PATH.as_ref()].join(":".as_ref()));
-        command
-            .env("CC", WRAPPER)
-            .env("CXX", CXX_WRAPPER)
-            .env("LIB_FUZZING_ENGINE", "-fsanitize=fuzzer")
-            .env("INQUEST_CLANG", &self.clang)
-            .env("INQUEST_OPT", "0");
+        workspace.set("CC", WRAPPER);
+        workspace.set("CXX", CXX_WRAPPER);
+        workspace.set("LIB_FUZZING_ENGINE", "-fsanitize=fuzzer");
+        workspace.set("INQUEST_CLANG", &self.clang);
+        workspace.set("INQUEST_OPT", "0");
+        let objects = workspace.cache("objects")?;
+        workspace.set("INQUEST_CC_CACHE", objects);
         if sanitizer == Sanitizer::Address {
-            command.env("INQUEST_SANITIZE", "address").env("ASAN_OPTIONS", "detect_leaks=0");
+            workspace.set("INQUEST_SANITIZE", "address");
+            workspace.set("ASAN_OPTIONS", "detect_leaks=0:detect_odr_violation=0");
         }
         Ok(())
     }

@@ -59,7 +59,8 @@ impl Jobs {
             Some(Work::Generate(_)) => (GENERATE_QUEUE, GENERATE_TABLE),
             _ => (RUN_QUEUE, RUN_TABLE),
         };
-        let request = Job { target: job.target, work: job.work, ..Job::default() };
+        let request =
+            Job { target: job.target, work: job.work, round_count: job.round_count, ..Job::default() };
         let request = Part::store(&self.blobs, id.program.project(), &request).await?;
         let mut txn = self.store.begin().await;
         if txn.get::<Record>(&id.key())?.is_none() {

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use inquest_proto::time;
 use inquest_proto::v1::{GenerateResult, GenerateWork, InputShape, JobProgress, Manifest, Test};
+use inquest_stacktrace::Match;
 use inquest_symex_engine::{
-    self as engine, Control, Crash, Finding, Input, Likeness, Limits, Options, Outcome, Phase, Reproduction,
+    self as engine, Control, Crash, Finding, Input, Limits, Options, Outcome, Phase, Reproduction, TestRun,
 };
 use prost::Message;
 
@@ -70,7 +71,7 @@ enum Ending {
 impl Generation<'_> {
     pub(crate) fn run(&self) -> Result<Generated, Failure> {
         let (options, budget) = (self.options()?, self.budget()?);
-        let mut harvest = Harvest::new(self.executable, FixedArgs::of(self.manifest), options.run_timeout)?;
+        let mut harvest = Harvest::new(self.executable, self.manifest, options.run_timeout)?;
         let (started, stop) = (Instant::now(), AtomicBool::new(false));
         let ending = thread::scope(|scope| {
             let (sender, findings) = mpsc::channel();
@@ -97,13 +98,17 @@ impl Generation<'_> {
         let mut options = Options {
             limits: self.manifest.input.as_ref().map_or_else(Limits::default, limits_of),
             fixed_args: fixed_args.0.clone(),
-            jobs: self.threads,
+            jobs: if self.work.random_seed.is_some() { 1 } else { self.threads },
+            is_repeatable: self.work.random_seed.is_some(),
+            wants_neighbours: !self.work.skip_neighbours,
+            env: self.manifest.env.clone(),
             readable: self.executable.readable().to_vec(),
             ..Options::default()
         };
         options.run_timeout = self.work.run_timeout.and_then(time::duration).unwrap_or(options.run_timeout);
         // The same choices would only repeat the runs before the checkpoint.
-        options.random_seed += self.start.runs;
+        options.random_seed =
+            self.work.random_seed.unwrap_or(options.random_seed).wrapping_add(self.start.runs);
         self.work.disabled_techniques.iter().try_for_each(|name| options.techniques.disable(name))?;
         options.add_given(self.start.given.iter().cloned());
         let resumed = self.start.tests.iter().filter_map(|test| test.input.as_ref());
@@ -183,13 +188,15 @@ impl Generation<'_> {
         let mut result = GenerateResult::default();
         let tests: Vec<Test> = match &reproduction.result {
             Ok(found) => {
-                result.summary = format!(
-                    "reproduced{} in {:.1} s; {} failing and {} passing tests",
-                    if found.likeness == Likeness::Exact { "" } else { " through other callers" },
-                    (self.start.elapsed + found.found_after).as_secs_f64(),
-                    found.failing.len(),
-                    found.passing.len(),
-                );
+                let seconds = (self.start.elapsed + found.found_after).as_secs_f64();
+                result.set_match(found.comparison.level.into());
+                result.difference.clone_from(&found.comparison.difference);
+                result.summary = match found.comparison.level {
+                    Match::Same => format!("reproduced in {seconds:.1} s"),
+                    _ => format!("not reproduced; found only a similar crash: {}", result.difference),
+                };
+                result.summary +=
+                    &format!("; {} failing and {} passing tests", found.failing.len(), found.passing.len());
                 let reproducer = fixed_args.test_of(&found.run.input, &found.run.outcome);
                 if reproducer.input.as_ref().map_or(0, Message::encoded_len) <= MAX_REPRODUCER_BYTES {
                     result.reproducer = Some(reproducer);
@@ -197,9 +204,12 @@ impl Generation<'_> {
                     result.summary +=
                         ". The input stays above 128 KiB when shrunk, so only the job's tests hold it";
                 }
+                // A proof needs the input as it was found, since shrinking may have tied it to recent code.
+                let is_listed = |run: &&TestRun| found.failing.iter().any(|it| it.input == run.input);
                 found
                     .failing
                     .iter()
+                    .chain(Some(&found.unshrunk).filter(|run| !is_listed(run)))
                     .chain(&found.passing)
                     .map(|run| fixed_args.test_of(&run.input, &run.outcome))
                     .collect()
@@ -213,7 +223,7 @@ impl Generation<'_> {
         if !others.is_empty() {
             result.summary += &format!("; other crashes met: {}", others.len());
         }
-        let test = |it: &Crash| fixed_args.test_of(&it.input, &Outcome::Crashed(it.trace.clone()));
+        let test = |it: &Crash| fixed_args.test_of(&it.input, &Outcome::Failed(Box::new(it.trace.clone())));
         let reportable =
             |it: &Crash| Crash { input: it.input.clone(), trace: with_repository_paths(&it.trace) };
         Generated {

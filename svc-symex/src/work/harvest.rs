@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use inquest_proto::v1::Test;
+use inquest_proto::v1::{Manifest, Test};
+use inquest_stacktrace::HANG;
 use inquest_symex_engine::folder::name_of;
-use inquest_symex_engine::{Crash, Finding, HANG, Input, Outcome, Replayer};
+use inquest_symex_engine::{Crash, Finding, Input, Outcome, Replayer};
 use prost::Message;
 
 use super::RUN_TIMEOUT;
@@ -29,7 +30,7 @@ pub(super) struct Harvest {
 impl Harvest {
     pub(super) fn new(
         executable: &Executable,
-        fixed_args: FixedArgs,
+        manifest: &Manifest,
         run_timeout: Duration,
     ) -> Result<Self, Failure> {
         Ok(Self {
@@ -37,8 +38,9 @@ impl Harvest {
                 executable.path(),
                 run_timeout.max(RUN_TIMEOUT),
                 executable.readable(),
+                &manifest.env,
             )?,
-            fixed_args,
+            fixed_args: FixedArgs::of(manifest),
             crashes: BTreeMap::new(),
             passing: Vec::new(),
             passing_bytes: 0,
@@ -60,7 +62,8 @@ impl Harvest {
     }
 
     pub(super) fn crashing_tests(&self) -> impl Iterator<Item = Test> {
-        self.crashes().map(|it| self.fixed_args.test_of(&it.input, &Outcome::Crashed(it.trace.clone())))
+        self.crashes()
+            .map(|it| self.fixed_args.test_of(&it.input, &Outcome::Failed(Box::new(it.trace.clone()))))
     }
 
     pub(super) fn passing_tests(&self) -> impl Iterator<Item = Test> {

@@ -1,5 +1,6 @@
-//! What a job does with its executable. All of it blocks.
+//! What a job does with its build. All of it blocks.
 
+mod check;
 mod generate;
 mod harvest;
 mod run;
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 use inquest_proto::v1::JobProgress;
 
+pub use check::check;
 pub(crate) use generate::{Generated, Generation, Start};
 pub(crate) use run::run;
 

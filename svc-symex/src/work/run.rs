@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use inquest_proto::v1::test_result::Outcome;
-use inquest_proto::v1::{JobProgress, Manifest, RunWork, Spectra, Test, TestResult};
-use inquest_stacktrace::Trace;
-use inquest_symex_engine::{Build, Likeness, Replayer, is_hang};
+use inquest_proto::v1::{Job, JobProgress, Manifest, RunWork, Spectra, Test, TestResult};
+use inquest_stacktrace::{FaultKind, Match, Trace};
+use inquest_symex_engine::{Build, Replayer};
 
 use super::spectra::Collector;
 use super::{RUN_TIMEOUT, Report};
@@ -15,29 +15,35 @@ use crate::{Executable, Failure};
 
 /// Keeps a suite of hanging tests from holding a worker for hours.
 const MAX_MINUTES: u64 = 15;
-const MAX_STACKS: usize = 10;
 
 pub(crate) fn run(
     executable: &Executable,
     manifest: &Manifest,
     work: &RunWork,
     tests: &[Test],
+    rounds: u32,
     cancel: &AtomicBool,
     report: Report,
 ) -> Result<(Vec<TestResult>, Option<Spectra>), Failure> {
     let started = Instant::now();
     let fixed_args = FixedArgs::of(manifest);
     let expected = work.expected.as_ref().map(Trace::from);
-    let expects_hang = expected.as_ref().is_some_and(is_hang);
-    let mut replayer = Replayer::open_reading(executable.path(), RUN_TIMEOUT, executable.readable())?;
+    let expects_hang = expected.as_ref().is_some_and(|trace| trace.fault() == FaultKind::Hang);
+    let open =
+        || Replayer::open_reading(executable.path(), RUN_TIMEOUT, executable.readable(), &manifest.env);
+    let (mut replayer, all) = (open()?, tests.len() * rounds.max(1) as usize);
     let mut collector = work.collect_spectra.then(Collector::default);
-    let (mut results, mut crashes) = (Vec::new(), 0);
-    for test in tests.iter().take_while(|_| !cancel.load(Ordering::Relaxed)) {
+    let (mut results, mut crashes) = (Vec::<TestResult>::new(), 0);
+    for test in tests.iter().cycle().take(all).take_while(|_| !cancel.load(Ordering::Relaxed)) {
         if started.elapsed() > Duration::from_secs(60 * MAX_MINUTES) {
-            let (done, all) = (results.len(), tests.len());
+            let done = results.len();
             return Err(Failure::Input(format!(
                 "only {done} of {all} tests ran within {MAX_MINUTES} minutes"
             )));
+        }
+        // Each round gets a new process, and with it another layout of memory.
+        if !results.is_empty() && results.len().is_multiple_of(tests.len()) {
+            replayer = open()?;
         }
         let input = fixed_args.add_to(&test.input.clone().unwrap_or_default());
         let run = if expects_hang { replayer.run_expecting_hang(&input) } else { replayer.run(&input) }?;
@@ -47,12 +53,15 @@ pub(crate) fn run(
         }
         if result.outcome() == Outcome::Failed {
             let build = if work.ignore_lines { Build::Other } else { Build::Reported };
-            let likeness = expected.as_ref().map(|trace| replayer.likeness(trace, &run.outcome, build));
-            if likeness == Some(Likeness::Different) {
-                result.set_outcome(Outcome::OtherCrash);
+            if let Some((expected, crash)) = expected.as_ref().zip(run.outcome.failure()) {
+                let level = replayer.compare(expected, crash, build).level;
+                result.set_match(level.into());
+                if level == Match::Unrelated {
+                    result.set_outcome(Outcome::OtherCrash);
+                }
             }
             crashes += 1;
-            result.crash.take_if(|_| crashes > MAX_STACKS);
+            result.crash.take_if(|_| crashes > Job::MAX_STACKS);
         }
         if let (Some(collector), Outcome::Passed | Outcome::Failed) = (&mut collector, result.outcome()) {
             collector.add(&test.name, result.outcome() == Outcome::Failed, run.lines);
@@ -60,7 +69,7 @@ pub(crate) fn run(
         results.push(result);
         report(JobProgress {
             run_count: results.len() as u64,
-            test_count: tests.len() as u32,
+            test_count: all as u32,
             activity: "running tests".to_owned(),
             ..JobProgress::default()
         });

@@ -162,13 +162,13 @@ async fn a_wrong_request_names_its_field() {
     let long = || generate_for(LONG);
     check(&Target::default(), long(), "job.target").await;
     check(&Target { sanitizer: 9, ..good.clone() }, long(), "sanitizer").await;
-    check(&with_manifest(|it| it.build.clear()), long(), "manifest.build").await;
+    check(&with_manifest(|it| it.build.push('\0')), long(), "manifest.build").await;
     check(&with_manifest(|it| it.binary = "../share".into()), long(), "manifest.binary").await;
     check(&with_manifest(|it| it.input.as_mut().unwrap().file_bytes = u32::MAX), long(), "128 KiB").await;
     check(&good, generate_for(25 * LONG), "budget").await;
     check(&good, Work::Run(RunWork::default()), "`inputs` or a `suite`").await;
     check(&good, Work::Run(RunWork { expected: Some(Trace::default()), ..run_of(&["x"]) }), "expected").await;
-    check(&with_manifest(|it| it.input.as_mut().unwrap().seeds = vec!["/etc".into()]), long(), "a seed")
+    check(&with_manifest(|it| it.input.as_mut().unwrap().seeds = vec!["/etc".into()]), long(), "input.seeds")
         .await;
     let generate = |change: fn(&mut GenerateWork)| {
         let mut work = GenerateWork::default();
@@ -182,7 +182,7 @@ async fn a_wrong_request_names_its_field() {
     check(&good, Work::Run(run_of(&[&*"x".repeat(100_000); 11])), "1 MiB").await;
     for (wrong, expected) in [
         (TestInput { args: vec![b"a\0".to_vec()], ..input("") }, "NUL"),
-        (TestInput { files: [("../B".into(), vec![])].into(), ..input("") }, "not named A"),
+        (TestInput { files: [("../B".into(), vec![])].into(), ..input("") }, "no plain relative path"),
     ] {
         check(&good, Work::Run(RunWork { inputs: vec![wrong], ..RunWork::default() }), expected).await;
     }

@@ -11,7 +11,7 @@ use crate::fixture::{BUILD, WRAPPER, header, manifest, snapshot, snapshot_with};
 
 fn build_in(cache: &std::path::Path, snapshot: &[u8], command: &str) -> Result<Executable, Failure> {
     let builder = Builder::new(cache, Some(WRAPPER.clone()));
-    builder.build(snapshot, &manifest(command), Sanitizer::Unspecified, &AtomicBool::new(false))
+    builder.build(snapshot, &manifest(command), Sanitizer::Unspecified, None, &AtomicBool::new(false))
 }
 
 #[track_caller]
@@ -19,7 +19,7 @@ fn check_failure(snapshot: &[u8], command: &str, cause: Cause, expected: &str) -
     let cache = tempfile::tempdir().unwrap();
     let failure = JobFailure::from(build_in(cache.path(), snapshot, command).err().expect("the build fails"));
     assert!(failure.cause() == cause && failure.message.contains(expected), "{failure:#?}");
-    assert_eq!(fs::read_dir(cache.path()).unwrap().count(), 0);
+    assert!(fs::read_dir(cache.path()).unwrap().all(|entry| entry.unwrap().path().is_dir()));
     failure
 }
 
@@ -38,6 +38,31 @@ fn a_build_is_cached_by_its_source_and_its_command() {
     let other_source =
         snapshot_with(|tar| tar.append(&header(EntryType::Regular, "NEWS", 0), &[][..]).unwrap());
     assert!(first != built(&other_source, &command));
+}
+
+#[test]
+fn objects_carry_over_between_commits_of_one_project_and_are_never_stale() {
+    let cache = tempfile::tempdir().unwrap();
+    // The first line shows how many objects the build finds in its cache.
+    let command = "ls \"$INQUEST_CC_CACHE\" | wc -l; $CC -include n.h -c n.c && $CC n.o && ./a.out";
+    let run = |project: &str, header_text: &str, news: &str| {
+        let source = snapshot_with(|tar| {
+            for (name, text) in
+                [("n.c", "int main(void) { return N; }"), ("n.h", header_text), ("NEWS", news)]
+            {
+                tar.append(&header(EntryType::Regular, name, text.len() as u64), text.as_bytes()).unwrap();
+            }
+        });
+        let builder = Builder::new(cache.path(), Some(WRAPPER.clone())).for_project(project);
+        let built =
+            builder.build(&source, &manifest(command), Sanitizer::Unspecified, None, &AtomicBool::new(false));
+        let failure = built.err().expect("the program's status fails the build");
+        format!("{} objects, {failure}", failure.log().trim())
+    };
+    assert_eq!(run("a", "#define N 3", "one"), "0 objects, the build exited with status 3");
+    assert_eq!(run("a", "#define N 3", "two"), "1 objects, the build exited with status 3");
+    assert_eq!(run("a", "#define N 4", "two"), "1 objects, the build exited with status 4");
+    assert_eq!(run("b", "#define N 4", "two"), "0 objects, the build exited with status 4");
 }
 
 #[test]

@@ -55,7 +55,7 @@ pub(crate) fn manifest(build: &str) -> Manifest {
         build: build.into(),
         binary: "share".into(),
         input: Some(input),
-        paths: vec![],
+        ..Manifest::default()
     }
 }
 
@@ -151,7 +151,7 @@ impl Service {
 
     pub(crate) async fn target(&self, build: &str) -> Target {
         let program = Some(target::Program::Snapshot(self.upload(snapshot()).await));
-        Target { program, manifest: Some(manifest(build)), sanitizer: 0 }
+        Target { report: None, program, manifest: Some(manifest(build)), sanitizer: 0 }
     }
 
     pub(crate) async fn create(&self, target: &Target, work: job::Work) -> Job {

@@ -35,10 +35,10 @@ async fn a_crash_on_another_commit_is_matched_without_its_lines() {
     let service = Service::start().await;
     let target =
         service.target(&format!("sed -i '1i int a;\\n\\n\\n\\n\\n\\n\\n\\n' lib/share.c; {BUILD}")).await;
-    let work = RunWork { expected: Some(report()), ignore_lines: true, ..run_of(&["by0"; 11]) };
+    let work = RunWork { expected: Some(report()), ignore_lines: true, ..run_of(&["by0"; 101]) };
     let result = service.ran(&target, work).await;
-    assert_eq!(outcomes(&result), [Failed; 11]);
-    assert_eq!(result.results.iter().filter(|result| result.crash.is_some()).count(), 10);
+    assert_eq!(outcomes(&result), [Failed; 101]);
+    assert_eq!(result.results.iter().filter(|result| result.crash.is_some()).count(), 100);
 }
 
 #[tokio::test]

@@ -78,10 +78,9 @@ async fn a_stage_that_cannot_help_says_why() {
     let service = Service::start().await;
     let mut events = Events::of(&service.running.platform, "shop").await;
     type Change = fn(&mut Investigation);
-    let cases: [(Change, Status, &str); 7] = [
+    let cases: [(Change, Status, &str); 6] = [
         (|it| it.trace.as_mut().unwrap().format = "java".into(), Status::Skipped, "java trace"),
         (|it| it.trace = None, Status::Skipped, "no stack"),
-        (|it| it.build.as_mut().unwrap().manifest = None, Status::Skipped, "inquest.toml"),
         (|it| it.build.as_mut().unwrap().snapshot = None, Status::Skipped, "too large"),
         (|it| it.build.as_mut().unwrap().snapshot = Some(Blob::default()), Status::Failed, "blobs"),
         (|it| it.options.as_mut().unwrap().budget = Some(Duration::ZERO.into()), Status::Failed, "budget"),

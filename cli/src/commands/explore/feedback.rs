@@ -10,7 +10,6 @@ use inquest_symex_engine::Crash;
 use crate::WrongCall;
 use crate::client::{Client, ServerArgs};
 use crate::output::note;
-use crate::reporter::submit;
 
 /// In a crash's folder: a line for each program and version that it was reported for.
 const REPORTED_FILE: &str = "reported";
@@ -54,7 +53,7 @@ impl Feedback {
             let earlier = inquest_stacktrace::decode(&fs::read(&path).unwrap_or_default()).into_owned();
             let request = inquest_symex::report_of(&self.program, &self.version, crash);
             if let Some(request) = request.filter(|_| earlier.lines().all(|line| line.trim() != entry)) {
-                submit(&self.client, request)
+                inquest_reporter::submit(&self.client.connection, request)
                     .await
                     .context("a crash is not reported; the next call sends it")?;
                 let entries: String =

@@ -13,9 +13,10 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 use inquest_platform::{blocking, lock};
+use inquest_stacktrace::HANG;
 use inquest_symex_engine::folder::Folder;
 use inquest_symex_engine::{
-    self as engine, Control, Crash, Exploration, Finding, HANG, Limits, Options, Replayer, Techniques,
+    self as engine, Control, Crash, Exploration, Finding, Limits, Options, Replayer, Techniques,
 };
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -65,9 +66,9 @@ struct Search {
     read_only: ReadOnly,
     #[command(flatten)]
     tuning: Tuning,
-    /// The seed of the random choices
-    #[arg(long, default_value_t = Options::default().random_seed, value_name = "N")]
-    random_seed: u64,
+    /// The seed of the random choices. With one job, the same seed makes the same choices again
+    #[arg(long, visible_alias = "seed", value_name = "N")]
+    random_seed: Option<u64>,
 }
 
 #[derive(clap::Args)]
@@ -157,7 +158,10 @@ impl Search {
             jobs: self.jobs,
             run_timeout: self.tuning.timeout,
             readable: self.read_only.folders()?,
-            random_seed: self.random_seed,
+            env: Default::default(),
+            random_seed: self.random_seed.unwrap_or(Options::default().random_seed),
+            is_repeatable: self.random_seed.is_some() && self.jobs == 1,
+            wants_neighbours: true,
             ..Options::default()
         };
         let switched = self.tuning.disable.iter().try_for_each(|name| options.techniques.disable(name));
@@ -206,7 +210,7 @@ impl Search {
     }
 
     fn replayer(&self, options: &Options) -> Result<Replayer, engine::Error> {
-        Replayer::open_reading(&self.binary, options.run_timeout, &options.readable)
+        Replayer::open_reading(&self.binary, options.run_timeout, &options.readable, &options.env)
     }
 
     /// Writes each finding at once. A folder that takes no more ends the search.

@@ -11,10 +11,9 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use inquest_stacktrace::Trace;
+use inquest_stacktrace::{HANG, Trace};
 use inquest_symex_engine::folder::{Stored, name_of};
-use inquest_symex_engine::needs_sanitizer;
-use inquest_symex_runner::Input;
+use inquest_symex_search::{Executor, Input, Outcome};
 use serde_json::json;
 
 use self::script::{Expected, MARK, RUNNER, Script};
@@ -22,7 +21,7 @@ use super::explore::until_interrupted;
 use super::replay::TestArgs;
 use crate::output::{Output, note, plain};
 use crate::progress::Progress;
-use crate::runs::{Ending, Subject};
+use crate::subject::Subject;
 use crate::verdict::shell_word;
 use crate::{WrongCall, given};
 
@@ -81,7 +80,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
                 | Expected::Exit { stderr: None, .. }
         )
     });
-    let silent = count(|it| matches!(it, Expected::NoCrash(Some(crash)) if needs_sanitizer(&crash.kind)));
+    let silent = count(|it| matches!(it, Expected::NoCrash(Some(crash)) if crash.fault().needs_sanitizer()));
     if silent > 0 {
         note(format!(
             "In {silent} of the tests, only a build with -fsanitize=address is sure to show the error. On another they may pass."
@@ -119,7 +118,7 @@ fn record(
     progress: &Progress,
 ) -> Result<Vec<Script>> {
     let is_needed = tests.iter().any(|test| test.crash.is_none());
-    let subject = is_needed.then(|| args.subject(cancel, progress)).transpose()?;
+    let subject = is_needed.then(|| args.subject(tests, cancel, progress)).transpose()?;
     let (mut scripts, mut seen) = (Vec::new(), HashSet::new());
     for (done, test) in tests.iter().enumerate() {
         progress.doing(&format!("running test {} of {}", done + 1, tests.len()));
@@ -146,18 +145,19 @@ fn record(
 }
 
 fn observe(subject: &Subject, input: &Input, timeout: Duration, cancel: &AtomicBool) -> Result<Expected> {
-    let (run, is_whole) = subject.run_plain(input, timeout, cancel)?;
-    Ok(match run.ending {
-        Ending::Exited(status) => Expected::Exit {
-            name: subject.name().to_owned(),
+    let mut executor = subject.plain(timeout, cancel);
+    let run = executor.execute(input).map_err(anyhow::Error::from_boxed)?;
+    let of_kind = |kind| Expected::NoCrash(Some(Trace { kind, ..Trace::default() }));
+    Ok(match run.outcome {
+        Outcome::Exited(status) => Expected::Exit {
+            name: executor.name().to_owned(),
             status,
-            stdout: is_whole.then_some(run.stdout),
-            stderr: is_whole.then_some(run.stderr),
+            stdout: (!run.is_truncated).then_some(run.stdout),
+            stderr: (!run.is_truncated).then_some(run.stderr),
         },
-        Ending::Crashed(trace) => Expected::NoCrash(Some(trace)),
-        Ending::Stopped(exit) => {
-            Expected::NoCrash(Some(Trace { kind: format!("a run that {exit}"), ..Trace::default() }))
-        }
+        Outcome::Failed(trace) => Expected::NoCrash(Some(*trace)),
+        Outcome::TimedOut => of_kind(HANG.to_owned()),
+        stopped => of_kind(format!("a run that {stopped}")),
     })
 }
 

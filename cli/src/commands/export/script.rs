@@ -4,8 +4,7 @@ use std::fmt::{self, Write};
 use std::time::Duration;
 
 use inquest_stacktrace::Trace;
-use inquest_symex_engine::needs_sanitizer;
-use inquest_symex_runner::Input;
+use inquest_symex_search::Input;
 
 /// Tells an exported script from the user's own.
 pub(super) const MARK: &str = "# Written by `inquest export`.";
@@ -59,6 +58,13 @@ impl fmt::Display for Script {
         }
         write_file(f, "stdin", &self.input.stdin)?;
         self.input.file.iter().try_for_each(|file| write_file(f, "run/A", file))?;
+        for (path, content) in &self.input.named_files {
+            // The path is the user's text, so it reaches the shell only as the content of a file.
+            write_file(f, "path", path.as_bytes())?;
+            write_file(f, "file", content)?;
+            writeln!(f, "path=$work/run/$(cat \"$work/path\" && echo .)")?;
+            writeln!(f, "mkdir -p \"${{path%/*}}\" && mv \"$work/file\" \"${{path%.}}\"")?;
+        }
         let seconds = self.timeout.as_secs_f64().ceil();
         let Expected::Exit { name, status, stdout, stderr } = &self.expected else {
             return writeln!(f, "\nrun {seconds} 0 \"${{program##*/}}\" \"$@\"");
@@ -90,7 +96,7 @@ impl Script {
             for frame in crash.frames.iter().take(SHOWN_FRAMES) {
                 writeln!(f, "#     in {}", comment(&frame.to_string()))?;
             }
-            if needs_sanitizer(&crash.kind) {
+            if crash.fault().needs_sanitizer() {
                 writeln!(f, "# Only a build with -fsanitize=address is sure to show that error.")?;
             }
             writeln!(f, "#")?;

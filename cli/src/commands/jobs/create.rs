@@ -90,12 +90,12 @@ impl Generate {
         let work = GenerateWork {
             budget: Some(self.budget.into()),
             reproduce,
-            seeds: Vec::new(),
             attachments: given::upload(client, attachment).await?,
             run_timeout: Some(self.tuning.timeout.into()),
             disabled_techniques: self.tuning.disable.clone(),
             version: self.version.as_deref().unwrap_or_default().trim().to_owned(),
             skip_reports: self.no_reports,
+            ..GenerateWork::default()
         };
         Ok(request(&program, target, Work::Generate(work)))
     }
@@ -141,6 +141,7 @@ impl Common {
         Ok((
             name,
             Target {
+                report: None,
                 program: Some(program),
                 manifest: Some(manifest),
                 sanitizer: self.source.sanitizer().into(),

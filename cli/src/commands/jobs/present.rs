@@ -81,7 +81,7 @@ fn results(results: &[TestResult], tests: &[PathBuf]) -> Table {
                 None => crash.kind.clone(),
             },
             None if result.outcome() == Outcome::Passed => format!("exit status {}", result.exit_code),
-            None => String::new(),
+            None => result.reason.clone(),
         };
         let test =
             tests.get(index).map_or_else(|| (index + 1).to_string(), |path| path.display().to_string());

@@ -100,7 +100,9 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     };
     let show = |set: SpectraSet| out.show(&set, || table(std::slice::from_ref(&set)));
     match args.verb {
-        Verb::RunRustTests { command } => collect::cargo::run_tests(&command),
+        Verb::RunRustTests { command } => {
+            inquest_localize_collect::run_rust_tests(&command, |message| note(message))
+        }
         Verb::Collect { upload: true, version, tests, .. } => {
             let (owner, client) = (owner()?, args.server.connect()?);
             show(upload(&client, owner, version, collect::run(&tests)?).await?)

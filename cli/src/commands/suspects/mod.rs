@@ -1,24 +1,26 @@
 //! `inquest suspects`: ranks the commits of a repository, or those of a program on the server.
 
 mod knowledge;
+mod local_jobs;
 mod present;
-mod verify;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use inquest_commitsearch::{DEFAULT_SUSPECTS, commit_ranking, manifest_at};
-use inquest_commitsearch_engine::{Knowledge, PathFilter, Query, Remote, Repository};
+use inquest_commitsearch::{Case, DEFAULT_SUSPECTS, commit_ranking, manifest_at, prove};
+use inquest_commitsearch_engine::{Knowledge, PathFilter, Query, Remote, Report, Repository};
+use inquest_proto::v1::verification_step;
 pub(super) use knowledge::{past_symptoms, read_reviews};
 pub(super) use present::{as_text, short, show};
 
+use self::local_jobs::LocalJobs;
 use super::commits::{self, RingArgs};
 use crate::client::ServerArgs;
 use crate::output::{self, Output};
 use crate::own_test::TestArgs;
 use crate::progress::Progress;
-use crate::read_only::ReadOnly;
-use crate::{WrongCall, cache, input};
+use crate::read_only::{Environment, ReadOnly};
+use crate::{WrongCall, bad_revision, cache, input};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -33,7 +35,8 @@ pub(crate) struct Args {
     /// A revision without the bug [default: the previous tag, or a program's previous build]
     #[arg(long, value_name = "REV")]
     good: Option<String>,
-    /// A revision that shows the bug [default: HEAD, or a program's newest build]
+    /// A revision that shows the bug [default: the version that the symptom names, or else HEAD; or a program's
+    /// newest build]
     #[arg(long, value_name = "REV")]
     bad: Option<String>,
     /// How many commits to list
@@ -52,9 +55,9 @@ pub(crate) struct Args {
     #[command(flatten)]
     test: TestArgs,
     #[command(flatten)]
-    read_only: ReadOnly,
+    environment: Environment,
     /// Search this program's builds on the server, in place of a repository
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["repo", "index", "no_index", "paths", "reports", "reviews", "test"])]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["repo", "index", "no_index", "paths", "reports", "reviews", "any_test"])]
     program: Option<String>,
     #[command(flatten)]
     ring: RingArgs,
@@ -108,7 +111,10 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let knowledge = &Knowledge { symptoms, comments, ..Knowledge::default() };
     let repository =
         args.repository.open()?.with_index(if args.no_index { None } else { args.repository.index()? });
-    let range = repository.range(args.good.as_deref(), args.bad.as_deref().unwrap_or("HEAD"))?;
+    let trace = inquest_stacktrace::parse(&symptom).ok();
+    let report = Report { text: &symptom, trace: trace.as_ref() };
+    let bad = bad_revision::choose(&repository, report, args.bad.as_deref(), args.good.as_deref());
+    let range = repository.range(args.good.as_deref(), &bad)?;
     let manifest = manifest_at(&repository, range.bad, None).unwrap_or_else(|error| {
         output::note(format_args!("the manifest is not used, since {error}"));
         None
@@ -122,17 +128,29 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     progress.clear();
 
     let mut shown = commit_ranking(&range, &ranking, args.top);
-    let Some(mut test) = test else { return show(&shown, None, out) };
-    if test.build.is_empty() {
-        test.build = manifest.build;
-    }
-    let verification = verify::run(&repository, &range, &ranking, &test, &args.read_only.folders()?)?;
-    if let Some(culprit) = &verification.culprit {
-        shown.suspects.retain(|suspect| suspect.sha != culprit.sha);
-        shown.suspects.insert(0, culprit.clone());
-        shown.suspects.truncate(args.top);
-    }
-    show(&shown, Some(&verification), out)
+    let Some(test) = test else { return show(&shown, None, out) };
+    let mut jobs = LocalJobs::new(ReadOnly::from(args.environment).builder(&args.repository.repo)?)?;
+    let case = Case {
+        repository: &repository,
+        range,
+        ranking,
+        may_widen: args.good.is_none(),
+        symptom: &symptom,
+        report: trace.as_ref().filter(|trace| !trace.frames.is_empty()),
+        manifest: Some(manifest),
+        test: Some(test),
+        reproducer: None,
+        covered_files: Vec::new(),
+    };
+    let (verification, _) = prove(case, &mut jobs);
+    let is_interrupted = jobs.finish();
+    verification.apply_to(&mut shown.suspects);
+    shown.suspects.truncate(args.top);
+    show(&shown, Some(&verification), out)?;
+    ensure!(!is_interrupted, "interrupted");
+    let is_tested = verification.steps.iter().any(|step| step.result() != verification_step::Result::Skipped);
+    ensure!(is_tested, "the test said nothing about any commit");
+    Ok(())
 }
 
 /// A repository's path. For a URL, that of its mirror in the user's cache, brought up to date.

@@ -8,6 +8,7 @@ use inquest_proto::v1::{CommitRanking, Suspect, SyntaxChange, Verification};
 use serde_json::{Value, json};
 
 use crate::output::{self, Output, enum_word, plain, plain_lines};
+use crate::verdict::{match_json, steps_json};
 
 /// People see the best hunk of this many suspects.
 const HUNKS_SHOWN: usize = 3;
@@ -16,7 +17,6 @@ const SHORT_ID_DIGITS: usize = 10;
 pub(crate) fn show(ranking: &CommitRanking, verification: Option<&Verification>, out: Output) -> Result<()> {
     let outcome = ranking.outcome.clone().unwrap_or_default();
     let proof = |verification: &Verification| {
-        let step = |step: &inquest_proto::v1::VerificationStep| json!({"sha": step.sha, "result": enum_word(step.result().as_str_name()), "reason": step.reason});
         let outcome = verification.outcome.clone().unwrap_or_default();
         let finding = verification.finding().as_str_name().trim_start_matches("FINDING_").to_lowercase();
         json!({
@@ -24,7 +24,9 @@ pub(crate) fn show(ranking: &CommitRanking, verification: Option<&Verification>,
             "summary": outcome.summary,
             "log": outcome.detail,
             "remaining": verification.remaining,
-            "steps": verification.steps.iter().map(step).collect::<Vec<_>>(),
+            "steps": steps_json(verification),
+            "match": match_json(verification.r#match()),
+            "followsTest": verification.follows_test,
         })
     };
     let value = json!({
@@ -41,7 +43,8 @@ pub(crate) fn show(ranking: &CommitRanking, verification: Option<&Verification>,
             None => as_text(ranking),
             Some((outcome, is_proved)) => {
                 // The test's output shows whether it fails for the reason that the user thinks.
-                let log = if outcome.detail.is_empty() {
+                let is_compared = is_proved && verification.is_some_and(|it| !it.follows_test);
+                let log = if outcome.detail.is_empty() || is_compared {
                     String::new()
                 } else {
                     plain_lines(&last_lines(&outcome.detail), "  | ") + "\n"

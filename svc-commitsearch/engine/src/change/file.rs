@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
+use inquest_source::{Action, Construct, Function, Lexed, SyntaxChange};
+
 use super::diff::{Lines, Span};
 use super::{ChangedFile, Edit, Message, Role};
 use crate::lockfile;
-use crate::source::{self, Function, Lexed};
-use crate::syntax::{self, Action, Construct, SyntaxChange};
 use crate::text::{Field, TermCounter};
 
 /// How much of the changed lines is kept for one file, and for one that is vendored or generated.
@@ -47,15 +47,18 @@ impl ChangedFile {
         self.keep_edits((old, new), spans, &functions, budget);
 
         let (before, after) = excerpts(&lexed, (old, new), spans);
-        let is_same = |old: &[u8], new: &[u8]| source::is_same_code(&self.path, old, new);
+        let is_same = |old: &[u8], new: &[u8]| inquest_source::is_same_code(&self.path, old, new);
         self.is_cosmetic = may_be_cosmetic
             && is_same(&before, &after)
-            && (!source::has_functions(&self.path) || is_same(old.text, new.text));
+            && (!inquest_source::has_functions(&self.path) || is_same(old.text, new.text));
         if self.role != Role::Borrowed && !self.is_cosmetic {
             // A key's path needs all of its file.
-            let (before, after) =
-                if syntax::has_keys(&self.path) { (old.text, new.text) } else { (&before[..], &after[..]) };
-            match syntax::compare(&self.path, before, after, &mut budget.syntax) {
+            let (before, after) = if inquest_source::has_keys(&self.path) {
+                (old.text, new.text)
+            } else {
+                (&before[..], &after[..])
+            };
+            match inquest_source::compare(&self.path, before, after, &mut budget.syntax) {
                 Some(diff) => {
                     (self.syntax, self.is_cosmetic) = (diff.changes, may_be_cosmetic && diff.is_same)
                 }

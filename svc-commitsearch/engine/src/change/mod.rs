@@ -7,12 +7,11 @@ mod role;
 
 use std::ops::Range;
 
+use inquest_source::{Function, SyntaxChange};
 pub(crate) use role::Role;
 use serde::{Deserialize, Serialize};
 
 use crate::lockfile::PackageChange;
-use crate::source::Function;
-use crate::syntax::SyntaxChange;
 use crate::text::FileTerms;
 
 /// Why a commit is not a suspect. Bisection can still find it.

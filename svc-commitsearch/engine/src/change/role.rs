@@ -3,7 +3,7 @@
 use inquest_stacktrace::file_name;
 use serde::{Deserialize, Serialize};
 
-use crate::{lockfile, source};
+use crate::lockfile;
 
 const BORROWED_FOLDERS: [&str; 5] = ["vendor", "third_party", "third-party", "node_modules", "generated"];
 const GENERATED_ENDINGS: [&str; 7] = [".lock", ".min.js", ".pb.go", "_pb2.py", ".pb.cc", ".pb.h", ".snap"];
@@ -35,7 +35,7 @@ impl Role {
         let has_test_word = |part: &str| part.split(['_', '-', '.']).any(|word| TEST_WORDS.contains(&word));
         let (stem, own_stem) =
             (name.split('.').next().unwrap_or_default(), file_name(path).split('.').next());
-        let is_code = source::has_functions(path);
+        let is_code = inquest_source::has_functions(path);
         if folders().any(|folder| BORROWED_FOLDERS.contains(&folder))
             || GENERATED_ENDINGS.iter().any(|ending| name.ends_with(ending))
             || lockfile::is_generated(path)

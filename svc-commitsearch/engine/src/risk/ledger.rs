@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
+use inquest_source::Construct;
 use serde::{Deserialize, Serialize};
 
 use super::labels::is_fix;
 use crate::Commit;
 use crate::change::{Change, Role};
-use crate::syntax::Construct;
 use crate::text::hash;
 
 /// In the order of [`Features`].

@@ -191,7 +191,7 @@ impl<'a> Roll<'a> {
             let words = path.split('/').chain(stem.split('_')).chain([stem]).map(plain);
             words.filter(|word| word.len() > 2 && text.contains(word)).map(|word| word.len()).sum::<usize>()
         };
-        let is_test = |path: &&String| Role::of(path) == Role::Test && crate::source::has_functions(path);
+        let is_test = |path: &&String| Role::of(path) == Role::Test && inquest_source::has_functions(path);
         let mut paths: Vec<String> = self.files()?.0.iter().filter(is_test).cloned().collect();
         paths.sort_by_cached_key(|path| std::cmp::Reverse(likeness(path)));
         for path in paths.iter().take(MAX_TEST_FILES) {

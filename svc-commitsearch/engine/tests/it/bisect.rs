@@ -1,7 +1,9 @@
 use std::collections::HashSet;
 
 use inquest_commitsearch_engine::Observation::{Fails, Passes, Untestable};
-use inquest_commitsearch_engine::{Bisection, CommitId, Observation, Step, Verdict};
+use inquest_commitsearch_engine::{
+    Bisection, CommitId, FailureRate, Observation, Persistence, Step, Verdict,
+};
 
 use crate::fixture::Fixture;
 
@@ -16,15 +18,21 @@ fn start(repo: &Fixture, lines: &[(&str, u32)]) -> Bisection {
     Bisection::new(&repo.open().range(Some("v1"), "HEAD").unwrap(), &repo.rank("", lines))
 }
 
-fn run(mut bisection: Bisection, observe: impl Fn(CommitId) -> Observation) -> (Verdict, Vec<CommitId>) {
-    let mut tested = Vec::new();
+/// `HEAD` is known to fail.
+fn run(
+    repo: &Fixture,
+    mut bisection: Bisection,
+    observe: impl Fn(CommitId) -> Observation,
+) -> (Verdict, Vec<CommitId>) {
+    let (bad, mut tested) = (repo.id("HEAD"), Vec::new());
     loop {
+        bisection
+            .revise(|it| if it == bad { Some(Fails) } else { tested.contains(&it).then(|| observe(it)) });
         match bisection.step() {
             Step::Done(verdict) => return (verdict, tested),
             Step::Test(commit) => {
                 assert!(!tested.contains(&commit), "{commit} is tested twice");
                 tested.push(commit);
-                bisection.record(commit, observe(commit));
             }
         }
     }
@@ -50,7 +58,7 @@ fn bug_from(
 fn a_likely_suspect_is_proved_in_two_tests() {
     let (repo, commits) = line_of(32);
     let guided = start(&repo, &[("notes/step9.txt", 1)]);
-    let (verdict, tested) = run(guided.clone(), bug_from(&repo, commits[9], &[]));
+    let (verdict, tested) = run(&repo, guided.clone(), bug_from(&repo, commits[9], &[]));
     assert_eq!(verdict, Verdict::Verified(commits[9]));
     assert_eq!(HashSet::from_iter(tested), HashSet::from([commits[9], commits[8]]));
 
@@ -58,7 +66,7 @@ fn a_likely_suspect_is_proved_in_two_tests() {
     let blind = start(&repo, &[]);
     for &culprit in &commits {
         for (bisection, most) in [(&blind, 1 + 6), (&guided, 1 + 2 + 5)] {
-            let (verdict, tested) = run(bisection.clone(), bug_from(&repo, culprit, &[]));
+            let (verdict, tested) = run(&repo, bisection.clone(), bug_from(&repo, culprit, &[]));
             assert_eq!(verdict, Verdict::Verified(culprit));
             assert!(tested.len() <= most, "{} tests", tested.len());
         }
@@ -68,10 +76,9 @@ fn a_likely_suspect_is_proved_in_two_tests() {
 #[test]
 fn the_ends_can_settle_it() {
     let (repo, _) = line_of(3);
-    let verdict = |observation| run(start(&repo, &[]), |_| observation).0;
+    let verdict = |observation| run(&repo, start(&repo, &[]), |_| observation).0;
     assert_eq!(verdict(Fails), Verdict::OlderThanGood(repo.id("v1")));
-    assert_eq!(verdict(Passes), Verdict::NotRepeated);
-    assert_eq!(verdict(Untestable), Verdict::BadUntestable);
+    assert_eq!(verdict(Passes), Verdict::Verified(repo.id("HEAD")));
 }
 
 #[test]
@@ -80,7 +87,7 @@ fn commits_that_do_not_build_are_skipped_and_never_guessed_over() {
     let good = repo.id("v1");
     let verdict = |culprit: usize, broken: &[CommitId]| {
         let mut verdict =
-            run(start(&repo, &[("notes/step5.txt", 1)]), bug_from(&repo, commits[culprit], broken)).0;
+            run(&repo, start(&repo, &[("notes/step5.txt", 1)]), bug_from(&repo, commits[culprit], broken)).0;
         if let Verdict::Undecided(remaining) = &mut verdict {
             remaining.sort_by_key(|id| commits.iter().position(|commit| commit == id));
         }
@@ -110,13 +117,54 @@ fn every_commit_of_a_graph_can_be_the_culprit() {
 
     let bisection = start(&repo, &[("notes/late2.txt", 1)]);
     for commit in repo.open().range(Some("v1"), "HEAD").unwrap().commits {
-        let (verdict, tested) = run(bisection.clone(), bug_from(&repo, commit.id, &[]));
+        let (verdict, tested) = run(&repo, bisection.clone(), bug_from(&repo, commit.id, &[]));
         assert_eq!(verdict, Verdict::Verified(commit.id), "{}", commit.subject);
-        assert!(commit.parents.iter().chain([&commit.id]).all(|id| tested.contains(id)));
+        assert!(
+            commit.parents.iter().chain([&commit.id]).all(|id| tested.contains(id) || *id == repo.id("HEAD"))
+        );
     }
 
     // The release mended an old bug, and the early branch brings it back.
     let (root, old_line) = (repo.id("v1^"), bug_from(&repo, repo.id("early^"), &[]));
-    let (verdict, _) = run(bisection, |commit| if commit == root { Fails } else { old_line(commit) });
+    let (verdict, _) = run(&repo, bisection, |commit| if commit == root { Fails } else { old_line(commit) });
     assert_eq!(verdict, Verdict::OlderThanGood(root));
+}
+
+#[test]
+fn a_failure_that_was_fixed_is_not_where_the_present_one_began() {
+    let (repo, commits) = line_of(6);
+    let observed = [Passes, Fails, Fails, Passes, Fails, Fails];
+    let mut bisection = start(&repo, &[]);
+    bisection.revise(|commit| commits.iter().position(|it| *it == commit).map(|at| observed[at]));
+    assert_eq!(bisection.step(), Step::Done(Verdict::Verified(commits[4])));
+}
+
+#[test]
+fn samples_lie_between_the_commits_that_touch_the_failing_code() {
+    let repo = Fixture::with(&[("a.c", "int a;"), ("README.md", "")]);
+    let change = |file: &str, text: &str| {
+        repo.write(file, text);
+        repo.commit(text)
+    };
+    let first = change("a.c", "int b;");
+    change("README.md", "one");
+    let fix = change("a.c", "int c;");
+    let after_fix = change("README.md", "two");
+    change("a.c", "int d;");
+    change("README.md", "three");
+    let repository = repo.open();
+    let (range, ranking) = (repository.range(Some("v1"), "HEAD").unwrap(), repo.rank("", &[]));
+    let persistence = Persistence::new(&repository, (&range, &ranking), first, []).unwrap();
+    let sample = persistence.next_sample(|_| false).unwrap();
+    assert!([fix, after_fix].contains(&sample));
+    assert_eq!(persistence.next_sample(|commit| commit == sample), None);
+}
+
+#[test]
+fn a_rarer_failure_takes_more_passes_to_rule_out() {
+    let needed = |failures, runs| FailureRate { runs, failures }.passes_needed(1e-4, 100);
+    // Seven failures and then eight passes in a row have the chance 1 / C(16, 8).
+    assert_eq!(needed(7, 7), Some(8));
+    assert_eq!(needed(12, 24), Some(20));
+    assert_eq!(needed(2, 24), None);
 }

@@ -9,6 +9,7 @@ mod languages;
 mod lockfiles;
 mod ranges;
 mod ranking;
+mod reported_revision;
 mod repositories;
 mod risk;
 mod syntax;

@@ -6,7 +6,8 @@
 
 use std::collections::HashMap;
 
-use super::statement::{Name, short_name};
+use inquest_source::Name;
+
 use super::{Candidate, Hint, Parting, Place, Sources, Stack};
 
 const CRASH_LINE_WEIGHT: f64 = 0.8;
@@ -132,6 +133,13 @@ fn needs<'a>(
         }
     }
     links
+}
+
+/// `ledger::Book::post(int)` and `com.example.Book.post` are both `post` in the source.
+fn short_name(function: &str) -> &str {
+    let mut words =
+        inquest_stacktrace::short_name(function).rsplit(|it: char| !it.is_alphanumeric() && it != '_');
+    words.find(|word| !word.is_empty()).unwrap_or_default()
 }
 
 impl<'a> Variable<'a> {

@@ -13,15 +13,15 @@ mod flow;
 mod source;
 mod stack;
 mod stand_in;
-mod statement;
 
 use std::collections::HashSet;
+
+use inquest_source::Statement;
 
 use crate::{Formula, Place, Spectra, SpectraBuilder, Test};
 use branches::Parting;
 pub use source::Sources;
 pub use stand_in::stand_in;
-use statement::Statement;
 
 /// The share of a score that context decides. A line with no context keeps the rest.
 const CONTEXT_SHARE: f64 = 0.35;
@@ -167,10 +167,7 @@ fn distinct_frames(stack: &Stack) -> Vec<Place> {
 }
 
 fn candidates<'a>(places: impl Iterator<Item = &'a Place>, sources: &'a Sources) -> Vec<Candidate<'a>> {
-    let statement = |place: &'a Place| match sources.code(place) {
-        Some(code) => Statement::parse(code, &place.function),
-        None => Statement::unknown(),
-    };
+    let statement = |place| sources.statement(place).unwrap_or_else(Statement::unknown);
     places.map(|place| Candidate { place, statement: statement(place) }).collect()
 }
 

@@ -178,6 +178,31 @@ def show(cart):
 }
 
 #[test]
+fn values_are_followed_through_rust_and_go() {
+    let rust = "\
+fn mean<'a>(items: &'a [u32]) -> u32 {
+    let (total, count): (u32, &'a u32) = sum(items);
+    let unused = 1;
+    total / count
+}
+";
+    let go = "\
+func mean(items []int) int {
+\ttotal, count := sum(items)
+\tunused := 1
+\treturn total / 2
+}
+";
+    for (file, text) in [("a.rs", rust), ("a.go", go)] {
+        let frames = vec![Place { file: file.into(), line: 4, function: "stats.mean".into() }];
+        let ranking = rank_stack(&Stack { frames, ..Stack::default() }, &sources(file, text)).unwrap();
+        let ranked = best_first(ranking.spectra.places(), ranking.evidence);
+        assert_eq!(lines(&ranked), [4, 2, 3], "{file}");
+        assert_eq!(ranked[1].1.reasons[1], format!("sets `total`, which {file}:4 uses"));
+    }
+}
+
+#[test]
 fn a_stack_without_lines_ranks_nothing() {
     let frames = vec![Place { file: "a.c".into(), ..Place::default() }];
     assert!(rank_stack(&Stack { frames, ..Stack::default() }, &Sources::default()).is_none());

@@ -1,6 +1,6 @@
 //! Projects that are configured and built as their authors wrote them, with only the compiler named.
 
-use inquest_symex_runner::{CrashKind, Outcome, Stream};
+use inquest_symex_runner::{Outcome, Stream};
 
 use crate::project::{COMPILER, Project, line_of, sources, stdin, succeed, text};
 
@@ -56,7 +56,7 @@ int main(void) { return printf(\"%d\", share(getchar())) < 0; }";
         [(Stream::Stdin, 0)].into()
     );
     let crash = built.crash(&stdin("0"));
-    assert_eq!((crash.kind, &*crash.frames[0].function), (CrashKind::Fpe, "share"));
+    assert_eq!((&*crash.kind, &*crash.frames[0].function), ("SIGFPE", "share"));
 }
 
 #[test]
@@ -113,7 +113,7 @@ int main() {
         sources(&trace, built.condition_on(&trace, line_of(till, "'x'"))),
         [(Stream::Stdin, 0)].into()
     );
-    assert_eq!(built.crash(&stdin("0")).kind, CrashKind::Fpe);
+    assert_eq!(built.crash(&stdin("0")).kind, "SIGFPE");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use std::process::Output;
 use std::sync::Arc;
 
-use inquest_symex_runner::{Callee, CrashKind, LoadError, Outcome, Program, Runner, RunnerConfig, Stream};
+use inquest_symex_runner::{Callee, LoadError, Outcome, Program, Runner, RunnerConfig, Stream};
 
 use crate::project::{
     COMPILER, FORTIFIED, PLAIN, Project, SANITISED_OPTIMISED, args, build, line_of, sources, stdin, succeed,
@@ -49,9 +49,9 @@ libparts.a: lib/used.o lib/unused.o
     assert_eq!([0, 1].map(|file| program.file_path(file)), ["main.c", "lib/used.c"]);
     assert!(program.blocks.iter().any(|block| block.call == Some(Callee::Function(1))));
     let crash = built.crash(&stdin("c"));
-    assert_eq!(crash.kind, CrashKind::Sanitizer("heap-buffer-overflow".into()));
+    assert_eq!(crash.kind, "heap-buffer-overflow");
     assert_eq!(
-        Vec::from_iter(crash.frames.iter().map(|it| (&*it.file, it.line))),
+        Vec::from_iter(crash.frames.iter().map(|it| (&*it.file, it.line.unwrap()))),
         [("lib/used.c", 4), ("main.c", 3)]
     );
     let trace = built.trace(&stdin("a"));

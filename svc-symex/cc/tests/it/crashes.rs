@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use inquest_symex_runner::{CrashKind, Input, MAX_INPUT_BYTES, Outcome, RunError};
+use inquest_symex_runner::{Input, MAX_INPUT_BYTES, Outcome, RunError};
 
 use crate::project::{OPTIMISED, PLAIN, SANITISED, args, build, line_of, stdin};
 
@@ -32,22 +32,23 @@ fn a_crash_has_its_kind_and_its_frames() {
         let mut built = build(FAULTS, flags);
         let main = ("main", "fail(getchar");
         let cases: [(_, _, &[_]); 6] = [
-            ("n", CrashKind::Segv, &[("peek", "*nowhere + 1"), ("fail", "'n'"), main]),
-            ("d", CrashKind::Fpe, &[("fail", "'d'"), main]),
-            ("l", CrashKind::Segv, &[("fail", "'l'"), main]),
-            ("c", CrashKind::Segv, &[("fail", "'c'"), main]),
-            ("t", CrashKind::Ill, &[("fail", "'t'"), main]),
-            ("a", CrashKind::Abort, &[("fail", "'a'"), main]),
+            ("n", "SIGSEGV", &[("peek", "*nowhere + 1"), ("fail", "'n'"), main]),
+            ("d", "SIGFPE", &[("fail", "'d'"), main]),
+            ("l", "SIGSEGV", &[("fail", "'l'"), main]),
+            ("c", "SIGSEGV", &[("fail", "'c'"), main]),
+            ("t", "SIGILL", &[("fail", "'t'"), main]),
+            ("a", "SIGABRT", &[("fail", "'a'"), main]),
         ];
         for (input, kind, frames) in cases {
             let crash = built.crash(&stdin(input));
-            let found: Vec<_> = crash.frames.iter().map(|it| (it.function.as_str(), it.line)).collect();
+            let found: Vec<_> =
+                crash.frames.iter().map(|it| (it.function.as_str(), it.line.unwrap())).collect();
             let expected: Vec<_> = frames.iter().map(|(name, text)| (*name, line_of(FAULTS, text))).collect();
-            assert_eq!((crash.kind, found), (kind, expected), "{input} with {flags:?}");
+            assert_eq!((&*crash.kind, found), (kind, expected), "{input} with {flags:?}");
             assert_eq!(crash.frames[0].file, built.project.path("main.c").to_str().unwrap());
         }
         let overflow = built.crash(&stdin("r"));
-        assert_eq!((overflow.kind, &*overflow.frames[1].function), (CrashKind::StackOverflow, "recurse"));
+        assert_eq!((&*overflow.kind, &*overflow.frames[1].function), ("stack-overflow", "recurse"));
         assert_eq!(built.run(&stdin("x")), Outcome::Exited(7));
 
         let replay = built.runner.replay(&stdin("a")).unwrap();
@@ -81,7 +82,7 @@ int main(int count, char **words) {
         ("f", "double-free", "'f'"),
     ] {
         let crash = built.crash(&args(&[word]));
-        assert_eq!((crash.kind.to_string().as_str(), crash.frames[0].line), (name, line_of(source, text)));
+        assert_eq!((crash.kind.as_str(), crash.frames[0].line.unwrap()), (name, line_of(source, text)));
         built.trace(&args(&[word]));
     }
     let report = built.runner.replay(&args(&["hello"])).unwrap().stderr;

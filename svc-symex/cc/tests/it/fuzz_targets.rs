@@ -1,6 +1,6 @@
 //! Programs that have libFuzzer's entry point and no `main`.
 
-use inquest_symex_runner::{CrashKind, Input, Outcome, Stream};
+use inquest_symex_runner::{Input, Outcome, Stream};
 
 use crate::project::{COMPILER, Project, args, line_of, predict, sources, stdin, succeed, text};
 
@@ -52,7 +52,7 @@ fn the_input_and_its_length_are_traced_and_an_overrun_is_seen() {
         }
         for input in [stdin("!"), stdin(""), stdin([b'!'; 4096])] {
             let crash = built.crash(&input);
-            assert_eq!(crash.kind, CrashKind::Sanitizer("heap-buffer-overflow".into()));
+            assert_eq!(crash.kind, "heap-buffer-overflow");
             assert_eq!(
                 Vec::from_iter(crash.frames.iter().map(|it| &it.function)),
                 ["LLVMFuzzerTestOneInput"]

@@ -1,6 +1,6 @@
 //! Programs whose code is in shared libraries.
 
-use inquest_symex_runner::{CrashKind, Outcome, Program};
+use inquest_symex_runner::{Outcome, Program};
 
 use crate::project::{COMPILER, Project, stdin, succeed, text};
 
@@ -78,7 +78,7 @@ fn the_added_sanitizer_reaches_a_library_that_forbids_undefined_symbols() {
         $CC main.c -L. -lpick && $CC -static main.c pick.c -o fixed";
     shell(&project, script);
     let crash = project.runner("a.out").crash(&stdin("c"));
-    assert_eq!(crash.kind, CrashKind::Sanitizer("global-buffer-overflow".into()));
+    assert_eq!(crash.kind, "global-buffer-overflow");
     assert_eq!(crash.frames[0].function, "pick");
 }
 

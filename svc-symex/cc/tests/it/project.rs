@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inquest_symex_runner::{
-    Crash, Event, ExprId, Input, Op, Outcome, Program, Record, Runner, RunnerConfig, Stream, Trace,
+    Event, ExprId, Input, Op, Outcome, Program, Record, Runner, RunnerConfig, Stream, Trace,
 };
 use tempfile::TempDir;
 
@@ -104,9 +104,9 @@ impl Built {
         self.runner.run(input).unwrap()
     }
 
-    pub(crate) fn crash(&mut self, input: &Input) -> Crash {
+    pub(crate) fn crash(&mut self, input: &Input) -> inquest_stacktrace::Trace {
         match self.run(input) {
-            Outcome::Crashed(crash) => crash,
+            Outcome::Failed(crash) => *crash,
             other => panic!("{input:?} gave {other:?}"),
         }
     }
@@ -147,7 +147,7 @@ impl Built {
 /// The input bytes that an expression is computed from.
 pub(crate) fn sources(trace: &Trace, id: ExprId) -> BTreeSet<(Stream, u32)> {
     match trace.node(id) {
-        node if node.op == Op::Input => BTreeSet::from([(Stream::from_code(node.a), node.b)]),
+        node if node.op == Op::Input => BTreeSet::from([(inquest_symex_runner::stream_of(node.a), node.b)]),
         _ => trace.dependencies(id).flat_map(|id| sources(trace, id)).collect(),
     }
 }
@@ -155,7 +155,8 @@ pub(crate) fn sources(trace: &Trace, id: ExprId) -> BTreeSet<(Stream, u32)> {
 /// What the trace predicts for an expression on another input.
 pub(crate) fn predict(trace: &Trace, id: ExprId, input: &Input) -> u64 {
     let node = trace.node(id);
-    let stream = || match Stream::from_code(node.a) {
+    let stream = || match inquest_symex_runner::stream_of(node.a) {
+        Stream::NamedFile(_) => unreachable!("only the generated file is traced"),
         Stream::Stdin => &input.stdin,
         Stream::File => input.file.as_ref().unwrap(),
         Stream::Arg(index) => &input.args[index as usize],

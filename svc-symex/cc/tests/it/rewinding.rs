@@ -118,7 +118,7 @@ int main(int count, char **words) {
         let before = built.runner.rewound_runs();
         built.runner.trace(&args(&[word])).unwrap();
         assert_eq!(built.runner.rewound_runs(), before + 1, "tracing {word}");
-        assert_eq!(matches!(built.run(&args(&[word])), Outcome::Crashed(_)), word.len() > 2 || word == "u");
+        assert_eq!(matches!(built.run(&args(&[word])), Outcome::Failed(_)), word.len() > 2 || word == "u");
     }
 }
 
@@ -159,7 +159,7 @@ fn a_hang_is_placed_in_the_function_that_holds_its_loop() {
     let (outcome, frames) = built.runner.run_locating_hang(&stdin("l")).unwrap();
     let places: Vec<_> = frames.iter().map(|frame| (frame.function.as_str(), frame.line)).collect();
     assert_eq!(outcome, Outcome::TimedOut);
-    assert_eq!(places, [("spin", line_of(STUCK, "void spin")), ("main", line_of(STUCK, "'l'"))]);
+    assert_eq!(places, [("spin", Some(line_of(STUCK, "void spin"))), ("main", Some(line_of(STUCK, "'l'")))]);
     assert_eq!(built.runner.run_locating_hang(&stdin("")).unwrap(), (Outcome::Exited(0), Vec::new()));
 }
 

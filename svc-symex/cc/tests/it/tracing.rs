@@ -167,7 +167,7 @@ int main(int count, char **words) {
         panic!("{:?}", trace.records)
     };
     assert_eq!(predict(&trace, condition, &args(&["-b"])), 1);
-    assert_eq!(predict(&trace, value, &args(&["-b"])), b'b'.into());
+    assert_eq!(predict(&trace, value, &args(&["-b"])), u64::from(b'b'));
 }
 
 #[test]

@@ -9,7 +9,6 @@ use inquest_symex_runner::{Input, MAX_INPUT_BYTES};
 use super::disk::{children, failed, is_hidden, read_file, refuse};
 use super::test::{is_test, read_test, read_trace};
 use crate::Error;
-use crate::streams::Streams;
 
 const MAX_INPUTS: usize = 100_000;
 const MAX_BYTES: usize = 256 << 20;
@@ -40,7 +39,12 @@ impl Stored {
     pub fn whole_input(&self, fixed_args: &[Vec<u8>]) -> Input {
         let Input { stdin, .. } = &self.input;
         match self.is_plain {
-            true => Input { args: fixed_args.to_vec(), stdin: stdin.clone(), file: Some(stdin.clone()) },
+            true => Input {
+                args: fixed_args.to_vec(),
+                stdin: stdin.clone(),
+                file: Some(stdin.clone()),
+                ..Input::default()
+            },
             false => self.input.clone(),
         }
     }

@@ -12,15 +12,14 @@ use std::collections::HashMap;
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
-use inquest_stacktrace::Trace;
+use inquest_stacktrace::{HANG, Trace};
 use inquest_symex_runner::Input;
 
 use self::disk::{DRAFT_PREFIX, children, create_dir, failed, is_hidden, read_file, refuse};
 pub use self::given::{Given, Stored};
 pub use self::test::{name_of, read_test, write_test};
 use crate::report::signature;
-use crate::streams::Streams;
-use crate::{Crash, Error, Finding, HANG, Outcome, Replayer};
+use crate::{Crash, Error, Finding, Outcome, Replayer};
 
 /// Raise the number with any change that an older reader would misread.
 const FORMAT: &str = "inquest tests 1";
@@ -91,12 +90,12 @@ impl Folder {
                 // A hang is known without its line, and would take long.
                 Some(trace) if trace.kind == HANG => Some(trace),
                 Some(_) => match replayer.run(&input)?.outcome {
-                    Outcome::Crashed(trace) => test::write_trace(&path, &trace).map(|()| Some(trace))?,
+                    Outcome::Failed(trace) => test::write_trace(&path, &trace).map(|()| Some(*trace))?,
                     Outcome::Exited(_) => {
                         resumed.mended.push(path.clone());
                         None
                     }
-                    Outcome::TimedOut => None,
+                    Outcome::TimedOut | Outcome::OverLimit(_) | Outcome::Killed(_) => None,
                 },
                 None => None,
             };

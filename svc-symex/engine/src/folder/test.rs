@@ -4,11 +4,12 @@ use std::fs;
 use std::path::Path;
 
 use inquest_stacktrace::Trace;
-use inquest_symex_runner::{Input, MAX_ARGS};
+use inquest_symex_search::{FILE_NAME, Input, MAX_ARGS, MAX_FILES};
 use sha2::{Digest, Sha256};
 
-use super::disk::{children, create_dir, failed, is_hidden, read_file, refuse, replace_file, write_file};
-use crate::streams::FILE_NAME;
+use super::disk::{
+    children, create_dir, failed, name_starts_with, read_file, refuse, remove_dir, replace_file, write_file,
+};
 use crate::{Error, report_text};
 
 const ARGS: &str = "args";
@@ -18,18 +19,23 @@ const TRACE: &str = "trace.txt";
 /// All that is written to a test's folder.
 pub(super) const PARTS: [&str; 4] = [ARGS, STDIN, FILES, TRACE];
 const NAME_BYTES: usize = 8;
+/// How the names begin of the files that macOS leaves in a directory.
+const LITTER: [&str; 2] = [".DS_Store", "._"];
 
 /// Writes one test into a folder of its own, with the trace of its crash if it has one.
 pub fn write_test(test_dir: &Path, input: &Input, crash: Option<&Trace>) -> Result<(), Error> {
+    input.check().or_else(|problem| refuse(test_dir, format!("the test {problem}")))?;
     let files = test_dir.join(FILES);
+    if files.exists() {
+        remove_dir(&files)?;
+    }
     create_dir(&files)?;
     write_file(&test_dir.join(ARGS), &joined_args(input))?;
     write_file(&test_dir.join(STDIN), &input.stdin)?;
-    let file = files.join(FILE_NAME);
-    match &input.file {
-        Some(bytes) => write_file(&file, bytes)?,
-        None if file.exists() => fs::remove_file(&file).map_err(failed("remove", &file))?,
-        None => {}
+    for (path, content) in input.files() {
+        let file = files.join(path);
+        create_dir(file.parent().unwrap_or(&files))?;
+        write_file(&file, content)?;
     }
     crash.map_or(Ok(()), |trace| write_trace(test_dir, trace))
 }
@@ -39,22 +45,11 @@ pub fn read_test(test_dir: &Path) -> Result<Input, Error> {
     if !fs::metadata(test_dir).map_err(failed("read", test_dir))?.is_dir() {
         return refuse(test_dir, "a test is a folder with args, stdin and files/, and this is a file");
     }
-    let files = test_dir.join(FILES);
-    if let Some(other) = children(&files)?.iter().find(|path| !path.ends_with(FILE_NAME) && !is_hidden(path))
-    {
-        return refuse(
-            test_dir,
-            format!("a test can have one file, named {FILE_NAME}, but there is {other:?}"),
-        );
-    }
     let args = read_file(&test_dir.join(ARGS))?;
     let stdin = read_file(&test_dir.join(STDIN))?;
-    let file = read_file(&files.join(FILE_NAME))?;
-    if args.is_none() && stdin.is_none() && file.is_none() {
-        return refuse(
-            test_dir,
-            format!("this is no test: it has none of args, stdin and files/{FILE_NAME}"),
-        );
+    let files = read_files(&test_dir.join(FILES))?;
+    if args.is_none() && stdin.is_none() && files.is_empty() {
+        return refuse(test_dir, "this is no test: it has no args, no stdin and nothing in files/");
     }
     let args = args.unwrap_or_default();
     let mut args: Vec<Vec<u8>> = args.split(|byte| *byte == 0).map(<[u8]>::to_vec).collect();
@@ -65,13 +60,35 @@ pub fn read_test(test_dir: &Path) -> Result<Input, Error> {
     if args.len() > MAX_ARGS {
         return refuse(test_dir, format!("there are {} arguments; the limit is {MAX_ARGS}", args.len()));
     }
-    Ok(Input { args, stdin: stdin.unwrap_or_default(), file })
+    let input = Input::new(args, stdin.unwrap_or_default(), files);
+    input.check().or_else(|problem| refuse(test_dir, format!("the test {problem}")))?;
+    Ok(input)
+}
+
+/// The files below a directory with their relative paths. It stops one file past the limit.
+fn read_files(root: &Path) -> Result<Vec<(String, Vec<u8>)>, Error> {
+    let (mut files, mut pending) = (Vec::new(), children(root)?);
+    while let Some(path) = pending.pop().filter(|_| files.len() <= MAX_FILES) {
+        if LITTER.iter().any(|prefix| name_starts_with(&path, prefix)) {
+            continue;
+        } else if path.is_dir() && !path.is_symlink() {
+            pending.extend(children(&path)?);
+            continue;
+        }
+        let Some(name) = path.strip_prefix(root).ok().and_then(Path::to_str) else {
+            return refuse(&path, "a file's name must be UTF-8");
+        };
+        files.extend(read_file(&path)?.map(|content| (name.to_owned(), content)));
+    }
+    Ok(files)
 }
 
 /// A name that depends on the contents alone.
 pub fn name_of(input: &Input) -> String {
     let mut hasher = Sha256::new();
-    for part in [Some(&joined_args(input)), Some(&input.stdin), input.file.as_ref()].into_iter().flatten() {
+    let args = joined_args(input);
+    let named = input.named_files.iter().flat_map(|(path, content)| [path.as_bytes(), content]);
+    for part in [&args[..], &input.stdin].into_iter().chain(input.file.as_deref()).chain(named) {
         hasher.update((part.len() as u64).to_le_bytes());
         hasher.update(part);
     }

@@ -1,16 +1,15 @@
 //! The inputs worth keeping, and the choice of the next one to work on.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use fastrand::Rng;
 use inquest_symex_runner::{BlockId, Input, Program};
+use inquest_symex_search::clock::Instant;
+use inquest_symex_search::draw;
 
 use super::frontier::Frontier;
 use crate::coverage::{Coverage, Footprint, Gain};
 use crate::direction::Direction;
-use crate::lottery::draw;
-use crate::streams::Streams;
 
 /// Beyond this, only an input that enters a new block is kept.
 const MAX_ENTRIES: usize = 20_000;

@@ -1,14 +1,16 @@
 //! Records the crashes and hangs that the search meets. Each has to show itself in a new process first.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use inquest_symex_runner::{self as runner, Frame, Input, Outcome};
+use inquest_stacktrace::{Frame, Match, Trace, short_name};
+use inquest_symex_runner::{Input, Outcome};
+use inquest_symex_search::clock::Instant;
+use inquest_symex_search::shrink;
 
-use super::{Executor, Lane};
-use crate::replay::{trace_of, trace_of_hang};
-use crate::report::{base_name, signature};
-use crate::shrink::shrink;
-use crate::{Crash, Error, Likeness};
+use super::{Lane, TimedRunner};
+use crate::replay::trace_of_hang;
+use crate::report::signature;
+use crate::{Crash, Error};
 
 const MAX_CRASHES: usize = 256;
 const MAX_SHRINKING_TIME: Duration = Duration::from_secs(5);
@@ -17,23 +19,18 @@ const MAX_SHRINK_RUNS: usize = 4000;
 const MAX_UNCONFIRMED: u32 = 32;
 
 /// Tells which lane the run belongs to.
-pub(super) fn record_crash(
-    executor: &mut Executor,
-    input: &Input,
-    crash: &runner::Crash,
-) -> Result<Lane, Error> {
+pub(super) fn record_crash(executor: &mut TimedRunner, input: &Input, trace: &Trace) -> Result<Lane, Error> {
     let campaign = executor.campaign;
-    let trace = trace_of(crash);
-    let name = signature(&trace);
-    let likeness = campaign.quarry.as_ref().map_or(Likeness::Different, |it| it.report.likeness(&trace));
+    let name = signature(trace);
+    let level = campaign.level(trace);
     let is_nearby = campaign
         .direction()
         .zip(trace.frames.first())
-        .is_some_and(|(direction, top)| base_name(&top.function) == base_name(&direction.frame.function));
-    let lane = if is_nearby || likeness > Likeness::Different { Lane::CrashedNearby } else { Lane::Crashed };
+        .is_some_and(|(direction, top)| short_name(&top.function) == short_name(&direction.frame.function));
+    let lane = if is_nearby || level > Match::Unrelated { Lane::CrashedNearby } else { Lane::Crashed };
 
     let mut findings = campaign.findings();
-    let is_news = likeness > findings.best_likeness()
+    let is_news = level > findings.best_level()
         || (findings.claimed.len() < MAX_CRASHES && !findings.claimed.contains(&name));
     if !is_news {
         return Ok(lane);
@@ -46,15 +43,15 @@ pub(super) fn record_crash(
     drop(findings);
     let Some(crash) = confirmed(executor, input, &name)? else { return Ok(lane) };
 
-    campaign.offer_match(input, likeness);
+    campaign.offer_match(input, trace, level);
     let mut findings = campaign.findings();
     if is_nearby {
-        findings.nearby_crash.get_or_insert(trace);
+        findings.nearby_crash.get_or_insert_with(|| trace.clone());
     }
     let is_new = findings.claimed.insert(name.clone());
     drop(findings);
     if is_new {
-        let crash = if campaign.quarry.is_some() { crash } else { shrunk(executor, crash, &name)? };
+        let crash = if campaign.target.is_some() { crash } else { shrunk(executor, crash, &name)? };
         campaign.add_crash(name, crash);
     }
     Ok(lane)
@@ -63,7 +60,7 @@ pub(super) fn record_crash(
 /// Gives a slow input the whole time-out, unless it is stuck where a known hang is. Returns the last run, if
 /// that ended by itself.
 pub(super) fn record_if_hang(
-    executor: &mut Executor,
+    executor: &mut TimedRunner,
     input: Input,
 ) -> Result<Option<(Input, Outcome)>, Error> {
     let campaign = executor.campaign;
@@ -93,7 +90,7 @@ pub(super) fn record_if_hang(
 
 /// For an input that has used up a whole time-out in these frames.
 pub(super) fn record_given_hang(
-    executor: &mut Executor,
+    executor: &mut TimedRunner,
     input: &Input,
     frames: &[Frame],
 ) -> Result<(), Error> {
@@ -106,9 +103,9 @@ pub(super) fn record_given_hang(
     Ok(())
 }
 
-fn shrink_while_slow(executor: &mut Executor, input: &Input) -> Result<Input, Error> {
+fn shrink_while_slow(executor: &mut TimedRunner, input: &Input) -> Result<Input, Error> {
     let deadline = Instant::now() + executor.campaign.options.run_timeout;
-    shrink(input, MAX_SHRINK_RUNS, &mut |smaller| {
+    shrink(input, MAX_SHRINK_RUNS, &mut |smaller| -> Result<bool, Error> {
         Ok(Instant::now() < deadline
             && !executor.is_out_of_time()
             && executor.run_longer(smaller, 2)? == Outcome::TimedOut)
@@ -116,32 +113,30 @@ fn shrink_while_slow(executor: &mut Executor, input: &Input) -> Result<Input, Er
 }
 
 /// Keeps the first input for each place. Without frames the run did not hang, or could not be placed.
-fn add_hang(executor: &Executor, input: Input, frames: &[Frame]) {
+fn add_hang(executor: &TimedRunner, input: Input, frames: &[Frame]) {
     let trace = trace_of_hang(frames);
     let (campaign, name) = (executor.campaign, signature(&trace));
-    let likeness = campaign.quarry.as_ref().map_or(Likeness::Different, |it| it.report.likeness(&trace));
-    campaign.offer_match(&input, likeness);
+    campaign.offer_match(&input, &trace, campaign.level(&trace));
     if !frames.is_empty() && campaign.findings().claimed.insert(name.clone()) {
         campaign.add_crash(name, Crash { input, trace });
     }
 }
 
-fn confirmed(executor: &mut Executor, input: &Input, name: &str) -> Result<Option<Crash>, Error> {
-    let Outcome::Crashed(crash) = executor.run_patiently(input)? else { return Ok(None) };
-    let trace = trace_of(&crash);
-    Ok((signature(&trace) == name).then(|| Crash { input: input.clone(), trace }))
+fn confirmed(executor: &mut TimedRunner, input: &Input, name: &str) -> Result<Option<Crash>, Error> {
+    let Outcome::Failed(trace) = executor.run_patiently(input)? else { return Ok(None) };
+    Ok((signature(&trace) == name).then(|| Crash { input: input.clone(), trace: *trace }))
 }
 
-fn shrunk(executor: &mut Executor, crash: Crash, name: &str) -> Result<Crash, Error> {
+fn shrunk(executor: &mut TimedRunner, crash: Crash, name: &str) -> Result<Crash, Error> {
     let campaign = executor.campaign;
     let is_slow = executor.run(&crash.input)? == Outcome::TimedOut;
     let deadline = Instant::now() + MAX_SHRINKING_TIME;
-    let input = shrink(&crash.input, MAX_SHRINK_RUNS, &mut |smaller| {
+    let input = shrink(&crash.input, MAX_SHRINK_RUNS, &mut |smaller| -> Result<bool, Error> {
         if campaign.is_cancelled() || campaign.is_overdue() || Instant::now() > deadline {
             return Ok(false);
         }
         let outcome = if is_slow { executor.run_patiently(smaller) } else { executor.run(smaller) }?;
-        Ok(matches!(outcome, Outcome::Crashed(it) if signature(&trace_of(&it)) == name))
+        Ok(matches!(outcome, Outcome::Failed(it) if signature(&it) == name))
     })?;
     Ok(confirmed(executor, &input, name)?.unwrap_or(crash))
 }

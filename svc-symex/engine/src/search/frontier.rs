@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use inquest_symex_runner::{BlockId, Callee, Program};
+use inquest_symex_search::draw;
 
 use super::corpus::Entry;
 use crate::coverage::{Coverage, Footprint};
 use crate::direction::{Direction, UNREACHABLE};
-use crate::lottery::draw;
 
 /// The unexplored code behind a branch is counted up to this many blocks.
 const MAX_PROMISE: usize = 256;

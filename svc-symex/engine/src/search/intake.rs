@@ -1,16 +1,16 @@
 //! Judges each run of the search: keeps what is new, and trims it.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use inquest_symex_runner::{BlockId, Input, Outcome};
+use inquest_symex_search::clock::Instant;
+use inquest_symex_search::cut;
 
 use super::corpus::{Entry, Lane};
-use super::{Executor, faults};
+use super::{TimedRunner, faults};
 use crate::Error;
 use crate::coverage::{Footprint, Gain};
-use crate::shrink::cut;
 use crate::solve::Host;
-use crate::streams::Streams;
 
 const MAX_HANG_SUSPECTS: usize = 256;
 const MAX_TRIM_RUNS: usize = 48;
@@ -24,7 +24,7 @@ const SLOW_RUN_SHARE: u32 = 25;
 const HANG_CHECK_SHARE: u32 = 12;
 
 pub(super) struct Intake<'a> {
-    pub executor: Executor<'a>,
+    pub executor: TimedRunner<'a>,
     /// The worth of all that was kept.
     pub worth: f64,
     /// The untaken branch that the current turn is for.
@@ -43,7 +43,7 @@ struct Counted {
 }
 
 impl<'a> Host<'a> for Intake<'a> {
-    fn executor(&mut self) -> &mut Executor<'a> {
+    fn executor(&mut self) -> &mut TimedRunner<'a> {
         &mut self.executor
     }
 
@@ -69,7 +69,7 @@ impl<'a> Host<'a> for Intake<'a> {
 }
 
 impl<'a> Intake<'a> {
-    pub(super) fn new(executor: Executor<'a>) -> Self {
+    pub(super) fn new(executor: TimedRunner<'a>) -> Self {
         Self {
             executor,
             worth: 0.0,
@@ -93,7 +93,7 @@ impl<'a> Intake<'a> {
 
     /// A search for a report's crash has no use for them.
     fn records_hangs(&self) -> bool {
-        self.executor.campaign.quarry.is_none() || self.executor.campaign.seeks_hang()
+        self.executor.campaign.target.is_none() || self.executor.campaign.seeks_hang()
     }
 
     /// An input that is still too slow gives nothing, and waits to be checked for a hang.
@@ -147,8 +147,8 @@ impl<'a> Intake<'a> {
             }
             Outcome::Exited(0) => Lane::Accepted,
             Outcome::Exited(_) => Lane::Exited,
-            Outcome::Crashed(crash) => faults::record_crash(&mut self.executor, input, crash)?,
-            Outcome::TimedOut | Outcome::Killed(_) => Lane::Hung,
+            Outcome::Failed(crash) => faults::record_crash(&mut self.executor, input, crash)?,
+            Outcome::TimedOut | Outcome::OverLimit(_) | Outcome::Killed(_) => Lane::Hung,
         };
         let gain = campaign.corpus().record(&footprint, lane, campaign.direction());
         Ok(Counted { footprint, lane, gain })

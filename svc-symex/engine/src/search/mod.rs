@@ -1,10 +1,10 @@
 //! The search: threads that share one corpus, each dividing its time between mutation and solving.
 
 mod corpus;
-mod executor;
 mod faults;
 mod frontier;
 mod intake;
+mod timed_runner;
 mod worker;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -12,46 +12,48 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fastrand::Rng;
-use inquest_stacktrace::Trace;
-use inquest_symex_runner::{BlockId, Input, Line, Outcome, Program};
+use inquest_stacktrace::{Match, Trace, is_system_header};
+use inquest_symex_runner::{BlockId, Input, Line, Program};
+use inquest_symex_search::Dictionary;
+use inquest_symex_search::clock::{Instant, Simulation};
 
 pub(crate) use self::corpus::{Corpus, Lane};
-pub(crate) use self::executor::Executor;
+pub(crate) use self::timed_runner::TimedRunner;
 use self::worker::Worker;
+use crate::constants::dictionary_of;
 use crate::direction::Direction;
-use crate::mutate::Dictionary;
-use crate::replay::trace_of;
-use crate::report::{Report, is_system_header};
+use crate::report::Report;
 use crate::solve::{Method, Planner, z3};
-use crate::{Control, Crash, Error, Finding, Likeness, Options, Phase, Progress, Summary};
+use crate::{Control, Crash, Error, Finding, Options, Phase, Progress, Summary};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
-/// How long the search goes on for an exact match once it has a crash at the same site.
-const WAIT_FOR_EXACT: Duration = Duration::from_secs(5);
 const OVERTIME: Duration = Duration::from_secs(1);
 
 /// Everything that the threads of one search share.
 pub(crate) struct Campaign<'a> {
     pub program: Arc<Program>,
     pub options: &'a Options,
-    pub quarry: Option<Quarry>,
+    pub target: Option<Target>,
     pub dictionary: Dictionary,
     pub counters: Counters,
     control: Control<'a>,
+    /// The budget is real time, also where the clock is simulated.
+    really_started: std::time::Instant,
     started: Instant,
     total_lines: usize,
     corpus: Mutex<Corpus>,
     planner: Mutex<Planner>,
     findings: Mutex<Findings>,
-    last_progress: Mutex<Instant>,
+    last_progress: Mutex<std::time::Instant>,
     has_failed: AtomicBool,
+    _simulation: Option<Simulation>,
 }
 
 /// The crash that a directed search is after.
-pub(crate) struct Quarry {
+pub(crate) struct Target {
     pub report: Report,
     pub direction: Direction,
 }
@@ -73,21 +75,23 @@ pub(crate) struct Findings {
     sightings: HashMap<String, u32>,
     /// One for each signature.
     pub crashes: BTreeMap<String, Crash>,
-    pub best_match: Option<Match>,
+    pub best_match: Option<Candidate>,
     /// A crash in the report's function that does not match it.
     pub nearby_crash: Option<Trace>,
 }
 
 impl Findings {
-    fn best_likeness(&self) -> Likeness {
-        self.best_match.as_ref().map_or(Likeness::Different, |best| best.likeness)
+    fn best_level(&self) -> Match {
+        self.best_match.as_ref().map_or(Match::Unrelated, |best| best.level)
     }
 }
 
+/// An input that crashes as reported, or in a similar way.
 #[derive(Clone)]
-pub(crate) struct Match {
+pub(crate) struct Candidate {
     pub input: Input,
-    pub likeness: Likeness,
+    pub crash: Trace,
+    pub level: Match,
     pub found_after: Duration,
 }
 
@@ -96,33 +100,35 @@ impl<'a> Campaign<'a> {
         program: Arc<Program>,
         options: &'a Options,
         control: Control<'a>,
-        quarry: Option<Quarry>,
+        target: Option<Target>,
     ) -> Self {
         Self {
+            _simulation: options.is_repeatable.then(Simulation::start),
+            really_started: std::time::Instant::now(),
             options,
-            quarry,
+            target,
             control,
-            dictionary: Dictionary::of(&program),
+            dictionary: dictionary_of(&program),
             counters: Counters::default(),
             started: Instant::now(),
             total_lines: count_lines(&program, |_| true),
             corpus: Mutex::new(Corpus::new(program.blocks.len())),
             planner: Mutex::default(),
             findings: Mutex::default(),
-            last_progress: Mutex::new(Instant::now()),
+            last_progress: Mutex::new(std::time::Instant::now()),
             has_failed: AtomicBool::new(false),
             program,
         }
     }
 
     /// Searches until the time is up or the report is reproduced. Returns this thread's executor.
-    pub(crate) fn search(&'a self) -> Result<Executor<'a>, Error> {
+    pub(crate) fn search(&'a self) -> Result<TimedRunner<'a>, Error> {
         let seeds = self.options.seeds.iter().map(|seed| self.options.without_fixed_args(seed));
         let first_inputs: Vec<Input> = seeds.chain(self.options.limits.first_inputs()).collect();
         let work = |job: usize| {
             let share = first_inputs.iter().skip(job).step_by(self.options.jobs);
-            let result =
-                Executor::start(self).and_then(|executor| Worker::new(executor, self.rng(job)).work(share));
+            let result = TimedRunner::start(self)
+                .and_then(|executor| Worker::new(executor, self.rng(job)).work(share));
             self.has_failed.fetch_or(result.is_err(), Relaxed);
             result
         };
@@ -161,30 +167,45 @@ impl<'a> Campaign<'a> {
         self.findings().crashes.insert(signature, crash);
     }
 
-    fn offer_match(&self, input: &Input, likeness: Likeness) {
+    fn offer_match(&self, input: &Input, crash: &Trace, level: Match) {
         let mut findings = self.findings();
-        if likeness > findings.best_likeness() {
-            findings.best_match = Some(Match { input: input.clone(), likeness, found_after: self.elapsed() });
+        if level > findings.best_level() {
+            let (input, crash, found_after) = (input.clone(), crash.clone(), self.real_elapsed());
+            findings.best_match = Some(Candidate { input, crash, level, found_after });
         }
     }
 
     pub(crate) fn direction(&self) -> Option<&Direction> {
-        self.quarry.as_ref().map(|quarry| &quarry.direction)
+        self.target.as_ref().map(|target| &target.direction)
     }
 
     pub(crate) fn seeks_hang(&self) -> bool {
-        self.quarry.as_ref().is_some_and(|quarry| quarry.report.is_hang())
+        self.target.as_ref().is_some_and(|target| target.report.is_hang())
     }
 
-    pub(crate) fn likeness(&self, outcome: &Outcome) -> Likeness {
-        match (&self.quarry, outcome) {
-            (Some(quarry), Outcome::Crashed(crash)) => quarry.report.likeness(&trace_of(crash)),
-            _ => Likeness::Different,
+    /// How a crash compares with the report.
+    pub(crate) fn level(&self, crash: &Trace) -> Match {
+        self.target.as_ref().map_or(Match::Unrelated, |target| target.report.compare(crash).level)
+    }
+
+    /// Whether a crash is the reported one, or is on the line of the best match and differs only in its callers
+    /// or its kind of memory error.
+    pub(crate) fn is_at_site(&self, crash: &Trace) -> bool {
+        let is_on_line = |best: &Candidate| best.crash.frames.first() == crash.frames.first();
+        match self.level(crash) {
+            Match::Same => true,
+            Match::Similar => self.findings().best_match.as_ref().is_some_and(is_on_line),
+            Match::Unrelated => false,
         }
     }
 
+    /// The time so far, by the clock that divides it.
     pub(crate) fn elapsed(&self) -> Duration {
         self.started.elapsed()
+    }
+
+    fn real_elapsed(&self) -> Duration {
+        self.really_started.elapsed()
     }
 
     pub(crate) fn is_cancelled(&self) -> bool {
@@ -193,23 +214,20 @@ impl<'a> Campaign<'a> {
 
     /// Whether even the shrinking of a crash that was found at the last moment has to stop.
     fn is_overdue(&self) -> bool {
-        self.elapsed() >= self.control.budget.saturating_add(OVERTIME)
+        self.real_elapsed() >= self.control.budget.saturating_add(OVERTIME)
     }
 
     fn is_search_over(&self) -> bool {
-        let elapsed = self.elapsed();
-        let is_good_enough =
-            |best: &Match| best.likeness == Likeness::Exact || elapsed >= best.found_after + WAIT_FOR_EXACT;
         self.is_cancelled()
             || self.has_failed.load(Relaxed)
-            || elapsed >= self.control.budget
-            || self.findings().best_match.as_ref().is_some_and(is_good_enough)
+            || self.real_elapsed() >= self.control.budget
+            || self.findings().best_level() == Match::Same
     }
 
     fn report_progress_if_due(&self, phase: Phase) {
         let mut last = lock(&self.last_progress);
         if last.elapsed() >= PROGRESS_INTERVAL {
-            *last = Instant::now();
+            *last = std::time::Instant::now();
             drop(last);
             self.report_progress(phase);
         }
@@ -220,7 +238,7 @@ impl<'a> Campaign<'a> {
         let crashes = self.findings().crashes.len();
         (self.control.progress)(&Progress {
             phase,
-            elapsed: self.elapsed(),
+            elapsed: self.real_elapsed(),
             runs: self.counters.runs.load(Relaxed),
             tests,
             crashes,
@@ -253,7 +271,7 @@ impl<'a> Campaign<'a> {
         let solved =
             Method::ALL.map(|method| (method.name(), counters.solved[method as usize].load(Relaxed)));
         Summary {
-            elapsed: self.elapsed(),
+            elapsed: self.real_elapsed(),
             runs,
             traced_runs: counters.traced_runs.load(Relaxed),
             timeouts,

@@ -1,17 +1,18 @@
 //! One thread of the search.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fastrand::Rng;
 use inquest_symex_runner::{BlockId, Input, Outcome, Stream};
+use inquest_symex_search::FILLER;
+use inquest_symex_search::Mutator;
+use inquest_symex_search::clock::Instant;
 
 use super::corpus::Lane;
 use super::intake::Intake;
-use super::{Executor, lock};
+use super::{TimedRunner, lock};
 use crate::coverage::Footprint;
-use crate::mutate::Mutator;
 use crate::solve::{Host, Outlook, Path, Solver};
-use crate::streams::{FILLER, Streams};
 use crate::{Error, Limits};
 
 const CHILDREN_PER_TURN: u32 = 32;
@@ -44,7 +45,7 @@ struct Account {
 }
 
 impl<'a> Worker<'a> {
-    pub(super) fn new(executor: Executor<'a>, mut rng: Rng) -> Self {
+    pub(super) fn new(executor: TimedRunner<'a>, mut rng: Rng) -> Self {
         let campaign = executor.campaign;
         Self {
             intake: Intake::new(executor),
@@ -56,7 +57,10 @@ impl<'a> Worker<'a> {
         }
     }
 
-    pub(super) fn work<'i>(mut self, seeds: impl Iterator<Item = &'i Input>) -> Result<Executor<'a>, Error> {
+    pub(super) fn work<'i>(
+        mut self,
+        seeds: impl Iterator<Item = &'i Input>,
+    ) -> Result<TimedRunner<'a>, Error> {
         for seed in seeds {
             if !self.intake.executor.is_out_of_time() {
                 self.intake.take_seed(seed)?;
@@ -153,7 +157,7 @@ impl<'a> Worker<'a> {
         let started = Instant::now();
         let trace = self.intake.executor.trace(input)?;
         let footprint: Footprint = self.intake.executor.footprint();
-        if matches!(trace.outcome, Outcome::Crashed(_)) && lane != Lane::CrashedNearby {
+        if matches!(trace.outcome, Outcome::Failed(_)) && lane != Lane::CrashedNearby {
             self.intake.try_input(input)?;
         }
         let mut path = Path::new(trace, input.clone(), &campaign.program);

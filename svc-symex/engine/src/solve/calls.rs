@@ -2,17 +2,17 @@
 //! batch of candidates at a time.
 
 use std::collections::hash_map::{Entry, HashMap};
-use std::time::Instant;
 
 use fastrand::Rng;
 use inquest_symex_runner::{BoxArgument, ExprId, Op, Returned, Value};
+use inquest_symex_search::clock::Instant;
 
 use super::distance::Metric;
 use super::knobs::Knob;
 use super::newton;
 use super::query::{Query, Values};
 use crate::Error;
-use crate::search::Executor;
+use crate::search::TimedRunner;
 
 const BATCH: usize = 256;
 /// After so many batches that came no nearer, the search starts again elsewhere.
@@ -23,7 +23,7 @@ const MAX_CALLS: usize = 8;
 /// Climbs towards the goal, from the witnesses and then from random points.
 pub(super) fn solve(
     query: &Query,
-    executor: &mut Executor,
+    executor: &mut TimedRunner,
     deadline: Instant,
     rng: &mut Rng,
 ) -> Result<Option<Values>, Error> {
@@ -97,7 +97,7 @@ fn neighbour(query: &Query, knobs: &[Knob], values: &Values, rng: &mut Rng) -> V
 fn evaluate(
     query: &Query,
     batch: Vec<Values>,
-    executor: &mut Executor,
+    executor: &mut TimedRunner,
 ) -> Result<Vec<Option<Values>>, Error> {
     let mut batch: Vec<Option<Values>> = batch.into_iter().map(Some).collect();
     let mut returned: HashMap<u32, Vec<Option<Returned>>> = HashMap::new();

@@ -7,7 +7,6 @@ use super::goal::Goal;
 use super::pursuit::Pursuit;
 use super::{Host, Path, Solver};
 use crate::Error;
-use crate::streams::Streams;
 
 const MAX_CHASED_ROUNDS: usize = 48;
 

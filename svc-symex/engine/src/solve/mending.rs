@@ -2,16 +2,15 @@
 //! the branch that turned it away, such as the test of a checksum. That branch is then solved in turn.
 
 use std::collections::HashMap;
-use std::time::Instant;
 
 use inquest_symex_runner::{Event, Input, Program, Record, Trace};
+use inquest_symex_search::clock::Instant;
 
 use super::goal::Goal;
 use super::path::Span;
 use super::pursuit::Pursuit;
 use super::{Method, Path, Solver};
 use crate::Error;
-use crate::streams::Streams;
 
 const MAX_STEPS: usize = 6;
 /// A decision on more bytes than this is not kept by locking them.

@@ -34,10 +34,12 @@ mod text;
 pub(crate) mod z3;
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fastrand::Rng;
 use inquest_symex_runner::{Input, Op, Outcome};
+use inquest_symex_search::Mutator;
+use inquest_symex_search::clock::Instant;
 
 pub(crate) use self::goal::Goal;
 pub(crate) use self::path::Path;
@@ -48,8 +50,7 @@ use self::query::{Query, Values};
 use self::reruns::Reruns;
 use self::slice::{Reach, Terms, slice};
 use self::smt::Smt;
-use crate::mutate::Mutator;
-use crate::search::{Campaign, Executor};
+use crate::search::{Campaign, TimedRunner};
 use crate::{Error, Techniques};
 
 const MAX_CACHED: usize = 1 << 16;
@@ -61,7 +62,7 @@ const LEAST_TIME_FOR_FLOATS: Duration = Duration::from_millis(300);
 
 /// Runs a solver's answers and judges them.
 pub(crate) trait Host<'a> {
-    fn executor(&mut self) -> &mut Executor<'a>;
+    fn executor(&mut self) -> &mut TimedRunner<'a>;
 
     /// Takes the run that the executor just made. Tells whether it was worth keeping.
     fn judge(&mut self, input: &Input, outcome: &Outcome) -> Result<bool, Error>;
@@ -230,6 +231,10 @@ impl Solver {
     }
 
     fn search(&mut self, query: &Query, work: usize) -> Option<(Values, Method)> {
+        // A descent mostly ends well before it has used all of its work.
+        inquest_symex_search::clock::charge(|| {
+            Duration::from_secs_f64(work as f64 / WORK_A_MILLISECOND as f64 / 4000.0)
+        });
         let inverted = self.techniques.inversion.then(|| invert::solve(query, &mut self.rng)).flatten();
         let (mut values, method) = inverted.map(|values| (values, Method::Inversion)).or_else(|| {
             let values =
@@ -300,7 +305,7 @@ impl Solver {
             return Ok(false);
         }
         let query = pursuit.slice(self.reach(Reach::Wide), terms).unwrap_or(query);
-        let left = || deadline.saturating_duration_since(Instant::now());
+        let left = || deadline - Instant::now();
         let work = WORK_A_MILLISECOND * left().as_millis() as usize;
         let solution = self.search(&query, work).or_else(|| {
             let least = if query.has_floats() { LEAST_TIME_FOR_FLOATS } else { Duration::from_millis(1) };
@@ -324,7 +329,7 @@ impl Solver {
         }
         // Calls are far quicker than reruns, but keep the length of the text, so each gets a part of the time.
         for query in on_numbers.iter().chain(&on_bytes) {
-            let halfway = Instant::now() + deadline.saturating_duration_since(Instant::now()) / 2;
+            let halfway = Instant::now() + (deadline - Instant::now()) / 2;
             if let Some(values) = calls::solve(query, pursuit.host.executor(), halfway, &mut self.rng)?
                 && pursuit.replay_solution(query, &values, Method::Calls)?
             {

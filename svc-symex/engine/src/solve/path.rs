@@ -7,7 +7,6 @@ use inquest_symex_runner::{BoxArgument, BoxCall, ExprId, Input, Op, Program, Str
 
 use super::bounds::Bounds;
 use super::goal::Constraint;
-use crate::streams::Streams;
 
 /// Goals are drawn from at most this many records of a run.
 const MAX_RECORDS: usize = 2048;
@@ -60,7 +59,10 @@ impl Variable {
     }
 
     fn byte(self) -> (Stream, usize) {
-        (Stream::from_code(self.0 >> Self::OFFSET_BITS), (self.0 & ((1 << Self::OFFSET_BITS) - 1)) as usize)
+        (
+            inquest_symex_runner::stream_of(self.0 >> Self::OFFSET_BITS),
+            (self.0 & ((1 << Self::OFFSET_BITS) - 1)) as usize,
+        )
     }
 }
 

@@ -1,9 +1,10 @@
 //! Guesses whether a costly solver is worth calling, and for how long, from how it has fared at the same place.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use inquest_symex_runner::SiteId;
+use inquest_symex_search::clock::Instant;
 
 /// A place is skipped once it has failed this often in a row.
 const SKIPPING_FROM: u8 = 2;

@@ -63,7 +63,7 @@ impl<'p, 'a> Pursuit<'p, 'a> {
                 Effect::Enters(block) => {
                     executor.runner.hits()[block as usize] > times_taken_before(self.path, self.goal)
                 }
-                Effect::Crashes => matches!(outcome, Outcome::Crashed(_)),
+                Effect::Crashes => matches!(outcome, Outcome::Failed(_)),
                 Effect::Unseen => true,
             };
             executor.campaign.counters.solved[method as usize].fetch_add(is_met.into(), Relaxed);

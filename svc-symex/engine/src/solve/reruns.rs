@@ -2,18 +2,17 @@
 //! text in the slice, and watches how near the goal's branch comes to going the other way.
 
 use std::ops::Range;
-use std::time::Instant;
 
 use fastrand::Rng;
 use inquest_symex_runner::{Event, Input, Op, Predicate, SiteKind, Stream};
+use inquest_symex_search::Mutator;
+use inquest_symex_search::clock::Instant;
 
 use super::Path;
 use super::distance::{Gauge, Metric, floats_apart};
 use super::goal::{Constraint, Goal};
 use super::query::{Origin, Query};
-use crate::mutate::Mutator;
-use crate::search::Executor;
-use crate::streams::Streams;
+use crate::search::TimedRunner;
 use crate::{Error, Limits};
 
 /// In each round, so many bytes are moved one by one, and then so many random edits are made.
@@ -22,7 +21,7 @@ const EDITS_A_ROUND: usize = 32;
 const MAX_NUMERAL_BYTES: usize = 18;
 
 pub(super) struct Reruns<'r, 'a> {
-    pub executor: &'r mut Executor<'a>,
+    pub executor: &'r mut TimedRunner<'a>,
     pub mutator: &'r mut Mutator,
     pub limits: &'r Limits,
     pub rng: &'r mut Rng,

@@ -2,12 +2,12 @@
 //! is no slope to follow before that.
 
 use inquest_symex_runner::{BoxArgument, BoxCall, Input, Op};
+use inquest_symex_search::FILLER;
 
 use super::Path;
 use super::path::Span;
 use super::query::Query;
 use super::text::spliced;
-use crate::streams::{FILLER, Streams};
 
 /// Notations that many libraries parse.
 const COMMON_FORMS: [&str; 10] = [

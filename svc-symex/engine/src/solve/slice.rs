@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use inquest_symex_runner::{BoxArgument, BoxCall, ExprId, Node, Op, Outcome, Stream, Trace};
+use inquest_symex_runner::{BoxArgument, BoxCall, ExprId, Node, Op, Outcome, Trace};
 
 use super::Path;
 use super::bits::mask;
@@ -11,7 +11,6 @@ use super::path::Variable;
 use super::query::{Leaf, Notation, Origin, Query};
 use super::text;
 use crate::Limits;
-use crate::streams::Streams;
 
 /// The constraints nearest to the goal are kept.
 const MAX_CONSTRAINTS: usize = 256;
@@ -171,7 +170,7 @@ impl Slicer<'_> {
             };
             return Role::Leaf(variable, origin, most);
         }
-        let stream = Stream::from_code(node.a);
+        let stream = inquest_symex_runner::stream_of(node.a);
         match (node.op, Variable::of(&self.path.trace, id)) {
             (Op::Const, _) => Role::Constant,
             (Op::Input, _) if node.b as usize >= self.limits.of(stream) => Role::Constant,

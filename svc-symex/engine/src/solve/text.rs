@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 
 use inquest_symex_runner::{BoxArgument, BoxCall, ExprId, Input, Node, Op, ValueKind};
+use inquest_symex_search::FILLER;
 
 use super::Path;
 use super::bits::{float, float_bits, mask, signed};
 use super::path::{Span, Variable};
 use super::query::{Notation, Origin, Query, Values};
-use crate::streams::{FILLER, Streams};
 
 /// How far into a closed box's buffer a numeral is looked for.
 const MAX_SEARCHED_BYTES: usize = 64;

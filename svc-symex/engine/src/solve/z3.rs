@@ -279,13 +279,20 @@ impl Context {
         timeout: Duration,
     ) -> Option<Vec<Option<u64>>> {
         const SATISFIABLE: c_int = 1;
+        const WORK_A_MILLISECOND: c_uint = 3000;
         let (api, context) = (self.api, self.raw.as_ptr());
         let logic = self.symbol(match logic {
             Logic::BitVectors => c"QF_BV",
             Logic::Floats => c"QF_FPBV",
         })?;
         let milliseconds = c_uint::try_from(timeout.as_millis()).unwrap_or(c_uint::MAX).max(1);
-        let limits = [(self.symbol(c"timeout")?, milliseconds), (self.symbol(c"max_memory")?, MAX_MEGABYTES)];
+        // Z3's own count of its work does not depend on the machine, as its time does.
+        let (name, limit) = match inquest_symex_search::clock::is_simulated() {
+            true => (c"rlimit", milliseconds.saturating_mul(WORK_A_MILLISECOND)),
+            false => (c"timeout", milliseconds),
+        };
+        inquest_symex_search::clock::charge(|| timeout / 2);
+        let limits = [(self.symbol(name)?, limit), (self.symbol(c"max_memory")?, MAX_MEGABYTES)];
         // SAFETY: every object is checked for null, held by a reference while it is used, and released once.
         unsafe {
             let solver = NonNull::new((api.mk_solver_for_logic)(context, logic))?.as_ptr();

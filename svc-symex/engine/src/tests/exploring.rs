@@ -30,7 +30,10 @@ pub(super) fn find_crashes(binary: &Binary, options: &Options, count: usize) -> 
     assert_eq!(exploration.crashes.len(), count, "{:?} {:?}", exploration.crashes, exploration.summary);
     let mut replayer = Replayer::open(&binary.path, RUN_TIMEOUT).unwrap();
     for crash in &exploration.crashes {
-        assert_eq!(replayer.run(&crash.input).unwrap().outcome, Outcome::Crashed(crash.trace.clone()));
+        assert_eq!(
+            replayer.run(&crash.input).unwrap().outcome,
+            Outcome::Failed(Box::new(crash.trace.clone()))
+        );
     }
     exploration
 }
@@ -136,7 +139,7 @@ fn a_structure_that_starts_with_constants_is_an_argument_too() {
 
 #[test]
 fn a_length_and_then_the_checksum_that_it_breaks_are_mended() {
-    let seed = Input { args: vec!["record".into()], stdin: b"\n\taaaaaaaaaaaaa".into(), file: None };
+    let seed = Input { args: vec!["record".into()], stdin: b"\n\taaaaaaaaaaaaa".into(), ..Input::default() };
     let mut options = Options { fixed_args: seed.args.clone(), seeds: vec![seed], ..options(0, 64) };
     options.techniques.disable("mutation").unwrap();
     assert_eq!(find_crashes(&build("gates", &["-O0"]), &options, 1).crashes[0].input.stdin.len(), 9);
@@ -170,7 +173,7 @@ fn mutation_on_two_threads_finds_arguments_and_the_file() {
     let binary = build("options", &["-O2"]);
     let exploration = find_crashes(&binary, &options, 1);
     let expected =
-        Input { args: vec!["--strict".into(), "A".into()], stdin: Vec::new(), file: Some("#!".into()) };
+        Input { args: vec!["--strict".into(), "A".into()], file: Some("#!".into()), ..Input::default() };
     assert_eq!(exploration.crashes[0].input, expected);
     assert_eq!(exploration.summary.traced_runs, 0);
     let mut replayer = Replayer::open(&binary.path, RUN_TIMEOUT).unwrap();
@@ -182,7 +185,7 @@ fn mutation_on_two_threads_finds_arguments_and_the_file() {
 #[test]
 fn a_crashing_seed_is_shrunk_although_it_exceeds_the_limits() {
     let stdin = b"\x7fINQkeyword and a long tail that has no part in the crash".to_vec();
-    let seeds = vec![Input { args: vec!["magic".into()], stdin, file: None }];
+    let seeds = vec![Input { args: vec!["magic".into()], stdin, ..Input::default() }];
     let options = Options { fixed_args: vec!["magic".into()], seeds, ..options(0, 2) };
     let crash = &find_crashes(&build("gates", &["-O2"]), &options, 1).crashes[0];
     assert_eq!(crash.input.stdin, b"\x7fINQkeyword");

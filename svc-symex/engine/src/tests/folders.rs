@@ -30,7 +30,12 @@ fn what_is_written_twice_is_read_back_once() {
         Input::default(),
         Input { args: vec![Vec::new()], ..Input::default() },
         Input { file: Some(Vec::new()), ..Input::default() },
-        Input { args: vec![b"a b\n".to_vec(), vec![0xff]], stdin: vec![0, 1], file: Some(b"\r\n".to_vec()) },
+        Input {
+            args: vec![b"a b\n".to_vec(), vec![0xff]],
+            stdin: vec![0, 1],
+            file: Some(b"\r\n".to_vec()),
+            named_files: vec![(".log".into(), vec![1]), ("src/a b.c".into(), vec![2])],
+        },
     ];
     for _ in 0..2 {
         let mut folder = Folder::open(dir.path()).unwrap();
@@ -144,7 +149,7 @@ fn an_edited_test_is_read_or_its_fault_is_named() {
     assert_eq!(edited("files/.DS_Store", b"").unwrap(), input);
     assert!(edited("args", b"-x -y\n").unwrap_err().contains("NUL"));
     assert!(edited("args", &[0; 1000]).unwrap_err().contains("1000 arguments"));
-    assert!(edited("files/B", b"").unwrap_err().contains("named A"));
+    assert_eq!(edited("files/B", b"b").unwrap().named_files, [("B".to_owned(), b"b".to_vec())]);
     assert!(edited("stdin", &vec![0; MAX_INPUT_BYTES + 1]).unwrap_err().contains("limit"));
     assert!(read_test(tempfile::tempdir().unwrap().path()).unwrap_err().to_string().contains("no test"));
 }

@@ -15,15 +15,19 @@ fn word(text: &str) -> Input {
 
 #[test]
 fn each_guard_ends_its_run_and_the_next_is_whole() {
-    use inquest_symex_runner::Outcome::{Exited, Killed, TimedOut};
+    use inquest_sandbox::Limit::{Disk, Memory, Processes};
+    use inquest_symex_runner::Outcome::{Exited, OverLimit, TimedOut};
     let binary = build("hogs", &["-O0"]);
     let program = Arc::new(Program::load(&binary.path).unwrap());
     let config = RunnerConfig { memory_bytes: 256 << 20, is_for_many_runs: true, ..RunnerConfig::default() };
     let mut runner = Runner::start(program, config).unwrap();
     for run in [Runner::run, Runner::run_quickly] {
-        for (text, expected) in
-            [("loop", TimedOut), ("fork", Killed(9)), ("disk", Killed(9)), ("much", Killed(9))]
-        {
+        for (text, expected) in [
+            ("loop", TimedOut),
+            ("fork", OverLimit(Processes)),
+            ("disk", OverLimit(Disk)),
+            ("much", OverLimit(Memory)),
+        ] {
             // Only the loop may be ended by the clock.
             let time = if expected == TimedOut { Duration::from_millis(200) } else { BUDGET };
             runner.set_timeout(time);

@@ -2,12 +2,10 @@ use std::collections::HashSet;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use inquest_stacktrace::{Format, Frame, Trace};
+use inquest_stacktrace::{Format, Frame, Match, Trace};
 
 use super::{BUDGET, Binary, RUN_TIMEOUT, build, line_of, options};
-use crate::{
-    Build, Control, Input, Likeness, Miss, Options, Outcome, Replayer, Reproducer, TestRun, reproduce,
-};
+use crate::{Build, Control, Input, Miss, Options, Outcome, Replayer, Reproducer, TestRun, reproduce};
 
 /// A report on `stack.c` from another machine, with each frame as its function and a text on its line.
 fn report(kind: &str, frames: &[(&str, &str)]) -> Trace {
@@ -41,7 +39,7 @@ fn seeded(stdin: &str) -> Options {
 fn a_report_becomes_a_reproducer_with_neighbours() {
     let (binary, report) = (build("stack", &["-O0"]), division_report());
     let reproducer = attempt(&binary, &report, &options(1, 128), BUDGET).unwrap();
-    assert_eq!(reproducer.likeness, Likeness::Exact);
+    assert_eq!(reproducer.comparison.level, Match::Same);
     assert_eq!(reproducer.failing[0], reproducer.run);
 
     let fault = line_of("stack", "weight = 0");
@@ -52,7 +50,9 @@ fn a_report_becomes_a_reproducer_with_neighbours() {
     let mut replayer = Replayer::open(&binary.path, RUN_TIMEOUT).unwrap();
     for run in &reproducer.failing {
         assert_eq!(replayer.run(&run.input).unwrap(), *run);
-        assert!(replayer.likeness(&report, &run.outcome, Build::Other) >= Likeness::SameSite);
+        assert!(
+            replayer.compare(&report, run.outcome.failure().unwrap(), Build::Other).level >= Match::Similar
+        );
     }
     for runs in [&reproducer.failing, &reproducer.passing] {
         assert_eq!(runs.iter().map(|run| &run.lines).collect::<HashSet<_>>().len(), runs.len());
@@ -67,10 +67,13 @@ fn a_report_without_lines_is_reproduced_on_an_optimised_build() {
     for frame in &mut report.frames {
         *frame = Frame { function: frame.function.clone(), ..Frame::default() };
     }
-    let reproducer = attempt(&build("stack", &["-O2"]), &report, &options(0, 128), BUDGET).unwrap();
-    let Outcome::Crashed(crash) = reproducer.run.outcome else { panic!("the reproducer does not crash") };
+    // A similar crash does not end a search, so this one takes its whole budget.
+    let reproducer =
+        attempt(&build("stack", &["-O2"]), &report, &seeded("scale 1250.3\nmean\n"), Duration::from_secs(2))
+            .unwrap();
+    let Outcome::Failed(crash) = reproducer.run.outcome else { panic!("the reproducer does not crash") };
     assert_eq!((crash.kind.as_str(), crash.frames[0].function.as_str()), ("SIGFPE", "mean"));
-    assert_eq!(reproducer.likeness, Likeness::SameSite);
+    assert_eq!(reproducer.comparison.level, Match::Similar);
 }
 
 #[test]
@@ -93,4 +96,19 @@ fn a_miss_says_why() {
         Control { budget: BUDGET, cancel: &AtomicBool::new(true), progress: &|_| {}, found: &|_| {} };
     let cancelled = reproduce(&binary.path, &division_report(), &options(0, 8), &control).unwrap();
     assert_eq!(cancelled.result.unwrap_err(), Miss::Cancelled);
+}
+
+#[test]
+fn the_same_seed_repeats_a_search() {
+    let (binary, report) = (build("stack", &["-O0"]), division_report());
+    let search = |random_seed| {
+        let options = Options { random_seed, is_repeatable: true, ..options(1, 128) };
+        let found = attempt(&binary, &report, &options, BUDGET).unwrap();
+        (found.failing, found.passing)
+    };
+    let first = search(7);
+    let again = search(7);
+    assert_eq!(first.0[0].input, again.0[0].input);
+    assert!(first == again);
+    assert!(first != search(8));
 }

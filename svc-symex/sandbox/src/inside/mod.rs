@@ -12,6 +12,7 @@ pub(crate) use mounts::MountTable;
 
 use crate::handshake::{self, Failure, Step};
 use crate::identity::Identity;
+use crate::network;
 use crate::plan::{Confinement, Plan};
 use crate::sys::{self, Pid, call, prctl};
 
@@ -50,6 +51,7 @@ fn supervise(plan: &Plan) -> Result<(), Failure> {
     volunteer_for_the_oom_killer();
     if let Confinement::Namespaces(mounts) = &plan.confinement {
         mounts.enter()?;
+        network::start_loopback().step("start its loopback interface")?;
     }
     // The supervisor's memory is a copy of the caller's, with its secrets.
     prctl(libc::PR_SET_DUMPABLE, 0, 0).step("hide its memory")?;

@@ -11,17 +11,33 @@ use crate::handshake::{Failure, Step};
 use crate::identity::Identity;
 use crate::sys::{c_string, check, owned};
 use crate::view::{Access, Node, View};
+use crate::{Limits, network};
 
 /// Where the new root is put together. This folder always exists, and nothing is shared from it.
 const STAGE: &CStr = c"/proc";
 const READ_ONLY: u64 = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_NODEV;
+const TEMPORARY_DIRECTORIES: [&str; 2] = ["/tmp", "/dev/shm"];
+const PAGE_BYTES: u64 = 4096;
+/// Room for the mount points of shared paths, however small the limits are.
+const SPARE_INODES: u64 = 4096;
 
 /// What to make at a path, which is relative to the new root.
 enum Entry {
     Folder,
     File,
-    Link { target: CString },
-    Bind { source: CString, attributes: u64 },
+    Link {
+        target: CString,
+    },
+    Bind {
+        source: CString,
+        attributes: u64,
+    },
+    /// A file with this text.
+    Text(String),
+    /// An empty file system in memory, with these mount options.
+    Temporary(CString),
+    /// Covers a socket, to which a program could connect even on a read-only mount.
+    Cover,
 }
 
 pub(crate) struct MountTable {
@@ -31,10 +47,24 @@ pub(crate) struct MountTable {
 }
 
 impl MountTable {
-    pub(crate) fn new(view: &View, identity: Identity) -> io::Result<Self> {
+    pub(crate) fn new(view: &View, identity: Identity, limits: &Limits) -> io::Result<Self> {
         let mut entries = vec![(c"proc".to_owned(), Entry::Folder)];
+        entries.extend([c"dev", c"etc"].map(|directory| (directory.to_owned(), Entry::Folder)));
+        // These come first, since shared paths may lie below them. The watchdog cannot see into them, so
+        // their own size bounds them.
+        let bytes = (limits.disk_bytes.min(limits.memory_bytes) / 2).max(PAGE_BYTES);
+        let options =
+            c_string(format!("mode=1777,size={bytes},nr_inodes={}", bytes / PAGE_BYTES + SPARE_INODES))?;
+        for path in TEMPORARY_DIRECTORIES.map(Path::new) {
+            if !matches!(view.0.get(path), Some(Node::Link(_))) {
+                entries.push((place_of(path)?, Entry::Folder));
+                entries.push((place_of(path)?, Entry::Temporary(options.clone())));
+            }
+        }
+        entries.push((c"etc/hosts".to_owned(), Entry::Text(network::hosts_file())));
+        entries.push((c"etc/nsswitch.conf".to_owned(), Entry::Text(network::NAME_SERVICES.to_owned())));
         for (path, node) in &view.0 {
-            let place = c_string(Path::new(".").join(path.strip_prefix("/").unwrap_or(path)))?;
+            let place = place_of(path)?;
             let entry = match node {
                 Node::Folder => Entry::Folder,
                 Node::Link(target) => Entry::Link { target: c_string(target)? },
@@ -49,6 +79,11 @@ impl MountTable {
                 }
             };
             entries.push((place, entry));
+        }
+        for socket in network::bound_sockets() {
+            if view.access_to(&socket) == Some(Access::Read) {
+                entries.push((place_of(&socket)?, Entry::Cover));
+            }
         }
         let id_maps = match identity {
             Identity::Other(_) => Vec::new(),
@@ -106,8 +141,19 @@ impl Entry {
                 mount(source, place, libc::MS_BIND | libc::MS_REC, c"")?;
                 set_attributes(place, *attributes, libc::AT_RECURSIVE)
             }
+            Self::Text(text) => Self::File.make(place).and_then(|()| write_file(place, text.as_bytes())),
+            Self::Temporary(options) => mount(c"tmpfs", place, libc::MS_NOSUID | libc::MS_NODEV, options),
+            Self::Cover => match mount(c"/dev/null", place, libc::MS_BIND, c"") {
+                // Its listener has gone meanwhile.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+                result => result.and_then(|()| set_attributes(place, READ_ONLY, 0)),
+            },
         }
     }
+}
+
+fn place_of(path: &Path) -> io::Result<CString> {
+    c_string(Path::new(".").join(path.strip_prefix("/").unwrap_or(path)))
 }
 
 /// `source` is also the type of file system, which the kernel ignores unless it makes a new one.

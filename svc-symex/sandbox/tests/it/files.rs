@@ -3,9 +3,9 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use inquest_sandbox::empty_folder;
+use inquest_sandbox::{Backend, Exit, Limit, Limits, empty_folder};
 
-use crate::{on_each_backend, printed, run, set_mode};
+use crate::{MIB, on_each_backend, printed, run, set_mode};
 
 #[test]
 fn files_that_were_not_given_cannot_be_read_or_listed() {
@@ -61,8 +61,45 @@ fn a_read_only_folder_cannot_be_changed_in_any_way() {
 #[test]
 fn nothing_can_be_made_beside_the_scratch_folder_nor_can_that_be_moved() {
     on_each_backend(|lab| {
-        assert!(!run(&lab.shell("echo >../beside || mv \"$PWD\" ../moved || rmdir \"$PWD\"")).exit.success());
+        // With namespaces, the parent may be a directory of the private /tmp, in which writing is harmless.
+        assert!(!run(&lab.shell("echo >../beside; mv \"$PWD\" ../moved || rmdir \"$PWD\"")).exit.success());
         assert_eq!(fs::read_dir(lab.root.path()).unwrap().count(), 1);
+    });
+}
+
+#[test]
+fn the_temporary_directories_are_private_and_bounded() {
+    on_each_backend(|lab| {
+        for directory in ["/tmp", "/dev/shm"] {
+            let hosts = tempfile::NamedTempFile::new_in(directory).unwrap();
+            fs::write(&hosts, "the host's").unwrap();
+            let attempt = |script| {
+                let limits = Limits { disk_bytes: 8 * MIB, ..Limits::default() };
+                run(lab.shell(script).arg(hosts.path()).limits(limits)).exit.success()
+            };
+            assert_eq!(attempt("echo own >\"$1\" && grep own \"$1\""), lab.backend == Backend::Namespaces);
+            assert!(!attempt("cat \"$1\""));
+            assert!(!attempt("head -c 9M /dev/zero >\"$1\""));
+            assert_eq!(fs::read_to_string(&hosts).unwrap(), "the host's");
+        }
+    });
+}
+
+#[test]
+fn a_writable_directory_keeps_its_files_and_its_growth_is_capped() {
+    on_each_backend(|lab| {
+        let cache = lab.outside("cache");
+        fs::create_dir(&cache).unwrap();
+        fs::write(cache.join("old"), vec![1; 16 * MIB as usize]).unwrap();
+        let limits = Limits { disk_bytes: 8 * MIB, ..Limits::default() };
+        let attempt = |script| run(lab.shell(script).arg(&cache).writable(&cache).limits(limits)).exit;
+        assert_eq!(
+            attempt("cd \"$1\"; sleep 0.3; echo new >new && chmod 700 new && touch new"),
+            Exit::Code(0)
+        );
+        assert_eq!(fs::read_to_string(cache.join("new")).unwrap(), "new\n");
+        let fill = "cd \"$1\"; for n in $(seq 500); do cp old $n; truncate -s 1M $n; sleep 0.05; done";
+        assert_eq!(attempt(fill), Exit::Exceeded(Limit::Disk));
     });
 }
 

@@ -6,7 +6,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 use std::process;
 
-use inquest_sandbox::Exit;
+use inquest_sandbox::{Backend, Exit};
 
 use crate::{on_each_backend, printed, run};
 
@@ -16,12 +16,18 @@ fn listeners_that_work_outside_are_out_of_reach() {
         let probe = lab.compile_probe(&[]);
         let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
         let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
-        let path = |name| lab.scratch.join(name).display().to_string();
+        let path = |name| lab.outside(name).display().to_string();
         let name = path("abstract");
         let _stream = UnixListener::bind(path("stream")).unwrap();
         let _datagram = UnixDatagram::bind(path("datagram")).unwrap();
         let _abstract = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
+        let shared = lab.outside("shared");
+        std::fs::create_dir(&shared).unwrap();
+        let _shared_stream = UnixListener::bind(path("shared/stream")).unwrap();
+        let _shared_datagram = UnixDatagram::bind(path("shared/datagram")).unwrap();
         for (kind, address) in [
+            ("unix", path("shared/stream")),
+            ("pair", path("shared/datagram")),
             ("tcp", tcp.local_addr().unwrap().port().to_string()),
             ("udp", udp.local_addr().unwrap().port().to_string()),
             ("unix", path("stream")),
@@ -30,10 +36,27 @@ fn listeners_that_work_outside_are_out_of_reach() {
         ] {
             assert!(process::Command::new(&probe).args([kind, &address]).status().unwrap().success());
             assert_eq!(
-                run(lab.command(&probe).args([kind, &address])).exit,
+                run(lab.command(&probe).args([kind, &address]).read_only(&shared)).exit,
                 Exit::Code(1),
                 "{kind} {address}"
             );
+        }
+        udp.set_nonblocking(true).unwrap();
+        let received = std::iter::from_fn(|| udp.recv(&mut [0]).ok()).count();
+        assert_eq!(received, 2, "only the run outside the sandbox is heard");
+    });
+}
+
+#[test]
+fn a_program_reaches_its_own_listeners_where_the_back_end_can_keep_them_private() {
+    on_each_backend(|lab| {
+        let probe = lab.compile_probe(&[]);
+        let works = |args: &[&str]| run(lab.command(&probe).args(args)).exit.success();
+        assert_eq!(works(&["own-unix", "socket"]), lab.backend.has_unix_sockets());
+        assert_eq!(works(&["own-tcp"]), lab.backend == Backend::Namespaces);
+        if lab.backend == Backend::Namespaces {
+            assert!(works(&["own-unix", "/tmp/socket"]));
+            assert!(printed(&lab.shell("getent hosts localhost")).contains("localhost"));
         }
     });
 }

@@ -21,7 +21,10 @@ static int reach_port(int kind, int port) {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(port)};
     address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
     int fd = socket(AF_INET, kind, 0);
-    return fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) != 0 || write(fd, "x", 1) != 1;
+    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) != 0) return 1;
+    // Only the second write shows that nothing has received a datagram.
+    if (write(fd, "x", 1) != 1) return 1;
+    return write(fd, "y", 1) != 1;
 }
 
 // A name that starts with @ is abstract.
@@ -37,6 +40,24 @@ static int reach_name(int fd, const char *name) {
 static int reach_name_from_pair(const char *name) {
     int pair[2];
     return socketpair(AF_UNIX, SOCK_DGRAM, 0, pair) != 0 || reach_name(pair[0], name);
+}
+
+static int reach_own_name(const char *name) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    memcpy(address.sun_path, name, strnlen(name, sizeof address.sun_path - 1));
+    int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) != 0 || listen(fd, 1) != 0) return 1;
+    return reach_name(socket(AF_UNIX, SOCK_STREAM, 0), name);
+}
+
+static int reach_own_port(void) {
+    struct sockaddr_in address = {.sin_family = AF_INET};
+    socklen_t size = sizeof address;
+    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, size) != 0 || listen(fd, 1) != 0) return 1;
+    if (getsockname(fd, (struct sockaddr *)&address, &size) != 0) return 1;
+    return reach_port(SOCK_STREAM, ntohs(address.sin_port));
 }
 
 static int hold_memory(int mebibytes, int seconds) {
@@ -111,6 +132,8 @@ int main(int argc, char **argv) {
     if (!strcmp(what, "udp")) return reach_port(SOCK_DGRAM, number(arg));
     if (!strcmp(what, "unix")) return reach_name(socket(AF_UNIX, SOCK_STREAM, 0), arg);
     if (!strcmp(what, "pair")) return reach_name_from_pair(arg);
+    if (!strcmp(what, "own-unix")) return reach_own_name(arg);
+    if (!strcmp(what, "own-tcp")) return reach_own_port();
     if (!strcmp(what, "truncate")) return truncate(arg, 0) != 0;
     if (!strcmp(what, "signal")) return kill(number(arg), SIGKILL) != 0;
     if (!strcmp(what, "memory")) return hold_memory(number(arg), PATIENCE_SECONDS);

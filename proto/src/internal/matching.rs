@@ -1,0 +1,32 @@
+//! The messages that a comparison of two failures needs.
+
+use inquest_stacktrace as parsed;
+
+use crate::v1::{CheckResult, Match, Trace, related_stack};
+
+impl From<parsed::Match> for Match {
+    fn from(level: parsed::Match) -> Self {
+        match level {
+            parsed::Match::Same => Self::Same,
+            parsed::Match::Similar => Self::Similar,
+            parsed::Match::Unrelated => Self::Unrelated,
+        }
+    }
+}
+
+impl Trace {
+    /// Only the failure with its innermost frames, and the exceptions that wrap it. That suits a message which
+    /// carries a trace beside the report's.
+    pub fn abridged(self) -> Self {
+        const MAX_FRAMES: usize = 64;
+        let Self { format, report_kind, kind, message, mut frames, mut related, .. } = self;
+        frames.truncate(MAX_FRAMES);
+        related.retain(|stack| stack.role() == related_stack::Role::Wrapper);
+        Self { format, report_kind, kind, message, frames, related, ..Self::default() }
+    }
+}
+
+impl CheckResult {
+    /// The most stack traces that one round carries.
+    pub const MAX_TRACES: usize = 8;
+}

@@ -1,0 +1,109 @@
+//! Compares the stacks of two failures.
+
+use std::collections::BTreeSet;
+
+use super::{Call, Comparison, Failure, Match};
+
+/// How many innermost frames inlining or a tail call may have removed from a trace.
+const MAX_HIDDEN_FRAMES: usize = 3;
+
+pub(super) fn compare(expected: &Failure, found: &Failure) -> Comparison {
+    let unrelated = || Comparison::unrelated(found.to_string());
+    let Some(top) = expected.calls.first() else { return unrelated() };
+    let Some(hidden) = position(&found.calls, top) else { return unrelated() };
+    let (inner, rest) = found.calls.split_at(hidden);
+    if hidden > 0 {
+        // The expected trace then gives the line of the call that leads to the hidden frames.
+        let is_new = |call: &Call| position(&expected.calls, call).is_none();
+        if hidden > MAX_HIDDEN_FRAMES || !top.is_at(&rest[0]) || !inner.iter().all(is_new) {
+            return unrelated();
+        }
+        if !expected.may_lack_top || top.lines.is_none() {
+            return Comparison::similar(format!("{found}, and not in its caller {top}"));
+        }
+    } else if !top.is_at(&rest[0]) {
+        return Comparison::similar(format!("{found}, in place of line {}", top.line.unwrap_or_default()));
+    }
+    compare_callers(&expected.calls, rest, found)
+}
+
+/// A report shows any moment of the loop, so its frames above the function that holds the loop do not count.
+pub(super) fn compare_hangs(expected: &Failure, found: &Failure) -> Comparison {
+    match found.calls.first().and_then(|top| position(&expected.calls, top)) {
+        Some(depth) => compare_callers(&expected.calls[depth..], &found.calls, found),
+        None => Comparison::unrelated(found.to_string()),
+    }
+}
+
+/// The stack runs out at an arbitrary place in the cycle, so only the cycle counts.
+pub(super) fn compare_recursions(expected: &Failure, found: &Failure) -> Comparison {
+    // The stacks may have been cut at different depths. The shorter must show a function only if the other repeats
+    // it within that depth.
+    let window = &expected.calls[..expected.calls.len().min(found.calls.len())];
+    let is_due = |function: &&&str| window.iter().filter(|call| call.function == **function).count() > 1;
+    let (expected_cycle, found_cycle) = (cycle(&expected.calls), cycle(&found.calls));
+    let is_found = |function: &&str| found.calls.iter().any(|call| call.function == *function);
+    let similar = || Comparison::similar(format!("{found}, in a recursion through other functions"));
+    if expected_cycle.is_empty() {
+        // Either one frame is too large for the stack, or the trace shows only the innermost frames.
+        let is_in_cycle = |call: &Call| found_cycle.contains(call.function.as_str());
+        let plain = compare(expected, found);
+        match plain.level {
+            Match::Unrelated if expected.calls.iter().take(2).any(is_in_cycle) => similar(),
+            _ => plain,
+        }
+    } else if expected_cycle.is_disjoint(&found_cycle) {
+        Comparison::unrelated(found.to_string())
+    } else if expected_cycle.iter().filter(is_due).all(is_found) {
+        Comparison::SAME
+    } else {
+        similar()
+    }
+}
+
+/// The functions that a stack holds at least three times.
+pub(super) fn cycle(stack: &[Call]) -> BTreeSet<&str> {
+    let recurs = |function: &&str| stack.iter().filter(|call| call.function == *function).nth(2).is_some();
+    stack.iter().map(|call| call.function.as_str()).filter(recurs).collect()
+}
+
+/// Either stack may lack frames, because it was cut or the compiler inlined them. The frames that it has must
+/// all be in the other, in the same order and at the same lines.
+fn compare_callers(expected: &[Call], stack: &[Call], found: &Failure) -> Comparison {
+    let (expected, stack) = (callers(expected), callers(stack));
+    match (first_missing(&stack, &expected), first_missing(&expected, &stack)) {
+        (Some(ours), Some(theirs)) => {
+            Comparison::similar(format!("{found}, called from {ours} in place of {theirs}"))
+        }
+        _ => Comparison::SAME,
+    }
+}
+
+/// The callers of a stack's first frame, without the frames inside a recursion. Those depend on how deeply the
+/// input nests.
+fn callers(stack: &[Call]) -> Vec<&Call> {
+    let (mut kept, mut at, mut in_recursion) = (Vec::new(), 0, &stack[..0]);
+    while let Some(call) = stack.get(at) {
+        if at > 0 && position(in_recursion, call).is_none() {
+            kept.push(call);
+        }
+        let outermost = stack.iter().rposition(|other| other.is_in_function_of(call)).unwrap_or(at);
+        // Unnamed functions of one file are seldom the same function.
+        if outermost > at && !call.function.is_empty() {
+            in_recursion = &stack[at..outermost];
+            at = outermost;
+        }
+        at += 1;
+    }
+    kept
+}
+
+/// The first call of `part` that keeps it from being a subsequence of `whole`.
+fn first_missing<'a>(part: &[&'a Call], whole: &[&Call]) -> Option<&'a Call> {
+    let mut rest = whole.iter();
+    part.iter().copied().find(|call| !rest.any(|other| other.is_at(call)))
+}
+
+fn position(stack: &[Call], call: &Call) -> Option<usize> {
+    stack.iter().position(|other| other.is_in_function_of(call))
+}

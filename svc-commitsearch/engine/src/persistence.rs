@@ -1,0 +1,109 @@
+//! Chooses the commits that show whether a failure has lasted from its first commit to the bad revision.
+//!
+//! A bug may have been fixed and brought back. One commit then fixed it and a later one broke it again, and a
+//! test of any commit from the first up to the second shows that. So each sample is placed where it separates
+//! the most pairs of commits, and a commit counts by how close its changes are to the failing code.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::change::Role;
+use crate::error::Result;
+use crate::{Commit, CommitId, Range, Ranking, Repository};
+
+/// The weight of a commit that changes a file of the failure, other code, or any other file but documents.
+const WEIGHTS: (f64, f64, f64) = (10.0, 1.0, 0.1);
+/// How many times more a sure suspect weighs.
+const SUSPICION: f64 = 20.0;
+
+/// One line of descent from a commit to the bad revision.
+pub struct Persistence {
+    /// Oldest first, without that commit. A merge stands for all that it brings in.
+    path: Vec<(CommitId, f64)>,
+    rivals: Vec<Rival>,
+}
+
+/// The parent of a merge on the line from which the failure may have come instead, as when the line is a release
+/// branch that got a backport.
+#[derive(Clone, Copy)]
+pub struct Rival {
+    pub commit: CommitId,
+    /// Whether the merge has this parent's version of all the failing files, and so dropped the line's.
+    pub prevailed: bool,
+}
+
+impl Persistence {
+    /// `files` are those that the failure is known to run. The files that `first` changed count too.
+    pub fn new(
+        repository: &Repository,
+        (range, ranking): (&Range, &Ranking),
+        first: CommitId,
+        files: impl IntoIterator<Item = String>,
+    ) -> Result<Persistence> {
+        let changed = |old: Option<CommitId>, new: &Commit| -> Result<Vec<String>> {
+            let old = old.map(|old| repository.commit(old)).transpose()?.map(|old| old.tree);
+            Ok(repository.changed_files(old, new.tree)?.iter().map(|it| it.path().to_owned()).collect())
+        };
+        let mut files: HashSet<String> = files.into_iter().collect();
+        if let Some(commit) = range.commits.iter().find(|commit| commit.id == first) {
+            files.extend(changed(commit.parents.first().copied(), commit)?);
+        }
+        let weigh = |path: &String| match Role::of(path) {
+            Role::Docs => 0.0,
+            _ if files.contains(path) => WEIGHTS.0,
+            Role::Code => WEIGHTS.1,
+            Role::Other | Role::Test | Role::Borrowed => WEIGHTS.2,
+        };
+        let scores: HashMap<_, _> = ranking.suspects.iter().map(|it| (it.commit.id, it.score)).collect();
+        let (mut path, mut rivals) = (Vec::new(), Vec::new());
+        for (parent, commit) in descent(range, first) {
+            let weight = changed(Some(parent), commit)?.iter().map(weigh).fold(0.0, f64::max);
+            path.push((commit.id, weight * (1.0 + SUSPICION * scores.get(&commit.id).unwrap_or(&0.0))));
+            if commit.parents.len() > 1 {
+                let distance = |parent: CommitId| -> Result<usize> {
+                    Ok(changed(Some(parent), commit)?.iter().filter(|it| weigh(it) == WEIGHTS.0).count())
+                };
+                let distances = commit.parents.iter().map(|&it| Ok((distance(it)?, it)));
+                // Of parents that are equally near, the first wins.
+                let nearest = distances.collect::<Result<Vec<_>>>()?.into_iter().min_by_key(|it| it.0);
+                if let Some((least, other)) = nearest.filter(|it| !repository.is_ancestor(first, it.1)) {
+                    rivals.push(Rival { commit: other, prevailed: least == 0 && distance(parent)? > 0 });
+                }
+            }
+        }
+        Ok(Persistence { path, rivals })
+    }
+
+    /// The parents off the line to which a merge owes most of the failing files, newest first.
+    pub fn rivals(&self) -> impl Iterator<Item = Rival> {
+        self.rivals.iter().rev().copied()
+    }
+
+    /// The commit to try next, unless the failure cannot have gone and come back between those that were tried.
+    pub fn next_sample(&self, is_tried: impl Fn(CommitId) -> bool) -> Option<CommitId> {
+        let mut best = (0.0, None);
+        for gap in self.path.split_inclusive(|(commit, _)| is_tried(*commit)) {
+            let (mut before, total) = (0.0, gap.iter().map(|(_, weight)| weight).sum::<f64>());
+            for (commit, weight) in &gap[..gap.len() - 1] {
+                before += weight;
+                if before * (total - before) > best.0 {
+                    best = (before * (total - before), Some(*commit));
+                }
+            }
+        }
+        best.1
+    }
+}
+
+/// The commits from `first` to `bad`, oldest first, each with the parent that the line comes through.
+fn descent(range: &Range, first: CommitId) -> Vec<(CommitId, &Commit)> {
+    let mut links: HashMap<CommitId, (CommitId, &Commit)> = HashMap::new();
+    for commit in range.commits.iter().rev() {
+        if let Some(parent) = commit.parents.iter().find(|it| **it == first || links.contains_key(it)) {
+            links.insert(commit.id, (*parent, commit));
+        }
+    }
+    let back = std::iter::successors(links.get(&range.bad), |(parent, _)| links.get(parent));
+    let mut line: Vec<_> = back.copied().collect();
+    line.reverse();
+    line
+}

@@ -1,0 +1,145 @@
+//! Lists the versions that a report names. Whose versions they are is decided later.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
+
+use inquest_stacktrace::{Frame, Trace, file_name};
+use regex::Regex;
+
+use super::package_path::{Ecosystem, PackagePath, name_and_version};
+use super::{Report, pattern, same_name};
+
+/// A longer line is no statement of a version.
+const MAX_LINE_BYTES: usize = 200;
+const VERSION: &str = r"v?[0-9]+(?:\.[0-9]+)+[0-9A-Za-z.+-]*|[0-9a-f]{7,64}";
+
+/// `Version: 1.2.3 (45)`, `release=shop@1.2.3` or `Git commit: 3f2a91c`, but not `OS Version: 14.1`.
+static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
+    let label = r"(?:(?:app|application|product|program|build|git)[ _.-]?)?(?:version|release|revision|commit|build|build[ _-]?id|sha)";
+    pattern(&format!(r"^(?i:{label}) *[:=] *(?:([@0-9A-Za-z_./-]+)@)?({VERSION})(?: +\(.*\))?$"))
+});
+/// `shop 1.2.3`, `shop version 1.2.3` or `Package: shop 1.2.3`, alone on a line.
+static NAMED: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(&format!(
+        r"^(?:Package: )?([A-Za-z][0-9A-Za-z_.-]*)(?:,? (?i:version))?[ :/@]+({VERSION})(?: +\(.*\))?$"
+    ))
+});
+/// What Logback and Log4j add to a frame: `~[shop.jar:1.2.3]`, or `~[classes/:1.2.3]`.
+static JVM_FRAME: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"at ([^ (]+)\([^()]*\) ~?\[[^\]:]*:([0-9][0-9A-Za-z.+-]*)\]"));
+
+/// A version that a report names.
+pub(super) struct Hint<'a> {
+    pub(super) version: String,
+    /// The name of what has that version, if the report gives it.
+    pub(super) package: String,
+    pub(super) source: Source<'a>,
+    /// Where the report says it, as a clause.
+    pub(super) evidence: String,
+    /// Whether a tag can be expected for it. Most build ids are hashes of a binary, and have none.
+    pub(super) is_certain: bool,
+}
+
+pub(super) enum Source<'a> {
+    /// A line of the report's own. It is about the program whose frames these are.
+    Line(&'a [Frame]),
+    /// An executable or a library with these frames in it.
+    Module(Vec<&'a Frame>),
+    Jar(&'a Frame),
+    Path(PackagePath, &'a Frame),
+}
+
+/// Versions that come with a frame are first, innermost first, since they say whose version they are.
+pub(super) fn of_report<'a>(report: Report<'a>, repository_name: &str) -> Vec<Hint<'a>> {
+    let frames = report.trace.map_or(&[][..], |trace| &trace.frames);
+    let jvm_versions: HashMap<&str, &str> =
+        JVM_FRAME.captures_iter(report.text).map(|found| found.extract().1.into()).collect();
+    let mut seen = HashSet::new();
+    let of_frames = frames.iter().filter_map(|frame| of_path(frame).or_else(|| of_jar(frame, &jvm_versions)));
+    let mut hints: Vec<Hint> =
+        of_frames.filter(|hint| seen.insert((hint.package.clone(), hint.version.clone()))).collect();
+    hints.extend(report.trace.into_iter().flat_map(of_modules));
+    hints.extend(of_lines(report.text, frames, repository_name));
+    hints
+}
+
+fn of_path(frame: &Frame) -> Option<Hint<'_>> {
+    let path = PackagePath::of(&frame.file).filter(|path| !path.version.is_empty())?;
+    let PackagePath { name, version, file, ecosystem } = &path;
+    let place = if *ecosystem == Ecosystem::Directory { "the directory of" } else { "the package" };
+    let evidence = format!("the trace has {file} in {place} {name} {version}");
+    Some(Hint {
+        version: version.clone(),
+        package: name.clone(),
+        evidence,
+        is_certain: true,
+        source: Source::Path(path, frame),
+    })
+}
+
+fn of_jar<'a>(frame: &'a Frame, versions: &HashMap<&str, &str>) -> Option<Hint<'a>> {
+    let jar = frame.module.strip_suffix(".jar").unwrap_or_default();
+    let (package, version) =
+        name_and_version(jar).or_else(|| Some((jar, *versions.get(&*frame.function)?)))?;
+    let evidence = format!("the trace has {} in {}", frame.file, format!("{package} {version}").trim_start());
+    Some(Hint {
+        version: version.into(),
+        package: package.into(),
+        evidence,
+        is_certain: true,
+        source: Source::Jar(frame),
+    })
+}
+
+fn of_modules(trace: &Trace) -> Vec<Hint<'_>> {
+    let mut hints = Vec::new();
+    for (index, module) in trace.modules.iter().enumerate() {
+        let name = file_name(&module.path);
+        let frames: Vec<&Frame> =
+            trace.frames.iter().filter(|frame| file_name(&frame.module) == name).collect();
+        // The executable comes first, and counts even if the stack lies in libraries.
+        if frames.is_empty() && index > 0 {
+            continue;
+        }
+        for (what, version, is_certain) in
+            [("version", &module.version, true), ("build id", &module.build_id, false)]
+        {
+            hints.extend((!version.is_empty()).then(|| Hint {
+                version: version.clone(),
+                package: name.split('.').next().unwrap_or(name).to_owned(),
+                evidence: format!("the report gives {name} the {what} {version}"),
+                is_certain,
+                source: Source::Module(frames.clone()),
+            }));
+        }
+    }
+    hints
+}
+
+fn of_lines<'a>(text: &str, frames: &'a [Frame], repository_name: &str) -> Vec<Hint<'a>> {
+    let (mut hints, mut seen) = (Vec::new(), HashSet::new());
+    for line in text.lines().map(str::trim).filter(|line| line.len() <= MAX_LINE_BYTES) {
+        let Some(found) = LABELLED.captures(line).or_else(|| NAMED.captures(line)) else { continue };
+        let (package, version) = (found.get(1).map_or("", |name| name.as_str()), &found[2]);
+        let is_own = LABELLED.is_match(line) || same_name(package, repository_name);
+        if is_own && seen.insert(version.trim_start_matches('v').to_owned()) {
+            let evidence =
+                format!("the report says \"{}\"", line.split_whitespace().collect::<Vec<_>>().join(" "));
+            let is_certain = version.contains('.');
+            hints.push(Hint {
+                version: version.into(),
+                package: package.into(),
+                evidence,
+                is_certain,
+                source: Source::Line(frames),
+            });
+        }
+    }
+    // A log of several releases does not say which of them failed.
+    if hints.iter().filter(|hint| hint.is_certain).count() > 1 {
+        return Vec::new();
+    }
+    // A commit id is more exact than the version beside it.
+    hints.sort_by_key(|hint| hint.is_certain);
+    hints
+}

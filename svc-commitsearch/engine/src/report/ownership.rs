@@ -1,0 +1,247 @@
+//! Decides whether a frame or a package is this repository's code.
+//!
+//! Ranking may take a frame for the repository's on the strength of its file name. That is not enough to choose a
+//! revision or to raise an alarm: every application has a `main.go` or an `app.py`.
+
+use std::cell::OnceCell;
+
+use gix::bstr::ByteSlice;
+use inquest_source::Lexed;
+use inquest_stacktrace::{Frame, PathIndex, file_name, short_name};
+
+use super::hints::{Hint, Source};
+use super::package_path::{Ecosystem, PackagePath};
+use super::same_name;
+use super::tags::Label;
+use crate::error::{Error, Result};
+use crate::tree_diff::MAX_TEXT_FILE_BYTES;
+use crate::{CommitId, Repository};
+
+/// Directories that any project may have, so that sharing one with a frame's path proves nothing.
+const COMMON_DIRECTORIES: [&str; 8] = ["src", "lib", "app", "cmd", "bin", "source", "internal", "include"];
+/// Directories of other people's packages.
+const VENDOR_DIRECTORIES: [&str; 4] = ["node_modules", "vendor", "third_party", "testdata"];
+const JVM_BUILD_FILES: [&str; 5] =
+    ["pom.xml", "settings.gradle", "settings.gradle.kts", "build.gradle", "build.sbt"];
+const MAX_MANIFESTS: usize = 1000;
+/// Only this many frames are tried for one version.
+const MAX_FRAMES: usize = 64;
+
+/// The files of a commit.
+pub(crate) struct Tree<'a> {
+    repository: &'a Repository,
+    pub(super) commit: CommitId,
+    /// Sorted.
+    files: Vec<String>,
+    index: PathIndex,
+    packages: OnceCell<Vec<Package>>,
+}
+
+/// What a `Cargo.toml`, a `package.json` or a `go.mod` of the repository declares.
+struct Package {
+    ecosystem: Ecosystem,
+    name: String,
+    version: Option<String>,
+    /// Empty for the root, and otherwise with a slash at its end.
+    directory: String,
+}
+
+impl<'a> Tree<'a> {
+    pub(crate) fn new(repository: &'a Repository, commit: CommitId) -> Result<Self> {
+        let files = repository.files(commit)?;
+        Ok(Tree { repository, commit, index: PathIndex::new(&files), files, packages: OnceCell::new() })
+    }
+
+    /// Whether the version is one of this repository's code. `label` is that of the tag which this commit has.
+    pub(super) fn owns(&self, hint: &Hint, label: Option<Label>) -> Result<bool> {
+        match &hint.source {
+            // A symptom with no source lines can only be about the repository that it is searched in.
+            Source::Line(frames) if frames.iter().all(|frame| frame.file.is_empty()) => Ok(true),
+            Source::Line(frames) => self.has_entry_point(frames),
+            Source::Module(_) if same_name(&hint.package, &self.repository.directory_name()) => Ok(true),
+            Source::Module(frames) => self.has_any(frames.iter().copied()),
+            // One jar may hold an application together with its dependencies.
+            Source::Jar(frame) => match self.locate(frame)? {
+                Some(path) => Ok(hint.package.is_empty()
+                    || label == Some(Label::Package)
+                    || self.builds_jar(&path, &hint.package)?),
+                None => Ok(false),
+            },
+            Source::Path(path, frame) => Ok(match self.package(path) {
+                // In a repository of several packages, a plain tag may be the release of another package.
+                Some(package) if label == Some(Label::Plain) && !package.directory.is_empty() => {
+                    match &package.version {
+                        Some(version) => *version == hint.version,
+                        None => {
+                            package.ecosystem != Ecosystem::Go
+                                || path.name.ends_with(package.directory.trim_end_matches('/'))
+                                    && package.directory.starts_with('v')
+                        }
+                    }
+                }
+                Some(_) => true,
+                None => self.unpacked_file(path, frame)?.is_some(),
+            }),
+        }
+    }
+
+    /// The repository's file of a frame, if there is good reason to believe that the frame is from it.
+    pub(crate) fn locate(&self, frame: &Frame) -> Result<Option<String>> {
+        if let Some(path) = PackagePath::of(&frame.file) {
+            if let Some(package) = self.package(&path) {
+                return Ok(
+                    Some(format!("{}{}", package.directory, path.file)).filter(|file| self.has_file(file))
+                );
+            }
+            let file = self.unpacked_file(&path, frame)?;
+            // A directory with a version in its name may also be a toolchain's, or lie far above the project.
+            if file.is_some() || path.ecosystem != Ecosystem::Directory {
+                return Ok(file);
+            }
+        }
+        let Some(file) = self.index.resolve(frame).unique() else { return Ok(None) };
+        Ok(self.is_convincing(frame, file)?.then(|| file.to_owned()))
+    }
+
+    fn has_any<'f>(&self, frames: impl Iterator<Item = &'f Frame>) -> Result<bool> {
+        for frame in frames.take(MAX_FRAMES) {
+            if self.locate(frame)?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether the program that ran is this repository's, and does not only use it as an installed dependency.
+    fn has_entry_point(&self, frames: &[Frame]) -> Result<bool> {
+        let is_installed = |frame: &&Frame| {
+            PackagePath::of(&frame.file).is_some_and(|path| path.ecosystem != Ecosystem::Directory)
+                || frame.file.contains("-packages/")
+        };
+        self.has_any(frames.iter().filter(|frame| !is_installed(frame)))
+    }
+
+    /// The file of a package that has no manifest here, if the package is laid out like the repository's root.
+    /// A copy of a dependency deeper in the repository does not count.
+    fn unpacked_file(&self, path: &PackagePath, frame: &Frame) -> Result<Option<String>> {
+        let is_old_go = path.ecosystem == Ecosystem::Go && !self.has_file("go.mod");
+        if path.ecosystem != Ecosystem::Directory && !is_old_go {
+            return Ok(None);
+        }
+        let file = ["", "src/", "lib/"]
+            .iter()
+            .map(|root| format!("{root}{}", path.file))
+            .find(|it| self.has_file(it));
+        match file {
+            Some(file)
+                if same_name(&path.name, &self.repository.directory_name())
+                    || self.is_convincing(frame, &file)? =>
+            {
+                Ok(Some(file))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Whether more than the file's name ties a frame to it: a directory, a JVM package, or the function.
+    fn is_convincing(&self, frame: &Frame, file: &str) -> Result<bool> {
+        let pairs = frame.file.rsplit(['/', '\\']).zip(file.rsplit('/')).take_while(|(a, b)| a == b);
+        let mut directories = pairs.skip(1).map(|(directory, _)| directory);
+        let class =
+            file.rsplit_once('.').map_or(file, |(stem, _)| stem).rsplit('/').take(2).collect::<Vec<_>>();
+        let is_in_package =
+            matches!(class[..], [name, package] if frame.function.contains(&format!("{package}.{name}")));
+        if directories.any(|directory| !COMMON_DIRECTORIES.contains(&directory))
+            || is_in_package && frame.file == file_name(file)
+        {
+            return Ok(true);
+        }
+        let function = short_name(&frame.function);
+        if function.is_empty() || function == "main" {
+            return Ok(false);
+        }
+        let text = self.repository.read_source(self.commit, file)?.unwrap_or_default();
+        Ok(Lexed::new(file, &text).functions().iter().any(|it| it.name == function))
+    }
+
+    /// Whether the name of a jar is that of the project or the module that holds a source file.
+    fn builds_jar(&self, source: &str, jar: &str) -> Result<bool> {
+        let module = source.find("src/").map_or("", |at| &source[..at]);
+        if same_name(jar, &self.repository.directory_name()) || module.split('/').any(|it| same_name(it, jar))
+        {
+            return Ok(true);
+        }
+        let mentions = [format!(">{jar}<"), format!("'{jar}'"), format!("\"{jar}\"")];
+        for path in JVM_BUILD_FILES.iter().flat_map(|name| [format!("{module}{name}"), name.to_string()]) {
+            let text = self.repository.read_source(self.commit, &path)?.unwrap_or_default();
+            if mentions.iter().any(|mention| text.contains_str(mention)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn has_file(&self, path: &str) -> bool {
+        self.files.binary_search_by(|file| file.as_str().cmp(path)).is_ok()
+    }
+
+    fn package(&self, path: &PackagePath) -> Option<&Package> {
+        if path.ecosystem == Ecosystem::Directory {
+            return None;
+        }
+        let packages = self.packages.get_or_init(|| {
+            let is_manifest = |path: &&String| {
+                matches!(file_name(path), "Cargo.toml" | "package.json" | "go.mod")
+                    && !path.split('/').any(|directory| VENDOR_DIRECTORIES.contains(&directory))
+            };
+            self.files
+                .iter()
+                .filter(is_manifest)
+                .take(MAX_MANIFESTS)
+                .filter_map(|path| self.read_manifest(path))
+                .collect()
+        });
+        let named =
+            packages.iter().filter(|it| it.ecosystem == path.ecosystem && same_name(&it.name, &path.name));
+        named.min_by_key(|package| package.directory.len())
+    }
+
+    /// A manifest that cannot be read declares nothing.
+    fn read_manifest(&self, path: &str) -> Option<Package> {
+        let text = String::from_utf8(self.repository.read_source(self.commit, path).ok()??).ok()?;
+        let of_fields = |ecosystem, fields: &serde_json::Value| {
+            Some((
+                ecosystem,
+                fields["name"].as_str()?.to_owned(),
+                fields["version"].as_str().map(str::to_owned),
+            ))
+        };
+        let (ecosystem, name, version) = match file_name(path) {
+            "Cargo.toml" => {
+                of_fields(Ecosystem::Cargo, &toml::from_str::<serde_json::Value>(&text).ok()?["package"])?
+            }
+            "package.json" => of_fields(Ecosystem::Npm, &serde_json::from_str(&text).ok()?)?,
+            _ => {
+                let module =
+                    text.lines().find_map(|line| line.strip_prefix("module "))?.split_whitespace().next()?;
+                (Ecosystem::Go, module.trim_matches('"').to_owned(), None)
+            }
+        };
+        Some(Package {
+            ecosystem,
+            name,
+            version,
+            directory: path[..path.len() - file_name(path).len()].to_owned(),
+        })
+    }
+}
+
+impl Repository {
+    /// A file of a commit, unless it is missing or too large to be source code.
+    pub(crate) fn read_source(&self, commit: CommitId, path: &str) -> Result<Option<Vec<u8>>> {
+        match self.read_file(commit, path, MAX_TEXT_FILE_BYTES) {
+            Err(Error::FileTooLarge { .. }) => Ok(None),
+            read => read,
+        }
+    }
+}

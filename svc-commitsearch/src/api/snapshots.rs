@@ -1,0 +1,76 @@
+//! Stores the source snapshots of builds, and makes them again when they have expired.
+
+use std::time::Duration;
+
+use inquest_commitsearch_engine::{MAX_SNAPSHOT_BYTES, Snapshot};
+use inquest_platform::{Caller, Error as PlatformError, not_found};
+use inquest_proto::internal::v1::snapshot_service_server::SnapshotService;
+use inquest_proto::internal::v1::{RestoreSnapshotRequest, RestoreSnapshotResponse};
+use inquest_proto::names::ProgramName;
+use inquest_proto::v1::Build;
+use tonic::{Request, Response, Status};
+
+use crate::catalog::{self, BuildRecord};
+use crate::{Error, Service};
+
+/// Reports of a build keep coming long after its release. Registering it again extends the time.
+const LIFETIME: Duration = Duration::from_secs(90 * 24 * 3600);
+/// A snapshot that lacks files expires soon, so that a later investigation tries to fetch them again.
+const INCOMPLETE_LIFETIME: Duration = Duration::from_secs(3600);
+
+/// Stores a snapshot, and notes it in its build.
+pub(super) async fn store(
+    service: &Service,
+    program: &ProgramName,
+    build: &mut Build,
+    snapshot: Snapshot,
+) -> Result<(), Error> {
+    let Snapshot { tar_gz, problems, .. } = snapshot;
+    if !problems.is_empty() {
+        tracing::warn!(build.name, ?problems, "the snapshot lacks files");
+    }
+    build.snapshot_problems = problems;
+    build.snapshot = Some(service.platform.blobs().put(program.project(), tar_gz, lifetime(build)).await?);
+    Ok(())
+}
+
+fn lifetime(build: &Build) -> Duration {
+    if build.snapshot_problems.is_empty() { LIFETIME } else { INCOMPLETE_LIFETIME }
+}
+
+#[tonic::async_trait]
+impl SnapshotService for Service {
+    async fn restore_snapshot(
+        &self,
+        request: Request<RestoreSnapshotRequest>,
+    ) -> Result<Response<RestoreSnapshotResponse>, Status> {
+        let (caller, RestoreSnapshotRequest { name }) = Caller::of(request)?;
+        caller.must_be_service()?;
+        let (program, version) = ProgramName::parse_child(&name, "builds")?;
+        let key = catalog::build_key(&program, &version);
+        let mut build = self.store.get::<BuildRecord>(&key)?.ok_or_else(|| not_found("build", &name))?.build;
+        // The caller may know an older snapshot of the build than the one that is stored now.
+        if let Some(blob) = &build.snapshot {
+            match self.platform.blobs().extend(program.project(), blob, lifetime(&build)).await {
+                Ok(()) => return Ok(Response::new(RestoreSnapshotResponse { snapshot: build.snapshot })),
+                Err(PlatformError::BlobMissing(_)) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+
+        let (address, commit) = (catalog::repository(&self.store, &program)?, build.commit.clone());
+        let made = self
+            .repositories
+            .read(&address, move |it| Ok(it.snapshot(it.resolve(&commit)?, MAX_SNAPSHOT_BYTES)?));
+        store(self, &program, &mut build, made.await?).await?;
+        let mut txn = self.store.begin().await;
+        // The build may have been deployed meanwhile, so its record is read again.
+        if let Some(mut record) = txn.get::<BuildRecord>(&key)? {
+            record.build.snapshot.clone_from(&build.snapshot);
+            record.build.snapshot_problems = build.snapshot_problems;
+            txn.put(key, &record);
+        }
+        txn.commit().await?;
+        Ok(Response::new(RestoreSnapshotResponse { snapshot: build.snapshot }))
+    }
+}

@@ -1,0 +1,113 @@
+//! Rule 4: tries to make a suspect's parents show the failure with other inputs.
+//!
+//! A shrunk or generated input may rely on something that the suspect added, such as a new spelling of an old
+//! command. The suspect then only changed what that one input does, and the bug is older. The same goes for
+//! a suspect that added or changed the failing test.
+
+use std::time::Duration;
+
+use inquest_commitsearch_engine::CommitId;
+use inquest_proto::v1::job::{self, Work};
+use inquest_proto::v1::{GenerateWork, TestInput};
+
+use super::expected::Expected;
+use super::history::Sighting;
+use super::{Halt, Proof};
+
+/// A search at a parent gets this part of the time that test generation had, within these bounds.
+const SEARCH_TIME: (u32, Duration, Duration) = (6, Duration::from_secs(2), Duration::from_secs(10));
+const MAX_INPUTS: usize = 12;
+
+impl Proof<'_, '_> {
+    /// If a parent shows the failure, the proof takes up the input that did it.
+    pub(super) fn survives_challenge(&mut self, commit: CommitId) -> Result<bool, Halt> {
+        if self.inputs.is_empty() && self.carry_back_tests(commit)? {
+            self.history.outdate_passes();
+            return Ok(false);
+        }
+        // A test that fails by its own assertion is about something that generated inputs know nothing of.
+        if !matches!(self.expected, Some(Expected::Reported { .. })) {
+            return Ok(true);
+        }
+        for parent in self.parents(commit) {
+            let is_new = self.challenged.insert(parent);
+            let Some((input, sighting)) =
+                is_new.then(|| self.challenge(commit, parent)).transpose()?.flatten()
+            else {
+                continue;
+            };
+            if self.inputs.is_empty() {
+                self.adopt_reproducer();
+            } else if self.inputs.len() == MAX_INPUTS {
+                return Err(Halt::TooLong);
+            }
+            self.inputs.push(input);
+            self.challenged.clear();
+            self.history.outdate_passes();
+            self.history.record(parent, sighting);
+            self.report_progress();
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    /// Whether the commit changed the failing test itself, so that its parents have yet to run that test.
+    fn carry_back_tests(&mut self, commit: CommitId) -> Result<bool, Halt> {
+        let traces = self.expected.as_ref().map_or(&[][..], Expected::traces);
+        let log = self.history.closest(commit).map_or("", |sighting| &sighting.log);
+        self.matcher.carry_back_tests(commit, traces, log).map_err(|error| Halt::Refused(error.to_string()))
+    }
+
+    /// An input on which this parent of the suspect crashes as reported.
+    fn challenge(
+        &mut self,
+        suspect: CommitId,
+        commit: CommitId,
+    ) -> Result<Option<(TestInput, Sighting)>, Halt> {
+        let Some(((target, crash), reproducer)) = self.reproducer_target().zip(self.case.reproducer.clone())
+        else {
+            return Ok(None);
+        };
+        let first = reproducer.result.reproducer.iter().filter_map(|test| test.input.clone());
+        let known: Vec<TestInput> = first.chain(reproducer.variants).collect();
+        // The suspect's own crash is the nearest to what its parent would show.
+        let nearest = self
+            .history
+            .closest(suspect)
+            .and_then(|it| it.trace.as_ref())
+            .filter(|_| !self.inputs.is_empty());
+        let (seen, place) = nearest.map_or((&crash, self.case.range.bad), |trace| (trace, suspect));
+        let expected = self.matcher.translate(seen, place, commit);
+        let has_line = expected.frames.first().is_some_and(|top| top.line.is_some());
+        let sightings = self.run_inputs(commit, &known, 1)?;
+        if let Some((input, sighting)) =
+            known.iter().zip(sightings).find(|(_, sighting)| sighting.shows_bug())
+        {
+            return Ok(Some((input.clone(), sighting)));
+        }
+
+        let (share, least, most) = SEARCH_TIME;
+        let work = GenerateWork {
+            budget: Some((reproducer.budget / share).clamp(least, most).into()),
+            reproduce: Some((&expected).into()),
+            seeds: self.inputs.iter().cloned().chain(known).collect(),
+            attachments: reproducer.attachments,
+            random_seed: reproducer.random_seed,
+            skip_reports: true,
+            skip_neighbours: true,
+            ..GenerateWork::default()
+        };
+        let Ok(job::Result::Generated(found)) = self.run_job(commit, target, Work::Generate(work), 1)? else {
+            return Ok(None);
+        };
+        let Some((input, result)) = found.reproducer.and_then(|test| test.input.zip(test.result)) else {
+            return Ok(None);
+        };
+        let sighting = self.judge_run(&crash, commit, &result);
+        // Where the crashing line has been rewritten since, only a run at `bad` shows that it is the same bug.
+        let is_same = sighting.shows_bug()
+            && (has_line
+                || self.run_inputs(self.case.range.bad, std::slice::from_ref(&input), 1)?[0].shows_bug());
+        Ok(is_same.then_some((input, sighting)))
+    }
+}

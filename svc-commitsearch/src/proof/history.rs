@@ -1,0 +1,141 @@
+//! What the runs of a proof have shown at each commit.
+
+use inquest_commitsearch_engine::{CommitId, FailureRate, Observation, Repository};
+use inquest_proto::v1::{self, VerificationStep, verification_step};
+use inquest_stacktrace::{Match, Trace};
+
+use crate::present::clipped;
+
+/// What one run showed.
+#[derive(Clone)]
+pub(super) struct Sighting {
+    pub(super) seen: Seen,
+    /// For people: what happened, unless the run passed.
+    pub(super) reason: String,
+    /// The end of the output.
+    pub(super) log: String,
+    pub(super) trace: Option<Trace>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Seen {
+    Pass,
+    /// The run declined, could not start or passed a limit.
+    Nothing,
+    BrokenBuild,
+    /// Only [`Match::Same`] shows the bug.
+    Failure(Match),
+}
+
+/// The commits that were tried, in the order of their first runs.
+#[derive(Default)]
+pub(super) struct History(Vec<Entry>);
+
+struct Entry {
+    commit: CommitId,
+    rate: FailureRate,
+    /// The run that came closest to the failure.
+    closest: Sighting,
+    /// The proof has taken up a further input since these runs, so they clear nothing.
+    is_outdated: bool,
+}
+
+impl Sighting {
+    pub(super) fn new(seen: Seen, reason: impl Into<String>) -> Self {
+        Self { seen, reason: reason.into(), log: String::new(), trace: None }
+    }
+
+    pub(super) fn shows_bug(&self) -> bool {
+        self.seen == Seen::Failure(Match::Same)
+    }
+
+    pub(super) fn level(&self) -> v1::Match {
+        match self.seen {
+            Seen::Failure(level) => level.into(),
+            _ => v1::Match::Unspecified,
+        }
+    }
+}
+
+impl History {
+    pub(super) fn record(&mut self, commit: CommitId, sighting: Sighting) {
+        let rate = FailureRate { runs: 1, failures: sighting.shows_bug().into() };
+        match self.0.iter_mut().find(|entry| entry.commit == commit) {
+            Some(entry) if !entry.is_outdated => {
+                entry.rate = [entry.rate, rate].into_iter().sum();
+                if sighting.seen > entry.closest.seen {
+                    entry.closest = sighting;
+                }
+            }
+            Some(entry) => *entry = Entry { commit, rate, closest: sighting, is_outdated: false },
+            None => self.0.push(Entry { commit, rate, closest: sighting, is_outdated: false }),
+        }
+    }
+
+    /// Keeps only the failures, since a further input may fail where the earlier ones did not.
+    pub(super) fn outdate_passes(&mut self) {
+        self.0.iter_mut().for_each(|entry| entry.is_outdated = entry.rate.failures == 0);
+    }
+
+    /// Nothing for a commit that has not passed so many times yet, and has done nothing else.
+    pub(super) fn observation(&self, commit: CommitId, passes: u32) -> Option<Observation> {
+        let entry = self.entry(commit)?;
+        match entry.closest.seen {
+            Seen::Failure(Match::Same) => Some(Observation::Fails),
+            Seen::Pass => (entry.rate.runs >= passes).then_some(Observation::Passes),
+            _ => Some(Observation::Untestable),
+        }
+    }
+
+    pub(super) fn has_tried(&self, commit: CommitId) -> bool {
+        self.entry(commit).is_some()
+    }
+
+    pub(super) fn closest(&self, commit: CommitId) -> Option<&Sighting> {
+        self.entry(commit).map(|entry| &entry.closest)
+    }
+
+    pub(super) fn rate(&self, commit: CommitId) -> FailureRate {
+        self.entry(commit).map(|entry| entry.rate).unwrap_or_default()
+    }
+
+    /// The rate over all commits that are known to have the bug.
+    pub(super) fn pooled_rate(&self) -> FailureRate {
+        self.0.iter().map(|entry| entry.rate).filter(|rate| rate.failures > 0).sum()
+    }
+
+    pub(super) fn commit_count(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(super) fn skipped_count(&self) -> usize {
+        self.0
+            .iter()
+            .filter(|entry| self.observation(entry.commit, 1) == Some(Observation::Untestable))
+            .count()
+    }
+
+    pub(super) fn steps(&self, repository: &Repository) -> Vec<VerificationStep> {
+        let step = |Entry { commit, rate, closest, .. }: &Entry| {
+            let result = match closest.seen {
+                Seen::Failure(Match::Same) => verification_step::Result::Fails,
+                Seen::Pass => verification_step::Result::Passes,
+                _ => verification_step::Result::Skipped,
+            };
+            VerificationStep {
+                sha: commit.to_string(),
+                subject: repository.commit(*commit).map(|it| clipped(&it.subject)).unwrap_or_default(),
+                result: result.into(),
+                reason: clipped(&closest.reason),
+                run_count: rate.runs,
+                failure_count: rate.failures,
+                r#match: closest.level().into(),
+            }
+        };
+        self.0.iter().map(step).collect()
+    }
+
+    fn entry(&self, commit: CommitId) -> Option<&Entry> {
+        self.0.iter().find(|entry| entry.commit == commit && !entry.is_outdated)
+    }
+}

@@ -1,0 +1,333 @@
+//! Proves which commit brought a failure in. A commit is verified only if all five rules hold:
+//!
+//! 1. The failure is the reported one (`expected`).
+//! 2. It was seen at the bad revision.
+//! 3. The commit fails and its parents pass, so often that luck is ruled out.
+//! 4. The parents survive a `challenge` with other inputs.
+//! 5. The failure has lasted from that commit to the bad revision.
+//!
+//! The proof blocks, and has a [`JobRunner`] build and run each commit.
+
+mod challenge;
+mod expected;
+mod history;
+mod output;
+mod trial;
+mod wording;
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use inquest_commitsearch_engine::{
+    Bisection, CommitId, FailureMatcher, Knowledge, Observation, PathFilter, Persistence, Query, Range,
+    Ranking, Repository, Step, Verdict,
+};
+use inquest_proto::v1::{
+    Attachment, GenerateResult, Job, Manifest, Target, TestCommand, TestInput, Verification, job,
+};
+use inquest_stacktrace::Trace;
+
+use self::expected::Expected;
+use self::history::History;
+use self::wording::Conclusion;
+pub(crate) use self::wording::ended;
+
+/// The most chance that a parent with the bug passes all its runs.
+const MAX_ERROR: f64 = 1e-4;
+/// The same while the proof only looks for the commit. A wrong turn there costs time, but no wrong verdict.
+const MAX_SEARCH_ERROR: f64 = 0.03;
+/// A failure that needs more passes than this to be ruled out is too flaky.
+const MAX_PASSES: u32 = 100;
+/// The runs at the culprit: when all runs have agreed, and when the rate of failure has to be measured.
+const RUNS_AT_CULPRIT: (u32, u32) = (7, 24);
+/// The batches of runs at `bad` until one fails. A slow test gets no further batch after this time.
+const RUNS_AT_BAD: ([u32; 3], Duration) = ([2, 6, 8], Duration::from_secs(60));
+/// Up to so many commits are sampled for rule 5, as long as the samples have taken less than this time.
+const SAMPLES: [(usize, Duration); 3] =
+    [(4, Duration::MAX), (8, Duration::from_secs(60)), (40, Duration::from_secs(5))];
+const MAX_COMMITS: usize = 120;
+/// Where a feature did not exist yet, every commit fails in another way, and trying them all would tell nothing.
+const MAX_SKIPPED: usize = 24;
+const MAX_JOBS: usize = 600;
+/// Results on different branches can contradict each other, so that no further run is asked for.
+const MAX_IDLE_ROUNDS: usize = 3;
+
+/// Builds and runs commits for a proof.
+pub trait JobRunner {
+    /// Carries out the job on a commit's snapshot. The same `key` within one proof means the same job.
+    fn run(&mut self, key: &str, snapshot: Vec<u8>, job: Job) -> Result<job::Result, Halt>;
+
+    /// Tells of the commits that have been tried so far.
+    fn progress(&mut self, so_far: &Verification);
+}
+
+/// Why a proof cannot go on.
+#[derive(Debug)]
+pub enum Halt {
+    OutOfTime,
+    Interrupted,
+    /// The proof has used up its jobs or its commits.
+    TooLong,
+    /// No commit can be tried, as when the worker lacks a sandbox.
+    Refused(String),
+}
+
+/// What to prove, and with what. It needs a test or a reproducer.
+pub struct Case<'a> {
+    pub repository: &'a Repository,
+    pub range: Range,
+    pub ranking: Ranking,
+    /// Whether the range may grow, because nobody named its start.
+    pub may_widen: bool,
+    /// The symptom as text. It may be empty when there is a report.
+    pub symptom: &'a str,
+    pub report: Option<&'a Trace>,
+    pub manifest: Option<Manifest>,
+    /// The user's own test. It takes the place of the reproducer.
+    pub test: Option<TestCommand>,
+    pub reproducer: Option<Reproducer>,
+    /// Files that the failure is known to run, besides those on its stack.
+    pub covered_files: Vec<String>,
+}
+
+/// What test generation has found.
+#[derive(Clone)]
+pub struct Reproducer {
+    /// How it built the program.
+    pub target: Target,
+    pub result: GenerateResult,
+    /// The other inputs that crash in the same place, the one before shrinking among them.
+    pub variants: Vec<TestInput>,
+    /// The user's own inputs.
+    pub attachments: Vec<Attachment>,
+    /// The time that it had, of which a challenge gets a part.
+    pub budget: Duration,
+    pub random_seed: Option<u64>,
+}
+
+/// Runs the proof. Also returns the range, which may have grown.
+pub fn prove(case: Case, runner: &mut dyn JobRunner) -> (Verification, Range) {
+    let (command, files) = match &case.test {
+        Some(test) => (&*test.command, test.files.keys().cloned().collect()),
+        None => ("", Vec::new()),
+    };
+    let mut proof = Proof {
+        matcher: FailureMatcher::new(case.repository, case.range.bad, command, files),
+        bisection: Bisection::new(&case.range, &case.ranking),
+        history: History::default(),
+        expected: None,
+        inputs: Vec::new(),
+        challenged: HashSet::new(),
+        widenings: 0,
+        jobs: 0,
+        case,
+        runner,
+    };
+    let conclusion = proof.conclude().unwrap_or_else(Conclusion::Halted);
+    (proof.verification(conclusion), proof.case.range)
+}
+
+struct Proof<'a, 'r> {
+    case: Case<'a>,
+    runner: &'r mut dyn JobRunner,
+    matcher: FailureMatcher<'a>,
+    bisection: Bisection,
+    history: History,
+    /// The failure to look for, once it has been seen at `bad`.
+    expected: Option<Expected>,
+    /// The reproducer, and the inputs that challenges have added. A commit fails if one of them does. While
+    /// there are none, the user's test is run.
+    inputs: Vec<TestInput>,
+    challenged: HashSet<CommitId>,
+    widenings: u32,
+    jobs: usize,
+}
+
+impl Proof<'_, '_> {
+    fn conclude(&mut self) -> Result<Conclusion, Halt> {
+        if self.case.test.is_none() && !self.adopt_reproducer() {
+            return Ok(Conclusion::SimilarReproducer);
+        }
+        if let Some(conclusion) = self.try_bad()? {
+            return Ok(conclusion);
+        }
+        let mut idle_rounds = 0;
+        while idle_rounds < MAX_IDLE_ROUNDS {
+            let work = (self.jobs, self.widenings);
+            if let Some(conclusion) = self.advance()? {
+                return Ok(conclusion);
+            }
+            idle_rounds = if work == (self.jobs, self.widenings) { idle_rounds + 1 } else { 0 };
+        }
+        Ok(Conclusion::Undecided)
+    }
+
+    /// Tries the next commit, or puts what the bisection has found to the other rules.
+    fn advance(&mut self) -> Result<Option<Conclusion>, Halt> {
+        Ok(match self.next_step() {
+            Step::Test(_) if self.history.skipped_count() >= MAX_SKIPPED && self.is_blocked() => {
+                Some(Conclusion::Undecided)
+            }
+            Step::Test(commit) => self.try_until(commit, self.passes_for_search()).map(|_| None)?,
+            Step::Done(Verdict::Undecided(_)) => Some(Conclusion::Undecided),
+            Step::Done(Verdict::OlderThanGood(commit)) => {
+                (self.has_lasted(commit)? && !self.widen()).then_some(Conclusion::OlderThanGood(commit))
+            }
+            Step::Done(Verdict::Verified(commit)) => {
+                let Some(is_confirmed) = self.confirm(commit)? else { return Ok(Some(Conclusion::Flaky)) };
+                // The samples may reveal that the test is flaky, so the runs are counted again after them.
+                let holds = is_confirmed
+                    && self.survives_challenge(commit)?
+                    && self.has_lasted(commit)?
+                    && self.confirm(commit)? == Some(true);
+                holds.then_some(Conclusion::Culprit(commit))
+            }
+        })
+    }
+
+    /// Rule 2. Nothing if the proof can go on.
+    fn try_bad(&mut self) -> Result<Option<Conclusion>, Halt> {
+        let (bad, started, (batches, patience)) = (self.case.range.bad, Instant::now(), RUNS_AT_BAD);
+        for runs in batches {
+            let has_passed = self.history.observation(bad, 0).is_none_or(|it| it == Observation::Passes);
+            if has_passed && started.elapsed() < patience {
+                self.try_commit(bad, runs)?;
+            }
+        }
+        if self.history.observation(bad, 0) != Some(Observation::Fails) {
+            return Ok(Some(Conclusion::NotAtBad));
+        }
+        if !self.is_flaky() {
+            return Ok(None);
+        }
+        self.repeat_until(bad, RUNS_AT_CULPRIT.1)?;
+        Ok(self.passes_needed().is_none().then_some(Conclusion::Flaky))
+    }
+
+    fn next_step(&mut self) -> Step {
+        let passes = self.passes_for_search();
+        self.bisection.revise(|commit| self.history.observation(commit, passes));
+        // A default start is often too recent, and one build there tells.
+        let good = self.case.range.good;
+        match self.bisection.step() {
+            Step::Test(_) if self.case.may_widen && !self.history.has_tried(good) => Step::Test(good),
+            step => step,
+        }
+    }
+
+    /// Whether a parent of the first commit known to fail cannot be tested.
+    fn is_blocked(&self) -> bool {
+        let is_skipped = |parent| self.history.observation(parent, 1) == Some(Observation::Untestable);
+        self.parents(self.bisection.first_failure()).into_iter().any(is_skipped)
+    }
+
+    fn is_flaky(&self) -> bool {
+        self.history.pooled_rate().is_flaky()
+    }
+
+    /// How many passes clear a commit, by all the runs so far. Nothing if that is more than the limit.
+    fn passes_needed(&self) -> Option<u32> {
+        self.history.pooled_rate().passes_needed(MAX_ERROR, MAX_PASSES)
+    }
+
+    /// How many passes the search goes by. It trusts a single one while all runs have agreed.
+    fn passes_for_search(&self) -> u32 {
+        let needed = self.history.pooled_rate().passes_needed(MAX_SEARCH_ERROR, MAX_PASSES);
+        if self.is_flaky() { needed.unwrap_or(MAX_PASSES) } else { 1 }
+    }
+
+    /// Rule 3: whether the commit's parents pass often enough. Nothing if the failure is too rare to tell.
+    fn confirm(&mut self, commit: CommitId) -> Result<Option<bool>, Halt> {
+        self.repeat_until(commit, RUNS_AT_CULPRIT.0)?;
+        if self.is_flaky() {
+            self.repeat_until(commit, RUNS_AT_CULPRIT.1)?;
+        }
+        // The commit's own rate counts too, since a later commit may have made the failure more frequent.
+        let own = self.history.rate(commit).passes_needed(MAX_ERROR, MAX_PASSES);
+        let Some((own, pooled)) = own.zip(self.passes_needed()) else { return Ok(None) };
+        for parent in self.parents(commit) {
+            if self.try_until(parent, own.max(pooled))? != Observation::Passes {
+                return Ok(Some(false));
+            }
+        }
+        Ok(Some(true))
+    }
+
+    /// Rule 5: whether the failure came to `bad` from this commit, and no commit between is found to pass.
+    fn has_lasted(&mut self, first: CommitId) -> Result<bool, Halt> {
+        let Case { repository, range, ranking, covered_files, .. } = &self.case;
+        let traces = self.expected.iter().flat_map(Expected::traces);
+        let files =
+            traces.flat_map(|trace| self.matcher.files_of(trace)).chain(covered_files.iter().cloned());
+        let persistence = Persistence::new(repository, (range, ranking), first, files);
+        let persistence = persistence.map_err(|error| Halt::Refused(error.to_string()))?;
+        for rival in persistence.rivals() {
+            let passes = if self.is_flaky() { self.passes_needed().unwrap_or(MAX_PASSES) } else { 1 };
+            match self.try_until(rival.commit, passes)? {
+                Observation::Fails => {
+                    self.bisection.follow(rival.commit);
+                    return Ok(false);
+                }
+                Observation::Untestable if rival.prevailed => return Ok(false),
+                Observation::Untestable | Observation::Passes => {}
+            }
+        }
+        let started = Instant::now();
+        for count in 0.. {
+            let has_room = SAMPLES.iter().any(|(most, time)| count < *most && started.elapsed() < *time);
+            // A commit that has only passed so far is no evidence that the failure has lasted.
+            let is_settled = |commit| self.history.observation(commit, u32::MAX).is_some();
+            let Some(sample) = persistence.next_sample(is_settled).filter(|_| has_room) else { break };
+            // One run mostly settles it, so the many runs that rule out luck follow only a pass.
+            if self.try_until(sample, 1)? == Observation::Passes {
+                self.repeat_until(self.case.range.bad, RUNS_AT_CULPRIT.0)?;
+                if self.try_until(sample, self.passes_needed().unwrap_or(MAX_PASSES))? == Observation::Passes
+                {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// Starts the range further back, by twice as many tags as the time before.
+    fn widen(&mut self) -> bool {
+        let Case { repository, range, symptom, report, may_widen, .. } = &self.case;
+        let Some(wider) = may_widen.then(|| repository.widen(range, 1 << self.widenings)).flatten() else {
+            return false;
+        };
+        let (filter, knowledge) = (&PathFilter::default(), &Knowledge::default());
+        let Ok(ranking) =
+            repository.rank(&wider, &Query { symptom, trace: *report, lines: &[], filter, knowledge })
+        else {
+            return false;
+        };
+        self.bisection = Bisection::new(&wider, &ranking);
+        (self.case.range, self.case.ranking) = (wider, ranking);
+        self.widenings += 1;
+        true
+    }
+
+    /// Runs a commit until it fails, cannot be tested or has passed so many times.
+    fn try_until(&mut self, commit: CommitId, passes: u32) -> Result<Observation, Halt> {
+        loop {
+            if let Some(observation) = self.history.observation(commit, passes) {
+                return Ok(observation);
+            }
+            self.try_commit(commit, passes - self.history.rate(commit).runs)?;
+        }
+    }
+
+    /// Runs a commit until it has had so many runs, whatever they show.
+    fn repeat_until(&mut self, commit: CommitId, runs: u32) -> Result<(), Halt> {
+        while let missing @ 1.. = runs.saturating_sub(self.history.rate(commit).runs) {
+            self.try_commit(commit, missing)?;
+        }
+        Ok(())
+    }
+
+    fn parents(&self, commit: CommitId) -> Vec<CommitId> {
+        let found = self.case.range.commits.iter().find(|it| it.id == commit);
+        found.map(|it| it.parents.clone()).unwrap_or_default()
+    }
+}

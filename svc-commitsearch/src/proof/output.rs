@@ -1,0 +1,102 @@
+//! Tells failures apart by a test's output, where it holds no stack trace.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use inquest_proto::v1::CheckResult;
+use inquest_stacktrace::{Comparison, FaultKind, Trace, message_pattern};
+use regex::Regex;
+
+/// How many of a failure's last complaints another must repeat to be the same.
+const MAX_COMPLAINTS: usize = 5;
+
+/// What compilers, loaders and package managers say when a test does not get as far as the program.
+static BROKEN_TEST: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(&[
+        r"ModuleNotFoundError|ImportError|No module named|SyntaxError|IndentationError|can't open file",
+        r"Cannot find (?:module|package)|ClassNotFoundException|NoClassDefFoundError|cannot load such file",
+        r"\[(?:build|setup) failed\]|no required module provides|could not compile|COMPILATION ERROR",
+        r"Compilation failed|Could not resolve (?:dependencies|all)|in offline mode|no matching package named",
+        r"(?m)^\S+:\d+(?::\d+)?: (?:fatal )?error: |error TS\d+:|undefined reference to|No rule to make target",
+        r"error while loading shared libraries|(?m): (?:command )?not found$",
+    ])
+});
+static COMPLAINT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(&[r"(?i)fail|error|assert|expect|\bwant|\bgot\b|not ok|mismatch|wrong|differ|_test\.go:\d+"])
+});
+static EXCEPTION: LazyLock<Regex> = LazyLock::new(|| pattern(&[r"\b([A-Z]\w*(?:Error|Exception))\b"]));
+/// Temporary directories have another name in each run.
+static PATH: LazyLock<Regex> = LazyLock::new(|| pattern(&[r"\S*/\S*"]));
+
+/// A failure that shows no stack.
+pub(super) struct OutputFailure {
+    exit_code: i32,
+    /// The patterns of the last lines that complain, or else of the last line.
+    complaints: Vec<String>,
+}
+
+impl OutputFailure {
+    pub(super) fn of(check: &CheckResult) -> Self {
+        let complaints = complaints(&check.log).take(MAX_COMPLAINTS).map(line_pattern).collect();
+        Self { exit_code: check.exit_code, complaints }
+    }
+
+    pub(super) fn compare(&self, check: &CheckResult) -> Comparison {
+        let lines: HashSet<String> = check.log.lines().map(line_pattern).collect();
+        let has_complaints = match self.complaints.is_empty() {
+            true => check.log.trim().is_empty(),
+            false => self.complaints.iter().all(|line| lines.contains(line)),
+        };
+        if check.exit_code == self.exit_code && has_complaints {
+            Comparison::SAME
+        } else {
+            Comparison::unrelated(describe(check))
+        }
+    }
+}
+
+/// How a run ended, with the line that says most about it.
+pub(super) fn describe(check: &CheckResult) -> String {
+    let line =
+        line_with(&check.log, |line| BROKEN_TEST.is_match(line)).or_else(|| complaints(&check.log).next());
+    line.map_or_else(|| check.summary.clone(), |line| format!("{}: {}", check.summary, line.trim()))
+}
+
+/// A line which shows that the test could not even be compiled or loaded, unless that is the very symptom.
+pub(super) fn sign_of_broken_test<'l>(
+    log: &'l str,
+    symptom: &str,
+    report: Option<&Trace>,
+) -> Option<&'l str> {
+    let reported = report.map(|it| format!("{symptom}\n{}: {}", it.kind, it.message));
+    let is_symptom = BROKEN_TEST.is_match(reported.as_deref().unwrap_or(symptom));
+    line_with(log, |line| BROKEN_TEST.is_match(line)).filter(|_| !is_symptom)
+}
+
+/// A line that names an exception other than an assertion, in a log that does not name the reported one.
+pub(super) fn other_exception<'l>(log: &'l str, reported: Option<&FaultKind>) -> Option<&'l str> {
+    let reported = reported?;
+    let is_reported = |name: &str| matches!(reported, FaultKind::Exception(it) if it == name);
+    let names = |text: &'l str| EXCEPTION.find_iter(text).map(|found| found.as_str());
+    let is_other = |line: &'l str| names(line).any(|name| !name.contains("Assert"));
+    line_with(log, is_other).filter(|_| !names(log).any(is_reported))
+}
+
+/// The lines that complain, the last first. Without any, the last line stands in.
+fn complaints(log: &str) -> impl Iterator<Item = &str> {
+    let has_any = COMPLAINT.is_match(log);
+    let lines = log.lines().rev().filter(|line| !line.trim().is_empty());
+    lines.filter(move |line| !has_any || COMPLAINT.is_match(line)).take(if has_any { usize::MAX } else { 1 })
+}
+
+fn line_with<'l>(log: &'l str, has: impl Fn(&'l str) -> bool) -> Option<&'l str> {
+    log.lines().find(|line| has(line)).map(str::trim)
+}
+
+fn line_pattern(line: &str) -> String {
+    message_pattern(&PATH.replace_all(line, ""))
+}
+
+fn pattern(alternatives: &[&str]) -> Regex {
+    Regex::new(&alternatives.join("|")).expect("the pattern is valid")
+}

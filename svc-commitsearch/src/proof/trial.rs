@@ -1,0 +1,197 @@
+//! Has one commit built and run, and records what each run showed.
+
+use inquest_commitsearch_engine::{CommitId, MAX_SNAPSHOT_BYTES};
+use inquest_proto::v1::job::{self, Work};
+use inquest_proto::v1::job_failure::Cause;
+use inquest_proto::v1::{
+    self, CheckResult, Job, RunWork, Target, TestInput, TestResult, check_result, test_result,
+};
+use inquest_stacktrace::{Comparison, Match, Trace};
+
+use super::expected::Expected;
+use super::history::{Seen, Sighting};
+use super::{Halt, MAX_COMMITS, MAX_JOBS, Proof};
+
+impl Proof<'_, '_> {
+    /// Makes the generated input the thing to run. False if its crash is not the reported one.
+    pub(super) fn adopt_reproducer(&mut self) -> bool {
+        let input = self.case.reproducer.as_ref().and_then(|it| it.result.reproducer.as_ref()?.input.clone());
+        let Some((_, crash)) = self.reproducer_target() else { return false };
+        self.inputs = vec![input.unwrap_or_default()];
+        self.expected = Some(Expected::Reported { trace: crash, background: Vec::new() });
+        true
+    }
+
+    /// Runs the test or the inputs at a commit, up to so many times, and records at least one run.
+    pub(super) fn try_commit(&mut self, commit: CommitId, runs: u32) -> Result<(), Halt> {
+        if self.history.commit_count() >= MAX_COMMITS && !self.history.has_tried(commit) {
+            return Err(Halt::TooLong);
+        }
+        let runs = runs.clamp(1, Job::MAX_ROUNDS);
+        let sightings = match self.case.test.clone().filter(|_| self.inputs.is_empty()) {
+            Some(mut test) => {
+                test.files.append(&mut self.matcher.carried_files(commit));
+                if let Err(problem) = test.check() {
+                    let reason = format!("with the files that a later commit changed, the test {problem}");
+                    self.history.record(commit, Sighting::new(Seen::Nothing, reason));
+                    return Ok(());
+                }
+                let report = self.case.report.map(|report| v1::Trace::from(report).abridged());
+                let target = Target { manifest: self.case.manifest.clone(), report, ..Target::default() };
+                match self.run_job(commit, target, Work::Check(test), runs)? {
+                    Ok(job::Result::Checked(mut first)) => {
+                        let later = std::mem::take(&mut first.later_rounds);
+                        [first]
+                            .into_iter()
+                            .chain(later)
+                            .map(|check| self.judge_check(commit, check))
+                            .collect()
+                    }
+                    other => vec![other.err().ok_or_else(unexpected_result)?],
+                }
+            }
+            None => {
+                let inputs = self.inputs.clone();
+                let runs = runs.min((Job::MAX_STACKS / inputs.len()) as u32);
+                let all = self.run_inputs(commit, &inputs, runs)?;
+                all.chunks(inputs.len())
+                    .filter_map(|round| round.iter().max_by_key(|it| it.seen).cloned())
+                    .collect()
+            }
+        };
+        sightings.into_iter().for_each(|sighting| self.history.record(commit, sighting));
+        self.report_progress();
+        Ok(())
+    }
+
+    /// One sighting for each input, round after round, or a single one for a commit that cannot be run.
+    pub(super) fn run_inputs(
+        &mut self,
+        commit: CommitId,
+        inputs: &[TestInput],
+        rounds: u32,
+    ) -> Result<Vec<Sighting>, Halt> {
+        let Some((target, crash)) = self.reproducer_target() else { return Err(unexpected_result()) };
+        // The job needs the crash only to know whether to wait for a hang.
+        let expected = Some((&crash).into());
+        let work = RunWork { inputs: inputs.to_vec(), expected, ignore_lines: true, ..RunWork::default() };
+        match self.run_job(commit, target, Work::Run(work), rounds)? {
+            Ok(job::Result::Ran(ran)) if !ran.results.is_empty() => {
+                Ok(ran.results.iter().map(|result| self.judge_run(&crash, commit, result)).collect())
+            }
+            other => Ok(vec![other.err().ok_or_else(unexpected_result)?]),
+        }
+    }
+
+    /// How to build any commit for the reproducer, and its crash at `bad`, if that is the reported one.
+    pub(super) fn reproducer_target(&self) -> Option<(Target, Trace)> {
+        let reproducer = self.case.reproducer.as_ref().filter(|it| it.result.r#match() == v1::Match::Same)?;
+        Some((reproducer.target.clone(), crash_of(reproducer.result.reproducer.as_ref()?.result.as_ref()?)?))
+    }
+
+    /// The inner error is for a commit that cannot be built, while others may.
+    pub(super) fn run_job(
+        &mut self,
+        commit: CommitId,
+        target: Target,
+        work: Work,
+        round_count: u32,
+    ) -> Result<Result<job::Result, Sighting>, Halt> {
+        self.jobs += 1;
+        if self.jobs > MAX_JOBS {
+            return Err(Halt::TooLong);
+        }
+        let snapshot = match self.case.repository.snapshot(commit, MAX_SNAPSHOT_BYTES) {
+            Ok(snapshot) => snapshot.tar_gz,
+            Err(error) => return Ok(Err(Sighting::new(Seen::Nothing, error.to_string()))),
+        };
+        // The count of earlier runs tells a repetition from the job that it repeats.
+        let key = format!("{commit} {} {round_count} {work:?}", self.history.rate(commit).runs);
+        let job = Job { target: Some(target), work: Some(work), round_count, ..Job::default() };
+        let failure = match self.runner.run(&key, snapshot, job)? {
+            job::Result::Failure(failure) => failure,
+            result => return Ok(Ok(result)),
+        };
+        let seen = match failure.cause() {
+            Cause::Build => Seen::BrokenBuild,
+            Cause::Input => Seen::Nothing,
+            _ => return Err(Halt::Refused(failure.message)),
+        };
+        Ok(Err(Sighting { log: failure.log, ..Sighting::new(seen, failure.message) }))
+    }
+
+    pub(super) fn judge_run(&self, expected: &Trace, commit: CommitId, result: &TestResult) -> Sighting {
+        use test_result::Outcome;
+        match (result.outcome(), crash_of(result)) {
+            (Outcome::Passed, _) => Sighting::new(Seen::Pass, ""),
+            (Outcome::Failed | Outcome::OtherCrash, Some(crash)) => {
+                let is_hidden = |report| self.matcher.is_hidden_by_report(report, expected, commit, &crash);
+                let comparison = match self.case.report.is_some_and(is_hidden) {
+                    true => Comparison::SAME,
+                    false => self.matcher.compare_commits(expected, commit, &crash),
+                };
+                let reason = match comparison.level {
+                    Match::Same => String::new(),
+                    _ => format!("it crashes in another way: {}", comparison.difference),
+                };
+                Sighting { trace: Some(crash), ..Sighting::new(Seen::Failure(comparison.level), reason) }
+            }
+            (Outcome::Stopped, _) => Sighting::new(Seen::Nothing, &result.reason),
+            (Outcome::TimedOut, _) => Sighting::new(Seen::Nothing, "it runs out of time"),
+            _ => Sighting::new(Seen::Failure(Match::Unrelated), "it crashes, and shows no stack"),
+        }
+    }
+
+    fn judge_check(&mut self, commit: CommitId, check: CheckResult) -> Sighting {
+        let traces: Vec<Trace> = check.traces.iter().map(Trace::from).collect();
+        let (seen, reason) = match (check.outcome(), &self.expected) {
+            // A program may log the reported exception and go on, so that the test does not notice it.
+            (check_result::Outcome::Passed, Some(expected @ Expected::Reported { .. }))
+                if expected.compare(&self.matcher, commit, &check, &traces).level == Match::Same =>
+            {
+                (Seen::Failure(Match::Same), "the test passes, but prints the reported failure".to_owned())
+            }
+            (check_result::Outcome::Failed, Some(expected))
+                if expected.is_background(&self.matcher, commit, &traces) =>
+            {
+                (Seen::Pass, "only other tests fail, as they do at the bad revision".to_owned())
+            }
+            (check_result::Outcome::Passed, _) => (Seen::Pass, String::new()),
+            (check_result::Outcome::Failed, expected) => {
+                let comparison = match expected {
+                    Some(expected) => expected.compare(&self.matcher, commit, &check, &traces),
+                    None => match Expected::establish(&self.matcher, &self.case, &check, &traces) {
+                        Ok(expected) => {
+                            self.expected = Some(expected);
+                            Comparison::SAME
+                        }
+                        Err(difference) => difference,
+                    },
+                };
+                let advice =
+                    if check.advice.is_empty() { String::new() } else { format!(". {}", check.advice) };
+                let reason = match comparison.level {
+                    Match::Same => check.summary,
+                    _ => format!("it fails in another way: {}{advice}", comparison.difference),
+                };
+                (Seen::Failure(comparison.level), reason)
+            }
+            _ if check.advice.is_empty() => (Seen::Nothing, check.summary),
+            _ => (Seen::Nothing, format!("{}. {}", check.summary, check.advice)),
+        };
+        let kind = self.expected.iter().flat_map(Expected::traces).next().map(|trace| &trace.kind);
+        let trace = traces.iter().find(|trace| Some(&trace.kind) == kind).or(traces.first()).cloned();
+        Sighting { seen, reason, log: check.log, trace }
+    }
+}
+
+/// An instrumented program shows only its own frames.
+fn crash_of(result: &TestResult) -> Option<Trace> {
+    let mut crash = Trace::from(result.crash.as_ref().filter(|crash| !crash.frames.is_empty())?);
+    crash.frames.iter_mut().for_each(|frame| frame.in_app = Some(true));
+    Some(crash)
+}
+
+fn unexpected_result() -> Halt {
+    Halt::Refused("a job ended without running the test".to_owned())
+}

@@ -1,0 +1,65 @@
+//! Writes spectra as LCOV with a test name for each record, and JUnit XML. Other tools read those too.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufWriter, Write},
+    path::Path,
+};
+
+use inquest_localize_engine::Spectra;
+use quick_xml::escape::escape;
+
+/// A folder that is there already may be the user's own, so only a new one is hidden from git.
+pub fn make(folder: &Path) -> io::Result<()> {
+    if folder.is_dir() {
+        return Ok(());
+    }
+    fs::create_dir_all(folder)?;
+    fs::write(folder.join(".gitignore"), "*\n")
+}
+
+/// Writes `coverage.info` and `results.xml` into the directory.
+pub fn write(spectra: &Spectra, folder: &Path) -> io::Result<()> {
+    let mut coverage = BufWriter::new(File::create(folder.join("coverage.info"))?);
+    let mut results = BufWriter::new(File::create(folder.join("results.xml"))?);
+    let (count, failures) = (spectra.tests().len(), spectra.failing_tests().len());
+    writeln!(results, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
+    writeln!(results, r#"<testsuite name="inquest" tests="{count}" failures="{failures}">"#)?;
+    for (row, test) in (0..).zip(spectra.tests()) {
+        let failure = if test.failed { "<failure/>" } else { "" };
+        writeln!(results, r#"  <testcase name="{}">{failure}</testcase>"#, escape(&test.name))?;
+        writeln!(coverage, "TN:{}", test.name)?;
+        write_records(spectra, spectra.covered_by(row), &mut coverage)?;
+    }
+    writeln!(results, "</testsuite>")?;
+    coverage.flush().and_then(|()| results.flush())
+}
+
+fn write_records(spectra: &Spectra, covered: &[u32], coverage: &mut impl Write) -> io::Result<()> {
+    let place = |element: &u32| &spectra.places()[*element as usize];
+    for file in covered.chunk_by(|a, b| place(a).file == place(b).file) {
+        writeln!(coverage, "SF:{}", place(&file[0]).file)?;
+        for function in file.chunk_by(|a, b| place(a).function == place(b).function) {
+            // The whole stretch of the function's lines, so that every test gives it the same.
+            let is_same = |other: &u32| {
+                (&place(other).file, &place(other).function)
+                    == (&place(&function[0]).file, &place(&function[0]).function)
+            };
+            let first = (0..=function[0]).rev().take_while(is_same).last().unwrap_or_default();
+            let last = (function[0]..spectra.elements().end).take_while(is_same).last().unwrap_or_default();
+            let last = last.max(function[function.len() - 1]);
+            if !place(&first).function.is_empty() {
+                writeln!(
+                    coverage,
+                    "FN:{},{},{}",
+                    place(&first).line,
+                    place(&last).line,
+                    place(&first).function
+                )?;
+            }
+        }
+        file.iter().try_for_each(|element| writeln!(coverage, "DA:{},1", place(element).line))?;
+        writeln!(coverage, "end_of_record")?;
+    }
+    Ok(())
+}

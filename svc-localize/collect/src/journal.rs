@@ -1,0 +1,135 @@
+//! What the hooks have recorded.
+//!
+//! A process writes a file `journal-…` of lines with tabs between their fields: `start NAME`, then
+//! `line FILE NUMBER FUNCTION` for each line that the test reaches, then `end passed|failed|skipped`. A test
+//! with no end has crashed.
+
+use std::{
+    collections::{HashMap, HashSet},
+    fs::{self, File},
+    io::{BufRead, BufReader},
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use inquest_localize_engine::{Coverage, Spectra};
+
+pub(crate) const PREFIX: &str = "journal-";
+const TEST_FOLDERS: [&str; 5] = ["test", "tests", "testing", "benches", "unittests"];
+
+pub(crate) struct Tests {
+    pub(crate) root: PathBuf,
+    coverage: Coverage,
+    /// By path, its number, unless it is no code of the project's.
+    files: HashMap<String, Option<usize>>,
+    names: HashSet<String>,
+    crashed: Vec<String>,
+    /// Whether each run failed, by its number. One that was skipped is not here.
+    outcomes: HashMap<usize, bool>,
+    has_lines: bool,
+}
+
+impl Tests {
+    pub(crate) fn new(root: &Path) -> Self {
+        let (coverage, files, names, crashed, outcomes) = Default::default();
+        Self { root: root.to_owned(), coverage, files, names, crashed, outcomes, has_lines: false }
+    }
+
+    /// The number of a new test. One whose name is taken gets `(2)` and so on.
+    pub(crate) fn add(&mut self, name: &str) -> Result<usize> {
+        let name = name.replace(char::is_control, " ");
+        let mut names = (1..).map(|use_| if use_ == 1 { name.clone() } else { format!("{name} ({use_})") });
+        let name = names.find(|name| self.names.insert(name.clone())).unwrap_or_default();
+        Ok(self.coverage.run(&name, Path::new(""))?)
+    }
+
+    pub(crate) fn cover(&mut self, test: usize, path: &str, line: u32, function: &str) -> Result<()> {
+        if !self.files.contains_key(path) {
+            let own = Path::new(path).strip_prefix(&self.root).ok().and_then(Path::to_str).unwrap_or(path);
+            let number = is_own_code(own).then(|| self.coverage.file(own));
+            self.files.insert(path.to_owned(), number);
+        }
+        if let Some(file) = self.files[path] {
+            self.has_lines = true;
+            self.coverage.line(file, line, Some(test))?;
+            self.coverage.function(file, line, Some(line), function);
+        }
+        Ok(())
+    }
+
+    /// `None` is for a test that was skipped.
+    pub(crate) fn judge(&mut self, test: usize, failed: Option<bool>) {
+        match failed {
+            Some(failed) => self.outcomes.insert(test, failed),
+            None => self.outcomes.remove(&test),
+        };
+    }
+
+    /// Reads and removes the journals, but for the tests that an earlier run had. Gives those that crashed.
+    pub(crate) fn read_journals(&mut self, folder: &Path) -> Result<Vec<String>> {
+        let (earlier, mut crashed) = (self.names.clone(), Vec::new());
+        for path in files_named(folder, PREFIX)? {
+            let mut open = None;
+            for line in BufReader::new(File::open(&path)?).split(b'\n') {
+                match (&String::from_utf8_lossy(&line?).split('\t').collect::<Vec<_>>()[..], &open) {
+                    (["start", name], _) if earlier.contains(*name) => open = None,
+                    (["start", name], _) => {
+                        let test = self.add(name)?;
+                        self.judge(test, Some(true));
+                        open = Some((test, (*name).to_owned()));
+                    }
+                    (["line", file, number, function], Some((test, _))) => {
+                        self.cover(*test, file, number.parse().unwrap_or(0), function)?;
+                    }
+                    (["end", outcome], Some((test, _))) => {
+                        self.judge(*test, (*outcome != "skipped").then_some(*outcome == "failed"));
+                        open = None;
+                    }
+                    _ => {}
+                }
+            }
+            crashed.extend(open.map(|(_, name)| name));
+            fs::remove_file(path)?;
+        }
+        self.crashed.extend_from_slice(&crashed);
+        Ok(crashed)
+    }
+
+    /// Tells the hooks of the next run which tests are `done`, and which of those `crashed`.
+    pub(crate) fn write_lists(&self, folder: &Path) -> Result<()> {
+        fs::write(
+            folder.join("done"),
+            self.names.iter().map(|name| format!("{name}\n")).collect::<String>(),
+        )?;
+        Ok(fs::write(folder.join("crashed"), self.crashed.join("\n"))?)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        !self.has_lines || self.outcomes.is_empty()
+    }
+
+    pub(crate) fn into_spectra(self) -> Result<Spectra> {
+        Ok(self.coverage.into_spectra(|test| self.outcomes.get(&test).copied())?)
+    }
+}
+
+/// Oldest first.
+pub(crate) fn files_named(folder: &Path, prefix: &str) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder)?
+        .flatten()
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
+    let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
+    paths.sort_by_cached_key(|path| (fs::metadata(path).and_then(|it| it.modified()).ok(), path.clone()));
+    Ok(paths)
+}
+
+/// A failing test's own lines would lead every ranking. The JVM's hook tells them apart by itself.
+fn is_own_code(path: &str) -> bool {
+    let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
+    let (stem, ending) = name.rsplit_once('.').unwrap_or((name, ""));
+    let is_test = folders.split('/').any(|folder| TEST_FOLDERS.contains(&folder))
+        || ["test", "tests", "conftest"].contains(&stem)
+        || ["test_", "test-"].iter().any(|start| stem.starts_with(start))
+        || ["_test", "_tests", "-test", "_unittest"].iter().any(|end| stem.ends_with(end));
+    !path.starts_with("/usr/") && (!is_test || ["java", "kt", "scala", "groovy"].contains(&ending))
+}

@@ -1,0 +1,153 @@
+//! Runs a test command, and records what each test covers. This crate is internal to Inquest.
+//!
+//! The command may be a wrapper such as `make test`, so it is not changed. Its environment has a hook for each
+//! kind of test runner (`pytest`, `jvm`, `cargo`, `native`), and whichever runs writes to one temporary folder.
+//! Each line is written as it is first reached, so a test that crashes keeps its coverage.
+
+mod cargo;
+pub mod coverage_folder;
+mod journal;
+mod jvm;
+mod native;
+mod pytest;
+
+use std::{
+    ffi::OsString,
+    io,
+    path::{Path, PathBuf},
+    process::{Command, ExitStatus},
+};
+
+use anyhow::{Context, Result, bail};
+pub use cargo::run_rust_tests;
+use inquest_localize_engine::Checkout;
+use journal::Tests;
+
+/// Names the temporary folder to every hook.
+const FOLDER_VARIABLE: &str = "INQUEST_SPECTRA";
+/// Names the folder that the project's own code is in.
+const ROOT_VARIABLE: &str = "INQUEST_SPECTRA_ROOT";
+/// A crash ends pytest or a JVM, which then runs again without that test.
+const MAX_RUNS: usize = 50;
+
+/// A test command, and where its coverage goes.
+pub struct Collection<'a> {
+    /// The program and its arguments. It runs in the current directory.
+    pub command: &'a [OsString],
+    /// Names of tests. If there are any, the command runs once for each, with `{}` in it replaced by the name.
+    pub each: &'a [String],
+    /// The directory to write the coverage and the results to.
+    pub out: &'a Path,
+}
+
+/// Receives progress and warnings for the user, one message at a time.
+pub type Notify = fn(&str);
+
+/// A [`Collection`] that is wrong whatever the project is like.
+#[derive(Debug, thiserror::Error)]
+pub enum UsageError {
+    #[error("the test command is empty")]
+    EmptyCommand,
+    #[error("with --each, the command needs {{}} where the test's name goes")]
+    NoPlaceholder,
+}
+
+/// What a test command is run with.
+struct Harness {
+    root: PathBuf,
+    folder: PathBuf,
+    environment: Vec<(String, OsString)>,
+    notify: Notify,
+}
+
+/// Runs the tests, and writes their spectra as a [`coverage_folder`].
+///
+/// Cargo is told to run each test binary through the current executable, with the arguments
+/// `spectra run-rust-tests -- BINARY...`. The executable must answer those by calling [`run_rust_tests`].
+pub fn collect(collection: &Collection, notify: Notify) -> Result<()> {
+    let &Collection { command, each, out } = collection;
+    let program = command.first().ok_or(UsageError::EmptyCommand)?;
+    let temporary = tempfile::Builder::new().prefix("inquest-spectra-").tempdir()?;
+    let (root, folder) = (std::env::current_dir()?, temporary.path().to_owned());
+    let mut harness = Harness { root: root.clone(), folder: folder.clone(), environment: Vec::new(), notify };
+    harness.set(FOLDER_VARIABLE, &folder);
+    harness.set(ROOT_VARIABLE, &root);
+    coverage_folder::make(out).with_context(|| format!("cannot make {}", out.display()))?;
+    let program = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
+    pytest::prepare(&mut harness)?;
+    jvm::prepare(&mut harness, &program)?;
+    cargo::prepare(&mut harness, &program, out)?;
+    native::prepare(&mut harness, &program);
+
+    let mut tests = Tests::new(&root);
+    let has_failed = match native::one_by_one(&harness, command, each)? {
+        Some(runs) => native::run_each(&harness, runs, &mut tests).map(|()| false)?,
+        None => run_whole(&harness, command, &mut tests)?,
+    };
+    if tests.is_empty() {
+        bail!(
+            "no test covered a line below {}. Inquest records pytest, JUnit 4 and 5, `cargo test`, and C or C++ \
+             programs that were built with inquest-cc; the code must run from this folder, not from an installed copy",
+            root.display()
+        );
+    }
+    let mut spectra = tests.into_spectra()?;
+    if has_failed && spectra.failing_tests().is_empty() {
+        notify(
+            "warning: the command failed, but no test did. If a script judges the tests, run each with --each",
+        );
+    }
+    Checkout::new(&root).describe(&mut spectra);
+    coverage_folder::write(&spectra, out).with_context(|| format!("cannot write to {}", out.display()))
+}
+
+/// Says whether the command failed.
+fn run_whole(harness: &Harness, command: &[OsString], tests: &mut Tests) -> Result<bool> {
+    let has_failed = !harness.run(command, &[])?.success();
+    native::read(&harness.folder, tests)?;
+    for _ in 1..MAX_RUNS {
+        let crashed = tests.read_journals(&harness.folder)?;
+        if crashed.is_empty() {
+            return Ok(has_failed);
+        }
+        (harness.notify)(&format!(
+            "inquest: {} ended its process; running the tests that are left",
+            crashed.join(", ")
+        ));
+        tests.write_lists(&harness.folder)?;
+        harness.run(command, &[])?;
+    }
+    tests.read_journals(&harness.folder)?;
+    (harness.notify)(&format!("warning: tests may be left out, since the command was run {MAX_RUNS} times"));
+    Ok(has_failed)
+}
+
+impl Harness {
+    fn set(&mut self, name: &str, value: impl Into<OsString>) {
+        self.environment.push((name.to_owned(), value.into()));
+    }
+
+    /// Adds to what the user has in a variable.
+    fn append(&mut self, name: &str, separator: &str, more: impl Into<OsString>) {
+        let mut value = std::env::var_os(name).unwrap_or_default();
+        if !value.is_empty() {
+            value.push(separator);
+        }
+        value.push(more.into());
+        self.set(name, value);
+    }
+
+    /// Whether the command is one of these programs, or the folder has one of these files.
+    fn uses(&self, program: &str, programs: &[&str], files: &[&str]) -> bool {
+        programs.contains(&program) || files.iter().any(|file| self.root.join(file).exists())
+    }
+
+    /// Its output goes to standard error, which leaves standard output to the ranking.
+    fn run(&self, command: &[OsString], variables: &[(&str, &str)]) -> Result<ExitStatus> {
+        let mut call = Command::new(&command[0]);
+        call.args(&command[1..]).envs(self.environment.iter().cloned()).envs(variables.iter().copied());
+        call.stdout(io::stderr())
+            .status()
+            .with_context(|| format!("cannot run {}", command[0].to_string_lossy()))
+    }
+}

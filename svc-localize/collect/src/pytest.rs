@@ -1,0 +1,18 @@
+//! Has pytest load the plug-in in `hooks`.
+
+use std::fs;
+
+use anyhow::Result;
+
+use crate::Harness;
+
+const MODULE: &str = "inquest_spectra";
+
+pub(crate) fn prepare(harness: &mut Harness) -> Result<()> {
+    let folder = harness.folder.join("python");
+    fs::create_dir(&folder)?;
+    fs::write(folder.join(MODULE).with_extension("py"), include_str!("../hooks/inquest_spectra.py"))?;
+    harness.append("PYTHONPATH", ":", folder);
+    harness.append("PYTEST_PLUGINS", ",", MODULE);
+    Ok(())
+}

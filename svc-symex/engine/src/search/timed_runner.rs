@@ -1,0 +1,173 @@
+//! One thread's runner, with the clock and the counters that every run passes.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use inquest_stacktrace::Frame;
+use inquest_symex_runner::{self as runner, Input, Outcome, Runner, RunnerConfig};
+use inquest_symex_search::clock::{self, Instant};
+
+use super::Campaign;
+use crate::coverage::Footprint;
+use crate::{Error, Phase, TestRun};
+
+/// Most runs are given this many times the usual run's time, so that hangs cost little.
+const PATIENCE: u32 = 10;
+const MIN_USUAL_TIME: Duration = Duration::from_micros(200);
+/// A busy machine can keep a run waiting for about this long.
+const WALL_TIME_STEP: Duration = Duration::from_millis(40);
+/// The usual time follows about this many of the latest runs.
+const TIMING_WINDOW: u32 = 64;
+/// A repeatable search gives every run this long, so that a busy machine does not change which runs time out.
+const REPEATABLE_LIMIT: Duration = Duration::from_millis(200);
+/// A phase may last this many times as long as a simulated clock says.
+const REAL_TIME_FACTOR: u32 = 6;
+
+pub(crate) struct TimedRunner<'a> {
+    pub campaign: &'a Campaign<'a>,
+    pub runner: Runner,
+    phase: Phase,
+    /// When the phase ends, counted from the campaign's start.
+    phase_end: Duration,
+    /// The same in real time, which matters only where the clock is simulated and the program is slow.
+    real_phase_end: Duration,
+    usual_time: Option<Duration>,
+    least_limit: Duration,
+}
+
+impl<'a> TimedRunner<'a> {
+    pub(crate) fn start(campaign: &'a Campaign<'a>) -> Result<Self, Error> {
+        let config = RunnerConfig {
+            fixed_args: campaign.options.fixed_args.clone(),
+            timeout: campaign.options.run_timeout,
+            readable: campaign.options.readable.clone(),
+            env: campaign.options.env.clone(),
+            is_for_many_runs: true,
+            rewinds: campaign.options.techniques.rewinding,
+            ..RunnerConfig::default()
+        };
+        let runner = Runner::start(campaign.program.clone(), config)?;
+        Ok(Self {
+            campaign,
+            runner,
+            phase: Phase::Searching,
+            phase_end: Duration::MAX,
+            usual_time: None,
+            least_limit: if clock::is_simulated() { REPEATABLE_LIMIT } else { Duration::ZERO },
+            real_phase_end: Duration::MAX,
+        })
+    }
+
+    /// Starts a phase after the search, which lasts `time` at most.
+    pub(crate) fn enter(&mut self, phase: Phase, time: Duration) {
+        self.phase = phase;
+        self.phase_end = self.campaign.elapsed().saturating_add(time);
+        self.real_phase_end = self.campaign.real_elapsed().saturating_add(time * REAL_TIME_FACTOR);
+        self.campaign.report_progress(phase);
+    }
+
+    pub(crate) fn is_out_of_time(&self) -> bool {
+        match self.phase {
+            Phase::Searching => self.campaign.is_search_over(),
+            _ => {
+                self.campaign.is_cancelled()
+                    || self.campaign.elapsed() >= self.phase_end
+                    || self.campaign.real_elapsed() >= self.real_phase_end
+            }
+        }
+    }
+
+    pub(crate) fn usual_time(&self) -> Duration {
+        self.usual_time.unwrap_or(self.campaign.options.run_timeout)
+    }
+
+    /// Runs as quickly as can be, with a time-out that fits the program's usual speed.
+    pub(crate) fn run(&mut self, input: &Input) -> Result<Outcome, Error> {
+        self.prepare(PATIENCE);
+        let started = Instant::now();
+        let outcome = self.runner.run_quickly(input)?;
+        self.note(&outcome, started.elapsed());
+        Ok(outcome)
+    }
+
+    /// As [`Self::run`], with this many times its time-out.
+    pub(crate) fn run_longer(&mut self, input: &Input, factor: u32) -> Result<Outcome, Error> {
+        self.prepare(PATIENCE * factor);
+        Ok(self.runner.run_quickly(input)?)
+    }
+
+    /// Runs in a new process with the user's whole time-out.
+    pub(crate) fn run_patiently(&mut self, input: &Input) -> Result<Outcome, Error> {
+        self.prepare(u32::MAX);
+        Ok(self.runner.run(input)?)
+    }
+
+    /// Lets later runs take as long as this input needs. Runaway recursion, for one, is slow to crash.
+    pub(crate) fn make_time_for(&mut self, input: &Input) -> Result<(), Error> {
+        if self.run(input)? == Outcome::TimedOut {
+            let started = Instant::now();
+            self.run_patiently(input)?;
+            self.least_limit = if clock::is_simulated() { Duration::MAX } else { 2 * started.elapsed() };
+        }
+        Ok(())
+    }
+
+    /// As [`Self::run_patiently`]. If the run hangs, the frames tell where.
+    pub(crate) fn locate_hang(&mut self, input: &Input) -> Result<(Outcome, Vec<Frame>), Error> {
+        self.prepare(u32::MAX);
+        let started = Instant::now();
+        let (outcome, frames) = self.runner.run_locating_hang(input)?;
+        // A fork is slower than a usual run, but it gives the first estimate.
+        if self.usual_time.is_none() || outcome == Outcome::TimedOut {
+            self.note(&outcome, started.elapsed());
+        }
+        Ok((outcome, frames))
+    }
+
+    /// As [`Self::locate_hang`], with a short time-out.
+    pub(crate) fn locate_slowness(&mut self, input: &Input) -> Result<(Outcome, Vec<Frame>), Error> {
+        self.prepare(PATIENCE);
+        Ok(self.runner.run_locating_hang(input)?)
+    }
+
+    pub(crate) fn trace(&mut self, input: &Input) -> Result<runner::Trace, Error> {
+        self.campaign.counters.traced_runs.fetch_add(1, Relaxed);
+        self.prepare(PATIENCE);
+        Ok(self.runner.trace(input)?)
+    }
+
+    /// Runs for the lines, with the whole time-out.
+    pub(crate) fn test(&mut self, input: &Input) -> Result<TestRun, Error> {
+        self.prepare(u32::MAX);
+        let campaign = self.campaign;
+        let run = if campaign.seeks_hang() { TestRun::of_possible_hang } else { TestRun::of };
+        Ok(TestRun { input: campaign.options.with_fixed_args(input), ..run(&mut self.runner, input)? })
+    }
+
+    /// The footprint of the last run.
+    pub(crate) fn footprint(&self) -> Footprint {
+        Footprint::new(self.runner.hits())
+    }
+
+    /// Gives the next run this many times the usual run's time.
+    fn prepare(&mut self, patience: u32) {
+        self.campaign.counters.runs.fetch_add(1, Relaxed);
+        self.campaign.report_progress_if_due(self.phase);
+        let most = self.campaign.options.run_timeout;
+        let limit =
+            self.usual_time().max(MIN_USUAL_TIME).saturating_mul(patience).max(self.least_limit).min(most);
+        self.runner.set_processor_time(limit);
+        // Whole steps spare the runner from setting a new time-out for every run.
+        let steps = limit.saturating_mul(2).div_duration_f64(WALL_TIME_STEP).ceil();
+        self.runner.set_timeout(WALL_TIME_STEP.mul_f64(steps).min(most));
+    }
+
+    fn note(&mut self, outcome: &Outcome, time: Duration) {
+        if *outcome == Outcome::TimedOut {
+            self.campaign.counters.timeouts.fetch_add(1, Relaxed);
+        } else {
+            self.usual_time =
+                Some((self.usual_time.unwrap_or(time) * (TIMING_WINDOW - 1) + time) / TIMING_WINDOW);
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Picks, among the executables that a build has left, the one that a report is about.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use inquest_manifest::{Tree, is_c_source, split};
+use inquest_proto::v1::{Manifest, Trace};
+use inquest_runtimes::native::{Goal, built_programs};
+use inquest_runtimes::{Source, Workspace, in_repository};
+use inquest_sandbox::Output;
+use inquest_symex_runner::{LoadError, Program, behind_libtool_script};
+
+/// Parts of a path that mark a program as not the project's main one.
+const AUXILIARY: [&str; 7] = ["bench", "check", "demo", "example", "fuzz", "sample", "test"];
+const ENTRY_POINTS: [&str; 2] = ["main", "LLVMFuzzerTestOneInput"];
+const MAX_NAMED_CANDIDATES: usize = 8;
+
+pub(super) struct Wanted<'a> {
+    manifest: &'a Manifest,
+    /// The names of the report's functions.
+    functions: BTreeSet<&'a str>,
+    /// The commit's source files that the report names.
+    files: BTreeSet<String>,
+    /// The one of them that has the program's `main`.
+    main_file: Option<String>,
+    assertions: Option<bool>,
+}
+
+/// How well an executable fits. The fields are in the order of their weight.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Fit {
+    has_given_name: bool,
+    has_main_file: bool,
+    functions: usize,
+    files: usize,
+    is_main_program: bool,
+    has_programs_name: bool,
+}
+
+impl<'a> Wanted<'a> {
+    pub(super) fn new(source: &Source, manifest: &'a Manifest, report: Option<&'a Trace>) -> Self {
+        let frames = report.map_or(&[][..], |report| &report.frames);
+        // The C library's own files have common names, such as `abort.c`.
+        let is_own = |function: &str, file: &&str| {
+            is_c_source(file) && source.read(file).is_some_and(|text| text.contains(bare_name(function)))
+        };
+        let file_of = |frame: &inquest_proto::v1::Frame| {
+            source.find_reported(&frame.file).filter(|file| is_own(&frame.function, file)).map(str::to_owned)
+        };
+        // An optimiser may have folded `main` into the function that it calls.
+        let defines_main = |file: &String| {
+            let text = source.read(file).unwrap_or_default();
+            let starts = |line: &str| {
+                ["int main(", "int main (", "main(", "main ("].iter().any(|it| line.starts_with(it))
+            };
+            text.lines().any(starts)
+        };
+        let entry = frames.iter().rev().find(|frame| ENTRY_POINTS.contains(&bare_name(&frame.function)));
+        let outermost = || frames.iter().rev().find_map(file_of).filter(defines_main);
+        // Where the report shows no failed assertion, one that a debug build adds could only get in the way.
+        let aborts = |report: &Trace| {
+            let mut functions = report.frames.iter().map(|frame| &frame.function);
+            report.kind.contains("ABRT")
+                || functions.any(|name| name.contains("assert") || name.contains("abort"))
+        };
+        Self {
+            manifest,
+            functions: frames.iter().map(|frame| bare_name(&frame.function)).collect(),
+            files: frames.iter().filter_map(file_of).collect(),
+            main_file: entry.and_then(file_of).or_else(outermost),
+            assertions: report.map(aborts),
+        }
+    }
+
+    pub(super) fn goal(&self) -> Goal<'_> {
+        let main_file = self.main_file.as_deref().filter(|_| self.manifest.binary.is_empty());
+        Goal { main_file, assertions: self.assertions }
+    }
+
+    /// Gives the executable's path in the repository and its real path, or says why there is none.
+    pub(super) fn select(&self, workspace: &Workspace, output: &Output) -> Result<(String, PathBuf), String> {
+        let binary = &self.manifest.binary;
+        if binary.is_empty() {
+            return self.best(workspace, output.exit.success());
+        }
+        named(&workspace.source, binary).map(|path| (binary.clone(), path)).or_else(|problem| {
+            // Another commit's layout may put the program elsewhere.
+            let moved = self.best(workspace, true).ok().filter(|(path, _)| split(path).1 == split(binary).1);
+            moved.ok_or_else(|| format!("the build ended well, but its binary {binary:?} {problem}"))
+        })
+    }
+
+    fn best(&self, workspace: &Workspace, is_complete: bool) -> Result<(String, PathBuf), String> {
+        let loaded = built_programs(workspace).filter_map(|binary| {
+            let path = workspace.source.resolve(&binary)?;
+            Some((self.fit(&binary, &Program::load(&path).ok()?), binary, path))
+        });
+        let mut candidates: Vec<_> = loaded.collect();
+        candidates.sort_by_key(|(fit, binary, _)| (std::cmp::Reverse(*fit), binary.len(), binary.clone()));
+        let Some((fit, binary, path)) = candidates.first().cloned() else {
+            return Err(
+                "the build made no instrumented program; a library needs a program or a fuzz target \
+                        that calls it, which `build` and `binary` in inquest.toml can name"
+                    .to_owned(),
+            );
+        };
+        // Running another program than the reported one would show every commit as passing.
+        let is_the_one = match &self.main_file {
+            _ if fit.has_given_name => true,
+            Some(_) => fit.has_main_file,
+            None if self.files.is_empty() => {
+                let is_alone =
+                    candidates.iter().all(|other| other.0 < fit || split(&other.1).1 == split(&binary).1);
+                is_alone && (is_complete || fit.is_main_program)
+            }
+            None => fit.files > 0 && (is_complete || fit.is_main_program),
+        };
+        if is_the_one {
+            return Ok((binary, path));
+        }
+        let names: Vec<_> = candidates.iter().take(MAX_NAMED_CANDIDATES).map(|it| &*it.1).collect();
+        let problem = match self.files.is_empty() {
+            true => "nothing says which is meant",
+            false => "none is the program of the report's frames",
+        };
+        Err(format!("the build made {}, and {problem}; set `binary` in inquest.toml", names.join(", ")))
+    }
+
+    fn fit(&self, binary: &str, program: &Program) -> Fit {
+        let file = |index| in_repository(program.file_path(index));
+        let files: BTreeSet<_> = (0..program.files.len() as u32).filter_map(file).collect();
+        let functions: BTreeSet<_> =
+            program.functions.iter().map(|function| bare_name(&function.name)).collect();
+        let mut entries = program.functions.iter().filter(|function| ENTRY_POINTS.contains(&&*function.name));
+        let name = split(binary).1;
+        Fit {
+            has_given_name: name == split(&self.manifest.binary).1,
+            has_main_file: self.main_file.is_some()
+                && entries
+                    .any(|entry| entry.line.and_then(|line| file(line.file)) == self.main_file.as_deref()),
+            functions: self.functions.iter().filter(|name| functions.contains(*name)).count(),
+            files: self.files.iter().filter(|file| files.contains(file.as_str())).count(),
+            is_main_program: !AUXILIARY.iter().any(|word| binary.to_lowercase().contains(word)),
+            has_programs_name: name == self.manifest.program,
+        }
+    }
+}
+
+/// The build chose what is at this path, and may have linked it to a file that it could not read itself.
+fn named(source: &Source, binary: &str) -> Result<PathBuf, String> {
+    let path = behind_libtool_script(&source.root().join(binary));
+    let path = path.canonicalize().map_err(|_| "is missing; check `binary` in the manifest")?;
+    if !path.starts_with(source.root()) || !path.is_file() {
+        return Err("is no file inside the source".to_owned());
+    }
+    match Program::load(&path) {
+        Ok(_) => Ok(path),
+        Err(LoadError::NotInstrumented(_)) => {
+            Err("is not instrumented; the build must use $CC or $CXX".into())
+        }
+        Err(other) => {
+            Err(format!("cannot be used: {}", other.to_string().replace(&*path.to_string_lossy(), binary)))
+        }
+    }
+}
+
+/// A function's name without its scope, its template's arguments and its parameters.
+fn bare_name(function: &str) -> &str {
+    let name = function.rsplit("(anonymous namespace)::").next().unwrap_or(function);
+    let name = name.split(['(', '<']).next().unwrap_or(name).trim();
+    name.rsplit([':', ' ']).next().unwrap_or(name)
+}
