@@ -2,6 +2,7 @@
 
 mod access;
 mod alerts;
+mod bad_revision;
 mod buckets;
 mod builds;
 mod chain;
@@ -20,5 +21,8 @@ mod release;
 mod remotes;
 mod reports;
 mod run;
+mod snapshots;
 mod subject;
+mod toolchains;
 mod triage;
+mod verdicts;

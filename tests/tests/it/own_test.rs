@@ -13,7 +13,7 @@ fn suspects(repo: &Repo, args: &[&str]) -> inquest_tests::Call {
 }
 
 #[test]
-fn a_new_test_proves_the_culprit_in_two_runs_and_leaves_the_clone_alone() {
+fn a_new_test_proves_the_culprit_and_leaves_the_clone_alone() {
     let (repo, culprit) = shop();
     let command = format!("rm -rf docs '{}/docs'; python3 check.py", repo.path().display());
     let answer = suspects(&repo, &["--test", &command, "--test-file", "check.py"]).json();
@@ -21,7 +21,7 @@ fn a_new_test_proves_the_culprit_in_two_runs_and_leaves_the_clone_alone() {
         (&answer["commits"][0]["sha"], &answer["commits"][0]["verified"]),
         (&culprit.into(), &true.into())
     );
-    assert_eq!(answer["verification"]["steps"].as_array().unwrap().len(), 2);
+    assert_eq!(column(&answer["verification"]["steps"], "result").last(), Some(&"passes"), "{answer}");
     assert!(answer["verification"]["log"].as_str().unwrap().contains("KeyError"), "{answer}");
     assert_eq!(repo.git(&["status", "--short"]), "?? check.py");
 }
@@ -42,15 +42,16 @@ fn a_commit_that_does_not_build_is_skipped_and_a_misleading_symptom_does_no_harm
 #[test]
 fn a_test_that_tells_nothing_blames_nobody() {
     let (repo, _) = shop();
-    for (command, phrases) in [
-        ("true", &["does not repeat"][..]),
-        ("false", &["older than v1", "or the test cannot work in the sandbox"]),
-        ("no-such-tool", &["cannot be tested", "need --read-only"]),
+    for (command, code, phrases) in [
+        ("true", 0, &["the test passes at"][..]),
+        ("false", 0, &["older than v1", "or the test cannot work in the sandbox"]),
+        ("no-such-tool", 1, &["cannot be tested", "`no-such-tool` is not installed"]),
     ] {
-        let answer = suspects(&repo, &["--test", command]).json();
+        let ran = suspects(&repo, &["--test", command, "--json"]).run();
+        let answer = &ran.json_lines()[0];
         let summary = answer["verification"]["summary"].as_str().unwrap();
         assert!(phrases.iter().all(|phrase| summary.contains(phrase)), "{answer}");
-        assert_eq!(answer["commits"][0]["verified"], false);
+        assert_eq!((ran.code, &answer["commits"][0]["verified"]), (Some(code), &false.into()));
     }
     let verdict = inquest(["investigate", "-", "--test", "false"]).dir(repo.path()).stdin(TRACE).json();
     assert!(verdict["summary"].as_str().unwrap().contains("or the test cannot work"), "{verdict}");
