@@ -10,6 +10,7 @@ mod gates;
 mod generators;
 mod load;
 mod localization;
+mod proofs;
 mod server;
 mod speed;
 mod tools;
@@ -38,6 +39,8 @@ enum Benchmark {
     Load(load::Args),
     /// Measures the ranking of lines on spectra with known faults, and its speed.
     Localization(localization::Args),
+    /// Counts the culprits and the innocent commits that proofs verify.
+    Proofs(proofs::Args),
     /// Times coverage runs beside AFL++'s, and traced runs beside native ones.
     Speed(speed::Args),
 }
@@ -53,6 +56,7 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Gates(args) => gates::run(&args),
         Benchmark::Load(args) => load::run(args),
         Benchmark::Localization(args) => localization::run(&args),
+        Benchmark::Proofs(args) => proofs::run(args),
         Benchmark::Speed(args) => speed::run(&args),
     }
 }

@@ -17,18 +17,17 @@ pub(super) fn run(cases: &[Case], searches: &[(Range, Ranking)]) -> Result<()> {
             failing.extend(commit.parents.iter().any(|parent| failing.contains(parent)).then_some(commit.id));
         }
         let count = |ranking: &Ranking, broken: Option<CommitId>| {
-            let (mut bisection, mut builds) = (Bisection::new(range, ranking), 0);
+            let (mut bisection, mut tried) = (Bisection::new(range, ranking), HashSet::from([range.bad]));
+            let observe = |commit| match (broken == Some(commit), failing.contains(&commit)) {
+                (true, _) => Observation::Untestable,
+                (_, true) => Observation::Fails,
+                _ => Observation::Passes,
+            };
             loop {
+                bisection.revise(|commit| tried.contains(&commit).then(|| observe(commit)));
+                let builds = tried.len() as u32 - 1;
                 match bisection.step() {
-                    Step::Test(commit) => {
-                        let seen =
-                            if failing.contains(&commit) { Observation::Fails } else { Observation::Passes };
-                        bisection.record(
-                            commit,
-                            if broken == Some(commit) { Observation::Untestable } else { seen },
-                        );
-                        builds += 1;
-                    }
+                    Step::Test(commit) => drop(tried.insert(commit)),
                     Step::Done(Verdict::Undecided(left)) if broken.is_some() && left.contains(&culprit) => {
                         return Ok(builds);
                     }
@@ -46,7 +45,7 @@ pub(super) fn run(cases: &[Case], searches: &[(Range, Ranking)]) -> Result<()> {
         plain.push(count(&even, None)?);
     }
     println!(
-        "\nBuilds until the culprit and its parent are both seen: the mean, the median, and the share with at most three."
+        "\nBuilds after that of `bad`, until the culprit and its parent are both seen: the mean, the median, and the share with at most three."
     );
     for (name, mut counts) in
         [("weighted", weighted), ("with a broken commit", skipping), ("even weights", plain)]

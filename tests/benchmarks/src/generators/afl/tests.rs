@@ -37,7 +37,7 @@ fn the_target_and_the_replay_split_the_bytes_alike() {
         (b"\x02ab", "ab||||"),
     ];
     for (bytes, expected) in cases {
-        let Input { args, stdin, file } = split::split(bytes, SHAPE);
+        let Input { args, stdin, file, .. } = split::split(bytes, SHAPE);
         let parts = args.into_iter().chain(file).chain([stdin]);
         assert_eq!(parts.map(|part| String::from_utf8(part).unwrap() + "|").collect::<String>(), expected);
 
@@ -50,7 +50,7 @@ fn the_target_and_the_replay_split_the_bytes_alike() {
 
 #[test]
 fn a_seed_splits_into_its_parts() {
-    let Input { args, stdin, file } =
+    let Input { args, stdin, file, .. } =
         split::split(&split::join(&[b"abcdef", b"1"], b"some text", SHAPE), SHAPE);
     assert_eq!(
         (args, stdin, file),
