@@ -25,7 +25,7 @@ use pages::{actions, bucket, buckets, commits, downloads, investigation, lists, 
 
 pub const NAME: &str = "console";
 /// It stores nothing yet.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 const ASSETS: [(&str, &str, &str); 3] = [
     ("/assets/console.css", "text/css", include_str!("../assets/console.css")),

@@ -1,6 +1,9 @@
 //! Tokens, and what their bearers may do.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    collections::HashSet,
+    time::{Duration, SystemTime},
+};
 
 use inquest_proto::{
     Timestamp,
@@ -15,6 +18,8 @@ use crate::{Registry, Result, error::with_reason, ids};
 /// The `ErrorInfo.reason` of a call about another project than the token's own.
 pub const WRONG_PROJECT: &str = "WRONG_PROJECT";
 pub(crate) const KEY_PREFIX: &str = "tokens.";
+/// Under the hash of each secret that was revoked or replaced: when that happened. No restore brings it back.
+const REVOKED_PREFIX: &str = "revoked.";
 
 /// Whom a token speaks for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, prost::Enumeration)]
@@ -92,7 +97,7 @@ impl Access {
         for (key, old) in records {
             let retire_time = old.retire_time.filter(|own| own.seconds < end.seconds).or(Some(end));
             match has_passed(retire_time) {
-                true => self.0.delete(&key).await?,
+                true => self.remove(&key, &old).await?,
                 false => self.0.put(&key, &TokenRecord { retire_time, ..old }).await?,
             }
         }
@@ -120,11 +125,35 @@ impl Access {
         let mut removed = false;
         for (key, record) in self.0.list(KEY_PREFIX).await? {
             if matches(&key, &record) {
-                self.0.delete(&key).await?;
+                self.remove(&key, &record).await?;
                 removed = true;
             }
         }
         Ok(removed)
+    }
+
+    async fn remove(&self, key: &str, record: &TokenRecord) -> Result<()> {
+        // Only the tokens of projects go into backups.
+        if record.role() == Role::Project {
+            self.0.put(&revocation_key(key), &time::now()).await?;
+        }
+        self.0.delete(key).await
+    }
+
+    /// Stores a token of a backup, unless it was revoked. One that is here stays as it is, since it may have
+    /// been rotated.
+    pub(crate) async fn restore(&self, key: &str, record: &TokenRecord) -> Result<()> {
+        if self.0.read(&revocation_key(key)).await?.is_none() {
+            self.0.create(key, record).await?;
+        }
+        Ok(())
+    }
+
+    /// Removes the tokens whose revocations a backup has brought.
+    pub(crate) async fn remove_revoked(&self) -> Result<()> {
+        let revoked: HashSet<_> =
+            self.0.list_encoded(REVOKED_PREFIX).await?.into_iter().map(|(key, _)| key).collect();
+        self.remove_where(|key, _| revoked.contains(&revocation_key(key))).await.map(drop)
     }
 }
 
@@ -135,6 +164,10 @@ fn has_passed(end: Option<Timestamp>) -> bool {
 /// Secrets are long and random, so a plain hash guards them.
 fn key(secret: &str) -> String {
     format!("{KEY_PREFIX}{}", ids::sha256_hex(secret.as_bytes()))
+}
+
+fn revocation_key(token_key: &str) -> String {
+    token_key.replacen(KEY_PREFIX, REVOKED_PREFIX, 1)
 }
 
 /// The bearer of a valid token.

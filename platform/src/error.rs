@@ -26,12 +26,15 @@ const MAX_MESSAGE_BYTES: usize = 1500;
 pub enum Error {
     #[error("cannot {action}: {cause}")]
     Io { action: String, cause: io::Error },
-    #[error("the database failed: {0}")]
-    Store(#[from] fjall::Error),
+    #[error("the database in {} failed: {cause}", folder.display())]
+    Store { folder: PathBuf, cause: String },
+    #[error("{} is damaged: {cause}", file.display())]
+    Damaged { file: PathBuf, cause: String },
     #[error("stored data is damaged: {0}")]
     Corrupt(String),
     #[error(
-        "{} holds data of format version {found}, and this release reads up to {supported}; upgrade Inquest",
+        "{} holds data of format version {found}, and this release reads up to {supported}; upgrade Inquest, \
+         or, if no later release has run here, write {supported} into the damaged file FORMAT there",
         folder.display()
     )]
     NewerFormat { folder: PathBuf, found: u32, supported: u32 },
@@ -62,6 +65,10 @@ impl Error {
         move |cause| Self::Io { action: format!("{action} {}", path.display()), cause }
     }
 
+    pub(crate) fn damaged(file: &Path, cause: impl Display) -> Self {
+        Self::Damaged { file: file.to_owned(), cause: cause.to_string() }
+    }
+
     pub(crate) fn nats<E: Into<async_nats::Error>>(action: &str) -> impl FnOnce(E) -> Self {
         move |cause| Self::Nats { action: action.to_owned(), cause: cause.into() }
     }
@@ -73,7 +80,7 @@ impl Error {
 
     /// Whether the disk is at fault, and not the work that met the error.
     pub(crate) fn is_storage(&self) -> bool {
-        matches!(self, Self::Io { .. } | Self::Store(_))
+        matches!(self, Self::Io { .. } | Self::Store { .. } | Self::Damaged { .. })
     }
 }
 
@@ -83,13 +90,13 @@ impl From<Error> for Status {
         let retry = || ErrorDetails::with_retry_info(Some(RETRY_AFTER));
         match error {
             Error::Full => Self::with_error_details(Code::ResourceExhausted, message, retry()),
-            Error::Io { .. } | Error::Store(_) | Error::Nats { .. } | Error::Stopping => {
+            Error::Io { .. } | Error::Store { .. } | Error::Nats { .. } | Error::Stopping => {
                 Self::with_error_details(Code::Unavailable, message, retry())
             }
             Error::TooLarge { .. } | Error::Name(_) | Error::Invalid(_) => Self::invalid_argument(message),
             Error::BlobMissing(name) => not_found("blob", &name),
             Error::CursorExpired => Self::out_of_range(message),
-            Error::Corrupt(_) => Self::data_loss(message),
+            Error::Corrupt(_) | Error::Damaged { .. } => Self::data_loss(message),
             Error::NewerFormat { .. } | Error::InUse(_) => Self::internal(message),
         }
     }

@@ -1,40 +1,64 @@
 //! Data folders: private to their owner, and marked with a format version.
 
 use std::{
-    fmt::Display,
-    fs::{self, DirBuilder, File},
+    fs::{self, DirBuilder, File, TryLockError},
     io::{ErrorKind, Write},
     os::unix::fs::DirBuilderExt,
-    path::Path,
-    str::FromStr,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
 };
 
 use crate::{Error, Result};
 
 const FORMAT_FILE: &str = "FORMAT";
+/// A database that has just been closed gives up its lock a moment later.
+const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Makes the folder if need be, and returns the format version of what it holds. A folder of a
 /// version newer than `supported` is refused untouched.
 pub(crate) fn open(folder: &Path, supported: u32) -> Result<u32> {
     create(folder)?;
-    match value_in(&folder.join(FORMAT_FILE), supported)? {
-        found if found > supported => Err(Error::NewerFormat { folder: folder.to_owned(), found, supported }),
-        found => Ok(found),
+    let path = folder.join(FORMAT_FILE);
+    let text = match fs::read(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            return write_format(folder, supported).map(|()| supported);
+        }
+        read => read.map_err(Error::io("read", &path))?,
+    };
+    match String::from_utf8_lossy(&text).trim().parse() {
+        Ok(found) if found > supported => {
+            Err(Error::NewerFormat { folder: folder.to_owned(), found, supported })
+        }
+        Ok(found @ 1..) => Ok(found),
+        _ => Err(Error::damaged(&path, format!("it holds no format version; write {supported} into it"))),
     }
 }
 
-/// The value that a file holds. A missing file is made, with `initial`.
-pub(crate) fn value_in<N: FromStr + Display>(path: &Path, initial: N) -> Result<N> {
-    match fs::read_to_string(path) {
-        Ok(text) => text
-            .trim()
-            .parse()
-            .map_err(|_| Error::Corrupt(format!("{} does not hold what Inquest wrote", path.display()))),
-        Err(error) if error.kind() == ErrorKind::NotFound => {
-            write_atomically(path, format!("{initial}\n").as_bytes())?;
-            Ok(initial)
+/// Marks a folder with a format version, which keeps earlier releases away from it.
+pub(crate) fn set_format(folder: &Path, version: u32) -> Result<()> {
+    match open(folder, version)? == version {
+        true => Ok(()),
+        false => write_format(folder, version),
+    }
+}
+
+fn write_format(folder: &Path, version: u32) -> Result<()> {
+    write_atomically(&folder.join(FORMAT_FILE), format!("{version}\n").as_bytes())
+}
+
+/// Keeps other processes out for as long as the returned file is open.
+pub(crate) fn lock(folder: &Path, lock_file: &Path) -> Result<File> {
+    let file = File::options().write(true).create(true).truncate(false).open(lock_file);
+    let (file, started) = (file.map_err(Error::io("open", lock_file))?, Instant::now());
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::Error(error)) => return Err(Error::io("lock", lock_file)(error)),
+            Err(TryLockError::WouldBlock) if started.elapsed() > LOCK_PATIENCE => {
+                return Err(Error::InUse(folder.to_owned()));
+            }
+            Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_PATIENCE / 100),
         }
-        Err(error) => Err(Error::io("read", path)(error)),
     }
 }
 
@@ -48,6 +72,27 @@ pub(crate) fn refuse_newer(data: &Path, parts: &[(&str, u32)]) -> Result<()> {
 pub fn free_bytes(folder: &Path) -> Result<u64> {
     let disk = rustix::fs::statvfs(folder).map_err(|error| Error::io("measure", folder)(error.into()))?;
     Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
+/// The paths in a folder. A missing folder has none.
+pub(crate) fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    match fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect()) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        listed => listed.map_err(Error::io("list", folder)),
+    }
+}
+
+/// Shortens a file, durably.
+pub(crate) fn truncate(path: &Path, length: u64) -> Result<()> {
+    let file = File::options().write(true).open(path);
+    file.and_then(|file| file.set_len(length).and_then(|()| file.sync_all())).map_err(Error::io("cut", path))
+}
+
+pub(crate) fn remove_file(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed.map_err(Error::io("remove", path)),
+    }
 }
 
 pub(crate) fn remove(folder: &Path) -> Result<()> {

@@ -12,7 +12,7 @@ use std::{
 
 use inquest_proto::v1::replica::RestReason;
 
-use crate::{Archive, Registry, Replica, Result, Store, folder, lock};
+use crate::{Archive, DamageLog, Registry, Replica, Result, Store, folder, lock, store, value_file};
 
 /// For each service, the number of replicas that its state is dealt out to.
 pub(crate) const SIZES: &str = "sizes.";
@@ -28,7 +28,7 @@ pub(crate) struct Hosting(Arc<Mutex<BTreeMap<&'static str, Hosted>>>);
 pub(crate) struct Hosted {
     pub(crate) store: Store,
     pub(crate) folder: PathBuf,
-    pub(crate) format_version: u32,
+    pub(crate) options: store::Options,
     pub(crate) archives: Vec<Archive>,
     /// What it was started under. A service that keeps only a cache has none, and is not backed up.
     pub(crate) orders: Option<Orders>,
@@ -72,9 +72,14 @@ impl Orders {
         service: &str,
         folder: &Path,
         told: Replica,
+        damage: &DamageLog,
     ) -> Result<(Option<Rest>, Replica)> {
         let (path, size) = (folder.join(SHARE_FILE), self.size.unwrap_or(told.count()));
-        let held = if size == told.count() || path.exists() { folder::value_in(&path, told)? } else { told };
+        let stored = value_file::read(&path, damage)?;
+        if stored.is_none() && size == told.count() {
+            value_file::write(&path, told)?;
+        }
+        let held = stored.unwrap_or(told);
         let resize = "go back to that, or resize with a backup and a restore";
         let rest = if self.pause.is_some() {
             let message = format!("{service} is paused; end that with `inquest services resume {service}`");
@@ -115,7 +120,8 @@ impl Hosting {
     /// Lets go of the stores, and so of their locks.
     pub(crate) fn close(&self) -> Result<()> {
         let all = std::mem::take(&mut *lock(&self.0));
-        all.values().flat_map(|hosted| &hosted.archives).try_for_each(Archive::sync)
+        all.values().flat_map(|hosted| &hosted.archives).try_for_each(Archive::sync)?;
+        all.values().try_for_each(|hosted| hosted.store.close())
     }
 }
 
@@ -126,7 +132,7 @@ pub(crate) fn staging_folder(folder: &Path) -> PathBuf {
 
 /// Marks a staging folder as whole.
 pub(crate) fn seal(staged: &Path, replica: Replica) -> Result<()> {
-    folder::write_atomically(&staged.join(SHARE_FILE), format!("{replica}\n").as_bytes())
+    value_file::write(&staged.join(SHARE_FILE), replica)
 }
 
 /// Has the sealed state replace the old at the next start, and says whether there is any.

@@ -29,8 +29,12 @@ pub fn long_for_request(parent: &str, request_id: &str) -> String {
     }
 }
 
+pub(crate) fn sha256(bytes: &[u8]) -> [u8; 32] {
+    Sha256::digest(bytes).into()
+}
+
 pub(crate) fn sha256_hex(bytes: &[u8]) -> String {
-    hex::encode(Sha256::digest(bytes))
+    hex::encode(sha256(bytes))
 }
 
 pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {

@@ -43,6 +43,8 @@ metrics! {
         "inquest_outbox_messages", "Messages that wait to be published.", &["role"]);
     pub(crate) DEAD_LETTERS: GaugeVec = register_gauge_vec(
         "inquest_dead_letters", "Work that is set aside.", &["role"]);
+    pub(crate) DAMAGED: GaugeVec = register_gauge_vec(
+        "inquest_damaged_files", "Damage that was found in stored data and has not been cleared.", &["outcome"]);
     pub(crate) RESTING: GaugeVec = register_gauge_vec(
         "inquest_resting", "1 while a replica is paused or waits for a restore.", &["role"]);
     pub(crate) REPLICAS: GaugeVec = register_gauge_vec(

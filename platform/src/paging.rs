@@ -28,6 +28,10 @@ impl Page {
         Ok(Self { offset, size })
     }
 
+    pub fn is_first(self) -> bool {
+        self.offset == 0
+    }
+
     /// How many items come before the next page.
     pub fn end(self) -> usize {
         self.offset + self.size

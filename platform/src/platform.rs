@@ -2,7 +2,7 @@
 
 use std::{
     panic::AssertUnwindSafe,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock},
 };
 
@@ -16,18 +16,18 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::{Status, transport::Channel};
 
 use crate::{
-    Access, Appended, Archive, Backlog, Blobs, Connection, Error, Group, Memos, Projects, Registry, Replica,
-    Result, Role, ServerConfig, Store, Task, TaskQueue, TokenRecord, Txn, archive,
+    Access, Appended, Archive, Backlog, Blobs, Connection, DamageLog, Error, Group, Memos, Projects,
+    Registry, Replica, Result, Role, ServerConfig, Store, Task, TaskQueue, TokenRecord, Txn, archive,
     bus::{ADVICE, EVENTS, Log, Message, PEERS, TOPICS, Topic, WORK},
     connection,
-    consume::{Consumer, Handler, Position, Upkeep, decode},
+    consume::{Consumer, Handler, Position, Upkeep, decode, settled},
     folder,
     hosting::Hosting,
     lock, outbox,
     peers::Peers,
     replica::{partition, subject_tokens},
     shared::Shared,
-    telemetry,
+    store, telemetry,
 };
 
 #[derive(Clone)]
@@ -53,7 +53,7 @@ impl Platform {
         folder::refuse_newer(&data, &config.formats)?;
         let (stopping, secret) = (CancellationToken::new(), Access::new_secret());
         let shared = match &config.nats {
-            Some(nats) => Shared::await_nats(nats).await?,
+            Some(nats) => Shared::await_nats(nats, &DamageLog::of(&data)).await?,
             None => Shared::embedded(&data, &stopping)?,
         };
         let token = TokenRecord::global(&format!("services/{name}/{}", replica.ordinal()), Role::Service);
@@ -64,10 +64,16 @@ impl Platform {
         let (shared, replica) = (Arc::new(shared), *replica);
         let platform =
             Self { background, failure, data, peers, hosting, public_url, shared, replica, stopping };
+        if let Some(store) = platform.registry().store() {
+            platform.spawn("the registry", store.guard());
+        }
         platform.spawn("the registry's watch", platform.registry().clone().follow_changes());
         platform.spawn("the sweep of memos", platform.memos().clone().sweep_regularly());
         if replica.is_first() {
-            platform.spawn("the sweep of blobs", platform.blobs().clone().sweep_regularly());
+            platform.spawn(
+                "the sweep of blobs",
+                platform.blobs().clone().sweep_regularly(platform.registry().clone()),
+            );
         }
         Ok(platform)
     }
@@ -75,6 +81,19 @@ impl Platform {
     pub(crate) fn log(&self, topic: Topic) -> &Arc<dyn Log> {
         let position = TOPICS.iter().position(|known| known.name == topic.name);
         &self.shared.logs[position.expect("every topic has a log")]
+    }
+
+    pub(crate) fn damage(&self) -> DamageLog {
+        DamageLog::of(&self.data)
+    }
+
+    pub(crate) fn store_options(&self, format_version: u32) -> store::Options {
+        store::Options::new(format_version, &self.damage(), &self.stopping)
+    }
+
+    /// Opens a store whose failure stops the server.
+    pub(crate) fn open_store(&self, folder: &Path, options: &store::Options) -> Result<Store> {
+        Store::open(folder, options).inspect(|store| self.spawn("a store", store.guard()))
     }
 
     /// Publishes what a store's transactions emit.
@@ -99,7 +118,7 @@ impl Platform {
     /// Opens an archive beside a service's database. `now` is in seconds since 1970.
     pub fn open_archive(&self, service: &str, name: &str, max_bytes: u64, now: u64) -> Result<Archive> {
         let folder = self.data.join(service).join(archive::FOLDER).join(name);
-        Archive::open(&folder, self.replica, max_bytes, now)
+        Archive::open(&folder, self.replica, max_bytes, now, self.damage())
             .inspect(|it| self.hosting.add_archive(service, it))
     }
 
@@ -272,6 +291,8 @@ impl Platform {
     ) {
         let consumer = Consumer::new(store, self.log(WORK), WORK, Handler::Groups(Box::new(handler)));
         self.consume(Consumer { backlog, ..consumer });
+        let settling = settled::advance(store.clone(), self.log(WORK).clone(), self.registry().clone());
+        self.spawn("the watch on waiting work", settling);
     }
 
     /// Runs a queue's tasks, up to `workers` at once. `work` ends a task with [`Task::finish`]; after

@@ -9,7 +9,7 @@ use tonic::Status;
 
 use crate::{Registry, Result, not_found};
 
-const PROJECTS: &str = "projects.";
+pub(crate) const PROJECTS: &str = "projects.";
 pub(crate) const NUMBERS: &str = "project-numbers.";
 
 #[derive(Clone)]
@@ -70,6 +70,12 @@ impl Projects {
         record.project.quota = Some(quota);
         self.0.put(&key(name), &record).await?;
         Ok(record.project)
+    }
+
+    /// Whether this installation has the very project of a backup's record, and not just one of its name.
+    pub(crate) async fn has_same(&self, key: &str, record: &[u8]) -> Result<bool> {
+        let made = crate::store::decode::<Record>(record)?.project.create_time;
+        Ok(self.0.get::<Record>(key).await?.is_some_and(|present| present.project.create_time == made))
     }
 
     async fn record(&self, name: &ProjectName) -> Result<Option<Record>> {

@@ -89,6 +89,14 @@ impl Registry {
         Ok(Self { backend: Backend::Nats(Arc::new(bucket)), cache: Arc::default() })
     }
 
+    /// The store that holds it, when the server is one process.
+    pub(crate) fn store(&self) -> Option<&Store> {
+        match &self.backend {
+            Backend::Local(store, _) => Some(store),
+            Backend::Nats(_) => None,
+        }
+    }
+
     pub async fn get<M: Message + Default>(&self, key: &str) -> Result<Option<M>> {
         let changes = {
             let cache = lock(&self.cache);
@@ -115,9 +123,10 @@ impl Registry {
 
     pub(crate) async fn list_encoded(&self, prefix: &str) -> Result<Vec<(String, Bytes)>> {
         let mut keys: Vec<String> = match &self.backend {
-            Backend::Local(store, table) => {
-                store.scan::<LocalEntry>(table).map(|entry| Ok(entry?.1.key)).collect::<Result<_>>()?
-            }
+            Backend::Local(store, table) => store
+                .scan::<LocalEntry>(&table.clone().text_starting_with(prefix))
+                .map(|entry| Ok(entry?.1.key))
+                .collect::<Result<_>>()?,
             Backend::Nats(bucket) => {
                 let keys = bucket.keys().await.map_err(Error::nats("list the registry"))?;
                 patiently("list the registry", keys.try_collect())

@@ -9,7 +9,7 @@ use std::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Blobs, Error, Memos, NatsConfig, Registry, Result, Store,
+    Blobs, DamageLog, Error, Key, Memos, NatsConfig, Registry, Result, Store, access,
     backoff::Backoff,
     blobs,
     bus::{
@@ -19,10 +19,10 @@ use crate::{
     },
     folder, memos,
     nats::Nats,
-    registry,
+    registry, store,
 };
 
-const REGISTRY_FORMAT_VERSION: u32 = 1;
+const REGISTRY_FORMAT_VERSION: u32 = 2;
 /// A cluster that answers may still be choosing its leaders.
 const ELECTION_TIME: Duration = Duration::from_secs(60);
 const PROBE_KEY: &str = "probe";
@@ -42,27 +42,32 @@ impl Shared {
         parts.extend(buses.iter().map(|bus| (bus.as_str(), embedded::FORMAT_VERSION)));
         folder::refuse_newer(data, &parts)?;
         // The registry comes first, because its lock keeps a second process off the bus's files.
-        let store = Store::open(&data.join(registry::NAME), REGISTRY_FORMAT_VERSION, stopping.clone())?;
+        let damage = DamageLog::of(data);
+        let options = store::Options {
+            unsafe_after_loss: Some(Key::local(registry::NAME).text_starting_with(access::KEY_PREFIX)),
+            ..store::Options::new(REGISTRY_FORMAT_VERSION, &damage, stopping)
+        };
+        let store = Store::open(&data.join(registry::NAME), &options)?;
         let mut logs = Vec::<Arc<dyn Log>>::new();
         for (topic, bus) in TOPICS.into_iter().zip(&buses) {
-            logs.push(Arc::new(EmbeddedLog::open(&data.join(bus), topic)?));
+            logs.push(Arc::new(EmbeddedLog::open(&data.join(bus), topic, &damage)?));
         }
         Ok(Self {
             logs,
-            blobs: Blobs::in_folder(&data.join("blobs"))?,
+            blobs: Blobs::in_folder(&data.join("blobs"), &damage)?,
             registry: Registry::local(store.clone(), registry::NAME),
             memos: Memos(Registry::local(store, memos::NAME)),
         })
     }
 
-    async fn on_nats(nats: &Nats) -> Result<Self> {
+    async fn on_nats(nats: &Nats, damage: &DamageLog) -> Result<Self> {
         let mut logs = Vec::<Arc<dyn Log>>::new();
         for topic in TOPICS {
             logs.push(Arc::new(JetStreamLog::open(nats, topic).await?));
         }
         let shared = Self {
             logs,
-            blobs: Blobs::on_nats(nats).await?,
+            blobs: Blobs::on_nats(nats, damage).await?,
             registry: Registry::on_nats(nats, registry::NAME, Duration::ZERO).await?,
             memos: Memos(Registry::on_nats(nats, memos::NAME, memos::LIFETIME).await?),
         };
@@ -70,11 +75,11 @@ impl Shared {
         shared.registry.delete(PROBE_KEY).await.map(|()| shared)
     }
 
-    pub(crate) async fn await_nats(config: &NatsConfig) -> Result<Self> {
+    pub(crate) async fn await_nats(config: &NatsConfig, damage: &DamageLog) -> Result<Self> {
         let (started, mut backoff) = (Instant::now(), Backoff::default());
         loop {
             let (opened, patience) = match config.connect().await {
-                Ok(nats) => (Self::on_nats(&nats).await, config.patience.max(ELECTION_TIME)),
+                Ok(nats) => (Self::on_nats(&nats, damage).await, config.patience.max(ELECTION_TIME)),
                 Err(error) => (Err(error), config.patience),
             };
             match opened {

@@ -253,3 +253,18 @@ async fn attempt<M: Message + Default, F: Future<Output = Result<(), Status>>>(
     txn.commit().await?;
     Ok(number)
 }
+
+/// Returns once the tasks that a store's queues hold now have ended or been replaced.
+pub(crate) async fn until_present_ones_end(store: &Store) -> Result<()> {
+    let mut backoff = Backoff::default();
+    for table in store.queues() {
+        let numbers =
+            store.scan_table::<Record>(table).map(|entry| entry.map(|(key, task)| (key, task.number)));
+        for (key, number) in numbers.collect::<Result<Vec<_>>>()? {
+            while store.get::<Record>(&key)?.is_some_and(|task| task.number == number) {
+                backoff.wait().await;
+            }
+        }
+    }
+    Ok(())
+}

@@ -33,7 +33,7 @@ pub async fn publish(platform: &Platform, data: Data) {
 
 /// A store beside a running service's, for a test that plays another service.
 pub fn store(platform: &Platform, name: &str) -> Store {
-    Store::open(&platform.data.join(name), 1, platform.stopping().clone()).expect("the store is new")
+    platform.open_store(&platform.data.join(name), &platform.store_options(1)).expect("the store is new")
 }
 
 /// A project's events, from the first.

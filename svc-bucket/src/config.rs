@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use inquest_bucket_engine::stats::DAY_SECONDS;
+use inquest_platform::Engine;
 use tokio::sync::watch;
 
 #[derive(Debug, Clone)]
@@ -16,6 +17,8 @@ pub struct Config {
     /// How many spikes and correlations may be announced for a program within an hour.
     pub alerts_per_hour: u32,
     pub retention: Retention,
+    /// What keeps the records. They are moved at the start if they lie in the other engine.
+    pub engine: Engine,
     pub clock: Clock,
     /// Where the web console is served, without a last slash.
     pub console_url: Option<String>,
@@ -61,6 +64,7 @@ impl Default for Config {
             allowance: Duration::from_secs(2 * 3600),
             alerts_per_hour: 10,
             retention: Retention::default(),
+            engine: Engine::Fjall,
             clock: Clock::default(),
             console_url: None,
         }

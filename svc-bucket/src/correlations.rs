@@ -70,7 +70,7 @@ pub(crate) async fn seek(service: &Service) -> Result<()> {
 }
 
 fn read(service: &Service, places: impl Iterator<Item = Place>) -> Result<Vec<Vec<u8>>> {
-    places.filter_map(|place| service.profiles.read(place).transpose()).collect()
+    places.filter_map(|place| service.profiles.read_unsynced(place).transpose()).collect()
 }
 
 /// Each profile is stored with the variant of the report that it came from.

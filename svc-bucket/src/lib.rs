@@ -39,7 +39,7 @@ use inquest_proto::v1::statistics_service_server::StatisticsServiceServer;
 use inquest_proto::v1::symbol_service_server::SymbolServiceServer;
 
 pub const NAME: &str = "bucket";
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 const DEADLINE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// The part of the room for samples that profiles get.
 const PROFILE_SHARE: u64 = 8;
@@ -55,6 +55,7 @@ struct Shared {
     samples: Archive,
     profiles: Archive,
     ranking: ranking::Ranking,
+    program_lists: api::program_list::ProgramLists,
     rules: rules::Compiled,
     symbols: SymbolCache,
     quotas: policy::Quotas,
@@ -84,12 +85,13 @@ impl Service {
 /// Adds the service to a server, and starts its consumers and timers.
 pub fn start(server: &mut Server, config: Config) -> Result<()> {
     let platform = server.platform().clone();
-    let Some(store) = server.host(NAME, FORMAT_VERSION)? else { return Ok(()) };
+    let Some(store) = server.host_in(config.engine, NAME, FORMAT_VERSION)? else { return Ok(()) };
     let (bytes, now) = (config.retention.sample_bytes, config.clock.now());
     let service = Service(Arc::new(Shared {
         samples: platform.open_archive(NAME, "samples", bytes - bytes / PROFILE_SHARE, now)?,
         profiles: platform.open_archive(NAME, "profiles", bytes / PROFILE_SHARE, now)?,
         ranking: ranking::Ranking::default(),
+        program_lists: Default::default(),
         rules: rules::Compiled::default(),
         quotas: policy::Quotas::default(),
         symbols: SymbolCache::new(symbols::CACHE_BYTES),

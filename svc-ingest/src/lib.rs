@@ -27,7 +27,7 @@ use inquest_platform::{Result, Server};
 use inquest_proto::v1::project_service_server::ProjectServiceServer;
 
 pub const NAME: &str = "ingest";
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 #[derive(Debug, Clone)]
 pub struct Config {

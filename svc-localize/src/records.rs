@@ -6,7 +6,7 @@ use inquest_platform::Key;
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{Blob, Investigation};
 
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 pub(crate) const BLOB_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// `SpectraSet` by id. It is also the collection in their names.

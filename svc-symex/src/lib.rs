@@ -34,7 +34,7 @@ pub use inquest_runtimes::{Artifact, Host, LIMITS, in_repository, log_of};
 pub use work::check;
 
 pub const NAME: &str = "symex";
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// The operator's settings.
 #[derive(Debug, Clone)]

@@ -26,9 +26,7 @@ use crate::{
 const CHUNK_BYTES: u64 = 1 << 20;
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "This needs the administrator's token. A backup holds reports, source code and repositories' credentials."
-)]
+#[command(after_help = "This needs the administrator's token. A backup holds reports and source code.")]
 pub(crate) struct BackupArgs {
     /// The file to write or replace, or - for standard output
     file: PathBuf,
@@ -143,9 +141,14 @@ async fn upload(client: &Client, file: File, replace: bool) -> Result<()> {
 fn show(
     out: Output,
     verb: &str,
-    BackupSummary { time, services, records, blobs }: &BackupSummary,
+    BackupSummary { time, services, records, blobs, omitted }: &BackupSummary,
 ) -> Result<()> {
-    out.show(&json!({ "time": time, "services": services, "records": records, "blobs": blobs }), || {
+    for file in omitted {
+        note(format!("The backup lacks all or a part of {}, which was damaged.", output::plain(file)));
+    }
+    let summary =
+        json!({ "time": time, "services": services, "records": records, "blobs": blobs, "omitted": omitted });
+    out.show(&summary, || {
         let (services, time) = (services.join(", "), output::time(*time));
         format!("{verb} {} as of {time}: {records} records and {blobs} blobs.", output::plain(&services))
     })

@@ -1,6 +1,7 @@
 //! `inquest doctor`.
 
 use std::{
+    collections::BTreeSet,
     fmt::Display,
     path::{Path, PathBuf},
     process::Command,
@@ -10,10 +11,11 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use console::style;
 use inquest_commitsearch::{MAX_SNAPSHOT_BYTES, Repository, manifest_at};
+use inquest_platform::DamageLog;
 use inquest_proto::{
     names::id_of,
     v1::{
-        ListProjectsRequest, Manifest, TestCommand, project_service_client::ProjectServiceClient,
+        Damage, ListProjectsRequest, Manifest, TestCommand, project_service_client::ProjectServiceClient,
         replica::State,
     },
 };
@@ -57,10 +59,10 @@ enum Part {
     Tools,
     /// The repository's build system and toolchain, and whether its HEAD builds in the sandbox
     Project,
-    /// The data folder
+    /// The data folder, and any damage that a server has found in it
     Data,
     Nats,
-    /// Its services and their dead letters
+    /// Its services, their dead letters, and any damage that they have found
     Server,
 }
 
@@ -77,6 +79,7 @@ struct Check {
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let wants = |part, is_usual| args.parts.contains(&part) || (args.parts.is_empty() && is_usual);
     let (nats, mut checks) = (args.nats.into_config()?, Vec::new());
+    let mut damage = Vec::new();
     if wants(Part::Tools, true) {
         let clang = inquest_symex::find_compiler().map(|path| path.display().to_string());
         let solver = inquest_symex_engine::find_solver().map(|()| "loaded").map_err(anyhow::Error::msg);
@@ -91,7 +94,9 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         checks.extend(project(&args.repo, &args.environment.into())?);
     }
     if wants(Part::Data, true) {
-        checks.push(check("data", "a server", data(args.data)));
+        let folder = std::path::absolute(credentials::data_folder(args.data)?)?;
+        checks.push(check("data", "a server", data(&folder)));
+        damage = DamageLog::of(&folder).list().unwrap_or_default();
     }
     if wants(Part::Nats, nats.is_some()) {
         let version = async { anyhow::Ok(nats.context("name it with --nats")?.check().await?) };
@@ -103,13 +108,18 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     }
     if wants(Part::Server, args.server.is_known()) {
         checks.extend(
-            server(args.server)
+            server(args.server, &mut damage)
                 .await
                 .unwrap_or_else(|error| vec![check::<&str>("server", "its clients", Err(error))]),
         );
     }
+    // The services of one process share their notes, and the data folder may be that process's.
+    let notes: BTreeSet<_> =
+        damage.iter().map(|it| format!("{}: {} {}", it.file, it.problem, it.remedy)).collect();
+    checks.extend(notes.into_iter().map(|note| check::<&str>("damage", "", Err(anyhow!(note)))));
     out.show(&serde_json::json!({ "checks": checks }), || checks.iter().map(line).collect::<String>())?;
-    let failed: Vec<&str> = checks.iter().filter(|it| !it.ok).map(|it| it.name.as_str()).collect();
+    let mut failed: Vec<&str> = checks.iter().filter(|it| !it.ok).map(|it| it.name.as_str()).collect();
+    failed.dedup();
     ensure!(failed.is_empty(), "see to {}", failed.join(", "));
     Ok(())
 }
@@ -121,14 +131,10 @@ fn check<T: Display>(name: &str, needed_for: &'static str, outcome: Result<T>) -
 }
 
 fn line(Check { name, ok, detail, needed_for }: &Check) -> String {
-    match ok {
-        true => format!("{}  {name:<12}  {}\n", style("ok  ").green(), plain(detail)),
-        false => format!(
-            "{}  {name:<12}  {} (needed for {needed_for})\n",
-            style("FAIL").red().bold(),
-            plain(detail)
-        ),
-    }
+    let mark = if *ok { style("ok  ").green() } else { style("FAIL").red().bold() };
+    let purpose =
+        if *ok || needed_for.is_empty() { String::new() } else { format!(" (needed for {needed_for})") };
+    format!("{mark}  {name:<12}  {}{purpose}\n", plain(detail))
 }
 
 fn git() -> Result<String> {
@@ -186,16 +192,15 @@ fn project(clone: &Path, given: &ReadOnly) -> Result<Vec<Check>> {
     Ok(checks)
 }
 
-fn data(given: Option<PathBuf>) -> Result<String> {
-    let folder = std::path::absolute(credentials::data_folder(given)?)?;
-    let existing = folder.ancestors().find(|it| it.exists()).unwrap_or(&folder);
+fn data(folder: &Path) -> Result<String> {
+    let existing = folder.ancestors().find(|it| it.exists()).unwrap_or(folder);
     tempfile::tempfile_in(existing).with_context(|| format!("cannot write in {}", existing.display()))?;
     let free = inquest_platform::free_bytes(existing)? >> 20;
     ensure!(free >= MIN_FREE_MIB, "{} has only {free} MiB left", folder.display());
     Ok(format!("{}, with {} GiB free", folder.display(), free >> 10))
 }
 
-async fn server(args: ServerArgs) -> Result<Vec<Check>> {
+async fn server(args: ServerArgs, damage: &mut Vec<Damage>) -> Result<Vec<Check>> {
     let client = args.connect()?;
     let services = match super::services::list(&client).await {
         Err(status) if status.code() == tonic::Code::PermissionDenied => {
@@ -208,6 +213,7 @@ async fn server(args: ServerArgs) -> Result<Vec<Check>> {
         }
         services => services?,
     };
+    damage.extend(services.iter().flat_map(|it| &it.replicas).flat_map(|it| it.damage.clone()));
     let judge = |name: &str| {
         let service = services.iter().find(|it| id_of(&it.name) == name).context("it has never run")?;
         if let Some(replica) = service.replicas.iter().find(|it| it.state() != State::Serving) {
@@ -215,8 +221,7 @@ async fn server(args: ServerArgs) -> Result<Vec<Check>> {
         }
         let letters: u64 = service.replicas.iter().map(|it| it.dead_letter_count).sum();
         ensure!(letters == 0, "it has set work aside; see `inquest dead-letters list`");
-        let versions =
-            service.replicas.iter().map(|it| it.version.as_str()).collect::<std::collections::BTreeSet<_>>();
+        let versions = service.replicas.iter().map(|it| it.version.as_str()).collect::<BTreeSet<_>>();
         Ok(format!("{} serving, at {}", service.replicas.len(), Vec::from_iter(versions).join(" and ")))
     };
     let names = [

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use inquest_proto::{
     names::id_of,
     v1::{
-        ListServicesRequest, PauseServiceRequest, Replica, ResumeServiceRequest, Service,
+        ClearDamageRequest, ListServicesRequest, PauseServiceRequest, Replica, ResumeServiceRequest, Service,
         operations_service_client::OperationsServiceClient,
         replica::{RestReason, State},
     },
@@ -20,6 +20,7 @@ use crate::{
 };
 
 const PATIENCE: Duration = Duration::from_secs(300);
+const DAMAGE_NOTE: &str = "damage was found; see `inquest doctor`";
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
@@ -45,6 +46,8 @@ enum Verb {
         #[arg(required = true, value_name = "SERVICE")]
         services: Vec<String>,
     },
+    /// Remove the notes of damaged files that `inquest doctor` shows, and what was kept of those files
+    ClearDamage,
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
@@ -53,6 +56,10 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         Verb::List => list(&client).await?,
         Verb::Pause { services } => set_paused(&client, &services, true).await?,
         Verb::Resume { services } => set_paused(&client, &services, false).await?,
+        Verb::ClearDamage => {
+            client.of(OperationsServiceClient::new).clear_damage(ClearDamageRequest {}).await?;
+            list(&client).await?
+        }
     };
     out.show(&with_numbers(&json!({ "services": services }))?, || table(&services))
 }
@@ -142,7 +149,7 @@ fn table(services: &[Service]) -> Table {
             &it.lag_count,
             &it.task_count,
             &it.dead_letter_count,
-            &it.problem,
+            &if it.problem.is_empty() && !it.damage.is_empty() { DAMAGE_NOTE } else { &it.problem },
         ]);
     }
     table

@@ -5,10 +5,10 @@ use inquest_proto::{
     Empty,
     internal::v1::{ListLettersRequest, SettleLetterRequest},
     v1::{
-        CreateBackupRequest, CreateBackupResponse, DeleteDeadLetterRequest, ListDeadLettersRequest,
-        ListDeadLettersResponse, ListServicesRequest, ListServicesResponse, PauseServiceRequest,
-        ReplayDeadLetterRequest, Replica, RestoreBackupRequest, ResumeServiceRequest, Service,
-        operations_service_server::OperationsService, replica::State,
+        ClearDamageRequest, CreateBackupRequest, CreateBackupResponse, DeleteDeadLetterRequest,
+        ListDeadLettersRequest, ListDeadLettersResponse, ListServicesRequest, ListServicesResponse,
+        PauseServiceRequest, ReplayDeadLetterRequest, Replica, RestoreBackupRequest, ResumeServiceRequest,
+        Service, operations_service_server::OperationsService, replica::State,
     },
 };
 use tonic::{Request, Response, Status, Streaming};
@@ -43,6 +43,17 @@ impl OperationsService for OperationsApi {
         let name = administered(request)?.name;
         self.0.registry().delete(&format!("{PAUSES}{}", self.with_state("name", &name).await?.name)).await?;
         present(&self.find("name", &name).await?).await.map(Response::new)
+    }
+
+    async fn clear_damage(&self, request: Request<ClearDamageRequest>) -> Answer<Empty> {
+        administered(request)?;
+        for service in Installed::all(&self.0).await? {
+            for ordinal in 0..service.configured_count().await? {
+                let cleared = service.replica(ordinal).await?.clear_damage(ClearDamageRequest {}).await;
+                cleared.map_err(relayed(&service.name, ordinal))?;
+            }
+        }
+        Ok(Response::new(Empty {}))
     }
 
     async fn list_dead_letters(

@@ -6,7 +6,7 @@ use inquest_proto::{
         DescribeRequest, DescribeResponse, Items, ListLettersRequest, SettleLetterRequest, SnapshotRequest,
         StageRequest, SwitchRequest, replica_service_server::ReplicaService,
     },
-    v1::{self, ListDeadLettersResponse, replica::State},
+    v1::{self, ClearDamageRequest, ListDeadLettersResponse, replica::State},
 };
 use tonic::{Request, Response, Status, Streaming};
 
@@ -21,6 +21,8 @@ use crate::{
 };
 
 const MAX_REASON_BYTES: usize = 1000;
+/// Older letters are listed once these are settled.
+const MAX_LISTED_LETTERS: usize = 10_000;
 
 type Answer<T> = Result<Response<T>, Status>;
 
@@ -50,7 +52,12 @@ impl ReplicaService for ReplicaApi {
             }
         };
         let listed = blocking(move || {
-            store.scan(&DeadLetter::table()).map(|it| it.map(&present)).collect::<Result<_>>()
+            store
+                .scan(&DeadLetter::table())
+                .rev()
+                .take(MAX_LISTED_LETTERS)
+                .map(|it| it.map(&present))
+                .collect::<Result<_>>()
         });
         Ok(Response::new(ListDeadLettersResponse { dead_letters: listed.await?, ..Default::default() }))
     }
@@ -64,11 +71,17 @@ impl ReplicaService for ReplicaApi {
         let (mut txn, id) =
             (hosted.store.begin().await, format!("{service}-{}-{number}", self.0.replica().ordinal()));
         let letter: DeadLetter = txn.get(&key)?.ok_or_else(|| not_found("dead letter", &id))?;
-        txn.delete(key);
+        letter.remove(&mut txn)?;
         if replay {
             letter.replay(&mut txn)?;
         }
         txn.commit().await?;
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn clear_damage(&self, request: Request<ClearDamageRequest>) -> Answer<Empty> {
+        let damage = of_service(request).map(|_| self.0.damage())?;
+        blocking(move || damage.clear()).await?;
         Ok(Response::new(Empty {}))
     }
 
@@ -106,7 +119,7 @@ fn of_service<T>(request: Request<T>) -> Result<T, Status> {
 }
 
 fn describe(
-    Hosted { store, format_version, orders, rest, .. }: Hosted,
+    Hosted { store, options, orders, rest, .. }: Hosted,
     configured_count: u32,
 ) -> Result<DescribeResponse> {
     let (held, logs) = (store.replica(), TOPICS.map(|topic| [store.name(), topic.short_name()]));
@@ -120,6 +133,7 @@ fn describe(
         lag_count: logs.iter().map(|labels| metrics::LAG.with_label_values(labels).get() as u64).sum(),
         task_count: store.queue_lengths().into_iter().map(|(_, length)| length as u64).sum(),
         dead_letter_count: store.scan::<()>(&DeadLetter::table()).count() as u64,
+        damage: options.damage.list()?,
         ..v1::Replica::default()
     };
     let (snapshot, mut has_data) = (store.snapshot(), false);
@@ -131,7 +145,7 @@ fn describe(
     let pause = orders.and_then(|orders| orders.pause).unwrap_or_default();
     Ok(DescribeResponse {
         replica: Some(replica),
-        format_version,
+        format_version: options.format_version,
         pause,
         configured_count,
         stored_count: held.count(),

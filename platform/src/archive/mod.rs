@@ -16,10 +16,10 @@ use std::{
 };
 
 use inquest_proto::names::ProgramName;
-use part::Part;
+use part::{Found, Part};
 pub(crate) use transfer::{Importer, export};
 
-use crate::{Error, Replica, Result, folder, lock, replica::partition};
+use crate::{DamageLog, Error, Replica, Result, folder, lock, replica::partition};
 
 /// Holds a service's archives, within its folder.
 pub(crate) const FOLDER: &str = "archives";
@@ -43,17 +43,32 @@ struct Files {
     newest: Part,
     writer: BufWriter<File>,
     is_synced: bool,
+    damage: DamageLog,
 }
 
 impl Archive {
-    pub(crate) fn open(folder: &Path, replica: Replica, max_bytes: u64, now: u64) -> Result<Self> {
+    pub(crate) fn open(
+        folder: &Path,
+        replica: Replica,
+        max_bytes: u64,
+        now: u64,
+        damage: DamageLog,
+    ) -> Result<Self> {
         folder::create(folder)?;
         let closed = Part::list(folder).map_err(Error::io("list", folder))?;
         let number = replica.number_after(closed.iter().map(|part| part.number).max().unwrap_or(0));
         let newest = Part::new(number, now / DAY_SECONDS);
         let (writer, folder) = (newest.create(folder)?, folder.to_owned());
-        let files =
-            Files { folder, replica, max_bytes, closed: closed.into(), newest, writer, is_synced: true };
+        let files = Files {
+            folder,
+            replica,
+            max_bytes,
+            closed: closed.into(),
+            newest,
+            writer,
+            is_synced: true,
+            damage,
+        };
         Ok(Self(Arc::new(Mutex::new(files))))
     }
 
@@ -84,8 +99,29 @@ impl Archive {
         files.closed.iter().map(|part| part.number).fold(files.newest.number, u64::min) << 32
     }
 
-    /// The record, unless it has expired or was never synced.
+    /// A record that was synced, unless it has expired. If it cannot be read, that is noted as damage.
     pub fn read(&self, place: Place) -> Result<Option<Vec<u8>>> {
+        Ok(match self.find(place)? {
+            Some((Found::Record { record, .. }, _)) => Some(record),
+            Some((Found::Damaged, file)) => {
+                let damage = lock(&self.0).damage.clone();
+                note_damage(&damage, &file);
+                None
+            }
+            None => None,
+        })
+    }
+
+    /// As [`Archive::read`], for a record that a power loss may have taken because nobody synced it.
+    pub fn read_unsynced(&self, place: Place) -> Result<Option<Vec<u8>>> {
+        Ok(match self.find(place)? {
+            Some((Found::Record { record, .. }, _)) => Some(record),
+            _ => None,
+        })
+    }
+
+    /// What lies at a place, and in which file.
+    fn find(&self, place: Place) -> Result<Option<(Found, PathBuf)>> {
         let (part, folder) = {
             let files = &mut *lock(&self.0);
             files.writer.flush().map_err(Error::io("write to", &files.folder))?;
@@ -93,7 +129,8 @@ impl Archive {
             let Some(part) = part else { return Ok(None) };
             (*part, files.folder.clone())
         };
-        part.read(&folder, place as u32).map_err(Error::io("read in", &folder))
+        let found = part.read(&folder, place as u32).map_err(Error::io("read in", &folder))?;
+        Ok(found.map(|found| (found, part.path(&folder))))
     }
 
     /// Removes the records of the days that ended `lifetime` seconds ago or more.
@@ -139,6 +176,13 @@ impl Files {
     }
 }
 
+fn note_damage(damage: &DamageLog, file: &Path) {
+    damage.lost(
+        file,
+        "Some of the records in this archive cannot be read. The others, and all counts, are whole.",
+    );
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -147,14 +191,22 @@ mod tests {
     #[test]
     fn records_outlast_a_restart_and_go_by_age() {
         let folder = tempfile::tempdir().unwrap();
-        let archive = Archive::open(folder.path(), Replica::ONLY, 1 << 20, 0).unwrap();
+        let archive =
+            Archive::open(folder.path(), Replica::ONLY, 1 << 20, 0, DamageLog::of(folder.path())).unwrap();
         let old = archive.append(&ledger(), b"old", 5).unwrap();
         let young = archive.append(&ledger(), b"young", 3 * DAY_SECONDS).unwrap();
         archive.sync().unwrap();
 
-        let archive = Archive::open(folder.path(), Replica::ONLY, 1 << 20, 3 * DAY_SECONDS).unwrap();
+        let archive = Archive::open(
+            folder.path(),
+            Replica::ONLY,
+            1 << 20,
+            3 * DAY_SECONDS,
+            DamageLog::of(folder.path()),
+        )
+        .unwrap();
         assert_eq!(archive.read(old).unwrap().unwrap(), b"old");
-        assert_eq!(archive.read(young + 100).unwrap(), None);
+        assert_eq!(archive.read_unsynced(young + 100).unwrap(), None);
         archive.expire(4 * DAY_SECONDS, 2 * DAY_SECONDS).unwrap();
         assert_eq!(archive.read(old).unwrap(), None);
         assert_eq!(archive.read(young).unwrap().unwrap(), b"young");
@@ -164,7 +216,8 @@ mod tests {
     #[test]
     fn the_oldest_records_make_room() {
         let folder = tempfile::tempdir().unwrap();
-        let archive = Archive::open(folder.path(), Replica::ONLY, 32 << 10, 0).unwrap();
+        let archive =
+            Archive::open(folder.path(), Replica::ONLY, 32 << 10, 0, DamageLog::of(folder.path())).unwrap();
         let places: Vec<_> = (0..100).map(|n| archive.append(&ledger(), &[n; 1015], 0).unwrap()).collect();
         archive.sync().unwrap();
         let on_disk: u64 = Part::list(folder.path()).unwrap().iter().map(|part| part.bytes).sum();

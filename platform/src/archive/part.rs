@@ -10,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Error, Result, folder};
+use crate::{Error, Result, folder, frame, replica::PARTITIONS};
 
 pub(super) const HEADER_BYTES: usize = 9;
 const WRITE_BUFFER_BYTES: usize = 256 << 10;
@@ -24,6 +24,16 @@ pub(super) struct Part {
     pub(super) number: u64,
     pub(super) bytes: u64,
     pub(super) is_packed: bool,
+}
+
+/// What lies at an offset.
+pub(super) enum Found {
+    Record {
+        partition: u8,
+        record: Vec<u8>,
+    },
+    /// The record is damaged, or a power loss took it before it was synced.
+    Damaged,
 }
 
 impl Part {
@@ -70,35 +80,43 @@ impl Part {
     }
 
     pub(super) fn append(&mut self, writer: &mut impl Write, partition: u8, record: &[u8]) -> io::Result<()> {
-        let header = [record.len() as u32, crc32fast::hash(record)].map(u32::to_le_bytes);
+        let header = [record.len() as u32, checksum(partition, record)].map(u32::to_le_bytes);
         [header.as_flattened(), &[partition], record].into_iter().try_for_each(|it| writer.write_all(it))?;
         self.bytes += (HEADER_BYTES + record.len()) as u64;
         Ok(())
     }
 
-    /// The record that was given this offset, unless it is gone or was never synced.
-    pub(super) fn read(self, folder: &Path, offset: u32) -> io::Result<Option<Vec<u8>>> {
-        let read = || {
-            let offset = if self.is_packed { self.look_up(folder, offset)? } else { Some(offset) };
-            let Some(offset) = offset else { return Ok(None) };
-            self.read_at(&File::open(self.path(folder))?, offset)
-        };
-        Ok(unless_gone(read())?.flatten().map(|(_, record)| record))
+    /// The record that was given this offset. It is `None` if the file is gone.
+    pub(super) fn read(self, folder: &Path, offset: u32) -> io::Result<Option<Found>> {
+        let Some(file) = unless_gone(File::open(self.path(folder)))? else { return Ok(None) };
+        let offset =
+            if self.is_packed { unless_gone(self.look_up(folder, offset))? } else { Some(Some(offset)) };
+        offset
+            .map(|offset| offset.map_or(Ok(Found::Damaged), |offset| self.read_at(&file, offset)))
+            .transpose()
     }
 
-    /// A record and its partition, by where it lies now.
-    pub(super) fn read_at(self, file: &File, offset: u32) -> io::Result<Option<(u8, Vec<u8>)>> {
+    /// A record by where it lies now.
+    pub(super) fn read_at(self, file: &File, offset: u32) -> io::Result<Found> {
         let mut header = [0; HEADER_BYTES];
+        let Some(room) = self.bytes.checked_sub(u64::from(offset) + HEADER_BYTES as u64) else {
+            return Ok(Found::Damaged);
+        };
         file.read_exact_at(&mut header, offset.into())?;
-        let [length, checksum] = [0, 4].map(|at| u32::from_le_bytes(std::array::from_fn(|n| header[at + n])));
-        let mut record = vec![0; u64::from(length).min(self.bytes) as usize];
+        let ((length, stored), partition) = (frame::header(&header).unwrap_or_default(), header[8]);
+        if length == 0 || length as u64 > room || partition >= PARTITIONS {
+            return Ok(Found::Damaged);
+        }
+        let mut record = vec![0; length];
         file.read_exact_at(&mut record, u64::from(offset) + HEADER_BYTES as u64)?;
-        Ok((length > 0 && crc32fast::hash(&record) == checksum).then_some((header[8], record)))
+        // The checksum of format 1 leaves out the partition.
+        let is_whole = stored == checksum(partition, &record) || stored == crc32fast::hash(&record);
+        Ok(if is_whole { Found::Record { partition, record } } else { Found::Damaged })
     }
 
     pub(super) fn remove(self, folder: &Path) -> Result<()> {
-        let remove = |path: PathBuf| unless_gone(fs::remove_file(&path)).map_err(Error::io("remove", &path));
-        remove(self.path(folder)).and_then(|_| remove(self.index_path(folder))).map(drop)
+        folder::remove_file(&self.path(folder))?;
+        folder::remove_file(&self.index_path(folder))
     }
 
     fn look_up(self, folder: &Path, offset: u32) -> io::Result<Option<u32>> {
@@ -117,10 +135,17 @@ impl Part {
     }
 }
 
-/// A file may expire at any time, and may end in the middle of a record.
+fn checksum(partition: u8, record: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(&[partition]);
+    hasher.update(record);
+    hasher.finalize()
+}
+
+/// A file may expire at any time.
 pub(super) fn unless_gone<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     match outcome {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::UnexpectedEof) => Ok(None),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         outcome => outcome.map(Some),
     }
 }

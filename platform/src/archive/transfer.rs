@@ -10,12 +10,16 @@ use std::{
 use inquest_proto::internal::v1::{ArchiveFile, Item, Record, item::Kind};
 
 use super::{
-    FOLDER,
-    part::{HEADER_BYTES, Move, Part, unless_gone},
+    FOLDER, note_damage,
+    part::{Found, HEADER_BYTES, Move, Part, unless_gone},
 };
-use crate::{Error, Result, folder};
+use crate::{DamageLog, Error, Result, folder};
 
-pub(crate) fn export(service: &Path, send: &mut impl FnMut(Item) -> Result<()>) -> Result<()> {
+pub(crate) fn export(
+    service: &Path,
+    damage: &DamageLog,
+    send: &mut impl FnMut(Item) -> Result<()>,
+) -> Result<()> {
     let all = service.join(FOLDER);
     for entry in unless_gone(fs::read_dir(&all)).map_err(Error::io("list", &all))?.into_iter().flatten() {
         let entry = entry.map_err(Error::io("list", &all))?;
@@ -24,34 +28,54 @@ pub(crate) fn export(service: &Path, send: &mut impl FnMut(Item) -> Result<()>) 
             // Every replica hears of every file, so that none gives its number to a new one.
             let file = ArchiveFile { archive: archive.clone(), number: part.number, day: part.day };
             send(Item { partition: None, kind: Some(Kind::ArchiveFile(file)) })?;
-            export_records(part, &folder, send)?;
+            if !export_records(part, &folder, send)? {
+                note_damage(damage, &part.path(&folder));
+                send(Item {
+                    partition: None,
+                    kind: Some(Kind::Omitted(part.path(&folder).display().to_string())),
+                })?;
+            }
         }
     }
     Ok(())
 }
 
-fn export_records(part: Part, folder: &Path, send: &mut impl FnMut(Item) -> Result<()>) -> Result<()> {
+/// Sends every record that can be read, and says whether the file is undamaged. A torn end is no damage.
+fn export_records(part: Part, folder: &Path, send: &mut impl FnMut(Item) -> Result<()>) -> Result<bool> {
     let path = part.path(folder);
     let index = unless_gone(fs::read(part.index_path(folder))).map_err(Error::io("read beside", &path))?;
-    let Some(file) = unless_gone(File::open(&path)).map_err(Error::io("read", &path))? else { return Ok(()) };
+    let Some(file) = unless_gone(File::open(&path)).map_err(Error::io("read", &path))? else {
+        return Ok(true);
+    };
     let mut copy = |old: u32, now: u32| -> Result<Option<usize>> {
-        let read = unless_gone(part.read_at(&file, now)).map_err(Error::io("read", &path))?;
-        let Some((partition, value)) = read.flatten() else { return Ok(None) };
+        let Found::Record { partition, record: value } =
+            part.read_at(&file, now).map_err(Error::io("read", &path))?
+        else {
+            return Ok(None);
+        };
         let (bytes, record) = (value.len(), Record { key: old.to_be_bytes().into(), value });
         send(Item { partition: Some(partition.into()), kind: Some(Kind::Archived(record)) })
             .map(|()| Some(bytes))
     };
+    let mut is_whole = true;
     if part.is_packed {
         for [old, now] in index.unwrap_or_default().as_chunks::<4>().0.as_chunks::<2>().0 {
-            copy(u32::from_be_bytes(*old), u32::from_be_bytes(*now))?;
+            is_whole &= copy(u32::from_be_bytes(*old), u32::from_be_bytes(*now))?.is_some();
         }
     } else {
-        let mut offset = 0;
-        while let Some(bytes) = copy(offset, offset)? {
+        // After damage, the next record is sought byte by byte.
+        let (mut offset, mut last_end) = (0, 0);
+        while u64::from(offset) < part.bytes {
+            let Some(bytes) = copy(offset, offset)? else {
+                offset += 1;
+                continue;
+            };
+            is_whole &= offset == last_end;
             offset += (HEADER_BYTES + bytes) as u32;
+            last_end = offset;
         }
     }
-    Ok(())
+    Ok(is_whole)
 }
 
 /// Writes archives into a new folder of a service. Shares of one file may come from several replicas.

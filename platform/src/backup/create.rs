@@ -17,21 +17,24 @@ use tonic::{Status, Streaming};
 use super::{
     frames::{self, Batch, FULL_FRAME_BYTES},
     item,
+    tokens::RESTORED,
 };
 use crate::{
     Error, Platform, Replica, ResultStream, Role, TokenRecord, access, blocking,
     bus::{Topic, WORK},
-    consume::{PROGRESS, Position},
+    consume::{PROGRESS, Position, settled::SETTLED},
     failed_precondition,
     hosting::{PAUSES, SIZES},
     installation::Installed,
     nats::patiently,
     peers::{ADDRESSES, HOSTS, relayed},
+    sealer,
     store::decode,
 };
 
-/// These records of the registry tell of one installation's processes, and not of its data.
-const OF_PROCESSES: [&str; 5] = [ADDRESSES, HOSTS, PAUSES, PROGRESS, SIZES];
+/// These records of the registry belong to one installation, and not to its data.
+const OF_INSTALLATION: [&str; 8] =
+    [ADDRESSES, HOSTS, PAUSES, PROGRESS, RESTORED, SETTLED, SIZES, sealer::KEY_RECORD];
 
 /// One replica's snapshot.
 struct Source {
@@ -173,7 +176,9 @@ impl Writer {
                 (read, end) =
                     (entry.sequence, if entry.sequence > end.sequence { end.at(&entry) } else { end });
                 let partition = topic.partition_of(&entry.message.subject);
-                if partition.is_none_or(|it| entry.sequence > handled[places[0].0.owner(it) as usize]) {
+                let is_handled =
+                    partition.is_some_and(|it| entry.sequence <= handled[places[0].0.owner(it) as usize]);
+                if !is_handled && !entry.message.is_blank() {
                     let waiting =
                         Waiting { topic: topic.name.into(), message: entry.message.encode_to_vec() };
                     self.add(item(partition, Kind::Incoming(waiting))).await?;
@@ -188,12 +193,20 @@ impl Writer {
         for (key, value) in platform.registry().list_encoded("").await? {
             let is_own_token =
                 key.starts_with(access::KEY_PREFIX) && decode::<TokenRecord>(&value)?.role() != Role::Project;
-            if !is_own_token && !OF_PROCESSES.iter().any(|prefix| key.starts_with(prefix)) {
+            if !is_own_token && !OF_INSTALLATION.iter().any(|prefix| key.starts_with(prefix)) {
                 self.add(item(None, Kind::Setting(Record { key: key.into(), value: value.into() }))).await?;
             }
         }
         for (key, expiry) in platform.blobs().list().await? {
-            let Some(content) = platform.blobs().get_by_key(&key).await? else { continue };
+            let content = match platform.blobs().get_by_key(&key).await {
+                Ok(Some(content)) => content,
+                Ok(None) => continue,
+                Err(Error::Corrupt(_)) => {
+                    self.add(item(None, Kind::Omitted(format!("the blob {key}")))).await?;
+                    continue;
+                }
+                Err(error) => return Err(error.into()),
+            };
             let blob = StoredBlob {
                 key,
                 expire_time: Some(time::timestamp(expiry)),

@@ -1,14 +1,16 @@
-//! The form of a backup's file: a line with its format version, and then frames. Each has its length and its
-//! CRC-32, in four bytes each, and then `Items` compressed with zstd.
+//! The form of a backup's file: a line with its format version, and then frames. Each holds `Items`,
+//! compressed with zstd.
 
 use inquest_proto::internal::v1::{Item, Items, item::Kind};
 use prost::Message;
 
-use crate::{Error, Result};
+use crate::{
+    Error, Result,
+    frame::{self, HEADER_BYTES},
+};
 
 const MAGIC: &str = "Inquest backup, format ";
-const FORMAT_VERSION: u32 = 1;
-const HEADER_BYTES: usize = 8;
+const FORMAT_VERSION: u32 = 2;
 const COMPRESSION_LEVEL: i32 = 1;
 /// A frame is closed once its items have this many bytes.
 pub(super) const FULL_FRAME_BYTES: usize = 1 << 20;
@@ -21,8 +23,9 @@ pub(super) fn first_line() -> Vec<u8> {
 pub(super) fn encode(items: Vec<Item>) -> Result<Vec<u8>> {
     let packed = zstd::bulk::compress(&Items { items }.encode_to_vec(), COMPRESSION_LEVEL)
         .map_err(|cause| Error::Io { action: "compress a backup".into(), cause })?;
-    Ok([[packed.len() as u32, crc32fast::hash(&packed)].map(u32::to_le_bytes).as_flattened(), &packed]
-        .concat())
+    let mut bytes = Vec::new();
+    frame::append(&mut bytes, |body| body.extend(packed));
+    Ok(bytes)
 }
 
 /// Gathers items until they fill a frame.
@@ -60,16 +63,15 @@ impl Reader {
         if !self.has_begun && !self.read_first_line()? {
             return Ok(None);
         }
-        let Some(([length, checksum], _)) = self.unread.as_chunks::<4>().0.split_first_chunk() else {
-            return Ok(None);
-        };
-        let (length, checksum) = (u32::from_le_bytes(*length) as usize, u32::from_le_bytes(*checksum));
+        let Some((length, _)) = frame::header(&self.unread) else { return Ok(None) };
         if self.has_ended || length > MAX_FRAME_BYTES {
             return Err(damaged());
         }
-        let Some(packed) = self.unread.get(HEADER_BYTES..HEADER_BYTES + length) else { return Ok(None) };
+        if self.unread.len() < HEADER_BYTES + length {
+            return Ok(None);
+        }
         let unpacked =
-            (crc32fast::hash(packed) == checksum).then(|| zstd::bulk::decompress(packed, MAX_FRAME_BYTES));
+            frame::body(&self.unread).map(|packed| zstd::bulk::decompress(packed, MAX_FRAME_BYTES));
         let Items { items } =
             unpacked.and_then(|bytes| Items::decode(&bytes.ok()?[..]).ok()).ok_or_else(damaged)?;
         self.unread.drain(..HEADER_BYTES + length);

@@ -11,6 +11,7 @@ mod frames;
 mod restore;
 mod snapshot;
 mod stage;
+mod tokens;
 
 use std::io::Read;
 
@@ -33,6 +34,8 @@ pub struct BackupSummary {
     pub services: Vec<String>,
     pub records: u64,
     pub blobs: u64,
+    /// The damaged files, of which the backup lacks all or a part.
+    pub omitted: Vec<String>,
 }
 
 /// Reads a whole backup, and fails if any of it is damaged or missing.
@@ -55,6 +58,7 @@ pub fn check_backup(mut file: impl Read) -> Result<BackupSummary> {
                     }
                     Kind::Record(_) => summary.records += 1,
                     Kind::Blob(_) => summary.blobs += 1,
+                    Kind::Omitted(file) => summary.omitted.push(file),
                     _ => {}
                 }
             }

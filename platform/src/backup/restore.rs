@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use futures_util::stream;
 use inquest_proto::{
-    internal::v1::{Item, Part, Record, StageRequest, StoredBlob, SwitchRequest, item::Kind},
+    internal::v1::{Header, Item, Part, Record, StageRequest, StoredBlob, SwitchRequest, item::Kind},
     time,
     v1::RestoreBackupRequest,
 };
@@ -14,16 +14,17 @@ use tonic::{Status, Streaming};
 
 use super::{
     frames::{Batch, Reader, damaged},
-    item,
+    item, tokens,
 };
 use crate::{
-    MAX_BLOB_BYTES, Platform, Replica, failed_precondition, hosting::SIZES, installation::Installed,
-    peers::relayed, projects::NUMBERS,
+    MAX_BLOB_BYTES, Platform, Replica, consume::settled, failed_precondition, hosting::SIZES,
+    installation::Installed, peers::relayed, projects::NUMBERS,
 };
 
 struct Restore<'p> {
     platform: &'p Platform,
     replaces: bool,
+    header: Header,
     services: BTreeMap<String, (Installed, Vec<Target>)>,
     current: String,
     settings: Vec<(String, Vec<u8>)>,
@@ -44,8 +45,8 @@ pub(crate) async fn restore(
 ) -> Result<(), Status> {
     let (mut reader, mut next) = (Reader::default(), chunks.message().await?);
     let replaces = next.as_ref().is_some_and(|first| first.replace);
-    let (services, current, settings) = Default::default();
-    let mut restore = Restore { platform, replaces, services, current, settings, blob: None };
+    let (header, services, current, settings) = Default::default();
+    let mut restore = Restore { platform, replaces, header, services, current, settings, blob: None };
     while let Some(request) = next {
         reader.push(&request.chunk);
         while let Some(items) = reader.next_frame()? {
@@ -63,11 +64,13 @@ impl Restore<'_> {
     async fn take(&mut self, item: Item) -> Result<(), Status> {
         match item.kind.ok_or_else(damaged)? {
             Kind::Header(header) => {
-                for part in header.parts {
+                for part in &header.parts {
                     let service = Installed::find(self.platform, &part.service).await?;
-                    let targets = self.begin(&service, &part).await?;
-                    self.services.insert(part.service, (service, targets));
+                    let targets = self.begin(&service, part).await?;
+                    self.services.insert(part.service.clone(), (service, targets));
                 }
+                settled::forget(self.platform.registry()).await?;
+                self.header = header;
             }
             Kind::Service(service) => self.current = service,
             Kind::Setting(Record { key, value }) => {
@@ -75,7 +78,7 @@ impl Restore<'_> {
             }
             Kind::Blob(blob) => self.blob = Some((blob, Vec::new())),
             Kind::BlobChunk(chunk) => self.blob.as_mut().ok_or_else(damaged)?.1.extend(chunk),
-            Kind::End(_) => {}
+            Kind::End(_) | Kind::Omitted(_) => {}
             kind => {
                 let (_, targets) = self.services.get_mut(&self.current).ok_or_else(damaged)?;
                 let item = Item { partition: item.partition, kind: Some(kind) };
@@ -140,9 +143,7 @@ impl Restore<'_> {
                 return Err(failed_precondition("PROJECT_NUMBER_TAKEN", problem));
             }
         }
-        for (key, value) in self.settings {
-            registry.put_encoded(&key, value.into()).await?;
-        }
+        tokens::restore_settings(self.platform, &self.header, self.settings).await?;
         for (name, (service, targets)) in self.services {
             for ordinal in 0..targets.len() as u32 {
                 let switched =

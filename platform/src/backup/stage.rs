@@ -5,7 +5,7 @@ use tonic::{Status, Streaming};
 
 use super::frames::damaged;
 use crate::{
-    CancellationToken, Key, Replica, Result, Store, Txn,
+    Key, Replica, Result, Store, Txn,
     archive::Importer,
     blocking,
     bus::{Message, Topic},
@@ -13,7 +13,7 @@ use crate::{
     folder,
     hosting::{self, Hosted},
     outbox,
-    store::decode,
+    store::{self, decode},
 };
 
 /// `first` is the message of `rest` that has been read already.
@@ -23,10 +23,9 @@ pub(crate) async fn stage(
     first: StageRequest,
     mut rest: Streaming<StageRequest>,
 ) -> Result<(), Status> {
-    let (folder, version) =
-        (hosting::staging_folder(&hosted.folder), first.part.unwrap_or_default().format_version);
+    let folder = hosting::staging_folder(&hosted.folder);
     folder::remove(&folder)?;
-    let store = Store::open_as(replica, &folder, version, CancellationToken::new())?;
+    let store = Store::open(&folder, &store::Options { replica, ..hosted.options.clone() })?;
     let (mut importer, mut items) = (Importer::new(&folder), first.items);
     loop {
         let (is_last, mut txn) =
@@ -38,6 +37,7 @@ pub(crate) async fn stage(
         importer = blocking(write).await?;
         if is_last {
             store.sync().await?;
+            drop(store);
             return Ok(
                 blocking(move || importer.finish().and_then(|()| hosting::seal(&folder, replica))).await?
             );

@@ -1,57 +1,87 @@
 //! Blobs as files. Beside each lies a small file with its expiry, which a copy of the folder keeps.
 
 use std::{
-    fs,
     io::ErrorKind,
     path::{Path, PathBuf},
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use humantime::Timestamp;
 
 use super::Shelf;
-use crate::{Error, Result, blocking, folder};
+use crate::{DamageLog, Error, Result, blocking, folder, value_file};
 
-pub(crate) const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 2;
 const EXPIRY_SUFFIX: &str = ".expiry";
+/// The life that a blob gets when its expiry can no longer be read.
+const LIFETIME_AFTER_DAMAGE: Duration = Duration::from_secs(365 * 24 * 3600);
 
-pub(super) struct Files(PathBuf);
+#[derive(Clone)]
+pub(super) struct Files {
+    folder: PathBuf,
+    damage: DamageLog,
+}
 
 impl Files {
-    pub(super) fn open(path: &Path) -> Result<Self> {
-        folder::open(path, FORMAT_VERSION)?;
-        Ok(Self(path.to_owned()))
+    pub(super) fn open(path: &Path, damage: &DamageLog) -> Result<Self> {
+        folder::set_format(path, FORMAT_VERSION)?;
+        Ok(Self { folder: path.to_owned(), damage: damage.clone() })
     }
 
-    /// Of the content and of its expiry.
-    fn paths(&self, key: &str) -> (PathBuf, PathBuf) {
-        (self.0.join(key), self.0.join(format!("{key}{EXPIRY_SUFFIX}")))
+    /// Runs work on a blob's files off the async threads. It gets the paths of the content and of its expiry.
+    async fn with_files<T: Send + 'static>(
+        &self,
+        key: &str,
+        work: impl FnOnce(&Self, &Path, &Path) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (path, expiry_path) = (self.folder.join(key), self.folder.join(format!("{key}{EXPIRY_SUFFIX}")));
+        let files = self.clone();
+        blocking(move || work(&files, &path, &expiry_path)).await
+    }
+
+    fn postpone(&self, path: &Path, expiry: SystemTime) -> Result<()> {
+        match self.read_expiry(path)?.is_some_and(|current| current >= expiry) {
+            true => Ok(()),
+            false => value_file::write(path, Timestamp::from(expiry)),
+        }
+    }
+
+    fn read_expiry(&self, path: &Path) -> Result<Option<SystemTime>> {
+        match value_file::read::<Timestamp>(path, &self.damage) {
+            Err(Error::Damaged { .. }) => {
+                self.damage
+                    .repaired(path, "The expiry of this blob could not be read, so it is kept for a year.");
+                let expiry = SystemTime::now() + LIFETIME_AFTER_DAMAGE;
+                value_file::write(path, Timestamp::from(expiry)).map(|()| Some(expiry))
+            }
+            read => Ok(read?.map(Into::into)),
+        }
     }
 }
 
 #[async_trait]
 impl Shelf for Files {
     async fn put(&self, key: &str, content: Bytes, expiry: SystemTime) -> Result<()> {
-        let (path, expiry_path) = self.paths(key);
-        blocking(move || {
+        self.with_files(key, move |files, path, expiry_path| {
             // The expiry goes first, so that a crash leaves no blob that a sweep would miss.
-            postpone(&expiry_path, expiry)?;
-            if path.exists() { Ok(()) } else { folder::write_atomically(&path, &content) }
+            files.postpone(expiry_path, expiry)?;
+            if path.exists() { Ok(()) } else { folder::write_atomically(path, &content) }
         })
         .await
     }
 
     async fn extend(&self, key: &str, expiry: SystemTime) -> Result<bool> {
-        let (path, expiry_path) = self.paths(key);
-        blocking(
-            move || if path.exists() { postpone(&expiry_path, expiry).map(|()| true) } else { Ok(false) },
-        )
+        self.with_files(key, move |files, path, expiry_path| match path.exists() {
+            true => files.postpone(expiry_path, expiry).map(|()| true),
+            false => Ok(false),
+        })
         .await
     }
 
     async fn get(&self, key: &str) -> Result<Option<Bytes>> {
-        let path = self.0.join(key);
+        let path = self.folder.join(key);
         match tokio::fs::read(&path).await {
             Ok(content) => Ok(Some(content.into())),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -60,8 +90,11 @@ impl Shelf for Files {
     }
 
     async fn remove(&self, key: &str) -> Result<()> {
-        let (path, expiry_path) = self.paths(key);
-        blocking(move || remove(&path, &expiry_path).map_err(Error::io("remove", &path))).await
+        // The expiry goes last, for the same reason that it comes first.
+        self.with_files(key, |_, path, expiry_path| {
+            [path, expiry_path].into_iter().try_for_each(folder::remove_file)
+        })
+        .await
     }
 
     async fn remove_expired(&self, now: SystemTime) -> Result<()> {
@@ -72,35 +105,18 @@ impl Shelf for Files {
     }
 
     async fn list(&self) -> Result<Vec<(String, SystemTime)>> {
-        let folder = self.0.clone();
-        let list = move || {
+        let files = self.clone();
+        blocking(move || {
             let mut found = Vec::new();
-            for entry in fs::read_dir(&folder)? {
-                let (name, path) = entry.map(|entry| (entry.file_name(), entry.path()))?;
-                let key = name.to_str().and_then(|name| name.strip_suffix(EXPIRY_SUFFIX));
-                found.extend(key.and_then(|key| Some((key.to_owned(), read_expiry(&path)?))));
+            for path in folder::list(&files.folder)? {
+                if let Some(key) =
+                    path.file_name().and_then(|name| name.to_str()?.strip_suffix(EXPIRY_SUFFIX))
+                {
+                    found.extend(files.read_expiry(&path)?.map(|expiry| (key.to_owned(), expiry)));
+                }
             }
             Ok(found)
-        };
-        blocking(list).await.map_err(Error::io("list", &self.0))
+        })
+        .await
     }
-}
-
-/// The expiry goes last, for the same reason that it comes first.
-fn remove(path: &Path, expiry_path: &Path) -> std::io::Result<()> {
-    [path, expiry_path].into_iter().try_for_each(|path| match fs::remove_file(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        removed => removed,
-    })
-}
-
-fn postpone(path: &Path, expiry: SystemTime) -> Result<()> {
-    if read_expiry(path).is_some_and(|current| current >= expiry) {
-        return Ok(());
-    }
-    folder::write_atomically(path, humantime::format_rfc3339(expiry).to_string().as_bytes())
-}
-
-fn read_expiry(path: &Path) -> Option<SystemTime> {
-    humantime::parse_rfc3339(&fs::read_to_string(path).ok()?).ok()
 }

@@ -6,7 +6,7 @@ mod objects;
 pub(crate) use files::FORMAT_VERSION;
 
 use std::{
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -16,7 +16,9 @@ use bytes::Bytes;
 use inquest_proto::{names::ProjectName, v1::Blob};
 use prost::Message;
 
-use crate::{Error, Result, blocking, ids, nats::Nats};
+use crate::{
+    DamageLog, Error, Registry, Result, backoff::Backoff, blocking, consume::settled, ids, nats::Nats,
+};
 
 /// A blob is held in memory whole.
 pub const MAX_BLOB_BYTES: usize = 512 << 20;
@@ -29,6 +31,9 @@ pub struct Blobs {
     shelf: Arc<dyn Shelf>,
     /// Keeps a sweep from removing a blob whose life is being extended.
     sweeping: Arc<tokio::sync::RwLock<()>>,
+    damage: DamageLog,
+    /// The folder or the object store, for notes of damage.
+    location: PathBuf,
 }
 
 /// Where blobs lie. A key is `PROJECT.SHA256`.
@@ -46,12 +51,21 @@ trait Shelf: Send + Sync {
 }
 
 impl Blobs {
-    pub(crate) fn in_folder(folder: &Path) -> Result<Self> {
-        Ok(Self { shelf: Arc::new(files::Files::open(folder)?), sweeping: Arc::default() })
+    pub(crate) fn in_folder(folder: &Path, damage: &DamageLog) -> Result<Self> {
+        Ok(Self::new(files::Files::open(folder, damage)?, folder, damage))
     }
 
-    pub(crate) async fn on_nats(nats: &Nats) -> Result<Self> {
-        Ok(Self { shelf: Arc::new(objects::Objects::open(nats).await?), sweeping: Arc::default() })
+    pub(crate) async fn on_nats(nats: &Nats, damage: &DamageLog) -> Result<Self> {
+        Ok(Self::new(objects::Objects::open(nats).await?, Path::new("nats:inquest_blobs"), damage))
+    }
+
+    fn new(shelf: impl Shelf + 'static, location: &Path, damage: &DamageLog) -> Self {
+        Self {
+            shelf: Arc::new(shelf),
+            sweeping: Arc::default(),
+            damage: damage.clone(),
+            location: location.into(),
+        }
     }
 
     /// Stores content for at least `lifetime` from now.
@@ -75,13 +89,8 @@ impl Blobs {
     /// The content of a blob of this project. Another project's blob is as good as missing, so a
     /// name from a request needs no other check.
     pub async fn get(&self, project: &ProjectName, blob: &Blob) -> Result<Bytes> {
-        let wanted = digest_in(project, blob)?;
-        let content = self.shelf.get(&format!("{}.{wanted}", project.id())).await?;
-        let content = content.ok_or_else(|| Error::BlobMissing(blob.name.clone()))?;
-        if digest(content.clone()).await != wanted {
-            return Err(Error::Corrupt(format!("{} does not match its hash", blob.name)));
-        }
-        Ok(content)
+        let content = self.get_by_key(&format!("{}.{}", project.id(), digest_in(project, blob)?)).await?;
+        content.ok_or_else(|| Error::BlobMissing(blob.name.clone()))
     }
 
     /// Keeps a blob of this project for at least `lifetime` from now.
@@ -120,18 +129,48 @@ impl Blobs {
         self.shelf.list().await
     }
 
+    /// A damaged blob is [`Error::Corrupt`]. It is then removed, so that the same content can be stored again.
     pub(crate) async fn get_by_key(&self, key: &str) -> Result<Option<Bytes>> {
-        self.shelf.get(key).await
+        let Some(content) = self.shelf.get(key).await? else { return Ok(None) };
+        if fits_key(key, &content).await {
+            return Ok(Some(content));
+        }
+        self.set_aside(key, content).await;
+        let _no_put = self.sweeping.write().await;
+        self.shelf.remove(key).await?;
+        Err(Error::Corrupt(format!("the blob {key} does not match its hash")))
     }
 
-    /// Stores what a backup holds under a key, which must fit it.
+    /// Stores what a backup holds under a key. A blob that was damaged before the backup is left out.
     pub(crate) async fn restore(&self, key: &str, content: Bytes, expiry: SystemTime) -> Result<()> {
-        let (project, wanted) = key.split_once('.').unwrap_or_default();
-        if ProjectName::new(project).is_err() || digest(content.clone()).await != wanted {
-            return Err(Error::Corrupt(format!("the blob {key:?} does not match its hash")));
+        let is_hex = |text: &str| text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if !key
+            .split_once('.')
+            .is_some_and(|(project, hash)| ProjectName::new(project).is_ok() && is_hex(hash))
+        {
+            return Err(Error::Corrupt(format!("{key:?} is no key of a blob")));
+        }
+        if !fits_key(key, &content).await {
+            self.set_aside(key, content).await;
+            return Ok(());
         }
         let _no_sweep = self.sweeping.read().await;
         self.shelf.put(key, content, expiry).await
+    }
+
+    /// Most of a damaged attachment can often still be read, so its bytes are kept beside the note.
+    async fn set_aside(&self, key: &str, content: Bytes) {
+        let (damage, file) = (self.damage.clone(), self.location.join(key));
+        blocking(move || {
+            let keep = |path: PathBuf| crate::write_atomically(&path, &content).map(|()| path);
+            let remains = match damage.place_for_remains(&file).and_then(keep) {
+                Ok(path) => format!("Its bytes are in {}.", path.display()),
+                Err(error) => format!("Its bytes could not be kept: {error}."),
+            };
+            damage
+                .lost(&file, format!("This attachment, dump or snapshot does not match its hash. {remains}"));
+        })
+        .await;
     }
 
     pub(crate) async fn sweep(&self, now: SystemTime) -> Result<()> {
@@ -139,14 +178,31 @@ impl Blobs {
         self.shelf.remove_expired(now).await
     }
 
-    pub(crate) async fn sweep_regularly(self) -> Result<()> {
+    /// Removes a blob only once all the work that came before its expiry is settled.
+    pub(crate) async fn sweep_regularly(self, registry: Registry) -> Result<()> {
+        let (mut last, mut backoff) = (None, Backoff::default());
         loop {
-            if let Err(error) = self.sweep(SystemTime::now()).await {
-                tracing::warn!(%error, "expired blobs stay until the next sweep");
+            let sweep = async {
+                let settled = settled::earliest(&registry).await?;
+                match settled.filter(|_| settled != last) {
+                    Some(time) => self.sweep(time).await.map(|()| settled),
+                    None => Ok(settled),
+                }
+            };
+            match sweep.await {
+                Ok(settled) => last = settled,
+                Err(error) => tracing::warn!(%error, "expired blobs stay until the next sweep"),
             }
-            tokio::time::sleep(SWEEP_INTERVAL).await;
+            match last.is_some_and(|time| time + SWEEP_INTERVAL > SystemTime::now()) {
+                true => tokio::time::sleep(SWEEP_INTERVAL).await,
+                false => backoff.wait().await,
+            }
         }
     }
+}
+
+async fn fits_key(key: &str, content: &Bytes) -> bool {
+    key.rsplit('.').next() == Some(&digest(content.clone()).await)
 }
 
 fn digest_in(project: &ProjectName, blob: &Blob) -> Result<String> {

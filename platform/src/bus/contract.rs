@@ -22,7 +22,9 @@ enum Home {
 impl Home {
     async fn open(&self, topic: Topic) -> Arc<dyn Log> {
         match self {
-            Self::Folder(folder) => Arc::new(EmbeddedLog::open(folder.path(), topic).unwrap()),
+            Self::Folder(folder) => Arc::new(
+                EmbeddedLog::open(folder.path(), topic, &crate::DamageLog::of(folder.path())).unwrap(),
+            ),
             Self::Nats(server) => Arc::new(JetStreamLog::open(&server.connect().await, topic).await.unwrap()),
         }
     }
@@ -175,11 +177,15 @@ async fn the_largest_message_fits(home: Home) {
 async fn a_torn_write_costs_the_embedded_bus_nothing_that_was_acknowledged() {
     for torn in [&[9u8, 0, 0][..], &[0; 64], &[4, 0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8]] {
         let folder = tempfile::tempdir().unwrap();
-        EmbeddedLog::open(folder.path(), WORK).unwrap().append(message(WORK, "a", "whole")).await.unwrap();
+        EmbeddedLog::open(folder.path(), WORK, &crate::DamageLog::of(folder.path()))
+            .unwrap()
+            .append(message(WORK, "a", "whole"))
+            .await
+            .unwrap();
         let segment = folder.path().join("00000000000000000001.log");
         fs::File::options().append(true).open(segment).unwrap().write_all(torn).unwrap();
 
-        let log = EmbeddedLog::open(folder.path(), WORK).unwrap();
+        let log = EmbeddedLog::open(folder.path(), WORK, &crate::DamageLog::of(folder.path())).unwrap();
         log.append(message(WORK, "b", "next")).await.unwrap();
         let entries = take(&mut log.read_after(0).await.unwrap(), 2).await;
         assert_eq!(entries.iter().map(|entry| entry.message.id.as_str()).collect::<Vec<_>>(), ["a", "b"]);

@@ -128,6 +128,11 @@ pub(crate) struct Message {
 }
 
 impl Message {
+    /// A blank message stands in for one that was lost or erased, so that the others keep their sequences.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.subject.is_empty() && self.payload.is_empty()
+    }
+
     pub(crate) fn checked(self) -> Result<Self> {
         match self.payload.len() {
             bytes if bytes > MAX_PAYLOAD_BYTES => {

@@ -1,6 +1,7 @@
 //! Work that could not be done, kept for an operator.
 
 use inquest_proto::{Timestamp, time};
+use prost::Message as _;
 
 use super::inbox;
 use crate::{
@@ -11,8 +12,8 @@ use crate::{
     tasks,
 };
 
-/// Past this, each new letter pushes out the oldest.
-const MAX_LETTERS: u64 = 1000;
+/// Past this size, each new letter pushes out the oldest.
+const MAX_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct DeadLetter {
@@ -52,11 +53,32 @@ impl DeadLetter {
         let counter = Key::local("dead-letter-count");
         let number = txn.get::<u64>(&counter)?.unwrap_or(0);
         txn.put(counter, &(number + 1));
-        txn.put(Self::table().number(number), &Self { number, ..self });
-        if let Some(oldest) = number.checked_sub(MAX_LETTERS) {
-            txn.delete(Self::table().number(oldest));
+        let (letter, bytes) = (Self { number, ..self }, txn.get::<u64>(&Self::size_key())?.unwrap_or(0));
+        txn.put(Self::size_key(), &(bytes + letter.encoded_len() as u64));
+        txn.put(Self::table().number(number), &letter);
+        let mut oldest = txn.store().scan::<Self>(&Self::table());
+        while txn.get::<u64>(&Self::size_key())?.unwrap_or(0) > MAX_BYTES
+            && let Some((key, letter)) = oldest.next().transpose()?
+        {
+            if txn.get::<()>(&key)?.is_some() {
+                tracing::error!(source = letter.source, "dropped the oldest dead letter to make room");
+                metrics::DROPS.with_label_values(&[txn.store().name(), "dead_letter_dropped"]).inc();
+                letter.remove(txn)?;
+            }
         }
         Ok(())
+    }
+
+    pub(crate) fn remove(&self, txn: &mut Txn) -> Result<()> {
+        let bytes = txn.get::<u64>(&Self::size_key())?.unwrap_or(0);
+        txn.put(Self::size_key(), &bytes.saturating_sub(self.encoded_len() as u64));
+        txn.delete(Self::table().number(self.number));
+        Ok(())
+    }
+
+    /// Holds the size of all letters.
+    fn size_key() -> Key {
+        Key::local("dead-letter-bytes")
     }
 
     pub(crate) fn partition(&self) -> u8 {

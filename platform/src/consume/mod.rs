@@ -7,6 +7,7 @@ mod dead_letter;
 mod group;
 pub(crate) mod inbox;
 mod position;
+pub(crate) mod settled;
 mod upkeep;
 
 use std::{slice, sync::Arc, time::Duration};
@@ -83,7 +84,7 @@ impl Consumer {
         }
     }
 
-    /// Ends only when the store fails or the log is damaged.
+    /// Ends only when the store fails, or the log is damaged beyond repair.
     pub(crate) async fn run(self) -> Result<()> {
         let (consumer, mut backoff) = (Arc::new(self), Backoff::default());
         loop {
@@ -186,7 +187,9 @@ impl Consumer {
             (entries, position) = self
                 .thread
                 .run(move || {
-                    let taken = consumer.take(&mut txn, &entries)?;
+                    let blank = entries.iter().take_while(|entry| entry.message.is_blank()).count();
+                    let whole = entries.iter().take_while(|entry| !entry.message.is_blank()).count();
+                    let taken = if blank > 0 { blank } else { consumer.take(&mut txn, &entries[..whole])? };
                     let position = position.at(&entries[taken - 1]);
                     entries.drain(..taken);
                     txn.put(Position::key(consumer.topic), &position);

@@ -38,8 +38,9 @@ use tonic::{
 use tonic_health::{ServingStatus, server::health_reporter};
 
 use crate::{
-    Error, Platform, Replica, Result, Store, api, connection, folder,
+    Engine, Error, Platform, Result, Store, api, connection, folder,
     hosting::{self, Hosted, Orders, SIZES},
+    store,
 };
 
 /// Further calls wait at their client. Without a bound, a flood is read faster than it is refused, and fills the memory.
@@ -95,12 +96,23 @@ impl Server {
     /// Opens this replica's share of a service's state, and publishes the events that its transactions emit.
     /// On `None` the replica rests, and the service must not be started.
     pub fn host(&self, service: &'static str, format_version: u32) -> Result<Option<Store>> {
+        self.host_in(Engine::Sled, service, format_version)
+    }
+
+    /// As [`Server::host`], with a choice of the storage engine.
+    pub fn host_in(
+        &self,
+        engine: Engine,
+        service: &'static str,
+        format_version: u32,
+    ) -> Result<Option<Store>> {
         let (folder, told) = (self.platform.data.join(service), self.platform.replica());
         hosting::take_on_restored(&folder)?;
         folder::open(&folder, format_version)?;
         let orders = self.orders.get(service).cloned().unwrap_or_default();
-        let (rest, held) = orders.judge(service, &folder, told)?;
-        let store = Store::open_as(held, &folder, format_version, self.platform.stopping().clone())?;
+        let (rest, held) = orders.judge(service, &folder, told, &self.platform.damage())?;
+        let options = store::Options { engine, replica: held, ..self.platform.store_options(format_version) };
+        let store = self.platform.open_store(&folder, &options)?;
         match rest.as_ref().map(|rest| &rest.message) {
             Some(reason) => {
                 tracing::warn!("{reason}");
@@ -112,22 +124,17 @@ impl Server {
         let orders = Some(Orders { size: orders.size.or(Some(held.count())), ..orders });
         self.platform
             .hosting
-            .add(service, Hosted { store, folder, format_version, archives: Vec::new(), orders, rest });
+            .add(service, Hosted { store, folder, options, archives: Vec::new(), orders, rest });
         Ok(working)
     }
 
     /// As [`Server::host`], for a service whose every replica keeps a cache about all programs.
     pub fn host_cache(&self, service: &'static str, format_version: u32) -> Result<Store> {
         let folder = self.platform.data.join(service);
-        let store = Store::open_as(Replica::ONLY, &folder, format_version, self.platform.stopping().clone())?;
-        let hosted = Hosted {
-            store: store.clone(),
-            folder,
-            format_version,
-            archives: Vec::new(),
-            orders: None,
-            rest: None,
-        };
+        let options = self.platform.store_options(format_version);
+        let store = self.platform.open_store(&folder, &options)?;
+        let hosted =
+            Hosted { store: store.clone(), folder, options, archives: Vec::new(), orders: None, rest: None };
         self.platform.hosting.add(service, hosted);
         Ok(store)
     }

@@ -80,6 +80,12 @@ impl Probes {
                 metrics::TASKS.with_label_values(&[service, queue]).set(length as f64);
             }
         }
+        if let Ok(notes) = self.platform.damage().list() {
+            for (outcome, data_lost) in [("lost", true), ("repaired", false)] {
+                let count = notes.iter().filter(|note| note.data_lost == data_lost).count();
+                metrics::DAMAGED.with_label_values(&[outcome]).set(count as f64);
+            }
+        }
         if let Ok(free) = folder::free_bytes(&self.platform.data) {
             metrics::FREE_BYTES.with_label_values::<&str>(&[]).set(free as f64);
         }

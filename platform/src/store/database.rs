@@ -1,128 +1,220 @@
-//! Ordered keys and values on the disk: a log-structured merge tree, with a journal.
+//! Ordered keys and values on the disk, in either engine. Opening checks them, repairs them, and migrates them.
 
 use std::{
+    fs::File,
     ops::Bound,
     path::Path,
-    time::{Duration, Instant},
+    sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard},
 };
 
-use fjall::{
-    CompressionType, Keyspace, KeyspaceCreateOptions, KvPair, PersistMode, Readable, Slice,
-    config::{CompressionPolicy, PinningPolicy},
+use bytes::Bytes;
+use tokio::sync::watch;
+
+use super::{
+    Key, Options, commit,
+    engine::{ALL_KEYS, Entry, Opened, Recovery, Salvage, View, Writes},
+    generation::{Generation, Location},
 };
+use crate::{Error, Result, folder, lock, value_file::Watermark};
 
-use super::Key;
-use crate::{Error, Result};
-
-const CACHE_BYTES: u64 = 16 << 20;
-/// Writes of this size are sorted in memory before they go to a file.
-const MEMTABLE_BYTES: u64 = 16 << 20;
-/// The least that fjall allows. It is read again at every start.
-const JOURNAL_BYTES: u64 = 64 << 20;
-const MAX_OPEN_FILES: usize = 100;
 const MAX_KEY_BYTES: usize = u16::MAX as usize;
-/// A database that has just been closed gives up its lock a moment later.
-const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+const LOCK_FILE: &str = "LOCK";
 
 pub(super) struct Database {
-    records: Keyspace,
-    whole: fjall::Database,
+    current: RwLock<Arc<Generation>>,
+    /// The number of the last commit. It is locked while one is applied, so that whoever has read a commit's
+    /// writes also waits for a sync that holds them.
+    applied: Mutex<u64>,
+    /// The number of the last commit on the disk.
+    synced: Mutex<u64>,
+    failure: Failure,
+    _lock: File,
+}
+
+/// The first failure of the engine. Neither engine can be trusted after one, until it is opened again.
+#[derive(Clone, Default)]
+struct Failure(watch::Sender<Option<String>>);
+
+/// The records as they were at one moment.
+pub(crate) struct Snapshot {
+    view: Box<dyn View>,
+    failure: Failure,
+    generation: Arc<Generation>,
 }
 
 impl Database {
-    pub(super) fn open(folder: &Path) -> Result<Self> {
-        let started = Instant::now();
-        let whole = loop {
-            let builder = fjall::Database::builder(folder.join("records"))
-                .cache_size(CACHE_BYTES)
-                .max_journaling_size(JOURNAL_BYTES)
-                .journal_compression(CompressionType::None)
-                .max_cached_files(Some(MAX_OPEN_FILES))
-                // A second one spins while the first compacts.
-                .worker_threads(1);
-            match builder.open() {
-                Err(fjall::Error::Locked) if started.elapsed() > LOCK_PATIENCE => {
-                    return Err(Error::InUse(folder.to_owned()));
-                }
-                Err(fjall::Error::Locked) => std::thread::sleep(LOCK_PATIENCE / 100),
-                opened => break opened?,
-            }
+    pub(super) fn open(folder: &Path, options: &Options) -> Result<Self> {
+        folder::open(folder, options.format_version)?;
+        let lock = folder::lock(folder, &folder.join(LOCK_FILE))?;
+        let generation = match Location::current(folder)? {
+            Some(location) => recover(folder, location, options)?,
+            None => Location::first(folder, options.engine).build(std::iter::empty(), || Ok(()))?,
         };
-        // Filters and indexes are small, and reading one back would cost more than the record that is sought.
-        let options = || {
-            KeyspaceCreateOptions::default()
-                .max_memtable_size(MEMTABLE_BYTES)
-                .filter_block_pinning_policy(PinningPolicy::all(true))
-                .index_block_pinning_policy(PinningPolicy::all(true))
-                .data_block_compression_policy(CompressionPolicy::new([
-                    CompressionType::None,
-                    CompressionType::Lz4,
-                ]))
-        };
-        Ok(Self { records: whole.keyspace("records", options)?, whole })
+        folder::set_format(folder, options.format_version)?;
+        let last = commit::last_in(&*generation.records)?;
+        Ok(Self {
+            current: RwLock::new(Arc::new(generation)),
+            applied: Mutex::new(last),
+            synced: Mutex::new(last),
+            failure: Failure::default(),
+            _lock: lock,
+        })
     }
 
-    /// Sees all of a batch or none of it.
-    pub(super) fn get(&self, key: &Key) -> Result<Option<Slice>> {
-        Ok(fitting(key).map(|key| self.whole.snapshot().get(&self.records, key)).transpose()?.flatten())
+    /// Sees all of a commit or none of it.
+    pub(super) fn get(&self, key: &Key) -> Result<Option<Bytes>> {
+        if fits(key) { self.failure.note(self.current().records.get(key)) } else { Ok(None) }
     }
 
-    /// A quicker [`Database::get`] for the one writer, beside whom no batch is under way.
-    pub(super) fn get_as_writer(&self, key: &Key) -> Result<Option<Slice>> {
-        Ok(fitting(key).map(|key| self.records.get(key)).transpose()?.flatten())
+    /// A quicker [`Database::get`] for the one writer, beside whom no commit is under way.
+    pub(super) fn get_as_writer(&self, key: &Key) -> Result<Option<Bytes>> {
+        if fits(key) { self.failure.note(self.current().records.get_as_writer(key)) } else { Ok(None) }
     }
 
-    /// The entries from `start` on whose keys begin with `prefix`, as they are now.
-    pub(super) fn scan(
-        &self,
-        prefix: &Key,
-        start: &Key,
-    ) -> impl DoubleEndedIterator<Item = Result<KvPair>> + use<> {
-        let end = prefix.successor().map_or(Bound::Unbounded, Bound::Excluded);
-        let entries = fitting(start.max(prefix))
-            .map(|start| self.records.range((Bound::Included(start.to_vec()), end)));
-        entries.into_iter().flatten().map(|entry| Ok(entry.into_inner()?))
-    }
-
-    /// All entries as they are now, however long they take to read.
     pub(super) fn snapshot(&self) -> Snapshot {
-        Snapshot { instant: self.whole.snapshot(), records: self.records.clone() }
+        let generation = self.current().clone();
+        Snapshot { view: generation.records.view(), failure: self.failure.clone(), generation }
     }
 
     /// Stores all of the writes or none. They survive a kill, and after [`Database::sync`] a power loss.
-    pub(super) fn apply(&self, writes: impl IntoIterator<Item = (Key, Option<Vec<u8>>)>) -> Result<()> {
-        let mut batch = self.whole.batch();
-        for (Key(key), written) in writes {
-            if key.len() > MAX_KEY_BYTES {
-                return Err(Error::TooLarge { what: "a name", bytes: key.len(), limit: MAX_KEY_BYTES });
-            }
-            match written {
-                Some(bytes) => batch.insert(&self.records, key, bytes),
-                None => batch.remove(&self.records, key),
-            }
+    /// Only the one writer may call this.
+    pub(super) fn apply(&self, writes: Writes) -> Result<()> {
+        if let Some(key) = writes.keys().find(|key| !fits(key)) {
+            return Err(Error::TooLarge { what: "a name", bytes: key.0.len(), limit: MAX_KEY_BYTES });
         }
-        Ok(batch.commit()?)
+        self.check_health()?;
+        if self.current().records.is_bloated() {
+            self.failure.note(self.compact())?;
+        }
+        let mut applied = lock(&self.applied);
+        self.failure.note(self.current().records.apply(commit::numbered(writes, *applied + 1)))?;
+        *applied += 1;
+        Ok(())
     }
 
-    pub(super) fn sync(&self) -> Result<()> {
-        Ok(self.whole.persist(PersistMode::SyncData)?)
+    /// Returns once all commits are on the disk, and says whether this call put any there.
+    pub(super) fn sync(&self) -> Result<bool> {
+        let wanted = *lock(&self.applied);
+        let mut synced = lock(&self.synced);
+        if *synced >= wanted {
+            return Ok(false);
+        }
+        // The kernel reports a failed write only once, so a second sync would seem to succeed.
+        self.check_health()?;
+        let applied = *lock(&self.applied);
+        let generation = self.current().clone();
+        self.failure.note(generation.sync(applied))?;
+        *synced = applied;
+        Ok(true)
+    }
+
+    /// Copies the records into new files, which hold nothing that was deleted or overwritten. Only the one
+    /// writer may call this.
+    pub(super) fn compact(&self) -> Result<()> {
+        let old = self.current().clone();
+        let location = old.files.location.next(old.files.location.engine);
+        let new = location.build(commit::copy_of(old.records.view().range(ALL_KEYS)), || Ok(()))?;
+        *self.current.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(new);
+        old.retire();
+        Ok(())
+    }
+
+    pub(super) fn close(&self) -> Result<()> {
+        self.sync()?;
+        self.current().records.close()
+    }
+
+    /// Gives the cause once the engine has failed.
+    pub(super) fn failure(&self) -> impl Future<Output = Option<String>> + use<> {
+        let mut failure = self.failure.0.subscribe();
+        async move { failure.wait_for(Option::is_some).await.ok()?.clone() }
+    }
+
+    fn check_health(&self) -> Result<()> {
+        match self.failure.0.borrow().clone() {
+            Some(cause) => Err(Error::Store { folder: self.current().files.location.folder.clone(), cause }),
+            None => Ok(()),
+        }
+    }
+
+    fn current(&self) -> RwLockReadGuard<'_, Arc<Generation>> {
+        self.current.read().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-pub(crate) struct Snapshot {
-    instant: fjall::Snapshot,
-    records: Keyspace,
+impl Failure {
+    fn note<T>(&self, outcome: Result<T>) -> Result<T> {
+        outcome.inspect_err(|error| {
+            let cause = match error {
+                Error::Damaged { .. } => format!("{error}; start Inquest again to repair it"),
+                _ => error.to_string(),
+            };
+            self.0.send_modify(|failure| _ = failure.get_or_insert(cause));
+        })
+    }
 }
 
 impl Snapshot {
     /// The encoded records whose keys begin with `prefix`.
-    pub(crate) fn scan(&self, prefix: &Key) -> impl Iterator<Item = Result<(Key, Slice)>> + use<> {
-        let entries = self.instant.prefix(&self.records, prefix.0.clone());
-        entries.map(|entry| Ok(entry.into_inner().map(|(key, value)| (Key(key.to_vec()), value))?))
+    pub(crate) fn scan(&self, prefix: &Key) -> impl DoubleEndedIterator<Item = Result<Entry>> + use<> {
+        self.scan_from(prefix, prefix)
+    }
+
+    /// As [`Snapshot::scan`], from the key `start` on.
+    pub(super) fn scan_from(
+        &self,
+        prefix: &Key,
+        start: &Key,
+    ) -> impl DoubleEndedIterator<Item = Result<Entry>> + use<> {
+        let (start, end) = (start.max(prefix), prefix.successor());
+        let has_room = fits(start) && end.as_ref().is_none_or(|end| start.0 < *end);
+        let range = (Bound::Included(start.0.clone()), end.map_or(Bound::Unbounded, Bound::Excluded));
+        let (failure, generation) = (self.failure.clone(), self.generation.clone());
+        has_room.then(|| self.view.range(range)).into_iter().flatten().map(move |entry| {
+            // The scan keeps the generation's files from being removed.
+            let _ = &generation;
+            failure.note(entry)
+        })
     }
 }
 
+/// Opens a generation, and copies it into a new one if it is damaged or in another engine.
+fn recover(store: &Path, location: Location, options: &Options) -> Result<Generation> {
+    let damage = &options.damage;
+    let synced = Watermark::read(&location.folder, damage)?;
+    let Salvage { batches, is_complete } =
+        match location.engine.open(Recovery { folder: &location.folder, synced, damage })? {
+            Opened::Usable(records) if location.engine == options.engine => {
+                return Generation::new(location, records);
+            }
+            Opened::Usable(records) => {
+                tracing::info!(folder = %store.display(), "moving the records to {}", options.engine);
+                Salvage::of(records, true)
+            }
+            Opened::Salvaged(salvage) => salvage,
+        };
+    let unsafe_after_loss = options.unsafe_after_loss.as_ref().filter(|_| !is_complete);
+    let batches = batches.map(|writes| {
+        let mut writes = writes?;
+        writes.retain(|key, _| unsafe_after_loss.is_none_or(|prefix| !key.0.starts_with(&prefix.0)));
+        Ok(writes)
+    });
+    let generation = location.next(options.engine).build(batches, || {
+        if unsafe_after_loss.is_some() {
+            let problem = "A revocation may be among what was lost, so the projects' tokens no longer work. \
+                           A restore brings them back, and `inquest tokens create` makes new ones.";
+            damage.lost(store, problem);
+        }
+        folder::set_format(store, options.format_version)
+    })?;
+    match is_complete {
+        true => location.remove()?,
+        false => folder::rename(&location.folder, &damage.place_for_remains(store)?)?,
+    }
+    Ok(generation)
+}
+
 /// No record has a longer key, and fjall would panic at one.
-fn fitting(key: &Key) -> Option<&[u8]> {
-    (key.0.len() <= MAX_KEY_BYTES).then_some(&key.0)
+fn fits(key: &Key) -> bool {
+    key.0.len() <= MAX_KEY_BYTES
 }

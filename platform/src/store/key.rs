@@ -90,6 +90,12 @@ impl Key {
         self
     }
 
+    /// The start that the keys share whose next text begins with `start`.
+    pub(crate) fn text_starting_with(mut self, start: &str) -> Self {
+        self.0.extend_from_slice(start.as_bytes());
+        self
+    }
+
     /// Numbers sort in their natural order.
     #[must_use]
     pub fn number(mut self, part: u64) -> Self {

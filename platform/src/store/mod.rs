@@ -1,7 +1,14 @@
 //! A service's own database: protobuf records, with one writer at a time and syncs in groups.
 
+mod commit;
+#[cfg(test)]
+mod contract;
 mod database;
+mod engine;
+mod fjall_engine;
+mod generation;
 mod key;
+mod sled_engine;
 mod txn;
 
 use std::{
@@ -11,6 +18,7 @@ use std::{
 
 use database::Database;
 pub(crate) use database::Snapshot;
+pub use engine::Engine;
 use futures_util::{StreamExt, stream};
 use inquest_proto::names::{Programs, ProjectName};
 pub use key::Key;
@@ -21,9 +29,9 @@ use tokio_util::sync::CancellationToken;
 pub use txn::Txn;
 
 use crate::{
-    Error, Replica, Result, ResultStream,
+    DamageLog, Error, Replica, Result, ResultStream,
     blocking::{blocking, lock},
-    folder, ids,
+    ids,
 };
 
 #[derive(Clone)]
@@ -38,9 +46,6 @@ struct Inner {
     /// The tables of the task queues that are being run.
     queues: Mutex<Vec<&'static str>>,
     writer: Arc<tokio::sync::Mutex<()>>,
-    commits: Mutex<u64>,
-    /// How many of the commits are on the disk.
-    synced: Mutex<u64>,
     /// Fires after each sync.
     changed: watch::Sender<()>,
     /// Fires after a commit that changes a task queue.
@@ -52,37 +57,48 @@ struct Inner {
     stopping: CancellationToken,
 }
 
-impl Store {
-    pub(crate) fn open(path: &Path, format_version: u32, stopping: CancellationToken) -> Result<Self> {
-        Self::open_as(Replica::ONLY, path, format_version, stopping)
-    }
+/// How a store is opened.
+#[derive(Clone)]
+pub(crate) struct Options {
+    /// Records that lie in another engine are moved to this one.
+    pub(crate) engine: Engine,
+    /// The newest that can be read. An older folder is marked with it.
+    pub(crate) format_version: u32,
+    pub(crate) replica: Replica,
+    pub(crate) damage: DamageLog,
+    pub(crate) stopping: CancellationToken,
+    /// Records under this prefix grant access. When damage has cost commits, they are dropped, because a lost
+    /// commit may have withdrawn one.
+    pub(crate) unsafe_after_loss: Option<Key>,
+}
 
-    pub(crate) fn open_as(
-        replica: Replica,
-        path: &Path,
-        format_version: u32,
-        stopping: CancellationToken,
-    ) -> Result<Self> {
-        let found = folder::open(path, format_version)?;
-        if found != format_version {
-            let problem = format!("{} has format version {found}, which no release wrote", path.display());
-            return Err(Error::Corrupt(problem));
+impl Options {
+    pub(crate) fn new(format_version: u32, damage: &DamageLog, stopping: &CancellationToken) -> Self {
+        Self {
+            engine: Engine::Sled,
+            format_version,
+            replica: Replica::ONLY,
+            damage: damage.clone(),
+            stopping: stopping.clone(),
+            unsafe_after_loss: None,
         }
-        let db = Database::open(path)?;
-        folder::sync(path)?;
+    }
+}
+
+impl Store {
+    pub(crate) fn open(path: &Path, options: &Options) -> Result<Self> {
+        let db = Database::open(path, options)?;
         Ok(Self(Arc::new(Inner {
             db,
             name: path.file_name().unwrap_or_default().to_string_lossy().into(),
-            replica,
+            replica: options.replica,
             queues: Mutex::default(),
             writer: Arc::default(),
-            commits: Mutex::new(0),
-            synced: Mutex::new(0),
             changed: watch::Sender::new(()),
             tasks_changed: watch::Sender::new(()),
             outbox_changed: watch::Sender::new(()),
             run_id: ids::random(),
-            stopping,
+            stopping: options.stopping.clone(),
         })))
     }
 
@@ -98,10 +114,13 @@ impl Store {
         lock(&self.0.queues).push(table);
     }
 
+    pub(crate) fn queues(&self) -> Vec<&'static str> {
+        lock(&self.0.queues).clone()
+    }
+
     /// How many tasks each queue has.
     pub(crate) fn queue_lengths(&self) -> Vec<(&'static str, usize)> {
-        let queues = lock(&self.0.queues).clone();
-        queues.into_iter().map(|table| (table, self.scan_table::<()>(table).count())).collect()
+        self.queues().into_iter().map(|table| (table, self.scan_table::<()>(table).count())).collect()
     }
 
     pub(crate) fn snapshot(&self) -> Snapshot {
@@ -117,7 +136,7 @@ impl Store {
         &self,
         prefix: &Key,
     ) -> impl DoubleEndedIterator<Item = Result<(Key, M)>> + use<M> {
-        self.0.db.scan(prefix, prefix).map(decode_entry)
+        self.snapshot().scan(prefix).map(decode_entry)
     }
 
     /// As [`Store::scan`], from the key `start` on.
@@ -126,7 +145,7 @@ impl Store {
         prefix: &Key,
         start: &Key,
     ) -> impl Iterator<Item = Result<(Key, M)>> + use<M> {
-        self.0.db.scan(prefix, start).map(decode_entry)
+        self.snapshot().scan_from(prefix, start).map(decode_entry)
     }
 
     /// A table's records of one program or of a whole project, program by program.
@@ -190,16 +209,28 @@ impl Store {
     pub(crate) fn sync(&self) -> impl Future<Output = Result<()>> + use<> {
         let inner = self.0.clone();
         blocking(move || {
-            let wanted = *lock(&inner.commits);
-            let mut synced = lock(&inner.synced);
-            if *synced < wanted {
-                let commits = *lock(&inner.commits);
-                inner.db.sync()?;
-                *synced = commits;
+            if inner.db.sync()? {
                 inner.changed.send_replace(());
             }
             Ok(())
         })
+    }
+
+    /// Rewrites the files, so that nothing that was deleted or overwritten stays on the disk. Writers wait meanwhile.
+    pub async fn compact(&self) -> Result<()> {
+        let (inner, turn) = (self.0.clone(), self.0.writer.clone().lock_owned().await);
+        blocking(move || inner.db.compact().map(|()| drop(turn))).await
+    }
+
+    /// Puts everything on the disk before the process ends.
+    pub(crate) fn close(&self) -> Result<()> {
+        self.0.db.close()
+    }
+
+    /// Fails once the engine has failed. Only a new start checks and repairs its files.
+    pub(crate) fn guard(&self) -> impl Future<Output = Result<()>> + use<> {
+        let failure = self.0.db.failure();
+        async move { failure.await.map_or(Ok(()), |cause| Err(Error::Invalid(cause))) }
     }
 
     /// Returns once a table has fewer records than this.
@@ -219,9 +250,9 @@ impl Store {
     }
 }
 
-fn decode_entry<M: Message + Default>(entry: Result<fjall::KvPair>) -> Result<(Key, M)> {
+fn decode_entry<M: Message + Default>(entry: Result<engine::Entry>) -> Result<(Key, M)> {
     let (key, bytes) = entry?;
-    Ok((Key(key.to_vec()), decode(&bytes)?))
+    Ok((key, decode(&bytes)?))
 }
 
 pub(crate) fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M> {

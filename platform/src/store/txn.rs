@@ -9,16 +9,14 @@ use inquest_proto::{names::ProgramName, v1::event::Data};
 use prost::Message;
 use tokio::sync::OwnedMutexGuard;
 
-use super::{Key, Store, decode};
+use super::{Key, Store, decode, engine::Writes};
 use crate::{
     Error, Result,
-    blocking::{blocking, lock},
+    blocking::blocking,
     bus::{self, ADVICE, EVENTS, PEERS, Topic},
     outbox,
     replica::partition,
 };
-
-type Writes = BTreeMap<Key, Option<Vec<u8>>>;
 
 /// Dropping a transaction discards it.
 pub struct Txn {
@@ -154,10 +152,7 @@ impl Txn {
         let inner = &self.store.0;
         self.settled.append(&mut self.writes);
         if !self.settled.is_empty() {
-            // Held across the batch, so that whoever has read it also waits for a sync that holds it.
-            let mut commits = lock(&inner.commits);
             inner.db.apply(self.settled)?;
-            *commits += 1;
         }
         self.followers.into_iter().for_each(|follow| follow());
         drop(self.turn);

@@ -1,12 +1,10 @@
-//! The store's transactions, scans, watches and folders.
-
-use std::fs;
+//! The store's transactions, scans and watches.
 
 use futures_util::StreamExt;
 use inquest_proto::names::Programs;
 
 use super::{Site, ledger};
-use crate::{CancellationToken, Error, Key, Store};
+use crate::Key;
 
 #[tokio::test]
 async fn a_transaction_sees_its_own_writes_and_nobody_else_does() {
@@ -60,48 +58,4 @@ async fn a_watch_ends_with_the_last_change() {
     let (next, ()) = tokio::join!(watch.next(), set(2));
     assert_eq!(next.unwrap().unwrap(), 2);
     assert!(watch.next().await.is_none());
-}
-
-#[tokio::test]
-async fn a_large_record_survives_reopening() {
-    let folder = tempfile::tempdir().unwrap();
-    let (key, large) = (Key::new(&ledger(), "t"), vec![5u8; 600_000]);
-    let store = Store::open(folder.path(), 1, CancellationToken::new()).unwrap();
-    let mut txn = store.begin().await;
-    txn.put(key.clone(), &large);
-    txn.commit().await.unwrap();
-    drop(store);
-    assert_eq!(
-        Store::open(folder.path(), 1, CancellationToken::new()).unwrap().get(&key).unwrap(),
-        Some(large)
-    );
-}
-
-#[tokio::test]
-async fn a_key_past_the_limit_is_refused_and_the_store_goes_on() {
-    let folder = tempfile::tempdir().unwrap();
-    let store = Store::open(folder.path(), 1, CancellationToken::new()).unwrap();
-    for (length, fits) in [(70_000, false), (60_000, true)] {
-        let (key, mut txn) = (Key::new(&ledger(), "t").text(&"a".repeat(length)), store.begin().await);
-        txn.put(key.clone(), &1u32);
-        assert_eq!(txn.commit().await.is_ok(), fits);
-        assert_eq!(store.get::<u32>(&key).unwrap().is_some(), fits);
-        assert_eq!(store.scan::<u32>(&key).count(), usize::from(fits));
-    }
-}
-
-#[test]
-fn a_newer_format_is_refused_untouched() {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("FORMAT"), "2\n").unwrap();
-    let refusal = Store::open(folder.path(), 1, CancellationToken::new()).err().unwrap();
-    assert!(matches!(refusal, Error::NewerFormat { found: 2, supported: 1, .. }), "{refusal}");
-    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
-}
-
-#[test]
-fn a_folder_serves_one_process() {
-    let folder = tempfile::tempdir().unwrap();
-    let _first = Store::open(folder.path(), 1, CancellationToken::new()).unwrap();
-    assert!(matches!(Store::open(folder.path(), 1, CancellationToken::new()), Err(Error::InUse(_))));
 }

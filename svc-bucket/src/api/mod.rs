@@ -2,6 +2,7 @@
 
 mod buckets;
 mod investigations;
+pub(crate) mod program_list;
 mod routing;
 mod rules;
 mod statistics;

@@ -1,26 +1,23 @@
 //! `StatisticsService`.
 
-use std::cmp::Reverse;
-
 use inquest_bucket_engine::stats::{DAY_SECONDS, HOUR_SECONDS, Hits, KEPT_HOURS, Releases, Tally};
 use inquest_platform::{Caller, Page};
-use inquest_proto::names::{ProgramName, Programs, ProjectName};
+use inquest_proto::names::{Programs, ProjectName};
 use inquest_proto::v1::series::{Line, Step};
 use inquest_proto::v1::statistics_service_server::StatisticsService;
 use inquest_proto::v1::{
     Correlations, GetCorrelationsRequest, GetSeriesRequest, ListProgramSummariesRequest,
-    ListProgramSummariesResponse, ProgramSummary, Series, token::Scope,
+    ListProgramSummariesResponse, Series, token::Scope,
 };
 use tonic::{Request, Response, Status};
 
-use super::Found;
+use super::{Found, program_list};
 use crate::correlations::Baseline;
 use crate::records::{Program, Stored};
 use crate::{Service, present};
 
 const DEFAULT_HOURS: usize = 48;
 const DEFAULT_DAYS: usize = 30;
-const VERSIONS_IN_A_SUMMARY: usize = 50;
 
 #[tonic::async_trait]
 impl StatisticsService for Service {
@@ -93,42 +90,9 @@ impl StatisticsService for Service {
         request: Request<ListProgramSummariesRequest>,
     ) -> Result<Response<ListProgramSummariesResponse>, Status> {
         let (caller, request) = Caller::of(request)?;
-        let all = Programs::All(ProjectName::parse(&request.parent)?).to_string();
-        let (programs, page) =
-            (self.readable(&caller, &all).await?, Page::new(request.page_size, &request.page_token)?);
-        self.answer(move |service| {
-            let sizes = service
-                .ranking
-                .each(|name, rows| programs.contains(name).then(|| (name.clone(), rows.len())));
-            let summaries = sizes.iter().map(|(name, buckets)| summary(service, name, *buckets));
-            let mut summaries = summaries.collect::<Result<Vec<_>, _>>()?;
-            summaries.sort_by_key(|summary| Reverse(summary.count));
-            let (programs, next_page_token) = page.cut(summaries);
-            Ok(ListProgramSummariesResponse { programs, next_page_token })
-        })
-        .await
+        let project = ProjectName::parse(&request.parent)?;
+        self.readable(&caller, &Programs::All(project.clone()).to_string()).await?;
+        let page = Page::new(request.page_size, &request.page_token)?;
+        self.answer(move |service| Ok(program_list::page(service, &project, page)?)).await
     }
-}
-
-fn summary(
-    service: &Service,
-    name: &ProgramName,
-    buckets: usize,
-) -> inquest_platform::Result<ProgramSummary> {
-    let Program { record, tally, releases, .. } =
-        Program::load(&service.store, name, Program::ID)?.unwrap_or_default();
-    Ok(ProgramSummary {
-        program: name.id().to_owned(),
-        count: tally.count,
-        user_count: tally.users.count(),
-        bucket_count: buckets as u64,
-        unattributed_count: record.unattributed,
-        last_seen_time: tally.seen.and_then(|(_, last)| present::time(last)),
-        versions: releases
-            .latest_first()
-            .into_iter()
-            .take(VERSIONS_IN_A_SUMMARY)
-            .map(str::to_owned)
-            .collect(),
-    })
 }

@@ -185,3 +185,22 @@ async fn curves_series_and_summaries_add_up() {
         (46, 12, 3, "1.10")
     );
 }
+
+#[tokio::test]
+async fn a_program_that_gains_hits_between_two_pages_is_listed_once() {
+    let service = Service::start(Config::default()).await;
+    let of = |program: &str| Report { program: program.into(), ..report("put", "") };
+    for (program, hits) in [("a", 3), ("b", 2), ("c", 1)] {
+        service.submit_from(0..hits, &of(program)).await;
+    }
+    let page = async |page_token| {
+        service.settle().await;
+        let request =
+            ListProgramSummariesRequest { parent: "projects/shop".into(), page_size: 2, page_token };
+        let page = service.statistics().list_program_summaries(request).await.unwrap().into_inner();
+        (page.programs.into_iter().map(|it| it.program).collect::<String>(), page.next_page_token)
+    };
+    let (first, token) = page(String::new()).await;
+    service.submit_from(0..5, &of("c")).await;
+    assert_eq!([first, page(token).await.0, page(String::new()).await.0], ["ab", "c", "ca"]);
+}

@@ -1,9 +1,11 @@
 //! What a release promises: its tutorial, the data of earlier ones, and its work without clang.
 
-use std::{fs, os::unix::fs::symlink, path::Path};
+use std::{fs, os::unix::fs::symlink, path::Path, time::Duration};
 
-use inquest_tests::{Process, Server, in_repository, inquest, tool};
+use inquest_platform::ServerConfig;
+use inquest_tests::{Call, Process, Server, in_repository, inquest, tool};
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
 use crate::subject::Subject;
 
@@ -50,45 +52,101 @@ fn assert_holds(now: &Value, then: &Value, place: &str) {
     }
 }
 
-/// Runs on `data`, a minute after the fixture was recorded, since stored things expire.
-fn server_of_the_time(fixture: &Path, data: tempfile::TempDir) -> Server {
+/// `inquest up` a minute after the fixture was recorded, since stored things expire.
+fn up_at_the_time(fixture: &Path, data: &Path) -> Call {
     let credentials = json!({"grpc": "", "http": "", "dsn": "", "token": FIXTURE_TOKEN});
-    fs::write(data.path().join("credentials.json"), credentials.to_string()).unwrap();
+    fs::write(data.join("credentials.json"), credentials.to_string()).unwrap();
     let library = tool("faketime", ["-m", "now", "printenv", "LD_PRELOAD"]).text();
-    let call = inquest(["up"])
+    inquest(["up"])
         .env("LD_PRELOAD", library.trim())
         .env("FAKETIME", fs::read_to_string(fixture.join("time")).unwrap().trim())
         .env("FAKETIME_DONT_RESET", "1")
         .env("DONT_FAKE_MONOTONIC", "1")
         .env("NO_FAKE_STAT", "1")
-        .env("TZ", "UTC");
-    Server { processes: vec![Process::start_on(call, data)], token: FIXTURE_TOKEN.into() }
+        .env("TZ", "UTC")
 }
 
-#[test]
-fn a_data_folder_and_a_backup_of_format_1_open_whole() {
-    let fixture = tempfile::tempdir().unwrap();
-    tool("tar", ["-xf"]).arg(in_repository("tests/formats/1.tar.xz")).arg("-C").arg(fixture.path()).text();
-    let (fixture, old) = (fixture.path(), tempfile::tempdir().unwrap());
-    fs::rename(fixture.join("data"), old.path()).unwrap();
-    let restored = server_of_the_time(fixture, tempfile::tempdir().unwrap());
-    restored.client(["restore", "--replace"]).arg(fixture.join("backup")).text();
+fn server_of_the_time(fixture: &Path, data: TempDir) -> Server {
+    let process = Process::start_on(up_at_the_time(fixture, data.path()), data);
+    Server { processes: vec![process], token: FIXTURE_TOKEN.into() }
+}
 
+/// The fixture of a format version, and its data folder.
+fn unpack(version: u32) -> (TempDir, TempDir) {
+    let (fixture, data) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let archive = in_repository(&format!("tests/formats/{version}.tar.xz"));
+    tool("tar", ["-xf"]).arg(archive).arg("-C").arg(fixture.path()).text();
+    fs::rename(fixture.path().join("data"), data.path()).unwrap();
+    (fixture, data)
+}
+
+/// The server answers as the fixture's did, has found no damage, and goes on counting.
+#[track_caller]
+fn assert_whole(server: &Server, fixture: &Path) {
     let answers = fs::read_to_string(fixture.join("answers")).unwrap();
     let answers: Vec<_> = answers.lines().filter_map(|line| line.split_once('\t')).collect();
     assert!(answers.len() > 15);
-    for server in [server_of_the_time(fixture, old), restored] {
-        for (call, then) in &answers {
-            assert_holds(&server.client(call.split(' ')).json(), &serde_json::from_str(then).unwrap(), call);
-        }
-        let token = fs::read_to_string(fixture.join("token")).unwrap();
-        server
-            .client(["report", "--program", "ledger", "--version", "v1.1", "--token", token.trim()])
-            .arg(fixture.join("crash.txt"))
-            .text();
-        server
-            .await_json(&["buckets", "list", "--program", "ledger"], |list| list["buckets"][0]["count"] == 2);
+    for (call, then) in &answers {
+        assert_holds(&server.client(call.split(' ')).json(), &serde_json::from_str(then).unwrap(), call);
     }
+    server.client(["doctor", "server"]).text();
+    let token = fs::read_to_string(fixture.join("token")).unwrap();
+    server
+        .client(["report", "--program", "ledger", "--version", "v1.1", "--token", token.trim()])
+        .arg(fixture.join("crash.txt"))
+        .text();
+    server.await_json(&["buckets", "list", "--program", "ledger"], |list| list["buckets"][0]["count"] == 2);
+}
+
+#[test]
+fn a_data_folder_and_a_backup_of_every_format_open_whole() {
+    for version in 1..=2 {
+        let (fixture, data) = unpack(version);
+        let restored = server_of_the_time(fixture.path(), tempfile::tempdir().unwrap());
+        restored.client(["restore", "--replace"]).arg(fixture.path().join("backup")).text();
+        assert_whole(&restored, fixture.path());
+        assert_whole(&server_of_the_time(fixture.path(), data), fixture.path());
+    }
+}
+
+#[test]
+fn the_migration_from_format_1_survives_kills_at_each_of_its_steps() {
+    let (fixture, data) = unpack(1);
+    for store in ["registry", "ingest", "symex", "localize", "commitsearch"] {
+        let folder = data.path().join(store);
+        let steps: [&dyn Fn() -> bool; 4] = [
+            &|| folder.join("sled-1").exists(),
+            &|| folder.join("sled-1/SYNCED").exists(),
+            &|| fs::read(folder.join("FORMAT")).unwrap() != b"1\n",
+            &|| !folder.join("records/version").exists(),
+        ];
+        for has_reached in steps {
+            let mut up = up_at_the_time(fixture.path(), data.path()).arg("--data").arg(data.path());
+            let mut process = up.command.args(["--grpc=127.0.0.1:0", "--http=127.0.0.1:0"]).spawn().unwrap();
+            while !has_reached() {
+                assert_eq!(process.try_wait().unwrap(), None, "the migration of {store} has failed");
+                std::thread::sleep(Duration::from_micros(200));
+            }
+            process.kill().and_then(|()| process.wait()).unwrap();
+        }
+    }
+    assert_whole(&server_of_the_time(fixture.path(), data), fixture.path());
+}
+
+#[test]
+fn a_backup_of_format_1_revives_no_token_that_was_revoked_under_format_1() {
+    let (fixture, data) = unpack(1);
+    // That release only removed a token's record.
+    let token = fs::read_to_string(fixture.path().join("token")).unwrap();
+    let hash = tool("sha256sum", ["-"]).stdin(token.trim()).text();
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let server = inquest_platform::Server::bind(ServerConfig::embedded(data.path())).await.unwrap();
+        server.platform().registry().delete(&format!("tokens.{}", &hash[..64])).await.unwrap();
+    });
+    let server = server_of_the_time(fixture.path(), data);
+    server.client(["restore", "--replace"]).arg(fixture.path().join("backup")).text();
+    let report = server.client(["report", "--program", "ledger", "--token", token.trim()]);
+    assert!(report.arg(fixture.path().join("crash.txt")).fails_with(1).contains("revoked"));
 }
 
 #[test]

@@ -64,6 +64,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.role }} has set work aside. See `inquest dead-letters list`."
+      - alert: InquestDataDamaged
+        expr: sum by (instance, outcome) (inquest_damaged_files) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has found damaged data ({{ $labels.outcome }}). See `inquest doctor`."
       - alert: InquestDiskFilling
         expr: predict_linear(inquest_disk_free_bytes[1h], 6 * 3600) < 0 or inquest_disk_free_bytes < 2 ^ 28
         for: 15m

@@ -1,7 +1,10 @@
 //! A log in append-only segment files, for a server that runs as one process.
 
 mod recent;
+mod repair;
 mod segment;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use std::{
@@ -15,14 +18,14 @@ use futures_util::{
     StreamExt,
     stream::{self, BoxStream},
 };
-use segment::Segment;
+use segment::{Marker, Segment};
 use tokio::sync::{mpsc, oneshot, watch};
 use writer::Writer;
 
 use super::{Appended, Entry, Extent, Log, MAX_BATCH, Message, Topic};
-use crate::{Error, Result, blocking, folder, ids, lock};
+use crate::{DamageLog, Error, Result, blocking, folder, ids, lock, value_file};
 
-pub(crate) const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 2;
 const MAX_BATCH_BYTES: u64 = 4 << 20;
 /// The most messages that share one sync.
 const MAX_GROUP: usize = 1024;
@@ -48,16 +51,24 @@ impl State {
         &self.segments[self.segments.len() - 1]
     }
 
+    /// The segment that has this sequence, or the oldest if that is gone.
+    fn holding(&self, sequence: u64) -> &Segment {
+        &self.segments[self.segments.partition_point(|segment| segment.first <= sequence).saturating_sub(1)]
+    }
+
     fn bytes(&self) -> u64 {
         self.segments.iter().map(|segment| segment.bytes).sum()
     }
 }
 
 impl EmbeddedLog {
-    pub(crate) fn open(path: &Path, topic: Topic) -> Result<Self> {
-        folder::open(path, FORMAT_VERSION)?;
-        let epoch = folder::value_in(&path.join("EPOCH"), u64::from_le_bytes(ids::random_bytes()))?;
-        let writer = Writer::recover(path, topic)?;
+    pub(crate) fn open(path: &Path, topic: Topic, damage: &DamageLog) -> Result<Self> {
+        folder::set_format(path, FORMAT_VERSION)?;
+        let epoch_file = path.join("EPOCH");
+        let epoch =
+            value_file::read(&epoch_file, damage)?.unwrap_or_else(|| u64::from_le_bytes(ids::random_bytes()));
+        value_file::write(&epoch_file, epoch)?;
+        let writer = Writer::recover(path, topic, Marker::of(epoch), damage)?;
         let state = writer.state.subscribe();
         let writer = Arc::new(Mutex::new(writer));
         let (requests, waiting) = mpsc::channel(MAX_GROUP);
@@ -91,17 +102,27 @@ impl Log for EmbeddedLog {
     }
 
     async fn read_after(&self, sequence: u64) -> Result<BoxStream<'static, Result<Vec<Entry>>>> {
-        let start = (self.state.clone(), Place { wanted: sequence + 1, segment: 0, sequence: 0, offset: 0 });
-        let batches = stream::try_unfold(start, |(mut state, place)| async move {
-            let segment = {
-                let Ok(state) = state.wait_for(|state| state.last >= place.wanted).await else {
-                    return Ok(None);
+        let place = Place { wanted: sequence + 1, segment: (0, 0), sequence: 0, offset: 0 };
+        let start = (self.state.clone(), Arc::downgrade(&self.writer), place);
+        let batches = stream::try_unfold(start, |(mut state, writer, place)| async move {
+            loop {
+                let segment = match state.wait_for(|state| state.last >= place.wanted).await {
+                    Ok(state) => state.holding(place.wanted).clone(),
+                    Err(_) => return Ok(None),
                 };
-                let after = state.segments.partition_point(|segment| segment.first <= place.wanted);
-                state.segments[after.saturating_sub(1)].clone()
-            };
-            let (entries, place) = blocking(move || place.read(&segment)).await?;
-            Ok(Some((entries, (state, place))))
+                let (outcome, segment) = blocking(move || (place.read(&segment), segment)).await;
+                // What was read while the file was being replaced means nothing.
+                if state.borrow().holding(place.wanted).id() != segment.id() {
+                    continue;
+                }
+                match (outcome, writer.upgrade()) {
+                    (Ok((entries, place)), _) => return Ok(Some((entries, (state, writer, place)))),
+                    (Err(Error::Damaged { .. }), Some(writer)) => {
+                        blocking(move || lock(&writer).repair(&segment)).await?
+                    }
+                    (Err(error), _) => return Err(error),
+                }
+            }
         });
         Ok(batches.boxed())
     }
@@ -117,8 +138,8 @@ impl Log for EmbeddedLog {
 struct Place {
     /// The next sequence to hand out.
     wanted: u64,
-    /// The first sequence of the segment that `offset` lies in.
-    segment: u64,
+    /// The segment that `offset` lies in.
+    segment: (u64, u64),
     /// The sequence of the record at `offset`.
     sequence: u64,
     offset: u64,
@@ -126,9 +147,9 @@ struct Place {
 
 impl Place {
     fn read(mut self, segment: &Segment) -> Result<(Vec<Entry>, Self)> {
-        if self.segment != segment.first {
+        if self.segment != segment.id() {
             let first = segment.first;
-            self = Self { wanted: self.wanted.max(first), segment: first, sequence: first, offset: 0 };
+            self = Self { wanted: self.wanted.max(first), segment: segment.id(), sequence: first, offset: 0 };
         }
         let mut records = segment.records_from(self.offset)?;
         let (mut entries, mut bytes) = (Vec::new(), 0);
@@ -142,14 +163,10 @@ impl Place {
             }
             self.sequence += 1;
         }
-        if entries.is_empty() && segment.bytes > 0 {
-            return Err(Error::Corrupt(format!(
-                "message {} is missing after {}",
-                self.wanted,
-                segment.path.display()
-            )));
+        if entries.is_empty() && (segment.bytes > 0 || self.wanted > segment.first) {
+            return Err(Error::damaged(&segment.path, format!("message {} is missing", self.wanted)));
         }
-        Ok((entries, Self { offset: records.offset, ..self }))
+        Ok((entries, Self { offset: records.offset(), ..self }))
     }
 }
 

@@ -1,19 +1,30 @@
-//! A segment file: records, each behind its length and its CRC-32, both little-endian.
-//! The file is named for the sequence of its first record.
+//! A segment file: one record in each frame. The file is named for the sequence of its first record.
 
 use std::{
-    fs::{self, File},
-    io::{BufReader, ErrorKind, Read, Seek, SeekFrom},
+    fs,
     path::{Path, PathBuf},
 };
 
 use prost::Message as _;
 
-use crate::{Error, Result, bus::Message};
+use crate::{Error, Result, bus::Message, frame};
 
-const HEADER_BYTES: u64 = 8;
-const READ_BUFFER_BYTES: usize = 128 << 10;
 const EXTENSION: &str = "log";
+/// The protobuf key of field 5 as a `fixed64`, which [`Record`] passes over.
+const MARKER_KEY: u8 = 5 << 3 | 1;
+
+/// The bytes that start each record of a log, by which records are found again after damage. They hold the
+/// log's random epoch, so no sender can hide a false record in a message. Records of format 1 lack them.
+#[derive(Clone, Copy)]
+pub(super) struct Marker(pub(super) [u8; 9]);
+
+impl Marker {
+    pub(super) fn of(epoch: u64) -> Self {
+        let mut bytes = [MARKER_KEY; 9];
+        bytes[1..].copy_from_slice(&epoch.to_le_bytes());
+        Self(bytes)
+    }
+}
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub(super) struct Record {
@@ -25,16 +36,17 @@ pub(super) struct Record {
     /// Nanoseconds within that second.
     #[prost(uint32, tag = "3")]
     pub(super) nanos: u32,
+    /// It is 0 in format 1, where only the record's place in its file gives it.
+    #[prost(uint64, tag = "4")]
+    pub(super) sequence: u64,
 }
 
 impl Record {
-    pub(super) fn write_to(&self, buffer: &mut Vec<u8>) {
-        let start = buffer.len();
-        buffer.extend([0; HEADER_BYTES as usize]);
-        self.encode(buffer).expect("memory takes every write");
-        let (header, body) = buffer[start..].split_at_mut(HEADER_BYTES as usize);
-        header
-            .copy_from_slice([body.len() as u32, crc32fast::hash(body)].map(u32::to_le_bytes).as_flattened());
+    pub(super) fn write_to(&self, buffer: &mut Vec<u8>, marker: Marker) {
+        frame::append(buffer, |body| {
+            body.extend(marker.0);
+            self.encode(body).expect("memory takes every write");
+        });
     }
 }
 
@@ -46,11 +58,18 @@ pub(super) struct Segment {
     pub(super) bytes: u64,
     /// When it was last written, in seconds since 1970.
     pub(super) time: u64,
+    /// Rises when the file is replaced, which moves its records.
+    pub(super) revision: u64,
 }
 
 impl Segment {
     pub(super) fn empty(folder: &Path, first: u64, time: u64) -> Self {
-        Self { path: folder.join(format!("{first:020}.{EXTENSION}")), first, bytes: 0, time }
+        Self { path: folder.join(format!("{first:020}.{EXTENSION}")), first, bytes: 0, time, revision: 0 }
+    }
+
+    /// Tells this file from all others of its log, and from its own earlier revisions.
+    pub(super) fn id(&self) -> (u64, u64) {
+        (self.first, self.revision)
     }
 
     /// The segments of a folder, oldest first.
@@ -63,7 +82,7 @@ impl Segment {
                 if let Some(first) = first.filter(|_| path.extension().is_some_and(|it| it == EXTENSION)) {
                     let metadata = fs::metadata(&path)?;
                     let time = super::seconds(metadata.modified()?);
-                    segments.push(Self { path, first, bytes: metadata.len(), time });
+                    segments.push(Self { path, first, bytes: metadata.len(), time, revision: 0 });
                 }
             }
             segments.sort_by_key(|segment| segment.first);
@@ -73,52 +92,34 @@ impl Segment {
     }
 
     /// Reads from the start of a record.
-    pub(super) fn records_from(&self, offset: u64) -> Result<Records> {
-        let mut file = File::open(&self.path).map_err(Error::io("open", &self.path))?;
-        file.seek(SeekFrom::Start(offset)).map_err(Error::io("read", &self.path))?;
-        Ok(Records { file: BufReader::with_capacity(READ_BUFFER_BYTES, file), segment: self.clone(), offset })
+    pub(super) fn records_from(&self, offset: u64) -> Result<Records<'_>> {
+        let frames =
+            frame::Reader::open(&self.path, offset, self.bytes).map_err(Error::io("open", &self.path))?;
+        Ok(Records { frames, segment: self })
     }
 }
 
-pub(super) struct Records {
-    file: BufReader<File>,
-    segment: Segment,
-    /// The end of the last whole record.
-    pub(super) offset: u64,
+pub(super) struct Records<'s> {
+    frames: frame::Reader,
+    segment: &'s Segment,
 }
 
-impl Records {
-    /// The next record, or `None` at the end. A torn or damaged one is [`Error::Corrupt`].
+impl Records<'_> {
+    /// The next record, or `None` at the end. A torn or damaged one is [`Error::Damaged`].
     pub(super) fn read(&mut self) -> Result<Option<Record>> {
-        if self.offset >= self.segment.bytes {
+        let (offset, path) = (self.offset(), &self.segment.path);
+        if offset >= self.segment.bytes {
             return Ok(None);
         }
-        let (mut length, mut checksum) = ([0; 4], [0; 4]);
-        self.fill(&mut length)?;
-        self.fill(&mut checksum)?;
-        let length = u64::from(u32::from_le_bytes(length));
-        // A power loss can leave zeros, which would pass for an empty record.
-        if length == 0 || self.offset + HEADER_BYTES + length > self.segment.bytes {
-            return Err(self.damaged());
-        }
-        let mut body = vec![0; length as usize];
-        self.fill(&mut body)?;
-        if crc32fast::hash(&body) != u32::from_le_bytes(checksum) {
-            return Err(self.damaged());
-        }
-        let record = Record::decode(bytes::Bytes::from(body)).map_err(|_| self.damaged())?;
-        self.offset += HEADER_BYTES + length;
-        Ok(Some(record))
+        let body = self.frames.read().map_err(Error::io("read", path))?;
+        let record = body.and_then(|body| Record::decode(bytes::Bytes::from(body)).ok());
+        record
+            .map(Some)
+            .ok_or_else(|| Error::damaged(path, format!("no record can be read at byte {offset}")))
     }
 
-    fn fill(&mut self, buffer: &mut [u8]) -> Result<()> {
-        self.file.read_exact(buffer).map_err(|error| match error.kind() {
-            ErrorKind::UnexpectedEof => self.damaged(),
-            _ => Error::io("read", &self.segment.path)(error),
-        })
-    }
-
-    fn damaged(&self) -> Error {
-        Error::Corrupt(format!("{} at byte {}", self.segment.path.display(), self.offset))
+    /// The end of the last whole record.
+    pub(super) fn offset(&self) -> u64 {
+        self.frames.offset
     }
 }

@@ -14,19 +14,20 @@ use tokio::sync::watch;
 use super::{
     State,
     recent::RecentIds,
-    seconds,
-    segment::{Record, Segment},
+    repair, seconds,
+    segment::{Marker, Record, Segment},
 };
 use crate::{
-    Error, Result,
+    DamageLog, Error, Result,
     bus::{Appended, DUPLICATE_WINDOW, Message, Retention, Topic},
-    folder,
+    folder, metrics,
+    value_file::Watermark,
 };
 
 /// Space is given back a segment at a time.
 const SEGMENTS_IN_A_FULL_LOG: u64 = 64;
 /// What a record takes beside its message, at most.
-const RECORD_BYTES: usize = 32;
+const RECORD_BYTES: usize = 48;
 
 pub(super) struct Writer {
     folder: PathBuf,
@@ -34,44 +35,104 @@ pub(super) struct Writer {
     /// The newest segment.
     file: File,
     recent: RecentIds,
+    marker: Marker,
+    watermark: Watermark,
+    damage: DamageLog,
     pub(super) state: watch::Sender<State>,
 }
 
 impl Writer {
-    pub(super) fn recover(folder: &Path, topic: Topic) -> Result<Self> {
-        let now = seconds(SystemTime::now());
+    pub(super) fn recover(folder: &Path, topic: Topic, marker: Marker, damage: &DamageLog) -> Result<Self> {
+        let (now, acknowledged) = (seconds(SystemTime::now()), Watermark::read(folder, damage)?.unwrap_or(0));
         let mut segments = Segment::list(folder)?;
-        let mut newest = segments.pop().unwrap_or_else(|| Segment::empty(folder, 1, now));
-        let file = open_for_writing(&newest.path)?;
-
-        let mut recent = RecentIds::default();
-        for segment in segments.iter().filter(|segment| segment.time + DUPLICATE_WINDOW.as_secs() >= now) {
-            let mut records = segment.records_from(0)?;
-            while let Some(record) = records.read()? {
-                recent.insert(&record.message.id, record.time);
-            }
+        if segments.is_empty() {
+            segments.push(Segment::empty(folder, 1, now));
         }
-        let mut last = newest.first - 1;
-        let mut records = newest.records_from(0)?;
-        loop {
-            match records.read() {
-                Ok(Some(record)) => recent.insert(&record.message.id, record.time),
-                Ok(None) => break,
-                Err(Error::Corrupt(_)) => break cut_torn_end(&file, &mut newest, records.offset)?,
-                Err(error) => return Err(error),
-            }
-            last += 1;
-        }
-        // A killed process may have written records without syncing them.
-        folder::sync(&newest.path)?;
-        segments.push(newest);
-        Ok(Self {
+        let newest = segments.len() - 1;
+        let mut writer = Self {
             folder: folder.to_owned(),
             topic,
-            file,
-            recent,
-            state: watch::Sender::new(State { segments, last }),
-        })
+            file: open_for_writing(&segments[newest].path)?,
+            recent: RecentIds::default(),
+            marker,
+            watermark: Watermark::create(folder, acknowledged)?,
+            damage: damage.clone(),
+            state: watch::Sender::new(State { segments: segments.clone(), last: acknowledged }),
+        };
+        for (index, segment) in segments.iter().enumerate() {
+            if index == newest || segment.time + DUPLICATE_WINDOW.as_secs() >= now {
+                let last = match writer.remember_ids(index) {
+                    Ok(last) if index < newest || last >= acknowledged => last,
+                    Ok(_) | Err(Error::Damaged { .. }) => {
+                        writer.repair(segment)?;
+                        writer.remember_ids(index)?
+                    }
+                    Err(error) => return Err(error),
+                };
+                if index == newest {
+                    writer.state.send_modify(|state| state.last = last);
+                }
+            }
+        }
+        // A killed process may have written records without syncing them.
+        folder::sync(&segments[newest].path)?;
+        writer.watermark.set(writer.state.borrow().last)?;
+        Ok(writer)
+    }
+
+    /// Reads a segment, and gives its last sequence.
+    fn remember_ids(&mut self, index: usize) -> Result<u64> {
+        let segment = self.state.borrow().segments[index].clone();
+        let (mut records, mut last) = (segment.records_from(0)?, segment.first - 1);
+        while let Some(record) = records.read()? {
+            self.recent.insert(&record.message.id, record.time);
+            last += 1;
+        }
+        Ok(last)
+    }
+
+    /// Cuts a torn write off a segment, and blanks the records that damage has cost. It does nothing to a segment
+    /// that has been replaced or dropped meanwhile.
+    pub(super) fn repair(&mut self, segment: &Segment) -> Result<()> {
+        let (index, acknowledged) = {
+            let state = self.state.borrow();
+            let Some(index) = state.segments.iter().position(|it| it.id() == segment.id()) else {
+                return Ok(());
+            };
+            (index, state.segments.get(index + 1).map_or(state.last, |next| next.first - 1))
+        };
+        let repaired = repair::read(segment, self.marker, acknowledged)?;
+        match repaired.damaged_at {
+            None => tracing::warn!(file = %segment.path.display(), "cut a torn write off the bus"),
+            Some(offset) => {
+                let lost = repaired.lost;
+                metrics::DROPS.with_label_values(&[self.topic.short_name(), "damaged"]).inc_by(lost);
+                let problem = format!(
+                    "It was damaged at byte {offset}. {lost} of its {} messages could not be read, and are lost \
+                     unless they had been handled already.",
+                    repaired.records.len()
+                );
+                self.damage.lost(&segment.path, problem);
+            }
+        }
+        self.replace(index, &repaired.records)
+    }
+
+    fn replace(&mut self, index: usize, records: &[Record]) -> Result<()> {
+        let (segment, mut content) = (self.state.borrow().segments[index].clone(), Vec::new());
+        for (record, sequence) in records.iter().zip(segment.first..) {
+            Record { sequence, ..record.clone() }.write_to(&mut content, self.marker);
+        }
+        // Readers see the new file and its new revision together.
+        let mut written = Ok(());
+        self.state.send_modify(|state| {
+            written = folder::write_atomically(&segment.path, &content);
+            let replaced = &mut state.segments[index];
+            replaced.revision += 1;
+            replaced.bytes = fs::metadata(&replaced.path).map_or(replaced.bytes, |file| file.len());
+        });
+        self.file = open_for_writing(&self.state.borrow().newest().path)?;
+        written
     }
 
     /// Stores all of the messages or none.
@@ -80,13 +141,15 @@ impl Writer {
         let (now, nanos) = (since_epoch.as_secs(), since_epoch.subsec_nanos());
         let mut buffer = Vec::with_capacity(messages.iter().map(|it| it.encoded_len() + RECORD_BYTES).sum());
         let (mut ids, mut outcomes) = (HashSet::new(), Vec::new());
+        let mut last = self.state.borrow().last;
         for message in messages {
             if self.recent.contains(&message.id, now)
                 || (!message.id.is_empty() && !ids.insert(message.id.clone()))
             {
                 outcomes.push(Appended::Duplicate);
             } else {
-                Record { time: now, message, nanos }.write_to(&mut buffer);
+                last += 1;
+                Record { time: now, message, nanos, sequence: last }.write_to(&mut buffer, self.marker);
                 outcomes.push(Appended::New);
             }
         }
@@ -104,13 +167,13 @@ impl Writer {
         }
         ids.iter().for_each(|id| self.recent.insert(id, now));
         self.state.send_modify(|state| {
-            state.last += outcomes.iter().filter(|outcome| **outcome == Appended::New).count() as u64;
+            state.last = last;
             if let Some(newest) = state.segments.last_mut() {
                 newest.bytes += buffer.len() as u64;
                 newest.time = now;
             }
         });
-        Ok(outcomes)
+        self.watermark.set(last).map(|()| outcomes)
     }
 
     pub(super) fn release(&mut self, sequence: u64) -> Result<()> {
@@ -159,16 +222,4 @@ fn open_for_writing(path: &Path) -> Result<File> {
         .map_err(Error::io("open", path))?;
     folder::sync(path.parent().unwrap_or(path))?;
     Ok(file)
-}
-
-/// A write that a crash cut short was never acknowledged. The bytes are kept all the same, in case
-/// the damage has another cause.
-fn cut_torn_end(file: &File, segment: &mut Segment, whole_bytes: u64) -> Result<()> {
-    let kept = segment.path.with_extension(format!("torn-at-{whole_bytes}"));
-    let content = fs::read(&segment.path).map_err(Error::io("read", &segment.path))?;
-    folder::write_atomically(&kept, &content[whole_bytes as usize..])?;
-    file.set_len(whole_bytes).map_err(Error::io("cut", &segment.path))?;
-    tracing::warn!(kept = %kept.display(), "cut a torn write off the bus");
-    segment.bytes = whole_bytes;
-    Ok(())
 }

@@ -50,12 +50,12 @@ fn a_restore_discards_nothing_unless_it_is_told_to() {
     let good = fs::read(folder.path().join("good")).unwrap();
     let mut flipped = good.clone();
     flipped[good.len() - 9] ^= 1;
-    let newer = [b"Inquest backup, format 2", &good[24..]].concat();
+    let newer = [b"Inquest backup, format 3", &good[24..]].concat();
     let cases: [(&[u8], _); 6] = [
         (&good, "--replace"),
         (&good[..good.len() - 1], "cut off"),
         (&flipped, "damaged"),
-        (&newer, "format version 2"),
+        (&newer, "format version 3"),
         (b"a crash report\n", "no backup"),
         (b"", "no backup"),
     ];
@@ -78,12 +78,37 @@ fn data_of_a_newer_format_is_refused_before_any_is_touched() {
     let data = server.processes[0].data();
     let listing = || inquest_tests::tool("find", [".", "-printf", "%p %s %T@\n"]).dir(data).text();
     for part in ["commitsearch", "bus/peers", "blobs"] {
-        fs::write(data.join(part).join("FORMAT"), "2\n").unwrap();
+        fs::write(data.join(part).join("FORMAT"), "3\n").unwrap();
         let before = listing();
         let error =
             inquest(["up", "--grpc=127.0.0.1:0", "--http=127.0.0.1:0", "--data"]).arg(data).fails_with(1);
-        assert!(error.contains("format version 2") && error.contains(part), "{error}");
+        assert!(error.contains("format version 3") && error.contains(part), "{error}");
         assert_eq!(listing(), before);
-        fs::write(data.join(part).join("FORMAT"), "1\n").unwrap();
+        fs::write(data.join(part).join("FORMAT"), "2\n").unwrap();
+    }
+}
+
+#[test]
+fn a_restore_revives_no_token_that_was_revoked_or_rotated() {
+    let (server, folder) = (Server::up(&[]), tempfile::tempdir().unwrap());
+    let made = [(); 3].map(|()| server.client(["tokens", "create", "--scope", "read"]).json());
+    let field = |token: usize, key: &str| made[token][key].as_str().unwrap();
+    let works = |server: &Server, token| {
+        server.client(["buckets", "list"]).env("INQUEST_TOKEN", field(token, "secret")).run().code == Some(0)
+    };
+    server.client(["backup", "before"]).dir(&folder).text();
+    server.client(["tokens", "revoke", field(0, "name")]).text();
+    server.client(["tokens", "rotate", field(1, "name"), "--overlap", "0s"]).text();
+    server.client(["backup", "after"]).dir(&folder).text();
+    server.client(["restore", "before", "--replace"]).dir(&folder).text();
+    assert_eq!([0, 1, 2].map(|token| works(&server, token)), [false, false, true]);
+
+    // A new installation learns of the revocations from the later backup, whichever comes first.
+    let new = Server::up(&[]);
+    for (backup, expected) in
+        [("before", [true; 3]), ("after", [false, false, true]), ("before", [false, false, true])]
+    {
+        new.client(["restore", backup, "--replace"]).dir(&folder).text();
+        assert_eq!([0, 1, 2].map(|token| works(&new, token)), expected, "{backup}");
     }
 }

@@ -1,10 +1,12 @@
 //! Running in production: replicas, backups, access, TLS, telemetry, settings and pipelines.
 
 mod backups;
+mod damage;
 mod guards;
 mod pipelines;
 mod quotas;
 mod replicas;
+mod retention;
 mod settings;
 mod telemetry;
 mod tls;

@@ -1,0 +1,81 @@
+//! Finds the records of a segment that is torn or damaged.
+
+use std::fs;
+
+use bytes::Bytes;
+use prost::Message as _;
+
+use super::segment::{Marker, Record, Segment};
+use crate::{Error, Result, frame};
+
+/// A segment's records, without gaps: a blank one stands in for each that was lost.
+pub(super) struct Repaired {
+    pub(super) records: Vec<Record>,
+    pub(super) lost: u64,
+    /// Where the first damage lies that is not just a torn write.
+    pub(super) damaged_at: Option<usize>,
+}
+
+/// `acknowledged` is the last sequence that the segment is known to have had on the disk.
+pub(super) fn read(segment: &Segment, marker: Marker, acknowledged: u64) -> Result<Repaired> {
+    let bytes = Bytes::from(fs::read(&segment.path).map_err(Error::io("read", &segment.path))?);
+    let (found, mut end) = (find_records(&bytes, marker), 0);
+    let mut repaired = Repaired { records: Vec::new(), lost: 0, damaged_at: None };
+    let time_of = |(_, _, record): &(usize, usize, Record)| (record.time, record.nanos);
+    let last_write = found.last().map(time_of);
+    for entry in found {
+        let is_in_last_write = Some(time_of(&entry)) == last_write;
+        let (start, length, record) = entry;
+        let due = segment.first + repaired.records.len() as u64;
+        if start > end {
+            // A power loss can leave a hole in the last write. Nobody was told that it was stored, and a sender
+            // who relies on the order must not find its later messages without the earlier ones.
+            if due > acknowledged && is_in_last_write {
+                break;
+            }
+            repaired.fill(segment, record.sequence.max(due + 1) - 1, end);
+        }
+        repaired.records.push(record);
+        end = start + length;
+    }
+    repaired.fill(segment, acknowledged, end);
+    Ok(repaired)
+}
+
+impl Repaired {
+    /// Adds blank records up to and with the sequence `last`.
+    fn fill(&mut self, segment: &Segment, last: u64, offset: usize) {
+        // A consumer takes a record with a later time than its own place for a new one.
+        let (time, nanos) = self.records.last().map_or((0, 0), |record| (record.time, record.nanos));
+        for sequence in segment.first + self.records.len() as u64..=last {
+            self.records.push(Record { time, nanos, sequence, ..Record::default() });
+            self.lost += 1;
+            self.damaged_at.get_or_insert(offset);
+        }
+    }
+}
+
+/// Each record that can be read, after its offset and its length.
+fn find_records(bytes: &Bytes, marker: Marker) -> Vec<(usize, usize, Record)> {
+    let record_at = |offset: usize| {
+        let body = frame::body(bytes.get(offset..)?)?;
+        Some((offset, frame::HEADER_BYTES + body.len(), Record::decode(bytes.slice_ref(body)).ok()?))
+    };
+    let record_after = |damaged: usize| {
+        let by_marker = memchr::memmem::find_iter(&bytes[damaged..], &marker.0)
+            .find_map(|at| record_at(damaged + at.checked_sub(frame::HEADER_BYTES)?));
+        // Among records of format 1, only the damaged one's length leads on.
+        let by_length = frame::header(&bytes[damaged..])
+            .and_then(|(length, _)| record_at(damaged + frame::HEADER_BYTES + length))
+            .filter(|(_, _, record)| {
+                record.sequence == 0 && memchr::memmem::find(&bytes[..damaged], &marker.0).is_none()
+            });
+        by_length.into_iter().chain(by_marker).min_by_key(|(offset, ..)| *offset)
+    };
+    let (mut found, mut offset) = (Vec::new(), 0);
+    while let Some(entry) = record_at(offset).or_else(|| record_after(offset)) {
+        offset = entry.0 + entry.1;
+        found.push(entry);
+    }
+    found
+}

@@ -1,0 +1,96 @@
+//! Notes of damaged files. A note is logged, kept in the data folder, and shown by `inquest doctor` and
+//! in a metric until an operator clears it.
+
+use std::{
+    fmt::Display,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use inquest_proto::{time, v1::Damage};
+
+use crate::{Error, Result, folder, ids};
+
+const FOLDER: &str = "damage";
+const NOTE_EXTENSION: &str = "json";
+/// A failing disk may damage any number of files. Further damage is only logged.
+const MAX_NOTES: usize = 200;
+const NOTHING_LOST: &str = "Nothing was lost. Check the disk, and then run `inquest services clear-damage`.";
+const SOMETHING_LOST: &str = "Check the disk. To get back what a backup has, run `inquest restore FILE --replace`. \
+                              Then run `inquest services clear-damage`.";
+
+/// The notes of one data folder.
+#[derive(Clone)]
+pub struct DamageLog(PathBuf);
+
+impl DamageLog {
+    pub fn of(data: &Path) -> Self {
+        Self(data.join(FOLDER))
+    }
+
+    /// Notes damage that was repaired from another copy.
+    pub(crate) fn repaired(&self, file: &Path, problem: impl Display) {
+        self.note(file, problem.to_string(), false);
+    }
+
+    /// Notes damage that has cost data. The problem says which.
+    pub(crate) fn lost(&self, file: &Path, problem: impl Display) {
+        self.note(file, problem.to_string(), true);
+    }
+
+    /// A new path beside the notes, where what is left of a damaged file or folder can be kept.
+    pub(crate) fn place_for_remains(&self, of: &Path) -> Result<PathBuf> {
+        folder::create(&self.0)?;
+        Ok(self.0.join(format!("{}.{}", of.file_name().unwrap_or_default().display(), ids::random())))
+    }
+
+    /// The notes, oldest first.
+    pub fn list(&self) -> Result<Vec<Damage>> {
+        let mut notes = Vec::new();
+        for path in folder::list(&self.0)? {
+            if path.extension().is_some_and(|extension| extension == NOTE_EXTENSION) {
+                let text = fs::read(&path).map_err(Error::io("read", &path))?;
+                let unreadable =
+                    |_| describe(&path, "This note of earlier damage cannot be read.".into(), true);
+                notes.push(serde_json::from_slice(&text).unwrap_or_else(unreadable));
+            }
+        }
+        notes.sort_by_key(|note: &Damage| note.find_time.map(|time| (time.seconds, time.nanos)));
+        Ok(notes)
+    }
+
+    /// Removes the notes, and the remains that were kept beside them.
+    pub(crate) fn clear(&self) -> Result<()> {
+        folder::remove(&self.0)
+    }
+
+    fn note(&self, file: &Path, problem: String, data_lost: bool) {
+        let note = describe(file, problem, data_lost);
+        // The same damage may be met again and again, and gets one note.
+        let path = self.0.join(ids::derived(&[&note.file, &note.problem])).with_extension(NOTE_EXTENSION);
+        if path.exists() {
+            return;
+        }
+        tracing::error!(file = note.file, "stored data is damaged. {} {}", note.problem, note.remedy);
+        let store = || {
+            folder::create(&self.0)?;
+            if folder::list(&self.0)?.len() >= MAX_NOTES {
+                return Ok(());
+            }
+            folder::write_atomically(&path, &serde_json::to_vec(&note).expect("a note holds only text"))
+        };
+        if let Err(error) = store() {
+            tracing::error!(%error, "the note of that damage could not be kept");
+        }
+    }
+}
+
+fn describe(file: &Path, problem: String, data_lost: bool) -> Damage {
+    Damage {
+        file: file.display().to_string(),
+        problem,
+        remedy: if data_lost { SOMETHING_LOST } else { NOTHING_LOST }.into(),
+        data_lost,
+        find_time: Some(time::now()),
+    }
+}

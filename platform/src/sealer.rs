@@ -1,0 +1,80 @@
+//! Encrypts the secrets that a service stores, with a key that no backup holds.
+
+use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+
+use crate::{Error, Registry, Result, ids};
+
+/// In the registry: the key that the installation has made for itself.
+pub(crate) const KEY_RECORD: &str = "sealing-key";
+
+pub struct Sealer {
+    /// The first seals, and any of them opens.
+    keys: Vec<LessSafeKey>,
+}
+
+impl Sealer {
+    /// An operator's key, which another installation can be given too, goes before the installation's own.
+    pub async fn load(registry: &Registry, operator_key: Option<&str>) -> Result<Self> {
+        registry.create(KEY_RECORD, &hex::encode(ids::random_bytes::<32>())).await?;
+        let own: Option<String> = registry.get(KEY_RECORD).await?;
+        let own = own.ok_or_else(|| Error::Corrupt("the registry has lost its key".into()))?;
+        Ok(Self::with_keys(operator_key.into_iter().chain([own.as_str()])))
+    }
+
+    /// The result can be opened only for the same `owner`, such as a program's name.
+    pub fn seal(&self, owner: &str, secret: &str) -> Vec<u8> {
+        let (nonce, mut sealed) = (ids::random_bytes::<NONCE_LEN>(), secret.as_bytes().to_vec());
+        self.keys[0]
+            .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(owner), &mut sealed)
+            .expect("a secret is far shorter than the cipher's limit");
+        [&nonce[..], &sealed].concat()
+    }
+
+    /// `None` if it was sealed with a key that this installation does not have.
+    pub fn open(&self, owner: &str, sealed: &[u8]) -> Option<String> {
+        self.keys.iter().find_map(|key| open_with(key, owner, sealed))
+    }
+
+    /// Whether it was sealed with the key that seals now.
+    pub fn is_current(&self, owner: &str, sealed: &[u8]) -> bool {
+        open_with(&self.keys[0], owner, sealed).is_some()
+    }
+
+    /// Keys are long and random, so a plain hash gives the cipher's key.
+    fn with_keys<'k>(texts: impl IntoIterator<Item = &'k str>) -> Self {
+        let key = |text: &str| UnboundKey::new(&CHACHA20_POLY1305, &ids::sha256(text.as_bytes()));
+        Self {
+            keys: texts
+                .into_iter()
+                .map(|text| LessSafeKey::new(key(text).expect("it has 32 bytes")))
+                .collect(),
+        }
+    }
+}
+
+fn open_with(key: &LessSafeKey, owner: &str, sealed: &[u8]) -> Option<String> {
+    let (nonce, sealed) = sealed.split_first_chunk()?;
+    let mut buffer = sealed.to_vec();
+    let secret =
+        key.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(owner), &mut buffer).ok()?;
+    String::from_utf8(secret.to_vec()).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_opens_only_with_its_key_and_for_its_owner() {
+        let sealed = Sealer::with_keys(["old"]).seal("shop", "sesame");
+        let later = Sealer::with_keys(["new", "old"]);
+        assert_eq!(later.open("shop", &sealed).as_deref(), Some("sesame"));
+        assert!(
+            !later.is_current("shop", &sealed) && later.is_current("shop", &later.seal("shop", "sesame"))
+        );
+        assert_eq!(
+            (later.open("bank", &sealed), Sealer::with_keys(["new"]).open("shop", &sealed)),
+            (None, None)
+        );
+    }
+}

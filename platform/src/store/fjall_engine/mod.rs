@@ -1,0 +1,145 @@
+//! Records in fjall: a log-structured merge tree, with a journal.
+
+mod journal;
+mod recovery;
+
+use std::{
+    error::Error as _,
+    io::{self, ErrorKind},
+    iter,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use fjall::{
+    CompressionType, Keyspace, KeyspaceCreateOptions, PersistMode, Readable,
+    config::{CompressionPolicy, PinningPolicy},
+};
+pub(super) use recovery::open;
+
+use super::{
+    Key,
+    engine::{Entries, KeyRange, Records, View, Writes},
+};
+use crate::{Error, Result};
+
+const CACHE_BYTES: u64 = 16 << 20;
+/// Writes of this size are sorted in memory before they go to a file.
+const MEMTABLE_BYTES: u64 = 16 << 20;
+/// The least that fjall allows. It is read again at every start.
+const JOURNAL_BYTES: u64 = 64 << 20;
+const MAX_OPEN_FILES: usize = 100;
+const FLUSH_PATIENCE: Duration = Duration::from_secs(3);
+
+struct Fjall {
+    records: Keyspace,
+    whole: fjall::Database,
+    folder: PathBuf,
+}
+
+struct FjallView {
+    instant: fjall::Snapshot,
+    records: Keyspace,
+    folder: PathBuf,
+}
+
+pub(super) fn create(folder: &Path) -> Result<Box<dyn Records>> {
+    Ok(Box::new(Fjall::open(folder)?))
+}
+
+impl Fjall {
+    fn open(folder: &Path) -> Result<Self> {
+        let builder = fjall::Database::builder(folder)
+            .cache_size(CACHE_BYTES)
+            .max_journaling_size(JOURNAL_BYTES)
+            .journal_compression(CompressionType::None)
+            .max_cached_files(Some(MAX_OPEN_FILES))
+            // A second one spins while the first compacts.
+            .worker_threads(1);
+        let whole = builder.open().map_err(failed(folder))?;
+        // Filters and indexes are small, and reading one back would cost more than the record that is sought.
+        let options = || {
+            KeyspaceCreateOptions::default()
+                .max_memtable_size(MEMTABLE_BYTES)
+                .filter_block_pinning_policy(PinningPolicy::all(true))
+                .index_block_pinning_policy(PinningPolicy::all(true))
+                .data_block_compression_policy(CompressionPolicy::new([
+                    CompressionType::None,
+                    CompressionType::Lz4,
+                ]))
+        };
+        let records = whole.keyspace("records", options).map_err(failed(folder))?;
+        Ok(Self { records, whole, folder: folder.to_owned() })
+    }
+}
+
+impl Records for Fjall {
+    fn get(&self, key: &Key) -> Result<Option<Bytes>> {
+        let value = self.whole.snapshot().get(&self.records, &key.0).map_err(failed(&self.folder))?;
+        Ok(value.map(Bytes::from_owner))
+    }
+
+    fn get_as_writer(&self, key: &Key) -> Result<Option<Bytes>> {
+        Ok(self.records.get(&key.0).map_err(failed(&self.folder))?.map(Bytes::from_owner))
+    }
+
+    fn view(&self) -> Box<dyn View> {
+        let (records, folder) = (self.records.clone(), self.folder.clone());
+        Box::new(FjallView { instant: self.whole.snapshot(), records, folder })
+    }
+
+    fn apply(&self, mut writes: Writes) -> Result<()> {
+        journal::stamp(&mut writes, self.whole.seqno());
+        let mut batch = self.whole.batch();
+        for (Key(key), written) in writes {
+            match written {
+                Some(bytes) => batch.insert(&self.records, key, bytes),
+                None => batch.remove(&self.records, key),
+            }
+        }
+        batch.commit().map_err(failed(&self.folder))
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.whole.persist(PersistMode::SyncData).map_err(failed(&self.folder))
+    }
+
+    /// Writes the newest records to a table as well, so that damage to the journal costs nothing.
+    fn close(&self) -> Result<()> {
+        self.records.rotate_memtable().map_err(failed(&self.folder))?;
+        let started = Instant::now();
+        while self.records.sealed_memtable_count() > 0 && started.elapsed() < FLUSH_PATIENCE {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        Ok(())
+    }
+}
+
+impl View for FjallView {
+    fn range(&self, range: KeyRange) -> Entries {
+        let folder = self.folder.clone();
+        Box::new(self.instant.range(&self.records, range).map(move |entry| {
+            let (key, value) = entry.into_inner().map_err(failed(&folder))?;
+            Ok((Key(key.to_vec()), Bytes::from_owner(value)))
+        }))
+    }
+}
+
+/// Tells a failure of the system, such as a full disk, from damage to fjall's files.
+fn failed(folder: &Path) -> impl Fn(fjall::Error) -> Error {
+    move |error| {
+        let is_of_system = |cause: &&io::Error| {
+            cause.raw_os_error().is_some()
+                && !matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::InvalidInput)
+        };
+        let mut causes = iter::successors(error.source(), |cause| (*cause).source());
+        let cause = match (causes.find_map(|cause| cause.downcast_ref().filter(is_of_system)), &error) {
+            (Some(cause), _) => cause.to_string(),
+            (None, fjall::Error::Locked) => return Error::InUse(folder.to_owned()),
+            (None, fjall::Error::Poisoned) => "an earlier write failed; the log has the cause".to_owned(),
+            (None, _) => return Error::damaged(folder, &error),
+        };
+        Error::Store { folder: folder.to_owned(), cause }
+    }
+}

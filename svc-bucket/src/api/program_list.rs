@@ -1,0 +1,75 @@
+//! The summaries of a project's programs, with the most hits first.
+//!
+//! Ordering them takes every program's record. So the first page keeps its list for the later ones, which also
+//! stops a program from moving between pages while a client reads them.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use inquest_platform::{Page, Result, lock};
+use inquest_proto::names::{ProgramName, ProjectName};
+use inquest_proto::v1::{ListProgramSummariesResponse, ProgramSummary};
+
+use crate::records::{Program, Stored};
+use crate::{Service, present};
+
+const VERSIONS_IN_A_SUMMARY: usize = 50;
+const LIFETIME: Duration = Duration::from_secs(60);
+
+type List = Arc<[ProgramSummary]>;
+
+/// Each project's latest list that has more than one page, with the time when it was made.
+#[derive(Default)]
+pub(crate) struct ProgramLists(Mutex<HashMap<ProjectName, (Instant, List)>>);
+
+pub(super) fn page(
+    service: &Service,
+    project: &ProjectName,
+    page: Page,
+) -> Result<ListProgramSummariesResponse> {
+    let kept = {
+        let mut lists = lock(&service.program_lists.0);
+        lists.retain(|_, (time, _)| time.elapsed() < LIFETIME);
+        lists.get(project).filter(|_| !page.is_first()).cloned()
+    };
+    let (time, list) = match kept {
+        Some(kept) => kept,
+        None => (Instant::now(), make(service, project)?),
+    };
+    let (programs, next_page_token) =
+        page.cut_with(list.iter(), |summary| Result::<_>::Ok(summary.clone()))?;
+    if !next_page_token.is_empty() {
+        lock(&service.program_lists.0).insert(project.clone(), (time, list));
+    }
+    Ok(ListProgramSummariesResponse { programs, next_page_token })
+}
+
+fn make(service: &Service, project: &ProjectName) -> Result<List> {
+    let sizes =
+        service.ranking.each(|name, rows| (name.project() == project).then(|| (name.clone(), rows.len())));
+    let summaries = sizes.iter().map(|(name, buckets)| summary(service, name, *buckets));
+    let mut summaries = summaries.collect::<Result<Vec<_>>>()?;
+    summaries.sort_by_key(|summary| Reverse(summary.count));
+    Ok(summaries.into())
+}
+
+fn summary(service: &Service, name: &ProgramName, buckets: usize) -> Result<ProgramSummary> {
+    let Program { record, tally, releases, .. } =
+        Program::load(&service.store, name, Program::ID)?.unwrap_or_default();
+    Ok(ProgramSummary {
+        program: name.id().to_owned(),
+        count: tally.count,
+        user_count: tally.users.count(),
+        bucket_count: buckets as u64,
+        unattributed_count: record.unattributed,
+        last_seen_time: tally.seen.and_then(|(_, last)| present::time(last)),
+        versions: releases
+            .latest_first()
+            .into_iter()
+            .take(VERSIONS_IN_A_SUMMARY)
+            .map(str::to_owned)
+            .collect(),
+    })
+}
