@@ -13,7 +13,7 @@ use inquest_proto::v1::{
     StageOutcome, TestCommand, TimelineEntry, Trace, VerificationProgressed, event::Data,
 };
 
-use crate::records::{self, Bucket, INVESTIGATIONS, OPENINGS, Opening, RUNNING, build_digest};
+use crate::records::{self, Bucket, INVESTIGATIONS, OPENINGS, Opening, RUNNING, Stored, build_digest};
 use crate::{Service, present, verdict};
 
 /// A longer timeline loses its oldest entries after the first revision's.
@@ -104,13 +104,14 @@ fn trace_from(service: &Service, bucket: &Bucket, seen: &stats::Build) -> Result
         .and_then(|sample| sample.trace))
 }
 
-/// Removes the finished investigations whose deadlines were before this time.
+/// Removes the finished investigations whose deadlines were before this time, unless a bucket still needs them.
 pub(crate) fn remove_older(store: &Store, txn: &mut Txn, time: u64) -> Result<()> {
     for entry in store.scan_table::<Opening>(OPENINGS) {
         let (key, opening) = entry?;
         let (program, id) = ProgramName::parse_child(&opening.investigation, INVESTIGATIONS)?;
         if opening.deadline.seconds < time as i64
             && txn.get::<Opening>(&records::row(&program, RUNNING, &id))?.is_none()
+            && !is_needed(txn, &program, &id)?
         {
             txn.delete(key);
             txn.delete(records::row(&program, INVESTIGATIONS, &id));
@@ -118,6 +119,21 @@ pub(crate) fn remove_older(store: &Store, txn: &mut Txn, time: u64) -> Result<()
         }
     }
     Ok(())
+}
+
+/// A bucket needs the investigation that it names. While it is open, it also needs any that verified a commit.
+fn is_needed(txn: &Txn, program: &ProgramName, id: &str) -> Result<bool> {
+    let Some(investigation) = txn.get::<Investigation>(&records::row(program, INVESTIGATIONS, id))? else {
+        return Ok(false);
+    };
+    let load = |id: Option<u64>| id.map_or(Ok(None), |id| Bucket::load(txn, program, id));
+    let Some(own) = load(investigation.bucket.as_ref().and_then(|bucket| records::parse_id(&bucket.id)))?
+    else {
+        return Ok(false);
+    };
+    let bucket = load(own.record.merged_into)?.unwrap_or(own).record;
+    let is_verified = investigation.verification.is_some_and(|it| it.culprit.is_some());
+    Ok(bucket.investigation == investigation.name || (is_verified && bucket.is_open()))
 }
 
 /// Folds a stage's event into its investigation. Other events change nothing.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use inquest_bucket_engine::stats::HOUR_SECONDS;
-use inquest_platform::{Result, Txn};
+use inquest_platform::{Error, Result, Txn};
 use inquest_proto::names::{Programs, ProjectName};
 
 use crate::config::days;
@@ -21,27 +21,36 @@ const MAX_EMPTY_PROGRAMS: usize = 1000;
 pub(crate) async fn run(service: Service) -> Result<()> {
     let (mut jumps, mut next_sweep) = (service.config.clock.jumps(), 0);
     loop {
-        let now = service.config.clock.now();
-        if now >= next_sweep {
-            next_sweep = now + HOUR_SECONDS;
-            service.write(move |service, txn| sweep(service, txn, now)).await?;
-        }
-        let due = service.ranking.lowest(None, usize::MAX, |row| (row.next_expiry <= now).then_some(()));
-        visit(&service, due, Desk::age).await?;
-        visit(&service, surplus(&service), |desk, txn, id| {
-            desk.remove_bucket(txn, id, "It was removed to make room for buckets that were hit later.".into())
-        })
-        .await?;
-        correlations::seek(&service).await?;
-        service.quotas.refresh(&service.platform).await;
-        let programs = service.ranking.each(|program, _| Some(program.clone()));
-        for of_project in
-            programs.chunk_by(|a, b| a.project() == b.project()).map(<[_]>::to_vec).collect::<Vec<_>>()
-        {
-            service.write(move |service, txn| policy::open_for_waiting(service, txn, &of_project)).await?;
+        match tend(&service, &mut next_sweep).await {
+            // Damage may have cost a record that others refer to. Reports must be counted all the same.
+            Err(error @ Error::Corrupt(_)) => tracing::error!(%error, "a round of upkeep was cut short"),
+            outcome => outcome?,
         }
         let _ = tokio::time::timeout(INTERVAL, jumps.changed()).await;
     }
+}
+
+async fn tend(service: &Service, next_sweep: &mut u64) -> Result<()> {
+    let now = service.config.clock.now();
+    let due = service.ranking.lowest(None, usize::MAX, |row| (row.next_expiry <= now).then_some(()));
+    visit(service, due, Desk::age).await?;
+    visit(service, surplus(service), |desk, txn, id| {
+        desk.remove_bucket(txn, id, "It was removed to make room for buckets that were hit later.".into())
+    })
+    .await?;
+    if now >= *next_sweep {
+        *next_sweep = now + HOUR_SECONDS;
+        service.write(move |service, txn| sweep(service, txn, now)).await?;
+    }
+    correlations::seek(service).await?;
+    service.quotas.refresh(&service.platform).await;
+    let programs = service.ranking.each(|program, _| Some(program.clone()));
+    for of_project in
+        programs.chunk_by(|a, b| a.project() == b.project()).map(<[_]>::to_vec).collect::<Vec<_>>()
+    {
+        service.write(move |service, txn| policy::open_for_waiting(service, txn, &of_project)).await?;
+    }
+    Ok(())
 }
 
 /// Removes old samples, programs that have long had no bucket, and old investigations.
@@ -81,7 +90,10 @@ async fn visit(
                 }
                 desk.close(txn)
             };
-            service.write(visit).await?;
+            match service.write(visit).await {
+                Err(error @ Error::Corrupt(_)) => tracing::error!(%error, "some buckets could not be tended"),
+                outcome => outcome?,
+            }
         }
     }
     Ok(())

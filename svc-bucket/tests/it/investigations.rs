@@ -6,7 +6,7 @@ use inquest_proto::v1::verification::Finding;
 use inquest_proto::v1::{event::Data, report::Origin, *};
 use tonic::Code;
 
-use crate::{ALL_PROGRAMS, PROGRAM, Service, eventually, report};
+use crate::{ALL_PROGRAMS, DAY, PROGRAM, Service, eventually, report};
 
 fn line(name: &str, score: f64) -> RankedElement {
     RankedElement { name: name.into(), score, ..Default::default() }
@@ -252,4 +252,31 @@ async fn the_deadline_ends_an_investigation_that_no_stage_answers() {
     let finished = service.next("investigation.finished").await;
     assert_eq!(finished.state(), State::Inconclusive);
     assert!(finished.verdict.unwrap().summary.starts_with("The deadline passed during test generation."));
+}
+
+#[tokio::test]
+async fn an_open_bucket_keeps_its_verdict_and_its_latest_investigation_however_old() {
+    let config = Config::default();
+    let mut service = Service::start(config.clone()).await;
+    let verified = service.opened("put").await;
+    service.rank_and_verify(verified.clone(), Vec::new(), culprit()).await;
+    service.next("investigation.finished").await;
+    let bucket = verified.bucket.unwrap().name;
+    let mut later = Vec::new();
+    for _ in 0..2 {
+        let request = CreateInvestigationRequest {
+            parent: PROGRAM.into(),
+            bucket: bucket.clone(),
+            ..Default::default()
+        };
+        let opened = service.investigations().create_investigation(request).await.unwrap().into_inner();
+        later.push(service.cancel(&opened.name).await.name);
+    }
+
+    config.clock.advance(60 * DAY);
+    service.submit(report("put", "1.0")).await;
+    service.settle().await;
+    config.clock.advance(40 * DAY);
+    let left = eventually(async || Some(service.list().await).filter(|list| list.len() < 3)).await;
+    assert_eq!(left.iter().map(|it| &it.name).collect::<Vec<_>>(), [&later[1], &verified.name]);
 }

@@ -66,10 +66,9 @@ async fn idle_buckets_go_and_those_that_a_person_decided_on_go_last() {
     assert_eq!(service.next_change("bucket.expired").await.bucket.unwrap().id, idle.id);
     assert_eq!(heads(&service.all().await), [("fixed", 2), ("busy", 1)]);
     let request = ListInvestigationsRequest { parent: ALL_PROGRAMS.into(), ..Default::default() };
-    assert_eq!(
-        service.investigations().list_investigations(request).await.unwrap().into_inner().investigations,
-        []
-    );
+    let list =
+        async || service.investigations().list_investigations(request.clone()).await.unwrap().into_inner();
+    eventually(async || list().await.investigations.is_empty().then_some(())).await;
 
     config.clock.advance(30 * DAY);
     eventually(async || service.all().await.is_empty().then_some(())).await;
@@ -126,7 +125,7 @@ async fn only_the_blobs_of_samples_live_on_and_only_within_their_room() {
             .folder
             .path()
             .join(format!("blobs/shop.{}.expiry", inquest_proto::names::id_of(&blob.name)));
-        humantime::parse_rfc3339(&std::fs::read_to_string(path).unwrap()).unwrap()
+        humantime::parse_rfc3339(std::fs::read_to_string(path).unwrap().split(' ').next().unwrap()).unwrap()
     };
     let lives_on = |blob| expiry(blob) > SystemTime::now() + 30 * DAY;
     eventually(async || (lives_on(&blobs[0]) && lives_on(&blobs[3])).then_some(())).await;
