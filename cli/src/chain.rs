@@ -149,6 +149,7 @@ pub(crate) fn settings(case: &Case) -> Settings {
             investigations_per_hour: 0,
             budget: case.budget,
             alerts_per_hour: 0,
+            bucket_engine: inquest_bucket::Config::default().engine,
             retention: inquest_bucket::Retention::default().into(),
         },
         load: Default::default(),

@@ -6,14 +6,16 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use inquest_commitsearch::{DEFAULT_HISTORY, Host, PROJECT_PLACEHOLDER};
-use inquest_platform::{Role, Running, Server, ServerConfig, TokenRecord};
+use inquest_platform::{Engine, Role, Running, Server, ServerConfig, TokenRecord};
 use inquest_proto::v1::{CreateProjectRequest, Project, project_service_client::ProjectServiceClient};
 use inquest_runtimes::{Downloads, RegistryHost};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{client::DEFAULT_PROJECT, read_only::ReadOnly, retention::RetentionSettings};
+
+const MIN_KEY_BYTES: usize = 24;
 
 /// A service with its own settings.
 #[derive(Clone, clap::Subcommand)]
@@ -92,6 +94,9 @@ pub(crate) struct BucketSettings {
     /// How many spikes and correlations may be announced for a program each hour
     #[arg(long, env = "INQUEST_ALERTS_PER_HOUR", value_name = "N", default_value_t = 10)]
     pub(crate) alerts_per_hour: u32,
+    /// What keeps the buckets, fjall or sled; they are moved at the start if they lie in the other
+    #[arg(long, env = "INQUEST_BUCKET_ENGINE", value_name = "ENGINE", default_value_t = Engine::Fjall)]
+    pub(crate) bucket_engine: Engine,
     #[command(flatten)]
     pub(crate) retention: RetentionSettings,
 }
@@ -127,6 +132,13 @@ pub(crate) struct CommitSearchSettings {
     /// A host from which programs' repositories may be fetched, as HOST, HOST:PORT or HOST/PATH; repeat it for more
     #[arg(long, env = "INQUEST_REPOSITORY_HOSTS", value_name = "HOST", value_delimiter = ',')]
     pub(crate) repository_hosts: Vec<Host>,
+    /// Let a project read repositories that other projects have registered
+    #[arg(long, env = "INQUEST_SHARE_REPOSITORIES")]
+    pub(crate) share_repositories: bool,
+    /// Encrypts repositories' credentials and webhooks' URLs, as a random text of 24 or more characters. With it,
+    /// another installation can use those of a backup [default: a key that never leaves this installation]
+    #[arg(long, env = "INQUEST_SECRETS_KEY", value_name = "KEY", hide_env_values = true)]
+    pub(crate) secrets_key: Option<String>,
     /// A host to which alerts' suspects may be posted, written likewise; repeat it for more
     #[arg(long, env = "INQUEST_WEBHOOK_HOSTS", value_name = "HOST", value_delimiter = ',')]
     pub(crate) webhook_hosts: Vec<Host>,
@@ -187,6 +199,10 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
             }
         }
         let Service::Commitsearch(settings) = service else { continue };
+        ensure!(
+            settings.secrets_key.as_ref().is_none_or(|key| key.len() >= MIN_KEY_BYTES),
+            "--secrets-key needs {MIN_KEY_BYTES} or more random characters; `openssl rand -hex 24` makes one"
+        );
         for root in &mut settings.repository_roots {
             if root.to_string_lossy().contains(PROJECT_PLACEHOLDER) {
                 continue;
@@ -225,6 +241,7 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
                 investigations_per_hour,
                 budget,
                 alerts_per_hour,
+                bucket_engine: engine,
                 retention,
             }) => {
                 let retention = retention.into();
@@ -235,6 +252,7 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
                         budget,
                         alerts_per_hour,
                         retention,
+                        engine,
                         console_url: console_url.clone(),
                         ..Default::default()
                     },
@@ -257,6 +275,8 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
                 inquest_commitsearch::Config {
                     repository_roots: settings.repository_roots,
                     repository_hosts: settings.repository_hosts,
+                    shares_repositories: settings.share_repositories,
+                    secrets_key: settings.secrets_key,
                     webhook_hosts: settings.webhook_hosts,
                     history: settings.history.into(),
                     shared_index: settings.shared_index,

@@ -7,10 +7,9 @@ use inquest_proto::names::{ProgramName, Programs};
 use inquest_proto::v1::{Build, Program};
 
 use crate::Error;
-use crate::repositories::Address;
 
 /// Raise it when a stored record changes its meaning, and convert the old records at start-up.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 const PROGRAMS: &str = "programs";
 const BUILDS: &str = "builds";
 
@@ -21,12 +20,17 @@ pub(crate) struct ProgramRecord {
     pub(crate) program: Program,
     #[prost(string, tag = "2")]
     pub(crate) request_id: String,
-    /// The repository as it was given, with any credentials.
+    /// Format 1 has these two in place of the sealed ones. They are sealed and cleared at the start.
     #[prost(string, tag = "3")]
-    pub(crate) private_repository: String,
-    /// The whole of the webhook's URL.
+    pub(crate) plain_repository: String,
     #[prost(string, tag = "4")]
-    pub(crate) webhook: String,
+    pub(crate) plain_webhook: String,
+    /// The repository as it was given, if that has credentials.
+    #[prost(bytes = "vec", tag = "5")]
+    pub(crate) sealed_repository: Vec<u8>,
+    /// The whole of the webhook's URL, if there is one.
+    #[prost(bytes = "vec", tag = "6")]
+    pub(crate) sealed_webhook: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -52,13 +56,12 @@ pub(crate) fn program(store: &Store, name: &ProgramName) -> Result<ProgramRecord
     store.get(&program_key(name))?.ok_or_else(|| Error::UnknownProgram(name.id().to_owned()))
 }
 
-pub(crate) fn repository(store: &Store, name: &ProgramName) -> Result<Address, Error> {
-    let record = program(store, name)?;
-    let has_secret = !record.private_repository.is_empty();
-    Address::new(
-        name.project(),
-        if has_secret { &record.private_repository } else { &record.program.repository },
-    )
+/// The programs of all projects.
+pub(crate) fn all_programs(store: &Store) -> Result<Vec<ProgramName>> {
+    store
+        .scan_table::<ProgramRecord>(PROGRAMS)
+        .map(|entry| Ok(ProgramName::parse(&entry?.1.program.name)?))
+        .collect()
 }
 
 /// By name.

@@ -24,6 +24,15 @@ pub enum Error {
         "{0} is not on a host that the server may fetch from; its operator lists them with --repository-hosts"
     )]
     HostNotListed(String),
+    #[error(
+        "another project has registered {0}; the server's operator lets projects share repositories with --share-repositories"
+    )]
+    OwnedByOthers(String),
+    #[error(
+        "a secret of the program {program:?} was encrypted by another installation; give it again with \
+             `inquest programs update {program} {flag} URL`, or start the server with that installation's --secrets-key"
+    )]
+    SecretUnreadable { program: String, flag: &'static str },
     #[error("{0}")]
     NoBuild(String),
     #[error("the given manifest is invalid: {0}")]
@@ -58,6 +67,8 @@ impl From<Error> for Status {
             Error::OutsideRoots(_) | Error::StorageOutsideRoots { .. } | Error::HostNotListed(_) => {
                 failed_precondition("REPOSITORY_NOT_LISTED", message)
             }
+            Error::OwnedByOthers(_) => failed_precondition("REPOSITORY_OF_OTHER_PROJECT", message),
+            Error::SecretUnreadable { .. } => failed_precondition("SECRET_UNREADABLE", message),
             Error::GivenManifest(problem) => invalid_field("build.manifest_text", problem),
             Error::CommittedManifest { .. } => failed_precondition("MANIFEST_INVALID", message),
             Error::UnknownProgram(_) => Status::not_found(message),

@@ -116,7 +116,7 @@ async fn learn(service: &Service, program: &ProgramName) -> Result<(), Error> {
     let Service { store, repositories, history, .. } = service.clone();
     let newest = catalog::builds(&store, &Programs::One(program.clone()))?.into_iter().next();
     let Some(build) = newest.filter(|_| history > 0) else { return Ok(()) };
-    let address = catalog::repository(&store, program)?;
+    let address = service.repository(program).await?;
     let commits =
         repositories.read(&address, move |it| Ok(it.history(it.resolve(&build.commit)?, history)?)).await?;
     for batch in commits.chunks(INDEXED_AT_ONCE).map(<[Commit]>::to_vec) {

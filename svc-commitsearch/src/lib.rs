@@ -19,9 +19,11 @@ mod proof;
 mod repositories;
 mod routing;
 mod search;
+mod secrets;
 mod stage;
+mod upkeep;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 pub use alerts::routes as alert_routes;
 pub use api::{MAX_IMPORTED_COMMENTS, MAX_SUSPECTS, MAX_SYMPTOM_BYTES};
@@ -30,7 +32,7 @@ pub use error::Error;
 pub use hosts::Host;
 pub use inquest_commitsearch_engine::{CommitId, MAX_SNAPSHOT_BYTES, Repository, Snapshot};
 pub use inquest_manifest::MAX_BYTES as MAX_MANIFEST_BYTES;
-use inquest_platform::{Platform, Server, Store};
+use inquest_platform::{CancellationToken, Platform, Sealer, Server, Store};
 use inquest_proto::internal::v1::alert_intake_service_server::AlertIntakeServiceServer;
 use inquest_proto::internal::v1::snapshot_service_server::SnapshotServiceServer;
 use inquest_proto::v1::commit_search_service_server::CommitSearchServiceServer;
@@ -48,12 +50,16 @@ pub const PROJECT_PLACEHOLDER: &str = "{project}";
 pub const DEFAULT_HISTORY: usize = 2_000;
 
 /// The operator's settings.
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub struct Config {
     /// A program's repository, with its `.git` folder, must lie below one of these folders.
     pub repository_roots: Vec<PathBuf>,
     /// Or be fetched from one of these.
     pub repository_hosts: Vec<Host>,
+    /// Whether a project may read a repository that only other projects have registered.
+    pub shares_repositories: bool,
+    /// Encrypts credentials, in place of the key that the installation makes for itself.
+    pub secrets_key: Option<String>,
     /// Where alerts' suspects may be posted.
     pub webhook_hosts: Vec<Host>,
     /// How many commits before each new build are indexed and learnt from.
@@ -68,11 +74,15 @@ pub fn start(server: &mut Server, config: Config) -> inquest_platform::Result<()
     let Some(store) = server.host(NAME, FORMAT_VERSION)? else { return Ok(()) };
     let service = Service {
         store,
-        repositories: Repositories::new(&config, platform.cache_folder(NAME)?)?,
+        repositories: Repositories::new(&config, platform.cache_folder(NAME)?, platform.registry().clone())?,
         courier: Courier::new(config.webhook_hosts),
         history: config.history,
+        secrets_key: config.secrets_key,
+        sealer: Arc::default(),
+        ready: CancellationToken::new(),
         platform,
     };
+    service.platform.spawn("the upkeep of programs", upkeep::run(service.clone()));
     stage::start(&service);
     knowledge::start(&service);
     alerts::start(&service);
@@ -90,4 +100,8 @@ struct Service {
     repositories: Repositories,
     courier: Courier,
     history: usize,
+    secrets_key: Option<String>,
+    sealer: Arc<tokio::sync::OnceCell<Sealer>>,
+    /// Fires once the stored programs have their secrets sealed and own their repositories.
+    ready: CancellationToken,
 }

@@ -57,7 +57,7 @@ impl Found {
 
 impl Search {
     pub(crate) async fn run(self, service: &Service, program: &ProgramName) -> Result<Found, Error> {
-        let address = catalog::repository(&service.store, program)?;
+        let address = service.repository(program).await?;
         let builds = catalog::builds(&service.store, &Programs::One(program.clone()))?;
         let lineage = Lineage { builds: &builds, ring: &self.ring };
         let build = self.bad_build(lineage)?.cloned();

@@ -132,12 +132,13 @@ fn announce(txn: &mut Txn, alert: Alert, ranking: CommitRanking) -> Result<()> {
 
 async fn deliver(service: Service, task: Task<Alert>) -> Result<(), Status> {
     let (program, id) = ProgramName::parse_child(&task.input.name, ALERTS)?;
-    let webhook = catalog::program(&service.store, &program)?.webhook;
-    let delivery = match if webhook.is_empty() {
-        None
-    } else {
-        Some(service.courier.post(webhook, &task.input).await)
-    } {
+    let posted = match service.webhook(&program).await {
+        Ok(Some(webhook)) => Some(service.courier.post(webhook, &task.input).await),
+        Ok(None) => None,
+        Err(error @ crate::Error::SecretUnreadable { .. }) => Some(Ok(StageOutcome::failed(error.explain()))),
+        Err(error) => return Err(error.into()),
+    };
+    let delivery = match posted {
         Some(Err(problem)) if task.attempt < MAX_DELIVERY_ATTEMPTS => {
             return Err(Status::unavailable(problem));
         }

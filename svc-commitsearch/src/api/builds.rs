@@ -112,7 +112,7 @@ pub(super) fn deploy(
 /// Fills in what the repositories say about a build, and stores its snapshot.
 async fn describe(service: &Service, program: &ProgramName, mut wanted: Build) -> Result<Build, Error> {
     let Service { store, repositories, .. } = service;
-    let address = catalog::repository(store, program)?;
+    let address = service.repository(program).await?;
     let builds = catalog::builds(store, &Programs::One(program.clone()))?;
     if !wanted.hotfix_of.is_empty() && !builds.iter().any(|build| build.version == wanted.hotfix_of) {
         return Err(Error::NoBuild(format!(

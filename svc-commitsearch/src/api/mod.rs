@@ -11,6 +11,7 @@ use inquest_proto::names::{ProgramName, Programs, ProjectName};
 use inquest_proto::v1::commit_search_service_server::CommitSearchService;
 use inquest_proto::v1::token::Scope;
 use inquest_proto::v1::*;
+pub(crate) use snapshots::renew_deployed_snapshots;
 use tonic::{Request, Response, Status};
 
 use crate::catalog::{self, BuildRecord};
@@ -159,7 +160,7 @@ impl CommitSearchService for Service {
         let (caller, ConfirmCulpritRequest { parent, commit, retract }) = Caller::of(request)?;
         let program = ProgramName::parse(&parent)?;
         caller.may(Scope::Write, program.project())?;
-        let address = catalog::repository(&self.store, &program)?;
+        let address = self.repository(&program).await?;
         let culprit = self
             .repositories
             .read(&address, move |it| Ok(present::unranked(&it.commit(it.resolve(&commit)?)?)))

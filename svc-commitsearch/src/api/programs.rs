@@ -20,6 +20,9 @@ pub(super) async fn create(
     request: CreateProgramRequest,
 ) -> Result<Program, Status> {
     let wanted = request.program.unwrap_or_default();
+    if let Some(first) = service.store.get(&catalog::program_key(name))? {
+        return registered(name, first, &request.request_id);
+    }
     let program = Program {
         name: name.to_string(),
         id: name.id().to_owned(),
@@ -27,20 +30,24 @@ pub(super) async fn create(
         repository: check_repository(service, name, &wanted.repository).await?,
         create_time: Some(now()),
     };
-    let mut txn = service.store.begin().await;
-    let program = match txn.get::<ProgramRecord>(&catalog::program_key(name))? {
-        Some(first) if is_retry(&first.request_id, &request.request_id) => first.program,
-        Some(_) => return Err(Status::already_exists(format!("the program {:?} is registered", name.id()))),
-        None => {
-            let (private_repository, webhook) = (wanted.repository, wanted.webhook_uri);
-            let record =
-                ProgramRecord { program, request_id: request.request_id, private_repository, webhook };
-            txn.put(catalog::program_key(name), &record);
-            record.program
-        }
-    };
+    let (sealer, mut txn) = (service.sealer().await?, service.store.begin().await);
+    if let Some(first) = txn.get(&catalog::program_key(name))? {
+        return registered(name, first, &request.request_id);
+    }
+    let mut record = ProgramRecord { program, request_id: request.request_id, ..ProgramRecord::default() };
+    record.seal_repository(sealer, &wanted.repository);
+    record.seal_webhook(sealer, &wanted.webhook_uri);
+    txn.put(catalog::program_key(name), &record);
     txn.commit().await?;
-    Ok(program)
+    Ok(record.program)
+}
+
+/// The answer to a request for a program that is there already.
+fn registered(name: &ProgramName, first: ProgramRecord, request_id: &str) -> Result<Program, Status> {
+    match is_retry(&first.request_id, request_id) {
+        true => Ok(first.program),
+        false => Err(Status::already_exists(format!("the program {:?} is registered", name.id()))),
+    }
 }
 
 /// A value that is as the service returns it stays as it is, with its secret.
@@ -74,26 +81,34 @@ pub(super) async fn update(
         false => None,
     };
 
+    let sealer = service.sealer().await?;
     let (mut txn, key) = (service.store.begin().await, catalog::program_key(name));
     let mut record: ProgramRecord = txn.get(&key)?.ok_or_else(|| not_found("program", &wanted.name))?;
-    if let Some(public) = repository {
-        (record.program.repository, record.private_repository) = (public, wanted.repository);
+    if let Some(public) = &repository {
+        record.program.repository.clone_from(public);
+        record.seal_repository(sealer, &wanted.repository);
     }
     if let Some(public) = webhook {
-        (record.program.webhook_uri, record.webhook) = (public, wanted.webhook_uri);
+        record.program.webhook_uri = public;
+        record.seal_webhook(sealer, &wanted.webhook_uri);
     }
     txn.put(key, &record);
     txn.commit().await?;
+    if let Some(public) = &repository {
+        service.repositories.release(name, Some(&Address::new(name.project(), public)?)).await?;
+    }
     Ok(record.program)
 }
 
-/// Returns it without credentials.
+/// Makes the program an owner of a repository that it can read, and returns that without credentials.
 async fn check_repository(service: &Service, name: &ProgramName, text: &str) -> Result<String, Status> {
     if text.len() > MAX_ADDRESS_BYTES {
         return Err(invalid_field("program.repository", format!("has more than {MAX_ADDRESS_BYTES} bytes")));
     }
     let address = Address::new(name.project(), text)?;
+    service.ready.cancelled().await;
     service.repositories.fetch(&address).await?;
     service.repositories.read(&address, |_| Ok(())).await?;
+    service.repositories.claim(name, &address).await?;
     Ok(address.public().to_owned())
 }

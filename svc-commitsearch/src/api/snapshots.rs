@@ -6,14 +6,16 @@ use inquest_commitsearch_engine::{MAX_SNAPSHOT_BYTES, Snapshot};
 use inquest_platform::{Caller, Error as PlatformError, not_found};
 use inquest_proto::internal::v1::snapshot_service_server::SnapshotService;
 use inquest_proto::internal::v1::{RestoreSnapshotRequest, RestoreSnapshotResponse};
-use inquest_proto::names::ProgramName;
+use inquest_proto::names::{ProgramName, Programs};
+use inquest_proto::time::now;
 use inquest_proto::v1::Build;
 use tonic::{Request, Response, Status};
 
 use crate::catalog::{self, BuildRecord};
+use crate::lineage::Lineage;
 use crate::{Error, Service};
 
-/// Reports of a build keep coming long after its release. Registering it again extends the time.
+/// Reports of a build keep coming long after its release. The time starts again for as long as it is deployed.
 const LIFETIME: Duration = Duration::from_secs(90 * 24 * 3600);
 /// A snapshot that lacks files expires soon, so that a later investigation tries to fetch them again.
 const INCOMPLETE_LIFETIME: Duration = Duration::from_secs(3600);
@@ -31,6 +33,23 @@ pub(super) async fn store(
     }
     build.snapshot_problems = problems;
     build.snapshot = Some(service.platform.blobs().put(program.project(), tar_gz, lifetime(build)).await?);
+    Ok(())
+}
+
+/// Extends the life of the snapshots of the builds that run in any ring now.
+pub(crate) async fn renew_deployed_snapshots(service: &Service) -> inquest_platform::Result<()> {
+    for program in catalog::all_programs(&service.store)? {
+        let builds = catalog::builds(&service.store, &Programs::One(program.clone()))?;
+        for ring in (Lineage { builds: &builds, ring: "" }).rings() {
+            let Some(build) = (Lineage { builds: &builds, ring }).running_at(now()) else { continue };
+            let Some(blob) = &build.snapshot else { continue };
+            match service.platform.blobs().extend(program.project(), blob, lifetime(build)).await {
+                // An investigation has it made again from the repository.
+                Ok(()) | Err(PlatformError::BlobMissing(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
     Ok(())
 }
 
@@ -58,7 +77,7 @@ impl SnapshotService for Service {
             }
         }
 
-        let (address, commit) = (catalog::repository(&self.store, &program)?, build.commit.clone());
+        let (address, commit) = (self.repository(&program).await?, build.commit.clone());
         let made = self
             .repositories
             .read(&address, move |it| Ok(it.snapshot(it.resolve(&commit)?, MAX_SNAPSHOT_BYTES)?));

@@ -29,7 +29,7 @@ pub(super) async fn read(
     }
     let record: Option<BuildRecord> = service.store.get(&catalog::build_key(program, version))?;
     let commit = record.ok_or_else(|| not_found("build", &name))?.build.commit;
-    let address = catalog::repository(&service.store, program)?;
+    let address = service.repository(program).await?;
     let excerpts = service.repositories.read(&address, move |repository| {
         let commit = repository.resolve(&commit)?;
         let files = PathIndex::new(repository.files(commit)?);

@@ -2,16 +2,18 @@
 
 mod lfs;
 mod origin;
+mod owners;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use inquest_commitsearch_engine::{Remote, Repository};
-use inquest_platform::blocking;
-use inquest_proto::names::ProjectName;
+use inquest_platform::{Registry, blocking};
+use inquest_proto::names::{ProgramName, ProjectName};
 use origin::ListedOrigin;
-use tokio::sync::Semaphore;
+use owners::{Identity, Owners};
+use tokio::{runtime::Handle, sync::Semaphore};
 use url::Url;
 
 use crate::{Config, Error, PROJECT_PLACEHOLDER};
@@ -25,6 +27,9 @@ pub(crate) struct Repositories {
     /// Holds each project's mirrors and index. Projects share neither, since their credentials differ.
     cache: PathBuf,
     readers: Arc<Semaphore>,
+    owners: Owners,
+    /// Lets work on a blocking thread ask for a repository's owners.
+    runtime: Handle,
 }
 
 /// Where a project's repository is. It may hold credentials, so it has no `Debug`.
@@ -58,12 +63,84 @@ impl Address {
 }
 
 impl Repositories {
-    pub(crate) fn new(config: &Config, cache: PathBuf) -> inquest_platform::Result<Repositories> {
+    pub(crate) fn new(
+        config: &Config,
+        cache: PathBuf,
+        registry: Registry,
+    ) -> inquest_platform::Result<Repositories> {
         let find = |root: &PathBuf| root.canonicalize().map_err(inquest_platform::Error::io("find", root));
         let is_fixed = |root: &&PathBuf| !root.to_string_lossy().contains(PROJECT_PLACEHOLDER);
         config.repository_roots.iter().filter(is_fixed).try_for_each(|root| find(root).map(drop))?;
         let config = Arc::new(config.clone());
-        Ok(Repositories { config, cache: find(&cache)?, readers: Arc::new(Semaphore::new(MAX_READERS)) })
+        Ok(Repositories {
+            config,
+            cache: find(&cache)?,
+            readers: Arc::new(Semaphore::new(MAX_READERS)),
+            owners: Owners(registry),
+            runtime: Handle::current(),
+        })
+    }
+
+    /// Makes a program an owner of its new repository, unless only other projects own that.
+    pub(crate) async fn claim(&self, program: &ProgramName, address: &Address) -> Result<(), Error> {
+        let identity = self.identify(address).await?;
+        if !self.owners.add_first(program, &identity).await? {
+            self.check_owners(&address.project, address.public(), &identity).await?;
+            self.owners.add(program, &identity).await?;
+        }
+        Ok(())
+    }
+
+    /// Notes the owner of a repository that is registered already, whoever else owns it.
+    pub(crate) async fn add_owner(&self, program: &ProgramName, address: &Address) -> Result<(), Error> {
+        Ok(self.owners.add(program, &self.identify(address).await?).await?)
+    }
+
+    /// Has a program own no repository but `kept`.
+    pub(crate) async fn release(&self, program: &ProgramName, kept: Option<&Address>) -> Result<(), Error> {
+        let kept = match kept {
+            Some(address) => Some(self.identify(address).await?),
+            None => None,
+        };
+        Ok(self.owners.remove(program, kept.as_ref()).await?)
+    }
+
+    async fn identify(&self, address: &Address) -> Result<Identity, Error> {
+        if let Some(remote) = &address.remote {
+            return Ok(Identity::of_url(remote.url()));
+        }
+        let (this, address) = (self.clone(), address.clone());
+        let repository =
+            move || this.open_listed_path(&address.project, &address.path).map(|it| it.storage());
+        // The last is the folder that all work trees of a repository share.
+        Ok(Identity::of_folder(&blocking(repository).await?.pop().unwrap_or_default()))
+    }
+
+    async fn check_owners(
+        &self,
+        project: &ProjectName,
+        shown: &str,
+        identity: &Identity,
+    ) -> Result<(), Error> {
+        match self.config.shares_repositories || self.owners.allow(project, identity).await? {
+            true => Ok(()),
+            false => Err(Error::OwnedByOthers(shown.to_owned())),
+        }
+    }
+
+    /// A folder within another project's repository, such as that of a submodule, is that project's too. It blocks.
+    fn check_owners_of_clone(
+        &self,
+        project: &ProjectName,
+        shown: &str,
+        clone: &Repository,
+    ) -> Result<(), Error> {
+        let mut storage = clone.storage();
+        storage.dedup();
+        let mut folders = storage.iter().flat_map(|folder| folder.ancestors());
+        folders.try_for_each(|folder| {
+            self.runtime.block_on(self.check_owners(project, shown, &Identity::of_folder(folder)))
+        })
     }
 
     /// Brings the mirror of a URL up to date. A path is its owner's to keep so.
@@ -106,6 +183,11 @@ impl Repositories {
         if !self.lists_host(project, remote.url()) {
             return Err(Error::HostNotListed(remote.to_string()));
         }
+        self.runtime.block_on(self.check_owners(
+            project,
+            &remote.to_string(),
+            &Identity::of_url(remote.url()),
+        ))?;
         Ok(remote.mirror(&self.cache.join(project.id()).join("mirrors"), refresh)?)
     }
 
@@ -114,6 +196,11 @@ impl Repositories {
     }
 
     fn open_path(&self, project: &ProjectName, text: &str) -> Result<Repository, Error> {
+        let repository = self.open_listed_path(project, text)?;
+        self.check_owners_of_clone(project, text, &repository).map(|()| repository)
+    }
+
+    fn open_listed_path(&self, project: &ProjectName, text: &str) -> Result<Repository, Error> {
         let path = Path::new(text);
         if !path.is_absolute() {
             return Err(Error::RelativePath(text.to_owned()));

@@ -66,7 +66,9 @@ impl Origin for ListedOrigin {
     }
 
     fn may_read(&self, clone: &Repository) -> bool {
-        clone.storage().iter().all(|storage| self.repositories.allows(&self.address.project, storage))
+        let (repositories, project) = (&self.repositories, &self.address.project);
+        clone.storage().iter().all(|storage| repositories.allows(project, storage))
+            && repositories.check_owners_of_clone(project, self.address.public(), clone).is_ok()
     }
 
     fn download(

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use inquest_tests::{Listener, Repo, Server, inquest};
+use inquest_tests::{Listener, Repo, Server, inquest, tool};
 
 use crate::commits::{TRACE, shop};
 
@@ -67,4 +67,68 @@ fn a_server_fetches_from_listed_hosts_alone_and_never_shows_the_password() {
     let newer = repo.commit("Later", &[("later.txt", "a")]);
     assert_eq!(call("builds register --program shop --version 2").json()["commit"], newer);
     assert_eq!(call("suspects - --program shop").stdin(TRACE).json()["commits"][0]["sha"], culprit);
+}
+
+#[test]
+fn a_backup_gives_no_password_away_and_needs_the_operator_s_key_to_use_one() {
+    const KEY: &str = "--secrets-key=a-key-that-the-operator-keeps";
+    let ((repo, _), folder) = (shop(), tempfile::tempdir().unwrap());
+    let host = host(&repo);
+    let (hosts, url) = (
+        format!("--repository-hosts={}", host.address),
+        format!("http://{CREDENTIALS}@{}/shop/app.git", host.address),
+    );
+    let register =
+        |server: &Server| server.client(["builds", "register", "--program=shop", "--version=1"]).run();
+    let restored = |args: &[&str]| {
+        let server = Server::up(args);
+        server.client(["restore", "all", "--replace"]).dir(&folder).text();
+        server
+    };
+    let old = Server::up(&[&hosts, KEY]);
+    old.client(["programs", "register", "shop", "--repo", &url]).text();
+    old.client(["backup", "all"]).dir(&folder).text();
+
+    let stranger = restored(&[&hosts]);
+    let found =
+        tool("grep", ["-rl", "sesame"]).arg(stranger.processes[0].data()).arg(old.processes[0].data()).run();
+    assert_eq!(found.code, Some(1), "{found:?}");
+    assert!(register(&stranger).stderr.contains("inquest programs update shop --repo"));
+    stranger.client(["programs", "update", "shop", "--repo", &url]).text();
+    assert_eq!(register(&stranger).code, Some(0));
+    assert_eq!(register(&restored(&[&hosts, KEY])).code, Some(0));
+}
+
+#[test]
+fn a_project_cannot_read_a_repository_that_another_has_registered() {
+    let ((repo, _), (own, _), elsewhere) = (shop(), shop(), tempfile::tempdir().unwrap());
+    let (host, work_tree) = (host(&repo), elsewhere.path().join("tree"));
+    Repo::git_in(repo.path(), &["worktree", "add", "--detach", work_tree.to_str().unwrap()]);
+    let (path, url) =
+        (repo.path().to_str().unwrap(), format!("http://{CREDENTIALS}@{}/shop/app.git", host.address));
+    let mut server = Server::up(&["--repository-hosts", &host.address]);
+    let register = |server: &Server, project: &str, program: &str, repository: &str| {
+        server.client(["programs", "register", program, "--project", project, "--repo", repository]).run()
+    };
+    server.client(["projects", "create", "rival"]).text();
+    for (program, repository) in [("a", path), ("b", path), ("c", &url)] {
+        assert_eq!(register(&server, "default", program, repository).code, Some(0));
+    }
+
+    let spellings = [path, work_tree.to_str().unwrap(), &url, &url.replace("app.git", "App/")];
+    for repository in spellings {
+        let refusal = register(&server, "rival", "a", repository).stderr;
+        assert!(refusal.contains("another project has registered"), "{repository}: {refusal}");
+    }
+    assert_eq!(register(&server, "rival", "own", own.path().to_str().unwrap()).code, Some(0));
+    let as_source = ["builds", "register", "--project=rival", "--program=own", "--version=1", "--source"];
+    let refusal = server.client(as_source).arg(format!("{path}=HEAD")).dir(own.path()).fails_with(1);
+    assert!(refusal.contains("another project has registered"), "{refusal}");
+
+    // A repository is free again once its last program has left it.
+    server.client(["programs", "update", "c", "--repo", path]).text();
+    assert_eq!(register(&server, "rival", "c", &url).code, Some(0));
+    server.processes[0].set_env("INQUEST_SHARE_REPOSITORIES", "true");
+    server.processes[0].restart();
+    assert_eq!(register(&server, "rival", "a", path).code, Some(0));
 }

@@ -1,0 +1,43 @@
+//! What the service does at its start, and then once a day.
+
+use std::time::Duration;
+
+use inquest_platform::Result;
+
+use crate::repositories::Address;
+use crate::{Error, Service, api, catalog, secrets};
+
+const INTERVAL: Duration = Duration::from_secs(24 * 3600);
+const RETRY_INTERVAL: Duration = Duration::from_secs(5);
+
+pub(crate) async fn run(service: Service) -> Result<()> {
+    while let Err(error) = prepare(&service).await {
+        tracing::warn!(%error, "repositories cannot be read yet");
+        tokio::time::sleep(RETRY_INTERVAL).await;
+    }
+    service.ready.cancel();
+    loop {
+        let renewed = api::renew_deployed_snapshots(&service).await;
+        let renewed = renewed.inspect_err(|error| tracing::warn!(%error, "snapshots could not be renewed"));
+        tokio::time::sleep(if renewed.is_ok() { INTERVAL } else { RETRY_INTERVAL }).await;
+    }
+}
+
+/// Brings the programs of an earlier release, or of a restored backup, up to date.
+async fn prepare(service: &Service) -> Result<()> {
+    secrets::reseal_all(service).await?;
+    for program in catalog::all_programs(&service.store)? {
+        let note_owner = async {
+            let address = Address::new(
+                program.project(),
+                &catalog::program(&service.store, &program)?.program.repository,
+            )?;
+            service.repositories.add_owner(&program, &address).await
+        };
+        // A repository that is gone or no longer listed has nothing to guard.
+        if let Err(Error::Platform(error)) = note_owner.await {
+            return Err(error);
+        }
+    }
+    Ok(())
+}
