@@ -5,6 +5,7 @@ mod bucketing;
 mod commits;
 mod coreutils;
 mod crash_to_commit;
+mod durability;
 mod faults;
 mod gates;
 mod generators;
@@ -31,6 +32,8 @@ enum Benchmark {
     Coreutils(coreutils::Args),
     /// Investigates crashes of faults seeded in real C libraries, from the report alone.
     CrashToCommit(crash_to_commit::Args),
+    /// Cuts a server's power or flips bits of its files, and looks for what was lost or doubled without a word.
+    Durability(durability::Args),
     /// Sends numbered reports while processes are killed, connections cut and a disk filled, and checks every count.
     Faults(faults::Args),
     /// Races Inquest and AFL++ to a branch behind a library call, a checksum or floating point.
@@ -52,6 +55,7 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Commits(args) => commits::run(&args),
         Benchmark::Coreutils(args) => coreutils::run(args),
         Benchmark::CrashToCommit(args) => crash_to_commit::run(args),
+        Benchmark::Durability(args) => durability::run(&args),
         Benchmark::Faults(args) => faults::run(&args),
         Benchmark::Gates(args) => gates::run(&args),
         Benchmark::Load(args) => load::run(args),

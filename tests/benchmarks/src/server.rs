@@ -1,4 +1,4 @@
-//! `inquest up` on loopback with an empty data folder.
+//! `inquest up` on loopback by default with an empty data folder.
 
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -14,7 +14,9 @@ pub(crate) struct Server {
     up: Command,
     process: Child,
     ready: Ready,
-    data: tempfile::TempDir,
+    data: PathBuf,
+    /// Holds the data, unless the caller has given a folder.
+    temporary: Option<tempfile::TempDir>,
 }
 
 #[derive(Default, Deserialize)]
@@ -25,16 +27,32 @@ struct Ready {
 
 impl Server {
     pub(crate) fn start(inquest: &Path, nats_url: Option<&str>) -> Result<Self> {
+        let data = tempfile::tempdir()?;
+        let mut server = Self::start_in(inquest, data.path(), |up| {
+            up.args(nats_url.into_iter().flat_map(|url| ["--nats", url]));
+        })?;
+        server.temporary = Some(data);
+        Ok(server)
+    }
+
+    /// Starts on a data folder that the caller keeps. `set_up` may add to the command.
+    pub(crate) fn start_in(inquest: &Path, data: &Path, set_up: impl FnOnce(&mut Command)) -> Result<Self> {
         ensure!(inquest.exists(), "cannot find {}: run `make build`", inquest.display());
-        let (data, mut up) = (tempfile::tempdir()?, command(inquest));
-        up.args(["up", "--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0", "--data"]).arg(data.path());
-        up.args(nats_url.into_iter().flat_map(|url| ["--nats", url]));
+        let mut up = command(inquest);
+        set_up(up.args(["up", "--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0", "--data"]).arg(data));
         let process = up
             .env("INQUEST_LOG", "warn")
             .stdout(Stdio::piped())
             .spawn()
             .context("cannot start `inquest up`")?;
-        let mut server = Self { inquest: inquest.to_owned(), up, process, ready: Ready::default(), data };
+        let mut server = Self {
+            inquest: inquest.to_owned(),
+            up,
+            process,
+            ready: Ready::default(),
+            data: data.to_owned(),
+            temporary: None,
+        };
         server.await_ready().map(|()| server)
     }
 
@@ -56,12 +74,30 @@ impl Server {
         Ok(inquest_platform::connect(&self.ready.grpc, &self.ready.token)?)
     }
 
+    /// A connection with another token than the administrator's.
+    pub(crate) fn connect_as(&self, token: &str) -> Result<Connection> {
+        Ok(inquest_platform::connect(&self.ready.grpc, token)?)
+    }
+
+    /// Sends a signal such as `STOP`.
+    pub(crate) fn signal(&self, name: &str) -> Result<()> {
+        crate::tools::output(Command::new("sh").arg("-c").arg(format!("kill -{name} {}", self.process.id())))
+            .map(drop)
+    }
+
+    /// Shuts it down in good order.
+    pub(crate) fn stop(mut self) -> Result<()> {
+        self.signal("TERM")?;
+        ensure!(self.process.wait()?.success(), "the server failed as it stopped");
+        Ok(())
+    }
+
     pub(crate) fn process_id(&self) -> u32 {
         self.process.id()
     }
 
     pub(crate) fn data(&self) -> &Path {
-        self.data.path()
+        &self.data
     }
 
     fn await_ready(&mut self) -> Result<()> {

@@ -130,15 +130,19 @@ pub(crate) async fn until_counted(connection: &Connection, hits: usize) -> Resul
     }
 }
 
+/// The hits of each bug, by the function that its bucket blames.
+pub(crate) fn expected_counts<'f>(failures: impl Iterator<Item = &'f Failure>) -> HashMap<String, u64> {
+    let mut by_bug: HashMap<u64, u64> = HashMap::new();
+    failures.for_each(|failure| *by_bug.entry(failure.bug).or_default() += 1);
+    by_bug.into_iter().map(|(bug, count)| (fleet::function(bug), count)).collect()
+}
+
 /// Fails unless each bug has one bucket, with exactly its hits.
 pub(crate) async fn check_counts(
     connection: &Connection,
     failures: impl Iterator<Item = &Failure>,
 ) -> Result<()> {
-    let mut by_bug: HashMap<u64, u64> = HashMap::new();
-    failures.for_each(|failure| *by_bug.entry(failure.bug).or_default() += 1);
-    let mut expected: HashMap<String, u64> =
-        by_bug.into_iter().map(|(bug, count)| (fleet::function(bug), count)).collect();
+    let mut expected = expected_counts(failures);
     let mut request =
         ListBucketsRequest { parent: ALL_PROGRAMS.into(), page_size: 1000, ..Default::default() };
     loop {

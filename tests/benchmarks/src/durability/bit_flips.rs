@@ -1,0 +1,163 @@
+//! Flips one bit in a copy of a data folder, and starts a server on it.
+//!
+//! The folder has counted reports, reports that still wait on the bus, tokens, revocations and decisions. Half of
+//! the flips hit a folder that a kill has left, and half one whose server was shut down in good order.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    os::unix::fs::FileExt,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, ensure};
+use fastrand::Rng;
+
+use super::ledger::{self, Differences, Ledger};
+use crate::{server::Server, tools};
+
+const BATCHES_PER_START: usize = 10;
+
+/// A data folder, and what its server had acknowledged.
+struct Original {
+    data: PathBuf,
+    ledger: Ledger,
+    /// Each file, with its length up to the last byte that is not zero.
+    files: Vec<(PathBuf, u64)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Outcome {
+    /// Nothing that was compared differs, and there is no note: the bit was not in use, or has not been read yet.
+    Unharmed,
+    /// There is a note, and nothing that was compared differs.
+    Saved,
+    /// A note says that data was lost, and some was.
+    LostWithNote,
+    /// The server did not start, and named the damaged folder.
+    Refused,
+    /// Data was lost without a note, a report was doubled, or a revoked token works.
+    Wrong,
+}
+
+pub(super) async fn run(inquest: &Path, flips: u32, mut random: Rng) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let mut originals = [
+        Original::make(inquest, &folder.path().join("killed"), true).await?,
+        Original::make(inquest, &folder.path().join("stopped"), false).await?,
+    ];
+    let (mut counts, mut most_lost) = (BTreeMap::new(), 0);
+    for flip in 0..flips {
+        let original = &mut originals[flip as usize % 2];
+        let (file, bit) = original.choose_bit(&mut random);
+        let place = format!(
+            "flip {flip}, bit {bit} of {}",
+            original.data.join(&file).strip_prefix(&folder)?.display()
+        );
+        let (outcome, differences) = original
+            .try_flip(inquest, &folder.path().join("copy"), &file, bit)
+            .await
+            .context(place.clone())?;
+        if outcome >= Outcome::LostWithNote {
+            eprintln!("{place}: {outcome:?}, {differences:?}");
+        }
+        most_lost = differences.lost_reports.max(most_lost);
+        *counts.entry(outcome).or_insert(0) += 1;
+    }
+    let reports = originals[0].ledger.reports.count();
+    println!("{flips} flipped bits: {counts:?}. One flip cost at most {most_lost} of {reports} reports.");
+    ensure!(!counts.contains_key(&Outcome::Wrong), "some damage was silent, or gave a wrong result");
+    Ok(())
+}
+
+impl Original {
+    async fn make(inquest: &Path, data: &Path, is_killed: bool) -> Result<Self> {
+        let (mut ledger, earlier_buckets) = (Ledger::default(), data.with_extension("bucket"));
+        for start in 0..3 {
+            let server = Server::start_in(inquest, data, |_| {})?;
+            let connection = server.connect()?;
+            for _ in 0..BATCHES_PER_START {
+                ledger.reports.send(&connection).await?;
+                ledger.tokens.change(&connection).await?;
+                ledger::settle(&connection).await?;
+                if start < 2 {
+                    ledger.tickets.link(&connection).await?;
+                }
+            }
+            if is_killed {
+                drop(server)
+            } else {
+                server.stop()?
+            }
+            if start == 1 {
+                copy(&data.join("bucket"), &earlier_buckets)?;
+            }
+        }
+        // With the buckets as they were before the last start, that start's reports wait on the bus.
+        copy(&earlier_buckets, &data.join("bucket"))?;
+
+        let mut files = Vec::new();
+        for entry in walkdir::WalkDir::new(data).sort_by_file_name() {
+            let path = entry?.into_path();
+            // The operator's own copy of the administrator's token is no data of the server.
+            if path.is_file() && !path.ends_with("credentials.json") {
+                let last = fs::read(&path)?.iter().rposition(|byte| *byte != 0);
+                files.extend(
+                    last.map(|last| (path.strip_prefix(data).unwrap_or(&path).to_owned(), last as u64 + 1)),
+                );
+            }
+        }
+        Ok(Self { data: data.to_owned(), ledger, files })
+    }
+
+    /// Half of the time every file is as likely, so that the small ones are hit too. Otherwise every byte is.
+    fn choose_bit(&self, random: &mut Rng) -> (PathBuf, u64) {
+        let by_file = random.bool();
+        let weight = |length: u64| if by_file { 1 } else { length };
+        let mut left = random.u64(..self.files.iter().map(|(_, length)| weight(*length)).sum::<u64>());
+        let (file, length) = (self.files.iter())
+            .find(|(_, length)| left.checked_sub(weight(*length)).map(|rest| left = rest).is_none())
+            .expect("the draw is below the sum of the weights");
+        (file.clone(), random.u64(..length * 8))
+    }
+
+    async fn try_flip(
+        &mut self,
+        inquest: &Path,
+        data: &Path,
+        file: &Path,
+        bit: u64,
+    ) -> Result<(Outcome, Differences)> {
+        copy(&self.data, data)?;
+        let (damaged, mut byte) = (File::options().read(true).write(true).open(data.join(file))?, [0]);
+        damaged.read_exact_at(&mut byte, bit / 8)?;
+        damaged.write_all_at(&[byte[0] ^ 1 << (bit % 8)], bit / 8)?;
+
+        let log_path = data.with_extension("log");
+        let log = File::create(&log_path)?;
+        let Ok(server) = Server::start_in(inquest, data, |up| _ = up.stderr(log)) else {
+            let (said, folder) = (fs::read_to_string(log_path)?, data.join(file.parent().unwrap_or(file)));
+            ensure!(said.contains(&*folder.to_string_lossy()), "the server did not start, and said: {said}");
+            return Ok((Outcome::Refused, Differences::default()));
+        };
+        let (differences, notes) = (self.ledger.compare(&server).await?, ledger::damage(&server).await?);
+        let outcome = if differences == Differences::default() {
+            if notes.is_empty() { Outcome::Unharmed } else { Outcome::Saved }
+        } else if differences.doubled_reports + differences.revived_tokens as u64 == 0
+            && notes.iter().any(|it| it.data_lost)
+        {
+            Outcome::LostWithNote
+        } else {
+            Outcome::Wrong
+        };
+        Ok((outcome, differences))
+    }
+}
+
+fn copy(from: &Path, to: &Path) -> Result<()> {
+    if to.exists() {
+        fs::remove_dir_all(to)?;
+    }
+    tools::output(Command::new("cp").args(["-a", "--sparse=always"]).arg(from).arg(to)).map(drop)
+}

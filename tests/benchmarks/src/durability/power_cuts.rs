@@ -1,0 +1,145 @@
+//! Cuts the power of a busy server.
+//!
+//! Its data lies on ext4 in an image file. The server is frozen, and the image is copied: the copy has what was
+//! synced, and lacks what the kernel only held in memory. The server is then started on the copy.
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use fastrand::Rng;
+use tokio::time::sleep;
+
+use super::ledger::{self, Differences, Ledger};
+use crate::{server::Server, tools};
+
+/// Marks the run that has a mount namespace of its own.
+const INSIDE: &str = "POWER_CUTS_INSIDE_NAMESPACE";
+const IMAGE_BYTES: u64 = 1 << 30;
+/// A new disk is taken after this many cuts, which keeps the copies small.
+const CUTS_PER_DISK: u32 = 20;
+const MAX_MILLISECONDS_TO_A_CUT: u64 = 600;
+
+/// A mounted image.
+struct Disk {
+    image: PathBuf,
+    mount_point: PathBuf,
+}
+
+pub(super) fn run(inquest: &Path, cuts: u32, mut random: Rng) -> Result<()> {
+    if env::var_os(INSIDE).is_none() {
+        let mut inside = Command::new("unshare");
+        inside.args(["--mount", "--"]).arg(env::current_exe()?).args(env::args_os().skip(1)).env(INSIDE, "1");
+        let status = inside.env("PATH", format!("{}:/usr/sbin", env::var("PATH")?)).status();
+        ensure!(status.context("cannot run `unshare`")?.success(), "the run has failed; it needs root");
+        return Ok(());
+    }
+    let (runtime, mut reports, mut repairs) = (tokio::runtime::Runtime::new()?, 0, 0);
+    for first in (0..cuts).step_by(CUTS_PER_DISK as usize) {
+        let folder = tempfile::tempdir()?;
+        let series = cut_repeatedly(inquest, folder.path(), CUTS_PER_DISK.min(cuts - first), &mut random);
+        let (acknowledged, repaired) =
+            runtime.block_on(series).with_context(|| format!("from cut {first} on"))?;
+        (reports, repairs) = (reports + acknowledged, repairs + repaired);
+    }
+    println!(
+        "After {cuts} power cuts, each of {reports} acknowledged reports is counted once, and every token, \
+         revocation and decision holds. {repairs} files needed a repair from their second copy."
+    );
+    Ok(())
+}
+
+/// Gives the number of acknowledged reports, and that of the repairs.
+async fn cut_repeatedly(
+    inquest: &Path,
+    folder: &Path,
+    cuts: u32,
+    random: &mut Rng,
+) -> Result<(usize, usize)> {
+    let (disk, mut ledger) = (Disk::new(folder)?, Ledger::default());
+    let start = || Server::start_in(inquest, &disk.mount_point.join("data"), |_| {});
+    let mut server = start()?;
+    for cut in 0..cuts {
+        let (connection, Ledger { reports, tokens, tickets }) = (server.connect()?, &mut ledger);
+        let work = async {
+            tokio::try_join!(
+                repeat(async || reports.send(&connection).await),
+                repeat(async || tokens.change(&connection).await),
+                repeat(async || tickets.link(&connection).await),
+            )
+        };
+        // Answers that are on their way when the server is frozen still count.
+        let cut_power = async {
+            sleep(Duration::from_millis(random.u64(..MAX_MILLISECONDS_TO_A_CUT))).await;
+            server.signal("STOP")?;
+            while !is_frozen(&server)? {
+                sleep(Duration::from_millis(1)).await;
+            }
+            sleep(Duration::from_millis(20)).await;
+            anyhow::Ok(())
+        };
+        tokio::select! {
+            failed = work => failed.map(drop)?,
+            frozen = cut_power => frozen?,
+        }
+        disk.lose_power(server)?;
+
+        server = start().with_context(|| format!("after cut {cut}"))?;
+        let (differences, notes) = (ledger.compare(&server).await?, ledger::damage(&server).await?);
+        ensure!(differences == Differences::default(), "after cut {cut}: {differences:?}");
+        ensure!(notes.iter().all(|note| !note.data_lost), "after cut {cut}: {notes:?}");
+    }
+    Ok((ledger.reports.count(), ledger::damage(&server).await?.len()))
+}
+
+async fn repeat(mut step: impl AsyncFnMut() -> Result<()>) -> Result<()> {
+    loop {
+        step().await?;
+        sleep(Duration::from_millis(5)).await;
+    }
+}
+
+/// A thread that is inside a sync stops only once that has ended.
+fn is_frozen(server: &Server) -> Result<bool> {
+    let mut threads = fs::read_dir(format!("/proc/{}/task", server.process_id()))?.flatten();
+    Ok(threads.all(|it| {
+        fs::read_to_string(it.path().join("status")).is_ok_and(|status| status.contains("State:\tT"))
+    }))
+}
+
+impl Disk {
+    fn new(folder: &Path) -> Result<Self> {
+        let disk = Self { image: folder.join("image"), mount_point: folder.join("disk") };
+        fs::File::create(&disk.image)?.set_len(IMAGE_BYTES)?;
+        fs::create_dir(&disk.mount_point)?;
+        tools::output(Command::new("mkfs.ext4").args(["-q", "-E", "lazy_itable_init=0"]).arg(&disk.image))?;
+        disk.mount().map(|()| disk)
+    }
+
+    /// ext4's own commits are put off, so that it writes nothing while the image is copied.
+    fn mount(&self) -> Result<()> {
+        tools::output(
+            Command::new("mount").args(["-o", "loop,commit=600"]).arg(&self.image).arg(&self.mount_point),
+        )
+        .map(drop)
+    }
+
+    fn lose_power(&self, frozen: Server) -> Result<()> {
+        let copy = self.image.with_extension("copy");
+        tools::output(Command::new("cp").arg("--sparse=always").arg(&self.image).arg(&copy))?;
+        drop(frozen);
+        tools::output(Command::new("umount").arg(&self.mount_point))?;
+        fs::rename(copy, &self.image)?;
+        self.mount()
+    }
+}
+
+impl Drop for Disk {
+    fn drop(&mut self) {
+        let _ = Command::new("umount").arg("--lazy").arg(&self.mount_point).status();
+    }
+}
