@@ -5,8 +5,9 @@ use std::{collections::HashSet, ops::Range};
 use inquest_native::Content;
 
 use super::{
-    find::{Genre, findings, is_word, span},
-    secrets,
+    bytes::{is_word, span},
+    find::{Genre, commands_in, findings},
+    names,
 };
 
 const MASK: u8 = b'*';
@@ -42,6 +43,7 @@ pub fn dump(bytes: &mut [u8]) {
             _ => {}
         }
     }
+    arguments_in_memory(bytes);
     masker.all_strings(bytes);
     // Names of files and functions are spared, since a password may well be the program's name.
     let mut start = 0;
@@ -129,7 +131,7 @@ impl<'a> Masker<'a> {
                 Vec::from_iter(Some(0..string.len()))
             }
             Some(value) if !value.is_empty() => vec![value],
-            _ => findings(string, Genre::Prose).map(|finding| finding.range).collect(),
+            _ => findings(string, Genre::Prose).into_iter().map(|finding| finding.range).collect(),
         };
         (ranges, this)
     }
@@ -141,7 +143,7 @@ impl<'a> Masker<'a> {
         if HARMLESS_VARIABLES.iter().any(|harmless| harmless.as_bytes() == name) {
             return Some(0..0);
         }
-        if secrets::naming(name).is_some() {
+        if names::holds_secret(name) {
             self.seek(value);
         }
         Some(name.len() + 1..entry.len())
@@ -149,12 +151,17 @@ impl<'a> Masker<'a> {
 
     /// Arguments may be too short to be taken for strings.
     fn command_line(&mut self, bytes: &mut [u8]) {
+        let secrets = secret_arguments(bytes);
         let mut follows_flag = false;
         for argument in bytes.split_mut(|byte| *byte == 0) {
             if std::mem::replace(&mut follows_flag, is_secret_flag(argument)) && !argument.starts_with(b"-") {
                 self.seek(argument);
                 argument.fill(MASK);
             }
+        }
+        for secret in secrets {
+            self.seek(&bytes[secret.clone()]);
+            mask_arguments(&mut bytes[secret]);
         }
     }
 
@@ -200,8 +207,35 @@ struct Previous {
     is_secret_flag: bool,
 }
 
+/// A process's stack holds its whole command line, as strings that each end in one zero byte. A row of
+/// such strings is read if one of them is a flag.
+fn arguments_in_memory(bytes: &mut [u8]) {
+    let (flags, mut done) = (memchr::memmem::Finder::new(b"\0-"), 0);
+    let is_outside =
+        |pair: &[u8; 2]| *pair == [0, 0] || pair.iter().any(|byte| *byte != 0 && !is_text(*byte));
+    while let Some(flag) = flags.find(&bytes[done..]).map(|at| done + at) {
+        let start = bytes[done..=flag].array_windows().rposition(is_outside).map_or(done, |at| done + at + 1);
+        let end = bytes[flag..].array_windows().position(is_outside).map_or(bytes.len(), |at| flag + at);
+        // The last string may be a pointer whose bytes happen to be text.
+        let row_end = memchr::memrchr(0, &bytes[flag..end]).map_or(flag, |at| flag + at);
+        let row = &mut bytes[start..row_end];
+        secret_arguments(row).into_iter().for_each(|secret| mask_arguments(&mut row[secret]));
+        done = end.max(flag + 1);
+    }
+}
+
+/// What a short flag means depends on the program, so the arguments are read as one line.
+fn secret_arguments(row: &[u8]) -> Vec<Range<usize>> {
+    let line: Vec<_> = row.iter().map(|byte| if *byte == 0 { b' ' } else { *byte }).collect();
+    commands_in(&line)
+}
+
+fn mask_arguments(bytes: &mut [u8]) {
+    bytes.iter_mut().filter(|byte| **byte != 0).for_each(|byte| *byte = MASK);
+}
+
 fn is_secret_flag(argument: &[u8]) -> bool {
-    argument.starts_with(b"--") && !argument.contains(&b'=') && secrets::naming(argument).is_some()
+    argument.starts_with(b"--") && !argument.contains(&b'=') && names::holds_secret(argument)
 }
 
 fn start_of(piece: &[u8; PIECE_BYTES]) -> usize {

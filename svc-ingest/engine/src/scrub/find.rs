@@ -1,11 +1,19 @@
-//! Finds secrets and personal data in one pass over the words of a text.
+//! Finds secrets and personal data in one pass over a text, by handing each word with a cue to its readers.
 //!
-//! A rule looks only a bounded way around a word before it decides, and the pass goes on after what
-//! the rule found. So the time is linear in the text's size.
+//! The time is linear in the text's size. A reader either looks a bounded way around a word, or the pass
+//! does not hand it the same bytes again.
 
-use std::ops::Range;
+use std::{ops::Range, sync::LazyLock};
 
-use super::{personal, secrets};
+use super::{
+    bytes::{is_word, skip, tail},
+    commands, connections,
+    cues::{Cues, Set},
+    encoded, names, pairs, personal, sql, tokens,
+};
+
+/// How many layers of encoding are undone, as in a URL inside a URL inside a URL.
+const MAX_ENCODINGS: usize = 3;
 
 /// What was found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,126 +82,114 @@ impl<'a> Word<'a> {
     }
 }
 
+/// The cues of each reader.
+struct Readers {
+    cues: Cues,
+    pairs: Set,
+    tokens: Set,
+    commands: Set,
+    connections: Set,
+    sql: Set,
+    encoded: Set,
+    personal: Set,
+}
+
+static READERS: LazyLock<Readers> = LazyLock::new(|| {
+    let mut cues = Cues::new();
+    Readers {
+        pairs: cues.add(names::cues()),
+        tokens: cues.add(tokens::cues()),
+        commands: cues.add(commands::cues()),
+        connections: cues.add(connections::CUES),
+        sql: cues.add(sql::CUES),
+        encoded: cues.add(encoded::CUES),
+        personal: cues.add(personal::CUES),
+        cues,
+    }
+});
+
 /// The findings of a text, in order and apart from each other.
-pub(super) fn findings(text: &[u8], genre: Genre) -> impl Iterator<Item = Finding> {
-    let (mut at, mut floor) = (0, 0);
-    std::iter::from_fn(move || {
-        while at < text.len() {
-            let start = at + span(&text[at..], usize::MAX, |byte| !has(byte, IN_WORD | STARTS_ESCAPE));
-            let end = start + span(&text[start..], usize::MAX, is_word);
-            if start == end {
-                let escape = escape_length(&text[start..]);
-                at = start + escape.max(1);
-                floor = if escape > 0 { at } else { floor };
-                continue;
-            }
-            at = end;
-            let word = Word { text, start, end, floor };
-            if is_suspect(word)
-                && let Some(finding) = judge(word, genre)
-            {
-                (at, floor) = (finding.range.end, finding.range.end);
-                return Some(finding);
-            }
+pub(super) fn findings(text: &[u8], genre: Genre) -> Vec<Finding> {
+    let mut found = scan(text, genre, MAX_ENCODINGS);
+    let is_done =
+        |range: &Range<usize>| text[range.start..].starts_with(Class::Secret.replacement().as_bytes());
+    found.retain(|finding| !finding.range.is_empty() && !is_done(&finding.range));
+    found.sort_by_key(|finding| (finding.range.start, finding.class != Class::Secret));
+    found.dedup_by(|next, kept| {
+        let overlaps = next.range.start < kept.range.end;
+        if overlaps {
+            kept.range.end = kept.range.end.max(next.range.end);
         }
-        None
-    })
+        overlaps
+    });
+    found
 }
 
-/// Lets nearly all words go at a glance, by their ends and the byte that follows them.
-fn is_suspect(word: Word) -> bool {
-    let (first, last, length) = (word.text[word.start], word.text[word.end - 1], word.end - word.start);
-    let next = word.text.get(word.end).copied().unwrap_or(b'\n');
-    let by_next =
-        has(next, FOLLOWS_PERSONAL) | (has(next, FOLLOWS_NAME) & has(last, ENDS_NAME) & (length >= 3));
-    by_next | matches!(first, b'2'..=b'6') | secrets::may_start_token(word.onward())
+/// The secrets that the programs in a text take as arguments, in any order.
+pub(super) fn commands_in(text: &[u8]) -> Vec<Range<usize>> {
+    let (mut at, mut progress, mut secrets) = (0, commands::Progress::default(), Vec::new());
+    while let Some(cue) = text.get(at..).and_then(|rest| READERS.cues.first(rest)).map(|it| at + it) {
+        let word = word_at(text, cue, 0);
+        commands::read(word, &mut progress, &mut secrets);
+        at = word.end + 1;
+    }
+    secrets
 }
 
-fn judge(word: Word, genre: Genre) -> Option<Finding> {
-    let found = |class| move |range| Finding { range, class };
-    let (first, next) = (word.text[word.start], word.after().first().copied().unwrap_or(b'\n'));
-    let by_next = match next {
-        b':' | b'=' | b' ' | b'"' | b'\'' | b'\t' | b'>' => {
-            secrets::after_name(word).map(found(Class::Secret))
+fn scan(text: &[u8], genre: Genre, encodings: usize) -> Vec<Finding> {
+    let readers = &*READERS;
+    // Readers of lists add to `secrets` and `nested`. The pass goes on inside a list, which may hold more.
+    let (mut found, mut secrets, mut nested) = (Vec::new(), Vec::new(), Vec::new());
+    let mut commands_read = commands::Progress::default();
+    let (mut at, mut floor, mut decoded_end, mut sql_end) = (0, 0, 0, 0);
+    while let Some(cue) = text.get(at..).and_then(|rest| readers.cues.first(rest)).map(|it| at + it) {
+        let word = word_at(text, cue, floor);
+        let cues = readers.cues.within(&text[cue..], word.end + 1 - cue);
+        let has = |set: Set| cues & set != 0;
+        if has(readers.commands) {
+            commands::read(word, &mut commands_read, &mut secrets);
         }
-        b'/' => personal::home_folder(word).map(found(Class::User)),
-        b'\\' => (personal::home_folder(word).map(found(Class::User)))
-            .or_else(|| secrets::after_name(word).map(found(Class::Secret))),
-        b'@' | b'%' if genre == Genre::Prose => personal::email(word).map(found(Class::Email)),
-        _ => None,
-    };
-    secrets::token(word).map(found(Class::Secret)).or(by_next).or_else(|| match next {
-        _ if genre == Genre::Code || !first.is_ascii_hexdigit() => None,
-        b':' if word.bytes().len() <= 4 => personal::ipv6(word).map(found(Class::Address)),
-        b'.' if word.bytes().len() <= 3 => personal::ipv4(word).map(found(Class::Address)),
-        _ => personal::card(word).map(found(Class::Card)),
-    })
+        if has(readers.sql) && word.start >= sql_end {
+            sql_end = sql::read(word, &mut secrets).unwrap_or(sql_end);
+        }
+        if has(readers.encoded)
+            && encodings > 0
+            && word.end >= decoded_end
+            && let Some(decoded) = encoded::read(word, decoded_end)
+        {
+            let inner = scan(&decoded.text, genre, encodings - 1).into_iter();
+            found.extend(inner.map(|it| Finding { range: decoded.source_of(it.range), ..it }));
+            decoded_end = decoded.end();
+        }
+        let secret = (has(readers.tokens).then(|| tokens::read(word)).flatten())
+            .or_else(|| has(readers.connections).then(|| connections::read(word)).flatten())
+            .or_else(|| has(readers.pairs).then(|| pairs::read(word, &mut nested)).flatten());
+        let finding = (secret.map(|range| Finding { range, class: Class::Secret }))
+            .or_else(|| has(readers.personal).then(|| personal::read(word, genre)).flatten());
+        at = word.end + 1;
+        if let Some(finding) = finding {
+            (at, floor) = (at.max(finding.range.end), finding.range.end);
+            found.push(finding);
+        }
+    }
+    found.extend(secrets.into_iter().chain(nested).map(|range| Finding { range, class: Class::Secret }));
+    found
 }
 
-/// The length of a colour code, or of a line break or the like as JSON or a URL escapes it; else 0.
-fn escape_length(text: &[u8]) -> usize {
-    match text {
-        [0x1b, b'[', rest @ ..] => {
-            let digits = span(rest, 32, |byte| byte.is_ascii_digit() || byte == b';');
-            2 + digits + usize::from(rest.get(digits).is_some_and(u8::is_ascii_alphabetic))
+/// The word that holds the byte at `cue`, or ends there. It may be empty.
+fn word_at(text: &[u8], cue: usize, floor: usize) -> Word<'_> {
+    let start = cue - tail(&text[floor..cue], usize::MAX, is_word).len();
+    let end = skip(text, cue, usize::MAX, is_word);
+    // The end of an escaped line break or a colour code is not part of the word.
+    let before = &text[floor..start];
+    let escape = match (before, &text[start..end]) {
+        ([.., b'\\'], [b'n' | b'r' | b't', ..]) => 1,
+        ([.., b'[' | b';'], word) => {
+            let codes = tail(before, 32, |byte| byte.is_ascii_digit() || byte == b';').len();
+            let is_colour = before[..before.len() - codes].ends_with(b"\x1b[");
+            word.iter().position(u8::is_ascii_alphabetic).filter(|_| is_colour).map_or(0, |at| at + 1)
         }
-        [b'\\', b'n' | b'r' | b't', ..] => 2,
-        [b'%', b'2', b'0' | b'2' | b'6', ..] | [b'%', b'3', b'D' | b'F', ..] => 3,
         _ => 0,
-    }
-}
-
-const IN_WORD: u8 = 1;
-const STARTS_ESCAPE: u8 = 2;
-/// After the first word of an address, a URL or the way to a home folder.
-const FOLLOWS_PERSONAL: u8 = 4;
-const FOLLOWS_NAME: u8 = 8;
-/// The last letter of a name or a scheme that `secrets` knows.
-const ENDS_NAME: u8 = 16;
-
-const BYTE_ROLES: [u8; 256] = {
-    let members: [(u8, &[u8]); 5] = [
-        (IN_WORD, b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"),
-        (STARTS_ESCAPE, b"\x1b\\%"),
-        (FOLLOWS_PERSONAL, b":/\\@%."),
-        (FOLLOWS_NAME, b"= \"'\t>"),
-        (ENDS_NAME, b"cdeghlnrstvyDEHLNSTVY"),
-    ];
-    let (mut table, mut row) = ([0; 256], 0);
-    while row < members.len() {
-        let (role, mut bytes) = members[row];
-        while let [byte, rest @ ..] = bytes {
-            table[*byte as usize] |= role;
-            bytes = rest;
-        }
-        row += 1;
-    }
-    table
-};
-
-fn has(byte: u8, roles: u8) -> bool {
-    BYTE_ROLES[usize::from(byte)] & roles != 0
-}
-
-pub(super) fn is_word(byte: u8) -> bool {
-    has(byte, IN_WORD)
-}
-
-/// How many of the first bytes, up to `limit`, pass the test.
-pub(super) fn span(text: &[u8], limit: usize, test: impl Fn(u8) -> bool) -> usize {
-    let text = &text[..text.len().min(limit)];
-    text.iter().position(|byte| !test(*byte)).unwrap_or(text.len())
-}
-
-/// The last bytes, up to `limit`, that pass the test.
-pub(super) fn tail(text: &[u8], limit: usize, test: impl Fn(u8) -> bool) -> &[u8] {
-    &text[text.len() - text.iter().rev().take(limit).take_while(|byte| test(**byte)).count()..]
-}
-
-pub(super) fn ends_with_any_case(text: &[u8], end: &str) -> bool {
-    text.len() >= end.len() && text[text.len() - end.len()..].eq_ignore_ascii_case(end.as_bytes())
-}
-
-pub(super) fn is_one_of(text: &[u8], names: &[&str]) -> bool {
-    names.iter().any(|name| text.eq_ignore_ascii_case(name.as_bytes()))
+    };
+    Word { text, start: start + escape, end, floor: if escape > 0 { start + escape } else { floor } }
 }

@@ -1,10 +1,24 @@
 //! Removes secrets and personal data. In text they are replaced by a word that says what stood there.
 //! In dumps and other binary files they are overwritten, so that every offset stays right.
+//!
+//! `find` makes one pass over a text and calls the readers of structure: `pairs`, `commands`,
+//! `connections`, `sql`, `encoded`, `tokens` and `personal`. They share one judgement of names (`names`),
+//! one of values (`values`), and one way to find where a value ends (`literals`).
 
 mod binary;
+mod bytes;
+mod commands;
+mod connections;
+mod cues;
+mod encoded;
 mod find;
+mod literals;
+mod names;
+mod pairs;
 mod personal;
-mod secrets;
+mod sql;
+mod tokens;
+mod values;
 
 use std::{
     borrow::Cow,
@@ -17,7 +31,9 @@ use inquest_native::DumpFormat;
 use inquest_stacktrace::{Frame, ThreadState, Trace};
 
 pub use binary::dump;
-use find::{Class, Genre, ends_with_any_case, findings, is_one_of};
+use bytes::is_one_of;
+use find::{Class, Genre, findings};
+use names::Subject;
 
 use crate::{ReadError, encoding, limits};
 
@@ -56,21 +72,24 @@ pub fn trace(trace: &mut Trace) {
         thread(&mut other.state);
         stack(&mut other.frames);
     }
-    trace.modules.iter_mut().for_each(|module| in_place(&mut module.path, Genre::Code));
+    for module in &mut trace.modules {
+        [&mut module.path, &mut module.version].into_iter().for_each(|text| in_place(text, Genre::Code));
+    }
 }
 
 /// Scrubs keys and values. A key such as `db.password` or `email` hides its value, whatever that is.
 pub fn attributes(mut attributes: BTreeMap<String, String>) -> BTreeMap<String, String> {
     for (key, value) in &mut attributes {
         let last_part = key.rsplit('.').next().unwrap_or_default().as_bytes();
-        if secrets::naming(key.as_bytes()).is_some() {
-            *value = Class::Secret.replacement().into();
-        } else if is_one_of(last_part, &PERSONAL_NAMES) {
+        let subject = names::subject(key.as_bytes());
+        if is_one_of(last_part, &PERSONAL_NAMES) {
             *value = "[personal]".into();
+        } else if names::holds_secret(key.as_bytes()) && !values::is_keyword(value.as_bytes()) {
+            *value = Class::Secret.replacement().into();
+        } else if subject == Some(Subject::Host) && value.parse().is_ok_and(personal::identifies_host) {
+            *value = Class::Address.replacement().into();
         } else {
-            let is_version =
-                ["version", "release", "build"].iter().any(|it| ends_with_any_case(last_part, it));
-            in_place(value, if is_version { Genre::Code } else { Genre::Prose });
+            in_place(value, if subject == Some(Subject::Version) { Genre::Code } else { Genre::Prose });
         }
     }
     if attributes.keys().all(|key| matches!(text(key), Cow::Borrowed(_))) {
@@ -114,7 +133,8 @@ fn stack(frames: &mut [Frame]) {
 }
 
 fn thread(state: &mut ThreadState) {
-    in_place(&mut state.name, Genre::Prose);
+    let ThreadState { id, name, holds, waits_for, blocked_by, .. } = state;
+    [id, name, waits_for, blocked_by].into_iter().chain(holds).for_each(|text| in_place(text, Genre::Prose));
 }
 
 fn in_place(text: &mut String, genre: Genre) {
@@ -133,8 +153,8 @@ fn in_string(text: &str, genre: Genre) -> Cow<'_, str> {
 
 /// `None` where there is nothing to replace.
 fn replaced(text: &[u8], genre: Genre) -> Option<Vec<u8>> {
-    let mut findings = findings(text, genre).peekable();
-    findings.peek()?;
+    let findings = findings(text, genre);
+    findings.first()?;
     let (mut scrubbed, mut copied) = (Vec::with_capacity(text.len()), 0);
     for finding in findings {
         scrubbed.extend(&text[copied..finding.range.start]);

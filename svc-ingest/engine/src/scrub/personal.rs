@@ -5,7 +5,13 @@ use std::{
     ops::Range,
 };
 
-use super::find::{Class, Word, ends_with_any_case, is_one_of, is_word, span, tail};
+use super::{
+    bytes::{is_one_of, is_word, span, tail},
+    find::{Class, Finding, Genre, Word},
+    names::{self, Subject},
+};
+
+pub(super) const CUES: [&str; 9] = ["home", "users", "ngs\\", "ngs/", "@", "~.~.", "~.~~", "$$$:", "~~~~"];
 
 const MAX_NAME_BYTES: usize = 64;
 const MAX_DOMAIN_BYTES: usize = 255;
@@ -15,8 +21,22 @@ const HOME_PARENTS: [&str; 6] = ["/usr", "/var", "/export", "/data", "/mnt", "/S
 const FILE_ENDINGS: [&str; 14] =
     ["js", "mjs", "cjs", "ts", "png", "jpg", "svg", "jar", "dll", "so", "service", "socket", "slice", "sock"];
 
+pub(super) fn read(word: Word, genre: Genre) -> Option<Finding> {
+    let found = |class| move |range| Finding { range, class };
+    let first = *word.bytes().first()?;
+    let home = home_folder(word).map(found(Class::User));
+    home.or_else(|| match word.after().first() {
+        _ if genre == Genre::Code => None,
+        Some(b'@') => email(word).map(found(Class::Email)),
+        _ if !first.is_ascii_hexdigit() => None,
+        Some(b':') if word.bytes().len() <= 4 => ipv6(word).map(found(Class::Address)),
+        Some(b'.') if word.bytes().len() <= 3 => ipv4(word).map(found(Class::Address)),
+        _ => card(word).map(found(Class::Card)),
+    })
+}
+
 /// The user's name in `/home/NAME`, `/Users/NAME` or `C:\Users\NAME`, where `word` is the folder before it.
-pub(super) fn home_folder(word: Word) -> Option<Range<usize>> {
+fn home_folder(word: Word) -> Option<Range<usize>> {
     let parent = match word.bytes() {
         b"home" | b"Users" | b"users" | b"USERS" => word.before(),
         b"Settings" => word.before().strip_suffix(b"Documents and ")?,
@@ -36,7 +56,7 @@ pub(super) fn home_folder(word: Word) -> Option<Range<usize>> {
     if slashes == 0 || !is_home {
         return None;
     }
-    let start = word.end + span(word.after(), 4, is_separator);
+    let start = word.end + Some(span(word.after(), 4, is_separator)).filter(|slashes| *slashes > 0)?;
     let rest = &word.text[start..];
     let is_name = |byte: u8| is_word(byte) || byte >= 0x80 || b".-@$~+".contains(&byte);
     let is_folder = |length: usize| rest.get(length).copied().is_some_and(is_separator);
@@ -48,7 +68,9 @@ pub(super) fn home_folder(word: Word) -> Option<Range<usize>> {
         length -= tail(&rest[..length], length, |byte| byte == b'.').len();
         // Containers often have their program right there, as in `/home/main.py`.
         let ending = tail(&rest[..length], 4, |byte| byte.is_ascii_lowercase()).len();
-        if (1..=3).contains(&ending) && rest[..length - ending].ends_with(b".") {
+        let is_ending =
+            (1..=3).contains(&ending) || is_one_of(&rest[length - ending..length], &["html", "json", "aspx"]);
+        if is_ending && rest[..length - ending].ends_with(b".") {
             return None;
         }
     }
@@ -56,8 +78,8 @@ pub(super) fn home_folder(word: Word) -> Option<Range<usize>> {
 }
 
 /// An address whose `@` follows `word`.
-pub(super) fn email(word: Word) -> Option<Range<usize>> {
-    let rest = word.after().strip_prefix(b"@").or_else(|| word.after().strip_prefix(b"%40"))?;
+fn email(word: Word) -> Option<Range<usize>> {
+    let rest = word.after().strip_prefix(b"@")?;
     let mut domain =
         &rest[..span(rest, MAX_DOMAIN_BYTES, |it| it.is_ascii_alphanumeric() || b".-".contains(&it))];
     while let [start @ .., b'.' | b'-'] = domain {
@@ -75,25 +97,43 @@ pub(super) fn email(word: Word) -> Option<Range<usize>> {
     Some(word.start - earlier.len()..word.text.len() - rest.len() + domain.len())
 }
 
-/// Versions have the same form, so the bytes around the address decide.
-pub(super) fn ipv4(word: Word) -> Option<Range<usize>> {
+/// Versions have the same form, so the words before the address decide, or else its numbers.
+fn ipv4(word: Word) -> Option<Range<usize>> {
     let mut length = span(word.onward(), 17, |byte| byte.is_ascii_digit() || byte == b'.');
     length -= tail(&word.onward()[..length], 3, |byte| byte == b'.').len();
     let address: Ipv4Addr = str::from_utf8(&word.onward()[..length]).ok()?.parse().ok()?;
     let after = &word.onward()[length..];
     let goes_on = matches!(after, [byte, ..] | [b'.', byte, ..] if is_word(*byte));
     let has_port = matches!(after, [b':', b'0'..=b'9', ..]);
-    let gap = tail(word.before(), 4, |byte| b" =:\"'".contains(&byte)).len();
+    let gap = tail(word.before(), 6, |byte| b" =:>\"'([".contains(&byte)).len();
     let lead = &word.before()[..word.before().len() - gap];
     let is_version = match word.before() {
-        [.., byte, b'.' | b'-' | b'/'] if is_word(*byte) => true,
-        _ => ["version", "release", "build", ".jar"].iter().any(|name| ends_with_any_case(lead, name)),
+        [.., b'/', b'/'] | [.., b'@'] => false,
+        [.., byte, b'.' | b'-'] if is_word(*byte) => true,
+        [.., byte, b'/'] if is_word(*byte) => !address.is_private() && has_version_shape(address),
+        [.., b'=' | b'>' | b'<' | b'~', b'='] => true,
+        _ => match names::subject(tail(lead, 32, |byte| is_word(byte) || b".-".contains(&byte))) {
+            Some(subject) => subject == Subject::Version,
+            // Access logs start with the client's address.
+            None => has_version_shape(address) && !after.starts_with(b" - "),
+        },
     };
-    let is_anonymous = address.is_loopback() || address.octets()[0] == 0;
-    (!goes_on && !is_anonymous && (has_port || !is_version)).then_some(word.start..word.start + length)
+    (!goes_on && identifies_host(address) && (has_port || !is_version))
+        .then_some(word.start..word.start + length)
 }
 
-pub(super) fn ipv6(word: Word) -> Option<Range<usize>> {
+pub(super) fn identifies_host(address: Ipv4Addr) -> bool {
+    !address.is_loopback() && !matches!(address.octets()[0], 0 | 255)
+}
+
+/// Versions have small numbers and zeros, which few public addresses have.
+fn has_version_shape(address: Ipv4Addr) -> bool {
+    let [major, minor, patch, build] = address.octets();
+    let is_small = major < 32 && minor < 32 && patch < 32;
+    !address.is_private() && (is_small || build == 0 || (minor == 0 && major < 100))
+}
+
+fn ipv6(word: Word) -> Option<Range<usize>> {
     let mut length = span(word.onward(), 46, |byte| byte.is_ascii_hexdigit() || b":.".contains(&byte));
     if word.onward().get(length).copied().is_some_and(is_word) || word.before().ends_with(b"::") {
         return None;
@@ -107,7 +147,7 @@ pub(super) fn ipv6(word: Word) -> Option<Range<usize>> {
 }
 
 /// A number of a known issuer, whole or in groups, whose check digit is right.
-pub(super) fn card(word: Word) -> Option<Range<usize>> {
+fn card(word: Word) -> Option<Range<usize>> {
     let lengths: &[usize] = match word.bytes() {
         [b'3', b'4' | b'7', _, _, ..] => &[15],
         // Without its groups, a number of 19 digits is far more often just a large one.

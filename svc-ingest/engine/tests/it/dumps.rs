@@ -28,11 +28,18 @@ fn a_scrubbed_dump_has_no_secret_and_unwinds_as_before() {
     let program = Program::of_c(KEEPS_SECRETS);
     let mut symbols = LocalSymbols::default();
     symbols.add(&program.path).unwrap();
-    let arguments = ["--password", "on-the-line", "ada@example.com"];
+    let arguments = ["--password", "on-the-line", "ada@example.com", "curl", "-u", "bob:after-a-flag"];
     let environment =
         [("SHOP_TOKEN", "plainlowercasewords"), ("city", "Ouagadougou"), ("PIN", "73x9"), ("LANG", "eo")];
-    let secrets =
-        ["on-the-line", "ada@example", "plainlowercase", "Ouagadougou", "PIN=73x9", "fills-a-buffer"];
+    let secrets = [
+        "on-the-line",
+        "after-a-flag",
+        "ada@example",
+        "plainlowercase",
+        "Ouagadougou",
+        "PIN=73x9",
+        "fills-a-buffer",
+    ];
     for original in [program.minidump(&arguments, &environment), program.core(&arguments, &environment)] {
         let mut scrubbed = original.clone();
         scrub::dump(&mut scrubbed);

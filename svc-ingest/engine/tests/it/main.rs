@@ -2,6 +2,7 @@ mod dumps;
 mod pressure;
 mod robustness;
 mod scrub;
+mod scrub_structure;
 mod sentry;
 mod text;
 mod upload;

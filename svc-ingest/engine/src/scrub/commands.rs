@@ -1,0 +1,145 @@
+//! Reads command lines, as strings or as printed lists of arguments. What a short flag means depends on the
+//! program. Flags that name their secret, such as `--password`, are read by `pairs`.
+
+use std::ops::Range;
+
+use super::{
+    bytes::{is_blank, skip, to_line_end},
+    find::Word,
+    literals::{bare_end, is_quote, quoted},
+    names::Secrecy,
+    values::is_secret,
+};
+
+const MAX_LINE_BYTES: usize = 2048;
+
+/// Where a program takes a secret.
+#[derive(Clone, Copy)]
+enum Takes {
+    /// In the argument after one of these flags, or joined to the flag.
+    Flag(&'static [&'static str]),
+    /// Only joined to this flag.
+    Joined(&'static str),
+    /// After the user's name and this separator, as the value of one of these flags.
+    Login(&'static [&'static str], u8),
+    /// As `user/password`, in any argument.
+    Positional,
+}
+
+/// How the names of programs or their subcommands start.
+const PROGRAMS: [(&str, Takes); 17] = [
+    ("curl", Takes::Login(&["-u", "-U", "--user", "--proxy-user"], b':')),
+    ("curl", Takes::Flag(&["-b", "--oauth2-bearer"])),
+    ("smbclient", Takes::Login(&["-U", "--user"], b'%')),
+    ("mysql", Takes::Joined("-p")),
+    ("mariadb", Takes::Joined("-p")),
+    ("7z", Takes::Joined("-p")),
+    ("mongo", Takes::Flag(&["-p"])),
+    ("sshpass", Takes::Flag(&["-p"])),
+    ("login", Takes::Flag(&["-p"])),
+    ("redis", Takes::Flag(&["-a"])),
+    ("ldap", Takes::Flag(&["-w"])),
+    ("sqlcmd", Takes::Flag(&["-P"])),
+    ("zip", Takes::Flag(&["-P"])),
+    ("unzip", Takes::Flag(&["-P"])),
+    ("ipmitool", Takes::Flag(&["-P"])),
+    ("openssl", Takes::Flag(&["-k", "-K", "-passin", "-passout"])),
+    ("sqlplus", Takes::Positional),
+];
+
+pub(super) fn cues() -> impl Iterator<Item = &'static str> {
+    PROGRAMS.iter().map(|(name, _)| *name)
+}
+
+/// For each program, how far its arguments have been read.
+#[derive(Default)]
+pub(super) struct Progress([usize; PROGRAMS.len()]);
+
+/// Adds the secrets among the arguments, if `word` is a program that takes any.
+pub(super) fn read(word: Word, progress: &mut Progress, found: &mut Vec<Range<usize>>) {
+    let name_end = skip(word.text, word.end, 8, |byte| byte.is_ascii_lowercase() || b"-.".contains(&byte));
+    let start = skip(word.text, name_end, 4, |byte| is_quote(byte) || byte == b'\\');
+    if !matches!(word.text.get(start), Some(b' ' | b',')) {
+        return;
+    }
+    for ((program, takes), done) in PROGRAMS.iter().zip(&mut progress.0) {
+        if start < *done || !word.bytes().starts_with(program.as_bytes()) {
+            continue;
+        }
+        let line = to_line_end(word.text, start, MAX_LINE_BYTES);
+        let mut arguments = arguments(line, start);
+        while let Some(argument) = arguments.next() {
+            *done = argument.end;
+            let value = takes.secret(line, argument, &mut arguments);
+            if let Some(value) = value.filter(|it| is_secret(&line[it.clone()], Secrecy::Certain)) {
+                found.push(value);
+                // The remaining arguments belong to the command that it runs.
+                if *program == "sshpass" {
+                    break;
+                }
+            }
+        }
+    }
+}
+
+impl Takes {
+    fn secret(
+        self,
+        line: &[u8],
+        argument: Range<usize>,
+        rest: &mut impl Iterator<Item = Range<usize>>,
+    ) -> Option<Range<usize>> {
+        let bytes = &line[argument.clone()];
+        let joined = |flag: &str| {
+            let value = bytes.strip_prefix(flag.as_bytes())?;
+            let start = argument.start + flag.len() + usize::from(value.starts_with(b"="));
+            let is_other_flag = flag.len() > 2 && !value.starts_with(b"=");
+            (!is_other_flag).then(|| quoted(line, start).map_or(start..argument.end, |it| it.content))
+        };
+        let mut value_of = |flags: &[&str]| {
+            // Short flags may be grouped, as in `-sSu`.
+            let ends_group = |flag: &str| {
+                matches!(bytes, [b'-', group @ .., last] if flag.as_bytes()[1..] == [*last]
+                    && group.len() <= 4 && group.iter().all(|letter| b"sSfLkvi".contains(letter)))
+            };
+            match flags.iter().any(|flag| flag.as_bytes() == bytes || ends_group(flag)) {
+                true => rest.next().filter(|next| !line[next.clone()].starts_with(b"-")),
+                false => flags.iter().find_map(|flag| joined(flag)),
+            }
+        };
+        let after = |range: Range<usize>, separator: u8| {
+            Some(range.start + memchr::memchr(separator, &line[range.clone()])? + 1..range.end)
+        };
+        match self {
+            Self::Flag(flags) => value_of(flags),
+            Self::Joined(flag) => joined(flag).filter(|_| bytes.len() > flag.len()),
+            Self::Login(flags, separator) => {
+                let login = value_of(flags)?;
+                // An API key may stand in place of the user, with an empty password.
+                after(login.clone(), separator)
+                    .map(|it| if it.is_empty() { login.start..it.start - 1 } else { it })
+            }
+            Self::Positional => {
+                after(argument.clone(), b'/').filter(|_| bytes.first().is_some_and(u8::is_ascii_alphabetic))
+            }
+        }
+    }
+}
+
+/// The arguments without their quotes, up to the end of the list or of the shell's command.
+fn arguments(line: &[u8], mut at: usize) -> impl Iterator<Item = Range<usize>> {
+    std::iter::from_fn(move || {
+        at = skip(line, at, usize::MAX, |byte| is_blank(byte) || byte == b',');
+        let (argument, end) = match quoted(line, at) {
+            Some(string) => (string.content, string.end),
+            // A flag joined to a string, as in `-p'a b'`.
+            None if line.get(at) == Some(&b'-') && line.get(at + 2).copied().is_some_and(is_quote) => {
+                let end = quoted(line, at + 2)?.end;
+                (at..end, end)
+            }
+            None => Some(bare_end(line, at)).filter(|end| *end > at).map(|end| (at..end, end))?,
+        };
+        at = end;
+        Some(argument)
+    })
+}

@@ -1,0 +1,60 @@
+//! Skips ordinary text quickly, by looking for the first bytes of what each reader can read.
+
+/// How many bytes of a cue are compared.
+const WIDTH: usize = 4;
+
+/// A set of cues, one bit each.
+pub(super) type Set = u128;
+
+/// For each position in a cue and each byte, the cues that allow that byte there.
+pub(super) struct Cues {
+    allowed: [[Set; 256]; WIDTH],
+    count: u32,
+}
+
+impl Cues {
+    pub(super) fn new() -> Self {
+        Self { allowed: [[0; 256]; WIDTH], count: 0 }
+    }
+
+    /// Adds cues and returns their set. Letters match in either case, `~` matches a decimal digit and
+    /// `$` a hexadecimal one.
+    pub(super) fn add<'a>(&mut self, cues: impl IntoIterator<Item = &'a str>) -> Set {
+        let mut starts: Vec<_> =
+            cues.into_iter().map(|cue| &cue.as_bytes()[..cue.len().min(WIDTH)]).collect();
+        starts.sort_unstable();
+        starts.dedup();
+        let mut set = 0;
+        for cue in starts {
+            let bit = Set::checked_shl(1, self.count).expect("a set has a bit for every cue");
+            self.count += 1;
+            set |= bit;
+            for (position, allowed) in self.allowed.iter_mut().enumerate() {
+                let matches = |byte: &u8| match cue.get(position) {
+                    None => true,
+                    Some(b'~') => byte.is_ascii_digit(),
+                    Some(b'$') => byte.is_ascii_hexdigit(),
+                    Some(wanted) => wanted.eq_ignore_ascii_case(byte),
+                };
+                (0..=u8::MAX).filter(matches).for_each(|byte| allowed[usize::from(byte)] |= bit);
+            }
+        }
+        set
+    }
+
+    /// The position of the first cue in a text.
+    pub(super) fn first(&self, text: &[u8]) -> Option<usize> {
+        text.array_windows().position(|window| self.at(window) != 0)
+    }
+
+    /// The cues that start at the first `positions` bytes of a text.
+    pub(super) fn within(&self, text: &[u8], positions: usize) -> Set {
+        text.array_windows().take(positions).fold(0, |set, window| set | self.at(window))
+    }
+
+    #[inline]
+    fn at(&self, &[a, b, c, d]: &[u8; WIDTH]) -> Set {
+        let [first, second, third, fourth] = &self.allowed;
+        first[usize::from(a)] & second[usize::from(b)] & third[usize::from(c)] & fourth[usize::from(d)]
+    }
+}

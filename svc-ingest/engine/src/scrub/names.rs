@@ -1,0 +1,166 @@
+//! Judges what a name says about its value, by its words. `dbPassword`, `DB_PASSWORD`, `db-password` and
+//! `db.password` are the same name.
+
+use super::bytes::{ends_with_any_case, is_one_of, span};
+
+/// How surely a name holds a secret, from least to most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Secrecy {
+    /// Usually not, as with `key` and `session`. Only a long random value is a secret.
+    Rare,
+    /// Often, but parsers also have tokens and compilers have passes. The value decides.
+    Likely,
+    /// Always, and the value may have several words, as that of an `Authorization` header has.
+    Header,
+    /// Always.
+    Certain,
+}
+
+/// What a number of four parts is, going by its name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Subject {
+    Host,
+    Version,
+}
+
+/// The words that make a name sensitive. Those of five letters or more also count at the end of a longer
+/// word, as in `PGPASSWORD`.
+const NOUNS: [(&str, Secrecy); 31] = [
+    ("password", Secrecy::Certain),
+    ("passwd", Secrecy::Certain),
+    ("passphrase", Secrecy::Certain),
+    ("passcode", Secrecy::Certain),
+    ("pwd", Secrecy::Certain),
+    ("secret", Secrecy::Certain),
+    ("mnemonic", Secrecy::Likely),
+    ("psk", Secrecy::Certain),
+    ("cvv", Secrecy::Certain),
+    ("cvc", Secrecy::Certain),
+    ("ssn", Secrecy::Certain),
+    ("iban", Secrecy::Certain),
+    ("authorization", Secrecy::Header),
+    ("cookie", Secrecy::Header),
+    ("token", Secrecy::Likely),
+    ("credential", Secrecy::Likely),
+    ("creds", Secrecy::Likely),
+    ("auth", Secrecy::Likely),
+    ("pass", Secrecy::Likely),
+    ("pw", Secrecy::Likely),
+    ("pin", Secrecy::Likely),
+    ("otp", Secrecy::Likely),
+    ("totp", Secrecy::Likely),
+    ("jwt", Secrecy::Likely),
+    ("sessionid", Secrecy::Likely),
+    ("sessid", Secrecy::Likely),
+    ("key", Secrecy::Rare),
+    ("session", Secrecy::Rare),
+    ("sid", Secrecy::Rare),
+    ("signature", Secrecy::Rare),
+    ("sig", Secrecy::Rare),
+];
+/// Before `key`, `token` or `pass`, these words leave no doubt.
+#[rustfmt::skip]
+const PURPOSES: [&str; 33] = [
+    "access", "account", "admin", "api", "app", "auth", "bearer", "bot", "client", "csrf", "db", "encryption",
+    "hmac", "key", "license", "mail", "master", "oauth", "priv", "private", "refresh", "require", "reset",
+    "root", "secret", "security", "session", "shared", "signing", "smtp", "store", "subscription", "user",
+];
+/// After a noun, these words name another form or copy of the same secret.
+#[rustfmt::skip]
+const FORMS: [&str; 24] = [
+    "again", "attempt", "b", "base", "bytes", "confirm", "confirmation", "data", "dev", "digest", "hash",
+    "header", "hex", "live", "new", "old", "pem", "plain", "prod", "raw", "repeat", "str", "string", "value",
+];
+/// A name that starts with one of these words is a switch or a count.
+const PREDICATES: [&str; 12] =
+    ["allow", "ask", "enable", "has", "is", "max", "min", "no", "num", "show", "skip", "use"];
+const HOST_WORDS: [&str; 14] = [
+    "addr", "address", "client", "dns", "for", "gateway", "host", "hostname", "ip", "ipv", "peer", "proxy",
+    "remote", "resolver",
+];
+const VERSION_WORDS: [&str; 9] =
+    ["build", "driver", "firmware", "fw", "jar", "release", "sdk", "ver", "version"];
+
+/// Every sensitive name contains one of these.
+pub(super) fn cues() -> impl Iterator<Item = &'static str> {
+    NOUNS.iter().map(|(noun, _)| *noun)
+}
+
+/// Whether the name alone is reason enough to hide a value, as for an attribute or a variable.
+pub(super) fn holds_secret(name: &[u8]) -> bool {
+    secrecy(name) > Some(Secrecy::Rare)
+}
+
+/// The last word that matters decides, so `password_confirmation` holds a secret and `password_file` does not.
+pub(super) fn secrecy(name: &[u8]) -> Option<Secrecy> {
+    let mut words = words_from_end(name).skip_while(|word| is_one_of(word, &FORMS));
+    let last = words.next()?;
+    if is_one_of(last, &["id", "code"]) {
+        let owners = ["session", "sess", "auth", "authorization", "pin", "otp", "pass"];
+        return is_one_of(words.next()?, &owners).then_some(Secrecy::Likely);
+    }
+    let singular = last.strip_suffix(b"s").or(last.strip_suffix(b"S"));
+    let Some((stem, noun, secrecy)) = noun_of(last).or_else(|| noun_of(singular?)) else {
+        // The last word may say whose secret it is, as in `API_KEY_SHOP`, or what is known about it.
+        return noun_of(words.next()?).map(|_| Secrecy::Rare);
+    };
+    let previous = if stem.is_empty() { words.next() } else { Some(stem) };
+    let own_part = name.rsplit(|byte| *byte == b'.').next().unwrap_or(name);
+    if words_from_end(own_part).last().is_some_and(|first| is_one_of(first, &PREDICATES)) {
+        return None;
+    }
+    let is_variable = previous.is_some() && !name.iter().any(u8::is_ascii_lowercase);
+    Some(match (noun, previous) {
+        ("key", Some(kind)) if is_one_of(kind, &["public", "primary", "foreign", "cache", "sort"]) => {
+            return None;
+        }
+        ("key", Some(kind)) if is_one_of(kind, &["user", "sentry"]) => Secrecy::Likely,
+        ("key" | "token" | "pass" | "pw", Some(kind)) if is_one_of(kind, &PURPOSES) => Secrecy::Certain,
+        ("token" | "pass" | "pw", _) if is_variable => Secrecy::Certain,
+        ("key", _) if is_variable => Secrecy::Likely,
+        _ => secrecy,
+    })
+}
+
+pub(super) fn subject(name: &[u8]) -> Option<Subject> {
+    let last = words_from_end(name).next()?;
+    if is_one_of(last, &VERSION_WORDS) || ends_with_any_case(last, "version") {
+        return Some(Subject::Version);
+    }
+    // On its own, "for" is only a preposition. In `X-Forwarded-For` it names a host.
+    (is_one_of(last, &HOST_WORDS) && name != b"for").then_some(Subject::Host)
+}
+
+/// The noun that a word ends with, and the letters before it.
+fn noun_of(word: &[u8]) -> Option<(&[u8], &'static str, Secrecy)> {
+    NOUNS.iter().find_map(|&(noun, secrecy)| {
+        let stem = ends_with_any_case(word, noun).then(|| &word[..word.len() - noun.len()])?;
+        (stem.is_empty() || noun.len() >= 5 || is_one_of(stem, &PURPOSES)).then_some((stem, noun, secrecy))
+    })
+}
+
+/// The words of a name, last first. Digits and punctuation only separate them.
+fn words_from_end(mut name: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let end = name.iter().rposition(u8::is_ascii_alphabetic)? + 1;
+        let run = |test: fn(&u8) -> bool| name[..end].iter().rev().take_while(|byte| test(byte)).count();
+        let start = match run(u8::is_ascii_lowercase) {
+            0 => end - run(u8::is_ascii_uppercase),
+            lower => {
+                end - lower - usize::from(name[..end - lower].last().is_some_and(u8::is_ascii_uppercase))
+            }
+        };
+        let word = &name[start..end];
+        name = &name[..start];
+        Some(word)
+    })
+}
+
+/// The length of the name that a text starts with.
+pub(super) fn length(text: &[u8]) -> usize {
+    span(text, 64, is_part)
+}
+
+pub(super) fn is_part(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.')
+}

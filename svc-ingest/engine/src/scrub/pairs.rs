@@ -1,0 +1,373 @@
+//! Reads a sensitive name and its value, as languages, formats and debuggers print them.
+//!
+//! All printed forms have three parts: the name, something that links it to the value (`=`, `: `, `=>`,
+//! a tag, a comma), and the value, which may be quoted or wrapped in types and brackets.
+
+use std::ops::Range;
+
+use super::{
+    bytes::{ends_with_any_case, is_blank, is_one_of, is_word, skip, span, tail, to_line_end},
+    find::Word,
+    literals::{self, bare_end, is_quote, quoted, starts_pair},
+    names::{self, Secrecy},
+    values::{is_identifier, is_keyword, is_plain_word, is_secret, looks_random},
+};
+
+/// How much of a value is read to judge it.
+const LOOKAHEAD: usize = 128;
+/// How far a list or a structure is followed.
+const MAX_NESTED_BYTES: usize = 1024;
+
+/// What stands between a name and its value. It tells how likely the rest is prose or source code.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Link {
+    /// `name=value`.
+    Equals,
+    /// `name = value` or `name => value`.
+    SpacedEquals,
+    /// `name: value`.
+    Colon,
+    /// `?name=value`.
+    Query,
+    /// `--name value`.
+    Flag,
+    /// `<name>value</name>`.
+    Element,
+    /// `("name", "value")`.
+    Comma,
+    /// `name == "value"` and `setName("value")`, where only a string can be a secret.
+    Operator,
+    /// `name value`.
+    Blank,
+}
+
+struct Pair<'a> {
+    text: &'a [u8],
+    name: &'a [u8],
+    /// What precedes the name.
+    before: &'a [u8],
+    secrecy: Secrecy,
+    link: Link,
+}
+
+/// The secret that `word` names. The secrets of a nested value are added to `nested` instead.
+pub(super) fn read(word: Word, nested: &mut Vec<Range<usize>>) -> Option<Range<usize>> {
+    let text = word.text;
+    let start = word.start - tail(word.before(), 48, names::is_part).len();
+    let end = word.end + names::length(word.after());
+    let (name, before) = (&text[start..end], &text[word.floor..start]);
+    // This is a path or a call of a frame, or the end of a sentence.
+    if name.ends_with(b".") || matches!(text[end..], [] | [b'/' | b'$', ..] | [b':', b':', ..]) {
+        return None;
+    }
+    let (link, at) = match value_field(text, end) {
+        Some(field_end) => link(text, b"value", &text[..field_end - "value".len()], field_end),
+        None => link(text, name, before, end),
+    }?;
+    let mut secrecy = names::secrecy(name)?;
+    // In "API key: value", the name has two words.
+    if let [earlier @ .., b' '] = before {
+        let phrase = &text[start - 1 - tail(earlier, 16, is_word).len()..end];
+        secrecy = secrecy.max(names::secrecy(phrase).unwrap_or(secrecy));
+    }
+    Pair { text, name, before, secrecy, link }.value(at, nested)
+}
+
+/// The end of the word `value` in `{"name": "password", "value": …}` and its like in XML and YAML.
+fn value_field(text: &[u8], name_end: usize) -> Option<usize> {
+    let mut at = name_end;
+    if text[at..].starts_with(b"</") {
+        at += 2 + names::length(&text[at + 2..]);
+    }
+    at = skip(text, at, 48, |byte| byte.is_ascii_whitespace() || b"\"'\\,<>:".contains(&byte));
+    let end = skip(text, at, 6, is_word);
+    let is_sibling = !text[name_end..at].starts_with(b":");
+    (is_sibling && text[at..end].eq_ignore_ascii_case(b"value")).then_some(end)
+}
+
+/// The link after a name, and where the value starts.
+fn link(text: &[u8], name: &[u8], before: &[u8], end: usize) -> Option<(Link, usize)> {
+    let mut closed = skip(text, end, 8, |byte| is_quote(byte) || byte == b'\\');
+    let is_quoted = closed > end;
+    // PHP adds a property's visibility, and Erlang closes a binary.
+    for suffix in [&b":protected"[..], b":private", b">>", b"]"] {
+        closed += if text[closed..].starts_with(suffix) { suffix.len() } else { 0 };
+    }
+    let at = skip(text, closed, 32, is_blank);
+    let is_flag = name.starts_with(b"-") && name.len() > 3;
+    let next_word = &text[at..skip(text, at, 8, is_word)];
+    let (link, length) = match text[at..] {
+        [b'=' | b'!', b'=', b'=', ..] => (Link::Operator, 3),
+        [b'=' | b'!', b'=', ..] | [b'<', b'>', ..] => (Link::Operator, 2),
+        [b'=' | b'-', b'>', b' ' | b'"' | b'\'' | b'\\' | b'\n', ..]
+        | [b'=', b'>', ..]
+        | [b':', b'=', ..] => (Link::SpacedEquals, 2),
+        [b'=', ..] if at > closed => (Link::SpacedEquals, 1),
+        // An empty value is followed by the next pair.
+        [b'=', b' ', ..] if starts_pair(&text[at + 2..]) => return None,
+        [b'=', ..] if matches!(before, [.., b'?' | b'&' | b'#']) => (Link::Query, 1),
+        [b'=', ..] => (Link::Equals, 1),
+        [b':', ..] => (Link::Colon, 1),
+        [b'>', ..] if is_quoted || is_tag(before) => (Link::Element, 1),
+        [b',', ..] if is_flag && is_quoted => (Link::Flag, 1),
+        [b',', ..] if is_quoted || before.ends_with(b"{") => (Link::Comma, 1),
+        [b'(', ..] if name.windows(3).any(|it| it == b"set") => (Link::Operator, 1),
+        // PHP's `serialize` gives the length of the value.
+        [b';', b's', b':', ..] if is_quoted => {
+            (Link::Operator, 4 + span(&text[at + 3..], 8, |it| it.is_ascii_digit()))
+        }
+        // An element with attributes, whose start tag ends later.
+        _ if at > closed && is_tag(before) => {
+            (Link::Element, 1 + span(&text[at..], LOOKAHEAD, |byte| byte != b'>' && byte >= b' '))
+        }
+        _ if at == closed => return None,
+        _ if is_flag => (Link::Flag, 0),
+        _ if is_one_of(next_word, &["like", "in"]) => (Link::Operator, next_word.len()),
+        _ if is_one_of(next_word, &["is", "was"]) => (Link::Blank, next_word.len()),
+        _ => (Link::Blank, 0),
+    };
+    Some((link, skip(text, text.len().min(at + length), 32, is_blank)))
+}
+
+/// Whether the content of brackets starts with the name of a field.
+fn has_fields(content: &[u8]) -> bool {
+    let content = content.trim_ascii_start();
+    let length = span(content, 64, is_word);
+    length > 0
+        && !looks_random(&content[..length])
+        && matches!(content[length..], [b'=' | b':', ..] | [b' ', b'=', ..])
+}
+
+/// Whether a name starts an XML tag, with or without a namespace.
+fn is_tag(before: &[u8]) -> bool {
+    let prefix = before.strip_suffix(b":").map_or(0, |rest| 1 + tail(rest, 16, is_word).len());
+    before[..before.len() - prefix].ends_with(b"<")
+}
+
+impl Pair<'_> {
+    fn value(&self, at: usize, nested: &mut Vec<Range<usize>>) -> Option<Range<usize>> {
+        let text = self.text;
+        if self.link == Link::Element {
+            return self.element(at);
+        }
+        let at = self.after_annotations(at)?;
+        let near = to_line_end(text, at, LOOKAHEAD);
+        if let Some(string) = quoted(near, at) {
+            let value = &text[string.content];
+            // A quote that closes the text around the name, as in `input("Password: ")`, opens no value.
+            let is_closing =
+                matches!(value, [b')' | b',' | b' ' | b';' | b']' | b'}', ..]) && !looks_random(value);
+            return (!is_closing && self.is_secret_string(value)).then(|| Some(quoted(text, at)?.content))?;
+        }
+        if matches!(self.link, Link::Comma | Link::Blank) || text[at..].starts_with(b"[secret]") {
+            let value = at..bare_end(near, at);
+            let is_long = value.len() >= if self.secrecy == Secrecy::Certain { 6 } else { 16 };
+            let is_token = text[value.clone()].iter().all(|byte| !b"=:(/[.".contains(byte));
+            let is_random = is_long && is_token && looks_random(&text[value.clone()]);
+            return (self.link == Link::Blank && is_random && is_secret(&text[value], self.secrecy))
+                .then(|| at..bare_end(text, at));
+        }
+        let type_end = skip(text, at + if text[at..].starts_with(b"[]") { 2 } else { 0 }, 64, |it| {
+            is_word(it) || b".:$&".contains(&it)
+        });
+        let open = type_end + usize::from(type_end > at && text[type_end..].starts_with(b" {"));
+        if matches!(text.get(open), Some(b'(' | b'[' | b'{')) && self.nested(at..type_end, open, nested) {
+            return None;
+        }
+        self.bare(at, near)
+    }
+
+    /// Skips what printers put before a value: an address, a type, a length, or a line break and indentation.
+    /// Returns `None` where they print nothing else.
+    fn after_annotations(&self, mut at: usize) -> Option<usize> {
+        let text = self.text;
+        let marker = span(&text[at..], 2, |byte| b"|>-".contains(&byte));
+        if matches!(self.link, Link::Colon | Link::SpacedEquals) && text[at + marker..].starts_with(b"\n ") {
+            let next = skip(text, at + marker + 1, 64, is_blank);
+            let is_value = marker > 0
+                || text[next..].starts_with(b"string(")
+                || quoted(&text[..text.len().min(next + 2)], next).is_some();
+            at = Some(next).filter(|_| is_value)?;
+        }
+        let mut end = at;
+        for _ in 0..3 {
+            let rest = &text[end..];
+            let closed_by = |closer: u8| 1 + span(rest, 64, |byte| byte != closer && byte >= b' ');
+            let length = match rest {
+                [b'0', b'x', digits @ ..] => 2 + span(digits, 16, |byte| byte.is_ascii_hexdigit()),
+                [b'<', b'<', b'"', ..] => return Some(end + 2),
+                [b'<', ..] => closed_by(b'>'),
+                [b'(', b'a'..=b'z', ..] => closed_by(b')'),
+                _ if rest.starts_with(b"string(") => closed_by(b')'),
+                // A type in a declaration, as in `password: str = "value"`.
+                _ if self.link == Link::Colon && rest[span(rest, 16, is_word)..].starts_with(b" = ") => {
+                    span(rest, 16, is_word) + 2
+                }
+                _ => break,
+            };
+            match rest.get(length..).unwrap_or_default() {
+                [b' ', b'"' | b'\'', ..] | [b' ', b'L' | b'\\', b'"', ..] => return Some(end + length + 1),
+                [] | [b',' | b')' | b'}' | b'\n' | b'\r', ..] if rest[0] != b'(' && length <= 18 => {
+                    return None;
+                }
+                [b' ', ..] => end += length + 1,
+                _ => break,
+            }
+        }
+        (end == at).then_some(at)
+    }
+
+    fn is_secret_string(&self, value: &[u8]) -> bool {
+        let is_password = ends_with_any_case(self.name, "password");
+        match self.link {
+            // These are also lists of field names, and messages such as `secret "db" not found`.
+            Link::Comma if is_identifier(value) => false,
+            Link::Blank if !is_password && (value.len() < 8 || !looks_random(value)) => false,
+            Link::Flag if value.starts_with(b"-") => false,
+            _ => is_secret(value, self.secrecy),
+        }
+    }
+
+    fn element(&self, at: usize) -> Option<Range<usize>> {
+        let text = self.text;
+        let is_data = text[at..].starts_with(b"<![CDATA[");
+        let start =
+            skip(text, at + if is_data { "<![CDATA[".len() } else { 0 }, 64, |it| it.is_ascii_whitespace());
+        let rest = &text[start..text.len().min(start + 4 * MAX_NESTED_BYTES)];
+        let length = if is_data { memchr::memmem::find(rest, b"]]>") } else { memchr::memchr(b'<', rest) }?;
+        let value = rest[..length].trim_ascii_end();
+        let is_closed = is_data || matches!(rest[length..], [b'<', b'/', ..] | [b'<', b'\\', b'/', ..]);
+        (is_closed && is_secret(value, self.secrecy)).then_some(start..start + value.len())
+    }
+
+    /// Reads `Some("a")`, `['a', 'b']`, `[]string{"a"}` and the like. Returns false if the bracket is more
+    /// likely part of a bare value.
+    fn nested(&self, wrapper: Range<usize>, open: usize, found: &mut Vec<Range<usize>>) -> bool {
+        let text = self.text;
+        if found.last().is_some_and(|last| last.end > open) {
+            // The value around this one has been read already.
+            return true;
+        }
+        // Pretty-printers break the line after the bracket.
+        let is_broken = text[open + 1..].starts_with(b"\n ");
+        let near = match is_broken {
+            true => &text[..text.len().min(open + MAX_NESTED_BYTES)],
+            false => to_line_end(text, open, MAX_NESTED_BYTES),
+        };
+        let list = literals::list(near, open);
+        let (wrapper, inner) = (&text[wrapper], open + 1..list.end - usize::from(list.is_closed));
+        let mut strings = literals::strings(near, inner.clone()).peekable();
+        let has_strings = strings.peek().is_some();
+        let goes_on = text.get(list.end).is_some_and(u8::is_ascii_alphanumeric);
+        if !has_strings && (!list.is_closed || goes_on || (looks_random(wrapper) && wrapper != b"[]uint8")) {
+            return false;
+        }
+        let last_name = tail(wrapper, 64, is_word);
+        let is_type = last_name.first().is_some_and(u8::is_ascii_uppercase) && !wrapper.contains(&b'.');
+        let is_conversion = is_one_of(last_name, &["crypt", "md5", "sha1", "sha2", "bytearray", "array"]);
+        let is_data = wrapper.is_empty() || is_type || is_conversion || text[open] == b'{';
+        if !is_data || (self.secrecy == Secrecy::Rare && !wrapper.is_empty()) {
+            // It is a call or an index in source code.
+            return true;
+        }
+        let content = &text[inner.clone()];
+        if has_strings {
+            // The fields of a structure have their own names, unless it is plainly all secret.
+            let is_structure = (text[open] == b'{' && !wrapper.starts_with(b"[]")) || has_fields(content);
+            if !is_structure || self.secrecy >= Secrecy::Header {
+                found.extend(strings.filter(|it| is_secret(&text[it.clone()], self.secrecy)));
+            }
+        } else {
+            let is_variable = is_identifier(content) && (text[open] != b'[' || !wrapper.is_empty());
+            let is_structure = match self.secrecy {
+                Secrecy::Header => content[names::length(content)..].starts_with(b" = "),
+                _ => has_fields(content),
+            };
+            if !is_variable && !is_structure && is_secret(content, self.secrecy) {
+                found.push(inner);
+            }
+        }
+        true
+    }
+
+    fn bare(&self, at: usize, near: &[u8]) -> Option<Range<usize>> {
+        let text = self.text;
+        let (value, after) = near[at..].split_at(bare_end(near, at) - at);
+        if self.link == Link::Query {
+            let end = |text: &[u8]| skip(text, at, usize::MAX, |it| it > b' ' && !b"&#\"'<>\\".contains(&it));
+            let value = &near[at..end(near).min(at + value.len())];
+            let is_rare = self.secrecy == Secrecy::Rare;
+            let is_secret =
+                is_secret(value, Secrecy::Certain) && (!is_rare || value.len() >= 8 && looks_random(value));
+            let is_cut = at + value.len() == near.len();
+            return is_secret.then(|| at..if is_cut { end(text) } else { at + value.len() });
+        }
+        if self.link == Link::Operator || is_keyword(value) || self.is_code(value, after) {
+            return None;
+        }
+        let next_word = after.strip_prefix(b" ").map(|rest| &rest[..span(rest, 64, |it| it > b' ')]);
+        if self.secrecy == Secrecy::Header {
+            let schemes = ["basic", "bearer", "digest", "token", "negotiate", "ntlm", "oauth", "apikey"];
+            let has_scheme = is_one_of(value, &schemes) || next_word.is_some_and(looks_random);
+            let is_header = match self.link {
+                // Structures also have numbers called `cookie`.
+                _ if value.iter().all(u8::is_ascii_digit) => false,
+                _ => has_scheme || value.contains(&b'=') || looks_random(value),
+            };
+            return is_header
+                .then(|| at..skip(text, at, usize::MAX, |it| it >= b' ' && !b"\"'\\".contains(&it)));
+        }
+        let is_followed = next_word.is_some_and(|it| it.first().is_some_and(|first| !b"-#".contains(first)))
+            && !starts_pair(&after[1..]);
+        let is_prose = match self.link {
+            Link::Flag => value.starts_with(b"-") || (is_plain_word(value) && is_one_of(value, &FLAG_PROSE)),
+            Link::Colon | Link::SpacedEquals => is_followed && (is_plain_word(value) || value.len() <= 2),
+            _ => false,
+        };
+        // Outside source code, even a short word after `token=` is a secret.
+        let is_assigned = matches!(self.link, Link::Equals | Link::Flag) && value.len() >= 3;
+        let is_word_token =
+            is_assigned && self.secrecy == Secrecy::Likely && value.iter().all(u8::is_ascii_lowercase);
+        // Debuggers print many numbers with names such as `token` and `pass`.
+        let is_count = self.link == Link::SpacedEquals
+            && self.secrecy < Secrecy::Certain
+            && value.iter().all(u8::is_ascii_digit);
+        if is_prose
+            || is_count
+            || !is_secret(value, if is_word_token { Secrecy::Certain } else { self.secrecy })
+        {
+            return None;
+        }
+        // A value in a connection string may have blanks, and ends at the semicolon.
+        let rest = span(after, 64, |byte| !b";=\"'".contains(&byte));
+        if self.before.ends_with(b";") && after.starts_with(b" ") && after.get(rest) == Some(&b';') {
+            return Some(at..at + value.len() + rest);
+        }
+        Some(at..bare_end(text, at))
+    }
+
+    /// Whether a bare value is a variable or a type in source code, or the line number of a file.
+    fn is_code(&self, value: &[u8], after: &[u8]) -> bool {
+        if !is_identifier(value) {
+            return value.starts_with(b"$this") || value.contains(&b'<') && value.ends_with(b">");
+        }
+        let is_compound = value.iter().any(|byte| b"._>".contains(byte));
+        let is_sensitive = names::secrecy(value).is_some();
+        let is_argument = matches!(after, [b',' | b')' | b';', ..]);
+        match self.link {
+            Link::SpacedEquals => {
+                is_compound
+                    || is_sensitive && (is_argument || self.name.contains(&b'.'))
+                    || after.starts_with(b";")
+            }
+            Link::Flag => value.iter().all(|byte| byte.is_ascii_uppercase() || *byte == b'_'),
+            _ => is_sensitive && (is_compound || is_argument) || is_compound && is_argument,
+        }
+    }
+}
+
+/// Words that follow a flag in a message about it, as in "--password requires a value".
+const FLAG_PROSE: [&str; 14] = [
+    "and", "argument", "flag", "for", "if", "instead", "is", "needs", "option", "or", "requires", "to",
+    "was", "with",
+];

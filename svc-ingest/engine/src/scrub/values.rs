@@ -1,0 +1,117 @@
+//! Judges what stands after a sensitive name: a secret, or else prose, source code or a placeholder.
+
+use super::{
+    bytes::{is_one_of, is_word, span},
+    names::{self, Secrecy},
+};
+
+/// Empty values, switches, names of types, and what other scrubbers leave.
+#[rustfmt::skip]
+const KEYWORDS: [&str; 26] = [
+    "bool", "bytes", "empty", "false", "filtered", "hidden", "include", "int", "masked", "nil", "no", "none",
+    "null", "off", "omit", "on", "optimized out", "optional", "redacted", "same-origin", "str", "string", "true",
+    "undefined", "value optimized out", "yes",
+];
+/// Words with which messages say what is wrong with a secret.
+#[rustfmt::skip]
+const COMPLAINTS: [&str; 24] = [
+    "blank", "cannot", "denied", "eof", "error", "expected", "expired", "failed", "forbidden", "incorrect",
+    "invalid", "least", "malformed", "mismatch", "missing", "must", "not", "required", "revoked", "should",
+    "timeout", "too", "unauthorized", "unknown",
+];
+
+/// Whether a value is a secret, under a name of the given secrecy.
+pub(super) fn is_secret(value: &[u8], secrecy: Secrecy) -> bool {
+    if is_keyword(value) || is_placeholder(value) || is_path(value) || is_complaint(value) {
+        return false;
+    }
+    let is_number = value.iter().all(u8::is_ascii_digit);
+    match secrecy {
+        Secrecy::Certain | Secrecy::Header => true,
+        // A printed object, such as a parser's token. Its fields are judged by their own names.
+        _ if value.contains(&b' ') && value.iter().any(|byte| b"=(<".contains(byte)) => false,
+        Secrecy::Likely if is_number => value.len() >= 4,
+        Secrecy::Likely => {
+            looks_random(value) || (value.len() >= 12 && value.iter().all(u8::is_ascii_lowercase))
+        }
+        Secrecy::Rare => value.len() >= 16 && changes_of_kind(value) * 3 >= value.len() && !is_digest(value),
+    }
+}
+
+pub(super) fn is_keyword(value: &[u8]) -> bool {
+    let inner = match value {
+        [b'<' | b'[' | b'(', inner @ .., b'>' | b']' | b')'] => inner,
+        _ => value,
+    };
+    inner.is_empty() || is_one_of(inner, &KEYWORDS)
+}
+
+/// Letters mixed with digits, or cases mixed more than a name mixes them.
+pub(super) fn looks_random(value: &[u8]) -> bool {
+    let has = |test: fn(&u8) -> bool| value.iter().any(test);
+    let is_mixed = has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic);
+    value.len() >= 4 && (is_mixed || (value.len() >= 8 && changes_of_kind(value) * 3 > value.len()))
+}
+
+/// An ordinary word, in lower case or with a capital.
+pub(super) fn is_plain_word(value: &[u8]) -> bool {
+    matches!(value, [first, rest @ ..] if first.is_ascii_alphabetic()
+        && rest.iter().all(|byte| byte.is_ascii_lowercase() || b"'-:.".contains(byte)))
+}
+
+/// A variable or a field as source code names it, such as `self.password` or `db_pass`.
+pub(super) fn is_identifier(value: &[u8]) -> bool {
+    let value = value.strip_prefix(b"@").or(value.strip_prefix(b"&")).unwrap_or(value);
+    value.first().is_some_and(|first| is_word(*first))
+        && value.iter().all(|byte| is_word(*byte) || b".:->".contains(byte))
+        && !looks_random(value)
+        && !value[0].is_ascii_digit()
+}
+
+/// How often the value changes between digits, lower case and upper case. The step from a capital to
+/// lower case does not count, since every word of a name makes it.
+fn changes_of_kind(value: &[u8]) -> usize {
+    let is_change = |&&[a, b]: &&[u8; 2]| {
+        let are_alphanumeric = a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric();
+        are_alphanumeric
+            && (a.is_ascii_digit() != b.is_ascii_digit()
+                || (a.is_ascii_lowercase() && b.is_ascii_uppercase()))
+    };
+    value.array_windows().filter(is_change).count()
+}
+
+/// A hash or a UUID.
+fn is_digest(value: &[u8]) -> bool {
+    value.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'-')
+}
+
+/// What a template, a query or a usage line has in place of a value, and values without any letter or digit.
+fn is_placeholder(value: &[u8]) -> bool {
+    let is_name = |name: &[u8]| name.iter().all(|byte| is_word(*byte)) && !looks_random(name);
+    match value {
+        [b'$' | b'#', b'{' | b'(', ..] | [b'{', b'{', ..] | [b'%', b'(', ..] | [b'%', b's' | b'v' | b'q'] => {
+            true
+        }
+        [b'$' | b':' | b'@', name @ ..] | [b'{' | b'<' | b'%', name @ .., b'}' | b'>' | b'%'] => {
+            is_name(name)
+        }
+        _ => !value.iter().any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii()),
+    }
+}
+
+fn is_path(value: &[u8]) -> bool {
+    let rest = match value {
+        [b'/', rest @ ..] | [b'.' | b'~', b'/', rest @ ..] | [b'A'..=b'Z', b':', b'\\', rest @ ..] => rest,
+        _ => return false,
+    };
+    // Base64 may also start with a slash.
+    span(rest, 3, |byte| byte.is_ascii_alphabetic() || byte == b'.') == 3
+        && changes_of_kind(rest) * 5 < rest.len()
+}
+
+/// A message such as "This field is required."
+fn is_complaint(value: &[u8]) -> bool {
+    let mut words = value.split(|byte| b" .,:".contains(byte));
+    words.clone().any(|word| is_one_of(word, &COMPLAINTS))
+        && words.all(|word| !looks_random(word) || names::length(word) < word.len())
+}
