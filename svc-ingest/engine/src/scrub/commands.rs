@@ -8,7 +8,7 @@ use super::{
     find::Word,
     literals::{bare_end, is_quote, quoted},
     names::Secrecy,
-    values::is_secret,
+    values::{is_secret, looks_random},
 };
 
 const MAX_LINE_BYTES: usize = 2048;
@@ -24,10 +24,12 @@ enum Takes {
     Login(&'static [&'static str], u8),
     /// As `user/password`, in any argument.
     Positional,
+    /// In any argument that looks random and is not a flag or a path.
+    Anywhere,
 }
 
 /// How the names of programs or their subcommands start.
-const PROGRAMS: [(&str, Takes); 17] = [
+const PROGRAMS: [(&str, Takes); 19] = [
     ("curl", Takes::Login(&["-u", "-U", "--user", "--proxy-user"], b':')),
     ("curl", Takes::Flag(&["-b", "--oauth2-bearer"])),
     ("smbclient", Takes::Login(&["-U", "--user"], b'%')),
@@ -45,6 +47,8 @@ const PROGRAMS: [(&str, Takes); 17] = [
     ("ipmitool", Takes::Flag(&["-P"])),
     ("openssl", Takes::Flag(&["-k", "-K", "-passin", "-passout"])),
     ("sqlplus", Takes::Positional),
+    ("htpasswd", Takes::Anywhere),
+    ("SecureString", Takes::Anywhere),
 ];
 
 pub(super) fn cues() -> impl Iterator<Item = &'static str> {
@@ -118,6 +122,10 @@ impl Takes {
                 // An API key may stand in place of the user, with an empty password.
                 after(login.clone(), separator)
                     .map(|it| if it.is_empty() { login.start..it.start - 1 } else { it })
+            }
+            Self::Anywhere => {
+                let is_plain = !bytes.starts_with(b"-") && !bytes.iter().any(|byte| b"/=.:".contains(byte));
+                (is_plain && bytes.len() >= 8 && looks_random(bytes)).then_some(argument)
             }
             Self::Positional => {
                 after(argument.clone(), b'/').filter(|_| bytes.first().is_some_and(u8::is_ascii_alphabetic))

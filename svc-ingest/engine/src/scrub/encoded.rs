@@ -44,7 +44,11 @@ pub(super) fn read(word: Word, done: usize) -> Option<Decoded> {
     let in_url = |byte: u8| is_word(byte) || b"%-.~+*/:@!".contains(&byte);
     let before = &word.text[done..word.end];
     let (mut at, text) = if word.after()[0] == b'%' {
-        let end = skip(word.text, word.end, MAX_BYTES, in_url);
+        let mut end = skip(word.text, word.end, MAX_BYTES, in_url);
+        // An encoded name, such as `user%5Bpassword%5D`, is read with its value.
+        if word.text[end..].starts_with(b"=") {
+            end = skip(word.text, end + 1, MAX_BYTES, in_url);
+        }
         (word.end - tail(before, 256, in_url).len(), &word.text[..end])
     } else {
         (word.end - tail(before, 256, |byte| byte >= b' ').len(), to_line_end(word.text, word.end, MAX_BYTES))

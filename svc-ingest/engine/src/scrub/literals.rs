@@ -69,16 +69,16 @@ pub(super) fn bare_end(text: &[u8], start: usize) -> usize {
             b'\\' => {
                 matches!(rest, [] | [b'n' | b'r' | b'"' | b'\'' | b'\\', ..]) || rest.starts_with(b"u00")
             }
-            b'<' => rest.starts_with(b"/"),
-            b'(' | b'[' | b'{' => {
+            b'<' if rest.starts_with(b"/") => true,
+            b'(' | b'[' | b'{' | b'<' => {
                 depth += 1;
                 false
             }
-            b')' | b']' | b'}' if depth > 0 => {
+            b')' | b']' | b'}' | b'>' if depth > 0 => {
                 depth -= 1;
                 false
             }
-            b'>' => !goes_on && text[start] != b'<' && text[at - 1] != b'-',
+            b'>' => !goes_on && !text[..at].ends_with(b"-"),
             b')' | b']' | b'}' | b'\'' | b'`' => !goes_on,
             b',' | b';' | b'&' | b'|' => !goes_on || starts_pair(rest),
             _ => false,
@@ -88,6 +88,19 @@ pub(super) fn bare_end(text: &[u8], start: usize) -> usize {
         }
     }
     text.len()
+}
+
+/// The end of a header's value, which is the end of its line or of the string that holds it.
+pub(super) fn header_end(text: &[u8], mut at: usize) -> usize {
+    loop {
+        at = skip(text, at, usize::MAX, |byte| byte >= b' ' && !b"\"'\\".contains(&byte));
+        // A parameter's value may be quoted. Base64 also ends in `=`, but no word follows its closing quote.
+        let opens_parameter = text[..at].ends_with(b"=") && is_word_at(text, at + 1);
+        match opens_parameter.then(|| quoted(text, at)).flatten() {
+            Some(string) => at = string.end,
+            None => return at,
+        }
+    }
 }
 
 /// Whether a text starts with `name=` or `name:`. Names in connection strings may have two words.

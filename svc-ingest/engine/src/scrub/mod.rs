@@ -12,6 +12,7 @@ mod connections;
 mod cues;
 mod encoded;
 mod find;
+mod links;
 mod literals;
 mod names;
 mod pairs;

@@ -32,7 +32,6 @@ const NOUNS: [(&str, Secrecy); 31] = [
     ("passcode", Secrecy::Certain),
     ("pwd", Secrecy::Certain),
     ("secret", Secrecy::Certain),
-    ("mnemonic", Secrecy::Likely),
     ("psk", Secrecy::Certain),
     ("cvv", Secrecy::Certain),
     ("cvc", Secrecy::Certain),
@@ -54,6 +53,7 @@ const NOUNS: [(&str, Secrecy); 31] = [
     ("sessid", Secrecy::Likely),
     ("key", Secrecy::Rare),
     ("session", Secrecy::Rare),
+    ("code", Secrecy::Rare),
     ("sid", Secrecy::Rare),
     ("signature", Secrecy::Rare),
     ("sig", Secrecy::Rare),
@@ -93,9 +93,12 @@ pub(super) fn holds_secret(name: &[u8]) -> bool {
 
 /// The last word that matters decides, so `password_confirmation` holds a secret and `password_file` does not.
 pub(super) fn secrecy(name: &[u8]) -> Option<Secrecy> {
+    // In `password_for_replica`, the words before "for" say what it is.
+    let name =
+        &name[..name.windows(5).position(|it| it.eq_ignore_ascii_case(b"_for_")).unwrap_or(name.len())];
     let mut words = words_from_end(name).skip_while(|word| is_one_of(word, &FORMS));
     let last = words.next()?;
-    if is_one_of(last, &["id", "code"]) {
+    if is_one_of(last, &["id", "code"]) && name != b"code" {
         let owners = ["session", "sess", "auth", "authorization", "pin", "otp", "pass"];
         return is_one_of(words.next()?, &owners).then_some(Secrecy::Likely);
     }
@@ -117,6 +120,8 @@ pub(super) fn secrecy(name: &[u8]) -> Option<Secrecy> {
         ("key", Some(kind)) if is_one_of(kind, &["user", "sentry"]) => Secrecy::Likely,
         ("key" | "token" | "pass" | "pw", Some(kind)) if is_one_of(kind, &PURPOSES) => Secrecy::Certain,
         ("token" | "pass" | "pw", _) if is_variable => Secrecy::Certain,
+        // Test runners print `PASS: name`.
+        ("pass", None) if name == b"PASS" => Secrecy::Rare,
         ("key", _) if is_variable => Secrecy::Likely,
         _ => secrecy,
     })

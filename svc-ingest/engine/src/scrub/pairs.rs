@@ -8,7 +8,8 @@ use std::ops::Range;
 use super::{
     bytes::{ends_with_any_case, is_blank, is_one_of, is_word, skip, span, tail, to_line_end},
     find::Word,
-    literals::{self, bare_end, is_quote, quoted, starts_pair},
+    links::{self, Link},
+    literals::{self, bare_end, quoted, starts_pair},
     names::{self, Secrecy},
     values::{is_identifier, is_keyword, is_plain_word, is_secret, looks_random},
 };
@@ -17,29 +18,11 @@ use super::{
 const LOOKAHEAD: usize = 128;
 /// How far a list or a structure is followed.
 const MAX_NESTED_BYTES: usize = 1024;
-
-/// What stands between a name and its value. It tells how likely the rest is prose or source code.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Link {
-    /// `name=value`.
-    Equals,
-    /// `name = value` or `name => value`.
-    SpacedEquals,
-    /// `name: value`.
-    Colon,
-    /// `?name=value`.
-    Query,
-    /// `--name value`.
-    Flag,
-    /// `<name>value</name>`.
-    Element,
-    /// `("name", "value")`.
-    Comma,
-    /// `name == "value"` and `setName("value")`, where only a string can be a secret.
-    Operator,
-    /// `name value`.
-    Blank,
-}
+/// Words that follow a flag in a message about it, as in "--password requires a value".
+const FLAG_PROSE: [&str; 14] = [
+    "and", "argument", "flag", "for", "if", "instead", "is", "needs", "option", "or", "requires", "to",
+    "was", "with",
+];
 
 struct Pair<'a> {
     text: &'a [u8],
@@ -56,14 +39,7 @@ pub(super) fn read(word: Word, nested: &mut Vec<Range<usize>>) -> Option<Range<u
     let start = word.start - tail(word.before(), 48, names::is_part).len();
     let end = word.end + names::length(word.after());
     let (name, before) = (&text[start..end], &text[word.floor..start]);
-    // This is a path or a call of a frame, or the end of a sentence.
-    if name.ends_with(b".") || matches!(text[end..], [] | [b'/' | b'$', ..] | [b':', b':', ..]) {
-        return None;
-    }
-    let (link, at) = match value_field(text, end) {
-        Some(field_end) => link(text, b"value", &text[..field_end - "value".len()], field_end),
-        None => link(text, name, before, end),
-    }?;
+    let (link, at) = links::read(text, before, start..end)?;
     let mut secrecy = names::secrecy(name)?;
     // In "API key: value", the name has two words.
     if let [earlier @ .., b' '] = before {
@@ -71,62 +47,6 @@ pub(super) fn read(word: Word, nested: &mut Vec<Range<usize>>) -> Option<Range<u
         secrecy = secrecy.max(names::secrecy(phrase).unwrap_or(secrecy));
     }
     Pair { text, name, before, secrecy, link }.value(at, nested)
-}
-
-/// The end of the word `value` in `{"name": "password", "value": …}` and its like in XML and YAML.
-fn value_field(text: &[u8], name_end: usize) -> Option<usize> {
-    let mut at = name_end;
-    if text[at..].starts_with(b"</") {
-        at += 2 + names::length(&text[at + 2..]);
-    }
-    at = skip(text, at, 48, |byte| byte.is_ascii_whitespace() || b"\"'\\,<>:".contains(&byte));
-    let end = skip(text, at, 6, is_word);
-    let is_sibling = !text[name_end..at].starts_with(b":");
-    (is_sibling && text[at..end].eq_ignore_ascii_case(b"value")).then_some(end)
-}
-
-/// The link after a name, and where the value starts.
-fn link(text: &[u8], name: &[u8], before: &[u8], end: usize) -> Option<(Link, usize)> {
-    let mut closed = skip(text, end, 8, |byte| is_quote(byte) || byte == b'\\');
-    let is_quoted = closed > end;
-    // PHP adds a property's visibility, and Erlang closes a binary.
-    for suffix in [&b":protected"[..], b":private", b">>", b"]"] {
-        closed += if text[closed..].starts_with(suffix) { suffix.len() } else { 0 };
-    }
-    let at = skip(text, closed, 32, is_blank);
-    let is_flag = name.starts_with(b"-") && name.len() > 3;
-    let next_word = &text[at..skip(text, at, 8, is_word)];
-    let (link, length) = match text[at..] {
-        [b'=' | b'!', b'=', b'=', ..] => (Link::Operator, 3),
-        [b'=' | b'!', b'=', ..] | [b'<', b'>', ..] => (Link::Operator, 2),
-        [b'=' | b'-', b'>', b' ' | b'"' | b'\'' | b'\\' | b'\n', ..]
-        | [b'=', b'>', ..]
-        | [b':', b'=', ..] => (Link::SpacedEquals, 2),
-        [b'=', ..] if at > closed => (Link::SpacedEquals, 1),
-        // An empty value is followed by the next pair.
-        [b'=', b' ', ..] if starts_pair(&text[at + 2..]) => return None,
-        [b'=', ..] if matches!(before, [.., b'?' | b'&' | b'#']) => (Link::Query, 1),
-        [b'=', ..] => (Link::Equals, 1),
-        [b':', ..] => (Link::Colon, 1),
-        [b'>', ..] if is_quoted || is_tag(before) => (Link::Element, 1),
-        [b',', ..] if is_flag && is_quoted => (Link::Flag, 1),
-        [b',', ..] if is_quoted || before.ends_with(b"{") => (Link::Comma, 1),
-        [b'(', ..] if name.windows(3).any(|it| it == b"set") => (Link::Operator, 1),
-        // PHP's `serialize` gives the length of the value.
-        [b';', b's', b':', ..] if is_quoted => {
-            (Link::Operator, 4 + span(&text[at + 3..], 8, |it| it.is_ascii_digit()))
-        }
-        // An element with attributes, whose start tag ends later.
-        _ if at > closed && is_tag(before) => {
-            (Link::Element, 1 + span(&text[at..], LOOKAHEAD, |byte| byte != b'>' && byte >= b' '))
-        }
-        _ if at == closed => return None,
-        _ if is_flag => (Link::Flag, 0),
-        _ if is_one_of(next_word, &["like", "in"]) => (Link::Operator, next_word.len()),
-        _ if is_one_of(next_word, &["is", "was"]) => (Link::Blank, next_word.len()),
-        _ => (Link::Blank, 0),
-    };
-    Some((link, skip(text, text.len().min(at + length), 32, is_blank)))
 }
 
 /// Whether the content of brackets starts with the name of a field.
@@ -138,10 +58,9 @@ fn has_fields(content: &[u8]) -> bool {
         && matches!(content[length..], [b'=' | b':', ..] | [b' ', b'=', ..])
 }
 
-/// Whether a name starts an XML tag, with or without a namespace.
-fn is_tag(before: &[u8]) -> bool {
-    let prefix = before.strip_suffix(b":").map_or(0, |rest| 1 + tail(rest, 16, is_word).len());
-    before[..before.len() - prefix].ends_with(b"<")
+fn is_next_field(value: &[u8]) -> bool {
+    let (name, rest) = value.split_at(span(value, 64, |byte| byte.is_ascii_alphabetic()));
+    name.first().is_some_and(u8::is_ascii_uppercase) && rest.starts_with(b":") && !looks_random(name)
 }
 
 impl Pair<'_> {
@@ -149,6 +68,12 @@ impl Pair<'_> {
         let text = self.text;
         if self.link == Link::Element {
             return self.element(at);
+        }
+        if self.link == Link::Segment {
+            let end = skip(text, at, LOOKAHEAD, |byte| is_word(byte) || byte == b'-');
+            let is_last = !matches!(text[end..], [b'/', b'a'..=b'z', ..] | [b'.', b'a'..=b'z', ..]);
+            let is_random = end - at >= 20 && looks_random(&text[at..end]);
+            return (self.secrecy == Secrecy::Certain && is_last && is_random).then_some(at..end);
         }
         let at = self.after_annotations(at)?;
         let near = to_line_end(text, at, LOOKAHEAD);
@@ -162,7 +87,8 @@ impl Pair<'_> {
         if matches!(self.link, Link::Comma | Link::Blank) || text[at..].starts_with(b"[secret]") {
             let value = at..bare_end(near, at);
             let is_long = value.len() >= if self.secrecy == Secrecy::Certain { 6 } else { 16 };
-            let is_token = text[value.clone()].iter().all(|byte| !b"=:(/[.".contains(byte));
+            let is_token = text[value.clone()].iter().all(|byte| !b"=:(/[".contains(byte))
+                && !text[value.start..value.end.max(at + 1) - 1].contains(&b'.');
             let is_random = is_long && is_token && looks_random(&text[value.clone()]);
             return (self.link == Link::Blank && is_random && is_secret(&text[value], self.secrecy))
                 .then(|| at..bare_end(text, at));
@@ -181,6 +107,9 @@ impl Pair<'_> {
     /// Returns `None` where they print nothing else.
     fn after_annotations(&self, mut at: usize) -> Option<usize> {
         let text = self.text;
+        if text[at..].starts_with(b"\x1b[") {
+            at = skip(text, skip(text, at + 2, 16, |byte| byte.is_ascii_digit() || byte == b';'), 1, is_word);
+        }
         let marker = span(&text[at..], 2, |byte| b"|>-".contains(&byte));
         if matches!(self.link, Link::Colon | Link::SpacedEquals) && text[at + marker..].starts_with(b"\n ") {
             let next = skip(text, at + marker + 1, 64, is_blank);
@@ -221,11 +150,21 @@ impl Pair<'_> {
         let is_password = ends_with_any_case(self.name, "password");
         match self.link {
             // These are also lists of field names, and messages such as `secret "db" not found`.
-            Link::Comma if is_identifier(value) => false,
+            Link::Comma if is_identifier(value) => {
+                let is_header_or_variable =
+                    self.name.iter().any(u8::is_ascii_uppercase) && self.secrecy == Secrecy::Certain;
+                is_header_or_variable && value.len() >= 8 && value.iter().all(u8::is_ascii_lowercase)
+            }
             Link::Blank if !is_password && (value.len() < 8 || !looks_random(value)) => false,
             Link::Flag if value.starts_with(b"-") => false,
-            _ => is_secret(value, self.secrecy),
+            _ => self.is_secret(value),
         }
+    }
+
+    fn is_secret(&self, value: &[u8]) -> bool {
+        let is_pin = ["pin", "code"].iter().any(|ending| ends_with_any_case(self.name, ending));
+        let is_short_number = (4..6).contains(&value.len()) && value.iter().all(u8::is_ascii_digit);
+        (is_pin && is_short_number && self.secrecy == Secrecy::Likely) || is_secret(value, self.secrecy)
     }
 
     fn element(&self, at: usize) -> Option<Range<usize>> {
@@ -259,7 +198,11 @@ impl Pair<'_> {
         let mut strings = literals::strings(near, inner.clone()).peekable();
         let has_strings = strings.peek().is_some();
         let goes_on = text.get(list.end).is_some_and(u8::is_ascii_alphanumeric);
-        if !has_strings && (!list.is_closed || goes_on || (looks_random(wrapper) && wrapper != b"[]uint8")) {
+        if !has_strings
+            && (!list.is_closed
+                || goes_on
+                || (looks_random(wrapper) && !wrapper.iter().any(|it| b"._[".contains(it))))
+        {
             return false;
         }
         let last_name = tail(wrapper, 64, is_word);
@@ -275,7 +218,12 @@ impl Pair<'_> {
             // The fields of a structure have their own names, unless it is plainly all secret.
             let is_structure = (text[open] == b'{' && !wrapper.starts_with(b"[]")) || has_fields(content);
             if !is_structure || self.secrecy >= Secrecy::Header {
-                found.extend(strings.filter(|it| is_secret(&text[it.clone()], self.secrecy)));
+                let secrecy = if is_structure && self.secrecy == Secrecy::Header {
+                    Secrecy::Likely
+                } else {
+                    self.secrecy
+                };
+                found.extend(strings.filter(|it| is_secret(&text[it.clone()], secrecy)));
             }
         } else {
             let is_variable = is_identifier(content) && (text[open] != b'[' || !wrapper.is_empty());
@@ -314,27 +262,35 @@ impl Pair<'_> {
                 _ if value.iter().all(u8::is_ascii_digit) => false,
                 _ => has_scheme || value.contains(&b'=') || looks_random(value),
             };
-            return is_header
-                .then(|| at..skip(text, at, usize::MAX, |it| it >= b' ' && !b"\"'\\".contains(&it)));
+            return is_header.then(|| at..literals::header_end(text, at));
+        }
+        if self.is_phrase(&near[at..]) {
+            return Some(at..near.len());
         }
         let is_followed = next_word.is_some_and(|it| it.first().is_some_and(|first| !b"-#".contains(first)))
             && !starts_pair(&after[1..]);
+        let is_in_sentence = matches!(self.before, [.., letter, b' '] if letter.is_ascii_alphabetic());
         let is_prose = match self.link {
             Link::Flag => value.starts_with(b"-") || (is_plain_word(value) && is_one_of(value, &FLAG_PROSE)),
+            // After an empty value, Go prints the next field.
+            Link::Colon if is_next_field(value) => true,
+            Link::Colon if self.secrecy == Secrecy::Likely && is_in_sentence && value.len() < 8 => true,
             Link::Colon | Link::SpacedEquals => is_followed && (is_plain_word(value) || value.len() <= 2),
             _ => false,
         };
         // Outside source code, even a short word after `token=` is a secret.
         let is_assigned = matches!(self.link, Link::Equals | Link::Flag) && value.len() >= 3;
-        let is_word_token =
-            is_assigned && self.secrecy == Secrecy::Likely && value.iter().all(u8::is_ascii_lowercase);
+        let is_word_token = is_assigned
+            && self.secrecy == Secrecy::Likely
+            && self.name != b"auth"
+            && value.iter().all(u8::is_ascii_lowercase);
         // Debuggers print many numbers with names such as `token` and `pass`.
         let is_count = self.link == Link::SpacedEquals
             && self.secrecy < Secrecy::Certain
             && value.iter().all(u8::is_ascii_digit);
         if is_prose
             || is_count
-            || !is_secret(value, if is_word_token { Secrecy::Certain } else { self.secrecy })
+            || !(self.is_secret(value) || (is_word_token && is_secret(value, Secrecy::Certain)))
         {
             return None;
         }
@@ -346,7 +302,24 @@ impl Pair<'_> {
         Some(at..bare_end(text, at))
     }
 
-    /// Whether a bare value is a variable or a type in source code, or the line number of a file.
+    /// Whether the rest of a line of YAML or of an environment is a password of several words.
+    fn is_phrase(&self, rest: &[u8]) -> bool {
+        let is_setting = match self.link {
+            Link::Colon => self.before.ends_with(b"  "),
+            Link::Equals => {
+                matches!(self.before, [] | [.., b'\n']) && is_plain_word(&rest[..span(rest, 64, is_word)])
+            }
+            _ => false,
+        };
+        is_setting
+            && self.secrecy == Secrecy::Certain
+            && rest.contains(&b' ')
+            && rest.len() < LOOKAHEAD
+            && rest.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b' ')
+            && self.is_secret(rest)
+    }
+
+    /// Whether a bare value is a variable or a type in source code.
     fn is_code(&self, value: &[u8], after: &[u8]) -> bool {
         if !is_identifier(value) {
             return value.starts_with(b"$this") || value.contains(&b'<') && value.ends_with(b">");
@@ -365,9 +338,3 @@ impl Pair<'_> {
         }
     }
 }
-
-/// Words that follow a flag in a message about it, as in "--password requires a value".
-const FLAG_PROSE: [&str; 14] = [
-    "and", "argument", "flag", "for", "if", "instead", "is", "needs", "option", "or", "requires", "to",
-    "was", "with",
-];

@@ -90,7 +90,7 @@ fn email(word: Word) -> Option<Range<usize>> {
         && (ending.iter().all(u8::is_ascii_lowercase) || ending.iter().all(u8::is_ascii_uppercase));
     // Browsers print a frame as `function@file.ext:line`.
     let is_frame = matches!(rest[domain.len()..], [b':', b'0'..=b'9', ..] | [b'_', ..]);
-    if !is_country_or_kind || is_frame || is_one_of(ending, &FILE_ENDINGS) {
+    if !is_country_or_kind || word.bytes() == b"git" || is_frame || is_one_of(ending, &FILE_ENDINGS) {
         return None;
     }
     let earlier = tail(word.before(), MAX_NAME_BYTES, |byte| is_word(byte) || b".+-".contains(&byte));

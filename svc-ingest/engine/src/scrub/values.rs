@@ -7,7 +7,8 @@ use super::{
 
 /// Empty values, switches, names of types, and what other scrubbers leave.
 #[rustfmt::skip]
-const KEYWORDS: [&str; 26] = [
+const KEYWORDS: [&str; 30] = [
+    "*string", "basic", "bearer", "optional.empty",
     "bool", "bytes", "empty", "false", "filtered", "hidden", "include", "int", "masked", "nil", "no", "none",
     "null", "off", "omit", "on", "optimized out", "optional", "redacted", "same-origin", "str", "string", "true",
     "undefined", "value optimized out", "yes",
@@ -28,9 +29,9 @@ pub(super) fn is_secret(value: &[u8], secrecy: Secrecy) -> bool {
     let is_number = value.iter().all(u8::is_ascii_digit);
     match secrecy {
         Secrecy::Certain | Secrecy::Header => true,
-        // A printed object, such as a parser's token. Its fields are judged by their own names.
-        _ if value.contains(&b' ') && value.iter().any(|byte| b"=(<".contains(byte)) => false,
-        Secrecy::Likely if is_number => value.len() >= 4,
+        // Words, or a printed object such as a parser's token, whose fields are judged by their own names.
+        _ if value.contains(&b' ') => false,
+        Secrecy::Likely if is_number => value.len() >= 6,
         Secrecy::Likely => {
             looks_random(value) || (value.len() >= 12 && value.iter().all(u8::is_ascii_lowercase))
         }
@@ -43,7 +44,7 @@ pub(super) fn is_keyword(value: &[u8]) -> bool {
         [b'<' | b'[' | b'(', inner @ .., b'>' | b']' | b')'] => inner,
         _ => value,
     };
-    inner.is_empty() || is_one_of(inner, &KEYWORDS)
+    inner.is_empty() || is_one_of(inner.trim_ascii_end(), &KEYWORDS)
 }
 
 /// Letters mixed with digits, or cases mixed more than a name mixes them.

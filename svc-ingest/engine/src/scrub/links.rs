@@ -1,0 +1,125 @@
+//! Reads what links a name to its value: a sign, a tag, a comma or only a blank.
+
+use std::ops::Range;
+
+use super::{
+    bytes::{is_blank, is_one_of, is_word, skip, span, tail},
+    literals::{is_quote, starts_pair},
+    names,
+};
+
+const MAX_TAG_BYTES: usize = 256;
+
+/// What stands between a name and its value. It tells how likely the rest is prose or source code.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Link {
+    /// `name=value`.
+    Equals,
+    /// `name = value` or `name => value`.
+    SpacedEquals,
+    /// `name: value`.
+    Colon,
+    /// `?name=value`.
+    Query,
+    /// `--name value`.
+    Flag,
+    /// `<name>value</name>`.
+    Element,
+    /// `("name", "value")`.
+    Comma,
+    /// `name == "value"` and `setName("value")`, where only a string can be a secret.
+    Operator,
+    /// `/name/value` in a URL.
+    Segment,
+    /// `name value`.
+    Blank,
+}
+
+/// The link after the name at `name`, and where the value starts.
+pub(super) fn read(text: &[u8], before: &[u8], name: Range<usize>) -> Option<(Link, usize)> {
+    let (end, name) = (name.end, &text[name]);
+    // This is a part of a function's name, or the end of a sentence.
+    if name.ends_with(b".") || matches!(text[end..], [] | [b'$', ..] | [b':', b':', ..]) {
+        return None;
+    }
+    match value_field(text, end) {
+        Some(field) => link(text, &text[field.clone()], &text[..field.start], field.end),
+        None => link(text, name, before, end),
+    }
+}
+
+/// The word `value` in `{"name": "password", "value": …}` and its like in XML and YAML.
+fn value_field(text: &[u8], name_end: usize) -> Option<Range<usize>> {
+    let mut at = name_end;
+    let is_element = text[at..].starts_with(b"</");
+    if is_element {
+        at += 2 + names::length(&text[at + 2..]);
+    }
+    at = skip(text, at, 48, |byte| byte.is_ascii_whitespace() || b"\"'\\,<>:".contains(&byte));
+    let end = skip(text, at, 6, is_word);
+    let is_sibling = !text[name_end..at].starts_with(b":");
+    let is_value = is_one_of(&text[at..end], &["value"]) || (is_element && text[at..end] == *b"string");
+    (is_sibling && is_value).then_some(at..end)
+}
+
+fn link(text: &[u8], name: &[u8], before: &[u8], end: usize) -> Option<(Link, usize)> {
+    let mut closed = skip(text, end, 8, |byte| is_quote(byte) || byte == b'\\');
+    let is_quoted = closed > end;
+    // PHP adds a property's class and visibility, Erlang closes a binary, and JavaScript a symbol.
+    let class_end = skip(text, closed, 64, |byte| is_word(byte) || b":\\\"".contains(&byte));
+    if text[closed..class_end].ends_with(b":private") {
+        closed = class_end;
+    }
+    for suffix in [&b":protected"[..], b">>", b")]", b"]"] {
+        closed += if text[closed..].starts_with(suffix) { suffix.len() } else { 0 };
+    }
+    let at = skip(text, closed, 32, is_blank);
+    let is_flag = name.starts_with(b"-") && name.len() > 3;
+    let next_word = &text[at..skip(text, at, 8, is_word)];
+    let (link, length) = match text[at..] {
+        [b'=' | b'!', b'=', b'=', ..] => (Link::Operator, 3),
+        [b'=' | b'!', b'=', ..] | [b'<', b'>', ..] => (Link::Operator, 2),
+        [b'=' | b'-', b'>', b' ' | b'"' | b'\'' | b'\\' | b'\n', ..]
+        | [b'=', b'>', ..]
+        | [b':', b'=', ..] => (Link::SpacedEquals, 2),
+        [b'=', ..] if at > closed => (Link::SpacedEquals, 1),
+        // An empty value is followed by the next pair.
+        [b'=', b' ', ..] if starts_pair(&text[at + 2..]) => return None,
+        [b'=', ..] if matches!(before, [.., b'?' | b'&' | b'#']) => (Link::Query, 1),
+        [b'=', ..] => (Link::Equals, 1),
+        [b':', ..] => (Link::Colon, 1),
+        [b'>', ..] if is_quoted || is_tag(before) => (Link::Element, 1),
+        [b'/', ..] if at == end && before.ends_with(b"/") => (Link::Segment, 1),
+        // The header of a part of a form is followed by an empty line.
+        [b'\r', b'\n', b'\r', b'\n', ..] if before.ends_with(b"; name=\"") => (Link::Equals, 4),
+        [b'\n', b'\n', ..] if before.ends_with(b"; name=\"") => (Link::Equals, 2),
+        [b',', ..] if is_flag && (is_quoted || before.ends_with(b", ")) => (Link::Flag, 1),
+        [b',', ..] if is_quoted || before.ends_with(b"{") || before.ends_with(b"[:") => (Link::Comma, 1),
+        [b'(', ..] if name.windows(3).any(|it| it == b"set") => (Link::Operator, 1),
+        // PHP's `serialize` gives the length of the value.
+        [b';', b's', b':', ..] if is_quoted => {
+            (Link::Operator, 4 + span(&text[at + 3..], 8, |it| it.is_ascii_digit()))
+        }
+        // An element with attributes, whose start tag ends later.
+        _ if at > closed && is_tag(before) => {
+            (Link::Element, 1 + span(&text[at..], MAX_TAG_BYTES, |byte| byte != b'>' && byte >= b' '))
+        }
+        _ if at == closed => return None,
+        _ if is_flag => (Link::Flag, 0),
+        _ if is_one_of(next_word, &["like", "in"]) => (Link::Operator, next_word.len()),
+        _ if is_one_of(next_word, &["is", "was"]) => (Link::Blank, next_word.len()),
+        // "password for bob: value" and "key provided: value".
+        _ if is_one_of(next_word, &["for", "given", "provided", "used"]) => {
+            let length = span(&text[at..], 48, |byte| byte >= b' ' && !b":=,".contains(&byte));
+            matches!(text[at + length..], [b':' | b'=', b' ', ..]).then_some((Link::Blank, length + 1))?
+        }
+        _ => (Link::Blank, 0),
+    };
+    Some((link, skip(text, text.len().min(at + length), 32, is_blank)))
+}
+
+/// Whether a name starts an XML tag, with or without a namespace.
+fn is_tag(before: &[u8]) -> bool {
+    let prefix = before.strip_suffix(b":").map_or(0, |rest| 1 + tail(rest, 16, is_word).len());
+    before[..before.len() - prefix].ends_with(b"<")
+}
