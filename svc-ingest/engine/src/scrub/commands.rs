@@ -8,7 +8,7 @@ use super::{
     find::Word,
     literals::{bare_end, is_quote, quoted},
     names::Secrecy,
-    values::{is_secret, looks_random},
+    values::{is_generated, is_secret, looks_random},
 };
 
 const MAX_LINE_BYTES: usize = 2048;
@@ -52,7 +52,7 @@ const PROGRAMS: [(&str, Takes); 19] = [
 ];
 
 pub(super) fn cues() -> impl Iterator<Item = &'static str> {
-    PROGRAMS.iter().map(|(name, _)| *name)
+    PROGRAMS.iter().map(|(name, _)| *name).chain(["-p"])
 }
 
 /// For each program, how far its arguments have been read.
@@ -61,6 +61,15 @@ pub(super) struct Progress([usize; PROGRAMS.len()]);
 
 /// Adds the secrets among the arguments, if `word` is a program that takes any.
 pub(super) fn read(word: Word, progress: &mut Progress, found: &mut Vec<Range<usize>>) {
+    // After `-p`, a generated value is a password whatever the program is.
+    if word.bytes().is_empty() && matches!(word.after(), [b'-', b'p' | b'P', b' ' | b'"' | b'\'' | b'\\', ..])
+    {
+        let line = to_line_end(word.text, word.end, 256);
+        let start = skip(line, word.end + 2, 2, |byte| is_quote(byte) || byte == b'\\');
+        let is_password =
+            |it: &Range<usize>| is_generated(&line[it.clone()]) && !line[it.clone()].contains(&b'/');
+        found.extend(arguments(line, start).next().filter(is_password));
+    }
     let name_end = skip(word.text, word.end, 8, |byte| byte.is_ascii_lowercase() || b"-.".contains(&byte));
     let start = skip(word.text, name_end, 4, |byte| is_quote(byte) || byte == b'\\');
     if !matches!(word.text.get(start), Some(b' ' | b',')) {
@@ -97,7 +106,7 @@ impl Takes {
         let joined = |flag: &str| {
             let value = bytes.strip_prefix(flag.as_bytes())?;
             let start = argument.start + flag.len() + usize::from(value.starts_with(b"="));
-            let is_other_flag = flag.len() > 2 && !value.starts_with(b"=");
+            let is_other_flag = (flag.len() > 2 || flag == "-k") && !value.starts_with(b"=");
             (!is_other_flag).then(|| quoted(line, start).map_or(start..argument.end, |it| it.content))
         };
         let mut value_of = |flags: &[&str]| {

@@ -38,10 +38,6 @@ pub(super) enum Link {
 /// The link after the name at `name`, and where the value starts.
 pub(super) fn read(text: &[u8], before: &[u8], name: Range<usize>) -> Option<(Link, usize)> {
     let (end, name) = (name.end, &text[name]);
-    // This is a part of a function's name, or the end of a sentence.
-    if name.ends_with(b".") || matches!(text[end..], [] | [b'$', ..] | [b':', b':', ..]) {
-        return None;
-    }
     match value_field(text, end) {
         Some(field) => link(text, &text[field.clone()], &text[..field.start], field.end),
         None => link(text, name, before, end),
@@ -95,7 +91,7 @@ fn link(text: &[u8], name: &[u8], before: &[u8], end: usize) -> Option<(Link, us
         [b'\n', b'\n', ..] if before.ends_with(b"; name=\"") => (Link::Equals, 2),
         [b',', ..] if is_flag && (is_quoted || before.ends_with(b", ")) => (Link::Flag, 1),
         [b',', ..] if is_quoted || before.ends_with(b"{") || before.ends_with(b"[:") => (Link::Comma, 1),
-        [b'(', ..] if name.windows(3).any(|it| it == b"set") => (Link::Operator, 1),
+        [b'(', ..] if name == b"Password" || name.windows(3).any(|it| it == b"set") => (Link::Operator, 1),
         // PHP's `serialize` gives the length of the value.
         [b';', b's', b':', ..] if is_quoted => {
             (Link::Operator, 4 + span(&text[at + 3..], 8, |it| it.is_ascii_digit()))
@@ -106,7 +102,10 @@ fn link(text: &[u8], name: &[u8], before: &[u8], end: usize) -> Option<(Link, us
         }
         _ if at == closed => return None,
         _ if is_flag => (Link::Flag, 0),
-        _ if is_one_of(next_word, &["like", "in"]) => (Link::Operator, next_word.len()),
+        _ if is_one_of(next_word, &["like"]) => (Link::Operator, next_word.len()),
+        _ if is_one_of(next_word, &["in"]) && text[at + 2..].starts_with(b" (") => {
+            (Link::Operator, next_word.len())
+        }
         _ if is_one_of(next_word, &["is", "was"]) => (Link::Blank, next_word.len()),
         // "password for bob: value" and "key provided: value".
         _ if is_one_of(next_word, &["for", "given", "provided", "used"]) => {

@@ -60,8 +60,8 @@ const NOUNS: [(&str, Secrecy); 31] = [
 ];
 /// Before `key`, `token` or `pass`, these words leave no doubt.
 #[rustfmt::skip]
-const PURPOSES: [&str; 33] = [
-    "access", "account", "admin", "api", "app", "auth", "bearer", "bot", "client", "csrf", "db", "encryption",
+const PURPOSES: [&str; 36] = [
+    "access", "account", "admin", "api", "app", "auth", "bearer", "bind", "control", "preshared", "bot", "client", "csrf", "db", "encryption",
     "hmac", "key", "license", "mail", "master", "oauth", "priv", "private", "refresh", "require", "reset",
     "root", "secret", "security", "session", "shared", "signing", "smtp", "store", "subscription", "user",
 ];
@@ -78,8 +78,10 @@ const HOST_WORDS: [&str; 14] = [
     "addr", "address", "client", "dns", "for", "gateway", "host", "hostname", "ip", "ipv", "peer", "proxy",
     "remote", "resolver",
 ];
-const VERSION_WORDS: [&str; 9] =
-    ["build", "driver", "firmware", "fw", "jar", "release", "sdk", "ver", "version"];
+const VERSION_WORDS: [&str; 13] = [
+    "bios", "build", "dll", "driver", "exe", "kernel", "firmware", "fw", "jar", "release", "sdk", "ver",
+    "version",
+];
 
 /// Every sensitive name contains one of these.
 pub(super) fn cues() -> impl Iterator<Item = &'static str> {

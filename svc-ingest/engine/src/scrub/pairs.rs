@@ -11,7 +11,7 @@ use super::{
     links::{self, Link},
     literals::{self, bare_end, quoted, starts_pair},
     names::{self, Secrecy},
-    values::{is_identifier, is_keyword, is_plain_word, is_secret, looks_random},
+    values::{is_generated, is_identifier, is_keyword, is_plain_word, is_secret, is_term, looks_random},
 };
 
 /// How much of a value is read to judge it.
@@ -19,9 +19,9 @@ const LOOKAHEAD: usize = 128;
 /// How far a list or a structure is followed.
 const MAX_NESTED_BYTES: usize = 1024;
 /// Words that follow a flag in a message about it, as in "--password requires a value".
-const FLAG_PROSE: [&str; 14] = [
-    "and", "argument", "flag", "for", "if", "instead", "is", "needs", "option", "or", "requires", "to",
-    "was", "with",
+const FLAG_PROSE: [&str; 17] = [
+    "and", "are", "can", "may", "argument", "flag", "for", "if", "instead", "is", "needs", "option", "or",
+    "requires", "to", "was", "with",
 ];
 
 struct Pair<'a> {
@@ -39,23 +39,71 @@ pub(super) fn read(word: Word, nested: &mut Vec<Range<usize>>) -> Option<Range<u
     let start = word.start - tail(word.before(), 48, names::is_part).len();
     let end = word.end + names::length(word.after());
     let (name, before) = (&text[start..end], &text[word.floor..start]);
-    let (link, at) = links::read(text, before, start..end)?;
+    // This is a part of a function's name, or the end of a sentence.
+    if name.ends_with(b".") || matches!(text[end..], [] | [b'$', ..] | [b':', b':', ..]) {
+        return None;
+    }
     let mut secrecy = names::secrecy(name)?;
     // In "API key: value", the name has two words.
     if let [earlier @ .., b' '] = before {
         let phrase = &text[start - 1 - tail(earlier, 16, is_word).len()..end];
         secrecy = secrecy.max(names::secrecy(phrase).unwrap_or(secrecy));
     }
-    Pair { text, name, before, secrecy, link }.value(at, nested)
+    let known = nested.len();
+    let pair = links::read(text, before, start..end);
+    let value = pair.and_then(|(link, at)| Pair { text, name, before, secrecy, link }.value(at, nested));
+    if value.is_none() && nested.len() == known && secrecy > Secrecy::Rare {
+        let done = nested.last().map_or(0, |last| last.end);
+        nested.extend(generated_nearby(text, end).filter(|found| found.start >= done));
+    }
+    value
+}
+
+/// Messages and printers link a name to its value in more ways than can be listed. So a value that is
+/// plainly generated also counts if it comes soon after the name, unless it is in a path or is an id.
+fn generated_nearby(text: &[u8], mut at: usize) -> Option<Range<usize>> {
+    let line = &text[..text.len().min(at + LOOKAHEAD)];
+    let is_part = |byte: u8| is_word(byte) || b"-+~!#*^".contains(&byte);
+    let (mut line_breaks, mut previous) = (0, &line[..0]);
+    while at < line.len() {
+        let start = skip(line, at, LOOKAHEAD, |byte| !is_part(byte));
+        line_breaks += line[at..start].iter().filter(|byte| **byte == b'\n').count();
+        at = skip(line, start, LOOKAHEAD, is_part);
+        // Only XML goes on in the next line.
+        if line_breaks > 0 && !line[..start].ends_with(b">") && !line[..start].ends_with(b"<") {
+            return None;
+        }
+        // What is percent-encoded is read once it is decoded.
+        if line[start - 1] == b'%' {
+            return None;
+        }
+        let is_in_path = matches!(line[start - 1], b'/' | b'\\' | b'.' | b'$' | b'@');
+        if is_generated(&line[start..at]) && !is_in_path && !ends_with_any_case(previous, "id") {
+            return Some(
+                start..skip(text, at, 4 * MAX_NESTED_BYTES, |byte| is_part(byte) || b"/=".contains(&byte)),
+            );
+        }
+        previous = &line[start..at];
+    }
+    None
 }
 
 /// Whether the content of brackets starts with the name of a field.
 fn has_fields(content: &[u8]) -> bool {
     let content = content.trim_ascii_start();
+    let content = content.strip_prefix(b":").unwrap_or(content);
     let length = span(content, 64, is_word);
     length > 0
         && !looks_random(&content[..length])
+        && !is_one_of(&content[..length], &["value"])
         && matches!(content[length..], [b'=' | b':', ..] | [b' ', b'=', ..])
+}
+
+/// A type of text in a declaration, such as `&str`, `String?` or `SecretStr`.
+fn is_type(value: &[u8]) -> bool {
+    let name = value.strip_suffix(b"?").unwrap_or(value);
+    let is_text = ["Str", "String", "&str", "Bytes"].iter().any(|ending| name.ends_with(ending.as_bytes()));
+    is_text && is_identifier(name)
 }
 
 fn is_next_field(value: &[u8]) -> bool {
@@ -89,7 +137,8 @@ impl Pair<'_> {
             let is_long = value.len() >= if self.secrecy == Secrecy::Certain { 6 } else { 16 };
             let is_token = text[value.clone()].iter().all(|byte| !b"=:(/[".contains(byte))
                 && !text[value.start..value.end.max(at + 1) - 1].contains(&b'.');
-            let is_random = is_long && is_token && looks_random(&text[value.clone()]);
+            let is_random =
+                is_long && is_token && !is_term(&text[value.clone()]) && looks_random(&text[value.clone()]);
             return (self.link == Link::Blank && is_random && is_secret(&text[value], self.secrecy))
                 .then(|| at..bare_end(text, at));
         }
@@ -128,6 +177,7 @@ impl Pair<'_> {
                 [b'<', ..] => closed_by(b'>'),
                 [b'(', b'a'..=b'z', ..] => closed_by(b')'),
                 _ if rest.starts_with(b"string(") => closed_by(b')'),
+                _ if rest.starts_with(b"std::") => span(rest, 64, |byte| byte > b' '),
                 // A type in a declaration, as in `password: str = "value"`.
                 _ if self.link == Link::Colon && rest[span(rest, 16, is_word)..].starts_with(b" = ") => {
                     span(rest, 16, is_word) + 2
@@ -155,7 +205,9 @@ impl Pair<'_> {
                     self.name.iter().any(u8::is_ascii_uppercase) && self.secrecy == Secrecy::Certain;
                 is_header_or_variable && value.len() >= 8 && value.iter().all(u8::is_ascii_lowercase)
             }
-            Link::Blank if !is_password && (value.len() < 8 || !looks_random(value)) => false,
+            Link::Blank if !is_password && (value.len() < 8 || !looks_random(value) || is_term(value)) => {
+                false
+            }
             Link::Flag if value.starts_with(b"-") => false,
             _ => self.is_secret(value),
         }
@@ -228,7 +280,10 @@ impl Pair<'_> {
         } else {
             let is_variable = is_identifier(content) && (text[open] != b'[' || !wrapper.is_empty());
             let is_structure = match self.secrecy {
-                Secrecy::Header => content[names::length(content)..].starts_with(b" = "),
+                Secrecy::Header => {
+                    let content = content.trim_ascii_start();
+                    content[names::length(content)..].starts_with(b" = ")
+                }
                 _ => has_fields(content),
             };
             if !is_variable && !is_structure && is_secret(content, self.secrecy) {
@@ -275,7 +330,9 @@ impl Pair<'_> {
             // After an empty value, Go prints the next field.
             Link::Colon if is_next_field(value) => true,
             Link::Colon if self.secrecy == Secrecy::Likely && is_in_sentence && value.len() < 8 => true,
-            Link::Colon | Link::SpacedEquals => is_followed && (is_plain_word(value) || value.len() <= 2),
+            Link::Colon | Link::SpacedEquals => {
+                is_followed && (is_plain_word(value) || value.len() <= 2 || value.ends_with(b":"))
+            }
             _ => false,
         };
         // Outside source code, even a short word after `token=` is a secret.
@@ -321,6 +378,9 @@ impl Pair<'_> {
 
     /// Whether a bare value is a variable or a type in source code.
     fn is_code(&self, value: &[u8], after: &[u8]) -> bool {
+        if self.link == Link::Colon && is_type(value) {
+            return true;
+        }
         if !is_identifier(value) {
             return value.starts_with(b"$this") || value.contains(&b'<') && value.ends_with(b">");
         }

@@ -112,6 +112,7 @@ fn ipv4(word: Word) -> Option<Range<usize>> {
         [.., byte, b'.' | b'-'] if is_word(*byte) => true,
         [.., byte, b'/'] if is_word(*byte) => !address.is_private() && has_version_shape(address),
         [.., b'=' | b'>' | b'<' | b'~', b'='] => true,
+        _ if matches!(after, [b'-' | b'+', b'a'..=b'z', ..]) => true,
         _ => match names::subject(tail(lead, 32, |byte| is_word(byte) || b".-".contains(&byte))) {
             Some(subject) => subject == Subject::Version,
             // Access logs start with the client's address.

@@ -35,6 +35,13 @@ pub(super) fn read(word: Word, found: &mut Vec<Range<usize>>) -> Option<usize> {
         let key = line[entry.end..].strip_prefix(b" for key ")?;
         mentions_secret(&key[..span(key, 64, |byte| byte != b' ')]).then(|| found.push(entry.content))?;
         Some(entry.end)
+    } else if is("duplicate") && after.starts_with(b" key value is (") {
+        // SQL Server names the constraint earlier in the line.
+        let (line, start) = (to_line_end(text, word.end, LOOKAHEAD), word.end + " key value is (".len());
+        let end = skip(line, start, LOOKAHEAD, |byte| byte != b')');
+        mentions_secret(tail(&text[..word.start], LOOKAHEAD, |byte| byte != b'\n'))
+            .then(|| found.push(start..end))?;
+        Some(end)
     } else if is("failing") && after.starts_with(b" row contains (") {
         // PostgreSQL prints the whole row, and does not say which column is which.
         let (line, start) = (to_line_end(text, word.end, usize::MAX), word.end + " row contains (".len());

@@ -15,9 +15,9 @@ const KEYWORDS: [&str; 30] = [
 ];
 /// Words with which messages say what is wrong with a secret.
 #[rustfmt::skip]
-const COMPLAINTS: [&str; 24] = [
+const COMPLAINTS: [&str; 25] = [
     "blank", "cannot", "denied", "eof", "error", "expected", "expired", "failed", "forbidden", "incorrect",
-    "invalid", "least", "malformed", "mismatch", "missing", "must", "not", "required", "revoked", "should",
+    "invalid", "least", "malformed", "mismatch", "most", "missing", "must", "not", "required", "revoked", "should",
     "timeout", "too", "unauthorized", "unknown",
 ];
 
@@ -33,9 +33,13 @@ pub(super) fn is_secret(value: &[u8], secrecy: Secrecy) -> bool {
         _ if value.contains(&b' ') => false,
         Secrecy::Likely if is_number => value.len() >= 6,
         Secrecy::Likely => {
-            looks_random(value) || (value.len() >= 12 && value.iter().all(u8::is_ascii_lowercase))
+            looks_random(value) || (value.len() >= 11 && value.iter().all(u8::is_ascii_lowercase))
         }
-        Secrecy::Rare => value.len() >= 16 && changes_of_kind(value) * 3 >= value.len() && !is_digest(value),
+        Secrecy::Rare => {
+            let is_digest = value.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'-');
+            is_generated(value)
+                || (value.len() >= 16 && changes_of_kind(value) * 3 >= value.len() && !is_digest)
+        }
     }
 }
 
@@ -52,6 +56,31 @@ pub(super) fn looks_random(value: &[u8]) -> bool {
     let has = |test: fn(&u8) -> bool| value.iter().any(test);
     let is_mixed = has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic);
     value.len() >= 4 && (is_mixed || (value.len() >= 8 && changes_of_kind(value) * 3 > value.len()))
+}
+
+/// Long, in mixed case, and changing between kinds of characters too often for a name. Hashes and UUIDs
+/// have only one case.
+pub(super) fn is_generated(value: &[u8]) -> bool {
+    let has = |test: fn(&u8) -> bool| value.iter().filter(|byte| test(byte)).count() >= 2;
+    value.len() >= 12
+        && has(u8::is_ascii_lowercase)
+        && has(u8::is_ascii_uppercase)
+        && changes_of_kind(value) * 10 >= value.len() * 3
+        && !is_pronounceable(value)
+}
+
+/// Names such as `getUtf8ByteAt` have a vowel among every three or four letters.
+fn is_pronounceable(value: &[u8]) -> bool {
+    let count = |test: fn(&u8) -> bool| value.iter().filter(|byte| test(byte)).count();
+    count(|byte| b"aeiouy".contains(byte)) * 4 >= count(u8::is_ascii_alphabetic)
+}
+
+/// The name of an algorithm or a resource, such as `sha256` or `webhook-tls-2`.
+pub(super) fn is_term(value: &[u8]) -> bool {
+    let letters = &value[..span(value, 16, |byte| byte.is_ascii_alphabetic())];
+    let is_lower = !value.iter().any(u8::is_ascii_uppercase);
+    is_one_of(letters, &["aes", "argon", "base", "md", "pbkdf", "sha", "utf"])
+        || (is_lower && letters.len() >= 3 && value.get(letters.len()) == Some(&b'-'))
 }
 
 /// An ordinary word, in lower case or with a capital.
@@ -81,11 +110,6 @@ fn changes_of_kind(value: &[u8]) -> usize {
     value.array_windows().filter(is_change).count()
 }
 
-/// A hash or a UUID.
-fn is_digest(value: &[u8]) -> bool {
-    value.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'-')
-}
-
 /// What a template, a query or a usage line has in place of a value, and values without any letter or digit.
 fn is_placeholder(value: &[u8]) -> bool {
     let is_name = |name: &[u8]| name.iter().all(|byte| is_word(*byte)) && !looks_random(name);
@@ -93,6 +117,8 @@ fn is_placeholder(value: &[u8]) -> bool {
         [b'$' | b'#', b'{' | b'(', ..] | [b'{', b'{', ..] | [b'%', b'(', ..] | [b'%', b's' | b'v' | b'q'] => {
             true
         }
+        [b'%', .., b')', b'%'] => true,
+        [b'B', b'e', b'a', b'r', b'e', b'r', b' ', rest @ ..] if rest.len() < 64 => is_placeholder(rest),
         [b'$' | b':' | b'@', name @ ..] | [b'{' | b'<' | b'%', name @ .., b'}' | b'>' | b'%'] => {
             is_name(name)
         }
