@@ -52,21 +52,22 @@ fn value_field(text: &[u8], name_end: usize) -> Option<Range<usize>> {
         at += 2 + names::length(&text[at + 2..]);
     }
     at = skip(text, at, 48, |byte| byte.is_ascii_whitespace() || b"\"'\\,<>:".contains(&byte));
-    let end = skip(text, at, 6, is_word);
+    let end = skip(text, at, 8, is_word);
     let is_sibling = !text[name_end..at].starts_with(b":");
-    let is_value = is_one_of(&text[at..end], &["value"]) || (is_element && text[at..end] == *b"string");
+    let is_value =
+        is_one_of(&text[at..end], &["value", "content"]) || (is_element && text[at..end] == *b"string");
     (is_sibling && is_value).then_some(at..end)
 }
 
 fn link(text: &[u8], name: &[u8], before: &[u8], end: usize) -> Option<(Link, usize)> {
     let mut closed = skip(text, end, 8, |byte| is_quote(byte) || byte == b'\\');
     let is_quoted = closed > end;
-    // PHP adds a property's class and visibility, Erlang closes a binary, and JavaScript a symbol.
+    // PHP adds a property's class and visibility, Erlang closes a binary, JavaScript a symbol, and C adds `[]`.
     let class_end = skip(text, closed, 64, |byte| is_word(byte) || b":\\\"".contains(&byte));
     if text[closed..class_end].ends_with(b":private") {
         closed = class_end;
     }
-    for suffix in [&b":protected"[..], b">>", b")]", b"]"] {
+    for suffix in [&b":protected"[..], b">>", b")]", b"]", b"[]"] {
         closed += if text[closed..].starts_with(suffix) { suffix.len() } else { 0 };
     }
     let at = skip(text, closed, 32, is_blank);

@@ -25,7 +25,7 @@ pub(super) enum Subject {
 
 /// The words that make a name sensitive. Those of five letters or more also count at the end of a longer
 /// word, as in `PGPASSWORD`.
-const NOUNS: [(&str, Secrecy); 31] = [
+const NOUNS: [(&str, Secrecy); 32] = [
     ("password", Secrecy::Certain),
     ("passwd", Secrecy::Certain),
     ("passphrase", Secrecy::Certain),
@@ -48,6 +48,7 @@ const NOUNS: [(&str, Secrecy); 31] = [
     ("pin", Secrecy::Likely),
     ("otp", Secrecy::Likely),
     ("totp", Secrecy::Likely),
+    ("hmac", Secrecy::Rare),
     ("jwt", Secrecy::Likely),
     ("sessionid", Secrecy::Likely),
     ("sessid", Secrecy::Likely),
@@ -140,7 +141,8 @@ pub(super) fn subject(name: &[u8]) -> Option<Subject> {
 
 /// The noun that a word ends with, and the letters before it.
 fn noun_of(word: &[u8]) -> Option<(&[u8], &'static str, Secrecy)> {
-    NOUNS.iter().find_map(|&(noun, secrecy)| {
+    let last = word.last()?.to_ascii_lowercase();
+    NOUNS.iter().filter(|(noun, _)| noun.as_bytes().last() == Some(&last)).find_map(|&(noun, secrecy)| {
         let stem = ends_with_any_case(word, noun).then(|| &word[..word.len() - noun.len()])?;
         (stem.is_empty() || noun.len() >= 5 || is_one_of(stem, &PURPOSES)).then_some((stem, noun, secrecy))
     })

@@ -19,9 +19,9 @@ const LOOKAHEAD: usize = 128;
 /// How far a list or a structure is followed.
 const MAX_NESTED_BYTES: usize = 1024;
 /// Words that follow a flag in a message about it, as in "--password requires a value".
-const FLAG_PROSE: [&str; 17] = [
-    "and", "are", "can", "may", "argument", "flag", "for", "if", "instead", "is", "needs", "option", "or",
-    "requires", "to", "was", "with",
+const FLAG_PROSE: [&str; 18] = [
+    "and", "are", "has", "can", "may", "argument", "flag", "for", "if", "instead", "is", "needs", "option",
+    "or", "requires", "to", "was", "with",
 ];
 
 struct Pair<'a> {
@@ -45,7 +45,9 @@ pub(super) fn read(word: Word, nested: &mut Vec<Range<usize>>) -> Option<Range<u
     }
     let mut secrecy = names::secrecy(name)?;
     // In "API key: value", the name has two words.
-    if let [earlier @ .., b' '] = before {
+    if let [earlier @ .., b' '] = before
+        && secrecy < Secrecy::Header
+    {
         let phrase = &text[start - 1 - tail(earlier, 16, is_word).len()..end];
         secrecy = secrecy.max(names::secrecy(phrase).unwrap_or(secrecy));
     }
@@ -159,8 +161,18 @@ impl Pair<'_> {
         if text[at..].starts_with(b"\x1b[") {
             at = skip(text, skip(text, at + 2, 16, |byte| byte.is_ascii_digit() || byte == b';'), 1, is_word);
         }
+        // gdb marks an argument that still has the value it had on entry.
+        if text[at..].starts_with(self.name) && text[at + self.name.len()..].starts_with(b"@entry=") {
+            at += self.name.len() + "@entry=".len();
+        }
+        // YAML may tag a value with its type.
+        if text[at..].starts_with(b"!!") {
+            at = skip(text, skip(text, at + 2, 16, is_word), 1, is_blank);
+        }
         let marker = span(&text[at..], 2, |byte| b"|>-".contains(&byte));
-        if matches!(self.link, Link::Colon | Link::SpacedEquals) && text[at + marker..].starts_with(b"\n ") {
+        if matches!(self.link, Link::Colon | Link::SpacedEquals | Link::Comma | Link::Flag)
+            && text[at + marker..].starts_with(b"\n ")
+        {
             let next = skip(text, at + marker + 1, 64, is_blank);
             let is_value = marker > 0
                 || text[next..].starts_with(b"string(")
@@ -200,6 +212,8 @@ impl Pair<'_> {
         let is_password = ends_with_any_case(self.name, "password");
         match self.link {
             // These are also lists of field names, and messages such as `secret "db" not found`.
+            // The name is itself a value, and the next key follows it.
+            Link::Comma if matches!(self.before, [.., b':', b' ', _] | [.., b':', _]) => false,
             Link::Comma if is_identifier(value) => {
                 let is_header_or_variable =
                     self.name.iter().any(u8::is_ascii_uppercase) && self.secrecy == Secrecy::Certain;
@@ -259,7 +273,8 @@ impl Pair<'_> {
         }
         let last_name = tail(wrapper, 64, is_word);
         let is_type = last_name.first().is_some_and(u8::is_ascii_uppercase) && !wrapper.contains(&b'.');
-        let is_conversion = is_one_of(last_name, &["crypt", "md5", "sha1", "sha2", "bytearray", "array"]);
+        let is_conversion =
+            is_one_of(last_name, &["crypt", "md5", "sha1", "sha2", "bytearray", "array", "from"]);
         let is_data = wrapper.is_empty() || is_type || is_conversion || text[open] == b'{';
         if !is_data || (self.secrecy == Secrecy::Rare && !wrapper.is_empty()) {
             // It is a call or an index in source code.
@@ -278,6 +293,7 @@ impl Pair<'_> {
                 found.extend(strings.filter(|it| is_secret(&text[it.clone()], secrecy)));
             }
         } else {
+            let is_array_type = content.starts_with(b"u8;");
             let is_variable = is_identifier(content) && (text[open] != b'[' || !wrapper.is_empty());
             let is_structure = match self.secrecy {
                 Secrecy::Header => {
@@ -286,7 +302,7 @@ impl Pair<'_> {
                 }
                 _ => has_fields(content),
             };
-            if !is_variable && !is_structure && is_secret(content, self.secrecy) {
+            if !is_variable && !is_structure && !is_array_type && is_secret(content, self.secrecy) {
                 found.push(inner);
             }
         }
@@ -327,6 +343,15 @@ impl Pair<'_> {
         let is_in_sentence = matches!(self.before, [.., letter, b' '] if letter.is_ascii_alphabetic());
         let is_prose = match self.link {
             Link::Flag => value.starts_with(b"-") || (is_plain_word(value) && is_one_of(value, &FLAG_PROSE)),
+            // In a sentence, a word that more words follow is the next part of the sentence.
+            Link::Colon
+                if is_in_sentence
+                    && value.len() < 8
+                    && is_identifier(value)
+                    && matches!(after, [b' ', b'a'..=b'z', ..] | [b',', b' ', b'a'..=b'z', ..]) =>
+            {
+                true
+            }
             // After an empty value, Go prints the next field.
             Link::Colon if is_next_field(value) => true,
             Link::Colon if self.secrecy == Secrecy::Likely && is_in_sentence && value.len() < 8 => true,

@@ -47,6 +47,11 @@ pub(super) fn read(word: Word, found: &mut Vec<Range<usize>>) -> Option<usize> {
         let (line, start) = (to_line_end(text, word.end, usize::MAX), word.end + " row contains (".len());
         found.push(start..memchr::memrchr(b')', &line[start..]).map_or(line.len(), |length| start + length));
         Some(line.len())
+    } else if is("parameters") && after.starts_with(b": $1 = ") {
+        // PostgreSQL logs a statement's values by position, without its columns.
+        let line = to_line_end(text, word.end, usize::MAX);
+        found.extend(strings(line, word.end..line.len()));
+        Some(line.len())
     } else if is("parameters") && matches!(after, [b':', b' ', b'(' | b'[', ..]) {
         // SQLAlchemy prints a statement's values by position, after the statement.
         let statement = &text[word.start.saturating_sub(MAX_COLUMNS_BYTES)..word.start];
