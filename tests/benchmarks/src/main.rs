@@ -11,6 +11,7 @@ mod generators;
 mod load;
 mod localization;
 mod proofs;
+mod scrubbing;
 mod server;
 mod speed;
 mod tools;
@@ -41,6 +42,8 @@ enum Benchmark {
     Localization(localization::Args),
     /// Counts the culprits and the innocent commits that proofs verify.
     Proofs(proofs::Args),
+    /// Counts the secrets that scrubbing misses and the harmless texts that it changes, and times it.
+    Scrubbing(scrubbing::Args),
     /// Times coverage runs beside AFL++'s, and traced runs beside native ones.
     Speed(speed::Args),
 }
@@ -57,6 +60,7 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Load(args) => load::run(args),
         Benchmark::Localization(args) => localization::run(&args),
         Benchmark::Proofs(args) => proofs::run(args),
+        Benchmark::Scrubbing(args) => scrubbing::run(&args),
         Benchmark::Speed(args) => speed::run(&args),
     }
 }
