@@ -84,6 +84,11 @@ impl Access {
         self.remove_where(|_, record| record.token.name == name).await
     }
 
+    /// Revokes all tokens of a project.
+    pub(crate) async fn revoke_all(&self, project: &ProjectName) -> Result<()> {
+        self.remove_where(|_, record| record.project == project.id()).await.map(drop)
+    }
+
     /// Gives a token a new secret, beside which the old ones work for at most `overlap`.
     pub async fn rotate(&self, name: &str, overlap: Duration) -> Result<Option<Token>> {
         let mut records = self.0.list::<TokenRecord>(KEY_PREFIX).await?;

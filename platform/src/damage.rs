@@ -64,6 +64,16 @@ impl DamageLog {
         folder::remove(&self.0)
     }
 
+    /// Removes the remains, which nothing can search for the data that an erasure is about. The notes stay.
+    pub(crate) fn remove_remains(&self) -> Result<()> {
+        let is_remains =
+            |path: &PathBuf| path.extension().is_none_or(|extension| extension != NOTE_EXTENSION);
+        let mut remains = folder::list(&self.0)?.into_iter().filter(is_remains);
+        remains.try_for_each(
+            |path| if path.is_dir() { folder::remove(&path) } else { folder::remove_file(&path) },
+        )
+    }
+
     fn note(&self, file: &Path, problem: String, data_lost: bool) {
         let note = describe(file, problem, data_lost);
         // The same damage may be met again and again, and gets one note.

@@ -102,6 +102,14 @@ pub(crate) fn remove(folder: &Path) -> Result<()> {
     }
 }
 
+/// Removes the temporary files that a kill has left in a folder. Nobody may be writing one there.
+pub(crate) fn remove_drafts(folder: &Path) -> Result<()> {
+    let is_draft =
+        |path: &PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".tmp"));
+    list(folder)?.into_iter().filter(is_draft).try_for_each(|path| remove_file(&path))?;
+    sync(folder)
+}
+
 pub(crate) fn rename(old: &Path, new: &Path) -> Result<()> {
     fs::rename(old, new).map_err(Error::io("move", old))?;
     sync(parent(new))

@@ -17,6 +17,7 @@ use crate::{
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
+#[derive(Clone)]
 pub(crate) struct Installed {
     pub(crate) name: String,
     pub(crate) orders: Orders,

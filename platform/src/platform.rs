@@ -21,7 +21,7 @@ use crate::{
     bus::{ADVICE, EVENTS, Log, Message, PEERS, TOPICS, Topic, WORK},
     connection,
     consume::{Consumer, Handler, Position, Upkeep, decode, settled},
-    folder,
+    erasure, folder,
     hosting::Hosting,
     lock, outbox,
     peers::Peers,
@@ -37,6 +37,7 @@ pub struct Platform {
     pub(crate) data: PathBuf,
     pub(crate) peers: Peers,
     pub(crate) hosting: Hosting,
+    pub(crate) erasure: erasure::Local,
     /// Where browsers and SDKs reach the HTTP routes, without a final slash.
     pub(crate) public_url: Arc<OnceLock<String>>,
     shared: Arc<Shared>,
@@ -60,10 +61,23 @@ impl Platform {
         Access(shared.registry.clone()).install(&secret, &token).await?;
         let peers =
             Peers::new(shared.registry.clone(), name.clone(), *replica, own, secret, config.tls.clone());
-        let (background, failure, hosting, public_url) = Default::default();
+        let (background, failure, hosting, erasure, public_url) = Default::default();
         let (shared, replica) = (Arc::new(shared), *replica);
-        let platform =
-            Self { background, failure, data, peers, hosting, public_url, shared, replica, stopping };
+        let platform = Self {
+            background,
+            failure,
+            data,
+            peers,
+            hosting,
+            erasure,
+            public_url,
+            shared,
+            replica,
+            stopping,
+        };
+        if platform.erasures().pending().await?.is_empty() {
+            platform.erasure.caught_up.cancel();
+        }
         if let Some(store) = platform.registry().store() {
             platform.spawn("the registry", store.guard());
         }
@@ -99,7 +113,10 @@ impl Platform {
     /// Publishes what a store's transactions emit.
     pub(crate) fn relay(&self, store: &Store) {
         for topic in [EVENTS, ADVICE, PEERS] {
-            self.spawn("an outbox", outbox::relay(store.clone(), self.log(topic).clone(), topic));
+            self.spawn(
+                "an outbox",
+                self.after_erasures(outbox::relay(store.clone(), self.log(topic).clone(), topic)),
+            );
         }
     }
 
@@ -246,7 +263,8 @@ impl Platform {
             "the upkeep of a log",
             Upkeep::new(store.clone(), log.clone(), *topic, self.registry().clone()).run(),
         );
-        self.spawn("a consumer", consumer.run());
+        let consumer = Consumer { screens: self.erasure.screens.clone(), ..consumer };
+        self.spawn("a consumer", self.after_erasures(consumer.run()));
     }
 
     /// Queues a message for the one service that consumes work, and returns once it is stored.
@@ -307,7 +325,8 @@ impl Platform {
         M: prost::Message + Default + 'static,
         F: Future<Output = Result<(), Status>> + Send + 'static,
     {
-        self.supervise("a task queue", queue.run(store.clone(), workers, self.stopping.clone(), work));
+        let tasks = queue.run(store.clone(), workers, self.stopping.clone(), work);
+        self.supervise("a task queue", self.after_erasures(tasks));
     }
 
     /// Runs `work` in the background, and drops it at shutdown. If it fails, the server stops: a

@@ -7,10 +7,12 @@ use inquest_proto::{
 };
 use tonic::Status;
 
-use crate::{Registry, Result, not_found};
+use crate::{Registry, Result, TokenRecord, access, not_found, store::decode};
 
 pub(crate) const PROJECTS: &str = "projects.";
 pub(crate) const NUMBERS: &str = "project-numbers.";
+/// For each project, the key with which its users' ids are hashed.
+pub const USER_KEYS: &str = "user-keys.";
 
 #[derive(Clone)]
 pub struct Projects(pub(crate) Registry);
@@ -72,9 +74,21 @@ impl Projects {
         Ok(record.project)
     }
 
+    /// Removes a project's records. Its own goes last, so that the name is not free before the rest has gone.
+    pub(crate) async fn remove(&self, name: &ProjectName) -> Result<()> {
+        for prefix in [access::KEY_PREFIX, NUMBERS, USER_KEYS, PROJECTS] {
+            for (key, value) in self.0.list_encoded(prefix).await? {
+                if is_record_of(name, &key, &value) {
+                    self.0.delete(&key).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Whether this installation has the very project of a backup's record, and not just one of its name.
     pub(crate) async fn has_same(&self, key: &str, record: &[u8]) -> Result<bool> {
-        let made = crate::store::decode::<Record>(record)?.project.create_time;
+        let made = decode::<Record>(record)?.project.create_time;
         Ok(self.0.get::<Record>(key).await?.is_some_and(|present| present.project.create_time == made))
     }
 
@@ -94,6 +108,15 @@ impl Projects {
         }
         Ok(number)
     }
+}
+
+/// Whether a record of the registry belongs to a project.
+pub(crate) fn is_record_of(project: &ProjectName, key: &str, value: &[u8]) -> bool {
+    let id = project.id();
+    [PROJECTS, USER_KEYS].iter().any(|prefix| key.strip_prefix(prefix) == Some(id))
+        || (key.starts_with(NUMBERS) && decode::<String>(value).is_ok_and(|owner| owner == id))
+        || (key.starts_with(access::KEY_PREFIX)
+            && decode::<TokenRecord>(value).is_ok_and(|it| it.project == id))
 }
 
 fn key(name: &ProjectName) -> String {

@@ -66,6 +66,11 @@ impl Replica {
         (partition % self.count).into()
     }
 
+    /// Whether it holds the program's state.
+    pub fn holds(self, program: &ProgramName) -> bool {
+        self.owns(partition(program))
+    }
+
     pub(crate) fn owns(self, partition: u8) -> bool {
         self.owner(partition) == self.ordinal()
     }

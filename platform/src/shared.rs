@@ -15,7 +15,7 @@ use crate::{
     bus::{
         Log, TOPICS,
         embedded::{self, EmbeddedLog},
-        jetstream::JetStreamLog,
+        erasable::ErasableLog,
     },
     folder, memos,
     nats::Nats,
@@ -63,7 +63,7 @@ impl Shared {
     async fn on_nats(nats: &Nats, damage: &DamageLog) -> Result<Self> {
         let mut logs = Vec::<Arc<dyn Log>>::new();
         for topic in TOPICS {
-            logs.push(Arc::new(JetStreamLog::open(nats, topic).await?));
+            logs.push(Arc::new(ErasableLog::open(nats, topic).await?));
         }
         let shared = Self {
             logs,

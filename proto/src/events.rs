@@ -43,6 +43,8 @@ pub enum ResourceKind {
     Alert,
     /// An investigation, or one of its stages.
     Investigation,
+    /// A program as a whole.
+    Program,
 }
 
 impl ResourceKind {
@@ -178,6 +180,7 @@ macro_rules! define_events {
             BuildRegistered = "build.registered" about build: Build,
             BuildDeployed = "build.deployed" about build: Build,
             AlertRanked = "alert.ranked" about alert: Alert,
+            DataErased = "data.erased" about removal: Program,
             InvestigationOpened = "investigation.opened" about investigation: Investigation,
             $($variant = $event about investigation: Investigation,)*
             VerificationProgressed = "verification.progressed" about investigation: Investigation,

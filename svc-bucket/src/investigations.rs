@@ -13,7 +13,9 @@ use inquest_proto::v1::{
     StageOutcome, TestCommand, TimelineEntry, Trace, VerificationProgressed, event::Data,
 };
 
-use crate::records::{self, Bucket, INVESTIGATIONS, OPENINGS, Opening, RUNNING, Stored, build_digest};
+use crate::records::{
+    self, Bucket, INVESTIGATIONS, OPENINGS, Opening, RUNNING, Source, Stored, build_digest,
+};
 use crate::{Service, present, verdict};
 
 /// A longer timeline loses its oldest entries after the first revision's.
@@ -56,10 +58,13 @@ pub(crate) fn open(
     let summary = format!("{} in version {}", stored.record.title.signature, case.build.version);
     let mut bucket = present::bucket(txn, program, stored, &service.config)?;
     bucket.match_command.clear();
-    let trace = match case.seen.map(|seen| trace_from(service, stored, &seen)).transpose()?.flatten() {
-        Some(trace) => trace,
-        None => stored.record.title.load_trace(txn, program)?,
-    };
+    let (trace, source) =
+        match case.seen.map(|seen| trace_from(service, stored, &seen)).transpose()?.flatten() {
+            Some((trace, source)) => (trace, Some(source)),
+            None => (stored.record.title.load_trace(txn, program)?, None),
+        };
+    let sources =
+        stored.record.inputs.iter().filter_map(|input| input.source.clone()).chain(source).collect();
     let attached = stored.record.inputs.iter().map(|input| input.attachment.clone());
     let inputs = case.inputs.into_iter().chain(attached).take(Attachment::MAX_COUNT).collect();
     let mut investigation = Investigation {
@@ -84,7 +89,7 @@ pub(crate) fn open(
     };
     note(&mut investigation, "investigation.opened", 1, Some(StageOutcome::succeeded(summary)));
 
-    let opening = Opening { investigation: name, number: txn.next_number()?, deadline };
+    let opening = Opening { investigation: name, number: txn.next_number()?, deadline, sources };
     txn.put(records::row(program, OPENINGS, &case.id), &opening);
     txn.put(records::row(program, RUNNING, &case.id), &opening);
     txn.put(records::row(program, INVESTIGATIONS, &case.id), &investigation);
@@ -94,14 +99,14 @@ pub(crate) fn open(
 }
 
 /// The trace of a sample from this build, whose line numbers are the build's own.
-fn trace_from(service: &Service, bucket: &Bucket, seen: &stats::Build) -> Result<Option<Trace>> {
+fn trace_from(service: &Service, bucket: &Bucket, seen: &stats::Build) -> Result<Option<(Trace, Source)>> {
     let build = Some(build_digest(&seen.version, &seen.build_id));
     let sample = bucket.record.samples.iter().find(|sample| sample.build == build);
     Ok(sample
         .map(|sample| sample.read(&service.samples))
         .transpose()?
         .flatten()
-        .and_then(|sample| sample.trace))
+        .and_then(|sample| Some((sample.trace.clone()?, Source::of(&sample)))))
 }
 
 /// Removes the finished investigations whose deadlines were before this time, unless a bucket still needs them.

@@ -12,6 +12,7 @@ mod builds;
 mod config;
 mod correlations;
 mod desk;
+mod erasure;
 mod intake;
 mod investigations;
 mod kept_blobs;
@@ -19,6 +20,7 @@ mod peers;
 mod policy;
 mod present;
 mod ranking;
+mod receipts;
 mod records;
 mod rules;
 mod symbols;
@@ -102,6 +104,8 @@ pub fn start(server: &mut Server, config: Config) -> Result<()> {
     service.platform.spawn("the upkeep of buckets", run(service.clone()));
     service.platform.spawn("the watch on deadlines", watch_deadlines(service.store.clone()));
 
+    service.platform.spawn("the sweep of receipts", receipts::sweep_regularly(service.clone()));
+    service.platform.add_eraser(NAME, service.clone());
     api::declare_routing(server);
     server.add_service(BucketServiceServer::new(service.clone()));
     server.add_service(StatisticsServiceServer::new(service.clone()));

@@ -8,6 +8,7 @@
 mod alerts;
 mod api;
 mod catalog;
+mod erasure;
 mod error;
 mod hosts;
 mod http;
@@ -83,6 +84,7 @@ pub fn start(server: &mut Server, config: Config) -> inquest_platform::Result<()
         platform,
     };
     service.platform.spawn("the upkeep of programs", upkeep::run(service.clone()));
+    service.platform.add_eraser(NAME, service.clone());
     stage::start(&service);
     knowledge::start(&service);
     alerts::start(&service);

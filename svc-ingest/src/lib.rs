@@ -9,6 +9,7 @@ mod admission;
 mod advice;
 mod body;
 mod check;
+mod erasures;
 mod foreign;
 pub mod fuzz;
 mod grpc;
@@ -51,6 +52,7 @@ impl Default for Config {
 pub fn start(server: &mut Server, config: &Config) -> Result<()> {
     let platform = server.platform().clone();
     let store = server.host_cache(NAME, FORMAT_VERSION)?;
+    erasures::start(server, &store);
     let max_labels = config.max_labels;
     platform.consume_advice(&store, move |txn, batch| advice::learn(txn, batch, max_labels));
     let intake = intake::Intake::new(platform.clone(), store, config);

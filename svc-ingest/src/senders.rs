@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use crate::refusal::Refusal;
 
-const USER_KEYS: &str = "user-keys.";
+const USER_KEYS: &str = inquest_platform::USER_KEYS;
 
 /// A caller who may send reports to a project.
 #[derive(Clone)]
@@ -47,7 +47,7 @@ impl Senders {
     }
 
     /// Replicas may race to make the key, and the registry keeps the first.
-    async fn user_key(&self, project: &ProjectName) -> Result<Arc<str>, Refusal> {
+    pub(crate) async fn user_key(&self, project: &ProjectName) -> Result<Arc<str>, Refusal> {
         let (registry, name) = (self.platform.registry(), format!("{USER_KEYS}{}", project.id()));
         loop {
             if let Some(key) = registry.get::<String>(&name).await? {
@@ -63,10 +63,14 @@ impl Sender {
     /// Tells users apart without saying who they are; 0 for no user. A plain hash of an email address
     /// could be undone by guessing.
     pub(crate) fn user_hash(&self, user: &str) -> u64 {
-        if user.trim().is_empty() {
-            return 0;
-        }
-        let digest = Sha256::new().chain_update(&*self.user_key).chain_update(user.trim()).finalize();
-        u64::from_be_bytes(std::array::from_fn(|at| digest[at])).max(1)
+        user_hash(&self.user_key, user)
     }
+}
+
+pub(crate) fn user_hash(key: &str, user: &str) -> u64 {
+    if user.trim().is_empty() {
+        return 0;
+    }
+    let digest = Sha256::new().chain_update(key).chain_update(user.trim()).finalize();
+    u64::from_be_bytes(std::array::from_fn(|at| digest[at])).max(1)
 }

@@ -6,7 +6,9 @@
 
 mod api;
 mod board;
+mod erasure;
 mod error;
+mod expiry;
 mod messages;
 mod records;
 mod routing;
@@ -45,6 +47,8 @@ pub fn start(server: &mut Server, _config: Config) -> inquest_platform::Result<(
     let service =
         Arc::new(Localize { platform, store, last_spectra: Default::default(), desks: Default::default() });
     stage::start(&service);
+    service.platform.spawn("the sweep of sessions", expiry::sweep_regularly(service.store.clone()));
+    service.platform.add_eraser(NAME, erasure::MemoryEraser(service.clone()));
     server.add_service(LocalizeServiceServer::new(api::Api(service)));
     server.route(SERVICE_NAME, routing::routing());
     Ok(())

@@ -25,6 +25,13 @@ const DESKS: usize = 8;
 pub(crate) struct Desks([Mutex<Option<(String, Board)>>; DESKS]);
 
 impl Desks {
+    /// Drops the boards that are in memory.
+    pub(crate) async fn clear(&self) {
+        for desk in &self.0 {
+            *desk.lock().await = None;
+        }
+    }
+
     fn of(&self, session: &str) -> &Mutex<Option<(String, Board)>> {
         let mut hasher = DefaultHasher::new();
         session.hash(&mut hasher);
@@ -111,6 +118,8 @@ impl Localize {
             revision = Some(fault_localized(investigation));
         }
         let mut txn = self.store.begin().await;
+        // It may have been erased or have expired meanwhile, and must not come back.
+        self.session(program, id)?;
         txn.put(key(program, SESSIONS, id), &session);
         if let Some(event) = revision {
             txn.put(key(program, ORIGINS, id), &origin);

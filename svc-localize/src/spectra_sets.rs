@@ -19,6 +19,12 @@ use crate::records::{BLOB_LIFETIME, SPECTRA_SETS, UPLOADS, key};
 #[derive(Default)]
 pub(crate) struct LastSpectra(Mutex<Option<(String, Arc<Spectra>)>>);
 
+impl LastSpectra {
+    pub(crate) fn clear(&self) {
+        *lock(&self.0) = None;
+    }
+}
+
 impl Localize {
     pub(crate) fn spectra_set(&self, program: &ProgramName, id: &str) -> Result<SpectraSet, Status> {
         let stored = self.store.get(&key(program, SPECTRA_SETS, id))?;

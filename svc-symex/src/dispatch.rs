@@ -40,6 +40,7 @@ async fn attempt(platform: &Platform, jobs: &Jobs, task: &Task<String>) -> Resul
         Err(error) if crate::failure::may_pass(&error) => return Err(error.into()),
         Err(error) => return fail(Failure::Input(error.to_string())).await,
     };
+    let investigation = job.investigation.clone();
     let is_search = matches!(job.work, Some(job::Work::Generate(_)));
     let (mut news, _hang_up) = (find_worker(platform, job, &wind_up).await?, wind_up.clone().drop_guard());
     if jobs.begin(task, &id).await? > MAX_STARTS {
@@ -63,7 +64,7 @@ async fn attempt(platform: &Platform, jobs: &Jobs, task: &Task<String>) -> Resul
                 jobs.mark_running(task, &id).await?;
             }
             News::Progress(now) => progress.set(now),
-            News::Crash(report) => feedback::queue(jobs, &id.program, &report).await?,
+            News::Crash(report) => feedback::queue(jobs, &id.program, &investigation, &report).await?,
             News::Checkpoint(found) => {
                 if let Err(error) = jobs.checkpoint(task, &id, found).await {
                     tracing::warn!(%error, "a job goes on without this checkpoint");

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use inquest_platform::{Key, Platform, Result, Task, TaskQueue, blocking, ids};
-use inquest_proto::names::{ProgramName, ProjectName};
+use inquest_platform::{Erasing, Key, Platform, Result, Task, TaskQueue, blocking, ids};
+use inquest_proto::names::{ProgramName, ProjectName, id_of};
+use inquest_proto::time;
 use inquest_proto::v1::ingest_service_client::IngestServiceClient;
 use inquest_proto::v1::{
     Attachment, Blob, Report, SubmitReportRequest, attachment,
     report::{Content, Origin},
 };
-use inquest_proto::{Timestamp, time};
 use inquest_symex_engine::{Crash, report_text};
 use tonic::{Code, Status};
 
@@ -19,9 +19,25 @@ use crate::jobs::{BLOB_LIFETIME, Jobs};
 
 /// A task's input is a blob with the request, which may be large.
 const QUEUE: TaskQueue<Blob> = TaskQueue::new("feedback-queue");
-/// When each report was queued, by its request id.
+/// A [`Queued`] for each report, by its request id.
 const QUEUED: &str = "fed-back";
 const SWEEP_INTERVAL: Duration = Duration::from_secs(24 * 3600);
+
+/// Its first field is that of a `Timestamp`, which an earlier release stored here.
+#[derive(Clone, PartialEq, prost::Message)]
+struct Queued {
+    /// When it was queued, in seconds since 1970.
+    #[prost(int64, tag = "1")]
+    seconds: i64,
+    #[prost(string, tag = "3")]
+    request_id: String,
+    /// Holds the request.
+    #[prost(message, optional, tag = "4")]
+    blob: Option<Blob>,
+    /// The name of the investigation whose job found the crash, if any.
+    #[prost(string, tag = "5")]
+    investigation: String,
+}
 
 /// The request that reports a generated crash with its input. Its id is the same for the same crash.
 /// There is none for a crash without frames, which ingest could not read.
@@ -54,19 +70,41 @@ pub(crate) fn start(platform: &Platform, jobs: &Jobs) {
 }
 
 /// Queues a crash's report, unless it has had one.
-pub(crate) async fn queue(jobs: &Jobs, program: &ProgramName, request: &SubmitReportRequest) -> Result<()> {
+pub(crate) async fn queue(
+    jobs: &Jobs,
+    program: &ProgramName,
+    investigation: &str,
+    request: &SubmitReportRequest,
+) -> Result<()> {
     let key = Key::new(program, QUEUED).text(&request.request_id);
-    if jobs.store.get::<Timestamp>(&key)?.is_some() {
+    if jobs.store.get::<Queued>(&key)?.is_some() {
         return Ok(());
     }
     let blob = jobs.blobs.put_message(program.project(), request, BLOB_LIFETIME).await?;
     let mut txn = jobs.store.begin().await;
     // Another job may have found it meanwhile.
-    if txn.get::<Timestamp>(&key)?.is_none() {
-        txn.put(key, &time::now());
+    if txn.get::<Queued>(&key)?.is_none() {
+        let (request_id, investigation) = (request.request_id.clone(), investigation.to_owned());
+        txn.put(
+            key,
+            &Queued { seconds: time::now().seconds, request_id, blob: Some(blob.clone()), investigation },
+        );
         QUEUE.enqueue(&mut txn, program, &request.request_id, &blob)?;
     }
     txn.commit().await
+}
+
+/// Removes the reports of the crashes that a program's erased investigations have found.
+pub(crate) fn erase(jobs: &Jobs, erasing: &mut Erasing<'_>, program: &ProgramName) -> Result<()> {
+    for entry in jobs.store.scan::<Queued>(&Key::new(program, QUEUED)) {
+        let (key, queued) = entry?;
+        let owner = id_of(&queued.investigation);
+        if erasing.reach.dependents.iter().any(|(own, id)| own == program && *id == owner) {
+            QUEUE.cancel(erasing.txn, program, &queued.request_id);
+            erasing.remove(key, &queued)?;
+        }
+    }
+    Ok(())
 }
 
 async fn send(platform: Platform, jobs: Jobs, task: Task<Blob>) -> Result<(), Status> {
@@ -92,9 +130,9 @@ async fn sweep_regularly(jobs: Jobs) -> Result<()> {
     loop {
         let (store, oldest) = (jobs.store.clone(), time::now().seconds - BLOB_LIFETIME.as_secs() as i64);
         let expired = blocking(move || {
-            let queued = store.scan_table::<Timestamp>(QUEUED);
+            let queued = store.scan_table::<Queued>(QUEUED);
             queued
-                .filter(|entry| !matches!(entry, Ok((_, time)) if time.seconds >= oldest))
+                .filter(|entry| !matches!(entry, Ok((_, queued)) if queued.seconds >= oldest))
                 .collect::<Result<Vec<_>>>()
         });
         let expired = expired.await?;

@@ -8,6 +8,7 @@
 mod api;
 mod build;
 mod dispatch;
+mod erasure;
 mod execute;
 mod failure;
 mod feedback;
@@ -71,6 +72,7 @@ pub fn start(server: &mut Server, config: Config) -> Result<()> {
     let jobs = jobs::Jobs::new(store, platform.blobs().clone());
     let cache = config.cache.clone().map_or_else(|| platform.cache_folder(NAME), Ok)?;
     let builder = Builder::new(cache, config.wrapper.clone()).on(config.host.clone());
+    platform.add_eraser(NAME, erasure::SymexEraser { jobs: jobs.clone(), builder: builder.clone() });
     server.add_service(pool::Pool::new(platform.clone(), builder, &config).into_server());
     dispatch::start(&platform, &jobs, &config);
     feedback::start(&platform, &jobs);

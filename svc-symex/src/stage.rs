@@ -74,6 +74,7 @@ fn plan(investigation: &Investigation) -> Result<Job, String> {
     let sanitizer = if is_checked { Sanitizer::Address } else { Sanitizer::Unspecified };
     let options = investigation.options.clone().unwrap_or_default();
     Ok(Job {
+        investigation: investigation.name.clone(),
         target: Some(Target {
             program: Some(Program::Snapshot(snapshot)),
             manifest: Some(build.manifest.clone().unwrap_or_default()),

@@ -12,6 +12,7 @@ mod completions;
 mod dead_letters;
 mod demo;
 mod doctor;
+mod erase;
 mod events;
 mod explore;
 mod export;
@@ -103,6 +104,8 @@ pub(crate) enum Command {
     Projects(projects::Args),
     /// Make, list, rotate and revoke tokens
     Tokens(tokens::Args),
+    /// Erase the data of a user, a sample, a bucket, a program or a project for good
+    Erase(erase::Args),
     /// Make or update the projects and programs that a file lists
     Apply(apply::Args),
     /// Show, pause and resume the server's services
@@ -152,6 +155,7 @@ impl Command {
             Self::Blobs(args) => blobs::run(args, out).await,
             Self::Projects(args) => projects::run(args, out).await,
             Self::Tokens(args) => tokens::run(args, out).await,
+            Self::Erase(args) => erase::run(args, out).await,
             Self::Apply(args) => apply::run(args, out).await,
             Self::Services(args) => services::run(args, out).await,
             Self::DeadLetters(args) => dead_letters::run(args, out).await,

@@ -3,8 +3,9 @@
 use inquest_proto::{
     Empty,
     internal::v1::{
-        DescribeRequest, DescribeResponse, Items, ListLettersRequest, SettleLetterRequest, SnapshotRequest,
-        StageRequest, SwitchRequest, replica_service_server::ReplicaService,
+        DescribeRequest, DescribeResponse, EraseRequest, Findings, Items, ListLettersRequest, ScrubRequest,
+        ScrubResponse, SettleLetterRequest, SnapshotRequest, StageRequest, SwitchRequest,
+        replica_service_server::ReplicaService,
     },
     v1::{self, ClearDamageRequest, ListDeadLettersResponse, replica::State},
 };
@@ -14,7 +15,7 @@ use crate::{
     Caller, Key, Platform, Result, ResultStream, backup, blocking,
     bus::TOPICS,
     consume::{DeadLetter, PUBLISHERS},
-    failed_precondition,
+    erasure, failed_precondition,
     hosting::{self, Hosted},
     metrics, not_found,
     replica::PARTITIONS,
@@ -96,6 +97,19 @@ impl ReplicaService for ReplicaApi {
         backup::stage(&hosted, self.0.replica(), first, requests).await.map(|()| Response::new(Empty {}))
     }
 
+    async fn erase(&self, request: Request<EraseRequest>) -> Answer<Findings> {
+        let EraseRequest { service, record } = of_service(request)?;
+        let hosted = self.working(&service)?;
+        Ok(Response::new(erasure::replica::erase(&self.0, &hosted, record.unwrap_or_default()).await?))
+    }
+
+    async fn scrub(&self, request: Request<ScrubRequest>) -> Answer<ScrubResponse> {
+        let ScrubRequest { service, record, blobs } = of_service(request)?;
+        let (hosted, record) = (self.working(&service)?, record.unwrap_or_default());
+        let blobs_in_use = erasure::replica::scrub(&self.0, &hosted, &record, blobs).await?;
+        Ok(Response::new(ScrubResponse { blobs_in_use }))
+    }
+
     async fn switch(&self, request: Request<SwitchRequest>) -> Answer<Empty> {
         match hosting::switch(&self.hosted(&of_service(request)?.service)?.folder)? {
             true => Ok(Response::new(Empty {})),
@@ -105,6 +119,11 @@ impl ReplicaService for ReplicaApi {
 }
 
 impl ReplicaApi {
+    fn working(&self, service: &str) -> Result<Hosted, Status> {
+        let hosted = self.hosted(service)?;
+        hosted.rest.clone().map_or(Ok(hosted), |rest| Err(Status::unavailable(rest.message)))
+    }
+
     fn hosted(&self, service: &str) -> Result<Hosted, Status> {
         self.0
             .hosting

@@ -4,6 +4,7 @@
 //! given back a file at a time, oldest first, so an archive never needs compacting. Every start begins a new file,
 //! so that no place is given out twice, even if a power loss took the record that had it.
 
+mod erase;
 mod part;
 mod transfer;
 
@@ -102,7 +103,7 @@ impl Archive {
     /// A record that was synced, unless it has expired. If it cannot be read, that is noted as damage.
     pub fn read(&self, place: Place) -> Result<Option<Vec<u8>>> {
         Ok(match self.find(place)? {
-            Some((Found::Record { record, .. }, _)) => Some(record),
+            Some((Found::Record { record, .. }, _)) => Some(record).filter(|record| !erase::is_blank(record)),
             Some((Found::Damaged, file)) => {
                 let damage = lock(&self.0).damage.clone();
                 note_damage(&damage, &file);
@@ -115,7 +116,7 @@ impl Archive {
     /// As [`Archive::read`], for a record that a power loss may have taken because nobody synced it.
     pub fn read_unsynced(&self, place: Place) -> Result<Option<Vec<u8>>> {
         Ok(match self.find(place)? {
-            Some((Found::Record { record, .. }, _)) => Some(record),
+            Some((Found::Record { record, .. }, _)) => Some(record).filter(|record| !erase::is_blank(record)),
             _ => None,
         })
     }

@@ -36,6 +36,16 @@ pub(super) enum Found {
     Damaged,
 }
 
+/// A record that a walk through a file has found.
+pub(super) struct Stored {
+    /// The offset in its place.
+    pub(super) given: u32,
+    /// Where it lies now.
+    pub(super) offset: u32,
+    pub(super) partition: u8,
+    pub(super) record: Vec<u8>,
+}
+
 impl Part {
     pub(super) fn new(number: u64, day: u64) -> Self {
         Self { day, number, bytes: 0, is_packed: false }
@@ -112,6 +122,41 @@ impl Part {
         // The checksum of format 1 leaves out the partition.
         let is_whole = stored == checksum(partition, &record) || stored == crc32fast::hash(&record);
         Ok(if is_whole { Found::Record { partition, record } } else { Found::Damaged })
+    }
+
+    /// Visits every record that can be read, and says whether the file is undamaged. A torn end is no damage.
+    pub(super) fn walk(self, folder: &Path, mut visit: impl FnMut(Stored) -> Result<()>) -> Result<bool> {
+        let path = self.path(folder);
+        let index =
+            unless_gone(fs::read(self.index_path(folder))).map_err(Error::io("read beside", &path))?;
+        let Some(file) = unless_gone(File::open(&path)).map_err(Error::io("read", &path))? else {
+            return Ok(true);
+        };
+        let mut visit_at = |given: u32, offset: u32| -> Result<Option<usize>> {
+            let found = self.read_at(&file, offset).map_err(Error::io("read", &path))?;
+            let Found::Record { partition, record } = found else { return Ok(None) };
+            let bytes = record.len();
+            visit(Stored { given, offset, partition, record }).map(|()| Some(bytes))
+        };
+        let mut is_whole = true;
+        if self.is_packed {
+            for [old, now] in index.unwrap_or_default().as_chunks::<4>().0.as_chunks::<2>().0 {
+                is_whole &= visit_at(u32::from_be_bytes(*old), u32::from_be_bytes(*now))?.is_some();
+            }
+        } else {
+            // After damage, the next record is sought byte by byte.
+            let (mut offset, mut last_end) = (0, 0);
+            while u64::from(offset) < self.bytes {
+                let Some(bytes) = visit_at(offset, offset)? else {
+                    offset += 1;
+                    continue;
+                };
+                is_whole &= offset == last_end;
+                offset += (HEADER_BYTES + bytes) as u32;
+                last_end = offset;
+            }
+        }
+        Ok(is_whole)
     }
 
     pub(super) fn remove(self, folder: &Path) -> Result<()> {

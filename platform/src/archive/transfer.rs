@@ -11,7 +11,7 @@ use inquest_proto::internal::v1::{ArchiveFile, Item, Record, item::Kind};
 
 use super::{
     FOLDER, note_damage,
-    part::{Found, HEADER_BYTES, Move, Part, unless_gone},
+    part::{Move, Part, Stored, unless_gone},
 };
 use crate::{DamageLog, Error, Result, folder};
 
@@ -40,42 +40,12 @@ pub(crate) fn export(
     Ok(())
 }
 
-/// Sends every record that can be read, and says whether the file is undamaged. A torn end is no damage.
+/// Sends every record that can be read, and says whether the file is undamaged.
 fn export_records(part: Part, folder: &Path, send: &mut impl FnMut(Item) -> Result<()>) -> Result<bool> {
-    let path = part.path(folder);
-    let index = unless_gone(fs::read(part.index_path(folder))).map_err(Error::io("read beside", &path))?;
-    let Some(file) = unless_gone(File::open(&path)).map_err(Error::io("read", &path))? else {
-        return Ok(true);
-    };
-    let mut copy = |old: u32, now: u32| -> Result<Option<usize>> {
-        let Found::Record { partition, record: value } =
-            part.read_at(&file, now).map_err(Error::io("read", &path))?
-        else {
-            return Ok(None);
-        };
-        let (bytes, record) = (value.len(), Record { key: old.to_be_bytes().into(), value });
+    part.walk(folder, |Stored { given, partition, record, .. }| {
+        let record = Record { key: given.to_be_bytes().into(), value: record };
         send(Item { partition: Some(partition.into()), kind: Some(Kind::Archived(record)) })
-            .map(|()| Some(bytes))
-    };
-    let mut is_whole = true;
-    if part.is_packed {
-        for [old, now] in index.unwrap_or_default().as_chunks::<4>().0.as_chunks::<2>().0 {
-            is_whole &= copy(u32::from_be_bytes(*old), u32::from_be_bytes(*now))?.is_some();
-        }
-    } else {
-        // After damage, the next record is sought byte by byte.
-        let (mut offset, mut last_end) = (0, 0);
-        while u64::from(offset) < part.bytes {
-            let Some(bytes) = copy(offset, offset)? else {
-                offset += 1;
-                continue;
-            };
-            is_whole &= offset == last_end;
-            offset += (HEADER_BYTES + bytes) as u32;
-            last_end = offset;
-        }
-    }
-    Ok(is_whole)
+    })
 }
 
 /// Writes archives into a new folder of a service. Shares of one file may come from several replicas.

@@ -23,7 +23,7 @@ use crate::{
     Error, Platform, Replica, ResultStream, Role, TokenRecord, access, blocking,
     bus::{Topic, WORK},
     consume::{PROGRESS, Position, settled::SETTLED},
-    failed_precondition,
+    erasure, failed_precondition,
     hosting::{PAUSES, SIZES},
     installation::Installed,
     nats::patiently,
@@ -33,8 +33,17 @@ use crate::{
 };
 
 /// These records of the registry belong to one installation, and not to its data.
-const OF_INSTALLATION: [&str; 8] =
-    [ADDRESSES, HOSTS, PAUSES, PROGRESS, RESTORED, SETTLED, SIZES, sealer::KEY_RECORD];
+const OF_INSTALLATION: [&str; 9] = [
+    ADDRESSES,
+    HOSTS,
+    PAUSES,
+    PROGRESS,
+    RESTORED,
+    SETTLED,
+    SIZES,
+    sealer::KEY_RECORD,
+    erasure::records::LATEST_CHANGE,
+];
 
 /// One replica's snapshot.
 struct Source {

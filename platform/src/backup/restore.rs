@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use futures_util::stream;
 use inquest_proto::{
     internal::v1::{Header, Item, Part, Record, StageRequest, StoredBlob, SwitchRequest, item::Kind},
+    names::ProjectName,
     time,
     v1::RestoreBackupRequest,
 };
@@ -17,14 +18,22 @@ use super::{
     item, tokens,
 };
 use crate::{
-    MAX_BLOB_BYTES, Platform, Replica, consume::settled, failed_precondition, hosting::SIZES,
-    installation::Installed, peers::relayed, projects::NUMBERS,
+    MAX_BLOB_BYTES, Platform, Replica,
+    consume::settled,
+    erasure::records::ERASURES,
+    failed_precondition,
+    hosting::SIZES,
+    installation::Installed,
+    peers::relayed,
+    projects::{self, NUMBERS},
 };
 
 struct Restore<'p> {
     platform: &'p Platform,
     replaces: bool,
     header: Header,
+    /// The projects that were erased after the backup was made.
+    erased: Vec<ProjectName>,
     services: BTreeMap<String, (Installed, Vec<Target>)>,
     current: String,
     settings: Vec<(String, Vec<u8>)>,
@@ -45,8 +54,8 @@ pub(crate) async fn restore(
 ) -> Result<(), Status> {
     let (mut reader, mut next) = (Reader::default(), chunks.message().await?);
     let replaces = next.as_ref().is_some_and(|first| first.replace);
-    let (header, services, current, settings) = Default::default();
-    let mut restore = Restore { platform, replaces, header, services, current, settings, blob: None };
+    let (header, erased, services, current, settings) = Default::default();
+    let mut restore = Restore { platform, replaces, header, erased, services, current, settings, blob: None };
     while let Some(request) = next {
         reader.push(&request.chunk);
         while let Some(items) = reader.next_frame()? {
@@ -70,6 +79,7 @@ impl Restore<'_> {
                     self.services.insert(part.service.clone(), (service, targets));
                 }
                 settled::forget(self.platform.registry()).await?;
+                self.erased = self.platform.erasures().projects_erased_after(header.time).await?;
                 self.header = header;
             }
             Kind::Service(service) => self.current = service,
@@ -92,7 +102,9 @@ impl Restore<'_> {
         let is_whole = |(blob, content): &mut (StoredBlob, Vec<u8>)| {
             content.len() >= MAX_BLOB_BYTES.min(blob.size_bytes as usize)
         };
-        if let Some((blob, content)) = self.blob.take_if(is_whole) {
+        if let Some((blob, content)) = self.blob.take_if(is_whole)
+            && !self.erased.iter().any(|project| blob.key.split('.').next() == Some(project.id()))
+        {
             let expiry = blob.expire_time.and_then(time::system_time).ok_or_else(damaged)?;
             self.platform.blobs().restore(&blob.key, content.into(), expiry).await?;
         }
@@ -135,6 +147,8 @@ impl Restore<'_> {
             target.send(item(None, Kind::End(true))).await?;
             target.outcome().await?;
         }
+        self.settings
+            .retain(|(key, value)| !self.erased.iter().any(|it| projects::is_record_of(it, key, value)));
         for (key, value) in self.settings.iter().filter(|(key, _)| key.starts_with(NUMBERS)) {
             if registry.read(key).await?.is_some_and(|present| present != value) {
                 let number = &key[NUMBERS.len()..];
@@ -143,6 +157,8 @@ impl Restore<'_> {
                 return Err(failed_precondition("PROJECT_NUMBER_TAKEN", problem));
             }
         }
+        let erasures = self.settings.extract_if(.., |(key, _)| key.starts_with(ERASURES)).collect();
+        self.platform.erasures().restore(&self.header, erasures).await?;
         tokens::restore_settings(self.platform, &self.header, self.settings).await?;
         for (name, (service, targets)) in self.services {
             for ordinal in 0..targets.len() as u32 {

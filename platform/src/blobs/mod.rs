@@ -2,6 +2,7 @@
 
 mod files;
 mod objects;
+mod shredder;
 
 pub(crate) use files::FORMAT_VERSION;
 
@@ -34,6 +35,8 @@ pub struct Blobs {
     damage: DamageLog,
     /// The folder or the object store, for notes of damage.
     location: PathBuf,
+    /// Set on NATS, which leaves the bytes of a removed object in its files.
+    shredder: Option<shredder::Shredder>,
 }
 
 /// Where blobs lie. A key is `PROJECT.SHA256`.
@@ -56,7 +59,8 @@ impl Blobs {
     }
 
     pub(crate) async fn on_nats(nats: &Nats, damage: &DamageLog) -> Result<Self> {
-        Ok(Self::new(objects::Objects::open(nats).await?, Path::new("nats:inquest_blobs"), damage))
+        let blobs = Self::new(objects::Objects::open(nats).await?, Path::new("nats:inquest_blobs"), damage);
+        Ok(Self { shredder: Some(shredder::Shredder(nats.context.clone())), ..blobs })
     }
 
     fn new(shelf: impl Shelf + 'static, location: &Path, damage: &DamageLog) -> Self {
@@ -65,6 +69,7 @@ impl Blobs {
             sweeping: Arc::default(),
             damage: damage.clone(),
             location: location.into(),
+            shredder: None,
         }
     }
 
@@ -106,6 +111,15 @@ impl Blobs {
         let key = format!("{}.{}", project.id(), digest_in(project, blob)?);
         let _no_put = self.sweeping.write().await;
         self.shelf.remove(&key).await
+    }
+
+    /// As [`Blobs::delete`], by its key, and leaves none of its bytes in any file.
+    pub(crate) async fn erase(&self, key: &str) -> Result<()> {
+        let _no_put = self.sweeping.write().await;
+        if let Some(shredder) = &self.shredder {
+            shredder.overwrite(key).await?;
+        }
+        self.shelf.remove(key).await
     }
 
     /// Stores a message in protobuf's binary form.

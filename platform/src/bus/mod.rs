@@ -6,6 +6,7 @@
 #[cfg(test)]
 mod contract;
 pub(crate) mod embedded;
+pub(crate) mod erasable;
 pub(crate) mod jetstream;
 
 use std::time::Duration;
@@ -201,6 +202,11 @@ pub(crate) trait Log: Send + Sync {
     /// The sequence of the last entry that [`Log::read_share`] would give, or 0.
     async fn last_of_share(&self, _: Replica) -> Result<u64> {
         self.extent().await.map(|extent| if extent.first > extent.last { 0 } else { extent.last })
+    }
+
+    /// Removes these entries from the disk. Readers get blank messages in their places. The sequences must rise.
+    async fn erase(&self, _sequences: Vec<u64>) -> Result<()> {
+        Err(Error::Invalid("this log cannot erase messages".into()))
     }
 
     /// Allows the entries up to and with `sequence` to be dropped.

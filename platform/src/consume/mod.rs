@@ -29,6 +29,7 @@ use crate::{
     backoff::Backoff,
     blocking::OwnThread,
     bus::{Entry, Log, Message, Topic},
+    erasure::Screens,
     metrics, outbox,
 };
 
@@ -62,6 +63,7 @@ pub(crate) struct Consumer {
     pub(crate) ignored: Option<ResourceKind>,
     /// While this is reached, messages wait on the bus, which has a bound.
     pub(crate) backlog: Option<Backlog>,
+    pub(crate) screens: Screens,
     pub(crate) thread: OwnThread,
 }
 
@@ -80,6 +82,7 @@ impl Consumer {
             handler,
             ignored: None,
             backlog: None,
+            screens: Screens::default(),
             thread: OwnThread::new(),
         }
     }
@@ -187,6 +190,7 @@ impl Consumer {
             (entries, position) = self
                 .thread
                 .run(move || {
+                    consumer.screens.blank_erased(consumer.topic, position.epoch, &mut entries);
                     let blank = entries.iter().take_while(|entry| entry.message.is_blank()).count();
                     let whole = entries.iter().take_while(|entry| !entry.message.is_blank()).count();
                     let taken = if blank > 0 { blank } else { consumer.take(&mut txn, &entries[..whole])? };

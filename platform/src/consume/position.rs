@@ -29,7 +29,8 @@ impl Position {
     }
 
     pub(crate) fn at(self, entry: &Entry) -> Self {
-        Self { sequence: entry.sequence, time: entry.time, ..self }
+        // The time of an erased message is not known.
+        Self { sequence: entry.sequence, time: if entry.time == 0 { self.time } else { entry.time }, ..self }
     }
 
     /// Whether an entry is yet to be handled.

@@ -72,7 +72,7 @@ pub(crate) async fn forget(registry: &Registry) -> Result<()> {
 }
 
 /// Returns once all the work that waits now is settled.
-async fn until_settled(store: &Store, log: &dyn Log) -> Result<()> {
+pub(crate) async fn until_settled(store: &Store, log: &dyn Log) -> Result<()> {
     let (epoch, last) = (log.extent().await?.epoch, log.last_of_share(store.replica()).await?);
     let mut backoff = Backoff::default();
     loop {

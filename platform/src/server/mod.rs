@@ -170,6 +170,7 @@ impl Server {
         for service in &self.services {
             health.set_service_status(service, ServingStatus::Serving).await;
         }
+        crate::erasure::replica::catch_up(&platform).await?;
         let table = Arc::new(route::Table { platform: platform.clone(), routings: self.routings });
         let routes = with_reflection(self.routes)?
             .add_service(health_service)
@@ -216,6 +217,7 @@ impl Server {
         }
         let address = self.config.advertise.clone().unwrap_or_else(|| running.grpc.to_string());
         platform.peers.advertise(address, &self.services).await?;
+        platform.erasure.serving.cancel();
         running.watch_for_changes(self.config.renewable_files());
         Ok(running)
     }

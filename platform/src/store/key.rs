@@ -65,6 +65,22 @@ impl Key {
         }
     }
 
+    /// The starts of all keys that may belong to these programs, or to their project if it is all of them.
+    pub(crate) fn ranges_of(programs: &Programs) -> Vec<Self> {
+        match programs {
+            Programs::One(program) => vec![Self(vec![partition(program)])],
+            Programs::All(_) => (0..PARTITIONS)
+                .chain([PROJECT_TASKS, PROJECT_RECORDS])
+                .map(|first| Self(vec![first]))
+                .collect(),
+        }
+    }
+
+    /// Its table, its project and its further texts. What follows the program need not be text.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.get(1..).unwrap_or_default().split(|byte| *byte == END)
+    }
+
     pub(super) fn of_table(table: &str) -> impl Iterator<Item = Self> {
         (0..PARTITIONS).chain([PROJECT_TASKS]).map(|partition| Self::in_partition(partition, table))
     }

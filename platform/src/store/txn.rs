@@ -147,14 +147,21 @@ impl Txn {
         blocking(|| self.apply()).await?.sync().await
     }
 
-    /// Stores everything at once, without waiting for the disk. It may block.
-    pub(crate) fn apply(mut self) -> Result<Store> {
-        let inner = &self.store.0;
+    /// Stores what has been written so far, and stays the only writer. It is for work that is too large for one
+    /// transaction, and that is done again after a crash. It may block.
+    pub fn flush(&mut self) -> Result<()> {
         self.settled.append(&mut self.writes);
         if !self.settled.is_empty() {
-            inner.db.apply(self.settled)?;
+            self.store.0.db.apply(std::mem::take(&mut self.settled))?;
         }
-        self.followers.into_iter().for_each(|follow| follow());
+        self.followers.drain(..).for_each(|follow| follow());
+        Ok(())
+    }
+
+    /// Stores everything at once, without waiting for the disk. It may block.
+    pub(crate) fn apply(mut self) -> Result<Store> {
+        self.flush()?;
+        let inner = &self.store.0;
         drop(self.turn);
         if self.emits {
             inner.outbox_changed.send_replace(());

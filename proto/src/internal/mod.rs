@@ -1,6 +1,7 @@
 //! What Inquest's own services share. It is no part of the contract.
 
 mod attachment;
+mod erasure;
 mod jobs;
 mod matching;
 mod methods;
@@ -10,6 +11,7 @@ mod snapshots;
 mod trace;
 mod verification;
 
+pub use erasure::{Reach, Target};
 pub use jobs::run_job;
 pub use methods::{Method, methods};
 pub use snapshots::restore_snapshot;

@@ -24,6 +24,12 @@ type List = Arc<[ProgramSummary]>;
 #[derive(Default)]
 pub(crate) struct ProgramLists(Mutex<HashMap<ProjectName, (Instant, List)>>);
 
+impl ProgramLists {
+    pub(crate) fn forget(&self, project: &ProjectName) {
+        lock(&self.0).remove(project);
+    }
+}
+
 pub(super) fn page(
     service: &Service,
     project: &ProjectName,

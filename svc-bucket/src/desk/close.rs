@@ -25,6 +25,7 @@ impl Desk {
         for (old, new) in take(&mut self.pending.renamed) {
             symbols::follow(txn, &self.name, old, new)?;
         }
+        take(&mut self.pending.receipts).iter().for_each(|receipt| txn.put(receipt.key(&self.name), receipt));
         kept_blobs::keep(&self.service, txn, &self.name, take(&mut self.pending.blobs))?;
         // A record must not refer to a sample that a power loss could take. A lost profile does no harm.
         self.service.samples.sync()?;

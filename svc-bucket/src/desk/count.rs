@@ -12,10 +12,11 @@ use inquest_stacktrace::file_name;
 use prost::Message;
 
 use super::Desk;
-use crate::records::{self, Read, build_digest};
+use crate::receipts::Receipt;
+use crate::records::{self, Read, Source, build_digest};
 
 /// A longer value, such as a command line, is no property that machines share.
-const MAX_FEATURE_BYTES: usize = 128;
+pub(super) const MAX_FEATURE_BYTES: usize = 128;
 const MAX_PROFILE_MODULES: usize = 300;
 
 impl Desk {
@@ -31,6 +32,12 @@ impl Desk {
         let (report, trace) =
             report.zip(trace).ok_or_else(|| Error::Invalid("a report lacks its trace".into()))?;
         let (variant, is_new) = self.file(txn, classification, &trace, cause)?;
+        let source = || Source::new(&report_id, &report, receive_time);
+        if is_new {
+            self.variants.edit(txn, variant)?.record.source = Some(source());
+        } else if self.variants.get(txn, variant)?.record.title.is_erased {
+            self.give_trace(txn, variant, trace.clone(), source())?;
+        }
         let bucket = self.variants.get(txn, variant)?.record.bucket;
         self.pending.hit.insert(bucket, cause.clone());
 
@@ -56,6 +63,7 @@ impl Desk {
             receive_time,
             ..Sample::default()
         };
+        self.pending.receipts.extend(Receipt::of(&sample, variant, self.now));
         self.offer_sample(txn, sample, variant, build, is_new)?;
         Ok(VariantId(variant))
     }

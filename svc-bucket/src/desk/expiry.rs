@@ -39,17 +39,22 @@ impl Desk {
     }
 
     pub(crate) fn remove_bucket(&mut self, txn: &mut Txn, id: u64, summary: String) -> Result<()> {
-        let bucket = self.buckets.remove(txn, id)?;
+        let bucket = self.buckets.get(txn, id)?;
         let change = BucketChange {
             event: "bucket.expired".into(),
             time: present::time(self.now),
             summary,
             ..Default::default()
         };
-        let described = present::bucket(txn, &self.name, &bucket, &self.service.config)?;
+        let described = present::bucket(txn, &self.name, bucket, &self.service.config)?;
         txn.emit(Data::BucketExpired(BucketChanged { bucket: Some(described), change: Some(change) }))?;
 
-        let record = bucket.record;
+        self.drop_bucket(txn, id)
+    }
+
+    /// Removes a bucket with its variants and its history, and tells nobody.
+    pub(super) fn drop_bucket(&mut self, txn: &Txn, id: u64) -> Result<()> {
+        let record = self.buckets.remove(txn, id)?.record;
         self.pending.removed.push((id, record.change_count));
         for merged in record.merged_ids {
             self.pending.removed.push((merged, self.buckets.remove(txn, merged)?.record.change_count));

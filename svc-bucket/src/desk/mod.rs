@@ -6,6 +6,7 @@
 mod alerts;
 mod close;
 mod count;
+mod erase;
 mod expiry;
 mod filing;
 mod history;
@@ -19,6 +20,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 pub(crate) use alerts::next_comparison_is_due;
+pub(crate) use erase::{Erased, Selector};
 pub(crate) use expiry::next_expiry;
 pub(crate) use history::{Author, Change};
 use inquest_bucket_engine::{Rules, Shelf};
@@ -29,6 +31,7 @@ pub(crate) use refile::Outcome;
 use rows::Rows;
 
 use crate::Service;
+use crate::receipts::Receipt;
 use crate::records::{Bucket, LabelRecord, Program, Read, Stored, Variant};
 
 /// Bounds a transaction's memory, and the time for which it holds up other writers.
@@ -70,6 +73,7 @@ struct Pending {
     renamed: Vec<(u64, Option<u64>)>,
     /// The blobs that are to be kept, the most wanted first.
     blobs: Vec<Blob>,
+    receipts: Vec<Receipt>,
 }
 
 impl Desk {

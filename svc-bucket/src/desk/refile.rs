@@ -59,6 +59,9 @@ impl Desk {
         let variants = self.buckets.find(store, bucket)?.map(|it| it.record.variants.clone());
         for id in variants.unwrap_or_default() {
             let old = self.variants.get(store, id)?.record.title.clone();
+            if old.is_erased {
+                continue;
+            }
             let trace = old.load_trace(store, &self.name)?;
             let classification = self.classify(&trace);
             let title = Title::new(&classification, &trace, old.trace);

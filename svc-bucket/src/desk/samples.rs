@@ -6,7 +6,7 @@ use inquest_proto::v1::{Attachment, Blob, Report, Sample, event, report::Origin}
 use prost::Message;
 
 use super::{Change, Desk};
-use crate::records::{BucketRecord, InputRef, SampleRef};
+use crate::records::{BucketRecord, InputRef, SampleRef, Source};
 
 /// How many of a bucket's first reports are kept.
 const FIRST_SAMPLES: usize = 5;
@@ -68,7 +68,12 @@ impl Desk {
         if !(is_usual || is_requested || has_input || (is_new_variant && record.has_room(now))) {
             return Ok(());
         }
-        let inputs = inputs.into_iter().map(|it| InputRef { attachment: it.clone(), variant, time: now });
+        let inputs = inputs.into_iter().map(|it| InputRef {
+            attachment: it.clone(),
+            variant,
+            time: now,
+            source: Some(Source::of(&sample)),
+        });
         record.inputs.splice(..0, inputs);
         let place = self.service.samples.append(&self.name, &sample.encode_to_vec(), now)?;
         record.samples.push(SampleRef { place, variant, build: Some(build), time: now, is_requested });

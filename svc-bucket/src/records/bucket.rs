@@ -5,7 +5,7 @@ use inquest_platform::{Archive, Error, Place, Result};
 use inquest_proto::v1::{Attachment, DataRequest, Sample, Solution, bucket::State, investigation::Trigger};
 use prost::Message;
 
-use super::{BUCKETS, Counts, Stored, Title, pack, unpack};
+use super::{BUCKETS, Counts, Source, Stored, Title, pack, unpack};
 
 #[derive(Default)]
 pub(crate) struct Bucket {
@@ -131,6 +131,8 @@ pub(crate) struct InputRef {
     pub(crate) variant: u64,
     #[prost(uint64, tag = "3")]
     pub(crate) time: u64,
+    #[prost(message, optional, tag = "4")]
+    pub(crate) source: Option<Source>,
 }
 
 /// A label that has come with a variant. It spares most reports a look at the label's own record.

@@ -2,6 +2,7 @@
 
 mod bucket;
 mod program;
+mod source;
 mod variant;
 
 pub(crate) use bucket::{Bequest, Bucket, BucketRecord, InputRef, LabelRef, SampleRef};
@@ -12,6 +13,7 @@ use inquest_proto::names::{ProgramName, Programs, ProjectName};
 use inquest_proto::v1::Label;
 pub(crate) use program::Program;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+pub(crate) use source::Source;
 pub(crate) use variant::{Title, Variant, VariantRecord};
 
 pub(crate) const BUCKETS: &str = "buckets";
@@ -20,7 +22,7 @@ pub(crate) const INVESTIGATIONS: &str = "investigations";
 pub(crate) const OPENINGS: &str = "openings";
 /// An [`Opening`] for every investigation that has not finished.
 pub(crate) const RUNNING: &str = "running";
-const OWNERS: &str = "owners";
+pub(crate) const OWNERS: &str = "owners";
 
 /// What is counted for a bucket, and for each of its variants.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -65,6 +67,9 @@ pub(crate) struct Opening {
     pub(crate) number: u64,
     #[prost(message, required, tag = "3")]
     pub(crate) deadline: Timestamp,
+    /// The reports that its trace and its inputs came from.
+    #[prost(message, repeated, tag = "4")]
+    pub(crate) sources: Vec<Source>,
 }
 
 /// What a project has used of a budget that time renews.

@@ -5,7 +5,7 @@ use inquest_platform::Result;
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{ReportKind, Trace};
 
-use super::{Counts, Read, Stored, pack, unpack};
+use super::{Counts, Read, Source, Stored, pack, unpack};
 
 /// How much of a trace a search sees. It is kept in memory for every bucket.
 const SEARCHED_FRAMES: usize = 3;
@@ -42,6 +42,9 @@ pub(crate) struct VariantRecord {
     /// The latest of the ids that it had, and that the profiles of its machines may still have.
     #[prost(fixed64, repeated, tag = "9")]
     pub(crate) former_ids: Vec<u64>,
+    /// The report that its trace came from. An earlier release did not note it.
+    #[prost(message, optional, tag = "10")]
+    pub(crate) source: Option<Source>,
 }
 
 /// What the rules made of a variant's trace. A bucket has that of its first variant.
@@ -62,6 +65,9 @@ pub(crate) struct Title {
     /// The stack does not show the cause, so an investigation would find nothing.
     #[prost(bool, tag = "6")]
     pub(crate) is_set_apart: bool,
+    /// The trace was erased, and the next report of the variant takes its place.
+    #[prost(bool, tag = "7")]
+    pub(crate) is_erased: bool,
 }
 
 impl VariantRecord {
@@ -91,6 +97,19 @@ impl Title {
             words,
             trace: trace_number,
             is_set_apart: classification.category.is_set_apart(),
+            is_erased: false,
+        }
+    }
+
+    /// What stands in for this title once its trace has been erased.
+    pub(crate) fn erased(&self) -> Self {
+        Self {
+            signature: "erased report".into(),
+            explanation: "Its only sample was erased. Its next report will give it a title again.".into(),
+            words: String::new(),
+            is_set_apart: true,
+            is_erased: true,
+            ..*self
         }
     }
 

@@ -14,7 +14,7 @@ use crate::{Service, config::days, desk::Desk, present};
 
 /// A [`MissingSymbols`] for each program and id.
 pub(super) const MISSING: &str = "missing-symbols";
-const WAITERS: &str = "waiters";
+pub(crate) const WAITERS: &str = "waiters";
 /// How many ids a variant waits for: the first that its reports lacked.
 const MAX_IDS: usize = 32;
 const FORGET_INTERVAL: Duration = Duration::from_secs(3600);
@@ -109,6 +109,17 @@ pub(crate) fn follow(txn: &mut Txn, program: &ProgramName, old: u64, new: Option
         }
         _ => Ok(()),
     }
+}
+
+/// The dump that is kept for a variant until its symbols come.
+pub(crate) fn kept_dump(txn: &Txn, program: &ProgramName, variant: u64) -> Result<Option<Blob>> {
+    Ok(txn.get::<Lack>(&Lack::key(program, variant))?.and_then(|lack| lack.dump))
+}
+
+/// Lets go of that dump. The variant's trace is then named as it is.
+pub(crate) fn forget_dump(txn: &mut Txn, program: &ProgramName, variant: u64) -> Result<()> {
+    let Some(lack) = txn.get::<Lack>(&Lack::key(program, variant))? else { return Ok(()) };
+    Lack { dump: None, dump_time: 0, ..lack }.store(txn, program, variant)
 }
 
 pub(super) fn waiters(store: &Store, project: &ProjectName, id: SymbolId) -> Result<Vec<Waiter>> {

@@ -11,7 +11,7 @@ mod late;
 mod reports;
 mod stock;
 
-pub(crate) use lacking::follow;
+pub(crate) use lacking::{WAITERS, follow, forget_dump, kept_dump};
 pub(crate) use reports::{final_trace, take};
 pub(crate) use stock::{add, remove};
 

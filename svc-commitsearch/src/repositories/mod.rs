@@ -105,6 +105,30 @@ impl Repositories {
         Ok(self.owners.remove(program, kept.as_ref()).await?)
     }
 
+    /// Has each program that `is_gone` own no repository.
+    pub(crate) async fn release_all(
+        &self,
+        is_gone: impl Fn(&ProgramName) -> bool,
+    ) -> inquest_platform::Result<()> {
+        self.owners.remove_where(|_, owner| ProgramName::parse(owner).is_ok_and(|it| is_gone(&it))).await
+    }
+
+    /// Removes a project's mirrors and its index of commits, once nothing reads them. They are made again on demand.
+    pub(crate) async fn clear_cache(&self, project: &ProjectName) -> inquest_platform::Result<()> {
+        let turns = self.readers.clone().acquire_many_owned(MAX_READERS as u32).await;
+        let folder = self.cache.join(project.id());
+        blocking(move || {
+            let _turns = turns;
+            match folder.exists() {
+                true => {
+                    std::fs::remove_dir_all(&folder).map_err(inquest_platform::Error::io("remove", &folder))
+                }
+                false => Ok(()),
+            }
+        })
+        .await
+    }
+
     async fn identify(&self, address: &Address) -> Result<Identity, Error> {
         if let Some(remote) = &address.remote {
             return Ok(Identity::of_url(remote.url()));

@@ -70,9 +70,13 @@ impl Owners {
     /// Takes a program off the owners of every repository but `kept`.
     pub(super) async fn remove(&self, program: &ProgramName, kept: Option<&Identity>) -> Result<()> {
         let name = program.to_string();
+        self.remove_where(|key, owner| owner == name && kept.is_none_or(|kept| kept.key() != key)).await
+    }
+
+    /// Takes off each owner that `should_go` accepts. That gets the repository's key and the program's name.
+    pub(super) async fn remove_where(&self, should_go: impl Fn(&str, &str) -> bool) -> Result<()> {
         for (key, mut record) in self.0.list::<Record>(KEY_PREFIX).await? {
-            if record.programs.contains(&name) && kept.is_none_or(|kept| kept.key() != key) {
-                record.programs.retain(|owner| *owner != name);
+            if record.programs.extract_if(.., |owner| should_go(&key, owner)).count() > 0 {
                 match record.programs.is_empty() {
                     true => self.0.delete(&key).await?,
                     false => self.0.put(&key, &record).await?,

@@ -77,6 +77,7 @@ impl SymexJobs {
         }
         let stored =
             self.service.platform.blobs().put(self.program.project(), snapshot, SNAPSHOT_LIFETIME).await?;
+        job.investigation.clone_from(&self.investigation);
         job.target.get_or_insert_default().program = Some(target::Program::Snapshot(stored));
 
         // The same id finds the same job after a restart or a new label, so nothing is built twice.

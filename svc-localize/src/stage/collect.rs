@@ -125,7 +125,12 @@ fn coverage_job(investigation: &Investigation) -> Option<Job> {
     let mut target: Target = reproduction.target.clone()?;
     // The executable that generated the tests saves a second build.
     target.program = tests.binary.clone().map(target::Program::Binary).or(target.program);
-    Some(Job { target: Some(target), work: Some(job::Work::Run(work)), ..Job::default() })
+    Some(Job {
+        investigation: investigation.name.clone(),
+        target: Some(target),
+        work: Some(job::Work::Run(work)),
+        ..Job::default()
+    })
 }
 
 fn of_upload(set: SpectraSet) -> SpectraCollection {

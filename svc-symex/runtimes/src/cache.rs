@@ -42,6 +42,17 @@ impl CompilerCache {
         Self { root: root.into(), name: short_hash(project) }
     }
 
+    /// Empties the project's directory, once no build uses it.
+    pub fn clear(&self) -> io::Result<()> {
+        let directory = self.root.join(&self.name);
+        if !directory.exists() {
+            return Ok(());
+        }
+        let in_use = File::create(directory.with_extension("lock"))?;
+        in_use.lock()?;
+        inquest_sandbox::empty_folder(&directory)
+    }
+
     pub(crate) fn take_slot(&self) -> io::Result<Slot> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.root)?;
         let root = self.root.canonicalize()?;

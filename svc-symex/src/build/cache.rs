@@ -33,6 +33,20 @@ impl Cache {
         self.evict()
     }
 
+    /// Removes the entries whose keys start with `owner` and a hyphen, and those of an earlier release, whose keys
+    /// name no owner.
+    pub(super) fn remove_of(&self, owner: &str) -> io::Result<()> {
+        for entry in fs::read_dir(&self.0)? {
+            let (path, name) =
+                entry.map(|entry| (entry.path(), entry.file_name().to_string_lossy().into_owned()))?;
+            let is_own = name.split_once('-').map_or(!name.starts_with('.'), |(start, _)| start == owner);
+            if is_own && path.is_file() {
+                fs::remove_file(&path).or_else(|error| if path.exists() { Err(error) } else { Ok(()) })?;
+            }
+        }
+        Ok(())
+    }
+
     /// Keeps the entries that were used last.
     fn evict(&self) -> io::Result<()> {
         let entries = fs::read_dir(&self.0)?.flatten();

@@ -118,6 +118,17 @@ impl Builder {
         Ok(Workspace::new(snapshot, &self.host, cache.as_ref())?)
     }
 
+    /// Removes all that its project's builds have left in the caches. It waits for those that run.
+    pub(crate) fn clear_caches(&self) -> std::io::Result<()> {
+        let Some(cache) = &self.cache else { return Ok(()) };
+        CompilerCache::new(cache.0.join(COMPILER_CACHES), &self.owner()).clear()?;
+        cache.remove_of(&self.owner_digest())
+    }
+
+    fn owner_digest(&self) -> String {
+        hex::encode(&Sha256::digest(self.owner())[..8])
+    }
+
     /// Whose code may have written to the caches.
     fn owner(&self) -> String {
         let clone = self.host.clone_root();
@@ -144,7 +155,7 @@ impl Builder {
         stamp::add_files(&mut digest, toolchain.files());
         stamp::add_installed_libraries(&mut digest);
         stamp::add_trees(&mut digest, &self.host.read_only)?;
-        Some(hex::encode(digest.finalize()))
+        Some(format!("{}-{}", self.owner_digest(), hex::encode(digest.finalize())))
     }
 }
 

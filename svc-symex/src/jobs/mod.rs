@@ -9,9 +9,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use futures_util::{StreamExt, stream};
-use inquest_platform::{Blobs, Key, Page, Result, ResultStream, Store, Task, TaskQueue, Txn};
+use inquest_platform::{Blobs, Erasing, Key, Page, Result, ResultStream, Store, Task, TaskQueue, Txn};
 use inquest_platform::{blocking, lock, not_found};
-use inquest_proto::names::{Programs, id_of};
+use inquest_proto::names::{ProgramName, Programs, id_of};
 use inquest_proto::time;
 use inquest_proto::v1::job::{self, State, Work};
 use inquest_proto::v1::{GenerateResult, Job, JobProgress};
@@ -59,6 +59,7 @@ impl Jobs {
             Some(Work::Generate(_)) => (GENERATE_QUEUE, GENERATE_TABLE),
             _ => (RUN_QUEUE, RUN_TABLE),
         };
+        let investigation = job.investigation;
         let request =
             Job { target: job.target, work: job.work, round_count: job.round_count, ..Job::default() };
         let request = Part::store(&self.blobs, id.program.project(), &request).await?;
@@ -69,9 +70,11 @@ impl Jobs {
                     format!("the program has {MAX_WAITING_JOBS} such jobs waiting; retry or cancel some");
                 return Err(Status::resource_exhausted(message));
             }
-            let mut head = Job { name: id.name(), create_time: Some(time::now()), ..Job::default() };
+            let mut head =
+                Job { name: id.name(), investigation, create_time: Some(time::now()), ..Job::default() };
             head.set_state(State::Queued);
-            let record = Record { head, request, number: txn.next_number()?, ..Record::default() };
+            let mut record = Record { head, request, number: txn.next_number()?, ..Record::default() };
+            record.note_blobs(&record.request.clone());
             txn.put(id.key(), &record);
             queue.enqueue(&mut txn, &id.program, &id.id, &id.name())?;
         }
@@ -159,6 +162,22 @@ impl Jobs {
         Ok(())
     }
 
+    /// Removes the jobs of a program's erased investigations, and stops those that run.
+    pub(crate) fn erase(&self, erasing: &mut Erasing<'_>, program: &ProgramName) -> Result<()> {
+        for entry in self.store.scan::<Record>(&Key::new(program, COLLECTION)) {
+            let (key, record) = entry?;
+            let owner = id_of(&record.head.investigation);
+            if erasing.reach.dependents.iter().any(|(own, id)| own == program && *id == owner) {
+                for queue in [GENERATE_QUEUE, RUN_QUEUE] {
+                    queue.cancel(erasing.txn, program, &id_of(&record.head.name));
+                }
+                erasing.remove(key, &record)?;
+                erasing.flush_if_large()?;
+            }
+        }
+        Ok(())
+    }
+
     /// Marks the job as building, and says how often it has been started. Retries within one life of the
     /// service do not count.
     pub(crate) async fn begin(&self, task: &Task<String>, id: &JobId) -> Result<u32> {
@@ -186,6 +205,7 @@ impl Jobs {
         let result = self.store_result(id, job::Result::Generated(found)).await?;
         self.update(task, id, |record| {
             record.head = self.with_progress(std::mem::take(&mut record.head));
+            record.note_blobs(&result);
             record.result = result;
         })
         .await
@@ -201,7 +221,8 @@ impl Jobs {
         };
         let result = self.store_result(id, result).await?;
         let mut txn = self.store.begin().await;
-        if let (true, Some(record)) = (task.finish(&mut txn)?, txn.get::<Record>(&id.key())?) {
+        if let (true, Some(mut record)) = (task.finish(&mut txn)?, txn.get::<Record>(&id.key())?) {
+            record.note_blobs(&result);
             self.end(&mut txn, id, Record { result, ..record }, state);
         }
         txn.commit().await

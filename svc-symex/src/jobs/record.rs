@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use inquest_platform::{Blobs, Error, Key, Result};
+use inquest_platform::{Blobs, Error, Key, Result, blob_names};
 use inquest_proto::names::{ProgramName, ProjectName};
 use inquest_proto::v1::{Blob, Job};
 use prost::Message;
@@ -50,9 +50,18 @@ pub(super) struct Record {
     /// How often a worker has begun it.
     #[prost(uint32, tag = "5")]
     pub(super) starts: u32,
+    /// The names of all blobs that it has referred to, also from earlier checkpoints, for an erasure to find.
+    #[prost(string, repeated, tag = "6")]
+    pub(super) blobs: Vec<String>,
 }
 
 impl Record {
+    pub(super) fn note_blobs(&mut self, part: &Part) {
+        self.blobs.extend_from_slice(&part.blobs);
+        self.blobs.sort_unstable();
+        self.blobs.dedup();
+    }
+
     pub(super) async fn assemble(&self, blobs: &Blobs) -> Result<Job> {
         let project = ProgramName::of(&self.head.name)?.project().clone();
         let mut job = self.head.clone();
@@ -82,17 +91,24 @@ pub(super) struct Part {
     inline: Vec<u8>,
     #[prost(message, optional, tag = "2")]
     blob: Option<Blob>,
+    /// The names of that blob, and of those that the fields refer to.
+    #[prost(string, repeated, tag = "3")]
+    blobs: Vec<String>,
 }
 
 impl Part {
     pub(super) fn inline(fields: &Job) -> Self {
-        Self { inline: fields.encode_to_vec(), blob: None }
+        Self { inline: fields.encode_to_vec(), ..Self::default() }
     }
 
     pub(super) async fn store(blobs: &Blobs, project: &ProjectName, fields: &Job) -> Result<Self> {
-        if fields.encoded_len() <= MAX_INLINE_BYTES {
-            return Ok(Self::inline(fields));
+        let encoded = fields.encode_to_vec();
+        let mut names = blob_names(project, &encoded);
+        if encoded.len() <= MAX_INLINE_BYTES {
+            return Ok(Self { inline: encoded, blob: None, blobs: names });
         }
-        Ok(Self { inline: Vec::new(), blob: Some(blobs.put_message(project, fields, BLOB_LIFETIME).await?) })
+        let blob = blobs.put(project, encoded, BLOB_LIFETIME).await?;
+        names.push(blob.name.clone());
+        Ok(Self { inline: Vec::new(), blob: Some(blob), blobs: names })
     }
 }

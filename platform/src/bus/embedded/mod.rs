@@ -127,6 +127,15 @@ impl Log for EmbeddedLog {
         Ok(batches.boxed())
     }
 
+    async fn erase(&self, sequences: Vec<u64>) -> Result<()> {
+        let (writer, segments) = (self.writer.clone(), self.state.borrow().segments.clone());
+        // Senders get their turn between the segments.
+        blocking(move || {
+            segments.iter().try_for_each(|segment| lock(&writer).erase(segment.first, &sequences))
+        })
+        .await
+    }
+
     async fn release(&self, sequence: u64) -> Result<()> {
         let writer = self.writer.clone();
         blocking(move || lock(&writer).release(sequence)).await

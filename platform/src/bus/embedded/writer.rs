@@ -118,6 +118,29 @@ impl Writer {
         self.replace(index, &repaired.records)
     }
 
+    /// Blanks those of the sorted `sequences` that lie in the segment which starts at `first`. Their ids stay, so
+    /// that a repeat is still known.
+    pub(super) fn erase(&mut self, first: u64, sequences: &[u64]) -> Result<()> {
+        let (index, segment, end) = {
+            let state = self.state.borrow();
+            let Some(index) = state.segments.iter().position(|it| it.first == first) else { return Ok(()) };
+            let end = state.segments.get(index + 1).map_or(state.last + 1, |next| next.first);
+            (index, state.segments[index].clone(), end)
+        };
+        if !sequences.iter().any(|sequence| (first..end).contains(sequence)) {
+            return Ok(());
+        }
+        let (mut reader, mut records) = (segment.records_from(0)?, Vec::new());
+        while let Some(mut record) = reader.read()? {
+            if sequences.binary_search(&(first + records.len() as u64)).is_ok() {
+                record.message = Message { id: record.message.id, ..Message::default() };
+            }
+            records.push(record);
+        }
+        self.replace(index, &records)?;
+        folder::remove_drafts(&self.folder)
+    }
+
     fn replace(&mut self, index: usize, records: &[Record]) -> Result<()> {
         let (segment, mut content) = (self.state.borrow().segments[index].clone(), Vec::new());
         for (record, sequence) in records.iter().zip(segment.first..) {

@@ -44,6 +44,11 @@ impl<const SIZE: usize> Panel<SIZE> {
         self.0.retain(|member| member.place >= place);
     }
 
+    /// Keeps the machines whose profiles lie at the places that `keep` accepts.
+    pub fn retain(&mut self, mut keep: impl FnMut(u64) -> bool) {
+        self.0.retain(|member| keep(member.place));
+    }
+
     pub fn places(&self) -> impl ExactSizeIterator<Item = u64> {
         self.0.iter().map(|member| member.place)
     }

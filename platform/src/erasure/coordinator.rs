@@ -1,0 +1,262 @@
+//! Carries the pending erasures through their steps, and starts one over if a step fails.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    time::{Duration, Instant},
+};
+
+use inquest_proto::{
+    internal::v1::{EraseRequest, ErasureRecord, Findings, ScrubRequest},
+    names::{ProgramName, id_of},
+    time,
+    v1::{DataErased, Erasure, Removal, event::Data},
+};
+use tonic::Status;
+
+use super::{
+    Erasing, blob_names,
+    erasing::{add, add_findings},
+    messages::{self, Screen},
+    records::{self, LATEST_CHANGE},
+    replica::drop_old_findings,
+};
+use crate::{
+    Platform, Result, Store,
+    bus::{ADVICE, EVENTS, PEERS, TOPICS, Topic, WORK},
+    ids,
+    installation::Installed,
+    outbox,
+    peers::relayed,
+};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// The registry is listed this often even if nothing seems to have changed.
+const IDLE_INTERVAL: Duration = Duration::from_secs(300);
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_ANNOUNCED_RESOURCES: usize = 1000;
+
+/// `store` keeps what is found on the bus.
+pub(super) async fn run(platform: Platform, store: Store) -> Result<()> {
+    // The server must answer for its own services first.
+    platform.erasure.serving.cancelled().await;
+    let latest_change = async || platform.registry().get::<String>(LATEST_CHANGE).await.ok().flatten();
+    let mut cleared = HashSet::new();
+    loop {
+        let (seen, started) = (latest_change().await, Instant::now());
+        let interval = match carry_out_all(&platform, &store, &mut cleared).await {
+            Ok(true) => IDLE_INTERVAL,
+            Ok(false) => started.elapsed() + RETRY_INTERVAL,
+            Err(error) if error.is_storage() => return Err(error),
+            Err(error) => {
+                tracing::debug!(%error, "the erasures cannot be read");
+                started.elapsed() + RETRY_INTERVAL
+            }
+        };
+        while started.elapsed() < interval && latest_change().await == seen {
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+    }
+}
+
+/// Says whether all have ended. `cleared` names those whose waiting work this process has erased already.
+async fn carry_out_all(platform: &Platform, store: &Store, cleared: &mut HashSet<String>) -> Result<bool> {
+    let (pending, mut have_all_ended) = (platform.erasures().pending().await?, true);
+    drop_old_findings(store, &pending).await?;
+    cleared.retain(|name| pending.iter().any(|record| records::name(record) == name));
+    for record in pending {
+        let mut run = Run { platform, store, stored: record.clone(), record };
+        if let Err(status) = run.carry_out(cleared).await {
+            have_all_ended = false;
+            if run.erasure().waiting_for != status.message() {
+                tracing::warn!(
+                    erasure = run.erasure().name,
+                    reason = status.message(),
+                    "an erasure has to wait"
+                );
+                run.erasure().waiting_for = status.message().into();
+                // It is said again at the next attempt.
+                let _ = run.save().await;
+            }
+        }
+    }
+    Ok(have_all_ended)
+}
+
+/// One attempt at one erasure.
+struct Run<'a> {
+    platform: &'a Platform,
+    store: &'a Store,
+    record: ErasureRecord,
+    /// The record as the registry should have it.
+    stored: ErasureRecord,
+}
+
+impl Run<'_> {
+    async fn carry_out(&mut self, cleared: &mut HashSet<String>) -> Result<(), Status> {
+        let (platform, reach) = (self.platform, Screen::of(&self.record)?.reach);
+        let name = records::name(&self.record).to_owned();
+        // A project of the same name may have been made since.
+        let removes_project = reach.is_of_project() && self.record.services.is_empty();
+        if !cleared.contains(&name) {
+            if removes_project {
+                platform.access().revoke_all(&reach.project).await?;
+            }
+            // This needs no service, so a paused one never gets to see these.
+            self.erase_messages(WORK, false).await?;
+            cleared.insert(name.clone());
+        }
+
+        while self.erase_records().await?.is_none() {}
+        if !self.record.cuts.contains_key(EVENTS.name) {
+            // No replica sends anything of the erased data any more, so later messages are new data.
+            // Reports that jobs have generated from erased inputs may have come after the request.
+            let has_later_work = reach.whole().is_none() && self.record.services.is_empty();
+            for topic in [EVENTS, ADVICE, PEERS].into_iter().chain(has_later_work.then_some(WORK)) {
+                self.record.cuts.insert(topic.name.into(), platform.erasures().end_of(topic).await?);
+            }
+            self.save().await?;
+        }
+        let mut found = loop {
+            if let Some(found) = self.erase_records().await? {
+                break found;
+            }
+        };
+
+        let mut in_use = HashSet::new();
+        for topic in TOPICS {
+            in_use.extend(self.erase_messages(topic, true).await?);
+        }
+        add_findings(self.store, &bus_findings(&name), &mut found)?;
+        let mut blobs: BTreeSet<_> = found.blobs.drain(..).filter(|blob| !in_use.contains(blob)).collect();
+        for (service, ordinal) in self.replicas().await? {
+            let (record, candidates) = (Some(self.record.clone()), blobs.iter().cloned().collect());
+            let request = ScrubRequest { service: service.name.clone(), record, blobs: candidates };
+            let answer = service.replica(ordinal).await?.scrub(request).await;
+            for blob in answer.map_err(relayed(&service.name, ordinal))?.into_inner().blobs_in_use {
+                blobs.remove(&blob);
+            }
+        }
+
+        let prefix = format!("{}.", reach.project.id());
+        let keys = match removes_project {
+            true => platform.blobs().list().await?.into_iter().map(|(key, _)| key).collect::<Vec<_>>(),
+            false => blobs.iter().map(|blob| format!("{prefix}{}", id_of(blob))).collect(),
+        };
+        for key in keys.iter().filter(|key| key.starts_with(&prefix)) {
+            platform.blobs().erase(key).await?;
+            found.count += 1;
+        }
+        if removes_project {
+            platform.access().revoke_all(&reach.project).await?;
+            platform.projects().remove(&reach.project).await?;
+            if let Some(registry) = platform.registry().store() {
+                registry.compact().await?;
+            }
+        }
+        self.end(found).await
+    }
+
+    /// Has every replica do its part, even if some cannot. It gives `None` if they have found further resources,
+    /// which all must then hear of.
+    async fn erase_records(&mut self) -> Result<Option<Findings>, Status> {
+        let (mut found, mut failure) = (Findings::default(), None);
+        for (service, ordinal) in self.replicas().await? {
+            let request = EraseRequest { service: service.name.clone(), record: Some(self.record.clone()) };
+            let erase = async { service.replica(ordinal).await?.erase(request).await };
+            match erase.await.map_err(relayed(&service.name, ordinal)) {
+                Ok(answer) => add(&mut found, answer.into_inner()),
+                Err(status) => failure = failure.or(Some(status)),
+            }
+        }
+        let has_grown = join(&mut self.record.dependents, &found.dependents)
+            | join(&mut self.record.changed, &found.changed);
+        if has_grown {
+            self.save().await?;
+        }
+        failure.map_or(Ok((!has_grown).then_some(found)), Err)
+    }
+
+    /// Erases a log's messages, and returns the project's blobs that its other messages refer to.
+    async fn erase_messages(&self, topic: Topic, is_handled: bool) -> Result<HashSet<String>> {
+        let (screen, log) = (Screen::of(&self.record)?, self.platform.log(topic));
+        let (mut erased, mut in_use) = (Vec::new(), HashSet::new());
+        messages::read_all(&**log, |epoch, entry| {
+            let blobs = blob_names(&screen.reach.project, &entry.message.payload);
+            match screen.covers_entry(topic, epoch, &entry, is_handled) {
+                true => erased.push((entry.sequence, blobs)),
+                false => in_use.extend(blobs),
+            }
+        })
+        .await?;
+        // The blobs are noted first, since nothing else may refer to them.
+        let (mut txn, name) = (self.store.begin().await, bus_findings(records::name(&self.record)));
+        let note = move || {
+            let mut erasing = Erasing::new(&mut txn, &screen.reach, &name);
+            for (_, blobs) in &erased {
+                erasing.note_removed(blobs.concat().as_bytes())?;
+                erasing.flush_if_large()?;
+            }
+            txn.apply().map(|_| erased.into_iter().map(|(sequence, _)| sequence).collect())
+        };
+        let sequences = crate::blocking(note).await?;
+        self.store.sync().await?;
+        log.erase(sequences).await.map(|()| in_use)
+    }
+
+    /// Tells the subscribers, and marks the erasure as ended.
+    async fn end(&mut self, found: Findings) -> Result<(), Status> {
+        let is_repetition = !self.record.services.is_empty();
+        let erased_count = found.count + if is_repetition { self.erasure().erased_count } else { 0 };
+        let (end_time, waiting_for) = (Some(time::now()), String::new());
+        let erasure = Erasure { end_time, waiting_for, erased_count, ..self.erasure().clone() };
+        for name in BTreeSet::from_iter(found.programs).into_iter().filter(|_| !is_repetition) {
+            let is_own =
+                |resource: &&String| ProgramName::of(resource).is_ok_and(|it| it.to_string() == name);
+            let resources = self.record.changed.iter().chain(&self.record.dependents).filter(is_own);
+            let resources = resources.take(MAX_ANNOUNCED_RESOURCES).cloned().collect();
+            let id = ids::derived(&[&erasure.name, &name]);
+            let removal = Some(Removal { name, erasure: Some(erasure.clone()), resources });
+            self.platform
+                .log(EVENTS)
+                .append(outbox::message(id, Data::DataErased(DataErased { removal }))?)
+                .await?;
+        }
+        let unfinished = self.record.erasure.replace(erasure);
+        self.save().await.inspect_err(|_| self.record.erasure = unfinished)
+    }
+
+    async fn replicas(&self) -> Result<Vec<(Installed, u32)>, Status> {
+        let mut replicas = Vec::new();
+        for service in Installed::all(self.platform).await? {
+            let count = service.configured_count().await?.max(service.size());
+            replicas.extend((0..count).map(|ordinal| (service.clone(), ordinal)));
+        }
+        Ok(replicas)
+    }
+
+    async fn save(&mut self) -> Result<(), Status> {
+        let erasures = self.platform.erasures();
+        if erasures.find(records::name(&self.record)).await?.as_ref() != Some(&self.stored) {
+            return Err(Status::aborted("a restore has begun it anew"));
+        }
+        erasures.put(&self.record).await?;
+        self.stored.clone_from(&self.record);
+        Ok(())
+    }
+
+    fn erasure(&mut self) -> &mut Erasure {
+        self.record.erasure.get_or_insert_default()
+    }
+}
+
+/// What is found on the bus is kept apart from what the coordinator's own service finds.
+fn bus_findings(erasure: &str) -> String {
+    format!("{erasure}/bus")
+}
+
+/// Adds the names that are new, and says whether there were any.
+fn join(known: &mut Vec<String>, found: &[String]) -> bool {
+    let (all, before): (BTreeSet<_>, _) = (known.iter().chain(found).cloned().collect(), known.len());
+    *known = all.into_iter().collect();
+    known.len() > before
+}

@@ -1,0 +1,109 @@
+//! Which messages an erasure applies to, on the bus and on their way from it.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::{Arc, Mutex},
+};
+
+use futures_util::StreamExt;
+use inquest_proto::{
+    events::{SUBJECT_PREFIX, program_of},
+    internal::{
+        Reach,
+        v1::{Cut, ErasureRecord},
+    },
+    v1::Event,
+};
+
+use super::records;
+use crate::{
+    Error, Result,
+    bus::{ADVICE, EVENTS, Entry, Log, Message, Topic, WORK},
+    lock,
+    nats::patiently,
+};
+
+/// Tells an erasure's messages from all others.
+pub(super) struct Screen {
+    pub(super) reach: Reach,
+    /// The resources whose events are erased.
+    resources: HashSet<String>,
+    cuts: BTreeMap<String, Cut>,
+}
+
+impl Screen {
+    pub(super) fn of(record: &ErasureRecord) -> Result<Self> {
+        let resources = record.dependents.iter().chain(&record.changed).cloned().collect();
+        Ok(Self { reach: Reach::of(record)?, resources, cuts: record.cuts.clone() })
+    }
+
+    /// A message that also holds others' data is erased only once it `is_handled`.
+    pub(super) fn covers(&self, topic: Topic, message: &Message, is_handled: bool) -> bool {
+        match topic.name {
+            name if name == WORK.name => self.reach.covers_work(&message.payload, is_handled),
+            name if name == ADVICE.name => self.reach.covers_advice(&message.payload, is_handled),
+            name if name == EVENTS.name => self.covers_event(message),
+            _ => self.reach.covers_project_change(&message.payload),
+        }
+    }
+
+    pub(super) fn covers_entry(&self, topic: Topic, epoch: u64, entry: &Entry, is_handled: bool) -> bool {
+        let is_early = |cut: &Cut| cut.epoch == epoch && entry.sequence <= cut.sequence;
+        self.cuts.get(topic.name).is_none_or(is_early) && self.covers(topic, &entry.message, is_handled)
+    }
+
+    fn covers_event(&self, message: &Message) -> bool {
+        match self.reach.whole() {
+            Some(programs) => program_of(&message.subject).is_some_and(|program| programs.contains(&program)),
+            None => {
+                !self.resources.is_empty()
+                    && message.subject.starts_with(&format!("{SUBJECT_PREFIX}.{}.", self.reach.project.id()))
+                    && Event::from_cloud_event(&message.payload)
+                        .is_ok_and(|it| self.resources.contains(&it.subject))
+            }
+        }
+    }
+}
+
+/// The erasures that this process has taken part in. Its consumers pass over their messages, since they may
+/// have read one before it was erased from the bus.
+#[derive(Clone, Default)]
+pub(crate) struct Screens(Arc<Mutex<BTreeMap<String, Arc<Screen>>>>);
+
+impl Screens {
+    pub(super) fn set(&self, record: &ErasureRecord) -> Result<Arc<Screen>> {
+        let screen = Arc::new(Screen::of(record)?);
+        lock(&self.0).insert(records::name(record).to_owned(), screen.clone());
+        Ok(screen)
+    }
+
+    /// `entries` are in order, and of the log with this epoch.
+    pub(crate) fn blank_erased(&self, topic: Topic, epoch: u64, entries: &mut [Entry]) {
+        let first = entries.first().map_or(0, |entry| entry.sequence);
+        let may_apply =
+            |screen: &&Arc<Screen>| screen.cuts.get(topic.name).is_none_or(|cut| first <= cut.sequence);
+        let screens: Vec<_> = lock(&self.0).values().filter(may_apply).cloned().collect();
+        for entry in entries {
+            if screens.iter().any(|screen| screen.covers_entry(topic, epoch, entry, false)) {
+                entry.message = Message::default();
+            }
+        }
+    }
+}
+
+/// Shows `visit` each message that a log holds now, with the log's epoch.
+pub(super) async fn read_all(log: &dyn Log, mut visit: impl FnMut(u64, Entry)) -> Result<()> {
+    let extent = log.extent().await?;
+    let mut read = extent.first - 1;
+    let mut batches = log.read_after(read).await?;
+    while read < extent.last {
+        let interrupted = || Error::Invalid("the bus stopped while its log was read".into());
+        for entry in patiently("read a log", batches.next()).await?.ok_or_else(interrupted)?? {
+            read = entry.sequence;
+            if !entry.message.is_blank() {
+                visit(extent.epoch, entry);
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,157 @@
+//! The erasures in the registry. They are kept for ever, so that they can be repeated after a restore.
+
+use inquest_proto::{
+    Timestamp,
+    internal::{
+        Reach,
+        v1::{Cut, ErasureRecord, Header},
+    },
+    names::ProjectName,
+    time,
+    v1::{Erasure, erasure::Kind},
+};
+use tonic::Status;
+
+use crate::{
+    Platform, Result,
+    bus::{Topic, WORK},
+    ids, newest_first, not_found,
+    store::decode,
+};
+
+/// The keys go on with the project's id and the erasure's.
+pub(crate) const ERASURES: &str = "erasures.";
+/// Gets a new value whenever there is new work for the coordinator.
+pub(crate) const LATEST_CHANGE: &str = "latest-erasure";
+const COLLECTION: &str = "erasures";
+
+/// The installation's erasures.
+#[derive(Clone)]
+pub struct Erasures(pub(super) Platform);
+
+impl Erasures {
+    /// Stores a request, which is then carried out in the background.
+    pub async fn request(
+        &self,
+        project: &ProjectName,
+        kind: Kind,
+        target: String,
+        actor: &str,
+    ) -> Result<Erasure> {
+        let erasure = Erasure {
+            name: project.child(COLLECTION, &ids::random()),
+            kind: kind.into(),
+            target,
+            actor: actor.into(),
+            create_time: Some(time::now()),
+            ..Erasure::default()
+        };
+        let cuts = [(WORK.name.to_owned(), self.end_of(WORK).await?)].into();
+        let record = ErasureRecord { erasure: Some(erasure.clone()), cuts, ..ErasureRecord::default() };
+        Reach::of(&record)?;
+        self.put(&record).await?;
+        self.wake_coordinator().await.map(|()| erasure)
+    }
+
+    pub async fn get(&self, name: &str) -> Result<Erasure, Status> {
+        self.find(name).await?.and_then(|record| record.erasure).ok_or_else(|| not_found("erasure", name))
+    }
+
+    /// Newest first.
+    pub async fn list(&self, project: &ProjectName) -> Result<Vec<Erasure>> {
+        let records =
+            self.0.registry().list::<ErasureRecord>(&format!("{ERASURES}{}.", project.id())).await?;
+        let mut erasures: Vec<_> = records.into_iter().filter_map(|(_, record)| record.erasure).collect();
+        erasures.sort_by_key(|erasure| newest_first(erasure.create_time));
+        Ok(erasures)
+    }
+
+    /// Those that have not ended, oldest first.
+    pub(crate) async fn pending(&self) -> Result<Vec<ErasureRecord>> {
+        let mut all = self.all().await?;
+        all.retain(|record| end_time(record).is_none());
+        all.sort_by_key(|record| record.erasure.as_ref().and_then(|it| it.create_time).map(order));
+        Ok(all)
+    }
+
+    pub(crate) async fn projects_erased_after(&self, time: Option<Timestamp>) -> Result<Vec<ProjectName>> {
+        let later = self.all().await?.into_iter().filter(|record| has_ended_after(record, time));
+        let reaches = later.filter_map(|record| Reach::of(&record).ok());
+        Ok(reaches.filter(Reach::is_of_project).map(|reach| reach.project).collect())
+    }
+
+    /// Takes on a backup's erasures, and has those that ended after the backup was made repeated on its services.
+    pub(crate) async fn restore(&self, header: &Header, records: Vec<(String, Vec<u8>)>) -> Result<()> {
+        for (key, record) in records {
+            self.0.registry().create(&key, &decode::<ErasureRecord>(&record)?).await?;
+        }
+        for mut record in self.all().await? {
+            let is_repetition = end_time(&record).is_none() && !record.services.is_empty();
+            if !is_repetition && !has_ended_after(&record, header.time) {
+                continue;
+            }
+            if !is_repetition {
+                record.services.clear();
+            }
+            record.services.extend(header.parts.iter().map(|part| part.service.clone()));
+            record.erasure.get_or_insert_default().end_time = None;
+            // Restored reports are counted before they are erased, which leads to new events about them.
+            if Reach::of(&record)?.whole().is_none() {
+                record.cuts.retain(|topic, _| topic == WORK.name);
+            }
+            self.put(&record).await?;
+        }
+        self.wake_coordinator().await
+    }
+
+    /// Reads past the registry's cache.
+    pub(super) async fn find(&self, name: &str) -> Result<Option<ErasureRecord>> {
+        let Some(key) = key(name)? else { return Ok(None) };
+        self.0.registry().read(&key).await?.map(|bytes| decode(&bytes)).transpose()
+    }
+
+    pub(super) async fn put(&self, record: &ErasureRecord) -> Result<()> {
+        self.0.registry().put(&key(name(record))?.unwrap_or_default(), record).await
+    }
+
+    pub(super) async fn end_of(&self, topic: Topic) -> Result<Cut> {
+        self.0.log(topic).extent().await.map(|extent| Cut { epoch: extent.epoch, sequence: extent.last })
+    }
+
+    async fn all(&self) -> Result<Vec<ErasureRecord>> {
+        Ok(self.0.registry().list(ERASURES).await?.into_iter().map(|(_, record)| record).collect())
+    }
+
+    async fn wake_coordinator(&self) -> Result<()> {
+        self.0.registry().put(LATEST_CHANGE, &ids::random()).await
+    }
+}
+
+pub(super) fn name(record: &ErasureRecord) -> &str {
+    record.erasure.as_ref().map_or("", |erasure| &erasure.name)
+}
+
+/// Whether a service has anything to erase. After a restore, only the restored ones have.
+pub(super) fn applies_to(record: &ErasureRecord, service: &str) -> bool {
+    record.services.is_empty() || record.services.iter().any(|it| it == service)
+}
+
+fn end_time(record: &ErasureRecord) -> Option<Timestamp> {
+    record.erasure.as_ref()?.end_time
+}
+
+/// An erasure that is being repeated has lost its end, and its start stands in for it.
+fn has_ended_after(record: &ErasureRecord, time: Option<Timestamp>) -> bool {
+    let start = record.erasure.as_ref().and_then(|it| it.create_time).filter(|_| !record.services.is_empty());
+    end_time(record).or(start).map(order) > time.map(order)
+}
+
+fn order(time: Timestamp) -> (i64, i32) {
+    (time.seconds, time.nanos)
+}
+
+/// `None` for a name that no erasure can have.
+fn key(name: &str) -> Result<Option<String>> {
+    let (project, id) = ProjectName::parse_child(name, COLLECTION)?;
+    Ok(id.bytes().all(|byte| byte.is_ascii_hexdigit()).then(|| format!("{ERASURES}{}.{id}", project.id())))
+}

@@ -1,0 +1,274 @@
+//! One replica's part in an erasure.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    sync::Arc,
+};
+
+use inquest_proto::{
+    internal::{
+        Reach,
+        v1::{ErasureRecord, Findings},
+    },
+    names::{ProgramName, Programs},
+};
+use prost::Message as _;
+
+use super::{
+    Eraser, Erasing, blob_names,
+    erasing::{add_findings, findings_table},
+    messages::Screen,
+    records::{self, applies_to},
+};
+use crate::{
+    Key, Platform, Result, Store, Txn,
+    backoff::Backoff,
+    blocking,
+    bus::{ADVICE, Message, TOPICS, Topic},
+    consume::{DeadLetter, PUBLISHERS, Position, inbox},
+    folder,
+    hosting::{self, Hosted},
+    outbox,
+    store::{Owner, decode},
+};
+
+/// Applies the pending erasures of whole programs and projects before the process does any work. The others can tell
+/// old data from new, and are left to the coordinator.
+pub(crate) async fn catch_up(platform: &Platform) -> Result<()> {
+    let pending = match platform.erasure.caught_up.is_cancelled() {
+        true => Vec::new(),
+        false => platform.erasures().pending().await?,
+    };
+    for (service, hosted) in platform.hosting.all().into_iter().filter(|(_, hosted)| hosted.rest.is_none()) {
+        for record in pending.iter().filter(|record| applies_to(record, service)) {
+            let screen = platform.erasure.screens.set(record)?;
+            if screen.reach.whole().is_some() {
+                remove_records(&hosted.store, platform.eraser(service)?, records::name(record), screen)
+                    .await?;
+            }
+        }
+        drop_old_findings(&hosted.store, &pending).await?;
+    }
+    platform.erasure.caught_up.cancel();
+    Ok(())
+}
+
+/// Removes the erasure's records, and returns all that has been found for it so far.
+pub(crate) async fn erase(platform: &Platform, hosted: &Hosted, record: ErasureRecord) -> Result<Findings> {
+    let (store, name, mut findings) = (&hosted.store, records::name(&record), Findings::default());
+    let screen = platform.erasure.screens.set(&record)?;
+    if applies_to(&record, store.name()) {
+        remove_records(store, platform.eraser(store.name())?, name, screen).await?;
+    }
+    until_published(store).await?;
+    until_advised(platform, store, &record).await?;
+    add_findings(store, name, &mut findings).map(|()| findings)
+}
+
+/// Rewrites the replica's files, and returns those of the `blobs` that its other data refers to.
+pub(crate) async fn scrub(
+    platform: &Platform,
+    hosted: &Hosted,
+    record: &ErasureRecord,
+    blobs: Vec<String>,
+) -> Result<Vec<String>> {
+    let (reach, store) = (Reach::of(record)?, hosted.store.clone());
+    let elsewhere = platform.eraser(store.name())?.scrub(&reach).await?;
+    store.compact().await?;
+    let (damage, staged) = (platform.damage(), hosting::staging_folder(&hosted.folder));
+    blocking(move || {
+        // A replica that works has no restore under way, so that folder is left from one that failed.
+        folder::remove(&staged)?;
+        damage.remove_remains()?;
+        let (mut unseen, snapshot): (HashSet<_>, _) = (blobs.into_iter().collect(), store.snapshot());
+        let mut in_use: Vec<_> = elsewhere.into_iter().filter(|name| unseen.remove(name)).collect();
+        let mut entries = snapshot.scan(&Key(Vec::new()));
+        while !unseen.is_empty()
+            && let Some((key, value)) = entries.next().transpose()?
+        {
+            if !key.0.starts_with(&findings_table().0) {
+                in_use.extend(
+                    blob_names(&reach.project, &value).into_iter().filter(|name| unseen.remove(name)),
+                );
+            }
+        }
+        Ok(in_use)
+    })
+    .await
+}
+
+/// Removes the findings of the erasures that have ended.
+pub(super) async fn drop_old_findings(store: &Store, pending: &[ErasureRecord]) -> Result<()> {
+    let start = |record| findings_table().text_starting_with(records::name(record));
+    let needed: Vec<_> = pending.iter().map(start).collect();
+    let (snapshot, mut txn) = (store.snapshot(), store.begin().await);
+    let drop_old = move || {
+        for (position, entry) in snapshot.scan(&findings_table()).enumerate() {
+            let (key, _) = entry?;
+            if !needed.iter().any(|prefix| key.0.starts_with(&prefix.0)) {
+                txn.delete(key);
+            }
+            if position % 512 == 511 {
+                txn.flush()?;
+            }
+        }
+        txn.apply().map(drop)
+    };
+    blocking(drop_old).await
+}
+
+async fn remove_records(
+    store: &Store,
+    eraser: Arc<dyn Eraser>,
+    name: &str,
+    screen: Arc<Screen>,
+) -> Result<()> {
+    eraser.prepare(&screen.reach).await?;
+    let (mut txn, name) = (store.begin().await, name.to_owned());
+    let remove = move || {
+        // It is no part of a backup, so a restored replica erases again.
+        let applied = Key::local("applied-erasures").text(&name);
+        let is_first_time = txn.get::<bool>(&applied)?.is_none();
+        let mut erasing = Erasing::new(&mut txn, &screen.reach, &name);
+        if is_first_time {
+            eraser.erase(&mut erasing)?;
+            if let Some(programs) = screen.reach.whole() {
+                remove_programs(&mut erasing, &*eraser, programs)?;
+            }
+        }
+        if !screen.reach.dependents.is_empty() {
+            erasing.txn.flush()?;
+            eraser.erase_dependents(&mut erasing)?;
+            erasing.txn.flush()?;
+            remove_dependents(&mut erasing, &*eraser)?;
+        }
+        if is_first_time || screen.reach.whole().is_none() {
+            remove_messages(&mut erasing, &*eraser, &screen)?;
+        }
+        txn.put(applied, &true);
+        txn.changes_tasks = true;
+        Txn::apply(txn)
+    };
+    blocking(remove).await?.sync().await
+}
+
+/// The program that a record belongs to, if it is one of the project's, and the text that follows it in its key.
+fn locate<'k>(key: &'k Key, reach: &Reach, eraser: &dyn Eraser) -> Option<(Option<ProgramName>, &'k [u8])> {
+    let mut parts = key.parts();
+    let (table, project) = (parts.next()?, parts.next()?);
+    if project != reach.project.id().as_bytes() || table == PUBLISHERS.as_bytes() {
+        return None;
+    }
+    if !matches!(key.owner(), Owner::Partition(_)) {
+        return Some((None, &[]));
+    }
+    let is_index = eraser.index_tables().iter().any(|it| it.as_bytes() == table);
+    let (first, second) = (parts.next()?, parts.next().unwrap_or_default());
+    let (program, id) = if is_index { (second, first) } else { (first, second) };
+    Some((Some(reach.project.program(str::from_utf8(program).ok()?).ok()?), id))
+}
+
+/// Whether a key is that of a record of an erased program or project, or of a dependent.
+fn is_erased(key: &Key, reach: &Reach, eraser: &dyn Eraser) -> bool {
+    match (locate(key, reach, eraser), reach.whole()) {
+        (None, _) => false,
+        (Some((None, _)), _) => reach.is_of_project(),
+        (Some((Some(program), _)), Some(programs)) => programs.contains(&program),
+        (Some((Some(program), id)), None) => {
+            reach.dependents.iter().any(|(own, own_id)| own_id.as_bytes() == id && *own == program)
+        }
+    }
+}
+
+fn remove_programs(erasing: &mut Erasing<'_>, eraser: &dyn Eraser, programs: &Programs) -> Result<()> {
+    let (snapshot, mut last) = (erasing.txn.store().snapshot(), None);
+    for entry in Key::ranges_of(programs).iter().flat_map(|range| snapshot.scan(range)) {
+        let (key, value) = entry?;
+        if is_erased(&key, erasing.reach, eraser) {
+            let program = locate(&key, erasing.reach, eraser).and_then(|(program, _)| program);
+            if program != last {
+                program.iter().for_each(|program| erasing.add_program(program));
+                last = program;
+            }
+            erasing.txn.delete(key);
+            erasing.note_removed(&value)?;
+            erasing.flush_if_large()?;
+        }
+    }
+    Ok(())
+}
+
+fn remove_dependents(erasing: &mut Erasing<'_>, eraser: &dyn Eraser) -> Result<()> {
+    let (snapshot, programs) = (erasing.txn.store().snapshot(), erasing.reach.dependents.iter());
+    let ranges: BTreeSet<_> =
+        programs.flat_map(|(it, _)| Key::ranges_of(&Programs::One(it.clone()))).collect();
+    for entry in ranges.iter().flat_map(|range| snapshot.scan(range)) {
+        let (key, value) = entry?;
+        if is_erased(&key, erasing.reach, eraser) {
+            erasing.txn.delete(key);
+            erasing.note_removed(&value)?;
+            erasing.flush_if_large()?;
+        }
+    }
+    Ok(())
+}
+
+/// Removes the erasure's messages from the inboxes, the outboxes and the dead letters.
+fn remove_messages(erasing: &mut Erasing<'_>, eraser: &dyn Eraser, screen: &Screen) -> Result<()> {
+    let snapshot = erasing.txn.store().snapshot();
+    for topic in TOPICS {
+        for entry in [inbox::key(topic), outbox::key(topic)].iter().flat_map(|table| snapshot.scan(table)) {
+            let (key, value) = entry?;
+            if screen.covers(topic, &decode::<Message>(&value)?, false) {
+                erasing.txn.delete(key);
+                erasing.note_removed(&value)?;
+                erasing.flush_if_large()?;
+            }
+        }
+    }
+    let topics: BTreeMap<_, Topic> = TOPICS.map(|topic| (topic.name, topic)).into();
+    for entry in snapshot.scan(&DeadLetter::table()) {
+        let letter: DeadLetter = decode(&entry?.1)?;
+        let is_covered = match topics.get(letter.source.as_str()) {
+            // A letter will never be handled, so it goes as soon as it may hold erased data.
+            Some(topic) => screen.covers(*topic, &letter.message, true),
+            None => {
+                is_erased(&Key(letter.task_key.clone()), &screen.reach, eraser)
+                    || screen.reach.covers_task(&letter.message.payload)
+            }
+        };
+        if is_covered {
+            letter.remove(erasing.txn)?;
+            erasing.note_removed(&letter.encode_to_vec())?;
+            erasing.flush_if_large()?;
+        }
+    }
+    Ok(())
+}
+
+/// Returns once the bus has the messages that the outboxes hold now.
+async fn until_published(store: &Store) -> Result<()> {
+    let mut backoff = Backoff::default();
+    for topic in TOPICS {
+        let last = store.scan::<()>(&outbox::key(topic)).next_back().transpose()?;
+        while let Some((key, ())) = &last
+            && store.get::<()>(key)?.is_some()
+        {
+            backoff.wait().await;
+        }
+    }
+    Ok(())
+}
+
+/// Returns once the replica has handled the advice that will be erased, which may be about other data too.
+async fn until_advised(platform: &Platform, store: &Store, record: &ErasureRecord) -> Result<()> {
+    let (Some(cut), mut backoff) = (record.cuts.get(ADVICE.name), Backoff::default()) else { return Ok(()) };
+    while let Some(place) = store.get::<Position>(&Position::key(ADVICE))? {
+        let last = platform.log(ADVICE).last_of_share(store.replica()).await?;
+        if place.epoch != cut.epoch || place.sequence >= cut.sequence.min(last) {
+            break;
+        }
+        backoff.wait().await;
+    }
+    Ok(())
+}

@@ -1,0 +1,183 @@
+//! The service's part in an erasure. It alone knows which buckets and investigations hold a report's data.
+
+use std::collections::HashSet;
+use std::ops::RangeInclusive;
+
+use inquest_platform::{Eraser, Erasing, Key, Place, Result, blob_names, blocking};
+use inquest_proto::internal::{Reach, Target};
+use inquest_proto::names::{ProgramName, Programs, id_of};
+use inquest_proto::v1::Investigation;
+use prost::Message;
+
+use crate::desk::{Desk, Erased, Selector};
+use crate::records::{
+    self, BUCKETS, Bucket, INVESTIGATIONS, OPENINGS, OWNERS, Opening, Program, RUNNING, Source, Stored,
+    Variant,
+};
+use crate::{Service, symbols};
+
+/// A job may report a crash this long after its investigation has ended.
+const LATE_REPORT_SECONDS: i64 = 60;
+
+#[tonic::async_trait]
+impl Eraser for Service {
+    fn index_tables(&self) -> &'static [&'static str] {
+        &[OWNERS, symbols::WAITERS]
+    }
+
+    async fn prepare(&self, reach: &Reach) -> Result<()> {
+        self.ranking.until_loaded().await;
+        match reach.whole() {
+            Some(_) => Ok(()),
+            // Only a report that has been counted is known to belong to a bucket, or to have left a profile.
+            None => self.platform.until_work_is_settled(&self.store).await,
+        }
+    }
+
+    fn erase(&self, erasing: &mut Erasing<'_>) -> Result<()> {
+        let reach = erasing.reach;
+        let reports = |source: &Source| reach.selects(&source.report_id, source.user, source.receive_time);
+        let mut selector = Selector { reports: &reports, user: None, bucket: None };
+        let mut programs = Programs::All(reach.project.clone());
+        match &reach.target {
+            Target::User(hash) => selector.user = Some(*hash),
+            Target::Sample(_) => {}
+            Target::Bucket(program, id) => {
+                (programs, selector.bucket) = (Programs::One(program.clone()), records::parse_id(id));
+            }
+            Target::Whole(whole) => {
+                self.ranking.programs(whole).iter().for_each(|program| self.ranking.forget(program));
+                self.program_lists.forget(&reach.project);
+                return Ok(());
+            }
+        }
+        self.ranking
+            .programs(&programs)
+            .iter()
+            .try_for_each(|program| self.erase_in(erasing, program, &selector))
+    }
+
+    /// The jobs of erased investigations may have reported crashes until they heard of the erasure.
+    fn erase_dependents(&self, erasing: &mut Erasing<'_>) -> Result<()> {
+        let programs: HashSet<_> = erasing.reach.dependents.iter().map(|(program, _)| program).collect();
+        let since = erasing.reach.time.seconds;
+        let mut known = programs
+            .into_iter()
+            .filter(|it| !self.ranking.programs(&Programs::One((*it).clone())).is_empty());
+        known.try_for_each(|program| {
+            self.erase_generated(erasing, program, &[since..=since + LATE_REPORT_SECONDS])
+        })
+    }
+
+    /// An archived record does not name its project. So all that no bucket refers to any more are erased.
+    async fn scrub(&self, reach: &Reach) -> Result<Vec<String>> {
+        let (service, project, turn) = (self.clone(), reach.project.clone(), self.store.begin().await);
+        blocking(move || {
+            // No transaction is under way, so every record before these ends that will ever be referred to is now.
+            let (samples_end, profiles_end) = (service.samples.seal()?, service.profiles.seal()?);
+            drop(turn);
+            let ((samples, profiles), mut blobs) = (service.places_in_use()?, Vec::new());
+            service.samples.retain(samples_end, |place, sample| {
+                let is_kept = samples.contains(&place);
+                blobs.extend(is_kept.then(|| blob_names(&project, sample)).into_iter().flatten());
+                is_kept
+            })?;
+            service.profiles.retain(profiles_end, |place, _| profiles.contains(&place)).map(|()| blobs)
+        })
+        .await
+    }
+}
+
+impl Service {
+    /// Erases a program's selected reports and the investigations that hold their data. It is stored at once, so
+    /// that a kill cannot part the two.
+    fn erase_in(
+        &self,
+        erasing: &mut Erasing<'_>,
+        program: &ProgramName,
+        selector: &Selector<'_>,
+    ) -> Result<()> {
+        let mut desk = Desk::open(self, erasing.txn, program)?;
+        let (erased, mut periods) = (desk.erase(erasing, selector)?, Vec::new());
+        for entry in self.store.scan::<Opening>(&Key::new(program, OPENINGS)) {
+            let (key, opening) = entry?;
+            let id = id_of(&opening.investigation);
+            let row = records::row(program, INVESTIGATIONS, &id);
+            let Some(investigation) = erasing.txn.get::<Investigation>(&row)? else { continue };
+            if !holds_erased_data(program, &opening, &investigation, selector, &erased) {
+                continue;
+            }
+            let named = investigation.bucket.as_ref().and_then(|bucket| records::parse_id(&bucket.id));
+            let heir = named.map(|id| desk.resolve(erasing.txn, id)).transpose()?.flatten();
+            for bucket in named.filter(|_| heir.is_some()).into_iter().chain(heir) {
+                let record = &mut desk.buckets.edit(erasing.txn, bucket)?.record;
+                if record.investigation == investigation.name {
+                    (record.investigation, record.investigated_version) = Default::default();
+                }
+            }
+            let end = investigation.end_time.unwrap_or(opening.deadline).seconds + LATE_REPORT_SECONDS;
+            periods.push(investigation.create_time.unwrap_or_default().seconds..=end);
+            for key in [key, records::row(program, RUNNING, &id), records::owner_key(program, &id)] {
+                erasing.txn.delete(key);
+            }
+            erasing.remove(row, &investigation)?;
+            erasing.add_dependent(&investigation.name);
+            erasing.add_program(program);
+        }
+        desk.close(erasing.txn)?;
+        erasing.txn.flush()?;
+        if periods.is_empty() { Ok(()) } else { self.erase_generated(erasing, program, &periods) }
+    }
+
+    /// A generated report does not name its investigation, so all that came in those times are erased. Their inputs
+    /// may be variations of an erased one.
+    fn erase_generated(
+        &self,
+        erasing: &mut Erasing<'_>,
+        program: &ProgramName,
+        periods: &[RangeInclusive<i64>],
+    ) -> Result<()> {
+        let reports = |source: &Source| {
+            let time = source.receive_time.unwrap_or_default().seconds;
+            source.is_generated && periods.iter().any(|period| period.contains(&time))
+        };
+        self.erase_in(erasing, program, &Selector { reports: &reports, user: None, bucket: None })
+    }
+
+    /// The places of the samples and of the profiles that records refer to.
+    fn places_in_use(&self) -> Result<(HashSet<Place>, HashSet<Place>)> {
+        let (mut samples, mut profiles) = (HashSet::new(), HashSet::new());
+        for entry in self.store.scan_table(BUCKETS) {
+            let bucket = Bucket::unpack(entry?.1)?;
+            samples.extend(bucket.record.samples.iter().map(|sample| sample.place));
+            profiles.extend(bucket.counts.panel.places());
+        }
+        for entry in self.store.scan_table(Variant::TABLE) {
+            profiles
+                .extend(Variant::unpack(entry?.1)?.counts.iter().flat_map(|counts| counts.panel.places()));
+        }
+        for entry in self.store.scan_table(Program::TABLE) {
+            profiles.extend(Program::unpack(entry?.1)?.baseline.places());
+        }
+        Ok((samples, profiles))
+    }
+}
+
+fn holds_erased_data(
+    program: &ProgramName,
+    opening: &Opening,
+    investigation: &Investigation,
+    selector: &Selector<'_>,
+    erased: &Erased,
+) -> bool {
+    let bucket = investigation.bucket.as_ref().and_then(|bucket| records::parse_id(&bucket.id));
+    // An earlier release did not note the sources, so its investigations are known by their content.
+    let has_copy = || {
+        let options = investigation.options.as_ref().map(Message::encode_to_vec).unwrap_or_default();
+        erased.samples.iter().any(|sample| sample.trace == investigation.trace)
+            || blob_names(program.project(), &options).iter().any(|blob| erased.blobs.contains(blob))
+    };
+    bucket.is_some_and(|id| erased.buckets.contains(&id) || selector.bucket == Some(id))
+        || opening.sources.iter().any(selector.reports)
+        || (opening.sources.is_empty() && has_copy())
+}

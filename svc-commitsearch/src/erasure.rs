@@ -1,0 +1,27 @@
+//! The service's part in erasing a program or a project: its claims on repositories, its mirrors and its index.
+
+use inquest_platform::{Eraser, Result};
+use inquest_proto::internal::Reach;
+use inquest_proto::names::ProgramName;
+
+use crate::{Service, catalog, knowledge};
+
+#[tonic::async_trait]
+impl Eraser for Service {
+    async fn scrub(&self, reach: &Reach) -> Result<Vec<String>> {
+        let Some(programs) = reach.whole() else { return Ok(Vec::new()) };
+        let mut remaining = catalog::all_programs(&self.store)?;
+        remaining.retain(|program| *program.project() == reach.project);
+        // A program of the same name may have been registered since.
+        let is_gone = |it: &ProgramName| {
+            programs.contains(it) && self.store.replica().holds(it) && !remaining.contains(it)
+        };
+        self.repositories.release_all(is_gone).await?;
+
+        // A project's programs share one index, which holds their risk models too.
+        self.repositories.clear_cache(&reach.project).await?;
+        let mut txn = self.store.begin().await;
+        remaining.iter().try_for_each(|program| knowledge::train_again(&mut txn, program))?;
+        txn.commit().await.map(|()| Vec::new())
+    }
+}

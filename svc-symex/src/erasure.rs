@@ -1,0 +1,35 @@
+//! The service's part in an erasure: the jobs of erased investigations, and the builds of erased programs.
+
+use std::collections::BTreeSet;
+
+use inquest_platform::{Eraser, Erasing, Error, Result, blocking};
+use inquest_proto::internal::Reach;
+
+use crate::jobs::Jobs;
+use crate::{Builder, feedback};
+
+pub(crate) struct SymexEraser {
+    pub(crate) jobs: Jobs,
+    pub(crate) builder: Builder,
+}
+
+#[tonic::async_trait]
+impl Eraser for SymexEraser {
+    fn erase_dependents(&self, erasing: &mut Erasing<'_>) -> Result<()> {
+        for program in erasing.reach.dependents.iter().map(|(program, _)| program).collect::<BTreeSet<_>>() {
+            self.jobs.erase(erasing, program)?;
+            feedback::erase(&self.jobs, erasing, program)?;
+        }
+        Ok(())
+    }
+
+    /// A project's programs share their caches, so the others build anew once.
+    async fn scrub(&self, reach: &Reach) -> Result<Vec<String>> {
+        if reach.whole().is_some() {
+            let builder = self.builder.clone().for_project(reach.project.to_string());
+            let cleared = blocking(move || builder.clear_caches()).await;
+            cleared.map_err(|cause| Error::Io { action: "clear the caches of builds".into(), cause })?;
+        }
+        Ok(Vec::new())
+    }
+}
