@@ -122,6 +122,11 @@ impl NatsServer {
         (self.process, _) = launch(self.folder.path(), self.url.rsplit(':').next().expect("a port"));
     }
 
+    /// The folder that holds its streams.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
     pub fn process_id(&self) -> u32 {
         self.process.id()
     }

@@ -25,9 +25,17 @@ struct Probe {
 
 /// Requests for every kind of resource of the project `default`.
 fn probes(method: &Method) -> Vec<Probe> {
-    let mut names = ["", "/ruleSet", "/blobs/a", "/symbolFiles/a", "/tokens/a"]
-        .map(|end| format!("projects/default{end}"))
-        .to_vec();
+    let mut names = [
+        "",
+        "/ruleSet",
+        "/blobs/a",
+        "/symbolFiles/a",
+        "/tokens/a",
+        "/erasures/a",
+        "/programs/-/buckets/-/samples/a",
+    ]
+    .map(|end| format!("projects/default{end}"))
+    .to_vec();
     for program in ["cart", "-"].map(|program| format!("projects/default/programs/{program}")) {
         names.extend(COLLECTIONS.map(|collection| format!("{program}/{collection}/0123456789abcdef")));
         names.push(program);
@@ -48,6 +56,7 @@ fn needed_scope(Method { service, name, .. }: &Method) -> Option<&'static str> {
         "OperationsService" => None,
         "ProjectService" => (name == "GetProject").then_some("read"),
         "IngestService" => Some("ingest"),
+        "ErasureService" if ["EraseProgram", "EraseProject"].contains(&name.as_str()) => None,
         _ => Some(if reads { "read" } else { "write" }),
     }
 }
@@ -91,7 +100,8 @@ async fn every_method_needs_a_token_of_its_project_with_its_scope() {
         assert!(is_refused(&of_stranger), "{path}: {of_stranger:?}");
         for (scope, secret) in &own {
             let codes = codes(address, secret, &method).await;
-            match needed_scope(&method) == Some(scope) {
+            // Whoever may ask for an erasure may wait for its end.
+            match needed_scope(&method) == Some(scope) || (method.name == "GetErasure" && *scope == "write") {
                 true => assert!(!codes.contains(&Code::PermissionDenied), "{path} with {scope}"),
                 false => assert!(is_refused(&codes), "{path} with {scope}: {codes:?}"),
             }

@@ -2,6 +2,7 @@
 
 mod backups;
 mod damage;
+mod erasure;
 mod guards;
 mod pipelines;
 mod quotas;

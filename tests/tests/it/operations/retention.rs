@@ -73,3 +73,19 @@ fn the_source_of_a_build_is_kept_for_as_long_as_a_ring_runs_it() {
     let hash = deployed["snapshot"]["name"].as_str().unwrap().rsplit('/').next().unwrap();
     assert!(server.processes[0].data().join(format!("blobs/default.{hash}")).exists());
 }
+
+#[test]
+fn a_session_and_its_spectra_go_after_30_days() {
+    let (mut server, subject) = (Server::up(&[]), crate::subject::Subject::new());
+    crate::chain::register(&server, &subject);
+    crate::chain::report(&server, &subject);
+    crate::chain::assert_solved(&server, &subject);
+    let counts = |server: &Server| {
+        [("sessions", "sessions"), ("spectra", "spectraSets")]
+            .map(|(command, key)| server.client([command, "list"]).json()[key].as_array().unwrap().len())
+    };
+    restart_days_later(&mut server, 29);
+    assert_eq!(counts(&server), [1, 1]);
+    restart_days_later(&mut server, 31);
+    eventually(|| counts(&server) == [0, 0]);
+}
