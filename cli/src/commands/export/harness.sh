@@ -15,6 +15,18 @@ trap '[ -z "$running" ] || kill -s KILL "$running"; exit 1' HUP INT TERM
 mkdir "$work/bin" "$work/run"
 export LC_ALL=C
 
+# Generated input can name any file, so the program may write only in its own folder, and has no network.
+sandbox() {
+    [ "${INQUEST_NO_SANDBOX:-}" != 1 ] || exec "$@"
+    exec bwrap --ro-bind / / --dev /dev --proc /proc --bind "$work" "$work" \
+        --unshare-all --cap-drop ALL --new-session --die-with-parent -- "$@"
+}
+if ! (sandbox true) 2>/dev/null; then
+    echo "$0 runs generated input, and needs a sandbox: install bubblewrap. In a container or another place" \
+        "where the program can do no harm, set INQUEST_NO_SANDBOX=1 instead." >&2
+    exit 2
+fi
+
 fail() {
     echo "FAIL $0: $1" >&2
     exit 1
@@ -34,7 +46,7 @@ run() {
         # A sanitizer's error must not pass for an exit status of 1.
         export ASAN_OPTIONS="detect_leaks=0:${ASAN_OPTIONS:-}:abort_on_error=1"
         export UBSAN_OPTIONS="${UBSAN_OPTIONS:-}:halt_on_error=1:abort_on_error=1"
-        exec "$@"
+        sandbox "$@"
     ) <"$work/stdin" >"$work/stdout" 2>"$work/stderr" &
     running=$!
     (

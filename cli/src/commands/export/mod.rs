@@ -91,9 +91,6 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             "In {unsteady} of the tests, a result changes from run to run or is too long, and is not checked."
         ));
     }
-    note(
-        "The scripts run the program without a sandbox. Read them first if it can delete files or do other harm.",
-    );
     let value = json!({
         "out": place.to_string_lossy(),
         "script": command.to_string_lossy(),

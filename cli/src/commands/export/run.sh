@@ -1,8 +1,6 @@
 #!/bin/sh
 # Written by `inquest export`. It runs every test in its folder, and prints the results as TAP.
 # Usage: sh run.sh PROGRAM
-#
-# WARNING: the tests run the program with your rights and WITHOUT A SANDBOX.
 set -u
 
 if [ $# -ne 1 ] || [ ! -f "$1" ] || [ ! -x "$1" ]; then
@@ -20,6 +18,9 @@ for test in "$(dirname "$0")"/*.sh; do
     count=$((count + 1))
     if output=$(sh "$test" "$1" 2>&1); then
         printf 'ok %d - %s\n' "$count" "$name"
+    elif [ $? -eq 2 ]; then
+        printf 'Bail out! %s\n' "$output"
+        exit 2
     else
         failed=$((failed + 1))
         printf 'not ok %d - %s\n' "$count" "$name"

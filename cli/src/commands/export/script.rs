@@ -101,10 +101,7 @@ impl Script {
             }
             writeln!(f, "#")?;
         }
-        writeln!(
-            f,
-            "# WARNING: this runs the program on generated input, with your rights and WITHOUT A SANDBOX."
-        )
+        writeln!(f, "# It runs the program in bubblewrap's sandbox, unless INQUEST_NO_SANDBOX=1 is set.")
     }
 }
 

@@ -1,4 +1,4 @@
-//! The scripts run without a sandbox, so the programs here only read their input and print.
+//! Tests that are exported as shell scripts.
 
 use std::path::Path;
 use std::process::{Command, Output};
@@ -60,8 +60,7 @@ fn a_crash_fails_on_the_faulty_build_and_passes_on_the_mended_one() {
         let timeout = if failure == "hangs" { "--timeout=2s" } else { "--timeout=60s" };
         // There is no repository here: a crash needs no build to be exported.
         let ran = project.call(&["export", "crash", "--out=my tests/crash.sh", timeout]).run();
-        assert!(ran.code == Some(0) && ran.stderr.contains("without a sandbox"), "{ran:?}");
-        assert!(!ran.stderr.contains("-fsanitize"), "{ran:?}");
+        assert!(ran.code == Some(0) && !ran.stderr.contains("-fsanitize"), "{ran:?}");
         check(&project, ["my tests/crash.sh", faulty], 1, failure);
         check(&project, ["my tests/crash.sh", "mended"], 0, "");
     }
@@ -107,4 +106,28 @@ fn a_suite_holds_any_bytes_and_notices_a_change() {
     project.write("theirs/run.sh", "make check");
     assert!(export("theirs").fails_with(1).contains("not written by"));
     assert_eq!(project.list("theirs"), ["theirs/run.sh"]);
+}
+
+#[test]
+fn a_script_keeps_the_program_from_the_user_s_files_or_does_not_run_it() {
+    let project = Project::new();
+    let source = "#include <stdio.h>\nint main(int argc, char **argv) { remove(argv[1]); return 0; }\n";
+    project.compile(Path::new("cc"), "remover", source, &[]);
+    project.write("precious", "kept");
+    project.write("crash/args", format!("{}\0", project.path("precious").display()));
+    project.write("crash/trace.txt", READER_REPORT);
+    project.call(&["export", "crash", "--out=suite"]).text();
+    check(&project, ["suite/run.sh", "remover"], 0, "# 0 of 1 tests failed");
+
+    project.write("broken/bwrap", "#!/bin/sh\nexit 1\n");
+    assert_eq!(run(&project, "chmod", &["+x", "broken/bwrap"]).0, Some(0));
+    let path = format!("PATH={}:/usr/bin:/bin", project.path("broken").display());
+    let (code, text) = run(&project, "env", &[&path, "sh", "suite/run.sh", "remover"]);
+    assert!(code == Some(2) && text.contains("install bubblewrap"), "{text}");
+    assert_eq!(project.read("precious"), "kept");
+    assert_eq!(
+        run(&project, "env", &[&path, "INQUEST_NO_SANDBOX=1", "sh", "suite/run.sh", "remover"]).0,
+        Some(0)
+    );
+    assert!(!project.path("precious").exists());
 }
