@@ -2,7 +2,7 @@
 
 use std::path::{self, Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use inquest_runtimes::{Downloads, Host, python_installation};
 use inquest_symex::Builder;
 
@@ -50,6 +50,22 @@ impl ReadOnly {
         let pythons: Vec<_> = folders.iter().filter_map(|folder| python_installation(folder)).collect();
         folders.extend(pythons);
         Ok(folders)
+    }
+
+    /// Fails if builds could read a server's data folder, which holds every project's reports and tokens.
+    pub(crate) fn check_hidden(&self, data: &Path) -> Result<()> {
+        let data = path::absolute(data)?;
+        let real = data.ancestors().find_map(|folder| folder.canonicalize().ok()).unwrap_or_default();
+        let mut readable =
+            self.folders()?.into_iter().chain(inquest_sandbox::SYSTEM_PATHS.iter().map(PathBuf::from));
+        match readable.find(|folder| folder.canonicalize().is_ok_and(|folder| real.starts_with(folder))) {
+            Some(folder) => bail!(
+                "the data folder {} lies in {}, which every build may read; move it, and name its new place with --data",
+                data.display(),
+                folder.display()
+            ),
+            None => Ok(()),
+        }
     }
 
     /// What builds may use. A command that works on the developer's `clone` also gets what the shell has.

@@ -194,6 +194,10 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
     for service in &mut services {
         if let Service::Symex(settings) = service {
             settings.read_only.folders()?;
+            // A server that is private to one command holds only its own user's data.
+            if settings.clone.is_none() {
+                settings.read_only.check_hidden(&config.data)?;
+            }
             if !settings.download_hosts.is_empty() {
                 settings.read_only.downloads = Downloads::Only(settings.download_hosts.clone());
             }

@@ -34,3 +34,4 @@ pub use command::Command;
 pub use error::Error;
 pub use limits::{Exit, Limit, Limits};
 pub use scratch::empty_folder;
+pub use view::SYSTEM_PATHS;

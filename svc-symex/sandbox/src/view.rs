@@ -12,7 +12,7 @@ use landlock::{
 use crate::Error;
 
 /// What compilers and ordinary programs need. Those that this system lacks are left out.
-const SYSTEM_PATHS: &[&str] = &[
+pub const SYSTEM_PATHS: &[&str] = &[
     "/bin",
     "/etc/alternatives",
     "/etc/debian_version",

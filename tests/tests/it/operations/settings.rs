@@ -104,3 +104,13 @@ fn an_unreadable_message_is_listed_replayed_and_discarded() {
     assert_eq!(server.client(["dead-letters", "discard", "--all"]).text().trim(), "Discarded 1.");
     server.client(["doctor", "server"]).text();
 }
+
+#[test]
+fn a_data_folder_that_builds_could_read_is_refused() {
+    let shared = tempfile::tempdir().unwrap();
+    for data in ["/usr/local/var/inquest-data".into(), shared.path().join("data")] {
+        let up = inquest(["up", "--grpc=127.0.0.1:0", "--http=127.0.0.1:0", "--data"]).arg(&data);
+        let error = up.arg("--read-only").arg(shared.path()).fails_with(1);
+        assert!(error.contains("every build may read") && !data.exists(), "{error}");
+    }
+}
