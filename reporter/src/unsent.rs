@@ -17,7 +17,7 @@ use prost::Message;
 
 const EXTENSION: &str = "report";
 /// A program that crashes in a loop must not fill the disk.
-const MAX_REPORTS: usize = 500;
+const MAX_REPORTS: usize = 50_000;
 const MAX_BYTES: u64 = 1 << 30;
 
 /// Writes a report, which only its owner can read, into the first of these that can take it: the given folder,
