@@ -2,6 +2,7 @@
 
 export PATH := $(CURDIR)/target/tools/bin:$(PATH):$(HOME)/.cargo/bin
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 
 DIST := inquest-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-linux
 
@@ -32,6 +33,8 @@ test: lint
 	scripts/test-other-llvm $(TARGET)/debug/inquest-cc
 	$(TARGET)/debug/inquest-benchmarks faults embedded --reports 2000 --rounds 1
 	$(TARGET)/debug/inquest-benchmarks faults nats --reports 2000 --rounds 1 --replicas 1
+	$(TARGET)/debug/inquest-benchmarks durability bit-flips --count 20
+	$(AS_ROOT) $(TARGET)/debug/inquest-benchmarks durability power-cuts --count 10
 	tests/cluster/check-deploy
 
 ## Builds the images, and tries the chart on a real kubelet. It needs root.

@@ -78,8 +78,9 @@ fn a_backup_gives_no_password_away_and_needs_the_operator_s_key_to_use_one() {
         format!("--repository-hosts={}", host.address),
         format!("http://{CREDENTIALS}@{}/shop/app.git", host.address),
     );
-    let register =
-        |server: &Server| server.client(["builds", "register", "--program=shop", "--version=1"]).run();
+    let register = |server: &Server| {
+        server.client(["builds", "register", "--program=shop", "--version=1", "--commit=v1"]).run()
+    };
     let restored = |args: &[&str]| {
         let server = Server::up(args);
         server.client(["restore", "all", "--replace"]).dir(&folder).text();

@@ -24,6 +24,7 @@ const CACHE_BYTES: u64 = 8 << 20;
 const CHUNK_BYTES: usize = 4 << 10;
 /// The one file in which sled keeps its pages.
 const LOG_FILE: &str = "db";
+const SETTINGS_FILE: &str = "conf";
 
 // The first byte of a key in sled says what the entry is.
 /// A record: the number of its further chunks, and then its first.
@@ -76,6 +77,7 @@ impl Tree {
         let db =
             sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).open().map_err(failed(folder))?;
         let log = File::open(&path).map_err(Error::io("open", &path))?;
+        folder::sync(&folder.join(SETTINGS_FILE))?;
         folder::sync(folder)?;
         Ok(Self { db, log, folder: folder.to_owned(), digest: RwLock::default(), views: Mutex::default() })
     }
