@@ -35,13 +35,37 @@ impl ErasableLog {
     /// The sequences at the log's end that have been erased. No later message tells a reader of that gap.
     async fn erased_end(&self) -> Result<Range<u64>> {
         let extent = self.log.extent().await?;
-        let all = format!("{}.>", self.topic.subject_prefix);
-        let last_kept = match self.stream.get_last_raw_message_by_subject(&all).await {
-            Ok(message) => message.sequence,
-            Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => extent.last,
-            Err(error) => return Err(Error::nats("read a stream's end")(error)),
+        Ok(match self.last_matching(&format!("{}.>", self.topic.subject_prefix)).await? {
+            0 => 0..0,
+            last_kept => last_kept + 1..extent.last + 1,
+        })
+    }
+
+    /// The sequence of the last message that matches a filter, or 0.
+    async fn last_matching(&self, filter: &str) -> Result<u64> {
+        const ACTION: &str = "read a stream's end";
+        match self.stream.get_last_raw_message_by_subject(filter).await {
+            Ok(message) => return Ok(message.sequence),
+            Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => {}
+            Err(error) => return Err(Error::nats(ACTION)(error)),
+        }
+        // NATS 2.9 also finds none when the last one has been erased. The one before is then found by bisection.
+        let first_from = async |start| match self.stream.get_first_raw_message_by_subject(filter, start).await
+        {
+            Ok(message) => Ok(Some(message.sequence)),
+            Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => Ok(None),
+            Err(error) => Err(Error::nats(ACTION)(error)),
         };
-        Ok(last_kept + 1..extent.last + 1)
+        let Some(mut found) = first_from(1).await? else { return Ok(0) };
+        let mut limit = self.log.extent().await?.last;
+        while found < limit {
+            let middle = (found + 1).midpoint(limit);
+            match first_from(middle).await? {
+                Some(later) => found = later,
+                None => limit = middle - 1,
+            }
+        }
+        Ok(found)
     }
 }
 
@@ -96,7 +120,10 @@ impl Log for ErasableLog {
     }
 
     async fn last_of_share(&self, replica: Replica) -> Result<u64> {
-        self.log.last_of_share(replica).await
+        match (self.log.last_of_share(replica).await?, self.topic.filter(replica)) {
+            (0, Some(filter)) => self.last_matching(&filter).await,
+            (last, _) => Ok(last),
+        }
     }
 
     async fn erase(&self, sequences: Vec<u64>) -> Result<()> {
@@ -124,4 +151,55 @@ async fn first_sequence(stream: &Stream) -> Result<u64> {
 
 fn blank(sequence: u64) -> Entry {
     Entry { sequence, time: 0, message: Message::default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        DamageLog,
+        bus::{WORK, embedded::EmbeddedLog},
+        replica::subject_tokens,
+        testing::{NatsServer, PATIENCE},
+    };
+
+    async fn append(log: &dyn Log, text: &str) {
+        let subject = format!("{}.{}", WORK.subject_prefix, subject_tokens(0));
+        log.append(Message { subject, payload: text.to_owned().into(), ..Message::default() }).await.unwrap();
+    }
+
+    /// The payloads of the next messages, which must have no gaps.
+    async fn read(batches: &mut Batches, sequences: Range<u64>) -> Vec<String> {
+        let mut entries = Vec::new();
+        while entries.len() < sequences.clone().count() {
+            entries.extend(tokio::time::timeout(PATIENCE, batches.next()).await.unwrap().unwrap().unwrap());
+        }
+        assert!(entries.iter().map(|entry| entry.sequence).eq(sequences));
+        entries.iter().map(|entry| String::from_utf8_lossy(&entry.message.payload).into()).collect()
+    }
+
+    async fn readers_get_blanks_in_the_middle_and_at_the_end(log: &dyn Log) {
+        for text in ["a", "b", "c", "d", "e"] {
+            append(log, text).await;
+        }
+        for _ in 0..2 {
+            log.erase(vec![2, 4, 5]).await.unwrap();
+        }
+        assert!(log.last_of_share(Replica::new(0, 2).unwrap()).await.unwrap() >= 3);
+        let mut batches = log.read_after(0).await.unwrap();
+        assert_eq!(read(&mut batches, 1..6).await, ["a", "", "c", "", ""]);
+        assert_eq!(read(&mut log.read_after(4).await.unwrap(), 5..6).await, [""]);
+        append(log, "f").await;
+        assert_eq!(read(&mut batches, 6..7).await, ["f"]);
+    }
+
+    #[tokio::test]
+    async fn erased_messages_keep_their_sequences_on_both_buses() {
+        let (nats, folder) = (NatsServer::start(), tempfile::tempdir().unwrap());
+        let on_nats = ErasableLog::open(&nats.connect().await, WORK).await.unwrap();
+        readers_get_blanks_in_the_middle_and_at_the_end(&on_nats).await;
+        let embedded =
+            EmbeddedLog::open(&folder.path().join("bus"), WORK, &DamageLog::of(folder.path())).unwrap();
+        readers_get_blanks_in_the_middle_and_at_the_end(&embedded).await;
+    }
 }

@@ -308,5 +308,5 @@ fn a_cluster_erases_a_user_and_a_project_from_nats_and_from_a_replica_that_was_d
         column(&server.client(["buckets", "list", "--project", "shop"]).json()["buckets"], "count"),
         ["1"]
     );
-    assert!(!server.client(["rules", "show", "--project", "shop"]).text().contains("otter"));
+    assert!(!server.client(["rules", "get", "--project", "shop"]).text().contains("otter"));
 }
