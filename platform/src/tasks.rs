@@ -91,6 +91,10 @@ impl<M: Message + Default + 'static> TaskQueue<M> {
         put(txn, key, input.encode_to_vec().into(), telemetry::traceparent())
     }
 
+    pub fn is_queued_for_project(&self, txn: &Txn, project: &ProjectName, id: &str) -> Result<bool> {
+        Ok(txn.get::<()>(&Key::of_project_tasks(project, self.table).text(id))?.is_some())
+    }
+
     /// Removes a task, if there is one, and cancels it if it is running.
     pub fn cancel(&self, txn: &mut Txn, program: &ProgramName, id: &str) {
         txn.delete(Key::new(program, self.table).text(id));

@@ -1,10 +1,14 @@
-//! Lets the blobs of samples outlive the day for which ingest stores them.
+//! Lets the blobs of samples outlive the day for which ingest stores them. When a project's room for them is full,
+//! its oldest ones go early.
 
-use std::time::Duration;
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, SystemTime};
 
 use inquest_bucket_engine::stats::day_of;
-use inquest_platform::{Error, Result, Task, TaskQueue, Txn, ids};
-use inquest_proto::{names::ProgramName, v1::Blob};
+use inquest_platform::{Error, Key, Result, Task, TaskQueue, Txn, ids};
+use inquest_proto::names::{ProgramName, Programs, ProjectName};
+use inquest_proto::{Timestamp, time, v1::Blob};
 use tonic::Status;
 
 use crate::Service;
@@ -12,6 +16,11 @@ use crate::config::days;
 use crate::records::{self, Spending};
 
 pub(crate) static EXTENSIONS: TaskQueue<Extension> = TaskQueue::new("blob-extensions");
+pub(crate) static EVICTIONS: TaskQueue<String> = TaskQueue::new("blob-evictions");
+/// A [`Kept`] for each blob, by its name.
+const KEPT: &str = "kept-blobs";
+/// An eviction frees this part of the room besides, so that the next one is not due at once.
+const HEADROOM_SHARE: u64 = 20;
 
 /// Blobs that samples refer to, and that ingest has stored for a short time only.
 #[derive(Clone, PartialEq, prost::Message)]
@@ -22,25 +31,29 @@ pub(crate) struct Extension {
     blobs: Vec<Blob>,
 }
 
-/// Lets the blobs of new samples live as long as those do, as far as the project has room for them.
+#[derive(Clone, PartialEq, prost::Message)]
+struct Kept {
+    #[prost(message, required, tag = "1")]
+    blob: Blob,
+    /// Its samples need it no longer than this.
+    #[prost(message, required, tag = "2")]
+    expiry: Timestamp,
+    /// The start of the day on which it was last kept, in seconds since 1970.
+    #[prost(uint64, tag = "3")]
+    day: u64,
+}
+
+/// Lets the blobs of new samples live as long as those do.
 pub(crate) fn keep(
     service: &Service,
     txn: &mut Txn,
     program: &ProgramName,
     mut blobs: Vec<Blob>,
 ) -> Result<()> {
+    blobs.retain(|blob| blob.size_bytes <= service.config.retention.attachment_bytes);
     if blobs.is_empty() {
         return Ok(());
     }
-    let (retention, today) = (&service.config.retention, days(day_of(service.config.clock.now())));
-    let key = records::spending(program.project(), "blobs");
-    let mut spending: Spending = txn.get(&key)?.unwrap_or_default();
-    let mut room = retention
-        .attachment_bytes
-        .saturating_sub(spending.since(today.saturating_sub(days(retention.sample_days))));
-    blobs.retain(|blob| room.checked_sub(blob.size_bytes).map(|left| room = left).is_some());
-    *spending.amounts.entry(today).or_default() += blobs.iter().map(|blob| blob.size_bytes).sum::<u64>();
-    txn.put(key, &spending);
     EXTENSIONS.enqueue(txn, program, &ids::random(), &Extension { program: program.to_string(), blobs })
 }
 
@@ -48,11 +61,110 @@ pub(crate) async fn extend(service: Service, task: Task<Extension>) -> Result<()
     let program = ProgramName::parse(&task.input.program)?;
     // Samples go at the end of their last day.
     let lifetime = Duration::from_secs(days(service.config.retention.sample_days + 1));
+    let (mut kept, day) = (Vec::new(), days(day_of(service.config.clock.now())));
     for blob in &task.input.blobs {
         match service.platform.blobs().extend(program.project(), blob, lifetime).await {
-            Ok(()) | Err(Error::BlobMissing(_)) => {}
+            Ok(()) => kept.push(Kept {
+                blob: blob.clone(),
+                expiry: time::timestamp(SystemTime::now() + lifetime),
+                day,
+            }),
+            Err(Error::BlobMissing(_)) => {}
             Err(error) => return Err(error.into()),
         }
     }
-    Ok(service.write(move |_, txn| task.finish(txn).map(drop)).await?)
+    let finish = move |service: &Service, txn: &mut Txn| match task.finish(txn)? {
+        true => note(service, txn, &program, &kept),
+        false => Ok(()),
+    };
+    Ok(service.write(finish).await?)
+}
+
+/// Notes blobs as kept, and has room made if they may have filled it.
+fn note(service: &Service, txn: &mut Txn, program: &ProgramName, kept: &[Kept]) -> Result<()> {
+    let (project, key) = (program.project(), records::spending(program.project(), "blobs"));
+    let mut spending: Spending = txn.get(&key)?.unwrap_or_default();
+    for kept in kept {
+        txn.put(Key::new(program, KEPT).text(&kept.blob.name), kept);
+        *spending.amounts.entry(kept.day).or_default() += kept.blob.size_bytes;
+    }
+    // This counts a blob each time that it is kept. The eviction sets the sum right.
+    // Queuing the task again would cancel it, so one that is under way is left to finish.
+    if spending.since(first_day(service)) > service.config.retention.attachment_bytes
+        && !EVICTIONS.is_queued_for_project(txn, project, "room")?
+    {
+        EVICTIONS.enqueue_for_project(txn, project, "room", &project.id().to_owned())?;
+    }
+    txn.put(key, &spending);
+    Ok(())
+}
+
+/// Removes a project's oldest blobs until the rest fit its room.
+pub(crate) async fn evict(service: Service, task: Task<String>) -> Result<(), Status> {
+    let project = ProjectName::new(&task.input)?;
+    let programs = Programs::All(project.clone());
+    let rows = service.store.scan_programs::<Kept>(&programs, KEPT).collect::<Result<Vec<_>>>()?;
+    let (surplus, _) = split(&service, rows.iter().map(|(_, kept)| kept));
+    let expiries =
+        surplus.iter().filter_map(|kept| Some((kept.blob.clone(), time::system_time(kept.expiry)?)));
+    service.platform.blobs().delete_unless_kept_longer(&project, expiries.collect()).await?;
+
+    let gone: HashMap<_, _> = surplus.into_iter().map(|kept| (kept.blob.name.clone(), order(kept))).collect();
+    let finish = move |service: &Service, txn: &mut Txn| {
+        let mut left = Vec::new();
+        for row in service.store.scan_programs::<Kept>(&programs, KEPT) {
+            match row? {
+                (key, kept) if gone.get(&kept.blob.name).is_some_and(|last| order(&kept) <= *last) => {
+                    txn.delete(key)
+                }
+                (_, kept) => left.push(kept),
+            }
+        }
+        let (surplus, spending) = split(service, left.iter());
+        txn.put(records::spending(&project, "blobs"), &spending);
+        // Blobs that came meanwhile may have filled the room again.
+        match task.finish(txn)? && !surplus.is_empty() {
+            true => EVICTIONS.enqueue_for_project(txn, &project, "room", &task.input),
+            false => Ok(()),
+        }
+    };
+    Ok(service.write(finish).await?)
+}
+
+/// Forgets the blobs that have expired.
+pub(crate) fn forget_expired(service: &Service, txn: &mut Txn) -> Result<()> {
+    for row in service.store.scan_table::<Kept>(KEPT) {
+        let (key, kept) = row?;
+        if kept.day < first_day(service) {
+            txn.delete(key);
+        }
+    }
+    Ok(())
+}
+
+/// The blobs that do not fit the room, and what the newer ones take. A blob that several programs keep counts once.
+fn split<'k>(service: &Service, rows: impl Iterator<Item = &'k Kept>) -> (Vec<&'k Kept>, Spending) {
+    let mut rows: Vec<_> = rows.collect();
+    rows.sort_by_key(|kept| Reverse(order(kept)));
+    let mut seen = HashSet::new();
+    rows.retain(|kept| seen.insert(&kept.blob.name));
+
+    let room = service.config.retention.attachment_bytes;
+    let (mut bytes, mut spending) = (0, Spending::default());
+    let fitting = rows.iter().take_while(|kept| {
+        bytes += kept.blob.size_bytes;
+        bytes <= room - room / HEADROOM_SHARE || bytes == kept.blob.size_bytes
+    });
+    let surplus = rows.split_off(fitting.count());
+    rows.iter().for_each(|kept| *spending.amounts.entry(kept.day).or_default() += kept.blob.size_bytes);
+    (surplus, spending)
+}
+
+fn order(kept: &Kept) -> (i64, i32) {
+    (kept.expiry.seconds, kept.expiry.nanos)
+}
+
+/// The start of the first day whose samples are still kept.
+fn first_day(service: &Service) -> u64 {
+    days(day_of(service.config.clock.now()).saturating_sub(service.config.retention.sample_days))
 }

@@ -133,6 +133,8 @@ async fn run(service: Service) -> Result<()> {
     let shared = service.clone();
     platform
         .run_tasks(store, &kept_blobs::EXTENSIONS, 2, move |task| kept_blobs::extend(shared.clone(), task));
+    let shared = service.clone();
+    platform.run_tasks(store, &kept_blobs::EVICTIONS, 1, move |task| kept_blobs::evict(shared.clone(), task));
     platform.consume_peer_news(store, peers::hear);
     symbols::run(&service);
     upkeep::run(service).await

@@ -11,7 +11,7 @@ use crate::config::days;
 use crate::desk::Desk;
 use crate::ranking::{Ids, Row};
 use crate::records::{Program, Stored};
-use crate::{Service, correlations, investigations, policy};
+use crate::{Service, correlations, investigations, kept_blobs, policy};
 
 const INTERVAL: Duration = Duration::from_secs(60);
 const BUCKETS_PER_TRANSACTION: usize = 200;
@@ -58,6 +58,7 @@ fn sweep(service: &Service, txn: &mut Txn, now: u64) -> Result<()> {
     let retention = &service.config.retention;
     service.samples.expire(now, days(retention.sample_days))?;
     service.profiles.expire(now, days(retention.sample_days))?;
+    kept_blobs::forget_expired(service, txn)?;
     let oldest = now.saturating_sub(days(retention.bucket_days));
     let empty = service.ranking.each(|name, rows| rows.is_empty().then(|| name.clone()));
     let by_project = empty.chunk_by(|a, b| a.project() == b.project());

@@ -6,6 +6,7 @@ mod objects;
 pub(crate) use files::FORMAT_VERSION;
 
 use std::{
+    collections::HashMap,
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, SystemTime},
@@ -106,6 +107,25 @@ impl Blobs {
         let key = format!("{}.{}", project.id(), digest_in(project, blob)?);
         let _no_put = self.sweeping.write().await;
         self.shelf.remove(&key).await
+    }
+
+    /// Removes each of a project's blobs, unless somebody has asked to keep it past the time beside it.
+    pub async fn delete_unless_kept_longer(
+        &self,
+        project: &ProjectName,
+        blobs: Vec<(Blob, SystemTime)>,
+    ) -> Result<()> {
+        if blobs.is_empty() {
+            return Ok(());
+        }
+        let expiries: HashMap<_, _> = self.shelf.list().await?.into_iter().collect();
+        for (blob, time) in blobs {
+            let key = format!("{}.{}", project.id(), digest_in(project, &blob)?);
+            if expiries.get(&key).is_some_and(|expiry| *expiry <= time) {
+                self.delete(project, &blob).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Stores a message in protobuf's binary form.

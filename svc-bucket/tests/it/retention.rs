@@ -106,28 +106,37 @@ async fn a_flood_of_new_buckets_stays_within_the_limits() {
 }
 
 #[tokio::test]
-async fn only_the_blobs_of_samples_live_on_and_only_within_their_room() {
-    let service = Service::start(with(Retention { attachment_bytes: 25, ..Retention::default() })).await;
-    let (project, platform) = (ProjectName::new("shop").unwrap(), &service.running.platform);
-    let mut blobs = Vec::new();
-    service.submit_from(1..=4, &report("put", "")).await;
-    for (function, content) in
-        [("put", "fifth of put"), ("put", "sixth of put"), ("get", "far too large for it"), ("add", "fits")]
-    {
-        let blob = platform.blobs().put(&project, content, DAY).await.unwrap();
+async fn only_the_blobs_of_samples_live_on_and_the_oldest_make_room() {
+    let service = Service::start(with(Retention { attachment_bytes: 30, ..Retention::default() })).await;
+    let (project, blobs) = (ProjectName::new("shop").unwrap(), service.running.platform.blobs());
+    let attach = async |function, content: &'static str| {
+        let blob = blobs.put(&project, content, DAY).await.unwrap();
         let attachments =
             vec![Attachment { data: Some(attachment::Data::Blob(blob.clone())), ..Attachment::default() }];
         service.submit(Report { attachments, ..report(function, "") }).await;
-        blobs.push(blob);
-    }
-    let expiry = |blob: &Blob| {
-        let path = service
-            .folder
-            .path()
-            .join(format!("blobs/shop.{}.expiry", inquest_proto::names::id_of(&blob.name)));
-        humantime::parse_rfc3339(std::fs::read_to_string(path).unwrap().split(' ').next().unwrap()).unwrap()
+        blob
     };
-    let lives_on = |blob| expiry(blob) > SystemTime::now() + 30 * DAY;
-    eventually(async || (lives_on(&blobs[0]) && lives_on(&blobs[3])).then_some(())).await;
-    assert!(!lives_on(&blobs[1]) && !lives_on(&blobs[2]));
+    let days_left = |blob: &Blob| {
+        let name = format!("blobs/shop.{}.expiry", inquest_proto::names::id_of(&blob.name));
+        let text = std::fs::read_to_string(service.folder.path().join(name)).ok()?;
+        let expiry = humantime::parse_rfc3339(text.split(' ').next()?).unwrap();
+        Some(expiry.duration_since(SystemTime::now()).unwrap().as_secs().div_ceil(DAY.as_secs()))
+    };
+    let keep = async |function, content| {
+        let blob = attach(function, content).await;
+        eventually(async || (days_left(&blob) >= Some(31)).then_some(())).await;
+        blob
+    };
+    // Something else, such as a symbol file, has this content too.
+    blobs.put(&project, "shared", 100 * DAY).await.unwrap();
+    let shared = keep("get", "shared").await;
+    service.submit_from(1..=4, &report("put", "")).await;
+    let oldest = keep("put", "fifth of put").await;
+    let no_sample = attach("put", "sixth of put").await;
+    let too_large = attach("get", "this is far too large for the whole room").await;
+    let newer = [keep("add", "first of add").await, keep("sum", "first of sum").await];
+
+    eventually(async || days_left(&oldest).is_none().then_some(())).await;
+    let left = [&shared, &no_sample, &too_large, &newer[0], &newer[1]].map(days_left);
+    assert_eq!(left, [100, 1, 1, 31, 31].map(Some));
 }
