@@ -64,9 +64,7 @@ impl Eraser for Service {
         let mut known = programs
             .into_iter()
             .filter(|it| !self.ranking.programs(&Programs::One((*it).clone())).is_empty());
-        known.try_for_each(|program| {
-            self.erase_generated(erasing, program, &[since..=since + LATE_REPORT_SECONDS])
-        })
+        known.try_for_each(|program| self.erase_generated(erasing, program, &[since..=i64::MAX]))
     }
 
     /// An archived record does not name its project. So all that no bucket refers to any more are erased.
@@ -177,7 +175,13 @@ fn holds_erased_data(
         erased.samples.iter().any(|sample| sample.trace == investigation.trace)
             || blob_names(program.project(), &options).iter().any(|blob| erased.blobs.contains(blob))
     };
-    bucket.is_some_and(|id| erased.buckets.contains(&id) || selector.bucket == Some(id))
+    let is_of_changed_bucket =
+        bucket.is_some_and(|id| erased.buckets.contains(&id) || selector.bucket == Some(id));
+    let has_erased_title = match opening.title_trace {
+        Some(number) if selector.bucket.is_none() => erased.traces.contains(&number),
+        _ => is_of_changed_bucket,
+    };
+    has_erased_title
         || opening.sources.iter().any(selector.reports)
-        || (opening.sources.is_empty() && has_copy())
+        || (opening.title_trace.is_none() && has_copy())
 }

@@ -89,7 +89,13 @@ pub(crate) fn open(
     };
     note(&mut investigation, "investigation.opened", 1, Some(StageOutcome::succeeded(summary)));
 
-    let opening = Opening { investigation: name, number: txn.next_number()?, deadline, sources };
+    let opening = Opening {
+        investigation: name,
+        number: txn.next_number()?,
+        deadline,
+        sources,
+        title_trace: Some(stored.record.title.trace),
+    };
     txn.put(records::row(program, OPENINGS, &case.id), &opening);
     txn.put(records::row(program, RUNNING, &case.id), &opening);
     txn.put(records::row(program, INVESTIGATIONS, &case.id), &investigation);

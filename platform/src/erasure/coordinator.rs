@@ -1,7 +1,7 @@
 //! Carries the pending erasures through their steps, and starts one over if a step fails.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     time::{Duration, Instant},
 };
 
@@ -35,15 +35,18 @@ const IDLE_INTERVAL: Duration = Duration::from_secs(300);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_ANNOUNCED_RESOURCES: usize = 1000;
 
+/// For each erasure that this process has begun, why replicas could not do their parts at its last attempt.
+type Attempts = HashMap<String, Vec<String>>;
+
 /// `store` keeps what is found on the bus.
 pub(super) async fn run(platform: Platform, store: Store) -> Result<()> {
     // The server must answer for its own services first.
     platform.erasure.serving.cancelled().await;
     let latest_change = async || platform.registry().get::<String>(LATEST_CHANGE).await.ok().flatten();
-    let mut cleared = HashSet::new();
+    let mut attempts = Attempts::new();
     loop {
         let (seen, started) = (latest_change().await, Instant::now());
-        let interval = match carry_out_all(&platform, &store, &mut cleared).await {
+        let interval = match carry_out_all(&platform, &store, &mut attempts).await {
             Ok(true) => IDLE_INTERVAL,
             Ok(false) => started.elapsed() + RETRY_INTERVAL,
             Err(error) if error.is_storage() => return Err(error),
@@ -58,14 +61,14 @@ pub(super) async fn run(platform: Platform, store: Store) -> Result<()> {
     }
 }
 
-/// Says whether all have ended. `cleared` names those whose waiting work this process has erased already.
-async fn carry_out_all(platform: &Platform, store: &Store, cleared: &mut HashSet<String>) -> Result<bool> {
+/// Says whether all have ended.
+async fn carry_out_all(platform: &Platform, store: &Store, attempts: &mut Attempts) -> Result<bool> {
     let (pending, mut have_all_ended) = (platform.erasures().pending().await?, true);
     drop_old_findings(store, &pending).await?;
-    cleared.retain(|name| pending.iter().any(|record| records::name(record) == name));
+    attempts.retain(|name, _| pending.iter().any(|record| records::name(record) == name));
     for record in pending {
         let mut run = Run { platform, store, stored: record.clone(), record };
-        if let Err(status) = run.carry_out(cleared).await {
+        if let Err(status) = run.carry_out(attempts).await {
             have_all_ended = false;
             if run.erasure().waiting_for != status.message() {
                 tracing::warn!(
@@ -92,18 +95,24 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    async fn carry_out(&mut self, cleared: &mut HashSet<String>) -> Result<(), Status> {
+    async fn carry_out(&mut self, attempts: &mut Attempts) -> Result<(), Status> {
         let (platform, reach) = (self.platform, Screen::of(&self.record)?.reach);
         let name = records::name(&self.record).to_owned();
         // A project of the same name may have been made since.
         let removes_project = reach.is_of_project() && self.record.services.is_empty();
-        if !cleared.contains(&name) {
+        if !attempts.contains_key(&name) {
             if removes_project {
                 platform.access().revoke_all(&reach.project).await?;
             }
             // This needs no service, so a paused one never gets to see these.
             self.erase_messages(WORK, false).await?;
-            cleared.insert(name.clone());
+        }
+        // An attempt holds up the replicas' writers, so it is not repeated while it would fail as before.
+        let obstacles = self.obstacles().await?;
+        if attempts.insert(name.clone(), obstacles.clone()).as_ref() == Some(&obstacles)
+            && let Some(reason) = obstacles.first()
+        {
+            return Err(Status::unavailable(reason));
         }
 
         while self.erase_records().await?.is_none() {}
@@ -223,6 +232,17 @@ impl Run<'_> {
         }
         let unfinished = self.record.erasure.replace(erasure);
         self.save().await.inspect_err(|_| self.record.erasure = unfinished)
+    }
+
+    /// The reason of each replica that rests or cannot be reached.
+    async fn obstacles(&self) -> Result<Vec<String>, Status> {
+        let mut reasons = Vec::new();
+        for (service, ordinal) in self.replicas().await? {
+            let described = service.describe(ordinal).await.map(|it| it.replica.unwrap_or_default().problem);
+            reasons.push(described.unwrap_or_else(|status| status.message().to_owned()));
+        }
+        reasons.retain(|reason| !reason.is_empty());
+        Ok(reasons)
     }
 
     async fn replicas(&self) -> Result<Vec<(Installed, u32)>, Status> {

@@ -11,7 +11,7 @@ use prost::Message;
 use super::{Desk, count::MAX_FEATURE_BYTES};
 use crate::receipts::{RECEIPTS, Receipt};
 use crate::records::{self, BUCKETS, Bucket, BucketRecord, Read, Source, Stored, Title, Variant, hex};
-use crate::symbols;
+use crate::{kept_blobs, symbols};
 
 /// Says which reports are to be erased.
 pub(crate) struct Selector<'a> {
@@ -27,6 +27,8 @@ pub(crate) struct Selector<'a> {
 pub(crate) struct Erased {
     /// The buckets that are gone or have lost a trace, and those that were merged into them.
     pub(crate) buckets: BTreeSet<u64>,
+    /// The numbers of the variants' traces that are gone.
+    pub(crate) traces: HashSet<u64>,
     pub(crate) samples: Vec<Sample>,
     /// By name.
     pub(crate) blobs: HashSet<String>,
@@ -42,11 +44,14 @@ impl Desk {
         if let Some(id) = whole {
             self.erase_bucket(erasing, id, &mut erased)?;
         }
+        let mut blobs_of_others = HashSet::new();
         for entry in store.scan::<Receipt>(&Key::new(&self.name, RECEIPTS)) {
             let (key, receipt) = entry?;
             if (selector.reports)(&receipt.source) || erased.variants.contains(&receipt.variant) {
                 erased.blobs.extend(receipt.blobs.iter().map(|blob| blob.name.clone()));
                 erasing.remove(key, &receipt)?;
+            } else {
+                blobs_of_others.extend(receipt.blobs.into_iter().map(|blob| blob.name));
             }
         }
         let mut others = Vec::new();
@@ -58,6 +63,9 @@ impl Desk {
             }
         }
         self.erase_profiles(erasing, &others, selector, &erased)?;
+        for blob in erased.blobs.difference(&blobs_of_others) {
+            kept_blobs::forget(erasing.txn, &self.name, blob);
+        }
         for id in &erased.buckets {
             erasing.add_changed(&self.name.child(BUCKETS, &hex(*id)));
         }
@@ -157,7 +165,10 @@ impl Desk {
             };
             if is_from_erased {
                 let heir = kept.iter().find(|(variant, _)| *variant == id).map(|(_, sample)| sample);
-                has_lost_a_trace |= self.replace_erased_trace(erasing, id, heir)?;
+                if self.replace_erased_trace(erasing, id, heir)? {
+                    erased.traces.insert(variant.title.trace);
+                    has_lost_a_trace = true;
+                }
             }
         }
         if has_lost_a_trace {

@@ -170,7 +170,7 @@ impl Desk {
         Ok(())
     }
 
-    /// Gives a bucket whose variants have changed their sum, and the title of the first.
+    /// Gives a bucket whose variants have changed their sum, and the title of the first whose trace is not erased.
     pub(super) fn recount(&mut self, store: &impl Read, id: u64) -> Result<()> {
         self.share_out(store, id)?;
         let bucket = self.buckets.edit(store, id)?;
@@ -178,7 +178,7 @@ impl Desk {
         for (position, variant) in bucket.record.variants.iter().enumerate() {
             let variant = self.variants.get(store, *variant)?;
             variant.counts.iter().for_each(|counts| bucket.counts.merge(counts));
-            if position == 0 {
+            if position == 0 || bucket.record.title.is_erased {
                 bucket.record.title = variant.record.title.clone();
             }
         }

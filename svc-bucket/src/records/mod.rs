@@ -70,6 +70,9 @@ pub(crate) struct Opening {
     /// The reports that its trace and its inputs came from.
     #[prost(message, repeated, tag = "4")]
     pub(crate) sources: Vec<Source>,
+    /// The number of the trace that gave its bucket its title. An earlier release did not note it.
+    #[prost(uint64, optional, tag = "5")]
+    pub(crate) title_trace: Option<u64>,
 }
 
 /// What a project has used of a budget that time renews.

@@ -94,7 +94,9 @@ fn a_user_is_erased_from_all_files_and_later_backups_and_stays_so_after_a_restor
         assert_gone(server, &[], "heron");
         let list = buckets(server, 9);
         assert_eq!(column(&list, "signature")[1], "erased report");
-        assert!(server.client(["buckets", "show", &column(&list, "id")[0]]).text().contains("walrus"));
+        assert!(
+            server.client(["buckets", "show", &column(&list, "id")[0]]).json().to_string().contains("walrus")
+        );
         for (project, marker) in [("default", "walrus"), ("other", "otter")] {
             let kept = samples(server, project);
             assert!(kept.contains(marker), "{kept}");
@@ -116,9 +118,9 @@ fn a_user_is_erased_from_all_files_and_later_backups_and_stays_so_after_a_restor
         assert!(!server.client(["services", "list"]).json().to_string().contains("dataLost"));
     }
 
-    send(&server, "default/till", "open", "alice", "badger");
+    send(&server, "default/till", "open", "alice", "heron");
     assert!(column(&buckets(&server, 10), "signature")[1].contains("open"));
-    assert!(samples(&server, "default").contains("badger"));
+    assert!(samples(&server, "default").contains("heron"));
 }
 
 #[test]
@@ -144,7 +146,7 @@ fn a_sample_or_a_bucket_goes_alone_and_a_shared_blob_stays() {
     assert_gone(&server, &[], "refund");
     assert_eq!(column(&buckets(&server, 3), "id"), ids[..1]);
     assert_blobs_can_be_read(&server, &samples(&server, "default"));
-    send(&server, "default/cart", "refund", "dave", "badger");
+    send(&server, "default/cart", "refund", "dave", "otter");
     assert_eq!(column(&buckets(&server, 4), "count"), ["3", "1"]);
     assert_eq!(
         column(&server.client(["erase", "list"]).json()["erasures"], "kind")[..2],
@@ -217,6 +219,20 @@ fn an_investigation_goes_with_the_input_that_it_used_and_a_program_with_its_sour
     let words = ["--program", "tally", "--version", "1.1", "--user", "alice", "--input", "input"];
     server.client(["report", subject.report_path()].into_iter().chain(words)).dir(&subject.scratch).text();
     let events = Value::from(assert_solved(&server, &subject)).to_string();
+    // Another user of the same bucket has given the investigation nothing.
+    server
+        .client([
+            "report",
+            subject.report_path(),
+            "--whole",
+            "--program=tally",
+            "--version=1.1",
+            "--user=bob",
+        ])
+        .text();
+    assert_ne!(erase(&server, &["user", "bob"])["erasedCount"], 0);
+    assert_solved(&server, &subject);
+    assert_blobs_can_be_read(&server, &events);
     let builds = server.client(["builds", "list"]).json().to_string();
 
     erase(&server, &["user", "alice"]);
@@ -309,4 +325,25 @@ fn a_cluster_erases_a_user_and_a_project_from_nats_and_from_a_replica_that_was_d
         ["1"]
     );
     assert!(!server.client(["rules", "get", "--project", "shop"]).text().contains("otter"));
+}
+
+#[test]
+fn a_cluster_on_three_servers_erases_a_program_and_goes_on() {
+    let nats = NatsServer::cluster();
+    let urls = nats.each_ref().map(|server| server.url.as_str()).join(",");
+    let server =
+        Server::cluster_with(1, |call| call.env("INQUEST_NATS", &urls).env("INQUEST_NATS_COPIES", "3"));
+    send(&server, "default/cart", "pay", "alice", "heron");
+    send(&server, "default/till", "pay", "bob", "walrus");
+    send(&server, "default/cart", "open", "alice", "heron");
+    buckets(&server, 3);
+
+    erase(&server, &["program", "cart"]);
+    assert_gone(&server, &[], "heron");
+    // Only the Raft logs may still have it, until NATS compacts them.
+    let folders = nats.each_ref().map(NatsServer::folder);
+    eventually(|| files_with(&server, &folders, "heron").lines().all(|file| file.contains("/_js_/")));
+    send(&server, "default/cart", "pay", "alice", "badger");
+    assert_eq!(column(&buckets(&server, 2), "count"), ["1", "1"]);
+    assert_blobs_can_be_read(&server, &samples(&server, "default"));
 }
