@@ -21,7 +21,7 @@ use super::{
     records::{self, applies_to},
 };
 use crate::{
-    Key, Platform, Result, Store, Txn,
+    Error, Key, Platform, Result, Store, Txn,
     backoff::Backoff,
     blocking,
     bus::{ADVICE, Message, TOPICS, Topic},
@@ -43,8 +43,7 @@ pub(crate) async fn catch_up(platform: &Platform) -> Result<()> {
         for record in pending.iter().filter(|record| applies_to(record, service)) {
             let screen = platform.erasure.screens.set(record)?;
             if screen.reach.whole().is_some() {
-                remove_records(&hosted.store, platform.eraser(service)?, records::name(record), screen)
-                    .await?;
+                remove_records(platform, &hosted.store, records::name(record), screen).await?;
             }
         }
         drop_old_findings(&hosted.store, &pending).await?;
@@ -58,10 +57,10 @@ pub(crate) async fn erase(platform: &Platform, hosted: &Hosted, record: ErasureR
     let (store, name, mut findings) = (&hosted.store, records::name(&record), Findings::default());
     let screen = platform.erasure.screens.set(&record)?;
     if applies_to(&record, store.name()) {
-        remove_records(store, platform.eraser(store.name())?, name, screen).await?;
+        remove_records(platform, store, name, screen).await?;
     }
-    until_published(store).await?;
-    until_advised(platform, store, &record).await?;
+    unless_stopping(platform, until_published(store)).await?;
+    unless_stopping(platform, until_advised(platform, store, &record)).await?;
     add_findings(store, name, &mut findings).map(|()| findings)
 }
 
@@ -117,13 +116,9 @@ pub(super) async fn drop_old_findings(store: &Store, pending: &[ErasureRecord]) 
     blocking(drop_old).await
 }
 
-async fn remove_records(
-    store: &Store,
-    eraser: Arc<dyn Eraser>,
-    name: &str,
-    screen: Arc<Screen>,
-) -> Result<()> {
-    eraser.prepare(&screen.reach).await?;
+async fn remove_records(platform: &Platform, store: &Store, name: &str, screen: Arc<Screen>) -> Result<()> {
+    let eraser = platform.eraser(store.name())?;
+    unless_stopping(platform, eraser.prepare(&screen.reach)).await?;
     let (mut txn, name) = (store.begin().await, name.to_owned());
     let remove = move || {
         // It is no part of a backup, so a restored replica erases again.
@@ -271,4 +266,9 @@ async fn until_advised(platform: &Platform, store: &Store, record: &ErasureRecor
         backoff.wait().await;
     }
     Ok(())
+}
+
+/// What a wait is for may never come once the server shuts down.
+async fn unless_stopping(platform: &Platform, wait: impl Future<Output = Result<()>>) -> Result<()> {
+    platform.stopping().run_until_cancelled(wait).await.unwrap_or(Err(Error::Stopping))
 }

@@ -2,6 +2,7 @@
 
 mod blobs;
 mod delivery;
+mod erasure;
 mod serving;
 mod storage;
 mod tasks;

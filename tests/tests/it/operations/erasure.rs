@@ -347,3 +347,47 @@ fn a_cluster_on_three_servers_erases_a_program_and_goes_on() {
     assert_eq!(column(&buckets(&server, 2), "count"), ["1", "1"]);
     assert_blobs_can_be_read(&server, &samples(&server, "default"));
 }
+
+#[test]
+fn an_investigation_that_still_runs_is_stopped_and_leaves_nothing() {
+    let (server, subject) = (Server::up(&[]), Subject::new());
+    register(&server, &subject);
+    // This input does not fail, so the search is still at work when the erasure comes.
+    fs::write(subject.scratch.path().join("input"), "add heron\n").unwrap();
+    let words = ["--program", "tally", "--version", "1.1", "--user", "alice", "--input", "input"];
+    server.client(["report", subject.report_path()].into_iter().chain(words)).dir(&subject.scratch).text();
+    server.await_json(&["jobs", "list"], |list| list["jobs"][0].is_object());
+
+    erase(&server, &["user", "alice"]);
+    server.await_json(&["services", "list"], |list| {
+        let replicas = list["services"].as_array().unwrap().iter().map(|service| &service["replicas"]);
+        replicas.flat_map(|replicas| column(replicas, "taskCount")).all(|count| count == "0")
+    });
+    assert_gone(&server, &[], "heron");
+    for collection in ["investigations", "jobs", "sessions"] {
+        assert_eq!(server.client([collection, "list"]).json()[collection], json!([]));
+    }
+    assert_eq!(server.client(["dead-letters", "list"]).json()["deadLetters"], json!([]));
+}
+
+#[test]
+fn the_attributes_of_a_user_who_sent_only_a_label_are_erased() {
+    let (server, subject) = (Server::up(&[]), Subject::new());
+    let report = |user: &str, attribute: &str| {
+        let words = ["--program", "tally", "--version", "1.1", "--user", user, "--attribute", attribute];
+        server.client(["report", subject.report_path()].into_iter().chain(words)).text()
+    };
+    let mut hits = 0;
+    eventually(|| {
+        hits += 1;
+        report("bob", "seat=walrus").contains("counted")
+    });
+    assert!(report("alice", "seat=heron").contains("counted"));
+    buckets(&server, hits + 1);
+    assert_ne!(files_with(&server, &[], "heron"), "");
+
+    erase(&server, &["user", "alice"]);
+    assert_gone(&server, &[], "heron");
+    assert!(files_with(&server, &[], "walrus").contains("profiles"));
+    buckets(&server, hits + 1);
+}
