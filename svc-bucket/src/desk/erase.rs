@@ -1,7 +1,7 @@
 //! Takes reports out of a program's buckets: their samples, inputs, blobs and profiles, and the traces and titles
 //! that came from them. Their hits stay counted, unless a whole bucket goes.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, hash_map::Entry};
 
 use inquest_bucket_engine::stats::Profile;
 use inquest_platform::{Erasing, Key, Place, Result, Txn};
@@ -237,11 +237,14 @@ impl Desk {
         let mut find = |places: &mut dyn Iterator<Item = Place>| -> Result<Vec<Place>> {
             let mut found = Vec::new();
             for place in places {
-                if !verdicts.contains_key(&place) {
-                    let packed = archive.read_unsynced(place)?;
-                    verdicts.insert(place, packed.is_some_and(|it| is_erased_profile(&it, selector, erased)));
-                }
-                found.extend(verdicts[&place].then_some(place));
+                let is_erased = match verdicts.entry(place) {
+                    Entry::Occupied(known) => *known.get(),
+                    Entry::Vacant(slot) => {
+                        let packed = archive.read_unsynced(place)?;
+                        *slot.insert(packed.is_some_and(|it| is_erased_profile(&it, selector, erased)))
+                    }
+                };
+                found.extend(is_erased.then_some(place));
             }
             Ok(found)
         };
