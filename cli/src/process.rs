@@ -6,7 +6,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use inquest_platform::{
-    Ending, NatsConfig, Running, ServerConfig, Tls,
+    ConnectionLimits, Ending, NatsConfig, Running, ServerConfig, Tls,
     telemetry::{Logging, Telemetry},
 };
 
@@ -41,6 +41,15 @@ pub(crate) struct ProcessArgs {
     /// How long to go on answering after SIGTERM while no longer ready, for balancers to notice
     #[arg(long, global = true, env = "INQUEST_DRAIN_DELAY", value_name = "TIME", default_value = "0s", value_parser = humantime::parse_duration)]
     drain_delay: Duration,
+    /// How many connections each port may have [default: 4096]
+    #[arg(long, global = true, env = "INQUEST_MAX_CONNECTIONS", value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000), hide_short_help = true)]
+    max_connections: Option<u32>,
+    /// How long a connection may go without a request [default: 75s]
+    #[arg(long, global = true, env = "INQUEST_IDLE_TIMEOUT", value_name = "TIME", value_parser = services::budget, hide_short_help = true)]
+    idle_timeout: Option<Duration>,
+    /// How long a request's body may pause [default: 30s]
+    #[arg(long, global = true, env = "INQUEST_BODY_TIMEOUT", value_name = "TIME", value_parser = services::budget, hide_short_help = true)]
+    body_timeout: Option<Duration>,
     /// What to log, on standard error
     #[arg(
         long,
@@ -131,6 +140,7 @@ impl ProcessArgs {
             grpc.parse().ok().zip(http.parse().ok())
         });
         let (grpc_port, http_port) = earlier.unwrap_or((self.grpc.port(), self.http.port()));
+        let usual = ConnectionLimits::default();
         let config = ServerConfig {
             grpc: (self.grpc.ip(), grpc_port).into(),
             http: (self.http.ip(), http_port).into(),
@@ -138,6 +148,11 @@ impl ProcessArgs {
             tls: Tls { client_authority: self.tls_client_ca, ..self.tls.into_tls()? },
             public_url: self.public_url,
             drain_delay: self.drain_delay,
+            limits: ConnectionLimits {
+                max_connections: self.max_connections.map_or(usual.max_connections, |count| count as usize),
+                idle_timeout: self.idle_timeout.unwrap_or(usual.idle_timeout),
+                body_timeout: self.body_timeout.unwrap_or(usual.body_timeout),
+            },
             ..ServerConfig::embedded(credentials::data_folder(self.data)?)
         };
         Ok((telemetry, config))

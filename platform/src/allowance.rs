@@ -43,6 +43,13 @@ impl Allowance {
         }
         passes
     }
+
+    /// Gives back a cost that was spent on something that was not stored after all.
+    pub fn refund(&self, project: &ProjectName, cost: f64) {
+        if let Some((spent, _)) = lock(&self.0).get_mut(project) {
+            *spent = (*spent - cost).max(0.0);
+        }
+    }
 }
 
 #[cfg(test)]
@@ -59,6 +66,8 @@ mod tests {
         assert!(passes("shop", 60.0, 0) && !passes("shop", 60.0, 0));
         assert!(passes("bank", 160.0, 0) && !passes("bank", 1.0, 0));
         assert!(!passes("shop", 60.0, 4) && passes("shop", 60.0, 5));
+        allowance.refund(&ProjectName::new("bank").unwrap(), 160.0);
+        assert!(passes("bank", 100.0, 0) && !passes("bank", 1.0, 0));
         assert!(!allowance.spend(&ProjectName::new("shut").unwrap(), 1.0, Rate::per_minute(0), start));
     }
 }

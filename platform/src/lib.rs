@@ -25,6 +25,7 @@ mod paging;
 mod peers;
 mod platform;
 mod projects;
+mod recent_ids;
 mod registry;
 mod replica;
 mod server;
@@ -53,9 +54,13 @@ pub use nats::NatsConfig;
 pub use paging::Page;
 pub use platform::Platform;
 pub use projects::Projects;
+pub use recent_ids::RecentIds;
 pub use registry::Registry;
 pub use replica::Replica;
-pub use server::{Ending, Fan, Listing, Routing, Running, Server, ServerConfig, bearer, newest_first};
+pub use server::{
+    CallGuard, ClientAddress, ConnectionLimits, Ending, Fan, Listing, Routing, Running, Server, ServerConfig,
+    SlowBody, bearer, newest_first,
+};
 pub use store::{Key, Store, Txn};
 pub use tasks::{Backlog, Task, TaskQueue};
 pub use tls::Tls;

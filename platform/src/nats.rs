@@ -16,6 +16,9 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 const READ_TIMEOUT: Duration = Duration::from_secs(20);
 /// A server that vanishes without closing its connection is noticed after three of these.
 const PING_INTERVAL: Duration = Duration::from_secs(5);
+/// Reports wait in memory while there is no connection, so the next attempt comes soon.
+const RECONNECT_STEP: Duration = Duration::from_millis(50);
+const MAX_RECONNECT_STEPS: usize = 10;
 
 /// It may hold a password, so it has no `Debug`.
 #[derive(Clone, Default)]
@@ -59,7 +62,10 @@ impl NatsConfig {
         let servers: Vec<ServerAddr> = (self.urls.split(',').map(|url| url.trim().parse()))
             .collect::<Result<_, _>>()
             .map_err(|_| Error::Invalid("the NATS URL should look like nats://HOST:4222".into()))?;
-        let mut options = ConnectOptions::new().name("inquest").ping_interval(PING_INTERVAL);
+        let mut options =
+            ConnectOptions::new().name("inquest").ping_interval(PING_INTERVAL).reconnect_delay_callback(
+                |attempt| RECONNECT_STEP * attempt.saturating_sub(1).min(MAX_RECONNECT_STEPS) as u32,
+            );
         let in_url = servers[0].username().zip(servers[0].password());
         if let Some((user, password)) = self.login.as_ref().map(|(a, b)| (&a[..], &b[..])).or(in_url) {
             options = options.user_and_password(user.into(), password.into());

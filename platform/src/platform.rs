@@ -247,6 +247,11 @@ impl Platform {
         self.log(WORK).append(message.checked()?).await
     }
 
+    /// The bytes that the queue of work holds, and the most that it may.
+    pub async fn work_bytes(&self) -> Result<(u64, u64)> {
+        self.log(WORK).extent().await.map(|extent| (extent.bytes, extent.max_bytes))
+    }
+
     /// As [`Platform::consume_events`], for submitted work.
     pub fn consume_work<M: prost::Message + Default>(
         &self,

@@ -1,18 +1,17 @@
 //! Logs on standard error, and OpenTelemetry traces that follow work across calls and messages.
 
-use std::{collections::HashMap, env};
+use std::{collections::HashMap, env, path::PathBuf};
 
 use opentelemetry::{propagation::TextMapPropagator, trace::TracerProvider};
+use opentelemetry_otlp::{SpanExporter, WithTonicConfig};
 use opentelemetry_sdk::{Resource, propagation::TraceContextPropagator, trace::SdkTracerProvider};
 use tracing::{Level, Span};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::{Error, Result};
+use crate::{Error, Result, Tls};
 
 pub(crate) const TRACEPARENT: &str = "traceparent";
-
-const ENDPOINT_VARIABLES: [&str; 2] = ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"];
 
 /// What is logged, and how.
 #[derive(Clone, Copy)]
@@ -39,10 +38,8 @@ impl Telemetry {
         };
         let resource = Resource::builder().with_service_name(service.to_owned()).build();
         let mut provider = SdkTracerProvider::builder().with_resource(resource);
-        if ENDPOINT_VARIABLES.iter().any(|name| env::var_os(name).is_some_and(|value| !value.is_empty())) {
-            let exporter = opentelemetry_otlp::SpanExporter::builder().with_tonic().build();
-            let exporter = exporter.map_err(|error| Error::Invalid(format!("the OTLP endpoint: {error}")))?;
-            provider = provider.with_batch_exporter(exporter);
+        if let Some(endpoint) = otlp_setting("ENDPOINT") {
+            provider = provider.with_batch_exporter(exporter(&endpoint)?);
         }
         let provider = provider.build();
         let own_spans = Targets::new().with_target("inquest", Level::INFO);
@@ -64,10 +61,35 @@ impl Telemetry {
     }
 }
 
+/// One of OpenTelemetry's variables. The one for traces goes before the general one.
+fn otlp_setting(name: &str) -> Option<String> {
+    let variables = ["TRACES_", ""].map(|signal| format!("OTEL_EXPORTER_OTLP_{signal}{name}"));
+    variables.iter().find_map(|variable| env::var(variable).ok().filter(|value| !value.is_empty()))
+}
+
+fn exporter(endpoint: &str) -> Result<SpanExporter> {
+    let is_plain = match endpoint.split_once("://") {
+        Some((scheme, _)) => !scheme.trim().eq_ignore_ascii_case("https"),
+        None => otlp_setting("INSECURE").is_some_and(|value| value.eq_ignore_ascii_case("true")),
+    };
+    let mut builder = SpanExporter::builder().with_tonic();
+    if !is_plain {
+        let file = |name| otlp_setting(name).map(PathBuf::from);
+        let identity = file("CLIENT_CERTIFICATE").zip(file("CLIENT_KEY"));
+        let tls = Tls { authority: file("CERTIFICATE"), identity, ..Tls::default() };
+        builder = builder.with_tls_config(tls.for_client()?);
+    }
+    builder.build().map_err(|error| Error::Invalid(format!("the OTLP endpoint: {error}")))
+}
+
 /// The W3C trace context of the current span, or nothing.
 pub(crate) fn traceparent() -> String {
+    let span = Span::current();
+    if span.is_none() {
+        return String::new();
+    }
     let mut headers = HashMap::new();
-    TraceContextPropagator::new().inject_context(&Span::current().context(), &mut headers);
+    TraceContextPropagator::new().inject_context(&span.context(), &mut headers);
     headers.remove(TRACEPARENT).unwrap_or_default()
 }
 

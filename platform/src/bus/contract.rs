@@ -1,6 +1,6 @@
 //! The promises of a log. Each test runs on the embedded bus and on a real NATS server.
 
-use std::{fs, io::Write, sync::Arc, time::Duration};
+use std::{collections::HashMap, fs, io::Write, sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, future::join_all, stream::BoxStream};
 use tempfile::TempDir;
@@ -10,7 +10,7 @@ use super::{
     jetstream::JetStreamLog,
 };
 use crate::{
-    Error, Result,
+    Error, NatsConfig, Result,
     testing::{NatsServer, PATIENCE},
 };
 
@@ -51,6 +51,7 @@ on_both_buses!(
     messages_come_whole_and_in_order,
     a_reader_starts_anywhere_and_waits_for_more,
     an_id_is_stored_once_even_across_a_restart,
+    an_id_is_known_after_its_message_is_released_and_the_log_restarts,
     concurrent_writers_lose_nothing,
     a_full_queue_refuses_until_it_is_released,
     a_full_history_drops_its_oldest,
@@ -120,6 +121,23 @@ async fn an_id_is_stored_once_even_across_a_restart(mut home: Home) {
     );
 }
 
+async fn an_id_is_known_after_its_message_is_released_and_the_log_restarts(mut home: Home) {
+    let topic = Topic { max_bytes: 64 << 10, ..WORK };
+    let (log, numbered) =
+        (home.open(topic).await, |number: u32| message(topic, &number.to_string(), vec![1; 4000]));
+    for number in 1..=10 {
+        log.append(numbered(number)).await.unwrap();
+    }
+    log.release(4).await.unwrap();
+    log.release(9).await.unwrap();
+    assert_eq!(log.extent().await.unwrap().first, 10);
+    let log = home.restart(log, topic).await;
+    for number in 1..=10 {
+        assert_eq!(log.append(numbered(number)).await.unwrap(), Appended::Duplicate, "{number}");
+    }
+    assert_eq!(log.append(numbered(11)).await.unwrap(), Appended::New);
+}
+
 async fn concurrent_writers_lose_nothing(home: Home) {
     let topic = Topic { max_bytes: 1 << 20, ..WORK };
     let log = home.open(topic).await;
@@ -184,4 +202,73 @@ async fn a_torn_write_costs_the_embedded_bus_nothing_that_was_acknowledged() {
         let entries = take(&mut log.read_after(0).await.unwrap(), 2).await;
         assert_eq!(entries.iter().map(|entry| entry.message.id.as_str()).collect::<Vec<_>>(), ["a", "b"]);
     }
+}
+
+/// Fills a queue, has a message refused three times, makes room, and sends the message twice more.
+async fn assert_a_refused_message_is_stored_by_its_retry(log: &dyn Log) {
+    let (resend, mut stored) = (async || log.append(message(WORK, "resent", vec![2; 4000])).await, 0);
+    while log.append(message(WORK, "", vec![1; 4000])).await.is_ok() {
+        stored += 1;
+    }
+    for _ in 0..3 {
+        assert!(matches!(resend().await, Err(Error::Full)));
+    }
+    log.release(stored).await.unwrap();
+    assert_eq!([resend().await.unwrap(), resend().await.unwrap()], [Appended::New, Appended::Duplicate]);
+    let extent = log.extent().await.unwrap();
+    let entries = take(&mut log.read_after(0).await.unwrap(), 1).await;
+    assert_eq!((&*entries[0].message.id, extent.last - extent.first), ("resent", 0));
+}
+
+#[tokio::test]
+async fn a_cluster_stores_a_refused_message_at_its_retry() {
+    let cluster = NatsServer::cluster();
+    let config = NatsConfig { copies: 3, ..cluster[0].url.clone().into() };
+    let (nats, started) = (config.connect().await.unwrap(), std::time::Instant::now());
+    let log = loop {
+        match JetStreamLog::open(&nats, Topic { max_bytes: 64 << 10, ..WORK }).await {
+            Ok(log) => break log,
+            Err(error) => assert!(started.elapsed() < PATIENCE, "{error}"),
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    };
+    assert_a_refused_message_is_stored_by_its_retry(&log).await;
+}
+
+/// A relay in front of a real stream answers as a cluster of NATS 2.10 does: it notes each id with the sequence 0
+/// before the stream has stored the message, and keeps the note if the stream refuses.
+#[tokio::test]
+async fn a_duplicate_with_the_sequence_0_is_not_taken_as_stored() {
+    use async_nats::jetstream::stream::{Config, DiscardPolicy};
+    let server = NatsServer::start();
+    let (nats, subjects) = (server.connect().await, vec!["behind".into()]);
+    let config = Config {
+        name: WORK.name.into(),
+        subjects,
+        max_bytes: 64 << 10,
+        discard: DiscardPolicy::New,
+        ..Config::default()
+    };
+    nats.stream(config).await.unwrap();
+    let client = nats.context.client();
+    let mut published = client.subscribe("inquest.work.>").await.unwrap();
+    tokio::spawn(async move {
+        let mut noted = HashMap::<String, u64>::new();
+        while let Some(message) = published.next().await {
+            let headers = message.headers.unwrap();
+            let id = headers.get("Nats-Msg-Id").map(ToString::to_string);
+            let answer = match id.as_ref().and_then(|id| noted.get(id)) {
+                Some(sequence) => format!(r#"{{"stream":"S","seq":{sequence},"duplicate":true}}"#).into(),
+                None => {
+                    let answer =
+                        client.request_with_headers("behind", headers, message.payload).await.unwrap();
+                    let ack: serde_json::Value = serde_json::from_slice(&answer.payload).unwrap();
+                    noted.extend(id.map(|id| (id, ack["seq"].as_u64().unwrap_or(0))));
+                    answer.payload
+                }
+            };
+            client.publish(message.reply.unwrap(), answer).await.unwrap();
+        }
+    });
+    assert_a_refused_message_is_stored_by_its_retry(&JetStreamLog::open(&nats, WORK).await.unwrap()).await;
 }

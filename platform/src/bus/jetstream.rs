@@ -4,25 +4,37 @@ use std::{future::ready, sync::atomic::Ordering, time::Duration};
 
 use async_nats::{
     HeaderMap,
+    connection::State,
     header::NATS_MESSAGE_ID,
     jetstream::{
         self, Context,
         consumer::{DeliverPolicy, pull::OrderedConfig},
+        publish::PublishAck,
         stream::{Config, DiscardPolicy, LastRawMessageErrorKind, Stream},
     },
 };
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream::BoxStream};
 
-use super::{Appended, DUPLICATE_WINDOW, Entry, Extent, Log, MAX_BATCH, Message, Retention, Topic};
+use super::{
+    Appended, DUPLICATE_WINDOW, Entry, Extent, Log, MAX_BATCH, Message, Retention, Topic,
+    released_ids::ReleasedIds,
+};
 use crate::{Error, Replica, Result, ids, nats::Nats, telemetry::TRACEPARENT};
 
 const CONNECTION_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// Joins an id and the number of an alias.
+const ALIAS_MARK: &str = "~retry-";
+const MAX_ALIASES: usize = 16;
+/// More than a stored message takes beside its payload.
+const OVERHEAD_BYTES: u64 = 512;
 
 pub(crate) struct JetStreamLog {
     context: Context,
     stream: Stream,
     topic: Topic,
+    /// For a log whose messages may be released within the duplicate window.
+    released: Option<ReleasedIds>,
 }
 
 impl JetStreamLog {
@@ -43,28 +55,87 @@ impl JetStreamLog {
             ..Config::default()
         };
         let stream = nats.stream(config).await?;
-        Ok(Self { context: nats.context.clone(), stream, topic })
+        let released = match topic.retention {
+            Retention::Age(_) => None,
+            Retention::UntilReleased => Some(ReleasedIds::open(nats).await?),
+        };
+        Ok(Self { context: nats.context.clone(), stream, topic, released })
     }
+
+    async fn publish(&self, message: &Message, id: &str) -> Result<PublishAck> {
+        let mut headers = HeaderMap::new();
+        headers.insert("Content-Type", self.topic.content_type);
+        if !id.is_empty() {
+            headers.insert(NATS_MESSAGE_ID, id);
+        }
+        if !message.traceparent.is_empty() {
+            headers.insert(TRACEPARENT, message.traceparent.as_str());
+        }
+        let sent =
+            self.context.publish_with_headers(message.subject.clone(), headers, message.payload.clone());
+        match sent.await.map_err(Error::nats("publish"))?.await {
+            Ok(ack) => Ok(ack),
+            // The server's code for this is that of any failure to store.
+            Err(error) if error.to_string().contains("maximum bytes exceeded") => Err(Error::Full),
+            Err(error) => Err(Error::nats("publish")(error)),
+        }
+    }
+
+    /// Gives `None` if the server will not store anything under this id, although it has stored nothing.
+    ///
+    /// A cluster of NATS 2.10 notes an id with the sequence 0 before it stores the message, and keeps the note if
+    /// storing fails. So a duplicate with that sequence is either still on its way, or was refused.
+    async fn publish_once(&self, message: &Message, id: &str) -> Result<Option<Appended>> {
+        let mut ack = self.publish(message, id).await?;
+        if ack.duplicate && ack.sequence == 0 {
+            // This purge removes nothing. Its answer shows that the cluster has decided on every earlier message.
+            let unused = format!("{}.none", self.topic.subject_prefix);
+            self.stream.purge().filter(unused).await.map_err(Error::nats("publish"))?;
+            ack = self.publish(message, id).await?;
+        }
+        Ok((ack.sequence > 0).then_some(if ack.duplicate { Appended::Duplicate } else { Appended::New }))
+    }
+
+    /// Stores a message whose id the server has used up. Every retry walks the same aliases, so one is stored.
+    async fn publish_under_alias(&self, message: &Message) -> Result<Appended> {
+        let Extent { bytes, max_bytes, .. } = self.extent().await?;
+        if self.released.is_some() && bytes + message.payload.len() as u64 + OVERHEAD_BYTES > max_bytes {
+            return Err(Error::Full);
+        }
+        for number in 1..=MAX_ALIASES {
+            let alias = format!("{}{ALIAS_MARK}{number}", message.id);
+            let Some(appended) = self.publish_once(message, &alias).await? else { continue };
+            // Only the leader has the note of the id, so the next leader would store a retry under it.
+            if let Some(released) = &self.released {
+                released.save_one(&message.id).await?;
+            }
+            return Ok(appended);
+        }
+        Err(Error::nats("publish")("the stream has refused this message many times"))
+    }
+}
+
+/// The id of a message that may have been stored under an alias.
+pub(super) fn original_id(id: &str) -> &str {
+    id.rsplit_once(ALIAS_MARK).map_or(id, |(original, _)| original)
 }
 
 #[async_trait]
 impl Log for JetStreamLog {
     async fn append(&self, message: Message) -> Result<Appended> {
-        let mut headers = HeaderMap::new();
-        headers.insert("Content-Type", self.topic.content_type);
-        if !message.id.is_empty() {
-            headers.insert(NATS_MESSAGE_ID, message.id);
+        // The client would keep the message in its own queue, and let the caller wait for the whole timeout.
+        if self.context.client().connection_state() != State::Connected {
+            return Err(Error::nats("publish")("there is no connection"));
         }
-        if !message.traceparent.is_empty() {
-            headers.insert(TRACEPARENT, message.traceparent);
+        if let Some(released) = &self.released
+            && !message.id.is_empty()
+            && released.contains(&message.id).await?
+        {
+            return Ok(Appended::Duplicate);
         }
-        let sent = self.context.publish_with_headers(message.subject, headers, message.payload).await;
-        match sent.map_err(Error::nats("publish"))?.await {
-            Ok(ack) if ack.duplicate => Ok(Appended::Duplicate),
-            Ok(_) => Ok(Appended::New),
-            // The server's code for this is that of any failure to store.
-            Err(error) if error.to_string().contains("maximum bytes exceeded") => Err(Error::Full),
-            Err(error) => Err(Error::nats("publish")(error)),
+        match self.publish_once(&message, &message.id).await? {
+            Some(appended) => Ok(appended),
+            None => self.publish_under_alias(&message).await,
         }
     }
 
@@ -133,6 +204,14 @@ impl Log for JetStreamLog {
     }
 
     async fn release(&self, sequence: u64) -> Result<()> {
+        // Trimming is how a full disk gets room again, so it must go on without the ids.
+        if let Some(released) = &self.released
+            && let Err(error) = released.save_up_to(&self.stream, sequence).await
+            // Another replica may have saved the ids and trimmed the stream meanwhile.
+            && self.extent().await?.first <= sequence
+        {
+            tracing::warn!(%error, "a retry after a restart of NATS may count twice");
+        }
         self.stream.purge().sequence(sequence + 1).await.map_err(Error::nats("trim a stream"))?;
         Ok(())
     }
@@ -147,7 +226,10 @@ fn entry(received: jetstream::Message) -> Result<Entry> {
         sequence,
         time,
         message: Message {
-            id: headers.get(NATS_MESSAGE_ID).map(ToString::to_string).unwrap_or_default(),
+            id: headers
+                .get(NATS_MESSAGE_ID)
+                .map(|id| original_id(id.as_str()).to_owned())
+                .unwrap_or_default(),
             subject: message.subject.to_string(),
             traceparent: headers.get(TRACEPARENT).map(ToString::to_string).unwrap_or_default(),
             payload: message.payload,

@@ -7,6 +7,7 @@
 mod contract;
 pub(crate) mod embedded;
 pub(crate) mod jetstream;
+mod released_ids;
 
 use std::time::Duration;
 

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use crate::{Error, NatsConfig, Replica, Result, Tls};
+use crate::{ConnectionLimits, Error, NatsConfig, Replica, Result, Tls};
 
 #[derive(Clone)]
 pub struct ServerConfig {
@@ -27,6 +27,9 @@ pub struct ServerConfig {
     pub public_url: Option<String>,
     /// How long it goes on answering after it has stopped being ready, for balancers to notice.
     pub drain_delay: Duration,
+    pub limits: ConnectionLimits,
+    /// The paths of unary gRPC methods that a service offers beside Inquest's own API. Any process forwards them.
+    pub extra_methods: &'static [&'static str],
 }
 
 impl ServerConfig {
@@ -45,6 +48,8 @@ impl ServerConfig {
             advertise: None,
             public_url: None,
             drain_delay: Duration::ZERO,
+            limits: ConnectionLimits::default(),
+            extra_methods: &[],
         }
     }
 

@@ -1,21 +1,21 @@
 //! Passes a call for a service that runs elsewhere on to it, so that any address serves the whole API.
 
-use axum::{Extension, body::Body, extract::Request, http::HeaderValue, response::Response};
+use axum::{body::Body, extract::Request, http::HeaderValue, response::Response};
 use tonic::Status;
 use tower::ServiceExt;
 
-use super::measure::METHODS;
+use super::measure::Methods;
 use crate::{Platform, peers::unreachable};
 
 /// Marks a call that came by another process, so that a stale address cannot send it round in a circle.
 pub(super) const PASSED_ON: &str = "inquest-passed-on";
 
-pub(super) async fn call(Extension(platform): Extension<Platform>, request: Request) -> Response {
-    forward(&platform, request).await.unwrap_or_else(Status::into_http)
+pub(super) async fn call(platform: Platform, methods: Methods, request: Request) -> Response {
+    forward(&platform, &methods, request).await.unwrap_or_else(Status::into_http)
 }
 
-async fn forward(platform: &Platform, request: Request) -> Result<Response, Status> {
-    if !METHODS.contains_key(request.uri().path()) {
+async fn forward(platform: &Platform, methods: &Methods, request: Request) -> Result<Response, Status> {
+    if !methods.contains_key(request.uri().path()) {
         return Err(Status::new(tonic::Code::Unimplemented, "Inquest has no such service or method"));
     }
     let service = request.uri().path().split('/').nth(1).unwrap_or_default();

@@ -1,6 +1,6 @@
 //! Stands before every gRPC call: it checks the token before any body is read, and opens the span.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     body::Body,
@@ -12,20 +12,40 @@ use axum::{
 use futures_util::{FutureExt, StreamExt, stream};
 use http_body::Frame;
 use http_body_util::{BodyStream, StreamBody};
+use tokio::sync::Semaphore;
 use tonic::{Code, Status};
 use tracing::Instrument;
 
-use super::measure::METHODS;
+use super::{bodies::Holding, measure::Methods};
 use crate::{Access, telemetry};
 
 /// Probes and tools call these without a token.
 const OPEN_PATHS: [&str; 2] = ["/grpc.health.", "/grpc.reflection."];
 /// How long a stream may outlive its token.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(2);
+/// How many calls without a token may be open at once. Anyone can make them, and each takes memory.
+const MAX_OPEN_CALLS: usize = 256;
 
-pub(super) async fn admit(State(access): State<Access>, mut request: Request, next: Next) -> Response {
+#[derive(Clone)]
+pub(super) struct Gate {
+    access: Access,
+    methods: Methods,
+    open_calls: Arc<Semaphore>,
+}
+
+impl Gate {
+    pub(super) fn new(access: Access, methods: Methods) -> Self {
+        Self { access, methods, open_calls: Arc::new(Semaphore::new(MAX_OPEN_CALLS)) }
+    }
+}
+
+pub(super) async fn admit(State(gate): State<Gate>, mut request: Request, next: Next) -> Response {
+    let Gate { access, methods, open_calls } = gate;
     if OPEN_PATHS.iter().any(|prefix| request.uri().path().starts_with(prefix)) {
-        return next.run(request).await;
+        return match open_calls.try_acquire_owned() {
+            Ok(permit) => next.run(request).await.map(|body| Body::new(Holding::new(body, permit))),
+            Err(_) => Status::resource_exhausted("too many calls without a token are open").into_http(),
+        };
     }
     let caller = match bearer(request.headers()) {
         Some(secret) => access.authenticate(secret).await,
@@ -43,7 +63,7 @@ pub(super) async fn admit(State(access): State<Access>, mut request: Request, ne
     );
     let traceparent = request.headers().get(telemetry::TRACEPARENT).and_then(|value| value.to_str().ok());
     telemetry::continue_trace(&span, traceparent.unwrap_or_default());
-    let is_lasting = METHODS.get(request.uri().path()) == Some(&true);
+    let is_lasting = methods.get(request.uri().path()) == Some(&true);
     let secret = bearer(request.headers()).filter(|_| is_lasting).map(str::to_owned);
     let response = next.run(request).instrument(span).await;
     match secret.filter(|_| !response.headers().contains_key("grpc-status")) {

@@ -1,9 +1,9 @@
 //! Counts and times each call, up to the head of its answer.
 
-use std::{collections::HashMap, sync::LazyLock, time::Instant};
+use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use axum::{
-    extract::{MatchedPath, Request},
+    extract::{MatchedPath, Request, State},
     middleware::Next,
     response::Response,
 };
@@ -11,21 +11,18 @@ use tonic::Code;
 
 use crate::metrics;
 
-const OTLP_PATHS: [&str; 2] = [
-    "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
-    "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
-];
+/// The path of every gRPC method, with whether it answers in a stream.
+pub(super) type Methods = Arc<HashMap<String, bool>>;
 
-/// The path of every method, with whether it answers in a stream.
-pub(super) static METHODS: LazyLock<HashMap<String, bool>> = LazyLock::new(|| {
+pub(super) fn methods(extra: &[&str]) -> Methods {
     let own = inquest_proto::internal::methods().into_iter().map(|it| (it.path(), it.answers_in_a_stream));
-    own.chain(OTLP_PATHS.map(|path| (path.to_owned(), false))).collect()
-});
+    Arc::new(own.chain(extra.iter().map(|path| ((*path).to_owned(), false))).collect())
+}
 
-pub(super) async fn call(request: Request, next: Next) -> Response {
+pub(super) async fn call(State(methods): State<Methods>, request: Request, next: Next) -> Response {
     // A call that was passed on is counted where it came in, and a path that a client made up is no label.
     let is_own = !request.headers().contains_key(super::forward::PASSED_ON);
-    let (known, started) = (METHODS.get_key_value(request.uri().path()).filter(|_| is_own), Instant::now());
+    let (known, started) = (methods.get_key_value(request.uri().path()).filter(|_| is_own), Instant::now());
     let response = next.run(request).await;
     if let Some((path, _)) = known {
         let code =

@@ -1,17 +1,21 @@
 //! Starts a process's gRPC and HTTP listeners, for one service or for all five.
 //!
-//! A call passes the `gate`, is sent on by `route` if another replica owns its program, and by `forward` if
+//! `connections` bounds what clients may hold open, and `ports` speaks the two protocols. A call passes the `gate`,
+//! is sent on by `route` if another replica owns its program, and by `forward` if
 //! its service runs elsewhere. Calls about all programs are answered by `merge`.
 
+mod bodies;
 mod config;
+mod connections;
 mod forward;
 mod gate;
+mod limits;
 mod measure;
 mod merge;
+mod ports;
 mod probes;
 mod route;
 mod running;
-mod shed;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -22,19 +26,18 @@ use std::{
 };
 
 use axum::{Router, middleware, response::IntoResponse};
+pub use bodies::SlowBody;
 pub use config::ServerConfig;
-use futures_util::stream::BoxStream;
+pub use connections::ClientAddress;
+use futures_util::{FutureExt, stream::BoxStream};
 pub use gate::bearer;
+pub use limits::ConnectionLimits;
 pub use merge::{Fan, Listing, newest_first};
+pub use ports::CallGuard;
 pub use route::Routing;
 pub use running::{Ending, Running};
 use tokio::{io::DuplexStream, net::TcpListener};
-use tonic::{
-    body::Body,
-    server::NamedService,
-    service::Routes,
-    transport::{self, server::TcpIncoming},
-};
+use tonic::{body::Body, server::NamedService, service::Routes, transport};
 use tonic_health::{ServingStatus, server::health_reporter};
 
 use crate::{
@@ -42,8 +45,8 @@ use crate::{
     hosting::{self, Hosted, Orders, SIZES},
 };
 
-/// Further calls wait at their client. Without a bound, a flood is read faster than it is refused, and fills the memory.
-const CALLS_PER_CONNECTION: u32 = 100;
+/// The longest request to the services that need no token.
+const MAX_OPEN_REQUEST_BYTES: usize = 4 << 10;
 
 /// A server that has its ports and takes services, but does not answer yet.
 pub struct Server {
@@ -56,14 +59,16 @@ pub struct Server {
     in_memory: BoxStream<'static, io::Result<DuplexStream>>,
     routes: Routes,
     routings: BTreeMap<&'static str, Routing>,
+    guards: BTreeMap<&'static str, CallGuard>,
     services: Vec<&'static str>,
     http_routes: Router,
 }
 
 impl Server {
-    pub async fn bind(config: ServerConfig) -> Result<Self> {
+    pub async fn bind(mut config: ServerConfig) -> Result<Self> {
         config.check()?;
-        let mut secured = transport::Server::builder().max_concurrent_streams(CALLS_PER_CONNECTION);
+        config.limits = config.limits.fit_open_files();
+        let mut secured = transport::Server::builder();
         if let Some(tls) = config.tls.for_server()? {
             secured = secured.tls_config(tls).map_err(Error::tls)?;
             connection::channel("localhost", &config.tls)?;
@@ -77,6 +82,7 @@ impl Server {
             orders: Orders::of_all(platform.registry()).await?,
             routes: api::routes(&platform),
             routings: BTreeMap::new(),
+            guards: BTreeMap::new(),
             services: Vec::new(),
             http_routes: Router::new(),
             platform,
@@ -90,6 +96,10 @@ impl Server {
 
     pub fn platform(&self) -> &Platform {
         &self.platform
+    }
+
+    pub fn config(&self) -> &ServerConfig {
+        &self.config
     }
 
     /// Opens this replica's share of a service's state, and publishes the events that its transactions emit.
@@ -153,8 +163,18 @@ impl Server {
         self.routings.insert(service, routing);
     }
 
-    /// Adds routes to the HTTP listener. They check tokens themselves.
+    /// Shows `guard` each call of a gRPC service that comes over the network, before anything else is done for it.
+    pub fn guard(&mut self, service: &'static str, guard: CallGuard) {
+        self.guards.insert(service, guard);
+    }
+
+    /// Adds routes to the HTTP listener. They check tokens, and the size of each body, themselves.
     pub fn add_http_routes(&mut self, routes: Router) {
+        self.add_metered_http_routes(ports::with_few_large_bodies(routes));
+    }
+
+    /// As [`Server::add_http_routes`], for routes that also bound the memory of all their bodies together.
+    pub fn add_metered_http_routes(&mut self, routes: Router) {
         self.http_routes = std::mem::take(&mut self.http_routes).merge(routes);
     }
 
@@ -164,25 +184,32 @@ impl Server {
             health.set_service_status(service, ServingStatus::Serving).await;
         }
         let table = Arc::new(route::Table { platform: platform.clone(), routings: self.routings });
+        let methods = measure::methods(self.config.extra_methods);
+        let (forwarder, forwarded) = (platform.clone(), methods.clone());
         let routes = with_reflection(self.routes)?
-            .add_service(health_service)
+            .add_service(health_service.max_decoding_message_size(MAX_OPEN_REQUEST_BYTES))
             .into_axum_router()
-            .fallback(forward::call)
-            .layer(axum::Extension(platform.clone()))
+            .fallback(move |request| forward::call(forwarder, forwarded, request))
             .layer(middleware::from_fn_with_state(table, route::dispatch))
-            .layer(middleware::from_fn_with_state(platform.access(), gate::admit))
-            .layer(middleware::from_fn(measure::call));
+            .layer(middleware::from_fn_with_state(
+                gate::Gate::new(platform.access(), methods.clone()),
+                gate::admit,
+            ))
+            .layer(middleware::from_fn_with_state(methods, measure::call));
         let (stopped, failed) = (
             || platform.stopping().clone().cancelled_owned(),
             |error: transport::Error| Error::Invalid(error.to_string()),
         );
-        let incoming = TcpIncoming::from(self.grpc.0).with_nodelay(Some(true));
-        let grpc = self
-            .secured
-            .layer(shed::layer(shed::MAX_CALLS))
-            .add_routes(routes.clone().into())
-            .serve_with_incoming_shutdown(incoming, stopped());
-        platform.supervise("the gRPC listener", async move { grpc.await.map_err(failed) });
+        let (limits, stopping) = (self.config.limits, platform.stopping());
+        let grpc = ports::serve_grpc(
+            self.grpc.0,
+            self.secured,
+            routes.clone(),
+            self.guards,
+            limits,
+            stopping.clone(),
+        );
+        platform.supervise("the gRPC listener", grpc.map(Ok));
         let own = transport::Server::builder()
             .add_routes(routes.into())
             .serve_with_incoming_shutdown(self.in_memory, stopped());
@@ -194,10 +221,8 @@ impl Server {
         platform.spawn("the health service", probes.clone().report_to(health));
         let http_routes =
             self.http_routes.layer(middleware::from_fn(measure::request)).merge(probes.routes());
-        let http = axum::serve(self.http.0, http_routes).with_graceful_shutdown(stopped());
-        platform.supervise("the HTTP listener", async {
-            http.await.map_err(|cause| Error::Io { action: "serve HTTP".into(), cause })
-        });
+        let http = ports::serve_http(self.http.0, http_routes, limits, stopping.clone());
+        platform.supervise("the HTTP listener", http.map(Ok));
 
         for (service, hosted) in platform.hosting.all() {
             self.services.push(service);
@@ -244,6 +269,8 @@ fn with_reflection(routes: Routes) -> Result<Routes> {
     let damaged =
         |error: tonic_reflection::server::Error| Error::Corrupt(format!("the API's descriptors: {error}"));
     Ok(routes
-        .add_service(builder().build_v1().map_err(damaged)?)
-        .add_service(builder().build_v1alpha().map_err(damaged)?))
+        .add_service(builder().build_v1().map_err(damaged)?.max_decoding_message_size(MAX_OPEN_REQUEST_BYTES))
+        .add_service(
+            builder().build_v1alpha().map_err(damaged)?.max_decoding_message_size(MAX_OPEN_REQUEST_BYTES),
+        ))
 }

@@ -1,6 +1,7 @@
 //! The platform as a service sees it. Most tests run embedded and on a real NATS server.
 
 mod blobs;
+mod connections;
 mod delivery;
 mod serving;
 mod storage;

@@ -1,53 +1,106 @@
-//! The ids of recent messages, for telling a retry from a new message.
+//! The ids of an embedded log's recent messages.
+//!
+//! A start learns them from the segments. Under load a segment is removed while its ids are still needed, so they
+//! are first saved in a small file: fingerprints and their CRC-32, named for the time of the newest.
 
-use std::collections::{HashMap, VecDeque};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
-use crate::{bus::DUPLICATE_WINDOW, ids};
+use crate::{
+    Error, Result, folder, ids,
+    recent_ids::{self, Fingerprint, GENERATION_SECONDS, fingerprint, is_expired},
+};
 
-/// As many as a table of 2^17 places holds. Ids are forgotten a table at a time, so none ever grows past that.
-const GENERATION_IDS: usize = 7 << 14;
-/// Bounds the memory, at a million ids or more. Past it, the window gets shorter.
-const MAX_GENERATIONS: usize = 10;
+const EXTENSION: &str = "ids";
 
-type Fingerprint = [u8; 12];
-
-/// The newest generation first.
-#[derive(Default)]
-pub(super) struct RecentIds(VecDeque<Generation>);
-
-#[derive(Default)]
-struct Generation {
-    /// The low half of the second at which each came.
-    times: HashMap<Fingerprint, u32>,
-    last_time: u64,
+pub(super) struct RecentIds {
+    folder: PathBuf,
+    known: recent_ids::RecentIds,
+    /// What no file holds yet, in runs of one generation, each with the time of its newest.
+    unsaved: Vec<(u64, Vec<Fingerprint>)>,
 }
 
 impl RecentIds {
+    /// Reads the saved ids of a log's folder.
+    pub(super) fn open(folder: &Path, now: u64) -> Result<Self> {
+        let mut recent = Self { folder: folder.to_owned(), known: Default::default(), unsaved: Vec::new() };
+        for (time, path) in recent.current_files(now)? {
+            let content = fs::read(&path).map_err(Error::io("read", &path))?;
+            let (fingerprints, checksum) = content.split_last_chunk().unwrap_or((&[], &[1; 4]));
+            if crc32fast::hash(fingerprints) != u32::from_le_bytes(*checksum) {
+                tracing::error!(
+                    file = %path.display(),
+                    "a file of recent ids is damaged, so a retry in the next ten minutes may count twice"
+                );
+            }
+            // A damaged fingerprint matches no id, and the others are still of use.
+            fingerprints.as_chunks().0.iter().for_each(|it| recent.known.insert_fingerprint(*it, time));
+        }
+        Ok(recent)
+    }
+
     pub(super) fn contains(&mut self, id: &str, now: u64) -> bool {
-        let window = DUPLICATE_WINDOW.as_secs();
-        while self.0.pop_back_if(|oldest| oldest.last_time + window < now).is_some() {}
-        let fingerprint = fingerprint(id);
-        let time = self.0.iter().find_map(|generation| generation.times.get(&fingerprint));
-        // A clock that was set back gives a negative age.
-        time.is_some_and(|time| (now as u32).wrapping_sub(*time) as i32 <= window as i32)
+        self.known.contains(id, now)
     }
 
     pub(super) fn insert(&mut self, id: &str, time: u64) {
         if id.is_empty() {
             return;
         }
-        if self.0.front().is_none_or(|newest| newest.times.len() == GENERATION_IDS) {
-            self.0.truncate(MAX_GENERATIONS - 1);
-            self.0.push_front(Generation::default());
+        let fingerprint = fingerprint(id);
+        self.known.insert_fingerprint(fingerprint, time);
+        match self.unsaved.last_mut() {
+            Some((newest, run)) if *newest / GENERATION_SECONDS == time / GENERATION_SECONDS => {
+                *newest = time.max(*newest);
+                run.push(fingerprint);
+            }
+            _ => {
+                self.unsaved.retain(|(newest, _)| !is_expired(*newest, time));
+                self.unsaved.push((time, vec![fingerprint]));
+            }
         }
-        self.0[0].times.insert(fingerprint(id), time as u32);
-        self.0[0].last_time = time;
     }
-}
 
-fn fingerprint(id: &str) -> Fingerprint {
-    let digest = ids::digest_of(&[id]);
-    std::array::from_fn(|at| digest[at])
+    /// Call this before removing a segment that was last written at `segment_time`. A failure is only logged,
+    /// since removing segments is how a full disk gets room again.
+    pub(super) fn save(&mut self, segment_time: u64, now: u64) {
+        if let Err(error) = self.try_save(segment_time, now) {
+            tracing::warn!(%error, "recent ids are not saved, so a retry after a restart may count twice");
+        }
+    }
+
+    fn try_save(&mut self, segment_time: u64, now: u64) -> Result<()> {
+        self.current_files(now)?;
+        if is_expired(segment_time, now) {
+            return Ok(());
+        }
+        while let Some((time, run)) = self.unsaved.last() {
+            let content = [run.as_flattened(), &crc32fast::hash(run.as_flattened()).to_le_bytes()].concat();
+            let name = format!("{time}-{}.{EXTENSION}", ids::random());
+            folder::write_atomically(&self.folder.join(name), &content)?;
+            self.unsaved.pop();
+        }
+        Ok(())
+    }
+
+    /// Lists the files with their times, and removes those that have expired.
+    fn current_files(&self, now: u64) -> Result<Vec<(u64, PathBuf)>> {
+        let mut files = Vec::new();
+        for entry in fs::read_dir(&self.folder).map_err(Error::io("list", &self.folder))? {
+            let path = entry.map_err(Error::io("list", &self.folder))?.path();
+            let time = path.file_stem().and_then(|stem| stem.to_str()?.split_once('-')?.0.parse().ok());
+            match time.filter(|_| path.extension().is_some_and(|it| it == EXTENSION)) {
+                Some(time) if is_expired(time, now) => {
+                    fs::remove_file(&path).map_err(Error::io("remove", &path))?;
+                }
+                Some(time) => files.push((time, path)),
+                None => {}
+            }
+        }
+        Ok(files)
+    }
 }
 
 #[cfg(test)]
@@ -55,18 +108,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_id_is_known_for_the_window_only() {
-        let mut recent = RecentIds::default();
+    fn saved_ids_are_known_after_a_restart_until_they_expire() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut recent = RecentIds::open(folder.path(), 1000).unwrap();
         recent.insert("a", 1000);
-        assert!(recent.contains("a", 1600));
-        assert!(!recent.contains("a", 1601));
-    }
-
-    #[test]
-    fn an_old_id_is_forgotten_among_newer_ones() {
-        let mut recent = RecentIds::default();
-        recent.insert("a", 1000);
-        recent.insert("b", 1500);
-        assert!(!recent.contains("a", 1601) && recent.contains("b", 1601) && !recent.contains("", 1601));
+        recent.insert("b", 1300);
+        recent.save(1300, 1300);
+        let known = |now| ["a", "b"].map(|id| RecentIds::open(folder.path(), now).unwrap().contains(id, now));
+        assert_eq!([known(1600), known(1700), known(2000)], [[true, true], [false, true], [false, false]]);
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
     }
 }

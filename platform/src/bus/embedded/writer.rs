@@ -44,7 +44,7 @@ impl Writer {
         let mut newest = segments.pop().unwrap_or_else(|| Segment::empty(folder, 1, now));
         let file = open_for_writing(&newest.path)?;
 
-        let mut recent = RecentIds::default();
+        let mut recent = RecentIds::open(folder, now)?;
         for segment in segments.iter().filter(|segment| segment.time + DUPLICATE_WINDOW.as_secs() >= now) {
             let mut records = segment.records_from(0)?;
             while let Some(record) = records.read()? {
@@ -145,6 +145,7 @@ impl Writer {
                 false
             });
             let Some(oldest) = oldest else { return Ok(()) };
+            self.recent.save(oldest.time, seconds(SystemTime::now()));
             fs::remove_file(&oldest.path).map_err(Error::io("remove", &oldest.path))?;
         }
     }

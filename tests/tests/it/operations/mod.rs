@@ -1,6 +1,7 @@
 //! Running in production: replicas, backups, access, TLS, telemetry, settings and pipelines.
 
 mod backups;
+mod connections;
 mod guards;
 mod pipelines;
 mod quotas;

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use super::send;
 
 /// A folder with an authority `ca.crt`, and `tls.crt` and `tls.key` that it has signed.
-fn certificates() -> TempDir {
+pub(super) fn certificates() -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     tool("tests/cluster/certificates", ["DNS:inquest,IP:127.0.0.1"]).dir(&folder).text();
     folder
