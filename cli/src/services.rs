@@ -73,7 +73,7 @@ pub(crate) struct LoadSettings {
     /// How many reports may be under way before senders are told to retry [default: 16384]
     #[arg(long, env = "INQUEST_MAX_REQUESTS", value_name = "N", value_parser = crate::input::count)]
     max_requests: Option<usize>,
-    /// How many MiB of them may be under way [default: 640]
+    /// How many MiB of memory they may take; one upload may have 4/9 of it [default: 640]
     #[arg(long, env = "INQUEST_MAX_REQUEST_MIB", value_name = "N", value_parser = crate::input::count)]
     max_request_mib: Option<usize>,
     /// How many MiB of dumps, attachments and long texts a project may send in a day [default: 16384]
@@ -198,7 +198,9 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
     let formats = services.iter().map(Service::identity).collect();
     let has_console =
         config.public_url.is_some() || services.iter().any(|it| matches!(it, Service::Console(_)));
-    let mut server = Server::bind(ServerConfig { formats, ..config }).await?;
+    let mut server =
+        Server::bind(ServerConfig { formats, extra_methods: &inquest_ingest::OTLP_METHODS, ..config })
+            .await?;
     let console_url = has_console.then(|| server.platform().public_url().to_owned());
     if services.iter().any(|service| matches!(service, Service::Ingest(_) | Service::Commitsearch(_))) {
         server.add_http_routes(inquest_commitsearch::alert_routes(server.platform().clone()));

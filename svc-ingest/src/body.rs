@@ -1,17 +1,34 @@
-//! A request's bytes as they come, each charged to a ticket before it is kept.
+//! Reads and unpacks a request's bytes. Each is charged to a ticket before it is kept.
 
-use std::time::Duration;
+use std::{
+    borrow::Cow,
+    time::{Duration, Instant},
+};
 
-use axum::body::{Body, BodyDataStream};
+use axum::body::{Body, BodyDataStream, HttpBody};
 use bytes::Bytes;
 use futures_util::StreamExt;
-use inquest_ingest_engine::limits;
+use inquest_ingest_engine::{ReadError, encoding};
+use inquest_platform::SlowBody;
 use inquest_proto::v1::refusal::Reason;
 
-use crate::{admission::Ticket, refusal::Refusal};
+use crate::{
+    admission::Ticket,
+    intake::Intake,
+    refusal::Refusal,
+    workspace::{Cost, INLINE_BYTES},
+};
 
 /// Many clients read no answer until they have sent all, so a refused body is read on for this long.
 const DISCARD_TIME: Duration = Duration::from_secs(10);
+/// A body that takes longer is slow. It then asks this often whether it may keep its room.
+const WAITING_INTERVAL: Duration = Duration::from_millis(500);
+/// A long body of unknown length is gathered in blocks, since one buffer that grows would take up to three times its size.
+const BLOCK_BYTES: usize = 256 << 10;
+/// Most bodies unpack to less, and are unpacked at once.
+const SMALL_UNPACKED_BYTES: usize = 128 << 10;
+/// The largest window of a decoder, which is Brotli's.
+const DECODER_BYTES: usize = 16 << 20;
 
 pub(crate) struct Incoming {
     /// `None` once there is no more to read.
@@ -19,22 +36,31 @@ pub(crate) struct Incoming {
     unread: Bytes,
 }
 
+/// As much of a body as could be had.
+pub(crate) struct Partial {
+    pub(crate) bytes: Bytes,
+    /// Why that is not all of it.
+    pub(crate) cut: Option<ReadError>,
+}
+
 impl Incoming {
     pub(crate) fn new(body: Body) -> Self {
         Self { chunks: Some(body.into_data_stream()), unread: Bytes::new() }
     }
 
-    /// Waits, however long it takes, and says whether there is another byte.
+    /// Waits for another byte, and says whether there is one. The server times out a body that is too slow.
     pub(crate) async fn has_more(&mut self) -> Result<bool, Refusal> {
         while let (true, Some(chunks)) = (self.unread.is_empty(), &mut self.chunks) {
             match chunks.next().await {
                 Some(Ok(chunk)) => self.unread = chunk,
                 Some(Err(error)) => {
                     self.chunks = None;
-                    return Err(Refusal::new(
-                        Reason::Malformed,
-                        format_args!("the body is cut short: {error}"),
-                    ));
+                    return Err(match SlowBody::is_cause_of(&error) {
+                        true => Refusal::new(Reason::Timeout, SlowBody),
+                        false => {
+                            Refusal::new(Reason::Malformed, format_args!("the body is cut short: {error}"))
+                        }
+                    });
                 }
                 None => self.chunks = None,
             }
@@ -42,34 +68,127 @@ impl Incoming {
         Ok(!self.unread.is_empty())
     }
 
-    /// Up to `max_bytes`; none at the end.
-    pub(crate) async fn next(&mut self, max_bytes: usize) -> Result<Bytes, Refusal> {
-        if self.unread.is_empty() {
-            let stalled = |_| Refusal::new(Reason::Timeout, "the request paused for too long");
-            tokio::time::timeout(limits::PAUSE, self.has_more()).await.map_err(stalled)??;
+    /// As [`Incoming::has_more`], for a request that holds room meanwhile.
+    pub(crate) async fn has_more_under(&mut self, ticket: &mut Ticket) -> Result<bool, Refusal> {
+        loop {
+            match tokio::time::timeout(WAITING_INTERVAL, self.has_more()).await {
+                Ok(has_more) => return has_more,
+                Err(_) => ticket.note_waiting()?,
+            }
         }
-        Ok(self.unread.split_to(self.unread.len().min(max_bytes)))
     }
 
-    pub(crate) async fn read_to_end(&mut self, limit: usize, ticket: &mut Ticket) -> Result<Bytes, Refusal> {
-        let mut body = Vec::new();
-        loop {
-            let chunk = self.next(usize::MAX).await?;
-            if chunk.is_empty() {
-                return Ok(body.into());
+    /// Reads until `missing` is used up or the body ends. It finds room for all first, so that uploads which
+    /// cannot all fit do not each fail halfway. After an error, `missing` says how far it came.
+    pub(crate) async fn read_exact(
+        &mut self,
+        missing: &mut usize,
+        ticket: &mut Ticket,
+    ) -> Result<Bytes, Refusal> {
+        ticket.grow_to(*missing).await?;
+        let (mut whole, started) = (Vec::new(), Instant::now());
+        while *missing > 0 && self.has_more_under(ticket).await? {
+            let chunk = self.next(*missing).await?;
+            *missing -= chunk.len();
+            if *missing == 0 && whole.is_empty() {
+                return Ok(chunk);
+            } else if *missing > 0 && started.elapsed() > WAITING_INTERVAL {
+                ticket.note_waiting()?;
             }
-            limits::check_size("the body", body.len() + chunk.len(), limit)?;
-            ticket.charge(chunk.len())?;
-            body.extend_from_slice(&chunk);
+            whole.reserve_exact(chunk.len() + *missing);
+            whole.extend_from_slice(&chunk);
         }
+        Ok(whole.into())
+    }
+
+    /// Up to `max_bytes`; none at the end.
+    pub(crate) async fn next(&mut self, max_bytes: usize) -> Result<Bytes, Refusal> {
+        self.has_more().await?;
+        Ok(self.unread.split_to(self.unread.len().min(max_bytes)))
     }
 }
 
 impl Drop for Incoming {
     fn drop(&mut self) {
-        if let (Some(mut chunks), Ok(runtime)) = (self.chunks.take(), tokio::runtime::Handle::try_current()) {
+        let unfinished = self.chunks.take().filter(|chunks| !chunks.is_end_stream());
+        if let (Some(mut chunks), Ok(runtime)) = (unfinished, tokio::runtime::Handle::try_current()) {
             let discard = async move { while let Some(Ok(_)) = chunks.next().await {} };
             runtime.spawn(tokio::time::timeout(DISCARD_TIME, discard));
         }
+    }
+}
+
+impl Partial {
+    pub(crate) fn whole(self) -> Result<Bytes, Refusal> {
+        self.cut.map_or(Ok(self.bytes), |cause| Err(cause.into()))
+    }
+}
+
+impl Intake {
+    /// Reads a body of unknown length, up to `limit` bytes.
+    pub(crate) async fn read_at_most(
+        &self,
+        incoming: &mut Incoming,
+        limit: usize,
+        ticket: &mut Ticket,
+    ) -> Result<Bytes, Refusal> {
+        let (mut blocks, mut block, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let started = Instant::now();
+        while bytes < limit && incoming.has_more_under(ticket).await? {
+            let chunk = incoming.next((limit - bytes).min(BLOCK_BYTES - block.len())).await?;
+            bytes += chunk.len();
+            ticket.grow_to(bytes).await?;
+            if started.elapsed() > WAITING_INTERVAL {
+                ticket.note_waiting()?;
+            }
+            block.extend_from_slice(&chunk);
+            if block.len() == BLOCK_BYTES {
+                block.shrink_to_fit();
+                blocks.push(std::mem::replace(&mut block, Vec::with_capacity(BLOCK_BYTES)));
+            }
+        }
+        if blocks.is_empty() {
+            return Ok(block.into());
+        }
+        let join = move || {
+            let mut whole = Vec::with_capacity(bytes);
+            blocks.into_iter().chain([block]).for_each(|block| whole.extend_from_slice(&block));
+            whole.into()
+        };
+        Ok(self.workspace.run(ticket.project(), Cost::times(1, bytes), join).await)
+    }
+
+    /// Undoes a `Content-Encoding`, up to `limit` bytes.
+    pub(crate) async fn unpack(
+        &self,
+        coding: &str,
+        body: Bytes,
+        limit: usize,
+        ticket: &mut Ticket,
+    ) -> Result<Partial, Refusal> {
+        if !encoding::is_packed(coding, &body) {
+            return Ok(Partial { bytes: body, cut: None });
+        }
+        let limit = limit.min(self.admission.max_body_bytes());
+        if body.len() <= INLINE_BYTES
+            && let Ok(bytes) =
+                encoding::decode(coding, &body, limit.min(SMALL_UNPACKED_BYTES)).map(Cow::into_owned)
+        {
+            ticket.grow_to(bytes.len()).await?;
+            return Ok(Partial { bytes: bytes.into(), cut: None });
+        }
+        // Its size is not known until it has been unpacked once.
+        let (coding, project) = (coding.to_owned(), ticket.project());
+        let measure = {
+            let (coding, body) = (coding.clone(), body.clone());
+            move || encoding::measure(&coding, &body, limit)
+        };
+        let (size, ended) =
+            self.workspace.run(project, Cost { bytes: limit, memory: DECODER_BYTES }, measure).await;
+        ticket.grow_to(size).await?;
+        let cost = Cost { bytes: size + body.len(), memory: size.min(body.len()) + size.min(DECODER_BYTES) };
+        let bytes =
+            self.workspace.run(project, cost, move || encoding::decode_start(&coding, &body, size)).await;
+        Ok(Partial { bytes: bytes.into(), cut: ended.err() })
     }
 }

@@ -1,8 +1,12 @@
 //! Checks a report, reads its trace and scrubs it. All of it is work for the processor alone.
 
-use std::{borrow::Cow, collections::BTreeMap, time::SystemTime};
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    time::{Duration, SystemTime},
+};
 
-use inquest_ingest_engine::{ReadError, limits, scrub};
+use inquest_ingest_engine::{ReadError, Skipped, encoding, limits, scrub};
 use inquest_native::{DumpError, DumpFormat};
 use inquest_platform::ids;
 use inquest_proto::{
@@ -20,14 +24,23 @@ use inquest_proto::{
 };
 use inquest_stacktrace::{self as parsed, ParseError};
 
-use crate::{refusal::Refusal, senders::Sender};
+use crate::{refusal::Refusal, senders::Sender, workspace::Cost};
+
+/// A smaller difference between a client's clock and ours may be time in transit. Sentry draws the same line.
+const MIN_CLOCK_ERROR: Duration = Duration::from_mins(55);
+/// The start of 2000. A device that gives an earlier time has not had its clock set.
+const EARLIEST_SET_CLOCK: Duration = Duration::from_secs(946_684_800);
+/// Deflate cannot pack more tightly.
+const MAX_GZIP_RATIO: usize = 1032;
 
 /// A report as it came.
 #[derive(Default)]
 pub(crate) struct Offer {
     pub(crate) report: Report,
     pub(crate) request_id: String,
-    /// Stands in for the trace of a text that holds none.
+    /// When it was sent, by the clock that dated it.
+    pub(crate) sent_time: Option<SystemTime>,
+    /// The trace, if the report has no content, a text that holds none, or a dump that cannot be used.
     pub(crate) fallback: Option<parsed::Trace>,
     /// Its protocol need not name a program. It then goes under the project's id.
     pub(crate) is_foreign: bool,
@@ -39,15 +52,55 @@ pub(crate) struct Checked {
     pub(crate) accepted: AcceptedReport,
     /// What the bus knows a retry by. Without a request id there can be none, and this is empty.
     pub(crate) message_id: String,
+    pub(crate) is_foreign: bool,
+    /// Stands in for the dump, should that not be stored.
+    pub(crate) fallback: Option<Trace>,
+    pub(crate) skipped: Vec<Skipped>,
+}
+
+impl Offer {
+    /// What checking takes, for a report that came in about this many bytes.
+    pub(crate) fn cost(&self, bytes: usize) -> Cost {
+        let content = match &self.report.content {
+            // It is decoded, parsed and scrubbed.
+            Some(Content::Text(text)) => Cost::times(6, text.len()),
+            Some(Content::Dump(Dump { data: Some(dump::Data::Content(dump)), .. })) => {
+                Cost::times(1, dump.len())
+            }
+            _ => Cost::default(),
+        };
+        // Attachments are scrubbed one after the other.
+        let attachments = self.report.attachments.iter().map(|attachment| match &attachment.data {
+            Some(Data::Content(content)) if encoding::is_gzip(content) => {
+                Cost::times(3, (content.len() * MAX_GZIP_RATIO).min(unpacked_limit(attachment)))
+            }
+            _ => Cost::times(2, attachment.size_bytes() as usize),
+        });
+        let largest = attachments.max_by_key(|cost| cost.memory).unwrap_or_default();
+        let rest = 8 * bytes.min(limits::EVENT_BYTES);
+        Cost {
+            bytes: bytes.max(content.bytes + largest.bytes),
+            memory: content.memory + largest.memory + rest,
+        }
+    }
 }
 
 pub(crate) fn report(sender: &Sender, offer: Offer) -> Result<Checked, Refusal> {
-    let Offer { mut report, request_id, fallback, is_foreign } = offer;
+    let Offer { mut report, request_id, sent_time, mut fallback, is_foreign } = offer;
+    let mut skipped = Vec::new();
     if let Some(Content::Dump(dump)) = &mut report.content {
-        let summary = check_dump(dump).map_err(|refusal| refusal.in_field("report.dump"))?;
-        fill(&mut report.program, &summary.program);
-        fill(&mut report.build_id, &summary.build_id);
-        report.event_time = report.event_time.or(summary.time.map(time::timestamp));
+        match check_dump(dump) {
+            Ok(summary) => {
+                fill(&mut report.program, &summary.program);
+                fill(&mut report.build_id, &summary.build_id);
+                report.event_time = report.event_time.or(summary.time.map(time::timestamp));
+            }
+            Err(_) if fallback.is_some() => {
+                report.content = None;
+                skipped.push(Skipped::DamagedPart);
+            }
+            Err(refusal) => return Err(refusal.in_field("report.dump")),
+        }
     }
     if is_foreign {
         fill(&mut report.program, sender.project.id());
@@ -65,12 +118,16 @@ pub(crate) fn report(sender: &Sender, offer: Offer) -> Result<Checked, Refusal> 
     check_attachments(&mut report.attachments).map_err(|it| it.in_field("report.attachments"))?;
     tidy_breadcrumbs(&mut report.breadcrumbs);
     report.message = scrubbed(&report.message, parsed::MAX_FIELD_BYTES);
-    let trace = trace(&mut report, fallback)?;
-    if let (None, Some(trace)) = (&report.label, &trace) {
-        report.label = Some(Label::of(&report, trace));
+    let trace = trace(&mut report, &mut fallback)?.map(|trace| scrubbed_trace(&report, trace));
+    if let Some(trace) = &trace {
+        describe_by(&mut report, trace);
     }
+    let fallback = fallback.map(|trace| scrubbed_trace(&report, trace));
 
     let now = SystemTime::now();
+    if is_foreign {
+        report.event_time = corrected(report.event_time, sent_time, now);
+    }
     report.event_time = Some(past(report.event_time, now).unwrap_or(time::timestamp(now)));
     if report.origin() == Origin::Unspecified {
         report.set_origin(Origin::Field);
@@ -87,7 +144,15 @@ pub(crate) fn report(sender: &Sender, offer: Offer) -> Result<Checked, Refusal> 
         user_hash,
     };
     let message_id = if request_id.is_empty() { String::new() } else { accepted.report_id.clone() };
-    Ok(Checked { program, accepted, message_id })
+    Ok(Checked { program, accepted, message_id, is_foreign, fallback, skipped })
+}
+
+/// Gives a report the kind of its trace, and a label if it has none.
+pub(crate) fn describe_by(report: &mut Report, trace: &Trace) {
+    report.set_kind(trace.report_kind());
+    if report.label.is_none() {
+        report.label = Some(Label::of(report, trace));
+    }
 }
 
 /// A label and the report that follows it have the same id, so the bus takes only one of them.
@@ -135,6 +200,17 @@ pub(crate) fn past(time: Option<Timestamp>, now: SystemTime) -> Option<Timestamp
     Some(time::timestamp(time::system_time(time?)?.min(now)))
 }
 
+/// Moves a time by the error of the clock that gave it. `None` if that clock was never set.
+fn corrected(time: Option<Timestamp>, sent: Option<SystemTime>, now: SystemTime) -> Option<Timestamp> {
+    let time = time::system_time(time?)?;
+    let clock_error = |sent| now.duration_since(sent).unwrap_or_else(|ahead| ahead.duration());
+    let time = match sent.filter(|sent| clock_error(*sent) >= MIN_CLOCK_ERROR) {
+        Some(sent) => now.checked_sub(sent.duration_since(time).unwrap_or_default())?,
+        None => time,
+    };
+    (time >= SystemTime::UNIX_EPOCH + EARLIEST_SET_CLOCK).then(|| time::timestamp(time))
+}
+
 /// Checks the names of a program and its build. One that a script read from a file often ends in a line break.
 fn build(
     sender: &Sender,
@@ -159,18 +235,21 @@ pub(crate) fn is_build_id(text: &str) -> bool {
     text.len() <= MAX_ID_BYTES && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// Takes the trace out of a report, and scrubs both. A text is read before it is scrubbed, so that
+/// Takes the trace out of a report, and scrubs its text. A text is read before it is scrubbed, so that
 /// scrubbing cannot change its frames. A dump has no trace yet.
-fn trace(report: &mut Report, fallback: Option<parsed::Trace>) -> Result<Option<Trace>, Refusal> {
+fn trace(
+    report: &mut Report,
+    fallback: &mut Option<parsed::Trace>,
+) -> Result<Option<parsed::Trace>, Refusal> {
     let kind = report.kind();
-    let mut trace = match &mut report.content {
-        Some(Content::Dump(_)) => return Ok(None),
+    match &mut report.content {
+        Some(Content::Dump(_)) => Ok(None),
         Some(Content::Text(bytes)) => {
             let in_text = |refusal: Refusal| refusal.in_field("report.text");
             limits::check_size("the text", bytes.len(), limits::TEXT_BYTES)
                 .map_err(|it| in_text(it.into()))?;
             let text = parsed::decode(bytes);
-            let trace = match (inquest_ingest_engine::trace_of(&text, kind.into()), fallback) {
+            let trace = match (inquest_ingest_engine::trace_of(&text, kind.into()), fallback.take()) {
                 (Err(ParseError::NoTrace | ParseError::Empty), Some(fallback)) => fallback,
                 (trace, _) => trace.map_err(|error| in_text(unreadable(error)))?,
             };
@@ -178,28 +257,30 @@ fn trace(report: &mut Report, fallback: Option<parsed::Trace>) -> Result<Option<
             if matches!((&text, &scrubbed), (Cow::Owned(_), _) | (_, Cow::Owned(_))) {
                 *bytes = scrubbed.into_owned().into_bytes();
             }
-            trace
-        }
-        Some(Content::Trace(given))
-            if !(given.frames.is_empty() && given.kind.is_empty() && given.message.is_empty()) =>
-        {
-            let trace = parsed::Trace::from(&*given);
-            report.content = None;
-            trace
+            Ok(Some(trace))
         }
         Some(Content::Trace(_)) | None => {
-            return Err(unreadable(ParseError::Empty).in_field("report.text"));
+            let trace = match report.content.take() {
+                Some(Content::Trace(given)) => Some(parsed::Trace::from(&given)),
+                _ => fallback.take(),
+            };
+            let trace =
+                trace.filter(|it| !(it.frames.is_empty() && it.kind.is_empty() && it.message.is_empty()));
+            trace.map(Some).ok_or_else(|| unreadable(ParseError::Empty).in_field("report.text"))
         }
-    };
-    if kind != ReportKind::Unspecified {
-        trace.report_kind = kind.into();
+    }
+}
+
+/// It is scrubbed before its long texts are cut, since half of a secret would not be recognised.
+fn scrubbed_trace(report: &Report, mut trace: parsed::Trace) -> Trace {
+    if report.kind() != ReportKind::Unspecified {
+        trace.report_kind = report.kind().into();
     }
     if !report.fingerprint.is_empty() {
         trace.fingerprint.clone_from(&report.fingerprint);
     }
     scrub::trace(&mut trace);
-    report.set_kind(trace.report_kind.into());
-    Ok(Some(Trace::from(&trace)))
+    Trace::from(&trace)
 }
 
 fn unreadable(error: ParseError) -> Refusal {
@@ -234,15 +315,25 @@ fn check_attachments(attachments: &mut [Attachment]) -> Result<(), Refusal> {
     limits::check_size("their sum", bytes(false), limits::ATTACHMENT_BYTES)?;
     for attachment in attachments {
         let is_input = attachment.is_input();
-        let is_dump = attachment.kind() == Kind::FullDump;
+        let (is_dump, limit) = (attachment.kind() == Kind::FullDump, unpacked_limit(attachment));
         let Some(Data::Content(content)) = &mut attachment.data else { return Err(not_inline()) };
         if !is_input {
-            let limit = if is_dump { limits::DUMP_BYTES } else { limits::UNPACKED_ATTACHMENT_BYTES };
-            *content = scrub::file(std::mem::take(content), limit)?;
+            let file = std::mem::take(content);
+            let packed = (encoding::is_gzip(&file) && !is_dump).then(|| file.clone());
+            *content = match (scrub::file(file, limit), packed) {
+                (Err(ReadError::TooLarge { .. }), Some(packed)) => {
+                    scrub::file(encoding::shortened_gzip(&packed, limit), limit)?
+                }
+                (scrubbed, _) => scrubbed?,
+            };
         }
         attachment.name = scrubbed(&attachment.name, Attachment::MAX_NAME_BYTES);
     }
     Ok(())
+}
+
+fn unpacked_limit(attachment: &Attachment) -> usize {
+    if attachment.kind() == Kind::FullDump { limits::DUMP_BYTES } else { limits::UNPACKED_ATTACHMENT_BYTES }
 }
 
 /// A token that may only ingest has no say over the project's blobs.

@@ -12,16 +12,12 @@ use crate::check::{self, Offer};
 impl From<Failure> for Offer {
     fn from(failure: Failure) -> Self {
         let (content, fallback) = match failure.content {
-            Content::Trace(mut trace) => {
-                // The message cuts long texts, and half of a secret would not be recognised.
-                inquest_ingest_engine::scrub::trace(&mut trace);
-                (report::Content::Trace((&*trace).into()), None)
+            Content::Trace(trace) => (None, Some(*trace)),
+            Content::Text(text, fallback) => (Some(report::Content::Text(text.into())), Some(*fallback)),
+            Content::Dump(bytes) => {
+                let dump = Dump { data: Some(dump::Data::Content(bytes)), ..Dump::default() };
+                (Some(report::Content::Dump(dump)), failure.fallback.map(|trace| *trace))
             }
-            Content::Text(text, fallback) => (report::Content::Text(text.into()), Some(*fallback)),
-            Content::Dump(bytes) => (
-                report::Content::Dump(Dump { data: Some(dump::Data::Content(bytes)), ..Dump::default() }),
-                None,
-            ),
         };
         let attachments = failure.files.into_iter().map(|file| Attachment {
             name: file.name[..file.name.floor_char_boundary(Attachment::MAX_NAME_BYTES)].into(),
@@ -32,7 +28,7 @@ impl From<Failure> for Offer {
             program: name(&failure.program),
             version: name(&failure.version),
             build_id: Some(failure.build_id).filter(|id| check::is_build_id(id)).unwrap_or_default(),
-            content: Some(content),
+            content,
             event_time: failure.time.map(time::timestamp),
             attributes: failure.attributes,
             attachments: attachments.collect(),
@@ -42,7 +38,7 @@ impl From<Failure> for Offer {
             breadcrumbs: failure.breadcrumbs,
             ..Report::default()
         };
-        Self { report, request_id: failure.id, fallback, is_foreign: true }
+        Self { report, request_id: failure.id, sent_time: failure.sent_time, fallback, is_foreign: true }
     }
 }
 

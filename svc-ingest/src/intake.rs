@@ -1,33 +1,27 @@
 //! Queues checked reports. Every way of sending a report ends here.
 
-use std::{
-    borrow::Cow,
-    sync::{Arc, Mutex},
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use inquest_ingest_engine::{
-    ReadError, encoding,
-    pressure::{Pressure, Strain},
-};
-use inquest_platform::{Appended, Error, Platform, Store, blocking, lock, metrics};
+use inquest_ingest_engine::{DROPPED_ATTACHMENT, Skipped};
+use inquest_platform::{Appended, Error, Platform, Server, Store, ids, metrics};
 use inquest_proto::{
     internal::v1::{AcceptedReport, Work},
-    names::ProjectName,
-    v1::{Blob, Dump, Receipt, attachment, dump, refusal::Reason, report::Content},
+    names::{ProgramName, ProjectName},
+    v1::{Blob, Dump, Receipt, attachment, dump, report::Content},
 };
-use tokio::sync::Semaphore;
+use prost::Message;
 
 use crate::{
     Config,
-    admission::{Admission, Ticket},
+    admission::{Admission, Owner},
     advice::Advisor,
     check::{self, Checked, Offer},
     outcomes::Outcomes,
-    quotas::Quotas,
+    quotas::{Charge, Quotas},
     refusal::Refusal,
     senders::{Sender, Senders},
+    workspace::Workspace,
 };
 
 /// A longer text travels as a blob.
@@ -36,30 +30,29 @@ const MAX_INLINE_TEXT_BYTES: usize = 64 << 10;
 const BLOB_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 /// An investigation may come long after the input that it starts from.
 const INPUT_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
-/// Work on fewer bytes takes less time than handing it to another thread.
-const INLINE_BYTES: usize = 32 << 10;
-/// Work on more bytes has a lane of its own, so that dumps cannot hold up traces.
-const LIGHT_BYTES: usize = 4 << 20;
-const STRANGERS_PART: usize = 8;
-const LIGHT_TURNS: usize = 8;
-/// Each may take several times its bytes in memory.
-const HEAVY_TURNS: usize = 2;
+const BACKLOG_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 pub(crate) struct Intake(Arc<Parts>);
 
 pub(crate) struct Parts {
     pub(crate) platform: Platform,
+    pub(crate) is_on_nats: bool,
+    /// How long a gRPC call may wait before its message.
+    pub(crate) body_timeout: Duration,
     pub(crate) admission: Admission,
-    /// For requests whose key is not known until they have been read, so that they cannot crowd out the others.
-    pub(crate) strangers: Admission,
+    pub(crate) workspace: Workspace,
     pub(crate) quotas: Quotas,
     pub(crate) advisor: Advisor,
     pub(crate) outcomes: Outcomes,
     pub(crate) senders: Senders,
-    light: Arc<Semaphore>,
-    heavy: Arc<Semaphore>,
-    pressure: Mutex<Pressure>,
+}
+
+/// A report that is on the bus.
+pub(crate) struct Stored {
+    pub(crate) receipt: Receipt,
+    /// Its parts that were not kept.
+    pub(crate) skipped: Vec<Skipped>,
 }
 
 impl std::ops::Deref for Intake {
@@ -71,117 +64,97 @@ impl std::ops::Deref for Intake {
 }
 
 impl Intake {
-    pub(crate) fn new(platform: Platform, store: Store, config: &Config) -> Self {
+    pub(crate) fn new(server: &Server, store: Store, config: &Config) -> Self {
+        let platform = server.platform().clone();
         Self(Arc::new(Parts {
-            admission: Admission::new(config.max_requests, config.max_bytes),
-            strangers: Admission::new(
-                config.max_requests.div_ceil(STRANGERS_PART),
-                config.max_bytes / STRANGERS_PART,
-            ),
-            quotas: Quotas::new(platform.projects(), config.blob_bytes_a_day),
+            is_on_nats: server.config().nats.is_some(),
+            body_timeout: server.config().limits.body_timeout,
+            admission: Admission::new(config.max_requests, config.max_bytes / 2),
+            workspace: Workspace::new(config.max_bytes / 8 * 3),
+            quotas: Quotas::new(config.blob_bytes_a_day),
             advisor: Advisor::new(store),
             outcomes: Outcomes::default(),
             senders: Senders::new(platform.clone()),
-            light: Arc::new(Semaphore::new(LIGHT_TURNS)),
-            heavy: Arc::new(Semaphore::new(HEAVY_TURNS)),
-            pressure: Mutex::default(),
             platform,
         }))
     }
 
-    /// Checks and queues a report that took about this many bytes.
-    pub(crate) async fn accept(
-        &self,
-        sender: Sender,
-        offer: Offer,
-        bytes: usize,
-    ) -> Result<Receipt, Refusal> {
-        self.check_room()?;
-        self.queue(self.compute(bytes, move || check::report(&sender, offer)).await?).await
+    pub(crate) async fn measure_backlog(self) -> inquest_platform::Result<()> {
+        loop {
+            if let Ok((bytes, max_bytes)) = self.platform.work_bytes().await {
+                self.admission.backlog().note_size(bytes, max_bytes);
+            }
+            tokio::time::sleep(BACKLOG_INTERVAL).await;
+        }
+    }
+
+    /// Checks a report that took about this many bytes.
+    pub(crate) async fn check(&self, sender: Sender, offer: Offer, bytes: usize) -> Result<Checked, Refusal> {
+        self.admission.backlog().check(Some(sender.owner))?;
+        self.workspace.run(sender.owner, offer.cost(bytes), move || check::report(&sender, offer)).await
     }
 
     /// Returns once the report is stored.
-    pub(crate) async fn queue(&self, checked: Checked) -> Result<Receipt, Refusal> {
-        let Checked { program, mut accepted, message_id } = checked;
-        self.quotas.spend_report(program.project()).await?;
-        self.shelve(program.project(), &mut accepted).await?;
-        let label = accepted.report.as_ref().and_then(|report| report.label.as_ref());
+    pub(crate) async fn queue(&self, mut checked: Checked) -> Result<Stored, Refusal> {
+        let (program, id) = (checked.program.clone(), std::mem::take(&mut checked.message_id));
+        // Other systems' protocols have no field for a solution.
+        let report = checked.accepted.report.as_ref().filter(|_| !checked.is_foreign);
+        let label = report.and_then(|report| report.label.as_ref());
         let solution = label.map(|label| self.advisor.solution(&program, label)).transpose()?.flatten();
-        let report_id = accepted.report_id.clone();
-        let started = Instant::now();
-        let appended = self.platform.submit_work(&program, &message_id, &Work::from(accepted)).await;
-        let now = Instant::now();
-        match appended {
-            Err(Error::Full) => lock(&self.pressure).note_full(now),
-            _ => lock(&self.pressure).note_stored(now - started, self.admission.under_way(), now),
+        let mut appended = Appended::Duplicate;
+        let (report_id, mut skipped) = (checked.accepted.report_id.clone(), Vec::new());
+        if !self.quotas.is_paid(&id) {
+            let mut charge = self.charge(program.project()).await?;
+            let stored = async {
+                charge.add_report()?;
+                fit_quota(&mut checked, &mut charge)?;
+                skipped = checked.skipped;
+                self.shelve(program.project(), &mut checked.accepted).await?;
+                self.submit(&program, &id, &Work::from(checked.accepted)).await
+            };
+            let stored = stored.await;
+            charge.settle(&id, stored.as_ref().ok().copied());
+            appended = stored?;
         }
-        let duplicate = appended? == Appended::Duplicate;
+        let duplicate = appended == Appended::Duplicate;
         metrics::ACCEPTED.with_label_values(&[if duplicate { "repeat" } else { "report" }]).inc();
-        Ok(Receipt { report_id, duplicate, solution })
+        Ok(Stored { receipt: Receipt { report_id, duplicate, solution }, skipped })
     }
 
-    /// Refuses if more came a moment ago than could be stored.
-    pub(crate) fn check_room(&self) -> Result<(), Refusal> {
-        match lock(&self.pressure).pause(Instant::now()) {
-            Some((Strain::Full, _)) => Err(Error::Full.into()),
-            Some((Strain::Slow, _)) => Err(Refusal::new(
-                Reason::TooManyRequests,
-                "requests come faster than they are stored; retry later",
-            )),
-            None => Ok(()),
-        }
+    pub(crate) async fn charge<'a>(&'a self, project: &'a ProjectName) -> Result<Charge<'a>, Refusal> {
+        let projects = self.platform.projects();
+        Ok(self.quotas.charge(project, self.with_retries(|| projects.quota(project)).await?))
     }
 
-    /// Waits for that moment to pass. A stream does so, since refusing all that its client could send meanwhile
-    /// would cost both sides more.
-    pub(crate) async fn await_room(&self) {
-        let pause = lock(&self.pressure).pause(Instant::now());
-        if let Some((_, end)) = pause {
-            tokio::time::sleep_until(end.into()).await;
-        }
-    }
-
-    /// Runs work whose time grows with `bytes`, on another thread where that pays.
-    pub(crate) async fn compute<T: Send + 'static>(
+    /// Puts a message on the bus. `id` is empty if its client cannot retry.
+    pub(crate) async fn submit(
         &self,
-        bytes: usize,
-        work: impl FnOnce() -> T + Send + 'static,
-    ) -> T {
-        if bytes <= INLINE_BYTES {
-            return work();
-        }
-        let turn =
-            (if bytes <= LIGHT_BYTES { &self.light } else { &self.heavy }).clone().acquire_owned().await;
-        // The work goes on if its caller hangs up, so it is the work that holds the turn.
-        blocking(move || {
-            let _turn = turn;
-            work()
-        })
-        .await
-    }
-
-    /// Undoes a `Content-Encoding`, and charges what that adds.
-    pub(crate) async fn unpack(
-        &self,
-        coding: &str,
-        body: Bytes,
-        limit: usize,
-        ticket: &mut Ticket,
-    ) -> Result<Bytes, Refusal> {
-        if !encoding::is_packed(coding, &body) {
-            return Ok(body);
-        }
-        let attempt = async |limit| {
-            let (coding, body) = (coding.to_owned(), body.clone());
-            self.compute(limit, move || encoding::decode(&coding, &body, limit).map(Cow::into_owned)).await
+        program: &ProgramName,
+        id: &str,
+        work: &Work,
+    ) -> Result<Appended, Refusal> {
+        let (backlog, project) = (self.admission.backlog(), Owner::project(program.project().id()));
+        backlog.check(Some(project))?;
+        // Ingest's own retries need an id too.
+        let id = if id.is_empty() && self.is_on_nats { &ids::long_for_request("", "") } else { id };
+        let mut attempts = 0;
+        let attempt = || {
+            attempts += 1;
+            async move {
+                let appended = self.platform.submit_work(program, id, work).await;
+                appended.inspect_err(|error| {
+                    if matches!(error, Error::Full) {
+                        backlog.note_full();
+                    }
+                })
+            }
         };
-        // Its size is not known until it is unpacked, and most bodies are small.
-        let unpacked = match attempt(limit.min(LIGHT_BYTES)).await {
-            Err(ReadError::TooLarge { .. }) if limit > LIGHT_BYTES => attempt(limit).await,
-            unpacked => unpacked,
-        }?;
-        ticket.charge(unpacked.len())?;
-        Ok(unpacked.into())
+        // An attempt whose answer was lost may have stored the message.
+        if self.with_retries(attempt).await? == Appended::Duplicate && attempts == 1 {
+            return Ok(Appended::Duplicate);
+        }
+        backlog.note_queued(project, work.encoded_len());
+        Ok(Appended::New)
     }
 
     async fn put(
@@ -190,8 +163,8 @@ impl Intake {
         content: Vec<u8>,
         lifetime: Duration,
     ) -> Result<Blob, Refusal> {
-        self.quotas.spend_blob(project, content.len(), lifetime).await?;
-        Ok(self.platform.blobs().put(project, content, lifetime).await?)
+        let content = Bytes::from(content);
+        self.with_retries(|| self.platform.blobs().put(project, content.clone(), lifetime)).await
     }
 
     /// Moves a report's large parts into blobs.
@@ -218,4 +191,43 @@ impl Intake {
         }
         Ok(())
     }
+}
+
+/// Charges for the parts that will become blobs, and drops those past the quota if the report can do without them.
+/// Only Inquest's own clients are refused for an attachment, since they show the reason and can retry.
+fn fit_quota(checked: &mut Checked, charge: &mut Charge) -> Result<(), Refusal> {
+    let Some(report) = &mut checked.accepted.report else { return Ok(()) };
+    let mut dropped = Vec::new();
+    match &mut report.content {
+        // Its trace has been read already.
+        Some(Content::Text(text))
+            if text.len() > MAX_INLINE_TEXT_BYTES && charge.add_blob(text.len(), BLOB_LIFETIME).is_err() =>
+        {
+            text.truncate(MAX_INLINE_TEXT_BYTES);
+            dropped.push("full text".to_owned());
+        }
+        Some(Content::Dump(Dump { data: Some(dump::Data::Content(content)), .. })) => {
+            if let Err(refusal) = charge.add_blob(content.len(), BLOB_LIFETIME) {
+                let trace = checked.fallback.take().ok_or(refusal)?;
+                report.content = None;
+                check::describe_by(report, &trace);
+                checked.accepted.trace = Some(trace);
+                dropped.push("minidump".to_owned());
+            }
+        }
+        _ => {}
+    }
+    for attachment in std::mem::take(&mut report.attachments) {
+        let lifetime = if attachment.is_input() { INPUT_LIFETIME } else { BLOB_LIFETIME };
+        match charge.add_blob(attachment.size_bytes() as usize, lifetime) {
+            Ok(()) => report.attachments.push(attachment),
+            Err(_) if checked.is_foreign => dropped.push(attachment.name),
+            Err(refusal) => return Err(refusal),
+        }
+    }
+    checked.skipped.extend(dropped.iter().map(|_| Skipped::AttachmentPastQuota));
+    if let Some(first) = dropped.into_iter().next() {
+        report.attributes.entry(DROPPED_ATTACHMENT.into()).or_insert(first);
+    }
+    Ok(())
 }

@@ -178,8 +178,14 @@ impl Intake {
             receive_time: Some(time::now()),
         };
         let count = batch.labels.iter().map(|label| label.hits.len()).sum();
-        self.quotas.spend_labels(piece.program.project(), count).await?;
-        let appended = self.platform.submit_work(&piece.program, id, &Work::from(batch)).await?;
+        let mut appended = Appended::Duplicate;
+        if !self.quotas.is_paid(id) {
+            let mut charge = self.charge(piece.program.project()).await?;
+            charge.add_labels(count)?;
+            let stored = self.submit(&piece.program, id, &Work::from(batch)).await;
+            charge.settle(id, stored.as_ref().ok().copied());
+            appended = stored?;
+        }
         let kind = if appended == Appended::New { "label" } else { "repeat" };
         metrics::ACCEPTED.with_label_values(&[kind]).inc_by(count as u64);
         Ok(appended)

@@ -1,4 +1,4 @@
-//! Counts all that is refused or skipped, by protocol and reason, and logs the counts.
+//! Counts all that is refused or skipped, or that clients say they have discarded, and logs the counts.
 
 use std::{
     collections::BTreeMap,
@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use inquest_ingest_engine::Skipped;
+use inquest_ingest_engine::{Discarded, Skipped};
 use inquest_platform::{lock, metrics};
 use inquest_proto::v1::refusal::Reason;
 
@@ -28,39 +28,56 @@ pub(crate) enum Protocol {
 enum Outcome {
     Refused(Reason),
     Skipped(Skipped),
+    /// With the SDK's reason.
+    DiscardedBySdk(&'static str),
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Outcomes(Arc<Mutex<BTreeMap<(Protocol, Outcome), u64>>>);
+pub(crate) struct Outcomes(Arc<Mutex<BTreeMap<(Protocol, Outcome), Tally>>>);
+
+struct Tally {
+    count: u64,
+    /// Adds to the metric. It is looked up once, since a flood must be cheap to refuse.
+    export: Box<dyn Fn(u64) + Send>,
+}
 
 impl Outcomes {
     pub(crate) fn refused(&self, protocol: Protocol, refusal: &Refusal) {
         tracing::debug!(?protocol, reason = refusal.name(), refusal.message, "refused");
-        self.count(protocol, Outcome::Refused(refusal.reason));
+        self.count(protocol, Outcome::Refused(refusal.reason), 1);
     }
 
     pub(crate) fn skipped(&self, protocol: Protocol, parts: &[Skipped]) {
-        parts.iter().for_each(|part| self.count(protocol, Outcome::Skipped(*part)));
+        parts.iter().for_each(|part| self.count(protocol, Outcome::Skipped(*part), 1));
+    }
+
+    pub(crate) fn discarded(&self, protocol: Protocol, all: &[Discarded]) {
+        all.iter().for_each(|it| self.count(protocol, Outcome::DiscardedBySdk(it.reason), it.count));
     }
 
     pub(crate) async fn log_regularly(self) -> inquest_platform::Result<()> {
         loop {
             tokio::time::sleep(LOG_INTERVAL).await;
             let counts = std::mem::take(&mut *lock(&self.0));
-            for ((protocol, outcome), count) in counts {
+            for ((protocol, outcome), Tally { count, .. }) in counts {
                 tracing::info!(?protocol, ?outcome, count, "not stored in the last minute");
             }
         }
     }
 
-    fn count(&self, protocol: Protocol, outcome: Outcome) {
-        let reason = match outcome {
-            Outcome::Refused(reason) => reason.as_str_name().replace("REASON_", ""),
-            Outcome::Skipped(part) => format!("skipped_{part:?}"),
-        };
-        metrics::DROPS
-            .with_label_values(&[format!("{protocol:?}").to_lowercase(), reason.to_lowercase()])
-            .inc();
-        *lock(&self.0).entry((protocol, outcome)).or_default() += 1;
+    fn count(&self, protocol: Protocol, outcome: Outcome, count: u64) {
+        let mut tallies = lock(&self.0);
+        let tally = tallies.entry((protocol, outcome)).or_insert_with(|| {
+            let reason = match outcome {
+                Outcome::Refused(reason) => reason.as_str_name().replace("REASON_", ""),
+                Outcome::Skipped(part) => format!("skipped_{part:?}"),
+                Outcome::DiscardedBySdk(reason) => format!("sdk_{reason}"),
+            };
+            let metric = metrics::DROPS
+                .with_label_values(&[format!("{protocol:?}").to_lowercase(), reason.to_lowercase()]);
+            Tally { count: 0, export: Box::new(move |count| metric.inc_by(count)) }
+        });
+        tally.count += count;
+        (tally.export)(count);
     }
 }

@@ -1,64 +1,107 @@
-//! Bounds what each project sends, so that none can crowd out the others.
+//! Bounds what each project sends in a minute or a day. Only what is stored counts, and it counts once.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Mutex,
+    time::{Duration, Instant},
+};
 
-use inquest_platform::{Allowance, Projects, Rate};
-use inquest_proto::{names::ProjectName, v1::refusal::Reason};
+use inquest_platform::{Allowance, Appended, Rate, RecentIds, lock};
+use inquest_proto::{
+    names::ProjectName,
+    time,
+    v1::{Quota, refusal::Reason},
+};
 
 use crate::refusal::Refusal;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
 pub(crate) struct Quotas {
-    projects: Projects,
     /// For a project that has no quota of its own.
     blob_bytes_a_day: u64,
     reports: Allowance,
     labels: Allowance,
     blobs: Allowance,
+    /// The stored messages that a quota applied to. A repeat of one must pass even when the quota is used up.
+    paid: Mutex<RecentIds>,
+}
+
+/// What one message has spent.
+pub(crate) struct Charge<'a> {
+    quotas: &'a Quotas,
+    project: &'a ProjectName,
+    quota: Quota,
+    reports: f64,
+    labels: f64,
+    blobs: f64,
 }
 
 impl Quotas {
-    pub(crate) fn new(projects: Projects, blob_bytes_a_day: usize) -> Self {
-        let (reports, labels, blobs) = Default::default();
-        Self { projects, blob_bytes_a_day: blob_bytes_a_day as u64, reports, labels, blobs }
+    pub(crate) fn new(blob_bytes_a_day: usize) -> Self {
+        let (reports, labels, blobs, paid) = Default::default();
+        Self { blob_bytes_a_day: blob_bytes_a_day as u64, reports, labels, blobs, paid }
     }
 
-    pub(crate) async fn spend_report(&self, project: &ProjectName) -> Result<(), Refusal> {
-        let rate = self.projects.quota(project).await?.reports_per_minute.map(Rate::per_minute);
-        spend(&self.reports, project, 1.0, rate, "its minute's share of reports")
+    /// Whether a message with this id has been charged for and stored.
+    pub(crate) fn is_paid(&self, id: &str) -> bool {
+        lock(&self.paid).contains(id, time::now().seconds as u64)
     }
 
-    pub(crate) async fn spend_labels(&self, project: &ProjectName, count: usize) -> Result<(), Refusal> {
-        let rate = self.projects.quota(project).await?.labels_per_minute.map(Rate::per_minute);
-        spend(&self.labels, project, count as f64, rate, "its minute's share of labels")
-    }
-
-    /// A blob counts once for each day that it lives, whether or not its report is kept.
-    pub(crate) async fn spend_blob(
-        &self,
-        project: &ProjectName,
-        bytes: usize,
-        lifetime: Duration,
-    ) -> Result<(), Refusal> {
-        let own = self.projects.quota(project).await?.upload_mib_per_day.map(|mib| u64::from(mib) << 20);
-        let (cost, rate) = (
-            bytes as f64 * lifetime.div_duration_f64(DAY),
-            Rate::per_day(own.unwrap_or(self.blob_bytes_a_day)),
-        );
-        spend(&self.blobs, project, cost, Some(rate), "its day's share of dumps, attachments and long texts")
+    pub(crate) fn charge<'a>(&'a self, project: &'a ProjectName, quota: Quota) -> Charge<'a> {
+        Charge { quotas: self, project, quota, reports: 0.0, labels: 0.0, blobs: 0.0 }
     }
 }
 
-fn spend(
-    used: &Allowance,
-    project: &ProjectName,
-    cost: f64,
-    rate: Option<Rate>,
-    share: &str,
-) -> Result<(), Refusal> {
-    match rate.is_none_or(|rate| used.spend(project, cost, rate, Instant::now())) {
-        true => Ok(()),
-        false => Err(Refusal::new(Reason::Quota, format_args!("the project has sent {share}; retry later"))),
+impl Charge<'_> {
+    pub(crate) fn add_report(&mut self) -> Result<(), Refusal> {
+        let rate = self.quota.reports_per_minute.map(Rate::per_minute);
+        self.reports += self.spend(&self.quotas.reports, 1.0, rate, "its minute's share of reports")?;
+        Ok(())
+    }
+
+    pub(crate) fn add_labels(&mut self, count: usize) -> Result<(), Refusal> {
+        let rate = self.quota.labels_per_minute.map(Rate::per_minute);
+        self.labels += self.spend(&self.quotas.labels, count as f64, rate, "its minute's share of labels")?;
+        Ok(())
+    }
+
+    /// A blob counts once for each day that it lives, whether or not its report is kept.
+    pub(crate) fn add_blob(&mut self, bytes: usize, lifetime: Duration) -> Result<(), Refusal> {
+        let own = self.quota.upload_mib_per_day.map(|mib| u64::from(mib) << 20);
+        let rate = Rate::per_day(own.unwrap_or(self.quotas.blob_bytes_a_day));
+        let cost = bytes as f64 * lifetime.div_duration_f64(DAY);
+        let share = "its day's share of dumps, attachments and long texts";
+        self.blobs += self.spend(&self.quotas.blobs, cost, Some(rate), share).map_err(Refusal::of_uploads)?;
+        Ok(())
+    }
+
+    /// Gives back what was spent on a message that was not queued. `appended` is `None` after a failure.
+    ///
+    /// A duplicate that this process had not seen still pays for its blobs, since they are stored and may be new.
+    pub(crate) fn settle(self, id: &str, appended: Option<Appended>) {
+        if self.reports + self.labels + self.blobs == 0.0 {
+            return;
+        }
+        if appended != Some(Appended::New) {
+            self.quotas.reports.refund(self.project, self.reports);
+            self.quotas.labels.refund(self.project, self.labels);
+        }
+        match appended {
+            // A batch of labels must not be known for longer than the memo of its answers.
+            Some(Appended::Duplicate) if self.labels > 0.0 => {}
+            Some(_) => lock(&self.quotas.paid).insert(id, time::now().seconds as u64),
+            None => self.quotas.blobs.refund(self.project, self.blobs),
+        }
+    }
+
+    /// Gives what was spent, which is nothing without a quota.
+    fn spend(&self, used: &Allowance, cost: f64, rate: Option<Rate>, share: &str) -> Result<f64, Refusal> {
+        match rate {
+            None => Ok(0.0),
+            Some(rate) if used.spend(self.project, cost, rate, Instant::now()) => Ok(cost),
+            Some(_) => {
+                Err(Refusal::new(Reason::Quota, format_args!("the project has sent {share}; retry later")))
+            }
+        }
     }
 }

@@ -23,13 +23,15 @@ pub(crate) struct Refusal {
     pub(crate) message: String,
     /// The field at fault, such as `report.program`.
     field: Option<&'static str>,
+    /// Reports without dumps or attachments would be taken.
+    pub(crate) is_of_uploads: bool,
 }
 
 impl Refusal {
     pub(crate) fn new(reason: Reason, message: impl Display) -> Self {
         let mut message = message.to_string();
         message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-        Self { reason, message, field: None }
+        Self { reason, message, field: None, is_of_uploads: false }
     }
 
     pub(crate) fn malformed(field: &'static str, problem: impl Display) -> Self {
@@ -38,6 +40,10 @@ impl Refusal {
 
     pub(crate) fn in_field(self, field: &'static str) -> Self {
         Self { field: Some(field), ..Self::new(self.reason, format_args!("{field}: {}", self.message)) }
+    }
+
+    pub(crate) fn of_uploads(self) -> Self {
+        Self { is_of_uploads: true, ..self }
     }
 
     /// Whether the same request may succeed later.

@@ -6,7 +6,7 @@ use inquest_platform::{Access, Caller, Platform};
 use inquest_proto::{names::ProjectName, v1::token::Scope};
 use sha2::{Digest, Sha256};
 
-use crate::refusal::Refusal;
+use crate::{admission::Owner, refusal::Refusal};
 
 const USER_KEYS: &str = "user-keys.";
 
@@ -14,6 +14,8 @@ const USER_KEYS: &str = "user-keys.";
 #[derive(Clone)]
 pub(crate) struct Sender {
     pub(crate) project: ProjectName,
+    /// The project, as admission knows it.
+    pub(crate) owner: Owner,
     /// The program that the token is tied to.
     pub(crate) program: Option<String>,
     user_key: Arc<str>,
@@ -43,7 +45,12 @@ impl Senders {
     async fn to(&self, caller: &Caller, project: ProjectName) -> Result<Sender, Refusal> {
         caller.may(Scope::Ingest, &project)?;
         let user_key = self.user_key(&project).await?;
-        Ok(Sender { project, program: caller.program().map(Into::into), user_key })
+        Ok(Sender {
+            owner: Owner::project(project.id()),
+            project,
+            program: caller.program().map(Into::into),
+            user_key,
+        })
     }
 
     /// Replicas may race to make the key, and the registry keeps the first.

@@ -1,6 +1,7 @@
 //! Decodes protobuf requests. Two bytes can stand for a message of hundreds, so lists are first
 //! counted in the bytes.
 
+use bytes::{Buf, Bytes};
 use inquest_ingest_engine::{ReadError, limits};
 use inquest_proto::v1::{BatchSubmitLabelsRequest, SubmitReportRequest};
 use prost::{
@@ -8,13 +9,22 @@ use prost::{
     encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field},
 };
 
+use crate::workspace::Cost;
+
 const REQUEST_REPORT: u32 = 2;
 const REQUEST_HITS: u32 = 2;
 const REPORT_TEXT: u32 = 4;
 const REPORT_ATTACHMENTS: u32 = 8;
 const REPORT_DUMP: u32 = 10;
 
-pub(crate) fn report_request(bytes: &[u8]) -> Result<SubmitReportRequest, ReadError> {
+/// What decoding a request takes: a copy of its bytes, and the structures of all but a report's large parts.
+pub(crate) fn cost(bytes: usize) -> Cost {
+    Cost { bytes, memory: bytes + limits::TREE_BYTES.min(64 * bytes) }
+}
+
+/// From `Bytes`, prost copies a dump once. From a slice it would copy it twice.
+pub(crate) fn report_request(request: Bytes) -> Result<SubmitReportRequest, ReadError> {
+    let bytes = &request[..];
     if bytes.len() > limits::HEADER_BYTES {
         let in_report = |tag| fields(bytes, REQUEST_REPORT).flat_map(move |report| fields(report, tag));
         limits::check_count("attachments", in_report(REPORT_ATTACHMENTS).count(), limits::ATTACHMENTS)?;
@@ -22,7 +32,7 @@ pub(crate) fn report_request(bytes: &[u8]) -> Result<SubmitReportRequest, ReadEr
         let rest = bytes.len() - bulk.map(<[u8]>::len).sum::<usize>();
         limits::check_size("the report beside its text, dump and attachments", rest, limits::EVENT_BYTES)?;
     }
-    decode(bytes)
+    decode(request)
 }
 
 pub(crate) fn labels_request(bytes: &[u8]) -> Result<BatchSubmitLabelsRequest, ReadError> {
@@ -30,15 +40,7 @@ pub(crate) fn labels_request(bytes: &[u8]) -> Result<BatchSubmitLabelsRequest, R
     decode(bytes)
 }
 
-/// An export of logs or of spans. Both are lists of resources, of scopes, and of records.
-pub(crate) fn export<M: Message + Default>(bytes: &[u8]) -> Result<M, ReadError> {
-    let records = |scope| 1 + fields(scope, 2).count();
-    let objects = fields(bytes, 1).map(|resource| 1 + fields(resource, 2).map(records).sum::<usize>());
-    limits::check_count("objects in the export", objects.sum(), limits::EXPORT_OBJECTS)?;
-    decode(bytes)
-}
-
-pub(crate) fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M, ReadError> {
+pub(crate) fn decode<M: Message + Default>(bytes: impl Buf) -> Result<M, ReadError> {
     M::decode(bytes).map_err(|error| ReadError::malformed("the message", error))
 }
 

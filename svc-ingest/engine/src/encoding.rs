@@ -1,38 +1,102 @@
 //! Unpacks a body, and stops as soon as it passes its limit.
 
-use std::{borrow::Cow, io::Read};
+use std::{
+    borrow::Cow,
+    io::{self, Read, Write},
+};
 
-use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
+use flate2::{
+    Compression,
+    bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder},
+    write::GzEncoder,
+};
 
 use crate::{ReadError, limits};
 
 pub(crate) const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 const BROTLI_BUFFER_BYTES: usize = 32 << 10;
+/// The 8 MiB that RFC 9659 allows in HTTP. The decoder holds this much memory.
+const ZSTD_WINDOW_BITS: u32 = 23;
 
 /// Undoes a `Content-Encoding`. With none, gzip and zstd are still known by their first bytes, since
 /// scripts that post a packed file seldom say so.
 pub fn decode<'a>(encoding: &str, body: &'a [u8], limit: usize) -> Result<Cow<'a, [u8]>, ReadError> {
-    let damaged = |error| ReadError::malformed("the compressed body", error);
-    let encoding = match encoding.trim().to_ascii_lowercase().as_str() {
-        "" | "identity" if body.starts_with(GZIP_MAGIC) => "gzip".into(),
-        "" | "identity" if body.starts_with(ZSTD_MAGIC) => "zstd".into(),
-        "" | "identity" => return limits::check_size("the body", body.len(), limit).map(|()| body.into()),
-        named => named.to_owned(),
+    if !is_packed(encoding, body) {
+        return limits::check_size("the body", body.len(), limit).map(|()| body.into());
+    }
+    let mut unpacked = Vec::new();
+    unpacker(encoding, body)?.take(limit as u64 + 1).read_to_end(&mut unpacked).map_err(damaged)?;
+    limits::check_size("the unpacked body", unpacked.len(), limit)?;
+    Ok(unpacked.into())
+}
+
+/// How many bytes can be unpacked, up to `limit`, and why that is not the whole body if it is not. It keeps
+/// nothing, so the caller can find room first.
+pub fn measure(encoding: &str, body: &[u8], limit: usize) -> (usize, Result<(), ReadError>) {
+    let mut unpacker = match unpacker(encoding, body) {
+        Ok(unpacker) => unpacker.take(limit as u64 + 1),
+        Err(error) => return (0, Err(error)),
     };
-    let unpacker: Box<dyn Read> = match encoding.as_str() {
+    let ended = io::copy(&mut unpacker, &mut io::sink());
+    // What comes before a cut is sound. What comes before other damage may not be.
+    let is_sound = ended.as_ref().err().is_none_or(|error| error.kind() == io::ErrorKind::UnexpectedEof);
+    let bytes = if is_sound { limit + 1 - unpacker.limit() as usize } else { 0 };
+    (
+        bytes.min(limit),
+        ended.map_err(damaged).and_then(|_| limits::check_size("the unpacked body", bytes, limit)),
+    )
+}
+
+/// The first `bytes` of the unpacked body, or as many as can be read.
+pub fn decode_start(encoding: &str, body: &[u8], bytes: usize) -> Vec<u8> {
+    let mut unpacked = Vec::with_capacity(bytes);
+    if let Ok(unpacker) = unpacker(encoding, body) {
+        let _ = unpacker.take(bytes as u64).read_to_end(&mut unpacked);
+    }
+    unpacked
+}
+
+/// A file in gzip, shortened so that it unpacks to at most `limit` bytes. It is cut after a line or a string,
+/// since half of a secret would not be recognised.
+pub fn shortened_gzip(file: &[u8], limit: usize) -> Vec<u8> {
+    let start = decode_start("gzip", file, limit);
+    let end = memchr::memrchr3(b'\n', b' ', 0, &start).map_or(0, |at| at + 1);
+    let end = memchr::memrchr(b'\n', &start).filter(|at| *at >= end / 2).map_or(end, |at| at + 1);
+    let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
+    packer.write_all(&start[..end]).and_then(|()| packer.finish()).expect("memory takes every write")
+}
+
+/// Whether a file is in gzip.
+pub fn is_gzip(file: &[u8]) -> bool {
+    file.starts_with(GZIP_MAGIC)
+}
+
+fn unpacker<'a>(encoding: &str, body: &'a [u8]) -> Result<Box<dyn Read + 'a>, ReadError> {
+    let encoding = encoding.trim().to_ascii_lowercase();
+    let encoding = match encoding.as_str() {
+        "" | "identity" if body.starts_with(GZIP_MAGIC) => "gzip",
+        "" | "identity" if body.starts_with(ZSTD_MAGIC) => "zstd",
+        named => named,
+    };
+    Ok(match encoding {
+        "" | "identity" => Box::new(body),
         "gzip" | "x-gzip" => Box::new(MultiGzDecoder::new(body)),
         "deflate" if is_zlib(body) => Box::new(ZlibDecoder::new(body)),
         // Some clients leave out the zlib wrapper that the name stands for.
         "deflate" => Box::new(DeflateDecoder::new(body)),
         "br" => Box::new(brotli_decompressor::Decompressor::new(body, BROTLI_BUFFER_BYTES)),
-        "zstd" => Box::new(zstd::Decoder::with_buffer(body).map_err(damaged)?),
+        "zstd" => {
+            let mut decoder = zstd::Decoder::with_buffer(body).map_err(damaged)?;
+            decoder.window_log_max(ZSTD_WINDOW_BITS).map_err(damaged)?;
+            Box::new(decoder)
+        }
         _ => return Err(ReadError::UnknownEncoding(encoding.chars().take(32).collect())),
-    };
-    let mut unpacked = Vec::new();
-    unpacker.take(limit as u64 + 1).read_to_end(&mut unpacked).map_err(damaged)?;
-    limits::check_size("the unpacked body", unpacked.len(), limit)?;
-    Ok(unpacked.into())
+    })
+}
+
+fn damaged(error: io::Error) -> ReadError {
+    ReadError::malformed("the compressed body", error)
 }
 
 /// Whether [`decode`] has anything to undo.

@@ -8,6 +8,8 @@ use crate::{limits, scrub::cut};
 
 /// Names the kind of report, in protocols that have no field for it.
 const KIND_ATTRIBUTE: &str = "inquest.kind";
+/// The attribute that names the first attachment that was not kept.
+pub const DROPPED_ATTACHMENT: &str = "inquest.dropped_attachment";
 
 /// One failure, as another system's client has told it. That client cannot be asked to mend it, so
 /// what is too long or too many has been cut, and not refused. It is not yet scrubbed.
@@ -20,7 +22,11 @@ pub struct Failure {
     pub build_id: String,
     pub kind: Option<ReportKind>,
     pub content: Content,
+    /// What the event beside a dump says of the failure. It counts if the dump cannot be used.
+    pub fallback: Option<Box<Trace>>,
     pub time: Option<SystemTime>,
+    /// When it was sent, by the same clock as `time`.
+    pub sent_time: Option<SystemTime>,
     pub user: String,
     pub fingerprint: Vec<String>,
     pub attributes: BTreeMap<String, String>,
@@ -33,6 +39,7 @@ pub enum Content {
     Trace(Box<Trace>),
     /// A runtime's own text, and what is known of the failure should that hold no stack.
     Text(String, Box<Trace>),
+    /// It may still be packed in gzip or zstd.
     Dump(Vec<u8>),
 }
 
@@ -47,6 +54,14 @@ pub struct File {
 pub struct Reading {
     pub failure: Option<Failure>,
     pub skipped: Vec<Skipped>,
+    pub discarded: Vec<Discarded>,
+}
+
+/// Failures that a client says it has not sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Discarded {
+    pub reason: &'static str,
+    pub count: u64,
 }
 
 /// Why a part of an accepted request is not kept.
@@ -58,6 +73,8 @@ pub enum Skipped {
     LoneAttachment,
     /// An attachment past the limit of their number or size.
     AttachmentPastLimit,
+    /// An attachment, a dump or the end of a long text, past the project's quota.
+    AttachmentPastQuota,
     /// A part beside the failure that could not be read, such as a damaged event beside a minidump.
     DamagedPart,
 }
@@ -85,7 +102,7 @@ impl Failure {
     pub(crate) fn attach(&mut self, name: &str, content: &[u8]) -> Result<(), Skipped> {
         let bytes: usize = self.files.iter().map(|file| file.content.len()).sum();
         if self.files.len() == limits::ATTACHMENTS || bytes + content.len() > limits::ATTACHMENT_BYTES {
-            self.describe("inquest.dropped_attachment", name);
+            self.describe(DROPPED_ATTACHMENT, name);
             return Err(Skipped::AttachmentPastLimit);
         }
         self.files.push(File { name: name.into(), content: content.into() });

@@ -1,12 +1,21 @@
 //! JSON as SDKs really write it, and lenient ways to read its values.
 
+use serde::de::DeserializeSeed;
 use serde_json::Value;
 
-use crate::{ReadError, limits};
+use crate::{ReadError, limits, tree::Trees};
 
 /// Reads one JSON object.
-pub fn object(what: &'static str, bytes: &[u8]) -> Result<Value, ReadError> {
-    match serde_json::from_slice(bytes).or_else(|_| serde_json::from_str(&repaired(bytes))) {
+pub(crate) fn object(what: &'static str, bytes: &[u8], trees: &Trees) -> Result<Value, ReadError> {
+    let parse = |text: &str| {
+        let mut parser = serde_json::Deserializer::from_str(text);
+        trees.builder().deserialize(&mut parser).and_then(|value| parser.end().map(|()| value))
+    };
+    let parsed = str::from_utf8(bytes).ok().and_then(|text| parse(text).ok());
+    match parsed.map_or_else(|| parse(&repaired(bytes)), Ok) {
+        Err(_) if trees.is_full() => {
+            Err(ReadError::TooLarge { what: "the parsed event", limit: limits::TREE_BYTES })
+        }
         Ok(object @ Value::Object(_)) => Ok(object),
         Ok(_) => Err(ReadError::malformed(what, "it is not a JSON object")),
         Err(error) if error.to_string().starts_with("recursion limit") => {
@@ -18,7 +27,7 @@ pub fn object(what: &'static str, bytes: &[u8]) -> Result<Value, ReadError> {
 
 /// Mends a byte-order mark, bytes that are not UTF-8, Python's `NaN` and `Infinity`, and half of a
 /// surrogate pair, which JavaScript leaves where it cuts a string.
-fn repaired(bytes: &[u8]) -> String {
+pub fn repaired(bytes: &[u8]) -> String {
     let text = inquest_stacktrace::decode(bytes);
     let (mut mended, mut rest, mut in_string) = (String::with_capacity(text.len()), &*text, false);
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();

@@ -9,13 +9,13 @@ mod failure;
 mod json;
 pub mod limits;
 mod multipart;
-pub mod pressure;
 pub mod scrub;
 pub mod sentry;
 mod text;
+mod tree;
 pub mod upload;
 
 pub use error::ReadError;
-pub use failure::{Content, Failure, File, Reading, Skipped};
-pub use json::object as json_object;
+pub use failure::{Content, DROPPED_ATTACHMENT, Discarded, Failure, File, Reading, Skipped};
+pub use json::repaired as repaired_json;
 pub use text::trace_of;

@@ -1,7 +1,6 @@
 //! The limits on what a client sends. Those of a trace's text and frames are in `inquest_stacktrace`.
 
 use std::io::{self, Read};
-use std::time::Duration;
 
 use crate::ReadError;
 
@@ -21,12 +20,14 @@ pub const EVENT_BYTES: usize = 1 << 20;
 pub const UPLOAD_BYTES: usize = DUMP_BYTES + TEXT_BYTES + ATTACHMENT_BYTES + EVENT_BYTES;
 /// An envelope whose key is only inside it, and which must therefore be read before it is trusted.
 pub const TUNNELLED_BYTES: usize = 16 << 20;
-/// An export of OpenTelemetry or a batch of labels, before and after it is unpacked.
+/// A batch of labels, before and after it is unpacked.
 pub const BATCH_BYTES: usize = 8 << 20;
-/// The hits in a batch of labels, or the exceptions in an export.
+/// The hits in a batch of labels.
 pub const BATCH_ITEMS: usize = 10_000;
-/// The records and other objects of an export, which take far more memory than they take bytes.
-pub const EXPORT_OBJECTS: usize = 500_000;
+/// An export of OpenTelemetry, before and after it is unpacked. OTLP's specification recommends this size.
+pub const EXPORT_BYTES: usize = 64 << 20;
+/// The memory that the parsed JSON and MessagePack of one envelope or form may take.
+pub const TREE_BYTES: usize = 24 << 20;
 /// The items of an envelope, or the parts of a form.
 pub const PARTS: usize = 1000;
 /// The header of an envelope, an item or a part.
@@ -45,8 +46,6 @@ pub const BREADCRUMBS: usize = 100;
 pub const BREADCRUMB_BYTES: usize = 256;
 /// A label's digest of its stack.
 pub const STACK_DIGEST_BYTES: usize = 64;
-/// How long a request may pause in the middle of a message.
-pub const PAUSE: Duration = Duration::from_secs(30);
 
 /// Refuses more than `limit` of `what`.
 pub fn check_count(what: &'static str, count: usize, limit: usize) -> Result<(), ReadError> {

@@ -8,6 +8,8 @@ pub(crate) struct Part<'a> {
     pub(crate) name: String,
     pub(crate) file_name: Option<String>,
     pub(crate) content: &'a [u8],
+    /// The body ends within this part, which is then the last.
+    pub(crate) is_cut: bool,
 }
 
 /// The boundary is the body's first line, where the content type does not name one.
@@ -28,10 +30,13 @@ pub(crate) fn parts<'a>(content_type: &str, body: &'a [u8]) -> Result<Vec<Part<'
         if parts.len() == limits::PARTS {
             return Err(ReadError::TooMany { what: "parts in the form", limit: limits::PARTS });
         }
-        let length = memmem::find(rest, delimiter.as_bytes()).ok_or_else(|| malformed("it is cut short"))?;
+        let end = memmem::find(rest, delimiter.as_bytes());
+        let length = end.unwrap_or(rest.len());
         // The line break of an empty part's blank line is also that of the delimiter.
-        let headers = memmem::find(&rest[..(length + 2).min(limits::HEADER_BYTES)], b"\r\n\r\n");
-        let headers = headers.ok_or_else(|| malformed("a part's headers do not end"))?;
+        let headers =
+            memmem::find(&rest[..(length + 2).min(limits::HEADER_BYTES).min(rest.len())], b"\r\n\r\n");
+        let headers =
+            headers.or(end.is_none().then_some(0)).ok_or_else(|| malformed("a part's headers do not end"))?;
         let text = String::from_utf8_lossy(&rest[..headers]);
         let disposition =
             text.lines().find(|line| line.to_ascii_lowercase().starts_with("content-disposition:"));
@@ -40,7 +45,11 @@ pub(crate) fn parts<'a>(content_type: &str, body: &'a [u8]) -> Result<Vec<Part<'
             name: parameter(disposition, "name").unwrap_or_default(),
             file_name: parameter(disposition, "filename"),
             content: &rest[length.min(headers + 4)..length],
+            is_cut: end.is_none(),
         });
+        if end.is_none() {
+            break;
+        }
         rest = &rest[length + delimiter.len()..];
     }
     Ok(parts)

@@ -17,16 +17,25 @@ const VERSION_FIELDS: [&str; 5] = ["_version", "Version", "ver", "version", "Ver
 const USER_FIELDS: [&str; 3] = ["guid", "client_id", "UserID"];
 /// `sentry[contexts][gpu][name]` has three.
 const MAX_FIELD_DEPTH: usize = 8;
+/// All annotations together: an event in pieces, and as much again.
+const MAX_FIELD_BYTES: usize = 2 * limits::EVENT_BYTES;
+/// Enough of a dump to tell its format.
+const DUMP_START_BYTES: usize = 4096;
 
 /// Reads a form with a dump and its annotations, or a bare dump. `query` holds further annotations.
 pub fn read(content_type: &str, query: &[(String, String)], body: &[u8]) -> Result<Reading, ReadError> {
     let (mut pieces, mut fields) = (Pieces::default(), Vec::new());
     if DumpFormat::of(body).is_some() {
-        pieces.dump = Some(body);
+        pieces.dump = Some(Ok(body));
     } else if content_type.to_ascii_lowercase().starts_with("multipart/") || body.starts_with(b"--") {
+        let mut field_bytes = 0;
         for part in multipart::parts(content_type, body)? {
             match (part.name.as_str(), part.file_name) {
-                (DUMP_FIELD, _) => pieces.dump = Some(part.content),
+                (name, file) if part.is_cut => {
+                    pieces.dump.get_or_insert(Err(ReadError::malformed("the form", "it is cut short")));
+                    pieces.add_cut_part(file.filter(|_| name != DUMP_FIELD));
+                }
+                (DUMP_FIELD, _) => pieces.dump = Some(Ok(part.content)),
                 (sentry::EVENT_FILE, _) => pieces.add_packed_event(part.content),
                 (name, _) if name.starts_with(sentry::BREADCRUMB_FILES) => {
                     pieces.add_breadcrumbs(part.content)
@@ -35,10 +44,11 @@ pub fn read(content_type: &str, query: &[(String, String)], body: &[u8]) -> Resu
                 (name, Some(file)) => {
                     pieces.files.push((if file.is_empty() { name.into() } else { file }, part.content))
                 }
-                (_, None) if part.content.len() > limits::EVENT_BYTES => {
+                (_, None) if field_bytes + part.content.len() > MAX_FIELD_BYTES => {
                     pieces.skipped.push(Skipped::DamagedPart)
                 }
                 (_, None) => {
+                    field_bytes += part.content.len();
                     fields.push((part.name, String::from_utf8_lossy(part.content).trim().to_owned()))
                 }
             }
@@ -46,8 +56,10 @@ pub fn read(content_type: &str, query: &[(String, String)], body: &[u8]) -> Resu
     } else {
         return Err(ReadError::malformed("the upload", "it is neither a form nor a minidump"));
     }
-    let dump =
-        pieces.dump.ok_or_else(|| ReadError::malformed("the form", format!("it has no `{DUMP_FIELD}`")))?;
+    let dump = pieces
+        .dump
+        .clone()
+        .ok_or_else(|| ReadError::malformed("the form", format!("it has no `{DUMP_FIELD}`")))?;
     fields.extend(query.iter().cloned());
     let annotations = sentry_fields(fields, &mut pieces);
 
@@ -67,7 +79,8 @@ pub fn read(content_type: &str, query: &[(String, String)], body: &[u8]) -> Resu
         }
     }
     if failure.id.is_empty() {
-        let digest = Sha256::new().chain_update(field(&USER_FIELDS)).chain_update(dump).finalize();
+        let digest =
+            Sha256::new().chain_update(field(&USER_FIELDS)).chain_update(dump.unwrap_or(body)).finalize();
         failure.id = hex::encode(&digest[..16]);
     }
     let known = [&PROGRAM_FIELDS[..], &VERSION_FIELDS, &USER_FIELDS].concat();
@@ -80,9 +93,8 @@ pub fn read(content_type: &str, query: &[(String, String)], body: &[u8]) -> Resu
 /// A dump from a field or an item, which may be packed by itself.
 pub(crate) fn dump(bytes: &[u8]) -> Result<Content, ReadError> {
     limits::check_size("the dump", bytes.len(), limits::DUMP_BYTES)?;
-    let dump = encoding::decode("", bytes, limits::DUMP_BYTES)?;
-    match DumpFormat::of(&dump) {
-        Some(_) => Ok(Content::Dump(dump.into_owned())),
+    match DumpFormat::of(&encoding::decode_start("", bytes, DUMP_START_BYTES)) {
+        Some(_) => Ok(Content::Dump(bytes.into())),
         None => Err(ReadError::malformed("the dump", "it starts as neither a minidump nor a core file does")),
     }
 }
@@ -113,7 +125,7 @@ fn sentry_fields(fields: Vec<(String, String)>, pieces: &mut Pieces) -> Vec<(Str
 impl Pieces<'_> {
     fn add_json(&mut self, bytes: &[u8]) {
         let event = limits::check_size("the event", bytes.len(), limits::EVENT_BYTES);
-        match event.and_then(|()| json::object("the event", bytes)) {
+        match event.and_then(|()| json::object("the event", bytes, &self.trees)) {
             Ok(event) => self.add_event(event),
             Err(_) => self.skipped.push(Skipped::DamagedPart),
         }

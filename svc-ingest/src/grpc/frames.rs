@@ -12,10 +12,17 @@ use futures_util::{Stream, StreamExt, stream};
 use http_body::Frame;
 use http_body_util::StreamBody;
 use inquest_ingest_engine::limits;
+use inquest_platform::SlowBody;
 use inquest_proto::v1::refusal::Reason;
 use tonic::Status;
 
-use crate::{admission::Ticket, body::Incoming, http::header, intake::Intake, refusal::Refusal};
+use crate::{
+    admission::{Overload, Ticket},
+    body::Incoming,
+    http::header,
+    intake::Intake,
+    refusal::Refusal,
+};
 
 const PREFIX_BYTES: usize = 5;
 
@@ -42,14 +49,19 @@ impl Messages {
     }
 
     /// The request of a call that has one.
-    pub(super) async fn only(mut self, limit: usize) -> Received {
+    pub(super) async fn only(mut self, limit: usize, ticket: &mut Ticket) -> Result<Bytes, Refusal> {
+        // The server lets a call pause between its messages, since it may be a stream.
+        let (timeout, too_slow) = (self.intake.body_timeout, |_| Refusal::new(Reason::Timeout, SlowBody));
+        tokio::time::timeout(timeout, self.incoming.has_more_under(ticket)).await.map_err(too_slow)??;
         let none = || Refusal::new(Reason::Malformed, "the call has no message");
         let prefix = self.prefix().await?.ok_or_else(none)?;
-        limits::check_size("the request", prefix.length, limit)?;
-        let message = self.message(prefix, limit).await??;
-        match self.incoming.next(1).await?.is_empty() {
-            true => Ok(message),
-            false => Err(Refusal::new(Reason::Malformed, "the call has more than one message")),
+        let message = self.read(prefix, &mut { prefix.length }, limit, ticket).await?;
+        match tokio::time::timeout(timeout, self.incoming.has_more_under(ticket))
+            .await
+            .map_err(too_slow)??
+        {
+            true => Err(Refusal::new(Reason::Malformed, "the call has more than one message")),
+            false => Ok(message),
         }
     }
 
@@ -67,32 +79,51 @@ impl Messages {
     }
 
     /// A refused message is read past, and not kept. The outer error ends the call.
-    pub(super) async fn message(&mut self, prefix: Prefix, limit: usize) -> Result<Received, Refusal> {
-        let fits = limits::check_size("the request", prefix.length, limit).map_err(Refusal::from);
-        let mut kept = fits.and_then(|()| self.intake.admission.enter()).map(|ticket| (Vec::new(), ticket));
+    pub(super) async fn message(
+        &mut self,
+        prefix: Prefix,
+        limit: usize,
+        ticket: Result<Ticket, Overload>,
+    ) -> Result<Received, Refusal> {
         let mut missing = prefix.length;
+        let received = async {
+            let mut ticket = ticket?;
+            Ok::<_, Refusal>((self.read(prefix, &mut missing, limit, &mut ticket).await?, ticket))
+        };
+        let received = match received.await {
+            Err(refusal) if refusal.reason == Reason::Timeout => return Err(refusal),
+            received => received,
+        };
         while missing > 0 {
-            let chunk = self.some(missing).await?;
-            missing -= chunk.len();
-            kept = kept.and_then(|(mut bytes, mut ticket)| {
-                ticket.charge(chunk.len())?;
-                bytes.extend_from_slice(&chunk);
-                Ok((bytes, ticket))
-            });
+            missing -= self.some(missing).await?.len();
         }
-        Ok(match kept {
-            Ok((bytes, mut ticket)) if prefix.is_packed => {
-                let unpacked = self.intake.unpack(&self.coding, bytes.into(), limit, &mut ticket).await;
-                unpacked.map(|bytes| (bytes, ticket))
-            }
-            kept => kept.map(|(bytes, ticket)| (bytes.into(), ticket)),
-        })
+        Ok(received)
+    }
+
+    async fn read(
+        &mut self,
+        prefix: Prefix,
+        missing: &mut usize,
+        limit: usize,
+        ticket: &mut Ticket,
+    ) -> Result<Bytes, Refusal> {
+        limits::check_size("the request", prefix.length, limit.min(self.intake.admission.max_body_bytes()))?;
+        let bytes = self.incoming.read_exact(missing, ticket).await?;
+        match (*missing, prefix.is_packed) {
+            (0, true) => self.intake.unpack(&self.coding, bytes, limit, ticket).await?.whole(),
+            (0, false) => Ok(bytes),
+            _ => Err(cut_short()),
+        }
     }
 
     async fn some(&mut self, max_bytes: usize) -> Result<Bytes, Refusal> {
         let chunk = Some(self.incoming.next(max_bytes).await?).filter(|chunk| !chunk.is_empty());
-        chunk.ok_or_else(|| Refusal::new(Reason::Malformed, "a message is cut short"))
+        chunk.ok_or_else(cut_short)
     }
+}
+
+fn cut_short() -> Refusal {
+    Refusal::new(Reason::Malformed, "a message is cut short")
 }
 
 pub(super) fn push(frames: &mut Vec<u8>, message: &[u8]) {

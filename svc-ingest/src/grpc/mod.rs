@@ -4,6 +4,7 @@
 //! memory could refuse it, and would end a stream at the first message that is damaged or too large.
 
 mod frames;
+mod guard;
 mod stream;
 
 use std::{
@@ -22,6 +23,7 @@ use prost::Message;
 use tonic::{Status, server::NamedService};
 
 use crate::{
+    admission::{Owner, Ticket},
     check::Offer,
     http::header,
     intake::Intake,
@@ -30,6 +32,7 @@ use crate::{
     outcomes::Protocol,
     refusal::Refusal,
     wire,
+    workspace::Cost,
 };
 use frames::Messages;
 
@@ -38,11 +41,17 @@ const SERVICES: [&str; 3] = [
     "opentelemetry.proto.collector.logs.v1.LogsService",
     "opentelemetry.proto.collector.trace.v1.TraceService",
 ];
+/// What a decoded hit and its answer take beside their texts.
+const HIT_BYTES: usize = 512;
+const STREAMING_METHOD: &str = "StreamReports";
 
 pub(crate) fn add_services(server: &mut Server, intake: &Intake) {
     server.add_service(Service::<0>(intake.clone()));
     server.add_service(Service::<1>(intake.clone()));
     server.add_service(Service::<2>(intake.clone()));
+    for (position, service) in SERVICES.into_iter().enumerate() {
+        server.guard(service, guard::new(intake.clone(), protocol(position)));
+    }
 }
 
 /// The service at this position of [`SERVICES`].
@@ -73,61 +82,83 @@ async fn serve(intake: Intake, service: usize, request: Request<Body>) -> Respon
     let Some(caller) = head.extensions.remove::<Caller>() else {
         return Status::unauthenticated("the call has no token").into_http();
     };
-    let project = Some(header(&head.headers, otlp::PROJECT_HEADER)).filter(|project| !project.is_empty());
-    let answer = match (service, head.uri.path().rsplit('/').next().unwrap_or_default()) {
-        (0, "StreamReports") => return stream::serve(intake, &head.headers, messages),
-        (0, "SubmitReport") => submit_report(&intake, &caller, messages).await,
-        (0, "SubmitLabel") => submit_label(&intake, &caller, messages).await,
-        (0, "BatchSubmitLabels") => submit_labels(&intake, &caller, messages).await,
-        (1, "Export") => export(&intake, &caller, project, Signal::Logs, messages).await,
-        (2, "Export") => export(&intake, &caller, project, Signal::Traces, messages).await,
-        (_, method) => Err(Refusal::new(Reason::Unsupported, format_args!("there is no method {method}"))),
+    // A token that works for all projects is an owner of its own.
+    let owner = Owner::project(caller.project().unwrap_or(caller.name()));
+    let method = head.uri.path().rsplit('/').next().unwrap_or_default();
+    if (service, method) == (0, STREAMING_METHOD) {
+        let sender = Owner::of_call(&head.headers, &head.extensions);
+        return stream::serve(intake, &head.headers, (sender, owner), messages);
+    }
+    let answer = async {
+        let mut ticket = guard::ticket(&intake, &head.headers, &head.extensions)?;
+        ticket.assign(owner)?;
+        let project = Some(header(&head.headers, otlp::PROJECT_HEADER)).filter(|project| !project.is_empty());
+        let call = Call { intake: &intake, caller: &caller, messages, ticket };
+        match (service, method) {
+            (0, "SubmitReport") => submit_report(call).await,
+            (0, "SubmitLabel") => submit_label(call).await,
+            (0, "BatchSubmitLabels") => submit_labels(call).await,
+            (1, "Export") => export(call, project, Signal::Logs).await,
+            (2, "Export") => export(call, project, Signal::Traces).await,
+            _ => Err(Refusal::new(Reason::Unsupported, format_args!("there is no method {method}"))),
+        }
     };
-    match answer {
+    match answer.await {
         Ok(message) => frames::single(&message),
         Err(refusal) => {
-            intake.outcomes.refused(if service == 0 { Protocol::Grpc } else { Protocol::Otlp }, &refusal);
-            Status::from(refusal).into_http()
+            intake.outcomes.refused(protocol(service), &refusal);
+            (if service == 0 { Status::from(refusal) } else { otlp::status(refusal) }).into_http()
         }
     }
 }
 
-async fn submit_report(intake: &Intake, caller: &Caller, messages: Messages) -> Result<Vec<u8>, Refusal> {
-    let (bytes, _ticket) = messages.only(limits::UPLOAD_BYTES).await?;
-    intake.check_room()?;
-    let size = bytes.len();
-    let request = intake.compute(size, move || wire::report_request(&bytes)).await?;
-    let sender = intake.senders.to_parent(caller, &request.parent).await?;
-    Ok(intake.accept(sender, Offer::from(request), size).await?.encode_to_vec())
+fn protocol(service: usize) -> Protocol {
+    if service == 0 { Protocol::Grpc } else { Protocol::Otlp }
 }
 
-async fn submit_label(intake: &Intake, caller: &Caller, messages: Messages) -> Result<Vec<u8>, Refusal> {
-    let (bytes, _ticket) = messages.only(limits::EVENT_BYTES).await?;
-    let SubmitLabelRequest { parent, hit, request_id } = wire::decode(&bytes)?;
+/// An admitted call with one message, which is not yet read.
+struct Call<'a> {
+    intake: &'a Intake,
+    caller: &'a Caller,
+    messages: Messages,
+    ticket: Ticket,
+}
+
+async fn submit_report(Call { intake, caller, messages, mut ticket }: Call<'_>) -> Result<Vec<u8>, Refusal> {
+    let bytes = messages.only(limits::UPLOAD_BYTES, &mut ticket).await?;
+    let size = bytes.len();
+    let request =
+        intake.workspace.run(ticket.project(), wire::cost(size), || wire::report_request(bytes)).await?;
+    let sender = intake.senders.to_parent(caller, &request.parent).await?;
+    let stored = intake.queue(intake.check(sender, Offer::from(request), size).await?).await?;
+    intake.outcomes.skipped(Protocol::Grpc, &stored.skipped);
+    Ok(stored.receipt.encode_to_vec())
+}
+
+async fn submit_label(Call { intake, caller, messages, mut ticket }: Call<'_>) -> Result<Vec<u8>, Refusal> {
+    let bytes = messages.only(limits::EVENT_BYTES, &mut ticket).await?;
+    let SubmitLabelRequest { parent, hit, request_id } = wire::decode(bytes)?;
     let sender = intake.senders.to_parent(caller, &parent).await?;
     Ok(intake.answer_hit(&sender, hit.unwrap_or_default(), &request_id).await?.encode_to_vec())
 }
 
-async fn submit_labels(intake: &Intake, caller: &Caller, messages: Messages) -> Result<Vec<u8>, Refusal> {
-    let (bytes, _ticket) = messages.only(limits::BATCH_BYTES).await?;
-    let size = bytes.len();
-    let request = intake.compute(size, move || wire::labels_request(&bytes)).await?;
+async fn submit_labels(Call { intake, caller, messages, mut ticket }: Call<'_>) -> Result<Vec<u8>, Refusal> {
+    let bytes = messages.only(limits::BATCH_BYTES, &mut ticket).await?;
+    let (size, owner) = (bytes.len(), ticket.project());
+    let request = intake.workspace.run(owner, wire::cost(size), move || wire::labels_request(&bytes)).await?;
+    ticket.grow_to((size + request.hits.len() * HIT_BYTES).min(intake.admission.max_body_bytes())).await?;
     let sender = intake.senders.to_parent(caller, &request.parent).await?;
-    let sorted = intake.compute(size, move || labels::sort(&sender, request.hits)).await;
+    let sorted =
+        intake.workspace.run(owner, Cost::times(2, size), move || labels::sort(&sender, request.hits)).await;
     let answers = intake.answer_batch(sorted, &request.request_id).await?;
     Ok(BatchSubmitLabelsResponse { answers }.encode_to_vec())
 }
 
-async fn export(
-    intake: &Intake,
-    caller: &Caller,
-    project: Option<&str>,
-    signal: Signal,
-    messages: Messages,
-) -> Result<Vec<u8>, Refusal> {
+async fn export(call: Call<'_>, project: Option<&str>, signal: Signal) -> Result<Vec<u8>, Refusal> {
+    let Call { intake, caller, messages, mut ticket } = call;
     let sender = intake.exporter(caller, project).await?;
-    let (body, _ticket) = messages.only(limits::BATCH_BYTES).await?;
-    intake.export(sender, Export { signal, syntax: Syntax::Protobuf, body }).await
+    let body = messages.only(limits::EXPORT_BYTES, &mut ticket).await?;
+    intake.export(sender, Export { signal, syntax: Syntax::Protobuf, body }, ticket).await
 }
 
 impl From<inquest_proto::v1::SubmitReportRequest> for Offer {

@@ -1,26 +1,33 @@
 //! `StreamReports` as a pipeline. The reports that have arrived are checked together on another
 //! thread, while earlier ones wait for the disk and later ones are read.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use axum::{http::HeaderMap, response::Response};
 use futures_util::{Stream, StreamExt, future::join_all, stream};
 use inquest_ingest_engine::limits;
 use inquest_platform::{Error, bearer};
-use inquest_proto::v1::{StreamReportsResponse, stream_reports_response::Outcome};
+use inquest_proto::v1::{StreamReportsResponse, refusal::Reason, stream_reports_response::Outcome};
 use prost::Message;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tonic::Status;
 
 use super::frames::{self, Messages, Received};
 use crate::{
-    admission::Ticket,
-    check::{self, Checked},
+    admission::{Owner, Ticket},
+    check::{self, Checked, Offer},
     intake::Intake,
     outcomes::Protocol,
     refusal::Refusal,
     senders::Sender,
     wire,
+    workspace::Cost,
 };
 
 const GROUP_REPORTS: usize = 64;
@@ -28,35 +35,53 @@ const GROUPS_IN_CHECK: usize = 2;
 const GROUPS_IN_QUEUE: usize = 12;
 /// A stream with this much under way is read no further, which slows its client down.
 const WINDOW_BYTES: usize = 16 << 20;
+/// A stream pauses when the queue has no room for its project. Refusing all that its client could send would cost both sides more.
+const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
 
 /// What a group holds until it is answered.
 type Shares = (Vec<Ticket>, Vec<OwnedSemaphorePermit>);
 
-pub(super) fn serve(intake: Intake, headers: &HeaderMap, messages: Messages) -> Response {
-    let secret: Arc<str> = bearer(headers).unwrap_or_default().into();
-    let (ending, checker) = (Arc::new(OnceLock::new()), intake.clone());
-    let answers = receive(intake.clone(), messages, ending.clone())
-        .ready_chunks(GROUP_REPORTS)
-        .map(move |group| check_group(checker.clone(), secret.clone(), group))
-        .buffered(GROUPS_IN_CHECK)
-        .map(move |(reports, shares)| queue_group(intake.clone(), reports, shares))
-        .buffered(GROUPS_IN_QUEUE);
-    frames::respond(answers, move || ending.get().cloned().map_or_else(|| Status::ok(""), Status::from))
+/// What the stages of one stream share.
+struct Call {
+    intake: Intake,
+    secret: String,
+    sender: Owner,
+    project: Owner,
+    /// What has cut the stream short. All that came before it is still answered.
+    ending: OnceLock<Refusal>,
+    is_overloaded: AtomicBool,
 }
 
-/// What cuts the stream short is left in `ending`, so that all that came before is still answered.
-fn receive(
+pub(super) fn serve(
     intake: Intake,
+    headers: &HeaderMap,
+    (sender, project): (Owner, Owner),
     messages: Messages,
-    ending: Arc<OnceLock<Refusal>>,
-) -> impl Stream<Item = (Received, OwnedSemaphorePermit)> {
-    let state = (intake, messages, ending, Arc::new(Semaphore::new(WINDOW_BYTES)));
-    stream::unfold(state, async |(intake, mut messages, ending, window)| {
+) -> Response {
+    let (secret, (ending, is_overloaded)) = (bearer(headers).unwrap_or_default().into(), Default::default());
+    let call = Arc::new(Call { intake, secret, sender, project, ending, is_overloaded });
+    let (checked, queued) = (call.clone(), call.clone());
+    let answers = receive(call.clone(), messages)
+        .ready_chunks(GROUP_REPORTS)
+        .map(move |group| check_group(checked.clone(), group))
+        .buffered(GROUPS_IN_CHECK)
+        .map(move |(reports, shares)| queue_group(queued.clone(), reports, shares))
+        .buffered(GROUPS_IN_QUEUE);
+    frames::respond(answers, move || call.ending.get().cloned().map_or_else(|| Status::ok(""), Status::from))
+}
+
+fn receive(call: Arc<Call>, messages: Messages) -> impl Stream<Item = (Received, OwnedSemaphorePermit)> {
+    let state = (call, messages, Arc::new(Semaphore::new(WINDOW_BYTES)));
+    stream::unfold(state, async |(call, mut messages, window)| {
+        let intake = &call.intake;
         let next = async {
             let Some(prefix) = messages.prefix().await? else { return Ok(None) };
-            intake.await_room().await;
+            if call.is_overloaded.swap(false, Relaxed) {
+                tokio::time::sleep(REFUSAL_PAUSE).await;
+            }
             let room = window.clone().acquire_many_owned(prefix.length.min(WINDOW_BYTES) as u32).await;
-            Ok(Some(messages.message(prefix, limits::UPLOAD_BYTES).await?).zip(room.ok()))
+            let ticket = intake.admission.enter_stream(call.sender, call.project).await;
+            Ok(Some(messages.message(prefix, limits::UPLOAD_BYTES, ticket).await?).zip(room.ok()))
         };
         match intake
             .platform
@@ -65,9 +90,9 @@ fn receive(
             .await
             .unwrap_or_else(|| Err(Error::Stopping.into()))
         {
-            Ok(item) => Some((item?, (intake, messages, ending, window))),
+            Ok(item) => Some((item?, (call, messages, window))),
             Err(refusal) => {
-                intake.outcomes.refused(Protocol::Grpc, ending.get_or_init(|| refusal));
+                intake.outcomes.refused(Protocol::Grpc, call.ending.get_or_init(|| refusal));
                 None
             }
         }
@@ -75,22 +100,24 @@ fn receive(
 }
 
 async fn check_group(
-    intake: Intake,
-    secret: Arc<str>,
+    call: Arc<Call>,
     group: Vec<(Received, OwnedSemaphorePermit)>,
 ) -> (Vec<Result<Checked, Refusal>>, Shares) {
+    let intake = &call.intake;
     // A stream may outlive its token.
-    let caller = intake.platform.access().authenticate(&secret).await.map_err(Refusal::from);
-    let (mut offers, mut shares, mut bytes) = (Vec::new(), Shares::default(), 0);
+    let caller = intake.platform.access().authenticate(&call.secret).await.map_err(Refusal::from);
+    let (mut offers, mut shares, mut cost) = (Vec::new(), Shares::default(), Cost::default());
     let mut last: Option<(String, Sender)> = None;
     for (received, room) in group {
         shares.1.push(room);
         let offer = async {
             let (message, ticket) = received?;
-            intake.check_room()?;
             shares.0.push(ticket);
-            bytes += message.len();
-            let request = intake.compute(message.len(), move || wire::report_request(&message)).await?;
+            let bytes = message.len();
+            let request = intake
+                .workspace
+                .run(call.project, wire::cost(bytes), || wire::report_request(message))
+                .await?;
             let sender = match &last {
                 Some((parent, sender)) if *parent == request.parent => sender.clone(),
                 _ => {
@@ -101,20 +128,33 @@ async fn check_group(
                     last.insert((request.parent.clone(), sender)).1.clone()
                 }
             };
-            Ok::<_, Refusal>((sender, request.into()))
+            intake.admission.backlog().check(Some(sender.owner))?;
+            let offer = Offer::from(request);
+            cost = cost + offer.cost(bytes);
+            Ok::<_, Refusal>((sender, offer))
         };
         offers.push(offer.await);
     }
     let check = |offer: Result<_, _>| offer.and_then(|(sender, offer)| check::report(&sender, offer));
-    (intake.compute(bytes, move || offers.into_iter().map(check).collect()).await, shares)
+    (intake.workspace.run(call.project, cost, move || offers.into_iter().map(check).collect()).await, shares)
 }
 
-async fn queue_group(intake: Intake, reports: Vec<Result<Checked, Refusal>>, _shares: Shares) -> Vec<u8> {
+async fn queue_group(call: Arc<Call>, reports: Vec<Result<Checked, Refusal>>, _shares: Shares) -> Vec<u8> {
+    let intake = &call.intake;
     let queue = |report: Result<Checked, Refusal>| async { intake.queue(report?).await };
     let mut answers = Vec::new();
-    for receipt in join_all(reports.into_iter().map(queue)).await {
-        let receipt = receipt.inspect_err(|refusal| intake.outcomes.refused(Protocol::Grpc, refusal));
-        let outcome = receipt.map_or_else(|refusal| Outcome::Refusal(refusal.into()), Outcome::Receipt);
+    for stored in join_all(reports.into_iter().map(queue)).await {
+        let outcome = match stored {
+            Ok(stored) => {
+                intake.outcomes.skipped(Protocol::Grpc, &stored.skipped);
+                Outcome::Receipt(stored.receipt)
+            }
+            Err(refusal) => {
+                intake.outcomes.refused(Protocol::Grpc, &refusal);
+                call.is_overloaded.fetch_or(refusal.reason == Reason::Backlog, Relaxed);
+                Outcome::Refusal(refusal.into())
+            }
+        };
         frames::push(&mut answers, &StreamReportsResponse { outcome: Some(outcome) }.encode_to_vec());
     }
     answers

@@ -7,19 +7,19 @@ mod sentry;
 use axum::{
     Router,
     extract::{FromRequest, FromRequestParts, Path, Query, Request},
-    http::{HeaderMap, HeaderValue, StatusCode, header as names},
+    http::{Extensions, HeaderMap, HeaderValue, StatusCode, header as names},
     middleware::map_response,
     response::Response,
     routing::{MethodRouter, post},
 };
 use bytes::Bytes;
-use inquest_ingest_engine::limits;
+use inquest_ingest_engine::{ReadError, limits};
 use inquest_platform::{Caller, bearer};
 use inquest_proto::v1::refusal::Reason;
 
 use crate::{
-    admission::{Admission, Ticket},
-    body::Incoming,
+    admission::{Owner, Ticket},
+    body::{Incoming, Partial},
     intake::Intake,
     refusal::Refusal,
     senders::Sender,
@@ -72,6 +72,7 @@ struct Post {
     project: Option<String>,
     uri: axum::http::Uri,
     headers: HeaderMap,
+    extensions: Extensions,
     incoming: Incoming,
 }
 
@@ -82,7 +83,7 @@ impl FromRequest<Intake> for Post {
         let (mut head, body) = request.into_parts();
         let project = Path::<String>::from_request_parts(&mut head, intake).await.ok().map(|path| path.0);
         let (uri, headers, incoming) = (head.uri, head.headers, Incoming::new(body));
-        Ok(Self { intake: intake.clone(), project, uri, headers, incoming })
+        Ok(Self { intake: intake.clone(), project, uri, headers, extensions: head.extensions, incoming })
     }
 }
 
@@ -104,29 +105,68 @@ impl Post {
         in_headers.map(Into::into).or_else(in_query)
     }
 
-    async fn caller(&mut self, key: Option<String>) -> Result<Caller, Refusal> {
+    /// Admits the request, before its key is checked.
+    fn enter(&self, key: Option<&str>) -> Result<Ticket, Refusal> {
+        Ok(self
+            .intake
+            .admission
+            .enter(Owner::sender(key.unwrap_or_default().as_bytes(), &self.extensions))?)
+    }
+
+    async fn caller(&mut self, key: Option<&str>) -> Result<Caller, Refusal> {
         let advice =
             "send the DSN's key as `Authorization: Bearer KEY`, in `X-Sentry-Auth`, or as `?sentry_key=KEY`";
         let key = key.ok_or_else(|| Refusal::new(Reason::Unauthenticated, advice))?;
-        Ok(self.intake.platform.access().authenticate(&key).await?)
+        let access = self.intake.platform.access();
+        self.intake.with_retries(|| access.authenticate(key)).await
     }
 
-    async fn sender(&mut self, key: Option<String>) -> Result<Sender, Refusal> {
+    /// Checks the key, and counts the request against its project.
+    async fn sender(&mut self, key: Option<&str>, ticket: &mut Ticket) -> Result<Sender, Refusal> {
         let caller = self.caller(key).await?;
-        self.intake.senders.to_number_or_id(&caller, self.project.as_deref().unwrap_or_default()).await
+        let (intake, project) = (&self.intake, self.project.as_deref().unwrap_or_default());
+        let sender = intake.with_retries(|| intake.senders.to_number_or_id(&caller, project)).await?;
+        ticket.assign(sender.owner)?;
+        Ok(sender)
     }
 
-    /// The unpacked body, and its share of memory.
-    async fn body(&mut self, limit: usize) -> Result<(Bytes, Ticket), Refusal> {
-        self.body_under(&self.intake.admission.clone(), limit).await
+    /// For a request that has its key in its headers or its query.
+    async fn admit(&mut self) -> Result<(Sender, Ticket), Refusal> {
+        let key = self.key();
+        let mut ticket = self.enter(key.as_deref())?;
+        Ok((self.sender(key.as_deref(), &mut ticket).await?, ticket))
     }
 
-    async fn body_under(&mut self, admission: &Admission, limit: usize) -> Result<(Bytes, Ticket), Refusal> {
-        let announced = self.header(names::CONTENT_LENGTH.as_str()).parse().unwrap_or_default();
-        limits::check_size("the body", announced, limit)?;
-        let mut ticket = admission.enter()?;
-        let body = self.incoming.read_to_end(limit, &mut ticket).await?;
-        let coding = header(&self.headers, names::CONTENT_ENCODING.as_str());
-        Ok((self.intake.unpack(coding, body, limit, &mut ticket).await?, ticket))
+    /// The whole body, unpacked.
+    async fn body(&mut self, limit: usize, ticket: &mut Ticket) -> Result<Bytes, Refusal> {
+        let max_bytes = limit.min(self.intake.admission.max_body_bytes());
+        limits::check_size("the body", self.announced_bytes().unwrap_or(0), max_bytes)?;
+        let body = self.read(limit, ticket).await?.whole()?;
+        self.unpack(body, limit, ticket).await?.whole()
+    }
+
+    /// The unpacked body, as far as it is within the limit and undamaged.
+    async fn body_start(&mut self, limit: usize, ticket: &mut Ticket) -> Result<Partial, Refusal> {
+        let read = self.read(limit, ticket).await?;
+        let unpacked = self.unpack(read.bytes, limit, ticket).await?;
+        Ok(Partial { cut: read.cut.or(unpacked.cut), ..unpacked })
+    }
+
+    fn announced_bytes(&self) -> Option<usize> {
+        self.header(names::CONTENT_LENGTH.as_str()).parse().ok()
+    }
+
+    async fn read(&mut self, limit: usize, ticket: &mut Ticket) -> Result<Partial, Refusal> {
+        let limit = limit.min(self.intake.admission.max_body_bytes());
+        let bytes = match self.announced_bytes().filter(|bytes| *bytes <= limit) {
+            Some(mut missing) => self.incoming.read_exact(&mut missing, ticket).await?,
+            None => self.intake.read_at_most(&mut self.incoming, limit, ticket).await?,
+        };
+        let has_more = self.incoming.has_more_under(ticket).await?;
+        Ok(Partial { bytes, cut: has_more.then_some(ReadError::TooLarge { what: "the body", limit }) })
+    }
+
+    async fn unpack(&mut self, body: Bytes, limit: usize, ticket: &mut Ticket) -> Result<Partial, Refusal> {
+        self.intake.unpack(header(&self.headers, names::CONTENT_ENCODING.as_str()), body, limit, ticket).await
     }
 }

@@ -1,17 +1,16 @@
 //! OTLP over HTTP. The answer, also an error, is in the syntax of the request.
 
 use axum::{
-    http::header::CONTENT_TYPE,
+    http::{StatusCode, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
 };
 use inquest_ingest_engine::limits;
 use inquest_proto::v1::refusal::Reason;
 use serde_json::json;
-use tonic::Status;
 
 use super::Post;
 use crate::{
-    otlp::{Export, PROJECT_HEADER, Signal, Syntax},
+    otlp::{self, Export, PROJECT_HEADER, Signal, Syntax},
     outcomes::Protocol,
     refusal::Refusal,
 };
@@ -41,23 +40,32 @@ async fn export(mut post: Post, signal: Signal) -> Response {
         Ok(body) => (headers, body).into_response(),
         Err(refusal) => {
             post.intake.outcomes.refused(Protocol::Otlp, &refusal);
-            let status = Status::from(refusal.clone());
+            // Exporters retry a 503, and not a 408.
+            let is_timeout = refusal.reason == Reason::Timeout;
+            let status = otlp::status(refusal.clone());
             let as_json = || json!({ "code": status.code() as i32, "message": status.message() }).to_string();
-            refusal.respond_with((
+            let mut response = refusal.respond_with((
                 headers,
                 if is_protobuf { status.details().to_vec() } else { as_json().into() },
-            ))
+            ));
+            if is_timeout {
+                *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
+            }
+            response
         }
     }
 }
 
 async fn accept(post: &mut Post, signal: Signal, syntax: Option<Syntax>) -> Result<Vec<u8>, Refusal> {
-    let caller = post.caller(post.key()).await?;
+    let key = post.key();
+    let mut ticket = post.enter(key.as_deref())?;
+    let caller = post.caller(key.as_deref()).await?;
     let named = Some(post.header(PROJECT_HEADER)).filter(|project| !project.is_empty());
     let sender = post.intake.exporter(&caller, post.project.as_deref().or(named)).await?;
+    ticket.assign(sender.owner)?;
     let unsupported =
         || Refusal::new(Reason::Unsupported, format!("the content type must be {PROTOBUF} or {JSON}"));
     let syntax = syntax.ok_or_else(unsupported)?;
-    let (body, _ticket) = post.body(limits::BATCH_BYTES).await?;
-    post.intake.export(sender, Export { signal, syntax, body }).await
+    let body = post.body(limits::EXPORT_BYTES, &mut ticket).await?;
+    post.intake.export(sender, Export { signal, syntax, body }, ticket).await
 }

@@ -29,15 +29,18 @@ pub(super) async fn submit(mut post: Post) -> Result<Json<Receipt>, Refusal> {
 }
 
 async fn accept(post: &mut Post) -> Result<Receipt, Refusal> {
-    let sender = post.sender(post.key()).await?;
+    let (sender, mut ticket) = post.admit().await?;
     let Query(Parameters { program, version, build_id, kind, user, request_id, .. }) =
         Query::try_from_uri(&post.uri)
             .map_err(|rejection| Refusal::new(Reason::Malformed, rejection.body_text()))?;
     let kind = kind.map_or(Ok(ReportKind::Unspecified), |name| kind_named(&name))?.into();
-    let (text, _ticket) = post.body(limits::TEXT_BYTES).await?;
+    let text = post.body(limits::TEXT_BYTES, &mut ticket).await?;
     let (bytes, content) = (text.len(), Some(Content::Text(text.into())));
     let report = Report { program, version, build_id, kind, user, content, ..Report::default() };
-    post.intake.accept(sender, Offer { report, request_id, ..Offer::default() }, bytes).await
+    let checked = post.intake.check(sender, Offer { report, request_id, ..Offer::default() }, bytes).await?;
+    let stored = post.intake.queue(checked).await?;
+    post.intake.outcomes.skipped(Protocol::Http, &stored.skipped);
+    Ok(stored.receipt)
 }
 
 fn kind_named(name: &str) -> Result<ReportKind, Refusal> {

@@ -5,97 +5,171 @@ use axum::{
     http::{HeaderValue, StatusCode},
     response::{IntoResponse, Response},
 };
-use bytes::Bytes;
-use inquest_ingest_engine::{ReadError, Reading, limits, sentry, upload};
+use inquest_ingest_engine::{
+    Content, Failure, ReadError, Reading, Skipped, encoding, limits, sentry, upload,
+};
 use inquest_platform::RETRY_AFTER;
+use inquest_proto::v1::refusal::Reason;
+use prost::Message;
 use serde_json::json;
 
 use super::Post;
-use crate::{check, intake::Intake, outcomes::Protocol, refusal::Refusal, senders::Sender};
+use crate::{
+    admission::{Owner, Ticket},
+    body::Partial,
+    check,
+    intake::{Intake, Stored},
+    outcomes::Protocol,
+    refusal::Refusal,
+    senders::Sender,
+    workspace::Cost,
+};
 
 const ID_DIGITS: usize = 32;
+const RATE_LIMITS: &str = "x-sentry-rate-limits";
+/// The most memory that one byte of JSON or MessagePack can take once it is parsed.
+const TREE_FACTOR: usize = 256;
+
+/// A request whose body has been read.
+struct Upload {
+    protocol: Protocol,
+    sender: Sender,
+    ticket: Ticket,
+    body: Partial,
+}
 
 pub(super) async fn envelope(mut post: Post) -> Response {
     let stored = async {
         let key = post.key();
+        let mut ticket = post.enter(key.as_deref())?;
         // A browser's tunnel sends the key nowhere but in the envelope.
-        let (sender, (body, _ticket)) = if key.is_some() {
-            (post.sender(key).await?, post.body(limits::UPLOAD_BYTES).await?)
+        let (sender, body) = if key.is_some() {
+            let sender = post.sender(key.as_deref(), &mut ticket).await?;
+            (sender, post.body_start(limits::UPLOAD_BYTES, &mut ticket).await?)
         } else {
-            let body = post.body_under(&post.intake.strangers.clone(), limits::TUNNELLED_BYTES).await?;
-            (post.sender(sentry::envelope_dsn_key(&body.0)).await?, body)
+            ticket.assign(Owner::ANONYMOUS)?;
+            let body = post.body_start(limits::TUNNELLED_BYTES, &mut ticket).await?;
+            (post.sender(sentry::envelope_dsn_key(&body.bytes).as_deref(), &mut ticket).await?, body)
         };
-        accept(&post.intake, Protocol::Sentry, sender, body, sentry::read_envelope).await
+        let upload = Upload { protocol: Protocol::Sentry, sender, ticket, body };
+        accept(&post.intake, upload, sentry::read_envelope).await
     };
     let stored = stored.await;
-    answer(&post.intake, Protocol::Sentry, stored.map(as_json))
+    answer(&post.intake, Protocol::Sentry, stored, as_json)
 }
 
 pub(super) async fn store(mut post: Post) -> Response {
     let stored = async {
-        let sender = post.sender(post.key()).await?;
-        let (body, _ticket) = post.body(limits::EVENT_BYTES).await?;
-        accept(&post.intake, Protocol::Sentry, sender, body, sentry::read_event).await
+        let (sender, mut ticket) = post.admit().await?;
+        let body = Partial { bytes: post.body(limits::EVENT_BYTES, &mut ticket).await?, cut: None };
+        accept(&post.intake, Upload { protocol: Protocol::Sentry, sender, ticket, body }, sentry::read_event)
+            .await
     };
     let stored = stored.await;
-    answer(&post.intake, Protocol::Sentry, stored.map(as_json))
+    answer(&post.intake, Protocol::Sentry, stored, as_json)
 }
 
 /// Uploaders keep the answer's whole body as the report's id.
 pub(super) async fn minidump(mut post: Post) -> Response {
     let stored = async {
-        let sender = post.sender(post.key()).await?;
-        let (body, _ticket) = post.body(limits::UPLOAD_BYTES).await?;
+        let (sender, mut ticket) = post.admit().await?;
         let (content_type, query) = (post.header("content-type").to_owned(), post.query());
+        // Of a form that is too long, the dump or the event may still be whole.
+        let body = match content_type.to_ascii_lowercase().starts_with("multipart/") {
+            true => post.body_start(limits::UPLOAD_BYTES, &mut ticket).await?,
+            false => Partial { bytes: post.body(limits::UPLOAD_BYTES, &mut ticket).await?, cut: None },
+        };
         let read = move |body: &[u8]| upload::read(&content_type, &query, body);
-        accept(&post.intake, Protocol::Minidump, sender, body, read).await
+        accept(&post.intake, Upload { protocol: Protocol::Minidump, sender, ticket, body }, read).await
     };
     let stored = stored.await;
-    answer(&post.intake, Protocol::Minidump, stored.map(|id| as_uuid(&id.unwrap_or_default())))
+    answer(&post.intake, Protocol::Minidump, stored, |id| as_uuid(&id.unwrap_or_default()))
 }
 
-/// Gives the report's id, unless the request told of no failure.
+/// Stores the request's failure, if it tells of one.
 async fn accept(
     intake: &Intake,
-    protocol: Protocol,
-    sender: Sender,
-    body: Bytes,
+    upload: Upload,
     read: impl FnOnce(&[u8]) -> Result<Reading, ReadError> + Send + 'static,
-) -> Result<Option<String>, Refusal> {
-    let checked = intake.compute(body.len(), move || {
-        let Reading { failure, skipped } = read(&body)?;
-        drop(body);
-        let Some(failure) = failure else { return Ok((None, skipped)) };
-        let event_id = Some(failure.id.clone()).filter(|id| id.len() == ID_DIGITS && check::is_build_id(id));
-        let mut checked = check::report(&sender, failure.into())?;
-        // Users are shown the id that the SDK made, so that is what a sample is found by.
-        if let Some(event_id) = event_id {
-            checked.accepted.report_id = event_id;
-        }
-        Ok::<_, Refusal>((Some(checked), skipped))
-    });
-    let (checked, skipped) = checked.await?;
+) -> Result<Option<Stored>, Refusal> {
+    let Upload { protocol, sender, mut ticket, body: Partial { bytes: body, cut } } = upload;
+    let bytes = body.len();
+    let cost = Cost { bytes, memory: bytes + limits::TREE_BYTES.min(TREE_FACTOR * bytes) };
+    let reading = intake.workspace.run(sender.owner, cost, move || read(&body)).await;
+    let Reading { failure, mut skipped, discarded } = match (reading, cut) {
+        (Err(_) | Ok(Reading { failure: None, .. }), Some(cause)) => return Err(cause.into()),
+        (reading, _) => reading?,
+    };
+    intake.outcomes.discarded(protocol, &discarded);
+    let Some(mut failure) = failure else {
+        intake.outcomes.skipped(protocol, &skipped);
+        return Ok(None);
+    };
+    skipped.extend(unpack_dump(intake, &mut failure, &mut ticket).await?);
+    let event_id = Some(failure.id.clone()).filter(|id| id.len() == ID_DIGITS && check::is_build_id(id));
+    let mut checked = intake.check(sender, failure.into(), bytes).await?;
+    ticket.grow_to(checked.accepted.encoded_len().min(intake.admission.max_body_bytes())).await?;
+    // Users are shown the id that the SDK made, so that is what a sample is found by.
+    if let Some(event_id) = event_id {
+        checked.accepted.report_id = event_id;
+    }
+    let stored = intake.queue(checked).await?;
     intake.outcomes.skipped(protocol, &skipped);
-    let Some(checked) = checked else { return Ok(None) };
-    Ok(Some(intake.queue(checked).await?.report_id))
+    intake.outcomes.skipped(protocol, &stored.skipped);
+    Ok(Some(stored))
 }
 
-fn answer(intake: &Intake, protocol: Protocol, stored: Result<impl IntoResponse, Refusal>) -> Response {
+/// A dump may be packed by itself. If it cannot be unpacked, the event beside it takes its place.
+async fn unpack_dump(
+    intake: &Intake,
+    failure: &mut Failure,
+    ticket: &mut Ticket,
+) -> Result<Option<Skipped>, Refusal> {
+    let packed = match &mut failure.content {
+        Content::Dump(dump) if encoding::is_packed("", dump) => std::mem::take(dump),
+        _ => return Ok(None),
+    };
+    match intake.unpack("", packed.into(), limits::DUMP_BYTES, ticket).await?.whole() {
+        Ok(dump) => failure.content = Content::Dump(dump.into()),
+        Err(refusal) => {
+            failure.content = Content::Trace(failure.fallback.take().ok_or(refusal)?);
+            return Ok(Some(Skipped::DamagedPart));
+        }
+    }
+    Ok(None)
+}
+
+/// `body` makes the answer from the report's id.
+fn answer<B: IntoResponse>(
+    intake: &Intake,
+    protocol: Protocol,
+    stored: Result<Option<Stored>, Refusal>,
+    body: impl FnOnce(Option<String>) -> B,
+) -> Response {
     let refusal = match stored {
-        Ok(answer) => return answer.into_response(),
+        Ok(stored) => {
+            let is_limited =
+                stored.as_ref().is_some_and(|it| it.skipped.contains(&Skipped::AttachmentPastQuota));
+            let limit = is_limited.then(|| [(RATE_LIMITS, rate_limit("attachment", Reason::Quota))]);
+            return (limit, body(stored.map(|stored| stored.receipt.report_id))).into_response();
+        }
         Err(refusal) => refusal,
     };
     intake.outcomes.refused(protocol, &refusal);
     let cause = refusal.message.replace(|character: char| !matches!(character, ' '..='~'), "?");
-    // No category means all of them.
-    let limit = format!("{}::organization:{}", RETRY_AFTER.as_secs(), refusal.name().to_lowercase());
+    let limit = rate_limit(if refusal.is_of_uploads { "attachment" } else { "" }, refusal.reason);
     let mut response = refusal.into_response();
-    let limit =
-        (response.status() == StatusCode::TOO_MANY_REQUESTS).then_some(("x-sentry-rate-limits", limit));
+    let limit = (response.status() == StatusCode::TOO_MANY_REQUESTS).then_some((RATE_LIMITS, limit));
     for (name, value) in limit.into_iter().chain([("x-sentry-error", cause)]) {
         response.headers_mut().insert(name, HeaderValue::try_from(value).expect("it is printable ASCII"));
     }
     response
+}
+
+/// Tells an SDK to discard the items of a category for a while. No category means all of them.
+fn rate_limit(category: &str, reason: Reason) -> String {
+    let reason = reason.as_str_name().trim_start_matches("REASON_").to_lowercase();
+    format!("{}:{category}:organization:{reason}", RETRY_AFTER.as_secs())
 }
 
 fn as_json(id: Option<String>) -> Json<serde_json::Value> {

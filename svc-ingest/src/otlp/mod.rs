@@ -1,47 +1,102 @@
 //! Takes OpenTelemetry's exports, over gRPC and HTTP alike, and answers them.
 
+mod json;
+mod message;
+mod protobuf;
 mod read;
+mod record;
 
 use futures_util::future::join_all;
-use inquest_ingest_engine::Failure;
 use inquest_platform::Caller;
+use inquest_proto::v1::refusal::Reason;
 use opentelemetry_proto::tonic::collector::logs::v1::{ExportLogsPartialSuccess, ExportLogsServiceResponse};
 use prost::Message;
 pub(crate) use read::{Export, Signal, Syntax};
+pub(crate) use record::Record;
 use serde_json::json;
+use tonic::{Code, Status};
+use tonic_types::{ErrorDetails, StatusExt};
 
-use crate::{check, intake::Intake, outcomes::Protocol, refusal::Refusal, senders::Sender};
+use crate::{
+    admission::Ticket, check, intake::Intake, outcomes::Protocol, refusal::Refusal, senders::Sender,
+    workspace::Cost,
+};
 
 /// Names the project for a token that has none of its own.
 pub(crate) const PROJECT_HEADER: &str = "inquest-project";
 const DEFAULT_PROJECT: &str = "default";
+/// The most memory that an export's exceptions may take, and the most for each byte of it.
+const MAX_RECORD_BYTES: usize = 96 << 20;
+const RECORD_FACTOR: usize = 32;
+/// Exceptions become reports about this many bytes at a time, since each report copies its resource's attributes.
+const GROUP_BYTES: usize = 1 << 20;
 
 impl Intake {
     /// `project` is what the request names, if it does.
     pub(crate) async fn exporter(&self, caller: &Caller, project: Option<&str>) -> Result<Sender, Refusal> {
-        self.senders.to_number_or_id(caller, project.or(caller.project()).unwrap_or(DEFAULT_PROJECT)).await
+        let project = project.or(caller.project()).unwrap_or(DEFAULT_PROJECT);
+        self.with_retries(|| self.senders.to_number_or_id(caller, project)).await
     }
 
     /// Stores an export's exceptions, and gives the body of the answer. One that is malformed makes a
     /// partial success. Overload fails the whole export, whose resend then counts each exception once.
-    pub(crate) async fn export(&self, sender: Sender, export: Export) -> Result<Vec<u8>, Refusal> {
-        let Export { signal, syntax, .. } = export;
-        let checked = self.compute(export.body.len(), move || {
-            let check = |failure: Failure| check::report(&sender, failure.into());
-            export.failures().map(|failures| failures.into_iter().map(check).collect::<Vec<_>>())
-        });
-        let queued = checked.await?.into_iter().map(async |checked| self.queue(checked?).await);
-        let refusals: Vec<_> = join_all(queued).await.into_iter().filter_map(Result::err).collect();
-        if let Some(passing) = refusals.iter().find(|refusal| refusal.passes()) {
-            return Err(passing.clone());
+    pub(crate) async fn export(
+        &self,
+        sender: Sender,
+        export: Export,
+        mut ticket: Ticket,
+    ) -> Result<Vec<u8>, Refusal> {
+        let (Export { signal, syntax, .. }, bytes) = (&export, export.body.len());
+        let (signal, syntax, max_bytes) = (*signal, *syntax, self.admission.max_body_bytes());
+        let room = (GROUP_BYTES + RECORD_FACTOR * bytes).min(MAX_RECORD_BYTES).min(max_bytes);
+        let cost = Cost { bytes, memory: room + bytes };
+        let read = self.workspace.run(sender.owner, cost, move || export.exceptions(room)).await?;
+        let group_bytes = read.records.iter().map(Record::report_bytes).sum::<usize>().min(GROUP_BYTES);
+        ticket.grow_to((read.bytes + 2 * group_bytes).min(max_bytes)).await?;
+
+        let (mut refused, mut cause) = (0, None);
+        let mut refuse = |refusal: Refusal| {
+            self.outcomes.refused(Protocol::Otlp, &refusal);
+            refused += 1;
+            cause.get_or_insert(refusal.message);
+        };
+        let mut records = read.records.into_iter();
+        while records.len() > 0 {
+            let (mut group, mut bytes) = (Vec::new(), 0);
+            while let Some(record) = (bytes < GROUP_BYTES).then(|| records.next()).flatten() {
+                bytes += record.report_bytes();
+                group.push(record);
+            }
+            let checker = sender.clone();
+            let check = move |record: Record| check::report(&checker, record.into_failure().into());
+            let check_all = move || Vec::from_iter(group.into_iter().map(check));
+            let checked = self.workspace.run(sender.owner, Cost::times(6, bytes), check_all).await;
+            for stored in join_all(checked.into_iter().map(async |checked| self.queue(checked?).await)).await
+            {
+                match stored {
+                    Ok(stored) => self.outcomes.skipped(Protocol::Otlp, &stored.skipped),
+                    Err(refusal) if refusal.passes() => return Err(refusal),
+                    Err(refusal) => refuse(refusal),
+                }
+            }
         }
-        refusals.iter().for_each(|refusal| self.outcomes.refused(Protocol::Otlp, refusal));
-        Ok(answer(signal, syntax, &refusals))
+        let too_many =
+            Refusal::new(Reason::TooLarge, "the export has too many exceptions; send smaller batches");
+        (0..read.left_out).for_each(|_| refuse(too_many.clone()));
+        Ok(answer(signal, syntax, refused, cause))
     }
 }
 
-fn answer(signal: Signal, syntax: Syntax, refusals: &[Refusal]) -> Vec<u8> {
-    let (count, first) = (refusals.len(), refusals.first().map(|refusal| refusal.message.clone()));
+/// OTLP asks for `RESOURCE_EXHAUSTED` where an export is too large. Without a `RetryInfo` it is not retried.
+pub(crate) fn status(refusal: Refusal) -> Status {
+    if refusal.reason != Reason::TooLarge {
+        return refusal.into();
+    }
+    let details = ErrorDetails::with_error_info(refusal.name(), "inquest", []);
+    Status::with_error_details(Code::ResourceExhausted, refusal.message, details)
+}
+
+fn answer(signal: Signal, syntax: Syntax, count: usize, first: Option<String>) -> Vec<u8> {
     match (syntax, first) {
         // The answers for logs and for spans have the same fields.
         (Syntax::Protobuf, first) => {

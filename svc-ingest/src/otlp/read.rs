@@ -1,37 +1,47 @@
-//! Exceptions in OpenTelemetry's logs and spans. Records and spans without one are passed over.
+//! Finds the exceptions in OpenTelemetry's logs and spans. Records and spans without one are passed over.
 
-use std::{
-    borrow::Cow,
-    collections::HashMap,
-    time::{Duration, UNIX_EPOCH},
-};
+use std::{collections::HashMap, sync::Arc};
 
 use bytes::Bytes;
-use inquest_ingest_engine::{Content, Failure, ReadError, limits, scrub};
-use inquest_stacktrace::{Format, Trace};
-use opentelemetry_proto::tonic::{
-    collector::{logs::v1::ExportLogsServiceRequest, trace::v1::ExportTraceServiceRequest},
-    common::v1::{AnyValue, KeyValue, any_value::Value},
-    resource::v1::Resource,
+use inquest_ingest_engine::{ReadError, limits, repaired_json, scrub};
+
+use super::{
+    json::Json,
+    message::{Field, Message},
+    protobuf::Protobuf,
+    record::{Attributes, Record},
 };
-use prost::Message;
-use serde::de::DeserializeOwned;
-use sha2::{Digest, Sha256};
 
-use crate::wire;
+/// Eight for each item of the Collector's default batch.
+const MAX_EXCEPTIONS: usize = 65_536;
+/// How the keys of an exception's attributes start.
+const MARK: &str = "exception.";
 
-const USER_KEYS: [&str; 5] = ["enduser.id", "user.id", "user.hash", "user.email", "device.id"];
-/// Attributes that start so are read into fields, or are personal, or differ in every process.
-const OTHER_USES: [&str; 8] = [
-    "exception.",
-    "enduser.",
-    "user.",
-    "device.id",
-    "service.name",
-    "service.version",
-    "service.instance.id",
-    "process.pid",
-];
+const RESOURCE_LOGS: Field = Field(1, "resourceLogs", "resource_logs");
+const SCOPE_LOGS: Field = Field(2, "scopeLogs", "scope_logs");
+const LOG_RECORDS: Field = Field(2, "logRecords", "log_records");
+const LOG_BODY: Field = Field(5, "body", "body");
+const LOG_ATTRIBUTES: Field = Field(6, "attributes", "attributes");
+const LOG_TRACE_ID: Field = Field(9, "traceId", "trace_id");
+const LOG_SPAN_ID: Field = Field(10, "spanId", "span_id");
+const LOG_OBSERVED_TIME: Field = Field(11, "observedTimeUnixNano", "observed_time_unix_nano");
+
+const RESOURCE_SPANS: Field = Field(1, "resourceSpans", "resource_spans");
+const SCOPE_SPANS: Field = Field(2, "scopeSpans", "scope_spans");
+const SPANS: Field = Field(2, "spans", "spans");
+const SPAN_TRACE_ID: Field = Field(1, "traceId", "trace_id");
+const SPAN_ID: Field = Field(2, "spanId", "span_id");
+const SPAN_NAME: Field = Field(5, "name", "name");
+const SPAN_ATTRIBUTES: Field = Field(9, "attributes", "attributes");
+const SPAN_EVENTS: Field = Field(11, "events", "events");
+const EVENT_ATTRIBUTES: Field = Field(3, "attributes", "attributes");
+
+/// Of a log record or a span's event.
+const TIME: Field = Field(1, "timeUnixNano", "time_unix_nano");
+const RESOURCE: Field = Field(1, "resource", "resource");
+const RESOURCE_ATTRIBUTES: Field = Field(1, "attributes", "attributes");
+const KEY: Field = Field(1, "key", "key");
+const VALUE: Field = Field(2, "value", "value");
 
 #[derive(Clone, Copy)]
 pub(crate) enum Signal {
@@ -51,165 +61,146 @@ pub(crate) struct Export {
     pub(crate) body: Bytes,
 }
 
-/// A log record or a span's event that tells of an exception.
-struct Record<'a> {
-    /// Its own attributes, then those of its span, then those of its resource.
-    attributes: [&'a [KeyValue]; 3],
-    /// The log's message or the span's name.
-    title: (&'static str, Cow<'a, str>),
-    nanoseconds: u64,
-    trace_id: &'a [u8],
-    span_id: &'a [u8],
+#[derive(Default)]
+pub(crate) struct Exceptions {
+    pub(crate) records: Vec<Record>,
+    /// The memory that the records take.
+    pub(crate) bytes: usize,
+    /// How many more there were than could be kept.
+    pub(crate) left_out: usize,
+    max_bytes: usize,
+    /// How often each digest has come.
+    seen: HashMap<[u8; 16], u32>,
 }
 
 impl Export {
-    pub(crate) fn failures(&self) -> Result<Vec<Failure>, ReadError> {
-        match self.signal {
-            Signal::Logs => failures(in_logs(&self.decode()?)),
-            Signal::Traces => failures(in_spans(&self.decode()?)),
-        }
-    }
-
-    fn decode<M: Message + Default + DeserializeOwned>(&self) -> Result<M, ReadError> {
-        if self.syntax == Syntax::Protobuf {
-            return wire::export(&self.body);
-        }
-        let objects = memchr::memchr_iter(b'{', &self.body).count();
-        limits::check_count("objects in the export", objects, limits::EXPORT_OBJECTS)?;
-        let export = inquest_ingest_engine::json_object("the export", &self.body)?;
-        M::deserialize(export).map_err(|error| ReadError::malformed("the export", error))
-    }
-}
-
-fn in_logs(export: &ExportLogsServiceRequest) -> impl Iterator<Item = Record<'_>> {
-    export.resource_logs.iter().flat_map(|logs| {
-        let records = logs.scope_logs.iter().flat_map(|scope| &scope.log_records);
-        records.filter(|record| has_exception(&record.attributes)).map(|record| Record {
-            attributes: [&record.attributes, &[], of_resource(&logs.resource)],
-            title: ("log.message", text(&record.body)),
-            nanoseconds: Some(record.time_unix_nano)
-                .filter(|it| *it > 0)
-                .unwrap_or(record.observed_time_unix_nano),
-            trace_id: &record.trace_id,
-            span_id: &record.span_id,
-        })
-    })
-}
-
-fn in_spans(export: &ExportTraceServiceRequest) -> impl Iterator<Item = Record<'_>> {
-    export.resource_spans.iter().flat_map(|spans| {
-        spans.scope_spans.iter().flat_map(|scope| &scope.spans).flat_map(|span| {
-            span.events.iter().filter(|event| has_exception(&event.attributes)).map(|event| Record {
-                attributes: [&event.attributes, &span.attributes, of_resource(&spans.resource)],
-                title: ("span.name", span.name.as_str().into()),
-                nanoseconds: event.time_unix_nano,
-                trace_id: &span.trace_id,
-                span_id: &span.span_id,
-            })
-        })
-    })
-}
-
-/// Equal records in one export are numbered, since a coarse clock can give two failures the same time.
-fn failures<'a>(records: impl Iterator<Item = Record<'a>>) -> Result<Vec<Failure>, ReadError> {
-    let records: Vec<_> = records.take(limits::BATCH_ITEMS + 1).collect();
-    limits::check_count("exceptions in the export", records.len(), limits::BATCH_ITEMS)?;
-    let mut seen = HashMap::<_, u32>::new();
-    let number = |record: &Record| {
-        let mut failure = record.failure();
-        if let Some(id) = record.id_in_trace() {
-            failure.id = id;
-        } else if record.nanoseconds > 0 {
-            // With no time, a resend cannot be told from the next failure.
-            let digest = record.digest(&failure);
-            let count = seen.entry(digest.clone()).and_modify(|count| *count += 1).or_default();
-            failure.id = format!("{digest}-{count}");
-        }
-        failure
-    };
-    Ok(records.iter().map(number).collect())
-}
-
-impl Record<'_> {
-    fn failure(&self) -> Failure {
-        let known = Trace {
-            format: Format::of_platform(&self.get("telemetry.sdk.language")),
-            kind: self.own("exception.type"),
-            message: self.own("exception.message"),
-            ..Trace::default()
-        };
-        let mut failure = Failure {
-            program: self.get("service.name"),
-            version: self.get("service.version"),
-            build_id: self.get("process.executable.build_id.gnu"),
-            content: match self.own("exception.stacktrace") {
-                text if text.is_empty() => Content::Trace(known.into()),
-                text => Content::Text(text, known.into()),
+    /// It keeps exceptions until they take `max_bytes`.
+    pub(crate) fn exceptions(&self, max_bytes: usize) -> Result<Exceptions, ReadError> {
+        let mut found = Exceptions { max_bytes, ..Exceptions::default() };
+        match self.syntax {
+            Syntax::Protobuf => found.add_export(self.signal, Protobuf(&self.body))?,
+            Syntax::Json => match Json::parse(&self.body) {
+                Ok(export) => found.add_export(self.signal, export)?,
+                Err(_) => {
+                    found.add_export(self.signal, Json::parse(repaired_json(&self.body).as_bytes())?)?
+                }
             },
-            time: (self.nanoseconds > 0).then(|| UNIX_EPOCH + Duration::from_nanos(self.nanoseconds)),
-            user: USER_KEYS.iter().map(|key| self.get(key)).find(|user| !user.is_empty()).unwrap_or_default(),
-            ..Failure::default()
-        };
-        failure.describe(self.title.0, &self.title.1);
-        failure.describe("trace.id", &hex::encode(self.trace_id.get(..16).unwrap_or_default()));
-        // The resource says most about what failures have in common, so it has the first claim on room.
-        for attribute in self.attributes.iter().rev().flat_map(|list| list.iter().take(limits::PARTS)) {
-            if !OTHER_USES.iter().any(|start| attribute.key.starts_with(start)) {
-                failure.describe(&attribute.key, &text(&attribute.value));
-            }
         }
-        failure
-    }
-
-    /// An exception is recorded on every span that it leaves, and may be logged too. All of those get one id.
-    fn id_in_trace(&self) -> Option<String> {
-        let (kind, message) = (self.own("exception.type"), self.own("exception.message"));
-        let digest = Sha256::new().chain_update(self.trace_id).chain_update(format!("{kind}\n{message}"));
-        (self.trace_id.iter().any(|byte| *byte != 0) && !kind.is_empty())
-            .then(|| hex::encode(&digest.finalize()[..16]))
-    }
-
-    fn digest(&self, failure: &Failure) -> String {
-        let mut digest = Sha256::new().chain_update(self.nanoseconds.to_be_bytes());
-        digest.update([self.trace_id, self.span_id].concat());
-        self.attributes[0].iter().for_each(|attribute| digest.update(attribute.encode_to_vec()));
-        let process = [self.get("service.instance.id"), self.get("process.pid"), failure.user.clone()];
-        failure.attributes.values().chain(&process).for_each(|value| digest.update(value));
-        hex::encode(&digest.finalize()[..16])
-    }
-
-    /// It is cut, because all of a resource's exceptions copy it.
-    fn get(&self, key: &str) -> String {
-        let value = self.attributes.iter().find_map(|list| find(list, key)).unwrap_or_default();
-        scrub::cut(&value, limits::ATTRIBUTE_VALUE_BYTES)
-    }
-
-    fn own(&self, key: &str) -> String {
-        find(self.attributes[0], key).unwrap_or_default().into()
+        Ok(found)
     }
 }
 
-fn find<'a>(attributes: &'a [KeyValue], key: &str) -> Option<Cow<'a, str>> {
-    let found = attributes.iter().take(limits::PARTS).find(|attribute| attribute.key == key);
-    found.map(|attribute| text(&attribute.value))
-}
-
-fn has_exception(attributes: &[KeyValue]) -> bool {
-    let keys = ["exception.type", "exception.message", "exception.stacktrace"];
-    attributes.iter().any(|attribute| keys.contains(&attribute.key.as_str()))
-}
-
-fn of_resource(resource: &Option<Resource>) -> &[KeyValue] {
-    resource.as_ref().map_or(&[], |resource| &resource.attributes)
-}
-
-/// A string, a number or a boolean as text. Anything else is empty.
-fn text(value: &Option<AnyValue>) -> Cow<'_, str> {
-    match value.as_ref().and_then(|value| value.value.as_ref()) {
-        Some(Value::StringValue(text)) => text.into(),
-        Some(Value::BoolValue(value)) => value.to_string().into(),
-        Some(Value::IntValue(value)) => value.to_string().into(),
-        Some(Value::DoubleValue(value)) => value.to_string().into(),
-        _ => "".into(),
+impl Exceptions {
+    fn add_export<M: Message>(&mut self, signal: Signal, export: M) -> Result<(), ReadError> {
+        let [resources, scopes, items] = match signal {
+            Signal::Logs => [RESOURCE_LOGS, SCOPE_LOGS, LOG_RECORDS],
+            Signal::Traces => [RESOURCE_SPANS, SCOPE_SPANS, SPANS],
+        };
+        export.each(resources, &mut |group| {
+            if !group.may_hold(MARK) {
+                return Ok(());
+            }
+            let mut resource = Attributes::default();
+            group.each(RESOURCE, &mut |it| add_attributes(it, RESOURCE_ATTRIBUTES, &mut resource))?;
+            let resource = Arc::new(resource);
+            group.each(scopes, &mut |scope| {
+                scope.each(items, &mut |item| match signal {
+                    _ if !item.may_hold(MARK) => Ok(()),
+                    Signal::Logs => self.add_log(item, &resource),
+                    Signal::Traces => self.add_span(item, &resource),
+                })
+            })?;
+            self.count_shared(&resource);
+            Ok(())
+        })
     }
+
+    fn add_log<M: Message>(&mut self, log: M, resource: &Arc<Attributes>) -> Result<(), ReadError> {
+        let own = attributes(log, LOG_ATTRIBUTES)?;
+        if !own.has_exception {
+            return Ok(());
+        }
+        let time = log.time(TIME)?;
+        let record = Record {
+            own,
+            span: Arc::default(),
+            resource: resource.clone(),
+            title: ("log.message", title(&scalar(log, LOG_BODY)?)),
+            nanoseconds: if time > 0 { time } else { log.time(LOG_OBSERVED_TIME)? },
+            trace_id: log.id(LOG_TRACE_ID)?,
+            id: String::new(),
+        };
+        self.add(record, &log.id(LOG_SPAN_ID)?);
+        Ok(())
+    }
+
+    fn add_span<M: Message>(&mut self, span: M, resource: &Arc<Attributes>) -> Result<(), ReadError> {
+        let (of_span, name) = (Arc::new(attributes(span, SPAN_ATTRIBUTES)?), title(&span.text(SPAN_NAME)?));
+        let (trace_id, span_id) = (span.id(SPAN_TRACE_ID)?, span.id(SPAN_ID)?);
+        span.each(SPAN_EVENTS, &mut |event| {
+            let own = attributes(event, EVENT_ATTRIBUTES)?;
+            if own.has_exception {
+                let record = Record {
+                    own,
+                    span: of_span.clone(),
+                    resource: resource.clone(),
+                    title: ("span.name", name.clone()),
+                    nanoseconds: event.time(TIME)?,
+                    trace_id: trace_id.clone(),
+                    id: String::new(),
+                };
+                self.add(record, &span_id);
+            }
+            Ok(())
+        })?;
+        self.count_shared(&of_span);
+        Ok(())
+    }
+
+    /// Equal records in one export are numbered, since a coarse clock can give two failures the same time.
+    fn add(&mut self, mut record: Record, span_id: &[u8]) {
+        if self.bytes > self.max_bytes || self.records.len() == MAX_EXCEPTIONS {
+            self.left_out += 1;
+            return;
+        }
+        if let Some(id) = record.id_in_trace() {
+            record.id = id;
+        } else if record.nanoseconds > 0 {
+            let digest = record.digest(span_id);
+            let count = self.seen.entry(digest).and_modify(|count| *count += 1).or_default();
+            record.id = format!("{}-{count}", hex::encode(digest));
+        }
+        self.bytes += 2 * size_of::<Record>() + record.own.bytes + record.title.1.len();
+        self.records.push(record);
+    }
+
+    /// Counts a span's or a resource's attributes, if a record keeps them.
+    fn count_shared(&mut self, attributes: &Arc<Attributes>) {
+        if Arc::strong_count(attributes) > 1 {
+            self.bytes += attributes.bytes;
+        }
+    }
+}
+
+fn attributes<M: Message>(holder: M, field: Field) -> Result<Attributes, ReadError> {
+    let mut attributes = Attributes::default();
+    add_attributes(holder, field, &mut attributes).map(|()| attributes)
+}
+
+fn add_attributes<M: Message>(holder: M, field: Field, attributes: &mut Attributes) -> Result<(), ReadError> {
+    holder.each(field, &mut |pair| {
+        attributes.add(&pair.text(KEY)?, scalar(pair, VALUE)?);
+        Ok(())
+    })
+}
+
+/// The text of a field that holds an `AnyValue`.
+fn scalar<M: Message>(holder: M, field: Field) -> Result<String, ReadError> {
+    let mut text = String::new();
+    holder.each(field, &mut |value| value.scalar().map(|scalar| text = scalar))?;
+    Ok(text)
+}
+
+fn title(text: &str) -> String {
+    scrub::cut(text, limits::ATTRIBUTE_VALUE_BYTES)
 }

@@ -5,9 +5,8 @@ use tokio::io::AsyncWriteExt;
 use tonic::Code;
 use tonic_types::StatusExt;
 
-use crate::{Answered, Service, TRACE, eventually, gzip, request};
+use crate::{AUTH, Answered, Service, TRACE, eventually, gzip, request};
 
-const AUTH: &str = "X-Sentry-Auth: Sentry sentry_version=7, sentry_key=KEY, sentry_client=test/1";
 const ID: &str = "9ec79c33ec9942ab8353589fcb2e04dc";
 
 fn envelope(headers: &serde_json::Value) -> String {
@@ -77,72 +76,51 @@ async fn a_refusal_has_a_status_and_a_reason() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn overload_gets_a_retry_after_everywhere_and_passes() {
-    let few_requests = (Config { max_requests: 1, ..Config::default() }, "TOO_MANY_REQUESTS");
-    let few_bytes = (Config { max_bytes: 1000, ..Config::default() }, "TOO_MANY_BYTES");
-    for (config, reason) in [few_requests, few_bytes] {
-        let mut service = Service::start(config).await;
-        let is_refused = async || service.post("/api/1/store/", &[AUTH], "[ ]").await.status == 429;
-        // The probe may be the first to get the room, and then the slow request is the one refused.
-        let mut slow = None;
-        eventually(async || {
-            let stream = slow.insert(service.open("POST /api/1/store/", &[AUTH], 1000).await);
-            stream.write_all(format!("{{}}{:997}", "").as_bytes()).await.unwrap();
-            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
-            is_refused().await
-        })
-        .await;
-
-        for path in ["envelope/", "store/", "minidump/", "report", "otlp/v1/logs", "otlp/v1/traces"] {
-            let answered = service
-                .post(&format!("/api/1/{path}"), &[AUTH, "Content-Type: application/json"], "{ }")
-                .await;
-            assert_eq!((answered.status, &*answered.headers["retry-after"]), (429, "5"), "{path}");
-            let limit = path.ends_with('/').then(|| format!("5::organization:{}", reason.to_lowercase()));
-            assert_eq!(answered.headers.get("x-sentry-rate-limits"), limit.as_ref());
-        }
-        let (mut client, parent) = (service.client(), String::from(crate::PARENT));
-        for status in [
-            client.submit_report(request(TRACE, "")).await.unwrap_err(),
-            client
-                .submit_label(SubmitLabelRequest { parent: parent.clone(), ..Default::default() })
-                .await
-                .unwrap_err(),
-            client
-                .batch_submit_labels(BatchSubmitLabelsRequest { parent, ..Default::default() })
-                .await
-                .unwrap_err(),
-        ] {
-            assert_eq!(
-                (status.code(), &*status.get_details_error_info().unwrap().reason),
-                (Code::ResourceExhausted, reason)
-            );
-            assert!(status.get_details_retry_info().is_some());
-        }
-        let mut answers = client
-            .stream_reports(futures_util::stream::iter([request(TRACE, "")]))
-            .await
-            .unwrap()
-            .into_inner();
-        let outcome = answers.message().await.unwrap().unwrap().outcome.unwrap();
-        assert!(matches!(outcome, Outcome::Refusal(refusal) if refusal.retry_after.is_some()));
-
-        let mut slow = slow.unwrap();
-        slow.write_all(b" ").await.unwrap();
-        assert_eq!(Answered::read(slow).await.status, 200);
-        assert_eq!(service.reports().await.len(), 1);
-    }
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn senders_with_no_key_cannot_crowd_out_the_others() {
-    let service = Service::start(Config { max_requests: 1, ..Config::default() }).await;
+    let (config, reason) = (Config { max_requests: 1, ..Config::default() }, "TOO_MANY_REQUESTS");
+    let mut service = Service::start(config).await;
+    let is_refused = async || service.post("/api/1/store/", &[AUTH], "[ ]").await.status == 429;
+    // The probe may be the first to get the room, and then the slow request is the one refused.
     let mut slow = None;
     eventually(async || {
-        let stream = slow.insert(service.open("POST /api/1/envelope/", &[], 1000).await);
-        stream.write_all(b"{").await.unwrap();
+        let stream = slow.insert(service.open("POST /api/1/store/", &[AUTH], 1000).await);
+        stream.write_all(format!("{{}}{:997}", "").as_bytes()).await.unwrap();
         tokio::time::sleep(std::time::Duration::from_millis(100)).await;
-        service.post("/api/1/envelope/", &[], "{}").await.status == 429
+        is_refused().await
     })
     .await;
-    assert_eq!(service.post("/api/1/envelope/", &[AUTH], "{}").await.status, 200);
+
+    for path in ["envelope/", "store/", "minidump/", "report", "otlp/v1/logs", "otlp/v1/traces"] {
+        let answered =
+            service.post(&format!("/api/1/{path}"), &[AUTH, "Content-Type: application/json"], "{ }").await;
+        assert_eq!((answered.status, &*answered.headers["retry-after"]), (429, "5"), "{path}");
+        let limit = path.ends_with('/').then(|| format!("5::organization:{}", reason.to_lowercase()));
+        assert_eq!(answered.headers.get("x-sentry-rate-limits"), limit.as_ref());
+    }
+    let (mut client, parent) = (service.client(), String::from(crate::PARENT));
+    for status in [
+        client.submit_report(request(TRACE, "")).await.unwrap_err(),
+        client
+            .submit_label(SubmitLabelRequest { parent: parent.clone(), ..Default::default() })
+            .await
+            .unwrap_err(),
+        client
+            .batch_submit_labels(BatchSubmitLabelsRequest { parent, ..Default::default() })
+            .await
+            .unwrap_err(),
+    ] {
+        assert_eq!(
+            (status.code(), &*status.get_details_error_info().unwrap().reason),
+            (Code::ResourceExhausted, reason)
+        );
+        assert!(status.get_details_retry_info().is_some());
+    }
+    let mut answers =
+        client.stream_reports(futures_util::stream::iter([request(TRACE, "")])).await.unwrap().into_inner();
+    let outcome = answers.message().await.unwrap().unwrap().outcome.unwrap();
+    assert!(matches!(outcome, Outcome::Refusal(refusal) if refusal.retry_after.is_some()));
+
+    let mut slow = slow.unwrap();
+    slow.write_all(b" ").await.unwrap();
+    assert_eq!(Answered::read(slow).await.status, 200);
+    assert_eq!(service.reports().await.len(), 1);
 }

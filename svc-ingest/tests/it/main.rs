@@ -2,7 +2,9 @@
 
 mod http;
 mod labels;
+mod losses;
 mod otlp;
+mod overload;
 mod reports;
 
 use std::{collections::BTreeMap, time::Duration};
@@ -13,8 +15,9 @@ use inquest_platform::{
 };
 use inquest_proto::{
     internal::v1::{AcceptedReport, Work, work::Item},
+    names::ProjectName,
     v1::{
-        CreateProjectRequest, CreateTokenRequest, Report, SubmitReportRequest, Token,
+        CreateProjectRequest, CreateTokenRequest, Quota, Report, SubmitReportRequest, Token,
         ingest_service_client::IngestServiceClient, project_service_client::ProjectServiceClient,
         report::Content, token::Scope,
     },
@@ -27,6 +30,7 @@ use tokio::{
 };
 
 const PARENT: &str = "projects/shop";
+const AUTH: &str = "X-Sentry-Auth: Sentry sentry_version=7, sentry_key=KEY, sentry_client=test/1";
 const ADMINISTRATOR: &str = "the-administrator";
 const TRACE: &str =
     "Traceback (most recent call last):\n  File \"cart.py\", line 4, in total\nZeroDivisionError: by zero\n";
@@ -47,6 +51,10 @@ struct Answered {
     body: Vec<u8>,
 }
 
+fn shop() -> ProjectName {
+    ProjectName::parse(PARENT).unwrap()
+}
+
 fn request(text: &str, request_id: &str) -> SubmitReportRequest {
     let report =
         Report { program: "cart".into(), content: Some(Content::Text(text.into())), ..Report::default() };
@@ -63,12 +71,19 @@ impl Service {
     }
 
     async fn start_on(nats: Option<String>, folder: TempDir, config: Config) -> Self {
-        let mut server = Server::bind(ServerConfig {
-            nats: nats.map(Into::into),
-            ..ServerConfig::embedded(folder.path())
-        })
-        .await
-        .unwrap();
+        let server = ServerConfig { nats: nats.map(Into::into), ..ServerConfig::embedded(folder.path()) };
+        Self::launch(server, folder, config).await
+    }
+
+    async fn start_with(set_up: impl FnOnce(&mut ServerConfig), config: Config) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let mut server = ServerConfig::embedded(folder.path());
+        set_up(&mut server);
+        Self::launch(server, folder, config).await
+    }
+
+    async fn launch(server: ServerConfig, folder: TempDir, config: Config) -> Self {
+        let mut server = Server::bind(server).await.unwrap();
         inquest_ingest::start(&mut server, &config).unwrap();
         let (platform, (sender, work)) = (server.platform().clone(), mpsc::unbounded_channel());
         let store = server.host("test", 1).unwrap().unwrap();
@@ -105,6 +120,19 @@ impl Service {
         let token = Token { scopes: vec![Scope::Ingest.into()], program: program.into(), ..Token::default() };
         let request = CreateTokenRequest { parent: PARENT.into(), token: Some(token), ..Default::default() };
         self.projects().create_token(request).await.unwrap().into_inner()
+    }
+
+    /// Makes another project, and gives a key for it.
+    async fn other_project(&self, id: &str) -> String {
+        let project = CreateProjectRequest { project_id: id.into(), ..Default::default() };
+        let parent = self.projects().create_project(project).await.unwrap().into_inner().name;
+        let token = Some(Token { scopes: vec![Scope::Ingest.into()], ..Token::default() });
+        let request = CreateTokenRequest { parent, token, ..Default::default() };
+        self.projects().create_token(request).await.unwrap().into_inner().secret
+    }
+
+    async fn set_quota(&self, quota: Quota) {
+        self.running.platform.projects().set_quota(&shop(), quota).await.unwrap();
     }
 
     fn client(&self) -> IngestServiceClient<Connection> {

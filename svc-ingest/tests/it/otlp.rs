@@ -1,5 +1,9 @@
 use inquest_ingest::Config;
-use opentelemetry_proto::tonic::collector::logs::v1::{ExportLogsServiceRequest, ExportLogsServiceResponse};
+use inquest_proto::v1::Quota;
+use opentelemetry_proto::tonic::collector::{
+    logs::v1::{ExportLogsServiceRequest, ExportLogsServiceResponse},
+    trace::v1::ExportTraceServiceRequest,
+};
 use prost::Message;
 use serde_json::{Value, json};
 
@@ -18,7 +22,7 @@ fn resource() -> Value {
 
 /// Two equal exceptions, one with no stack, one that says nothing, and a record with none.
 fn logs() -> Value {
-    let record = |pairs| json!({"timeUnixNano": "86400000000000", "attributes": attributes(pairs), "fromTheFuture": 1});
+    let record = |pairs| json!({"timeUnixNano": "1000000000000000000", "attributes": attributes(pairs), "fromTheFuture": 1});
     let records = [
         record(&[("exception.stacktrace", TRACE), ("enduser.id", "ada")]),
         record(&[("exception.stacktrace", TRACE), ("enduser.id", "ada")]),
@@ -44,7 +48,7 @@ async fn logs_succeed_in_part_and_a_resend_counts_once() {
     let report = reports[0].report.as_ref().unwrap();
     assert_eq!(
         (&*report.program, &*report.version, report.event_time.unwrap().seconds),
-        ("cart", "2", 86400)
+        ("cart", "2", 1_000_000_000)
     );
     assert_eq!((json!(report.attributes), reports[0].user_hash != 0), (json!({"os.type": "linux"}), true));
 
@@ -81,7 +85,10 @@ async fn a_span_gives_its_exceptions_with_its_own_attributes() {
 async fn a_damaged_export_is_taken_or_refused_in_its_own_syntax() {
     let service = Service::start(Config::default()).await;
     assert_eq!(service.post("/v1/logs", &AS_JSON[..1], "{}").await.status, 415);
-    assert_eq!(service.post("/v1/logs", &AS_PROTOBUF, b"\x0a\0".repeat(500_001)).await.status, 413);
+    assert_eq!(
+        service.post("/v1/logs", &AS_PROTOBUF, crate::gzip(&vec![0; (64 << 20) + 1])).await.status,
+        413
+    );
     let mut refused = 0;
     for seed in 0..200 {
         let mut random = fastrand::Rng::with_seed(seed);
@@ -118,4 +125,94 @@ async fn an_exception_that_leaves_several_spans_counts_once_in_each_trace() {
         assert_eq!(service.post("/v1/traces", &AS_JSON, export.to_string()).await.status, 200);
     }
     assert_eq!(service.reports().await.len(), 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_full_batch_of_the_collector_is_taken_in_either_syntax() {
+    let mut service = Service::start(Config::default()).await;
+    let span = |number: usize| {
+        let event =
+            json!({"timeUnixNano": "1", "attributes": attributes(&[("exception.stacktrace", TRACE)])});
+        let numbers = [
+            json!({"key": "rows", "value": {"intValue": "-3"}}),
+            json!({"key": "load", "value": {"doubleValue": 0.5}}),
+        ];
+        let statement = attributes(&[("db.statement", &"x".repeat(1100))])[0].clone();
+        json!({
+            "traceId": format!("{:032x}", number + 1),
+            "spanId": format!("{:016x}", number + 1),
+            "name": "query",
+            "attributes": [statement, numbers[0], numbers[1], {"key": "cached", "value": {"boolValue": true}}],
+            "events": Vec::from_iter(number.is_multiple_of(16).then_some(event)),
+        })
+    };
+    let spans = Vec::from_iter((0..8192).map(span));
+    let export = json!({"resourceSpans": [{"resource": resource(), "scopeSpans": [{"spans": spans}]}]});
+    let protobuf =
+        serde_json::from_value::<ExportTraceServiceRequest>(export.clone()).unwrap().encode_to_vec();
+    assert!(protobuf.len() > 8 << 20);
+    let answered = service.post("/v1/traces", &AS_PROTOBUF, crate::gzip(&protobuf)).await;
+    assert_eq!((answered.status, answered.body), (200, Vec::new()));
+    let reports = service.reports().await;
+    let first = &reports[0].report.as_ref().unwrap().attributes;
+    assert_eq!(
+        (reports.len(), [&*first["rows"], &first["load"], &first["cached"]]),
+        (512, ["-3", "0.5", "true"])
+    );
+
+    assert_eq!(service.post("/v1/traces", &AS_JSON, export.to_string()).await.json(), json!({}));
+    assert_eq!(service.queued().await, [], "the same exceptions in JSON are repeats");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_form_that_the_json_mapping_allows_is_read() {
+    let mut service = Service::start(Config::default()).await;
+    let export = r#"{"resource_spans": [{"resource": null, "scopeSpans": null}, {"scopeSpans": [{"spans": [
+        {"traceId": null, "events": null, "name": "exception.none"},
+        {
+            "trace_id": "W47_95gDgQPSabYzgT_GDA==", "kind": "SPAN_KIND_SERVER", "droppedEventsCount": "3",
+            "attributes": [
+                {"key": "list", "value": {"arrayValue": {}}},
+                {"key": "map", "value": {"kvlistValue": {}}},
+                {"key": "bytes", "value": {"bytesValue": "-_8"}},
+                {"key": "nan", "value": {"doubleValue": "NaN"}},
+                {"key": "huge", "value": {"intValue": 10000000000000000000}},
+                {"key": "small", "value": {"stringValue": null, "int_value": 7}},
+                {"key": "half", "value": {"stringValue": "\ud83d"}},
+                {"key": "unset", "value": null}, {"key": "empty", "value": {}}, {"value": {"boolValue": true}}
+            ],
+            "events": [{
+                "timeUnixNano": 1.5e18,
+                "attributes": [{"key": "\u0065xception.type", "value": {"stringValue": "KeyError"}}]
+            }]
+        }
+    ]}]}]}"#;
+    assert_eq!(service.post("/v1/traces", &AS_JSON, export).await.json(), json!({}));
+    let accepted = service.reports().await.remove(0);
+    let report = accepted.report.unwrap();
+    assert_eq!(
+        (&*accepted.trace.unwrap().kind, report.event_time.unwrap().seconds),
+        ("KeyError", 1_500_000_000)
+    );
+    let trace_id = "5b8efff798038103d269b633813fc60c";
+    assert_eq!(
+        json!(report.attributes),
+        json!({"nan": "NaN", "huge": "10000000000000000000", "small": "7", "half": "\u{fffd}", "trace.id": trace_id})
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_resend_of_an_export_past_the_quota_gets_further() {
+    let mut service = Service::start(Config::default()).await;
+    let record =
+        |time: u32| json!({"timeUnixNano": time, "attributes": attributes(&[("exception.type", "E")])});
+    let export =
+        json!({"resourceLogs": [{"scopeLogs": [{"logRecords": Vec::from_iter((1..=5).map(record))}]}]});
+    // A larger quota stands in for the time that renews it. With 7, one is left after the five and a Sentry event.
+    for (quota, status) in [(2, 429), (2, 429), (4, 429), (7, 200), (7, 200), (7, 200)] {
+        service.set_quota(Quota { reports_per_minute: Some(quota), ..Quota::default() }).await;
+        assert_eq!(service.post("/v1/logs", &AS_JSON, export.to_string()).await.status, status);
+    }
+    assert_eq!(service.post("/api/1/store/", &AS_JSON, r#"{"message": "hi"}"#).await.status, 200);
+    assert_eq!(service.reports().await.len(), 6);
 }

@@ -1,5 +1,6 @@
 //! Sentry's protocol: envelopes, events, and the key of a DSN.
 
+mod client_report;
 mod envelope;
 mod facts;
 mod pieces;
@@ -8,12 +9,12 @@ mod stack;
 pub use envelope::{envelope_dsn_key, read_envelope};
 pub(crate) use pieces::{BREADCRUMB_FILES, EVENT_FILE, Pieces};
 
-use crate::{ReadError, Reading, json, limits};
+use crate::{ReadError, Reading, json, limits, tree::Trees};
 
 /// Reads the body of the store endpoint: one event.
 pub fn read_event(body: &[u8]) -> Result<Reading, ReadError> {
     let mut pieces = Pieces::default();
-    pieces.add_event(event(body)?);
+    pieces.add_event(event(body, &pieces.trees)?);
     pieces.assemble("")
 }
 
@@ -23,7 +24,7 @@ pub fn header_key(header: &str) -> Option<&str> {
     pairs.find(|(name, _)| *name == "sentry_key").map(|(_, key)| key.trim_matches('"'))
 }
 
-fn event(bytes: &[u8]) -> Result<serde_json::Value, ReadError> {
+fn event(bytes: &[u8], trees: &Trees) -> Result<serde_json::Value, ReadError> {
     limits::check_size("the event", bytes.len(), limits::EVENT_BYTES)?;
-    json::object("the event", bytes)
+    json::object("the event", bytes, trees)
 }

@@ -1,10 +1,12 @@
 //! Gathers the pieces of one event, which envelopes and forms carry in many ways.
 
-use serde::Deserialize;
+use serde::de::DeserializeSeed;
 use serde_json::Value;
 
 use super::{facts, stack};
-use crate::{Content, ReadError, Reading, Skipped, limits, upload};
+use crate::{
+    Content, DROPPED_ATTACHMENT, Discarded, ReadError, Reading, Skipped, json, limits, tree::Trees, upload,
+};
 
 /// The native SDK keeps its event and its breadcrumbs in files, in MessagePack, for Crashpad to send.
 pub(crate) const EVENT_FILE: &str = "__sentry-event";
@@ -14,7 +16,12 @@ pub(crate) const BREADCRUMB_FILES: &str = "__sentry-breadcrumb";
 pub(crate) struct Pieces<'a> {
     event: Value,
     breadcrumbs: Vec<Value>,
-    pub(crate) dump: Option<&'a [u8]>,
+    /// The name of an attachment that was cut short.
+    cut_file: Option<String>,
+    pub(crate) trees: Trees,
+    /// The dump, or why it is not whole.
+    pub(crate) dump: Option<Result<&'a [u8], ReadError>>,
+    pub(crate) discarded: Vec<Discarded>,
     pub(crate) files: Vec<(String, &'a [u8])>,
     pub(crate) skipped: Vec<Skipped>,
 }
@@ -37,18 +44,38 @@ impl Pieces<'_> {
         self.breadcrumbs.drain(..self.breadcrumbs.len().saturating_sub(limits::BREADCRUMBS));
     }
 
+    /// Notes a part that cannot be read whole. It is dropped, since half of a secret would not be recognised.
+    pub(crate) fn add_cut_part(&mut self, file_name: Option<String>) {
+        self.skipped.push(Skipped::DamagedPart);
+        self.cut_file = file_name;
+    }
+
+    /// Whether an event or a dump has been read.
+    pub(crate) fn has_failure(&self) -> bool {
+        !self.event.is_null() || matches!(self.dump, Some(Ok(_)))
+    }
+
+    /// Whether the event is worth a report without its dump.
+    fn describes_failure(&self) -> bool {
+        let has_stack = |holder: &Value| !json::items(&holder["stacktrace"]["frames"]).is_empty();
+        ["exception", "message", "logentry"].iter().any(|key| !self.event[key].is_null())
+            || json::items(&self.event["threads"]).iter().chain([&self.event]).any(has_stack)
+    }
+
     /// `event_id`, unless it is empty, counts before that of the event.
     pub(crate) fn assemble(mut self, event_id: &str) -> Result<Reading, ReadError> {
-        let content = match self.dump.map(upload::dump) {
+        let content = match self.dump.take().map(|dump| dump.and_then(upload::dump)) {
             Some(Ok(dump)) => dump,
-            Some(Err(error)) if self.event["exception"].is_null() => return Err(error),
+            Some(Err(error)) if !self.describes_failure() => return Err(error),
             None if self.event.is_null() || self.event["type"] == "transaction" => {
                 self.skipped.extend(self.files.iter().map(|_| Skipped::LoneAttachment));
                 self.skipped.extend(self.event.is_object().then_some(Skipped::OtherItem));
-                return Ok(Reading { failure: None, skipped: self.skipped });
+                return Ok(Reading { failure: None, skipped: self.skipped, discarded: self.discarded });
             }
             damaged => {
-                self.skipped.extend(damaged.map(|_| Skipped::DamagedPart));
+                if damaged.is_some() && !self.skipped.contains(&Skipped::DamagedPart) {
+                    self.skipped.push(Skipped::DamagedPart);
+                }
                 Content::Trace(stack::trace(&self.event).into())
             }
         };
@@ -56,9 +83,13 @@ impl Pieces<'_> {
             merge(&mut self.event, serde_json::json!({ "breadcrumbs": self.breadcrumbs }));
         }
         let mut failure = facts::failure(&self.event, event_id, content);
+        if matches!(failure.content, Content::Dump(_)) && self.describes_failure() {
+            failure.fallback = Some(stack::trace(&self.event).into());
+        }
+        failure.describe(DROPPED_ATTACHMENT, &self.cut_file.unwrap_or_default());
         self.skipped
             .extend(self.files.iter().filter_map(|(name, content)| failure.attach(name, content).err()));
-        Ok(Reading { failure: Some(failure), skipped: self.skipped })
+        Ok(Reading { failure: Some(failure), skipped: self.skipped, discarded: self.discarded })
     }
 
     /// The values of a stream, up to any damage: the process may have died while it wrote.
@@ -67,7 +98,7 @@ impl Pieces<'_> {
         while (1..=limits::EVENT_BYTES).contains(&bytes.len()) && values.len() < limits::PARTS {
             let mut reader = rmp_serde::Deserializer::new(&mut bytes);
             reader.set_max_depth(limits::NESTING);
-            match Value::deserialize(&mut reader) {
+            match self.trees.builder().deserialize(&mut reader) {
                 Ok(value) => values.push(value),
                 Err(_) => {
                     self.skipped.push(Skipped::DamagedPart);

@@ -1,5 +1,4 @@
 mod dumps;
-mod pressure;
 mod robustness;
 mod scrub;
 mod sentry;

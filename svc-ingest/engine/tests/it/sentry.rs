@@ -1,7 +1,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use inquest_ingest_engine::{
-    Content, Failure, Skipped, limits,
+    Content, Discarded, Failure, Skipped, limits,
     sentry::{envelope_dsn_key, header_key, read_envelope, read_event},
 };
 use inquest_stacktrace::{Format, ReportKind};
@@ -75,6 +75,39 @@ fn an_attachment_past_the_limit_does_not_cost_the_event() {
 }
 
 #[test]
+fn an_envelope_that_is_cut_after_its_event_keeps_the_event() {
+    let event = "{}\n{\"type\":\"event\"}\n{\"exception\":[{\"type\":\"Abort\"}]}\n";
+    for kind in ["event.attachment", "event.minidump"] {
+        let item =
+            json!({"type": "attachment", "attachment_type": kind, "filename": "a", "length": DUMP.len()});
+        let envelope = [format!("{event}{item}\n").as_bytes(), DUMP].concat();
+        for end in event.len() + 1..envelope.len() {
+            let reading = read_envelope(&envelope[..end]).unwrap();
+            assert_eq!(reading.skipped, [Skipped::DamagedPart], "{kind} {end}");
+            let failure = reading.failure.unwrap();
+            assert_eq!((&*trace(&failure).kind, failure.files.len()), ("Abort", 0));
+        }
+    }
+}
+
+#[test]
+fn a_client_report_gives_the_errors_that_the_sdk_has_discarded() {
+    let entry =
+        |reason, category, quantity| json!({"reason": reason, "category": category, "quantity": quantity});
+    let report = json!({"discarded_events": [
+        entry("queue_overflow", "error", 23_u64),
+        entry("queue_overflow", "default", 2),
+        entry("queue_overflow", "transaction", 1321),
+        entry("made up", "error", u64::MAX),
+    ]});
+    let reading =
+        read_envelope(format!("{{}}\n{{\"type\":\"client_report\"}}\n{report}").as_bytes()).unwrap();
+    let expected =
+        [("queue_overflow", 25), ("other", 1_000_000)].map(|(reason, count)| Discarded { reason, count });
+    assert_eq!((reading.failure, reading.skipped, reading.discarded), (None, vec![], expected.into()));
+}
+
+#[test]
 fn a_bad_envelope_is_refused_with_its_cause() {
     let event = |payload: String| format!("{{}}\n{{\"type\":\"event\"}}\n{payload}");
     for (envelope, cause) in [
@@ -85,6 +118,7 @@ fn a_bad_envelope_is_refused_with_its_cause() {
         ("{}\n{\"type\":\"event\",\"length\":-1}\n{}".into(), "no whole number"),
         (event("[]".into()), "not a JSON object"),
         (event(format!("{{\"a\":{}", "[".repeat(100_000))), "nesting than the limit of 128"),
+        (event(format!("{{\"a\":[{}0]}}", "{\"\":0},".repeat(100_000))), "parsed event is larger"),
         (event("x".repeat(limits::EVENT_BYTES + 1)), "limit of 1 MiB"),
         (format!("{{}}{}", "\n{\"type\":\"a\"}\nx".repeat(limits::PARTS + 1)), "limit of 1000"),
     ] {

@@ -4,7 +4,11 @@ use flate2::{
     Compression,
     read::{DeflateEncoder, ZlibEncoder},
 };
-use inquest_ingest_engine::{Content, ReadError, Skipped, encoding::decode, upload::read};
+use inquest_ingest_engine::{
+    Content, ReadError, Skipped,
+    encoding::{decode, decode_start, measure},
+    upload::read,
+};
 use serde_json::json;
 
 use crate::{DUMP, failure, form, gzip};
@@ -48,7 +52,7 @@ fn a_sentry_event_comes_in_any_of_its_wrappings() {
         let body = form(&[parts, &[("upload_file_minidump", &gzip(DUMP))]].concat());
         let failure = failure(read("", &[], &body));
         assert_eq!([&failure.program, &failure.version, &failure.attributes["level"]], ["game", "3", "9"]);
-        assert_eq!(failure.content, Content::Dump(DUMP.into()));
+        assert_eq!(failure.content, Content::Dump(gzip(DUMP)));
     }
 }
 
@@ -60,6 +64,19 @@ fn damaged_breadcrumbs_do_not_cost_the_dump() {
             .unwrap();
     assert_eq!(reading.skipped, [Skipped::DamagedPart]);
     assert_eq!(reading.failure.unwrap().breadcrumbs, ["saved"]);
+}
+
+#[test]
+fn a_form_that_is_cut_short_keeps_its_dump_or_its_event() {
+    let body = form(&[("upload_file_minidump", DUMP), ("log; filename=app.log", b"a long log")]);
+    for end in body.len() - 70..body.len() - 4 {
+        assert_eq!(failure(read(FORM, &[], &body[..end])).content, Content::Dump(DUMP.into()), "{end}");
+    }
+    let kept = failure(read(FORM, &[], &body[..body.len() - 12]));
+    assert_eq!((kept.files.len(), &*kept.attributes["inquest.dropped_attachment"]), (0, "app.log"));
+
+    let body = form(&[("sentry", br#"{"exception": [{"type": "Abort"}]}"#), ("upload_file_minidump", DUMP)]);
+    assert_eq!(crate::trace(&failure(read(FORM, &[], &body[..body.len() - 20]))).kind, "Abort");
 }
 
 #[test]
@@ -96,6 +113,11 @@ fn every_encoding_is_unpacked_up_to_the_limit() {
         ("br", brotli),
     ] {
         assert_eq!(&*decode(name, &packed, 10).unwrap(), text, "{name}");
+        assert_eq!(
+            (measure(name, &packed, 10), decode_start(name, &packed, 4)),
+            ((10, Ok(())), b"0123".into())
+        );
+        assert!(matches!(measure(name, &packed, 9), (9, Err(ReadError::TooLarge { .. }))), "{name}");
         assert!(matches!(decode(name, &packed, 9), Err(ReadError::TooLarge { .. })), "{name}");
         assert!(
             matches!(decode(name, &packed[..packed.len() / 2], 10), Err(ReadError::Malformed { .. })),

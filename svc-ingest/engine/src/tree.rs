@@ -1,0 +1,106 @@
+//! Builds the tree of a JSON or MessagePack value within a bound on memory. A few bytes can stand for an object of
+//! hundreds, so the size of the text is not bound enough.
+
+use std::{cell::Cell, fmt};
+
+use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+
+use crate::limits;
+
+/// The first node of an object's B-tree.
+const OBJECT_BYTES: usize = 640;
+/// An item or an entry, with its container's spare room.
+const ITEM_BYTES: usize = 128;
+/// The fields of a frame that are never kept. They are most of a Python or JavaScript event.
+const UNUSED_IN_FRAMES: [&str; 4] = ["pre_context", "context_line", "post_context", "vars"];
+
+/// The memory that the trees of one request have taken so far.
+#[derive(Default)]
+pub(crate) struct Trees(Cell<usize>);
+
+/// Reads one value.
+#[derive(Clone, Copy)]
+pub(crate) struct Builder<'a> {
+    trees: &'a Trees,
+    /// Whether the value is a list of frames, or one frame.
+    is_frame: bool,
+}
+
+impl Trees {
+    pub(crate) fn builder(&self) -> Builder<'_> {
+        Builder { trees: self, is_frame: false }
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.0.get() > limits::TREE_BYTES
+    }
+
+    fn take<E: Error>(&self, bytes: usize) -> Result<(), E> {
+        self.0.set(self.0.get() + bytes);
+        if self.is_full() { Err(E::custom("it has too many values")) } else { Ok(()) }
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Builder<'_> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Builder<'_> {
+    type Value = Value;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a JSON value")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_str<E: Error>(self, value: &str) -> Result<Value, E> {
+        self.trees.take(value.len()).map(|()| value.into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
+        let mut list = Vec::new();
+        while let Some(item) = items.next_element_seed(self)? {
+            self.trees.take(ITEM_BYTES)?;
+            list.push(item);
+        }
+        Ok(Value::Array(list))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
+        let mut object = Map::new();
+        while let Some(key) = entries.next_key::<String>()? {
+            if self.is_frame && UNUSED_IN_FRAMES.contains(&key.as_str()) {
+                entries.next_value::<IgnoredAny>()?;
+                continue;
+            }
+            self.trees.take(key.len() + if object.is_empty() { OBJECT_BYTES } else { ITEM_BYTES })?;
+            let value = entries.next_value_seed(Self { is_frame: key == "frames", ..self })?;
+            object.insert(key, value);
+        }
+        Ok(Value::Object(object))
+    }
+}

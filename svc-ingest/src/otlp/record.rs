@@ -1,0 +1,137 @@
+//! One exception of an export, and the report that it makes.
+
+use std::{
+    sync::Arc,
+    time::{Duration, UNIX_EPOCH},
+};
+
+use inquest_ingest_engine::{Content, Failure, limits, scrub};
+use inquest_stacktrace::{Format, Trace};
+use sha2::{Digest, Sha256};
+
+const EXCEPTION_KEYS: [&str; 3] = ["exception.type", "exception.message", "exception.stacktrace"];
+const USER_KEYS: [&str; 5] = ["enduser.id", "user.id", "user.hash", "user.email", "device.id"];
+const BUILD_KEYS: [&str; 4] =
+    ["service.name", "service.version", "telemetry.sdk.language", "process.executable.build_id.gnu"];
+/// Attributes that start so are read into fields, or are personal, or differ in every process.
+const OTHER_USES: [&str; 8] = [
+    "exception.",
+    "enduser.",
+    "user.",
+    "device.id",
+    "service.name",
+    "service.version",
+    "service.instance.id",
+    "process.pid",
+];
+/// More than a report has room for. Past this many, only attributes that are read into fields are kept.
+const MAX_ATTRIBUTES: usize = 2 * limits::ATTRIBUTES;
+/// What a kept attribute takes beside its text, and what a report takes beside its attributes.
+const ATTRIBUTE_BYTES: usize = 96;
+const REPORT_BYTES: usize = 2 << 10;
+
+/// A log record or a span's event that tells of an exception.
+pub(crate) struct Record {
+    pub(super) own: Attributes,
+    pub(super) span: Arc<Attributes>,
+    pub(super) resource: Arc<Attributes>,
+    /// The log's message or the span's name, with the attribute's key for it.
+    pub(super) title: (&'static str, String),
+    pub(super) nanoseconds: u64,
+    pub(super) trace_id: Vec<u8>,
+    /// The same in every resend. Empty if a resend cannot be told from the next failure.
+    pub(super) id: String,
+}
+
+/// The attributes of one list that a report can use, as text.
+#[derive(Default)]
+pub(super) struct Attributes {
+    pairs: Vec<(String, String)>,
+    /// The memory that they take.
+    pub(super) bytes: usize,
+    /// Of all that were added, kept or not.
+    digest: Sha256,
+    pub(super) has_exception: bool,
+}
+
+impl Attributes {
+    pub(super) fn add(&mut self, key: &str, value: String) {
+        self.digest.update([key.len(), value.len()].map(usize::to_le_bytes).as_flattened());
+        self.digest.update(key);
+        self.digest.update(&value);
+        let is_of_exception = EXCEPTION_KEYS.contains(&key);
+        self.has_exception |= is_of_exception;
+        let is_field = is_of_exception || USER_KEYS.contains(&key) || BUILD_KEYS.contains(&key);
+        let has_room = self.pairs.len() < MAX_ATTRIBUTES || (is_field && self.find(key).is_none());
+        if has_room && !key.is_empty() && !value.is_empty() {
+            let key = scrub::cut(key, limits::ATTRIBUTE_KEY_BYTES);
+            let value =
+                if is_of_exception { value } else { scrub::cut(&value, limits::ATTRIBUTE_VALUE_BYTES) };
+            self.bytes += ATTRIBUTE_BYTES + key.len() + value.len();
+            self.pairs.push((key, value));
+        }
+    }
+
+    fn find(&self, key: &str) -> Option<&str> {
+        self.pairs.iter().find(|(known, _)| known == key).map(|(_, value)| value.as_str())
+    }
+
+    fn take(&mut self, key: &str) -> String {
+        let found = self.pairs.iter_mut().find(|(known, _)| known == key);
+        found.map(|(_, value)| std::mem::take(value)).unwrap_or_default()
+    }
+}
+
+impl Record {
+    /// About how large its report will be.
+    pub(super) fn report_bytes(&self) -> usize {
+        REPORT_BYTES + self.own.bytes + self.span.bytes + self.resource.bytes
+    }
+
+    pub(crate) fn into_failure(mut self) -> Failure {
+        let [kind, message, stack] = EXCEPTION_KEYS.map(|key| self.own.take(key));
+        let lists = [&self.own, &*self.span, &*self.resource];
+        let get = |key: &str| lists.iter().find_map(|list| list.find(key)).map(str::to_owned);
+        let [program, version, language, build_id] = BUILD_KEYS.map(|key| get(key).unwrap_or_default());
+        let known =
+            Box::new(Trace { format: Format::of_platform(&language), kind, message, ..Trace::default() });
+        let mut failure = Failure {
+            id: self.id,
+            program,
+            version,
+            build_id,
+            content: if stack.is_empty() { Content::Trace(known) } else { Content::Text(stack, known) },
+            time: (self.nanoseconds > 0).then(|| UNIX_EPOCH + Duration::from_nanos(self.nanoseconds)),
+            user: USER_KEYS.into_iter().find_map(get).unwrap_or_default(),
+            ..Failure::default()
+        };
+        failure.describe(self.title.0, &self.title.1);
+        failure.describe("trace.id", &hex::encode(self.trace_id.get(..16).unwrap_or_default()));
+        // The resource says most about what failures have in common, so it has the first claim on room.
+        for (key, value) in lists.iter().rev().flat_map(|list| &list.pairs) {
+            if !OTHER_USES.iter().any(|start| key.starts_with(start)) {
+                failure.describe(key, value);
+            }
+        }
+        failure
+    }
+
+    /// An exception is recorded on every span that it leaves, and may be logged too. All of those get one id.
+    pub(super) fn id_in_trace(&self) -> Option<String> {
+        let (kind, message) = (self.own.find("exception.type")?, self.own.find("exception.message"));
+        let digest = Sha256::new().chain_update(&self.trace_id).chain_update(kind).chain_update("\n");
+        let digest = digest.chain_update(message.unwrap_or_default());
+        self.trace_id.iter().any(|byte| *byte != 0).then(|| hex::encode(&digest.finalize()[..16]))
+    }
+
+    /// Of all that it says.
+    pub(super) fn digest(&self, span_id: &[u8]) -> [u8; 16] {
+        let mut digest = Sha256::new().chain_update(self.nanoseconds.to_be_bytes());
+        for list in [&self.own, &*self.span, &*self.resource] {
+            digest.update(list.digest.clone().finalize());
+        }
+        let digest =
+            digest.chain_update(&self.trace_id).chain_update(span_id).chain_update(&self.title.1).finalize();
+        std::array::from_fn(|at| digest[at])
+    }
+}

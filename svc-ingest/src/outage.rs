@@ -1,0 +1,37 @@
+//! Rides out a short outage of NATS, such as a change of leader or a restart. Sentry's SDKs and Crashpad drop a
+//! report that is refused, so ingest retries for them.
+
+use std::time::Duration;
+
+use inquest_proto::v1::refusal::Reason;
+use tokio::time::Instant;
+
+use crate::{intake::Intake, refusal::Refusal};
+
+/// Longer than an election takes, and shorter than most SDKs and proxies wait.
+const PATIENCE: Duration = Duration::from_secs(20);
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+impl Intake {
+    /// Repeats a step that is safe to repeat while NATS is unavailable.
+    pub(crate) async fn with_retries<T, E: Into<Refusal>, F: Future<Output = Result<T, E>>>(
+        &self,
+        mut step: impl FnMut() -> F,
+    ) -> Result<T, Refusal> {
+        let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
+        loop {
+            let attempted = Instant::now();
+            let refusal = match step().await.map_err(Into::into) {
+                Err(refusal) if self.is_on_nats && refusal.reason == Reason::Unavailable => refusal,
+                outcome => return outcome,
+            };
+            self.admission.note_bus_failure(attempted);
+            if started.elapsed() >= PATIENCE {
+                return Err(refusal);
+            }
+            tokio::time::sleep(pause).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+}

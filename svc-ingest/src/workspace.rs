@@ -1,0 +1,94 @@
+//! Runs work that takes long or needs much memory for a moment, such as unpacking, parsing and scrubbing.
+//!
+//! Work waits until the memory that it may need is free. It holds that memory only while it runs, so the wait
+//! always ends.
+
+use std::sync::Arc;
+
+use inquest_platform::blocking;
+use tokio::sync::Semaphore;
+
+use crate::admission::Owner;
+
+/// Work on fewer bytes takes less time than handing it to another thread.
+pub(crate) const INLINE_BYTES: usize = 32 << 10;
+/// The light lane has one part in this many of the memory.
+const LIGHT_PART: usize = 4;
+/// The most work that runs in a lane at once.
+const TURNS: u32 = 8;
+/// How much of it may be of one project. Another project then never waits behind more than this.
+const PROJECT_TURNS: usize = 4;
+const PROJECT_GROUPS: usize = 64;
+const KIB: usize = 1 << 10;
+
+/// What a piece of work takes.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Cost {
+    /// The bytes that it goes through, which its time grows with.
+    pub(crate) bytes: usize,
+    /// The most memory that it may need beside its input.
+    pub(crate) memory: usize,
+}
+
+/// Large work has a lane of its own, so that dumps cannot hold up traces.
+pub(crate) struct Workspace {
+    light: Lane,
+    heavy: Lane,
+}
+
+struct Lane {
+    kib: u32,
+    memory: Arc<Semaphore>,
+    projects: [Arc<Semaphore>; PROJECT_GROUPS],
+}
+
+impl Cost {
+    /// Of work that needs up to `factor` times its input.
+    pub(crate) fn times(factor: usize, bytes: usize) -> Self {
+        Self { bytes, memory: bytes.saturating_mul(factor) }
+    }
+}
+
+impl std::ops::Add for Cost {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { bytes: self.bytes + other.bytes, memory: self.memory + other.memory }
+    }
+}
+
+impl Workspace {
+    pub(crate) fn new(memory: usize) -> Self {
+        Self { light: Lane::new(memory / LIGHT_PART), heavy: Lane::new(memory - memory / LIGHT_PART) }
+    }
+
+    /// Work that may need more than its lane has runs there alone.
+    pub(crate) async fn run<T: Send + 'static>(
+        &self,
+        project: Owner,
+        cost: Cost,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        if cost.bytes <= INLINE_BYTES {
+            return work();
+        }
+        let kib = u32::try_from(cost.memory / KIB).unwrap_or(u32::MAX);
+        let lane = if kib <= self.light.kib / 2 { &self.light } else { &self.heavy };
+        let turn = lane.projects[project.0 as usize % PROJECT_GROUPS].clone().acquire_owned().await;
+        let memory = lane.memory.clone().acquire_many_owned(kib.clamp(lane.kib / TURNS, lane.kib)).await;
+        // The work goes on if its caller hangs up, so it is the work that holds the permits.
+        blocking(move || {
+            let _permits = (turn, memory);
+            work()
+        })
+        .await
+    }
+}
+
+impl Lane {
+    fn new(memory: usize) -> Self {
+        let kib = u32::try_from(memory / KIB).unwrap_or(u32::MAX).max(TURNS);
+        let projects = std::array::from_fn(|_| Arc::new(Semaphore::new(PROJECT_TURNS)));
+        Self { kib, memory: Arc::new(Semaphore::new(kib as usize)), projects }
+    }
+}
