@@ -11,6 +11,7 @@ tests:
       - {series: 'inquest_log_fullness_ratio{log="work"}', values: 0.3x60}
       - {series: 'inquest_log_fullness_ratio{log="events"}', values: 1x60}
       - {series: 'inquest_drops_total{source="sentry",reason="malformed"}', values: 0+9x60}
+      - {series: 'inquest_drops_total{source="sentry",reason="sdk_sample_rate"}', values: 0+9x60}
       - {series: 'inquest_calls_total{code="NotFound"}', values: 0+9x60}
       - {series: 'inquest_outbox_messages{role="bucket"}', values: 0 5000 0x58}
       - {series: 'inquest_dead_letters{role="bucket"}', values: 0x60}
@@ -26,6 +27,10 @@ tests:
       - {series: 'inquest_lag_seconds{role="bucket",log="work"}', values: 0+60x60}
       - {series: 'inquest_log_fullness_ratio{log="work"}', values: 0.9x60}
       - {series: 'inquest_drops_total{source="sentry",reason="backlog"}', values: 0+9x60}
+      - {series: 'inquest_drops_total{source="sentry",reason="skipped_attachmentpastquota"}', values: 0+9x60}
+      - {series: 'inquest_drops_total{source="otlp",reason="quota"}', values: 0+9x60}
+      - {series: 'inquest_drops_total{source="otlp",reason="too_large"}', values: 0+9x60}
+      - {series: 'inquest_drops_total{source="sentry",reason="sdk_queue_overflow"}', values: 0+9x60}
       - {series: 'inquest_drops_total{source="events",reason="expired"}', values: 7x60}
       - {series: 'inquest_calls_total{code="Unavailable"}', values: 0+9x60}
       - {series: 'inquest_outbox_messages{role="bucket"}', values: 5000x60}
@@ -34,7 +39,7 @@ tests:
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 50m
-        exp_samples: [{labels: "{}", value: 11}]
+        exp_samples: [{labels: "{}", value: 15}]
   - name: silence is told
     alert_rule_test:
       - eval_time: 10m

@@ -43,6 +43,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Senders are refused for {{ $labels.reason }}, and Sentry's SDKs do not retry."
+      - alert: InquestDroppingReports
+        expr: sum by (source, reason) (increase(inquest_drops_total{reason=~"quota|too_large|timeout|skipped_attachmentpastquota"}[15m])) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "Reports or attachments that come by {{ $labels.source }} keep being dropped for {{ $labels.reason }}."
+      - alert: InquestClientsLosingReports
+        expr: sum by (reason) (increase(inquest_drops_total{reason=~"sdk_(.*_overflow|ratelimit_backoff|network_error|send_error|internal_sdk_error)"}[15m])) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "Sentry's SDKs say that they keep discarding errors: {{ $labels.reason }}."
       - alert: InquestMessagesExpired
         expr: sum by (source) (inquest_drops_total{reason="expired"}) > 0
         labels: {severity: warning}
