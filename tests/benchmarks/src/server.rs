@@ -21,14 +21,20 @@ pub(crate) struct Server {
 struct Ready {
     grpc: String,
     token: String,
+    dsn: String,
 }
 
 impl Server {
     pub(crate) fn start(inquest: &Path, nats_url: Option<&str>) -> Result<Self> {
+        Self::start_with(inquest, &Vec::from_iter(nats_url.into_iter().flat_map(|url| ["--nats", url])))
+    }
+
+    /// With these further arguments of `up`.
+    pub(crate) fn start_with(inquest: &Path, arguments: &[&str]) -> Result<Self> {
         ensure!(inquest.exists(), "cannot find {}: run `make build`", inquest.display());
         let (data, mut up) = (tempfile::tempdir()?, command(inquest));
         up.args(["up", "--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0", "--data"]).arg(data.path());
-        up.args(nats_url.into_iter().flat_map(|url| ["--nats", url]));
+        up.args(arguments);
         let process = up
             .env("INQUEST_LOG", "warn")
             .stdout(Stdio::piped())
@@ -54,6 +60,10 @@ impl Server {
 
     pub(crate) fn connect(&self) -> Result<Connection> {
         Ok(inquest_platform::connect(&self.ready.grpc, &self.ready.token)?)
+    }
+
+    pub(crate) fn dsn(&self) -> &str {
+        &self.ready.dsn
     }
 
     pub(crate) fn process_id(&self) -> u32 {

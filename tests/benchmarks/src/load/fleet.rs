@@ -134,6 +134,38 @@ impl Failure {
         }
     }
 
+    /// The failure as Sentry's SDK for Python would send it, with breadcrumbs up to the size of a report.
+    pub(crate) fn envelope(self) -> String {
+        let (run, id) = (&mut rng(6, self.number), self.number + 1);
+        let (program, version) = (PROGRAMS[self.bug as usize % PROGRAMS.len()], VERSIONS[self.version]);
+        let mut text = String::with_capacity(REPORT_BYTES + 1000);
+        let _ = write!(
+            text,
+            "{{\"event_id\":\"{id:032x}\"}}\n{{\"type\":\"event\"}}\n{{\"platform\":\"python\",\"level\":\"error\",\
+             \"release\":\"{program}@{version}\",\"user\":{{\"id\":\"user-{}\"}},\"tags\":{{",
+            self.user
+        );
+        let machine = &mut rng(3, self.user);
+        for (key, values) in ATTRIBUTES {
+            let _ = write!(text, r#""{key}":"{}","#, values[skewed(machine, values.len() as u64) as usize]);
+        }
+        text.pop();
+        text.push_str(r#"},"exception":{"values":[{"type":"KeyError","stacktrace":{"frames":["#);
+        for (function, file, line) in self.stack(run).into_iter().rev() {
+            let _ = write!(
+                text,
+                r#"{{"function":"{function}","module":"steps.{file}","abs_path":"/srv/{program}/steps/{file}.py","lineno":{line},"context_line":"step.run({file})","in_app":true}},"#
+            );
+        }
+        text.pop();
+        let _ = write!(text, r#"]}},"value":"{}"}}]}},"breadcrumbs":[{{}}"#, run.u32(..));
+        while text.len() < REPORT_BYTES {
+            let (noun, id, took) = (NOUNS[run.usize(..32)], run.u32(..), run.u32(1..400));
+            let _ = write!(text, r#",{{"category":"worker","message":"finished {noun} {id} in {took} ms"}}"#);
+        }
+        text + "]}\n"
+    }
+
     /// Innermost first: each call's function, its file's stem and its line.
     fn stack(self, run: &mut Rng) -> Vec<(String, &'static str, u64)> {
         let code = &mut rng(4, self.bug);

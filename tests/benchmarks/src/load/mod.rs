@@ -1,6 +1,8 @@
 //! Loads a fresh `inquest up` on loopback with a fleet's failures, until all are in their buckets.
 
 pub(crate) mod fleet;
+mod flood;
+mod http;
 mod jetstream;
 mod overload;
 pub(crate) mod send;
@@ -29,9 +31,15 @@ const WARM_UP_ROUNDS: u64 = 10;
 pub(crate) struct Args {
     #[arg(value_enum)]
     scenario: Scenario,
-    /// How many reports or labels to send [default: 1000000, but 100000 for `reports` and `nats`]
+    /// How many reports or labels to send [default: 1000000, but 100000 for `reports`, `envelopes` and `nats`]
     #[arg(long, value_parser = clap::value_parser!(u64).range(1000..=20_000_000))]
     count: Option<u64>,
+    /// How long `flood` lasts, in seconds
+    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u64).range(1..=300))]
+    seconds: u64,
+    /// The server's `--max-request-mib` for `flood`
+    #[arg(long, default_value_t = 640, value_parser = clap::value_parser!(u16).range(32..=2048))]
+    budget_mib: u16,
     /// The program to measure [default: the one beside this]
     #[arg(long)]
     inquest: Option<PathBuf>,
@@ -41,6 +49,10 @@ pub(crate) struct Args {
 enum Scenario {
     /// 5 kB reports, of a tenth as many bugs
     Reports,
+    /// The same failures as 5 kB Sentry envelopes, over HTTP
+    Envelopes,
+    /// One project floods the HTTP port with events, dumps and slow requests, while another sends a few events
+    Flood,
     /// Labels, and the reports that are asked for
     Labels,
     /// The reports over NATS, and through bare JetStream
@@ -67,6 +79,10 @@ pub(crate) fn run(args: Args) -> Result<()> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         match args.scenario {
             Scenario::Reports => Subject::start(&inquest, None)?.take_reports(count(100_000)).await.map(drop),
+            Scenario::Envelopes => Subject::start(&inquest, None)?.take_envelopes(count(100_000)).await,
+            Scenario::Flood => {
+                flood::run(&inquest, Duration::from_secs(args.seconds), args.budget_mib.into()).await
+            }
             Scenario::Labels => Subject::start(&inquest, None)?.take_labels(count(1_000_000)).await,
             Scenario::Nats => nats(&inquest, count(100_000)).await,
             Scenario::Overload => overload::run(&inquest).await,
@@ -142,7 +158,10 @@ async fn scale(inquest: &Path, count: u64) -> Result<()> {
 
 impl Subject {
     fn start(inquest: &Path, nats: Option<&NatsServer>) -> Result<Self> {
-        let server = Server::start(inquest, nats.map(|nats| nats.url.as_str()))?;
+        Self::of(Server::start(inquest, nats.map(|nats| nats.url.as_str()))?, nats)
+    }
+
+    fn of(server: Server, nats: Option<&NatsServer>) -> Result<Self> {
         let mut processes = vec![("generator", std::process::id()), ("server", server.process_id())];
         processes.extend(nats.map(|nats| ("NATS", nats.process_id())));
         Ok(Self { connection: server.connect()?, server, processes })
@@ -171,6 +190,22 @@ impl Subject {
             "  peak memory {memory} MiB; disk {all} MiB, of which the bus has {bus} and samples {samples}"
         );
         Ok(rate)
+    }
+
+    async fn take_envelopes(&self, count: u64) -> Result<()> {
+        let (failures, dsn) = (failures(count), http::Dsn::parse(self.server.dsn())?);
+        let work = async {
+            let retries = http::envelopes(&dsn, &failures).await?;
+            send::until_counted(&self.connection, failures.len()).await.map(|()| retries)
+        };
+        let sample = &failures[..1000];
+        let bytes = sample.iter().map(|failure| failure.envelope().len()).sum::<usize>() / sample.len();
+        let what = format!("envelopes of {bytes} bytes in {} buckets", count / REPORTS_PER_BUG);
+        let (_, retries) = measure(&what, count, &self.processes, work).await?;
+        send::check_counts(&self.connection, failures.iter()).await?;
+        println!("  every bucket's count is exact; {retries} were told to retry");
+        println!("  peak memory {} MiB", usage::memory(self.server.process_id(), "VmHWM")?);
+        Ok(())
     }
 
     async fn take_labels(&self, count: u64) -> Result<()> {
