@@ -12,8 +12,10 @@ mod blocking;
 mod bus;
 mod connection;
 mod consume;
+mod damage;
 mod error;
 mod folder;
+mod frame;
 mod hosting;
 pub mod ids;
 mod installation;
@@ -28,6 +30,7 @@ mod projects;
 mod recent_ids;
 mod registry;
 mod replica;
+mod sealer;
 mod server;
 mod shared;
 mod store;
@@ -37,6 +40,7 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod value_file;
 
 pub use access::{Access, Caller, Role, TokenRecord, WRONG_PROJECT};
 pub use allowance::{Allowance, Rate};
@@ -47,6 +51,7 @@ pub use blocking::{blocking, lock};
 pub use bus::Appended;
 pub use connection::{Connection, connect, connect_with};
 pub use consume::{Cause, Group};
+pub use damage::DamageLog;
 pub use error::{Error, RETRY_AFTER, Result, ResultStream, failed_precondition, invalid_field, not_found};
 pub use folder::{free_bytes, write_atomically};
 pub use memos::Memos;
@@ -57,11 +62,12 @@ pub use projects::Projects;
 pub use recent_ids::RecentIds;
 pub use registry::Registry;
 pub use replica::Replica;
+pub use sealer::Sealer;
 pub use server::{
     CallGuard, ClientAddress, ConnectionLimits, Ending, Fan, Listing, Routing, Running, Server, ServerConfig,
     SlowBody, bearer, newest_first,
 };
-pub use store::{Key, Store, Txn};
+pub use store::{Engine, Key, Store, Txn};
 pub use tasks::{Backlog, Task, TaskQueue};
 pub use tls::Tls;
 pub use tokio_util::sync::CancellationToken;

@@ -91,6 +91,10 @@ impl<M: Message + Default + 'static> TaskQueue<M> {
         put(txn, key, input.encode_to_vec().into(), telemetry::traceparent())
     }
 
+    pub fn is_queued_for_project(&self, txn: &Txn, project: &ProjectName, id: &str) -> Result<bool> {
+        Ok(txn.get::<()>(&Key::of_project_tasks(project, self.table).text(id))?.is_some())
+    }
+
     /// Removes a task, if there is one, and cancels it if it is running.
     pub fn cancel(&self, txn: &mut Txn, program: &ProgramName, id: &str) {
         txn.delete(Key::new(program, self.table).text(id));
@@ -252,4 +256,19 @@ async fn attempt<M: Message + Default, F: Future<Output = Result<(), Status>>>(
     }
     txn.commit().await?;
     Ok(number)
+}
+
+/// Returns once the tasks that a store's queues hold now have ended or been replaced.
+pub(crate) async fn until_present_ones_end(store: &Store) -> Result<()> {
+    let mut backoff = Backoff::default();
+    for table in store.queues() {
+        let numbers =
+            store.scan_table::<Record>(table).map(|entry| entry.map(|(key, task)| (key, task.number)));
+        for (key, number) in numbers.collect::<Result<Vec<_>>>()? {
+            while store.get::<Record>(&key)?.is_some_and(|task| task.number == number) {
+                backoff.wait().await;
+            }
+        }
+    }
+    Ok(())
 }

@@ -30,7 +30,7 @@ use inquest_platform::{Result, Server};
 use inquest_proto::v1::project_service_server::ProjectServiceServer;
 
 pub const NAME: &str = "ingest";
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 /// The gRPC methods that it serves beside Inquest's own API.
 pub const OTLP_METHODS: [&str; 2] = [
     "/opentelemetry.proto.collector.logs.v1.LogsService/Export",

@@ -5,12 +5,14 @@ mod bucketing;
 mod commits;
 mod coreutils;
 mod crash_to_commit;
+mod durability;
 mod faults;
 mod gates;
 mod generators;
 mod load;
 mod localization;
 mod proofs;
+mod scrubbing;
 mod server;
 mod speed;
 mod tools;
@@ -31,6 +33,8 @@ enum Benchmark {
     Coreutils(coreutils::Args),
     /// Investigates crashes of faults seeded in real C libraries, from the report alone.
     CrashToCommit(crash_to_commit::Args),
+    /// Cuts a server's power or flips bits of its files, and looks for what was lost or doubled without a word.
+    Durability(durability::Args),
     /// Sends numbered reports while processes are killed, connections cut and a disk filled, and checks every count.
     Faults(faults::Args),
     /// Races Inquest and AFL++ to a branch behind a library call, a checksum or floating point.
@@ -41,6 +45,8 @@ enum Benchmark {
     Localization(localization::Args),
     /// Counts the culprits and the innocent commits that proofs verify.
     Proofs(proofs::Args),
+    /// Counts the secrets that scrubbing misses and the harmless texts that it changes, and times it.
+    Scrubbing(scrubbing::Args),
     /// Times coverage runs beside AFL++'s, and traced runs beside native ones.
     Speed(speed::Args),
 }
@@ -52,11 +58,13 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Commits(args) => commits::run(&args),
         Benchmark::Coreutils(args) => coreutils::run(args),
         Benchmark::CrashToCommit(args) => crash_to_commit::run(args),
+        Benchmark::Durability(args) => durability::run(&args),
         Benchmark::Faults(args) => faults::run(&args),
         Benchmark::Gates(args) => gates::run(&args),
         Benchmark::Load(args) => load::run(args),
         Benchmark::Localization(args) => localization::run(&args),
         Benchmark::Proofs(args) => proofs::run(args),
+        Benchmark::Scrubbing(args) => scrubbing::run(&args),
         Benchmark::Speed(args) => speed::run(&args),
     }
 }

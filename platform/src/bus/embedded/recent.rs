@@ -9,7 +9,7 @@ use std::{
 };
 
 use crate::{
-    Error, Result, folder, ids,
+    DamageLog, Error, Result, folder, ids,
     recent_ids::{self, Fingerprint, GENERATION_SECONDS, fingerprint, is_expired},
 };
 
@@ -24,15 +24,15 @@ pub(super) struct RecentIds {
 
 impl RecentIds {
     /// Reads the saved ids of a log's folder.
-    pub(super) fn open(folder: &Path, now: u64) -> Result<Self> {
+    pub(super) fn open(folder: &Path, now: u64, damage: &DamageLog) -> Result<Self> {
         let mut recent = Self { folder: folder.to_owned(), known: Default::default(), unsaved: Vec::new() };
         for (time, path) in recent.current_files(now)? {
             let content = fs::read(&path).map_err(Error::io("read", &path))?;
             let (fingerprints, checksum) = content.split_last_chunk().unwrap_or((&[], &[1; 4]));
             if crc32fast::hash(fingerprints) != u32::from_le_bytes(*checksum) {
-                tracing::error!(
-                    file = %path.display(),
-                    "a file of recent ids is damaged, so a retry in the next ten minutes may count twice"
+                damage.lost(
+                    &path,
+                    "It holds the ids of recent messages, so a retry of one of them may count twice.",
                 );
             }
             // A damaged fingerprint matches no id, and the others are still of use.
@@ -110,12 +110,32 @@ mod tests {
     #[test]
     fn saved_ids_are_known_after_a_restart_until_they_expire() {
         let folder = tempfile::tempdir().unwrap();
-        let mut recent = RecentIds::open(folder.path(), 1000).unwrap();
+        let open = |now| RecentIds::open(folder.path(), now, &DamageLog::of(folder.path())).unwrap();
+        let mut recent = open(1000);
         recent.insert("a", 1000);
         recent.insert("b", 1300);
         recent.save(1300, 1300);
-        let known = |now| ["a", "b"].map(|id| RecentIds::open(folder.path(), now).unwrap().contains(id, now));
+        let known = |now| ["a", "b"].map(|id| open(now).contains(id, now));
         assert_eq!([known(1600), known(1700), known(2000)], [[true, true], [false, true], [false, false]]);
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+    }
+
+    #[test]
+    fn a_flipped_bit_is_reported_and_costs_one_id() {
+        let folder = tempfile::tempdir().unwrap();
+        let damage = DamageLog::of(folder.path());
+        let mut recent = RecentIds::open(folder.path(), 1000, &damage).unwrap();
+        recent.insert("a", 1000);
+        recent.insert("b", 1000);
+        recent.save(1000, 1000);
+        let (_, path) = recent.current_files(1000).unwrap().remove(0);
+        let mut content = fs::read(&path).unwrap();
+        content[0] ^= 1;
+        fs::write(&path, content).unwrap();
+        let mut recent = RecentIds::open(folder.path(), 1000, &damage).unwrap();
+        assert_eq!(
+            (["a", "b"].map(|id| recent.contains(id, 1000)), damage.list().unwrap().len()),
+            ([false, true], 1)
+        );
     }
 }

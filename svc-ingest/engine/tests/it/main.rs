@@ -1,6 +1,7 @@
 mod dumps;
 mod robustness;
 mod scrub;
+mod scrub_structure;
 mod sentry;
 mod text;
 mod upload;

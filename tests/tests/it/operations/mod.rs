@@ -2,10 +2,12 @@
 
 mod backups;
 mod connections;
+mod damage;
 mod guards;
 mod pipelines;
 mod quotas;
 mod replicas;
+mod retention;
 mod settings;
 mod telemetry;
 mod tls;
