@@ -278,3 +278,18 @@ async fn a_duplicate_with_the_sequence_0_is_not_taken_as_stored() {
     });
     assert_a_refused_message_is_stored_by_its_retry(&JetStreamLog::open(&nats, WORK).await.unwrap()).await;
 }
+
+#[tokio::test]
+async fn ids_are_saved_when_the_last_released_message_has_been_deleted() {
+    let mut server = NatsServer::start();
+    let nats = server.connect().await;
+    let log = JetStreamLog::open(&nats, WORK).await.unwrap();
+    for id in ["a", "b"] {
+        log.append(message(WORK, id, "x")).await.unwrap();
+    }
+    nats.context.get_stream(WORK.name).await.unwrap().delete_message(2).await.unwrap();
+    log.release(2).await.unwrap();
+    server.restart();
+    let log = JetStreamLog::open(&server.connect().await, WORK).await.unwrap();
+    assert_eq!(log.append(message(WORK, "a", "x")).await.unwrap(), Appended::Duplicate);
+}

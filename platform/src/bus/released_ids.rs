@@ -14,7 +14,7 @@ use async_nats::{
     jetstream::{
         Context,
         consumer::{DeliverPolicy, pull::OrderedConfig},
-        stream::{Config, Stream},
+        stream::{Config, RawMessageErrorKind, Stream},
     },
 };
 use futures_util::StreamExt;
@@ -75,8 +75,8 @@ impl ReleasedIds {
             return Ok(());
         }
         let is_recent = |time: i64| time + DUPLICATE_WINDOW.as_secs() as i64 >= now() as i64;
-        let newest = source.get_raw_message(last).await.map_err(Error::nats(ACTION))?;
-        if !is_recent(newest.time.unix_timestamp()) {
+        // The message may have been erased. The stream is then read to find out.
+        if source.get_raw_message(last).await.is_ok_and(|newest| !is_recent(newest.time.unix_timestamp())) {
             return Ok(());
         }
         let config = OrderedConfig { headers_only: true, ..OrderedConfig::default() };
@@ -98,9 +98,21 @@ impl ReleasedIds {
                 id.filter(|_| is_recent(time as i64)).map(|id| fingerprint(original_id(id.as_str()))),
             );
             batch_time = time;
-            if info.stream_sequence >= last {
+            if info.stream_sequence >= last
+                || (info.pending == 0 && self.has_ended(source, info.stream_sequence).await?)
+            {
                 return self.save(batch_time, &batch).await;
             }
+        }
+    }
+
+    /// Whether a stream has no message after `sequence`. The replica that is read may lag, so the leader is asked.
+    async fn has_ended(&self, source: &Stream, sequence: u64) -> Result<bool> {
+        let next = source.raw_message_builder().sequence(sequence + 1).next_by_subject(">").send().await;
+        match next {
+            Ok(_) => Ok(false),
+            Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => Ok(true),
+            Err(error) => Err(Error::nats("read a stream's end")(error)),
         }
     }
 
