@@ -28,6 +28,7 @@ mod paging;
 mod peers;
 mod platform;
 mod projects;
+mod recent_ids;
 mod registry;
 mod replica;
 mod sealer;
@@ -60,10 +61,14 @@ pub use nats::NatsConfig;
 pub use paging::Page;
 pub use platform::Platform;
 pub use projects::{Projects, USER_KEYS};
+pub use recent_ids::RecentIds;
 pub use registry::Registry;
 pub use replica::Replica;
 pub use sealer::Sealer;
-pub use server::{Ending, Fan, Listing, Routing, Running, Server, ServerConfig, bearer, newest_first};
+pub use server::{
+    CallGuard, ClientAddress, ConnectionLimits, Ending, Fan, Listing, Routing, Running, Server, ServerConfig,
+    SlowBody, bearer, newest_first,
+};
 pub use store::{Engine, Key, Store, Txn};
 pub use tasks::{Backlog, Task, TaskQueue};
 pub use tls::Tls;

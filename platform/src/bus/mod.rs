@@ -8,6 +8,7 @@ mod contract;
 pub(crate) mod embedded;
 pub(crate) mod erasable;
 pub(crate) mod jetstream;
+mod released_ids;
 
 use std::time::Duration;
 

@@ -23,13 +23,19 @@ pub(crate) struct Server {
 struct Ready {
     grpc: String,
     token: String,
+    dsn: String,
 }
 
 impl Server {
     pub(crate) fn start(inquest: &Path, nats_url: Option<&str>) -> Result<Self> {
+        Self::start_with(inquest, &Vec::from_iter(nats_url.into_iter().flat_map(|url| ["--nats", url])))
+    }
+
+    /// With these further arguments of `up`.
+    pub(crate) fn start_with(inquest: &Path, arguments: &[&str]) -> Result<Self> {
         let data = tempfile::tempdir()?;
         let mut server = Self::start_in(inquest, data.path(), |up| {
-            up.args(nats_url.into_iter().flat_map(|url| ["--nats", url]));
+            up.args(arguments);
         })?;
         server.temporary = Some(data);
         Ok(server)
@@ -72,6 +78,10 @@ impl Server {
 
     pub(crate) fn connect(&self) -> Result<Connection> {
         Ok(inquest_platform::connect(&self.ready.grpc, &self.ready.token)?)
+    }
+
+    pub(crate) fn dsn(&self) -> &str {
+        &self.ready.dsn
     }
 
     /// A connection with another token than the administrator's.

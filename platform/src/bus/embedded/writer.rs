@@ -53,7 +53,7 @@ impl Writer {
             folder: folder.to_owned(),
             topic,
             file: open_for_writing(&segments[newest].path)?,
-            recent: RecentIds::default(),
+            recent: RecentIds::open(folder, now, damage)?,
             marker,
             watermark: Watermark::create(folder, acknowledged)?,
             damage: damage.clone(),
@@ -231,6 +231,7 @@ impl Writer {
                 false
             });
             let Some(oldest) = oldest else { return Ok(()) };
+            self.recent.save(oldest.time, seconds(SystemTime::now()));
             fs::remove_file(&oldest.path).map_err(Error::io("remove", &oldest.path))?;
         }
     }

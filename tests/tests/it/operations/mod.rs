@@ -1,6 +1,7 @@
 //! Running in production: replicas, backups, access, TLS, telemetry, settings and pipelines.
 
 mod backups;
+mod connections;
 mod damage;
 mod erasure;
 mod guards;
