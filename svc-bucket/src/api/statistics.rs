@@ -93,6 +93,6 @@ impl StatisticsService for Service {
         let project = ProjectName::parse(&request.parent)?;
         self.readable(&caller, &Programs::All(project.clone()).to_string()).await?;
         let page = Page::new(request.page_size, &request.page_token)?;
-        self.answer(move |service| Ok(program_list::page(service, &project, page)?)).await
+        self.answer(move |service| program_list::page(service, &project, page)).await
     }
 }

@@ -71,7 +71,7 @@ struct Pending {
     removed: Vec<(u64, u64)>,
     /// The ids that variants no longer have, in order, each with the new one if the variant lives on.
     renamed: Vec<(u64, Option<u64>)>,
-    /// The blobs that are to be kept, the most wanted first.
+    /// The blobs that are to be kept.
     blobs: Vec<Blob>,
     receipts: Vec<Receipt>,
 }
@@ -112,7 +112,7 @@ impl Desk {
         self.pending.candidates.insert(bucket);
     }
 
-    /// Has a blob live as long as a sample does, if there is room.
+    /// Lets a blob live as long as a sample does.
     pub(crate) fn keep_blob(&mut self, blob: &Blob) {
         if !self.pending.blobs.contains(blob) {
             self.pending.blobs.push(blob.clone());

@@ -78,11 +78,7 @@ impl Desk {
         let place = self.service.samples.append(&self.name, &sample.encode_to_vec(), now)?;
         record.samples.push(SampleRef { place, variant, build: Some(build), time: now, is_requested });
         let attached = report.attachments.iter().filter_map(blob_of);
-        let known = self.pending.blobs.len();
         attached.chain(report.dump_blob()).chain(&sample.full_text).for_each(|blob| self.keep_blob(blob));
-        if is_requested {
-            self.pending.blobs.rotate_left(known);
-        }
         Ok(())
     }
 

@@ -5,6 +5,7 @@ mod flood;
 mod http;
 mod jetstream;
 mod overload;
+mod programs;
 pub(crate) mod send;
 pub(crate) mod usage;
 
@@ -13,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use fleet::{Failure, Fleet};
-use inquest_platform::{Connection, testing::NatsServer};
+use inquest_platform::{Connection, Engine, testing::NatsServer};
 use inquest_proto::v1::list_buckets_request::Order;
 use inquest_proto::v1::{BucketFilter, ListBucketsRequest, bucket_service_client::BucketServiceClient};
 
@@ -40,6 +41,9 @@ pub(crate) struct Args {
     /// The server's `--max-request-mib` for `flood`
     #[arg(long, default_value_t = 640, value_parser = clap::value_parser!(u16).range(32..=2048))]
     budget_mib: u16,
+    /// What keeps the buckets in `scale`: fjall or sled
+    #[arg(long, default_value_t = Engine::Fjall)]
+    engine: Engine,
     /// The program to measure [default: the one beside this]
     #[arg(long)]
     inquest: Option<PathBuf>,
@@ -61,6 +65,8 @@ enum Scenario {
     Scale,
     /// Ten times the reports that a slowed server can take, over NATS too
     Overload,
+    /// The cost of `stats programs`, at 8,000 programs and at four times as many
+    Programs,
 }
 
 /// A server under load.
@@ -86,7 +92,8 @@ pub(crate) fn run(args: Args) -> Result<()> {
             Scenario::Labels => Subject::start(&inquest, None)?.take_labels(count(1_000_000)).await,
             Scenario::Nats => nats(&inquest, count(100_000)).await,
             Scenario::Overload => overload::run(&inquest).await,
-            Scenario::Scale => scale(&inquest, count(1_000_000)).await,
+            Scenario::Scale => scale(&inquest, count(1_000_000), args.engine).await,
+            Scenario::Programs => programs::run(&Subject::start(&inquest, None)?).await,
         }
     })
 }
@@ -115,10 +122,11 @@ async fn nats(inquest: &Path, count: u64) -> Result<()> {
     Ok(())
 }
 
-async fn scale(inquest: &Path, count: u64) -> Result<()> {
-    let small = Subject::start(inquest, None)?.take_reports(count / 10).await?;
+async fn scale(inquest: &Path, count: u64, engine: Engine) -> Result<()> {
+    let start = || Subject::of(Server::start_with(inquest, &["--bucket-engine", &engine.to_string()])?, None);
+    let small = start()?.take_reports(count / 10).await?;
     let started = Instant::now();
-    let mut subject = Subject::start(inquest, None)?;
+    let mut subject = start()?;
     let ready = started.elapsed();
     println!("Empty: ready in {ready:.1?}, and idle in {} MiB", subject.idle_memory().await?);
     let rate = subject.take_reports(count).await?;
@@ -183,11 +191,14 @@ impl Subject {
         let (rate, retries) = measure(&what, count, &self.processes, work).await?;
         send::check_counts(&self.connection, failures.iter()).await?;
         let (memory, data) = (usage::memory(self.server.process_id(), "VmHWM")?, self.server.data());
-        let [all, bus, samples] =
-            ["", "bus", "bucket/archives/samples"].map(|part| usage::disk(&data.join(part)) >> 20);
+        let [all, bus, samples, bucket, archives] =
+            ["", "bus", "bucket/archives/samples", "bucket", "bucket/archives"]
+                .map(|part| usage::disk(&data.join(part)) >> 20);
         println!("  every bucket's count is exact; {retries} were told to retry");
         println!(
-            "  peak memory {memory} MiB; disk {all} MiB, of which the bus has {bus} and samples {samples}"
+            "  peak memory {memory} MiB; disk {all} MiB, of which the bus has {bus}, samples {samples} \
+             and the records of buckets {}",
+            bucket - archives
         );
         Ok(rate)
     }
