@@ -86,7 +86,7 @@ impl Upkeep {
 
     async fn release(&mut self, extent: Extent) -> Result<()> {
         // A bus that restarts learns recent ids from the messages that it still has, so handled ones stay for
-        // the duplicate window unless room is short.
+        // the duplicate window. When room is short they go sooner, and the log saves their ids first.
         let crowded = extent.bytes > extent.max_bytes / 4;
         let old = self.handled.partition_point(|(time, _)| crowded || time.elapsed() > DUPLICATE_WINDOW);
         if let Some((_, sequence)) = self.handled.drain(..old).next_back() {

@@ -131,6 +131,7 @@ on_both_engines!(
     a_torn_write_is_no_damage,
     no_flipped_bit_changes_a_record_without_a_note,
     no_flipped_bit_costs_a_closed_store_anything,
+    a_second_flip_after_a_repair_costs_nothing_either,
     what_grants_access_is_dropped_when_commits_are_lost,
 );
 
@@ -313,4 +314,34 @@ async fn what_grants_access_is_dropped_when_commits_are_lost(site: Site) {
     assert_eq!(found.into_values().collect::<Vec<_>>(), [b"a project"]);
     assert!(before_revocation.damage().list().unwrap().iter().all(|note| note.data_lost));
     assert_eq!(before_revocation.damage().list().unwrap().len(), 2);
+}
+
+async fn a_second_flip_after_a_repair_costs_nothing_either(site: Site) {
+    let store = site.open();
+    fill(&store, 20).await;
+    store.close().unwrap();
+    drop(store);
+    let mut journal = written_part(&site.journal());
+    let middle = journal.len() / 2;
+    journal[middle] ^= 1;
+    fs::write(site.journal(), journal).unwrap();
+
+    let store = site.open();
+    commit(&store, [(77, Some(vec![7]))]).await;
+    let whole = content(&store);
+    store.close().unwrap();
+    drop(store);
+    with_flipped_bits(&site, |_, found, place| assert!(found == whole, "{place}"));
+}
+
+#[tokio::test]
+async fn sled_gives_back_the_room_of_overwritten_records() {
+    let site = Site::new(Engine::Sled);
+    let store = site.open();
+    for round in 0..40 {
+        commit(&store, [(1, Some(vec![round; 1 << 20]))]).await;
+    }
+    assert!(fs::metadata(site.journal()).unwrap().len() < 10 << 20 && !site.folder().join("sled-1").exists());
+    drop(store);
+    assert!(content(&site.open()).into_values().eq([vec![39; 1 << 20]]));
 }

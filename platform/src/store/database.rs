@@ -5,6 +5,7 @@ use std::{
     ops::Bound,
     path::Path,
     sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard},
+    time::{Duration, Instant},
 };
 
 use bytes::Bytes;
@@ -12,12 +13,13 @@ use tokio::sync::watch;
 
 use super::{
     Key, Options, commit,
-    engine::{ALL_KEYS, Entry, Opened, Recovery, Salvage, View, Writes},
+    engine::{Entry, Opened, Recovery, Salvage, View, Writes},
     generation::{Generation, Location},
 };
 use crate::{Error, Result, folder, lock, value_file::Watermark};
 
 const MAX_KEY_BYTES: usize = u16::MAX as usize;
+const COMPACTION_RETRY_INTERVAL: Duration = Duration::from_secs(600);
 const LOCK_FILE: &str = "LOCK";
 
 pub(super) struct Database {
@@ -27,6 +29,7 @@ pub(super) struct Database {
     applied: Mutex<u64>,
     /// The number of the last commit on the disk.
     synced: Mutex<u64>,
+    compaction_failed_at: Mutex<Option<Instant>>,
     failure: Failure,
     _lock: File,
 }
@@ -56,6 +59,7 @@ impl Database {
             current: RwLock::new(Arc::new(generation)),
             applied: Mutex::new(last),
             synced: Mutex::new(last),
+            compaction_failed_at: Mutex::default(),
             failure: Failure::default(),
             _lock: lock,
         })
@@ -83,9 +87,7 @@ impl Database {
             return Err(Error::TooLarge { what: "a name", bytes: key.0.len(), limit: MAX_KEY_BYTES });
         }
         self.check_health()?;
-        if self.current().records.is_bloated() {
-            self.failure.note(self.compact())?;
-        }
+        self.compact_if_bloated();
         let mut applied = lock(&self.applied);
         self.failure.note(self.current().records.apply(commit::numbered(writes, *applied + 1)))?;
         *applied += 1;
@@ -112,16 +114,36 @@ impl Database {
     /// writer may call this.
     pub(super) fn compact(&self) -> Result<()> {
         let old = self.current().clone();
-        let location = old.files.location.next(old.files.location.engine);
-        let new = location.build(commit::copy_of(old.records.view().range(ALL_KEYS)), || Ok(()))?;
+        let Location { folder, engine, .. } = &old.files.location;
+        // A copy that fills the disk would make every other writer fail.
+        let needed = old.records.copy_bytes();
+        if folder::free_bytes(folder)? < needed {
+            let cause = format!("rewriting it needs {} MiB of free disk", needed.div_ceil(1 << 20));
+            return Err(Error::Store { folder: folder.clone(), cause });
+        }
+        let entries = self.snapshot().scan(&Key(Vec::new()));
+        let new = old.files.location.next(*engine).build(commit::copy_of(entries), || Ok(()))?;
         *self.current.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(new);
         old.retire();
         Ok(())
     }
 
+    /// The present files stay usable if this fails, so it is only tried again later.
+    fn compact_if_bloated(&self) {
+        let mut failed_at = lock(&self.compaction_failed_at);
+        let is_due = self.current().records.is_bloated();
+        if is_due
+            && failed_at.is_none_or(|time| time.elapsed() > COMPACTION_RETRY_INTERVAL)
+            && let Err(error) = self.compact()
+        {
+            tracing::warn!(%error, "a database keeps growing, since it could not be compacted");
+            *failed_at = Some(Instant::now());
+        }
+    }
+
     pub(super) fn close(&self) -> Result<()> {
         self.sync()?;
-        self.current().records.close()
+        self.current().records.checkpoint()
     }
 
     /// Gives the cause once the engine has failed.

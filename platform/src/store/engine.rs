@@ -46,8 +46,11 @@ pub(super) trait Records: Send + Sync {
         false
     }
 
-    /// Prepares for the end of the process.
-    fn close(&self) -> Result<()> {
+    /// About how much room a copy of the records needs.
+    fn copy_bytes(&self) -> u64;
+
+    /// Makes the records that are there now independent of the engine's journal.
+    fn checkpoint(&self) -> Result<()> {
         Ok(())
     }
 }

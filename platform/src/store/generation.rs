@@ -76,6 +76,7 @@ impl Location {
                 records.apply(writes)?;
             }
             records.apply(commit::numbered(Writes::new(), last.max(1)))?;
+            records.checkpoint()?;
             let generation = Generation::new(self.clone(), records)?;
             before_finishing().map(|()| generation)
         };

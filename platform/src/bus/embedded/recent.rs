@@ -30,7 +30,7 @@ impl RecentIds {
             let content = fs::read(&path).map_err(Error::io("read", &path))?;
             let (fingerprints, checksum) = content.split_last_chunk().unwrap_or((&[], &[1; 4]));
             if crc32fast::hash(fingerprints) != u32::from_le_bytes(*checksum) {
-                damage.lost(
+                damage.repaired(
                     &path,
                     "It holds the ids of recent messages, so a retry of one of them may count twice.",
                 );

@@ -32,8 +32,8 @@ const RECORD_BYTES: usize = 48;
 pub(super) struct Writer {
     folder: PathBuf,
     topic: Topic,
-    /// The newest segment.
-    file: File,
+    /// The newest segment. It is opened again after its file was replaced.
+    file: Option<File>,
     recent: RecentIds,
     marker: Marker,
     watermark: Watermark,
@@ -52,7 +52,7 @@ impl Writer {
         let mut writer = Self {
             folder: folder.to_owned(),
             topic,
-            file: open_for_writing(&segments[newest].path)?,
+            file: Some(open_for_writing(&segments[newest].path)?),
             recent: RecentIds::open(folder, now, damage)?,
             marker,
             watermark: Watermark::create(folder, acknowledged)?,
@@ -154,7 +154,7 @@ impl Writer {
             replaced.revision += 1;
             replaced.bytes = fs::metadata(&replaced.path).map_or(replaced.bytes, |file| file.len());
         });
-        self.file = open_for_writing(&self.state.borrow().newest().path)?;
+        self.file = None;
         written
     }
 
@@ -182,10 +182,11 @@ impl Writer {
 
         self.make_room(buffer.len() as u64, now)?;
         let newest = self.state.borrow().newest().clone();
-        if let Err(error) = self.file.write_all_at(&buffer, newest.bytes).and_then(|()| self.file.sync_data())
-        {
+        let file = self.file.take().map_or_else(|| open_for_writing(&newest.path), Ok)?;
+        let file = self.file.insert(file);
+        if let Err(error) = file.write_all_at(&buffer, newest.bytes).and_then(|()| file.sync_data()) {
             // Refused messages must not come back at the next start.
-            let _ = self.file.set_len(newest.bytes);
+            let _ = file.set_len(newest.bytes);
             return Err(Error::io("write", &newest.path)(error));
         }
         ids.iter().for_each(|id| self.recent.insert(id, now));
@@ -216,7 +217,7 @@ impl Writer {
         }
         if self.state.borrow().newest().bytes >= max_bytes / SEGMENTS_IN_A_FULL_LOG {
             let next = Segment::empty(&self.folder, self.state.borrow().last + 1, now);
-            self.file = open_for_writing(&next.path)?;
+            self.file = Some(open_for_writing(&next.path)?);
             self.state.send_modify(|state| state.segments.push(next));
         }
         Ok(())

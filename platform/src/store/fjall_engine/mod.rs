@@ -8,12 +8,14 @@ use std::{
     io::{self, ErrorKind},
     iter,
     path::{Path, PathBuf},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use bytes::Bytes;
 use fjall::{
     CompressionType, Keyspace, KeyspaceCreateOptions, PersistMode, Readable,
+    compaction::Leveled,
     config::{CompressionPolicy, PinningPolicy},
 };
 pub(super) use recovery::open;
@@ -29,6 +31,8 @@ const CACHE_BYTES: u64 = 16 << 20;
 const MEMTABLE_BYTES: u64 = 16 << 20;
 /// The least that fjall allows. It is read again at every start.
 const JOURNAL_BYTES: u64 = 64 << 20;
+/// Twice fjall's own number, which halves how often the older records are written again.
+const FLUSHES_PER_COMPACTION: u8 = 8;
 const MAX_OPEN_FILES: usize = 100;
 const FLUSH_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -64,10 +68,9 @@ impl Fjall {
                 .max_memtable_size(MEMTABLE_BYTES)
                 .filter_block_pinning_policy(PinningPolicy::all(true))
                 .index_block_pinning_policy(PinningPolicy::all(true))
-                .data_block_compression_policy(CompressionPolicy::new([
-                    CompressionType::None,
-                    CompressionType::Lz4,
-                ]))
+                // Compressing each record again at every compaction would take a tenth of a busy server's time.
+                .data_block_compression_policy(CompressionPolicy::disabled())
+                .compaction_strategy(Arc::new(Leveled::default().with_l0_threshold(FLUSHES_PER_COMPACTION)))
         };
         let records = whole.keyspace("records", options).map_err(failed(folder))?;
         Ok(Self { records, whole, folder: folder.to_owned() })
@@ -105,8 +108,13 @@ impl Records for Fjall {
         self.whole.persist(PersistMode::SyncData).map_err(failed(&self.folder))
     }
 
+    /// The copy passes through a journal, and may be compacted meanwhile.
+    fn copy_bytes(&self) -> u64 {
+        2 * (self.records.disk_space() + MEMTABLE_BYTES) + JOURNAL_BYTES
+    }
+
     /// Writes the newest records to a table as well, so that damage to the journal costs nothing.
-    fn close(&self) -> Result<()> {
+    fn checkpoint(&self) -> Result<()> {
         self.records.rotate_memtable().map_err(failed(&self.folder))?;
         let started = Instant::now();
         while self.records.sealed_memtable_count() > 0 && started.elapsed() < FLUSH_PATIENCE {

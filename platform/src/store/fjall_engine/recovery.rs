@@ -78,6 +78,8 @@ pub(in crate::store) fn open(recovery: Recovery<'_>) -> Result<Opened> {
                 file,
                 "It was damaged in a part that was not needed, or that could be read all the same.",
             );
+            // A journal with a hole must not pass for a whole copy of the records later.
+            return Ok(Opened::Salvaged(Salvage::of(Box::new(records), true)));
         }
         records.sync()?;
         folder::remove_file(&cut_path)?;

@@ -100,6 +100,10 @@ impl Records for Sled {
         self.tree.sync()
     }
 
+    fn copy_bytes(&self) -> u64 {
+        self.tree.copy_bytes() + self.tree.live_bytes()
+    }
+
     fn is_bloated(&self) -> bool {
         self.journal.bytes() > 2 * self.tree.live_bytes() + SLACK_BYTES
     }

@@ -187,6 +187,11 @@ impl Records for Arc<Tree> {
         Ok(())
     }
 
+    /// sled writes each page several times as it fills.
+    fn copy_bytes(&self) -> u64 {
+        4 * self.live_bytes()
+    }
+
     /// sled's own `flush` hands its writes to the kernel, and no further.
     fn sync(&self) -> Result<()> {
         self.db.flush().map_err(failed(&self.folder))?;
