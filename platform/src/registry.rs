@@ -8,7 +8,7 @@ use std::{
 };
 
 use async_nats::jetstream::{
-    kv::{self, CreateErrorKind},
+    kv::{self, CreateErrorKind, UpdateErrorKind},
     stream::{Config, DiscardPolicy},
 };
 use bytes::Bytes;
@@ -180,6 +180,40 @@ impl Registry {
                 Err(error) => Err(Error::nats("write the registry")(error)),
             },
         }
+    }
+
+    /// Changes a record, which starts as the default, without losing a change that another process makes meanwhile.
+    /// `change` may run several times.
+    pub async fn update<M: Message + Default, T>(
+        &self,
+        key: &str,
+        change: impl Fn(&mut M) -> T,
+    ) -> Result<T> {
+        let apply = |old: Option<Bytes>| {
+            let mut record = decode(key, old.unwrap_or_default())?;
+            let answer = change(&mut record);
+            Result::<_>::Ok((Bytes::from(record.encode_to_vec()), answer))
+        };
+        let answer = match &self.backend {
+            Backend::Local(store, table) => {
+                let (mut txn, stored_key) = (store.begin().await, table.clone().text(key));
+                let (value, answer) = apply(txn.get::<LocalEntry>(&stored_key)?.map(|entry| entry.value))?;
+                txn.put(stored_key, &LocalEntry::new(key, value));
+                txn.commit().await.map(|()| answer)?
+            }
+            Backend::Nats(bucket) => loop {
+                let entry = bucket.entry(key).await.map_err(Error::nats("read the registry"))?;
+                let revision = entry.as_ref().map_or(0, |entry| entry.revision);
+                let (value, answer) = apply(entry.map(|entry| entry.value))?;
+                match bucket.update(key, value, revision).await {
+                    Ok(_) => break answer,
+                    Err(error) if error.kind() == UpdateErrorKind::WrongLastRevision => {}
+                    Err(error) => return Err(Error::nats("write the registry")(error)),
+                }
+            },
+        };
+        self.forget(key);
+        Ok(answer)
     }
 
     pub async fn delete(&self, key: &str) -> Result<()> {

@@ -18,7 +18,11 @@ use tonic_health::pb::{
 use super::{Site, bucket_created, eventually, ledger, on_both_buses};
 use crate::{Caller, Running, TokenRecord, connect, connection, testing::publish};
 
-on_both_buses!(a_token_opens_its_own_project_and_scopes_only, a_watch_goes_on_from_its_cursor);
+on_both_buses!(
+    a_token_opens_its_own_project_and_scopes_only,
+    a_watch_goes_on_from_its_cursor,
+    racing_updates_of_the_registry_all_count
+);
 
 fn token(name: &str, scope: Scope) -> TokenRecord {
     let token = Token { name: name.into(), scopes: vec![scope.into()], ..Token::default() };
@@ -136,4 +140,15 @@ async fn any_process_of_a_cluster_serves_every_call_with_the_same_tokens() {
 
     back.platform.access().revoke("s").await.unwrap();
     eventually(async || code(&front, "sender", "shop").await == Code::Unauthenticated).await;
+}
+
+async fn racing_updates_of_the_registry_all_count(site: Site) {
+    let (running, _) = site.start().await;
+    let registry = running.platform.registry();
+    for _ in 0..2 {
+        let updates = (0..10).map(|_| registry.update("counter", |count: &mut u32| *count += 1));
+        futures_util::future::try_join_all(updates).await.unwrap();
+        assert_eq!(registry.get::<u32>("counter").await.unwrap(), Some(10));
+        registry.delete("counter").await.unwrap();
+    }
 }

@@ -84,16 +84,15 @@ impl Repositories {
     /// Makes a program an owner of its new repository, unless only other projects own that.
     pub(crate) async fn claim(&self, program: &ProgramName, address: &Address) -> Result<(), Error> {
         let identity = self.identify(address).await?;
-        if !self.owners.add_first(program, &identity).await? {
-            self.check_owners(&address.project, address.public(), &identity).await?;
-            self.owners.add(program, &identity).await?;
+        match self.owners.add(program, &identity, self.config.shares_repositories).await? {
+            true => Ok(()),
+            false => Err(Error::OwnedByOthers(address.public().to_owned())),
         }
-        Ok(())
     }
 
     /// Notes the owner of a repository that is registered already, whoever else owns it.
     pub(crate) async fn add_owner(&self, program: &ProgramName, address: &Address) -> Result<(), Error> {
-        Ok(self.owners.add(program, &self.identify(address).await?).await?)
+        Ok(self.owners.add(program, &self.identify(address).await?, true).await.map(drop)?)
     }
 
     /// Has a program own no repository but `kept`.

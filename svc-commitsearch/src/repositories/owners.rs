@@ -45,26 +45,34 @@ impl Identity {
     }
 }
 
-impl Owners {
-    pub(super) async fn allow(&self, project: &ProjectName, repository: &Identity) -> Result<bool> {
-        let Record { programs } = self.0.get(&repository.key()).await?.unwrap_or_default();
+impl Record {
+    fn allows(&self, project: &ProjectName) -> bool {
         let is_own =
             |name: &String| ProgramName::parse(name).is_ok_and(|program| program.project() == project);
-        Ok(programs.is_empty() || programs.iter().any(is_own))
+        self.programs.is_empty() || self.programs.iter().any(is_own)
+    }
+}
+
+impl Owners {
+    pub(super) async fn allow(&self, project: &ProjectName, repository: &Identity) -> Result<bool> {
+        Ok(self.0.get::<Record>(&repository.key()).await?.unwrap_or_default().allows(project))
     }
 
-    /// Makes the program the first owner, and says whether it did. Of two that race, only one can win.
-    pub(super) async fn add_first(&self, program: &ProgramName, repository: &Identity) -> Result<bool> {
-        self.0.create(&repository.key(), &Record { programs: vec![program.to_string()] }).await
-    }
-
-    pub(super) async fn add(&self, program: &ProgramName, repository: &Identity) -> Result<()> {
-        let mut record: Record = self.0.get(&repository.key()).await?.unwrap_or_default();
-        if !record.programs.contains(&program.to_string()) {
-            record.programs.push(program.to_string());
-            self.0.put(&repository.key(), &record).await?;
-        }
-        Ok(())
+    /// Makes the program an owner, and says whether it is one. It joins other projects only if it `may_share`.
+    pub(super) async fn add(
+        &self,
+        program: &ProgramName,
+        repository: &Identity,
+        may_share: bool,
+    ) -> Result<bool> {
+        let add = |record: &mut Record| {
+            let is_allowed = may_share || record.allows(program.project());
+            if is_allowed && !record.programs.contains(&program.to_string()) {
+                record.programs.push(program.to_string());
+            }
+            is_allowed
+        };
+        self.0.update(&repository.key(), add).await
     }
 
     /// Takes a program off the owners of every repository but `kept`.
@@ -75,12 +83,11 @@ impl Owners {
 
     /// Takes off each owner that `should_go` accepts. That gets the repository's key and the program's name.
     pub(super) async fn remove_where(&self, should_go: impl Fn(&str, &str) -> bool) -> Result<()> {
-        for (key, mut record) in self.0.list::<Record>(KEY_PREFIX).await? {
-            if record.programs.extract_if(.., |owner| should_go(&key, owner)).count() > 0 {
-                match record.programs.is_empty() {
-                    true => self.0.delete(&key).await?,
-                    false => self.0.put(&key, &record).await?,
-                }
+        for (key, record) in self.0.list::<Record>(KEY_PREFIX).await? {
+            if record.programs.iter().any(|owner| should_go(&key, owner)) {
+                self.0
+                    .update(&key, |it: &mut Record| it.programs.retain(|owner| !should_go(&key, owner)))
+                    .await?;
             }
         }
         Ok(())
