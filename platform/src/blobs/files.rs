@@ -27,6 +27,7 @@ pub(super) struct Files {
 impl Files {
     pub(super) fn open(path: &Path, damage: &DamageLog) -> Result<Self> {
         folder::set_format(path, FORMAT_VERSION)?;
+        folder::remove_drafts(path)?;
         Ok(Self { folder: path.to_owned(), damage: damage.clone() })
     }
 
@@ -95,6 +96,11 @@ impl Shelf for Files {
             [path, expiry_path].into_iter().try_for_each(folder::remove_file)
         })
         .await
+    }
+
+    async fn erase(&self, key: &str) -> Result<()> {
+        self.remove(key).await?;
+        self.with_files(key, |files, _, _| folder::sync(&files.folder)).await
     }
 
     async fn remove_expired(&self, now: SystemTime) -> Result<()> {

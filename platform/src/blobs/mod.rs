@@ -2,7 +2,6 @@
 
 mod files;
 mod objects;
-mod shredder;
 
 pub(crate) use files::FORMAT_VERSION;
 
@@ -36,8 +35,6 @@ pub struct Blobs {
     damage: DamageLog,
     /// The folder or the object store, for notes of damage.
     location: PathBuf,
-    /// Set on NATS, which leaves the bytes of a removed object in its files.
-    shredder: Option<shredder::Shredder>,
 }
 
 /// Where blobs lie. A key is `PROJECT.SHA256`.
@@ -47,8 +44,11 @@ trait Shelf: Send + Sync {
     async fn put(&self, key: &str, content: Bytes, expiry: SystemTime) -> Result<()>;
     /// Moves the expiry on, and says whether the content is there.
     async fn extend(&self, key: &str, expiry: SystemTime) -> Result<bool>;
+    /// Damaged content may come back cut short or changed.
     async fn get(&self, key: &str) -> Result<Option<Bytes>>;
     async fn remove(&self, key: &str) -> Result<()>;
+    /// As [`Shelf::remove`], and leaves none of the content in any file.
+    async fn erase(&self, key: &str) -> Result<()>;
     async fn remove_expired(&self, now: SystemTime) -> Result<()>;
     /// Each key with its expiry.
     async fn list(&self) -> Result<Vec<(String, SystemTime)>>;
@@ -60,8 +60,7 @@ impl Blobs {
     }
 
     pub(crate) async fn on_nats(nats: &Nats, damage: &DamageLog) -> Result<Self> {
-        let blobs = Self::new(objects::Objects::open(nats).await?, Path::new("nats:inquest_blobs"), damage);
-        Ok(Self { shredder: Some(shredder::Shredder(nats.context.clone())), ..blobs })
+        Ok(Self::new(objects::Objects::open(nats).await?, Path::new("nats:inquest_blobs"), damage))
     }
 
     fn new(shelf: impl Shelf + 'static, location: &Path, damage: &DamageLog) -> Self {
@@ -70,7 +69,6 @@ impl Blobs {
             sweeping: Arc::default(),
             damage: damage.clone(),
             location: location.into(),
-            shredder: None,
         }
     }
 
@@ -117,10 +115,7 @@ impl Blobs {
     /// As [`Blobs::delete`], by its key, and leaves none of its bytes in any file.
     pub(crate) async fn erase(&self, key: &str) -> Result<()> {
         let _no_put = self.sweeping.write().await;
-        if let Some(shredder) = &self.shredder {
-            shredder.overwrite(key).await?;
-        }
-        self.shelf.remove(key).await
+        self.shelf.erase(key).await
     }
 
     /// Removes each of a project's blobs, unless somebody has asked to keep it past the time beside it.

@@ -18,7 +18,7 @@ use async_nats::{
         context::PublishErrorKind,
         message::{PublishMessage, StreamMessage},
         object_store::{ObjectInfo, ObjectOptions},
-        stream::{Config, DiscardPolicy, LastRawMessageErrorKind, Stream},
+        stream::{Config, DiscardPolicy, LastRawMessageErrorKind, RawMessageErrorKind, Stream},
     },
 };
 use async_trait::async_trait;
@@ -28,7 +28,9 @@ use futures_util::{StreamExt, TryStreamExt};
 
 use super::Shelf;
 use crate::{
-    Error, Result, ids,
+    Error, Result,
+    bus::erasable::erase_message,
+    ids,
     nats::{Nats, patiently},
 };
 
@@ -114,6 +116,12 @@ impl Objects {
             }
         }
         Ok(content.into())
+    }
+
+    async fn count_chunks(&self, info: &ObjectInfo) -> Result<usize> {
+        let subjects = self.stream.info_with_subjects(format!("{CHUNKS}{}", info.nuid)).await;
+        let count = subjects.map_err(Error::nats("read a blob"))?.try_next().await;
+        Ok(count.map_err(Error::nats("read a blob"))?.map_or(0, |(_, count)| count))
     }
 
     async fn read(&self, filter_subject: String) -> Result<Ordered> {
@@ -237,8 +245,25 @@ impl Shelf for Objects {
         let Some(record) = self.live_record(key).await? else { return Ok(None) };
         match self.read_chunks(&record.info).await {
             Err(_) if self.live_record(key).await?.is_none() => Ok(None),
+            // A read waits in vain for a chunk that NATS has lost.
+            Err(_) if self.count_chunks(&record.info).await? < record.info.chunks => Ok(Some(Bytes::new())),
             content => content.map(Some),
         }
+    }
+
+    /// A purge only marks chunks as deleted, so each is overwritten first.
+    async fn erase(&self, key: &str) -> Result<()> {
+        if let Some(Record { info, .. }) = self.live_record(key).await? {
+            let chunks = format!("{CHUNKS}{}", info.nuid);
+            loop {
+                match self.stream.get_first_raw_message_by_subject(&chunks, 1).await {
+                    Ok(chunk) => erase_message(&self.stream, chunk.sequence).await?,
+                    Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => break,
+                    Err(error) => return Err(Error::nats("erase a blob")(error)),
+                }
+            }
+        }
+        self.remove(key).await
     }
 
     async fn remove(&self, key: &str) -> Result<()> {
@@ -338,6 +363,22 @@ mod tests {
         assert_eq!(objects.get(&key).await.unwrap(), Some(content));
         objects.remove(&key).await.unwrap();
         assert_eq!(messages(&objects).await, 0);
+    }
+
+    #[tokio::test]
+    async fn a_blob_that_has_lost_a_chunk_is_noted_as_damage_and_can_be_stored_again() {
+        let (server, data) = (NatsServer::start(), tempfile::tempdir().unwrap());
+        let (nats, damage) = (server.connect().await, crate::DamageLog::of(data.path()));
+        let (objects, blobs) =
+            (Objects::open(&nats).await.unwrap(), crate::Blobs::on_nats(&nats, &damage).await.unwrap());
+        let content = Bytes::from(vec![7; 3 * CHUNK_BYTES]);
+        objects.put(&key(&content), content.clone(), in_hours(1)).await.unwrap();
+        erase_message(&objects.stream, 2).await.unwrap();
+
+        assert!(matches!(blobs.get_by_key(&key(&content)).await, Err(Error::Corrupt(_))));
+        assert_eq!(damage.list().unwrap().len(), 1);
+        objects.put(&key(&content), content.clone(), in_hours(1)).await.unwrap();
+        assert_eq!(blobs.get_by_key(&key(&content)).await.unwrap(), Some(content));
     }
 
     #[tokio::test]

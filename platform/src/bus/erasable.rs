@@ -127,6 +127,9 @@ impl Log for ErasableLog {
     }
 
     async fn erase(&self, sequences: Vec<u64>) -> Result<()> {
+        if let Some(last) = sequences.iter().max() {
+            self.log.save_ids(*last).await?;
+        }
         let erasing = stream::iter(sequences).map(|sequence| erase_message(&self.stream, sequence));
         erasing.buffered(ERASED_AT_ONCE).try_collect().await
     }

@@ -62,6 +62,14 @@ impl JetStreamLog {
         Ok(Self { context: nats.context.clone(), stream, topic, released })
     }
 
+    /// Keeps the ids of the messages up to this one, which are about to be removed.
+    pub(super) async fn save_ids(&self, sequence: u64) -> Result<()> {
+        match &self.released {
+            Some(released) => released.save_up_to(&self.stream, sequence).await,
+            None => Ok(()),
+        }
+    }
+
     async fn publish(&self, message: &Message, id: &str) -> Result<PublishAck> {
         let mut headers = HeaderMap::new();
         headers.insert("Content-Type", self.topic.content_type);
@@ -205,8 +213,7 @@ impl Log for JetStreamLog {
 
     async fn release(&self, sequence: u64) -> Result<()> {
         // Trimming is how a full disk gets room again, so it must go on without the ids.
-        if let Some(released) = &self.released
-            && let Err(error) = released.save_up_to(&self.stream, sequence).await
+        if let Err(error) = self.save_ids(sequence).await
             // Another replica may have saved the ids and trimmed the stream meanwhile.
             && self.extent().await?.first <= sequence
         {

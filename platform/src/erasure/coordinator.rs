@@ -33,6 +33,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// The registry is listed this often even if nothing seems to have changed.
 const IDLE_INTERVAL: Duration = Duration::from_secs(300);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+/// An attempt holds up writers, so the pause after one that failed is this many times as long as it took.
+const RETRY_FACTOR: u32 = 4;
 const MAX_ANNOUNCED_RESOURCES: usize = 1000;
 
 /// For each erasure that this process has begun, why replicas could not do their parts at its last attempt.
@@ -48,7 +50,9 @@ pub(super) async fn run(platform: Platform, store: Store) -> Result<()> {
         let (seen, started) = (latest_change().await, Instant::now());
         let interval = match carry_out_all(&platform, &store, &mut attempts).await {
             Ok(true) => IDLE_INTERVAL,
-            Ok(false) => started.elapsed() + RETRY_INTERVAL,
+            Ok(false) => {
+                started.elapsed() + (started.elapsed() * RETRY_FACTOR).clamp(RETRY_INTERVAL, IDLE_INTERVAL)
+            }
             Err(error) if error.is_storage() => return Err(error),
             Err(error) => {
                 tracing::debug!(%error, "the erasures cannot be read");
@@ -230,8 +234,10 @@ impl Run<'_> {
                 .append(outbox::message(id, Data::DataErased(DataErased { removal }))?)
                 .await?;
         }
-        let unfinished = self.record.erasure.replace(erasure);
-        self.save().await.inspect_err(|_| self.record.erasure = unfinished)
+        let unfinished = self.record.clone();
+        self.record.first_end_time = self.record.first_end_time.or(end_time);
+        self.record.erasure = Some(erasure);
+        self.save().await.inspect_err(|_| self.record = unfinished)
     }
 
     /// The reason of each replica that rests or cannot be reached.

@@ -82,12 +82,17 @@ impl Erasures {
 
     /// Takes on a backup's erasures, and has those that ended after the backup was made repeated on its services.
     pub(crate) async fn restore(&self, header: &Header, records: Vec<(String, Vec<u8>)>) -> Result<()> {
+        let mut pending_in_backup = Vec::new();
         for (key, record) in records {
-            self.0.registry().create(&key, &decode::<ErasureRecord>(&record)?).await?;
+            let record: ErasureRecord = decode(&record)?;
+            self.0.registry().create(&key, &record).await?;
+            pending_in_backup.extend(end_time(&record).is_none().then(|| name(&record).to_owned()));
         }
         for mut record in self.all().await? {
             let is_repetition = end_time(&record).is_none() && !record.services.is_empty();
-            if !is_repetition && !has_ended_after(&record, header.time) {
+            let has_ended_since = has_ended_after(&record, header.time)
+                || (end_time(&record).is_some() && pending_in_backup.iter().any(|it| it == name(&record)));
+            if !is_repetition && !has_ended_since {
                 continue;
             }
             if !is_repetition {
@@ -140,10 +145,9 @@ fn end_time(record: &ErasureRecord) -> Option<Timestamp> {
     record.erasure.as_ref()?.end_time
 }
 
-/// An erasure that is being repeated has lost its end, and its start stands in for it.
+/// A repetition does not count, since data that came after the first end is new.
 fn has_ended_after(record: &ErasureRecord, time: Option<Timestamp>) -> bool {
-    let start = record.erasure.as_ref().and_then(|it| it.create_time).filter(|_| !record.services.is_empty());
-    end_time(record).or(start).map(order) > time.map(order)
+    record.first_end_time.map(order) > time.map(order)
 }
 
 fn order(time: Timestamp) -> (i64, i32) {

@@ -7,7 +7,7 @@ use std::{
 
 use inquest_proto::{
     internal::{
-        Reach,
+        Reach, Target,
         v1::{ErasureRecord, Findings},
     },
     names::{ProgramName, Programs},
@@ -225,7 +225,11 @@ fn remove_messages(erasing: &mut Erasing<'_>, eraser: &dyn Eraser, screen: &Scre
     for entry in snapshot.scan(&DeadLetter::table()) {
         let letter: DeadLetter = decode(&entry?.1)?;
         let is_covered = match topics.get(letter.source.as_str()) {
-            // A letter will never be handled, so it goes as soon as it may hold erased data.
+            // A report that was set aside is in no bucket, so it outlasts the erasure of one.
+            Some(topic) if matches!(screen.reach.target, Target::Bucket(..)) => {
+                screen.covers(*topic, &letter.message, false)
+            }
+            // Any other letter goes as soon as it may hold erased data, even beside others' hits.
             Some(topic) => screen.covers(*topic, &letter.message, true),
             None => {
                 is_erased(&Key(letter.task_key.clone()), &screen.reach, eraser)

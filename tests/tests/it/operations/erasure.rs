@@ -391,3 +391,22 @@ fn the_attributes_of_a_user_who_sent_only_a_label_are_erased() {
     assert!(files_with(&server, &[], "walrus").contains("profiles"));
     buckets(&server, hits + 1);
 }
+
+#[test]
+fn a_repeated_erasure_spares_a_program_of_the_same_name_in_a_later_backup() {
+    let (server, folder) = (Server::up(&[]), tempfile::tempdir().unwrap());
+    send(&server, "default/cart", "pay", "alice", "heron");
+    buckets(&server, 1);
+    server.client(["backup", "before"]).dir(&folder).text();
+    let erasure = erase(&server, &["program", "cart"]);
+    send(&server, "default/cart", "ship", "bob", "walrus");
+    buckets(&server, 1);
+    server.client(["backup", "after"]).dir(&folder).text();
+
+    for backup in ["before", "after"] {
+        server.client(["restore", backup, "--replace"]).dir(&folder).text();
+        server.client(["erase", "wait", erasure["name"].as_str().unwrap()]).text();
+    }
+    let kept = samples(&server, "default");
+    assert!(kept.contains("walrus") && !kept.contains("heron"), "{kept}");
+}
