@@ -3,7 +3,7 @@
 //! Work waits until the memory that it may need is free. It holds that memory only while it runs, so the wait
 //! always ends.
 
-use std::sync::Arc;
+use std::{ops::RangeInclusive, sync::Arc};
 
 use inquest_platform::blocking;
 use tokio::sync::Semaphore;
@@ -17,7 +17,7 @@ const LIGHT_PART: usize = 4;
 /// The most work that runs in a lane at once.
 const TURNS: u32 = 8;
 /// How much of it may be of one project. Another project then never waits behind more than this.
-const PROJECT_TURNS: usize = 4;
+const PROJECT_TURNS: RangeInclusive<usize> = 2..=4;
 const PROJECT_GROUPS: usize = 64;
 const KIB: usize = 1 << 10;
 
@@ -88,7 +88,10 @@ impl Workspace {
 impl Lane {
     fn new(memory: usize) -> Self {
         let kib = u32::try_from(memory / KIB).unwrap_or(u32::MAX).max(TURNS);
-        let projects = std::array::from_fn(|_| Arc::new(Semaphore::new(PROJECT_TURNS)));
+        // More threads than cores would only take time from the counting of the reports that are accepted already.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let turns = cores.clamp(*PROJECT_TURNS.start(), *PROJECT_TURNS.end());
+        let projects = std::array::from_fn(|_| Arc::new(Semaphore::new(turns)));
         Self { kib, memory: Arc::new(Semaphore::new(kib as usize)), projects }
     }
 }
