@@ -9,8 +9,8 @@ use std::{
 use tempfile::NamedTempFile;
 
 use super::{
-    Archive, DAY_SECONDS, Place,
-    part::{Part, unless_gone},
+    Archive, DAY_SECONDS, Place, note_damage,
+    part::{HEADER_BYTES, Part, unless_gone},
 };
 use crate::{Error, Result, folder, lock};
 
@@ -32,25 +32,55 @@ impl Archive {
             (files.closed.clone(), files.folder.clone())
         };
         for part in parts.into_iter().filter(|part| part.number << 32 < end) {
-            let mut erased = Vec::new();
-            part.walk(&folder, |it| {
-                if !is_blank(&it.record) && !keep(part.number << 32 | u64::from(it.given), &it.record) {
-                    erased.push((it.offset, it.partition, it.record.len()));
-                }
-                Ok(())
-            })?;
-            if erased.is_empty() {
-                continue;
-            }
-            let path = part.path(&folder);
-            let copy = unless_gone(blanked_copy(part, &folder, &erased)).map_err(Error::io("copy", &path))?;
-            // The file may have expired meanwhile, and must not come back.
-            let files = lock(&self.0);
-            if let Some(copy) = copy.filter(|_| files.closed.contains(&part)) {
-                copy.persist(&path).map_err(|failure| Error::io("replace", &path)(failure.error))?;
-            }
+            self.rewrite(part, &mut keep)?;
         }
         folder::remove_drafts(&folder)
+    }
+
+    /// Blanks what cannot be read in the file that holds a place, so that its damage is noted only once.
+    pub(super) fn repair(&self, place: Place) -> Result<()> {
+        if lock(&self.0).newest.number == place >> 32 {
+            self.seal()?;
+        }
+        let part = lock(&self.0).closed.iter().copied().find(|part| part.number == place >> 32);
+        part.map_or(Ok(()), |part| self.rewrite(part, &mut |_, _| true))
+    }
+
+    /// Blanks the records that `keep` refuses. It also blanks what cannot be read, which may be of any of them.
+    fn rewrite(&self, part: Part, keep: &mut impl FnMut(Place, &[u8]) -> bool) -> Result<()> {
+        let (folder, damage, rewriting) = {
+            let files = lock(&self.0);
+            (files.folder.clone(), files.damage.clone(), files.rewriting.clone())
+        };
+        let (_turn, path) = (lock(&rewriting), part.path(&folder));
+        let (mut erased, mut readable) = (Vec::new(), Vec::new());
+        let is_whole = part.walk(&folder, |it| {
+            readable.push((it.offset, it.offset + (HEADER_BYTES + it.record.len()) as u32));
+            if !is_blank(&it.record) && !keep(part.number << 32 | u64::from(it.given), &it.record) {
+                erased.push((it.offset, it.partition, it.record.len()));
+            }
+            Ok(())
+        })?;
+        readable.sort_unstable();
+        let last_end = readable.last().map_or(0, |(_, end)| *end);
+        if !is_whole || part.ends_with_record_at(&folder, last_end) {
+            note_damage(&damage, &path);
+        }
+        let ends = [0].into_iter().chain(readable.iter().map(|(_, end)| *end));
+        for (start, end) in ends.zip(readable.iter().map(|(start, _)| *start).chain([part.bytes as u32])) {
+            let length = (end.saturating_sub(start) as usize).saturating_sub(HEADER_BYTES);
+            erased.extend((length > 0).then_some((start, 0, length)));
+        }
+        if erased.is_empty() {
+            return Ok(());
+        }
+        let copy = unless_gone(blanked_copy(part, &folder, &erased)).map_err(Error::io("copy", &path))?;
+        // The file may have expired meanwhile, and must not come back.
+        let files = lock(&self.0);
+        if let Some(copy) = copy.filter(|_| files.closed.contains(&part)) {
+            copy.persist(&path).map_err(|failure| Error::io("replace", &path)(failure.error))?;
+        }
+        Ok(())
     }
 }
 

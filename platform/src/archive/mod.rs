@@ -45,6 +45,8 @@ struct Files {
     writer: BufWriter<File>,
     is_synced: bool,
     damage: DamageLog,
+    /// Held while a file is copied and replaced, so that one copy cannot undo another.
+    rewriting: Arc<Mutex<()>>,
 }
 
 impl Archive {
@@ -69,6 +71,7 @@ impl Archive {
             writer,
             is_synced: true,
             damage,
+            rewriting: Arc::default(),
         };
         Ok(Self(Arc::new(Mutex::new(files))))
     }
@@ -107,6 +110,9 @@ impl Archive {
             Some((Found::Damaged, file)) => {
                 let damage = lock(&self.0).damage.clone();
                 note_damage(&damage, &file);
+                if let Err(error) = self.repair(place) {
+                    tracing::warn!(%error, "a damaged archive stays as it is");
+                }
                 None
             }
             None => None,
@@ -212,6 +218,32 @@ mod tests {
         assert_eq!(archive.read(old).unwrap(), None);
         assert_eq!(archive.read(young).unwrap().unwrap(), b"young");
         assert!(old < archive.start() && archive.start() <= young);
+    }
+
+    #[test]
+    fn a_damaged_record_is_noted_once_and_leaves_no_bytes_behind() {
+        for (damaged, is_read) in [(0, true), (1, false), (2, true), (2, false)] {
+            let data = tempfile::tempdir().unwrap();
+            let (folder, damage) = (data.path().join("archive"), DamageLog::of(data.path()));
+            let archive = Archive::open(&folder, Replica::ONLY, 1 << 20, 0, damage.clone()).unwrap();
+            let texts = ["first secret", "second secret", "third secret"];
+            let places = texts.map(|text| archive.append(&ledger(), text.as_bytes(), 0).unwrap());
+            archive.sync().unwrap();
+            let path = Part::list(&folder).unwrap()[0].path(&folder);
+            let mut bytes = std::fs::read(&path).unwrap();
+            bytes[places[damaged] as u32 as usize + 5] ^= 1;
+            std::fs::write(&path, bytes).unwrap();
+
+            match is_read {
+                true => assert_eq!(archive.read(places[damaged]).unwrap(), None),
+                false => archive.retain(archive.seal().unwrap(), |_, _| true).unwrap(),
+            }
+            assert_eq!(damage.list().unwrap().len(), 1);
+            assert!(!String::from_utf8_lossy(&std::fs::read(&path).unwrap()).contains(texts[damaged]));
+            damage.clear().unwrap();
+            let left = places.map(|place| archive.read(place).unwrap().is_some());
+            assert!(left == [0, 1, 2].map(|at| at != damaged) && damage.list().unwrap().is_empty());
+        }
     }
 
     #[test]

@@ -159,6 +159,14 @@ impl Part {
         Ok(is_whole)
     }
 
+    /// Whether the length at this offset reaches exactly to the file's end, as that of a torn record does not.
+    pub(super) fn ends_with_record_at(self, folder: &Path, offset: u32) -> bool {
+        let mut header = [0; HEADER_BYTES];
+        File::open(self.path(folder)).and_then(|file| file.read_exact_at(&mut header, offset.into())).is_ok()
+            && frame::header(&header)
+                .is_some_and(|(length, _)| u64::from(offset) + (HEADER_BYTES + length) as u64 == self.bytes)
+    }
+
     pub(super) fn remove(self, folder: &Path) -> Result<()> {
         folder::remove_file(&self.path(folder))?;
         folder::remove_file(&self.index_path(folder))
