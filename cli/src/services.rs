@@ -229,7 +229,14 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
         match service {
             Service::Ingest(IngestSettings { admin_token, load }) => {
                 let record = TokenRecord::global("administrator", Role::Administrator);
-                server.platform().access().install(&admin_token, &record).await?;
+                let access = server.platform().access();
+                let has_one = access.list().await?.iter().any(|it| it.role() == Role::Administrator);
+                if has_one && access.authenticate(&admin_token).await.is_err() {
+                    tracing::warn!(
+                        "the administrator's token has changed, and the earlier one no longer works"
+                    );
+                }
+                access.install(&admin_token, &record).await?;
                 let usual = inquest_ingest::Config::default();
                 let config = inquest_ingest::Config {
                     max_requests: load.max_requests.unwrap_or(usual.max_requests),

@@ -76,13 +76,19 @@ async fn dsn(running: &Running, admin_token: &str, earlier_key: Option<&str>) ->
     let key = match earlier_key {
         Some(key) if running.platform.access().authenticate(key).await.is_ok() => key.to_owned(),
         _ => {
+            if earlier_key.is_some() {
+                tracing::warn!(
+                    "the DSN in credentials.json was revoked, rotated or damaged, so a new one is made"
+                );
+            }
             let token = Token {
                 description: "The DSN".into(),
                 scopes: vec![Scope::Ingest.into()],
                 ..Token::default()
             };
+            // With a request id, this would replace the earlier key, which programs in the field may still use.
             let request =
-                CreateTokenRequest { parent: project.name, token: Some(token), request_id: "dsn".into() };
+                CreateTokenRequest { parent: project.name, token: Some(token), request_id: String::new() };
             ProjectServiceClient::new(admin).create_token(request).await?.into_inner().secret
         }
     };

@@ -121,3 +121,17 @@ fn a_backup_of_a_damaged_attachment_and_sample_is_restored_with_all_else() {
         |id: &String| column(&new.client(["buckets", "samples", id]).json()["samples"], "name").len();
     assert_eq!(ids.iter().map(samples).sum::<usize>(), 1);
 }
+
+#[test]
+fn a_damaged_copy_of_the_dsn_does_not_lock_out_the_programs_that_have_it() {
+    let mut server = Server::up(&[]);
+    let dsn = server.processes[0].address("dsn");
+    let key = dsn["http://".len()..dsn.find('@').unwrap()].to_owned();
+    server.processes[0].kill();
+    flip(&server.processes[0].data().join("credentials.json"), &key);
+    server.processes[0].restart();
+
+    let trace = "Traceback (most recent call last):\n  File \"a.py\", line 1, in f\nValueError: x\n";
+    server.client(["report", "-", "--program", "app"]).env("INQUEST_TOKEN", key).stdin(trace).text();
+    buckets(&server, 1);
+}
