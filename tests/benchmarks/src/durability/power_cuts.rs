@@ -35,7 +35,7 @@ pub(super) fn run(inquest: &Path, cuts: u32, mut random: Rng) -> Result<()> {
         let mut inside = Command::new("unshare");
         inside.args(["--mount", "--"]).arg(env::current_exe()?).args(env::args_os().skip(1)).env(INSIDE, "1");
         let status = inside.env("PATH", format!("{}:/usr/sbin", env::var("PATH")?)).status();
-        ensure!(status.context("cannot run `unshare`")?.success(), "the run has failed; it needs root");
+        ensure!(status.context("cannot run `unshare`")?.success(), "the run has failed");
         return Ok(());
     }
     let (runtime, mut reports, mut repairs) = (tokio::runtime::Runtime::new()?, 0, 0);
