@@ -124,10 +124,6 @@ async fn run(service: Service) -> Result<()> {
 
     let (platform, store) = (&service.platform, &service.store);
     let shared = service.clone();
-    let backlog = Some(symbols::backlog());
-    platform
-        .consume_work_in_groups(store, backlog, move |txn, group| intake::take_group(&shared, txn, group));
-    let shared = service.clone();
     platform.consume_events_except(store, ResourceKind::Bucket, move |txn, data| match data {
         Data::BuildRegistered(event) => builds::learn(&shared, txn, event.build.unwrap_or_default()),
         data => investigations::hear(txn, data),
@@ -141,6 +137,11 @@ async fn run(service: Service) -> Result<()> {
     platform.run_tasks(store, &kept_blobs::EVICTIONS, 1, move |task| kept_blobs::evict(shared.clone(), task));
     platform.consume_peer_news(store, peers::hear);
     symbols::run(&service);
+    // This comes after the task queues, because blobs may expire once the queues that it knows are empty.
+    let shared = service.clone();
+    let backlog = Some(symbols::backlog());
+    platform
+        .consume_work_in_groups(store, backlog, move |txn, group| intake::take_group(&shared, txn, group));
     upkeep::run(service).await
 }
 
