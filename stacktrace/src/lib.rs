@@ -4,6 +4,8 @@
 //! the readers in `formats`. Every look ahead is bounded, so the time is linear in the text's size.
 
 mod compare;
+mod corruption;
+mod escapes;
 mod fault;
 mod format;
 mod formats;
@@ -16,6 +18,8 @@ mod threads;
 mod trace;
 
 pub use compare::{Call, Comparison, Failure, Match, compare, message_pattern};
+pub use corruption::Corruption;
+pub use escapes::unescape;
 pub use fault::{FaultKind, HANG};
 pub use format::Format;
 pub use formats::native::function_name;
@@ -23,7 +27,7 @@ pub use names::short_name;
 pub use paths::{PathIndex, Resolution, file_name, is_system_header};
 pub use text::decode;
 pub use threads::{Thread, ThreadState, WaitChain};
-pub use trace::{Cause, Evidence, Frame, Module, RelatedStack, ReportKind, Role, Trace, Unwound};
+pub use trace::{Cause, Evidence, Frame, Module, RelatedStack, ReportKind, Role, Trace, Unwound, Value};
 
 /// The longest text that is read.
 pub const MAX_TEXT_BYTES: usize = 16 << 20;
@@ -37,6 +41,8 @@ pub const MAX_RELATED: usize = 32;
 pub const MAX_THREADS: usize = 4096;
 /// The most modules that a trace keeps.
 pub const MAX_MODULES: usize = 1024;
+/// The most values that a trace keeps.
+pub const MAX_VALUES: usize = 32;
 /// A longer line keeps its two ends, where the function and the file are.
 pub const MAX_LINE_BYTES: usize = 16 << 10;
 /// A longer name, path or message is cut.

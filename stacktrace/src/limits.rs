@@ -1,6 +1,6 @@
 //! Keeps a trace that was not read from text within the same limits.
 
-use crate::{Frame, MAX_FIELD_BYTES, MAX_FRAMES, MAX_MODULES, MAX_RELATED, MAX_THREADS, Trace};
+use crate::{Frame, MAX_FIELD_BYTES, MAX_FRAMES, MAX_MODULES, MAX_RELATED, MAX_THREADS, MAX_VALUES, Trace};
 
 impl Trace {
     /// Cuts stacks at their outer end, and lists, names, paths and the message at theirs.
@@ -8,7 +8,12 @@ impl Trace {
         self.related.truncate(MAX_RELATED);
         self.threads.truncate(MAX_THREADS);
         self.modules.truncate(MAX_MODULES);
-        [&mut self.kind, &mut self.message].into_iter().for_each(cut);
+        self.values.truncate(MAX_VALUES);
+        [&mut self.kind, &mut self.message, &mut self.command_line].into_iter().for_each(cut);
+        for value in &mut self.values {
+            cut(&mut value.name);
+            value.content.truncate(MAX_FIELD_BYTES);
+        }
         self.modules.iter_mut().for_each(|module| cut(&mut module.path));
         bound_stack(&mut self.frames);
         self.related.iter_mut().for_each(|stack| bound_stack(&mut stack.frames));

@@ -39,6 +39,20 @@ pub struct Trace {
     /// What the report shows of a cause that its stack does not tell.
     #[serde(default, skip_serializing_if = "is_default")]
     pub evidence: Vec<Evidence>,
+    /// The program's name and arguments, joined by spaces. A core file keeps only the first 80 bytes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub command_line: String,
+    /// The strings and numbers that the program was working on, innermost first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub values: Vec<Value>,
+}
+
+/// An argument or a local variable that a debugger printed, or a size that a sanitizer gave.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Value {
+    pub name: String,
+    /// A string's bytes, or a number in decimal.
+    pub content: Vec<u8>,
 }
 
 /// The kinds of report of Windows Error Reporting.

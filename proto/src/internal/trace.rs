@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use inquest_stacktrace as parsed;
 
-use crate::v1::{Evidence, Frame, Module, RelatedStack, ReportKind, Thread, ThreadState, Trace};
+use crate::v1::{Evidence, Frame, Module, RelatedStack, ReportKind, Thread, ThreadState, Trace, TraceValue};
 use crate::v1::{evidence::Cause, frame::Unwound, related_stack::Role};
 
 // A trace travels inside events, which must fit one NATS message.
@@ -13,7 +13,7 @@ const OTHER_STACK_BYTES: usize = 8 << 10;
 const THREADS_BYTES: usize = 64 << 10;
 const MODULES_BYTES: usize = 64 << 10;
 const RELATED_STACKS: usize = 4;
-/// The most parts of a fingerprint, pieces of evidence and locks of a thread.
+/// The most parts of a fingerprint, pieces of evidence, values and locks of a thread.
 const LIST_ITEMS: usize = 32;
 /// What the keys and numbers of a frame, a thread or a module take.
 const OVERHEAD_BYTES: usize = 100;
@@ -63,7 +63,13 @@ impl From<&parsed::Trace> for Trace {
             cause: to_message(&CAUSES, evidence.cause).into(),
             detail: cut(&evidence.detail, NAME_BYTES),
         });
+        let values = trace.values.iter().take(LIST_ITEMS).map(|value| TraceValue {
+            name: cut(&value.name, NAME_BYTES),
+            content: value.content.iter().copied().take(FIELD_BYTES).collect(),
+        });
         Self {
+            command_line: cut(&trace.command_line, FIELD_BYTES),
+            values: values.collect(),
             format: trace.format.name().to_owned(),
             report_kind: ReportKind::from(trace.report_kind).into(),
             kind: cut(&trace.kind, FIELD_BYTES),
@@ -95,7 +101,13 @@ impl From<&Trace> for parsed::Trace {
             let cause = from_message(&CAUSES, evidence.cause())?;
             Some(parsed::Evidence { cause, detail: evidence.detail.clone() })
         });
+        let values = trace
+            .values
+            .iter()
+            .map(|it| parsed::Value { name: it.name.clone(), content: it.content.clone() });
         Self {
+            command_line: trace.command_line.clone(),
+            values: values.collect(),
             format: parsed::Format::from_name(&trace.format).unwrap_or(parsed::Format::Other),
             report_kind: trace.report_kind().into(),
             kind: trace.kind.clone(),

@@ -24,7 +24,15 @@ pub(super) fn compare(expected: &Failure, found: &Failure) -> Comparison {
     } else if !top.is_at(&rest[0]) {
         return Comparison::similar(format!("{found}, in place of line {}", top.line.unwrap_or_default()));
     }
-    compare_callers(&expected.calls, rest, found)
+    let comparison = compare_callers(&expected.calls, rest, found);
+    // One overload that calls another looks like a recursion, and a debugger may have hidden the inner one.
+    let is_inner = |at: &usize| {
+        rest[*at].is_in_function_of(&rest[at + 1]) && position(&rest[at + 2..], &rest[*at]).is_none()
+    };
+    let inner = (1..rest.len().saturating_sub(1)).find(is_inner).filter(|_| expected.may_lack_top);
+    let without_inner =
+        inner.map(|at| compare_callers(&expected.calls, &[&rest[..at], &rest[at + 1..]].concat(), found));
+    without_inner.filter(|it| it.level == Match::Same).unwrap_or(comparison)
 }
 
 /// A report shows any moment of the loop, so its frames above the function that holds the loop do not count.

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Found, MAX_MESSAGE_LINES, gdb_locks, last, native, push_frame};
+use super::{Found, MAX_MESSAGE_LINES, gdb_locks, last, native, push_frame, values};
 use crate::text::{field, pattern};
 use crate::{Format, Frame, MAX_THREADS, ReportKind, Thread, ThreadState, Trace};
 
@@ -65,6 +65,9 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
         subject = Thread::most_stuck(&threads, threads.iter().position(is_stuck).unwrap_or(subject));
     }
     trace.set_threads(threads, subject);
+    trace.command_line = values::command_line(before);
+    let last_locals = lines[end..].iter().take(MAX_MESSAGE_LINES).take_while(|line| is_local(line)).count();
+    trace.values = values::of_backtrace(&lines[..end + last_locals]);
     Some(Found { trace, lines: end })
 }
 
@@ -96,8 +99,7 @@ fn read_stacks(heading: Option<&str>, lines: &[&str]) -> (Vec<Stack>, usize) {
     let (mut heading, mut previous) = (None, None);
     while let Some(line) = lines.get(next) {
         let Some((number, _)) = native::numbered(line) else {
-            // The locals of `bt full` are indented, and there may be any number of them.
-            unknown_lines += usize::from(!line.starts_with(['\t', ' ']) || !line.contains(['=', '}']));
+            unknown_lines += usize::from(!is_local(line));
             let is_next_stop =
                 (line.contains(" signal ") && SIGNAL.is_match(line)) || line.contains("Sanitizer: ");
             if unknown_lines > MAX_MESSAGE_LINES || is_next_stop {
@@ -132,6 +134,11 @@ fn read_stacks(heading: Option<&str>, lines: &[&str]) -> (Vec<Stack>, usize) {
         end = next;
     }
     (stacks, end)
+}
+
+/// The locals of `bt full` are indented, and there may be any number of them.
+fn is_local(line: &str) -> bool {
+    line.starts_with(['\t', ' ']) && line.contains(['=', '}'])
 }
 
 /// Whether the lines between two backtraces show that one session printed both.

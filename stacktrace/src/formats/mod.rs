@@ -21,6 +21,7 @@ mod rust;
 mod sanitizer;
 mod tombstone;
 pub(crate) mod valgrind;
+mod values;
 
 use std::sync::LazyLock;
 

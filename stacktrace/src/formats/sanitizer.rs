@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::native::{self, QUALIFIERS, is_rooted};
 use super::{
-    Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, by_phrase, last, push_frame, push_related, set_place,
+    Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, by_phrase, last, push_frame, push_related, set_place, values,
     without_log_words,
 };
 use crate::text::{field, pattern};
@@ -69,7 +69,11 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
         trace.fault_address = address.and_then(native::hexadecimal);
     }
     let title = before.last().copied().unwrap_or_default();
+    let rest = lines.iter().take_while(|line| !ends_report(line));
     let lines = read_stacks(&mut trace, title, lines);
+    if !trace.kind.is_empty() {
+        trace.values = values::of_sanitizer(before.last().into_iter().chain(rest));
+    }
     // Where the failing thread was started may be printed after the report's summary.
     if trace.kind.is_empty() && title.contains(" created by ") {
         trace.frames.clear();

@@ -129,3 +129,15 @@ fn names_and_messages_lose_what_differs_between_builds_and_inputs() {
     }
     assert_eq!(message_pattern("can't read 'a b' at 0x1f, line 7"), "can t read at line");
 }
+
+#[test]
+fn a_debugger_may_hide_an_overload_that_another_calls() {
+    let crash = failure(Format::Sanitizer, "SIGSEGV read@p.c:10 parse@p.c:50 parse@p.c:30 main@p.c:90");
+    let level = |format, line| {
+        compare(&failure(format, &format!("SIGSEGV read@p.c:10 parse@p.c:{line} main@p.c:90")), &crash).level
+    };
+    assert_eq!(
+        [level(Format::Gdb, 30), level(Format::Gdb, 35), level(Format::Sanitizer, 30)],
+        [Same, Similar, Similar]
+    );
+}

@@ -2,6 +2,7 @@
 
 mod compare;
 mod formats;
+mod hints;
 mod machine_code;
 mod paths;
 mod real_tools;

@@ -74,6 +74,10 @@ impl<'a> Core<'a> {
         })
     }
 
+    pub(crate) fn command_line(&self) -> &'a [u8] {
+        available(self.note(NT_PRPSINFO), 56, 80)
+    }
+
     fn note(&self, kind: u32) -> &'a [u8] {
         self.notes.iter().find(|note| note.kind == kind).map_or(&[], |note| note.content)
     }

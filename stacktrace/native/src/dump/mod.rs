@@ -10,7 +10,7 @@ mod walk;
 use std::{borrow::Cow, path::Path};
 
 use inquest_stacktrace::{
-    Format, Frame, MAX_FRAMES, Module, ReportKind, Thread, ThreadState, Trace, Unwound,
+    Format, Frame, MAX_FIELD_BYTES, MAX_FRAMES, Module, ReportKind, Thread, ThreadState, Trace, Unwound,
 };
 pub use inspect::{Content, Region, Summary, inspect, private_regions};
 use minidump::{
@@ -21,7 +21,7 @@ use walk::Walker;
 
 use crate::{
     Analysis, DumpError, SymbolSource, addresses,
-    bytes::Fields,
+    bytes::{Fields, available},
     capture::{self, core::Core},
     elf,
     error::contained,
@@ -92,21 +92,27 @@ struct Opened<'a> {
     format: DumpFormat,
     bytes: Cow<'a, [u8]>,
     is_cut_short: bool,
+    /// The arguments have spaces or NUL bytes between them.
+    command_line: &'a [u8],
 }
 
 impl<'a> Opened<'a> {
     fn new(dump: &'a [u8]) -> Result<Self, DumpError> {
         let format = DumpFormat::of(dump).ok_or(DumpError::NotADump)?;
-        let (bytes, is_cut_short) = match format {
-            DumpFormat::Minidump => (Cow::Borrowed(dump), streams::is_cut_short(dump)),
+        let (bytes, is_cut_short, command_line) = match format {
+            DumpFormat::Minidump => (
+                Cow::Borrowed(dump),
+                streams::is_cut_short(dump),
+                streams::find(dump, streams::LINUX_COMMAND_LINE),
+            ),
             DumpFormat::Core => {
                 let core = Core::read(dump)?;
-                let is_cut_short = core.is_cut_short();
-                (Cow::Owned(core.into_process()?.minidump()), is_cut_short)
+                let (is_cut_short, command_line) = (core.is_cut_short(), core.command_line());
+                (Cow::Owned(core.into_process()?.minidump()), is_cut_short, command_line)
             }
         };
         streams::check(&bytes)?;
-        Ok(Self { format, bytes, is_cut_short })
+        Ok(Self { format, bytes, is_cut_short, command_line })
     }
 
     fn parse(&self) -> Result<Parsed<'_>, DumpError> {
@@ -134,6 +140,8 @@ impl<'a> Opened<'a> {
         let mut trace = self.threads(&parsed, &system, &walker)?;
         trace.format = if self.format == DumpFormat::Core { Format::Core } else { Format::Minidump };
         trace.modules = modules.iter().map(module).collect();
+        let command_line = String::from_utf8_lossy(available(self.command_line, 0, MAX_FIELD_BYTES as u64));
+        command_line.replace('\0', " ").trim().clone_into(&mut trace.command_line);
         let attributes = contained(|| machine::attributes(&parsed, &system)).unwrap_or_default();
         let mut analysis = addresses::name(trace, library);
         drop_guesses_past_main(&mut analysis.trace.frames);

@@ -15,6 +15,7 @@ fn a_core_has_the_build_ids_of_files_that_are_gone() {
     let trace = unwind(&SAMPLE.core, &[&SAMPLE.executable]).trace;
     assert_eq!(lines(&trace.frames), NULL_WRITE_STACK);
     assert_eq!((trace.format, trace.kind.as_str(), trace.fault_address), (Format::Core, "SIGSEGV", Some(8)));
+    assert!(trace.command_line.starts_with(&trace.modules[0].path), "{trace:?}");
     let library = trace.modules.iter().find(|module| module.path.ends_with("/libc.so.6")).unwrap();
     assert_eq!(library.build_id, build_id(library.path.as_ref()));
 }

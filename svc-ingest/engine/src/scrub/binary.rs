@@ -230,6 +230,12 @@ fn secret_arguments(row: &[u8]) -> Vec<Range<usize>> {
     commands_in(&line)
 }
 
+/// Whether a command line gives a secret to an option.
+pub(super) fn has_secret_argument(line: &str) -> bool {
+    line.split(' ').any(|argument| is_secret_flag(argument.as_bytes()))
+        || !commands_in(line.as_bytes()).is_empty()
+}
+
 fn mask_arguments(bytes: &mut [u8]) {
     bytes.iter_mut().filter(|byte| **byte != 0).for_each(|byte| *byte = MASK);
 }

@@ -29,7 +29,7 @@ use std::{
 
 use flate2::{Compression, bufread::MultiGzDecoder, write::GzEncoder};
 use inquest_native::DumpFormat;
-use inquest_stacktrace::{Frame, ThreadState, Trace};
+use inquest_stacktrace::{Frame, ThreadState, Trace, Value};
 
 pub use binary::dump;
 use bytes::is_one_of;
@@ -76,6 +76,18 @@ pub fn trace(trace: &mut Trace) {
     for module in &mut trace.modules {
         [&mut module.path, &mut module.version].into_iter().for_each(|text| in_place(text, Genre::Code));
     }
+    // A hint with a placeholder in it would only mislead the search for an input.
+    trace.values.retain(is_harmless);
+    if binary::has_secret_argument(&trace.command_line) || text(&trace.command_line) != trace.command_line {
+        trace.command_line.clear();
+    }
+}
+
+fn is_harmless(value: &Value) -> bool {
+    let content = String::from_utf8_lossy(&value.content).into_owned();
+    let assignment = format!("{}=\"{content}\"", value.name);
+    let attribute = BTreeMap::from([(value.name.clone(), content)]);
+    attributes(attribute.clone()) == attribute && text(&assignment) == assignment
 }
 
 /// Scrubs keys and values. A key such as `db.password` or `email` hides its value, whatever that is.
