@@ -43,7 +43,7 @@ pub fn check(manifest: &Manifest) -> Result<(), Error> {
 }
 
 fn check_input(input: &InputShape) -> Result<(), Error> {
-    let InputShape { args, arg_bytes, stdin_bytes, file_bytes, fixed_args, seeds } = input;
+    let InputShape { args, arg_bytes, stdin_bytes, file_bytes, fixed_args, seeds, .. } = input;
     require("input.args", *args <= MAX_ARGS, format!("is {args}; the limit is {MAX_ARGS}"))?;
     let too_many = format!("has more than {MAX_FIXED_ARGS} entries");
     require("input.fixed_args", fixed_args.len() <= MAX_FIXED_ARGS, too_many)?;

@@ -72,6 +72,7 @@ pub fn parse(text: &str) -> Result<Manifest, Error> {
             arg_bytes: input.arg_bytes.unwrap_or(default.arg_bytes),
             stdin_bytes: input.stdin_bytes.unwrap_or(default.stdin_bytes),
             file_bytes: input.file_bytes.unwrap_or(default.file_bytes),
+            learn: [input.args, input.arg_bytes, input.stdin_bytes, input.file_bytes] == [None; 4],
             fixed_args: input.fixed_args,
             seeds: input.seeds.iter().map(|seed| plain_path(seed)).collect(),
         }),

@@ -31,7 +31,7 @@ pub enum Error {
     Value { key: &'static str, problem: String },
 }
 
-/// The bounds of generated input where a manifest gives none.
+/// The input of a manifest that says nothing of it. One that gives some of the bounds has the others from here.
 pub fn default_input() -> InputShape {
-    InputShape { args: 3, arg_bytes: 16, stdin_bytes: 256, ..InputShape::default() }
+    InputShape { args: 3, arg_bytes: 16, stdin_bytes: 256, learn: true, ..InputShape::default() }
 }

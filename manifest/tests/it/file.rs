@@ -3,11 +3,15 @@ use inquest_proto::v1::InputShape;
 
 #[test]
 fn every_input_key_has_a_default() {
-    let defaults = InputShape { args: 3, arg_bytes: 16, stdin_bytes: 256, ..InputShape::default() };
+    let defaults =
+        InputShape { args: 3, arg_bytes: 16, stdin_bytes: 256, learn: true, ..InputShape::default() };
     assert_eq!(parse("program = 'a'").unwrap().input.as_ref(), Some(&defaults));
     let manifest =
         parse("program = 'a'\nbinary = './out//a'\n[input]\nargs = 0\nfixed_args = ['A']").unwrap();
-    assert_eq!(manifest.input, Some(InputShape { args: 0, fixed_args: vec!["A".into()], ..defaults }));
+    assert_eq!(
+        manifest.input,
+        Some(InputShape { args: 0, fixed_args: vec!["A".into()], learn: false, ..defaults })
+    );
     assert_eq!(manifest.binary, "out/a");
 }
 

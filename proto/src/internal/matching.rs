@@ -2,7 +2,7 @@
 
 use inquest_stacktrace as parsed;
 
-use crate::v1::{CheckResult, Match, Trace, related_stack};
+use crate::v1::{CheckResult, GenerateResult, Match, Target, Trace, related_stack};
 
 impl From<parsed::Match> for Match {
     fn from(level: parsed::Match) -> Self {
@@ -23,6 +23,15 @@ impl Trace {
         frames.truncate(MAX_FRAMES);
         related.retain(|stack| stack.role() == related_stack::Role::Wrapper);
         Self { format, report_kind, kind, message, frames, related, ..Self::default() }
+    }
+}
+
+impl Target {
+    /// The target on which a job's tests run as they did in the job, which may have chosen a sanitizer or a driver.
+    #[must_use]
+    pub fn for_tests(self, tests: Option<&GenerateResult>) -> Self {
+        let sanitizer = tests.map_or(0, |tests| tests.sanitizer).max(self.sanitizer);
+        Self { sanitizer, driver: tests.and_then(|tests| tests.driver.clone()).or(self.driver), ..self }
     }
 }
 
