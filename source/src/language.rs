@@ -34,6 +34,18 @@ thread_local! {
     static PARSER: RefCell<Parser> = RefCell::new(Parser::new());
 }
 
+/// There is no tree for a text that takes the parser too long.
+pub(crate) fn parse(grammar: &tree_sitter::Language, text: &[u8]) -> Option<Tree> {
+    let mut reports = 0..(1 + text.len() / 1024) * MAX_REPORTS_A_KILOBYTE;
+    let mut go_on =
+        |_: &ParseState| reports.next().map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()));
+    PARSER.with_borrow_mut(|parser| {
+        parser.set_language(grammar).ok()?;
+        let options = ParseOptions::new().progress_callback(&mut go_on);
+        parser.parse_with_options(&mut |at, _| text.get(at..).unwrap_or_default(), None, Some(options))
+    })
+}
+
 impl Language {
     /// Tells a file's language by its extension. The text only decides whether a `.h` file is C or C++.
     pub fn of(path: &str, text: &[u8]) -> Option<Language> {
@@ -64,14 +76,7 @@ impl Language {
     }
 
     pub(crate) fn parse(self, text: &[u8]) -> Option<Tree> {
-        let mut reports = 0..(1 + text.len() / 1024) * MAX_REPORTS_A_KILOBYTE;
-        let mut go_on =
-            |_: &ParseState| reports.next().map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()));
-        PARSER.with_borrow_mut(|parser| {
-            parser.set_language(&self.grammar()).ok()?;
-            let options = ParseOptions::new().progress_callback(&mut go_on);
-            parser.parse_with_options(&mut |at, _| text.get(at..).unwrap_or_default(), None, Some(options))
-        })
+        parse(&self.grammar(), text)
     }
 
     /// What a node is, and the part of it that names it. A loop is named by all that is outside that part, its body.

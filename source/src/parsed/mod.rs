@@ -92,6 +92,15 @@ impl ParsedFile {
         })
     }
 
+    /// Where each token lies in the text, and whether it is a literal. Comments, the bodies of macros and the
+    /// arguments of templates have none.
+    pub fn spans(&self) -> impl Iterator<Item = (Range<usize>, Option<LiteralKind>)> {
+        self.tokens.iter().map(|token| match token.kind {
+            Kind::Literal(kind) => (token.bytes.clone(), Some(kind)),
+            _ => (token.bytes.clone(), None),
+        })
+    }
+
     fn tokens_on(&self, lines: Range<usize>) -> &[Token] {
         let rest = &self.tokens[self.tokens.partition_point(|token| token.line < lines.start)..];
         &rest[..rest.partition_point(|token| token.line < lines.end)]
@@ -131,7 +140,7 @@ pub fn globals<'a>(path: &str, text: &'a str) -> Vec<&'a str> {
 
 /// Calls `enter` for the nodes of a tree in the order of the text, with the node's depth and the name of its field.
 /// The children of a node are skipped if it returns false. It does not recurse, so any depth is safe.
-fn visit<'t>(
+pub(crate) fn visit<'t>(
     tree: &'t tree_sitter::Tree,
     mut enter: impl FnMut(tree_sitter::Node<'t>, usize, Option<&str>) -> bool,
 ) {
