@@ -8,6 +8,9 @@ pub const FILE_NAME: &str = "A";
 pub const FILLER: u8 = b'a';
 pub const MAX_ARGS: usize = 256;
 pub const MAX_FILES: usize = 64;
+pub const MAX_VARIABLES: usize = 16;
+/// The limit for the name and the value of one environment variable.
+pub const MAX_VARIABLE_BYTES: usize = 64 << 10;
 /// The limit for each part of an input: the arguments together, standard input, and the files together.
 pub const MAX_INPUT_BYTES: usize = 1 << 20;
 const MAX_PATH_BYTES: usize = 255;
@@ -19,8 +22,10 @@ pub struct Input {
     pub stdin: Vec<u8>,
     /// The content of the file [`FILE_NAME`] in the working directory.
     pub file: Option<Vec<u8>>,
-    /// The other files there, which a user's input brings: their relative paths, in order, and their contents.
+    /// The other files there: their relative paths, in order, and their contents.
     pub named_files: Vec<(String, Vec<u8>)>,
+    /// Environment variables, in the order of their names.
+    pub env: Vec<(String, Vec<u8>)>,
 }
 
 /// One string of bytes of an input.
@@ -31,6 +36,7 @@ pub enum Stream {
     /// A generated argument, counted from zero after the fixed ones.
     Arg(u32),
     NamedFile(u32),
+    Variable(u32),
 }
 
 impl Input {
@@ -42,7 +48,17 @@ impl Input {
         let (mut generated, mut named_files): (Vec<_>, Vec<_>) =
             files.into_iter().partition(|(path, _)| path == FILE_NAME);
         named_files.sort();
-        Self { args, stdin, file: generated.pop().map(|(_, content)| content), named_files }
+        Self { args, stdin, file: generated.pop().map(|(_, content)| content), named_files, env: Vec::new() }
+    }
+
+    /// Adds a file, or replaces its content.
+    pub fn set_file(&mut self, path: &str, content: Vec<u8>) {
+        if path == FILE_NAME { self.file = Some(content) } else { set(&mut self.named_files, path, content) }
+    }
+
+    /// Adds an environment variable, or replaces its value.
+    pub fn set_variable(&mut self, name: &str, value: Vec<u8>) {
+        set(&mut self.env, name, value);
     }
 
     /// Every file's path and content.
@@ -62,7 +78,21 @@ impl Input {
             |path: &&str| path.match_indices('/').any(|(end, _)| paths.contains(&path[..end]));
         let file_bytes = self.files().map(|(_, content)| content.len()).sum();
         let sizes = [self.args.iter().map(Vec::len).sum(), self.stdin.len(), file_bytes];
-        Err(if self.args.len() > MAX_ARGS {
+        let is_variable = |(name, value): &&(String, Vec<u8>)| {
+            name.starts_with(|first: char| !first.is_ascii_digit())
+                && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
+                && name.len() + value.len() <= MAX_VARIABLE_BYTES
+                && !value.contains(&0)
+        };
+        Err(if self.env.len() > MAX_VARIABLES {
+            format!("has more than {MAX_VARIABLES} environment variables")
+        } else if let Some((name, _)) = self.env.iter().find(|variable| !is_variable(variable)) {
+            let name: String = name.chars().take(MAX_PATH_BYTES).collect();
+            format!(
+                "has the environment variable {name:?}, but a name is letters, digits and `_`, and a value has no \
+                 NUL byte and at most 64 KiB"
+            )
+        } else if self.args.len() > MAX_ARGS {
             format!("has more than {MAX_ARGS} arguments")
         } else if self.args.iter().any(|arg| arg.contains(&0)) {
             "has a NUL byte in an argument".to_owned()
@@ -83,7 +113,13 @@ impl Input {
     /// The streams that this input has.
     pub fn streams(&self) -> Vec<Stream> {
         let args = (0..self.args.len() as u32).map(Stream::Arg);
-        args.chain([Stream::Stdin]).chain(self.file_streams()).collect()
+        let variables = (0..self.env.len() as u32).map(Stream::Variable);
+        args.chain([Stream::Stdin]).chain(self.file_streams()).chain(variables).collect()
+    }
+
+    /// The stream with the most bytes, which most likely holds the text that the program works on.
+    pub fn longest_stream(&self) -> Stream {
+        self.streams().into_iter().max_by_key(|stream| self.bytes(*stream).len()).unwrap_or(Stream::Stdin)
     }
 
     pub(crate) fn file_streams(&self) -> impl Iterator<Item = Stream> + use<> {
@@ -98,6 +134,7 @@ impl Input {
             Stream::File => self.file.as_deref().unwrap_or_default(),
             Stream::Arg(index) => self.args.get(index as usize).map_or(&[], Vec::as_slice),
             Stream::NamedFile(index) => self.named_files.get(index as usize).map_or(&[], |file| &file.1),
+            Stream::Variable(index) => self.env.get(index as usize).map_or(&[], |variable| &variable.1),
         }
     }
 
@@ -107,14 +144,22 @@ impl Input {
             Stream::File => self.file.as_mut(),
             Stream::Arg(index) => self.args.get_mut(index as usize),
             Stream::NamedFile(index) => self.named_files.get_mut(index as usize).map(|file| &mut file.1),
+            Stream::Variable(index) => self.env.get_mut(index as usize).map(|variable| &mut variable.1),
         }
     }
 
-    /// All bytes, and one more for each argument and each named file.
+    /// All bytes, and one more for each argument, named file and variable.
     pub fn size(&self) -> usize {
-        let named = self.named_files.iter().map(|(_, content)| content);
+        let named = self.named_files.iter().chain(&self.env).map(|(_, content)| content);
         let counted: usize = self.args.iter().chain(named).map(|bytes| bytes.len() + 1).sum();
         counted + self.stdin.len() + self.bytes(Stream::File).len()
+    }
+}
+
+fn set(sorted: &mut Vec<(String, Vec<u8>)>, name: &str, bytes: Vec<u8>) {
+    match sorted.binary_search_by(|(known, _)| known.as_str().cmp(name)) {
+        Ok(index) => sorted[index].1 = bytes,
+        Err(index) => sorted.insert(index, (name.to_owned(), bytes)),
     }
 }
 

@@ -1,6 +1,11 @@
 //! The bounds of generated inputs.
 
-use crate::{FILE_NAME, Input, MAX_INPUT_BYTES, Stream};
+use crate::{FILE_NAME, Input, MAX_FILES, MAX_INPUT_BYTES, MAX_VARIABLE_BYTES, Stream};
+
+/// No stream grows beyond this, so that a reproducer can travel in an event.
+pub(crate) const MAX_GROWN_BYTES: usize = 100 << 10;
+/// Under open limits, an input may grow this much beyond its parent.
+const OPEN_GROWTH: usize = 256;
 
 /// The largest input that is generated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,32 +16,51 @@ pub struct Limits {
     pub stdin_bytes: usize,
     /// Above zero, every run has a file named `A` in its working folder.
     pub file_bytes: usize,
+    /// Nobody has said what the program takes, so these are only the first bounds. The search finds out which files
+    /// and variables it reads, and grows inputs as far as needed. The file `A` is there only if an argument names it.
+    pub are_open: bool,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { args: 3, arg_bytes: 16, stdin_bytes: 256, file_bytes: 0 }
+        Self { args: 3, arg_bytes: 16, stdin_bytes: 256, file_bytes: 0, are_open: false }
     }
 }
 
 impl Limits {
+    pub const OPEN: Self = Self { args: 6, arg_bytes: 64, stdin_bytes: 256, file_bytes: 256, are_open: true };
+
     pub fn of(&self, stream: Stream) -> usize {
         match stream {
             Stream::Stdin => self.stdin_bytes,
             Stream::File | Stream::NamedFile(_) => self.file_bytes,
-            Stream::Arg(_) => self.arg_bytes,
+            Stream::Arg(_) | Stream::Variable(_) => self.arg_bytes,
         }
     }
 
     /// The limits for inputs made from `parent`, which may be a seed that exceeds them.
     pub fn admitting(&self, parent: &Input) -> Limits {
-        let files = parent.file.iter().chain(parent.named_files.iter().map(|(_, content)| content));
+        let growth = if self.are_open { OPEN_GROWTH } else { 0 };
+        let room = |bytes: &[u8]| (bytes.len() + growth).min(MAX_GROWN_BYTES).max(bytes.len());
+        let words = parent.args.iter().chain(parent.env.iter().map(|(_, value)| value));
         Limits {
             args: self.args.max(parent.args.len()),
-            arg_bytes: parent.args.iter().map(Vec::len).fold(self.arg_bytes, usize::max),
-            stdin_bytes: self.stdin_bytes.max(parent.stdin.len()),
-            file_bytes: files.map(Vec::len).fold(self.file_bytes, usize::max),
+            arg_bytes: words.map(|word| room(word)).fold(self.arg_bytes, usize::max),
+            stdin_bytes: self.stdin_bytes.max(room(&parent.stdin)),
+            file_bytes: parent.files().map(|(_, content)| room(content)).fold(self.file_bytes, usize::max),
+            are_open: self.are_open,
         }
+    }
+
+    /// Whether a program with these limits takes the parts that an input has, however long they are.
+    pub fn allow_parts_of(&self, input: &Input) -> bool {
+        let is_unbounded = self.are_open && self.args > 0;
+        is_unbounded
+            || (input.args.len() <= self.args
+                && (input.stdin.is_empty() || self.stdin_bytes > 0)
+                && (input.file.is_none() || self.file_bytes > 0)
+                && input.named_files.is_empty()
+                && input.env.is_empty())
     }
 
     /// Cuts an input to these limits, and each argument at its first NUL as the kernel would.
@@ -48,8 +72,17 @@ impl Limits {
             arg.truncate(end.min(self.arg_bytes).min(room));
             room -= arg.len();
         }
+        for (name, value) in &mut input.env {
+            let end = value.iter().position(|byte| *byte == 0).unwrap_or(value.len());
+            value.truncate(end.min(self.arg_bytes).min(MAX_VARIABLE_BYTES.saturating_sub(name.len())));
+        }
         input.stdin.truncate(self.stdin_bytes);
-        if self.file_bytes > 0 && (input.file.is_some() || input.named_files.is_empty()) {
+        let needs_file = match self.are_open {
+            true => input.args.iter().any(|arg| arg.ends_with(FILE_NAME.as_bytes())),
+            false => input.named_files.is_empty(),
+        };
+        if self.file_bytes > 0 && (input.file.is_some() || needs_file) && input.named_files.len() < MAX_FILES
+        {
             input.file.get_or_insert_default().truncate(self.file_bytes);
         }
         input.named_files.iter_mut().for_each(|(_, content)| content.truncate(self.file_bytes));
@@ -66,7 +99,8 @@ impl Limits {
         }
         if self.file_bytes > 0 {
             inputs.push(with_args(vec![FILE_NAME.into()]));
-            inputs[1..].iter_mut().for_each(|input| input.file = Some(TEXT.to_vec()));
+            let first_with_file = if self.are_open { inputs.len() - 1 } else { 1 };
+            inputs[first_with_file..].iter_mut().for_each(|input| input.file = Some(TEXT.to_vec()));
         }
         inputs.iter_mut().for_each(|input| self.fit(input));
         inputs.dedup();

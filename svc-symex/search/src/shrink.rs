@@ -1,5 +1,9 @@
 //! Makes an input smaller and plainer while it keeps some property.
 
+use std::ops::Range;
+
+use crate::mutate::with_comma;
+use crate::outline::Outline;
 use crate::{FILLER, Input, Stream};
 
 /// Tells whether an input still has the property.
@@ -7,11 +11,14 @@ type Check<'a, E> = &'a mut dyn FnMut(&Input) -> Result<bool, E>;
 
 /// Short pieces are tried at every offset, since a token or a pair of brackets starts anywhere.
 const MAX_SLIDING_PIECE: usize = 4;
+/// A shorter text has no structure worth following.
+const MIN_OUTLINED_BYTES: usize = 32;
 
 /// Removes large pieces only, in at most `max_runs` checks.
 pub fn cut<E>(input: &Input, max_runs: usize, check: Check<E>) -> Result<Input, E> {
     let mut shrinker = Shrinker { best: input.clone(), runs_left: max_runs, check };
     shrinker.remove_args()?;
+    shrinker.remove_statements()?;
     shrinker.remove_pieces()?;
     Ok(shrinker.best)
 }
@@ -22,7 +29,8 @@ pub fn shrink<E>(input: &Input, max_runs: usize, check: Check<E>) -> Result<Inpu
     loop {
         let size = shrinker.best.size();
         shrinker.remove_args()?;
-        shrinker.remove_named_files()?;
+        shrinker.remove_named_parts()?;
+        shrinker.remove_statements()?;
         shrinker.remove_pieces()?;
         shrinker.remove_short_pieces()?;
         if shrinker.best.size() == size {
@@ -72,9 +80,37 @@ impl<E> Shrinker<'_, E> {
         Ok(())
     }
 
-    fn remove_named_files(&mut self) -> Result<(), E> {
+    fn remove_named_parts(&mut self) -> Result<(), E> {
         for index in (0..self.best.named_files.len()).rev() {
             self.attempt(|input| drop(input.named_files.remove(index)))?;
+        }
+        for index in (0..self.best.env.len()).rev() {
+            self.attempt(|input| drop(input.env.remove(index)))?;
+        }
+        Ok(())
+    }
+
+    /// Cuts along each text's structure, so that a strict parser accepts what is left.
+    fn remove_statements(&mut self) -> Result<(), E> {
+        for stream in self.best.streams() {
+            let text = self.best.bytes(stream).to_vec();
+            if text.len() < MIN_OUTLINED_BYTES {
+                continue;
+            }
+            // Half of the runs are left for the other streams and the other ways of cutting.
+            let (last_run, mut is_kept) = (self.runs_left / 2, vec![true; text.len()]);
+            for piece in removable_pieces(&text) {
+                if self.runs_left == last_run {
+                    break;
+                } else if !is_kept[piece.clone()].contains(&true) {
+                    continue;
+                }
+                let kept = (0..text.len()).filter(|at| is_kept[*at] && !piece.contains(at));
+                let shorter: Vec<u8> = kept.map(|at| text[at]).collect();
+                if self.replace(stream, 0, self.best.bytes(stream).len(), &shorter)? {
+                    is_kept[piece].fill(false);
+                }
+            }
         }
         Ok(())
     }
@@ -123,6 +159,23 @@ impl<E> Shrinker<'_, E> {
     }
 }
 
+/// Halves, quarters and so on of the outer statements, from the end. Then the inner statements and the items of
+/// lists, the longest first.
+fn removable_pieces(text: &[u8]) -> Vec<Range<usize>> {
+    let outline = Outline::new(text);
+    let (outer, mut pieces) = (outline.outer_statements(), Vec::new());
+    let mut count = outer.len();
+    while count > 1 {
+        count = count.div_ceil(2);
+        pieces.extend(outer.rchunks(count).map(|run| run[0].start..run[run.len() - 1].end));
+    }
+    let mut inner = outline.statements();
+    inner.retain(|statement| outer.binary_search_by_key(&statement.start, |it| it.start).is_err());
+    inner.extend(outline.items().into_iter().map(|item| with_comma(text, item)));
+    inner.sort_by_key(|piece| std::cmp::Reverse(piece.len()));
+    [pieces, inner].concat()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -142,6 +195,24 @@ mod tests {
         };
         let expected = Input::new(vec![b"y".to_vec()], b"[a]".to_vec(), [file("A", ""), file("rules", "=")]);
         assert_eq!(shrink(&input, 1000, &mut check).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_program_is_cut_without_breaking_its_brackets() {
+        let text = format!(
+            "{}when (x) {{\n  first(1, 2);\n  crash(3);\n}}\nlast(4);\n",
+            "other(5, [6]);\n".repeat(30)
+        );
+        let mut check = |input: &Input| {
+            let text = String::from_utf8_lossy(&input.stdin);
+            Ok::<_, ()>(
+                text.contains("{\n")
+                    && text.contains("crash(3);\n}")
+                    && text.matches('(').count() == text.matches(')').count(),
+            )
+        };
+        let left = cut(&Input { stdin: text.into(), ..Input::default() }, 48, &mut check).unwrap().stdin;
+        assert!(left.len() <= "when (x) {\n  crash(3);\n}\n".len(), "{}", String::from_utf8_lossy(&left));
     }
 
     #[test]

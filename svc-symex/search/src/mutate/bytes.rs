@@ -5,6 +5,7 @@ use std::ops::Range;
 use fastrand::Rng;
 
 use super::Dictionary;
+use crate::outline::is_letter;
 use crate::{FILLER, draw};
 
 type Edit = fn(&mut Editor);
@@ -221,10 +222,6 @@ impl Editor<'_> {
         };
         self.bytes.splice(at..at, piece);
     }
-}
-
-pub(super) fn is_letter(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_'
 }
 
 /// A number from 1 to `most`, with every order of magnitude equally likely. Zero if `most` is.

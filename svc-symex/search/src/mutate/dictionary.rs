@@ -1,9 +1,11 @@
 //! The strings and numbers that a program compares its data with.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use fastrand::Rng;
+
+use crate::outline::is_letter;
 
 /// A piece of a program's code, numbered as its runtime likes.
 type BlockId = u32;
@@ -40,6 +42,11 @@ const EDGES: [i64; 22] = [
 #[derive(Clone, Debug, Default)]
 pub struct Dictionary {
     tokens: Vec<Vec<u8>>,
+    known: HashSet<Vec<u8>>,
+    /// The tokens that a report or the code around its crash suggests. One may be listed several times.
+    near: Vec<Vec<u8>>,
+    /// The same for lengths.
+    sizes: Vec<usize>,
     /// A byte is listed once for each place that compares with it.
     bytes: Vec<u8>,
     integers: Vec<i64>,
@@ -100,16 +107,65 @@ impl Dictionary {
 
     pub fn learn(&mut self, token: &[u8]) {
         let fits = (1..=MAX_TOKEN_BYTES).contains(&token.len()) && self.tokens.len() < MAX_TOKENS;
-        if fits && !self.tokens.iter().any(|known| known == token) {
+        if fits && self.known.insert(token.to_vec()) {
             self.tokens.push(token.to_vec());
             self.options.extend(token.starts_with(b"-").then(|| token.to_vec()));
         }
     }
 
+    /// Notes a token that probably has to do with the wanted crash. Each call makes it more likely.
+    pub fn prefer(&mut self, token: &[u8]) {
+        self.learn(token);
+        self.near.push(token.to_vec());
+    }
+
+    /// Notes a length that probably has to do with the wanted crash.
+    pub fn add_size(&mut self, size: usize) {
+        self.sizes.push(size);
+    }
+
+    pub fn options(&self) -> &[Vec<u8>] {
+        &self.options
+    }
+
+    pub(super) fn knows(&self, token: &[u8]) -> bool {
+        self.known.contains(token)
+    }
+
+    /// Whether a text has a word that was preferred.
+    pub fn is_near_in(&self, text: &[u8]) -> bool {
+        let mut words = text.split(|byte| !is_letter(*byte)).filter(|word| word.len() > 1);
+        !self.near.is_empty() && words.any(|word| self.near.iter().any(|near| near == word))
+    }
+
     /// A string of the program, or a byte where it has none.
     pub(super) fn token(&self, rng: &mut Rng) -> Vec<u8> {
-        let token = self.hint(TOKENS, rng).filter(|_| rng.bool()).or_else(|| rng.choice(&self.tokens));
+        let near = if self.near.is_empty() || rng.u8(..4) != 0 { None } else { rng.choice(&self.near) };
+        let token = near
+            .or_else(|| self.hint(TOKENS, rng).filter(|_| rng.bool()))
+            .or_else(|| rng.choice(&self.tokens));
         token.cloned().unwrap_or_else(|| vec![self.byte(rng)])
+    }
+
+    /// As [`Self::token`], but mostly a name.
+    pub(super) fn word(&self, rng: &mut Rng) -> Vec<u8> {
+        const ATTEMPTS: usize = 4;
+        let mut tokens = (0..ATTEMPTS).map(|_| self.token(rng));
+        tokens.find(|token| token.iter().copied().all(is_letter)).unwrap_or_else(|| vec![crate::FILLER])
+    }
+
+    /// A length at which something may overflow: one that was added, or one that the program compares with.
+    pub(super) fn size(&self, rng: &mut Rng) -> Option<usize> {
+        const PLAUSIBLE: std::ops::Range<i64> = 24..1 << 17;
+        match rng.u8(..4) {
+            0 | 1 if !self.sizes.is_empty() => rng.choice(&self.sizes).copied(),
+            0 | 2 => {
+                let [start, end] = [PLAUSIBLE.start, PLAUSIBLE.end]
+                    .map(|it| self.integers.partition_point(|known| *known < it));
+                rng.choice(&self.integers[start..end]).map(|size| *size as usize)
+            }
+            _ => None,
+        }
     }
 
     pub(super) fn option(&self, rng: &mut Rng) -> Vec<u8> {
@@ -153,6 +209,7 @@ impl Dictionary {
     pub(super) fn numeral(&self, rng: &mut Rng) -> String {
         match rng.u8(..12) {
             0..=2 => rng.u8(..20).to_string(),
+            9 if !self.sizes.is_empty() => self.sizes[rng.usize(..self.sizes.len())].to_string(),
             3 => format!("-{}", rng.u8(..20)),
             4 => (rng.u64(..) >> rng.u32(..64)).to_string(),
             5 => format!("{:x}", self.integer(rng) as u32),

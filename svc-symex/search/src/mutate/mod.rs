@@ -3,13 +3,17 @@
 mod bytes;
 mod dictionary;
 mod groups;
+mod stretch;
+mod structure;
 mod syntax;
 
 use fastrand::Rng;
 
 use self::bytes::Editor;
 pub use self::dictionary::Dictionary;
-use crate::{FILE_NAME, Input, Limits, Stream, draw};
+pub(crate) use self::structure::with_comma;
+use crate::limits::MAX_GROWN_BYTES;
+use crate::{FILE_NAME, Input, Limits, Stream, draw, extension};
 
 /// A stream may usually grow to twice its length and this much more. Short inputs mutate better.
 const USUAL_GROWTH: usize = 48;
@@ -21,8 +25,32 @@ const TOKEN_ODDS: u8 = 5;
 const EXTENSION_ODDS: u8 = 4;
 /// The share of the best part's attention that a part keeps although it never pays.
 const MIN_PART_SHARE: f64 = 0.04;
-/// The file's place among the parts of an input, after the arguments and standard input.
-const FILE_PART: usize = 2;
+/// The same for a style of editing.
+const MIN_STYLE_SHARE: [f64; 3] = [0.3, 0.1, 0.02];
+
+/// The parts of an input. Few programs read them all.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Part {
+    Args,
+    Stdin,
+    Files,
+    Env,
+}
+
+const PARTS: [Part; 4] = [Part::Args, Part::Stdin, Part::Files, Part::Env];
+
+/// The ways to change a part. Which of them pays depends on how strict the program's parser is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Style {
+    /// Stacked edits of bytes, words and groups.
+    Bytes,
+    /// A few edits of expressions and statements.
+    Structure,
+    /// Another input's whole text, under this one's options.
+    Transplant,
+}
+
+const STYLES: [Style; 3] = [Style::Bytes, Style::Structure, Style::Transplant];
 
 /// Arguments that mean something to the system or by convention, which no comparison in a program would show.
 const COMMON_ARGS: [&str; 14] = [
@@ -45,11 +73,10 @@ const COMMON_ARGS: [&str; 14] = [
 pub struct Mutator {
     pub dictionary: Dictionary,
     rng: Rng,
-    /// What mutating the arguments, standard input and the file has paid. Few programs read all three.
-    yields: [Yield; 3],
-    last_part: usize,
-    /// The file that the last child differs in, if its part is the files.
-    last_file: Stream,
+    part_yields: [Yield; PARTS.len()],
+    style_yields: [Yield; STYLES.len()],
+    /// How the last child was made.
+    last: (Part, Style),
 }
 
 #[derive(Clone, Copy, Default)]
@@ -58,9 +85,16 @@ struct Yield {
     finds: u64,
 }
 
+impl Yield {
+    fn rate(self) -> f64 {
+        (self.finds + 1) as f64 / (self.tries + 50) as f64
+    }
+}
+
 impl Mutator {
     pub fn new(dictionary: Dictionary, rng: Rng) -> Self {
-        Self { dictionary, rng, yields: Default::default(), last_part: 0, last_file: Stream::File }
+        let (part_yields, style_yields) = Default::default();
+        Self { dictionary, rng, part_yields, style_yields, last: (Part::Args, Style::Bytes) }
     }
 
     /// A child of `parent`, perhaps with pieces of `donor`.
@@ -68,33 +102,23 @@ impl Mutator {
         const MAX_ATTEMPTS: usize = 4;
         let limits = limits.admitting(parent);
         let mut child = parent.clone();
-        self.last_part = self.choose_part(&limits);
-        self.yields[self.last_part].tries += 1;
-        if self.last_part == FILE_PART {
-            self.last_file = self.choose_file(parent);
-            if self.last_file == Stream::File {
-                self.name_file(&mut child);
-            }
-        }
-        if self.rng.u8(..TOKEN_ODDS) == 0 && self.place_token(&mut child).is_some() {
-            limits.fit(&mut child);
-            return child;
-        }
-        if self.rng.u8(..EXTENSION_ODDS) == 0
-            && self.edit_last_part(&mut child, |editor| editor.extend()).is_some()
-        {
-            limits.fit(&mut child);
-            return child;
+        let part = self.choose_part(parent, &limits);
+        let stream = self.choose_stream(parent, part);
+        let style = if stream.is_some() { self.choose_style(&limits) } else { Style::Bytes };
+        self.last = (part, style);
+        self.part_yields[part as usize].tries += 1;
+        self.style_yields[style as usize].tries += 1;
+        if stream == Some(Stream::File) {
+            self.name_file(&mut child);
         }
         for _ in 0..MAX_ATTEMPTS {
-            for _ in 0..self.stack_height(parent.size()) {
-                match self.last_part {
-                    0 => self.edit_args(&mut child, donor, &limits),
-                    1 => self.edit_stream(&mut child, Stream::Stdin, donor, &limits),
-                    _ => self.edit_stream(&mut child, self.last_file, donor, &limits),
-                }
+            match (style, stream) {
+                (Style::Structure, Some(stream)) => self.edit_structure(&mut child, stream, donor, &limits),
+                (Style::Transplant, Some(stream)) => self.transplant(&mut child, stream, donor),
+                _ => self.edit_bytes(&mut child, part, stream, donor, &limits),
             }
-            limits.fit(&mut child);
+            let is_whole = style == Style::Transplant && limits.are_open;
+            if is_whole { limits.admitting(&child) } else { limits }.fit(&mut child);
             if child != *parent {
                 break;
             }
@@ -102,9 +126,24 @@ impl Mutator {
         child
     }
 
-    /// Tells that the last child was worth keeping.
+    /// A child in which one element is repeated far beyond the usual bounds.
+    pub fn stretch(&mut self, parent: &Input) -> Input {
+        let mut child = parent.clone();
+        let part = self.choose_part(parent, &Limits::OPEN);
+        let any = if self.rng.bool() { self.choose_stream(parent, part) } else { None };
+        let any = any.or_else(|| self.rng.choice(parent.streams()).filter(|_| self.rng.u8(..4) == 0));
+        let limit = MAX_GROWN_BYTES.saturating_sub(parent.size());
+        if let Some(bytes) = child.bytes_mut(any.unwrap_or_else(|| parent.longest_stream())) {
+            Editor { bytes, donor: &[], limit, dictionary: &self.dictionary, rng: &mut self.rng }.stretch();
+        }
+        Limits::OPEN.admitting(&child).fit(&mut child);
+        child
+    }
+
+    /// Tells that the last child of [`Self::mutate`] was worth keeping.
     pub fn reward(&mut self) {
-        self.yields[self.last_part].finds += 1;
+        self.part_yields[self.last.0 as usize].finds += 1;
+        self.style_yields[self.last.1 as usize].finds += 1;
     }
 
     /// Makes one edit of a piece of an input.
@@ -112,11 +151,16 @@ impl Mutator {
         Editor { bytes, donor, limit, dictionary: &self.dictionary, rng: &mut self.rng }.edit();
     }
 
-    fn choose_file(&mut self, input: &Input) -> Stream {
-        if input.named_files.is_empty() {
-            return Stream::File;
-        }
-        self.rng.choice(input.file_streams().collect::<Vec<_>>()).unwrap_or(Stream::File)
+    fn choose_stream(&mut self, input: &Input, part: Part) -> Option<Stream> {
+        let streams: Vec<Stream> = match part {
+            Part::Args => (0..input.args.len() as u32).map(Stream::Arg).collect(),
+            Part::Stdin => vec![Stream::Stdin],
+            Part::Files => input.file_streams().collect(),
+            Part::Env => (0..input.env.len() as u32).map(Stream::Variable).collect(),
+        };
+        // A long argument or file, such as a script, has more places that are worth an edit.
+        let weights = streams.iter().map(|stream| ((input.bytes(*stream).len() + 1) as f64).sqrt());
+        draw(weights, &mut self.rng).map(|index| streams[index])
     }
 
     /// Another file, such as `/dev/null`, may have taken the parent this far. An edit of ours would then go unread.
@@ -127,20 +171,62 @@ impl Mutator {
         }
     }
 
-    fn place_token(&mut self, input: &mut Input) -> Option<()> {
-        let token = self.dictionary.token_in_focus(&mut self.rng)?;
-        self.edit_last_part(input, |editor| editor.place(&token))
+    fn edit_bytes(
+        &mut self,
+        input: &mut Input,
+        part: Part,
+        stream: Option<Stream>,
+        donor: &Input,
+        limits: &Limits,
+    ) {
+        let (size, dictionary, rng) = (input.size(), &self.dictionary, &mut self.rng);
+        if let Some(bytes) = stream.and_then(|stream| input.bytes_mut(stream)) {
+            let token = dictionary.token_in_focus(rng).filter(|_| rng.u8(..TOKEN_ODDS) == 0);
+            let extends = rng.u8(..EXTENSION_ODDS) == 0;
+            let mut editor = Editor { bytes, donor: &[], limit: usize::MAX, dictionary, rng };
+            match token {
+                Some(token) => return editor.place(&token),
+                None if extends => return editor.extend(),
+                None => {}
+            }
+        }
+        for _ in 0..self.stack_height(size) {
+            match stream.filter(|_| part != Part::Args) {
+                Some(stream) => self.edit_stream(input, stream, donor, limits),
+                None => self.edit_args(input, donor, limits),
+            }
+        }
     }
 
-    fn edit_last_part(&mut self, input: &mut Input, edit: impl FnOnce(&mut Editor)) -> Option<()> {
-        let stream = match self.last_part {
-            0 => Stream::Arg(self.rng.choice(0..input.args.len() as u32)?),
-            1 => Stream::Stdin,
-            _ => self.last_file,
+    fn edit_structure(&mut self, input: &mut Input, stream: Stream, donor: &Input, limits: &Limits) {
+        let donor = self.donated(input, stream, donor);
+        let Some(bytes) = input.bytes_mut(stream) else { return };
+        let edits = [1, 1, 1, 2, 2, 3][self.rng.usize(..6)];
+        let (limit, dictionary, rng) = (limits.of(stream), &self.dictionary, &mut self.rng);
+        let mut editor = Editor { bytes, donor, limit, dictionary, rng };
+        (0..edits).for_each(|_| editor.edit_structure());
+    }
+
+    fn transplant(&mut self, input: &mut Input, stream: Stream, donor: &Input) {
+        let donated = self.donated(input, stream, donor);
+        if let Some(bytes) = input.bytes_mut(stream) {
+            donated.clone_into(bytes);
+        }
+    }
+
+    /// The donor's text that is most likely in the same language as this stream of the input.
+    fn donated<'d>(&mut self, input: &Input, stream: Stream, donor: &'d Input) -> &'d [u8] {
+        let alike = match stream {
+            Stream::Arg(_) if self.rng.bool() => self.rng.choice(&donor.args).map(Vec::as_slice),
+            Stream::Arg(_) => donor.args.iter().map(Vec::as_slice).max_by_key(|arg| arg.len()),
+            Stream::NamedFile(index) => {
+                let kind = extension(&input.named_files[index as usize].0);
+                let files = donor.files().filter(|(path, _)| extension(path) == kind);
+                self.rng.choice(files.collect::<Vec<_>>()).map(|(_, content)| content)
+            }
+            _ => Some(donor.bytes(stream)),
         };
-        let (dictionary, rng) = (&self.dictionary, &mut self.rng);
-        edit(&mut Editor { bytes: input.bytes_mut(stream)?, donor: &[], limit: usize::MAX, dictionary, rng });
-        Some(())
+        alike.filter(|text| !text.is_empty()).unwrap_or_else(|| donor.bytes(donor.longest_stream()))
     }
 
     fn stack_height(&mut self, size: usize) -> usize {
@@ -148,21 +234,26 @@ impl Mutator {
         1 << self.rng.u8(..=most_doublings).min(self.rng.u8(..=most_doublings))
     }
 
-    fn choose_part(&mut self, limits: &Limits) -> usize {
-        let rates = self.yields.map(|part| (part.finds + 1) as f64 / (part.tries + 50) as f64);
-        let room = [limits.args, limits.stdin_bytes, limits.file_bytes];
-        let usable = || (0..rates.len()).filter(|part| room[*part] > 0);
-        let floor = usable().map(|part| rates[part]).fold(0.0, f64::max) * MIN_PART_SHARE;
-        let usable: Vec<usize> = usable().collect();
-        draw(usable.iter().map(|part| rates[*part].max(floor)), &mut self.rng)
-            .map_or(1, |index| usable[index])
+    fn choose_part(&mut self, input: &Input, limits: &Limits) -> Part {
+        let has_files = limits.file_bytes > 0 && input.files().next().is_some();
+        let is_usable = [limits.args > 0, limits.stdin_bytes > 0, has_files, !input.env.is_empty()];
+        let usable: Vec<Part> = PARTS.into_iter().filter(|part| is_usable[*part as usize]).collect();
+        let rates = usable.iter().map(|part| self.part_yields[*part as usize].rate());
+        let floor = rates.clone().fold(0.0, f64::max) * MIN_PART_SHARE;
+        draw(rates.map(|rate| rate.max(floor)), &mut self.rng).map_or(Part::Stdin, |index| usable[index])
+    }
+
+    fn choose_style(&mut self, limits: &Limits) -> Style {
+        // Fixed bounds are mostly too tight for whole statements.
+        let trust = if limits.are_open { [1.0; STYLES.len()] } else { [1.0, 0.3, 0.1] };
+        let rates = STYLES.map(|style| self.style_yields[style as usize].rate() * trust[style as usize]);
+        let best = rates.into_iter().fold(0.0, f64::max);
+        let weights = rates.into_iter().zip(MIN_STYLE_SHARE).map(|(rate, least)| rate.max(best * least));
+        draw(weights, &mut self.rng).map_or(Style::Bytes, |index| STYLES[index])
     }
 
     fn edit_stream(&mut self, input: &mut Input, stream: Stream, donor: &Input, limits: &Limits) {
-        let donated = match stream {
-            Stream::Arg(_) => self.rng.choice(&donor.args).map_or(&[][..], Vec::as_slice),
-            _ => donor.bytes(stream),
-        };
+        let donated = self.donated(input, stream, donor);
         let Some(bytes) = input.bytes_mut(stream) else { return };
         let mut limit = limits.of(stream);
         if self.rng.u8(..FREE_GROWTH_ODDS) != 0 {
@@ -224,12 +315,12 @@ mod tests {
     #[test]
     fn children_reach_the_limits_and_never_pass_them() {
         for limits in [
-            Limits { args: 2, arg_bytes: 5, stdin_bytes: 300, file_bytes: 1 },
-            Limits { args: 0, arg_bytes: 0, stdin_bytes: 0, file_bytes: 0 },
-            Limits { args: 1, arg_bytes: 0, stdin_bytes: 0, file_bytes: 40 },
+            Limits { args: 2, arg_bytes: 5, stdin_bytes: 300, file_bytes: 1, are_open: false },
+            Limits { args: 0, arg_bytes: 0, stdin_bytes: 0, file_bytes: 0, are_open: false },
+            Limits { args: 1, arg_bytes: 0, stdin_bytes: 0, file_bytes: 40, are_open: false },
         ] {
             let inputs = descendants(limits, Dictionary::default());
-            let nothing = Limits { args: 0, arg_bytes: 0, stdin_bytes: 0, file_bytes: 0 };
+            let nothing = Limits { args: 0, arg_bytes: 0, stdin_bytes: 0, file_bytes: 0, are_open: false };
             assert_eq!(inputs.iter().fold(nothing, |seen, input| seen.admitting(input)), limits);
             assert!(inputs.iter().all(|input| input.file.is_some() == (limits.file_bytes > 0)));
             assert!(inputs.iter().flat_map(|input| &input.args).all(|arg| !arg.contains(&0)));
@@ -240,7 +331,7 @@ mod tests {
     fn an_edited_file_comes_to_be_named() {
         let mut mutator = Mutator::new(Dictionary::default(), Rng::with_seed(7));
         let parent = Input { args: vec!["/dev/null".into()], file: Some(Vec::new()), ..Input::default() };
-        let limits = Limits { args: 1, arg_bytes: 16, stdin_bytes: 0, file_bytes: 8 };
+        let limits = Limits { args: 1, arg_bytes: 16, stdin_bytes: 0, file_bytes: 8, are_open: false };
         let mut children = (0..100).map(|_| mutator.mutate(&parent, &parent, &limits));
         assert!(children.any(|child| child.args == [FILE_NAME.as_bytes()] && child.file != parent.file));
     }

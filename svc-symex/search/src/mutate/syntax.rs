@@ -1,6 +1,7 @@
 //! Edits that tend to suit a parser, without knowing its grammar.
 
-use super::bytes::{Editor, is_letter};
+use super::bytes::Editor;
+use crate::outline::is_letter;
 
 impl Editor<'_> {
     /// Adds a few marks or words at the end, perhaps in place of the last bytes, which a parser may have refused.
