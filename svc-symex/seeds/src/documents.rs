@@ -1,0 +1,148 @@
+//! Texts that a program may accept: a repository's small files, the parts of larger ones, and the strings of its tests.
+
+use std::collections::{HashMap, HashSet};
+
+use inquest_manifest::split;
+use inquest_source::{Language, ShellInput, shell_commands};
+use inquest_symex_search::{Document, extension, outer_statements};
+
+use crate::files::{Files, is_auxiliary, is_native_code, is_shell_script, text_of};
+use crate::literals;
+
+const DOCUMENT_BYTES: std::ops::RangeInclusive<usize> = 3..=16 << 10;
+/// A shorter file is not cut into parts.
+const MIN_DIVIDED_BYTES: usize = 256;
+const MAX_PART_BYTES: usize = 2 << 10;
+/// A family may not crowd out the others.
+const MAX_IN_FAMILY: usize = 4000;
+const MAX_DOCUMENTS: usize = 40_000;
+const MAX_BYTES: usize = 24 << 20;
+/// Parsing is slow, so strings are taken from this much code at most.
+const MAX_PARSED_BYTES: usize = 3 << 20;
+/// Short texts in the usual kinds of syntax, with a line of `%%` between them.
+const STOCK: &str = include_str!("stock.txt");
+/// A string has no file's name of its own.
+const NAME_OF_STRING: &str = "input";
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Cut {
+    Whole,
+    Paragraph,
+    Section,
+    String,
+    Stock,
+}
+
+#[derive(Default)]
+struct Collection<'a> {
+    documents: Vec<Document>,
+    seen: HashSet<Vec<u8>>,
+    /// The number and the size of each family.
+    families: HashMap<Family<'a>, (u32, usize)>,
+    bytes: usize,
+}
+
+/// A top directory, an extension and a way to cut.
+type Family<'a> = (&'a str, Option<&'a str>, Cut);
+
+pub(crate) fn find(files: &Files) -> Vec<Document> {
+    let (mut found, mut parsed_bytes) = (Collection::default(), 0);
+    for (path, content) in files.all().filter(|(path, _)| is_auxiliary(path) || !is_native_code(path)) {
+        found.add(path, Cut::Whole, content);
+        let Some(text) = text_of(content).filter(|_| !found.is_full()) else { continue };
+        let is_script = is_shell_script(path, &text);
+        if is_auxiliary(path) && (is_script || is_test_code(path)) && parsed_bytes < MAX_PARSED_BYTES {
+            parsed_bytes += text.len();
+            let strings = if is_script { strings_of_script(&text) } else { literals::strings(path, &text) };
+            strings.iter().for_each(|string| found.add(path, Cut::String, string));
+        }
+        if text.len() >= MIN_DIVIDED_BYTES && !is_script {
+            sections(&text).into_iter().for_each(|it| found.add(path, Cut::Section, it.as_bytes()));
+            paragraphs(&text).into_iter().for_each(|it| found.add(path, Cut::Paragraph, it.as_bytes()));
+        }
+    }
+    // Some projects have no example of their language. Most languages resemble one of these.
+    STOCK.split("%%\n").for_each(|text| found.add(NAME_OF_STRING, Cut::Stock, text.as_bytes()));
+    found.documents
+}
+
+impl<'a> Collection<'a> {
+    fn is_full(&self) -> bool {
+        self.documents.len() >= MAX_DOCUMENTS || self.bytes >= MAX_BYTES
+    }
+
+    fn add(&mut self, path: &'a str, cut: Cut, content: &[u8]) {
+        if self.is_full() || !DOCUMENT_BYTES.contains(&content.len()) || self.seen.contains(content) {
+            return;
+        }
+        let (directory, name) = split(path);
+        // What follows the dot in a name such as `t.split` is no extension, and would make a family of one.
+        let kind = extension(name).filter(|_| name.find('.').is_some_and(|dot| dot > 2));
+        let key = (directory.split('/').next().unwrap_or_default(), kind, cut);
+        let next = self.families.len() as u32;
+        let (family, count) = self.families.entry(key).or_insert((next, 0));
+        if *count < MAX_IN_FAMILY {
+            *count += 1;
+            self.bytes += content.len();
+            self.seen.insert(content.to_vec());
+            let name = if cut == Cut::String { NAME_OF_STRING } else { name }.to_owned();
+            self.documents.push(Document { name, family: *family, content: content.to_vec() });
+        }
+    }
+}
+
+fn is_test_code(path: &str) -> bool {
+    matches!(Language::of(path, b""), Some(Language::C | Language::Cpp | Language::Python | Language::Ruby))
+}
+
+/// The here-documents of a script, and the arguments that are more than a word.
+fn strings_of_script(text: &str) -> Vec<Vec<u8>> {
+    let mut strings = Vec::new();
+    for command in shell_commands(text) {
+        strings.extend(command.words.into_iter().filter(|word| word.contains([' ', '\n', '(', '{', '['])));
+        if let ShellInput::Text(text) = command.input {
+            strings.push(text);
+        }
+    }
+    strings.into_iter().map(String::into_bytes).collect()
+}
+
+/// What stands between fences and rules, by which manuals and suites of many cases in one file set them apart.
+fn sections(text: &str) -> Vec<&str> {
+    let is_rule = |line: &str| {
+        let is_drawn = |mark: char| line.len() >= 3 && line.chars().all(|it| it == mark);
+        line == "." || line.starts_with("```") || line.starts_with("~~~") || "-=%#".chars().any(is_drawn)
+    };
+    let (mut sections, mut start, mut at) = (Vec::new(), 0, 0);
+    for line in text.split_inclusive('\n') {
+        if is_rule(line.trim()) {
+            sections.push(&text[start..at]);
+            start = at + line.len();
+        }
+        at += line.len();
+    }
+    sections.push(&text[start..]);
+    sections.retain(|section| section.len() <= MAX_PART_BYTES);
+    sections
+}
+
+/// Runs of statements between blank lines. A blank line inside brackets or an indented block does not count.
+fn paragraphs(text: &str) -> Vec<&str> {
+    let mut runs = outer_statements(text.as_bytes());
+    runs.dedup_by(|next, run| {
+        let joins =
+            !text.as_bytes()[run.end..next.start].contains(&b'\n') && next.end - run.start <= MAX_PART_BYTES;
+        if joins {
+            run.end = next.end;
+        }
+        joins
+    });
+    let mut paragraphs = Vec::new();
+    for run in runs.into_iter().filter_map(|run| text.get(run)) {
+        match run.len() <= MAX_PART_BYTES {
+            true => paragraphs.push(run),
+            false => paragraphs.extend(run.split_inclusive("\n\n").filter(|it| it.len() <= MAX_PART_BYTES)),
+        }
+    }
+    paragraphs
+}

@@ -1,0 +1,93 @@
+//! The files of a repository that may show what its program takes.
+
+use std::collections::BTreeMap;
+
+use inquest_manifest::{is_c_source, split};
+use inquest_symex_search::extension;
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+/// Tests and examples get the second allowance and all other files the first, so neither can crowd out the other.
+const ALLOWANCES: [usize; 2] = [8 << 20, 32 << 20];
+const MAX_FILES: usize = 50_000;
+/// Parts of a path that mark a file or a program as not the project's product itself.
+const AUXILIARY: [&str; 10] =
+    ["bench", "check", "corpus", "demo", "example", "fixture", "fuzz", "regress", "sample", "test"];
+/// Directories of code that the project has copied from others, whose examples are for other programs.
+const FOREIGN: [&str; 9] = [
+    "3rdparty",
+    "external",
+    "gmock",
+    "googletest",
+    "gtest",
+    "node_modules",
+    "third_party",
+    "unity",
+    "vendor",
+];
+
+/// Files by their paths from the repository's root, up to a fixed amount.
+#[derive(Default)]
+pub struct Files {
+    contents: BTreeMap<String, Vec<u8>>,
+    used: [usize; 2],
+}
+
+/// Whether a path belongs to a project's tests, examples or benchmarks.
+pub fn is_auxiliary(path: &str) -> bool {
+    let path = path.to_lowercase();
+    path.starts_with("t/") || path.starts_with("spec/") || AUXILIARY.iter().any(|word| path.contains(word))
+}
+
+/// Whether a file is C or C++, or one of their headers.
+pub fn is_native_code(path: &str) -> bool {
+    is_c_source(path) || matches!(extension(path), Some("h" | "hh" | "hpp" | "hxx" | "inl"))
+}
+
+impl Files {
+    /// Whether a file is worth reading, and there is room for it.
+    pub fn wants(&self, path: &str, bytes: u64) -> bool {
+        let group = usize::from(is_auxiliary(path));
+        // A directory's name may end with a version.
+        let is_foreign =
+            |part: &str| part.starts_with('.') || FOREIGN.contains(&part.split('-').next().unwrap_or(part));
+        (1..=MAX_FILE_BYTES).contains(&bytes)
+            && self.contents.len() < MAX_FILES
+            && self.used[group] + bytes as usize <= ALLOWANCES[group]
+            && !split(path).0.split('/').any(is_foreign)
+    }
+
+    pub fn add(&mut self, path: &str, content: Vec<u8>) {
+        self.used[usize::from(is_auxiliary(path))] += content.len();
+        self.contents.insert(path.to_owned(), content);
+    }
+
+    pub(crate) fn get(&self, path: &str) -> Option<&[u8]> {
+        self.contents.get(path).map(Vec::as_slice)
+    }
+
+    /// Tests and examples come first.
+    pub(crate) fn all(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        let of_group = |group| self.contents.iter().filter(move |(path, _)| is_auxiliary(path) == group);
+        of_group(true).chain(of_group(false)).map(|(path, content)| (path.as_str(), content.as_slice()))
+    }
+
+    /// The files that are not binary.
+    pub(crate) fn texts(&self) -> impl Iterator<Item = (&str, String)> {
+        self.all().filter_map(|(path, content)| Some((path, text_of(content)?)))
+    }
+}
+
+/// A file that is not binary, with Unix line endings and without a byte order mark.
+pub(crate) fn text_of(content: &[u8]) -> Option<String> {
+    let text = (!content.contains(&0)).then(|| String::from_utf8_lossy(content))?;
+    Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+pub(crate) fn is_shell_script(path: &str, text: &str) -> bool {
+    let first_line = text.lines().next().unwrap_or_default();
+    let is_shell = |word: &str| matches!(word, "sh" | "bash" | "dash" | "ksh" | "zsh" | "atf-sh");
+    matches!(extension(path), Some("sh" | "bash" | "bats"))
+        || (first_line.starts_with("#!") && first_line.split(['/', ' ']).any(is_shell))
+        // Old suites leave the first line out, and begin with what only a shell would do.
+        || (is_auxiliary(path) && first_line.starts_with("echo "))
+}

@@ -1,0 +1,257 @@
+//! The pieces of a file that can be kept or dropped one by one, and which of them are tests.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use super::rewrite::{self, Edit, Parameter};
+use super::syntax::{Span, Syntax, is_macro};
+
+pub(super) const FUZZ_TARGET: &str = "LLVMFuzzerTestOneInput";
+pub(super) const FUZZ_SETUP: &str = "LLVMFuzzerInitialize";
+/// A function with this many bare blocks is a list of tests.
+const MIN_BLOCKS: usize = 4;
+/// The headers of test frameworks, which a driver does without.
+const FRAMEWORKS: [&str; 12] = [
+    "acutest",
+    "boost/test",
+    "catch",
+    "check.h",
+    "cmocka",
+    "criterion",
+    "cunit",
+    "doctest",
+    "gmock",
+    "gtest",
+    "munit",
+    "unity",
+];
+
+/// A directive, a declaration or a function.
+#[derive(Clone, Default)]
+pub(super) struct Item {
+    pub bytes: Range<usize>,
+    /// The name of the function that it defines.
+    pub name: Option<String>,
+    /// The names that it needs. A prototype needs none.
+    pub mentions: HashSet<String>,
+    pub edits: Vec<Edit>,
+    /// Its assertions, each of which can go without the rest.
+    pub assertions: Vec<Range<usize>>,
+    pub entry: Option<Entry>,
+    pub is_dropped: bool,
+}
+
+/// A test that can be run by itself.
+#[derive(Clone)]
+pub(super) struct Entry {
+    /// The argument that chooses it.
+    pub name: String,
+    /// The function that runs it, and what defines that after the test.
+    pub function: String,
+    pub definition: Edit,
+    pub takes: Takes,
+    /// Where each statement of its body ends.
+    pub statement_ends: Vec<usize>,
+    pub parameters: Vec<Parameter>,
+    /// How much it has to do with the report.
+    pub score: f64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Takes {
+    Literals,
+    /// It is a `main`, with arguments and standard input of its own.
+    Arguments,
+    /// It is libFuzzer's entry point.
+    Bytes,
+}
+
+struct Reader<'a> {
+    syntax: &'a Syntax<'a>,
+    /// The functions that the file defines.
+    own: HashSet<&'a str>,
+    label: &'a str,
+    unit: usize,
+}
+
+/// The items of a file, in order. `label` and `unit` set its entries apart from those of other files.
+pub(super) fn read(syntax: &Syntax, label: &str, unit: usize) -> Vec<Item> {
+    let own = syntax
+        .spans
+        .iter()
+        .filter_map(|span| syntax.function_name(span))
+        .filter(|it| !is_macro(it))
+        .collect();
+    let (reader, mut items) = (Reader { syntax, own, label, unit }, Vec::new());
+    for span in &syntax.spans {
+        let blocks = span.function.map(|(_, body)| syntax.bare_blocks(body)).unwrap_or_default();
+        if blocks.len() < MIN_BLOCKS {
+            items.push(reader.item(span));
+            continue;
+        }
+        let returns_nothing =
+            syntax.words(span.tokens.clone()).take(2).any(|it| it == "void" || is_macro(it));
+        let gap = |bytes| Item { bytes, is_dropped: true, ..Item::default() };
+        let mut at = span.bytes.start;
+        for block in &blocks {
+            items.extend([gap(at..block.bytes.start), reader.block(block, returns_nothing)]);
+            at = block.bytes.end;
+        }
+        items.push(Item { name: syntax.function_name(span).map(str::to_owned), ..gap(at..span.bytes.end) });
+    }
+    // A table of tests would keep them all.
+    let tests = items.iter().filter(|it| it.entry.is_some()).filter_map(|it| it.name.clone());
+    let tests: HashSet<String> = tests.chain(["END_TEST".to_owned()]).collect();
+    for item in items.iter_mut().filter(|item| item.name.is_none()) {
+        item.is_dropped |= !item.mentions.is_disjoint(&tests);
+    }
+    items
+}
+
+impl Item {
+    pub(super) fn new(syntax: &Syntax, span: &Span) -> Self {
+        let name = syntax.function_name(span).map(str::to_owned);
+        let is_prototype = syntax.before(span.tokens.end, 2) == ")"
+            && syntax.before(span.tokens.end, 1) == ";"
+            && span.tokens.clone().all(|at| syntax.text(at) != "=");
+        let mentions =
+            syntax.words(span.tokens.clone()).filter(|_| !is_prototype).map(str::to_owned).collect();
+        Self { bytes: span.bytes.clone(), name, mentions, ..Self::default() }
+    }
+}
+
+impl Reader<'_> {
+    /// A function is an entry if it can be called with nothing, or is one that the system or libFuzzer calls.
+    fn item(&self, span: &Span) -> Item {
+        let (syntax, mut item) = (self.syntax, Item::new(self.syntax, span));
+        let Some((parameters, body)) = span.function else {
+            let directive = syntax.source[span.bytes.clone()].to_lowercase();
+            item.is_dropped =
+                span.tokens.is_empty() && FRAMEWORKS.iter().any(|name| directive.contains(name));
+            // A fixture's methods have assertions too.
+            self.disarm(&mut item, span.tokens.clone());
+            return item;
+        };
+        let (name, new_name) = (syntax.before(parameters, 1), self.new_name(span));
+        let (heading, own_name) =
+            (span.bytes.start..syntax.tokens[body].bytes.start, syntax.bytes(parameters - 1..parameters));
+        let commas = (parameters..body).filter(|at| syntax.text(*at) == ",").count();
+        let is_free = syntax.before(parameters, 2) != "::" && syntax.text(span.tokens.start) != "template";
+        if name == FUZZ_TARGET {
+            let set_up = if self.own.contains(FUZZ_SETUP) {
+                format!("{FUZZ_SETUP}(&argc, &argv); ")
+            } else {
+                String::new()
+            };
+            let call = format!(
+                "{set_up}size_t size; char *data = inquest_read(stdin, 0, &size); {new_name}((const uint8_t *)data, size);"
+            );
+            item.rename(own_name, &new_name, &new_name);
+            item.entry = Some(Entry { parameters: Vec::new(), ..self.entry(body, Takes::Bytes, &call) });
+            return item;
+        }
+        self.disarm(&mut item, body..span.tokens.end);
+        let (takes, call) = if name == "TEST_F" {
+            let fixture = syntax.text(parameters + 1);
+            let class = format!(
+                "struct {new_name} : {fixture} {{ void test(); void run() {{ SetUp(); test(); TearDown(); }} }};"
+            );
+            item.rename(heading, &format!("{class} void {new_name}::test() "), &new_name);
+            (Takes::Literals, format!("{new_name}().run();"))
+        } else if is_macro(name) && parameters == span.tokens.start + 1 {
+            item.rename(heading, &format!("static void {new_name}(void) "), &new_name);
+            (Takes::Literals, format!("{new_name}();"))
+        } else if name == "main" {
+            let cast = if syntax.source[heading].contains("const") { "(const char **)" } else { "" };
+            let arguments = ["argc - 1".to_owned(), format!("{cast}argv + 1"), format!("{cast}argv + argc")];
+            item.rename(own_name, &new_name, &new_name);
+            item.edits.push(self.closing(body, "return 0; }"));
+            (Takes::Arguments, format!("{new_name}({});", arguments[..[0, 2, 3][commas.min(2)]].join(", ")))
+        } else {
+            match (syntax.text(parameters + 1), syntax.text(parameters + 2)) {
+                (")", _) | ("void", ")") if is_free => (Takes::Literals, format!("{name}();")),
+                // cmocka gives each test a pointer to its state.
+                ("void", "*") if commas == 0 && syntax.text(parameters + 3) == "*" => {
+                    (Takes::Literals, format!("{name}(0);"))
+                }
+                _ => return item,
+            }
+        };
+        item.entry = Some(self.entry(body, takes, &call));
+        item
+    }
+
+    /// A bare block of a longer function, as a function of its own.
+    fn block(&self, span: &Span, returns_nothing: bool) -> Item {
+        let (mut item, new_name, body) =
+            (Item::new(self.syntax, span), self.new_name(span), span.tokens.start);
+        let (kind, end) = if returns_nothing { ("void", "}") } else { ("int", "return 0; }") };
+        self.disarm(&mut item, span.tokens.clone());
+        item.rename(
+            span.bytes.start..span.bytes.start,
+            &format!("static {kind} {new_name}(void) "),
+            &new_name,
+        );
+        item.edits.push(self.closing(body, end));
+        item.entry = Some(self.entry(body, Takes::Literals, &format!("{new_name}();")));
+        item
+    }
+
+    fn disarm(&self, item: &mut Item, tokens: Range<usize>) {
+        item.edits = rewrite::disarm_assertions(self.syntax, tokens, &self.own);
+        item.assertions = rewrite::disarmed_statements(self.syntax, &item.edits);
+    }
+
+    fn entry(&self, body: usize, takes: Takes, call: &str) -> Entry {
+        let line = 1 + self.syntax.source[..self.syntax.tokens[body].bytes.start].matches('\n').count();
+        let parameters = rewrite::lift_literals(self.syntax, body, &self.own);
+        let function = format!("inquest_entry_{}_{body}", self.unit);
+        let end = self.syntax.tokens[self.syntax.tokens[body].partner].bytes.end;
+        let definition =
+            Edit { bytes: end..end, text: format!(" INQUEST_ENTRY({function}) INQUEST_RUN({call})") };
+        let statement_ends = self.syntax.statement_ends(body);
+        Entry {
+            name: format!("{}:{line}", self.label),
+            statement_ends,
+            function,
+            definition,
+            takes,
+            parameters,
+            score: 0.0,
+        }
+    }
+
+    fn new_name(&self, span: &Span) -> String {
+        format!("inquest_test_{}_{}", self.unit, span.tokens.start)
+    }
+
+    fn closing(&self, body: usize, text: &str) -> Edit {
+        Edit {
+            bytes: self.syntax.tokens[self.syntax.tokens[body].partner].bytes.clone(),
+            text: text.to_owned(),
+        }
+    }
+}
+
+impl Item {
+    /// Gives up the least that may be to blame for a refusal: a lifted literal, or else an assertion, or else all.
+    pub(super) fn give_up(&mut self, is_refused: impl Fn(&Range<usize>) -> bool) {
+        let is_to_blame = |it: &mut Parameter| {
+            it.edits.iter().any(|edit| !edit.bytes.is_empty() && is_refused(&edit.bytes))
+        };
+        if self.entry.as_mut().is_some_and(|entry| entry.parameters.extract_if(.., is_to_blame).count() > 0) {
+            return;
+        }
+        let assertions: Vec<_> = self.assertions.extract_if(.., |it| is_refused(it)).collect();
+        self.is_dropped = assertions.is_empty();
+        for bytes in assertions {
+            self.edits.retain(|edit| !bytes.contains(&edit.bytes.start));
+            self.edits.push(Edit { bytes, text: "(void)0".to_owned() });
+        }
+    }
+
+    fn rename(&mut self, bytes: Range<usize>, text: &str, name: &str) {
+        self.edits.push(Edit { bytes, text: text.to_owned() });
+        self.name = Some(name.to_owned());
+    }
+}
