@@ -15,6 +15,14 @@ pub const STDERR_FD: i32 = 201;
 pub const MAX_ARGS: usize = 256;
 /// The limit for each of standard input, the file, and all arguments together.
 pub const MAX_INPUT_BYTES: usize = 1 << 20;
+pub const MAX_FILES: usize = 64;
+pub const MAX_VARIABLES: usize = 16;
+/// The room for the paths of an input's files, and for what a run asks for.
+pub const NAMES_BYTES: usize = 1 << 15;
+/// The codes of the streams. Standard input has 0, and the file `A` has 1.
+pub const STREAM_FIRST_ARG: usize = 2;
+pub const STREAM_FIRST_VARIABLE: usize = STREAM_FIRST_ARG + MAX_ARGS;
+pub const STREAM_FIRST_NAMED_FILE: usize = STREAM_FIRST_VARIABLE + MAX_VARIABLES;
 pub const MAX_NODES: usize = 1 << 19;
 pub const MAX_LIST_WORDS: usize = 1 << 21;
 pub const MAX_RECORDS: usize = 1 << 16;
@@ -67,6 +75,11 @@ codes! {
 }
 
 codes! {
+    /// What a name that the program looked up stands for. No code is zero.
+    Lookup { Nothing, File, Variable, }
+}
+
+codes! {
     /// How a run ended, as far as the wait status does not tell.
     Ending { Unknown, Signal, StackOverflow, Sanitizer, Probed, Overdue, }
 }
@@ -110,6 +123,16 @@ pub struct Shared {
     pub boxes: [RawBox; MAX_BOXES],
     pub native_calls: [NativeCall; MAX_NATIVE_CALLS],
     pub native_buffers: [u8; NATIVE_BUFFER_BYTES],
+    pub file_count: u32,
+    pub variable_count: u32,
+    /// How much of `lookups` a traced run has filled.
+    pub lookup_bytes: u32,
+    /// The paths of the files other than `A`, each ended by a NUL. Only a traced run gets them.
+    pub file_paths: [u8; NAMES_BYTES],
+    /// The environment variables as `NAME=value`, each ended by a NUL.
+    pub variables: [u8; MAX_INPUT_BYTES + 2 * MAX_VARIABLES],
+    /// The names that a traced run looked up. Each comes after the code of its [`Lookup`], and ends with a NUL.
+    pub lookups: [u8; NAMES_BYTES],
 }
 
 const _: () = assert!(size_of::<Shared>() <= COUNTER_OFFSET);

@@ -41,7 +41,8 @@ static bool is_pointer(const struct argument *argument) { return argument->width
 /* Whether the byte is the NUL of a command-line argument, after which the next one starts. */
 static bool ends_argument(uint64_t address) {
     expr byte = byte_at(address) ? 0 : inquest_shadow_read(address, 1, 0);
-    return byte && node_of(byte)->op == OP_INPUT && node_of(byte)->a >= STREAM_FIRST_ARG;
+    return byte && node_of(byte)->op == OP_INPUT && node_of(byte)->a >= STREAM_FIRST_ARG &&
+           node_of(byte)->a < STREAM_FIRST_NAMED_FILE;
 }
 
 /* A structure that starts with a small constant looks like a short string. It shows by a later field that is a whole

@@ -32,6 +32,7 @@ static const struct model *cxx_model_named(const char *name) {
         {"_ZNSt7__cxx1119basic_istringstream" OF_CHARS, inquest_cxx_stringstream_models, &inquest_ignored},
         {"_ZNSt7__cxx1118basic_stringstream" OF_CHARS, inquest_cxx_stringstream_models, &inquest_ignored},
         {"_ZNSt7__cxx1115basic_stringbuf" OF_CHARS, inquest_cxx_stringstream_models, &inquest_ignored},
+        {"_ZNSt14basic_ifstreamIcSt11char_traitsIcEE", inquest_cxx_ifstream_models, &inquest_closed_box},
         {"_ZNSi", inquest_cxx_istream_models, &inquest_ignored},
         {"_ZSt", inquest_cxx_function_models, &inquest_closed_box},
         {"_ZNSo", NULL, &inquest_ignored},
@@ -51,7 +52,7 @@ const struct model *inquest_model_named(const char *name) {
     static const char *const suffixes[] = {"64", "_unlocked", "_chk", NULL};
     static const struct model *const lists[] = {
         inquest_input_models,  inquest_string_models, inquest_search_models,  inquest_character_models,
-        inquest_option_models, inquest_box_models,    inquest_library_models,
+        inquest_option_models, inquest_box_models,    inquest_library_models, inquest_lookup_models,
     };
     const char *bare = skip_any(name, prefixes);
     for (size_t list = 0; list < COUNT_OF(lists); list++) {

@@ -1,4 +1,4 @@
-/* Where expressions start: the arguments, and what is read from standard input and from the file. */
+/* Where expressions start: the arguments, the variables, and what is read from standard input and from files. */
 #include "models.h"
 
 #include <stdio.h>
@@ -17,13 +17,47 @@ static struct source {
     expr *bytes;
     /* How far the part that was last seen in stdio's buffer goes. */
     uint64_t buffered_end;
-} sources[STREAM_FIRST_ARG];
+} sources[STREAM_END];
+
+/* The streams that have a source. */
+static enum stream readable_streams[STREAM_FIRST_ARG + MAX_FILES];
+static size_t readable_count;
 
 static expr argument_count;
 
 static void add_source(enum stream stream, const struct stat *status, uint64_t length) {
     expr *bytes = inquest_reserve((length + 1) * sizeof *bytes);
     sources[stream] = (struct source){status->st_dev, status->st_ino, length, bytes, 0};
+    readable_streams[readable_count++] = stream;
+}
+
+static void add_named_files(void) {
+    const char *path = inquest_shared->file_paths;
+    for (uint32_t index = 0; index < smaller(inquest_shared->file_count, MAX_FILES); index++) {
+        struct stat status;
+        if (stat(path, &status) == 0) {
+            add_source(STREAM_FIRST_NAMED_FILE + index, &status, smaller(status.st_size, MAX_INPUT_BYTES));
+        }
+        path += inquest_string_bytes((uintptr_t)path, MAX_NAME_BYTES);
+    }
+}
+
+/* Marks a string's bytes, and its NUL, as those of a stream. */
+static void trace_string(enum stream stream, const char *text) {
+    uint64_t start = (uintptr_t)text;
+    uint32_t offset = 0;
+    do {
+        inquest_shadow_write(start + offset, 1, inquest_node(OP_INPUT, 8, stream, offset, 0, byte_at(start + offset)));
+    } while (byte_at(start + offset++));
+}
+
+void inquest_trace_variables(char **assignments, uint32_t count) {
+    for (uint32_t index = 0; index < count; index++) {
+        const char *value = assignments[index];
+        while (*value && *value++ != '=') {
+        }
+        trace_string(STREAM_FIRST_VARIABLE + index, value);
+    }
 }
 
 void inquest_begin_input(char **generated_args, uint32_t count) {
@@ -37,13 +71,9 @@ void inquest_begin_input(char **generated_args, uint32_t count) {
     if (stat(INPUT_FILE, &status) == 0) {
         add_source(STREAM_FILE, &status, inquest_shared->request.file_bytes);
     }
+    add_named_files();
     for (uint32_t index = 0; index < count; index++) {
-        uint64_t start = (uintptr_t)generated_args[index];
-        uint32_t offset = 0;
-        do {
-            expr byte = inquest_node(OP_INPUT, 8, STREAM_FIRST_ARG + index, offset, 0, byte_at(start + offset));
-            inquest_shadow_write(start + offset, 1, byte);
-        } while (byte_at(start + offset++));
+        trace_string(STREAM_FIRST_ARG + index, generated_args[index]);
     }
     argument_count = inquest_node(OP_ARGCOUNT, 32, 0, 0, 0, count);
 }
@@ -93,8 +123,9 @@ static bool find_stream(struct call *call, int descriptor) {
     if (descriptor < 0 || !call->result_width || fstat(descriptor, &status) != 0) {
         return false;
     }
-    for (enum stream stream = STREAM_STDIN; stream < STREAM_FIRST_ARG; stream++) {
-        if (sources[stream].bytes && sources[stream].device == status.st_dev && sources[stream].inode == status.st_ino) {
+    for (size_t index = 0; index < readable_count; index++) {
+        enum stream stream = readable_streams[index];
+        if (sources[stream].device == status.st_dev && sources[stream].inode == status.st_ino) {
             call->stream = stream;
             return true;
         }
@@ -180,7 +211,7 @@ static bool before_getc(struct call *call) {
     const FILE *file = file_of(call);
     if (inquest_readable((uintptr_t)file, 1) && file->_IO_read_ptr < file->_IO_read_end) {
         const struct node *next = node_of(inquest_shadow_read((uintptr_t)file->_IO_read_ptr, 1, (uint8_t)*file->_IO_read_ptr));
-        if (next->op == OP_INPUT && next->a < STREAM_FIRST_ARG && call->result_width) {
+        if (next->op == OP_INPUT && next->a < STREAM_END && sources[next->a].bytes && call->result_width) {
             call->stream = next->a;
             call->position = next->b;
             call->size = 1;

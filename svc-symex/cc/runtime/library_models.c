@@ -49,6 +49,7 @@ static expr after_swapping_bytes(struct call *call) {
 /* No search would find the few paths that exist, so they are suggested. The variant is the path's position. */
 static bool before_path(struct call *call) {
     uint64_t path = call->arguments[call->model->variant].value, size = inquest_string_bytes(path, MAX_PATH_BYTES);
+    inquest_note_lookup(LOOKUP_FILE, path);
     if (inquest_depends_on_input(path, size)) {
         uint32_t list = inquest_byte_list(path, size);
         inquest_suggest_text(call->site, list, INPUT_FILE);

@@ -57,7 +57,7 @@ struct model {
 extern const struct model inquest_input_models[], inquest_string_models[], inquest_search_models[],
     inquest_character_models[], inquest_option_models[], inquest_library_models[], inquest_box_models[],
     inquest_cxx_string_models[], inquest_cxx_istream_models[], inquest_cxx_stringstream_models[],
-    inquest_cxx_function_models[];
+    inquest_cxx_function_models[], inquest_cxx_ifstream_models[], inquest_lookup_models[];
 extern const struct model inquest_closed_box, inquest_ignored;
 
 /* catalogue.c */
@@ -80,6 +80,9 @@ expr *inquest_library_state(const void *function);
 /* suggestions.c. `own` is a list of bytes from the input. */
 void inquest_suggest_text(const char *site, uint32_t own, const char *text);
 void inquest_suggest_fields(const char *site, uint32_t own, char separator);
+
+/* lookups.c */
+void inquest_note_lookup(enum lookup kind, uint64_t name);
 
 /* input_models.c */
 /* Copies bytes with their expressions if the descriptor reads the input, and returns how many. */

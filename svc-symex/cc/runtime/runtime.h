@@ -122,6 +122,8 @@ void inquest_index_functions(void);
 
 /* input_models.c */
 void inquest_begin_input(char **generated_args, uint32_t count);
+/* Each assignment is `NAME=value`. */
+void inquest_trace_variables(char **assignments, uint32_t count);
 
 #pragma GCC visibility pop
 

@@ -124,6 +124,19 @@ static void copy_arguments(char **vector, uint32_t count) {
     }
 }
 
+/* Sets the input's variables. The environment points into our copy of them, so their bytes can be traced. */
+static void set_variables(char **assignments, uint32_t count) {
+    static char text[sizeof inquest_shared->variables];
+    size_t used = 0;
+    for (uint32_t index = 0; index < count; index++) {
+        assignments[index] = text + used;
+        do {
+            text[used] = inquest_shared->variables[used];
+        } while (text[used++]);
+        putenv(assignments[index]);
+    }
+}
+
 static void stop_tracing(void) {
     __inquest_tracing = 0;
     inquest_symbolic = false;
@@ -140,6 +153,9 @@ static int begin_run(int fixed_count) {
         inquest_call_natively(inquest_find_native());
     }
     copy_arguments(run_vector + fixed_count, request->arg_count);
+    char *assignments[MAX_VARIABLES];
+    uint32_t variable_count = smaller(inquest_shared->variable_count, MAX_VARIABLES);
+    set_variables(assignments, variable_count);
     if (inquest_mode == MODE_REPLAY) {
         dup2(STDOUT_FD, STDOUT_FILENO);
         dup2(STDERR_FD, STDERR_FILENO);
@@ -148,6 +164,7 @@ static int begin_run(int fixed_count) {
         inquest_begin_records();
         if (inquest_mode == MODE_TRACE) {
             inquest_begin_input(run_vector + fixed_count, request->arg_count);
+            inquest_trace_variables(assignments, variable_count);
         }
         __inquest_tracing = 1;
     }

@@ -14,6 +14,9 @@ enum {
     STDERR_FD = 201,
     MAX_ARGS = 256,
     MAX_INPUT_BYTES = 1 << 20,
+    MAX_FILES = 64,
+    MAX_VARIABLES = 16,
+    NAMES_BYTES = 1 << 15,
     MAX_NODES = 1 << 19,
     MAX_LIST_WORDS = 1 << 21,
     MAX_RECORDS = 1 << 16,
@@ -41,7 +44,16 @@ enum order { ORDER_FORK, ORDER_REWIND };
 
 enum value_kind { KIND_INTEGER, KIND_FLOAT, KIND_POINTER };
 
-enum stream { STREAM_STDIN, STREAM_FILE, STREAM_FIRST_ARG };
+enum lookup { LOOKUP_NOTHING, LOOKUP_FILE, LOOKUP_VARIABLE };
+
+enum stream {
+    STREAM_STDIN = 0,
+    STREAM_FILE = 1,
+    STREAM_FIRST_ARG = 2,
+    STREAM_FIRST_VARIABLE = STREAM_FIRST_ARG + MAX_ARGS,
+    STREAM_FIRST_NAMED_FILE = STREAM_FIRST_VARIABLE + MAX_VARIABLES,
+    STREAM_END = STREAM_FIRST_NAMED_FILE + MAX_FILES,
+};
 
 enum op {
     OP_CONST, OP_INPUT, OP_LENGTH, OP_ARGCOUNT,
@@ -123,6 +135,10 @@ struct shared {
     struct box boxes[MAX_BOXES];
     struct native_call native_calls[MAX_NATIVE_CALLS];
     uint8_t native_buffers[NATIVE_BUFFER_BYTES];
+    uint32_t file_count, variable_count, lookup_bytes;
+    char file_paths[NAMES_BYTES];
+    char variables[MAX_INPUT_BYTES + 2 * MAX_VARIABLES];
+    char lookups[NAMES_BYTES];
 };
 
 #endif

@@ -47,13 +47,16 @@ pub(crate) fn adapt(invocation: &mut Invocation) -> Result<(), Error> {
 
 /// Whether a configure step is asking what the compiler accepts. It gets clang's own answer.
 pub(crate) fn is_probe(invocation: &Invocation) -> bool {
-    let is_probe = |input: &InputFile| {
-        let path = std::path::absolute(&input.path).unwrap_or_default();
-        matches!(input.path.to_str(), Some("-" | "/dev/null"))
-            || path.file_stem().is_some_and(|stem| stem == "conftest")
-            || path.iter().any(|folder| PROBE_FOLDERS.iter().any(|name| folder == *name))
-    };
-    invocation.inputs().any(is_probe)
+    invocation
+        .inputs()
+        .any(|input| matches!(input.path.to_str(), Some("-" | "/dev/null")) || is_configure_test(input))
+}
+
+/// Whether a source is a test program of Autoconf, CMake or Meson.
+pub(crate) fn is_configure_test(input: &InputFile) -> bool {
+    let path = std::path::absolute(&input.path).unwrap_or_default();
+    path.file_stem().is_some_and(|stem| stem == "conftest")
+        || path.iter().any(|folder| PROBE_FOLDERS.iter().any(|name| folder == *name))
 }
 
 fn asks_for_fuzzer(item: &Item) -> bool {
@@ -112,6 +115,9 @@ fn apply_environment(invocation: &mut Invocation) -> Result<(), Error> {
         added.extend(["-fsanitize=address".into(), "-fno-omit-frame-pointer".into()]);
         // The sanitizer's runtime needs the dynamic loader.
         remove(invocation, &["-static", "--static", "-static-pie"]);
+    }
+    if setting("INQUEST_DEBUG", &["lines"], "`lines`")?.is_some() {
+        added.extend(["-gline-tables-only".into(), "-fdebug-info-for-profiling".into()]);
     }
     if setting("INQUEST_COMMON", &["yes"], "`yes`")?.is_some() {
         added.push("-fcommon".into());

@@ -7,7 +7,7 @@ use crate::arguments::{InputFile, Invocation, words};
 use crate::cache::CachedObject;
 use crate::clang::Clang;
 use crate::error::Error;
-use crate::instrument;
+use crate::{adapt, instrument};
 
 /// Options that clang carries out with passes of its own, which must run after the rewrite.
 const ADDS_PASSES: &[&str] = &["-fsanitize", "-fprofile", "--coverage", "-ftest-coverage", "-fpass-plugin"];
@@ -45,6 +45,14 @@ impl Compiler<'_> {
         let Self { clang, invocation, scratch } = *self;
         let bitcode = scratch.join("unit.bc");
         let common = [words(["-c", "-Qunused-arguments"]), debug].concat();
+        if adapt::is_configure_test(source) {
+            // A configure step may make hundreds of these, and none is ever explored.
+            let output = vec!["-o".into(), object.into()];
+            return clang.run(
+                [invocation.options(|_| true), common, source.words(), self.dependency_words(source), output]
+                    .concat(),
+            );
+        }
         let no_passes = words(["-Xclang", "-disable-llvm-passes"]);
 
         let mut front =

@@ -108,7 +108,8 @@ impl Reader<'_> {
             Stream::Stdin => Some(&self.input.stdin),
             Stream::File => self.input.file.as_deref(),
             Stream::Arg(index) => self.args.get(index as usize).copied(),
-            Stream::NamedFile(_) => None,
+            Stream::NamedFile(index) => self.input.named_files.get(index as usize).map(|file| &*file.1),
+            Stream::Variable(index) => self.input.env.get(index as usize).map(|variable| &*variable.1),
         }
     }
 

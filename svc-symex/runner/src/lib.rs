@@ -11,6 +11,7 @@ mod program;
 mod rewinding;
 mod runner;
 mod server;
+mod surroundings;
 mod symbols;
 mod trace;
 mod workspace;
@@ -21,6 +22,7 @@ pub use inquest_symex_abi::map::{Comparison, Line, Predicate, Site, SiteKind, So
 pub use inquest_symex_search::{Input, MAX_ARGS, MAX_INPUT_BYTES, Outcome, Stream};
 pub use program::{Block, Callee, Function, Program, behind_libtool_script};
 pub use runner::{Runner, RunnerConfig, crash_kind};
+pub use surroundings::Surroundings;
 pub use symbols::frames_at;
 pub use trace::{BoxArgument, BoxCall, Event, Probe, Record, Returned, Trace, Value, stream_of};
 pub use workspace::write_input_file;
@@ -33,4 +35,6 @@ pub type SiteId = u32;
 const _: () = assert!(
     MAX_ARGS == inquest_symex_abi::shared::MAX_ARGS
         && MAX_INPUT_BYTES == inquest_symex_abi::shared::MAX_INPUT_BYTES
+        && inquest_symex_search::MAX_FILES == inquest_symex_abi::shared::MAX_FILES
+        && inquest_symex_search::MAX_VARIABLES == inquest_symex_abi::shared::MAX_VARIABLES
 );

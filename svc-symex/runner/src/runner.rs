@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use inquest_stacktrace::Frame;
 use inquest_symex_abi::shared::{
-    COUNTER_OFFSET, Ending, MAX_ARGS, MAX_FRAMES, MAX_INPUT_BYTES, MAX_NAME_BYTES, Mode, Order, Report,
-    Request, Shared,
+    COUNTER_OFFSET, Ending, MAX_ARGS, MAX_FILES, MAX_FRAMES, MAX_INPUT_BYTES, MAX_NAME_BYTES, MAX_VARIABLES,
+    Mode, Order, Report, Request, Shared,
 };
 use inquest_symex_search::{Run, clock};
 
@@ -17,6 +17,7 @@ use crate::affinity::CoreBinding;
 use crate::memory::SharedMemory;
 use crate::rewinding::Rewinding;
 use crate::server::{End, Lost, OUTPUT_TAIL_BYTES, Server};
+use crate::surroundings::Surroundings;
 use crate::symbols::Symbolizer;
 use crate::workspace::Workspace;
 use crate::{Block, Input, Line, Outcome, Probe, Program, RunError, SiteId, Trace, arena};
@@ -40,6 +41,8 @@ pub struct RunnerConfig {
     pub is_for_many_runs: bool,
     /// Lets quick and traced runs, probes and calls use one process again and again.
     pub rewinds: bool,
+    /// Whether AddressSanitizer looks for uses of a function's variables after it has returned.
+    pub detects_use_after_return: bool,
 }
 
 impl Default for RunnerConfig {
@@ -52,6 +55,7 @@ impl Default for RunnerConfig {
             env: BTreeMap::new(),
             is_for_many_runs: false,
             rewinds: true,
+            detects_use_after_return: true,
         }
     }
 }
@@ -70,6 +74,8 @@ pub struct Runner {
     pub(crate) memory: SharedMemory,
     symbolizer: Symbolizer,
     hits: Vec<u8>,
+    /// The sandbox of the last traced run.
+    last_traced: Order,
     /// The limit that ended the last run, if its server was lost with it.
     breach: Option<inquest_sandbox::Limit>,
 }
@@ -92,6 +98,7 @@ impl Runner {
             memory: SharedMemory::new(COUNTER_OFFSET + program.counter_bytes)?,
             symbolizer: Symbolizer::default(),
             breach: None,
+            last_traced: Order::Fork,
             hits: vec![0; program.blocks.len()],
             program,
             config,
@@ -186,8 +193,18 @@ impl Runner {
 
     pub fn trace(&mut self, input: &Input) -> Result<Trace, RunError> {
         let order = self.rewinding.next_order(&self.config);
+        self.last_traced = order;
+        let paths = input.named_files.iter().take(MAX_FILES).map(|(path, _)| path.as_bytes());
+        let count = self.write_strings(offset_of!(Shared, file_paths), paths);
+        self.memory.write(offset_of!(Shared, file_count), &[count]);
+        self.memory.write(offset_of!(Shared, lookup_bytes), &[0_u32]);
         let (outcome, report) = self.run_in(order, Mode::Trace, input)?;
         Ok(arena::read(&self.memory, &report, &self.program, input, outcome))
+    }
+
+    /// What the last run looked for and left behind. That run must have been a traced one.
+    pub fn surroundings(&self) -> Surroundings {
+        Surroundings::read(&self.memory, &self.sandboxes[self.last_traced as usize].workspace)
     }
 
     /// Runs as far as one execution of a branch or a switch. `None` says that the run did not get there.
@@ -220,7 +237,10 @@ impl Runner {
     /// Puts the input where the program will find it.
     fn prepare(&mut self, order: Order, mode: Mode, input: &Input) -> Result<Request, RunError> {
         let file = input.file.as_deref().unwrap_or_default();
+        let variable_bytes = input.env.iter().map(|(name, value)| name.len() + value.len()).sum();
         let sizes = [
+            ("environment variables", input.env.len(), MAX_VARIABLES),
+            ("bytes of environment variables", variable_bytes, MAX_INPUT_BYTES),
             ("arguments", input.args.len(), MAX_ARGS),
             ("bytes of arguments", input.args.iter().map(Vec::len).sum(), MAX_INPUT_BYTES),
             ("bytes of standard input", input.stdin.len(), MAX_INPUT_BYTES),
@@ -231,12 +251,10 @@ impl Runner {
         }
         self.server(order)?.set_stdin(&input.stdin)?;
         self.sandboxes[order as usize].workspace.prepare(input)?;
-        let mut offset = offset_of!(Shared, args);
-        for arg in input.args.iter().map(|arg| until_nul(arg)) {
-            self.memory.write(offset, arg);
-            self.memory.write(offset + arg.len(), &[0_u8]);
-            offset += arg.len() + 1;
-        }
+        self.write_strings(offset_of!(Shared, args), &input.args);
+        let assignments = input.env.iter().map(|(name, value)| [name.as_bytes(), b"=", value].concat());
+        let count = self.write_strings(offset_of!(Shared, variables), assignments);
+        self.memory.write(offset_of!(Shared, variable_count), &[count]);
         Ok(Request {
             mode: mode as u32,
             arg_count: input.args.len() as u32,
@@ -244,6 +262,18 @@ impl Runner {
             file_bytes: file.len() as u32,
             ..Request::default()
         })
+    }
+
+    /// Puts strings side by side, each with a NUL at its end, and counts them.
+    fn write_strings(&mut self, mut offset: usize, strings: impl IntoIterator<Item: AsRef<[u8]>>) -> u32 {
+        let mut count = 0;
+        for string in strings {
+            let string = until_nul(string.as_ref());
+            self.memory.write(offset, string);
+            self.memory.write(offset + string.len(), &[0_u8]);
+            (offset, count) = (offset + string.len() + 1, count + 1);
+        }
+        count
     }
 
     /// Carries out a request that needs no input.

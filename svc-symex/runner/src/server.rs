@@ -9,7 +9,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
-use inquest_sandbox::{Child, Command, Limits};
+use inquest_sandbox::{ASAN_OPTIONS, Child, Command, Limits};
 use inquest_symex_abi::map::VERSION;
 use inquest_symex_abi::shared::{CONTROL_FD, Order, Reply, SERVER_VARIABLE, SHARED_FD, STDERR_FD, STDOUT_FD};
 
@@ -24,9 +24,11 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 pub(crate) const OUTPUT_TAIL_BYTES: u64 = 64 << 10;
 const ERROR_TAIL_BYTES: u64 = 1 << 10;
 /// The runner finds the lines itself.
-const SANITIZER_OPTIONS: &str = "detect_leaks=0:detect_odr_violation=0:symbolize=0";
+const WITHOUT_SYMBOLS: &str = ":symbolize=0";
 /// Allocations' stacks would only slow a search.
 const SEARCHING_OPTIONS: &str = ":malloc_context_size=0";
+/// Looking for this error takes a third of a run's time.
+const WITHOUT_USE_AFTER_RETURN: &str = ":detect_stack_use_after_return=0";
 
 pub(crate) struct Server {
     child: Child,
@@ -65,10 +67,7 @@ impl Server {
         command
             .args(config.fixed_args.iter().map(|arg| OsStr::from_bytes(arg)))
             .env(SERVER_VARIABLE, "1")
-            .env(
-                "ASAN_OPTIONS",
-                [SANITIZER_OPTIONS, if config.is_for_many_runs { SEARCHING_OPTIONS } else { "" }].concat(),
-            )
+            .env("ASAN_OPTIONS", sanitizer_options(config))
             // Otherwise every child would bind the same library functions again.
             .env("LD_BIND_NOW", "1")
             .limits(Limits {
@@ -182,6 +181,12 @@ impl Server {
         let [status, [has_strays, is_rewound, has_begun, unused]] = words;
         Ok(Reply { wait_status: i32::from_ne_bytes(status), has_strays, is_rewound, has_begun, unused })
     }
+}
+
+fn sanitizer_options(config: &RunnerConfig) -> String {
+    let searching = if config.is_for_many_runs { SEARCHING_OPTIONS } else { "" };
+    let returns = if config.detects_use_after_return { "" } else { WITHOUT_USE_AFTER_RETURN };
+    [ASAN_OPTIONS, WITHOUT_SYMBOLS, searching, returns].concat()
 }
 
 /// Says how a program ended that closed its socket. It may have closed it and lived on.

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use inquest_symex_abi::shared::{STREAM_FIRST_ARG, STREAM_FIRST_NAMED_FILE, STREAM_FIRST_VARIABLE};
+
 use crate::{ExprId, Node, Op, Outcome, SiteId, ValueKind};
 
 #[derive(Clone, Debug)]
@@ -171,9 +173,13 @@ impl BoxArgument {
 
 /// The stream that the `a` of an `Input` or `Length` node stands for.
 pub fn stream_of(code: u32) -> crate::Stream {
-    match code {
+    match code as usize {
         0 => crate::Stream::Stdin,
         1 => crate::Stream::File,
-        _ => crate::Stream::Arg(code - 2),
+        STREAM_FIRST_ARG..STREAM_FIRST_VARIABLE => crate::Stream::Arg(code - STREAM_FIRST_ARG as u32),
+        STREAM_FIRST_VARIABLE..STREAM_FIRST_NAMED_FILE => {
+            crate::Stream::Variable(code - STREAM_FIRST_VARIABLE as u32)
+        }
+        _ => crate::Stream::NamedFile(code - STREAM_FIRST_NAMED_FILE as u32),
     }
 }

@@ -1,18 +1,20 @@
 //! The working folder of a sandbox, which holds the input's files and nothing else when a run starts.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, MetadataExt, fchown, lchown};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, fchown, lchown};
 use std::path::Path;
 
-use inquest_symex_search::{FILE_NAME, Input};
+use inquest_symex_search::Input;
 use tempfile::TempDir;
+
+const MAX_LEFT_FILES: usize = 16;
+const MAX_LEFT_FILE_BYTES: u64 = 16 << 10;
 
 pub(crate) struct Workspace {
     folder: TempDir,
-    /// The input's file and what it holds.
-    file: Option<(File, Vec<u8>)>,
-    named_files: Vec<(String, Vec<u8>)>,
+    /// The input's files, with their paths and what they hold.
+    files: Vec<(String, File, Vec<u8>)>,
     /// Whether a run may have changed anything in the folder.
     is_changed: bool,
 }
@@ -21,8 +23,7 @@ impl Workspace {
     pub(crate) fn new() -> io::Result<Self> {
         Ok(Self {
             folder: tempfile::Builder::new().prefix("inquest-run").tempdir()?,
-            file: None,
-            named_files: Vec::new(),
+            files: Vec::new(),
             is_changed: false,
         })
     }
@@ -32,32 +33,44 @@ impl Workspace {
     }
 
     pub(crate) fn prepare(&mut self, input: &Input) -> io::Result<()> {
-        let content = input.file.as_deref();
-        let has_other_files =
-            self.file.is_some() != content.is_some() || self.named_files != input.named_files;
-        if std::mem::take(&mut self.is_changed) || has_other_files {
-            self.file = None;
+        let has_same_paths = self.files.iter().map(|(path, ..)| &**path).eq(input.files().map(|it| it.0));
+        if std::mem::take(&mut self.is_changed) || !has_same_paths {
+            self.files.clear();
             inquest_sandbox::empty_folder(self.path())?;
-            self.named_files.clone_from(&input.named_files);
-            for (path, content) in &input.named_files {
-                write_input_file(self.path(), path, content)?;
+            for (path, content) in input.files() {
+                let file = write_input_file(self.folder.path(), path, content)?;
+                self.files.push((path.to_owned(), file, content.to_vec()));
             }
         }
-        match (&mut self.file, content) {
-            (Some((file, held)), Some(content)) if held != content => {
+        for ((_, file, held), (_, content)) in self.files.iter_mut().zip(input.files()) {
+            if held != content {
                 file.write_all_at(content, 0)?;
                 if content.len() < held.len() {
                     file.set_len(content.len() as u64)?;
                 }
                 content.clone_into(held);
             }
-            (None, Some(content)) => {
-                let file = write_input_file(self.path(), FILE_NAME, content)?;
-                self.file = Some((file, content.to_vec()));
-            }
-            _ => {}
         }
         Ok(())
+    }
+
+    /// The small regular files at the folder's top, in order. The program made them, so no link is followed.
+    pub(crate) fn small_files(&self) -> Vec<(String, Vec<u8>)> {
+        let read = |entry: fs::DirEntry| {
+            let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+            let file = File::options().read(true).custom_flags(flags).open(entry.path()).ok()?;
+            let is_plain =
+                |it: &fs::Metadata| it.is_file() && it.nlink() == 1 && it.len() <= MAX_LEFT_FILE_BYTES;
+            file.metadata().ok().filter(is_plain)?;
+            let mut content = Vec::new();
+            file.take(MAX_LEFT_FILE_BYTES).read_to_end(&mut content).ok()?;
+            Some((entry.file_name().into_string().ok()?, content))
+        };
+        let entries = fs::read_dir(self.path()).into_iter().flatten().flatten();
+        let regular = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));
+        let mut files: Vec<_> = regular.take(MAX_LEFT_FILES).filter_map(read).collect();
+        files.sort();
+        files
     }
 
     pub(crate) fn mark_changed(&mut self) {

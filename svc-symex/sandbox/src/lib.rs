@@ -35,3 +35,7 @@ pub use error::Error;
 pub use limits::{Exit, Limit, Limits};
 pub use scratch::empty_folder;
 pub use view::SYSTEM_PATHS;
+
+/// What AddressSanitizer needs in here. The sandbox refuses the tracing that its search for leaks does, and a
+/// program may hold a second copy of a library that it also loads.
+pub const ASAN_OPTIONS: &str = "detect_leaks=0:detect_odr_violation=0";

@@ -156,7 +156,7 @@ pub(crate) fn sources(trace: &Trace, id: ExprId) -> BTreeSet<(Stream, u32)> {
 pub(crate) fn predict(trace: &Trace, id: ExprId, input: &Input) -> u64 {
     let node = trace.node(id);
     let stream = || match inquest_symex_runner::stream_of(node.a) {
-        Stream::NamedFile(_) => unreachable!("only the generated file is traced"),
+        stream @ (Stream::NamedFile(_) | Stream::Variable(_)) => input.bytes(stream),
         Stream::Stdin => &input.stdin,
         Stream::File => input.file.as_ref().unwrap(),
         Stream::Arg(index) => &input.args[index as usize],

@@ -150,6 +150,31 @@ int main(void) {
 }
 
 #[test]
+fn named_files_and_variables_are_input_and_missing_ones_are_noted() {
+    let source = r#"
+int main(void) {
+    FILE *absent = fopen("./etc/absent", "r"), *file = fopen("rules.ini", "r");
+    if (getenv("UNSET") || fopen("/absent", "r") || absent) return 1;
+    if (fgetc(file) + getenv("MODE")[1] == 1) puts("sum");
+    fputs("state", fopen("log", "w"));
+}"#;
+    let mut input = Input::new(
+        Vec::new(),
+        Vec::new(),
+        [("other", "x"), ("rules.ini", "k")].map(|(a, b)| (a.into(), b.into())),
+    );
+    input.set_variable("MODE", b"on".to_vec());
+    let mut built = build(source, PLAIN);
+    let trace = built.trace(&input);
+    let read = sources(&trace, built.condition_on(&trace, line_of(source, "\"sum")));
+    assert_eq!(read, [(Stream::NamedFile(1), 0), (Stream::Variable(0), 1)].into());
+    let surroundings = built.runner.surroundings();
+    assert_eq!(surroundings.wanted_files, ["etc/absent", "rules.ini", "log"]);
+    assert_eq!(surroundings.wanted_variables, ["UNSET", "MODE"]);
+    assert!(surroundings.left_files.contains(&("log".to_owned(), b"state".to_vec())));
+}
+
+#[test]
 fn arguments_and_options_are_input() {
     let source = r#"
 int main(int count, char **words) {

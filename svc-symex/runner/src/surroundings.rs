@@ -1,0 +1,45 @@
+//! What a traced run wanted from its surroundings, and what it left there.
+
+use std::mem::offset_of;
+use std::path::Path;
+
+use inquest_symex_abi::shared::{Lookup, NAMES_BYTES, Shared};
+
+use crate::memory::SharedMemory;
+use crate::workspace::Workspace;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Surroundings {
+    /// The paths below the working folder that the program looked for, each once.
+    pub wanted_files: Vec<String>,
+    /// The environment variables that it asked for, each once.
+    pub wanted_variables: Vec<String>,
+    /// The small files that were in the working folder when it ended.
+    pub left_files: Vec<(String, Vec<u8>)>,
+}
+
+impl Surroundings {
+    pub(crate) fn read(memory: &SharedMemory, workspace: &Workspace) -> Self {
+        let size = NAMES_BYTES.min(memory.read::<u32>(offset_of!(Shared, lookup_bytes)) as usize);
+        let lookups: Vec<u8> = memory.read_each(offset_of!(Shared, lookups), size).collect();
+        let mut found = Self { left_files: workspace.small_files(), ..Self::default() };
+        for (code, name) in lookups.split(|byte| *byte == 0).filter_map(<[u8]>::split_first) {
+            let Ok(name) = str::from_utf8(name) else { continue };
+            let (list, name) = match Lookup::ALL.get(usize::from(*code)) {
+                Some(Lookup::Variable) => (&mut found.wanted_variables, Some(name.to_owned())),
+                Some(Lookup::File) => (&mut found.wanted_files, relative(name, workspace.path())),
+                _ => continue,
+            };
+            let name = name.filter(|name| !list.contains(name));
+            list.extend(name);
+        }
+        found
+    }
+}
+
+/// The working folder is also the program's home, so a path in it may be absolute.
+fn relative(path: &str, folder: &Path) -> Option<String> {
+    let path = Path::new(path).strip_prefix(folder).map_or(Some(path), Path::to_str)?;
+    let parts: Vec<&str> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    (!path.starts_with('/') && !parts.is_empty()).then(|| parts.join("/"))
+}
