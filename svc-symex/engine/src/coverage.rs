@@ -1,5 +1,7 @@
 //! Which blocks have run, roughly how often within one run, and in how many runs.
 
+use std::ops::Range;
+
 use inquest_symex_runner::BlockId;
 
 /// Hit counts are told apart as 1, 2, 3, 4 to 7, 8 to 15 and so on, and as a counter that is full.
@@ -55,6 +57,12 @@ impl Footprint {
 
     pub(crate) fn blocks(&self) -> impl ExactSizeIterator<Item = BlockId> + '_ {
         self.0.iter().map(|(block, _)| *block)
+    }
+
+    pub(crate) fn blocks_in(&self, range: &Range<BlockId>) -> impl Iterator<Item = BlockId> + '_ {
+        let [start, end] =
+            [range.start, range.end].map(|id| self.0.partition_point(|(block, _)| *block < id));
+        self.0[start..end].iter().map(|(block, _)| *block)
     }
 
     /// Each block with the class of its hit count.

@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
 
 use inquest_stacktrace::{Frame, Trace, file_name, short_name};
 use inquest_symex_runner::{BlockId, Callee, Program};
@@ -11,6 +13,14 @@ use crate::report::{LINE_TOLERANCE, Symbols};
 
 const MAX_WAYPOINTS: usize = 32;
 const MAX_FRAMES: usize = 12;
+/// So many frames of the stacks that allocated and freed the memory are steered for too.
+const MAX_RELATED_FRAMES: usize = 4;
+/// A block this few branches before the line of one of the innermost frames is near the crash.
+const NEARBY_BRANCHES: u32 = 2;
+const NEARBY_FRAMES: usize = 5;
+/// Paths are told apart in the functions of so many innermost frames, unless one has too many paths for that.
+const WATCHED_FRAMES: usize = 3;
+const MAX_WATCHED_BLOCKS: usize = 200;
 pub(crate) const UNREACHABLE: u32 = u32::MAX;
 /// Any one call through a pointer is unlikely to lead to any one function. This is its cost, in branches.
 const POINTER_CALL_COST: u32 = 12;
@@ -24,9 +34,13 @@ pub(crate) struct Direction {
     waypoints: Vec<Vec<BlockId>>,
     /// For each block, the fewest branches on a way to the site, also into calls.
     distances: Vec<u32>,
-    /// For the innermost frames, the blocks of each one's line and the distances to them.
+    /// For the innermost frames of each stack, the blocks of each one's line and the distances to them.
     frames: Vec<(Vec<BlockId>, Vec<u32>)>,
     in_crashing_function: Vec<bool>,
+    /// The blocks of the functions in which each path counts.
+    watched: Vec<Range<BlockId>>,
+    /// The report's frames that are in the program.
+    own_frames: Vec<Frame>,
 }
 
 impl Direction {
@@ -37,22 +51,66 @@ impl Direction {
         };
         let (frame, site) = report.frames.iter().find_map(|frame| Some((frame.clone(), locate(frame)?)))?;
         let stacks = [&report.frames].into_iter().chain(report.related.iter().map(|stack| &stack.frames));
+        let own_frames = stacks.clone().flat_map(|frames| frames.iter().take(MAX_WAYPOINTS));
+        let own_frames = own_frames.filter(|frame| symbols.owns(frame)).cloned().collect();
         let mut waypoints: Vec<_> =
             stacks.flat_map(|frames| frames.iter().take(MAX_WAYPOINTS).filter_map(locate)).collect();
         waypoints.sort();
         waypoints.dedup();
+        waypoints.truncate(u128::BITS as usize);
+        let related =
+            report.related.iter().flat_map(|it| it.frames.iter().filter_map(locate).take(MAX_RELATED_FRAMES));
+        // The search goes from the last of these to the first, so it turns to the related stacks in the end.
+        let frames = related.chain(report.frames.iter().filter_map(locate).take(MAX_FRAMES));
         let functions: Vec<_> = site.iter().map(|block| program.blocks[*block as usize].function).collect();
         let with_distances = |blocks: Vec<BlockId>| {
             let distances = distances(program, &blocks);
             (blocks, distances)
         };
+        let innermost = report.frames.iter().filter_map(locate).take(WATCHED_FRAMES);
+        let watched = innermost
+            .map(|blocks| &program.functions[program.blocks[blocks[0] as usize].function as usize].blocks);
         Some(Self {
+            watched: watched.filter(|blocks| blocks.len() <= MAX_WATCHED_BLOCKS).cloned().collect(),
             frame,
-            frames: report.frames.iter().filter_map(locate).take(MAX_FRAMES).map(with_distances).collect(),
+            own_frames,
+            frames: frames.map(with_distances).collect(),
             waypoints,
             distances: distances(program, &site),
             in_crashing_function: program.blocks.iter().map(|it| functions.contains(&it.function)).collect(),
             site,
+        })
+    }
+
+    pub(crate) fn owns(&self, frame: &Frame) -> bool {
+        self.own_frames.contains(frame)
+    }
+
+    /// The blocks of the innermost frames' functions, and those that decide whether their lines run.
+    pub(crate) fn blocks_nearby(&self) -> impl Iterator<Item = BlockId> {
+        let first = self.frames.iter().rposition(|(blocks, _)| *blocks == self.site).unwrap_or(0);
+        let blocks = || 0..self.in_crashing_function.len();
+        let frames = self.frames[first..].iter().take(NEARBY_FRAMES);
+        let before_lines =
+            frames.flat_map(move |(_, distances)| blocks().filter(|it| distances[*it] <= NEARBY_BRANCHES));
+        let around = self.watched.iter().cloned().flatten();
+        around.chain(
+            before_lines.chain(blocks().filter(|it| self.in_crashing_function[*it])).map(|it| it as BlockId),
+        )
+    }
+
+    /// A bit for each of the report's lines that a run passed.
+    pub(crate) fn passed(&self, footprint: &Footprint) -> u128 {
+        let is_passed = |blocks: &Vec<BlockId>| blocks.iter().any(|block| footprint.enters(*block));
+        self.waypoints.iter().fold(0, |bits, blocks| bits << 1 | u128::from(is_passed(blocks)))
+    }
+
+    /// For each function around the crash, a number that stands for the set of its blocks that a run entered.
+    pub(crate) fn paths(&self, footprint: &Footprint) -> impl Iterator<Item = u64> {
+        self.watched.iter().map(|blocks| {
+            let mut hasher = DefaultHasher::new();
+            footprint.blocks_in(blocks).for_each(|block| block.hash(&mut hasher));
+            hasher.finish()
         })
     }
 
@@ -78,9 +136,7 @@ impl Direction {
     /// fault is often far from the stack, so distant runs must not starve.
     pub(crate) fn closeness(&self, footprint: &Footprint) -> f64 {
         let distance = footprint.blocks().map(|block| self.distances[block as usize]).min();
-        let is_passed = |blocks: &&Vec<BlockId>| blocks.iter().any(|block| footprint.enters(*block));
-        let passed =
-            self.waypoints.iter().filter(is_passed).count() as f64 / self.waypoints.len().max(1) as f64;
+        let passed = f64::from(self.passed(footprint).count_ones()) / self.waypoints.len().max(1) as f64;
         1.0 + 2.0 * passed * passed + 2.0 / (1.0 + f64::from(distance.unwrap_or(UNREACHABLE)) / 2.0)
     }
 }

@@ -9,6 +9,7 @@ mod direction;
 mod error;
 mod explore;
 pub mod folder;
+mod hints;
 mod lcov;
 mod neighbours;
 mod options;
@@ -24,7 +25,7 @@ mod tests;
 
 pub use error::Error;
 pub use explore::{Crash, Exploration, explore};
-pub use inquest_symex_search::{Input, Limits, Outcome};
+pub use inquest_symex_search::{Examples, Input, Limits, Outcome};
 pub use options::{Options, Techniques};
 pub use progress::{Control, Finding, Phase, Progress, Summary};
 pub use replay::{Line, Replayer, TestRun};

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use inquest_symex_runner::{Input, MAX_ARGS, MAX_INPUT_BYTES, Program};
 
-use crate::{Error, Limits};
+use crate::{Error, Examples, Limits};
 
 const MAX_JOBS: usize = 256;
 
@@ -17,6 +18,16 @@ pub struct Options {
     pub fixed_args: Vec<Vec<u8>>,
     /// Inputs to try first, with or without the fixed arguments. They may exceed the limits.
     pub seeds: Vec<Input>,
+    /// Guesses at inputs, from the program's repository.
+    pub examples: Arc<Examples>,
+    /// Whether the examples are run. Otherwise they only lend pieces to other inputs.
+    pub runs_examples: bool,
+    /// Whether the program may take arguments other than those of the examples' commands.
+    pub invents_invocations: bool,
+    /// The same program without a sanitizer, on which the memory errors that this one shows are tried.
+    pub plain_binary: Option<PathBuf>,
+    /// Ends a search for a crash at this time if its line has run by then, so that another build can go on.
+    pub hand_over_after: Option<Duration>,
     /// The number of threads, each with a sandbox of its own.
     pub jobs: usize,
     /// A run that takes longer counts as a hang.
@@ -38,6 +49,8 @@ pub struct Options {
 pub struct Techniques {
     /// Coverage-guided mutation.
     pub mutation: bool,
+    /// Runs and splices the examples of the repository and the report.
+    pub examples: bool,
     /// Puts a process back after a run, instead of forking one for each.
     pub rewinding: bool,
     /// Traced runs, and with them everything below.
@@ -69,6 +82,11 @@ impl Default for Options {
             limits: Limits::default(),
             fixed_args: Vec::new(),
             seeds: Vec::new(),
+            examples: Arc::default(),
+            runs_examples: true,
+            invents_invocations: true,
+            plain_binary: None,
+            hand_over_after: None,
             jobs: 1,
             run_timeout: Duration::from_secs(1),
             readable: Vec::new(),
@@ -84,7 +102,7 @@ impl Default for Options {
 impl Options {
     /// Refuses options with which no search can run.
     pub fn check(&self) -> Result<(), Error> {
-        let Limits { args, arg_bytes, stdin_bytes, file_bytes } = self.limits;
+        let Limits { args, arg_bytes, stdin_bytes, file_bytes, .. } = self.limits;
         let fixed_bytes: usize = self.fixed_args.iter().map(|arg| arg.len() + 1).sum();
         let all_arg_bytes = args.saturating_mul(arg_bytes.saturating_add(1)).saturating_add(fixed_bytes);
         let amounts = [
@@ -135,6 +153,7 @@ impl Default for Techniques {
     fn default() -> Self {
         Self {
             mutation: true,
+            examples: true,
             rewinding: true,
             solving: true,
             splitter: true,
@@ -152,8 +171,9 @@ impl Default for Techniques {
 }
 
 impl Techniques {
-    pub const NAMES: [&str; 13] = [
+    pub const NAMES: [&str; 14] = [
         "mutation",
+        "examples",
         "rewinding",
         "solving",
         "splitter",
@@ -172,6 +192,7 @@ impl Techniques {
     pub fn disable(&mut self, name: &str) -> Result<(), Error> {
         let switch = match name {
             "mutation" => &mut self.mutation,
+            "examples" => &mut self.examples,
             "rewinding" => &mut self.rewinding,
             "solving" => &mut self.solving,
             "splitter" => &mut self.splitter,

@@ -30,6 +30,8 @@ pub enum Finding {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
+    /// Running the examples of the report and the repository.
+    TryingExamples,
     Searching,
     Shrinking,
     /// Making the reproducer's failing and passing neighbours.
@@ -63,4 +65,12 @@ pub struct Summary {
     pub solved: Vec<(&'static str, u64)>,
     /// Sentences for the user.
     pub notes: Vec<String>,
+    /// The time that all threads have spent on each activity of the search.
+    pub times: Vec<(&'static str, Duration)>,
+}
+
+impl Summary {
+    pub fn time_for(&self, activity: &str) -> Duration {
+        self.times.iter().find(|(name, _)| *name == activity).map(|(_, time)| *time).unwrap_or_default()
+    }
 }

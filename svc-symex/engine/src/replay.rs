@@ -84,6 +84,11 @@ impl Replayer {
         self.tally.lcov(self.runner.program(), name)
     }
 
+    /// Only how a run ends, which is quicker than also its lines.
+    pub fn outcome(&mut self, input: &Input) -> Result<Outcome, Error> {
+        Ok(self.runner.run(input)?)
+    }
+
     pub fn run(&mut self, input: &Input) -> Result<TestRun, Error> {
         TestRun::of(&mut self.runner, input)
     }

@@ -4,10 +4,11 @@
 //! lines and removed frames, and frames of libraries and sanitizers lie on top.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ops::RangeInclusive;
 
 use inquest_stacktrace::{
-    Call, Comparison, Failure, FaultKind, Frame, HANG, Trace, compare, file_name, is_system_header,
-    short_name,
+    Call, Comparison, Corruption, Failure, FaultKind, Format, Frame, HANG, Trace, compare, file_name,
+    is_system_header, short_name,
 };
 use inquest_symex_runner::{Callee, Program};
 
@@ -31,8 +32,10 @@ pub(crate) struct Symbols {
     functions: HashSet<String>,
     lines_by_file_name: HashMap<String, BTreeSet<u32>>,
     /// For a file's name and a line, the program's functions that are called there. `None` stands for a call
-    /// into a library or through a pointer.
+    /// through a pointer, and an empty name for one into a library.
     calls: HashMap<(String, u32), Vec<Option<String>>>,
+    /// For each function, the file's name and the first and last line of each of its definitions.
+    extents: HashMap<String, Vec<(String, RangeInclusive<u32>)>>,
 }
 
 pub(crate) struct Report {
@@ -65,9 +68,22 @@ impl Symbols {
         for (callee, line) in program.blocks.iter().filter_map(|it| it.call.as_ref().zip(it.lines.last())) {
             let callee = match callee {
                 Callee::Function(id) => Some(names[*id as usize].to_owned()),
-                Callee::External(_) | Callee::Indirect => None,
+                Callee::External(_) => Some(String::new()),
+                Callee::Indirect => None,
             };
             symbols.calls.entry((name_of(line.file), line.line)).or_default().push(callee);
+        }
+        for (function, name) in program.functions.iter().zip(&names) {
+            let Some(start) = function.line else { continue };
+            let lines = program.blocks[function.blocks.start as usize..function.blocks.end as usize]
+                .iter()
+                .flat_map(|it| &it.lines);
+            let last = lines.filter(|it| it.file == start.file).map(|it| it.line).max().unwrap_or(start.line);
+            symbols
+                .extents
+                .entry((*name).to_owned())
+                .or_default()
+                .push((name_of(start.file), start.line..=last));
         }
         symbols.functions = names.into_iter().map(str::to_owned).collect();
         symbols
@@ -97,9 +113,31 @@ impl Symbols {
         })
     }
 
+    /// gdb may show a function with the line of another that was inlined into it. The place that is meant is then
+    /// one of those where the first calls the second, or one next to it, since an optimiser mixes statements.
+    fn call_with_inlined_line(&self, frame: &Frame) -> Option<Call> {
+        let (call, line) = (Call::at(frame), frame.line?);
+        let holds =
+            |(file, lines): &(String, RangeInclusive<u32>)| *file == call.file && lines.contains(&line);
+        let own = self.extents.get(&call.function).filter(|own| !own.iter().any(holds))?;
+        let is_inlined =
+            |name: &String| self.extents.get(name).is_some_and(|extents| extents.iter().any(holds));
+        own.iter().find_map(|(file, lines)| {
+            let calls_it = |line: &u32| {
+                self.calls.get(&(file.clone(), *line)).is_some_and(|it| it.iter().flatten().any(is_inlined))
+            };
+            let (first, last) = (lines.clone().find(calls_it)?, lines.clone().rfind(calls_it)?);
+            let lines = Some(first.saturating_sub(LINE_TOLERANCE)..=last + LINE_TOLERANCE);
+            Some(Call { file: file.clone(), line: Some(first), lines, ..call.clone() })
+        })
+    }
+
     /// A neighbouring line stands in for the frame's only where this binary does not have the frame's code on
     /// that very line. Otherwise it would be another statement, and so perhaps another bug.
     fn call_of(&self, frame: &Frame, callee: Option<&Frame>) -> Call {
+        if let Some(call) = self.call_with_inlined_line(frame) {
+            return call;
+        }
         let call = Call::at(frame);
         let Some(line) = call.line else { return call };
         let tolerance = match callee.map(|callee| short_name(&callee.function)) {
@@ -108,7 +146,8 @@ impl Symbols {
             Some(name) => {
                 let mut callees = self.calls.get(&(call.file.clone(), line)).into_iter().flatten();
                 let is_known = self.functions.contains(name);
-                let is_made_here = callees.any(|it| it.as_ref().is_none_or(|it| is_known && it == name));
+                let is_made_here =
+                    callees.any(|it| it.as_ref().is_none_or(|it| it == if is_known { name } else { "" }));
                 if is_made_here { 0 } else { CALL_LINE_TOLERANCE }
             }
         };
@@ -128,13 +167,17 @@ impl Report {
         Self { trace: trace.clone(), frames: trace.frames.iter().enumerate().map(prepare).collect() }
     }
 
+    pub(crate) fn trace(&self) -> &Trace {
+        &self.trace
+    }
+
     pub(crate) fn is_hang(&self) -> bool {
         self.trace.fault() == FaultKind::Hang
     }
 
     pub(crate) fn compare(&self, crash: &Trace) -> Comparison {
-        let found = failure_of(crash);
-        let expected = Failure::new(&self.trace, |depth, _| {
+        let mut found = failure_of(crash);
+        let mut expected = Failure::new(&self.trace, |depth, _| {
             let (owner, call) = &self.frames[depth];
             let is_own = match owner {
                 Owner::Program => true,
@@ -143,7 +186,28 @@ impl Report {
             };
             is_own.then(|| call.clone())
         });
+        if matches!(found.fault, FaultKind::Checked(_))
+            && !matches!(self.trace.format, Format::Sanitizer | Format::Valgrind)
+        {
+            allow_for_sanitizer(self.trace.corruption(), &mut expected, &mut found);
+        }
         compare(&expected, &found)
+    }
+}
+
+/// A plain build has no name for a memory error. If its report points to one, any that a sanitizer names will do.
+fn allow_for_sanitizer(corruption: Corruption, expected: &mut Failure, found: &mut Failure) {
+    if corruption != Corruption::None {
+        expected.fault = found.fault.clone();
+    }
+    // A smashed stack is noticed when the function returns, and was written anywhere in it or in its calls.
+    let is_on_stack = found.fault == FaultKind::Checked("stack-buffer-overflow".to_owned());
+    if let Some(owner) =
+        expected.calls.first_mut().filter(|_| corruption == Corruption::SmashedStack && is_on_stack)
+    {
+        owner.lines = None;
+        let inner = found.calls.iter().position(|call| call.function == owner.function);
+        found.calls.drain(..inner.unwrap_or(0));
     }
 }
 
@@ -204,6 +268,9 @@ mod tests {
             functions: ["main", "text", "copy"].map(String::from).into(),
             lines_by_file_name: [("p.c".to_owned(), (1..100).filter(|line| *line != 11).collect())].into(),
             calls: [20, 22].map(|line| (("p.c".to_owned(), line), vec![Some("copy".to_owned())])).into(),
+            extents: [("copy", 5..=15), ("text", 18..=40), ("main", 80..=99)]
+                .map(|(name, lines)| (name.to_owned(), vec![("p.c".to_owned(), lines)]))
+                .into(),
         };
         Report::new(&trace(report), &symbols, build).compare(&trace(crash)).level
     }
@@ -220,6 +287,13 @@ mod tests {
             let crash = "SIGSEGV copy@/b/p.c:10 text@/b/p.c:20 main@/b/p.c:90";
             assert_eq!(level(Build::Reported, report, crash), expected, "{report}");
         }
+    }
+
+    #[test]
+    fn a_line_of_an_inlined_function_stands_for_the_place_of_its_call() {
+        let report = "SIGSEGV text@p.c:7 main@p.c:90";
+        assert_eq!(level(Build::Reported, report, "SIGSEGV text@p.c:23 main@p.c:90"), Same);
+        assert_eq!(level(Build::Reported, report, "SIGSEGV text@p.c:35 main@p.c:90"), Similar);
     }
 
     #[test]

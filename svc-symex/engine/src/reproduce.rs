@@ -26,6 +26,8 @@ pub struct Reproduction {
     pub result: Result<Reproducer, Miss>,
     /// The distinct crashes that the search met on its way and that are not the report's, shrunk.
     pub other_crashes: Vec<Crash>,
+    /// It ended early, as [`Options::hand_over_after`] asks.
+    pub is_handed_over: bool,
     pub summary: Summary,
 }
 
@@ -84,13 +86,14 @@ pub fn reproduce(
     let target = direction
         .map(|direction| Target { report: Report::new(report, &symbols, Build::Reported), direction });
     let campaign = Campaign::new(program, options, *control, target);
-    let mut other_crashes = Vec::new();
+    let (mut other_crashes, mut is_handed_over) = (Vec::new(), false);
     let result = match campaign.direction() {
         None if report.format.is_native() => Err(not_in_binary(report)),
         None => Err(Miss::NotNative),
         Some(direction) => {
             let mut executor = campaign.search()?;
-            let best_match = campaign.findings().best_match.clone();
+            is_handed_over = campaign.is_handed_over();
+            let best_match = campaign.findings().best_match.clone().filter(|_| !is_handed_over);
             let result = match best_match {
                 Some(found) => finish(&mut executor, found)?.ok_or(Miss::Unrepeatable),
                 None => Err(explain(&campaign, direction, report)),
@@ -101,7 +104,7 @@ pub fn reproduce(
             result
         }
     };
-    Ok(Reproduction { result, other_crashes, summary: campaign.summary() })
+    Ok(Reproduction { result, other_crashes, is_handed_over, summary: campaign.summary() })
 }
 
 /// The search left them as they were, to lose no time.
@@ -147,8 +150,7 @@ fn finish(executor: &mut TimedRunner, found: Candidate) -> Result<Option<Reprodu
     for input in [&shrunk, &found.input].into_iter().flat_map(|input| [input; MAX_CONFIRMATIONS]) {
         let run = executor.test(input)?;
         let crash = run.outcome.failure().filter(|crash| is_as_good(crash));
-        let Some((crash, target)) = crash.zip(campaign.target.as_ref()) else { continue };
-        let comparison = target.report.compare(crash);
+        let Some(comparison) = crash.and_then(|crash| campaign.compare(crash)) else { continue };
         let (failing, passing) = match campaign.options.wants_neighbours {
             true => neighbours(executor, input, &found.input, &run)?,
             false => (vec![run.clone()], Vec::new()),
@@ -189,7 +191,7 @@ fn explain(campaign: &Campaign, direction: &Direction, report: &Trace) -> Miss {
 
 impl fmt::Display for Miss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const ADVICE: &str = "try a larger budget, larger input limits or a seed input";
+        const ADVICE: &str = "try a larger budget or a seed input, and no bounds on the input";
         match self {
             Self::NotNative => f.write_str("inputs are generated only for traces of C and C++ programs"),
             Self::NotInBinary { functions } if functions.is_empty() => {

@@ -9,11 +9,11 @@ impl Options {
     /// Adds inputs to the seeds. One that is only standard input may have been a plain file, such as a
     /// fuzzer's, so it is also tried as the file `A` wherever the program could come to read that.
     pub fn add_given(&mut self, inputs: impl IntoIterator<Item = Input>) {
-        let has_file =
-            self.limits.file_bytes > 0 || self.fixed_args.iter().any(|arg| arg == FILE_NAME.as_bytes());
+        let has_file = (self.limits.file_bytes > 0 && !self.limits.are_open)
+            || self.fixed_args.iter().any(|arg| arg == FILE_NAME.as_bytes());
         let mut plain = Vec::new();
         for input in inputs {
-            if input.args.is_empty() && input.files().next().is_none() && !input.stdin.is_empty() {
+            if input.size() == input.stdin.len() && input.file.is_none() && !input.stdin.is_empty() {
                 plain.push(input.stdin);
             } else {
                 self.seeds.push(input);

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use inquest_stacktrace::Trace;
-use inquest_symex_search::{FILE_NAME, Input, MAX_ARGS, MAX_FILES};
+use inquest_symex_search::{FILE_NAME, Input, MAX_ARGS, MAX_FILES, MAX_VARIABLES};
 use sha2::{Digest, Sha256};
 
 use super::disk::{
@@ -15,9 +15,10 @@ use crate::{Error, report_text};
 const ARGS: &str = "args";
 const STDIN: &str = "stdin";
 const FILES: &str = "files";
+const ENV: &str = "env";
 const TRACE: &str = "trace.txt";
 /// All that is written to a test's folder.
-pub(super) const PARTS: [&str; 4] = [ARGS, STDIN, FILES, TRACE];
+pub(super) const PARTS: [&str; 5] = [ARGS, STDIN, FILES, ENV, TRACE];
 const NAME_BYTES: usize = 8;
 /// How the names begin of the files that macOS leaves in a directory.
 const LITTER: [&str; 2] = [".DS_Store", "._"];
@@ -32,6 +33,9 @@ pub fn write_test(test_dir: &Path, input: &Input, crash: Option<&Trace>) -> Resu
     create_dir(&files)?;
     write_file(&test_dir.join(ARGS), &joined_args(input))?;
     write_file(&test_dir.join(STDIN), &input.stdin)?;
+    if !input.env.is_empty() || test_dir.join(ENV).exists() {
+        write_file(&test_dir.join(ENV), &joined_env(input))?;
+    }
     for (path, content) in input.files() {
         let file = files.join(path);
         create_dir(file.parent().unwrap_or(&files))?;
@@ -48,21 +52,34 @@ pub fn read_test(test_dir: &Path) -> Result<Input, Error> {
     let args = read_file(&test_dir.join(ARGS))?;
     let stdin = read_file(&test_dir.join(STDIN))?;
     let files = read_files(&test_dir.join(FILES))?;
-    if args.is_none() && stdin.is_none() && files.is_empty() {
+    let env = read_file(&test_dir.join(ENV))?;
+    if args.is_none() && stdin.is_none() && files.is_empty() && env.is_none() {
         return refuse(test_dir, "this is no test: it has no args, no stdin and nothing in files/");
     }
-    let args = args.unwrap_or_default();
-    let mut args: Vec<Vec<u8>> = args.split(|byte| *byte == 0).map(<[u8]>::to_vec).collect();
-    // An editor may have added a line ending after the last NUL.
-    if !args.pop().unwrap_or_default().trim_ascii().is_empty() {
+    let Some(args) = split_at_nuls(&args.unwrap_or_default()) else {
         return refuse(test_dir, "the last argument in args does not end with a NUL byte");
-    }
+    };
+    let Some(assignments) = split_at_nuls(&env.unwrap_or_default()) else {
+        return refuse(test_dir, "the last variable in env does not end with a NUL byte");
+    };
     if args.len() > MAX_ARGS {
         return refuse(test_dir, format!("there are {} arguments; the limit is {MAX_ARGS}", args.len()));
     }
-    let input = Input::new(args, stdin.unwrap_or_default(), files);
+    let mut input = Input::new(args, stdin.unwrap_or_default(), files);
+    for assignment in assignments.iter().take(MAX_VARIABLES + 1) {
+        let Some(sign) = assignment.iter().position(|byte| *byte == b'=') else {
+            return refuse(test_dir, "each variable in env is written as NAME=value");
+        };
+        input.set_variable(&String::from_utf8_lossy(&assignment[..sign]), assignment[sign + 1..].to_vec());
+    }
     input.check().or_else(|problem| refuse(test_dir, format!("the test {problem}")))?;
     Ok(input)
+}
+
+/// The strings of a file in which each ends with a NUL. An editor may have added a line ending after the last.
+fn split_at_nuls(bytes: &[u8]) -> Option<Vec<Vec<u8>>> {
+    let mut strings: Vec<Vec<u8>> = bytes.split(|byte| *byte == 0).map(<[u8]>::to_vec).collect();
+    strings.pop().unwrap_or_default().trim_ascii().is_empty().then_some(strings)
 }
 
 /// The files below a directory with their relative paths. It stops one file past the limit.
@@ -92,6 +109,7 @@ pub fn name_of(input: &Input) -> String {
         hasher.update((part.len() as u64).to_le_bytes());
         hasher.update(part);
     }
+    hasher.update(joined_env(input));
     hex::encode(&hasher.finalize()[..NAME_BYTES])
 }
 
@@ -112,4 +130,8 @@ pub(super) fn read_trace(test_dir: &Path) -> Result<Option<Trace>, Error> {
 fn joined_args(input: &Input) -> Vec<u8> {
     let with_nul = |arg: &Vec<u8>| [arg.split(|byte| *byte == 0).next().unwrap_or_default(), &[0]].concat();
     input.args.iter().flat_map(with_nul).collect()
+}
+
+fn joined_env(input: &Input) -> Vec<u8> {
+    input.env.iter().flat_map(|(name, value)| [name.as_bytes(), b"=", value, &[0]].concat()).collect()
 }

@@ -1,5 +1,6 @@
 //! The inputs worth keeping, and the choice of the next one to work on.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -13,12 +14,15 @@ use crate::direction::Direction;
 
 /// Beyond this, only an input that enters a new block is kept.
 const MAX_ENTRIES: usize = 20_000;
+const MAX_PATHS: usize = 600;
 /// Weighing all entries anew takes at most one part in this many of the time.
 const WEIGHING_SHARE: u32 = 32;
 /// The share of the turns that go to an untaken branch rather than to an entry.
 const FRONTIER_SHARE: f64 = 0.6;
 /// The same for traced runs while pioneers wait, as in a large program some always do.
 const FRONTIER_SHARE_BESIDE_PIONEERS: f64 = 0.25;
+/// The share of a directed search's turns that go to the entries which come nearest to the report.
+const ELITE_SHARE: f64 = 0.35;
 const FAVOURED_BOOST: f64 = 3.0;
 /// An input of this length gets half the attention of an empty one, since an edit hits the right byte less often.
 const SHORT_INPUT_BYTES: f64 = 16.0;
@@ -71,6 +75,12 @@ pub(crate) struct Corpus {
     shortest: [Vec<Option<usize>>; LANES],
     /// The highest hit count of each block of the report's crash line.
     peaks: Vec<u8>,
+    /// The sets of the report's lines that some run has passed.
+    passages: HashSet<u128>,
+    /// The paths through the functions around the crash that some run has taken.
+    paths: HashSet<u64>,
+    /// The entries that come nearest to the report: of those that exit, and of those that crash in its function.
+    elites: [Vec<usize>; 2],
     frontier: Frontier,
     next_weighing: Instant,
 }
@@ -89,6 +99,9 @@ impl Corpus {
             coverage: std::array::from_fn(|_| Coverage::new(blocks)),
             shortest: std::array::from_fn(|_| vec![None; blocks]),
             peaks: Vec::new(),
+            passages: HashSet::new(),
+            paths: HashSet::new(),
+            elites: Default::default(),
             frontier: Frontier::default(),
             next_weighing: Instant::now(),
         }
@@ -121,7 +134,14 @@ impl Corpus {
             }
             _ => false,
         };
+        // Two of the report's lines in one run are progress, even if each alone is old news.
+        gain.counts |=
+            direction.is_some_and(|it| lane.has_exited() && self.passages.insert(it.passed(footprint)));
         if let (Lane::Reached, Some(direction)) = (lane, direction) {
+            // A line mostly crashes on a path that its function seldom takes, though each block of it is common.
+            for path in direction.paths(footprint) {
+                gain.counts |= self.paths.len() < MAX_PATHS && self.paths.insert(path);
+            }
             // A buffer overflows at one exact count, so every step up is progress.
             self.peaks.resize(direction.site.len(), 0);
             for (peak, block) in self.peaks.iter_mut().zip(&direction.site) {
@@ -179,11 +199,18 @@ impl Corpus {
             let favoured = self.favoured();
             self.slots.iter_mut().zip(favoured).for_each(|(slot, it)| slot.weigh(&self.coverage, it));
             self.frontier.survey(program, &self.coverage[Lane::Exited as usize], direction);
+            if direction.is_some() {
+                self.elites = [true, false].map(|has_exited| self.nearest(has_exited));
+            }
             self.next_weighing = now + now.elapsed() * WEIGHING_SHARE;
         }
     }
 
     pub(crate) fn next_to_mutate(&mut self, rng: &mut Rng) -> Option<Turn> {
+        if let Some(index) = (rng.f64() < ELITE_SHARE).then(|| self.draw_elite(rng)).flatten() {
+            self.slots[index].times_mutated += 1;
+            return Some(Turn { entry: self.slots[index].entry.clone(), branch: None });
+        }
         let branch = self.frontier.choose_branch(rng).filter(|_| rng.f64() < FRONTIER_SHARE);
         branch.and_then(|branch| self.turn_at(branch, rng)).or_else(|| {
             let index = self.draw(rng)?;
@@ -238,7 +265,10 @@ impl Corpus {
     /// Entries to take pieces from. Half are any, and half are those that deserve attention.
     pub(crate) fn donors(&self, count: usize, rng: &mut Rng) -> Vec<Arc<Entry>> {
         let mut choose = |turn: usize| {
-            let index = if turn.is_multiple_of(2) { self.draw(rng) } else { rng.choice(0..self.slots.len()) };
+            let elite = turn.is_multiple_of(4).then(|| self.draw_elite(rng)).flatten();
+            let index = elite.or_else(|| {
+                if turn.is_multiple_of(2) { self.draw(rng) } else { rng.choice(0..self.slots.len()) }
+            });
             index.map(|index| self.slots[index].entry.clone())
         };
         (0..count).filter_map(&mut choose).collect()
@@ -246,6 +276,19 @@ impl Corpus {
 
     fn draw(&self, rng: &mut Rng) -> Option<usize> {
         draw(self.slots.iter().map(|slot| slot.weight), rng)
+    }
+
+    fn draw_elite(&self, rng: &mut Rng) -> Option<usize> {
+        let [exited, crashed] = &self.elites;
+        let elite = if !crashed.is_empty() && rng.u8(..3) == 0 { crashed } else { exited };
+        draw(elite.iter().map(|index| self.slots[*index].weight), rng).map(|position| elite[position])
+    }
+
+    fn nearest(&self, has_exited: bool) -> Vec<usize> {
+        let entries = self.entries().enumerate().filter(|(_, entry)| entry.lane.has_exited() == has_exited);
+        let entries: Vec<_> = entries.collect();
+        let best = entries.iter().map(|(_, entry)| entry.closeness).fold(0.0, f64::max);
+        entries.into_iter().filter(|(_, entry)| entry.closeness >= best).map(|(index, _)| index).collect()
     }
 
     /// Marks a small set of short entries that together cover everything.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use inquest_stacktrace::{Frame, Match, Trace, short_name};
+use inquest_stacktrace::{FaultKind, Frame, Match, Trace, short_name};
 use inquest_symex_runner::{Input, Outcome};
 use inquest_symex_search::clock::Instant;
 use inquest_symex_search::shrink;
@@ -22,6 +22,13 @@ const MAX_UNCONFIRMED: u32 = 32;
 pub(super) fn record_crash(executor: &mut TimedRunner, input: &Input, trace: &Trace) -> Result<Lane, Error> {
     let campaign = executor.campaign;
     let name = signature(trace);
+    if let Some((witness, target)) = executor.witness.as_mut().zip(campaign.target.as_ref())
+        && matches!(trace.fault(), FaultKind::Checked(_))
+        && campaign.level(trace) != Match::Same
+        && witness.confirms(&campaign.options.with_fixed_args(input), &name, target.report.trace())?
+    {
+        campaign.witnessed.get_or_init(|| name.clone());
+    }
     let level = campaign.level(trace);
     let is_nearby = campaign
         .direction()
@@ -30,6 +37,12 @@ pub(super) fn record_crash(executor: &mut TimedRunner, input: &Input, trace: &Tr
     let lane = if is_nearby || level > Match::Unrelated { Lane::CrashedNearby } else { Lane::Crashed };
 
     let mut findings = campaign.findings();
+    if level == Match::Similar
+        && findings.similar_stacks.len() < MAX_CRASHES
+        && findings.similar_stacks.insert(trace.frames.clone())
+    {
+        findings.near_misses.push(input.clone());
+    }
     let is_news = level > findings.best_level()
         || (findings.claimed.len() < MAX_CRASHES && !findings.claimed.contains(&name));
     if !is_news {

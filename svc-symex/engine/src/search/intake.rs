@@ -1,5 +1,6 @@
 //! Judges each run of the search: keeps what is new, and trims it.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use inquest_symex_runner::{BlockId, Input, Outcome};
@@ -14,6 +15,10 @@ use crate::solve::Host;
 
 const MAX_HANG_SUSPECTS: usize = 256;
 const MAX_TRIM_RUNS: usize = 48;
+/// An example was not written to be short, so it gets more.
+const MAX_EXAMPLE_TRIM_RUNS: usize = 96;
+/// An example or a stretched input gets this many times the usual time-out.
+const LONG_INPUT_FACTOR: u32 = 6;
 /// An input this short is not worth trimming.
 const SHORT_INPUT_BYTES: usize = 8;
 /// A run that was new and too slow is repeated with this many times the time-out.
@@ -36,10 +41,10 @@ pub(super) struct Intake<'a> {
 }
 
 /// A run that has been counted.
-struct Counted {
-    footprint: Footprint,
+pub(super) struct Counted {
+    pub footprint: Footprint,
     lane: Lane,
-    gain: Gain,
+    pub gain: Gain,
 }
 
 impl<'a> Host<'a> for Intake<'a> {
@@ -63,7 +68,7 @@ impl<'a> Host<'a> for Intake<'a> {
         if run.gain.blocks.is_empty() || input.size() <= SHORT_INPUT_BYTES {
             return Ok(self.keep(input.clone(), run));
         }
-        let trimmed = self.trim(input, &mut run)?;
+        let trimmed = self.trim(input, &mut run, MAX_TRIM_RUNS)?;
         Ok(self.keep(trimmed, run))
     }
 }
@@ -87,6 +92,35 @@ impl<'a> Intake<'a> {
         self.keep(input.clone(), run);
         if outcome == Outcome::TimedOut && self.records_hangs() {
             faults::record_given_hang(&mut self.executor, input, &frames)?;
+        }
+        Ok(())
+    }
+
+    /// Runs an example, and leaves it to the caller to keep it.
+    pub(super) fn try_example(&mut self, input: &Input) -> Result<Counted, Error> {
+        let outcome = self.executor.run_longer(input, LONG_INPUT_FACTOR)?;
+        self.count(input, &outcome)
+    }
+
+    pub(super) fn keep_example(
+        &mut self,
+        input: Input,
+        mut run: Counted,
+        may_trim: bool,
+    ) -> Result<(), Error> {
+        let trims = may_trim && !run.gain.blocks.is_empty() && input.size() > SHORT_INPUT_BYTES;
+        let input = if trims { self.trim(&input, &mut run, MAX_EXAMPLE_TRIM_RUNS)? } else { input };
+        self.keep(input, run);
+        Ok(())
+    }
+
+    /// A long input would slow all later work on it, so it is kept only for a new block.
+    pub(super) fn try_stretched(&mut self, input: &Input, may_be_slow: bool) -> Result<(), Error> {
+        let outcome = self.executor.run_longer(input, LONG_INPUT_FACTOR * if may_be_slow { 8 } else { 1 })?;
+        let mut run = self.count(input, &outcome)?;
+        if !run.gain.blocks.is_empty() && run.is_worth_keeping() {
+            let trimmed = self.trim(input, &mut run, MAX_TRIM_RUNS / 4)?;
+            self.keep(trimmed, run);
         }
         Ok(())
     }
@@ -143,6 +177,7 @@ impl<'a> Intake<'a> {
         let footprint = self.executor.footprint();
         let lane = match outcome {
             Outcome::Exited(_) if campaign.direction().is_some_and(|it| it.is_reached(&footprint)) => {
+                campaign.has_reached_site.store(true, Relaxed);
                 Lane::Reached
             }
             Outcome::Exited(0) => Lane::Accepted,
@@ -172,16 +207,19 @@ impl<'a> Intake<'a> {
         true
     }
 
-    /// Cuts away what the input does not need for the blocks that it was first to enter.
-    fn trim(&mut self, input: &Input, run: &mut Counted) -> Result<Input, Error> {
-        cut(input, MAX_TRIM_RUNS, &mut |shorter| {
+    /// Cuts away what the input does not need for the blocks that it was first to enter, nor for the report's lines.
+    fn trim(&mut self, input: &Input, run: &mut Counted, max_runs: usize) -> Result<Input, Error> {
+        let direction = self.executor.campaign.direction();
+        let passed = |run: &Counted| direction.map_or(0, |direction| direction.passed(&run.footprint));
+        cut(input, max_runs, &mut |shorter| {
             if self.executor.is_out_of_time() {
                 return Ok(false);
             }
             let outcome = self.executor.run(shorter)?;
             let trial = self.count(shorter, &outcome)?;
-            let suffices =
-                trial.lane == run.lane && run.gain.blocks.iter().all(|it| trial.footprint.enters(*it));
+            let suffices = trial.lane == run.lane
+                && passed(run) & !passed(&trial) == 0
+                && run.gain.blocks.iter().all(|it| trial.footprint.enters(*it));
             if suffices {
                 run.footprint = trial.footprint;
                 run.gain.include(trial.gain);
@@ -194,7 +232,7 @@ impl<'a> Intake<'a> {
 }
 
 impl Counted {
-    fn is_worth_keeping(&self) -> bool {
+    pub(super) fn is_worth_keeping(&self) -> bool {
         match self.lane {
             Lane::Exited | Lane::Accepted | Lane::Reached => !self.gain.is_empty(),
             Lane::CrashedNearby => !self.gain.blocks.is_empty(),

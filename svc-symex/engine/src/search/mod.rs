@@ -2,30 +2,36 @@
 
 mod corpus;
 mod faults;
+mod forms;
 mod frontier;
 mod intake;
+mod near_miss;
+mod priming;
+mod supply;
 mod timed_runner;
+mod witness;
 mod worker;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread;
 use std::time::Duration;
 
 use fastrand::Rng;
-use inquest_stacktrace::{Match, Trace, is_system_header};
+use inquest_stacktrace::{Comparison, Frame, Match, Trace, is_system_header};
 use inquest_symex_runner::{BlockId, Input, Line, Program};
-use inquest_symex_search::Dictionary;
 use inquest_symex_search::clock::{Instant, Simulation};
+use inquest_symex_search::{Dictionary, Examples};
 
 pub(crate) use self::corpus::{Corpus, Lane};
 pub(crate) use self::timed_runner::TimedRunner;
 use self::worker::Worker;
 use crate::constants::dictionary_of;
 use crate::direction::Direction;
-use crate::report::Report;
+use crate::hints;
+use crate::report::{Report, signature};
 use crate::solve::{Method, Planner, z3};
 use crate::{Control, Crash, Error, Finding, Options, Phase, Progress, Summary};
 
@@ -38,7 +44,14 @@ pub(crate) struct Campaign<'a> {
     pub options: &'a Options,
     pub target: Option<Target>,
     pub dictionary: Dictionary,
+    /// What the report itself shows of its input.
+    pub reported: Examples,
     pub counters: Counters,
+    /// The signature of a memory error whose input makes a plain build crash as reported.
+    witnessed: OnceLock<String>,
+    has_reached_site: AtomicBool,
+    /// The ways in which the program was found to take a text.
+    forms: OnceLock<Vec<forms::Form>>,
     control: Control<'a>,
     /// The budget is real time, also where the clock is simulated.
     really_started: std::time::Instant,
@@ -65,6 +78,26 @@ pub(crate) struct Counters {
     pub timeouts: AtomicU64,
     pub queries: AtomicU64,
     pub solved: [AtomicU64; Method::ALL.len()],
+    microseconds: [AtomicU64; Activity::NAMES.len()],
+}
+
+/// What a thread of the search spends its time on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Activity {
+    Examples,
+    Mutation,
+    Solving,
+    Stretching,
+}
+
+impl Activity {
+    const NAMES: [&str; 4] = ["examples", "mutation", "solving", "stretching"];
+}
+
+impl Counters {
+    fn add_time(&self, activity: Activity, time: Duration) {
+        self.microseconds[activity as usize].fetch_add(time.as_micros() as u64, Relaxed);
+    }
 }
 
 #[derive(Default)]
@@ -78,6 +111,9 @@ pub(crate) struct Findings {
     pub best_match: Option<Candidate>,
     /// A crash in the report's function that does not match it.
     pub nearby_crash: Option<Trace>,
+    /// The stacks of the crashes that were similar to the report's, and the inputs of those that wait to be followed up.
+    similar_stacks: HashSet<Vec<Frame>>,
+    near_misses: Vec<Input>,
 }
 
 impl Findings {
@@ -102,13 +138,23 @@ impl<'a> Campaign<'a> {
         control: Control<'a>,
         target: Option<Target>,
     ) -> Self {
+        let (mut dictionary, mut reported) = (dictionary_of(&program), Examples::default());
+        options.examples.options.iter().for_each(|option| dictionary.learn(option));
+        if let Some(Target { report, direction }) = &target {
+            hints::add_to_dictionary(&mut dictionary, &program, report.trace(), direction);
+            reported = hints::examples_of(report.trace());
+        }
         Self {
             _simulation: options.is_repeatable.then(Simulation::start),
             really_started: std::time::Instant::now(),
             options,
             target,
             control,
-            dictionary: dictionary_of(&program),
+            dictionary,
+            reported,
+            witnessed: OnceLock::new(),
+            forms: OnceLock::new(),
+            has_reached_site: AtomicBool::new(false),
             counters: Counters::default(),
             started: Instant::now(),
             total_lines: count_lines(&program, |_| true),
@@ -128,7 +174,7 @@ impl<'a> Campaign<'a> {
         let work = |job: usize| {
             let share = first_inputs.iter().skip(job).step_by(self.options.jobs);
             let result = TimedRunner::start(self)
-                .and_then(|executor| Worker::new(executor, self.rng(job)).work(share));
+                .and_then(|executor| Worker::new(executor, self.rng(job)).work(share, job == 0));
             self.has_failed.fetch_or(result.is_err(), Relaxed);
             result
         };
@@ -183,9 +229,25 @@ impl<'a> Campaign<'a> {
         self.target.as_ref().is_some_and(|target| target.report.is_hang())
     }
 
-    /// How a crash compares with the report.
+    /// How a crash compares with the report, if there is one.
+    pub(crate) fn compare(&self, crash: &Trace) -> Option<Comparison> {
+        let is_witnessed = self.witnessed.get().is_some_and(|witnessed| *witnessed == signature(crash));
+        self.target
+            .as_ref()
+            .map(|target| if is_witnessed { Comparison::SAME } else { target.report.compare(crash) })
+    }
+
     pub(crate) fn level(&self, crash: &Trace) -> Match {
-        self.target.as_ref().map_or(Match::Unrelated, |target| target.report.compare(crash).level)
+        self.compare(crash).map_or(Match::Unrelated, |comparison| comparison.level)
+    }
+
+    /// Whether the rest of the budget goes to another build.
+    pub(crate) fn is_handed_over(&self) -> bool {
+        self.options.hand_over_after.is_some_and(|time| self.real_elapsed() >= time)
+            && self.real_elapsed() < self.control.budget
+            && self.has_reached_site.load(Relaxed)
+            && !self.is_cancelled()
+            && self.findings().best_level() != Match::Same
     }
 
     /// Whether a crash is the reported one, or is on the line of the best match and differs only in its callers
@@ -221,6 +283,7 @@ impl<'a> Campaign<'a> {
         self.is_cancelled()
             || self.has_failed.load(Relaxed)
             || self.real_elapsed() >= self.control.budget
+            || self.is_handed_over()
             || self.findings().best_level() == Match::Same
     }
 
@@ -281,6 +344,11 @@ impl<'a> Campaign<'a> {
             queries: counters.queries.load(Relaxed),
             solved: solved.into(),
             notes,
+            times: Activity::NAMES
+                .into_iter()
+                .zip(&counters.microseconds)
+                .map(|(name, it)| (name, Duration::from_micros(it.load(Relaxed))))
+                .collect(),
         }
     }
 }

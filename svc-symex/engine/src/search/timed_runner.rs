@@ -8,6 +8,7 @@ use inquest_symex_runner::{self as runner, Input, Outcome, Runner, RunnerConfig}
 use inquest_symex_search::clock::{self, Instant};
 
 use super::Campaign;
+use super::witness::Witness;
 use crate::coverage::Footprint;
 use crate::{Error, Phase, TestRun};
 
@@ -26,6 +27,7 @@ const REAL_TIME_FACTOR: u32 = 6;
 pub(crate) struct TimedRunner<'a> {
     pub campaign: &'a Campaign<'a>,
     pub runner: Runner,
+    pub(super) witness: Option<Witness>,
     phase: Phase,
     /// When the phase ends, counted from the campaign's start.
     phase_end: Duration,
@@ -44,10 +46,17 @@ impl<'a> TimedRunner<'a> {
             env: campaign.options.env.clone(),
             is_for_many_runs: true,
             rewinds: campaign.options.techniques.rewinding,
+            detects_use_after_return: campaign
+                .target
+                .as_ref()
+                .is_none_or(|it| it.report.trace().kind.contains("after-return")),
             ..RunnerConfig::default()
         };
+        let witness =
+            campaign.options.plain_binary.as_ref().map(|path| Witness::open(path, campaign)).transpose()?;
         let runner = Runner::start(campaign.program.clone(), config)?;
         Ok(Self {
+            witness,
             campaign,
             runner,
             phase: Phase::Searching,
@@ -56,6 +65,12 @@ impl<'a> TimedRunner<'a> {
             least_limit: if clock::is_simulated() { REPEATABLE_LIMIT } else { Duration::ZERO },
             real_phase_end: Duration::MAX,
         })
+    }
+
+    /// Turns to a phase of the search itself, which ends only with the search.
+    pub(super) fn turn_to(&mut self, phase: Phase) {
+        self.phase = phase;
+        self.campaign.report_progress(phase);
     }
 
     /// Starts a phase after the search, which lasts `time` at most.
@@ -68,7 +83,7 @@ impl<'a> TimedRunner<'a> {
 
     pub(crate) fn is_out_of_time(&self) -> bool {
         match self.phase {
-            Phase::Searching => self.campaign.is_search_over(),
+            Phase::TryingExamples | Phase::Searching => self.campaign.is_search_over(),
             _ => {
                 self.campaign.is_cancelled()
                     || self.campaign.elapsed() >= self.phase_end

@@ -35,6 +35,7 @@ fn what_is_written_twice_is_read_back_once() {
             stdin: vec![0, 1],
             file: Some(b"\r\n".to_vec()),
             named_files: vec![(".log".into(), vec![1]), ("src/a b.c".into(), vec![2])],
+            env: vec![("EMPTY".into(), vec![]), ("MODE".into(), b"a=b\n".to_vec())],
         },
     ];
     for _ in 0..2 {

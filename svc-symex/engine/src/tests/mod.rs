@@ -68,6 +68,6 @@ fn build(name: &str, flags: &[&str]) -> Binary {
 }
 
 fn options(args: usize, stdin_bytes: usize) -> Options {
-    let limits = Limits { args, arg_bytes: 24, stdin_bytes, file_bytes: 0 };
+    let limits = Limits { args, arg_bytes: 24, stdin_bytes, file_bytes: 0, are_open: false };
     Options { limits, run_timeout: RUN_TIMEOUT, ..Options::default() }
 }

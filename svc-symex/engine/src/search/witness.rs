@@ -1,0 +1,43 @@
+//! Ties a memory error that AddressSanitizer shows to a report from a build without it.
+//!
+//! Such a report shows where damaged memory was noticed, and the sanitizer shows where it was damaged, which may be
+//! far away. The two are one bug if the same input makes a plain build crash as reported.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use inquest_stacktrace::{Match, Trace};
+use inquest_symex_runner::Input;
+
+use super::Campaign;
+use crate::{Build, Error, Replayer};
+
+/// After so many of its inputs, only one in this many of an error's further inputs is tried.
+const PATIENCE: u32 = 64;
+
+/// The same program, built without a sanitizer.
+pub(super) struct Witness {
+    replayer: Replayer,
+    sightings: HashMap<String, u32>,
+}
+
+impl Witness {
+    pub(super) fn open(binary: &Path, campaign: &Campaign) -> Result<Self, Error> {
+        let options = campaign.options;
+        let replayer = Replayer::open_reading(binary, options.run_timeout, &options.readable, &options.env)?;
+        Ok(Self { replayer, sightings: HashMap::new() })
+    }
+
+    /// Whether an input that shows the error with this signature makes the plain build crash as reported.
+    pub(super) fn confirms(&mut self, input: &Input, signature: &str, report: &Trace) -> Result<bool, Error> {
+        let seen = self.sightings.entry(signature.to_owned()).or_default();
+        *seen += 1;
+        if *seen > PATIENCE && !seen.is_multiple_of(PATIENCE / 8) {
+            return Ok(false);
+        }
+        let outcome = self.replayer.outcome(input)?;
+        Ok(outcome
+            .failure()
+            .is_some_and(|crash| self.replayer.compare(report, crash, Build::Reported).level == Match::Same))
+    }
+}
