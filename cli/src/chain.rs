@@ -127,7 +127,7 @@ async fn stop(client: &Client, name: &str) -> Result<Investigation> {
     investigation.set_state(State::Cancelled);
     if let Some(Job { target, result: Some(job::Result::Generated(tests)), .. }) = search {
         investigation.reproduction.get_or_insert(Reproduction {
-            target,
+            target: target.map(|target| target.for_tests(Some(&tests))),
             tests: Some(tests),
             ..Default::default()
         });

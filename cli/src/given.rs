@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use inquest_proto::v1::attachment::{Data, Kind};
-use inquest_proto::v1::{Attachment, Sample};
+use inquest_proto::v1::{Attachment, Driver, Sample};
 use inquest_symex_engine::folder::{Folder, Given, Stored};
 use inquest_symex_runner::MAX_INPUT_BYTES;
 
@@ -44,6 +44,18 @@ pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<Stored>> {
     }
     given.notes.iter().for_each(note);
     Ok(given.inputs)
+}
+
+/// The program that the tests of a library bring along. All of them run on one build, so they must agree on it.
+pub(crate) fn driver_of(tests: &[Stored]) -> Result<Option<Driver>> {
+    let read = |test: &Stored| {
+        inquest_symex::read_driver(&test.path)
+            .with_context(|| format!("cannot read the driver in {}", test.path.display()))
+    };
+    let mut drivers = tests.iter().filter_map(|test| read(test).transpose()).collect::<Result<Vec<_>>>()?;
+    drivers.dedup();
+    ensure!(drivers.len() <= 1, "these tests have different drivers; give one of them at a time");
+    Ok(drivers.pop())
 }
 
 /// All that is at these paths as one attachment with its content. A single plain file stays as it is.

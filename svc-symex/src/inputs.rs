@@ -1,15 +1,21 @@
 //! Conversions between the API's tests and the engine's. The engine's hold the fixed arguments too.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
+use inquest_manifest::split;
 use inquest_proto::v1::attachment::Kind;
-use inquest_proto::v1::{Manifest, Test, TestInput, TestResult, TestSuite, test_result};
+use inquest_proto::v1::{Driver, Manifest, Test, TestInput, TestResult, TestSuite, test_result};
 use inquest_stacktrace::{HANG, Trace};
 use inquest_symex_engine::folder::{self, Folder};
 use inquest_symex_engine::{self as engine, Crash, Finding, Input, Outcome};
 use prost::Message;
+use walkdir::WalkDir;
 
 use crate::{in_repository, validate};
+
+/// The directory in a test's folder that holds its driver, under the path of the file that it was made from.
+const DRIVER_DIRECTORY: &str = "driver";
 
 /// Writes a test as the folder that `inquest replay` reads.
 pub fn write_test(test_dir: &Path, test: &Test, manifest: &Manifest) -> Result<(), engine::Error> {
@@ -19,13 +25,48 @@ pub fn write_test(test_dir: &Path, test: &Test, manifest: &Manifest) -> Result<(
     }
 }
 
-/// Adds a suite's tests to a folder like that of `inquest explore`.
-pub fn write_suite(folder: &Folder, suite: &TestSuite, manifest: &Manifest) -> Result<(), engine::Error> {
+/// Puts the driver that a test needs into the test's folder.
+pub fn write_driver(test_dir: &Path, driver: &Driver) -> io::Result<()> {
+    if !inquest_manifest::is_inside(&driver.origin) {
+        return Err(io::Error::other(format!(
+            "the driver's path {:?} leads out of its folder",
+            driver.origin
+        )));
+    }
+    let path = test_dir.join(DRIVER_DIRECTORY).join(&driver.origin);
+    fs::create_dir_all(path.parent().unwrap_or(test_dir))?;
+    fs::write(path, &driver.source)
+}
+
+/// The driver in a test's folder, if it has one.
+pub fn read_driver(test_dir: &Path) -> io::Result<Option<Driver>> {
+    let root = test_dir.join(DRIVER_DIRECTORY);
+    let paths =
+        WalkDir::new(&root).sort_by_file_name().into_iter().flatten().filter(|it| it.file_type().is_file());
+    let mut origins =
+        paths.filter_map(|entry| Some(entry.path().strip_prefix(&root).ok()?.to_str()?.to_owned()));
+    // macOS leaves a file of its own beside each one that it copies.
+    let Some(origin) =
+        origins.find(|path| inquest_manifest::is_c_source(path) && !split(path).1.starts_with("._"))
+    else {
+        return Ok(None);
+    };
+    let source = inquest_stacktrace::decode(&fs::read(root.join(&origin))?).replace("\r\n", "\n");
+    Ok(Some(Driver { origin, source }))
+}
+
+/// Adds a suite's tests to a folder like that of `inquest explore`, and gives the folder of each.
+pub fn write_suite(
+    folder: &Folder,
+    suite: &TestSuite,
+    manifest: &Manifest,
+) -> Result<Vec<PathBuf>, engine::Error> {
     let fixed_args = FixedArgs::of(manifest);
-    suite.tests.iter().try_for_each(|test| match fixed_args.finding_of(test) {
-        Finding::Test(input) => folder.add(&input, None).map(drop),
-        Finding::Crash(Crash { input, trace }) => folder.add(&input, Some(&trace)).map(drop),
-    })
+    let add = |test| match fixed_args.finding_of(test) {
+        Finding::Test(input) => folder.add(&input, None),
+        Finding::Crash(Crash { input, trace }) => folder.add(&input, Some(&trace)),
+    };
+    suite.tests.iter().map(add).collect()
 }
 
 /// A `TestSuite` in protobuf's binary form, whose tests have all of their arguments.
@@ -54,7 +95,8 @@ pub fn inputs_in(kind: Kind, content: Vec<u8>) -> Result<Vec<Input>, String> {
 
 /// With no arguments added.
 pub(crate) fn input_of(input: &TestInput) -> Input {
-    Input::new(input.args.clone(), input.stdin.clone(), input.files.clone())
+    let env = input.env.clone().into_iter().collect();
+    Input { env, ..Input::new(input.args.clone(), input.stdin.clone(), input.files.clone()) }
 }
 
 pub(crate) struct FixedArgs(pub(crate) Vec<Vec<u8>>);
@@ -91,6 +133,7 @@ impl FixedArgs {
             args: input.args.iter().skip(self.0.len()).cloned().collect(),
             stdin: input.stdin.clone(),
             files: input.files().map(|(path, content)| (path.to_owned(), content.to_vec())).collect(),
+            env: input.env.iter().cloned().collect(),
         }
     }
 }

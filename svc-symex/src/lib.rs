@@ -9,6 +9,7 @@ mod api;
 mod build;
 mod dispatch;
 mod erasure;
+mod examples;
 mod execute;
 mod failure;
 mod feedback;
@@ -26,11 +27,14 @@ use std::path::PathBuf;
 use inquest_platform::{Result, Routing, Server};
 use inquest_proto::v1::symex_service_server::{SERVICE_NAME, SymexServiceServer};
 
-pub use build::{Builder, Executable, find_compiler};
+pub use build::{Builder, Caller, Executable, Recipe, find_compiler};
+pub use examples::examples_in;
 pub use execute::PlainExecutor;
 pub use failure::Failure;
 pub use feedback::report_of;
-pub use inputs::{as_suite, inputs_in, with_repository_paths, write_suite, write_test};
+pub use inputs::{
+    as_suite, inputs_in, read_driver, with_repository_paths, write_driver, write_suite, write_test,
+};
 pub use inquest_runtimes::{Artifact, Host, LIMITS, in_repository, log_of};
 pub use work::check;
 

@@ -1,30 +1,31 @@
-//! Gathers what a search starts from: the inputs that were given, and the job's last checkpoint.
+//! Gathers what a search starts from: the inputs that were given, the repository's examples, and the job's last checkpoint.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Component, PathBuf};
 
 use flate2::read::MultiGzDecoder;
+use inquest_manifest::split;
 use inquest_platform::{Blobs, Result, blocking};
 use inquest_proto::names::ProjectName;
 use inquest_proto::time;
 use inquest_proto::v1::{Attachment, GenerateWork, Job, Target, TestSuite, attachment, job, target::Program};
 use inquest_symex_engine::folder::Given;
 
+use crate::examples::{MAX_SOURCE_BYTES, examples_in};
 use crate::failure::may_pass;
 use crate::inputs::{input_of, inputs_in};
 use crate::validate::stays_inside;
 use crate::work::Start;
 
-/// Of the snapshot, unpacked. The build refuses a larger one.
-const MAX_SOURCE_BYTES: u64 = 2 << 30;
-
 /// An input that is gone or unreadable costs a note, since the search can do without it.
+/// `binary` is the executable's path in the repository.
 pub(crate) async fn gather(
     blobs: &Blobs,
     project: &ProjectName,
     job: &Job,
     work: &GenerateWork,
+    binary: &str,
 ) -> Result<Start> {
     let mut start = Start { given: work.seeds.iter().map(input_of).collect(), ..Start::default() };
     for attachment in work.attachments.iter().filter(|it| it.is_input()) {
@@ -36,17 +37,25 @@ pub(crate) async fn gather(
             }
         }
     }
-    if let Some(Target { program: Some(Program::Snapshot(snapshot)), manifest: Some(manifest), .. }) =
-        &job.target
-        && let Some(shape) = manifest.input.clone().filter(|shape| !shape.seeds.is_empty())
-    {
-        let snapshot = blobs.get(project, snapshot).await?;
-        match blocking(move || seeds_in(&snapshot, &shape.seeds)).await {
+    if let Some(Target { program: Some(Program::Snapshot(snapshot)), manifest, .. }) = &job.target {
+        let (snapshot, manifest) =
+            (blobs.get(project, snapshot).await?, manifest.clone().unwrap_or_default());
+        let (seeds, name) = (manifest.input.unwrap_or_default().seeds, split(binary).1.to_owned());
+        let (seeds, examples) = blocking(move || {
+            let seeds = if seeds.is_empty() { Ok(Given::default()) } else { seeds_in(&snapshot, &seeds) };
+            (seeds, examples_in(&snapshot, &[&name, &manifest.program]))
+        })
+        .await;
+        match seeds {
             Ok(seeds) => {
                 start.given.extend(seeds.inputs.into_iter().map(|it| it.input));
                 start.notes.extend(seeds.notes);
             }
             Err(cause) => start.notes.push(format!("The manifest's seeds were not tried: {cause}")),
+        }
+        match examples {
+            Ok(examples) => start.examples = examples.into(),
+            Err(cause) => start.notes.push(format!("The repository's examples were not tried: {cause}")),
         }
     }
     if let Some(job::Result::Generated(checkpoint)) = &job.result

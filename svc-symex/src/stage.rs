@@ -8,7 +8,7 @@ use inquest_proto::v1::{
     GenerateWork, Investigation, Job, Match, Reproduction, Sanitizer, StageOutcome, Target, TestsGenerated,
     event::Data, job, target::Program,
 };
-use inquest_stacktrace::Format;
+use inquest_stacktrace::{Corruption, Format};
 use tonic::{Code, Status};
 
 use crate::jobs::{JobId, Jobs};
@@ -64,13 +64,12 @@ fn plan(investigation: &Investigation) -> Result<Job, String> {
     let trace = investigation.trace.as_ref().filter(|trace| !trace.frames.is_empty());
     let trace = trace.ok_or("the report has no stack to aim at")?;
     let format = Format::from_name(&trace.format).filter(|format| format.is_native());
-    let format = format
+    format
         .ok_or_else(|| format!("tests are generated for C and C++, and this is a {} trace", trace.format))?;
     let build = investigation.build.as_ref().ok_or("no build is registered, so no tests were generated")?;
     let snapshot =
         build.snapshot.clone().ok_or("the source is too large for a snapshot, so no tests were generated")?;
-    // Most of what Valgrind reports does not stop a plain build either.
-    let is_checked = matches!(format, Format::Sanitizer | Format::Valgrind);
+    let is_checked = inquest_stacktrace::Trace::from(trace).corruption() == Corruption::Named;
     let sanitizer = if is_checked { Sanitizer::Address } else { Sanitizer::Unspecified };
     let options = investigation.options.clone().unwrap_or_default();
     Ok(Job {
@@ -80,6 +79,7 @@ fn plan(investigation: &Investigation) -> Result<Job, String> {
             manifest: Some(build.manifest.clone().unwrap_or_default()),
             sanitizer: sanitizer.into(),
             report: Some(trace.clone().abridged()),
+            driver: None,
         }),
         work: Some(job::Work::Generate(GenerateWork {
             budget: options.budget,
@@ -157,7 +157,8 @@ fn conclude(job: Job) -> Reproduction {
         }
         _ => (StageOutcome::failed("the job that generates tests was cancelled"), None),
     };
-    Reproduction { outcome: Some(outcome), job: job.name, target: job.target, tests }
+    let target = job.target.map(|target| target.for_tests(tests.as_ref()));
+    Reproduction { outcome: Some(outcome), job: job.name, target, tests }
 }
 
 fn without_job(outcome: StageOutcome) -> Reproduction {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use inquest_platform::invalid_field;
 use inquest_proto::names::checked_id;
 use inquest_proto::time;
-use inquest_proto::v1::{Attachment, GenerateWork, Job, Sanitizer, Target, TestInput, Trace};
+use inquest_proto::v1::{Attachment, Driver, GenerateWork, Job, Sanitizer, Target, TestInput, Trace};
 use inquest_proto::v1::{job::Work, target::Program};
 use inquest_symex_engine::Options;
 use tonic::Status;
@@ -19,6 +19,7 @@ const MAX_BUDGET: Duration = Duration::from_secs(24 * 3600);
 const MAX_RUN_TIMEOUT: Duration = Duration::from_secs(60);
 /// With its result, a job must fit the 4 MiB that gRPC clients accept.
 const MAX_WORK_BYTES: usize = 1 << 20;
+const MAX_DRIVER_BYTES: usize = 256 << 10;
 
 pub(crate) fn job(job: &Job) -> Result<(), Status> {
     let target = job.target.as_ref().ok_or_else(|| invalid_field("job.target", "is required"))?;
@@ -115,6 +116,16 @@ fn target(target: &Target) -> Result<(), Status> {
             }
             other => invalid_field("job.target.manifest", other.to_string()),
         });
+    }
+    if let Some(Driver { origin, source }) = &target.driver {
+        if !inquest_manifest::is_inside(origin) || !inquest_manifest::is_c_source(origin) {
+            return Err(invalid_field(
+                "job.target.driver.origin",
+                "must be the relative path of a C or C++ source",
+            ));
+        } else if source.len() > MAX_DRIVER_BYTES {
+            return Err(invalid_field("job.target.driver.source", "is larger than 256 KiB"));
+        }
     }
     match target.program {
         None => Err(invalid_field("job.target", "needs a `snapshot` or a `binary`")),

@@ -10,17 +10,18 @@ use inquest_proto::internal::v1::{CarryOutResponse, carry_out_response::News};
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::job::{self, Work};
 use inquest_proto::v1::{
-    Blob, GenerateResult, GenerateWork, Job, JobProgress, RunResult, RunWork, Target, Test, TestCommand,
-    TestSuite, Trace, target::Program,
+    Blob, GenerateResult, GenerateWork, Job, JobProgress, RunResult, RunWork, Sanitizer, Target, Test,
+    TestCommand, TestSuite, target::Program,
 };
 use inquest_sandbox::Backend;
+use inquest_stacktrace::Corruption;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tonic::Status;
 
 use crate::failure::may_pass;
 use crate::jobs::{BLOB_LIFETIME, RETENTION};
-use crate::work::{Generated, Generation};
-use crate::{Builder, Executable, Failure, feedback, outset, validate, work};
+use crate::work::{Generated, Generation, Start};
+use crate::{Builder, Caller, Executable, Failure, Recipe, feedback, outset, validate, work};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -53,6 +54,14 @@ impl Drop for SetOnDrop {
     fn drop(&mut self) {
         self.0.store(true, Ordering::Relaxed);
     }
+}
+
+/// The builds that one search uses. See [`Generation`].
+#[derive(Clone)]
+struct Search {
+    executable: Arc<Executable>,
+    plain: Option<Arc<Executable>>,
+    may_hand_over: bool,
 }
 
 pub(crate) struct Attempt {
@@ -106,11 +115,13 @@ impl Attempt {
             Work::Run(work) => work.expected.clone(),
             Work::Check(_) => None,
         };
-        let built = async { self.build(&target, target.report.clone().or(report)).await.map(Arc::new) };
+        let target = Target { report: target.report.or(report), ..target };
         match work {
-            Work::Generate(work) => self.generate(built.await?, &job, work).await,
-            Work::Run(work) => self.run(built.await?, target.clone(), work, job.round_count).await,
-            Work::Check(test) => self.check(target.clone(), test, job.round_count).await,
+            Work::Generate(work) => self.generate(target, &job, work).await,
+            Work::Run(work) => {
+                self.run(self.build(&target, false).await?, target, work, job.round_count).await
+            }
+            Work::Check(test) => self.check(target, test, job.round_count).await,
         }
     }
 
@@ -126,45 +137,93 @@ impl Attempt {
         Ok(job::Result::Checked(checked.await?))
     }
 
-    async fn build(&self, target: &Target, report: Option<Trace>) -> Result<Executable, Stop> {
+    /// `may_lift` lets a library's tests stand in for the program that it lacks.
+    async fn build(&self, target: &Target, may_lift: bool) -> Result<Arc<Executable>, Stop> {
         let Some(program @ (Program::Snapshot(blob) | Program::Binary(blob))) = &target.program else {
             return Err(Failure::Internal("the stored job has no program".into()).into());
         };
         let is_source = matches!(program, Program::Snapshot(_));
         let content = self.blobs.get(self.program.project(), blob).await?;
-        let (builder, sanitizer) = (self.builder.clone(), target.sanitizer());
-        let manifest = target.manifest.clone().unwrap_or_default();
-        self.until_stopped(move |cancel| {
+        let (builder, target) = (self.builder.clone(), target.clone());
+        let built = self.until_stopped(move |cancel| {
             Backend::detect()?;
+            let manifest = &target.manifest.clone().unwrap_or_default();
+            let caller = match &target.driver {
+                None if may_lift => Caller::OwnOrLifted,
+                driver => Caller::of(driver.as_ref()),
+            };
+            let recipe =
+                Recipe { manifest, sanitizer: target.sanitizer(), report: target.report.as_ref(), caller };
             if is_source {
-                builder.build(&content, &manifest, sanitizer, report.as_ref(), cancel)
+                builder.build(&content, recipe, cancel)
             } else {
-                builder.adopt(&content, &manifest)
+                builder.adopt(&content, manifest)
             }
-        })
-        .await
+        });
+        built.await.map(Arc::new)
     }
 
-    async fn generate(
+    /// A crash of a plain build that points to damaged memory is searched for under AddressSanitizer: at once if that
+    /// is evident, and otherwise once the plain build has run the report's line for a while without crashing.
+    async fn generate(&self, mut target: Target, job: &Job, work: GenerateWork) -> Result<job::Result, Stop> {
+        let is_free = !work.stay_near_seeds && work.reproduce.is_some();
+        let may_sanitize = is_free
+            && target.sanitizer() == Sanitizer::Unspecified
+            && matches!(target.program, Some(Program::Snapshot(_)));
+        let report = work.reproduce.as_ref().filter(|_| may_sanitize).map(inquest_stacktrace::Trace::from);
+        let corruption = report.map_or(Corruption::None, |report| report.corruption());
+        let plain = self.build(&target, is_free).await?;
+        let mut start =
+            outset::gather(&self.blobs, self.program.project(), job, &work, plain.binary()).await?;
+        let mut search = Search { executable: plain.clone(), plain: None, may_hand_over: false };
+        if matches!(corruption, Corruption::None | Corruption::Possible) {
+            search.may_hand_over = corruption == Corruption::Possible;
+            let (found, binary) = self.search(search.clone(), &target, &work, start.clone()).await?;
+            let Some(runs) = found.handed_over else {
+                return self.conclude(found, &target, &work, &binary).await;
+            };
+            let elapsed = found.result.elapsed.and_then(inquest_proto::time::duration).unwrap_or_default();
+            start = Start { tests: found.tests, elapsed, runs: start.runs + runs, ..start };
+        }
+        let sanitized = Target { sanitizer: Sanitizer::Address.into(), ..target.clone() };
+        search.may_hand_over = false;
+        match self.build(&sanitized, is_free).await {
+            Ok(executable) => {
+                (target, search.executable, search.plain) = (sanitized, executable, Some(plain))
+            }
+            Err(Stop::Failed(failure)) => {
+                start.notes.push(format!("It was not searched under AddressSanitizer: {failure}"))
+            }
+            Err(retry) => return Err(retry),
+        }
+        let (found, binary) = self.search(search, &target, &work, start).await?;
+        self.conclude(found, &target, &work, &binary).await
+    }
+
+    /// Gives what was found, and the executable as a blob.
+    async fn search(
         &self,
-        executable: Arc<Executable>,
-        job: &Job,
-        work: GenerateWork,
-    ) -> Result<job::Result, Stop> {
-        let (blobs, project) = (&self.blobs, self.program.project());
-        let start = outset::gather(blobs, project, job, &work).await?;
-        let binary =
-            tokio::fs::read(executable.path()).await.map_err(Failure::io("read", executable.path()))?;
-        let binary = blobs.put(project, binary, BLOB_LIFETIME).await?;
+        search: Search,
+        target: &Target,
+        work: &GenerateWork,
+        start: Start,
+    ) -> Result<(Generated, Blob), Stop> {
+        let path = search.executable.path();
+        let binary = tokio::fs::read(path).await.map_err(Failure::io("read", path))?;
+        let binary = self.blobs.put(self.program.project(), binary, BLOB_LIFETIME).await?;
         let (progress, cancel) = (self.progress.clone(), self.wind_up.clone());
         self.tell(Some(News::Running(true))).await;
 
-        let manifest = job.target.as_ref().and_then(|target| target.manifest.clone()).unwrap_or_default();
+        let manifest = target.manifest.clone().unwrap_or_default();
+        let has_driver = target.driver.is_some() || search.executable.is_made_of_tests();
         let (threads, asked) = (self.threads, work.clone());
         let (sender, mut checkpoints) = tokio::sync::mpsc::channel(1);
         let searching = self.until_stopped(move |abandon| {
             Generation {
-                executable: &executable,
+                executable: &search.executable,
+                plain: search.plain.as_deref(),
+                may_hand_over: search.may_hand_over,
+                has_driver,
                 manifest: &manifest,
                 work: &asked,
                 start: &start,
@@ -179,14 +238,25 @@ impl Attempt {
         });
         let saving = async {
             while let Some(found) = checkpoints.recv().await {
-                match self.store(found, &work, &binary, RETENTION).await {
+                match self.store(found, work, &binary, RETENTION).await {
                     Ok(result) => self.tell(Some(News::Checkpoint(result))).await,
                     Err(error) => tracing::warn!(%error, "a job goes on without this checkpoint"),
                 }
             }
         };
         let (found, ()) = tokio::join!(searching, saving);
-        Ok(job::Result::Generated(self.store(found?, &work, &binary, BLOB_LIFETIME).await?))
+        Ok((found?, binary))
+    }
+
+    async fn conclude(
+        &self,
+        mut found: Generated,
+        target: &Target,
+        work: &GenerateWork,
+        binary: &Blob,
+    ) -> Result<job::Result, Stop> {
+        found.result.sanitizer = target.sanitizer;
+        Ok(job::Result::Generated(self.store(found, work, binary, BLOB_LIFETIME).await?))
     }
 
     /// Makes blobs of what was found, and has its crashes reported.
@@ -198,7 +268,7 @@ impl Attempt {
         lifetime: Duration,
     ) -> Result<GenerateResult, Error> {
         let (blobs, project) = (&self.blobs, self.program.project());
-        let Generated { mut result, tests, other_crashes, lcov, reportable } = found;
+        let Generated { mut result, tests, other_crashes, lcov, reportable, .. } = found;
         result.binary = Some(binary.clone());
         result.suite = Some(blobs.put_message(project, &TestSuite { tests }, lifetime).await?);
         if !other_crashes.is_empty() {

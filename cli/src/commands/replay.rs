@@ -11,7 +11,7 @@ use console::style;
 use inquest_commitsearch::{MAX_MANIFEST_BYTES, MAX_SNAPSHOT_BYTES, Repository, manifest_at};
 use inquest_proto::v1::{Manifest, Sanitizer};
 use inquest_stacktrace::{FaultKind, Frame, HANG, Trace};
-use inquest_symex::{in_repository, with_repository_paths};
+use inquest_symex::{Caller, Recipe, in_repository, with_repository_paths};
 use inquest_symex_engine::folder::Stored;
 use inquest_symex_engine::{self as engine, Replayer};
 use inquest_symex_search::{Executor, Outcome, Run};
@@ -113,8 +113,16 @@ impl TestArgs {
         progress.doing(&format!("building {}", self.program.rev));
         let (snapshot, manifest) = self.program.source()?;
         let crash = tests.iter().find_map(|test| test.crash.as_ref()).map(Into::into);
+        let driver = given::driver_of(tests)?;
+        let caller = Caller::of(driver.as_ref());
+        let recipe = Recipe {
+            manifest: &manifest,
+            sanitizer: self.program.sanitizer(),
+            report: crash.as_ref(),
+            caller,
+        };
         let built = (self.read_only.builder(&self.program.repo)?)
-            .build(&snapshot, &manifest, self.program.sanitizer(), crash.as_ref(), cancel)
+            .build(&snapshot, recipe, cancel)
             .map_err(|failure| anyhow!("{}", format!("{failure}\n{}", failure.log()).trim_end()))?;
         if fixed_args.is_empty() {
             fixed_args.extend(

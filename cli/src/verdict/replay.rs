@@ -36,6 +36,9 @@ impl Replay {
         let target =
             investigation.reproduction.as_ref().and_then(|part| part.target.clone()).unwrap_or_default();
         inquest_symex::write_test(&path, test, &target.manifest.clone().unwrap_or_default())?;
+        if let Some(driver) = &target.driver {
+            inquest_symex::write_driver(&path, driver).context("cannot save the reproducer's driver")?;
+        }
 
         let commit =
             investigation.build.as_ref().map_or("HEAD", |build| super::text::short_sha(&build.commit));

@@ -95,6 +95,7 @@ impl Proof<'_, '_> {
             random_seed: reproducer.random_seed,
             skip_reports: true,
             skip_neighbours: true,
+            stay_near_seeds: true,
             ..GenerateWork::default()
         };
         let Ok(job::Result::Generated(found)) = self.run_job(commit, target, Work::Generate(work), 1)? else {

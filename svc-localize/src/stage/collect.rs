@@ -9,7 +9,7 @@ use inquest_platform::{Task, Txn};
 use inquest_proto::internal::run_job;
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{
-    CreateJobRequest, Investigation, Job, RunWork, SpectraCollected, SpectraCollection, SpectraSet,
+    CreateJobRequest, Investigation, Job, Match, RunWork, SpectraCollected, SpectraCollection, SpectraSet,
     StageOutcome, Target, event::Data, job, target,
 };
 use tonic::Status;
@@ -116,9 +116,12 @@ async fn collect(
 fn coverage_job(investigation: &Investigation) -> Option<Job> {
     let reproduction = investigation.reproduction.as_ref()?;
     let tests = reproduction.tests.as_ref().filter(|tests| tests.reproducer.is_some())?;
+    // Under a sanitizer, the report's bug may show far from the report's own stack.
+    let crash = tests.reproducer.as_ref().and_then(|test| test.result.as_ref()?.crash.clone());
+    let crash = crash.filter(|crash| tests.r#match() == Match::Same && !crash.frames.is_empty());
     let work = RunWork {
         suite: tests.suite.clone(),
-        expected: investigation.trace.clone(),
+        expected: crash.or_else(|| investigation.trace.clone()),
         collect_spectra: true,
         ..RunWork::default()
     };

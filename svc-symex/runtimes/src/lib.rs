@@ -41,4 +41,4 @@ pub use error::Error;
 pub use host::{Host, SYSTEM_PATH, python_installation};
 pub use prepare::{Request, prepare, projects_for};
 pub use source::{Source, in_repository};
-pub use workspace::{LIMITS, Workspace, log_of};
+pub use workspace::{LIMITS, Workspace, log_of, quote};

@@ -49,7 +49,7 @@ impl Source {
     }
 
     /// Adds or replaces a file, which then counts as part of the commit.
-    pub(crate) fn write(&mut self, path: &str, content: impl AsRef<[u8]>) -> Result<(), Error> {
+    pub fn write(&mut self, path: &str, content: impl AsRef<[u8]>) -> Result<(), Error> {
         write_below(&self.root, path, content.as_ref())?;
         self.paths.insert(path.to_owned());
         Ok(())

@@ -247,12 +247,7 @@ impl Workspace {
     }
 
     /// Runs a step of a build, which may fail.
-    pub(crate) fn attempt(
-        &self,
-        directory: &str,
-        script: &str,
-        cancel: &AtomicBool,
-    ) -> Result<Output, Error> {
+    pub fn attempt(&self, directory: &str, script: &str, cancel: &AtomicBool) -> Result<Output, Error> {
         self.require_directory(directory)?;
         Ok(self.command(directory, script).run_cancellable(b"", cancel)?)
     }
@@ -314,7 +309,7 @@ pub fn log_of(output: &Output) -> String {
 }
 
 /// Makes any text one word of a shell command. No path or argument can hold the NUL that this drops.
-pub(crate) fn quote(word: impl AsRef<OsStr>) -> String {
+pub fn quote(word: impl AsRef<OsStr>) -> String {
     let word = word.as_ref().to_string_lossy().replace('\0', "");
     shlex::try_quote(&word).unwrap_or_default().into_owned()
 }

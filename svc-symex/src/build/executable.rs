@@ -4,9 +4,12 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use inquest_proto::v1::Driver;
 use inquest_runtimes::Host;
+use inquest_symex_engine::{Examples, Input, Options, Outcome};
 use tempfile::TempDir;
 
+use super::driver::Drivers;
 use crate::Failure;
 
 /// An instrumented executable in a directory of its own, which is removed when this is dropped.
@@ -15,6 +18,7 @@ pub struct Executable {
     path: PathBuf,
     binary: String,
     readable: Vec<PathBuf>,
+    drivers: Option<Drivers>,
 }
 
 impl Executable {
@@ -28,7 +32,36 @@ impl Executable {
         fs::write(&path, content)
             .and_then(|()| fs::set_permissions(&path, Permissions::from_mode(0o755)))
             .map_err(Failure::io("write", &path))?;
-        Ok(Self { _directory: directory, path, binary: binary.to_owned(), readable: host.read_only.clone() })
+        Ok(Self {
+            _directory: directory,
+            path,
+            binary: binary.to_owned(),
+            readable: host.read_only.clone(),
+            drivers: None,
+        })
+    }
+
+    pub(super) fn made_of(self, drivers: Option<Drivers>) -> Self {
+        Self { drivers, ..self }
+    }
+
+    pub(crate) fn is_made_of_tests(&self) -> bool {
+        self.drivers.is_some()
+    }
+
+    /// If it was made of a library's tests, those are the only ways to call it.
+    pub fn add_drivers_to(&self, options: &mut Options) {
+        if let Some(drivers) = &self.drivers {
+            let documents = options.examples.documents.clone();
+            options.examples =
+                Examples { commands: drivers.commands(), documents, options: Vec::new() }.into();
+            options.invents_invocations = false;
+        }
+    }
+
+    /// If it was made of a library's tests: a program of its own for the test that an input runs.
+    pub fn driver_for(&self, input: &Input, outcome: &Outcome) -> Option<Driver> {
+        self.drivers.as_ref()?.driver_for(input, outcome.failure().map_or(&[], |crash| &crash.frames))
     }
 
     pub fn path(&self) -> &Path {

@@ -1,35 +1,65 @@
 //! Builds a source snapshot in the sandbox: for a user's test, or with the instrumenting compiler.
 
 mod cache;
+mod driver;
 mod executable;
 mod selection;
 mod stamp;
+mod steps;
 mod toolchain;
 
 use std::fs;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 
-use inquest_manifest::{BuildSystem, Runtime};
-use inquest_proto::v1::{Manifest, Sanitizer, TestCommand, Trace};
-use inquest_runtimes::{
-    Artifact, CompilerCache, Host, Request, Workspace, log_of, native, prepare, projects_for,
-};
+use inquest_manifest::BuildSystem;
+use inquest_proto::v1::{Driver, Manifest, Sanitizer, TestCommand, Trace};
+use inquest_runtimes::{Artifact, CompilerCache, Host, Request, Workspace, native, prepare};
 use sha2::{Digest, Sha256};
 
 use crate::Failure;
 use cache::Cache;
+use driver::Drivers;
 pub use executable::Executable;
-use selection::Wanted;
+use selection::{Library, Wanted};
+use steps::Steps;
 use toolchain::Toolchain;
 
 /// The directory of the cache that holds what compilers keep.
 const COMPILER_CACHES: &str = "compilers";
 
+/// What to make of a snapshot with the instrumenting compiler.
+#[derive(Clone, Copy)]
+pub struct Recipe<'a> {
+    /// It may be empty: the build is then discovered, and the report picks the executable.
+    pub manifest: &'a Manifest,
+    pub sanitizer: Sanitizer,
+    pub report: Option<&'a Trace>,
+    pub caller: Caller<'a>,
+}
+
+/// Which program calls the code of the report's frames.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Caller<'a> {
+    /// One that the repository's build makes.
+    Own,
+    /// The same, unless the report is of a library. Then it is made from the library's tests.
+    OwnOrLifted,
+    Given(&'a Driver),
+}
+
+impl<'a> Caller<'a> {
+    pub fn of(driver: Option<&'a Driver>) -> Self {
+        driver.map_or(Self::Own, Self::Given)
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Builder {
     cache: Option<Cache>,
     wrapper: Option<PathBuf>,
+    /// Whether the wrapper is some other compiler, whose executables are not instrumented for Inquest.
+    is_other_compiler: bool,
     host: Host,
     project: String,
 }
@@ -39,6 +69,12 @@ impl Builder {
     /// nothing. `wrapper` is as in [`Config`](crate::Config).
     pub fn new(cache_directory: impl Into<PathBuf>, wrapper: Option<PathBuf>) -> Self {
         Self { cache: Some(Cache(cache_directory.into())), wrapper, ..Self::default() }
+    }
+
+    /// Builds as usual, but with this program as the compiler, for a comparison with another tool. It keeps nothing,
+    /// and the manifest must name any executable of the repository's own.
+    pub fn with_other_compiler(compiler: PathBuf) -> Self {
+        Self { wrapper: Some(compiler), is_other_compiler: true, ..Self::default() }
     }
 
     /// Takes toolchains and dependencies from this host, and not only from the system.
@@ -69,42 +105,46 @@ impl Builder {
     }
 
     /// Builds a `.tar.gz` with the instrumenting compiler and without optimisation, so that every line has code
-    /// of its own. The manifest may be empty: the build is then discovered, and the report picks the executable.
-    pub fn build(
-        &self,
-        snapshot: &[u8],
-        manifest: &Manifest,
-        sanitizer: Sanitizer,
-        report: Option<&Trace>,
-        cancel: &AtomicBool,
-    ) -> Result<Executable, Failure> {
-        let toolchain = Toolchain::find(self.wrapper.as_deref())?;
+    /// of its own.
+    pub fn build(&self, snapshot: &[u8], recipe: Recipe, cancel: &AtomicBool) -> Result<Executable, Failure> {
+        let Recipe { manifest, sanitizer, report, caller } = recipe;
+        let toolchain = match &self.wrapper {
+            Some(compiler) if self.is_other_compiler => Toolchain::other(compiler),
+            wrapper => Toolchain::find(wrapper.as_deref())?,
+        };
         let is_given = !manifest.build.trim().is_empty() && !BuildSystem::is_usual_build(&manifest.build);
         let report = report.filter(|_| !is_given || manifest.binary.is_empty());
-        let cached = self.cache.as_ref().zip(self.key(snapshot, manifest, sanitizer, report, &toolchain));
+        let mut workspace = self.workspace(snapshot)?;
+        let wanted = Wanted::new(&workspace.source, manifest, report, !self.is_other_compiler);
+        let may_lift = wanted.library.as_ref().zip(report).filter(|_| caller == Caller::OwnOrLifted);
+        let key = self.key(snapshot, Recipe { report, ..recipe }, &toolchain);
+        let cached = self.cache.as_ref().zip(key).filter(|_| may_lift.is_none());
         if let Some((binary, content)) = cached.as_ref().and_then(|(cache, key)| cache.fetch(key)) {
             return Executable::new(&binary, &content, &self.host);
         }
 
-        let mut workspace = self.workspace(snapshot)?;
         native::provide_build_tools(&mut workspace)?;
         toolchain.provide(&mut workspace, sanitizer)?;
         workspace.set_all(&manifest.env);
-        let wanted = Wanted::new(&workspace.source, manifest, report);
-        let (binary, path) = if is_given {
-            let output = workspace.run(&manifest.workdir, &manifest.build, cancel)?;
-            let found = wanted.select(&workspace, &output);
-            found.map_err(|problem| inquest_runtimes::Error::Unusable { problem, log: log_of(&output) })?
-        } else {
-            let projects = projects_for(&workspace.source, &manifest.workdir, Runtime::Native, report);
-            let select = |workspace: &Workspace, output: &_| wanted.select(workspace, output);
-            native::build_first(&mut workspace, &projects, wanted.goal(), cancel, select)?
+        let mut steps = Steps { workspace, manifest, report, is_given, cancel };
+        let (mut drivers, no_library) = (None, Library::default());
+        let (binary, path) = match (caller, may_lift) {
+            (Caller::Given(driver), _) => {
+                let library = wanted.library.as_ref().unwrap_or(&no_library);
+                steps.make_driver(&mut Drivers::given(driver), &wanted, library, true)?
+            }
+            (_, Some((library, report))) => {
+                let (made, lifted) = steps.make_caller(&wanted, library, report)?;
+                drivers = lifted;
+                made
+            }
+            _ => steps.make_program(&wanted)?,
         };
         let content = fs::read(&path).map_err(Failure::io("read", &path))?;
         if let Some(Err(error)) = cached.map(|(cache, key)| cache.store(&key, &binary, &content)) {
             tracing::warn!(%error, "a build is not cached");
         }
-        Executable::new(&binary, &content, &self.host)
+        Ok(Executable::new(&binary, &content, &self.host)?.made_of(drivers))
     }
 
     /// Takes an executable that was built elsewhere.
@@ -136,22 +176,19 @@ impl Builder {
     }
 
     /// Names all that goes into a build. There is no key if a change of that could go unnoticed.
-    fn key(
-        &self,
-        snapshot: &[u8],
-        manifest: &Manifest,
-        sanitizer: Sanitizer,
-        report: Option<&Trace>,
-        toolchain: &Toolchain,
-    ) -> Option<String> {
+    fn key(&self, snapshot: &[u8], recipe: Recipe, toolchain: &Toolchain) -> Option<String> {
+        let Recipe { manifest, sanitizer, report, caller } = recipe;
+        let driver = if let Caller::Given(driver) = caller { Some(driver) } else { None };
         let Manifest { program, build, binary, workdir, env, .. } = manifest;
         let frames =
             report.iter().flat_map(|report| &report.frames).map(|frame| (&frame.function, &frame.file));
         let report = (report.map(|report| &report.kind), frames.collect::<Vec<_>>());
         let program = binary.is_empty().then_some(program);
         let mut digest = Sha256::new().chain_update(Sha256::digest(snapshot));
-        digest
-            .update(format!("{:?}", (self.owner(), program, build, binary, workdir, env, sanitizer, report)));
+        digest.update(format!(
+            "{:?}",
+            (self.owner(), program, build, binary, workdir, env, sanitizer, report, driver)
+        ));
         stamp::add_files(&mut digest, toolchain.files());
         stamp::add_installed_libraries(&mut digest);
         stamp::add_trees(&mut digest, &self.host.read_only)?;

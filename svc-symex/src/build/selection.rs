@@ -4,19 +4,20 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use inquest_manifest::{Tree, is_c_source, split};
-use inquest_proto::v1::{Manifest, Trace};
+use inquest_proto::v1::{Frame, Manifest, Trace};
 use inquest_runtimes::native::{Goal, built_programs};
 use inquest_runtimes::{Source, Workspace, in_repository};
 use inquest_sandbox::Output;
+use inquest_stacktrace::is_system_header;
 use inquest_symex_runner::{LoadError, Program, behind_libtool_script};
+use inquest_symex_seeds::{is_auxiliary, is_native_code};
 
-/// Parts of a path that mark a program as not the project's main one.
-const AUXILIARY: [&str; 7] = ["bench", "check", "demo", "example", "fuzz", "sample", "test"];
 const ENTRY_POINTS: [&str; 2] = ["main", "LLVMFuzzerTestOneInput"];
 const MAX_NAMED_CANDIDATES: usize = 8;
 
 pub(super) struct Wanted<'a> {
     manifest: &'a Manifest,
+    is_instrumented: bool,
     /// The names of the report's functions.
     functions: BTreeSet<&'a str>,
     /// The commit's source files that the report names.
@@ -24,6 +25,19 @@ pub(super) struct Wanted<'a> {
     /// The one of them that has the program's `main`.
     main_file: Option<String>,
     assertions: Option<bool>,
+    /// Set if the report's program may not be in the repository, which is then a library.
+    pub(super) library: Option<Library<'a>>,
+}
+
+/// What a report shows of the library that it is about.
+#[derive(Default)]
+pub(super) struct Library<'a> {
+    /// The sources and headers of its frames.
+    pub(super) files: BTreeSet<String>,
+    /// The names of its frames' functions and classes, the outermost first.
+    pub(super) names: Vec<&'a str>,
+    /// Whether the stack goes on to a `main` outside the repository. Otherwise it ends before that.
+    pub(super) has_foreign_main: bool,
 }
 
 /// How well an executable fits. The fields are in the order of their weight.
@@ -38,13 +52,18 @@ struct Fit {
 }
 
 impl<'a> Wanted<'a> {
-    pub(super) fn new(source: &Source, manifest: &'a Manifest, report: Option<&'a Trace>) -> Self {
+    pub(super) fn new(
+        source: &Source,
+        manifest: &'a Manifest,
+        report: Option<&'a Trace>,
+        is_instrumented: bool,
+    ) -> Self {
         let frames = report.map_or(&[][..], |report| &report.frames);
         // The C library's own files have common names, such as `abort.c`.
         let is_own = |function: &str, file: &&str| {
             is_c_source(file) && source.read(file).is_some_and(|text| text.contains(bare_name(function)))
         };
-        let file_of = |frame: &inquest_proto::v1::Frame| {
+        let file_of = |frame: &Frame| {
             source.find_reported(&frame.file).filter(|file| is_own(&frame.function, file)).map(str::to_owned)
         };
         // An optimiser may have folded `main` into the function that it calls.
@@ -63,18 +82,22 @@ impl<'a> Wanted<'a> {
             report.kind.contains("ABRT")
                 || functions.any(|name| name.contains("assert") || name.contains("abort"))
         };
+        let main_file = entry.and_then(file_of).or_else(outermost);
+        let library = Library::of(source, frames, entry.is_some_and(|entry| !entry.file.is_empty()));
         Self {
+            library: library.filter(|_| main_file.is_none() && manifest.binary.is_empty()),
             manifest,
+            is_instrumented,
             functions: frames.iter().map(|frame| bare_name(&frame.function)).collect(),
             files: frames.iter().filter_map(file_of).collect(),
-            main_file: entry.and_then(file_of).or_else(outermost),
+            main_file,
             assertions: report.map(aborts),
         }
     }
 
     pub(super) fn goal(&self) -> Goal<'_> {
         let main_file = self.main_file.as_deref().filter(|_| self.manifest.binary.is_empty());
-        Goal { main_file, assertions: self.assertions }
+        Goal { main_file, assertions: self.assertions, ..Goal::default() }
     }
 
     /// Gives the executable's path in the repository and its real path, or says why there is none.
@@ -83,11 +106,14 @@ impl<'a> Wanted<'a> {
         if binary.is_empty() {
             return self.best(workspace, output.exit.success());
         }
-        named(&workspace.source, binary).map(|path| (binary.clone(), path)).or_else(|problem| {
-            // Another commit's layout may put the program elsewhere.
-            let moved = self.best(workspace, true).ok().filter(|(path, _)| split(path).1 == split(binary).1);
-            moved.ok_or_else(|| format!("the build ended well, but its binary {binary:?} {problem}"))
-        })
+        named(&workspace.source, binary, self.is_instrumented).map(|path| (binary.clone(), path)).or_else(
+            |problem| {
+                // Another commit's layout may put the program elsewhere.
+                let moved =
+                    self.best(workspace, true).ok().filter(|(path, _)| split(path).1 == split(binary).1);
+                moved.ok_or_else(|| format!("the build ended well, but its binary {binary:?} {problem}"))
+            },
+        )
     }
 
     fn best(&self, workspace: &Workspace, is_complete: bool) -> Result<(String, PathBuf), String> {
@@ -140,14 +166,35 @@ impl<'a> Wanted<'a> {
                     .any(|entry| entry.line.and_then(|line| file(line.file)) == self.main_file.as_deref()),
             functions: self.functions.iter().filter(|name| functions.contains(*name)).count(),
             files: self.files.iter().filter(|file| files.contains(file.as_str())).count(),
-            is_main_program: !AUXILIARY.iter().any(|word| binary.to_lowercase().contains(word)),
+            is_main_program: !is_auxiliary(binary),
             has_programs_name: name == self.manifest.program,
         }
     }
 }
 
+impl<'a> Library<'a> {
+    fn of(source: &Source, frames: &'a [Frame], has_foreign_main: bool) -> Option<Self> {
+        let (mut files, mut names) = (BTreeSet::new(), Vec::new());
+        for frame in frames.iter().rev().filter(|frame| !ENTRY_POINTS.contains(&bare_name(&frame.function))) {
+            let scoped = frame.function.split(['(', '<']).next().unwrap_or_default();
+            let words = || scoped.rsplit([':', ' ', '~']).filter(|word| !word.is_empty()).take(2);
+            let is_own = |file: &&str| {
+                let text = source.read(file).filter(|_| is_native_code(file) && !is_auxiliary(file));
+                text.is_some_and(|text| words().any(|word| text.contains(word)))
+            };
+            if let Some(file) =
+                source.find_reported(&frame.file).filter(|_| !is_system_header(&frame.file)).filter(is_own)
+            {
+                files.insert(file.to_owned());
+                names.extend(words());
+            }
+        }
+        (!files.is_empty()).then_some(Self { files, names, has_foreign_main })
+    }
+}
+
 /// The build chose what is at this path, and may have linked it to a file that it could not read itself.
-fn named(source: &Source, binary: &str) -> Result<PathBuf, String> {
+fn named(source: &Source, binary: &str, is_instrumented: bool) -> Result<PathBuf, String> {
     let path = behind_libtool_script(&source.root().join(binary));
     let path = path.canonicalize().map_err(|_| "is missing; check `binary` in the manifest")?;
     if !path.starts_with(source.root()) || !path.is_file() {
@@ -155,6 +202,7 @@ fn named(source: &Source, binary: &str) -> Result<PathBuf, String> {
     }
     match Program::load(&path) {
         Ok(_) => Ok(path),
+        Err(LoadError::NotInstrumented(_)) if !is_instrumented => Ok(path),
         Err(LoadError::NotInstrumented(_)) => {
             Err("is not instrumented; the build must use $CC or $CXX".into())
         }

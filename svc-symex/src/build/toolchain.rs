@@ -49,6 +49,10 @@ impl Toolchain {
         Ok(Self { wrapper, clang, libllvm })
     }
 
+    pub(super) fn other(compiler: &Path) -> Self {
+        Self { wrapper: compiler.to_owned(), clang: compiler.to_owned(), libllvm: compiler.to_owned() }
+    }
+
     pub(super) fn clang(self) -> PathBuf {
         self.clang
     }
@@ -72,11 +76,13 @@ impl Toolchain {
         workspace.set("LIB_FUZZING_ENGINE", "-fsanitize=fuzzer");
         workspace.set("INQUEST_CLANG", &self.clang);
         workspace.set("INQUEST_OPT", "0");
+        // Types in the debug information would have each change to a header compile all its users anew.
+        workspace.set("INQUEST_DEBUG", "lines");
         let objects = workspace.cache("objects")?;
         workspace.set("INQUEST_CC_CACHE", objects);
         if sanitizer == Sanitizer::Address {
             workspace.set("INQUEST_SANITIZE", "address");
-            workspace.set("ASAN_OPTIONS", "detect_leaks=0:detect_odr_violation=0");
+            workspace.set("ASAN_OPTIONS", inquest_sandbox::ASAN_OPTIONS);
         }
         Ok(())
     }

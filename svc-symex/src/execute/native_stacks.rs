@@ -33,7 +33,10 @@ impl CrashHandler {
         // A program that the test builds with AddressSanitizer would refuse to start after another library.
         command.env(
             "ASAN_OPTIONS",
-            "detect_leaks=0:detect_odr_violation=0:handle_abort=1:handle_sigill=1:verify_asan_link_order=0",
+            format!(
+                "{}:handle_abort=1:handle_sigill=1:verify_asan_link_order=0",
+                inquest_sandbox::ASAN_OPTIONS
+            ),
         );
     }
 

@@ -44,7 +44,10 @@ impl Executor for PlainExecutor<'_> {
         }
         let mut command = Command::new(std::path::absolute(self.path)?, &scratch);
         command.arg0(self.name()).args(input.args.iter().map(|arg| OsStr::from_bytes(arg)));
-        command.env("ASAN_OPTIONS", "detect_leaks=0:detect_odr_violation=0");
+        for (name, value) in &input.env {
+            command.env(name, OsStr::from_bytes(value));
+        }
+        command.env("ASAN_OPTIONS", inquest_sandbox::ASAN_OPTIONS);
         command.limits(Limits {
             wall_time: Some(self.timeout),
             output_bytes: MAX_OUTPUT_BYTES,

@@ -1,5 +1,6 @@
 //! Generating tests, for coverage or around a reported crash.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
@@ -9,7 +10,8 @@ use inquest_proto::time;
 use inquest_proto::v1::{GenerateResult, GenerateWork, InputShape, JobProgress, Manifest, Test};
 use inquest_stacktrace::Match;
 use inquest_symex_engine::{
-    self as engine, Control, Crash, Finding, Input, Limits, Options, Outcome, Phase, Reproduction, TestRun,
+    self as engine, Control, Crash, Examples, Finding, Input, Limits, Options, Outcome, Phase, Reproduction,
+    TestRun,
 };
 use prost::Message;
 
@@ -23,11 +25,19 @@ const CHECKPOINT_INTERVAL: (Duration, Duration) = (Duration::from_secs(2), Durat
 /// A job that goes on from a checkpoint needs this long at least, to run what it had found.
 const MIN_RESUMED_BUDGET: Duration = Duration::from_secs(2);
 const CANCEL_INTERVAL: Duration = Duration::from_millis(50);
+/// A plain build keeps this share of the budget, since most bad accesses are through null and it is the quicker.
+const PLAIN_SHARE: f64 = 0.6;
 /// The reproducer travels in every later event of its investigation.
 const MAX_REPRODUCER_BYTES: usize = 128 << 10;
 
 pub(crate) struct Generation<'a> {
     pub(crate) executable: &'a Executable,
+    /// The same program without a sanitizer, if the executable has one that the report's build lacked.
+    pub(crate) plain: Option<&'a Executable>,
+    /// Whether a build with a sanitizer can take over if the report's line runs and does not crash.
+    pub(crate) may_hand_over: bool,
+    /// Whether the executable was made from a library's tests.
+    pub(crate) has_driver: bool,
     pub(crate) manifest: &'a Manifest,
     pub(crate) work: &'a GenerateWork,
     pub(crate) start: &'a Start,
@@ -41,9 +51,10 @@ pub(crate) struct Generation<'a> {
 }
 
 /// What a search starts from.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Start {
     pub(crate) given: Vec<Input>,
+    pub(crate) examples: Arc<Examples>,
     /// The tests, the time and the runs of the job's last checkpoint.
     pub(crate) tests: Vec<Test>,
     pub(crate) elapsed: Duration,
@@ -61,6 +72,8 @@ pub(crate) struct Generated {
     pub(crate) lcov: Option<String>,
     /// The crashes that are ready to be sent to ingest.
     pub(crate) reportable: Vec<Crash>,
+    /// If it has left the rest of its budget to a build with a sanitizer: the number of its runs.
+    pub(crate) handed_over: Option<u64>,
 }
 
 enum Ending {
@@ -96,7 +109,17 @@ impl Generation<'_> {
     fn options(&self) -> Result<Options, Failure> {
         let fixed_args = FixedArgs::of(self.manifest);
         let mut options = Options {
-            limits: self.manifest.input.as_ref().map_or_else(Limits::default, limits_of),
+            limits: self
+                .manifest
+                .input
+                .as_ref()
+                .filter(|shape| !shape.learn && !self.has_driver)
+                .map_or(Limits::OPEN, limits_of),
+            examples: self.start.examples.clone(),
+            runs_examples: !self.work.stay_near_seeds,
+            invents_invocations: !self.has_driver,
+            plain_binary: self.plain.map(|plain| plain.path().to_owned()),
+            hand_over_after: self.may_hand_over.then_some(self.budget()?.mul_f64(PLAIN_SHARE)),
             fixed_args: fixed_args.0.clone(),
             jobs: if self.work.random_seed.is_some() { 1 } else { self.threads },
             is_repeatable: self.work.random_seed.is_some(),
@@ -105,6 +128,7 @@ impl Generation<'_> {
             readable: self.executable.readable().to_vec(),
             ..Options::default()
         };
+        self.executable.add_drivers_to(&mut options);
         options.run_timeout = self.work.run_timeout.and_then(time::duration).unwrap_or(options.run_timeout);
         // The same choices would only repeat the runs before the checkpoint.
         options.random_seed =
@@ -197,6 +221,10 @@ impl Generation<'_> {
                 };
                 result.summary +=
                     &format!("; {} failing and {} passing tests", found.failing.len(), found.passing.len());
+                result.driver = self.executable.driver_for(&found.run.input, &found.run.outcome);
+                if let Some(driver) = &result.driver {
+                    result.summary += &format!(", from {}", driver.origin);
+                }
                 let reproducer = fixed_args.test_of(&found.run.input, &found.run.outcome);
                 if reproducer.input.as_ref().map_or(0, Message::encoded_len) <= MAX_REPRODUCER_BYTES {
                     result.reproducer = Some(reproducer);
@@ -231,7 +259,9 @@ impl Generation<'_> {
             tests,
             other_crashes: others.iter().map(test).collect(),
             lcov: None,
-            reportable: others.iter().map(reportable).collect(),
+            // A test with other literals may well misuse its library.
+            reportable: others.iter().filter(|_| !self.has_driver).map(reportable).collect(),
+            handed_over: reproduction.is_handed_over.then_some(reproduction.summary.runs),
         }
     }
 
@@ -255,11 +285,13 @@ fn limits_of(shape: &InputShape) -> Limits {
         arg_bytes: shape.arg_bytes as usize,
         stdin_bytes: shape.stdin_bytes as usize,
         file_bytes: shape.file_bytes as usize,
+        are_open: false,
     }
 }
 
 fn progress_of(progress: &engine::Progress, earlier_runs: u64) -> JobProgress {
     let activity = match progress.phase {
+        Phase::TryingExamples => "trying the project's examples",
         Phase::Searching => "searching",
         Phase::Shrinking => "shrinking",
         Phase::Varying => "varying the reproducer",

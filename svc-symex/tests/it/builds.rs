@@ -4,14 +4,24 @@ use std::fs;
 use std::sync::atomic::AtomicBool;
 
 use inquest_proto::v1::{JobFailure, Sanitizer, job_failure::Cause};
-use inquest_symex::{Builder, Executable, Failure};
+use inquest_symex::{Builder, Caller, Executable, Failure, Recipe};
 use tar::EntryType;
 
 use crate::fixture::{BUILD, WRAPPER, header, manifest, snapshot, snapshot_with};
 
 fn build_in(cache: &std::path::Path, snapshot: &[u8], command: &str) -> Result<Executable, Failure> {
     let builder = Builder::new(cache, Some(WRAPPER.clone()));
-    builder.build(snapshot, &manifest(command), Sanitizer::Unspecified, None, &AtomicBool::new(false))
+    build_with(&builder, snapshot, command)
+}
+
+fn build_with(builder: &Builder, snapshot: &[u8], command: &str) -> Result<Executable, Failure> {
+    let recipe = Recipe {
+        manifest: &manifest(command),
+        sanitizer: Sanitizer::Unspecified,
+        report: None,
+        caller: Caller::Own,
+    };
+    builder.build(snapshot, recipe, &AtomicBool::new(false))
 }
 
 #[track_caller]
@@ -54,8 +64,7 @@ fn objects_carry_over_between_commits_of_one_project_and_are_never_stale() {
             }
         });
         let builder = Builder::new(cache.path(), Some(WRAPPER.clone())).for_project(project);
-        let built =
-            builder.build(&source, &manifest(command), Sanitizer::Unspecified, None, &AtomicBool::new(false));
+        let built = build_with(&builder, &source, command);
         let failure = built.err().expect("the program's status fails the build");
         format!("{} objects, {failure}", failure.log().trim())
     };

@@ -101,7 +101,8 @@ async fn a_stage_that_cannot_help_says_why() {
     }
 
     let mut broken = investigation(&service, "broken", "echo no rule >&2; exit 2").await;
-    broken.trace.as_mut().unwrap().format = "sanitizer".into();
+    let trace = broken.trace.as_mut().unwrap();
+    (trace.format, trace.kind) = ("sanitizer".into(), "heap-buffer-overflow".into());
     open(&service, &broken).await;
     let reproduction = answer(&mut events, &broken).await;
     check(&reproduction, Status::Failed, "status 2");

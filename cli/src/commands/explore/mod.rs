@@ -153,6 +153,7 @@ impl Search {
                 arg_bytes: self.shape.arg_bytes as usize,
                 stdin_bytes: self.shape.stdin_bytes as usize,
                 file_bytes: self.shape.file_bytes as usize,
+                are_open: false,
             },
             fixed_args: self.fixed_args.iter().cloned().map(OsString::into_vec).collect(),
             jobs: self.jobs,

@@ -12,7 +12,7 @@ work=$(mktemp -d)
 running=''
 trap 'chmod -R u+rwx "$work"; rm -rf "$work"' EXIT
 trap '[ -z "$running" ] || kill -s KILL "$running"; exit 1' HUP INT TERM
-mkdir "$work/bin" "$work/run"
+mkdir "$work/bin" "$work/env" "$work/run"
 export LC_ALL=C
 
 # Generated input can name any file, so the program may write only in its own folder, and has no network.
@@ -46,6 +46,17 @@ run() {
         # A sanitizer's error must not pass for an exit status of 1.
         export ASAN_OPTIONS="detect_leaks=0:${ASAN_OPTIONS:-}:abort_on_error=1"
         export UBSAN_OPTIONS="${UBSAN_OPTIONS:-}:halt_on_error=1:abort_on_error=1"
+        # The test's variables are set inside the sandbox, and for the program alone.
+        if [ -n "$(ls "$work/env")" ]; then
+            name=$1
+            shift
+            set -- "$work/bin/$name" "$@"
+            for file in "$work"/env/*; do
+                value=$(cat "$file" && echo .)
+                set -- "${file##*/}=${value%.}" "$@"
+            done
+            set -- env "$@"
+        fi
         sandbox "$@"
     ) <"$work/stdin" >"$work/stdout" 2>"$work/stderr" &
     running=$!

@@ -56,6 +56,10 @@ impl fmt::Display for Script {
                 writeln!(f, "arg=$(cat \"$work/arg\" && echo .)\nset -- \"$@\" \"${{arg%.}}\"")?;
             }
         }
+        for (name, value) in &self.input.env {
+            // Reading the test has checked that a name is only letters, digits and underscores.
+            write_file(f, &format!("env/{name}"), value)?;
+        }
         write_file(f, "stdin", &self.input.stdin)?;
         self.input.file.iter().try_for_each(|file| write_file(f, "run/A", file))?;
         for (path, content) in &self.input.named_files {

@@ -86,7 +86,9 @@ impl Generate {
         let fixed_args = self.fixed_args.clone();
         let shape =
             InputShape { args, arg_bytes, stdin_bytes, file_bytes, fixed_args, ..InputShape::default() };
-        target.manifest.get_or_insert_default().input.get_or_insert(shape);
+        if self.common.source.binary.is_some() {
+            target.manifest.get_or_insert_default().input = Some(shape);
+        }
         let work = GenerateWork {
             budget: Some(self.budget.into()),
             reproduce,
@@ -106,6 +108,7 @@ impl Run {
     pub(super) async fn request(&self, client: &Client) -> Result<(CreateJobRequest, Vec<PathBuf>)> {
         let (expected, tests) = (read_report(&self.expect)?, given::read(&self.tests)?);
         let (program, mut target) = self.common.upload(client).await?;
+        target.driver = given::driver_of(&tests)?;
         // A test holds all of its arguments, so the service must add none.
         let shape = target.manifest.get_or_insert_default().input.take().unwrap_or_default();
         let fixed_args: Vec<_> = shape.fixed_args.into_iter().map(String::into_bytes).collect();
@@ -142,6 +145,7 @@ impl Common {
             name,
             Target {
                 report: None,
+                driver: None,
                 program: Some(program),
                 manifest: Some(manifest),
                 sanitizer: self.source.sanitizer().into(),

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use inquest_proto::names::id_of;
 use inquest_proto::v1::symex_service_client::SymexServiceClient;
 use inquest_proto::v1::{
-    CancelJobRequest, GenerateResult, GetJobRequest, Job, ListJobsRequest, ListJobsResponse, TestSuite,
+    CancelJobRequest, GenerateResult, GetJobRequest, Job, ListJobsRequest, ListJobsResponse, Test, TestSuite,
     WatchJobRequest, job,
 };
 use inquest_symex_engine::folder::Folder;
@@ -177,7 +177,17 @@ async fn download(client: &Client, job: &Job, folder: &Folder) -> Result<usize> 
     for blob in generated.suite.iter().chain(&generated.other_crashes) {
         let content = client.download(&blob.name).await?;
         let suite = TestSuite::decode(&content[..]).context("the job's tests cannot be read")?;
-        inquest_symex::write_suite(folder, &suite, &manifest)?;
+        let paths = inquest_symex::write_suite(folder, &suite, &manifest)?;
+        // The job's driver has only the test that its reproducer runs, which the first argument names.
+        let entry = |test: &Test| test.input.as_ref().and_then(|input| input.args.first().cloned());
+        if let Some((driver, reproducer)) = generated.driver.as_ref().zip(generated.reproducer.as_ref()) {
+            for (_, path) in
+                suite.tests.iter().zip(paths).filter(|(test, _)| entry(test) == entry(reproducer))
+            {
+                inquest_symex::write_driver(&path, driver)
+                    .with_context(|| format!("cannot write to {}", path.display()))?;
+            }
+        }
         count += suite.tests.len();
     }
     if let Some(lcov) = &generated.coverage {

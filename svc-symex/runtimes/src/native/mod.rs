@@ -48,8 +48,21 @@ pub struct Goal<'a> {
     /// The source file of the wanted program's `main`. Where the build system can tell which target has it, only
     /// that target is built.
     pub main_file: Option<&'a str>,
+    /// For a library, the files that it must have. Where the build system can tell, only the libraries that have one
+    /// of them are built.
+    pub library_files: &'a [String],
     /// Whether `assert` should be compiled in. By default the project decides.
     pub assertions: Option<bool>,
+}
+
+impl Goal<'_> {
+    /// Whether a target is needed for having this source file.
+    fn needs(&self, file: &str, is_executable: bool) -> bool {
+        match is_executable {
+            true => Some(file) == self.main_file,
+            false => self.library_files.iter().any(|known| known == file),
+        }
+    }
 }
 
 /// Whether the report comes from a tool that sees memory errors which do not stop a plain build.
@@ -103,7 +116,8 @@ pub(crate) fn provide(workspace: &mut Workspace, context: &Context) -> Result<()
         workspace.set("INQUEST_SANITIZE", "address");
     }
     // The sandbox refuses the tracing that the search for leaks needs.
-    workspace.set("ASAN_OPTIONS", "detect_leaks=0:detect_odr_violation=0:handle_abort=1:handle_sigill=1");
+    workspace
+        .set("ASAN_OPTIONS", format!("{}:handle_abort=1:handle_sigill=1", inquest_sandbox::ASAN_OPTIONS));
     workspace.set("UBSAN_OPTIONS", "print_stacktrace=1");
     Ok(())
 }

@@ -100,7 +100,7 @@ fn cmake_configure(workspace: &Workspace, directory: &str, goal: Goal) -> String
     )
 }
 
-/// The executables that are made from the goal's file. None means everything.
+/// The targets that are made from the goal's files. None means everything.
 fn cmake_targets(workspace: &Workspace, directory: &str, goal: Goal) -> BTreeSet<String> {
     let replies = join(directory, "build/.cmake/api/v1/reply/target-");
     let replies = workspace.source.added().filter(|path| path.starts_with(&replies));
@@ -108,7 +108,8 @@ fn cmake_targets(workspace: &Workspace, directory: &str, goal: Goal) -> BTreeSet
         replies.filter_map(|path| serde_json::from_str::<Value>(&workspace.source.read(&path)?).ok());
     let is_wanted = |target: &Value| {
         let mut sources = items(&target["sources"]).filter_map(|source| source["path"].as_str());
-        target["type"] == "EXECUTABLE" && sources.any(|path| Some(&*join(directory, path)) == goal.main_file)
+        let is_executable = target["type"] == "EXECUTABLE";
+        sources.any(|path| goal.needs(&join(directory, path), is_executable))
     };
     targets.filter(is_wanted).filter_map(|target| Some(target["name"].as_str()?.to_owned())).collect()
 }
@@ -120,7 +121,8 @@ fn meson_targets(workspace: &Workspace, directory: &str, goal: Goal) -> BTreeSet
     let is_wanted = |target: &&Value| {
         let sources = items(&target["target_sources"]).flat_map(|group| items(&group["sources"]));
         let mut sources = sources.filter_map(|source| Path::new(source.as_str()?).strip_prefix(root).ok());
-        target["type"] == "executable" && sources.any(|path| Some(path) == goal.main_file.map(Path::new))
+        let is_executable = target["type"] == "executable";
+        sources.any(|path| goal.needs(&path.to_string_lossy(), is_executable))
     };
     let files = items(&targets).filter(is_wanted).flat_map(|target| items(&target["filename"]));
     let build = root.join(directory).join("build");

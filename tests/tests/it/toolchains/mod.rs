@@ -7,6 +7,7 @@ mod manifest;
 mod native;
 mod node;
 mod python;
+mod reproduction;
 mod rust;
 
 use std::fs;

@@ -1,0 +1,25 @@
+//! Reads what a snapshot shows of its program's input.
+
+use std::io::{self, Read};
+
+use flate2::read::MultiGzDecoder;
+use inquest_symex_engine::Examples;
+use inquest_symex_seeds::Files;
+
+/// Of the snapshot, unpacked. The build refuses a larger one.
+pub(crate) const MAX_SOURCE_BYTES: u64 = 2 << 30;
+
+/// The command lines and texts in a `.tar.gz`. `names` are those by which the program may be known there.
+pub fn examples_in(snapshot: &[u8], names: &[&str]) -> io::Result<Examples> {
+    let mut files = Files::default();
+    for entry in tar::Archive::new(MultiGzDecoder::new(snapshot).take(MAX_SOURCE_BYTES)).entries()? {
+        let mut entry = entry?;
+        let path = entry.path()?.to_string_lossy().trim_start_matches("./").to_owned();
+        if entry.header().entry_type().is_file() && files.wants(&path, entry.size()) {
+            let mut content = Vec::new();
+            entry.read_to_end(&mut content)?;
+            files.add(&path, content);
+        }
+    }
+    Ok(inquest_symex_seeds::examples(&files, names))
+}
