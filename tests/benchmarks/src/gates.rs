@@ -141,7 +141,8 @@ impl<'a> Gate<'a> {
     fn by_inquest(&self) -> anyhow::Result<Option<Duration>> {
         let binary =
             self.compile(&std::path::absolute(&self.args.inquest_cc)?.to_string_lossy(), "inquest")?;
-        let limits = Limits { args: 0, arg_bytes: 0, stdin_bytes: INPUT_BYTES.into(), file_bytes: 0 };
+        let limits =
+            Limits { args: 0, arg_bytes: 0, stdin_bytes: INPUT_BYTES.into(), file_bytes: 0, are_open: false };
         let mut options = Options { limits, readable: vec![self.vendor.to_owned()], ..Options::default() };
         self.args.disable.iter().try_for_each(|name| options.techniques.disable(name))?;
         let cancel = AtomicBool::new(false);

@@ -5,6 +5,7 @@ mod bucketing;
 mod commits;
 mod coreutils;
 mod crash_to_commit;
+mod crashes;
 mod durability;
 mod faults;
 mod gates;
@@ -33,6 +34,8 @@ enum Benchmark {
     Coreutils(coreutils::Args),
     /// Investigates crashes of faults seeded in real C libraries, from the report alone.
     CrashToCommit(crash_to_commit::Args),
+    /// Investigates real crashes of C and C++ projects from the trace alone, beside AFL++ and `git blame`.
+    Crashes(crashes::Args),
     /// Cuts a server's power or flips bits of its files, and looks for what was lost or doubled without a word.
     Durability(durability::Args),
     /// Sends numbered reports while processes are killed, connections cut and a disk filled, and checks every count.
@@ -58,6 +61,7 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Commits(args) => commits::run(&args),
         Benchmark::Coreutils(args) => coreutils::run(args),
         Benchmark::CrashToCommit(args) => crash_to_commit::run(args),
+        Benchmark::Crashes(args) => crashes::run(&args),
         Benchmark::Durability(args) => durability::run(&args),
         Benchmark::Faults(args) => faults::run(&args),
         Benchmark::Gates(args) => gates::run(&args),

@@ -63,9 +63,15 @@ pub(crate) fn fresh_test_folder(out: &Path) -> anyhow::Result<PathBuf> {
 /// Keeps this thread, and all that it starts, on the core where it is now. `taskset` chooses which that is.
 #[allow(unsafe_code)]
 pub(crate) fn stay_on_one_core() -> io::Result<()> {
+    // SAFETY: the call takes nothing, and touches no memory.
+    stay_on_core(usize::try_from(unsafe { libc::sched_getcpu() }).map_err(|_| io::Error::last_os_error())?)
+}
+
+/// Keeps this thread, and all that it starts, on the core with this number.
+#[allow(unsafe_code)]
+pub(crate) fn stay_on_core(core: usize) -> io::Result<()> {
     // SAFETY: a zeroed set is the empty set, and it outlives the calls.
     unsafe {
-        let core = usize::try_from(libc::sched_getcpu()).map_err(|_| io::Error::last_os_error())?;
         let mut cores = std::mem::zeroed();
         libc::CPU_SET(core, &mut cores);
         match libc::sched_setaffinity(0, size_of_val(&cores), &cores) {

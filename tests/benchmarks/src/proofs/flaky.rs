@@ -35,7 +35,7 @@ pub(super) fn run(args: &Args, inquest: &Path) -> Result<()> {
         let mut command = Command::new(inquest);
         command.current_dir(&repository).env("INQUEST_CACHE", work.path().join("cache"));
         let answer = Answer::of(command.args(["suspects", "../report.txt", "--good", "v1", "--test", TEST]))?;
-        let result = match answer.verified() {
+        let result = match super::verified(&answer.json) {
             Some(commit) if commit == culprit => "the culprit verified".to_owned(),
             Some(_) => "AN INNOCENT COMMIT VERIFIED".to_owned(),
             None => format!("none verified, with the finding {}", answer.json["verification"]["finding"]),

@@ -55,13 +55,14 @@ impl Answer {
             .with_context(|| format!("there is no answer: {stderr}"))?;
         Ok(Answer { json, stderr, time: started.elapsed() })
     }
-
-    fn verified(&self) -> Option<&str> {
-        self.json["commits"].as_array()?.iter().find(|commit| commit["verified"] == true)?["sha"].as_str()
-    }
 }
 
-fn median_seconds(times: impl Iterator<Item = Duration>) -> f64 {
+/// The commit that an answer calls verified.
+pub(crate) fn verified(answer: &Value) -> Option<&str> {
+    answer["commits"].as_array()?.iter().find(|commit| commit["verified"] == true)?["sha"].as_str()
+}
+
+pub(crate) fn median_seconds(times: impl Iterator<Item = Duration>) -> f64 {
     let mut times: Vec<Duration> = times.collect();
     times.sort();
     times.get(times.len() / 2).map_or(0.0, Duration::as_secs_f64)

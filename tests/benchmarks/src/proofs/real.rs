@@ -73,7 +73,7 @@ pub(super) fn run(args: &Args, inquest: &Path) -> Result<()> {
         let score = scores.entry(case.language.clone()).or_default();
         score.with_culprit += usize::from(case.culprit.is_some());
         score.times.push(answer.time);
-        let result = match (answer.verified(), case.culprit.as_deref()) {
+        let result = match (super::verified(&answer.json), case.culprit.as_deref()) {
             (None, None) => "rightly none",
             (None, Some(_)) => "missed",
             (verified, culprit) if verified == culprit => {

@@ -12,6 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use inquest_sandbox::{Command, Limits};
 use inquest_symex_runner::Input;
+use tempfile::TempDir;
 
 use super::{Findings, Shape};
 use crate::tools::{self, Shim};
@@ -20,9 +21,11 @@ pub(crate) const COMPILER: &str = "afl-clang-fast";
 /// Set while compiling, this makes the build that records the operands of comparisons.
 pub(crate) const CMPLOG_VARIABLE: &str = "AFL_LLVM_CMPLOG";
 
-const SEGMENTS: Shim = ("afl-segments.c", include_str!("segments.c"));
+pub(crate) const SEGMENTS: Shim = ("afl-segments.c", include_str!("segments.c"));
 const SPLIT: Shim = ("afl-split.c", include_str!("split.c"));
+const FINDINGS: &str = "findings/default";
 const SEGMENTS_FD: i32 = 100;
+const STDIN_COPY_FD: i32 = 101;
 /// Room for all of `segments.c`'s segments. Only the pages that are touched take memory.
 const SEGMENTS_BYTES: u64 = 4 << 30;
 /// How long `afl-fuzz` may take to start and to notice that its time is up.
@@ -77,39 +80,106 @@ impl Target {
         budget: Duration,
         out: &Path,
     ) -> anyhow::Result<Findings> {
+        let session = Session::new(self, seeds(shape), split::max_bytes(shape), budget)?;
+        let mut command = session.command(settings)?;
+        split::enable(&mut command, shape, session.scratch())?;
+        let output = command.run(&[])?;
+
+        let log = out.join("afl.log");
+        fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
+        fs::write(&log, &output.stdout)?;
+        ensure!(output.exit.success(), "afl-fuzz {}: see {}", output.exit, log.display());
+        read_findings(&session, shape)
+            .with_context(|| format!("cannot read what afl-fuzz found: see {}", log.display()))
+    }
+}
+
+/// One run of `afl-fuzz`, with its folders.
+pub(crate) struct Session<'a> {
+    target: &'a Target,
+    /// Those of `afl-fuzz`.
+    pub(crate) options: Vec<String>,
+    budget: Duration,
+    library_folder: TempDir,
+    scratch: TempDir,
+}
+
+impl<'a> Session<'a> {
+    pub(crate) fn new(
+        target: &'a Target,
+        seeds: impl IntoIterator<Item = Vec<u8>>,
+        max_bytes: usize,
+        budget: Duration,
+    ) -> anyhow::Result<Self> {
         let (library_folder, scratch) = (tempfile::tempdir()?, tempfile::tempdir()?);
-        let library = tools::compile_shim(library_folder.path(), SEGMENTS, "-shared")?;
+        fs::create_dir(scratch.path().join("seeds"))?;
+        for (number, seed) in seeds.into_iter().enumerate() {
+            fs::write(scratch.path().join(format!("seeds/{number}")), seed)?;
+        }
+        let options = [
+            "-i",
+            "seeds",
+            "-o",
+            "findings",
+            "-G",
+            &max_bytes.to_string(),
+            "-V",
+            &budget.as_secs().max(1).to_string(),
+        ];
+        Ok(Self { target, options: options.map(String::from).into(), budget, library_folder, scratch })
+    }
+
+    pub(crate) fn scratch(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    /// Each of the `settings` is a variable that is set to 1.
+    pub(crate) fn command(&self, settings: &[&str]) -> anyhow::Result<Command> {
+        let Target { binary, cmplog, readable } = self.target;
+        let library = tools::compile_shim(self.library_folder.path(), SEGMENTS, "-shared")?;
         let segments = memory_file()?;
         segments.set_len(SEGMENTS_BYTES)?;
-        let max_bytes = split::max_bytes(shape);
-        write_seeds(&scratch.path().join("seeds"), shape)?;
-
-        let mut command = Command::new("afl-fuzz", scratch.path());
-        command.args(["-i", "seeds", "-o", "findings"]);
-        command.args(["-G", &max_bytes.to_string(), "-V", &budget.as_secs().max(1).to_string()]);
-        if let Some(cmplog) = &self.cmplog {
+        let mut command = Command::new("afl-fuzz", self.scratch());
+        command.args(&self.options);
+        if let Some(cmplog) = cmplog {
             command.arg("-c").arg(std::path::absolute(cmplog)?);
         }
-        command.arg("--").arg(std::path::absolute(&self.binary)?);
-        for path in [&self.binary, &library].into_iter().chain(&self.cmplog).chain(&self.readable) {
+        command.arg("--").arg(std::path::absolute(binary)?);
+        for path in [binary, &library].into_iter().chain(cmplog).chain(readable) {
             command.read_only(path);
         }
         for name in SETTINGS.iter().chain(settings) {
             command.env(name, "1");
         }
         command.env("LD_PRELOAD", &library).pass_fd(segments, SEGMENTS_FD);
-        split::enable(&mut command, shape, scratch.path())?;
         let limits =
-            Limits { wall_time: Some(budget + GRACE), file_bytes: MAX_FILE_BYTES, ..Limits::default() };
-        let output = command.limits(limits).fork_server().merge_output().run(&[])?;
-
-        let log = out.join("afl.log");
-        fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
-        fs::write(&log, &output.stdout)?;
-        ensure!(output.exit.success(), "afl-fuzz {}: see {}", output.exit, log.display());
-        read_findings(&scratch.path().join("findings/default"), shape)
-            .with_context(|| format!("cannot read what afl-fuzz found: see {}", log.display()))
+            Limits { wall_time: Some(self.budget + GRACE), file_bytes: MAX_FILE_BYTES, ..Limits::default() };
+        command.limits(limits).fork_server().merge_output();
+        Ok(command)
     }
+
+    /// The files that it has put into `queue` or `crashes` so far.
+    pub(crate) fn findings(&self, kind: &str) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.scratch().join(FINDINGS).join(kind)).into_iter().flatten().flatten();
+        let is_input = |entry: &fs::DirEntry| {
+            entry.file_type().is_ok_and(|kind| kind.is_file())
+                && entry.file_name().as_encoded_bytes().starts_with(b"id:")
+        };
+        entries.filter(is_input).map(|entry| entry.path()).collect()
+    }
+
+    pub(crate) fn figure(&self, name: &str) -> anyhow::Result<f64> {
+        let statistics = fs::read_to_string(self.scratch().join(FINDINGS).join("fuzzer_stats"))?;
+        let value = statistics.lines().find_map(|line| line.strip_prefix(name)?.split_once(':'));
+        value.and_then(|(_, value)| value.trim().parse().ok()).with_context(|| format!("no {name}"))
+    }
+}
+
+/// Gives the targets that split their input a folder to work in, and a file for their standard input.
+pub(crate) fn give_working_folder(command: &mut Command, scratch: &Path) -> anyhow::Result<()> {
+    fs::create_dir(scratch.join("work"))?;
+    command.pass_fd(memory_file()?, STDIN_COPY_FD);
+    Ok(())
 }
 
 /// Compiles the shims in `folder`, and gives what must be added to the command that links a target.
@@ -122,37 +192,22 @@ fn memory_file() -> anyhow::Result<File> {
 }
 
 /// AFL++ starts from inputs like Inquest's first ones, and from the longest, in which CmpLog has room to write.
-fn write_seeds(folder: &Path, shape: Shape) -> std::io::Result<()> {
+fn seeds(shape: Shape) -> Vec<Vec<u8>> {
     const TEXT: &[u8] = b"abcdefgh 12345678\n";
     let mut argument_lists: Vec<Vec<&[u8]>> = vec![Vec::new()];
     for count in 1..=usize::from(shape.args) {
         argument_lists.extend([&b"abcd"[..], b"12", b"A"].map(|arg| vec![arg; count]));
     }
-    fs::create_dir(folder)?;
-    for (number, args) in argument_lists.iter().enumerate() {
-        fs::write(folder.join(format!("short-{number}")), split::join(args, TEXT, shape))?;
-    }
-    fs::write(folder.join("longest"), vec![b'a'; split::max_bytes(shape)])
+    let short = argument_lists.iter().map(|args| split::join(args, TEXT, shape));
+    short.chain([vec![b'a'; split::max_bytes(shape)]]).collect()
 }
 
-fn read_findings(folder: &Path, shape: Shape) -> anyhow::Result<Findings> {
+fn read_findings(session: &Session, shape: Shape) -> anyhow::Result<Findings> {
     let inputs = |kind: &str| -> anyhow::Result<Vec<Input>> {
-        let mut inputs = Vec::new();
-        for entry in fs::read_dir(folder.join(kind))? {
-            let entry = entry?;
-            if entry.file_type()?.is_file() && entry.file_name().as_encoded_bytes().starts_with(b"id:") {
-                inputs.push(split::split(&fs::read(entry.path())?, shape));
-            }
-        }
-        Ok(inputs)
+        session.findings(kind).iter().map(|path| Ok(split::split(&fs::read(path)?, shape))).collect()
     };
-    let statistics = fs::read_to_string(folder.join("fuzzer_stats"))?;
-    let figure = |name: &str| {
-        let value = statistics.lines().find_map(|line| line.strip_prefix(name)?.split_once(':'));
-        value.and_then(|(_, value)| value.trim().parse::<f64>().ok()).with_context(|| format!("no {name}"))
-    };
-    let runs = figure("execs_done")?;
+    let runs = session.figure("execs_done")?;
     // Its own figure for the time is cut to whole seconds.
-    let seconds = runs / figure("execs_per_sec")?;
+    let seconds = runs / session.figure("execs_per_sec")?;
     Ok(Findings { tests: inputs("queue")?, crashes: inputs("crashes")?, runs: runs as u64, seconds })
 }

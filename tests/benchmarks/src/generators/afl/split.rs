@@ -4,24 +4,20 @@
 //! the size of the file, and the file; standard input. Numbers wrap at their bound, and missing bytes are
 //! zero. A part whose bound is zero takes no bytes.
 
-use std::fs;
 use std::path::Path;
 
 use inquest_sandbox::Command;
 use inquest_symex_runner::Input;
 
-use super::memory_file;
+use super::give_working_folder;
 use crate::generators::Shape;
-
-const STDIN_COPY_FD: i32 = 101;
 
 /// Has the targets that `command` starts in `scratch` split their input.
 pub(super) fn enable(command: &mut Command, shape: Shape, scratch: &Path) -> anyhow::Result<()> {
     let Shape { args, arg_bytes, stdin_bytes, file_bytes } = shape;
     if args > 0 || file_bytes > 0 {
-        fs::create_dir(scratch.join("work"))?;
+        give_working_folder(command, scratch)?;
         command.env("SPLIT_INPUT", format!("{args} {arg_bytes} {stdin_bytes} {file_bytes}"));
-        command.pass_fd(memory_file()?, STDIN_COPY_FD);
     }
     Ok(())
 }
