@@ -31,7 +31,8 @@ pub(crate) fn add_to_dictionary(
     let mut names: BTreeSet<&[u8]> = BTreeSet::new();
     for value in &report.values {
         match number(&value.content) {
-            Some(size) => SIZES.contains(&size).then(|| dictionary.add_size(size)).unwrap_or_default(),
+            Some(size) if SIZES.contains(&size) => dictionary.add_size(size),
+            Some(_) => {}
             None => names.extend(Some(&value.content[..]).filter(|text| text.len() <= MAX_TOKEN_BYTES)),
         }
     }
