@@ -72,8 +72,9 @@ fn for_each<T: Send>(
 ) -> Result<Vec<T>> {
     let waiting = Mutex::new(cases.iter());
     let next = || waiting.lock().ok()?.next();
-    let work = |job| -> Result<Vec<T>> {
-        crate::generators::stay_on_core(job).context("cannot have a core for each job")?;
+    let cores = crate::generators::allowed_cores();
+    let work = |job: usize| -> Result<Vec<T>> {
+        crate::generators::stay_on_core(*cores.get(job).context("there are more jobs than cores")?)?;
         std::iter::from_fn(next).map(|case| measure(case).with_context(|| case.id.clone())).collect()
     };
     thread::scope(|scope| {

@@ -67,6 +67,17 @@ pub(crate) fn stay_on_one_core() -> io::Result<()> {
     stay_on_core(usize::try_from(unsafe { libc::sched_getcpu() }).map_err(|_| io::Error::last_os_error())?)
 }
 
+/// The numbers of the cores that this thread may run on.
+#[allow(unsafe_code)]
+pub(crate) fn allowed_cores() -> Vec<usize> {
+    // SAFETY: a zeroed set is the empty set, and it outlives the calls.
+    unsafe {
+        let mut cores: libc::cpu_set_t = std::mem::zeroed();
+        libc::sched_getaffinity(0, size_of_val(&cores), &mut cores);
+        (0..libc::CPU_SETSIZE as usize).filter(|core| libc::CPU_ISSET(*core, &cores)).collect()
+    }
+}
+
 /// Keeps this thread, and all that it starts, on the core with this number.
 #[allow(unsafe_code)]
 pub(crate) fn stay_on_core(core: usize) -> io::Result<()> {
