@@ -35,7 +35,7 @@ pub struct Snapshot {
     pub tar_gz: Vec<u8>,
     /// Submodules that are empty folders in the archive, because their commit could not be had.
     pub missing_submodules: Vec<String>,
-    /// For people: the first of the submodules and LFS files that are missing, each with the reason.
+    /// For people: the first of the submodules and files that are missing, each with the reason.
     pub problems: Vec<String>,
 }
 
@@ -89,6 +89,16 @@ struct Part<'a> {
     lfs_failure: Option<String>,
 }
 
+impl Part<'_> {
+    /// Whether a partial clone lacks a file here and at its own `HEAD`, so that its owner builds without it. Any other
+    /// missing file could make one commit behave unlike the next, and is an error.
+    fn never_fetched(&self, entry: &Entry, path: &Path) -> bool {
+        let path = path.strip_prefix(self.root).unwrap_or(path).to_string_lossy();
+        let is_missing_at = |head| !matches!(self.repository.read_file(head, &path, 0), Ok(_) | Err(Error::FileTooLarge { .. }));
+        self.repository.size(entry.id).is_err() && self.repository.resolve("HEAD").is_ok_and(is_missing_at)
+    }
+}
+
 /// For each pointer, its object and the file that holds it or the reason why none does.
 type LfsFiles = HashMap<ObjectId, (LfsObject, std::result::Result<PathBuf, String>)>;
 
@@ -126,6 +136,9 @@ impl Writer {
                     let mut header = header(EntryType::Symlink, 0o777, 0);
                     let added = self.archive.append_link(&mut header, &path, OsStr::from_bytes(&target));
                     added.map_err(Error::Archive)?;
+                }
+                EntryKind::Blob | EntryKind::BlobExecutable if part.never_fetched(&entry, &path) => {
+                    self.note_problem(format!("the file {path:?} is left out: this partial clone has never had it"));
                 }
                 EntryKind::Blob | EntryKind::BlobExecutable => {
                     let lfs_content = lfs_files
