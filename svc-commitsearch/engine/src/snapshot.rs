@@ -94,7 +94,9 @@ impl Part<'_> {
     /// missing file could make one commit behave unlike the next, and is an error.
     fn never_fetched(&self, entry: &Entry, path: &Path) -> bool {
         let path = path.strip_prefix(self.root).unwrap_or(path).to_string_lossy();
-        let is_missing_at = |head| !matches!(self.repository.read_file(head, &path, 0), Ok(_) | Err(Error::FileTooLarge { .. }));
+        let is_missing_at = |head| {
+            !matches!(self.repository.read_file(head, &path, 0), Ok(_) | Err(Error::FileTooLarge { .. }))
+        };
         self.repository.size(entry.id).is_err() && self.repository.resolve("HEAD").is_ok_and(is_missing_at)
     }
 }
@@ -138,7 +140,9 @@ impl Writer {
                     added.map_err(Error::Archive)?;
                 }
                 EntryKind::Blob | EntryKind::BlobExecutable if part.never_fetched(&entry, &path) => {
-                    self.note_problem(format!("the file {path:?} is left out: this partial clone has never had it"));
+                    self.note_problem(format!(
+                        "the file {path:?} is left out: this partial clone has never had it"
+                    ));
                 }
                 EntryKind::Blob | EntryKind::BlobExecutable => {
                     let lfs_content = lfs_files

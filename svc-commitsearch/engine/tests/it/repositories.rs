@@ -77,6 +77,22 @@ fn a_path_that_is_no_repository_is_named() {
 }
 
 #[test]
+fn a_partial_clone_is_archived_only_without_what_its_head_lacks_too() {
+    let repo = Fixture::with(&[("table.c", TABLE), ("assets/film.bin", "large")]);
+    let first = repo.id("HEAD");
+    let second = repo.edit("table.c", "slot", "place", "Rename");
+    for file in ["HEAD:assets/film.bin", "HEAD~1:table.c"] {
+        let id = repo.git(&["rev-parse", file]);
+        let (folder, name) = id.trim().split_at(2);
+        std::fs::remove_file(repo.path().join(".git/objects").join(folder).join(name)).unwrap();
+    }
+    let snapshot = repo.open().snapshot(second, MAX_SNAPSHOT_BYTES).unwrap();
+    assert!(!listing(&snapshot).concat().contains("film.bin"));
+    assert!(snapshot.problems[0].contains("assets/film.bin"), "{:?}", snapshot.problems);
+    assert!(repo.open().snapshot(first, MAX_SNAPSHOT_BYTES).is_err());
+}
+
+#[test]
 fn a_snapshot_keeps_modes_and_links_and_never_varies() {
     let long = format!("{}/{}.c", "d".repeat(90), "f".repeat(90));
     let repo = Fixture::with(&[("configure", "run"), (&long, "long")]);
