@@ -3,7 +3,7 @@
 use inquest_proto::{
     names::ProjectName,
     time,
-    v1::{Project, Quota},
+    v1::{Privacy, Project, Quota},
 };
 use tonic::Status;
 
@@ -44,6 +44,10 @@ impl Projects {
         Ok(self.record(name).await?.and_then(|record| record.project.quota).unwrap_or_default())
     }
 
+    pub async fn privacy(&self, name: &ProjectName) -> Result<Privacy> {
+        Ok(self.record(name).await?.and_then(|record| record.project.privacy).unwrap_or_default())
+    }
+
     /// By name.
     pub async fn list(&self) -> Result<Vec<Project>> {
         Ok(self.0.list::<Record>(PROJECTS).await?.into_iter().map(|(_, record)| record.project).collect())
@@ -54,11 +58,17 @@ impl Projects {
         &self,
         name: &ProjectName,
         creation_id: &str,
-        quota: Quota,
+        settings: Project,
     ) -> Result<Project, Status> {
         if self.record(name).await?.is_none() {
             let (number, create_time) = (self.claim_number(name).await?, Some(time::now()));
-            let project = Project { name: name.to_string(), number, create_time, quota: Some(quota) };
+            let project = Project {
+                name: name.to_string(),
+                number,
+                create_time,
+                quota: Some(settings.quota.unwrap_or_default()),
+                ..settings
+            };
             self.0.create(&key(name), &Record { project, creation_id: creation_id.to_owned() }).await?;
         }
         match self.record(name).await? {
@@ -67,9 +77,14 @@ impl Projects {
         }
     }
 
-    pub async fn set_quota(&self, name: &ProjectName, quota: Quota) -> Result<Project, Status> {
+    /// Changes a project's settings, unless `change` fails.
+    pub async fn update(
+        &self,
+        name: &ProjectName,
+        change: impl FnOnce(&mut Project) -> Result<(), Status>,
+    ) -> Result<Project, Status> {
         let mut record = self.require(name).await?;
-        record.project.quota = Some(quota);
+        change(&mut record.project)?;
         self.0.put(&key(name), &record).await?;
         Ok(record.project)
     }

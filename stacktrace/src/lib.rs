@@ -4,6 +4,7 @@
 //! the readers in `formats`. Every look ahead is bounded, so the time is linear in the text's size.
 
 mod compare;
+mod context;
 mod corruption;
 mod escapes;
 mod fault;
@@ -18,6 +19,7 @@ mod threads;
 mod trace;
 
 pub use compare::{Call, Comparison, Failure, Match, compare, message_pattern};
+pub use context::{Context, FrameContext, MAX_CONTEXT_BYTES, Request};
 pub use corruption::Corruption;
 pub use escapes::unescape;
 pub use fault::{FaultKind, HANG};

@@ -16,8 +16,12 @@ impl Trace {
         }
         self.modules.iter_mut().for_each(|module| cut(&mut module.path));
         bound_stack(&mut self.frames);
-        self.related.iter_mut().for_each(|stack| bound_stack(&mut stack.frames));
+        for stack in &mut self.related {
+            cut(&mut stack.message);
+            bound_stack(&mut stack.frames);
+        }
         self.threads.iter_mut().for_each(|thread| bound_stack(&mut thread.frames));
+        self.bound_context();
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Format, Thread, ThreadState};
+use crate::{Context, Format, Thread, ThreadState};
 
 /// One failure, as a runtime, a debugger, a dump or an SDK gives it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,6 +45,8 @@ pub struct Trace {
     /// The strings and numbers that the program was working on, innermost first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub values: Vec<Value>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub context: Box<Context>,
 }
 
 /// An argument or a local variable that a debugger printed, or a size that a sanitizer gave.
@@ -152,6 +154,9 @@ pub struct RelatedStack {
     pub role: Role,
     /// The heading above the stack, or the exception's type.
     pub title: String,
+    /// The exception's message, where the report's reader keeps it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub message: String,
     /// Innermost first.
     pub frames: Vec<Frame>,
 }

@@ -109,6 +109,7 @@ impl Intake {
                 charge.add_report()?;
                 fit_quota(&mut checked, &mut charge)?;
                 skipped = checked.skipped;
+                self.drop_unwanted(program.project(), &mut checked.accepted).await?;
                 self.shelve(program.project(), &mut checked.accepted).await?;
                 self.submit(&program, &id, &Work::from(checked.accepted)).await
             };
@@ -124,6 +125,26 @@ impl Intake {
     pub(crate) async fn charge<'a>(&'a self, project: &'a ProjectName) -> Result<Charge<'a>, Refusal> {
         let projects = self.platform.projects();
         Ok(self.quotas.charge(project, self.with_retries(|| projects.quota(project)).await?))
+    }
+
+    /// Drops the parts of a report that its project does not want stored.
+    async fn drop_unwanted(
+        &self,
+        project: &ProjectName,
+        accepted: &mut AcceptedReport,
+    ) -> Result<(), Refusal> {
+        let Some(context) = accepted.trace.as_mut().and_then(|trace| trace.context.as_mut()) else {
+            return Ok(());
+        };
+        let projects = self.platform.projects();
+        let privacy = self.with_retries(|| projects.privacy(project)).await?;
+        if privacy.drop_variables() {
+            context.frames.iter_mut().for_each(|frame| frame.variables.clear());
+        }
+        if let Some(request) = context.request.as_mut().filter(|_| privacy.drop_request_bodies()) {
+            request.body.clear();
+        }
+        Ok(())
     }
 
     /// Puts a message on the bus. `id` is empty if its client cannot retry.

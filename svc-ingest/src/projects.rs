@@ -9,7 +9,7 @@ use inquest_proto::{
     time,
     v1::{
         CreateProjectRequest, CreateTokenRequest, DeleteTokenRequest, GetProjectRequest, ListProjectsRequest,
-        ListProjectsResponse, ListTokensRequest, ListTokensResponse, Project, Quota, RotateTokenRequest,
+        ListProjectsResponse, ListTokensRequest, ListTokensResponse, Privacy, Project, RotateTokenRequest,
         Token, UpdateProjectRequest, project_service_server::ProjectService, token::Scope,
     },
 };
@@ -32,23 +32,45 @@ impl ProjectApi {
     }
 }
 
-fn changed(mut quota: Quota, wanted: Quota, mask: &[String]) -> Result<Quota, Status> {
-    let fields = [
-        ("quota.reports_per_minute", &mut quota.reports_per_minute, wanted.reports_per_minute),
-        ("quota.labels_per_minute", &mut quota.labels_per_minute, wanted.labels_per_minute),
-        ("quota.upload_mib_per_day", &mut quota.upload_mib_per_day, wanted.upload_mib_per_day),
-        ("quota.investigations_per_hour", &mut quota.investigations_per_hour, wanted.investigations_per_hour),
+/// Without a mask, the settings that `wanted` has are changed.
+fn change(project: &mut Project, wanted: &Project, mask: &[String]) -> Result<(), Status> {
+    let (quota, new) = (project.quota.get_or_insert_default(), wanted.quota.unwrap_or_default());
+    let limits = [
+        ("quota.reports_per_minute", &mut quota.reports_per_minute, new.reports_per_minute),
+        ("quota.labels_per_minute", &mut quota.labels_per_minute, new.labels_per_minute),
+        ("quota.upload_mib_per_day", &mut quota.upload_mib_per_day, new.upload_mib_per_day),
+        ("quota.investigations_per_hour", &mut quota.investigations_per_hour, new.investigations_per_hour),
     ];
-    let covers = |path: &str, field: &str| [field, "quota", "*"].contains(&path);
-    if let Some(path) = mask.iter().find(|path| !fields.iter().any(|(field, ..)| covers(path, field))) {
-        return Err(invalid_field("update_mask", format!("{path:?} cannot be changed; only the quota can")));
+    let (mut privacy, new) = (project.privacy.unwrap_or_default(), wanted.privacy.unwrap_or_default());
+    let switches = [
+        ("privacy.drop_variables", &mut privacy.drop_variables, new.drop_variables),
+        ("privacy.drop_request_bodies", &mut privacy.drop_request_bodies, new.drop_request_bodies),
+    ];
+    let fields: Vec<&str> = limits.iter().map(|it| it.0).chain(switches.iter().map(|it| it.0)).collect();
+    if let Some(path) = mask.iter().find(|path| !fields.iter().any(|field| covers(path, field))) {
+        let problem = format!("{path:?} cannot be changed; only the quota and the privacy can");
+        return Err(invalid_field("update_mask", problem));
     }
+    set(limits, mask);
+    set(switches, mask);
+    project.privacy = (privacy != Privacy::default()).then_some(privacy);
+    Ok(())
+}
+
+/// Each field is its path, its place and its wanted value.
+fn set<'a, T: 'a>(
+    fields: impl IntoIterator<Item = (&'a str, &'a mut Option<T>, Option<T>)>,
+    mask: &[String],
+) {
     for (field, value, wanted) in fields {
         if mask.iter().any(|path| covers(path, field)) || (mask.is_empty() && wanted.is_some()) {
             *value = wanted;
         }
     }
-    Ok(quota)
+}
+
+fn covers(path: &str, field: &str) -> bool {
+    path == "*" || path == field || field.split('.').next() == Some(path)
 }
 
 #[tonic::async_trait]
@@ -62,8 +84,11 @@ impl ProjectService for ProjectApi {
         let name =
             ProjectName::new(&request.project_id).map_err(|error| invalid_field("project_id", error))?;
         let creation_id = ids::for_request(name.id(), &request.request_id);
-        let quota = request.project.and_then(|project| project.quota).unwrap_or_default();
-        self.0.projects().create(&name, &creation_id, quota).await.map(Response::new)
+        self.0
+            .projects()
+            .create(&name, &creation_id, request.project.unwrap_or_default())
+            .await
+            .map(Response::new)
     }
 
     async fn update_project(
@@ -74,9 +99,8 @@ impl ProjectService for ProjectApi {
         caller.may_administer()?;
         let (wanted, mask) =
             (request.project.unwrap_or_default(), request.update_mask.unwrap_or_default().paths);
-        let (name, projects) = (ProjectName::parse(&wanted.name)?, self.0.projects());
-        let quota = changed(projects.quota(&name).await?, wanted.quota.unwrap_or_default(), &mask)?;
-        projects.set_quota(&name, quota).await.map(Response::new)
+        let name = ProjectName::parse(&wanted.name)?;
+        self.0.projects().update(&name, |project| change(project, &wanted, &mask)).await.map(Response::new)
     }
 
     async fn get_project(&self, request: Request<GetProjectRequest>) -> Result<Response<Project>, Status> {

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tonic::Code;
 
-use super::projects::Quota;
+use super::projects::{Privacy, Quota};
 use crate::{
     client::{Client, ServerArgs},
     config_file::read_toml,
@@ -54,6 +54,7 @@ struct Setup {
 struct Project {
     /// Without one, the project keeps its own.
     quota: Option<Quota>,
+    privacy: Option<Privacy>,
     #[serde(default)]
     programs: BTreeMap<String, Program>,
 }
@@ -94,7 +95,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
 /// All is checked before anything is changed.
 fn plan(setup: Setup) -> Result<Vec<(v1::Project, Vec<v1::Program>)>> {
     let mut plan = Vec::new();
-    for (id, Project { quota, programs }) in setup.projects {
+    for (id, Project { quota, privacy, programs }) in setup.projects {
         let project = ProjectName::new(&id)?;
         let programs = programs.into_iter().map(|(id, Program { repository, webhook })| {
             let (repository, webhook_uri) = (expand(&repository)?, expand(&webhook)?);
@@ -106,8 +107,12 @@ fn plan(setup: Setup) -> Result<Vec<(v1::Project, Vec<v1::Program>)>> {
                 create_time: None,
             })
         });
-        let wanted =
-            v1::Project { name: project.to_string(), quota: quota.map(Into::into), ..Default::default() };
+        let wanted = v1::Project {
+            name: project.to_string(),
+            quota: quota.map(Into::into),
+            privacy: privacy.map(Into::into),
+            ..Default::default()
+        };
         plan.push((wanted, programs.collect::<Result<_>>()?));
     }
     Ok(plan)
@@ -135,12 +140,10 @@ async fn put_project(client: &Client, wanted: &v1::Project) -> Result<()> {
         .await
     {
         Err(status) if status.code() == Code::AlreadyExists => {
-            projects
-                .update_project(UpdateProjectRequest {
-                    project,
-                    update_mask: wanted.quota.and(mask("quota")),
-                })
-                .await?
+            let given = [wanted.quota.and(Some("quota")), wanted.privacy.and(Some("privacy"))];
+            let update_mask =
+                Some(FieldMask { paths: given.into_iter().flatten().map(String::from).collect() });
+            projects.update_project(UpdateProjectRequest { project, update_mask }).await?
         }
         created => created?,
     };

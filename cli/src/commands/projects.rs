@@ -33,14 +33,18 @@ enum Verb {
         id: ProjectName,
         #[command(flatten)]
         quota: Quota,
+        #[command(flatten)]
+        privacy: Privacy,
     },
-    /// Change the given parts of a project's quota. This needs the administrator's token
+    /// Change the given parts of a project's quota and privacy. This needs the administrator's token
     Update {
         #[arg(value_parser = ProjectName::new)]
         id: ProjectName,
         #[command(flatten)]
         quota: Quota,
-        /// Set the other parts back to the server's
+        #[command(flatten)]
+        privacy: Privacy,
+        /// Set the other parts of the quota back to the server's
         #[arg(long)]
         reset: bool,
     },
@@ -83,11 +87,33 @@ impl From<Quota> for v1::Quota {
     }
 }
 
+#[derive(clap::Args, serde::Deserialize)]
+#[command(next_help_heading = "Privacy")]
+#[serde(deny_unknown_fields)]
+pub(super) struct Privacy {
+    /// Whether to drop the local variables that SDKs send [default: false]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", require_equals = true)]
+    drop_variables: Option<bool>,
+    /// Whether to drop the bodies of requests that SDKs send [default: false]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", require_equals = true)]
+    drop_request_bodies: Option<bool>,
+}
+
+impl From<Privacy> for v1::Privacy {
+    fn from(Privacy { drop_variables, drop_request_bodies }: Privacy) -> Self {
+        Self { drop_variables, drop_request_bodies }
+    }
+}
+
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let mut service = args.server.connect()?.of(ProjectServiceClient::new);
     let project = match args.verb {
-        Verb::Create { id, quota } => {
-            let project = Some(Project { quota: Some(quota.into()), ..Project::default() });
+        Verb::Create { id, quota, privacy } => {
+            let project = Some(Project {
+                quota: Some(quota.into()),
+                privacy: Some(privacy.into()),
+                ..Project::default()
+            });
             service
                 .create_project(CreateProjectRequest {
                     project_id: id.id().into(),
@@ -96,10 +122,16 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
                 })
                 .await?
         }
-        Verb::Update { id, quota, reset } => {
-            let project =
-                Some(Project { name: id.to_string(), quota: Some(quota.into()), ..Project::default() });
-            let update_mask = reset.then(|| FieldMask { paths: vec!["quota".into()] });
+        Verb::Update { id, quota, privacy, reset } => {
+            let switches = [
+                ("privacy.drop_variables", privacy.drop_variables),
+                ("privacy.drop_request_bodies", privacy.drop_request_bodies),
+            ];
+            let given = switches.into_iter().filter_map(|(path, value)| value.and(Some(path)));
+            let update_mask =
+                reset.then(|| FieldMask { paths: given.chain(["quota"]).map(String::from).collect() });
+            let (quota, privacy) = (Some(quota.into()), Some(privacy.into()));
+            let project = Some(Project { name: id.to_string(), quota, privacy, ..Project::default() });
             service.update_project(UpdateProjectRequest { project, update_mask }).await?
         }
         Verb::Show { id } => service.get_project(GetProjectRequest { name: id.to_string() }).await?,
@@ -118,7 +150,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
 }
 
 fn table(projects: &[Project]) -> Table {
-    let mut table = Table::new(["project", "number", "created", "quota"]);
+    let mut table = Table::new(["project", "number", "created", "quota", "drops"]);
     for project in projects {
         let quota = project.quota.unwrap_or_default();
         let limits = [
@@ -129,11 +161,17 @@ fn table(projects: &[Project]) -> Table {
         ];
         let limits: Vec<_> =
             limits.into_iter().filter_map(|(limit, unit)| Some(format!("{} {unit}", limit?))).collect();
+        let privacy = project.privacy.unwrap_or_default();
+        let dropped =
+            [(privacy.drop_variables(), "variables"), (privacy.drop_request_bodies(), "request bodies")];
+        let dropped: Vec<_> =
+            dropped.into_iter().filter_map(|(is_dropped, part)| is_dropped.then_some(part)).collect();
         table.row([
             &id_of(&project.name),
             &project.number,
             &output::time(project.create_time),
             &limits.join(", "),
+            &dropped.join(", "),
         ]);
     }
     table

@@ -1,6 +1,7 @@
 //! What Inquest's own services share. It is no part of the contract.
 
 mod attachment;
+mod context;
 mod erasure;
 mod jobs;
 mod matching;

@@ -57,6 +57,7 @@ impl From<&parsed::Trace> for Trace {
         let related = trace.related.iter().take(RELATED_STACKS).map(|stack| RelatedStack {
             role: to_message(&ROLES, stack.role).into(),
             title: cut(&stack.title, FIELD_BYTES),
+            message: cut(&stack.message, FIELD_BYTES),
             frames: frames_within(&stack.frames, OTHER_STACK_BYTES),
         });
         let evidence = trace.evidence.iter().take(LIST_ITEMS).map(|evidence| Evidence {
@@ -68,6 +69,7 @@ impl From<&parsed::Trace> for Trace {
             content: value.content.iter().copied().take(FIELD_BYTES).collect(),
         });
         Self {
+            context: (*trace.context != parsed::Context::default()).then(|| (&*trace.context).into()),
             command_line: cut(&trace.command_line, FIELD_BYTES),
             values: values.collect(),
             format: trace.format.name().to_owned(),
@@ -93,6 +95,7 @@ impl From<&Trace> for parsed::Trace {
         let related = trace.related.iter().map(|stack| parsed::RelatedStack {
             role: from_message(&ROLES, stack.role()).unwrap_or(parsed::Role::Other),
             title: stack.title.clone(),
+            message: stack.message.clone(),
             frames: frames(&stack.frames),
         });
         let threads = (trace.threads.iter())
@@ -106,6 +109,7 @@ impl From<&Trace> for parsed::Trace {
             .iter()
             .map(|it| parsed::Value { name: it.name.clone(), content: it.content.clone() });
         Self {
+            context: Box::new(trace.context.as_ref().map(Into::into).unwrap_or_default()),
             command_line: trace.command_line.clone(),
             values: values.collect(),
             format: parsed::Format::from_name(&trace.format).unwrap_or(parsed::Format::Other),

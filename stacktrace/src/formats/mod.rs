@@ -135,7 +135,7 @@ fn push_frame(frames: &mut Vec<Frame>, frame: Frame) {
 
 fn push_related(related: &mut Vec<RelatedStack>, role: Role, title: &str, frames: Vec<Frame>) {
     if related.len() < MAX_RELATED && !frames.is_empty() {
-        related.push(RelatedStack { role, title: field(title), frames });
+        related.push(RelatedStack { role, title: field(title), message: String::new(), frames });
     }
 }
 

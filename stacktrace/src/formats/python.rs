@@ -5,9 +5,12 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, last, push_frame, push_related};
+use super::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, last, push_frame};
 use crate::text::{field, indentation, pattern};
-use crate::{Format, Frame, MAX_FRAMES, MAX_THREADS, ReportKind, Role, Thread, ThreadState, Trace};
+use crate::{
+    Format, Frame, FrameContext, MAX_FIELD_BYTES, MAX_FRAMES, MAX_RELATED, MAX_THREADS, RelatedStack,
+    ReportKind, Role, Thread, ThreadState, Trace,
+};
 
 const HEADING: &str = "Traceback (most recent call last)";
 const THREAD_HEADING: &str = "(most recent call first)";
@@ -31,6 +34,8 @@ struct Exception {
     kind: String,
     message: String,
     frames: Vec<Frame>,
+    /// For each frame, the code that is printed below it.
+    sources: Vec<String>,
     is_group: bool,
 }
 
@@ -42,15 +47,21 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     let (mut exceptions, end) = read_chain(lines);
     // Python prints the exception that started a chain first. A group only carries its members.
     let first = exceptions.remove(exceptions.iter().position(|exception| !exception.is_group).unwrap_or(0));
-    let mut related = Vec::new();
-    for other in exceptions {
-        push_related(&mut related, Role::Wrapper, &other.kind, other.frames);
+    let others = exceptions.into_iter().filter(|it| !it.frames.is_empty()).take(MAX_RELATED);
+    let mut trace = Trace { format: Format::Python, ..Trace::default() };
+    for (stack, Exception { kind, message, frames, sources, .. }) in
+        (0..).zip([first].into_iter().chain(others))
+    {
+        let sources = (0..).zip(sources).filter(|(_, source)| !source.is_empty());
+        let context = |(depth, source)| FrameContext { stack, depth, source, ..FrameContext::default() };
+        trace.context.frames.extend(sources.map(context));
+        match stack {
+            0 => (trace.kind, trace.message, trace.frames) = (kind, message, frames),
+            _ => trace.related.push(RelatedStack { role: Role::Wrapper, title: kind, message, frames }),
+        }
     }
-    let Exception { kind, message, frames, .. } = first;
-    Some(Found {
-        trace: Trace { format: Format::Python, kind, message, frames, related, ..Trace::default() },
-        lines: end,
-    })
+    trace.bound_context();
+    Some(Found { trace, lines: end })
 }
 
 fn read_chain(lines: &[&str]) -> (Vec<Exception>, usize) {
@@ -94,7 +105,7 @@ fn read_exception(lines: &[&str]) -> (Exception, usize) {
     while next < lines.len() && next <= end + MAX_GAP_LINES && (next == 0 || !starts_another(lines[next])) {
         let line = without_margin(lines[next]);
         if let Some((frame, length)) = frame_at(&lines[next..]) {
-            frames.push_front(frame);
+            frames.push_front((frame, String::new()));
             frames.truncate(MAX_FRAMES);
             next += length;
             end = next;
@@ -102,6 +113,7 @@ fn read_exception(lines: &[&str]) -> (Exception, usize) {
         }
         next += 1;
         if indentation(line).len() > depth {
+            frames.front_mut().into_iter().for_each(|(_, source)| add_source(source, line.trim()));
             end = next;
         } else if let Some((kind, message)) = exception_line(line)
             && (is_usual(kind) || !traceback_goes_on(&lines[next..]))
@@ -111,8 +123,17 @@ fn read_exception(lines: &[&str]) -> (Exception, usize) {
             break;
         }
     }
-    exception.frames = frames.into();
+    (exception.frames, exception.sources) = frames.into_iter().unzip();
     (exception, end)
+}
+
+/// Since version 3.13, Python prints all lines of a statement. The marks below them are no code.
+fn add_source(source: &mut String, line: &str) {
+    let is_code = !line.chars().all(|it| "^~ ".contains(it)) && !line.starts_with("[Previous line");
+    if is_code && source.len() + line.len() < MAX_FIELD_BYTES {
+        source.push_str(if source.is_empty() { "" } else { "\n" });
+        source.push_str(line);
+    }
 }
 
 /// Whether a frame or a well-known exception follows at once, so that the line before was a stray one.

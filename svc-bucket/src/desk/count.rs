@@ -36,7 +36,7 @@ impl Desk {
         if is_new {
             self.variants.edit(txn, variant)?.record.source = Some(source());
         } else if self.variants.get(txn, variant)?.record.title.is_erased {
-            self.give_trace(txn, variant, trace.clone(), source())?;
+            self.give_trace(txn, variant, trace.without_data(), source())?;
         }
         let bucket = self.variants.get(txn, variant)?.record.bucket;
         self.pending.hit.insert(bucket, cause.clone());

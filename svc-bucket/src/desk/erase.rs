@@ -189,7 +189,7 @@ impl Desk {
         let trace = old.title.load_trace(erasing.txn, &self.name)?;
         erasing.note_removed(&[])?;
         erasing.add_program(&self.name);
-        if let Some((heir, new)) = heir.and_then(|heir| Some((heir, heir.trace.clone()?))) {
+        if let Some((heir, new)) = heir.and_then(|heir| Some((heir, heir.trace.as_ref()?.without_data()))) {
             let has_changed = new != trace;
             return self.give_trace(erasing.txn, id, new, Source::of(heir)).map(|()| has_changed);
         }

@@ -42,7 +42,7 @@ impl Desk {
         };
         self.program.record.last_trace += 1;
         entered.variant.title = Title::new(classification, trace, self.program.record.last_trace);
-        self.traces.insert(self.program.record.last_trace, Some(trace.clone()));
+        self.traces.insert(self.program.record.last_trace, Some(trace.without_data()));
         if entered.near.is_some() {
             self.share_out(store, bucket)?;
         } else {

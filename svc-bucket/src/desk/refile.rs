@@ -86,7 +86,7 @@ impl Desk {
             (record.bucket, record.title.trace, record.title.signature.clone());
         let classification = self.classify(&trace);
         let title = Title::new(&classification, &trace, number);
-        self.traces.insert(number, Some(trace));
+        self.traces.insert(number, Some(trace.without_data()));
         let record = &mut self.buckets.edit(store, bucket)?.record;
         record.samples.iter_mut().filter(|it| it.variant == id).for_each(|sample| sample.build = None);
         // An investigation of bare addresses could find little, so the names get another.

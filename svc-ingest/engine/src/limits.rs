@@ -44,6 +44,13 @@ pub const FINGERPRINT_PART_BYTES: usize = 1024;
 /// The last breadcrumbs that are kept.
 pub const BREADCRUMBS: usize = 100;
 pub const BREADCRUMB_BYTES: usize = 256;
+/// One local variable, or one entry of an event's `extra`, with all that is inside it.
+pub const VARIABLE_BYTES: usize = 8 << 10;
+/// The body of the request that a program was serving.
+pub const BODY_BYTES: usize = 32 << 10;
+/// The lines of source on each side of a frame's line.
+pub const SOURCE_LINES: usize = 10;
+pub const SOURCE_LINE_BYTES: usize = 512;
 /// A label's digest of its stack.
 pub const STACK_DIGEST_BYTES: usize = 64;
 

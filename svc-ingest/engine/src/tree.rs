@@ -12,8 +12,11 @@ use crate::limits;
 const OBJECT_BYTES: usize = 640;
 /// An item or an entry, with its container's spare room.
 const ITEM_BYTES: usize = 128;
-/// The fields of a frame that are never kept. They are most of a Python or JavaScript event.
-const UNUSED_IN_FRAMES: [&str; 4] = ["pre_context", "context_line", "post_context", "vars"];
+/// The fields of a frame that a report can do without. They are most of a Python or JavaScript event.
+const OPTIONAL_IN_FRAMES: [&str; 4] = ["pre_context", "context_line", "post_context", "vars"];
+/// They are passed over once the trees have this size, and below this depth, so that they never cost an event.
+const OPTIONAL_BYTES: usize = limits::TREE_BYTES / 4;
+const OPTIONAL_DEPTH: u8 = 16;
 
 /// The memory that the trees of one request have taken so far.
 #[derive(Default)]
@@ -25,11 +28,13 @@ pub(crate) struct Builder<'a> {
     trees: &'a Trees,
     /// Whether the value is a list of frames, or one frame.
     is_frame: bool,
+    /// Inside an optional field: how many more levels are read.
+    optional_levels: Option<u8>,
 }
 
 impl Trees {
     pub(crate) fn builder(&self) -> Builder<'_> {
-        Builder { trees: self, is_frame: false }
+        Builder { trees: self, is_frame: false, optional_levels: None }
     }
 
     pub(crate) fn is_full(&self) -> bool {
@@ -39,6 +44,18 @@ impl Trees {
     fn take<E: Error>(&self, bytes: usize) -> Result<(), E> {
         self.0.set(self.0.get() + bytes);
         if self.is_full() { Err(E::custom("it has too many values")) } else { Ok(()) }
+    }
+}
+
+impl Builder<'_> {
+    /// The builder for a member of this value. There is none for a member that is passed over.
+    fn member(self, key: Option<&str>) -> Option<Self> {
+        let is_optional = self.is_frame && key.is_some_and(|key| OPTIONAL_IN_FRAMES.contains(&key));
+        let Some(levels) = self.optional_levels.or(is_optional.then_some(OPTIONAL_DEPTH)) else {
+            return Some(Self { is_frame: key.map_or(self.is_frame, |key| key == "frames"), ..self });
+        };
+        let levels = levels.checked_sub(1).filter(|_| self.trees.0.get() < OPTIONAL_BYTES)?;
+        Some(Self { is_frame: false, optional_levels: Some(levels), ..self })
     }
 }
 
@@ -83,22 +100,24 @@ impl<'de> Visitor<'de> for Builder<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
         let mut list = Vec::new();
-        while let Some(item) = items.next_element_seed(self)? {
+        while let Some(member) = self.member(None) {
+            let Some(item) = items.next_element_seed(member)? else { return Ok(Value::Array(list)) };
             self.trees.take(ITEM_BYTES)?;
             list.push(item);
         }
+        while items.next_element::<IgnoredAny>()?.is_some() {}
         Ok(Value::Array(list))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
         let mut object = Map::new();
         while let Some(key) = entries.next_key::<String>()? {
-            if self.is_frame && UNUSED_IN_FRAMES.contains(&key.as_str()) {
+            let Some(member) = self.member(Some(&key)) else {
                 entries.next_value::<IgnoredAny>()?;
                 continue;
-            }
+            };
             self.trees.take(key.len() + if object.is_empty() { OBJECT_BYTES } else { ITEM_BYTES })?;
-            let value = entries.next_value_seed(Self { is_frame: key == "frames", ..self })?;
+            let value = entries.next_value_seed(member)?;
             object.insert(key, value);
         }
         Ok(Value::Object(object))

@@ -132,7 +132,11 @@ impl Service {
     }
 
     async fn set_quota(&self, quota: Quota) {
-        self.running.platform.projects().set_quota(&shop(), quota).await.unwrap();
+        let set = |project: &mut inquest_proto::v1::Project| {
+            project.quota = Some(quota);
+            Ok(())
+        };
+        self.running.platform.projects().update(&shop(), set).await.unwrap();
     }
 
     fn client(&self) -> IngestServiceClient<Connection> {

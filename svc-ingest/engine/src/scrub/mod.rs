@@ -9,6 +9,7 @@ mod binary;
 mod bytes;
 mod commands;
 mod connections;
+mod context;
 mod cues;
 mod encoded;
 mod find;
@@ -59,7 +60,12 @@ pub fn cut(whole: &str, max_bytes: usize) -> String {
 
 /// Scrubs a trace's words. Of its frames, only home folders and credentials in paths change.
 pub fn trace(trace: &mut Trace) {
-    let prose = [&mut trace.message].into_iter().chain(&mut trace.fingerprint);
+    trace.bound_context();
+    let secrets = context::scrub(&mut trace.context);
+    let outer_messages = trace.related.iter_mut().map(|related| &mut related.message);
+    let mut messages: Vec<&mut String> = [&mut trace.message].into_iter().chain(outer_messages).collect();
+    messages.iter_mut().for_each(|message| secrets.hide_in(message));
+    let prose = messages.into_iter().chain(&mut trace.fingerprint);
     let details = trace.evidence.iter_mut().map(|evidence| &mut evidence.detail);
     prose.chain(details).for_each(|text| in_place(text, Genre::Prose));
     in_place(&mut trace.kind, Genre::Prose);
@@ -93,12 +99,9 @@ fn is_harmless(value: &Value) -> bool {
 /// Scrubs keys and values. A key such as `db.password` or `email` hides its value, whatever that is.
 pub fn attributes(mut attributes: BTreeMap<String, String>) -> BTreeMap<String, String> {
     for (key, value) in &mut attributes {
-        let last_part = key.rsplit('.').next().unwrap_or_default().as_bytes();
         let subject = names::subject(key.as_bytes());
-        if is_one_of(last_part, &PERSONAL_NAMES) {
-            *value = "[personal]".into();
-        } else if names::holds_secret(key.as_bytes()) && !values::is_keyword(value.as_bytes()) {
-            *value = Class::Secret.replacement().into();
+        if let Some(replacement) = hidden_by_name(key, value) {
+            *value = replacement.into();
         } else if subject == Some(Subject::Host) && value.parse().is_ok_and(personal::identifies_host) {
             *value = Class::Address.replacement().into();
         } else {
@@ -109,6 +112,15 @@ pub fn attributes(mut attributes: BTreeMap<String, String>) -> BTreeMap<String, 
         return attributes;
     }
     attributes.into_iter().map(|(key, value)| (text(&key).into_owned(), value)).collect()
+}
+
+/// What stands for a value whose name alone shows that it must go.
+fn hidden_by_name(name: &str, value: &str) -> Option<&'static str> {
+    if is_one_of(name.rsplit('.').next().unwrap_or_default().as_bytes(), &PERSONAL_NAMES) {
+        return Some("[personal]");
+    }
+    let is_secret = names::holds_secret(name.as_bytes()) && !values::is_keyword(value.as_bytes());
+    is_secret.then(|| Class::Secret.replacement())
 }
 
 /// Scrubs a file of any kind: text in UTF-8, Latin-1 or UTF-16, a dump, or either in gzip.

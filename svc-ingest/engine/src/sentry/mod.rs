@@ -1,6 +1,7 @@
 //! Sentry's protocol: envelopes, events, and the key of a DSN.
 
 mod client_report;
+mod context;
 mod envelope;
 mod facts;
 mod pieces;

@@ -7,6 +7,7 @@ use inquest_stacktrace::{
 };
 use serde_json::Value;
 
+use super::context::context;
 use crate::{
     json::{entries, first_text, items, number, text},
     scrub::cut,
@@ -41,17 +42,22 @@ pub(super) fn trace(event: &Value) -> Trace {
     let thread = failed.map_or(&Value::Null, |position| &threads[position]);
     let others = threads.iter().enumerate().filter(|(position, _)| Some(*position) != failed);
 
-    let mut stacks = [exception, thread, event].into_iter().map(|holder| reader.frames(holder));
-    let wrappers = chain.iter().skip(start + 1).take(MAX_RELATED).map(|wrapper| RelatedStack {
+    let own = [exception, thread, event].into_iter().find(|holder| has_stack(holder)).unwrap_or(exception);
+    let wrapping: Vec<&Value> = chain.iter().skip(start + 1).take(MAX_RELATED).copied().collect();
+    let stacks: Vec<_> =
+        [own].iter().chain(&wrapping).map(|holder| listed_frames(holder).collect()).collect();
+    let wrappers = wrapping.iter().map(|wrapper| RelatedStack {
         role: Role::Wrapper,
         title: reader.kind(wrapper),
+        message: text(&wrapper["value"]),
         frames: reader.frames(wrapper),
     });
     let mut trace = Trace {
         format: reader.format,
         kind: reader.kind(exception),
         message: text(&exception["value"]),
-        frames: stacks.find(|frames| !frames.is_empty()).unwrap_or_default(),
+        frames: reader.frames(own),
+        context: context(event, &stacks).into(),
         related: wrappers.collect(),
         thread: state(thread),
         threads: others.map(|(_, it)| Thread { state: state(it), frames: reader.frames(it) }).collect(),
@@ -62,10 +68,7 @@ pub(super) fn trace(event: &Value) -> Trace {
     if chain.is_empty() {
         trace.report_kind = ReportKind::Custom;
         trace.kind = "message".into();
-        let entries =
-            [&event["logentry"], &event["message"]].map(|it| first_text(it, &["formatted", "message"]));
-        trace.message =
-            entries.into_iter().find(|it| !it.is_empty()).unwrap_or_else(|| text(&event["message"]));
+        trace.message = std::mem::take(&mut trace.context.logged_message);
     } else if chain.iter().any(|it| HANG_MECHANISMS.iter().any(|name| it["mechanism"]["type"] == *name)) {
         trace.report_kind = ReportKind::Hang;
     }
@@ -88,6 +91,11 @@ fn chain(exceptions: &[Value]) -> Vec<&Value> {
         chain.insert(0, first);
     }
     chain
+}
+
+/// Innermost first. SDKs list them the other way round.
+fn listed_frames(holder: &Value) -> impl Iterator<Item = &Value> {
+    items(&holder["stacktrace"]["frames"]).iter().rev().filter(|frame| frame.is_object()).take(MAX_FRAMES)
 }
 
 fn state(thread: &Value) -> ThreadState {
@@ -121,10 +129,8 @@ impl Reader {
         if is_qualified { format!("{module}.{name}") } else { name }
     }
 
-    /// SDKs list frames outermost first.
     fn frames(&self, holder: &Value) -> Vec<Frame> {
-        let frames = items(&holder["stacktrace"]["frames"]).iter().rev().filter(|frame| frame.is_object());
-        frames.take(MAX_FRAMES).map(|frame| self.frame(frame)).collect()
+        listed_frames(holder).map(|frame| self.frame(frame)).collect()
     }
 
     fn frame(&self, frame: &Value) -> Frame {

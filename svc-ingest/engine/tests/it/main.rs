@@ -1,3 +1,4 @@
+mod context;
 mod dumps;
 mod robustness;
 mod scrub;

@@ -42,6 +42,36 @@ fn sentry_for_python() {
 }
 
 #[test]
+fn variables_and_bodies_stay_with_their_sample_unless_the_project_drops_them() {
+    let server = Server::up(&[]);
+    let send = |function: &str| {
+        let frame =
+            json!({"function": function, "context_line": "pay(cart)", "vars": {"cart": ["'teapot'"]}});
+        let event = json!({
+            "platform": "python", "release": "cart@1", "request": {"method": "POST", "data": {"coupon": "spring"}},
+            "exception": {"values": [{"type": "KeyError", "stacktrace": {"frames": [frame]}}]},
+        });
+        let dsn = dsn(&server).whole;
+        let script = "import json, os, sentry_sdk; sentry_sdk.init(); sentry_sdk.capture_event(json.loads(os.environ['EVENT']))";
+        let mut python = Command::new(in_repository("target/tools/python/bin/python"));
+        run(python.args(["-c", script]).env("SENTRY_DSN", dsn).env("EVENT", event.to_string()));
+    };
+    send("kept");
+    server.client(["projects", "update", "default", "--drop-variables", "--drop-request-bodies"]).text();
+    send("dropped");
+    let buckets = await_buckets(&server, "cart", 2);
+    let context = |function| first_sample(&server, named(&buckets, function))["trace"]["context"].to_string();
+    assert!(context("kept").contains("teapot") && context("kept").contains("spring"), "{}", context("kept"));
+    assert!(!context("dropped").contains("teapot") && !context("dropped").contains("spring"));
+    assert!(context("dropped").contains("pay(cart)") && context("dropped").contains("POST"));
+    let bucket = server
+        .client(["buckets", "show", named(&buckets, "kept")["id"].as_str().unwrap()])
+        .json()
+        .to_string();
+    assert!(bucket.contains("pay(cart)") && !bucket.contains("teapot"), "{bucket}");
+}
+
+#[test]
 fn sentry_for_node() {
     let server = Server::up(&[]);
     run(Command::new("node").arg(in_repository("tests/clients/sentry_client.cjs")).arg(dsn(&server).whole));

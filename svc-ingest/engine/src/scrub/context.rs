@@ -1,0 +1,156 @@
+//! Scrubs variables, requests and other nested values, and leaves their structure whole.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use inquest_stacktrace::Context;
+use serde_json::Value;
+
+use super::find::{Class, Genre};
+use super::{attributes, hidden_by_name, in_place, text};
+
+/// A shorter secret may well be an ordinary word elsewhere.
+const MIN_COPIED_SECRET_BYTES: usize = 6;
+/// Each of these is looked for in every text of the context.
+const MAX_COPIED_SECRETS: usize = 32;
+
+/// The values that a name has shown to be secret. A caller often has the same one in a list of arguments.
+#[derive(Default)]
+pub(super) struct Secrets(BTreeSet<String>);
+
+pub(super) fn scrub(context: &mut Context) -> Secrets {
+    let Context { frames, request, packages, details, logged_message } = context;
+    let (mut secrets, mut lines, mut values) = (Secrets::default(), vec![logged_message], Vec::new());
+    let mut maps = vec![details];
+    for frame in frames {
+        lines.extend([&mut frame.source].into_iter().chain(&mut frame.before).chain(&mut frame.after));
+        maps.push(&mut frame.variables);
+    }
+    for map in maps {
+        *map =
+            std::mem::take(map).into_iter().map(|(name, value)| (text(&name).into_owned(), value)).collect();
+        values.extend(map.iter_mut().map(|(name, value)| (name.as_str(), value)));
+    }
+    if let Some(request) = request {
+        for (name, value) in
+            request.headers.iter().filter(|(name, value)| hidden_by_name(name, value).is_some())
+        {
+            // The credential of an `Authorization` header follows the name of its scheme.
+            secrets.note(name, &value.rsplit(' ').next().unwrap_or_default().into());
+        }
+        request.headers = attributes(std::mem::take(&mut request.headers));
+        request.query = text(&format!("?{}", request.query)).trim_start_matches('?').to_owned();
+        lines.extend([&mut request.method, &mut request.url, &mut request.query]);
+        lines.extend(request.headers.values_mut());
+        values.extend(Some(("body", &mut request.body)).filter(|(_, body)| !body.is_empty()));
+    }
+    let scrubbed: Vec<Value> =
+        values.iter().map(|(name, json)| scrub_value(name, json, &mut secrets)).collect();
+    for ((_, json), mut value) in values.into_iter().zip(scrubbed) {
+        for_each_string(&mut value, &mut |string| secrets.hide_in(string));
+        *json = value.to_string();
+    }
+    for line in lines {
+        in_place(line, Genre::Prose);
+        secrets.hide_in(line);
+    }
+    let mut scrub_package = |(name, mut version): (String, String)| {
+        in_place(&mut version, Genre::Code);
+        (text(&name).into_owned(), version)
+    };
+    *packages = std::mem::take(packages).into_iter().map(&mut scrub_package).collect::<BTreeMap<_, _>>();
+    secrets
+}
+
+/// A text that is no JSON becomes a string.
+fn scrub_value(name: &str, json: &str, secrets: &mut Secrets) -> Value {
+    let mut value = serde_json::from_str(json).unwrap_or_else(|_| Value::from(json));
+    by_names(name, &mut value, secrets);
+    // Some secrets show only beside their neighbours, as in `["mysql", "-pX"]` or `{"name": "token", "value": "X"}`.
+    let mut plain = value.clone();
+    for_each_string(&mut plain, &mut |string| *string = unquoted(string).to_owned());
+    let whole = serde_json::json!({ name: plain });
+    let written = whole.to_string();
+    let scrubbed = text(&written);
+    if scrubbed != written {
+        let scrubbed: Value = serde_json::from_str(&scrubbed).unwrap_or_default();
+        take_changes(&mut value, &whole[name], &scrubbed[name]);
+    }
+    value
+}
+
+fn by_names(name: &str, value: &mut Value, secrets: &mut Secrets) {
+    let shown = match &*value {
+        Value::String(string) => unquoted(string).to_owned(),
+        Value::Null | Value::Bool(_) => return,
+        Value::Number(number) => number.to_string(),
+        Value::Array(_) | Value::Object(_) => "nested".to_owned(),
+    };
+    if let Some(replacement) = hidden_by_name(name, &shown).filter(|_| shown != "None") {
+        secrets.note(name, value);
+        *value = replacement.into();
+        return;
+    }
+    match value {
+        Value::String(string) => in_place(string, Genre::Prose),
+        Value::Array(items) => items.iter_mut().for_each(|item| by_names(name, item, secrets)),
+        Value::Object(fields) => {
+            let field = |(key, mut value): (String, Value)| {
+                by_names(&key, &mut value, secrets);
+                (text(&key).into_owned(), value)
+            };
+            *fields = std::mem::take(fields).into_iter().map(field).collect();
+        }
+        _ => {}
+    }
+}
+
+/// Hides the parts of `value` in which `scrubbed` differs from `plain`. The first two have the same shape.
+fn take_changes(value: &mut Value, plain: &Value, scrubbed: &Value) {
+    match (&mut *value, scrubbed) {
+        _ if plain == scrubbed => {}
+        (Value::Array(items), Value::Array(new)) if items.len() == new.len() => {
+            items.iter_mut().enumerate().for_each(|(at, item)| take_changes(item, &plain[at], &new[at]));
+        }
+        (Value::Object(fields), Value::Object(_)) => {
+            fields.iter_mut().for_each(|(key, field)| take_changes(field, &plain[key], &scrubbed[key]));
+        }
+        (Value::String(string), Value::String(new)) => *string = string.replacen(unquoted(string), new, 1),
+        _ => *value = Class::Secret.replacement().into(),
+    }
+}
+
+/// Python's SDK sends a string as Python would print it, with its quotes.
+fn unquoted(string: &str) -> &str {
+    let between = |quote| string.strip_prefix('b').unwrap_or(string).strip_prefix(quote)?.strip_suffix(quote);
+    between('\'').or_else(|| between('"')).unwrap_or(string)
+}
+
+fn for_each_string(value: &mut Value, change: &mut impl FnMut(&mut String)) {
+    match value {
+        Value::String(string) => change(string),
+        Value::Array(items) => items.iter_mut().for_each(|item| for_each_string(item, change)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| for_each_string(field, change)),
+        _ => {}
+    }
+}
+
+impl Secrets {
+    fn note(&mut self, name: &str, value: &Value) {
+        let secret = value.as_str().map(unquoted).filter(|it| it.len() >= MIN_COPIED_SECRET_BYTES);
+        let is_placeholder = |it: &&str| it.starts_with(['[', '<']);
+        let is_secret = |it: &&str| hidden_by_name(name, it) == Some(Class::Secret.replacement());
+        if let Some(secret) = secret.filter(|it| !is_placeholder(it) && is_secret(it))
+            && self.0.len() < MAX_COPIED_SECRETS
+        {
+            self.0.insert(secret.to_owned());
+        }
+    }
+
+    pub(super) fn hide_in(&self, text: &mut String) {
+        for secret in &self.0 {
+            if text.contains(secret) {
+                *text = text.replace(secret, Class::Secret.replacement());
+            }
+        }
+    }
+}
