@@ -1,0 +1,155 @@
+//! Edits of calls, which follow the signatures and the report's own arguments.
+
+use inquest_source::ListSpan;
+
+use super::{Editor, Piece};
+use crate::script::Change;
+use crate::survey::{Hint, Parameter};
+
+impl<'e> Editor<'e, '_> {
+    /// Mostly a call of one of the report's functions, and otherwise one of the project's.
+    fn call(&mut self) -> Option<(&'e str, &'e ListSpan)> {
+        let (library, is_any) = (self.library, self.chance(5));
+        let calls = self
+            .script
+            .calls()
+            .filter(|(name, _)| is_any || library.is_known(name) || library.is_reported(name));
+        self.prefer(calls, |(name, _)| library.is_reported(name))
+    }
+
+    /// A value for an argument: by its annotation, or as the examples give it, or any.
+    pub(super) fn argument(
+        &mut self,
+        function: &str,
+        slot: &str,
+        parameter: Option<&Parameter>,
+        at: usize,
+    ) -> Option<Piece> {
+        let (library, name) = (self.library, parameter.map_or(slot, |parameter| &parameter.name));
+        let reported = library.survey.reported_values.iter().filter(|it| it.name == name);
+        let text = match self.rng.u8(..10) {
+            0..=2 => parameter.and_then(|parameter| self.rng.choice(&parameter.samples)),
+            3 => self.pick(reported).map(|it| &it.value),
+            4 | 5 => return self.any_value(at),
+            _ => None,
+        };
+        if let Some(text) = text {
+            return Some(text.as_str().into());
+        }
+        let places = [(function, slot), (function, name), ("", name)];
+        let first = self.rng.usize(..places.len());
+        let mut places = places.iter().cycle().skip(first).take(places.len());
+        match places.find_map(|(function, slot)| library.loan(function, slot, self.rng)) {
+            Some((donor, bytes)) => self.adopt(donor, bytes, at),
+            None => self.any_value(at),
+        }
+    }
+
+    pub(super) fn replace_argument(&mut self) -> Option<Vec<Change>> {
+        let (script, (function, list)) = (self.script, self.call()?);
+        let position = self.rng.choice(0..list.items.len())?;
+        let item = &list.items[position];
+        let slot = item.key.as_ref().map_or(position.to_string(), |key| script.at(key).to_owned());
+        let parameter =
+            self.library.signature(function, self.rng).and_then(|it| it.parameter(script, list, position));
+        let piece = self.argument(function, &slot, parameter, item.value.start)?;
+        self.put(&item.value, piece)
+    }
+
+    pub(super) fn add_keyword(&mut self) -> Option<Vec<Change>> {
+        let (library, (function, list)) = (self.library, self.call()?);
+        let own = library.signature(function, self.rng);
+        // A function with open keywords mostly passes them on to one that is deeper in the stack.
+        let signature = match own.is_none_or(|it| it.is_open) && self.rng.bool() {
+            true => self.pick(library.survey.signatures.iter().filter(|it| it.is_reported)),
+            false => own,
+        };
+        let parameters = signature.map_or(&[][..], |it| &it.parameters);
+        let hinted = library.survey.hints.iter().filter(|it| it.function == function && !it.is_default);
+        let keyword = match self.rng.u8(..4) {
+            0 => self.pick(hinted).map(|hint| &hint.keyword).filter(|keyword| !keyword.is_empty()),
+            1 => self.rng.choice(library.keywords(function)),
+            _ => None,
+        };
+        let keyword = keyword
+            .or_else(|| self.pick(parameters.iter().filter(|it| !it.is_required)).map(|it| &it.name))?;
+        let parameter = parameters.iter().find(|parameter| parameter.name == *keyword);
+        let piece = self.argument(function, keyword, parameter, list.inside.start)?;
+        let mut items = self.script.items(list);
+        self.set(list, &mut items, (keyword, parameter.and_then(|it| it.position)), &piece.text);
+        self.with_needs(&piece.needs, self.script.with_items(list, &items))
+    }
+
+    /// Gives a call one, some or all of the arguments that the report shows.
+    pub(super) fn follow_hints(&mut self) -> Option<Vec<Change>> {
+        let (library, (function, list)) = (self.library, self.call()?);
+        let own = library.signature(function, self.rng);
+        // A value is mostly passed down the stack under one name.
+        let takes = |hint: &Hint| {
+            let parameter = own.and_then(|it| it.parameters.iter().find(|it| it.name == hint.keyword));
+            let passes_on = own.is_some_and(|it| it.is_open) && !hint.is_default && !hint.keyword.is_empty();
+            match parameter {
+                _ if hint.function == function => Some(hint.position),
+                Some(parameter) => Some(parameter.position),
+                None => passes_on.then_some(None),
+            }
+        };
+        let is_direct = !self.chance(3) && library.survey.hints.iter().any(|hint| hint.function == function);
+        let hints = library.survey.hints.iter().filter(|hint| !is_direct || hint.function == function);
+        let mut hints: Vec<_> = hints.filter_map(|hint| Some((hint, takes(hint)?))).collect();
+        self.rng.shuffle(&mut hints);
+        hints.truncate(
+            [1, hints.len().div_ceil(2), hints.len()][self.rng.usize(..2 + usize::from(is_direct))],
+        );
+        let (mut items, mut needs) = (self.script.items(list), String::new());
+        for (hint, position) in hints {
+            if hint.is_default && self.find(list, (&hint.keyword, position)).is_none() {
+                continue;
+            }
+            let parameter = own.and_then(|it| it.parameters.iter().find(|it| it.name == hint.keyword));
+            let piece = match &hint.value {
+                Some(value) => value.as_str().into(),
+                None => self.argument(function, &hint.keyword, parameter, list.inside.start)?,
+            };
+            needs += &piece.needs;
+            self.set(list, &mut items, (&hint.keyword, position), &piece.text);
+        }
+        self.with_needs(&needs, self.script.with_items(list, &items))
+    }
+
+    /// Calls one of the report's functions, or another method of the same class, with the same arguments.
+    pub(super) fn rename_call(&mut self) -> Option<Vec<Change>> {
+        let (library, (function, list)) = (self.library, self.call()?);
+        let (call, own) = (list.call.as_ref()?, library.signature(function, self.rng)?);
+        let is_alike = |it: &&crate::survey::Signature| {
+            let is_method =
+                own.owner.is_some() && it.owner.is_some() && (it.owner == own.owner || it.is_reported);
+            !it.name.starts_with('_') && (is_method || (own.owner.is_none() && it.reference.is_some()))
+        };
+        let new = self.prefer(library.survey.signatures.iter().filter(is_alike), |it| it.is_reported)?;
+        Some(vec![match &new.reference {
+            Some(reference) => (call.bytes.start..call.name.end, reference.clone()),
+            None => (call.name.clone(), new.name.clone()),
+        }])
+    }
+
+    /// The position of the argument for a parameter, which is known by its keyword and its position.
+    fn find(&self, list: &ListSpan, (keyword, position): (&str, Option<usize>)) -> Option<usize> {
+        list.items.iter().enumerate().position(|(at, item)| match &item.key {
+            Some(key) => self.script.at(key) == keyword,
+            None => position == Some(at),
+        })
+    }
+
+    /// `items` are the list's own, and any that were added after them.
+    fn set(&self, list: &ListSpan, items: &mut Vec<String>, parameter: (&str, Option<usize>), value: &str) {
+        let named = self.dialect.keyword_argument(parameter.0, value);
+        let is_added = |item: &String| item.starts_with(&self.dialect.keyword_argument(parameter.0, ""));
+        match self.find(list, parameter) {
+            Some(at) if list.items[at].key.is_none() => items[at] = value.to_owned(),
+            Some(at) => items[at] = named,
+            None if parameter.0.is_empty() || items.iter().any(is_added) => {}
+            None => items.push(named),
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! The survey, arranged for the questions that edits ask of it.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::rc::Rc;
+
+use fastrand::Rng;
+use inquest_source::{ListSpan, ValueKind};
+use inquest_symex_search::Dictionary;
+
+use crate::survey::{Parameter, Signature};
+use crate::{Aim, Dialect, Script, Survey, message};
+
+/// A value in one of the examples.
+pub(super) type Loan = (usize, Range<usize>);
+
+pub(crate) struct Library<'a> {
+    pub(super) survey: &'a Survey,
+    aim: &'a Aim,
+    pub examples: Vec<Rc<Script>>,
+    signatures: HashMap<&'a str, Vec<&'a Signature>>,
+    /// What the examples give for each function's keyword or position, and for each keyword or variable anywhere.
+    loans: HashMap<(String, String), Vec<Loan>>,
+    /// The keywords that the examples give to each function.
+    keywords: HashMap<String, Vec<String>>,
+    /// The names of the report's functions and classes, and of those that its application calls.
+    reported: HashSet<&'a str>,
+    /// The literals of the report's functions that are plain values.
+    pub(super) constants: Vec<&'a str>,
+}
+
+impl<'a> Library<'a> {
+    pub(crate) fn new(survey: &'a Survey, aim: &'a Aim, dialect: &dyn Dialect) -> Self {
+        let mut signatures: HashMap<_, Vec<_>> = HashMap::new();
+        survey.signatures.iter().for_each(|it| signatures.entry(it.name.as_str()).or_default().push(it));
+        let reported = survey.signatures.iter().filter(|it| it.is_reported).map(|it| it.name.as_str());
+        let is_plain = |it: &&str| it.parse::<f64>().is_ok() || dialect.text_of(it).is_some();
+        let mut library = Self {
+            survey,
+            aim,
+            examples: Vec::new(),
+            signatures,
+            loans: HashMap::new(),
+            keywords: HashMap::new(),
+            reported: reported.chain(survey.hints.iter().map(|hint| hint.function.as_str())).collect(),
+            constants: aim.constants.iter().map(String::as_str).filter(is_plain).collect(),
+        };
+        let scripts =
+            survey.examples.iter().filter_map(|text| Script::parse(dialect.language(), text.clone()));
+        scripts.for_each(|script| library.add(script));
+        library
+    }
+
+    fn add(&mut self, script: Script) {
+        let number = self.examples.len();
+        let mut lend = |function: &str, slot: String, value: &Range<usize>| {
+            self.loans.entry((function.to_owned(), slot)).or_default().push((number, value.clone()));
+        };
+        for (function, list) in script.calls() {
+            for (position, item) in list.items.iter().enumerate() {
+                let Some(keyword) = item.key.as_ref().map(|key| script.at(key).to_owned()) else {
+                    lend(function, position.to_string(), &item.value);
+                    continue;
+                };
+                lend("", keyword.clone(), &item.value);
+                lend(function, keyword.clone(), &item.value);
+                let known = self.keywords.entry(function.to_owned()).or_default();
+                known.extend(Some(keyword).filter(|it| !known.contains(it)));
+            }
+        }
+        for step in script.steps() {
+            step.binds
+                .first()
+                .zip(step.value.as_ref())
+                .into_iter()
+                .for_each(|(name, it)| lend("", script.at(name).into(), it));
+        }
+        self.examples.push(script.into());
+    }
+
+    /// More often one of the first, which are the likeliest.
+    pub(super) fn example(&self, rng: &mut Rng) -> Option<&Script> {
+        self.examples.get((rng.f64().powi(3) * self.examples.len() as f64) as usize).map(Rc::as_ref)
+    }
+
+    /// `function` is empty for any, and `slot` is a keyword, a variable or a position.
+    pub(super) fn loan(&self, function: &str, slot: &str, rng: &mut Rng) -> Option<(&Script, &Range<usize>)> {
+        let loans = self.loans.get(&(function.to_owned(), slot.to_owned()))?;
+        let (number, bytes) = &loans[(rng.f64().powi(2) * loans.len() as f64) as usize];
+        Some((&self.examples[*number], bytes))
+    }
+
+    pub(super) fn keywords(&self, function: &str) -> &[String] {
+        self.keywords.get(function).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn is_reported(&self, name: &str) -> bool {
+        self.reported.contains(name)
+    }
+
+    /// Of the functions with this name, mostly the report's.
+    pub(super) fn signature(&self, name: &str, rng: &mut Rng) -> Option<&'a Signature> {
+        let named = self.signatures.get(name)?;
+        named.iter().find(|it| it.is_reported && rng.u8(..4) > 0).or_else(|| rng.choice(named)).copied()
+    }
+
+    pub(super) fn is_known(&self, name: &str) -> bool {
+        self.signatures.contains_key(name)
+    }
+
+    /// The strings that edits inside a string may use.
+    pub(super) fn dictionary(&self, dialect: &dyn Dialect) -> Dictionary {
+        const NEAR_CONSTANTS: usize = 12;
+        const NAMING_FRAMES: usize = 4;
+        let mut dictionary = Dictionary::default();
+        for (rank, constant) in self.constants.iter().enumerate() {
+            match (dialect.text_of(constant), constant.parse::<u64>()) {
+                (Some(text), _) if rank < NEAR_CONSTANTS && !text.is_empty() => {
+                    dictionary.prefer(text.as_bytes())
+                }
+                (Some(text), _) => dictionary.learn(text.as_bytes()),
+                (None, number) => number.into_iter().for_each(|number| dictionary.add_integer(0, number, 64)),
+            }
+        }
+        // The function that handles `random.sample` in a text is mostly called something like `infer_random_sample`.
+        let names = self.aim.places().take(NAMING_FRAMES).flat_map(|(frame, _)| frame.function.split('_'));
+        names.filter(|word| word.len() > 2).for_each(|word| dictionary.prefer(word.as_bytes()));
+        message::words(&self.aim.exception().message)
+            .iter()
+            .for_each(|word| dictionary.learn(word.as_bytes()));
+        let reported = self.survey.reported_values.iter().filter_map(|it| dialect.text_of(&it.value));
+        reported.for_each(|text| dictionary.learn(text.as_bytes()));
+        for script in self.examples.iter().take(NEAR_CONSTANTS * 4) {
+            let literals = script.snippet.values.iter().filter(|value| value.kind == ValueKind::Text);
+            let texts = literals.filter_map(|value| dialect.text_of(script.at(&value.bytes)));
+            texts.for_each(|text| text.split_whitespace().for_each(|word| dictionary.learn(word.as_bytes())));
+        }
+        dictionary
+    }
+}
+
+impl Signature {
+    /// The parameter that an argument of a call is for.
+    pub(super) fn parameter(&self, script: &Script, list: &ListSpan, position: usize) -> Option<&Parameter> {
+        self.parameters.iter().find(|parameter| match &list.items[position].key {
+            Some(keyword) => parameter.name == script.at(keyword),
+            None => parameter.position == Some(position),
+        })
+    }
+}

@@ -1,0 +1,192 @@
+//! Random changes to scripts: of their values, of the arguments of their calls, and of their statements.
+
+mod arguments;
+mod library;
+mod statements;
+mod values;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use fastrand::Rng;
+use inquest_symex_search::{Mutator as TextMutator, draw};
+
+pub(crate) use self::library::Library;
+use crate::script::{Change, before};
+use crate::{Dialect, Script};
+
+type Edit = fn(&mut Editor) -> Option<Vec<Change>>;
+
+/// The edits, each with how often it is chosen at first.
+const EDITS: [(f64, Edit); 16] = [
+    (14.0, |it| it.replace_argument()),
+    (8.0, |it| it.replace_value()),
+    (14.0, |it| it.edit_text()),
+    (3.0, |it| it.edit_number()),
+    (3.0, |it| it.convert_value()),
+    (7.0, |it| it.edit_list()),
+    (10.0, |it| it.add_keyword()),
+    (6.0, |it| it.follow_hints()),
+    (6.0, |it| it.use_reported_value()),
+    (3.0, |it| it.rename_call()),
+    (6.0, |it| it.insert_donated_statement()),
+    (5.0, |it| it.insert_call()),
+    (4.0, |it| it.insert_template()),
+    (3.0, |it| it.remove_statement()),
+    (2.0, |it| it.move_statement()),
+    (3.0, |it| it.copy_donated_item()),
+];
+
+pub(crate) struct Mutator<'a> {
+    pub library: Library<'a>,
+    dialect: &'a dyn Dialect,
+    pub texts: TextMutator,
+    rng: Rng,
+    /// For each edit, how often it was made and how often that paid.
+    yields: [(f64, f64); EDITS.len()],
+    last: Vec<usize>,
+    has_edited_text: bool,
+}
+
+/// Makes one edit of one script.
+struct Editor<'e, 'a> {
+    script: &'e Script,
+    /// A script that came close, to take pieces from.
+    donor: &'e Script,
+    types: &'e BTreeMap<String, Vec<String>>,
+    library: &'e Library<'a>,
+    dialect: &'a dyn Dialect,
+    texts: &'e mut TextMutator,
+    rng: &'e mut Rng,
+}
+
+/// An expression, and the statements that have to come before it.
+#[derive(Default)]
+struct Piece {
+    needs: String,
+    text: String,
+}
+
+impl<'a> Mutator<'a> {
+    pub(crate) fn new(library: Library<'a>, dialect: &'a dyn Dialect, mut rng: Rng) -> Self {
+        let texts = TextMutator::new(library.dictionary(dialect), rng.fork());
+        Self {
+            library,
+            dialect,
+            texts,
+            rng,
+            yields: Default::default(),
+            last: Vec::new(),
+            has_edited_text: false,
+        }
+    }
+
+    /// A child that differs by one to three edits, or by just one.
+    pub(crate) fn mutate(
+        &mut self,
+        parent: &Script,
+        donor: &Script,
+        types: &BTreeMap<String, Vec<String>>,
+        is_small: bool,
+    ) -> Option<Script> {
+        const MAX_ATTEMPTS: usize = 12;
+        let wanted = if is_small { 1 } else { [1, 1, 1, 1, 2, 2, 3][self.rng.usize(..7)] };
+        let rates = self.yields.map(|(tries, finds)| (finds + 2.0) / (tries + 40.0));
+        let best = rates.into_iter().fold(0.0, f64::max);
+        let weights = EDITS.iter().zip(rates).map(|((weight, _), rate)| weight * (0.3 + rate / best));
+        let mut child: Option<Script> = None;
+        self.last.clear();
+        for _ in 0..MAX_ATTEMPTS {
+            let (index, script) = (draw(weights.clone(), &mut self.rng)?, child.as_ref().unwrap_or(parent));
+            let Self { library, dialect, texts, rng, .. } = self;
+            let changes =
+                EDITS[index].1(&mut Editor { script, donor, types, library, dialect: *dialect, texts, rng });
+            if let Some(changed) = changes.and_then(|changes| script.changed(changes)) {
+                child = Some(changed);
+                self.last.push(index);
+                self.yields[index].0 += 1.0;
+            }
+            if self.last.len() == wanted {
+                break;
+            }
+        }
+        self.has_edited_text = self.last.contains(&TEXT_EDIT);
+        child
+    }
+
+    /// Tells that the last child was worth keeping.
+    pub(crate) fn reward(&mut self) {
+        self.last.iter().for_each(|index| self.yields[*index].1 += 1.0);
+        if self.has_edited_text {
+            self.texts.reward();
+        }
+    }
+}
+
+/// The position of `edit_text` among the edits.
+const TEXT_EDIT: usize = 2;
+
+impl<'e> Editor<'e, '_> {
+    /// One in so many.
+    fn chance(&mut self, odds: u8) -> bool {
+        self.rng.u8(..odds) == 0
+    }
+
+    fn pick<T>(&mut self, choices: impl IntoIterator<Item = T>) -> Option<T> {
+        self.rng.choice(choices.into_iter().collect::<Vec<T>>())
+    }
+
+    /// Mostly one of the choices for which `is_preferred` holds.
+    fn prefer<T>(
+        &mut self,
+        choices: impl IntoIterator<Item = T>,
+        is_preferred: impl Fn(&T) -> bool,
+    ) -> Option<T> {
+        let (preferred, others): (Vec<T>, Vec<T>) = choices.into_iter().partition(is_preferred);
+        let takes_other = preferred.is_empty() || (!others.is_empty() && self.chance(3));
+        self.rng.choice(if takes_other { others } else { preferred })
+    }
+
+    /// The close script, or one of the project's examples.
+    fn any_donor(&mut self) -> &'e Script {
+        if self.chance(3) { self.donor } else { self.library.example(self.rng).unwrap_or(self.donor) }
+    }
+
+    /// A piece of another script for the place `at`. Each of its variables becomes one of this script's, or is brought along.
+    fn adopt(&mut self, donor: &Script, bytes: &Range<usize>, at: usize) -> Option<Piece> {
+        let (theirs, ours) = (donor.variables_before(bytes.start), self.script.variables_before(at));
+        let (mut renamed, mut brought) = (BTreeMap::new(), Vec::new());
+        let (mut text, mut copied) = (String::new(), bytes.start);
+        for span in donor.names_in(bytes).filter(|name| theirs.contains(&donor.at(name))) {
+            let name = donor.at(span);
+            let new = *renamed.entry(name).or_insert_with(|| match self.rng.choice(&ours) {
+                _ if ours.contains(&name) && self.rng.u8(..4) > 0 => name,
+                Some(other) if self.rng.u8(..4) == 0 => other,
+                _ => {
+                    brought.push(name);
+                    name
+                }
+            });
+            text.extend([&donor.text[copied..span.start], new]);
+            copied = span.end;
+        }
+        text += &donor.text[copied..bytes.end];
+        Some(Piece { needs: donor.slice(&brought, bytes.start)?, text })
+    }
+
+    /// The changes that make an edit, after the statements that the new piece needs.
+    fn with_needs(&self, needs: &str, change: Change) -> Option<Vec<Change>> {
+        let step = self.script.step_at(change.0.start)?;
+        Some(vec![before(step, needs), change])
+    }
+
+    fn put(&self, bytes: &Range<usize>, piece: Piece) -> Option<Vec<Change>> {
+        self.with_needs(&piece.needs, (bytes.clone(), piece.text))
+    }
+}
+
+impl From<&str> for Piece {
+    fn from(text: &str) -> Self {
+        Self { needs: String::new(), text: text.to_owned() }
+    }
+}

@@ -1,0 +1,116 @@
+//! Edits of the sequence of calls.
+
+use inquest_source::StatementSpan;
+
+use super::Editor;
+use crate::Script;
+use crate::script::{Change, after, before};
+use crate::survey::Signature;
+
+impl<'e> Editor<'e, '_> {
+    /// The step to put something after, which is often the last.
+    fn late_step(&mut self) -> Option<&'e StatementSpan> {
+        let mut steps = self.script.steps().filter(|step| step.body.is_none() || step.is_definition);
+        if self.rng.bool() { steps.next_back() } else { self.pick(steps) }
+    }
+
+    /// Takes a step of another script, or a member of one of its classes or functions into one of this script's.
+    pub(super) fn insert_donated_statement(&mut self) -> Option<Vec<Change>> {
+        let (library, donor) = (self.library, self.any_donor());
+        let names_reported = |it: &&StatementSpan| {
+            donor
+                .calls()
+                .any(|(name, list)| it.bytes.contains(&list.inside.start) && library.is_reported(name))
+        };
+        let donated = self.prefer(&donor.snippet.statements, names_reported)?;
+        let beside = match donated.is_in_definition {
+            true => self.pick(self.script.snippet.statements.iter().filter(|it| it.is_in_definition))?,
+            false => self.late_step()?,
+        };
+        let goes_before = self.chance(3);
+        let piece = self.adopt(
+            donor,
+            &donated.bytes,
+            if goes_before { beside.bytes.start } else { beside.bytes.end },
+        )?;
+        let change = if goes_before { before(beside, &piece.text) } else { after(beside, &piece.text) };
+        Some(vec![before(self.script.step_at(beside.bytes.start)?, &piece.needs), change])
+    }
+
+    /// Calls a method of one of the script's variables, or one of the report's functions.
+    pub(super) fn insert_call(&mut self) -> Option<Vec<Change>> {
+        let (library, step) = (self.library, self.late_step()?);
+        let variable = self.pick(self.script.variables_before(step.bytes.end));
+        let classes = variable.and_then(|name| self.types.get(name)).map_or(&[][..], Vec::as_slice);
+        let fits =
+            |it: &&Signature| it.owner.as_ref().map_or(it.reference.is_some(), |it| classes.contains(it));
+        let callable = library.survey.signatures.iter().filter(fits).filter(|it| !it.name.starts_with('_'));
+        let signature = match self.rng.bool() {
+            true => self.prefer(callable, |it| it.is_reported),
+            false => self.pick(callable),
+        }?;
+        let callee =
+            signature.reference.clone().or_else(|| Some(format!("{}.{}", variable?, signature.name)))?;
+        let (mut needs, mut arguments) = (String::new(), Vec::new());
+        for parameter in signature.parameters.iter().filter(|parameter| parameter.is_required) {
+            let slot = parameter.position.map_or(parameter.name.clone(), |position| position.to_string());
+            let piece = self.argument(&signature.name, &slot, Some(parameter), step.bytes.end)?;
+            needs += &piece.needs;
+            arguments.push(match parameter.position {
+                Some(_) => piece.text,
+                None => self.dialect.keyword_argument(&parameter.name, &piece.text),
+            });
+        }
+        let call = if signature.is_property { callee } else { format!("{callee}({})", arguments.join(", ")) };
+        Some(vec![after(step, &(needs + &signature.usage.replacen("{}", &call, 1)))])
+    }
+
+    /// Makes the reported call with this script's variables.
+    pub(super) fn insert_template(&mut self) -> Option<Vec<Change>> {
+        let (library, step) = (self.library, self.late_step()?);
+        let template = self.rng.choice(&library.survey.templates)?;
+        let statement = Script::parse(self.dialect.language(), template.text.clone())?;
+        let (variables, types) = (self.script.variables_before(step.bytes.end), self.types);
+        let (mut needs, mut changes) = (String::new(), Vec::new());
+        for name in &template.free {
+            let owns_call = |variable: &&&str| {
+                let classes = types.get(**variable).map_or(&[][..], Vec::as_slice);
+                let mut methods =
+                    library.survey.signatures.iter().filter(|it| template.text.contains(&it.name));
+                methods.any(|it| it.owner.as_ref().is_some_and(|owner| classes.contains(owner)))
+            };
+            let new = if template.receiver.as_ref() == Some(name) {
+                (*self.prefer(&variables, owns_call)?).to_owned()
+            } else if variables.contains(&name.as_str()) && !self.chance(4) {
+                name.clone()
+            } else {
+                let given = statement.calls().find_map(|(function, list)| {
+                    let position = list.items.iter().position(|item| statement.at(&item.value) == name)?;
+                    let keyword = list.items[position].key.as_ref().map(|key| statement.at(key).to_owned());
+                    Some((function, keyword.unwrap_or(position.to_string())))
+                });
+                let (function, slot) = given.unwrap_or(("", name.clone()));
+                let piece = self.argument(function, &slot, None, step.bytes.end)?;
+                needs += &piece.needs;
+                piece.text
+            };
+            let uses = statement.snippet.names.iter().filter(|it| statement.at(it) == name);
+            changes.extend(uses.map(|bytes| (bytes.clone(), new.clone())));
+        }
+        let text = statement.changed(changes).map_or(statement.text, |changed| changed.text);
+        Some(vec![after(step, &(needs + &text))])
+    }
+
+    pub(super) fn remove_statement(&mut self) -> Option<Vec<Change>> {
+        let statement = self.rng.choice(&self.script.snippet.statements)?;
+        let smaller = self.script.without(statement, self.dialect.empty_statement())?;
+        Some(vec![(0..self.script.text.len(), smaller.text)])
+    }
+
+    /// Repeats a step, or makes it earlier or later.
+    pub(super) fn move_statement(&mut self) -> Option<Vec<Change>> {
+        let (moved, beside) = (self.pick(self.script.steps())?, self.late_step()?);
+        let removal = self.rng.bool().then(|| (moved.bytes.clone(), String::new()));
+        Some(removal.into_iter().chain([after(beside, self.script.at(&moved.bytes))]).collect())
+    }
+}

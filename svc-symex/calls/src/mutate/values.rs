@@ -1,0 +1,153 @@
+//! Edits of single values and of collections.
+
+use std::ops::Range;
+
+use inquest_source::{ValueKind, ValueSpan};
+use inquest_symex_search::{Input, Limits};
+
+use super::{Editor, Piece};
+use crate::Script;
+use crate::script::Change;
+
+/// A string is edited as a program's standard input would be.
+const TEXT_LIMITS: Limits = Limits { args: 0, arg_bytes: 0, stdin_bytes: 256, file_bytes: 0, are_open: true };
+
+impl<'e> Editor<'e, '_> {
+    /// A value of any type for the place `at`.
+    pub(super) fn any_value(&mut self, at: usize) -> Option<Piece> {
+        let (library, script) = (self.library, self.script);
+        let chosen = match self.rng.u8(..10) {
+            0 | 1 => self.rng.choice(script.variables_before(at)),
+            2 => self.rng.choice(&library.constants).copied(),
+            3 => self.rng.choice(&library.survey.reported_values).map(|it| it.value.as_str()),
+            4..=6 => {
+                let donor = if self.chance(4) { script } else { self.any_donor() };
+                let value = self.rng.choice(&donor.snippet.values)?;
+                return self.adopt(donor, &value.bytes, at);
+            }
+            _ => None,
+        };
+        chosen.or_else(|| self.rng.choice(&library.survey.stock).map(String::as_str)).map(Piece::from)
+    }
+
+    fn values(script: &Script, kind: ValueKind) -> impl Iterator<Item = &ValueSpan> {
+        script.snippet.values.iter().filter(move |value| value.kind == kind)
+    }
+
+    pub(super) fn replace_value(&mut self) -> Option<Vec<Change>> {
+        let script = self.script;
+        let bytes = &self.rng.choice(&script.snippet.values)?.bytes;
+        // Variables of one name mostly hold the same sort of thing in all tests.
+        let variable =
+            script.steps().find(|step| step.value.as_ref() == Some(bytes)).and_then(|it| it.binds.first());
+        let piece = match variable.and_then(|name| self.library.loan("", script.at(name), self.rng)) {
+            Some((donor, value)) if self.rng.bool() => self.adopt(donor, value, bytes.start),
+            _ => self.any_value(bytes.start),
+        };
+        self.put(bytes, piece?)
+    }
+
+    pub(super) fn use_reported_value(&mut self) -> Option<Vec<Change>> {
+        let (script, reported) = (self.script, self.rng.choice(&self.library.survey.reported_values)?);
+        let assigned = script.steps().filter_map(|step| Some((step.binds.first()?, step.value.as_ref()?)));
+        let keyed = script.snippet.lists.iter().flat_map(|list| &list.items);
+        let named = assigned.chain(keyed.filter_map(|item| Some((item.key.as_ref()?, &item.value))));
+        let named: Vec<&Range<usize>> =
+            named.filter(|it| script.at(it.0) == reported.name).map(|it| it.1).collect();
+        // Values that begin alike, as two strings or two lists do, are mostly of one type.
+        let is_alike =
+            |value: &&ValueSpan| script.at(&value.bytes).chars().next() == reported.value.chars().next();
+        let bytes = match self.rng.choice(named) {
+            Some(bytes) if !self.chance(4) => bytes,
+            _ => &self.prefer(&script.snippet.values, is_alike)?.bytes,
+        };
+        // A name such as a table's has to change everywhere at once.
+        let is_twin =
+            |value: &&ValueSpan| value.kind == ValueKind::Text && script.at(&value.bytes) == script.at(bytes);
+        let twins: Vec<_> = script.snippet.values.iter().filter(is_twin).map(|it| it.bytes.clone()).collect();
+        let places = if twins.len() > 1 && self.rng.bool() { twins } else { vec![bytes.clone()] };
+        Some(places.into_iter().map(|bytes| (bytes, reported.value.clone())).collect())
+    }
+
+    /// A long string, such as a program or a document, has more places that are worth an edit.
+    fn text_in(&mut self, script: &'e Script) -> Option<(&'e Range<usize>, String)> {
+        let literals: Vec<_> = Self::values(script, ValueKind::Text).map(|value| &value.bytes).collect();
+        let bytes = literals
+            [inquest_symex_search::draw(literals.iter().map(|it| (it.len() as f64).sqrt()), self.rng)?];
+        Some((bytes, self.dialect.text_of(script.at(bytes))?))
+    }
+
+    pub(super) fn edit_text(&mut self) -> Option<Vec<Change>> {
+        let (bytes, text) = self.text_in(self.script)?;
+        let donor = self.any_donor();
+        let donated = self.text_in(donor).map(|(_, text)| text).unwrap_or_default();
+        let cut = text.floor_char_boundary(self.rng.usize(..=text.len()));
+        let new = match self.rng.u8(..12) {
+            // Much code forgets that its input can end anywhere.
+            0 => text[..cut].to_owned(),
+            1 => text[..cut].trim_end().to_owned(),
+            2 => text + &donated,
+            3 => donated + &text,
+            _ => {
+                let [own, donor] =
+                    [text, donated].map(|text| Input { stdin: text.into(), ..Input::default() });
+                String::from_utf8_lossy(&self.texts.mutate(&own, &donor, &TEXT_LIMITS).stdin).into_owned()
+            }
+        };
+        Some(vec![(bytes.clone(), self.dialect.literal(&new, self.script.at(bytes)))])
+    }
+
+    pub(super) fn edit_number(&mut self) -> Option<Vec<Change>> {
+        let bytes = &self.pick(Self::values(self.script, ValueKind::Number))?.bytes;
+        let number: f64 = self.script.at(bytes).parse().ok()?;
+        let step = f64::from(self.rng.i8(-3..=3));
+        let new = [0.0, -number, number + step, number * 10.0, number * 1000.0, number / 2.0, step]
+            [self.rng.usize(..7)];
+        Some(vec![(bytes.clone(), (new + 0.0).to_string())])
+    }
+
+    /// Makes another value of this one, or puts a part of it in its place.
+    pub(super) fn convert_value(&mut self) -> Option<Vec<Change>> {
+        let script = self.script;
+        let bytes = &self.rng.choice(&script.snippet.values)?.bytes;
+        let is_part = |it: &&ValueSpan| bytes.contains(&it.bytes.start) && it.bytes != *bytes;
+        let new = match self.pick(script.snippet.values.iter().filter(is_part)) {
+            Some(part) if self.chance(3) => script.at(&part.bytes).to_owned(),
+            _ => self.rng.choice(self.dialect.conversions())?.replacen("{}", script.at(bytes), 1),
+        };
+        Some(vec![(bytes.clone(), new)])
+    }
+
+    pub(super) fn edit_list(&mut self) -> Option<Vec<Change>> {
+        let list = self.rng.choice(&self.script.snippet.lists)?;
+        let (mut items, mut needs) = (self.script.items(list), String::new());
+        let [one, other] = [(); 2].map(|()| self.rng.usize(..items.len().max(1)));
+        match self.rng.u8(..8) {
+            0 | 1 if !items.is_empty() => drop(items.remove(one)),
+            2 if !items.is_empty() => items.truncate(one.min(other)),
+            3 if !items.is_empty() => items.insert(one, items[one].clone()),
+            4 if !items.is_empty() => items.swap(one, other),
+            _ => {
+                let Piece { needs: needed, text } = self.any_value(list.inside.start)?;
+                let positional = list.items.iter().take_while(|item| item.key.is_none()).count();
+                items.insert(if self.rng.bool() { positional } else { one.min(positional) }, text);
+                needs = needed;
+            }
+        }
+        self.with_needs(&needs, self.script.with_items(list, &items))
+    }
+
+    /// Adds a member of another script's collection to a collection in the same brackets.
+    pub(super) fn copy_donated_item(&mut self) -> Option<Vec<Change>> {
+        let (script, donor) = (self.script, self.any_donor());
+        let list = self.pick(script.snippet.lists.iter().filter(|list| list.call.is_none()))?;
+        let bracket = |script: &Script, inside: &Range<usize>| script.text.as_bytes()[inside.start - 1];
+        let lists = donor.snippet.lists.iter().filter(|it| it.call.is_none());
+        let alike = lists.filter(|it| bracket(donor, &it.inside) == bracket(script, &list.inside));
+        let item = self.pick(alike.flat_map(|list| &list.items))?;
+        let Piece { needs, text } = self.adopt(donor, &item.bytes, list.inside.start)?;
+        let mut items = script.items(list);
+        items.insert(self.rng.usize(..=items.len()), text);
+        self.with_needs(&needs, script.with_items(list, &items))
+    }
+}

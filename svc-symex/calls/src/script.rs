@@ -1,0 +1,157 @@
+//! The statements of a test, and the plain edits of them.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use inquest_source::{Language, ListSpan, Snippet, StatementSpan};
+
+/// A longer script would make a test that nobody wants to read.
+const MAX_BYTES: usize = 48 << 10;
+/// A piece of one script brings along at most this many of the statements that it depends on.
+const MAX_SLICE_STATEMENTS: usize = 8;
+
+/// The body of a test, without imports. It is always well formed.
+#[derive(Clone, Debug)]
+pub struct Script {
+    pub text: String,
+    pub snippet: Snippet,
+    language: Language,
+}
+
+/// A piece of a script's text, and what takes its place.
+pub(crate) type Change = (Range<usize>, String);
+
+impl Script {
+    pub fn parse(language: Language, mut text: String) -> Option<Self> {
+        if !text.ends_with('\n') {
+            text.push('\n');
+        }
+        let snippet = (text.len() <= MAX_BYTES).then(|| Snippet::parse(language, &text))??;
+        (!snippet.statements.is_empty()).then_some(Self { text, snippet, language })
+    }
+
+    pub fn at(&self, bytes: &Range<usize>) -> &str {
+        &self.text[bytes.clone()]
+    }
+
+    /// The names that it uses and does not bind.
+    pub fn free_names(&self) -> BTreeSet<&str> {
+        let bound = self.variables_before(usize::MAX);
+        self.snippet.names.iter().map(|name| self.at(name)).filter(|name| !bound.contains(name)).collect()
+    }
+
+    /// Nothing if the changes overlap, change nothing, or leave no well-formed script.
+    pub(crate) fn changed(&self, changes: impl IntoIterator<Item = Change>) -> Option<Self> {
+        let mut changes: Vec<Change> = changes.into_iter().collect();
+        changes.sort_by_key(|(bytes, _)| (bytes.start, bytes.end));
+        let (mut text, mut copied) = (String::new(), 0);
+        for (bytes, new) in changes {
+            text.extend([self.text.get(copied..bytes.start)?, &new]);
+            copied = bytes.end;
+        }
+        text += self.text.get(copied..)?;
+        (text != self.text).then(|| Self::parse(self.language, text))?
+    }
+
+    pub(crate) fn replaced(&self, bytes: &Range<usize>, new: &str) -> Option<Self> {
+        self.changed([(bytes.clone(), new.to_owned())])
+    }
+
+    /// The statements that the test itself runs, and not a function or a class that it defines.
+    pub(crate) fn steps(&self) -> impl DoubleEndedIterator<Item = &StatementSpan> + Clone {
+        self.snippet.statements.iter().filter(|statement| !statement.is_in_definition)
+    }
+
+    /// The innermost step that holds a place.
+    pub(crate) fn step_at(&self, at: usize) -> Option<&StatementSpan> {
+        self.steps().rfind(|step| step.bytes.contains(&at))
+    }
+
+    /// The step on a line of the script, counted from 0.
+    pub(crate) fn step_on_line(&self, line: usize) -> Option<&StatementSpan> {
+        self.step_at(self.text.split_inclusive('\n').take(line).map(str::len).sum())
+    }
+
+    /// The variables that have been bound before a place, in that order.
+    pub(crate) fn variables_before(&self, at: usize) -> Vec<&str> {
+        let has_bound = |step: &&StatementSpan| {
+            step.bytes.end <= at
+                || step.body.as_ref().is_some_and(|body| !step.is_definition && body.start <= at)
+        };
+        self.steps().filter(has_bound).flat_map(|step| &step.binds).map(|name| self.at(name)).collect()
+    }
+
+    pub(crate) fn names_in<'s>(
+        &'s self,
+        bytes: &Range<usize>,
+    ) -> impl Iterator<Item = &'s Range<usize>> + use<'s> {
+        let bytes = bytes.clone();
+        self.snippet.names.iter().filter(move |name| bytes.contains(&name.start))
+    }
+
+    pub(crate) fn calls(&self) -> impl Iterator<Item = (&str, &ListSpan)> {
+        self.snippet.lists.iter().filter_map(|list| Some((self.at(&list.call.as_ref()?.name), list)))
+    }
+
+    /// The earlier steps that make or change these variables, and those that they need in turn.
+    pub(crate) fn slice(&self, variables: &[&str], before: usize) -> Option<String> {
+        let (mut wanted, mut taken): (BTreeSet<&str>, _) = (variables.iter().copied().collect(), Vec::new());
+        for step in self.steps().rev().filter(|step| step.bytes.end <= before) {
+            let binds = step.binds.iter().any(|name| wanted.contains(self.at(name)));
+            let first_name = self.names_in(&step.bytes).next().map(|name| self.at(name));
+            let changes = step.binds.is_empty() && first_name.is_some_and(|name| wanted.contains(name));
+            if (binds || changes) && (step.body.is_none() || step.is_definition) {
+                wanted.retain(|wanted| step.binds.iter().all(|name| self.at(name) != *wanted));
+                let used = self.names_in(&step.bytes).filter(|name| !step.binds.contains(name));
+                wanted.extend(used.map(|name| self.at(name)));
+                taken.push(self.dedented(step));
+            }
+        }
+        (taken.len() <= MAX_SLICE_STATEMENTS).then(|| taken.into_iter().rev().collect())
+    }
+
+    pub(crate) fn dedented(&self, statement: &StatementSpan) -> String {
+        reindented(self.at(&statement.bytes), 0)
+    }
+
+    /// `filler` takes the place of the only statement of a block.
+    pub(crate) fn without(&self, statement: &StatementSpan, filler: &str) -> Option<Self> {
+        let is_beside = |other: &&StatementSpan| {
+            other.indentation == statement.indentation
+                && (other.bytes.end == statement.bytes.start || other.bytes.start == statement.bytes.end)
+        };
+        match statement.indentation == 0 || self.snippet.statements.iter().any(|it| is_beside(&it)) {
+            true => self.replaced(&statement.bytes, ""),
+            false => self.replaced(&statement.bytes, &reindented(filler, statement.indentation)),
+        }
+    }
+
+    /// The change that gives a list these items.
+    pub(crate) fn with_items(&self, list: &ListSpan, items: &[String]) -> Change {
+        // A lone item in round brackets needs its comma to stay a list.
+        let needs_comma =
+            items.len() == 1 && list.call.is_none() && self.text[..list.inside.start].ends_with('(');
+        (list.inside.clone(), items.join(", ") + if needs_comma { "," } else { "" })
+    }
+
+    pub(crate) fn items(&self, list: &ListSpan) -> Vec<String> {
+        list.items.iter().map(|item| self.at(&item.bytes).to_owned()).collect()
+    }
+}
+
+/// Moves lines so that the first has this indentation.
+pub(crate) fn reindented(lines: &str, indentation: usize) -> String {
+    let old = lines.len() - lines.trim_start_matches(' ').len();
+    let moved = |line: &str| format!("{:indentation$}{}\n", "", line.get(old..).unwrap_or_default());
+    lines.lines().map(moved).collect()
+}
+
+/// The change that puts lines before a statement.
+pub(crate) fn before(statement: &StatementSpan, lines: &str) -> Change {
+    (statement.bytes.start..statement.bytes.start, reindented(lines, statement.indentation))
+}
+
+/// The change that puts lines after a statement.
+pub(crate) fn after(statement: &StatementSpan, lines: &str) -> Change {
+    (statement.bytes.end..statement.bytes.end, reindented(lines, statement.indentation))
+}

@@ -1,0 +1,185 @@
+//! Runs a script, and measures how close it came to the report.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use inquest_stacktrace::{Comparison, Match, message_pattern};
+use inquest_symex_search::Outcome;
+
+use super::Standing;
+use crate::aim::exceptions_of;
+use crate::{Aim, Dialect, Error, Observation, Runner, Script, Survey, Wants, message};
+
+/// The time for a run that matters, such as one that confirms a find.
+pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
+/// The points for running the statements that lead to the report's frames, and for having those frames on the stack.
+const APPROACH_POINTS: f64 = 10.0;
+const DEPTH_POINTS: f64 = 5.0;
+/// The points for each variable that has its reported value.
+const AGREEMENT_POINTS: f64 = 0.6;
+/// What is left of the points of a run that does not come in by the report's outermost function.
+const INNER_CALL_SHARE: f64 = 0.5;
+/// The points for a similar failure, for the same one, and for the reported message.
+const FAILURE_POINTS: [f64; 3] = [0.1, 1.5, 2.0];
+
+pub(super) struct Bench<'a> {
+    pub aim: &'a Aim,
+    pub dialect: &'a dyn Dialect,
+    pub survey: &'a Survey,
+    runner: &'a mut dyn Runner,
+    baseline: Option<&'a mut dyn Runner>,
+    is_baseline_warm: bool,
+    type_names: HashSet<&'a str>,
+    /// How much each of the survey's approaches counts. They add up to 1.
+    weights: Vec<f64>,
+    /// How many frames of the product the last exception has.
+    depth: usize,
+    pub runs: u64,
+}
+
+pub(super) struct Trial {
+    pub observation: Observation,
+    pub comparison: Comparison,
+    /// The message of a failure that is not unrelated, and how like the reported one it is.
+    pub message: String,
+    pub likeness: f64,
+    pub closeness: f64,
+    /// The part of the closeness that is for failing.
+    pub bonus: f64,
+    /// Whether the report's innermost line ran.
+    pub is_at_site: bool,
+    /// The line of the script at which it failed, counted from 0.
+    pub failing_line: Option<usize>,
+    pub time: Duration,
+    pub is_kept: bool,
+}
+
+impl<'a> Bench<'a> {
+    pub(super) fn new(
+        aim: &'a Aim,
+        dialect: &'a dyn Dialect,
+        survey: &'a Survey,
+        runner: &'a mut dyn Runner,
+        baseline: Option<&'a mut dyn Runner>,
+    ) -> Self {
+        let depth = aim.places().filter(|(_, place)| place.is_last).count();
+        // Both ends of the stack count most: where the exception is raised, and where a test has to come in.
+        let ends = 2.0 + depth as f64 / 4.0;
+        let weight = |index: usize| if index == 0 || index + 1 == depth { ends } else { 1.0 };
+        let total: f64 = (0..survey.approaches.len()).map(weight).sum();
+        let weights = (0..survey.approaches.len()).map(|index| weight(index) / total).collect();
+        let type_names = survey
+            .class_names
+            .iter()
+            .map(String::as_str)
+            .chain(dialect.type_names().iter().copied())
+            .collect();
+        Self {
+            aim,
+            dialect,
+            survey,
+            runner,
+            baseline,
+            is_baseline_warm: false,
+            type_names,
+            weights,
+            depth,
+            runs: 0,
+        }
+    }
+
+    pub(super) fn test_of(&self, script: &Script) -> String {
+        self.dialect.write_test(script, self.survey, self.aim).0
+    }
+
+    pub(super) fn run_fresh(&mut self, script: &Script) -> Result<Trial, Error> {
+        self.run(script, Wants { timeout: TIMEOUT, is_fresh: true, ..Wants::default() })
+    }
+
+    pub(super) fn run(&mut self, script: &Script, wants: Wants) -> Result<Trial, Error> {
+        let (started, (test, first_line)) =
+            (Instant::now(), self.dialect.write_test(script, self.survey, self.aim));
+        let mut observation = self.runner.run(&test, wants)?;
+        self.runs += 1;
+        observation.features.sort_unstable();
+        let has_run = |feature: &u64| observation.features.binary_search(feature).is_ok();
+        let progress = |approach: &Vec<u64>| match approach.iter().rposition(has_run) {
+            Some(last) if last + 1 == approach.len() => 1.0,
+            Some(last) => 0.6 * (last + 1) as f64 / approach.len() as f64,
+            None => 0.0,
+        };
+        let approach: f64 =
+            self.survey.approaches.iter().zip(&self.weights).map(|(it, weight)| weight * progress(it)).sum();
+        let is_at_site = self.survey.approaches.first().and_then(|it| it.last()).is_some_and(has_run);
+        let (comparison, mut message) = match &observation.outcome {
+            Outcome::Failed(trace) => {
+                self.aim.compare(trace, self.dialect, &|word| self.type_names.contains(word))
+            }
+            _ => (Comparison::unrelated(""), String::new()),
+        };
+        let (mut likeness, mut bonus) = (0.0, 0.0);
+        match comparison.level {
+            Match::Unrelated => message.clear(),
+            level => {
+                likeness = message::likeness(&self.aim.exception().message, &message);
+                // A failure in other words mostly has another cause, and must not draw the search away.
+                bonus =
+                    FAILURE_POINTS[usize::from(level == Match::Same)] + FAILURE_POINTS[2] * likeness.powi(3);
+            }
+        }
+        let closeness = APPROACH_POINTS * approach
+            + DEPTH_POINTS * (f64::from(observation.depth) / self.depth as f64).min(1.0)
+            + AGREEMENT_POINTS * f64::from(observation.agreement)
+            + bonus;
+        // A call of an inner function gets far with little effort, but can never be the reported failure.
+        let entry = self.survey.approaches.get(self.depth - 1).and_then(|approach| approach.first());
+        let closeness = if entry.is_none_or(has_run) { closeness } else { closeness * INNER_CALL_SHARE };
+        let failing_line =
+            observation.failing_line.and_then(|line| line.checked_sub(first_line)).map(|it| it as usize);
+        let time = started.elapsed();
+        Ok(Trial {
+            observation,
+            comparison,
+            message,
+            likeness,
+            closeness,
+            bonus,
+            is_at_site,
+            failing_line,
+            time,
+            is_kept: false,
+        })
+    }
+
+    /// What a script that fails as reported does at the revision without the bug.
+    pub(super) fn standing(&mut self, script: &Script) -> Result<Standing, Error> {
+        let test = self.test_of(script);
+        let Some(baseline) = &mut self.baseline else { return Ok(Standing::Passes) };
+        let warmed = if std::mem::replace(&mut self.is_baseline_warm, true) {
+            Ok(())
+        } else {
+            baseline.warm_up(&test)
+        };
+        let wants = Wants { timeout: TIMEOUT, is_fresh: true, ..Wants::default() };
+        // A revision that cannot be run tells nothing, and the proof will say why.
+        let Ok(observation) = warmed.and_then(|()| baseline.run(&test, wants)) else {
+            self.baseline = None;
+            return Ok(Standing::Passes);
+        };
+        let (reported, site) =
+            (self.aim.exception(), self.aim.places().next().map(|(frame, _)| &frame.function));
+        let is_alike = |(_, found): (usize, inquest_stacktrace::Trace)| {
+            let function =
+                found.frames.iter().find(|it| !self.dialect.is_test(&it.file)).map(|it| &it.function);
+            found.fault() == reported.fault()
+                && (function == site || message_pattern(&found.message) == message_pattern(&reported.message))
+        };
+        Ok(match &observation.outcome {
+            Outcome::Exited(_) => Standing::Passes,
+            Outcome::Failed(trace) if exceptions_of(trace).last().is_some_and(is_alike) => {
+                Standing::FailsAlike
+            }
+            _ => Standing::FailsOtherwise,
+        })
+    }
+}

@@ -1,0 +1,139 @@
+//! Shrinks the best script, and finds its failing and passing neighbours.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::{Duration, Instant};
+
+use inquest_stacktrace::Match;
+use inquest_symex_search::Outcome;
+
+use super::bench::Trial;
+use super::{Candidate, Found, Reproduction, Search, Standing, TestRun};
+use crate::shrink::Shrinker;
+use crate::{Error, Script, Wants};
+
+const SHRINKING_TIME: Duration = Duration::from_secs(6);
+const VARYING_TIME: Duration = Duration::from_secs(2);
+const MAX_VARIANTS: usize = 1500;
+const MAX_FAILING: usize = 20;
+const MAX_PASSING_NEIGHBOURS: usize = 80;
+const MAX_PASSING_EXAMPLES: usize = 120;
+const RUN_TIMEOUT: Duration = Duration::from_millis(500);
+
+impl Search<'_> {
+    pub(super) fn finish(mut self) -> Result<Reproduction, Error> {
+        let mut passing = Vec::new();
+        let result = match self.best.clone() {
+            Some(best) => Ok(self.complete(&best, &mut passing)?),
+            None if self.is_cancelled() => Err("the search was cancelled".to_owned()),
+            None => Err(self.reach.explain(self.bench.aim, self.bench.survey, self.bench.runs)),
+        };
+        if self.options.wants_neighbours {
+            self.add_examples(&mut passing)?;
+        }
+        Ok(Reproduction { result, passing, runs: self.bench.runs, elapsed: self.started.elapsed() })
+    }
+
+    fn complete(&mut self, best: &Candidate, passing: &mut Vec<String>) -> Result<Found, Error> {
+        let unshrunk = self.bench.run_fresh(&best.script)?;
+        let script = self.shrunk(best, &unshrunk)?;
+        let trial = self.bench.run_fresh(&script)?;
+        let comparison = trial.comparison.clone();
+        let standing =
+            if comparison.level == Match::Same { self.bench.standing(&script)? } else { best.rank.standing };
+        let mut failing = vec![self.test_run(&script, trial)];
+        if self.options.wants_neighbours {
+            self.vary(&script, comparison.level, &mut failing, passing)?;
+        }
+        failing.extend((best.script.text != script.text).then(|| self.test_run(&best.script, unshrunk)));
+        Ok(Found {
+            failing,
+            comparison,
+            is_replay: best.rank.is_replay,
+            standing,
+            found_after: best.found_after,
+        })
+    }
+
+    fn test_run(&self, script: &Script, trial: Trial) -> TestRun {
+        TestRun { test: self.bench.test_of(script), outcome: trial.observation.outcome }
+    }
+
+    /// A smaller script must not do worse at the revision without the bug. Otherwise it could end as a plain misuse.
+    fn shrunk(&mut self, best: &Candidate, first: &Trial) -> Result<Script, Error> {
+        let (started, dialect) = (Instant::now(), self.bench.dialect);
+        let is_as_good =
+            |trial: Trial| trial.comparison.level >= best.rank.level && trial.likeness >= first.likeness;
+        let wants = Wants { timeout: (first.time * 4).max(RUN_TIMEOUT), ..Wants::default() };
+        let check = &mut |smaller: &Script| {
+            self.tell("shrinking");
+            // Most attempts fail, and those need no fresh process to show it.
+            Ok(started.elapsed() < SHRINKING_TIME
+                && is_as_good(self.bench.run(smaller, wants)?)
+                && is_as_good(self.bench.run_fresh(smaller)?)
+                && (best.rank.standing == Standing::FailsAlike
+                    || self.bench.standing(smaller)? >= best.rank.standing))
+        };
+        let mut shrinker = Shrinker { best: (*best.script).clone(), dialect, check };
+        shrinker.shrink()?;
+        Ok(shrinker.best)
+    }
+
+    /// Each neighbour runs other code than the rest. Those that pass are mostly one edit away from one that fails.
+    fn vary(
+        &mut self,
+        script: &Script,
+        level: Match,
+        failing: &mut Vec<TestRun>,
+        passing: &mut Vec<String>,
+    ) -> Result<(), Error> {
+        let (started, types) = (Instant::now(), BTreeMap::new());
+        let (mut parents, mut seen) = (vec![script.clone()], HashSet::new());
+        for _ in 0..MAX_VARIANTS {
+            let is_full = failing.len() >= MAX_FAILING && passing.len() >= MAX_PASSING_NEIGHBOURS;
+            if is_full || started.elapsed() > VARYING_TIME || self.is_cancelled() {
+                break;
+            }
+            self.tell("varying the reproducer");
+            let parent = &parents[if self.rng.bool() { 0 } else { self.rng.usize(..parents.len()) }];
+            let Some(child) = self.mutator.mutate(parent, script, &types, true) else { continue };
+            let trial = self.bench.run(&child, Wants { timeout: RUN_TIMEOUT, ..Wants::default() })?;
+            let (has_passed, features) =
+                (trial.observation.outcome == Outcome::Exited(0), &trial.observation.features);
+            if features.is_empty() || !seen.insert((has_passed, features.clone())) {
+                continue;
+            }
+            if has_passed && passing.len() < MAX_PASSING_NEIGHBOURS {
+                passing.push(self.bench.test_of(&child));
+            } else if trial.comparison.level >= level && failing.len() < MAX_FAILING {
+                failing.push(self.test_run(&child, trial));
+                parents.push(child);
+            }
+        }
+        Ok(())
+    }
+
+    /// A search that ended early has not run the project's examples yet, and runs the likeliest now.
+    fn add_examples(&mut self, passing: &mut Vec<String>) -> Result<(), Error> {
+        let (started, examples) = (Instant::now(), self.mutator.library.examples.clone());
+        for script in examples
+            .into_iter()
+            .filter(|_| self.passing_examples.len() < MAX_PASSING_EXAMPLES)
+            .collect::<Vec<_>>()
+        {
+            if self.passing_examples.len() >= MAX_PASSING_EXAMPLES || started.elapsed() > VARYING_TIME / 2 {
+                break;
+            }
+            if self.tried.1.insert(std::hash::BuildHasher::hash_one(&self.tried.0, &script.text)) {
+                let trial = self.bench.run(&script, Wants { timeout: RUN_TIMEOUT, ..Wants::default() })?;
+                self.passing_examples.extend(
+                    (trial.observation.outcome == Outcome::Exited(0)).then_some((trial.closeness, script)),
+                );
+            }
+        }
+        self.passing_examples.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let nearest =
+            self.passing_examples.iter().filter(|(closeness, _)| *closeness > 0.0).take(MAX_PASSING_EXAMPLES);
+        passing.extend(nearest.map(|(_, script)| self.bench.test_of(script)));
+        Ok(())
+    }
+}

@@ -1,0 +1,80 @@
+//! Says how close a search came, and what stopped it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use inquest_symex_search::Outcome;
+
+use super::bench::Trial;
+use crate::aim::exceptions_of;
+use crate::{Aim, Survey};
+
+/// Only so many distinct failures of the starts are counted.
+const MAX_FAILURES: usize = 256;
+
+/// How far all runs together have come.
+#[derive(Default)]
+pub(super) struct Reach {
+    /// The positions of the aim's places whose lines have run, and of those whose functions have.
+    lines: BTreeSet<usize>,
+    functions: BTreeSet<usize>,
+    starts: usize,
+    /// How many of the starts ended in each exception.
+    failures: BTreeMap<String, usize>,
+}
+
+impl Reach {
+    pub(super) fn note(&mut self, trial: &Trial, survey: &Survey, is_start: bool) {
+        let has_run = |feature: &u64| trial.observation.features.binary_search(feature).is_ok();
+        for (index, approach) in survey.approaches.iter().enumerate() {
+            self.lines.extend(approach.last().is_some_and(has_run).then_some(index));
+            self.functions.extend(approach.first().is_some_and(has_run).then_some(index));
+        }
+        self.starts += usize::from(is_start);
+        if let Outcome::Failed(trace) = &trial.observation.outcome
+            && let Some((_, last)) =
+                exceptions_of(trace).last().filter(|_| is_start && self.failures.len() < MAX_FAILURES)
+        {
+            let failure = format!("{}: {}", last.kind, last.message.lines().next().unwrap_or_default());
+            *self.failures.entry(failure).or_default() += 1;
+        }
+    }
+
+    pub(super) fn has_entered(&self) -> bool {
+        !self.functions.is_empty()
+    }
+
+    pub(super) fn explain(&self, aim: &Aim, survey: &Survey, runs: u64) -> String {
+        let frames: Vec<_> =
+            aim.places().filter(|(_, place)| place.is_last).map(|(frame, _)| frame).collect();
+        let reached = self.lines.range(..frames.len()).count();
+        let progress = match (0..frames.len()).rev().find(|index| !self.lines.contains(index)) {
+            None => format!("tests ran {}, but none raised {} there", frames[0], aim.exception().kind),
+            Some(index) if self.functions.contains(&index) => {
+                format!(
+                    "tests ran {reached} of the report's {} lines, but not {}",
+                    frames.len(),
+                    frames[index]
+                )
+            }
+            Some(index) => {
+                let function = &frames[index].function;
+                format!(
+                    "tests ran {reached} of the report's {} lines, and none called {function}",
+                    frames.len()
+                )
+            }
+        };
+        let commonest = self.failures.iter().max_by_key(|(_, count)| **count);
+        let obstacle = match (&survey.obstacle, commonest) {
+            (Some(obstacle), _) => format!("The project cannot be loaded: {obstacle}"),
+            (None, Some((failure, count))) if count * 2 > self.starts && reached < frames.len() => {
+                format!("{count} of the {} first tests stopped at {failure}", self.starts)
+            }
+            _ if aim.report.context.frames.iter().all(|frame| frame.variables.is_empty()) => {
+                "Try a larger budget, an SDK's event with its variables, or --test".to_owned()
+            }
+            _ => "Try a larger budget, or --test".to_owned(),
+        };
+        format!("not reproduced in {runs} runs: {progress}. {obstacle}")
+    }
+}

@@ -1,0 +1,454 @@
+//! The search: runs the starts, and then mutates and solves the scripts that come closest to the report.
+
+mod bench;
+mod finish;
+mod miss;
+
+use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
+use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use inquest_stacktrace::{Comparison, Match};
+use inquest_symex_search::Outcome;
+
+use self::bench::{Bench, Trial};
+use self::miss::Reach;
+use crate::corpus::{Corpus, Entry};
+use crate::mutate::{Library, Mutator};
+use crate::shrink::Shrinker;
+use crate::solve::Solver;
+use crate::{Aim, Dialect, Error, Operand, Runner, Script, Wants, message};
+
+/// The shares of the budget by the end of which the survey, and then the project's examples, should be done.
+const SURVEY_SHARE: f64 = 0.15;
+const EXAMPLES_SHARE: f64 = 0.35;
+/// Even a short search needs this long to load a project.
+const MIN_SURVEY_TIME: Duration = Duration::from_secs(4);
+/// A long search has no more use for examples than one of this length.
+const LONGEST_BUDGET: Duration = Duration::from_secs(240);
+/// An example loses this many statements that fail, such as those that expected an error, before it is given up.
+const MAX_REPAIRS: usize = 4;
+const CHILDREN_A_TURN: u32 = 24;
+const MAX_ANSWERS_A_TURN: usize = 80;
+/// The most of the time for trimming, and the same for solving.
+const SIDE_SHARE: f64 = 0.2;
+/// An entry this far behind the best is not worth trimming or solving.
+const ELITE_MARGIN: f64 = 1.5;
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
+
+pub struct Options {
+    /// Tests to start from, as whole files.
+    pub tests: Vec<String>,
+    pub techniques: Techniques,
+    /// Whether the project's examples are run. Otherwise they only lend pieces.
+    pub runs_examples: bool,
+    pub wants_neighbours: bool,
+    pub random_seed: u64,
+}
+
+/// The parts of the search that can be switched off.
+#[derive(Clone, Copy)]
+pub struct Techniques {
+    pub examples: bool,
+    pub mutation: bool,
+    pub solving: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Control<'a> {
+    pub budget: Duration,
+    /// Asks for what has been found so far.
+    pub cancel: &'a AtomicBool,
+    pub progress: &'a dyn Fn(Progress),
+}
+
+pub struct Progress {
+    pub activity: &'static str,
+    pub runs: u64,
+    pub kept: usize,
+}
+
+pub struct Reproduction {
+    /// The test that comes closest, or how close the search came and what stopped it.
+    pub result: Result<Found, String>,
+    /// Tests that pass: neighbours of the reproducer, and then the project's own that come nearest.
+    pub passing: Vec<String>,
+    pub runs: u64,
+    pub elapsed: Duration,
+}
+
+pub struct Found {
+    /// The shrunk test comes first, then its failing neighbours, and the one before shrinking last.
+    pub failing: Vec<TestRun>,
+    /// It is the same failure or a similar one.
+    pub comparison: Comparison,
+    /// Whether it has the report's own values, and no guessed ones.
+    pub is_replay: bool,
+    pub standing: Standing,
+    pub found_after: Duration,
+}
+
+pub struct TestRun {
+    pub test: String,
+    pub outcome: Outcome,
+}
+
+/// What a test does at a revision that lacks the bug. Wrong arguments raise an exception at every revision.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    FailsAlike,
+    FailsOtherwise,
+    /// It passes, or there is no such revision to try.
+    Passes,
+}
+
+/// A script that fails as reported, or similarly.
+#[derive(Clone)]
+struct Candidate {
+    script: Rc<Script>,
+    rank: Rank,
+    found_after: Duration,
+}
+
+/// The fields are in the order of their weight.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    level: Match,
+    /// It has the report's own values, and raises the report's very message.
+    is_replay: bool,
+    standing: Standing,
+    has_same_message: bool,
+}
+
+struct Search<'a> {
+    bench: Bench<'a>,
+    options: &'a Options,
+    control: Control<'a>,
+    started: Instant,
+    last_progress: Instant,
+    corpus: Corpus,
+    mutator: Mutator<'a>,
+    rng: Rng,
+    /// The hashes of the scripts that have run.
+    tried: (RandomState, HashSet<u64>),
+    best: Option<Candidate>,
+    reach: Reach,
+    /// The project's examples that pass, each with its closeness.
+    passing_examples: Vec<(f64, Rc<Script>)>,
+    trimming_time: Duration,
+    solving_time: Duration,
+}
+
+/// Searches for a test that raises the reported exception. `baseline` runs tests at a revision without the bug.
+pub fn reproduce(
+    aim: &Aim,
+    dialect: &dyn Dialect,
+    runner: &mut dyn Runner,
+    baseline: Option<&mut dyn Runner>,
+    options: &Options,
+    control: Control,
+) -> Result<Reproduction, Error> {
+    let started = Instant::now();
+    (control.progress)(Progress { activity: "reading the project's tests", runs: 0, kept: 0 });
+    let time = control.budget.min(LONGEST_BUDGET).mul_f64(SURVEY_SHARE).max(MIN_SURVEY_TIME);
+    let mut survey = runner.survey(aim, &options.tests, time)?;
+    survey.examples.retain(|_| options.techniques.examples);
+    let mut rng = Rng::with_seed(options.random_seed);
+    let mut search = Search {
+        bench: Bench::new(aim, dialect, &survey, &mut *runner, baseline.map(|it| it as _)),
+        options,
+        control,
+        started,
+        last_progress: started,
+        corpus: Corpus::default(),
+        mutator: Mutator::new(Library::new(&survey, aim, dialect), dialect, rng.fork()),
+        rng,
+        tried: Default::default(),
+        best: None,
+        reach: Reach::default(),
+        passing_examples: Vec::new(),
+        trimming_time: Duration::ZERO,
+        solving_time: Duration::ZERO,
+    };
+    search.run_starts()?;
+    // Code that cannot be loaded will not be reached by any other script either.
+    let is_hopeless = survey.obstacle.is_some() && search.best.is_none() && !search.reach.has_entered();
+    while !is_hopeless && !search.is_over() && search.take_turn()? {}
+    search.finish()
+}
+
+impl Search<'_> {
+    fn is_cancelled(&self) -> bool {
+        self.control.cancel.load(Relaxed)
+    }
+
+    /// A test that is not all that could be wished for ends the search only after a while without a better one.
+    fn is_over(&self) -> bool {
+        let (budget, patience) = (self.control.budget, self.control.budget.min(LONGEST_BUDGET));
+        let end = self.best.as_ref().filter(|best| best.rank.level == Match::Same).map(|best| {
+            best.found_after
+                + match best.rank {
+                    Rank { is_replay: true, .. } => Duration::ZERO,
+                    Rank { standing: Standing::Passes, has_same_message: true, .. } => Duration::ZERO,
+                    Rank { standing: Standing::Passes, .. } => patience / 20,
+                    Rank { standing: Standing::FailsOtherwise, .. } => patience / 5,
+                    Rank { standing: Standing::FailsAlike, .. } => budget,
+                }
+        });
+        self.is_cancelled() || self.started.elapsed() >= end.unwrap_or(budget).min(budget)
+    }
+
+    fn tell(&mut self, activity: &'static str) {
+        if self.last_progress.elapsed() >= PROGRESS_INTERVAL {
+            self.last_progress = Instant::now();
+            (self.control.progress)(Progress {
+                activity,
+                runs: self.bench.runs,
+                kept: self.corpus.entries.len(),
+            });
+        }
+    }
+
+    fn run_starts(&mut self) -> Result<(), Error> {
+        let (survey, language) = (self.bench.survey, self.bench.dialect.language());
+        let parsed = |texts: &[String]| -> Vec<_> {
+            texts.iter().filter_map(|it| Script::parse(language, it.clone())).collect()
+        };
+        // A report leaves some things open, so all readings of it are tried before one is chosen.
+        for script in parsed(&survey.replays) {
+            if !self.is_cancelled()
+                && self
+                    .best
+                    .as_ref()
+                    .is_none_or(|it| it.rank.standing < Standing::Passes || !it.rank.is_replay)
+            {
+                self.try_start(script.into(), true)?;
+            }
+        }
+        for script in parsed(&survey.guesses) {
+            if !self.is_cancelled() && (self.best.is_none() || !self.is_over()) {
+                self.try_start(script.into(), false)?;
+            }
+        }
+        let end = self
+            .control
+            .budget
+            .min(LONGEST_BUDGET)
+            .mul_f64(EXAMPLES_SHARE)
+            .max(self.started.elapsed().mul_f64(1.5));
+        for script in self.mutator.library.examples.clone() {
+            if !self.options.runs_examples || self.is_over() || self.started.elapsed() > end {
+                break;
+            }
+            self.tell("trying the project's tests");
+            self.try_start(script, false)?;
+        }
+        Ok(())
+    }
+
+    fn try_start(&mut self, mut script: Rc<Script>, mut is_replay: bool) -> Result<(), Error> {
+        for _ in 0..=MAX_REPAIRS {
+            let Some(trial) = self.try_script(script.clone(), None, is_replay)? else { break };
+            if trial.observation.outcome == Outcome::Exited(0) {
+                self.passing_examples.push((trial.closeness, script.clone()));
+            }
+            let failing = trial.failing_line.filter(|_| trial.comparison.level == Match::Unrelated);
+            let failing = failing
+                .and_then(|line| script.step_on_line(line))
+                .filter(|it| it.bytes.end < script.text.len());
+            let Some(repaired) =
+                failing.and_then(|it| script.without(it, self.bench.dialect.empty_statement()))
+            else {
+                break;
+            };
+            (script, is_replay) = (repaired.into(), false);
+        }
+        Ok(())
+    }
+
+    /// Runs a script that has not run yet, and keeps it if it is new. `parent` is its place in the corpus.
+    fn try_script(
+        &mut self,
+        script: Rc<Script>,
+        parent: Option<usize>,
+        is_replay: bool,
+    ) -> Result<Option<Trial>, Error> {
+        const FIRST_TIMEOUT: Duration = Duration::from_secs(1);
+        const LEAST_TIMEOUT: Duration = Duration::from_millis(150);
+        if !self.tried.1.insert(self.tried.0.hash_one(&script.text)) {
+            return Ok(None);
+        }
+        let parent = parent.map(|index| &self.corpus.entries[index]);
+        let timeout = match parent {
+            Some(parent) => (parent.time * 4).max(LEAST_TIMEOUT),
+            None if is_replay => bench::TIMEOUT,
+            None => FIRST_TIMEOUT,
+        };
+        let inherited = parent.map(|parent| parent.types.clone()).unwrap_or_default();
+        let mut trial = self.bench.run(&script, Wants { timeout, types: true, ..Wants::default() })?;
+        self.reach.note(&trial, self.bench.survey, parent.is_none());
+        if trial.comparison.level > Match::Unrelated {
+            self.consider(&script, &mut trial, is_replay)?;
+        }
+        let has_ended = matches!(trial.observation.outcome, Outcome::Exited(_) | Outcome::Failed(_));
+        trial.is_kept =
+            has_ended && self.corpus.is_news(&trial.observation.features, trial.is_at_site, trial.closeness);
+        if trial.is_kept {
+            let types = std::mem::take(&mut trial.observation.types);
+            let types = if types.is_empty() { inherited } else { types.into() };
+            self.corpus.add(Entry {
+                script,
+                closeness: trial.closeness,
+                time: trial.time,
+                types,
+                turns: 0,
+                next_solving: 0,
+            });
+        }
+        Ok(Some(trial))
+    }
+
+    /// Makes a failing script the best one, if it is better and fails in a fresh process too.
+    fn consider(&mut self, script: &Rc<Script>, trial: &mut Trial, is_replay: bool) -> Result<(), Error> {
+        let (level, has_same_message) = (trial.comparison.level, trial.likeness == 1.0);
+        let mut script = script.clone();
+        let mut standing =
+            if level == Match::Same { self.bench.standing(&script)? } else { Standing::FailsAlike };
+        if level == Match::Same && standing == Standing::FailsOtherwise && self.may_trim() {
+            // A statement that has no part in the failure may be what the earlier revision lacks.
+            script = self
+                .trimmed(&script, |other| {
+                    other.comparison.level == level && other.likeness >= trial.likeness
+                })?
+                .into();
+            standing = self.bench.standing(&script)?;
+        }
+        if level == Match::Same && standing == Standing::FailsAlike {
+            // It probably misuses the project, and its like must not take all the turns.
+            trial.closeness -= trial.bonus;
+        }
+        let rank = Rank {
+            level,
+            is_replay: is_replay && has_same_message && level == Match::Same,
+            standing,
+            has_same_message,
+        };
+        if self.best.as_ref().is_none_or(|best| rank > best.rank) {
+            let fresh = self.bench.run_fresh(&script)?;
+            if fresh.comparison.level >= level {
+                self.best = Some(Candidate { script, rank, found_after: self.started.elapsed() });
+            }
+        }
+        Ok(())
+    }
+
+    fn may_trim(&self) -> bool {
+        self.trimming_time <= self.started.elapsed().mul_f64(SIDE_SHARE)
+    }
+
+    /// The script without the statements that it does not need for its runs to be good.
+    fn trimmed(&mut self, script: &Script, is_good: impl Fn(&Trial) -> bool) -> Result<Script, Error> {
+        const MAX_TIME: Duration = Duration::from_secs(1);
+        let (started, dialect) = (Instant::now(), self.bench.dialect);
+        let wants = Wants { timeout: MAX_TIME, ..Wants::default() };
+        let check = &mut |smaller: &Script| {
+            Ok(started.elapsed() < MAX_TIME && is_good(&self.bench.run(smaller, wants)?))
+        };
+        let mut shrinker = Shrinker { best: script.clone(), dialect, check };
+        shrinker.remove_statements()?;
+        let trimmed = shrinker.best;
+        self.trimming_time += started.elapsed();
+        Ok(trimmed)
+    }
+
+    /// False if there is nothing to work on.
+    fn take_turn(&mut self) -> Result<bool, Error> {
+        self.tell("searching");
+        let (Some(index), Some(donor)) =
+            (self.corpus.choose(&mut self.rng), self.corpus.choose(&mut self.rng))
+        else {
+            return Ok(false);
+        };
+        let (donor, best) = (self.corpus.entries[donor].script.clone(), self.corpus.best);
+        let entry = &mut self.corpus.entries[index];
+        entry.turns += 1;
+        let (mut script, types, closeness, time) =
+            (entry.script.clone(), entry.types.clone(), entry.closeness, entry.time);
+        let is_elite = closeness >= best - ELITE_MARGIN;
+        let (is_first, is_due) = (entry.turns == 1, entry.turns > entry.next_solving);
+        if is_elite && is_first && script.snippet.statements.len() > 2 && self.may_trim() {
+            let trimmed = self.trimmed(&script, |trial| trial.closeness >= closeness)?;
+            // The longer script stays too, since what it sets up may be what the fault needs.
+            if trimmed.text != script.text {
+                script = trimmed.into();
+                let (script, types) = (script.clone(), types.clone());
+                self.corpus.add(Entry { script, closeness, time, types, turns: 1, next_solving: 2 });
+            }
+        }
+        let may_solve = self.solving_time <= self.started.elapsed().mul_f64(SIDE_SHARE)
+            || !self.options.techniques.mutation;
+        if is_elite && is_due && self.options.techniques.solving && may_solve {
+            // One turn tries only some of the answers, so a later one goes on with the rest.
+            self.corpus.entries[index].next_solving = 4 * self.corpus.entries[index].turns;
+            self.solve(&script, index)?;
+        }
+        if !self.options.techniques.mutation {
+            return Ok(self
+                .corpus
+                .entries
+                .iter()
+                .any(|it| it.turns == 0 && it.closeness >= best - ELITE_MARGIN));
+        }
+        // A parent whose children are slow gets fewer of them.
+        let (started, allowed) = (Instant::now(), Duration::from_millis(8) * CHILDREN_A_TURN);
+        for _ in 0..CHILDREN_A_TURN {
+            let Some(child) = self.mutator.mutate(&script, &donor, &types, false) else { continue };
+            if self.try_script(child.into(), Some(index), false)?.is_some_and(|trial| trial.is_kept) {
+                self.mutator.reward();
+            }
+            if self.is_over() || started.elapsed() > allowed {
+                break;
+            }
+        }
+        Ok(true)
+    }
+
+    fn solve(&mut self, script: &Script, parent: usize) -> Result<(), Error> {
+        let started = Instant::now();
+        let trial = self
+            .bench
+            .run(script, Wants { timeout: bench::TIMEOUT, comparisons: true, ..Wants::default() })?;
+        let solver = Solver::new(script, self.bench.dialect);
+        let mut comparisons = trial.observation.comparisons;
+        self.rng.shuffle(&mut comparisons);
+        comparisons.sort_by_key(|compared| !compared.is_near);
+        for compared in &comparisons {
+            if let Operand::Text(text) = &compared.right {
+                self.mutator.texts.dictionary.learn(text.as_bytes());
+            }
+        }
+        let words = message::differences(&self.bench.aim.exception().message, &trial.message);
+        let by_message: Vec<_> = words.iter().map(|(have, want)| solver.for_word(have, want)).collect();
+        let answers = [by_message.concat()].into_iter().chain(by_message);
+        // Each comparison gets its likeliest answer before any gets its second.
+        let ranked = comparisons.iter().flat_map(|compared| {
+            let answers = solver.answers(compared).into_iter().filter(|changes| !changes.is_empty());
+            answers.enumerate().map(|(rank, changes)| (rank + usize::from(!compared.is_near), changes))
+        });
+        let mut ranked: Vec<_> = ranked.collect();
+        ranked.sort_by_key(|(rank, _)| *rank);
+        let answers = answers.chain(ranked.into_iter().map(|(_, changes)| changes));
+        let mut runs = 0;
+        for child in answers.filter_map(|changes| script.changed(changes)) {
+            runs += usize::from(self.try_script(child.into(), Some(parent), false)?.is_some());
+            if runs == MAX_ANSWERS_A_TURN || self.is_over() {
+                break;
+            }
+        }
+        self.solving_time += started.elapsed();
+        Ok(())
+    }
+}

@@ -1,0 +1,142 @@
+//! Solves for the other side of the comparisons that a script has met.
+//!
+//! What lies between a literal and a comparison is a closed box. An operand that is the literal, a part of it, its
+//! length or one of its characters is handed back to it. A number that is neither is taken to move with the literal.
+//! Every answer is run, so a wrong guess costs one run.
+
+use std::ops::Range;
+
+use inquest_source::ValueKind;
+
+use crate::script::Change;
+use crate::{Compared, Dialect, Operand, Script};
+
+const MAX_LENGTH: f64 = 4096.0;
+/// A call with more arguments than this is hardly what a length was compared for.
+const MAX_ARGUMENTS: usize = 8;
+/// An operand is looked for in this many places of one string.
+const MAX_OCCURRENCES: usize = 3;
+
+pub(crate) struct Solver<'s> {
+    script: &'s Script,
+    dialect: &'s dyn Dialect,
+    texts: Vec<(&'s Range<usize>, String)>,
+    numbers: Vec<(&'s Range<usize>, f64)>,
+}
+
+impl<'s> Solver<'s> {
+    pub(crate) fn new(script: &'s Script, dialect: &'s dyn Dialect) -> Self {
+        let of_kind =
+            |kind| script.snippet.values.iter().filter(move |it| it.kind == kind).map(|it| &it.bytes);
+        let texts = of_kind(ValueKind::Text).filter_map(|it| Some((it, dialect.text_of(script.at(it))?)));
+        let numbers = of_kind(ValueKind::Number).filter_map(|it| Some((it, script.at(it).parse().ok()?)));
+        Self { script, dialect, texts: texts.collect(), numbers: numbers.collect() }
+    }
+
+    /// Each answer is the changes that may turn the comparison. Either side may be the one that comes from the script.
+    pub(crate) fn answers(&self, compared: &Compared) -> Vec<Vec<Change>> {
+        let sides = [(&compared.left, &compared.right), (&compared.right, &compared.left)];
+        let answers = sides.into_iter().flat_map(|sides| match sides {
+            (Operand::Text(have), Operand::Text(want)) => self.for_text(have, want),
+            (Operand::Number(have), Operand::Number(want)) => self.for_number(*have, *want, compared.is_near),
+            _ => Vec::new(),
+        });
+        answers.collect()
+    }
+
+    /// Puts a word of the report's message in the place of a word of the script's. Only strings and the script's own
+    /// names change, so the message cannot choose what is called.
+    pub(crate) fn for_word(&self, have: &str, want: &str) -> Vec<Change> {
+        let script = self.script;
+        let mut changes = self.everywhere(have, want);
+        if script.variables_before(usize::MAX).contains(&have) && !script.text.contains(want) {
+            let names = script.snippet.names.iter().chain(script.steps().flat_map(|step| &step.binds));
+            changes.extend(
+                names.filter(|name| script.at(name) == have).map(|name| (name.clone(), want.to_owned())),
+            );
+            changes.sort_by_key(|change| change.0.start);
+            changes.dedup();
+        }
+        let numbers =
+            self.numbers.iter().filter(|(bytes, _)| script.at(bytes) == have && want.parse::<u64>().is_ok());
+        changes.extend(numbers.map(|(bytes, _)| ((*bytes).clone(), want.to_owned())));
+        changes
+    }
+
+    fn with_text(&self, bytes: &Range<usize>, text: &str) -> Change {
+        (bytes.clone(), self.dialect.literal(text, self.script.at(bytes)))
+    }
+
+    fn everywhere(&self, have: &str, want: &str) -> Vec<Change> {
+        let holders = self
+            .texts
+            .iter()
+            .filter(|(_, text)| if have.is_empty() { text.is_empty() } else { text.contains(have) });
+        holders.map(|(bytes, text)| self.with_text(bytes, &text.replace(have, want))).collect()
+    }
+
+    fn for_text(&self, have: &str, want: &str) -> Vec<Vec<Change>> {
+        let mut answers = vec![self.everywhere(have, want)];
+        // The program may have changed the case before it compared.
+        let wanted = have.to_ascii_lowercase();
+        for (bytes, text) in self.texts.iter().filter(|_| !have.is_empty()) {
+            for (at, _) in text.to_ascii_lowercase().match_indices(&wanted).take(MAX_OCCURRENCES) {
+                let (start, end) = (&text[..at], &text[at + have.len()..]);
+                answers.push(vec![self.with_text(bytes, &format!("{start}{want}{end}"))]);
+            }
+            // The comparison may have been for a start, an end or a part.
+            if text == have {
+                answers
+                    .extend([[want, have], [have, want]].map(|it| vec![self.with_text(bytes, &it.concat())]));
+            }
+        }
+        answers
+    }
+
+    fn for_number(&self, have: f64, want: f64, is_near: bool) -> Vec<Vec<Change>> {
+        // Just past the other side, an inequality turns too.
+        let goals = [want, want + (want - have).signum()];
+        let mut answers = Vec::new();
+        for goal in goals {
+            let moved = self.numbers.iter().filter(|(_, number)| *number == have || is_near);
+            answers.extend(
+                moved.map(|(bytes, number)| vec![((*bytes).clone(), (number + goal - have).to_string())]),
+            );
+            if have != 0.0 {
+                answers.push(self.everywhere(&have.to_string(), &goal.to_string()));
+            }
+            if (0.0..MAX_LENGTH).contains(&goal) {
+                answers.extend(self.resized(have as usize, goal as usize).map(|change| vec![change]));
+            }
+        }
+        let character = |code: f64| char::from_u32(code as u32).filter(|_| code >= 9.0).map(String::from);
+        if let Some((have, want)) = character(have).zip(character(want)) {
+            answers.extend(self.for_text(&have, &want));
+        }
+        answers
+    }
+
+    /// The strings and collections of one length, with another.
+    fn resized(&self, have: usize, want: usize) -> impl Iterator<Item = Change> {
+        let texts = self.texts.iter().filter(move |(_, text)| text.chars().count() == have).map(
+            move |(bytes, text)| {
+                self.with_text(
+                    bytes,
+                    &text.chars().cycle().chain(std::iter::repeat('a')).take(want).collect::<String>(),
+                )
+            },
+        );
+        let lists = self
+            .script
+            .snippet
+            .lists
+            .iter()
+            .filter(move |list| list.items.len() == have && (list.call.is_none() || want <= MAX_ARGUMENTS))
+            .map(move |list| {
+                let items =
+                    self.script.items(list).into_iter().cycle().chain(std::iter::repeat("1".to_owned()));
+                self.script.with_items(list, &items.take(want).collect::<Vec<_>>())
+            });
+        texts.chain(lists)
+    }
+}

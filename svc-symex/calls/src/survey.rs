@@ -1,0 +1,86 @@
+//! What a runtime has found out about a project and a report. All code in it is in the runtime's language.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Survey {
+    /// Scripts that make the reported call or request with the report's own values.
+    pub(crate) replays: Vec<String>,
+    /// Scripts that make the reported call with guessed values, and those of given tests.
+    pub(crate) guesses: Vec<String>,
+    /// The project's tests and examples, the likeliest first.
+    pub(crate) examples: Vec<String>,
+    pub(crate) signatures: Vec<Signature>,
+    pub(crate) hints: Vec<Hint>,
+    pub(crate) templates: Vec<Template>,
+    pub(crate) reported_values: Vec<NamedValue>,
+    /// Values of many types, to try in any place.
+    pub(crate) stock: Vec<String>,
+    pub(crate) class_names: Vec<String>,
+    /// For each of the aim's [places](crate::Aim::places), the features of the statements that lead to it. The last is its own.
+    pub approaches: Vec<Vec<u64>>,
+    /// The import that each free name of a script needs.
+    pub imports: BTreeMap<String, String>,
+    /// Code that has to run before those imports.
+    pub set_up: String,
+    /// Why the report's own code cannot be loaded, if that is so.
+    pub obstacle: Option<String>,
+}
+
+/// A function, a method or a class of the project.
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct Signature {
+    pub name: String,
+    /// The class of a method.
+    pub owner: Option<String>,
+    /// How a script names a function or a class of the report's frames.
+    pub reference: Option<String>,
+    pub parameters: Vec<Parameter>,
+    /// Whether it takes further keywords than its parameters.
+    pub is_open: bool,
+    pub is_property: bool,
+    /// Whether it, or a method of it, is among the report's frames.
+    pub is_reported: bool,
+    /// How the call, written as `{}`, is used so that its body runs.
+    pub usage: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct Parameter {
+    pub name: String,
+    pub position: Option<usize>,
+    pub is_required: bool,
+    /// Values that suit its annotation.
+    pub samples: Vec<String>,
+}
+
+/// An argument that the report shows a function to have had.
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct Hint {
+    pub function: String,
+    /// It is empty if only the position is known.
+    pub keyword: String,
+    pub position: Option<usize>,
+    /// There is none if the report shows only that the argument was given.
+    pub value: Option<String>,
+    pub is_default: bool,
+}
+
+/// A statement that makes the reported call, to be added to other scripts.
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct Template {
+    pub text: String,
+    /// The variables that it needs.
+    pub free: Vec<String>,
+    /// The one of them whose method is called.
+    pub receiver: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct NamedValue {
+    pub name: String,
+    pub value: String,
+}
