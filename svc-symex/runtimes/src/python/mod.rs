@@ -1,5 +1,7 @@
 //! Python: the shell's interpreter and packages, behind the commit's own.
 
+mod agent;
+mod dialect;
 pub(crate) mod installed;
 pub(crate) mod package;
 
@@ -10,6 +12,7 @@ use inquest_manifest::{Tree, join};
 
 use crate::prepare::Context;
 use crate::{Error, Workspace, download};
+pub(crate) use dialect::Python;
 use installed::Interpreter;
 use package::Package;
 

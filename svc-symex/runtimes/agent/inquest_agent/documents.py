@@ -1,0 +1,61 @@
+"""Makes scripts of doc tests, of the code blocks of a manual, and of example programs."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import doctest
+import re
+import textwrap
+from collections.abc import Iterator
+
+from .harvest import Harvester, assemble
+from .index import FUNCTIONS
+from .project import parse
+from .scopes import Scope
+
+FENCED = re.compile(r"(?ms)^ *```+ *\{?(?:py|python|python3|pycon|code-block\} python)? *\n(.*?)^ *```")
+DIRECTIVE = re.compile(r"(?m)(?:::|:: (?:python|pycon)\w*) *\n(?: +:.*\n)*\n((?:(?: {2,}.*)?\n)+)")
+
+
+def scripts_of(harvester: Harvester, path: str, is_example: bool) -> Iterator[str]:
+    text = harvester.index.project.read(path)
+    if not path.endswith(".py"):
+        blocks = [textwrap.dedent(it) for it in FENCED.findall(text) + DIRECTIVE.findall(text)]
+        blocks = [it for it in blocks if ">>>" not in it] + [
+            prompted(it) for it in re.split(r"\n\s*\n(?=\S)", text)
+        ]
+    elif is_example:
+        blocks = [text]
+    else:
+        tree = harvester.index.project.tree(path) if ">>>" in text else None
+        holders = (it for it in ast.walk(tree) if isinstance(it, (*FUNCTIONS, ast.ClassDef))) if tree else ()
+        blocks = [prompted(ast.get_docstring(it) or "") for it in (tree, *holders) if it]
+    bodies = [unguarded(tree.body) for tree in map(parse, blocks) if tree]
+    # A later block of a manual uses what an earlier one has imported or defined.
+    plain = harvester.scope(path, "").plain
+    scope = Scope(harvester.index, path, [it for body in reversed(bodies) for it in body], plain, None)
+    scope.definitions = {name: nodes[-1:] for name, nodes in scope.definitions.items()}
+    for body in bodies:
+        if any(isinstance(it, ast.Call) for statement in body for it in ast.walk(statement)):
+            # The definitions are rewritten in place when a later block needs them, so a block works on a copy.
+            copy = parse(ast.unparse(ast.fix_missing_locations(ast.Module(body, []))))
+            if copy:
+                yield assemble([scope.piece(copy, copy.body)])
+
+
+def prompted(text: str) -> str:
+    """The code after each `>>>`."""
+    with contextlib.suppress(ValueError):
+        examples = doctest.DocTestParser().get_examples(text) if ">>>" in text else []
+        return "".join(example.source for example in examples if parse(example.source))
+    return ""
+
+
+def unguarded(statements: list[ast.stmt]) -> list[ast.stmt]:
+    """With the body of `if __name__ == "__main__"` in that statement's place."""
+    bodies = (
+        it.body if isinstance(it, ast.If) and "__main__" in ast.unparse(it.test) else [it]
+        for it in statements
+    )
+    return [statement for body in bodies for statement in body]

@@ -1,0 +1,194 @@
+"""Runs one test in this process, and tells how it ended."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+import warnings
+from collections.abc import Callable, Iterator
+from types import FrameType, ModuleType
+from typing import Any
+
+from .guard import FileGuard
+from .project import Project, is_test
+from .record import Recorder
+
+TEST_FILE = "test_reproducer.py"
+MAX_CHAIN, MAX_FRAMES, MAX_MESSAGE = 8, 200, 1000
+
+
+class OutOfTime(BaseException):
+    """Ends a test that takes too long."""
+
+
+def interrupt(number: int, frame: FrameType | None) -> None:
+    raise OutOfTime
+
+
+@contextlib.contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    signal.signal(signal.SIGALRM, interrupt)
+    # It goes off again and again, since the code may catch anything.
+    signal.setitimer(signal.ITIMER_REAL, seconds, 0.05)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+@contextlib.contextmanager
+def restored_state() -> Iterator[None]:
+    """Undoes what tests commonly change, so that the next one in this process does not depend on it."""
+    kept = {name: getattr(sys, name) for name in ("argv", "stdin", "stdout", "stderr")}
+    directory, environment, depth = os.getcwd(), os.environ.copy(), sys.getrecursionlimit()
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings())
+        if hasattr(sys.modules.get("django.core.mail"), "outbox"):
+            transaction = sys.modules["django.db.transaction"]
+            stack.enter_context(transaction.atomic())
+            stack.callback(transaction.set_rollback, True)
+        try:
+            yield
+        finally:
+            vars(sys).update(kept)
+            sys.setrecursionlimit(depth)
+            os.chdir(directory)
+            if os.environ.copy() != environment:
+                os.environ.clear()
+                os.environ.update(environment)
+
+
+class Executor:
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.recorder = Recorder(project)
+        self.guard = FileGuard(project.root)
+        self.filename = os.path.join(project.root, TEST_FILE)
+
+    def aim(self, request: dict[str, Any]) -> list[list[int]]:
+        return self.recorder.aim(request["frames"])
+
+    def preload(self, request: dict[str, Any]) -> str | None:
+        """Runs pieces of code that every worker should inherit. Returns the first failure."""
+        problems, deadline = [], time.monotonic() + request["seconds"]
+        for source in request["sources"]:
+            try:
+                with time_limit(max(deadline - time.monotonic(), 0.001)):
+                    exec(source, {})
+            except BaseException as error:
+                problems.append(f"{type(error).__name__}: {message_of(error)}")
+        return next(iter(problems), None)
+
+    def evaluate(self, source: str, seconds: float) -> dict[str, Any]:
+        """The variables that a script leaves, or none if it fails."""
+        variables: dict[str, Any] = {"__name__": "test_reproducer"}
+        try:
+            with restored_state(), self.guard.watching(), time_limit(seconds):
+                exec(source, variables)
+        except BaseException:
+            return {}
+        return variables
+
+    def run(self, request: dict[str, Any]) -> dict[str, Any]:
+        tracer = LineTracer(self.project) if request["lines"] else None
+        answer: dict[str, Any] = {"end": "passed"}
+        module = sys.modules["test_reproducer"] = ModuleType("test_reproducer")
+        module.__file__ = self.filename
+        # The test's function comes last in its file, so this line tells what its variables hold.
+        source = request["source"].rstrip() + ("\n    return locals()\n" if request["types"] else "\n")
+        self.recorder.reset(request["comparisons"])
+        try:
+            with restored_state(), self.guard.watching(), time_limit(request["seconds"]):
+                exec(compile(source, self.filename, "exec", dont_inherit=True), vars(module))
+                tests = [it for name, it in vars(module).items() if name.startswith("test_") and callable(it)]
+                with tracer.tracing() if tracer else contextlib.nullcontext():
+                    variables = tests[-1]()
+            answer["types"] = types_of(variables)
+        except OutOfTime:
+            answer["end"] = "timed_out"
+        except BaseException as error:
+            if not (isinstance(error, SystemExit) and not error.code):
+                answer.update(end="raised", chain=[self.describe(it) for it in chain_of(error)])
+        answer.update(self.recorder.results())
+        if tracer:
+            answer["lines"] = [[*place, sorted(lines)] for place, lines in tracer.lines.items()]
+        return answer
+
+    def describe(self, error: BaseException) -> dict[str, Any]:
+        """An exception with its frames in the commit's files, innermost first."""
+        frames = [
+            [path, line or 0, frame.f_code.co_name]
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if (path := self.project.relative(frame.f_code.co_filename))
+        ]
+        module, name = type(error).__module__, type(error).__qualname__
+        kind = name if module in ("builtins", "test_reproducer") else f"{module}.{name}"
+        if len(frames) > MAX_FRAMES:
+            del frames[MAX_FRAMES // 4 : -MAX_FRAMES * 3 // 4]
+        return {"kind": kind, "message": message_of(error), "frames": frames[::-1]}
+
+
+def chain_of(error: BaseException) -> list[BaseException]:
+    """From the exception that started it all to this one. Of a group, the first member is followed."""
+    chain = [error]
+    while len(chain) < MAX_CHAIN:
+        members = getattr(error, "exceptions", ()) if "Group" in type(error).__name__ else ()
+        context = None if error.__suppress_context__ else error.__context__
+        earlier = next((it for it in (*members, error.__cause__, context) if it is not None), None)
+        if not isinstance(earlier, BaseException) or any(earlier is it for it in chain):
+            break
+        chain.insert(0, error := earlier)
+    return [it for it in chain if it.__traceback__] or chain[-1:]
+
+
+def message_of(error: BaseException) -> str:
+    try:
+        return str(error.msg if isinstance(error, SyntaxError) else error)[:MAX_MESSAGE]
+    except Exception:
+        return ""
+
+
+def types_of(variables: object) -> dict[str, list[str]]:
+    """The class of each variable, with its bases."""
+    items = variables.items() if isinstance(variables, dict) else ()
+    return {str(name): [it.__name__ for it in type(value).__mro__[:-1]] for name, value in items}
+
+
+class LineTracer:
+    """Records the lines of the product that run, by file and function."""
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.lines: dict[tuple[str, str], set[int]] = {}
+
+    @contextlib.contextmanager
+    def tracing(self) -> Iterator[None]:
+        threading.settrace(self.on_call)
+        sys.settrace(self.on_call)
+        try:
+            yield
+        finally:
+            sys.settrace(None)
+
+    def on_call(self, frame: FrameType, event: str, value: object) -> Callable[..., Any] | None:
+        code = frame.f_code
+        path = self.project.relative(code.co_filename)
+        # A module's own lines run once, and would go to whichever test imports it first.
+        is_import = code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__"
+        if not path or is_import or is_test(path):
+            return None
+        # A comprehension or a lambda belongs to the function around it.
+        function = getattr(code, "co_qualname", code.co_name).replace(".<locals>", "").split(".<")[0]
+        lines = self.lines.setdefault((path, function), set())
+
+        def on_line(frame: FrameType, event: str, value: object) -> Callable[..., Any]:
+            if event == "line":
+                lines.add(frame.f_lineno)
+            return on_line
+
+        return on_line

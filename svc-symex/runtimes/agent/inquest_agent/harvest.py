@@ -1,0 +1,209 @@
+"""Makes a script of each of the project's tests, with its fixtures, its set-up and its parameters written out."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+import textwrap
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from .index import FUNCTIONS, Function, Index, last_name, own_nodes
+from .plain import RECEIVERS, Plain, without_receiver
+from .project import parse
+from .scopes import Piece, Scope, with_definitions
+
+SET_UP = ("setUpClass", "setup_class", "setUpTestData", "setUp", "asyncSetUp", "setup_method", "setup")
+# Stands where a fixture yields, so that the test runs inside the fixture's `with` blocks.
+REST = "__rest__"
+TEMPORARY = "pathlib.Path(tempfile.mkdtemp())"
+MAX_CASES = 16
+
+
+@dataclass
+class Test:
+    node: Function
+    scope: Scope
+    # Its class and that class's bases in the same file.
+    classes: list[ast.ClassDef]
+
+
+class Harvester:
+    """`evaluate` runs a script and gives its variables."""
+
+    def __init__(
+        self, index: Index, keeps_operators: bool, evaluate: Callable[[str], dict[str, Any]]
+    ) -> None:
+        self.index, self.keeps_operators, self.evaluate = index, keeps_operators, evaluate
+        self.scopes: dict[str, Scope] = {}
+        # Expressions for the fixtures that frameworks offer.
+        self.offered = {"tmp_path": TEMPORARY, "tmpdir": TEMPORARY}
+        self.parameters: dict[Function, list[str]] = {}
+
+    def scope(self, path: str, text: str | None = None) -> Scope:
+        if path not in self.scopes or text is not None:
+            text = self.index.project.read(path) if text is None else text
+            tree = parse(text) or ast.Module([], [])
+            taken = set(re.findall(r"(?m)^(?:from \S+ )?import .*|^\w+(?= =)|^ {4}\w+,$", text))
+            plain = Plain(set(re.findall(r"\w+", " ".join(taken))), self.keeps_operators)
+            self.scopes[path] = Scope(self.index, path, tree.body, plain, None)
+        return self.scopes[path]
+
+    def tests(self, scope: Scope) -> Iterator[Test]:
+        for node in [it for nodes in scope.definitions.values() for it in nodes]:
+            if is_test_function(node) and isinstance(node, FUNCTIONS):
+                yield Test(node, scope, [])
+            elif isinstance(node, ast.ClassDef) and any(map(is_test_function, node.body)):
+                classes = lineage(node, scope)
+                members = [without_receiver(it) for base in reversed(classes) for it in base.body]
+                inner = Scope(self.index, scope.path, members, scope.plain, scope)
+                # A base's set-up is shared by its subclasses, and can be rewritten only once.
+                inner.pieces = scope.pieces
+                methods = (it for it in node.body if isinstance(it, FUNCTIONS) and is_test_function(it))
+                yield from (Test(method, inner, classes) for method in methods)
+
+    def scripts(self, test: Test) -> list[str]:
+        """One for each of the first cases of a parametrised test."""
+        cases = self.cases(test)
+        pieces: list[Piece] = []
+        for name in SET_UP:
+            for member in (it for base in reversed(test.classes) for it in base.body):
+                if isinstance(member, FUNCTIONS) and member.name == name:
+                    pieces.append(test.scope.piece(member, member.body))
+        given = set(cases[0][0])
+        for name in self.needs(test.node):
+            self.add_fixture(name, test.scope, pieces, given)
+        body = test.scope.piece(test.node, test.node.body, set(self.needs(test.node)))
+        start = self.start_of(test)
+        return [start + assemble([*values, *pieces, body]) for _, values in cases]
+
+    def start_of(self, test: Test) -> str:
+        """What Django's `TestCase` does before a test."""
+        if "client" not in self.offered or not test.classes:
+            return ""
+        lists = [it.value for it in test.scope.definitions.get("fixtures", []) if isinstance(it, ast.Assign)]
+        load = self.index.imports.attribute("django.core.management", "call_command")
+        loading = [f"{load}('loaddata', *{ast.unparse(it)}, verbosity=0)\n" for it in lists[:1]]
+        return "".join(loading) + f"client = {self.offered['client']}\n"
+
+    def needs(self, function: Function) -> list[str]:
+        if function not in self.parameters:
+            names = (it.arg for it in function.args.args + function.args.kwonlyargs)
+            self.parameters[function] = [name for name in names if name not in RECEIVERS]
+        return self.parameters[function]
+
+    def find_fixture(self, name: str, scope: Scope) -> tuple[Function, Scope] | None:
+        directories = scope.path.split("/")[:-1]
+        above = ("/".join([*directories[:depth], "conftest.py"]) for depth in range(len(directories), -1, -1))
+        for holder in filter(None, (scope, scope.outer, *map(self.scope, above))):
+            for node in holder.definitions.get(name, []):
+                if isinstance(node, FUNCTIONS) and "fixture" in map(last_name, node.decorator_list):
+                    return node, holder
+        return None
+
+    def add_fixture(self, name: str, scope: Scope, pieces: list[Piece], given: set[str]) -> None:
+        if name in given:
+            return
+        given.add(name)
+        if found := self.find_fixture(name, scope):
+            node, holder = found
+            for needed in self.needs(node):
+                self.add_fixture(needed, scope, pieces, given)
+            statements = [] if node in holder.pieces else inlined(node)
+            pieces.append(holder.piece(node, statements, set(self.needs(node))))
+        elif name in self.offered:
+            pieces.append(Piece(f"{name} = {self.offered[name]}\n", [], scope))
+
+    def cases(self, test: Test) -> list[tuple[list[str], list[Piece]]]:
+        """The names that each case gives values, and the assignments. Several decorators are gone through together."""
+        names: list[str] = []
+        columns: list[list[Piece]] = []
+        for mark in (it for holder in (test.node, *test.classes[:1]) for it in holder.decorator_list):
+            if isinstance(mark, ast.Call) and last_name(mark) == "parametrize" and len(mark.args) > 1:
+                own = re.findall(r"\w+", ast.unparse(mark.args[0]))
+                rows = [assignments(own, row) for row in self.rows(mark.args[1], test.scope)]
+                columns.append([test.scope.piece(row[0], row, set()) for row in rows if row])
+                names += own
+        count = max(map(len, columns), default=1) or 1
+        return [(names, [column[at % len(column)] for column in columns if column]) for at in range(count)]
+
+    def rows(self, values: ast.expr, scope: Scope) -> list[ast.expr]:
+        if not isinstance(values, (ast.List, ast.Tuple)):
+            # The cases are computed or read from files. Those that print as literals can be used.
+            piece = scope.piece(values, [ast.Assign([ast.Name("cases", ast.Store())], values)])
+            script = assemble([piece]) + "cases = [getattr(it, 'values', it) for it in cases]\n"
+            found = self.evaluate(self.index.imports.needed_by(script) + script).get("cases", [])
+            trees = (parse(repr(it)) for it in spread(found))
+            return [it.body[0].value for it in trees if it and it.body and isinstance(it.body[0], ast.Expr)]
+        # A class's decorator serves all of its tests, so each gets a copy.
+        copies = (parse(f"({ast.unparse(it)})") for it in spread(values.elts))
+        return [it.body[0].value for it in copies if it and isinstance(it.body[0], ast.Expr)]
+
+
+def spread(items: list[Any]) -> list[Any]:
+    """Up to the most cases, from all over a list."""
+    return items[:: -(-len(items) // MAX_CASES) or 1]
+
+
+def is_test_function(node: ast.stmt) -> bool:
+    is_named = isinstance(node, FUNCTIONS) and node.name.startswith("test")
+    return is_named and "fixture" not in map(last_name, getattr(node, "decorator_list", []))
+
+
+def lineage(node: ast.ClassDef, scope: Scope) -> list[ast.ClassDef]:
+    classes = [node]
+    for known in classes:
+        bases = (it for base in known.bases for it in scope.definitions.get(last_name(base), []))
+        classes += [it for it in bases if isinstance(it, ast.ClassDef) and it not in classes]
+    return classes
+
+
+def assign(name: str, value: ast.expr | None) -> ast.stmt:
+    return ast.Assign([ast.Name(name, ast.Store())], value or ast.Constant(None))
+
+
+def assignments(names: list[str], row: ast.expr) -> list[ast.stmt]:
+    if isinstance(row, ast.Call) and last_name(row) == "param":
+        values = row.args
+    else:
+        values = row.elts if len(names) > 1 and isinstance(row, (ast.Tuple, ast.List)) else [row]
+    return list(map(assign, names, values)) if len(values) == len(names) else []
+
+
+def inlined(fixture: Function) -> list[ast.stmt]:
+    """A fixture's statements up to its value, which is assigned to its name."""
+    choices = [it.value for mark in fixture.decorator_list for it in getattr(mark, "keywords", [])]
+    first = next((it.elts[0] for it in choices if isinstance(it, (ast.List, ast.Tuple)) and it.elts), None)
+    for node in own_nodes(fixture):
+        for name, value in ast.iter_fields(node):
+            is_parameter = isinstance(value, ast.Attribute) and ast.unparse(value) == "request.param"
+            setattr(node, name, first if is_parameter and first else value)
+
+    def until_value(statements: list[ast.stmt]) -> list[ast.stmt] | None:
+        for at, node in enumerate(statements):
+            giving = node.value if isinstance(node, ast.Expr) else node
+            if isinstance(giving, (ast.Return, ast.Yield)):
+                is_same = isinstance(giving.value, ast.Name) and giving.value.id == fixture.name
+                value = [] if is_same or not giving.value else [assign(fixture.name, giving.value)]
+                return [*statements[:at], *value, ast.Expr(ast.Name(REST, ast.Load()))]
+            if isinstance(node, (ast.With, ast.AsyncWith, ast.Try)) and (inner := until_value(node.body)):
+                node.body = inner
+                return [*statements[:at], *(inner if isinstance(node, ast.Try) else [node])]
+        return None
+
+    return until_value(fixture.body) or fixture.body
+
+
+def assemble(pieces: list[Piece]) -> str:
+    text = ""
+    for piece in reversed(pieces):
+        before, mark, _ = piece.text.partition(REST)
+        indentation = before[len(before.rstrip(" ")) :] if mark else ""
+        text = before.removesuffix(indentation) + textwrap.indent(text or "pass\n" * bool(mark), indentation)
+    return with_definitions(pieces) + text
+
+
+def is_test_file(path: str) -> bool:
+    return path.endswith(".py") and "test" in os.path.basename(path) and not path.endswith("conftest.py")

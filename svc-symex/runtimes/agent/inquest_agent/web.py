@@ -1,0 +1,233 @@
+"""Sends a request to a WSGI or ASGI application in this process: the reported one, or one for the failing view."""
+
+from __future__ import annotations
+
+import ast
+import importlib
+import re
+import urllib.parse
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from .harvest import Harvester
+from .index import Definition, Index, last_name
+from .reprs import load, restore
+from .samples import Sampler
+
+APPLICATIONS = {"Flask": "flask", "FastAPI": "asgi", "Starlette": "asgi", "Quart": "asgi", "Bottle": "wsgi"}
+METHODS = ("get", "post", "put", "patch", "delete", "head", "options")
+# These describe the way of the request and not its content, or the client sets them itself.
+LEFT_OUT_HEADERS = re.compile(
+    r"(?i)host|content-(length|type)|connection|accept-encoding|sentry-.*|baggage|x-forwarded.*"
+)
+REQUEST_LINE = re.compile(rf"(?m)^ *(?=\S.*\bclient\.(?:{'|'.join(METHODS)})\()")
+MAX_SET_UPS = 12
+DJANGO_SET_UP = """\
+import os
+
+import django
+from django.core import mail
+from django.test.utils import setup_databases, setup_test_environment
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", {!r})
+if not hasattr(mail, "outbox"):
+    django.setup()
+    setup_test_environment()
+    setup_databases(verbosity=0, interactive=False)
+"""
+
+
+@dataclass
+class Request:
+    method: str
+    path: str
+    query: dict[str, Any] = field(default_factory=dict)
+    headers: dict[str, str] = field(default_factory=dict)
+    content_type: str = ""
+    body: Any = None
+
+    @staticmethod
+    def reported(given: dict[str, Any]) -> Request:
+        headers = {name.lower(): restore(value) for name, value in given["headers"].items()}
+        query = urllib.parse.parse_qs(restore(given["query"]), keep_blank_values=True)
+        return Request(
+            given["method"].lower() if given["method"].lower() in METHODS else "get",
+            urllib.parse.urlsplit(restore(given["url"])).path or "/",
+            {name: values[0] if len(values) == 1 else values for name, values in query.items()},
+            {
+                name: it
+                for name, it in headers.items()
+                if not LEFT_OUT_HEADERS.fullmatch(name) and it[:1] != "["
+            },
+            headers.get("content-type", "application/json").split(";")[0],
+            load(given["body"]),
+        )
+
+    @property
+    def is_json(self) -> bool:
+        return "json" in self.content_type and not isinstance(self.body, str)
+
+    def encoded_body(self) -> str:
+        """The expression for the body's bytes. It keeps the structure, so that the search can change its parts."""
+        if self.body is None or isinstance(self.body, str):
+            return repr((self.body or "").encode(errors="replace"))
+        encode = "json.dumps({!r})" if self.is_json else "urllib.parse.urlencode({!r}, True)"
+        return encode.format(self.body) + ".encode()"
+
+
+def django_set_up(index: Index) -> str:
+    """The code that makes a Django project ready, with an empty test database. Any other project needs none."""
+    names = ("pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini", "manage.py")
+    for path in (it for name in names for it in index.project.paths if it.split("/")[-1] == name):
+        found = re.search(r"""DJANGO_SETTINGS_MODULE["']?\s*[=,]\s*["']?([\w.]+)""", index.project.read(path))
+        if found and path.count("/") < 2 and not path.startswith(("test", "example", "doc")):
+            return DJANGO_SET_UP.format(found[1])
+    return ""
+
+
+class Web:
+    def __init__(
+        self, harvester: Harvester, is_django: bool, evaluate: Callable[[str], dict[str, Any]]
+    ) -> None:
+        self.index, self.harvester, self.evaluate = harvester.index, harvester, evaluate
+        self.index.imports.module("urllib.parse")
+        self.framework, self.application = ("django", "") if is_django else self.find_application()
+        if is_django:
+            harvester.offered["client"] = self.index.imports.attribute("django.test", "Client") + "()"
+
+    def find_application(self) -> tuple[str, str]:
+        """The kind of framework, and the expression for the application."""
+        for name, (path, value) in self.index.assignments.items():
+            if isinstance(value, ast.Call) and last_name(value) in APPLICATIONS:
+                return APPLICATIONS[last_name(value)], self.index.expression(path, name)
+        for definition in (it for it in self.index.all() if not it.owner and "app" in it.name):
+            calls = (last_name(it) for it in ast.walk(definition.node) if isinstance(it, ast.Call))
+            if kind := next(filter(None, map(APPLICATIONS.get, calls)), None):
+                return kind, Sampler(self.index).construction(definition)
+            parameters = [it.name for it in self.index.parameters(definition)]
+            if parameters in (["environ", "start_response"], ["scope", "receive", "send"]):
+                return "wsgi" if len(parameters) == 2 else "asgi", self.index.reference(definition)
+        return "", ""
+
+    def scripts(self, request: Request, tests: list[str]) -> Iterator[str]:
+        """The request after the set-up of the project's own tests, and on the bare application."""
+        starts = [(test, found) for test in tests if (found := REQUEST_LINE.search(test))]
+        # The set-up alone comes first, and then whole tests, whose own requests may have stored something.
+        set_ups = dict.fromkeys((test[: found.start()], found[0]) for test, found in starts)
+        wholes = dict.fromkeys((test, found[0]) for test, found in starts)
+        through_client = self.through_client(request)
+        for set_up, indentation in [*list(set_ups)[:MAX_SET_UPS], *list(wholes)[:MAX_SET_UPS]]:
+            yield set_up + "".join(f"{indentation}{line}\n" for line in through_client)
+        if self.framework in ("django", "flask"):
+            client = self.harvester.offered.get("client", f"{self.application}.test_client()")
+            yield f"client = {client}\n" + "".join(f"{line}\n" for line in through_client)
+        elif self.framework:
+            yield self.asgi_call(request) if self.framework == "asgi" else self.wsgi_call(request)
+
+    def through_client(self, request: Request) -> list[str]:
+        is_flask, is_django = self.framework == "flask", self.framework == "django"
+        arguments, has_body = [repr(request.path)], request.body is not None and request.method != "get"
+        if request.query and is_django and request.method != "get":
+            arguments.append(f"QUERY_STRING=urllib.parse.urlencode({request.query!r}, True)")
+        elif request.query:
+            arguments.append(
+                f"{'query_string' if is_flask else 'data' if is_django else 'params'}={request.query!r}"
+            )
+        if has_body and request.is_json and not is_django:
+            arguments.append(f"json={request.body!r}")
+        elif has_body:
+            is_form = isinstance(request.body, dict) and not request.is_json
+            arguments.append(f"data={request.body!r}")
+            if not is_form and (is_flask or is_django):
+                arguments.append(f"content_type={request.content_type!r}")
+        if is_django:
+            names = {"HTTP_" + name.upper().replace("-", "_"): it for name, it in request.headers.items()}
+            arguments += [f"{name}={value!r}" for name, value in names.items() if name.isidentifier()]
+        elif request.headers:
+            arguments.append(f"headers={request.headers!r}")
+        # Flask answers with status 500 unless it is being tested.
+        return ["client.application.testing = True"] * is_flask + [
+            f"client.{request.method}({', '.join(arguments)})"
+        ]
+
+    def asgi_call(self, request: Request) -> str:
+        headers = {**request.headers, **({"content-type": request.content_type} if request.body else {})}
+        pairs = [(name.encode(errors="replace"), it.encode(errors="replace")) for name, it in headers.items()]
+        return (
+            f"async def receive():\n    return {{'type': 'http.request', 'body': {request.encoded_body()}}}\n"
+            "async def send(message):\n    pass\n"
+            f"query = urllib.parse.urlencode({request.query!r}, True).encode()\n"
+            f"scope = {{'type': 'http', 'method': {request.method.upper()!r}, 'path': {request.path!r}, "
+            f"'query_string': query, 'headers': {pairs!r}}}\n"
+            f"await {self.application}(scope, receive, send)\n"
+        )
+
+    def wsgi_call(self, request: Request) -> str:
+        headers = {"HTTP_" + name.upper().replace("-", "_"): value for name, value in request.headers.items()}
+        environ = {"REQUEST_METHOD": request.method.upper(), "PATH_INFO": request.path, **headers}
+        return (
+            f"body = {request.encoded_body()}\n"
+            f"environ = {environ!r}\n"
+            f"environ['QUERY_STRING'] = urllib.parse.urlencode({request.query!r}, True)\n"
+            f"environ['CONTENT_TYPE'] = {request.content_type!r}\n"
+            "environ['CONTENT_LENGTH'] = str(len(body))\n"
+            "environ['wsgi.input'] = io.BytesIO(body)\n"
+            f"{self.index.imports.attribute('wsgiref.util', 'setup_testing_defaults')}(environ)\n"
+            f"list({self.application}(environ, lambda status, headers, error=None: None))\n"
+        )
+
+    def guesses(self, views: list[Definition]) -> Iterator[Request]:
+        """A request for each route that leads to one of these functions, with the fields that they read."""
+        script = f"application = {self.application or 'None'}\n"
+        application = self.evaluate(self.index.imports.needed_by(script) + script).get("application")
+        fields = {name: "1" for view in views for name in fields_of(view, self.index)}
+        for function, pattern, methods in routes_of(self.framework, application):
+            if any(function in (view.name, view.owner and view.owner.name) for view in views):
+                path = "/" + re.sub(r"\(\?P<.*?\)|<.*?>|\{.*?\}", "1", pattern).strip("^$").lstrip("/")
+                for method in (it for it in METHODS[:5] if it.upper() in methods):
+                    if method == "get":
+                        yield Request(method, path, fields)
+                    else:
+                        yield Request(method, path, content_type="application/json", body=fields)
+                        yield Request(
+                            method, path, content_type="application/x-www-form-urlencoded", body=fields
+                        )
+
+
+def fields_of(view: Definition, index: Index) -> list[str]:
+    """The keys that a function looks up, and the fields of the models among its parameters."""
+    keys: list[ast.expr] = [it.slice for it in ast.walk(view.node) if isinstance(it, ast.Subscript)]
+    keys += [
+        it.args[0] for it in ast.walk(view.node) if isinstance(it, ast.Call) and it.args and is_getter(it)
+    ]
+    names = [it.value for it in keys if isinstance(it, ast.Constant) and isinstance(it.value, str)]
+    for parameter in index.parameters(view):
+        model = index.top_level(last_name(parameter.annotation)) if parameter.annotation else None
+        names += [it.name for it in index.parameters(model)] if model else [parameter.name]
+    return [name for name in names if name not in ("request", "self")]
+
+
+def is_getter(call: ast.Call) -> bool:
+    return last_name(call.func) in ("get", "getlist")
+
+
+def routes_of(framework: str, application: Any) -> Iterator[tuple[str, str, Any]]:
+    """The name of each view, the pattern of its path, and its methods."""
+    if framework == "flask" and application:
+        for rule in application.url_map.iter_rules():
+            yield name_of(application.view_functions.get(rule.endpoint)), rule.rule, rule.methods or ()
+    elif framework == "asgi":
+        for route in getattr(application, "routes", ()):
+            methods = getattr(route, "methods", None) or ()
+            yield name_of(getattr(route, "endpoint", None)), getattr(route, "path", ""), methods
+    elif framework == "django":
+        waiting = [("", it) for it in importlib.import_module("django.urls").get_resolver().url_patterns]
+        for prefix, entry in waiting:
+            pattern = prefix + str(entry.pattern).lstrip("^")
+            waiting += [(pattern, inner) for inner in getattr(entry, "url_patterns", ())]
+            yield name_of(getattr(entry, "callback", None)), pattern, ("GET", "POST")
+
+
+def name_of(view: Any) -> str:
+    return str(getattr(getattr(view, "view_class", view), "__name__", ""))

@@ -1,0 +1,292 @@
+//! Starts the agent in the sandbox, and talks to it. The project's code runs in the same processes, so no answer is trusted.
+
+use std::collections::{BTreeMap, HashSet};
+use std::io::{BufRead, BufReader, Read, Seek, Write};
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+use std::{fs::File, io};
+
+use inquest_proto::v1::{self, Manifest, TestCommand};
+use inquest_sandbox::{Child, Limits};
+use inquest_stacktrace::{Format, Frame, RelatedStack, Role, Trace};
+use inquest_symex_calls::{
+    self as calls, Aim, Compared, Observation, Place, RanLines, Runner, Survey, Wants,
+};
+use inquest_symex_search::Outcome;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::dialect::{TEST_FILE, TEST_HEADING};
+use crate::{Artifact, Error, LIMITS, Request, Workspace, prepare};
+
+macro_rules! modules {
+    ($($name:literal)*) => { [$(($name, include_str!(concat!("../../agent/inquest_agent/", $name, ".py")))),*] };
+}
+
+const MODULES: [(&str, &str); 19] = modules![
+    "__init__" "documents" "evidence" "execute" "guard" "harvest" "imports" "index" "instrument" "plain" "project"
+    "record" "replay" "reprs" "samples" "scopes" "server" "survey" "web"
+];
+/// The directory of the scratch directory that holds the agent's package.
+const DIRECTORY: &str = "python/agent";
+const COMMAND: &str = "exec python3 -c 'import sys
+if sys.version_info < (3, 9):
+    sys.exit(\"tests are generated with Python 3.9 or later, and this is \" + sys.version.split()[0])
+sys.path.append(sys.argv.pop())
+from inquest_agent.server import main
+main()' \"$1\"";
+const CHANNEL: i32 = 3;
+const MAX_ANSWER_BYTES: u64 = 64 << 20;
+/// The agent has this much longer for an answer than the work that was asked for.
+const PATIENCE: Duration = Duration::from_secs(30);
+const LOADING_TIME: Duration = Duration::from_secs(30);
+/// Tests leave caches and registrations behind, so a worker is replaced after this many.
+const RUNS_A_WORKER: u32 = 1000;
+/// A project often sets itself up when it is first used, so a worker's first runs get at least this long.
+const SLOW_RUNS: u32 = 2;
+const SLOW_TIMEOUT: Duration = Duration::from_secs(2);
+/// A test that was stopped may have held a lock, so a worker's life is this many runs shorter for each.
+const RUNS_A_TIMEOUT: u32 = RUNS_A_WORKER / 8;
+const SIGKILL: i32 = 9;
+
+pub(super) struct Agent {
+    // The processes must be gone before their directory is, so the order of these two matters.
+    process: Process,
+    artifact: Artifact,
+}
+
+struct Process {
+    channel: BufReader<UnixStream>,
+    /// What the interpreter printed before the agent took over.
+    log: File,
+    child: Child,
+    runs_in_worker: u32,
+    /// The starts of tests that it has loaded.
+    warmed: HashSet<String>,
+}
+
+#[derive(Deserialize)]
+struct Surveyed {
+    #[serde(flatten)]
+    survey: Survey,
+    /// Code whose failure means that the project cannot be loaded, and code that only makes tests start sooner.
+    #[serde(default)]
+    preload: [Vec<String>; 2],
+    error: Option<String>,
+    end: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Ran {
+    end: String,
+    /// From the exception that started the chain to the one that ended the test.
+    chain: Vec<Raised>,
+    features: Vec<u64>,
+    depth: u32,
+    agreement: u32,
+    comparisons: Vec<Compared>,
+    types: BTreeMap<String, Vec<String>>,
+    lines: Vec<RanLines>,
+}
+
+#[derive(Deserialize)]
+struct Raised {
+    kind: String,
+    message: String,
+    /// Each is a path, a line and a function.
+    frames: Vec<(String, u32, String)>,
+}
+
+impl Process {
+    fn start(artifact: &Artifact) -> Result<Self, Error> {
+        let streams = || -> io::Result<_> {
+            let log = tempfile::tempfile()?;
+            Ok((UnixStream::pair()?, log.try_clone()?, log))
+        };
+        let ((ours, theirs), their_log, log) =
+            streams().map_err(Error::io("start the agent in", artifact.scratch()))?;
+        let mut command = artifact.command();
+        command.arg(artifact.scratch().join(DIRECTORY)).pass_fd(theirs, CHANNEL).pass_fd(their_log, 2);
+        command.limits(Limits { wall_time: None, memory_bytes: 2 << 30, ..LIMITS }).fork_server();
+        Ok(Self {
+            channel: BufReader::new(ours),
+            log,
+            child: command.spawn()?,
+            runs_in_worker: 0,
+            warmed: HashSet::new(),
+        })
+    }
+}
+
+impl Agent {
+    pub(super) fn start(
+        workspace: Workspace,
+        manifest: &Manifest,
+        report: Option<&v1::Trace>,
+        cancel: &AtomicBool,
+    ) -> Result<Self, Error> {
+        let test = TestCommand { command: COMMAND.to_owned(), ..TestCommand::default() };
+        let artifact = prepare(workspace, Request { manifest, test: &test, report, cancel })?;
+        for (name, source) in MODULES {
+            artifact.workspace.write(&format!("{DIRECTORY}/inquest_agent/{name}.py"), source)?;
+        }
+        Ok(Self { process: Process::start(&artifact)?, artifact })
+    }
+
+    fn ask<T: DeserializeOwned>(&mut self, mut request: Value, time: Duration) -> Result<T, calls::Error> {
+        request["seconds"] = time.as_secs_f64().into();
+        let mut answer = Vec::new();
+        let mut exchange = || -> io::Result<usize> {
+            let mut stream = self.process.channel.get_ref();
+            stream.set_read_timeout(Some(time + PATIENCE))?;
+            stream.set_write_timeout(Some(PATIENCE))?;
+            stream.write_all(format!("{request}\n").as_bytes())?;
+            (&mut self.process.channel).take(MAX_ANSWER_BYTES).read_until(b'\n', &mut answer)
+        };
+        if exchange().is_err() || !answer.ends_with(b"\n") {
+            return Err(self.last_words().into());
+        }
+        serde_json::from_slice(&answer)
+            .map_err(|error| format!("Python's answer cannot be read: {error}").into())
+    }
+
+    fn last_words(&mut self) -> String {
+        const MAX_LOG_BYTES: u64 = 8 << 10;
+        self.process.child.kill();
+        let mut log = Vec::new();
+        let _ = self
+            .process
+            .log
+            .rewind()
+            .and_then(|()| (&self.process.log).take(MAX_LOG_BYTES).read_to_end(&mut log));
+        let last_line = String::from_utf8_lossy(&log).lines().last().map(|line| format!(": {line}"));
+        let cause = self.artifact.advice(&log).map(|advice| format!(": {advice}")).or(last_line);
+        format!("Python stopped{}", cause.unwrap_or_else(|| " answering".to_owned()))
+    }
+
+    /// Gives the first failure, with advice if it shows that something is missing.
+    fn preload(
+        &mut self,
+        sources: &[impl AsRef<str>],
+        time: Duration,
+    ) -> Result<Option<String>, calls::Error> {
+        let sources: Vec<&str> = sources.iter().map(AsRef::as_ref).collect();
+        let problem: Option<String> = self.ask(json!({ "do": "preload", "sources": sources }), time)?;
+        Ok(problem.map(|problem| self.artifact.advice(problem.as_bytes()).unwrap_or(problem)))
+    }
+}
+
+impl Runner for Agent {
+    fn survey(&mut self, aim: &Aim, tests: &[String], time: Duration) -> Result<Survey, calls::Error> {
+        let context = &aim.report.context;
+        let frame = |place: Place| {
+            let (known, frame) =
+                (context.of_frame(place.position.0, place.position.1), place.own.unwrap_or(place.reported));
+            let known = known.cloned().unwrap_or_default();
+            let is_library =
+                regex!(r"-packages[/\\]|[/\\][Ll]ib[/\\]|^<frozen").is_match(&place.reported.file);
+            json!({
+                "path": place.own.map(|own| &own.file), "function": frame.function, "line": frame.line.unwrap_or(0),
+                "source": known.source, "before": known.before, "after": known.after, "variables": known.variables,
+                "is_last": place.is_last, "is_library": is_library,
+            })
+        };
+        let places: Vec<Value> = aim.places().map(|(_, place)| frame(place)).collect();
+        let approaches = self.ask(json!({ "do": "aim", "frames": places }), time)?;
+        let mut frames: Vec<Value> = aim.frames().filter(|place| place.is_last).map(frame).collect();
+        frames.reverse();
+        let request = json!({
+            "do": "survey", "frames": frames, "message": aim.exception().message, "request": context.request,
+            "details": context.details, "tests": tests, "reading_seconds": time.as_secs_f64(),
+        });
+        // Importing the project is not part of the time for reading its tests.
+        let Surveyed { mut survey, preload: [needed, useful], error, end } =
+            self.ask(request, time + LOADING_TIME)?;
+        if let Some(error) = error {
+            return Err(format!("the project's tests cannot be read: {}", error.trim_end()).into());
+        }
+        let ending = end.map(|end| format!("the process {end} while importing it"));
+        survey.obstacle = if ending.is_some() { ending } else { self.preload(&needed, LOADING_TIME)? };
+        self.preload(&useful, time / 4)?;
+        survey.approaches = approaches;
+        Ok(survey)
+    }
+
+    fn warm_up(&mut self, test: &str) -> Result<(), calls::Error> {
+        let start = test.split_once(TEST_HEADING).map_or("", |(start, _)| start);
+        if self.process.warmed.insert(start.to_owned()) {
+            self.preload(&[start], LOADING_TIME)?;
+        }
+        Ok(())
+    }
+
+    fn restart(&mut self) -> Result<(), calls::Error> {
+        self.process.child.kill();
+        self.process = Process::start(&self.artifact)?;
+        Ok(())
+    }
+
+    fn run(&mut self, test: &str, wants: Wants) -> Result<Observation, calls::Error> {
+        let Wants { timeout, is_fresh, comparisons, types, lines } = wants;
+        let fresh = is_fresh || self.process.runs_in_worker >= RUNS_A_WORKER;
+        self.process.runs_in_worker = if fresh { 1 } else { self.process.runs_in_worker + 1 };
+        let timeout =
+            if self.process.runs_in_worker <= SLOW_RUNS { timeout.max(SLOW_TIMEOUT) } else { timeout };
+        let request = json!({ "do": "run", "source": test, "fresh": fresh, "comparisons": comparisons, "types": types, "lines": lines });
+        let Ran { end, chain, features, depth, agreement, comparisons, types, lines } =
+            self.ask(request, timeout)?;
+        // An asynchronous test has its statements in a function of their own.
+        let is_test = |function: &str| function.starts_with("test_") || function == "scenario";
+        let mut frames = chain.last().into_iter().flat_map(|last| &last.frames);
+        let failing_line =
+            frames.find(|(path, _, function)| path == TEST_FILE && is_test(function)).map(|it| it.1);
+        let outcome = match (end.as_str(), trace_of(chain)) {
+            ("passed", _) => Outcome::Exited(0),
+            ("raised", Some(trace)) => Outcome::Failed(Box::new(trace)),
+            ("timed_out", _) => {
+                self.process.runs_in_worker += RUNS_A_TIMEOUT;
+                Outcome::TimedOut
+            }
+            // The agent has had to replace its worker.
+            (end, _) => {
+                self.process.runs_in_worker = 0;
+                let unbroken = if end == "hung" { Outcome::TimedOut } else { Outcome::Killed(SIGKILL) };
+                self.process.child.take_breach().map_or(unbroken, Outcome::of_limit)
+            }
+        };
+        let message =
+            outcome.failure().map(|trace| trace.related.last().map_or(&trace.message, |it| &it.message));
+        tracing::trace!(test, %outcome, message_of_exception = message, depth, agreement, "a generated test ran");
+        Ok(Observation { outcome, failing_line, features, depth, agreement, comparisons, types, lines })
+    }
+}
+
+fn trace_of(chain: Vec<Raised>) -> Option<Trace> {
+    let frame = |(file, line, function): (String, u32, String)| Frame {
+        function,
+        file,
+        line: Some(line).filter(|line| *line > 0),
+        in_app: Some(true),
+        ..Frame::default()
+    };
+    let mut stacks = chain.into_iter().map(|Raised { kind, message, frames }| RelatedStack {
+        role: Role::Wrapper,
+        title: kind,
+        message,
+        frames: frames.into_iter().map(frame).collect(),
+    });
+    let RelatedStack { title: kind, message, frames, .. } = stacks.next()?;
+    let mut trace = Trace {
+        format: Format::Python,
+        kind,
+        message,
+        frames,
+        related: stacks.collect(),
+        ..Trace::default()
+    };
+    trace.bound();
+    Some(trace)
+}
