@@ -6,7 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use inquest_stacktrace::{MAX_TEXT_BYTES, parse, parse_all};
+use inquest_ingest_engine::{Content, sentry};
+use inquest_stacktrace::{MAX_TEXT_BYTES, Trace, parse, parse_all};
 use serde_json::Value;
 
 use crate::{
@@ -35,6 +36,25 @@ pub(crate) fn read(files: &[PathBuf]) -> impl Iterator<Item = Entry> + Send {
         match input::open(path) {
             Ok(file) => Box::new(lines(id, file)),
             Err(error) => Box::new(iter::once(Entry { id, text: Err(explain(&error)) })),
+        }
+    })
+}
+
+/// The trace of a Sentry event or envelope, and its release in words. A line of a JSON log has none.
+pub(crate) fn event_in(text: &str) -> Option<(Trace, String)> {
+    let bytes = Some(text.trim_start().as_bytes()).filter(|bytes| bytes.starts_with(b"{"))?;
+    let readings = [sentry::read_event(bytes), sentry::read_envelope(bytes)];
+    readings.into_iter().flatten().filter_map(|reading| reading.failure).find_map(|failure| {
+        match failure.content {
+            Content::Trace(trace) if !trace.frames.is_empty() => {
+                let release = if failure.version.is_empty() {
+                    String::new()
+                } else {
+                    format!("version {}", failure.version)
+                };
+                Some((*trace, release))
+            }
+            _ => None,
         }
     })
 }

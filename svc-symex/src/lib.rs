@@ -35,8 +35,8 @@ pub use feedback::report_of;
 pub use inputs::{
     as_suite, inputs_in, read_driver, with_repository_paths, write_driver, write_suite, write_test,
 };
-pub use inquest_runtimes::{Artifact, Host, LIMITS, in_repository, log_of};
-pub use work::check;
+pub use inquest_runtimes::{Artifact, Host, LIMITS, SCRIPTING, Scripting, in_repository, log_of};
+pub use work::{Scripts, check};
 
 pub const NAME: &str = "symex";
 pub const FORMAT_VERSION: u32 = 2;

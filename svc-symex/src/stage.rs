@@ -3,12 +3,14 @@
 use futures_util::TryStreamExt;
 use inquest_platform::{Connection, Platform, Result, Task, TaskQueue, Txn};
 use inquest_proto::events::ResourceKind;
+use inquest_proto::internal::v1::{CreateBaselineRequest, snapshot_service_client::SnapshotServiceClient};
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{
-    GenerateWork, Investigation, Job, Match, Reproduction, Sanitizer, StageOutcome, Target, TestsGenerated,
-    event::Data, job, target::Program,
+    Blob, GenerateWork, Investigation, Job, Match, Reproduction, Sanitizer, StageOutcome, Target,
+    TestsGenerated, event::Data, job, target::Program,
 };
-use inquest_stacktrace::{Corruption, Format};
+use inquest_runtimes::scripting_for;
+use inquest_stacktrace::{Corruption, FaultKind};
 use tonic::{Code, Status};
 
 use crate::jobs::{JobId, Jobs};
@@ -63,15 +65,29 @@ fn job_id(investigation: &Investigation) -> Result<JobId> {
 fn plan(investigation: &Investigation) -> Result<Job, String> {
     let trace = investigation.trace.as_ref().filter(|trace| !trace.frames.is_empty());
     let trace = trace.ok_or("the report has no stack to aim at")?;
-    let format = Format::from_name(&trace.format).filter(|format| format.is_native());
-    format
-        .ok_or_else(|| format!("tests are generated for C and C++, and this is a {} trace", trace.format))?;
+    let options = investigation.options.clone().unwrap_or_default();
+    let parsed = inquest_stacktrace::Trace::from(trace);
+    match scripting_for(trace) {
+        None if parsed.format.is_native() => {}
+        None => {
+            return Err(format!(
+                "tests are generated for C, C++ and Python, and this is a {} trace",
+                trace.format
+            ));
+        }
+        Some(_) if options.test.is_some() => {
+            return Err("your own test takes the place of a generated one".into());
+        }
+        Some(_) if !matches!(parsed.fault(), FaultKind::Exception(_) | FaultKind::StackOverflow) => {
+            return Err("in Python, tests are generated for exceptions, and this report shows none".into());
+        }
+        Some(_) => {}
+    }
     let build = investigation.build.as_ref().ok_or("no build is registered, so no tests were generated")?;
     let snapshot =
         build.snapshot.clone().ok_or("the source is too large for a snapshot, so no tests were generated")?;
-    let is_checked = inquest_stacktrace::Trace::from(trace).corruption() == Corruption::Named;
+    let is_checked = parsed.corruption() == Corruption::Named;
     let sanitizer = if is_checked { Sanitizer::Address } else { Sanitizer::Unspecified };
-    let options = investigation.options.clone().unwrap_or_default();
     Ok(Job {
         investigation: investigation.name.clone(),
         target: Some(Target {
@@ -79,7 +95,7 @@ fn plan(investigation: &Investigation) -> Result<Job, String> {
             manifest: Some(build.manifest.clone().unwrap_or_default()),
             sanitizer: sanitizer.into(),
             report: Some(trace.clone().abridged()),
-            driver: None,
+            ..Target::default()
         }),
         work: Some(job::Work::Generate(GenerateWork {
             budget: options.budget,
@@ -113,11 +129,28 @@ async fn keep_snapshot(
     Ok(())
 }
 
+/// The source of the revision without the bug, for the search for an exception. The search can do without it, and the
+/// proof will say why that revision cannot be had.
+async fn baseline(connection: Connection, investigation: &Investigation) -> Option<Blob> {
+    scripting_for(investigation.trace.as_ref()?)?;
+    let good = investigation.options.as_ref().map(|options| options.good.clone()).unwrap_or_default();
+    let request = CreateBaselineRequest { name: investigation.build.as_ref()?.name.clone(), good };
+    let answer = SnapshotServiceClient::new(connection).create_baseline(request).await;
+    answer
+        .inspect_err(|status| tracing::info!(%status, "a search has no baseline"))
+        .ok()?
+        .into_inner()
+        .snapshot
+}
+
 async fn generate(jobs: Jobs, connection: Connection, mut task: Task<Investigation>) -> Result<(), Status> {
     let id = job_id(&task.input)?;
-    let kept = keep_snapshot(&jobs, connection, &id, &mut task.input).await;
+    let kept = keep_snapshot(&jobs, connection.clone(), &id, &mut task.input).await;
     let created = match kept.and_then(|()| plan(&task.input).map_err(Status::invalid_argument)) {
-        Ok(job) => jobs.create(&id, job).await,
+        Ok(mut job) => {
+            job.target.get_or_insert_default().baseline = baseline(connection, &task.input).await;
+            jobs.create(&id, job).await
+        }
         Err(status) => Err(status),
     };
     let reproduction = match created {

@@ -1,5 +1,6 @@
 //! Takes a job through its build and its work to its result, and tells its owner how it goes.
 
+use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -13,6 +14,7 @@ use inquest_proto::v1::{
     Blob, GenerateResult, GenerateWork, Job, JobProgress, RunResult, RunWork, Sanitizer, Target, Test,
     TestCommand, TestSuite, target::Program,
 };
+use inquest_runtimes::{Scripting, scripting_for};
 use inquest_sandbox::Backend;
 use inquest_stacktrace::Corruption;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
@@ -20,7 +22,7 @@ use tonic::Status;
 
 use crate::failure::may_pass;
 use crate::jobs::{BLOB_LIFETIME, RETENTION};
-use crate::work::{Generated, Generation, Start};
+use crate::work::{Generated, Generation, Scripts, Start};
 use crate::{Builder, Caller, Executable, Failure, Recipe, feedback, outset, validate, work};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
@@ -116,20 +118,44 @@ impl Attempt {
             Work::Check(_) => None,
         };
         let target = Target { report: target.report.or(report), ..target };
-        match work {
-            Work::Generate(work) => self.generate(target, &job, work).await,
-            Work::Run(work) => {
-                self.run(self.build(&target, false).await?, target, work, job.round_count).await
-            }
-            Work::Check(test) => self.check(target, test, job.round_count).await,
+        match (work, target.report.as_ref().and_then(scripting_for)) {
+            (Work::Generate(work), None) => self.generate(target, &job, work).await,
+            (Work::Generate(work), Some(runtime)) => self.generate_scripts(runtime, target, work).await,
+            (Work::Run(work), runtime) => self.run(runtime, target, work, job.round_count).await,
+            (Work::Check(test), _) => self.check(target, test, job.round_count).await,
         }
     }
 
-    async fn check(&self, target: Target, test: TestCommand, rounds: u32) -> Result<job::Result, Stop> {
+    async fn snapshot(&self, target: &Target) -> Result<impl Deref<Target = [u8]> + Send + use<>, Stop> {
         let Some(Program::Snapshot(blob)) = &target.program else {
-            return Err(Failure::Internal("the stored job has no snapshot".into()).into());
+            return Err(Failure::Input("the job needs a snapshot, and not a binary".into()).into());
         };
-        let snapshot = self.blobs.get(self.program.project(), blob).await?;
+        Ok(self.blobs.get(self.program.project(), blob).await?)
+    }
+
+    async fn generate_scripts(
+        &self,
+        runtime: &'static dyn Scripting,
+        target: Target,
+        work: GenerateWork,
+    ) -> Result<job::Result, Stop> {
+        let (snapshot, builder, asked) = (self.snapshot(&target).await?, self.builder.clone(), work.clone());
+        let baseline = match &target.baseline {
+            Some(blob) => Some(self.blobs.get(self.program.project(), blob).await?),
+            None => None,
+        };
+        self.tell(Some(News::Running(true))).await;
+        let (progress, wind_up) = (self.progress.clone(), self.wind_up.clone());
+        let found = self.until_stopped(move |cancel| {
+            let scripts =
+                Scripts { builder: &builder, runtime, snapshot: &snapshot, target: &target, cancel };
+            scripts.generate(&asked, baseline.as_deref(), &wind_up, &|now| *lock(&progress) = Some(now))
+        });
+        Ok(job::Result::Generated(self.store(found.await?, &work, None, BLOB_LIFETIME).await?))
+    }
+
+    async fn check(&self, target: Target, test: TestCommand, rounds: u32) -> Result<job::Result, Stop> {
+        let snapshot = self.snapshot(&target).await?;
         self.tell(Some(News::Running(true))).await;
         let builder = self.builder.clone();
         let checked = self
@@ -238,7 +264,7 @@ impl Attempt {
         });
         let saving = async {
             while let Some(found) = checkpoints.recv().await {
-                match self.store(found, work, &binary, RETENTION).await {
+                match self.store(found, work, Some(&binary), RETENTION).await {
                     Ok(result) => self.tell(Some(News::Checkpoint(result))).await,
                     Err(error) => tracing::warn!(%error, "a job goes on without this checkpoint"),
                 }
@@ -256,7 +282,7 @@ impl Attempt {
         binary: &Blob,
     ) -> Result<job::Result, Stop> {
         found.result.sanitizer = target.sanitizer;
-        Ok(job::Result::Generated(self.store(found, work, binary, BLOB_LIFETIME).await?))
+        Ok(job::Result::Generated(self.store(found, work, Some(binary), BLOB_LIFETIME).await?))
     }
 
     /// Makes blobs of what was found, and has its crashes reported.
@@ -264,12 +290,12 @@ impl Attempt {
         &self,
         found: Generated,
         work: &GenerateWork,
-        binary: &Blob,
+        binary: Option<&Blob>,
         lifetime: Duration,
     ) -> Result<GenerateResult, Error> {
         let (blobs, project) = (&self.blobs, self.program.project());
         let Generated { mut result, tests, other_crashes, lcov, reportable, .. } = found;
-        result.binary = Some(binary.clone());
+        result.binary = binary.cloned();
         result.suite = Some(blobs.put_message(project, &TestSuite { tests }, lifetime).await?);
         if !other_crashes.is_empty() {
             result.other_crashes =
@@ -286,13 +312,12 @@ impl Attempt {
 
     async fn run(
         &self,
-        executable: Arc<Executable>,
+        runtime: Option<&'static dyn Scripting>,
         target: Target,
         mut work: RunWork,
         rounds: u32,
     ) -> Result<job::Result, Stop> {
         let (blobs, project) = (&self.blobs, self.program.project());
-        self.tell(Some(News::Running(true))).await;
         let named =
             |(index, input)| Test { name: format!("input-{}", index + 1), input: Some(input), result: None };
         let mut tests: Vec<Test> =
@@ -304,14 +329,32 @@ impl Attempt {
         validate::inputs(inputs, validate::fixed_arg_count(&target)).map_err(Failure::Input)?;
 
         let progress = self.progress.clone();
-        let (results, spectra) = self
-            .until_stopped(move |cancel| {
-                let manifest = target.manifest.unwrap_or_default();
-                work::run(&executable, &manifest, &work, &tests, rounds, cancel, &|now| {
-                    *lock(&progress) = Some(now)
-                })
+        let report = move |now| *lock(&progress) = Some(now);
+        let (results, spectra) = if let Some(runtime) = runtime {
+            let (snapshot, builder) = (self.snapshot(&target).await?, self.builder.clone());
+            self.tell(Some(News::Running(true))).await;
+            self.until_stopped(move |cancel| {
+                let scripts =
+                    Scripts { builder: &builder, runtime, snapshot: &snapshot, target: &target, cancel };
+                scripts.run(&work, &tests, rounds, &report)
             })
-            .await?;
+            .await?
+        } else {
+            let executable = self.build(&target, false).await?;
+            self.tell(Some(News::Running(true))).await;
+            self.until_stopped(move |cancel| {
+                work::run(
+                    &executable,
+                    &target.manifest.unwrap_or_default(),
+                    &work,
+                    &tests,
+                    rounds,
+                    cancel,
+                    &report,
+                )
+            })
+            .await?
+        };
         let spectra = match spectra {
             Some(spectra) => Some(blobs.put_message(project, &spectra, BLOB_LIFETIME).await?),
             None => None,

@@ -85,7 +85,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         let solver = inquest_symex_engine::find_solver().map(|()| "loaded").map_err(anyhow::Error::msg);
         checks.extend([
             check("git", "repositories by URL, and the demo", git()),
-            check("clang", "generating tests", clang.map_err(Into::into)),
+            check("clang", "generating tests for C and C++", clang.map_err(Into::into)),
             check("z3", "the hardest branches", solver),
             check("sandbox", "building and running programs", sandbox()),
         ]);

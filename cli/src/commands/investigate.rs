@@ -29,7 +29,7 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  inquest investigate crash.txt --repo . --good v1.0")]
 pub(crate) struct Args {
-    /// A file with a stack trace, a minidump or a core file, or - for standard input
+    /// A file with a stack trace, a Sentry event or envelope, a minidump or a core file, or - for standard input
     report: PathBuf,
     /// The program's git repository, or its URL. It is only read
     #[arg(long, value_name = "DIR", default_value = ".")]
@@ -111,6 +111,10 @@ fn read_report(path: &Path, symbolizer: &mut Symbolizer) -> Result<(Content, Str
         return Ok((Content::Trace((&analysis.trace).into()), String::new(), analysis.trace));
     }
     let text = input::read_text(path, inquest_stacktrace::MAX_TEXT_BYTES)?;
+    if let Some((trace, release)) = report_files::event_in(&text) {
+        let trace = symbolizer.name(trace).trace;
+        return Ok((Content::Trace((&trace).into()), release, trace));
+    }
     let trace = inquest_stacktrace::parse(&text).with_context(|| name.clone())?;
     report_files::note_unused_traces(&name, &text);
     let named = symbolizer.name(trace.clone()).trace;

@@ -35,7 +35,12 @@ impl Replay {
         let path = path.context("cannot make a folder for the reproducer")?;
         let target =
             investigation.reproduction.as_ref().and_then(|part| part.target.clone()).unwrap_or_default();
-        inquest_symex::write_test(&path, test, &target.manifest.clone().unwrap_or_default())?;
+        match script(investigation) {
+            Some((name, source)) => {
+                fs::write(path.join(name), source).context("cannot save the reproducer")?
+            }
+            None => inquest_symex::write_test(&path, test, &target.manifest.clone().unwrap_or_default())?,
+        }
         if let Some(driver) = &target.driver {
             inquest_symex::write_driver(&path, driver).context("cannot save the reproducer's driver")?;
         }
@@ -64,6 +69,16 @@ impl Replay {
 
 pub(super) fn reproducer(investigation: &Investigation) -> Option<&Test> {
     investigation.reproduction.as_ref()?.tests.as_ref()?.reproducer.as_ref()
+}
+
+/// The name and the text of a reproducer that is a file of code. Only a name that Inquest gives is taken from a server.
+pub(super) fn script(investigation: &Investigation) -> Option<(&'static str, &[u8])> {
+    let tests = investigation.reproduction.as_ref()?.tests.as_ref()?;
+    let name = inquest_symex::SCRIPTING
+        .into_iter()
+        .map(|it| it.test_file())
+        .find(|name| *name == tests.test_file)?;
+    Some((name, reproducer(investigation)?.input.as_ref()?.files.get(name)?))
 }
 
 /// `reproducer`, or `reproducer-2` and so on, so that nothing of the user's is overwritten.

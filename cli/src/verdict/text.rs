@@ -7,7 +7,10 @@ use inquest_proto::{
     v1::{Investigation, Match, RankedElement, Suspect, TestInput},
 };
 
-use super::{Replay, replay::reproducer};
+use super::{
+    Replay,
+    replay::{reproducer, script},
+};
 use crate::output::{enum_word, plain, plain_lines};
 
 const LINES_SHOWN: usize = 5;
@@ -15,6 +18,8 @@ const COMMITS_SHOWN: usize = 5;
 const REASONS_SHOWN: usize = 3;
 const INPUT_BYTES_SHOWN: usize = 200;
 const SOURCE_COLUMNS: usize = 80;
+const SCRIPT_LINES_SHOWN: usize = 30;
+const SCRIPT_COLUMNS: usize = 160;
 
 pub(super) fn render(it: &Investigation, replay: Option<&Replay>) -> String {
     let verdict = it.verdict.clone().unwrap_or_default();
@@ -23,6 +28,11 @@ pub(super) fn render(it: &Investigation, replay: Option<&Replay>) -> String {
         summary => plain(summary).into_owned(),
     };
     let bug = it.bucket.iter().map(|bucket| plain(&bucket.signature).into_owned()).collect();
+    let test_file = script(it).map(|(name, _)| name);
+    let input_rows = |input: &TestInput| match test_file.and_then(|name| input.files.get(name)) {
+        Some(source) => script_rows(source),
+        None => input_rows(input),
+    };
     let mut input = reproducer(it).and_then(|test| test.input.as_ref()).map(input_rows).unwrap_or_default();
     let generated = it.reproduction.as_ref().and_then(|part| part.tests.as_ref());
     if let Some(similar) = generated.filter(|tests| tests.r#match() == Match::Similar) {
@@ -37,7 +47,7 @@ pub(super) fn render(it: &Investigation, replay: Option<&Replay>) -> String {
     let mut sections = vec![
         style(headline).bold().to_string(),
         section("Bug", bug),
-        section("Input", input),
+        section(if test_file.is_some() { "Test" } else { "Input" }, input),
         section("Earlier", further.map(input_rows).unwrap_or_default()),
         section("Lines", line_rows(&verdict.lines)),
         section("Commits", commit_rows(&verdict.commits)),
@@ -65,6 +75,14 @@ fn section(title: &str, rows: Vec<String>) -> String {
     labelled.collect::<Vec<_>>().join("\n")
 }
 
+fn script_rows(source: &[u8]) -> Vec<String> {
+    let source = String::from_utf8_lossy(source);
+    let lines: Vec<&str> = source.lines().filter(|line| !line.is_empty()).collect();
+    let shown = |line: &&str| console::truncate_str(&plain(line), SCRIPT_COLUMNS, "...").into_owned();
+    let rest = (lines.len() > SCRIPT_LINES_SHOWN).then(|| format!("... ({} lines)", lines.len()));
+    lines.iter().take(SCRIPT_LINES_SHOWN).map(shown).chain(rest).collect()
+}
+
 fn input_rows(input: &TestInput) -> Vec<String> {
     let quoted = |bytes: &[u8]| {
         let start = bytes[..bytes.len().min(INPUT_BYTES_SHOWN)].escape_ascii();
@@ -85,6 +103,7 @@ fn input_rows(input: &TestInput) -> Vec<String> {
     if !input.stdin.is_empty() {
         rows.push(format!("standard input {}", quoted(&input.stdin)));
     }
+    rows.extend(input.env.iter().map(|(name, value)| format!("variable {} {}", plain(name), quoted(value))));
     rows.extend(
         input.files.iter().map(|(name, content)| format!("file {} {}", plain(name), quoted(content))),
     );

@@ -26,6 +26,7 @@ pub(crate) async fn reproducer(visit: Visit) -> Answer<Response> {
         .unwrap_or_default();
     let input = done.tests.and_then(|tests| tests.reproducer?.input);
     let input = input.ok_or_else(|| Status::not_found("this investigation has no reproducer"))?;
+    let driver = done.target.as_ref().and_then(|target| target.driver.clone());
     let fixed = done.target.and_then(|target| target.manifest?.input).unwrap_or_default().fixed_args;
     let args = fixed
         .into_iter()
@@ -33,6 +34,11 @@ pub(crate) async fn reproducer(visit: Visit) -> Answer<Response> {
         .chain(input.args)
         .flat_map(|arg| arg.into_iter().chain([0]));
     let files = input.files.into_iter().map(|(name, content)| (format!("files/{name}"), content));
+    let env: Vec<u8> =
+        input.env.iter().flat_map(|(name, value)| [name.as_bytes(), b"=", value, &[0]].concat()).collect();
+    let files = files
+        .chain((!env.is_empty()).then(|| ("env".into(), env)))
+        .chain(driver.map(|driver| (format!("driver/{}", driver.origin), driver.source.into_bytes())));
     let mut archive = tar::Builder::new(Vec::new());
     let pack = move || {
         for (name, content) in

@@ -87,7 +87,11 @@ async fn reproduction(visit: &Visit, it: &Investigation) -> Markup {
         ""
     };
     html! {
-        (reproducer(input))
+        @if let Some(source) = done.tests.as_ref().and_then(|tests| input.files.get(&tests.test_file)) {
+            pre { code { (String::from_utf8_lossy(source)) } }
+        } @else {
+            (reproducer(input))
+        }
         .actions {
             a.button href={ (page_of(&it.name)) "/reproducer.tar" } download { "Download the reproducer" }
             (copyable(&format!("tar xf reproducer.tar && inquest replay reproducer --repo . --rev {commit}{sanitizer}")))
@@ -98,8 +102,12 @@ async fn reproduction(visit: &Visit, it: &Investigation) -> Markup {
 fn progress(it: &JobProgress) -> Markup {
     html! {
         p { (sentence(&it.activity)) }
-        p.muted { (counted(it.run_count, "run")) " have covered " (number(it.covered_line_count)) " of " (counted(it.line_count, "line")) "." }
-        (charts::bar(f64::from(it.covered_line_count) / f64::from(it.line_count.max(1))))
+        @if it.line_count == 0 {
+            p.muted { (counted(it.run_count, "run")) " so far." }
+        } @else {
+            p.muted { (counted(it.run_count, "run")) " have covered " (number(it.covered_line_count)) " of " (counted(it.line_count, "line")) "." }
+            (charts::bar(f64::from(it.covered_line_count) / f64::from(it.line_count)))
+        }
     }
 }
 
@@ -112,6 +120,7 @@ fn reproducer(input: &TestInput) -> Markup {
         dl.input {
             @if !input.args.is_empty() { dt { "Arguments" } dd { code { @for arg in &input.args { (quoted(arg)) } } } }
             @if !input.stdin.is_empty() || input.args.is_empty() { dt { "Standard input" } dd { code { (quoted(&input.stdin)) } } }
+            @for (name, value) in &input.env { dt { "Variable " (name) } dd { code { (quoted(value)) } } }
             @for (name, content) in &input.files { dt { "File " (name) } dd { code { (quoted(content)) } } }
         }
     }

@@ -5,7 +5,9 @@ use std::time::Duration;
 use inquest_commitsearch_engine::{MAX_SNAPSHOT_BYTES, Snapshot};
 use inquest_platform::{Caller, Error as PlatformError, not_found};
 use inquest_proto::internal::v1::snapshot_service_server::SnapshotService;
-use inquest_proto::internal::v1::{RestoreSnapshotRequest, RestoreSnapshotResponse};
+use inquest_proto::internal::v1::{
+    CreateBaselineRequest, CreateBaselineResponse, RestoreSnapshotRequest, RestoreSnapshotResponse,
+};
 use inquest_proto::names::{ProgramName, Programs};
 use inquest_proto::time::now;
 use inquest_proto::v1::Build;
@@ -19,6 +21,8 @@ use crate::{Error, Service};
 const LIFETIME: Duration = Duration::from_secs(90 * 24 * 3600);
 /// A snapshot that lacks files expires soon, so that a later investigation tries to fetch them again.
 const INCOMPLETE_LIFETIME: Duration = Duration::from_secs(3600);
+/// A baseline serves one investigation, whose budget may be a day.
+const BASELINE_LIFETIME: Duration = Duration::from_secs(2 * 24 * 3600);
 
 /// Stores a snapshot, and notes it in its build.
 pub(super) async fn store(
@@ -59,6 +63,33 @@ fn lifetime(build: &Build) -> Duration {
 
 #[tonic::async_trait]
 impl SnapshotService for Service {
+    async fn create_baseline(
+        &self,
+        request: Request<CreateBaselineRequest>,
+    ) -> Result<Response<CreateBaselineResponse>, Status> {
+        let (caller, CreateBaselineRequest { name, good }) = Caller::of(request)?;
+        caller.must_be_service()?;
+        let (program, version) = ProgramName::parse_child(&name, "builds")?;
+        let builds = catalog::builds(&self.store, &Programs::One(program.clone()))?;
+        let build = (Lineage { builds: &builds, ring: "" }).version(&version).cloned();
+        let (build, address) =
+            (build.ok_or_else(|| not_found("build", &name))?, self.repository(&program).await?);
+        let made = self.repositories.read(&address, move |repository| {
+            let lineage = Lineage { builds: &builds, ring: "" };
+            let range = lineage.candidates(repository, &good, &build.commit, Some(&build))?.range;
+            Ok((range.good != range.bad)
+                .then(|| repository.snapshot(range.good, MAX_SNAPSHOT_BYTES))
+                .transpose()?)
+        });
+        let snapshot = match made.await? {
+            Some(it) => {
+                Some(self.platform.blobs().put(program.project(), it.tar_gz, BASELINE_LIFETIME).await?)
+            }
+            None => None,
+        };
+        Ok(Response::new(CreateBaselineResponse { snapshot }))
+    }
+
     async fn restore_snapshot(
         &self,
         request: Request<RestoreSnapshotRequest>,

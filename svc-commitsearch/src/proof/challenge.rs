@@ -3,15 +3,19 @@
 //! A shrunk or generated input may rely on something that the suspect added, such as a new spelling of an old
 //! command. The suspect then only changed what that one input does, and the bug is older. The same goes for
 //! a suspect that added or changed the failing test.
+//!
+//! Wrong arguments raise many exceptions at every commit. So a generated script challenges only if it does as well at the
+//! good revision as the reproducer does, and never a reproducer that has the report's own values.
 
 use std::time::Duration;
 
 use inquest_commitsearch_engine::CommitId;
 use inquest_proto::v1::job::{self, Work};
 use inquest_proto::v1::{GenerateWork, TestInput};
+use inquest_stacktrace::{Role, Trace};
 
 use super::expected::Expected;
-use super::history::Sighting;
+use super::history::{Seen, Sighting};
 use super::{Halt, Proof};
 
 /// A search at a parent gets this part of the time that test generation had, within these bounds.
@@ -69,7 +73,10 @@ impl Proof<'_, '_> {
             return Ok(None);
         };
         let first = reproducer.result.reproducer.iter().filter_map(|test| test.input.clone());
-        let known: Vec<TestInput> = first.chain(reproducer.variants).collect();
+        let (is_script, is_replay) = (reproducer.test_file().is_some(), reproducer.result.is_replay);
+        // The first variant is the reproducer before it was shrunk.
+        let variants = reproducer.variants.into_iter().take(if is_replay { 1 } else { usize::MAX });
+        let known: Vec<TestInput> = first.chain(variants).collect();
         // The suspect's own crash is the nearest to what its parent would show.
         let nearest = self
             .history
@@ -77,13 +84,13 @@ impl Proof<'_, '_> {
             .and_then(|it| it.trace.as_ref())
             .filter(|_| !self.inputs.is_empty());
         let (seen, place) = nearest.map_or((&crash, self.case.range.bad), |trace| (trace, suspect));
-        let expected = self.matcher.translate(seen, place, commit);
+        let expected = self.matcher.translate(&last_exception(seen), place, commit);
         let has_line = expected.frames.first().is_some_and(|top| top.line.is_some());
         let sightings = self.run_inputs(commit, &known, 1)?;
-        if let Some((input, sighting)) =
-            known.iter().zip(sightings).find(|(_, sighting)| sighting.shows_bug())
-        {
-            return Ok(Some((input.clone(), sighting)));
+        let failing = known.iter().cloned().zip(sightings).filter(|(_, sighting)| sighting.shows_bug());
+        let challenger = self.first_valid(failing.collect(), is_script)?;
+        if challenger.is_some() || is_replay {
+            return Ok(challenger);
         }
 
         let (share, least, most) = SEARCH_TIME;
@@ -109,6 +116,33 @@ impl Proof<'_, '_> {
         let is_same = sighting.shows_bug()
             && (has_line
                 || self.run_inputs(self.case.range.bad, std::slice::from_ref(&input), 1)?[0].shows_bug());
-        Ok(is_same.then_some((input, sighting)))
+        self.first_valid(Vec::from_iter(is_same.then_some((input, sighting))), is_script)
     }
+
+    /// The first of these failing inputs that is no misuse of the program.
+    fn first_valid(
+        &mut self,
+        failing: Vec<(TestInput, Sighting)>,
+        is_script: bool,
+    ) -> Result<Option<(TestInput, Sighting)>, Halt> {
+        if !is_script || failing.is_empty() {
+            return Ok(failing.into_iter().next());
+        }
+        let inputs: Vec<TestInput> =
+            self.inputs.first().into_iter().chain(failing.iter().map(|it| &it.0)).cloned().collect();
+        let mut at_good = self.run_inputs(self.case.range.good, &inputs, 1)?.into_iter();
+        let must_pass = at_good.next().is_some_and(|reproducer| reproducer.seen == Seen::Pass);
+        // A revision that cannot be run gives one sighting for all, and rules nothing out.
+        let is_valid = |it: Sighting| if must_pass { it.seen == Seen::Pass } else { !it.shows_bug() };
+        Ok(failing.into_iter().find(|_| at_good.next().is_none_or(is_valid)))
+    }
+}
+
+/// Of a chain of exceptions, the one that came out at the end. The first may be harmless.
+fn last_exception(trace: &Trace) -> Trace {
+    let Some(last) = trace.related.iter().rfind(|stack| stack.role == Role::Wrapper) else {
+        return trace.clone();
+    };
+    let (kind, message, frames) = (last.title.clone(), last.message.clone(), last.frames.clone());
+    Trace { format: trace.format, kind, message, frames, ..Trace::default() }
 }

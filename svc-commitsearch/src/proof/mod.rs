@@ -105,11 +105,18 @@ pub struct Reproducer {
     pub random_seed: Option<u64>,
 }
 
+impl Reproducer {
+    /// The name of the test's file, if it is a script and no input of a program.
+    fn test_file(&self) -> Option<&str> {
+        Some(self.result.test_file.as_str()).filter(|name| !name.is_empty())
+    }
+}
+
 /// Runs the proof. Also returns the range, which may have grown.
 pub fn prove(case: Case, runner: &mut dyn JobRunner) -> (Verification, Range) {
     let (command, files) = match &case.test {
         Some(test) => (&*test.command, test.files.keys().cloned().collect()),
-        None => ("", Vec::new()),
+        None => ("", case.reproducer.iter().filter_map(Reproducer::test_file).map(str::to_owned).collect()),
     };
     let mut proof = Proof {
         matcher: FailureMatcher::new(case.repository, case.range.bad, command, files),

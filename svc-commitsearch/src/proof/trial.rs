@@ -130,9 +130,10 @@ impl Proof<'_, '_> {
                     true => Comparison::SAME,
                     false => self.matcher.compare_commits(expected, commit, &crash),
                 };
+                let verb = if crash.format.is_native() { "crashes" } else { "fails" };
                 let reason = match comparison.level {
                     Match::Same => String::new(),
-                    _ => format!("it crashes in another way: {}", comparison.difference),
+                    _ => format!("it {verb} in another way: {}", comparison.difference),
                 };
                 Sighting { trace: Some(crash), ..Sighting::new(Seen::Failure(comparison.level), reason) }
             }

@@ -9,8 +9,8 @@ use inquest_platform::{Task, Txn};
 use inquest_proto::internal::run_job;
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{
-    CreateJobRequest, Investigation, Job, Match, RunWork, SpectraCollected, SpectraCollection, SpectraSet,
-    StageOutcome, Target, event::Data, job, target,
+    CreateJobRequest, GenerateResult, Investigation, Job, Match, RunWork, SpectraCollected,
+    SpectraCollection, SpectraSet, StageOutcome, Target, event::Data, job, target,
 };
 use tonic::Status;
 
@@ -31,7 +31,7 @@ pub(super) async fn run(service: Arc<Localize>, task: Task<Investigation>) -> Re
         Err(status) => not_run(status.message(), String::new()),
     };
     let collection = match task.input.build.as_ref().filter(|build| !build.name.is_empty()) {
-        Some(build) if collection.spectra_set.is_none() => {
+        Some(build) if collection.spectra_set.as_ref().is_none_or(|set| set.failing_count == 0) => {
             service.uploaded_for(&program, &build.name)?.map_or(collection, of_upload)
         }
         _ => collection,
@@ -72,7 +72,7 @@ async fn collect(
     id: &str,
 ) -> Result<SpectraCollection, Status> {
     let Some(job) = coverage_job(&task.input) else {
-        return Ok(without_spectra(StageOutcome::skipped("no reproducer, so no coverage was recorded")));
+        return Ok(no_reproducer());
     };
     let request =
         CreateJobRequest { parent: program.to_string(), job: Some(job), request_id: format!("spectra-{id}") };
@@ -88,16 +88,19 @@ async fn collect(
             return Err(Status::aborted("the job was cancelled or ran out of time"));
         }
     };
-    let matrix =
-        match build_matrix(service.platform.blobs().get_message(program.project(), &blob).await?).await {
-            Ok(matrix) if matrix.require_failure().is_ok() => matrix,
-            Ok(_) | Err(Error::Spectra(SpectraError::NoTests)) => {
-                return Ok(without_spectra(StageOutcome::failed(
-                    "the crash did not repeat when coverage was recorded",
-                )));
-            }
-            Err(error) => return Err(Status::aborted(error.to_string())),
-        };
+    let has_reproducer = tests_of(&task.input).is_some_and(|tests| tests.reproducer.is_some());
+    let matrix = match build_matrix(service.platform.blobs().get_message(program.project(), &blob).await?)
+        .await
+    {
+        Ok(matrix) if matrix.require_failure().is_ok() == has_reproducer => matrix,
+        Ok(_) | Err(Error::Spectra(SpectraError::NoTests)) if !has_reproducer => return Ok(no_reproducer()),
+        Ok(_) | Err(Error::Spectra(SpectraError::NoTests)) => {
+            return Ok(without_spectra(StageOutcome::failed(
+                "the crash did not repeat when coverage was recorded",
+            )));
+        }
+        Err(error) => return Err(Status::aborted(error.to_string())),
+    };
     let warnings = matrix.warnings();
     let build = task.input.build.as_ref().map(|build| build.name.clone()).unwrap_or_default();
     let set = service.keep_matrix(program, id, build, matrix).await?;
@@ -107,15 +110,30 @@ async fn collect(
         set.element_count, set.failing_count, set.passing_count
     );
     let outcome = match warnings.first() {
+        _ if !has_reproducer => StageOutcome::partial(format!(
+            "no reproducer; recorded the coverage of {} lines by {} of the project's own tests",
+            set.element_count, set.passing_count
+        )),
         None => StageOutcome::succeeded(summary),
         Some(warning) => StageOutcome::partial(format!("{summary}; {warning}")),
     };
     Ok(SpectraCollection { outcome: Some(outcome), spectra_set: Some(set) })
 }
 
+fn tests_of(investigation: &Investigation) -> Option<&GenerateResult> {
+    investigation.reproduction.as_ref()?.tests.as_ref()
+}
+
+fn no_reproducer() -> SpectraCollection {
+    without_spectra(StageOutcome::skipped("no reproducer, so no coverage was recorded"))
+}
+
 fn coverage_job(investigation: &Investigation) -> Option<Job> {
     let reproduction = investigation.reproduction.as_ref()?;
-    let tests = reproduction.tests.as_ref().filter(|tests| tests.reproducer.is_some())?;
+    // Without a reproducer, tests that are scripts are the project's own, and tell which lines seldom run.
+    let is_useful =
+        |it: &&GenerateResult| it.reproducer.is_some() || (!it.test_file.is_empty() && it.passing_count > 0);
+    let tests = tests_of(investigation).filter(is_useful)?;
     // Under a sanitizer, the report's bug may show far from the report's own stack.
     let crash = tests.reproducer.as_ref().and_then(|test| test.result.as_ref()?.crash.clone());
     let crash = crash.filter(|crash| tests.r#match() == Match::Same && !crash.frames.is_empty());

@@ -62,13 +62,14 @@ async fn rank(
         archive => archive,
     };
     let set = investigation.spectra_collection.as_ref().and_then(|collection| collection.spectra_set.clone());
-    let SpectraSet { name: spectra_set, content, investigation: generator, .. } = set.unwrap_or_default();
+    let SpectraSet { name: spectra_set, content, investigation: generator, failing_count, .. } =
+        set.unwrap_or_default();
     let stored = match &content {
         Some(blob) => Some(service.matrix(project, blob).await?),
         None => None,
     };
     let (spectra, outcome, ranking) = match (stored, content) {
-        (Some(spectra), Some(blob)) if !generator.is_empty() => {
+        (Some(spectra), Some(blob)) if !generator.is_empty() && failing_count > 0 => {
             let ranked =
                 blocking(move || lines::from_spectra(&investigation, &spectra, archive.as_deref().ok()));
             let (outcome, ranking) = ranked.await;

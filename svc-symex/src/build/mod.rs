@@ -152,7 +152,7 @@ impl Builder {
         Executable::new(&manifest.binary, content, &self.host)
     }
 
-    fn workspace(&self, snapshot: &[u8]) -> Result<Workspace, Failure> {
+    pub(crate) fn workspace(&self, snapshot: &[u8]) -> Result<Workspace, Failure> {
         let cache =
             self.cache.as_ref().map(|it| CompilerCache::new(it.0.join(COMPILER_CACHES), &self.owner()));
         Ok(Workspace::new(snapshot, &self.host, cache.as_ref())?)

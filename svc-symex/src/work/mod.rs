@@ -4,6 +4,7 @@ mod check;
 mod generate;
 mod harvest;
 mod run;
+mod scripts;
 mod spectra;
 
 use std::time::Duration;
@@ -13,6 +14,7 @@ use inquest_proto::v1::JobProgress;
 pub use check::check;
 pub(crate) use generate::{Generated, Generation, Start};
 pub(crate) use run::run;
+pub use scripts::Scripts;
 
 /// For tests that are given. It is generous, since a false time-out would mislead a bisection.
 const RUN_TIMEOUT: Duration = Duration::from_secs(5);

@@ -151,7 +151,14 @@ impl Service {
 
     pub(crate) async fn target(&self, build: &str) -> Target {
         let program = Some(target::Program::Snapshot(self.upload(snapshot()).await));
-        Target { driver: None, report: None, program, manifest: Some(manifest(build)), sanitizer: 0 }
+        Target {
+            driver: None,
+            baseline: None,
+            report: None,
+            program,
+            manifest: Some(manifest(build)),
+            sanitizer: 0,
+        }
     }
 
     pub(crate) async fn create(&self, target: &Target, work: job::Work) -> Job {

@@ -146,6 +146,7 @@ impl Common {
             Target {
                 report: None,
                 driver: None,
+                baseline: None,
                 program: Some(program),
                 manifest: Some(manifest),
                 sanitizer: self.source.sanitizer().into(),

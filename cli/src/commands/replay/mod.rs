@@ -1,5 +1,7 @@
 //! `inquest replay`: runs tests in the sandbox, and shows how they ended.
 
+mod script;
+
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
@@ -17,6 +19,7 @@ use inquest_symex_engine::{self as engine, Replayer};
 use inquest_symex_search::{Executor, Outcome, Run};
 use serde::Serialize;
 
+use self::script::Script;
 use super::explore::{parse_budget, until_interrupted};
 use crate::output::{Output, Table, plain, plain_lines};
 use crate::progress::{Progress, Ticker};
@@ -166,10 +169,23 @@ enum Ending {
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
-    let (tests, check) = (given::read(&args.tests.tests)?, args.check);
+    let (scripts, inputs): (Vec<_>, Vec<_>) =
+        args.tests.tests.iter().cloned().partition(|it| Script::at(it).is_some());
+    let (tests, check) = (given::read(&inputs)?, args.check);
     let progress = Progress::start();
     let shown = progress.clone();
-    let all = until_interrupted(move |cancel| replay(&args, &tests, cancel, &shown)).await?;
+    let all = until_interrupted(move |cancel| {
+        let mut all = if inputs.is_empty() { Vec::new() } else { replay(&args, &tests, cancel, &shown)? };
+        for script in scripts.iter().filter_map(|path| Script::at(path)) {
+            ensure!(
+                args.lcov.is_none(),
+                "--lcov is for C and C++; `inquest spectra collect` covers other tests"
+            );
+            all.push(script.replay(&args.tests, cancel)?);
+        }
+        Ok(all)
+    })
+    .await?;
     progress.clear();
     let all = all?;
     if out.is_json() || all.len() == 1 {

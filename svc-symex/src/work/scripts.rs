@@ -1,0 +1,340 @@
+//! Generating and running tests that are files of code, for a report of an exception.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use inquest_proto::v1::test_result::Outcome as Ending;
+use inquest_proto::v1::{
+    CheckResult, Element, GenerateResult, GenerateWork, Job, JobProgress, RunWork, Spectra, Target, Test,
+    TestCommand, TestCoverage, TestInput, TestResult, check_result,
+};
+use inquest_runtimes::Scripting;
+use inquest_stacktrace::{Match, Trace};
+use inquest_symex_calls::{
+    self as calls, Aim, Control, Found, Observation, Options, RanLines, Runner, Standing, Survey, Techniques,
+    Wants,
+};
+use inquest_symex_engine::Outcome;
+
+use super::{Generated, Report, check};
+use crate::inputs::result_of;
+use crate::{Builder, Failure, validate};
+
+/// A given test may have to set up a database first. A false time-out would mislead a bisection.
+const RUN_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// One commit of a project whose tests are scripts.
+#[derive(Clone, Copy)]
+pub struct Scripts<'a> {
+    pub builder: &'a Builder,
+    pub runtime: &'static dyn Scripting,
+    pub snapshot: &'a [u8],
+    pub target: &'a Target,
+    pub cancel: &'a AtomicBool,
+}
+
+/// The revision without the bug. It is built only when a test is first tried on it.
+struct Baseline<'a> {
+    scripts: Scripts<'a>,
+    runner: Option<Box<dyn Runner>>,
+}
+
+impl Scripts<'_> {
+    fn start(&self) -> Result<Box<dyn Runner>, Failure> {
+        let (manifest, report) =
+            (self.target.manifest.clone().unwrap_or_default(), self.target.report.as_ref());
+        Ok(self.runtime.start(self.builder.workspace(self.snapshot)?, &manifest, report, self.cancel)?)
+    }
+
+    /// Runs one test in a process of its own.
+    pub fn run_one(&self, test: &str, timeout: Duration) -> Result<Outcome, Failure> {
+        Ok(self.start()?.run(test, Wants { timeout, ..Wants::default() }).map_err(stopped)?.outcome)
+    }
+
+    /// `wind_up` asks for what has been found so far.
+    pub(crate) fn generate(
+        &self,
+        work: &GenerateWork,
+        baseline: Option<&[u8]>,
+        wind_up: &AtomicBool,
+        report: Report,
+    ) -> Result<Generated, Failure> {
+        let without_tests = |summary: &str| Generated {
+            result: GenerateResult { summary: summary.to_owned(), ..GenerateResult::default() },
+            ..Generated::default()
+        };
+        let trace = work
+            .reproduce
+            .as_ref()
+            .ok_or_else(|| Failure::Input("this language needs a report to aim at".into()))?;
+        let (manifest, workspace) =
+            (self.target.manifest.clone().unwrap_or_default(), self.builder.workspace(self.snapshot)?);
+        let Some(aim) = Aim::new(&trace.into(), &workspace.source, self.runtime) else {
+            return Ok(without_tests(
+                "no frame of the report is in the repository's own code, so no test was generated",
+            ));
+        };
+        let mut runner =
+            self.runtime.start(workspace, &manifest, self.target.report.as_ref(), self.cancel)?;
+        let is_on = |part: &str| !work.disabled_techniques.iter().any(|it| it == part);
+        let options = Options {
+            tests: work
+                .seeds
+                .iter()
+                .filter_map(|input| self.source_of(input).ok())
+                .map(str::to_owned)
+                .collect(),
+            techniques: Techniques {
+                examples: is_on("examples"),
+                mutation: is_on("mutation"),
+                solving: is_on("solving"),
+            },
+            runs_examples: !work.stay_near_seeds,
+            wants_neighbours: !work.skip_neighbours,
+            random_seed: work.random_seed.unwrap_or(1),
+        };
+        let progress = |now: calls::Progress| {
+            // The search hears only one flag.
+            wind_up.fetch_or(self.cancel.load(Relaxed), Relaxed);
+            let activity = now.activity.to_owned();
+            report(JobProgress {
+                run_count: now.runs,
+                test_count: now.kept as u32,
+                activity,
+                ..JobProgress::default()
+            });
+        };
+        let budget = validate::budget(work).map_err(|it| Failure::Input(format!("the budget {it}")))?;
+        let mut baseline =
+            baseline.map(|snapshot| Baseline { scripts: Scripts { snapshot, ..*self }, runner: None });
+        let (baseline, control) =
+            (baseline.as_mut().map(|it| it as _), Control { budget, cancel: wind_up, progress: &progress });
+        let reproduction = calls::reproduce(&aim, self.runtime, &mut *runner, baseline, &options, control)
+            .map_err(stopped)?;
+        drop(runner);
+
+        let passing = reproduction.passing.iter().map(|test| (test, &Outcome::Exited(0)));
+        let failing =
+            reproduction.result.iter().flat_map(|found| &found.failing).map(|run| (&run.test, &run.outcome));
+        let mut seen = HashSet::new();
+        let tests = failing.chain(passing).filter(|(test, _)| seen.insert(*test));
+        let tests: Vec<Test> =
+            (1..).zip(tests).map(|(number, (test, outcome))| self.test_of(number, test, outcome)).collect();
+        let failing_count =
+            tests.iter().filter(|it| it.result.as_ref().is_some_and(|it| it.crash.is_some())).count();
+        let mut result = GenerateResult {
+            failing_count: failing_count as u32,
+            passing_count: (tests.len() - failing_count) as u32,
+            elapsed: Some(reproduction.elapsed.into()),
+            test_file: self.runtime.test_file().to_owned(),
+            ..GenerateResult::default()
+        };
+        match &reproduction.result {
+            Ok(found) => {
+                result.reproducer = tests.first().cloned();
+                self.describe(found, &aim, &mut result, !work.skip_neighbours)?;
+            }
+            Err(miss) => result.summary.clone_from(miss),
+        }
+        Ok(Generated { result, tests, ..Generated::default() })
+    }
+
+    fn describe(
+        &self,
+        found: &Found,
+        aim: &Aim,
+        result: &mut GenerateResult,
+        confirms: bool,
+    ) -> Result<(), Failure> {
+        result.set_match(found.comparison.level.into());
+        result.difference.clone_from(&found.comparison.difference);
+        result.is_replay = found.is_replay;
+        let start = match (found.comparison.level, found.is_replay) {
+            (Match::Same, is_replay) => {
+                let origin = if is_replay { " with the report's own values" } else { "" };
+                format!("reproduced in {:.1} s{origin}", found.found_after.as_secs_f64())
+            }
+            _ => format!("not reproduced; found only a similar failure: {}", result.difference),
+        };
+        result.summary =
+            format!("{start}; {} failing and {} passing tests", result.failing_count, result.passing_count);
+        if found.comparison.level == Match::Same {
+            if found.standing == Standing::FailsAlike && !found.is_replay {
+                result.summary +=
+                    ". The test fails in the same way at the good revision, so it may only misuse the code";
+            }
+            if confirms {
+                result.summary += &self.confirm(&found.failing[0].test, aim)?.unwrap_or_default();
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs the reproducer as its user would. Gives a sentence if that does not show the failure.
+    fn confirm(&self, test: &str, aim: &Aim) -> Result<Option<String>, Failure> {
+        let (framework, command) = self.runtime.framework();
+        let test = TestCommand {
+            command: command.to_owned(),
+            files: self.input_of(test).files,
+            ..TestCommand::default()
+        };
+        let CheckResult { traces, exit_code, outcome, .. } =
+            check(self.builder, self.snapshot, self.target, &test, 1, self.cancel)?;
+        let is_same = |trace| {
+            // Only the frames of the commit are compared, as in the search.
+            let mut trace = Trace::from(trace);
+            let stacks = trace.related.iter_mut().map(|it| &mut it.frames).chain([&mut trace.frames]);
+            stacks.for_each(|frames| frames.retain(|frame| frame.in_app == Some(true)));
+            aim.compare(&trace, self.runtime, &|_| false).0.level > Match::Unrelated
+        };
+        Ok(match exit_code {
+            _ if traces.iter().any(is_same) => None,
+            127 => Some(format!(". It ran without {framework}, which is not installed")),
+            _ if outcome == i32::from(check_result::Outcome::Passed) => {
+                Some(format!(". It passes under {framework}"))
+            }
+            _ => Some(format!(
+                ". Under {framework}, the project's own settings stop it with status {exit_code}"
+            )),
+        })
+    }
+
+    fn input_of(&self, test: &str) -> TestInput {
+        TestInput {
+            files: [(self.runtime.test_file().to_owned(), test.into())].into(),
+            ..TestInput::default()
+        }
+    }
+
+    fn source_of<'i>(&self, input: &'i TestInput) -> Result<&'i str, Failure> {
+        let name = self.runtime.test_file();
+        let source = input.files.get(name).and_then(|content| str::from_utf8(content).ok());
+        source.ok_or_else(|| Failure::Input(format!("each test needs a file {name} in UTF-8")))
+    }
+
+    fn test_of(&self, number: usize, test: &str, outcome: &Outcome) -> Test {
+        Test {
+            name: format!("test-{number}"),
+            input: Some(self.input_of(test)),
+            result: Some(result_of(outcome)),
+        }
+    }
+
+    /// Each round gets a new interpreter, and each test a process in which no other has run.
+    pub(crate) fn run(
+        &self,
+        work: &RunWork,
+        tests: &[Test],
+        rounds: u32,
+        report: Report,
+    ) -> Result<(Vec<TestResult>, Option<Spectra>), Failure> {
+        let sources =
+            tests.iter().map(|test| test.input.as_ref().map_or(Ok(""), |input| self.source_of(input)));
+        let sources = sources.collect::<Result<Vec<&str>, _>>()?;
+        let expected = work.expected.as_ref().filter(|_| !work.ignore_lines).map(Trace::from);
+        let aim = expected.map(|it| {
+            Ok::<_, Failure>(Aim::new(&it, &self.builder.workspace(self.snapshot)?.source, self.runtime))
+        });
+        let (aim, mut runner) = (aim.transpose()?.flatten(), self.start()?);
+        let (mut results, mut rows, mut crashes) = (Vec::new(), Vec::new(), 0);
+        for round in 0..rounds.max(1) {
+            if round > 0 {
+                runner.restart().map_err(stopped)?;
+            }
+            for (test, source) in tests.iter().zip(&sources).take_while(|_| !self.cancel.load(Relaxed)) {
+                if tests.len() > 1 {
+                    runner.warm_up(source).map_err(stopped)?;
+                }
+                let wants = Wants {
+                    timeout: RUN_TIMEOUT,
+                    is_fresh: true,
+                    lines: work.collect_spectra,
+                    ..Wants::default()
+                };
+                let Observation { outcome, lines, .. } = runner.run(source, wants).map_err(stopped)?;
+                let mut result = result_of(&outcome);
+                if let Some((aim, crash)) = aim.as_ref().zip(outcome.failure()) {
+                    let level = aim.compare(crash, self.runtime, &|_| false).0.level;
+                    result.set_match(level.into());
+                    result.set_outcome(if level == Match::Unrelated {
+                        Ending::OtherCrash
+                    } else {
+                        Ending::Failed
+                    });
+                }
+                crashes += usize::from(result.crash.is_some());
+                result.crash =
+                    result.crash.filter(|_| crashes <= Job::MAX_STACKS).map(|crash| crash.abridged());
+                if let Ending::Passed | Ending::Failed = result.outcome() {
+                    rows.push((test.name.as_str(), result.outcome() == Ending::Failed, lines));
+                }
+                results.push(result);
+                let (run_count, test_count) = (results.len() as u64, tests.len() as u32 * rounds.max(1));
+                report(JobProgress {
+                    run_count,
+                    test_count,
+                    activity: "running tests".to_owned(),
+                    ..JobProgress::default()
+                });
+            }
+        }
+        Ok((results, work.collect_spectra.then(|| spectra_of(&rows))))
+    }
+}
+
+/// Each row is a test's name, whether it failed, and its lines.
+fn spectra_of(rows: &[(&str, bool, Vec<RanLines>)]) -> Spectra {
+    fn places(functions: &[RanLines]) -> impl Iterator<Item = ((&str, u32), &str)> {
+        functions
+            .iter()
+            .flat_map(|it| it.lines.iter().map(|line| ((it.path.as_str(), *line), it.function.as_str())))
+    }
+    let all: BTreeMap<_, _> = rows.iter().flat_map(|row| places(&row.2)).collect();
+    let positions: BTreeMap<_, u32> = all.keys().copied().zip(0..).collect();
+    let element = |(&(file, line), function): (&(&str, u32), &&str)| Element {
+        name: format!("{file}:{line}"),
+        file: file.to_owned(),
+        line,
+        function: (*function).to_owned(),
+        source: String::new(),
+    };
+    let coverage = |(name, failed, lines): &(&str, bool, Vec<RanLines>)| {
+        let mut elements: Vec<u32> = places(lines).map(|(place, _)| positions[&place]).collect();
+        elements.sort_unstable();
+        elements.dedup();
+        TestCoverage { name: (*name).to_owned(), failed: *failed, elements }
+    };
+    Spectra { elements: all.iter().map(element).collect(), tests: rows.iter().map(coverage).collect() }
+}
+
+fn stopped(error: calls::Error) -> Failure {
+    Failure::Input(error.to_string())
+}
+
+impl Baseline<'_> {
+    fn runner(&mut self) -> Result<&mut Box<dyn Runner>, calls::Error> {
+        Ok(match &mut self.runner {
+            Some(runner) => runner,
+            place => place.insert(self.scripts.start()?),
+        })
+    }
+}
+
+impl Runner for Baseline<'_> {
+    fn survey(&mut self, aim: &Aim, tests: &[String], time: Duration) -> Result<Survey, calls::Error> {
+        self.runner()?.survey(aim, tests, time)
+    }
+
+    fn warm_up(&mut self, test: &str) -> Result<(), calls::Error> {
+        self.runner()?.warm_up(test)
+    }
+
+    fn restart(&mut self) -> Result<(), calls::Error> {
+        self.runner()?.restart()
+    }
+
+    fn run(&mut self, test: &str, wants: Wants) -> Result<Observation, calls::Error> {
+        self.runner()?.run(test, wants)
+    }
+}
