@@ -16,7 +16,7 @@ use super::{investigate::investigate, up};
 use crate::{
     chain::{self, Case},
     client::{Client, DEFAULT_PROJECT},
-    demo,
+    demo::{self, Language},
     output::{Output, note},
     progress::Progress,
     services,
@@ -25,6 +25,9 @@ use crate::{
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
+    /// The language of the program [default: c, or python where clang is missing]
+    #[arg(long, conflicts_with = "serve")]
+    language: Option<Language>,
     /// An empty folder for the repository, the report and the reproducer [default: a new temporary one]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -52,12 +55,15 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
 
     let progress = Progress::start();
     progress.doing("making a program's history, and crashing its last release");
-    let prepared = folder.clone();
-    let subject = blocking(move || demo::prepare(&prepared)).await?;
+    let usual =
+        || if args.serve || inquest_symex::find_compiler().is_ok() { Language::C } else { Language::Python };
+    let (prepared, language) = (folder.clone(), args.language.unwrap_or_else(usual));
+    let subject = blocking(move || demo::prepare(&prepared, language)).await?;
     progress.clear();
     let (report, repository) = (shell_word(&subject.report), shell_word(&subject.repository));
+    let program = if language == Language::C { "A C program" } else { "A Python service" };
     note(format!(
-        "A C program worked in {} and crashes in {}. All we have is the stack trace.",
+        "{program} worked in {} and crashes in {}. All we have is the stack trace.",
         demo::GOOD,
         demo::BAD
     ));

@@ -1,11 +1,12 @@
-//! What `inquest demo` investigates: a small C program, its history, and a real report of its crash.
+//! What `inquest demo` investigates: a small C program or a Python service, its history, and a real report of its failure.
 //!
-//! `history.mbox` is the history as a patch series. To change it, apply it with `git am -k`, rewrite the
+//! Each `.mbox` file is a history as a patch series. To change one, apply it with `git am -k`, rewrite the
 //! commits, and save `git format-patch --root --stdout --zero-commit --no-signature --no-stat -k -U2`.
 
 pub(crate) mod fleet;
 mod release;
 mod repository;
+mod service;
 mod tool;
 
 use std::fs;
@@ -19,6 +20,14 @@ pub(crate) const GOOD: &str = "v1.0";
 /// The tag of the release that crashed, which is the head.
 pub(crate) const BAD: &str = "v1.1";
 
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Language {
+    /// A program that keeps accounts
+    C,
+    /// A web service that quotes the prices of parcels
+    Python,
+}
+
 /// All that a maintainer would have. The input that caused the crash is not among it.
 pub(crate) struct Subject {
     pub(crate) repository: PathBuf,
@@ -26,15 +35,19 @@ pub(crate) struct Subject {
 }
 
 /// Makes the repository and the crash report in `folder`, which must be empty.
-pub(crate) fn prepare(folder: &Path) -> anyhow::Result<Subject> {
+pub(crate) fn prepare(folder: &Path, language: Language) -> anyhow::Result<Subject> {
     let cannot_use = || format!("cannot use {} for the demo", folder.display());
     let folder = folder.canonicalize().with_context(cannot_use)?;
     let is_empty = fs::read_dir(&folder).with_context(cannot_use)?.next().is_none();
     ensure!(is_empty, "the demo needs an empty folder, and {} is not empty", folder.display());
 
-    let subject = Subject { repository: folder.join("ledger"), report: folder.join("crash.txt") };
-    repository::create(&subject.repository)?;
-    let report = release::crash(&subject.repository, &folder)?;
+    let name = if language == Language::C { PROGRAM } else { "parcels" };
+    let subject = Subject { repository: folder.join(name), report: folder.join("crash.txt") };
+    repository::create(&subject.repository, language)?;
+    let report = match language {
+        Language::C => release::crash(&subject.repository, &folder)?,
+        Language::Python => service::fail(&subject.repository)?,
+    };
     fs::write(&subject.report, report).with_context(cannot_use)?;
     Ok(subject)
 }
@@ -47,7 +60,7 @@ mod tests {
     #[test]
     fn leaves_a_clean_history_and_a_report_with_source_lines() {
         let folder = tempfile::Builder::new().prefix("demo with 'odd' name").tempdir().unwrap();
-        let subject = prepare(folder.path()).unwrap();
+        let subject = prepare(folder.path(), Language::C).unwrap();
         let ask = |args: &[&str]| git(&subject.repository, args).unwrap();
 
         assert!(ask(&["rev-list", &format!("{GOOD}..{BAD}")]).lines().count() >= 40);
@@ -63,7 +76,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let head = |name: &str| {
             let path = folder.path().join(name);
-            repository::create(&path).unwrap();
+            repository::create(&path, Language::C).unwrap();
             git(&path, &["log", "-1", "--format=%H %ad|%cd"]).unwrap()
         };
         let first = head("first");
@@ -76,7 +89,7 @@ mod tests {
     fn refuses_a_folder_that_holds_something() {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("crash.txt"), "mine").unwrap();
-        let error = prepare(folder.path()).err().unwrap();
+        let error = prepare(folder.path(), Language::C).err().unwrap();
         assert!(error.to_string().contains("is not empty"), "{error}");
         assert_eq!(fs::read_to_string(folder.path().join("crash.txt")).unwrap(), "mine");
     }

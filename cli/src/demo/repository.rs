@@ -1,25 +1,27 @@
-//! Turns the patch series inside the executable into a git repository.
+//! Turns a patch series inside the executable into a git repository.
 
 use std::fs;
 use std::path::Path;
 
 use anyhow::Context;
 
-use super::{BAD, GOOD, tool};
-
-const HISTORY: &str = include_str!("history.mbox");
+use super::{BAD, GOOD, Language, tool};
 
 /// A patch series carries no tags, so each is given with its commit's subject.
 const TAGS: [(&str, &str); 2] = [(GOOD, "Release 1.0"), (BAD, "Release 1.1")];
 
-pub(super) fn create(repository: &Path) -> anyhow::Result<()> {
+pub(super) fn create(repository: &Path, language: Language) -> anyhow::Result<()> {
     let cannot_write = || format!("cannot write in {}", repository.display());
     fs::create_dir(repository).with_context(cannot_write)?;
     // An empty template leaves out the machine's hooks.
     git(repository, &["init", "--quiet", "--template=", "--initial-branch=main"])?;
 
     let series = ".git/history.mbox";
-    fs::write(repository.join(series), HISTORY).with_context(cannot_write)?;
+    let history = match language {
+        Language::C => include_str!("ledger.mbox"),
+        Language::Python => include_str!("parcels.mbox"),
+    };
+    fs::write(repository.join(series), history).with_context(cannot_write)?;
     git(repository, &["am", "--quiet", "--keep", "--committer-date-is-author-date", series])?;
     fs::remove_file(repository.join(series)).with_context(cannot_write)?;
 
