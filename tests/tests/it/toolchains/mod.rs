@@ -1,6 +1,7 @@
 //! `--test` and `--input` with each language's real toolchain and each build system, with no manifest.
 
 mod download;
+mod exceptions;
 mod go;
 mod jvm;
 mod manifest;
@@ -9,6 +10,7 @@ mod node;
 mod python;
 mod reproduction;
 mod rust;
+mod web;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,0 +1,185 @@
+//! From a Python traceback or an SDK's event to a pytest test and a verified commit, with no test from the user.
+
+use std::fs;
+use std::path::Path;
+
+use inquest_tests::{Call, in_repository, inquest, tool};
+use serde_json::Value;
+
+use super::{Case, answer_of, path_with, write};
+
+/// Prints the event that Sentry's SDK would send, and sends nothing.
+const SDK: &str = "import json, os, sentry_sdk\n\
+    def keep(event, hint):\n    print(json.dumps(event, default=str), flush=True)\n    os._exit(0)\n\
+    sentry_sdk.init(dsn='http://key@127.0.0.1:9/1', before_send=keep)\n";
+
+const PRICES: &str = "RATES = {'standard': 5, 'reduced': 2}\n\
+    def rate(kind):\n    return RATES.get(kind, 0)\n\
+    def total(items, kind='standard'):\n    return sum(item['cents'] for item in items) + rate(kind)\n";
+
+pub(super) fn in_environment(call: Call) -> Call {
+    let environment = in_repository("target/tools/python");
+    call.env("PATH", path_with(&environment.join("bin"))).env("VIRTUAL_ENV", environment)
+}
+
+/// Runs an application of the developer's against the repository's head, and gives all that it prints.
+pub(super) fn printed_by(case: &Case, application: &str) -> String {
+    write(case.outside.path(), &[("field.py", application)]);
+    let python = tool("python3", ["-B"]).arg(case.outside("field.py")).env("PYTHONPATH", case.repo.path());
+    let ran = in_environment(python).dir(case.outside.path()).run();
+    ran.stdout + &ran.stderr
+}
+
+pub(super) fn event_of(case: &Case, application: &str) -> String {
+    let printed = printed_by(case, &format!("{SDK}{application}"));
+    printed.lines().find(|line| line.starts_with('{')).unwrap_or_else(|| panic!("{printed}")).to_owned()
+}
+
+fn answer_for(case: &Case, report: &str, budget: &str) -> Value {
+    let call =
+        inquest(["investigate", "-", "--good", "v1", "--budget", budget, "--out"]).arg(case.outside("out"));
+    answer_of(in_environment(case.in_clone(call)).stdin(report))
+}
+
+/// Checks that the culprit is verified and that pytest shows the failure, and gives the answer and the test.
+#[track_caller]
+pub(super) fn investigate(case: &Case, report: &str) -> (Value, String) {
+    // The search at the culprit's parent takes a sixth of the budget, up to ten seconds.
+    let answer = answer_for(case, report, "10m");
+    let first = &answer["commits"][0];
+    assert!(first["sha"] == *case.culprit && first["verified"] == true, "{answer:#}");
+    assert!(!answer["stages"][0]["summary"].as_str().unwrap().contains("pytest"), "{answer:#}");
+    let folder = Path::new(answer["reproducer"]["path"].as_str().unwrap());
+    let test = fs::read_to_string(folder.join("test_reproducer.py")).unwrap();
+    (answer, test)
+}
+
+fn prices(others: &[(&str, &str)]) -> Case {
+    Case::new(&[&[("shop/__init__.py", ""), ("shop/prices.py", PRICES)], others].concat()).broken_by(
+        "shop/prices.py",
+        "RATES.get(kind, 0)",
+        "RATES.get(kind)",
+    )
+}
+
+#[test]
+fn an_event_is_replayed_from_its_variables_and_the_test_runs_at_any_revision() {
+    let case = prices(&[]);
+    let event = event_of(&case, "from shop.prices import total\ntotal([{'cents': 120}], 'exempt')\n");
+    let (answer, test) = investigate(&case, &event);
+    assert!(
+        answer["stages"][0]["summary"].as_str().unwrap().contains("the report's own values"),
+        "{answer:#}"
+    );
+    assert!(
+        test.starts_with("from shop.prices import total\n\n\ndef test_total_does_not_raise_type_error():\n"),
+        "{test}"
+    );
+    assert!(test.contains("'exempt'") && test.lines().count() == 5, "{test}");
+    assert!(answer["lines"][0]["file"] == "shop/prices.py" && answer["lines"][0]["line"] == 3, "{answer:#}");
+
+    let replay = |revision| {
+        let call = inquest(["replay", answer["reproducer"]["path"].as_str().unwrap(), "--rev", revision]);
+        answer_of(in_environment(case.in_clone(call)))
+    };
+    assert_eq!((&replay("HEAD")["kind"], &replay("v1")["outcome"]), (&"TypeError".into(), &"exited".into()));
+}
+
+#[test]
+fn a_traceback_is_reached_from_a_test_with_fixtures_by_solving_its_comparisons() {
+    let orders = "class Orders:\n    def __init__(self, path):\n        self.rows = []\n\
+        \x20   def add(self, code, cents):\n        self.rows.append((code, cents))\n\
+        \x20   async def shares(self):\n        for code, cents in self.rows:\n\
+        \x20           parts = 2\n            if code == 'gift-voucher' and cents * 1 + 7 == 90218:\n                parts = 1\n\
+        \x20           yield cents / parts\n";
+    let fixtures = "import pytest\nfrom shop.orders import Orders\n\
+        @pytest.fixture\ndef orders(tmp_path):\n    yield Orders(tmp_path)\n";
+    let tests = "import pytest\n@pytest.mark.parametrize('code', ['book', 'pen'])\n\
+        async def test_shares(orders, code):\n    orders.add(code, 40)\n    assert [it async for it in orders.shares()] == [20]\n";
+    let files = [
+        ("shop/__init__.py", ""),
+        ("shop/orders.py", orders),
+        ("tests/conftest.py", fixtures),
+        ("tests/test_orders.py", tests),
+    ];
+    let case = Case::new(&files).broken_by("shop/orders.py", "parts = 1", "parts = 0");
+    let application = "import asyncio, shop.orders\nbook = shop.orders.Orders('.')\nbook.add('gift-voucher', 90211)\n\
+        async def main():\n    async for share in book.shares():\n        pass\nasyncio.run(main())\n";
+    let (_, test) = investigate(&case, &printed_by(&case, application));
+    assert!(test.contains("'gift-voucher', 90211") && test.contains("asyncio.run(scenario())"), "{test}");
+}
+
+#[test]
+fn a_command_line_program_is_replayed_with_its_arguments() {
+    let program = "import argparse\nfrom .prices import total\nparser = argparse.ArgumentParser()\nparser.add_argument('--kind')\n\
+        print(total([], parser.parse_args().kind or 'standard'))\n";
+    let case = prices(&[("shop/__main__.py", program)]);
+    let event = event_of(
+        &case,
+        "import runpy, sys\nsys.argv += ['--kind', 'exempt']\nrunpy.run_module('shop', run_name='__main__')\n",
+    );
+    let (_, test) = investigate(&case, &event);
+    assert!(test.contains("'--kind', 'exempt'"), "{test}");
+}
+
+/// A wrong argument raises the same exception at every commit, and an older commit made it raise that very message.
+#[test]
+fn a_misuse_that_fails_at_every_commit_blames_nobody() {
+    let names = "def clean(name, default='guest'):\n    name = name or default\n    return name.strip()\n";
+    let case = Case::new(&[("names.py", names)]).broken_by("names.py", "default='guest'", "default=None");
+    let traceback = printed_by(&case, "import names\nvalue = ''\nnames.clean(value)\n");
+    let (_, test) = investigate(&case, &traceback);
+    assert!(!test.contains("default") && !test.contains(", None"), "{test}");
+}
+
+#[test]
+fn a_report_cannot_put_its_own_code_into_a_test() {
+    let case = prices(&[]);
+    let mut event: Value =
+        serde_json::from_str(&event_of(&case, "import shop.prices\nshop.prices.total([], 'exempt')\n"))
+            .unwrap();
+    let frames = &mut event["exception"]["values"][0]["stacktrace"]["frames"];
+    // Each would give the failure if it were run, and could not be shrunk away.
+    frames[0]["context_line"] = "shop.prices.total([], eval('\"smuggled\"'))".into();
+    frames[1]["vars"]["kind"] = "__import__('os').environ.get('NOTHING', 'smuggled')".into();
+    let (_, test) = investigate(&case, &event.to_string());
+    assert!(!test.contains("eval") && !test.contains("__import__") && !test.contains("environ"), "{test}");
+}
+
+#[test]
+fn a_miss_says_how_close_the_search_came_and_what_stopped_it() {
+    let guarded = "import hashlib\ndef open_door(word):\n    if hashlib.md5(word.encode()).hexdigest() == '0' * 32:\n        raise KeyError(word)\n";
+    let test = "import door\ndef test_door():\n    door.open_door('please')\n";
+    let case = Case::new(&[("door.py", guarded), ("test_door.py", test)]).broken_by(
+        "door.py",
+        "KeyError",
+        "LookupError",
+    );
+    let report =
+        "Traceback (most recent call last):\n  File \"/srv/door.py\", line 4, in open_door\nLookupError: x\n";
+    let answer = answer_for(&case, report, "2s");
+    let summary =
+        |answer: &Value, stage: usize| answer["stages"][stage]["summary"].as_str().unwrap().to_owned();
+    assert!(summary(&answer, 0).contains("but not open_door (door.py:4)"), "{answer:#}");
+    assert!(
+        summary(&answer, 1).contains("of the project's own tests") && answer["state"] == "ranked",
+        "{answer:#}"
+    );
+
+    case.repo.edit("Use another hash", "door.py", "import hashlib", "import hashlib, not_installed");
+    let answer = answer_for(&case, report, "10m");
+    assert!(summary(&answer, 0).contains("cannot import `not_installed`"), "{answer:#}");
+}
+
+#[test]
+fn the_demo_has_a_python_service() {
+    let folder = tempfile::tempdir().unwrap();
+    let call = inquest(["demo", "--language", "python", "--budget", "10m", "--out"]).arg(folder.path());
+    let answer = answer_of(call.env("INQUEST_CLANG", "no-such-clang"));
+    let first = &answer["commits"][0];
+    assert!(
+        first["subject"] == "Give each zone its own fee for heavy parcels" && first["verified"] == true,
+        "{answer:#}"
+    );
+    assert_eq!(answer["lines"][0]["source"], "return HEAVY_FEES.get(zone)", "{answer:#}");
+}
