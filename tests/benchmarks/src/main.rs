@@ -7,6 +7,7 @@ mod coreutils;
 mod crash_to_commit;
 mod crashes;
 mod durability;
+mod exceptions;
 mod faults;
 mod gates;
 mod generators;
@@ -38,6 +39,8 @@ enum Benchmark {
     Crashes(crashes::Args),
     /// Cuts a server's power or flips bits of its files, and looks for what was lost or doubled without a word.
     Durability(durability::Args),
+    /// Investigates real exceptions of Python projects from an SDK's event or a traceback alone.
+    Exceptions(exceptions::Args),
     /// Sends numbered reports while processes are killed, connections cut and a disk filled, and checks every count.
     Faults(faults::Args),
     /// Races Inquest and AFL++ to a branch behind a library call, a checksum or floating point.
@@ -63,6 +66,7 @@ fn main() -> anyhow::Result<()> {
         Benchmark::CrashToCommit(args) => crash_to_commit::run(args),
         Benchmark::Crashes(args) => crashes::run(&args),
         Benchmark::Durability(args) => durability::run(&args),
+        Benchmark::Exceptions(args) => exceptions::run(&args),
         Benchmark::Faults(args) => faults::run(&args),
         Benchmark::Gates(args) => gates::run(&args),
         Benchmark::Load(args) => load::run(args),

@@ -30,10 +30,10 @@ enum Cases {
 }
 
 /// What one call of `inquest` answered.
-struct Answer {
-    json: Value,
-    stderr: String,
-    time: Duration,
+pub(crate) struct Answer {
+    pub json: Value,
+    pub stderr: String,
+    pub time: Duration,
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
@@ -47,7 +47,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
 }
 
 impl Answer {
-    fn of(command: &mut Command) -> Result<Answer> {
+    pub(crate) fn of(command: &mut Command) -> Result<Answer> {
         let started = Instant::now();
         let output = tools::start(command.arg("--json"))?;
         let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
@@ -66,4 +66,16 @@ pub(crate) fn median_seconds(times: impl Iterator<Item = Duration>) -> f64 {
     let mut times: Vec<Duration> = times.collect();
     times.sort();
     times.get(times.len() / 2).map_or(0.0, Duration::as_secs_f64)
+}
+
+/// Runs a command as a developer would who has activated the clone's virtual environment, if it has one.
+pub(crate) fn activate_environment(command: &mut Command, clone: &std::path::Path) -> Result<()> {
+    let environment = clone.join(".venv");
+    if environment.is_dir() {
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let path =
+            std::env::join_paths([environment.join("bin")].into_iter().chain(std::env::split_paths(&path)))?;
+        command.env("VIRTUAL_ENV", environment).env("PATH", path);
+    }
+    Ok(())
 }

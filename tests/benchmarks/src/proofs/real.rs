@@ -1,10 +1,10 @@
 //! Runs `inquest investigate` in a developer's clone of each real regression.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
-use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use inquest_symex_engine::{Input, folder};
@@ -119,12 +119,7 @@ fn investigate(case: &Case, args: &Args, inquest: &Path) -> Result<Answer> {
     if let Some(good) = case.good.as_ref().filter(|_| !args.without_good) {
         command.args(["--good", good]);
     }
-    let environment = clone.join(".venv");
-    if environment.is_dir() {
-        let path = env::var_os("PATH").unwrap_or_default();
-        let path = env::join_paths([environment.join("bin")].into_iter().chain(env::split_paths(&path)))?;
-        command.env("VIRTUAL_ENV", environment).env("PATH", path);
-    }
+    super::activate_environment(&mut command, &clone)?;
     match (&case.input, &case.reproducer) {
         (Some(CaseInput { args, stdin, files }), _) => {
             let args = args.iter().map(|arg| arg.clone().into_bytes()).collect();
