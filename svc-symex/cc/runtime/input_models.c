@@ -20,12 +20,12 @@ static struct source {
 } sources[STREAM_END];
 
 /* The streams that have a source. */
-static enum stream readable_streams[STREAM_FIRST_ARG + MAX_FILES];
+static stream_id readable_streams[STREAM_FIRST_ARG + MAX_FILES];
 static size_t readable_count;
 
 static expr argument_count;
 
-static void add_source(enum stream stream, const struct stat *status, uint64_t length) {
+static void add_source(stream_id stream, const struct stat *status, uint64_t length) {
     expr *bytes = inquest_reserve((length + 1) * sizeof *bytes);
     sources[stream] = (struct source){status->st_dev, status->st_ino, length, bytes, 0};
     readable_streams[readable_count++] = stream;
@@ -43,7 +43,7 @@ static void add_named_files(void) {
 }
 
 /* Marks a string's bytes, and its NUL, as those of a stream. */
-static void trace_string(enum stream stream, const char *text) {
+static void trace_string(stream_id stream, const char *text) {
     uint64_t start = (uintptr_t)text;
     uint32_t offset = 0;
     do {
@@ -53,10 +53,11 @@ static void trace_string(enum stream stream, const char *text) {
 
 void inquest_trace_variables(char **assignments, uint32_t count) {
     for (uint32_t index = 0; index < count; index++) {
-        const char *value = assignments[index];
-        while (*value && *value++ != '=') {
+        const char *sign = assignments[index];
+        while (*sign && *sign != '=') {
+            sign++;
         }
-        trace_string(STREAM_FIRST_VARIABLE + index, value);
+        trace_string(STREAM_FIRST_VARIABLE + index, *sign ? sign + 1 : sign);
     }
 }
 
@@ -85,7 +86,7 @@ expr __inquest_argument_count(uint64_t value) {
     return generated ? inquest_add_constant(generated, value - node_of(generated)->value) : 0;
 }
 
-static expr input_byte(enum stream stream, uint64_t offset, uint8_t value) {
+static expr input_byte(stream_id stream, uint64_t offset, uint8_t value) {
     if (offset > sources[stream].length) {
         return 0;
     }
@@ -96,7 +97,7 @@ static expr input_byte(enum stream stream, uint64_t offset, uint8_t value) {
     return *byte;
 }
 
-static void mark(enum stream stream, uint64_t offset, uint64_t address, uint64_t size) {
+static void mark(stream_id stream, uint64_t offset, uint64_t address, uint64_t size) {
     uint64_t known = offset <= sources[stream].length ? smaller(size, sources[stream].length + 1 - offset) : 0;
     for (uint64_t index = 0; index < known; index++) {
         input_byte(stream, offset + index, byte_at(address + index));
@@ -105,7 +106,7 @@ static void mark(enum stream stream, uint64_t offset, uint64_t address, uint64_t
     inquest_shadow_write(address + known, size - known, 0);
 }
 
-static expr length_of(enum stream stream) { return inquest_node(OP_LENGTH, 64, stream, 0, 0, sources[stream].length); }
+static expr length_of(stream_id stream) { return inquest_node(OP_LENGTH, 64, stream, 0, 0, sources[stream].length); }
 
 /* The count of a read that the end of the input cut short. */
 static expr remaining_length(const struct call *call) { return inquest_add_constant(length_of(call->stream), -call->position); }
@@ -124,7 +125,7 @@ static bool find_stream(struct call *call, int descriptor) {
         return false;
     }
     for (size_t index = 0; index < readable_count; index++) {
-        enum stream stream = readable_streams[index];
+        stream_id stream = readable_streams[index];
         if (sources[stream].device == status.st_dev && sources[stream].inode == status.st_ino) {
             call->stream = stream;
             return true;

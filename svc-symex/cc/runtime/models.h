@@ -30,7 +30,7 @@ struct call {
     uint64_t result;
 
     /* What `before` leaves for `after`. */
-    enum stream stream;
+    stream_id stream;
     uint64_t position, size;
     struct box box;
     struct window {

@@ -46,7 +46,10 @@ enum value_kind { KIND_INTEGER, KIND_FLOAT, KIND_POINTER };
 
 enum lookup { LOOKUP_NOTHING, LOOKUP_FILE, LOOKUP_VARIABLE };
 
-enum stream {
+/* Each argument, variable and named file has a stream of its own, counted from the first of its kind. */
+typedef uint32_t stream_id;
+
+enum {
     STREAM_STDIN = 0,
     STREAM_FILE = 1,
     STREAM_FIRST_ARG = 2,
