@@ -112,17 +112,19 @@ pub(crate) fn report(sender: &Sender, offer: Offer) -> Result<Checked, Refusal> 
         given.program.clone_from(&report.program);
         label(sender, given)?;
     }
+    let secrets = secrets_of(&report, fallback.as_ref());
     report.attributes = attributes(report.attributes).map_err(|it| it.in_field("report.attributes"))?;
     check_fingerprint(&mut report.fingerprint)
         .map_err(|it| Refusal::from(it).in_field("report.fingerprint"))?;
     check_attachments(&mut report.attachments).map_err(|it| it.in_field("report.attachments"))?;
     tidy_breadcrumbs(&mut report.breadcrumbs);
     report.message = scrubbed(&report.message, parsed::MAX_FIELD_BYTES);
-    let trace = trace(&mut report, &mut fallback)?.map(|trace| scrubbed_trace(&report, trace));
+    let trace =
+        trace(&mut report, &mut fallback)?.map(|trace| scrubbed_trace(&report, trace, secrets.clone()));
     if let Some(trace) = &trace {
         describe_by(&mut report, trace);
     }
-    let fallback = fallback.map(|trace| scrubbed_trace(&report, trace));
+    let fallback = fallback.map(|trace| scrubbed_trace(&report, trace, secrets));
 
     let now = SystemTime::now();
     if is_foreign {
@@ -271,15 +273,29 @@ fn trace(
     }
 }
 
+/// The secrets in a report's own words, if it has a context that may hold copies of them.
+fn secrets_of(report: &Report, fallback: Option<&parsed::Trace>) -> scrub::Secrets {
+    let mut secrets = scrub::Secrets::default();
+    let has_context = matches!(&report.content, Some(Content::Trace(trace)) if trace.context.is_some())
+        || fallback.is_some_and(|trace| *trace.context != parsed::Context::default());
+    if has_context {
+        report.attributes.iter().for_each(|(name, value)| secrets.note_named(name, value));
+        let breadcrumbs = report.breadcrumbs.iter().rev().take(limits::BREADCRUMBS);
+        let texts = [&report.message].into_iter().chain(report.attributes.values()).chain(breadcrumbs);
+        texts.for_each(|text| secrets.note_text(text));
+    }
+    secrets
+}
+
 /// It is scrubbed before its long texts are cut, since half of a secret would not be recognised.
-fn scrubbed_trace(report: &Report, mut trace: parsed::Trace) -> Trace {
+fn scrubbed_trace(report: &Report, mut trace: parsed::Trace, secrets: scrub::Secrets) -> Trace {
     if report.kind() != ReportKind::Unspecified {
         trace.report_kind = report.kind().into();
     }
     if !report.fingerprint.is_empty() {
         trace.fingerprint.clone_from(&report.fingerprint);
     }
-    scrub::trace(&mut trace);
+    scrub::trace_with(&mut trace, secrets);
     Trace::from(&trace)
 }
 

@@ -8,7 +8,7 @@ use inquest_platform::{Appended, Error, Platform, Server, Store, ids, metrics};
 use inquest_proto::{
     internal::v1::{AcceptedReport, Work},
     names::{ProgramName, ProjectName},
-    v1::{Blob, Dump, Receipt, attachment, dump, report::Content},
+    v1::{Blob, Dump, Receipt, Trace, attachment, dump, report::Content},
 };
 use prost::Message;
 
@@ -133,15 +133,16 @@ impl Intake {
         project: &ProjectName,
         accepted: &mut AcceptedReport,
     ) -> Result<(), Refusal> {
-        let Some(context) = accepted.trace.as_mut().and_then(|trace| trace.context.as_mut()) else {
-            return Ok(());
-        };
+        let has_data = |trace: &&mut Trace| trace.context.is_some() || !trace.values.is_empty();
+        let Some(trace) = accepted.trace.as_mut().filter(has_data) else { return Ok(()) };
         let projects = self.platform.projects();
         let privacy = self.with_retries(|| projects.privacy(project)).await?;
         if privacy.drop_variables() {
-            context.frames.iter_mut().for_each(|frame| frame.variables.clear());
+            trace.values.clear();
+            trace.context.iter_mut().flat_map(|it| &mut it.frames).for_each(|frame| frame.variables.clear());
         }
-        if let Some(request) = context.request.as_mut().filter(|_| privacy.drop_request_bodies()) {
+        let request = trace.context.as_mut().and_then(|context| context.request.as_mut());
+        if let Some(request) = request.filter(|_| privacy.drop_request_bodies()) {
             request.body.clear();
         }
         Ok(())

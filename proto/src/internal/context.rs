@@ -58,6 +58,6 @@ impl Trace {
         let frames: Vec<_> =
             frames.map(|it| FrameContext { variables: Default::default(), ..it.clone() }).collect();
         let context = (!frames.is_empty()).then(|| TraceContext { frames, ..TraceContext::default() });
-        Self { context, ..self.clone() }
+        Self { context, values: Vec::new(), command_line: String::new(), ..self.clone() }
     }
 }

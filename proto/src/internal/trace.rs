@@ -4,7 +4,9 @@ use std::collections::HashSet;
 
 use inquest_stacktrace as parsed;
 
-use crate::v1::{Evidence, Frame, Module, RelatedStack, ReportKind, Thread, ThreadState, Trace, TraceValue};
+use crate::v1::{
+    Evidence, Frame, Module, RelatedStack, ReportKind, Thread, ThreadState, Trace, TraceContext, TraceValue,
+};
 use crate::v1::{evidence::Cause, frame::Unwound, related_stack::Role};
 
 // A trace travels inside events, which must fit one NATS message.
@@ -54,11 +56,31 @@ const CAUSES: [(parsed::Cause, Cause); 5] = [
 impl From<&parsed::Trace> for Trace {
     /// Cuts very long texts and lists, and very deep stacks at their outer end.
     fn from(trace: &parsed::Trace) -> Self {
-        let related = trace.related.iter().take(RELATED_STACKS).map(|stack| RelatedStack {
-            role: to_message(&ROLES, stack.role).into(),
-            title: cut(&stack.title, FIELD_BYTES),
-            message: cut(&stack.message, FIELD_BYTES),
-            frames: frames_within(&stack.frames, OTHER_STACK_BYTES),
+        // A Python test is aimed at the exception that came out last, so that one is kept like the first.
+        let is_last = |stack: &parsed::RelatedStack| {
+            stack.role == parsed::Role::Wrapper && trace.format == parsed::Format::Python
+        };
+        let last = trace.related.iter().rposition(is_last);
+        let mut kept: Vec<usize> = (0..trace.related.len().min(RELATED_STACKS)).collect();
+        if let Some(last) = last.filter(|last| *last >= RELATED_STACKS) {
+            kept[RELATED_STACKS - 1] = last;
+        }
+        let related = kept.iter().map(|&position| {
+            let stack = &trace.related[position];
+            RelatedStack {
+                role: to_message(&ROLES, stack.role).into(),
+                title: cut(&stack.title, FIELD_BYTES),
+                message: cut(&stack.message, FIELD_BYTES),
+                frames: frames_within(
+                    &stack.frames,
+                    if Some(position) == last { STACK_BYTES } else { OTHER_STACK_BYTES },
+                ),
+            }
+        });
+        let mut context = TraceContext::from(&*trace.context);
+        context.frames.retain_mut(|frame| {
+            let place = kept.iter().position(|position| position + 1 == frame.stack as usize);
+            frame.stack == 0 || place.map(|place| frame.stack = place as u32 + 1).is_some()
         });
         let evidence = trace.evidence.iter().take(LIST_ITEMS).map(|evidence| Evidence {
             cause: to_message(&CAUSES, evidence.cause).into(),
@@ -69,7 +91,7 @@ impl From<&parsed::Trace> for Trace {
             content: value.content.iter().copied().take(FIELD_BYTES).collect(),
         });
         Self {
-            context: (*trace.context != parsed::Context::default()).then(|| (&*trace.context).into()),
+            context: (context != TraceContext::default()).then_some(context),
             command_line: cut(&trace.command_line, FIELD_BYTES),
             values: values.collect(),
             format: trace.format.name().to_owned(),
@@ -283,6 +305,27 @@ mod tests {
         let message = Trace::from(&deep);
         assert!(prost::Message::encoded_len(&message) < STACK_BYTES);
         assert_eq!(parsed::Trace::from(&message).frames[9].line, Some(10));
+    }
+
+    #[test]
+    fn the_last_exception_of_a_long_chain_keeps_its_frames_and_their_context() {
+        let wrapper = |number: u32| parsed::RelatedStack {
+            role: parsed::Role::Wrapper,
+            title: format!("Error{number}"),
+            frames: vec![parsed::Frame::default(); 200],
+            message: String::new(),
+        };
+        let known =
+            |stack| parsed::FrameContext { stack, source: format!("line {stack}"), ..Default::default() };
+        let chain = parsed::Trace {
+            format: parsed::Format::Python,
+            related: (1..=9).map(wrapper).collect(),
+            context: Box::new(parsed::Context { frames: (0..=9).map(known).collect(), ..Default::default() }),
+            ..Default::default()
+        };
+        let back = parsed::Trace::from(&Trace::from(&chain));
+        assert_eq!(back.related.last(), Some(&wrapper(9)));
+        assert_eq!(back.context.of_frame(back.related.len(), 0).unwrap().source, "line 9");
     }
 
     #[test]

@@ -91,7 +91,9 @@ fn string_at(text: &str) -> (Vec<u8>, usize) {
 }
 
 fn add(values: &mut Vec<Value>, name: &str, content: Vec<u8>) {
-    if !content.is_empty() && values.len() < MAX_VALUES && values.iter().all(|it| it.content != content) {
-        values.push(Value { name: field(name), content });
+    // The same content is kept under each of its names, since any of them may show it to be a secret.
+    let value = Value { name: field(name), content };
+    if !value.content.is_empty() && values.len() < MAX_VALUES && !values.contains(&value) {
+        values.push(value);
     }
 }

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use inquest_stacktrace::Context;
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use super::find::{Class, Genre};
+use super::find::{Class, Genre, findings};
 use super::{attributes, hidden_by_name, in_place, text};
 
 /// A shorter secret may well be an ordinary word elsewhere.
@@ -13,13 +14,13 @@ const MIN_COPIED_SECRET_BYTES: usize = 6;
 /// Each of these is looked for in every text of the context.
 const MAX_COPIED_SECRETS: usize = 32;
 
-/// The values that a name has shown to be secret. A caller often has the same one in a list of arguments.
-#[derive(Default)]
-pub(super) struct Secrets(BTreeSet<String>);
+/// The values that are known to be secret. A caller often has the same one in a list of arguments.
+#[derive(Clone, Default)]
+pub struct Secrets(BTreeSet<String>);
 
-pub(super) fn scrub(context: &mut Context) -> Secrets {
+pub(super) fn scrub(context: &mut Context, mut secrets: Secrets) -> Secrets {
     let Context { frames, request, packages, details, logged_message } = context;
-    let (mut secrets, mut lines, mut values) = (Secrets::default(), vec![logged_message], Vec::new());
+    let (mut lines, mut values) = (vec![logged_message], Vec::new());
     let mut maps = vec![details];
     for frame in frames {
         lines.extend([&mut frame.source].into_iter().chain(&mut frame.before).chain(&mut frame.after));
@@ -35,7 +36,16 @@ pub(super) fn scrub(context: &mut Context) -> Secrets {
             request.headers.iter().filter(|(name, value)| hidden_by_name(name, value).is_some())
         {
             // The credential of an `Authorization` header follows the name of its scheme.
-            secrets.note(name, &value.rsplit(' ').next().unwrap_or_default().into());
+            for part in value.split(';') {
+                let cookie = part.split_once('=').filter(|_| name.eq_ignore_ascii_case("cookie"));
+                let credential = cookie.map_or(part.rsplit(' ').next().unwrap_or_default(), |it| it.1);
+                secrets.note(name, &credential.into());
+            }
+        }
+        request.query = scrub_form(&request.query, &mut secrets);
+        let body = serde_json::from_str::<String>(&request.body).ok();
+        if let Some(form) = body.filter(|it| !it.contains(char::is_whitespace)) {
+            request.body = Value::from(scrub_form(&form, &mut secrets)).to_string();
         }
         request.headers = attributes(std::mem::take(&mut request.headers));
         request.query = text(&format!("?{}", request.query)).trim_start_matches('?').to_owned();
@@ -59,6 +69,20 @@ pub(super) fn scrub(context: &mut Context) -> Secrets {
     };
     *packages = std::mem::take(packages).into_iter().map(&mut scrub_package).collect::<BTreeMap<_, _>>();
     secrets
+}
+
+/// Hides the fields of a query or a form by their names. A program's variables hold them decoded.
+fn scrub_form(form: &str, secrets: &mut Secrets) -> String {
+    let decoded = |text: &str| percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into_owned();
+    let field = |field: &str| {
+        let (name, value) = field.split_once('=').unwrap_or((field, ""));
+        let Some(replacement) = hidden_by_name(&decoded(name), value).filter(|_| !value.is_empty()) else {
+            return field.to_owned();
+        };
+        secrets.note(&decoded(name), &Value::from([value.to_owned(), decoded(value)]));
+        format!("{name}={replacement}")
+    };
+    form.split('&').map(field).collect::<Vec<_>>().join("&")
 }
 
 /// A text that is no JSON becomes a string.
@@ -135,13 +159,27 @@ fn for_each_string(value: &mut Value, change: &mut impl FnMut(&mut String)) {
 }
 
 impl Secrets {
+    /// Notes the secrets that the scrubber would remove from a text.
+    pub fn note_text(&mut self, text: &str) {
+        let found =
+            findings(text.as_bytes(), Genre::Prose).into_iter().filter(|it| it.class == Class::Secret);
+        found.filter_map(|it| text.get(it.range)).for_each(|secret| self.add(secret));
+    }
+
+    /// Notes a value if its name shows it to be a secret.
+    pub fn note_named(&mut self, name: &str, value: &str) {
+        if hidden_by_name(name, value) == Some(Class::Secret.replacement()) {
+            self.add(value);
+        }
+    }
+
     fn note(&mut self, name: &str, value: &Value) {
-        let secret = value.as_str().map(unquoted).filter(|it| it.len() >= MIN_COPIED_SECRET_BYTES);
-        let is_placeholder = |it: &&str| it.starts_with(['[', '<']);
-        let is_secret = |it: &&str| hidden_by_name(name, it) == Some(Class::Secret.replacement());
-        if let Some(secret) = secret.filter(|it| !is_placeholder(it) && is_secret(it))
-            && self.0.len() < MAX_COPIED_SECRETS
-        {
+        for_each_string(&mut value.clone(), &mut |string| self.note_named(name, unquoted(string)));
+    }
+
+    fn add(&mut self, secret: &str) {
+        let is_telling = secret.len() >= MIN_COPIED_SECRET_BYTES && !secret.starts_with(['[', '<']);
+        if is_telling && self.0.len() < MAX_COPIED_SECRETS {
             self.0.insert(secret.to_owned());
         }
     }

@@ -30,10 +30,11 @@ use std::{
 
 use flate2::{Compression, bufread::MultiGzDecoder, write::GzEncoder};
 use inquest_native::DumpFormat;
-use inquest_stacktrace::{Frame, ThreadState, Trace, Value};
+use inquest_stacktrace::{Context, Frame, ThreadState, Trace, Value};
 
 pub use binary::dump;
 use bytes::is_one_of;
+pub use context::Secrets;
 use find::{Class, Genre, findings};
 use names::Subject;
 
@@ -60,8 +61,17 @@ pub fn cut(whole: &str, max_bytes: usize) -> String {
 
 /// Scrubs a trace's words. Of its frames, only home folders and credentials in paths change.
 pub fn trace(trace: &mut Trace) {
+    trace_with(trace, Secrets::default());
+}
+
+/// The same, for a trace whose variables may hold copies of the secrets in the rest of its report.
+pub fn trace_with(trace: &mut Trace, mut secrets: Secrets) {
     trace.bound_context();
-    let secrets = context::scrub(&mut trace.context);
+    if *trace.context != Context::default() {
+        let messages = trace.related.iter().map(|related| &related.message);
+        messages.chain([&trace.message, &trace.context.logged_message]).for_each(|it| secrets.note_text(it));
+    }
+    let secrets = context::scrub(&mut trace.context, secrets);
     let outer_messages = trace.related.iter_mut().map(|related| &mut related.message);
     let mut messages: Vec<&mut String> = [&mut trace.message].into_iter().chain(outer_messages).collect();
     messages.iter_mut().for_each(|message| secrets.hide_in(message));
@@ -83,8 +93,12 @@ pub fn trace(trace: &mut Trace) {
         [&mut module.path, &mut module.version].into_iter().for_each(|text| in_place(text, Genre::Code));
     }
     // A hint with a placeholder in it would only mislead the search for an input.
-    trace.values.retain(is_harmless);
-    if binary::has_secret_argument(&trace.command_line) || text(&trace.command_line) != trace.command_line {
+    let (harmless, hidden): (Vec<_>, Vec<_>) =
+        std::mem::take(&mut trace.values).into_iter().partition(is_harmless);
+    let has_copy = |bytes: &[u8]| hidden.iter().any(|it| memchr::memmem::find(bytes, &it.content).is_some());
+    trace.values = harmless.into_iter().filter(|value| !has_copy(&value.content)).collect();
+    let line = &trace.command_line;
+    if binary::has_secret_argument(line) || text(line) != *line || has_copy(line.as_bytes()) {
         trace.command_line.clear();
     }
 }

@@ -85,17 +85,32 @@ fn variables_lose_their_secrets_and_keep_their_shape() {
 
 #[test]
 fn a_request_loses_its_secrets() {
-    let mut event = event_with(json!([{"function": "f", "vars": {"header": "'k9Zx41QmT7'"}}]));
+    let mut event = event_with(json!([{"function": "f", "vars": {
+        "header": "'k9Zx41QmT7'", "args": ["'77aa88bb'", "'Zq8812xx'", "'hunter 22'", "'nested-copy'"],
+        "credentials": {"first": "'nested-copy'"},
+    }}]));
     event["request"] = json!({
         "url": "https://bob:pw12345@shop.example/a?api_key=Zq8812xx&page=2",
         "headers": {"Authorization": "Bearer k9Zx41QmT7", "Cookie": "session=77aa88bb", "X-Forwarded-For": "203.0.113.9"},
-        "data": "name=a&password=hunter22",
+        "data": "name=a&password=hunter+22&phone=5550123",
     });
     let context = serde_json::to_string(&scrubbed(&event.to_string()).context).unwrap();
-    for secret in ["pw12345", "Zq8812xx", "k9Zx41QmT7", "77aa88bb", "203.0.113.9", "hunter22"] {
+    for secret in
+        ["pw12345", "Zq8812xx", "k9Zx41QmT7", "77aa88bb", "203.0.113.9", "hunter", "5550123", "nested-copy"]
+    {
         assert!(!context.contains(secret), "{secret} is in {context}");
     }
     assert!(context.contains("page=2") && context.contains("name=a"), "{context}");
+}
+
+#[test]
+fn a_secret_that_only_the_message_gives_away_is_hidden_in_the_variables_too() {
+    let mut event = event_with(json!([{"function": "f", "vars": {"parts": ["'shop'", "'0pen5esame'"]}}]));
+    event["exception"]["values"][0]["value"] = "no route to postgres://shop:0pen5esame@db/orders".into();
+    assert_eq!(
+        scrubbed(&event.to_string()).context.frames[0].variables["parts"],
+        r#"["'shop'","'[secret]'"]"#
+    );
 }
 
 #[test]

@@ -52,9 +52,9 @@ fn variables_and_bodies_stay_with_their_sample_unless_the_project_drops_them() {
             "exception": {"values": [{"type": "KeyError", "stacktrace": {"frames": [frame]}}]},
         });
         let dsn = dsn(&server).whole;
-        let script = "import json, os, sentry_sdk; sentry_sdk.init(); sentry_sdk.capture_event(json.loads(os.environ['EVENT']))";
+        let script = "import json, sentry_sdk, sys; sentry_sdk.init(sys.argv.pop(1)); sentry_sdk.capture_event(json.loads(sys.argv.pop()))";
         let mut python = Command::new(in_repository("target/tools/python/bin/python"));
-        run(python.args(["-c", script]).env("SENTRY_DSN", dsn).env("EVENT", event.to_string()));
+        run(python.args(["-c", script, dsn, &event.to_string()]));
     };
     send("kept");
     server.client(["projects", "update", "default", "--drop-variables", "--drop-request-bodies"]).text();
