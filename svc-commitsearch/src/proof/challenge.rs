@@ -88,7 +88,7 @@ impl Proof<'_, '_> {
         let has_line = expected.frames.first().is_some_and(|top| top.line.is_some());
         let sightings = self.run_inputs(commit, &known, 1)?;
         let failing = known.iter().cloned().zip(sightings).filter(|(_, sighting)| sighting.shows_bug());
-        let challenger = self.first_valid(failing.collect(), is_script)?;
+        let challenger = self.first_valid(failing.collect(), is_script && !is_replay)?;
         if challenger.is_some() || is_replay {
             return Ok(challenger);
         }
@@ -123,9 +123,9 @@ impl Proof<'_, '_> {
     fn first_valid(
         &mut self,
         failing: Vec<(TestInput, Sighting)>,
-        is_script: bool,
+        may_misuse: bool,
     ) -> Result<Option<(TestInput, Sighting)>, Halt> {
-        if !is_script || failing.is_empty() {
+        if !may_misuse || failing.is_empty() {
             return Ok(failing.into_iter().next());
         }
         let inputs: Vec<TestInput> =

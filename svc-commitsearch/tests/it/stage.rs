@@ -149,7 +149,7 @@ async fn untestable_commits_leave_the_culprit_open() {
     assert_eq!((verification.finding(), &verification.culprit), (Finding::Ambiguous, &None));
     let reason = |sha: &String| &verification.steps.iter().find(|step| step.sha == *sha).unwrap().reason;
     assert_eq!(reason(&broken), "the build failed");
-    assert_eq!(reason(&crashing), "it crashes in another way: SIGSEGV in check (table.c)");
+    assert_eq!(reason(&crashing), "it fails in another way: SIGSEGV in check (table.c)");
     let mut expected = [broken, crashing, last];
     expected.sort();
     verification.remaining.sort();
