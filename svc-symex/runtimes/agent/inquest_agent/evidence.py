@@ -7,15 +7,17 @@ again from literals, a few value types of the standard library, and names that t
 from __future__ import annotations
 
 import ast
+import builtins
 import datetime
 import keyword
 import re
 import textwrap
 from typing import Any
 
+from .imports import STANDARD
 from .index import Index, last_name
 from .project import parse
-from .reprs import expression
+from .reprs import expression, is_scrubbed
 from .samples import Sampler
 
 # The value types of the standard library, by the names under which they print themselves or are imported.
@@ -33,36 +35,16 @@ VALUE_TYPES = {
 }
 VALUE_MODULES = ("collections", "datetime", "decimal", "dt", "fractions", "io", "pathlib", "timezone", "uuid")
 BUILTINS = {
-    "bool",
-    "bytearray",
-    "bytes",
-    "complex",
-    "dict",
-    "float",
-    "frozenset",
-    "int",
-    "list",
-    "object",
-    "range",
+    *("bool", "bytearray", "bytes", "complex", "dict", "float", "frozenset", "int", "list", "object"),
+    *("range", "set", "slice", "str", "tuple", "all", "any", "enumerate", "iter", "len", "max", "min"),
+    *("next", "print", "repr", "reversed", "sorted", "sum", "zip"),
 }
-BUILTINS |= {
-    "set",
-    "slice",
-    "str",
-    "tuple",
-    "all",
-    "any",
-    "enumerate",
-    "iter",
-    "len",
-    "max",
-    "min",
-    "next",
-    "print",
-}
-BUILTINS |= {"repr", "reversed", "sorted", "sum", "zip"}
 METHODS = {name for kind in (str, bytes, list, dict, set, datetime.datetime) for name in dir(kind)}
 METHODS -= {"format", "format_map"}
+# A value may be a path, whose methods of these names change files.
+FILE_METHODS = re.compile(
+    r"replace|rename|unlink|open|touch|write_.*|(mk|rm)dir|l?chmod|.*link_to|(copy|move)(_into)?"
+)
 STRUCTURE = (ast.Constant, ast.List, ast.Tuple, ast.Set, ast.Dict, ast.Starred, ast.keyword, ast.Subscript)
 OPERATIONS = (ast.Slice, ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Await, ast.Call)
 SIGNS = (ast.operator, ast.unaryop, ast.boolop, ast.cmpop, ast.expr_context)
@@ -84,6 +66,10 @@ class Rewriter(ast.NodeTransformer):
         self.classes: dict[str, str] = {}
         # In a line of code, these names are the application's variables. In a value, there may be none.
         self.free: dict[str, None] | None = None
+        # The report's name for each variable that a script calls otherwise.
+        self.reported_names: dict[str, str] = {}
+        # Whether something has been made up or left out since this was last cleared.
+        self.is_guessed = False
 
     def value(self, value: Any, depth: int = 0) -> str | None:
         """The expression for a variable. A member that cannot be rebuilt is left out."""
@@ -97,7 +83,9 @@ class Rewriter(ast.NodeTransformer):
         if not isinstance(value, str):
             return repr(value)
         self.free = None
-        return self.rewritten(expression(value)) or self.described(value)
+        rebuilt = self.rewritten(expression(value)) or self.described(value)
+        self.is_guessed |= not rebuilt or is_scrubbed(value)
+        return rebuilt
 
     def key(self, key: str) -> str:
         """JSON has made a string of every key."""
@@ -114,6 +102,7 @@ class Rewriter(ast.NodeTransformer):
             return None
         if member:
             return f"{self.index.reference(definition)}.{member[2]}" if is_public(member[2]) else None
+        self.is_guessed |= not found[1]
         return self.index.reference(definition) if found[1] else self.sampler.construction(definition)
 
     def code(self, node: ast.expr) -> tuple[str, list[str]] | None:
@@ -155,25 +144,32 @@ class Rewriter(ast.NodeTransformer):
             return parsed(VALUE_TYPES[name])
         if name[0].isupper() and (known := self.index.resolve(name)):
             return parsed(known)
-        if (
-            self.free is None
-            or not is_public(name)
-            or name in self.index.imports.statements
-            and name.islower()
-        ):
+        if name in STANDARD.split():
             raise Unsafe
-        self.free[name] = None
-        return node
+        return self.variable(name)
+
+    def variable(self, name: str) -> ast.expr:
+        if self.free is None or not is_public(name):
+            raise Unsafe
+        own = self.own_name(name)
+        self.free[own], self.reported_names[own] = None, name
+        return ast.Name(own, ast.Load())
+
+    def own_name(self, name: str) -> str:
+        """A name that means nothing unless the script defines it. Shrinking may remove any definition."""
+        while hasattr(builtins, name) or name in self.index.imports.statements:
+            name += "_"
+        return name
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         name, index = node.attr, self.index
         if name in VALUE_TYPES and last_name(node.value) in VALUE_MODULES:
             return parsed(VALUE_TYPES[name])
-        if self.free is not None and last_name(node.value) == "self" and is_public(name):
-            self.free[name] = None
-            return ast.Name(name, ast.Load())
+        if self.free is not None and last_name(node.value) == "self":
+            return self.variable(name)
         is_known = name in index.by_name or name in index.assignments or name in self.submodules
-        if not is_public(name) or not (is_known or name in METHODS) or self.free is None:
+        is_allowed = (is_known or name in METHODS) and not FILE_METHODS.fullmatch(name)
+        if not is_public(name) or not is_allowed or self.free is None:
             raise Unsafe
         return ast.Attribute(self.visit(node.value), name, ast.Load())
 
@@ -182,6 +178,7 @@ class Rewriter(ast.NodeTransformer):
         fields = [it.arg or "" for it in call.keywords]
         if call.args or not name[0].isupper() or not all(map(is_public, fields)):
             raise Unsafe
+        name = self.own_name(name)
         body = "".join(f"    {it}: object\n" for it in fields) or "    pass\n"
         has_attrs = "attr" in self.packages or "attr" in self.index.imports.statements
         forms = [
@@ -212,7 +209,7 @@ def statements_in(lines: list[str]) -> list[ast.stmt]:
     start = 0
     while start < len(lines):
         for end in range(start + 1, len(lines) + 1):
-            text = textwrap.dedent("\n".join(lines[start:end])).strip().removeprefix("el").removeprefix("@")
+            text = re.sub(r"^(el(?=if\b)|@)", "", textwrap.dedent("\n".join(lines[start:end])).strip())
             endings = ("", " pass", ")", "))", "])", "})") if end == len(lines) else ("", " pass")
             if tree := next(filter(None, (parse(text + ending) for ending in endings)), None):
                 statements += [it for it in ast.walk(tree) if isinstance(it, ast.stmt)]

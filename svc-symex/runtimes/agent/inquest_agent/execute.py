@@ -47,11 +47,16 @@ def restored_state() -> Iterator[None]:
     kept = {name: getattr(sys, name) for name in ("argv", "stdin", "stdout", "stderr")}
     directory, environment, depth = os.getcwd(), os.environ.copy(), sys.getrecursionlimit()
     with contextlib.ExitStack() as stack:
+        # After `asyncio.run`, a thread would no longer get an event loop by asking for one.
+        if set_policy := getattr(sys.modules.get("asyncio"), "set_event_loop_policy", None):
+            stack.callback(set_policy, None)
         stack.enter_context(warnings.catch_warnings())
         if hasattr(sys.modules.get("django.core.mail"), "outbox"):
             transaction = sys.modules["django.db.transaction"]
-            stack.enter_context(transaction.atomic())
-            stack.callback(transaction.set_rollback, True)
+            for connection in sys.modules["django.db"].connections.all():
+                if connection.vendor == "sqlite":
+                    stack.enter_context(transaction.atomic(connection.alias))
+                    stack.callback(transaction.set_rollback, True, connection.alias)
         try:
             yield
         finally:

@@ -51,6 +51,9 @@ class FileGuard:
     def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event not in CHANGES or self.made is None or (event == "open" and not arguments[2] & WRITING):
             return
+        # A path that is relative to an open directory cannot be placed, and `shutil.rmtree` has shown its root already.
+        if event in ("os.remove", "os.rmdir") and arguments[1] not in (None, -1):
+            return
         for given in (arguments[position] for position in CHANGES[event]):
             if not isinstance(given, (str, bytes, os.PathLike)):
                 continue

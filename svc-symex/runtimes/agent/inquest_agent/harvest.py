@@ -6,6 +6,7 @@ import ast
 import os
 import re
 import textwrap
+import unittest
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -13,13 +14,21 @@ from typing import Any
 from .index import FUNCTIONS, Function, Index, last_name, own_nodes
 from .plain import RECEIVERS, Plain, without_receiver
 from .project import parse
-from .scopes import Piece, Scope, with_definitions
+from .scopes import Piece, Scope, assign, with_definitions
 
 SET_UP = ("setUpClass", "setup_class", "setUpTestData", "setUp", "asyncSetUp", "setup_method", "setup")
 # Stands where a fixture yields, so that the test runs inside the fixture's `with` blocks.
 REST = "__rest__"
 TEMPORARY = "pathlib.Path(tempfile.mkdtemp())"
 MAX_CASES = 16
+# What the `TestCase` of Flask-Testing does before a test. An exception has to come out of a request.
+FLASK_TESTING_START = f"""\
+self.app = self.create_app()
+self.app.config.update(TESTING=True, PRESERVE_CONTEXT_ON_EXCEPTION=False)
+self.client = self.app.test_client()
+with self.app.test_request_context():
+    {REST}
+"""
 
 
 @dataclass
@@ -41,13 +50,22 @@ class Harvester:
         # Expressions for the fixtures that frameworks offer.
         self.offered = {"tmp_path": TEMPORARY, "tmpdir": TEMPORARY}
         self.parameters: dict[Function, list[str]] = {}
+        self.autouse: dict[Scope, list[str]] = {}
+        self.foreign_classes: dict[ast.ClassDef, Scope] = {}
+        self.flask_starts: dict[Scope, ast.Module] = {}
+        project = index.project
+        self.paths = {
+            project.module_of(it): it for it in project.paths if it.endswith(".py") and "test" in it
+        }
+        found = (re.findall(r"def (assert\w*)\(self", project.read(path)) for path in self.paths.values())
+        self.own_assertions = {name for names in found for name in names} - set(dir(unittest.TestCase))
 
     def scope(self, path: str, text: str | None = None) -> Scope:
         if path not in self.scopes or text is not None:
             text = self.index.project.read(path) if text is None else text
             tree = parse(text) or ast.Module([], [])
             taken = set(re.findall(r"(?m)^(?:from \S+ )?import .*|^\w+(?= =)|^ {4}\w+,$", text))
-            plain = Plain(set(re.findall(r"\w+", " ".join(taken))), self.keeps_operators)
+            plain = Plain(set(re.findall(r"\w+", " ".join(taken))), self.keeps_operators, self.own_assertions)
             self.scopes[path] = Scope(self.index, path, tree.body, plain, None)
         return self.scopes[path]
 
@@ -57,27 +75,48 @@ class Harvester:
                 yield Test(node, scope, [])
             elif isinstance(node, ast.ClassDef) and any(map(is_test_function, node.body)):
                 classes = lineage(node, scope)
-                members = [without_receiver(it) for base in reversed(classes) for it in base.body]
-                inner = Scope(self.index, scope.path, members, scope.plain, scope)
-                # A base's set-up is shared by its subclasses, and can be rewritten only once.
-                inner.pieces = scope.pieces
+                inner = class_scope(classes, scope)
+                inner.bases = self.foreign_bases(classes, scope)
+                inner.definitions["self"] = [stand_in_for_test(inner)]
                 methods = (it for it in node.body if isinstance(it, FUNCTIONS) and is_test_function(it))
                 yield from (Test(method, inner, classes) for method in methods)
+
+    def foreign_bases(self, classes: list[ast.ClassDef], scope: Scope) -> list[Scope]:
+        """The bases that these classes of a file have in other files of the tests."""
+        bases: list[Scope] = []
+        for name in (last_name(it) for node in classes for it in node.bases):
+            module, attribute = scope.imports.get(name, ("", None))
+            home = self.scope(self.paths[module]) if module in self.paths else None
+            node = home.definitions.get(attribute or name, [None])[-1] if home else None
+            if not home or not isinstance(node, ast.ClassDef):
+                continue
+            if node not in self.foreign_classes:
+                base = self.foreign_classes[node] = class_scope(lineage(node, home), home)
+                base.bases = self.foreign_bases(lineage(node, home), home)
+            bases += [self.foreign_classes[node], *self.foreign_classes[node].bases]
+        return list(dict.fromkeys(bases))
 
     def scripts(self, test: Test) -> list[str]:
         """One for each of the first cases of a parametrised test."""
         cases = self.cases(test)
-        pieces: list[Piece] = []
-        for name in SET_UP:
-            for member in (it for base in reversed(test.classes) for it in base.body):
-                if isinstance(member, FUNCTIONS) and member.name == name:
-                    pieces.append(test.scope.piece(member, member.body))
+        pieces = self.flask_testing_start(test.scope) if test.classes else []
+        for name in SET_UP if test.classes else ():
+            for scope in (*reversed(test.scope.bases), test.scope):
+                members = (it for it in scope.definitions.get(name, []) if isinstance(it, FUNCTIONS))
+                pieces += [scope.piece(member, member.body) for member in members]
         given = set(cases[0][0])
-        for name in self.needs(test.node):
+        for name in [*self.automatic(test), *self.needs(test.node)]:
             self.add_fixture(name, test.scope, pieces, given)
         body = test.scope.piece(test.node, test.node.body, set(self.needs(test.node)))
         start = self.start_of(test)
         return [start + assemble([*values, *pieces, body]) for _, values in cases]
+
+    def flask_testing_start(self, own: Scope) -> list[Piece]:
+        for scope in (own, *own.bases):
+            if ("flask_testing", "TestCase") in scope.imports.values():
+                tree = self.flask_starts.setdefault(scope, ast.parse(FLASK_TESTING_START))
+                return [scope.piece(tree, tree.body)]
+        return []
 
     def start_of(self, test: Test) -> str:
         """What Django's `TestCase` does before a test."""
@@ -94,10 +133,30 @@ class Harvester:
             self.parameters[function] = [name for name in names if name not in RECEIVERS]
         return self.parameters[function]
 
-    def find_fixture(self, name: str, scope: Scope) -> tuple[Function, Scope] | None:
+    def holders(self, scope: Scope) -> list[Scope]:
+        """Where a test's fixtures may be, the nearest first."""
         directories = scope.path.split("/")[:-1]
         above = ("/".join([*directories[:depth], "conftest.py"]) for depth in range(len(directories), -1, -1))
-        for holder in filter(None, (scope, scope.outer, *map(self.scope, above))):
+        return list(filter(None, (scope, scope.outer, *map(self.scope, above))))
+
+    def automatic(self, test: Test) -> list[str]:
+        """The fixtures that a test gets without having them as parameters."""
+        if test.scope not in self.autouse:
+            nodes = (
+                it
+                for holder in reversed(self.holders(test.scope))
+                for its in holder.definitions.values()
+                for it in its
+            )
+            self.autouse[test.scope] = [
+                it.name for it in nodes if isinstance(it, FUNCTIONS) and is_automatic(it)
+            ]
+        marks = (it for holder in (*test.classes[:1], test.node) for it in holder.decorator_list)
+        named = (it for mark in marks if last_name(mark) == "usefixtures" for it in getattr(mark, "args", []))
+        return self.autouse[test.scope] + [str(it.value) for it in named if isinstance(it, ast.Constant)]
+
+    def find_fixture(self, name: str, scope: Scope) -> tuple[Function, Scope] | None:
+        for holder in self.holders(scope):
             for node in holder.definitions.get(name, []):
                 if isinstance(node, FUNCTIONS) and "fixture" in map(last_name, node.decorator_list):
                     return node, holder
@@ -152,16 +211,31 @@ def is_test_function(node: ast.stmt) -> bool:
     return is_named and "fixture" not in map(last_name, getattr(node, "decorator_list", []))
 
 
+def class_scope(classes: list[ast.ClassDef], file: Scope) -> Scope:
+    members = [without_receiver(it) for base in reversed(classes) for it in base.body]
+    scope = Scope(file.index, file.path, members, file.plain, file)
+    # A base's set-up is shared by its subclasses, and can be rewritten only once.
+    scope.pieces = file.pieces
+    return scope
+
+
+def stand_in_for_test(scope: Scope) -> ast.stmt:
+    """A test that hands over itself, as an application's configuration, hands over the constants of its class."""
+    members = ((name, its[0]) for it in (scope, *scope.bases) for name, its in it.definitions.items())
+    names = dict.fromkeys(name for name, node in members if isinstance(node, ast.Assign) and name.isupper())
+    return ast.parse(f"self = types.SimpleNamespace({', '.join(f'{it}=self.{it}' for it in names)})").body[0]
+
+
+def is_automatic(function: Function) -> bool:
+    return any("autouse=True" in ast.unparse(mark) for mark in function.decorator_list)
+
+
 def lineage(node: ast.ClassDef, scope: Scope) -> list[ast.ClassDef]:
     classes = [node]
     for known in classes:
         bases = (it for base in known.bases for it in scope.definitions.get(last_name(base), []))
         classes += [it for it in bases if isinstance(it, ast.ClassDef) and it not in classes]
     return classes
-
-
-def assign(name: str, value: ast.expr | None) -> ast.stmt:
-    return ast.Assign([ast.Name(name, ast.Store())], value or ast.Constant(None))
 
 
 def assignments(names: list[str], row: ast.expr) -> list[ast.stmt]:

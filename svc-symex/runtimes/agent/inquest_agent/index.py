@@ -82,9 +82,19 @@ class Index:
                         owner.members[node.name] = definition
                 if isinstance(node, ast.ClassDef):
                     self.add(node.body, path, definition)
-            elif isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value and not owner:
+            elif isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value:
                 for name in bound_names(node):
-                    self.assignments.setdefault(name, (path, node.value))
+                    if owner:
+                        self.add_alias(name, node.value, owner)
+                    else:
+                        self.assignments.setdefault(name, (path, node.value))
+
+    def add_alias(self, name: str, value: ast.expr, owner: Definition) -> None:
+        """A class gives a method a second name with `old = new` or `old = deprecated(new)`."""
+        parts = value.args if isinstance(value, ast.Call) else [value]
+        method = next(filter(None, (owner.members.get(getattr(it, "id", "")) for it in parts)), None)
+        if method and not method.is_class and last_name(value) not in PROPERTIES and name != method.name:
+            self.by_name.setdefault(name, []).append(Definition(name, method.path, method.node, owner))
 
     def all(self) -> Iterator[Definition]:
         return (it for definitions in self.by_name.values() for it in definitions)

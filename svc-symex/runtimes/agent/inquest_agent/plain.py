@@ -12,14 +12,20 @@ RECEIVERS = ("self", "cls")
 
 
 class Plain(ast.NodeTransformer):
-    """`taken` are the names that an attribute of the test's own `self` must not become."""
+    """`taken` are the names that an attribute of the test's own `self` must not become.
 
-    def __init__(self, taken: set[str], keeps_operators: bool) -> None:
-        self.taken, self.keeps_operators = taken, keeps_operators
+    `own_assertions` are the methods with which the project's tests check something. They call the product, so they stay.
+    """
+
+    def __init__(self, taken: set[str], keeps_operators: bool, own_assertions: set[str]) -> None:
+        self.taken, self.keeps_operators, self.own_assertions = taken, keeps_operators, own_assertions
         self.has_own_self = False
+        # The variables that stand for attributes of the test: those that the last block has, and those that it assigns to.
+        self.attributes: set[str] = set()
+        self.assigned: set[str] = set()
 
     def block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
-        module = ast.Module(statements, [])
+        module, self.attributes, self.assigned = ast.Module(statements, []), set(), set()
         self.generic_visit(module)
         return module.body
 
@@ -39,8 +45,15 @@ class Plain(ast.NodeTransformer):
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         if self.is_test(node.value):
-            return ast.Name(self.local_name(node.attr), node.ctx)
+            name = self.local_name(node.attr)
+            self.attributes.add(name)
+            self.assigned.update([name] if isinstance(node.ctx, ast.Store) else [])
+            return ast.Name(name, node.ctx)
         return self.generic_visit(node)
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        self.attributes.update([node.id] if self.is_test(node) else [])
+        return node
 
     def visit_Assert(self, node: ast.Assert) -> list[ast.stmt]:
         return self.evaluated(self.visit(node.test))
@@ -62,6 +75,8 @@ class Plain(ast.NodeTransformer):
         name, arguments = value.func.attr, value.args
         if last_name(value.func.value) == "super" and not self.has_own_self:
             return []
+        if name in self.own_assertions:
+            return self.generic_visit(node)
         if name.startswith(EXPECTING) and len(arguments) > 1 + ("Regex" in name):
             function, *rest = arguments[1 + ("Regex" in name) :]
             if isinstance(function, ast.Lambda) and not rest:

@@ -51,6 +51,8 @@ class Recorder:
         self.agreements: dict[int, int] = {}
         self.left: dict[int, object] = {}
         self.pairs: dict[tuple[object, object], bool] = {}
+        # For each comparison of numbers in the report's functions, how far apart its sides were at their closest.
+        self.gaps: dict[int, float] = {}
         # An empty dictionary's `get` returns its second argument, at the speed of C.
         identity: dict[int, object] = {}
         setattr(builtins, OPERAND, self.operand if wants_pairs else identity.get)
@@ -117,6 +119,13 @@ class Recorder:
         passes = self.passes[site] = self.passes.get(site, 0) + 1
         if passes <= MAX_PAIRS_A_SITE and is_plain(left := self.left.get(-site)):
             is_near = self.is_near(-site)
+            if (
+                is_near
+                and is_plain(value)
+                and isinstance(left, (int, float))
+                and isinstance(value, (int, float))
+            ):
+                self.gaps[-site] = min(left - value, self.gaps.get(-site, math.inf), key=abs)
             if is_near or len(self.pairs) < MAX_PAIRS:
                 for member in members(value):
                     if member != left and isinstance(member, str) == isinstance(left, str):
@@ -132,6 +141,7 @@ class Recorder:
             "features": list(self.hits),
             "depth": self.depth,
             "agreement": sum(self.agreements.values()),
+            "gaps": list(self.gaps.items()),
             "comparisons": [[left, right, is_near] for (left, right), is_near in self.pairs.items()],
         }
 

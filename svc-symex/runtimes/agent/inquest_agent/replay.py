@@ -55,7 +55,8 @@ class Replayer:
 
     def add(self, script: str, rewriter: Rewriter) -> None:
         used = [text for name, text in rewriter.classes.items() if f"{name}(" in script]
-        (self.guesses if self.is_guessed else self.replays).append("".join(used) + script + "\n")
+        is_guessed = self.is_guessed or rewriter.is_guessed
+        (self.guesses if is_guessed else self.replays).append("".join(used) + script + "\n")
 
     def variable(self, frame: dict[str, Any], name: str, rewriter: Rewriter) -> str | None:
         return rewriter.value(load(frame["variables"][name])) if name in frame["variables"] else None
@@ -75,12 +76,11 @@ class Replayer:
         )
 
     def add_call(self, frame: dict[str, Any], definition: Definition, rewriter: Rewriter) -> None:
-        self.is_guessed, owner = False, definition.owner
+        self.is_guessed, rewriter.is_guessed, owner = False, False, definition.owner
         if definition.is_class or (owner and owner.owner):
             return
         is_initialiser = owner is not None and definition.name in ("__init__", "__new__")
         arguments = self.arguments(frame, definition, rewriter)
-        receiver = self.variable(frame, "self", rewriter)
         is_static = bool({"staticmethod", "classmethod"}.intersection(definition.decorators))
         start = ""
         if owner and is_initialiser:
@@ -89,6 +89,7 @@ class Replayer:
             call = f"{self.index.reference(definition)}({arguments})"
         else:
             name = variable_name(owner.name, self.index)
+            receiver = self.variable(frame, "self", rewriter)
             # An object that does not print its state has been made with guessed arguments.
             is_printed = receiver and not str(load(frame["variables"]["self"])).startswith("<")
             receiver = receiver or self.sampler.construction(owner)
@@ -96,11 +97,16 @@ class Replayer:
             form = OPERATORS.get(definition.name, "{}." + definition.name + "({})")
             call = f"{name}.{definition.name}" if definition.is_property else form.format(name, arguments)
             self.templates.append(
-                {"text": definition.use.format(call) + "\n", "free": [name], "receiver": name}
+                {
+                    "text": definition.use.format(call) + "\n",
+                    "free": [name],
+                    "receiver": name,
+                    "owners": [owner.name],
+                }
             )
         self.add(start + definition.use.format(call), rewriter)
         if not owner and (not arguments or {"command", "group"}.intersection(definition.decorators)):
-            self.is_guessed = not self.argv
+            self.is_guessed, rewriter.is_guessed = not self.argv, False
             self.add(self.as_command(f"{self.index.reference(definition)}()"), rewriter)
 
     def arguments(self, frame: dict[str, Any], definition: Definition, rewriter: Rewriter) -> str:
@@ -128,7 +134,8 @@ class Replayer:
         )
         assigned = {it.id for it in names if isinstance(it.ctx, ast.Store)}
         is_changed = any(it.name in assigned for it in self.index.parameters(definition))
-        self.is_guessed |= is_changed or not frame["variables"]
+        is_missing = any(it.name not in frame["variables"] for it in self.index.parameters(definition))
+        self.is_guessed |= is_changed or is_missing or not frame["variables"]
         return ", ".join(positional + named)
 
     def keywords(
@@ -160,13 +167,13 @@ class Replayer:
 
     def add_caller(self, frame: dict[str, Any], rewriter: Rewriter) -> None:
         """The application's own statement, after those above it that bind its variables."""
-        self.is_guessed = False
+        self.is_guessed = rewriter.is_guessed = False
         last = statements_in(frame["source"].split("\n") + frame["after"][: 4 * is_open(frame["source"])])
         bound: dict[str, tuple[str, list[str]]] = {}
         for statement in statements_in(frame["before"]):
             code = rewriter.code(statement.value) if isinstance(statement, ast.Assign) else None
             if code and isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
-                bound[statement.targets[0].id] = code
+                bound[rewriter.own_name(statement.targets[0].id)] = code
         for node in filter(None, map(expression_of, last)):
             constants = (it for it in ast.walk(node) if isinstance(it, ast.Constant) and it.value is not ...)
             self.values += [{"name": "", "value": ast.unparse(it)} for it in constants]
@@ -183,7 +190,11 @@ class Replayer:
             receiver = next(
                 (it for it in code[1] if code[0].removeprefix("list(").startswith(it + ".")), None
             )
-            self.templates.append({"text": code[0] + "\n", "free": code[1], "receiver": receiver})
+            methods = (it for call in calls for it in self.index.by_name.get(last_name(call.func), []))
+            owners = [it.owner.name for it in methods if it.owner and receiver]
+            self.templates.append(
+                {"text": code[0] + "\n", "free": code[1], "receiver": receiver, "owners": owners}
+            )
 
     def is_own(self, call: ast.Call) -> bool:
         return last_name(call.func) in self.index.by_name or last_name(call.func) in self.index.assignments
@@ -199,14 +210,15 @@ class Replayer:
     ) -> None:
         """Adds an assignment for each variable: its reported value, or the application's own, or a guess."""
         for name in (it for it in names if it not in lines):
-            is_printed = not str(load(frame["variables"].get(name, '"<"'))).startswith("<")
-            value = self.variable(frame, name, rewriter) if is_printed or name not in bound else None
+            reported = rewriter.reported_names[name]
+            is_printed = not str(load(frame["variables"].get(reported, '"<"'))).startswith("<")
+            value = self.variable(frame, reported, rewriter) if is_printed or name not in bound else None
             if not value and name in bound:
                 value, needed = bound.pop(name)
                 self.bind(needed, frame, bound, lines, calls, rewriter)
             elif not is_printed:
                 self.is_guessed = True
-            lines[name] = f"{name} = {value or self.guess(self.sample_for(name, calls))}\n"
+            lines[name] = f"{name} = {value or self.guess(self.sample_for(reported, calls))}\n"
 
     def sample_for(self, variable: str, calls: list[ast.Call]) -> str:
         """A value for a variable, by the parameter that it is given for or by the method that is called on it."""

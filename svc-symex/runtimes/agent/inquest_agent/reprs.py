@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,8 @@ from .project import parse
 
 # What the scrubber leaves in a string, and a harmless value of the same kind.
 STAND_INS = {"[email]": "user@example.com", "[ip]": "192.0.2.1", "[card]": "4242424242424242"}
+# These, and what else a scrubber leaves in the place of a value.
+MARKS = re.compile("|".join([r"\[(secret|personal|Filtered)]|/USER\b", *map(re.escape, STAND_INS.values())]))
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,10 @@ def restore(text: str) -> str:
     return text
 
 
+def is_scrubbed(text: str) -> bool:
+    return bool(MARKS.search(restore(text)))
+
+
 def decode(text: str) -> object:
     """The plain value of a variable. Nothing is evaluated: a leaf is a literal, or it stays unknown."""
     return decoded(load(text))
@@ -49,7 +56,7 @@ def decoded(value: Any) -> object:
     node = expression(value)
     try:
         return ast.literal_eval(node) if node else Unknown(value)
-    except (ValueError, TypeError, RecursionError, MemoryError):
+    except (ValueError, TypeError, ArithmeticError, RecursionError, MemoryError):
         return Unknown(value)
 
 

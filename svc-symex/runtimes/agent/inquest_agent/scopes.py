@@ -30,6 +30,8 @@ class Scope:
         self.imports: dict[str, tuple[str, str | None]] = dict(outer.imports) if outer else {}
         self.definitions: dict[str, list[ast.stmt]] = {}
         self.pieces: dict[ast.AST, Piece] = {}
+        # Of a test class: its bases in other files, the nearest first.
+        self.bases: list[Scope] = []
         for node in flattened(statements):
             if isinstance(node, (ast.Import, ast.ImportFrom)):
                 self.add_import(node)
@@ -62,19 +64,39 @@ class Scope:
     def piece(self, key: ast.AST, statements: list[ast.stmt], bound: set[str] | None = None) -> Piece:
         if key not in self.pieces:
             module = ast.Module(self.plain.block(statements), [])
+            shared = share_attributes(key, self.plain.assigned) if statements == [key] else []
+            unset = (assign(name, None) for name in shared if not self.has(name))
+            module.body[:0] = unset
             renamer = Renamer(self, module, bound or set())
             text = ast.unparse(ast.fix_missing_locations(renamer.visit(module)))
             lines = "".join(f"{line}\n" for line in text.split("\n") if line.strip())
-            self.pieces[key] = Piece(lines, list(renamer.free), self)
+            self.pieces[key] = Piece(lines, [*renamer.free, *shared], self)
         return self.pieces[key]
 
+    def owner_of(self, name: str) -> Scope | None:
+        """This scope, or the base of it that defines a name."""
+        return next((it for it in (self, *self.bases) if name in it.definitions), None)
+
     def defining(self, name: str) -> list[Piece]:
-        if name in self.definitions:
-            return [self.piece(node, [node]) for node in self.definitions[name]]
+        if owner := self.owner_of(name):
+            return [owner.piece(node, [node]) for node in owner.definitions[name]]
         return self.outer.defining(name) if self.outer else []
 
     def has(self, name: str) -> bool:
-        return name in self.definitions or bool(self.outer and self.outer.has(name))
+        return bool(self.owner_of(name) or (self.outer and self.outer.has(name)))
+
+
+def assign(name: str, value: ast.expr | None) -> ast.stmt:
+    return ast.Assign([ast.Name(name, ast.Store())], value or ast.Constant(None))
+
+
+def share_attributes(helper: ast.AST, assigned: set[str]) -> list[str]:
+    """Lets a method of a test class assign to the variables that stand for the test's attributes. Gives their names."""
+    if not isinstance(helper, FUNCTIONS):
+        return []
+    names = sorted(assigned - {it.arg for it in ast.walk(helper) if isinstance(it, ast.arg)})
+    helper.body[:0] = [ast.Nonlocal(names)] if names else []
+    return names
 
 
 class Renamer(ast.NodeTransformer):
@@ -104,7 +126,7 @@ class Renamer(ast.NodeTransformer):
             return node
         if name == "__file__":
             return ast.Constant(self.scope.path)
-        if self.scope.has(name):
+        if self.scope.has(name) or (self.scope.outer and name in self.scope.plain.attributes):
             self.free[name] = None
             return node
         if name in self.scope.imports:
@@ -120,10 +142,14 @@ class Renamer(ast.NodeTransformer):
 def with_definitions(pieces: list[Piece]) -> str:
     """The definitions that the pieces need from their files, each after those that it needs itself."""
     ordered: list[Piece] = []
-    seen = set(pieces)
+    seen, own = set(pieces), pieces[-1].scope
 
     def add_needs(piece: Piece) -> None:
-        for needed in (it for name in piece.free for it in piece.scope.defining(name)):
+        # A base's method sees what the test's own class overrides.
+        scopes = (
+            (name, own if piece.scope.outer and own.owner_of(name) else piece.scope) for name in piece.free
+        )
+        for needed in (it for name, scope in scopes for it in scope.defining(name)):
             if needed not in seen:
                 seen.add(needed)
                 add_needs(needed)

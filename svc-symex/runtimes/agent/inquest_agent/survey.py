@@ -10,15 +10,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from . import documents
+from .django_set_up import django_set_up
 from .execute import TEST_FILE, Executor
 from .harvest import Harvester, is_test_file
 from .imports import Imports
 from .index import Definition, Index
 from .project import is_example, is_product, is_test
 from .replay import Replayer
-from .reprs import load
+from .reprs import is_scrubbed, load
 from .samples import STOCK, Sampler
-from .web import Request, Web, django_set_up
+from .web import Request, Web
 
 MAX_MODULES, MAX_SIGNATURES, MAX_SCRIPTS, MAX_SCRIPT_BYTES = 1500, 6000, 4000, 6000
 # Reading the tests stops after this share of the time, and reading the documents after the second.
@@ -50,7 +51,7 @@ class Surveyor:
         self.imports = Imports(packages)
         self.index = Index(project, self.imports, paths[:MAX_MODULES])
         self.sampler = Sampler(self.index)
-        self.set_up = django_set_up(self.index)
+        self.set_up = django_set_up(project, lambda it: executor.evaluate(it, request["seconds"]))
         loaded = (self.index.modules.get(it["path"]) for it in self.own if it["function"] != "<module>")
         self.needed = [self.set_up, *(f"import {module}" for module in dict.fromkeys(loaded) if module)]
         self.executor.preload({"sources": self.needed, "seconds": request["seconds"]})
@@ -59,11 +60,17 @@ class Surveyor:
         self.harvester = Harvester(self.index, bool(is_operator), self.evaluate)
         self.web = Web(self.harvester, bool(self.set_up), self.evaluate)
         found = (self.index.at(it["path"], it["function"], it["line"]) for it in self.own)
-        self.definitions = list(dict.fromkeys(filter(None, found)))
+        self.definitions = list(dict.fromkeys(filter(None, [*self.refusing(), *found])))
         self.weights = self.weigh_words()
 
     def evaluate(self, script: str) -> dict[str, Any]:
         return self.executor.evaluate(script, EVALUATION_SECONDS)
+
+    def refusing(self) -> list[Definition]:
+        """The function that the message says was given wrong arguments. It never began, so it has no frame."""
+        found = re.match(r"(?:\S*?(\w+)\.)?(\w+)\(\) (?:takes|got|missing) ", self.request["message"])
+        named = self.index.by_name.get(found[2], []) if found else []
+        return [it for it in named if found and found[1] in (None, it.owner and it.owner.name)][:1]
 
     def weigh_words(self) -> dict[str, float]:
         """How strongly each word suggests that a test or a document comes near the report."""
@@ -120,7 +127,7 @@ class Surveyor:
 
     def signature(self, definition: Definition) -> dict[str, Any]:
         function = self.index.function_of(definition)
-        is_reported = any(it is definition or it.owner is definition for it in self.definitions)
+        is_reported = any(it.node is definition.node or it.owner is definition for it in self.definitions)
         parameters = [
             {
                 "name": it.name,
@@ -145,14 +152,19 @@ class Surveyor:
     def survey(self) -> dict[str, Any]:
         argv = load(self.request["details"].get("extra.sys.argv", "null"))
         replayer = Replayer(self.index, self.sampler, self.request["frames"], argv)
-        with contextlib.suppress(*ODD_INPUT):
-            replayer.rebuild()
         given = [script for test in self.request["tests"] for _, script in self.test_scripts(TEST_FILE, test)]
         scripts = self.project_scripts()
+        # The report's variables must keep clear of every name that the tests import, so those are read first.
+        with contextlib.suppress(*ODD_INPUT):
+            replayer.rebuild()
         replays, guesses = replayer.replays, replayer.guesses
         with contextlib.suppress(*ODD_INPUT):
             if self.request["request"]:
-                replays = [*self.web.scripts(Request.reported(self.request["request"]), scripts), *replays]
+                reported = Request.reported(self.request["request"])
+                # What a test has stored is not what the service had.
+                guesses = [*self.web.scripts(reported, scripts), *guesses]
+                if not is_scrubbed(str(self.request["request"])):
+                    replays = [*self.web.scripts(reported, []), *replays]
             elif self.web.framework:
                 requests = list(self.web.guesses(self.definitions))
                 guesses = [

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .harvest import Harvester
-from .index import Definition, Index, last_name
+from .index import Definition, Index, last_name, own_nodes
+from .project import parse
 from .reprs import load, restore
 from .samples import Sampler
 
@@ -21,21 +22,7 @@ METHODS = ("get", "post", "put", "patch", "delete", "head", "options")
 LEFT_OUT_HEADERS = re.compile(
     r"(?i)host|content-(length|type)|connection|accept-encoding|sentry-.*|baggage|x-forwarded.*"
 )
-REQUEST_LINE = re.compile(rf"(?m)^ *(?=\S.*\bclient\.(?:{'|'.join(METHODS)})\()")
-MAX_SET_UPS = 12
-DJANGO_SET_UP = """\
-import os
-
-import django
-from django.core import mail
-from django.test.utils import setup_databases, setup_test_environment
-
-os.environ.setdefault("DJANGO_SETTINGS_MODULE", {!r})
-if not hasattr(mail, "outbox"):
-    django.setup()
-    setup_test_environment()
-    setup_databases(verbosity=0, interactive=False)
-"""
+MAX_SET_UPS, MAX_READ_TESTS = 12, 60
 
 
 @dataclass
@@ -76,16 +63,6 @@ class Request:
         return encode.format(self.body) + ".encode()"
 
 
-def django_set_up(index: Index) -> str:
-    """The code that makes a Django project ready, with an empty test database. Any other project needs none."""
-    names = ("pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini", "manage.py")
-    for path in (it for name in names for it in index.project.paths if it.split("/")[-1] == name):
-        found = re.search(r"""DJANGO_SETTINGS_MODULE["']?\s*[=,]\s*["']?([\w.]+)""", index.project.read(path))
-        if found and path.count("/") < 2 and not path.startswith(("test", "example", "doc")):
-            return DJANGO_SET_UP.format(found[1])
-    return ""
-
-
 class Web:
     def __init__(
         self, harvester: Harvester, is_django: bool, evaluate: Callable[[str], dict[str, Any]]
@@ -112,10 +89,9 @@ class Web:
 
     def scripts(self, request: Request, tests: list[str]) -> Iterator[str]:
         """The request after the set-up of the project's own tests, and on the bare application."""
-        starts = [(test, found) for test in tests if (found := REQUEST_LINE.search(test))]
+        places = [it for it in map(places_in, [it for it in tests if "client." in it][:MAX_READ_TESTS]) if it]
         # The set-up alone comes first, and then whole tests, whose own requests may have stored something.
-        set_ups = dict.fromkeys((test[: found.start()], found[0]) for test, found in starts)
-        wholes = dict.fromkeys((test, found[0]) for test, found in starts)
+        set_ups, wholes = (dict.fromkeys(it[kind] for it in places) for kind in range(2))
         through_client = self.through_client(request)
         for set_up, indentation in [*list(set_ups)[:MAX_SET_UPS], *list(wholes)[:MAX_SET_UPS]]:
             yield set_up + "".join(f"{indentation}{line}\n" for line in through_client)
@@ -193,6 +169,27 @@ class Web:
                         yield Request(
                             method, path, content_type="application/x-www-form-urlencoded", body=fields
                         )
+
+
+def places_in(test: str) -> list[tuple[str, str]]:
+    """A test up to its first request, and the whole of it. Each comes with the indentation of what would follow."""
+    tree, lines = parse(test), test.split("\n")
+    nodes = own_nodes(tree) if tree else ()
+    steps = [it for it in nodes if isinstance(it, ast.stmt) and not hasattr(it, "body")]
+    if not steps:
+        return []
+    whole = ("\n".join(lines[: steps[-1].end_lineno]) + "\n", " " * steps[-1].col_offset)
+    first = next((it for it in steps if any(map(is_request, ast.walk(it)))), None)
+    if not first:
+        return [whole, whole]
+    return [("".join(f"{it}\n" for it in lines[: first.lineno - 1]), " " * first.col_offset), whole]
+
+
+def is_request(node: ast.AST) -> bool:
+    method = node.func if isinstance(node, ast.Call) else None
+    return (
+        isinstance(method, ast.Attribute) and method.attr in METHODS and last_name(method.value) == "client"
+    )
 
 
 def fields_of(view: Definition, index: Index) -> list[str]:

@@ -25,9 +25,9 @@ macro_rules! modules {
     ($($name:literal)*) => { [$(($name, include_str!(concat!("../../agent/inquest_agent/", $name, ".py")))),*] };
 }
 
-const MODULES: [(&str, &str); 19] = modules![
-    "__init__" "documents" "evidence" "execute" "guard" "harvest" "imports" "index" "instrument" "plain" "project"
-    "record" "replay" "reprs" "samples" "scopes" "server" "survey" "web"
+const MODULES: [(&str, &str); 20] = modules![
+    "__init__" "django_set_up" "documents" "evidence" "execute" "guard" "harvest" "imports" "index" "instrument" "plain"
+    "project" "record" "replay" "reprs" "samples" "scopes" "server" "survey" "web"
 ];
 /// The directory of the scratch directory that holds the agent's package.
 const DIRECTORY: &str = "python/agent";
@@ -88,6 +88,7 @@ struct Ran {
     depth: u32,
     agreement: u32,
     comparisons: Vec<Compared>,
+    gaps: Vec<(u64, f64)>,
     types: BTreeMap<String, Vec<String>>,
     lines: Vec<RanLines>,
 }
@@ -236,7 +237,7 @@ impl Runner for Agent {
         let timeout =
             if self.process.runs_in_worker <= SLOW_RUNS { timeout.max(SLOW_TIMEOUT) } else { timeout };
         let request = json!({ "do": "run", "source": test, "fresh": fresh, "comparisons": comparisons, "types": types, "lines": lines });
-        let Ran { end, chain, features, depth, agreement, comparisons, types, lines } =
+        let Ran { end, chain, features, depth, agreement, comparisons, gaps, types, lines } =
             self.ask(request, timeout)?;
         // An asynchronous test has its statements in a function of their own.
         let is_test = |function: &str| function.starts_with("test_") || function == "scenario";
@@ -260,7 +261,7 @@ impl Runner for Agent {
         let message =
             outcome.failure().map(|trace| trace.related.last().map_or(&trace.message, |it| &it.message));
         tracing::trace!(test, %outcome, message_of_exception = message, depth, agreement, "a generated test ran");
-        Ok(Observation { outcome, failing_line, features, depth, agreement, comparisons, types, lines })
+        Ok(Observation { outcome, failing_line, features, depth, agreement, comparisons, gaps, types, lines })
     }
 }
 
