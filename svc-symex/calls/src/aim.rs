@@ -8,6 +8,11 @@ use inquest_stacktrace::{Call, Comparison, Failure, Frame, Match, PathIndex, Rol
 
 use crate::{Dialect, message};
 
+/// What the scrubber and Sentry's SDKs leave in the place of what they remove.
+const MARKS: [&str; 7] = ["[secret]", "[personal]", "[email]", "[ip]", "[card]", "[Filtered]", "/USER"];
+/// A report's line is cut at 512 bytes, with its indentation.
+const MAX_WHOLE_LINE_BYTES: usize = 400;
+
 pub struct Aim {
     pub report: Trace,
     /// The exceptions that passed through the repository, from the first of their chain to the last. There is at least one.
@@ -190,8 +195,9 @@ impl Files<'_> {
         };
         let (source, reported) =
             (source.lines().next().unwrap_or_default().trim(), frame.line.unwrap_or(0) as usize);
-        // The scrubber may have changed the line, and then only its number is known.
-        let has_source = !source.is_empty() && !source.contains("[secret]");
+        // Of a line that was scrubbed or cut, only the number is known.
+        let is_changed = source.len() >= MAX_WHOLE_LINE_BYTES || MARKS.iter().any(|it| source.contains(it));
+        let has_source = !source.is_empty() && !is_changed;
         let fits = |(index, code): &(usize, &str)| {
             let is_same = if has_source {
                 code.trim() == source

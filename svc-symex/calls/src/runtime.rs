@@ -78,6 +78,9 @@ pub struct Observation {
     /// How many variables of those frames had their reported values.
     pub agreement: u32,
     pub comparisons: Vec<Compared>,
+    /// For each comparison of numbers in the report's functions, by its feature: the left side less the right,
+    /// where they came closest. It is recorded with the comparisons.
+    pub gaps: Vec<(u64, f64)>,
     /// For each variable of a test that passed, its class and that class's bases.
     pub types: BTreeMap<String, Vec<String>>,
     pub lines: Vec<RanLines>,
@@ -110,7 +113,17 @@ pub struct RanLines {
 impl Observation {
     /// That of a run which recorded nothing.
     pub fn of(outcome: Outcome) -> Self {
-        let (features, comparisons, types, lines) = Default::default();
-        Self { outcome, failing_line: None, features, depth: 0, agreement: 0, comparisons, types, lines }
+        let (features, comparisons, gaps, types, lines) = Default::default();
+        Self {
+            outcome,
+            failing_line: None,
+            features,
+            depth: 0,
+            agreement: 0,
+            comparisons,
+            gaps,
+            types,
+            lines,
+        }
     }
 }

@@ -4,6 +4,7 @@
 //! length or one of its characters is handed back to it. A number that is neither is taken to move with the literal.
 //! Every answer is run, so a wrong guess costs one run.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use inquest_source::ValueKind;
@@ -22,6 +23,13 @@ pub(crate) struct Solver<'s> {
     dialect: &'s dyn Dialect,
     texts: Vec<(&'s Range<usize>, String)>,
     numbers: Vec<(&'s Range<usize>, f64)>,
+}
+
+/// A number in a script that can be turned up and down.
+pub(crate) struct Knob {
+    pub bytes: Range<usize>,
+    pub value: f64,
+    pub is_whole: bool,
 }
 
 impl<'s> Solver<'s> {
@@ -46,10 +54,12 @@ impl<'s> Solver<'s> {
 
     /// Puts a word of the report's message in the place of a word of the script's. Only strings and the script's own
     /// names change, so the message cannot choose what is called.
-    pub(crate) fn for_word(&self, have: &str, want: &str) -> Vec<Change> {
+    pub(crate) fn for_word(&self, have: &str, want: &str, imports: &BTreeMap<String, String>) -> Vec<Change> {
         let script = self.script;
         let mut changes = self.everywhere(have, want);
-        if script.variables_before(usize::MAX).contains(&have) && !script.text.contains(want) {
+        // Messages name classes. Any other word may be a function of the language, once its definition is shrunk away.
+        let is_free = want.starts_with(char::is_uppercase) && !imports.contains_key(want);
+        if script.variables_before(usize::MAX).contains(&have) && is_free && !script.text.contains(want) {
             let names = script.snippet.names.iter().chain(script.steps().flat_map(|step| &step.binds));
             changes.extend(
                 names.filter(|name| script.at(name) == have).map(|name| (name.clone(), want.to_owned())),
@@ -61,6 +71,25 @@ impl<'s> Solver<'s> {
             self.numbers.iter().filter(|(bytes, _)| script.at(bytes) == have && want.parse::<u64>().is_ok());
         changes.extend(numbers.map(|(bytes, _)| ((*bytes).clone(), want.to_owned())));
         changes
+    }
+
+    /// The numbers of the script, and those that are written inside its strings.
+    pub(crate) fn knobs(&self) -> Vec<Knob> {
+        let plain = self.numbers.iter().map(|(bytes, value)| Knob {
+            bytes: (*bytes).clone(),
+            value: *value,
+            is_whole: self.script.at(bytes).parse::<i64>().is_ok(),
+        });
+        // The digits of an escape are no number.
+        let literals = self.texts.iter().map(|it| it.0).filter(|bytes| !self.script.at(bytes).contains('\\'));
+        let written = literals.flat_map(|bytes| {
+            let literal = self.script.at(bytes);
+            literal.split(|it: char| !it.is_ascii_digit()).filter_map(move |digits| {
+                let start = bytes.start + (digits.as_ptr().addr() - literal.as_ptr().addr());
+                Some(Knob { bytes: start..start + digits.len(), value: digits.parse().ok()?, is_whole: true })
+            })
+        });
+        plain.chain(written).collect()
     }
 
     fn with_text(&self, bytes: &Range<usize>, text: &str) -> Change {

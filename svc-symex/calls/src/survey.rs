@@ -77,6 +77,8 @@ pub(crate) struct Template {
     pub free: Vec<String>,
     /// The one of them whose method is called.
     pub receiver: Option<String>,
+    /// The classes that have that method.
+    pub owners: Vec<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]

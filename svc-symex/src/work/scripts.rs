@@ -132,7 +132,8 @@ impl Scripts<'_> {
         };
         match &reproduction.result {
             Ok(found) => {
-                result.reproducer = tests.first().cloned();
+                let input = Some(self.input_of(&found.reproducer));
+                result.reproducer = tests.iter().find(|test| test.input == input).cloned();
                 self.describe(found, &aim, &mut result, !work.skip_neighbours)?;
             }
             Err(miss) => result.summary.clone_from(miss),
@@ -165,7 +166,7 @@ impl Scripts<'_> {
                     ". The test fails in the same way at the good revision, so it may only misuse the code";
             }
             if confirms {
-                result.summary += &self.confirm(&found.failing[0].test, aim)?.unwrap_or_default();
+                result.summary += &self.confirm(&found.reproducer, aim)?.unwrap_or_default();
             }
         }
         Ok(())

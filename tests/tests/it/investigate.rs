@@ -156,9 +156,8 @@ fn a_python_trace_gets_lines_and_commits_with_no_manifest() {
     let verdict = inquest(["investigate", "-"]).dir(repo.path()).stdin(crash.stderr).json();
     assert_eq!(place(&verdict["lines"][0]), ("shop/prices.py", 2));
     assert_eq!(verdict["commits"][0]["sha"], culprit);
-    assert_eq!(verdict["commits"][0]["verified"], false);
-    assert_eq!(verdict["reproducer"], json!(null));
-    assert_eq!(stage(&verdict, "input")["status"], "skipped");
+    assert_eq!(verdict["commits"][0]["verified"], true);
+    assert_eq!(verdict["reproducer"]["match"], "same");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The survey, arranged for the questions that edits ask of it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -102,6 +102,12 @@ impl<'a> Library<'a> {
     pub(super) fn signature(&self, name: &str, rng: &mut Rng) -> Option<&'a Signature> {
         let named = self.signatures.get(name)?;
         named.iter().find(|it| it.is_reported && rng.u8(..4) > 0).or_else(|| rng.choice(named)).copied()
+    }
+
+    /// Whether a reported call could be made on one of these variables.
+    pub(crate) fn has_receiver(&self, types: &BTreeMap<String, Vec<String>>) -> bool {
+        let mut owners = self.survey.templates.iter().flat_map(|template| &template.owners);
+        owners.any(|owner| types.values().any(|classes| classes.contains(owner)))
     }
 
     pub(super) fn is_known(&self, name: &str) -> bool {

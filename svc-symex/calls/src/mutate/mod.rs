@@ -37,6 +37,10 @@ const EDITS: [(f64, Edit); 16] = [
     (3.0, |it| it.copy_donated_item()),
 ];
 
+/// The edits that bring in what the report shows.
+const REPORT_EDITS: [Edit; 3] =
+    [|it| it.insert_template(), |it| it.follow_hints(), |it| it.use_reported_value()];
+
 pub(crate) struct Mutator<'a> {
     pub library: Library<'a>,
     dialect: &'a dyn Dialect,
@@ -112,6 +116,14 @@ impl<'a> Mutator<'a> {
         }
         self.has_edited_text = self.last.contains(&TEXT_EDIT);
         child
+    }
+
+    /// Children of an example that make the reported call, or have the report's values.
+    pub(crate) fn adapt(&mut self, script: &Script, types: &BTreeMap<String, Vec<String>>) -> Vec<Script> {
+        let Self { library, dialect, texts, rng, .. } = self;
+        let mut editor = Editor { script, donor: script, types, library, dialect: *dialect, texts, rng };
+        let edits = REPORT_EDITS.iter().chain(&REPORT_EDITS);
+        edits.filter_map(|edit| script.changed(edit(&mut editor)?)).collect()
     }
 
     /// Tells that the last child was worth keeping.

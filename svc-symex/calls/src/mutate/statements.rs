@@ -5,7 +5,7 @@ use inquest_source::StatementSpan;
 use super::Editor;
 use crate::Script;
 use crate::script::{Change, after, before};
-use crate::survey::Signature;
+use crate::survey::{Signature, Template};
 
 impl<'e> Editor<'e, '_> {
     /// The step to put something after, which is often the last.
@@ -68,19 +68,20 @@ impl<'e> Editor<'e, '_> {
     /// Makes the reported call with this script's variables.
     pub(super) fn insert_template(&mut self) -> Option<Vec<Change>> {
         let (library, step) = (self.library, self.late_step()?);
-        let template = self.rng.choice(&library.survey.templates)?;
-        let statement = Script::parse(self.dialect.language(), template.text.clone())?;
         let (variables, types) = (self.script.variables_before(step.bytes.end), self.types);
+        let has_method = |template: &Template, variable: &str| {
+            types.get(variable).is_some_and(|classes| classes.iter().any(|it| template.owners.contains(it)))
+        };
+        let templates = &library.survey.templates;
+        let template = match templates.iter().find(|it| variables.iter().any(|name| has_method(it, name))) {
+            Some(outermost) if !self.chance(3) => outermost,
+            _ => self.rng.choice(templates)?,
+        };
+        let statement = Script::parse(self.dialect.language(), template.text.clone())?;
         let (mut needs, mut changes) = (String::new(), Vec::new());
         for name in &template.free {
-            let owns_call = |variable: &&&str| {
-                let classes = types.get(**variable).map_or(&[][..], Vec::as_slice);
-                let mut methods =
-                    library.survey.signatures.iter().filter(|it| template.text.contains(&it.name));
-                methods.any(|it| it.owner.as_ref().is_some_and(|owner| classes.contains(owner)))
-            };
             let new = if template.receiver.as_ref() == Some(name) {
-                (*self.prefer(&variables, owns_call)?).to_owned()
+                (*self.prefer(&variables, |it| has_method(template, it))?).to_owned()
             } else if variables.contains(&name.as_str()) && !self.chance(4) {
                 name.clone()
             } else {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use inquest_source::{ValueKind, ValueSpan};
-use inquest_symex_search::{Input, Limits};
+use inquest_symex_search::{Input, Limits, draw};
 
 use super::{Editor, Piece};
 use crate::Script;
@@ -48,18 +48,24 @@ impl<'e> Editor<'e, '_> {
     }
 
     pub(super) fn use_reported_value(&mut self) -> Option<Vec<Change>> {
-        let (script, reported) = (self.script, self.rng.choice(&self.library.survey.reported_values)?);
+        // The first are from the outermost frames, and so the most like what a test would give.
+        let (script, values) = (self.script, &self.library.survey.reported_values);
+        let reported = values.get((self.rng.f64().powi(3) * values.len() as f64) as usize)?;
         let assigned = script.steps().filter_map(|step| Some((step.binds.first()?, step.value.as_ref()?)));
         let keyed = script.snippet.lists.iter().flat_map(|list| &list.items);
         let named = assigned.chain(keyed.filter_map(|item| Some((item.key.as_ref()?, &item.value))));
         let named: Vec<&Range<usize>> =
             named.filter(|it| script.at(it.0) == reported.name).map(|it| it.1).collect();
-        // Values that begin alike, as two strings or two lists do, are mostly of one type.
-        let is_alike =
-            |value: &&ValueSpan| script.at(&value.bytes).chars().next() == reported.value.chars().next();
+        // Values that begin alike, as two strings or two lists do, and are about as long, mostly play the same part.
+        let likeness = |value: &ValueSpan| {
+            let start = |text: &str| text.chars().next().map(|it| if it == '"' { '\'' } else { it });
+            let (ours, theirs) = (value.bytes.len() as f64, reported.value.len() as f64);
+            let is_alike = start(script.at(&value.bytes)) == start(&reported.value);
+            (ours / theirs).min(theirs / ours) * if is_alike { 1.0 } else { 0.1 }
+        };
         let bytes = match self.rng.choice(named) {
             Some(bytes) if !self.chance(4) => bytes,
-            _ => &self.prefer(&script.snippet.values, is_alike)?.bytes,
+            _ => &script.snippet.values[draw(script.snippet.values.iter().map(likeness), self.rng)?].bytes,
         };
         // A name such as a table's has to change everywhere at once.
         let is_twin =
@@ -72,8 +78,7 @@ impl<'e> Editor<'e, '_> {
     /// A long string, such as a program or a document, has more places that are worth an edit.
     fn text_in(&mut self, script: &'e Script) -> Option<(&'e Range<usize>, String)> {
         let literals: Vec<_> = Self::values(script, ValueKind::Text).map(|value| &value.bytes).collect();
-        let bytes = literals
-            [inquest_symex_search::draw(literals.iter().map(|it| (it.len() as f64).sqrt()), self.rng)?];
+        let bytes = literals[draw(literals.iter().map(|it| (it.len() as f64).sqrt()), self.rng)?];
         Some((bytes, self.dialect.text_of(script.at(bytes))?))
     }
 

@@ -48,6 +48,8 @@ pub(super) struct Trial {
     pub bonus: f64,
     /// Whether the report's innermost line ran.
     pub is_at_site: bool,
+    /// Whether its outermost function ran.
+    pub has_entered: bool,
     /// The line of the script at which it failed, counted from 0.
     pub failing_line: Option<usize>,
     pub time: Duration,
@@ -133,7 +135,8 @@ impl<'a> Bench<'a> {
             + bonus;
         // A call of an inner function gets far with little effort, but can never be the reported failure.
         let entry = self.survey.approaches.get(self.depth - 1).and_then(|approach| approach.first());
-        let closeness = if entry.is_none_or(has_run) { closeness } else { closeness * INNER_CALL_SHARE };
+        let has_entered = entry.is_none_or(has_run);
+        let closeness = if has_entered { closeness } else { closeness * INNER_CALL_SHARE };
         let failing_line =
             observation.failing_line.and_then(|line| line.checked_sub(first_line)).map(|it| it as usize);
         let time = started.elapsed();
@@ -145,6 +148,7 @@ impl<'a> Bench<'a> {
             closeness,
             bonus,
             is_at_site,
+            has_entered,
             failing_line,
             time,
             is_kept: false,

@@ -7,7 +7,7 @@ use inquest_stacktrace::Match;
 use inquest_symex_search::Outcome;
 
 use super::bench::Trial;
-use super::{Candidate, Found, Reproduction, Search, Standing, TestRun};
+use super::{Candidate, Found, Rank, Reproduction, Search, Standing, TestRun};
 use crate::shrink::Shrinker;
 use crate::{Error, Script, Wants};
 
@@ -40,12 +40,16 @@ impl Search<'_> {
         let comparison = trial.comparison.clone();
         let standing =
             if comparison.level == Match::Same { self.bench.standing(&script)? } else { best.rank.standing };
-        let mut failing = vec![self.test_run(&script, trial)];
+        let mut failing = Vec::new();
         if self.options.wants_neighbours {
             self.vary(&script, comparison.level, &mut failing, passing)?;
         }
-        failing.extend((best.script.text != script.text).then(|| self.test_run(&best.script, unshrunk)));
+        let mut own = vec![self.test_run(&script, trial)];
+        own.extend((best.script.text != script.text).then(|| self.test_run(&best.script, unshrunk)));
+        failing.retain(|neighbour: &TestRun| own.iter().all(|it| it.test != neighbour.test));
+        failing.extend(own);
         Ok(Found {
+            reproducer: self.bench.test_of(&script),
             failing,
             comparison,
             is_replay: best.rank.is_replay,
@@ -59,6 +63,7 @@ impl Search<'_> {
     }
 
     /// A smaller script must not do worse at the revision without the bug. Otherwise it could end as a plain misuse.
+    /// Nor may a replay do better there, since it would then be a test of a later change.
     fn shrunk(&mut self, best: &Candidate, first: &Trial) -> Result<Script, Error> {
         let (started, dialect) = (Instant::now(), self.bench.dialect);
         let is_as_good =
@@ -70,8 +75,11 @@ impl Search<'_> {
             Ok(started.elapsed() < SHRINKING_TIME
                 && is_as_good(self.bench.run(smaller, wants)?)
                 && is_as_good(self.bench.run_fresh(smaller)?)
-                && (best.rank.standing == Standing::FailsAlike
-                    || self.bench.standing(smaller)? >= best.rank.standing))
+                && match best.rank {
+                    Rank { is_replay: true, standing, .. } => self.bench.standing(smaller)? == standing,
+                    Rank { standing: Standing::FailsAlike, .. } => true,
+                    Rank { standing, .. } => self.bench.standing(smaller)? >= standing,
+                })
         };
         let mut shrinker = Shrinker { best: (*best.script).clone(), dialect, check };
         shrinker.shrink()?;

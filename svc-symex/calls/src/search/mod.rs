@@ -3,6 +3,8 @@
 mod bench;
 mod finish;
 mod miss;
+mod solving;
+mod starts;
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
@@ -19,24 +21,21 @@ use self::miss::Reach;
 use crate::corpus::{Corpus, Entry};
 use crate::mutate::{Library, Mutator};
 use crate::shrink::Shrinker;
-use crate::solve::Solver;
-use crate::{Aim, Dialect, Error, Operand, Runner, Script, Wants, message};
+use crate::{Aim, Dialect, Error, Runner, Script, Wants};
 
-/// The shares of the budget by the end of which the survey, and then the project's examples, should be done.
+/// The share of the budget for the survey.
 const SURVEY_SHARE: f64 = 0.15;
-const EXAMPLES_SHARE: f64 = 0.35;
 /// Even a short search needs this long to load a project.
 const MIN_SURVEY_TIME: Duration = Duration::from_secs(4);
 /// A long search has no more use for examples than one of this length.
 const LONGEST_BUDGET: Duration = Duration::from_secs(240);
-/// An example loses this many statements that fail, such as those that expected an error, before it is given up.
-const MAX_REPAIRS: usize = 4;
 const CHILDREN_A_TURN: u32 = 24;
-const MAX_ANSWERS_A_TURN: usize = 80;
 /// The most of the time for trimming, and the same for solving.
 const SIDE_SHARE: f64 = 0.2;
 /// An entry this far behind the best is not worth trimming or solving.
 const ELITE_MARGIN: f64 = 1.5;
+/// The time that a changed script gets, however quick its parent was.
+const LEAST_TIMEOUT: Duration = Duration::from_millis(150);
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 
 pub struct Options {
@@ -81,7 +80,9 @@ pub struct Reproduction {
 }
 
 pub struct Found {
-    /// The shrunk test comes first, then its failing neighbours, and the one before shrinking last.
+    /// The shrunk test.
+    pub reproducer: String,
+    /// Its failing neighbours, then itself, and last the test before shrinking, if that is another.
     pub failing: Vec<TestRun>,
     /// It is the same failure or a similar one.
     pub comparison: Comparison,
@@ -185,6 +186,11 @@ impl Search<'_> {
         self.control.cancel.load(Relaxed)
     }
 
+    /// Loading a project may take all of a short budget, and its first scripts still deserve a run.
+    fn is_out_of_time(&self) -> bool {
+        self.is_cancelled() || self.started.elapsed() > self.control.budget + MIN_SURVEY_TIME * 2
+    }
+
     /// A test that is not all that could be wished for ends the search only after a while without a better one.
     fn is_over(&self) -> bool {
         let (budget, patience) = (self.control.budget, self.control.budget.min(LONGEST_BUDGET));
@@ -212,63 +218,6 @@ impl Search<'_> {
         }
     }
 
-    fn run_starts(&mut self) -> Result<(), Error> {
-        let (survey, language) = (self.bench.survey, self.bench.dialect.language());
-        let parsed = |texts: &[String]| -> Vec<_> {
-            texts.iter().filter_map(|it| Script::parse(language, it.clone())).collect()
-        };
-        // A report leaves some things open, so all readings of it are tried before one is chosen.
-        for script in parsed(&survey.replays) {
-            if !self.is_cancelled()
-                && self
-                    .best
-                    .as_ref()
-                    .is_none_or(|it| it.rank.standing < Standing::Passes || !it.rank.is_replay)
-            {
-                self.try_start(script.into(), true)?;
-            }
-        }
-        for script in parsed(&survey.guesses) {
-            if !self.is_cancelled() && (self.best.is_none() || !self.is_over()) {
-                self.try_start(script.into(), false)?;
-            }
-        }
-        let end = self
-            .control
-            .budget
-            .min(LONGEST_BUDGET)
-            .mul_f64(EXAMPLES_SHARE)
-            .max(self.started.elapsed().mul_f64(1.5));
-        for script in self.mutator.library.examples.clone() {
-            if !self.options.runs_examples || self.is_over() || self.started.elapsed() > end {
-                break;
-            }
-            self.tell("trying the project's tests");
-            self.try_start(script, false)?;
-        }
-        Ok(())
-    }
-
-    fn try_start(&mut self, mut script: Rc<Script>, mut is_replay: bool) -> Result<(), Error> {
-        for _ in 0..=MAX_REPAIRS {
-            let Some(trial) = self.try_script(script.clone(), None, is_replay)? else { break };
-            if trial.observation.outcome == Outcome::Exited(0) {
-                self.passing_examples.push((trial.closeness, script.clone()));
-            }
-            let failing = trial.failing_line.filter(|_| trial.comparison.level == Match::Unrelated);
-            let failing = failing
-                .and_then(|line| script.step_on_line(line))
-                .filter(|it| it.bytes.end < script.text.len());
-            let Some(repaired) =
-                failing.and_then(|it| script.without(it, self.bench.dialect.empty_statement()))
-            else {
-                break;
-            };
-            (script, is_replay) = (repaired.into(), false);
-        }
-        Ok(())
-    }
-
     /// Runs a script that has not run yet, and keeps it if it is new. `parent` is its place in the corpus.
     fn try_script(
         &mut self,
@@ -277,7 +226,6 @@ impl Search<'_> {
         is_replay: bool,
     ) -> Result<Option<Trial>, Error> {
         const FIRST_TIMEOUT: Duration = Duration::from_secs(1);
-        const LEAST_TIMEOUT: Duration = Duration::from_millis(150);
         if !self.tried.1.insert(self.tried.0.hash_one(&script.text)) {
             return Ok(None);
         }
@@ -297,7 +245,7 @@ impl Search<'_> {
         trial.is_kept =
             has_ended && self.corpus.is_news(&trial.observation.features, trial.is_at_site, trial.closeness);
         if trial.is_kept {
-            let types = std::mem::take(&mut trial.observation.types);
+            let types = trial.observation.types.clone();
             let types = if types.is_empty() { inherited } else { types.into() };
             self.corpus.add(Entry {
                 script,
@@ -414,41 +362,5 @@ impl Search<'_> {
             }
         }
         Ok(true)
-    }
-
-    fn solve(&mut self, script: &Script, parent: usize) -> Result<(), Error> {
-        let started = Instant::now();
-        let trial = self
-            .bench
-            .run(script, Wants { timeout: bench::TIMEOUT, comparisons: true, ..Wants::default() })?;
-        let solver = Solver::new(script, self.bench.dialect);
-        let mut comparisons = trial.observation.comparisons;
-        self.rng.shuffle(&mut comparisons);
-        comparisons.sort_by_key(|compared| !compared.is_near);
-        for compared in &comparisons {
-            if let Operand::Text(text) = &compared.right {
-                self.mutator.texts.dictionary.learn(text.as_bytes());
-            }
-        }
-        let words = message::differences(&self.bench.aim.exception().message, &trial.message);
-        let by_message: Vec<_> = words.iter().map(|(have, want)| solver.for_word(have, want)).collect();
-        let answers = [by_message.concat()].into_iter().chain(by_message);
-        // Each comparison gets its likeliest answer before any gets its second.
-        let ranked = comparisons.iter().flat_map(|compared| {
-            let answers = solver.answers(compared).into_iter().filter(|changes| !changes.is_empty());
-            answers.enumerate().map(|(rank, changes)| (rank + usize::from(!compared.is_near), changes))
-        });
-        let mut ranked: Vec<_> = ranked.collect();
-        ranked.sort_by_key(|(rank, _)| *rank);
-        let answers = answers.chain(ranked.into_iter().map(|(_, changes)| changes));
-        let mut runs = 0;
-        for child in answers.filter_map(|changes| script.changed(changes)) {
-            runs += usize::from(self.try_script(child.into(), Some(parent), false)?.is_some());
-            if runs == MAX_ANSWERS_A_TURN || self.is_over() {
-                break;
-            }
-        }
-        self.solving_time += started.elapsed();
-        Ok(())
     }
 }

@@ -45,7 +45,7 @@ fn answer_for(case: &Case, report: &str, budget: &str) -> Value {
 #[track_caller]
 pub(super) fn investigate(case: &Case, report: &str) -> (Value, String) {
     // The search at the culprit's parent takes a sixth of the budget, up to ten seconds.
-    let answer = answer_for(case, report, "10m");
+    let answer = answer_for(case, report, "3m");
     let first = &answer["commits"][0];
     assert!(first["sha"] == *case.culprit && first["verified"] == true, "{answer:#}");
     assert!(!answer["stages"][0]["summary"].as_str().unwrap().contains("pytest"), "{answer:#}");
@@ -90,7 +90,7 @@ fn a_traceback_is_reached_from_a_test_with_fixtures_by_solving_its_comparisons()
     let orders = "class Orders:\n    def __init__(self, path):\n        self.rows = []\n\
         \x20   def add(self, code, cents):\n        self.rows.append((code, cents))\n\
         \x20   async def shares(self):\n        for code, cents in self.rows:\n\
-        \x20           parts = 2\n            if code == 'gift-voucher' and cents * 1 + 7 == 90218:\n                parts = 1\n\
+        \x20           parts = 2\n            if code == 'gift-voucher' and cents * cents * 3 + 7 == 24414073570:\n                parts = 1\n\
         \x20           yield cents / parts\n";
     let fixtures = "import pytest\nfrom shop.orders import Orders\n\
         @pytest.fixture\ndef orders(tmp_path):\n    yield Orders(tmp_path)\n";
@@ -107,6 +107,53 @@ fn a_traceback_is_reached_from_a_test_with_fixtures_by_solving_its_comparisons()
         async def main():\n    async for share in book.shares():\n        pass\nasyncio.run(main())\n";
     let (_, test) = investigate(&case, &printed_by(&case, application));
     assert!(test.contains("'gift-voucher', 90211") && test.contains("asyncio.run(scenario())"), "{test}");
+}
+
+#[test]
+fn a_unittest_test_brings_the_set_up_and_the_helpers_of_its_bases() {
+    // Only the test knows the key.
+    let till = "import zlib\nclass Till:\n    def __init__(self, key):\n        self.is_open = zlib.crc32(key.encode()) == 3528476397\n\
+        \x20   def share(self, people):\n        return 10 // max(people, 1) if self.is_open else 0\n";
+    let base = "import unittest\nfrom till import Till\nclass Base(unittest.TestCase):\n    key = None\n\
+        \x20   def setUp(self):\n        self.connect()\n    def connect(self):\n        self.till = Till(' '.join(self.key))\n\
+        \x20   def assertShares(self, people):\n        self.assertTrue(self.till.share(people))\n";
+    let test = "from tests.base import Base\nclass TestTill(Base):\n    key = ['a', 'long', 'secret']\n\
+        \x20   def test_share(self):\n        self.assertShares(2)\n";
+    let files =
+        [("till.py", till), ("tests/__init__.py", ""), ("tests/base.py", base), ("tests/test_till.py", test)];
+    let case = Case::new(&files).broken_by("till.py", "max(people, 1)", "max(people, 0)");
+    let (_, test) = investigate(
+        &case,
+        &printed_by(&case, "from till import Till\nkey = 'a long secret'\nit = Till(key)\nit.share(0)\n"),
+    );
+    assert!(test.contains("'secret'") && !test.contains("unittest"), "{test}");
+}
+
+#[test]
+fn an_example_that_only_makes_the_object_gets_the_reported_call_whatever_ran_before() {
+    // Only the manual knows the key. The test leaves its thread without an event loop.
+    let reader = "import asyncio, zlib\nclass Reader:\n    def __init__(self, key=''):\n\
+        \x20       self.is_open = zlib.crc32(key.encode()) == 3528476397\n\
+        \x20   def read(self, text):\n        asyncio.get_event_loop()\n\
+        \x20       return text.partition('=')[2] if self.is_open else ''\n";
+    let test = "import asyncio\nfrom reader import Reader\ndef test_read():\n    asyncio.run(asyncio.sleep(0, Reader.read))\n";
+    let manual = "```python\nfrom reader import Reader\nopened = Reader('a long secret')\n```\n";
+    let case = Case::new(&[("reader.py", reader), ("test_reader.py", test), ("README.md", manual)])
+        .broken_by("reader.py", "partition('=')[2]", "split('=')[1]");
+    let field = "import reader\ndef main(it):\n    it.read('name')\nmain(reader.Reader(' '.join(['a', 'long', 'secret'])))\n";
+    let (_, test) = investigate(&case, &printed_by(&case, field));
+    assert!(test.contains("Reader('a long secret')") && !test.contains("sleep"), "{test}");
+}
+
+#[test]
+fn a_method_that_refuses_its_arguments_is_called_by_its_other_name() {
+    let library = "def renamed(method):\n    def wrapper(self, *args):\n        return method(self, *args)\n    return wrapper\n\
+        class Page:\n    def set_title(self, title):\n        pass\n    setTitle = renamed(set_title)\n";
+    let case =
+        Case::new(&[("page.py", library)]).broken_by("page.py", "method(self, *args)", "method(*args)");
+    let field = "import page\nfirst = page.Page()\nfirst.setTitle('News')\n";
+    let (_, test) = investigate(&case, &printed_by(&case, field));
+    assert!(test.contains(".setTitle("), "{test}");
 }
 
 #[test]
@@ -144,6 +191,12 @@ fn a_report_cannot_put_its_own_code_into_a_test() {
     frames[1]["vars"]["kind"] = "__import__('os').environ.get('NOTHING', 'smuggled')".into();
     let (_, test) = investigate(&case, &event.to_string());
     assert!(!test.contains("eval") && !test.contains("__import__") && !test.contains("environ"), "{test}");
+
+    // A variable called `eval` becomes the built-in function as soon as its assignment is dropped.
+    let frames = &mut event["exception"]["values"][0]["stacktrace"]["frames"];
+    frames[0]["vars"]["eval"] = "1".into();
+    let (_, test) = investigate(&case, &event.to_string());
+    assert!(!test.contains("eval("), "{test}");
 }
 
 #[test]

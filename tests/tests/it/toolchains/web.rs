@@ -94,3 +94,61 @@ fn a_traceback_alone_leads_to_the_route_of_its_view() {
     let (_, test) = investigate(&case, &printed_by(&case, FASTAPI_FIELD));
     assert!(test.contains("count"), "{test}");
 }
+
+#[test]
+fn flask_testing_lends_its_application_and_the_requests_of_its_helpers() {
+    let application = "from flask import Flask, request\n\
+        def create_app(configuration):\n    app, notes = Flask(__name__), {}\n    app.config.from_object(configuration)\n\
+        \x20   @app.post('/notes')\n    def add():\n        notes[app.config['SHELF']] = request.json\n        return ''\n\
+        \x20   @app.get('/pages')\n    def pages():\n        size = max(int(request.args['size']), 1)\n\
+        \x20       return str(len(notes['first']) // size)\n    return app\n";
+    let tests = "from flask_testing import TestCase\nfrom notes import create_app\nclass NoteTest(TestCase):\n    SHELF = 'first'\n\
+        \x20   def create_app(self):\n        return create_app(self)\n\
+        \x20   def add(self, note):\n        return self.client.post('/notes', json=note)\n\
+        \x20   def test_add(self):\n        self.assert200(self.add(['milk']))\n";
+    let case = Case::new(&[("notes.py", application), ("tests/test_notes.py", tests)]).broken_by(
+        "notes.py",
+        "['size']), 1)",
+        "['size']), 0)",
+    );
+    let field = "import notes\nclass Production:\n    SHELF = 'first'\nclient = notes.create_app(Production).test_client()\n\
+        client.post('/notes', json=['eggs'])\nclient.get('/pages?size=0')\n";
+    let (_, test) = investigate(&case, &event_of(&case, field));
+    assert!(test.contains("get('/pages', query_string={'size': '0'})") && test.contains("SHELF"), "{test}");
+}
+
+#[test]
+fn sqlite_stands_in_for_the_database_server_of_a_django_service() {
+    let settings = "import os\nINSTALLED_APPS = ['shop']\n\
+        DATABASES = {'default': {'ENGINE': os.getenv('ENGINE', 'django.db.backends.postgresql'), 'NAME': ':memory:'}}\n";
+    let models = "from django.db import models\nclass Item(models.Model):\n    pass\n\
+        def mean(total):\n    return total // max(Item.objects.count(), 1)\n";
+    let files = [
+        ("manage.py", "import os\nos.environ['DJANGO_SETTINGS_MODULE'] = 'shop.settings'\n"),
+        ("shop/__init__.py", ""),
+        ("shop/settings.py", settings),
+        ("shop/models.py", models),
+    ];
+    let case = Case::new(&files).broken_by("shop/models.py", "count(), 1)", "count(), 0)");
+    let field = "import django, os\nos.environ.update(DJANGO_SETTINGS_MODULE='shop.settings', ENGINE='django.db.backends.sqlite3')\n\
+        from django.core import management\ndjango.setup()\nmanagement.call_command('migrate', run_syncdb=True, verbosity=0)\n\
+        import shop.models\nshop.models.mean(5)\n";
+    let (_, test) = investigate(&case, &printed_by(&case, field));
+    assert!(test.contains("mean(5)") && test.contains("sqlite3"), "{test}");
+}
+
+#[test]
+fn a_library_for_django_gets_its_settings_from_the_hook_of_its_tests() {
+    let library = "from django.conf import settings\nSIZE = settings.PAGE_SIZE\n\
+        def pages(count):\n    return SIZE // max(count, 1)\n";
+    let hook = "def pytest_configure(config):\n    from django.conf import settings\n\
+        \x20   assert not config.getoption('--slow')\n    settings.configure(PAGE_SIZE=10)\n";
+    let case = Case::new(&[("paging.py", library), ("tests/conftest.py", hook)]).broken_by(
+        "paging.py",
+        "max(count, 1)",
+        "count",
+    );
+    let field = "from django.conf import settings\nsettings.configure(PAGE_SIZE=25)\nimport paging\npaging.pages(0)\n";
+    let (_, test) = investigate(&case, &printed_by(&case, field));
+    assert!(test.contains("pytest_configure(") && test.contains("pages(0)"), "{test}");
+}

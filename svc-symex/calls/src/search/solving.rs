@@ -1,0 +1,114 @@
+//! Runs the answers to a script's comparisons, and closes the gaps between compared numbers.
+
+use std::time::Instant;
+
+use super::{LEAST_TIMEOUT, Search, bench};
+use crate::solve::{Knob, Solver};
+use crate::{Error, Operand, Script, Wants, message};
+
+const MAX_ANSWERS_A_TURN: usize = 80;
+/// The numbers that are turned in one turn, the comparisons that each is turned for, and the steps for each of those.
+const MAX_KNOBS: usize = 6;
+const MAX_GAPS_A_KNOB: usize = 3;
+const MAX_STEPS: usize = 64;
+/// The steps for finding a number on the other side of a comparison.
+const MAX_SECANT_STEPS: usize = 8;
+/// Beyond this, whole numbers are not exact.
+const MAX_NUMBER: f64 = 9e15;
+
+impl Search<'_> {
+    pub(super) fn solve(&mut self, script: &Script, parent: usize) -> Result<(), Error> {
+        let started = Instant::now();
+        let trial = self
+            .bench
+            .run(script, Wants { timeout: bench::TIMEOUT, comparisons: true, ..Wants::default() })?;
+        let solver = Solver::new(script, self.bench.dialect);
+        let (mut comparisons, gaps) = (trial.observation.comparisons, trial.observation.gaps);
+        self.rng.shuffle(&mut comparisons);
+        comparisons.sort_by_key(|compared| !compared.is_near);
+        for compared in &comparisons {
+            if let Operand::Text(text) = &compared.right {
+                self.mutator.texts.dictionary.learn(text.as_bytes());
+            }
+        }
+        let words = message::differences(&self.bench.aim.exception().message, &trial.message);
+        let by_message: Vec<_> = words
+            .iter()
+            .map(|(have, want)| solver.for_word(have, want, &self.bench.survey.imports))
+            .collect();
+        let answers = [by_message.concat()].into_iter().chain(by_message);
+        // Each comparison gets its likeliest answer before any gets its second.
+        let ranked = comparisons.iter().flat_map(|compared| {
+            let answers = solver.answers(compared).into_iter().filter(|changes| !changes.is_empty());
+            answers.enumerate().map(|(rank, changes)| (rank + usize::from(!compared.is_near), changes))
+        });
+        let mut ranked: Vec<_> = ranked.collect();
+        ranked.sort_by_key(|(rank, _)| *rank);
+        let answers = answers.chain(ranked.into_iter().map(|(_, changes)| changes));
+        let mut runs = 0;
+        for child in answers.filter_map(|changes| script.changed(changes)) {
+            runs += usize::from(self.try_script(child.into(), Some(parent), false)?.is_some());
+            if runs == MAX_ANSWERS_A_TURN || self.is_over() {
+                break;
+            }
+        }
+        let mut knobs = solver.knobs();
+        self.rng.shuffle(&mut knobs);
+        for knob in knobs.iter().take(if gaps.is_empty() { 0 } else { MAX_KNOBS }) {
+            self.turn(script, parent, knob, &gaps)?;
+        }
+        self.solving_time += started.elapsed();
+        Ok(())
+    }
+
+    /// Finds the comparisons that a number moves, and goes to where their sides meet by the secant method. All that
+    /// lies between the number and the comparison is a closed box, which is only run.
+    fn turn(
+        &mut self,
+        script: &Script,
+        parent: usize,
+        knob: &Knob,
+        gaps: &[(u64, f64)],
+    ) -> Result<(), Error> {
+        let with = |value: f64| {
+            let literal = if knob.is_whole { (value + 0.0).to_string() } else { format!("{value:?}") };
+            script.replaced(&knob.bytes, &literal).filter(|_| value.abs() < MAX_NUMBER)
+        };
+        let gap_at = |gaps: &[(u64, f64)], site: u64| gaps.iter().find(|it| it.0 == site).map(|it| it.1);
+        // A step of one would not move a quotient that is rounded.
+        let probe = knob.value + (knob.value.abs() / 2.0).ceil() + 1.0;
+        let probed = self.gaps_of(with(probe))?;
+        let moved = gaps
+            .iter()
+            .filter_map(|&(site, gap)| Some((site, gap, gap_at(&probed, site).filter(|it| *it != gap)?)));
+        for (site, gap, probed_gap) in moved.take(MAX_GAPS_A_KNOB) {
+            let (mut older, mut newer) = ((knob.value, gap), (probe, probed_gap));
+            for step in 0..MAX_STEPS {
+                // On a steep curve the secant overshoots, and halving then closes in on the meeting point.
+                let is_between = older.1 * newer.1 < 0.0;
+                let next = match is_between && step > 0 {
+                    true => older.0.midpoint(newer.0),
+                    false => newer.0 - newer.1 * (newer.0 - older.0) / (newer.1 - older.1),
+                };
+                let next = if knob.is_whole { next.round() } else { next };
+                let is_lost = !next.is_finite() || (!is_between && step >= MAX_SECANT_STEPS);
+                if self.is_over() || is_lost || newer.1 == 0.0 || [older.0, newer.0].contains(&next) {
+                    break;
+                }
+                let Some(gap) = gap_at(&self.gaps_of(with(next))?, site) else { break };
+                let keeps_older = is_between && gap * newer.1 > 0.0;
+                (older, newer) = (if keeps_older { older } else { newer }, (next, gap));
+            }
+            // Just past the meeting point, an inequality turns too.
+            for child in [0.0, 1.0, -1.0].into_iter().filter_map(|step| with(newer.0 + step)) {
+                self.try_script(child.into(), Some(parent), false)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn gaps_of(&mut self, script: Option<Script>) -> Result<Vec<(u64, f64)>, Error> {
+        let wants = Wants { timeout: LEAST_TIMEOUT, comparisons: true, ..Wants::default() };
+        script.map_or(Ok(Vec::new()), |script| Ok(self.bench.run(&script, wants)?.observation.gaps))
+    }
+}
