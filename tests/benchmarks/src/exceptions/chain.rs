@@ -1,61 +1,24 @@
-//! Reproduces real exceptions of Python projects from their reports alone, and proves their commits.
+//! Runs a whole investigation of each case, and scores its verdict.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
 use serde_json::Value;
 
+use super::{Args, Case};
 use crate::proofs::{Answer, activate_environment, median_seconds, verified};
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    /// The directory with `cases.jsonl` and `events`. Cases in other languages are passed over
-    data: PathBuf,
-    /// A directory with a clone for each case, named by its id, with its dependencies in `.venv`
-    #[arg(long, value_name = "DIR")]
-    clones: PathBuf,
-    /// The reports to start from
-    #[arg(long, value_delimiter = ',', default_value = "event,bare-event,traceback")]
-    from: Vec<Evidence>,
-    /// Only the cases whose ids start with one of these
-    #[arg(long, value_name = "ID", value_delimiter = ',')]
-    only: Vec<String>,
-    /// The time for each search
-    #[arg(long, default_value = "60s", value_parser = humantime::parse_duration)]
-    budget: Duration,
-    /// Keeps each case's answer, progress and reproducer in this directory
-    #[arg(long, value_name = "DIR")]
-    out: PathBuf,
-    /// The binary to measure [default: the one beside this program]
-    #[arg(long, value_name = "FILE")]
-    inquest: Option<PathBuf>,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
-enum Evidence {
+pub(super) enum Evidence {
     /// What Sentry's SDK sends
     Event,
     /// The same without the frames of the application, which often hold the whole input
     BareEvent,
     Traceback,
-}
-
-#[derive(Deserialize)]
-struct Case {
-    id: String,
-    language: String,
-    good: Option<String>,
-    bad: String,
-    /// None for a feature that never worked, so that no commit may be verified.
-    culprit: Option<String>,
-    trace: String,
-    #[serde(default)]
-    faulty: Vec<Value>,
 }
 
 #[derive(Default)]
@@ -69,14 +32,7 @@ struct Score {
     times: Vec<Duration>,
 }
 
-pub(crate) fn run(args: &Args) -> Result<()> {
-    let list = args.data.join("cases.jsonl");
-    let text = fs::read_to_string(&list).with_context(|| format!("cannot read {}", list.display()))?;
-    let lines = text.lines().filter(|line| !line.trim().is_empty());
-    let mut cases = lines.map(serde_json::from_str).collect::<Result<Vec<Case>, _>>()?;
-    cases.retain(|it| {
-        it.language == "python" && (args.only.is_empty() || args.only.iter().any(|id| it.id.starts_with(id)))
-    });
+pub(super) fn run(cases: &[Case], args: &Args) -> Result<()> {
     let mut scores: BTreeMap<Evidence, Score> = BTreeMap::new();
     for (evidence, case) in
         args.from.iter().flat_map(|evidence| cases.iter().map(move |case| (*evidence, case)))

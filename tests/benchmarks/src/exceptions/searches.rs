@@ -1,0 +1,163 @@
+//! Only searches for each case's exception: with parts of Inquest switched off, and with CrossHair and Pynguin.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+use std::{fs, path};
+
+use anyhow::{Context, Result, anyhow, bail};
+use inquest_commitsearch_engine::{MAX_SNAPSHOT_BYTES, Repository};
+use inquest_proto::v1::{Manifest, TestCommand, Trace};
+use inquest_runtimes::{
+    Host, LIMITS, Request, Scripting, Workspace, log_of, prepare, python_installation, scripting_for,
+};
+use inquest_sandbox::Limits;
+use inquest_stacktrace::Match;
+use inquest_symex_calls::{Aim, Control, Options, Runner, Standing, Techniques, Wants, reproduce};
+
+use super::{Args, Case};
+
+const PEERS: [&str; 2] = ["CrossHair", "Pynguin"];
+const TEST_TIMEOUT: Duration = Duration::from_secs(1);
+static NEVER: AtomicBool = AtomicBool::new(false);
+
+struct Subject<'a> {
+    case: &'a Case,
+    repository: Repository,
+    host: Host,
+    report: Trace,
+    runtime: &'static dyn Scripting,
+    budget: Duration,
+}
+
+pub(super) fn run(cases: &[Case], args: &Args) -> Result<()> {
+    let peers = args.peers.as_ref().map(path::absolute).transpose()?;
+    // For each search: the cases that it reproduced, and those on which it could not run.
+    let mut counts: BTreeMap<String, (usize, usize)> = BTreeMap::new();
+    for case in cases {
+        let subject = Subject::open(case, args, peers.as_deref()).with_context(|| case.id.clone())?;
+        let mut count = |name: String, search: &dyn Fn() -> Result<bool>| {
+            let (started, counted) = (Instant::now(), counts.entry(name.clone()).or_default());
+            let result = search();
+            counted.0 += usize::from(matches!(result, Ok(true)));
+            counted.1 += usize::from(result.is_err());
+            let ending = match result {
+                Ok(is_found) => if is_found { "reproduced" } else { "missed" }.to_owned(),
+                Err(error) => format!("could not run: {error:#}"),
+            };
+            println!("{:<20} {name:<25} {:>4.0} s  {ending}", case.id, started.elapsed().as_secs_f64());
+        };
+        for part in &args.ablate {
+            count(format!("Inquest without {part}"), &|| subject.search(part));
+        }
+        for (site, peer) in peers.iter().flat_map(|site| PEERS.map(|peer| (site, peer))) {
+            count(peer.to_owned(), &|| subject.search_with(peer, site));
+        }
+    }
+    println!("\n| Search | Reproduced, of {} | Could not run |\n|---|--:|--:|", cases.len());
+    counts.iter().for_each(|(name, (found, failed))| println!("| {name} | {found} | {failed} |"));
+    Ok(())
+}
+
+impl<'a> Subject<'a> {
+    fn open(case: &'a Case, args: &Args, peers: Option<&Path>) -> Result<Self> {
+        let clone = path::absolute(args.clones.join(&case.id))?;
+        let environment = clone.join(".venv");
+        let readable =
+            [Some(environment.clone()), python_installation(&environment), peers.map(Path::to_owned)];
+        let report = Trace::from(&inquest_stacktrace::parse(&case.trace)?);
+        Ok(Self {
+            case,
+            repository: Repository::open(&clone)?,
+            host: Host::server(readable.into_iter().flatten().collect()),
+            runtime: scripting_for(&report).context("the trace is no traceback")?,
+            report,
+            budget: args.budget,
+        })
+    }
+
+    fn workspace(&self, revision: &str) -> Result<Workspace> {
+        let snapshot = self.repository.snapshot(self.repository.resolve(revision)?, MAX_SNAPSHOT_BYTES)?;
+        Ok(Workspace::new(&snapshot.tar_gz, &self.host, None)?)
+    }
+
+    fn runner(&self, revision: &str) -> Result<Box<dyn Runner>> {
+        Ok(self.runtime.start(self.workspace(revision)?, &Manifest::default(), Some(&self.report), &NEVER)?)
+    }
+
+    fn aim(&self) -> Result<Aim> {
+        let source = self.workspace(&self.case.bad)?.source;
+        Aim::new(&(&self.report).into(), &source, self.runtime).context("no frame is in the repository")
+    }
+
+    fn baseline(&self) -> Result<Option<Box<dyn Runner>>> {
+        self.case
+            .good
+            .as_ref()
+            .filter(|_| self.case.culprit.is_some())
+            .map(|good| self.runner(good))
+            .transpose()
+    }
+
+    fn search(&self, without: &str) -> Result<bool> {
+        let [examples, mutation, solving] = ["examples", "mutation", "solving"].map(|part| part != without);
+        let options = Options {
+            tests: Vec::new(),
+            techniques: Techniques { examples, mutation, solving },
+            runs_examples: true,
+            wants_neighbours: false,
+            random_seed: 1,
+        };
+        let control = Control { budget: self.budget, cancel: &NEVER, progress: &|_| {} };
+        let (mut runner, mut baseline) = (self.runner(&self.case.bad)?, self.baseline()?);
+        let baseline = baseline.as_mut().map(|it| &mut **it as _);
+        let reproduction = reproduce(&self.aim()?, self.runtime, &mut *runner, baseline, &options, control);
+        let found = reproduction.map_err(|error| anyhow!("{error}"))?.result;
+        Ok(found.is_ok_and(|it| it.comparison.level == Match::Same && it.standing != Standing::FailsAlike))
+    }
+
+    /// A peer's tests are judged as Inquest's are: one must raise the reported exception, and not so at the good revision.
+    fn search_with(&self, peer: &str, site: &Path) -> Result<bool> {
+        let aim = self.aim()?;
+        let tests = self.tests_of(peer, site, &aim)?;
+        let (mut runner, mut baseline) = (self.runner(&self.case.bad)?, self.baseline()?);
+        for test in tests {
+            let failure_in = |runner: &mut Box<dyn Runner>| {
+                let wants = Wants { timeout: TEST_TIMEOUT, is_fresh: true, ..Wants::default() };
+                let ran = runner.warm_up(&test).and_then(|()| runner.run(&test, wants));
+                ran.map(|it| it.outcome.failure().cloned()).map_err(|error| anyhow!("{error}"))
+            };
+            let Some(failure) = failure_in(&mut runner)? else { continue };
+            if aim.compare(&failure, self.runtime, &|word| self.runtime.type_names().contains(&word)).0.level
+                == Match::Same
+            {
+                let earlier = baseline.as_mut().map(failure_in).transpose()?.flatten();
+                if earlier.is_none_or(|it| it.kind != failure.kind) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    fn tests_of(&self, peer: &str, site: &Path, aim: &Aim) -> Result<Vec<String>> {
+        let test = TestCommand { command: "exec python3 \"$@\"".to_owned(), ..TestCommand::default() };
+        let request = Request {
+            manifest: &Manifest::default(),
+            test: &test,
+            report: Some(&self.report),
+            cancel: &NEVER,
+        };
+        let artifact = prepare(self.workspace(&self.case.bad)?, request)?;
+        let (entry, list) = (aim.entry(), artifact.scratch().join("tests.json"));
+        let mut command = artifact.command();
+        command.args(["-c", include_str!("peers.py"), peer, &entry.file]).args([site, &list]);
+        command.args([u64::from(entry.line.unwrap_or(0)), self.budget.as_secs()].map(|it| it.to_string()));
+        let output = command.limits(Limits { wall_time: Some(self.budget * 3), ..LIMITS }).run(&[])?;
+        let Ok(tests) = fs::read(list) else {
+            bail!("{}", log_of(&output).lines().last().unwrap_or("it was stopped"))
+        };
+        Ok(serde_json::from_slice(&tests)?)
+    }
+}
