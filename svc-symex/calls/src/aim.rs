@@ -19,6 +19,8 @@ pub struct Aim {
     exceptions: Vec<Exception>,
     /// The literals in the report's functions, the innermost function's first.
     pub(crate) constants: Vec<String>,
+    /// The attributes that the innermost line names. In a message they are code, and not data.
+    pub(crate) attributes: Vec<String>,
 }
 
 struct Exception {
@@ -63,7 +65,8 @@ impl Aim {
         let frames =
             exceptions.last()?.own.iter().flatten().filter(|it| seen.insert((&it.file, &it.function)));
         let constants = frames.flat_map(|frame| files.constants_of(frame)).collect();
-        Some(Self { report: report.clone(), exceptions, constants })
+        let attributes = files.attributes_of(exceptions.last()?.own.iter().flatten().next()?);
+        Some(Self { report: report.clone(), exceptions, constants, attributes })
     }
 
     /// Every frame of the exceptions that passed through the repository: the last exception's first, and innermost first.
@@ -219,6 +222,13 @@ impl Files<'_> {
             line: line.map(|it| it as u32),
             ..frame.clone()
         })
+    }
+
+    fn attributes_of(&mut self, frame: &Frame) -> Vec<String> {
+        let (text, _) = self.get(&frame.file);
+        let line = frame.line.and_then(|line| text.lines().nth(line as usize - 1)).unwrap_or_default();
+        let names = line.split('.').skip(1).filter_map(|rest| message::words(rest).first().copied());
+        names.filter(|name| !name.starts_with(char::is_numeric)).map(str::to_owned).collect()
     }
 
     fn constants_of(&mut self, frame: &Frame) -> Vec<String> {

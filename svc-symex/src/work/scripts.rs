@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use inquest_proto::v1::test_result::Outcome as Ending;
 use inquest_proto::v1::{
@@ -23,6 +23,8 @@ use crate::{Builder, Failure, validate};
 
 /// A given test may have to set up a database first. A false time-out would mislead a bisection.
 const RUN_TIMEOUT: Duration = Duration::from_secs(60);
+/// Some projects take long to set themselves up in each process. After this time, the tests of spectra share one.
+const ISOLATED_SPECTRA_TIME: Duration = Duration::from_secs(4);
 
 /// One commit of a project whose tests are scripts.
 #[derive(Clone, Copy)]
@@ -222,7 +224,7 @@ impl Scripts<'_> {
         }
     }
 
-    /// Each round gets a new interpreter, and each test a process in which no other has run.
+    /// Each round gets a new interpreter, and each test of a proof a process in which no other has run.
     pub(crate) fn run(
         &self,
         work: &RunWork,
@@ -239,20 +241,18 @@ impl Scripts<'_> {
         });
         let (aim, mut runner) = (aim.transpose()?.flatten(), self.start()?);
         let (mut results, mut rows, mut crashes) = (Vec::new(), Vec::new(), 0);
+        let started = Instant::now();
         for round in 0..rounds.max(1) {
             if round > 0 {
                 runner.restart().map_err(stopped)?;
             }
             for (test, source) in tests.iter().zip(&sources).take_while(|_| !self.cancel.load(Relaxed)) {
-                if tests.len() > 1 {
+                let is_fresh = !work.collect_spectra || started.elapsed() < ISOLATED_SPECTRA_TIME;
+                if tests.len() > 1 && is_fresh {
                     runner.warm_up(source).map_err(stopped)?;
                 }
-                let wants = Wants {
-                    timeout: RUN_TIMEOUT,
-                    is_fresh: true,
-                    lines: work.collect_spectra,
-                    ..Wants::default()
-                };
+                let wants =
+                    Wants { timeout: RUN_TIMEOUT, is_fresh, lines: work.collect_spectra, ..Wants::default() };
                 let Observation { outcome, lines, .. } = runner.run(source, wants).map_err(stopped)?;
                 let mut result = result_of(&outcome);
                 if let Some((aim, crash)) = aim.as_ref().zip(outcome.failure()) {

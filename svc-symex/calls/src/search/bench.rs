@@ -29,7 +29,8 @@ pub(super) struct Bench<'a> {
     runner: &'a mut dyn Runner,
     baseline: Option<&'a mut dyn Runner>,
     is_baseline_warm: bool,
-    type_names: HashSet<&'a str>,
+    /// The words in which two messages of one failure cannot differ.
+    fixed_words: HashSet<&'a str>,
     /// How much each of the survey's approaches counts. They add up to 1.
     weights: Vec<f64>,
     /// How many frames of the product the last exception has.
@@ -70,9 +71,10 @@ impl<'a> Bench<'a> {
         let weight = |index: usize| if index == 0 || index + 1 == depth { ends } else { 1.0 };
         let total: f64 = (0..survey.approaches.len()).map(weight).sum();
         let weights = (0..survey.approaches.len()).map(|index| weight(index) / total).collect();
-        let type_names = survey
+        let fixed_words = survey
             .class_names
             .iter()
+            .chain(&aim.attributes)
             .map(String::as_str)
             .chain(dialect.type_names().iter().copied())
             .collect();
@@ -83,7 +85,7 @@ impl<'a> Bench<'a> {
             runner,
             baseline,
             is_baseline_warm: false,
-            type_names,
+            fixed_words,
             weights,
             depth,
             runs: 0,
@@ -115,7 +117,7 @@ impl<'a> Bench<'a> {
         let is_at_site = self.survey.approaches.first().and_then(|it| it.last()).is_some_and(has_run);
         let (comparison, mut message) = match &observation.outcome {
             Outcome::Failed(trace) => {
-                self.aim.compare(trace, self.dialect, &|word| self.type_names.contains(word))
+                self.aim.compare(trace, self.dialect, &|word| self.fixed_words.contains(word))
             }
             _ => (Comparison::unrelated(""), String::new()),
         };

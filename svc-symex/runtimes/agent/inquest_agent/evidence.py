@@ -102,6 +102,8 @@ class Rewriter(ast.NodeTransformer):
             return None
         if member:
             return f"{self.index.reference(definition)}.{member[2]}" if is_public(member[2]) else None
+        if not found[1] and (marker := self.index.markers.get(name)):
+            return self.index.resolve(marker)
         self.is_guessed |= not found[1]
         return self.index.reference(definition) if found[1] else self.sampler.construction(definition)
 
@@ -181,14 +183,13 @@ class Rewriter(ast.NodeTransformer):
         name = self.own_name(name)
         body = "".join(f"    {it}: object\n" for it in fields) or "    pass\n"
         has_attrs = "attr" in self.packages or "attr" in self.index.imports.statements
-        forms = [
-            f"@dataclasses.dataclass\nclass {name}:\n{body}",
-            f"{name} = collections.namedtuple({name!r}, {fields!r})\n",
-            f"@attr.s(auto_attribs=True)\nclass {name}:\n{body}"
-            if has_attrs
-            else f"{name} = types.SimpleNamespace\n",
-        ]
-        self.classes.setdefault(name, forms[min(self.style, 2)])
+        data_class = f"@dataclasses.dataclass\nclass {name}:\n{body}"
+        named_tuple = f"{name} = collections.namedtuple({name!r}, {fields!r})\n"
+        attrs_class = f"@attr.s(auto_attribs=True)\nclass {name}:\n{body}" if has_attrs else None
+        # The last style has a class outside, and tuples in it.
+        mixed = named_tuple if self.classes else attrs_class or data_class
+        forms = [data_class, named_tuple, attrs_class or f"{name} = types.SimpleNamespace\n", mixed]
+        self.classes.setdefault(name, forms[self.style])
         return ast.Name(name, ast.Load())
 
 

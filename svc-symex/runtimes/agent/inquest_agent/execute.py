@@ -9,14 +9,14 @@ import sys
 import threading
 import time
 import traceback
-import warnings
 from collections.abc import Callable, Iterator
-from types import FrameType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from .guard import FileGuard
 from .project import Project, is_test
 from .record import Recorder
+from .state import restored_attributes, restored_state
 
 TEST_FILE = "test_reproducer.py"
 MAX_CHAIN, MAX_FRAMES, MAX_MESSAGE = 8, 200, 1000
@@ -39,33 +39,6 @@ def time_limit(seconds: float) -> Iterator[None]:
         yield
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
-
-
-@contextlib.contextmanager
-def restored_state() -> Iterator[None]:
-    """Undoes what tests commonly change, so that the next one in this process does not depend on it."""
-    kept = {name: getattr(sys, name) for name in ("argv", "stdin", "stdout", "stderr")}
-    directory, environment, depth = os.getcwd(), os.environ.copy(), sys.getrecursionlimit()
-    with contextlib.ExitStack() as stack:
-        # After `asyncio.run`, a thread would no longer get an event loop by asking for one.
-        if set_policy := getattr(sys.modules.get("asyncio"), "set_event_loop_policy", None):
-            stack.callback(set_policy, None)
-        stack.enter_context(warnings.catch_warnings())
-        if hasattr(sys.modules.get("django.core.mail"), "outbox"):
-            transaction = sys.modules["django.db.transaction"]
-            for connection in sys.modules["django.db"].connections.all():
-                if connection.vendor == "sqlite":
-                    stack.enter_context(transaction.atomic(connection.alias))
-                    stack.callback(transaction.set_rollback, True, connection.alias)
-        try:
-            yield
-        finally:
-            vars(sys).update(kept)
-            sys.setrecursionlimit(depth)
-            os.chdir(directory)
-            if os.environ.copy() != environment:
-                os.environ.clear()
-                os.environ.update(environment)
 
 
 class Executor:
@@ -111,7 +84,8 @@ class Executor:
             with restored_state(), self.guard.watching(), time_limit(request["seconds"]):
                 exec(compile(source, self.filename, "exec", dont_inherit=True), vars(module))
                 tests = [it for name, it in vars(module).items() if name.startswith("test_") and callable(it)]
-                with tracer.tracing() if tracer else contextlib.nullcontext():
+                tracing = tracer.tracing() if tracer else contextlib.nullcontext()
+                with restored_attributes(source, vars(module)), tracing:
                     variables = tests[-1]()
             answer["types"] = types_of(variables)
         except OutOfTime:
@@ -170,6 +144,8 @@ class LineTracer:
     def __init__(self, project: Project) -> None:
         self.project = project
         self.lines: dict[tuple[str, str], set[int]] = {}
+        # Code that is equal may be in two files, so it is known by its identity, and kept alive.
+        self.watchers: dict[int, tuple[CodeType, Callable[..., Any] | None]] = {}
 
     @contextlib.contextmanager
     def tracing(self) -> Iterator[None]:
@@ -181,6 +157,12 @@ class LineTracer:
             sys.settrace(None)
 
     def on_call(self, frame: FrameType, event: str, value: object) -> Callable[..., Any] | None:
+        code = frame.f_code
+        if id(code) not in self.watchers:
+            self.watchers[id(code)] = code, self.watcher_of(frame)
+        return self.watchers[id(code)][1]
+
+    def watcher_of(self, frame: FrameType) -> Callable[..., Any] | None:
         code = frame.f_code
         path = self.project.relative(code.co_filename)
         # A module's own lines run once, and would go to whichever test imports it first.

@@ -48,7 +48,8 @@ class Harvester:
         self.index, self.keeps_operators, self.evaluate = index, keeps_operators, evaluate
         self.scopes: dict[str, Scope] = {}
         # Expressions for the fixtures that frameworks offer.
-        self.offered = {"tmp_path": TEMPORARY, "tmpdir": TEMPORARY}
+        self.offered = {"tmp_path": TEMPORARY, "tmpdir": TEMPORARY, "anyio_backend_options": "{}"}
+        self.offered.update(dict.fromkeys(("anyio_backend", "anyio_backend_name"), "'asyncio'"))
         self.parameters: dict[Function, list[str]] = {}
         self.autouse: dict[Scope, list[str]] = {}
         self.foreign_classes: dict[ast.ClassDef, Scope] = {}
@@ -213,6 +214,12 @@ def is_test_function(node: ast.stmt) -> bool:
 
 def class_scope(classes: list[ast.ClassDef], file: Scope) -> Scope:
     members = [without_receiver(it) for base in reversed(classes) for it in base.body]
+    # A member becomes a variable, which must not hide what the file imports under the same name.
+    for member in members:
+        if isinstance(member, FUNCTIONS):
+            member.name = file.plain.local_name(member.name)
+        for target in (it for it in getattr(member, "targets", []) if isinstance(it, ast.Name)):
+            target.id = file.plain.local_name(target.id)
     scope = Scope(file.index, file.path, members, file.plain, file)
     # A base's set-up is shared by its subclasses, and can be rewritten only once.
     scope.pieces = file.pieces

@@ -66,11 +66,17 @@ class Index:
         self.by_name: dict[str, list[Definition]] = {}
         # Each name that a module assigns at its top, with the module's path and the value.
         self.assignments: dict[str, tuple[str, ast.expr]] = {}
+        # For a class with no state, the constant that holds its one object, as in `DEFAULT = Default()`.
+        self.markers: dict[str, str] = {}
         self.modules = {path: project.module_of(path) for path in paths}
         self.expressions: dict[tuple[str, str], str] = {}
         for path in paths:
             tree = project.tree(path)
             self.add(tree.body if tree else [], path, None)
+        for name, (_, value) in self.assignments.items():
+            made = self.top_level(last_name(value)) if isinstance(value, ast.Call) else None
+            if made and made.is_class and name.isupper() and not self.parameters(made):
+                self.markers.setdefault(made.name, name)
 
     def add(self, statements: list[ast.stmt], path: str, owner: Definition | None) -> None:
         for node in flattened(statements):

@@ -7,7 +7,7 @@ import builtins
 from typing import Any
 
 from .evidence import STYLES, Rewriter, expression_of, is_public, statements_in
-from .index import Definition, Index, last_name
+from .index import Definition, Index, Parameter, last_name
 from .reprs import load
 from .samples import Sampler
 
@@ -120,7 +120,7 @@ class Replayer:
                 positional.append(value or self.guess(self.sampler.first(parameter)))
             elif not parameter.default:
                 named.append(f"{parameter.name}={value or self.guess(self.sampler.first(parameter))}")
-            elif value and value != ast.unparse(parameter.default):
+            elif value and not is_default(value, parameter):
                 named.append(f"{parameter.name}={value}")
         if isinstance(more, list):
             positional += [rewriter.value(it, 1) or self.guess("None") for it in more]
@@ -152,11 +152,11 @@ class Replayer:
         parameters = self.index.parameters(definition)
         found = [(it.name, it.position, self.variable(frame, it.name, rewriter)) for it in parameters]
         keywords = self.keywords(frame, function.args.kwarg if function else None, rewriter)
-        defaults = {it.name: ast.unparse(it.default) for it in parameters if it.default}
+        by_name = {it.name: it for it in parameters}
         for keyword, position, value in found + [(key, None, value) for key, value in keywords.items()]:
             if value and not any(f"{it}(" in value for it in rewriter.classes):
                 hint = {"function": name, "keyword": keyword, "position": position, "value": value}
-                self.hints.append({**hint, "is_default": value == defaults.get(keyword)})
+                self.hints.append({**hint, "is_default": is_default(value, by_name.get(keyword))})
 
     def add_values(self, frames: list[dict[str, Any]], rewriter: Rewriter) -> None:
         for frame in frames:
@@ -244,6 +244,12 @@ class Replayer:
             if keyword or (value and position is not None):
                 hint = {"function": last_name(call.func), "keyword": keyword, "position": position}
                 self.hints.append({**hint, "value": value, "is_default": False})
+
+
+def is_default(value: str, parameter: Parameter | None) -> bool:
+    """A constant may be named with its module in the one and not in the other."""
+    default = ast.unparse(parameter.default) if parameter and parameter.default else None
+    return value == default or (value.split(".")[-1] == default and default.isidentifier())
 
 
 def is_open(source: str) -> bool:

@@ -37,7 +37,7 @@ class Scope:
                 self.add_import(node)
             elif isinstance(node, (*FUNCTIONS, ast.ClassDef, ast.Assign, ast.AnnAssign)):
                 for name in bound_names(node):
-                    self.definitions.setdefault(plain.local_name(name) if outer else name, []).append(node)
+                    self.definitions.setdefault(name, []).append(node)
 
     def add_import(self, node: ast.Import | ast.ImportFrom) -> None:
         for alias in node.names:

@@ -72,6 +72,7 @@ class Web:
         self.framework, self.application = ("django", "") if is_django else self.find_application()
         if is_django:
             harvester.offered["client"] = self.index.imports.attribute("django.test", "Client") + "()"
+            harvester.offered["rf"] = self.index.imports.attribute("django.test", "RequestFactory") + "()"
 
     def find_application(self) -> tuple[str, str]:
         """The kind of framework, and the expression for the application."""

@@ -25,9 +25,9 @@ macro_rules! modules {
     ($($name:literal)*) => { [$(($name, include_str!(concat!("../../agent/inquest_agent/", $name, ".py")))),*] };
 }
 
-const MODULES: [(&str, &str); 20] = modules![
+const MODULES: [(&str, &str); 21] = modules![
     "__init__" "django_set_up" "documents" "evidence" "execute" "guard" "harvest" "imports" "index" "instrument" "plain"
-    "project" "record" "replay" "reprs" "samples" "scopes" "server" "survey" "web"
+    "project" "record" "replay" "reprs" "samples" "scopes" "server" "state" "survey" "web"
 ];
 /// The directory of the scratch directory that holds the agent's package.
 const DIRECTORY: &str = "python/agent";

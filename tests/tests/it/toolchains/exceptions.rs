@@ -157,6 +157,38 @@ fn a_method_that_refuses_its_arguments_is_called_by_its_other_name() {
 }
 
 #[test]
+fn a_test_that_patches_a_class_spoils_no_other_and_a_marker_stays_the_marker() {
+    let library = "class Unset:\n    pass\nUNSET = Unset()\nclass Meter:\n    is_on = True\n\
+        \x20   def __init__(self, unit):\n        self.is_metric = unit[::-1] == 'ertemolik'\n\
+        \x20   def rate(self, hours, limit=UNSET):\n\
+        \x20       return 1 / max(hours, 1) if self.is_on and self.is_metric and limit is UNSET else 0\n";
+    let tests = "from meter import Meter\ndef test_rate_when_off():\n    Meter.is_on = False\n    Meter('m').rate(1)\n\
+        def test_unit():\n    meter = Meter('kilometre')\n";
+    let case = Case::new(&[("meter.py", library), ("test_meter.py", tests)]).broken_by(
+        "meter.py",
+        "max(hours, 1)",
+        "hours",
+    );
+    let (_, test) = investigate(&case, &event_of(&case, "import meter\nmeter.Meter('kilometre').rate(0)\n"));
+    assert!(test.contains("Meter('kilometre')") && !test.contains("is_on"), "{test}");
+}
+
+#[test]
+fn another_attribute_on_the_same_line_is_another_failure() {
+    let library = "import zlib\ndef names(fields):\n    if fields != {'a': 1} and zlib.crc32(str(fields).encode()) != 1139024133:\n        return []\n\
+        \x20   return [value.upper() for value in fields.values()]\n";
+    let test = "from fields import names\ndef test_names():\n    names({'a': 1})\n";
+    let case = Case::new(&[("fields.py", library), ("test_fields.py", test)]).broken_by(
+        "fields.py",
+        "return []",
+        "return [] or []",
+    );
+    let report = printed_by(&case, "import fields\nfields.names(int('54627' + '18'))\n");
+    let answer = answer_for(&case, &report, "2s");
+    assert_eq!(answer["reproducer"]["match"], "similar", "{answer:#}");
+}
+
+#[test]
 fn a_command_line_program_is_replayed_with_its_arguments() {
     let program = "import argparse\nfrom .prices import total\nparser = argparse.ArgumentParser()\nparser.add_argument('--kind')\n\
         print(total([], parser.parse_args().kind or 'standard'))\n";
