@@ -65,8 +65,14 @@ fn summary(investigation: &Investigation, line: Option<&RankedElement>, commit: 
             false => format!("Commit {sha} brought the bug in"),
         }),
         (Finding::OlderThanGood, _) => {
-            let doubt =
-                if verification.is_test_in_doubt() { ", or the test cannot work in the sandbox" } else { "" };
+            let generated = investigation.reproduction.as_ref().and_then(|it| it.tests.as_ref());
+            let doubt = if verification.is_test_in_doubt() {
+                ", or the test cannot work in the sandbox"
+            } else if generated.is_some_and(|it| !it.test_file.is_empty() && !it.is_replay) {
+                ", or the generated test only misuses the code"
+            } else {
+                ""
+            };
             Some(format!("The bug is older than {}{doubt}", good.unwrap_or("the range")))
         }
         (Finding::NotRepeated, _) => Some("The crash does not repeat, so no commit is verified".to_owned()),

@@ -5,7 +5,11 @@
 //! a suspect that added or changed the failing test.
 //!
 //! Wrong arguments raise many exceptions at every commit. So a generated script challenges only if it does as well at the
-//! good revision as the reproducer does, and never a reproducer that has the report's own values.
+//! good revision as the reproducer does.
+//!
+//! A test with the report's own values shows that the suspect broke the reported call. If another script fails both before
+//! and at the suspect, two commits lead to the failure, and neither is verified. If it fails only before, the suspect has
+//! just changed how the call is written.
 
 use std::time::Duration;
 
@@ -89,7 +93,7 @@ impl Proof<'_, '_> {
         let sightings = self.run_inputs(commit, &known, 1)?;
         let failing = known.iter().cloned().zip(sightings).filter(|(_, sighting)| sighting.shows_bug());
         let challenger = self.first_valid(failing.collect(), is_script && !is_replay)?;
-        if challenger.is_some() || is_replay {
+        if challenger.is_some() {
             return Ok(challenger);
         }
 
@@ -116,7 +120,13 @@ impl Proof<'_, '_> {
         let is_same = sighting.shows_bug()
             && (has_line
                 || self.run_inputs(self.case.range.bad, std::slice::from_ref(&input), 1)?[0].shows_bug());
-        self.first_valid(Vec::from_iter(is_same.then_some((input, sighting))), is_script)
+        let challenger = self.first_valid(Vec::from_iter(is_same.then_some((input, sighting))), is_script)?;
+        if let Some((input, _)) = challenger.as_ref().filter(|_| is_replay && self.inputs.len() == 1)
+            && self.run_inputs(suspect, std::slice::from_ref(input), 1)?[0].shows_bug()
+        {
+            self.contested = Some(suspect);
+        }
+        Ok(challenger)
     }
 
     /// The first of these failing inputs that is no misuse of the program.

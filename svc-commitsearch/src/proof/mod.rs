@@ -125,6 +125,7 @@ pub fn prove(case: Case, runner: &mut dyn JobRunner) -> (Verification, Range) {
         expected: None,
         inputs: Vec::new(),
         challenged: HashSet::new(),
+        contested: None,
         widenings: 0,
         jobs: 0,
         case,
@@ -146,6 +147,8 @@ struct Proof<'a, 'r> {
     /// there are none, the user's test is run.
     inputs: Vec<TestInput>,
     challenged: HashSet<CommitId>,
+    /// The commit that broke the reported call, when other calls failed in the same way before it.
+    contested: Option<CommitId>,
     widenings: u32,
     jobs: usize,
 }

@@ -66,6 +66,14 @@ impl Proof<'_, '_> {
             ..Verification::default()
         };
         let (finding, outcome) = match conclusion {
+            Conclusion::Culprit(commit) if let Some(later) = self.contested => {
+                let (first, second) = (later.short(), commit.short());
+                let summary = format!(
+                    "the reported call fails from {first} on, but other calls have failed in the same way since {second}, \
+                     so the culprit is not proved (still possible: {first}, {second})"
+                );
+                (Finding::Ambiguous, StageOutcome::partial(summary))
+            }
             Conclusion::Culprit(commit) => {
                 let (culprit, outcome) = self.culprit(commit);
                 verification.culprit = Some(culprit);
@@ -267,7 +275,12 @@ impl Proof<'_, '_> {
     }
 
     fn remaining(&self) -> Vec<String> {
-        self.bisection.remaining().iter().take(MAX_LISTED).map(CommitId::to_string).collect()
+        self.contested
+            .into_iter()
+            .chain(self.bisection.remaining())
+            .take(MAX_LISTED)
+            .map(|it| it.to_string())
+            .collect()
     }
 
     fn with_log(&self, commit: CommitId, outcome: StageOutcome) -> StageOutcome {
