@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use inquest_ingest_engine::{Content, sentry};
+use inquest_ingest_engine::{Content, ReadError, sentry};
 use inquest_stacktrace::{MAX_TEXT_BYTES, Trace, parse, parse_all};
 use serde_json::Value;
 
@@ -42,7 +42,7 @@ pub(crate) fn read(files: &[PathBuf]) -> impl Iterator<Item = Entry> + Send {
 
 /// The trace of a Sentry event or envelope, and its release in words. A line of a JSON log has none.
 pub(crate) fn event_in(text: &str) -> Option<(Trace, String)> {
-    let bytes = Some(text.trim_start().as_bytes()).filter(|bytes| bytes.starts_with(b"{"))?;
+    let bytes = json_in(text)?.as_bytes();
     let readings = [sentry::read_event(bytes), sentry::read_envelope(bytes)];
     readings.into_iter().flatten().filter_map(|reading| reading.failure).find_map(|failure| {
         match failure.content {
@@ -57,6 +57,19 @@ pub(crate) fn event_in(text: &str) -> Option<(Trace, String)> {
             _ => None,
         }
     })
+}
+
+/// Why a text that looks like a Sentry event cannot be read as one.
+pub(crate) fn fault_of_event(text: &str) -> Option<ReadError> {
+    let json = json_in(text).filter(|json| json.contains("\"exception\""))?;
+    sentry::read_event(json.as_bytes()).err()
+}
+
+/// The text, without a Markdown fence around it, if it starts as a JSON object does.
+fn json_in(text: &str) -> Option<&str> {
+    let fenced = text.trim().strip_prefix("```").and_then(|rest| rest.split_once('\n'));
+    let inside = fenced.map_or(text, |(_, rest)| rest.trim_end_matches('`'));
+    Some(inside.trim_start()).filter(|json| json.starts_with('{'))
 }
 
 /// Says which trace counts, where a report's text holds several.

@@ -115,7 +115,9 @@ fn read_report(path: &Path, symbolizer: &mut Symbolizer) -> Result<(Content, Str
         let trace = symbolizer.name(trace).trace;
         return Ok((Content::Trace((&trace).into()), release, trace));
     }
-    let trace = inquest_stacktrace::parse(&text).with_context(|| name.clone())?;
+    let explained =
+        |error| report_files::fault_of_event(&text).map_or(anyhow::Error::new(error), anyhow::Error::new);
+    let trace = inquest_stacktrace::parse(&text).map_err(explained).with_context(|| name.clone())?;
     report_files::note_unused_traces(&name, &text);
     let named = symbolizer.name(trace.clone()).trace;
     let content =

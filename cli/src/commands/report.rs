@@ -141,6 +141,13 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         } else {
             for Entry { id, text } in report_files::read(slice::from_ref(path)) {
                 let outcome = match text {
+                    Ok(text) if let Some((trace, _)) = report_files::event_in(&text) => {
+                        ensure!(!template.program.is_empty(), WrongCall(NO_PROGRAM.into()));
+                        let trace = symbolizer.name(trace).trace;
+                        let report =
+                            Report { content: Some(Content::Trace((&trace).into())), ..template.clone() };
+                        reporter.send(report, Some(&trace).filter(|_| !args.whole), full_dump).await
+                    }
                     Ok(text) => {
                         ensure!(!template.program.is_empty(), WrongCall(NO_PROGRAM.into()));
                         report_files::note_unused_traces(&id, &text);

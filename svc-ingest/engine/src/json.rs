@@ -61,9 +61,10 @@ pub(crate) fn first_text(object: &Value, keys: &[&str]) -> String {
     keys.iter().map(|key| text(&object[key])).find(|text| !text.is_empty()).unwrap_or_default()
 }
 
-/// A whole number, also as a string of decimal digits or of `0x` and hex digits.
+/// A whole number, also with a point, or as a string of decimal digits or of `0x` and hex digits.
 pub(crate) fn number(value: &Value) -> Option<u64> {
-    let Value::String(text) = value else { return value.as_u64() };
+    let with_point = || value.as_f64().filter(|it| it.fract() == 0.0 && *it >= 0.0).map(|it| it as u64);
+    let Value::String(text) = value else { return value.as_u64().or_else(with_point) };
     match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
         Some(digits) => u64::from_str_radix(digits, 16).ok(),
         None => text.parse().ok(),

@@ -111,3 +111,13 @@ fn opentelemetry_for_python() {
         assert_eq!(first_sample(&server, &buckets[0])["report"]["version"], "2.0");
     }
 }
+
+#[test]
+fn a_saved_event_can_be_reported_as_a_file() {
+    let server = Server::up(&[]);
+    let frames = json!([{"function": "pay", "vars": {"cart": "'teapot'"}}]);
+    let event = json!({"platform": "python", "exception": {"values": [{"type": "KeyError", "stacktrace": {"frames": frames}}]}});
+    server.client(["report", "-", "--program", "cart"]).stdin(event.to_string()).text();
+    let sample = first_sample(&server, named(&await_buckets(&server, "cart", 1), "pay"));
+    assert!(sample["trace"]["context"].to_string().contains("teapot"), "{sample}");
+}
