@@ -47,7 +47,7 @@ impl Aim {
     /// There is none if no frame of the report is in the repository.
     pub fn new(report: &Trace, tree: &impl Tree, dialect: &dyn Dialect) -> Option<Self> {
         let index = PathIndex::new(tree.paths().iter().filter(|path| !dialect.is_test(path)));
-        let mut files = Files { read: &|path| tree.read(path), parsed: HashMap::new() };
+        let mut files = Files { read: &|path| tree.read(path), dialect, parsed: HashMap::new() };
         let mut exceptions = Vec::new();
         for (stack, trace) in exceptions_of(report) {
             let locate = |(depth, frame): (usize, &Frame)| {
@@ -58,7 +58,14 @@ impl Aim {
                     .into_iter()
                     .find_map(|path| files.locate(frame, source, path))
             };
-            let own: Vec<_> = trace.frames.iter().enumerate().map(locate).collect();
+            let mut own: Vec<_> = trace.frames.iter().enumerate().map(locate).collect();
+            // A test may call `main` itself, so the line that does nothing else is no part of the failure.
+            if let [_, .., outermost] = &mut own.iter_mut().filter(|it| it.is_some()).collect::<Vec<_>>()[..]
+            {
+                outermost.take_if(|frame| {
+                    frame.function == dialect.top_level() && dialect.is_launch(files.code_of(frame))
+                });
+            }
             exceptions.extend(own.iter().any(Option::is_some).then_some(Exception { stack, trace, own }));
         }
         let mut seen = HashSet::new();
@@ -113,7 +120,7 @@ impl Aim {
         let mut chain: Vec<Trace> = exceptions_of(found).map(|(_, trace)| trace).collect();
         chain.retain(|trace| trace.frames.iter().any(is_own));
         let failure = |trace: &Trace| Failure::new(trace, |_, frame| is_own(frame).then(|| Call::at(frame)));
-        let (Some(first), Some(last)) = (chain.first(), chain.last()) else {
+        let Some((last, earlier)) = chain.split_last() else {
             return (Comparison::unrelated(describe(found)), String::new());
         };
         let (expected, failed) = (self.last().failure(), failure(last));
@@ -121,17 +128,21 @@ impl Aim {
         if comparison.level == Match::Same {
             let entry = Call::at(self.entry());
             let is_entry = |call: &Call| (&call.function, &call.file) == (&entry.function, &entry.file);
-            let starts = (self.exceptions.len() > 1 && chain.len() > 1)
-                .then(|| (self.exceptions[0].failure(), failure(first)));
+            // What the application caught itself, a test need not raise.
+            let cause = self.exceptions[..self.exceptions.len() - 1]
+                .iter()
+                .find(|it| it.own.last().is_some_and(Option::is_some));
+            let lacks =
+                |cause: &Failure| !earlier.iter().any(|it| compare(cause, &failure(it)).level == Match::Same);
             comparison = if !failed.calls.iter().any(is_entry) {
                 // Almost anything can be raised by calling an inner function with a wrong value.
-                Comparison::similar(format!("{failed}, without a call of {}", entry.function))
+                Comparison::similar(format!("{failed}, without a call of {}", self.entry().function))
             } else if expected.has_fixed_place()
                 && !message::may_agree(&self.exception().message, &last.message, is_type)
             {
                 Comparison::similar(format!("{}, with another message", describe(last)))
-            } else if starts.is_some_and(|(ours, theirs)| ours.fault != theirs.fault) {
-                Comparison::similar(format!("{failed}, after {}", first.kind))
+            } else if let Some(cause) = cause.map(Exception::failure).filter(lacks) {
+                Comparison::similar(format!("{failed}, but not after {cause}"))
             } else {
                 Comparison::SAME
             };
@@ -172,6 +183,7 @@ pub(crate) fn exceptions_of(trace: &Trace) -> impl Iterator<Item = (usize, Trace
 
 struct Files<'t> {
     read: &'t dyn Fn(&str) -> Option<String>,
+    dialect: &'t dyn Dialect,
     parsed: HashMap<String, (String, ParsedFile)>,
 }
 
@@ -186,15 +198,15 @@ impl Files<'_> {
 
     /// The frame in this file, if the file has its function. An application's `app.py` is often not the repository's.
     fn locate(&mut self, frame: &Frame, source: &str, path: &str) -> Option<Frame> {
+        let dialect = self.dialect;
         let (text, parsed) = self.get(path);
         let is_named = |name: &str| name == frame.function;
         // The code of a module, a class body, a lambda or a comprehension is in no function of that name.
         let is_defined = parsed.functions().iter().any(|function| is_named(&function.name));
-        let is_nameless =
-            frame.function.starts_with('<') || text.contains(&format!("class {}", frame.function));
-        let is_inside = |line: usize| match frame.function.as_str() {
-            "<module>" => parsed.functions_at(line).all(|function| function.lines.start == line),
-            _ => (is_nameless && !is_defined) || parsed.functions_at(line).any(|it| is_named(&it.name)),
+        let is_nameless = dialect.is_nameless(&frame.function, text);
+        let is_inside = |line: usize| match frame.function == dialect.top_level() {
+            true => parsed.functions_at(line).all(|function| function.lines.start == line),
+            false => (is_nameless && !is_defined) || parsed.functions_at(line).any(|it| is_named(&it.name)),
         };
         let (source, reported) =
             (source.lines().next().unwrap_or_default().trim(), frame.line.unwrap_or(0) as usize);
@@ -224,10 +236,14 @@ impl Files<'_> {
         })
     }
 
-    fn attributes_of(&mut self, frame: &Frame) -> Vec<String> {
+    fn code_of(&mut self, frame: &Frame) -> &str {
         let (text, _) = self.get(&frame.file);
-        let line = frame.line.and_then(|line| text.lines().nth(line as usize - 1)).unwrap_or_default();
-        let names = line.split('.').skip(1).filter_map(|rest| message::words(rest).first().copied());
+        frame.line.and_then(|line| text.lines().nth(line as usize - 1)).unwrap_or_default()
+    }
+
+    fn attributes_of(&mut self, frame: &Frame) -> Vec<String> {
+        let names =
+            self.code_of(frame).split('.').skip(1).filter_map(|rest| message::words(rest).first().copied());
         names.filter(|name| !name.starts_with(char::is_numeric)).map(str::to_owned).collect()
     }
 

@@ -36,6 +36,15 @@ pub trait Dialect {
     /// Whether a file of the repository belongs to its tests.
     fn is_test(&self, path: &str) -> bool;
 
+    /// The name that a trace gives to the code outside all functions.
+    fn top_level(&self) -> &'static str;
+
+    /// Whether a frame of this name may be code that is no function of the file, such as a class's body or a lambda.
+    fn is_nameless(&self, function: &str, file: &str) -> bool;
+
+    /// Whether a line outside all functions only starts the program, and gives it no data.
+    fn is_launch(&self, line: &str) -> bool;
+
     /// The file of a test that runs the script, and the line of that file on which the script begins.
     fn write_test(&self, script: &Script, survey: &Survey, aim: &Aim) -> (String, u32);
 }

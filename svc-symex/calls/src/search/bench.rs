@@ -36,6 +36,8 @@ pub(super) struct Bench<'a> {
     /// How many frames of the product the last exception has.
     depth: usize,
     pub runs: u64,
+    /// The ways in which tests have failed at the revision without the bug.
+    pub baseline_failures: HashSet<String>,
 }
 
 pub(super) struct Trial {
@@ -89,6 +91,7 @@ impl<'a> Bench<'a> {
             weights,
             depth,
             runs: 0,
+            baseline_failures: HashSet::new(),
         }
     }
 
@@ -172,6 +175,8 @@ impl<'a> Bench<'a> {
             self.baseline = None;
             return Ok(Standing::Passes);
         };
+        let way = |it: &inquest_stacktrace::Trace| format!("{} {:?}", it.kind, it.frames.first());
+        self.baseline_failures.extend(observation.outcome.failure().map(way));
         let (reported, site) =
             (self.aim.exception(), self.aim.places().next().map(|(frame, _)| &frame.function));
         let is_alike = |(_, found): (usize, inquest_stacktrace::Trace)| {

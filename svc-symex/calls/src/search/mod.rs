@@ -200,7 +200,7 @@ impl Search<'_> {
                     Rank { is_replay: true, .. } => Duration::ZERO,
                     Rank { standing: Standing::Passes, has_same_message: true, .. } => Duration::ZERO,
                     Rank { standing: Standing::Passes, .. } => patience / 20,
-                    Rank { standing: Standing::FailsOtherwise, .. } => patience / 5,
+                    Rank { standing: Standing::FailsOtherwise, .. } => patience / 2,
                     Rank { standing: Standing::FailsAlike, .. } => budget,
                 }
         });
@@ -238,12 +238,15 @@ impl Search<'_> {
         let inherited = parent.map(|parent| parent.types.clone()).unwrap_or_default();
         let mut trial = self.bench.run(&script, Wants { timeout, types: true, ..Wants::default() })?;
         self.reach.note(&trial, self.bench.survey, parent.is_none());
+        let known_failures = self.bench.baseline_failures.len();
         if trial.comparison.level > Match::Unrelated {
             self.consider(&script, &mut trial, is_replay)?;
         }
         let has_ended = matches!(trial.observation.outcome, Outcome::Exited(_) | Outcome::Failed(_));
-        trial.is_kept =
-            has_ended && self.corpus.is_news(&trial.observation.features, trial.is_at_site, trial.closeness);
+        // A test that fails in a new way at the good revision may have come a step nearer to passing there.
+        trial.is_kept = has_ended
+            && (self.corpus.is_news(&trial.observation.features, trial.is_at_site, trial.closeness)
+                | (self.bench.baseline_failures.len() > known_failures));
         if trial.is_kept {
             let types = trial.observation.types.clone();
             let types = if types.is_empty() { inherited } else { types.into() };

@@ -83,19 +83,28 @@ impl Search<'_> {
             .filter_map(|&(site, gap)| Some((site, gap, gap_at(&probed, site).filter(|it| *it != gap)?)));
         for (site, gap, probed_gap) in moved.take(MAX_GAPS_A_KNOB) {
             let (mut older, mut newer) = ((knob.value, gap), (probe, probed_gap));
+            // The share of a step that is taken. A step may go so far that the comparison is not met any more.
+            let mut share = 1.0;
             for step in 0..MAX_STEPS {
                 // On a steep curve the secant overshoots, and halving then closes in on the meeting point.
                 let is_between = older.1 * newer.1 < 0.0;
                 let next = match is_between && step > 0 {
                     true => older.0.midpoint(newer.0),
-                    false => newer.0 - newer.1 * (newer.0 - older.0) / (newer.1 - older.1),
+                    false => newer.0 - share * newer.1 * (newer.0 - older.0) / (newer.1 - older.1),
                 };
                 let next = if knob.is_whole { next.round() } else { next };
                 let is_lost = !next.is_finite() || (!is_between && step >= MAX_SECANT_STEPS);
                 if self.is_over() || is_lost || newer.1 == 0.0 || [older.0, newer.0].contains(&next) {
                     break;
                 }
-                let Some(gap) = gap_at(&self.gaps_of(with(next))?, site) else { break };
+                let gap = match gap_at(&self.gaps_of(with(next))?, site) {
+                    Some(gap) => gap,
+                    None if is_between => break,
+                    None => {
+                        share /= 16.0;
+                        continue;
+                    }
+                };
                 let keeps_older = is_between && gap * newer.1 > 0.0;
                 (older, newer) = (if keeps_older { older } else { newer }, (next, gap));
             }

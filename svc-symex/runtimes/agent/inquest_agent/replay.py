@@ -6,9 +6,10 @@ import ast
 import builtins
 from typing import Any
 
+from .commands import command_lines, with_arguments, with_input
 from .evidence import STYLES, Rewriter, expression_of, is_public, statements_in
 from .index import Definition, Index, Parameter, last_name
-from .reprs import load
+from .reprs import is_scrubbed, load
 from .samples import Sampler
 
 # Calls are rebuilt for this many of the outermost frames that a script can name.
@@ -24,7 +25,7 @@ class Replayer:
     def __init__(self, index: Index, sampler: Sampler, frames: list[dict[str, Any]], argv: Any) -> None:
         self.index, self.sampler, self.frames = index, sampler, frames
         is_command = isinstance(argv, list) and argv and all(isinstance(it, str) for it in argv)
-        self.argv: list[str] | None = ["program", *argv[1:]] if is_command else None
+        self.command_line: list[str] | None = argv[1:] if is_command else None
         # Scripts that have only the report's own values, and those in which something is guessed.
         self.replays: list[str] = []
         self.guesses: list[str] = []
@@ -67,13 +68,15 @@ class Replayer:
 
     def add_program(self, module: str) -> None:
         self.guesses.append(f"import {module}\n")
-        run = self.as_command(f"runpy.run_module({module!r}, run_name='__main__')")
-        (self.replays if self.argv else self.guesses).append(run + "\n")
+        self.add_command(f"runpy.run_module({module!r}, run_name='__main__')", module)
 
-    def as_command(self, call: str) -> str:
-        return (
-            f"sys.argv = {self.argv or ['program', 'a']!r}\nwith contextlib.suppress(SystemExit):\n    {call}"
-        )
+    def add_command(self, call: str, module: str) -> None:
+        project, reported = self.index.project, [self.command_line] if self.command_line is not None else []
+        scripts = self.guesses if is_scrubbed(str(reported)) else self.replays
+        scripts += [with_arguments(call, it) + "\n" for it in reported]
+        self.guesses += [
+            with_input(project, call, it) + "\n" for it in reported or command_lines(project, module)
+        ]
 
     def add_call(self, frame: dict[str, Any], definition: Definition, rewriter: Rewriter) -> None:
         self.is_guessed, rewriter.is_guessed, owner = False, False, definition.owner
@@ -105,9 +108,9 @@ class Replayer:
                 }
             )
         self.add(start + definition.use.format(call), rewriter)
-        if not owner and (not arguments or {"command", "group"}.intersection(definition.decorators)):
-            self.is_guessed, rewriter.is_guessed = not self.argv, False
-            self.add(self.as_command(f"{self.index.reference(definition)}()"), rewriter)
+        is_command = not arguments or {"command", "group"}.intersection(definition.decorators)
+        if not owner and is_command and rewriter.style == 0:
+            self.add_command(f"{self.index.reference(definition)}()", self.index.modules[definition.path])
 
     def arguments(self, frame: dict[str, Any], definition: Definition, rewriter: Rewriter) -> str:
         function = self.index.function_of(definition)

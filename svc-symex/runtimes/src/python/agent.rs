@@ -25,8 +25,8 @@ macro_rules! modules {
     ($($name:literal)*) => { [$(($name, include_str!(concat!("../../agent/inquest_agent/", $name, ".py")))),*] };
 }
 
-const MODULES: [(&str, &str); 21] = modules![
-    "__init__" "django_set_up" "documents" "evidence" "execute" "guard" "harvest" "imports" "index" "instrument" "plain"
+const MODULES: [(&str, &str); 22] = modules![
+    "__init__" "commands" "django_set_up" "documents" "evidence" "execute" "guard" "harvest" "imports" "index" "instrument" "plain"
     "project" "record" "replay" "reprs" "samples" "scopes" "server" "state" "survey" "web"
 ];
 /// The directory of the scratch directory that holds the agent's package.

@@ -150,6 +150,19 @@ impl Dialect for Python {
         is_named || directory.split('/').any(|part| part == "tests" || part == "test")
     }
 
+    fn top_level(&self) -> &'static str {
+        "<module>"
+    }
+
+    fn is_nameless(&self, function: &str, file: &str) -> bool {
+        function.starts_with('<') || file.contains(&format!("class {function}"))
+    }
+
+    fn is_launch(&self, line: &str) -> bool {
+        regex!(r"^\s*(raise )?([\w.]+\()+(sys\.argv(\[1:\])?|prog(_name)?=[^,()]+)?\)+\s*(#.*)?$")
+            .is_match(line)
+    }
+
     fn write_test(&self, script: &Script, survey: &Survey, aim: &Aim) -> (String, u32) {
         let mut imports = BTreeSet::new();
         for name in script.free_names().into_iter().chain(script.snippet.awaits.then_some("asyncio")) {

@@ -87,8 +87,9 @@ impl<'a> Subject<'a> {
     }
 
     fn aim(&self) -> Result<Aim> {
-        let source = self.workspace(&self.case.bad)?.source;
-        Aim::new(&(&self.report).into(), &source, self.runtime).context("no frame is in the repository")
+        let workspace = self.workspace(&self.case.bad)?;
+        Aim::new(&(&self.report).into(), &workspace.source, self.runtime)
+            .context("no frame is in the repository")
     }
 
     fn baseline(&self) -> Result<Option<Box<dyn Runner>>> {

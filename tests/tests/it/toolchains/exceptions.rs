@@ -86,6 +86,18 @@ fn an_event_is_replayed_from_its_variables_and_the_test_runs_at_any_revision() {
 }
 
 #[test]
+fn a_pasted_event_is_read_and_a_broken_one_is_refused_with_its_cause() {
+    let case = prices(&[]);
+    let event = event_of(&case, "from shop.prices import total\ntotal([], 'exempt')\n");
+    let pasted = format!("```json\r\n{}\r\n```\r\n", event.replace("\"lineno\": 5,", "\"lineno\": 5.0,"));
+    assert!(pasted.contains("5.0,"), "{pasted}");
+    assert_eq!(investigate(&case, &pasted).0["bucket"], investigate(&case, &event).0["bucket"]);
+    let broken = case.in_clone(inquest(["investigate", "-"])).stdin(event.replacen('}', ",}", 1));
+    let error = broken.fails_with(1);
+    assert!(error.contains("trailing comma"), "{error}");
+}
+
+#[test]
 fn a_traceback_is_reached_from_a_test_with_fixtures_by_solving_its_comparisons() {
     let orders = "class Orders:\n    def __init__(self, path):\n        self.rows = []\n\
         \x20   def add(self, code, cents):\n        self.rows.append((code, cents))\n\
@@ -183,9 +195,65 @@ fn another_attribute_on_the_same_line_is_another_failure() {
         "return []",
         "return [] or []",
     );
-    let report = printed_by(&case, "import fields\nfields.names(int('54627' + '18'))\n");
+    let report = printed_by(&case, "import fields\nnumber = 5462718\nfields.names(number)\n");
     let answer = answer_for(&case, &report, "2s");
     assert_eq!(answer["reproducer"]["match"], "similar", "{answer:#}");
+}
+
+#[test]
+fn a_script_is_run_with_the_command_line_of_its_manual() {
+    let script = "import argparse\ndef main():\n    parser = argparse.ArgumentParser()\n\
+        \x20   parser.add_argument('--above', type=int, required=True)\n    parser.add_argument('file', type=open)\n\
+        \x20   given = parser.parse_args()\n    long = [it for it in given.file if len(it) > given.above]\n\
+        \x20   print(100 // max(len(long), 1))\nif __name__ == '__main__':\n    main()\n";
+    let manual = "```sh\n$ python tally.py --above 1 notes.txt\n```\n";
+    let case = Case::new(&[("tally.py", script), ("README.md", manual)]).broken_by(
+        "tally.py",
+        "(long), 1",
+        "(long), 0",
+    );
+    let field = "import runpy, sys\nsys.argv[1:] = ['--above', '900', __file__]\nrunpy.run_module('tally', run_name='__main__')\n";
+    let (_, test) = investigate(&case, &printed_by(&case, field));
+    assert!(test.contains("'--above'") && test.contains("main()"), "{test}");
+}
+
+#[test]
+fn the_cause_of_an_exception_must_be_the_reported_one() {
+    let library = "def port(text):\n    return int(text) if text.isdigit() else 0\n\
+        def timeout(text):\n    return int(text if text.isdigit() else 0)\n\
+        def load(first='1', second='1'):\n    try:\n        return port(first), timeout(second)\n\
+        \x20   except ValueError as error:\n        raise LookupError('bad settings') from error\n";
+    let test = "from settings import load\ndef test_load():\n    load('a')\n";
+    let case = Case::new(&[("settings.py", library), ("test_settings.py", test)]).broken_by(
+        "settings.py",
+        "(text if text.isdigit() else 0)",
+        "(text)",
+    );
+    case.repo.edit("Reject bad ports", "settings.py", " if text.isdigit() else 0", "");
+    let (_, test) = investigate(
+        &case,
+        &printed_by(&case, "import settings\nit = {'second': 'x'}\nsettings.load(**it)\n"),
+    );
+    assert!(!test.contains("load('a')"), "{test}");
+}
+
+#[test]
+fn a_commit_that_renames_a_reported_value_is_not_verified() {
+    let library = "def mean(order):\n    count = order.get('qty', 1)\n    return 10 // max(count, 1)\n";
+    let case = Case::new(&[("cart.py", library)]).broken_by("cart.py", "max(count, 1)", "count");
+    case.repo.edit("Rename a field", "cart.py", "'qty'", "'quantity'");
+    investigate(&case, &event_of(&case, "import cart\ncart.mean({'quantity': 0})\n"));
+}
+
+#[test]
+fn two_commits_that_each_lead_to_the_failure_leave_both_possible() {
+    let library = "def share(people):\n    if people in (0, 7):\n        return 0\n    return 10 // (people * (people - 7))\n";
+    let case = Case::new(&[("cart.py", library)]).broken_by("cart.py", "(0, 7)", "(7,)");
+    let second = case.repo.edit("Drop the check", "cart.py", "(7,)", "()");
+    let answer = answer_for(&case, &event_of(&case, "import cart\ncart.share(7)\n"), "3m");
+    let summary = answer["stages"][4]["summary"].as_str().unwrap();
+    assert_eq!(answer["finding"], "ambiguous", "{answer:#}");
+    assert!(summary.contains(&second[..10]) && summary.contains(&case.culprit[..10]), "{summary}");
 }
 
 #[test]
