@@ -206,7 +206,8 @@ async fn list(client: &Client, program: Option<&str>, limit: Option<usize>, out:
 
 fn describe(build: &Build) -> String {
     let manifest = build.manifest.clone().unwrap_or_default();
-    let binary = if manifest.binary.is_empty() { "the reported C or C++ program" } else { &manifest.binary };
+    let binary =
+        if manifest.binary.is_empty() { "the reported C, C++ or Python program" } else { &manifest.binary };
     let tests = match &build.snapshot {
         None => "none are generated: the commit's files are too large".to_owned(),
         Some(_) if manifest.build.is_empty() => format!("generated for {binary}, with a discovered build"),

@@ -44,11 +44,13 @@ pub(super) fn render(it: &Investigation, replay: Option<&Replay>) -> String {
     }
     // The culprit may show the bug only with an input that the proof found on its way.
     let further = it.verification.as_ref().and_then(|part| part.further_inputs.last());
+    let why = || "this shows the bug at the earlier commits, where the one above does not".to_owned();
+    let further = further.map(|input| [input_rows(input), vec![why()]].concat());
     let mut sections = vec![
         style(headline).bold().to_string(),
         section("Bug", bug),
         section(if test_file.is_some() { "Test" } else { "Input" }, input),
-        section("Earlier", further.map(input_rows).unwrap_or_default()),
+        section("Earlier", further.unwrap_or_default()),
         section("Lines", line_rows(&verdict.lines)),
         section("Commits", commit_rows(&verdict.commits)),
         section("Console", it.console_uri.lines().map(|uri| plain(uri).into_owned()).collect()),

@@ -46,8 +46,8 @@ pub(super) fn from_spectra(
     let outcome = match ranking.elements.first() {
         None => StageOutcome::failed("no lines were ranked: the failing tests cover none"),
         Some(first) => StageOutcome::succeeded(format!(
-            "ranked the {} lines that failing tests cover{caveat}; {} leads",
-            ranking.elements.len(),
+            "ranked the {} that failing tests cover{caveat}; {} leads",
+            lines(ranking.elements.len()),
             first.name
         )),
     };
@@ -75,8 +75,8 @@ pub(super) fn from_stack(
         let spectra = Arc::new(spectra);
         let ranking = ranking(&spectra, evidence, &sources);
         let summary = format!(
-            "ranked {} lines by the build's {}, with the stack in the place of a failing one",
-            ranking.elements.len(),
+            "ranked {} by the build's {}, with the stack in the place of a failing one",
+            lines(ranking.elements.len()),
             match spectra.tests().len() - 1 {
                 1 => "one test".to_owned(),
                 count => format!("{count} tests"),
@@ -98,10 +98,12 @@ pub(super) fn from_stack(
     } else {
         "there are no spectra"
     };
-    let count = ranking.elements.len();
-    let summary =
-        format!("ranked {count} line{} from the stack alone, as {why}", if count == 1 { "" } else { "s" });
+    let summary = format!("ranked {} from the stack alone, as {why}", lines(ranking.elements.len()));
     Ok((spectra, StageOutcome::partial(summary), ranking))
+}
+
+fn lines(count: usize) -> String {
+    format!("{count} line{}", if count == 1 { "" } else { "s" })
 }
 
 /// Each element's place with the repository's path. One that is not in the repository has no line.

@@ -43,8 +43,11 @@ impl Script {
         let outcome = Scripts { builder, runtime: self.runtime, snapshot: &snapshot, target, cancel }
             .run_one(&source, args.timeout)
             .map_err(|failure| anyhow!("{}", format!("{failure}\n{}", failure.log()).trim_end()))?;
-        let message = outcome.failure().map(|it| it.related.last().map_or(&it.message, |last| &last.message));
-        let stderr = message.cloned().unwrap_or_default().into_bytes();
+        let messages = outcome.failure().map(|first| {
+            let wrappers = first.related.iter().map(|it| format!("\nand then {}: {}", it.title, it.message));
+            first.message.clone() + &wrappers.collect::<String>()
+        });
+        let stderr = messages.unwrap_or_default().into_bytes();
         let test =
             Stored { path: self.path.clone(), input: Default::default(), crash: None, is_plain: false };
         Ok(Replayed::new(&test, Run { outcome, stdout: Vec::new(), stderr, is_truncated: false }))
