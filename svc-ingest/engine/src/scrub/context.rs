@@ -163,7 +163,10 @@ impl Secrets {
     pub fn note_text(&mut self, text: &str) {
         let found =
             findings(text.as_bytes(), Genre::Prose).into_iter().filter(|it| it.class == Class::Secret);
-        found.filter_map(|it| text.get(it.range)).for_each(|secret| self.add(secret));
+        for secret in found.filter_map(|it| text.get(it.range)) {
+            // The credentials of a URL are a user's name and then the password.
+            self.add(secret.split_once(':').map_or(secret, |(_, password)| password));
+        }
     }
 
     /// Notes a value if its name shows it to be a secret.
