@@ -16,7 +16,7 @@ use std::time::Duration;
 use inquest_commitsearch_engine::CommitId;
 use inquest_proto::v1::job::{self, Work};
 use inquest_proto::v1::{GenerateWork, TestInput};
-use inquest_stacktrace::{Role, Trace};
+use inquest_stacktrace::Trace;
 
 use super::expected::Expected;
 use super::history::{Seen, Sighting};
@@ -150,9 +150,5 @@ impl Proof<'_, '_> {
 
 /// Of a chain of exceptions, the one that came out at the end. The first may be harmless.
 fn last_exception(trace: &Trace) -> Trace {
-    let Some(last) = trace.related.iter().rfind(|stack| stack.role == Role::Wrapper) else {
-        return trace.clone();
-    };
-    let (kind, message, frames) = (last.title.clone(), last.message.clone(), last.frames.clone());
-    Trace { format: trace.format, kind, message, frames, ..Trace::default() }
+    trace.exceptions().skip(1).last().map_or_else(|| trace.clone(), |(_, wrapper)| wrapper)
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use inquest_manifest::Tree;
 use inquest_source::ParsedFile;
-use inquest_stacktrace::{Call, Comparison, Failure, Frame, Match, PathIndex, Role, Trace, compare};
+use inquest_stacktrace::{Call, Comparison, Failure, Frame, Match, PathIndex, Trace, compare};
 
 use crate::{Dialect, message};
 
@@ -49,7 +49,7 @@ impl Aim {
         let index = PathIndex::new(tree.paths().iter().filter(|path| !dialect.is_test(path)));
         let mut files = Files { read: &|path| tree.read(path), dialect, parsed: HashMap::new() };
         let mut exceptions = Vec::new();
-        for (stack, trace) in exceptions_of(report) {
+        for (stack, trace) in report.exceptions() {
             let locate = |(depth, frame): (usize, &Frame)| {
                 let source = report.context.of_frame(stack, depth).map_or("", |context| &context.source);
                 index
@@ -117,7 +117,7 @@ impl Aim {
         is_type: &dyn Fn(&str) -> bool,
     ) -> (Comparison, String) {
         let is_own = |frame: &Frame| !dialect.is_test(&frame.file);
-        let mut chain: Vec<Trace> = exceptions_of(found).map(|(_, trace)| trace).collect();
+        let mut chain: Vec<Trace> = found.exceptions().map(|(_, trace)| trace).collect();
         chain.retain(|trace| trace.frames.iter().any(is_own));
         let failure = |trace: &Trace| Failure::new(trace, |_, frame| is_own(frame).then(|| Call::at(frame)));
         let Some((last, earlier)) = chain.split_last() else {
@@ -164,21 +164,6 @@ pub(crate) fn describe(trace: &Trace) -> String {
     let place = trace.frames.first().map(|frame| format!(" in {frame}")).unwrap_or_default();
     let message = trace.message.lines().next().map(|line| format!(": {line}")).unwrap_or_default();
     format!("{}{place}{message}", trace.kind)
-}
-
-/// A trace's own exception and those that wrap it, each with the number of its stack.
-pub(crate) fn exceptions_of(trace: &Trace) -> impl Iterator<Item = (usize, Trace)> {
-    let exception = |kind: &String, message: &String, frames: &Vec<Frame>| Trace {
-        format: trace.format,
-        kind: kind.clone(),
-        message: message.clone(),
-        frames: frames.clone(),
-        ..Trace::default()
-    };
-    let wrappers = (1..).zip(&trace.related).filter(|(_, stack)| stack.role == Role::Wrapper);
-    [(0, exception(&trace.kind, &trace.message, &trace.frames))]
-        .into_iter()
-        .chain(wrappers.map(move |(number, it)| (number, exception(&it.title, &it.message, &it.frames))))
 }
 
 struct Files<'t> {

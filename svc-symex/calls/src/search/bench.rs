@@ -7,7 +7,6 @@ use inquest_stacktrace::{Comparison, Match, message_pattern};
 use inquest_symex_search::Outcome;
 
 use super::Standing;
-use crate::aim::exceptions_of;
 use crate::{Aim, Dialect, Error, Observation, Runner, Script, Survey, Wants, message};
 
 /// The time for a run that matters, such as one that confirms a find.
@@ -187,9 +186,7 @@ impl<'a> Bench<'a> {
         };
         Ok(match &observation.outcome {
             Outcome::Exited(_) => Standing::Passes,
-            Outcome::Failed(trace) if exceptions_of(trace).last().is_some_and(is_alike) => {
-                Standing::FailsAlike
-            }
+            Outcome::Failed(trace) if trace.exceptions().last().is_some_and(is_alike) => Standing::FailsAlike,
             _ => Standing::FailsOtherwise,
         })
     }

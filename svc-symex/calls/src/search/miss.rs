@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use inquest_symex_search::Outcome;
 
 use super::bench::Trial;
-use crate::aim::exceptions_of;
 use crate::{Aim, Survey};
 
 /// Only so many distinct failures of the starts are counted.
@@ -32,7 +31,7 @@ impl Reach {
         self.starts += usize::from(is_start);
         if let Outcome::Failed(trace) = &trial.observation.outcome
             && let Some((_, last)) =
-                exceptions_of(trace).last().filter(|_| is_start && self.failures.len() < MAX_FAILURES)
+                trace.exceptions().last().filter(|_| is_start && self.failures.len() < MAX_FAILURES)
         {
             let failure = format!("{}: {}", last.kind, last.message.lines().next().unwrap_or_default());
             *self.failures.entry(failure).or_default() += 1;
