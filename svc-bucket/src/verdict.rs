@@ -68,7 +68,7 @@ fn summary(investigation: &Investigation, line: Option<&RankedElement>, commit: 
             let generated = investigation.reproduction.as_ref().and_then(|it| it.tests.as_ref());
             let doubt = if verification.is_test_in_doubt() {
                 ", or the test cannot work in the sandbox"
-            } else if generated.is_some_and(|it| !it.test_file.is_empty() && !it.is_replay) {
+            } else if generated.is_some_and(|it| it.may_misuse()) {
                 ", or the generated test only misuses the code"
             } else {
                 ""

@@ -10,6 +10,13 @@ impl Investigation {
     }
 }
 
+impl crate::v1::GenerateResult {
+    /// Whether the reproducer is a script with guessed values, which may only misuse the code.
+    pub fn may_misuse(&self) -> bool {
+        !self.test_file.is_empty() && !self.is_replay
+    }
+}
+
 impl Verification {
     /// Puts the culprit first. Without one, the commits that remain possible lead.
     pub fn apply_to(&self, suspects: &mut Vec<Suspect>) {

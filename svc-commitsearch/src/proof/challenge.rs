@@ -92,7 +92,7 @@ impl Proof<'_, '_> {
         let has_line = expected.frames.first().is_some_and(|top| top.line.is_some());
         let sightings = self.run_inputs(commit, &known, 1)?;
         let failing = known.iter().cloned().zip(sightings).filter(|(_, sighting)| sighting.shows_bug());
-        let challenger = self.first_valid(failing.collect(), is_script && !is_replay)?;
+        let challenger = self.first_valid(failing.collect(), reproducer.result.may_misuse())?;
         if challenger.is_some() {
             return Ok(challenger);
         }

@@ -174,12 +174,7 @@ impl Proof<'_, '_> {
                 "the test passes at no commit that was tried: either {older} ({advice}), or the test cannot work \
                  in the sandbox (see its log, and --read-only)"
             )
-        } else if self
-            .case
-            .reproducer
-            .as_ref()
-            .is_some_and(|it| it.test_file().is_some() && !it.result.is_replay)
-        {
+        } else if self.case.reproducer.as_ref().is_some_and(|it| it.result.may_misuse()) {
             format!(
                 "the generated test fails {place}: either {older} ({advice}), or the test only misuses the code"
             )
