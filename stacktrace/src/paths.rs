@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::Frame;
+use crate::{Ecosystem, Frame, Package, PackagePath};
 
 /// Extensions of sources whose frames give a package in place of a folder.
 pub(crate) const JVM_EXTENSIONS: [&str; 4] = [".java", ".kt", ".scala", ".groovy"];
@@ -27,6 +27,8 @@ const PACKAGE_FOLDERS: [&[&str]; 7] = [
 #[derive(Clone, Debug, Default)]
 pub struct PathIndex {
     by_name: HashMap<String, Vec<String>>,
+    /// There are none until they have been read.
+    packages: Option<Vec<Package>>,
 }
 
 /// The answer of [`PathIndex::resolve`].
@@ -69,7 +71,23 @@ impl PathIndex {
             files.sort();
             files.dedup();
         }
-        PathIndex { by_name }
+        PathIndex { by_name, packages: None }
+    }
+
+    /// Lets a frame in an installed package match the repository's file, if the repository declares that package.
+    pub fn with_packages(self, packages: Vec<Package>) -> PathIndex {
+        PathIndex { packages: Some(packages), ..self }
+    }
+
+    /// The path from the repository's root that a file of one of its installed packages has. It may be a file
+    /// that only a build makes.
+    pub fn in_own_package(&self, path: &str) -> Option<String> {
+        let (path, packages) = (PackagePath::of(path)?, self.packages.as_ref()?);
+        // A module from before `go.mod` does not say what it is called.
+        let is_old_go =
+            path.ecosystem == Ecosystem::Go && packages.iter().all(|it| it.ecosystem != Ecosystem::Go);
+        let directory = path.among(packages).map(|package| &*package.directory).or(is_old_go.then_some(""))?;
+        Some(format!("{directory}{}", path.file))
     }
 
     /// Finds the frame's file. For a JVM frame, the package stands for the folders.
@@ -88,7 +106,12 @@ impl PathIndex {
 
     /// Finds the file that shares the most trailing components with `path`.
     pub fn resolve_path(&self, path: &str) -> Resolution<'_> {
-        if let Some(depth) = depth_in_package(path) {
+        let own = self.in_own_package(path).and_then(|own| {
+            self.by_name.get(&file_name(&own).to_lowercase())?.iter().find(|file| **file == own)
+        });
+        if let Some(file) = own {
+            Resolution::Found(file)
+        } else if let Some(depth) = depth_in_package(path) {
             self.best(path, |overlap| overlap.shared >= depth)
         } else if is_installed(path) {
             self.best(path, Overlap::accepts_installed)

@@ -60,6 +60,29 @@ fn a_file_of_a_dependency_is_not_the_repositorys_own() {
 }
 
 #[test]
+fn a_frame_in_an_installed_package_matches_only_the_repository_that_declares_that_package() {
+    let manifests = [
+        ("web/package.json", r#"{"name": "@shop/web"}"#),
+        ("core/Cargo.toml", "[package]\nname = 'shop_core'"),
+        ("go.mod", "module example.com/Shop/v2\n"),
+        ("node_modules/pad/package.json", r#"{"name": "pad"}"#),
+    ];
+    let read = |path: &str| manifests.iter().find(|it| it.0 == path).map(|it| it.1.to_owned());
+    let packages = inquest_stacktrace::Package::all(manifests.map(|it| it.0), read);
+    let index = PathIndex::new(["web/index.js", "core/src/lib.rs", "cart.go"]).with_packages(packages);
+    for (path, own) in [
+        ("/app/node_modules/@shop/web/index.js", Some("web/index.js")),
+        ("/app/node_modules/pad/index.js", None),
+        ("/home/ci/.cargo/registry/src/crates/shop-core-1.0.2/src/lib.rs", Some("core/src/lib.rs")),
+        ("/home/ci/.cargo/registry/src/crates/rows-1.0.2/src/lib.rs", None),
+        ("/go/pkg/mod/example.com/!shop/v2@v2.1.0/cart.go", Some("cart.go")),
+        ("/go/pkg/mod/example.com/other@v1.0.0/cart.go", None),
+    ] {
+        assert_eq!(index.resolve_path(path).unique(), own, "{path}");
+    }
+}
+
+#[test]
 fn every_runtimes_name_has_the_word_that_the_source_has() {
     for function in [
         "total.isra.0",

@@ -32,7 +32,8 @@ pub(super) async fn read(
     let address = service.repository(program).await?;
     let excerpts = service.repositories.read(&address, move |repository| {
         let commit = repository.resolve(&commit)?;
-        let files = PathIndex::new(repository.files(commit)?);
+        let paths = repository.files(commit)?;
+        let files = PathIndex::new(&paths).with_packages(repository.packages(commit, &paths));
         let around = |frame: Frame| {
             excerpt(repository, commit, files.resolve(&frame).unique()?, frame.line?, context_lines)
         };

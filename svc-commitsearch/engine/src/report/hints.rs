@@ -3,11 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
-use inquest_stacktrace::{Frame, Trace, file_name};
+use inquest_stacktrace::{
+    Ecosystem, Frame, PackagePath, Trace, file_name, is_same_package, name_and_version,
+};
 use regex::Regex;
 
-use super::package_path::{Ecosystem, PackagePath, name_and_version};
-use super::{Report, pattern, same_name};
+use super::{Report, pattern};
 
 /// A longer line is no statement of a version.
 const MAX_LINE_BYTES: usize = 200;
@@ -121,7 +122,7 @@ fn of_lines<'a>(text: &str, frames: &'a [Frame], repository_name: &str) -> Vec<H
     for line in text.lines().map(str::trim).filter(|line| line.len() <= MAX_LINE_BYTES) {
         let Some(found) = LABELLED.captures(line).or_else(|| NAMED.captures(line)) else { continue };
         let (package, version) = (found.get(1).map_or("", |name| name.as_str()), &found[2]);
-        let is_own = LABELLED.is_match(line) || same_name(package, repository_name);
+        let is_own = LABELLED.is_match(line) || is_same_package(package, repository_name);
         if is_own && seen.insert(version.trim_start_matches('v').to_owned()) {
             let evidence =
                 format!("the report says \"{}\"", line.split_whitespace().collect::<Vec<_>>().join(" "));

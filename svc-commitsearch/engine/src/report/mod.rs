@@ -6,7 +6,6 @@
 mod fit;
 mod hints;
 mod ownership;
-mod package_path;
 mod quotes;
 mod tags;
 
@@ -164,10 +163,4 @@ impl Repository {
 
 fn pattern(text: &str) -> regex::Regex {
     regex::Regex::new(text).expect("the pattern is valid")
-}
-
-/// Package names are compared without regard to case, and with `-` and `_` alike.
-fn same_name(a: &str, b: &str) -> bool {
-    let plain = |byte: u8| if byte == b'_' { b'-' } else { byte.to_ascii_lowercase() };
-    !a.is_empty() && a.bytes().map(plain).eq(b.bytes().map(plain))
 }

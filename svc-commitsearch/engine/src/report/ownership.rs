@@ -7,11 +7,11 @@ use std::cell::OnceCell;
 
 use gix::bstr::ByteSlice;
 use inquest_source::Lexed;
-use inquest_stacktrace::{Frame, PathIndex, file_name, short_name};
+use inquest_stacktrace::{
+    Ecosystem, Frame, Package, PackagePath, PathIndex, file_name, is_same_package, short_name,
+};
 
 use super::hints::{Hint, Source};
-use super::package_path::{Ecosystem, PackagePath};
-use super::same_name;
 use super::tags::Label;
 use crate::error::{Error, Result};
 use crate::tree_diff::MAX_TEXT_FILE_BYTES;
@@ -19,11 +19,8 @@ use crate::{CommitId, Repository};
 
 /// Directories that any project may have, so that sharing one with a frame's path proves nothing.
 const COMMON_DIRECTORIES: [&str; 8] = ["src", "lib", "app", "cmd", "bin", "source", "internal", "include"];
-/// Directories of other people's packages.
-const VENDOR_DIRECTORIES: [&str; 4] = ["node_modules", "vendor", "third_party", "testdata"];
 const JVM_BUILD_FILES: [&str; 5] =
     ["pom.xml", "settings.gradle", "settings.gradle.kts", "build.gradle", "build.sbt"];
-const MAX_MANIFESTS: usize = 1000;
 /// Only this many frames are tried for one version.
 const MAX_FRAMES: usize = 64;
 
@@ -35,15 +32,6 @@ pub(crate) struct Tree<'a> {
     files: Vec<String>,
     index: PathIndex,
     packages: OnceCell<Vec<Package>>,
-}
-
-/// What a `Cargo.toml`, a `package.json` or a `go.mod` of the repository declares.
-struct Package {
-    ecosystem: Ecosystem,
-    name: String,
-    version: Option<String>,
-    /// Empty for the root, and otherwise with a slash at its end.
-    directory: String,
 }
 
 impl<'a> Tree<'a> {
@@ -58,7 +46,9 @@ impl<'a> Tree<'a> {
             // A symptom with no source lines can only be about the repository that it is searched in.
             Source::Line(frames) if frames.iter().all(|frame| frame.file.is_empty()) => Ok(true),
             Source::Line(frames) => self.has_entry_point(frames),
-            Source::Module(_) if same_name(&hint.package, &self.repository.directory_name()) => Ok(true),
+            Source::Module(_) if is_same_package(&hint.package, &self.repository.directory_name()) => {
+                Ok(true)
+            }
             Source::Module(frames) => self.has_any(frames.iter().copied()),
             // One jar may hold an application together with its dependencies.
             Source::Jar(frame) => match self.locate(frame)? {
@@ -134,7 +124,7 @@ impl<'a> Tree<'a> {
             .find(|it| self.has_file(it));
         match file {
             Some(file)
-                if same_name(&path.name, &self.repository.directory_name())
+                if is_same_package(&path.name, &self.repository.directory_name())
                     || self.is_convincing(frame, &file)? =>
             {
                 Ok(Some(file))
@@ -167,7 +157,8 @@ impl<'a> Tree<'a> {
     /// Whether the name of a jar is that of the project or the module that holds a source file.
     fn builds_jar(&self, source: &str, jar: &str) -> Result<bool> {
         let module = source.find("src/").map_or("", |at| &source[..at]);
-        if same_name(jar, &self.repository.directory_name()) || module.split('/').any(|it| same_name(it, jar))
+        if is_same_package(jar, &self.repository.directory_name())
+            || module.split('/').any(|it| is_same_package(it, jar))
         {
             return Ok(true);
         }
@@ -189,54 +180,16 @@ impl<'a> Tree<'a> {
         if path.ecosystem == Ecosystem::Directory {
             return None;
         }
-        let packages = self.packages.get_or_init(|| {
-            let is_manifest = |path: &&String| {
-                matches!(file_name(path), "Cargo.toml" | "package.json" | "go.mod")
-                    && !path.split('/').any(|directory| VENDOR_DIRECTORIES.contains(&directory))
-            };
-            self.files
-                .iter()
-                .filter(is_manifest)
-                .take(MAX_MANIFESTS)
-                .filter_map(|path| self.read_manifest(path))
-                .collect()
-        });
-        let named =
-            packages.iter().filter(|it| it.ecosystem == path.ecosystem && same_name(&it.name, &path.name));
-        named.min_by_key(|package| package.directory.len())
-    }
-
-    /// A manifest that cannot be read declares nothing.
-    fn read_manifest(&self, path: &str) -> Option<Package> {
-        let text = String::from_utf8(self.repository.read_source(self.commit, path).ok()??).ok()?;
-        let of_fields = |ecosystem, fields: &serde_json::Value| {
-            Some((
-                ecosystem,
-                fields["name"].as_str()?.to_owned(),
-                fields["version"].as_str().map(str::to_owned),
-            ))
-        };
-        let (ecosystem, name, version) = match file_name(path) {
-            "Cargo.toml" => {
-                of_fields(Ecosystem::Cargo, &toml::from_str::<serde_json::Value>(&text).ok()?["package"])?
-            }
-            "package.json" => of_fields(Ecosystem::Npm, &serde_json::from_str(&text).ok()?)?,
-            _ => {
-                let module =
-                    text.lines().find_map(|line| line.strip_prefix("module "))?.split_whitespace().next()?;
-                (Ecosystem::Go, module.trim_matches('"').to_owned(), None)
-            }
-        };
-        Some(Package {
-            ecosystem,
-            name,
-            version,
-            directory: path[..path.len() - file_name(path).len()].to_owned(),
-        })
+        path.among(self.packages.get_or_init(|| self.repository.packages(self.commit, &self.files)))
     }
 }
 
 impl Repository {
+    /// The packages that a commit with these files declares.
+    pub fn packages(&self, commit: CommitId, files: &[String]) -> Vec<Package> {
+        Package::all(files, |path| String::from_utf8(self.read_source(commit, path).ok()??).ok())
+    }
+
     /// A file of a commit, unless it is missing or too large to be source code.
     pub(crate) fn read_source(&self, commit: CommitId, path: &str) -> Result<Option<Vec<u8>>> {
         match self.read_file(commit, path, MAX_TEXT_FILE_BYTES) {

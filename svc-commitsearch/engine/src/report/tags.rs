@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 
 use gix::bstr::ByteSlice;
 
-use super::same_name;
+use inquest_stacktrace::is_same_package;
+
 use crate::error::Result;
 use crate::{CommitId, Repository};
 
@@ -55,7 +56,8 @@ fn label(prefix: &str, names: &[&str]) -> Option<Label> {
     [&prefix[..], without_v].into_iter().find_map(|prefix| {
         let word = prefix.trim_end_matches(SEPARATORS);
         // Maven names the tags of a project with modules after its parent.
-        let is_word = |name: &str| same_name(name, word) || same_name(&format!("{name}-parent"), word);
+        let is_word =
+            |name: &str| is_same_package(name, word) || is_same_package(&format!("{name}-parent"), word);
         // A Go module in a subdirectory has that in its tags, and an npm tag may leave out the scope.
         let names_it =
             |name: &&str| is_word(name) || name.match_indices('/').any(|(at, _)| is_word(&name[at + 1..]));
