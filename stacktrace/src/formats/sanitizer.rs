@@ -101,7 +101,8 @@ fn runtime_error(line: &str) -> Option<(Frame, &str)> {
     let (place, message) = line.contains(RUNTIME_ERROR).then(|| line.split_once(RUNTIME_ERROR))??;
     let mut frame = Frame::default();
     set_place(&mut frame, without_log_words(place));
-    frame.line.map(|_| (frame, message))
+    // Go's HTTP server logs a panic after the client's address and port, which look like a file and a line.
+    frame.line.filter(|_| !place.contains("panic serving ")).map(|_| (frame, message))
 }
 
 fn ends_report(line: &str) -> bool {
