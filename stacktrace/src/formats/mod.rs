@@ -82,6 +82,7 @@ pub(crate) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
             &[valgrind::read, node::read, dotnet::read, java::read]
         }
         [b'F', b'i', b'l', b'e', ..] | [b'|', ..] => &[python::read],
+        line if line.starts_with(node::VITEST_MARK.as_bytes()) => &[node::read],
         [b'"', ..] => &[java_threads::read],
         _ => &[],
     };

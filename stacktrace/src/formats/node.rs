@@ -11,6 +11,8 @@ use super::{
 use crate::text::{field, pattern};
 use crate::{Format, Frame, MAX_RELATED};
 
+/// Vitest begins a frame with this, and leaves out the brackets around its place.
+pub(super) const VITEST_MARK: &str = "❯ ";
 const CAUSES: [&str; 3] = ["[cause]: ", "cause: ", "Caused by: "];
 
 /// An error's class, the code that Node may add, and the message.
@@ -80,6 +82,10 @@ fn any_class(line: &str) -> Option<Raised<'_>> {
 }
 
 fn frame_at(lines: &[&str]) -> Option<(Frame, usize)> {
+    if let Some(text) = lines[0].trim().strip_prefix(VITEST_MARK) {
+        let (function, place) = text.rsplit_once(' ').unwrap_or(("", text));
+        return Some((frame(&format!("at {function} ({place})"))?, 1));
+    }
     lines[0].trim_start().starts_with("at ").then(|| unwrapped(lines, frame))?
 }
 

@@ -33,6 +33,10 @@ fn go_leaves_out_who_created_the_goroutine() {
     let served = "2031/04/09 10:00:00 http: panic serving 10.0.0.1:80: no till
 goroutine 7 gp=0xc0 m=0 mp=0x5 [running, locked to thread]:\nmain.sum[...]({0x1}, 0x2)\n\t/a.go:3 +0x1 fp=0x1 sp=0x2 pc=0x3";
     check(served, &["panic", "main.sum[...] (/a.go:3)"]);
+    check(
+        &served.replace("no till", "runtime error: index out of range"),
+        &["panic", "main.sum[...] (/a.go:3)"],
+    );
 }
 
 #[test]
@@ -48,6 +52,13 @@ fn node_gives_the_first_cause() {
     check(NODE, &frames);
     let related = parse(NODE).unwrap().related;
     assert_eq!((related[0].role, related[0].frames[1].function.as_str()), (Role::Wrapper, "main"));
+}
+
+#[test]
+fn vitest_has_its_own_form_of_frames() {
+    let printed = " ❯ shop.test.js (1 test | 1 failed) 7ms\n FAIL  shop.test.js > total\nTypeError: no till\n ❯ Row.total src/row.ts:4:9\n\
+        \x20     3| total() {\n      4|   till.open();\n       |        ^\n      5| }\n      6| \n ❯ shop.test.js:2:20\n";
+    check(printed, &["TypeError", "Row.total (src/row.ts:4)", "?? (shop.test.js:2)"]);
 }
 
 #[test]
