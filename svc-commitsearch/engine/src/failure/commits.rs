@@ -48,6 +48,14 @@ impl FailureMatcher<'_> {
             return if is_same { Comparison::SAME } else { Comparison::unrelated(description()) };
         };
 
+        // When a function is split or merged, the failing statement moves into another one.
+        let has_moved = has_same_message
+            && !expected.format.is_native()
+            && our_top.frame.function != their_top.frame.function
+            && self.is_same_line(our_top, commit, their_top) == Some(true);
+        if has_moved {
+            theirs.calls[0].function.clone_from(&ours.calls[0].function);
+        }
         let mut level = compare(&ours, &theirs).level;
         if level != Match::Same && has_same_message {
             // A function that only one of the commits has was renamed, extracted or inlined. One that both have
@@ -75,7 +83,10 @@ impl FailureMatcher<'_> {
                 Some(false) => false,
                 None => has_same_message,
             };
-            let is_same = is_same && !self.has_other_call_site(&at_bad, commit, &at_commit);
+            // The function that a statement has moved out of now makes a call where it had that statement.
+            let start =
+                at_commit.iter().position(Option::is_some).filter(|_| has_moved).map_or(0, |top| top + 1);
+            let is_same = is_same && !self.has_other_call_site(&at_bad, commit, &at_commit[start..]);
             level = if is_same { Match::Same } else { Match::Similar };
         }
         Comparison { level, difference: if level == Match::Same { String::new() } else { description() } }
