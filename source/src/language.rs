@@ -75,7 +75,8 @@ impl Language {
         matches!(self, Self::Json | Self::Toml | Self::Yaml)
     }
 
-    pub(crate) fn parse(self, text: &[u8]) -> Option<Tree> {
+    /// There is no tree for a text that takes the parser too long.
+    pub fn parse(self, text: &[u8]) -> Option<Tree> {
         parse(&self.grammar(), text)
     }
 

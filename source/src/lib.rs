@@ -6,7 +6,6 @@
 //! | [`ParsedFile`] | Functions, what each line reads, writes and calls, and literals | tree-sitter |
 //! | [`compare`] | The definitions, conditions and references in which two versions differ | tree-sitter |
 //! | [`shell_commands`] | The simple commands of a shell script | tree-sitter |
-//! | [`Snippet`] | The statements, arguments and values of a generated test | tree-sitter |
 //! | [`Source`], [`Lexed`] | The code without layout, a rough list of functions, and the lines worth parsing | A lexer |
 //!
 //! The lexer is many times faster than a parser, so callers that read thousands of files use it as a filter. It
@@ -20,11 +19,9 @@ mod language;
 mod lexical;
 mod parsed;
 mod shell;
-mod snippet;
 
 pub use diff::{Action, Construct, SyntaxChange, SyntaxDiff, compare, has_keys};
 pub use language::Language;
 pub use lexical::{Function, Lexed, Source, has_functions, is_same_code, is_word, without_mark};
-pub use parsed::{Definition, Literal, LiteralKind, Name, ParsedFile, Statement, globals};
+pub use parsed::{Definition, Literal, LiteralKind, Name, ParsedFile, Statement, globals, visit};
 pub use shell::{ShellCommand, ShellInput, shell_commands};
-pub use snippet::{CallSpan, ItemSpan, ListSpan, Snippet, StatementSpan, ValueKind, ValueSpan};

@@ -140,7 +140,7 @@ pub fn globals<'a>(path: &str, text: &'a str) -> Vec<&'a str> {
 
 /// Calls `enter` for the nodes of a tree in the order of the text, with the node's depth and the name of its field.
 /// The children of a node are skipped if it returns false. It does not recurse, so any depth is safe.
-pub(crate) fn visit<'t>(
+pub fn visit<'t>(
     tree: &'t tree_sitter::Tree,
     mut enter: impl FnMut(tree_sitter::Node<'t>, usize, Option<&str>) -> bool,
 ) {

@@ -1,0 +1,104 @@
+//! Finds the names that code declares or assigns.
+
+use crate::code::Code;
+
+/// These only hold declarations.
+const HOLDERS: [&str; 10] = [
+    "const_declaration",
+    "decorated_definition",
+    "export_statement",
+    "expression_statement",
+    "lexical_declaration",
+    "type_declaration",
+    "var_declaration",
+    "var_spec_list",
+    "variable_declaration",
+    "with_clause",
+];
+/// These declare what their field `name` holds.
+const DECLARATORS: [&str; 10] = [
+    "class_declaration",
+    "class_definition",
+    "const_spec",
+    "function_declaration",
+    "function_definition",
+    "generator_function_declaration",
+    "type_alias",
+    "type_spec",
+    "var_spec",
+    "variable_declarator",
+];
+/// These assign what their field `left` holds.
+const ASSIGNMENTS: [&str; 3] = ["assignment", "assignment_expression", "assignment_statement"];
+const LEFT_DECLARATORS: [&str; 4] =
+    ["for_in_statement", "for_statement", "range_clause", "short_var_declaration"];
+
+/// The names that a statement declares or assigns.
+pub(crate) fn bound_by(statement: Code) -> Vec<Code> {
+    match statement.kind() {
+        _ if statement.is(&HOLDERS) => statement.children().into_iter().flat_map(bound_by).collect(),
+        _ if statement.is(&DECLARATORS) => statement.fields("name").into_iter().flat_map(targets).collect(),
+        "with_item" => {
+            statement.field("value").and_then(|it| it.field("alias")).map(targets).unwrap_or_default()
+        }
+        "with_statement" => statement.first().map(bound_by).unwrap_or_default(),
+        "for_statement" if statement.field("left").is_none() => {
+            statement.first().filter(|it| it.kind() == "range_clause").map(bound_by).unwrap_or_default()
+        }
+        _ if statement.is(&ASSIGNMENTS) || statement.is(&LEFT_DECLARATORS) => {
+            statement.field("left").map(targets).unwrap_or_default()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Whether a statement gives new values to variables that exist already.
+pub(crate) fn is_assignment(statement: Code) -> bool {
+    statement.unwrapped().is(&ASSIGNMENTS)
+}
+
+/// What a statement with one assignment or one declarator assigns.
+pub(crate) fn assigned_by(statement: Code) -> Option<Code> {
+    match statement.children()[..] {
+        [only] if statement.is(&HOLDERS) => assigned_by(only),
+        _ if statement.is(&DECLARATORS) => statement.field("value"),
+        _ if statement.is(&ASSIGNMENTS) || statement.kind() == "short_var_declaration" => {
+            statement.field("right")
+        }
+        _ => None,
+    }
+}
+
+/// The names that this very node declares, whether it is a declarator or a function with parameters.
+pub(crate) fn declared_by(code: Code) -> Vec<Code> {
+    match code.kind() {
+        _ if code.is(&DECLARATORS) || code.is(&LEFT_DECLARATORS) => bound_by(code),
+        "formal_parameters" | "parameter_list" => code.children().into_iter().flat_map(targets).collect(),
+        "arrow_function" | "catch_clause" => code.field("parameter").map(targets).unwrap_or_default(),
+        _ => Vec::new(),
+    }
+}
+
+/// The patterns of a function's parameters, in order.
+pub(crate) fn parameters_of(function: Code) -> Vec<Code> {
+    let listed = function.field("parameters").map(Code::children).unwrap_or_default();
+    let patterns = listed.into_iter().flat_map(|parameter| match parameter.kind() {
+        "parameter_declaration" => parameter.fields("name"),
+        _ => vec![parameter.field("pattern").unwrap_or(parameter)],
+    });
+    patterns.chain(function.field("parameter")).collect()
+}
+
+/// The names of a target such as `a`, `a, b` or `{ a, b: c }`.
+pub(crate) fn targets(target: Code) -> Vec<Code> {
+    let parts = match target.kind() {
+        "identifier" | "shorthand_property_identifier_pattern" | "type_identifier" => return vec![target],
+        "parameter_declaration" | "variadic_parameter_declaration" => target.fields("name"),
+        "optional_parameter" | "required_parameter" => target.fields("pattern"),
+        "assignment_pattern" | "object_assignment_pattern" => target.fields("left"),
+        "pair_pattern" => target.fields("value"),
+        kind if kind.contains("pattern") || kind == "expression_list" => target.children(),
+        _ => Vec::new(),
+    };
+    parts.into_iter().flat_map(targets).collect()
+}

@@ -1,0 +1,219 @@
+//! A node of a syntax tree together with its text.
+
+use std::ops::Range;
+
+use inquest_source::{Language, visit};
+use tree_sitter::{Node, Tree};
+
+use crate::grammar::{CALLEE_FIELDS, Grammar, MEMBER_FIELDS, RECEIVER_FIELDS, grammar};
+
+/// Much of this crate recurses, so deeper code is not read.
+const MAX_DEPTH: usize = 160;
+const MAX_BYTES: usize = 1 << 20;
+
+/// A parsed text.
+pub struct File {
+    text: String,
+    tree: Tree,
+    grammar: &'static Grammar,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Code<'f> {
+    pub node: Node<'f>,
+    pub file: &'f File,
+}
+
+impl File {
+    /// There is none for a text that is very long or very deeply nested.
+    pub fn parse(language: Language, text: String) -> Option<Self> {
+        let (grammar, mut is_too_deep) = (grammar(language)?, false);
+        let tree = (text.len() <= MAX_BYTES).then(|| language.parse(text.as_bytes()))??;
+        if tree.root_node().descendant_count() > MAX_DEPTH {
+            visit(&tree, |_, depth, _| {
+                is_too_deep |= depth > MAX_DEPTH;
+                !is_too_deep
+            });
+        }
+        (!is_too_deep).then_some(Self { text, tree, grammar })
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub(crate) fn root(&self) -> Code<'_> {
+        Code { node: self.tree.root_node(), file: self }
+    }
+
+    /// Calls `enter` for every node, with the name of its field and the nodes above it. The children of a node
+    /// are skipped if it returns false.
+    pub(crate) fn walk<'f>(&'f self, mut enter: impl FnMut(Code<'f>, &str, &[Code<'f>]) -> bool) {
+        let mut ancestors = Vec::new();
+        visit(&self.tree, |node, depth, field| {
+            ancestors.truncate(depth);
+            let code = Code { node, file: self };
+            let goes_in = enter(code, field.unwrap_or_default(), &ancestors);
+            ancestors.push(code);
+            goes_in
+        });
+    }
+}
+
+impl PartialEq for Code<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.node == other.node
+    }
+}
+
+impl<'f> Code<'f> {
+    fn with(self, node: Node<'f>) -> Self {
+        Self { node, file: self.file }
+    }
+
+    pub(crate) fn grammar(self) -> &'static Grammar {
+        self.file.grammar
+    }
+
+    pub(crate) fn kind(self) -> &'f str {
+        self.node.kind()
+    }
+
+    /// A keyword may be spelt as a kind is, and does not count.
+    pub(crate) fn is(self, kinds: &[&str]) -> bool {
+        self.node.is_named() && kinds.contains(&self.kind())
+    }
+
+    pub(crate) fn bytes(self) -> Range<usize> {
+        self.node.byte_range()
+    }
+
+    pub(crate) fn text(self) -> &'f str {
+        self.file.text.get(self.bytes()).unwrap_or_default()
+    }
+
+    pub(crate) fn parent(self) -> Option<Self> {
+        self.node.parent().map(|node| self.with(node))
+    }
+
+    pub(crate) fn field(self, name: &str) -> Option<Self> {
+        self.node.child_by_field_name(name).map(|node| self.with(node))
+    }
+
+    pub(crate) fn any_field(self, names: &[&str]) -> Option<Self> {
+        names.iter().find_map(|name| self.field(name))
+    }
+
+    /// All named children in a field.
+    pub(crate) fn fields(self, name: &str) -> Vec<Self> {
+        let mut cursor = self.node.walk();
+        self.node
+            .children_by_field_name(name, &mut cursor)
+            .filter(Node::is_named)
+            .map(|it| self.with(it))
+            .collect()
+    }
+
+    /// Its named children, without comments.
+    pub(crate) fn children(self) -> Vec<Self> {
+        let mut cursor = self.node.walk();
+        self.node.named_children(&mut cursor).filter(|it| !it.is_extra()).map(|it| self.with(it)).collect()
+    }
+
+    pub(crate) fn first(self) -> Option<Self> {
+        self.children().first().copied()
+    }
+
+    /// Its children with their keywords and punctuation.
+    pub(crate) fn tokens(self) -> Vec<Self> {
+        self.node.children(&mut self.node.walk()).map(|node| self.with(node)).collect()
+    }
+
+    /// Itself and all named nodes inside it, in the order of the text.
+    pub(crate) fn descendants(self) -> impl Iterator<Item = Self> {
+        let mut waiting = vec![self];
+        std::iter::from_fn(move || {
+            let next = waiting.pop()?;
+            waiting.extend(next.children().into_iter().rev());
+            Some(next)
+        })
+    }
+
+    /// The statements of a block. Anything else is its own only statement.
+    pub(crate) fn statements(self) -> Vec<Self> {
+        match self.kind() {
+            _ if self.is(self.grammar().blocks) => self.children(),
+            "block" => self.first().map(Self::statements).unwrap_or_default(),
+            _ => vec![self],
+        }
+    }
+
+    pub(crate) fn is_call(self) -> bool {
+        self.is(self.grammar().calls)
+    }
+
+    pub(crate) fn callee(self) -> Option<Self> {
+        self.any_field(CALLEE_FIELDS).filter(|_| self.is_call())
+    }
+
+    pub(crate) fn arguments(self) -> Vec<Self> {
+        let brackets = self.field("arguments").filter(|it| it.kind() == self.grammar().arguments);
+        brackets.map(Self::children).unwrap_or_default()
+    }
+
+    /// The two sides of `a.b`.
+    pub(crate) fn member(self) -> Option<(Self, Self)> {
+        self.any_field(RECEIVER_FIELDS).zip(self.any_field(MEMBER_FIELDS))
+    }
+
+    /// The last part of what a call calls.
+    pub(crate) fn called_name(self) -> Option<Self> {
+        self.callee().map(|callee| callee.member().map_or(callee, |(_, name)| name))
+    }
+
+    /// The links of a chain such as `expect(a).to.equal(b)`, the innermost first.
+    pub(crate) fn chain(self) -> Vec<Self> {
+        let inner = |it: &Self| it.callee().or_else(|| it.any_field(RECEIVER_FIELDS)).map(Self::unwrapped);
+        let mut links: Vec<Self> = std::iter::successors(Some(self), inner).collect();
+        links.reverse();
+        links
+    }
+
+    /// What a chain such as `a.b(c).d[e]` starts with.
+    pub(crate) fn head(self) -> Self {
+        let inner = self.callee().or_else(|| self.any_field(RECEIVER_FIELDS));
+        inner.map_or(self, |inner| inner.unwrapped().head())
+    }
+
+    /// The expression without the brackets, casts and other wrappers that leave its value as it is.
+    pub(crate) fn unwrapped(self) -> Self {
+        const WRAPPERS: [&str; 7] = [
+            "as_expression",
+            "await_expression",
+            "expression_statement",
+            "literal_element",
+            "non_null_expression",
+            "parenthesized_expression",
+            "satisfies_expression",
+        ];
+        let is_lone = self.kind() == "expression_list" && self.node.named_child_count() == 1;
+        (is_lone || self.is(&WRAPPERS)).then(|| self.first()).flatten().map_or(self, Self::unwrapped)
+    }
+
+    /// Whether it has an operator of these.
+    pub(crate) fn has_operator(self, operators: &[&str]) -> bool {
+        self.field("operator").is_some_and(|it| operators.contains(&it.text()))
+    }
+
+    /// The key and the value of a keyword argument or of a member of a collection.
+    pub(crate) fn pair(self) -> Option<(Self, Self)> {
+        let is_keyed = self.is(&["keyword_argument", "keyed_element", "pair"]);
+        self.any_field(&["name", "key"]).zip(self.field("value")).filter(|_| is_keyed)
+    }
+
+    /// Whether it is the name of a field in a Go literal, which the grammar takes for a variable.
+    pub(crate) fn is_key(self) -> bool {
+        let element = self.parent().filter(|parent| parent.kind() == "literal_element");
+        element.is_some_and(|element| element.parent().and_then(Self::pair).is_some_and(|it| it.0 == element))
+    }
+}

@@ -1,0 +1,305 @@
+//! Cuts a project's tests into short scripts that stand alone.
+//!
+//! A test becomes a list of steps. An assertion gives way to the calls inside it, a loop over a table is written out
+//! for each entry, and so is a call of a helper that asserts. Each step with a call then gives one script, which also has
+//! the earlier steps that it depends on. [`Conventions`] say how a language's tests are written.
+
+mod go;
+mod javascript;
+mod print;
+mod scope;
+mod steps;
+
+use std::collections::BTreeMap;
+
+pub use self::go::{GoPackage, go_imports};
+pub use self::javascript::{Import, JavaScriptFile};
+use self::scope::{Meaning, Scope, Value};
+use self::steps::{Step, Steps};
+use crate::bindings::{assigned_by, bound_by, is_assignment, parameters_of, targets};
+use crate::code::{Code, File};
+
+/// So many entries of one table are written out.
+const MAX_ENTRIES: usize = 150;
+/// One call of [`scripts`] looks at so many statements.
+const MAX_STATEMENTS: usize = 30_000;
+/// Tests, tables and helpers nest this deeply, which also ends a helper that calls itself.
+const MAX_DEPTH: usize = 8;
+
+pub struct Example {
+    /// The names of the tests around it.
+    pub title: String,
+    pub script: String,
+    /// How many scripts the same test has given before it.
+    pub position: usize,
+}
+
+/// What a statement of a test is for.
+pub(crate) enum Role<'f> {
+    /// A test or a group of tests. With a table, its function is called with each entry.
+    Test {
+        title: &'f str,
+        function: Code<'f>,
+        table: Option<Code<'f>>,
+    },
+    /// Only these parts of it matter, such as the body of a hook.
+    Parts(Vec<Code<'f>>),
+    /// An assertion, of which only the calls in these expressions matter. `before` runs first.
+    Check {
+        before: Option<Code<'f>>,
+        expressions: Vec<Code<'f>>,
+    },
+    Loop {
+        table: Code<'f>,
+        key: Option<Code<'f>>,
+        entry: Option<Code<'f>>,
+        body: Code<'f>,
+    },
+    Plain,
+}
+
+/// How the tests of a language are written.
+pub(crate) trait Conventions<'f> {
+    fn role(&self, statement: Code<'f>, scope: &Scope<'f>) -> Role<'f>;
+
+    /// Whether a call only compares, converts or prints its arguments.
+    fn is_transparent(&self, call: Code<'f>) -> bool;
+
+    /// What a script has in the place of a node, if not the node's own text. `print` writes any other node.
+    fn rewrite(&self, code: Code<'f>, print: &mut dyn FnMut(Code<'f>) -> String) -> Option<String>;
+
+    /// What a script calls a name that the test does not declare, if not the same.
+    fn rename(&self, name: &str) -> Option<String>;
+
+    /// What a test's parameter stands for.
+    fn parameter(&self, pattern: Code<'f>) -> Meaning<'f>;
+
+    /// The value of a member that an entry leaves out, given its type if that is known.
+    fn missing(&self, annotation: Option<&str>) -> String;
+
+    /// What ends a statement.
+    fn terminator(&self) -> &'static str;
+}
+
+struct Harvester<'f, 'c> {
+    conventions: &'c dyn Conventions<'f>,
+    steps: Steps,
+    titles: Vec<&'f str>,
+    examples: Vec<Example>,
+    /// How many scripts each test has given.
+    counts: BTreeMap<String, usize>,
+    statements: usize,
+}
+
+/// The scripts of some statements. `shared` are declarations that all of them may use, in any order.
+fn scripts<'f>(
+    conventions: &dyn Conventions<'f>,
+    shared: &[Code<'f>],
+    statements: &[Code<'f>],
+) -> Vec<Example> {
+    let (steps, titles, examples, counts) = Default::default();
+    let mut harvester = Harvester { conventions, steps, titles, examples, counts, statements: 0 };
+    let mut scope = Scope::default();
+    shared.iter().for_each(|declaration| scope.share(*declaration));
+    for declaration in shared {
+        let step = harvester.step(*declaration, &scope, false);
+        let receiver = declaration.field("receiver").into_iter().flat_map(Code::descendants);
+        let receiver = receiver.filter(|it| it.kind() == "type_identifier").take(1);
+        harvester.steps.share(bound_by(*declaration).into_iter().chain(receiver).map(Code::text), step);
+    }
+    harvester.block(statements, &mut scope);
+    harvester.examples
+}
+
+/// The strings of a file, as they are written.
+pub fn texts(file: &File) -> Vec<&str> {
+    let mut found = Vec::new();
+    file.walk(|code, _, _| {
+        let is_text = code.is(code.grammar().texts) || code.kind() == "template_string";
+        found.extend(is_text.then(|| code.text()));
+        !is_text && !code.is(&["import_declaration", "import_statement"])
+    });
+    found
+}
+
+impl<'f> Harvester<'f, '_> {
+    fn block(&mut self, statements: &[Code<'f>], scope: &mut Scope<'f>) {
+        // A function may be used before the place that declares it.
+        let (functions, others): (Vec<Code>, Vec<Code>) = statements.iter().partition(|it| {
+            it.kind().ends_with("function_declaration")
+                && matches!(self.conventions.role(**it, scope), Role::Plain)
+        });
+        for statement in functions.into_iter().chain(others) {
+            self.statements += 1;
+            if self.statements < MAX_STATEMENTS && !statement.node.has_error() {
+                self.statement(statement, scope);
+            }
+        }
+    }
+
+    fn statement(&mut self, statement: Code<'f>, scope: &mut Scope<'f>) {
+        match self.conventions.role(statement, scope) {
+            Role::Test { title, function, table: None } => {
+                self.nested(title, function.field("body"), scope, |it, scope| {
+                    for pattern in parameters_of(function) {
+                        targets(pattern)
+                            .into_iter()
+                            .for_each(|name| scope.bind(name.text(), it.parameter(pattern)));
+                    }
+                })
+            }
+            Role::Test { title, function, table: Some(table) } => {
+                for (_, entry) in scope.entries(table).into_iter().take(MAX_ENTRIES) {
+                    self.nested(title, function.field("body"), scope, |_, scope| {
+                        scope.spread(function, entry)
+                    });
+                }
+            }
+            Role::Parts(parts) => parts.into_iter().for_each(|part| self.block(&part.statements(), scope)),
+            Role::Check { before, expressions } => {
+                before.into_iter().for_each(|before| self.statement(before, scope));
+                let is_awaited = statement.text().starts_with("await ");
+                for value in expressions.into_iter().flat_map(|it| scope.calls_in(it, self.conventions)) {
+                    self.check(value, is_awaited);
+                }
+            }
+            Role::Loop { table, key, entry, body }
+                if self.is_of_test(body, scope, 0) || scope.is_table(table) =>
+            {
+                for (its_key, its_entry) in scope.entries(table).into_iter().take(MAX_ENTRIES) {
+                    self.nested("", Some(body), scope, |_, scope| {
+                        key.into_iter().for_each(|key| scope.destructure(key, its_key.clone()));
+                        entry.into_iter().for_each(|entry| scope.destructure(entry, its_entry.clone()));
+                    });
+                }
+            }
+            Role::Loop { .. } | Role::Plain => self.plain(statement, scope),
+        }
+    }
+
+    fn plain(&mut self, statement: Code<'f>, scope: &mut Scope<'f>) {
+        if let Some(helper) = self.helper(statement, scope, 0) {
+            let arguments = statement.unwrapped().arguments().into_iter().map(|it| scope.meaning_of(it));
+            let mut arguments = arguments.collect::<Vec<_>>().into_iter();
+            return self.nested("", helper.field("body"), scope, |it, scope| {
+                for pattern in parameters_of(helper) {
+                    let missing = || Meaning::Text(it.missing(None));
+                    scope.destructure(pattern, arguments.next().unwrap_or_else(missing));
+                }
+            });
+        }
+        // The handle of a test often goes by way of a variable, as in `is := assert.New(t)`.
+        let value = assigned_by(statement).map(Code::unwrapped);
+        if value
+            .is_some_and(|it| it.is_call() && matches!(self.conventions.role(it, scope), Role::Check { .. }))
+            && value.is_some_and(|it| it.arguments().iter().any(|argument| scope.is_handle(argument.text())))
+        {
+            return bound_by(statement).into_iter().for_each(|name| scope.bind(name.text(), Meaning::Handle));
+        }
+        let step = self.step(statement, scope, false);
+        let is_constant = statement.kind() == "const_declaration" && scope.substitute(statement);
+        if !is_constant {
+            scope.declare(statement);
+            let runs = !value.unwrap_or(statement).is(statement.grammar().definitions);
+            self.push(step, runs && statement.descendants().any(Code::is_call));
+        }
+    }
+
+    /// A closure is what an assertion such as `throws` calls.
+    fn check(&mut self, Value { code, mut scope, .. }: Value<'f>, is_awaited: bool) {
+        if !code.is_call() && code.is(code.grammar().definitions) {
+            return self.nested("", code.field("body"), &scope, |_, _| {});
+        }
+        if self.helper(code, &scope, 0).is_some() {
+            return self.plain(code, &mut scope);
+        }
+        let mut step = self.step(code, &scope, true);
+        if is_awaited && !step.text.starts_with("await ") {
+            step.text.insert_str(0, "await ");
+        }
+        self.push(step, true);
+    }
+
+    /// The function of the tests that a statement only calls, if that function asserts or has tests.
+    fn helper(&self, statement: Code<'f>, scope: &Scope<'f>, depth: usize) -> Option<Code<'f>> {
+        let callee = statement.unwrapped().callee().filter(|callee| callee.kind() == "identifier")?;
+        let function = scope.resolve(callee)?.code;
+        let mut inner = scope.clone();
+        for (pattern, argument) in parameters_of(function).into_iter().zip(statement.unwrapped().arguments())
+        {
+            inner.bind(
+                pattern.text(),
+                if scope.is_handle(argument.text()) { Meaning::Handle } else { Meaning::Unknown },
+            );
+        }
+        self.is_of_test(function.field("body")?, &inner, depth + 1).then_some(function)
+    }
+
+    /// Whether some code asserts or has tests.
+    fn is_of_test(&self, body: Code<'f>, scope: &Scope<'f>, depth: usize) -> bool {
+        const MAX_HELPER_DEPTH: usize = 2;
+        body.descendants().filter(|it| it.is_call()).any(|call| {
+            matches!(self.conventions.role(call, scope), Role::Test { .. } | Role::Check { .. })
+                || (depth < MAX_HELPER_DEPTH && self.helper(call, scope, depth).is_some())
+        })
+    }
+
+    /// Goes through a body whose steps and names do not outlive it.
+    fn nested(
+        &mut self,
+        title: &'f str,
+        body: Option<Code<'f>>,
+        scope: &Scope<'f>,
+        bind: impl FnOnce(&dyn Conventions<'f>, &mut Scope<'f>),
+    ) {
+        let Some(body) = body.filter(|_| self.titles.len() < MAX_DEPTH) else { return };
+        let (mut scope, start) = (scope.clone(), self.steps.open());
+        bind(self.conventions, &mut scope);
+        self.titles.push(title);
+        self.block(&body.statements(), &mut scope);
+        self.found(self.steps.whole());
+        self.titles.pop();
+        self.steps.close(start);
+    }
+
+    fn step(&self, code: Code<'f>, scope: &Scope<'f>, is_check: bool) -> Step {
+        let code = if code.kind() == "return_statement" { code.first().unwrap_or(code) } else { code };
+        let printed = print::print(self.conventions, code, scope);
+        let needs_end =
+            !printed.text.ends_with(';') && (!printed.text.ends_with('}') || assigned_by(code).is_some());
+        let value = assigned_by(code).map(Code::unwrapped);
+        let names = |names: Vec<Code>| names.into_iter().map(|name| name.text().to_owned()).collect();
+        Step {
+            text: printed.text + if needs_end { self.conventions.terminator() } else { "" },
+            binds: names(bound_by(code)),
+            uses: printed.names,
+            lends: names(
+                code.descendants()
+                    .filter(|it| it.has_operator(&["&"]))
+                    .filter_map(|it| it.field("operand"))
+                    .collect(),
+            ),
+            is_declaration: !is_assignment(code),
+            is_constant: value.is_some_and(|it| it.is(it.grammar().texts) || it.is(it.grammar().numbers)),
+            is_check,
+        }
+    }
+
+    fn push(&mut self, step: Step, is_example: bool) {
+        if !step.text.trim_matches([';', ' ']).is_empty() && !step.text.starts_with("return") {
+            self.steps.push(step);
+            if is_example {
+                self.found(self.steps.slice_of_last());
+            }
+        }
+    }
+
+    fn found(&mut self, script: Option<String>) {
+        if let Some(script) = script {
+            let title = self.titles.join(" ").trim().to_owned();
+            let count = self.counts.entry(title.clone()).or_default();
+            self.examples.push(Example { title, script, position: *count });
+            *count += 1;
+        }
+    }
+}

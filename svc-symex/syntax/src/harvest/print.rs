@@ -1,0 +1,181 @@
+//! Writes a piece of a test as a script has it: without comments and assertions, and with its entries filled in.
+
+use super::scope::{Meaning, Scope, Value};
+use super::{Conventions, Role};
+use crate::bindings::declared_by;
+use crate::code::Code;
+
+/// Entries may name each other, so writing them out has to end somewhere.
+const MAX_NODES: usize = 20_000;
+const MAX_SUBSTITUTIONS: usize = 6;
+const TAB: &str = "    ";
+/// What stands for a value that is only known when the test runs. The search tries the project's texts in its place.
+const UNKNOWN: &str = "\"a\"";
+
+pub(super) struct Printed {
+    pub text: String,
+    /// The names that it mentions and does not declare, in order.
+    pub names: Vec<String>,
+}
+
+struct Printer<'f, 'c> {
+    conventions: &'c dyn Conventions<'f>,
+    names: Vec<String>,
+    nodes: usize,
+    substitutions: usize,
+}
+
+/// The piece that is being written.
+struct Piece<'f, 's> {
+    scope: &'s Scope<'f>,
+    /// The names that it declares, each with the place from which on it means that one.
+    locals: Vec<(&'f str, usize)>,
+    /// That of its first line, which all its lines lose.
+    indentation: usize,
+}
+
+pub(super) fn print<'f>(conventions: &dyn Conventions<'f>, code: Code<'f>, scope: &Scope<'f>) -> Printed {
+    let mut printer = Printer { conventions, names: Vec::new(), nodes: 0, substitutions: 0 };
+    let text = printer.piece(code, scope);
+    let lines: Vec<&str> = text.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
+    Printed { text: lines.join("\n"), names: printer.names }
+}
+
+impl<'f> Printer<'f, '_> {
+    fn piece(&mut self, code: Code<'f>, scope: &Scope<'f>) -> String {
+        let before = &code.file.text()[..code.bytes().start];
+        let line = &before[before.rfind('\n').map_or(0, |at| at + 1)..];
+        // What a statement assigns is worked out before its own names exist.
+        let is_late = |it: Code| it.kind() == "short_var_declaration";
+        let declarations = code.descendants().take(MAX_NODES);
+        let locals = declarations.flat_map(|it| {
+            declared_by(it).into_iter().flat_map(move |name| match is_late(it) {
+                true => vec![(name.text(), it.bytes().end)],
+                false => vec![(name.text(), name.bytes().start)],
+            })
+        });
+        self.code(code, &Piece { scope, locals: locals.collect(), indentation: width(line) })
+    }
+
+    fn code(&mut self, code: Code<'f>, piece: &Piece<'f, '_>) -> String {
+        self.nodes += 1;
+        if code.node.is_extra() || self.nodes > MAX_NODES {
+            return String::new();
+        }
+        let (head, conventions) = (code.head(), self.conventions);
+        let is_declared =
+            || head.parent().and_then(|it| it.parent()).is_some_and(|it| declared_by(it).contains(&head));
+        let is_local =
+            piece.locals.iter().any(|(name, from)| *name == head.text() && *from <= head.bytes().start);
+        let is_free = head.is(head.grammar().names) && !is_local && !head.is_key() && !is_declared();
+        let label = if code.kind() == "shorthand_property_identifier" {
+            format!("{}: ", code.text())
+        } else {
+            String::new()
+        };
+        if let Some(meaning) = piece.scope.substitution(code).filter(|_| is_free) {
+            return label + &self.meaning(meaning, code);
+        }
+        if code == head && is_free {
+            let renamed =
+                piece.scope.get(code.text()).is_none().then(|| conventions.rename(code.text())).flatten();
+            self.names.push(
+                renamed.as_deref().unwrap_or(code.text()).split('.').next().unwrap_or_default().to_owned(),
+            );
+            return renamed
+                .filter(|new| new != code.text())
+                .map_or_else(|| code.text().to_owned(), |new| label + &new);
+        }
+        if let Some(text) = conventions.rewrite(code, &mut |inner| self.code(inner, piece)) {
+            return text;
+        }
+        if code.is(code.grammar().collections) || code.is(&[code.grammar().arguments]) {
+            let items: Vec<String> = code.children().into_iter().map(|item| self.code(item, piece)).collect();
+            let (brackets, padding) =
+                (code.text(), if code.kind() == "object" && !items.is_empty() { " " } else { "" });
+            return format!(
+                "{}{padding}{}{padding}{}",
+                &brackets[..1],
+                items.join(", "),
+                &brackets[brackets.len() - 1..]
+            );
+        }
+        if code.node.child_count() == 0 || code.is(code.grammar().texts) {
+            return code.text().to_owned();
+        }
+        let (mut text, mut copied, is_block) =
+            (String::new(), code.bytes().start, code.is(code.grammar().blocks));
+        for child in code.tokens().into_iter().filter(|it| !it.text().trim().is_empty()) {
+            let gap = &code.file.text()[copied..child.bytes().start];
+            match gap.rsplit_once('\n') {
+                Some((_, line)) => {
+                    text += &format!("\n{:1$}", "", width(line).saturating_sub(piece.indentation))
+                }
+                None => text += if gap.trim().is_empty() { &" "[..gap.len().min(1)] } else { gap },
+            }
+            text += &if is_block && child.node.is_named() {
+                self.statement(child, piece)
+            } else {
+                self.code(child, piece)
+            };
+            copied = child.bytes().end;
+        }
+        text
+    }
+
+    /// A statement inside a function or a branch.
+    fn statement(&mut self, statement: Code<'f>, piece: &Piece<'f, '_>) -> String {
+        // A helper's parameter may be a handle too.
+        let mut scope = piece.scope.clone();
+        piece
+            .locals
+            .iter()
+            .filter(|(name, _)| ["t", "tb"].contains(name))
+            .for_each(|it| scope.bind(it.0, Meaning::Handle));
+        match self.conventions.role(statement, &scope) {
+            Role::Test { .. } => String::new(),
+            Role::Check { before, expressions } => {
+                let calls = expressions.into_iter().flat_map(|it| piece.scope.calls_in(it, self.conventions));
+                let is_here = |it: &Code| it.is_call() && statement.bytes().contains(&it.bytes().start);
+                let calls: Vec<Code> = calls.map(|it| it.code).filter(is_here).collect();
+                let line =
+                    statement.file.text()[..statement.bytes().start].rsplit('\n').next().unwrap_or_default();
+                let end = self.conventions.terminator();
+                let parts: Vec<String> =
+                    before.into_iter().chain(calls).map(|it| self.code(it, piece) + end).collect();
+                parts.join(&format!("\n{:1$}", "", width(line).saturating_sub(piece.indentation)))
+            }
+            _ => self.code(statement, piece),
+        }
+    }
+
+    fn meaning(&mut self, meaning: Meaning<'f>, place: Code<'f>) -> String {
+        match meaning {
+            Meaning::Value(value) if self.substitutions < MAX_SUBSTITUTIONS => {
+                self.substitutions += 1;
+                let text = self.value(&value);
+                self.substitutions -= 1;
+                let is_operand = place.parent().is_some_and(|it| it.kind().contains("_expression"));
+                let is_compound =
+                    value.code.field("operator").is_some() || value.code.kind() == "arrow_function";
+                if is_operand && is_compound { format!("({text})") } else { text }
+            }
+            Meaning::Text(text) => text,
+            Meaning::Missing(annotation) => self.conventions.missing(annotation),
+            Meaning::Handle => "t".to_owned(),
+            Meaning::Value(_) | Meaning::Variable(_) | Meaning::Unknown => UNKNOWN.to_owned(),
+        }
+    }
+
+    fn value(&mut self, value: &Value<'f>) -> String {
+        let implied = value.implied_type.filter(|_| value.code.kind() == "literal_value");
+        let implied = implied.map(|it| self.piece(it, &value.scope)).unwrap_or_default();
+        implied.strip_prefix('*').map_or(implied.clone(), |it| format!("&{it}"))
+            + &self.piece(value.code, &value.scope)
+    }
+}
+
+/// How far a line is indented.
+fn width(line: &str) -> usize {
+    line.chars().take_while(|it| it.is_whitespace()).map(|it| if it == '\t' { TAB.len() } else { 1 }).sum()
+}

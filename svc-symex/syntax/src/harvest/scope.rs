@@ -1,0 +1,291 @@
+//! What the names of a test stand for, as far as its text shows.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use super::Conventions;
+use crate::bindings::{assigned_by, bound_by, is_assignment, parameters_of, targets};
+use crate::code::Code;
+
+/// A name leads to its value in at most so many hops.
+const MAX_HOPS: usize = 12;
+/// A scope forgets the names that lie further back, so that looking one up stays quick.
+const MAX_NAMES: usize = 1000;
+
+/// An expression, with the scope in which it is written.
+#[derive(Clone)]
+pub(crate) struct Value<'f> {
+    pub code: Code<'f>,
+    pub scope: Scope<'f>,
+    /// The type of a Go literal that leaves it to the collection around it.
+    pub implied_type: Option<Code<'f>>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Meaning<'f> {
+    /// A variable of the script, with what it was first given.
+    Variable(Option<Value<'f>>),
+    /// The script has this in its place.
+    Value(Value<'f>),
+    Text(String),
+    /// A member that an entry leaves out, with its type.
+    Missing(Option<&'f str>),
+    /// It is only known when the test runs, as an entry of a file is.
+    Unknown,
+    /// What a test asserts with, such as `t`.
+    Handle,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Scope<'f> {
+    last: Option<Rc<Binding<'f>>>,
+    count: usize,
+    /// Declarations that may come in any order.
+    shared: Rc<HashMap<&'f str, Code<'f>>>,
+}
+
+struct Binding<'f> {
+    name: &'f str,
+    meaning: Meaning<'f>,
+    earlier: Option<Rc<Binding<'f>>>,
+}
+
+impl<'f> Scope<'f> {
+    pub(super) fn bind(&mut self, name: &'f str, meaning: Meaning<'f>) {
+        if self.count < MAX_NAMES {
+            self.last = Some(Rc::new(Binding { name, meaning, earlier: self.last.take() }));
+            self.count += 1;
+        }
+    }
+
+    pub(super) fn share(&mut self, declaration: Code<'f>) {
+        Rc::make_mut(&mut self.shared)
+            .extend(bound_by(declaration).into_iter().map(|name| (name.text(), name)));
+    }
+
+    pub(super) fn declare(&mut self, statement: Code<'f>) {
+        for name in bound_by(statement).into_iter().filter(|_| !is_assignment(statement)) {
+            let value = initial_value(name).map(|code| self.value(code));
+            self.bind(name.text(), Meaning::Variable(value));
+        }
+    }
+
+    /// Writes a constant out wherever it is used, if it has one name and one value.
+    pub(super) fn substitute(&mut self, statement: Code<'f>) -> bool {
+        let ([name], Some(value)) = (&bound_by(statement)[..], assigned_by(statement)) else { return false };
+        self.bind(name.text(), Meaning::Value(self.value(value.unwrapped())));
+        true
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<Meaning<'f>> {
+        let mut bindings = std::iter::successors(self.last.as_deref(), |it| it.earlier.as_deref());
+        bindings.find(|it| it.name == name).map(|it| it.meaning.clone()).or_else(|| {
+            let (declared, top) =
+                (*self.shared.get(name)?, Self { shared: self.shared.clone(), ..Self::default() });
+            let value = initial_value(declared).map(|code| top.value(code));
+            let is_literal =
+                |it: &Value| it.code.is(it.code.grammar().texts) || it.code.is(it.code.grammar().numbers);
+            Some(match value {
+                Some(value)
+                    if declared.parent().is_some_and(|it| it.kind() == "const_spec")
+                        && is_literal(&value) =>
+                {
+                    Meaning::Value(value)
+                }
+                value => Meaning::Variable(value),
+            })
+        })
+    }
+
+    pub(super) fn is_handle(&self, name: &str) -> bool {
+        matches!(self.get(name), Some(Meaning::Handle))
+    }
+
+    fn value(&self, code: Code<'f>) -> Value<'f> {
+        Value { code, scope: self.clone(), implied_type: None }
+    }
+
+    /// What a parameter stands for when it is given this expression.
+    pub(super) fn meaning_of(&self, expression: Code<'f>) -> Meaning<'f> {
+        match self.substitution(expression.unwrapped()) {
+            Some(meaning) => meaning,
+            None => Meaning::Value(self.value(expression)),
+        }
+    }
+
+    /// What a script has in the place of a name, or of a member of one, that is no variable of the script.
+    pub(super) fn substitution(&self, code: Code<'f>) -> Option<Meaning<'f>> {
+        if code.is(code.grammar().names) {
+            return self.get(code.text()).filter(|it| !matches!(it, Meaning::Variable(_)));
+        }
+        let (whole, key) = part_of(code)?;
+        match self.substitution(whole.unwrapped())? {
+            Meaning::Value(value) => {
+                // A method, or a property such as `length`, is no member that an entry could leave out.
+                let is_method = code.parent().and_then(Code::callee) == Some(code) || key == "length";
+                value.member(key).filter(|it| !is_method || !matches!(it, Meaning::Missing(_)))
+            }
+            Meaning::Unknown if code.parent().and_then(Code::callee) != Some(code) => Some(Meaning::Unknown),
+            _ => None,
+        }
+    }
+
+    /// The literal, the function or the type that an expression comes to.
+    pub(super) fn resolve(&self, code: Code<'f>) -> Option<Value<'f>> {
+        self.value(code).resolved()
+    }
+
+    pub(super) fn is_table(&self, code: Code<'f>) -> bool {
+        self.resolve(code).is_some_and(|it| it.members().is_some_and(|members| members.len() > 2))
+    }
+
+    /// The key and the value of each entry. A table that cannot be read has one unknown entry.
+    pub(super) fn entries(&self, table: Code<'f>) -> Vec<(Meaning<'f>, Meaning<'f>)> {
+        let unknown = || vec![(Meaning::Unknown, Meaning::Unknown)];
+        let Some((table, members)) = self.resolve(table).and_then(|it| Some((it.clone(), it.members()?)))
+        else {
+            return unknown();
+        };
+        let entry = |(position, member): (usize, Code<'f>)| match member.pair() {
+            Some((key, value)) if key.kind() == "property_identifier" => {
+                (Meaning::Text(format!("'{}'", key.text())), table.inner(value))
+            }
+            Some((key, value)) => (Meaning::Value(table.scope.value(key.unwrapped())), table.inner(value)),
+            None => (Meaning::Text(position.to_string()), table.inner(member)),
+        };
+        members.into_iter().enumerate().map(entry).collect()
+    }
+
+    /// Gives the names of a pattern such as `{ input, options }` their parts of a value.
+    pub(super) fn destructure(&mut self, pattern: Code<'f>, meaning: Meaning<'f>) {
+        let part = |key: &str| match &meaning {
+            Meaning::Value(value) => value.member(key).unwrap_or(Meaning::Unknown),
+            _ => Meaning::Unknown,
+        };
+        match pattern.kind() {
+            "array_pattern" => {
+                for (position, inner) in pattern.children().into_iter().enumerate() {
+                    self.destructure(inner, part(&position.to_string()));
+                }
+            }
+            "object_pattern" => {
+                for inner in pattern.children() {
+                    let key = inner.any_field(&["key", "left"]).unwrap_or(inner).text();
+                    self.destructure(inner.field("value").unwrap_or(inner), part(key));
+                }
+            }
+            _ => targets(pattern).into_iter().for_each(|name| self.bind(name.text(), meaning.clone())),
+        }
+    }
+
+    /// Gives a function's parameters the members of an entry that is a list, or else the entry itself.
+    pub(super) fn spread(&mut self, function: Code<'f>, entry: Meaning<'f>) {
+        let list = match &entry {
+            Meaning::Value(value) => value.resolved().filter(|it| it.code.kind() == "array"),
+            _ => None,
+        };
+        for (position, pattern) in parameters_of(function).into_iter().enumerate() {
+            let member = list.as_ref().and_then(|list| list.member(&position.to_string()));
+            self.destructure(pattern, member.unwrap_or_else(|| entry.clone()));
+        }
+    }
+
+    /// The outermost calls and closures in an expression that an assertion is given.
+    pub(super) fn calls_in(&self, expression: Code<'f>, conventions: &dyn Conventions<'f>) -> Vec<Value<'f>> {
+        let code = expression.unwrapped();
+        let is_closure = |code: Code| code.is(code.grammar().definitions) && code.field("body").is_some();
+        let inside =
+            |parts: Vec<Code<'f>>| parts.into_iter().flat_map(|it| self.calls_in(it, conventions)).collect();
+        match self.substitution(code) {
+            Some(Meaning::Value(value)) if value.code != code => {
+                value.scope.calls_in(value.code, conventions)
+            }
+            _ if code.is_call() && conventions.is_transparent(code) => inside(code.arguments()),
+            _ if code.is_call() && expression.kind() == "await_expression" => vec![self.value(expression)],
+            _ if code.is_call() || is_closure(code) => vec![self.value(code)],
+            _ if code.kind() == "identifier" => {
+                let is_called_bare = |it: &Value| is_closure(it.code) && parameters_of(it.code).is_empty();
+                self.resolve(code).filter(is_called_bare).into_iter().collect()
+            }
+            _ => inside(code.children()),
+        }
+    }
+}
+
+impl<'f> Value<'f> {
+    fn resolved(&self) -> Option<Self> {
+        let mut value = self.clone();
+        for _ in 0..MAX_HOPS {
+            let code = value.code.unwrapped();
+            let meaning = match code.field("operand").filter(|_| code.has_operator(&["&"])) {
+                Some(operand) => Meaning::Value(Self { code: operand, ..value }),
+                None if code.is(code.grammar().names) => value.scope.get(code.text())?,
+                None if part_of(code).is_some() => value.scope.substitution(code)?,
+                None => return Some(Self { code, ..value }),
+            };
+            let (Meaning::Value(next) | Meaning::Variable(Some(next))) = meaning else { return None };
+            value = next;
+        }
+        None
+    }
+
+    /// Those of a literal collection.
+    fn members(&self) -> Option<Vec<Code<'f>>> {
+        let brackets =
+            if self.code.kind() == "composite_literal" { self.code.field("body")? } else { self.code };
+        brackets.is(brackets.grammar().collections).then(|| brackets.children())
+    }
+
+    /// What the type of a Go literal is defined as.
+    fn underlying_type(&self) -> Option<Code<'f>> {
+        let written = self.code.field("type").or(self.implied_type)?;
+        let written = if written.kind() == "pointer_type" { written.first()? } else { written };
+        Some(self.scope.resolve(written)?.code)
+    }
+
+    fn inner(&self, member: Code<'f>) -> Meaning<'f> {
+        let implied_type = self.underlying_type().and_then(|it| it.any_field(&["element", "value"]));
+        Meaning::Value(Self { code: member.unwrapped(), scope: self.scope.clone(), implied_type })
+    }
+
+    /// There is none if the value is no literal collection.
+    fn member(&self, key: &str) -> Option<Meaning<'f>> {
+        let whole = self.resolved()?;
+        let members = whole.members()?;
+        let declarations =
+            whole.underlying_type().filter(|it| it.kind() == "struct_type").and_then(Code::first);
+        let fields = declarations.map(Code::children).unwrap_or_default().into_iter();
+        let fields: Vec<_> =
+            fields.flat_map(|it| it.fields("name").into_iter().map(move |name| (name.text(), it))).collect();
+        let field = fields.iter().position(|(name, _)| *name == key);
+        let keyed = members.iter().find_map(|member| match member.pair() {
+            Some((name, value)) => (name.text().trim_matches(['"', '\'']) == key).then_some(value),
+            None => {
+                (member.kind() == "shorthand_property_identifier" && member.text() == key).then_some(*member)
+            }
+        });
+        let placed = || members.get(field.or(key.parse().ok())?).copied().filter(|it| it.pair().is_none());
+        let annotation = field.and_then(|at| fields[at].1.field("type")).map(Code::text);
+        Some(keyed.or_else(placed).map_or(Meaning::Missing(annotation), |member| whole.inner(member)))
+    }
+}
+
+/// The two sides of `a.b` or `a[1]`.
+fn part_of(code: Code<'_>) -> Option<(Code<'_>, &str)> {
+    let index = code.field("index").filter(|it| it.is(it.grammar().numbers));
+    let (whole, key) = code.member().or_else(|| code.any_field(&["object", "operand"]).zip(index))?;
+    Some((whole, key.text()))
+}
+
+/// What a declaration gives to its only name: a value, a function or a type.
+fn initial_value(name: Code) -> Option<Code> {
+    let parent = name.parent()?;
+    match parent.kind() {
+        "type_spec" => parent.field("type"),
+        "expression_list" if parent.children().len() == 1 => {
+            assigned_by(parent.parent()?).map(Code::unwrapped)
+        }
+        _ if parent.is(parent.grammar().definitions) => Some(parent),
+        _ => assigned_by(parent).map(Code::unwrapped).filter(|_| parent.fields("name").len() == 1),
+    }
+}

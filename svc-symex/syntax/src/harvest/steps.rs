@@ -1,0 +1,122 @@
+//! The steps that lead to the current place in a test, and the scripts that are cut from them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+/// A longer script is slow to run and hard to change.
+const MAX_SCRIPT_BYTES: usize = 6000;
+const MAX_WHOLE_STEPS: usize = 16;
+/// A step looks this far back for those that it depends on, and takes so many that only change a variable.
+const MAX_DISTANCE: usize = 2000;
+const MAX_CHANGES: usize = 10;
+
+pub(super) struct Step {
+    pub text: String,
+    pub binds: Vec<String>,
+    /// The names that it mentions, in order.
+    pub uses: Vec<String>,
+    /// The variables whose addresses it takes.
+    pub lends: Vec<String>,
+    /// Whether what it binds is new, and not only assigned.
+    pub is_declaration: bool,
+    /// Whether it binds a string or a number, which no call can change.
+    pub is_constant: bool,
+    /// Whether it comes from an assertion. Later steps seldom depend on such a one.
+    pub is_check: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Steps {
+    steps: Vec<Step>,
+    /// Where the steps of the innermost body begin.
+    start: usize,
+    /// Declarations that any step may use, and for each name the positions of those that belong to it.
+    shared: Vec<Step>,
+    shared_names: BTreeMap<String, Vec<usize>>,
+}
+
+impl Steps {
+    pub(super) fn share<'n>(&mut self, names: impl Iterator<Item = &'n str>, step: Step) {
+        names.for_each(|name| self.shared_names.entry(name.to_owned()).or_default().push(self.shared.len()));
+        self.shared.push(step);
+    }
+
+    pub(super) fn push(&mut self, step: Step) {
+        self.steps.push(step);
+    }
+
+    /// Begins a body. The result is for [`close`](Self::close).
+    pub(super) fn open(&mut self) -> usize {
+        std::mem::replace(&mut self.start, self.steps.len())
+    }
+
+    pub(super) fn close(&mut self, outer_start: usize) {
+        self.steps.truncate(std::mem::replace(&mut self.start, outer_start));
+    }
+
+    pub(super) fn slice_of_last(&self) -> Option<String> {
+        self.slice(self.steps.len().checked_sub(1)?)
+    }
+
+    /// All steps of the innermost body, for a test whose assertions change what the next one sees.
+    pub(super) fn whole(&self) -> Option<String> {
+        let own = &self.steps[self.start..];
+        let has_state = own.iter().any(|step| !step.is_check && !step.is_constant);
+        (has_state && (2..=MAX_WHOLE_STEPS).contains(&own.len())).then(|| self.slice(self.start))?
+    }
+
+    /// The steps from a position on, after the earlier ones that they depend on.
+    fn slice(&self, from: usize) -> Option<String> {
+        let (mut wanted, mut taken, mut changes) = (BTreeSet::<&str>::new(), Vec::new(), 0);
+        for (at, step) in self.steps.iter().enumerate().rev().take(MAX_DISTANCE) {
+            let binds = step.binds.iter().any(|name| wanted.contains(&**name));
+            if at < from && !binds {
+                if changes == MAX_CHANGES || !self.may_change(at, &wanted) {
+                    continue;
+                }
+                changes += 1;
+            }
+            // After an assignment, a variable still needs its declaration.
+            for name in &step.binds {
+                let _ = if step.is_declaration { wanted.remove(&**name) } else { wanted.insert(name) };
+            }
+            wanted.extend(step.uses.iter().map(String::as_str));
+            taken.push(step);
+        }
+        let mut shared = Vec::new();
+        self.add_shared(wanted, &mut BTreeSet::new(), &mut shared);
+        let steps = shared.into_iter().chain(taken.into_iter().rev());
+        let length: usize = steps.clone().map(|step| step.text.len()).sum();
+        (length <= MAX_SCRIPT_BYTES).then(|| steps.flat_map(|step| [&step.text, "\n"]).collect())
+    }
+
+    /// Whether a step may change one of these variables, or set up one of these modules for a whole group of tests.
+    fn may_change(&self, at: usize, wanted: &BTreeSet<&str>) -> bool {
+        let step = &self.steps[at];
+        let is_variable = |name: &String| {
+            let binder = self.steps[..at].iter().rev().take(MAX_DISTANCE).find(|it| it.binds.contains(name));
+            binder.is_some_and(|binder| !binder.is_constant)
+        };
+        let is_wanted = |name: &&String| wanted.contains(&***name);
+        let is_set_up = at < self.start && step.uses.first().is_some_and(|name| is_wanted(&name));
+        step.lends.iter().any(|name| is_wanted(&name))
+            || (!step.is_check
+                && step.binds.is_empty()
+                && (is_set_up || step.uses.iter().filter(is_wanted).any(is_variable)))
+    }
+
+    /// Each declaration comes after those that it uses.
+    fn add_shared<'s>(
+        &'s self,
+        names: impl IntoIterator<Item = &'s str>,
+        seen: &mut BTreeSet<usize>,
+        found: &mut Vec<&'s Step>,
+    ) {
+        const MAX_SHARED: usize = 60;
+        for &at in names.into_iter().filter_map(|name| self.shared_names.get(name)).flatten() {
+            if seen.len() < MAX_SHARED && seen.insert(at) {
+                self.add_shared(Vec::from_iter(self.shared[at].uses.iter().map(String::as_str)), seen, found);
+                found.push(&self.shared[at]);
+            }
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! Adds calls that record a file's statements and comparisons. Every line keeps its number.
+
+use std::ops::Range;
+
+use crate::code::{Code, File};
+
+const COMPARISONS: [&str; 8] = ["==", "!=", "===", "!==", "<", "<=", ">", ">="];
+/// A long `switch` is a table, and its further cases tell a solver little.
+const MAX_CASES: usize = 48;
+/// The statements of JavaScript whose bodies need no braces.
+const BARE_BODIES: [&str; 6] =
+    ["do_statement", "else_clause", "for_in_statement", "for_statement", "if_statement", "while_statement"];
+
+/// How a language calls its recorder. `$n` stands for a site's number, and `$a` and `$b` for the two sides of a comparison.
+#[derive(Clone, Copy)]
+pub struct Probes {
+    /// A call that records a site.
+    pub hit: &'static str,
+    /// What goes before a comparison, which is then closed by a bracket. Without it, none is recorded.
+    pub comparison: Option<&'static str>,
+    /// A statement that goes before a `switch`, for each of its cases.
+    pub case: &'static str,
+    /// Whether `(a, b)` is an expression.
+    pub has_comma_operator: bool,
+}
+
+/// A place that records that it ran. A comparison has three, for less, equal and greater.
+#[derive(Clone, Debug)]
+pub struct Site {
+    /// Its first and its last place, each as a line from 1 and a column from 0.
+    pub span: Range<(u32, u32)>,
+    /// For a statement: where its function starts, and where its block ends.
+    pub scope: Option<Range<(u32, u32)>>,
+}
+
+struct Instrumenter<'s> {
+    probes: Probes,
+    sites: &'s mut Vec<Site>,
+    /// Each is a place, the order among those at that place, and the text to put there.
+    insertions: Vec<(usize, isize, String)>,
+}
+
+/// Gives the new text. The file's sites are added to `sites`, and their numbers are their positions there.
+pub fn instrument(file: &File, probes: Probes, sites: &mut Vec<Site>) -> String {
+    let mut instrumenter = Instrumenter { probes, sites, insertions: Vec::new() };
+    file.walk(|code, field, ancestors| {
+        let is_function = |it: &&Code| {
+            it.is(it.grammar().definitions) && it.field("parameters").or(it.field("parameter")).is_some()
+        };
+        let function = ancestors.iter().rev().find(is_function);
+        if let Some((function, parent)) = function.zip(ancestors.last()).filter(|_| code.node.is_named()) {
+            instrumenter.visit(code, field, *parent, *function);
+        }
+        // Constants have no code, and a call in an error would not mend it.
+        !code.node.is_error()
+            && !code.is(&["const_declaration", "enum_declaration", "template_string", "type_annotation"])
+    });
+    let (mut insertions, mut text, mut copied) = (instrumenter.insertions, String::new(), 0);
+    insertions.sort_by_key(|(at, order, _)| (*at, *order));
+    for (at, _, inserted) in insertions {
+        text.extend([&file.text()[copied..at], &inserted]);
+        copied = at;
+    }
+    text + &file.text()[copied..]
+}
+
+impl Instrumenter<'_> {
+    fn visit(&mut self, code: Code, field: &str, parent: Code, function: Code) {
+        let is_listed = (parent.is(parent.grammar().blocks)
+            && !parent.is(&["class_body", "field_declaration_list"]))
+            || (parent.is(&["switch_case", "switch_default"]) && field == "body");
+        let is_bare = parent.is(&BARE_BODIES)
+            && (["body", "consequence"].contains(&field) || parent.kind() == "else_clause")
+            && code.kind().ends_with("_statement");
+        if code.node.is_extra() || code.node.has_error() {
+            return;
+        }
+        if (is_listed && can_follow_probe(code)) || is_bare {
+            let hit = self.hit(code, Some(span(function).start..span(parent).end));
+            let (open, close) = if is_bare { ("{", "}") } else { ("", "") };
+            let cases = self.cases(code);
+            self.wrap(code, format!("{open}{hit};{cases}"), close);
+        } else if self.probes.has_comma_operator && is_branch(code, field, parent) {
+            let hit = self.hit(code, (parent == function).then(|| span(function)));
+            self.wrap(code, format!("({hit},"), ")");
+        }
+        let sides = code.field("left").zip(code.field("right")).filter(|_| code.has_operator(&COMPARISONS));
+        if let Some(opening) =
+            sides.zip(self.probes.comparison).and_then(|(sides, it)| self.compare(it, code, sides))
+        {
+            self.wrap(code, opening, ")");
+        }
+    }
+
+    fn hit(&mut self, code: Code, scope: Option<Range<(u32, u32)>>) -> String {
+        self.sites.push(Site { span: span(code), scope });
+        self.probes.hit.replace("$n", &(self.sites.len() - 1).to_string())
+    }
+
+    /// The sides are evaluated a second time, so only those that have no effect are recorded.
+    fn compare(&mut self, template: &str, code: Code, (left, right): (Code, Code)) -> Option<String> {
+        let (start, rest) = template.split_once("$a, $b").filter(|_| is_plain(left) && is_plain(right))?;
+        let start = start.replace("$n", &self.sites.len().to_string());
+        self.sites.extend(vec![Site { span: span(code), scope: None }; 3]);
+        Some(format!("{start}{}, {}{rest}", left.text(), right.text()))
+    }
+
+    fn cases(&mut self, code: Code) -> String {
+        let is_switch = code.is(&["expression_switch_statement", "switch_statement"])
+            && code.field("initializer").is_none();
+        let Some(subject) = code.field("value").filter(|_| is_switch && self.probes.comparison.is_some())
+        else {
+            return String::new();
+        };
+        let values =
+            code.field("body").unwrap_or(code).children().into_iter().filter_map(|case| case.field("value"));
+        let values =
+            values.flat_map(|it| if it.kind() == "expression_list" { it.children() } else { vec![it] });
+        let literals =
+            values.filter(|it| it.kind().contains("literal") || it.is(&["number", "string"])).take(MAX_CASES);
+        let template = self.probes.case;
+        literals.filter_map(|value| self.compare(template, code, (subject.unwrapped(), value))).collect()
+    }
+
+    /// What is wrapped later lies further inside.
+    fn wrap(&mut self, code: Code, open: String, close: &str) {
+        let order = self.insertions.len() as isize + 1;
+        self.insertions
+            .extend([(code.bytes().start, order, open), (code.bytes().end, -order, close.to_owned())]);
+    }
+}
+
+fn span(code: Code) -> Range<(u32, u32)> {
+    let place = |point: tree_sitter::Point| (point.row as u32 + 1, point.column as u32);
+    place(code.node.start_position())..place(code.node.end_position())
+}
+
+/// A directive such as `'use strict'` and a call of `super` must come first.
+fn can_follow_probe(statement: Code) -> bool {
+    let is_declaration = statement.is(statement.grammar().definitions);
+    !is_declaration && statement.unwrapped().kind() != "string" && !statement.text().starts_with("super(")
+}
+
+/// Whether an expression may be left out when the statement around it runs.
+fn is_branch(code: Code, field: &str, parent: Code) -> bool {
+    match (parent.kind(), field) {
+        // A function takes its name from where it stands.
+        _ if code.is(code.grammar().definitions) => false,
+        ("arrow_function", "body") => code.kind() != "statement_block",
+        ("ternary_expression", "consequence" | "alternative") => true,
+        ("binary_expression", "right") => parent.has_operator(&["&&", "||", "??"]),
+        _ => false,
+    }
+}
+
+/// Whether an expression on one line only reads variables, and may be a string or a number.
+fn is_plain(code: Code) -> bool {
+    const READERS: [&str; 4] = ["charAt", "charCodeAt", "len", "string"];
+    let grammar = code.grammar();
+    let is_harmless = |part: Code| match part.kind() {
+        _ if part.is_call() => part.called_name().is_some_and(|name| READERS.contains(&name.text())),
+        "unary_expression" => part.has_operator(&["-", "typeof"]),
+        "binary_expression" => part.has_operator(&["+", "-", "*", "%", "&"]),
+        // A constant that is too large for an integer cannot be passed on.
+        "int_literal" => part.text().len() < 10,
+        "index_expression"
+        | "member_expression"
+        | "parenthesized_expression"
+        | "rune_literal"
+        | "selector_expression"
+        | "slice_expression"
+        | "subscript_expression"
+        | "this"
+        | "escape_sequence" => true,
+        kind => {
+            (kind.ends_with("identifier") && !part.text().starts_with("Max"))
+                || kind.contains("string_") && kind != "template_string"
+                || kind == grammar.arguments
+                || part.is(grammar.texts)
+                || part.is(grammar.numbers)
+        }
+    };
+    !code.text().contains('\n') && code.text().len() < 100 && code.descendants().all(is_harmless)
+}
+
+#[cfg(test)]
+mod tests {
+    use inquest_source::Language;
+
+    use super::*;
+
+    const PROBES: Probes = Probes {
+        hit: "h($n)",
+        comparison: Some("(c($n, $a, $b),"),
+        case: "c($n, $a, $b);",
+        has_comma_operator: true,
+    };
+
+    fn instrumented(text: &str) -> String {
+        instrument(&File::parse(Language::JavaScript, text.to_owned()).unwrap(), PROBES, &mut Vec::new())
+    }
+
+    #[test]
+    fn probes_nest_and_leave_directives_and_lines_alone() {
+        let text = "start()\nfunction f(a) {\n'use strict'\nif (a.b === '$n') return a ? 1 : 2\nelse g()\n}";
+        let expected = "start()\nfunction f(a) {\n'use strict'\nh(0);if ((c(1, a.b, '$n'),a.b === '$n')) \
+            {h(4);return a ? (h(5),1) : (h(6),2)}\nelse {h(7);g()}\n}";
+        assert_eq!(instrumented(text), expected);
+    }
+
+    #[test]
+    fn a_side_with_an_effect_is_never_evaluated_twice() {
+        for side in ["next()", "i++", "(a = b)", "a[i++]", "await a", "delete a.b"] {
+            assert!(
+                !instrumented(&format!("async function f() {{ return {side} < 3 }}")).contains("c("),
+                "{side}"
+            );
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Lists what a file of the product declares, and the words that its code works with.
+
+use crate::bindings::{bound_by, targets};
+use crate::code::{Code, File};
+
+const MAX_TEXT_BYTES: usize = 60;
+
+#[derive(Debug, Default)]
+pub struct Outline {
+    pub functions: Vec<OutlinedFunction>,
+    pub classes: Vec<String>,
+    /// All names at its top level.
+    pub names: Vec<String>,
+    /// The properties that it reads without calling them, each with its line from 1.
+    pub members: Vec<(u32, String)>,
+    /// Its short strings and characters as they are written, each with its line from 1.
+    pub texts: Vec<(u32, String)>,
+}
+
+#[derive(Debug)]
+pub struct OutlinedFunction {
+    pub name: String,
+    /// The class of a method, or the type of its receiver.
+    pub owner: Option<String>,
+    pub parameters: Vec<OutlinedParameter>,
+    /// The type of its first result, as it is written.
+    pub result: String,
+    pub result_count: usize,
+    pub is_async: bool,
+    pub is_generator: bool,
+}
+
+#[derive(Debug)]
+pub struct OutlinedParameter {
+    /// It is empty for a pattern.
+    pub name: String,
+    /// Its type as it is written, if it has one.
+    pub annotation: String,
+    pub is_required: bool,
+}
+
+pub fn outline(file: &File) -> Outline {
+    let top = file.root().children().into_iter().flat_map(bound_by);
+    let mut outline =
+        Outline { names: top.map(|name| name.text().to_owned()).collect(), ..Outline::default() };
+    file.walk(|code, field, ancestors| {
+        let line = code.node.start_position().row as u32 + 1;
+        if let Some((_, name)) = code.member().filter(|_| field != "function") {
+            outline.members.push((line, name.text().to_owned()));
+        } else if code.kind() == "shorthand_property_identifier_pattern" {
+            outline.members.push((line, code.text().to_owned()));
+        } else if code.is(code.grammar().texts) || code.kind() == "rune_literal" {
+            outline
+                .texts
+                .extend((code.text().len() <= MAX_TEXT_BYTES).then(|| (line, code.text().to_owned())));
+        } else if code.is(&["class_declaration", "type_spec"]) {
+            outline.classes.extend(code.field("name").map(|name| name.text().to_owned()));
+        } else if code.is(code.grammar().definitions) {
+            outline.functions.extend(function(code, ancestors));
+        }
+        !code.is(&["import_declaration", "import_statement"])
+    });
+    outline
+}
+
+fn function(code: Code, ancestors: &[Code]) -> Option<OutlinedFunction> {
+    let listed =
+        code.field("parameters").map(Code::children).or_else(|| Some(vec![code.field("parameter")?]))?;
+    // A closure is named after what it is assigned to, as in `Cart.prototype.add = function`.
+    let target = ancestors
+        .last()
+        .and_then(|parent| parent.any_field(&["name", "left", "key"]))
+        .filter(|it| *it != code);
+    let name = code.field("name").or_else(|| target.map(|it| it.member().map_or(it, |(_, name)| name)))?;
+    let owner = match code.kind() {
+        "method_definition" => ancestors.iter().rev().nth(1).and_then(|class| class.field("name")),
+        "method_declaration" => {
+            code.field("receiver")?.descendants().find(|it| it.kind() == "type_identifier")
+        }
+        _ => target.filter(|it| it.text().contains(".prototype.")).map(Code::head),
+    };
+    let owner = owner.map(|owner| owner.text().to_owned());
+    let results: Vec<String> = match code.any_field(&["result", "return_type"]) {
+        Some(list) if list.kind() == "parameter_list" => {
+            list.children().into_iter().flat_map(parameters).map(|it| it.annotation).collect()
+        }
+        result => result.iter().map(|_| annotation(result)).collect(),
+    };
+    let has_token = |token: &str| code.tokens().iter().any(|it| it.kind() == token);
+    let (name, owner) =
+        if name.text() == "constructor" { (owner?, None) } else { (name.text().to_owned(), owner) };
+    Some(OutlinedFunction {
+        name,
+        owner,
+        parameters: listed.into_iter().flat_map(parameters).collect(),
+        result: results.first().cloned().unwrap_or_default(),
+        result_count: results.len(),
+        is_async: has_token("async"),
+        is_generator: has_token("*"),
+    })
+}
+
+/// In Go, one declaration may have several names or none.
+fn parameters(code: Code) -> Vec<OutlinedParameter> {
+    let is_optional = code.is(&[
+        "assignment_pattern",
+        "optional_parameter",
+        "rest_pattern",
+        "variadic_parameter_declaration",
+    ]);
+    let parameter = |name: &str| OutlinedParameter {
+        name: name.to_owned(),
+        annotation: annotation(code.field("type")),
+        is_required: !is_optional && code.field("value").is_none(),
+    };
+    match targets(code)[..] {
+        [] => vec![parameter("")],
+        _ if code.descendants().any(|it| it.is(&["array_pattern", "object_pattern"])) => vec![parameter("")],
+        ref names => names.iter().map(|name| parameter(name.text())).collect(),
+    }
+}
+
+fn annotation(code: Option<Code>) -> String {
+    code.map_or("", |it| it.text().trim_start_matches([':', ' '])).to_owned()
+}

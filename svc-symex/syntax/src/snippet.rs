@@ -1,0 +1,265 @@
+//! The parts of a few statements that a search can change: statements, lists of arguments or members, and values.
+
+use std::ops::Range;
+
+use inquest_source::Language;
+
+use crate::bindings::{assigned_by, bound_by, declared_by};
+use crate::code::{Code, File};
+use crate::grammar::{CALLEE_FIELDS, MEMBER_FIELDS, RECEIVER_FIELDS};
+
+/// The types that a search may replace as a whole.
+const TYPES: [&str; 7] = [
+    "array_type",
+    "interface_type",
+    "map_type",
+    "pointer_type",
+    "qualified_type",
+    "slice_type",
+    "type_identifier",
+];
+
+/// Some statements, each on lines of its own. Every range counts bytes of their text.
+#[derive(Clone, Debug, Default)]
+pub struct Snippet {
+    /// At every depth, in the order of their starts.
+    pub statements: Vec<StatementSpan>,
+    pub lists: Vec<ListSpan>,
+    /// The expressions that another one could take the place of.
+    pub values: Vec<ValueSpan>,
+    /// Every mention of a variable, a function or a module by its own name.
+    pub names: Vec<Range<usize>>,
+    /// The names that are declared at any depth, also as parameters.
+    pub declared: Vec<Range<usize>>,
+    /// Whether something is awaited outside the functions that the snippet defines.
+    pub awaits: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct StatementSpan {
+    /// Its whole lines.
+    pub bytes: Range<usize>,
+    pub indentation: usize,
+    /// The names that it assigns or defines.
+    pub binds: Vec<Range<usize>>,
+    /// What it assigns, or the expression that it is.
+    pub value: Option<Range<usize>>,
+    /// The whole lines of its first block.
+    pub body: Option<Range<usize>>,
+    pub is_definition: bool,
+    pub is_in_definition: bool,
+    /// Whether it declares a field of a structure.
+    pub is_field: bool,
+}
+
+/// The arguments of a call, or the members of a collection.
+#[derive(Clone, Debug)]
+pub struct ListSpan {
+    /// Without the brackets.
+    pub inside: Range<usize>,
+    pub items: Vec<ItemSpan>,
+    pub call: Option<CallSpan>,
+}
+
+#[derive(Clone, Debug)]
+pub struct CallSpan {
+    pub bytes: Range<usize>,
+    /// The last part of what is called.
+    pub name: Range<usize>,
+    pub receiver: Option<Range<usize>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ItemSpan {
+    pub bytes: Range<usize>,
+    /// An argument's keyword, or a member's key.
+    pub key: Option<Range<usize>>,
+    pub value: Range<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ValueSpan {
+    pub bytes: Range<usize>,
+    pub kind: ValueKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ValueKind {
+    Text,
+    Number,
+    Name,
+    /// A type, in a language that writes them.
+    Type,
+    Other,
+}
+
+impl Snippet {
+    /// There is none for a text with an error in its syntax.
+    pub fn parse(language: Language, text: &str) -> Option<Self> {
+        let file = File::parse(language, text.to_owned()).filter(|file| !file.root().node.has_error())?;
+        let mut snippet = Self::default();
+        file.walk(|code, field, ancestors| {
+            let is_definition = |it: &Code| it.is(it.grammar().definitions);
+            if code.node.is_named() {
+                snippet.add(code, field, ancestors);
+            }
+            let is_async_clause = code.kind() == "async" && !ancestors.last().is_some_and(is_definition);
+            snippet.awaits |=
+                (code.kind() == "await" || is_async_clause) && !ancestors.iter().any(is_definition);
+            true
+        });
+        Some(snippet)
+    }
+
+    /// The snippet of the same text in which the literal that ends at `end` has another length.
+    pub fn resized(&self, end: usize, new_end: usize) -> Self {
+        let mut moved = self.clone();
+        let statements = moved.statements.iter_mut().flat_map(|it| {
+            [&mut it.bytes].into_iter().chain(&mut it.binds).chain(&mut it.value).chain(&mut it.body)
+        });
+        let lists = moved.lists.iter_mut().flat_map(|list| {
+            let items = list
+                .items
+                .iter_mut()
+                .flat_map(|it| [&mut it.bytes, &mut it.value].into_iter().chain(&mut it.key));
+            let call = list
+                .call
+                .iter_mut()
+                .flat_map(|it| [&mut it.bytes, &mut it.name].into_iter().chain(&mut it.receiver));
+            items.chain(call).chain([&mut list.inside])
+        });
+        let others = moved
+            .values
+            .iter_mut()
+            .map(|it| &mut it.bytes)
+            .chain(&mut moved.names)
+            .chain(&mut moved.declared);
+        for place in statements
+            .chain(lists)
+            .chain(others)
+            .flat_map(|it| [&mut it.start, &mut it.end])
+            .filter(|it| **it >= end)
+        {
+            *place = *place - end + new_end;
+        }
+        moved
+    }
+
+    fn add<'f>(&mut self, code: Code<'f>, field: &str, ancestors: &[Code<'f>]) {
+        let (Some(&parent), grammar) = (ancestors.last(), code.grammar()) else { return };
+        if parent.is(grammar.blocks) {
+            self.statements.extend(statement(code, ancestors));
+        }
+        self.declared.extend(declared_by(code).into_iter().map(Code::bytes));
+        // A name in one of these fields is declared there, or belongs to something else than the variables.
+        let is_naming = field == "name" || MEMBER_FIELDS.contains(&field);
+        let is_key = parent.kind() == "literal_element" && code.is(grammar.names) && code.is_key();
+        if code.is(grammar.names) && !is_naming && !is_key {
+            self.names.push(code.bytes());
+        }
+        let is_call = code.kind() == grammar.arguments && field == "arguments";
+        if is_call || code.is(grammar.collections) {
+            self.lists.push(list(code, is_call.then_some(parent)));
+        }
+        let is_listed_target = parent.kind() == "expression_list"
+            && ancestors.iter().rev().nth(1).and_then(|it| it.field("left")) == Some(parent);
+        let is_target = is_listed_target || (field == "left" && !parent.kind().starts_with("binary_"));
+        let is_part = is_naming
+            || ["parameter", "type"].contains(&field)
+            || CALLEE_FIELDS.contains(&field)
+            || (RECEIVER_FIELDS.contains(&field) && parent.kind() != "unary_expression");
+        let is_whole_statement = parent.is(grammar.blocks) || parent.kind() == "expression_statement";
+        let kind = match code.kind() {
+            _ if is_target
+                || is_key
+                || is_whole_statement
+                || ancestors.iter().any(|it| it.is(grammar.fixed)) =>
+            {
+                return;
+            }
+            // What a call gives is a value also where a method is called on it.
+            _ if code.is_call() => ValueKind::Other,
+            _ if code.is(&TYPES) && !is_naming => ValueKind::Type,
+            _ if is_part => return,
+            _ if code.is(grammar.texts) => ValueKind::Text,
+            _ if code.is(grammar.numbers) => ValueKind::Number,
+            "identifier" => ValueKind::Name,
+            _ if code.is(grammar.compounds) || (code.is(grammar.collections) && field != "body") => {
+                ValueKind::Other
+            }
+            _ => return,
+        };
+        self.values.push(ValueSpan { bytes: code.bytes(), kind });
+    }
+}
+
+/// There is none for a statement that shares a line with other code.
+fn statement(code: Code, ancestors: &[Code]) -> Option<StatementSpan> {
+    let (text, definitions) = (code.file.text(), code.grammar().definitions);
+    let bytes = own_lines(text, code.bytes())?;
+    let (inner, is_field) = (code.field("definition").unwrap_or(code), code.kind() == "field_declaration");
+    let block = inner
+        .any_field(&["body", "consequence"])
+        .filter(|it| it.kind() == "block" || it.is(it.grammar().blocks));
+    let statements = block.map(Code::statements).unwrap_or_default();
+    let body =
+        statements.first().zip(statements.last()).map(|(first, last)| first.bytes().start..last.bytes().end);
+    let expression = match code.kind() {
+        "expression_statement" => code.first(),
+        kind => (!kind.contains('_') && kind != "block").then_some(code),
+    };
+    Some(StatementSpan {
+        indentation: code.bytes().start - bytes.start,
+        bytes,
+        binds: bound_by(code).into_iter().filter(|name| name.text() != "_").map(Code::bytes).collect(),
+        value: assigned_by(code).or(expression).map(Code::bytes),
+        body: body.and_then(|body| own_lines(text, body)),
+        is_definition: inner.is(definitions),
+        is_in_definition: is_field || ancestors.iter().any(|it| it.is(definitions)),
+        is_field,
+    })
+}
+
+fn list(code: Code, call: Option<Code>) -> ListSpan {
+    let item = |item: Code| {
+        let (key, value) = item.pair().map_or((None, item), |(key, value)| (Some(key.bytes()), value));
+        ItemSpan { bytes: item.bytes(), key, value: value.bytes() }
+    };
+    let call = call.and_then(|call| {
+        let receiver = call.callee()?.member().map(|(receiver, _)| receiver.bytes());
+        Some(CallSpan { bytes: call.bytes(), name: call.called_name()?.bytes(), receiver })
+    });
+    let inside = code.bytes().start + 1..code.bytes().end - 1;
+    ListSpan { inside, items: code.children().into_iter().map(item).collect(), call }
+}
+
+/// The whole lines of some code, if nothing else is on them.
+fn own_lines(text: &str, bytes: Range<usize>) -> Option<Range<usize>> {
+    let lines = whole_lines(text, bytes.clone());
+    let (before, after) = (&text[lines.start..bytes.start], text.get(bytes.end..lines.end)?);
+    (before.trim().is_empty() && after.trim().is_empty()).then_some(lines)
+}
+
+fn whole_lines(text: &str, bytes: Range<usize>) -> Range<usize> {
+    let last = bytes.end.saturating_sub(1).max(bytes.start);
+    let end =
+        text.as_bytes()[last..].iter().position(|byte| *byte == b'\n').map_or(text.len(), |at| last + at + 1);
+    text[..bytes.start].rfind('\n').map_or(0, |at| at + 1)..end
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn resizing_a_literal_gives_what_parsing_again_would() {
+        let text =
+            |literal: &str| format!("const a = f({{ b: {literal} }}, 1);\nif (a) {{\n  a.g('c', a);\n}}\n");
+        let parsed = |literal: &str| Snippet::parse(Language::JavaScript, &text(literal)).unwrap();
+        let start = text("''").find('\'').unwrap();
+        for literal in ["''", "'much longer'"] {
+            let resized = parsed("'pen'").resized(start + 5, start + literal.len());
+            assert_eq!(format!("{resized:?}"), format!("{:?}", parsed(literal)));
+        }
+    }
+}
