@@ -159,6 +159,11 @@ impl Exception {
     }
 }
 
+/// Whether a part of a text from a report was removed before it was stored.
+pub fn is_scrubbed(text: &str) -> bool {
+    MARKS.iter().any(|mark| text.contains(mark))
+}
+
 /// An exception with its message and its innermost place.
 pub(crate) fn describe(trace: &Trace) -> String {
     let place = trace.frames.first().map(|frame| format!(" in {frame}")).unwrap_or_default();
@@ -196,7 +201,7 @@ impl Files<'_> {
         let (source, reported) =
             (source.lines().next().unwrap_or_default().trim(), frame.line.unwrap_or(0) as usize);
         // Of a line that was scrubbed or cut, only the number is known.
-        let is_changed = source.len() >= MAX_WHOLE_LINE_BYTES || MARKS.iter().any(|it| source.contains(it));
+        let is_changed = source.len() >= MAX_WHOLE_LINE_BYTES || is_scrubbed(source);
         let has_source = !source.is_empty() && !is_changed;
         let fits = |(index, code): &(usize, &str)| {
             let is_same = if has_source {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use inquest_source::Language;
+use inquest_stacktrace::Trace;
 use inquest_symex_search::Outcome;
 use serde::Deserialize;
 
@@ -16,13 +17,26 @@ pub type Error = inquest_symex_search::ExecutorError;
 pub trait Dialect {
     fn language(&self) -> Language;
 
+    /// Whether a test has to be compiled before it can run.
+    fn is_compiled(&self) -> bool {
+        false
+    }
+
     /// The text that a literal stands for. A literal with code in it has none.
     fn text_of(&self, literal: &str) -> Option<String>;
 
     /// A literal for this text, of the same type as the literal `like`.
     fn literal(&self, text: &str, like: &str) -> String;
 
-    fn keyword_argument(&self, name: &str, value: &str) -> String;
+    /// There is none in a language whose arguments have only positions.
+    fn keyword_argument(&self, _name: &str, _value: &str) -> Option<String> {
+        None
+    }
+
+    /// A member of a literal in braces, in a language in which such literals carry options.
+    fn member(&self, _name: &str, _value: &str) -> Option<String> {
+        None
+    }
 
     /// A line that does nothing, for a block that would otherwise be empty.
     fn empty_statement(&self) -> &'static str;
@@ -37,13 +51,19 @@ pub trait Dialect {
     fn is_test(&self, path: &str) -> bool;
 
     /// The name that a trace gives to the code outside all functions.
-    fn top_level(&self) -> &'static str;
+    fn top_level(&self) -> &'static str {
+        "<top level>"
+    }
 
     /// Whether a frame of this name may be code that is no function of the file, such as a class's body or a lambda.
-    fn is_nameless(&self, function: &str, file: &str) -> bool;
+    fn is_nameless(&self, function: &str, _file: &str) -> bool {
+        function.is_empty()
+    }
 
     /// Whether a line outside all functions only starts the program, and gives it no data.
-    fn is_launch(&self, line: &str) -> bool;
+    fn is_launch(&self, _line: &str) -> bool {
+        false
+    }
 
     /// The file of a test that runs the script, and the line of that file on which the script begins.
     fn write_test(&self, script: &Script, survey: &Survey, aim: &Aim) -> (String, u32);
@@ -51,11 +71,27 @@ pub trait Dialect {
 
 /// Runs tests at one commit, always in the sandbox.
 pub trait Runner {
+    /// The report as this commit sees it. There is none if no frame of it is in the product.
+    fn aim(&mut self, report: &Trace) -> Option<Aim>;
+
     /// Finds what to start from, and makes later runs tell how close they come. `tests` are further tests to start from.
     fn survey(&mut self, aim: &Aim, tests: &[String], time: Duration) -> Result<Survey, Error>;
 
     /// Loads what a test needs before its first statement, so that tests like it start quickly.
-    fn warm_up(&mut self, test: &str) -> Result<(), Error>;
+    fn warm_up(&mut self, _test: &str) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Whether a test can run without being compiled first. One that differs from a compiled one only in its
+    /// strings and numbers can.
+    fn is_ready(&mut self, _test: &str) -> bool {
+        true
+    }
+
+    /// Compiles tests together, which takes little longer than compiling one. Otherwise each is compiled when it runs.
+    fn compile(&mut self, _tests: &[String], _wants: Wants) -> Result<(), Error> {
+        Ok(())
+    }
 
     /// Begins again in a new process, which has loaded nothing and draws its random numbers anew.
     fn restart(&mut self) -> Result<(), Error>;
@@ -69,6 +105,8 @@ pub struct Wants {
     pub timeout: Duration,
     /// No earlier test may have run in the same process.
     pub is_fresh: bool,
+    /// It must be compiled just as it is written, with its own literals.
+    pub is_exact: bool,
     pub comparisons: bool,
     pub types: bool,
     pub lines: bool,
@@ -93,6 +131,8 @@ pub struct Observation {
     /// For each variable of a test that passed, its class and that class's bases.
     pub types: BTreeMap<String, Vec<String>>,
     pub lines: Vec<RanLines>,
+    /// The time for compiling it and for starting a process, which a next run would not need.
+    pub waiting: Duration,
 }
 
 /// Two values that were compared and differ, or the value of a variable and the one that the report has for it.
@@ -133,6 +173,7 @@ impl Observation {
             gaps,
             types,
             lines,
+            waiting: Duration::ZERO,
         }
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use inquest_source::{Language, ListSpan, Snippet, StatementSpan};
+use inquest_source::Language;
+use inquest_symex_syntax::{ListSpan, Snippet, StatementSpan, ValueKind, ValueSpan};
 
 /// A longer script would make a test that nobody wants to read.
 const MAX_BYTES: usize = 48 << 10;
@@ -57,8 +58,20 @@ impl Script {
         self.changed([(bytes.clone(), new.to_owned())])
     }
 
+    /// Puts a string that a [`Dialect`](crate::Dialect) has written in the place of another. Most changes are such, and
+    /// need no parser.
+    pub(crate) fn with_literal(&self, (bytes, new): Change) -> Option<Self> {
+        let text = [&self.text[..bytes.start], &new, &self.text[bytes.end..]].concat();
+        let snippet = self.snippet.resized(bytes.end, bytes.start + new.len());
+        (text.len() <= MAX_BYTES && text != self.text).then_some(Self {
+            text,
+            snippet,
+            language: self.language,
+        })
+    }
+
     /// The statements that the test itself runs, and not a function or a class that it defines.
-    pub(crate) fn steps(&self) -> impl DoubleEndedIterator<Item = &StatementSpan> + Clone {
+    pub fn steps(&self) -> impl DoubleEndedIterator<Item = &StatementSpan> + Clone {
         self.snippet.statements.iter().filter(|statement| !statement.is_in_definition)
     }
 
@@ -87,6 +100,11 @@ impl Script {
     ) -> impl Iterator<Item = &'s Range<usize>> + use<'s> {
         let bytes = bytes.clone();
         self.snippet.names.iter().filter(move |name| bytes.contains(&name.start))
+    }
+
+    /// The expressions that another could take the place of, without the types.
+    pub(crate) fn values(&self) -> Vec<&ValueSpan> {
+        self.snippet.values.iter().filter(|value| value.kind != ValueKind::Type).collect()
     }
 
     pub(crate) fn calls(&self) -> impl Iterator<Item = (&str, &ListSpan)> {
@@ -131,7 +149,11 @@ impl Script {
         // A lone item in round brackets needs its comma to stay a list.
         let needs_comma =
             items.len() == 1 && list.call.is_none() && self.text[..list.inside.start].ends_with('(');
-        (list.inside.clone(), items.join(", ") + if needs_comma { "," } else { "" })
+        let padding = if self.at(&list.inside).starts_with(' ') && !items.is_empty() { " " } else { "" };
+        (
+            list.inside.clone(),
+            format!("{padding}{}{}{padding}", items.join(", "), if needs_comma { "," } else { "" }),
+        )
     }
 
     pub(crate) fn items(&self, list: &ListSpan) -> Vec<String> {
@@ -142,7 +164,10 @@ impl Script {
 /// Moves lines so that the first has this indentation.
 pub(crate) fn reindented(lines: &str, indentation: usize) -> String {
     let old = lines.len() - lines.trim_start_matches(' ').len();
-    let moved = |line: &str| format!("{:indentation$}{}\n", "", line.get(old..).unwrap_or_default());
+    let moved = |line: &str| {
+        let own = line.len() - line.trim_start_matches(' ').len();
+        format!("{:indentation$}{}\n", "", &line[own.min(old)..])
+    };
     lines.lines().map(moved).collect()
 }
 

@@ -1,7 +1,9 @@
 //! Makes a script shorter and plainer while it keeps some property.
 
-use inquest_source::{StatementSpan, ValueKind};
+use std::ops::Range;
+
 use inquest_symex_search::Input;
+use inquest_symex_syntax::{StatementSpan, ValueKind};
 
 use crate::script::reindented;
 use crate::{Dialect, Error, Script};
@@ -11,8 +13,10 @@ const READABLE_BYTES: usize = 32;
 const MAX_RUNS_A_TEXT: usize = 250;
 const MAX_INLINED_LINE_BYTES: usize = 80;
 
-/// Tells whether a script still has the property. It says no to everything once the time is up.
-type Check<'c> = &'c mut dyn FnMut(&Script) -> Result<bool, Error>;
+/// Tells whether a script still has the property. It says no to everything once the time is up. It can also ask for the
+/// scripts that are likely to come next, to compile them all at once.
+type Check<'c> = &'c mut dyn FnMut(&Script, Upcoming) -> Result<bool, Error>;
+pub(crate) type Upcoming<'u> = &'u dyn Fn() -> Vec<Script>;
 
 pub(crate) struct Shrinker<'s> {
     pub best: Script,
@@ -127,13 +131,17 @@ impl Shrinker<'_> {
             |it| it.snippet.statements.len(),
             |script, at| {
                 let statement = Some(&script.snippet.statements[at]).filter(|it| !it.is_in_definition)?;
-                let ([name], Some(value)) = (&statement.binds[..], &statement.value) else { return None };
-                let later = script.names_in(&(statement.bytes.end..usize::MAX));
-                match later.filter(|it| script.at(it) == script.at(name)).collect::<Vec<_>>()[..] {
-                    [] => script.replaced(&(name.start..value.start), ""),
+                let value = statement.value.as_ref().filter(|_| !statement.binds.is_empty())?;
+                let is_bound =
+                    |it: &&Range<usize>| statement.binds.iter().any(|name| script.at(name) == script.at(it));
+                match script.names_in(&(statement.bytes.end..usize::MAX)).filter(is_bound).collect::<Vec<_>>()
+                    [..]
+                {
+                    [] => script.replaced(&(statement.bytes.start + statement.indentation..value.start), ""),
                     [only]
-                        if script.step_at(only.start)?.bytes.len() + value.len()
-                            <= MAX_INLINED_LINE_BYTES =>
+                        if statement.binds.len() == 1
+                            && script.step_at(only.start)?.bytes.len() + value.len()
+                                <= MAX_INLINED_LINE_BYTES =>
                     {
                         script.changed([
                             (statement.bytes.clone(), String::new()),
@@ -160,7 +168,7 @@ impl Shrinker<'_> {
             let input = Input { stdin: text.into(), ..Input::default() };
             inquest_symex_search::shrink(&input, MAX_RUNS_A_TEXT, &mut |smaller| {
                 let new = str::from_utf8(&smaller.stdin).ok().map(|text| self.dialect.literal(text, literal));
-                self.attempt(new.and_then(|new| script.replaced(&value.bytes, &new)))
+                self.attempt(new.and_then(|new| script.replaced(&value.bytes, &new)), &Vec::new)
             })?;
         }
         Ok(())
@@ -174,15 +182,17 @@ impl Shrinker<'_> {
     ) -> Result<(), Error> {
         for at in (0..count(&self.best)).rev() {
             if at < count(&self.best) {
-                self.attempt(change(&self.best, at).filter(|it| it.text.len() < self.best.text.len()))?;
+                let best = self.best.clone();
+                let smaller = |at| change(&best, at).filter(|it| it.text.len() < best.text.len());
+                self.attempt(smaller(at), &|| (0..at).filter_map(smaller).collect())?;
             }
         }
         Ok(())
     }
 
-    fn attempt(&mut self, candidate: Option<Script>) -> Result<bool, Error> {
+    fn attempt(&mut self, candidate: Option<Script>, upcoming: Upcoming) -> Result<bool, Error> {
         let Some(candidate) = candidate else { return Ok(false) };
-        let holds = (self.check)(&candidate)?;
+        let holds = (self.check)(&candidate, upcoming)?;
         if holds {
             self.best = candidate;
         }

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use inquest_source::ValueKind;
+use inquest_symex_syntax::ValueKind;
 
 use crate::script::Change;
 use crate::{Compared, Dialect, Operand, Script};
@@ -160,6 +160,8 @@ impl<'s> Solver<'s> {
             .snippet
             .lists
             .iter()
+            // A compiler would mostly refuse a guessed member.
+            .filter(|list| !list.items.is_empty() || !self.dialect.is_compiled())
             .filter(move |list| list.items.len() == have && (list.call.is_none() || want <= MAX_ARGUMENTS))
             .map(move |list| {
                 let items =

@@ -8,18 +8,28 @@ use serde::Deserialize;
 #[serde(default)]
 pub struct Survey {
     /// Scripts that make the reported call or request with the report's own values.
-    pub(crate) replays: Vec<String>,
+    pub replays: Vec<String>,
     /// Scripts that make the reported call with guessed values, and those of given tests.
-    pub(crate) guesses: Vec<String>,
+    pub guesses: Vec<String>,
     /// The project's tests and examples, the likeliest first.
-    pub(crate) examples: Vec<String>,
-    pub(crate) signatures: Vec<Signature>,
-    pub(crate) hints: Vec<Hint>,
-    pub(crate) templates: Vec<Template>,
-    pub(crate) reported_values: Vec<NamedValue>,
+    pub examples: Vec<String>,
+    pub signatures: Vec<Signature>,
+    pub hints: Vec<Hint>,
+    pub templates: Vec<Template>,
+    pub reported_values: Vec<NamedValue>,
     /// Values of many types, to try in any place.
-    pub(crate) stock: Vec<String>,
-    pub(crate) class_names: Vec<String>,
+    pub stock: Vec<String>,
+    /// Types to try in the place of another, in a language that writes them.
+    pub stock_types: Vec<String>,
+    /// Lines to add to a structure, with `{}` for the name of a new field.
+    pub stock_fields: Vec<String>,
+    /// The strings and the data files of the project's tests, the likeliest first. These are texts, and no literals.
+    pub texts: Vec<String>,
+    /// The short strings of the product's code, as texts.
+    pub tokens: Vec<String>,
+    /// The properties that the report's code reads, the nearest first. They may be options.
+    pub members: Vec<String>,
+    pub class_names: Vec<String>,
     /// For each of the aim's [places](crate::Aim::places), the features of the statements that lead to it. The last is its own.
     pub approaches: Vec<Vec<u64>>,
     /// The import that each free name of a script needs.
@@ -32,7 +42,7 @@ pub struct Survey {
 
 /// A function, a method or a class of the project.
 #[derive(Clone, Debug, Deserialize)]
-pub(crate) struct Signature {
+pub struct Signature {
     pub name: String,
     /// The class of a method.
     pub owner: Option<String>,
@@ -46,10 +56,12 @@ pub(crate) struct Signature {
     pub is_reported: bool,
     /// How the call, written as `{}`, is used so that its body runs.
     pub usage: String,
+    /// The class of its result, if the code says.
+    pub result: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
-pub(crate) struct Parameter {
+pub struct Parameter {
     pub name: String,
     pub position: Option<usize>,
     pub is_required: bool,
@@ -59,7 +71,7 @@ pub(crate) struct Parameter {
 
 /// An argument that the report shows a function to have had.
 #[derive(Clone, Debug, Deserialize)]
-pub(crate) struct Hint {
+pub struct Hint {
     pub function: String,
     /// It is empty if only the position is known.
     pub keyword: String,
@@ -71,7 +83,7 @@ pub(crate) struct Hint {
 
 /// A statement that makes the reported call, to be added to other scripts.
 #[derive(Clone, Debug, Deserialize)]
-pub(crate) struct Template {
+pub struct Template {
     pub text: String,
     /// The variables that it needs.
     pub free: Vec<String>,
@@ -82,7 +94,7 @@ pub(crate) struct Template {
 }
 
 #[derive(Clone, Debug, Deserialize)]
-pub(crate) struct NamedValue {
+pub struct NamedValue {
     pub name: String,
     pub value: String,
 }

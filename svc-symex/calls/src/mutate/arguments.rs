@@ -1,6 +1,6 @@
 //! Edits of calls, which follow the signatures and the report's own arguments.
 
-use inquest_source::ListSpan;
+use inquest_symex_syntax::ListSpan;
 
 use super::{Editor, Piece};
 use crate::script::Change;
@@ -8,7 +8,7 @@ use crate::survey::{Hint, Parameter};
 
 impl<'e> Editor<'e, '_> {
     /// Mostly a call of one of the report's functions, and otherwise one of the project's.
-    fn call(&mut self) -> Option<(&'e str, &'e ListSpan)> {
+    pub(super) fn call(&mut self) -> Option<(&'e str, &'e ListSpan)> {
         let (library, is_any) = (self.library, self.chance(5));
         let calls = self
             .script
@@ -57,6 +57,7 @@ impl<'e> Editor<'e, '_> {
     }
 
     pub(super) fn add_keyword(&mut self) -> Option<Vec<Change>> {
+        self.dialect.keyword_argument("", "")?;
         let (library, (function, list)) = (self.library, self.call()?);
         let own = library.signature(function, self.rng);
         // A function with open keywords mostly passes them on to one that is deeper in the stack.
@@ -143,13 +144,14 @@ impl<'e> Editor<'e, '_> {
 
     /// `items` are the list's own, and any that were added after them.
     fn set(&self, list: &ListSpan, items: &mut Vec<String>, parameter: (&str, Option<usize>), value: &str) {
-        let named = self.dialect.keyword_argument(parameter.0, value);
-        let is_added = |item: &String| item.starts_with(&self.dialect.keyword_argument(parameter.0, ""));
-        match self.find(list, parameter) {
-            Some(at) if list.items[at].key.is_none() => items[at] = value.to_owned(),
-            Some(at) => items[at] = named,
-            None if parameter.0.is_empty() || items.iter().any(is_added) => {}
-            None => items.push(named),
+        let written = |value| self.dialect.keyword_argument(parameter.0, value);
+        let is_added = |item: &String| written("").is_some_and(|start| item.starts_with(&start));
+        match (self.find(list, parameter), written(value)) {
+            (Some(at), Some(named)) if list.items[at].key.is_some() => items[at] = named,
+            (Some(at), _) => items[at] = value.to_owned(),
+            (None, _) if parameter.0.is_empty() || items.iter().any(is_added) => {}
+            (None, Some(named)) => items.push(named),
+            (None, None) => items.extend((parameter.1 == Some(items.len())).then(|| value.to_owned())),
         }
     }
 }

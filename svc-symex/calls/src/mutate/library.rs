@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use fastrand::Rng;
-use inquest_source::{ListSpan, ValueKind};
 use inquest_symex_search::Dictionary;
+use inquest_symex_syntax::{ListSpan, StatementSpan, ValueKind};
 
 use crate::survey::{Parameter, Signature};
 use crate::{Aim, Dialect, Script, Survey, message};
@@ -68,6 +68,11 @@ impl<'a> Library<'a> {
                 known.extend(Some(keyword).filter(|it| !known.contains(it)));
             }
         }
+        let members =
+            script.snippet.lists.iter().filter(|list| list.call.is_none()).flat_map(|list| &list.items);
+        for (key, value) in members.filter_map(|item| Some((item.key.as_ref()?, &item.value))) {
+            lend("", script.at(key).to_owned(), value);
+        }
         for step in script.steps() {
             step.binds
                 .first()
@@ -110,6 +115,26 @@ impl<'a> Library<'a> {
         owners.any(|owner| types.values().any(|classes| classes.contains(owner)))
     }
 
+    /// The classes of a script's variables, as far as the names of its calls tell them.
+    pub(crate) fn types_in(&self, script: &Script) -> BTreeMap<String, Vec<String>> {
+        let class_of = |step: &StatementSpan| {
+            let is_inside = |(_, list): &(_, &ListSpan)| step.bytes.contains(&list.inside.start);
+            let outermost = script.calls().filter(is_inside).max_by_key(|(_, list)| list.inside.end);
+            let mut signatures =
+                outermost.and_then(|(name, _)| self.signatures.get(name)).into_iter().flatten();
+            let mut words = message::words(script.at(&step.bytes)).into_iter();
+            let class = signatures.find_map(|it| it.result.as_deref());
+            let class =
+                class.or_else(|| words.find(|word| self.survey.class_names.iter().any(|it| it == word)))?;
+            Some((script.at(step.binds.first()?).to_owned(), vec![class.to_owned()]))
+        };
+        script
+            .steps()
+            .filter(|step| !step.binds.is_empty() && !step.is_definition)
+            .filter_map(class_of)
+            .collect()
+    }
+
     pub(super) fn is_known(&self, name: &str) -> bool {
         self.signatures.contains_key(name)
     }
@@ -134,6 +159,7 @@ impl<'a> Library<'a> {
         message::words(&self.aim.exception().message)
             .iter()
             .for_each(|word| dictionary.learn(word.as_bytes()));
+        self.survey.tokens.iter().for_each(|token| dictionary.learn(token.as_bytes()));
         let reported = self.survey.reported_values.iter().filter_map(|it| dialect.text_of(&it.value));
         reported.for_each(|text| dictionary.learn(text.as_bytes()));
         for script in self.examples.iter().take(NEAR_CONSTANTS * 4) {

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod library;
+mod members;
 mod statements;
 mod values;
 
@@ -18,7 +19,7 @@ use crate::{Dialect, Script};
 type Edit = fn(&mut Editor) -> Option<Vec<Change>>;
 
 /// The edits, each with how often it is chosen at first.
-const EDITS: [(f64, Edit); 16] = [
+const EDITS: [(f64, Edit); 19] = [
     (14.0, |it| it.replace_argument()),
     (8.0, |it| it.replace_value()),
     (14.0, |it| it.edit_text()),
@@ -35,11 +36,23 @@ const EDITS: [(f64, Edit); 16] = [
     (3.0, |it| it.remove_statement()),
     (2.0, |it| it.move_statement()),
     (3.0, |it| it.copy_donated_item()),
+    (12.0, |it| it.set_member()),
+    (14.0, |it| it.replace_type()),
+    (10.0, |it| it.add_field()),
 ];
 
 /// The edits that bring in what the report shows.
 const REPORT_EDITS: [Edit; 3] =
     [|it| it.insert_template(), |it| it.follow_hints(), |it| it.use_reported_value()];
+
+/// How far a child may differ from its parent.
+#[derive(Clone, Copy)]
+pub(crate) struct Scale {
+    /// By one edit, and not by up to three.
+    pub is_single: bool,
+    /// Only in its strings and numbers, so that it need not be compiled.
+    pub keeps_shape: bool,
+}
 
 pub(crate) struct Mutator<'a> {
     pub library: Library<'a>,
@@ -85,19 +98,22 @@ impl<'a> Mutator<'a> {
         }
     }
 
-    /// A child that differs by one to three edits, or by just one.
     pub(crate) fn mutate(
         &mut self,
         parent: &Script,
         donor: &Script,
         types: &BTreeMap<String, Vec<String>>,
-        is_small: bool,
+        scale: Scale,
     ) -> Option<Script> {
         const MAX_ATTEMPTS: usize = 12;
-        let wanted = if is_small { 1 } else { [1, 1, 1, 1, 2, 2, 3][self.rng.usize(..7)] };
+        let wanted = if scale.is_single { 1 } else { [1, 1, 1, 1, 2, 2, 3][self.rng.usize(..7)] };
         let rates = self.yields.map(|(tries, finds)| (finds + 2.0) / (tries + 40.0));
         let best = rates.into_iter().fold(0.0, f64::max);
-        let weights = EDITS.iter().zip(rates).map(|((weight, _), rate)| weight * (0.3 + rate / best));
+        let is_allowed = |index: usize| !scale.keeps_shape || LITERAL_EDITS.contains(&index);
+        let weight = |(index, rate): (usize, f64)| {
+            if is_allowed(index) { EDITS[index].0 * (0.3 + rate / best) } else { 0.0 }
+        };
+        let weights = rates.into_iter().enumerate().map(weight);
         let mut child: Option<Script> = None;
         self.last.clear();
         for _ in 0..MAX_ATTEMPTS {
@@ -105,7 +121,11 @@ impl<'a> Mutator<'a> {
             let Self { library, dialect, texts, rng, .. } = self;
             let changes =
                 EDITS[index].1(&mut Editor { script, donor, types, library, dialect: *dialect, texts, rng });
-            if let Some(changed) = changes.and_then(|changes| script.changed(changes)) {
+            let apply = |mut changes: Vec<Change>| match index {
+                TEXT_EDIT => script.with_literal(changes.pop()?),
+                _ => script.changed(changes),
+            };
+            if let Some(changed) = changes.and_then(apply) {
                 child = Some(changed);
                 self.last.push(index);
                 self.yields[index].0 += 1.0;
@@ -137,6 +157,8 @@ impl<'a> Mutator<'a> {
 
 /// The position of `edit_text` among the edits.
 const TEXT_EDIT: usize = 2;
+/// Those of `edit_text` and `edit_number`.
+const LITERAL_EDITS: [usize; 2] = [TEXT_EDIT, 3];
 
 impl<'e> Editor<'e, '_> {
     /// One in so many.

@@ -1,6 +1,6 @@
 //! Edits of the sequence of calls.
 
-use inquest_source::StatementSpan;
+use inquest_symex_syntax::StatementSpan;
 
 use super::Editor;
 use crate::Script;
@@ -24,7 +24,13 @@ impl<'e> Editor<'e, '_> {
         };
         let donated = self.prefer(&donor.snippet.statements, names_reported)?;
         let beside = match donated.is_in_definition {
-            true => self.pick(self.script.snippet.statements.iter().filter(|it| it.is_in_definition))?,
+            true => self.pick(
+                self.script
+                    .snippet
+                    .statements
+                    .iter()
+                    .filter(|it| it.is_in_definition && it.is_field == donated.is_field),
+            )?,
             false => self.late_step()?,
         };
         let goes_before = self.chance(3);
@@ -58,7 +64,7 @@ impl<'e> Editor<'e, '_> {
             needs += &piece.needs;
             arguments.push(match parameter.position {
                 Some(_) => piece.text,
-                None => self.dialect.keyword_argument(&parameter.name, &piece.text),
+                None => self.dialect.keyword_argument(&parameter.name, &piece.text)?,
             });
         }
         let call = if signature.is_property { callee } else { format!("{callee}({})", arguments.join(", ")) };

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use inquest_source::{ValueKind, ValueSpan};
 use inquest_symex_search::{Input, Limits, draw};
+use inquest_symex_syntax::{ValueKind, ValueSpan};
 
 use super::{Editor, Piece};
 use crate::Script;
@@ -11,6 +11,10 @@ use crate::script::Change;
 
 /// A string is edited as a program's standard input would be.
 const TEXT_LIMITS: Limits = Limits { args: 0, arg_bytes: 0, stdin_bytes: 256, file_bytes: 0, are_open: true };
+/// Edits of bytes seldom make these, and code often forgets them: odd spaces, marks without width, and letters
+/// of several bytes.
+const ODD_CHARACTERS: [&str; 10] =
+    ["\r\n", "\t", "\u{a0}", "\u{200d}", "\u{301}", "\u{feff}", "é", "İ", "中", "\u{1f600}"];
 
 impl<'e> Editor<'e, '_> {
     /// A value of any type for the place `at`.
@@ -22,7 +26,7 @@ impl<'e> Editor<'e, '_> {
             3 => self.rng.choice(&library.survey.reported_values).map(|it| it.value.as_str()),
             4..=6 => {
                 let donor = if self.chance(4) { script } else { self.any_donor() };
-                let value = self.rng.choice(&donor.snippet.values)?;
+                let value = self.rng.choice(donor.values())?;
                 return self.adopt(donor, &value.bytes, at);
             }
             _ => None,
@@ -36,7 +40,7 @@ impl<'e> Editor<'e, '_> {
 
     pub(super) fn replace_value(&mut self) -> Option<Vec<Change>> {
         let script = self.script;
-        let bytes = &self.rng.choice(&script.snippet.values)?.bytes;
+        let bytes = &self.rng.choice(script.values())?.bytes;
         // Variables of one name mostly hold the same sort of thing in all tests.
         let variable =
             script.steps().find(|step| step.value.as_ref() == Some(bytes)).and_then(|it| it.binds.first());
@@ -85,14 +89,20 @@ impl<'e> Editor<'e, '_> {
     pub(super) fn edit_text(&mut self) -> Option<Vec<Change>> {
         let (bytes, text) = self.text_in(self.script)?;
         let donor = self.any_donor();
-        let donated = self.text_in(donor).map(|(_, text)| text).unwrap_or_default();
+        let texts = &self.library.survey.texts;
+        let donated = match texts.get((self.rng.f64().powi(2) * texts.len() as f64) as usize) {
+            Some(text) if self.rng.bool() => text.clone(),
+            _ => self.text_in(donor).map(|(_, text)| text).unwrap_or_default(),
+        };
         let cut = text.floor_char_boundary(self.rng.usize(..=text.len()));
-        let new = match self.rng.u8(..12) {
+        let new = match self.rng.u8(..14) {
             // Much code forgets that its input can end anywhere.
             0 => text[..cut].to_owned(),
             1 => text[..cut].trim_end().to_owned(),
             2 => text + &donated,
             3 => donated + &text,
+            4 => [&text[..cut], self.rng.choice(ODD_CHARACTERS)?, &text[cut..]].concat(),
+            5 => text + self.rng.choice(ODD_CHARACTERS)?,
             _ => {
                 let [own, donor] =
                     [text, donated].map(|text| Input { stdin: text.into(), ..Input::default() });
@@ -114,13 +124,24 @@ impl<'e> Editor<'e, '_> {
     /// Makes another value of this one, or puts a part of it in its place.
     pub(super) fn convert_value(&mut self) -> Option<Vec<Change>> {
         let script = self.script;
-        let bytes = &self.rng.choice(&script.snippet.values)?.bytes;
+        let bytes = &self.rng.choice(script.values())?.bytes;
         let is_part = |it: &&ValueSpan| bytes.contains(&it.bytes.start) && it.bytes != *bytes;
         let new = match self.pick(script.snippet.values.iter().filter(is_part)) {
             Some(part) if self.chance(3) => script.at(&part.bytes).to_owned(),
             _ => self.rng.choice(self.dialect.conversions())?.replacen("{}", script.at(bytes), 1),
         };
         Some(vec![(bytes.clone(), new)])
+    }
+
+    pub(super) fn replace_type(&mut self) -> Option<Vec<Change>> {
+        let script = self.script;
+        let bytes = &self.pick(Self::values(script, ValueKind::Type))?.bytes;
+        let new = self.rng.choice(&self.library.survey.stock_types)?.replacen("{}", script.at(bytes), 1);
+        // A type is often written twice, in a declaration and in a literal.
+        let twins =
+            Self::values(script, ValueKind::Type).filter(|it| script.at(&it.bytes) == script.at(bytes));
+        let places = if self.chance(3) { twins.map(|it| &it.bytes).collect() } else { vec![bytes] };
+        Some(places.into_iter().map(|bytes| (bytes.clone(), new.clone())).collect())
     }
 
     pub(super) fn edit_list(&mut self) -> Option<Vec<Change>> {

@@ -7,6 +7,7 @@ use inquest_stacktrace::{Comparison, Match, message_pattern};
 use inquest_symex_search::Outcome;
 
 use super::Standing;
+use crate::shrink::Upcoming;
 use crate::{Aim, Dialect, Error, Observation, Runner, Script, Survey, Wants, message};
 
 /// The time for a run that matters, such as one that confirms a find.
@@ -98,6 +99,35 @@ impl<'a> Bench<'a> {
         self.dialect.write_test(script, self.survey, self.aim).0
     }
 
+    pub(super) fn is_ready(&mut self, script: &Script) -> bool {
+        !self.dialect.is_compiled() || self.runner.is_ready(&self.test_of(script))
+    }
+
+    /// Compiles those of the scripts that need it, all at once.
+    pub(super) fn compile<'s>(&mut self, scripts: impl Iterator<Item = &'s Script>) -> Result<(), Error> {
+        let tests: Vec<String> =
+            scripts.filter(|_| self.dialect.is_compiled()).map(|it| self.test_of(it)).collect();
+        self.runner.compile(&tests, Wants::default())
+    }
+
+    /// Runs one of a series of scripts.
+    pub(super) fn run_before(
+        &mut self,
+        script: &Script,
+        upcoming: Upcoming,
+        wants: Wants,
+    ) -> Result<Trial, Error> {
+        if !self.is_ready(script) {
+            self.compile([script].into_iter().chain(&upcoming()))?;
+        }
+        self.run(script, wants)
+    }
+
+    /// Runs a script just as its user would.
+    pub(super) fn run_exactly(&mut self, script: &Script) -> Result<Trial, Error> {
+        self.run(script, Wants { timeout: TIMEOUT, is_fresh: true, is_exact: true, ..Wants::default() })
+    }
+
     pub(super) fn run_fresh(&mut self, script: &Script) -> Result<Trial, Error> {
         self.run(script, Wants { timeout: TIMEOUT, is_fresh: true, ..Wants::default() })
     }
@@ -143,7 +173,7 @@ impl<'a> Bench<'a> {
         let closeness = if has_entered { closeness } else { closeness * INNER_CALL_SHARE };
         let failing_line =
             observation.failing_line.and_then(|line| line.checked_sub(first_line)).map(|it| it as usize);
-        let time = started.elapsed();
+        let time = started.elapsed().saturating_sub(observation.waiting);
         Ok(Trial {
             observation,
             comparison,
@@ -161,6 +191,14 @@ impl<'a> Bench<'a> {
 
     /// What a script that fails as reported does at the revision without the bug.
     pub(super) fn standing(&mut self, script: &Script) -> Result<Standing, Error> {
+        // Most such scripts only misuse the code, and need no fresh process to show it.
+        match self.standing_in(script, false)? {
+            Standing::FailsAlike => Ok(Standing::FailsAlike),
+            _ => self.standing_in(script, true),
+        }
+    }
+
+    pub(super) fn standing_in(&mut self, script: &Script, is_fresh: bool) -> Result<Standing, Error> {
         let test = self.test_of(script);
         let Some(baseline) = &mut self.baseline else { return Ok(Standing::Passes) };
         let warmed = if std::mem::replace(&mut self.is_baseline_warm, true) {
@@ -168,7 +206,7 @@ impl<'a> Bench<'a> {
         } else {
             baseline.warm_up(&test)
         };
-        let wants = Wants { timeout: TIMEOUT, is_fresh: true, ..Wants::default() };
+        let wants = Wants { timeout: TIMEOUT, is_fresh, ..Wants::default() };
         // A revision that cannot be run tells nothing, and the proof will say why.
         let Ok(observation) = warmed.and_then(|()| baseline.run(&test, wants)) else {
             self.baseline = None;

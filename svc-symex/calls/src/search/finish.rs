@@ -8,7 +8,8 @@ use inquest_symex_search::Outcome;
 
 use super::bench::Trial;
 use super::{Candidate, Found, Rank, Reproduction, Search, Standing, TestRun};
-use crate::shrink::Shrinker;
+use crate::mutate::Scale;
+use crate::shrink::{Shrinker, Upcoming};
 use crate::{Error, Script, Wants};
 
 const SHRINKING_TIME: Duration = Duration::from_secs(6);
@@ -35,11 +36,8 @@ impl Search<'_> {
 
     fn complete(&mut self, best: &Candidate, passing: &mut Vec<String>) -> Result<Found, Error> {
         let unshrunk = self.bench.run_fresh(&best.script)?;
-        let script = self.shrunk(best, &unshrunk)?;
-        let trial = self.bench.run_fresh(&script)?;
+        let (script, trial, standing) = self.shrunk(best, &unshrunk)?;
         let comparison = trial.comparison.clone();
-        let standing =
-            if comparison.level == Match::Same { self.bench.standing(&script)? } else { best.rank.standing };
         let mut failing = Vec::new();
         if self.options.wants_neighbours {
             self.vary(&script, comparison.level, &mut failing, passing)?;
@@ -64,26 +62,47 @@ impl Search<'_> {
 
     /// A smaller script must not do worse at the revision without the bug. Otherwise it could end as a plain misuse.
     /// Nor may a replay do better there, since it would then be a test of a later change.
-    fn shrunk(&mut self, best: &Candidate, first: &Trial) -> Result<Script, Error> {
-        let (started, dialect) = (Instant::now(), self.bench.dialect);
+    ///
+    /// Asking that of each step in a fresh process is slow, so it is first asked only of the result.
+    fn shrunk(&mut self, best: &Candidate, first: &Trial) -> Result<(Script, Trial, Standing), Error> {
         let is_as_good =
-            |trial: Trial| trial.comparison.level >= best.rank.level && trial.likeness >= first.likeness;
-        let wants = Wants { timeout: (first.time * 4).max(RUN_TIMEOUT), ..Wants::default() };
-        let check = &mut |smaller: &Script| {
-            self.tell("shrinking");
-            // Most attempts fail, and those need no fresh process to show it.
-            Ok(started.elapsed() < SHRINKING_TIME
-                && is_as_good(self.bench.run(smaller, wants)?)
-                && is_as_good(self.bench.run_fresh(smaller)?)
-                && match best.rank {
-                    Rank { is_replay: true, standing, .. } => self.bench.standing(smaller)? == standing,
-                    Rank { standing: Standing::FailsAlike, .. } => true,
-                    Rank { standing, .. } => self.bench.standing(smaller)? >= standing,
-                })
+            |trial: &Trial| trial.comparison.level >= best.rank.level && trial.likeness >= first.likeness;
+        let stands = |standing: Standing| match best.rank {
+            Rank { is_replay: true, .. } => standing == best.rank.standing,
+            _ => standing >= best.rank.standing,
         };
-        let mut shrinker = Shrinker { best: (*best.script).clone(), dialect, check };
-        shrinker.shrink()?;
-        Ok(shrinker.best)
+        let needs_standing = best.rank.is_replay || best.rank.standing != Standing::FailsAlike;
+        let (dialect, timeout) = (self.bench.dialect, (first.time * 4).max(RUN_TIMEOUT));
+        for is_careful in [false, true] {
+            let started = Instant::now();
+            let check = &mut |smaller: &Script, upcoming: Upcoming| {
+                self.tell("shrinking");
+                // Most attempts fail, and those need no fresh process to show it.
+                Ok(started.elapsed() < SHRINKING_TIME
+                    && is_as_good(&self.bench.run_before(
+                        smaller,
+                        upcoming,
+                        Wants { timeout, ..Wants::default() },
+                    )?)
+                    && (!is_careful || is_as_good(&self.bench.run_exactly(smaller)?))
+                    && (!needs_standing
+                        || (!is_careful && dialect.is_compiled())
+                        || stands(self.bench.standing_in(smaller, is_careful)?)))
+            };
+            let mut shrinker = Shrinker { best: (*best.script).clone(), dialect, check };
+            shrinker.shrink()?;
+            let script = shrinker.best;
+            let trial = self.bench.run_exactly(&script)?;
+            let standing = if trial.comparison.level == Match::Same {
+                self.bench.standing(&script)?
+            } else {
+                best.rank.standing
+            };
+            if is_as_good(&trial) && stands(standing) {
+                return Ok((script, trial, standing));
+            }
+        }
+        Ok(((*best.script).clone(), self.bench.run_exactly(&best.script)?, best.rank.standing))
     }
 
     /// Each neighbour runs other code than the rest. Those that pass are mostly one edit away from one that fails.
@@ -94,7 +113,13 @@ impl Search<'_> {
         failing: &mut Vec<TestRun>,
         passing: &mut Vec<String>,
     ) -> Result<(), Error> {
-        let (started, types) = (Instant::now(), BTreeMap::new());
+        const COMPILED_VARIANTS: usize = 150;
+        let (types, scale) = (BTreeMap::new(), Scale { is_single: true, keeps_shape: false });
+        let count = if self.bench.dialect.is_compiled() { COMPILED_VARIANTS } else { 0 };
+        let mut compiled: Vec<Script> =
+            (0..count).filter_map(|_| self.mutator.mutate(script, script, &types, scale)).collect();
+        self.bench.compile(compiled.iter())?;
+        let started = Instant::now();
         let (mut parents, mut seen) = (vec![script.clone()], HashSet::new());
         for _ in 0..MAX_VARIANTS {
             let is_full = failing.len() >= MAX_FAILING && passing.len() >= MAX_PASSING_NEIGHBOURS;
@@ -103,7 +128,13 @@ impl Search<'_> {
             }
             self.tell("varying the reproducer");
             let parent = &parents[if self.rng.bool() { 0 } else { self.rng.usize(..parents.len()) }];
-            let Some(child) = self.mutator.mutate(parent, script, &types, true) else { continue };
+            let Some(child) = compiled.pop().or_else(|| self.mutator.mutate(parent, script, &types, scale))
+            else {
+                continue;
+            };
+            if !self.bench.is_ready(&child) {
+                continue;
+            }
             let trial = self.bench.run(&child, Wants { timeout: RUN_TIMEOUT, ..Wants::default() })?;
             let (has_passed, features) =
                 (trial.observation.outcome == Outcome::Exited(0), &trial.observation.features);
@@ -131,7 +162,9 @@ impl Search<'_> {
             if self.passing_examples.len() >= MAX_PASSING_EXAMPLES || started.elapsed() > VARYING_TIME / 2 {
                 break;
             }
-            if self.tried.1.insert(std::hash::BuildHasher::hash_one(&self.tried.0, &script.text)) {
+            if self.bench.is_ready(&script)
+                && self.tried.1.insert(std::hash::BuildHasher::hash_one(&self.tried.0, &script.text))
+            {
                 let trial = self.bench.run(&script, Wants { timeout: RUN_TIMEOUT, ..Wants::default() })?;
                 self.passing_examples.extend(
                     (trial.observation.outcome == Outcome::Exited(0)).then_some((trial.closeness, script)),

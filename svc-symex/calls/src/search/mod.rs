@@ -1,5 +1,6 @@
 //! The search: runs the starts, and then mutates and solves the scripts that come closest to the report.
 
+mod backlog;
 mod bench;
 mod finish;
 mod miss;
@@ -16,11 +17,12 @@ use fastrand::Rng;
 use inquest_stacktrace::{Comparison, Match};
 use inquest_symex_search::Outcome;
 
+use self::backlog::Backlog;
 use self::bench::{Bench, Trial};
 use self::miss::Reach;
 use crate::corpus::{Corpus, Entry};
-use crate::mutate::{Library, Mutator};
-use crate::shrink::Shrinker;
+use crate::mutate::{Library, Mutator, Scale};
+use crate::shrink::{Shrinker, Upcoming};
 use crate::{Aim, Dialect, Error, Runner, Script, Wants};
 
 /// The share of the budget for the survey.
@@ -139,6 +141,7 @@ struct Search<'a> {
     reach: Reach,
     /// The project's examples that pass, each with its closeness.
     passing_examples: Vec<(f64, Rc<Script>)>,
+    backlog: Backlog,
     trimming_time: Duration,
     solving_time: Duration,
 }
@@ -171,6 +174,7 @@ pub fn reproduce(
         best: None,
         reach: Reach::default(),
         passing_examples: Vec::new(),
+        backlog: Backlog::default(),
         trimming_time: Duration::ZERO,
         solving_time: Duration::ZERO,
     };
@@ -226,15 +230,28 @@ impl Search<'_> {
         is_replay: bool,
     ) -> Result<Option<Trial>, Error> {
         const FIRST_TIMEOUT: Duration = Duration::from_secs(1);
-        if !self.tried.1.insert(self.tried.0.hash_one(&script.text)) {
+        let hash = self.tried.0.hash_one(&script.text);
+        if self.tried.1.contains(&hash) {
             return Ok(None);
         }
+        if let Some(parent) = parent.filter(|_| !self.bench.is_ready(&script)) {
+            self.backlog.add(script, parent, &mut self.rng);
+            return Ok(None);
+        }
+        self.tried.1.insert(hash);
         let parent = parent.map(|index| &self.corpus.entries[index]);
         let timeout = match parent {
             Some(parent) => (parent.time * 4).max(LEAST_TIMEOUT),
             None if is_replay => bench::TIMEOUT,
             None => FIRST_TIMEOUT,
         };
+        // Where trimming would take a compilation for each statement, a shorter child counts as a find.
+        let is_shorter = |it: &&Entry| {
+            self.bench.dialect.is_compiled() && script.steps().count() < it.script.steps().count()
+        };
+        let to_match = parent
+            .filter(is_shorter)
+            .map_or(f64::INFINITY, |it| it.closeness.max(self.corpus.best - ELITE_MARGIN));
         let inherited = parent.map(|parent| parent.types.clone()).unwrap_or_default();
         let mut trial = self.bench.run(&script, Wants { timeout, types: true, ..Wants::default() })?;
         self.reach.note(&trial, self.bench.survey, parent.is_none());
@@ -246,10 +263,15 @@ impl Search<'_> {
         // A test that fails in a new way at the good revision may have come a step nearer to passing there.
         trial.is_kept = has_ended
             && (self.corpus.is_news(&trial.observation.features, trial.is_at_site, trial.closeness)
-                | (self.bench.baseline_failures.len() > known_failures));
+                | (self.bench.baseline_failures.len() > known_failures)
+                | (trial.closeness >= to_match));
         if trial.is_kept {
             let types = trial.observation.types.clone();
-            let types = if types.is_empty() { inherited } else { types.into() };
+            let types = match types.is_empty() {
+                false => types.into(),
+                true if inherited.is_empty() => self.mutator.library.types_in(&script).into(),
+                true => inherited,
+            };
             self.corpus.add(Entry {
                 script,
                 closeness: trial.closeness,
@@ -288,7 +310,7 @@ impl Search<'_> {
             has_same_message,
         };
         if self.best.as_ref().is_none_or(|best| rank > best.rank) {
-            let fresh = self.bench.run_fresh(&script)?;
+            let fresh = self.bench.run_exactly(&script)?;
             if fresh.comparison.level >= level {
                 self.best = Some(Candidate { script, rank, found_after: self.started.elapsed() });
             }
@@ -305,8 +327,8 @@ impl Search<'_> {
         const MAX_TIME: Duration = Duration::from_secs(1);
         let (started, dialect) = (Instant::now(), self.bench.dialect);
         let wants = Wants { timeout: MAX_TIME, ..Wants::default() };
-        let check = &mut |smaller: &Script| {
-            Ok(started.elapsed() < MAX_TIME && is_good(&self.bench.run(smaller, wants)?))
+        let check = &mut |smaller: &Script, upcoming: Upcoming| {
+            Ok(started.elapsed() < MAX_TIME && is_good(&self.bench.run_before(smaller, upcoming, wants)?))
         };
         let mut shrinker = Shrinker { best: script.clone(), dialect, check };
         shrinker.remove_statements()?;
@@ -318,6 +340,7 @@ impl Search<'_> {
     /// False if there is nothing to work on.
     fn take_turn(&mut self) -> Result<bool, Error> {
         self.tell("searching");
+        self.work_off_backlog()?;
         let (Some(index), Some(donor)) =
             (self.corpus.choose(&mut self.rng), self.corpus.choose(&mut self.rng))
         else {
@@ -330,7 +353,10 @@ impl Search<'_> {
             (entry.script.clone(), entry.types.clone(), entry.closeness, entry.time);
         let is_elite = closeness >= best - ELITE_MARGIN;
         let (is_first, is_due) = (entry.turns == 1, entry.turns > entry.next_solving);
-        if is_elite && is_first && script.snippet.statements.len() > 2 && self.may_trim() {
+        let is_long = is_elite && is_first && script.snippet.statements.len() > 2;
+        if is_long && self.bench.dialect.is_compiled() {
+            self.backlog.add_trimmed(&script, index, &mut self.rng);
+        } else if is_long && self.may_trim() {
             let trimmed = self.trimmed(&script, |trial| trial.closeness >= closeness)?;
             // The longer script stays too, since what it sets up may be what the fault needs.
             if trimmed.text != script.text {
@@ -356,7 +382,8 @@ impl Search<'_> {
         // A parent whose children are slow gets fewer of them.
         let (started, allowed) = (Instant::now(), Duration::from_millis(8) * CHILDREN_A_TURN);
         for _ in 0..CHILDREN_A_TURN {
-            let Some(child) = self.mutator.mutate(&script, &donor, &types, false) else { continue };
+            let scale = Scale { is_single: false, keeps_shape: self.backlog.is_full() };
+            let Some(child) = self.mutator.mutate(&script, &donor, &types, scale) else { continue };
             if self.try_script(child.into(), Some(index), false)?.is_some_and(|trial| trial.is_kept) {
                 self.mutator.reward();
             }

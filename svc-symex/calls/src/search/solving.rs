@@ -118,6 +118,7 @@ impl Search<'_> {
 
     fn gaps_of(&mut self, script: Option<Script>) -> Result<Vec<(u64, f64)>, Error> {
         let wants = Wants { timeout: LEAST_TIMEOUT, comparisons: true, ..Wants::default() };
+        let script = script.filter(|script| self.bench.is_ready(script));
         script.map_or(Ok(Vec::new()), |script| Ok(self.bench.run(&script, wants)?.observation.gaps))
     }
 }

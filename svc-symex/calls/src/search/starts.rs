@@ -1,17 +1,23 @@
 //! Runs what the search starts from: the report's own call, guesses at it, and the project's examples.
 
+use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use inquest_stacktrace::Match;
 use inquest_symex_search::Outcome;
+use inquest_symex_syntax::ValueKind;
 
+use super::backlog::BATCH;
 use super::bench::Trial;
 use super::{Candidate, LONGEST_BUDGET, Search, Standing};
 use crate::{Error, Script};
 
 /// The share of the budget by the end of which the project's examples should be done.
 const EXAMPLES_SHARE: f64 = 0.4;
+/// The share of the budget for the project's texts, and the number of strings that they are put in the place of.
+const TEXTS_SHARE: f64 = 0.1;
+const MAX_TEXT_PLACES: usize = 4;
 /// The most of the examples' time that goes to adapting them to the report.
 const ADAPTING_SHARE: f64 = 0.5;
 /// An example loses this many statements that fail, such as those that expected an error, before it is given up.
@@ -23,8 +29,12 @@ impl Search<'_> {
         let parsed = |texts: &[String]| -> Vec<_> {
             texts.iter().filter_map(|it| Script::parse(language, it.clone())).collect()
         };
+        let (replays, guesses) = (parsed(&survey.replays), parsed(&survey.guesses));
+        let examples =
+            self.mutator.library.examples.iter().take(BATCH).filter(|_| self.options.runs_examples);
+        self.bench.compile(replays.iter().chain(&guesses).chain(examples.map(Rc::as_ref)))?;
         // A report leaves some things open, so all readings of it are tried before one is chosen.
-        for script in parsed(&survey.replays) {
+        for script in replays {
             let is_settled = |best: &Candidate| best.rank.is_replay && best.rank.standing == Standing::Passes;
             if self.is_out_of_time() || self.best.as_ref().is_some_and(is_settled) {
                 break;
@@ -32,14 +42,51 @@ impl Search<'_> {
             self.tell("replaying the report");
             self.try_start(script.into(), true)?;
         }
-        for script in parsed(&survey.guesses) {
+        for script in guesses {
             if self.is_out_of_time() || (self.best.is_some() && self.is_over()) {
                 break;
             }
             self.tell("replaying the report");
             self.try_start(script.into(), false)?;
         }
-        self.run_examples()
+        self.run_examples()?;
+        self.run_texts()
+    }
+
+    /// Puts each of the project's texts in the place of a string of the closest scripts. A table or a data file often
+    /// holds what no example could be cut from.
+    fn run_texts(&mut self) -> Result<(), Error> {
+        let (survey, dialect) = (self.bench.survey, self.bench.dialect);
+        let end = self.started.elapsed() + self.control.budget.min(LONGEST_BUDGET).mul_f64(TEXTS_SHARE);
+        let mut entries: Vec<_> = self.corpus.entries.iter().enumerate().collect();
+        // Of those that come about as close, the shortest depend least on what their texts say.
+        entries.sort_by_key(|(_, entry)| (-entry.closeness as i64, entry.script.snippet.values.len()));
+        let (mut places, mut forms) = (Vec::new(), HashSet::new());
+        for (index, entry) in entries {
+            let script = &entry.script;
+            let mut texts = script.snippet.values.iter().filter(|value| value.kind == ValueKind::Text);
+            let form = script.changed(texts.clone().map(|value| (value.bytes.clone(), "0".to_owned())));
+            if places.len() < MAX_TEXT_PLACES && form.is_some_and(|form| forms.insert(form.text)) {
+                places
+                    .extend(texts.by_ref().take(2).map(|value| (index, script.clone(), value.bytes.clone())));
+            }
+        }
+        for text in
+            survey.texts.iter().filter(|_| self.options.runs_examples && self.options.techniques.examples)
+        {
+            for (index, script, bytes) in &places {
+                if self.is_over() || self.started.elapsed() > end {
+                    return Ok(());
+                }
+                self.tell("trying the project's tests");
+                if let Some(child) =
+                    script.with_literal((bytes.clone(), dialect.literal(text, script.at(bytes))))
+                {
+                    self.try_script(child.into(), Some(*index), false)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn run_examples(&mut self) -> Result<(), Error> {
@@ -50,12 +97,18 @@ impl Search<'_> {
             .min(LONGEST_BUDGET)
             .mul_f64(EXAMPLES_SHARE)
             .max(self.started.elapsed().mul_f64(1.5));
-        for script in self.mutator.library.examples.clone() {
+        let examples = self.mutator.library.examples.clone();
+        for (position, script) in examples.iter().enumerate() {
             if !self.options.runs_examples || self.is_over() || self.started.elapsed() > end {
                 break;
             }
             self.tell("trying the project's tests");
-            let passed = self.try_start(script, false)?;
+            if !self.bench.is_ready(script) {
+                let unready = examples[position..].iter().filter(|it| !self.bench.is_ready(it));
+                let batch: Vec<_> = unready.take(BATCH).collect();
+                self.bench.compile(batch.into_iter().map(Rc::as_ref))?;
+            }
+            let passed = self.try_start(script.clone(), false)?;
             let has_time = adapting_time <= started.elapsed().mul_f64(ADAPTING_SHARE);
             if let Some((script, trial)) = passed.filter(|_| has_time && self.options.techniques.mutation) {
                 let adapting = Instant::now();
@@ -71,8 +124,11 @@ impl Search<'_> {
         let types = &trial.observation.types;
         if trial.has_entered || self.mutator.library.has_receiver(types) {
             for child in self.mutator.adapt(script, types) {
+                // One that has to be compiled waits for a batch, as a child of what was last kept.
+                let parent =
+                    self.corpus.entries.len().checked_sub(1).filter(|_| self.bench.dialect.is_compiled());
                 if !self.is_over() {
-                    self.try_script(child.into(), None, false)?;
+                    self.try_script(child.into(), parent, false)?;
                 }
             }
         }
@@ -100,6 +156,9 @@ impl Search<'_> {
             else {
                 break;
             };
+            if !self.bench.is_ready(&repaired) {
+                break;
+            }
             (script, is_replay) = (repaired.into(), false);
         }
         Ok(None)

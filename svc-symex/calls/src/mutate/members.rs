@@ -1,0 +1,56 @@
+//! Edits of structures, and of literals in braces, which carry a call's options in a language without keyword arguments.
+
+use inquest_symex_syntax::ListSpan;
+
+use super::Editor;
+use crate::script::{Change, after};
+
+/// The share of edits that give a member one of the first values of the stock, which are the plainest.
+const PLAIN_ODDS: u8 = 3;
+const PLAIN_VALUES: usize = 3;
+
+impl Editor<'_, '_> {
+    /// Adds a field to a structure, or gives one of its fields another form.
+    pub(super) fn add_field(&mut self) -> Option<Vec<Change>> {
+        let (script, stock) = (self.script, &self.library.survey.stock_fields);
+        let beside = self.pick(script.snippet.statements.iter().filter(|it| it.is_field))?;
+        let (line, replaces) = (script.at(&beside.bytes).trim(), self.chance(3));
+        let own = line.split(' ').next().filter(|_| replaces).unwrap_or(["X", "Y"][self.rng.usize(..2)]);
+        let mut field = self.rng.choice(stock)?.replacen("{}", own, 1);
+        // A tag often decides which way a field takes.
+        field.extend(line.find(" `").filter(|_| replaces || self.rng.bool()).map(|at| &line[at..]));
+        let (_, added) = after(beside, &field);
+        Some(vec![(if replaces { beside.bytes.start } else { beside.bytes.end }..beside.bytes.end, added)])
+    }
+
+    /// Gives a literal a member that the report's code reads. A call that has no literal gets one as a further argument.
+    pub(super) fn set_member(&mut self) -> Option<Vec<Change>> {
+        let (script, library) = (self.script, self.library);
+        let members = &library.survey.members;
+        let name = members.get((self.rng.f64().powi(2) * members.len() as f64) as usize)?;
+        let (_, call) = self.call()?;
+        let is_braced = |list: &&ListSpan| script.text[..list.inside.start].ends_with('{');
+        let is_last_argument =
+            |list: &&ListSpan| call.items.last().is_some_and(|it| it.bytes.end == list.inside.end + 1);
+        let literal = self.prefer(script.snippet.lists.iter().filter(is_braced), is_last_argument);
+        let literal = literal
+            .filter(|_| call.items.len() > 2 || !self.chance(if call.items.len() == 2 { 8 } else { 2 }));
+        let at = literal.unwrap_or(call).inside.start;
+        let piece = match library.loan("", name, self.rng) {
+            Some((donor, value)) if !self.chance(4) => self.adopt(donor, value, at)?,
+            _ if self.chance(PLAIN_ODDS) => {
+                self.pick(library.survey.stock.iter().take(PLAIN_VALUES))?.as_str().into()
+            }
+            _ => self.any_value(at)?,
+        };
+        let (list, mut member) = (literal.unwrap_or(call), self.dialect.member(name, &piece.text)?);
+        let others =
+            list.items.iter().filter(|item| item.key.as_ref().is_none_or(|key| script.at(key) != name));
+        let mut items: Vec<String> = others.map(|item| script.at(&item.bytes).to_owned()).collect();
+        if literal.is_none() {
+            member = format!("{{ {member} }}");
+        }
+        items.push(member);
+        self.with_needs(&piece.needs, script.with_items(list, &items))
+    }
+}
