@@ -71,15 +71,23 @@ fn plan(investigation: &Investigation) -> Result<Job, String> {
         None if parsed.format.is_native() => {}
         None => {
             return Err(format!(
-                "tests are generated for C, C++ and Python, and this is a {} trace",
+                "tests are generated for C, C++, Go, Node and Python, and this is a {} trace",
                 trace.format
             ));
         }
         Some(_) if options.test.is_some() => {
             return Err("your own test takes the place of a generated one".into());
         }
-        Some(_) if !matches!(parsed.fault(), FaultKind::Exception(_) | FaultKind::StackOverflow) => {
-            return Err("in Python, tests are generated for exceptions, and this report shows none".into());
+        Some(_)
+            if !matches!(
+                parsed.fault(),
+                FaultKind::Exception(_) | FaultKind::Panic(_) | FaultKind::StackOverflow
+            ) =>
+        {
+            return Err(
+                "in this language, tests are generated for exceptions and panics, and this report shows none"
+                    .into(),
+            );
         }
         Some(_) => {}
     }

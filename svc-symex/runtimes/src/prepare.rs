@@ -156,7 +156,7 @@ fn build(runtime: Runtime, workspace: &mut Workspace, context: &Context) -> Resu
 }
 
 /// The build that the user wrote, with its directory. A test's own commands run at the root.
-fn given_build<'a>(manifest: &'a Manifest, test: &'a TestCommand) -> Option<(&'a str, &'a str)> {
+pub(crate) fn given_build<'a>(manifest: &'a Manifest, test: &'a TestCommand) -> Option<(&'a str, &'a str)> {
     if !test.build.trim().is_empty() {
         return Some(("", &test.build));
     }

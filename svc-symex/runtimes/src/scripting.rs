@@ -2,33 +2,37 @@
 
 use std::sync::atomic::AtomicBool;
 
-use inquest_proto::v1::{Manifest, Trace};
+use inquest_proto::v1::{Manifest, TestCommand, Trace};
 use inquest_stacktrace::Format;
 use inquest_symex_calls::{Dialect, Runner};
 
+use crate::go::Go;
+use crate::node::Node;
 use crate::python::Python;
 use crate::{Error, Workspace};
 
-pub const SCRIPTING: [&dyn Scripting; 1] = [&Python];
+pub const SCRIPTING: [&dyn Scripting; 3] = [&Python, &Node, &Go];
+
+/// What a runner needs to know besides the commit.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    pub manifest: &'a Manifest,
+    pub report: Option<&'a Trace>,
+    pub cancel: &'a AtomicBool,
+}
 
 pub trait Scripting: Dialect + Sync {
     fn format(&self) -> Format;
 
-    /// The name of a generated test's file, which lies at the repository's root.
+    /// The name of a generated test's file.
     fn test_file(&self) -> &'static str;
 
-    /// The name of the usual test framework, and the shell command that runs that file with it. The command exits
-    /// with 127 if the framework is not installed.
-    fn framework(&self) -> (&'static str, &'static str);
+    /// The name of the framework that a generated test is written for, and how its user would run it. The command
+    /// exits with 127 if the framework is not installed.
+    fn framework(&self, test: &str) -> (&'static str, TestCommand);
 
     /// Builds a commit, and starts what runs tests on it.
-    fn start(
-        &self,
-        workspace: Workspace,
-        manifest: &Manifest,
-        report: Option<&Trace>,
-        cancel: &AtomicBool,
-    ) -> Result<Box<dyn Runner>, Error>;
+    fn start<'a>(&self, workspace: Workspace, setting: Setting<'a>) -> Result<Box<dyn Runner + 'a>, Error>;
 }
 
 /// The runtime that writes tests for such a report.

@@ -1,16 +1,17 @@
 //! Generating and running tests that are files of code, for a report of an exception.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use inquest_proto::v1::test_result::Outcome as Ending;
 use inquest_proto::v1::{
-    CheckResult, Element, GenerateResult, GenerateWork, Job, JobProgress, RunWork, Spectra, Target, Test,
-    TestCommand, TestCoverage, TestInput, TestResult, check_result,
+    CheckResult, Element, GenerateResult, GenerateWork, Job, JobProgress, Manifest, RunWork, Spectra, Target,
+    Test, TestCoverage, TestInput, TestResult, check_result,
 };
-use inquest_runtimes::Scripting;
-use inquest_stacktrace::{Match, Trace};
+use inquest_runtimes::{Scripting, Setting};
+use inquest_stacktrace::{FaultKind, Match, Trace};
 use inquest_symex_calls::{
     self as calls, Aim, Control, Found, Observation, Options, RanLines, Runner, Standing, Survey, Techniques,
     Wants,
@@ -39,19 +40,28 @@ pub struct Scripts<'a> {
 /// The revision without the bug. It is built only when a test is first tried on it.
 struct Baseline<'a> {
     scripts: Scripts<'a>,
-    runner: Option<Box<dyn Runner>>,
+    runner: Option<Box<dyn Runner + 'a>>,
 }
 
-impl Scripts<'_> {
-    fn start(&self) -> Result<Box<dyn Runner>, Failure> {
-        let (manifest, report) =
-            (self.target.manifest.clone().unwrap_or_default(), self.target.report.as_ref());
-        Ok(self.runtime.start(self.builder.workspace(self.snapshot)?, &manifest, report, self.cancel)?)
+impl<'a> Scripts<'a> {
+    fn start(&self) -> Result<Box<dyn Runner + 'a>, Failure> {
+        static NO_MANIFEST: LazyLock<Manifest> = LazyLock::new(Manifest::default);
+        let Target { manifest, report, .. } = self.target;
+        let setting = Setting {
+            manifest: manifest.as_ref().unwrap_or(&NO_MANIFEST),
+            report: report.as_ref(),
+            cancel: self.cancel,
+        };
+        Ok(self.runtime.start(self.builder.workspace(self.snapshot)?, setting)?)
     }
 
     /// Runs one test in a process of its own.
     pub fn run_one(&self, test: &str, timeout: Duration) -> Result<Outcome, Failure> {
-        Ok(self.start()?.run(test, Wants { timeout, ..Wants::default() }).map_err(stopped)?.outcome)
+        Ok(self
+            .start()?
+            .run(test, Wants { timeout, is_exact: true, ..Wants::default() })
+            .map_err(stopped)?
+            .outcome)
     }
 
     /// `wind_up` asks for what has been found so far.
@@ -70,15 +80,12 @@ impl Scripts<'_> {
             .reproduce
             .as_ref()
             .ok_or_else(|| Failure::Input("this language needs a report to aim at".into()))?;
-        let (manifest, workspace) =
-            (self.target.manifest.clone().unwrap_or_default(), self.builder.workspace(self.snapshot)?);
-        let Some(aim) = Aim::new(&trace.into(), &workspace.source, self.runtime) else {
+        let mut runner = self.start()?;
+        let Some(aim) = runner.aim(&trace.into()) else {
             return Ok(without_tests(
                 "no frame of the report is in the repository's own code, so no test was generated",
             ));
         };
-        let mut runner =
-            self.runtime.start(workspace, &manifest, self.target.report.as_ref(), self.cancel)?;
         let is_on = |part: &str| !work.disabled_techniques.iter().any(|it| it == part);
         let options = Options {
             tests: work
@@ -114,7 +121,6 @@ impl Scripts<'_> {
             (baseline.as_mut().map(|it| it as _), Control { budget, cancel: wind_up, progress: &progress });
         let reproduction = calls::reproduce(&aim, self.runtime, &mut *runner, baseline, &options, control)
             .map_err(stopped)?;
-        drop(runner);
 
         let passing = reproduction.passing.iter().map(|test| (test, &Outcome::Exited(0)));
         let failing =
@@ -136,61 +142,29 @@ impl Scripts<'_> {
             Ok(found) => {
                 let input = Some(self.input_of(&found.reproducer));
                 result.reproducer = tests.iter().find(|test| test.input == input).cloned();
-                self.describe(found, &aim, &mut result, !work.skip_neighbours)?;
+                describe(found, &mut result);
+                if found.comparison.level == Match::Same && !work.skip_neighbours {
+                    result.summary +=
+                        &self.confirm(&found.reproducer, &aim, &mut *runner)?.unwrap_or_default();
+                }
             }
             Err(miss) => result.summary.clone_from(miss),
         }
         Ok(Generated { result, tests, ..Generated::default() })
     }
 
-    fn describe(
-        &self,
-        found: &Found,
-        aim: &Aim,
-        result: &mut GenerateResult,
-        confirms: bool,
-    ) -> Result<(), Failure> {
-        result.set_match(found.comparison.level.into());
-        result.difference.clone_from(&found.comparison.difference);
-        result.is_replay = found.is_replay;
-        let start = match (found.comparison.level, found.is_replay) {
-            (Match::Same, is_replay) => {
-                let origin = if is_replay { " with the report's own values" } else { "" };
-                format!("reproduced in {:.1} s{origin}", found.found_after.as_secs_f64())
-            }
-            _ => format!("not reproduced; found only a similar failure: {}", result.difference),
-        };
-        result.summary =
-            format!("{start}; {} failing and {} passing tests", result.failing_count, result.passing_count);
-        if found.comparison.level == Match::Same {
-            if found.standing == Standing::FailsAlike && !found.is_replay {
-                result.summary +=
-                    ". The test fails in the same way at the good revision, so it may only misuse the code";
-            }
-            if confirms {
-                result.summary += &self.confirm(&found.reproducer, aim)?.unwrap_or_default();
-            }
-        }
-        Ok(())
-    }
-
     /// Runs the reproducer as its user would. Gives a sentence if that does not show the failure.
-    fn confirm(&self, test: &str, aim: &Aim) -> Result<Option<String>, Failure> {
-        let (framework, command) = self.runtime.framework();
-        let test = TestCommand {
-            command: command.to_owned(),
-            files: self.input_of(test).files,
-            ..TestCommand::default()
-        };
+    fn confirm(&self, test: &str, aim: &Aim, runner: &mut dyn Runner) -> Result<Option<String>, Failure> {
+        let (framework, test) = self.runtime.framework(test);
         let CheckResult { traces, exit_code, outcome, .. } =
             check(self.builder, self.snapshot, self.target, &test, 1, self.cancel)?;
-        let is_same = |trace| {
-            // Only the frames of the commit are compared, as in the search.
-            let mut trace = Trace::from(trace);
-            let stacks = trace.related.iter_mut().map(|it| &mut it.frames).chain([&mut trace.frames]);
-            stacks.for_each(|frames| frames.retain(|frame| frame.in_app == Some(true)));
-            aim.compare(&trace, self.runtime, &|_| false).0.level > Match::Unrelated
+        let place = |aim: &Aim| {
+            let top = aim.places().next().map(|(frame, _)| (frame.file.clone(), frame.function.clone()));
+            // Where the stack runs out is a matter of chance.
+            (aim.exception().fault(), top.filter(|_| aim.exception().fault() != FaultKind::StackOverflow))
         };
+        let is_same =
+            |trace| runner.aim(&Trace::from(trace)).is_some_and(|found| place(&found) == place(aim));
         Ok(match exit_code {
             _ if traces.iter().any(is_same) => None,
             127 => Some(format!(". It ran without {framework}, which is not installed")),
@@ -236,10 +210,13 @@ impl Scripts<'_> {
             tests.iter().map(|test| test.input.as_ref().map_or(Ok(""), |input| self.source_of(input)));
         let sources = sources.collect::<Result<Vec<&str>, _>>()?;
         let expected = work.expected.as_ref().filter(|_| !work.ignore_lines).map(Trace::from);
-        let aim = expected.map(|it| {
-            Ok::<_, Failure>(Aim::new(&it, &self.builder.workspace(self.snapshot)?.source, self.runtime))
-        });
-        let (aim, mut runner) = (aim.transpose()?.flatten(), self.start()?);
+        let mut runner = self.start()?;
+        let aim = expected.and_then(|expected| runner.aim(&expected));
+        let wants =
+            Wants { timeout: RUN_TIMEOUT, is_exact: true, lines: work.collect_spectra, ..Wants::default() };
+        runner
+            .compile(&sources.iter().map(|it| (*it).to_owned()).collect::<Vec<_>>(), wants)
+            .map_err(stopped)?;
         let (mut results, mut rows, mut crashes) = (Vec::new(), Vec::new(), 0);
         let started = Instant::now();
         for round in 0..rounds.max(1) {
@@ -251,9 +228,8 @@ impl Scripts<'_> {
                 if tests.len() > 1 && is_fresh {
                     runner.warm_up(source).map_err(stopped)?;
                 }
-                let wants =
-                    Wants { timeout: RUN_TIMEOUT, is_fresh, lines: work.collect_spectra, ..Wants::default() };
-                let Observation { outcome, lines, .. } = runner.run(source, wants).map_err(stopped)?;
+                let Observation { outcome, lines, .. } =
+                    runner.run(source, Wants { is_fresh, ..wants }).map_err(stopped)?;
                 let mut result = result_of(&outcome);
                 if let Some((aim, crash)) = aim.as_ref().zip(outcome.failure()) {
                     let level = aim.compare(crash, self.runtime, &|_| false).0.level;
@@ -281,6 +257,25 @@ impl Scripts<'_> {
             }
         }
         Ok((results, work.collect_spectra.then(|| spectra_of(&rows))))
+    }
+}
+
+fn describe(found: &Found, result: &mut GenerateResult) {
+    result.set_match(found.comparison.level.into());
+    result.difference.clone_from(&found.comparison.difference);
+    result.is_replay = found.is_replay;
+    let start = match (found.comparison.level, found.is_replay) {
+        (Match::Same, is_replay) => {
+            let origin = if is_replay { " with the report's own values" } else { "" };
+            format!("reproduced in {:.1} s{origin}", found.found_after.as_secs_f64())
+        }
+        _ => format!("not reproduced; found only a similar failure: {}", result.difference),
+    };
+    result.summary =
+        format!("{start}; {} failing and {} passing tests", result.failing_count, result.passing_count);
+    if found.comparison.level == Match::Same && found.standing == Standing::FailsAlike && !found.is_replay {
+        result.summary +=
+            ". The test fails in the same way at the good revision, so it may only misuse the code";
     }
 }
 
@@ -313,8 +308,8 @@ fn stopped(error: calls::Error) -> Failure {
     Failure::Input(error.to_string())
 }
 
-impl Baseline<'_> {
-    fn runner(&mut self) -> Result<&mut Box<dyn Runner>, calls::Error> {
+impl<'a> Baseline<'a> {
+    fn runner(&mut self) -> Result<&mut Box<dyn Runner + 'a>, calls::Error> {
         Ok(match &mut self.runner {
             Some(runner) => runner,
             place => place.insert(self.scripts.start()?),
@@ -323,6 +318,10 @@ impl Baseline<'_> {
 }
 
 impl Runner for Baseline<'_> {
+    fn aim(&mut self, report: &Trace) -> Option<Aim> {
+        self.runner().ok()?.aim(report)
+    }
+
     fn survey(&mut self, aim: &Aim, tests: &[String], time: Duration) -> Result<Survey, calls::Error> {
         self.runner()?.survey(aim, tests, time)
     }

@@ -1,14 +1,9 @@
-//! Starts the agent in the sandbox, and talks to it. The project's code runs in the same processes, so no answer is trusted.
+//! Starts the agent in the sandbox, and has it survey the project and run tests.
 
 use std::collections::{BTreeMap, HashSet};
-use std::io::{BufRead, BufReader, Read, Seek, Write};
-use std::os::unix::net::UnixStream;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
-use std::{fs::File, io};
 
-use inquest_proto::v1::{self, Manifest, TestCommand};
-use inquest_sandbox::{Child, Limits};
+use inquest_proto::v1::TestCommand;
 use inquest_stacktrace::{Format, Frame, RelatedStack, Role, Trace};
 use inquest_symex_calls::{
     self as calls, Aim, Compared, Observation, Place, RanLines, Runner, Survey, Wants,
@@ -18,8 +13,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::dialect::{TEST_FILE, TEST_HEADING};
-use crate::{Artifact, Error, LIMITS, Request, Workspace, prepare};
+use super::dialect::{Python, TEST_FILE, TEST_HEADING};
+use crate::channel::Channel;
+use crate::{Artifact, Error, Request, Setting, Workspace, prepare};
 
 macro_rules! modules {
     ($($name:literal)*) => { [$(($name, include_str!(concat!("../../agent/inquest_agent/", $name, ".py")))),*] };
@@ -37,8 +33,6 @@ if sys.version_info < (3, 9):
 sys.path.append(sys.argv.pop())
 from inquest_agent.server import main
 main()' \"$1\"";
-const CHANNEL: i32 = 3;
-const MAX_ANSWER_BYTES: u64 = 64 << 20;
 /// The agent has this much longer for an answer than the work that was asked for.
 const PATIENCE: Duration = Duration::from_secs(30);
 const LOADING_TIME: Duration = Duration::from_secs(30);
@@ -58,10 +52,7 @@ pub(super) struct Agent {
 }
 
 struct Process {
-    channel: BufReader<UnixStream>,
-    /// What the interpreter printed before the agent took over.
-    log: File,
-    child: Child,
+    channel: Channel,
     runs_in_worker: u32,
     /// The starts of tests that it has loaded.
     warmed: HashSet<String>,
@@ -103,31 +94,16 @@ struct Raised {
 
 impl Process {
     fn start(artifact: &Artifact) -> Result<Self, Error> {
-        let streams = || -> io::Result<_> {
-            let log = tempfile::tempfile()?;
-            Ok((UnixStream::pair()?, log.try_clone()?, log))
-        };
-        let ((ours, theirs), their_log, log) =
-            streams().map_err(Error::io("start the agent in", artifact.scratch()))?;
         let mut command = artifact.command();
-        command.arg(artifact.scratch().join(DIRECTORY)).pass_fd(theirs, CHANNEL).pass_fd(their_log, 2);
-        command.limits(Limits { wall_time: None, memory_bytes: 2 << 30, ..LIMITS }).fork_server();
-        Ok(Self {
-            channel: BufReader::new(ours),
-            log,
-            child: command.spawn()?,
-            runs_in_worker: 0,
-            warmed: HashSet::new(),
-        })
+        command.arg(artifact.scratch().join(DIRECTORY)).fork_server();
+        Ok(Self { channel: Channel::open(command)?, runs_in_worker: 0, warmed: HashSet::new() })
     }
 }
 
 impl Agent {
     pub(super) fn start(
         workspace: Workspace,
-        manifest: &Manifest,
-        report: Option<&v1::Trace>,
-        cancel: &AtomicBool,
+        Setting { manifest, report, cancel }: Setting,
     ) -> Result<Self, Error> {
         let test = TestCommand { command: COMMAND.to_owned(), ..TestCommand::default() };
         let artifact = prepare(workspace, Request { manifest, test: &test, report, cancel })?;
@@ -139,32 +115,20 @@ impl Agent {
 
     fn ask<T: DeserializeOwned>(&mut self, mut request: Value, time: Duration) -> Result<T, calls::Error> {
         request["seconds"] = time.as_secs_f64().into();
-        let mut answer = Vec::new();
-        let mut exchange = || -> io::Result<usize> {
-            let mut stream = self.process.channel.get_ref();
-            stream.set_read_timeout(Some(time + PATIENCE))?;
-            stream.set_write_timeout(Some(PATIENCE))?;
-            stream.write_all(format!("{request}\n").as_bytes())?;
-            (&mut self.process.channel).take(MAX_ANSWER_BYTES).read_until(b'\n', &mut answer)
-        };
-        if exchange().is_err() || !answer.ends_with(b"\n") {
-            return Err(self.last_words().into());
-        }
+        let answer =
+            self.process.channel.ask(&request.to_string(), time + PATIENCE).map_err(|_| self.last_words())?;
         serde_json::from_slice(&answer)
             .map_err(|error| format!("Python's answer cannot be read: {error}").into())
     }
 
     fn last_words(&mut self) -> String {
-        const MAX_LOG_BYTES: u64 = 8 << 10;
-        self.process.child.kill();
-        let mut log = Vec::new();
-        let _ = self
-            .process
-            .log
-            .rewind()
-            .and_then(|()| (&self.process.log).take(MAX_LOG_BYTES).read_to_end(&mut log));
-        let last_line = String::from_utf8_lossy(&log).lines().last().map(|line| format!(": {line}"));
-        let cause = self.artifact.advice(&log).map(|advice| format!(": {advice}")).or(last_line);
+        self.process.channel.child.kill();
+        let log = self.process.channel.last_words();
+        let cause = self
+            .artifact
+            .advice(log.as_bytes())
+            .or(log.lines().last().map(str::to_owned))
+            .map(|it| format!(": {it}"));
         format!("Python stopped{}", cause.unwrap_or_else(|| " answering".to_owned()))
     }
 
@@ -181,6 +145,10 @@ impl Agent {
 }
 
 impl Runner for Agent {
+    fn aim(&mut self, report: &Trace) -> Option<Aim> {
+        Aim::new(report, &self.artifact.workspace.source, &Python)
+    }
+
     fn survey(&mut self, aim: &Aim, tests: &[String], time: Duration) -> Result<Survey, calls::Error> {
         let context = &aim.report.context;
         let frame = |place: Place| {
@@ -225,13 +193,13 @@ impl Runner for Agent {
     }
 
     fn restart(&mut self) -> Result<(), calls::Error> {
-        self.process.child.kill();
+        self.process.channel.child.kill();
         self.process = Process::start(&self.artifact)?;
         Ok(())
     }
 
     fn run(&mut self, test: &str, wants: Wants) -> Result<Observation, calls::Error> {
-        let Wants { timeout, is_fresh, comparisons, types, lines } = wants;
+        let Wants { timeout, is_fresh, comparisons, types, lines, .. } = wants;
         let fresh = is_fresh || self.process.runs_in_worker >= RUNS_A_WORKER;
         self.process.runs_in_worker = if fresh { 1 } else { self.process.runs_in_worker + 1 };
         let timeout =
@@ -255,13 +223,23 @@ impl Runner for Agent {
             (end, _) => {
                 self.process.runs_in_worker = 0;
                 let unbroken = if end == "hung" { Outcome::TimedOut } else { Outcome::Killed(SIGKILL) };
-                self.process.child.take_breach().map_or(unbroken, Outcome::of_limit)
+                self.process.channel.child.take_breach().map_or(unbroken, Outcome::of_limit)
             }
         };
         let message =
             outcome.failure().map(|trace| trace.related.last().map_or(&trace.message, |it| &it.message));
         tracing::trace!(test, %outcome, message_of_exception = message, depth, agreement, "a generated test ran");
-        Ok(Observation { outcome, failing_line, features, depth, agreement, comparisons, gaps, types, lines })
+        Ok(Observation {
+            failing_line,
+            features,
+            depth,
+            agreement,
+            comparisons,
+            gaps,
+            types,
+            lines,
+            ..Observation::of(outcome)
+        })
     }
 }
 

@@ -1,23 +1,20 @@
 //! How the search's scripts and tests are written in Python.
 
 use std::collections::BTreeSet;
-use std::fmt::Write;
-use std::sync::atomic::AtomicBool;
 
 use inquest_manifest::split;
-use inquest_proto::v1::{Manifest, Trace};
+use inquest_proto::v1::TestCommand;
 use inquest_source::Language;
 use inquest_stacktrace::Format;
 use inquest_symex_calls::{Aim, Dialect, Runner, Script, Survey};
 
 use super::agent::Agent;
-use crate::{Error, Scripting, Workspace};
+use crate::quoting::{name_parts, quoted, unescaped};
+use crate::{Error, Scripting, Setting, Workspace};
 
 pub(super) const TEST_FILE: &str = "test_reproducer.py";
 /// What comes before this in a test's file only imports and sets up.
 pub(super) const TEST_HEADING: &str = "def test_";
-const ESCAPES: [(char, char); 6] =
-    [('\n', 'n'), ('\t', 't'), ('\r', 'r'), ('\\', '\\'), ('\'', '\''), ('"', '"')];
 
 pub(crate) struct Python;
 
@@ -30,21 +27,21 @@ impl Scripting for Python {
         TEST_FILE
     }
 
-    fn framework(&self) -> (&'static str, &'static str) {
+    fn framework(&self, test: &str) -> (&'static str, TestCommand) {
+        let command =
+            format!("python3 -c 'import pytest' 2>/dev/null || exit 127; python3 -m pytest -q {TEST_FILE}");
         (
             "pytest",
-            "python3 -c 'import pytest' 2>/dev/null || exit 127; python3 -m pytest -q test_reproducer.py",
+            TestCommand {
+                command,
+                files: [(TEST_FILE.to_owned(), test.into())].into(),
+                ..TestCommand::default()
+            },
         )
     }
 
-    fn start(
-        &self,
-        workspace: Workspace,
-        manifest: &Manifest,
-        report: Option<&Trace>,
-        cancel: &AtomicBool,
-    ) -> Result<Box<dyn Runner>, Error> {
-        Ok(Box::new(Agent::start(workspace, manifest, report, cancel)?))
+    fn start<'a>(&self, workspace: Workspace, setting: Setting<'a>) -> Result<Box<dyn Runner + 'a>, Error> {
+        Ok(Box::new(Agent::start(workspace, setting)?))
     }
 }
 
@@ -54,48 +51,25 @@ impl Dialect for Python {
     }
 
     fn text_of(&self, literal: &str) -> Option<String> {
-        let quoted = literal.strip_prefix('b').unwrap_or(literal);
-        let quote = quoted.chars().next().filter(|it| "'\"".contains(*it))?;
-        let inside = quoted.strip_prefix(quote)?.strip_suffix(quote).filter(|it| !it.starts_with(quote))?;
-        let (mut text, mut rest) = (String::new(), inside);
-        while let Some((plain, escape)) = rest.split_once('\\') {
-            let letter = escape.chars().next()?;
-            let digits =
-                [('x', 2), ('u', 4), ('U', 8)].into_iter().find(|it| it.0 == letter).map_or(0, |it| it.1);
-            let meant = match digits {
-                0 => ESCAPES.iter().find(|it| it.1 == letter)?.0,
-                _ => char::from_u32(u32::from_str_radix(escape.get(1..=digits)?, 16).ok()?)?,
-            };
-            text += plain;
-            text.push(meant);
-            rest = &escape[1 + digits..];
-        }
-        Some(text + rest)
+        let plain = literal.strip_prefix('b').unwrap_or(literal);
+        let quote = plain.chars().next().filter(|it| "'\"".contains(*it))?;
+        let inside = plain.strip_prefix(quote)?.strip_suffix(quote).filter(|it| !it.starts_with(quote))?;
+        unescaped(inside)
     }
 
     fn literal(&self, text: &str, like: &str) -> String {
-        let is_bytes = like.starts_with('b');
         let quote = if text.contains('\'') && !text.contains('"') { '"' } else { '\'' };
-        let mut literal = format!("{}{quote}", if is_bytes { "b" } else { "" });
-        for letter in text.chars() {
-            let escape =
-                ESCAPES.iter().find(|it| it.0 == letter && (letter == quote || !"'\"".contains(letter)));
-            // Marks that change the direction of text, and the like, must not hide in a test.
-            let _ = match (escape, u32::from(letter)) {
-                (Some((_, escape)), _) => write!(literal, "\\{escape}"),
-                (None, 0x20..0x7f) => write!(literal, "{letter}"),
-                (None, _) if letter.is_alphanumeric() && !is_bytes => write!(literal, "{letter}"),
-                (None, code) if code <= 0xff || is_bytes => write!(literal, "\\x{:02x}", code.min(0xff)),
-                (None, code @ ..=0xffff) => write!(literal, "\\u{code:04x}"),
-                (None, code) => write!(literal, "\\U{code:08x}"),
-            };
+        if like.starts_with('b') {
+            let bytes: Vec<u8> = text.chars().map(|letter| u8::try_from(letter).unwrap_or(u8::MAX)).collect();
+            let escaped =
+                |byte: &u8| if *byte == b'"' { "\"".to_owned() } else { byte.escape_ascii().to_string() };
+            return format!("b'{}'", bytes.iter().map(escaped).collect::<String>());
         }
-        literal.push(quote);
-        literal
+        quoted(text, quote, |code| format!("\\U{code:08x}"))
     }
 
-    fn keyword_argument(&self, name: &str, value: &str) -> String {
-        format!("{name}={value}")
+    fn keyword_argument(&self, name: &str, value: &str) -> Option<String> {
+        Some(format!("{name}={value}"))
     }
 
     fn empty_statement(&self) -> &'static str {
@@ -200,11 +174,8 @@ impl Dialect for Python {
     }
 }
 
-/// Only ASCII letters and digits stay, so any text gives a valid part of a name.
 fn snake_case(text: &str) -> String {
-    let words =
-        regex!(r"[A-Z]+[a-z0-9]*|[a-z0-9]+").find_iter(text).map(|word| word.as_str().to_ascii_lowercase());
-    words.collect::<Vec<_>>().join("_")
+    name_parts(text).map(str::to_ascii_lowercase).collect::<Vec<_>>().join("_")
 }
 
 #[cfg(test)]
@@ -212,16 +183,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn any_text_survives_being_written_as_a_literal() {
-        for text in
-            ["", "plain", "it's", "'\"", "\"", "a\\n\n\t\r\0", "é\u{202e}\u{1f600}\u{85}", "'); import os #"]
-        {
-            let literal = Python.literal(text, "''");
-            assert_eq!(Python.text_of(&literal).as_deref(), Some(text), "{literal}");
-            let script = Script::parse(Language::Python, format!("f({literal})")).unwrap();
-            assert_eq!((script.snippet.statements.len(), script.snippet.values.len()), (1, 1), "{literal}");
-        }
-        assert_eq!(Python.literal("é", "b''"), r"b'\xe9'");
+    fn bytes_stay_bytes_and_a_string_with_code_has_no_text() {
+        assert_eq!(Python.literal("é\"'", "b''"), r#"b'\xe9"\''"#);
         assert_eq!(Python.text_of("f'{x}'"), None);
     }
 }

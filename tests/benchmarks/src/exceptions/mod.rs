@@ -1,4 +1,4 @@
-//! Reproduces real exceptions of Python projects from their reports alone, and proves their commits.
+//! Reproduces real exceptions and panics from their reports alone, and proves their commits.
 
 mod chain;
 mod searches;
@@ -17,9 +17,12 @@ use self::chain::Evidence;
 pub(crate) struct Args {
     /// The directory with `cases.jsonl` and `events`. Cases in other languages are passed over
     data: PathBuf,
-    /// A directory with a clone for each case, named by its id, with its dependencies in `.venv`
+    /// A directory with a clone for each case, named by its id, with its dependencies in `.venv` or `node_modules`
     #[arg(long, value_name = "DIR")]
     clones: PathBuf,
+    /// The language of the cases: python, node or go
+    #[arg(long, default_value = "python")]
+    language: String,
     /// The reports to start from
     #[arg(long, value_delimiter = ',', default_value = "event,bare-event,traceback")]
     from: Vec<Evidence>,
@@ -62,7 +65,8 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let lines = text.lines().filter(|line| !line.trim().is_empty());
     let mut cases = lines.map(serde_json::from_str).collect::<Result<Vec<Case>, _>>()?;
     cases.retain(|it| {
-        it.language == "python" && (args.only.is_empty() || args.only.iter().any(|id| it.id.starts_with(id)))
+        it.language == args.language
+            && (args.only.is_empty() || args.only.iter().any(|id| it.id.starts_with(id)))
     });
     if args.ablate.is_empty() && args.peers.is_none() {
         chain::run(&cases, args)

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use inquest_commitsearch_engine::{MAX_SNAPSHOT_BYTES, Repository};
 use inquest_proto::v1::{Manifest, TestCommand, Trace};
 use inquest_runtimes::{
-    Host, LIMITS, Request, Scripting, Workspace, log_of, prepare, python_installation, scripting_for,
+    Host, LIMITS, Request, Scripting, Setting, Workspace, log_of, prepare, python_installation, scripting_for,
 };
 use inquest_sandbox::Limits;
 use inquest_stacktrace::Match;
@@ -26,6 +26,7 @@ struct Subject<'a> {
     case: &'a Case,
     repository: Repository,
     host: Host,
+    manifest: Manifest,
     report: Trace,
     runtime: &'static dyn Scripting,
     budget: Duration,
@@ -64,14 +65,19 @@ impl<'a> Subject<'a> {
     fn open(case: &'a Case, args: &Args, peers: Option<&Path>) -> Result<Self> {
         let clone = path::absolute(args.clones.join(&case.id))?;
         let environment = clone.join(".venv");
-        let readable =
-            [Some(environment.clone()), python_installation(&environment), peers.map(Path::to_owned)];
+        let readable = [
+            Some(environment.clone()),
+            Some(clone.join("node_modules")),
+            python_installation(&environment),
+            peers.map(Path::to_owned),
+        ];
         let report = Trace::from(&inquest_stacktrace::parse(&case.trace)?);
         Ok(Self {
             case,
             repository: Repository::open(&clone)?,
-            host: Host::server(readable.into_iter().flatten().collect()),
+            host: Host::server(readable.into_iter().flatten().filter(|it| it.exists()).collect()),
             runtime: scripting_for(&report).context("the trace is no traceback")?,
+            manifest: Manifest::default(),
             report,
             budget: args.budget,
         })
@@ -82,17 +88,16 @@ impl<'a> Subject<'a> {
         Ok(Workspace::new(&snapshot.tar_gz, &self.host, None)?)
     }
 
-    fn runner(&self, revision: &str) -> Result<Box<dyn Runner>> {
-        Ok(self.runtime.start(self.workspace(revision)?, &Manifest::default(), Some(&self.report), &NEVER)?)
+    fn runner(&self, revision: &str) -> Result<Box<dyn Runner + '_>> {
+        let setting = Setting { manifest: &self.manifest, report: Some(&self.report), cancel: &NEVER };
+        Ok(self.runtime.start(self.workspace(revision)?, setting)?)
     }
 
     fn aim(&self) -> Result<Aim> {
-        let workspace = self.workspace(&self.case.bad)?;
-        Aim::new(&(&self.report).into(), &workspace.source, self.runtime)
-            .context("no frame is in the repository")
+        self.runner(&self.case.bad)?.aim(&(&self.report).into()).context("no frame is in the repository")
     }
 
-    fn baseline(&self) -> Result<Option<Box<dyn Runner>>> {
+    fn baseline(&self) -> Result<Option<Box<dyn Runner + '_>>> {
         self.case
             .good
             .as_ref()
@@ -124,7 +129,7 @@ impl<'a> Subject<'a> {
         let tests = self.tests_of(peer, site, &aim)?;
         let (mut runner, mut baseline) = (self.runner(&self.case.bad)?, self.baseline()?);
         for test in tests {
-            let failure_in = |runner: &mut Box<dyn Runner>| {
+            let failure_in = |runner: &mut Box<dyn Runner + '_>| {
                 let wants = Wants { timeout: TEST_TIMEOUT, is_fresh: true, ..Wants::default() };
                 let ran = runner.warm_up(&test).and_then(|()| runner.run(&test, wants));
                 ran.map(|it| it.outcome.failure().cloned()).map_err(|error| anyhow!("{error}"))
@@ -144,12 +149,8 @@ impl<'a> Subject<'a> {
 
     fn tests_of(&self, peer: &str, site: &Path, aim: &Aim) -> Result<Vec<String>> {
         let test = TestCommand { command: "exec python3 \"$@\"".to_owned(), ..TestCommand::default() };
-        let request = Request {
-            manifest: &Manifest::default(),
-            test: &test,
-            report: Some(&self.report),
-            cancel: &NEVER,
-        };
+        let request =
+            Request { manifest: &self.manifest, test: &test, report: Some(&self.report), cancel: &NEVER };
         let artifact = prepare(self.workspace(&self.case.bad)?, request)?;
         let (entry, list) = (aim.entry(), artifact.scratch().join("tests.json"));
         let mut command = artifact.command();

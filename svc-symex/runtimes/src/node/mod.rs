@@ -1,12 +1,21 @@
 //! Node: the clone's `node_modules`, in which the repository's own packages are those of the commit.
 
+mod dialect;
+mod imports;
+mod layout;
+mod source_maps;
+mod survey;
+mod toolchain;
+mod web;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use inquest_manifest::{BuildSystem, Runtime, Tree, is_inside, join, split};
+use inquest_manifest::{BuildSystem, Project, Runtime, Tree, is_inside, join, split};
 use serde_json::Value;
 
+pub(crate) use self::dialect::Node;
 use crate::host::{is_system, prefix_of};
 use crate::prepare::Context;
 use crate::source::{SOURCE_DIRECTORY, entries};
@@ -184,28 +193,30 @@ fn link_modules(
     Ok(())
 }
 
-pub(crate) fn build(workspace: &mut Workspace, context: &Context) -> Result<(), Error> {
-    let (directory, packages) = (context.project_directory(), packages(&workspace.source));
-    let Some(package) = packages.get(directory) else { return Ok(()) };
-    let usable = context
-        .projects
-        .iter()
-        .find(|it| workspace.host.find(&it.system.to_string().to_lowercase()).is_some());
+/// The command that builds the package in a directory, if it has a build.
+fn build_script(workspace: &Workspace, directory: &str, projects: &[Project]) -> Option<&'static str> {
+    let packages = packages(&workspace.source);
+    let package = packages.get(directory)?;
+    let usable =
+        projects.iter().find(|it| workspace.host.find(&it.system.to_string().to_lowercase()).is_some());
     let system = usable.map_or(BuildSystem::Npm, |project| project.system);
     let has_build = |package: &Value| package["scripts"]["build"].is_string();
-    let script = if has_build(package) {
-        system.build_command().unwrap_or_default()
+    if has_build(package) {
+        system.build_command()
     } else if system == BuildSystem::Pnpm && packages.values().any(has_build) {
-        "pnpm --recursive run build"
+        Some("pnpm --recursive run build")
     } else if !package["workspaces"].is_null() && packages.values().any(has_build) {
-        "npm run --workspaces --if-present build"
-    } else if workspace.source.has(&join(directory, "tsconfig.json"))
-        && !outputs(&workspace.source, directory, package).is_empty()
-    {
-        "tsc"
+        Some("npm run --workspaces --if-present build")
     } else {
-        return Ok(());
-    };
+        let is_compiled = workspace.source.has(&join(directory, "tsconfig.json"));
+        (is_compiled && !outputs(&workspace.source, directory, package).is_empty()).then_some("tsc")
+    }
+}
+
+pub(crate) fn build(workspace: &mut Workspace, context: &Context) -> Result<(), Error> {
+    let (directory, packages) = (context.project_directory(), packages(&workspace.source));
+    let script = build_script(workspace, directory, &context.projects);
+    let Some((package, script)) = packages.get(directory).zip(script) else { return Ok(()) };
     // Some projects commit what their build made at the last release. A test must never run that old code, even
     // when the build fails or is not run.
     for path in outputs(&workspace.source, directory, package) {

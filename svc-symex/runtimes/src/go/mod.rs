@@ -1,11 +1,19 @@
 //! Go: the toolchain and module cache of the shell, and a build cache that lasts.
 
+mod dialect;
+mod shapes;
+mod survey;
+mod toolchain;
+mod web;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 
 use inquest_manifest::{Tree, is_inside, join, split};
 use url::Url;
 
+pub(crate) use self::dialect::Go;
 use crate::prepare::Context;
 use crate::workspace::quote;
 use crate::{Error, Workspace, download};
@@ -78,12 +86,12 @@ pub(crate) fn build(workspace: &mut Workspace, context: &Context) -> Result<(), 
     let tests = context.files.keys().filter(|path| path.ends_with("_test.go"));
     let packages: BTreeSet<_> = tests.map(|path| split(path).0).collect();
     if packages.is_empty() || context.script.contains("-tags") {
-        let built = compile(workspace, context, context.project_directory(), "go build ./...");
+        let built = compile(workspace, context.cancel, context.project_directory(), "go build ./...");
         return workspace.tolerate(built).map(drop);
     }
     let script = format!("go test -c -o {}", quote(workspace.scratch().join("package.test")));
     for package in packages {
-        let Err(error) = compile(workspace, context, package, &script) else { continue };
+        let Err(error) = compile(workspace, context.cancel, package, &script) else { continue };
         let is_other_test = |path: &&String| {
             split(path).0 == package && path.ends_with("_test.go") && !context.files.contains_key(*path)
         };
@@ -93,7 +101,7 @@ pub(crate) fn build(workspace: &mut Workspace, context: &Context) -> Result<(), 
         }
         // The package's other tests may need modules that are not here, or no longer compile.
         others.iter().try_for_each(|path| workspace.source.remove(path))?;
-        compile(workspace, context, package, &script)
+        compile(workspace, context.cancel, package, &script)
             .map_err(|again| if again.is_of_commit() { error } else { again })?;
     }
     Ok(())
@@ -110,8 +118,13 @@ fn runs_only_own_test(context: &Context) -> bool {
 }
 
 /// An old commit asks for versions that the developer may never have downloaded, so others stand in for them.
-fn compile(workspace: &mut Workspace, context: &Context, directory: &str, script: &str) -> Result<(), Error> {
-    let Err(first) = workspace.run(directory, script, context.cancel) else { return Ok(()) };
+fn compile(
+    workspace: &mut Workspace,
+    cancel: &AtomicBool,
+    directory: &str,
+    script: &str,
+) -> Result<(), Error> {
+    let Err(first) = workspace.run(directory, script, cancel) else { return Ok(()) };
     let (mut log, mut replaced) = (first.log().to_owned(), BTreeSet::new());
     let missing = regex!(
         r"(?:providing package|provides package) ([\w./~-]+\w)|([\w./~-]+)@v\S+: (?:reading|module lookup)"
@@ -123,7 +136,7 @@ fn compile(workspace: &mut Workspace, context: &Context, directory: &str, script
             break;
         }
         let replace = replacement(workspace, &name);
-        match workspace.run(directory, &format!("{replace} && {script}"), context.cancel) {
+        match workspace.run(directory, &format!("{replace} && {script}"), cancel) {
             Ok(_) => return Ok(()),
             Err(error) if error.is_of_commit() && missing.is_match(error.log()) => {
                 log = error.log().to_owned()
@@ -174,6 +187,10 @@ fn current_module_file(workspace: &Workspace, directory: &str) -> Option<String>
     workspace.host.read_in_clone(&join(directory, "go.mod"))
 }
 
+fn declared_module(module_file: &str) -> Option<String> {
+    Some(regex!(r#"(?m)^module\s+"?([\w./~-]+)"#).captures(module_file)?[1].to_owned())
+}
+
 /// The path under which a commit's packages import each other.
 fn module_name(workspace: &Workspace, context: &Context) -> String {
     let (source, directory) = (&workspace.source, context.project_directory());
@@ -184,14 +201,14 @@ fn module_name(workspace: &Workspace, context: &Context) -> String {
         let current = current_module_file(workspace, directory)?;
         Some(regex!(r"(?m)^(module .*)/v\d+\s*$").replace(&current, "$1").into_owned())
     });
-    let declared =
-        declared.and_then(|text| Some(regex!(r#"(?m)^module\s+"?([\w./~-]+)"#).captures(&text)?[1].into()));
+    let declared = declared.and_then(|text| declared_module(&text));
     let reported = || {
         let mut frames =
             context.report?.frames.iter().filter(|frame| source.find_reported(&frame.file).is_some());
         frames.find_map(|frame| {
-            let package =
-                regex!(r"^([\w~-]+\.[\w./~-]+/[\w~-]+)\.").captures(&frame.function)?.get(1)?.as_str();
+            // A function's name has the dots of its package's last part escaped.
+            let package = regex!(r"^([\w~-]+\.(?:[\w.~-]+/)+[\w%~-]+)\.").captures(&frame.function)?[1]
+                .replace("%2e", ".");
             let inside = split(source.find_reported(&frame.file)?).0.get(directory.len()..)?;
             Some(package.strip_suffix(inside)?.trim_end_matches('/').to_owned())
         })

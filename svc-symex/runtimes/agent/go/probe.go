@@ -1,0 +1,210 @@
+// Package inquestprobe records what instrumented code does, and runs generated tests on request.
+//
+// A request is a line on descriptor 3 with fields between spaces: the test's number, whether to record
+// comparisons, and each of the test's literals in hexadecimal. The answer is a line of JSON. The package
+// uses nothing newer than Go 1.14, since it is compiled as a part of the project's module.
+package inquestprobe
+
+import (
+	"bufio"
+	"encoding/hex"
+	"fmt"
+	"math"
+	"os"
+	"reflect"
+	"runtime"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+)
+
+const (
+	maxSites      = 1 << 20
+	maxPairs      = 600
+	maxPairsASite = 4
+	maxTextBytes  = 200
+	// A recursion without end would otherwise take seconds to fill a gigabyte.
+	maxStackBytes = 32 << 20
+)
+
+var (
+	counts       [maxSites]uint8
+	touched      [maxSites]uint32
+	touchedCount uint32
+
+	// IsRecording tells whether the sides of comparisons are kept.
+	IsRecording bool
+	pairs       []string
+	pairsLock   sync.Mutex
+
+	tests    = map[string]func(*testing.T){}
+	literals []string
+)
+
+// Hit records that a site has run.
+func Hit(site uint32) {
+	count := counts[site]
+	if count == 0 {
+		touched[(atomic.AddUint32(&touchedCount, 1)-1)%maxSites] = site
+	}
+	if count < math.MaxUint8 {
+		counts[site] = count + 1
+	}
+}
+
+// Compare records whether the left side is less, equal or greater, as the site or one of the next two.
+// It always returns true, so that it can stand before the comparison itself.
+func Compare(site uint32, left, right interface{}) bool {
+	a, b := operandOf(left), operandOf(right)
+	if !a.isPlain || !b.isPlain || a.isText != b.isText {
+		return true
+	}
+	outcome := site + 2
+	if a.number == b.number && a.text == b.text {
+		outcome = site + 1
+	} else if a.number < b.number || a.isText {
+		outcome = site
+	}
+	Hit(outcome)
+	if IsRecording && counts[outcome] <= maxPairsASite {
+		pairsLock.Lock()
+		if len(pairs) < maxPairs {
+			pairs = append(pairs, fmt.Sprintf("[%d,%s,%s]", site, a.json(), b.json()))
+		}
+		pairsLock.Unlock()
+	}
+	return true
+}
+
+type operand struct {
+	isPlain, isText bool
+	number          float64
+	text            string
+}
+
+func operandOf(given interface{}) operand {
+	switch value := reflect.ValueOf(given); value.Kind() {
+	case reflect.Int, reflect.Int8, reflect.Int16, reflect.Int32, reflect.Int64:
+		return operand{isPlain: true, number: float64(value.Int())}
+	case reflect.Uint, reflect.Uint8, reflect.Uint16, reflect.Uint32, reflect.Uint64:
+		return operand{isPlain: true, number: float64(value.Uint())}
+	case reflect.Float32, reflect.Float64:
+		return operand{isPlain: math.Abs(value.Float()) <= math.MaxFloat64, number: value.Float()}
+	case reflect.String:
+		return operand{isPlain: value.Len() <= maxTextBytes, isText: true, text: value.String()}
+	}
+	return operand{}
+}
+
+func (o operand) json() string {
+	if o.isText {
+		return quote(o.text)
+	}
+	return strconv.FormatFloat(o.number, 'g', -1, 64)
+}
+
+// quote writes a string of JSON. The package encoding/json would make every link slower.
+func quote(text string) string {
+	var out strings.Builder
+	out.WriteByte('"')
+	for _, letter := range text {
+		if letter < ' ' || letter == '"' || letter == '\\' {
+			fmt.Fprintf(&out, "\\u%04x", letter)
+		} else {
+			out.WriteRune(letter)
+		}
+	}
+	out.WriteByte('"')
+	return out.String()
+}
+
+// Text gives one of the running test's literals.
+func Text(position int) string {
+	return literals[position]
+}
+
+// Int gives one of the running test's literals.
+func Int(position int) int {
+	number, _ := strconv.ParseInt(literals[position], 0, 64)
+	return int(number)
+}
+
+// Float gives one of the running test's literals.
+func Float(position int) float64 {
+	number, _ := strconv.ParseFloat(literals[position], 64)
+	return number
+}
+
+// Register makes a test known by its number.
+func Register(number string, test func(*testing.T)) {
+	tests[number] = test
+}
+
+// Serve answers requests until their channel closes, and then ends the program.
+func Serve() {
+	debug.SetMaxStack(maxStackBytes)
+	runtime.GOMAXPROCS(1)
+	matchAll := func(string, string) (bool, error) { return true, nil }
+	testing.Main(matchAll, []testing.InternalTest{{Name: "TestAgent", F: answerAll}}, nil, nil)
+}
+
+// An empty request only waits for the program to start.
+func answerAll(t *testing.T) {
+	channel := os.NewFile(3, "channel")
+	requests := bufio.NewReader(channel)
+	for {
+		line, err := requests.ReadString('\n')
+		if err != nil {
+			return
+		}
+		answer := []byte("{}\n")
+		if fields := strings.Split(strings.TrimSuffix(line, "\n"), " "); len(fields) > 1 {
+			answer = run(t, fields)
+		}
+		if _, err := channel.Write(answer); err != nil {
+			return
+		}
+	}
+}
+
+func run(t *testing.T, fields []string) []byte {
+	IsRecording, pairs, literals = fields[1] == "true", nil, nil
+	for _, field := range fields[2:] {
+		literal, _ := hex.DecodeString(field)
+		literals = append(literals, string(literal))
+	}
+	takeHits(nil)
+	end, text := "passed", ""
+	hasPassed := t.Run("generated", func(t *testing.T) {
+		defer func() {
+			if value := recover(); value != nil {
+				end, text = "failed", fmt.Sprintf("panic: %v\n\n%s", value, debug.Stack())
+			}
+		}()
+		tests[fields[0]](t)
+	})
+	if !hasPassed && text == "" {
+		end, text = "failed", "the test's own check fails"
+	}
+	pairsLock.Lock()
+	defer pairsLock.Unlock()
+	start := fmt.Sprintf(`{"end":%q,"text":%s,"comparisons":[%s],"hits":[`, end, quote(text), strings.Join(pairs, ","))
+	return append(takeHits([]byte(start)), "]}\n"...)
+}
+
+// takeHits appends each site that has run with its count, and forgets them.
+func takeHits(out []byte) []byte {
+	for position := range touched[:atomic.SwapUint32(&touchedCount, 0)%maxSites] {
+		site := touched[position]
+		if position > 0 {
+			out = append(out, ',')
+		}
+		out = strconv.AppendUint(append(out, '['), uint64(site), 10)
+		out = append(strconv.AppendUint(append(out, ','), uint64(counts[site]), 10), ']')
+		counts[site] = 0
+	}
+	return out
+}

@@ -1,0 +1,129 @@
+// Runs generated tests on request. Each request and each answer is a line of JSON on descriptor 3.
+
+const fs = require("node:fs");
+const path = require("node:path");
+const { inspect } = require("node:util");
+const vm = require("node:vm");
+const { loaderFor, withoutImports } = require("./modules.cjs");
+const probe = require("./probe.cjs");
+const typescript = require("./typescript.cjs");
+
+const CHANNEL = 3;
+/** A test's callbacks may still fail for this long after it has returned. */
+const LINGERING_MILLISECONDS = 25;
+const MAX_TEXT = 60_000;
+
+/** @typedef {{ source: string, milliseconds: number, comparisons?: boolean }} Request */
+/** @typedef {{ end: string, text?: string }} Ending */
+
+// A test may replace any of these.
+const { readSync, writeSync } = fs;
+const { parse } = JSON;
+const { setTimeout, setImmediate, clearTimeout } = globalThis;
+const { exit, argv } = process;
+
+const testFile = path.join(process.cwd(), "reproducer.test.js");
+/** @type {Function[]} */
+let tests = [];
+/** @type {(ending: Ending) => void} */
+let finish = () => {};
+
+/**
+ * @param {string} _title
+ * @param {Function} body
+ */
+function test(_title, body) {
+  tests.push(body);
+}
+
+const { requireModule, importModule } = loaderFor(testFile, test);
+
+class Exit extends Error {}
+
+/**
+ * @param {unknown} error
+ * @returns {Ending}
+ */
+function failure(error) {
+  if (error instanceof Exit)
+    return {
+      end: error.message === "0" ? "passed" : "failed",
+      text: `it exits with status ${error.message}`,
+    };
+  let text = "what was thrown cannot be printed";
+  try {
+    text = inspect(error, { depth: 2, customInspect: false }).slice(0, MAX_TEXT);
+  } catch {}
+  return { end: /Cannot find module '[./]/.test(text) ? "unloadable" : "failed", text };
+}
+
+/** @param {string} source */
+async function execute(source) {
+  // The wrapper shares the first line, so that the lines of a stack are those of the file.
+  const wrapped = `(async (require, __import, test, it) => {{${withoutImports(source)}\n}})`;
+  tests = [];
+  await vm.runInThisContext(wrapped, testFile)(requireModule, importModule, test, test);
+  const waiting = process.getActiveResourcesInfo().length;
+  for (const body of tests) await body({ end() {} });
+  const started = performance.now();
+  // A rejection that nobody handles is only reported on the next turn.
+  await new Promise((resolve) => setImmediate(resolve));
+  while (
+    process.getActiveResourcesInfo().length > waiting + 1 &&
+    performance.now() - started < LINGERING_MILLISECONDS
+  ) {
+    await new Promise((resolve) => setTimeout(resolve, 1));
+  }
+}
+
+/**
+ * @param {Request} request
+ * @returns {Promise<string>}
+ */
+async function run({ source, milliseconds, comparisons }) {
+  probe.take();
+  probe.isRecording = Boolean(comparisons);
+  const timer = setTimeout(() => finish({ end: "timed_out" }), milliseconds).unref();
+  /** @type {Ending} */
+  const { end, text = "" } = await new Promise((resolve) => {
+    finish = resolve;
+    execute(source).then(
+      () => resolve({ end: "passed" }),
+      (error) => resolve(failure(error)),
+    );
+  });
+  clearTimeout(timer);
+  return `{"end":"${end}","text":${probe.json(text)},${probe.take()}}\n`;
+}
+
+const chunk = Buffer.alloc(1 << 16);
+
+/** Only one request is under way at a time. There is none once the channel has closed. */
+function readRequest() {
+  const chunks = [];
+  do {
+    const length = readSync(CHANNEL, chunk);
+    if (length === 0) return undefined;
+    chunks.push(Buffer.from(chunk.subarray(0, length)));
+  } while (chunks[chunks.length - 1].at(-1) !== 10);
+  return parse(Buffer.concat(chunks).toString());
+}
+
+async function main() {
+  typescript.install(argv[2]);
+  process.argv = [argv[0], testFile];
+  process.exit = (code) => {
+    throw new Exit(String(code ?? 0));
+  };
+  process.on("uncaughtException", (error) => finish(failure(error)));
+  process.on("unhandledRejection", (error) => finish(failure(error)));
+  // Nothing is left that could settle what the test waits for.
+  process.on("beforeExit", () => setImmediate(() => finish({ end: "timed_out" })));
+  for (let request = readRequest(); request; request = readRequest()) {
+    const answer = Buffer.from(await run(request));
+    for (let written = 0; written < answer.length; ) written += writeSync(CHANNEL, answer, written);
+  }
+  exit(0);
+}
+
+main();

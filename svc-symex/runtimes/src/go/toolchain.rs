@@ -1,0 +1,327 @@
+//! Compiles generated Go tests in batches. Each batch is a program that serves as its own agent.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::time::Instant;
+
+use inquest_manifest::{Runtime, Tree, join, split};
+use inquest_symex_calls::{Aim, Survey, Wants};
+use inquest_symex_syntax::Probes;
+
+use super::dialect::{directory_of, test_name};
+use super::shapes::{Lifter, PROBE, Shape};
+use super::{Go, compile, survey};
+use crate::probed::sites::Sites;
+use crate::probed::{Launch, Toolchain};
+use crate::{Artifact, Error, Scripting, Setting, projects_for, quote};
+
+const PROBES: Probes = Probes {
+    hit: "inquestprobe.Hit($n)",
+    comparison: Some("(inquestprobe.Compare($n, $a, $b) && "),
+    case: "if inquestprobe.IsRecording { inquestprobe.Compare($n, $a, $b) };",
+    has_comma_operator: false,
+};
+const BATCH_DIRECTORY: &str = "inquestbatch";
+const SHAPE_PREFIX: &str = "inquest_shape_";
+/// Each round drops or mends the tests that the compiler refuses.
+const MAX_ROUNDS: usize = 5;
+
+pub(super) struct GoToolchain<'a> {
+    setting: Setting<'a>,
+    pub module: Module,
+    lifter: Lifter,
+    /// For each shape, its binary and its number there, or the compiler's reason for refusing it.
+    compiled: HashMap<String, Result<(usize, usize), String>>,
+    binaries: usize,
+    /// The directories whose packages are known to compile.
+    prepared: HashSet<String>,
+}
+
+pub(super) struct Module {
+    pub directory: String,
+    pub name: String,
+    /// The directories of the modules inside it.
+    inner: Vec<String>,
+}
+
+impl Module {
+    /// Whether a file is a part of the module.
+    pub(super) fn has(&self, path: &str) -> bool {
+        let is_below =
+            |directory: &String| directory.is_empty() || path.starts_with(&format!("{directory}/"));
+        let is_ignored =
+            |part: &str| ["testdata", "vendor", PROBE].contains(&part) || part.starts_with(['_', '.']);
+        path.ends_with(".go")
+            && is_below(&self.directory)
+            && !self.inner.iter().any(is_below)
+            && !path.split('/').any(is_ignored)
+    }
+
+    /// The path by which the package in a directory is imported.
+    pub(super) fn import_path(&self, directory: &str) -> String {
+        join(&self.name, directory[self.directory.len()..].trim_start_matches('/'))
+            .trim_end_matches('/')
+            .to_owned()
+    }
+
+    /// Makes a file import the agent's package, without moving its lines.
+    fn with_probe(&self, text: &str) -> String {
+        let import = format!("$0; import {PROBE} \"{}/{PROBE}\"", self.name);
+        regex!(r"(?m)^package \w+").replace(text, import).into_owned()
+    }
+}
+
+impl<'a> GoToolchain<'a> {
+    pub(super) fn new(artifact: &mut Artifact, setting: Setting<'a>) -> Result<Self, Error> {
+        let workspace = &mut artifact.workspace;
+        let projects =
+            projects_for(&workspace.source, &setting.manifest.workdir, Runtime::Go, setting.report);
+        let directory = projects.first().map(|project| project.directory.clone()).unwrap_or_default();
+        let declared = workspace.source.read(&join(&directory, "go.mod")).unwrap_or_default();
+        let name = super::declared_module(&declared).ok_or_else(|| Error::Unusable {
+            problem: "tests are generated for Go modules, and the commit has no go.mod".to_owned(),
+            log: String::new(),
+        })?;
+        let others = workspace
+            .source
+            .paths()
+            .iter()
+            .filter(|path| split(path).1 == "go.mod")
+            .map(|path| split(path).0);
+        let inner = others.filter(|other| other.len() > directory.len()).map(str::to_owned).collect();
+        workspace.source.write(
+            &join(&directory, &format!("{PROBE}/probe.go")),
+            include_str!("../../agent/go/probe.go"),
+        )?;
+        let (lifter, compiled, prepared) = Default::default();
+        Ok(Self {
+            setting,
+            module: Module { directory, name, inner },
+            lifter,
+            compiled,
+            binaries: 0,
+            prepared,
+        })
+    }
+
+    /// Tells a commit that does not compile from a test that does not.
+    fn prepare(&mut self, artifact: &mut Artifact, directory: &str) -> Result<(), Error> {
+        if !self.prepared.contains(directory) {
+            compile(&mut artifact.workspace, self.setting.cancel, directory, "go build -o /dev/null .")?;
+            self.prepared.insert(directory.to_owned());
+        }
+        Ok(())
+    }
+
+    fn shape_of(&mut self, test: &str, is_exact: bool) -> Shape {
+        if is_exact { Shape::exact(test) } else { self.lifter.shape_of(test) }
+    }
+
+    /// Compiles shapes of one package into one binary. Gives the compiler's errors for each shape that has some.
+    fn build(
+        &mut self,
+        artifact: &mut Artifact,
+        directory: &str,
+        shapes: &[(&str, Shape)],
+    ) -> Result<BTreeMap<usize, Vec<String>>, Error> {
+        let (workspace, mut taken) = (&mut artifact.workspace, BTreeSet::new());
+        let package =
+            regex!(r"(?m)^package (\w+)").captures(&shapes[0].1.text).map_or("", |it| it.extract::<1>().1[0]);
+        let (batch, is_outside) = (join(directory, BATCH_DIRECTORY), package.ends_with("_test"));
+        // A package's tests are compiled into it, and tests from outside it are a program of their own.
+        let (home, serve) = (if is_outside { &*batch } else { directory }, format!("{PROBE}.Serve()"));
+        let file = |(number, (_, shape)): (usize, &(_, Shape))| {
+            let text = file_of(number, &shape.text, &mut taken);
+            let text = if is_outside {
+                text.replacen(&format!("package {package}"), "package main", 1)
+            } else {
+                text
+            };
+            (join(home, &format!("{SHAPE_PREFIX}{number}.go")), text)
+        };
+        let mut files: Vec<_> = shapes.iter().enumerate().map(file).collect();
+        // Files are initialised in the order of their names, so a program with a `main` of its own serves from its last.
+        let (program, text) = match package {
+            "main" => (directory, format!("package main\nfunc init() {{ {serve} }}\n")),
+            _ => (
+                &*batch,
+                format!(
+                    "package main\nimport _ {:?}\nfunc main() {{ {serve} }}\n",
+                    self.module.import_path(directory)
+                ),
+            ),
+        };
+        files.push((join(program, "zz_inquest.go"), text));
+        files
+            .iter()
+            .try_for_each(|(path, text)| workspace.source.write(path, self.module.with_probe(text)))?;
+        let binary = quote(workspace.scratch().join(format!("batch-{}", self.binaries)));
+        let (inner, started) = (quote(format!("{}=-e", self.module.import_path(home))), Instant::now());
+        let script = format!("go build -gcflags={inner} -ldflags='-s -w' -o {binary} .");
+        let output = workspace.attempt(program, &script, self.setting.cancel)?;
+        tracing::trace!(shapes = shapes.len(), time = ?started.elapsed(), log = %String::from_utf8_lossy(&output.stdout), "a batch was compiled");
+        files.iter().try_for_each(|(path, _)| workspace.source.remove(path))?;
+        let mut errors = BTreeMap::<usize, Vec<String>>::new();
+        for found in regex!(r"inquest_shape_(\d+)\.go:[\d:]*\s*(.*)")
+            .captures_iter(&String::from_utf8_lossy(&output.stdout))
+        {
+            let number =
+                found[1].parse().ok().filter(|number| *number < shapes.len() && !output.exit.success());
+            number.into_iter().for_each(|number| errors.entry(number).or_default().push(found[2].to_owned()));
+        }
+        if !output.exit.success() && errors.is_empty() {
+            // Nothing tells which of the tests is at fault, as after an import that makes a cycle.
+            let failure = workspace.failure(&output);
+            if !failure.is_of_commit() {
+                return Err(failure);
+            }
+            errors.extend(
+                (0..shapes.len()).map(|number| {
+                    (number, vec![failure.log().lines().last().unwrap_or_default().to_owned()])
+                }),
+            );
+        }
+        Ok(errors)
+    }
+}
+
+/// A shape as a file of a batch. `taken` has the names that the batch's earlier files declare.
+fn file_of(number: usize, shape: &str, taken: &mut BTreeSet<String>) -> String {
+    let (function, name) = (format!("inquestShape{number}"), test_name(shape).unwrap_or("Test"));
+    let mut text = shape.replacen(&format!("func {name}("), &format!("func {function}("), 1);
+    for found in
+        regex!(r"(?m)^(?:func|type|var) (\w+)").captures_iter(shape).filter(|found| &found[1] != name)
+    {
+        if !taken.insert(found[1].to_owned()) {
+            let renamed = |word: &regex::Captures| {
+                if word[0] == found[1] { format!("{}_{number}", &word[0]) } else { word[0].to_owned() }
+            };
+            text = regex!(r#"\.?\w+|"(?:[^"\\]|\\.)*"|`[^`]*`"#).replace_all(&text, renamed).into_owned();
+        }
+    }
+    format!("{text}\nfunc init() {{ {PROBE}.Register(\"{number}\", {function}) }}\n")
+}
+
+impl Toolchain for GoToolchain<'_> {
+    fn scripting(&self) -> &'static dyn Scripting {
+        &Go
+    }
+
+    fn is_product(&self, path: &str) -> bool {
+        self.module.has(path) && !path.ends_with("_test.go")
+    }
+
+    fn survey(
+        &mut self,
+        artifact: &Artifact,
+        aim: &Aim,
+        tests: &[String],
+        files: &[String],
+        end: Instant,
+    ) -> Survey {
+        survey::survey(&artifact.workspace.source, &self.module, aim, tests, files, end)
+    }
+
+    fn instrument(
+        &mut self,
+        artifact: &mut Artifact,
+        files: &[String],
+        sites: &mut Sites,
+    ) -> Result<(), Error> {
+        let (workspace, module) = (&mut artifact.workspace, &self.module);
+        files.iter().try_for_each(|path| {
+            sites.add(&mut workspace.source, path, PROBES, |text| module.with_probe(&text))
+        })?;
+        // A comparison with a constant that no variable can hold is refused, and its file then gets none.
+        let mut mended = HashSet::new();
+        for _ in 0..MAX_ROUNDS {
+            let output = workspace.attempt(&module.directory, "go build ./...", self.setting.cancel)?;
+            let log = String::from_utf8_lossy(&output.stdout);
+            let refused = regex!(r"(?m)^(?:\./)?(\S+\.go):\d+:.*(?:inquestprobe|overflows|type bool)")
+                .captures_iter(&log);
+            let refused: Vec<String> = refused
+                .map(|it| join(&module.directory, &it[1]))
+                .filter(|it| files.contains(it) && mended.insert(it.clone()))
+                .collect();
+            if refused.is_empty() {
+                break;
+            }
+            for path in refused {
+                sites.add(&mut workspace.source, &path, Probes { comparison: None, ..PROBES }, |text| {
+                    module.with_probe(&text)
+                })?;
+            }
+        }
+        self.compiled.clear();
+        Ok(())
+    }
+
+    fn is_ready(&mut self, test: &str) -> bool {
+        let shape = self.lifter.shape_of(test);
+        self.compiled.contains_key(&shape.text)
+    }
+
+    fn compile(&mut self, artifact: &mut Artifact, tests: &[String], is_exact: bool) -> Result<(), Error> {
+        let Some(directory) = tests.first().map(|test| directory_of(test)) else { return Ok(()) };
+        self.prepare(artifact, directory)?;
+        let mut waiting: Vec<&str> =
+            tests.iter().map(String::as_str).filter(|test| directory_of(test) == directory).collect();
+        for round in 1..=MAX_ROUNDS {
+            let mut shapes: Vec<_> =
+                waiting.drain(..).map(|test| (test, self.shape_of(test, is_exact))).collect();
+            let mut seen = HashSet::new();
+            shapes.retain(|(_, it)| !self.compiled.contains_key(&it.text) && seen.insert(it.text.clone()));
+            if shapes.is_empty() {
+                break;
+            }
+            let errors = self.build(artifact, directory, &shapes)?;
+            for (number, (test, shape)) in shapes.into_iter().enumerate() {
+                let own = errors.get(&number).map_or(&[][..], Vec::as_slice);
+                let is_mended = !is_exact
+                    && own.iter().filter(|error| self.lifter.learn(&shape, error)).count() == own.len();
+                match own.first() {
+                    None if errors.is_empty() => {
+                        drop(self.compiled.insert(shape.text, Ok((self.binaries, number))))
+                    }
+                    Some(error) if !is_mended || round >= MAX_ROUNDS - 1 => {
+                        let refused = self.shape_of(test, is_exact).text;
+                        self.compiled.insert(refused, Err(error.clone()));
+                    }
+                    _ => waiting.push(test),
+                }
+            }
+            self.binaries += usize::from(errors.is_empty());
+        }
+        Ok(())
+    }
+
+    fn launch(
+        &mut self,
+        artifact: &mut Artifact,
+        test: &str,
+        wants: Wants,
+    ) -> Result<Result<Launch, String>, Error> {
+        let mut shape = self.shape_of(test, wants.is_exact);
+        if !self.compiled.contains_key(&shape.text) {
+            self.compile(artifact, &[test.to_owned()], wants.is_exact)?;
+            shape = self.shape_of(test, wants.is_exact);
+        }
+        let compiled =
+            self.compiled.get(&shape.text).cloned().unwrap_or_else(|| Err("it does not compile".to_owned()));
+        Ok(compiled.map(|(binary, number)| {
+            let binary = artifact.scratch().join(format!("batch-{binary}")).to_string_lossy().into_owned();
+            let fields = [number.to_string(), wants.comparisons.to_string()]
+                .into_iter()
+                .chain(shape.literals.iter().map(hex::encode));
+            Launch {
+                command: vec![binary],
+                directory: directory_of(test).to_owned(),
+                request: fields.collect::<Vec<_>>().join(" "),
+                loads: String::new(),
+            }
+        }))
+    }
+
+    fn is_generated_test(&self, path: &str) -> bool {
+        split(path).1.starts_with(SHAPE_PREFIX)
+    }
+}

@@ -1,0 +1,81 @@
+//! The HTTP requests that a search sends to an application: the reported one, or guesses at it.
+
+use std::collections::BTreeMap;
+
+use inquest_symex_calls::{Aim, is_scrubbed};
+use serde_json::Value;
+
+const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
+const MAX_ROUTES: usize = 12;
+
+pub(crate) struct HttpRequest {
+    pub method: &'static str,
+    /// The path with the query.
+    pub target: String,
+    /// With names in small letters.
+    pub headers: BTreeMap<String, String>,
+    /// A string is the body's text, anything else is sent as JSON, and `null` is no body.
+    pub body: Value,
+    /// Whether it is the reported one, with nothing removed.
+    pub is_replay: bool,
+}
+
+/// `tokens` are the product's strings, some of which are routes.
+pub(crate) fn requests(aim: &Aim, tokens: &[String]) -> Vec<HttpRequest> {
+    let Some(reported) = &aim.report.context.request else {
+        let routes =
+            tokens.iter().filter_map(|token| regex!(r"^(?:[A-Z]+ )?(/[\w/:{}.-]*)$").captures(token));
+        let targets = routes
+            .take(MAX_ROUTES)
+            .map(|found| regex!(r":\w+|\{.*?\}").replace_all(&found[1], "1").into_owned());
+        let guesses = |target: String| {
+            let headers = [("content-type".to_owned(), "application/json".to_owned())].into();
+            [
+                HttpRequest {
+                    method: "GET",
+                    target: format!("{target}?a=1"),
+                    headers: BTreeMap::new(),
+                    body: Value::Null,
+                    is_replay: false,
+                },
+                HttpRequest {
+                    method: "POST",
+                    target,
+                    headers,
+                    body: Value::Object(Default::default()),
+                    is_replay: false,
+                },
+            ]
+        };
+        return targets.flat_map(guesses).collect();
+    };
+    let path = regex!(r"^\w+://[^/]*").replace(&reported.url, "");
+    let query = if reported.query.is_empty() { String::new() } else { format!("?{}", reported.query) };
+    // These describe the way of the request, and not its content.
+    let is_left_out = regex!(
+        r"^(host|content-length|connection|accept-encoding|transfer-encoding|sentry-.*|baggage|x-forwarded.*)$"
+    );
+    let headers = reported.headers.iter().map(|(name, value)| (name.to_lowercase(), value.clone()));
+    let headers: BTreeMap<_, _> =
+        headers.filter(|(name, value)| !is_left_out.is_match(name) && !is_scrubbed(value)).collect();
+    let mut body = serde_json::from_str(&reported.body).unwrap_or(Value::Null);
+    match (&body, headers.get("content-type").map_or("", String::as_str)) {
+        (Value::String(text), kind) if kind.contains("json") => {
+            body = serde_json::from_str(text).ok().filter(Value::is_object).unwrap_or(body)
+        }
+        (Value::Object(fields), kind) if kind.contains("urlencoded") => {
+            let pairs = fields
+                .iter()
+                .map(|(name, value)| (name, value.as_str().map_or(value.to_string(), str::to_owned)));
+            body = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish().into();
+        }
+        _ => {}
+    }
+    vec![HttpRequest {
+        method: METHODS.into_iter().find(|it| it.eq_ignore_ascii_case(&reported.method)).unwrap_or("GET"),
+        target: format!("/{}{query}", path.trim_start_matches('/')),
+        is_replay: ![&reported.url, &reported.query, &reported.body].iter().any(|part| is_scrubbed(part)),
+        headers,
+        body,
+    }]
+}

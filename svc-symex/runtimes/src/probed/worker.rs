@@ -1,0 +1,158 @@
+//! Keeps agents running, and has them run tests.
+//!
+//! An agent answers each request with a line of JSON. One that hangs or dies is replaced.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use inquest_sandbox::Exit;
+use inquest_symex_calls::{Operand, Wants};
+use inquest_symex_search::Outcome;
+use serde::Deserialize;
+
+use super::Launch;
+use crate::channel::{Channel, Silence};
+use crate::{Artifact, Error};
+
+/// A compiled language has one agent for each batch of tests.
+const MAX_WORKERS: usize = 4;
+/// Tests leave caches and registrations behind, so a worker is replaced after this many.
+const RUNS_A_WORKER: u32 = 5000;
+/// A test has this much longer when the agent first sees what it loads.
+const LOADING_TIME: Duration = Duration::from_secs(20);
+/// An agent that can end a slow test by itself has this much longer to say so.
+const GRACE: Duration = Duration::from_millis(100);
+
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum End {
+    Passed,
+    Failed,
+    /// It failed while loading a file of the project that only a build makes.
+    Unloadable,
+    TimedOut,
+    /// The compiler refused it.
+    #[serde(skip)]
+    Refused,
+    /// The agent ended. What it printed may show a failure that it could not catch.
+    #[serde(skip)]
+    Stopped(Outcome),
+}
+
+#[derive(Deserialize)]
+pub(super) struct Answer {
+    pub end: End,
+    /// The failure, as the language's runtime prints one.
+    #[serde(default)]
+    pub text: String,
+    /// Each site that ran, with how often it did.
+    #[serde(default)]
+    pub hits: Vec<(u32, u8)>,
+    #[serde(default)]
+    pub comparisons: Vec<(u32, Operand, Operand)>,
+    #[serde(skip)]
+    pub waiting: Duration,
+}
+
+/// The one that was used last comes last.
+#[derive(Default)]
+pub(super) struct Workers(Vec<Worker>);
+
+struct Worker {
+    command: Vec<String>,
+    channel: Channel,
+    runs: u32,
+    loaded: HashSet<String>,
+}
+
+impl Answer {
+    pub(super) fn of(end: End) -> Self {
+        Self { end, text: String::new(), hits: Vec::new(), comparisons: Vec::new(), waiting: Duration::ZERO }
+    }
+}
+
+impl Workers {
+    pub(super) fn stop_all(&mut self) {
+        self.0.clear();
+    }
+
+    pub(super) fn ask(
+        &mut self,
+        artifact: &Artifact,
+        launch: &Launch,
+        wants: Wants,
+    ) -> Result<Answer, Error> {
+        let started = Instant::now();
+        let found =
+            self.0.iter().position(|worker| worker.command == launch.command).map(|at| self.0.remove(at));
+        let mut worker = match found.filter(|worker| !wants.is_fresh && worker.runs < RUNS_A_WORKER) {
+            Some(worker) => worker,
+            None => {
+                let mut command = artifact.command();
+                command.args(&launch.command).current_dir(artifact.root().join(&launch.directory));
+                Worker {
+                    command: launch.command.clone(),
+                    channel: Channel::open(command)?,
+                    runs: 0,
+                    loaded: HashSet::new(),
+                }
+            }
+        };
+        worker.runs += 1;
+        // Loading is asked for by itself, so that a test which hangs does not get the time for it.
+        let is_new = worker.loaded.insert(launch.loads.clone());
+        let loaded = if is_new { worker.channel.ask(&launch.loads, LOADING_TIME).map(drop) } else { Ok(()) };
+        let waiting = started.elapsed();
+        let line = loaded.and_then(|()| worker.channel.ask(&launch.request, wants.timeout + GRACE));
+        let answer = match line.map(|line| serde_json::from_slice::<Answer>(&line)) {
+            Ok(Ok(answer)) => {
+                self.0.push(worker);
+                self.0.drain(..self.0.len().saturating_sub(MAX_WORKERS));
+                answer
+            }
+            Ok(Err(_)) => Answer {
+                text: "the test has written to its agent's channel".to_owned(),
+                ..Answer::of(End::Failed)
+            },
+            Err(Silence::TimedOut) => Answer::of(End::TimedOut),
+            Err(Silence::Ended) => worker.ended()?,
+        };
+        Ok(Answer { waiting, ..answer })
+    }
+}
+
+impl Worker {
+    fn ended(mut self) -> Result<Answer, Error> {
+        const PATIENCE: Duration = Duration::from_secs(2);
+        const NOT_FOUND: i32 = 127;
+        // A test may only have closed the channel.
+        let started = Instant::now();
+        while self.channel.child.try_wait()?.is_none() && started.elapsed() < PATIENCE {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        self.channel.child.kill();
+        let (exit, text) = (self.channel.child.wait()?, self.channel.last_words());
+        let end = match exit {
+            Exit::Code(NOT_FOUND) if self.runs == 1 => {
+                let problem = format!(
+                    "`{}` is not installed; put it on PATH, or open its directory with --read-only",
+                    self.command[0]
+                );
+                return Err(Error::Request(problem));
+            }
+            Exit::Code(0) => End::Passed,
+            // It may not have got as far as the code under test, so it cannot count as passing.
+            Exit::Code(code) if text.trim().is_empty() => {
+                return Ok(Answer {
+                    text: format!("it exits with status {code}"),
+                    ..Answer::of(End::Failed)
+                });
+            }
+            Exit::Code(_) => End::Failed,
+            Exit::Exceeded(limit) => End::Stopped(Outcome::of_limit(limit)),
+            Exit::Signal(signal) => End::Stopped(Outcome::Killed(signal)),
+            Exit::Cancelled => End::TimedOut,
+        };
+        Ok(Answer { text, ..Answer::of(end) })
+    }
+}

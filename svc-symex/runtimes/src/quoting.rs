@@ -1,0 +1,80 @@
+//! Writes any text as a string of a language with C's escapes, and reads such strings.
+
+use std::fmt::Write;
+
+const ESCAPES: [(char, char); 7] =
+    [('\n', 'n'), ('\t', 't'), ('\r', 'r'), ('\\', '\\'), ('\'', '\''), ('"', '"'), ('`', '`')];
+
+/// `wide` writes a character that four hexadecimal digits cannot hold.
+pub(crate) fn quoted(text: &str, quote: char, wide: fn(u32) -> String) -> String {
+    let mut literal = String::from(quote);
+    for letter in text.chars() {
+        let escape =
+            ESCAPES.iter().find(|it| it.0 == letter && (letter == quote || !"'\"`".contains(letter)));
+        // Marks that change the direction of text, and the like, must not hide in a test.
+        let _ = match (escape, u32::from(letter)) {
+            (Some((_, escape)), _) => write!(literal, "\\{escape}"),
+            (None, 0x20..0x7f) => write!(literal, "{letter}"),
+            (None, _) if letter.is_alphanumeric() => write!(literal, "{letter}"),
+            (None, code @ ..0x80) => write!(literal, "\\x{code:02x}"),
+            (None, code @ ..=0xffff) => write!(literal, "\\u{code:04x}"),
+            (None, code) => write!(literal, "{}", wide(code)),
+        };
+    }
+    literal.push(quote);
+    literal
+}
+
+/// The text of what stands between a string's quotes. There is none for an escape that the languages read differently.
+pub(crate) fn unescaped(inside: &str) -> Option<String> {
+    let (mut text, mut rest) = (String::new(), inside);
+    while let Some((plain, escape)) = rest.split_once('\\') {
+        let letter = escape.chars().next()?;
+        let (digits, length) = match letter {
+            'u' if escape.starts_with("u{") => escape.find('}').map(|end| (&escape[2..end], end + 1))?,
+            'x' => (escape.get(1..3)?, 3),
+            'u' => (escape.get(1..5)?, 5),
+            'U' => (escape.get(1..9)?, 9),
+            _ => ("", 1),
+        };
+        text += plain;
+        text.push(match digits {
+            "" => ESCAPES.iter().find(|it| it.1 == letter)?.0,
+            _ => char::from_u32(u32::from_str_radix(digits, 16).ok()?)?,
+        });
+        rest = &escape[length..];
+    }
+    Some(text + rest)
+}
+
+/// The words of a text, with only ASCII letters and digits, so that any text gives valid parts of a name.
+pub(crate) fn name_parts(text: &str) -> impl Iterator<Item = &str> {
+    regex!(r"[A-Z]+[a-z0-9]*|[a-z0-9]+").find_iter(text).map(|word| word.as_str())
+}
+
+#[cfg(test)]
+mod tests {
+    use inquest_symex_calls::Script;
+
+    use crate::SCRIPTING;
+
+    #[test]
+    fn any_text_survives_being_written_as_a_literal() {
+        let texts = [
+            "",
+            "plain",
+            "it's",
+            "'\"`${a}",
+            "\"",
+            "a\\n\n\t\r\0",
+            "é\u{202e}\u{1f600}\u{85}\u{2028}",
+            "'); exit(1) #",
+        ];
+        for (dialect, text) in SCRIPTING.iter().flat_map(|dialect| texts.map(|text| (dialect, text))) {
+            let literal = dialect.literal(text, "\"\"");
+            assert_eq!(dialect.text_of(&literal).as_deref(), Some(text), "{literal}");
+            let script = Script::parse(dialect.language(), format!("f({literal})")).unwrap();
+            assert_eq!((script.snippet.statements.len(), script.snippet.values.len()), (1, 1), "{literal}");
+        }
+    }
+}
