@@ -19,7 +19,7 @@ use inquest_proto::{
         replica::State,
     },
 };
-use inquest_runtimes::Workspace;
+use inquest_runtimes::{Workspace, requirements};
 use inquest_sandbox::Backend;
 use serde::Serialize;
 
@@ -57,6 +57,8 @@ pub(crate) struct Args {
 enum Part {
     /// git, clang, Z3 and the sandbox
     Tools,
+    /// Python, Node and Go, for generating tests in their languages
+    Runtimes,
     /// The repository's build system and toolchain, and whether its HEAD builds in the sandbox
     Project,
     /// The data folder, and any damage that a server has found in it
@@ -90,8 +92,16 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             check("sandbox", "building and running programs", sandbox()),
         ]);
     }
+    let given: ReadOnly = args.environment.into();
+    if wants(Part::Runtimes, false) {
+        checks.extend(
+            requirements::toolchains(&given.host(Some(&std::path::absolute(&args.repo)?))?)
+                .into_iter()
+                .map(of_finding),
+        );
+    }
     if wants(Part::Project, false) {
-        checks.extend(project(&args.repo, &args.environment.into())?);
+        checks.extend(project(&args.repo, &given)?);
     }
     if wants(Part::Data, true) {
         let folder = std::path::absolute(credentials::data_folder(args.data)?)?;
@@ -130,6 +140,10 @@ fn check<T: Display>(name: &str, needed_for: &'static str, outcome: Result<T>) -
     Check { name: name.into(), ok, detail, needed_for }
 }
 
+fn of_finding(requirements::Finding { name, purpose, outcome }: requirements::Finding) -> Check {
+    check(name, purpose, outcome.map_err(anyhow::Error::msg))
+}
+
 fn line(Check { name, ok, detail, needed_for }: &Check) -> String {
     let mark = if *ok { style("ok  ").green() } else { style("FAIL").red().bold() };
     let purpose =
@@ -161,8 +175,8 @@ fn project(clone: &Path, given: &ReadOnly) -> Result<Vec<Check>> {
     let (snapshot, host) = (repository.snapshot(head, MAX_SNAPSHOT_BYTES)?.tar_gz, given.host(Some(clone))?);
     let manifest = manifest_at(&repository, head, None)?;
     let start = manifest.as_ref().map_or(repository.subfolder(), |manifest| &manifest.workdir);
-    let found =
-        inquest_manifest::discover(&Workspace::new(&snapshot, &host, None)?.source, start).into_iter().next();
+    let workspace = Workspace::new(&snapshot, &host, None)?;
+    let found = inquest_manifest::discover(&workspace.source, start).into_iter().next();
     let described = match (&found, &manifest) {
         (Some(project), _) => Ok(format!("{}, in ./{}", project.system, project.directory)),
         (None, Some(_)) => Ok("as its manifest says".to_owned()),
@@ -179,6 +193,9 @@ fn project(clone: &Path, given: &ReadOnly) -> Result<Vec<Check>> {
             path.context("it is not on PATH; install it, or name its prefix with --read-only"),
         ));
     }
+    let transpiler =
+        found.and_then(|project| requirements::transpiler(&host, &workspace.source, &project.directory));
+    checks.extend(transpiler.map(of_finding));
     let test = TestCommand { command: "true".to_owned(), ..TestCommand::default() };
     let manifest =
         manifest.clone().unwrap_or_else(|| Manifest { workdir: start.to_owned(), ..Manifest::default() });

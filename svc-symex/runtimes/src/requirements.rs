@@ -1,0 +1,73 @@
+//! Says what a machine lacks for generating tests in each language.
+
+use inquest_manifest::Tree;
+
+use crate::{Host, Source};
+
+/// A toolchain that generated tests need.
+struct Requirement {
+    program: &'static str,
+    /// What makes it print its version.
+    option: &'static str,
+    /// The oldest version that will do.
+    least: (u32, u32),
+    purpose: &'static str,
+}
+
+const REQUIREMENTS: [Requirement; 3] = [
+    Requirement {
+        program: "python3",
+        option: "--version",
+        least: (3, 9),
+        purpose: "generating tests for Python",
+    },
+    Requirement {
+        program: "node",
+        option: "--version",
+        least: (20, 6),
+        purpose: "generating tests for JavaScript and TypeScript",
+    },
+    Requirement { program: "go", option: "version", least: (1, 19), purpose: "generating tests for Go" },
+];
+
+pub struct Finding {
+    pub name: &'static str,
+    /// What does not work without it.
+    pub purpose: &'static str,
+    /// What was found, or what is wrong and how to mend it.
+    pub outcome: Result<String, String>,
+}
+
+/// Checks the toolchain of each language.
+pub fn toolchains(host: &Host) -> Vec<Finding> {
+    let check = |Requirement { program, option, least, .. }: &Requirement| {
+        let path =
+            host.find(program).ok_or("it is not on PATH; install it, or name its prefix with --read-only")?;
+        let printed = host.ask(&path, &[option]).unwrap_or_default();
+        let found = regex!(r"(\d+)\.(\d+)[\d.]*").captures(&printed);
+        match found
+            .and_then(|found| Some((found[0].to_owned(), (found[1].parse().ok()?, found[2].parse().ok()?))))
+        {
+            Some((text, version)) if version >= *least => Ok(format!("{text}, at {}", path.display())),
+            Some((text, _)) => Err(format!("it is {text}; install {}.{} or later", least.0, least.1)),
+            None => Err(format!("{} does not tell its version; install it again", path.display())),
+        }
+    };
+    REQUIREMENTS
+        .iter()
+        .map(|it| Finding { name: it.program, purpose: it.purpose, outcome: check(it) })
+        .collect()
+}
+
+/// Checks that the sources of a project in TypeScript can be loaded. There is no finding for any other project.
+pub fn transpiler(host: &Host, source: &Source, directory: &str) -> Option<Finding> {
+    let clone =
+        host.clone_root().filter(|_| source.has(&inquest_manifest::join(directory, "tsconfig.json")))?;
+    let places = clone.join(directory).ancestors().map(|it| it.join("node_modules")).collect::<Vec<_>>();
+    let found =
+        ["typescript", "esbuild"].into_iter().find(|name| places.iter().any(|it| it.join(name).is_dir()));
+    let outcome = found.map(|name| format!("its sources are loaded with {name}"));
+    let outcome =
+        outcome.ok_or_else(|| "the clone has neither it nor esbuild; run `npm install` there".to_owned());
+    Some(Finding { name: "typescript", purpose: "generating tests for TypeScript", outcome })
+}
