@@ -1,12 +1,9 @@
 //! From a Python traceback or an SDK's event to a pytest test and a verified commit, with no test from the user.
 
-use std::fs;
-use std::path::Path;
-
 use inquest_tests::{Call, in_repository, inquest, tool};
 use serde_json::Value;
 
-use super::{Case, answer_of, path_with, write};
+use super::{Case, answer_of, path_with, reproduce, write};
 
 /// Prints the event that Sentry's SDK would send, and sends nothing.
 const SDK: &str = "import json, os, sentry_sdk\n\
@@ -41,17 +38,9 @@ fn answer_for(case: &Case, report: &str, budget: &str) -> Value {
     answer_of(in_environment(case.in_clone(call)).stdin(report))
 }
 
-/// Checks that the culprit is verified and that pytest shows the failure, and gives the answer and the test.
 #[track_caller]
 pub(super) fn investigate(case: &Case, report: &str) -> (Value, String) {
-    // The search at the culprit's parent takes a sixth of the budget, up to ten seconds.
-    let answer = answer_for(case, report, "3m");
-    let first = &answer["commits"][0];
-    assert!(first["sha"] == *case.culprit && first["verified"] == true, "{answer:#}");
-    assert!(!answer["stages"][0]["summary"].as_str().unwrap().contains("pytest"), "{answer:#}");
-    let folder = Path::new(answer["reproducer"]["path"].as_str().unwrap());
-    let test = fs::read_to_string(folder.join("test_reproducer.py")).unwrap();
-    (answer, test)
+    reproduce(case, report, "test_reproducer.py", in_environment)
 }
 
 fn prices(others: &[(&str, &str)]) -> Case {
@@ -335,4 +324,19 @@ fn the_demo_has_a_python_service() {
         "{answer:#}"
     );
     assert_eq!(answer["lines"][0]["source"], "return HEAVY_FEES.get(zone)", "{answer:#}");
+}
+
+#[test]
+fn a_later_commit_that_moves_the_failing_line_into_a_new_function_does_not_hide_the_culprit() {
+    let first = "def first(items):\n    ordered = sorted(items)\n    return ordered[0] if ordered else None\n\
+        def cached(items):\n    return first(items)\n\
+        def cheapest(items):\n    return first(items)\n";
+    let case = Case::new(&[("shop/__init__.py", ""), ("shop/prices.py", first)]);
+    let case = case.broken_by("shop/prices.py", "ordered[0] if ordered else None", "ordered[0] * 100");
+    let split = "def first(items):\n    return cached(items)\n\
+        def cached(items):\n    return uncached(items)\n\
+        def uncached(items):\n    ordered = sorted(items)\n    return ordered[0] * 100\n\
+        def cheapest(items):\n    return first(items)\n";
+    case.repo.commit("Split the function", &[("shop/prices.py", split)]);
+    investigate(&case, &event_of(&case, "from shop.prices import cheapest\ncheapest([])\n"));
 }

@@ -3,10 +3,12 @@
 mod download;
 mod exceptions;
 mod go;
+mod go_panics;
 mod jvm;
 mod manifest;
 mod native;
 mod node;
+mod node_errors;
 mod python;
 mod reproduction;
 mod rust;
@@ -65,6 +67,21 @@ impl Case {
         assert!(first["sha"] == *self.culprit && first["verified"] == true, "{answer:#}");
         answer["verification"]["log"].as_str().unwrap_or_default().to_owned()
     }
+}
+
+/// Checks that an investigation of a report verifies the culprit, and that the project's framework shows the failure
+/// with the generated test. Gives the answer and that test.
+#[track_caller]
+fn reproduce(case: &Case, report: &str, test_file: &str, environment: fn(Call) -> Call) -> (Value, String) {
+    // The search at the culprit's parent takes a sixth of the budget, up to ten seconds.
+    let call =
+        inquest(["investigate", "-", "--good", "v1", "--budget", "3m", "--out"]).arg(case.outside("out"));
+    let answer = answer_of(environment(case.in_clone(call)).stdin(report));
+    let first = &answer["commits"][0];
+    assert!(first["sha"] == *case.culprit && first["verified"] == true, "{answer:#}");
+    assert!(answer["stages"][0]["summary"].as_str().unwrap().ends_with("passing tests"), "{answer:#}");
+    let test = fs::read_to_string(Path::new(answer["reproducer"]["path"].as_str().unwrap()).join(test_file));
+    (answer, test.unwrap())
 }
 
 /// What a call prints with `--json`, whatever its status is.
