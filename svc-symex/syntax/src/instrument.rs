@@ -155,10 +155,16 @@ fn is_branch(code: Code, field: &str, parent: Code) -> bool {
 
 /// Whether an expression on one line only reads variables, and may be a string or a number.
 fn is_plain(code: Code) -> bool {
-    const READERS: [&str; 4] = ["charAt", "charCodeAt", "len", "string"];
+    // A method of the project's own may be called `len` or `string` too.
+    let only_reads = |callee: Code| match callee.member() {
+        Some((_, method)) => {
+            ["charAt", "charCodeAt"].contains(&method.text()) && method.kind() == "property_identifier"
+        }
+        None => ["len", "string"].contains(&callee.text()) && callee.grammar().arguments == "argument_list",
+    };
     let grammar = code.grammar();
     let is_harmless = |part: Code| match part.kind() {
-        _ if part.is_call() => part.called_name().is_some_and(|name| READERS.contains(&name.text())),
+        _ if part.is_call() => part.callee().is_some_and(only_reads),
         "unary_expression" => part.has_operator(&["-", "typeof"]),
         "binary_expression" => part.has_operator(&["+", "-", "*", "%", "&"]),
         // A constant that is too large for an integer cannot be passed on.
@@ -210,7 +216,7 @@ mod tests {
 
     #[test]
     fn a_side_with_an_effect_is_never_evaluated_twice() {
-        for side in ["next()", "i++", "(a = b)", "a[i++]", "await a", "delete a.b"] {
+        for side in ["next()", "a.len()", "string()", "i++", "(a = b)", "a[i++]", "await a", "delete a.b"] {
             assert!(
                 !instrumented(&format!("async function f() {{ return {side} < 3 }}")).contains("c("),
                 "{side}"
