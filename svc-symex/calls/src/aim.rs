@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use inquest_manifest::Tree;
 use inquest_source::ParsedFile;
-use inquest_stacktrace::{Call, Comparison, Failure, Frame, Match, PathIndex, Trace, compare};
+use inquest_stacktrace::{Call, Comparison, Failure, Format, Frame, Match, PathIndex, Trace, compare};
 
 use crate::{Dialect, message};
 
@@ -128,10 +128,11 @@ impl Aim {
         if comparison.level == Match::Same {
             let entry = Call::at(self.entry());
             let is_entry = |call: &Call| (&call.function, &call.file) == (&entry.function, &entry.file);
-            // What the application caught itself, a test need not raise.
+            // What the application caught itself, a test need not raise. Only Python's stacks end where an exception
+            // was caught, and so tell.
             let cause = self.exceptions[..self.exceptions.len() - 1]
                 .iter()
-                .find(|it| it.own.last().is_some_and(Option::is_some));
+                .find(|it| it.trace.format != Format::Python || it.own.last().is_some_and(Option::is_some));
             let lacks =
                 |cause: &Failure| !earlier.iter().any(|it| compare(cause, &failure(it)).level == Match::Same);
             comparison = if !failed.calls.iter().any(is_entry) {

@@ -2,7 +2,7 @@
 
 use inquest_symex_syntax::ListSpan;
 
-use super::Editor;
+use super::{Editor, filled};
 use crate::script::{Change, after};
 
 /// The share of edits that give a member one of the first values of the stock, which are the plainest.
@@ -16,7 +16,7 @@ impl Editor<'_, '_> {
         let beside = self.pick(script.snippet.statements.iter().filter(|it| it.is_field))?;
         let (line, replaces) = (script.at(&beside.bytes).trim(), self.chance(3));
         let own = line.split(' ').next().filter(|_| replaces).unwrap_or(["X", "Y"][self.rng.usize(..2)]);
-        let mut field = self.rng.choice(stock)?.replacen("{}", own, 1);
+        let mut field = filled(self.rng.choice(stock)?, own);
         // A tag often decides which way a field takes.
         field.extend(line.find(" `").filter(|_| replaces || self.rng.bool()).map(|at| &line[at..]));
         let (_, added) = after(beside, &field);

@@ -224,3 +224,8 @@ impl From<&str> for Piece {
         Self { needs: String::new(), text: text.to_owned() }
     }
 }
+
+/// A template with a value in the place of its `{}`. It writes empty braces of its own as `{ }`.
+fn filled(template: &str, value: &str) -> String {
+    template.split("{}").map(|part| part.replace("{ }", "{}")).collect::<Vec<_>>().join(value)
+}

@@ -5,7 +5,7 @@ use std::ops::Range;
 use inquest_symex_search::{Input, Limits, draw};
 use inquest_symex_syntax::{ValueKind, ValueSpan};
 
-use super::{Editor, Piece};
+use super::{Editor, Piece, filled};
 use crate::Script;
 use crate::script::Change;
 
@@ -128,7 +128,7 @@ impl<'e> Editor<'e, '_> {
         let is_part = |it: &&ValueSpan| bytes.contains(&it.bytes.start) && it.bytes != *bytes;
         let new = match self.pick(script.snippet.values.iter().filter(is_part)) {
             Some(part) if self.chance(3) => script.at(&part.bytes).to_owned(),
-            _ => self.rng.choice(self.dialect.conversions())?.replacen("{}", script.at(bytes), 1),
+            _ => filled(self.rng.choice(self.dialect.conversions())?, script.at(bytes)),
         };
         Some(vec![(bytes.clone(), new)])
     }
@@ -136,7 +136,7 @@ impl<'e> Editor<'e, '_> {
     pub(super) fn replace_type(&mut self) -> Option<Vec<Change>> {
         let script = self.script;
         let bytes = &self.pick(Self::values(script, ValueKind::Type))?.bytes;
-        let new = self.rng.choice(&self.library.survey.stock_types)?.replacen("{}", script.at(bytes), 1);
+        let new = filled(self.rng.choice(&self.library.survey.stock_types)?, script.at(bytes));
         // A type is often written twice, in a declaration and in a literal.
         let twins =
             Self::values(script, ValueKind::Type).filter(|it| script.at(&it.bytes) == script.at(bytes));
