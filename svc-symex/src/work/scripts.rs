@@ -172,7 +172,7 @@ impl<'a> Scripts<'a> {
                 Some(format!(". It passes under {framework}"))
             }
             _ => Some(format!(
-                ". Under {framework}, the project's own settings stop it with status {exit_code}"
+                ". Under {framework}, it ends with status {exit_code} and does not show the failure"
             )),
         })
     }

@@ -1,7 +1,7 @@
 // Package inquestprobe records what instrumented code does, and runs generated tests on request.
 //
 // A request is a line on descriptor 3 with fields between spaces: the test's number, whether to record
-// comparisons, and each of the test's literals in hexadecimal. The answer is a line of JSON. The package
+// comparisons, the milliseconds for goroutines that outlive the test, and each of the test's literals in hexadecimal. The answer is a line of JSON. The package
 // uses nothing newer than Go 1.14, since it is compiled as a part of the project's module.
 package inquestprobe
 
@@ -19,6 +19,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 const (
@@ -172,12 +173,12 @@ func answerAll(t *testing.T) {
 
 func run(t *testing.T, fields []string) []byte {
 	IsRecording, pairs, literals = fields[1] == "true", nil, nil
-	for _, field := range fields[2:] {
+	for _, field := range fields[3:] {
 		literal, _ := hex.DecodeString(field)
 		literals = append(literals, string(literal))
 	}
 	takeHits(nil)
-	end, text := "passed", ""
+	end, text, before := "passed", "", runtime.NumGoroutine()
 	hasPassed := t.Run("generated", func(t *testing.T) {
 		defer func() {
 			if value := recover(); value != nil {
@@ -189,10 +190,27 @@ func run(t *testing.T, fields []string) []byte {
 	if !hasPassed && text == "" {
 		end, text = "failed", "the test's own check fails"
 	}
+	if lingering, _ := strconv.Atoi(fields[2]); end == "passed" && !settle(before, time.Duration(lingering)*time.Millisecond) {
+		end = "timed_out"
+	}
 	pairsLock.Lock()
 	defer pairsLock.Unlock()
 	start := fmt.Sprintf(`{"end":%q,"text":%s,"comparisons":[%s],"hits":[`, end, quote(text), strings.Join(pairs, ","))
 	return append(takeHits([]byte(start)), "]}\n"...)
+}
+
+// settle waits for the goroutines that a test has left, since they may still panic. It tells whether all have
+// ended, or at least wait for something other than time.
+func settle(before int, limit time.Duration) bool {
+	runtime.Gosched()
+	for end := time.Now().Add(limit); runtime.NumGoroutine() > before; time.Sleep(200 * time.Microsecond) {
+		if time.Now().After(end) {
+			stacks := make([]byte, 1<<20)
+			all := string(stacks[:runtime.Stack(stacks, true)])
+			return !strings.Contains(all, " [sleep") && !strings.Contains(all, " [runnable")
+		}
+	}
+	return true
 }
 
 // takeHits appends each site that has run with its count, and forgets them.

@@ -4,22 +4,21 @@ const fs = require("node:fs");
 const path = require("node:path");
 const { inspect } = require("node:util");
 const vm = require("node:vm");
+const { busyCount, settle, cancelTimers, setTimeout } = require("./leftovers.cjs");
 const { loaderFor, withoutImports } = require("./modules.cjs");
 const probe = require("./probe.cjs");
 const typescript = require("./typescript.cjs");
 
 const CHANNEL = 3;
-/** A test's callbacks may still fail for this long after it has returned. */
-const LINGERING_MILLISECONDS = 25;
 const MAX_TEXT = 60_000;
 
-/** @typedef {{ source: string, milliseconds: number, comparisons?: boolean }} Request */
+/** @typedef {{ source: string, milliseconds: number, lingering: number, comparisons?: boolean }} Request */
 /** @typedef {{ end: string, text?: string }} Ending */
 
 // A test may replace any of these.
 const { readSync, writeSync } = fs;
 const { parse } = JSON;
-const { setTimeout, setImmediate, clearTimeout } = globalThis;
+const { setImmediate, clearTimeout } = globalThis;
 const { exit, argv } = process;
 
 const testFile = path.join(process.cwd(), "reproducer.test.js");
@@ -57,42 +56,38 @@ function failure(error) {
   return { end: /Cannot find module '[./]/.test(text) ? "unloadable" : "failed", text };
 }
 
-/** @param {string} source */
-async function execute(source) {
+/**
+ * @param {string} source
+ * @param {number} lingering The milliseconds for the work that the test leaves behind.
+ * @returns {Promise<Ending>}
+ */
+async function execute(source, lingering) {
   // The wrapper shares the first line, so that the lines of a stack are those of the file.
   const wrapped = `(async (require, __import, test, it) => {{${withoutImports(source)}\n}})`;
+  const before = busyCount();
   tests = [];
   await vm.runInThisContext(wrapped, testFile)(requireModule, importModule, test, test);
-  const waiting = process.getActiveResourcesInfo().length;
   for (const body of tests) await body({ end() {} });
-  const started = performance.now();
-  // A rejection that nobody handles is only reported on the next turn.
-  await new Promise((resolve) => setImmediate(resolve));
-  while (
-    process.getActiveResourcesInfo().length > waiting + 1 &&
-    performance.now() - started < LINGERING_MILLISECONDS
-  ) {
-    await new Promise((resolve) => setTimeout(resolve, 1));
-  }
+  return { end: (await settle(before, lingering)) ? "passed" : "timed_out" };
 }
 
 /**
  * @param {Request} request
  * @returns {Promise<string>}
  */
-async function run({ source, milliseconds, comparisons }) {
+async function run({ source, milliseconds, lingering, comparisons }) {
   probe.take();
   probe.isRecording = Boolean(comparisons);
   const timer = setTimeout(() => finish({ end: "timed_out" }), milliseconds).unref();
   /** @type {Ending} */
   const { end, text = "" } = await new Promise((resolve) => {
     finish = resolve;
-    execute(source).then(
-      () => resolve({ end: "passed" }),
-      (error) => resolve(failure(error)),
-    );
+    execute(source, lingering).then(resolve, (error) => resolve(failure(error)));
   });
   clearTimeout(timer);
+  cancelTimers();
+  // The next test counts what is under way before it, and the callback that ended this one must not be among that.
+  await new Promise((resolve) => setImmediate(resolve));
   return `{"end":"${end}","text":${probe.json(text)},${probe.take()}}\n`;
 }
 

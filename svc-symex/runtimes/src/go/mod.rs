@@ -187,6 +187,11 @@ fn current_module_file(workspace: &Workspace, directory: &str) -> Option<String>
     workspace.host.read_in_clone(&join(directory, "go.mod"))
 }
 
+/// The name in a file's package clause. Only comments come before that.
+fn package_of(text: &str) -> Option<regex::Match<'_>> {
+    regex!(r"\A(?:\s|//.*\n|/\*(?:[^*]|\*+[^*/])*\*+/)*package\s+(\w+)").captures(text)?.get(1)
+}
+
 fn declared_module(module_file: &str) -> Option<String> {
     Some(regex!(r#"(?m)^module\s+"?([\w./~-]+)"#).captures(module_file)?[1].to_owned())
 }

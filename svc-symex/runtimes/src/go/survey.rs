@@ -14,13 +14,14 @@ use inquest_symex_syntax::{File, OutlinedFunction};
 
 use super::dialect::heading;
 use super::toolchain::Module;
-use super::{Go, web};
+use super::{Go, package_of, web};
 use crate::Source;
 use crate::probed::calls::{Caller, Product};
 use crate::probed::survey::Gathering;
 
 /// The packages that guessed values come from.
-const STANDARD: [&str; 11] = [
+const STANDARD: [&str; 12] = [
+    "flag",
     "bytes",
     "context",
     "errors",
@@ -33,6 +34,7 @@ const STANDARD: [&str; 11] = [
     "strings",
     "time",
 ];
+const COMMAND_LINES: [&str; 5] = [r#""a""#, r#""1""#, r#""a", "1""#, r#""a", "b", "1""#, r#""-a", "1", "b""#];
 /// The first three are what an option is most often set to.
 const STOCK: [&str; 24] = [
     "true",
@@ -138,9 +140,9 @@ pub(super) fn survey(
         available: BTreeSet::new(),
     };
     for (path, text) in product.0.iter().filter_map(|(path, _)| Some((*path, source.read(path)?))) {
-        let name = regex!(r"(?m)^package (\w+)").captures(&text).filter(|_| !text.contains("build ignore"));
+        let name = package_of(&text).filter(|_| !text.contains("build ignore"));
         if let Some(name) = name {
-            surveyor.packages.entry(split(path).0).or_insert(name[1].to_owned());
+            surveyor.packages.entry(split(path).0).or_insert(name.as_str().to_owned());
         }
         let imported = regex!(r#"(?m)^(?:import)?\s+(?:[\w.]+ )?"([^"]+)"$"#).captures_iter(&text);
         surveyor.available.extend(imported.map(|found| found[1].to_owned()));
@@ -181,6 +183,13 @@ pub(super) fn survey(
     survey.signatures.retain(|signature| is_usable(&signature.name));
     survey.members.retain(|member| is_usable(member));
     web::add_requests(&mut surveyor, &product, aim, &mut survey);
+    if !is_public && aim.entry().function == "main" {
+        // A program declares its flags anew each time.
+        let flags = "flag.CommandLine = flag.NewFlagSet(\"program\", flag.ContinueOnError)";
+        let scripts = COMMAND_LINES
+            .map(|words| format!("{flags}\nos.Args = []string{{\"program\", {words}}}\nmain()\n"));
+        survey.guesses.extend(scripts);
+    }
     survey.imports = surveyor.imports;
     survey
 }

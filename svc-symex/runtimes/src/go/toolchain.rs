@@ -9,9 +9,9 @@ use inquest_symex_syntax::Probes;
 
 use super::dialect::{directory_of, test_name};
 use super::shapes::{Lifter, PROBE, Shape};
-use super::{Go, compile, survey};
+use super::{Go, compile, package_of, survey};
 use crate::probed::sites::Sites;
-use crate::probed::{Launch, Toolchain};
+use crate::probed::{Launch, Toolchain, lingering};
 use crate::{Artifact, Error, Scripting, Setting, projects_for, quote};
 
 const PROBES: Probes = Probes {
@@ -65,8 +65,8 @@ impl Module {
 
     /// Makes a file import the agent's package, without moving its lines.
     fn with_probe(&self, text: &str) -> String {
-        let import = format!("$0; import {PROBE} \"{}/{PROBE}\"", self.name);
-        regex!(r"(?m)^package \w+").replace(text, import).into_owned()
+        let (start, rest) = text.split_at(package_of(text).map_or(0, |name| name.end()));
+        format!("{start}; import {PROBE} \"{}/{PROBE}\"{rest}", self.name)
     }
 }
 
@@ -124,8 +124,7 @@ impl<'a> GoToolchain<'a> {
         shapes: &[(&str, Shape)],
     ) -> Result<BTreeMap<usize, Vec<String>>, Error> {
         let (workspace, mut taken) = (&mut artifact.workspace, BTreeSet::new());
-        let package =
-            regex!(r"(?m)^package (\w+)").captures(&shapes[0].1.text).map_or("", |it| it.extract::<1>().1[0]);
+        let package = package_of(&shapes[0].1.text).map_or("", |name| name.as_str());
         let (batch, is_outside) = (join(directory, BATCH_DIRECTORY), package.ends_with("_test"));
         // A package's tests are compiled into it, and tests from outside it are a program of their own.
         let (home, serve) = (if is_outside { &*batch } else { directory }, format!("{PROBE}.Serve()"));
@@ -174,10 +173,19 @@ impl<'a> GoToolchain<'a> {
             if !failure.is_of_commit() {
                 return Err(failure);
             }
+            // Then those that import a further package are blamed first.
+            let own = self.module.import_path(directory);
+            let imports_more = |number: &usize| {
+                let mut imports = regex!(r#"(?m)^\t(?:\w+ )?"(.+)"$"#).captures_iter(&shapes[*number].1.text);
+                imports
+                    .any(|it| it[1] != own && (it[1].contains('.') || it[1].starts_with(&self.module.name)))
+            };
+            let blames_all = !(0..shapes.len()).any(|number| imports_more(&number));
+            let reason = failure.log().lines().last().unwrap_or_default();
             errors.extend(
-                (0..shapes.len()).map(|number| {
-                    (number, vec![failure.log().lines().last().unwrap_or_default().to_owned()])
-                }),
+                (0..shapes.len())
+                    .filter(|it| blames_all || imports_more(it))
+                    .map(|it| (it, vec![reason.to_owned()])),
             );
         }
         Ok(errors)
@@ -225,6 +233,7 @@ impl Toolchain for GoToolchain<'_> {
         &mut self,
         artifact: &mut Artifact,
         files: &[String],
+        reported: &[String],
         sites: &mut Sites,
     ) -> Result<(), Error> {
         let (workspace, module) = (&mut artifact.workspace, &self.module);
@@ -233,8 +242,18 @@ impl Toolchain for GoToolchain<'_> {
         })?;
         // A comparison with a constant that no variable can hold is refused, and its file then gets none.
         let mut mended = HashSet::new();
+        let directories: BTreeSet<&str> = reported.iter().map(|path| split(path).0).collect();
+        let packages: String =
+            directories.iter().map(|it| format!(" {}", quote(module.import_path(it)))).collect();
+        let found =
+            compile(workspace, self.setting.cancel, &module.directory, &format!("go list -deps{packages}"));
+        workspace.tolerate(found)?;
         for _ in 0..MAX_ROUNDS {
-            let output = workspace.attempt(&module.directory, "go build ./...", self.setting.cancel)?;
+            let output = workspace.attempt(
+                &module.directory,
+                &format!("go build -o /dev/null{packages}"),
+                self.setting.cancel,
+            )?;
             let log = String::from_utf8_lossy(&output.stdout);
             let refused = regex!(r"(?m)^(?:\./)?(\S+\.go):\d+:.*(?:inquestprobe|overflows|type bool)")
                 .captures_iter(&log);
@@ -309,9 +328,10 @@ impl Toolchain for GoToolchain<'_> {
             self.compiled.get(&shape.text).cloned().unwrap_or_else(|| Err("it does not compile".to_owned()));
         Ok(compiled.map(|(binary, number)| {
             let binary = artifact.scratch().join(format!("batch-{binary}")).to_string_lossy().into_owned();
-            let fields = [number.to_string(), wants.comparisons.to_string()]
-                .into_iter()
-                .chain(shape.literals.iter().map(hex::encode));
+            let fields =
+                [number.to_string(), wants.comparisons.to_string(), lingering(wants).as_millis().to_string()]
+                    .into_iter()
+                    .chain(shape.literals.iter().map(hex::encode));
             Launch {
                 command: vec![binary],
                 directory: directory_of(test).to_owned(),

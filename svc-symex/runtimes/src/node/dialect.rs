@@ -104,8 +104,13 @@ impl Dialect for Node {
     }
 
     fn member(&self, name: &str, value: &str) -> Option<String> {
-        let is_plain = regex!(r"^[A-Za-z_$][\w$]*$").is_match(name);
-        Some(format!("{}: {value}", if is_plain { name.to_owned() } else { self.literal(name, "") }))
+        let key = match name {
+            // As a plain key, this one would set the object's prototype.
+            "__proto__" => "['__proto__']".to_owned(),
+            _ if regex!(r"^[A-Za-z_$][0-9A-Za-z_$]*$").is_match(name) => name.to_owned(),
+            _ => self.literal(name, ""),
+        };
+        Some(format!("{key}: {value}"))
     }
 
     fn empty_statement(&self) -> &'static str {

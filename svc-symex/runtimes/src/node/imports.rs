@@ -1,6 +1,6 @@
 //! Gives each import of any test one name in all scripts, and writes the line that imports it from the repository's root.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 use inquest_manifest::Tree;
 use inquest_symex_calls::Dialect;
@@ -21,8 +21,8 @@ pub(super) struct Imports<'a> {
     names: HashMap<Import, String>,
     /// The line for each name.
     pub lines: BTreeMap<String, String>,
-    /// The names that come from the repository.
-    pub own: BTreeSet<String>,
+    /// The names that come from the repository, each with its file.
+    pub own: BTreeMap<String, String>,
     /// For each file of the repository: whether it is an ES module, and whether it has a default export.
     kinds: HashMap<String, (bool, bool)>,
 }
@@ -54,7 +54,7 @@ impl<'a> Imports<'a> {
             (1..).map(|number| if number == 1 { name.to_owned() } else { format!("{name}{number}") });
         let name = candidates.find(|it| !self.lines.contains_key(it) && !RESERVED.contains(&&**it))?;
         self.lines.insert(name.clone(), self.line(&name, &import));
-        self.own.extend(file.map(|_| name.clone()));
+        self.own.extend(file.map(|file| (name.clone(), file)));
         self.names.insert(import, name.clone());
         Some(name)
     }

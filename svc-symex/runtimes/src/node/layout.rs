@@ -23,8 +23,8 @@ const ENDINGS: [&str; 12] = [
     "/index.ts",
     "/index.mjs",
 ];
-const NOT_PRODUCT: [&str; 12] = [
-    MODULES,
+/// What lies in these directories at the top of a package only goes with the product.
+const NOT_PRODUCT: [&str; 11] = [
     "bench",
     "benchmark",
     "benchmarks",
@@ -66,11 +66,31 @@ impl Layout {
     }
 
     pub(super) fn is_product(&self, path: &str) -> bool {
+        let is_beside = |package: &str| {
+            let inside = path.strip_prefix(package).unwrap_or_default().trim_start_matches('/');
+            inside.split_once('/').is_some_and(|(top, _)| NOT_PRODUCT.contains(&top))
+        };
         Runtime::of_file(path) == Some(Runtime::Node)
             && !regex!(r"\.(d\.[cm]?ts|min\.js|json)$").is_match(path)
             && !Node.is_test(path)
-            && !split(path).0.split('/').any(|part| NOT_PRODUCT.contains(&part))
+            && !path.split('/').any(|part| part == MODULES)
+            && !self.packages.keys().map(String::as_str).chain([""]).any(is_beside)
             && self.as_built(path).is_none()
+    }
+
+    /// The source that stands for one which this commit lacks: the only one of its name, or else a package's index.
+    pub(super) fn moved(&self, source: &Source, path: &str) -> Option<String> {
+        let stem = |path: &str| split(path).1.split('.').next().unwrap_or_default().to_lowercase();
+        let wanted = stem(path);
+        let named: Vec<_> =
+            source.paths().iter().filter(|it| stem(it) == wanted && self.is_product(it)).collect();
+        let package = self.packages.keys().rfind(|it| path.starts_with(*it)).filter(|_| wanted == "index");
+        let without_ending = path.rsplit_once('.').map_or(path, |(start, _)| start);
+        let only = || Some(named.first().filter(|_| named.len() == 1)?.to_string());
+        file_at(source, without_ending)
+            .filter(|it| self.is_product(it))
+            .or_else(only)
+            .or_else(|| self.source_of(source, package?))
     }
 
     /// The file of the repository that a file in `directory` means by a module. The outer `None` is for another package.

@@ -142,7 +142,7 @@ impl Surveyor<'_> {
             JavaScriptFile { file, renamed: &renamed, quote: &quote, module: &module }.examples();
         examples.retain(|example| {
             let mut words = example.script.split(|it: char| !it.is_alphanumeric() && !"_$".contains(it));
-            words.any(|word| self.imports.own.contains(word)) || example.script.contains("require('./")
+            words.any(|word| self.imports.own.contains_key(word)) || example.script.contains("require('./")
         });
         examples
     }
@@ -151,7 +151,10 @@ impl Surveyor<'_> {
 impl Caller for Surveyor<'_> {
     fn reference(&mut self, path: &str, name: &str) -> Option<String> {
         // The tests mostly have it from the package's index, as its users do.
-        if self.imports.own.contains(name) {
+        let is_index = |file: &String| {
+            self.source.read(file).is_some_and(|text| !regex!(r"\bfunction\b|=>|\bclass ").is_match(&text))
+        };
+        if self.imports.own.get(name).is_some_and(|file| file == path || is_index(file)) {
             return Some(name.to_owned());
         }
         let text = self.source.read(path)?;

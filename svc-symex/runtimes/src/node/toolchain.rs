@@ -1,9 +1,9 @@
 //! Runs generated tests in Node, straight from the sources.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use inquest_manifest::Runtime;
+use inquest_manifest::{Runtime, Tree};
 use inquest_stacktrace::Frame;
 use inquest_symex_calls::{Aim, Dialect, Survey, Wants};
 use inquest_symex_syntax::Probes;
@@ -13,21 +13,22 @@ use super::dialect::TEST_FILE;
 use super::layout::Layout;
 use super::{Node, build_script, source_maps, survey};
 use crate::probed::sites::Sites;
-use crate::probed::{Launch, Toolchain};
-use crate::{Artifact, Error, Scripting, Setting, projects_for};
+use crate::probed::{Launch, Toolchain, lingering};
+use crate::{Artifact, Error, Scripting, Setting, Source, projects_for};
 
 macro_rules! files {
     ($($name:literal)*) => { [$(($name, include_str!(concat!("../../agent/node/", $name)))),*] };
 }
 
-const AGENT: [(&str, &str); 5] = files!["agent.cjs" "bundler.mjs" "modules.cjs" "probe.cjs" "typescript.cjs"];
+const AGENT: [(&str, &str); 6] =
+    files!["agent.cjs" "bundler.mjs" "leftovers.cjs" "modules.cjs" "probe.cjs" "typescript.cjs"];
 const PROBES: Probes = Probes {
     hit: "__inquest.hit($n)",
     comparison: Some("(__inquest.compare($n, $a, $b), "),
     case: "__inquest.isRecording && __inquest.compare($n, $a, $b);",
     has_comma_operator: true,
 };
-const LOADING_MILLISECONDS: u32 = 15_000;
+const LOADING_TIME: Duration = Duration::from_secs(15);
 
 pub(super) struct NodeToolchain<'a> {
     setting: Setting<'a>,
@@ -47,6 +48,17 @@ impl<'a> NodeToolchain<'a> {
         let options = ["node", "--max-old-space-size=1024", "--no-warnings"].map(str::to_owned);
         let command = options.into_iter().chain(places.map(|it| it.to_string_lossy().into_owned())).collect();
         Ok(Self { setting, layout: Layout::of(&workspace.source), command, has_built: false })
+    }
+
+    /// A file that a test imports may be in another directory at this commit.
+    fn with_present_files(&self, source: &Source, imports: &str) -> String {
+        let present = |found: &regex::Captures| match Some(&found[1]).filter(|path| !source.has(path)) {
+            Some(path) if let Some(moved) = self.layout.moved(source, path) => {
+                Node.literal(&format!("./{moved}"), "")
+            }
+            _ => found[0].to_owned(),
+        };
+        regex!(r"'\./([^'\\]+)'").replace_all(imports, present).into_owned()
     }
 
     /// Runs the project's own build, once. Tells whether it ran.
@@ -112,6 +124,7 @@ impl Toolchain for NodeToolchain<'_> {
         &mut self,
         artifact: &mut Artifact,
         files: &[String],
+        _: &[String],
         sites: &mut Sites,
     ) -> Result<(), Error> {
         files.iter().try_for_each(|path| sites.add(&mut artifact.workspace.source, path, PROBES, |text| text))
@@ -129,16 +142,21 @@ impl Toolchain for NodeToolchain<'_> {
 
     fn launch(
         &mut self,
-        _: &mut Artifact,
+        artifact: &mut Artifact,
         test: &str,
         wants: Wants,
     ) -> Result<Result<Launch, String>, Error> {
-        let imports = test.split_once("\n\n").map_or(test, |(imports, _)| imports);
+        let (imports, rest) = test.split_at(test.find("\n\n").unwrap_or(test.len()));
+        let imports = self.with_present_files(&artifact.workspace.source, imports);
+        let request = |source: &str, wants: Wants| {
+            let [milliseconds, lingering] = [wants.timeout, lingering(wants)].map(|it| it.as_millis() as u64);
+            json!({ "source": source, "milliseconds": milliseconds, "lingering": lingering, "comparisons": wants.comparisons })
+        };
         Ok(Ok(Launch {
             command: self.command.clone(),
             directory: String::new(),
-            request: json!({ "source": test, "milliseconds": wants.timeout.as_millis() as u64, "comparisons": wants.comparisons }).to_string(),
-            loads: json!({ "source": imports, "milliseconds": LOADING_MILLISECONDS }).to_string(),
+            request: request(&format!("{imports}{rest}"), wants).to_string(),
+            loads: request(&imports, Wants { timeout: LOADING_TIME, ..Wants::default() }).to_string(),
         }))
     }
 

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use inquest_manifest::Tree;
 use inquest_source::ParsedFile;
-use inquest_stacktrace::{Frame, Package, PathIndex, Trace, short_name};
+use inquest_stacktrace::{Format, Frame, Package, PathIndex, Trace, short_name};
 
 use super::Toolchain;
 use crate::{Artifact, Source};
@@ -71,6 +71,10 @@ pub(super) fn in_commit(
     let index = PathIndex::new(source.paths().iter().filter(|path| toolchain.is_product(path)))
         .with_packages(packages);
     let mut report = report.clone();
+    // Sentry's SDK for Go names a panic by the type of its value.
+    if report.format == Format::Go && regex!(r"^\*?(runtime|reflect)\.").is_match(&report.kind) {
+        report.kind = "panic".to_owned();
+    }
     let stacks = report.related.iter_mut().map(|it| &mut it.frames).chain([&mut report.frames]);
     let mut frames: Vec<&mut Frame> = stacks.flat_map(from_first_panic).collect();
     // Where the repository was installed as a package, all else is the application that used it.

@@ -53,11 +53,12 @@ pub(crate) trait Toolchain {
         end: Instant,
     ) -> Survey;
 
-    /// Adds probes to these files.
+    /// Adds probes to these files. `reported` are those of the report's frames.
     fn instrument(
         &mut self,
         artifact: &mut Artifact,
         files: &[String],
+        reported: &[String],
         sites: &mut Sites,
     ) -> Result<(), Error>;
 
@@ -99,6 +100,11 @@ pub(crate) struct Launch {
     pub request: String,
     /// What the test loads. An agent gets more time when it first sees this.
     pub loads: String,
+}
+
+/// How long an agent waits for the work that a test leaves behind. A run that may decide a verdict waits longer.
+pub(crate) fn lingering(wants: Wants) -> Duration {
+    Duration::from_millis(if wants.is_exact && !wants.lines { 1500 } else { 10 })
 }
 
 pub(crate) struct Probed<T> {
@@ -156,7 +162,7 @@ impl<T: Toolchain> Probed<T> {
         if self.sites.is_none() {
             let (mut sites, files) = (Sites::default(), self.product_files());
             self.workers.stop_all();
-            self.toolchain.instrument(&mut self.artifact, &files, &mut sites)?;
+            self.toolchain.instrument(&mut self.artifact, &files, &self.reported, &mut sites)?;
             self.sites = Some(sites);
         }
         Ok(self.sites.get_or_insert_default())
@@ -296,8 +302,19 @@ impl<T: Toolchain> Runner for Probed<T> {
             sites.read(&answer.hits, &answer.comparisons, &mut observation);
             if wants.lines {
                 let source = &self.artifact.workspace.source;
-                observation.lines = sites
-                    .lines(&answer.hits, |path, line| self.functions.qualified_name_at(source, path, line));
+                // An agent that ends with its test cannot tell what ran, but the stack shows some of it.
+                let frames = observation
+                    .outcome
+                    .failure()
+                    .filter(|_| answer.hits.is_empty())
+                    .map_or(&[][..], |it| &it.frames);
+                let shown = frames
+                    .iter()
+                    .filter(|it| it.file != test_file)
+                    .filter_map(|it| Some((&it.file, it.line?)));
+                observation.lines = sites.lines(&answer.hits, shown, |path, line| {
+                    self.functions.qualified_name_at(source, path, line)
+                });
             }
         }
         let message = observation.outcome.failure().map(|trace| &trace.message);

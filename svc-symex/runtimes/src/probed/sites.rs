@@ -115,17 +115,19 @@ impl Sites {
         observation.gaps = gaps.into_iter().collect();
     }
 
-    pub(super) fn lines(
-        &self,
+    /// The lines of the sites that ran, and those `shown` otherwise.
+    pub(super) fn lines<'s>(
+        &'s self,
         hits: &[(u32, u8)],
+        shown: impl Iterator<Item = (&'s String, u32)>,
         mut function_at: impl FnMut(&str, u32) -> String,
     ) -> Vec<RanLines> {
+        let place = |&(number, _): &(u32, u8)| {
+            let line = self.all.get(number as usize)?.span.start.0;
+            Some((&self.files[self.files.partition_point(|file| file.0 <= number as usize) - 1].1, line))
+        };
         let mut functions = BTreeMap::<_, BTreeSet<u32>>::new();
-        for (number, site) in
-            hits.iter().filter_map(|hit| Some((hit.0 as usize, self.all.get(hit.0 as usize)?)))
-        {
-            let (path, line) =
-                (&self.files[self.files.partition_point(|file| file.0 <= number) - 1].1, site.span.start.0);
+        for (path, line) in hits.iter().filter_map(place).chain(shown) {
             functions.entry((path, function_at(path, line))).or_default().insert(line);
         }
         let ran = |((path, function), lines): ((&String, _), BTreeSet<u32>)| RanLines {

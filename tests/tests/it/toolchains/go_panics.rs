@@ -111,3 +111,31 @@ fn a_stack_overflow_ends_its_process_and_is_still_reproduced() {
     );
     assert!(investigate(&case, &report).1.contains("shop.Depth(\"/"));
 }
+
+#[test]
+fn a_commit_that_only_waits_for_a_goroutine_is_not_blamed_for_its_panic() {
+    let code = "/*\npackage shop splits codes.\n*/\npackage shop\n\nimport (\n\t\"strings\"\n\t\"time\"\n)\n\n\
+        func Split(code string) {\n\tdone := make(chan bool, 1)\n\tgo func() {\n\t\ttime.Sleep(50 * time.Millisecond)\n\
+        \t\tparts := strings.Split(code, \":\")\n\t\tdone <- len(parts) > 1 && parts[1] == \"\"\n\t}()\n\t// It does not wait.\n}\n";
+    let case = Case::new(&[MODULE, ("shop.go", code)]).broken_by("shop.go", GUARD.0, GUARD.1);
+    case.repo.edit("Wait for the answer", "shop.go", "// It does not wait.", "<-done");
+    let (answer, _) =
+        investigate(&case, &printed_by(&case, "\"example.invalid/shop\"", "shop.Split(\"pen\")"));
+    assert_eq!(answer["lines"][0]["line"], 16, "{answer:#}");
+}
+
+#[test]
+fn an_sdks_event_of_a_program_is_reproduced_through_its_command_line() {
+    let code = "package main\n\nimport (\n\t\"os\"\n\t\"strings\"\n)\n\nfunc isEmpty(parts []string) bool {\n\
+        \treturn len(parts) > 1 && parts[1] == \"\"\n}\n\nfunc main() {\n\tprintln(isEmpty(strings.Split(os.Args[2], \":\")))\n}\n";
+    let case = Case::new(&[MODULE, ("main.go", code)]).broken_by("main.go", GUARD.0, GUARD.1);
+    let frame = |function, line| serde_json::json!({ "function": function, "module": "main", "abs_path": "/app/main.go", "lineno": line });
+    let exception = serde_json::json!({
+        "type": "runtime.boundsError",
+        "value": "runtime error: index out of range [1] with length 1",
+        "stacktrace": { "frames": [frame("main", 13), frame("isEmpty", 9)] },
+    });
+    let (_, test) =
+        investigate(&case, &serde_json::json!({ "platform": "go", "exception": [exception] }).to_string());
+    assert!(test.contains("os.Args = []string{"), "{test}");
+}

@@ -204,3 +204,37 @@ fn the_doctor_says_what_a_runtime_lacks() {
     assert!(project(&case).contains("FAIL  typescript"));
     assert!(project(&installed(case)).contains("ok    typescript"));
 }
+
+#[test]
+fn a_commit_that_only_shortens_a_delay_or_moves_a_file_is_not_blamed_for_a_late_error_with_a_cause() {
+    let code = "exports.reload = (text) => {\n  setTimeout(() => {\n    try {\n      if (text.trim()) JSON.parse(text.trim());\n\
+        \x20   } catch (cause) {\n      throw new RangeError('no settings', { cause });\n    }\n  }, 5000);\n};\n";
+    let test = "const { reload } = require('../lib/vendor/settings.js');\nreload();\nreload('{}');\n";
+    let package = r#"{"name": "shop", "main": "lib/vendor/settings.js"}"#;
+    let case = Case::new(&[("package.json", package), ("settings.js", code), ("test/a.js", test)]);
+    let case = case.broken_by("settings.js", "if (text.trim()) ", "");
+    case.repo.edit("Reload sooner", "settings.js", "5000", "1");
+    fs::create_dir_all(case.repo.path().join("lib/vendor")).unwrap();
+    case.repo.git(&["mv", "settings.js", "lib/vendor"]);
+    case.repo.commit("Move the settings", &[("NOTES", "moved\n")]);
+    let report = printed_by(&case, "import { reload } from 'shop';\nreload('');\n", &[]);
+    case.verified_by(
+        case.in_clone(inquest(["investigate", "-", "--good", "v1", "--out"]).arg(case.outside("out")))
+            .stdin(report),
+    );
+}
+
+#[test]
+fn a_function_is_not_taken_for_another_files_function_of_the_same_name() {
+    let orders = "exports.create = function create(code) {\n  return code.split?.(':')[1]?.length;\n};\n";
+    let test = "const { create } = require('../users.js');\ncreate('a');\n";
+    let package = r#"{"name": "shop", "main": "orders.js"}"#;
+    let files = [
+        ("package.json", package),
+        ("orders.js", orders),
+        ("users.js", "exports.create = () => 1;\n"),
+        ("test/a.js", test),
+    ];
+    let case = Case::new(&files).broken_by("orders.js", "[1]?.", "[1].");
+    investigate(&case, &printed_by(&case, "import { create } from 'shop';\ncreate('pen');\n", &[]));
+}

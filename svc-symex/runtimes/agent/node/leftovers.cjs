@@ -1,0 +1,69 @@
+// Sees to the work that a test leaves behind. It may still fail, so a test has not passed until that work is done.
+
+const timers = require("node:timers");
+
+/** A timer may set the next one for ever. */
+const MAX_TIMERS = 20;
+/** What only waits for the outside world, such as a server that listens. */
+const IDLE = /^(Pipe|TCP|TTY|UDP|Signal|FSEvent|StatWatcher|MessagePort)/;
+
+const { setTimeout, setImmediate, clearTimeout } = timers;
+/** @type {Map<any, { due: number, fire: () => void }>} */
+const pending = new Map();
+
+for (const name of /** @type {const} */ (["setTimeout", "setInterval"])) {
+  /** @type {Function} */
+  const set = timers[name];
+  const noting = (
+    /** @type {Function} */ callback,
+    /** @type {number} */ delay,
+    /** @type {unknown[]} */ ...rest
+  ) => {
+    const timer = set(callback, delay, ...rest);
+    pending.set(timer, {
+      due: performance.now() + Number(delay ?? 0),
+      fire: () => callback.apply(timer, rest),
+    });
+    return timer;
+  };
+  // `util.promisify` looks for a property of the original.
+  Object.setPrototypeOf(noting, set);
+  for (const holder of [globalThis, timers]) Object.assign(holder, { [name]: noting });
+}
+
+/** How many things Node is still busy with. */
+function busyCount() {
+  return process.getActiveResourcesInfo().filter((kind) => !IDLE.test(kind)).length;
+}
+
+/**
+ * Waits for what is under way, and then fires the timers without waiting for them.
+ * @param {number} before The busy count before the test.
+ * @param {number} milliseconds
+ * @returns {Promise<boolean>} Whether all is done.
+ */
+async function settle(before, milliseconds) {
+  const end = performance.now() + milliseconds;
+  for (let fired = 0; ; ) {
+    // A rejection that nobody handles is only reported on the next turn.
+    await new Promise((resolve) => setImmediate(resolve));
+    const left = [...pending].filter(([timer]) => !timer._destroyed).sort((a, b) => a[1].due - b[1].due);
+    const isBusy = busyCount() > before + left.filter(([timer]) => timer.hasRef()).length;
+    if (isBusy && performance.now() < end) {
+      await new Promise((resolve) => setTimeout(() => setImmediate(resolve), 1));
+    } else if (isBusy || left.length === 0 || fired++ === MAX_TIMERS) {
+      return !isBusy;
+    } else {
+      clearTimeout(left[0][0]);
+      left[0][1].fire();
+    }
+  }
+}
+
+/** Keeps a test's timers from going off during the next test. */
+function cancelTimers() {
+  for (const timer of pending.keys()) clearTimeout(timer);
+  pending.clear();
+}
+
+module.exports = { busyCount, settle, cancelTimers, setTimeout };
