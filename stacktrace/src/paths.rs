@@ -87,7 +87,21 @@ impl PathIndex {
         let is_old_go =
             path.ecosystem == Ecosystem::Go && packages.iter().all(|it| it.ecosystem != Ecosystem::Go);
         let directory = path.among(packages).map(|package| &*package.directory).or(is_old_go.then_some(""))?;
-        Some(format!("{directory}{}", path.file))
+        // A package that is installed from git has the whole repository in its directory.
+        let (inside, is_at_root) = (format!("{directory}{}", path.file), self.file_at(&path.file).is_some());
+        Some(if is_at_root && self.file_at(&inside).is_none() && path.file.starts_with(directory) {
+            path.file
+        } else {
+            inside
+        })
+    }
+
+    fn file_at(&self, path: &str) -> Option<&str> {
+        self.by_name
+            .get(&file_name(path).to_lowercase())?
+            .iter()
+            .map(String::as_str)
+            .find(|file| *file == path)
     }
 
     /// Finds the frame's file. For a JVM frame, the package stands for the folders.
@@ -106,10 +120,7 @@ impl PathIndex {
 
     /// Finds the file that shares the most trailing components with `path`.
     pub fn resolve_path(&self, path: &str) -> Resolution<'_> {
-        let own = self.in_own_package(path).and_then(|own| {
-            self.by_name.get(&file_name(&own).to_lowercase())?.iter().find(|file| **file == own)
-        });
-        if let Some(file) = own {
+        if let Some(file) = self.in_own_package(path).and_then(|own| self.file_at(&own)) {
             Resolution::Found(file)
         } else if let Some(depth) = depth_in_package(path) {
             self.best(path, |overlap| overlap.shared >= depth)

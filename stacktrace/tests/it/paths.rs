@@ -72,6 +72,7 @@ fn a_frame_in_an_installed_package_matches_only_the_repository_that_declares_tha
     let index = PathIndex::new(["web/index.js", "core/src/lib.rs", "cart.go"]).with_packages(packages);
     for (path, own) in [
         ("/app/node_modules/@shop/web/index.js", Some("web/index.js")),
+        ("/app/node_modules/@shop/web/web/index.js", Some("web/index.js")),
         ("/app/node_modules/pad/index.js", None),
         ("/home/ci/.cargo/registry/src/crates/shop-core-1.0.2/src/lib.rs", Some("core/src/lib.rs")),
         ("/home/ci/.cargo/registry/src/crates/rows-1.0.2/src/lib.rs", None),

@@ -106,6 +106,8 @@ function readRequest() {
 
 async function main() {
   typescript.install(argv[2]);
+  // Many libraries leave this flag to their bundler, and their tests set it.
+  Object.assign(globalThis, { __DEV__: true });
   process.argv = [argv[0], testFile];
   process.exit = (code) => {
     throw new Exit(String(code ?? 0));

@@ -1,8 +1,12 @@
-// Hooks that let Node import sources which were written for a bundler: without endings, and with plain imports of JSON.
+// Hooks that let Node import sources which were written for a bundler: without endings, with plain imports of JSON,
+// and with `require` beside `import`.
 
 import fs from "node:fs";
 
 const ENDINGS = ["", ".js", ".mjs", "/index.js", ".json"];
+/** It shares a file's first line, so that the lines keep their numbers. */
+const REQUIRE =
+  "import { createRequire } from 'node:module'; const require = createRequire(import.meta.url);";
 
 /** @type {import("node:module").ResolveHook} */
 export async function resolve(specifier, context, next) {
@@ -21,5 +25,7 @@ export async function load(url, context, next) {
     return { format: "module", source: `export default ${text}`, shortCircuit: true };
   }
   const isModule = url.endsWith(".js") && /^(import|export)\s/m.test(text);
-  return isModule ? { format: "module", source: text, shortCircuit: true } : next(url, context);
+  if (!isModule) return next(url, context);
+  const mixesKinds = /\brequire\(/.test(text) && !/createRequire|^#!/.test(text);
+  return { format: "module", source: (mixesKinds ? REQUIRE : "") + text, shortCircuit: true };
 }

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
 use inquest_manifest::{Tree, is_inside, join, split};
+use inquest_stacktrace::PackagePath;
 use url::Url;
 
 pub(crate) use self::dialect::Go;
@@ -229,5 +230,14 @@ fn module_name(workspace: &Workspace, context: &Context) -> String {
             })
         })
     };
-    declared.or_else(reported).or_else(imported).unwrap_or_else(|| UNKNOWN_MODULE.to_owned())
+    // The report's files may all be younger than the commit.
+    let cached = || {
+        let own = files.iter().filter(|path| split(path).0 == directory).filter_map(|path| source.read(path));
+        let packages: Vec<String> =
+            own.filter_map(|text| Some(format!("/{}", package_of(&text)?.as_str()))).collect();
+        let mut modules =
+            context.report?.frames.iter().filter_map(|frame| PackagePath::of(&frame.file)).map(|it| it.name);
+        modules.find(|module| packages.iter().any(|package| module.ends_with(package)))
+    };
+    declared.or_else(reported).or_else(imported).or_else(cached).unwrap_or_else(|| UNKNOWN_MODULE.to_owned())
 }

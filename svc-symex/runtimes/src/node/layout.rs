@@ -126,7 +126,9 @@ impl Layout {
         let with_slash = format!("{path}/");
         let Some((package, rest)) = self.as_built(&with_slash) else { return file_at(source, path) };
         // A build often has a directory for each kind of module, as in `dist/cjs`.
-        let rests = [rest, rest.split_once('/').map_or("", |it| it.1)];
+        // Or it tells them apart by name, as in `dist/shop.cjs.js`.
+        let rests =
+            [rest, rest.split('.').next().unwrap_or(rest), rest.split_once('/').map_or("", |it| it.1)];
         rests.iter().find_map(|rest| file_at(source, join(&join(package, "src"), rest).trim_end_matches('/')))
     }
 

@@ -182,6 +182,20 @@ fn the_request_of_an_event_is_sent_to_an_express_application() {
 }
 
 #[test]
+fn sources_that_were_written_for_a_bundler_are_loaded() {
+    let index = "import { total } from './total';\nconst { name } = require('../package.json');\nexport const bill = (options) => total([name], options);\n";
+    let (package, total) = (r#"{"name": "shop", "main": "dist/shop.cjs.js"}"#, format!("export {TOTAL}"));
+    let test = "import { bill } from '..';\nbill({ coupon: 'SALE10' });\n";
+    let files =
+        [("package.json", package), ("src/shop.js", index), ("src/total.js", &total), ("test/a.js", test)];
+    let case = Case::new(&files).broken_by("src/total.js", GUARD.0, GUARD.1);
+    let report = "TypeError: Cannot read properties of undefined (reading 'off')\n\
+        \x20   at total (/app/node_modules/shop/src/total.js:4:34)\n    at bill (/app/node_modules/shop/src/shop.js:3:34)\n";
+    let call = inquest(["investigate", "-", "--good", "v1", "--out"]).arg(case.outside("out"));
+    case.verified_by(case.in_clone(call).stdin(report));
+}
+
+#[test]
 fn a_missing_package_is_named() {
     let code = format!("require('left-out');\n{TOTAL}exports.total = total;\n");
     let case = Case::new(&[("package.json", r#"{"name": "shop"}"#), ("index.js", &code)])
@@ -226,7 +240,8 @@ fn a_commit_that_only_shortens_a_delay_or_moves_a_file_is_not_blamed_for_a_late_
 
 #[test]
 fn a_function_is_not_taken_for_another_files_function_of_the_same_name() {
-    let orders = "exports.create = function create(code) {\n  return code.split?.(':')[1]?.length;\n};\n";
+    let orders =
+        "exports.create = function create(code) {\n  if (__DEV__) return code.split?.(':')[1]?.length;\n};\n";
     let test = "const { create } = require('../users.js');\ncreate('a');\n";
     let package = r#"{"name": "shop", "main": "orders.js"}"#;
     let files = [
@@ -236,5 +251,12 @@ fn a_function_is_not_taken_for_another_files_function_of_the_same_name() {
         ("test/a.js", test),
     ];
     let case = Case::new(&files).broken_by("orders.js", "[1]?.", "[1].");
-    investigate(&case, &printed_by(&case, "import { create } from 'shop';\ncreate('pen');\n", &[]));
+    investigate(
+        &case,
+        &printed_by(
+            &case,
+            "import { create } from 'shop';\nglobalThis.__DEV__ = true;\ncreate('pen');\n",
+            &[],
+        ),
+    );
 }
