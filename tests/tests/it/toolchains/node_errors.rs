@@ -183,7 +183,7 @@ fn the_request_of_an_event_is_sent_to_an_express_application() {
 
 #[test]
 fn sources_that_were_written_for_a_bundler_are_loaded() {
-    let index = "import { total } from './total';\nconst { name } = require('../package.json');\nexport const bill = (options) => total([name], options);\n";
+    let index = "import { total } from './total';\nconst { name } = require('../package.json');\nexport const bill = (options) => __DEV__ && total([name], options);\n";
     let (package, total) = (r#"{"name": "shop", "main": "dist/shop.cjs.js"}"#, format!("export {TOTAL}"));
     let test = "import { bill } from '..';\nbill({ coupon: 'SALE10' });\n";
     let files =
@@ -240,8 +240,7 @@ fn a_commit_that_only_shortens_a_delay_or_moves_a_file_is_not_blamed_for_a_late_
 
 #[test]
 fn a_function_is_not_taken_for_another_files_function_of_the_same_name() {
-    let orders =
-        "exports.create = function create(code) {\n  if (__DEV__) return code.split?.(':')[1]?.length;\n};\n";
+    let orders = "exports.create = function create(code) {\n  return code.split?.(':')[1]?.length;\n};\n";
     let test = "const { create } = require('../users.js');\ncreate('a');\n";
     let package = r#"{"name": "shop", "main": "orders.js"}"#;
     let files = [
@@ -251,12 +250,5 @@ fn a_function_is_not_taken_for_another_files_function_of_the_same_name() {
         ("test/a.js", test),
     ];
     let case = Case::new(&files).broken_by("orders.js", "[1]?.", "[1].");
-    investigate(
-        &case,
-        &printed_by(
-            &case,
-            "import { create } from 'shop';\nglobalThis.__DEV__ = true;\ncreate('pen');\n",
-            &[],
-        ),
-    );
+    investigate(&case, &printed_by(&case, "import { create } from 'shop';\ncreate('pen');\n", &[]));
 }
