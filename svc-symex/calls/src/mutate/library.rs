@@ -8,6 +8,7 @@ use fastrand::Rng;
 use inquest_symex_search::Dictionary;
 use inquest_symex_syntax::{ListSpan, StatementSpan, ValueKind};
 
+use super::early;
 use crate::survey::{Parameter, Signature};
 use crate::{Aim, Dialect, Script, Survey, message};
 
@@ -85,13 +86,13 @@ impl<'a> Library<'a> {
 
     /// More often one of the first, which are the likeliest.
     pub(super) fn example(&self, rng: &mut Rng) -> Option<&Script> {
-        self.examples.get((rng.f64().powi(3) * self.examples.len() as f64) as usize).map(Rc::as_ref)
+        early(&self.examples, 3, rng).map(Rc::as_ref)
     }
 
     /// `function` is empty for any, and `slot` is a keyword, a variable or a position.
     pub(super) fn loan(&self, function: &str, slot: &str, rng: &mut Rng) -> Option<(&Script, &Range<usize>)> {
         let loans = self.loans.get(&(function.to_owned(), slot.to_owned()))?;
-        let (number, bytes) = &loans[(rng.f64().powi(2) * loans.len() as f64) as usize];
+        let (number, bytes) = early(loans, 2, rng)?;
         Some((&self.examples[*number], bytes))
     }
 

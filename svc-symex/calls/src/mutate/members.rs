@@ -2,7 +2,7 @@
 
 use inquest_symex_syntax::ListSpan;
 
-use super::{Editor, filled};
+use super::{Editor, early, filled};
 use crate::script::{Change, after};
 
 /// The share of edits that give a member one of the first values of the stock, which are the plainest.
@@ -26,8 +26,7 @@ impl Editor<'_, '_> {
     /// Gives a literal a member that the report's code reads. A call that has no literal gets one as a further argument.
     pub(super) fn set_member(&mut self) -> Option<Vec<Change>> {
         let (script, library) = (self.script, self.library);
-        let members = &library.survey.members;
-        let name = members.get((self.rng.f64().powi(2) * members.len() as f64) as usize)?;
+        let name = early(&library.survey.members, 2, self.rng)?;
         let (_, call) = self.call()?;
         let is_braced = |list: &&ListSpan| script.text[..list.inside.start].ends_with('{');
         let is_last_argument =

@@ -229,3 +229,8 @@ impl From<&str> for Piece {
 fn filled(template: &str, value: &str) -> String {
     template.split("{}").map(|part| part.replace("{ }", "{}")).collect::<Vec<_>>().join(value)
 }
+
+/// One of some items, and more often one of the first the higher `bias` is.
+fn early<'i, T>(items: &'i [T], bias: i32, rng: &mut Rng) -> Option<&'i T> {
+    items.get((rng.f64().powi(bias) * items.len() as f64) as usize)
+}

@@ -5,7 +5,7 @@ use std::ops::Range;
 use inquest_symex_search::{Input, Limits, draw};
 use inquest_symex_syntax::{ValueKind, ValueSpan};
 
-use super::{Editor, Piece, filled};
+use super::{Editor, Piece, early, filled};
 use crate::Script;
 use crate::script::Change;
 
@@ -54,7 +54,7 @@ impl<'e> Editor<'e, '_> {
     pub(super) fn use_reported_value(&mut self) -> Option<Vec<Change>> {
         // The first are from the outermost frames, and so the most like what a test would give.
         let (script, values) = (self.script, &self.library.survey.reported_values);
-        let reported = values.get((self.rng.f64().powi(3) * values.len() as f64) as usize)?;
+        let reported = early(values, 3, self.rng)?;
         let assigned = script.steps().filter_map(|step| Some((step.binds.first()?, step.value.as_ref()?)));
         let keyed = script.snippet.lists.iter().flat_map(|list| &list.items);
         let named = assigned.chain(keyed.filter_map(|item| Some((item.key.as_ref()?, &item.value))));
@@ -89,8 +89,7 @@ impl<'e> Editor<'e, '_> {
     pub(super) fn edit_text(&mut self) -> Option<Vec<Change>> {
         let (bytes, text) = self.text_in(self.script)?;
         let donor = self.any_donor();
-        let texts = &self.library.survey.texts;
-        let donated = match texts.get((self.rng.f64().powi(2) * texts.len() as f64) as usize) {
+        let donated = match early(&self.library.survey.texts, 2, self.rng) {
             Some(text) if self.rng.bool() => text.clone(),
             _ => self.text_in(donor).map(|(_, text)| text).unwrap_or_default(),
         };
