@@ -217,10 +217,13 @@ impl<T: Toolchain> Probed<T> {
 
     fn outcome(&mut self, answer: &Answer) -> Outcome {
         let scripting = self.toolchain.scripting();
-        let mut trace = match (&answer.end, self.failure(answer)) {
-            (End::Passed, _) => return Outcome::Exited(0),
+        let failure = match answer.end {
+            End::Passed => return Outcome::Exited(0),
+            End::TimedOut => return Outcome::TimedOut,
+            _ => self.failure(answer),
+        };
+        let mut trace = match (&answer.end, failure) {
             (End::Stopped(outcome), None) => return outcome.clone(),
-            (End::TimedOut, _) => return Outcome::TimedOut,
             (End::Failed | End::Unloadable | End::Stopped(_), Some(trace)) => trace,
             (end, _) => {
                 let kind = if *end == End::Refused { "a compiler's error" } else { "a failure" };
