@@ -31,6 +31,11 @@ pub(super) fn directory_of(test: &str) -> &str {
     named.filter(|directory| is_inside(directory)).unwrap_or_default()
 }
 
+/// Whether a type is one of the usual types of numbers.
+pub(super) fn is_numeric(name: &str) -> bool {
+    regex!(r"^(u?int\d*|float\d+|byte|rune|time\.Duration)$").is_match(name)
+}
+
 pub(super) fn test_name(test: &str) -> Option<&str> {
     regex!(r"(?m)^func (Test\w*)\(").captures(test).map(|found| found.extract::<1>().1[0])
 }

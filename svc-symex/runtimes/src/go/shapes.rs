@@ -11,6 +11,7 @@ use inquest_symex_calls::Dialect;
 use inquest_symex_syntax::{File, Liftable, LiftableKind, liftable};
 
 use super::Go;
+use super::dialect::is_numeric;
 
 /// How a test names the agent's package.
 pub(super) const PROBE: &str = "inquestprobe";
@@ -91,8 +92,7 @@ impl Lifter {
             .and_then(|found| found.iter().skip(1).flatten().next())
             .map(|it| it.as_str());
         // Any other conversion would make a test compile that does not as it is written.
-        let wanted =
-            wanted.filter(|it| regex!(r"^(u?int\d*|float\d+|byte|rune|time\.Duration)$").is_match(it));
+        let wanted = wanted.filter(|it| is_numeric(it));
         // A number or a string is no collection, no pointer and no structure, whether it is lifted or not.
         if regex!(r"(as|to) (type )?(\[|\*|map\[|struct|func|time\.Time)").is_match(error) {
             return false;

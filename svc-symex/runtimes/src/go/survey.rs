@@ -12,7 +12,7 @@ use inquest_symex_calls::{Aim, Dialect, Survey};
 use inquest_symex_syntax::harvest::{Example, GoPackage, go_imports};
 use inquest_symex_syntax::{File, OutlinedFunction};
 
-use super::dialect::heading;
+use super::dialect::{heading, is_numeric};
 use super::toolchain::Module;
 use super::{Go, package_of, web};
 use crate::Source;
@@ -312,9 +312,7 @@ impl Caller for Surveyor<'_> {
             "error" => &["errors.New(\"a\")", "nil"],
             "http.ResponseWriter" => &["httptest.NewRecorder()"],
             "*http.Request" => &["httptest.NewRequest(\"POST\", \"/?a=1\", strings.NewReader(\"{}\"))"],
-            it if regex!(r"^(u?int\d*|float\d+|byte|rune|time\.Duration)$").is_match(it) => {
-                &["1", "0", "100"]
-            }
+            it if is_numeric(it) => &["1", "0", "100"],
             it if it.starts_with("[]") => {
                 return vec![format!("{own}{{{}}}", self.samples(path, &it[2..])[0]), format!("{own}{{}}")];
             }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Instant;
 
 use inquest_manifest::{Runtime, Tree, join, split};
-use inquest_symex_calls::{Aim, Survey, Wants};
+use inquest_symex_calls::{Aim, Dialect, Survey, Wants};
 use inquest_symex_syntax::Probes;
 
 use super::dialect::{directory_of, test_name};
@@ -27,7 +27,7 @@ const MAX_ROUNDS: usize = 5;
 
 pub(super) struct GoToolchain<'a> {
     setting: Setting<'a>,
-    pub module: Module,
+    module: Module,
     lifter: Lifter,
     /// For each shape, its binary and its number there, or the compiler's reason for refusing it.
     compiled: HashMap<String, Result<(usize, usize), String>>,
@@ -215,7 +215,7 @@ impl Toolchain for GoToolchain<'_> {
     }
 
     fn is_product(&self, path: &str) -> bool {
-        self.module.has(path) && !path.ends_with("_test.go")
+        self.module.has(path) && !Go.is_test(path)
     }
 
     fn survey(

@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use inquest_manifest::Tree;
-use inquest_source::ParsedFile;
+use inquest_source::{Definition, ParsedFile};
 use inquest_stacktrace::{Format, Frame, Package, PathIndex, Trace, short_name};
 
 use super::Toolchain;
@@ -34,14 +34,16 @@ impl Functions {
     }
 
     /// The innermost function with a name that holds a line.
+    fn around(&mut self, source: &Source, path: &str, line: u32) -> Option<&Definition> {
+        self.of(source, path).functions_at(line.saturating_sub(1) as usize).find(|it| !it.name.is_empty())
+    }
+
     pub(super) fn name_at(&mut self, source: &Source, path: &str, line: u32) -> String {
-        let mut around = self.of(source, path).functions_at(line.saturating_sub(1) as usize);
-        around.find(|it| !it.name.is_empty()).map(|it| it.name.clone()).unwrap_or_default()
+        self.around(source, path, line).map(|it| it.name.clone()).unwrap_or_default()
     }
 
     pub(super) fn qualified_name_at(&mut self, source: &Source, path: &str, line: u32) -> String {
-        let mut around = self.of(source, path).functions_at(line.saturating_sub(1) as usize);
-        around.find(|it| !it.name.is_empty()).map(|it| it.qualified_name()).unwrap_or_default()
+        self.around(source, path, line).map(Definition::qualified_name).unwrap_or_default()
     }
 
     fn fit(&mut self, source: &Source, path: &str, frame: &Frame) -> Fit {
