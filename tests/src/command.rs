@@ -151,3 +151,16 @@ fn parse_lines(text: &str) -> Vec<Value> {
         .map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("not JSON: {line}")))
         .collect()
 }
+
+/// The files below these folders that hold a text, each on a line. A running server may remove a temporary file during
+/// the search, which is no error.
+#[track_caller]
+pub fn files_holding<'p>(text: &str, folders: impl IntoIterator<Item = &'p Path>) -> String {
+    let search = folders.into_iter().fold(tool("grep", ["-rlF", text]), |call, folder| {
+        assert!(folder.exists(), "{} is missing", folder.display());
+        call.arg(folder)
+    });
+    let found = search.env("LC_ALL", "C").run();
+    assert!(found.stderr.lines().all(|line| line.ends_with("No such file or directory")), "{found:?}");
+    found.stdout
+}

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use inquest_tests::{Listener, Repo, Server, inquest, tool};
+use inquest_tests::{Listener, Repo, Server, files_holding, inquest};
 
 use crate::commits::{TRACE, shop};
 
@@ -40,9 +40,7 @@ fn a_url_is_mirrored_and_its_password_is_kept_nowhere() {
     assert_eq!(suspects(CREDENTIALS).json()["commits"][0]["sha"], culprit);
     let newer = repo.commit("Later", &[("later.txt", "a")]);
     assert_eq!(suspects(CREDENTIALS).json()["bad"], newer);
-    let found =
-        std::process::Command::new("grep").args(["-rl", "sesame"]).arg(cache.path()).output().unwrap();
-    assert_eq!(found.status.code(), Some(1), "{found:?}");
+    assert_eq!(files_holding("sesame", [cache.path()]), "");
 }
 
 #[test]
@@ -91,9 +89,7 @@ fn a_backup_gives_no_password_away_and_needs_the_operator_s_key_to_use_one() {
     old.client(["backup", "all"]).dir(&folder).text();
 
     let stranger = restored(&[&hosts]);
-    let found =
-        tool("grep", ["-rl", "sesame"]).arg(stranger.processes[0].data()).arg(old.processes[0].data()).run();
-    assert_eq!(found.code, Some(1), "{found:?}");
+    assert_eq!(files_holding("sesame", [&stranger, &old].map(|server| server.processes[0].data())), "");
     assert!(register(&stranger).stderr.contains("inquest programs update shop --repo"));
     stranger.client(["programs", "update", "shop", "--repo", &url]).text();
     assert_eq!(register(&stranger).code, Some(0));

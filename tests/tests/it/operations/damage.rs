@@ -8,8 +8,9 @@ use super::{buckets, column, send, token};
 
 /// The one file below a part of the data folder that has this name and holds this text.
 fn file_with(server: &Server, part: &str, name: &str, text: &str) -> PathBuf {
-    let found =
-        tool("grep", ["-rlF", "--include", name, text]).arg(server.processes[0].data().join(part)).text();
+    let search = tool("grep", ["-rlF", "--include", name, text]).arg(server.processes[0].data().join(part));
+    // A running server may remove a file during the search, so the status tells nothing.
+    let found = search.run().stdout;
     assert_eq!(found.lines().count(), 1, "{found}");
     found.trim().into()
 }

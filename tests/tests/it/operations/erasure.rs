@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use inquest_platform::testing::NatsServer;
-use inquest_tests::{Server, eventually, tool};
+use inquest_tests::{files_holding, Server, eventually};
 use serde_json::{Value, json};
 
 use super::{buckets, column, token};
@@ -35,8 +35,7 @@ fn erase(server: &Server, words: &[&str]) -> Value {
 
 /// The files that hold a text, in the data folders and in these others.
 fn files_with(server: &Server, others: &[&Path], text: &str) -> String {
-    let folders = server.processes.iter().map(|process| process.data()).chain(others.iter().copied());
-    folders.fold(tool("grep", ["-rlsF", text]), |call, folder| call.arg(folder)).run().stdout
+    files_holding(text, server.processes.iter().map(|process| process.data()).chain(others.iter().copied()))
 }
 
 #[track_caller]
