@@ -20,6 +20,7 @@ pub enum Language {
     Go,
     Java,
     JavaScript,
+    Kotlin,
     Python,
     Ruby,
     Rust,
@@ -59,6 +60,7 @@ impl Language {
             "go" => Self::Go,
             "java" => Self::Java,
             "js" | "jsx" | "mjs" | "cjs" => Self::JavaScript,
+            "kt" => Self::Kotlin,
             "py" | "pyi" => Self::Python,
             "rb" | "rake" => Self::Ruby,
             "rs" => Self::Rust,
@@ -99,6 +101,7 @@ impl Language {
             | "enum_declaration"
             | "struct_declaration"
             | "record_declaration"
+            | "object_declaration"
             | "class_definition"
             | "class"
             | "module"
@@ -189,6 +192,7 @@ impl Language {
             Self::Cpp => tree_sitter_cpp::LANGUAGE,
             Self::CSharp => tree_sitter_c_sharp::LANGUAGE,
             Self::Go => tree_sitter_go::LANGUAGE,
+            Self::Kotlin => tree_sitter_kotlin_ng::LANGUAGE,
             Self::Java => tree_sitter_java::LANGUAGE,
             Self::JavaScript => tree_sitter_javascript::LANGUAGE,
             Self::Python => tree_sitter_python::LANGUAGE,
