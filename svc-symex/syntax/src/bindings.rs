@@ -3,12 +3,14 @@
 use crate::code::Code;
 
 /// These only hold declarations.
-const HOLDERS: [&str; 10] = [
+const HOLDERS: [&str; 12] = [
     "const_declaration",
     "decorated_definition",
     "export_statement",
     "expression_statement",
+    "field_declaration",
     "lexical_declaration",
+    "local_variable_declaration",
     "type_declaration",
     "var_declaration",
     "var_spec_list",
@@ -16,7 +18,21 @@ const HOLDERS: [&str; 10] = [
     "with_clause",
 ];
 /// These declare what their field `name` holds.
-const DECLARATORS: [&str; 10] = [
+const DECLARATORS: [&str; 24] = [
+    "annotation_type_declaration",
+    "const_item",
+    "enhanced_for_statement",
+    "enum_declaration",
+    "enum_item",
+    "function_item",
+    "interface_declaration",
+    "macro_definition",
+    "record_declaration",
+    "resource",
+    "static_item",
+    "struct_item",
+    "trait_item",
+    "type_item",
     "class_declaration",
     "class_definition",
     "const_spec",
@@ -38,6 +54,11 @@ pub(crate) fn bound_by(statement: Code) -> Vec<Code> {
     match statement.kind() {
         _ if statement.is(&HOLDERS) => statement.children().into_iter().flat_map(bound_by).collect(),
         _ if statement.is(&DECLARATORS) => statement.fields("name").into_iter().flat_map(targets).collect(),
+        // A method of Go belongs to its receiver.
+        "method_declaration" if statement.field("receiver").is_none() => statement.fields("name"),
+        "for_expression" | "let_condition" | "let_declaration" | "match_arm" => {
+            statement.field("pattern").map(targets).unwrap_or_default()
+        }
         "with_item" => {
             statement.field("value").and_then(|it| it.field("alias")).map(targets).unwrap_or_default()
         }
@@ -61,7 +82,9 @@ pub(crate) fn is_assignment(statement: Code) -> bool {
 pub(crate) fn assigned_by(statement: Code) -> Option<Code> {
     match statement.children()[..] {
         [only] if statement.is(&HOLDERS) => assigned_by(only),
-        _ if statement.is(&DECLARATORS) => statement.field("value"),
+        [.., last] if statement.fields("declarator") == [last] => assigned_by(last),
+        _ if statement.kind() == "enhanced_for_statement" => None,
+        _ if statement.is(&DECLARATORS) || statement.kind() == "let_declaration" => statement.field("value"),
         _ if statement.is(&ASSIGNMENTS) || statement.kind() == "short_var_declaration" => {
             statement.field("right")
         }
@@ -73,7 +96,14 @@ pub(crate) fn assigned_by(statement: Code) -> Option<Code> {
 pub(crate) fn declared_by(code: Code) -> Vec<Code> {
     match code.kind() {
         _ if code.is(&DECLARATORS) || code.is(&LEFT_DECLARATORS) => bound_by(code),
-        "formal_parameters" | "parameter_list" => code.children().into_iter().flat_map(targets).collect(),
+        "for_expression" | "let_condition" | "let_declaration" | "match_arm" | "method_declaration" => {
+            bound_by(code)
+        }
+        "catch_formal_parameter" => code.fields("name"),
+        "lambda_expression" => code.field("parameters").map(targets).unwrap_or_default(),
+        "closure_parameters" | "formal_parameters" | "parameter_list" | "parameters" => {
+            code.children().into_iter().flat_map(targets).collect()
+        }
         "arrow_function" | "catch_clause" => code.field("parameter").map(targets).unwrap_or_default(),
         _ => Vec::new(),
     }
@@ -83,7 +113,7 @@ pub(crate) fn declared_by(code: Code) -> Vec<Code> {
 pub(crate) fn parameters_of(function: Code) -> Vec<Code> {
     let listed = function.field("parameters").map(Code::children).unwrap_or_default();
     let patterns = listed.into_iter().flat_map(|parameter| match parameter.kind() {
-        "parameter_declaration" => parameter.fields("name"),
+        "formal_parameter" | "parameter_declaration" => parameter.fields("name"),
         _ => vec![parameter.field("pattern").unwrap_or(parameter)],
     });
     patterns.chain(function.field("parameter")).collect()
@@ -92,9 +122,22 @@ pub(crate) fn parameters_of(function: Code) -> Vec<Code> {
 /// The names of a target such as `a`, `a, b` or `{ a, b: c }`.
 pub(crate) fn targets(target: Code) -> Vec<Code> {
     let parts = match target.kind() {
-        "identifier" | "shorthand_property_identifier_pattern" | "type_identifier" => return vec![target],
-        "parameter_declaration" | "variadic_parameter_declaration" => target.fields("name"),
-        "optional_parameter" | "required_parameter" => target.fields("pattern"),
+        "identifier"
+        | "shorthand_field_identifier"
+        | "shorthand_property_identifier_pattern"
+        | "type_identifier" => return vec![target],
+        "inferred_parameters" => target.children(),
+        // The first part names a type or a variant.
+        "struct_pattern" | "tuple_struct_pattern" => target.children().split_off(1),
+        "match_pattern" => target
+            .first()
+            .filter(|it| it.kind() != "identifier" || !it.text().starts_with(char::is_uppercase))
+            .into_iter()
+            .collect(),
+        "formal_parameter" | "parameter_declaration" | "variadic_parameter_declaration" => {
+            target.fields("name")
+        }
+        "optional_parameter" | "parameter" | "required_parameter" => target.fields("pattern"),
         "assignment_pattern" | "object_assignment_pattern" => target.fields("left"),
         "pair_pattern" => target.fields("value"),
         kind if kind.contains("pattern") || kind == "expression_list" => target.children(),

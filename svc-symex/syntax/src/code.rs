@@ -1,11 +1,12 @@
 //! A node of a syntax tree together with its text.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use inquest_source::{Language, visit};
 use tree_sitter::{Node, Tree};
 
 use crate::grammar::{CALLEE_FIELDS, Grammar, MEMBER_FIELDS, RECEIVER_FIELDS, grammar};
+use crate::macros::with_macros_as_calls;
 
 /// Much of this crate recurses, so deeper code is not read.
 const MAX_DEPTH: usize = 160;
@@ -15,6 +16,7 @@ const MAX_BYTES: usize = 1 << 20;
 pub struct File {
     text: String,
     tree: Tree,
+    language: Language,
     grammar: &'static Grammar,
 }
 
@@ -28,14 +30,19 @@ impl File {
     /// There is none for a text that is very long or very deeply nested.
     pub fn parse(language: Language, text: String) -> Option<Self> {
         let (grammar, mut is_too_deep) = (grammar(language)?, false);
-        let tree = (text.len() <= MAX_BYTES).then(|| language.parse(text.as_bytes()))??;
+        let mut tree = (text.len() <= MAX_BYTES).then(|| language.parse(text.as_bytes()))??;
+        if let Some(masked) =
+            (language == Language::Rust).then(|| with_macros_as_calls(&text, &tree)).flatten()
+        {
+            tree = language.parse(&masked)?;
+        }
         if tree.root_node().descendant_count() > MAX_DEPTH {
             visit(&tree, |_, depth, _| {
                 is_too_deep |= depth > MAX_DEPTH;
                 !is_too_deep
             });
         }
-        (!is_too_deep).then_some(Self { text, tree, grammar })
+        (!is_too_deep).then_some(Self { text, tree, language, grammar })
     }
 
     pub fn text(&self) -> &str {
@@ -73,6 +80,18 @@ impl<'f> Code<'f> {
 
     pub(crate) fn grammar(self) -> &'static Grammar {
         self.file.grammar
+    }
+
+    pub(crate) fn language(self) -> Language {
+        self.file.language
+    }
+
+    pub(crate) fn line(self) -> u32 {
+        self.node.start_position().row as u32 + 1
+    }
+
+    pub(crate) fn lines(self) -> RangeInclusive<u32> {
+        self.line()..=self.node.end_position().row as u32 + 1
     }
 
     pub(crate) fn kind(self) -> &'f str {
@@ -152,8 +171,59 @@ impl<'f> Code<'f> {
         self.is(self.grammar().calls)
     }
 
+    /// Whether it lists its members. Rust's `[0; 3]` does not.
+    pub(crate) fn is_collection(self) -> bool {
+        self.is(self.grammar().collections) && self.field("length").is_none()
+    }
+
+    /// Whether it calls one of the macros of Rust that are read as functions.
+    pub(crate) fn is_macro_call(self) -> bool {
+        self.callee().is_some_and(|callee| callee.text().ends_with('!'))
+    }
+
+    /// In Java, this is only the name of a method.
     pub(crate) fn callee(self) -> Option<Self> {
-        self.any_field(CALLEE_FIELDS).filter(|_| self.is_call())
+        match self.kind() {
+            "method_invocation" => self.field("name"),
+            "object_creation_expression" => self.field("type"),
+            _ => self.any_field(CALLEE_FIELDS).filter(|_| self.is_call()),
+        }
+    }
+
+    /// The object whose method a call calls.
+    pub(crate) fn receiver(self) -> Option<Self> {
+        let of_callee = || self.callee()?.without_types().member().map(|(receiver, _)| receiver);
+        self.field("object").filter(|_| self.is_call()).or_else(of_callee)
+    }
+
+    /// The `a.b` of `a.b::<c>`, and the `A` of `A<B>`.
+    fn without_types(self) -> Self {
+        if self.is(&["generic_function", "generic_type"]) { self.first().unwrap_or(self) } else { self }
+    }
+
+    /// The `a` of `a.b`, `a::b`, `a[b]` or `a(b)`.
+    fn inner(self) -> Option<Self> {
+        match self.kind() {
+            "field_expression" | "generic_function" | "scoped_identifier" | "scoped_type_identifier" => {
+                self.first()
+            }
+            _ => self.any_field(RECEIVER_FIELDS).or_else(|| self.callee()),
+        }
+    }
+
+    /// The attributes of Rust that stand before it.
+    pub(crate) fn attributes(self) -> impl Iterator<Item = Self> {
+        let earlier = std::iter::successors(self.node.prev_named_sibling(), Node::prev_named_sibling);
+        earlier
+            .filter(|it| !it.is_extra())
+            .map(move |it| self.with(it))
+            .take_while(|it| it.kind() == "attribute_item")
+    }
+
+    /// Whether it is an item of Rust that only its tests have.
+    pub(crate) fn is_for_tests(self) -> bool {
+        let is_of_tests = |text: &str| text.starts_with("#[cfg(test") || text.starts_with("#[cfg(all(test");
+        self.kind().ends_with("_item") && self.attributes().any(|it| is_of_tests(it.text()))
     }
 
     pub(crate) fn arguments(self) -> Vec<Self> {
@@ -163,17 +233,22 @@ impl<'f> Code<'f> {
 
     /// The two sides of `a.b`.
     pub(crate) fn member(self) -> Option<(Self, Self)> {
-        self.any_field(RECEIVER_FIELDS).zip(self.any_field(MEMBER_FIELDS))
+        match self.kind() {
+            "field_expression" => self.field("value").zip(self.field("field")),
+            _ => self.any_field(RECEIVER_FIELDS).zip(self.any_field(MEMBER_FIELDS)),
+        }
     }
 
     /// The last part of what a call calls.
     pub(crate) fn called_name(self) -> Option<Self> {
-        self.callee().map(|callee| callee.member().map_or(callee, |(_, name)| name))
+        let callee = self.callee()?.without_types();
+        let of_path = callee.field("name").filter(|_| callee.kind() == "scoped_identifier");
+        Some(callee.member().map(|(_, name)| name).or(of_path).unwrap_or(callee))
     }
 
     /// The links of a chain such as `expect(a).to.equal(b)`, the innermost first.
     pub(crate) fn chain(self) -> Vec<Self> {
-        let inner = |it: &Self| it.callee().or_else(|| it.any_field(RECEIVER_FIELDS)).map(Self::unwrapped);
+        let inner = |it: &Self| it.inner().map(Self::unwrapped);
         let mut links: Vec<Self> = std::iter::successors(Some(self), inner).collect();
         links.reverse();
         links
@@ -181,8 +256,7 @@ impl<'f> Code<'f> {
 
     /// What a chain such as `a.b(c).d[e]` starts with.
     pub(crate) fn head(self) -> Self {
-        let inner = self.callee().or_else(|| self.any_field(RECEIVER_FIELDS));
-        inner.map_or(self, |inner| inner.unwrapped().head())
+        self.inner().map_or(self, |inner| inner.unwrapped().head())
     }
 
     /// The expression without the brackets, casts and other wrappers that leave its value as it is.
@@ -207,13 +281,22 @@ impl<'f> Code<'f> {
 
     /// The key and the value of a keyword argument or of a member of a collection.
     pub(crate) fn pair(self) -> Option<(Self, Self)> {
-        let is_keyed = self.is(&["keyword_argument", "keyed_element", "pair"]);
-        self.any_field(&["name", "key"]).zip(self.field("value")).filter(|_| is_keyed)
+        let is_keyed = self.is(&["field_initializer", "keyword_argument", "keyed_element", "pair"]);
+        self.any_field(&["name", "key", "field"]).zip(self.field("value")).filter(|_| is_keyed)
     }
 
-    /// Whether it is the name of a field in a Go literal, which the grammar takes for a variable.
+    /// Whether it names a member, although the grammar takes it for a variable: a field in a Go literal, what follows
+    /// a dot in Java, or the later part of a path.
     pub(crate) fn is_key(self) -> bool {
-        let element = self.parent().filter(|parent| parent.kind() == "literal_element");
-        element.is_some_and(|element| element.parent().and_then(Self::pair).is_some_and(|it| it.0 == element))
+        let Some(parent) = self.parent() else { return false };
+        match parent.kind() {
+            "literal_element" => parent.parent().and_then(Self::pair).is_some_and(|it| it.0 == parent),
+            "field_access"
+            | "method_invocation"
+            | "method_reference"
+            | "scoped_identifier"
+            | "scoped_type_identifier" => parent.first() != Some(self),
+            _ => false,
+        }
     }
 }

@@ -21,6 +21,10 @@ pub(crate) struct Grammar {
     pub compounds: Kinds,
     /// Nothing inside one of these is a value of its own.
     pub fixed: Kinds,
+    /// The types that a search may replace as a whole.
+    pub types: Kinds,
+    /// The compiler needs the value of a literal inside one of these.
+    pub constant_places: Kinds,
 }
 
 /// The fields of a call that hold what is called.
@@ -49,6 +53,8 @@ const PYTHON: Grammar = Grammar {
         "unary_operator",
     ],
     fixed: &["string", "parameters", "lambda_parameters", "as_pattern_target"],
+    types: &[],
+    constant_places: &[],
 };
 
 const JAVASCRIPT: Grammar = Grammar {
@@ -84,6 +90,8 @@ const JAVASCRIPT: Grammar = Grammar {
         "undefined",
     ],
     fixed: &["string", "template_string", "formal_parameters", "array_pattern", "object_pattern"],
+    types: &[],
+    constant_places: &[],
 };
 
 const GO: Grammar = Grammar {
@@ -109,6 +117,120 @@ const GO: Grammar = Grammar {
         "unary_expression",
     ],
     fixed: &["parameter_list", "import_declaration"],
+    types: &[
+        "array_type",
+        "interface_type",
+        "map_type",
+        "pointer_type",
+        "qualified_type",
+        "slice_type",
+        "type_identifier",
+    ],
+    constant_places: &["array_type", "const_declaration", "field_declaration", "import_declaration"],
+};
+
+const JAVA: Grammar = Grammar {
+    blocks: &["block", "class_body", "constructor_body", "program"],
+    definitions: &[
+        "annotation_type_declaration",
+        "class_declaration",
+        "constructor_declaration",
+        "enum_declaration",
+        "interface_declaration",
+        "lambda_expression",
+        "method_declaration",
+        "record_declaration",
+    ],
+    calls: &["method_invocation", "object_creation_expression"],
+    arguments: "argument_list",
+    collections: &["array_initializer"],
+    names: &["identifier", "type_identifier"],
+    texts: &["string_literal"],
+    numbers: &["decimal_integer_literal", "decimal_floating_point_literal"],
+    compounds: &[
+        "array_access",
+        "array_creation_expression",
+        "binary_expression",
+        "cast_expression",
+        "character_literal",
+        "class_literal",
+        "false",
+        "field_access",
+        "hex_integer_literal",
+        "lambda_expression",
+        "method_reference",
+        "null_literal",
+        "true",
+        "unary_expression",
+    ],
+    fixed: &["formal_parameters", "inferred_parameters", "modifiers", "switch_label"],
+    types: &["array_type", "generic_type", "integral_type", "type_identifier"],
+    // What a class initialises once would keep the literals of the first run.
+    constant_places: &[
+        "annotation",
+        "annotation_type_declaration",
+        "constant_declaration",
+        "enum_constant",
+        "static_initializer",
+        "switch_label",
+    ],
+};
+
+const RUST: Grammar = Grammar {
+    blocks: &["block", "declaration_list", "source_file"],
+    definitions: &[
+        "closure_expression",
+        "enum_item",
+        "function_item",
+        "impl_item",
+        "macro_definition",
+        "struct_item",
+        "trait_item",
+        "type_item",
+    ],
+    calls: &["call_expression"],
+    arguments: "arguments",
+    collections: &["array_expression", "field_initializer_list", "tuple_expression"],
+    names: &["identifier", "type_identifier"],
+    texts: &["raw_string_literal", "string_literal"],
+    numbers: &["float_literal", "integer_literal"],
+    compounds: &[
+        "binary_expression",
+        "boolean_literal",
+        "char_literal",
+        "closure_expression",
+        "field_expression",
+        "index_expression",
+        "macro_invocation",
+        "range_expression",
+        "reference_expression",
+        "scoped_identifier",
+        "struct_expression",
+        "type_cast_expression",
+        "unary_expression",
+    ],
+    fixed: &[
+        "attribute_item",
+        "closure_parameters",
+        "macro_definition",
+        "match_pattern",
+        "parameters",
+        "token_tree",
+        "type_arguments",
+    ],
+    types: &[],
+    constant_places: &[
+        "array_type",
+        "attribute_item",
+        "const_block",
+        "const_item",
+        "enum_item",
+        "macro_definition",
+        "match_pattern",
+        "static_item",
+        "token_tree",
+        "type_arguments",
+    ],
 };
 
 pub(crate) fn grammar(language: Language) -> Option<&'static Grammar> {
@@ -116,6 +238,8 @@ pub(crate) fn grammar(language: Language) -> Option<&'static Grammar> {
         Language::Python => Some(&PYTHON),
         Language::JavaScript | Language::TypeScript | Language::Tsx => Some(&JAVASCRIPT),
         Language::Go => Some(&GO),
+        Language::Java => Some(&JAVA),
+        Language::Rust => Some(&RUST),
         _ => None,
     }
 }

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
+use inquest_source::Language;
+
 use crate::code::{Code, File};
+use crate::rust_probes;
 
 const COMPARISONS: [&str; 8] = ["==", "!=", "===", "!==", "<", "<=", ">", ">="];
 /// A long `switch` is a table, and its further cases tell a solver little.
@@ -49,10 +52,14 @@ pub fn instrument(file: &File, probes: Probes, sites: &mut Vec<Site>) -> String 
         };
         let function = ancestors.iter().rev().find(is_function);
         if let Some((function, parent)) = function.zip(ancestors.last()).filter(|_| code.node.is_named()) {
-            instrumenter.visit(code, field, *parent, *function);
+            match code.language() {
+                Language::Rust => instrumenter.visit_rust(code, field, *parent, *function),
+                _ => instrumenter.visit(code, field, *parent, *function),
+            }
         }
         // Constants have no code, and a call in an error would not mend it.
         !code.node.is_error()
+            && (code.language() != Language::Rust || rust_probes::may_hold_probes(code, field))
             && !code.is(&["const_declaration", "enum_declaration", "template_string", "type_annotation"])
     });
     let (mut insertions, mut text, mut copied) = (instrumenter.insertions, String::new(), 0);
@@ -84,6 +91,25 @@ impl Instrumenter<'_> {
             let hit = self.hit(code, (parent == function).then(|| span(function)));
             self.wrap(code, format!("({hit},"), ")");
         }
+        self.comparison(code);
+    }
+
+    fn visit_rust(&mut self, code: Code, field: &str, parent: Code, function: Code) {
+        let scope = Some(span(function).start..span(parent).end);
+        if code.node.is_extra() || code.node.has_error() {
+            return;
+        }
+        if parent.kind() == "block" && rust_probes::is_statement(code) {
+            let probes = format!("{};{}", self.hit(code, scope), self.cases(code));
+            self.wrap(code.attributes().last().unwrap_or(code), probes, "");
+        } else if rust_probes::is_bare_body(code, field, parent) {
+            let hit = self.hit(code, scope);
+            self.wrap(code, format!("{{{hit};"), "}");
+        }
+        self.comparison(code);
+    }
+
+    fn comparison(&mut self, code: Code) {
         let sides = code.field("left").zip(code.field("right")).filter(|_| code.has_operator(&COMPARISONS));
         if let Some(opening) =
             sides.zip(self.probes.comparison).and_then(|(sides, it)| self.compare(it, code, sides))
@@ -99,23 +125,32 @@ impl Instrumenter<'_> {
 
     /// The sides are evaluated a second time, so only those that have no effect are recorded.
     fn compare(&mut self, template: &str, code: Code, (left, right): (Code, Code)) -> Option<String> {
-        let (start, rest) = template.split_once("$a, $b").filter(|_| is_plain(left) && is_plain(right))?;
+        let (start, rest) = template.split_once("$a").filter(|_| is_plain(left) && is_plain(right))?;
+        let (middle, rest) = rest.split_once("$b")?;
         let start = start.replace("$n", &self.sites.len().to_string());
         self.sites.extend(vec![Site { span: span(code), scope: None }; 3]);
-        Some(format!("{start}{}, {}{rest}", left.text(), right.text()))
+        Some(format!("{start}{}{middle}{}{rest}", left.text(), right.text()))
     }
 
     fn cases(&mut self, code: Code) -> String {
-        let is_switch = code.is(&["expression_switch_statement", "switch_statement"])
+        let code = code.unwrapped();
+        let is_switch = code.is(&["expression_switch_statement", "match_expression", "switch_statement"])
             && code.field("initializer").is_none();
         let Some(subject) = code.field("value").filter(|_| is_switch && self.probes.comparison.is_some())
         else {
             return String::new();
         };
-        let values =
-            code.field("body").unwrap_or(code).children().into_iter().filter_map(|case| case.field("value"));
-        let values =
-            values.flat_map(|it| if it.kind() == "expression_list" { it.children() } else { vec![it] });
+        let values = code
+            .field("body")
+            .unwrap_or(code)
+            .children()
+            .into_iter()
+            .filter_map(|case| case.any_field(&["pattern", "value"]));
+        let values = values.flat_map(|it| match it.kind() {
+            "expression_list" => it.children(),
+            "match_pattern" => rust_probes::alternatives(it),
+            _ => vec![it],
+        });
         let literals =
             values.filter(|it| it.kind().contains("literal") || it.is(&["number", "string"])).take(MAX_CASES);
         let template = self.probes.case;
@@ -155,6 +190,10 @@ fn is_branch(code: Code, field: &str, parent: Code) -> bool {
 
 /// Whether an expression on one line only reads variables, and may be a string or a number.
 fn is_plain(code: Code) -> bool {
+    let is_short = !code.text().contains('\n') && code.text().len() < 100;
+    if code.language() == Language::Rust {
+        return is_short && rust_probes::only_reads(code);
+    }
     // A method of the project's own may be called `len` or `string` too.
     let only_reads = |callee: Code| match callee.member() {
         Some((_, method)) => {
@@ -186,13 +225,11 @@ fn is_plain(code: Code) -> bool {
                 || part.is(grammar.numbers)
         }
     };
-    !code.text().contains('\n') && code.text().len() < 100 && code.descendants().all(is_harmless)
+    is_short && code.descendants().all(is_harmless)
 }
 
 #[cfg(test)]
 mod tests {
-    use inquest_source::Language;
-
     use super::*;
 
     const PROBES: Probes = Probes {
@@ -212,6 +249,18 @@ mod tests {
         let expected = "start()\nfunction f(a) {\n'use strict'\nh(0);if ((c(1, a.b, '$n'),a.b === '$n')) \
             {h(4);return a ? (h(5),1) : (h(6),2)}\nelse {h(7);g()}\n}";
         assert_eq!(instrumented(text), expected);
+    }
+
+    #[test]
+    fn rust_keeps_its_attributes_constants_and_assertions_as_they_are() {
+        let text = "const fn k() -> u8 { 1 }\nfn f(a: u8) -> u8 { #[cfg(x)] g(); assert!(a < 2); match a { 7 => 1, _ => { a } } }";
+        let probes = Probes { has_comma_operator: false, ..PROBES };
+        let expected = "const fn k() -> u8 { 1 }\nfn f(a: u8) -> u8 { h(0);#[cfg(x)] g(); h(1);assert!(a < 2); \
+            h(2);c(3, a, 7);match a { 7 => {h(6);1}, _ => { h(7);a } } }";
+        assert_eq!(
+            instrument(&File::parse(Language::Rust, text.to_owned()).unwrap(), probes, &mut Vec::new()),
+            expected
+        );
     }
 
     #[test]

@@ -2,11 +2,7 @@
 
 use std::ops::Range;
 
-use crate::code::File;
-
-/// The compiler needs the value of a literal inside one of these.
-const CONSTANT_PLACES: [&str; 4] =
-    ["array_type", "const_declaration", "field_declaration", "import_declaration"];
+use crate::code::{Code, File};
 
 #[derive(Clone, Debug)]
 pub struct Liftable {
@@ -24,15 +20,30 @@ pub enum LiftableKind {
 /// In the order of the text.
 pub fn liftable(file: &File) -> Vec<Liftable> {
     let mut found = Vec::new();
-    file.walk(|code, _, _| {
+    file.walk(|code, field, ancestors| {
+        // The first is a tuple's member, the second an array's length, and the third a macro's format.
+        let is_fixed = ["field", "length"].contains(&field)
+            || (code.is(code.grammar().texts)
+                && ancestors.iter().rev().nth(1).is_some_and(|it| formats(*it)));
         let kind = match code.kind() {
+            _ if is_fixed => return false,
             _ if code.is(code.grammar().texts) => LiftableKind::Text,
             kind if code.is(code.grammar().numbers) && kind.contains("float") => LiftableKind::Float,
             _ if code.is(code.grammar().numbers) => LiftableKind::Integer,
-            _ => return !code.is(&CONSTANT_PLACES),
+            _ => return !code.is(code.grammar().constant_places) && !is_static(code),
         };
         found.push(Liftable { bytes: code.bytes(), kind });
         false
     });
     found
+}
+
+fn formats(call: Code) -> bool {
+    call.is_macro_call() && !call.text().starts_with("vec!")
+}
+
+/// Whether it is a field of Java that is initialised only once.
+fn is_static(code: Code) -> bool {
+    code.kind() == "field_declaration"
+        && code.first().is_some_and(|modifiers| modifiers.text().contains("static"))
 }

@@ -1,5 +1,7 @@
 //! Lists what a file of the product declares, and the words that its code works with.
 
+use std::ops::RangeInclusive;
+
 use crate::bindings::{bound_by, targets};
 use crate::code::{Code, File};
 
@@ -17,11 +19,18 @@ pub struct Outline {
     pub texts: Vec<(u32, String)>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct OutlinedFunction {
     pub name: String,
     /// The class of a method, or the type of its receiver.
     pub owner: Option<String>,
+    /// The type through which a function without a receiver is called, such as the `Cart` of `Cart::new`.
+    pub class: Option<String>,
+    pub lines: Option<RangeInclusive<u32>>,
+    /// Whether Rust keeps it from other crates.
+    pub is_private: bool,
+    /// Whether its result comes in a `Result` or an `Option`.
+    pub is_fallible: bool,
     pub parameters: Vec<OutlinedParameter>,
     /// The type of its first result, as it is written.
     pub result: String,
@@ -44,21 +53,23 @@ pub fn outline(file: &File) -> Outline {
     let mut outline =
         Outline { names: top.map(|name| name.text().to_owned()).collect(), ..Outline::default() };
     file.walk(|code, field, ancestors| {
-        let line = code.node.start_position().row as u32 + 1;
+        let line = code.line();
         if let Some((_, name)) = code.member().filter(|_| field != "function") {
             outline.members.push((line, name.text().to_owned()));
         } else if code.kind() == "shorthand_property_identifier_pattern" {
             outline.members.push((line, code.text().to_owned()));
-        } else if code.is(code.grammar().texts) || code.kind() == "rune_literal" {
+        } else if code.is(code.grammar().texts) || code.is(&["char_literal", "rune_literal"]) {
             outline
                 .texts
                 .extend((code.text().len() <= MAX_TEXT_BYTES).then(|| (line, code.text().to_owned())));
-        } else if code.is(&["class_declaration", "type_spec"]) {
+        } else if code.is(&["class_declaration", "enum_item", "struct_item", "type_spec"]) {
             outline.classes.extend(code.field("name").map(|name| name.text().to_owned()));
-        } else if code.is(code.grammar().definitions) {
+        } else if code.is(&["function_item", "function_signature_item"]) {
+            outline.functions.extend(crate::rust_items::function(code, ancestors));
+        } else if code.is(code.grammar().definitions) && code.kind() != "closure_expression" {
             outline.functions.extend(function(code, ancestors));
         }
-        !code.is(&["import_declaration", "import_statement"])
+        !code.is(&["attribute_item", "import_declaration", "import_statement"]) && !code.is_for_tests()
     });
     outline
 }
@@ -97,6 +108,7 @@ fn function(code: Code, ancestors: &[Code]) -> Option<OutlinedFunction> {
         result_count: results.len(),
         is_async: has_token("async"),
         is_generator: has_token("*"),
+        ..OutlinedFunction::default()
     })
 }
 

@@ -8,17 +8,6 @@ use crate::bindings::{assigned_by, bound_by, declared_by};
 use crate::code::{Code, File};
 use crate::grammar::{CALLEE_FIELDS, MEMBER_FIELDS, RECEIVER_FIELDS};
 
-/// The types that a search may replace as a whole.
-const TYPES: [&str; 7] = [
-    "array_type",
-    "interface_type",
-    "map_type",
-    "pointer_type",
-    "qualified_type",
-    "slice_type",
-    "type_identifier",
-];
-
 /// Some statements, each on lines of its own. Every range counts bytes of their text.
 #[derive(Clone, Debug, Default)]
 pub struct Snippet {
@@ -153,19 +142,24 @@ impl Snippet {
         self.declared.extend(declared_by(code).into_iter().map(Code::bytes));
         // A name in one of these fields is declared there, or belongs to something else than the variables.
         let is_naming = field == "name" || MEMBER_FIELDS.contains(&field);
-        let is_key = parent.kind() == "literal_element" && code.is(grammar.names) && code.is_key();
+        let may_be_key = parent.is(&["literal_element", "method_reference", "scoped_type_identifier"]);
+        let is_key = may_be_key && code.is(grammar.names) && code.is_key();
         if code.is(grammar.names) && !is_naming && !is_key {
             self.names.push(code.bytes());
         }
         let is_call = code.kind() == grammar.arguments && field == "arguments";
-        if is_call || code.is(grammar.collections) {
+        if is_call || code.is_collection() {
             self.lists.push(list(code, is_call.then_some(parent)));
         }
         let is_listed_target = parent.kind() == "expression_list"
             && ancestors.iter().rev().nth(1).and_then(|it| it.field("left")) == Some(parent);
-        let is_target = is_listed_target || (field == "left" && !parent.kind().starts_with("binary_"));
+        let is_target = is_listed_target
+            || field == "pattern"
+            || parent.kind().ends_with("_pattern")
+            || (field == "left" && !parent.kind().starts_with("binary_"));
         let is_part = is_naming
-            || ["parameter", "type"].contains(&field)
+            || ["macro", "parameter", "parameters", "path", "type"].contains(&field)
+            || (parent.kind() == "field_expression" && code.kind() == "identifier")
             || CALLEE_FIELDS.contains(&field)
             || (RECEIVER_FIELDS.contains(&field) && parent.kind() != "unary_expression");
         let is_whole_statement = parent.is(grammar.blocks) || parent.kind() == "expression_statement";
@@ -179,9 +173,9 @@ impl Snippet {
             }
             // What a call gives is a value also where a method is called on it.
             _ if code.is_call() => ValueKind::Other,
-            _ if code.is(&TYPES) && !is_naming => ValueKind::Type,
-            _ if is_part => return,
+            _ if code.is(grammar.types) && !is_naming && has_free_type(code, ancestors) => ValueKind::Type,
             _ if code.is(grammar.texts) => ValueKind::Text,
+            _ if is_part => return,
             _ if code.is(grammar.numbers) => ValueKind::Number,
             "identifier" => ValueKind::Name,
             _ if code.is(grammar.compounds) || (code.is(grammar.collections) && field != "body") => {
@@ -193,12 +187,20 @@ impl Snippet {
     }
 }
 
+/// Whether another type in this place has a chance to compile. In Java, only reflection takes any type.
+fn has_free_type(code: Code, ancestors: &[Code]) -> bool {
+    code.language() != Language::Java
+        || ancestors.iter().rev().take(3).any(|it| it.is(&["class_literal", "field_declaration"]))
+}
+
 /// There is none for a statement that shares a line with other code.
 fn statement(code: Code, ancestors: &[Code]) -> Option<StatementSpan> {
     let (text, definitions) = (code.file.text(), code.grammar().definitions);
     let bytes = own_lines(text, code.bytes())?;
     let (inner, is_field) = (code.field("definition").unwrap_or(code), code.kind() == "field_declaration");
+    // In Rust, a loop or a condition is an expression.
     let block = inner
+        .unwrapped()
         .any_field(&["body", "consequence"])
         .filter(|it| it.kind() == "block" || it.is(it.grammar().blocks));
     let statements = block.map(Code::statements).unwrap_or_default();
@@ -226,7 +228,7 @@ fn list(code: Code, call: Option<Code>) -> ListSpan {
         ItemSpan { bytes: item.bytes(), key, value: value.bytes() }
     };
     let call = call.and_then(|call| {
-        let receiver = call.callee()?.member().map(|(receiver, _)| receiver.bytes());
+        let receiver = call.receiver().map(Code::bytes);
         Some(CallSpan { bytes: call.bytes(), name: call.called_name()?.bytes(), receiver })
     });
     let inside = code.bytes().start + 1..code.bytes().end - 1;

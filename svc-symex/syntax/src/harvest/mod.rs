@@ -5,15 +5,19 @@
 //! the earlier steps that it depends on. [`Conventions`] say how a language's tests are written.
 
 mod go;
+mod java;
 mod javascript;
 mod print;
+mod rust;
 mod scope;
 mod steps;
 
 use std::collections::BTreeMap;
 
 pub use self::go::{GoPackage, go_imports};
+pub use self::java::{JavaClass, java_imports};
 pub use self::javascript::{Import, JavaScriptFile};
+pub use self::rust::{RustFile, rust_documentation_tests};
 use self::scope::{Meaning, Scope, Value};
 use self::steps::{Step, Steps};
 use crate::bindings::{assigned_by, bound_by, is_assignment, parameters_of, targets};
@@ -103,7 +107,8 @@ fn scripts<'f>(
     shared.iter().for_each(|declaration| scope.share(*declaration));
     for declaration in shared {
         let step = harvester.step(*declaration, &scope, false);
-        let receiver = declaration.field("receiver").into_iter().flat_map(Code::descendants);
+        let implemented = declaration.field("type").filter(|_| declaration.kind() == "impl_item");
+        let receiver = declaration.field("receiver").or(implemented).into_iter().flat_map(Code::descendants);
         let receiver = receiver.filter(|it| it.kind() == "type_identifier").take(1);
         harvester.steps.share(bound_by(*declaration).into_iter().chain(receiver).map(Code::text), step);
     }
@@ -126,7 +131,7 @@ impl<'f> Harvester<'f, '_> {
     fn block(&mut self, statements: &[Code<'f>], scope: &mut Scope<'f>) {
         // A function may be used before the place that declares it.
         let (functions, others): (Vec<Code>, Vec<Code>) = statements.iter().partition(|it| {
-            it.kind().ends_with("function_declaration")
+            (it.kind().ends_with("function_declaration") || it.kind() == "function_item")
                 && matches!(self.conventions.role(**it, scope), Role::Plain)
         });
         for statement in functions.into_iter().chain(others) {
@@ -197,7 +202,8 @@ impl<'f> Harvester<'f, '_> {
             return bound_by(statement).into_iter().for_each(|name| scope.bind(name.text(), Meaning::Handle));
         }
         let step = self.step(statement, scope, false);
-        let is_constant = statement.kind() == "const_declaration" && scope.substitute(statement);
+        let is_constant =
+            statement.is(&["const_declaration", "const_item", "static_item"]) && scope.substitute(statement);
         if !is_constant {
             scope.declare(statement);
             let runs = !value.unwrap_or(statement).is(statement.grammar().definitions);
@@ -222,7 +228,8 @@ impl<'f> Harvester<'f, '_> {
 
     /// The function of the tests that a statement only calls, if that function asserts or has tests.
     fn helper(&self, statement: Code<'f>, scope: &Scope<'f>, depth: usize) -> Option<Code<'f>> {
-        let callee = statement.unwrapped().callee().filter(|callee| callee.kind() == "identifier")?;
+        let call = Some(statement.unwrapped()).filter(|call| call.receiver().is_none())?;
+        let callee = call.callee().filter(|callee| callee.kind() == "identifier")?;
         let function = scope.resolve(callee)?.code;
         let mut inner = scope.clone();
         for (pattern, argument) in parameters_of(function).into_iter().zip(statement.unwrapped().arguments())
@@ -265,23 +272,30 @@ impl<'f> Harvester<'f, '_> {
     fn step(&self, code: Code<'f>, scope: &Scope<'f>, is_check: bool) -> Step {
         let code = if code.kind() == "return_statement" { code.first().unwrap_or(code) } else { code };
         let printed = print::print(self.conventions, code, scope);
-        let needs_end =
-            !printed.text.ends_with(';') && (!printed.text.ends_with('}') || assigned_by(code).is_some());
+        let is_expression = assigned_by(code).is_some() || code.is_call();
+        let needs_end = !printed.text.ends_with(';') && (!printed.text.ends_with('}') || is_expression);
+        let derives: String = code
+            .attributes()
+            .map(Code::text)
+            .filter(|it| it.starts_with("#[derive"))
+            .flat_map(|it| [it, "\n"])
+            .collect();
         let value = assigned_by(code).map(Code::unwrapped);
         let names = |names: Vec<Code>| names.into_iter().map(|name| name.text().to_owned()).collect();
         Step {
-            text: printed.text + if needs_end { self.conventions.terminator() } else { "" },
+            text: derives + &printed.text + if needs_end { self.conventions.terminator() } else { "" },
             binds: names(bound_by(code)),
             uses: printed.names,
             lends: names(
                 code.descendants()
-                    .filter(|it| it.has_operator(&["&"]))
-                    .filter_map(|it| it.field("operand"))
+                    .filter(|it| it.has_operator(&["&"]) || it.text().starts_with("&mut "))
+                    .filter_map(|it| it.any_field(&["operand", "value"]))
                     .collect(),
             ),
             is_declaration: !is_assignment(code),
             is_constant: value.is_some_and(|it| it.is(it.grammar().texts) || it.is(it.grammar().numbers)),
             is_check,
+            is_field: code.kind() == "field_declaration",
         }
     }
 

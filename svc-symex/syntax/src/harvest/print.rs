@@ -37,7 +37,8 @@ struct Piece<'f, 's> {
 pub(super) fn print<'f>(conventions: &dyn Conventions<'f>, code: Code<'f>, scope: &Scope<'f>) -> Printed {
     let mut printer = Printer { conventions, names: Vec::new(), nodes: 0, substitutions: 0 };
     let text = printer.piece(code, scope);
-    let lines: Vec<&str> = text.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
+    let lines: Vec<&str> =
+        text.trim_start().lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
     Printed { text: lines.join("\n"), names: printer.names }
 }
 
@@ -46,7 +47,7 @@ impl<'f> Printer<'f, '_> {
         let before = &code.file.text()[..code.bytes().start];
         let line = &before[before.rfind('\n').map_or(0, |at| at + 1)..];
         // What a statement assigns is worked out before its own names exist.
-        let is_late = |it: Code| it.kind() == "short_var_declaration";
+        let is_late = |it: Code| it.is(&["let_declaration", "short_var_declaration"]);
         let declarations = code.descendants().take(MAX_NODES);
         let locals = declarations.flat_map(|it| {
             declared_by(it).into_iter().flat_map(move |name| match is_late(it) {
@@ -63,16 +64,17 @@ impl<'f> Printer<'f, '_> {
             return String::new();
         }
         let (head, conventions) = (code.head(), self.conventions);
-        let is_declared =
-            || head.parent().and_then(|it| it.parent()).is_some_and(|it| declared_by(it).contains(&head));
+        let is_declared = || {
+            std::iter::successors(head.parent(), |it| it.parent())
+                .take(3)
+                .any(|it| declared_by(it).contains(&head))
+        };
         let is_local =
             piece.locals.iter().any(|(name, from)| *name == head.text() && *from <= head.bytes().start);
         let is_free = head.is(head.grammar().names) && !is_local && !head.is_key() && !is_declared();
-        let label = if code.kind() == "shorthand_property_identifier" {
-            format!("{}: ", code.text())
-        } else {
-            String::new()
-        };
+        let is_shorthand = code.kind() == "shorthand_property_identifier"
+            || (is_free && code.parent().is_some_and(|it| it.kind() == "shorthand_field_initializer"));
+        let label = if is_shorthand { format!("{}: ", code.text()) } else { String::new() };
         if let Some(meaning) = piece.scope.substitution(code).filter(|_| is_free) {
             return label + &self.meaning(meaning, code);
         }
@@ -89,7 +91,7 @@ impl<'f> Printer<'f, '_> {
         if let Some(text) = conventions.rewrite(code, &mut |inner| self.code(inner, piece)) {
             return text;
         }
-        if code.is(code.grammar().collections) || code.is(&[code.grammar().arguments]) {
+        if code.is_collection() || code.is(&[code.grammar().arguments]) {
             let items: Vec<String> = code.children().into_iter().map(|item| self.code(item, piece)).collect();
             let (brackets, padding) =
                 (code.text(), if code.kind() == "object" && !items.is_empty() { " " } else { "" });
@@ -155,9 +157,17 @@ impl<'f> Printer<'f, '_> {
                 self.substitutions += 1;
                 let text = self.value(&value);
                 self.substitutions -= 1;
-                let is_operand = place.parent().is_some_and(|it| it.kind().contains("_expression"));
-                let is_compound =
-                    value.code.field("operator").is_some() || value.code.kind() == "arrow_function";
+                let is_operand = place
+                    .parent()
+                    .is_some_and(|it| it.kind().contains("_expression") || it.field("object") == Some(place));
+                let is_compound = value.code.field("operator").is_some()
+                    || value.code.is(&[
+                        "arrow_function",
+                        "cast_expression",
+                        "closure_expression",
+                        "range_expression",
+                        "reference_expression",
+                    ]);
                 if is_operand && is_compound { format!("({text})") } else { text }
             }
             Meaning::Text(text) => text,

@@ -87,7 +87,9 @@ impl<'f> Scope<'f> {
                 |it: &Value| it.code.is(it.code.grammar().texts) || it.code.is(it.code.grammar().numbers);
             Some(match value {
                 Some(value)
-                    if declared.parent().is_some_and(|it| it.kind() == "const_spec")
+                    if declared
+                        .parent()
+                        .is_some_and(|it| it.is(&["const_item", "const_spec", "static_item"]))
                         && is_literal(&value) =>
                 {
                     Meaning::Value(value)
@@ -163,7 +165,10 @@ impl<'f> Scope<'f> {
             _ => Meaning::Unknown,
         };
         match pattern.kind() {
-            "array_pattern" => {
+            "reference_pattern" => {
+                pattern.children().into_iter().for_each(|it| self.destructure(it, meaning.clone()))
+            }
+            "array_pattern" | "tuple_pattern" => {
                 for (position, inner) in pattern.children().into_iter().enumerate() {
                     self.destructure(inner, part(&position.to_string()));
                 }
@@ -200,7 +205,9 @@ impl<'f> Scope<'f> {
             Some(Meaning::Value(value)) if value.code != code => {
                 value.scope.calls_in(value.code, conventions)
             }
-            _ if code.is_call() && conventions.is_transparent(code) => inside(code.arguments()),
+            _ if code.is_call() && conventions.is_transparent(code) => {
+                inside(code.receiver().into_iter().chain(code.arguments()).collect())
+            }
             _ if code.is_call() && expression.kind() == "await_expression" => vec![self.value(expression)],
             _ if code.is_call() || is_closure(code) => vec![self.value(code)],
             _ if code.kind() == "identifier" => {
@@ -217,7 +224,7 @@ impl<'f> Value<'f> {
         let mut value = self.clone();
         for _ in 0..MAX_HOPS {
             let code = value.code.unwrapped();
-            let meaning = match code.field("operand").filter(|_| code.has_operator(&["&"])) {
+            let meaning = match viewed(code) {
                 Some(operand) => Meaning::Value(Self { code: operand, ..value }),
                 None if code.is(code.grammar().names) => value.scope.get(code.text())?,
                 None if part_of(code).is_some() => value.scope.substitution(code)?,
@@ -231,9 +238,14 @@ impl<'f> Value<'f> {
 
     /// Those of a literal collection.
     fn members(&self) -> Option<Vec<Code<'f>>> {
-        let brackets =
-            if self.code.kind() == "composite_literal" { self.code.field("body")? } else { self.code };
-        brackets.is(brackets.grammar().collections).then(|| brackets.children())
+        let (code, name) = (self.code, self.code.called_name().map_or("", Code::text));
+        let brackets = match code.kind() {
+            "composite_literal" | "struct_expression" => code.field("body")?,
+            "array_creation_expression" => code.field("value")?,
+            _ if ["asList", "of", "vec!"].contains(&name) => return Some(code.arguments()),
+            _ => code,
+        };
+        brackets.is_collection().then(|| brackets.children())
     }
 
     /// What the type of a Go literal is defined as.
@@ -270,10 +282,25 @@ impl<'f> Value<'f> {
     }
 }
 
+/// The `a` of `&a` or `a.iter()`, which has the same members.
+fn viewed(code: Code) -> Option<Code> {
+    match code.kind() {
+        "reference_expression" => code.field("value"),
+        _ if code
+            .called_name()
+            .is_some_and(|it| ["cloned", "copied", "into_iter", "iter"].contains(&it.text())) =>
+        {
+            code.receiver()
+        }
+        _ => code.field("operand").filter(|_| code.has_operator(&["&"])),
+    }
+}
+
 /// The two sides of `a.b` or `a[1]`.
 fn part_of(code: Code<'_>) -> Option<(Code<'_>, &str)> {
     let index = code.field("index").filter(|it| it.is(it.grammar().numbers));
-    let (whole, key) = code.member().or_else(|| code.any_field(&["object", "operand"]).zip(index))?;
+    let (whole, key) =
+        code.member().or_else(|| code.any_field(&["array", "object", "operand"]).zip(index))?;
     Some((whole, key.text()))
 }
 
@@ -286,6 +313,6 @@ fn initial_value(name: Code) -> Option<Code> {
             assigned_by(parent.parent()?).map(Code::unwrapped)
         }
         _ if parent.is(parent.grammar().definitions) => Some(parent),
-        _ => assigned_by(parent).map(Code::unwrapped).filter(|_| parent.fields("name").len() == 1),
+        _ => assigned_by(parent).map(Code::unwrapped).filter(|_| bound_by(parent).len() == 1),
     }
 }

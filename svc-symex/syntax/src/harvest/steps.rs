@@ -22,6 +22,8 @@ pub(super) struct Step {
     pub is_constant: bool,
     /// Whether it comes from an assertion. Later steps seldom depend on such a one.
     pub is_check: bool,
+    /// Whether it declares a field of the test's class, which other steps and shared methods may use.
+    pub is_field: bool,
 }
 
 #[derive(Default)]
@@ -80,6 +82,8 @@ impl Steps {
                 let _ = if step.is_declaration { wanted.remove(&**name) } else { wanted.insert(name) };
             }
             wanted.extend(step.uses.iter().map(String::as_str));
+            let of_helpers = step.uses.iter().flat_map(|name| self.shared_as(name)).flat_map(|it| &it.uses);
+            wanted.extend(of_helpers.map(String::as_str).filter(|name| self.is_field(name)));
             taken.push(step);
         }
         let mut shared = Vec::new();
@@ -94,7 +98,7 @@ impl Steps {
         let step = &self.steps[at];
         let is_variable = |name: &String| {
             let binder = self.steps[..at].iter().rev().take(MAX_DISTANCE).find(|it| it.binds.contains(name));
-            binder.is_some_and(|binder| !binder.is_constant)
+            binder.map_or_else(|| self.is_field(name), |binder| !binder.is_constant)
         };
         let is_wanted = |name: &&String| wanted.contains(&***name);
         let is_set_up = at < self.start && step.uses.first().is_some_and(|name| is_wanted(&name));
@@ -102,6 +106,14 @@ impl Steps {
             || (!step.is_check
                 && step.binds.is_empty()
                 && (is_set_up || step.uses.iter().filter(is_wanted).any(is_variable)))
+    }
+
+    fn shared_as(&self, name: &str) -> impl Iterator<Item = &Step> {
+        self.shared_names.get(name).into_iter().flatten().map(|at| &self.shared[*at])
+    }
+
+    fn is_field(&self, name: &str) -> bool {
+        self.shared_as(name).any(|it| it.is_field && !it.is_constant)
     }
 
     /// Each declaration comes after those that it uses.
