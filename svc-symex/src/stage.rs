@@ -71,7 +71,7 @@ fn plan(investigation: &Investigation) -> Result<Job, String> {
         None if parsed.format.is_native() => {}
         None => {
             return Err(format!(
-                "tests are generated for C, C++, Go, Node and Python, and this is a {} trace",
+                "tests are generated for C, C++, Go, the JVM, Node, Python and Rust, and this is a {} trace",
                 trace.format
             ));
         }

@@ -30,6 +30,8 @@ pub struct Survey {
     /// The properties that the report's code reads, the nearest first. They may be options.
     pub members: Vec<String>,
     pub class_names: Vec<String>,
+    /// All classes and interfaces above each class, where a runtime cannot tell the types of a run's variables.
+    pub bases: BTreeMap<String, Vec<String>>,
     /// For each of the aim's [places](crate::Aim::places), the features of the statements that lead to it. The last is its own.
     pub approaches: Vec<Vec<u64>>,
     /// The import that each free name of a script needs.

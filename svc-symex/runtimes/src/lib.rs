@@ -44,6 +44,7 @@ pub use cache::CompilerCache;
 pub use download::{Downloads, RegistryHost};
 pub use error::Error;
 pub use host::{Host, SYSTEM_PATH, python_installation};
+pub use jvm::{Asm, jdk};
 pub use prepare::{Request, prepare, projects_for};
 pub use scripting::{SCRIPTING, Scripting, Setting, scripting_for};
 pub use source::{Source, in_repository};

@@ -5,8 +5,8 @@ use std::fmt::Write;
 const ESCAPES: [(char, char); 7] =
     [('\n', 'n'), ('\t', 't'), ('\r', 'r'), ('\\', '\\'), ('\'', '\''), ('"', '"'), ('`', '`')];
 
-/// `wide` writes a character that four hexadecimal digits cannot hold.
-pub(crate) fn quoted(text: &str, quote: char, wide: fn(u32) -> String) -> String {
+/// `escaped` writes any other character than a letter, a digit or a sign of ASCII, by its number.
+pub(crate) fn quoted(text: &str, quote: char, escaped: impl Fn(u32) -> String) -> String {
     let mut literal = String::from(quote);
     for letter in text.chars() {
         let escape =
@@ -16,13 +16,20 @@ pub(crate) fn quoted(text: &str, quote: char, wide: fn(u32) -> String) -> String
             (Some((_, escape)), _) => write!(literal, "\\{escape}"),
             (None, 0x20..0x7f) => write!(literal, "{letter}"),
             (None, _) if letter.is_alphanumeric() => write!(literal, "{letter}"),
-            (None, code @ ..0x80) => write!(literal, "\\x{code:02x}"),
-            (None, code @ ..=0xffff) => write!(literal, "\\u{code:04x}"),
-            (None, code) => write!(literal, "{}", wide(code)),
+            (None, code) => write!(literal, "{}", escaped(code)),
         };
     }
     literal.push(quote);
     literal
+}
+
+/// The escape that Python, JavaScript and Go have in common. There is none beyond four hexadecimal digits.
+pub(crate) fn short_escape(code: u32) -> Option<String> {
+    match code {
+        ..0x80 => Some(format!("\\x{code:02x}")),
+        0x80..=0xffff => Some(format!("\\u{code:04x}")),
+        _ => None,
+    }
 }
 
 /// The text of what stands between a string's quotes. There is none for an escape that the languages read differently.
@@ -45,6 +52,19 @@ pub(crate) fn unescaped(inside: &str) -> Option<String> {
         rest = &escape[length..];
     }
     Some(text + rest)
+}
+
+/// The names in some code, outside its strings and characters. Each comes with whether a dot stands before it.
+pub(crate) fn names_in(code: &str) -> impl Iterator<Item = (&str, bool)> {
+    let tokens = regex!(r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.[^']*)'|[0-9]\w*|([A-Za-z_]\w*)"#).find_iter(code);
+    let names = tokens
+        .filter(|it| !it.as_str().starts_with(|first: char| !first.is_ascii_alphabetic() && first != '_'));
+    names.map(|name| {
+        (
+            name.as_str(),
+            code[..name.start()].trim_end().strip_suffix('.').is_some_and(|it| !it.ends_with('.')),
+        )
+    })
 }
 
 /// The words of a text, with only ASCII letters and digits, so that any text gives valid parts of a name.
@@ -73,7 +93,9 @@ mod tests {
         for (dialect, text) in SCRIPTING.iter().flat_map(|dialect| texts.map(|text| (dialect, text))) {
             let literal = dialect.literal(text, "\"\"");
             assert_eq!(dialect.text_of(&literal).as_deref(), Some(text), "{literal}");
-            let script = Script::parse(dialect.language(), format!("f({literal})")).unwrap();
+            let end =
+                if [".java", ".rs"].iter().any(|it| dialect.test_file().ends_with(it)) { ";" } else { "" };
+            let script = Script::parse(dialect.language(), format!("f({literal}){end}")).unwrap();
             assert_eq!((script.snippet.statements.len(), script.snippet.values.len()), (1, 1), "{literal}");
         }
     }

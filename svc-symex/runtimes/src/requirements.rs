@@ -14,7 +14,7 @@ struct Requirement {
     purpose: &'static str,
 }
 
-const REQUIREMENTS: [Requirement; 3] = [
+const REQUIREMENTS: [Requirement; 5] = [
     Requirement {
         program: "python3",
         option: "--version",
@@ -28,6 +28,18 @@ const REQUIREMENTS: [Requirement; 3] = [
         purpose: "generating tests for JavaScript and TypeScript",
     },
     Requirement { program: "go", option: "version", least: (1, 19), purpose: "generating tests for Go" },
+    Requirement {
+        program: "javac",
+        option: "--version",
+        least: (9, 0),
+        purpose: "generating tests for Java and Kotlin",
+    },
+    Requirement {
+        program: "cargo",
+        option: "--version",
+        least: (1, 71),
+        purpose: "generating tests for Rust",
+    },
 ];
 
 pub struct Finding {

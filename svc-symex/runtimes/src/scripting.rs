@@ -7,11 +7,13 @@ use inquest_stacktrace::Format;
 use inquest_symex_calls::{Dialect, Runner};
 
 use crate::go::Go;
+use crate::jvm::Jvm;
 use crate::node::Node;
 use crate::python::Python;
+use crate::rust::Rust;
 use crate::{Error, Workspace};
 
-pub const SCRIPTING: [&dyn Scripting; 3] = [&Python, &Node, &Go];
+pub const SCRIPTING: [&dyn Scripting; 5] = [&Python, &Node, &Go, &Jvm, &Rust];
 
 /// What a runner needs to know besides the commit.
 #[derive(Clone, Copy)]

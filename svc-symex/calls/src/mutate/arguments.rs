@@ -27,8 +27,11 @@ impl<'e> Editor<'e, '_> {
     ) -> Option<Piece> {
         let (library, name) = (self.library, parameter.map_or(slot, |parameter| &parameter.name));
         let reported = library.survey.reported_values.iter().filter(|it| it.name == name);
+        // A compiler refuses most values of any type.
+        let is_typed = self.dialect.is_compiled() && !self.chance(4);
         let text = match self.rng.u8(..10) {
             0..=2 => parameter.and_then(|parameter| self.rng.choice(&parameter.samples)),
+            4 | 5 if is_typed => parameter.and_then(|parameter| self.rng.choice(&parameter.samples)),
             3 => self.pick(reported).map(|it| &it.value),
             4 | 5 => return self.any_value(at),
             _ => None,
@@ -41,7 +44,10 @@ impl<'e> Editor<'e, '_> {
         let mut places = places.iter().cycle().skip(first).take(places.len());
         match places.find_map(|(function, slot)| library.loan(function, slot, self.rng)) {
             Some((donor, bytes)) => self.adopt(donor, bytes, at),
-            None => self.any_value(at),
+            None => match parameter.and_then(|it| self.rng.choice(&it.samples)).filter(|_| is_typed) {
+                Some(sample) => Some(sample.as_str().into()),
+                None => self.any_value(at),
+            },
         }
     }
 

@@ -20,6 +20,7 @@ pub(crate) struct Library<'a> {
     aim: &'a Aim,
     pub examples: Vec<Rc<Script>>,
     signatures: HashMap<&'a str, Vec<&'a Signature>>,
+    chaining: HashMap<&'a str, Vec<&'a Signature>>,
     /// What the examples give for each function's keyword or position, and for each keyword or variable anywhere.
     loans: HashMap<(String, String), Vec<Loan>>,
     /// The keywords that the examples give to each function.
@@ -34,6 +35,13 @@ impl<'a> Library<'a> {
     pub(crate) fn new(survey: &'a Survey, aim: &'a Aim, dialect: &dyn Dialect) -> Self {
         let mut signatures: HashMap<_, Vec<_>> = HashMap::new();
         survey.signatures.iter().for_each(|it| signatures.entry(it.name.as_str()).or_default().push(it));
+        let mut chaining: HashMap<_, Vec<_>> = HashMap::new();
+        for signature in survey.signatures.iter().filter(|it| it.owner == it.result) {
+            signature
+                .owner
+                .iter()
+                .for_each(|class| chaining.entry(class.as_str()).or_default().push(signature));
+        }
         let reported = survey.signatures.iter().filter(|it| it.is_reported).map(|it| it.name.as_str());
         let is_plain = |it: &&str| it.parse::<f64>().is_ok() || dialect.text_of(it).is_some();
         let mut library = Self {
@@ -41,6 +49,7 @@ impl<'a> Library<'a> {
             aim,
             examples: Vec::new(),
             signatures,
+            chaining,
             loans: HashMap::new(),
             keywords: HashMap::new(),
             reported: reported.chain(survey.hints.iter().map(|hint| hint.function.as_str())).collect(),
@@ -123,17 +132,34 @@ impl<'a> Library<'a> {
             let outermost = script.calls().filter(is_inside).max_by_key(|(_, list)| list.inside.end);
             let mut signatures =
                 outermost.and_then(|(name, _)| self.signatures.get(name)).into_iter().flatten();
-            let mut words = message::words(script.at(&step.bytes)).into_iter();
-            let class = signatures.find_map(|it| it.result.as_deref());
+            let words = message::words(script.at(&step.bytes));
+            // Functions of many classes may share a name, such as `new`, and the statement often names the right one.
+            let named =
+                signatures.clone().filter_map(|it| it.result.as_deref()).find(|it| words.contains(it));
+            let (class, mut words) =
+                (named.or_else(|| signatures.find_map(|it| it.result.as_deref())), words.into_iter());
             let class =
                 class.or_else(|| words.find(|word| self.survey.class_names.iter().any(|it| it == word)))?;
-            Some((script.at(step.binds.first()?).to_owned(), vec![class.to_owned()]))
+            Some((script.at(step.binds.first()?).to_owned(), self.lineage(class)))
         };
         script
             .steps()
             .filter(|step| !step.binds.is_empty() && !step.is_definition)
             .filter_map(class_of)
             .collect()
+    }
+
+    /// A class, and those above it.
+    pub(super) fn lineage(&self, class: &str) -> Vec<String> {
+        [class.to_owned()]
+            .into_iter()
+            .chain(self.survey.bases.get(class).into_iter().flatten().cloned())
+            .collect()
+    }
+
+    /// The methods that give an object of their own class, as those of a builder do.
+    pub(super) fn chaining(&self, class: &str) -> impl Iterator<Item = &'a Signature> {
+        self.chaining.get(class).into_iter().flatten().copied()
     }
 
     pub(super) fn is_known(&self, name: &str) -> bool {

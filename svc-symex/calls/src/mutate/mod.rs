@@ -19,7 +19,7 @@ use crate::{Dialect, Script};
 type Edit = fn(&mut Editor) -> Option<Vec<Change>>;
 
 /// The edits, each with how often it is chosen at first.
-const EDITS: [(f64, Edit); 19] = [
+const EDITS: [(f64, Edit); 20] = [
     (14.0, |it| it.replace_argument()),
     (8.0, |it| it.replace_value()),
     (14.0, |it| it.edit_text()),
@@ -39,6 +39,7 @@ const EDITS: [(f64, Edit); 19] = [
     (12.0, |it| it.set_member()),
     (14.0, |it| it.replace_type()),
     (10.0, |it| it.add_field()),
+    (6.0, |it| it.extend_chain()),
 ];
 
 /// The edits that bring in what the report shows.

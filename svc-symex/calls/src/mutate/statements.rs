@@ -2,7 +2,7 @@
 
 use inquest_symex_syntax::StatementSpan;
 
-use super::Editor;
+use super::{Editor, Piece};
 use crate::Script;
 use crate::script::{Change, after, before};
 use crate::survey::{Signature, Template};
@@ -57,18 +57,34 @@ impl<'e> Editor<'e, '_> {
         }?;
         let callee =
             signature.reference.clone().or_else(|| Some(format!("{}.{}", variable?, signature.name)))?;
+        let Piece { needs, text: arguments } = self.arguments_for(signature, step.bytes.end)?;
+        let call = if signature.is_property { callee } else { format!("{callee}({arguments})") };
+        Some(vec![after(step, &(needs + &signature.usage.replacen("{}", &call, 1)))])
+    }
+
+    /// Calls one more method of a builder, inside a chain of calls or at its end.
+    pub(super) fn extend_chain(&mut self) -> Option<Vec<Change>> {
+        let (library, (name, list)) = (self.library, self.pick(self.script.calls())?);
+        let (call, class) = (&list.call.as_ref()?.bytes, library.signature(name, self.rng)?.result.as_ref()?);
+        let method = self.pick(library.chaining(class))?;
+        let Piece { needs, text } = self.arguments_for(method, call.start)?;
+        let step = self.script.step_at(call.start)?;
+        Some(vec![before(step, &needs), (call.end..call.end, format!(".{}({text})", method.name))])
+    }
+
+    /// What stands between the brackets of a new call at the place `at`.
+    fn arguments_for(&mut self, signature: &Signature, at: usize) -> Option<Piece> {
         let (mut needs, mut arguments) = (String::new(), Vec::new());
         for parameter in signature.parameters.iter().filter(|parameter| parameter.is_required) {
             let slot = parameter.position.map_or(parameter.name.clone(), |position| position.to_string());
-            let piece = self.argument(&signature.name, &slot, Some(parameter), step.bytes.end)?;
+            let piece = self.argument(&signature.name, &slot, Some(parameter), at)?;
             needs += &piece.needs;
             arguments.push(match parameter.position {
                 Some(_) => piece.text,
                 None => self.dialect.keyword_argument(&parameter.name, &piece.text)?,
             });
         }
-        let call = if signature.is_property { callee } else { format!("{callee}({})", arguments.join(", ")) };
-        Some(vec![after(step, &(needs + &signature.usage.replacen("{}", &call, 1)))])
+        Some(Piece { needs, text: arguments.join(", ") })
     }
 
     /// Makes the reported call with this script's variables.

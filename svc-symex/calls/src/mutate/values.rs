@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use inquest_symex_search::{Input, Limits, draw};
-use inquest_symex_syntax::{ValueKind, ValueSpan};
+use inquest_symex_syntax::{ListSpan, ValueKind, ValueSpan};
 
 use super::{Editor, Piece, early, filled};
 use crate::Script;
@@ -15,6 +15,8 @@ const TEXT_LIMITS: Limits = Limits { args: 0, arg_bytes: 0, stdin_bytes: 256, fi
 /// of several bytes.
 const ODD_CHARACTERS: [&str; 10] =
     ["\r\n", "\t", "\u{a0}", "\u{200d}", "\u{301}", "\u{feff}", "é", "İ", "中", "\u{1f600}"];
+/// The largest numbers of the integer types, where arithmetic overflows.
+const LIMITS: [u64; 8] = [0x7f, 0xff, 0x7fff, 0xffff, 0x7fff_ffff, 0xffff_ffff, i64::MAX as u64, u64::MAX];
 
 impl<'e> Editor<'e, '_> {
     /// A value of any type for the place `at`.
@@ -113,11 +115,22 @@ impl<'e> Editor<'e, '_> {
 
     pub(super) fn edit_number(&mut self) -> Option<Vec<Change>> {
         let bytes = &self.pick(Self::values(self.script, ValueKind::Number))?.bytes;
-        let number: f64 = self.script.at(bytes).parse().ok()?;
+        // A suffix such as `u8` or `L` gives the number its type.
+        let literal = self.script.at(bytes);
+        let (digits, suffix) =
+            literal.split_at(literal.find(['u', 'i', 'f', 'l', 'L', 'F', 'd', 'D']).unwrap_or(literal.len()));
+        let number: f64 = digits.trim_end_matches('_').parse().ok()?;
         let step = f64::from(self.rng.i8(-3..=3));
         let new = [0.0, -number, number + step, number * 10.0, number * 1000.0, number / 2.0, step]
-            [self.rng.usize(..7)];
-        Some(vec![(bytes.clone(), (new + 0.0).to_string())])
+            [self.rng.usize(..7)]
+            + 0.0;
+        let new = match self.dialect.is_compiled() {
+            true if digits.contains('.') => format!("{new:?}"),
+            true if self.chance(5) => (self.rng.choice(LIMITS)? - self.rng.u64(..2)).to_string(),
+            true => (new.trunc() + 0.0).to_string(),
+            false => new.to_string(),
+        };
+        Some(vec![(bytes.clone(), new + suffix)])
     }
 
     /// Makes another value of this one, or puts a part of it in its place.
@@ -144,7 +157,12 @@ impl<'e> Editor<'e, '_> {
     }
 
     pub(super) fn edit_list(&mut self) -> Option<Vec<Change>> {
-        let list = self.rng.choice(&self.script.snippet.lists)?;
+        // A compiler mostly refuses a call with another number of arguments. A macro's name ends with `!`.
+        let (script, is_any) = (self.script, !self.dialect.is_compiled() || self.chance(6));
+        let is_open = |list: &&ListSpan| {
+            is_any || list.call.as_ref().is_none_or(|call| script.at(&call.name).ends_with('!'))
+        };
+        let list = self.pick(script.snippet.lists.iter().filter(is_open))?;
         let (mut items, mut needs) = (self.script.items(list), String::new());
         let [one, other] = [(); 2].map(|()| self.rng.usize(..items.len().max(1)));
         match self.rng.u8(..8) {

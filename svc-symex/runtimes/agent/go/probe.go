@@ -1,8 +1,9 @@
 // Package inquestprobe records what instrumented code does, and runs generated tests on request.
 //
 // A request is a line on descriptor 3 with fields between spaces: the test's number, whether to record
-// comparisons, the milliseconds for goroutines that outlive the test, and each of the test's literals in hexadecimal. The answer is a line of JSON. The package
-// uses nothing newer than Go 1.14, since it is compiled as a part of the project's module.
+// comparisons, the milliseconds for the test and for goroutines that outlive it, and each of the test's literals
+// in hexadecimal. The answer is a line of JSON. The package uses nothing newer than Go 1.14, since it is compiled
+// as a part of the project's module.
 package inquestprobe
 
 import (
@@ -173,7 +174,7 @@ func answerAll(t *testing.T) {
 
 func run(t *testing.T, fields []string) []byte {
 	IsRecording, pairs, literals = fields[1] == "true", nil, nil
-	for _, field := range fields[3:] {
+	for _, field := range fields[4:] {
 		literal, _ := hex.DecodeString(field)
 		literals = append(literals, string(literal))
 	}
@@ -190,7 +191,7 @@ func run(t *testing.T, fields []string) []byte {
 	if !hasPassed && text == "" {
 		end, text = "failed", "the test's own check fails"
 	}
-	if lingering, _ := strconv.Atoi(fields[2]); end == "passed" && !settle(before, time.Duration(lingering)*time.Millisecond) {
+	if lingering, _ := strconv.Atoi(fields[3]); end == "passed" && !settle(before, time.Duration(lingering)*time.Millisecond) {
 		end = "timed_out"
 	}
 	pairsLock.Lock()

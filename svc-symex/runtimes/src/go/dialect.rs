@@ -2,33 +2,25 @@
 
 use std::collections::BTreeSet;
 
-use inquest_manifest::{is_inside, join};
+use inquest_manifest::join;
 use inquest_proto::v1::TestCommand;
 use inquest_source::Language;
 use inquest_stacktrace::Format;
 use inquest_symex_calls::{Aim, Dialect, Runner, Script, Survey};
 
 use super::toolchain::GoToolchain;
+use crate::probed::placement::{directory_of, placed_in};
 use crate::probed::{Probed, provided};
-use crate::quoting::{name_parts, quoted, unescaped};
+use crate::quoting::{name_parts, quoted, short_escape, unescaped};
 use crate::{Error, Scripting, Setting, Workspace, quote};
 
 pub(super) const TEST_FILE: &str = "reproducer_test.go";
-const PLACE_COMMENT: &str = "// This file belongs in the directory ";
 
 pub(crate) struct Go;
 
 /// How a test begins that lies in a directory of the repository.
 pub(super) fn heading(directory: &str, package: &str) -> String {
-    let is_plain = regex!(r"^[\w./ +@-]+$").is_match(directory);
-    let comment = if is_plain { format!("{PLACE_COMMENT}{directory}.\n\n") } else { String::new() };
-    format!("{comment}package {package}\n")
-}
-
-/// The directory that a test's heading names.
-pub(super) fn directory_of(test: &str) -> &str {
-    let named = test.lines().next().and_then(|line| line.strip_prefix(PLACE_COMMENT)?.strip_suffix('.'));
-    named.filter(|directory| is_inside(directory)).unwrap_or_default()
+    format!("{}package {package}\n", placed_in(directory))
 }
 
 /// Whether a type is one of the usual types of numbers.
@@ -63,7 +55,7 @@ impl Scripting for Go {
     }
 
     fn start<'a>(&self, workspace: Workspace, setting: Setting<'a>) -> Result<Box<dyn Runner + 'a>, Error> {
-        let mut artifact = provided(workspace, setting)?;
+        let mut artifact = provided(workspace, setting, "go", false)?;
         let toolchain = GoToolchain::new(&mut artifact, setting)?;
         Ok(Box::new(Probed::new(artifact, toolchain)))
     }
@@ -93,7 +85,11 @@ impl Dialect for Go {
     fn literal(&self, text: &str, _: &str) -> String {
         let is_plain =
             text.contains('"') && text.bytes().all(|byte| (b' '..0x7f).contains(&byte) && byte != b'`');
-        if is_plain { format!("`{text}`") } else { quoted(text, '"', |code| format!("\\U{code:08x}")) }
+        if is_plain {
+            format!("`{text}`")
+        } else {
+            quoted(text, '"', |code| short_escape(code).unwrap_or_else(|| format!("\\U{code:08x}")))
+        }
     }
 
     fn member(&self, name: &str, value: &str) -> Option<String> {

@@ -1,7 +1,7 @@
 //! Go: the toolchain and module cache of the shell, and a build cache that lasts.
 
 mod dialect;
-mod shapes;
+mod literals;
 mod survey;
 mod toolchain;
 mod web;

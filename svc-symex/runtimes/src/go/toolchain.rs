@@ -1,17 +1,20 @@
 //! Compiles generated Go tests in batches. Each batch is a program that serves as its own agent.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::time::Instant;
 
 use inquest_manifest::{Runtime, Tree, join, split};
 use inquest_symex_calls::{Aim, Dialect, Survey, Wants};
 use inquest_symex_syntax::Probes;
 
-use super::dialect::{directory_of, test_name};
-use super::shapes::{Lifter, PROBE, Shape};
+use super::dialect::test_name;
+use super::literals::{self, PROBE};
 use super::{Go, compile, package_of, survey};
+use crate::probed::batches::{Batches, Compiler, Refusals};
+use crate::probed::placement::directory_of;
+use crate::probed::shapes::{Lifter, Lifting, Shape};
 use crate::probed::sites::Sites;
-use crate::probed::{Launch, Toolchain, lingering};
+use crate::probed::{Launch, Toolchain};
 use crate::{Artifact, Error, Scripting, Setting, projects_for, quote};
 
 const PROBES: Probes = Probes {
@@ -22,16 +25,14 @@ const PROBES: Probes = Probes {
 };
 const BATCH_DIRECTORY: &str = "inquestbatch";
 const SHAPE_PREFIX: &str = "inquest_shape_";
-/// Each round drops or mends the tests that the compiler refuses.
+/// Each round takes the comparisons from the files whose probes the compiler refuses.
 const MAX_ROUNDS: usize = 5;
 
-pub(super) struct GoToolchain<'a> {
+pub(super) struct GoToolchain<'a>(Batches<GoCompiler<'a>>);
+
+struct GoCompiler<'a> {
     setting: Setting<'a>,
     module: Module,
-    lifter: Lifter,
-    /// For each shape, its binary and its number there, or the compiler's reason for refusing it.
-    compiled: HashMap<String, Result<(usize, usize), String>>,
-    binaries: usize,
     /// The directories whose packages are known to compile.
     prepared: HashSet<String>,
 }
@@ -92,19 +93,24 @@ impl<'a> GoToolchain<'a> {
             &join(&directory, &format!("{PROBE}/probe.go")),
             include_str!("../../agent/go/probe.go"),
         )?;
-        let (lifter, compiled, prepared) = Default::default();
-        Ok(Self {
-            setting,
-            module: Module { directory, name, inner },
-            lifter,
-            compiled,
-            binaries: 0,
-            prepared,
-        })
+        let module = Module { directory, name, inner };
+        Ok(Self(Batches::new(GoCompiler { setting, module, prepared: HashSet::new() })))
+    }
+}
+
+impl Compiler for GoCompiler<'_> {
+    const LIFTING: Lifting = literals::LIFTING;
+
+    fn group_of(test: &str) -> String {
+        directory_of(test).to_owned()
     }
 
-    /// Tells a commit that does not compile from a test that does not.
-    fn prepare(&mut self, artifact: &mut Artifact, directory: &str) -> Result<(), Error> {
+    fn learn(lifter: &mut Lifter, shape: &Shape, error: &str) -> bool {
+        literals::learn(lifter, shape, error)
+    }
+
+    fn prepare(&mut self, artifact: &mut Artifact, test: &str) -> Result<(), Error> {
+        let directory = directory_of(test);
         if !self.prepared.contains(directory) {
             compile(&mut artifact.workspace, self.setting.cancel, directory, "go build -o /dev/null .")?;
             self.prepared.insert(directory.to_owned());
@@ -112,24 +118,15 @@ impl<'a> GoToolchain<'a> {
         Ok(())
     }
 
-    fn shape_of(&mut self, test: &str, is_exact: bool) -> Shape {
-        if is_exact { Shape::exact(test) } else { self.lifter.shape_of(test) }
-    }
-
-    /// Compiles shapes of one package into one binary. Gives the compiler's errors for each shape that has some.
-    fn build(
-        &mut self,
-        artifact: &mut Artifact,
-        directory: &str,
-        shapes: &[(&str, Shape)],
-    ) -> Result<BTreeMap<usize, Vec<String>>, Error> {
+    fn build(&mut self, artifact: &mut Artifact, number: usize, shapes: &[&str]) -> Result<Refusals, Error> {
+        let directory = directory_of(shapes[0]);
         let (workspace, mut taken) = (&mut artifact.workspace, BTreeSet::new());
-        let package = package_of(&shapes[0].1.text).map_or("", |name| name.as_str());
+        let package = package_of(shapes[0]).map_or("", |name| name.as_str());
         let (batch, is_outside) = (join(directory, BATCH_DIRECTORY), package.ends_with("_test"));
         // A package's tests are compiled into it, and tests from outside it are a program of their own.
         let (home, serve) = (if is_outside { &*batch } else { directory }, format!("{PROBE}.Serve()"));
-        let file = |(number, (_, shape)): (usize, &(_, Shape))| {
-            let text = file_of(number, &shape.text, &mut taken);
+        let file = |(number, shape): (usize, &&str)| {
+            let text = file_of(number, shape, &mut taken);
             let text = if is_outside {
                 text.replacen(&format!("package {package}"), "package main", 1)
             } else {
@@ -153,13 +150,12 @@ impl<'a> GoToolchain<'a> {
         files
             .iter()
             .try_for_each(|(path, text)| workspace.source.write(path, self.module.with_probe(text)))?;
-        let binary = quote(workspace.scratch().join(format!("batch-{}", self.binaries)));
-        let (inner, started) = (quote(format!("{}=-e", self.module.import_path(home))), Instant::now());
+        let binary = quote(workspace.scratch().join(format!("batch-{number}")));
+        let inner = quote(format!("{}=-e", self.module.import_path(home)));
         let script = format!("go build -gcflags={inner} -ldflags='-s -w' -o {binary} .");
         let output = workspace.attempt(program, &script, self.setting.cancel)?;
-        tracing::trace!(shapes = shapes.len(), time = ?started.elapsed(), log = %String::from_utf8_lossy(&output.stdout), "a batch was compiled");
         files.iter().try_for_each(|(path, _)| workspace.source.remove(path))?;
-        let mut errors = BTreeMap::<usize, Vec<String>>::new();
+        let mut errors = Refusals::new();
         for found in regex!(r"inquest_shape_(\d+)\.go:[\d:]*\s*(.*)")
             .captures_iter(&String::from_utf8_lossy(&output.stdout))
         {
@@ -176,7 +172,7 @@ impl<'a> GoToolchain<'a> {
             // Then those that import a further package are blamed first.
             let own = self.module.import_path(directory);
             let imports_more = |number: &usize| {
-                let mut imports = regex!(r#"(?m)^\t(?:\w+ )?"(.+)"$"#).captures_iter(&shapes[*number].1.text);
+                let mut imports = regex!(r#"(?m)^\t(?:\w+ )?"(.+)"$"#).captures_iter(shapes[*number]);
                 imports
                     .any(|it| it[1] != own && (it[1].contains('.') || it[1].starts_with(&self.module.name)))
             };
@@ -215,18 +211,18 @@ impl Toolchain for GoToolchain<'_> {
     }
 
     fn is_product(&self, path: &str) -> bool {
-        self.module.has(path) && !Go.is_test(path)
+        self.0.compiler.module.has(path) && !Go.is_test(path)
     }
 
     fn survey(
         &mut self,
-        artifact: &Artifact,
+        artifact: &mut Artifact,
         aim: &Aim,
         tests: &[String],
         files: &[String],
         end: Instant,
-    ) -> Survey {
-        survey::survey(&artifact.workspace.source, &self.module, aim, tests, files, end)
+    ) -> Result<Survey, Error> {
+        Ok(survey::survey(&artifact.workspace.source, &self.0.compiler.module, aim, tests, files, end))
     }
 
     fn instrument(
@@ -236,7 +232,7 @@ impl Toolchain for GoToolchain<'_> {
         reported: &[String],
         sites: &mut Sites,
     ) -> Result<(), Error> {
-        let (workspace, module) = (&mut artifact.workspace, &self.module);
+        let (workspace, GoCompiler { module, setting, .. }) = (&mut artifact.workspace, &self.0.compiler);
         files.iter().try_for_each(|path| {
             sites.add(&mut workspace.source, path, PROBES, |text| module.with_probe(&text))
         })?;
@@ -246,13 +242,13 @@ impl Toolchain for GoToolchain<'_> {
         let packages: String =
             directories.iter().map(|it| format!(" {}", quote(module.import_path(it)))).collect();
         let found =
-            compile(workspace, self.setting.cancel, &module.directory, &format!("go list -deps{packages}"));
+            compile(workspace, setting.cancel, &module.directory, &format!("go list -deps{packages}"));
         workspace.tolerate(found)?;
         for _ in 0..MAX_ROUNDS {
             let output = workspace.attempt(
                 &module.directory,
                 &format!("go build -o /dev/null{packages}"),
-                self.setting.cancel,
+                setting.cancel,
             )?;
             let log = String::from_utf8_lossy(&output.stdout);
             let refused = regex!(r"(?m)^(?:\./)?(\S+\.go):\d+:.*(?:inquestprobe|overflows|type bool)")
@@ -270,47 +266,16 @@ impl Toolchain for GoToolchain<'_> {
                 })?;
             }
         }
-        self.compiled.clear();
+        self.0.forget();
         Ok(())
     }
 
     fn is_ready(&mut self, test: &str) -> bool {
-        let shape = self.lifter.shape_of(test);
-        self.compiled.contains_key(&shape.text)
+        self.0.is_ready(test)
     }
 
     fn compile(&mut self, artifact: &mut Artifact, tests: &[String], is_exact: bool) -> Result<(), Error> {
-        let Some(directory) = tests.first().map(|test| directory_of(test)) else { return Ok(()) };
-        self.prepare(artifact, directory)?;
-        let mut waiting: Vec<&str> =
-            tests.iter().map(String::as_str).filter(|test| directory_of(test) == directory).collect();
-        for round in 1..=MAX_ROUNDS {
-            let mut shapes: Vec<_> =
-                waiting.drain(..).map(|test| (test, self.shape_of(test, is_exact))).collect();
-            let mut seen = HashSet::new();
-            shapes.retain(|(_, it)| !self.compiled.contains_key(&it.text) && seen.insert(it.text.clone()));
-            if shapes.is_empty() {
-                break;
-            }
-            let errors = self.build(artifact, directory, &shapes)?;
-            for (number, (test, shape)) in shapes.into_iter().enumerate() {
-                let own = errors.get(&number).map_or(&[][..], Vec::as_slice);
-                let is_mended = !is_exact
-                    && own.iter().filter(|error| self.lifter.learn(&shape, error)).count() == own.len();
-                match own.first() {
-                    None if errors.is_empty() => {
-                        drop(self.compiled.insert(shape.text, Ok((self.binaries, number))))
-                    }
-                    Some(error) if !is_mended || round >= MAX_ROUNDS - 1 => {
-                        let refused = self.shape_of(test, is_exact).text;
-                        self.compiled.insert(refused, Err(error.clone()));
-                    }
-                    _ => waiting.push(test),
-                }
-            }
-            self.binaries += usize::from(errors.is_empty());
-        }
-        Ok(())
+        self.0.compile(artifact, tests, is_exact)
     }
 
     fn launch(
@@ -319,26 +284,10 @@ impl Toolchain for GoToolchain<'_> {
         test: &str,
         wants: Wants,
     ) -> Result<Result<Launch, String>, Error> {
-        let mut shape = self.shape_of(test, wants.is_exact);
-        if !self.compiled.contains_key(&shape.text) {
-            self.compile(artifact, &[test.to_owned()], wants.is_exact)?;
-            shape = self.shape_of(test, wants.is_exact);
-        }
-        let compiled =
-            self.compiled.get(&shape.text).cloned().unwrap_or_else(|| Err("it does not compile".to_owned()));
-        Ok(compiled.map(|(binary, number)| {
-            let binary = artifact.scratch().join(format!("batch-{binary}")).to_string_lossy().into_owned();
-            let fields =
-                [number.to_string(), wants.comparisons.to_string(), lingering(wants).as_millis().to_string()]
-                    .into_iter()
-                    .chain(shape.literals.iter().map(hex::encode));
-            Launch {
-                command: vec![binary],
-                directory: directory_of(test).to_owned(),
-                request: fields.collect::<Vec<_>>().join(" "),
-                loads: String::new(),
-            }
-        }))
+        Ok(self
+            .0
+            .find(artifact, test, wants.is_exact)?
+            .map(|it| it.launch_program(artifact, directory_of(test), wants)))
     }
 
     fn is_generated_test(&self, path: &str) -> bool {

@@ -1,8 +1,17 @@
 //! The JVM: the shell's JDK, Maven and Gradle offline, and plain `javac` where those cannot work.
+//!
+//! Generated tests are written in Java by `dialect`, start from what `survey` finds, and are run by `toolchain`.
 
+mod agent;
+mod asm;
+mod classes;
+mod dialect;
 mod javac;
 pub(crate) mod pom;
 mod repository;
+mod samples;
+mod survey;
+mod toolchain;
 
 use std::path::{Path, PathBuf};
 
@@ -12,7 +21,9 @@ use crate::host::prefix_of;
 use crate::prepare::Context;
 use crate::source::entries;
 use crate::workspace::quote;
-use crate::{Error, Workspace, download};
+use crate::{Error, Host, Workspace, download};
+pub use asm::Asm;
+pub(crate) use dialect::Jvm;
 use repository::Repositories;
 
 /// Where Debian installs Java libraries in Maven's layout.
@@ -56,14 +67,18 @@ pub(crate) fn provide(workspace: &mut Workspace, context: &Context) -> Result<()
     Ok(())
 }
 
-fn provide_jdk(workspace: &mut Workspace) {
-    let host = workspace.host.clone();
+/// The directory of the JDK that `JAVA_HOME` names, or else of the one on `PATH`.
+pub fn jdk(host: &Host) -> Option<PathBuf> {
     let on_path = || {
         let java = host.find("javac").or_else(|| host.find("java"))?.canonicalize().ok()?;
         prefix_of(&java).map(Path::to_owned)
     };
     let home = host.variable("JAVA_HOME").map(PathBuf::from).filter(|home| home.join("bin/java").is_file());
-    if let Some(home) = home.or_else(on_path).filter(|home| workspace.open_installation(home)) {
+    home.or_else(on_path)
+}
+
+fn provide_jdk(workspace: &mut Workspace) {
+    if let Some(home) = jdk(&workspace.host).filter(|home| workspace.open_installation(home)) {
         workspace.add_to_path(home.join("bin"));
         workspace.set("JAVA_HOME", &home);
         open_settings(workspace, &home.join("conf"));

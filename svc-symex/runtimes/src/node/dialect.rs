@@ -10,7 +10,7 @@ use inquest_symex_calls::{Aim, Dialect, Runner, Script, Survey};
 
 use super::toolchain::NodeToolchain;
 use crate::probed::{Probed, provided};
-use crate::quoting::{quoted, unescaped};
+use crate::quoting::{quoted, short_escape, unescaped};
 use crate::{Error, Scripting, Setting, Workspace};
 
 pub(super) const TEST_FILE: &str = "reproducer.test.js";
@@ -81,7 +81,7 @@ impl Scripting for Node {
     }
 
     fn start<'a>(&self, workspace: Workspace, setting: Setting<'a>) -> Result<Box<dyn Runner + 'a>, Error> {
-        let mut artifact = provided(workspace, setting)?;
+        let mut artifact = provided(workspace, setting, "node", false)?;
         let toolchain = NodeToolchain::new(&mut artifact, setting)?;
         Ok(Box::new(Probed::new(artifact, toolchain)))
     }
@@ -100,7 +100,7 @@ impl Dialect for Node {
 
     fn literal(&self, text: &str, _: &str) -> String {
         let quote = if text.contains('\'') && !text.contains('"') { '"' } else { '\'' };
-        quoted(text, quote, |code| format!("\\u{{{code:x}}}"))
+        quoted(text, quote, |code| short_escape(code).unwrap_or_else(|| format!("\\u{{{code:x}}}")))
     }
 
     fn member(&self, name: &str, value: &str) -> Option<String> {

@@ -111,13 +111,13 @@ impl Toolchain for NodeToolchain<'_> {
 
     fn survey(
         &mut self,
-        artifact: &Artifact,
+        artifact: &mut Artifact,
         aim: &Aim,
         tests: &[String],
         files: &[String],
         end: Instant,
-    ) -> Survey {
-        survey::survey(&artifact.workspace.source, &self.layout, aim, tests, files, end)
+    ) -> Result<Survey, Error> {
+        Ok(survey::survey(&artifact.workspace.source, &self.layout, aim, tests, files, end))
     }
 
     fn instrument(

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use inquest_manifest::Tree;
 use inquest_source::Language;
+use inquest_stacktrace::Frame;
 use inquest_symex_calls::{
     Aim, Dialect, Hint, NamedValue, Parameter, Signature, Survey, Template, is_scrubbed,
 };
@@ -26,6 +27,11 @@ pub(crate) struct Product<'a>(pub Vec<(&'a str, Outline)>);
 pub(crate) trait Caller {
     /// How a script names something at the top level of a file, if it can.
     fn reference(&mut self, path: &str, name: &str) -> Option<String>;
+
+    /// How a script names a function that needs no receiver, if it can.
+    fn callee(&mut self, path: &str, function: &OutlinedFunction) -> Option<String> {
+        self.reference(path, &function.name)
+    }
 
     /// Values of a type, as a file writes it. There is at least one.
     fn samples(&self, path: &str, annotation: &str) -> Vec<String>;
@@ -62,7 +68,7 @@ impl<'a> Product<'a> {
         &'s self,
         aim: &'s Aim,
     ) -> impl Iterator<Item = (&'a str, &'s OutlinedFunction)> {
-        self.functions().filter(|(path, it)| *path == aim.entry().file && it.name == aim.entry().function)
+        self.functions().filter(|(path, function)| holds(path, function, aim.entry()))
     }
 
     /// Fills in the survey's signatures, members and tokens, and the scripts that make the reported call.
@@ -75,8 +81,7 @@ impl<'a> Product<'a> {
     ) {
         survey.class_names = self.0.iter().flat_map(|(_, outline)| outline.classes.clone()).collect();
         for (path, function) in self.functions() {
-            let is_reported =
-                aim.places().any(|(frame, _)| frame.file == path && frame.function == function.name);
+            let is_reported = aim.places().any(|(frame, _)| holds(path, function, frame));
             let parameter = |(position, it): (usize, &inquest_symex_syntax::OutlinedParameter)| Parameter {
                 name: it.name.clone(),
                 position: Some(position),
@@ -88,7 +93,7 @@ impl<'a> Product<'a> {
                 name: function.name.clone(),
                 owner: function.owner.clone(),
                 reference: (is_reported && function.owner.is_none())
-                    .then(|| caller.reference(path, &function.name))
+                    .then(|| caller.callee(path, function))
                     .flatten(),
                 is_open: false,
                 is_property: false,
@@ -130,7 +135,7 @@ impl<'a> Product<'a> {
     ) {
         let (set_up, callee) = match &entry.owner {
             Some(owner) => (self.receiver(path, owner, caller), Some(format!("subject.{}", entry.name))),
-            None => (Some(String::new()), caller.reference(path, &entry.name)),
+            None => (Some(String::new()), caller.callee(path, entry)),
         };
         let Some(callee) = callee else { return };
         let call =
@@ -167,10 +172,15 @@ impl<'a> Product<'a> {
     pub(crate) fn receiver(&self, path: &str, class: &str, caller: &mut dyn Caller) -> Option<String> {
         let mut makers: Vec<_> =
             self.functions().filter(|(_, it)| it.owner.is_none() && class_of(&it.result) == class).collect();
-        makers.sort_by_key(|(_, it)| (!it.name.starts_with("New"), it.parameters.len()));
+        makers.sort_by_key(|(_, it)| {
+            (
+                it.is_private,
+                !it.name.to_lowercase().starts_with("new") && it.name != class,
+                it.parameters.len(),
+            )
+        });
         let made = makers.into_iter().find_map(|(path, maker)| {
-            let call =
-                format!("{}({})", caller.reference(path, &maker.name)?, arguments(path, maker, 0, caller));
+            let call = format!("{}({})", caller.callee(path, maker)?, arguments(path, maker, 0, caller));
             Some(caller.declaration("subject", &call, Some(maker)))
         });
         made.or_else(|| {
@@ -199,6 +209,12 @@ impl<'a> Product<'a> {
         let mut seen = HashSet::new();
         found.into_iter().map(|(_, (_, text))| text).filter(move |text| seen.insert(*text))
     }
+}
+
+/// Whether a frame is in a function of this file.
+fn holds(path: &str, function: &OutlinedFunction, frame: &Frame) -> bool {
+    let is_inside = function.lines.as_ref().zip(frame.line).is_none_or(|(lines, line)| lines.contains(&line));
+    frame.file == path && frame.function == function.name && is_inside
 }
 
 /// Values for the parameters that a function needs. Each `choice` takes other samples.

@@ -1,12 +1,16 @@
 //! Runs generated tests against code into which probes have been written.
 //!
 //! All that does not depend on the language is here: `frames` finds a report's frames in the commit, `sites` adds the
-//! probes and reads what they recorded, and `survey` and `calls` gather what a search starts from. A [`Toolchain`] adds
+//! probes and reads what they recorded, `survey` and `calls` gather what a search starts from, and `batches` and `shapes`
+//! let a compiled language run many tests for each compilation. A [`Toolchain`] adds
 //! how its language's tests are read, built and started.
 
+pub(crate) mod batches;
 pub(crate) mod calls;
 mod frames;
+pub(crate) mod placement;
 pub(crate) mod requests;
+pub(crate) mod shapes;
 pub(crate) mod sites;
 pub(crate) mod survey;
 mod worker;
@@ -21,6 +25,7 @@ use inquest_symex_search::Outcome;
 
 use self::frames::Functions;
 use self::sites::Sites;
+pub(crate) use self::worker::Patience;
 use self::worker::{Answer, End, Workers};
 use crate::prepare::given_build;
 use crate::{Artifact, Error, Request, Scripting, Setting, Workspace, in_repository, prepare};
@@ -29,6 +34,8 @@ use crate::{Artifact, Error, Request, Scripting, Setting, Workspace, in_reposito
 const MAX_INSTRUMENTED_BYTES: usize = 6 << 20;
 
 pub(crate) trait Toolchain {
+    const PATIENCE: Patience = Patience::USUAL;
+
     fn scripting(&self) -> &'static dyn Scripting;
 
     /// Whether a file is source code of the product, and no test, dependency or output of a build.
@@ -46,12 +53,12 @@ pub(crate) trait Toolchain {
     /// `files` are those of the product, the nearest to the report first.
     fn survey(
         &mut self,
-        artifact: &Artifact,
+        artifact: &mut Artifact,
         aim: &Aim,
         tests: &[String],
         files: &[String],
         end: Instant,
-    ) -> Survey;
+    ) -> Result<Survey, Error>;
 
     /// Adds probes to these files. `reported` are those of the report's frames.
     fn instrument(
@@ -88,6 +95,11 @@ pub(crate) trait Toolchain {
         wants: Wants,
     ) -> Result<Result<Launch, String>, Error>;
 
+    /// The path in the repository of a frame that an agent has printed.
+    fn locate(&mut self, frame: &Frame) -> Option<String> {
+        in_repository(&frame.file).map(str::to_owned)
+    }
+
     /// Whether a file in a stack stands for the generated test.
     fn is_generated_test(&self, path: &str) -> bool;
 }
@@ -121,14 +133,17 @@ pub(crate) struct Probed<T> {
     may_recover: bool,
 }
 
-/// Gives a commit its toolchain and its dependencies. Only a build that the manifest spells out is run, since a
-/// toolchain builds just what its tests need.
+/// Gives a commit its toolchain and its dependencies. Unless `builds`, only a build that the manifest spells out is run,
+/// and the toolchain builds just what its tests need.
 pub(crate) fn provided(
     workspace: Workspace,
     Setting { manifest, report, cancel }: Setting,
+    program: &str,
+    builds: bool,
 ) -> Result<Artifact, Error> {
-    let mut test = TestCommand { command: "exec \"$@\"".to_owned(), ..TestCommand::default() };
-    test.skip_build = given_build(manifest, &test).is_none();
+    // Naming the program brings its runtime even where there is no report.
+    let mut test = TestCommand { command: format!("exec \"$@\" # {program}"), ..TestCommand::default() };
+    test.skip_build = !builds && given_build(manifest, &test).is_none();
     prepare(workspace, Request { manifest, test: &test, report, cancel })
 }
 
@@ -175,12 +190,13 @@ impl<T: Toolchain> Probed<T> {
             Err(reason) => return Ok(Answer { text: reason, ..Answer::of(End::Refused) }),
         };
         let compiling = started.elapsed();
-        let mut answer = self.workers.ask(&self.artifact, &launch, wants)?;
+        let mut answer = self.workers.ask(&self.artifact, &launch, wants, T::PATIENCE)?;
         if answer.end == End::Unloadable
             && std::mem::take(&mut self.may_recover)
             && self.toolchain.recover(&mut self.artifact)
         {
-            answer = self.workers.ask(&self.artifact, &launch, Wants { is_fresh: true, ..wants })?;
+            answer =
+                self.workers.ask(&self.artifact, &launch, Wants { is_fresh: true, ..wants }, T::PATIENCE)?;
         }
         answer.waiting += compiling;
         Ok(answer)
@@ -194,7 +210,7 @@ impl<T: Toolchain> Probed<T> {
         trace.threads.clear();
         for frames in trace.related.iter_mut().map(|it| &mut it.frames).chain([&mut trace.frames]) {
             let own = |frame: &Frame| {
-                let path = in_repository(&frame.file)?;
+                let path = &*self.toolchain.locate(frame)?;
                 let (file, function) = match frame.line {
                     _ if self.toolchain.is_generated_test(path) => (scripting.test_file(), "test".to_owned()),
                     Some(line) if source.has(path) && self.toolchain.is_product(path) => {
@@ -243,6 +259,14 @@ impl<T: Toolchain> Probed<T> {
     }
 }
 
+/// The end of a build's log mostly says why it failed.
+fn with_cause(error: Error) -> Stop {
+    match error.is_of_commit() {
+        true => format!("{error}: {}", error.log().lines().last().unwrap_or_default()).into(),
+        false => error.into(),
+    }
+}
+
 impl<T: Toolchain> Runner for Probed<T> {
     fn aim(&mut self, report: &Trace) -> Option<Aim> {
         let own = frames::in_commit(report, &mut self.artifact, &mut self.toolchain, &mut self.functions);
@@ -253,7 +277,8 @@ impl<T: Toolchain> Runner for Probed<T> {
 
     fn survey(&mut self, aim: &Aim, tests: &[String], time: Duration) -> Result<Survey, Stop> {
         let (files, end) = (self.product_files(), Instant::now() + time);
-        let mut survey = self.toolchain.survey(&self.artifact, aim, tests, &files, end);
+        let mut survey =
+            self.toolchain.survey(&mut self.artifact, aim, tests, &files, end).map_err(with_cause)?;
         // A build may have to come before the probes, which it would not expect.
         if let Some(test) = self.toolchain.loading_test(aim) {
             let answer = self.answer(&test, Wants { timeout: time, ..Wants::default() })?;
@@ -264,13 +289,7 @@ impl<T: Toolchain> Runner for Probed<T> {
                 (answer.end != End::Passed).then(|| cause().unwrap_or("it does not load in time".to_owned()));
         }
         self.may_recover = false;
-        match self.instrument() {
-            Ok(sites) => survey.approaches = sites.aim_at(aim),
-            Err(error) if error.is_of_commit() => {
-                return Err(format!("{error}: {}", error.log().lines().last().unwrap_or_default()).into());
-            }
-            Err(error) => return Err(error.into()),
-        }
+        survey.approaches = self.instrument().map_err(with_cause)?.aim_at(aim);
         Ok(survey)
     }
 

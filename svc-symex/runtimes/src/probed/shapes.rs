@@ -1,31 +1,36 @@
 //! Lifts the literals out of tests, so that all tests of one shape share one compiled function.
-//!
-//! A constant fits wherever its value does, but a variable has one type. Where the compiler refuses a lifted literal,
-//! it is converted to the type that was wanted, or else it stays in the shape.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
-use inquest_source::Language;
 use inquest_symex_calls::Dialect;
 use inquest_symex_syntax::{File, Liftable, LiftableKind, liftable};
+use regex::Regex;
 
-use super::Go;
-use super::dialect::is_numeric;
+/// How one language's tests are given their literals.
+#[derive(Clone, Copy)]
+pub(crate) struct Lifting {
+    pub dialect: &'static (dyn Dialect + Sync),
+    /// Finds strings, characters, comments and numbers.
+    pub tokens: fn() -> &'static Regex,
+    /// What the agent is sent for a number, if it can be lifted.
+    pub number: fn(LiftableKind, &str) -> Option<String>,
+    /// The expression that reads a literal by its position.
+    pub reader: fn(LiftableKind, &str, usize) -> String,
+}
 
-/// How a test names the agent's package.
-pub(super) const PROBE: &str = "inquestprobe";
-
+/// A constant fits wherever its value does, but a variable has one type. So the compiler may refuse a lifted literal.
 #[derive(Clone, Default, PartialEq)]
-enum Lift {
+pub(crate) enum Lift {
     #[default]
     Plain,
+    /// The name of a type, which is written as a call.
     Converted(String),
     Kept,
 }
 
 /// A test without its literals.
-pub(super) struct Shape {
+pub(crate) struct Shape {
     pub text: String,
     /// What the function reads, by position.
     pub literals: Vec<String>,
@@ -33,8 +38,8 @@ pub(super) struct Shape {
     skeleton: String,
 }
 
-#[derive(Default)]
-pub(super) struct Lifter {
+pub(crate) struct Lifter {
+    lifting: Lifting,
     /// For each skeleton, its literals that cannot simply be lifted.
     lifts: HashMap<String, HashMap<usize, Lift>>,
     /// For each test without its strings, those of its literals that can be lifted, by their positions among all. This
@@ -44,23 +49,31 @@ pub(super) struct Lifter {
 
 impl Shape {
     /// A test just as it is written.
-    pub(super) fn exact(test: &str) -> Self {
+    pub(crate) fn exact(test: &str) -> Self {
         Self { text: test.to_owned(), literals: Vec::new(), skeleton: String::new() }
     }
 }
 
 impl Lifter {
+    pub(super) fn new(lifting: Lifting) -> Self {
+        Self { lifting, lifts: HashMap::new(), places: HashMap::new() }
+    }
+
     pub(super) fn shape_of(&mut self, test: &str) -> Shape {
-        let tokens =
-            regex!(r#""(?:[^"\\\n]|\\.)*"|`[^`]*`|'(?:[^'\\\n]|\\.)+'|//.*|(?-u:\b)[0-9][0-9A-Za-z_.]*"#);
-        let tokens: Vec<Range<usize>> = tokens.find_iter(test).map(|found| found.range()).collect();
+        let Lifting { dialect, tokens, number, .. } = self.lifting;
+        let tokens: Vec<Range<usize>> = tokens().find_iter(test).map(|found| found.range()).collect();
         let (mut form, mut copied) = (String::new(), 0);
-        for token in tokens.iter().filter(|token| test[token.start..].starts_with(['"', '`'])) {
-            form.extend([&test[copied..token.start], "\"\""]);
-            copied = token.end;
+        for token in &tokens {
+            // The `b` of a byte string belongs to its type.
+            let string = test[token.clone()].trim_start_matches('b');
+            if string.starts_with(['"', '`']) {
+                form.extend([&test[copied..token.end - string.len()], "\"\""]);
+                copied = token.end;
+            }
         }
         let known = self.places.entry(form + &test[copied..]).or_insert_with(|| {
-            let found = File::parse(Language::Go, test.to_owned()).as_ref().map(liftable).unwrap_or_default();
+            let found =
+                File::parse(dialect.language(), test.to_owned()).as_ref().map(liftable).unwrap_or_default();
             found
                 .into_iter()
                 .filter_map(|it| Some((tokens.iter().position(|token| *token == it.bytes)?, it.kind)))
@@ -70,62 +83,38 @@ impl Lifter {
             .iter()
             .filter_map(|&(position, kind)| Some(Liftable { bytes: tokens.get(position)?.clone(), kind }));
         let value = |Liftable { bytes, kind }: &Liftable| match (kind, &test[bytes.clone()]) {
-            (LiftableKind::Text, literal) => Go.text_of(literal).filter(|_| !literal.contains('\n')),
-            (LiftableKind::Integer, literal) => literal.parse::<i64>().ok().map(|_| literal.to_owned()),
-            (LiftableKind::Float, literal) => literal.parse::<f64>().ok().map(|_| literal.to_owned()),
+            (LiftableKind::Text, literal) => dialect.text_of(literal).filter(|_| !literal.contains('\n')),
+            (kind, literal) => number(*kind, literal),
         };
         let (places, literals): (Vec<_>, Vec<_>) =
             places.filter_map(|it| Some((it.clone(), value(&it)?))).unzip();
-        let skeleton = written(test, &places, &HashMap::new());
-        let text =
-            self.lifts.get(&skeleton).map_or_else(|| skeleton.clone(), |lifts| written(test, &places, lifts));
+        let skeleton = self.written(test, &places, &HashMap::new());
+        let text = self
+            .lifts
+            .get(&skeleton)
+            .map_or_else(|| skeleton.clone(), |lifts| self.written(test, &places, lifts));
         Shape { text, literals, skeleton }
     }
 
-    /// Takes note of a compiler's error. Tells whether the shape is worth compiling again.
-    pub(super) fn learn(&mut self, shape: &Shape, error: &str) -> bool {
-        let wanted = regex!(
-            r"as (?:type )?([\w.]+) (?:value )?in |mismatched types (?:([\w.]+) and (?:int|float64)|(?:int|float64) and ([\w.]+))\)"
-        );
-        let wanted = wanted
-            .captures(error)
-            .and_then(|found| found.iter().skip(1).flatten().next())
-            .map(|it| it.as_str());
-        // Any other conversion would make a test compile that does not as it is written.
-        let wanted = wanted.filter(|it| is_numeric(it));
-        // A number or a string is no collection, no pointer and no structure, whether it is lifted or not.
-        if regex!(r"(as|to) (type )?(\[|\*|map\[|struct|func|time\.Time)").is_match(error) {
-            return false;
-        }
-        let mut has_learned = false;
-        for found in regex!(r"inquestprobe\.(Text|Int|Float)\((\d+)\)").captures_iter(error) {
-            let Ok(position) = found[2].parse() else { continue };
-            let lift = self.lifts.entry(shape.skeleton.clone()).or_default().entry(position).or_default();
-            *lift = match wanted {
-                Some(name) if *lift == Lift::Plain && &found[1] == "Int" => Lift::Converted(name.to_owned()),
-                _ => Lift::Kept,
-            };
-            has_learned = true;
-        }
-        has_learned
+    /// How one of a shape's literals is lifted from now on.
+    pub(crate) fn lift_of(&mut self, shape: &Shape, position: usize) -> &mut Lift {
+        self.lifts.entry(shape.skeleton.clone()).or_default().entry(position).or_default()
     }
-}
 
-fn written(test: &str, places: &[Liftable], lifts: &HashMap<usize, Lift>) -> String {
-    let (mut text, mut copied) = (String::new(), 0);
-    for (position, Liftable { bytes, kind }) in places.iter().enumerate() {
-        let function = match kind {
-            LiftableKind::Text => "Text",
-            LiftableKind::Integer => "Int",
-            LiftableKind::Float => "Float",
-        };
-        text += &test[copied..bytes.start];
-        text += &match lifts.get(&position) {
-            None | Some(Lift::Plain) => format!("{PROBE}.{function}({position})"),
-            Some(Lift::Converted(name)) => format!("{name}({PROBE}.{function}({position}))"),
-            Some(Lift::Kept) => test[bytes.clone()].to_owned(),
-        };
-        copied = bytes.end;
+    fn written(&self, test: &str, places: &[Liftable], lifts: &HashMap<usize, Lift>) -> String {
+        let (mut text, mut copied) = (String::new(), 0);
+        for (position, Liftable { bytes, kind }) in places.iter().enumerate() {
+            let literal = &test[bytes.clone()];
+            text += &test[copied..bytes.start];
+            text += &match lifts.get(&position) {
+                None | Some(Lift::Plain) => (self.lifting.reader)(*kind, literal, position),
+                Some(Lift::Converted(name)) => {
+                    format!("{name}({})", (self.lifting.reader)(*kind, literal, position))
+                }
+                Some(Lift::Kept) => literal.to_owned(),
+            };
+            copied = bytes.end;
+        }
+        text + &test[copied..]
     }
-    text + &test[copied..]
 }

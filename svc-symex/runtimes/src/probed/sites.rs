@@ -53,6 +53,12 @@ impl Sites {
         source.write(path, finish(text))
     }
 
+    /// Adds the sites of a file whose compiled code has the probes. They must be numbered in the order in which they come.
+    pub(crate) fn add_compiled(&mut self, path: &str, sites: impl IntoIterator<Item = Site>) {
+        self.files.push((self.all.len(), path.to_owned()));
+        self.all.extend(sites);
+    }
+
     fn of_file(&self, path: &str) -> Range<usize> {
         let end = |at: usize| self.files.get(at + 1).map_or(self.all.len(), |next| next.0);
         self.files.iter().rposition(|(_, file)| file == path).map_or(0..0, |at| self.files[at].0..end(at))
@@ -123,7 +129,7 @@ impl Sites {
         mut function_at: impl FnMut(&str, u32) -> String,
     ) -> Vec<RanLines> {
         let place = |&(number, _): &(u32, u8)| {
-            let line = self.all.get(number as usize)?.span.start.0;
+            let line = Some(self.all.get(number as usize)?.span.start.0).filter(|line| *line > 0)?;
             Some((&self.files[self.files.partition_point(|file| file.0 <= number as usize) - 1].1, line))
         };
         let mut functions = BTreeMap::<_, BTreeSet<u32>>::new();

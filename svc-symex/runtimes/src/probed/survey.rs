@@ -83,7 +83,7 @@ impl<'a> Gathering<'a> {
         self.add_texts(path, texts.collect());
     }
 
-    fn add_texts(&mut self, path: &str, texts: Vec<String>) {
+    pub(crate) fn add_texts(&mut self, path: &str, texts: Vec<String>) {
         let relevance = self.relevance(path);
         let pieces = texts.iter().flat_map(|text| match text.len() {
             ..=MAX_TEXT_BYTES => vec![&**text],

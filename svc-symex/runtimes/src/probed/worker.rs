@@ -14,14 +14,25 @@ use super::Launch;
 use crate::channel::{Channel, Silence};
 use crate::{Artifact, Error};
 
-/// A compiled language has one agent for each batch of tests.
-const MAX_WORKERS: usize = 4;
-/// Tests leave caches and registrations behind, so a worker is replaced after this many.
-const RUNS_A_WORKER: u32 = 5000;
+/// A compiled language may have one agent for each batch of tests.
+const MAX_WORKERS: usize = 12;
 /// A test has this much longer when the agent first sees what it loads.
 const LOADING_TIME: Duration = Duration::from_secs(20);
-/// An agent that can end a slow test by itself has this much longer to say so.
-const GRACE: Duration = Duration::from_millis(100);
+/// An agent may end a slow test with this signal, which is `SIGALRM`.
+const ALARM: i32 = 14;
+
+/// How long a language's agents are kept, and waited for.
+#[derive(Clone, Copy)]
+pub(crate) struct Patience {
+    /// Tests leave caches and registrations behind, so an agent is replaced after this many.
+    pub runs: u32,
+    /// An agent that can end a slow test by itself has this much longer to say so.
+    pub grace: Duration,
+}
+
+impl Patience {
+    pub(crate) const USUAL: Self = Self { runs: 5000, grace: Duration::from_millis(100) };
+}
 
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -81,11 +92,12 @@ impl Workers {
         artifact: &Artifact,
         launch: &Launch,
         wants: Wants,
+        patience: Patience,
     ) -> Result<Answer, Error> {
         let started = Instant::now();
         let found =
             self.0.iter().position(|worker| worker.command == launch.command).map(|at| self.0.remove(at));
-        let mut worker = match found.filter(|worker| !wants.is_fresh && worker.runs < RUNS_A_WORKER) {
+        let mut worker = match found.filter(|worker| !wants.is_fresh && worker.runs < patience.runs) {
             Some(worker) => worker,
             None => {
                 let mut command = artifact.command();
@@ -103,7 +115,7 @@ impl Workers {
         let is_new = worker.loaded.insert(launch.loads.clone());
         let loaded = if is_new { worker.channel.ask(&launch.loads, LOADING_TIME).map(drop) } else { Ok(()) };
         let waiting = started.elapsed();
-        let line = loaded.and_then(|()| worker.channel.ask(&launch.request, wants.timeout + GRACE));
+        let line = loaded.and_then(|()| worker.channel.ask(&launch.request, wants.timeout + patience.grace));
         let answer = match line.map(|line| serde_json::from_slice::<Answer>(&line)) {
             Ok(Ok(answer)) => {
                 self.0.push(worker);
@@ -150,6 +162,7 @@ impl Worker {
             }
             Exit::Code(_) => End::Failed,
             Exit::Exceeded(limit) => End::Stopped(Outcome::of_limit(limit)),
+            Exit::Signal(ALARM) => End::TimedOut,
             Exit::Signal(signal) => End::Stopped(Outcome::Killed(signal)),
             Exit::Cancelled => End::TimedOut,
         };

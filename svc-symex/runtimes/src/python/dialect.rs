@@ -9,7 +9,7 @@ use inquest_stacktrace::Format;
 use inquest_symex_calls::{Aim, Dialect, Runner, Script, Survey};
 
 use super::agent::Agent;
-use crate::quoting::{name_parts, quoted, unescaped};
+use crate::quoting::{name_parts, quoted, short_escape, unescaped};
 use crate::{Error, Scripting, Setting, Workspace};
 
 pub(super) const TEST_FILE: &str = "test_reproducer.py";
@@ -65,7 +65,7 @@ impl Dialect for Python {
                 |byte: &u8| if *byte == b'"' { "\"".to_owned() } else { byte.escape_ascii().to_string() };
             return format!("b'{}'", bytes.iter().map(escaped).collect::<String>());
         }
-        quoted(text, quote, |code| format!("\\U{code:08x}"))
+        quoted(text, quote, |code| short_escape(code).unwrap_or_else(|| format!("\\U{code:08x}")))
     }
 
     fn keyword_argument(&self, name: &str, value: &str) -> Option<String> {

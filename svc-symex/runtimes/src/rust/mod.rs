@@ -1,10 +1,25 @@
 //! Rust: rustup's toolchain, the crates that Cargo has downloaded, and a target directory that lasts.
+//!
+//! Generated tests are written by `dialect`, start from what `survey` finds, and are run by `toolchain`.
+
+mod compiler;
+mod dialect;
+mod heading;
+mod names;
+mod package;
+mod probes;
+mod programs;
+mod samples;
+mod survey;
+mod toolchain;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::time::SystemTime;
 
 use inquest_manifest::{Tree, join, split};
+use inquest_sandbox::Output;
 use toml::{Table, Value};
 
 use crate::host::prefix_of;
@@ -12,6 +27,7 @@ use crate::prepare::Context;
 use crate::source::{SOURCE_DIRECTORY, read_text};
 use crate::workspace::quote;
 use crate::{Error, Workspace, download};
+pub(crate) use dialect::Rust;
 
 /// The parts of Cargo's home that hold packages. Its settings and credentials lie beside them.
 const PACKAGES: [&str; 3] = ["registry/index", "registry/cache", "git/db"];
@@ -124,18 +140,42 @@ pub(crate) fn build(workspace: &mut Workspace, context: &Context) -> Result<(), 
     if context.projects.is_empty() {
         return Ok(());
     }
+    // A generated test builds its package itself, and needs no other.
+    let generated = context.files.iter().find(|(path, _)| split(path).1.starts_with(dialect::TEST_FILE));
+    if let Some(test) = generated
+        .map(|it| String::from_utf8_lossy(it.1))
+        .filter(|it| it.starts_with(&heading::Heading::of(it).to_string()))
+    {
+        let (package, is_outside) = (
+            compiler::package_of(&workspace.source, &test)?,
+            matches!(heading::Heading::of(&test).place, heading::Place::Outside(_)),
+        );
+        package.isolate(&mut workspace.source, is_outside.then_some(&test))?;
+        return run_cargo(workspace, &package.directory, "cargo tree >/dev/null", context.cancel).map(drop);
+    }
     let own = compile_only(context.script);
     let (directory, script) =
         own.as_deref().map_or((context.project_directory(), "cargo build"), |it| (context.directory, it));
-    let mut built = workspace.run(directory, script, context.cancel);
+    let output = run_cargo(workspace, directory, script, context.cancel)?;
+    let built = if output.exit.success() { Ok(()) } else { Err(workspace.failure(&output)) };
+    if own.is_some() { built } else { workspace.tolerate(built).map(drop) }
+}
+
+/// Runs a command of Cargo again for as long as a missing dependency can be done without.
+fn run_cargo(
+    workspace: &mut Workspace,
+    directory: &str,
+    script: &str,
+    cancel: &AtomicBool,
+) -> Result<Output, Error> {
+    let mut output = workspace.attempt(directory, script, cancel)?;
     for _ in 0..MAX_REPAIRS {
-        match &built {
-            Err(error) if repair(workspace, context, error.log())? => {}
-            _ => break,
+        if output.exit.success() || !repair(workspace, directory, &String::from_utf8_lossy(&output.stdout))? {
+            break;
         }
-        built = workspace.run(directory, script, context.cancel);
+        output = workspace.attempt(directory, script, cancel)?;
     }
-    if own.is_some() { built.map(drop) } else { workspace.tolerate(built).map(drop) }
+    Ok(output)
 }
 
 /// The command that compiles what a plain `cargo test` or `cargo run` would run.
@@ -156,14 +196,18 @@ fn compile_only(script: &str) -> Option<String> {
 
 /// Cargo wants every dependency of a commit, even one that the test does not compile. When one has not been
 /// downloaded, this lets Cargo choose other versions, or leaves it out. Returns whether anything changed.
-fn repair(workspace: &mut Workspace, context: &Context, log: &str) -> Result<bool, Error> {
+fn repair(workspace: &mut Workspace, directory: &str, log: &str) -> Result<bool, Error> {
     let missing = regex!(
-        r"(?:no matching package named|searched package name:|failed to download|for the requirement) `([\w-]+)"
+        r"(?:no matching package named|searched package name:|failed to download|failed to get|for the requirement) `([\w-]+)"
     );
     let Some(missing) = missing.captures(log) else { return Ok(false) };
-    let lockfile = join(context.project_directory(), "Cargo.lock");
-    if workspace.source.has(&lockfile) {
-        return workspace.source.remove(&lockfile).map(|()| true);
+    // The lockfile is the workspace's, and Cargo may have written it only now.
+    let above = std::iter::successors(Some(directory), |it| (!it.is_empty()).then(|| split(it).0));
+    let lockfiles: Vec<String> = above.map(|it| join(it, "Cargo.lock")).collect();
+    let has_lockfile = lockfiles.iter().any(|it| workspace.source.has(it));
+    lockfiles.iter().try_for_each(|it| workspace.source.remove(it))?;
+    if has_lockfile {
+        return Ok(true);
     }
     // The missing crate may be a dependency of the one to leave out.
     let users = regex!(r"(?:required by package|of package) `([\w-]+) v")
@@ -178,7 +222,7 @@ fn repair(workspace: &mut Workspace, context: &Context, log: &str) -> Result<boo
             }
         }
         if changed {
-            return workspace.source.remove(&lockfile).map(|()| true);
+            return Ok(true);
         }
     }
     Ok(false)

@@ -20,7 +20,7 @@ pub(crate) struct Args {
     /// A directory with a clone for each case, named by its id, with its dependencies in `.venv` or `node_modules`
     #[arg(long, value_name = "DIR")]
     clones: PathBuf,
-    /// The language of the cases: python, node or go
+    /// The language of the cases: python, node, go, java or rust
     #[arg(long, default_value = "python")]
     language: String,
     /// The reports to start from

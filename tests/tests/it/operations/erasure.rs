@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use inquest_platform::testing::NatsServer;
-use inquest_tests::{files_holding, Server, eventually};
+use inquest_tests::{Server, eventually, files_holding};
 use serde_json::{Value, json};
 
 use super::{buckets, column, token};

@@ -1,0 +1,140 @@
+//! Counts the sites that run, and keeps the sides of comparisons.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU8, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+
+const MAX_SITES: usize = 1 << 20;
+const MAX_PAIRS: usize = 600;
+const MAX_PAIRS_A_SITE: u8 = 4;
+const MAX_TEXT_BYTES: usize = 200;
+/// A program that a test starts writes what it has recorded to the file that this variable names.
+pub(crate) const CHILD_FILE: &str = "INQUEST_RECORD";
+/// That program records comparisons if this one is `true`.
+pub(crate) const CHILD_COMPARES: &str = "INQUEST_COMPARISONS";
+
+#[allow(clippy::declare_interior_mutable_const)]
+const ZEROES: (AtomicU8, AtomicU32) = (AtomicU8::new(0), AtomicU32::new(0));
+/// The first of each pair is a site's count. The second ones list the sites that have run.
+static SITES: [(AtomicU8, AtomicU32); MAX_SITES] = [ZEROES; MAX_SITES];
+static TOUCHED: AtomicUsize = AtomicUsize::new(0);
+static IS_RECORDING: AtomicBool = AtomicBool::new(false);
+static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+static PAIRS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+#[derive(PartialEq, PartialOrd)]
+enum Operand<'a> {
+    Number(f64),
+    Text(&'a str),
+}
+
+#[inline(never)]
+pub fn hit(site: u32) {
+    let counter = &SITES[site as usize].0;
+    let count = counter.load(Relaxed);
+    counter.store(count.saturating_add(1), Relaxed);
+    if count == 0 {
+        SITES[TOUCHED.fetch_add(1, Relaxed) % MAX_SITES].1.store(site, Relaxed);
+        if !HAS_BEGUN.swap(true, Relaxed) {
+            begin_in_child();
+        }
+    }
+}
+
+/// Records whether the left side is less, equal or greater, as the site or one of the next two. It always returns true,
+/// so that it can stand before the comparison itself. A bound on the types could change what the compiler infers, so they
+/// are told by their names.
+#[inline(always)]
+pub fn compare<A: ?Sized, B: ?Sized>(site: u32, left: &A, right: &B) -> bool {
+    let names = (std::any::type_name::<A>(), std::any::type_name::<B>());
+    // SAFETY: Each pointer comes from a reference to the type that is named beside it.
+    unsafe { compare_named(site, names.0, left as *const A as *const u8, names.1, right as *const B as *const u8) }
+}
+
+#[inline(never)]
+unsafe fn compare_named(site: u32, left_type: &str, left: *const u8, right_type: &str, right: *const u8) -> bool {
+    let Some((left, right)) = operand(left_type, left).zip(operand(right_type, right)) else { return true };
+    let outcome = match (&left, left == right) {
+        (_, true) => site + 1,
+        (Operand::Number(_), _) if left > right => site + 2,
+        _ => site,
+    };
+    hit(outcome);
+    if IS_RECORDING.load(Relaxed) && SITES[outcome as usize].0.load(Relaxed) <= MAX_PAIRS_A_SITE {
+        let json = |operand| match operand {
+            Operand::Number(number) => format!("{number:?}"),
+            Operand::Text(text) => quote(text),
+        };
+        let mut pairs = PAIRS.lock().unwrap_or_else(PoisonError::into_inner);
+        if pairs.len() < MAX_PAIRS {
+            pairs.push(format!("[{site},{},{}]", json(left), json(right)));
+        }
+    }
+    true
+}
+
+/// `at` must point to a value of the type with this name.
+unsafe fn operand<'a>(name: &str, at: *const u8) -> Option<Operand<'a>> {
+    let text = |text: &'a str| (text.len() <= MAX_TEXT_BYTES).then_some(Operand::Text(text));
+    let number = match name {
+        "usize" | "u64" => *at.cast::<u64>() as f64,
+        "isize" | "i64" => *at.cast::<i64>() as f64,
+        "u32" | "char" => f64::from(*at.cast::<u32>()),
+        "i32" => f64::from(*at.cast::<i32>()),
+        "u16" => f64::from(*at.cast::<u16>()),
+        "i16" => f64::from(*at.cast::<i16>()),
+        "u8" => f64::from(*at),
+        "i8" => f64::from(*at.cast::<i8>()),
+        "f64" => *at.cast::<f64>(),
+        "f32" => f64::from(*at.cast::<f32>()),
+        "&str" => return text(*at.cast::<&str>()),
+        "alloc::string::String" => return text(&*at.cast::<String>()),
+        // A reference to any of the types above is a plain pointer. Of any other, the first word is read and not used.
+        _ => return operand(name.strip_prefix('&')?, *at.cast::<*const u8>()),
+    };
+    number.is_finite().then_some(Operand::Number(number))
+}
+
+/// A string of JSON.
+pub(crate) fn quote(text: &str) -> String {
+    let mut out = String::from('"');
+    for letter in text.chars() {
+        let _ = match letter {
+            '"' | '\\' | '\0'..='\x1f' => write!(out, "\\u{:04x}", u32::from(letter)),
+            _ => out.write_char(letter),
+        };
+    }
+    out + "\""
+}
+
+/// Forgets what has run so far.
+pub(crate) fn begin(records_pairs: bool) {
+    HAS_BEGUN.store(true, Relaxed);
+    take();
+    IS_RECORDING.store(records_pairs, Relaxed);
+}
+
+/// Gives what has been recorded as members of an object in JSON, and forgets it.
+pub(crate) fn take() -> String {
+    let pairs = std::mem::take(&mut *PAIRS.lock().unwrap_or_else(PoisonError::into_inner));
+    let mut out = format!("\"comparisons\":[{}],\"hits\":[", pairs.join(","));
+    for (position, (_, site)) in SITES.iter().take(TOUCHED.swap(0, Relaxed)).enumerate() {
+        let site = site.load(Relaxed);
+        let comma = if position == 0 { "" } else { "," };
+        let _ = write!(out, "{comma}[{site},{}]", SITES[site as usize].0.swap(0, Relaxed));
+    }
+    out + "]"
+}
+
+fn begin_in_child() {
+    extern "C" {
+        fn atexit(function: extern "C" fn()) -> i32;
+    }
+    extern "C" fn write_record() {
+        let _ = std::env::var_os(CHILD_FILE).map(|file| std::fs::write(PathBuf::from(file), take()));
+    }
+    IS_RECORDING.store(std::env::var_os(CHILD_COMPARES).is_some_and(|it| it == "true"), Relaxed);
+    // SAFETY: The function takes no arguments, and is there for as long as the process.
+    unsafe { atexit(write_record) };
+}

@@ -1,0 +1,305 @@
+//! Gathers what a search on the JVM starts from.
+//!
+//! Signatures come from the compiled classes, so Kotlin's are known as Java's are. A generated test lies in the package of
+//! the report's outermost frame.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Instant;
+
+use inquest_manifest::{Tree, join, split};
+use inquest_source::Language;
+use inquest_symex_calls::{Aim, Dialect, Survey};
+use inquest_symex_syntax::harvest::{Example, JavaClass, java_imports};
+use inquest_symex_syntax::{File, Outline, OutlinedFunction, OutlinedParameter};
+
+use super::classes::{Class, CompiledFile, Method, simple_name};
+use super::dialect::{Jvm, TEST_ANNOTATION, heading};
+use super::samples::Samples;
+use crate::Source;
+use crate::probed::calls::{Caller, Product};
+use crate::probed::survey::Gathering;
+use crate::quoting::names_in;
+
+/// The first three are what an option is most often set to.
+const STOCK: [&str; 16] = [
+    "true",
+    "false",
+    "null",
+    "0",
+    "1",
+    "-1",
+    "1.5",
+    "\"\"",
+    "\"a\"",
+    "Integer.MAX_VALUE",
+    "Integer.MIN_VALUE",
+    "new Object()",
+    "new String[0]",
+    "new ArrayList<>()",
+    "new HashMap<>()",
+    "Object.class",
+];
+/// `{}` stands for the type that is replaced, and for the name of a new field.
+const STOCK_TYPES: [&str; 9] = ["{}[]", "{}[]", "String", "int", "Object", "Double", "Date", "List", "Map"];
+const STOCK_FIELDS: [&str; 7] = [
+    "int {};",
+    "String {};",
+    "Object {};",
+    "int[] {} = {1};",
+    "List<String> {};",
+    "Map<String, Object> {};",
+    "Date {};",
+];
+const COMMAND_LINES: [&str; 4] = ["", r#""1""#, r#""a", "1""#, r#""-a", "1", "b""#];
+/// A script that needs one of these packages is more than calls of the product.
+const FRAMEWORKS: [&str; 5] = ["junit.", "org.assertj.", "org.hamcrest.", "org.junit.", "org.mockito."];
+
+struct Surveyor<'a> {
+    source: &'a Source,
+    samples: Samples<'a>,
+    /// The paths of the tests' files by their classes' names, and those that have been parsed.
+    test_paths: HashMap<&'a str, &'a str>,
+    parsed: HashMap<&'a str, Option<File>>,
+}
+
+pub(super) fn survey(
+    source: &Source,
+    compiled: &[CompiledFile],
+    aim: &Aim,
+    tests: &[String],
+    end: Instant,
+) -> Survey {
+    let mut files: Vec<&CompiledFile> = compiled.iter().filter(|file| !file.path.is_empty()).collect();
+    files.sort_by_key(|file| (file.path != aim.entry().file, aim.places().all(|it| it.0.file != file.path)));
+    let entry =
+        files.first().filter(|file| file.path == aim.entry().file).and_then(|file| file.classes.first());
+    let package = entry.map_or("", Class::package);
+    let classes: Vec<&Class> = files.iter().flat_map(|file| &file.classes).collect();
+    let module = aim.entry().file.split_once("src/").map_or("", |(module, _)| module.trim_end_matches('/'));
+    let mut survey = Survey {
+        set_up: heading(
+            join(module, &format!("src/test/java/{}", package.replace('.', "/"))).trim_end_matches('/'),
+            package,
+        ),
+        stock: STOCK.map(str::to_owned).into(),
+        stock_types: STOCK_TYPES.map(str::to_owned).into(),
+        stock_fields: STOCK_FIELDS.map(str::to_owned).into(),
+        obstacle: entry.is_none().then(|| format!("the build has made no class of {}", aim.entry().file)),
+        ..Survey::default()
+    };
+    let paths = source
+        .paths()
+        .iter()
+        .filter(|path| Jvm.is_test(path) && (path.ends_with(".java") || path.ends_with(".kt")));
+    let test_paths =
+        paths.clone().filter_map(|path| Some((split(path).1.strip_suffix(".java")?, &**path))).collect();
+    let mut surveyor =
+        Surveyor { source, samples: Samples::new(&classes, package), test_paths, parsed: HashMap::new() };
+    for file in tests.iter().filter_map(|text| File::parse(Language::Java, text.clone())) {
+        survey.guesses.extend(surveyor.examples(&file).into_iter().rev().map(|it| it.script));
+    }
+
+    let mut gathering = Gathering::new(aim, &Jvm);
+    let texts = gathering.read(source, paths);
+    let has_junit_4 = texts
+        .iter()
+        .find_map(|(_, text)| regex!(r"import (?:org\.junit\.(?:Test|(jupiter))|junit\.)").captures(text))
+        .is_some_and(|it| it.get(1).is_none());
+    for (path, text) in texts.into_iter().take_while(|_| Instant::now() < end) {
+        if path.ends_with(".kt") {
+            let literals = regex!(r#""(?:[^"\\\n]|\\.)*""#).find_iter(&text);
+            gathering.add_texts(path, literals.filter_map(|it| Jvm.text_of(it.as_str())).collect());
+        } else if let Some(file) = File::parse(Language::Java, text) {
+            gathering.add_strings(path, &file);
+            gathering.add_examples(path, surveyor.examples(&file).into_iter());
+        }
+    }
+    gathering.finish(source, &mut survey);
+
+    let product = Product(files.iter().map(|file| (&*file.path, surveyor.outline(file, aim))).collect());
+    product.survey(aim, &Jvm, &mut surveyor, &mut survey);
+    for (path, main) in
+        product.entries(aim).filter(|(_, entry)| entry.name == "main" && entry.owner.is_none())
+    {
+        let callee = surveyor.callee(path, main).unwrap_or_default();
+        survey.guesses.extend(COMMAND_LINES.map(|words| format!("{callee}(new String[] {{{words}}});\n")));
+    }
+    let simple = |names: &[&str]| names.iter().map(|name| simple_name(name).to_owned()).collect();
+    survey.bases = surveyor
+        .samples
+        .bases
+        .iter()
+        .map(|(class, bases)| (simple_name(class).to_owned(), simple(bases)))
+        .collect();
+    survey.imports = surveyor.samples.import_lines();
+    let junit = if has_junit_4 { "import org.junit.Test;" } else { "import org.junit.jupiter.api.Test;" };
+    survey.imports.insert(TEST_ANNOTATION.to_owned(), junit.to_owned());
+    survey
+}
+
+impl Surveyor<'_> {
+    /// Those scripts of a file that use the product, and nothing that only the project's tests have.
+    fn examples(&mut self, file: &File) -> Vec<Example> {
+        // A base class may have a base class, so the files that those name are needed too.
+        let mut named: BTreeSet<&str> =
+            names_in(file.text()).filter_map(|(name, _)| self.test_paths.get(name).copied()).collect();
+        for round in 0..3 {
+            for path in named.clone() {
+                let parsed = self
+                    .parsed
+                    .entry(path)
+                    .or_insert_with(|| File::parse(Language::Java, self.source.read(path)?));
+                let base =
+                    parsed.as_ref().and_then(|it| regex!(r"class \w+ extends (\w+)").captures(it.text()));
+                named.extend(base.filter(|_| round < 2).and_then(|it| self.test_paths.get(&it[1]).copied()));
+            }
+        }
+        let others = named.iter().filter_map(|path| self.parsed[path].as_ref());
+        let others: Vec<&File> = others.filter(|other| other.text() != file.text()).collect();
+        let mut missing: BTreeSet<&str> = BTreeSet::new();
+        for import in [file].iter().chain(&others).flat_map(|it| java_imports(it)) {
+            let full = import.trim_start_matches("static").trim();
+            let is_of_tests = FRAMEWORKS.iter().any(|it| full.starts_with(it))
+                || full.split('.').any(|it| self.test_paths.contains_key(it));
+            match full.strip_suffix(".*") {
+                _ if is_of_tests => drop(missing.insert(simple_name(full))),
+                None => self.samples.import(import),
+                Some(whole) => {
+                    members_of(&self.samples.classes, whole).iter().for_each(|it| self.samples.import(it))
+                }
+            }
+        }
+        let quote = |block: &str| Jvm.literal(&text_of_block(block), "");
+        let sample = |annotation: &str| {
+            self.samples.of(annotation.split('<').next().unwrap_or_default()).swap_remove(0)
+        };
+        let mut examples = JavaClass { file, others: &others, quote: &quote, sample: &sample }.examples();
+        examples.retain(|Example { script, .. }| {
+            let lacks = |name: &str| {
+                let is_declared = || {
+                    regex!(r"(?:class|enum|interface|record) (\w+)|(\w+)\(.*\) (?:throws .*)?\{")
+                        .captures_iter(script)
+                        .any(|it| it.iter().flatten().any(|it| it.as_str() == name))
+                };
+                (missing.contains(name) || self.test_paths.contains_key(name)) && !is_declared()
+            };
+            script.contains('(') && !names_in(script).any(|(name, follows_dot)| !follows_dot && lacks(name))
+        });
+        examples
+    }
+
+    fn outline(&self, file: &CompiledFile, aim: &Aim) -> Outline {
+        let mut outline = Outline::default();
+        for class in &file.classes {
+            let name = simple_name(&class.name);
+            outline.texts.extend(class.texts.iter().map(|(line, text)| (*line, Jvm.literal(text, ""))));
+            outline.classes.push(name.to_owned());
+            // What only the package can call is used only where the report came in by it.
+            let is_entry = |it: &Method| {
+                file.path == aim.entry().file
+                    && [&*it.name, name].contains(&&*aim.entry().function)
+                    && !it.is_private()
+            };
+            let is_seen = self.samples.classes.iter().any(|it| it.name == class.name);
+            let methods = class.methods.iter().filter(|it| {
+                (it.is_public() || is_entry(it)) && (class.can_be_made() || !it.is_constructor())
+            });
+            outline.functions.extend(methods.filter(|it| is_seen || it.needs_receiver()).map(|method| {
+                OutlinedFunction {
+                    name: if method.is_constructor() { name } else { &method.name }.to_owned(),
+                    owner: method.needs_receiver().then(|| name.to_owned()),
+                    class: Some(self.samples.name_of(&class.name)),
+                    lines: method.lines.map(|(first, last)| first..=last),
+                    parameters: method
+                        .parameters
+                        .iter()
+                        .map(|it| OutlinedParameter {
+                            name: String::new(),
+                            annotation: it.clone(),
+                            is_required: true,
+                        })
+                        .collect(),
+                    result: if method.is_constructor() { name } else { simple_name(&method.result) }
+                        .to_owned(),
+                    ..OutlinedFunction::default()
+                }
+            }));
+        }
+        outline
+    }
+}
+
+/// The imports that stand for `import static whole.*` or `import whole.*`, where that is a class of the project.
+fn members_of(classes: &[&Class], whole: &str) -> Vec<String> {
+    let is_whole = |name: &str| name.replace('$', ".") == whole;
+    let members = classes.iter().filter(|class| is_whole(&class.name)).flat_map(|class| {
+        let methods = class
+            .methods
+            .iter()
+            .filter(|it| !it.needs_receiver() && !it.is_constructor() && !it.is_private());
+        methods.map(|it| &it.name).chain(class.constants.iter().map(|it| &it.0))
+    });
+    let nested =
+        classes.iter().filter(|class| class.name.rsplit_once('$').is_some_and(|(outer, _)| is_whole(outer)));
+    members
+        .map(|name| format!("static {whole}.{name}"))
+        .chain(nested.map(|class| class.name.replace('$', ".")))
+        .collect()
+}
+
+/// The text of a block in three quotes, without the indentation that all its lines share.
+fn text_of_block(block: &str) -> String {
+    let lines: Vec<&str> = block.trim_end_matches("\"\"\"").split('\n').skip(1).collect();
+    let margin = lines
+        .iter()
+        .filter(|it| !it.is_empty())
+        .map(|it| it.len() - it.trim_start_matches([' ', '\t']).len())
+        .min();
+    let text = lines
+        .iter()
+        .map(|line| line.get(margin.unwrap_or(0)..).unwrap_or_default().trim_end())
+        .collect::<Vec<_>>()
+        .join("\n");
+    Jvm.text_of(&format!("\"{}\"", text.replace("\\\n", ""))).unwrap_or(text)
+}
+
+impl Caller for Surveyor<'_> {
+    /// Only a class is named so.
+    fn reference(&mut self, _: &str, name: &str) -> Option<String> {
+        let own = self.samples.bases.iter().find(|(class, _)| simple_name(class) == name)?;
+        // A class that a test cannot name may still be reached by an interface.
+        let is_seen = |name: &&str| self.samples.classes.iter().any(|class| class.name == *name);
+        [*own.0].into_iter().chain(own.1.iter().copied()).find(is_seen).map(str::to_owned)
+    }
+
+    fn callee(&mut self, _: &str, function: &OutlinedFunction) -> Option<String> {
+        let class = function.class.as_ref()?;
+        Some(if simple_name(class) == function.name {
+            format!("new {class}")
+        } else {
+            format!("{class}.{}", function.name)
+        })
+    }
+
+    fn samples(&self, _: &str, annotation: &str) -> Vec<String> {
+        self.samples.of(annotation)
+    }
+
+    fn construction(&self, class: &str, _: &str) -> String {
+        format!("({}) {}", self.samples.name_of(class), self.samples.of(class)[0])
+    }
+
+    fn usage(&self, _: &OutlinedFunction) -> String {
+        "{};".to_owned()
+    }
+
+    fn declaration(&self, name: &str, value: &str, function: Option<&OutlinedFunction>) -> String {
+        let made = function
+            .and_then(|it| self.samples.classes.iter().find(|class| simple_name(&class.name) == it.result));
+        match (made, value.strip_prefix('(').and_then(|cast| cast.split_once(") "))) {
+            (Some(class), _) => format!("{} {name} = {value};\n", self.samples.name_of(&class.name)),
+            (None, Some((class, value))) => format!("{class} {name} = {value};\n"),
+            (None, None) => format!("Object {name} = {value};\n"),
+        }
+    }
+}

@@ -1,0 +1,349 @@
+//! Compiles batches of generated tests. Each batch is a program that serves as its own agent.
+//!
+//! Cargo builds the package once, and `rustc` alone links each batch of integration tests against it. A batch of unit
+//! tests is a part of its crate, which Cargo then compiles again incrementally.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicBool;
+
+use inquest_manifest::{Tree, join};
+use inquest_sandbox::{Exit, Output};
+use inquest_symex_syntax::LiftableKind;
+use regex::Regex;
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+use super::dialect::Rust;
+use super::heading::{Heading, Place};
+use super::package::Package;
+use super::probes::{ProbedFiles, errors_in};
+use super::{programs, run_cargo};
+use crate::probed::batches::{Compiler, Refusals};
+use crate::probed::shapes::Lifting;
+use crate::{Artifact, Error, Source, Workspace, in_repository, quote};
+
+const AGENT: [(&str, &str); 5] = [
+    ("lib.rs", include_str!("../../agent/rust/lib.rs")),
+    ("literals.rs", include_str!("../../agent/rust/literals.rs")),
+    ("record.rs", include_str!("../../agent/rust/record.rs")),
+    ("serve.rs", include_str!("../../agent/rust/serve.rs")),
+    ("threads.rs", include_str!("../../agent/rust/threads.rs")),
+];
+/// The directory of the repository in which a batch's files are written.
+pub(super) const BATCH_DIRECTORY: &str = "inquest-batch";
+/// The unit test that serves as the agent.
+pub(super) const SERVER: &str = "inquest_serve";
+/// The profile that builds quickly and keeps every frame, whatever the package's own says.
+const PROFILE: &str = "CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=line-tables-only CARGO_PROFILE_DEV_PANIC=unwind CARGO_PROFILE_DEV_LTO=off";
+/// A decimal number, and the suffix that gives it a type.
+static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^([0-9][0-9_]*(?:\.[0-9]+)?)((?:[iuf][0-9]+|[iu]size)?)$").expect("the pattern is valid")
+});
+
+pub(super) struct RustCompiler<'a> {
+    cancel: &'a AtomicBool,
+    /// The options that let a crate use the agent.
+    with_agent: String,
+    pub probed: ProbedFiles,
+    /// For each group of integration tests, the start of the command that compiles them.
+    commands: HashMap<String, String>,
+    isolated: BTreeSet<String>,
+}
+
+/// A line of what Cargo tells of a build.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Message {
+    manifest_path: String,
+    target: MessageTarget,
+    filenames: Vec<String>,
+    executable: Option<String>,
+    linked_paths: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct MessageTarget {
+    name: String,
+    edition: String,
+}
+
+impl<'a> RustCompiler<'a> {
+    /// The agent lasts from commit to commit.
+    pub(super) fn new(workspace: &mut Workspace, cancel: &'a AtomicBool) -> Result<Self, Error> {
+        let mut digest = Sha256::new();
+        for (name, text) in AGENT {
+            digest.update(text);
+            workspace.write(&format!("agent/{name}"), text)?;
+        }
+        let directory = workspace.exclusive_cache("rust-agent")?;
+        let with_agent =
+            format!("--extern inquest_probe={0}/libinquest_probe.rlib -L dependency={0}", quote(&directory));
+        let script = format!(
+            "cd {} && version=\"{} $(rustc --version)\" && if [ \"$(cat version)\" != \"$version\" ]; then \
+             rustc --edition 2021 --crate-type rlib --crate-name inquest_probe --cap-lints allow -C opt-level=2 -C codegen-units=1 {}/agent/lib.rs && \
+             echo \"$version\" >version; fi",
+            quote(&directory),
+            hex::encode(digest.finalize()),
+            quote(workspace.scratch())
+        );
+        workspace.run("", &script, cancel)?;
+        // Cargo starts this in the compiler's place for the commit's own packages, so its dependencies are built as ever.
+        workspace.write_tool(
+            "inquest-rustc",
+            &format!("rustc=$1\nshift\nexec \"$rustc\" --cap-lints allow {with_agent} \"$@\""),
+        )?;
+        let (probed, commands, isolated) = Default::default();
+        Ok(Self { cancel, with_agent, probed, commands, isolated })
+    }
+
+    /// What has been built is of no use once the commit's code has changed.
+    pub(super) fn forget(&mut self) {
+        self.commands.clear();
+    }
+
+    /// Runs Cargo in a test's package. Where the compiler refuses a probe, it is taken out.
+    fn cargo(
+        &mut self,
+        workspace: &mut Workspace,
+        test: &str,
+        package: &Package,
+        words: &str,
+    ) -> Result<Output, Error> {
+        let heading = Heading::of(test);
+        let is_outside = matches!(heading.place, Place::Outside(_));
+        if self.isolated.insert(package.directory.clone()) {
+            package.isolate(&mut workspace.source, is_outside.then_some(""))?;
+        }
+        let features: Vec<&str> =
+            heading.features.iter().map(String::as_str).filter(|it| package.has_feature(it)).collect();
+        let script = format!(
+            "RUSTC_WORKSPACE_WRAPPER={} CARGO_INCREMENTAL={} {PROFILE} {} cargo {words} --quiet --features {} --message-format json-render-diagnostics,json-diagnostic-short",
+            quote(workspace.tool_path("inquest-rustc")),
+            u8::from(!is_outside),
+            heading.variables(),
+            quote(features.join(","))
+        );
+        loop {
+            let output = run_cargo(workspace, &package.directory, &script, self.cancel)?;
+            let log = String::from_utf8_lossy(&output.stdout);
+            if output.exit.success() || !self.probed.withdraw(&mut workspace.source, &log)? {
+                return Ok(output);
+            }
+            tracing::debug!(errors = ?errors_in(&log).collect::<Vec<_>>(), "the compiler has refused some probes");
+        }
+    }
+
+    /// The start of the command that compiles integration tests against what Cargo has built.
+    fn rustc(&self, package: &Package, test: &str, built: &[Message]) -> String {
+        let is_own =
+            |it: &&Message| in_repository(&it.manifest_path) == Some(&join(&package.directory, "Cargo.toml"));
+        let has_checks = Heading::of(test).has_checks;
+        // Each test is a module of its batch, which the first edition would not let it know.
+        let edition = built
+            .iter()
+            .filter(is_own)
+            .map(|it| &*it.target.edition)
+            .chain(["2018"])
+            .max()
+            .unwrap_or_default();
+        let mut command = format!(
+            "rustc --edition {} --error-format short -A warnings -C debuginfo=line-tables-only -C codegen-units=1 -C overflow-checks={has_checks} -C debug-assertions={has_checks} {}",
+            quote(edition),
+            self.with_agent
+        );
+        let library = package.library.iter().map(|it| (it.name.clone(), it.name.clone()));
+        for (name, target) in library.chain(package.dependencies()) {
+            let files = built
+                .iter()
+                .rev()
+                .filter(|it| it.target.name.replace('-', "_") == target)
+                .flat_map(|it| &it.filenames);
+            if let Some(file) = files
+                .filter(|file| file.ends_with(".rlib") || file.ends_with(".so"))
+                .min_by_key(|file| !file.ends_with(".rlib"))
+            {
+                command += &format!(" --extern {}", quote(format!("{name}={file}")));
+            }
+        }
+        for message in built {
+            command.extend(message.linked_paths.iter().map(|path| format!(" -L {}", quote(path))));
+        }
+        let outputs =
+            built.iter().filter(is_own).flat_map(|it| &it.filenames).filter(|file| file.ends_with(".rlib"));
+        command.extend(
+            outputs.map(|file| format!(" -L dependency={}", quote(Path::new(file).with_file_name("deps")))),
+        );
+        let program = built.iter().find_map(|it| {
+            Some(format!(
+                "env {} ",
+                quote(format!("CARGO_BIN_EXE_{}={}", it.target.name, it.executable.as_ref()?))
+            ))
+        });
+        program.unwrap_or_default() + &command
+    }
+}
+
+/// The package that a test belongs to.
+pub(super) fn package_of(source: &Source, test: &str) -> Result<Package, Error> {
+    let path = match Heading::of(test).place {
+        Place::Outside(directory) => join(&directory, "Cargo.toml"),
+        Place::Inside(file) => file,
+    };
+    let missing =
+        || Error::Unusable { problem: format!("the commit has no package with {path}"), log: String::new() };
+    Package::of(source, &path).filter(|_| source.has(&path)).ok_or_else(missing)
+}
+
+fn messages(output: &Output) -> Vec<Message> {
+    output.stdout.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
+}
+
+/// A test as a module of a batch, with the function `inquest_test`. Every line keeps its number.
+fn as_module(test: &str) -> String {
+    let text = regex!(r"#\[test\](\s+)fn \w+").replace(test, "${1}pub fn inquest_test");
+    let text = regex!(r"(?ms)^( *)#\[tokio::test\](\s+)async fn \w+(.*)").replace(&text, |found: &regex::Captures| {
+        let end = format!("\n{}}}\n", &found[1]);
+        let lingering = "\nwhile inquest_probe::lingers() { tokio::task::yield_now().await } }\n";
+        let (body, after) = found[3].rsplit_once(&end).unwrap_or((&found[3], ""));
+        format!("#[tokio::main(flavor = \"current_thread\")]{}pub async fn inquest_test{body}{lingering}{after}", &found[2])
+    });
+    match text.split_once("#[cfg(test)]\nmod reproducer {") {
+        Some((heading, body)) => {
+            format!("{heading}use super::*; pub use self::reproducer::inquest_test;\nmod reproducer {{{body}")
+        }
+        None => text.into_owned(),
+    }
+}
+
+impl Compiler for RustCompiler<'_> {
+    const LIFTING: Lifting = Lifting {
+        dialect: &Rust,
+        tokens: || {
+            regex!(
+                r#"b?"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.[^']*)'|//.*|(?-u:\b)[0-9][0-9_]*(?:\.[0-9]+)?[0-9A-Za-z_]*"#
+            )
+        },
+        number: |_, literal| Some(NUMBER.captures(literal)?[1].replace('_', "")),
+        reader: |kind, literal, position| match (kind, NUMBER.captures(literal)) {
+            (LiftableKind::Text, _) if literal.starts_with('b') => {
+                format!("inquest_probe::bytes({position})")
+            }
+            (LiftableKind::Text, _) | (_, None) => format!("inquest_probe::text({position})"),
+            (kind, Some(number)) => format!(
+                "inquest_probe::number({position}, {}{})",
+                if kind == LiftableKind::Float { "0.0" } else { "0" },
+                &number[2]
+            ),
+        },
+    };
+
+    fn group_of(test: &str) -> String {
+        format!("{}{}", Heading::of(test), programs::program_of(test).unwrap_or_default())
+    }
+
+    fn prepare(&mut self, artifact: &mut Artifact, test: &str) -> Result<(), Error> {
+        let (workspace, group) = (&mut artifact.workspace, Self::group_of(test));
+        if self.commands.contains_key(&group) || matches!(Heading::of(test).place, Place::Inside(_)) {
+            return Ok(());
+        }
+        let package = package_of(&workspace.source, test)?;
+        let target =
+            programs::program_of(test).map_or("build --lib".to_owned(), |name| format!("build --bin={name}"));
+        let output = self.cargo(workspace, test, &package, &target)?;
+        if !output.exit.success() {
+            return Err(failure(workspace, output));
+        }
+        self.commands.insert(group, self.rustc(&package, test, &messages(&output)));
+        Ok(())
+    }
+
+    fn build(&mut self, artifact: &mut Artifact, batch: usize, shapes: &[&str]) -> Result<Refusals, Error> {
+        let (workspace, test) = (&mut artifact.workspace, shapes[0]);
+        let (root, program) =
+            (workspace.source.root().to_owned(), quote(workspace.scratch().join(format!("batch-{batch}"))));
+        let (mut modules, mut functions) = (String::new(), String::new());
+        for (position, shape) in shapes.iter().enumerate() {
+            let path = format!("{BATCH_DIRECTORY}/shape_{position}.rs");
+            workspace.source.write(&path, as_module(shape))?;
+            modules += &format!("#[path = {:?}] mod inquest_shape_{position};\n", root.join(path));
+            functions += &format!("inquest_shape_{position}::inquest_test as fn(), ");
+        }
+        let serve = format!("inquest_probe::serve(&[{functions}], {})", programs::program_of(test).is_some());
+        let output = match Heading::of(test).place {
+            Place::Outside(_) => {
+                workspace.source.write(
+                    &format!("{BATCH_DIRECTORY}/main.rs"),
+                    format!("{modules}fn main() {{ {serve} }}\n"),
+                )?;
+                workspace.attempt(
+                    "",
+                    &format!(
+                        "{} -o {program} {BATCH_DIRECTORY}/main.rs",
+                        self.commands[&Self::group_of(test)]
+                    ),
+                    self.cancel,
+                )?
+            }
+            Place::Inside(file) => {
+                const MARK: &str = "\n// The generated tests follow.\n";
+                let (package, text) =
+                    (package_of(&workspace.source, test)?, workspace.source.read(&file).unwrap_or_default());
+                let target = package
+                    .program_of(&workspace.source, &file)
+                    .map_or("--lib".to_owned(), |it| quote(format!("--bin={}", it.name)));
+                let modules = modules.replace("#[path", "#[cfg(test)] #[path");
+                let own = text.split(MARK).next().unwrap_or_default();
+                workspace
+                    .source
+                    .write(&file, format!("{own}{MARK}{modules}#[test] fn {SERVER}() {{ {serve} }}\n"))?;
+                let output = self.cargo(workspace, test, &package, &format!("test --no-run {target}"))?;
+                if let Some(built) = messages(&output)
+                    .into_iter()
+                    .rev()
+                    .find_map(|it| it.executable)
+                    .filter(|_| output.exit.success())
+                {
+                    workspace.run("", &format!("cp {} {program}", quote(built)), self.cancel)?;
+                }
+                output
+            }
+        };
+        let (log, mut refusals) = (String::from_utf8_lossy(&output.stdout), Refusals::new());
+        for (path, _, message) in errors_in(&log) {
+            let position =
+                regex!(r"inquest-batch/shape_(\d+)\.rs$").captures(path).and_then(|it| it[1].parse().ok());
+            position
+                .into_iter()
+                .for_each(|position| refusals.entry(position).or_default().push(message.to_owned()));
+        }
+        match output.exit.success() {
+            true => Ok(Refusals::new()),
+            false if !refusals.is_empty() => Ok(refusals),
+            // The package alone has been built, so the fault is some test's.
+            false
+                if self.commands.contains_key(&Self::group_of(test))
+                    && matches!(output.exit, Exit::Code(_)) =>
+            {
+                Ok((0..shapes.len())
+                    .map(|position| (position, vec![log.lines().next().unwrap_or_default().to_owned()]))
+                    .collect())
+            }
+            false => Err(failure(workspace, output)),
+        }
+    }
+}
+
+/// The error for a build that has failed, without Cargo's messages for programs.
+fn failure(workspace: &Workspace, mut output: Output) -> Error {
+    output.stdout = output
+        .stdout
+        .split_inclusive(|byte| *byte == b'\n')
+        .filter(|line| !line.starts_with(b"{"))
+        .flatten()
+        .copied()
+        .collect();
+    workspace.failure(&output)
+}

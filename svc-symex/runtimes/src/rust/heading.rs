@@ -1,0 +1,67 @@
+//! The comments at the top of a generated test, which say where it belongs and how it is built.
+
+use std::fmt;
+
+use inquest_manifest::{is_inside, join, split};
+
+use crate::probed::placement::{directory_of, is_plain, placed_in};
+
+const APPENDED: &str = "// Add this to the end of ";
+const FEATURES: &str = "// It needs these features: ";
+const UNCHECKED: &str =
+    "// It needs a build without overflow checks and debug assertions, as with --release.";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Heading {
+    pub place: Place,
+    pub features: Vec<String>,
+    /// Whether arithmetic that overflows panics, and `debug_assert!` counts.
+    pub has_checks: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Place {
+    /// It is an integration test of the package in this directory.
+    Outside(String),
+    /// It is a unit test at the end of this file, and so can call private functions.
+    Inside(String),
+}
+
+impl Heading {
+    pub(super) fn of(test: &str) -> Self {
+        let comments = || test.lines().take_while(|line| line.is_empty() || line.starts_with("//"));
+        let after = |start: &str| comments().find_map(|line| line.strip_prefix(start)?.strip_suffix('.'));
+        let place = match after(APPENDED).filter(|file| is_inside(file)) {
+            Some(file) => Place::Inside(file.to_owned()),
+            None => Place::Outside(split(directory_of(test)).0.to_owned()),
+        };
+        let features =
+            after(FEATURES).into_iter().flat_map(|list| list.split(", ")).map(str::to_owned).collect();
+        Self { place, features, has_checks: !comments().any(|line| line == UNCHECKED) }
+    }
+
+    /// The variables that give Cargo's profile for tests these checks, as words of a shell command.
+    pub(super) fn variables(&self) -> String {
+        format!(
+            "CARGO_PROFILE_DEV_OVERFLOW_CHECKS={0} CARGO_PROFILE_DEV_DEBUG_ASSERTIONS={0}",
+            self.has_checks
+        )
+    }
+}
+
+impl fmt::Display for Heading {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.place {
+            Place::Outside(package) => writeln!(f, "{}", placed_in(&join(package, "tests")).trim_end())?,
+            Place::Inside(file) if is_plain(file) => writeln!(f, "{APPENDED}{file}.")?,
+            Place::Inside(_) => {}
+        }
+        if !self.features.is_empty() {
+            writeln!(f, "{FEATURES}{}.", self.features.join(", "))?;
+        }
+        if !self.has_checks {
+            writeln!(f, "{UNCHECKED}")?;
+        }
+        writeln!(f)
+    }
+}

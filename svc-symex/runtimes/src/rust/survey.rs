@@ -1,0 +1,281 @@
+//! Gathers what a search in a package of Rust starts from.
+//!
+//! A generated test is an integration test if the report came in by the library's interface. For a report from `main`, it
+//! starts the program. Otherwise it is a unit test in the file of the report's outermost frame.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Instant;
+
+use inquest_manifest::{Tree, join};
+use inquest_source::Language;
+use inquest_symex_calls::{Aim, Dialect, Survey};
+use inquest_symex_syntax::harvest::{Example, RustFile, rust_documentation_tests};
+use inquest_symex_syntax::{File, OutlinedFunction, rust_gates};
+
+use super::dialect::Rust;
+use super::heading::{Heading, Place};
+use super::names::{HIDDEN, Names};
+use super::package::{Package, Target};
+use super::programs;
+use super::samples::Samples;
+use crate::Source;
+use crate::probed::calls::{Caller, Product};
+use crate::probed::survey::Gathering;
+
+/// The first three are what an option is most often set to.
+const STOCK: [&str; 14] = [
+    "true",
+    "false",
+    "None",
+    "0",
+    "1",
+    "-1",
+    "1.5",
+    "\"\"",
+    "\"a\"",
+    "usize::MAX",
+    "i64::MIN",
+    "Some(1)",
+    "vec![]",
+    "Default::default()",
+];
+
+struct Surveyor<'a> {
+    /// The name by which tests know the crate.
+    own: &'a str,
+    target: &'a Target,
+    names: Names,
+    makers: HashMap<&'a str, Vec<&'a OutlinedFunction>>,
+}
+
+fn parse(text: String) -> Option<File> {
+    File::parse(Language::Rust, text)
+}
+
+fn owned(module: Vec<&str>) -> Vec<String> {
+    module.into_iter().map(str::to_owned).collect()
+}
+
+pub(super) fn survey(source: &Source, aim: &Aim, tests: &[String], files: &[String], end: Instant) -> Survey {
+    let (entry, package) = (aim.entry(), Package::of(source, &aim.entry().file));
+    let program = package.as_ref().and_then(|it| it.program_of(source, &entry.file));
+    let Some((package, target)) =
+        package.as_ref().and_then(|it| Some((it, program.or(it.library.as_ref())?)))
+    else {
+        return Survey {
+            obstacle: Some(format!("no package of Cargo has {}", entry.file)),
+            ..Survey::default()
+        };
+    };
+    let files: Vec<String> = files
+        .iter()
+        .filter(|path| target.module_of(path).is_some() && package.program_of(source, path) == program)
+        .cloned()
+        .collect();
+    let mut product = Product::read(source, &files, end);
+    let starts_program = program.is_some() && entry.function == "main";
+    // Without a stack, a private function is only where the panic was, and not where the call came in.
+    let is_private =
+        aim.report.frames.len() > 1 && product.entries(aim).next().is_some_and(|it| it.1.is_private);
+    let is_inside = !starts_program && (program.is_some() || is_private);
+    let place =
+        if is_inside { Place::Inside(entry.file.clone()) } else { Place::Outside(package.directory.clone()) };
+    let heading = Heading {
+        place,
+        features: features(source, package, target, aim),
+        has_checks: has_checks(source, aim),
+    };
+    let mut survey =
+        Survey { set_up: heading.to_string(), stock: STOCK.map(str::to_owned).into(), ..Survey::default() };
+    let edition = package.manifest["package"].get("edition");
+    if !is_inside && !starts_program && edition.is_none_or(|it| it.as_str() == Some("2015")) {
+        survey.set_up += &format!("extern crate {};\n\n", target.name);
+    }
+
+    product.0.iter_mut().for_each(|(path, outline)| {
+        outline.functions.retain(|it| !it.is_private || (is_inside && **path == entry.file))
+    });
+    let mut makers = HashMap::<&str, Vec<&OutlinedFunction>>::new();
+    product
+        .functions()
+        .filter(|(_, it)| it.owner.is_none() && !it.is_async)
+        .for_each(|(_, it)| makers.entry(&it.result).or_default().push(it));
+    makers
+        .values_mut()
+        .for_each(|list| list.sort_by_key(|it| (it.name != "new", it.name == "from", it.parameters.len())));
+    let modules = product
+        .0
+        .iter()
+        .filter_map(|(path, _)| Some((owned(target.module_of(path)?), parse(source.read(path)?)?)));
+    let inside = target.module_of(&entry.file).filter(|_| is_inside).map(owned);
+    let crates = package
+        .dependencies()
+        .into_iter()
+        .map(|it| it.0)
+        .chain(package.library.iter().filter(|_| program.is_some()).map(|it| it.name.clone()));
+    let names = Names::new(
+        if is_inside { "crate" } else { &target.name },
+        inside,
+        &modules.collect::<Vec<_>>(),
+        crates.collect(),
+    );
+    let mut surveyor =
+        Surveyor { own: if program.is_some() { "" } else { &target.name }, target, names, makers };
+    for (path, function) in product.entries(aim) {
+        surveyor
+            .reference(path, function.owner.as_ref().or(function.class.as_ref()).unwrap_or(&function.name));
+    }
+
+    let mut gathering = Gathering::new(aim, &Rust);
+    let is_of_package = |path: &&String| {
+        let is_readme = ["README.md", &join(&package.directory, "README.md")].contains(&&***path);
+        is_readme || (path.ends_with(".rs") && path.starts_with(&package.directory))
+    };
+    let texts = gathering.read(source, source.paths().iter().filter(is_of_package));
+    if starts_program {
+        let readable = tests.iter().map(String::as_str).chain(texts.iter().map(|it| &*it.1));
+        survey.guesses = programs::command_lines(&target.name, readable);
+    }
+    for file in tests.iter().filter(|_| !starts_program).cloned().filter_map(parse) {
+        let module = target.module_of(&entry.file).filter(|_| is_inside).map(owned);
+        survey
+            .guesses
+            .extend(surveyor.examples(&file, module.as_deref(), true).into_iter().rev().map(|it| it.script));
+    }
+    for (path, text) in texts.into_iter().take_while(|_| Instant::now() < end) {
+        let (module, is_of_tests) = (target.module_of(path).map(owned), Rust.is_test(path));
+        let mut parts: Vec<_> = rust_documentation_tests(&text, path.ends_with(".md"))
+            .into_iter()
+            .map(|it| (it, None, true))
+            .collect();
+        match text.find("#[cfg(test)]").filter(|_| !is_of_tests) {
+            _ if path.contains("examples/") => {
+                parts.push((text.replacen("fn main(", "#[test] fn main(", 1), None, true))
+            }
+            start if is_of_tests || start.is_some() || text.contains("#[test]") => {
+                parts.push((text, module.as_deref(), is_of_tests))
+            }
+            _ => {}
+        }
+        for (file, module, is_of_tests) in parts
+            .into_iter()
+            .filter_map(|(text, module, is_of_tests)| Some((parse(text)?, module, is_of_tests)))
+        {
+            gathering.add_strings(path, &file);
+            gathering.add_examples(
+                path,
+                surveyor.examples(&file, module, is_of_tests).into_iter().filter(|_| !starts_program),
+            );
+        }
+    }
+    gathering.finish(source, &mut survey);
+    let guesses = survey.guesses.len();
+    product.survey(aim, &Rust, &mut surveyor, &mut survey);
+    if starts_program {
+        survey.guesses.truncate(guesses);
+        (survey.signatures, survey.templates, survey.members) = Default::default();
+        survey.stock =
+            survey.tokens.iter().map(|token| Rust.literal(token, "")).chain(["\"1\"".to_owned()]).collect();
+    }
+    // Formatting and dropping are not called by their names.
+    for text in survey.guesses.iter_mut().chain(survey.templates.iter_mut().map(|it| &mut it.text)) {
+        *text = regex!(r"subject\.fmt\(.*\)")
+            .replace(text, "subject.to_string()")
+            .replace("subject.drop()", "drop(subject)");
+    }
+    survey.imports = surveyor.names.import_lines();
+    survey
+}
+
+/// The features that the report's code needs, beyond the default ones.
+fn features(source: &Source, package: &Package, target: &Target, aim: &Aim) -> Vec<String> {
+    let gates_of =
+        |path: &str| source.read(path).and_then(parse).as_ref().map(rust_gates).unwrap_or_default();
+    let mut needed = BTreeSet::from_iter(target.features.clone());
+    for (frame, module) in aim.places().filter_map(|(frame, _)| Some((frame, target.module_of(&frame.file)?)))
+    {
+        let around = gates_of(&frame.file)
+            .into_iter()
+            .filter(|it| frame.line.is_some_and(|line| it.lines.contains(&line)));
+        needed.extend(around.map(|it| it.feature));
+        for (depth, name) in module.iter().enumerate() {
+            let parent = source
+                .paths()
+                .iter()
+                .find(|path| target.module_of(path).is_some_and(|it| it == module[..depth]));
+            let declarations = parent.map(|path| gates_of(path)).unwrap_or_default().into_iter();
+            needed.extend(declarations.filter(|it| it.module.as_deref() == Some(name)).map(|it| it.feature));
+        }
+    }
+    let defaults = package.default_features();
+    needed
+        .into_iter()
+        .filter(|it| {
+            package.has_feature(it) && !defaults.contains(&&**it) && regex!(r"^[\w+-]+$").is_match(it)
+        })
+        .collect()
+}
+
+/// Whether the reported build checked for overflows, as far as the report shows. One that did not has mostly no lines in
+/// its stack, or names a number that has wrapped around. Without the checks, no other panic is hidden.
+fn has_checks(source: &Source, aim: &Aim) -> bool {
+    const WRAPPED: [u128; 2] = [u32::MAX as u128, u64::MAX as u128];
+    let message = &aim.exception().message;
+    let asserts = aim.places().any(|(frame, _)| {
+        let text = source.read(&frame.file).unwrap_or_default();
+        frame
+            .line
+            .and_then(|line| text.lines().nth(line.checked_sub(1)? as usize))
+            .is_some_and(|it| it.contains("debug_assert"))
+    });
+    let mut numbers = regex!(r"\d+").find_iter(message).filter_map(|it| it.as_str().parse::<u128>().ok());
+    let has_wrapped =
+        numbers.any(|number| WRAPPED.iter().any(|most| number <= *most && number > most - (most >> 8)));
+    let has_lines = aim.report.frames.iter().filter(|frame| frame.line.is_some()).count() > 1;
+    message.ends_with("with overflow") || asserts || (has_lines && !has_wrapped)
+}
+
+impl Surveyor<'_> {
+    /// Those scripts of a file that use only what a generated test can reach.
+    fn examples(&mut self, file: &File, module: Option<&[String]>, is_of_tests: bool) -> Vec<Example> {
+        let renamed = self.names.of_file(file, self.own, module);
+        let rename = |name: &str| renamed.get(name).cloned();
+        let quote = |literal: &str| Rust.literal(&Rust.text_of(literal).unwrap_or_default(), literal);
+        let sample = |annotation: &str| self.samples("", annotation).swap_remove(0);
+        let mut examples =
+            RustFile { file, is_of_tests, rename: &rename, quote: &quote, sample: &sample }.examples();
+        examples.retain(|example| !example.script.contains(HIDDEN));
+        examples
+    }
+}
+
+impl Caller for Surveyor<'_> {
+    fn reference(&mut self, path: &str, name: &str) -> Option<String> {
+        self.names.reference(name, &owned(self.target.module_of(path)?))
+    }
+
+    fn callee(&mut self, path: &str, function: &OutlinedFunction) -> Option<String> {
+        match &function.class {
+            Some(class) => Some(format!("{}::{}", self.reference(path, class)?, function.name)),
+            None => self.reference(path, &function.name),
+        }
+    }
+
+    fn samples(&self, _: &str, annotation: &str) -> Vec<String> {
+        Samples { names: &self.names, makers: &self.makers }.of(annotation)
+    }
+
+    fn construction(&self, class: &str, _: &str) -> String {
+        self.samples("", class).swap_remove(0)
+    }
+
+    fn usage(&self, function: &OutlinedFunction) -> String {
+        if function.is_async { "{}.await;" } else { "{};" }.to_owned()
+    }
+
+    fn declaration(&self, name: &str, value: &str, function: Option<&OutlinedFunction>) -> String {
+        let awaited = if function.is_some_and(|it| it.is_async) { ".await" } else { "" };
+        let unwrapped = if function.is_some_and(|it| it.is_fallible) { ".unwrap()" } else { "" };
+        format!("let mut {name} = {value}{awaited}{unwrapped};\n")
+    }
+}
