@@ -178,6 +178,7 @@ impl Language {
             | "new_expression"
             | "object_creation_expression" => {
                 let callee = field(&["function", "method", "name", "macro", "constructor", "type"]);
+                let callee = callee.or_else(|| node.named_child(0).filter(|_| self == Self::Kotlin));
                 // A member that is called is noted as a member.
                 (Construct::Reference, callee.filter(|callee| member(*callee).is_none()))
             }
@@ -209,6 +210,7 @@ impl Language {
 
 fn member(node: Node) -> Option<Node> {
     node.child_by_field_name(match node.kind() {
+        "navigation_expression" => return node.named_children(&mut node.walk()).last(),
         "field_expression" | "selector_expression" | "field_access" => "field",
         "member_expression" => "property",
         "member_access_expression" => "name",

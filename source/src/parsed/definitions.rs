@@ -63,7 +63,9 @@ pub(super) fn of_tree(language: Language, tree: &Tree, text: &str) -> Vec<Defini
             Some((Construct::Method, name)) => word(name),
             _ => return true,
         };
-        let Some(body) = node.child_by_field_name("body") else { return true };
+        // Kotlin's grammar gives the body no field.
+        let last = || node.named_children(&mut node.walk()).last().filter(|it| it.kind() == "function_body");
+        let Some(body) = node.child_by_field_name("body").or_else(last) else { return true };
         let (class, name) = name.rsplit_once("::").unwrap_or((receiver_type(node).map_or("", word), name));
         let around = scopes.iter().take(MAX_SCOPES).map(|(_, name)| *name).chain(class.split("::"));
         let start = parent.filter(|parent| parent.kind() == "decorated_definition").unwrap_or(node);

@@ -25,6 +25,11 @@ fn functions_are_found_with_their_scopes() {
         &["Cart.total 2-4"],
     );
     check("A.java", "class A {\n  @Override\n  int f() {\n    return 1;\n  }\n}\n", &["A.f 2-5"]);
+    check(
+        "A.kt",
+        "object A {\n  fun f(): Int {\n    return 1\n  }\n  fun g() = 2\n}\n",
+        &["A.f 2-4", "A.g 5-5"],
+    );
     check("a.rb", "class A\n  def f\n    1\n  end\nend\n", &["A.f 2-4"]);
     check(
         "a.py",
