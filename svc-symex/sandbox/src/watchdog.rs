@@ -6,6 +6,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -16,9 +17,12 @@ use crate::{Exit, Limit, Limits, scratch};
 
 const PROCESS_INTERVAL: Duration = Duration::from_millis(25);
 const DISK_INTERVAL: Duration = Duration::from_millis(100);
-/// A large scratch folder is measured less often, so that measuring takes no more than one part in this many.
+/// A large scratch folder is measured less often, so that all watchdogs together take no more than one part in this many.
 const DISK_TIME_SHARE: u32 = 10;
 const MAX_DISK_INTERVAL: Duration = Duration::from_secs(2);
+
+/// How many watchdogs of this process are running.
+static RUNNING: AtomicU32 = AtomicU32::new(0);
 
 pub(crate) struct Watchdog {
     control: Arc<Control>,
@@ -58,6 +62,7 @@ impl Watchdog {
 
     /// Watches until the sender of `stop` is dropped.
     pub(crate) fn run(mut self, stop: &Receiver<()>) {
+        RUNNING.fetch_add(1, Relaxed);
         while stop.recv_timeout(PROCESS_INTERVAL) == Err(RecvTimeoutError::Timeout) {
             if self.limits.wall_time.is_some_and(|limit| self.started.elapsed() >= limit) {
                 self.control.end(Exit::Exceeded(Limit::WallTime));
@@ -70,6 +75,7 @@ impl Watchdog {
                 self.check_disk(&members);
             }
         }
+        RUNNING.fetch_sub(1, Relaxed);
     }
 
     fn enforce(&self, limit: Limit, descendants_are_to_blame: bool) {
@@ -104,7 +110,8 @@ impl Watchdog {
         let used = scratch::size(&self.scratch, cap.saturating_mul(2))
             .saturating_add(growth)
             .saturating_add(session::deleted_file_bytes(members, device));
-        let pause = (started.elapsed() * DISK_TIME_SHARE).clamp(DISK_INTERVAL, MAX_DISK_INTERVAL);
+        let pause = (started.elapsed() * DISK_TIME_SHARE * RUNNING.load(Relaxed))
+            .clamp(DISK_INTERVAL, MAX_DISK_INTERVAL);
         self.next_disk_check = Instant::now() + pause;
 
         let before = self.idle_disk_bytes.take();
