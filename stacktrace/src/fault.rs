@@ -94,7 +94,13 @@ fn panic_class(format: Format, message: &str) -> String {
     let class = match format {
         Format::Go => message.strip_prefix("runtime error: ").and_then(|rest| rest.split(['[', ':']).next()),
         _ if message.starts_with(RUST_PANICS[0]) => Some(message),
-        _ => RUST_PANICS.into_iter().find(|start| message.starts_with(start)),
+        _ => RUST_PANICS.into_iter().find(|start| without_bound(message).starts_with(start)),
     };
     class.unwrap_or_default().trim().to_owned()
+}
+
+/// Newer versions of Rust say which end of a string's slice is wrong, and older ones do not.
+pub(crate) fn without_bound(message: &str) -> &str {
+    let rest = message.strip_prefix("start ").or_else(|| message.strip_prefix("end "));
+    rest.filter(|rest| rest.starts_with("byte index")).unwrap_or(message)
 }

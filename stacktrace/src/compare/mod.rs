@@ -171,7 +171,7 @@ fn compare_kinds(expected: &FaultKind, found: &FaultKind) -> Match {
 /// A message without its numbers and quoted values, which differ from one input to the next.
 pub fn message_pattern(message: &str) -> String {
     let (mut pattern, mut quote, mut previous) = (String::new(), None, ' ');
-    for character in message.chars() {
+    for character in crate::fault::without_bound(message).chars() {
         match (quote, character) {
             (Some(open), _) => quote = (character != open).then_some(open),
             (None, '\'' | '"' | '`') if !previous.is_alphanumeric() => quote = Some(character),

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, last, native, push_frame, set_place};
+use crate::packages::{PackagePath, is_same_package};
 use crate::text::{field, pattern};
 use crate::{Format, Frame, Trace};
 
@@ -81,12 +82,21 @@ fn add_site(frames: &mut Vec<Frame>, site: Frame) {
     let is_standard =
         |name: &str| STANDARD_CRATES.iter().any(|start| name.trim_start_matches('<').starts_with(start));
     match frames.iter_mut().find(|frame| !frame.function.is_empty() && !is_standard(&frame.function)) {
-        Some(own) if own.file.is_empty() && !native::is_rooted(&site.file) => {
+        Some(own)
+            if own.file.is_empty()
+                && (!native::is_rooted(&site.file) || is_in_crate_of(&site.file, &own.function)) =>
+        {
             (own.file, own.line, own.column) = (site.file, site.line, site.column);
         }
         Some(_) => {}
         None => *frames = vec![site],
     }
+}
+
+/// Whether a file is in the installed package that a function belongs to.
+fn is_in_crate_of(file: &str, function: &str) -> bool {
+    let own = function.trim_start_matches('<').split("::").next().unwrap_or_default();
+    PackagePath::of(file).is_some_and(|package| is_same_package(&package.name, own))
 }
 
 fn read_frames(lines: &[&str]) -> (Vec<Frame>, usize) {
