@@ -32,7 +32,7 @@ const NO_CODE: &[&str] = &[
 const C_EXTENSIONS: &[&str] = &["c", "i"];
 const CXX_EXTENSIONS: &[&str] = &["C", "cc", "cp", "cpp", "CPP", "cxx", "c++", "ii"];
 const HEADER_EXTENSIONS: &[&str] = &["h", "H", "hh", "hpp", "hxx"];
-const SOURCE_LANGUAGES: &[&str] = &["c", "c++", "cpp-output", "c++-cpp-output"];
+const SOURCE_LANGUAGES: &[&str] = &["c", "c++", "cpp-output", "c++-cpp-output", "ir"];
 
 #[derive(Default)]
 pub(crate) struct Invocation {
@@ -55,7 +55,7 @@ pub(crate) enum Item {
 
 pub(crate) struct InputFile {
     pub(crate) path: PathBuf,
-    language: Option<OsString>,
+    pub(crate) language: Option<OsString>,
 }
 
 impl Invocation {

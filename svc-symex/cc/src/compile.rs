@@ -72,7 +72,9 @@ impl Compiler<'_> {
         }
 
         clang.toolchain.load_llvm()?;
-        let rewritten = instrument::rewrite(&original, invocation.optimisation())
+        // Another compiler's bitcode may hold its whole standard library.
+        let prunes = source.language.as_ref().is_some_and(|language| language == "ir");
+        let rewritten = instrument::rewrite(&original, invocation.optimisation(), prunes)
             .map_err(|cause| Error::Instrument { file: source.path.clone(), cause })?;
         std::fs::write(&bitcode, rewritten).map_err(Error::io("write", &bitcode))?;
         back.extend(["-w".into(), "-x".into(), "ir".into(), bitcode.into(), "-o".into(), object.into()]);

@@ -11,6 +11,10 @@ pub(crate) enum Error {
          `apt-get install clang-19 libclang-rt-19-dev`, or set INQUEST_CLANG to its path"
     )]
     NoClang,
+    #[error(
+        "no supported clang on PATH can read the bitcode of LLVM {0}; install clang-{0}, if that is 22 or older"
+    )]
+    OldClang(u32),
     #[error("INQUEST_CLANG is {0:?}, which is not a clang of version 18 to 22")]
     WrongClang(OsString),
     #[error(

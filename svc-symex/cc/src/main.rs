@@ -41,8 +41,10 @@ fn run() -> Result<(), Error> {
     let mut words = std::env::args_os();
     let name = words.next().unwrap_or_default();
     let mut words = response_file::expand(words)?;
-    let toolchain = Toolchain::find()?;
-    if words.iter().any(|word| word == "--inquest-toolchain") {
+    // The question may name the oldest version of LLVM that will do, as in `--inquest-toolchain=22`.
+    let question = words.iter().find_map(|word| word.to_str()?.strip_prefix("--inquest-toolchain"));
+    let toolchain = Toolchain::find(question.and_then(|it| it.strip_prefix('=')?.parse().ok()).unwrap_or(0))?;
+    if question.is_some() {
         let library = toolchain.load_llvm()?;
         println!("clang={}\nlibllvm={}", toolchain.clang.display(), library.display());
         return Ok(());

@@ -16,13 +16,18 @@ pub(crate) struct Toolchain {
 }
 
 impl Toolchain {
-    pub(crate) fn find() -> Result<Self, Error> {
+    /// One that `INQUEST_CLANG` names is passed over only if it is older than `least`.
+    pub(crate) fn find(least: u32) -> Result<Self, Error> {
         if let Some(name) = std::env::var_os("INQUEST_CLANG").filter(|name| !name.is_empty()) {
-            return Self::named(&name).ok_or(Error::WrongClang(name));
+            let named = Self::named(&name).ok_or(Error::WrongClang(name))?;
+            if named.major >= least {
+                return Ok(named);
+            }
         }
         let versioned = SUPPORTED.rev().map(|major| format!("clang-{major}"));
         let mut names = std::iter::once("clang".to_owned()).chain(versioned);
-        names.find_map(|name| Self::named(name.as_ref())).ok_or(Error::NoClang)
+        let missing = if least > *SUPPORTED.start() { Error::OldClang(least) } else { Error::NoClang };
+        names.find_map(|name| Self::named(name.as_ref()).filter(|it| it.major >= least)).ok_or(missing)
     }
 
     fn named(name: &OsStr) -> Option<Self> {

@@ -26,10 +26,13 @@ use duplicate::Duplicate;
 use hooks::Hooks;
 use survey::{Body, Survey};
 
-/// Optimises bitcode at a level such as `O2`, and instruments it.
-pub(crate) fn rewrite(bitcode: &[u8], level: &str) -> Result<Vec<u8>, RewriteError> {
+/// Optimises bitcode at a level such as `O2`, and instruments it. If `prunes`, what nothing uses goes first.
+pub(crate) fn rewrite(bitcode: &[u8], level: &str, prunes: bool) -> Result<Vec<u8>, RewriteError> {
     let module = Module::parse(bitcode)?;
-    module.optimise(level)?;
+    if prunes {
+        abort_on_panic(&module);
+    }
+    module.optimise(level, prunes)?;
     let Survey { unit, bodies, sites } = Survey::of(&module);
     if !bodies.is_empty() {
         let hooks = add_tables(&module, &unit, &bodies)?;
@@ -38,6 +41,15 @@ pub(crate) fn rewrite(bitcode: &[u8], level: &str) -> Result<Vec<u8>, RewriteErr
         }
     }
     module.write()
+}
+
+/// Makes a panic of Rust a crash. The code that would print it and its stack is most of a small program, and then goes.
+fn abort_on_panic(module: &Module) {
+    let handlers = ["rust_begin_unwind", "handle_alloc_error"];
+    let abort = module.declared_function("abort", module.context.void().function(&[]));
+    let functions =
+        module.functions().filter(|function| handlers.iter().any(|it| function.name().ends_with(it)));
+    functions.for_each(|function| function.replace_uses(abort));
 }
 
 /// Adds the counters, the map, and the list by which the runtime tells traced functions from closed boxes.

@@ -29,7 +29,7 @@ impl Module {
     }
 
     /// Runs the standard pipeline, but keeps the code in a form that can be traced and counted.
-    pub(crate) fn optimise(&self, level: &str) -> Result<(), RewriteError> {
+    pub(crate) fn optimise(&self, level: &str, prunes: bool) -> Result<(), RewriteError> {
         // Expressions are scalar. LLVM overrides the options against vectorising when it reads a level, and
         // this attribute alone holds it back. It must not reach the code generator unless the user asked for it.
         const SCALAR: &CStr = c"noimplicitfloat";
@@ -44,7 +44,8 @@ impl Module {
         let options = PassOptions::new();
         options.set_loop_interleaving(0);
         options.set_loop_unrolling(0);
-        let error = self.handle.run_passes(c_string(&format!("default<{level}>")).as_ptr(), None, options);
+        let passes = format!("{}default<{level}>", if prunes { "globaldce," } else { "" });
+        let error = self.handle.run_passes(c_string(&passes).as_ptr(), None, options);
         options.dispose();
         defined().filter(|it| !asked_for.contains(&it.name())).for_each(|it| it.remove_attribute(SCALAR));
         error.map_or(Ok(()), |error| Err(failure("optimise it", error.into_message())))
@@ -78,11 +79,15 @@ impl Module {
         self.handle.layout().stored_bytes(of)
     }
 
+    /// The module's function of this name, which is declared if it has none.
+    pub(crate) fn declared_function(&self, name: &str, of: Type) -> Value {
+        let name = c_string(name);
+        self.handle.function(name.as_ptr()).unwrap_or_else(|| self.handle.add_function(name.as_ptr(), of))
+    }
+
     /// A function that another object of the same link defines.
     pub(crate) fn hidden_function(&self, name: &str, of: Type) -> Value {
-        let name = c_string(name);
-        let function = self.handle.function(name.as_ptr());
-        let function = function.unwrap_or_else(|| self.handle.add_function(name.as_ptr(), of));
+        let function = self.declared_function(name, of);
         function.hide();
         function
     }
