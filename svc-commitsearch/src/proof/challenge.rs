@@ -9,7 +9,8 @@
 //!
 //! A test with the report's own values shows that the suspect broke the reported call. If another script fails both before
 //! and at the suspect, two commits lead to the failure, and neither is verified. If it fails only before, the suspect has
-//! just changed how the call is written.
+//! just changed how the call is written. Where the suspect has also rewritten the failing line, that may be another bug,
+//! and neither is verified.
 
 use std::time::Duration;
 
@@ -117,10 +118,15 @@ impl Proof<'_, '_> {
         };
         let sighting = self.judge_run(&crash, commit, &result);
         // Where the crashing line has been rewritten since, only a run at `bad` shows that it is the same bug.
-        let is_same = sighting.shows_bug()
+        let is_certain = sighting.shows_bug()
             && (has_line
                 || self.run_inputs(self.case.range.bad, std::slice::from_ref(&input), 1)?[0].shows_bug());
+        // Even without that, an exception with the same message in the same function casts doubt on the suspect.
+        let is_same = is_certain || (is_script && sighting.shows_bug());
         let challenger = self.first_valid(Vec::from_iter(is_same.then_some((input, sighting))), is_script)?;
+        if challenger.is_some() && !is_certain {
+            self.contested = Some(suspect);
+        }
         if let Some((input, _)) = challenger.as_ref().filter(|_| is_replay && self.inputs.len() == 1)
             && self.run_inputs(suspect, std::slice::from_ref(input), 1)?[0].shows_bug()
         {

@@ -147,7 +147,7 @@ struct Proof<'a, 'r> {
     /// there are none, the user's test is run.
     inputs: Vec<TestInput>,
     challenged: HashSet<CommitId>,
-    /// The commit that broke the reported call, when other calls failed in the same way before it.
+    /// The commit that broke the reproducer, when other calls failed in the same way before it.
     contested: Option<CommitId>,
     widenings: u32,
     jobs: usize,
