@@ -15,7 +15,8 @@ use anyhow::Result;
 use inquest_localize_engine::{Coverage, Spectra};
 
 pub(crate) const PREFIX: &str = "journal-";
-const TEST_FOLDERS: [&str; 5] = ["test", "tests", "testing", "benches", "unittests"];
+const TEST_FOLDERS: [&str; 7] =
+    ["__mocks__", "__tests__", "benches", "test", "testing", "tests", "unittests"];
 
 pub(crate) struct Tests {
     pub(crate) root: PathBuf,
@@ -130,6 +131,6 @@ fn is_own_code(path: &str) -> bool {
     let is_test = folders.split('/').any(|folder| TEST_FOLDERS.contains(&folder))
         || ["test", "tests", "conftest"].contains(&stem)
         || ["test_", "test-"].iter().any(|start| stem.starts_with(start))
-        || ["_test", "_tests", "-test", "_unittest"].iter().any(|end| stem.ends_with(end));
+        || ["_test", "_tests", "-test", "_unittest", ".test", ".spec"].iter().any(|end| stem.ends_with(end));
     !path.starts_with("/usr/") && (!is_test || ["java", "kt", "scala", "groovy"].contains(&ending))
 }

@@ -1,49 +1,58 @@
 //! Builds the agent in `hooks/java`, and has every JVM load it.
 //!
-//! JaCoCo would have to be downloaded, writes nothing when its JVM crashes, and misses the lines before a throw.
+//! It rewrites classes with ASM. JaCoCo would have to be downloaded, writes nothing when its JVM crashes, and misses the lines before a throw.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{env, fs, path::Path, process::Command};
 
 use anyhow::{Context, Result, ensure};
+
+use inquest_runtimes::{Asm, Host, jdk};
 
 use crate::Harness;
 
 const SOURCES: [(&str, &str); 5] = [
     ("Agent.java", include_str!("../hooks/java/Agent.java")),
-    ("ClassRewriter.java", include_str!("../hooks/java/ClassRewriter.java")),
-    ("CodeRewriter.java", include_str!("../hooks/java/CodeRewriter.java")),
     ("Junit.java", include_str!("../hooks/java/Junit.java")),
     ("Recorder.java", include_str!("../hooks/java/Recorder.java")),
+    ("Transformer.java", include_str!("../hooks/java/Transformer.java")),
+    Asm::CLASS_FILES,
 ];
+/// So many of those are in the agent's jar. The others use ASM, and have a class loader of their own.
+const IN_JAR: usize = 3;
 /// On the boot class path, the classes of every loader can call it.
 const MANIFEST: &str = "Premain-Class: inquest.spectra.Agent\nBoot-Class-Path: agent.jar\n";
 /// A failure must not end the build, and tests that run at once could not be told apart.
 const PROPERTIES: &str = "-Dmaven.test.failure.ignore=true -Djunit.jupiter.execution.parallel.enabled=false";
 
 pub(crate) fn prepare(harness: &mut Harness, program: &str) -> Result<()> {
-    if !harness.uses(program, &["mvn", "mvnw", "java"], &["pom.xml"]) {
+    let (programs, files) =
+        (["gradle", "gradlew", "java", "mvn", "mvnw"], ["build.gradle", "build.gradle.kts", "pom.xml"]);
+    if !harness.uses(program, &programs, &files) {
         return Ok(());
     }
-    let folder = harness.folder.join("java");
+    let (folder, jdk) = (harness.folder.join("java"), jdk(&Host::shell(Vec::new(), &harness.root)));
+    let asm = Asm::find(jdk.as_deref(), env::home_dir().as_deref()).map_err(anyhow::Error::msg)?;
+    let class_path =
+        env::join_paths([folder.join("classes")].iter().chain(&asm.jars))?.to_string_lossy().into_owned();
     fs::create_dir_all(folder.join("classes"))?;
-    SOURCES.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
+    SOURCES.iter().try_for_each(|(name, text)| fs::write(folder.join(name), asm.source(text)))?;
     fs::write(folder.join("manifest"), MANIFEST)?;
-    let javac = ["-nowarn", "-source", "8", "-target", "8", "-d", "classes"].into_iter();
-    run_tool("javac", javac.chain(SOURCES.map(|(name, _)| name)), &folder)?;
-    run_tool("jar", ["cfm", "agent.jar", "manifest", "-C", "classes", "."], &folder)?;
-    let options = format!("\"-javaagent:{}\" {PROPERTIES}", folder.join("agent.jar").display());
-    harness.append("JAVA_TOOL_OPTIONS", " ", options);
+    let tool = |name: &str| jdk.as_ref().map_or(name.into(), |jdk| jdk.join("bin").join(name));
+    let javac = Asm::JAVAC_OPTIONS.into_iter().chain(["-cp", &class_path, "-d", "classes"]);
+    run_tool(&tool("javac"), javac.chain(SOURCES.map(|(name, _)| name)), &folder)?;
+    let classes: Vec<String> = SOURCES[..IN_JAR]
+        .iter()
+        .map(|(name, _)| format!("inquest/spectra/{}", name.replace(".java", ".class")))
+        .collect();
+    let members = classes.iter().flat_map(|class| ["-C", "classes", class]);
+    run_tool(&tool("jar"), ["cfm", "agent.jar", "manifest"].into_iter().chain(members), &folder)?;
+    let agent = format!("\"-javaagent:{}={class_path}\"", folder.join("agent.jar").display());
+    harness.append("JAVA_TOOL_OPTIONS", " ", format!("{agent} {} {PROPERTIES}", asm.java_options()));
     Ok(())
 }
 
-fn run_tool<'a>(name: &str, arguments: impl IntoIterator<Item = &'a str>, folder: &Path) -> Result<()> {
-    let in_home = std::env::var_os("JAVA_HOME").map(|home| Path::new(&home).join("bin").join(name));
-    let tool = in_home.filter(|path| path.exists()).unwrap_or_else(|| PathBuf::from(name));
-    let output = Command::new(tool).args(arguments).current_dir(folder).output();
+fn run_tool<'a>(tool: &Path, arguments: impl IntoIterator<Item = &'a str>, folder: &Path) -> Result<()> {
+    let (name, output) = (tool.display(), Command::new(tool).args(arguments).current_dir(folder).output());
     let output = output
         .with_context(|| format!("cannot run {name}, which recording a JVM's tests needs; install a JDK"))?;
     ensure!(

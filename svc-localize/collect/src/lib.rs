@@ -1,14 +1,16 @@
 //! Runs a test command, and records what each test covers. This crate is internal to Inquest.
 //!
 //! The command may be a wrapper such as `make test`, so it is not changed. Its environment has a hook for each
-//! kind of test runner (`pytest`, `jvm`, `cargo`, `native`), and whichever runs writes to one temporary folder.
-//! Each line is written as it is first reached, so a test that crashes keeps its coverage.
+//! kind of test runner (`pytest`, `node`, `go`, `jvm`, `cargo`, `native`), and whichever runs writes to one
+//! temporary folder. A test that crashes keeps its coverage.
 
 mod cargo;
 pub mod coverage_folder;
+mod go;
 mod journal;
 mod jvm;
 mod native;
+mod node;
 mod pytest;
 
 use std::{
@@ -27,7 +29,7 @@ use journal::Tests;
 const FOLDER_VARIABLE: &str = "INQUEST_SPECTRA";
 /// Names the folder that the project's own code is in.
 const ROOT_VARIABLE: &str = "INQUEST_SPECTRA_ROOT";
-/// A crash ends pytest or a JVM, which then runs again without that test.
+/// A crash ends a test runner, which then runs again without that test.
 const MAX_RUNS: usize = 50;
 
 /// A test command, and where its coverage goes.
@@ -75,6 +77,8 @@ pub fn collect(collection: &Collection, notify: Notify) -> Result<()> {
     coverage_folder::make(out).with_context(|| format!("cannot make {}", out.display()))?;
     let program = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
     pytest::prepare(&mut harness)?;
+    node::prepare(&mut harness, &program)?;
+    go::prepare(&mut harness)?;
     jvm::prepare(&mut harness, &program)?;
     cargo::prepare(&mut harness, &program, out)?;
     native::prepare(&mut harness, &program);
@@ -86,8 +90,10 @@ pub fn collect(collection: &Collection, notify: Notify) -> Result<()> {
     };
     if tests.is_empty() {
         bail!(
-            "no test covered a line below {}. Inquest records pytest, JUnit 4 and 5, `cargo test`, and C or C++ \
-             programs that were built with inquest-cc; the code must run from this folder, not from an installed copy",
+            "no test covered a line below {}. Inquest records pytest, node:test, Jest, Vitest, Mocha, tape, \
+             `go test`, JUnit 4 and 5, `cargo test`, and C or C++ programs that were built with inquest-cc; \
+             the code must run from this folder, not from an installed copy, \
+             and without the coverage of Go or Istanbul",
             root.display()
         );
     }

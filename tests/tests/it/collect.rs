@@ -9,7 +9,7 @@ use std::{
 };
 
 use inquest_native::testing::run;
-use inquest_tests::{Server, inquest};
+use inquest_tests::{Server, in_repository, inquest};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -110,6 +110,63 @@ fn the_files_of_coverage_py_are_read() {
         in_folder(&format!("-m pytest -k {test} --cov=shop --cov-report=xml:each/{test}.xml"));
     }
     assert_eq!(ranked("each"), (vec!["shop.py:6 in price".into()], 1));
+}
+
+#[test]
+fn each_runner_of_node_is_followed() {
+    let code = "function price(count) {\n  if (count < 0) {\n    throw new Error('negative');\n  }\n  if (count > 9) {\n    return count * 3;\n  }\n  return count * 2;\n}\n";
+    // `$` stands for the end of a test, which tape has to be told of.
+    let tests = "test('crash', (...given) => { price(-1); $ });\ntest('few', (...given) => { ok(price(1) === 2); $ });\n\
+        test.skip('later', (...given) => { price(1); $ });\ntest('many', (...given) => { ok(price(10) === 10); $ });\ntest('other', (...given) => { ok(price(2) === 4); $ });\n";
+    let required = "const { price } = require('../shop.js');\nconst { ok } = require('node:assert');\n";
+    let imported = "import { price } from '../shop.js';\nimport { ok } from 'node:assert';\n";
+    for (command, start, end) in [
+        ("node --test", format!("import {{ test }} from 'node:test';\n{imported}"), ""),
+        ("npx vitest run", format!("import {{ test }} from 'vitest';\n{imported}"), ""),
+        ("npx jest", required.to_owned(), ""),
+        ("npx mocha", format!("const test = it;\n{required}"), ""),
+        (
+            "npx tape test/shop.test.js",
+            format!("const test = require('tape');\n{required}"),
+            "given[0].end()",
+        ),
+    ] {
+        let (kind, export) =
+            if start.starts_with("import") { ("module", "export") } else { ("commonjs", "module.exports =") };
+        let folder = project(&[
+            ("package.json", &format!("{{ \"type\": \"{kind}\" }}")),
+            ("shop.js", &format!("{code}{export} {{ price }};\n")),
+            ("test/shop.test.js", &(start + &tests.replace('$', end))),
+        ]);
+        std::os::unix::fs::symlink(
+            in_repository("target/tools/node/node_modules"),
+            folder.path().join("node_modules"),
+        )
+        .unwrap();
+        let arguments: Vec<&str> = ["--"].into_iter().chain(command.split(' ')).collect();
+        assert_collects(folder.path(), &arguments, &["shop.js:3 in price", "shop.js:6 in price"], 2);
+    }
+}
+
+#[test]
+fn go_test_has_its_subtests_told_apart_and_goes_on_after_a_panic() {
+    let code = "package cart\n\nfunc Price(count int) int {\n\tif count < 0 {\n\t\tpanic(count)\n\t}\n\tif count > 9 {\n\t\treturn count * 3\n\t}\n\treturn count * 2\n}\n";
+    let tests = "package cart\nimport \"testing\"\nconst sample = `func TestA(t *testing.T) {`\nfunc TestCrash(t *testing.T) { Price(-1) }
+type queue struct{}\nfunc (queue) Parallel() {}\nfunc helper() func(t *testing.T) {\n\tq := queue{}\n\tq.Parallel()\n\treturn func(t *testing.T) {}\n}
+func TestLater(t *testing.T) { Price(1); helper()(nil); helper()(new(testing.T)); t.Skip() }\nfunc TestPrices(t *testing.T) {\n\tfor _, count := range []int{1, 2, 10} {\n\t\tcount := count
+\t\tt.Run(\"\", func(t *testing.T) {\n\t\t\tt.Parallel()\n\t\t\tif Price(count) != 2*count || len(sample) != 26 { t.Fail() }\n\t\t})\n\t}\n}\n";
+    let folder = project(&[
+        ("go.mod", "module shop.test/shop\n"),
+        ("cart/cart.go", code),
+        ("cart/cart_test.go", tests),
+    ]);
+    assert_collects(
+        folder.path(),
+        &["--", "go", "test", "./..."],
+        &["cart/cart.go:5 in Price", "cart/cart.go:8 in Price"],
+        2,
+    );
+    assert_eq!(fs::read_to_string(folder.path().join("cart/cart.go")).unwrap(), code);
 }
 
 #[test]

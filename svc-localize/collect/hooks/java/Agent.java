@@ -4,58 +4,29 @@ import java.io.File;
 import java.io.IOException;
 import java.lang.instrument.ClassFileTransformer;
 import java.lang.instrument.Instrumentation;
-import java.net.URISyntaxException;
 import java.net.URL;
-import java.security.ProtectionDomain;
-import java.util.regex.Pattern;
+import java.net.URLClassLoader;
 
-/** Puts a probe on each line of the project's classes, and hooks into JUnit, as they are loaded. */
-public final class Agent implements ClassFileTransformer {
-    private static final Pattern TEST_OUTPUT = Pattern.compile("/test-classes(/|$)|/classes/[^/]+/test(/|$)|-tests\\.jar$");
-    private static final Pattern BUILT_JAR = Pattern.compile("/target/[^/]+\\.jar$");
-
-    private final String root;
-
-    private Agent(String root) {
-        this.root = root;
+/** Starts the recording. The transformer has a class loader of its own, so its ASM never meets the project's. */
+public final class Agent {
+    private Agent() {
     }
 
-    public static void premain(String options, Instrumentation instrumentation) throws IOException {
+    /** The options are the class path of the transformer. */
+    public static void premain(String options, Instrumentation instrumentation)
+        throws IOException, ReflectiveOperationException {
         String root = System.getenv("INQUEST_SPECTRA_ROOT");
-        if (root != null) {
-            Recorder.begin(new File(System.getenv("INQUEST_SPECTRA")));
-            instrumentation.addTransformer(new Agent(new File(root).getCanonicalPath() + "/"));
+        if (root == null) {
+            return;
         }
-    }
-
-    @Override
-    public byte[] transform(ClassLoader loader, String name, Class<?> old, ProtectionDomain domain, byte[] bytes) {
-        if (loader == null || name == null) {
-            return null;
+        Recorder.begin(new File(System.getenv("INQUEST_SPECTRA")));
+        String[] paths = options.split(File.pathSeparator);
+        URL[] urls = new URL[paths.length];
+        for (int at = 0; at < paths.length; at++) {
+            urls[at] = new File(paths[at]).toURI().toURL();
         }
-        try {
-            boolean isOwn = isOwn(domain);
-            if (isOwn || Junit.hasHooks(name) || Recorder.hasCrashed(name)) {
-                return new ClassRewriter(name, bytes, isOwn).rewrite();
-            }
-        } catch (IOException | URISyntaxException | RuntimeException error) {
-            System.err.println("inquest: the lines of " + name + " are not recorded: " + error);
-        }
-        return null;
-    }
-
-    private boolean isOwn(ProtectionDomain domain) throws IOException, URISyntaxException {
-        URL location = domain == null || domain.getCodeSource() == null ? null : domain.getCodeSource().getLocation();
-        if (location == null || !"file".equals(location.getProtocol())) {
-            return false;
-        }
-        String path = location.getPath();
-        boolean isBuilt = path.endsWith("/") || BUILT_JAR.matcher(path).find();
-        if (!isBuilt || TEST_OUTPUT.matcher(path).find()) {
-            return false;
-        }
-        // Some loaders leave the blanks of a path as they are.
-        File file = path.contains(" ") ? new File(path) : new File(location.toURI());
-        return (file.getCanonicalPath() + "/").startsWith(root);
+        Class<?> transformer = Class.forName("inquest.spectra.Transformer", true, new URLClassLoader(urls, null));
+        Object made = transformer.getConstructor(String.class).newInstance(new File(root).getCanonicalPath() + "/");
+        instrumentation.addTransformer((ClassFileTransformer) made);
     }
 }

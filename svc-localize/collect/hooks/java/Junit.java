@@ -5,7 +5,7 @@ import java.util.List;
 import java.util.Optional;
 
 /** Follows JUnit 4 and 5 by the methods that tell their listeners of each test. Neither is linked against. */
-final class Junit {
+public final class Junit {
     private static final String NOTIFIER = "org/junit/runner/notification/RunNotifier";
     private static final String ADAPTER = "org/junit/platform/launcher/core/ExecutionListenerAdapter";
     private static final String ENGINE = "org.junit.platform.engine.";
@@ -25,12 +25,12 @@ final class Junit {
     private Junit() {
     }
 
-    static boolean hasHooks(String className) {
+    public static boolean hasHooks(String className) {
         return NOTIFIER.equals(className) || ADAPTER.equals(className);
     }
 
     /** The kind of event that a method stands for, or -1. */
-    static int kindOf(String method) {
+    public static int kindOf(String method) {
         return HOOKS.indexOf(method);
     }
 

@@ -15,9 +15,6 @@ import java.util.Set;
 
 /** What rewritten code calls. It writes each test's lines to a journal. */
 public final class Recorder {
-    /** A probe's number is pushed in two halves of this many bits. */
-    static final int HALF_BITS = 15;
-
     private static final List<String> LINES = new ArrayList<>();
     /** The tests that ended an earlier JVM, as `package/Class#method`, and their classes. */
     private static final Set<String> CRASHED = new HashSet<>();
@@ -33,8 +30,7 @@ public final class Recorder {
     private Recorder() {
     }
 
-    public static void hit(int high, int low) {
-        int probe = high << HALF_BITS | low;
+    public static void hit(int probe) {
         if (reached[probe] != test && test != 0) {
             record(probe);
         }
@@ -60,12 +56,12 @@ public final class Recorder {
         }
     }
 
-    static boolean hasCrashed(String classOrMethod) {
+    public static boolean hasCrashed(String classOrMethod) {
         return CRASHED.contains(classOrMethod);
     }
 
     /** Gives the number of a new probe. */
-    static synchronized int register(String file, int line, String function) {
+    public static synchronized int register(String file, int line, String function) {
         LINES.add("line\t" + file + "\t" + line + "\t" + function);
         if (LINES.size() > reached.length) {
             reached = Arrays.copyOf(reached, 2 * LINES.size());
