@@ -27,7 +27,7 @@ use std::path::PathBuf;
 use inquest_platform::{Result, Routing, Server};
 use inquest_proto::v1::symex_service_server::{SERVICE_NAME, SymexServiceServer};
 
-pub use build::{Builder, Caller, Executable, Recipe, find_compiler};
+pub use build::{Builder, Caller, Executable, Recipe, find_compiler, find_compiler_for};
 pub use examples::examples_in;
 pub use execute::PlainExecutor;
 pub use failure::Failure;

@@ -57,7 +57,7 @@ pub(crate) struct Args {
 enum Part {
     /// git, clang, Z3 and the sandbox
     Tools,
-    /// Python, Node and Go, for generating tests in their languages
+    /// Python, Node, Go, the JVM and Rust, for generating tests in their languages
     Runtimes,
     /// The repository's build system and toolchain, and whether its HEAD builds in the sandbox
     Project,
@@ -94,11 +94,11 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     }
     let given: ReadOnly = args.environment.into();
     if wants(Part::Runtimes, false) {
-        checks.extend(
-            requirements::toolchains(&given.host(Some(&std::path::absolute(&args.repo)?))?)
-                .into_iter()
-                .map(of_finding),
-        );
+        let host = given.host(Some(&std::path::absolute(&args.repo)?))?;
+        checks.extend(requirements::toolchains(&host).into_iter().map(of_finding));
+        let clang = requirements::llvm_of_rust(&host).map(inquest_symex::find_compiler_for);
+        let found = clang.map(|clang| clang.map(|path| path.display().to_string()).map_err(Into::into));
+        checks.extend(found.map(|found| check("llvm", "the concolic engine on Rust", found)));
     }
     if wants(Part::Project, false) {
         checks.extend(project(&args.repo, &given)?);

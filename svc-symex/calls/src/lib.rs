@@ -17,7 +17,7 @@ mod solve;
 mod survey;
 
 pub use aim::{Aim, Place, is_scrubbed};
-pub use runtime::{Compared, Dialect, Error, Observation, Operand, RanLines, Runner, Wants};
+pub use runtime::{Compared, Dialect, Error, Observation, Operand, RanLines, Replacements, Runner, Wants};
 pub use script::Script;
 pub use search::{Control, Found, Options, Progress, Reproduction, Standing, Techniques, TestRun, reproduce};
 pub use survey::{Hint, NamedValue, Parameter, Signature, Survey, Template};

@@ -13,6 +13,9 @@ use crate::{Aim, Script, Survey};
 /// Why a runner cannot go on. A test that fails or hangs is no error.
 pub type Error = inquest_symex_search::ExecutorError;
 
+/// Values of a test as they are written, in their order there, each with what takes its place.
+pub type Replacements = Vec<(String, String)>;
+
 /// Writes and reads the small pieces of code that the search makes up.
 pub trait Dialect {
     fn language(&self) -> Language;
@@ -91,6 +94,12 @@ pub trait Runner {
     /// Compiles tests together, which takes little longer than compiling one. Otherwise each is compiled when it runs.
     fn compile(&mut self, _tests: &[String], _wants: Wants) -> Result<(), Error> {
         Ok(())
+    }
+
+    /// Has a solver that traces the machine's own code look for other values of a test's literals, in about this time.
+    /// A runtime without one gives no answers.
+    fn solve(&mut self, _test: &str, _time: Duration) -> Result<Vec<Replacements>, Error> {
+        Ok(Vec::new())
     }
 
     /// Begins again in a new process, which has loaded nothing and draws its random numbers anew.

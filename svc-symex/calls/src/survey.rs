@@ -1,6 +1,7 @@
 //! What a runtime has found out about a project and a report. All code in it is in the runtime's language.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::Deserialize;
 
@@ -40,6 +41,9 @@ pub struct Survey {
     pub set_up: String,
     /// Why the report's own code cannot be loaded, if that is so.
     pub obstacle: Option<String>,
+    /// The time that went to building the project, which is no part of the search's budget.
+    #[serde(skip)]
+    pub building_time: Duration,
 }
 
 /// A function, a method or a class of the project.

@@ -14,6 +14,10 @@ use crate::{Artifact, Error, Source, Workspace, go, jvm, native, node, python, r
 /// Variables of the developer's shell that change how programs behave, and that hold no secrets.
 const INHERITED: &[&str] = &["TZ"];
 
+/// The command of a commit that runs generated tests. The name of the runtime's program follows, which brings that
+/// runtime even where there is no report.
+pub(crate) const AGENT_COMMAND: &str = "exec \"$@\" # ";
+
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub manifest: &'a Manifest,
@@ -43,6 +47,10 @@ pub(crate) struct Context<'a> {
 impl Context<'_> {
     pub(crate) fn runs(&self, programs: &[&str]) -> bool {
         self.programs.iter().any(|program| programs.contains(program))
+    }
+
+    pub(crate) fn is_for_generated_tests(&self) -> bool {
+        self.script.starts_with(AGENT_COMMAND)
     }
 
     pub(crate) fn project_directory(&self) -> &str {

@@ -65,9 +65,16 @@ pub fn toolchains(host: &Host) -> Vec<Finding> {
             None => Err(format!("{} does not tell its version; install it again", path.display())),
         }
     };
+    let asm = crate::Asm::find(crate::jdk(host).as_deref(), host.home().as_deref()).err();
+    let asm = asm.map(|problem| Finding {
+        name: "asm",
+        purpose: "generating tests for Java and Kotlin",
+        outcome: Err(problem),
+    });
     REQUIREMENTS
         .iter()
         .map(|it| Finding { name: it.program, purpose: it.purpose, outcome: check(it) })
+        .chain(asm)
         .collect()
 }
 
@@ -82,4 +89,9 @@ pub fn transpiler(host: &Host, source: &Source, directory: &str) -> Option<Findi
     let outcome =
         outcome.ok_or_else(|| "the clone has neither it nor esbuild; run `npm install` there".to_owned());
     Some(Finding { name: "typescript", purpose: "generating tests for TypeScript", outcome })
+}
+
+/// The version of LLVM whose bitcode the machine's `rustc` gives.
+pub fn llvm_of_rust(host: &Host) -> Option<u32> {
+    crate::rust::llvm_of(&host.ask(&host.find("rustc")?, &["-vV"])?)
 }

@@ -1,10 +1,12 @@
 //! The runtimes in which a generated test is a file of code, and no input of a program.
 
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use inquest_proto::v1::{Manifest, TestCommand, Trace};
 use inquest_stacktrace::Format;
 use inquest_symex_calls::{Dialect, Runner};
+use inquest_symex_search::{Input, Limits};
 
 use crate::go::Go;
 use crate::jvm::Jvm;
@@ -23,6 +25,15 @@ pub struct Setting<'a> {
     pub cancel: &'a AtomicBool,
 }
 
+/// The engine that generates input for C and C++. It serves any program that `inquest-cc` has instrumented.
+pub trait ConcolicEngine {
+    /// Lets a build run `inquest-cc` on the bitcode of this version of LLVM, or says what is missing.
+    fn provide(&self, workspace: &mut Workspace, llvm: u32) -> Result<(), String>;
+
+    /// The inputs that crash a program, and then those that add coverage.
+    fn explore(&self, program: &[u8], seed: Input, limits: Limits, budget: Duration) -> Vec<Input>;
+}
+
 pub trait Scripting: Dialect + Sync {
     fn format(&self) -> Format;
 
@@ -34,7 +45,12 @@ pub trait Scripting: Dialect + Sync {
     fn framework(&self, test: &str) -> (&'static str, TestCommand);
 
     /// Builds a commit, and starts what runs tests on it.
-    fn start<'a>(&self, workspace: Workspace, setting: Setting<'a>) -> Result<Box<dyn Runner + 'a>, Error>;
+    fn start<'a>(
+        &self,
+        workspace: Workspace,
+        setting: Setting<'a>,
+        engine: Option<Box<dyn ConcolicEngine + 'a>>,
+    ) -> Result<Box<dyn Runner + 'a>, Error>;
 }
 
 /// The runtime that writes tests for such a report.

@@ -147,6 +147,11 @@ impl Builder {
         Ok(Executable::new(&binary, &content, &self.host)?.made_of(drivers))
     }
 
+    /// Lets a build run `inquest-cc` on the bitcode of this version of LLVM.
+    pub(crate) fn provide_for_bitcode(&self, workspace: &mut Workspace, llvm: u32) -> Result<(), Failure> {
+        Toolchain::find_for(self.wrapper.as_deref(), llvm)?.offer(workspace)
+    }
+
     /// Takes an executable that was built elsewhere.
     pub(crate) fn adopt(&self, content: &[u8], manifest: &Manifest) -> Result<Executable, Failure> {
         Executable::new(&manifest.binary, content, &self.host)
@@ -198,5 +203,10 @@ impl Builder {
 
 /// The clang behind `inquest-cc`.
 pub fn find_compiler() -> Result<PathBuf, Failure> {
-    Toolchain::find(None).map(Toolchain::clang)
+    find_compiler_for(0)
+}
+
+/// A clang for `inquest-cc` that can read the bitcode of this version of LLVM.
+pub fn find_compiler_for(llvm: u32) -> Result<PathBuf, Failure> {
+    Toolchain::find_for(None, llvm).map(Toolchain::clang)
 }

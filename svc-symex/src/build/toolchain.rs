@@ -11,7 +11,7 @@ use crate::Failure;
 const WRAPPER: &str = "inquest-cc";
 const CXX_WRAPPER: &str = "inquest-c++";
 /// The wrapper also answers to the usual names, for builds that ignore `CC` and `CXX`.
-const NAMES: [&str; 8] = [WRAPPER, CXX_WRAPPER, "cc", "c++", "gcc", "g++", "clang", "clang++"];
+const NAMES: [&str; 7] = [CXX_WRAPPER, "cc", "c++", "gcc", "g++", "clang", "clang++"];
 /// The parts of a clang that is installed outside the system's folders.
 const PREFIX_FOLDERS: [&str; 4] = ["bin", "include", "lib", "lib64"];
 
@@ -24,6 +24,11 @@ pub(super) struct Toolchain {
 impl Toolchain {
     /// Looks anew for each build, so that installing a compiler needs no restart.
     pub(super) fn find(given: Option<&Path>) -> Result<Self, Failure> {
+        Self::find_for(given, 0)
+    }
+
+    /// With a clang that can read the bitcode of this version of LLVM.
+    pub(super) fn find_for(given: Option<&Path>, llvm: u32) -> Result<Self, Failure> {
         let beside = env::current_exe().ok().and_then(|path| Some(path.parent()?.to_owned()));
         let path = env::var_os("PATH").unwrap_or_default();
         // A relative entry would find whatever the working folder holds.
@@ -36,7 +41,7 @@ impl Toolchain {
                 .ok_or(Failure::NoWrapper)?,
         };
 
-        let output = process::Command::new(&wrapper).arg("--inquest-toolchain").output();
+        let output = process::Command::new(&wrapper).arg(format!("--inquest-toolchain={llvm}")).output();
         let output = output.map_err(Failure::io("run", &wrapper))?;
         let text = String::from_utf8_lossy(&output.stdout);
         let value = |key| text.lines().find_map(|line| line.strip_prefix(key)).map(PathBuf::from);
@@ -61,20 +66,28 @@ impl Toolchain {
         [&self.wrapper, &self.clang, &self.libllvm]
     }
 
-    pub(super) fn provide(&self, workspace: &mut Workspace, sanitizer: Sanitizer) -> Result<(), Failure> {
-        for name in NAMES {
-            workspace.link_tool(name, &self.wrapper)?;
-        }
+    /// Lets a build run the wrapper by its own name.
+    pub(super) fn offer(&self, workspace: &mut Workspace) -> Result<(), Failure> {
+        workspace.link_tool(WRAPPER, &self.wrapper)?;
         let clang = self.clang.canonicalize().map_err(Failure::io("find", &self.clang))?;
         let prefix = clang.parent().and_then(Path::parent).filter(|prefix| prefix.join("lib/clang").is_dir());
         let parts = prefix.iter().flat_map(|prefix| PREFIX_FOLDERS.map(|folder| prefix.join(folder)));
         for path in parts.chain(self.files().map(Path::to_owned)) {
             workspace.open(path);
         }
+        workspace.set("INQUEST_CLANG", &self.clang);
+        Ok(())
+    }
+
+    /// Makes the wrapper the compiler of a build.
+    pub(super) fn provide(&self, workspace: &mut Workspace, sanitizer: Sanitizer) -> Result<(), Failure> {
+        self.offer(workspace)?;
+        for name in NAMES {
+            workspace.link_tool(name, &self.wrapper)?;
+        }
         workspace.set("CC", WRAPPER);
         workspace.set("CXX", CXX_WRAPPER);
         workspace.set("LIB_FUZZING_ENGINE", "-fsanitize=fuzzer");
-        workspace.set("INQUEST_CLANG", &self.clang);
         workspace.set("INQUEST_OPT", "0");
         // Types in the debug information would have each change to a header compile all its users anew.
         workspace.set("INQUEST_DEBUG", "lines");

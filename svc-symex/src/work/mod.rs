@@ -1,6 +1,7 @@
 //! What a job does with its build. All of it blocks.
 
 mod check;
+mod concolic;
 mod generate;
 mod harvest;
 mod run;

@@ -18,6 +18,7 @@ use inquest_symex_calls::{
 };
 use inquest_symex_engine::Outcome;
 
+use super::concolic::Concolic;
 use super::{Generated, Report, check};
 use crate::inputs::result_of;
 use crate::{Builder, Failure, validate};
@@ -47,12 +48,12 @@ impl<'a> Scripts<'a> {
     fn start(&self) -> Result<Box<dyn Runner + 'a>, Failure> {
         static NO_MANIFEST: LazyLock<Manifest> = LazyLock::new(Manifest::default);
         let Target { manifest, report, .. } = self.target;
-        let setting = Setting {
-            manifest: manifest.as_ref().unwrap_or(&NO_MANIFEST),
-            report: report.as_ref(),
-            cancel: self.cancel,
-        };
-        Ok(self.runtime.start(self.builder.workspace(self.snapshot)?, setting)?)
+        let (manifest, Self { builder, cancel, .. }) = (manifest.as_ref().unwrap_or(&NO_MANIFEST), *self);
+        Ok(self.runtime.start(
+            builder.workspace(self.snapshot)?,
+            Setting { manifest, report: report.as_ref(), cancel },
+            Some(Box::new(Concolic { builder, manifest, cancel })),
+        )?)
     }
 
     /// Runs one test in a process of its own.
@@ -167,7 +168,9 @@ impl<'a> Scripts<'a> {
             |trace| runner.aim(&Trace::from(trace)).is_some_and(|found| place(&found) == place(aim));
         Ok(match exit_code {
             _ if traces.iter().any(is_same) => None,
-            127 => Some(format!(". It ran without {framework}, which is not installed")),
+            127 => {
+                Some(format!(". It ran without {framework}, which is not installed or cannot work offline"))
+            }
             _ if outcome == i32::from(check_result::Outcome::Passed) => {
                 Some(format!(". It passes under {framework}"))
             }

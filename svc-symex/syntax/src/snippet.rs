@@ -165,6 +165,7 @@ impl Snippet {
         let is_whole_statement = parent.is(grammar.blocks) || parent.kind() == "expression_statement";
         let kind = match code.kind() {
             _ if is_target
+                || field == "length"
                 || is_key
                 || is_whole_statement
                 || ancestors.iter().any(|it| it.is(grammar.fixed)) =>

@@ -79,7 +79,7 @@ async fn a_stage_that_cannot_help_says_why() {
     let mut events = Events::of(&service.running.platform, "shop").await;
     type Change = fn(&mut Investigation);
     let cases: [(Change, Status, &str); 6] = [
-        (|it| it.trace.as_mut().unwrap().format = "java".into(), Status::Skipped, "java trace"),
+        (|it| it.trace.as_mut().unwrap().format = "ruby".into(), Status::Skipped, "ruby trace"),
         (|it| it.trace = None, Status::Skipped, "no stack"),
         (|it| it.build.as_mut().unwrap().snapshot = None, Status::Skipped, "too large"),
         (|it| it.build.as_mut().unwrap().snapshot = Some(Blob::default()), Status::Failed, "blobs"),

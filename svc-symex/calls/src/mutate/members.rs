@@ -14,7 +14,9 @@ impl Editor<'_, '_> {
     pub(super) fn add_field(&mut self) -> Option<Vec<Change>> {
         let (script, stock) = (self.script, &self.library.survey.stock_fields);
         let beside = self.pick(script.snippet.statements.iter().filter(|it| it.is_field))?;
-        let (line, replaces) = (script.at(&beside.bytes).trim(), self.chance(3));
+        // Only a line that begins with its name can be written anew. Java's ends with it.
+        let line = script.at(&beside.bytes).trim();
+        let replaces = !line.ends_with(';') && self.chance(3);
         let own = line.split(' ').next().filter(|_| replaces).unwrap_or(["X", "Y"][self.rng.usize(..2)]);
         let mut field = filled(self.rng.choice(stock)?, own);
         // A tag often decides which way a field takes.

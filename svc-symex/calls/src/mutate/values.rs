@@ -96,7 +96,7 @@ impl<'e> Editor<'e, '_> {
             _ => self.text_in(donor).map(|(_, text)| text).unwrap_or_default(),
         };
         let cut = text.floor_char_boundary(self.rng.usize(..=text.len()));
-        let new = match self.rng.u8(..14) {
+        let new = match self.rng.u8(..15) {
             // Much code forgets that its input can end anywhere.
             0 => text[..cut].to_owned(),
             1 => text[..cut].trim_end().to_owned(),
@@ -104,6 +104,7 @@ impl<'e> Editor<'e, '_> {
             3 => donated + &text,
             4 => [&text[..cut], self.rng.choice(ODD_CHARACTERS)?, &text[cut..]].concat(),
             5 => text + self.rng.choice(ODD_CHARACTERS)?,
+            6 => text.chars().take(self.rng.usize(..3)).collect(),
             _ => {
                 let [own, donor] =
                     [text, donated].map(|text| Input { stdin: text.into(), ..Input::default() });
@@ -136,7 +137,9 @@ impl<'e> Editor<'e, '_> {
     /// Makes another value of this one, or puts a part of it in its place.
     pub(super) fn convert_value(&mut self) -> Option<Vec<Change>> {
         let script = self.script;
-        let bytes = &self.rng.choice(script.values())?.bytes;
+        // What a test's own callback returns goes straight into the project's code.
+        let bytes =
+            &self.prefer(script.values(), |it| script.text[..it.bytes.start].ends_with("return "))?.bytes;
         let is_part = |it: &&ValueSpan| bytes.contains(&it.bytes.start) && it.bytes != *bytes;
         let new = match self.pick(script.snippet.values.iter().filter(is_part)) {
             Some(part) if self.chance(3) => script.at(&part.bytes).to_owned(),

@@ -8,7 +8,7 @@ use inquest_symex_search::Outcome;
 
 use super::Standing;
 use crate::shrink::Upcoming;
-use crate::{Aim, Dialect, Error, Observation, Runner, Script, Survey, Wants, message};
+use crate::{Aim, Dialect, Error, Observation, Replacements, Runner, Script, Survey, Wants, message};
 
 /// The time for a run that matters, such as one that confirms a find.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
@@ -108,6 +108,19 @@ impl<'a> Bench<'a> {
         let tests: Vec<String> =
             scripts.filter(|_| self.dialect.is_compiled()).map(|it| self.test_of(it)).collect();
         self.runner.compile(&tests, Wants::default())
+    }
+
+    /// The scripts that the runtime's own solver makes of one.
+    pub(super) fn solve(&mut self, script: &Script, time: Duration) -> Result<Vec<Script>, Error> {
+        let changed = |replacements: Replacements| {
+            let mut values = script.snippet.values.iter().map(|value| &value.bytes);
+            let changes = replacements.into_iter().filter_map(|(old, new)| {
+                let position = values.clone().position(|bytes| script.at(bytes) == old)?;
+                Some((values.nth(position)?.clone(), new))
+            });
+            script.changed(changes.collect::<Vec<_>>())
+        };
+        Ok(self.runner.solve(&self.test_of(script), time)?.into_iter().filter_map(changed).collect())
     }
 
     /// Runs one of a series of scripts.

@@ -48,7 +48,7 @@ impl Reach {
         let reached = self.lines.range(..frames.len()).count();
         let progress = match (0..frames.len()).rev().find(|index| !self.lines.contains(index)) {
             None => format!("tests ran {}, but none raised {} there", frames[0], aim.exception().kind),
-            Some(index) if self.functions.contains(&index) => {
+            Some(index) if self.functions.contains(&index) || frames[index].function.is_empty() => {
                 format!(
                     "tests ran {reached} of the report's {} lines, but not {}",
                     frames.len(),

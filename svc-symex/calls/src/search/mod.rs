@@ -144,6 +144,8 @@ struct Search<'a> {
     backlog: Backlog,
     trimming_time: Duration,
     solving_time: Duration,
+    /// The best closeness so far, when it was reached, and how many stalls the runtime's own solver waits for.
+    stall: (f64, Instant, u32),
 }
 
 /// Searches for a test that raises the reported exception. `baseline` runs tests at a revision without the bug.
@@ -159,6 +161,7 @@ pub fn reproduce(
     (control.progress)(Progress { activity: "reading the project's tests", runs: 0, kept: 0 });
     let time = control.budget.min(LONGEST_BUDGET).mul_f64(SURVEY_SHARE).max(MIN_SURVEY_TIME);
     let mut survey = runner.survey(aim, &options.tests, time)?;
+    let started = started + survey.building_time;
     survey.examples.retain(|_| options.techniques.examples);
     let mut rng = Rng::with_seed(options.random_seed);
     let mut search = Search {
@@ -177,6 +180,7 @@ pub fn reproduce(
         backlog: Backlog::default(),
         trimming_time: Duration::ZERO,
         solving_time: Duration::ZERO,
+        stall: (0.0, started, 1),
     };
     search.run_starts()?;
     // Code that cannot be loaded will not be reached by any other script either.
@@ -341,6 +345,7 @@ impl Search<'_> {
     fn take_turn(&mut self) -> Result<bool, Error> {
         self.tell("searching");
         self.work_off_backlog()?;
+        self.solve_if_stalled()?;
         let (Some(index), Some(donor)) =
             (self.corpus.choose(&mut self.rng), self.corpus.choose(&mut self.rng))
         else {

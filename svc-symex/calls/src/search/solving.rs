@@ -1,6 +1,6 @@
 //! Runs the answers to a script's comparisons, and closes the gaps between compared numbers.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::{LEAST_TIMEOUT, Search, bench};
 use crate::solve::{Knob, Solver};
@@ -15,8 +15,40 @@ const MAX_STEPS: usize = 64;
 const MAX_SECANT_STEPS: usize = 8;
 /// Beyond this, whole numbers are not exact.
 const MAX_NUMBER: f64 = 9e15;
+/// The runtime's own solver gets its turn when no script has come closer for this long. It takes the first of these
+/// times, and is not started with less than the second left.
+const STALL: Duration = Duration::from_secs(15);
+const CONCOLIC_TIMES: [Duration; 2] = [Duration::from_secs(24), Duration::from_secs(16)];
+const MAX_CONCOLIC_ANSWERS: usize = 300;
 
 impl Search<'_> {
+    /// Hands the closest script to the runtime's own solver, if the search is stuck. That needs a build of its own, so
+    /// each further turn waits twice as long.
+    pub(super) fn solve_if_stalled(&mut self) -> Result<(), Error> {
+        let (closeness, since, patience) = &mut self.stall;
+        if self.corpus.best > *closeness {
+            (*closeness, *since) = (self.corpus.best, Instant::now());
+        }
+        let left = self.control.budget.saturating_sub(self.started.elapsed());
+        if since.elapsed() < STALL * *patience || left < CONCOLIC_TIMES[1] || !self.options.techniques.solving
+        {
+            return Ok(());
+        }
+        *patience = *patience * 2 + 1;
+        let closest =
+            self.corpus.entries.iter().enumerate().filter(|(_, it)| it.closeness >= self.corpus.best);
+        let Some((index, entry)) = closest.min_by_key(|(_, it)| it.script.text.len()) else { return Ok(()) };
+        for child in self
+            .bench
+            .solve(&entry.script.clone(), left.min(CONCOLIC_TIMES[0]))?
+            .into_iter()
+            .take(MAX_CONCOLIC_ANSWERS)
+        {
+            self.try_script(child.into(), Some(index), false)?;
+        }
+        Ok(())
+    }
+
     pub(super) fn solve(&mut self, script: &Script, parent: usize) -> Result<(), Error> {
         let started = Instant::now();
         let trial = self

@@ -174,7 +174,8 @@ final class Instrumenter {
             : IntStream.rangeClosed(table.min, table.max).boxed().collect(Collectors.toSet());
         boolean isOnText = "java/lang/String.hashCode()I".equals(calledBy(code[at - 1]));
         Stream<?> values = isOnText
-            ? Arrays.stream(code, at, code.length).map(Describer::textOf).filter(it -> it != null && keys.contains(it.hashCode()))
+            ? Arrays.stream(code, at, code.length).map(Describer::textOf)
+                .filter(it -> it != null && keys.contains(it.hashCode()))
             : keys.stream();
         String cases = values.limit(MAX_CASES).map(Object::toString).collect(Collectors.joining(Probe.SEPARATOR));
         String type = isOnText ? "(Ljava/lang/String;Ljava/lang/String;I)V" : "(ILjava/lang/String;I)V";

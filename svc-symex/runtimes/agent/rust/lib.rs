@@ -9,4 +9,4 @@ mod threads;
 
 pub use literals::{bytes, number, text};
 pub use record::{compare, hit};
-pub use serve::{lingers, serve};
+pub use serve::{lingers, serve, WithoutMetrics};

@@ -49,11 +49,19 @@ pub fn hit(site: u32) {
 pub fn compare<A: ?Sized, B: ?Sized>(site: u32, left: &A, right: &B) -> bool {
     let names = (std::any::type_name::<A>(), std::any::type_name::<B>());
     // SAFETY: Each pointer comes from a reference to the type that is named beside it.
-    unsafe { compare_named(site, names.0, left as *const A as *const u8, names.1, right as *const B as *const u8) }
+    unsafe {
+        compare_named(site, names.0, left as *const A as *const u8, names.1, right as *const B as *const u8)
+    }
 }
 
 #[inline(never)]
-unsafe fn compare_named(site: u32, left_type: &str, left: *const u8, right_type: &str, right: *const u8) -> bool {
+unsafe fn compare_named(
+    site: u32,
+    left_type: &str,
+    left: *const u8,
+    right_type: &str,
+    right: *const u8,
+) -> bool {
     let Some((left, right)) = operand(left_type, left).zip(operand(right_type, right)) else { return true };
     let outcome = match (&left, left == right) {
         (_, true) => site + 1,

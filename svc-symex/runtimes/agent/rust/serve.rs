@@ -16,22 +16,26 @@ use crate::{literals, record, threads};
 
 /// Each panic of the running test, as Rust would print it, with its thread.
 static PANICS: Mutex<Vec<(ThreadId, String)>> = Mutex::new(Vec::new());
-/// How long the running test waits for its tasks, and when it has begun to.
-static LINGERING: Mutex<(Duration, Option<Instant>)> = Mutex::new((Duration::ZERO, None));
+/// How long the running test waits for its tasks, when it has begun to, and whether some are left.
+static LINGERING: Mutex<(Duration, Option<Instant>, bool)> = Mutex::new((Duration::ZERO, None, false));
 /// A shorter wait is a search's, which has no time for it.
 const LEAST_LINGERING: Duration = Duration::from_millis(100);
+const UNKNOWN_TASKS: usize = usize::MAX;
 
 /// `starts_programs` tells that the tests run the project's code in processes of its own.
 pub fn serve(tests: &[fn()], starts_programs: bool) {
-    panic::set_hook(Box::new(|info| {
+    panic::set_hook(Box::new(move |info| {
         // Reading a stack takes a while at first, which must not count as a hang.
         let left = set_alarm(Duration::ZERO);
         let message = info.payload().downcast_ref::<String>().map(String::as_str);
         let message = message.or(info.payload().downcast_ref::<&str>().copied()).unwrap_or("Box<dyn Any>");
         let place = info.location().map(ToString::to_string).unwrap_or_default();
-        let text = match message.contains(" panicked at ") {
+        let text = match starts_programs && message.contains(" panicked at ") {
             true => message.to_owned(),
-            false => format!("thread 'main' panicked at {place}:\n{message}\nstack backtrace:\n{}", Backtrace::force_capture()),
+            false => format!(
+                "thread 'main' panicked at {place}:\n{message}\nstack backtrace:\n{}",
+                Backtrace::force_capture()
+            ),
         };
         PANICS.lock().unwrap_or_else(PoisonError::into_inner).push((thread::current().id(), text));
         set_alarm(left);
@@ -54,37 +58,53 @@ pub fn serve(tests: &[fn()], starts_programs: bool) {
     }
 }
 
+/// Stands in for the methods by which Tokio 1.39 and later count their tasks.
+pub trait WithoutMetrics {
+    fn metrics(&self) {}
+
+    fn num_alive_tasks(&self) -> usize {
+        UNKNOWN_TASKS
+    }
+}
+
+impl<T> WithoutMetrics for T {}
+
 /// Whether an asynchronous test should let the tasks that it has spawned run on, since they may still panic.
-pub fn lingers() -> bool {
-    let (time, since) = &mut *LINGERING.lock().unwrap_or_else(PoisonError::into_inner);
+pub fn lingers(tasks: usize) -> bool {
+    let (time, since, has_tasks) = &mut *LINGERING.lock().unwrap_or_else(PoisonError::into_inner);
     let (is_first, waited) = (since.is_none(), since.get_or_insert_with(Instant::now).elapsed());
-    is_first || (*time >= LEAST_LINGERING && waited < *time)
+    *has_tasks = *time >= LEAST_LINGERING && tasks != 0 && tasks != UNKNOWN_TASKS;
+    tasks != 0 && (is_first || (*time >= LEAST_LINGERING && waited < *time))
 }
 
 fn run(test: fn(), compares: bool, time: Duration, lingering: Duration, starts_programs: bool) -> String {
-    let file = starts_programs.then(|| env::temp_dir().join(format!("inquest-record-{}", std::process::id())));
+    let file =
+        starts_programs.then(|| env::temp_dir().join(format!("inquest-record-{}", std::process::id())));
     if let Some(file) = &file {
         env::set_var(record::CHILD_FILE, file);
         env::set_var(record::CHILD_COMPARES, compares.to_string());
     }
-    *LINGERING.lock().unwrap_or_else(PoisonError::into_inner) = (lingering, None);
+    *LINGERING.lock().unwrap_or_else(PoisonError::into_inner) = (lingering, None, false);
     PANICS.lock().unwrap_or_else(PoisonError::into_inner).clear();
     record::begin(compares);
     let before = threads::running();
     set_alarm(time);
     let has_panicked = panic::catch_unwind(test).is_err();
     set_alarm(Duration::ZERO);
-    let is_settled = has_panicked || threads::settle(before, lingering);
-    let of_child = file.and_then(|file| fs::read_to_string(&file).ok().filter(|_| fs::remove_file(&file).is_ok()));
+    let has_tasks = LINGERING.lock().unwrap_or_else(PoisonError::into_inner).2;
+    let is_settled = has_panicked || (!has_tasks && threads::settle(before, lingering));
+    let of_child =
+        file.and_then(|file| fs::read_to_string(&file).ok().filter(|_| fs::remove_file(&file).is_ok()));
     let recorded = of_child.unwrap_or_else(record::take);
-    // The project may catch a panic of the test's own thread. One of another thread is the cause of any later one.
+    // A panic that is caught is printed all the same, and so counts. One of another thread or task causes any later one.
     let panics = std::mem::take(&mut *PANICS.lock().unwrap_or_else(PoisonError::into_inner));
-    let in_task = LINGERING.lock().unwrap_or_else(PoisonError::into_inner).1.is_some();
-    let of_other = panics.iter().find(|it| it.0 != thread::current().id() || in_task);
-    match of_other.or(panics.last().filter(|_| has_panicked)) {
+    let is_of_task = panics.last().is_some_and(|it| it.1.contains("JoinError::Panic"));
+    let of_other = panics.iter().find(|it| is_of_task || it.0 != thread::current().id());
+    match of_other.or(panics.last()) {
         Some((_, text)) => {
             // A stack names the files below the working directory from there.
-            let text = text.replace(" at ./", &format!(" at {}/", env::current_dir().unwrap_or_default().display()));
+            let text =
+                text.replace(" at ./", &format!(" at {}/", env::current_dir().unwrap_or_default().display()));
             format!("{{\"end\":\"failed\",\"text\":{},{recorded}}}", record::quote(&text))
         }
         None if has_panicked => format!("{{\"end\":\"failed\",{recorded}}}"),
@@ -93,7 +113,10 @@ fn run(test: fn(), compares: bool, time: Duration, lingering: Duration, starts_p
 }
 
 fn decode(hexadecimal: &str) -> Vec<u8> {
-    (0..hexadecimal.len()).step_by(2).filter_map(|at| u8::from_str_radix(hexadecimal.get(at..at + 2)?, 16).ok()).collect()
+    (0..hexadecimal.len())
+        .step_by(2)
+        .filter_map(|at| u8::from_str_radix(hexadecimal.get(at..at + 2)?, 16).ok())
+        .collect()
 }
 
 /// Has `SIGALRM` end the process after this time, or never for none. Gives what was left of the last one.

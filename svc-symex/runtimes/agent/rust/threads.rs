@@ -1,7 +1,7 @@
 //! Tells whether the threads that a test has left are done.
 //!
 //! The sandbox hides the process's own entries in `/proc`. So this crate defines the C library's functions that start a
-//! thread and that sleep, counts their calls, and passes them on.
+//! thread and that wait for a time, counts their calls, and passes them on.
 
 use std::ffi::{c_char, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -12,8 +12,8 @@ type Start = extern "C" fn(Pointer) -> Pointer;
 
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
 static SLEEPING: AtomicUsize = AtomicUsize::new(0);
-/// Threads that use less processor time than this share are waiting.
-const IDLE_SHARE: u32 = 5;
+/// Threads are waiting if, in the second half of the time, they use the processor for less than one part in this many.
+const IDLE_SHARE: u32 = 25;
 const SAMPLE: Duration = Duration::from_millis(2);
 
 extern "C" {
@@ -28,14 +28,17 @@ pub(crate) fn running() -> usize {
 /// Waits for the threads beyond `before`, since they may still panic. Tells whether all have ended, or at least wait for
 /// something other than time.
 pub(crate) fn settle(before: usize, limit: Duration) -> bool {
-    let started = Instant::now();
+    // SAFETY: It takes no arguments. It gives the microseconds of processor time that the process has used.
+    let used = || Duration::from_micros(unsafe { clock() } as u64);
+    let (started, mut at_half) = (Instant::now(), used());
     while running() > before {
-        // SAFETY: It takes no arguments. It gives the microseconds of processor time that the process has used.
-        let used = || Duration::from_micros(unsafe { clock() } as u64);
-        let earlier = used();
         std::thread::park_timeout(SAMPLE);
-        if started.elapsed() > limit {
-            return SLEEPING.load(SeqCst) == 0 && used() - earlier < SAMPLE / IDLE_SHARE;
+        match started.elapsed() {
+            waited if waited > limit => {
+                return SLEEPING.load(SeqCst) == 0 && used() - at_half < limit / IDLE_SHARE
+            }
+            waited if waited < limit / 2 => at_half = used(),
+            _ => {}
         }
     }
     true
@@ -55,7 +58,12 @@ fn while_counted<T>(count: &AtomicUsize, work: impl FnOnce() -> T) -> T {
 }
 
 #[no_mangle]
-unsafe extern "C" fn pthread_create(thread: Pointer, attributes: Pointer, start: Start, argument: Pointer) -> i32 {
+unsafe extern "C" fn pthread_create(
+    thread: Pointer,
+    attributes: Pointer,
+    start: Start,
+    argument: Pointer,
+) -> i32 {
     extern "C" fn counted(boxed: Pointer) -> Pointer {
         // SAFETY: It is the box that was made below, for this thread alone.
         let (start, argument) = *unsafe { Box::from_raw(boxed.cast::<(Start, Pointer)>()) };
@@ -79,4 +87,23 @@ unsafe extern "C" fn nanosleep(time: Pointer, left: Pointer) -> i32 {
 unsafe extern "C" fn clock_nanosleep(clock: i32, flags: i32, time: Pointer, left: Pointer) -> i32 {
     let sleep: extern "C" fn(i32, i32, Pointer, Pointer) -> i32 = next("clock_nanosleep\0");
     while_counted(&SLEEPING, || sleep(clock, flags, time, left))
+}
+
+/// Channels, condition variables and parked threads wait by this call. Its arguments come in registers, however many
+/// the caller has given.
+#[no_mangle]
+unsafe extern "C" fn syscall(number: i64, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> i64 {
+    type Call = unsafe extern "C" fn(i64, ...) -> i64;
+    const FUTEX: i64 = if cfg!(target_arch = "x86_64") { 202 } else { 98 };
+    const WAIT_BITSET: usize = 9;
+    static CALL: AtomicUsize = AtomicUsize::new(0);
+    if CALL.load(SeqCst) == 0 {
+        CALL.store(next("syscall\0"), SeqCst);
+    }
+    let call = || std::mem::transmute::<usize, Call>(CALL.load(SeqCst))(number, a, b, c, d, e, f);
+    let has_time_limit = number == FUTEX && b & 0x7f == WAIT_BITSET && d != 0;
+    match has_time_limit {
+        true => while_counted(&SLEEPING, call),
+        false => call(),
+    }
 }

@@ -12,7 +12,7 @@ use super::toolchain::GoToolchain;
 use crate::probed::placement::{directory_of, placed_in};
 use crate::probed::{Probed, provided};
 use crate::quoting::{name_parts, quoted, short_escape, unescaped};
-use crate::{Error, Scripting, Setting, Workspace, quote};
+use crate::{ConcolicEngine, Error, Scripting, Setting, Workspace, quote};
 
 pub(super) const TEST_FILE: &str = "reproducer_test.go";
 
@@ -54,7 +54,12 @@ impl Scripting for Go {
         )
     }
 
-    fn start<'a>(&self, workspace: Workspace, setting: Setting<'a>) -> Result<Box<dyn Runner + 'a>, Error> {
+    fn start<'a>(
+        &self,
+        workspace: Workspace,
+        setting: Setting<'a>,
+        _: Option<Box<dyn ConcolicEngine + 'a>>,
+    ) -> Result<Box<dyn Runner + 'a>, Error> {
         let mut artifact = provided(workspace, setting, "go", false)?;
         let toolchain = GoToolchain::new(&mut artifact, setting)?;
         Ok(Box::new(Probed::new(artifact, toolchain)))

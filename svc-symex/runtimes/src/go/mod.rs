@@ -241,3 +241,9 @@ fn module_name(workspace: &Workspace, context: &Context) -> String {
     };
     declared.or_else(reported).or_else(imported).or_else(cached).unwrap_or_else(|| UNKNOWN_MODULE.to_owned())
 }
+
+/// Makes a file of Go import a package, without moving its lines.
+pub fn with_go_import(text: &str, name: &str, path: &str) -> String {
+    let (start, rest) = text.split_at(package_of(text).map_or(0, |name| name.end()));
+    format!("{start}; import {name} {path:?}{rest}")
+}

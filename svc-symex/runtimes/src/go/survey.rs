@@ -16,7 +16,7 @@ use super::dialect::{heading, is_numeric};
 use super::toolchain::Module;
 use super::{Go, package_of, web};
 use crate::Source;
-use crate::probed::calls::{Caller, Product};
+use crate::probed::calls::{Caller, Maker, Product};
 use crate::probed::survey::Gathering;
 
 /// The packages that guessed values come from.
@@ -290,11 +290,32 @@ impl Surveyor<'_> {
     }
 }
 
-impl Caller for Surveyor<'_> {
+impl Maker for Surveyor<'_> {
     fn reference(&mut self, path: &str, name: &str) -> Option<String> {
         self.qualifier(split(path).0)
             .filter(|it| it.is_empty() || is_exported(name))
             .map(|qualifier| qualifier + name)
+    }
+
+    fn construction(&self, class: &str, _: &str) -> String {
+        format!("&{class}{{}}")
+    }
+
+    fn declaration(&self, name: &str, value: &str, function: Option<&OutlinedFunction>) -> String {
+        format!(
+            "{name}{} := {value}\n",
+            ", _".repeat(function.map_or(1, |it| it.result_count).saturating_sub(1))
+        )
+    }
+}
+
+impl Caller for Surveyor<'_> {
+    fn callee(&mut self, path: &str, function: &OutlinedFunction) -> Option<String> {
+        self.reference(path, &function.name)
+    }
+
+    fn subjects(&mut self, product: &Product, path: &str, method: &OutlinedFunction) -> Vec<String> {
+        method.owner.iter().filter_map(|class| product.receiver(path, class, self)).collect()
     }
 
     fn samples(&self, path: &str, annotation: &str) -> Vec<String> {
@@ -326,18 +347,7 @@ impl Caller for Surveyor<'_> {
         samples.iter().map(|sample| (*sample).to_owned()).collect()
     }
 
-    fn construction(&self, class: &str, _: &str) -> String {
-        format!("&{class}{{}}")
-    }
-
     fn usage(&self, _: &OutlinedFunction) -> String {
         "{}".to_owned()
-    }
-
-    fn declaration(&self, name: &str, value: &str, function: Option<&OutlinedFunction>) -> String {
-        format!(
-            "{name}{} := {value}\n",
-            ", _".repeat(function.map_or(1, |it| it.result_count).saturating_sub(1))
-        )
     }
 }

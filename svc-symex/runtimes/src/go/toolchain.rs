@@ -9,7 +9,7 @@ use inquest_symex_syntax::Probes;
 
 use super::dialect::test_name;
 use super::literals::{self, PROBE};
-use super::{Go, compile, package_of, survey};
+use super::{Go, compile, package_of, survey, with_go_import};
 use crate::probed::batches::{Batches, Compiler, Refusals};
 use crate::probed::placement::directory_of;
 use crate::probed::shapes::{Lifter, Lifting, Shape};
@@ -66,8 +66,7 @@ impl Module {
 
     /// Makes a file import the agent's package, without moving its lines.
     fn with_probe(&self, text: &str) -> String {
-        let (start, rest) = text.split_at(package_of(text).map_or(0, |name| name.end()));
-        format!("{start}; import {PROBE} \"{}/{PROBE}\"{rest}", self.name)
+        with_go_import(text, PROBE, &format!("{}/{PROBE}", self.name))
     }
 }
 

@@ -4,12 +4,12 @@ use inquest_symex_calls::{Aim, Dialect, Survey};
 use serde_json::Value;
 
 use super::Go;
-use crate::probed::calls::{Caller, Product, arguments};
+use crate::probed::calls::{Maker, Product, arguments};
 use crate::probed::requests::requests;
 
 const MAX_HANDLERS: usize = 4;
 
-pub(super) fn add_requests(caller: &mut dyn Caller, product: &Product, aim: &Aim, survey: &mut Survey) {
+pub(super) fn add_requests(caller: &mut dyn Maker, product: &Product, aim: &Aim, survey: &mut Survey) {
     // Each is some lines, and then the function that takes a response and a request.
     let mut handlers: Vec<(String, String)> = Vec::new();
     let entry = |path: &str, name: &str| path == aim.entry().file && name == aim.entry().function;

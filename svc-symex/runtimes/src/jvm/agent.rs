@@ -1,7 +1,6 @@
 //! Builds the agent in `agent/jvm`, and talks to the part of it that compiles tests and instruments classes.
 
 use std::path::PathBuf;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use inquest_symex_syntax::LiftableKind;
@@ -14,7 +13,7 @@ use super::{Asm, jdk};
 use crate::channel::Channel;
 use crate::probed::batches::{Compiler, Refusals};
 use crate::probed::shapes::{Lift, Lifter, Lifting, Shape};
-use crate::{Artifact, Error, Workspace, quote};
+use crate::{Artifact, Error, Setting, Workspace, quote};
 
 const SOURCES: [(&str, &str); 7] = [
     Asm::CLASS_FILES,
@@ -44,7 +43,10 @@ pub(super) struct Agent {
 
 impl Agent {
     /// Its classes last from commit to commit.
-    pub(super) fn new(workspace: &mut Workspace, cancel: &AtomicBool) -> Result<Self, Error> {
+    pub(super) fn new(
+        workspace: &mut Workspace,
+        Setting { report, cancel, .. }: Setting,
+    ) -> Result<Self, Error> {
         let jdk = jdk(&workspace.host);
         let asm = Asm::find(jdk.as_deref(), workspace.host.home().as_deref()).map_err(Error::Request)?;
         let mut digest = Sha256::new_with_prefix(format!("{jdk:?}"));
@@ -64,8 +66,16 @@ impl Agent {
         );
         workspace.run("", &script, cancel)?;
         let (generated, options) = (format!("{scratch}/{GENERATED}"), asm.java_options());
-        let runner =
-            format!("{JAVA} -cp {generated}:{classes}:\"$CLASSPATH\" inquest.agent.Runner {STREAMS}");
+        // A service runs without assertions unless its report shows one. Test runners turn them on.
+        let assertions = if report.is_none_or(|it| it.kind.is_empty() || it.kind.ends_with("AssertionError"))
+        {
+            "-ea"
+        } else {
+            "-da"
+        };
+        let runner = format!(
+            "{JAVA} {assertions} -cp {generated}:{classes}:\"$CLASSPATH\" inquest.agent.Runner {STREAMS}"
+        );
         Ok(Self {
             builder_script: format!(
                 "{JAVA} {options} -cp {class_path} inquest.agent.Builder {classes} {scratch} {generated} {STREAMS}"
@@ -117,9 +127,9 @@ pub(super) fn class_of(batch: usize, position: usize) -> String {
     format!("{SHAPE_PREFIX}{batch}_{position}")
 }
 
-/// A test as the agent runs it, which is without JUnit. Every line keeps its number.
+/// A test as the agent runs it, which is without its framework. Every line keeps its number.
 fn without_framework(test: &str, class: &str) -> String {
-    let test = regex!(r"(?m)^import org\.junit\.[\w.]*Test;").replace(test, "");
+    let test = regex!(r"(?m)^import org\.(?:junit|testng)\.[\w.]*Test;").replace(test, "");
     let test = regex!(r"@Test(\s+(?:public )?void )\w+").replace(&test, "${1}inquestTest");
     test.replacen(&format!("class {CLASS}"), &format!("class {class}"), 1)
 }
@@ -163,7 +173,9 @@ impl Compiler for Agent {
         for (position, message) in self.ask::<Vec<(isize, String)>>(artifact, "compile", files)? {
             // An error without a place may be any test's.
             let blamed = usize::try_from(position).map_or(0..shapes.len(), |it| it..it + 1);
-            blamed.for_each(|it| refusals.entry(it).or_default().push(message.clone()));
+            blamed.for_each(|it| {
+                refusals.entry(it).or_default().push(message.split_whitespace().collect::<Vec<_>>().join(" "))
+            });
         }
         Ok(refusals)
     }

@@ -41,14 +41,8 @@ impl Asm {
                 .collect(),
             gradle: home.map(|it| it.join(".gradle/caches/modules-2/files-2.1")),
         };
-        let (group, artifact) = ("org.ow2.asm".to_owned(), "asm-tree".to_owned());
         let mut declared = Declared::default();
-        declared.dependencies.push(Dependency {
-            group,
-            artifact,
-            version: String::new(),
-            is_transitive: true,
-        });
+        declared.dependencies.push(Dependency::any_version("org.ow2.asm", "asm-tree"));
         match jars(declared, &repositories) {
             jars if jars.len() > 1 => Ok(Self { jars }),
             _ => Err(format!(

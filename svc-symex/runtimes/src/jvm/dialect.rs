@@ -13,11 +13,11 @@ use super::toolchain::JvmToolchain;
 use crate::probed::placement::{directory_of, placed_in};
 use crate::probed::{Probed, provided};
 use crate::quoting::{name_parts, names_in, quoted, unescaped};
-use crate::{Error, Scripting, Setting, Workspace, quote};
+use crate::{ConcolicEngine, Error, Scripting, Setting, Workspace, quote};
 
 pub(super) const CLASS: &str = "ReproducerTest";
 const TEST_FILE: &str = "ReproducerTest.java";
-/// The key under which a survey has the import of JUnit.
+/// The key under which a survey has the import of the annotation for tests.
 pub(super) const TEST_ANNOTATION: &str = "@Test";
 const INDENT: &str = "    ";
 
@@ -56,13 +56,19 @@ impl Scripting for Jvm {
                if [ -f pom.xml ]; then set -- --projects {module} --also-make; else cd {module}; fi; \
                mvn \"$@\" test -Dtest={CLASS} {options}; \
              else cd {module} && gradle test --tests '*{CLASS}'; fi >\"$HOME/junit.log\" 2>&1; \
-             status=$?; cat \"$HOME/junit.log\"; grep -q {CLASS} \"$HOME/junit.log\" || [ $status = 0 ] || exit 127; exit $status"
+             status=$?; cat \"$HOME/junit.log\"; [ $status = 0 ] || {{ grep -q {CLASS} \"$HOME/junit.log\" && \
+             ! grep -q 'offline mode' \"$HOME/junit.log\"; }} || exit 127; exit $status"
         );
         let files = [(path, test.into())].into();
-        ("the JUnit runner of Maven or Gradle", TestCommand { command, files, ..TestCommand::default() })
+        ("the test runner of Maven or Gradle", TestCommand { command, files, ..TestCommand::default() })
     }
 
-    fn start<'a>(&self, workspace: Workspace, setting: Setting<'a>) -> Result<Box<dyn Runner + 'a>, Error> {
+    fn start<'a>(
+        &self,
+        workspace: Workspace,
+        setting: Setting<'a>,
+        _: Option<Box<dyn ConcolicEngine + 'a>>,
+    ) -> Result<Box<dyn Runner + 'a>, Error> {
         let mut artifact = provided(workspace, setting, "java", true)?;
         let toolchain = JvmToolchain::new(&mut artifact, setting)?;
         Ok(Box::new(Probed::new(artifact, toolchain)))

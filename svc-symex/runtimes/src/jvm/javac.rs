@@ -16,6 +16,7 @@ use crate::{Error, Workspace, in_repository};
 pub(super) const CLASSES: &str = "classes";
 
 pub(super) fn compile(workspace: &mut Workspace, context: &Context, modules: &[String]) -> Result<(), Error> {
+    compile_kotlin(workspace, context)?;
     let mut roots = Vec::new();
     for module in modules {
         roots.push(source_roots(workspace, module)?);
@@ -57,6 +58,29 @@ pub(super) fn compile(workspace: &mut Workspace, context: &Context, modules: &[S
     }
     let has_success = results.iter().any(Result::is_ok);
     results.into_iter().try_for_each(|it| if has_success { workspace.tolerate(it).map(drop) } else { it })
+}
+
+/// Kotlin comes first, since its compiler reads the sources of Java and `javac` cannot read Kotlin's.
+fn compile_kotlin(workspace: &mut Workspace, context: &Context) -> Result<(), Error> {
+    let (source, root) = (&workspace.source, workspace.source.root());
+    let is_main = |path: &&str| {
+        regex!(r"(^|/)src/main/.*\.(kt|java)$").is_match(path) && split(path).1 != "module-info.java"
+    };
+    let files: Vec<&str> = source.below(context.project_directory()).filter(is_main).collect();
+    if !files.iter().any(|path| path.ends_with(".kt")) {
+        return Ok(());
+    }
+    let list: String = files.iter().map(|path| format!("{:?}\n", root.join(path))).collect();
+    let (list, classes) =
+        (quote(workspace.write("sources.txt", &list)?), quote(workspace.scratch().join(CLASSES)));
+    let built = workspace.run(
+        "",
+        &format!(
+            "kotlinc -J-Xmx3g -J-XX:TieredStopAtLevel=1 -nowarn -cp \"$CLASSPATH\" -d {classes} @{list}"
+        ),
+        context.cancel,
+    );
+    workspace.tolerate(built).map(drop)
 }
 
 /// A module's directories of Java sources, with its templates filled in.

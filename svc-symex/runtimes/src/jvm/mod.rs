@@ -21,7 +21,7 @@ use crate::host::prefix_of;
 use crate::prepare::Context;
 use crate::source::entries;
 use crate::workspace::quote;
-use crate::{Error, Host, Workspace, download};
+use crate::{Error, Host, Source, Workspace, download};
 pub use asm::Asm;
 pub(crate) use dialect::Jvm;
 use repository::Repositories;
@@ -36,6 +36,7 @@ const OUTPUTS: [&str; 5] = [
     "build/classes/groovy/main",
     "build/resources/main",
 ];
+const BUILD_FILES: [&str; 3] = ["pom.xml", "build.gradle", "build.gradle.kts"];
 const GRADLE_SETTINGS: &str = "allprojects {
     tasks.withType(Test) {
         outputs.upToDateWhen { false }
@@ -63,6 +64,7 @@ pub(crate) fn provide(workspace: &mut Workspace, context: &Context) -> Result<()
     repositories.maven.splice(0..0, downloaded.filter(|repository| workspace.open(repository)));
     jars.extend(repository::jars(declared, &repositories));
     jars.extend(class_path_of_shell(workspace));
+    jars.extend(provide_kotlin(workspace, &repositories)?);
     workspace.extend("CLASSPATH", jars);
     Ok(())
 }
@@ -95,6 +97,19 @@ fn provide_jdk(workspace: &mut Workspace) {
         "JAVA_TOOL_OPTIONS",
         format!("\"-Duser.home={scratch}\" \"-Djava.io.tmpdir={scratch}\" {options}"),
     );
+}
+
+/// Gives Kotlin's standard library to a commit that has Kotlin, since Gradle adds it without being asked.
+fn provide_kotlin(workspace: &mut Workspace, repositories: &Repositories) -> Result<Option<PathBuf>, Error> {
+    if !workspace.source.paths().iter().any(|path| path.ends_with(".kt")) {
+        return Ok(None);
+    }
+    workspace.offer("kotlinc")?;
+    let compiler = workspace.host.find("kotlinc").and_then(|it| it.canonicalize().ok());
+    let own = compiler.as_deref().and_then(prefix_of).map(|prefix| prefix.join("lib/kotlin-stdlib.jar"));
+    let downloaded =
+        || repositories.file(&pom::Dependency::any_version("org.jetbrains.kotlin", "kotlin-stdlib"), "jar");
+    Ok(own.filter(|jar| workspace.open(jar)).or_else(downloaded))
 }
 
 /// Opens a directory of settings without those that may hold passwords.
@@ -223,8 +238,7 @@ fn class_path_of_shell(workspace: &mut Workspace) -> Vec<PathBuf> {
 /// The directories of the project's modules, outermost first.
 fn modules(workspace: &Workspace, context: &Context) -> Vec<String> {
     let files = workspace.source.below(context.project_directory()).filter(|path| !path.contains("src/"));
-    let build_files =
-        files.filter(|path| ["pom.xml", "build.gradle", "build.gradle.kts"].contains(&split(path).1));
+    let build_files = files.filter(|path| BUILD_FILES.contains(&split(path).1));
     let sources = workspace.source.below(context.project_directory()).filter_map(|path| {
         let module = path.split_once("src/main/").map(|(module, _)| module.trim_end_matches('/'))?;
         (!module.contains("src/")).then_some(module)
@@ -241,8 +255,22 @@ pub(crate) fn build(workspace: &mut Workspace, context: &Context) -> Result<(), 
     if context.runs(&["mvn", "mvnw", "gradle", "gradlew"]) {
         return Ok(());
     }
+    let modules = modules(workspace, context);
+    if context.is_for_generated_tests() && is_plain(&workspace.source, &modules) {
+        // Most projects need nothing but `javac`, which takes a fraction of the tool's time.
+        let earlier = workspace.tolerated.take();
+        let built = javac::compile(workspace, context, &modules);
+        let is_whole = std::mem::replace(&mut workspace.tolerated, earlier).is_none();
+        match built {
+            Err(error) if !error.is_of_commit() => return Err(error),
+            Ok(()) if is_whole => return Ok(()),
+            _ => {}
+        }
+    }
     let tools = context.projects.iter().map(|project| match project.system {
-        BuildSystem::Maven => ("mvn", "mvn --quiet compile"),
+        BuildSystem::Maven => {
+            ("mvn", "MAVEN_OPTS=\"$MAVEN_OPTS -XX:TieredStopAtLevel=1\" mvn --quiet compile")
+        }
         _ => ("gradle", "gradle --quiet classes"),
     });
     let tool = tools.into_iter().find(|(tool, _)| workspace.tool_path(tool).exists());
@@ -250,6 +278,16 @@ pub(crate) fn build(workspace: &mut Workspace, context: &Context) -> Result<(), 
     match built {
         Some(Ok(_)) => Ok(()),
         Some(Err(error)) if !error.is_of_commit() => Err(error),
-        _ => javac::compile(workspace, context, &modules(workspace, context)),
+        _ => javac::compile(workspace, context, &modules),
     }
+}
+
+/// Whether a project has only Java, and its build files ask for nothing that changes the classes or their resources.
+fn is_plain(source: &Source, modules: &[String]) -> bool {
+    let special = regex!(
+        r"(?i)annotationProcessor|aspectj|enhance|<resources>|sourceSets|processResources|-parameters|<parameters>|spring-boot|springframework\.boot"
+    );
+    let files = modules.iter().flat_map(|module| BUILD_FILES.map(|name| join(module, name)));
+    !source.paths().iter().any(|path| regex!(r"src/main/.*\.(groovy|kt|scala)$").is_match(path))
+        && !files.filter_map(|path| source.read(&path)).any(|text| special.is_match(&text))
 }

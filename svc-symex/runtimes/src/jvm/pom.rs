@@ -66,6 +66,17 @@ pub(crate) struct Dependency {
     pub(crate) is_transitive: bool,
 }
 
+impl Dependency {
+    pub(crate) fn any_version(group: &str, artifact: &str) -> Self {
+        Self {
+            group: group.to_owned(),
+            artifact: artifact.to_owned(),
+            version: String::new(),
+            is_transitive: true,
+        }
+    }
+}
+
 /// A project file followed by its parents.
 pub(crate) struct Pom(Vec<Element>);
 

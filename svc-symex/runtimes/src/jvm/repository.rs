@@ -87,7 +87,7 @@ impl Repositories {
         pom::parse(&read_text(&self.file(dependency, "pom")?)?)
     }
 
-    fn file(
+    pub(super) fn file(
         &self,
         Dependency { group, artifact, version, .. }: &Dependency,
         extension: &str,

@@ -52,7 +52,8 @@ const STOCK_FIELDS: [&str; 7] = [
 ];
 const COMMAND_LINES: [&str; 4] = ["", r#""1""#, r#""a", "1""#, r#""-a", "1", "b""#];
 /// A script that needs one of these packages is more than calls of the product.
-const FRAMEWORKS: [&str; 5] = ["junit.", "org.assertj.", "org.hamcrest.", "org.junit.", "org.mockito."];
+const FRAMEWORKS: [&str; 6] =
+    ["org.testng.", "junit.", "org.assertj.", "org.hamcrest.", "org.junit.", "org.mockito."];
 
 struct Surveyor<'a> {
     source: &'a Source,
@@ -101,10 +102,14 @@ pub(super) fn survey(
 
     let mut gathering = Gathering::new(aim, &Jvm);
     let texts = gathering.read(source, paths);
-    let has_junit_4 = texts
+    let annotation = texts
         .iter()
-        .find_map(|(_, text)| regex!(r"import (?:org\.junit\.(?:Test|(jupiter))|junit\.)").captures(text))
-        .is_some_and(|it| it.get(1).is_none());
+        .find_map(|(_, text)| regex!(r"import (org\.(?:junit|testng)\.[\w.]*|junit\.)").captures(text));
+    let annotation = match annotation.as_ref().map_or("jupiter", |found| &found[1]) {
+        imported if imported.contains("jupiter") => "import org.junit.jupiter.api.Test;",
+        imported if imported.contains("testng") => "import org.testng.annotations.Test;",
+        _ => "import org.junit.Test;",
+    };
     for (path, text) in texts.into_iter().take_while(|_| Instant::now() < end) {
         if path.ends_with(".kt") {
             let literals = regex!(r#""(?:[^"\\\n]|\\.)*""#).find_iter(&text);
@@ -132,8 +137,7 @@ pub(super) fn survey(
         .map(|(class, bases)| (simple_name(class).to_owned(), simple(bases)))
         .collect();
     survey.imports = surveyor.samples.import_lines();
-    let junit = if has_junit_4 { "import org.junit.Test;" } else { "import org.junit.jupiter.api.Test;" };
-    survey.imports.insert(TEST_ANNOTATION.to_owned(), junit.to_owned());
+    survey.imports.insert(TEST_ANNOTATION.to_owned(), annotation.to_owned());
     survey
 }
 
@@ -264,12 +268,20 @@ fn text_of_block(block: &str) -> String {
 }
 
 impl Caller for Surveyor<'_> {
-    /// Only a class is named so.
-    fn reference(&mut self, _: &str, name: &str) -> Option<String> {
-        let own = self.samples.bases.iter().find(|(class, _)| simple_name(class) == name)?;
-        // A class that a test cannot name may still be reached by an interface.
-        let is_seen = |name: &&str| self.samples.classes.iter().any(|class| class.name == *name);
-        [*own.0].into_iter().chain(own.1.iter().copied()).find(is_seen).map(str::to_owned)
+    /// An object of a class that a test cannot name may still be had through an interface.
+    fn subjects(&mut self, _: &Product, _: &str, method: &OutlinedFunction) -> Vec<String> {
+        let samples = &self.samples;
+        let own = samples.bases.iter().find(|(class, _)| Some(samples.name_of(class)) == method.class);
+        let mut lineage = own.into_iter().flat_map(|(class, bases)| [class].into_iter().chain(bases));
+        let class = lineage.find(|name| samples.classes.iter().any(|class| class.name == **name));
+        let declared = |class: &&str| {
+            samples
+                .of(class)
+                .iter()
+                .map(|made| format!("{} subject = {made};\n", samples.name_of(class)))
+                .collect()
+        };
+        class.map(declared).unwrap_or_default()
     }
 
     fn callee(&mut self, _: &str, function: &OutlinedFunction) -> Option<String> {
@@ -282,24 +294,13 @@ impl Caller for Surveyor<'_> {
     }
 
     fn samples(&self, _: &str, annotation: &str) -> Vec<String> {
-        self.samples.of(annotation)
-    }
-
-    fn construction(&self, class: &str, _: &str) -> String {
-        format!("({}) {}", self.samples.name_of(class), self.samples.of(class)[0])
+        // The cast chooses among methods of one name.
+        let is_reference = annotation.contains(['.', '[']);
+        let null = is_reference.then(|| format!("({}) null", self.samples.name_of(annotation)));
+        self.samples.of(annotation).into_iter().filter(|it| it != "null").chain(null).collect()
     }
 
     fn usage(&self, _: &OutlinedFunction) -> String {
         "{};".to_owned()
-    }
-
-    fn declaration(&self, name: &str, value: &str, function: Option<&OutlinedFunction>) -> String {
-        let made = function
-            .and_then(|it| self.samples.classes.iter().find(|class| simple_name(&class.name) == it.result));
-        match (made, value.strip_prefix('(').and_then(|cast| cast.split_once(") "))) {
-            (Some(class), _) => format!("{} {name} = {value};\n", self.samples.name_of(&class.name)),
-            (None, Some((class, value))) => format!("{class} {name} = {value};\n"),
-            (None, None) => format!("Object {name} = {value};\n"),
-        }
     }
 }

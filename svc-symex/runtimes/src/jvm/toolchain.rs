@@ -35,7 +35,7 @@ fn is_product(path: &str) -> bool {
 
 impl JvmToolchain {
     pub(super) fn new(artifact: &mut Artifact, setting: Setting) -> Result<Self, Error> {
-        let batches = Batches::new(Agent::new(&mut artifact.workspace, setting.cancel)?);
+        let batches = Batches::new(Agent::new(&mut artifact.workspace, setting)?);
         let index = PathIndex::new(artifact.workspace.source.paths().iter().filter(|path| is_product(path)));
         Ok(Self { batches, index, located: HashMap::new(), compiled: None })
     }

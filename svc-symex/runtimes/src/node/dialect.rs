@@ -11,7 +11,7 @@ use inquest_symex_calls::{Aim, Dialect, Runner, Script, Survey};
 use super::toolchain::NodeToolchain;
 use crate::probed::{Probed, provided};
 use crate::quoting::{quoted, short_escape, unescaped};
-use crate::{Error, Scripting, Setting, Workspace};
+use crate::{ConcolicEngine, Error, Scripting, Setting, Workspace};
 
 pub(super) const TEST_FILE: &str = "reproducer.test.js";
 const TEST_DIRECTORIES: [&str; 7] = ["__mocks__", "__tests__", "spec", "specs", "test", "tests", "e2e"];
@@ -80,7 +80,12 @@ impl Scripting for Node {
         (name, TestCommand { command, files, skip_build: true, ..TestCommand::default() })
     }
 
-    fn start<'a>(&self, workspace: Workspace, setting: Setting<'a>) -> Result<Box<dyn Runner + 'a>, Error> {
+    fn start<'a>(
+        &self,
+        workspace: Workspace,
+        setting: Setting<'a>,
+        _: Option<Box<dyn ConcolicEngine + 'a>>,
+    ) -> Result<Box<dyn Runner + 'a>, Error> {
         let mut artifact = provided(workspace, setting, "node", false)?;
         let toolchain = NodeToolchain::new(&mut artifact, setting)?;
         Ok(Box::new(Probed::new(artifact, toolchain)))

@@ -15,7 +15,7 @@ use super::imports::Imports;
 use super::layout::{Layout, is_module};
 use super::{Node, web};
 use crate::Source;
-use crate::probed::calls::{Caller, Product};
+use crate::probed::calls::{Caller, Maker, Product};
 use crate::probed::survey::Gathering;
 
 /// The first three are what an option is most often set to.
@@ -148,7 +148,7 @@ impl Surveyor<'_> {
     }
 }
 
-impl Caller for Surveyor<'_> {
+impl Maker for Surveyor<'_> {
     fn reference(&mut self, path: &str, name: &str) -> Option<String> {
         // The tests mostly have it from the package's index, as its users do.
         let is_index = |file: &String| {
@@ -183,6 +183,24 @@ impl Caller for Surveyor<'_> {
         self.imports.add("", &local, Import { module: format!("./{path}"), export: Some(export.to_owned()) })
     }
 
+    fn construction(&self, class: &str, arguments: &str) -> String {
+        format!("new {class}({arguments})")
+    }
+
+    fn declaration(&self, name: &str, value: &str, _: Option<&OutlinedFunction>) -> String {
+        format!("const {name} = {value};\n")
+    }
+}
+
+impl Caller for Surveyor<'_> {
+    fn callee(&mut self, path: &str, function: &OutlinedFunction) -> Option<String> {
+        self.reference(path, &function.name)
+    }
+
+    fn subjects(&mut self, product: &Product, path: &str, method: &OutlinedFunction) -> Vec<String> {
+        method.owner.iter().filter_map(|class| product.receiver(path, class, self)).collect()
+    }
+
     fn samples(&self, _: &str, annotation: &str) -> Vec<String> {
         let samples: &[&str] = match annotation {
             it if it.contains("=>") => &["() => {}", "(a) => a"],
@@ -197,10 +215,6 @@ impl Caller for Surveyor<'_> {
         samples.iter().map(|sample| (*sample).to_owned()).collect()
     }
 
-    fn construction(&self, class: &str, arguments: &str) -> String {
-        format!("new {class}({arguments})")
-    }
-
     fn usage(&self, function: &OutlinedFunction) -> String {
         match (function.is_async, function.is_generator) {
             (true, true) => "for await (const _ of {});",
@@ -212,10 +226,6 @@ impl Caller for Surveyor<'_> {
             (false, false) => "{};",
         }
         .to_owned()
-    }
-
-    fn declaration(&self, name: &str, value: &str, _: Option<&OutlinedFunction>) -> String {
-        format!("const {name} = {value};\n")
     }
 
     fn value(&self, json: &Value) -> Option<String> {

@@ -62,7 +62,7 @@ impl<'a> NodeToolchain<'a> {
     }
 
     /// Runs the project's own build, once. Tells whether it ran.
-    fn build(&mut self, artifact: &mut Artifact) -> bool {
+    fn run_build(&mut self, artifact: &mut Artifact) -> bool {
         let (Setting { manifest, report, cancel }, workspace) = (self.setting, &mut artifact.workspace);
         let projects = projects_for(&workspace.source, &manifest.workdir, Runtime::Node, report);
         let directory = projects.first().map_or("", |project| &project.directory);
@@ -99,7 +99,7 @@ impl Toolchain for NodeToolchain<'_> {
             let deployed = || endings.find(is_built).filter(|_| !frame.file.contains("node_modules/"));
             let Some(built) = own(&frame.file).or_else(deployed).filter(is_built) else { continue };
             if artifact.workspace.source.resolve(&built).is_none() {
-                self.build(artifact);
+                self.run_build(artifact);
             }
             let source = &artifact.workspace.source;
             let map = maps.entry(built.clone()).or_insert_with(|| source_maps::map_of(source, &built));
@@ -137,7 +137,7 @@ impl Toolchain for NodeToolchain<'_> {
     }
 
     fn recover(&mut self, artifact: &mut Artifact) -> bool {
-        self.build(artifact)
+        self.run_build(artifact)
     }
 
     fn launch(

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Node;
 use super::survey::{Surveyor, literal_of};
-use crate::probed::calls::Caller;
+use crate::probed::calls::Maker;
 use crate::probed::requests::{HttpRequest, requests};
 
 const MAX_FILES: usize = 200;

@@ -19,36 +19,41 @@ const MAX_MEMBERS: usize = 150;
 const MAX_TOKENS: usize = 600;
 /// The reported call is guessed with so many sets of values.
 const GUESSES: usize = 4;
+const MAX_VARIED_GUESSES: usize = 48;
 
 /// The product's files with what they declare, the nearest to the report first.
 pub(crate) struct Product<'a>(pub Vec<(&'a str, Outline)>);
 
 /// How a script calls the product in one language.
 pub(crate) trait Caller {
-    /// How a script names something at the top level of a file, if it can.
-    fn reference(&mut self, path: &str, name: &str) -> Option<String>;
-
     /// How a script names a function that needs no receiver, if it can.
-    fn callee(&mut self, path: &str, function: &OutlinedFunction) -> Option<String> {
-        self.reference(path, &function.name)
-    }
+    fn callee(&mut self, path: &str, function: &OutlinedFunction) -> Option<String>;
+
+    /// Lines that each make `subject` an object that has a method.
+    fn subjects(&mut self, product: &Product, path: &str, method: &OutlinedFunction) -> Vec<String>;
 
     /// Values of a type, as a file writes it. There is at least one.
     fn samples(&self, path: &str, annotation: &str) -> Vec<String>;
 
-    /// An object of a class, for which no function is known that makes one. The arguments suit its constructor.
-    fn construction(&self, class: &str, arguments: &str) -> String;
-
     /// The line that makes a call, written as `{}`, so that the function's body runs.
     fn usage(&self, function: &OutlinedFunction) -> String;
-
-    /// The line that gives a variable the first result of a function.
-    fn declaration(&self, name: &str, value: &str, function: Option<&OutlinedFunction>) -> String;
 
     /// A value that a report gives as JSON, in a language whose reports have variables.
     fn value(&self, _json: &Value) -> Option<String> {
         None
     }
+}
+
+/// How a script makes an object, in a language whose samples do not.
+pub(crate) trait Maker: Caller {
+    /// How a script names something at the top level of a file, if it can.
+    fn reference(&mut self, path: &str, name: &str) -> Option<String>;
+
+    /// An object of a class, for which no function is known that makes one. The arguments suit its constructor.
+    fn construction(&self, class: &str, arguments: &str) -> String;
+
+    /// The line that gives a variable the first result of a function.
+    fn declaration(&self, name: &str, value: &str, function: Option<&OutlinedFunction>) -> String;
 }
 
 impl<'a> Product<'a> {
@@ -133,9 +138,9 @@ impl<'a> Product<'a> {
         caller: &mut dyn Caller,
         survey: &mut Survey,
     ) {
-        let (set_up, callee) = match &entry.owner {
-            Some(owner) => (self.receiver(path, owner, caller), Some(format!("subject.{}", entry.name))),
-            None => (Some(String::new()), caller.callee(path, entry)),
+        let (set_ups, callee) = match &entry.owner {
+            Some(_) => (caller.subjects(self, path, entry), Some(format!("subject.{}", entry.name))),
+            None => (vec![String::new()], caller.callee(path, entry)),
         };
         let Some(callee) = callee else { return };
         let call =
@@ -156,29 +161,37 @@ impl<'a> Product<'a> {
                 (entry.name.clone(), parameter.name.clone(), Some((*value).to_owned()));
             survey.hints.push(Hint { function, keyword, position: Some(position), value, is_default: false });
         }
-        let Some(set_up) = set_up else { return };
+        let Some(set_up) = set_ups.first() else { return };
         if !given.is_empty() {
             let script = set_up.clone() + &call(&given.join(", "));
             let is_whole =
                 set_up.is_empty() && given.len() == entry.parameters.len() && !is_scrubbed(&script);
             if is_whole { &mut survey.replays } else { &mut survey.guesses }.push(script);
         }
-        survey.guesses.extend(
-            (0..GUESSES).map(|choice| set_up.clone() + &call(&arguments(path, entry, choice, caller))),
-        );
+        for set_up in &set_ups {
+            survey.guesses.extend(
+                (0..GUESSES).map(|choice| set_up.clone() + &call(&arguments(path, entry, choice, caller))),
+            );
+        }
+        // Then each parameter gets each of its samples in turn.
+        let required = entry.parameters.iter().filter(|it| it.is_required);
+        let samples: Vec<_> = required.map(|it| caller.samples(path, &it.annotation)).collect();
+        let varied = samples
+            .iter()
+            .enumerate()
+            .flat_map(|(at, own)| own.iter().skip(1).map(move |sample| (at, sample)));
+        for (varied, sample) in varied.take(MAX_VARIED_GUESSES) {
+            let given =
+                samples.iter().enumerate().map(|(at, own)| if at == varied { sample } else { &own[0] });
+            survey.guesses.push(set_up.clone() + &call(&given.cloned().collect::<Vec<_>>().join(", ")));
+        }
     }
 
     /// The line that makes `subject` an object of a class.
-    pub(crate) fn receiver(&self, path: &str, class: &str, caller: &mut dyn Caller) -> Option<String> {
+    pub(crate) fn receiver(&self, path: &str, class: &str, caller: &mut dyn Maker) -> Option<String> {
         let mut makers: Vec<_> =
             self.functions().filter(|(_, it)| it.owner.is_none() && class_of(&it.result) == class).collect();
-        makers.sort_by_key(|(_, it)| {
-            (
-                it.is_private,
-                !it.name.to_lowercase().starts_with("new") && it.name != class,
-                it.parameters.len(),
-            )
-        });
+        makers.sort_by_key(|(_, it)| (!it.name.starts_with("New"), it.parameters.len()));
         let made = makers.into_iter().find_map(|(path, maker)| {
             let call = format!("{}({})", caller.callee(path, maker)?, arguments(path, maker, 0, caller));
             Some(caller.declaration("subject", &call, Some(maker)))

@@ -51,10 +51,15 @@ impl Functions {
         let alias = frame.function.split_once("[as ").map_or(own, |(_, alias)| alias.trim_end_matches(']'));
         let mut around =
             frame.line.into_iter().flat_map(|line| parsed.functions_at(line.saturating_sub(1) as usize));
+        let is_outside = frame
+            .line
+            .is_some_and(|line| parsed.functions_at(line.saturating_sub(1) as usize).next().is_none());
         match own {
             // Every program has a `main`.
             "" | "main" => Fit::Unnamed,
             _ if around.any(|it| [own, alias].contains(&&*it.name)) => Fit::Exact,
+            // The body of a function of Rust may be in a macro, which lies outside all functions.
+            _ if path.ends_with(".rs") && is_outside => Fit::Unnamed,
             _ if parsed.functions().iter().any(|it| it.name == own) => Fit::Moved,
             _ => Fit::Unnamed,
         }

@@ -20,14 +20,14 @@ use std::time::{Duration, Instant};
 use inquest_manifest::Tree;
 use inquest_proto::v1::TestCommand;
 use inquest_stacktrace::{Frame, Trace};
-use inquest_symex_calls::{Aim, Error as Stop, Observation, Runner, Survey, Wants};
+use inquest_symex_calls::{Aim, Error as Stop, Observation, Replacements, Runner, Survey, Wants};
 use inquest_symex_search::Outcome;
 
 use self::frames::Functions;
 use self::sites::Sites;
 pub(crate) use self::worker::Patience;
 use self::worker::{Answer, End, Workers};
-use crate::prepare::given_build;
+use crate::prepare::{AGENT_COMMAND, given_build};
 use crate::{Artifact, Error, Request, Scripting, Setting, Workspace, in_repository, prepare};
 
 /// What the probes of one commit may cover. In a larger repository, the files far from the report have none.
@@ -69,6 +69,11 @@ pub(crate) trait Toolchain {
         sites: &mut Sites,
     ) -> Result<(), Error>;
 
+    /// Builds the instrumented code before a search. It may change how the survey's tests ask to be built.
+    fn build(&mut self, _artifact: &mut Artifact, _aim: &Aim, _survey: &mut Survey) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// A test that only loads the report's code, if loading can fail.
     fn loading_test(&self, _aim: &Aim) -> Option<String> {
         None
@@ -85,6 +90,15 @@ pub(crate) trait Toolchain {
 
     fn compile(&mut self, _artifact: &mut Artifact, _tests: &[String], _is_exact: bool) -> Result<(), Error> {
         Ok(())
+    }
+
+    fn solve(
+        &mut self,
+        _artifact: &mut Artifact,
+        _test: &str,
+        _time: Duration,
+    ) -> Result<Vec<Replacements>, Error> {
+        Ok(Vec::new())
     }
 
     /// The inner error is the compiler's reason for refusing the test.
@@ -141,8 +155,7 @@ pub(crate) fn provided(
     program: &str,
     builds: bool,
 ) -> Result<Artifact, Error> {
-    // Naming the program brings its runtime even where there is no report.
-    let mut test = TestCommand { command: format!("exec \"$@\" # {program}"), ..TestCommand::default() };
+    let mut test = TestCommand { command: format!("{AGENT_COMMAND}{program}"), ..TestCommand::default() };
     test.skip_build = !builds && given_build(manifest, &test).is_none();
     prepare(workspace, Request { manifest, test: &test, report, cancel })
 }
@@ -259,10 +272,11 @@ impl<T: Toolchain> Probed<T> {
     }
 }
 
-/// The end of a build's log mostly says why it failed.
+/// The first error in a build's log, or else its end, mostly says why it failed.
 fn with_cause(error: Error) -> Stop {
+    let cause = error.log().lines().find(|line| line.contains("error")).or(error.log().lines().last());
     match error.is_of_commit() {
-        true => format!("{error}: {}", error.log().lines().last().unwrap_or_default()).into(),
+        true => format!("{error}: {}", cause.unwrap_or_default()).into(),
         false => error.into(),
     }
 }
@@ -289,7 +303,10 @@ impl<T: Toolchain> Runner for Probed<T> {
                 (answer.end != End::Passed).then(|| cause().unwrap_or("it does not load in time".to_owned()));
         }
         self.may_recover = false;
+        let started = Instant::now();
         survey.approaches = self.instrument().map_err(with_cause)?.aim_at(aim);
+        self.toolchain.build(&mut self.artifact, aim, &mut survey).map_err(with_cause)?;
+        survey.building_time = started.elapsed();
         Ok(survey)
     }
 
@@ -301,7 +318,11 @@ impl<T: Toolchain> Runner for Probed<T> {
         if wants.lines {
             self.instrument()?;
         }
-        Ok(self.toolchain.compile(&mut self.artifact, tests, wants.is_exact)?)
+        self.toolchain.compile(&mut self.artifact, tests, wants.is_exact).map_err(with_cause)
+    }
+
+    fn solve(&mut self, test: &str, time: Duration) -> Result<Vec<Replacements>, Stop> {
+        Ok(self.toolchain.solve(&mut self.artifact, test, time)?)
     }
 
     fn restart(&mut self) -> Result<(), Stop> {
@@ -313,7 +334,7 @@ impl<T: Toolchain> Runner for Probed<T> {
         if wants.lines {
             self.instrument()?;
         }
-        let answer = self.answer(test, wants)?;
+        let answer = self.answer(test, wants).map_err(with_cause)?;
         let mut observation =
             Observation { waiting: answer.waiting, ..Observation::of(self.outcome(&answer)) };
         let test_file = self.toolchain.scripting().test_file();

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use inquest_manifest::{Runtime, Tree, split};
-use inquest_symex_calls::{Aim, Dialect, Survey};
+use inquest_symex_calls::{Aim, Dialect, NamedValue, Survey};
 use inquest_symex_syntax::File;
 use inquest_symex_syntax::harvest::{self, Example};
 use serde_json::Value;
@@ -27,6 +27,8 @@ pub(crate) struct Gathering<'a> {
     weights: HashMap<String, f64>,
     scripts: Vec<(f64, String)>,
     texts: Vec<(f64, String)>,
+    /// What the report's message has in quotes.
+    quoted: Vec<String>,
 }
 
 impl<'a> Gathering<'a> {
@@ -42,7 +44,13 @@ impl<'a> Gathering<'a> {
         weights.extend(aim.places().map(|(frame, _)| (frame.function.to_lowercase(), 1.5)));
         let ends = aim.places().map(|(frame, _)| frame).take(1).chain([aim.entry()]);
         weights.extend(ends.map(|frame| (frame.function.to_lowercase(), 3.0)));
-        Self { dialect, weights, scripts: Vec::new(), texts: Vec::new() }
+        // A message often quotes the input that it is about. One of several lines has lost its closing mark.
+        let found =
+            regex!(r#"`(.+)`|"(.+)"|'(.+?)'|(?:of|slicing) `(.+)"#).captures_iter(&aim.exception().message);
+        let quoted = found.filter_map(|found| {
+            Some(found.iter().skip(1).flatten().next()?.as_str().trim_end_matches('`').to_owned())
+        });
+        Self { dialect, weights, scripts: Vec::new(), texts: Vec::new(), quoted: quoted.collect() }
     }
 
     pub(crate) fn relevance(&self, text: &str) -> f64 {
@@ -122,6 +130,12 @@ impl<'a> Gathering<'a> {
                 }
             }
             self.add_texts(path, texts);
+        }
+        for text in self.quoted {
+            survey
+                .reported_values
+                .push(NamedValue { name: String::new(), value: self.dialect.literal(&text, "") });
+            self.texts.push((f64::MAX, text));
         }
         (survey.examples, survey.texts) = (best(self.scripts, MAX_SCRIPTS), best(self.texts, MAX_TEXTS));
     }

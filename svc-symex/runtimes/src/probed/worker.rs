@@ -15,7 +15,7 @@ use crate::channel::{Channel, Silence};
 use crate::{Artifact, Error};
 
 /// A compiled language may have one agent for each batch of tests.
-const MAX_WORKERS: usize = 12;
+const MAX_WORKERS: usize = 6;
 /// A test has this much longer when the agent first sees what it loads.
 const LOADING_TIME: Duration = Duration::from_secs(20);
 /// An agent may end a slow test with this signal, which is `SIGALRM`.
@@ -115,6 +115,7 @@ impl Workers {
         let is_new = worker.loaded.insert(launch.loads.clone());
         let loaded = if is_new { worker.channel.ask(&launch.loads, LOADING_TIME).map(drop) } else { Ok(()) };
         let waiting = started.elapsed();
+        let has_begun = loaded.is_ok();
         let line = loaded.and_then(|()| worker.channel.ask(&launch.request, wants.timeout + patience.grace));
         let answer = match line.map(|line| serde_json::from_slice::<Answer>(&line)) {
             Ok(Ok(answer)) => {
@@ -127,14 +128,15 @@ impl Workers {
                 ..Answer::of(End::Failed)
             },
             Err(Silence::TimedOut) => Answer::of(End::TimedOut),
-            Err(Silence::Ended) => worker.ended()?,
+            Err(Silence::Ended) => worker.ended(has_begun)?,
         };
         Ok(Answer { waiting, ..answer })
     }
 }
 
 impl Worker {
-    fn ended(mut self) -> Result<Answer, Error> {
+    /// `has_begun` tells that the agent was there to be given the test.
+    fn ended(mut self, has_begun: bool) -> Result<Answer, Error> {
         const PATIENCE: Duration = Duration::from_secs(2);
         const NOT_FOUND: i32 = 127;
         // A test may only have closed the channel.
@@ -152,7 +154,13 @@ impl Worker {
                 );
                 return Err(Error::Request(problem));
             }
-            Exit::Code(0) => End::Passed,
+            Exit::Code(0) if has_begun => End::Passed,
+            Exit::Code(0) => {
+                return Ok(Answer {
+                    text: "it ends before the test has run".to_owned(),
+                    ..Answer::of(End::Failed)
+                });
+            }
             // It may not have got as far as the code under test, so it cannot count as passing.
             Exit::Code(code) if text.trim().is_empty() => {
                 return Ok(Answer {

@@ -10,7 +10,7 @@ use inquest_symex_calls::{Aim, Dialect, Runner, Script, Survey};
 
 use super::agent::Agent;
 use crate::quoting::{name_parts, quoted, short_escape, unescaped};
-use crate::{Error, Scripting, Setting, Workspace};
+use crate::{ConcolicEngine, Error, Scripting, Setting, Workspace};
 
 pub(super) const TEST_FILE: &str = "test_reproducer.py";
 /// What comes before this in a test's file only imports and sets up.
@@ -40,7 +40,12 @@ impl Scripting for Python {
         )
     }
 
-    fn start<'a>(&self, workspace: Workspace, setting: Setting<'a>) -> Result<Box<dyn Runner + 'a>, Error> {
+    fn start<'a>(
+        &self,
+        workspace: Workspace,
+        setting: Setting<'a>,
+        _: Option<Box<dyn ConcolicEngine + 'a>>,
+    ) -> Result<Box<dyn Runner + 'a>, Error> {
         Ok(Box::new(Agent::start(workspace, setting)?))
     }
 }

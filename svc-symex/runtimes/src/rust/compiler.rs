@@ -4,7 +4,6 @@
 //! tests is a part of its crate, which Cargo then compiles again incrementally.
 
 use std::collections::{BTreeSet, HashMap};
-use std::path::Path;
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicBool;
 
@@ -12,17 +11,17 @@ use inquest_manifest::{Tree, join};
 use inquest_sandbox::{Exit, Output};
 use inquest_symex_syntax::LiftableKind;
 use regex::Regex;
-use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
+use super::cargo::{Flavour, failure, messages};
 use super::dialect::Rust;
 use super::heading::{Heading, Place};
 use super::package::Package;
-use super::probes::{ProbedFiles, errors_in};
+use super::probes::{ProbedFiles, TESTS_FOLLOW, errors_in};
 use super::{programs, run_cargo};
 use crate::probed::batches::{Compiler, Refusals};
 use crate::probed::shapes::Lifting;
-use crate::{Artifact, Error, Source, Workspace, in_repository, quote};
+use crate::{Artifact, Error, Source, Workspace, quote};
 
 const AGENT: [(&str, &str); 5] = [
     ("lib.rs", include_str!("../../agent/rust/lib.rs")),
@@ -33,41 +32,23 @@ const AGENT: [(&str, &str); 5] = [
 ];
 /// The directory of the repository in which a batch's files are written.
 pub(super) const BATCH_DIRECTORY: &str = "inquest-batch";
+/// A generated constant or type may keep the compiler busy for ever.
+const BATCH_SECONDS: u32 = 120;
 /// The unit test that serves as the agent.
 pub(super) const SERVER: &str = "inquest_serve";
-/// The profile that builds quickly and keeps every frame, whatever the package's own says.
-const PROFILE: &str = "CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=line-tables-only CARGO_PROFILE_DEV_PANIC=unwind CARGO_PROFILE_DEV_LTO=off";
+
 /// A decimal number, and the suffix that gives it a type.
-static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
+pub(super) static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^([0-9][0-9_]*(?:\.[0-9]+)?)((?:[iuf][0-9]+|[iu]size)?)$").expect("the pattern is valid")
 });
 
 pub(super) struct RustCompiler<'a> {
-    cancel: &'a AtomicBool,
-    /// The options that let a crate use the agent.
-    with_agent: String,
+    pub cancel: &'a AtomicBool,
+    flavour: Flavour,
     pub probed: ProbedFiles,
     /// For each group of integration tests, the start of the command that compiles them.
     commands: HashMap<String, String>,
     isolated: BTreeSet<String>,
-}
-
-/// A line of what Cargo tells of a build.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Message {
-    manifest_path: String,
-    target: MessageTarget,
-    filenames: Vec<String>,
-    executable: Option<String>,
-    linked_paths: Vec<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct MessageTarget {
-    name: String,
-    edition: String,
 }
 
 impl<'a> RustCompiler<'a> {
@@ -79,8 +60,6 @@ impl<'a> RustCompiler<'a> {
             workspace.write(&format!("agent/{name}"), text)?;
         }
         let directory = workspace.exclusive_cache("rust-agent")?;
-        let with_agent =
-            format!("--extern inquest_probe={0}/libinquest_probe.rlib -L dependency={0}", quote(&directory));
         let script = format!(
             "cd {} && version=\"{} $(rustc --version)\" && if [ \"$(cat version)\" != \"$version\" ]; then \
              rustc --edition 2021 --crate-type rlib --crate-name inquest_probe --cap-lints allow -C opt-level=2 -C codegen-units=1 {}/agent/lib.rs && \
@@ -90,13 +69,9 @@ impl<'a> RustCompiler<'a> {
             quote(workspace.scratch())
         );
         workspace.run("", &script, cancel)?;
-        // Cargo starts this in the compiler's place for the commit's own packages, so its dependencies are built as ever.
-        workspace.write_tool(
-            "inquest-rustc",
-            &format!("rustc=$1\nshift\nexec \"$rustc\" --cap-lints allow {with_agent} \"$@\""),
-        )?;
-        let (probed, commands, isolated) = Default::default();
-        Ok(Self { cancel, with_agent, probed, commands, isolated })
+        let (flavour, (probed, commands, isolated)) =
+            (Flavour::new(workspace, "DEV", &quote(&directory), "")?, Default::default());
+        Ok(Self { cancel, flavour, probed, commands, isolated })
     }
 
     /// What has been built is of no use once the commit's code has changed.
@@ -105,26 +80,29 @@ impl<'a> RustCompiler<'a> {
     }
 
     /// Runs Cargo in a test's package. Where the compiler refuses a probe, it is taken out.
-    fn cargo(
+    /// `words` come before its options, and after them.
+    pub(super) fn cargo(
         &mut self,
         workspace: &mut Workspace,
         test: &str,
         package: &Package,
-        words: &str,
+        flavour: &Flavour,
+        words: (&str, &str),
     ) -> Result<Output, Error> {
-        let heading = Heading::of(test);
+        let mut heading = Heading::of(test);
         let is_outside = matches!(heading.place, Place::Outside(_));
         if self.isolated.insert(package.directory.clone()) {
             package.isolate(&mut workspace.source, is_outside.then_some(""))?;
         }
-        let features: Vec<&str> =
-            heading.features.iter().map(String::as_str).filter(|it| package.has_feature(it)).collect();
+        heading.features.retain(|it| package.has_feature(it));
         let script = format!(
-            "RUSTC_WORKSPACE_WRAPPER={} CARGO_INCREMENTAL={} {PROFILE} {} cargo {words} --quiet --features {} --message-format json-render-diagnostics,json-diagnostic-short",
-            quote(workspace.tool_path("inquest-rustc")),
+            "CARGO_INCREMENTAL={} {} {} cargo {} --quiet {} --message-format json-render-diagnostics,json-diagnostic-short {}",
             u8::from(!is_outside),
-            heading.variables(),
-            quote(features.join(","))
+            heading.variables(flavour.profile),
+            flavour.start,
+            words.0,
+            heading.options(),
+            words.1
         );
         loop {
             let output = run_cargo(workspace, &package.directory, &script, self.cancel)?;
@@ -134,55 +112,6 @@ impl<'a> RustCompiler<'a> {
             }
             tracing::debug!(errors = ?errors_in(&log).collect::<Vec<_>>(), "the compiler has refused some probes");
         }
-    }
-
-    /// The start of the command that compiles integration tests against what Cargo has built.
-    fn rustc(&self, package: &Package, test: &str, built: &[Message]) -> String {
-        let is_own =
-            |it: &&Message| in_repository(&it.manifest_path) == Some(&join(&package.directory, "Cargo.toml"));
-        let has_checks = Heading::of(test).has_checks;
-        // Each test is a module of its batch, which the first edition would not let it know.
-        let edition = built
-            .iter()
-            .filter(is_own)
-            .map(|it| &*it.target.edition)
-            .chain(["2018"])
-            .max()
-            .unwrap_or_default();
-        let mut command = format!(
-            "rustc --edition {} --error-format short -A warnings -C debuginfo=line-tables-only -C codegen-units=1 -C overflow-checks={has_checks} -C debug-assertions={has_checks} {}",
-            quote(edition),
-            self.with_agent
-        );
-        let library = package.library.iter().map(|it| (it.name.clone(), it.name.clone()));
-        for (name, target) in library.chain(package.dependencies()) {
-            let files = built
-                .iter()
-                .rev()
-                .filter(|it| it.target.name.replace('-', "_") == target)
-                .flat_map(|it| &it.filenames);
-            if let Some(file) = files
-                .filter(|file| file.ends_with(".rlib") || file.ends_with(".so"))
-                .min_by_key(|file| !file.ends_with(".rlib"))
-            {
-                command += &format!(" --extern {}", quote(format!("{name}={file}")));
-            }
-        }
-        for message in built {
-            command.extend(message.linked_paths.iter().map(|path| format!(" -L {}", quote(path))));
-        }
-        let outputs =
-            built.iter().filter(is_own).flat_map(|it| &it.filenames).filter(|file| file.ends_with(".rlib"));
-        command.extend(
-            outputs.map(|file| format!(" -L dependency={}", quote(Path::new(file).with_file_name("deps")))),
-        );
-        let program = built.iter().find_map(|it| {
-            Some(format!(
-                "env {} ",
-                quote(format!("CARGO_BIN_EXE_{}={}", it.target.name, it.executable.as_ref()?))
-            ))
-        });
-        program.unwrap_or_default() + &command
     }
 }
 
@@ -197,16 +126,14 @@ pub(super) fn package_of(source: &Source, test: &str) -> Result<Package, Error> 
     Package::of(source, &path).filter(|_| source.has(&path)).ok_or_else(missing)
 }
 
-fn messages(output: &Output) -> Vec<Message> {
-    output.stdout.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
-}
-
 /// A test as a module of a batch, with the function `inquest_test`. Every line keeps its number.
-fn as_module(test: &str) -> String {
+pub(super) fn as_module(test: &str) -> String {
+    let test = &test.replace("\r\n", "\n");
     let text = regex!(r"#\[test\](\s+)fn \w+").replace(test, "${1}pub fn inquest_test");
     let text = regex!(r"(?ms)^( *)#\[tokio::test\](\s+)async fn \w+(.*)").replace(&text, |found: &regex::Captures| {
         let end = format!("\n{}}}\n", &found[1]);
-        let lingering = "\nwhile inquest_probe::lingers() { tokio::task::yield_now().await } }\n";
+        let tasks = "{ use inquest_probe::WithoutMetrics; tokio::runtime::Handle::current().metrics().num_alive_tasks() }";
+let lingering = format!("\nwhile inquest_probe::lingers({tasks}) {{ tokio::task::yield_now().await }} }}\n");
         let (body, after) = found[3].rsplit_once(&end).unwrap_or((&found[3], ""));
         format!("#[tokio::main(flavor = \"current_thread\")]{}pub async fn inquest_test{body}{lingering}{after}", &found[2])
     });
@@ -252,11 +179,11 @@ impl Compiler for RustCompiler<'_> {
         let package = package_of(&workspace.source, test)?;
         let target =
             programs::program_of(test).map_or("build --lib".to_owned(), |name| format!("build --bin={name}"));
-        let output = self.cargo(workspace, test, &package, &target)?;
+        let output = self.cargo(workspace, test, &package, &self.flavour.clone(), (&target, ""))?;
         if !output.exit.success() {
             return Err(failure(workspace, output));
         }
-        self.commands.insert(group, self.rustc(&package, test, &messages(&output)));
+        self.commands.insert(group, self.flavour.rustc(&package, test, &messages(&output)));
         Ok(())
     }
 
@@ -281,25 +208,31 @@ impl Compiler for RustCompiler<'_> {
                 workspace.attempt(
                     "",
                     &format!(
-                        "{} -o {program} {BATCH_DIRECTORY}/main.rs",
+                        "timeout {BATCH_SECONDS} {} -o {program} {BATCH_DIRECTORY}/main.rs",
                         self.commands[&Self::group_of(test)]
                     ),
                     self.cancel,
                 )?
             }
             Place::Inside(file) => {
-                const MARK: &str = "\n// The generated tests follow.\n";
                 let (package, text) =
                     (package_of(&workspace.source, test)?, workspace.source.read(&file).unwrap_or_default());
                 let target = package
                     .program_of(&workspace.source, &file)
                     .map_or("--lib".to_owned(), |it| quote(format!("--bin={}", it.name)));
                 let modules = modules.replace("#[path", "#[cfg(test)] #[path");
-                let own = text.split(MARK).next().unwrap_or_default();
-                workspace
-                    .source
-                    .write(&file, format!("{own}{MARK}{modules}#[test] fn {SERVER}() {{ {serve} }}\n"))?;
-                let output = self.cargo(workspace, test, &package, &format!("test --no-run {target}"))?;
+                let own = text.split(TESTS_FOLLOW).next().unwrap_or_default();
+                workspace.source.write(
+                    &file,
+                    format!("{own}{TESTS_FOLLOW}{modules}#[test] fn {SERVER}() {{ {serve} }}\n"),
+                )?;
+                let output = self.cargo(
+                    workspace,
+                    test,
+                    &package,
+                    &self.flavour.clone(),
+                    (&format!("test --no-run {target}"), ""),
+                )?;
                 if let Some(built) = messages(&output)
                     .into_iter()
                     .rev()
@@ -323,10 +256,7 @@ impl Compiler for RustCompiler<'_> {
             true => Ok(Refusals::new()),
             false if !refusals.is_empty() => Ok(refusals),
             // The package alone has been built, so the fault is some test's.
-            false
-                if self.commands.contains_key(&Self::group_of(test))
-                    && matches!(output.exit, Exit::Code(_)) =>
-            {
+            false if self.commands.contains_key(&Self::group_of(test)) && output.exit != Exit::Cancelled => {
                 Ok((0..shapes.len())
                     .map(|position| (position, vec![log.lines().next().unwrap_or_default().to_owned()]))
                     .collect())
@@ -334,16 +264,4 @@ impl Compiler for RustCompiler<'_> {
             false => Err(failure(workspace, output)),
         }
     }
-}
-
-/// The error for a build that has failed, without Cargo's messages for programs.
-fn failure(workspace: &Workspace, mut output: Output) -> Error {
-    output.stdout = output
-        .stdout
-        .split_inclusive(|byte| *byte == b'\n')
-        .filter(|line| !line.starts_with(b"{"))
-        .flatten()
-        .copied()
-        .collect();
-    workspace.failure(&output)
 }

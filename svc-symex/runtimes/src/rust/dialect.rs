@@ -13,7 +13,7 @@ use super::programs;
 use super::toolchain::RustToolchain;
 use crate::probed::{Probed, provided};
 use crate::quoting::{name_parts, names_in, quoted, unescaped};
-use crate::{Error, Scripting, Setting, Workspace, quote};
+use crate::{ConcolicEngine, Error, Scripting, Setting, Workspace, quote};
 
 pub(super) const TEST_FILE: &str = "reproducer.rs";
 
@@ -30,8 +30,7 @@ impl Scripting for Rust {
 
     fn framework(&self, test: &str) -> (&'static str, TestCommand) {
         let heading = Heading::of(test);
-        let cargo =
-            format!("{} cargo test --features {}", heading.variables(), quote(heading.features.join(",")));
+        let cargo = format!("{} cargo test {}", heading.variables("DEV"), heading.options());
         let (path, command) = match &heading.place {
             Place::Outside(package) => (
                 join(package, &format!("tests/{TEST_FILE}")),
@@ -51,9 +50,14 @@ impl Scripting for Rust {
         ("cargo test", TestCommand { command, files: [(path, test.into())].into(), ..TestCommand::default() })
     }
 
-    fn start<'a>(&self, workspace: Workspace, setting: Setting<'a>) -> Result<Box<dyn Runner + 'a>, Error> {
+    fn start<'a>(
+        &self,
+        workspace: Workspace,
+        setting: Setting<'a>,
+        engine: Option<Box<dyn ConcolicEngine + 'a>>,
+    ) -> Result<Box<dyn Runner + 'a>, Error> {
         let mut artifact = provided(workspace, setting, "cargo", false)?;
-        let toolchain = RustToolchain::new(&mut artifact, setting)?;
+        let toolchain = RustToolchain::new(&mut artifact, setting, engine)?;
         Ok(Box::new(Probed::new(artifact, toolchain)))
     }
 }
@@ -116,7 +120,7 @@ impl Dialect for Rust {
         // An error that the last call returns is no failure, at any commit.
         let body =
             regex!(r#"\.(?:unwrap\(\)|unwrap_err\(\)|expect\("[^"]*"\));\n$"#).replace(&script.text, ";\n");
-        let helper = if programs::program_of(&body).is_some() { programs::HELPER } else { "" };
+        let helper = survey.imports.get(programs::HELPER_KEY).map_or("", String::as_str);
         let declared: Vec<&str> = script.snippet.declared.iter().map(|name| script.at(name)).collect();
         let mut imports = BTreeSet::new();
         for code in [helper, &body] {

@@ -5,9 +5,11 @@ use std::fmt;
 use inquest_manifest::{is_inside, join, split};
 
 use crate::probed::placement::{directory_of, is_plain, placed_in};
+use crate::quote;
 
 const APPENDED: &str = "// Add this to the end of ";
 const FEATURES: &str = "// It needs these features: ";
+const NO_DEFAULTS: &str = "// It needs --no-default-features.";
 const UNCHECKED: &str =
     "// It needs a build without overflow checks and debug assertions, as with --release.";
 
@@ -15,6 +17,7 @@ const UNCHECKED: &str =
 pub(super) struct Heading {
     pub place: Place,
     pub features: Vec<String>,
+    pub has_default_features: bool,
     /// Whether arithmetic that overflows panics, and `debug_assert!` counts.
     pub has_checks: bool,
 }
@@ -37,13 +40,20 @@ impl Heading {
         };
         let features =
             after(FEATURES).into_iter().flat_map(|list| list.split(", ")).map(str::to_owned).collect();
-        Self { place, features, has_checks: !comments().any(|line| line == UNCHECKED) }
+        let lacks = |comment: &str| comments().all(|line| line != comment);
+        Self { place, features, has_default_features: lacks(NO_DEFAULTS), has_checks: lacks(UNCHECKED) }
     }
 
-    /// The variables that give Cargo's profile for tests these checks, as words of a shell command.
-    pub(super) fn variables(&self) -> String {
+    /// The options that give a command of Cargo these features, as words of a shell command.
+    pub(super) fn options(&self) -> String {
+        let defaults = if self.has_default_features { "" } else { "--no-default-features " };
+        format!("{defaults}--features {}", quote(self.features.join(",")))
+    }
+
+    /// The variables that give one of Cargo's profiles these checks, as words of a shell command.
+    pub(super) fn variables(&self, profile: &str) -> String {
         format!(
-            "CARGO_PROFILE_DEV_OVERFLOW_CHECKS={0} CARGO_PROFILE_DEV_DEBUG_ASSERTIONS={0}",
+            "CARGO_PROFILE_{profile}_OVERFLOW_CHECKS={0} CARGO_PROFILE_{profile}_DEBUG_ASSERTIONS={0}",
             self.has_checks
         )
     }
@@ -58,6 +68,9 @@ impl fmt::Display for Heading {
         }
         if !self.features.is_empty() {
             writeln!(f, "{FEATURES}{}.", self.features.join(", "))?;
+        }
+        if !self.has_default_features {
+            writeln!(f, "{NO_DEFAULTS}")?;
         }
         if !self.has_checks {
             writeln!(f, "{UNCHECKED}")?;

@@ -2,12 +2,15 @@
 //!
 //! Generated tests are written by `dialect`, start from what `survey` finds, and are run by `toolchain`.
 
+mod cargo;
 mod compiler;
+mod concolic;
 mod dialect;
 mod heading;
 mod names;
 mod package;
 mod probes;
+mod profile;
 mod programs;
 mod samples;
 mod survey;
@@ -27,7 +30,9 @@ use crate::prepare::Context;
 use crate::source::{SOURCE_DIRECTORY, read_text};
 use crate::workspace::quote;
 use crate::{Error, Workspace, download};
+pub(crate) use concolic::llvm_of;
 pub(crate) use dialect::Rust;
+use heading::{Heading, Place};
 
 /// The parts of Cargo's home that hold packages. Its settings and credentials lie beside them.
 const PACKAGES: [&str; 3] = ["registry/index", "registry/cache", "git/db"];
@@ -140,17 +145,11 @@ pub(crate) fn build(workspace: &mut Workspace, context: &Context) -> Result<(), 
     if context.projects.is_empty() {
         return Ok(());
     }
-    // A generated test builds its package itself, and needs no other.
-    let generated = context.files.iter().find(|(path, _)| split(path).1.starts_with(dialect::TEST_FILE));
-    if let Some(test) = generated
-        .map(|it| String::from_utf8_lossy(it.1))
-        .filter(|it| it.starts_with(&heading::Heading::of(it).to_string()))
-    {
-        let (package, is_outside) = (
-            compiler::package_of(&workspace.source, &test)?,
-            matches!(heading::Heading::of(&test).place, heading::Place::Outside(_)),
-        );
-        package.isolate(&mut workspace.source, is_outside.then_some(&test))?;
+    if let Some(test) = generated_test(context) {
+        // It builds its package itself, and needs no other. Only the dependencies have to be settled.
+        let package = compiler::package_of(&workspace.source, test)?;
+        let is_outside = matches!(Heading::of(test).place, Place::Outside(_));
+        package.isolate(&mut workspace.source, is_outside.then_some(test))?;
         return run_cargo(workspace, &package.directory, "cargo tree >/dev/null", context.cancel).map(drop);
     }
     let own = compile_only(context.script);
@@ -159,6 +158,13 @@ pub(crate) fn build(workspace: &mut Workspace, context: &Context) -> Result<(), 
     let output = run_cargo(workspace, directory, script, context.cancel)?;
     let built = if output.exit.success() { Ok(()) } else { Err(workspace.failure(&output)) };
     if own.is_some() { built } else { workspace.tolerate(built).map(drop) }
+}
+
+/// The text of the test's file, if Inquest has written that.
+fn generated_test<'a>(context: &Context<'a>) -> Option<&'a str> {
+    let (_, content) =
+        context.files.iter().find(|(path, _)| split(path).1.starts_with(dialect::TEST_FILE))?;
+    str::from_utf8(content).ok().filter(|text| text.starts_with(&Heading::of(text).to_string()))
 }
 
 /// Runs a command of Cargo again for as long as a missing dependency can be done without.

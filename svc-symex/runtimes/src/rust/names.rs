@@ -92,7 +92,9 @@ impl Names {
     /// The shortest path is the one that most likely lasts from commit to commit.
     fn path_of(&self, Item { module, declared }: &Item) -> Option<String> {
         let full = |module: &[String]| {
-            [&[self.root.clone()], module, std::slice::from_ref(&declared.name)].concat().join("::")
+            [std::slice::from_ref(&self.root), module, std::slice::from_ref(&declared.name)]
+                .concat()
+                .join("::")
         };
         match &self.inside {
             Some(inside) if inside == module => return Some(declared.name.clone()),

@@ -42,7 +42,9 @@ impl Package {
             let paths = text("path").into_iter().chain(paths.iter().map(String::as_str));
             let features = table.and_then(|it| it.get("required-features")?.as_array()).into_iter().flatten();
             Some(Target {
-                name: text("name").unwrap_or(name).to_owned(),
+                name: Some(text("name").unwrap_or(name))
+                    .filter(|it| regex!(r"^[\w-]+$").is_match(it))?
+                    .to_owned(),
                 root: paths
                     .map(|it| join(directory, it.trim_start_matches("./")))
                     .find(|it| source.has(it))?,
@@ -105,9 +107,19 @@ impl Package {
         entry("features").is_some() || entry("dependencies").is_some_and(|it| it.get("optional").is_some())
     }
 
-    /// The features that are on unless a user turns them off.
-    pub(super) fn default_features(&self) -> Vec<&str> {
-        let (mut features, mut at) = (vec!["default"], 0);
+    /// The default features that bring in no dependency.
+    pub(super) fn light_default_features(&self) -> impl Iterator<Item = &str> {
+        let is_own = |name: &&str| self.manifest.get("features").is_some_and(|it| it.get(name).is_some());
+        self.enabled_by("default")
+            .into_iter()
+            .skip(1)
+            .filter(is_own)
+            .filter(move |name| self.enabled_by(name).iter().all(|it| is_own(it) || it.ends_with("/std")))
+    }
+
+    /// A feature, and all that it turns on.
+    pub(super) fn enabled_by<'s>(&'s self, feature: &'s str) -> Vec<&'s str> {
+        let (mut features, mut at) = (vec![feature], 0);
         while let Some(feature) = features.get(at) {
             let listed = self
                 .manifest

@@ -15,6 +15,8 @@ const PROBES: Probes = Probes {
     case: "/*<*/inquest_probe::compare($n, &($a), &($b));/*>*/",
     has_comma_operator: false,
 };
+/// It stands between a file's own text and the generated unit tests that have been added to it.
+pub(super) const TESTS_FOLLOW: &str = "\n// The generated tests follow.\n";
 /// A file that is still refused after so many tries loses all its probes.
 const MAX_TRIES: u32 = 2;
 
@@ -34,7 +36,7 @@ impl ProbedFiles {
         for (named, line, _) in errors_in(log) {
             // The compiler names a file from the root of its workspace.
             let paths = self.0.keys().filter(|path| *path == named || path.ends_with(&format!("/{named}")));
-            paths.for_each(|path| drop(refused.entry(path.clone()).or_default().insert(line)));
+            paths.for_each(|path| refused.entry(path.clone()).or_default().extend([line]));
         }
         for (path, lines) in &refused {
             let Some((original, tries)) = self.0.remove(path) else { continue };
@@ -45,7 +47,7 @@ impl ProbedFiles {
             };
             let mended: String = text.split_inclusive('\n').zip(1..).map(without).collect();
             if tries == MAX_TRIES || mended == text {
-                source.write(path, original)?;
+                source.write(path, original + text.find(TESTS_FOLLOW).map_or("", |at| &text[at..]))?;
             } else {
                 source.write(path, mended)?;
                 self.0.insert(path.clone(), (original, tries + 1));

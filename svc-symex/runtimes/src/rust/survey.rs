@@ -3,21 +3,21 @@
 //! A generated test is an integration test if the report came in by the library's interface. For a report from `main`, it
 //! starts the program. Otherwise it is a unit test in the file of the report's outermost frame.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::time::Instant;
 
 use inquest_manifest::{Tree, join};
 use inquest_source::Language;
 use inquest_symex_calls::{Aim, Dialect, Survey};
 use inquest_symex_syntax::harvest::{Example, RustFile, rust_documentation_tests};
-use inquest_symex_syntax::{File, OutlinedFunction, rust_gates};
+use inquest_symex_syntax::{File, OutlinedFunction};
 
 use super::dialect::Rust;
 use super::heading::{Heading, Place};
 use super::names::{HIDDEN, Names};
 use super::package::{Package, Target};
-use super::programs;
 use super::samples::Samples;
+use super::{profile, programs};
 use crate::Source;
 use crate::probed::calls::{Caller, Product};
 use crate::probed::survey::Gathering;
@@ -46,6 +46,8 @@ struct Surveyor<'a> {
     target: &'a Target,
     names: Names,
     makers: HashMap<&'a str, Vec<&'a OutlinedFunction>>,
+    /// The files of the tests that others take functions from, each with the names of those.
+    helpers: Vec<(Vec<String>, File)>,
 }
 
 fn parse(text: String) -> Option<File> {
@@ -56,16 +58,23 @@ fn owned(module: Vec<&str>) -> Vec<String> {
     module.into_iter().map(str::to_owned).collect()
 }
 
-pub(super) fn survey(source: &Source, aim: &Aim, tests: &[String], files: &[String], end: Instant) -> Survey {
+/// Also gives the heading for a build without the default features.
+pub(super) fn survey(
+    source: &Source,
+    aim: &Aim,
+    tests: &[String],
+    files: &[String],
+    end: Instant,
+) -> (Survey, Option<Heading>) {
     let (entry, package) = (aim.entry(), Package::of(source, &aim.entry().file));
     let program = package.as_ref().and_then(|it| it.program_of(source, &entry.file));
     let Some((package, target)) =
         package.as_ref().and_then(|it| Some((it, program.or(it.library.as_ref())?)))
     else {
-        return Survey {
-            obstacle: Some(format!("no package of Cargo has {}", entry.file)),
-            ..Survey::default()
-        };
+        return (
+            Survey { obstacle: Some(format!("no package of Cargo has {}", entry.file)), ..Survey::default() },
+            None,
+        );
     };
     let files: Vec<String> = files
         .iter()
@@ -80,11 +89,10 @@ pub(super) fn survey(source: &Source, aim: &Aim, tests: &[String], files: &[Stri
     let is_inside = !starts_program && (program.is_some() || is_private);
     let place =
         if is_inside { Place::Inside(entry.file.clone()) } else { Place::Outside(package.directory.clone()) };
-    let heading = Heading {
-        place,
-        features: features(source, package, target, aim),
-        has_checks: has_checks(source, aim),
-    };
+    let [heading, lean] = profile::headings(source, package, target, aim, place);
+    // A search at an earlier commit builds it as the tests that it starts from were built.
+    let heading =
+        tests.first().map_or(heading.clone(), |test| Heading { place: heading.place, ..Heading::of(test) });
     let mut survey =
         Survey { set_up: heading.to_string(), stock: STOCK.map(str::to_owned).into(), ..Survey::default() };
     let edition = package.manifest["package"].get("edition");
@@ -119,8 +127,13 @@ pub(super) fn survey(source: &Source, aim: &Aim, tests: &[String], files: &[Stri
         &modules.collect::<Vec<_>>(),
         crates.collect(),
     );
-    let mut surveyor =
-        Surveyor { own: if program.is_some() { "" } else { &target.name }, target, names, makers };
+    let mut surveyor = Surveyor {
+        own: if program.is_some() { "" } else { &target.name },
+        target,
+        names,
+        makers,
+        helpers: helpers_of(source, &package.directory),
+    };
     for (path, function) in product.entries(aim) {
         surveyor
             .reference(path, function.owner.as_ref().or(function.class.as_ref()).unwrap_or(&function.name));
@@ -185,73 +198,64 @@ pub(super) fn survey(source: &Source, aim: &Aim, tests: &[String], files: &[Stri
     }
     survey.imports = surveyor.names.import_lines();
     survey
+        .imports
+        .extend(starts_program.then(|| (programs::HELPER_KEY.to_owned(), programs::helper(&target.name))));
+    (survey, Some(lean))
 }
 
-/// The features that the report's code needs, beyond the default ones.
-fn features(source: &Source, package: &Package, target: &Target, aim: &Aim) -> Vec<String> {
-    let gates_of =
-        |path: &str| source.read(path).and_then(parse).as_ref().map(rust_gates).unwrap_or_default();
-    let mut needed = BTreeSet::from_iter(target.features.clone());
-    for (frame, module) in aim.places().filter_map(|(frame, _)| Some((frame, target.module_of(&frame.file)?)))
-    {
-        let around = gates_of(&frame.file)
-            .into_iter()
-            .filter(|it| frame.line.is_some_and(|line| it.lines.contains(&line)));
-        needed.extend(around.map(|it| it.feature));
-        for (depth, name) in module.iter().enumerate() {
-            let parent = source
-                .paths()
-                .iter()
-                .find(|path| target.module_of(path).is_some_and(|it| it == module[..depth]));
-            let declarations = parent.map(|path| gates_of(path)).unwrap_or_default().into_iter();
-            needed.extend(declarations.filter(|it| it.module.as_deref() == Some(name)).map(|it| it.feature));
-        }
-    }
-    let defaults = package.default_features();
-    needed
-        .into_iter()
-        .filter(|it| {
-            package.has_feature(it) && !defaults.contains(&&**it) && regex!(r"^[\w+-]+$").is_match(it)
-        })
-        .collect()
-}
-
-/// Whether the reported build checked for overflows, as far as the report shows. One that did not has mostly no lines in
-/// its stack, or names a number that has wrapped around. Without the checks, no other panic is hidden.
-fn has_checks(source: &Source, aim: &Aim) -> bool {
-    const WRAPPED: [u128; 2] = [u32::MAX as u128, u64::MAX as u128];
-    let message = &aim.exception().message;
-    let asserts = aim.places().any(|(frame, _)| {
-        let text = source.read(&frame.file).unwrap_or_default();
-        frame
-            .line
-            .and_then(|line| text.lines().nth(line.checked_sub(1)? as usize))
-            .is_some_and(|it| it.contains("debug_assert"))
-    });
-    let mut numbers = regex!(r"\d+").find_iter(message).filter_map(|it| it.as_str().parse::<u128>().ok());
-    let has_wrapped =
-        numbers.any(|number| WRAPPED.iter().any(|most| number <= *most && number > most - (most >> 8)));
-    let has_lines = aim.report.frames.iter().filter(|frame| frame.line.is_some()).count() > 1;
-    message.ends_with("with overflow") || asserts || (has_lines && !has_wrapped)
+fn helpers_of(source: &Source, directory: &str) -> Vec<(Vec<String>, File)> {
+    const MAX_FILES: usize = 20;
+    let is_shared = |path: &&str| {
+        Rust.is_test(path)
+            && regex!(r"/(common|helpers?|lib|main|mod|support|tests|utils?)\.rs$").is_match(path)
+    };
+    let texts =
+        source.below(directory).filter(is_shared).take(MAX_FILES).filter_map(|path| source.read(path));
+    let functions = |text: &str| {
+        regex!(r"(?m)^(?:pub\S* )?fn (\w+)").captures_iter(text).map(|it| it[1].to_owned()).collect()
+    };
+    texts.filter_map(|text| Some((functions(&text), parse(text)?))).collect()
 }
 
 impl Surveyor<'_> {
+    fn reference(&mut self, path: &str, name: &str) -> Option<String> {
+        self.names.reference(name, &owned(self.target.module_of(path)?))
+    }
+
     /// Those scripts of a file that use only what a generated test can reach.
     fn examples(&mut self, file: &File, module: Option<&[String]>, is_of_tests: bool) -> Vec<Example> {
-        let renamed = self.names.of_file(file, self.own, module);
+        let mut renamed = self.names.of_file(file, self.own, module);
+        let is_used = |(functions, helper): &&(Vec<String>, File)| {
+            helper.text() != file.text()
+                && functions
+                    .iter()
+                    .any(|it| renamed.contains_key(it) && !file.text().contains(&format!("fn {it}(")))
+        };
+        let helpers: Vec<&File> = self.helpers.iter().filter(is_used).map(|it| &it.1).collect();
+        for (name, written) in helpers.iter().flat_map(|helper| self.names.of_file(helper, self.own, None)) {
+            renamed.entry(name).or_insert(written);
+        }
         let rename = |name: &str| renamed.get(name).cloned();
         let quote = |literal: &str| Rust.literal(&Rust.text_of(literal).unwrap_or_default(), literal);
         let sample = |annotation: &str| self.samples("", annotation).swap_remove(0);
-        let mut examples =
-            RustFile { file, is_of_tests, rename: &rename, quote: &quote, sample: &sample }.examples();
+        let mut examples = RustFile {
+            file,
+            helpers: &helpers,
+            is_of_tests,
+            rename: &rename,
+            quote: &quote,
+            sample: &sample,
+        }
+        .examples();
         examples.retain(|example| !example.script.contains(HIDDEN));
         examples
     }
 }
 
 impl Caller for Surveyor<'_> {
-    fn reference(&mut self, path: &str, name: &str) -> Option<String> {
-        self.names.reference(name, &owned(self.target.module_of(path)?))
+    fn subjects(&mut self, _: &Product, path: &str, method: &OutlinedFunction) -> Vec<String> {
+        let values = method.owner.iter().flat_map(|class| self.samples(path, class));
+        values.map(|value| format!("let mut subject = {value};\n")).collect()
     }
 
     fn callee(&mut self, path: &str, function: &OutlinedFunction) -> Option<String> {
@@ -265,17 +269,7 @@ impl Caller for Surveyor<'_> {
         Samples { names: &self.names, makers: &self.makers }.of(annotation)
     }
 
-    fn construction(&self, class: &str, _: &str) -> String {
-        self.samples("", class).swap_remove(0)
-    }
-
     fn usage(&self, function: &OutlinedFunction) -> String {
         if function.is_async { "{}.await;" } else { "{};" }.to_owned()
-    }
-
-    fn declaration(&self, name: &str, value: &str, function: Option<&OutlinedFunction>) -> String {
-        let awaited = if function.is_some_and(|it| it.is_async) { ".await" } else { "" };
-        let unwrapped = if function.is_some_and(|it| it.is_fallible) { ".unwrap()" } else { "" };
-        format!("let mut {name} = {value}{awaited}{unwrapped};\n")
     }
 }

@@ -5,28 +5,37 @@ use std::time::{Duration, Instant};
 
 use inquest_manifest::{Tree, split};
 use inquest_stacktrace::Frame;
-use inquest_symex_calls::{Aim, Dialect, Survey, Wants};
+use inquest_symex_calls::{Aim, Dialect, Replacements, Script, Survey, Wants};
 
 use super::compiler::{BATCH_DIRECTORY, RustCompiler, SERVER, package_of};
 use super::dialect::Rust;
 use super::heading::{Heading, Place};
 use super::package::Package;
-use super::survey;
+use super::{concolic, survey};
 use crate::probed::batches::Batches;
 use crate::probed::sites::Sites;
 use crate::probed::{Launch, Patience, Toolchain};
-use crate::{Artifact, Error, Scripting, Setting, Source, in_repository};
+use crate::{Artifact, ConcolicEngine, Error, Scripting, Setting, Source, in_repository};
 
 pub(super) struct RustToolchain<'a> {
     batches: Batches<RustCompiler<'a>>,
+    engine: Option<Box<dyn ConcolicEngine + 'a>>,
+    /// What takes the place of a survey's heading if the default features do not build.
+    lean: Option<Heading>,
     /// The last heading that a test had, and the directory of its package.
     directory: Option<(Heading, String)>,
 }
 
 impl<'a> RustToolchain<'a> {
-    pub(super) fn new(artifact: &mut Artifact, setting: Setting<'a>) -> Result<Self, Error> {
+    pub(super) fn new(
+        artifact: &mut Artifact,
+        setting: Setting<'a>,
+        engine: Option<Box<dyn ConcolicEngine + 'a>>,
+    ) -> Result<Self, Error> {
         Ok(Self {
             batches: Batches::new(RustCompiler::new(&mut artifact.workspace, setting.cancel)?),
+            engine,
+            lean: None,
             directory: None,
         })
     }
@@ -70,7 +79,7 @@ impl Toolchain for RustToolchain<'_> {
         let source = &artifact.workspace.source;
         let [site] = &frames
             .iter()
-            .filter(|frame| !frame.file.is_empty())
+            .filter(|frame| !frame.file.is_empty() && !frame.file.starts_with("/rustc/"))
             .map(|it| it.file.clone())
             .collect::<Vec<_>>()[..]
         else {
@@ -95,7 +104,26 @@ impl Toolchain for RustToolchain<'_> {
         files: &[String],
         end: Instant,
     ) -> Result<Survey, Error> {
-        Ok(survey::survey(&artifact.workspace.source, aim, tests, files, end))
+        let (survey, lean) = survey::survey(&artifact.workspace.source, aim, tests, files, end);
+        self.lean = lean;
+        Ok(survey)
+    }
+
+    fn build(&mut self, artifact: &mut Artifact, aim: &Aim, survey: &mut Survey) -> Result<(), Error> {
+        let Some((lean, empty)) = self.lean.take().zip(Script::parse(Rust.language(), "();".to_owned()))
+        else {
+            return Ok(());
+        };
+        let mut attempt =
+            |survey: &Survey| self.batches.compile(artifact, &[Rust.write_test(&empty, survey, aim).0], true);
+        match attempt(survey) {
+            Err(error) if error.is_of_commit() => {
+                survey.set_up =
+                    survey.set_up.replacen(&Heading::of(&survey.set_up).to_string(), &lean.to_string(), 1);
+                attempt(survey).map_err(|_| error)
+            }
+            built => built,
+        }
     }
 
     fn instrument(
@@ -126,6 +154,16 @@ impl Toolchain for RustToolchain<'_> {
         self.batches.compile(artifact, tests, is_exact)
     }
 
+    fn solve(
+        &mut self,
+        artifact: &mut Artifact,
+        test: &str,
+        time: Duration,
+    ) -> Result<Vec<Replacements>, Error> {
+        let Some(engine) = &self.engine else { return Ok(Vec::new()) };
+        concolic::solve(&mut self.batches.compiler, &**engine, artifact, test, time)
+    }
+
     fn launch(
         &mut self,
         artifact: &mut Artifact,
@@ -148,6 +186,13 @@ impl Toolchain for RustToolchain<'_> {
 
     /// A module that `#[path]` names may have `..` in its path.
     fn locate(&mut self, frame: &Frame) -> Option<String> {
+        // The function that serves a batch is no part of the product, in whichever file it stands.
+        if frame.function.ends_with(SERVER)
+            || frame.function.contains(&format!("::{SERVER}::"))
+            || frame.file.ends_with(&format!("{BATCH_DIRECTORY}/main.rs"))
+        {
+            return None;
+        }
         let mut parts = Vec::new();
         in_repository(&frame.file)?.split('/').for_each(|part| {
             if part == ".." {
@@ -160,6 +205,6 @@ impl Toolchain for RustToolchain<'_> {
     }
 
     fn is_generated_test(&self, path: &str) -> bool {
-        path.starts_with(BATCH_DIRECTORY) && !path.ends_with("main.rs")
+        path.starts_with(BATCH_DIRECTORY)
     }
 }

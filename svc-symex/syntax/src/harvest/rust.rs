@@ -28,6 +28,8 @@ const FENCE: &str = "```";
 /// A file that has tests.
 pub struct RustFile<'a> {
     pub file: &'a File,
+    /// The files of the tests whose functions it uses.
+    pub helpers: &'a [&'a File],
     /// Whether all of it belongs to the tests, and not only its modules for them.
     pub is_of_tests: bool,
     /// What a script calls a name that the tests do not declare, if not the same.
@@ -88,7 +90,9 @@ fn is_check(code: Code) -> bool {
 impl RustFile<'_> {
     pub fn examples(&self) -> Vec<Example> {
         let mut examples = Vec::new();
-        self.add_module(self.file.root(), self.is_of_tests, &[], &mut examples);
+        let items = self.helpers.iter().flat_map(|file| file.root().children());
+        let functions: Vec<Code> = items.filter(|it| it.kind() == "function_item" && !is_test(*it)).collect();
+        self.add_module(self.file.root(), self.is_of_tests, &functions, &mut examples);
         examples
     }
 
@@ -231,6 +235,7 @@ mod tests {
     fn scripts_of(text: &str, is_of_tests: bool) -> Vec<String> {
         let file = &File::parse(Language::Rust, text.to_owned()).unwrap();
         let tests = RustFile {
+            helpers: &[],
             file,
             is_of_tests,
             rename: &|_| None,
