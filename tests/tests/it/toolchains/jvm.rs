@@ -11,7 +11,7 @@ const TEST: (&str, &str) = (
     "core/src/test/java/ShopTest.java",
     "public class ShopTest {\n    @org.junit.Test public void price() { shop.Shop.price(new int[] {1}); }\n}\n",
 );
-const JUNIT: &str = "<dependencies><dependency><groupId>junit</groupId><artifactId>junit</artifactId>\
+pub(super) const JUNIT: &str = "<dependencies><dependency><groupId>junit</groupId><artifactId>junit</artifactId>\
                      <version>4.x</version></dependency></dependencies>";
 
 pub(super) fn pom(artifact: &str, body: &str) -> String {
@@ -48,8 +48,7 @@ fn javac_builds_what_maven_cannot_build_offline() {
 }
 
 /// Debian's packages are the only repository, so the project asks for their versions of the plug-ins.
-#[test]
-fn maven_runs_a_test_offline() {
+pub(super) fn maven_project(dependencies: &str) -> String {
     let plugin = |name: &str| {
         let versions =
             std::fs::read_dir(format!("/usr/share/maven-repo/org/apache/maven/plugins/{name}")).unwrap();
@@ -60,7 +59,12 @@ fn maven_runs_a_test_offline() {
         ["resources", "compiler", "surefire"].map(|name| plugin(&format!("maven-{name}-plugin"))).concat();
     let level = "<properties><maven.compiler.source>8</maven.compiler.source>\
                  <maven.compiler.target>8</maven.compiler.target></properties>";
-    let project = pom("core", &format!("{level}{JUNIT}<build><plugins>{plugins}</plugins></build>"));
+    pom("core", &format!("{level}{dependencies}<build><plugins>{plugins}</plugins></build>"))
+}
+
+#[test]
+fn maven_runs_a_test_offline() {
+    let project = maven_project(JUNIT);
     let case =
         Case::new(&[("core/pom.xml", &project), (SOURCE, SHOP)]).broken_by(SOURCE, "items[0]", "items[1]");
     let log = case.verified_by(case.suspects("cd core && mvn test", &[TEST]).env("HOME", case.outside("")));

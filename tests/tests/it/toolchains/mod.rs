@@ -5,6 +5,7 @@ mod exceptions;
 mod go;
 mod go_panics;
 mod jvm;
+mod jvm_exceptions;
 mod manifest;
 mod native;
 mod node;
@@ -12,6 +13,7 @@ mod node_errors;
 mod python;
 mod reproduction;
 mod rust;
+mod rust_panics;
 mod web;
 
 use std::fs;
@@ -73,13 +75,25 @@ impl Case {
 /// with the generated test. Gives the answer and that test.
 #[track_caller]
 fn reproduce(case: &Case, report: &str, test_file: &str, environment: fn(Call) -> Call) -> (Value, String) {
+    let (answer, test) = investigation(case, report, test_file, environment);
+    assert!(answer["stages"][0]["summary"].as_str().unwrap().ends_with("passing tests"), "{answer:#}");
+    (answer, test)
+}
+
+/// As [`reproduce`], whatever the framework does.
+#[track_caller]
+fn investigation(
+    case: &Case,
+    report: &str,
+    test_file: &str,
+    environment: fn(Call) -> Call,
+) -> (Value, String) {
     // The search at the culprit's parent takes a sixth of the budget, up to ten seconds.
     let call =
         inquest(["investigate", "-", "--good", "v1", "--budget", "3m", "--out"]).arg(case.outside("out"));
     let answer = answer_of(environment(case.in_clone(call)).stdin(report));
     let first = &answer["commits"][0];
     assert!(first["sha"] == *case.culprit && first["verified"] == true, "{answer:#}");
-    assert!(answer["stages"][0]["summary"].as_str().unwrap().ends_with("passing tests"), "{answer:#}");
     let test = fs::read_to_string(Path::new(answer["reproducer"]["path"].as_str().unwrap()).join(test_file));
     (answer, test.unwrap())
 }

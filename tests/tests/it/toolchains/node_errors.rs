@@ -182,6 +182,32 @@ fn the_request_of_an_event_is_sent_to_an_express_application() {
 }
 
 #[test]
+fn the_variables_of_an_event_are_replayed() {
+    let code = format!("{TOTAL}exports.total = total;\n");
+    let case = Case::new(&[("package.json", "{}"), ("shop.js", &code), IGNORE]);
+    let case = installed(case.broken_by("shop.js", GUARD.0, GUARD.1));
+    // The SDK's debugger starts in a thread of its own, and must be there before the error.
+    let service = "const Sentry = require('@sentry/node');\n\
+        Sentry.init({ dsn: 'http://key@127.0.0.1:9/1', includeLocalVariables: true, beforeSend(event) {\n\
+          if (!JSON.stringify(event).includes('\"vars\"')) return null;\n  console.log(JSON.stringify(event)); process.exit(0); } });\n\
+        setInterval(() => { try { require('./shop.js').total(['ink'], { coupon: 'SALE-q7x' }); } catch (error) { Sentry.captureException(error); } }, 200);\n\
+        setTimeout(() => process.exit(1), 120000);\n";
+    write(
+        case.outside.path(),
+        &[("service.js", &service.replace("'./", &format!("'{}/", case.repo.path().display())))],
+    );
+    let node = tool("node", ["--"])
+        .arg(case.outside("service.js"))
+        .env("NODE_PATH", case.repo.path().join("node_modules"));
+    let (answer, test) = investigate(&case, &node.text());
+    assert!(
+        answer["stages"][0]["summary"].as_str().unwrap().contains("the report's own values"),
+        "{answer:#}"
+    );
+    assert!(test.contains("'SALE-q7x'"), "{test}");
+}
+
+#[test]
 fn sources_that_were_written_for_a_bundler_are_loaded() {
     let index = "import { total } from './total';\nconst { name } = require('../package.json');\nexport const bill = (options) => __DEV__ && total([name], options);\n";
     let (package, total) = (r#"{"name": "shop", "main": "dist/shop.cjs.js"}"#, format!("export {TOTAL}"));
