@@ -2,6 +2,7 @@
 
 mod alerts;
 mod bucketing;
+mod candidates;
 mod commits;
 mod coreutils;
 mod crash_to_commit;
@@ -29,6 +30,8 @@ enum Benchmark {
     Alerts(alerts::Args),
     /// Buckets labelled crash reports, and scores the buckets against the labels, with cross-validation.
     Bucketing(bucketing::Args),
+    /// Counts the candidates that a search runs in a second on a small function of Go, Java and Rust.
+    Candidates(candidates::Args),
     /// Ranks the commits behind real regressions, and times the search beside git.
     Commits(commits::Args),
     /// Generates tests for GNU coreutils, and counts their coverage with gcov.
@@ -39,7 +42,7 @@ enum Benchmark {
     Crashes(crashes::Args),
     /// Cuts a server's power or flips bits of its files, and looks for what was lost or doubled without a word.
     Durability(durability::Args),
-    /// Investigates real exceptions of Python projects from an SDK's event or a traceback alone.
+    /// Investigates real exceptions and panics from an SDK's event or a traceback alone.
     Exceptions(exceptions::Args),
     /// Sends numbered reports while processes are killed, connections cut and a disk filled, and checks every count.
     Faults(faults::Args),
@@ -61,6 +64,7 @@ fn main() -> anyhow::Result<()> {
     match Benchmark::parse() {
         Benchmark::Alerts(args) => alerts::run(&args),
         Benchmark::Bucketing(args) => bucketing::run(&args),
+        Benchmark::Candidates(args) => candidates::run(&args),
         Benchmark::Commits(args) => commits::run(&args),
         Benchmark::Coreutils(args) => coreutils::run(args),
         Benchmark::CrashToCommit(args) => crash_to_commit::run(args),

@@ -37,7 +37,12 @@ pub(super) fn run(cases: &[Case], args: &Args) -> Result<()> {
     for (evidence, case) in
         args.from.iter().flat_map(|evidence| cases.iter().map(move |case| (*evidence, case)))
     {
-        let Answer { json, time, .. } = investigate(case, evidence, args).with_context(|| case.id.clone())?;
+        // A report that is refused counts as a miss.
+        let refused = inquest_stacktrace::parse(&case.trace)
+            .err()
+            .map(|_| (serde_json::json!({ "finding": "refused" }), Duration::ZERO));
+        let answer = || investigate(case, evidence, args).map(|it| (it.json, it.time));
+        let (json, time) = refused.map_or_else(answer, Ok).with_context(|| case.id.clone())?;
         let score = scores.entry(evidence).or_default();
         let is_reproduced = json["reproducer"]["match"] == "same";
         let is_faulty = |line: &Value| {

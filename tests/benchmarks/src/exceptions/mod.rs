@@ -1,6 +1,7 @@
 //! Reproduces real exceptions and panics from their reports alone, and proves their commits.
 
 mod chain;
+mod fuzzers;
 mod searches;
 
 use std::fs;
@@ -38,6 +39,10 @@ pub(crate) struct Args {
     /// Only searches, with CrossHair and Pynguin, which `pip install --target` has put into this directory
     #[arg(long, value_name = "DIR")]
     peers: Option<PathBuf>,
+    /// Only searches, with Go's fuzzer or Jazzer.js. This directory has a harness `ID_test.go` or `ID.js` for each case that
+    /// is tried, seeds in `ID.seeds`, Jazzer.js in `node_modules`, and the `node` that runs it
+    #[arg(long, value_name = "DIR")]
+    fuzzers: Option<PathBuf>,
     /// Keeps each case's answer, progress and reproducer in this directory
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -68,7 +73,10 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         it.language == args.language
             && (args.only.is_empty() || args.only.iter().any(|id| it.id.starts_with(id)))
     });
-    if args.ablate.is_empty() && args.peers.is_none() {
+    cases.retain(|case| {
+        args.fuzzers.as_ref().is_none_or(|directory| fuzzers::harness_of(case, directory).is_file())
+    });
+    if args.ablate.is_empty() && args.peers.is_none() && args.fuzzers.is_none() {
         chain::run(&cases, args)
     } else {
         searches::run(&cases, args)

@@ -1,4 +1,4 @@
-//! Only searches for each case's exception: with parts of Inquest switched off, and with CrossHair and Pynguin.
+//! Only searches for each case's exception: with parts of Inquest switched off, and with its peers.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -16,7 +16,7 @@ use inquest_sandbox::Limits;
 use inquest_stacktrace::Match;
 use inquest_symex_calls::{Aim, Control, Options, Runner, Standing, Techniques, Wants, reproduce};
 
-use super::{Args, Case};
+use super::{Args, Case, fuzzers};
 
 const PEERS: [&str; 2] = ["CrossHair", "Pynguin"];
 const TEST_TIMEOUT: Duration = Duration::from_secs(1);
@@ -34,10 +34,12 @@ struct Subject<'a> {
 
 pub(super) fn run(cases: &[Case], args: &Args) -> Result<()> {
     let peers = args.peers.as_ref().map(path::absolute).transpose()?;
+    let harnesses = args.fuzzers.as_ref().map(path::absolute).transpose()?;
     // For each search: the cases that it reproduced, and those on which it could not run.
     let mut counts: BTreeMap<String, (usize, usize)> = BTreeMap::new();
     for case in cases {
-        let subject = Subject::open(case, args, peers.as_deref()).with_context(|| case.id.clone())?;
+        let subject = Subject::open(case, args, peers.as_deref().or(harnesses.as_deref()))
+            .with_context(|| case.id.clone())?;
         let mut count = |name: String, search: &dyn Fn() -> Result<bool>| {
             let (started, counted) = (Instant::now(), counts.entry(name.clone()).or_default());
             let result = search();
@@ -51,6 +53,9 @@ pub(super) fn run(cases: &[Case], args: &Args) -> Result<()> {
         };
         for part in &args.ablate {
             count(format!("Inquest without {part}"), &|| subject.search(part));
+        }
+        if let Some(directory) = &harnesses {
+            count(fuzzers::name_of(case).to_owned(), &|| subject.fuzz(directory));
         }
         for (site, peer) in peers.iter().flat_map(|site| PEERS.map(|peer| (site, peer))) {
             count(peer.to_owned(), &|| subject.search_with(peer, site));
@@ -72,10 +77,15 @@ impl<'a> Subject<'a> {
             peers.map(Path::to_owned),
         ];
         let report = Trace::from(&inquest_stacktrace::parse(&case.trace)?);
+        let readable = readable.into_iter().flatten().filter(|it| it.exists()).collect();
         Ok(Self {
             case,
             repository: Repository::open(&clone)?,
-            host: Host::server(readable.into_iter().flatten().filter(|it| it.exists()).collect()),
+            host: if case.language == "python" {
+                Host::server(readable)
+            } else {
+                Host::shell(readable, &clone)
+            },
             runtime: scripting_for(&report).context("the trace is no traceback")?,
             manifest: Manifest::default(),
             report,
@@ -90,7 +100,7 @@ impl<'a> Subject<'a> {
 
     fn runner(&self, revision: &str) -> Result<Box<dyn Runner + '_>> {
         let setting = Setting { manifest: &self.manifest, report: Some(&self.report), cancel: &NEVER };
-        Ok(self.runtime.start(self.workspace(revision)?, setting)?)
+        Ok(self.runtime.start(self.workspace(revision)?, setting, None)?)
     }
 
     fn aim(&self) -> Result<Aim> {
@@ -145,6 +155,28 @@ impl<'a> Subject<'a> {
             }
         }
         Ok(false)
+    }
+
+    /// A fuzzer counts as having reproduced the failure if its harness fails through the report's innermost file.
+    fn fuzz(&self, directory: &Path) -> Result<bool> {
+        let aim = self.aim()?;
+        let test = fuzzers::command(self.case, directory, &aim.entry().file, self.budget)?;
+        let request =
+            Request { manifest: &self.manifest, test: &test, report: Some(&self.report), cancel: &NEVER };
+        let output = prepare(self.workspace(&self.case.bad)?, request)?.command().run(&[])?;
+        let (log, site) = (
+            String::from_utf8_lossy(&output.stdout),
+            aim.places().next().map(|it| format!("{}:", it.0.file)),
+        );
+        let has_finding = ["Failing input written", "failure while testing seed", "Uncaught Exception"]
+            .iter()
+            .any(|it| log.contains(it));
+        match output.exit.success() {
+            false if !has_finding => {
+                bail!("{}", log_of(&output).lines().rev().take(3).collect::<Vec<_>>().join(" | "))
+            }
+            has_passed => Ok(!has_passed && site.is_some_and(|site| log.contains(&site))),
+        }
     }
 
     fn tests_of(&self, peer: &str, site: &Path, aim: &Aim) -> Result<Vec<String>> {
