@@ -27,12 +27,15 @@ pub enum Format {
     Node,
     Dotnet,
     Ruby,
+    Php,
+    /// Erlang, Elixir and the other languages of the BEAM.
+    Erlang,
     /// Another runtime, or a report without a stack.
     Other,
 }
 
 impl Format {
-    pub const ALL: [Format; 15] = [
+    pub const ALL: [Format; 17] = [
         Format::Sanitizer,
         Format::Gdb,
         Format::Valgrind,
@@ -47,6 +50,8 @@ impl Format {
         Format::Node,
         Format::Dotnet,
         Format::Ruby,
+        Format::Php,
+        Format::Erlang,
         Format::Other,
     ];
 
@@ -67,6 +72,8 @@ impl Format {
             Format::Node => "node",
             Format::Dotnet => "dotnet",
             Format::Ruby => "ruby",
+            Format::Php => "php",
+            Format::Erlang => "erlang",
             Format::Other => "other",
         }
     }
@@ -81,6 +88,7 @@ impl Format {
         match platform {
             "c" | "cpp" | "cocoa" | "objc" | "swift" => Format::Native,
             "javascript" | "nodejs" | "webjs" => Format::Node,
+            "elixir" => Format::Erlang,
             "csharp" => Format::Dotnet,
             "android" | "groovy" | "kotlin" | "scala" => Format::Java,
             _ => Format::from_name(platform).unwrap_or(Format::Other),

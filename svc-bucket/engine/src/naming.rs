@@ -30,7 +30,7 @@ pub(crate) fn function(runtime: Runtime, frame: &Frame, file: &str) -> String {
                 name.split_once(" in ").map_or(("", name), |(_, method)| ("block in ", method));
             in_file(file, &format!("{block}{}", method.rsplit(['#', '.']).next().unwrap_or(method)))
         }
-        Runtime::Kernel | Runtime::Go | Runtime::Java | Runtime::Dotnet | Runtime::Other => name.to_owned(),
+        _ => name.to_owned(),
     }
 }
 

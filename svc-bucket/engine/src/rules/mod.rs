@@ -54,6 +54,8 @@ pub(crate) enum Runtime {
     Node,
     Dotnet,
     Ruby,
+    Php,
+    Erlang,
     Other,
 }
 
@@ -163,6 +165,8 @@ impl Runtime {
             Format::Node => Runtime::Node,
             Format::Dotnet => Runtime::Dotnet,
             Format::Ruby => Runtime::Ruby,
+            Format::Php => Runtime::Php,
+            Format::Erlang => Runtime::Erlang,
             Format::Other => Runtime::Other,
         }
     }
@@ -179,6 +183,8 @@ impl Runtime {
             Runtime::Node => "node",
             Runtime::Dotnet => "dotnet",
             Runtime::Ruby => "ruby",
+            Runtime::Php => "php",
+            Runtime::Erlang => "erlang",
             Runtime::Other => "other",
         }
     }
