@@ -4,6 +4,7 @@ mod client_report;
 mod context;
 mod envelope;
 mod facts;
+mod frames;
 mod pieces;
 mod stack;
 
