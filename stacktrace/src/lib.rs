@@ -18,6 +18,7 @@ mod prefix;
 mod text;
 mod threads;
 mod trace;
+mod wrappers;
 
 pub use compare::{Call, Comparison, Failure, Match, compare, message_pattern};
 pub use context::{Context, FrameContext, MAX_CONTEXT_BYTES, Request};
@@ -92,7 +93,7 @@ pub fn parse_all(text: &str) -> Result<Vec<Trace>, ParseError> {
     let mut traces: Vec<Trace> = Vec::new();
     let (mut unread, mut next) = (0, 0);
     while next < lines.len() {
-        let Some(found) = formats::read(&lines[unread..next], &lines[next..]) else {
+        let Some(mut found) = formats::read(&lines[unread..next], &lines[next..]) else {
             next += 1;
             continue;
         };
@@ -106,6 +107,7 @@ pub fn parse_all(text: &str) -> Result<Vec<Trace>, ParseError> {
         if traces.len() == MAX_TRACES {
             return Err(ParseError::TooManyTraces);
         }
+        found.trace.complete_from_wrappers();
         traces.push(found.trace);
     }
     if traces.is_empty() {

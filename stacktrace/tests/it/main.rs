@@ -1,5 +1,6 @@
 //! Tests of the readers, on traces of real tools and on the forms in which people pass them on.
 
+mod chains;
 mod compare;
 mod formats;
 mod hints;
