@@ -28,7 +28,7 @@ pub use fault::{FaultKind, HANG};
 pub use format::Format;
 pub use formats::native::function_name;
 pub use names::short_name;
-pub use packages::{Ecosystem, Package, PackagePath, is_same_package, name_and_version};
+pub use packages::{Ecosystem, Package, PackagePath, is_same_package, jvm_project, name_and_version};
 pub use paths::{PathIndex, Resolution, file_name, is_system_header};
 pub use text::decode;
 pub use threads::{Thread, ThreadState, WaitChain};

@@ -10,6 +10,18 @@ use crate::text::pattern;
 /// Directories of other people's packages.
 const VENDOR_DIRECTORIES: [&str; 4] = ["node_modules", "vendor", "third_party", "testdata"];
 const MAX_MANIFESTS: usize = 1000;
+/// Hosts of many unrelated JVM projects, whose names therefore have a third part.
+const UMBRELLAS: [&str; 9] = [
+    "org.apache",
+    "org.eclipse",
+    "org.jboss",
+    "com.google",
+    "com.github",
+    "io.github",
+    "uk.co",
+    "br.com",
+    "au.com",
+];
 
 static NAME_AND_VERSION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^([A-Za-z][0-9A-Za-z_.-]*?)-v?([0-9]+(?:\.[0-9]+)+[0-9A-Za-z.+~-]*)$"));
@@ -166,4 +178,16 @@ fn go_module(above: &[&str], last: &str) -> String {
 pub fn is_same_package(a: &str, b: &str) -> bool {
     let plain = |byte: u8| if byte == b'_' { b'-' } else { byte.to_ascii_lowercase() };
     !a.is_empty() && a.bytes().map(plain).eq(b.bytes().map(plain))
+}
+
+/// The start of a JVM package's name that its whole project shares, such as `org.postgresql`.
+pub fn jvm_project(package: &str) -> &str {
+    let first =
+        |parts: usize| package.match_indices('.').nth(parts - 1).map_or(package, |it| &package[..it.0]);
+    match first(1).len() {
+        _ if UMBRELLAS.contains(&first(2)) => first(3),
+        // Such a part is a top-level domain.
+        ..=3 => first(2),
+        _ => first(1),
+    }
 }

@@ -1,21 +1,25 @@
 //! Frames in the terms of the rules: each with its stable name and its role.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::fmt;
 
-use inquest_stacktrace::{Frame, file_name};
+use inquest_stacktrace::{Format, Frame, file_name};
 
-use crate::naming;
+use crate::packages::OwnPackages;
 use crate::rules::{FrameRule, Names, Role, Rules, Runtime};
+use crate::{bundles, naming, ownership};
 
 /// How many frames are looked at.
 pub(crate) const MAX_FRAMES: usize = 200;
+/// How deep a signal's handler is taken to call.
+const MAX_HANDLER_FRAMES: usize = 10;
 /// The size of the smallest page, within which address randomisation changes nothing.
 pub(crate) const PAGE_BYTES: u64 = 4096;
 /// Systems map nothing below this address.
 pub(crate) const LOWEST_ADDRESS: u64 = 1 << 16;
 /// Two addresses this far apart are taken not to lie in one executable.
-const EXECUTABLE_BYTES: u64 = 32 << 20;
+pub(crate) const EXECUTABLE_BYTES: u64 = 32 << 20;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Call<'t> {
@@ -26,9 +30,31 @@ pub(crate) struct Call<'t> {
     /// Without its folder and version.
     pub(crate) module: &'t str,
     pub(crate) role: Role,
+    pub(crate) basis: Basis,
+    /// Its file was written by a bundler.
+    pub(crate) is_bundled: bool,
 }
 
-pub(crate) fn calls<'t>(rules: &Rules, runtime: Runtime, frames: &'t [Frame]) -> Vec<Call<'t>> {
+/// Where a call's role comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Basis {
+    ProjectRule,
+    /// The built-in rules, the sender or the repository.
+    Known,
+    /// The other frames of the stack, which may mislead.
+    Guess,
+}
+
+pub(crate) fn calls<'t>(
+    rules: &Rules,
+    own: &OwnPackages,
+    format: Format,
+    frames: &'t [Frame],
+) -> Vec<Call<'t>> {
+    let runtime = Runtime::of(format);
+    let project_rules = rules.project_frame_rules(runtime).count();
+    let scripts = frames.iter().take(if runtime == Runtime::Node { MAX_FRAMES } else { 0 });
+    let bundled: HashSet<&String> = scripts.filter(|it| bundles::is_bundled(it)).map(|it| &it.file).collect();
     let frame_rules: Vec<&FrameRule> = rules.frame_rules(runtime).collect();
     let mut calls: Vec<Call> = Vec::with_capacity(frames.len().min(MAX_FRAMES));
     // Neighbours mostly share their module, so its first rule is looked up once for them all.
@@ -40,7 +66,8 @@ pub(crate) fn calls<'t>(rules: &Rules, runtime: Runtime, frames: &'t [Frame]) ->
         }
         let (_, module, module_rule) = last_module;
         let file = forward_slashes(&frame.file);
-        let function = rules.rewrite(runtime, naming::function(runtime, frame, &file));
+        let is_bundled = !file.is_empty() && bundled.contains(&frame.file);
+        let function = rules.rewrite(runtime, naming::function(runtime, frame, &file, is_bundled));
         let rule = (frame_rules[..module_rule.unwrap_or(frame_rules.len())].iter())
             .position(|rule| rule.functions.contains(&function) || rule.files.contains(&file))
             .or(module_rule);
@@ -56,11 +83,21 @@ pub(crate) fn calls<'t>(rules: &Rules, runtime: Runtime, frames: &'t [Frame]) ->
             Some(line) if function.is_empty() => format!("{}:{line}", file_name(&file)),
             _ => function,
         };
-        calls.push(Call { frame, position, name, module, role });
+        let basis =
+            if rule.is_some_and(|rule| rule < project_rules) { Basis::ProjectRule } else { Basis::Known };
+        calls.push(Call { frame, position, name, module, role, basis, is_bundled });
+    }
+    if format == Format::Native {
+        mark_signal_frame(&mut calls);
     }
     if let Some(handler) = calls.iter().rposition(|call| matches!(call.role, Role::Handler | Role::Signal)) {
         calls[..handler].iter_mut().for_each(|call| call.role = Role::Trusted);
     }
+    // Only the executable's own start calls this.
+    if let Some(start) = calls.iter().position(|call| call.name == "__libc_start_main") {
+        calls[start..].iter_mut().filter(|call| call.is_unknown()).for_each(|call| call.role = Role::Entry);
+    }
+    ownership::settle(runtime, own, &mut calls);
     drop_impossible(&mut calls);
     calls
 }
@@ -77,10 +114,10 @@ fn forward_slashes(path: &str) -> Cow<'_, str> {
     if path.contains('\\') { path.replace('\\', "/").into() } else { path.into() }
 }
 
-/// V8 prints its own functions without a place, and Ruby its own with the place of their caller.
+/// V8 and PHP print their own functions without a place, and Ruby its own with the place of their caller.
 fn is_built_in(runtime: Runtime, frame: &Frame, caller: Option<&Frame>) -> bool {
     match runtime {
-        Runtime::Node => frame.file.is_empty() && frame.line.is_none(),
+        Runtime::Node | Runtime::Php => frame.file.is_empty() && frame.line.is_none(),
         Runtime::Ruby => {
             !frame.function.contains(" in ")
                 && frame.line.is_some()
@@ -91,6 +128,22 @@ fn is_built_in(runtime: Runtime, frame: &Frame, caller: Option<&Frame>) -> bool 
                 })
         }
         _ => false,
+    }
+}
+
+/// A program that prints its own stack does so in a signal's handler, and the frame under that has no exported
+/// name. Any other call that passes through the C library enters it by such a name.
+fn mark_signal_frame(calls: &mut [Call]) {
+    let is_signal = |at: &usize| {
+        let [inner, call, outer, _, ..] = &calls[at - 1..] else { return false };
+        call.module == "libc" && call.name.is_empty() && inner.module != "libc" && outer.module != "libc"
+    };
+    let has_names = calls.iter().any(|call| !call.name.is_empty());
+    let is_marked = calls.iter().any(|call| call.role == Role::Signal);
+    if let Some(at) =
+        (1..calls.len().min(MAX_HANDLER_FRAMES)).find(is_signal).filter(|_| has_names && !is_marked)
+    {
+        calls[at].role = Role::Signal;
     }
 }
 
@@ -107,13 +160,10 @@ fn drop_impossible(calls: &mut Vec<Call>) {
         return;
     };
     // gdb names no module for the executable, so a frame of a stripped one looks the same, but lies near.
-    let neighbour = if matches!(caller.role, Role::Dispatcher | Role::Entry) {
-        let after_start = || calls.iter().skip_while(|call| call.name != "__libc_start_main").nth(1);
-        calls.iter().rfind(|call| matches!(call.name.as_str(), "main" | "_start")).or_else(after_start)
-    } else {
-        Some(caller)
-    };
-    let address = neighbour.and_then(|call| call.frame.address);
+    let start = calls.iter().rfind(|call| matches!(call.name.as_str(), "main" | "_start"));
+    let after_start = || calls.iter().skip_while(|call| call.name != "__libc_start_main").nth(1);
+    let neighbour = Some(caller).filter(|call| !matches!(call.role, Role::Dispatcher | Role::Entry));
+    let address = start.or_else(after_start).or(neighbour).and_then(|call| call.frame.address);
     let is_wild = address.is_some_and(|address| address.abs_diff(target) > EXECUTABLE_BYTES);
     if is_wild {
         calls.remove(0);
@@ -135,6 +185,11 @@ impl Call<'_> {
         let place = |call: &Call| call.frame.offset.or(call.frame.address);
         self.name == other.name
             && (!self.name.is_empty() || (self.module == other.module && place(self) == place(other)))
+            && (!self.is_minified() || bundles::position(self.frame) == bundles::position(other.frame))
+    }
+
+    pub(crate) fn is_minified(&self) -> bool {
+        self.is_bundled && self.name.ends_with(bundles::MINIFIED)
     }
 }
 

@@ -41,8 +41,8 @@ impl Category {
         }
     }
 
-    /// Whether the stacks of such reports show a bystander, and not the cause.
-    pub fn is_set_apart(self) -> bool {
+    /// Whether a report that is grouped without its stack shows a bystander there, and not the cause.
+    pub(crate) fn misleads(self) -> bool {
         matches!(
             self,
             Category::OutOfMemory | Category::CorruptHeap | Category::Hardware | Category::BadModule

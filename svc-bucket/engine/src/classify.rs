@@ -11,10 +11,12 @@ use inquest_stacktrace::{ReportKind, Thread, Trace};
 use crate::calls::{Call, calls};
 use crate::faults::{self, Fault};
 use crate::hash::Hasher;
+use crate::packages::OwnPackages;
 use crate::pattern::{Pattern, module_id};
+use crate::reason::is_recorded_error;
 use crate::rules::{Role, Rules, Runtime};
 use crate::stack::Stack;
-use crate::{Category, SIGNATURE_VERSION, VariantId, naming};
+use crate::{Category, SIGNATURE_VERSION, VariantId, bundles, fingerprint, naming};
 
 /// How many frames an explanation names.
 const NAMED_FRAMES: usize = 4;
@@ -48,6 +50,11 @@ impl Classification {
         )
     }
 
+    /// Whether the stack shows a bystander, so that an investigation would find nothing.
+    pub fn is_set_apart(&self) -> bool {
+        self.category.misleads() && self.pattern.is_none()
+    }
+
     /// A classification that only reports with the same key share.
     fn exact(category: Category, key: Hasher, signature: String, explanation: String) -> Classification {
         let identity = key.text(category.name()).finish();
@@ -64,8 +71,10 @@ impl Classification {
 }
 
 /// One trace on its way through the rules.
+#[derive(Clone)]
 struct Case<'a> {
     rules: &'a Rules,
+    own: &'a OwnPackages,
     trace: &'a Trace,
     runtime: Runtime,
     /// The trace's kind, or for a hang that word, since the signal that ended it says nothing.
@@ -76,11 +85,19 @@ struct Case<'a> {
 
 impl Rules {
     pub fn classify(&self, trace: &Trace) -> Classification {
+        self.classify_in(trace, &OwnPackages::default())
+    }
+
+    /// For a program whose repository is known to hold these packages.
+    pub fn classify_in(&self, trace: &Trace, own: &OwnPackages) -> Classification {
         let runtime = Runtime::of(trace.format);
-        let all = calls(self, runtime, &trace.frames);
+        let all = calls(self, own, trace.format, &trace.frames);
         let stack = Stack::of(&all);
-        let parts: Vec<String> =
-            trace.fingerprint.iter().filter_map(|part| expand(part, trace, &stack)).collect();
+        let parts: Vec<String> = trace
+            .fingerprint
+            .iter()
+            .filter_map(|part| fingerprint::expand(part, trace, stack.blamed()))
+            .collect();
         let salt = Hasher::default().texts(parts.iter().map(String::as_str));
         let listed = parts.join(", ");
         let mut found = if !parts.is_empty() && parts.len() == trace.fingerprint.len() {
@@ -93,7 +110,7 @@ impl Rules {
             } else {
                 self.rewrite(runtime, trace.kind.clone())
             };
-            let mut found = Case { rules: self, trace, runtime, kind, salt }.classify(&all, stack);
+            let mut found = Case { rules: self, own, trace, runtime, kind, salt }.classify(&all, stack);
             if !parts.is_empty() {
                 found.signature += &format!(" [{listed}]");
                 found.explanation += &format!(" The sender's fingerprint adds [{listed}].");
@@ -115,14 +132,26 @@ impl Case<'_> {
         match fault.filter(|fault| !(is_wait(self.trace) && is_by_stack(fault))) {
             Some(fault) if fault.category == Category::StackOverflow => self.overflow(all, stack),
             Some(fault) if fault.category == Category::CorruptStack => self.corrupt_stack(fault, stack),
+            Some(fault) if fault.by_stack => self.noticed_in(fault, all, &stack),
             Some(fault) => self.set_apart(fault),
             None => self.blocked().unwrap_or_else(|| self.by_stack(all, &stack)),
         }
     }
 
-    fn set_apart(&self, Fault { category, name, reason }: Fault) -> Classification {
+    fn set_apart(&self, Fault { category, name, reason, .. }: Fault) -> Classification {
         let explanation = format!("These reports are grouped as \"{name}\", whatever their stacks. {reason}");
         Classification::exact(category, self.salt.clone().text(&name), name, explanation)
+    }
+
+    /// For a fault that any code may be the first to notice. Most bugs of this kind are noticed in a few places,
+    /// so grouping by place scatters them a little, and hides none.
+    fn noticed_in(&self, fault: Fault, all: &[Call], stack: &Stack) -> Classification {
+        if stack.blamed().is_none_or(|call| call.role.is_trusted()) {
+            return self.set_apart(fault);
+        }
+        let found = Case { kind: fault.name, ..self.clone() }.by_stack(all, stack);
+        let explanation = format!("{} {}", found.explanation, fault.reason);
+        Classification { category: fault.category, explanation, ..found }
     }
 
     fn overflow(&self, all: &[Call], stack: Stack) -> Classification {
@@ -158,7 +187,9 @@ impl Case<'_> {
         let stacks: Vec<_> = [&self.trace.frames].into_iter().chain(threads).collect();
         if let Some(length) = chain.cycle {
             let blamed = |frames: &&Vec<_>| {
-                Stack::of(&calls(self.rules, self.runtime, frames)).blamed().map(ToString::to_string)
+                Stack::of(&calls(self.rules, self.own, self.trace.format, frames))
+                    .blamed()
+                    .map(ToString::to_string)
             };
             let names: BTreeSet<String> = stacks[stacks.len() - length..].iter().filter_map(blamed).collect();
             let names = Vec::from_iter(names);
@@ -173,7 +204,7 @@ impl Case<'_> {
         }
         let holder = *chain.holders.last()?;
         let Thread { frames, .. } = Some(&self.trace.threads[holder]).filter(|it| !it.frames.is_empty())?;
-        let all = calls(self.rules, self.runtime, frames);
+        let all = calls(self.rules, self.own, self.trace.format, frames);
         let mut found = self.by_stack(&all, &Stack::of(&all));
         found.explanation +=
             " That is the stack of the thread that holds the lock, whichever thread waited for it.";
@@ -189,12 +220,22 @@ impl Case<'_> {
         let unnamed = all.iter().filter(|call| call.name.is_empty() && Some(call.position) <= last);
         let identity = (unnamed.filter_map(|call| module_id(self.trace, call).zip(call.frame.offset)))
             .fold(pattern.identify(Hasher::default()), |hasher, (id, offset)| hasher.text(id).number(offset));
+        let in_bundles = stack.calls.iter().take(pattern.links.len()).filter(|call| call.is_bundled);
+        let identity = in_bundles.fold(identity, |hasher, Call { frame, .. }| {
+            hasher
+                .text(bundles::build(self.trace, frame).unwrap_or_default())
+                .optional(bundles::position(frame))
+        });
 
         let title = self.title();
         let caller = stack.caller.filter(|call| !call.name.is_empty() || call.frame.offset.is_some());
+        let caller = caller.filter(|call| !call.is_minified());
         let from = caller.map_or(String::new(), |caller| format!(" from {caller}"));
         // One function may log many things, and each is a bucket of its own.
-        let words = if self.trace.report_kind == ReportKind::Custom { self.words() } else { String::new() };
+        let needs_words = self.trace.report_kind == ReportKind::Custom
+            || blamed.is_minified()
+            || is_recorded_error(self.trace);
+        let words = if needs_words { self.words() } else { String::new() };
         Classification {
             signature: format!("{title} in {blamed}{from}{words}"),
             explanation: explain(&title, blamed, stack),
@@ -261,22 +302,6 @@ fn title(kind: ReportKind) -> &'static str {
     }
 }
 
-/// A part of a fingerprint with Sentry's variables filled in. `{{ default }}` gives nothing.
-fn expand(part: &str, trace: &Trace, stack: &Stack) -> Option<String> {
-    let variable = part.trim().strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}")).map(str::trim);
-    let blamed = |text: fn(&Call) -> String| stack.blamed().map(text).unwrap_or_default();
-    Some(match variable {
-        Some("default") => return None,
-        Some("type" | "error.type") => trace.kind.clone(),
-        Some("message" | "value" | "error.value") => trace.message.clone(),
-        Some("function" | "stack.function") => blamed(|call| call.to_string()),
-        Some("module" | "package" | "stack.module" | "stack.package") => {
-            blamed(|call| call.module.to_owned())
-        }
-        _ => part.to_owned(),
-    })
-}
-
 fn explain(title: &str, blamed: &Call, stack: &Stack) -> String {
     let mut text = format!("These reports show {title} in {blamed}");
     if stack.calls.len() > 1 {
@@ -289,6 +314,9 @@ fn explain(title: &str, blamed: &Call, stack: &Stack) -> String {
     }
     if !named.is_empty() {
         text += &format!(" Passed over as trusted: {}.", list(&named));
+    }
+    if blamed.is_minified() {
+        text += " The blamed function's name was minified, so other builds are matched by their messages.";
     }
     if blamed.name.is_empty() {
         text += " The blamed frame has no symbols, so it is known by its module and its place.";

@@ -18,6 +18,8 @@ pub(crate) struct Fault {
     /// Reports with one name share a bucket.
     pub(crate) name: String,
     pub(crate) reason: String,
+    /// The stacks part such reports further.
+    pub(crate) by_stack: bool,
 }
 
 pub(crate) fn find(rules: &Rules, trace: &Trace, calls: &[Call], stack: &Stack) -> Option<Fault> {
@@ -28,6 +30,7 @@ pub(crate) fn find(rules: &Rules, trace: &Trace, calls: &[Call], stack: &Stack) 
             category: group.category,
             name: group.name.clone(),
             reason: reason.trim_end().to_owned(),
+            by_stack: group.by_stack,
         })
     });
     let seen = || {
@@ -55,7 +58,7 @@ impl Fault {
             "" => "The reports say so themselves.".to_owned(),
             detail => format!("In the first, {detail}."),
         };
-        Fault { category, name: name.to_owned(), reason }
+        Fault { category, name: name.to_owned(), reason, by_stack: cause == Cause::OutOfMemory }
     }
 }
 

@@ -8,10 +8,12 @@
 use std::collections::{BTreeSet, HashMap, hash_map};
 use std::fmt;
 
+use inquest_stacktrace::{Frame, Trace};
 use serde::{Deserialize, Serialize};
 
+use crate::alignment::DRIFT_BYTES;
 use crate::hash::Hasher;
-use crate::likeness::{DRIFT_BYTES, first_named, is_other_code, likeness};
+use crate::likeness::{first_named, is_other_code, likeness};
 use crate::pattern::{Pattern, Place};
 use crate::{Classification, Rules, SIGNATURE_VERSION};
 
@@ -136,6 +138,19 @@ impl<'r> Index<'r> {
         Assignment { variant, near, shelves }
     }
 
+    /// Enters a variant that has its id and its bucket already, and gives the shelves that it lies on. All
+    /// variants of one bucket must name the same `founder`.
+    pub fn restore(
+        &mut self,
+        report: &Classification,
+        variant: VariantId,
+        founder: VariantId,
+    ) -> Vec<ShelfKey> {
+        let Some(pattern) = &report.pattern else { return Vec::new() };
+        let entry = Entry { variant, founder, pattern: pattern.clone() };
+        self.paths(pattern).iter().filter_map(|path| self.enter(path, &entry)).collect()
+    }
+
     /// The shelves that differ from the stored ones.
     pub fn changed(&self) -> impl Iterator<Item = (ShelfKey, &Shelf)> {
         self.changed.iter().map(|key| (*key, &self.shelves[key]))
@@ -195,8 +210,13 @@ impl<'r> Index<'r> {
             paths.push(path("function", &[name(0), wide(facts.caller), wide(facts.kind), name(2), finest]));
         }
         let step = pattern.links.get(1).and_then(|caller| top.step_to(caller));
-        let mut further: Vec<(&str, Option<u64>)> =
-            pattern.sites.iter().map(|site| ("site", *site)).collect();
+        let mut further: Vec<(&str, Option<u64>)> = pattern
+            .sites
+            .iter()
+            .flatten()
+            .chain(&pattern.caller_sites)
+            .map(|site| ("site", Some(*site)))
+            .collect();
         match (top.name, top.place) {
             _ if !pattern.goes_by_addresses => {}
             (Some(_), place) => {
@@ -213,6 +233,14 @@ impl<'r> Index<'r> {
                     ("callee", wide(pattern.callee)),
                 ]);
             }
+        }
+        if let Some(caller) = pattern.links.get(1).filter(|_| top.name.is_none()) {
+            let key =
+                Hasher::default().optional(top.module).optional(wide(caller.name).or(caller.place.stable()));
+            further.push(("caller", Some(key.finish())));
+        }
+        if pattern.in_library.is_some() {
+            further.push(("library", name(0)));
         }
         further.dedup();
         paths.extend(
@@ -239,6 +267,23 @@ impl Shelf {
     /// Whether it need not be stored.
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty() && !self.has_spilled
+    }
+}
+
+impl VariantId {
+    /// An id that only reports with these very stacks have, however the rules classify them.
+    pub fn of_stacks(trace: &Trace, scope: &str) -> VariantId {
+        let start = Hasher::default().text(scope).text(trace.report_kind.name()).text(&trace.kind);
+        let start = start.texts(trace.fingerprint.iter().map(String::as_str));
+        let frames = trace.frames.iter().chain(trace.related.iter().flat_map(|stack| &stack.frames));
+        let add = |hasher: Hasher, it: &Frame| {
+            hasher
+                .texts([&*it.function, &it.file, &it.module])
+                .optional(it.line)
+                .optional(it.column)
+                .optional(it.offset)
+        };
+        VariantId(frames.fold(start, add).finish())
     }
 }
 

@@ -4,15 +4,22 @@
 //! with equal classifications are one variant, and an [`Index`] finds the earlier variant that a new one is a
 //! near duplicate of.
 
+mod alignment;
+mod bundles;
 mod calls;
 mod category;
 mod classify;
 mod faults;
+mod fingerprint;
 mod hash;
 mod index;
+mod libraries;
 mod likeness;
 mod naming;
+mod ownership;
+mod packages;
 mod pattern;
+mod reason;
 mod rules;
 mod stack;
 pub mod stats;
@@ -20,8 +27,12 @@ pub mod stats;
 pub use category::Category;
 pub use classify::Classification;
 pub use index::{Assignment, Buckets, DamagedShelf, Index, Near, Shelf, ShelfKey, VariantId};
+pub use packages::OwnPackages;
 pub use rules::{MAX_RULES_BYTES, Rules, RulesError};
 
-/// Part of every variant's id and of every key of the index. Raise it when the code would give the same
-/// classification another id, or a shelf another layout: new reports then start new buckets.
-pub const SIGNATURE_VERSION: u32 = 1;
+/// Part of every variant's id and of every key of the index. It never changes, so that a variant keeps its id
+/// for as long as it is classified alike.
+const SIGNATURE_VERSION: u32 = 1;
+/// Raise this when a report may be read or classified otherwise than before, or a shelf has another layout. A
+/// server then builds its index again, and learns which new variants belong to which of its buckets.
+pub const GROUPING_VERSION: u32 = 1;

@@ -1,13 +1,15 @@
-//! Whether two patterns show one bug.
-//!
-//! Some differences settle it. Otherwise the stacks are aligned, frames near the blamed one weighing most. A
-//! frame without a name is matched by what it does have: its place, its distance from a neighbour, its library.
+//! Whether two patterns show one bug. Some differences settle it, and so do some agreements. Otherwise their
+//! stacks must be alike enough.
 
+use crate::alignment::{alignment, is_same_call};
+use crate::calls::PAGE_BYTES;
 use crate::pattern::{Link, Pattern, Place};
 use crate::rules::Similarity;
 
-/// How far code commonly moves between two builds of an executable that is loaded at a fixed address.
-pub(crate) const DRIFT_BYTES: u64 = 32 << 10;
+/// Two instructions this near each other, with one return address, are taken to be in one function.
+const NEAR_BYTES: u64 = 64;
+/// The same where the return address says less, as that of a callback does.
+const NEAR_CALLBACK_BYTES: u64 = 15;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Likeness {
@@ -21,34 +23,37 @@ pub(crate) enum Ground {
     Names,
     Addresses,
     Shape,
+    Library,
+    Minified,
 }
 
 pub(crate) fn likeness(a: &Pattern, b: &Pattern, similarity: Similarity) -> Option<Likeness> {
-    // Either alone changes within one bug: a line between versions, a message with its data.
-    let is_other_site = differ(a.line, b.line) && differ(a.wording, b.wording);
-    let is_other_closure = differ(a.closure, b.closure) && differ(a.line, b.line);
-    let (these, those) = (a.facts, b.facts);
-    if differ(these.kind, those.kind)
-        || differ(these.gave_up, those.gave_up)
-        || differ(these.function, those.function)
-        || differ(these.caller, those.caller)
-        || is_other_site
-        || is_other_closure
-    {
+    if is_other_failure(a, b) {
         return None;
     }
     let are_named = [a, b]
         .iter()
         .all(|it| it.facts.function.is_some() && it.links.first().is_some_and(|top| top.name.is_some()));
-    if !are_named && a.sites.iter().zip(&b.sites).any(|(a, b)| a.is_some() && a == b) {
-        return Some(Likeness { share: 1.0, ground: Ground::Addresses });
-    }
-    if !are_named && !may_be_one(a, b) {
-        return None;
-    }
-    let share = alignment(&a.links, &b.links, similarity);
-    let ground = if are_named { Ground::Names } else { Ground::Shape };
-    (share >= similarity.threshold).then_some(Likeness { share, ground })
+    let by_stack = || {
+        if differ(a.facts.caller, b.facts.caller) || differ(a.facts.other_suspect, b.facts.other_suspect) {
+            return None;
+        }
+        if !are_named && (is_same_site(a, b) || is_few_bytes_apart(a, b)) {
+            return Some(Likeness { share: 1.0, ground: Ground::Addresses });
+        }
+        let ground = match are_named {
+            true if a.minified.is_some() => Ground::Minified,
+            true => Ground::Names,
+            false => may_be_one(a, b).then_some(Ground::Shape)?,
+        };
+        Some(Likeness { share: share(a, b, similarity), ground })
+            .filter(|it| it.share >= similarity.threshold)
+    };
+    let by_library = || {
+        is_same_library_failure(a, b)
+            .then(|| Likeness { share: share(a, b, similarity), ground: Ground::Library })
+    };
+    by_stack().or_else(by_library)
 }
 
 impl Likeness {
@@ -61,24 +66,126 @@ impl Likeness {
                 )
             }
             Ground::Addresses => {
-                "It lacks symbols or the other does, but both stopped at exactly the same place.".into()
+                "It lacks symbols or the other does, but both stopped at the same place or a few bytes apart."
+                    .into()
             }
             Ground::Shape => format!(
                 "It lacks symbols or the other does, but by their modules, offsets and named callers the stacks \
                  are {percent}% alike."
             ),
+            Ground::Library => {
+                "Both failed at one point inside a shared library, which they reached by different calls."
+                    .into()
+            }
+            Ground::Minified => "Both are minified, and have the same error in the same script. Source maps \
+                                 would tell for certain."
+                .into(),
         }
     }
 }
 
-/// Whether two blamed frames without names are in one build, at different places.
+/// How alike the stacks are. What a lost unwinder made up does not count against two that start alike.
+fn share(a: &Pattern, b: &Pattern, similarity: Similarity) -> f64 {
+    let whole = alignment(&a.links, &b.links, similarity);
+    let (x, y) = (&a.links[0], &b.links[0]);
+    let is_top_same = match x.name.zip(y.name) {
+        Some((x, y)) => x == y,
+        None => x.is_at(y) && (x.place == y.place || (x.module == y.module && x.name == y.name)),
+    };
+    let reliable = || alignment(&a.links[..a.reliable], &b.links[..b.reliable], similarity);
+    if is_top_same { whole.max(reliable()) } else { whole }
+}
+
+/// Whether the failures themselves differ, whatever led to them.
+fn is_other_failure(a: &Pattern, b: &Pattern) -> bool {
+    let (line, wording) = (differ(a.line, b.line), differ(a.wording, b.wording));
+    differ(a.facts.kind, b.facts.kind)
+        || differ(a.facts.gave_up, b.facts.gave_up)
+        || differ(a.facts.function, b.facts.function)
+        || differ(a.facts.reason, b.facts.reason)
+        || differ(a.below.library, b.below.library)
+        // Each of the rest alone changes within one bug: a line or a call between versions, a message with its data.
+        || (line && (wording || differ(a.closure, b.closure)))
+        || (differ(a.below.entry, b.below.entry) && (line || wording))
+        || (differ(a.below.origin, b.below.origin) && wording)
+        || (line && differ(a.minified, b.minified))
+}
+
+/// Whether two blamed frames without usable names are in one build, at different places.
 pub(crate) fn is_other_code(a: &Pattern, b: &Pattern) -> bool {
     let (Some(top), Some(other)) = (a.links.first(), b.links.first()) else { return false };
     let in_module = |link: &&Link| link.module == top.module;
     let stays = |x: &Link| b.links.iter().filter(in_module).any(|y| x.place.is_same(y.place));
-    (top.name.is_none() && other.name.is_none() && top.module == other.module)
+    let are_minified = a.minified.is_some() && b.minified.is_some();
+    (are_minified || top.name.is_none())
+        && top.name == other.name
+        && top.module == other.module
         && top.place.stable() != other.place.stable()
+        && !is_few_bytes_apart(a, b)
+        && !has_moved(a, b)
+        && !(are_minified && differ(a.build, b.build))
         && ((a.build.is_some() && a.build == b.build) || a.links.iter().filter(in_module).any(stays))
+}
+
+/// Whether the blamed frame and its caller have kept their distance, as they do when code before them grows.
+/// Where the builds have ids, those tell better.
+fn has_moved(a: &Pattern, b: &Pattern) -> bool {
+    let step = |it: &Pattern| it.links[0].step_to(it.links.get(1).filter(|caller| !caller.has_build_id)?);
+    step(a).is_some() && step(a) == step(b) && a.minified.is_none()
+}
+
+fn is_same_site(a: &Pattern, b: &Pattern) -> bool {
+    let is_caller =
+        |a: &Pattern, b: &Pattern| a.sites.iter().flatten().any(|site| b.caller_sites.contains(site));
+    let is_shared = a.sites.iter().flatten().any(|site| b.sites.contains(&Some(*site)));
+    (is_shared && a.links[0].may_share_module(&b.links[0]) && !differ(a.facts.module, b.facts.module))
+        || is_caller(a, b)
+        || is_caller(b, a)
+}
+
+/// Whether two frames without names are in one function, as their places and their caller's show.
+fn is_few_bytes_apart(a: &Pattern, b: &Pattern) -> bool {
+    let ([top, caller, ..], [other, other_caller, ..]) = (&a.links[..], &b.links[..]) else { return false };
+    let distance = match (top.place, other.place) {
+        (Place::Offset(x), Place::Offset(y)) if a.build == b.build => x.abs_diff(y),
+        (Place::Address(x), Place::Address(y)) if top.is_fixed || other.is_fixed => x.abs_diff(y),
+        // Each run loads the module at another page.
+        (Place::Address(x), Place::Address(y)) => {
+            x.wrapping_sub(y).wrapping_rem(PAGE_BYTES).min(y.wrapping_sub(x).wrapping_rem(PAGE_BYTES))
+        }
+        _ => return false,
+    };
+    let is_same_caller = caller.is_at(other_caller);
+    let most = if is_same_caller && !caller.is_trusted { NEAR_BYTES } else { NEAR_CALLBACK_BYTES };
+    (top.name.is_none() && other.name.is_none() && top.module == other.module)
+        && (is_same_caller || (caller.name.is_some() && caller.name == other_caller.name))
+        && !differ(a.callee, b.callee)
+        && distance <= most
+}
+
+/// Whether both failed at one point well inside a shared library.
+fn is_same_library_failure(a: &Pattern, b: &Pattern) -> bool {
+    let Some((this, that)) = a.in_library.zip(b.in_library) else { return false };
+    if differ(a.facts.module, b.facts.module) {
+        return false;
+    }
+    let (top, other) = (&a.links[0], &b.links[0]);
+    let are_assertions = this.is_assertion && that.is_assertion;
+    // Another frame at the same place shows that both ran one build.
+    let stays = |x: &Link| b.links[1..].iter().any(|y| x.is_at(y) && x.module == y.module);
+    let is_one_build = || a.links[1..].iter().any(stays);
+    if top.name.is_some() && top.name == other.name {
+        // A line and a place change between versions, and then an assertion is still most likely the same.
+        let is_other_point = match this.line.zip(that.line) {
+            Some((this, that)) => this != that,
+            None => differ(top.place.stable(), other.place.stable()) && is_one_build(),
+        };
+        !is_other_point || (are_assertions && !is_one_build())
+    } else {
+        // A place within its page is too little evidence alone.
+        let is_certain = are_assertions || matches!(top.place, Place::Offset(_)) || is_one_build();
+        top.is_at(other) && !differ(a.callee, b.callee) && is_certain
+    }
 }
 
 /// The further checks for stacks of which one has no name for its blamed frame.
@@ -88,10 +195,11 @@ fn may_be_one(a: &Pattern, b: &Pattern) -> bool {
     let has_other_caller = |a: &Pattern, b: &Pattern| {
         first_named(a).is_some_and(|name| b.links.iter().all(|link| link.name != Some(name)))
     };
-    let is_contradicted = differ(top.module, other_top.module)
-        || differ(a.callee, b.callee)
+    let is_contradicted = !top.may_share_module(other_top)
+        || differ(a.facts.module, b.facts.module)
+        || (differ(a.callee, b.callee))
         || (has_other_caller(a, b) && has_other_caller(b, a));
-    !is_contradicted && pairs().any(|(i, j)| is_same_call(&a.links, i, &b.links, j))
+    !is_contradicted && (pairs().any(|(i, j)| is_same_call(&a.links, i, &b.links, j)))
 }
 
 /// The innermost function that has a name and is not trusted.
@@ -99,60 +207,7 @@ pub(crate) fn first_named(pattern: &Pattern) -> Option<u32> {
     pattern.links.iter().filter(|link| !link.is_trusted).find_map(|link| link.name)
 }
 
-/// The greatest share of the stacks' weight that can be paired in order.
-fn alignment(a: &[Link], b: &[Link], similarity: Similarity) -> f64 {
-    let weight = |position: usize| (0..position).fold(1.0, |weight, _| weight * similarity.decay);
-    let weights: Vec<f64> = (0..a.len().max(b.len())).map(weight).collect();
-    let mut best = vec![0.0_f64; b.len() + 1];
-    for i in 0..a.len() {
-        let mut diagonal = 0.0;
-        for j in 0..b.len() {
-            let paired = diagonal + agreement(a, i, b, j, similarity) * (weights[i] + weights[j]);
-            diagonal = best[j + 1];
-            best[j + 1] = paired.max(best[j]).max(best[j + 1]);
-        }
-    }
-    let (common, tail) = weights.split_at(a.len().min(b.len()));
-    (best[b.len()] / (2.0 * common.iter().sum::<f64>() + similarity.tail * tail.iter().sum::<f64>())).min(1.0)
-}
-
-/// How likely `a[i]` and `b[j]` are one call.
-fn agreement(a: &[Link], i: usize, b: &[Link], j: usize, similarity: Similarity) -> f64 {
-    let (x, y) = (&a[i], &b[j]);
-    if is_same_call(a, i, b, j) {
-        return 1.0;
-    }
-    let (Place::Address(_) | Place::Unknown, Place::Address(_) | Place::Unknown) = (x.place, y.place) else {
-        return 0.0;
-    };
-    if (x.name.is_some() && y.name.is_some()) || differ(x.module, y.module) || x.is_trusted || y.is_trusted {
-        return 0.0;
-    }
-    let are_unnamed = x.name.is_none() && y.name.is_none();
-    let drift = x.place.value().zip(y.place.value()).map(|(x, y)| x.abs_diff(y));
-    if are_unnamed && x.is_in_library && y.is_in_library {
-        similarity.same_library
-    } else if are_unnamed && x.module == y.module && drift.is_none_or(|drift| drift >= DRIFT_BYTES) {
-        0.0
-    } else {
-        similarity.unnamed
-    }
-}
-
-fn is_same_call(a: &[Link], i: usize, b: &[Link], j: usize) -> bool {
-    let (x, y) = (&a[i], &b[j]);
-    if x.name.is_some() && y.name.is_some() {
-        return x.name == y.name;
-    }
-    let step = |links: &[Link], from: usize, to: Option<usize>| links[from].step_to(links.get(to?)?);
-    let keeps_step = [1, -1].into_iter().any(|direction| {
-        let this = step(a, i, i.checked_add_signed(direction));
-        this.is_some() && this == step(b, j, j.checked_add_signed(direction))
-    });
-    !differ(x.module, y.module) && (x.place.is_same(y.place) || keeps_step)
-}
-
 /// Whether both values are known, and differ.
-fn differ<T: PartialEq>(a: Option<T>, b: Option<T>) -> bool {
+pub(crate) fn differ<T: PartialEq>(a: Option<T>, b: Option<T>) -> bool {
     a.zip(b).is_some_and(|(a, b)| a != b)
 }

@@ -2,16 +2,17 @@
 
 use inquest_stacktrace::{Frame, file_name};
 
+use crate::bundles;
 use crate::hash::Hasher;
 use crate::rules::Runtime;
 
 const LIBRARY_ENDINGS: [&str; 3] = [".so", ".dll", ".dylib"];
 /// What runtimes call a function that has no name.
-const ANONYMOUS: [&str; 5] =
-    ["<lambda>", "<anonymous>", "{{closure}}", "block in <main>", "block in <top (required)>"];
+const ANONYMOUS: [&str; 6] =
+    ["{closure}", "<lambda>", "<anonymous>", "{{closure}}", "block in <main>", "block in <top (required)>"];
 
 /// A function's name, which tells it from the others of its program. `file` has forward slashes.
-pub(crate) fn function(runtime: Runtime, frame: &Frame, file: &str) -> String {
+pub(crate) fn function(runtime: Runtime, frame: &Frame, file: &str, is_bundled: bool) -> String {
     let name = frame.function.as_str();
     match runtime {
         Runtime::Native | Runtime::Rust => without_template_arguments(name),
@@ -21,9 +22,14 @@ pub(crate) fn function(runtime: Runtime, frame: &Frame, file: &str) -> String {
             let name = ["async ", "Object.", "Function.", "Module.", "module.exports.", "exports."]
                 .iter()
                 .fold(name, |name, word| name.strip_prefix(word).unwrap_or(name));
-            let name = name.split(" [as ").next().unwrap_or(name);
-            in_file(file, if matches!(name, "" | "?") { "<anonymous>" } else { name })
+            let name = match name.split(" [as ").next().unwrap_or(name) {
+                name if is_bundled => bundles::kept_name(name),
+                "" | "?" => "<anonymous>",
+                name => name,
+            };
+            qualified(bundles::stem(file), name)
         }
+        Runtime::Php if !name.contains(['>', ':']) || name.contains("{closure") => in_file(file, name),
         Runtime::Ruby => {
             // Ruby 3.4 began to print a method's class.
             let (block, method) =
@@ -41,10 +47,11 @@ pub(crate) fn is_anonymous(function: &str) -> bool {
 /// Scripts print a bare name, which many files may share.
 fn in_file(file: &str, function: &str) -> String {
     let name = file_name(file);
-    match name.rsplit_once('.').map_or(name, |(stem, _)| stem) {
-        stem if stem.is_empty() || function.is_empty() => function.to_owned(),
-        stem => format!("{stem}.{function}"),
-    }
+    qualified(name.rsplit_once('.').map_or(name, |(stem, _)| stem), function)
+}
+
+fn qualified(scope: &str, function: &str) -> String {
+    if scope.is_empty() || function.is_empty() { function.to_owned() } else { format!("{scope}.{function}") }
 }
 
 /// The instances of a template share their source, and so their bugs.

@@ -1,16 +1,27 @@
 //! What is kept of a stack to compare later ones with. Names are kept as hashes, so a pattern is small.
 
+use std::ops::Range;
+
 use inquest_stacktrace::{Format, Trace, Unwound, file_name};
 use serde::{Deserialize, Serialize};
 
-use crate::calls::{Call, PAGE_BYTES};
+use crate::calls::{Call, LOWEST_ADDRESS, PAGE_BYTES};
 use crate::hash::{Hasher, tag};
-use crate::naming;
+use crate::libraries::{self, Below, LibraryFailure};
+use crate::likeness::differ;
+use crate::reason::reason;
 use crate::rules::{Role, Runtime};
 use crate::stack::Stack;
+use crate::{bundles, naming};
 
-/// How many frames' places make a site. Three offsets within a page are 36 bits.
-const SITE_FRAMES: usize = 3;
+/// How many sites of callers a pattern keeps, and how many if not even their modules are known.
+const CALLER_SITES: usize = 2;
+const UNKNOWN_CALLER_SITES: usize = 5;
+/// Where Linux loads an executable that is not position-independent, on x86-64 and on x86.
+const FIXED_ON_64_BITS: Range<u64> = 0x40_0000..0x100_0000;
+const FIXED_ON_32_BITS: Range<u64> = 0x804_8000..0x900_0000;
+/// Small neighbouring functions all have such distances, so these are no evidence unless the builds have ids.
+const MIN_STEP_BYTES: u64 = 256;
 /// Two addresses further apart than this are not in one module.
 const MAX_STEP_BYTES: u64 = 1 << 24;
 
@@ -32,8 +43,17 @@ pub(crate) struct Pattern {
     pub(crate) callee: Option<u32>,
     /// The build of the blamed module: its id, or else the place of its outermost frame.
     pub(crate) build: Option<u32>,
-    /// The places of the innermost frames, and of those from the blamed one on. They need no symbols.
+    /// The places of the blamed frame with its callee, and with its caller. They need no symbols.
     pub(crate) sites: [Option<u64>; 2],
+    /// The same for the next frames, one of which might be blamed if the stack had symbols.
+    pub(crate) caller_sites: Vec<u64>,
+    pub(crate) below: Below,
+    /// For native code that failed well inside a shared library.
+    pub(crate) in_library: Option<LibraryFailure>,
+    /// For a blamed function whose name was minified, the words of the message. `build` is then its file's.
+    pub(crate) minified: Option<u32>,
+    /// How many of the links were found before the unwinder lost its way.
+    pub(crate) reliable: usize,
 }
 
 /// What all reports of one bug agree on, as far as they know it.
@@ -44,6 +64,12 @@ pub(crate) struct Facts {
     pub(crate) gave_up: Option<bool>,
     pub(crate) function: Option<u32>,
     pub(crate) caller: Option<u32>,
+    /// The blamed module. gdb does not name the executable, which is known by its addresses.
+    pub(crate) module: Option<u32>,
+    /// The code that would count if the application had been mistaken for a library, or the reverse.
+    pub(crate) other_suspect: Option<u32>,
+    /// What went wrong, where neither the kind nor the stack says that.
+    pub(crate) reason: Option<u32>,
 }
 
 /// One call of a pattern.
@@ -55,6 +81,8 @@ pub(crate) struct Link {
     pub(crate) is_trusted: bool,
     pub(crate) is_in_library: bool,
     pub(crate) has_build_id: bool,
+    /// It lies in an executable that is loaded at the same address in every run.
+    pub(crate) is_fixed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,19 +105,36 @@ impl Pattern {
         let Some(blamed) = stack.blamed() else { return Pattern::default() };
         let caller = stack.caller.filter(|call| call.frame.unwound != Unwound::Scan);
         let links: Vec<Link> = stack.calls.iter().take(depth).map(|call| Link::of(trace, call)).collect();
+        let runtime = Runtime::of(trace.format);
         let facts = Facts {
             kind: tag(kind),
             gave_up: kind.is_empty().then(|| stack.passed_over.iter().any(|call| call.role == Role::Handler)),
             function: links[0].name,
             caller: caller.and_then(|call| tag(&call.name)),
+            module: links[0].module.or(links[0].is_fixed.then_some(0)),
+            other_suspect: libraries::other_suspect(runtime, stack),
+            reason: reason(trace),
         };
-        let mut pattern = Pattern { family, facts, links, ..Pattern::default() };
+        let (below, reliable) = (Below::of(runtime, stack), reliable(trace, stack).min(links.len()));
+        let mut pattern = Pattern { family, facts, links, below, reliable, ..Pattern::default() };
+        if runtime == Runtime::Native {
+            pattern.in_library = LibraryFailure::of(all, stack);
+        }
         if naming::is_anonymous(&blamed.name) {
             pattern.closure = blamed.frame.column.or(blamed.frame.line);
         }
-        if !Runtime::of(trace.format).is_machine_code() {
+        if !runtime.is_machine_code() {
             // The message of a signal only repeats its kind.
-            (pattern.line, pattern.wording) = (blamed.frame.line, naming::wording(&trace.message));
+            let raised = libraries::guessed(stack).next().unwrap_or(blamed);
+            (pattern.line, pattern.wording) = (raised.frame.line, naming::wording(&trace.message));
+        }
+        if blamed.is_bundled {
+            // One line holds the whole program.
+            pattern.line =
+                bundles::position(blamed.frame).map(|it| Hasher::default().number(it).finish() as u32);
+            pattern.wording = Some(bundles::wording(trace));
+            pattern.minified = pattern.wording.filter(|_| blamed.is_minified());
+            pattern.build = bundles::build(trace, blamed.frame).and_then(tag);
         }
         if trace.format == Format::Rust
             && let Some(line) = blamed.frame.line
@@ -104,9 +149,11 @@ impl Pattern {
             pattern.goes_by_addresses = true;
             pattern.callee = stack.passed_over.last().and_then(|call| tag(&call.name));
             pattern.build = build(trace, all, blamed);
-            let suspects = all[stack.passed_over.len()..].iter().filter(|call| !call.role.is_trusted());
-            // Every failed assertion has the same innermost frames.
-            pattern.sites = [site(all.iter()).filter(|_| stack.passed_over.len() < 2), site(suspects)];
+            let (inner, outer) = all.split_at(stack.passed_over.len());
+            (pattern.sites[0], pattern.caller_sites) = sites(outer);
+            let callee = inner.iter().rfind(|call| call.place().is_some());
+            pattern.sites[1] =
+                callee.filter(|_| !blamed.role.is_trusted()).and_then(|it| site(&[it, blamed]));
         }
         pattern
     }
@@ -117,6 +164,10 @@ impl Pattern {
         let known = [self.facts.kind, self.facts.caller, self.line, self.wording, self.closure, callee];
         let hasher =
             known.into_iter().fold(hasher.number(self.family).optional(self.facts.gave_up), Hasher::optional);
+        let Below { entry, library, origin } = self.below;
+        let others = [entry, library, origin, self.facts.other_suspect, self.facts.reason];
+        let is_plain = others.iter().all(Option::is_none);
+        let hasher = if is_plain { hasher } else { others.into_iter().fold(hasher, Hasher::optional) };
         self.links.iter().fold(hasher, |hasher, link| match link.name {
             Some(_) => hasher.optional(link.name),
             None => hasher.optional(link.module).optional(link.place.stable()),
@@ -131,6 +182,9 @@ impl Facts {
             gave_up: self.gave_up.or(other.gave_up),
             function: self.function.or(other.function),
             caller: self.caller.or(other.caller),
+            module: self.module.or(other.module),
+            other_suspect: self.other_suspect.or(other.other_suspect),
+            reason: self.reason.or(other.reason),
         }
     }
 }
@@ -138,6 +192,7 @@ impl Facts {
 impl Link {
     fn of(trace: &Trace, call: &Call) -> Link {
         let place = (call.frame.offset.map(Place::Offset)).or(call.frame.address.map(Place::Address));
+        let place = place.or(bundles::position(call.frame).filter(|_| call.is_bundled).map(Place::Offset));
         Link {
             name: tag(&call.name),
             module: tag(call.module),
@@ -145,15 +200,30 @@ impl Link {
             is_trusted: call.role.is_trusted(),
             is_in_library: naming::is_library(&call.frame.module),
             has_build_id: module_id(trace, call).is_some(),
+            is_fixed: call.is_unknown()
+                && call.frame.address.is_some_and(|it| fixed_addresses(trace).contains(&it)),
         }
     }
 
-    /// The distance to another call of the module, which survives changes to the code around both. It is
-    /// evidence only between builds that are known to differ.
+    /// Whether both are one instruction of one build, as far as their places tell.
+    pub(crate) fn is_at(&self, other: &Link) -> bool {
+        self.may_share_module(other)
+            && self.place.is_same(other.place)
+            && (!(self.is_fixed || other.is_fixed) || self.place == other.place)
+    }
+
+    pub(crate) fn may_share_module(&self, other: &Link) -> bool {
+        let is_apart = |a: &Link, b: &Link| a.is_fixed && b.is_in_library;
+        !differ(self.module, other.module) && !is_apart(self, other) && !is_apart(other, self)
+    }
+
+    /// The distance to another call of the module, which survives changes to the code around both.
     pub(crate) fn step_to(&self, other: &Link) -> Option<u64> {
         let step = self.place.value()?.abs_diff(other.place.value()?);
-        (self.has_build_id && self.module == other.module && (1..MAX_STEP_BYTES).contains(&step))
-            .then_some(step)
+        let least = if self.has_build_id { 1 } else { MIN_STEP_BYTES };
+        let is_one_module = self.module == other.module
+            && (self.module.is_some() || (self.is_fixed && other.is_fixed) || self.name.is_some());
+        (is_one_module && !self.is_trusted && (least..MAX_STEP_BYTES).contains(&step)).then_some(step)
     }
 }
 
@@ -184,13 +254,43 @@ pub(crate) fn module_id<'t>(trace: &'t Trace, call: &Call) -> Option<&'t str> {
     [&module.build_id, &module.debug_id].into_iter().map(String::as_str).find(|id| !id.is_empty())
 }
 
+/// A stack that holds a number which is no address was not unwound to its end. Its frames are made up from the
+/// first one that lies in no module.
+fn reliable(trace: &Trace, stack: &Stack) -> usize {
+    let is_lost = trace.frames.iter().skip(1).any(|frame| {
+        frame.function.is_empty()
+            && frame.module.is_empty()
+            && frame.address.is_some_and(|it| it < LOWEST_ADDRESS)
+    });
+    let is_guess = |call: &&Call| call.frame.unwound == Unwound::Scan || (is_lost && call.is_unknown());
+    1 + stack.calls[1..].iter().take_while(|call| !is_guess(call)).count()
+}
+
+fn fixed_addresses(trace: &Trace) -> Range<u64> {
+    let is_wide = trace.frames.iter().filter_map(|frame| frame.address).any(|it| it > u32::MAX.into());
+    if is_wide { FIXED_ON_64_BITS } else { FIXED_ON_32_BITS }
+}
+
 fn build(trace: &Trace, all: &[Call], blamed: &Call) -> Option<u32> {
     let outermost =
         || all.iter().rfind(|call| call.module == blamed.module)?.place().map(|place| place as u32);
     module_id(trace, blamed).and_then(tag).or_else(outermost)
 }
 
-fn site<'c, 't: 'c>(calls: impl Iterator<Item = &'c Call<'t>>) -> Option<u64> {
-    let places: Vec<u64> = calls.filter_map(Call::place).take(SITE_FRAMES).collect();
-    (places.len() == SITE_FRAMES).then(|| places.into_iter().fold(Hasher::default(), Hasher::number).finish())
+/// The site of the first call, and those of its callers. A debugger prints no address for an inlined call, or
+/// for a failure at the start of a line, and then the next frame stands in.
+fn sites(calls: &[Call]) -> (Option<u64>, Vec<u64>) {
+    let placed: Vec<&Call> = calls.iter().filter(|call| call.place().is_some()).collect();
+    let count = if calls[0].is_unknown() { UNKNOWN_CALLER_SITES } else { CALLER_SITES };
+    // The sites of trusted code are in every stack.
+    let mut sites =
+        placed.windows(2).take(1 + count).take_while(|pair| !pair[0].role.is_trusted()).flat_map(site);
+    (sites.next(), sites.collect())
+}
+
+fn site(calls: &[&Call]) -> Option<u64> {
+    calls
+        .iter()
+        .try_fold(Hasher::default(), |hasher, call| Some(hasher.number(call.place()?)))
+        .map(Hasher::finish)
 }

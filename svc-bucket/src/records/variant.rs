@@ -5,7 +5,7 @@ use inquest_platform::Result;
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{ReportKind, Trace};
 
-use super::{Counts, Read, Source, Stored, pack, unpack};
+use super::{Counts, Finding, Read, Source, Stored, pack, unpack};
 
 /// How much of a trace a search sees. It is kept in memory for every bucket.
 const SEARCHED_FRAMES: usize = 3;
@@ -45,6 +45,12 @@ pub(crate) struct VariantRecord {
     /// The report that its trace came from. An earlier release did not note it.
     #[prost(message, optional, tag = "10")]
     pub(crate) source: Option<Source>,
+    /// The ids of the [`super::Alias`]es that lead to it.
+    #[prost(fixed64, repeated, tag = "11")]
+    pub(crate) aliases: Vec<u64>,
+    /// What its latest fruitful investigation has established.
+    #[prost(message, optional, tag = "12")]
+    pub(crate) finding: Option<Finding>,
 }
 
 /// What the rules made of a variant's trace. A bucket has that of its first variant.
@@ -96,7 +102,7 @@ impl Title {
             kind: kind.unwrap_or(ReportKind::Crash).into(),
             words,
             trace: trace_number,
-            is_set_apart: classification.category.is_set_apart(),
+            is_set_apart: classification.is_set_apart(),
             is_erased: false,
         }
     }

@@ -103,6 +103,8 @@ pub(crate) struct Group {
     pub(crate) name: String,
     pub(crate) reason: String,
     pub(crate) category: Category,
+    /// Its reports are parted by their stacks, where those have code to blame.
+    pub(crate) by_stack: bool,
     pub(crate) kinds: Names,
     pub(crate) messages: Names,
     pub(crate) unless_messages: Names,
@@ -129,6 +131,10 @@ impl Rules {
     /// In the order in which they are tried.
     pub(crate) fn frame_rules(&self, runtime: Runtime) -> impl Iterator<Item = &FrameRule> {
         self.project.frames.iter().chain(&BUILT_IN.0.frames).filter(move |rule| runtime.is_in(&rule.runtimes))
+    }
+
+    pub(crate) fn project_frame_rules(&self, runtime: Runtime) -> impl Iterator<Item = &FrameRule> {
+        self.project.frames.iter().filter(move |rule| runtime.is_in(&rule.runtimes))
     }
 
     /// In the order in which they are tried.

@@ -81,6 +81,7 @@ struct GroupTable {
     name: String,
     reason: String,
     category: Category,
+    by_stack: bool,
     kinds: Patterns,
     messages: Patterns,
     unless_messages: Patterns,
@@ -189,6 +190,7 @@ impl<'t> Reader<'t> {
             name: table.name,
             reason: table.reason,
             category: table.category,
+            by_stack: table.by_stack,
         })
     }
 

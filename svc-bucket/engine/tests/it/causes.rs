@@ -15,7 +15,7 @@ fn check_built_in(traces: &[Trace], expected: &str) {
 }
 
 #[test]
-fn running_out_of_memory_is_set_apart_but_one_huge_request_is_not() {
+fn running_out_of_memory_is_parted_by_stacks_that_have_code_to_blame() {
     let oom = |message, stack| java(&format!("java.lang.OutOfMemoryError: {message}"), stack);
     let reports = [
         oom("Java heap space", "a.B.c"),
@@ -24,8 +24,13 @@ fn running_out_of_memory_is_set_apart_but_one_huge_request_is_not() {
         native("SIGABRT", "abort __cxa_throw std::__throw_bad_alloc put"),
         oom("Requested array size exceeds VM limit", "a.B.c"),
         java("a.Boom", "a.B.c"),
+        oom("GC overhead limit exceeded", "a.B.c"),
+        oom("Java heap space", "java.util.Timer.run"),
+        python("MemoryError", &[("/usr/lib/python3.11/json/decoder.py", 1, "decode")]),
     ];
-    check(&reports, "aaaabc");
+    check(&reports, "abcdefagg");
+    assert_eq!(classify(&reports[0]).signature, "out of memory in a.B.c");
+    assert_eq!([0, 7].map(|at| classify(&reports[at]).is_set_apart()), [false, true]);
     assert_eq!(classify(&reports[0]).category, Category::OutOfMemory);
 }
 
@@ -39,7 +44,9 @@ fn a_fault_inside_the_allocator_is_a_corrupt_heap_but_a_double_free_is_its_calle
         double_free("put"),
         double_free("get"),
     ];
-    check(&reports, "aabc");
+    check(&reports, "abcd");
+    check(&[segv("_int_malloc malloc put"), segv("malloc_consolidate free put"), segv("put")], "aab");
+    assert_eq!(classify(&reports[0]).signature, "corrupt heap in put");
     let deep = segv(&format!("_int_malloc malloc{}", " sum".repeat(300)));
     assert_eq!(classify(&deep).category, Category::StackOverflow);
 }
@@ -74,11 +81,7 @@ fn a_flipped_bit_is_no_bug_of_the_code() {
     ];
     check_built_in(&traces, "aaabbb");
     let found = Rules::built_in().classify(&traces[0]);
-    assert!(
-        found.category.is_set_apart() && found.explanation.contains("but for bit 50"),
-        "{}",
-        found.explanation
-    );
+    assert!(found.is_set_apart() && found.explanation.contains("but for bit 50"), "{}", found.explanation);
 }
 
 /// The first thread is the trace's own. Each is its functions, the lock that it holds and the one it wants.
@@ -181,6 +184,13 @@ fn a_fingerprint_replaces_or_refines_the_classification() {
     check_built_in(&refined, "aabcdd");
     let by_function = ["put save", "memcpy put load", "get save"].map(|it| with(it, &["{{ function }}"]));
     check_built_in(&by_function, "aab");
+    let unknown = ["put save", "get save"].map(|it| with(it, &["{{ tags.tenant }}"]));
+    check_built_in(&unknown, "ab");
+    let script = |file| Trace {
+        fingerprint: vec!["{{ module }}".into()],
+        ..parse(&python("E", &[(file, 1, "f")])).unwrap()
+    };
+    assert_eq!(Rules::built_in().classify(&script("cart.py")).signature, "cart");
 }
 
 #[test]

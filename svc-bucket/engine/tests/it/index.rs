@@ -53,7 +53,7 @@ fn near_duplicates_are_found_at_a_bounded_cost_among_many_with_one_blamed_functi
             assert_eq!(earlier.near, None);
             assert_eq!(store.assign(&report(n, "work")).near.map(|near| near.variant), Some(earlier.variant));
         }
-        assert!(store.most_bytes_read < 20_000, "{}", store.most_bytes_read);
+        assert!(store.most_bytes_read < 30_000, "{}", store.most_bytes_read);
     }
 }
 

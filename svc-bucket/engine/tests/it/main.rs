@@ -1,11 +1,14 @@
 //! Which traces share a bucket, and what their signatures say.
 
+mod bundles;
 mod causes;
 mod index;
+mod libraries;
 mod rules;
 mod runtimes;
 mod stacks;
 mod stats;
+mod unnamed;
 
 use std::collections::HashMap;
 

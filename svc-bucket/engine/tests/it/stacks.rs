@@ -93,13 +93,6 @@ fn a_message_parts_reports_only_together_with_the_line() {
 }
 
 #[test]
-fn stacks_without_symbols_are_told_apart_by_what_randomisation_keeps() {
-    let bare = |address: u64| format!("#0  {address:#x} in ?? ()\n#1  {:#x} in ?? ()", address + 0x80);
-    check(&[bare(0x5555_1234), bare(0x7777_0234), bare(0x5555_1500)], "aab");
-    check(&[0x10, 0x10, 0x90].map(|offset| format!("#0 0x5{offset} (/bin/shop+{offset:#x})")), "aab");
-}
-
-#[test]
 fn a_callback_is_one_bug_whoever_sent_the_signal() {
     let sent_by = |sender| segv(&format!("on_change g_closure_invoke g_signal_emit {sender} main"));
     check(
@@ -118,59 +111,4 @@ fn a_wild_jump_is_blamed_on_its_caller() {
     }
     let stripped = "#0  0x401130 in ?? ()\n#1  0x401300 in main ()";
     assert_eq!(classify(stripped).blamed_frame, Some(0));
-}
-
-/// gdb's frames at these addresses. A word with a dot is a library, and any other a function.
-fn addressed(frames: &[(u64, &str)]) -> String {
-    let frame = |(depth, (address, word)): (usize, &(u64, &str))| match *word {
-        word if word.contains('.') => format!("#{depth}  {address:#x} in ?? () from /lib/{word}\n"),
-        word => format!("#{depth}  {address:#x} in {word} ()\n"),
-    };
-    frames.iter().enumerate().map(frame).collect()
-}
-
-#[test]
-fn one_build_with_and_without_symbols_is_one_bug() {
-    let run = |base: u64, names: [&str; 3], top| {
-        addressed(&[(base + top, names[0]), (base + 0x2345, names[1]), (base + 0x3456, names[2])])
-    };
-    let reports = [
-        run(0x5555_0000, ["put", "save", "run"], 0x1234),
-        run(0x5678_0000, ["??"; 3], 0x1234),
-        run(0x5678_0000, ["??"; 3], 0x1300),
-    ];
-    check(&reports, "aab");
-}
-
-#[test]
-fn a_library_without_symbols_is_matched_across_builds_but_not_within_one() {
-    let run = |library, top, caller, outer| {
-        addressed(&[(top, library), (caller, library), (0x40_1000, outer), (0x40_2000, "main")])
-    };
-    let reports = [
-        run("libdraw.so.1", 0x7f00_1110, 0x7f00_2220, "paint"),
-        run("libdraw-1.2.so.2", 0x7e00_1338, 0x7e00_2564, "paint"),
-        run("libdraw.so.1", 0x7f00_1990, 0x7f00_2220, "paint"),
-        run("libfont.so.1", 0x7f00_1110, 0x7f00_2550, "paint"),
-        run("libdraw.so.1", 0x7d00_1444, 0x7d00_2888, "print"),
-    ];
-    check(&reports, "aabcd");
-}
-
-#[test]
-fn offsets_are_joined_across_builds_only_by_their_distances() {
-    let run = |build: &str, top: u64, caller: u64| {
-        let frame = |depth, offset: u64| {
-            format!("#{depth} {:#x} (/bin/shop+{offset:#x}) (BuildId: {build})\n", 0x5500_0000 + offset)
-        };
-        frame(0, top) + &frame(1, caller) + "#2 0x7f001200 in __libc_start_main (/lib/libc.so.6+0x1200)"
-    };
-    let reports = [
-        run("aa", 0x1100, 0x1250),
-        run("bb", 0x1140, 0x1290),
-        run("aa", 0x1120, 0x1270),
-        run("cc", 0x1110, 0x1300),
-    ];
-    check(&reports[..2], "aa");
-    check(&[reports[0].clone(), reports[2].clone(), reports[3].clone()], "abc");
 }

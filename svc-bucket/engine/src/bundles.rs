@@ -1,0 +1,107 @@
+//! JavaScript that a bundler has written. Its files' names, its short names and its positions change with
+//! every build.
+
+use inquest_stacktrace::{Frame, Trace, file_name};
+
+use crate::hash::Hasher;
+
+/// Stands for a name that a minifier chose.
+pub(crate) const MINIFIED: &str = "<minified>";
+/// People seldom write a line that is this long.
+const LONG_LINE_COLUMNS: u32 = 300;
+/// A minifier puts a small program on its first line, where no call of a written program has this column.
+const FIRST_LINE_COLUMNS: u32 = 24;
+/// Vite and esbuild write hashes of this length. Those of webpack are in hex, and may be longer.
+const HASH_CHARACTERS: usize = 8;
+
+/// A script's name without its folder, query, ending and the hash of its content.
+pub(crate) fn stem(file: &str) -> &str {
+    let stem = without_ending(file);
+    let stem = hash_start(stem).map_or(stem, |start| &stem[..start.saturating_sub(1)]);
+    // Chunks that have no name are numbered anew.
+    if stem.len() < without_ending(file).len() && stem.bytes().all(|byte| byte.is_ascii_digit()) {
+        "chunk"
+    } else {
+        stem
+    }
+}
+
+fn without_ending(file: &str) -> &str {
+    let name = file_name(file.split('?').next().unwrap_or(file));
+    let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
+    [".chunk", ".bundle", ".min"].iter().fold(stem, |stem, word| {
+        stem.strip_suffix(word).filter(|rest| hash_start(rest).is_some()).unwrap_or(stem)
+    })
+}
+
+fn hash_start(stem: &str) -> Option<usize> {
+    let starts_part = |start: &usize| *start == 0 || matches!(stem.as_bytes()[start - 1], b'.' | b'-' | b'_');
+    let hex = stem.bytes().rev().take_while(u8::is_ascii_hexdigit).count();
+    let in_hex = (hex >= HASH_CHARACTERS).then(|| stem.len() - hex).filter(starts_part);
+    in_hex.or_else(|| {
+        let start = stem.len().checked_sub(HASH_CHARACTERS).filter(starts_part)?;
+        is_random(&stem.as_bytes()[start..]).then_some(start)
+    })
+}
+
+/// Words are in small letters, or have a capital and then several of those, and may end in a number.
+fn is_random(text: &[u8]) -> bool {
+    let is_capital = |at: usize| text.get(at).is_some_and(u8::is_ascii_uppercase);
+    let is_small = |at: usize| text.get(at).is_some_and(u8::is_ascii_lowercase);
+    let is_odd = |at: usize| {
+        (is_capital(at) && !(is_small(at + 1) && is_small(at + 2)))
+            || (text[at].is_ascii_digit() && (is_small(at + 1) || is_capital(at + 1)))
+    };
+    text.iter().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'))
+        && (0..text.len()).any(is_odd)
+}
+
+/// Whether a frame's position, or its file's name, shows that a bundler wrote the file.
+pub(crate) fn is_bundled(frame: &Frame) -> bool {
+    let column = frame.column.unwrap_or(0);
+    column >= LONG_LINE_COLUMNS
+        || (frame.line == Some(1) && column >= FIRST_LINE_COLUMNS && is_short(&frame.function))
+        || without_ending(&frame.file).ends_with(".min")
+        || hash_start(without_ending(&frame.file)).is_some()
+}
+
+/// What a minifier has left of a function's name. It renames classes and functions, but not methods.
+pub(crate) fn kept_name(name: &str) -> &str {
+    let name = name.strip_prefix("new ").filter(|class| is_short(class)).unwrap_or(name);
+    let method = name.split_once('.').filter(|(class, _)| is_short(class)).map_or(name, |(_, method)| method);
+    if is_short(method) || matches!(method, "" | "?" | "<anonymous>") { MINIFIED } else { method }
+}
+
+/// The largest bundles need names of three characters. Those of three small letters are taken for words.
+fn is_short(name: &str) -> bool {
+    match name.len() {
+        1 | 2 => true,
+        3 => !name.bytes().all(|byte| byte.is_ascii_lowercase()),
+        _ => false,
+    }
+}
+
+/// What tells the build of a frame's file from others, if the report has that.
+pub(crate) fn build<'t>(trace: &'t Trace, frame: &'t Frame) -> Option<&'t str> {
+    let stem = without_ending(&frame.file);
+    let module = trace.modules.iter().find(|it| it.path == frame.file && !it.debug_id.is_empty());
+    module.map(|module| module.debug_id.as_str()).or_else(|| hash_start(stem).map(|start| &stem[start..]))
+}
+
+pub(crate) fn position(frame: &Frame) -> Option<u64> {
+    Some(u64::from(frame.line?) << 32 | u64::from(frame.column.unwrap_or(0)))
+}
+
+/// The words of a message that no build changes. The engine's own errors name properties, which keep their
+/// names, and variables, which do not.
+pub(crate) fn wording(trace: &Trace) -> u32 {
+    let words = match trace.kind.as_str() {
+        "TypeError" | "ReferenceError" => {
+            let words = trace.message.split(|c: char| !c.is_alphanumeric() && !"_$".contains(c));
+            words.filter(|word| !word.contains(|c: char| c.is_ascii_digit())).collect()
+        }
+        _ => crate::naming::fixed_words(&trace.message),
+    };
+    Hasher::default().texts(words.into_iter().filter(|word| word.len() > 2 && !is_short(word))).finish()
+        as u32
+}
