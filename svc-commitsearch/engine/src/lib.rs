@@ -19,6 +19,7 @@ mod lfs;
 mod line_map;
 mod lockfile;
 mod origin;
+mod own_packages;
 mod persistence;
 mod range;
 mod rank;

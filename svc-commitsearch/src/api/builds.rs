@@ -137,6 +137,7 @@ async fn describe(service: &Service, program: &ProgramName, mut wanted: Build) -
             commit: commit.to_string(),
             previous_build: previous.map(|build| build.name.clone()).unwrap_or_default(),
             manifest: manifest_at(repository, commit, given)?,
+            packages: repository.own_packages(commit),
             version: wanted.version,
             build_ids: wanted.build_ids,
             hotfix_of: wanted.hotfix_of,
