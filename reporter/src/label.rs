@@ -16,7 +16,7 @@ pub(crate) fn of(report: &Report, trace: &Trace) -> Label {
     // Even a digest of a secret would help to guess it.
     inquest_ingest_engine::scrub::trace(&mut trace);
     let mut parts = vec![trace.format.name().into(), trace.kind.clone(), message(&trace)];
-    parts.extend(report.fingerprint.iter().chain(&trace.fingerprint).cloned());
+    parts.extend([&report.fingerprint, &trace.fingerprint].into_iter().flat_map(|it| report.filled(it)));
     parts.extend(trace.fault_address.map(|address| (address < NULL_PAGE_BYTES).to_string()));
     parts.extend(trace.evidence.iter().map(|evidence| format!("{:?}", evidence.cause)));
     parts.extend(

@@ -56,6 +56,8 @@ pub(crate) struct Checked {
     /// Stands in for the dump, should that not be stored.
     pub(crate) fallback: Option<Trace>,
     pub(crate) skipped: Vec<Skipped>,
+    /// A report for each further failure in its text.
+    pub(crate) further: Vec<Checked>,
 }
 
 impl Offer {
@@ -113,14 +115,18 @@ pub(crate) fn report(sender: &Sender, offer: Offer) -> Result<Checked, Refusal> 
         label(sender, given)?;
     }
     let secrets = secrets_of(&report, fallback.as_ref());
+    // Such a report is about one failure, whatever else its text has.
+    report.first_failure_only |= is_foreign || !report.fingerprint.is_empty();
     report.attributes = attributes(report.attributes).map_err(|it| it.in_field("report.attributes"))?;
     check_fingerprint(&mut report.fingerprint)
         .map_err(|it| Refusal::from(it).in_field("report.fingerprint"))?;
     check_attachments(&mut report.attachments).map_err(|it| it.in_field("report.attachments"))?;
     tidy_breadcrumbs(&mut report.breadcrumbs);
     report.message = scrubbed(&report.message, parsed::MAX_FIELD_BYTES);
-    let trace =
-        trace(&mut report, &mut fallback)?.map(|trace| scrubbed_trace(&report, trace, secrets.clone()));
+    let mut traces = traces(&mut report, &mut fallback)?.into_iter();
+    let trace = traces.next().map(|trace| scrubbed_trace(&report, trace, secrets.clone()));
+    let further = traces.zip(2..).map(|(trace, number)| further_offer(&report, &request_id, trace, number));
+    let further = further.map(|offer| self::report(sender, offer)).collect::<Result<_, _>>()?;
     if let Some(trace) = &trace {
         describe_by(&mut report, trace);
     }
@@ -146,7 +152,23 @@ pub(crate) fn report(sender: &Sender, offer: Offer) -> Result<Checked, Refusal> 
         user_hash,
     };
     let message_id = if request_id.is_empty() { String::new() } else { accepted.report_id.clone() };
-    Ok(Checked { program, accepted, message_id, is_foreign, fallback, skipped })
+    Ok(Checked { program, accepted, message_id, is_foreign, fallback, skipped, further })
+}
+
+/// The failure with this number in a report's text, as a report of its own.
+fn further_offer(first: &Report, request_id: &str, trace: parsed::Trace, number: usize) -> Offer {
+    let report = Report {
+        program: first.program.clone(),
+        version: first.version.clone(),
+        build_id: first.build_id.clone(),
+        event_time: first.event_time,
+        attributes: first.attributes.clone(),
+        origin: first.origin,
+        user: first.user.clone(),
+        ..Report::default()
+    };
+    let request_id = if request_id.is_empty() { String::new() } else { format!("{request_id}#{number}") };
+    Offer { report, request_id, fallback: Some(trace), ..Offer::default() }
 }
 
 /// Gives a report the kind of its trace, and a label if it has none.
@@ -237,29 +259,32 @@ pub(crate) fn is_build_id(text: &str) -> bool {
     text.len() <= MAX_ID_BYTES && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// Takes the trace out of a report, and scrubs its text. A text is read before it is scrubbed, so that
+/// Takes the traces out of a report, and scrubs its text. A text is read before it is scrubbed, so that
 /// scrubbing cannot change its frames. A dump has no trace yet.
-fn trace(
-    report: &mut Report,
-    fallback: &mut Option<parsed::Trace>,
-) -> Result<Option<parsed::Trace>, Refusal> {
+fn traces(report: &mut Report, fallback: &mut Option<parsed::Trace>) -> Result<Vec<parsed::Trace>, Refusal> {
     let kind = report.kind();
     match &mut report.content {
-        Some(Content::Dump(_)) => Ok(None),
+        Some(Content::Dump(_)) => Ok(Vec::new()),
         Some(Content::Text(bytes)) => {
             let in_text = |refusal: Refusal| refusal.in_field("report.text");
             limits::check_size("the text", bytes.len(), limits::TEXT_BYTES)
                 .map_err(|it| in_text(it.into()))?;
             let text = parsed::decode(bytes);
-            let trace = match (inquest_ingest_engine::trace_of(&text, kind.into()), fallback.take()) {
-                (Err(ParseError::NoTrace | ParseError::Empty), Some(fallback)) => fallback,
-                (trace, _) => trace.map_err(|error| in_text(unreadable(error)))?,
+            let mut traces = match (inquest_ingest_engine::traces_of(&text, kind.into()), fallback.take()) {
+                (Err(ParseError::NoTrace | ParseError::Empty), Some(fallback)) => vec![fallback],
+                (Ok(mut traces), Some(known)) => vec![described(traces.swap_remove(0), known)],
+                (traces, _) => traces.map_err(|error| in_text(unreadable(error)))?,
             };
+            if report.first_failure_only {
+                traces.truncate(1);
+            }
+            limits::check_count("failures", traces.len(), limits::TEXT_FAILURES)
+                .map_err(|it| in_text(it.into()))?;
             let scrubbed = scrub::text(&text);
             if matches!((&text, &scrubbed), (Cow::Owned(_), _) | (_, Cow::Owned(_))) {
                 *bytes = scrubbed.into_owned().into_bytes();
             }
-            Ok(Some(trace))
+            Ok(traces)
         }
         Some(Content::Trace(_)) | None => {
             let trace = match report.content.take() {
@@ -268,9 +293,22 @@ fn trace(
             };
             let trace =
                 trace.filter(|it| !(it.frames.is_empty() && it.kind.is_empty() && it.message.is_empty()));
-            trace.map(Some).ok_or_else(|| unreadable(ParseError::Empty).in_field("report.text"))
+            trace
+                .map(|trace| vec![trace])
+                .ok_or_else(|| unreadable(ParseError::Empty).in_field("report.text"))
         }
     }
+}
+
+/// A bare stack, as Go's SDK sends one, gets the type and the message that came beside it.
+fn described(mut read: parsed::Trace, known: parsed::Trace) -> parsed::Trace {
+    if read.kind.is_empty() && !known.kind.is_empty() {
+        (read.kind, read.report_kind) = (known.kind, known.report_kind);
+    }
+    if read.message.is_empty() && read.related.is_empty() {
+        read.message = known.message;
+    }
+    read
 }
 
 /// The secrets in a report's own words, if it has a context that may hold copies of them.
@@ -295,6 +333,7 @@ fn scrubbed_trace(report: &Report, mut trace: parsed::Trace, secrets: scrub::Sec
     if !report.fingerprint.is_empty() {
         trace.fingerprint.clone_from(&report.fingerprint);
     }
+    trace.fingerprint = report.filled(&trace.fingerprint);
     scrub::trace_with(&mut trace, secrets);
     Trace::from(&trace)
 }

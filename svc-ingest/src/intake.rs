@@ -94,8 +94,17 @@ impl Intake {
         self.workspace.run(sender.owner, offer.cost(bytes), move || check::report(&sender, offer)).await
     }
 
-    /// Returns once the report is stored.
+    /// Returns once the report is stored, with those for the further failures of its text.
     pub(crate) async fn queue(&self, mut checked: Checked) -> Result<Stored, Refusal> {
+        let further = std::mem::take(&mut checked.further);
+        let mut stored = self.queue_one(checked).await?;
+        for checked in further {
+            stored.receipt.further_report_ids.push(self.queue_one(checked).await?.receipt.report_id);
+        }
+        Ok(stored)
+    }
+
+    async fn queue_one(&self, mut checked: Checked) -> Result<Stored, Refusal> {
         let (program, id) = (checked.program.clone(), std::mem::take(&mut checked.message_id));
         // Other systems' protocols have no field for a solution.
         let report = checked.accepted.report.as_ref().filter(|_| !checked.is_foreign);
@@ -119,7 +128,7 @@ impl Intake {
         }
         let duplicate = appended == Appended::Duplicate;
         metrics::ACCEPTED.with_label_values(&[if duplicate { "repeat" } else { "report" }]).inc();
-        Ok(Stored { receipt: Receipt { report_id, duplicate, solution }, skipped })
+        Ok(Stored { receipt: Receipt { report_id, duplicate, solution, ..Receipt::default() }, skipped })
     }
 
     pub(crate) async fn charge<'a>(&'a self, project: &'a ProjectName) -> Result<Charge<'a>, Refusal> {

@@ -14,6 +14,19 @@ impl Report {
         }
     }
 
+    /// A fingerprint with the variables filled in that the report's attributes answer. Others stay as they are.
+    pub fn filled(&self, fingerprint: &[String]) -> Vec<String> {
+        let value = |part: &String| {
+            let variable = part.trim().strip_prefix("{{")?.strip_suffix("}}")?.trim();
+            match variable {
+                "transaction" | "level" | "logger" => self.attributes.get(variable),
+                "release" => Some(&self.version).filter(|version| !version.is_empty()),
+                _ => self.attributes.get(variable.strip_prefix("tags.")?),
+            }
+        };
+        fingerprint.iter().map(|part| value(part).unwrap_or(part).clone()).collect()
+    }
+
     /// The blob that holds its dump, once it is accepted.
     pub fn dump_blob(&self) -> Option<&Blob> {
         match &self.content {

@@ -18,4 +18,4 @@ pub mod upload;
 pub use error::ReadError;
 pub use failure::{Content, DROPPED_ATTACHMENT, Discarded, Failure, File, Reading, Skipped};
 pub use json::repaired as repaired_json;
-pub use text::trace_of;
+pub use text::traces_of;

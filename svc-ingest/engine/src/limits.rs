@@ -6,6 +6,8 @@ use crate::ReadError;
 
 /// A report's text.
 pub const TEXT_BYTES: usize = inquest_stacktrace::MAX_TEXT_BYTES;
+/// The failures in a report's text.
+pub const TEXT_FAILURES: usize = 1000;
 /// A minidump or a core file, unpacked.
 pub const DUMP_BYTES: usize = 256 << 20;
 /// The attachments of one report together, but for a full dump.

@@ -118,10 +118,22 @@ impl Record {
 
     /// An exception is recorded on every span that it leaves, and may be logged too. All of those get one id.
     pub(super) fn id_in_trace(&self) -> Option<String> {
+        if self.trace_id.iter().all(|byte| *byte == 0) {
+            return None;
+        }
         let (kind, message) = (self.own.find("exception.type")?, self.own.find("exception.message"));
         let digest = Sha256::new().chain_update(&self.trace_id).chain_update(kind).chain_update("\n");
-        let digest = digest.chain_update(message.unwrap_or_default());
-        self.trace_id.iter().any(|byte| *byte != 0).then(|| hex::encode(&digest.finalize()[..16]))
+        let digest = digest.chain_update(message.unwrap_or_default()).chain_update(self.origin());
+        Some(hex::encode(&digest.finalize()[..16]))
+    }
+
+    /// The place where the exception was raised, which is the same on every span that it leaves. Go's stack is
+    /// that of the code that records the error, so it has none.
+    fn origin(&self) -> String {
+        let trace =
+            self.own.find("exception.stacktrace").and_then(|text| inquest_stacktrace::parse(text).ok());
+        let frame = trace.filter(|it| it.format != Format::Go).and_then(|it| it.frames.into_iter().next());
+        frame.map(|frame| format!("\n{frame}")).unwrap_or_default()
     }
 
     /// Of all that it says.

@@ -216,3 +216,30 @@ async fn each_resend_of_an_export_past_the_quota_gets_further() {
     assert_eq!(service.post("/api/1/store/", &AS_JSON, r#"{"message": "hi"}"#).await.status, 200);
     assert_eq!(service.reports().await.len(), 6);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_bare_stack_gets_its_type_and_two_places_in_one_trace_are_two_reports() {
+    let mut service = Service::start(Config::default()).await;
+    let raised_in = |function: &str| {
+        format!("Traceback (most recent call last):\n  File \"a.py\", line 3, in {function}\nKeyError: 'id'")
+    };
+    let bare = "goroutine 7 [running]:\nmain.handle(0x1)\n\t/src/a.go:3 +0x1\n".to_owned();
+    let stacks = [("KeyError", raised_in("ship")), ("KeyError", raised_in("bill")), ("*fs.PathError", bare)];
+    let events = stacks.map(|(kind, stack)| {
+        let pairs =
+            [("exception.type", kind), ("exception.message", "'id'"), ("exception.stacktrace", &stack)];
+        json!({"name": "exception", "attributes": attributes(&pairs)})
+    });
+    let span = json!({"traceId": "5B8EFFF798038103D269B633813FC60C", "events": events});
+    let export = json!({"resourceSpans": [{"resource": resource(), "scopeSpans": [{"spans": [span]}]}]});
+    service.post("/v1/traces", &AS_JSON, export.to_string()).await;
+    let traces = service.reports().await.into_iter().map(|it| it.trace.unwrap());
+    let mut seen: Vec<_> = traces
+        .map(|it| format!("{:?} {} {} {}", it.report_kind(), it.kind, it.message, it.frames[0].function))
+        .collect();
+    seen.sort();
+    assert_eq!(
+        seen,
+        ["Crash *fs.PathError 'id' main.handle", "Crash KeyError 'id' bill", "Crash KeyError 'id' ship"]
+    );
+}

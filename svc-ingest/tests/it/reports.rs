@@ -170,3 +170,40 @@ async fn a_full_bus_tells_clients_to_retry_and_takes_reports_again_once_it_is_re
     };
     tokio::time::timeout(inquest_platform::testing::PATIENCE, recovery).await.unwrap();
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_failure_of_a_log_is_a_report_and_a_retry_adds_none() {
+    let mut service = Service::start(Config::default()).await;
+    let log =
+        format!("{TRACE}\nserving again\njava.io.IOException: full\n\tat shop.Disk.sync(Disk.java:3)\n");
+    let receipt = service.client().submit_report(request(&log, "log")).await.unwrap().into_inner();
+    service.client().submit_report(request(&log, "log")).await.unwrap();
+    let reports = service.reports().await;
+    let kinds: Vec<_> = reports.iter().map(|it| &it.trace.as_ref().unwrap().kind).collect();
+    assert_eq!(kinds, ["ZeroDivisionError", "java.io.IOException"]);
+    assert_eq!(receipt.further_report_ids, [reports[1].report_id.clone()]);
+
+    let mut first_only = request(&log, "");
+    first_only.report.as_mut().unwrap().first_failure_only = true;
+    service.client().submit_report(first_only).await.unwrap();
+    assert_eq!(service.reports().await.len(), 1);
+    let too_many = request(&format!("{TRACE}\n").repeat(1001), "");
+    let refusal = service.client().submit_report(too_many).await.unwrap_err();
+    assert!(refusal.message().contains("failures"), "{refusal}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_fingerprints_variables_are_filled_from_the_attributes() {
+    let mut service = Service::start(Config::default()).await;
+    let request = with(|report| {
+        report.attributes = [("transaction", "/pay"), ("tenant", "acme")]
+            .map(|(key, value)| (key.into(), value.into()))
+            .into();
+        report.fingerprint = ["{{ transaction }}", "{{tags.tenant}}", "{{ logger }}"].map(Into::into).into();
+    });
+    service.client().submit_report(request).await.unwrap();
+    assert_eq!(
+        service.reports().await[0].trace.as_ref().unwrap().fingerprint,
+        ["/pay", "acme", "{{ logger }}"]
+    );
+}

@@ -24,8 +24,9 @@ pub(super) fn failure(event: &Value, event_id: &str, content: Content) -> Failur
     if let Content::Trace(trace) = &content {
         // SDKs list the executable first.
         build_id = trace.modules.first().map(|module| module.build_id.clone()).unwrap_or_default();
-        let template = text(&event["logentry"]["message"]);
-        let has_parameters = !entries(&event["logentry"]["params"]).is_empty();
+        let entry = if event["logentry"].is_object() { &event["logentry"] } else { &event["message"] };
+        let template = text(&entry["message"]);
+        let has_parameters = !template.is_empty() && !entries(&entry["params"]).is_empty();
         if fingerprint.is_empty() && trace.frames.is_empty() && event["exception"].is_null() && has_parameters
         {
             fingerprint = vec![template];

@@ -1,5 +1,6 @@
 //! Sentry's protocol: envelopes, events, and the key of a DSN.
 
+mod chain;
 mod client_report;
 mod context;
 mod envelope;

@@ -205,3 +205,51 @@ fn an_event_names_its_program_user_and_circumstances() {
     assert_eq!(failure.fingerprint, ["{{ default }}", "404"]);
     assert_eq!(json!(failure.attributes), json!({"gpu": "r9", "os.name": "Linux"}));
 }
+
+#[test]
+fn an_exception_that_was_only_handled_or_suppressed_is_no_cause() {
+    let kinds = |platform: &str, values: Value| {
+        let failure = read(&json!({"platform": platform, "exception": values}));
+        let related = trace(&failure).related.iter().map(|it| format!("{:?} {}", it.role, it.title));
+        [trace(&failure).kind.clone()].into_iter().chain(related).collect::<Vec<_>>()
+    };
+    let raised = |kind: &str, mechanism: Value| json!({"type": kind, "mechanism": mechanism, "stacktrace": stack(&["f"])});
+    let last = || raised("Last", json!({"exception_id": 0}));
+    let linked = |source| {
+        json!([raised("First", json!({"exception_id": 1, "parent_id": 0, "source": source})), last()])
+    };
+    assert_eq!(kinds("python", linked("__context__")), ["Last", "Other First"]);
+    assert_eq!(kinds("python", linked("__cause__")), ["First", "Wrapper Last"]);
+
+    let unmarked = |line: &str| {
+        let frame = json!({"function": "f", "context_line": line, "post_context": ["  key", ") from error"]});
+        json!([raised("First", json!({})), {"type": "Last", "stacktrace": {"frames": [frame]}}])
+    };
+    for line in ["  raise Last(key) from error", "raise Last("] {
+        assert_eq!(kinds("python", unmarked(line))[0], "First", "{line}");
+    }
+    for line in ["return 1 / key", "raise Last('no word from them')"] {
+        assert_eq!(kinds("python", unmarked(line))[0], "Last", "{line}");
+    }
+
+    let closing = raised("Closing", json!({"exception_id": 1, "parent_id": 0, "type": "suppressed"}));
+    let cause = raised("First", json!({"exception_id": 2, "parent_id": 0, "type": "chained"}));
+    assert_eq!(kinds("java", json!([closing, last()])), ["Last"]);
+    assert_eq!(kinds("java", json!([cause, closing, last()])), ["First", "Wrapper Last"]);
+}
+
+#[test]
+fn a_messages_template_groups_it_under_either_key() {
+    for key in ["logentry", "message"] {
+        let event =
+            json!({key: {"message": "no cart for %s", "params": ["ann"], "formatted": "no cart for ann"}});
+        assert_eq!(read(&event).fingerprint, ["no cart for %s"]);
+    }
+}
+
+#[test]
+fn androids_record_of_an_earlier_hang_is_a_hang() {
+    let mut event = hang();
+    event["exception"][0]["mechanism"]["type"] = "HistoricalAppExitInfo".into();
+    assert_eq!(trace(&read(&event)).report_kind, ReportKind::Hang);
+}
