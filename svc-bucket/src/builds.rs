@@ -6,7 +6,7 @@ use inquest_proto::names::ProgramName;
 use inquest_proto::v1::Build;
 
 use crate::records::{self, Read};
-use crate::{Service, policy};
+use crate::{Service, policy, regrouping};
 
 /// Stores a build, and offers the buckets that waited for it to the policy.
 pub(crate) fn learn(service: &Service, txn: &mut Txn, build: Build) -> Result<()> {
@@ -19,6 +19,7 @@ pub(crate) fn learn(service: &Service, txn: &mut Txn, build: Build) -> Result<()
     for name in build_ids.iter().chain([&build.version]) {
         txn.put(records::build_names(&program).text(name), name);
     }
+    regrouping::learn_packages(txn, &program, &build.packages)?;
     policy::open_for_waiting(service, txn, &[program])
 }
 

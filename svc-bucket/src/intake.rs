@@ -3,17 +3,18 @@
 use std::collections::{HashMap, hash_map::Entry};
 use std::sync::Arc;
 
-use inquest_bucket_engine::{Classification, Rules};
+use inquest_bucket_engine::{Classification, OwnPackages, Rules};
 use inquest_platform::{Group, Result, Txn};
 use inquest_proto::internal::v1::{Work, work::Item};
 use inquest_proto::names::{ProgramName, ProjectName};
 
+use crate::records::{Grouping, Stored};
 use crate::{Service, desk::Desk, symbols};
 
 /// Counts as many of the waiting messages as suit one transaction.
 pub(crate) fn take_group(service: &Service, txn: &mut Txn, group: &mut Group<'_>) -> Result<()> {
     let mut desks = Desks { service, open: HashMap::new() };
-    let mut classifier = Classifier { service, last: None };
+    let mut classifier = Classifier { service, known: HashMap::new() };
     let prepare = move |work: Work| Ok((classifier.classify(&work)?, work));
     group.take_prepared(prepare, |(classification, Work { item }), cause| {
         match item {
@@ -42,8 +43,8 @@ pub(crate) fn take_group(service: &Service, txn: &mut Txn, group: &mut Group<'_>
 /// Classifies reports ahead of the desks. Rules cannot change meanwhile, since the caller is the one writer.
 struct Classifier<'s> {
     service: &'s Service,
-    /// The latest report's project, and its rules.
-    last: Option<(String, Option<Arc<Rules>>)>,
+    /// Each program's rules and packages.
+    known: HashMap<ProgramName, (Option<Arc<Rules>>, OwnPackages)>,
 }
 
 impl Classifier<'_> {
@@ -51,15 +52,18 @@ impl Classifier<'_> {
     fn classify(&mut self, work: &Work) -> Result<Option<Classification>> {
         let Some(Item::Report(accepted)) = &work.item else { return Ok(None) };
         let Some(trace) = symbols::final_trace(accepted) else { return Ok(None) };
-        let (_, rules) = match &mut self.last {
-            Some(last) if last.0 == accepted.project => last,
-            last => {
-                let rules =
-                    self.service.rules.of(&self.service.store, &ProjectName::new(&accepted.project)?)?;
-                last.insert((accepted.project.clone(), rules))
+        let program = accepted.report.as_ref().map_or("", |report| &report.program);
+        let (rules, packages) = match self.known.entry(ProjectName::new(&accepted.project)?.program(program)?)
+        {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => {
+                let store = &self.service.store;
+                let packages = Grouping::load(store, place.key(), Grouping::ID)?.unwrap_or_default().own();
+                let rules = self.service.rules.of(store, place.key().project())?;
+                place.insert((rules, packages))
             }
         };
-        Ok(Some(rules.as_deref().unwrap_or_else(|| Rules::built_in()).classify(&trace.into())))
+        Ok(Some(rules.as_deref().unwrap_or_else(|| Rules::built_in()).classify_in(&trace.into(), packages)))
     }
 }
 

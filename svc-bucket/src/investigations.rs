@@ -14,9 +14,9 @@ use inquest_proto::v1::{
 };
 
 use crate::records::{
-    self, Bucket, INVESTIGATIONS, OPENINGS, Opening, RUNNING, Source, Stored, build_digest,
+    self, Bucket, INVESTIGATIONS, OPENINGS, Opening, RUNNING, Source, Stored, Variant, build_digest,
 };
-use crate::{Service, present, verdict};
+use crate::{Service, desk::Desk, present, verdict};
 
 /// A longer timeline loses its oldest entries after the first revision's.
 const MAX_TIMELINE_ENTRIES: usize = 100;
@@ -30,6 +30,8 @@ pub(crate) struct Case {
     pub(crate) build: Build,
     /// That build as the bucket's reports name it, if it has any from there.
     pub(crate) seen: Option<stats::Build>,
+    /// The variant that was asked for.
+    pub(crate) variant: Option<u64>,
     pub(crate) budget: Duration,
     pub(crate) good: String,
     pub(crate) test: Option<TestCommand>,
@@ -58,14 +60,22 @@ pub(crate) fn open(
     let summary = format!("{} in version {}", stored.record.title.signature, case.build.version);
     let mut bucket = present::bucket(txn, program, stored, &service.config)?;
     bucket.match_command.clear();
-    let (trace, source) =
-        match case.seen.map(|seen| trace_from(service, stored, &seen)).transpose()?.flatten() {
-            Some((trace, source)) => (trace, Some(source)),
-            None => (stored.record.title.load_trace(txn, program)?, None),
-        };
-    let sources =
-        stored.record.inputs.iter().filter_map(|input| input.source.clone()).chain(source).collect();
-    let attached = stored.record.inputs.iter().map(|input| input.attachment.clone());
+    let (variant, trace, source) = match trace_from(service, stored, &case)? {
+        Some((variant, trace, source)) => (Some(variant), trace, Some(source)),
+        None => {
+            let title = match case.variant {
+                Some(variant) => Variant::require(txn, program, variant)?.record.title,
+                None => stored.record.title.clone(),
+            };
+            (case.variant.or(stored.record.variants.first().copied()), title.load_trace(txn, program)?, None)
+        }
+    };
+    let variant_source = case.variant.map(|id| Variant::require(txn, program, id)).transpose()?;
+    let source = source.or(variant_source.and_then(|variant| variant.record.source));
+    let own_inputs =
+        || stored.record.inputs.iter().filter(|it| case.variant.is_none_or(|id| it.variant == id));
+    let sources = own_inputs().filter_map(|input| input.source.clone()).chain(source).collect();
+    let attached = own_inputs().map(|input| input.attachment.clone());
     let inputs = case.inputs.into_iter().chain(attached).take(Attachment::MAX_COUNT).collect();
     let mut investigation = Investigation {
         name: name.clone(),
@@ -83,6 +93,7 @@ pub(crate) fn open(
         bucket: Some(bucket),
         build: Some(case.build),
         trace: Some(trace),
+        variant: variant.map(records::hex).unwrap_or_default(),
         create_time: Some(time::timestamp(now)),
         deadline_time: Some(deadline),
         ..Investigation::default()
@@ -104,15 +115,15 @@ pub(crate) fn open(
     Ok(investigation)
 }
 
-/// The trace of a sample from this build, whose line numbers are the build's own.
-fn trace_from(service: &Service, bucket: &Bucket, seen: &stats::Build) -> Result<Option<(Trace, Source)>> {
+/// The variant and the trace of a sample from the case's build, whose line numbers are the build's own.
+fn trace_from(service: &Service, bucket: &Bucket, case: &Case) -> Result<Option<(u64, Trace, Source)>> {
+    let Some(seen) = &case.seen else { return Ok(None) };
     let build = Some(build_digest(&seen.version, &seen.build_id));
-    let sample = bucket.record.samples.iter().find(|sample| sample.build == build);
-    Ok(sample
-        .map(|sample| sample.read(&service.samples))
-        .transpose()?
-        .flatten()
-        .and_then(|sample| Some((sample.trace.clone()?, Source::of(&sample)))))
+    let mut samples =
+        bucket.record.samples.iter().filter(|it| case.variant.is_none_or(|id| it.variant == id));
+    let Some(reference) = samples.find(|sample| sample.build == build) else { return Ok(None) };
+    let sample = reference.read(&service.samples)?;
+    Ok(sample.and_then(|sample| Some((reference.variant, sample.trace.clone()?, Source::of(&sample)))))
 }
 
 /// Removes the finished investigations whose deadlines were before this time, unless a bucket still needs them.
@@ -148,7 +159,7 @@ fn is_needed(txn: &Txn, program: &ProgramName, id: &str) -> Result<bool> {
 }
 
 /// Folds a stage's event into its investigation. Other events change nothing.
-pub(crate) fn hear(txn: &mut Txn, data: Data) -> Result<()> {
+pub(crate) fn hear(service: &Service, txn: &mut Txn, data: Data) -> Result<()> {
     if let Data::VerificationProgressed(VerificationProgressed { investigation: Some(heard) }) = data {
         return hear_progress(txn, heard);
     }
@@ -179,6 +190,13 @@ pub(crate) fn hear(txn: &mut Txn, data: Data) -> Result<()> {
     investigation.revision = investigation.revision.max(heard.revision);
     note(&mut investigation, event, heard.revision, stage.outcome(heard).cloned());
 
+    if stage == Stage::LAST {
+        let mut desk = Desk::open(service, txn, &program)?;
+        if desk.program.record.last_trace > 0 {
+            desk.note_finding(txn, &investigation)?;
+            desk.close(txn)?;
+        }
+    }
     if investigation.state() != State::Running {
         verdict::give(&mut investigation);
     } else if stage == Stage::LAST {

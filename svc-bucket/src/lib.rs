@@ -22,7 +22,9 @@ mod present;
 mod ranking;
 mod receipts;
 mod records;
+mod regrouping;
 mod rules;
+mod suggestions;
 mod symbols;
 mod upkeep;
 mod verdict;
@@ -120,13 +122,14 @@ async fn run(service: Service) -> Result<()> {
     let (turn, reader) = (service.store.begin().await, service.clone());
     blocking(move || reader.ranking.load(&reader)).await?;
     drop(turn);
+    regrouping::upgrade(&service).await?;
     service.quotas.refresh(&service.platform).await;
 
     let (platform, store) = (&service.platform, &service.store);
     let shared = service.clone();
     platform.consume_events_except(store, ResourceKind::Bucket, move |txn, data| match data {
         Data::BuildRegistered(event) => builds::learn(&shared, txn, event.build.unwrap_or_default()),
-        data => investigations::hear(txn, data),
+        data => investigations::hear(&shared, txn, data),
     });
     let shared = service.clone();
     platform.run_tasks(store, &rules::APPLICATIONS, 1, move |task| rules::apply(shared.clone(), task));
@@ -135,6 +138,10 @@ async fn run(service: Service) -> Result<()> {
         .run_tasks(store, &kept_blobs::EXTENSIONS, 2, move |task| kept_blobs::extend(shared.clone(), task));
     let shared = service.clone();
     platform.run_tasks(store, &kept_blobs::EVICTIONS, 1, move |task| kept_blobs::evict(shared.clone(), task));
+    let shared = service.clone();
+    platform.run_tasks(store, &regrouping::PREPARATIONS, 1, move |task| {
+        regrouping::adopt_packages(shared.clone(), task)
+    });
     platform.consume_peer_news(store, peers::hear);
     symbols::run(&service);
     // This comes after the task queues, because blobs may expire once the queues that it knows are empty.

@@ -62,6 +62,7 @@ pub(crate) fn case_for(
         trigger,
         build,
         seen: Some(seen.clone()),
+        variant: None,
         budget,
         good: String::new(),
         test: None,

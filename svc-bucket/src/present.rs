@@ -146,10 +146,7 @@ fn first_named(builds: &[Build], name: fn(&Build) -> &String) -> Option<&str> {
 /// The command that gives a bucket with these builds a registered one. Words in capitals are for the user
 /// to fill in.
 pub(crate) fn match_command(program: &ProgramName, bucket: u64, builds: &[Build]) -> String {
-    let mut place = option("program", program.id());
-    if program.project().id() != DEFAULT_PROJECT {
-        place = format!("{place} {}", option("project", program.project().id()));
-    }
+    let place = place(program);
     match (first_named(builds, |build| &build.version), first_named(builds, |build| &build.build_id)) {
         (Some(version), _) => {
             format!("inquest builds register {place} {} --commit REV", option("version", version))
@@ -160,6 +157,19 @@ pub(crate) fn match_command(program: &ProgramName, bucket: u64, builds: &[Build]
         ),
         // No build can match reports that name none, so the user must choose.
         (None, None) => format!("inquest investigations open {} {place} --version VERSION", hex(bucket)),
+    }
+}
+
+/// The command that merges another bucket into a bucket, or splits a variant from it.
+pub(crate) fn bucket_command(program: &ProgramName, verb: &str, bucket: u64, other: u64) -> String {
+    format!("inquest buckets {verb} {} {} {}", hex(bucket), hex(other), place(program))
+}
+
+/// The options that name a program.
+fn place(program: &ProgramName) -> String {
+    match program.project().id() {
+        DEFAULT_PROJECT => option("program", program.id()),
+        project => format!("{} {}", option("program", program.id()), option("project", project)),
     }
 }
 

@@ -77,6 +77,9 @@ struct Opening {
     /// The registered version to investigate [default: the bucket's latest]
     #[arg(long)]
     version: Option<String>,
+    /// The variant to investigate, by its id from `inquest buckets variants` [default: the version's first]
+    #[arg(long, value_name = "ID")]
+    variant: Option<String>,
     /// A version or revision without the bug [default: the previous build or tag]
     #[arg(long, value_name = "REV")]
     good: Option<String>,
@@ -144,6 +147,7 @@ async fn open(client: &Client, program: Option<&str>, opening: Opening, out: Out
         parent: parent.to_string(),
         bucket,
         version: opening.version.unwrap_or_default(),
+        variant: opening.variant.unwrap_or_default(),
         options: Some(options),
         request_id: String::new(),
     };

@@ -69,6 +69,25 @@ pub(super) fn small(action: &str, value: &str, title: &str) -> Markup {
     html! { form.inline.writing method="post" { input type="hidden" name="value" value=(value); button.quiet name="do" value=(action) { (title) } } }
 }
 
+/// The evidence for a merge or a split, and the button that follows it.
+pub(super) fn suggestion(suggestion: &Suggestion) -> Markup {
+    let (action, field, value, title) = match suggestion.merge_bucket.as_str() {
+        "" => ("split", "variant", suggestion.split_variant.clone(), "Split it off"),
+        other => ("merge", "others", id_of(other), "Merge it into this one"),
+    };
+    html! {
+        p {
+            (suggestion.evidence)
+            @if !suggestion.merge_bucket.is_empty() { " " a href=(page_of(&suggestion.merge_bucket)) { "See that bucket." } }
+            @for name in &suggestion.investigations { " " a href=(page_of(name)) { "Investigation " (id_of(name)) "." } }
+        }
+        form.actions.writing method="post" {
+            input type="hidden" name=(field) value=(value);
+            button name="do" value=(action) { (title) }
+        }
+    }
+}
+
 pub(crate) async fn on_bucket(visit: Visit, form: Fields) -> Answer<Redirect> {
     let (mut buckets, text) = (visit.of(BucketServiceClient::new), |field| form.get(field).to_owned());
     let name = buckets.get_bucket(GetBucketRequest { name: visit.path.clone() }).await?.into_inner().name;
@@ -83,6 +102,7 @@ pub(crate) async fn on_bucket(visit: Visit, form: Fields) -> Answer<Redirect> {
                 parent,
                 bucket: name,
                 version: text("version"),
+                variant: text("variant"),
                 options,
                 request_id,
             };

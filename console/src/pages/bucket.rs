@@ -68,6 +68,9 @@ pub(crate) async fn show(visit: Visit) -> Answer {
         @for it in proved.iter().chain(&investigated) { (investigation::headline(it, true)) }
         .columns {
             div {
+                @for it in &bucket.suggestions {
+                    (card(if it.merge_bucket.is_empty() { "This may be two bugs" } else { "This may be a duplicate" }, &actions::suggestion(it)))
+                }
                 (card("Stack", &stack))
                 (card("Why these reports are together", &grouping(&bucket, &variants.get_ref().variants)))
                 (card("Samples", &samples::list(&samples)))
@@ -151,7 +154,7 @@ fn grouping(bucket: &Bucket, variants: &[Variant]) -> Markup {
                         span.muted { (counted(variant.count, "hit")) }
                     }
                 }
-                p.actions.writing { button name="do" value="split" { "Split the chosen off" } }
+                p.actions.writing { button name="do" value="split" { "Split the chosen off" } button name="do" value="investigate" { "Investigate the first chosen" } }
             }
         }
         @for id in bucket.merged_ids.iter().take(SHOWN_CHANGES) {

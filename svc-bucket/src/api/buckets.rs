@@ -17,7 +17,7 @@ use tonic::{Request, Response, Status};
 use super::{Found, triage};
 use crate::ranking::{Ranked, Selection};
 use crate::records::{self, BUCKETS, Bucket, Stored, Variant, hex};
-use crate::{Service, present};
+use crate::{Service, desk::Desk, present, suggestions};
 
 pub(super) const DEFAULT_CURVE_SIZE: usize = 20;
 pub(super) const MAX_CURVE_SIZE: usize = 1000;
@@ -210,8 +210,13 @@ impl BucketService for Service {
 impl Service {
     pub(super) fn whole(&self, Found { program, bucket }: &Found) -> Answer<v1::Bucket> {
         let trace = Some(bucket.record.title.load_trace(&self.store, program)?);
+        let mut desk = Desk::open(self, &self.store, program)?;
+        // The store may change between these reads, and then the next call has them.
+        let suggestions =
+            suggestions::of_bucket(&mut desk, &self.store, bucket.record.id).unwrap_or_default();
         Ok(Response::new(v1::Bucket {
             trace,
+            suggestions,
             ..present::bucket(&self.store, program, bucket, &self.config)?
         }))
     }

@@ -20,7 +20,7 @@ use tonic::{Request, Response, Status};
 
 use super::Found;
 use crate::investigations::{self, Case};
-use crate::records::{self, INVESTIGATIONS, OPENINGS, Opening};
+use crate::records::{self, INVESTIGATIONS, OPENINGS, Opening, Stored, Variant};
 use crate::{Service, builds, desk::Desk, present};
 
 const MAX_BUDGET: Duration = Duration::from_secs(24 * 3600);
@@ -64,7 +64,15 @@ impl InvestigationService for Service {
         if !options.inputs.iter().all(|it| it.is_input() && matches!(it.data, Some(Data::Blob(_)))) {
             return Err(invalid_field("options.inputs", "each must be a `blob` of the kind INPUT or TESTS"));
         }
-        let (build, seen) = self.await_build(&bucket, &request.version).await?;
+        let unknown_variant = || {
+            invalid_field(
+                "variant",
+                format!("{:?} is no variant of bucket {}", request.variant, records::hex(bucket.id())),
+            )
+        };
+        let variant = Some(request.variant.trim()).filter(|id| !id.is_empty());
+        let variant = variant.map(|id| records::parse_id(id).ok_or_else(unknown_variant)).transpose()?;
+        let (build, seen) = self.await_build(&bucket, &request.version, variant).await?;
 
         let id = ids::for_request(&bucket.program.to_string(), &request.request_id);
         let mut txn = self.store.begin().await;
@@ -77,6 +85,7 @@ impl InvestigationService for Service {
                     trigger: Trigger::Request,
                     build,
                     seen,
+                    variant,
                     budget,
                     good,
                     test,
@@ -88,6 +97,9 @@ impl InvestigationService for Service {
                 let id =
                     desk.resolve(&txn, bucket.id())?.ok_or_else(|| not_found("bucket", &request.bucket))?;
                 let stored = desk.buckets.edit(&txn, id)?;
+                if variant.is_some_and(|variant| !stored.record.variants.contains(&variant)) {
+                    return Err(unknown_variant());
+                }
                 let investigation = investigations::open(self, &mut txn, &bucket.program, stored, case)?;
                 desk.close(&mut txn)?;
                 investigation
@@ -160,21 +172,24 @@ impl Service {
         &self,
         bucket: &Found,
         version: &str,
+        variant: Option<u64>,
     ) -> Result<(Build, Option<stats::Build>), Status> {
         if !version.is_empty() {
             checked_id("version", version)?;
         }
+        let variant =
+            variant.map(|id| Variant::load(&self.store, &bucket.program, id)).transpose()?.flatten();
+        let counts = variant.as_ref().and_then(|it| it.counts.as_ref()).unwrap_or(&bucket.bucket.counts);
         for _ in 0..BUILD_LOOKUPS {
-            if let Some(found) = self.build(bucket, version)? {
+            if let Some(found) = self.build(&bucket.program, &counts.tally.builds, version)? {
                 return Ok(found);
             }
             tokio::time::sleep(BUILD_LOOKUP_PAUSE).await;
         }
         let (problem, builds) = match version {
-            "" => (
-                "no registered build matches the bucket's reports".to_owned(),
-                bucket.bucket.counts.tally.builds.clone(),
-            ),
+            "" => {
+                ("no registered build matches the bucket's reports".to_owned(), counts.tally.builds.clone())
+            }
             _ => {
                 let wanted = stats::Build { version: version.to_owned(), ..Default::default() };
                 (format!("version {version} is not registered"), vec![wanted])
@@ -184,15 +199,20 @@ impl Service {
         Err(failed_precondition("BUILD_NOT_REGISTERED", format!("{problem}; run: {command}")))
     }
 
-    /// The build with this version or else the bucket's latest, also as the bucket's reports name it.
-    fn build(&self, found: &Found, version: &str) -> Result<Option<(Build, Option<stats::Build>)>, Status> {
-        for seen in &found.bucket.counts.tally.builds {
-            let build = builds::matching(&self.store, &found.program, seen)?;
+    /// The build with this version or else the latest that was `reported`, also as the reports name it.
+    fn build(
+        &self,
+        program: &ProgramName,
+        reported: &[stats::Build],
+        version: &str,
+    ) -> Result<Option<(Build, Option<stats::Build>)>, Status> {
+        for seen in reported {
+            let build = builds::matching(&self.store, program, seen)?;
             if let Some(build) = build.filter(|build| version.is_empty() || build.version == version) {
                 return Ok(Some((build, Some(seen.clone()))));
             }
         }
-        Ok(self.store.get(&records::build(&found.program, version))?.map(|build| (build, None)))
+        Ok(self.store.get(&records::build(program, version))?.map(|build| (build, None)))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::mem::take;
 
+use inquest_bucket_engine::GROUPING_VERSION;
 use inquest_platform::{Result, Txn};
 
 use super::{Desk, history::MAX_CHANGES};
@@ -30,7 +31,9 @@ impl Desk {
         // A record must not refer to a sample that a power loss could take. A lost profile does no harm.
         self.service.samples.sync()?;
 
-        let Self { service, name, program, buckets, variants, labels, pending, .. } = self;
+        let Self {
+            service, name, program, buckets, variants, labels, aliases, shared_findings, pending, ..
+        } = self;
         for (id, count) in pending.removed {
             (count.saturating_sub(MAX_CHANGES)..count)
                 .for_each(|it| txn.delete(records::changes(&name, id).number(it)));
@@ -38,6 +41,8 @@ impl Desk {
         txn.put(Program::key(&name, Program::ID), &program.pack());
         variants.save(txn, |_, _| {});
         labels.save(txn, |_, _| {});
+        aliases.save(txn, |_, _| {});
+        shared_findings.save(txn, |_, _| {});
         let mut rows = Vec::new();
         buckets.save(txn, |id, bucket| {
             rows.push((id, bucket.and_then(|it| Row::of(it, &service.config.retention))))
@@ -55,8 +60,8 @@ impl Desk {
         }
         for (key, shelf) in take(&mut self.shelves) {
             match shelf.is_empty() {
-                true => txn.delete(records::shelf(&self.name, key)),
-                false => txn.put(records::shelf(&self.name, key), &shelf.to_bytes()),
+                true => txn.delete(records::shelf(&self.name, GROUPING_VERSION, key)),
+                false => txn.put(records::shelf(&self.name, GROUPING_VERSION, key), &shelf.to_bytes()),
             }
         }
     }

@@ -62,6 +62,8 @@ impl Desk {
         for variant in record.variants {
             let gone = self.variants.remove(txn, variant)?.record;
             self.withdraw(txn, variant, &gone.shelves)?;
+            self.remove_aliases(txn, &gone.aliases)?;
+            self.unshare_finding(txn, variant, gone.finding.as_ref())?;
             self.pending.renamed.push((variant, None));
             self.traces.insert(gone.title.trace, None);
         }

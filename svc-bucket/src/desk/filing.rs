@@ -1,6 +1,8 @@
 //! Finds the variant of a trace, and the bucket of a new variant.
 
-use inquest_bucket_engine::{Assignment, Classification, Index, Near, Shelf, ShelfKey, VariantId};
+use inquest_bucket_engine::{
+    Assignment, Classification, GROUPING_VERSION, Index, Near, Shelf, ShelfKey, VariantId,
+};
 use inquest_platform::{Cause, Error, Result};
 use inquest_proto::v1::{Trace, bucket::State, investigation::Trigger};
 
@@ -12,7 +14,7 @@ const MAX_VARIANTS: usize = 256;
 
 impl Desk {
     pub(crate) fn classify(&self, trace: &Trace) -> Classification {
-        self.rules().classify(&trace.into())
+        self.rules().classify_in(&trace.into(), &self.own_packages)
     }
 
     /// The variant that a report counts for, and whether it is new.
@@ -23,12 +25,18 @@ impl Desk {
         trace: &Trace,
         cause: &Cause,
     ) -> Result<(u64, bool)> {
+        if let Some(variant) = self.variant_of_stacks(store, trace)? {
+            return Ok((variant, false));
+        }
         let VariantId(id) = classification.variant(self.name.id());
         let id = self.stand_ins.get(&id).copied().unwrap_or(id);
         if self.variants.find(store, id)?.is_some() {
             return Ok((id, false));
         }
-        let mut entered = self.enter(store, classification)?;
+        let mut entered = match self.aliased(store, id)? {
+            Some(earlier) => self.enter_beside(store, classification, earlier)?,
+            None => self.enter(store, classification)?,
+        };
         let bucket = match entered.near {
             Some((near, bucket))
                 if self.buckets.get(store, bucket)?.record.variants.len() >= MAX_VARIANTS =>
@@ -52,17 +60,16 @@ impl Desk {
         self.buckets.edit(store, bucket)?.record.variants.push(id);
         let counts = entered.near.map(|_| Default::default());
         self.variants.insert(id, Variant { record: VariantRecord { bucket, ..entered.variant }, counts });
+        if let Some(next) = self.next_packages.clone() {
+            self.carry_over(store, id, &[trace.into()], &next)?;
+        }
         Ok((id, true))
     }
 
     /// Enters a new variant into the index.
     pub(super) fn enter(&mut self, store: &impl Read, classification: &Classification) -> Result<Entered> {
-        let mut index = Index::new(self.rules(), self.name.id());
-        index.load(classification, |ShelfKey(key)| self.shelf(store, key))?;
-        let Assignment { near, shelves, .. } = index.assign(classification);
-        let changed: Vec<_> = index.changed().map(|(ShelfKey(key), shelf)| (key, shelf.clone())).collect();
-        self.shelves.extend(changed);
-
+        let Assignment { near, shelves, .. } =
+            self.in_index(store, classification, |index| index.assign(classification))?;
         let shelves = shelves.into_iter().map(|ShelfKey(key)| key).collect();
         let mut entered = Entered { variant: VariantRecord { shelves, ..Default::default() }, near: None };
         if let Some(Near { variant: VariantId(near), likeness, reason }) = near
@@ -75,6 +82,50 @@ impl Desk {
             entered.variant.former_buckets.clone_from(&neighbour.former_buckets);
         }
         Ok(entered)
+    }
+
+    /// Enters a new variant whose reports counted for an `earlier` one until the grouping changed.
+    fn enter_beside(
+        &mut self,
+        store: &impl Read,
+        classification: &Classification,
+        earlier: u64,
+    ) -> Result<Entered> {
+        let VariantRecord { bucket, is_pinned, former_buckets, .. } =
+            self.variants.get(store, earlier)?.record.clone();
+        let shelves =
+            self.restore(store, classification, classification.variant(self.name.id()).0, bucket)?;
+        let reason =
+            format!("Such reports counted for variant {} before the grouping changed.", hex(earlier));
+        let variant = VariantRecord { shelves, reason, is_pinned, former_buckets, ..Default::default() };
+        Ok(Entered { variant, near: Some((earlier, bucket)) })
+    }
+
+    /// Enters a variant whose bucket is settled into the index, and gives its shelves.
+    pub(super) fn restore(
+        &mut self,
+        store: &impl Read,
+        classification: &Classification,
+        variant: u64,
+        bucket: u64,
+    ) -> Result<Vec<u64>> {
+        let enter = |index: &mut Index| index.restore(classification, VariantId(variant), VariantId(bucket));
+        Ok(self.in_index(store, classification, enter)?.into_iter().map(|ShelfKey(key)| key).collect())
+    }
+
+    /// Works on the part of the index that a classification belongs to.
+    fn in_index<T>(
+        &mut self,
+        store: &impl Read,
+        classification: &Classification,
+        work: impl FnOnce(&mut Index) -> T,
+    ) -> Result<T> {
+        let mut index = Index::new(self.rules(), self.name.id());
+        index.load(classification, |ShelfKey(key)| self.shelf(store, key))?;
+        let answer = work(&mut index);
+        let changed: Vec<_> = index.changed().map(|(ShelfKey(key), shelf)| (key, shelf.clone())).collect();
+        self.shelves.extend(changed);
+        Ok(answer)
     }
 
     /// Takes a variant out of the index.
@@ -117,7 +168,7 @@ impl Desk {
         if let Some(shelf) = self.shelves.get(&key) {
             return Ok(Some(shelf.clone()));
         }
-        let bytes: Option<Vec<u8>> = store.read(&records::shelf(&self.name, key))?;
+        let bytes: Option<Vec<u8>> = store.read(&records::shelf(&self.name, GROUPING_VERSION, key))?;
         bytes
             .map(|bytes| Shelf::from_bytes(&bytes).map_err(|error| Error::Corrupt(error.to_string())))
             .transpose()

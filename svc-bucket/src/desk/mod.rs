@@ -4,11 +4,13 @@
 //! closed. One that is dropped changes nothing, which is how rules are tried out.
 
 mod alerts;
+mod aliases;
 mod close;
 mod count;
 mod erase;
 mod expiry;
 mod filing;
+mod findings;
 mod history;
 mod labels;
 mod moves;
@@ -23,7 +25,7 @@ pub(crate) use alerts::next_comparison_is_due;
 pub(crate) use erase::{Erased, Selector};
 pub(crate) use expiry::next_expiry;
 pub(crate) use history::{Author, Change};
-use inquest_bucket_engine::{Rules, Shelf};
+use inquest_bucket_engine::{GROUPING_VERSION, OwnPackages, Rules, Shelf};
 use inquest_platform::{Cause, Result};
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{Blob, Trace};
@@ -32,7 +34,7 @@ use rows::Rows;
 
 use crate::Service;
 use crate::receipts::Receipt;
-use crate::records::{Bucket, LabelRecord, Program, Read, Stored, Variant};
+use crate::records::{Alias, Bucket, Grouping, LabelRecord, Program, Read, SharedFinding, Stored, Variant};
 
 /// Bounds a transaction's memory, and the time for which it holds up other writers.
 const FULL_ROWS: usize = 4000;
@@ -43,10 +45,15 @@ pub(crate) struct Desk {
     pub(crate) now: u64,
     /// `None` for the built-in ones.
     pub(crate) rules: Option<Arc<Rules>>,
+    own_packages: OwnPackages,
+    /// The packages that its buckets are being prepared for, if any.
+    pub(crate) next_packages: Option<OwnPackages>,
     pub(crate) program: Program,
     pub(crate) buckets: Rows<Bucket>,
     pub(crate) variants: Rows<Variant>,
     labels: Rows<LabelRecord>,
+    aliases: Rows<Alias>,
+    shared_findings: Rows<SharedFinding>,
     /// The shelves and traces that have changed.
     shelves: BTreeMap<u64, Shelf>,
     traces: BTreeMap<u64, Option<Trace>>,
@@ -78,17 +85,26 @@ struct Pending {
 
 impl Desk {
     pub(crate) fn open(service: &Service, store: &impl Read, name: &ProgramName) -> Result<Self> {
-        let mut program = Program::load(store, name, Program::ID)?.unwrap_or_default();
+        let mut program = Program::load(store, name, Program::ID)?.unwrap_or_else(|| {
+            let mut new = Program::default();
+            new.record.grouping_version = GROUPING_VERSION;
+            new
+        });
+        let grouping = Grouping::load(store, name, Grouping::ID)?.unwrap_or_default();
         program.record.name = name.to_string();
         Ok(Self {
             service: service.clone(),
             name: name.clone(),
             now: service.config.clock.now(),
             rules: service.rules.of(store, name.project())?,
+            own_packages: grouping.own(),
+            next_packages: Some(OwnPackages(grouping.next_packages)).filter(|next| !next.0.is_empty()),
             program,
             buckets: Rows::new(name),
             variants: Rows::new(name),
             labels: Rows::new(name),
+            aliases: Rows::new(name),
+            shared_findings: Rows::new(name),
             shelves: BTreeMap::new(),
             traces: BTreeMap::new(),
             stand_ins: HashMap::new(),
@@ -98,7 +114,10 @@ impl Desk {
 
     /// How much of one transaction's room it takes: 1 is all.
     pub(crate) fn fullness(&self) -> f64 {
-        let rows = self.buckets.change_count() + self.variants.change_count() + self.labels.change_count();
+        let rows = self.buckets.change_count()
+            + self.variants.change_count()
+            + self.labels.change_count()
+            + self.aliases.change_count();
         (1 + rows + self.shelves.len() + self.traces.len()) as f64 / FULL_ROWS as f64
     }
 

@@ -185,6 +185,7 @@ impl Desk {
             self.traces.insert(gone.record.title.trace, None);
             let twin = self.variants.edit(store, new)?;
             twin.record.is_pinned |= is_pinned;
+            twin.record.finding = twin.record.finding.take().or(gone.record.finding);
             twin.record.remember_ids(&gone.record.former_ids);
             twin.counts.get_or_insert_default().merge(&gone.counts.unwrap_or_default());
             return Ok(new);
@@ -215,6 +216,12 @@ impl Desk {
     fn rename(&mut self, store: &impl Read, old: u64, new: u64) -> Result<Variant> {
         let mut variant = self.variants.remove(store, old)?;
         variant.record.remember_ids(&[old]);
+        self.remove_aliases(store, &std::mem::take(&mut variant.record.aliases))?;
+        self.unshare_finding(store, old, variant.record.finding.as_ref())?;
+        let has_other_finding = self.variants.find(store, new)?.is_some_and(|it| it.record.finding.is_some());
+        if let Some(finding) = variant.record.finding.as_ref().filter(|_| !has_other_finding) {
+            self.share_finding(store, new, finding)?;
+        }
         self.pending.renamed.push((old, Some(new)));
         self.pending.rearranged.insert(variant.record.bucket);
         let record = &mut self.buckets.edit(store, variant.record.bucket)?.record;

@@ -1,11 +1,15 @@
 //! What the service stores, and under which keys. Times are in seconds since 1970.
 
 mod bucket;
+mod finding;
+mod grouping;
 mod program;
 mod source;
 mod variant;
 
 pub(crate) use bucket::{Bequest, Bucket, BucketRecord, InputRef, LabelRef, SampleRef};
+pub(crate) use finding::{Finding, SharedFinding};
+pub(crate) use grouping::{Alias, Grouping};
 use inquest_bucket_engine::stats::{PANEL_SIZE, Panel, Tally};
 use inquest_platform::{Error, Key, Result, Store, Txn, ids};
 use inquest_proto::Timestamp;
@@ -130,18 +134,26 @@ pub(crate) trait Stored: Sized {
     }
 }
 
-impl Stored for LabelRecord {
-    type Record = Self;
-    const TABLE: &str = "labels";
+/// Implements [`Stored`] for a message that holds none of the engine's types.
+macro_rules! stored_as_it_is {
+    ($record:ty, $table:literal) => {
+        impl $crate::records::Stored for $record {
+            type Record = Self;
+            const TABLE: &str = $table;
 
-    fn unpack(record: Self) -> Result<Self> {
-        Ok(record)
-    }
+            fn unpack(record: Self) -> inquest_platform::Result<Self> {
+                Ok(record)
+            }
 
-    fn pack(self) -> Self {
-        self
-    }
+            fn pack(self) -> Self {
+                self
+            }
+        }
+    };
 }
+use stored_as_it_is;
+
+stored_as_it_is!(LabelRecord, "labels");
 
 pub(crate) fn missing(table: &str, id: u64) -> Error {
     Error::Corrupt(format!("{} is missing among the {table}", hex(id)))
@@ -180,9 +192,12 @@ pub(crate) fn row(program: &ProgramName, table: &str, id: &str) -> Key {
     Key::new(program, table).text(id)
 }
 
-/// A shelf of the engine's index.
-pub(crate) fn shelf(program: &ProgramName, shelf: u64) -> Key {
-    Key::new(program, "shelves").number(shelf)
+/// A shelf of the engine's index. Each version of the grouping has a table of its own.
+pub(crate) fn shelf(program: &ProgramName, version: u32, shelf: u64) -> Key {
+    match version {
+        0 => Key::new(program, "shelves").number(shelf),
+        _ => Key::new(program, "index").number(version.into()).number(shelf),
+    }
 }
 
 /// A variant's trace. Its number outlasts the variant's id.

@@ -34,6 +34,12 @@ pub(crate) struct ProgramRecord {
     /// When its first hit arrived. The time that a hit gives may come from a wrong clock.
     #[prost(uint64, optional, tag = "7")]
     pub(crate) watched_since: Option<u64>,
+    /// The version of the grouping that its index and its aliases are for.
+    #[prost(uint32, tag = "8")]
+    pub(crate) grouping_version: u32,
+    /// Some of its variants are found by their very stacks, since they are now classified like others.
+    #[prost(bool, tag = "9")]
+    pub(crate) has_stack_aliases: bool,
 }
 
 impl Program {

@@ -4,8 +4,10 @@ mod alerts;
 mod buckets;
 mod investigations;
 mod labels;
+mod regrouping;
 mod retention;
 mod rules;
+mod suggestions;
 mod symbols;
 mod triage;
 

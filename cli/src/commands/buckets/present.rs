@@ -6,7 +6,8 @@ use console::style;
 use inquest_proto::{
     names,
     v1::{
-        Bucket, BucketChange, DataRequest, Sample, Solution, Trace, Variant, attachment::Data, bucket::State,
+        Bucket, BucketChange, DataRequest, Sample, Solution, Suggestion, Trace, Variant, attachment::Data,
+        bucket::State,
     },
 };
 
@@ -88,6 +89,9 @@ pub(super) fn bucket(bucket: &Bucket) -> String {
         let _ = writeln!(text, "{} {}", style(format!("{title:14}")).dim(), plain(fact));
     }
     let _ = write!(text, "\n{}", frames(bucket.trace.as_ref(), FRAMES_OF_A_BUCKET));
+    for Suggestion { evidence, command, .. } in &bucket.suggestions {
+        let _ = write!(text, "\n{} If you agree, run:\n  {}\n", plain(evidence), plain(command));
+    }
     if !bucket.match_command.is_empty() {
         let _ = write!(
             text,

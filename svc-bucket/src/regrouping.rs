@@ -1,0 +1,194 @@
+//! Prepares buckets for a change in how reports are classified, so that each goes on receiving its own.
+//!
+//! There are two such changes: a release with another grouping, and a build that shows new packages in a program's
+//! repository. A project's rules change on request, and are applied by `rules`.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use inquest_bucket_engine::{GROUPING_VERSION, OwnPackages};
+use inquest_platform::{Error, Result, Task, TaskQueue, Txn};
+use inquest_proto::names::{ProgramName, Programs};
+use inquest_proto::v1::Sample;
+use inquest_stacktrace::{Format, Role, Trace};
+use tonic::Status;
+
+use crate::Service;
+use crate::desk::Desk;
+use crate::records::{self, Grouping, Program, Stored};
+
+const BUCKETS_PER_TRANSACTION: usize = 200;
+const MAX_PACKAGES: usize = 512;
+
+/// Each task names a program whose next packages wait to count.
+pub(crate) static PREPARATIONS: TaskQueue<String> = TaskQueue::new("package-preparations");
+
+/// Prepares the programs that an earlier release has grouped. No report may be filed meanwhile. If it is cut
+/// short it starts over, which does no harm.
+pub(crate) async fn upgrade(service: &Service) -> Result<()> {
+    for program in service.ranking.each(|name, _| Some(name.clone())) {
+        let stored = Program::load(&service.store, &program, Program::ID)?;
+        let Some(version) = stored.map(|it| it.record.grouping_version).filter(|it| *it != GROUPING_VERSION)
+        else {
+            continue;
+        };
+        tracing::info!(%program, "preparing buckets for this release's grouping");
+        let packages = Grouping::load(&service.store, &program, Grouping::ID)?.unwrap_or_default().own();
+        prepare(service, &program, packages, Some(version)).await?;
+        let finish = move |service: &Service, txn: &mut Txn| {
+            let mut desk = Desk::open(service, txn, &program)?;
+            desk.program.record.grouping_version = GROUPING_VERSION;
+            desk.close(txn)
+        };
+        service.write(finish).await?;
+    }
+    Ok(())
+}
+
+/// Adds a build's packages to those of its program. Those of older builds stay, since they still send reports.
+pub(crate) fn learn_packages(txn: &mut Txn, program: &ProgramName, packages: &[String]) -> Result<()> {
+    let mut grouping = Grouping::load(txn, program, Grouping::ID)?.unwrap_or_default();
+    let mut all =
+        if grouping.next_packages.is_empty() { &grouping.packages } else { &grouping.next_packages }.clone();
+    let known = all.len();
+    let new: Vec<String> = packages.iter().filter(|it| !all.contains(it)).cloned().collect();
+    all.extend(new.into_iter().take(MAX_PACKAGES.saturating_sub(known)));
+    if all.len() == known {
+        return Ok(());
+    }
+    if Program::load(txn, program, Program::ID)?.is_some() {
+        grouping.next_packages = all;
+        PREPARATIONS.enqueue(txn, program, "", &program.to_string())?;
+    } else {
+        (grouping.packages, grouping.next_packages) = (all, Vec::new());
+    }
+    txn.put(Grouping::key(program, Grouping::ID), &grouping);
+    Ok(())
+}
+
+/// Makes a program's next packages count. Variants that begin meanwhile prepare themselves.
+pub(crate) async fn adopt_packages(service: Service, task: Task<String>) -> Result<(), Status> {
+    let program = ProgramName::parse(&task.input)?;
+    let next = Grouping::load(&service.store, &program, Grouping::ID)?.unwrap_or_default().next_packages;
+    prepare(&service, &program, OwnPackages(next.clone()), None).await?;
+    let finish = move |_: &Service, txn: &mut Txn| {
+        let key = Grouping::key(&program, Grouping::ID);
+        let is_current = txn.get::<Grouping>(&key)?.is_some_and(|it| it.next_packages == next);
+        if task.finish(txn)? && is_current && !next.is_empty() {
+            txn.put(key, &Grouping { packages: next, next_packages: Vec::new() });
+        }
+        Ok::<_, Error>(())
+    };
+    Ok(service.write(finish).await?)
+}
+
+/// `earlier` is the version of the grouping that the buckets were made by, if that is not the present one.
+async fn prepare(
+    service: &Service,
+    program: &ProgramName,
+    packages: OwnPackages,
+    earlier: Option<u32>,
+) -> Result<()> {
+    // Where two buckets' reports are classified alike from now on, the one that comes first gets the new ones.
+    let programs = Programs::One(program.clone());
+    let buckets =
+        service.ranking.lowest(Some(&programs), usize::MAX, |row| Some(Reverse((row.is_decided, row.count))));
+    let packages = Arc::new(packages);
+    for (program, ids) in buckets {
+        for ids in ids.chunks(BUCKETS_PER_TRANSACTION) {
+            let (program, ids, packages) = (program.clone(), ids.to_vec(), packages.clone());
+            let step = move |service: &Service, txn: &mut Txn| {
+                let mut desk = Desk::open(service, txn, &program)?;
+                for id in ids {
+                    match prepare_bucket(service, &mut desk, txn, id, &packages, earlier) {
+                        // Damage may have cost one of its records, and must not keep the others from their reports.
+                        Err(error @ Error::Corrupt(_)) => {
+                            tracing::error!(%error, "a bucket could not be prepared")
+                        }
+                        outcome => outcome?,
+                    }
+                }
+                desk.close(txn)
+            };
+            service.write(step).await?;
+        }
+    }
+    Ok(())
+}
+
+fn prepare_bucket(
+    service: &Service,
+    desk: &mut Desk,
+    txn: &mut Txn,
+    bucket: u64,
+    packages: &OwnPackages,
+    earlier: Option<u32>,
+) -> Result<()> {
+    let Some(record) = desk.buckets.find(txn, bucket)?.map(|it| it.record.clone()) else { return Ok(()) };
+    for id in record.variants {
+        let title = desk.variants.get(txn, id)?.record.title.clone();
+        if title.is_erased {
+            continue;
+        }
+        let mut traces = vec![Trace::from(&title.load_trace(txn, &desk.name)?)];
+        // A sample without a build has a trace that symbols have outdated.
+        for reference in record.samples.iter().filter(|it| it.variant == id && it.build.is_some()) {
+            traces.extend(reference.read(&service.samples)?.map(|it| as_sent_again(it, earlier.is_some())));
+        }
+        if let Some(version) = earlier {
+            let shelves = std::mem::take(&mut desk.variants.edit(txn, id)?.record.shelves);
+            shelves.into_iter().for_each(|shelf| txn.delete(records::shelf(&desk.name, version, shelf)));
+            let others: Vec<Trace> = traces.iter().flat_map(other_readings).collect();
+            traces.extend(others);
+        }
+        traces.dedup();
+        desk.carry_over(txn, id, &traces, packages)?;
+    }
+    Ok(())
+}
+
+/// The trace that a sample's report would have if it came now.
+fn as_sent_again(sample: Sample, is_read_otherwise: bool) -> Trace {
+    let (report, stored) =
+        (sample.report.unwrap_or_default(), Trace::from(&sample.trace.unwrap_or_default()));
+    let fingerprint = report.filled(&stored.fingerprint);
+    // Symbols have named the stored frames, which the text alone does not.
+    let is_plain = stored.frames.iter().all(|frame| frame.offset.is_none() || frame.line.is_none());
+    let text = Some(report.text()).filter(|_| is_read_otherwise && is_plain && sample.full_text.is_none());
+    match text.and_then(|text| inquest_stacktrace::parse(&inquest_stacktrace::decode(text)).ok()) {
+        Some(read) => {
+            let (kind, message) =
+                if read.kind.is_empty() { (stored.kind, stored.message) } else { (read.kind, read.message) };
+            Trace { kind, message, fingerprint, report_kind: stored.report_kind, ..read }
+        }
+        None => Trace { fingerprint, ..stored },
+    }
+}
+
+/// What else the report behind a stored trace may be read as now. An SDK's event is not kept, and the trace does
+/// not say how its exceptions were linked.
+fn other_readings(trace: &Trace) -> Vec<Trace> {
+    let mut readings = vec![trace.clone()];
+    if trace.format == Format::Other {
+        readings.extend([Format::Php, Format::Erlang].map(|format| Trace { format, ..trace.clone() }));
+    }
+    if matches!(trace.format, Format::Python | Format::Java) {
+        for (number, exception) in trace.exceptions().skip(1) {
+            let mut related = trace.related[number..].to_vec();
+            // In Python, the exception before it was being handled.
+            related.extend(trace.exceptions().nth(number - 1).map(|(_, it)| {
+                inquest_stacktrace::RelatedStack {
+                    role: Role::Other,
+                    title: it.kind,
+                    message: it.message,
+                    frames: it.frames,
+                }
+            }));
+            let Trace { kind, message, frames, .. } = exception;
+            readings.push(Trace { kind, message, frames, related, ..trace.clone() });
+        }
+    }
+    readings.iter_mut().for_each(Trace::complete_from_wrappers);
+    readings.retain(|reading| reading != trace);
+    readings
+}
