@@ -226,6 +226,7 @@ pub(crate) async fn open(client: &Client, program: &ProgramName, case: &Case) ->
         program: program.id().into(),
         version,
         content: Some(case.report.clone()),
+        first_failure_only: true,
         ..Report::default()
     };
     let request = SubmitReportRequest {

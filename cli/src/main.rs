@@ -11,6 +11,7 @@ mod credentials;
 mod demo;
 mod dumps;
 mod examples;
+mod failures;
 mod given;
 mod input;
 mod output;

@@ -1,19 +1,15 @@
-//! Reports in users' files: one in a plain file, or one `{"id","text"}` a line in a `.jsonl` file.
+//! Reports in users' files: one in a plain file, or one `{"id","text"}` or one event a line in a `.jsonl` file.
 
 use std::{
     io::{self, BufRead, Read},
     iter,
-    path::{Path, PathBuf},
+    path::Path,
 };
 
-use inquest_ingest_engine::{Content, ReadError, sentry};
-use inquest_stacktrace::{MAX_TEXT_BYTES, Trace, parse, parse_all};
+use inquest_stacktrace::MAX_TEXT_BYTES;
 use serde_json::Value;
 
-use crate::{
-    input,
-    output::{explain, note},
-};
+use crate::{input, output::explain};
 
 /// JSON may spend six bytes on one byte of text.
 const MAX_LINE_BYTES: u64 = 6 * MAX_TEXT_BYTES as u64 + (1 << 20);
@@ -25,70 +21,31 @@ pub(crate) struct Entry {
     pub(crate) text: Result<String, String>,
 }
 
-/// The reports of these files in order. One that cannot be read does not stop the rest.
-pub(crate) fn read(files: &[PathBuf]) -> impl Iterator<Item = Entry> + Send {
-    files.iter().flat_map(|path| -> Box<dyn Iterator<Item = Entry> + Send> {
-        let id = path.display().to_string();
-        if !is_json_lines(path) {
-            let text = input::read_text(path, MAX_TEXT_BYTES).map_err(|error| explain(&error));
-            return Box::new(iter::once(Entry { id, text }));
-        }
-        match input::open(path) {
-            Ok(file) => Box::new(lines(id, file)),
-            Err(error) => Box::new(iter::once(Entry { id, text: Err(explain(&error)) })),
-        }
-    })
-}
-
-/// The trace of a Sentry event or envelope, and its release in words. A line of a JSON log has none.
-pub(crate) fn event_in(text: &str) -> Option<(Trace, String)> {
-    let bytes = json_in(text)?.as_bytes();
-    let readings = [sentry::read_event(bytes), sentry::read_envelope(bytes)];
-    readings.into_iter().flatten().filter_map(|reading| reading.failure).find_map(|failure| {
-        match failure.content {
-            Content::Trace(trace) if !trace.frames.is_empty() => {
-                let release = if failure.version.is_empty() {
-                    String::new()
-                } else {
-                    format!("version {}", failure.version)
-                };
-                Some((*trace, release))
-            }
-            _ => None,
-        }
-    })
-}
-
-/// Why a text that looks like a Sentry event cannot be read as one.
-pub(crate) fn fault_of_event(text: &str) -> Option<ReadError> {
-    let json = json_in(text).filter(|json| json.contains("\"exception\""))?;
-    sentry::read_event(json.as_bytes()).err()
-}
-
-/// The text, without a Markdown fence around it, if it starts as a JSON object does.
-fn json_in(text: &str) -> Option<&str> {
-    let fenced = text.trim().strip_prefix("```").and_then(|rest| rest.split_once('\n'));
-    let inside = fenced.map_or(text, |(_, rest)| rest.trim_end_matches('`'));
-    Some(inside.trim_start()).filter(|json| json.starts_with('{'))
-}
-
-/// Says which trace counts, where a report's text holds several.
-pub(crate) fn note_unused_traces(name: &str, text: &str) {
-    let Some(traces) = parse_all(text).ok().filter(|traces| traces.len() > 1) else { return };
-    let Ok(used) = parse(text) else { return };
-    let number = traces.iter().position(|trace| *trace == used).unwrap_or_default() + 1;
-    note(format_args!(
-        "{name} holds {} traces, and only number {number} is used, which stops in {}; \
-         `inquest analyze` lists them all",
-        traces.len(),
-        used.frames.first().cloned().unwrap_or_default(),
-    ));
+/// The reports of a file in order. One that cannot be read does not stop the rest.
+pub(crate) fn read(path: &Path) -> Box<dyn Iterator<Item = Entry> + Send> {
+    let id = path.display().to_string();
+    if !is_json_lines(path) || is_log(path) {
+        let text = input::read_text(path, MAX_TEXT_BYTES).map_err(|error| explain(&error));
+        return Box::new(iter::once(Entry { id, text }));
+    }
+    match input::open(path) {
+        Ok(file) => Box::new(lines(id, file)),
+        Err(error) => Box::new(iter::once(Entry { id, text: Err(explain(&error)) })),
+    }
 }
 
 fn is_json_lines(path: &Path) -> bool {
     let name = path.to_string_lossy().to_lowercase();
     let name = name.strip_suffix(".gz").unwrap_or(&name);
     name.ends_with(".jsonl") || name.ends_with(".ndjson")
+}
+
+/// Programs write their logs as JSON lines too. The lines of a list of reports have ids or texts, or are events.
+fn is_log(path: &Path) -> bool {
+    let first = input::open(path).ok().filter(|_| path.is_file()).map(|mut file| next_line(&mut file));
+    let Some(Ok(Line::Text(line))) = first else { return false };
+    serde_json::from_str::<Value>(&line)
+        .is_ok_and(|it| it.is_object() && ["id", "text", "event_id"].iter().all(|key| it.get(key).is_none()))
 }
 
 fn lines(file_name: String, file: Box<dyn BufRead + Send>) -> impl Iterator<Item = Entry> {
@@ -143,6 +100,7 @@ fn entry(place: String, line: &str) -> Entry {
     };
     match report.get_mut("text").map(Value::take) {
         Some(Value::String(text)) => Entry { id, text: Ok(text) },
+        None if report.get("event_id").is_some() => Entry { id, text: Ok(line.to_owned()) },
         _ => Entry { id, text: Err("the line has no string under the key \"text\"".into()) },
     }
 }

@@ -3,21 +3,20 @@
 use std::{
     collections::HashMap,
     path::{Path, PathBuf},
-    slice,
 };
 
 use anyhow::{Context, Result, ensure};
-use inquest_bucket_engine::{Buckets, MAX_RULES_BYTES, Rules, VariantId};
+use inquest_bucket_engine::{Buckets, MAX_RULES_BYTES, OwnPackages, Rules, VariantId};
+use inquest_commitsearch_engine::Repository;
 use inquest_native::Analysis as Named;
 use inquest_proto::v1;
-use inquest_stacktrace::Trace;
 use serde_json::json;
 
 use crate::{
     dumps::{self, SymbolArgs},
+    failures::{self, Body, Failure},
     input,
     output::{self, Output, Table},
-    report_files::{self, Entry},
 };
 
 /// How many of a bucket's reports the table names.
@@ -25,7 +24,7 @@ const NAMED_REPORTS: usize = 3;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Files with stack traces, minidumps, core files, or .jsonl files with one {"id", "text"} a line; - is standard input
+    /// Files with stack traces, Sentry events, minidumps or core files, or .jsonl files with one {"id", "text"} a line; - is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The program that crashed. With it, buckets get the ids that a server would give them
@@ -34,6 +33,9 @@ pub(crate) struct Args {
     /// Try out a project's own rules, from this TOML file, on top of the built-in ones
     #[arg(long, value_name = "FILE")]
     rules: Option<PathBuf>,
+    /// The program's git repository, which tells its own code from libraries as a registered build does
+    #[arg(long, value_name = "DIR")]
+    repo: Option<PathBuf>,
     #[command(flatten)]
     symbols: SymbolArgs,
 }
@@ -50,6 +52,7 @@ struct Analysis<'r> {
     out: Output,
     program: String,
     rules: &'r Rules,
+    packages: OwnPackages,
     assigned: Buckets<'r>,
     /// In the order in which they began.
     buckets: Vec<Bucket>,
@@ -61,24 +64,19 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let own_rules = args.rules.as_deref().map(read_rules).transpose()?;
     let rules = own_rules.as_ref().unwrap_or(Rules::built_in());
     let assigned = Buckets::new(rules, &program);
+    let packages = args.repo.as_deref().map(own_packages).transpose()?.unwrap_or_default();
     let mut analysis =
-        Analysis { out, program, rules, assigned, buckets: Vec::new(), positions: HashMap::new() };
+        Analysis { out, program, rules, packages, assigned, buckets: Vec::new(), positions: HashMap::new() };
     let mut symbolizer = args.symbols.open()?;
-    for path in &args.files {
-        if let Some(dump) = dumps::read(path) {
-            let id = path.display().to_string();
-            match dump.and_then(|dump| symbolizer.unwind(&id, &dump)) {
-                Ok(named) => analysis.add(&id, &named)?,
-                Err(error) => analysis.refuse(&id, &output::explain(&error))?,
-            }
-            continue;
-        }
-        for Entry { id, text } in report_files::read(slice::from_ref(path)) {
-            let is_whole_file = id == path.display().to_string();
-            match text.and_then(|text| traces(&text, is_whole_file).map_err(|error| error.to_string())) {
-                Ok(traces) => analysis.add_all(&id, traces.into_iter().map(|it| symbolizer.name(it)))?,
-                Err(cause) => analysis.refuse(&id, &cause)?,
-            }
+    for Failure { id, body, .. } in args.files.iter().flat_map(|path| failures::read(path)) {
+        let named = match body {
+            Body::Dump(dump) => symbolizer.unwind(&id, &dump).map_err(|error| output::explain(&error)),
+            Body::Trace(trace, _) => Ok(symbolizer.name(*trace)),
+            Body::Unread(cause, _) => Err(cause),
+        };
+        match named {
+            Ok(named) => analysis.add(&id, &named)?,
+            Err(cause) => analysis.refuse(&id, &cause)?,
         }
     }
     ensure!(!analysis.buckets.is_empty(), "no report could be read");
@@ -95,29 +93,17 @@ fn read_rules(path: &Path) -> Result<Rules> {
     Rules::extended(&input::read_text(path, MAX_RULES_BYTES)?).with_context(|| input::describe(path))
 }
 
-/// A file, such as a log, may hold several reports. A line of a `.jsonl` file is one.
-fn traces(text: &str, is_whole_file: bool) -> Result<Vec<Trace>, inquest_stacktrace::ParseError> {
-    if is_whole_file {
-        inquest_stacktrace::parse_all(text)
-    } else {
-        Ok(vec![inquest_stacktrace::parse(text)?])
-    }
+fn own_packages(path: &Path) -> Result<OwnPackages> {
+    let repository = Repository::open(path)?;
+    Ok(OwnPackages(repository.own_packages(repository.resolve("HEAD")?)))
 }
 
 impl Analysis<'_> {
-    /// The second trace of a file is `NAME#2`.
-    fn add_all(&mut self, id: &str, traces: impl Iterator<Item = Named>) -> Result<()> {
-        traces.zip(1..).try_for_each(|(trace, number)| match number {
-            1 => self.add(id, &trace),
-            _ => self.add(&format!("{id}#{number}"), &trace),
-        })
-    }
-
     fn add(&mut self, id: &str, Named { trace, missing, .. }: &Named) -> Result<()> {
         // A server classifies what is left once secrets are gone. The frames are shown as they were given.
         let mut scrubbed = trace.clone();
         inquest_ingest_engine::scrub::trace(&mut scrubbed);
-        let classification = self.rules.classify(&scrubbed);
+        let classification = self.rules.classify_in(&scrubbed, &self.packages);
         let (bucket_id, near) = self.assigned.add(&classification);
         let position = *self.positions.entry(bucket_id).or_insert(self.buckets.len());
         if position == self.buckets.len() {

@@ -5,24 +5,26 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use inquest_bucket_engine::Rules;
 use inquest_commitsearch::MAX_MANIFEST_BYTES;
 use inquest_commitsearch_engine::{Report, Repository};
 use inquest_localize_collect::coverage_folder;
 use inquest_proto::v1::{investigation::State, report::Content};
-use inquest_stacktrace::Trace;
+use inquest_stacktrace::{MAX_TRACES, Trace};
 
 use super::suspects::local_path;
 use crate::{
     bad_revision,
     chain::{self, Case},
-    dumps::{self, SymbolArgs, Symbolizer},
+    dumps::{SymbolArgs, Symbolizer},
+    failures::{self, Body, Failure},
     given::GivenArgs,
     input,
-    output::Output,
+    output::{Output, note, plain},
     own_test::TestArgs,
     read_only::Environment,
-    report_files, services,
+    services,
     verdict::{self, Replay},
 };
 
@@ -31,6 +33,9 @@ use crate::{
 pub(crate) struct Args {
     /// A file with a stack trace, a Sentry event or envelope, a minidump or a core file, or - for standard input
     report: PathBuf,
+    /// Which of the file's failures to investigate, counted from 1 as `inquest analyze` lists them
+    #[arg(long, value_name = "N", value_parser = input::count)]
+    failure: Option<usize>,
     /// The program's git repository, or its URL. It is only read
     #[arg(long, value_name = "DIR", default_value = ".")]
     repo: PathBuf,
@@ -69,7 +74,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
-    let (report, text, trace) = read_report(&args.report, &mut args.symbols.open()?)?;
+    let (report, text, trace) = read_report(&args.report, args.failure, &mut args.symbols.open()?)?;
     let manifest =
         args.manifest.as_deref().map(|path| input::read_text(path, MAX_MANIFEST_BYTES)).transpose()?;
     if let Some(folder) = &args.out {
@@ -104,25 +109,39 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
 }
 
 /// Frames are named here, since the private server has no symbols. Returns what to send, the text and the trace.
-fn read_report(path: &Path, symbolizer: &mut Symbolizer) -> Result<(Content, String, Trace)> {
+fn read_report(
+    path: &Path,
+    number: Option<usize>,
+    symbolizer: &mut Symbolizer,
+) -> Result<(Content, String, Trace)> {
     let name = input::describe(path);
-    if let Some(dump) = dumps::read(path) {
-        let analysis = symbolizer.unwind(&name, &dump?).context(name)?;
-        return Ok((Content::Trace((&analysis.trace).into()), String::new(), analysis.trace));
+    let mut all: Vec<Failure> = failures::read(path).take(MAX_TRACES).collect();
+    let (count, has_text) = (all.len(), |it: &Failure| matches!(it.body, Body::Trace(_, Some(_))));
+    let position = number.map_or_else(|| all.iter().position(has_text).unwrap_or(0), |number| number - 1);
+    ensure!(position < count, "{name} holds {count} failures");
+    let Failure { body, report, .. } = all.swap_remove(position);
+    let (read, text) = match body {
+        Body::Dump(dump) => (symbolizer.unwind(&name, &dump).with_context(|| name.clone())?.trace, None),
+        Body::Trace(trace, text) => (*trace, text),
+        Body::Unread(cause, None) => bail!(cause),
+        Body::Unread(cause, Some(_)) => bail!("{name}: {cause}"),
+    };
+    if count > 1 && number.is_none() {
+        let signature = Rules::built_in().classify(&read).signature;
+        note(plain(&format!(
+            "{name} holds {count} failures, and only number {} is used, which is {signature}; `inquest analyze` \
+             lists them all, and --failure N chooses one",
+            position + 1
+        )));
     }
-    let text = input::read_text(path, inquest_stacktrace::MAX_TEXT_BYTES)?;
-    if let Some((trace, release)) = report_files::event_in(&text) {
-        let trace = symbolizer.name(trace).trace;
-        return Ok((Content::Trace((&trace).into()), release, trace));
-    }
-    let explained =
-        |error| report_files::fault_of_event(&text).map_or(anyhow::Error::new(error), anyhow::Error::new);
-    let trace = inquest_stacktrace::parse(&text).map_err(explained).with_context(|| name.clone())?;
-    report_files::note_unused_traces(&name, &text);
-    let named = symbolizer.name(trace.clone()).trace;
-    let content =
-        if named == trace { Content::Text(text.clone().into()) } else { Content::Trace((&named).into()) };
-    Ok((content, text, named))
+    let trace = symbolizer.name(read.clone()).trace;
+    let content = match text.as_ref().filter(|_| trace == read) {
+        Some(text) => Content::Text(text.clone().into()),
+        None => Content::Trace((&trace).into()),
+    };
+    let release =
+        if report.version.is_empty() { String::new() } else { format!("version {}", report.version) };
+    Ok((content, text.unwrap_or(release), trace))
 }
 
 /// Runs the chain, saves the reproducer below `folder` and prints the verdict.

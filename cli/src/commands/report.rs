@@ -3,7 +3,6 @@
 use std::{
     fs::{self, File},
     path::{Path, PathBuf},
-    slice,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -19,9 +18,9 @@ use crate::{
     WrongCall,
     client::ServerArgs,
     dumps::{self, SymbolArgs},
+    failures::{self, Body, Failure},
     given,
     output::{Output, explain, note, plain},
-    report_files::{self, Entry},
     reporting::{SharingArgs, describe_sent},
 };
 
@@ -31,7 +30,7 @@ const NO_PROGRAM: &str = "name the program that failed with --program NAME";
 #[command(after_help = "Examples:\n  inquest report crash.txt --program ledger --version 1.1\n  \
                         echo 'No room in /opt' | inquest report - --program ledger --kind install-failure")]
 pub(crate) struct Args {
-    /// Files with stack traces, minidumps, core files or reports that `run` kept; - is standard input.
+    /// Files with stack traces, Sentry events, minidumps, core files or reports that `run` kept; - is standard input.
     /// A .jsonl file holds one {"id","text"} a line
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -122,64 +121,71 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
                     .unwrap_or_else(|error| note(format_args!("cannot remove {name}: {error}")));
             }
             show(&name, outcome)?;
-        } else if let Some(dump) = dumps::read(path) {
-            let outcome = match dump.and_then(|dump| Ok((symbolizer.prepare(&name, &dump)?, dump))) {
-                Ok(((content, analysis), dump)) => {
-                    let report = of_dump(&template, content, &analysis);
-                    let full_dump = || {
-                        if args.full_dump.is_some() {
-                            full_dump()
-                        } else {
-                            given::read_bytes(&*dump, limits::DUMP_BYTES)
-                        }
+            continue;
+        }
+        for Failure { id, body, report } in failures::read(path) {
+            let report = with_options(report, &template);
+            ensure!(
+                !report.program.is_empty() || matches!(body, Body::Dump(_) | Body::Unread(_, None)),
+                WrongCall(NO_PROGRAM.into())
+            );
+            let outcome = match body {
+                Body::Dump(dump) => match symbolizer.prepare(&id, &dump) {
+                    Ok((content, analysis)) => {
+                        let full_dump = || match args.full_dump {
+                            Some(_) => full_dump(),
+                            None => given::read_bytes(&*dump, limits::DUMP_BYTES),
+                        };
+                        let trace = Some(&analysis.trace).filter(|_| !args.whole);
+                        reporter.send(of_dump(report, content, &analysis), trace, full_dump).await
+                    }
+                    Err(error) => Err(SendError::Refused(explain(&error))),
+                },
+                Body::Trace(read, text) => {
+                    let is_named = args.symbols.are_given() || text.is_none();
+                    let mut trace =
+                        if is_named { symbolizer.name((*read).clone()).trace } else { (*read).clone() };
+                    let content = match text.filter(|_| trace == *read) {
+                        Some(text) => Content::Text(text.into()),
+                        None => Content::Trace((&trace).into()),
                     };
-                    reporter.send(report, Some(&analysis.trace).filter(|_| !args.whole), full_dump).await
+                    trace.report_kind = args.kind.unwrap_or(trace.report_kind);
+                    let report = Report { content: Some(content), first_failure_only: true, ..report };
+                    reporter.send(report, Some(&trace).filter(|_| !args.whole), full_dump).await
                 }
-                Err(error) => Err(SendError::Refused(explain(&error))),
+                // The text may be the words of a report that needs no stack, or the server may be newer.
+                Body::Unread(_, Some(text)) => {
+                    let traces = inquest_ingest_engine::traces_of(&text, args.kind.unwrap_or_default());
+                    let trace = traces.as_ref().ok().and_then(|it| it.first()).filter(|_| !args.whole);
+                    let report = Report { content: Some(Content::Text(text.into())), ..report };
+                    reporter.send(report, trace, full_dump).await
+                }
+                Body::Unread(cause, None) => Err(SendError::Refused(cause)),
             };
-            show(&name, outcome)?;
-        } else {
-            for Entry { id, text } in report_files::read(slice::from_ref(path)) {
-                let outcome = match text {
-                    Ok(text) if let Some((trace, _)) = report_files::event_in(&text) => {
-                        ensure!(!template.program.is_empty(), WrongCall(NO_PROGRAM.into()));
-                        let trace = symbolizer.name(trace).trace;
-                        let report =
-                            Report { content: Some(Content::Trace((&trace).into())), ..template.clone() };
-                        reporter.send(report, Some(&trace).filter(|_| !args.whole), full_dump).await
-                    }
-                    Ok(text) => {
-                        ensure!(!template.program.is_empty(), WrongCall(NO_PROGRAM.into()));
-                        report_files::note_unused_traces(&id, &text);
-                        // A text that cannot be read goes to the server all the same, which may be newer.
-                        let trace =
-                            inquest_ingest_engine::trace_of(&text, args.kind.unwrap_or_default()).ok();
-                        let named = trace
-                            .clone()
-                            .filter(|_| args.symbols.are_given())
-                            .map(|it| symbolizer.name(it).trace);
-                        let named = named.filter(|named| Some(named) != trace.as_ref());
-                        let content =
-                            named.as_ref().map_or(Content::Text(text.into()), |it| Content::Trace(it.into()));
-                        let report = Report { content: Some(content), ..template.clone() };
-                        reporter
-                            .send(report, named.or(trace).as_ref().filter(|_| !args.whole), full_dump)
-                            .await
-                    }
-                    Err(problem) => Err(SendError::Refused(problem)),
-                };
-                show(&id, outcome)?;
-            }
+            show(&id, outcome)?;
         }
     }
     ensure!(refused == 0, "{refused} of {} reports were refused", sent + refused);
     Ok(())
 }
 
+/// The options come first, and what they leave open is taken from the file.
+fn with_options(mut read: Report, options: &Report) -> Report {
+    let either = |given: &String, read: String| if given.is_empty() { read } else { given.clone() };
+    read.attributes.extend(options.attributes.clone());
+    Report {
+        version: either(&options.version, read.version),
+        user: either(&options.user, read.user),
+        attributes: read.attributes,
+        breadcrumbs: read.breadcrumbs,
+        ..options.clone()
+    }
+}
+
 /// What the options leave open, the dump tells.
-fn of_dump(template: &Report, content: Content, Analysis { trace, attributes, .. }: &Analysis) -> Report {
+fn of_dump(template: Report, content: Content, Analysis { trace, attributes, .. }: &Analysis) -> Report {
     let mut report = Report { content: Some(content), attributes: attributes.clone(), ..template.clone() };
-    report.attributes.extend(template.attributes.clone());
+    report.attributes.extend(template.attributes);
     let executable = trace.modules.first().cloned().unwrap_or_default();
     if report.program.is_empty() {
         report.program = dumps::program_name(&executable.path);

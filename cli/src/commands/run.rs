@@ -135,6 +135,7 @@ impl Reporting {
         let own = trace.modules.iter().find(|module| Some(module.path.as_str()) == executable);
         let report = Report {
             content: Some(content),
+            first_failure_only: true,
             message: failure.message,
             build_id: own.map(|module| module.build_id.clone()).unwrap_or_default(),
             kind: v1::ReportKind::from(trace.report_kind).into(),

@@ -81,3 +81,37 @@ fn the_command_that_a_bucket_shows_gets_it_investigated() {
     );
     assert_eq!(server.client(["investigations", "list"]).text().lines().count(), 3);
 }
+
+#[test]
+fn a_repository_says_whose_code_a_frame_is() {
+    let repo = Repo::init();
+    let files = [
+        ("src/main/java/com/shop/cart/Cart.java", "package com.shop.cart;\nclass Cart {}\n"),
+        ("web/Page.kt", "\u{feff}package com.shop.web\n"),
+        ("src/test/java/io/kite/Fake.java", "package io.kite;\n"),
+        ("Till/Till.cs", "namespace Shop.Till;\n"),
+        ("src/orders/__init__.py", ""),
+        ("src/orders/api/__init__.py", ""),
+        ("package.json", r#"{"name": "@shop/web"}"#),
+    ];
+    repo.commit("Open the shop", &files);
+    let trace =
+        "a.Boom\n\tat com.shop.billing.Bill.add(Bill.java:3)\n\tat io.kite.Server.main(Server.java:9)";
+    let analyzed = inquest(["analyze", "-", "--repo"]).arg(repo.path()).stdin(trace).json();
+    assert_eq!(analyzed["signature"], "a.Boom in com.shop.billing.Bill.add");
+
+    let server = Server::up(&[]);
+    let register = server.client([
+        "builds",
+        "register",
+        "--program",
+        "shop",
+        "--version",
+        "1",
+        "--commit",
+        "HEAD",
+        "--repo",
+    ]);
+    let packages = register.arg(repo.path()).json()["packages"].clone();
+    assert_eq!(packages, json!(["dotnet:Shop", "java:com.shop", "node:@shop/web", "python:orders"]));
+}

@@ -53,16 +53,47 @@ fn a_refused_report_does_not_stop_the_rest() {
 }
 
 #[test]
-fn a_text_with_several_traces_counts_once_and_says_which() {
-    let server = Server::up(&[]);
-    let both = format!("{TRACE}\n{}", TRACE.replace("total", "refund"));
-    let ran = server.client(["report", "-", "--program", "cart"]).stdin(both).run();
-    assert!(
-        ran.stderr.contains("holds 2 traces, and only number 1 is used, which stops in total"),
-        "{ran:?}"
+fn analyze_and_report_read_the_same_failures_from_logs_and_events() {
+    let (server, folder) = (Server::up(&[]), tempfile::tempdir().unwrap());
+    let frames = json!({"frames": [{"function": "pay", "filename": "till.py", "lineno": 3}]});
+    let event = json!({
+        "event_id": "1", "platform": "python", "release": "cart@2", "tags": {"shop": "east"},
+        "fingerprint": ["{{ tags.shop }}"], "exception": [{"type": "OSError", "stacktrace": frames}],
+    });
+    let logged = |function| json!({"level": "error", "stack": TRACE.replace("total", function)});
+    let files = [
+        ("log.txt", format!("{TRACE}\n{}\n{TRACE}", TRACE.replace("total", "refund"))),
+        ("event.json", event.to_string()),
+        ("events.jsonl", format!("{event}\n")),
+        ("log.jsonl", format!("{{\"level\": \"info\"}}\n{}\n{}\n", logged("ship"), logged("bill"))),
+    ];
+    files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
+    let run = |command| {
+        server
+            .client([command, "--program", "cart"])
+            .args(files.iter().map(|it| it.0))
+            .dir(&folder)
+            .json_lines()
+    };
+    let (analyzed, sent) = (
+        inquest(["analyze", "--program", "cart"]).args(files.iter().map(|it| it.0)).dir(&folder).json_lines(),
+        run("report"),
     );
-    assert_eq!(await_count(&server, 1)["buckets"].as_array().unwrap().len(), 1);
-    assert_eq!(server.client(["report", "-", "--program", "cart"]).stdin(TRACE).run().stderr, "");
+    let ids = |lines: &[Value]| lines.iter().map(|it| it["id"].clone()).collect::<Vec<_>>();
+    let expected =
+        ["log.txt", "log.txt#2", "log.txt#3", "event.json", "events.jsonl:1", "log.jsonl", "log.jsonl#2"];
+    assert_eq!((ids(&analyzed), ids(&sent)), (ids(&sent), expected.map(Value::from).to_vec()));
+
+    let count = |list: &Value| {
+        list["buckets"].as_array().unwrap().iter().flat_map(|it| it["count"].as_u64()).sum::<u64>()
+    };
+    let listed = server.await_json(&["buckets", "list"], |list| count(list) == 7);
+    for bucket in listed["buckets"].as_array().unwrap() {
+        assert_eq!(bucket["count"], analyzed.iter().filter(|it| it["bucket"] == bucket["id"]).count());
+        assert_eq!(bucket["signature"] == "east", bucket["lastVersion"] == "2");
+    }
+    let beyond = inquest(["investigate", "log.txt", "--failure", "4"]).dir(&folder).fails_with(1);
+    assert!(beyond.contains("holds 3 failures"), "{beyond}");
 }
 
 #[test]

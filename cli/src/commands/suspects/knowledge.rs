@@ -24,5 +24,5 @@ pub(crate) fn past_symptoms(files: &[PathBuf]) -> Result<Vec<PastSymptom>> {
         let text = entry.text.map_err(|problem| anyhow!("{}: {problem}", entry.id))?;
         Ok(PastSymptom::new(&text, inquest_stacktrace::parse(&text).ok().as_ref()))
     };
-    report_files::read(files).map(read).collect()
+    files.iter().flat_map(|path| report_files::read(path)).map(read).collect()
 }
