@@ -6,6 +6,7 @@
 
 mod score;
 mod server;
+mod socorro;
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -38,6 +39,9 @@ pub(super) struct Args {
     /// Also send the reports to a server of this binary, and score its buckets
     #[arg(long, value_name = "PATH")]
     inquest: Option<PathBuf>,
+    /// Also score Socorro's signatures, with a Python that has the package `siggen`
+    #[arg(long, value_name = "PYTHON")]
+    socorro: Option<PathBuf>,
     /// Score the built-in settings alone, without cross-validation
     #[arg(long)]
     quick: bool,
@@ -56,6 +60,7 @@ struct Labelled {
 /// The reports of one file.
 struct Set {
     name: String,
+    texts: Vec<String>,
     traces: Vec<Trace>,
     bugs: Vec<String>,
     folds: Vec<usize>,
@@ -76,6 +81,10 @@ pub(super) fn run(args: &Args) -> Result<()> {
     for (set, file) in sets.iter().zip(&args.files) {
         let buckets = bucket(Rules::built_in(), &set.classify(Rules::built_in()));
         set.print("built in", Some(tally(&buckets).len()), &Score::of_each(&buckets, &set.bugs));
+        if let Some(python) = &args.socorro {
+            let signatures = socorro::signatures(python, &set.traces, &set.texts)?;
+            set.print("Socorro", Some(tally(&signatures).len()), &Score::of_each(&signatures, &set.bugs));
+        }
         if let Some(inquest) = &args.inquest {
             let buckets = server::bucket(inquest, file)?;
             ensure!(
@@ -151,6 +160,7 @@ impl Set {
             bugs.iter().map(|bug| *fold_of.entry(bug).or_insert_with(|| random.usize(..FOLDS))).collect();
         Ok(Set {
             name: file.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            texts: reports.iter().map(|report| report.text.clone()).collect(),
             traces: reports.iter().map(parse).collect::<Result<_>>()?,
             bugs,
             folds,

@@ -1,0 +1,15 @@
+"""Prints Socorro's signature for each crash, which comes as a line of JSON on standard input."""
+
+import importlib
+import json
+import sys
+
+
+def main() -> None:
+    generator = importlib.import_module("siggen.generator").SignatureGenerator()
+    for line in sys.stdin:
+        print(json.dumps(generator.generate(json.loads(line)).signature))
+
+
+if __name__ == "__main__":
+    main()
