@@ -1,7 +1,8 @@
 //! Stack traces as text, turned into frames. This crate is internal to Inquest.
 //!
 //! A text is first made plain (`text`), then freed of log prefixes (`prefix`). Each line is then offered to
-//! the readers in `formats`. Every look ahead is bounded, so the time is linear in the text's size.
+//! the readers in `formats`, and `scan` chooses among their readings. Every look ahead is bounded, so the time
+//! is linear in the text's size.
 
 mod compare;
 mod context;
@@ -10,11 +11,13 @@ mod escapes;
 mod fault;
 mod format;
 mod formats;
+mod joined;
 mod limits;
 mod names;
 mod packages;
 mod paths;
 mod prefix;
+mod scan;
 mod text;
 mod threads;
 mod trace;
@@ -63,21 +66,22 @@ pub enum ParseError {
     #[error("the report holds more than {MAX_TRACES} traces; split it")]
     TooManyTraces,
     #[error(
-        "no stack trace found; Inquest reads those of sanitizers, gdb, Valgrind, Rust, Go, Python, Java, Node, \
-         .NET, Ruby and the Linux kernel, and module+offset frames"
+        "no stack trace found; paste the error with the frames below or above it. Inquest reads the traces of C, C++, \
+         Rust, Go, Python, the JVM, JavaScript, .NET, Ruby, PHP, Erlang and Elixir, and those of debuggers, \
+         sanitizers, Apple's and Android's crash reports and the Linux kernel"
     )]
     NoTrace,
 }
 
-/// Reads the first trace of a text. A warning that gives only a place yields to a later trace with a stack.
+/// Reads the first trace of a text. A warning, or a failure without a stack, yields to a later failure with one.
 pub fn parse(text: &str) -> Result<Trace, ParseError> {
     let mut traces = parse_all(text)?;
-    let first = traces.iter().position(|trace| !is_place_only(trace)).unwrap_or(0);
-    Ok(traces.swap_remove(first))
+    let first = traces.iter().position(|trace| !trace.frames.is_empty() && !scan::is_warning(trace));
+    Ok(traces.swap_remove(first.unwrap_or(0)))
 }
 
-/// Reads every trace of a text, in order. There is at least one. Each has a frame, unless it is the only one
-/// and its runtime printed none, as when Rust's stack overflows.
+/// Reads every trace of a text, in order. There is at least one. Each has a frame, unless its runtime printed
+/// none, as when Rust's stack overflows.
 pub fn parse_all(text: &str) -> Result<Vec<Trace>, ParseError> {
     if text.len() > MAX_TEXT_BYTES {
         return Err(ParseError::TooLarge { bytes: text.len() });
@@ -85,46 +89,13 @@ pub fn parse_all(text: &str) -> Result<Vec<Trace>, ParseError> {
     let plain = text::make_plain(text);
     let mut lines: Vec<&str> = plain.lines().collect();
     prefix::strip(&mut lines);
+    let translated = formats::ips::translate(&plain, &lines);
+    if let Some(text) = &translated {
+        lines = text.lines().collect();
+    }
     lines.retain(|line| !line.is_empty());
     if lines.is_empty() {
         return Err(ParseError::Empty);
     }
-
-    let mut traces: Vec<Trace> = Vec::new();
-    let (mut unread, mut next) = (0, 0);
-    while next < lines.len() {
-        let Some(mut found) = formats::read(&lines[unread..next], &lines[next..]) else {
-            next += 1;
-            continue;
-        };
-        next += found.lines.max(1);
-        unread = next;
-        if found.trace.frames.is_empty() {
-            continue;
-        }
-        traces
-            .pop_if(|last| announces(last, &found.trace) || formats::valgrind::announces(last, &found.trace));
-        if traces.len() == MAX_TRACES {
-            return Err(ParseError::TooManyTraces);
-        }
-        found.trace.complete_from_wrappers();
-        traces.push(found.trace);
-    }
-    if traces.is_empty() {
-        traces.push(formats::last_words::read(&lines).ok_or(ParseError::NoTrace)?);
-    }
-    Ok(traces)
-}
-
-fn is_place_only(trace: &Trace) -> bool {
-    trace.format == Format::Sanitizer
-        && matches!(&trace.frames[..], [frame] if frame.function.is_empty() && frame.address.is_none())
-}
-
-/// Whether `warning` is UBSan's note about the very line on which `crash` then happens.
-fn announces(warning: &Trace, crash: &Trace) -> bool {
-    let place = &warning.frames[0];
-    let is_there =
-        |frame: &Frame| frame.line == place.line && file_name(&frame.file) == file_name(&place.file);
-    is_place_only(warning) && !is_place_only(crash) && crash.frames.iter().any(is_there)
+    scan::traces(&lines)
 }

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use crate::formats;
+use crate::formats::{self, python};
 
 const MAX_PREFIX_BYTES: usize = 256;
 /// How many lines in a row may lack the prefix, as those of another process do, before it has ended.
@@ -25,7 +25,7 @@ pub(crate) fn strip(lines: &mut [&str]) {
         let mut end = next + 1;
         if prefix.is_empty() {
             settled = end;
-        } else if prefix.len() <= MAX_PREFIX_BYTES {
+        } else if prefix.len() <= MAX_PREFIX_BYTES && !python::pytest::is_margin(prefix, &lines[..next]) {
             let shape = Shape::of(prefix);
             let (earlier, later) = lines.split_at_mut(next);
             let reach_back = shape.strip_run(earlier[settled..].iter_mut().rev());

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::formats::{self, java};
-use crate::{MAX_FIELD_BYTES, MAX_LINE_BYTES};
+use crate::formats::{self, ips};
+use crate::{MAX_FIELD_BYTES, MAX_LINE_BYTES, joined};
 
 /// The keys under which JSON logs keep a record's own line.
 const MESSAGE_KEYS: [&str; 6] = ["log", "message", "msg", "MESSAGE", "textPayload", "body"];
@@ -53,17 +53,22 @@ fn push_text(plain: &mut String, text: &str, wrappings: usize) {
     let mut lines = lines.filter(|line| !line.is_empty()).peekable();
     while let Some(line) = lines.next() {
         let line = printable(line);
-        if wrappings < MAX_JSON_WRAPPINGS
-            && let Some(texts) = wrapped_texts(&line)
+        if ips::holds_frames(&line) {
+            // This line is JSON that must stay whole. It is cut once it has been read.
+            plain.extend([line.trim_end(), "\n"]);
+        } else if let Some(line) = without_inspect_quotes(&line) {
+            push_line(plain, &line);
+        } else if wrappings < MAX_JSON_WRAPPINGS
+            && let Some(texts) = wrapped_texts(&line).or_else(|| Some(vec![unescaped(&line)?]))
         {
             texts.iter().for_each(|text| push_text(plain, text, wrappings + 1));
         } else {
-            java::split_joined(&line, lines.peek().copied()).for_each(|part| push_line(plain, part));
+            joined::split(&line, lines.peek().copied()).for_each(|part| push_line(plain, part));
         }
     }
 }
 
-fn push_line(plain: &mut String, line: &str) {
+pub(crate) fn push_line(plain: &mut String, line: &str) {
     let line = line.trim_end();
     if line.len() > MAX_LINE_BYTES {
         plain.push_str(&line[..line.floor_char_boundary(MAX_LINE_BYTES / 2)]);
@@ -122,6 +127,37 @@ fn wrapped_texts(line: &str) -> Option<Vec<String>> {
     (!texts.is_empty()).then_some(texts)
 }
 
+/// Node prints a string of several lines as quoted pieces, such as `'    at f (a.js:1:2)\n' +`.
+fn without_inspect_quotes(line: &str) -> Option<String> {
+    let line = line.trim_end().trim_end_matches(',');
+    let piece = line.strip_suffix(" +").unwrap_or(line);
+    let quote = piece.chars().next_back().filter(|last| "'\"`".contains(*last))?;
+    let (head, text) = piece[..piece.len() - 1].split_once(quote)?;
+    let is_last_frame = || text.starts_with("    at ") && !text.contains("\\n");
+    let text =
+        if piece.len() < line.len() { text.strip_suffix("\\n")? } else { is_last_frame().then_some(text)? };
+    // The pieces are indented, but the first follows its property's name.
+    Some(format!(
+        "{}{}",
+        if head.ends_with(": ") { head } else { head.trim_end() },
+        text.replace("\\\\", "\\")
+    ))
+}
+
+/// Web servers and `repr` write a line break as `\n`, also outside any JSON string.
+fn unescaped(line: &str) -> Option<String> {
+    let starts_frame =
+        |line: &str| formats::frame_start(line).is_some_and(|start| line[..start].trim().is_empty());
+    if !line.contains("\\n") || starts_frame(line) {
+        return None;
+    }
+    let plain = |part: &str| {
+        part.replace("\\r\\n", "\n").replace("\\n", "\n").replace("\\t", "\t").replace("\\\"", "\"")
+    };
+    let text = line.split("\\\\").map(plain).collect::<Vec<_>>().join("\\");
+    text.lines().skip(1).any(starts_frame).then_some(text)
+}
+
 fn holds_frame(text: &str) -> bool {
     text.contains('\n') && text.lines().any(|line| formats::frame_start(line).is_some())
 }
@@ -130,6 +166,11 @@ fn holds_frame(text: &str) -> bool {
 fn collect_multiline(value: &Value, texts: &mut Vec<String>) {
     match value {
         Value::String(text) if text.contains('\n') => texts.push(text.clone()),
+        Value::Array(items)
+            if items.iter().filter_map(Value::as_str).any(|it| formats::frame_start(it).is_some()) =>
+        {
+            texts.push(items.iter().filter_map(Value::as_str).flat_map(|line| [line, "\n"]).collect());
+        }
         Value::Array(items) => items.iter().for_each(|item| collect_multiline(item, texts)),
         Value::Object(fields) => fields.values().for_each(|item| collect_multiline(item, texts)),
         _ => {}

@@ -1,32 +1,23 @@
-//! What glibc's `backtrace_symbols` prints, and plain lists of `module+0x12`.
+//! What glibc's `backtrace_symbols` prints, and plain lists of `module+0x12` or of addresses and modules.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
-use super::{Found, MAX_GAP_LINES, by_phrase, last, native, push_frame};
-use crate::text::{field, pattern};
+use super::{Found, MAX_GAP_LINES, native, push_frame, signals};
+use crate::text::field;
 use crate::{Format, Frame, Trace, file_name};
 
 /// How many frames a signal handler that prints a backtrace has at most.
 const MAX_HANDLER_FRAMES: usize = 8;
-const SIGNAL_WORDS: [(&str, &str); 4] = [
-    ("Segmentation fault", "SIGSEGV"),
-    ("Floating point exception", "SIGFPE"),
-    ("Bus error", "SIGBUS"),
-    ("Illegal instruction", "SIGILL"),
-];
-
-static SIGNAL: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?-u:\b)(SIG[A-Z]{3,4})(?-u:\b)|[Ss]ignal:? ([0-9]+)"));
+const LIBRARY_ENDINGS: [&str; 5] = [".dll", ".exe", ".sys", ".so", ".dylib"];
 
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     frame(lines[0])?;
     let mut trace = Trace { format: Format::Native, ..Trace::default() };
     let mut end = 0;
     for (index, line) in lines.iter().enumerate() {
-        let Some(frame) = frame(line) else {
-            if index > end + MAX_GAP_LINES || signal(line).is_some() || has_reached_start(&trace.frames) {
+        let Some(frame) = frame(line).or_else(|| bare_address(line)) else {
+            if index > end + MAX_GAP_LINES
+                || signals::named_in(line).is_some()
+                || has_reached_start(&trace.frames)
+            {
                 break;
             }
             continue;
@@ -42,10 +33,16 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     if trace.frames.len() == 1 && trace.frames[0].address.is_none() {
         return None;
     }
-    if let Some((kind, line)) =
-        last(before, MAX_GAP_LINES).iter().rev().find_map(|line| Some((signal(line)?, line)))
+    signals::read_heading(&mut trace, before);
+    // The shell names the signal once the program has died.
+    let is_last = |index: usize| lines.get(index + 1).is_none_or(|next| super::frame_start(next).is_none());
+    if let Some(kind) = lines
+        .get(end)
+        .and_then(|line| signals::of_shell(line))
+        .filter(|_| trace.kind.is_empty() && is_last(end))
     {
-        (trace.kind, trace.message) = (kind, field(line));
+        (trace.kind, trace.message) = (kind.to_owned(), field(lines[end]));
+        end += 1;
     }
     // A frame with a symbol is printed with its distance from that, and not from the start of its module.
     for frame in trace.frames.iter_mut().filter(|frame| frame.offset.is_none()) {
@@ -54,12 +51,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
         frame.offset = frame.address.zip(base).and_then(|(address, base)| address.checked_sub(base));
     }
     name_signal_return(&mut trace.frames);
-    Some(Found { trace, lines: end })
-}
-
-fn signal(line: &str) -> Option<String> {
-    let found = SIGNAL.captures(line).and_then(|found| found.get(1).or(found.get(2)));
-    found.map(|signal| signal.as_str()).or_else(|| by_phrase(&SIGNAL_WORDS, line)).map(native::signal_name)
+    Some(Found::new(trace, end))
 }
 
 fn has_reached_start(frames: &[Frame]) -> bool {
@@ -76,7 +68,10 @@ fn name_signal_return(frames: &mut [Frame]) {
     else {
         return;
     };
-    let interrupts_code = frames[first..frames.len() - 1].iter().any(|frame| !is_libc(frame));
+    // The last frame of a whole stack is the program's entry point, which may have no name.
+    let is_entry = frames.last().is_some_and(|frame| matches!(frame.function.as_str(), "" | "_start"));
+    let interrupts_code =
+        frames[first..frames.len() - usize::from(is_entry)].iter().any(|frame| !is_libc(frame));
     let frame = &mut frames[first];
     if interrupts_code && frame.function.is_empty() && frame.offset.is_some_and(|offset| offset % 16 == 0) {
         frame.function = "__restore_rt".to_owned();
@@ -86,13 +81,33 @@ fn name_signal_return(frames: &mut [Frame]) {
 fn frame(line: &str) -> Option<Frame> {
     let line = line.trim_start();
     let line = line.rsplit_once(" (BuildId:").filter(|_| line.ends_with(')')).map_or(line, |(line, _)| line);
-    if !line.ends_with(|last: char| last == ']' || last.is_ascii_hexdigit()) {
+    if !line.ends_with(|last: char| last == ']' || last.is_ascii_hexdigit()) && !is_library(line) {
         return None;
     }
     let is_number = |word: &str| word.trim_matches(['#', ':']).parse::<u32>().is_ok();
     let line =
         line.split_once(' ').filter(|(word, _)| is_number(word)).map_or(line, |(_, rest)| rest.trim_start());
-    if line.ends_with(']') { glibc_frame(line) } else { plain_frame(line) }
+    if line.ends_with(']') { glibc_frame(line) } else { plain_frame(line).or_else(|| module_frame(line)) }
+}
+
+/// Reads `[0x4f2]`, which is an address outside all modules.
+fn bare_address(line: &str) -> Option<Frame> {
+    let address = native::hexadecimal(line.trim_start().strip_prefix('[')?.strip_suffix(']')?)?;
+    Some(Frame { address: Some(address), ..Frame::default() })
+}
+
+/// Reads `0x4f2 module.dll`, as crash handlers print it when they have no symbols.
+fn module_frame(line: &str) -> Option<Frame> {
+    let (address, module) = native::addressed(line);
+    let is_frame = address.is_some()
+        && is_library(module)
+        && (native::is_rooted(module) || !module.contains(['/', '\\', '(']));
+    is_frame.then(|| Frame { module: field(module), address, ..Frame::default() })
+}
+
+fn is_library(text: &str) -> bool {
+    let extension = text.rfind('.').map_or("", |dot| &text[dot..]);
+    LIBRARY_ENDINGS.iter().any(|ending| ending.eq_ignore_ascii_case(extension))
 }
 
 /// Reads `module(symbol+0x12)[0x4f2]`. Without a symbol, the offset is from the start of the module.

@@ -1,4 +1,4 @@
-//! Exceptions of .NET and Mono, with their inner exceptions, and the report of an overflowed stack.
+//! Exceptions of .NET and Mono, in any language, with their inner exceptions, and the report of an overflowed stack.
 
 use std::sync::LazyLock;
 
@@ -9,7 +9,41 @@ use crate::text::{field, pattern};
 use crate::{Format, Frame};
 
 const INNER: &str = "---> ";
-const END_OF_INNER: &str = "--- End of inner exception";
+/// The word before each frame, in the languages of .NET Framework that are written in ASCII.
+const AT_WORDS: [&str; 14] = [
+    "at",
+    "bei",
+    "en",
+    "in",
+    "em",
+    "w",
+    "v",
+    "bij",
+    "vid",
+    "ved",
+    "kohteessa",
+    "konum:",
+    "a következő helyen:",
+    "?",
+];
+/// How each language says "inner" in the line that ends an inner exception's stack.
+const INNER_WORDS: [&str; 15] = [
+    "inner",
+    "intern",
+    "indre",
+    "inre",
+    "sisä",
+    "belső",
+    "wewnętrzn",
+    "vnitřní",
+    "ç özel",
+    "внутренн",
+    "εσωτερικ",
+    "内部",
+    "內部",
+    "내부",
+    "الداخلي",
+];
 const OVERFLOW: &str = "Stack overflow.";
 /// How many further lines one frame may be wrapped over.
 const MAX_WRAPPED_LINES: usize = 2;
@@ -18,16 +52,29 @@ const KEPT_REPEATS: usize = 3;
 
 static HEADING: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?:^|[ \t])((?:[A-Za-z_][A-Za-z0-9_`+]*\.)*[A-Z][A-Za-z0-9_+]*Exception|System\.Exception)(?:`[0-9]+\[.*?\])?(?: \([0-9A-Fa-fx]+\))?(?:: ?(.*))?$",
+        r"(?:^|[ \t：])((?:[A-Za-z_][A-Za-z0-9_`+]*\.)*[A-Z][A-Za-z0-9_+]*Exception|System\.Exception)(?:`[0-9]+\[.*?\])?(?: \([0-9A-Fa-fx]+\))?(?: ?[:：] ?(.*))?$",
     )
+});
+/// What follows a frame's parameters: a word for "in", the file, a word for "line" and the number. Turkish has its
+/// word after the file.
+static PLACE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^ +(?:[^ /\\.]+ +)?(.+?)(?:(?: içinde)?: ?[^ :/\\0-9]+|, sor:) ([0-9]+)(?:[. ]|$)")
 });
 
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
-    frame_at(lines)?;
+    let (first, length) = frame_at(lines)?;
     let before = last(before, MAX_MESSAGE_LINES);
+    // Words such as `in` also begin lines of prose, so one such line is too little.
+    let is_alone = first.line.is_none() && (length == lines.len() || frame_at(&lines[length..]).is_none());
+    if is_alone
+        && !lines[0].trim_start().starts_with("at ")
+        && before.last().and_then(|line| heading(line)).is_none()
+    {
+        return None;
+    }
     // The headings come outermost first, and then the stacks innermost first.
     let mut chain = headings(before);
-    let without_frames = before.iter().filter(|line| line.contains(END_OF_INNER)).count();
+    let without_frames = before.iter().filter(|line| ends_inner(line)).count();
     let mut current = chain.len().checked_sub(1 + without_frames).or(Some(0));
     let mut repeated_from = before.iter().rev().take(2).any(|line| is_repeat(line)).then_some(0);
     let (mut next, mut end) = (0, 0);
@@ -40,10 +87,10 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
             continue;
         }
         next += 1;
-        if line.contains(END_OF_INNER) {
+        if ends_inner(line) {
             current = current.and_then(|current| current.checked_sub(1));
             end = next;
-        } else if line.contains("(Inner Exception #") {
+        } else if line.trim_start().starts_with("---> (") {
             // Of an aggregate's exceptions, the first counts.
             (current, end) = (None, next);
         } else if let Some(frames) =
@@ -59,7 +106,24 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
             break;
         }
     }
-    Some(Found { trace: trace_of_chain(Format::Dotnet, chain), lines: end })
+    Some(Found::new(trace_of_chain(Format::Dotnet, chain), end))
+}
+
+fn ends_inner(line: &str) -> bool {
+    line.split_once("--- ").is_some_and(|(_, words)| INNER_WORDS.iter().any(|word| words.contains(word)))
+}
+
+/// What follows the word for "at". That word is often damaged in a log, so any short one outside ASCII will do.
+fn after_at(line: &str) -> Option<&str> {
+    let line = line.trim_start();
+    let is_foreign = |word: &str| {
+        let is_letter = |letter: char| letter.is_alphabetic() || "\u{fffd}:-".contains(letter);
+        !word.is_ascii() && word.chars().count() <= 4 && word.chars().all(is_letter)
+    };
+    let (word, rest) = line.split_once(' ')?;
+    is_foreign(word)
+        .then_some(rest)
+        .or_else(|| AT_WORDS.iter().find_map(|word| line.strip_prefix(word)?.strip_prefix(' ')))
 }
 
 fn is_repeat(line: &str) -> bool {
@@ -99,9 +163,14 @@ fn heading(text: &str) -> Option<Raised<'_>> {
 
 /// A frame may be wrapped within its parameters or before its place.
 fn frame_at(lines: &[&str]) -> Option<(Frame, usize)> {
-    let line = lines[0].trim_start().strip_prefix("at ")?;
+    let line = after_at(lines[0])?.trim_start();
+    // Only a frame's own parenthesis makes it worth joining lines.
+    line.split_once('(')?;
     let (mut text, mut found) = (line.to_owned(), frame(line).map(|frame| (frame, 1)));
-    let rest = lines[1..].iter().map(|next| next.trim_start()).take_while(|next| !next.starts_with("at "));
+    let rest = lines[1..]
+        .iter()
+        .map(|next| next.trim_start())
+        .take_while(|next| !next.starts_with("at ") && after_at(next).and_then(frame).is_none());
     for (next, length) in rest.zip(2..=1 + MAX_WRAPPED_LINES) {
         if found.as_ref().is_some_and(|(frame, _)| frame.line.is_some() || !next.contains(":line ")) {
             break;
@@ -136,10 +205,10 @@ fn frame(text: &str) -> Option<Frame> {
     }
     let mut frame = Frame { function: field(name), ..Frame::default() };
     let place = rest.split_once(" in ").map_or("", |(_, place)| place);
-    let numbered = |(file, rest): (&str, &str)| Some((field(file), rest.split(' ').next()?.parse().ok()?));
+    let numbered = |found: regex::Captures| Some((field(&found[1]), found[2].parse().ok()?));
     let mono = || native::trailing_number(place).map(|(file, line)| (field(file), line));
     if let Some((file, line)) =
-        place.rsplit_once(":line ").and_then(numbered).or_else(mono).filter(|(_, line)| *line > 0)
+        PLACE.captures(rest).and_then(numbered).or_else(mono).filter(|(_, line)| *line > 0)
     {
         (frame.file, frame.line) = (file, Some(line));
     }

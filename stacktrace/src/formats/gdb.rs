@@ -68,7 +68,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     trace.command_line = values::command_line(before);
     let last_locals = lines[end..].iter().take(MAX_MESSAGE_LINES).take_while(|line| is_local(line)).count();
     trace.values = values::of_backtrace(&lines[..end + last_locals]);
-    Some(Found { trace, lines: end })
+    Some(Found::new(trace, end))
 }
 
 impl Stack {

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, last, push_frame, push_related};
+use super::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, last, push_exception, push_frame};
 use crate::paths::JVM_EXTENSIONS;
 use crate::text::{field, indentation, pattern};
 use crate::{Format, Frame, MAX_FRAMES, MAX_RELATED, Role, Trace};
@@ -22,9 +22,6 @@ static CLASS_WITHIN: LazyLock<Regex> = LazyLock::new(|| {
 });
 static OMITTED: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(?:\.\.\.|…) ?([0-9]+) (?:more|common frames omitted)"));
-static INNER_START: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"[ \t](?:at [^ \t(]+\.[^ \t(]+\([^()]*\)|Caused by: |Suppressed: |\.\.\. [0-9]+ more)")
-});
 
 /// One exception of a chain, with the frames printed for it.
 #[derive(Default)]
@@ -76,7 +73,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
             break;
         }
     }
-    Some(Found { trace: chain.into_trace(), lines: end })
+    Some(Found::new(chain.into_trace(), end))
 }
 
 /// Whether the line is the heading of a new trace rather than a stray line between frames.
@@ -134,7 +131,7 @@ impl<'t> Chain<'t> {
             (trace.kind, trace.message) = (field(first.kind), field(first.message));
         }
         for (role, other) in causes.into_iter().rev().map(|cause| (Role::Wrapper, cause)).chain(self.sides) {
-            push_related(&mut trace.related, role, other.kind, other.frames);
+            push_exception(&mut trace.related, role, other.kind, other.message, other.frames);
         }
         trace
     }
@@ -254,24 +251,4 @@ fn named_frame(name: &str) -> Option<Frame> {
         module: field(module),
         ..Frame::default()
     })
-}
-
-/// Splits a line into which several frames were joined, as mail and chat programs do.
-pub(crate) fn split_joined<'t>(line: &'t str, next: Option<&str>) -> impl Iterator<Item = &'t str> {
-    let is_frame = |line: &str| line.trim_start().starts_with("at ");
-    let has_several = memchr::memchr_iter(b'(', line.as_bytes()).nth(1).is_some()
-        && INNER_START
-            .find_iter(line)
-            .filter(|found| is_frame(found.as_str()))
-            .nth(usize::from(!line.starts_with("at ")))
-            .is_some();
-    // Frames in the message of a trace whose own frames follow are only text.
-    let is_joined = has_several && (is_frame(line) || !next.is_some_and(is_frame));
-    let starts = is_joined.then(|| INNER_START.find_iter(line).map(|found| found.start() + 1));
-    let mut from = 0;
-    starts
-        .into_iter()
-        .flatten()
-        .chain([line.len()])
-        .map(move |to| &line[std::mem::replace(&mut from, to)..to])
 }

@@ -61,7 +61,7 @@ pub(super) fn read(_: &[&str], lines: &[&str]) -> Option<Found> {
     let mut trace = Trace { format: Format::Java, report_kind: ReportKind::Hang, ..Trace::default() };
     let subject = Thread::most_stuck(&threads, usual.filter(|usual| *usual < threads.len()).unwrap_or(0));
     trace.set_threads(threads, subject);
-    Some(Found { trace, lines: end })
+    Some(Found::new(trace, end))
 }
 
 /// Reads `"name" #12 daemon prio=5 …`, or `"name" Id=12 BLOCKED on lock owned by "other" Id=13`.

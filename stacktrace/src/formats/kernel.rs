@@ -14,13 +14,15 @@ const COUNTERS: [&str; 6] = ["RIP: 0010:", "IP: ", "EIP: ", "EIP is at ", "pc : 
 const AFTERMATHS: [&str; 6] =
     ["Fatal exception", "panic_on_warn", "hung_task", "softlockup", "Attempted to kill", "Oops"];
 
-const KINDS: [(&str, (&str, ReportKind)); 20] = {
+const KINDS: [(&str, (&str, ReportKind)); 22] = {
     use ReportKind::{BrokenInvariant, Hang, KernelCrash};
     [
         ("NULL pointer dereference", ("null-dereference", KernelCrash)),
         ("unable to handle page fault", ("page-fault", KernelCrash)),
         ("kernel paging request", ("page-fault", KernelCrash)),
         ("general protection fault", ("general-protection-fault", KernelCrash)),
+        ("Unhandled fault: ", ("unhandled-fault", KernelCrash)),
+        ("Oops - undefined instruction", ("illegal-instruction", KernelCrash)),
         ("kernel BUG at ", ("kernel-bug", KernelCrash)),
         ("divide error: ", ("division-by-zero", KernelCrash)),
         ("stack guard page was hit", ("stack-overflow", KernelCrash)),
@@ -49,6 +51,8 @@ const STACKS: [(&str, Role); 4] = [
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     let first = lines[0].trim_start();
     let top = counter(first);
+    // A warning of Arm's 32-bit kernels has no registers, and begins with its frames.
+    let top = top.or_else(|| callee(first));
     if top.is_none() && !first.starts_with("Call Trace:") && !first.starts_with("Call trace:") {
         return None;
     }
@@ -61,7 +65,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     let (mut has_heading, mut end) = (false, 1);
     for (index, line) in lines.iter().map(|line| line.trim_start()).enumerate() {
         let (_, _, frames) = stacks.last_mut()?;
-        let is_in_stack = (has_heading && index <= end + MAX_GAP_LINES) || line.contains(") from [<");
+        let is_in_stack = (has_heading && index <= end + MAX_GAP_LINES) || callee(line).is_some();
         if let Some(role) = by_phrase(&STACKS, line) {
             if has_heading && trace.kind.is_empty() {
                 break;
@@ -76,6 +80,8 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
             }
         } else if let Some(frame) = is_in_stack.then(|| frame(line)).flatten() {
             push_frame(frames, frame);
+        } else if has_heading && index == end && is_memory_dump(line) {
+            // Old Arm kernels print the exception's stack memory between the frames.
         } else if index > end + MAX_MESSAGE_LINES || (index > 0 && kind_of(line).is_some()) {
             break;
         } else {
@@ -97,14 +103,14 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
             _ => push_related(&mut trace.related, role, title.trim_end_matches(':'), reliable(frames)),
         }
     }
-    Some(Found { trace, lines: end })
+    Some(Found::new(trace, end))
 }
 
 fn read_heading(trace: &mut Trace, before: &[&str]) {
-    let Some(((kind, report_kind), line)) = before.iter().rev().find_map(|line| Some((kind_of(line)?, line)))
-    else {
-        return;
-    };
+    let headings = || before.iter().rev().filter_map(|line| Some((kind_of(line)?, line)));
+    // Some kernels stop at a `BUG` by running an undefined instruction, and report both.
+    let bug = headings().take(2).find(|((kind, _), _)| *kind != "illegal-instruction");
+    let Some(((kind, report_kind), line)) = bug.or_else(|| headings().next()) else { return };
     (trace.kind, trace.report_kind, trace.message) = (field(kind), report_kind, field(line));
     let address = ["address: ", "address ", " at "].iter().find_map(|words| line.split_once(words));
     let address = address.and_then(|(_, rest)| rest.split([' ', ':']).next());
@@ -136,10 +142,27 @@ fn counter(line: &str) -> Option<Frame> {
     frame(COUNTERS.iter().find_map(|start| line.strip_prefix(start))?)
 }
 
+/// Arm's 32-bit kernels print each call as `[<address>] (callee) from [<address>] (caller+0x1d/0x40)`. Since
+/// Linux 5.18 it is `callee from caller+0x1d/0x40`.
+fn callee(line: &str) -> Option<Frame> {
+    let (callee, _) = line.contains("/0x").then(|| line.split_once(" from "))??;
+    let callee = callee.rsplit(">] ").next()?.trim_matches(['(', ')']);
+    let (name, module) = callee.split_once(' ').unwrap_or((callee, ""));
+    let offsets = if name.contains("+0x") { "" } else { "+0x0/0x0" };
+    let is_call = (module.is_empty() || module.starts_with('[')) && frame(line).is_some();
+    is_call.then(|| frame(&format!("{name}{offsets} {module}")))?
+}
+
+fn is_memory_dump(line: &str) -> bool {
+    line.starts_with("Exception stack(")
+        || (line.contains(": ") && line.bytes().all(|byte| byte.is_ascii_hexdigit() || b": ".contains(&byte)))
+}
+
 /// Reads `[<address>] ? function+0x1d/0x40 file:line [module]`. A decoded frame may lack the offsets.
 fn frame(line: &str) -> Option<Frame> {
-    // Of `[<address>] (callee) from [<address>] (function+0x1d/0x40)`, the second half is the frame.
-    let text = line.rsplit(">] ").next()?.trim_start();
+    // Of a callee and its caller, the caller is the frame.
+    let caller = line.split_once(" from ").map_or(line, |(_, caller)| caller);
+    let text = caller.rsplit(">] ").next()?.trim_start();
     let (text, unwound) =
         text.strip_prefix("? ").map_or((text, Unwound::Unknown), |text| (text, Unwound::Scan));
     let mut words = text.split([' ', '(', ')']).filter(|word| !word.is_empty());

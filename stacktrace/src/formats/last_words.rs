@@ -4,22 +4,21 @@ use crate::text::field;
 use crate::{Format, ReportKind, Trace};
 
 /// Two phrases of the line, and what it means.
-const ENDINGS: [([&str; 2], Format, &str); 6] = [
+const ENDINGS: [([&str; 2], Format, &str); 7] = [
     (["thread '", "has overflowed its stack"], Format::Rust, "stack-overflow"),
     (["memory allocation of ", " bytes failed"], Format::Rust, "out-of-memory"),
     (["FATAL ERROR: ", "JavaScript heap out of memory"], Format::Node, "out-of-memory"),
     (["terminate called after throwing", "'std::bad_alloc'"], Format::Native, "std::bad_alloc"),
+    (["There is insufficient memory", "for the Java Runtime"], Format::Native, "out-of-memory"),
     (["Kernel panic - not syncing: ", "achine check"], Format::Kernel, "machine-check"),
     (["Kernel panic - not syncing: ", ""], Format::Kernel, "panic"),
 ];
 
-/// For a text in which no stack was found.
-pub(crate) fn read(lines: &[&str]) -> Option<Trace> {
-    lines.iter().find_map(|line| {
-        let ([start, _], format, kind) =
-            ENDINGS.into_iter().find(|(phrases, ..)| phrases.iter().all(|phrase| line.contains(phrase)))?;
-        let report_kind = if format == Format::Kernel { ReportKind::KernelCrash } else { ReportKind::Crash };
-        let message = field(&line[line.find(start)?..]);
-        Some(Trace { format, report_kind, kind: kind.to_owned(), message, ..Trace::default() })
-    })
+/// Reads a line that is part of no trace.
+pub(crate) fn read(line: &str) -> Option<Trace> {
+    let ([start, _], format, kind) =
+        ENDINGS.into_iter().find(|(phrases, ..)| phrases.iter().all(|phrase| line.contains(phrase)))?;
+    let report_kind = if format == Format::Kernel { ReportKind::KernelCrash } else { ReportKind::Crash };
+    let message = field(&line[line.find(start)?..]);
+    Some(Trace { format, report_kind, kind: kind.to_owned(), message, ..Trace::default() })
 }

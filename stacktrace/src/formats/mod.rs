@@ -2,32 +2,46 @@
 //!
 //! A reader is offered the lines from some point on, and takes them if the first is one of its frames or
 //! headings. It decides that from a few bytes, and only then looks for the rest in the unread lines before. To
-//! add a format, write its `read`, list it in [`read`] and add the start of its frames to [`FRAME_START`].
+//! add a format, write its `read`, list it in [`READERS`] and add the start of its frames to `frame_start`.
 
+mod apple;
 mod backtrace;
+mod beam;
+mod browser;
+mod coredumpctl;
 mod dotnet;
+mod eyre;
+mod frame_start;
 mod gdb;
 mod gdb_locks;
+mod glog;
 mod go;
-pub(crate) mod java;
+mod hs_err;
+pub(crate) mod ips;
+mod java;
 mod java_threads;
 mod kernel;
+mod klee;
 pub(crate) mod last_words;
+mod lldb;
 pub(crate) mod native;
 mod node;
-mod python;
+pub(crate) mod php;
+pub(crate) mod python;
+mod rollbar;
 mod ruby;
 mod rust;
-mod sanitizer;
+pub(crate) mod sanitizer;
+mod signals;
+mod thread_stacks;
 mod tombstone;
 pub(crate) mod valgrind;
 mod values;
+mod windbg;
 
-use std::sync::LazyLock;
+pub(crate) use frame_start::frame_start;
 
-use regex::Regex;
-
-use crate::text::{field, indentation, pattern};
+use crate::text::{field, indentation};
 use crate::{Format, Frame, MAX_FRAMES, MAX_RELATED, RelatedStack, Role, Trace};
 
 /// How many unknown lines may stand between two frames of a stack.
@@ -35,33 +49,50 @@ const MAX_GAP_LINES: usize = 12;
 /// How many lines a message, or the text between the stacks of a report, may have.
 const MAX_MESSAGE_LINES: usize = 200;
 
-type Reader = fn(before: &[&str], lines: &[&str]) -> Option<Found>;
+pub(crate) type Reader = fn(before: &[&str], lines: &[&str]) -> Option<Found>;
 
-/// What only a trace's own line starts with, so that whatever stands before it is a log's prefix.
-static FRAME_START: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(concat!(
-        // gdb, the sanitizers and tombstones.
-        r"#[0-9]+[ \t]+(?:0x[0-9a-fA-F]+[ \t]|pc [0-9a-f]{8}|[^ \t]+ \((?:\)|[A-Za-z_0-9@]+=)|[^ \t]+ .*\+0x[0-9a-f]+\))",
-        r#"|File "[^"]+", line [0-9]"#,
-        // The JVM, .NET, Node and Valgrind.
-        r"|(?-u:\b)at [^ \t(]+\.[^ \t(]+\((?:[^ \t():]+:[0-9]+|Native Method|Unknown Source)\)",
-        r"|(?-u:\b)at [A-Z][^ \t(]*\.[^ \t(]+ ?\([^():]*\)(?: in | \[0x|$)",
-        r"|(?-u:\b)at (?:async |new )?(?:[^ \t(]+ (?:\[as [^ \t]+ )?\(.+:[0-9]+:[0-9]+\)|(?:/|file:|node:).+:[0-9]+:[0-9]+)(?: \{)?$",
-        r"|(?-u:\b)(?:at|by) 0x[0-9A-F]+: ",
-        // Ruby, and `backtrace_symbols`.
-        r"|(?:(?-u:\b)from [^:]|(?:^|[ \t])/)[^:]*:[0-9]+:in [`']|^[^ \t]+\.rb:[0-9]+:in ",
-        r"|(?:^|[ \t])\.?/[^\[:]*\[0x[0-9a-f]+\]$",
-        // The frames of Rust, Go and the kernel have no mark of their own, but their headings do.
-        r"|thread '[^']*' (?:\([0-9]+\) )?panicked at |[Ss]tack backtrace:$",
-        r"|goroutine [0-9]+ [^\[]*\[.*\]:$",
-        r"|Call [Tt]race:|RIP: 0010:|Modules linked in:",
-    ))
-});
+/// Each reader, with the format that it mostly gives. Of two readings that explain as much, the earlier wins.
+pub(crate) const READERS: [(Format, Reader); 31] = [
+    (Format::Native, tombstone::read),
+    (Format::Native, coredumpctl::read),
+    (Format::Native, klee::read),
+    (Format::Native, hs_err::read),
+    (Format::Native, lldb::read),
+    (Format::Native, windbg::read),
+    (Format::Native, apple::read),
+    (Format::Native, glog::read),
+    (Format::Native, backtrace::read),
+    (Format::Gdb, gdb::read),
+    (Format::Sanitizer, sanitizer::read),
+    (Format::Valgrind, valgrind::read),
+    (Format::Kernel, kernel::read),
+    (Format::Node, node::read),
+    (Format::Node, browser::read),
+    (Format::Dotnet, dotnet::read),
+    (Format::Java, java::read),
+    (Format::Java, java_threads::read),
+    (Format::Python, rollbar::read),
+    (Format::Python, python::read),
+    (Format::Go, go::read),
+    (Format::Go, go::errors::read),
+    (Format::Go, go::gin::read),
+    (Format::Rust, rust::read),
+    (Format::Rust, eyre::read),
+    (Format::Ruby, ruby::read),
+    (Format::Php, php::read),
+    (Format::Php, php::xdebug::read),
+    (Format::Erlang, beam::elixir::read),
+    (Format::Erlang, beam::erlang::read),
+    (Format::Erlang, beam::terms::read),
+];
 
 /// A trace, and how many of the offered lines it covers.
 pub(crate) struct Found {
     pub(crate) trace: Trace,
     pub(crate) lines: usize,
+    /// Some runtimes tell of one failure several times, in different forms and in a fixed order. This is the
+    /// form's place in that order.
+    pub(crate) telling: u8,
 }
 
 /// One exception of a chain.
@@ -74,26 +105,10 @@ struct Raised<'t> {
     margin: &'t str,
 }
 
-pub(crate) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
-    // Within each list, the stricter patterns come first.
-    let readers: &[Reader] = match lines[0].trim_start().as_bytes() {
-        [b'#', b'0'..=b'9', ..] => &[tombstone::read, backtrace::read, gdb::read, sanitizer::read],
-        [b'a', b't'] | [b'a', b't', b' ' | b'\t', ..] => {
-            &[valgrind::read, node::read, dotnet::read, java::read]
-        }
-        [b'F', b'i', b'l', b'e', ..] | [b'|', ..] => &[python::read],
-        line if line.starts_with(node::VITEST_MARK.as_bytes()) => &[node::read],
-        [b'"', ..] => &[java_threads::read],
-        _ => &[],
-    };
-    let anywhere: [Reader; 6] =
-        [go::read, kernel::read, backtrace::read, rust::read, ruby::read, sanitizer::read];
-    readers.iter().chain(&anywhere).find_map(|read| read(before, lines))
-}
-
-/// Where in a line a frame of any format begins.
-pub(crate) fn frame_start(line: &str) -> Option<usize> {
-    FRAME_START.find(line).map(|found| found.start())
+impl Found {
+    fn new(trace: Trace, lines: usize) -> Found {
+        Found { trace, lines, telling: 0 }
+    }
 }
 
 impl<'t> Raised<'t> {
@@ -113,7 +128,7 @@ fn trace_of_chain(format: Format, mut chain: Vec<Raised>) -> Trace {
     let Raised { kind, message, frames, .. } = chain.pop().unwrap_or_default();
     let mut trace = Trace { format, kind: field(kind), message: field(message), frames, ..Trace::default() };
     for wrapper in chain.into_iter().rev() {
-        push_related(&mut trace.related, Role::Wrapper, wrapper.kind, wrapper.frames);
+        push_exception(&mut trace.related, Role::Wrapper, wrapper.kind, wrapper.message, wrapper.frames);
     }
     trace
 }
@@ -135,8 +150,18 @@ fn push_frame(frames: &mut Vec<Frame>, frame: Frame) {
 }
 
 fn push_related(related: &mut Vec<RelatedStack>, role: Role, title: &str, frames: Vec<Frame>) {
+    push_exception(related, role, title, "", frames);
+}
+
+fn push_exception(
+    related: &mut Vec<RelatedStack>,
+    role: Role,
+    kind: &str,
+    message: &str,
+    frames: Vec<Frame>,
+) {
     if related.len() < MAX_RELATED && !frames.is_empty() {
-        related.push(RelatedStack { role, title: field(title), message: String::new(), frames });
+        related.push(RelatedStack { role, title: field(kind), message: field(message), frames });
     }
 }
 
@@ -161,6 +186,16 @@ fn set_place(frame: &mut Frame, place: &str) {
         frame.file = field(file);
     }
     frame.line = frame.line.filter(|line| *line > 0);
+}
+
+/// Whether the text is a number in decimal.
+fn is_number(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// What follows `label` on the last line that begins with it.
+fn labelled<'t>(lines: &[&'t str], label: &str) -> Option<&'t str> {
+    lines.iter().rev().find_map(|line| line.trim_start().strip_prefix(label)).map(str::trim)
 }
 
 /// The last `count` lines.

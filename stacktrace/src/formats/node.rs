@@ -6,7 +6,8 @@ use percent_encoding::percent_decode_str;
 use regex::Regex;
 
 use super::{
-    Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, Raised, last, native, set_place, trace_of_chain, unwrapped,
+    Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, Raised, browser, last, native, set_place, trace_of_chain,
+    unwrapped,
 };
 use crate::text::{field, pattern};
 use crate::{Format, Frame, MAX_RELATED};
@@ -17,15 +18,14 @@ const CAUSES: [&str; 3] = ["[cause]: ", "cause: ", "Caused by: "];
 
 /// An error's class, the code that Node may add, and the message.
 static HEADING: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?:^|[ \t\[])((?:[A-Z][A-Za-z0-9_$]*)?(?:Error|Exception))(?: \[[A-Za-z_0-9]+\])?(?:: ?(.*))?$")
+    pattern(
+        r"(?:^|[ \t\[']|: \x22)((?:[A-Z][A-Za-z0-9_$]*)?(?:Error|Exception))(?: \[[A-Za-z_0-9]+\])?(?:: ?(.*))?$",
+    )
 });
 
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     frame_at(lines)?;
-    let before = last(before, MAX_MESSAGE_LINES);
-    let named = || before.last().and_then(|line| any_class(line));
-    let mut chain =
-        vec![before.iter().rev().find_map(|line| heading(line)).or_else(named).unwrap_or_default()];
+    let mut chain = vec![heading_before(last(before, MAX_MESSAGE_LINES)).unwrap_or_default()];
     let (mut next, mut end) = (0, 0);
     // Node prints an error's properties in braces. Its cause, or the errors that it gathers, are among them.
     let (mut in_properties, mut in_members, mut is_past) = (false, false, false);
@@ -65,10 +65,17 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
             chain.extend((!is_past).then_some(other));
         }
     }
-    Some(Found { trace: trace_of_chain(Format::Node, chain), lines: end })
+    // Below an error's own stack, Chrome's console lists the calls that logged it.
+    end += browser::console_calls(&lines[end..]);
+    Some(Found::new(trace_of_chain(Format::Node, chain), end))
 }
 
-fn heading(line: &str) -> Option<Raised<'_>> {
+/// Finds the line that names the error, above a message of any number of lines.
+pub(super) fn heading_before<'t>(before: &[&'t str]) -> Option<Raised<'t>> {
+    before.iter().rev().find_map(|line| heading(line)).or_else(|| any_class(before.last()?))
+}
+
+pub(super) fn heading(line: &str) -> Option<Raised<'_>> {
     let found = HEADING.captures(line)?;
     let message = found.get(2).map_or("", |message| message.as_str());
     Some(Raised { kind: found.get(1)?.as_str(), message, ..Raised::default() })
@@ -91,15 +98,20 @@ fn frame_at(lines: &[&str]) -> Option<(Frame, usize)> {
 
 /// Reads `at function (file:line:column)` or `at file:line:column`.
 fn frame(line: &str) -> Option<Frame> {
-    let text = line.strip_prefix("at ")?.trim_end_matches([' ', '{', ',']);
+    let text = line.strip_prefix("at ")?.trim_end_matches([' ', '{', ',', '\'', '"']);
     let text = text.strip_prefix("async ").unwrap_or(text);
     let (function, place) = match native::opening_parenthesis(text) {
         Some(open) => (text[..open].strip_suffix(' ')?, &text[open + 1..text.len() - 1]),
-        None if text.contains(' ') && !native::is_rooted(text) => return None,
+        None if text.contains(' ')
+            && !native::is_rooted(text)
+            && !(browser::is_script(text) && native::trailing_number(text).is_some()) =>
+        {
+            return None;
+        }
         None => ("", text),
     };
     let mut frame = Frame { function: field(function), ..Frame::default() };
-    if matches!(place, "<anonymous>" | "native")
+    if matches!(place, "<anonymous>" | "native" | "[native code]")
         || place.starts_with("index ")
         || place.starts_with("eval at ")
     {
@@ -111,6 +123,8 @@ fn frame(line: &str) -> Option<Frame> {
         }
         None => set_place(&mut frame, place),
     }
-    // The second lines of Rust's frames look the same.
-    (frame.column.is_some() && !frame.file.ends_with(".rs")).then_some(frame)
+    // The second lines of Rust's frames look the same. Chrome's console leaves out the column.
+    let is_place = frame.column.is_some()
+        || (browser::is_script(place) && (frame.line.is_some() || !function.is_empty()));
+    (is_place && !frame.file.ends_with(".rs")).then_some(frame)
 }

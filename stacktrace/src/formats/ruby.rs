@@ -29,7 +29,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
         chain.push(cause);
         end += length;
     }
-    Some(Found { trace: trace_of_chain(Format::Ruby, chain), lines: end })
+    Some(Found::new(trace_of_chain(Format::Ruby, chain), end))
 }
 
 /// Ruby prints a cause with no mark, but the method that rescued it is on its stack.

@@ -4,12 +4,13 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, last, native, push_frame, set_place};
+use super::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, labelled, last, native, push_frame, set_place};
 use crate::packages::{PackagePath, is_same_package};
 use crate::text::{field, pattern};
 use crate::{Format, Frame, Trace};
 
-const PANICKED: &str = " panicked at ";
+const PANICKED: &str = "panicked at ";
+const BACKTRACE: &str = "stack backtrace:";
 const STANDARD_CRATES: [&str; 5] = ["std::", "core::", "alloc::", "rust_", "__rust"];
 
 /// What the compiler adds to a name to tell crates and instances apart.
@@ -17,7 +18,12 @@ static HASH: LazyLock<Regex> = LazyLock::new(|| pattern(r"::h[0-9a-f]{16}$|\[[0-
 
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     if is_backtrace_heading(lines[0]) {
-        return read_error(before, lines);
+        let heading =
+            [last(before, MAX_GAP_LINES), &[&lines[0][..lines[0].len() - BACKTRACE.len()]]].concat();
+        let found = read_error(&heading, &lines[1..])?;
+        return Some(Found::new(found.trace, 1 + found.lines));
+    } else if starts_bare_backtrace(lines) {
+        return read_error(last(before, MAX_GAP_LINES), lines);
     }
     let (thread, place) = panic_heading(lines[0])?;
     let mut trace = Trace { format: Format::Rust, kind: "panic".to_owned(), ..Trace::default() };
@@ -45,18 +51,17 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
         (trace.frames, end) = (frames, body.len() + 2 + length);
     }
     add_site(&mut trace.frames, site);
-    Some(Found { trace, lines: end })
+    Some(Found::new(trace, end))
 }
 
-/// A failed allocation, or an error that `main` returned with a backtrace.
+/// A failed allocation, or an error with a backtrace, from its first frame on.
 fn read_error(before: &[&str], lines: &[&str]) -> Option<Found> {
-    frame(lines.get(1)?)?;
-    let (frames, length) = read_frames(&lines[1..]);
-    let heading = last(before, MAX_GAP_LINES).iter().rev().find_map(|line| match line.trim_start() {
-        line if line.starts_with("memory allocation of ") => Some(("out-of-memory", line)),
-        line => Some(("error", line.strip_prefix("Error: ")?)),
-    });
-    let (kind, message) = heading.unwrap_or_default();
+    frame(lines.first()?)?;
+    let (frames, length) = read_frames(lines);
+    let failed =
+        before.iter().map(|line| line.trim_start()).rfind(|line| line.starts_with("memory allocation of "));
+    let (kind, message) =
+        failed.map_or_else(|| ("error", error_message(before)), |line| ("out-of-memory", line));
     let trace = Trace {
         format: Format::Rust,
         kind: field(kind),
@@ -64,21 +69,41 @@ fn read_error(before: &[&str], lines: &[&str]) -> Option<Found> {
         frames,
         ..Trace::default()
     };
-    Some(Found { trace, lines: 1 + length })
+    Some(Found::new(trace, length))
+}
+
+/// What `main` returned, or else what a log has above the error's list of causes.
+pub(super) fn error_message<'t>(before: &[&'t str]) -> &'t str {
+    let above =
+        &before[..before.iter().rposition(|line| line.trim() == "Caused by:").unwrap_or(before.len())];
+    let logged = || above.iter().rfind(|line| !line.trim().is_empty()).copied();
+    labelled(above, "Error: ").or_else(logged).unwrap_or_default()
 }
 
 /// The thread's name, and what follows `panicked at`.
 fn panic_heading(line: &str) -> Option<(&str, &str)> {
     let (thread, rest) = line.contains(PANICKED).then(|| line.split_once(PANICKED))??;
-    Some((thread.split_once("thread '")?.1.rsplit_once('\'')?.0, rest))
+    // WebAssembly's hook and some loggers name no thread.
+    let name =
+        thread.split_once("thread '").and_then(|(_, name)| name.rsplit_once('\'')).map(|(name, _)| name);
+    Some((name.or(rest.contains(".rs:").then_some(""))?, rest))
 }
 
 fn is_backtrace_heading(line: &str) -> bool {
-    line.trim_start().eq_ignore_ascii_case("stack backtrace:")
+    let start = line.len().saturating_sub(BACKTRACE.len());
+    line.get(start..).is_some_and(|end| end.eq_ignore_ascii_case(BACKTRACE))
+}
+
+/// A `Backtrace` that a program prints itself has no heading. Its frames must then look like Rust's.
+fn starts_bare_backtrace(lines: &[&str]) -> bool {
+    let is_first = lines[0].trim_start().starts_with("0: ") && lines[0].contains("::");
+    let is_name = |(_, frame): (u32, Frame)| native::outer_spaces(&frame.function).next().is_none();
+    let goes_on = |next: &&str| frame(next).is_some_and(is_name) || place(next).is_some();
+    is_first && frame(lines[0]).is_some_and(is_name) && lines.get(1).is_some_and(goes_on)
 }
 
 /// Without debug information, the place of the panic is the only line that is known.
-fn add_site(frames: &mut Vec<Frame>, site: Frame) {
+pub(super) fn add_site(frames: &mut Vec<Frame>, site: Frame) {
     let is_standard =
         |name: &str| STANDARD_CRATES.iter().any(|start| name.trim_start_matches('<').starts_with(start));
     match frames.iter_mut().find(|frame| !frame.function.is_empty() && !is_standard(&frame.function)) {
@@ -99,24 +124,29 @@ fn is_in_crate_of(file: &str, function: &str) -> bool {
     PackagePath::of(file).is_some_and(|package| is_same_package(&package.name, own))
 }
 
-fn read_frames(lines: &[&str]) -> (Vec<Frame>, usize) {
+pub(super) fn read_frames(lines: &[&str]) -> (Vec<Frame>, usize) {
     let mut frames: Vec<Frame> = Vec::new();
     let (mut end, mut previous) = (0, None);
     for (index, line) in lines.iter().enumerate() {
-        let place = line.trim_start().strip_prefix("at ").map(native::without_remark);
         if let Some((number, frame)) = frame(line) {
             if previous.replace(number).is_some_and(|previous| number <= previous) {
                 break;
             }
             push_frame(&mut frames, frame);
-        } else if let Some(place) = place.filter(|place| native::trailing_number(place).is_some()) {
+        } else if let Some(place) = place(line) {
             let Some(frame) = frames.last_mut().filter(|frame| frame.file.is_empty()) else { continue };
             set_place(frame, place);
         } else if index > end + MAX_GAP_LINES
             || line.contains("RUST_BACKTRACE")
             || panic_heading(line).is_some()
+            || is_backtrace_heading(line)
         {
             break;
+        } else if let Some(caller) = unnumbered_frame(&lines[index..]).filter(|_| index == end)
+            && let Some(inlined) = frames.last_mut().filter(|frame| !frame.file.is_empty())
+        {
+            inlined.inlined = true;
+            push_frame(&mut frames, caller);
         } else {
             continue;
         }
@@ -131,6 +161,24 @@ fn frame(line: &str) -> Option<(u32, Frame)> {
     let number = number.parse().ok()?;
     let (address, name) = native::addressed(text.trim_start());
     let name = name.strip_prefix("- ").unwrap_or(name);
+    Some((number, Frame { address, ..named(name) }))
+}
+
+/// The functions that share a number with an inlined one are printed without it, above their places.
+fn unnumbered_frame(lines: &[&str]) -> Option<Frame> {
+    place(lines.get(1)?).filter(|place| !super::browser::is_script(place))?;
+    let name = lines[0].trim_start_matches([' ', '\t', '-']);
+    native::outer_spaces(name).next().is_none().then(|| named(name))
+}
+
+fn named(name: &str) -> Frame {
+    let (name, inlined) = name.strip_suffix(" (inlined)").map_or((name, false), |name| (name, true));
     let function = if name == "<unknown>" { String::new() } else { field(&HASH.replace_all(name, "")) };
-    Some((number, Frame { function, address, ..Frame::default() }))
+    Frame { function, inlined, ..Frame::default() }
+}
+
+/// Reads `at file:3:5`.
+fn place(line: &str) -> Option<&str> {
+    let place = native::without_remark(line.trim_start().strip_prefix("at ")?);
+    native::trailing_number(place).map(|_| place)
 }

@@ -6,14 +6,15 @@ use regex::Regex;
 
 use super::native::{self, QUALIFIERS, is_rooted};
 use super::{
-    Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, by_phrase, last, push_frame, push_related, set_place, values,
-    without_log_words,
+    Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, by_phrase, last, push_frame, push_related, set_place, signals,
+    values, without_log_words,
 };
 use crate::text::{field, pattern};
-use crate::{Format, Frame, Role, Trace};
+use crate::{Format, Frame, Role, Trace, file_name};
 
 const RUNTIME_ERROR: &str = ": runtime error: ";
 const LEAK: &str = "memory-leak";
+const C_EXTENSIONS: [&str; 12] = ["c", "cc", "cpp", "cxx", "c++", "h", "hh", "hpp", "hxx", "inc", "m", "mm"];
 const SIGNALS: [&str; 6] = ["SEGV", "FPE", "ABRT", "BUS", "ILL", "TRAP"];
 
 /// Kinds for the headings that are sentences, by a phrase that the sentence holds.
@@ -56,29 +57,39 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     if let Some((place, message)) = runtime_error(lines[0]) {
         return Some(read_undefined_behaviour(place, message, lines));
     }
-    let (_, text) = native::numbered(lines[0])?;
-    if !text.starts_with("0x") && !text.contains("+0x") {
+    if !is_frame(lines[0]) {
+        return None;
+    }
+    let heading = last(before, MAX_MESSAGE_LINES).iter().rev().find_map(|line| HEADING.captures(line))?;
+    let mut trace = Trace { format: Format::Sanitizer, ..Trace::default() };
+    (trace.kind, trace.message) = (kind_of_heading(&heading[1]), field(&heading[1]));
+    let address = heading[1].split_once(" address ").and_then(|(_, rest)| rest.split(' ').next());
+    trace.fault_address = address.and_then(native::hexadecimal);
+    let rest = lines.iter().take_while(|line| !ends_report(line));
+    let lines = read_stacks(&mut trace, before.last().copied().unwrap_or_default(), lines);
+    trace.values = values::of_sanitizer(before.last().into_iter().chain(rest));
+    Some(Found::new(trace, lines))
+}
+
+/// Reads frames that have no sanitizer's heading. Many crash handlers print nearly the same form, and almost any
+/// numbered address passes for it, so this is only for the lines that no other reader takes.
+pub(crate) fn read_without_heading(before: &[&str], lines: &[&str]) -> Option<Found> {
+    if !is_frame(lines[0]) {
         return None;
     }
     let mut trace = Trace { format: Format::Sanitizer, ..Trace::default() };
-    let before = last(before, MAX_MESSAGE_LINES);
-    if let Some(heading) = before.iter().rev().find_map(|line| HEADING.captures(line)) {
-        trace.kind = kind_of_heading(&heading[1]);
-        trace.message = field(&heading[1]);
-        let address = heading[1].split_once(" address ").and_then(|(_, rest)| rest.split(' ').next());
-        trace.fault_address = address.and_then(native::hexadecimal);
-    }
     let title = before.last().copied().unwrap_or_default();
-    let rest = lines.iter().take_while(|line| !ends_report(line));
     let lines = read_stacks(&mut trace, title, lines);
-    if !trace.kind.is_empty() {
-        trace.values = values::of_sanitizer(before.last().into_iter().chain(rest));
-    }
     // Where the failing thread was started may be printed after the report's summary.
-    if trace.kind.is_empty() && title.contains(" created by ") {
+    if title.contains(" created by ") {
         trace.frames.clear();
     }
-    Some(Found { trace, lines })
+    signals::read_heading(&mut trace, before);
+    Some(Found::new(trace, lines))
+}
+
+fn is_frame(line: &str) -> bool {
+    native::numbered(line).is_some_and(|(_, text)| text.starts_with("0x") || text.contains("+0x"))
 }
 
 /// UBSan prints a stack only on request, so the place in its message may be the only frame.
@@ -94,15 +105,18 @@ fn read_undefined_behaviour(place: Frame, message: &str, lines: &[&str]) -> Foun
             1
         }
     };
-    Found { trace, lines }
+    Found::new(trace, lines)
 }
 
 fn runtime_error(line: &str) -> Option<(Frame, &str)> {
     let (place, message) = line.contains(RUNTIME_ERROR).then(|| line.split_once(RUNTIME_ERROR))??;
     let mut frame = Frame::default();
     set_place(&mut frame, without_log_words(place));
-    // Go's HTTP server logs a panic after the client's address and port, which look like a file and a line.
-    frame.line.filter(|_| !place.contains("panic serving ")).map(|_| (frame, message))
+    // Go words its panics the same, after a client's address and port, a time or the place of the log call.
+    let extension = file_name(&frame.file).rsplit_once('.').map_or("", |(_, extension)| extension);
+    let is_source = C_EXTENSIONS.contains(&extension.to_ascii_lowercase().as_str())
+        || (frame.column.is_some() && !frame.file.ends_with(|last: char| last.is_ascii_digit()));
+    frame.line.filter(|_| is_source).map(|_| (frame, message))
 }
 
 fn ends_report(line: &str) -> bool {

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, last, native, push_frame};
+use super::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, last, native, push_frame, signals};
 use crate::text::{field, pattern};
 use crate::{Cause, Evidence, Format, Frame, MAX_THREADS, Thread, ThreadState, Trace};
 
@@ -23,6 +23,13 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     let mut trace = Trace { format: Format::Native, ..Trace::default() };
     let before = last(before, MAX_MESSAGE_LINES);
     before.iter().for_each(|line| read_heading(&mut trace, line));
+    if trace.kind.is_empty() {
+        trace.kind = last(before, MAX_GAP_LINES)
+            .iter()
+            .rev()
+            .find_map(|line| signals::named_in(line))
+            .unwrap_or_default();
+    }
     // A whole tombstone has pages of memory between its threads.
     let is_whole = before.iter().any(|line| line.contains(HEADING));
     let (mut end, mut previous, mut is_open) = (0, None, true);
@@ -45,6 +52,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
             (previous, is_open) = (None, true);
         } else if line.contains(HEADING)
             || SIGNAL.is_match(line)
+            || (!is_whole && signals::named_in(line).is_some())
             || (!is_whole && index > end + MAX_GAP_LINES)
         {
             break;
@@ -53,7 +61,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
         }
     }
     trace.threads.retain(|thread| !thread.frames.is_empty());
-    Some(Found { trace, lines: end })
+    Some(Found::new(trace, end))
 }
 
 fn read_heading(trace: &mut Trace, line: &str) {
@@ -84,6 +92,10 @@ fn frame(line: &str) -> Option<(u32, Frame)> {
     let rest = rest.trim_start().strip_prefix("pc ")?;
     let (offset, rest) = rest.split_once(' ').unwrap_or((rest, ""));
     let offset = u64::from_str_radix(offset.trim_start_matches("0x"), 16).ok()?;
+    // Crash reporting services add the processor's name, as in `[arm64-v8a]`.
+    let is_processor =
+        |note: &str| note.ends_with(']') && ["arm", "x86", "mips"].iter().any(|it| note.starts_with(it));
+    let rest = rest.rsplit_once(" [").filter(|(_, note)| is_processor(note)).map_or(rest, |(rest, _)| rest);
     let mut rest = rest.rsplit_once("(BuildId:").map_or(rest, |(rest, _)| rest).trim();
     let mut frame = Frame::default();
     while let Some(open) = native::opening_parenthesis(rest) {

@@ -48,7 +48,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     let (frames, mut end) = read_stack(lines);
     // Helgrind announces each thread before the first error that concerns it.
     if before.last().is_some_and(|line| line.ends_with(" was created")) {
-        return Some(Found { trace, lines: end });
+        return Some(Found::new(trace, end));
     }
     trace.frames = frames;
     loop {
@@ -75,7 +75,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
         push_related(&mut trace.related, role, title, frames);
         end += between.len() + length;
     }
-    Some(Found { trace, lines: end })
+    Some(Found::new(trace, end))
 }
 
 /// Whether `error` is the access at which the process then died.

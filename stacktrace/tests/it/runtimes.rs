@@ -2,7 +2,7 @@
 
 use inquest_stacktrace::{Format, ReportKind, Role, parse, parse_all};
 
-use crate::{DOTNET, GO, JAVA_THREADS, NODE, RUBY, RUST, check};
+use crate::{DOTNET, GDB, GO, JAVA_THREADS, NODE, RUBY, RUST, check};
 
 #[test]
 fn rust_names_its_thread_and_its_frames() {
@@ -167,7 +167,11 @@ fn last_words_are_a_report_without_a_stack() {
         &["out-of-memory"],
     );
     check("memory allocation of 64 bytes failed", &["out-of-memory"]);
-    assert_eq!(parse_all(&format!("memory allocation of 64 bytes failed\n{GO}")), parse_all(GO));
+    let log = format!("memory allocation of 64 bytes failed\n{GO}");
+    let kinds: Vec<String> = parse_all(&log).unwrap().into_iter().map(|trace| trace.kind).collect();
+    assert_eq!((kinds, parse(&log)), (vec!["out-of-memory".to_owned(), "panic".to_owned()], parse(GO)));
+    let debugged = format!("terminate called after throwing an instance of 'std::bad_alloc'\n{GDB}");
+    assert_eq!(parse_all(&debugged), parse_all(GDB));
 }
 
 #[test]

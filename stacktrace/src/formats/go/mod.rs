@@ -1,9 +1,15 @@
 //! Go's panics, fatal errors and dumps of all goroutines.
 
+pub(super) mod errors;
+pub(super) mod gin;
+
 use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, by_phrase, last, native, push_frame};
-use crate::text::field;
+use crate::text::{field, pattern};
 use crate::{Format, Frame, MAX_THREADS, ReportKind, Thread, ThreadState, Trace};
 
 const DEADLOCK: &str = "deadlock";
@@ -14,15 +20,16 @@ const FATAL_KINDS: [(&str, &str); 4] = [
     ("cannot allocate memory", "out-of-memory"),
 ];
 
+static LOGGED_PANIC: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?i-u)(?:^|[ \t\["=])(?:panic(?:ked)?|recovered)(?: (?:recover(?:ed|y)?|from|occurred|panic))*[:\]=][ :]*"?"#,
+    )
+});
+
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
-    goroutine(lines[0])?;
-    let mut trace = Trace { format: Format::Go, ..Trace::default() };
+    let (head, _) = goroutine(lines[0])?;
     let before = last(before, MAX_MESSAGE_LINES);
-    // Of a chain of panics, the first started it.
-    if let Some((kind, message)) = before.iter().find_map(|line| heading(line)) {
-        (trace.kind, trace.message) =
-            (field(kind), field(message.split(" [recovered").next().unwrap_or(message)));
-    }
+    let mut trace = headed(&[before, &[head]].concat());
     let address = |line: &&str| {
         line.trim_start()
             .strip_prefix("[signal ")?
@@ -45,7 +52,32 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     }
     let subject = if is_hang { stuck(&goroutines) } else { 0 };
     trace.set_threads(goroutines, subject);
-    Some(Found { trace, lines: end })
+    name_recovered(&mut trace, Some(head).filter(|head| !head.trim().is_empty()).or(before.last().copied()));
+    Some(Found::new(trace, end))
+}
+
+/// A trace with the kind and the message that the lines above its stack give.
+fn headed(before: &[&str]) -> Trace {
+    // Of a chain of panics, the first started it.
+    let logged = || last(before, MAX_GAP_LINES).iter().rev().find_map(|line| logged_heading(line));
+    let (kind, message) = before.iter().find_map(|line| heading(line)).or_else(logged).unwrap_or_default();
+    let message = field(message.split(" [recovered").next().unwrap_or(message));
+    Trace { format: Format::Go, kind: field(kind), message, ..Trace::default() }
+}
+
+/// A program may log a panic in any words. Its stack still shows that it is one.
+fn name_recovered(trace: &mut Trace, words: Option<&str>) {
+    let is_panic = |frame: &Frame| matches!(frame.function.as_str(), "panic" | "runtime.gopanic");
+    if trace.kind.is_empty() && trace.frames.iter().any(is_panic) {
+        (trace.kind, trace.message) = (field("panic"), field(words.unwrap_or_default()));
+    }
+}
+
+/// The same as [`heading`], for the words with which programs and frameworks log a panic that they recovered from.
+fn logged_heading(line: &str) -> Option<(&str, &str)> {
+    let start = line.find("runtime error: ").or_else(|| Some(LOGGED_PANIC.find(line)?.end()))?;
+    let message = line[start..].split(['"', '\t']).next()?.trim_end_matches([' ', ':', ',', ')']);
+    Some(("panic", message))
 }
 
 /// Go does not say who holds a mutex. Of the goroutines that wait for one, the same is chosen in any order.
@@ -75,7 +107,7 @@ fn heading(line: &str) -> Option<(&str, &str)> {
         Some(("out-of-memory", message))
     } else if let Some(message) = line.strip_prefix("fatal error: ") {
         Some((by_phrase(&FATAL_KINDS, message).unwrap_or("fatal-error"), message))
-    } else if let Some((_, rest)) = line.split_once("http: panic serving ") {
+    } else if let Some((_, rest)) = line.split_once(": panic serving ") {
         Some(("panic", rest.split_once(": ")?.1))
     } else {
         line.split_once(": ")
@@ -83,11 +115,12 @@ fn heading(line: &str) -> Option<(&str, &str)> {
     }
 }
 
-/// Reads `goroutine 7 [chan send, 2 minutes]:`.
-fn goroutine(line: &str) -> Option<ThreadState> {
-    let (id, rest) = line.trim_start().strip_prefix("goroutine ")?.split_once(' ')?;
-    let is_heading = id.parse::<u64>().is_ok() && rest.contains('[') && rest.ends_with("]:");
-    is_heading.then(|| ThreadState { id: field(id), ..ThreadState::default() })
+/// Reads `goroutine 7 [chan send, 2 minutes]:`, and gives what a log has put before it on its line.
+fn goroutine(line: &str) -> Option<(&str, ThreadState)> {
+    let (head, rest) = line.strip_suffix("]:")?.rsplit_once("goroutine ")?;
+    let (id, rest) = rest.split_once(' ')?;
+    let is_heading = id.parse::<u64>().is_ok() && rest.contains('[');
+    is_heading.then(|| (head, ThreadState { id: field(id), ..ThreadState::default() }))
 }
 
 fn read_goroutines(lines: &[&str]) -> (Vec<Thread>, usize) {
@@ -97,8 +130,10 @@ fn read_goroutines(lines: &[&str]) -> (Vec<Thread>, usize) {
     for (index, line) in lines.iter().enumerate() {
         let line = line.trim_start();
         let frames = goroutines.last_mut().filter(|_| is_open).map(|goroutine| &mut goroutine.frames);
-        if let Some(state) = goroutine(line) {
-            if !ids.insert(state.id.clone()) {
+        if let Some((head, state)) = goroutine(line) {
+            // A dump has nothing between its goroutines, so a running one below other text is the next failure's.
+            let is_next = index > 0 && (index > end || !head.is_empty()) && line.contains("[running");
+            if is_next || !ids.insert(state.id.clone()) {
                 break;
             }
             is_open = goroutines.len() < MAX_THREADS;
@@ -129,6 +164,9 @@ fn read_goroutines(lines: &[&str]) -> (Vec<Thread>, usize) {
 
 /// Reads `/src/a.go:12 +0x1d fp=…`.
 fn place(line: &str) -> Option<(&str, u32)> {
+    if !line.contains(':') {
+        return None;
+    }
     let line = [" +0x", " fp=0x"].iter().fold(line, |line, start| line.split(start).next().unwrap_or(line));
     let (file, number) = native::trailing_number(native::without_remark(line))?;
     [".go", ".s", ".c", "<autogenerated>"]

@@ -1,0 +1,170 @@
+//! JavaScript stacks that are not in V8's form: those of Firefox and Safari, and what the browsers' consoles copy.
+
+use super::{
+    Found, MAX_GAP_LINES, Raised, is_number, last, native, node, push_frame, set_place, trace_of_chain,
+};
+use crate::text::field;
+use crate::{Format, Frame};
+
+const EXTENSIONS: [&str; 12] =
+    ["js", "mjs", "cjs", "jsx", "ts", "mts", "tsx", "vue", "svelte", "html", "bundle", "jsbundle"];
+const NATIVE: &str = "[native code]";
+/// What the engines call code that is in no named function.
+const UNNAMED: [&str; 6] =
+    ["<anonymous>", "anonymous", "global code", "module code", "eval code", "<unknown>"];
+
+/// Splits a line into the function and the place.
+type Form = fn(&str) -> Option<(&str, &str)>;
+
+/// Each form, and whether its lines are distinct enough to count without an error's name above them.
+const FORMS: [(Form, bool); 5] = [
+    (stack_property, true),
+    (chrome_console, true),
+    (safari_console, false),
+    (firefox_console, false),
+    (colons, false),
+];
+
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+    let first = lines[0].trim_start();
+    if !first.contains([':', '@']) || first.starts_with("at ") {
+        return None;
+    }
+    let (form, is_distinct) = FORMS.into_iter().find(|(form, _)| form(first).is_some())?;
+    // Firefox names only the framework where it folds its frames, and a message may have several lines.
+    let heading = match is_distinct {
+        true => node::heading_before(last(before, MAX_GAP_LINES)),
+        false => Some(last(before, 3).iter().rev().find_map(|line| node::heading(line))?),
+    };
+    let (frames, end) = read_frames(form, lines);
+    if heading.is_none() && frames.len() < 2 {
+        return None;
+    }
+    Some(Found::new(
+        trace_of_chain(Format::Node, vec![Raised { frames, ..heading.unwrap_or_default() }]),
+        end,
+    ))
+}
+
+/// Counts the lines of the calls that Chrome's console lists at the start of `lines`.
+pub(super) fn console_calls(lines: &[&str]) -> usize {
+    lines
+        .first()
+        .and_then(|line| chrome_console(line.trim_start()))
+        .map_or(0, |_| read_frames(chrome_console, lines).1)
+}
+
+fn read_frames(form: Form, lines: &[&str]) -> (Vec<Frame>, usize) {
+    let (mut frames, mut end) = (Vec::new(), 0);
+    for (index, line) in lines.iter().map(|line| line.trim_start()).enumerate() {
+        // Old versions of Safari print an unnamed function's place alone.
+        let bare = || {
+            (index == end
+                && (line == NATIVE || (line.contains("://") && !line.contains(' ') && has_line(line))))
+            .then_some(("", line))
+        };
+        if let Some((function, place)) = form(line).or_else(bare) {
+            push_frame(&mut frames, frame(function, place));
+            end = index + 1;
+        } else if index > end + MAX_GAP_LINES || starts_entry(line) {
+            break;
+        }
+    }
+    (frames, end)
+}
+
+/// Whether the line begins the console's next entry. Chrome puts the place that logged it first.
+fn starts_entry(line: &str) -> bool {
+    node::heading(line).is_some() || line.split(' ').take(2).any(|word| has_line(word) && is_script(word))
+}
+
+fn frame(function: &str, place: &str) -> Frame {
+    // The consoles write `(anonymous)` in the user's language.
+    let is_unnamed = UNNAMED.contains(&function) || function.starts_with('(');
+    let mut frame = Frame { function: field(if is_unnamed { "" } else { function }), ..Frame::default() };
+    match place.split_once(" line ").filter(|(_, rest)| rest.contains(" > ")) {
+        // The place of evaluated code is that of the call to `eval`.
+        Some((file, rest)) => {
+            set_place(&mut frame, &format!("{file}:{}", rest.split(' ').next().unwrap_or_default()))
+        }
+        None if place != NATIVE => set_place(&mut frame, place),
+        None => {}
+    }
+    frame
+}
+
+/// Reads `function@url:3:5`. Firefox writes what scheduled an asynchronous call before a star.
+fn stack_property(line: &str) -> Option<(&str, &str)> {
+    let (function, place) = line.split_once('@')?;
+    let function = function.rsplit('*').next()?;
+    let is_name = (!function.contains(' ')
+        || UNNAMED.contains(&function)
+        || function.starts_with("get ")
+        || function.starts_with("set "))
+        && !function.contains(':')
+        && !function.starts_with('/')
+        && !function.ends_with(['/', '\\']);
+    // A package's version and a mail address also follow an `@`.
+    let has_column = native::trailing_number(place).is_some_and(|(rest, _)| has_line(rest));
+    let is_place = has_line(place)
+        && (has_column || is_script(place))
+        && !place.starts_with([' ', '\t'])
+        && !is_version(place);
+    (is_name && (is_place || place == NATIVE || (place.is_empty() && UNNAMED.contains(&function))))
+        .then_some((function, place))
+}
+
+fn is_version(text: &str) -> bool {
+    text.trim_start_matches('v')
+        .split_once('.')
+        .is_some_and(|(major, rest)| is_number(major) && rest.contains('/'))
+}
+
+/// Reads `function @ file:3`. Pasted into a ticket, it may have become a row of a table.
+fn chrome_console(line: &str) -> Option<(&str, &str)> {
+    let (function, place) = line.split_once('@').filter(|(_, place)| place.starts_with([' ', '\t']))?;
+    let (function, place) = (function.trim_matches([' ', '\t', '|']), place.trim_matches([' ', '\t', '|']));
+    let is_name = !function.is_empty() && !function.contains(": ") && function.split(' ').count() <= 3;
+    (is_name && has_line(place) && !place.starts_with("0x") && (is_script(place) || !place.contains('.')))
+        .then_some((function, place))
+}
+
+/// Reads `function (file:3:5)` or `function — file:3`. Ink puts a dash before each.
+fn safari_console(line: &str) -> Option<(&str, &str)> {
+    let line = line.strip_prefix("- ").unwrap_or(line);
+    let (function, place) =
+        line.strip_suffix(')').and_then(|line| line.rsplit_once(" (")).or_else(|| line.split_once(" — "))?;
+    let is_name = !function.contains(' ') || function.starts_with('(') || function.ends_with(" Code");
+    (is_name && has_line(place) && is_script(place)).then_some((function, place))
+}
+
+/// Reads `function url:3`.
+fn firefox_console(line: &str) -> Option<(&str, &str)> {
+    let (function, place) = line.split_once(' ')?;
+    let is_name = function.starts_with(|first: char| first.is_alphanumeric() || "_$<".contains(first))
+        && !function.ends_with(':')
+        && function != "at";
+    (is_name && has_line(place) && is_script(place) && !place.contains(' ')).then_some((function, place))
+}
+
+/// Reads `function:file:3:5`, as some error pages print a stack after they have applied source maps.
+fn colons(line: &str) -> Option<(&str, &str)> {
+    let (function, place) = line.split_once(':')?;
+    let is_name = function.len() > 1 && !function.contains([' ', '/']) && !place.starts_with("//");
+    let is_short_name = function.len() == 1 && !place.starts_with(['/', '\\']);
+    ((is_name || is_short_name) && has_line(place) && is_script(place) && !place.contains(' '))
+        .then_some((function, place))
+}
+
+fn has_line(place: &str) -> bool {
+    native::trailing_number(place).is_some()
+}
+
+/// Whether a place, with or without its numbers, is a URL or a file of JavaScript.
+pub(super) fn is_script(place: &str) -> bool {
+    let file = place.trim_end_matches(|last: char| last.is_ascii_digit() || last == ':');
+    let extension =
+        file.split('?').next().and_then(|file| file.rsplit_once('.')).map_or("", |(_, extension)| extension);
+    EXTENSIONS.contains(&extension)
+        || place.split_once("://").is_some_and(|(scheme, rest)| !scheme.contains(' ') && rest.contains('/'))
+}

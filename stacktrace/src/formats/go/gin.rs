@@ -1,0 +1,74 @@
+//! The stacks that the Recovery middleware of Gin and Martini logs, and go-errors prints. Each place comes first,
+//! and the function follows only if the source file was at hand.
+
+use super::{heading, place};
+use crate::formats::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, last, native, push_frame};
+use crate::text::field;
+use crate::{Format, Frame, Trace};
+
+/// Files of the standard library that show where it is installed.
+const STANDARD_FILES: [&str; 3] = ["runtime/panic.go", "runtime/asm_", "net/http/server.go"];
+
+pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+    frame(lines[0])?;
+    let mut trace = Trace { format: Format::Go, ..Trace::default() };
+    let mut end = 0;
+    for (index, line) in lines.iter().enumerate() {
+        if let Some(frame) = frame(line) {
+            push_frame(&mut trace.frames, frame);
+        } else if index > end + MAX_GAP_LINES || is_recovery(line) {
+            break;
+        } else if let Some(name) = function(line).filter(|_| index == end)
+            && let Some(frame) = trace.frames.last_mut().filter(|frame| frame.function.is_empty())
+        {
+            frame.function = field(name);
+        } else {
+            continue;
+        }
+        end = index + 1;
+    }
+    // The request's headers stand between the heading and the panic's value.
+    let value = before.last().copied().unwrap_or_default();
+    let is_panic = value.contains("runtime error: ")
+        || last(before, MAX_MESSAGE_LINES).iter().any(|line| is_recovery(line));
+    let message = value
+        .split_once("panic recovered: ")
+        .or_else(|| heading(value))
+        .map_or(value, |(_, message)| message);
+    (trace.kind, trace.message) = (field(if is_panic { "panic" } else { "error" }), field(message));
+    mark_standard_library(&mut trace.frames);
+    Some(Found::new(trace, end))
+}
+
+fn is_recovery(line: &str) -> bool {
+    ["[Recovery]", "panic recovered", "PANIC: "].iter().any(|words| line.contains(words))
+}
+
+/// The names have no package here, so only the paths tell the standard library from the program.
+fn mark_standard_library(frames: &mut [Frame]) {
+    let root = |frame: &Frame| {
+        STANDARD_FILES.iter().find_map(|file| Some(frame.file.split_once(file)?.0.to_owned()))
+    };
+    let Some(root) = frames.iter().find_map(root) else { return };
+    for frame in frames {
+        // With `-trimpath` there is no root, and a module's path begins with a host's name.
+        let top = frame.file.strip_prefix(&root).and_then(|path| path.split_once('/')).map(|(top, _)| top);
+        if top.is_some_and(|top| !root.is_empty() || ["runtime", "net", "reflect"].contains(&top)) {
+            frame.in_app = Some(false);
+        }
+    }
+}
+
+/// Reads `/src/a.go:12 (0x4f2)`.
+fn frame(line: &str) -> Option<Frame> {
+    let (text, address) = line.strip_suffix(')')?.rsplit_once(" (")?;
+    let address = native::hexadecimal(address)?;
+    let (file, line) = place(text.trim_start())?;
+    Some(Frame { file: field(file), line: Some(line), address: Some(address), ..Frame::default() })
+}
+
+/// Reads `(*Type).Method: source`.
+fn function(line: &str) -> Option<&str> {
+    let name = line.trim_start().split_once(':')?.0;
+    (!name.contains(' ') && name.contains(char::is_lowercase)).then_some(name)
+}

@@ -1,0 +1,142 @@
+//! Chooses the failure among the exceptions that Python prints together.
+//!
+//! The last exception is the one that got out. From there, an explicit cause (`raise … from`) is followed, and so
+//! is a group's first member. An exception that was only being handled is no cause: `except KeyError` around a
+//! cache would otherwise hide every bug in the code that fills it.
+
+use super::Exception;
+use crate::{Format, FrameContext, MAX_RELATED, RelatedStack, Role, Trace};
+
+/// A line that says how the next exception belongs to those before it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Link {
+    /// The next exception was raised from the one before.
+    Cause,
+    /// The next exception was raised while the one before was handled.
+    Context,
+    FirstMember,
+    NextMember,
+    EndOfGroup,
+}
+
+/// The exceptions in the order in which they were printed.
+pub(super) struct Chain {
+    entries: Vec<Entry>,
+    /// The last exception outside all groups, and the last one in the member that is being read.
+    outermost: usize,
+    latest: usize,
+    /// The group whose first member is being read.
+    group: Option<usize>,
+    /// A later member is being read, or the group has just ended.
+    is_aside: bool,
+    has_ended: bool,
+}
+
+struct Entry {
+    exception: Exception,
+    cause: Option<usize>,
+    /// Of a group, the exception that its first member ends in.
+    member: Option<usize>,
+}
+
+impl Link {
+    /// Django puts the earlier exception's message into the sentence.
+    pub(super) fn of(line: &str) -> Option<Link> {
+        if line.contains("he above exception") {
+            let is_cause = line.contains("The above exception was the direct cause")
+                || line.contains("The above exception (");
+            return is_cause
+                .then_some(Link::Cause)
+                .or(line.contains("During handling of").then_some(Link::Context));
+        }
+        let number = match line.split_once("─ Sub-exception #") {
+            Some((_, rest)) => rest.split(' ').next()?,
+            None if line.ends_with("----") => line[line.rfind("+----")? + 1..].trim_matches(['-', ' ']),
+            None => return None,
+        };
+        match number {
+            "" => Some(Link::EndOfGroup),
+            "1" => Some(Link::FirstMember),
+            _ => (number == "..." || crate::formats::is_number(number)).then_some(Link::NextMember),
+        }
+    }
+}
+
+impl Chain {
+    pub(super) fn new(exception: Exception) -> Chain {
+        let entries = vec![Entry { exception, cause: None, member: None }];
+        Chain { entries, outermost: 0, latest: 0, group: None, is_aside: false, has_ended: false }
+    }
+
+    /// Notes a link, and gives it back if an exception follows it.
+    pub(super) fn follow(&mut self, link: Link) -> Option<Link> {
+        match link {
+            Link::FirstMember if !self.is_aside => self.group = Some(self.latest),
+            Link::Cause | Link::Context if self.has_ended => {
+                (self.group, self.latest, self.is_aside) = (None, self.outermost, false)
+            }
+            Link::NextMember | Link::EndOfGroup => self.is_aside = true,
+            _ => {}
+        }
+        self.has_ended = link == Link::EndOfGroup;
+        (!self.has_ended).then_some(link)
+    }
+
+    pub(super) fn push(&mut self, link: Link, exception: Exception) {
+        let position = self.entries.len();
+        self.entries.push(Entry {
+            exception,
+            cause: (link == Link::Cause).then_some(self.latest),
+            member: None,
+        });
+        if !self.is_aside {
+            self.latest = position;
+            *self.group.map_or(&mut self.outermost, |group| self.entries[group].member.insert(position)) =
+                position;
+        }
+    }
+
+    pub(super) fn into_trace(self) -> Trace {
+        let Chain { mut entries, outermost, .. } = self;
+        // A cause that was never raised says less than the exception that names it.
+        let inner = |at: &usize| {
+            entries[*at]
+                .member
+                .or(entries[*at].cause.filter(|cause| !entries[*cause].exception.frames.is_empty()))
+        };
+        let mut path: Vec<usize> = std::iter::successors(Some(outermost), inner).collect();
+        path.reverse();
+        let mut take = |position: usize| std::mem::take(&mut entries[position].exception);
+        let mut stacks: Vec<(Role, Exception)> =
+            path.into_iter().map(|position| (Role::Wrapper, take(position))).collect();
+        stacks.extend(entries.into_iter().rev().map(|entry| (Role::Other, entry.exception)));
+        let (_, mut failure) = stacks.remove(0);
+        stacks.retain(|(_, exception)| !exception.frames.is_empty());
+        stacks.truncate(MAX_RELATED);
+        // A member that was never raised takes its group's frames. Django names only the last exception.
+        if let Some((_, nearest)) = stacks.first().filter(|_| failure.frames.is_empty()) {
+            failure.frames = nearest.frames.clone();
+        }
+        if let Some((_, named)) = stacks
+            .iter()
+            .find(|(role, it)| *role == Role::Wrapper && failure.kind.is_empty() && !it.kind.is_empty())
+        {
+            failure.name((&named.kind, &named.message));
+        }
+        let mut trace = Trace { format: Format::Python, ..Trace::default() };
+        for (stack, (role, Exception { kind, message, frames })) in
+            (0..).zip([(Role::Other, failure)].into_iter().chain(stacks))
+        {
+            let (frames, sources): (Vec<_>, Vec<String>) = frames.into_iter().unzip();
+            let sources = (0..).zip(sources).filter(|(_, source)| !source.is_empty());
+            let context = |(depth, source)| FrameContext { stack, depth, source, ..FrameContext::default() };
+            trace.context.frames.extend(sources.map(context));
+            match stack {
+                0 => (trace.kind, trace.message, trace.frames) = (kind, message, frames),
+                _ => trace.related.push(RelatedStack { role, title: kind, message, frames }),
+            }
+        }
+        trace.bound_context();
+        trace
+    }
+}

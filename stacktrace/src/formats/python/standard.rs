@@ -1,0 +1,71 @@
+//! One exception as the interpreter prints it.
+
+use super::{Exception, django, exception_line, is_usual, pytest, starts_another, without_margin};
+use crate::Frame;
+use crate::formats::MAX_GAP_LINES;
+use crate::text::indentation;
+
+/// Reads from an exception's first frame to the line that names it.
+pub(super) fn read(_: &[&str], lines: &[&str]) -> Option<(Exception, usize)> {
+    frame_at(lines)?;
+    let mut exception = Exception::default();
+    let depth = indentation(without_margin(lines[0])).len();
+    let (mut next, mut end) = (0, 0);
+    let goes_on = |line: &str| !starts_another(line) && !pytest::is_heading(line);
+    while next < lines.len() && next <= end + MAX_GAP_LINES && (next == 0 || goes_on(lines[next])) {
+        let line = without_margin(lines[next]);
+        if let Some((frame, length)) = frame_at(&lines[next..]) {
+            exception.push(frame);
+            next += length;
+            end = next;
+            continue;
+        } else if let Some(length) = django::read_name(&mut exception, &lines[next..]) {
+            return Some((exception, next + length));
+        }
+        next += 1;
+        if indentation(line).len() > depth {
+            exception.add_source(line);
+            end = next;
+        } else if let Some(name) = exception_line(line)
+            && (is_usual(name.0) || !traceback_goes_on(&lines[next..]))
+        {
+            exception.name(name);
+            return Some((exception, next));
+        }
+    }
+    Some((exception, end))
+}
+
+/// Whether a frame or a well-known exception follows at once, so that the line before was a stray one.
+fn traceback_goes_on(lines: &[&str]) -> bool {
+    let names_exception = |line: &&str| exception_line(line).is_some_and(|(kind, _)| is_usual(kind));
+    frame_at(lines).is_some() || lines.first().is_some_and(names_exception)
+}
+
+/// Reads the frame that `lines` starts with, which may be wrapped once, and counts its lines.
+pub(super) fn frame_at(lines: &[&str]) -> Option<(Frame, usize)> {
+    // Loguru marks the frame that caught the exception.
+    let line = without_margin(lines.first()?).trim_start_matches([' ', '\t', '>']);
+    if !line.starts_with("File") {
+        return None;
+    }
+    let alone = frame(line);
+    let is_whole = alone.as_ref().is_some_and(|frame| !frame.function.is_empty());
+    let joined =
+        || frame(&format!("{line} {}", lines.get(1)?.trim_start())).filter(|f| !f.function.is_empty());
+    match (!is_whole).then(joined).flatten() {
+        Some(frame) => Some((frame, 2)),
+        None => Some((alone?, 1)),
+    }
+}
+
+/// Reads `File "path", line 3, in function`. A syntax error's frame has no function, and Django leaves out the
+/// line of a frame without source.
+pub(in crate::formats) fn frame(line: &str) -> Option<Frame> {
+    let text = line.strip_prefix("File \"")?;
+    let Some((file, rest)) = text.rsplit_once("\", line ") else {
+        return text.rsplit_once("\", in ").map(|(file, function)| super::frame(function, file, ""));
+    };
+    let (number, rest) = rest.split_once([',', ' ']).unwrap_or((rest, ""));
+    Some(super::frame(rest.trim_start().strip_prefix("in ").unwrap_or_default(), file, number))
+}

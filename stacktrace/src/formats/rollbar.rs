@@ -1,0 +1,66 @@
+//! The stacks in Rollbar's tickets and mails. They have Python's frames for every language, but the exception
+//! comes first and the innermost frame next.
+
+use super::{Found, MAX_GAP_LINES, last, push_frame, python};
+use crate::text::field;
+use crate::{Format, Frame, Trace};
+
+const LANGUAGES: [(Format, &[&str]); 6] = [
+    (Format::Ruby, &["rb", "erb", "rake", "haml", "slim", "jbuilder", "ru"]),
+    (Format::Node, &["js", "mjs", "cjs", "jsx", "ts", "tsx", "vue"]),
+    (Format::Php, &["php"]),
+    (Format::Java, &["java", "kt", "scala", "clj"]),
+    (Format::Go, &["go"]),
+    (Format::Erlang, &["ex", "exs", "erl"]),
+];
+
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+    frame(lines[0])?;
+    if before.last().is_some_and(|line| line.contains(python::HEADING)) {
+        return None;
+    }
+    // The first frames may be of built-in functions, which have no file.
+    let mut opening = lines.iter().take(MAX_GAP_LINES).map_while(|line| frame(line));
+    let format =
+        opening.find_map(|frame| language(&frame.file)).filter(|format| *format != Format::Python)?;
+    let mut trace = Trace { format, ..Trace::default() };
+    let (kind, message) =
+        last(before, MAX_GAP_LINES).iter().rev().find_map(|line| heading(line)).unwrap_or_default();
+    (trace.kind, trace.message) = (field(kind), field(message));
+    let mut end = 0;
+    for (index, line) in lines.iter().enumerate() {
+        if let Some(frame) = frame(line) {
+            push_frame(&mut trace.frames, frame);
+            end = index + 1;
+        } else if index > end + MAX_GAP_LINES || heading(line).is_some() || line.contains(python::HEADING) {
+            break;
+        }
+    }
+    Some(Found::new(trace, end))
+}
+
+fn frame(line: &str) -> Option<Frame> {
+    let mut frame = python::standard_frame(line.trim_start())?;
+    if matches!(frame.function.as_str(), "[anonymous]" | "<unknown>" | "?") {
+        frame.function.clear();
+    }
+    Some(frame)
+}
+
+fn language(file: &str) -> Option<Format> {
+    let extension = file.rsplit_once('.').map_or("", |(_, extension)| extension);
+    let known =
+        LANGUAGES.iter().find(|(_, extensions)| extensions.contains(&extension)).map(|(format, _)| *format);
+    known
+        .or(file.contains("://").then_some(Format::Node))
+        .or(extension.starts_with("py").then_some(Format::Python))
+}
+
+/// Splits `Name: message`, where the name is a class in any of the languages.
+fn heading(line: &str) -> Option<(&str, &str)> {
+    let (kind, message) = line.trim_start().split_once(": ")?;
+    let is_class = kind.contains(char::is_uppercase)
+        && kind.contains(char::is_lowercase)
+        && kind.chars().all(|c| c.is_alphanumeric() || "_.:\\$".contains(c));
+    is_class.then_some((kind, message))
+}

@@ -1,0 +1,165 @@
+//! Walks through a text's lines, and chooses among the readings that the readers offer.
+
+use crate::formats::{Found, READERS, last_words, php, sanitizer, valgrind};
+use crate::{Format, Frame, MAX_TRACES, ParseError, Trace, file_name};
+
+/// How often the readings that lose may cover the whole text between them. From then on the first reader that
+/// answers wins, so that no text takes more than linear time.
+const MAX_LOST_PASSES: usize = 8;
+/// A trace that stands among the lines of another counts only with a kind and this many frames.
+const MIN_INTERLEAVED_FRAMES: usize = 2;
+
+struct Scan {
+    traces: Vec<Trace>,
+    /// The [`Found::telling`] of the last trace.
+    telling: u8,
+    /// How many more lines may be covered by readings that lose.
+    allowance: usize,
+}
+
+/// Every failure that the lines tell of, in order.
+pub(crate) fn traces(lines: &[&str]) -> Result<Vec<Trace>, ParseError> {
+    let mut scan = Scan { traces: Vec::new(), telling: 0, allowance: MAX_LOST_PASSES * lines.len() };
+    let (mut unread, mut next) = (0, 0);
+    while next < lines.len() {
+        let (before, rest) = (&lines[unread..next], &lines[next..]);
+        let best = scan.best_reading(before, rest, |_| true);
+        let Some(found) = best.or_else(|| sanitizer::read_without_heading(before, rest)) else {
+            next += 1;
+            continue;
+        };
+        let end = next + found.lines.max(1);
+        let interleaved = scan.interleaved(&found.trace, &lines[next..end]);
+        scan.add_last_words(before, Some(&found.trace))?;
+        [found].into_iter().chain(interleaved).try_for_each(|found| scan.add(found))?;
+        (unread, next) = (end, end);
+    }
+    scan.add_last_words(&lines[unread..], None)?;
+    if scan.traces.is_empty() {
+        scan.traces.push(lines.iter().find_map(|line| php::read_warning(line)).ok_or(ParseError::NoTrace)?);
+    }
+    Ok(scan.traces)
+}
+
+/// Whether the program went on after this: a place that UBSan names, calls that a browser logged, or PHP's warning.
+pub(crate) fn is_warning(trace: &Trace) -> bool {
+    is_place_only(trace) || matches!((trace.format, trace.kind.as_str()), (Format::Node, "") | (Format::Php, php::WARNING))
+}
+
+impl Scan {
+    /// Of the readings that begin at the first line, the one that explains the most.
+    fn best_reading(
+        &mut self,
+        before: &[&str],
+        lines: &[&str],
+        is_wanted: impl Fn(Format) -> bool,
+    ) -> Option<Found> {
+        let mut best: Option<Found> = None;
+        for (_, read) in READERS.iter().filter(|(format, _)| is_wanted(*format)) {
+            let Some(found) = read(before, lines) else { continue };
+            let is_better = best.as_ref().is_none_or(|best| explained(&found.trace) > explained(&best.trace));
+            let loser = if is_better { best.replace(found) } else { Some(found) };
+            self.allowance = self.allowance.saturating_sub(loser.map_or(0, |loser| loser.lines));
+            if self.allowance == 0 {
+                break;
+            }
+        }
+        best
+    }
+
+    /// A reader passes over the lines that it does not know. They may be another runtime's whole trace.
+    fn interleaved(&mut self, outer: &Trace, lines: &[&str]) -> Vec<Found> {
+        let mut all = Vec::new();
+        if lines.len() <= explained(outer).0 + MIN_INTERLEAVED_FRAMES {
+            return all;
+        }
+        let (mut unread, mut next) = (1, 1);
+        while next < lines.len() {
+            let is_other = |format| !are_alike(format, outer.format);
+            let Some(found) = self.best_reading(&lines[unread..next], &lines[next..], is_other) else {
+                next += 1;
+                continue;
+            };
+            next += found.lines.max(1);
+            unread = next;
+            let Trace { kind, frames, .. } = &found.trace;
+            let is_read = || outer.frames.iter().any(|frame| is_same_call(frame, &frames[0]));
+            if !kind.is_empty() && frames.len() >= MIN_INTERLEAVED_FRAMES && !is_read() {
+                all.push(found);
+            }
+        }
+        all
+    }
+
+    fn add(&mut self, Found { mut trace, telling, .. }: Found) -> Result<(), ParseError> {
+        let Some(top) = trace.frames.first() else { return Ok(()) };
+        let is_later_form = telling > std::mem::replace(&mut self.telling, telling);
+        if let Some(last) = self.traces.last_mut().filter(|last| is_later_form && last.format == trace.format)
+            && last.frames.first().is_some_and(|frame| is_same_call(frame, top))
+        {
+            if trace.frames.len() > last.frames.len() && last.related.is_empty() && !trace.kind.is_empty() {
+                *last = trace;
+            }
+            return Ok(());
+        }
+        trace.complete_from_wrappers();
+        self.traces.pop_if(|last| announces(last, &trace) || valgrind::announces(last, &trace));
+        self.push(trace)
+    }
+
+    /// Adds the failures without a stack among lines that no reader took. Next to a stack of the same runtime or
+    /// of a debugger, such a line is part of that report.
+    fn add_last_words(&mut self, lines: &[&str], following: Option<&Trace>) -> Result<(), ParseError> {
+        for words in lines.iter().filter_map(|line| last_words::read(line)) {
+            let shows = |other: &Trace| match other.frames.is_empty() {
+                true => (other.format, &other.kind) == (words.format, &words.kind),
+                false => other.format == words.format || other.format.is_native(),
+            };
+            if !self.traces.last().into_iter().chain(following).any(shows) {
+                self.push(words)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, trace: Trace) -> Result<(), ParseError> {
+        if self.traces.len() == MAX_TRACES {
+            return Err(ParseError::TooManyTraces);
+        }
+        self.traces.push(trace);
+        Ok(())
+    }
+}
+
+/// How many frames a reading has, and whether it says what went wrong.
+fn explained(trace: &Trace) -> (usize, bool) {
+    let related = trace.related.iter().map(|stack| stack.frames.len());
+    let threads = trace.threads.iter().map(|thread| thread.frames.len());
+    (trace.frames.len() + related.chain(threads).sum::<usize>(), !trace.kind.is_empty())
+}
+
+/// The tools for machine code print frames that pass for each other's.
+fn are_alike(one: Format, other: Format) -> bool {
+    one == other || (one.is_native() && other.is_native())
+}
+
+fn is_same_call(one: &Frame, other: &Frame) -> bool {
+    let agree = |a: Option<u64>, b: Option<u64>| a.zip(b).is_none_or(|(a, b)| a == b);
+    one.function == other.function
+        && agree(one.line.map(u64::from), other.line.map(u64::from))
+        && agree(one.offset, other.offset)
+}
+
+fn is_place_only(trace: &Trace) -> bool {
+    trace.format == Format::Sanitizer
+        && matches!(&trace.frames[..], [frame] if frame.function.is_empty() && frame.address.is_none())
+}
+
+/// Whether `warning` is UBSan's note about the very line on which `crash` then happens.
+fn announces(warning: &Trace, crash: &Trace) -> bool {
+    let is_there = |frame: &Frame| {
+        let place = &warning.frames[0];
+        frame.line == place.line && file_name(&frame.file) == file_name(&place.file)
+    };
+    is_place_only(warning) && !is_place_only(crash) && crash.frames.iter().any(is_there)
+}
