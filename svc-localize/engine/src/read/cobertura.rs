@@ -24,7 +24,11 @@ pub(super) fn read(text: Text, coverage: &mut Coverage) -> Result<(), ReadError>
             Node::Close("method") => method = None,
             Node::Open("line", attributes) => {
                 if let Some((file, line)) = file.zip(attributes.number("number").map(|line| line as u32)) {
-                    coverage.line(file, line, (attributes.number("hits") > Some(0.0)).then_some(run))?;
+                    coverage.line(
+                        file,
+                        line,
+                        attributes.number("hits").is_some_and(super::has_run).then_some(run),
+                    )?;
                     method.iter().for_each(|name| coverage.function(file, line, Some(line), name));
                 }
             }

@@ -2,17 +2,19 @@
 
 use std::path::Path;
 
-use super::{Coverage, ReadError, Text, cobertura, coverage_py, go, jacoco, junit, lcov};
+use super::{Coverage, ReadError, Text, clover, cobertura, coverage_py, go, jacoco, junit, lcov};
 
 /// A file that is called this says nothing of its test, so its folder does.
-const USUAL_NAMES: [&str; 12] = [
+const USUAL_NAMES: [&str; 14] = [
     "",
     "c",
+    "clover",
     "cobertura",
     "cobertura-coverage",
     "cov",
     "cover",
     "coverage",
+    "coverage-clover",
     "coverage.cobertura",
     "jacoco",
     "jacocoTestReport",
@@ -27,6 +29,7 @@ pub(super) enum Format {
     CoveragePyData,
     CoveragePyJson,
     Cobertura,
+    Clover,
     Jacoco,
     Go,
     Junit,
@@ -55,10 +58,13 @@ impl Format {
                 return Err("JaCoCo's binary data, of which its XML report is read");
             }
             () if starts("<") => match root_element(&opening) {
+                Some("coverage") if opening.contains("<project") => Self::Clover,
                 Some("coverage") => Self::Cobertura,
                 Some("report") => Self::Jacoco,
                 Some("testsuite" | "testsuites") => Self::Junit,
-                _ if starts("<?xml") => return Err("XML, but not that of Cobertura, JaCoCo or JUnit"),
+                _ if starts("<?xml") => {
+                    return Err("XML, but not that of Cobertura, Clover, JaCoCo or JUnit");
+                }
                 _ => return Ok(None),
             },
             () => return Ok(None),
@@ -74,6 +80,7 @@ impl Format {
             Self::CoveragePyData => coverage_py::read_data(text, coverage),
             Self::CoveragePyJson => coverage_py::read_json(text, coverage),
             Self::Cobertura => cobertura::read(text, coverage),
+            Self::Clover => clover::read(text, coverage),
             Self::Jacoco => jacoco::read(text, coverage),
             Self::Go => go::read(text, coverage),
             Self::Junit => junit::read(text, coverage),
@@ -95,6 +102,7 @@ impl Format {
                 "run `inquest spectra collect -- COMMAND`, or capture each test with `lcov --test-name NAME` or into a \
                  file of its name"
             }
+            Self::Clover => "run each test alone, and write its report into a file of its name",
             Self::Cobertura | Self::Junit => {
                 "run `inquest spectra collect -- COMMAND`, or write a report for each test into a file of its name"
             }

@@ -16,7 +16,7 @@ pub(super) fn read(mut text: Text, coverage: &mut Coverage) -> Result<(), ReadEr
                 let file = coverage.file(file);
                 lines
                     .into_iter()
-                    .try_for_each(|line| coverage.line(file, line, (count > 0).then_some(run)))?;
+                    .try_for_each(|line| coverage.line(file, line, super::has_run(count).then_some(run)))?;
             }
             None if line.starts_with("mode:") => {}
             None if text.next_line()?.is_none() => coverage.warn(super::text::cut_short(&path)),
@@ -26,7 +26,7 @@ pub(super) fn read(mut text: Text, coverage: &mut Coverage) -> Result<(), ReadEr
     Ok(())
 }
 
-fn block(line: &str) -> Option<(&str, std::ops::RangeInclusive<u32>, u64)> {
+fn block(line: &str) -> Option<(&str, std::ops::RangeInclusive<u32>, f64)> {
     let (file, rest) = line.rsplit_once(':')?;
     let [span, _statements, count] = rest.split_whitespace().collect::<Vec<_>>()[..] else { return None };
     let line_of = |position: &str| position.split_once('.')?.0.parse::<u32>().ok();

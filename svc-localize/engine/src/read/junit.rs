@@ -1,4 +1,6 @@
-//! Tests' outcomes in JUnit's XML. Only the cases count, since the totals often disagree with them.
+//! Tests' outcomes in JUnit's XML. The outcomes come from the cases, since the totals often disagree with them.
+
+use std::collections::HashMap;
 
 use super::xml::{self, Node};
 use super::{Coverage, ReadError, Text};
@@ -30,8 +32,23 @@ pub(super) enum Outcome {
 pub(super) fn read(text: Text, coverage: &mut Coverage) -> Result<(), ReadError> {
     let path = text.path.clone();
     let (mut case, mut is_in_failure) = (None::<Case>, false);
+    // Where the cases of the latest suite begin, how many tests it claims, and whether pytest wrote it.
+    let (mut suite, mut claimed, mut is_pytest) = (coverage.cases.len(), None, false);
     let is_whole = xml::walk(text, |node| {
         match (node, &mut case) {
+            (Node::Open("testsuites" | "testsuite", attributes), _) => {
+                (suite, claimed) = (coverage.cases.len(), attributes.number("tests"));
+                is_pytest |= ["pytest", "pytest tests"].contains(&attributes.text("name").as_str());
+            }
+            (Node::Close("testsuite"), _) => {
+                let cases = &mut coverage.cases[suite..];
+                let last_attempts: HashMap<String, usize> =
+                    cases.iter().map(Case::full_name).zip(0..).collect();
+                if is_pytest || claimed == Some(last_attempts.len() as f64) {
+                    fail_earlier_attempts(cases, &last_attempts);
+                }
+                suite = coverage.cases.len();
+            }
             (Node::Open("testcase", attributes), _) => {
                 let is_off = ["notrun", "disabled", "skipped"].contains(&attributes.text("status").as_str());
                 let outcome = if is_off { Outcome::Skipped } else { Outcome::Passed };
@@ -70,6 +87,17 @@ pub(super) fn read(text: Text, coverage: &mut Coverage) -> Result<(), ReadError>
         coverage.warn(super::text::cut_short(&path));
     }
     Ok(())
+}
+
+/// pytest-rerunfailures leaves an empty case for each attempt that failed and was run again. Such a case looks
+/// like a pass, but the suite counts the test once. Only the last attempt has its real outcome.
+fn fail_earlier_attempts(cases: &mut [Case], last_attempts: &HashMap<String, usize>) {
+    for position in 0..cases.len() {
+        let last = last_attempts[&cases[position].full_name()];
+        if position < last && cases[position].outcome == Outcome::Passed {
+            cases[position].outcome = Outcome::Failed;
+        }
+    }
 }
 
 impl Case {

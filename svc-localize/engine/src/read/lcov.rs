@@ -19,7 +19,7 @@ pub(super) fn read(mut text: Text, coverage: &mut Coverage) -> Result<(), ReadEr
                 let (line, count) =
                     (number(fields.next()), fields.next().and_then(|it| it.parse::<f64>().ok()));
                 match line.zip(count) {
-                    Some((line, count)) => coverage.line(file, line, (count > 0.0).then_some(run))?,
+                    Some((line, count)) => coverage.line(file, line, super::has_run(count).then_some(run))?,
                     None if text.next_line()?.is_none() => break,
                     None => {
                         return Err(text.malformed_before(format!("{value:.40} is not a line and its count")));

@@ -3,6 +3,7 @@
 //!
 //! Each format has a reader that adds to one [`Coverage`]. A file's content says which (`format`).
 
+mod clover;
 mod cobertura;
 mod coverage;
 mod coverage_py;
@@ -109,6 +110,11 @@ pub fn read_spectra(inputs: &[PathBuf], failing: &[String]) -> Result<Reading, R
         }
     };
     Ok(Reading { spectra, warnings: Vec::new() })
+}
+
+/// Whether a line's count shows that it ran. Counters that threads race on, or that overflow, end up below zero.
+fn has_run(count: f64) -> bool {
+    count != 0.0
 }
 
 /// Gives back a file that is neither coverage nor results.

@@ -40,19 +40,19 @@ pub(super) fn join(mut coverage: Coverage, failing: &[String]) -> Result<Reading
     let names = Names::of(&cases);
     for name in failing {
         let unknown = || ReadError::UnknownTest { name: name.clone(), example: cases[0].full_name() };
-        let (found, _) = names.find(name).ok_or_else(unknown)?;
+        let (found, _) = names.find(name, &cases).ok_or_else(unknown)?;
         found.iter().for_each(|&case| cases[case].outcome = Outcome::Failed);
     }
 
     // Runs of the same tests, as in joined shards, are one row.
-    let (mut rows, mut unknown) = (BTreeMap::<&[usize], (String, Vec<u32>)>::new(), Vec::new());
+    let (mut rows, mut unknown) = (BTreeMap::<Vec<usize>, (String, Vec<u32>)>::new(), Vec::new());
     let mut runs_in_file = HashMap::<&str, usize>::new();
     runs.iter().for_each(|run| *runs_in_file.entry(&run.names[1]).or_default() += 1);
     for (run, own_name) in runs.iter().zip(&own_names) {
         // A file's name stands for a test only if the file has no other.
         let usable = if runs_in_file[&*run.names[1]] == 1 || run.names[0].is_empty() { 2 } else { 1 };
         let Some((name, (found, is_family))) =
-            run.names[..usable].iter().find_map(|name| Some((name, names.find(name)?)))
+            run.names[..usable].iter().find_map(|name| Some((name, names.find(name, &cases)?)))
         else {
             unknown.push((*own_name).to_owned());
             continue;
@@ -84,7 +84,7 @@ pub(super) fn join(mut coverage: Coverage, failing: &[String]) -> Result<Reading
 fn judge(
     mut coverage: Coverage,
     cases: &[Case],
-    rows: BTreeMap<&[usize], (String, Vec<u32>)>,
+    rows: BTreeMap<Vec<usize>, (String, Vec<u32>)>,
 ) -> Result<Reading, ReadError> {
     let paths = PathIndex::new(coverage.files.iter().map(|file| &file.path));
     let has_run: HashSet<usize> = rows.keys().flat_map(|found| found.iter().copied()).collect();
@@ -92,8 +92,7 @@ fn judge(
         (0..cases.len()).filter(|case| cases[*case].outcome == Outcome::Failed && !has_run.contains(case));
     let lost = lost.map(|case| (vec![case], (cases[case].full_name(), Vec::new())));
     let (mut tests, mut flaky, mut uncovered) = (Vec::new(), Vec::new(), Vec::new());
-    for (found, (name, mut covered)) in rows.into_iter().map(|(found, row)| (found.to_vec(), row)).chain(lost)
-    {
+    for (found, (name, mut covered)) in rows.into_iter().chain(lost) {
         let any = |outcome| found.iter().any(|&case| cases[case].outcome == outcome);
         if any(Outcome::Failed) {
             if covered.is_empty() {
@@ -147,6 +146,7 @@ fn distinct(all: impl Iterator<Item = Case>) -> Vec<Case> {
         match cases.get_mut(position) {
             None => cases.push(case),
             Some(earlier) if earlier.outcome == Outcome::Skipped => *earlier = case,
+            Some(earlier) if case.outcome == earlier.outcome && earlier.failure.is_empty() => *earlier = case,
             Some(earlier) if case.outcome == Outcome::Skipped || case.outcome == earlier.outcome => {}
             Some(earlier) => earlier.outcome = Outcome::Flaky,
         }
@@ -180,7 +180,15 @@ impl Names {
     }
 
     /// The tests that a name may mean, and whether they are one test with different parameters.
-    fn find(&self, name: &str) -> Option<(&[usize], bool)> {
+    fn find(&self, name: &str, cases: &[Case]) -> Option<(Vec<usize>, bool)> {
+        let (found, is_family) = self.find_alike(name)?;
+        // Tests may differ only in the punctuation that other spellings lose, as `p[a/b]` and `p[a.b]` do.
+        let is_spelt_so = |case: &usize| name.ends_with(&cases[*case].name);
+        let is_exact = !is_family && found.iter().any(is_spelt_so);
+        Some((found.iter().copied().filter(|case| !is_exact || is_spelt_so(case)).collect(), is_family))
+    }
+
+    fn find_alike(&self, name: &str) -> Option<(&[usize], bool)> {
         if let Some(found) = self.exact.get(&dotted(name)) {
             return Some((found, false));
         }

@@ -200,3 +200,78 @@ fn damaged_files_are_refused_with_the_cause_and_none_panics() {
     }
     assert!((100..600).contains(&readable), "{readable}");
 }
+
+#[test]
+fn a_count_below_zero_is_a_line_that_ran() {
+    let cobertura = r#"<coverage><class filename="a.c"><line number="1" hits="1"/><line number="3" hits="-2"/></class></coverage>"#;
+    for drops in [
+        &*lcov([1, 0, 7]).replace(",7", ",-7"),
+        cobertura,
+        "mode: count\na.c:1.1,1.9 1 1\na.c:3.1,3.9 1 -5\n",
+    ] {
+        let reading =
+            read(&[("adds.info", &lcov([1, 5, 0])), ("drops.out", drops), ("r.xml", RESULTS)]).unwrap();
+        assert_eq!(rows(&reading), EXPECTED, "{drops}");
+    }
+}
+
+#[test]
+fn the_empty_cases_before_a_tests_last_attempt_are_failed_reruns() {
+    let cases = r#"<testcase name="adds"/><testcase name="drops"/><testcase name="once"/><testcase name="drops"/>
+        <testcase name="once"/><testcase name="drops"><failure/></testcase>"#;
+    let coverage =
+        format!("TN:adds\n{}TN:drops\n{}TN:once\n{}", lcov([1, 5, 0]), lcov([1, 0, 1]), lcov([1, 1, 1]));
+    let with = |suite: &str| {
+        read(&[("a.info", &coverage), ("r.xml", &format!("<testsuite {suite}>{cases}</testsuite>"))]).unwrap()
+    };
+    for suite in [r#"name="pytest""#, r#"name="shop" tests="3""#] {
+        let reading = with(suite);
+        assert_eq!(rows(&reading), EXPECTED);
+        assert!(reading.warnings[0].ends_with("both passed and failed, and are left out: once"));
+    }
+    // A suite that counts every case really ran the test several times.
+    assert!(with(r#"tests="6""#).warnings[0].ends_with("both passed and failed, and are left out: drops"));
+}
+
+#[test]
+fn tests_that_differ_only_in_punctuation_are_told_apart() {
+    for (class, start, [passes, fails]) in [
+        ("t.test_a", "t/test_a.py::", ["p[a/b]", "p[a.b]"]),
+        ("t.test_a", "", ["p[a b]", "p[a-b]"]),
+        ("shop", "", ["TestP/a.b", "TestP/a/b"]),
+    ] {
+        let results = format!(
+            r#"<testsuite><testcase classname="{class}" name="{passes}"/><testcase classname="{class}" name="{fails}"><failure/></testcase></testsuite>"#
+        );
+        let coverage =
+            format!("TN:{start}{passes}\n{}TN:{start}{fails}\n{}", lcov([1, 5, 0]), lcov([1, 0, 1]));
+        assert_eq!(rows(&read(&[("a.info", &coverage), ("r.xml", &results)]).unwrap()), EXPECTED);
+    }
+}
+
+#[test]
+fn clover_is_not_taken_for_cobertura() {
+    let report = |file: &str, method: &str, [second, third]: [&str; 2]| {
+        format!(
+            r#"<?xml version="1.0"?><coverage generated="7"><project><package name="p"><file {file}><class name="Cart"/>
+            <line num="1" type="method" {method} count="1"/><line num="1" type="stmt" count="1"/>
+            <line num="2" {second}/><line num="3" {third}/></file></package></project></coverage>"#
+        )
+    };
+    let (statement, condition) = (
+        [r#"type="stmt" count="2""#, r#"type="stmt" count="0""#],
+        [r#"type="cond" truecount="0" falsecount="1""#, r#"type="cond" truecount="0" falsecount="0""#],
+    );
+    for (file, method, [ran, missed]) in [
+        (r#"name="a.c""#, r#"name="drop""#, statement),
+        (r#"name="other.c" path="a.c""#, r#"signature="drop(int) : void""#, condition),
+    ] {
+        let (adds, drops) = (report(file, method, [ran, missed]), report(file, method, [missed, ran]));
+        let reading = read(&[("adds/clover.xml", &adds), ("drops.xml", &drops), ("r.xml", RESULTS)]).unwrap();
+        assert_eq!(
+            (rows(&reading).as_str(), reading.spectra.places()[2].function.as_str()),
+            (EXPECTED, "Cart.drop")
+        );
+        assert!(read(&[("clover.xml", &adds)]).unwrap_err().contains("of a whole suite"));
+    }
+}
