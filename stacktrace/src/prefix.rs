@@ -90,7 +90,9 @@ impl<'a> Shape<'a> {
         while !example.is_empty() {
             let (wanted, found) = (take_token(&mut example), take_token(&mut rest));
             let alike = |class: fn(char) -> bool| wanted.starts_with(class) && found.starts_with(class);
-            if wanted != found && !(self.words_vary && alike(char::is_alphanumeric)) {
+            // A page that numbers its lines puts only a number before each.
+            let are_numbers = [wanted, found].iter().all(|word| word.parse::<u32>().is_ok());
+            if wanted != found && !are_numbers && !(self.words_vary && alike(char::is_alphanumeric)) {
                 return None;
             }
         }

@@ -20,7 +20,7 @@ struct Scan {
 /// Every failure that the lines tell of, in order.
 pub(crate) fn traces(lines: &[&str]) -> Result<Vec<Trace>, ParseError> {
     let mut scan = Scan { traces: Vec::new(), telling: 0, allowance: MAX_LOST_PASSES * lines.len() };
-    let (mut unread, mut next) = (0, 0);
+    let (mut unread, mut next, mut previous) = (0, 0, None);
     while next < lines.len() {
         let (before, rest) = (&lines[unread..next], &lines[next..]);
         let best = scan.best_reading(before, rest, |_| true);
@@ -30,11 +30,12 @@ pub(crate) fn traces(lines: &[&str]) -> Result<Vec<Trace>, ParseError> {
         };
         let end = next + found.lines.max(1);
         let interleaved = scan.interleaved(&found.trace, &lines[next..end]);
-        scan.add_last_words(before, Some(&found.trace))?;
+        let following = Some(found.trace.format).filter(|_| !found.trace.frames.is_empty());
+        scan.add_last_words(before, [std::mem::replace(&mut previous, following), following])?;
         [found].into_iter().chain(interleaved).try_for_each(|found| scan.add(found))?;
         (unread, next) = (end, end);
     }
-    scan.add_last_words(&lines[unread..], None)?;
+    scan.add_last_words(&lines[unread..], [previous, None])?;
     if scan.traces.is_empty() {
         scan.traces.push(lines.iter().find_map(|line| php::read_warning(line)).ok_or(ParseError::NoTrace)?);
     }
@@ -43,7 +44,8 @@ pub(crate) fn traces(lines: &[&str]) -> Result<Vec<Trace>, ParseError> {
 
 /// Whether the program went on after this: a place that UBSan names, calls that a browser logged, or PHP's warning.
 pub(crate) fn is_warning(trace: &Trace) -> bool {
-    is_place_only(trace) || matches!((trace.format, trace.kind.as_str()), (Format::Node, "") | (Format::Php, php::WARNING))
+    is_place_only(trace)
+        || matches!((trace.format, trace.kind.as_str()), (Format::Node, "") | (Format::Php, php::WARNING))
 }
 
 impl Scan {
@@ -92,10 +94,13 @@ impl Scan {
     }
 
     fn add(&mut self, Found { mut trace, telling, .. }: Found) -> Result<(), ParseError> {
-        let Some(top) = trace.frames.first() else { return Ok(()) };
+        if trace.frames.is_empty() {
+            return Ok(());
+        }
         let is_later_form = telling > std::mem::replace(&mut self.telling, telling);
         if let Some(last) = self.traces.last_mut().filter(|last| is_later_form && last.format == trace.format)
-            && last.frames.first().is_some_and(|frame| is_same_call(frame, top))
+            && !last.frames.is_empty()
+            && last.frames.iter().zip(&trace.frames).all(|(one, other)| is_same_call(one, other))
         {
             if trace.frames.len() > last.frames.len() && last.related.is_empty() && !trace.kind.is_empty() {
                 *last = trace;
@@ -109,13 +114,14 @@ impl Scan {
 
     /// Adds the failures without a stack among lines that no reader took. Next to a stack of the same runtime or
     /// of a debugger, such a line is part of that report.
-    fn add_last_words(&mut self, lines: &[&str], following: Option<&Trace>) -> Result<(), ParseError> {
+    fn add_last_words(&mut self, lines: &[&str], neighbours: [Option<Format>; 2]) -> Result<(), ParseError> {
         for words in lines.iter().filter_map(|line| last_words::read(line)) {
-            let shows = |other: &Trace| match other.frames.is_empty() {
-                true => (other.format, &other.kind) == (words.format, &words.kind),
-                false => other.format == words.format || other.format.is_native(),
+            let is_shown =
+                neighbours.into_iter().flatten().any(|format| format == words.format || format.is_native());
+            let is_repeat = |last: &Trace| {
+                last.frames.is_empty() && (last.format, &last.kind) == (words.format, &words.kind)
             };
-            if !self.traces.last().into_iter().chain(following).any(shows) {
+            if !is_shown && !self.traces.last().is_some_and(is_repeat) {
                 self.push(words)?;
             }
         }

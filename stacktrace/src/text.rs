@@ -14,8 +14,21 @@ const MESSAGE_KEYS: [&str; 6] = ["log", "message", "msg", "MESSAGE", "textPayloa
 /// How often a JSON record may be wrapped in another.
 const MAX_JSON_WRAPPINGS: usize = 3;
 
+/// GitHub's importers put a space without width after each `#`.
+const ENTITIES: [(&str, &str); 8] = [
+    ("&#8203;", ""),
+    ("&nbsp;", " "),
+    ("&lt;", "<"),
+    ("&gt;", ">"),
+    ("&quot;", "\""),
+    ("&#39;", "'"),
+    ("&#039;", "'"),
+    ("&amp;", "&"),
+];
+
 static TERMINAL_CODE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?:\x1b|#033)\[[0-9;?]*[A-Za-z]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b\(B"));
+static LOGFMT_MESSAGE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:msg|message|error)="([^"\\]*)""#));
 static QUOTED: LazyLock<Regex> = LazyLock::new(|| pattern(r#""(?:[^"\\]|\\.)*""#));
 
 /// Turns a file's bytes into text. A byte-order mark picks the encoding, and invalid bytes become U+FFFD.
@@ -53,7 +66,8 @@ fn push_text(plain: &mut String, text: &str, wrappings: usize) {
     let mut lines = lines.filter(|line| !line.is_empty()).peekable();
     while let Some(line) = lines.next() {
         let line = printable(line);
-        if ips::holds_frames(&line) {
+        let line = without_entities(&line).map_or(line, Cow::Owned);
+        if ips::holds_frames(&line) && !line.contains("#012") {
             // This line is JSON that must stay whole. It is cut once it has been read.
             plain.extend([line.trim_end(), "\n"]);
         } else if let Some(line) = without_inspect_quotes(&line) {
@@ -98,6 +112,16 @@ fn printable(line: &str) -> Cow<'_, str> {
     Cow::Owned(TERMINAL_CODE.replace_all(line, "").chars().filter_map(visible).collect())
 }
 
+/// Decodes a frame that came through a web page. In any other line, an entity may be the program's own data.
+fn without_entities(line: &str) -> Option<String> {
+    if !line.contains('&') || (line.contains('"') && !line.contains(ENTITIES[0].0)) {
+        return None;
+    }
+    let text =
+        ENTITIES.iter().fold(line.to_owned(), |text, (entity, character)| text.replace(entity, character));
+    formats::frame_start(&text).map(|_| text)
+}
+
 /// The texts that a log record carries in escaped form.
 fn wrapped_texts(line: &str) -> Option<Vec<String>> {
     let mut texts = Vec::new();
@@ -116,6 +140,8 @@ fn wrapped_texts(line: &str) -> Option<Vec<String>> {
     } else if line.contains("\\n") && !line.contains("#012") {
         let strings = QUOTED.find_iter(line).filter_map(|quoted| serde_json::from_str(quoted.as_str()).ok());
         texts.extend(strings.filter(|text: &String| holds_frame(text)));
+        let message = LOGFMT_MESSAGE.captures(line).filter(|_| !texts.is_empty());
+        texts.splice(..0, message.map(|found| found[1].to_owned()));
     } else if line.contains("#012") {
         // Syslog writes a line break and a tab in octal.
         let is_stamp = |head: &str| {

@@ -49,7 +49,7 @@ const SWIFT_WORDS: [&str; 7] =
     ["closure #", "specialized ", "partial apply ", "thunk ", "@objc ", "static ", "protocol witness "];
 
 static FRAME: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^([0-9]+)[ \t]+([^ \t].*?)[ \t]+0x([0-9a-f]{3,16})(?:[ \t]+(.*))?$"));
+    LazyLock::new(|| pattern(r"^([0-9]+)[ \t]+([^ \t].*?)[ \t]+(?:0x|00)([0-9a-f]{3,16})(?:[ \t]+(.*))?$"));
 static THREAD: LazyLock<Regex> = LazyLock::new(|| pattern(r"^Thread ([0-9]+)( Crashed| name)?(?::+(.*))?$"));
 static IMAGE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^[ \t]*(0x[0-9a-f]+) +- +(0x[0-9a-f]+) .*<([0-9A-Fa-f-]*)> *(.*)$"));
@@ -209,8 +209,9 @@ pub(super) fn is_system_name(module: &str) -> bool {
 /// Reads `1  module  0x4f2 function + 132 (file:28)`. Without symbols, the module's address stands for the function.
 fn frame(line: &str) -> Option<(Option<u32>, Frame)> {
     let line = line.trim_start();
-    let is_numbered =
-        line.split_once([' ', '\t']).is_some_and(|(number, rest)| is_number(number) && rest.contains("0x"));
+    let is_numbered = line
+        .split_once([' ', '\t'])
+        .is_some_and(|(number, rest)| is_number(number) && (rest.contains("0x") || rest.contains("???")));
     let found = is_numbered.then(|| FRAME.captures(line))??;
     let (module, address) = (&found[2], u64::from_str_radix(&found[3], 16).ok()?);
     let mut text = found.get(4).map_or("", |text| text.as_str());
@@ -226,7 +227,7 @@ fn frame(line: &str) -> Option<(Option<u32>, Frame)> {
     }
     let (name, distance) = without_offset(text);
     let name = name.split(" (in ").next()?;
-    if name.starts_with("0x") || name == module {
+    if name.starts_with("0x") || name == "0" || name == module {
         frame.offset = distance;
     } else if !["<redacted>", "(Missing)", "???"].contains(&name) {
         frame.function = symbol_name(name);

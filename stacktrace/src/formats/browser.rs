@@ -6,12 +6,12 @@ use super::{
 use crate::text::field;
 use crate::{Format, Frame};
 
-const EXTENSIONS: [&str; 12] =
-    ["js", "mjs", "cjs", "jsx", "ts", "mts", "tsx", "vue", "svelte", "html", "bundle", "jsbundle"];
+const EXTENSIONS: [&str; 13] =
+    ["js", "mjs", "cjs", "jsx", "ts", "mts", "tsx", "vue", "svelte", "html", "htm", "bundle", "jsbundle"];
 const NATIVE: &str = "[native code]";
 /// What the engines call code that is in no named function.
-const UNNAMED: [&str; 6] =
-    ["<anonymous>", "anonymous", "global code", "module code", "eval code", "<unknown>"];
+const UNNAMED: [&str; 7] =
+    ["<anonymous>", "anonymous", "global code", "module code", "eval code", "<unknown>", "[anonymous]"];
 
 /// Splits a line into the function and the place.
 type Form = fn(&str) -> Option<(&str, &str)>;
@@ -37,7 +37,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
         false => Some(last(before, 3).iter().rev().find_map(|line| node::heading(line))?),
     };
     let (frames, end) = read_frames(form, lines);
-    if heading.is_none() && frames.len() < 2 {
+    if heading.is_none() && frames.len() < 2 && !first.contains("://") {
         return None;
     }
     Some(Found::new(
@@ -80,7 +80,7 @@ fn starts_entry(line: &str) -> bool {
 
 fn frame(function: &str, place: &str) -> Frame {
     // The consoles write `(anonymous)` in the user's language.
-    let is_unnamed = UNNAMED.contains(&function) || function.starts_with('(');
+    let is_unnamed = is_unnamed(function) || function.starts_with('(');
     let mut frame = Frame { function: field(if is_unnamed { "" } else { function }), ..Frame::default() };
     match place.split_once(" line ").filter(|(_, rest)| rest.contains(" > ")) {
         // The place of evaluated code is that of the call to `eval`.
@@ -98,7 +98,7 @@ fn stack_property(line: &str) -> Option<(&str, &str)> {
     let (function, place) = line.split_once('@')?;
     let function = function.rsplit('*').next()?;
     let is_name = (!function.contains(' ')
-        || UNNAMED.contains(&function)
+        || is_unnamed(function)
         || function.starts_with("get ")
         || function.starts_with("set "))
         && !function.contains(':')
@@ -110,7 +110,7 @@ fn stack_property(line: &str) -> Option<(&str, &str)> {
         && (has_column || is_script(place))
         && !place.starts_with([' ', '\t'])
         && !is_version(place);
-    (is_name && (is_place || place == NATIVE || (place.is_empty() && UNNAMED.contains(&function))))
+    (is_name && (is_place || place == NATIVE || (place.is_empty() && is_unnamed(function))))
         .then_some((function, place))
 }
 
@@ -134,7 +134,7 @@ fn safari_console(line: &str) -> Option<(&str, &str)> {
     let line = line.strip_prefix("- ").unwrap_or(line);
     let (function, place) =
         line.strip_suffix(')').and_then(|line| line.rsplit_once(" (")).or_else(|| line.split_once(" — "))?;
-    let is_name = !function.contains(' ') || function.starts_with('(') || function.ends_with(" Code");
+    let is_name = !function.contains(' ') || function.starts_with('(') || is_unnamed(function);
     (is_name && has_line(place) && is_script(place)).then_some((function, place))
 }
 
@@ -156,6 +156,10 @@ fn colons(line: &str) -> Option<(&str, &str)> {
         .then_some((function, place))
 }
 
+pub(super) fn is_unnamed(function: &str) -> bool {
+    UNNAMED.iter().any(|name| name.eq_ignore_ascii_case(function))
+}
+
 fn has_line(place: &str) -> bool {
     native::trailing_number(place).is_some()
 }
@@ -165,6 +169,8 @@ pub(super) fn is_script(place: &str) -> bool {
     let file = place.trim_end_matches(|last: char| last.is_ascii_digit() || last == ':');
     let extension =
         file.split('?').next().and_then(|file| file.rsplit_once('.')).map_or("", |(_, extension)| extension);
+    // Chrome has its own names for a page's inline scripts and for code without a file.
     EXTENSIONS.contains(&extension)
+        || matches!(file, "(index)" | "VM")
         || place.split_once("://").is_some_and(|(scheme, rest)| !scheme.contains(' ') && rest.contains('/'))
 }

@@ -27,12 +27,12 @@ const AT_WORDS: [&str; 14] = [
     "?",
 ];
 /// How each language says "inner" in the line that ends an inner exception's stack.
-const INNER_WORDS: [&str; 15] = [
+const INNER_WORDS: [&str; 16] = [
     "inner",
     "intern",
     "indre",
     "inre",
-    "sisä",
+    "isäisen",
     "belső",
     "wewnętrzn",
     "vnitřní",
@@ -43,6 +43,7 @@ const INNER_WORDS: [&str; 15] = [
     "內部",
     "내부",
     "الداخلي",
+    "פנימי",
 ];
 const OVERFLOW: &str = "Stack overflow.";
 /// How many further lines one frame may be wrapped over.

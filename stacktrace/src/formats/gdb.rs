@@ -32,7 +32,11 @@ struct Stack {
 }
 
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
-    native::numbered(lines[0])?;
+    let (_, start) = native::numbered(lines[0])?;
+    // A sentence may begin with a number, and any later line could pass for its arguments.
+    if !start.starts_with("0x") && !start.contains(['(', '<', ':']) && start.contains(' ') {
+        return None;
+    }
     let first = unwrap_frame(lines).0;
     if !ARGUMENTS.is_match(&first) && !first.starts_with("<signal handler") {
         return None;

@@ -182,7 +182,8 @@ fn frame(line: &str) -> Option<Frame> {
             None => {}
         }
     }
+    let is_decoded = [".c", ".h", ".S", ".rs"].iter().any(|ending| frame.file.ends_with(ending));
     let is_symbol = !function.is_empty()
         && function.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.$".contains(&byte));
-    (is_symbol && (offsets.contains("/0x") || (frame.line.is_some() && function != "at"))).then_some(frame)
+    (is_symbol && (offsets.contains("/0x") || (is_decoded && function != "at"))).then_some(frame)
 }

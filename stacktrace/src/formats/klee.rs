@@ -5,7 +5,7 @@ use crate::text::field;
 use crate::{Format, Frame, Trace};
 
 /// After a frame's number, KLEE prints its line in `assembly.ll` with this many digits.
-const ASSEMBLY_DIGITS: usize = 8;
+pub(super) const ASSEMBLY_DIGITS: usize = 8;
 /// The kinds are named as the sanitizers name them.
 const KINDS: [(&str, &str); 10] = [
     ("out of bound pointer", "invalid-access"),

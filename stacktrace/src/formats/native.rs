@@ -25,7 +25,9 @@ pub(super) fn without_remark(text: &str) -> &str {
 pub(super) fn numbered(line: &str) -> Option<(u32, &str)> {
     let line = line.trim_start().strip_prefix('#')?;
     let (number, rest) = line.split_once([' ', '\t']).unwrap_or((line, ""));
-    Some((number.parse().ok()?, without_remark(rest.trim_start())))
+    // KLEE runs a frame's number and a line's together.
+    let number = number.parse().ok().filter(|_| number.len() <= super::klee::ASSEMBLY_DIGITS)?;
+    Some((number, without_remark(rest.trim_start())))
 }
 
 /// Splits `0x4f2 in rest` into the address and the rest.

@@ -110,6 +110,8 @@ fn frame(line: &str) -> Option<Frame> {
         }
         None => ("", text),
     };
+    // Hermes gives a place in its bytecode.
+    let place = place.strip_prefix("address at ").unwrap_or(place);
     let mut frame = Frame { function: field(function), ..Frame::default() };
     if matches!(place, "<anonymous>" | "native" | "[native code]")
         || place.starts_with("index ")

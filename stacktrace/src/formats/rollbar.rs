@@ -1,7 +1,7 @@
 //! The stacks in Rollbar's tickets and mails. They have Python's frames for every language, but the exception
 //! comes first and the innermost frame next.
 
-use super::{Found, MAX_GAP_LINES, last, push_frame, python};
+use super::{Found, MAX_GAP_LINES, browser, last, push_frame, python};
 use crate::text::field;
 use crate::{Format, Frame, Trace};
 
@@ -19,10 +19,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     if before.last().is_some_and(|line| line.contains(python::HEADING)) {
         return None;
     }
-    // The first frames may be of built-in functions, which have no file.
-    let mut opening = lines.iter().take(MAX_GAP_LINES).map_while(|line| frame(line));
-    let format =
-        opening.find_map(|frame| language(&frame.file)).filter(|format| *format != Format::Python)?;
+    let format = language_of(lines)?;
     let mut trace = Trace { format, ..Trace::default() };
     let (kind, message) =
         last(before, MAX_GAP_LINES).iter().rev().find_map(|line| heading(line)).unwrap_or_default();
@@ -39,9 +36,16 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     Some(Found::new(trace, end))
 }
 
+/// The language of the stack that `lines` starts with, unless it is Python.
+pub(super) fn language_of(lines: &[&str]) -> Option<Format> {
+    // The first frames may be of built-in functions, which have no file.
+    let mut opening = lines.iter().take(MAX_GAP_LINES).map_while(|line| frame(line));
+    opening.find_map(|frame| language(&frame.file)).filter(|format| *format != Format::Python)
+}
+
 fn frame(line: &str) -> Option<Frame> {
     let mut frame = python::standard_frame(line.trim_start())?;
-    if matches!(frame.function.as_str(), "[anonymous]" | "<unknown>" | "?") {
+    if browser::is_unnamed(&frame.function) {
         frame.function.clear();
     }
     Some(frame)

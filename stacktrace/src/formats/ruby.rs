@@ -1,10 +1,13 @@
 //! Ruby's uncaught exceptions with their causes, and backtraces as logs hold them.
 
+use std::collections::VecDeque;
+
 use super::{
-    Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, Raised, native, push_frame, trace_of_chain, without_log_words,
+    Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, Raised, native, push_frame, python, trace_of_chain,
+    without_log_words,
 };
 use crate::text::field;
-use crate::{Format, Frame, MAX_RELATED};
+use crate::{Format, Frame, MAX_FRAMES, MAX_RELATED};
 
 /// A frame's line. The first of an exception goes on with its message and its class.
 struct Line<'t> {
@@ -13,6 +16,10 @@ struct Line<'t> {
 }
 
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
+    line(lines[0])?;
+    if before.last().is_some_and(|line| line.contains(python::HEADING)) {
+        return Some(read_reversed(lines));
+    }
     let (mut first, mut end) = read_exception(lines)?;
     if first.kind.is_empty() {
         // One such line alone is a warning or a log's note of where it was written.
@@ -30,6 +37,38 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
         end += length;
     }
     Some(Found::new(trace_of_chain(Format::Ruby, chain), end))
+}
+
+/// On a terminal, Ruby 2.5 to 2.7 print the first cause first, and each stack from its outermost frame on.
+fn read_reversed(lines: &[&str]) -> Found {
+    let (mut chain, mut frames, mut end) = (Vec::new(), VecDeque::new(), 0);
+    for (index, text) in lines.iter().enumerate() {
+        let Some(Line { frame, rest }) = line(text) else {
+            if index > end + MAX_GAP_LINES || text.contains(python::HEADING) {
+                break;
+            }
+            continue;
+        };
+        frames.push_front(frame);
+        frames.truncate(MAX_FRAMES);
+        end = index + 1;
+        if !rest.is_empty() {
+            let (kind, message) = class_last(rest).unwrap_or(("", rest));
+            chain.push(Raised {
+                kind,
+                message,
+                frames: std::mem::take(&mut frames).into(),
+                ..Raised::default()
+            });
+            if chain.len() > MAX_RELATED || !lines.get(end).is_some_and(|next| next.contains("from ")) {
+                break;
+            }
+        }
+    }
+    chain.reverse();
+    // The text was cut off before the innermost frame.
+    chain.extend(chain.is_empty().then(|| Raised { frames: frames.into(), ..Raised::default() }));
+    Found::new(trace_of_chain(Format::Ruby, chain), end)
 }
 
 /// Ruby prints a cause with no mark, but the method that rescued it is on its stack.

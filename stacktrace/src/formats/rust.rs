@@ -166,7 +166,7 @@ fn frame(line: &str) -> Option<(u32, Frame)> {
 
 /// The functions that share a number with an inlined one are printed without it, above their places.
 fn unnumbered_frame(lines: &[&str]) -> Option<Frame> {
-    place(lines.get(1)?).filter(|place| !super::browser::is_script(place))?;
+    place(lines.get(1)?)?;
     let name = lines[0].trim_start_matches([' ', '\t', '-']);
     native::outer_spaces(name).next().is_none().then(|| named(name))
 }
@@ -177,8 +177,8 @@ fn named(name: &str) -> Frame {
     Frame { function, inlined, ..Frame::default() }
 }
 
-/// Reads `at file:3:5`.
+/// Reads `at file:3:5`. Node's unnamed frames look the same.
 fn place(line: &str) -> Option<&str> {
     let place = native::without_remark(line.trim_start().strip_prefix("at ")?);
-    native::trailing_number(place).map(|_| place)
+    native::trailing_number(place).filter(|_| !super::browser::is_script(place)).map(|_| place)
 }

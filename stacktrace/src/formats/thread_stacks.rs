@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::{MAX_GAP_LINES, MAX_MESSAGE_LINES, last, push_frame};
+use crate::text::field;
 use crate::{Frame, MAX_THREADS, Thread, ThreadState};
 
 /// How the lines of one tool look.
@@ -65,6 +66,15 @@ pub(super) fn read(layout: &Layout, before: &[&str], lines: &[&str]) -> (Vec<Thr
             // A debugger prints a single frame when it is selected.
             end = index + 1;
             continue;
+        }
+        if is_restart && !has_prompt && index == end + 1 && stacks[0].heading.mark >= Mark::Crashed {
+            // Below the thread that crashed, Crashlytics heads each thread with its name alone.
+            let state = ThreadState {
+                id: stacks.len().to_string(),
+                name: field(lines[end]),
+                ..ThreadState::default()
+            };
+            pending.get_or_insert(Heading { state, mark: Mark::None });
         }
         if is_restart || pending.is_some() {
             let heading = pending.take().unwrap_or_else(|| stacks[current].heading.clone());

@@ -30,9 +30,10 @@ const REASONS: [(&str, &str); 15] = [
     (" called with ", "badarity"),
 ];
 
-/// `module:function/2` or `module:function(`.
-static CALL: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^ *(?:([a-z][A-Za-z0-9_@]*|'[^']+'):)?([a-z][A-Za-z0-9_@]*|'[^']+')[/(]"));
+/// `module:function/2`, `module:function(` or an operator such as `+/2`.
+static CALL: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^ *(?:([a-z][A-Za-z0-9_@]*|'[^']+'):)?([a-z][A-Za-z0-9_@]*|'[^']+'|[-+*/=<>:]+)[/(]")
+});
 /// `(file, line 3)`, `(file:3)` since OTP 28, or lager's `line 3`.
 static PLACE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\(([^()]+\.[a-z]+)(?:, line |:)([0-9]+)\)|[)0-9] line ([0-9]+)"));

@@ -7,8 +7,7 @@ use crate::text::field;
 use crate::{Frame, MAX_RELATED, Role};
 
 const RACE: &str = "WARNING: DATA RACE";
-/// One function above a file's name may be anything.
-const MIN_FRAMES: usize = 2;
+
 /// pkg/errors records at most this many frames, and otherwise all up to `runtime.goexit`.
 const RECORDED_FRAMES: usize = 32;
 
@@ -22,7 +21,10 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Found>
         .is_some_and(|line| line.ends_with("runtime stack:") || place(line.trim_start()).is_some())
     {
         return None;
-    } else if frames.len() < MIN_FRAMES && !last(before, 2).iter().any(|line| line.ends_with(RACE)) {
+    }
+    let is_race = last(before, 2).iter().any(|line| line.ends_with(RACE));
+    // One word above a file's name may be anything, unless the name is indented as Go does it.
+    if frames.len() == 1 && !is_race && !lines[1].starts_with('\t') {
         return None;
     }
     trace.frames = frames;
@@ -30,8 +32,8 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Found>
         lines[0].trim_start().rsplit_once([' ', '\t']).filter(|_| function(lines[0].trim_start()).is_none());
     let message = head.map(|(head, _)| head).or(before.last().copied()).map(without_log_fields);
     name_recovered(&mut trace, message);
-    let is_race = last(before, 2).iter().any(|line| line.ends_with(RACE));
-    if trace.kind.is_empty() {
+    // Only the runtime prints arguments, and what it had to say is then lost.
+    if trace.kind.is_empty() && (is_race || function(lines[0].trim_start()).is_none()) {
         (trace.kind, trace.message) =
             (field(if is_race { "data-race" } else { "error" }), field(message.unwrap_or_default()));
     }

@@ -18,7 +18,7 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Found>
             push_frame(&mut trace.frames, frame);
         } else if index > end + MAX_GAP_LINES || is_recovery(line) {
             break;
-        } else if let Some(name) = function(line).filter(|_| index == end)
+        } else if let Some(name) = function(&lines[index..]).filter(|_| index == end)
             && let Some(frame) = trace.frames.last_mut().filter(|frame| frame.function.is_empty())
         {
             frame.function = field(name);
@@ -68,7 +68,9 @@ fn frame(line: &str) -> Option<Frame> {
 }
 
 /// Reads `(*Type).Method: source`.
-fn function(line: &str) -> Option<&str> {
-    let name = line.trim_start().split_once(':')?.0;
-    (!name.contains(' ') && name.contains(char::is_lowercase)).then_some(name)
+fn function<'t>(lines: &[&'t str]) -> Option<&'t str> {
+    let name = lines[0].trim_start().split_once(':')?.0;
+    let is_inside =
+        lines[0].starts_with(['\t', ' ']) || lines.get(1).is_some_and(|next| frame(next).is_some());
+    (is_inside && !name.contains(' ') && name.contains(char::is_lowercase)).then_some(name)
 }

@@ -125,14 +125,16 @@ fn goroutine(line: &str) -> Option<(&str, ThreadState)> {
 
 fn read_goroutines(lines: &[&str]) -> (Vec<Thread>, usize) {
     let mut goroutines: Vec<Thread> = Vec::new();
-    let mut ids = HashSet::new();
+    let (mut ids, mut has_running) = (HashSet::new(), false);
     let (mut end, mut is_open, mut awaits_place) = (0, false, false);
     for (index, line) in lines.iter().enumerate() {
         let line = line.trim_start();
         let frames = goroutines.last_mut().filter(|_| is_open).map(|goroutine| &mut goroutine.frames);
-        if let Some((head, state)) = goroutine(line) {
-            // A dump has nothing between its goroutines, so a running one below other text is the next failure's.
-            let is_next = index > 0 && (index > end || !head.is_empty()) && line.contains("[running");
+        if let Some((_, state)) = goroutine(line) {
+            // A dump has the stack of one running goroutine at most, so a second is the next failure's.
+            let is_running = line.contains("[running")
+                && !lines.get(index + 1).is_some_and(|next| next.contains("unavailable"));
+            let is_next = is_running && std::mem::replace(&mut has_running, true);
             if is_next || !ids.insert(state.id.clone()) {
                 break;
             }

@@ -151,7 +151,7 @@ fn function_name(callee: &str) -> String {
         Some((head, _)) => format!("{head}{{closure}}"),
         None => callee.split('(').next().unwrap_or(callee).to_owned(),
     };
-    unescaped(&name.replace("->", "::").replace("-&gt;", "::"))
+    unescaped(&name.replace("->", "::"))
 }
 
 /// Logs double each backslash, and JSON may put one before each slash.

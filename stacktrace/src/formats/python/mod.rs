@@ -64,7 +64,8 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
             break;
         } else if standard::frame_at(&lines[next..]).is_some() {
             // A frame that no link announces is a line of the message, unless an exception's name stands above it.
-            if next > end && exception_line(lines[next - 1]).is_some_and(|(kind, _)| is_usual(kind)) {
+            let is_named = exception_line(lines[next - 1]).is_some_and(|(kind, _)| is_usual(kind));
+            if next > end && (is_named || super::rollbar::language_of(&lines[next..]).is_some()) {
                 break;
             }
             end = next + 1;

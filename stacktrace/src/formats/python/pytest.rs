@@ -117,9 +117,8 @@ fn long_function<'t>(entry: &[&'t str]) -> &'t str {
     let code = |line: &'t str| running(line).unwrap_or(line);
     let definition = entry[..marked].iter().enumerate().find_map(|(index, line)| {
         let name = code(line).trim_start().trim_start_matches("async ").strip_prefix("def ")?;
-        // The mark takes the place of one blank.
-        let is_inside =
-            running(entry[marked - 1]).is_none_or(|it| indentation(it).len() >= indentation(line).len());
+        let column = |code: &str| entry[marked - 1].len() - code.trim_start().len();
+        let is_inside = running(entry[marked - 1]).is_none_or(|code| column(code) > indentation(line).len());
         Some((index + 1 == marked || is_inside, name.split(['(', '[']).next()?))
     });
     match definition {
