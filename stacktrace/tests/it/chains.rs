@@ -1,8 +1,8 @@
 //! Which exception of a chain is the failure, and what is kept of the others.
 
-use inquest_stacktrace::parse;
+use inquest_stacktrace::{Role, parse};
 
-use crate::check;
+use crate::{DOTNET_GERMAN, ELIXIR, GO_ERRORS, JAVA, NODE, PHP, PYTHON, RUBY, check};
 
 const REFUSED_CONNECTION: &str = "TypeError: fetch failed
     at node:internal/deps/undici/undici:12:13
@@ -50,4 +50,65 @@ Caused by: java.net.ConnectException\n\tat sun.nio.ch.Net.connect(Net.java:1)";
         text,
         &["java.net.ConnectException", "sun.nio.ch.Net.connect (Net.java:1)", "shop.Till.pay (Till.java:3)"],
     );
+}
+
+const CAUSE: &str = "The above exception was the direct cause of the following exception:";
+const CONTEXT: &str = "During handling of the above exception, another exception occurred:";
+
+/// A traceback with one frame, in a function of the exception's own name.
+fn raised(name: &str) -> String {
+    format!("Traceback (most recent call last):\n  File \"a.py\", line 1, in {name}\n{name}Error: no")
+}
+
+/// The failure's kind, and the role and the kind of each other exception.
+fn roles(parts: &[&str]) -> String {
+    let trace = parse(&parts.join("\n")).unwrap();
+    let related: String =
+        trace.related.iter().map(|stack| format!(" {:?} {}", stack.role, stack.title)).collect();
+    trace.kind + &related
+}
+
+#[test]
+fn python_follows_explicit_causes_only() {
+    let [a, b, c] = &["A", "B", "C"].map(raised);
+    assert_eq!(roles(&[a, CONTEXT, b]), "BError Other AError");
+    assert_eq!(roles(&[a, CAUSE, b, CAUSE, c]), "AError Wrapper BError Wrapper CError");
+    assert_eq!(roles(&[a, CONTEXT, b, CAUSE, c]), "BError Wrapper CError Other AError");
+    assert_eq!(roles(&[a, CAUSE, b, CONTEXT, c]), "CError Other BError Other AError");
+    // The text ends before the next exception, or that exception's cause was never raised.
+    assert_eq!(roles(&[a, CONTEXT]), "AError");
+    assert_eq!(roles(&["OSError: bare", CAUSE, b]), "BError");
+}
+
+#[test]
+fn a_groups_first_member_is_the_failure() {
+    let [group, a, b, c] = &["Group", "A", "B", "C"].map(raised);
+    let (first, second, end) = ("+-+-------- 1 --------", "+-------- 2 --------", "+----------------");
+    assert_eq!(roles(&[group, first, a, second, b, end]), "AError Wrapper GroupError Other BError");
+    assert_eq!(roles(&[group, first, a, CONTEXT, b, end]), "BError Wrapper GroupError Other AError");
+    assert_eq!(roles(&[group, first, a, end, CAUSE, c]), "AError Wrapper GroupError Wrapper CError");
+    assert_eq!(roles(&[group, first, a, end, CONTEXT, c]), "CError Other AError Other GroupError");
+    check(
+        &[group, first, "| ValueError: bare", second, b, end].join("\n"),
+        &["ValueError", "Group (a.py:1)"],
+    );
+}
+
+#[test]
+fn a_wrapper_keeps_its_message() {
+    for (text, message) in [
+        (PYTHON, "no price for item 7"),
+        (NODE, "order 17"),
+        (PHP, "order 17 failed"),
+        (GO_ERRORS, "cannot close the till"),
+        (DOTNET_GERMAN, "Kasse klemmt"),
+    ] {
+        let wrapper = &parse(text).unwrap().related[0];
+        assert_eq!((wrapper.role, wrapper.message.as_str()), (Role::Wrapper, message));
+    }
+    for text in [JAVA, RUBY] {
+        let wrapper = &parse(text).unwrap().related[0];
+        assert!(!wrapper.message.is_empty() && text.lines().next().unwrap().contains(&wrapper.message));
+    }
+    assert_eq!(parse(ELIXIR).unwrap().related[0].frames[0].function, "Shop.Cart.total");
 }

@@ -2,7 +2,7 @@
 
 use inquest_stacktrace::{ReportKind, Role, parse, parse_all};
 
-use crate::{ASAN, BACKTRACE, KERNEL, TOMBSTONE, VALGRIND, check};
+use crate::{ASAN, BACKTRACE, KERNEL, KERNEL_ARM, KLEE, TOMBSTONE, VALGRIND, check};
 
 #[test]
 fn valgrind_names_its_errors_as_the_sanitizers_do() {
@@ -105,4 +105,31 @@ fn where_a_thread_was_started_is_no_trace_of_its_own() {
     assert_eq!(parse_all(&asan), parse_all(ASAN));
     let helgrind = format!("==811== Thread #2 was created\n==811==    at 0x4F2: main (a.c:3)\n{VALGRIND}");
     assert_eq!(parse_all(&helgrind), parse_all(VALGRIND));
+}
+
+#[test]
+fn arm_kernels_print_each_call_with_its_callee() {
+    check(KERNEL_ARM, &["page-fault", "till_read (till)", "vfs_read", "ksys_read"]);
+    let warning = "[ 1.1] WARNING: CPU: 0 PID: 1 at drivers/till.c:9 till_read+0x1/0x2
+[ 1.2] [<c0101000>] (dump_stack) from [<c0102000>] (__warn+0x7c/0x1a0)
+[ 1.3] [<c0102000>] (__warn) from [<bf000000>] (till_read+0x1/0x2 [till])";
+    check(warning, &["warning", "dump_stack", "__warn", "till_read (till)"]);
+}
+
+#[test]
+fn klee_runs_two_numbers_together() {
+    check(KLEE, &["division-by-zero", "share (/srv/my shop (old)/row.c:3)", "main (main.c:8)"]);
+}
+
+#[test]
+fn crash_handlers_print_less_than_debuggers() {
+    let modules = "Exception 0xC00000FD\n  #0  0x00007FF600001000  My Shop.exe\n  #1  0x00007FFA00002000  C:\\Windows\\ROW.DLL";
+    check(modules, &["EXCEPTION_STACK_OVERFLOW", "?? (My Shop.exe)", r"?? (C:\Windows\ROW.DLL)"]);
+    let cut_short = "./shop(+0x1239)[0x551239]\n/lib/libc.so.6(+0x3c050)[0x7f3c050]\n./shop(main+0x10)[0x5513a6]\nBus error (core dumped)";
+    check(
+        cut_short,
+        &["SIGBUS", "?? (./shop+0x1239)", "__restore_rt (/lib/libc.so.6+0x3c050)", "main (./shop+0x13a6)"],
+    );
+    let service = "SIGSEGV(SEGV_MAPERR)\n1 #00 pc 00001000 /lib/librow.so (total+8) [arm64-v8a::0a1b]\n2 #01 pc 00002000 /lib/librow.so [arm64-v8a]";
+    check(service, &["SIGSEGV", "total (/lib/librow.so+0x1000)", "?? (/lib/librow.so+0x2000)"]);
 }

@@ -20,7 +20,7 @@ int main(int count, char **words) { return fault(words[count - 1][0]); }
 ";
 
 /// Runs a command in `folder`, and gives all that it printed.
-fn run(folder: &Path, command: &[&str]) -> String {
+pub(crate) fn run(folder: &Path, command: &[&str]) -> String {
     let output = Command::new(command[0])
         .args(&command[1..])
         .current_dir(folder)
@@ -31,7 +31,7 @@ fn run(folder: &Path, command: &[&str]) -> String {
     format!("{}{}", String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr))
 }
 
-fn folder_with(name: &str, source: &str) -> tempfile::TempDir {
+pub(crate) fn folder_with(name: &str, source: &str) -> tempfile::TempDir {
     let folder = tempfile::Builder::new().prefix("my shop (old) ").tempdir().unwrap();
     std::fs::write(folder.path().join(name), source).unwrap();
     folder
@@ -39,7 +39,7 @@ fn folder_with(name: &str, source: &str) -> tempfile::TempDir {
 
 /// Checks that `text` is one trace of this kind, whose innermost frame in `file` is the one given.
 #[track_caller]
-fn check(text: &str, kind: &str, file: &str, function: &str, line: u32) -> Trace {
+pub(crate) fn check(text: &str, kind: &str, file: &str, function: &str, line: u32) -> Trace {
     let mut traces = parse_all(text).unwrap_or_else(|error| panic!("{error} in:\n{text}"));
     assert_eq!(traces.len(), 1, "in:\n{text}");
     let trace = traces.remove(0);

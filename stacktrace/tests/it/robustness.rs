@@ -1,19 +1,26 @@
 //! A trace as people pass it on gives the same frames, and no text makes a reader panic.
 
 use inquest_stacktrace::{
-    MAX_FIELD_BYTES, MAX_FRAMES, MAX_LINE_BYTES, MAX_TEXT_BYTES, MAX_TRACES, ParseError, decode, parse,
-    parse_all,
+    Frame, MAX_FIELD_BYTES, MAX_FRAMES, MAX_LINE_BYTES, MAX_TEXT_BYTES, MAX_TRACES, ParseError, Unwound,
+    decode, parse, parse_all,
 };
 use serde_json::json;
 
-use crate::{GDB, JAVA, PYTHON, SAMPLES, check, outline};
+use crate::{GDB, JAVA, LLDB, PYTHON, SAMPLES, check, outline};
+
+/// Fails with each of these texts, and with what is read from it.
+#[track_caller]
+fn assert_none(texts: impl Iterator<Item = String>) {
+    let read = |text: &str| parse_all(text).map(|traces| traces.iter().map(outline).collect::<Vec<_>>());
+    let reports: Vec<String> = texts.map(|text| format!("{:?} in:\n{text}", read(&text))).collect();
+    assert!(reports.is_empty(), "{}", reports.join("\n=====\n"));
+}
 
 #[track_caller]
 fn same_after(change: impl Fn(&str) -> String) {
-    for sample in SAMPLES {
-        let changed = change(sample);
-        assert_eq!(parse_all(&changed), parse_all(sample), "in:\n{changed}");
-    }
+    let differs = |(sample, changed): &(&str, String)| parse_all(changed) != parse_all(sample);
+    let wrong = SAMPLES.into_iter().map(|sample| (sample, change(sample))).filter(differs);
+    assert_none(wrong.map(|(_, changed)| changed));
 }
 
 #[track_caller]
@@ -103,15 +110,36 @@ fn lost_indentation_keeps_the_frames() {
 
 #[test]
 fn several_traces_come_in_order() {
-    for first in SAMPLES {
-        for second in SAMPLES {
-            let expected = vec![parse(first).unwrap(), parse(second).unwrap()];
-            assert_eq!(
-                parse_all(&format!("{first}\nrestarting\n{second}")),
-                Ok(expected),
-                "in:\n{first}\n{second}"
-            );
-        }
+    let pairs = SAMPLES.into_iter().flat_map(|first| SAMPLES.map(|second| [first, second]));
+    let differs = |pair: &[&str; 2]| {
+        parse_all(&pair.join("\nrestarting\n")) != pair.iter().map(|it| parse(it)).collect()
+    };
+    assert_none(pairs.filter(differs).map(|pair| pair.join("\nrestarting\n")));
+}
+
+#[test]
+fn a_web_page_may_have_escaped_the_frames() {
+    let escaped = |line: &str| line.replace('"', "&quot;").replace('<', "&lt;").replace('>', "&gt;");
+    assert_eq!(parse(&escaped(PYTHON)), parse(PYTHON));
+    assert_eq!(parse(&LLDB.replace("frame #", "frame #&#8203;")), parse(LLDB));
+}
+
+#[test]
+fn a_text_that_is_cut_off_anywhere_invents_no_frame() {
+    for sample in SAMPLES {
+        let whole = parse(sample).unwrap();
+        let stacks =
+            whole.related.iter().map(|it| &it.frames).chain(whole.threads.iter().map(|it| &it.frames));
+        let known: Vec<&str> =
+            stacks.chain([&whole.frames]).flatten().map(|it| it.function.as_str()).collect();
+        let invents = |text: &&str| {
+            let mut frames = parse_all(text).unwrap_or_default().into_iter().flat_map(|trace| trace.frames);
+            // The frames that the kernel guessed serve only until a better one comes.
+            let is_named = |frame: &Frame| !frame.function.is_empty() && frame.unwound != Unwound::Scan;
+            frames.any(|frame| is_named(&frame) && !known.contains(&frame.function.as_str()))
+        };
+        let ends = sample.match_indices('\n').map(|(at, _)| &sample[..at]);
+        assert_none(ends.filter(invents).map(str::to_owned));
     }
 }
 
@@ -173,6 +201,18 @@ fn mutated_text_never_panics_and_stays_within_the_limits() {
         "Call Trace:\n",
         "_Z",
         "%0a",
+        "@",
+        "`",
+        "│ ",
+        "E   ",
+        "> ",
+        "{file,\"a.erl\"}",
+        "}",
+        ",",
+        " + 1",
+        "\\\\",
+        "&lt;",
+        "\"threads\":[",
     ];
     let mut random = fastrand::Rng::with_seed(7);
     let mut accepted = 0;

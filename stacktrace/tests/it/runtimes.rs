@@ -2,7 +2,10 @@
 
 use inquest_stacktrace::{Format, ReportKind, Role, parse, parse_all};
 
-use crate::{DOTNET, GDB, GO, JAVA_THREADS, NODE, RUBY, RUST, check};
+use crate::{
+    COLOR_EYRE, DOTNET, DOTNET_GERMAN, GDB, GIN, GO, GO_ERRORS, JAVA_THREADS, NODE, ROLLBAR, RUBY, RUST,
+    check, kinds,
+};
 
 #[test]
 fn rust_names_its_thread_and_its_frames() {
@@ -181,4 +184,140 @@ fn faulthandler_gives_every_thread() {
     let trace = inquest_stacktrace::parse(text).unwrap();
     assert_eq!((trace.thread.id.as_str(), trace.frames[0].function.as_str()), ("0x2f", "settle"));
     assert_eq!((trace.threads.len(), trace.threads[0].frames[0].function.as_str()), (1, "fetch"));
+}
+
+const GOROUTINE: &str = "goroutine 7 [running]:\npanic({0x1, 0x2})\n\t/go/src/runtime/panic.go:7 +0x1\nmain.sum(0x0)\n\t/a.go:3 +0x1";
+
+#[test]
+fn go_panics_are_read_in_whatever_words_a_server_logs_them() {
+    let nil = "runtime error: invalid memory address";
+    for (words, message) in [
+        ("2031/04/09 10:00:00 http2: panic serving [::1]:80: NIL\n", nil),
+        ("server.go:31: echo: http: panic serving 10.0.0.1:80: NIL\n", nil),
+        ("10:00:00: NIL\n", nil),
+        ("[PANIC RECOVER] NIL ", nil),
+        ("E0409 runtime.go:78] Observed a panic: \"no\" (NIL)\n", nil),
+        ("level=error Recovered from panic: no till ", "no till"),
+        ("it went wrong\n", "it went wrong"),
+    ] {
+        let text = words.replace("NIL", nil) + GOROUTINE;
+        for text in [text.clone(), text.replace(['\n', '\t'], " ").replace("  ", " ")] {
+            check(&text, &["panic", "panic (/go/src/runtime/panic.go:7)", "main.sum (/a.go:3)"]);
+            assert_eq!(
+                (kinds(&text).len(), parse(&text).unwrap().message.as_str()),
+                (1, message),
+                "in:\n{text}"
+            );
+        }
+    }
+    let another = GOROUTINE.replace(" 7 ", " 8 ");
+    assert_eq!(kinds(&format!("handler failed: {GOROUTINE}\nhandler failed: {another}")), ["panic", "panic"]);
+    let (_, part) = GOROUTINE.split_once('\n').unwrap();
+    assert_eq!(parse(part).unwrap().frames, parse(GOROUTINE).unwrap().frames);
+}
+
+#[test]
+fn go_errors_have_stacks_without_a_goroutine() {
+    let trace = parse(GO_ERRORS).unwrap();
+    assert_eq!(
+        (trace.message.as_str(), trace.frames[0].to_string().as_str()),
+        ("no price for item 7", "shop/till.(*Row).Price (/srv/till/row.go:41)")
+    );
+    let stack = "shop/till.Open\n\tshop/till/a.go:3\nmain.main\n\tC:/work/main.go:9";
+    for record in [
+        format!("2031-04-09T10:00:00Z\tERROR\ttill/a.go:3\tno till\t{{\"till\": 2}}\n{stack}"),
+        serde_json::json!({"level": "error", "msg": "no till", "stacktrace": stack}).to_string(),
+        format!("level=error msg=\"no till\" stack={stack:?}"),
+    ] {
+        check(&record, &["error", "shop/till.Open (shop/till/a.go:3)", "main.main (C:/work/main.go:9)"]);
+        assert_eq!(parse(&record).unwrap().message, "no till");
+        assert_eq!(kinds(&format!("{record}\n{record}")).len(), 2);
+    }
+    let race = "WARNING: DATA RACE\nRead at 0x1 by goroutine 7:\n  main.a()\n      /a.go:3 +0x1\n\nPrevious write at 0x1 by goroutine 6:\n  main.b()\n      /a.go:9 +0x1\n";
+    check(race, &["data-race", "main.a (/a.go:3)"]);
+    assert_eq!(parse(race).unwrap().related[0].frames[0].function, "main.b");
+}
+
+#[test]
+fn gin_names_no_packages_so_its_paths_mark_the_standard_library() {
+    let trace = parse(GIN).unwrap();
+    assert_eq!((trace.kind.as_str(), trace.message.as_str()), ("panic", "assignment to entry in nil map"));
+    assert_eq!(trace.frames[1].to_string(), "(*Row).Total (/home/dev/my shop (old)/row.go:41)");
+    for text in [GIN.to_owned(), GIN.replace("/usr/lib/go/src/", "")] {
+        let marks: Vec<_> = parse(&text).unwrap().frames.iter().map(|frame| frame.in_app).collect();
+        assert_eq!(marks, [Some(false), None, Some(false)]);
+    }
+}
+
+#[test]
+fn rust_errors_and_their_report_handlers() {
+    check(COLOR_EYRE, &["panic", "shop::row::price (/home/dev/my shop (old)/src/row.rs:41)", "shop::main"]);
+    let without_backtrace =
+        "Error:\n   0: no till\n   1: not found\n\nLocation:\n   src/a.rs:7\n\nBacktrace omitted.";
+    check(without_backtrace, &["error", "?? (src/a.rs:7)"]);
+    assert_eq!(parse(without_backtrace).unwrap().message, "no till");
+    let frames = "   0: core::convert::from\n  at /r.rs:1:1\n      a::f\n  at ./a.rs:3:5\n   1: a::main";
+    for heading in [
+        "Error: no till\n\nCaused by:\n    0: a\n    1: b\n\nStack backtrace:",
+        "no till Stack backtrace:",
+        "no till",
+    ] {
+        let text = format!("{heading}\n{frames}");
+        check(&text, &["error", "core::convert::from (/r.rs:1)", "a::f (./a.rs:3)", "a::main"]);
+        let trace = parse(&text).unwrap();
+        assert_eq!(
+            (trace.message.as_str(), trace.frames[0].inlined, trace.frames[1].inlined),
+            ("no till", true, false)
+        );
+    }
+}
+
+#[test]
+fn dotnet_in_every_language_of_the_framework() {
+    let file = r"C:\my shop (old)\Row.cs";
+    for (at, place, end) in [
+        ("à", "dans F:ligne 41", "Fin de la trace de la pile d'exception interne"),
+        ("en", "en F:línea 41", "Fin del seguimiento de la pila de la excepción interna"),
+        ("in", "in F:riga 41", "Fine della traccia dello stack dell'eccezione interna"),
+        ("em", "na F:linha 41", "Fim do rastreamento de pilha de exceções internas"),
+        ("bij", "in F:regel 41", "Einde van intern uitzonderingsstackpad"),
+        ("vid", "i F:rad 41", "Slut på stackspårning för interna undantag"),
+        ("ved", "i F:linje 41", "Slut på staksporing af indre undtagelser"),
+        ("kohteessa", "tiedostossa F:rivillä 41", "Sisäisen poikkeuksen pinon jäljityksen loppu"),
+        ("a következő helyen:", "hely: F, sor: 41", "A belső kivétel veremkivonatának vége"),
+        ("w", "w F:wiersz 41", "Koniec śladu stosu wyjątków wewnętrznych"),
+        ("v", "v F:řádek 41", "Konec trasování zásobníku pro vnitřní výjimku"),
+        ("konum:", "F içinde: satır 41", "İç özel durum yığını izlemesinin sonu"),
+        ("в", "в F:строка 41", "Конец трассировки внутреннего стека исключений"),
+        ("σε", "στο F:γραμμή 41", "Τέλος ανίχνευσης στοίβας εσωτερικής εξαίρεσης"),
+        ("場所", "場所 F:行 41", "内部例外スタック トレースの終わり"),
+        ("위치:", "파일 F:줄 41", "내부 예외 스택 추적의 끝"),
+        ("在", "位置 F:行号 41", "内部异常堆栈跟踪的结尾"),
+        ("於", "於 F: 行 41", "內部例外狀況堆疊追蹤的結尾"),
+        ("عند", "في F:السطر 41", "نهاية تتبع مكدس الاستثناء الداخلي"),
+        ("ב-", "ב- F:שורה 41", "סוף מעקב מחסנית של חריגה פנימית"),
+        ("\u{fffd}", "dans F:ligne 41", "Fin de la trace de la pile d'exception interne"),
+    ] {
+        let text = DOTNET_GERMAN
+            .replace("bei ", &format!("{at} "))
+            .replace(&format!("in {file}:Zeile 41."), &place.replace('F', file))
+            .replace("Ende der internen Ausnahmestapelüberwachung", end);
+        assert_eq!(parse(&text), parse(DOTNET_GERMAN), "in:\n{text}");
+    }
+    check(DOTNET_GERMAN, &["System.FormatException", &format!("Shop.Row.Price ({file}:41)")]);
+    assert!(parse("The bug is\nin Shop.Row.Price(text)").is_err());
+}
+
+#[test]
+fn rollbar_and_old_rubies_have_their_own_order() {
+    let frames = ["price (/srv/my shop (old)/row.rb:4)", "block in total (/srv/my shop (old)/cart.rb:9)"];
+    check(ROLLBAR, &["Shop::Unpriced", frames[0], frames[1]]);
+    assert_eq!(
+        [ROLLBAR, &ROLLBAR.replace(".rb", ".js")].map(|text| parse(text).unwrap().format),
+        [Format::Ruby, Format::Node]
+    );
+    let reversed = "Traceback (most recent call last):\n\t2: from a.rb:9:in `<main>'\n\t1: from a.rb:5:in `total'\na.rb:2:in `price': no (KeyError)
+\t1: from a.rb:9:in `<main>'\na.rb:7:in `total': failed (ArgumentError)";
+    check(reversed, &["KeyError", "price (a.rb:2)", "total (a.rb:5)", "<main> (a.rb:9)"]);
+    assert_eq!(parse(reversed).unwrap().related[0].title, "ArgumentError");
 }
