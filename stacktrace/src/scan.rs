@@ -78,7 +78,9 @@ impl Scan {
         let (mut unread, mut next) = (1, 1);
         while next < lines.len() {
             let is_other = |format| !are_alike(format, outer.format);
-            let Some(found) = self.best_reading(&lines[unread..next], &lines[next..], is_other) else {
+            let rest = Some(&lines[next..]).filter(|rest| !is_of_gdb(rest[0]));
+            let Some(found) = rest.and_then(|rest| self.best_reading(&lines[unread..next], rest, is_other))
+            else {
                 next += 1;
                 continue;
             };
@@ -142,6 +144,12 @@ fn explained(trace: &Trace) -> (usize, bool) {
     let related = trace.related.iter().map(|stack| stack.frames.len());
     let threads = trace.threads.iter().map(|thread| thread.frames.len());
     (trace.frames.len() + related.chain(threads).sum::<usize>(), !trace.kind.is_empty())
+}
+
+/// Whether a line is a frame or a variable in gdb's form. Those are most lines of the longest reports, and offering
+/// them to every reader again would double the time.
+fn is_of_gdb(line: &str) -> bool {
+    line.contains(" = ") || (line.starts_with('#') && (line.contains(" 0x") || line.contains("=0x")))
 }
 
 /// The tools for machine code print frames that pass for each other's.

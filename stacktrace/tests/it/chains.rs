@@ -86,6 +86,7 @@ fn a_groups_first_member_is_the_failure() {
     let (first, second, end) = ("+-+-------- 1 --------", "+-------- 2 --------", "+----------------");
     assert_eq!(roles(&[group, first, a, second, b, end]), "AError Wrapper GroupError Other BError");
     assert_eq!(roles(&[group, first, a, CONTEXT, b, end]), "BError Wrapper GroupError Other AError");
+    assert_eq!(roles(&[group, first, CAUSE, a, end]), "AError Wrapper GroupError");
     assert_eq!(roles(&[group, first, a, end, CAUSE, c]), "AError Wrapper GroupError Wrapper CError");
     assert_eq!(roles(&[group, first, a, end, CONTEXT, c]), "CError Other AError Other GroupError");
     check(

@@ -25,7 +25,7 @@ fn a_log_loses_none_of_its_failures() {
 #[test]
 fn a_trace_among_the_lines_of_another_runtimes_is_kept() {
     let short = "Traceback (most recent call last):\n  File \"a.py\", line 1, in f\n  File \"a.py\", line 2, in g\nKeyError: 7\n";
-    for (outer, middle) in [(GDB, "#2 "), (KERNEL, "[  812.500640]"), ] {
+    for (outer, middle) in [(GDB, "#2 "), (KERNEL, "[  812.500640]")] {
         let (head, tail) = outer.split_at(outer.find(&format!("\n{middle}")).unwrap() + 1);
         let traces = parse_all(&format!("{head}{short}{tail}")).unwrap();
         assert_eq!(

@@ -9,7 +9,7 @@ use regex::Regex;
 
 use super::{found, function_name};
 use crate::Frame;
-use crate::formats::{Found, MAX_MESSAGE_LINES, is_number, last, push_frame};
+use crate::formats::{Found, MAX_GAP_LINES, MAX_MESSAGE_LINES, is_number, last, push_frame};
 use crate::text::{field, pattern};
 
 /// How many items of a tuple are remembered. A frame has four.
@@ -58,14 +58,14 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Found>
         // A line that cannot go on with the term shows that it was cut off.
         if index > 0
             && (term.open.is_empty()
-                || index > end + MAX_MESSAGE_LINES
+                || index > end + MAX_GAP_LINES
                 || line.contains(" REPORT==")
                 || line.trim_start().starts_with("** "))
         {
             break;
         }
         term.push(line);
-        if index == 0 || term.open.is_empty() || line.ends_with([',', '}', ']']) {
+        if index == 0 || term.open.is_empty() || line.ends_with([',', '{', '}', '[', ']', '>']) {
             end = index + 1;
         }
     }

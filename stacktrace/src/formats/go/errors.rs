@@ -13,8 +13,6 @@ const RECORDED_FRAMES: usize = 32;
 
 pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     frame_at(lines)?;
-    let (frames, mut end) = read_stack(lines);
-    let mut trace = headed(last(before, MAX_GAP_LINES));
     // The scheduler's own stack comes before the goroutines of a fatal error.
     if before
         .last()
@@ -22,6 +20,8 @@ pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Found>
     {
         return None;
     }
+    let (frames, mut end) = read_stack(lines);
+    let mut trace = headed(last(before, MAX_GAP_LINES));
     let is_race = last(before, 2).iter().any(|line| line.ends_with(RACE));
     // One word above a file's name may be anything, unless the name is indented as Go does it.
     if frames.len() == 1 && !is_race && !lines[1].starts_with('\t') {

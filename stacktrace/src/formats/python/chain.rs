@@ -84,11 +84,9 @@ impl Chain {
 
     pub(super) fn push(&mut self, link: Link, exception: Exception) {
         let position = self.entries.len();
-        self.entries.push(Entry {
-            exception,
-            cause: (link == Link::Cause).then_some(self.latest),
-            member: None,
-        });
+        // If a member's own cause is missing from the text, the exception before it is its group.
+        let cause = Some(self.latest).filter(|cause| link == Link::Cause && self.group != Some(*cause));
+        self.entries.push(Entry { exception, cause, member: None });
         if !self.is_aside {
             self.latest = position;
             *self.group.map_or(&mut self.outermost, |group| self.entries[group].member.insert(position)) =
