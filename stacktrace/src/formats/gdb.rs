@@ -32,7 +32,11 @@ struct Stack {
 }
 
 pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
-    native::numbered(lines[0])?;
+    let (_, start) = native::numbered(lines[0])?;
+    // A sentence may begin with a number, and any later line could pass for its arguments.
+    if !start.starts_with("0x") && !start.contains(['(', '<', ':']) && start.contains(' ') {
+        return None;
+    }
     let first = unwrap_frame(lines).0;
     if !ARGUMENTS.is_match(&first) && !first.starts_with("<signal handler") {
         return None;
@@ -68,7 +72,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     trace.command_line = values::command_line(before);
     let last_locals = lines[end..].iter().take(MAX_MESSAGE_LINES).take_while(|line| is_local(line)).count();
     trace.values = values::of_backtrace(&lines[..end + last_locals]);
-    Some(Found { trace, lines: end })
+    Some(Found::new(trace, end))
 }
 
 impl Stack {
