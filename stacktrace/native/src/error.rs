@@ -16,10 +16,16 @@ pub enum DumpError {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SymbolError {
-    #[error("this is no ELF, PE, PDB or Breakpad symbol file")]
+    #[error(
+        "this is no ELF, PE, PDB or Breakpad symbol file, nor a Mach-O file, a source map or a ProGuard mapping"
+    )]
     NotSymbols,
     #[error("the file has no build id, so no report can be matched to it; link with {0}")]
     NoBuildId(&'static str),
+    #[error(
+        "this universal file holds several Mach-O files; give each alone, as `inquest symbols upload` does"
+    )]
+    Universal,
     #[error("the file holds neither names nor unwind tables")]
     Empty,
     #[error("the symbol file is damaged or cut short: {0}")]
@@ -31,6 +37,6 @@ pub(crate) fn within(found: u64, limit: usize, what: &'static str) -> Result<(),
 }
 
 /// Runs another crate's reader. A panic of its arithmetic on damaged input is only a failure to read.
-pub(crate) fn contained<T>(read: impl FnOnce() -> T) -> Option<T> {
+pub fn contained<T>(read: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(read)).ok()
 }

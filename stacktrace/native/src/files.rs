@@ -1,9 +1,10 @@
 //! Large binary files, which are mapped and not copied.
 
 use std::{
-    fs::File,
+    collections::HashSet,
+    fs::{self, File},
     io::{self, Read},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use flate2::read::MultiGzDecoder;
@@ -11,6 +12,8 @@ use symbolic_common::ByteView;
 
 use crate::MAX_DUMP_BYTES;
 
+/// Enough of a dump or a symbol file to tell its format.
+pub(crate) const START_BYTES: usize = 256;
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 
 pub type FileBytes = ByteView<'static>;
@@ -29,14 +32,39 @@ pub fn read_file(path: &Path) -> io::Result<FileBytes> {
     Ok(ByteView::from_vec(unpacked))
 }
 
-/// Enough of a regular file's unpacked content to tell its format.
-pub(crate) fn start_of(path: &Path) -> io::Result<Vec<u8>> {
+/// The start of a regular file's unpacked content.
+pub fn start_of(path: &Path, bytes: usize) -> io::Result<Vec<u8>> {
     let first = |reader: &mut dyn Read| {
         let mut start = Vec::new();
-        reader.take(256).read_to_end(&mut start).map(|_| start)
+        reader.take(bytes as u64).read_to_end(&mut start).map(|_| start)
     };
     let start = first(&mut open_regular(path)?)?;
     if start.starts_with(GZIP_MAGIC) { first(&mut MultiGzDecoder::new(File::open(path)?)) } else { Ok(start) }
+}
+
+/// The files below a folder, in the order of their names. Folders are entered only if `is_wanted` agrees.
+pub fn files_below(folder: &Path, is_wanted: impl Fn(&Path) -> bool) -> io::Result<Vec<PathBuf>> {
+    let (mut found, mut seen) = (Vec::new(), HashSet::new());
+    let mut waiting = entries(folder)?;
+    while let Some(path) = waiting.pop() {
+        // Links may lead nowhere, to a file that is already known, or in a circle.
+        if !path.canonicalize().is_ok_and(|real| seen.insert(real)) {
+            continue;
+        }
+        if !path.is_dir() {
+            found.push(path);
+        } else if is_wanted(&path) {
+            waiting.extend(entries(&path).unwrap_or_default());
+        }
+    }
+    Ok(found)
+}
+
+/// In reverse order of their names.
+fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    paths.sort_by(|a, b| b.cmp(a));
+    Ok(paths)
 }
 
 /// Opening a pipe or a device may block, or do something.

@@ -19,7 +19,7 @@ pub fn dump(bytes: &[u8]) -> Result<Analysis, DumpError> {
 
 /// Converts a symbol file and looks addresses up in it. Gives how many of them have a name.
 pub fn symbols(bytes: &[u8]) -> Result<usize, SymbolError> {
-    let symbols = Symbols::convert(bytes)?;
+    let symbols = Symbols::convert(crate::slices(bytes)?.first().copied().unwrap_or_default())?;
     let offsets = (0..0x4000).step_by(0x40).chain([u32::MAX.into(), u64::MAX]);
     Ok(offsets.filter(|offset| !symbols.places(*offset).is_empty()).count())
 }

@@ -22,11 +22,12 @@ use std::collections::BTreeMap;
 pub use addresses::{Missing, missing, symbolicate};
 pub use capture::{Cpu, Reason, Stopped, Thread};
 pub use dump::{Content, DumpFormat, Region, Summary, inspect, portable, private_regions, unwind};
-pub use error::{DumpError, SymbolError};
-pub use files::{FileBytes, read_file};
+pub use error::{DumpError, SymbolError, contained};
+pub use files::{FileBytes, files_below, read_file, start_of};
 use inquest_stacktrace::Trace;
 pub use symbols::{
-    LocalSymbols, SymbolCache, SymbolFile, SymbolFormat, SymbolId, SymbolSource, Symbols, find_symbol_files,
+    Cached, LocalSymbols, SymbolCache, SymbolFile, SymbolFormat, SymbolId, SymbolSource, Symbols,
+    find_symbol_files, slices,
 };
 
 /// The largest dump or symbol file that is sent, or unpacked from gzip. A file on the disk may be larger.

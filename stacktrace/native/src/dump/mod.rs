@@ -57,7 +57,7 @@ impl DumpFormat {
 
     /// The format of a regular file, which may be gzip.
     pub fn of_file(path: &Path) -> Option<Self> {
-        Self::of(&files::start_of(path).ok()?)
+        Self::of(&files::start_of(path, files::START_BYTES).ok()?)
     }
 }
 

@@ -10,36 +10,44 @@ use super::{Symbols, lock};
 /// What an entry takes beside its tables.
 const ENTRY_BYTES: usize = 1024;
 
+/// A file in the form in which it is looked up.
+pub trait Cached {
+    /// About how much memory it takes. The answer must not change.
+    fn size_bytes(&self) -> usize;
+}
+
+impl Cached for Symbols {
+    fn size_bytes(&self) -> usize {
+        Symbols::size_bytes(self)
+    }
+}
+
 /// Keys are the caller's, and must say what a file holds and whose it is.
-pub struct SymbolCache {
+pub struct SymbolCache<T = Symbols> {
     max_bytes: usize,
-    entries: Mutex<Entries>,
+    entries: Mutex<Entries<T>>,
     /// Converting takes several times a file's size, so it is done for one file at a time.
     converting: Mutex<()>,
 }
 
-#[derive(Default)]
-struct Entries {
-    by_key: HashMap<String, (Arc<Symbols>, u64)>,
+struct Entries<T> {
+    by_key: HashMap<String, (Arc<T>, u64)>,
     uses: u64,
     bytes: usize,
 }
 
-impl SymbolCache {
+impl<T: Cached> SymbolCache<T> {
     pub fn new(max_bytes: usize) -> Self {
-        Self { max_bytes, entries: Mutex::default(), converting: Mutex::default() }
+        let entries = Entries { by_key: HashMap::new(), uses: 0, bytes: 0 };
+        Self { max_bytes, entries: Mutex::new(entries), converting: Mutex::default() }
     }
 
-    pub fn get(&self, key: &str) -> Option<Arc<Symbols>> {
+    pub fn get(&self, key: &str) -> Option<Arc<T>> {
         lock(&self.entries).get(key)
     }
 
     /// It may block for as long as other files take to convert.
-    pub fn get_or_convert<E>(
-        &self,
-        key: &str,
-        convert: impl FnOnce() -> Result<Symbols, E>,
-    ) -> Result<Arc<Symbols>, E> {
+    pub fn get_or_convert<E>(&self, key: &str, convert: impl FnOnce() -> Result<T, E>) -> Result<Arc<T>, E> {
         if let Some(symbols) = self.get(key) {
             return Ok(symbols);
         }
@@ -54,8 +62,8 @@ impl SymbolCache {
     }
 }
 
-impl Entries {
-    fn get(&mut self, key: &str) -> Option<Arc<Symbols>> {
+impl<T: Cached> Entries<T> {
+    fn get(&mut self, key: &str) -> Option<Arc<T>> {
         let (symbols, last_use) = self.by_key.get_mut(key)?;
         self.uses += 1;
         *last_use = self.uses;
@@ -63,7 +71,7 @@ impl Entries {
     }
 
     /// A file that is larger than the limit is kept alone, rather than converted for each report.
-    fn insert(&mut self, key: &str, symbols: Arc<Symbols>, max_bytes: usize) {
+    fn insert(&mut self, key: &str, symbols: Arc<T>, max_bytes: usize) {
         self.remove(key);
         self.bytes += ENTRY_BYTES + symbols.size_bytes();
         while self.bytes > max_bytes

@@ -5,7 +5,7 @@ use std::{borrow::Cow, error::Error};
 use inquest_stacktrace::decode;
 use symbolic_debuginfo::{Object, ParseObjectOptions};
 
-use super::SymbolId;
+use super::{SymbolId, macho};
 use crate::{DumpFormat, SymbolError, elf, error::contained};
 
 const MAX_SECTION_BYTES: usize = 1 << 30;
@@ -18,13 +18,15 @@ pub enum SymbolFormat {
     /// A Windows executable or library, which has the unwind tables that its PDB lacks.
     Pe,
     Pdb,
+    /// An executable or a library of Apple's systems, or the file inside a dSYM folder.
+    MachO,
     Breakpad,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SymbolFile {
     pub id: SymbolId,
-    /// An ELF build id or a PE code id, in hex, if the file gives it.
+    /// An ELF build id, a PE code id or a Mach-O UUID, in hex, if the file gives it.
     pub build_id: String,
     pub format: SymbolFormat,
     pub cpu: &'static str,
@@ -35,9 +37,11 @@ pub struct SymbolFile {
 
 impl SymbolFormat {
     /// The format that a file's first bytes announce.
-    pub(super) fn of(bytes: &[u8]) -> Option<Self> {
+    pub fn of(bytes: &[u8]) -> Option<Self> {
         if bytes.starts_with(elf::MAGIC) {
             DumpFormat::of(bytes).is_none().then_some(Self::Elf)
+        } else if macho::is_macho(bytes) {
+            Some(Self::MachO)
         } else if bytes.starts_with(b"MZ") {
             Some(Self::Pe)
         } else if bytes.starts_with(b"Microsoft C/C++ MSF 7.00") {
@@ -55,6 +59,7 @@ impl SymbolFormat {
             Self::Elf => "elf",
             Self::Pe => "pe",
             Self::Pdb => "pdb",
+            Self::MachO => "macho",
             Self::Breakpad => "breakpad",
         }
     }
@@ -72,6 +77,9 @@ pub(super) fn with_object<T>(
     read: impl FnOnce(&Object, SymbolFile) -> Result<T, SymbolError>,
 ) -> Result<T, SymbolError> {
     let format = SymbolFormat::of(bytes).ok_or(SymbolError::NotSymbols)?;
+    if macho::is_universal(bytes) {
+        return Err(SymbolError::Universal);
+    }
     let bytes = if format == SymbolFormat::Breakpad { plain_text(bytes) } else { Cow::Borrowed(bytes) };
     let mut options = ParseObjectOptions::default();
     options.max_decompressed_section_size = Some(MAX_SECTION_BYTES);
@@ -90,7 +98,11 @@ fn describe(object: &Object, format: SymbolFormat) -> Result<SymbolFile, SymbolE
     let build_id = object.code_id().map(|id| id.to_string()).unwrap_or_default();
     // Without a build id, a hash of the code's first page would stand in, which many builds share.
     let id = SymbolId::new(object.debug_id()).filter(|_| format != SymbolFormat::Elf || !build_id.is_empty());
-    let option = if format == SymbolFormat::Elf { "-Wl,--build-id" } else { "/DEBUG" };
+    let option = match format {
+        SymbolFormat::Elf => "-Wl,--build-id",
+        SymbolFormat::MachO => "a UUID, which -no_uuid leaves out",
+        _ => "/DEBUG",
+    };
     let file = SymbolFile {
         id: id.ok_or(SymbolError::NoBuildId(option))?,
         build_id,

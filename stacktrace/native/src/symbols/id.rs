@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use inquest_stacktrace::Module;
 use symbolic_common::{DebugId, Uuid};
 
-/// A debug id: a PDB's signature and age, or the first 16 bytes of an ELF build id.
+/// A debug id: a PDB's signature and age, the UUID of a Mach-O file or a mapping, or the first 16 bytes of an ELF build id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SymbolId(pub(super) DebugId);
 
@@ -13,6 +13,11 @@ impl SymbolId {
     pub fn of(module: &Module) -> Option<Self> {
         let debug_id = module.debug_id.trim().parse().ok().and_then(Self::new);
         debug_id.or_else(|| Self::of_build_id(&module.build_id))
+    }
+
+    /// Reads a UUID, with or without its hyphens.
+    pub fn of_uuid(text: &str) -> Option<Self> {
+        Self::new(DebugId::from_uuid(text.trim().parse().ok()?))
     }
 
     pub(super) fn new(id: DebugId) -> Option<Self> {

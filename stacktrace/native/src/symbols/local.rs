@@ -1,20 +1,21 @@
 //! Symbol files on this machine. Wherever a file is found, it is used only if its id is the module's.
 
 use std::{
-    collections::{HashMap, HashSet},
-    fs, io,
+    collections::HashMap,
+    io,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
 };
 
 use inquest_stacktrace::{Module, Trace};
 
-use super::{SymbolFile, SymbolFormat, SymbolId, SymbolSource, Symbols, lock};
+use super::{SymbolFile, SymbolFormat, SymbolId, SymbolSource, Symbols, lock, slices};
 use crate::{SymbolError, addresses, files};
 
 /// Where distributions install split debug files.
 const DEBUG_FOLDER: &str = "/usr/lib/debug/.build-id";
 const SYSTEM_FOLDERS: [&str; 4] = ["/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/"];
+const APPLE_SYSTEM_FOLDERS: [&str; 2] = ["/System/", "/Library/Developer/CoreSimulator/"];
 
 /// The files that the user names, and those that a report's modules were loaded from.
 #[derive(Default)]
@@ -64,8 +65,9 @@ impl LocalSymbols {
         let mut found = Vec::new();
         for path in self.given.get(&id).into_iter().flatten() {
             let bytes = files::read_file(path).inspect_err(|error| self.note(path, error));
-            let symbols =
-                |bytes: files::FileBytes| Symbols::convert(&bytes).inspect_err(|it| self.note(path, it)).ok();
+            let symbols = |bytes: files::FileBytes| {
+                Symbols::convert(slice_of(id, &bytes)?).inspect_err(|it| self.note(path, it)).ok()
+            };
             found.extend(bytes.ok().and_then(symbols).map(Arc::new));
         }
         // Nobody is sent to a line of the system's libraries, and their debug files are large.
@@ -78,10 +80,10 @@ impl LocalSymbols {
             if has(|it| it.is_complete) && has(|it| it.file.has_unwind_tables) {
                 break;
             }
-            let is_symbols = files::start_of(path.as_ref()).is_ok_and(|it| SymbolFormat::of(&it).is_some());
+            let is_symbols = files::start_of(path.as_ref(), files::START_BYTES)
+                .is_ok_and(|it| SymbolFormat::of(&it).is_some());
             let bytes = is_symbols.then(|| files::read_file(path.as_ref()).ok()).flatten();
-            let own = bytes.filter(|bytes| SymbolFile::inspect(bytes).is_ok_and(|file| file.id == id));
-            found.extend(own.and_then(|bytes| convert(&bytes).ok()).map(Arc::new));
+            found.extend(bytes.and_then(|bytes| convert(slice_of(id, &bytes)?).ok()).map(Arc::new));
         }
         found
     }
@@ -94,38 +96,42 @@ impl SymbolSource for LocalSymbols {
     }
 }
 
-pub(crate) fn is_system_library(path: &str) -> bool {
-    let is_library = path.ends_with(".so") || path.contains(".so.");
-    is_library && (path.starts_with("linux-") || SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder)))
+/// The part of a file that has this id.
+fn slice_of(id: SymbolId, bytes: &[u8]) -> Option<&[u8]> {
+    slices(bytes).ok()?.into_iter().find(|slice| SymbolFile::inspect(slice).is_ok_and(|file| file.id == id))
 }
 
-/// A file that is no symbol file is an error. Below a folder, other files are passed over.
+pub(crate) fn is_system_library(path: &str) -> bool {
+    let is_below = |folders: &[&str]| folders.iter().any(|folder| path.starts_with(folder));
+    let is_library = path.ends_with(".so") || path.contains(".so.") || path.ends_with(".dylib");
+    (is_library && (path.starts_with("linux-") || is_below(&SYSTEM_FOLDERS)))
+        || is_below(&APPLE_SYSTEM_FOLDERS)
+        || path == "/usr/lib/dyld"
+}
+
+/// A file that is no symbol file is an error. Below a folder, other files are passed over. A universal file is
+/// listed once for each of its slices.
 pub fn find_symbol_files(path: &Path) -> io::Result<Vec<(PathBuf, Result<SymbolFile, SymbolError>)>> {
     if !path.metadata()?.is_dir() {
-        let file = SymbolFile::inspect(&files::read_file(path)?).map_err(io::Error::other)?;
-        return Ok(vec![(path.to_owned(), Ok(file))]);
+        let found = inspect_slices(&files::read_file(path)?).into_iter();
+        return found.map(|file| Ok((path.to_owned(), Ok(file.map_err(io::Error::other)?)))).collect();
     }
-    let (mut found, mut seen) = (Vec::new(), HashSet::new());
-    let mut waiting = entries(path)?;
-    while let Some(path) = waiting.pop() {
-        // Links may lead nowhere, to a file that is already known, or in a circle.
-        if !path.canonicalize().is_ok_and(|real| seen.insert(real)) {
-            continue;
-        }
-        if path.is_dir() {
-            waiting.extend(entries(&path).unwrap_or_default());
-        } else if files::start_of(&path).is_ok_and(|start| SymbolFormat::of(&start).is_some()) {
-            let bytes = files::read_file(&path).map_err(|error| SymbolError::Damaged(error.to_string()));
-            let file = bytes.and_then(|bytes| SymbolFile::inspect(&bytes));
-            found.push((path, file));
+    let mut found = Vec::new();
+    for path in files::files_below(path, |_| true)? {
+        if files::start_of(&path, files::START_BYTES).is_ok_and(|start| SymbolFormat::of(&start).is_some()) {
+            let files = match files::read_file(&path) {
+                Ok(bytes) => inspect_slices(&bytes),
+                Err(error) => vec![Err(SymbolError::Damaged(error.to_string()))],
+            };
+            found.extend(files.into_iter().map(|file| (path.clone(), file)));
         }
     }
     Ok(found)
 }
 
-/// In reverse order of their names.
-fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-    paths.sort_by(|a, b| b.cmp(a));
-    Ok(paths)
+fn inspect_slices(bytes: &[u8]) -> Vec<Result<SymbolFile, SymbolError>> {
+    match slices(bytes) {
+        Ok(slices) => slices.into_iter().map(SymbolFile::inspect).collect(),
+        Err(error) => vec![Err(error)],
+    }
 }

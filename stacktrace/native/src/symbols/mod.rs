@@ -5,6 +5,7 @@ pub(crate) mod embedded;
 mod file;
 mod id;
 mod local;
+mod macho;
 mod names;
 mod rules;
 
@@ -13,12 +14,13 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-pub use cache::SymbolCache;
+pub use cache::{Cached, SymbolCache};
 pub use file::{SymbolFile, SymbolFormat};
 pub use id::SymbolId;
 use inquest_stacktrace::Module;
 pub(crate) use local::is_system_library;
 pub use local::{LocalSymbols, find_symbol_files};
+pub use macho::slices;
 use names::Names;
 pub(crate) use names::Place;
 use rules::UnwindRules;

@@ -81,6 +81,8 @@ fn readable(symbol: &str) -> String {
     match name.demangle(DemangleOptions::name_only()) {
         Some(demangled) => demangled,
         None if symbol == "?" => String::new(),
+        // Objective-C, as in `-[Cart(Tax) total]`.
+        None if symbol.starts_with("-[") || symbol.starts_with("+[") => symbol.to_owned(),
         // PDBs and Breakpad files have declarations.
         None => function_name(symbol),
     }

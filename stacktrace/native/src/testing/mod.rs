@@ -31,6 +31,48 @@ int main(int argc, char **argv) {
 /// `deadlock` or `join`. With a second argument the last two stop themselves once they hang.
 pub const FAILURES: &str = include_str!("failures.c");
 
+/// `NULL_WRITE` as a universal executable for arm64 and x86-64 Macs, with its dSYM folder.
+pub struct AppleProgram {
+    /// Has `crasher` and `crasher.dSYM`.
+    pub folder: TempDir,
+    /// The UUID of the arm64 slice.
+    pub uuid: String,
+    /// The offsets in that slice of the write that fails, and of the return address in `main`.
+    pub offsets: [u64; 2],
+}
+
+impl AppleProgram {
+    pub fn build() -> Self {
+        let (folder, work) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+        let has_linker =
+            |version: &u32| Command::new(format!("ld64.lld-{version}")).arg("--version").output().is_ok();
+        let version = (18..=22).find(has_linker).expect("lld is installed");
+        let tool = |name: &str, arguments: &str| {
+            run(Command::new(format!("{name}-{version}")).args(arguments.split(' ')).current_dir(&work))
+        };
+        fs::write(work.path().join("crasher.c"), NULL_WRITE).unwrap();
+        for cpu in ["arm64", "x86_64"] {
+            tool("clang", &format!("--target={cpu}-apple-macos12 -O2 -g -c crasher.c -o {cpu}.o"));
+            tool("ld64.lld", &format!("-arch {cpu} -platform_version macos 12 12 {cpu}.o -o {cpu}"));
+            tool("dsymutil", &format!("--flat {cpu} -o {cpu}.dwarf"));
+        }
+        tool("llvm-lipo", "-create arm64 x86_64 -output universal");
+        tool("llvm-lipo", "-create arm64.dwarf x86_64.dwarf -output universal.dwarf");
+        let dwarf = folder.path().join("crasher.dSYM/Contents/Resources/DWARF");
+        fs::create_dir_all(&dwarf).unwrap();
+        fs::copy(work.path().join("universal"), folder.path().join("crasher")).unwrap();
+        fs::copy(work.path().join("universal.dwarf"), dwarf.join("crasher")).unwrap();
+
+        let code = tool("llvm-objdump", "--disassemble --no-show-raw-insn arm64");
+        let offset = |instruction: &str| {
+            let line = code.lines().find(|line| line.contains(instruction)).unwrap();
+            u64::from_str_radix(line.split(':').next().unwrap().trim(), 16).unwrap() - 0x1_0000_0000
+        };
+        let uuid = tool("llvm-dwarfdump", "--uuid arm64").split(' ').nth(1).unwrap().to_lowercase();
+        Self { folder, uuid, offsets: [offset("\tstr\t"), offset("\tbl\t") + 4] }
+    }
+}
+
 /// A compiled program, named `crasher`, whose source is `crasher.c`. Its files go when it is dropped.
 pub struct Program {
     /// The executable with its debug information. It is never run.

@@ -1,6 +1,7 @@
 //! Dumps of processes that really failed, and symbol files from real toolchains.
 
 mod addresses;
+mod apple;
 mod cores;
 mod failures;
 mod robustness;
