@@ -1,0 +1,114 @@
+//! Applies mappings to all stacks of a trace. Applying them a second time changes nothing.
+
+use std::{collections::HashMap, sync::Arc};
+
+use inquest_native::contained;
+use inquest_stacktrace::{Frame, FrameContext, Trace};
+
+use crate::{
+    Mapping, MappingFormat, Need, PROGUARD_MODULE,
+    mapping::Converted,
+    needs,
+    proguard::Retracer,
+    source_map::{SourceMap, Unminifier},
+};
+
+/// A mapping, with the need that it meets.
+pub struct Found {
+    pub need: Need,
+    pub mapping: Arc<Mapping>,
+}
+
+/// One exception or thread while it is being mapped.
+pub(crate) struct Stack<'t> {
+    /// The exception's class.
+    pub(crate) kind: &'t mut String,
+    pub(crate) message: &'t mut String,
+    pub(crate) frames: &'t [Frame],
+}
+
+/// A frame of the source.
+pub(crate) struct Mapped {
+    pub(crate) frame: Frame,
+    /// The position of the frame that it came from, if it takes over that frame's variables.
+    pub(crate) origin: Option<usize>,
+    /// The lines around it, if they replace those that the report gave.
+    pub(crate) lines: Option<FrameContext>,
+}
+
+impl Found {
+    /// `None` for a source map whose own debug id shows that it belongs to another build of the script.
+    pub fn by_name(need: &Need, mapping: Arc<Mapping>) -> Option<Self> {
+        let is_of_other_build = need.format == MappingFormat::SourceMap
+            && need.debug_id.zip(mapping.debug_id()).is_some_and(|(wanted, own)| wanted != own);
+        (!is_of_other_build).then(|| Self { need: need.clone(), mapping })
+    }
+}
+
+pub fn apply(trace: Trace, found: &[Found]) -> Trace {
+    if found.is_empty() {
+        return trace;
+    }
+    let mapped = contained(|| {
+        let mut trace = trace.clone();
+        if let Some(unminifier) = Unminifier::new(&trace, source_maps(found)) {
+            map_stacks(&mut trace, |stack| unminifier.map(stack));
+            trace.modules.retain(|module| !unminifier.has_map_for(&module.path));
+        }
+        if let Some(retracer) = Retracer::new(&trace, found) {
+            map_stacks(&mut trace, |stack| retracer.map(stack));
+            trace.modules.retain(|module| module.path != PROGUARD_MODULE);
+        }
+        trace.bound();
+        trace
+    });
+    mapped.unwrap_or(trace)
+}
+
+/// Whether [`apply`] would have no source to parse first.
+pub fn is_quick(trace: &Trace, found: &[Found]) -> bool {
+    let maps = source_maps(found);
+    needs::frames(trace).all(|frame| maps.get(frame.file.as_str()).is_none_or(|map| map.is_ready_for(frame)))
+}
+
+fn source_maps(found: &[Found]) -> HashMap<&str, &SourceMap> {
+    let maps = found.iter().filter_map(|Found { need, mapping }| match &mapping.0 {
+        Converted::SourceMap(map) => Some((need.script.as_str(), &**map)),
+        Converted::Proguard(_) => None,
+    });
+    maps.collect()
+}
+
+/// Frames come and go, so the variables and source lines that are filed under their positions move with them.
+fn map_stacks(trace: &mut Trace, map: impl Fn(Stack) -> Vec<Mapped>) {
+    let given = std::mem::take(&mut trace.context.frames).into_iter();
+    let mut given: HashMap<_, _> = given.map(|it| ((it.stack, it.depth as usize), it)).collect();
+    let own = (&mut trace.kind, &mut trace.message, &mut trace.frames);
+    let related = trace.related.iter_mut().map(|it| (&mut it.title, &mut it.message, &mut it.frames));
+    for (stack, (kind, message, frames)) in (0..).zip([own].into_iter().chain(related)) {
+        let mapped = map(Stack { kind, message, frames });
+        frames.clear();
+        for (depth, Mapped { frame, origin, lines }) in (0..).zip(mapped) {
+            let old = origin.and_then(|origin| given.remove(&(stack, origin))).unwrap_or_default();
+            let context = match lines {
+                Some(lines) => FrameContext { variables: old.variables, ..lines },
+                None => old,
+            };
+            if context != FrameContext::default() {
+                trace.context.frames.push(FrameContext { stack, depth, ..context });
+            }
+            frames.push(frame);
+        }
+    }
+    for thread in &mut trace.threads {
+        let mapped =
+            map(Stack { kind: &mut String::new(), message: &mut String::new(), frames: &thread.frames });
+        thread.frames = mapped.into_iter().map(|mapped| mapped.frame).collect();
+    }
+}
+
+impl Mapped {
+    pub(crate) fn unchanged(frame: &Frame, position: usize) -> Self {
+        Self { frame: frame.clone(), origin: Some(position), lines: None }
+    }
+}

@@ -1,0 +1,99 @@
+//! A mapping of either format, in the form in which it is looked up.
+
+use std::borrow::Cow;
+
+use inquest_native::{Cached, SymbolId, contained};
+use inquest_stacktrace::decode;
+
+use crate::{
+    MappingError,
+    proguard::{self, Proguard},
+    source_map::{self, SourceMap},
+};
+
+/// A file's format shows within this many bytes. R8 starts a mapping with several lines of comments.
+pub(crate) const START_BYTES: usize = 16 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MappingFormat {
+    SourceMap,
+    /// Also of R8, which writes the same format.
+    Proguard,
+}
+
+pub struct Mapping(pub(crate) Converted);
+
+pub(crate) enum Converted {
+    SourceMap(Box<SourceMap>),
+    Proguard(Proguard),
+}
+
+impl MappingFormat {
+    /// The format that a file's start announces.
+    pub fn of(bytes: &[u8]) -> Option<Self> {
+        let start = decode(&bytes[..bytes.len().min(START_BYTES)]);
+        if source_map::is_start(&start) {
+            Some(Self::SourceMap)
+        } else {
+            proguard::is_start(&start).then_some(Self::Proguard)
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::SourceMap => "sourcemap",
+            Self::Proguard => "proguard",
+        }
+    }
+
+    /// The inverse of [`MappingFormat::name`].
+    pub fn from_name(name: &str) -> Option<Self> {
+        [Self::SourceMap, Self::Proguard].into_iter().find(|format| format.name() == name)
+    }
+}
+
+impl Mapping {
+    pub fn convert(bytes: &[u8]) -> Result<Self, MappingError> {
+        let format = MappingFormat::of(bytes).ok_or(MappingError::NotAMapping)?;
+        let convert = || match format {
+            MappingFormat::SourceMap => {
+                SourceMap::convert(&text_of(bytes)).map(Box::new).map(Converted::SourceMap)
+            }
+            MappingFormat::Proguard => Proguard::convert(bytes).map(Converted::Proguard),
+        };
+        let overflow = || Err(MappingError::damaged("mapping", "its numbers are out of range"));
+        contained(convert).unwrap_or_else(overflow).map(Self)
+    }
+
+    pub fn format(&self) -> MappingFormat {
+        match self.0 {
+            Converted::SourceMap(_) => MappingFormat::SourceMap,
+            Converted::Proguard(_) => MappingFormat::Proguard,
+        }
+    }
+
+    /// The id that a source map states, or that Sentry's tools derive from a ProGuard mapping's content.
+    pub fn debug_id(&self) -> Option<SymbolId> {
+        match &self.0 {
+            Converted::SourceMap(map) => map.debug_id,
+            Converted::Proguard(mapping) => mapping.uuid,
+        }
+    }
+}
+
+impl Cached for Mapping {
+    fn size_bytes(&self) -> usize {
+        match &self.0 {
+            Converted::SourceMap(map) => map.size_bytes,
+            Converted::Proguard(mapping) => mapping.size_bytes(),
+        }
+    }
+}
+
+/// Nearly every file is in UTF-8, and is then not copied.
+pub(crate) fn text_of(bytes: &[u8]) -> Cow<'_, str> {
+    match str::from_utf8(bytes) {
+        Ok(text) if !text.contains('\0') => text.trim_start_matches('\u{feff}').into(),
+        _ => decode(bytes),
+    }
+}
