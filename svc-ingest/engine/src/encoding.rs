@@ -5,6 +5,7 @@ use std::{
     io::{self, Read, Write},
 };
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use flate2::{
     Compression,
     bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder},
@@ -29,6 +30,21 @@ pub fn decode<'a>(encoding: &str, body: &'a [u8], limit: usize) -> Result<Cow<'a
     unpacker(encoding, body)?.take(limit as u64 + 1).read_to_end(&mut unpacked).map_err(damaged)?;
     limits::check_size("the unpacked body", unpacked.len(), limit)?;
     Ok(unpacked.into())
+}
+
+/// Undoes what Sentry's old Raven clients do to an event, and name in no header: zlib, base64, or base64 around
+/// zlib. Any other body is left as it is.
+pub fn decode_raven(body: &[u8], limit: usize) -> Result<Cow<'_, [u8]>, ReadError> {
+    if is_zlib(body) {
+        return decode("deflate", body, limit);
+    }
+    let digits = body.iter().filter(|byte| !byte.is_ascii_whitespace());
+    if !digits.clone().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(byte)) {
+        return Ok(body.into());
+    }
+    let Ok(decoded) = STANDARD.decode(digits.copied().collect::<Vec<u8>>()) else { return Ok(body.into()) };
+    let encoding = if is_zlib(&decoded) { "deflate" } else { "" };
+    decode(encoding, &decoded, limit).map(|event| event.into_owned().into())
 }
 
 /// How many bytes can be unpacked, up to `limit`, and why that is not the whole body if it is not. It keeps

@@ -8,7 +8,7 @@ mod error;
 mod failure;
 mod json;
 pub mod limits;
-mod multipart;
+pub mod multipart;
 pub mod scrub;
 pub mod sentry;
 mod text;

@@ -4,16 +4,16 @@ use memchr::memmem;
 
 use crate::{ReadError, limits};
 
-pub(crate) struct Part<'a> {
-    pub(crate) name: String,
-    pub(crate) file_name: Option<String>,
-    pub(crate) content: &'a [u8],
+pub struct Part<'a> {
+    pub name: String,
+    pub file_name: Option<String>,
+    pub content: &'a [u8],
     /// The body ends within this part, which is then the last.
-    pub(crate) is_cut: bool,
+    pub is_cut: bool,
 }
 
 /// The boundary is the body's first line, where the content type does not name one.
-pub(crate) fn parts<'a>(content_type: &str, body: &'a [u8]) -> Result<Vec<Part<'a>>, ReadError> {
+pub fn parts<'a>(content_type: &str, body: &'a [u8]) -> Result<Vec<Part<'a>>, ReadError> {
     let malformed = |problem| ReadError::malformed("the form", problem);
     let first_line = || {
         let start = body.strip_prefix(b"--")?;

@@ -1,5 +1,7 @@
 //! Sentry's envelope, store and minidump endpoints. Crashpad and Breakpad use the last as they are.
 
+use std::borrow::Cow;
+
 use axum::{
     Json,
     http::{HeaderValue, StatusCode},
@@ -61,7 +63,12 @@ pub(super) async fn envelope(mut post: Post) -> Response {
 pub(super) async fn store(mut post: Post) -> Response {
     let stored = async {
         let (sender, mut ticket) = post.admit().await?;
-        let body = Partial { bytes: post.body(limits::EVENT_BYTES, &mut ticket).await?, cut: None };
+        let mut bytes = post.body(limits::EVENT_BYTES, &mut ticket).await?;
+        if let Cow::Owned(event) = encoding::decode_raven(&bytes, limits::EVENT_BYTES)? {
+            ticket.grow_to(event.len()).await?;
+            bytes = event.into();
+        }
+        let body = Partial { bytes, cut: None };
         accept(&post.intake, Upload { protocol: Protocol::Sentry, sender, ticket, body }, sentry::read_event)
             .await
     };

@@ -1,9 +1,11 @@
 //! An event's frames and images, named as the runtime's own text would name them, so that one bug gets one
 //! bucket by either road.
 
+use inquest_mappings::PROGUARD_MODULE;
 use inquest_stacktrace::{Format, Frame, MAX_FIELD_BYTES, MAX_FRAMES, Module, Unwound};
 use serde_json::Value;
 
+use super::dotnet;
 use crate::{
     json::{first_text, items, number, text},
     scrub::cut,
@@ -12,8 +14,16 @@ use crate::{
 pub(super) struct Reader {
     pub(super) format: Format,
     pub(super) modules: Vec<Module>,
-    /// The modules' positions in the order of their addresses.
+    /// The positions of the modules that are loaded at an address, in the order of those addresses.
     by_address: Vec<usize>,
+    /// All images in the event's order, which is how frames number them.
+    images: Vec<Image>,
+}
+
+struct Image {
+    module: Module,
+    /// In a .NET assembly, a frame's address counts from the start of its method, and so is no offset.
+    is_managed: bool,
 }
 
 /// Innermost first. SDKs list them the other way round.
@@ -24,12 +34,21 @@ pub(super) fn listed_frames(holder: &Value) -> impl Iterator<Item = &Value> {
 impl Reader {
     pub(super) fn of(event: &Value) -> Self {
         let is_rust = text(&event["sdk"]["name"]).starts_with("sentry.rust");
-        let images = items(&event["debug_meta"]["images"]).iter();
-        let modules: Vec<_> = images.filter(|image| !image["image_addr"].is_null()).map(module).collect();
+        let listed = items(&event["debug_meta"]["images"]);
+        let image = |image: &Value| Image { module: module(image), is_managed: image["type"] == "pe_dotnet" };
+        let images: Vec<Image> = listed.iter().map(image).collect();
+        let loaded = images.iter().filter(|image| image.module.base.is_some());
+        let mut modules: Vec<Module> = loaded.map(|image| image.module.clone()).collect();
         let mut by_address: Vec<_> = (0..modules.len()).collect();
         by_address.sort_by_key(|position| modules[*position].base);
+        let others = listed.iter().zip(&images).filter(|(_, image)| image.module.base.is_none());
+        modules.extend(others.filter_map(|(listed, image)| match listed["type"].as_str()? {
+            "proguard" => Some(Module { path: PROGUARD_MODULE.into(), ..image.module.clone() }),
+            "sourcemap" | "wasm" | "elf" | "macho" | "pe" => Some(image.module.clone()),
+            _ => None,
+        }));
         let format = if is_rust { Format::Rust } else { Format::of_platform(&text(&event["platform"])) };
-        Self { format, modules, by_address }
+        Self { format, modules, by_address, images }
     }
 
     pub(super) fn kind(&self, exception: &Value) -> String {
@@ -47,9 +66,7 @@ impl Reader {
         let (name, scope) = (first_text(frame, &["function", "symbol"]), text(&frame["module"]));
         let function = match self.format {
             _ if ["?", "<unknown>", "<redacted>"].contains(&name.as_str()) => String::new(),
-            Format::Dotnet if let Some((signature, _)) = name.split_once('(') => {
-                signature.trim_end().rsplit(' ').next().unwrap_or_default().to_owned()
-            }
+            Format::Dotnet if let Some(method) = dotnet::method_name(&name) => method.to_owned(),
             Format::Java | Format::Dotnet | Format::Go if !scope.is_empty() && !name.is_empty() => {
                 format!("{scope}.{name}")
             }
@@ -80,23 +97,25 @@ impl Reader {
         read
     }
 
-    /// `mode` is `abs`, or `rel:N` for an offset in the Nth image.
+    /// `mode` is `abs`, or `rel:` and the number or the debug id of the image that the address is an offset in.
     fn place(&self, frame: &mut Frame, address: u64, mode: &str) {
-        let module = match mode.strip_prefix("rel:") {
-            Some(position) => {
-                position.parse().ok().and_then(|it: usize| self.modules.get(it)).zip(Some(address))
+        if let Some(name) = mode.strip_prefix("rel:") {
+            let by_id = || self.images.iter().find(|image| image.module.debug_id.eq_ignore_ascii_case(name));
+            if let Some(image) =
+                name.parse().map_or_else(|_| by_id(), |number: usize| self.images.get(number))
+            {
+                frame.module.clone_from(&image.module.path);
+                frame.offset = (!image.is_managed).then_some(address);
             }
-            None => {
-                frame.address = Some(address);
-                let after = self.by_address.partition_point(|it| self.modules[*it].base <= Some(address));
-                let module = after.checked_sub(1).map(|before| &self.modules[self.by_address[before]]);
-                module.and_then(|module| {
-                    let offset = address - module.base?;
-                    module.size.is_none_or(|size| offset < size).then_some((module, offset))
-                })
-            }
+            return;
+        }
+        frame.address = Some(address);
+        let after = self.by_address.partition_point(|it| self.modules[*it].base <= Some(address));
+        let Some(module) = after.checked_sub(1).map(|before| &self.modules[self.by_address[before]]) else {
+            return;
         };
-        if let Some((module, offset)) = module {
+        let offset = address - module.base.unwrap_or(0);
+        if module.size.is_none_or(|size| offset < size) {
             (frame.module, frame.offset) = (module.path.clone(), Some(offset));
         }
     }

@@ -2,6 +2,7 @@
 
 mod client_report;
 mod context;
+mod dotnet;
 mod envelope;
 mod facts;
 mod frames;

@@ -1,5 +1,6 @@
 mod context;
 mod dumps;
+mod frames;
 mod robustness;
 mod scrub;
 mod scrub_structure;
