@@ -159,6 +159,7 @@ impl Desk {
             if dump.is_some_and(|dump| erased.blobs.contains(&dump.name)) {
                 symbols::forget_dump(erasing.txn, &self.name, id)?;
             }
+            symbols::forget_traces(erasing, &self.name, id, selector.reports)?;
             let is_from_erased = match &variant.source {
                 Some(source) => (selector.reports)(source),
                 None => !variant.title.is_erased && gone.iter().any(|sample| sample.variant == id),
