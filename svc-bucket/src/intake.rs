@@ -4,6 +4,7 @@ use std::collections::{HashMap, hash_map::Entry};
 use std::sync::Arc;
 
 use inquest_bucket_engine::{Classification, Rules};
+use inquest_mappings::Need;
 use inquest_platform::{Group, Result, Txn};
 use inquest_proto::internal::v1::{Work, work::Item};
 use inquest_proto::names::{ProgramName, ProjectName};
@@ -21,7 +22,9 @@ pub(crate) fn take_group(service: &Service, txn: &mut Txn, group: &mut Group<'_>
                 let program = accepted.report.as_ref().map_or("", |report| &report.program);
                 let desk = desks.of(txn, &accepted.project, program)?;
                 match classification {
-                    Some(classification) => _ = desk.take_report(txn, accepted, &classification, &cause)?,
+                    Some((classification, unmet)) => {
+                        _ = symbols::file_final(txn, desk, accepted, &classification, &unmet, &cause)?;
+                    }
                     None => symbols::take(service, txn, desk, accepted, &cause)?,
                 }
             }
@@ -39,7 +42,7 @@ pub(crate) fn take_group(service: &Service, txn: &mut Txn, group: &mut Group<'_>
     desks.open.into_values().try_for_each(|desk| desk.close(txn))
 }
 
-/// Classifies reports ahead of the desks. Rules cannot change meanwhile, since the caller is the one writer.
+/// Classifies reports ahead of the desks. Rules and symbols cannot change meanwhile, since the caller is the one writer.
 struct Classifier<'s> {
     service: &'s Service,
     /// The latest report's project, and its rules.
@@ -47,10 +50,14 @@ struct Classifier<'s> {
 }
 
 impl Classifier<'_> {
-    /// `None` for labels, and for a report that symbols may yet change.
-    fn classify(&mut self, work: &Work) -> Result<Option<Classification>> {
+    /// `None` for labels, and for a report that symbols may change now. Beside the classification are the
+    /// mappings that may change it later.
+    fn classify(&mut self, work: &Work) -> Result<Option<(Classification, Vec<Need>)>> {
         let Some(Item::Report(accepted)) = &work.item else { return Ok(None) };
-        let Some(trace) = symbols::final_trace(accepted) else { return Ok(None) };
+        let Some(symbols::Final { trace, unmet }) = symbols::final_trace(&self.service.store, accepted)?
+        else {
+            return Ok(None);
+        };
         let (_, rules) = match &mut self.last {
             Some(last) if last.0 == accepted.project => last,
             last => {
@@ -59,7 +66,7 @@ impl Classifier<'_> {
                 last.insert((accepted.project.clone(), rules))
             }
         };
-        Ok(Some(rules.as_deref().unwrap_or_else(|| Rules::built_in()).classify(&trace.into())))
+        Ok(Some((rules.as_deref().unwrap_or_else(|| Rules::built_in()).classify(&trace), unmet)))
     }
 }
 

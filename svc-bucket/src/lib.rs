@@ -30,7 +30,6 @@ mod verdict;
 use std::{ops::Deref, sync::Arc, time::Duration};
 
 pub use config::{Clock, Config, Retention};
-use inquest_native::SymbolCache;
 use inquest_platform::{Archive, Error, Platform, Result, Server, Store, Txn, blocking};
 use inquest_proto::events::ResourceKind;
 use inquest_proto::v1::bucket_service_server::BucketServiceServer;
@@ -59,7 +58,7 @@ struct Shared {
     ranking: ranking::Ranking,
     program_lists: api::program_list::ProgramLists,
     rules: rules::Compiled,
-    symbols: SymbolCache,
+    symbols: symbols::Caches,
     quotas: policy::Quotas,
 }
 
@@ -96,7 +95,7 @@ pub fn start(server: &mut Server, config: Config) -> Result<()> {
         program_lists: Default::default(),
         rules: rules::Compiled::default(),
         quotas: policy::Quotas::default(),
-        symbols: SymbolCache::new(symbols::CACHE_BYTES),
+        symbols: symbols::Caches::default(),
         platform,
         store,
         config,

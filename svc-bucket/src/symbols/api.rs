@@ -2,9 +2,10 @@
 
 use std::{cmp::Reverse, time::Duration};
 
-use inquest_native::Symbols;
+use inquest_mappings::{MappingFormat, Need};
+use inquest_native::SymbolId;
 use inquest_platform::{
-    Caller, Error, Page, Txn, blocking, failed_precondition, ids, invalid_field, not_found,
+    Caller, Error, Page, Store, Txn, blocking, failed_precondition, invalid_field, not_found,
 };
 use inquest_proto::{
     Empty,
@@ -20,14 +21,18 @@ use tonic::{Request, Response, Status};
 
 use super::{
     lacking::MISSING,
+    mappings,
     stock::{self, Stock},
+    upload,
 };
-use crate::{Service, peers, present};
+use crate::{Service, peers, records::Read};
 
 pub(super) const COLLECTION: &str = "symbolFiles";
 /// Until it is deleted.
 const LIFETIME: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 const MAX_FILES_OF_ID: usize = 8;
+/// The scripts of a release that have one file name, such as `page.js`, for all its programs and dists.
+const MAX_FILES_OF_RELEASE_ID: usize = 2000;
 const MAX_FILE_NAME_BYTES: usize = 255;
 
 #[tonic::async_trait]
@@ -39,38 +44,36 @@ impl SymbolService for Service {
         let (caller, request) = Caller::of(request)?;
         let project = ProjectName::parse(&request.parent)?;
         caller.may(Scope::Write, &project)?;
-        let SymbolFile { blob, file_name, .. } = request.symbol_file.unwrap_or_default();
-        let blob = blob.ok_or_else(|| invalid_field("symbol_file.blob", "is required"))?;
-        if file_name.len() > MAX_FILE_NAME_BYTES {
+        let given = request.symbol_file.unwrap_or_default();
+        let blob = given.blob.clone().ok_or_else(|| invalid_field("symbol_file.blob", "is required"))?;
+        if given.file_name.len() > MAX_FILE_NAME_BYTES {
             return Err(invalid_field("symbol_file.file_name", "is longer than 255 bytes"));
         }
 
         let content = self.platform.blobs().get(&project, &blob).await?;
         let blob = Blob { size_bytes: content.len() as u64, ..blob };
-        let (service, name) = (self.clone(), blob.name.clone());
-        let converted =
-            blocking(move || service.symbols.get_or_convert(&name, || Symbols::convert(&content))).await;
-        let found = converted.map_err(|error| invalid_field("symbol_file.blob", error))?.file().clone();
-        let file = SymbolFile {
-            name: project.child(COLLECTION, &format!("{}_{}", found.id, ids::derived(&[&blob.name]))),
-            blob: Some(blob.clone()),
-            file_name,
-            debug_id: found.id.to_string(),
-            build_id: found.build_id,
-            format: found.format.name().into(),
-            cpu: found.cpu.into(),
-            has_debug_info: found.has_debug_info,
-            has_unwind_tables: found.has_unwind_tables,
-            create_time: present::time(self.config.clock.now()),
-        };
-        check_room(Stock::load(&self.store, &project, found.id)?, &file)?;
+        let (service, owner, described) = (self.clone(), project.clone(), blob.clone());
+        let files = blocking(move || upload::describe(&service, &owner, given, described, &content)).await?;
+        files.iter().try_for_each(|file| check_room(&self.store, &project, file))?;
+
+        let _turn = self.symbols.changing.lock().await;
         self.platform.blobs().extend(&project, &blob, LIFETIME).await?;
+        let owner = project.clone();
         let add = move |_: &Service, txn: &mut Txn| {
-            check_room(Stock::load(txn, &project, found.id)?, &file)?;
-            peers::tell(txn, &project, Change::AddedSymbols(file.clone()))?;
-            Ok(stock::add(txn, &project, file)?)
+            let (mut added, mut unused) = (Vec::new(), Vec::new());
+            for file in files {
+                check_room(txn, &owner, &file)?;
+                peers::tell(txn, &owner, Change::AddedSymbols(file.clone()))?;
+                let (file, replaced) = stock::add(txn, &owner, file)?;
+                added.push(file);
+                unused
+                    .extend(replaced.map(|old| stock::unused_blob(txn, &owner, old)).transpose()?.flatten());
+            }
+            Ok::<_, Status>((added.swap_remove(0), unused))
         };
-        self.write(add).await.map(Response::new)
+        let (file, unused) = self.write(add).await?;
+        self.delete_blobs(&project, unused).await?;
+        Ok(Response::new(file))
     }
 
     async fn list_symbol_files(
@@ -83,12 +86,20 @@ impl SymbolService for Service {
         let page = Page::new(request.page_size, &request.page_token)?;
         let prefix = match request.id.as_str() {
             "" => Stock::table(&project),
-            id => Stock::key(&project, id.parse().map_err(|problem| invalid_field("id", problem))?),
+            text => {
+                let id = text.parse().map_err(|problem| invalid_field("id", problem))?;
+                // Without its hyphens, a UUID looks like an ELF build id, whose bytes count in another order.
+                let is_known = !Stock::load(&self.store, &project, id)?.files.is_empty();
+                Stock::key(&project, SymbolId::of_uuid(text).filter(|_| !is_known).unwrap_or(id))
+            }
         };
-        let store = self.store.clone();
+        let (store, version) = (self.store.clone(), request.version);
+        let is_wanted = move |file: &SymbolFile| {
+            version.is_empty() || file.release.as_ref().is_some_and(|it| it.version == version)
+        };
         let (symbol_files, next_page_token) = blocking(move || {
             let files = store.scan::<Stock>(&prefix).flat_map(|entry| match entry {
-                Ok((_, stock)) => stock.files.into_iter().map(Ok).collect(),
+                Ok((_, stock)) => stock.files.into_iter().filter(&is_wanted).map(Ok).collect(),
                 Err(error) => vec![Err(error)],
             });
             page.cut_with(files, |file| file)
@@ -108,11 +119,10 @@ impl SymbolService for Service {
         let remove = move |_: &Service, txn: &mut Txn| {
             let file = stock::remove(txn, &owner, &name)?.ok_or_else(|| not_found("symbol file", &name))?;
             peers::tell(txn, &owner, Change::RemovedSymbols(name))?;
-            Ok::<_, Status>(file.blob.unwrap_or_default())
+            Ok::<_, Status>(stock::unused_blob(txn, &owner, file)?)
         };
-        let blob = self.write(remove).await?;
-        self.symbols.remove(&blob.name);
-        self.platform.blobs().delete(&project, &blob).await?;
+        let _turn = self.symbols.changing.lock().await;
+        self.delete_blobs(&project, self.write(remove).await?).await?;
         Ok(Response::new(Empty {}))
     }
 
@@ -128,9 +138,7 @@ impl SymbolService for Service {
             let mut missing = Vec::new();
             for entry in store.scan_programs::<MissingSymbols>(&programs, MISSING) {
                 let (_, entry) = entry?;
-                let stock =
-                    Stock::load(&store, programs.project(), entry.debug_id.parse().map_err(Error::Corrupt)?)?;
-                missing.extend((!stock.files.iter().any(|file| file.has_debug_info)).then_some(entry));
+                missing.extend((!has_come(&store, programs.project(), &entry)?).then_some(entry));
             }
             missing.sort_by_key(|entry| Reverse(entry.report_count));
             Ok::<_, Error>(page.cut(missing))
@@ -140,10 +148,39 @@ impl SymbolService for Service {
     }
 }
 
-fn check_room(stock: Stock, file: &SymbolFile) -> Result<(), Status> {
-    if stock.files.iter().filter(|known| known.name != file.name).count() < MAX_FILES_OF_ID {
+impl Service {
+    async fn delete_blobs(
+        &self,
+        project: &ProjectName,
+        blobs: impl IntoIterator<Item = Blob>,
+    ) -> Result<(), Error> {
+        for blob in blobs.into_iter().collect::<Vec<_>>() {
+            self.symbols.native.remove(&blob.name);
+            self.symbols.mappings.remove(&blob.name);
+            self.platform.blobs().delete(project, &blob).await?;
+        }
+        Ok(())
+    }
+}
+
+fn has_come(store: &Store, project: &ProjectName, missing: &MissingSymbols) -> Result<bool, Error> {
+    let stock = |id| Stock::load(store, project, id);
+    let Some(format) = MappingFormat::from_name(&missing.format) else {
+        let stock = stock(missing.debug_id.parse().map_err(Error::Corrupt)?)?;
+        return Ok(stock.files.iter().any(|file| file.has_debug_info));
+    };
+    let release = missing.release.clone().unwrap_or_default();
+    let debug_id = SymbolId::of_uuid(&missing.debug_id);
+    let need = Need { format, debug_id, script: release.url.clone(), is_evident: true };
+    Ok(!mappings::files(&need, &release, stock)?.is_empty())
+}
+
+fn check_room(store: &impl Read, project: &ProjectName, file: &SymbolFile) -> Result<(), Status> {
+    let stock = Stock::load(store, project, file.debug_id.parse().map_err(Error::Invalid)?)?;
+    let limit = if file.release.is_some() { MAX_FILES_OF_RELEASE_ID } else { MAX_FILES_OF_ID };
+    if stock.files.iter().filter(|old| old.name != file.name && !stock::replaces(file, old)).count() < limit {
         return Ok(());
     }
-    let message = format!("{} has {MAX_FILES_OF_ID} symbol files already; delete one", file.debug_id);
+    let message = format!("{} has {limit} symbol files already; delete one", file.debug_id);
     Err(failed_precondition("TOO_MANY_SYMBOL_FILES", message))
 }

@@ -3,26 +3,30 @@
 use std::time::Duration;
 
 use inquest_bucket_engine::VariantId;
+use inquest_mappings::Need;
 use inquest_native::{Missing, SymbolId};
-use inquest_platform::{Key, Result, Store, Txn, blocking};
+use inquest_platform::{Erasing, Key, Result, Store, Txn, blocking, ids};
 use inquest_proto::{
     names::{ProgramName, ProjectName},
-    v1::{Blob, MissingSymbols},
+    v1::{Blob, MissingSymbols, SymbolRelease},
 };
+use prost::Message;
 
-use crate::{Service, config::days, desk::Desk, present};
+use super::unmapped::{self, Unmapped};
+use crate::{Service, config::days, desk::Desk, present, records::Source};
 
 /// A [`MissingSymbols`] for each program and id.
 pub(super) const MISSING: &str = "missing-symbols";
 pub(crate) const WAITERS: &str = "waiters";
 /// How many ids a variant waits for: the first that its reports lacked.
-const MAX_IDS: usize = 32;
+pub(super) const MAX_IDS: usize = 32;
 const FORGET_INTERVAL: Duration = Duration::from_secs(3600);
 const FORGOTTEN_AT_ONCE: usize = 2000;
 
 /// What a variant waits for.
 #[derive(Clone, PartialEq, prost::Message)]
 pub(super) struct Lack {
+    /// Those of native modules.
     #[prost(string, repeated, tag = "1")]
     pub(super) ids: Vec<String>,
     /// One of its dumps. Unwind tables may change which frames there are, and not only their names.
@@ -31,6 +35,9 @@ pub(super) struct Lack {
     /// When that was received, in seconds since 1970.
     #[prost(uint64, tag = "3")]
     dump_time: u64,
+    /// Oldest first.
+    #[prost(message, repeated, tag = "4")]
+    pub(super) unmapped: Vec<Unmapped>,
 }
 
 /// An entry of the index from an id to the variants that lack it.
@@ -49,24 +56,28 @@ impl Lack {
 
     /// Keeps only the ids that are still missing.
     pub(super) fn narrowed(self, missing: &[Missing]) -> Self {
-        Self { ids: ids(missing).collect(), ..self }
+        Self { ids: native_ids(missing).collect(), ..self }
     }
 
     /// Stores it in place of whatever the variant lacked.
     pub(super) fn store(self, txn: &mut Txn, program: &ProgramName, variant: u64) -> Result<()> {
         remove(txn, program, variant)?;
-        for id in &self.ids {
+        for id in self.all_ids() {
             txn.put(waiter_key(program, id, variant), &Waiter { program: program.id().into(), variant });
         }
-        if !self.ids.is_empty() {
+        if self.all_ids().next().is_some() {
             txn.put(Self::key(program, variant), &self);
         }
         Ok(())
     }
+
+    fn all_ids(&self) -> impl Iterator<Item = &String> {
+        self.ids.iter().chain(self.unmapped.iter().flat_map(|unmapped| &unmapped.ids))
+    }
 }
 
-/// Notes what a report that has just been counted for a variant lacked.
-pub(super) fn note_report(
+/// Notes the symbols that a report lacked, which has just been counted for a variant.
+pub(super) fn note_symbols(
     service: &Service,
     txn: &mut Txn,
     desk: &mut Desk,
@@ -75,40 +86,86 @@ pub(super) fn note_report(
     dump: Option<Blob>,
 ) -> Result<()> {
     for (id, module) in missing.iter().filter_map(|it| Some((it.id?.to_string(), &it.module))).take(MAX_IDS) {
-        let key = Key::new(&desk.name, MISSING).text(&id);
-        let mut entry = txn.get(&key)?.unwrap_or_else(|| MissingSymbols {
-            program: desk.name.id().into(),
+        let first = || MissingSymbols {
             module: module.path.clone(),
-            debug_id: id,
+            debug_id: id.clone(),
             build_id: module.build_id.clone(),
             ..MissingSymbols::default()
-        });
-        entry.report_count += 1;
-        entry.last_seen_time = present::time(desk.now);
-        txn.put(key, &entry);
+        };
+        count_missing(txn, desk, &id, first)?;
     }
     // A variant that is set apart holds reports of any stack, so no one trace may move it.
-    if ids(missing).next().is_none() || desk.variants.get(txn, variant)?.record.title.is_set_apart {
+    if native_ids(missing).next().is_none() || desk.variants.get(txn, variant)?.record.title.is_set_apart {
         return Ok(());
     }
     let known: Option<Lack> = txn.get(&Lack::key(&desk.name, variant))?;
     let half_life = days(service.config.retention.sample_days) / 2;
-    if known.is_none_or(|known| dump.is_some() && known.dump_time + half_life < desk.now) {
+    let is_better =
+        |known: &Lack| known.ids.is_empty() || (dump.is_some() && known.dump_time + half_life < desk.now);
+    if known.as_ref().is_none_or(is_better) {
         dump.iter().for_each(|dump| desk.keep_blob(dump));
         let dump_time = if dump.is_some() { desk.now } else { 0 };
-        Lack { ids: ids(missing).collect(), dump, dump_time }.store(txn, &desk.name, variant)?;
+        Lack { dump, dump_time, ..known.unwrap_or_default() }
+            .narrowed(missing)
+            .store(txn, &desk.name, variant)?;
     }
+    Ok(())
+}
+
+/// As [`note_symbols`], for mappings. `keep` makes the record of the report's trace, from the ids that it waits for.
+pub(super) fn note_mappings(
+    txn: &mut Txn,
+    desk: &mut Desk,
+    VariantId(variant): VariantId,
+    (unmet, release): (&[Need], &SymbolRelease),
+    keep: impl FnOnce(Vec<String>) -> Unmapped,
+) -> Result<()> {
+    for need in unmet.iter().filter(|need| need.is_evident).take(MAX_IDS) {
+        let debug_id = need.debug_id.map(|id| id.to_string()).unwrap_or_default();
+        let path = need.script.split(['?', '#']).next().unwrap_or_default();
+        let key = need
+            .debug_id
+            .map_or_else(|| ids::derived(&[&release.version, &release.dist, path]), |_| debug_id.clone());
+        let first = || MissingSymbols {
+            module: need.module().into(),
+            debug_id,
+            format: need.format.name().into(),
+            release: Some(SymbolRelease { url: need.script.clone(), ..release.clone() }),
+            ..MissingSymbols::default()
+        };
+        count_missing(txn, desk, &key, first)?;
+    }
+    let ids = unmapped::awaited_ids(unmet, release);
+    if ids.is_empty() || desk.variants.get(txn, variant)?.record.title.is_set_apart {
+        return Ok(());
+    }
+    let mut lack: Lack = txn.get(&Lack::key(&desk.name, variant))?.unwrap_or_default();
+    if unmapped::has_place(&lack.unmapped, &ids, release, desk.now) {
+        unmapped::keep(&mut lack.unmapped, keep(ids));
+        lack.store(txn, &desk.name, variant)?;
+    }
+    Ok(())
+}
+
+fn count_missing(txn: &mut Txn, desk: &Desk, id: &str, first: impl FnOnce() -> MissingSymbols) -> Result<()> {
+    let key = Key::new(&desk.name, MISSING).text(id);
+    let mut entry =
+        txn.get(&key)?.unwrap_or_else(|| MissingSymbols { program: desk.name.id().into(), ..first() });
+    entry.report_count += 1;
+    entry.last_seen_time = present::time(desk.now);
+    txn.put(key, &entry);
     Ok(())
 }
 
 /// Follows a variant to its new id, or forgets one that is gone.
 pub(crate) fn follow(txn: &mut Txn, program: &ProgramName, old: u64, new: Option<u64>) -> Result<()> {
-    match remove(txn, program, old)?.zip(new) {
-        Some((lack, new)) if txn.get::<Lack>(&Lack::key(program, new))?.is_none() => {
-            lack.store(txn, program, new)
-        }
-        _ => Ok(()),
-    }
+    let Some((lack, new)) = remove(txn, program, old)?.zip(new) else { return Ok(()) };
+    let Some(mut twin) = txn.get::<Lack>(&Lack::key(program, new))? else {
+        return lack.store(txn, program, new);
+    };
+    // The two variants may be of different builds, and the mappings of either may come.
+    lack.unmapped.into_iter().for_each(|unmapped| unmapped::keep(&mut twin.unmapped, unmapped));
+    twin.store(txn, program, new)
 }
 
 /// The dump that is kept for a variant until its symbols come.
@@ -120,6 +177,19 @@ pub(crate) fn kept_dump(txn: &Txn, program: &ProgramName, variant: u64) -> Resul
 pub(crate) fn forget_dump(txn: &mut Txn, program: &ProgramName, variant: u64) -> Result<()> {
     let Some(lack) = txn.get::<Lack>(&Lack::key(program, variant))? else { return Ok(()) };
     Lack { dump: None, dump_time: 0, ..lack }.store(txn, program, variant)
+}
+
+/// Lets go of the traces of erased reports that wait for their mappings.
+pub(crate) fn forget_traces(
+    erasing: &mut Erasing<'_>,
+    program: &ProgramName,
+    variant: u64,
+    is_erased: &dyn Fn(&Source) -> bool,
+) -> Result<()> {
+    let Some(mut lack) = erasing.txn.get::<Lack>(&Lack::key(program, variant))? else { return Ok(()) };
+    let erased: Vec<_> = lack.unmapped.extract_if(.., |unmapped| is_erased(&unmapped.source)).collect();
+    erased.iter().try_for_each(|unmapped| erasing.note_removed(&unmapped.encode_to_vec()))?;
+    if erased.is_empty() { Ok(()) } else { lack.store(erasing.txn, program, variant) }
 }
 
 pub(super) fn waiters(store: &Store, project: &ProjectName, id: SymbolId) -> Result<Vec<Waiter>> {
@@ -156,13 +226,13 @@ pub(super) async fn forget_regularly(service: Service) -> Result<()> {
 fn remove(txn: &mut Txn, program: &ProgramName, variant: u64) -> Result<Option<Lack>> {
     let Some(lack) = txn.get::<Lack>(&Lack::key(program, variant))? else { return Ok(None) };
     txn.delete(Lack::key(program, variant));
-    for id in &lack.ids {
+    for id in lack.all_ids() {
         txn.delete(waiter_key(program, id, variant));
     }
     Ok(Some(lack))
 }
 
-pub(super) fn ids(missing: &[Missing]) -> impl Iterator<Item = String> {
+fn native_ids(missing: &[Missing]) -> impl Iterator<Item = String> {
     missing.iter().filter_map(|missing| Some(missing.id?.to_string())).take(MAX_IDS)
 }
 

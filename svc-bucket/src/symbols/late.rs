@@ -1,8 +1,9 @@
-//! Symbols that come after the reports that lacked them.
+//! Symbols and mappings that come after the reports that lacked them.
 
 use std::sync::Arc;
 
 use inquest_bucket_engine::VariantId;
+use inquest_mappings::url;
 use inquest_native::{Analysis, SymbolId};
 use inquest_platform::{Error, Result, Task, TaskQueue, Txn, blocking};
 use inquest_proto::{
@@ -14,8 +15,10 @@ use tonic::Status;
 
 use super::{
     lacking::{self, Lack, Waiter},
+    naming::{self, Named},
     reports,
     stock::{Seen, with_symbols},
+    unmapped::{Unmapped, awaited_ids},
 };
 use crate::{
     Service,
@@ -23,7 +26,7 @@ use crate::{
     records::{Stored, Variant},
 };
 
-/// One task for each id. It can be done again from the start, since a variant that is done lacks the id no
+/// One task for each file. It can be done again from the start, since a variant that is done lacks the id no
 /// longer, or gets the same trace.
 pub(super) static ARRIVALS: TaskQueue<SymbolFile> = TaskQueue::new("late-symbols");
 
@@ -56,6 +59,14 @@ async fn file_again(service: &Service, program: &ProgramName, variant: u64, id: 
     let Some((lack, stored)) = lack.zip(Variant::load(&service.store, program, variant)?) else {
         return Ok(true);
     };
+    let id_text = id.to_string();
+    let waiting: Vec<_> = lack.unmapped.iter().filter(|unmapped| unmapped.ids.contains(&id_text)).collect();
+    if !waiting.is_empty() {
+        return map_again(service, program, variant, waiting).await;
+    }
+    if !lack.ids.contains(&id_text) {
+        return Ok(true);
+    }
     let old = Trace::from(&stored.record.title.load_trace(&service.store, program)?);
     let (Analysis { trace, missing, .. }, seen) =
         better_trace(service, program.project(), &lack, old.clone()).await?;
@@ -80,6 +91,53 @@ async fn file_again(service: &Service, program: &ProgramName, variant: u64, id: 
         Ok(true)
     };
     service.write(store).await
+}
+
+/// As [`file_again`], by the trace of the latest build that the mappings at hand change.
+async fn map_again(
+    service: &Service,
+    program: &ProgramName,
+    variant: u64,
+    waiting: Vec<&Unmapped>,
+) -> Result<bool> {
+    for unmapped in waiting.into_iter().rev().cloned() {
+        let (old, release) = (Trace::from(&unmapped.trace()?), unmapped.release.clone());
+        let (needs, given) = (inquest_mappings::needs(&old), old.clone());
+        let (Named { analysis: Analysis { trace, missing, .. }, unmet }, seen) =
+            with_symbols(service, program.project(), move |source| naming::name(source, given, &release))
+                .await?;
+        let Some(met) = needs.iter().find(|need| !unmet.contains(need)).filter(|_| trace != old) else {
+            continue;
+        };
+        let reason = match met.script.as_str() {
+            "" => "The ProGuard mapping has come".to_owned(),
+            script => format!("The source map of {} has come", url::file_name(script)),
+        };
+
+        let program = program.clone();
+        let store = move |service: &Service, txn: &mut Txn| {
+            let lack: Option<Lack> = txn.get(&Lack::key(&program, variant))?;
+            let Some(mut lack) = lack.filter(|lack| lack.unmapped.contains(&unmapped)) else {
+                return Ok(false);
+            };
+            if !seen.is_current(txn, program.project())? {
+                return Ok(false);
+            }
+            let mut desk = Desk::open(service, txn, &program)?;
+            let (trace, Unmapped { release, source, .. }) = (v1::Trace::from(&trace), unmapped);
+            // The other builds' reports move with the variant, so their traces are of no more use.
+            let ids = awaited_ids(&unmet, &release);
+            let rest =
+                (!ids.is_empty()).then(|| Unmapped::new(ids, release, &trace, source.clone(), desk.now));
+            lack.unmapped = Vec::from_iter(rest);
+            lack.narrowed(&missing).store(txn, &program, variant)?;
+            desk.variants.edit(txn, variant)?.record.source = Some(source);
+            desk.replace_trace(txn, VariantId(variant), trace, &reason)?;
+            desk.close(txn).map(|()| true)
+        };
+        return service.write(store).await;
+    }
+    Ok(true)
 }
 
 /// From the variant's dump, unless that is gone or symbols that it once had are. Otherwise from its trace.

@@ -1,28 +1,52 @@
-//! Symbol files, and the reports that need them.
+//! Symbol files and mappings, and the reports that need them.
 //!
-//! A project's files are blobs, listed by id (`stock`) and converted on demand into a bounded cache. A dump, or
-//! a trace whose symbols are not converted yet, leaves the consumer as a task (`reports`), so no other report
-//! waits for it. Each variant remembers the ids that it lacks (`lacking`), and is named and filed again, with
-//! all its counts, when they come (`late`).
+//! A project's files are blobs, listed by id (`upload`, `stock`, `mappings`) and converted on demand into a bounded
+//! cache. A dump, or a trace whose files are not converted yet (`naming`), leaves the consumer as a task (`reports`),
+//! so no other report waits for it. Each variant remembers the ids that it lacks (`lacking`, `unmapped`), and is
+//! named and filed again, with all its counts, when they come (`late`).
 
 mod api;
 mod lacking;
 mod late;
+mod mappings;
+mod naming;
 mod reports;
 mod stock;
+mod unmapped;
+mod upload;
 
-pub(crate) use lacking::{WAITERS, follow, forget_dump, kept_dump};
-pub(crate) use reports::{final_trace, take};
+use inquest_mappings::Mapping;
+use inquest_native::SymbolCache;
+pub(crate) use lacking::{WAITERS, follow, forget_dump, forget_traces, kept_dump};
+pub(crate) use reports::{Final, file_final, final_trace, take};
 pub(crate) use stock::{add, remove};
 
 use crate::Service;
 
-/// The memory for converted files.
-pub(crate) const CACHE_BYTES: usize = 256 << 20;
+/// The memory for converted symbol files, and as much again for mappings.
+const CACHE_BYTES: usize = 256 << 20;
 /// Unwinding is short unless a file must be converted, and a worker also waits for the disk.
 const WORKERS: usize = 4;
 /// With this many reports waiting for the workers, all further ones wait on the bus.
 const MAX_WAITING: usize = 4096;
+
+/// Converted files, by the names of their blobs.
+pub(crate) struct Caches {
+    native: SymbolCache,
+    mappings: SymbolCache<Mapping>,
+    /// Keeps the deletion of one file from taking the blob of another that is being added.
+    changing: tokio::sync::Mutex<()>,
+}
+
+impl Default for Caches {
+    fn default() -> Self {
+        Self {
+            native: SymbolCache::new(CACHE_BYTES),
+            mappings: SymbolCache::new(CACHE_BYTES),
+            changing: Default::default(),
+        }
+    }
+}
 
 pub(crate) fn backlog() -> inquest_platform::Backlog {
     reports::WAITING.backlog(MAX_WAITING)

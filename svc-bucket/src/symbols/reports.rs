@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use inquest_native::{Analysis, Missing, Symbols};
-use inquest_platform::{Cause, Error, Result, Task, TaskQueue, Txn};
+use inquest_bucket_engine::{Classification, VariantId};
+use inquest_mappings::Need;
+use inquest_native::{Analysis, Missing};
+use inquest_platform::{Cause, Error, Result, Store, Task, TaskQueue, Txn};
 use inquest_proto::{
     internal::v1::AcceptedReport,
     names::{ProgramName, ProjectName},
@@ -13,16 +15,23 @@ use inquest_stacktrace::{Format, Module, Trace, file_name};
 use tonic::Status;
 
 use super::{
-    lacking,
+    lacking, mappings,
+    naming::{self, Named},
     stock::{Seen, Stock, with_symbols},
+    unmapped::{Unmapped, is_awaited},
 };
-use crate::{Service, desk::Desk};
+use crate::{Service, desk::Desk, records::Source};
 
-/// A trace with more frames is not named in the consumer, even if its symbols are at hand.
-const MAX_FRAMES_AT_ONCE: usize = 256;
 const UNREADABLE: &str = "unreadable dump";
 
 pub(super) static WAITING: TaskQueue<AcceptedReport> = TaskQueue::new("unwinding").on_giving_up(count_unread);
+
+/// A trace that none of the project's files can add to.
+pub(crate) struct Final {
+    pub(crate) trace: Trace,
+    /// The mappings that could, if they came.
+    pub(crate) unmet: Vec<Need>,
+}
 
 /// Files a report that has no [`final_trace`]: at once if that is quick, and queues it otherwise.
 pub(crate) fn take(
@@ -38,15 +47,14 @@ pub(crate) fn take(
     let (Some(report), Some(sent)) = (&accepted.report, &accepted.trace) else {
         return queue(txn, &accepted, &desk.name);
     };
-    let trace = with_own_build_id(sent.into(), report);
-    let frames = trace.frames.len() + trace.threads.iter().map(|thread| thread.frames.len()).sum::<usize>();
-    let converted = converted(service, txn, desk.name.project(), &inquest_native::missing(&trace))?;
-    let Some(symbols) = converted.filter(|symbols| symbols.is_empty() || frames <= MAX_FRAMES_AT_ONCE) else {
+    let (trace, release) = (with_own_build_id(sent.into(), report), mappings::release_of(report));
+    let Some(Named { analysis, unmet }) =
+        naming::name_at_once(service, txn, desk.name.project(), trace, &release)?
+    else {
         return queue(txn, &accepted, &desk.name);
     };
-    let Analysis { trace, missing, .. } = inquest_native::symbolicate(trace, &symbols.as_slice());
-    accepted.trace = Some((&trace).into());
-    file(service, txn, desk, accepted, &missing, cause)
+    accepted.trace = Some((&analysis.trace).into());
+    file(service, txn, desk, accepted, (&analysis.missing, &unmet), cause)
 }
 
 pub(super) async fn work(service: Service, task: Task<AcceptedReport>) -> Result<(), Status> {
@@ -54,17 +62,16 @@ pub(super) async fn work(service: Service, task: Task<AcceptedReport>) -> Result
     let report = task.input.report.clone().unwrap_or_default();
     let program = ProjectName::new(&task.input.project)?.program(&report.program)?;
     loop {
-        let (analysis, seen) = match (&task.input.trace, report.dump_blob()) {
+        let (Named { analysis, unmet }, seen) = match (&task.input.trace, report.dump_blob()) {
             (Some(sent), _) => {
-                let trace = with_own_build_id(sent.into(), &report);
-                with_symbols(&service, program.project(), |symbols| {
-                    inquest_native::symbolicate(trace, symbols)
-                })
-                .await?
+                let (trace, release) =
+                    (with_own_build_id(sent.into(), &report), mappings::release_of(&report));
+                with_symbols(&service, program.project(), move |source| naming::name(source, trace, &release))
+                    .await?
             }
             (None, dump) => {
                 let (unwound, seen) = unwind(&service, program.project(), dump).await?;
-                (unwound.unwrap_or_else(unreadable), seen)
+                (Named { analysis: unwound.unwrap_or_else(unreadable), unmet: Vec::new() }, seen)
             }
         };
         let (task, program) = (task.clone(), program.clone());
@@ -78,7 +85,7 @@ pub(super) async fn work(service: Service, task: Task<AcceptedReport>) -> Result
                     txn,
                     &mut desk,
                     completed(task.input.clone(), &trace, attributes),
-                    &missing,
+                    (&missing, &unmet),
                     &Cause::default(),
                 )?;
                 desk.close(txn)?;
@@ -115,22 +122,62 @@ fn file(
     txn: &mut Txn,
     desk: &mut Desk,
     accepted: AcceptedReport,
-    missing: &[Missing],
+    (missing, unmet): (&[Missing], &[Need]),
     cause: &Cause,
 ) -> Result<()> {
     let dump = accepted.report.as_ref().and_then(Report::dump_blob).cloned();
     let classification = desk.classify(accepted.trace.as_ref().unwrap_or(&v1::Trace::default()));
-    let variant = desk.take_report(txn, accepted, &classification, cause)?;
-    lacking::note_report(service, txn, desk, variant, missing, dump)
+    let variant = file_final(txn, desk, accepted, &classification, unmet, cause)?;
+    lacking::note_symbols(service, txn, desk, variant, missing, dump)
 }
 
-/// A report's trace, if no symbols could add to it. A quick test, since nearly every report passes here.
-pub(crate) fn final_trace(accepted: &AcceptedReport) -> Option<&v1::Trace> {
-    let (report, trace) = accepted.report.as_ref().zip(accepted.trace.as_ref())?;
+/// Counts a report whose trace is as good as it can be for now.
+pub(crate) fn file_final(
+    txn: &mut Txn,
+    desk: &mut Desk,
+    accepted: AcceptedReport,
+    classification: &Classification,
+    unmet: &[Need],
+    cause: &Cause,
+) -> Result<VariantId> {
+    let waiting =
+        accepted.report.as_ref().zip(accepted.trace.as_ref()).filter(|_| unmet.iter().any(is_awaited));
+    let waiting = waiting.map(|(report, trace)| {
+        let source = Source::new(&accepted.report_id, report, accepted.receive_time);
+        (mappings::release_of(report), trace.without_data(), source)
+    });
+    let variant = desk.take_report(txn, accepted, classification, cause)?;
+    if let Some((release, trace, source)) = waiting {
+        let now = desk.now;
+        let keep = |ids| Unmapped::new(ids, release.clone(), &trace, source, now);
+        lacking::note_mappings(txn, desk, variant, (unmet, &release), keep)?;
+    }
+    Ok(variant)
+}
+
+/// A report's trace, unless it must go through [`take`]. A quick test, since nearly every report passes here.
+pub(crate) fn final_trace(store: &Store, accepted: &AcceptedReport) -> Result<Option<Final>> {
+    let Some((report, trace)) = accepted.report.as_ref().zip(accepted.trace.as_ref()) else {
+        return Ok(None);
+    };
     let has_ids = !trace.modules.is_empty() || !report.build_id.is_empty();
     let mut frames = trace.frames.iter().chain(trace.threads.iter().flat_map(|thread| &thread.frames));
     let is_bare = |frame: &v1::Frame| frame.file.is_empty() && frame.offset.or(frame.address).is_some();
-    (!has_ids || !frames.any(is_bare)).then_some(trace)
+    if has_ids && frames.any(is_bare) {
+        return Ok(None);
+    }
+    let trace = Trace::from(trace);
+    if !matches!(trace.format, Format::Node | Format::Java) {
+        return Ok(Some(Final { trace, unmet: Vec::new() }));
+    }
+    let (project, release) = (ProjectName::new(&accepted.project)?, mappings::release_of(report));
+    let unmet = mappings::needs(&trace, &release);
+    for need in &unmet {
+        if !mappings::files(need, &release, |id| Stock::load(store, &project, id))?.is_empty() {
+            return Ok(None);
+        }
+    }
+    Ok(Some(Final { trace, unmet }))
 }
 
 /// A text may give no build ids. The report's is that of the executable which has the program's name.
@@ -143,20 +190,6 @@ fn with_own_build_id(mut trace: Trace, report: &Report) -> Trace {
         trace.modules.push(Module { build_id: report.build_id.to_lowercase(), ..module });
     }
     trace
-}
-
-/// All files that the project has for these modules, unless one would have to be read and converted.
-fn converted(
-    service: &Service,
-    txn: &Txn,
-    project: &ProjectName,
-    missing: &[Missing],
-) -> Result<Option<Vec<Arc<Symbols>>>> {
-    let mut all = Vec::new();
-    for id in missing.iter().filter_map(|missing| missing.id) {
-        all.extend(Stock::load(txn, project, id)?.blobs().map(|blob| service.symbols.get(&blob.name)));
-    }
-    Ok(all.into_iter().collect())
 }
 
 /// What the sender said goes before what the dump says.

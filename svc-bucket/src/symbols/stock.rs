@@ -1,15 +1,16 @@
-//! A project's symbol files by id, as a source for the unwinder.
+//! A project's symbol files and mappings by id, and as a source for the naming of frames.
 
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex},
 };
 
-use inquest_native::{SymbolId, SymbolSource, Symbols};
+use inquest_mappings::{Mapping, MappingFormat};
+use inquest_native::{Cached, SymbolCache, SymbolId, SymbolSource, Symbols};
 use inquest_platform::{Error, Key, Result, Txn, blocking, lock};
 use inquest_proto::{
     names::{ProjectName, id_of},
-    v1::SymbolFile,
+    v1::{Blob, SymbolFile},
 };
 use inquest_stacktrace::Module;
 use tokio::runtime::Handle;
@@ -37,23 +38,39 @@ impl Stock {
         Ok(store.read(&Self::key(project, id))?.unwrap_or_default())
     }
 
-    pub(super) fn blobs(&self) -> impl Iterator<Item = &inquest_proto::v1::Blob> {
-        self.files.iter().filter_map(|file| file.blob.as_ref())
+    pub(super) fn native_blobs(&self) -> impl Iterator<Item = &Blob> {
+        self.files.iter().filter(|file| !is_mapping(file)).filter_map(|file| file.blob.as_ref())
     }
 }
 
-/// Returns the file as it was first added.
-pub(crate) fn add(txn: &mut Txn, project: &ProjectName, file: SymbolFile) -> Result<SymbolFile> {
+pub(super) fn is_mapping(file: &SymbolFile) -> bool {
+    MappingFormat::from_name(&file.format).is_some()
+}
+
+/// Native files of one id add to each other. A mapping is complete, so a later one takes its place.
+pub(super) fn replaces(new: &SymbolFile, old: &SymbolFile) -> bool {
+    is_mapping(new) && new.format == old.format && new.release == old.release
+}
+
+/// Returns the file as it was first added, and the one that it has replaced.
+pub(crate) fn add(
+    txn: &mut Txn,
+    project: &ProjectName,
+    file: SymbolFile,
+) -> Result<(SymbolFile, Option<SymbolFile>)> {
     let id = file.debug_id.parse().map_err(Error::Invalid)?;
     let mut stock = Stock::load(txn, project, id)?;
     // Also for a file that is known, whose blob may have been lost until now.
-    ARRIVALS.enqueue_for_project(txn, project, &file.debug_id, &file)?;
+    ARRIVALS.enqueue_for_project(txn, project, &id_of(&file.name), &file)?;
     if let Some(known) = stock.files.iter().find(|known| known.name == file.name) {
-        return Ok(known.clone());
+        return Ok((known.clone(), None));
     }
+    let replaced = stock.files.extract_if(.., |old| replaces(&file, old)).next();
+    replaced.iter().try_for_each(|old| count_use(txn, project, old, -1))?;
+    count_use(txn, project, &file, 1)?;
     stock.files.push(file.clone());
     txn.put(Stock::key(project, id), &stock);
-    Ok(file)
+    Ok((file, replaced))
 }
 
 /// Returns the file of that name, if there was one.
@@ -61,11 +78,32 @@ pub(crate) fn remove(txn: &mut Txn, project: &ProjectName, name: &str) -> Result
     let Some(id) = id_of(name).split_once('_').and_then(|(id, _)| id.parse().ok()) else { return Ok(None) };
     let mut stock = Stock::load(txn, project, id)?;
     let file = stock.files.extract_if(.., |file| file.name == name).next();
+    file.iter().try_for_each(|file| count_use(txn, project, file, -1))?;
     match stock.files.is_empty() {
         true => txn.delete(Stock::key(project, id)),
         false => txn.put(Stock::key(project, id), &stock),
     }
     Ok(file)
+}
+
+/// The blob of a file that has been removed, unless another file has it too. One map may serve many releases.
+pub(super) fn unused_blob(txn: &Txn, project: &ProjectName, removed: SymbolFile) -> Result<Option<Blob>> {
+    let is_unused = txn.get::<i64>(&uses_key(project, &removed))?.is_none();
+    Ok(removed.blob.filter(|_| is_unused))
+}
+
+fn count_use(txn: &mut Txn, project: &ProjectName, file: &SymbolFile, change: i64) -> Result<()> {
+    let key = uses_key(project, file);
+    match txn.get::<i64>(&key)?.unwrap_or(0) + change {
+        ..=0 => txn.delete(key),
+        uses => txn.put(key, &uses),
+    }
+    Ok(())
+}
+
+fn uses_key(project: &ProjectName, file: &SymbolFile) -> Key {
+    Key::of_project(project, "symbol-blob-uses")
+        .text(&id_of(file.blob.as_ref().map_or("", |blob| &blob.name)))
 }
 
 /// What a piece of work has been told of the stock.
@@ -83,7 +121,7 @@ impl Seen {
 pub(super) async fn with_symbols<T: Send + 'static>(
     service: &Service,
     project: &ProjectName,
-    work: impl FnOnce(&dyn SymbolSource) -> T + Send + 'static,
+    work: impl FnOnce(&Source) -> T + Send + 'static,
 ) -> Result<(T, Seen)> {
     let (service, project) = (service.clone(), project.clone());
     let source =
@@ -95,7 +133,7 @@ pub(super) async fn with_symbols<T: Send + 'static>(
     .await
 }
 
-struct Source {
+pub(super) struct Source {
     service: Service,
     project: ProjectName,
     runtime: Handle,
@@ -104,36 +142,51 @@ struct Source {
 }
 
 impl Source {
-    fn load(&self, id: SymbolId) -> Result<Vec<Arc<Symbols>>> {
+    pub(super) fn stock(&self, id: SymbolId) -> Result<Stock> {
         let stock = Stock::load(&self.service.store, &self.project, id)?;
-        let mut found = Vec::new();
-        for blob in stock.blobs() {
-            let convert = || {
-                let content =
-                    self.runtime.block_on(self.service.platform.blobs().get(&self.project, blob))?;
-                Symbols::convert(&content).map_err(|error| Error::Corrupt(error.to_string()))
-            };
-            match self.service.symbols.get_or_convert(&blob.name, convert) {
-                Ok(symbols) => found.push(symbols),
-                // No retry would help, and the report is worth counting without it.
-                Err(error @ (Error::BlobMissing(_) | Error::Corrupt(_))) => {
-                    tracing::warn!(%id, %error, "a symbol file is lost; upload it again");
-                }
-                Err(error) => return Err(error),
-            }
-        }
         if let Ok(seen) = &mut *lock(&self.seen) {
-            seen.0.insert(id, stock);
+            seen.0.entry(id).or_insert_with(|| stock.clone());
         }
-        Ok(found)
+        Ok(stock)
+    }
+
+    pub(super) fn mapping(&self, blob: &Blob) -> Result<Option<Arc<Mapping>>> {
+        self.open(&self.service.symbols.mappings, blob, Mapping::convert)
+    }
+
+    /// After a failure the work goes on without the value, and [`with_symbols`] gives the error.
+    pub(super) fn or_note_failure<T: Default>(&self, value: Result<T>) -> T {
+        value.unwrap_or_else(|error| {
+            *lock(&self.seen) = Err(error);
+            T::default()
+        })
+    }
+
+    fn open<T: Cached, E: std::error::Error>(
+        &self,
+        cache: &SymbolCache<T>,
+        blob: &Blob,
+        convert: fn(&[u8]) -> Result<T, E>,
+    ) -> Result<Option<Arc<T>>> {
+        let read = || {
+            let content = self.runtime.block_on(self.service.platform.blobs().get(&self.project, blob))?;
+            convert(&content).map_err(|error| Error::Corrupt(error.to_string()))
+        };
+        match cache.get_or_convert(&blob.name, read) {
+            // No retry would help, and the report is worth counting without it.
+            Err(error @ (Error::BlobMissing(_) | Error::Corrupt(_))) => {
+                tracing::warn!(blob = blob.name, %error, "a symbol file is lost; upload it again");
+                Ok(None)
+            }
+            converted => converted.map(Some),
+        }
     }
 }
 
 impl SymbolSource for Source {
     fn find(&self, id: SymbolId, _: &Module) -> Vec<Arc<Symbols>> {
-        self.load(id).unwrap_or_else(|error| {
-            *lock(&self.seen) = Err(error);
-            Vec::new()
-        })
+        let stock = self.or_note_failure(self.stock(id));
+        let open = |blob| self.open(&self.service.symbols.native, blob, Symbols::convert).transpose();
+        self.or_note_failure(stock.native_blobs().filter_map(open).collect())
     }
 }

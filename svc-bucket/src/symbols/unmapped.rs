@@ -1,0 +1,83 @@
+//! The traces that wait for a source map or a ProGuard mapping.
+//!
+//! Reports of several builds may share a variant, and a mapping fits only the positions of its own build. So a
+//! variant keeps one trace for each of its latest builds, and not only the one that it is shown with.
+
+use inquest_mappings::{MappingFormat, Need};
+use inquest_platform::{Error, Result};
+use inquest_proto::v1::{SymbolRelease, Trace};
+use prost::Message;
+
+use super::{lacking::MAX_IDS, mappings};
+use crate::records::Source;
+
+const MAX_BUILDS: usize = 8;
+/// What the traces of a variant may take together. One is kept whatever its size.
+const MAX_BYTES: usize = 128 << 10;
+/// With more live builds than there is room for, they take turns no more often than this.
+const TURN_SECONDS: u64 = 600;
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Unmapped {
+    /// The ids under which its mappings may come.
+    #[prost(string, repeated, tag = "1")]
+    pub(super) ids: Vec<String>,
+    #[prost(message, required, tag = "2")]
+    pub(super) release: SymbolRelease,
+    /// It stays encoded, since every report of the variant reads this record.
+    #[prost(bytes = "vec", tag = "3")]
+    trace: Vec<u8>,
+    #[prost(message, required, tag = "4")]
+    pub(super) source: Source,
+    /// When it was noted, in seconds since 1970.
+    #[prost(uint64, tag = "5")]
+    time: u64,
+}
+
+/// Nearly every trace of the JVM could have a mapping, so only one that shows it waits.
+pub(super) fn is_awaited(need: &Need) -> bool {
+    need.is_evident || need.format == MappingFormat::SourceMap
+}
+
+pub(super) fn awaited_ids(unmet: &[Need], release: &SymbolRelease) -> Vec<String> {
+    let awaited = unmet.iter().filter(|need| is_awaited(need));
+    awaited.flat_map(|need| mappings::ids(need, release)).take(MAX_IDS).map(|id| id.to_string()).collect()
+}
+
+/// Whether a report with these ids is of a build that is not yet kept, and may take a place now.
+pub(super) fn has_place(kept: &[Unmapped], ids: &[String], release: &SymbolRelease, now: u64) -> bool {
+    let is_known = kept.iter().any(|it| it.release == *release && it.ids.first() == ids.first());
+    let is_full = kept.len() >= MAX_BUILDS || bytes(kept) > MAX_BYTES / 2;
+    let is_too_soon = is_full && kept.last().is_some_and(|latest| latest.time + TURN_SECONDS > now);
+    !(ids.is_empty() || is_known || is_too_soon)
+}
+
+/// The oldest make room.
+pub(super) fn keep(kept: &mut Vec<Unmapped>, new: Unmapped) {
+    kept.retain(|old| (&old.release, &old.ids) != (&new.release, &new.ids));
+    kept.push(new);
+    while kept.len() > MAX_BUILDS || (kept.len() > 1 && bytes(kept) > MAX_BYTES) {
+        kept.remove(0);
+    }
+}
+
+fn bytes(kept: &[Unmapped]) -> usize {
+    kept.iter().map(|it| it.trace.len()).sum()
+}
+
+impl Unmapped {
+    /// `trace` must be without the data of its run.
+    pub(super) fn new(
+        ids: Vec<String>,
+        release: SymbolRelease,
+        trace: &Trace,
+        source: Source,
+        time: u64,
+    ) -> Self {
+        Self { ids, release, trace: trace.encode_to_vec(), source, time }
+    }
+
+    pub(super) fn trace(&self) -> Result<Trace> {
+        Trace::decode(&*self.trace).map_err(|error| Error::Corrupt(error.to_string()))
+    }
+}
