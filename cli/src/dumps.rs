@@ -1,4 +1,4 @@
-//! Users' minidumps and core files, and the symbols that name their frames.
+//! Users' minidumps and core files, and the symbols and mappings that name their frames.
 
 use std::{
     collections::HashSet,
@@ -8,9 +8,10 @@ use std::{
 
 use anyhow::{Context, Result};
 use flate2::bufread::MultiGzDecoder;
+use inquest_mappings::{LocalMappings, MappingFormat, Need};
 use inquest_native::{Analysis, DumpFormat, FileBytes, LocalSymbols, MAX_DUMP_BYTES, Missing};
 use inquest_proto::v1::{Dump, dump::Data, report::Content};
-use inquest_stacktrace::{Frame, Trace, file_name};
+use inquest_stacktrace::{Frame, Module, Trace, file_name};
 use serde_json::{Value, json};
 
 use crate::{
@@ -20,8 +21,8 @@ use crate::{
 
 #[derive(clap::Args)]
 pub(crate) struct SymbolArgs {
-    /// An unstripped executable, a debug file, a PDB or a Breakpad file, or a folder of them; repeat it for
-    /// more. Files are matched by build id
+    /// An unstripped executable, a debug file, a PDB, a dSYM, a Breakpad file, a source map or a ProGuard
+    /// mapping, or a folder of them; repeat it for more
     #[arg(long, value_name = "PATH")]
     symbols: Vec<PathBuf>,
 }
@@ -29,6 +30,7 @@ pub(crate) struct SymbolArgs {
 /// Names frames, and says once what it lacks.
 pub(crate) struct Symbolizer {
     symbols: LocalSymbols,
+    mappings: LocalMappings,
     told: HashSet<String>,
 }
 
@@ -38,11 +40,15 @@ impl SymbolArgs {
     }
 
     pub(crate) fn open(&self) -> Result<Symbolizer> {
-        let mut symbols = LocalSymbols::default();
+        let (mut symbols, mut mappings) = (LocalSymbols::default(), LocalMappings::default());
         for path in &self.symbols {
-            symbols.add(path).with_context(|| format!("cannot use the symbols in {}", path.display()))?;
+            let add = mappings.add(path).and_then(|has_mapping| match has_mapping && !path.is_dir() {
+                true => Ok(()),
+                false => symbols.add(path),
+            });
+            add.with_context(|| format!("cannot use the symbols in {}", path.display()))?;
         }
-        Ok(Symbolizer { symbols, told: HashSet::new() })
+        Ok(Symbolizer { symbols, mappings, told: HashSet::new() })
     }
 }
 
@@ -55,7 +61,21 @@ impl Symbolizer {
 
     pub(crate) fn name(&mut self, trace: Trace) -> Analysis {
         let analysis = inquest_native::symbolicate(trace, &self.symbols);
-        self.tell_missing(analysis)
+        let Analysis { trace, attributes, mut missing, problems } = self.tell_missing(analysis);
+        let (mut found, mut unmet) = (Vec::new(), Vec::new());
+        for need in inquest_mappings::needs(&trace) {
+            match self.mappings.find(&need) {
+                Some(mapping) => found.push(mapping),
+                None => unmet.extend(need.is_evident.then_some(need)),
+            }
+        }
+        self.mappings.take_problems().into_iter().for_each(|problem| self.tell(problem));
+        for need in unmet {
+            self.tell(format!("no {need}; {}", advice_for(&need)));
+            let module = Module { path: need.module().into(), ..Module::default() };
+            missing.push(Missing { module, id: need.debug_id });
+        }
+        Analysis { trace: inquest_mappings::apply(trace, &found), attributes, missing, problems }
     }
 
     /// What is sent for a dump, and the trace that the server will make of it.
@@ -72,12 +92,24 @@ impl Symbolizer {
                 Some(_) => "give them with --symbols PATH",
                 None => "symbols are matched by build id alone",
             };
-            let line = format!("no symbols for {missing}; {advice}");
-            if self.told.insert(line.clone()) {
-                note(plain(&line));
-            }
+            self.tell(format!("no symbols for {missing}; {advice}"));
         }
         analysis
+    }
+
+    fn tell(&mut self, line: String) {
+        if self.told.insert(line.clone()) {
+            note(plain(&line));
+        }
+    }
+}
+
+fn advice_for(need: &Need) -> String {
+    match need.debug_id.filter(|_| need.format == MappingFormat::Proguard) {
+        Some(id) => {
+            format!("give it with --symbols PATH, and name it {id}.txt if the build has chosen that id")
+        }
+        None => "give it with --symbols PATH".into(),
     }
 }
 
