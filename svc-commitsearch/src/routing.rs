@@ -5,12 +5,13 @@ use inquest_proto::internal::v1::{alert_intake_service_server, snapshot_service_
 use inquest_proto::names::ProjectName;
 use inquest_proto::v1::{
     Alert, Build, CreateProgramRequest, ListAlertsRequest, ListAlertsResponse, ListBuildsRequest,
-    ListBuildsResponse, ListProgramsRequest, ListProgramsResponse, Program, UpdateProgramRequest,
-    commit_search_service_server,
+    ListBuildsResponse, ListProgramsRequest, ListProgramsResponse, ListReleasesRequest, ListReleasesResponse,
+    Program, Release, UpdateProgramRequest, UpdateReleaseRequest, commit_search_service_server,
 };
 
 listing!(ListPrograms: ListProgramsRequest => ListProgramsResponse, programs: Program, |_, program| program.id.clone());
 listing!(ListBuilds: ListBuildsRequest => ListBuildsResponse, builds: Build, |_, build| newest_first(build.create_time));
+listing!(ListReleases: ListReleasesRequest => ListReleasesResponse, releases: Release, |_, release| newest_first(release.create_time));
 listing!(ListAlerts: ListAlertsRequest => ListAlertsResponse, alerts: Alert, |_, alert| newest_first(alert.create_time));
 
 pub(crate) fn declare(server: &mut Server) {
@@ -19,8 +20,10 @@ pub(crate) fn declare(server: &mut Server) {
             Some(ProjectName::parse(&request.parent).ok()?.program(&request.program_id).ok()?.to_string())
         })
         .by("UpdateProgram", |request: UpdateProgramRequest| Some(request.program?.name))
+        .by("UpdateRelease", |request: UpdateReleaseRequest| Some(request.release?.name))
         .listed::<ListPrograms>()
         .listed::<ListBuilds>()
+        .listed::<ListReleases>()
         .listed::<ListAlerts>();
     server.route(commit_search_service_server::SERVICE_NAME, routing);
     server.route(snapshot_service_server::SERVICE_NAME, Routing::default());

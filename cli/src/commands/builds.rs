@@ -10,7 +10,7 @@ use inquest_proto::names::{ProgramName, id_of};
 use inquest_proto::v1::commit_search_service_client::CommitSearchServiceClient;
 use inquest_proto::v1::{
     Build, BuildSource, CreateBuildRequest, DeployBuildRequest, GetBuildRequest, GetProgramRequest,
-    ListBuildsRequest,
+    ListBuildsRequest, ListReleasesRequest,
 };
 use serde_json::json;
 use tonic::Code;
@@ -190,6 +190,7 @@ async fn list(client: &Client, program: Option<&str>, limit: Option<usize>, out:
         Ok((page.builds, page.next_page_token))
     })
     .await?;
+    note_waiting_releases(client, parent.to_string()).await;
     out.show(&json!({ "builds": builds }), || {
         if builds.is_empty() {
             return "No build is registered. `inquest builds register` adds one.".to_owned();
@@ -202,6 +203,18 @@ async fn list(client: &Client, program: Option<&str>, limit: Option<usize>, out:
         }
         table.to_string()
     })
+}
+
+/// Says why the latest releases of a pipeline are no builds. An older server knows no releases.
+async fn note_waiting_releases(client: &Client, parent: String) {
+    let request = ListReleasesRequest { parent, page_size: 10, ..Default::default() };
+    let Ok(page) = client.of(CommitSearchServiceClient::new).list_releases(request).await else { return };
+    for release in page.into_inner().releases.iter().filter(|it| it.build.is_empty() && !it.archived()) {
+        output::note(output::plain(&format!(
+            "the release {} is no build yet: {}",
+            release.display_name, release.problem
+        )));
+    }
 }
 
 fn describe(build: &Build) -> String {

@@ -12,7 +12,7 @@ use inquest_proto::v1::{Build, BuildDeployed, BuildRegistered, CreateBuildReques
 use tonic::Status;
 
 use super::programs::MAX_ADDRESS_BYTES;
-use super::{is_retry, snapshots};
+use super::{is_retry, releases, snapshots};
 use crate::catalog::{self, BuildRecord};
 use crate::lineage::{Lineage, order};
 use crate::{Error, Service, knowledge, manifest_at};
@@ -20,7 +20,7 @@ use crate::{Error, Service, knowledge, manifest_at};
 const MAX_BUILD_IDS: usize = 100;
 const MAX_BUILD_ID_DIGITS: usize = 128;
 const MAX_SOURCES: usize = 20;
-const MAX_DEPLOYMENTS: usize = 1000;
+pub(super) const MAX_DEPLOYMENTS: usize = 1000;
 /// How far a caller's clock may be ahead.
 const CLOCK_SKEW: Duration = Duration::from_secs(300);
 
@@ -59,7 +59,7 @@ pub(super) async fn create(
             txn.put(key, &BuildRecord { build: build.clone(), request_id: request.request_id, number });
             txn.emit(Data::BuildRegistered(BuildRegistered { build: Some(build.clone()) }))?;
             knowledge::train_again(&mut txn, program)?;
-            build
+            releases::adopt(service, &mut txn, program, build)?
         }
     };
     if let Some(deployment) = deployment {

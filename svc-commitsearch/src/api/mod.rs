@@ -2,11 +2,13 @@
 
 mod builds;
 mod programs;
+mod releases;
 mod snapshots;
 mod source;
 
 use inquest_commitsearch_engine::CommitId;
 use inquest_platform::{Caller, Page, invalid_field, not_found};
+use inquest_proto::Empty;
 use inquest_proto::names::{ProgramName, Programs, ProjectName};
 use inquest_proto::v1::commit_search_service_server::CommitSearchService;
 use inquest_proto::v1::token::Scope;
@@ -37,7 +39,9 @@ impl CommitSearchService for Service {
         let name = ProjectName::parse(&request.parent)?.program(&request.program_id)?;
         caller.may(Scope::Write, name.project())?;
         check_request_id(&request.request_id)?;
-        programs::create(self, &name, request).await.map(Response::new)
+        let program = programs::create(self, &name, request).await?;
+        releases::catch_up(self, &name).await?;
+        Ok(Response::new(program))
     }
 
     async fn get_program(&self, request: Request<GetProgramRequest>) -> Answer<Program> {
@@ -100,6 +104,28 @@ impl CommitSearchService for Service {
         let page = Page::new(request.page_size, &request.page_token)?;
         let (builds, next_page_token) = page.cut(catalog::builds(&self.store, &programs)?);
         Ok(Response::new(ListBuildsResponse { builds, next_page_token }))
+    }
+
+    async fn update_release(&self, request: Request<UpdateReleaseRequest>) -> Answer<Release> {
+        let (caller, request) = Caller::of(request)?;
+        let wanted = request.release.unwrap_or_default();
+        caller.may(Scope::Write, ProgramName::parse_child(&wanted.name, releases::RELEASES)?.0.project())?;
+        releases::update(self, wanted, request.allow_missing).await.map(Response::new)
+    }
+
+    async fn list_releases(&self, request: Request<ListReleasesRequest>) -> Answer<ListReleasesResponse> {
+        let (caller, request) = Caller::of(request)?;
+        let programs = Programs::parse(&request.parent)?;
+        caller.may(Scope::Read, programs.project())?;
+        let page = Page::new(request.page_size, &request.page_token)?;
+        let (releases, next_page_token) = page.cut(releases::list(&self.store, &programs, &request.version)?);
+        Ok(Response::new(ListReleasesResponse { releases, next_page_token }))
+    }
+
+    async fn delete_release(&self, request: Request<DeleteReleaseRequest>) -> Answer<Empty> {
+        let (caller, DeleteReleaseRequest { name }) = Caller::of(request)?;
+        caller.may(Scope::Write, ProgramName::parse_child(&name, releases::RELEASES)?.0.project())?;
+        releases::delete(&self.store, &name).await.map(|()| Response::new(Empty {}))
     }
 
     async fn read_source(&self, request: Request<ReadSourceRequest>) -> Answer<ReadSourceResponse> {
