@@ -79,6 +79,18 @@ impl Access {
         Ok(())
     }
 
+    /// As [`Access::install`], for a secret that the caller has chosen. False if another token has that secret.
+    pub async fn adopt(&self, secret: &str, record: &TokenRecord) -> Result<bool> {
+        let key = key(secret);
+        let is_retry = |holder: TokenRecord| holder.token.name == record.token.name;
+        if !self.0.create(&key, record).await? && !self.0.get(&key).await?.is_some_and(is_retry) {
+            return Ok(false);
+        }
+        // Otherwise a restore would take the token away, if an earlier one with this secret was revoked.
+        self.0.delete(&revocation_key(&key)).await?;
+        self.install(secret, record).await.map(|()| true)
+    }
+
     /// Revokes the token of that name, and says whether there was one.
     pub async fn revoke(&self, name: &str) -> Result<bool> {
         self.remove_where(|_, record| record.token.name == name).await
@@ -195,6 +207,11 @@ impl Caller {
     /// The program that the token is tied to, if any.
     pub fn program(&self) -> Option<&str> {
         Some(self.0.token.program.as_str()).filter(|program| !program.is_empty())
+    }
+
+    /// The number by which programs know the token's project, if the token has kept their DSN.
+    pub fn dsn_project(&self) -> Option<&str> {
+        Some(self.0.token.dsn_project.as_str()).filter(|number| !number.is_empty())
     }
 
     pub fn may(&self, scope: Scope, project: &ProjectName) -> Result<(), Status> {

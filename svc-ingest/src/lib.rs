@@ -4,12 +4,13 @@
 //! A request comes by `grpc` or `http`, which read its bytes under a ticket of `admission`. Large work
 //! runs in the `workspace`. Other systems' formats become reports (`foreign`, `otlp`). Each report is checked and
 //! scrubbed (`check`) and then queued (`intake`), with retries while NATS is down (`outage`). Labels are answered
-//! from what bucketing has said (`labels`, `advice`).
+//! from what bucketing has said (`labels`, `advice`). `http` also serves the calls of Sentry's release tools.
 
 mod admission;
 mod advice;
 mod body;
 mod check;
+mod dsn;
 mod erasures;
 mod foreign;
 pub mod fuzz;

@@ -15,6 +15,8 @@ use inquest_proto::{
 };
 use tonic::{Request, Response, Status};
 
+use crate::dsn::Dsn;
+
 const MAX_DESCRIPTION_BYTES: usize = 256;
 const DEFAULT_OVERLAP: Duration = Duration::from_secs(24 * 3600);
 const MAX_OVERLAP: Duration = Duration::from_secs(366 * 24 * 3600);
@@ -24,7 +26,10 @@ pub(crate) struct ProjectApi(pub(crate) Platform);
 impl ProjectApi {
     /// Gives a token that has its secret the DSN that goes with it.
     async fn with_dsn(&self, project: &ProjectName, token: Token) -> Result<Response<Token>, Status> {
-        let number = self.0.projects().find(project).await?.number;
+        let number = match token.dsn_project.as_str() {
+            "" => self.0.projects().find(project).await?.number.to_string(),
+            kept => kept.to_owned(),
+        };
         let url =
             self.0.public_url().split_once("://").filter(|_| token.scopes().any(|it| it == Scope::Ingest));
         let dsn = url.map(|(scheme, rest)| format!("{scheme}://{}@{rest}/{number}", token.secret));
@@ -149,6 +154,14 @@ impl ProjectService for ProjectApi {
         {
             return Err(invalid_field("token.expire_time", "must be a time to come"));
         }
+        let kept = Some(request.existing_dsn.as_str()).filter(|dsn| !dsn.is_empty()).map(Dsn::parse);
+        let kept = kept.transpose().map_err(|problem| invalid_field("existing_dsn", problem))?;
+        if kept.is_some() && scopes != [Scope::Ingest as i32] {
+            return Err(invalid_field(
+                "token.scopes",
+                "must be only ingest, since the key of a DSN is public",
+            ));
+        }
         let name = project.child("tokens", &ids::for_request(&request.parent, &request.request_id));
         let token = Token {
             name,
@@ -157,11 +170,14 @@ impl ProjectService for ProjectApi {
             program,
             expire_time,
             create_time: Some(time::now()),
+            dsn_project: kept.as_ref().map(|dsn| dsn.project.to_owned()).unwrap_or_default(),
             ..Token::default()
         };
         let record = TokenRecord::of_project(token, &project);
-        let secret = Access::new_secret();
-        self.0.access().install(&secret, &record).await?;
+        let secret = kept.map_or_else(Access::new_secret, |dsn| dsn.key.to_owned());
+        if !self.0.access().adopt(&secret, &record).await? {
+            return Err(Status::already_exists("another token has the key of that DSN; revoke it first"));
+        }
         self.with_dsn(&project, Token { secret, ..record.token }).await
     }
 

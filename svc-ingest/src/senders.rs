@@ -39,6 +39,10 @@ impl Senders {
 
     /// `project` is the last part of a DSN, or a project's id.
     pub(crate) async fn to_number_or_id(&self, caller: &Caller, project: &str) -> Result<Sender, Refusal> {
+        // The number of a DSN that was kept may also be that of another project here.
+        if let Some(own) = caller.project().filter(|_| caller.dsn_project() == Some(project)) {
+            return self.to_parent(caller, &format!("projects/{own}")).await;
+        }
         self.to(caller, self.platform.projects().by_number_or_id(project).await?).await
     }
 

@@ -31,7 +31,7 @@ enum Verb {
     /// Make a token for the project, and print its secret, this once
     Create {
         /// What it may do, such as read,write
-        #[arg(long = "scope", required = true, value_delimiter = ',', value_name = "SCOPE")]
+        #[arg(long = "scope", required_unless_present = "dsn", value_delimiter = ',', value_name = "SCOPE")]
         scopes: Vec<Scope>,
         /// What it is for
         #[arg(long)]
@@ -42,6 +42,9 @@ enum Verb {
         /// Have it stop working after this time, such as 90d
         #[arg(long, value_name = "TIME", value_parser = lifetime)]
         expires_in: Option<Duration>,
+        /// Keep the key and the project number of this Sentry DSN, which shipped programs have. The scope is then ingest
+        #[arg(long, value_name = "DSN")]
+        dsn: Option<String>,
     },
     /// Give a token a new secret, and print it, this once
     Rotate {
@@ -79,7 +82,10 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let (mut service, parent) = (client.of(ProjectServiceClient::new), client.project.to_string());
     let name_of = |id: String| if id.contains('/') { id } else { client.project.child("tokens", &id) };
     match args.verb {
-        Verb::Create { scopes, description, program, expires_in } => {
+        Verb::Create { mut scopes, description, program, expires_in, dsn } => {
+            if scopes.is_empty() {
+                scopes.push(Scope::Ingest);
+            }
             let scopes = scopes.into_iter().map(|scope| match scope {
                 Scope::Ingest => token::Scope::Ingest as i32,
                 Scope::Read => token::Scope::Read as i32,
@@ -92,7 +98,12 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
                 expire_time: expires_in.map(|time| inquest_proto::time::timestamp(SystemTime::now() + time)),
                 ..Token::default()
             };
-            let request = CreateTokenRequest { parent, token: Some(token), ..Default::default() };
+            let request = CreateTokenRequest {
+                parent,
+                token: Some(token),
+                existing_dsn: dsn.unwrap_or_default(),
+                ..Default::default()
+            };
             show_secret(out, "Made", &service.create_token(request).await?.into_inner())
         }
         Verb::Rotate { id, overlap } => {

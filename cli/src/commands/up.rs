@@ -88,7 +88,7 @@ async fn dsn(running: &Running, admin_token: &str, earlier_key: Option<&str>) ->
             };
             // With a request id, this would replace the earlier key, which programs in the field may still use.
             let request =
-                CreateTokenRequest { parent: project.name, token: Some(token), request_id: String::new() };
+                CreateTokenRequest { parent: project.name, token: Some(token), ..Default::default() };
             ProjectServiceClient::new(admin).create_token(request).await?.into_inner().secret
         }
     };
