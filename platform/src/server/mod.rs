@@ -16,6 +16,7 @@ mod ports;
 mod probes;
 mod route;
 mod running;
+mod unknown_routes;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -229,6 +230,7 @@ impl Server {
         platform.spawn("the health service", probes.clone().report_to(health));
         let http_routes =
             self.http_routes.layer(middleware::from_fn(measure::request)).merge(probes.routes());
+        let http_routes = http_routes.layer(middleware::from_fn(unknown_routes::explain));
         let http = ports::serve_http(self.http.0, http_routes, limits, stopping.clone());
         platform.supervise("the HTTP listener", http.map(Ok));
 
