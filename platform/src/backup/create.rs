@@ -206,7 +206,9 @@ impl Writer {
                 self.add(item(None, Kind::Setting(Record { key: key.into(), value: value.into() }))).await?;
             }
         }
-        for (key, expiry) in platform.blobs().list().await? {
+        for (key, expiry) in
+            platform.blobs().list().await?.into_iter().filter(|(key, _)| !crate::blobs::is_chunk(key))
+        {
             let content = match platform.blobs().get_by_key(&key).await {
                 Ok(Some(content)) => content,
                 Ok(None) => continue,

@@ -1,8 +1,10 @@
 //! Large content, named by its hash, within a project, until it expires.
 
+mod chunks;
 mod files;
 mod objects;
 
+pub(crate) use chunks::is_chunk;
 pub(crate) use files::FORMAT_VERSION;
 
 use std::{
@@ -37,7 +39,7 @@ pub struct Blobs {
     location: PathBuf,
 }
 
-/// Where blobs lie. A key is `PROJECT.SHA256`.
+/// Where blobs lie. A key is `PROJECT.SHA256`, or `PROJECT.SHA1` for a chunk.
 #[async_trait]
 trait Shelf: Send + Sync {
     /// Stores the content, or only moves its expiry on if it is there.
@@ -231,7 +233,8 @@ impl Blobs {
 }
 
 async fn fits_key(key: &str, content: &Bytes) -> bool {
-    key.rsplit('.').next() == Some(&digest(content.clone()).await)
+    let (hash, content) = (if is_chunk(key) { ids::sha1_hex } else { ids::sha256_hex }, content.clone());
+    key.rsplit('.').next() == Some(&blocking(move || hash(&content)).await)
 }
 
 fn digest_in(project: &ProjectName, blob: &Blob) -> Result<String> {

@@ -1,0 +1,49 @@
+//! The pieces of an upload that is under way. Any replica may take a piece, and any may put them together.
+//!
+//! A chunk is a blob under its SHA-1, since that is how its sender names it. Backups leave chunks out.
+
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use inquest_proto::names::ProjectName;
+
+use super::Blobs;
+use crate::{Error, Result, blocking, ids};
+
+const LIFETIME: Duration = Duration::from_secs(4 * 3600);
+const DIGITS: usize = 40;
+
+impl Blobs {
+    /// `sha1` must be that of the content, in hex.
+    pub async fn put_chunk(&self, project: &ProjectName, sha1: &str, content: Bytes) -> Result<()> {
+        let (key, hashed) = (key(project, sha1)?, content.clone());
+        if !blocking(move || ids::sha1_hex(&hashed)).await.eq_ignore_ascii_case(sha1) {
+            return Err(Error::Invalid(format!("the chunk {sha1} does not have that SHA-1")));
+        }
+        let _no_sweep = self.sweeping.read().await;
+        self.shelf.put(&key, content, SystemTime::now() + LIFETIME).await
+    }
+
+    /// Says whether the chunk is there, and if so keeps it for a while longer.
+    pub async fn keep_chunk(&self, project: &ProjectName, sha1: &str) -> Result<bool> {
+        let key = key(project, sha1)?;
+        let _no_sweep = self.sweeping.read().await;
+        self.shelf.extend(&key, SystemTime::now() + LIFETIME).await
+    }
+
+    pub async fn get_chunk(&self, project: &ProjectName, sha1: &str) -> Result<Bytes> {
+        let content = self.get_by_key(&key(project, sha1)?).await?;
+        content.ok_or_else(|| Error::BlobMissing(format!("the chunk {sha1}")))
+    }
+}
+
+pub(crate) fn is_chunk(key: &str) -> bool {
+    key.rsplit_once('.').is_some_and(|(_, digest)| digest.len() == DIGITS)
+}
+
+fn key(project: &ProjectName, sha1: &str) -> Result<String> {
+    match sha1.len() == DIGITS && sha1.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        true => Ok(format!("{}.{}", project.id(), sha1.to_ascii_lowercase())),
+        false => Err(Error::Invalid(format!("a chunk is named by its SHA-1, in {DIGITS} hex digits"))),
+    }
+}
