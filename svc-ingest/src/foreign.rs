@@ -43,7 +43,7 @@ impl From<Failure> for Offer {
 }
 
 /// As much of a program's name or a version as Inquest can use.
-fn name(text: &str) -> String {
+pub(crate) fn name(text: &str) -> String {
     let text = text.replace(char::is_control, " ");
     let text = text.trim();
     checked_id("", text[..text.floor_char_boundary(MAX_ID_BYTES)].trim_end()).unwrap_or_default()

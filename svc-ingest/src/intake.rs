@@ -46,6 +46,7 @@ pub(crate) struct Parts {
     pub(crate) advisor: Advisor,
     pub(crate) outcomes: Outcomes,
     pub(crate) senders: Senders,
+    pub(crate) uploads: crate::http::Uploads,
 }
 
 /// A report that is on the bus.
@@ -74,6 +75,7 @@ impl Intake {
             quotas: Quotas::new(config.blob_bytes_a_day),
             advisor: Advisor::new(store),
             outcomes: Outcomes::default(),
+            uploads: Default::default(),
             senders: Senders::new(platform.clone()),
             platform,
         }))

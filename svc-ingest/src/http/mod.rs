@@ -3,6 +3,7 @@
 mod otlp;
 mod plain;
 mod sentry;
+mod sentry_api;
 
 use axum::{
     Router,
@@ -16,6 +17,7 @@ use bytes::Bytes;
 use inquest_ingest_engine::{ReadError, limits};
 use inquest_platform::{Caller, bearer};
 use inquest_proto::v1::refusal::Reason;
+pub(crate) use sentry_api::Uploads;
 
 use crate::{
     admission::{Owner, Ticket},
@@ -50,7 +52,8 @@ pub(crate) fn routes(intake: Intake) -> Router {
         let route = route.options(StatusCode::NO_CONTENT);
         router.route(path, route.clone()).route(&format!("{path}/"), route)
     };
-    routes.into_iter().fold(Router::new(), add).route_layer(map_response(allow_any_origin)).with_state(intake)
+    let reports = routes.into_iter().fold(Router::new(), add).route_layer(map_response(allow_any_origin));
+    reports.merge(sentry_api::routes()).with_state(intake)
 }
 
 /// A header's value; empty if it is absent or is not text.

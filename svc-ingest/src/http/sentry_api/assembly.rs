@@ -1,0 +1,154 @@
+//! The second half of an upload: the server puts a file together from its chunks, and stores it.
+//!
+//! The request waits for that, so that its answer tells of any error. Work that takes longer than a proxy would wait
+//! goes on in the background. The client then asks again, at any replica, and a memo has the answer.
+
+use std::{pin::pin, time::Duration};
+
+use bytes::Bytes;
+use inquest_ingest_engine::limits;
+use inquest_platform::{blocking, ids};
+use inquest_proto::{names::ProjectName, time};
+use serde_json::{Value, json};
+use tokio::{
+    sync::oneshot,
+    time::{Instant, sleep, timeout, timeout_at},
+};
+
+use super::{
+    chunks::{CHUNK_BYTES, max_file_bytes},
+    error::{Answer, ApiError},
+};
+use crate::{admission::Owner, intake::Intake, refusal::Refusal};
+
+/// Most proxies wait for a minute.
+pub(super) const PATIENCE: Duration = Duration::from_secs(45);
+/// How often work in the background says that it is alive. After three such times it is taken for lost.
+const HEARTBEAT: Duration = Duration::from_secs(10);
+const ATTEMPTS: usize = 4;
+const MAX_CHUNKS: usize = 4096;
+
+/// A file as a client describes it.
+pub(super) struct Assembly {
+    /// The project that has the chunks.
+    pub(super) home: ProjectName,
+    /// The SHA-1 of the whole, and those of its chunks.
+    pub(super) checksum: String,
+    pub(super) chunks: Vec<String>,
+    /// Tells requests apart that do different things with the same file.
+    pub(super) purpose: String,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+struct Memo {
+    /// When the work was last known to be under way, in seconds since 1970.
+    #[prost(int64, tag = "1")]
+    alive_time: i64,
+    /// In JSON, until a client has fetched it.
+    #[prost(string, tag = "2")]
+    answer: String,
+}
+
+impl Assembly {
+    /// Gives the file's state. `store` gets its content, and gives the answer's further keys.
+    pub(super) async fn run<F: Future<Output = Answer<Value>> + Send>(
+        self,
+        intake: &Intake,
+        deadline: Instant,
+        store: impl Fn(Bytes) -> F + Send + Sync + 'static,
+    ) -> Answer<Value> {
+        limits::check_count("chunks of a file", self.chunks.len(), MAX_CHUNKS)?;
+        let (platform, id) =
+            (&intake.platform, ids::derived(&["assembly", self.home.id(), &self.checksum, &self.purpose]));
+        let memo: Memo = platform.memos().get(&id).await?.unwrap_or_default();
+        if let Ok(answer) = serde_json::from_str(&memo.answer) {
+            platform.memos().put(&id, &Memo::default()).await?;
+            return Ok(answer);
+        }
+        if memo.alive_time + 3 * HEARTBEAT.as_secs() as i64 > time::now().seconds {
+            return Ok(state("assembling", json!({})));
+        }
+        let mut missing = Vec::new();
+        for chunk in &self.chunks {
+            if !missing.contains(&chunk) && !platform.blobs().keep_chunk(&self.home, chunk).await? {
+                missing.push(chunk);
+            }
+        }
+        if !missing.is_empty() {
+            return Ok(json!({ "state": "not_found", "missingChunks": missing }));
+        }
+
+        let ((reply, answer), intake) = (oneshot::channel(), intake.clone());
+        platform.spawn("the assembly of an upload", async move {
+            let (mut work, memos) = (pin!(self.finish(&intake, store)), intake.platform.memos());
+            if let Ok(finished) = timeout_at(deadline, &mut work).await {
+                drop(reply.send(finished));
+                return Ok(());
+            }
+            // Without its memo, the client's next request only does the same work again.
+            let alive = || Memo { alive_time: time::now().seconds, answer: String::new() };
+            drop(memos.put(&id, &alive()).await);
+            drop(reply.send(Ok(state("assembling", json!({})))));
+            let finished = loop {
+                match timeout(HEARTBEAT, &mut work).await {
+                    Ok(finished) => break finished,
+                    Err(_) => drop(memos.put(&id, &alive()).await),
+                }
+            };
+            let answer = finished.unwrap_or_else(|error| state("error", json!({ "detail": error.detail })));
+            if answer["state"] == "error" {
+                tracing::warn!(detail = %answer["detail"], "an upload failed after its client was answered");
+            }
+            drop(memos.put(&id, &Memo { alive_time: 0, answer: answer.to_string() }).await);
+            Ok(())
+        });
+        answer.await.map_err(|_| inquest_platform::Error::Stopping)?
+    }
+
+    /// A file that cannot be used has the state `error`. An `Err` means that the client should try again.
+    async fn finish<F: Future<Output = Answer<Value>>>(
+        &self,
+        intake: &Intake,
+        store: impl Fn(Bytes) -> F,
+    ) -> Answer<Value> {
+        let _turn = intake.uploads.turns.acquire().await;
+        let mut attempts = 1..ATTEMPTS;
+        loop {
+            match self.attempt(intake, &store).await {
+                Ok(keys) => return Ok(state("ok", keys)),
+                Err(error) if !error.is_retryable() => {
+                    return Ok(state("error", json!({ "detail": error.detail })));
+                }
+                Err(error) if attempts.next().is_none() => return Err(error),
+                Err(_) => sleep(inquest_platform::RETRY_AFTER).await,
+            }
+        }
+    }
+
+    async fn attempt<F: Future<Output = Answer<Value>>>(
+        &self,
+        intake: &Intake,
+        store: impl Fn(Bytes) -> F,
+    ) -> Answer<Value> {
+        let (owner, limit) = (Owner::project(self.home.id()), max_file_bytes(intake));
+        let mut ticket = intake.admission.enter_stream(owner, owner).await.map_err(Refusal::from)?;
+        let mut content = Vec::with_capacity(limit.min(self.chunks.len() * CHUNK_BYTES));
+        for sha1 in &self.chunks {
+            let chunk = intake.platform.blobs().get_chunk(&self.home, sha1).await?;
+            limits::check_size("the file", content.len() + chunk.len(), limit)?;
+            ticket.grow_to(content.len() + chunk.len()).await.map_err(Refusal::from)?;
+            content.extend_from_slice(&chunk);
+        }
+        let content = Bytes::from(content);
+        let hashed = content.clone();
+        if !blocking(move || ids::sha1_hex(&hashed)).await.eq_ignore_ascii_case(&self.checksum) {
+            return Err(ApiError::invalid("the chunks together do not have the file's checksum"));
+        }
+        store(content).await
+    }
+}
+
+fn state(state: &str, mut keys: Value) -> Value {
+    (keys["state"], keys["missingChunks"]) = (state.into(), json!([]));
+    keys
+}

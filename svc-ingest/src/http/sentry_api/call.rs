@@ -1,0 +1,266 @@
+//! A request whose token has been checked, and the project that it is about.
+
+use std::collections::HashMap;
+
+use axum::{
+    extract::{FromRequest, FromRequestParts, Path, Request},
+    http::{HeaderMap, StatusCode},
+};
+use bytes::Bytes;
+use inquest_platform::{Caller, Connection, bearer};
+use inquest_proto::{
+    names::ProjectName,
+    v1::{
+        ListProgramsRequest, Program, commit_search_service_client::CommitSearchServiceClient, token::Scope,
+    },
+};
+use serde::{Deserialize, de::DeserializeOwned};
+use tonic::Code;
+
+use super::error::{Answer, ApiError};
+use crate::{
+    admission::{Owner, Ticket},
+    foreign,
+    http::{Post, header},
+    intake::Intake,
+    refusal::Refusal,
+    workspace::Cost,
+};
+
+/// The project that `inquest up` makes.
+const DEFAULT_PROJECT: &str = "default";
+
+pub(super) struct Call {
+    pub(super) intake: Intake,
+    pub(super) caller: Caller,
+    /// Reaches the gRPC services with the caller's token.
+    pub(super) connection: Connection,
+    parameters: HashMap<String, String>,
+    query: Vec<(String, String)>,
+    pub(super) headers: HeaderMap,
+}
+
+/// A request's body, which is read only once the caller's scope has been checked.
+pub(super) struct Body {
+    post: Post,
+    ticket: Ticket,
+}
+
+pub(super) struct Api(pub(super) Call, pub(super) Body);
+
+/// What a project of Sentry stands for: a project, or one program of the token's project.
+#[derive(Clone)]
+pub(super) struct Target {
+    pub(super) project: ProjectName,
+    pub(super) program: Option<String>,
+}
+
+/// A project's slug or number.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub(super) enum Slug {
+    Text(String),
+    Number(u64),
+}
+
+/// A release is `PROGRAM@VERSION` or only a version, as it is in an event.
+#[derive(Clone)]
+pub(super) struct ReleaseName {
+    pub(super) whole: String,
+    pub(super) program: Option<String>,
+    pub(super) version: String,
+}
+
+pub(super) fn is_sentry_cli(headers: &HeaderMap) -> bool {
+    header(headers, "user-agent").starts_with("sentry-cli/")
+}
+
+impl FromRequest<Intake> for Api {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, intake: &Intake) -> Answer<Self> {
+        let (mut head, body) = request.into_parts();
+        let parameters = Path::from_request_parts(&mut head, intake).await;
+        let Ok(mut post) = Post::from_request(Request::from_parts(head, body), intake).await;
+        let advice = "send a token of `inquest tokens create` as `Authorization: Bearer TOKEN`, or in SENTRY_AUTH_TOKEN";
+        let token =
+            bearer(&post.headers).ok_or_else(|| ApiError::new(StatusCode::UNAUTHORIZED, advice))?.to_owned();
+        let mut ticket = post.enter(Some(&token))?;
+        let caller = post.caller(Some(&token)).await?;
+        ticket.assign(Owner::project(caller.project().unwrap_or_default())).map_err(Refusal::from)?;
+        let call = Call {
+            intake: intake.clone(),
+            caller,
+            connection: intake.platform.connection_as(&token)?,
+            parameters: parameters
+                .map(|Path(all)| all)
+                .map_err(|error| ApiError::invalid(error.body_text()))?,
+            query: post.query(),
+            headers: post.headers.clone(),
+        };
+        Ok(Self(call, Body { post, ticket }))
+    }
+}
+
+impl Call {
+    /// Of the path or of the query.
+    pub(super) fn parameter(&self, name: &str) -> Option<&str> {
+        let in_query = || self.query.iter().find(|(own, _)| own == name).map(|(_, value)| value);
+        self.parameters.get(name).or_else(in_query).map(String::as_str)
+    }
+
+    /// The release that the path names. sentry-cli writes a slash in it as the replacement character.
+    pub(super) fn release(&self) -> Answer<ReleaseName> {
+        ReleaseName::parse(&self.parameter("version").unwrap_or_default().replace('\u{fffd}', "/"))
+    }
+
+    /// The token's project. For the administrator, the one that is named like the organization, or else `default`, or
+    /// else the first.
+    pub(super) async fn home(&self, scope: Scope) -> Answer<ProjectName> {
+        let mut all = self.projects(scope).await?;
+        let rank = |it: &ProjectName| (Some(it.id()) != self.parameter("org"), it.id() != DEFAULT_PROJECT);
+        all.sort_by_key(rank);
+        all.into_iter()
+            .next()
+            .ok_or_else(|| ApiError::invalid("there is no project; make one with `inquest projects create`"))
+    }
+
+    /// The projects that the token works for.
+    pub(super) async fn projects(&self, scope: Scope) -> Answer<Vec<ProjectName>> {
+        let Some(own) = self.caller.project() else {
+            let all = self.intake.platform.projects().list().await?;
+            return Ok(all
+                .iter()
+                .map(|project| ProjectName::parse(&project.name))
+                .collect::<Result<_, _>>()?);
+        };
+        let own = ProjectName::new(own)?;
+        self.caller.may(scope, &own)?;
+        Ok(vec![own])
+    }
+
+    /// The project of the path, or else those of `slugs`, or else all that the token works for.
+    pub(super) async fn targets(&self, slugs: &[Slug], scope: Scope) -> Answer<Vec<Target>> {
+        if self.parameters.contains_key("project") {
+            return Ok(vec![self.target(scope).await?]);
+        }
+        let mut targets = Vec::new();
+        for slug in slugs {
+            targets.push(match slug {
+                Slug::Text(slug) => self.target_of(slug, scope).await?,
+                Slug::Number(number) => self.target_of(&number.to_string(), scope).await?,
+            });
+        }
+        if targets.is_empty() {
+            targets.extend(
+                self.projects(scope).await?.into_iter().map(|project| Target { project, program: None }),
+            );
+        }
+        Ok(targets)
+    }
+
+    /// As [`Call::targets`], for a call that adds something, which must not go to every project.
+    pub(super) async fn targets_or_home(&self, slugs: &[Slug]) -> Answer<Vec<Target>> {
+        match slugs.is_empty() {
+            true => Ok(vec![self.target(Scope::Write).await?]),
+            false => self.targets(slugs, Scope::Write).await,
+        }
+    }
+
+    /// The project of the path, or else [`Call::home`].
+    pub(super) async fn target(&self, scope: Scope) -> Answer<Target> {
+        match self.parameters.get("project") {
+            Some(slug) => self.target_of(slug, scope).await,
+            None => Ok(Target { project: self.home(scope).await?, program: None }),
+        }
+    }
+
+    async fn target_of(&self, slug: &str, scope: Scope) -> Answer<Target> {
+        let projects = self.intake.platform.projects();
+        let named = async {
+            let name = projects.by_number_or_id(slug).await?;
+            projects.find(&name).await.map(|_| name)
+        };
+        match named.await {
+            Ok(project) => {
+                self.caller.may(scope, &project)?;
+                return Ok(Target { project, program: None });
+            }
+            Err(status) if matches!(status.code(), Code::NotFound | Code::InvalidArgument) => {}
+            Err(status) => return Err(status.into()),
+        }
+        let project = self.home(scope).await?;
+        if self.caller.program() == Some(slug)
+            || self.programs(&project).await?.iter().any(|it| it.id == slug)
+        {
+            return Ok(Target { project, program: Some(slug.to_owned()) });
+        }
+        // Not a 404, whose detail sentry-cli would not show.
+        Err(ApiError::invalid(format_args!(
+            "{slug:?} is neither a project nor a registered program of the project {id}; \
+             use --project {id}, or `inquest programs register`",
+            id = project.id()
+        )))
+    }
+
+    /// A project's registered programs. The caller must have been checked for the project.
+    pub(super) async fn programs(&self, project: &ProjectName) -> Answer<Vec<Program>> {
+        let service = CommitSearchServiceClient::new(self.intake.platform.connection());
+        all_pages(|page_token| {
+            let request =
+                ListProgramsRequest { parent: project.to_string(), page_size: i32::MAX, page_token };
+            let mut service = service.clone();
+            async move {
+                let page = service.list_programs(request).await?.into_inner();
+                Ok((page.programs, page.next_page_token))
+            }
+        })
+        .await
+    }
+}
+
+/// `page` gives a page's items and the token of the next one.
+pub(super) async fn all_pages<T, F: Future<Output = Answer<(Vec<T>, String)>>>(
+    page: impl Fn(String) -> F,
+) -> Answer<Vec<T>> {
+    let (mut all, mut token) = page(String::new()).await?;
+    while !token.is_empty() {
+        let (items, next) = page(token).await?;
+        all.extend(items);
+        token = next;
+    }
+    Ok(all)
+}
+
+impl Body {
+    pub(super) async fn bytes(&mut self, limit: usize) -> Answer<Bytes> {
+        Ok(self.post.body(limit, &mut self.ticket).await?)
+    }
+
+    pub(super) async fn json<T: DeserializeOwned + Send + 'static>(&mut self, limit: usize) -> Answer<T> {
+        let bytes = self.bytes(limit).await?;
+        let cost = Cost::times(8, bytes.len());
+        let parse =
+            move || serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
+        let parsed = self.post.intake.workspace.run(self.ticket.project(), cost, parse).await;
+        parsed.map_err(|error| {
+            ApiError::invalid(format_args!("the body is not the JSON that this route takes: {error}"))
+        })
+    }
+}
+
+impl ReleaseName {
+    pub(super) fn parse(text: &str) -> Answer<Self> {
+        let whole = text.trim();
+        let (program, version) = match whole.rsplit_once('@') {
+            Some((program, version)) if !program.is_empty() => {
+                (foreign::name(program), foreign::name(version))
+            }
+            _ => (String::new(), foreign::name(whole)),
+        };
+        if version.is_empty() {
+            return Err(ApiError::invalid(format_args!("the release {whole:?} has no version")));
+        }
+        Ok(Self { whole: whole.to_owned(), program: Some(program).filter(|it| !it.is_empty()), version })
+    }
+}

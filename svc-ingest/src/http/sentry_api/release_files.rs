@@ -1,0 +1,124 @@
+//! The files of one release, as version 2 of sentry-cli and the older plug-ins handle them: one at a time.
+
+use axum::{Json, http::StatusCode};
+use inquest_mappings::{Artifacts, MAX_SOURCE_MAP_BYTES, MappingFormat};
+use inquest_proto::{
+    names::id_of,
+    v1::{
+        DeleteSymbolFileRequest, ListSymbolFilesRequest, SymbolFile, SymbolRelease,
+        symbol_service_client::SymbolServiceClient, token::Scope,
+    },
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    call::{Api, Call, ReleaseName, all_pages},
+    chunks,
+    error::{Answer, ApiError},
+    symbols::SymbolStore,
+};
+
+const MAX_BODY_BYTES: usize = 16 << 10;
+
+#[derive(Deserialize)]
+struct ProguardRelease {
+    release_name: String,
+    proguard_uuid: String,
+}
+
+/// Each source map, under the URL of its script.
+pub(super) async fn list(Api(call, _): Api) -> Answer {
+    let store = SymbolStore::new(&call, call.target(Scope::Read).await?);
+    Ok(Json(source_maps(&call, &store, &call.release()?).await?.iter().map(describe).collect()))
+}
+
+/// A map is taken for that of the script beside it. A script is kept only if its map is inside it.
+pub(super) async fn upload(Api(call, mut body): Api) -> Answer<(StatusCode, Json<Value>)> {
+    let (store, release) = (SymbolStore::new(&call, call.target(Scope::Write).await?), call.release()?);
+    let form = body.bytes(MAX_SOURCE_MAP_BYTES).await?;
+    let parts = chunks::whole_parts(&call, &form)?;
+    let part = |name: &str| parts.iter().find(|part| part.name == name);
+    let text = |name| part(name).map(|part| String::from_utf8_lossy(part.content).trim().to_owned());
+    let file = part("file").ok_or_else(|| ApiError::invalid("the form has no part named `file`"))?;
+    let (url, dist) =
+        (text("name").or(file.file_name.clone()).unwrap_or_default(), text("dist").unwrap_or_default());
+    chunks::charge(&call.intake, store.project(), file.content.len()).await?;
+    let kept =
+        store.add_source_maps(Artifacts::of_file(&url, file.content.to_vec()), Some(&release), &dist).await?;
+    let mut answer = describe(&kept.unwrap_or_default());
+    (answer["name"], answer["size"]) = (url.into(), file.content.len().into());
+    Ok((StatusCode::CREATED, Json(answer)))
+}
+
+/// One source map of the release that the path names, or all of the one that the query names.
+pub(super) async fn delete(Api(call, _): Api) -> Answer<StatusCode> {
+    let (store, id) = (SymbolStore::new(&call, call.target(Scope::Write).await?), call.parameter("file"));
+    let release = if id.is_some() {
+        call.release()?
+    } else {
+        ReleaseName::parse(call.parameter("name").unwrap_or_default())?
+    };
+    let mut files = source_maps(&call, &store, &release).await?;
+    files.retain(|file| id.is_none_or(|id| id_of(&file.name) == id));
+    if files.is_empty() && id.is_some() {
+        return Err(ApiError::new(StatusCode::NOT_FOUND, "the release has no such file"));
+    }
+    for SymbolFile { name, .. } in files {
+        store.service().delete_symbol_file(DeleteSymbolFileRequest { name }).await?;
+    }
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Has an uploaded mapping serve the release's traces that give no UUID.
+pub(super) async fn tie_proguard_mapping(Api(call, mut body): Api) -> Answer<(StatusCode, Json<Value>)> {
+    let store = SymbolStore::new(&call, call.target(Scope::Write).await?);
+    let ProguardRelease { release_name, proguard_uuid } = body.json(MAX_BODY_BYTES).await?;
+    let release = ReleaseName::parse(&release_name)?;
+    let files =
+        files(&call, &store, ListSymbolFilesRequest { id: proguard_uuid.clone(), ..Default::default() })
+            .await?;
+    let is_meant =
+        |file: &SymbolFile| file.format == MappingFormat::Proguard.name() && !proguard_uuid.is_empty();
+    let unknown = || {
+        ApiError::invalid(format_args!("no ProGuard mapping has the UUID {proguard_uuid:?}; upload it first"))
+    };
+    let file = files.into_iter().find(is_meant).ok_or_else(unknown)?;
+    for program in store.programs(&release) {
+        let release = SymbolRelease { program, version: release.version.clone(), ..SymbolRelease::default() };
+        store.create(SymbolFile { release: Some(release), ..file.clone() }).await?;
+    }
+    Ok((StatusCode::CREATED, Json(json!({}))))
+}
+
+async fn source_maps(call: &Call, store: &SymbolStore, release: &ReleaseName) -> Answer<Vec<SymbolFile>> {
+    let request = ListSymbolFilesRequest { version: release.version.clone(), ..Default::default() };
+    let (mut files, programs) = (files(call, store, request).await?, store.programs(release));
+    files.retain(|file| {
+        file.release.as_ref().is_some_and(|own| programs.contains(&own.program) && !own.url.is_empty())
+    });
+    Ok(files)
+}
+
+/// The caller has been checked for the project, but a token that may write need not be one that may read.
+async fn files(call: &Call, store: &SymbolStore, filter: ListSymbolFilesRequest) -> Answer<Vec<SymbolFile>> {
+    all_pages(|page_token| {
+        let parent = store.project().to_string();
+        let request = ListSymbolFilesRequest { parent, page_size: i32::MAX, page_token, ..filter.clone() };
+        let mut service = SymbolServiceClient::new(call.intake.platform.connection());
+        async move {
+            let page = service.list_symbol_files(request).await?.into_inner();
+            Ok((page.symbol_files, page.next_page_token))
+        }
+    })
+    .await
+}
+
+/// The SHA-1 of a file is not kept. Without one to compare, a client uploads the file again.
+fn describe(file: &SymbolFile) -> Value {
+    let SymbolRelease { url, dist, .. } = file.release.clone().unwrap_or_default();
+    json!({
+        "id": id_of(&file.name), "name": url, "dist": Some(dist).filter(|dist| !dist.is_empty()), "sha1": "",
+        "size": file.blob.as_ref().map_or(0, |blob| blob.size_bytes), "headers": {}, "dateCreated": file.create_time,
+    })
+}
