@@ -21,6 +21,7 @@ mod release;
 mod remotes;
 mod reports;
 mod run;
+mod sentry;
 mod snapshots;
 mod subject;
 mod toolchains;
