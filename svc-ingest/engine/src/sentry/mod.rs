@@ -3,6 +3,7 @@
 mod chain;
 mod client_report;
 mod context;
+mod dotnet;
 mod envelope;
 mod facts;
 mod frames;
