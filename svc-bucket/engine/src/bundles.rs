@@ -1,6 +1,8 @@
 //! JavaScript that a bundler has written. Its files' names, its short names and its positions change with
 //! every build.
 
+use std::collections::HashSet;
+
 use inquest_stacktrace::{Frame, Trace, file_name};
 
 use crate::hash::Hasher;
@@ -56,8 +58,28 @@ fn is_random(text: &[u8]) -> bool {
         && (0..text.len()).any(is_odd)
 }
 
+/// What a bundler has done to a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Bundling {
+    None,
+    Bundled,
+    /// A source map has given it its place in the source, and has left its name as the minifier chose it.
+    Mapped,
+}
+
+/// One frame that shows itself to be bundled tells of its whole file.
+pub(crate) fn bundling(frames: &[Frame]) -> Vec<Bundling> {
+    let bundles: HashSet<&String> = frames.iter().filter(|it| is_bundled(it)).map(|it| &it.file).collect();
+    let of = |frame: &Frame| match &frame.file {
+        file if !file.is_empty() && bundles.contains(file) => Bundling::Bundled,
+        _ if !bundles.is_empty() && frame.function.len() <= 2 => Bundling::Mapped,
+        _ => Bundling::None,
+    };
+    frames.iter().map(of).collect()
+}
+
 /// Whether a frame's position, or its file's name, shows that a bundler wrote the file.
-pub(crate) fn is_bundled(frame: &Frame) -> bool {
+fn is_bundled(frame: &Frame) -> bool {
     let column = frame.column.unwrap_or(0);
     column >= LONG_LINE_COLUMNS
         || (frame.line == Some(1) && column >= FIRST_LINE_COLUMNS && is_short(&frame.function))

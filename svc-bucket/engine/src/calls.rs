@@ -1,11 +1,11 @@
 //! Frames in the terms of the rules: each with its stable name and its role.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 use std::fmt;
 
 use inquest_stacktrace::{Format, Frame, file_name};
 
+use crate::bundles::Bundling;
 use crate::packages::OwnPackages;
 use crate::rules::{FrameRule, Names, Role, Rules, Runtime};
 use crate::{bundles, naming, ownership};
@@ -53,8 +53,8 @@ pub(crate) fn calls<'t>(
 ) -> Vec<Call<'t>> {
     let runtime = Runtime::of(format);
     let project_rules = rules.project_frame_rules(runtime).count();
-    let scripts = frames.iter().take(if runtime == Runtime::Node { MAX_FRAMES } else { 0 });
-    let bundled: HashSet<&String> = scripts.filter(|it| bundles::is_bundled(it)).map(|it| &it.file).collect();
+    let scripts = if runtime == Runtime::Node { &frames[..frames.len().min(MAX_FRAMES)] } else { &[] };
+    let bundlings = bundles::bundling(scripts);
     let frame_rules: Vec<&FrameRule> = rules.frame_rules(runtime).collect();
     let mut calls: Vec<Call> = Vec::with_capacity(frames.len().min(MAX_FRAMES));
     // Neighbours mostly share their module, so its first rule is looked up once for them all.
@@ -66,8 +66,9 @@ pub(crate) fn calls<'t>(
         }
         let (_, module, module_rule) = last_module;
         let file = forward_slashes(&frame.file);
-        let is_bundled = !file.is_empty() && bundled.contains(&frame.file);
-        let function = rules.rewrite(runtime, naming::function(runtime, frame, &file, is_bundled));
+        let bundling = bundlings.get(position).copied().unwrap_or(Bundling::None);
+        let is_bundled = bundling == Bundling::Bundled;
+        let function = rules.rewrite(runtime, naming::function(runtime, frame, &file, bundling));
         let rule = (frame_rules[..module_rule.unwrap_or(frame_rules.len())].iter())
             .position(|rule| rule.functions.contains(&function) || rule.files.contains(&file))
             .or(module_rule);

@@ -2,7 +2,7 @@
 
 use inquest_stacktrace::{Frame, file_name};
 
-use crate::bundles;
+use crate::bundles::{self, Bundling};
 use crate::hash::Hasher;
 use crate::rules::Runtime;
 
@@ -12,7 +12,7 @@ const ANONYMOUS: [&str; 6] =
     ["{closure}", "<lambda>", "<anonymous>", "{{closure}}", "block in <main>", "block in <top (required)>"];
 
 /// A function's name, which tells it from the others of its program. `file` has forward slashes.
-pub(crate) fn function(runtime: Runtime, frame: &Frame, file: &str, is_bundled: bool) -> String {
+pub(crate) fn function(runtime: Runtime, frame: &Frame, file: &str, bundling: Bundling) -> String {
     let name = frame.function.as_str();
     match runtime {
         Runtime::Native | Runtime::Rust => without_template_arguments(name),
@@ -23,7 +23,8 @@ pub(crate) fn function(runtime: Runtime, frame: &Frame, file: &str, is_bundled: 
                 .iter()
                 .fold(name, |name, word| name.strip_prefix(word).unwrap_or(name));
             let name = match name.split(" [as ").next().unwrap_or(name) {
-                name if is_bundled => bundles::kept_name(name),
+                name if bundling == Bundling::Bundled => bundles::kept_name(name),
+                _ if bundling == Bundling::Mapped => "<anonymous>",
                 "" | "?" => "<anonymous>",
                 name => name,
             };

@@ -43,3 +43,11 @@ fn minified_names_open_no_bucket_in_the_next_build() {
 fn a_short_name_that_a_person_chose_counts() {
     check(&["f", "g"].map(|name| bundled("no", "cart.js", &[(name, 9)])), "ab");
 }
+
+#[test]
+fn a_minified_name_at_a_mapped_place_goes_by_that_place() {
+    let mapped = |(name, line)| {
+        format!("TypeError: no\n    at {name} (cart.tsx:{line}:7)\n    at Zt (vendor.js:5:1802)")
+    };
+    check(&[("q_", 19), ("Ka", 19), ("q_", 40)].map(|it| mapped(it).replace(":40:7", ":40:9")), "aab");
+}
