@@ -1,6 +1,6 @@
 //! What a release promises: its tutorial, the data of earlier ones, and its work without clang.
 
-use std::{fs, os::unix::fs::symlink, path::Path, time::Duration};
+use std::{collections::BTreeSet, fmt::Display, fs, os::unix::fs::symlink, path::Path, time::Duration};
 
 use inquest_platform::ServerConfig;
 use inquest_tests::{Call, Process, Server, in_repository, inquest, tool};
@@ -71,8 +71,8 @@ fn server_of_the_time(fixture: &Path, data: TempDir) -> Server {
     Server { processes: vec![process], token: FIXTURE_TOKEN.into() }
 }
 
-/// The fixture of a format version, and its data folder.
-fn unpack(version: u32) -> (TempDir, TempDir) {
+/// A fixture, which is named after its format version, and its data folder.
+fn unpack(version: impl Display) -> (TempDir, TempDir) {
     let (fixture, data) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let archive = in_repository(&format!("tests/formats/{version}.tar.xz"));
     tool("tar", ["-xf"]).arg(archive).arg("-C").arg(fixture.path()).text();
@@ -107,6 +107,52 @@ fn a_data_folder_and_a_backup_of_every_format_open_whole() {
         assert_whole(&restored, fixture.path());
         assert_whole(&server_of_the_time(fixture.path(), data), fixture.path());
     }
+}
+
+#[test]
+fn buckets_of_format_1_keep_their_decisions_and_their_reports_though_the_grouping_has_changed() {
+    let (fixture, data) = unpack("1-grouping");
+    let mut server = server_of_the_time(fixture.path(), data);
+    let then: Value =
+        serde_json::from_slice(&fs::read(fixture.path().join("buckets.json")).unwrap()).unwrap();
+
+    let files =
+        |folder| fs::read_dir(fixture.path().join(folder)).unwrap().map(|entry| entry.unwrap().path());
+    let summary = |list: &Value, times: u64| {
+        let buckets = list["buckets"].as_array().unwrap().iter();
+        let line = |it: &Value| {
+            format!(
+                "{} {} {} {} {}",
+                it["id"],
+                it["signature"],
+                it["state"],
+                it["tickets"],
+                it["count"].as_u64().unwrap() * times
+            )
+        };
+        buckets.map(line).collect::<BTreeSet<_>>()
+    };
+    let total = |list: &Value| {
+        list["buckets"].as_array().unwrap().iter().flat_map(|it| it["count"].as_u64()).sum::<u64>()
+    };
+    assert_eq!(summary(&server.client(["buckets", "list"]).json(), 1), summary(&then, 1));
+    for times in [2, 3] {
+        server
+            .client(["report", "--whole", "--program", "shop", "--version", "1.0"])
+            .args(files("reports").chain(files("events")))
+            .text();
+        let now = server.await_json(&["buckets", "list"], |now| total(now) == times * total(&then));
+        assert_eq!(summary(&now, 1), summary(&then, times));
+        server.processes[0].restart();
+    }
+
+    // A bug that the old bucket would have hidden gets its own.
+    let hidden =
+        fs::read_to_string(fixture.path().join("reports/price.txt")).unwrap().replace("price", "tax");
+    server.client(["report", "-", "--program", "shop"]).stdin(hidden).text();
+    server.await_json(&["buckets", "list", "--state", "open", "--search", "shop.tax"], |list| {
+        list["buckets"][0]["count"] == 1
+    });
 }
 
 #[test]
