@@ -47,7 +47,7 @@ const INNER_WORDS: [&str; 16] = [
 ];
 const OVERFLOW: &str = "Stack overflow.";
 /// How many further lines one frame may be wrapped over.
-const MAX_WRAPPED_LINES: usize = 2;
+const MAX_WRAPPED_LINES: usize = 4;
 /// How many turns of a recursion are kept of those that the runtime only counts.
 const KEPT_REPEATS: usize = 3;
 
@@ -68,7 +68,7 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     // Words such as `in` also begin lines of prose, so one such line is too little.
     let is_alone = first.line.is_none() && (length == lines.len() || frame_at(&lines[length..]).is_none());
     if is_alone
-        && !lines[0].trim_start().starts_with("at ")
+        && lines[0].split_whitespace().next() != Some("at")
         && before.last().and_then(|line| heading(line)).is_none()
     {
         return None;
@@ -162,21 +162,23 @@ fn heading(text: &str) -> Option<Raised<'_>> {
     Some(Raised { kind, message, ..Raised::default() })
 }
 
-/// A frame may be wrapped within its parameters or before its place.
+/// A frame may be wrapped within its name or its parameters, or before its place.
 fn frame_at(lines: &[&str]) -> Option<(Frame, usize)> {
-    let line = after_at(lines[0])?.trim_start();
-    // Only a frame's own parenthesis makes it worth joining lines.
-    line.split_once('(')?;
+    let line = after_at(lines[0]).or((lines[0].trim_start() == "at").then_some(""))?.trim_start();
+    // A name is wrapped only before its start or after a dot.
+    let is_in_name = |text: &str| text.is_empty() || (text.ends_with('.') && !text.contains([' ', '(']));
+    if !line.contains('(') && !is_in_name(line) {
+        return None;
+    }
     let (mut text, mut found) = (line.to_owned(), frame(line).map(|frame| (frame, 1)));
-    let rest = lines[1..]
-        .iter()
-        .map(|next| next.trim_start())
-        .take_while(|next| !next.starts_with("at ") && after_at(next).and_then(frame).is_none());
+    let rest = lines[1..].iter().map(|next| next.trim_start()).take_while(|next| {
+        *next != "at" && !next.starts_with("at ") && after_at(next).and_then(frame).is_none()
+    });
     for (next, length) in rest.zip(2..=1 + MAX_WRAPPED_LINES) {
         if found.as_ref().is_some_and(|(frame, _)| frame.line.is_some() || !next.contains(":line ")) {
             break;
         }
-        text = format!("{text} {next}");
+        text = format!("{text}{}{next}", if is_in_name(&text) { "" } else { " " });
         found = frame(&text).map(|frame| (frame, length)).or(found);
     }
     found

@@ -9,6 +9,8 @@ use crate::text::{field, pattern};
 use crate::{Cause, Evidence, Format, Frame, MAX_THREADS, Thread, ThreadState, Trace};
 
 const HEADING: &str = "*** *** ***";
+/// Where Android keeps its own libraries and the device's drivers.
+const SYSTEM_PARTITIONS: [&str; 3] = ["/system/", "/apex/", "/vendor/"];
 const NEXT_THREAD: &str = "--- --- ---";
 
 static SIGNAL: LazyLock<Regex> = LazyLock::new(|| {
@@ -88,14 +90,13 @@ fn thread_state(line: &str) -> Option<ThreadState> {
 
 /// Reads `#00 pc 00000660  module (offset 0x1000) (function+12) (BuildId: …)`.
 fn frame(line: &str) -> Option<(u32, Frame)> {
-    let (number, rest) = line.trim_start().strip_prefix('#')?.split_once(' ')?;
+    let (number, rest) = line.trim_start().strip_prefix('#')?.split_once([' ', '\t'])?;
     let rest = rest.trim_start().strip_prefix("pc ")?;
-    let (offset, rest) = rest.split_once(' ').unwrap_or((rest, ""));
+    let (offset, rest) = rest.split_once([' ', '\t']).unwrap_or((rest, ""));
     let offset = u64::from_str_radix(offset.trim_start_matches("0x"), 16).ok()?;
-    // Crash reporting services add the processor's name, as in `[arm64-v8a]`.
-    let is_processor =
-        |note: &str| note.ends_with(']') && ["arm", "x86", "mips"].iter().any(|it| note.starts_with(it));
-    let rest = rest.rsplit_once(" [").filter(|(_, note)| is_processor(note)).map_or(rest, |(rest, _)| rest);
+    // Crash reporting services add the processor's name, as in `[arm64-v8a]`, and then a version.
+    let rest =
+        [" [arm", " [x86", " [mips"].iter().fold(rest, |rest, note| rest.split(note).next().unwrap_or(rest));
     let mut rest = rest.rsplit_once("(BuildId:").map_or(rest, |(rest, _)| rest).trim();
     let mut frame = Frame::default();
     while let Some(open) = native::opening_parenthesis(rest) {
@@ -110,6 +111,7 @@ fn frame(line: &str) -> Option<(u32, Frame)> {
         frame.address = Some(offset);
     } else {
         (frame.module, frame.offset) = (field(rest), Some(offset));
+        frame.in_app = SYSTEM_PARTITIONS.iter().any(|it| rest.starts_with(it)).then_some(false);
     }
     Some((number.parse().ok()?, frame))
 }

@@ -130,6 +130,10 @@ fn crash_handlers_print_less_than_debuggers() {
         cut_short,
         &["SIGBUS", "?? (./shop+0x1239)", "__restore_rt (/lib/libc.so.6+0x3c050)", "main (./shop+0x13a6)"],
     );
-    let service = "SIGSEGV(SEGV_MAPERR)\n1 #00 pc 00001000 /lib/librow.so (total+8) [arm64-v8a::0a1b]\n2 #01 pc 00002000 /lib/librow.so [arm64-v8a]";
-    check(service, &["SIGSEGV", "total (/lib/librow.so+0x1000)", "?? (/lib/librow.so+0x2000)"]);
+    let service = "SIGSEGV(SEGV_MAPERR)\n1 #00 pc 00001000 /lib/librow.so (total+8) [arm64-v8a::0a1b]\n2 #01\tpc 00002000\t/system/libc.so [arm64-v8a] [1.2]";
+    check(service, &["SIGSEGV", "total (/lib/librow.so+0x1000)", "?? (/system/libc.so+0x2000)"]);
+    assert_eq!(
+        parse(service).unwrap().frames.iter().map(|frame| frame.in_app).collect::<Vec<_>>(),
+        [None, Some(false)]
+    );
 }

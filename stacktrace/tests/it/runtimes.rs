@@ -107,6 +107,10 @@ in C:\My (x86)\Till.cs:line 3
 --- End of stack trace from previous location ---
    at Shop.Till..ctor()";
     check(framework, &["Shop.TillException", r"Shop.Till.Close (C:\My (x86)\Till.cs:3)", "Shop.Till..ctor"]);
+    check(
+        "A.OuterException: x\n   at\nA.B.C(Int32\ncount)\n   at A.\nB.D()",
+        &["A.OuterException", "A.B.C", "A.B.D"],
+    );
     let bare_inner = "A.OuterException: x\n ---> A.InnerException: y\n   --- End of inner exception stack trace ---\n   at A.B.C()";
     check(bare_inner, &["A.OuterException", "A.B.C"]);
     let mono = "System.FormatException: x\n  at A.B.C (System.String s) [0x00001] in /a/B.cs:7\n  at A.B.D () [0x00002] in <9f3a>:0";
