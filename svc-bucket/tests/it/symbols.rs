@@ -188,3 +188,51 @@ async fn a_bucket_is_investigated_again_once_it_has_names() {
     service.upload(breakpad(OLD_BUILD, 0x300)).await.unwrap();
     assert_eq!(top(service.next("investigation.opened").await), "put");
 }
+
+/// A failure of this version in a method that ProGuard has named `a.a.a`.
+fn obfuscated(version: &str, line: u32) -> Report {
+    let text =
+        format!("java.lang.Error: no\n\tat a.a.a(SourceFile:{line})\n\tat till.Main.main(SourceFile:1)\n");
+    Report { content: Some(Content::Text(text.into())), ..report("", version) }
+}
+
+impl Service {
+    async fn upload_mapping(&self, version: &str, content: &str) {
+        let release = SymbolRelease { version: version.into(), ..SymbolRelease::default() };
+        let file = SymbolFile {
+            blob: Some(self.blob(content).await),
+            release: Some(release),
+            ..SymbolFile::default()
+        };
+        let request = CreateSymbolFileRequest { parent: "projects/shop".into(), symbol_file: Some(file) };
+        self.symbols().create_symbol_file(request).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_late_mapping_parts_the_bugs_that_one_obfuscated_name_has_joined() {
+    let service = Service::start(Config::default()).await;
+    service.submit_from(1..=3, &obfuscated("1.0", 1)).await;
+    service.submit_from(4..=5, &obfuscated("1.0", 2)).await;
+    eventually(async || (service.missing().await == [5]).then_some(())).await;
+    service
+        .upload_mapping(
+            "1.0",
+            "till.Cart -> a.a:\n    1:1:void put():10:10 -> a\n    2:2:int get(int):20:20 -> a\n",
+        )
+        .await;
+    service.await_heads(&[("till.Cart.put", 3), ("till.Cart.get", 2)]).await;
+    assert_eq!(service.missing().await, [0; 0]);
+}
+
+#[tokio::test]
+async fn a_variant_waits_for_the_mapping_of_each_of_its_builds_across_a_restart() {
+    let service = Service::start(Config::default()).await;
+    service.submit(obfuscated("1.0", 1)).await;
+    service.submit(obfuscated("2.0", 1)).await;
+    eventually(async || (service.missing().await == [1, 1]).then_some(())).await;
+    let service = service.restart(Config::default()).await;
+    service.upload_mapping("2.0", "till.Cart -> a.a:\n    1:1:void put():10:10 -> a\n").await;
+    service.await_heads(&[("till.Cart.put", 2)]).await;
+    assert_eq!(service.missing().await, [1]);
+}

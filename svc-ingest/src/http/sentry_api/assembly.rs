@@ -152,3 +152,48 @@ fn state(state: &str, mut keys: Value) -> Value {
     (keys["state"], keys["missingChunks"]) = (state.into(), json!([]));
     keys
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use inquest_platform::{Server, ServerConfig};
+    use tokio::sync::Semaphore;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn work_past_the_deadline_goes_on_and_a_later_request_gets_its_answer() {
+        let folder = tempfile::tempdir().unwrap();
+        let server = Server::bind(ServerConfig::embedded(folder.path())).await.unwrap();
+        let store = server.host_cache(crate::NAME, crate::FORMAT_VERSION).unwrap();
+        let intake = Intake::new(&server, store, &crate::Config::default());
+        let (home, sha1) = (ProjectName::new("shop").unwrap(), ids::sha1_hex(b"file"));
+        intake.platform.blobs().put_chunk(&home, &sha1, "file".into()).await.unwrap();
+
+        // The one permit lets the file be stored once.
+        let gate = Arc::new(Semaphore::new(0));
+        let ask = || {
+            let (checksum, chunks) = (sha1.clone(), vec![sha1.clone()]);
+            let (assembly, gate) =
+                (Assembly { home: home.clone(), checksum, chunks, purpose: String::new() }, gate.clone());
+            assembly.run(&intake, Instant::now(), move |content| {
+                let turn = gate.clone().acquire_owned();
+                async move {
+                    Ok(json!({ "bytes": turn.await.map(|turn| turn.forget()).map(|()| content.len()).ok() }))
+                }
+            })
+        };
+        for _ in 0..2 {
+            assert_eq!(ask().await.unwrap()["state"], "assembling");
+        }
+        gate.add_permits(1);
+        let answer = loop {
+            match ask().await.unwrap() {
+                answer if answer["state"] == "assembling" => sleep(Duration::from_millis(10)).await,
+                answer => break answer,
+            }
+        };
+        assert_eq!(answer, json!({ "state": "ok", "missingChunks": [], "bytes": 4 }));
+    }
+}
