@@ -13,6 +13,10 @@ const RULES: &str = "[similarity]\ndepth = 4\n[[frames]]\nrole = 'plug-in'\nfunc
 [[rewrite]]\npattern = '_(t)'\nreplace = '$1'\n[[group]]\nname = 'old'\nkinds = ['heap.*']\nmodules = ['shop']\nversions = ['1']\n";
 const BREAKPAD_SYMBOLS: &str = "MODULE Linux x86_64 0123456789ABCDEF0123456789ABCDEF0 shop\nFILE 0 a.c
 FUNC 1000 100 0 price\n1000 100 3 0\nSTACK CFI INIT 1000 100 .cfa: $rsp 8 + .ra: .cfa -8 + ^\n";
+const MAPPINGS: [&str; 2] = [
+    r#"{"version":3,"sources":["a.ts"],"sourcesContent":["class A { b() { c(); } }"],"names":["c"],"mappings":"AAAA,OAAgBA;AAAA"}"#,
+    "shop.Cart -> a.a:\n    1:3:int count():7:9 -> a\n    1:3:void pay():20 -> a\n",
+];
 const COVERAGE: [&str; 4] = [
     "TN:a\nSF:a.c\nFN:1,f\nDA:1,1\nDA:2,0\nend_of_record\nTN:b\nSF:a.c\nDA:2,1\nend_of_record\n",
     "mode: set\nshop/a.go:3.14,5.2 1 1\n",
@@ -68,6 +72,11 @@ pub const TARGETS: &[Target] = &[
         name: "symbols",
         run: |bytes| inquest_native::fuzz::symbols(bytes).is_ok(),
         seeds: symbol_files,
+    },
+    Target {
+        name: "mapping",
+        run: |bytes| inquest_mappings::fuzz::mapping(bytes).is_ok(),
+        seeds: || MAPPINGS.map(Vec::from).into(),
     },
     Target { name: "encoding", run: unpack, seeds: || vec![b"\x02\x78\x9c\x03\x00\x00\x00\x00\x01".into()] },
     Target {
