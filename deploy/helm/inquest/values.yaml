@@ -89,14 +89,18 @@ service:
   annotations: {}
 
 ingress:
-  # The host of the console and of the routes for reports. Empty for no Ingress.
+  # The host of the console, and of the routes for reports and for sentry-cli. Empty for no Ingress.
   host: ""
   className: ""
-  annotations: {}
+  # Dumps and uploads are large, and ingress-nginx refuses more than 1 MB unless it is told otherwise. Give any other
+  # controller a limit of 300 MiB, and a minute to answer.
+  annotations:
+    nginx.ingress.kubernetes.io/proxy-body-size: 300m
   tlsSecret: ""
   # A second Ingress, for gRPC. Most controllers need an annotation that names the protocol.
   grpcHost: ""
-  grpcAnnotations: {}
+  grpcAnnotations:
+    nginx.ingress.kubernetes.io/proxy-body-size: "0"
 
 networkPolicy:
   enabled: true
