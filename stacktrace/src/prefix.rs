@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use crate::formats;
+use crate::formats::{self, python};
 
 const MAX_PREFIX_BYTES: usize = 256;
 /// How many lines in a row may lack the prefix, as those of another process do, before it has ended.
@@ -25,7 +25,7 @@ pub(crate) fn strip(lines: &mut [&str]) {
         let mut end = next + 1;
         if prefix.is_empty() {
             settled = end;
-        } else if prefix.len() <= MAX_PREFIX_BYTES {
+        } else if prefix.len() <= MAX_PREFIX_BYTES && !python::pytest::is_margin(prefix, &lines[..next]) {
             let shape = Shape::of(prefix);
             let (earlier, later) = lines.split_at_mut(next);
             let reach_back = shape.strip_run(earlier[settled..].iter_mut().rev());
@@ -90,7 +90,9 @@ impl<'a> Shape<'a> {
         while !example.is_empty() {
             let (wanted, found) = (take_token(&mut example), take_token(&mut rest));
             let alike = |class: fn(char) -> bool| wanted.starts_with(class) && found.starts_with(class);
-            if wanted != found && !(self.words_vary && alike(char::is_alphanumeric)) {
+            // A page that numbers its lines puts only a number before each.
+            let are_numbers = [wanted, found].iter().all(|word| word.parse::<u32>().is_ok());
+            if wanted != found && !are_numbers && !(self.words_vary && alike(char::is_alphanumeric)) {
                 return None;
             }
         }

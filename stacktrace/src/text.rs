@@ -6,16 +6,29 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::formats::{self, java};
-use crate::{MAX_FIELD_BYTES, MAX_LINE_BYTES};
+use crate::formats::{self, ips};
+use crate::{MAX_FIELD_BYTES, MAX_LINE_BYTES, joined};
 
 /// The keys under which JSON logs keep a record's own line.
 const MESSAGE_KEYS: [&str; 6] = ["log", "message", "msg", "MESSAGE", "textPayload", "body"];
 /// How often a JSON record may be wrapped in another.
 const MAX_JSON_WRAPPINGS: usize = 3;
 
+/// GitHub's importers put a space without width after each `#`.
+const ENTITIES: [(&str, &str); 8] = [
+    ("&#8203;", ""),
+    ("&nbsp;", " "),
+    ("&lt;", "<"),
+    ("&gt;", ">"),
+    ("&quot;", "\""),
+    ("&#39;", "'"),
+    ("&#039;", "'"),
+    ("&amp;", "&"),
+];
+
 static TERMINAL_CODE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?:\x1b|#033)\[[0-9;?]*[A-Za-z]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b\(B"));
+static LOGFMT_MESSAGE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:msg|message|error)="([^"\\]*)""#));
 static QUOTED: LazyLock<Regex> = LazyLock::new(|| pattern(r#""(?:[^"\\]|\\.)*""#));
 
 /// Turns a file's bytes into text. A byte-order mark picks the encoding, and invalid bytes become U+FFFD.
@@ -53,17 +66,23 @@ fn push_text(plain: &mut String, text: &str, wrappings: usize) {
     let mut lines = lines.filter(|line| !line.is_empty()).peekable();
     while let Some(line) = lines.next() {
         let line = printable(line);
-        if wrappings < MAX_JSON_WRAPPINGS
-            && let Some(texts) = wrapped_texts(&line)
+        let line = without_entities(&line).map_or(line, Cow::Owned);
+        if ips::holds_frames(&line) && !line.contains("#012") {
+            // This line is JSON that must stay whole. It is cut once it has been read.
+            plain.extend([line.trim_end(), "\n"]);
+        } else if let Some(line) = without_inspect_quotes(&line) {
+            push_line(plain, &line);
+        } else if wrappings < MAX_JSON_WRAPPINGS
+            && let Some(texts) = wrapped_texts(&line).or_else(|| Some(vec![unescaped(&line)?]))
         {
             texts.iter().for_each(|text| push_text(plain, text, wrappings + 1));
         } else {
-            java::split_joined(&line, lines.peek().copied()).for_each(|part| push_line(plain, part));
+            joined::split(&line, lines.peek().copied()).for_each(|part| push_line(plain, part));
         }
     }
 }
 
-fn push_line(plain: &mut String, line: &str) {
+pub(crate) fn push_line(plain: &mut String, line: &str) {
     let line = line.trim_end();
     if line.len() > MAX_LINE_BYTES {
         plain.push_str(&line[..line.floor_char_boundary(MAX_LINE_BYTES / 2)]);
@@ -93,6 +112,16 @@ fn printable(line: &str) -> Cow<'_, str> {
     Cow::Owned(TERMINAL_CODE.replace_all(line, "").chars().filter_map(visible).collect())
 }
 
+/// Decodes a frame that came through a web page. In any other line, an entity may be the program's own data.
+fn without_entities(line: &str) -> Option<String> {
+    if !line.contains('&') || (line.contains('"') && !line.contains(ENTITIES[0].0)) {
+        return None;
+    }
+    let text =
+        ENTITIES.iter().fold(line.to_owned(), |text, (entity, character)| text.replace(entity, character));
+    formats::frame_start(&text).map(|_| text)
+}
+
 /// The texts that a log record carries in escaped form.
 fn wrapped_texts(line: &str) -> Option<Vec<String>> {
     let mut texts = Vec::new();
@@ -111,6 +140,8 @@ fn wrapped_texts(line: &str) -> Option<Vec<String>> {
     } else if line.contains("\\n") && !line.contains("#012") {
         let strings = QUOTED.find_iter(line).filter_map(|quoted| serde_json::from_str(quoted.as_str()).ok());
         texts.extend(strings.filter(|text: &String| holds_frame(text)));
+        let message = LOGFMT_MESSAGE.captures(line).filter(|_| !texts.is_empty());
+        texts.splice(..0, message.map(|found| found[1].to_owned()));
     } else if line.contains("#012") {
         // Syslog writes a line break and a tab in octal.
         let is_stamp = |head: &str| {
@@ -122,6 +153,37 @@ fn wrapped_texts(line: &str) -> Option<Vec<String>> {
     (!texts.is_empty()).then_some(texts)
 }
 
+/// Node prints a string of several lines as quoted pieces, such as `'    at f (a.js:1:2)\n' +`.
+fn without_inspect_quotes(line: &str) -> Option<String> {
+    let line = line.trim_end().trim_end_matches(',');
+    let piece = line.strip_suffix(" +").unwrap_or(line);
+    let quote = piece.chars().next_back().filter(|last| "'\"`".contains(*last))?;
+    let (head, text) = piece[..piece.len() - 1].split_once(quote)?;
+    let is_last_frame = || text.starts_with("    at ") && !text.contains("\\n");
+    let text =
+        if piece.len() < line.len() { text.strip_suffix("\\n")? } else { is_last_frame().then_some(text)? };
+    // The pieces are indented, but the first follows its property's name.
+    Some(format!(
+        "{}{}",
+        if head.ends_with(": ") { head } else { head.trim_end() },
+        text.replace("\\\\", "\\")
+    ))
+}
+
+/// Web servers and `repr` write a line break as `\n`, also outside any JSON string.
+fn unescaped(line: &str) -> Option<String> {
+    let starts_frame =
+        |line: &str| formats::frame_start(line).is_some_and(|start| line[..start].trim().is_empty());
+    if !line.contains("\\n") || starts_frame(line) {
+        return None;
+    }
+    let plain = |part: &str| {
+        part.replace("\\r\\n", "\n").replace("\\n", "\n").replace("\\t", "\t").replace("\\\"", "\"")
+    };
+    let text = line.split("\\\\").map(plain).collect::<Vec<_>>().join("\\");
+    text.lines().skip(1).any(starts_frame).then_some(text)
+}
+
 fn holds_frame(text: &str) -> bool {
     text.contains('\n') && text.lines().any(|line| formats::frame_start(line).is_some())
 }
@@ -130,6 +192,11 @@ fn holds_frame(text: &str) -> bool {
 fn collect_multiline(value: &Value, texts: &mut Vec<String>) {
     match value {
         Value::String(text) if text.contains('\n') => texts.push(text.clone()),
+        Value::Array(items)
+            if items.iter().filter_map(Value::as_str).any(|it| formats::frame_start(it).is_some()) =>
+        {
+            texts.push(items.iter().filter_map(Value::as_str).flat_map(|line| [line, "\n"]).collect());
+        }
         Value::Array(items) => items.iter().for_each(|item| collect_multiline(item, texts)),
         Value::Object(fields) => fields.values().for_each(|item| collect_multiline(item, texts)),
         _ => {}
