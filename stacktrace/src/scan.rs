@@ -45,7 +45,10 @@ pub(crate) fn traces(lines: &[&str]) -> Result<Vec<Trace>, ParseError> {
 /// Whether the program went on after this: a place that UBSan names, calls that a browser logged, or PHP's warning.
 pub(crate) fn is_warning(trace: &Trace) -> bool {
     is_place_only(trace)
-        || matches!((trace.format, trace.kind.as_str()), (Format::Node, "") | (Format::Php, php::WARNING))
+        || matches!(
+            (trace.format, trace.kind.as_str()),
+            (Format::Node, "" | "Warning") | (Format::Php, php::WARNING)
+        )
 }
 
 impl Scan {
@@ -104,7 +107,9 @@ impl Scan {
             && !last.frames.is_empty()
             && last.frames.iter().zip(&trace.frames).all(|(one, other)| is_same_call(one, other))
         {
-            if trace.frames.len() > last.frames.len() && last.related.is_empty() && !trace.kind.is_empty() {
+            let says_more =
+                last.kind.is_empty() || (trace.frames.len() > last.frames.len() && last.related.is_empty());
+            if says_more && !trace.kind.is_empty() {
                 *last = trace;
             }
             return Ok(());

@@ -50,7 +50,8 @@ const SWIFT_WORDS: [&str; 7] =
 
 static FRAME: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^([0-9]+)[ \t]+([^ \t].*?)[ \t]+(?:0x|00)([0-9a-f]{3,16})(?:[ \t]+(.*))?$"));
-static THREAD: LazyLock<Regex> = LazyLock::new(|| pattern(r"^Thread ([0-9]+)( Crashed| name)?(?::+(.*))?$"));
+static THREAD: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^Thread ([0-9]+)( Crashed| name)?(?: ↩)?(?::+(.*))?$"));
 static IMAGE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^[ \t]*(0x[0-9a-f]+) +- +(0x[0-9a-f]+) .*<([0-9A-Fa-f-]*)> *(.*)$"));
 

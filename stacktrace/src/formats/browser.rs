@@ -95,15 +95,16 @@ fn frame(function: &str, place: &str) -> Frame {
 
 /// Reads `function@url:3:5`. Firefox writes what scheduled an asynchronous call before a star.
 fn stack_property(line: &str) -> Option<(&str, &str)> {
-    let (function, place) = line.split_once('@')?;
+    // A bundler names functions after their modules, and a package's scope begins with an `@` too.
+    let (at, _) = line.match_indices('@').find(|(at, _)| !line[..*at].ends_with(['/', '\\']))?;
+    let (function, place) = (&line[..at], &line[at + 1..]);
     let function = function.rsplit('*').next()?;
     let is_name = (!function.contains(' ')
         || is_unnamed(function)
         || function.starts_with("get ")
         || function.starts_with("set "))
         && !function.contains(':')
-        && !function.starts_with('/')
-        && !function.ends_with(['/', '\\']);
+        && !function.starts_with('/');
     // A package's version and a mail address also follow an `@`.
     let has_column = native::trailing_number(place).is_some_and(|(rest, _)| has_line(rest));
     let is_place = has_line(place)

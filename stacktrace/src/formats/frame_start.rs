@@ -13,7 +13,7 @@ static FRAME_START: LazyLock<Regex> = LazyLock::new(|| {
         r"#[0-9]+[ \t]+(?:0x[0-9a-fA-F]+[ \t]|pc (?:0x)?[0-9a-f]{8}|[^ \t]+ \((?:\)|[A-Za-z_0-9@]+=)|[^ \t]+ .*\+0x[0-9a-f]+\))",
         r"|#[0-9]{9,} in ",
         // lldb, glog and Apple.
-        r"|(?:\* )?frame #[0-9]+: 0x|(?:PC: )?@ +0x[0-9a-f]+ ",
+        r"|(?:\* )?frame #[0-9]+: 0x|(?:PC: |^ *|  )@ +0x[0-9a-f]+ ",
         r"|(?:^|[ \t])[0-9]{1,3} +[A-Za-z_?][^ \t]*[ \t]+0x[0-9a-f]{8,} .* \+ [0-9]",
         // Python.
         r#"|File "[^"]+"(?:, line [0-9]| in )"#,
@@ -32,14 +32,14 @@ static FRAME_START: LazyLock<Regex> = LazyLock::new(|| {
         r"|#[0-9]+ (?:[^(]+\([0-9]+\): |\[internal function\]: |\{main\})",
         r"|\*\* \([A-Za-z.]+\) |\([a-z_]+ [0-9][^ ]*\) [^ ]+:[0-9]+: |in (?:function |call from) [^ ]+/[0-9]|\*\* Reason for termination",
         // Go's places, and the calls of Arm's kernels.
-        r"|(?:(?:^|[ \t])(?:/|[A-Z]:/)|^ *|\t)[^ \t:]+\.go:[0-9]+(?: \+0x[0-9a-f]+| \(0x[0-9a-f]+\))?$",
+        r"|(?:(?:^|[ \t])(?:at )?(?:/|[A-Z]:/)|^ *|\t)[^ \t:]+\.go:[0-9]+(?: \+0x[0-9a-f]+| \(0x[0-9a-f]+\))?$",
         r"|\[<[0-9a-f]{8}>\] \([^()]+\) from |(?:^|[ \t])[a-z_][a-z0-9_.]* (?:\[[a-z0-9_]+\] )?from [a-z_][a-z0-9_.]*\+0x[0-9a-f]+/0x",
         // The other frames have no mark of their own, but their headings do.
         r"|thread '[^']*' (?:\([0-9]+\) )?panicked at |[Ss]tack backtrace:$|The application panicked|━+ BACKTRACE",
         r"|goroutine [0-9]+ [^\[]*\[.*\]:$",
         r"|Call [Tt]race:|RIP: 0010:|Modules linked in:|PC is at ",
         r"|(?:# +)?(?:Child(?:-SP|EBP) +RetAddr|RetAddr +:)|STACK_TEXT:|# Problematic frame:|(?:Native|Java) frames: \(",
-        r"|_{4,} [^_ ].* _{4,}$|(?:^|[ \t])[A-Za-z]+  +Traceback \(most recent call last\)|╭─+ Traceback",
+        r"|_{4,} [^_ ].* _{4,}$|(?:^|[ \t])[A-Za-z]+  +Traceback \(most recent call last\)$|╭─+ Traceback",
         r#"|"faultingThread" ?:"#,
     ))
 });

@@ -13,8 +13,8 @@ use super::apple::FROM_JSON;
 use crate::text::{field, pattern, push_line};
 use crate::{MAX_FRAMES, MAX_THREADS};
 
-/// Every frame has this key.
-const FRAME_KEY: &str = "\"imageOffset\"";
+/// Every frame has the first key. The second repeats the last exception's stack as text.
+const FRAME_KEYS: [&str; 2] = ["\"imageOffset\"", "\"asiBacktraces\""];
 /// Each frame repeats its image's name, so a long one would multiply the text.
 const MAX_IMAGE_NAME_BYTES: usize = 128;
 
@@ -67,7 +67,7 @@ struct Fields<'t> {
 }
 
 pub(crate) fn holds_frames(text: &str) -> bool {
-    text.contains(FRAME_KEY)
+    FRAME_KEYS.iter().any(|key| text.contains(key))
 }
 
 /// The lines, with each report's text form in place of its threads. `plain` is the text that they come from.

@@ -62,9 +62,15 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     read_heading(&mut trace, before);
     // Arm's 32-bit kernels print their frames with no heading.
     let mut stacks = vec![(Role::Other, "", Vec::from_iter(top))];
-    let (mut has_heading, mut end) = (false, 1);
+    let (mut has_heading, mut is_over, mut end) = (false, false, 1);
     for (index, line) in lines.iter().map(|line| line.trim_start()).enumerate() {
         let (_, _, frames) = stacks.last_mut()?;
+        is_over |= line.contains("[ end trace") || line.ends_with(": stopping");
+        if is_over && callee(line).is_some() {
+            // These are the calls of the other processors as the kernel stops them.
+            end = index + 1;
+            continue;
+        }
         let is_in_stack = (has_heading && index <= end + MAX_GAP_LINES) || callee(line).is_some();
         if let Some(role) = by_phrase(&STACKS, line) {
             if has_heading && trace.kind.is_empty() {

@@ -47,9 +47,10 @@ static SIGNAL: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Takes the kind and the message from the nearest of the lines above a stack that names a signal.
 pub(super) fn read_heading(trace: &mut Trace, before: &[&str]) {
-    if let Some((kind, line)) =
-        last(before, MAX_GAP_LINES).iter().rev().find_map(|line| Some((named_in(line)?, line)))
-    {
+    // Handlers on Windows print the registers below the exception.
+    let further = last(before, 4 * MAX_GAP_LINES).iter().rev().filter(|line| line.contains("EXCEPTION_"));
+    let mut lines = last(before, MAX_GAP_LINES).iter().rev().chain(further);
+    if let Some((kind, line)) = lines.find_map(|line| Some((named_in(line)?, line))) {
         (trace.kind, trace.message) = (kind, field(line));
     }
 }

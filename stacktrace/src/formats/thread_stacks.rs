@@ -6,10 +6,12 @@ use super::{MAX_GAP_LINES, MAX_MESSAGE_LINES, last, push_frame};
 use crate::text::field;
 use crate::{Frame, MAX_THREADS, Thread, ThreadState};
 
+/// A frame, with its number if it has one.
+type NumberedFrame = (Option<u32>, Frame);
+
 /// How the lines of one tool look.
 pub(super) struct Layout {
-    /// A frame, with its number if it has one.
-    pub(super) frame: fn(&str) -> Option<(Option<u32>, Frame)>,
+    pub(super) frame: fn(&str) -> Option<NumberedFrame>,
     pub(super) heading: fn(&str) -> Option<Heading>,
     /// Whether a line is a debugger's prompt, after which a stack may be printed again.
     pub(super) is_prompt: fn(&str) -> bool,

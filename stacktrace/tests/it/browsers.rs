@@ -10,6 +10,10 @@ fn firefox_and_safari_put_the_place_after_an_at_sign() {
     ];
     check(FIREFOX, &["TypeError", frames[0], frames[1], "map", "?? (https://shop.example/js/main.js:4)"]);
     check(
+        "Error: no\n./node_modules/@shop/row.js/f@a.js:3:1",
+        &["Error", "./node_modules/@shop/row.js/f (a.js:3)"],
+    );
+    check(
         "f@a.js line 3 > eval:1:2\nhttps://s.example/b.js:4:1\nglobal code@c.js:5:1",
         &["", "f (a.js:3)", "?? (https://s.example/b.js:4)", "?? (c.js:5)"],
     );

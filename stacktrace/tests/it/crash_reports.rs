@@ -177,6 +177,7 @@ fn apple_names_more_than_a_signal() {
     assert_eq!(with(&format!("Last Exception Backtrace:\n{thrown}")).frames[1].function, "-[Row total]");
     assert_eq!(with("Exception Message: Thread stack size exceeded").kind, "stack-overflow");
     assert_eq!(with("Termination Reason: FRONTBOARD 0x8BADF00D").report_kind, ReportKind::Hang);
+    assert_eq!(parse(&APPLE.replace("Crashed:", "Crashed ↩:")), parse(APPLE));
     let crashlytics = parse(&format!("Crashed: main\n{thrown}\nsync\n{thrown}")).unwrap();
     assert_eq!(crashlytics.threads[0].state.name, "sync");
 }
@@ -186,7 +187,8 @@ fn an_ips_report_may_be_long_on_one_line_or_cut_off() {
     let long = IPS.replace(r#""id":1,"#, &format!(r#""id":1,"queue":"{}","#, "q".repeat(2 * MAX_LINE_BYTES)));
     let (_, body) = IPS.split_once('\n').unwrap();
     let body: serde_json::Value = serde_json::from_str(body).unwrap();
-    for text in [long, body.to_string(), format!("{body:#}")] {
+    let repeated = IPS.replace("\"faultingThread", "\"asiBacktraces\" : [\"0  Shop  0x100001000 a + 1\\n1  Shop  0x100002000 b + 2\"],\n\"faultingThread");
+    for text in [long, repeated, body.to_string(), format!("{body:#}")] {
         assert_eq!(parse(&text), parse(IPS));
     }
     check(&IPS[..IPS.find("11332").unwrap()], &["SIGSEGV", "objc_retain", "Row.price(of:) (Row.swift:41)"]);

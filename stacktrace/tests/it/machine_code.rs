@@ -110,6 +110,8 @@ fn where_a_thread_was_started_is_no_trace_of_its_own() {
 #[test]
 fn arm_kernels_print_each_call_with_its_callee() {
     check(KERNEL_ARM, &["page-fault", "till_read (till)", "vfs_read", "ksys_read"]);
+    let others = "[   12.6] ---[ end trace 0 ]---\n[   12.7] CPU1: stopping\n[   12.8]  show_stack from dump_stack+0x1/0x2";
+    assert_eq!(parse_all(&format!("{KERNEL_ARM}{others}")), parse_all(KERNEL_ARM));
     let warning = "[ 1.1] WARNING: CPU: 0 PID: 1 at drivers/till.c:9 till_read+0x1/0x2
 [ 1.2] [<c0101000>] (dump_stack) from [<c0102000>] (__warn+0x7c/0x1a0)
 [ 1.3] [<c0102000>] (__warn) from [<bf000000>] (till_read+0x1/0x2 [till])";
@@ -125,6 +127,8 @@ fn klee_runs_two_numbers_together() {
 fn crash_handlers_print_less_than_debuggers() {
     let modules = "Exception 0xC00000FD\n  #0  0x00007FF600001000  My Shop.exe\n  #1  0x00007FFA00002000  C:\\Windows\\ROW.DLL";
     check(modules, &["EXCEPTION_STACK_OVERFLOW", "?? (My Shop.exe)", r"?? (C:\Windows\ROW.DLL)"]);
+    let registers = format!("(EXCEPTION_BREAKPOINT)\n{}", "RAX=0 RBX=0\n".repeat(20));
+    assert_eq!(parse(&modules.replace("0xC00000FD", &registers)).unwrap().kind, "EXCEPTION_BREAKPOINT");
     let cut_short = "./shop(+0x1239)[0x551239]\n/lib/libc.so.6(+0x3c050)[0x7f3c050]\n./shop(main+0x10)[0x5513a6]\nBus error (core dumped)";
     check(
         cut_short,

@@ -55,10 +55,21 @@ fn log_prefixes_are_removed() {
     });
     same_after_each_line(|index, line| format!("Apr  9 10:00:{index:02} till shop[{}]: {line}", 99 + index));
     same_after_each_line(|index, line| format!("[{index:5}.20] [{}] {line}", ["INFO ", "ERROR"][index % 2]));
+    same_after_each_line(|index, line| format!("10:00:{index:02} ERROR  {line}"));
     same_after_each_line(|_, line| format!("web-1  | {line}"));
     same_after_each_line(|_, line| format!("web | {line}\ndb  | checkpoint done"));
     same_after_each_line(|_, line| format!("> > {line}"));
     same_after_each_line(|_, line| format!("    {line}"));
+}
+
+#[test]
+fn frames_that_look_alike_have_no_prefix() {
+    let compiled = "Java frames: (J=compiled)\nJ 1 c2 a.B.c()V (5 bytes) @ 0x1 [0x1+0x0]\nJ 2 c2 a.B.d()V (7 bytes) @ 0x2 [0x2+0x0]";
+    check(compiled, &["", "a.B.c", "a.B.d"]);
+    check(
+        "#0  main.f (a=1)\n    at /a.go:3\n#1  0x2 in main.g (a=1)\n    at /a.go:9",
+        &["", "main.f (/a.go:3)", "main.g (/a.go:9)"],
+    );
 }
 
 #[test]

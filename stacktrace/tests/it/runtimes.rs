@@ -230,6 +230,7 @@ fn go_errors_have_stacks_without_a_goroutine() {
     let stack = "shop/till.Open\n\tshop/till/a.go:3\nmain.main\n\tC:/work/main.go:9";
     for record in [
         format!("2031-04-09T10:00:00Z\tERROR\ttill/a.go:3\tno till\t{{\"till\": 2}}\n{stack}"),
+        format!("2031-04-09T10:00:00Z\tERROR\ttill/a.go:3\tno till\n{stack}"),
         serde_json::json!({"level": "error", "msg": "no till", "stacktrace": stack}).to_string(),
         format!("level=error msg=\"no till\" stack={stack:?}"),
     ] {
@@ -237,6 +238,7 @@ fn go_errors_have_stacks_without_a_goroutine() {
         assert_eq!(parse(&record).unwrap().message, "no till");
         assert_eq!(kinds(&format!("{record}\n{record}")).len(), 2);
     }
+    assert_eq!(parse(&format!("error=\"no till\n{stack}\"")).unwrap().frames.len(), 2);
     let race = "WARNING: DATA RACE\nRead at 0x1 by goroutine 7:\n  main.a()\n      /a.go:3 +0x1\n\nPrevious write at 0x1 by goroutine 6:\n  main.b()\n      /a.go:9 +0x1\n";
     check(race, &["data-race", "main.a (/a.go:3)"]);
     assert_eq!(parse(race).unwrap().related[0].frames[0].function, "main.b");

@@ -14,9 +14,8 @@ const RECORDED_FRAMES: usize = 32;
 pub(in crate::formats) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     frame_at(lines)?;
     // The scheduler's own stack comes before the goroutines of a fatal error.
-    if before
-        .last()
-        .is_some_and(|line| line.ends_with("runtime stack:") || place(line.trim_start()).is_some())
+    if before.last().is_some_and(|line| line.ends_with("runtime stack:"))
+        || frame_at(last(before, 2)).is_some()
     {
         return None;
     }
@@ -90,7 +89,9 @@ fn read_stack(lines: &[&str]) -> (Vec<Frame>, usize) {
 /// Reads a function's line and the place below it.
 fn frame_at(lines: &[&str]) -> Option<Frame> {
     let below = lines.get(1)?.trim_start();
-    let (file, line) = (below.contains(".go:") || below.contains(".s:")).then(|| place(below))??;
+    // zap's own line has the place of the log call, among fields that are separated by tabs.
+    let is_place = (below.contains(".go:") || below.contains(".s:")) && !below.contains('\t');
+    let (file, line) = is_place.then(|| place(below))??;
     let function = function(lines[0].trim_start())
         .or_else(|| name(lines[0]))
         .filter(|_| !lines[0].contains("created by "))?;

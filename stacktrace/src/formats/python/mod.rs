@@ -94,6 +94,7 @@ fn read_exception(before: &[&str], lines: &[&str]) -> Option<(Exception, usize)>
 fn bare_exception(since_link: &[&str], lines: &[&str]) -> Option<Exception> {
     let is_named = since_link.is_empty() && standard::frame_at(&lines[1..]).is_none();
     let (kind, message) = exception_line(rich::inside(lines[0]).unwrap_or(lines[0])).filter(|_| is_named)?;
+    kind.rsplit('.').next().filter(|class| class.contains(char::is_uppercase) && *class != "Traceback")?;
     Some(Exception { kind: field(kind), message: field(message), ..Exception::default() })
 }
 

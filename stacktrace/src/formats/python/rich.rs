@@ -15,7 +15,8 @@ const MAX_HEADING_ROWS: usize = 8;
 pub(super) fn read(_: &[&str], lines: &[&str]) -> Option<(Exception, usize)> {
     let first = inside(lines[0]).unwrap_or(lines[0].trim_start());
     let has_top = first.starts_with(TOPS) && first.contains(HEADING) && !first.contains("Exception Group");
-    if !has_top && !(lines[0].trim_start().starts_with(SIDES[0]) && frame_of(first).is_some()) {
+    let is_frame = lines[0].trim_start().starts_with(SIDES[0]) && frame_of(first).is_some();
+    if !has_top && !is_frame {
         return None;
     }
     let mut exception = Exception::default();
