@@ -8,6 +8,7 @@ mod compare;
 mod context;
 mod corruption;
 mod escapes;
+mod exceptions;
 mod fault;
 mod format;
 mod formats;

@@ -98,7 +98,7 @@ impl Scan {
         all
     }
 
-    fn add(&mut self, Found { mut trace, telling, .. }: Found) -> Result<(), ParseError> {
+    fn add(&mut self, Found { trace, telling, .. }: Found) -> Result<(), ParseError> {
         if trace.frames.is_empty() {
             return Ok(());
         }
@@ -114,7 +114,6 @@ impl Scan {
             }
             return Ok(());
         }
-        trace.complete_from_wrappers();
         self.traces.pop_if(|last| announces(last, &trace) || valgrind::announces(last, &trace));
         self.push(trace)
     }

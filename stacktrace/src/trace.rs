@@ -221,20 +221,3 @@ impl fmt::Display for Frame {
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
-
-impl Trace {
-    /// Its own exception and those that wrap it, each with the number of its stack.
-    pub fn exceptions(&self) -> impl Iterator<Item = (usize, Trace)> {
-        let exception = |kind: &String, message: &String, frames: &Vec<Frame>| Trace {
-            format: self.format,
-            kind: kind.clone(),
-            message: message.clone(),
-            frames: frames.clone(),
-            ..Trace::default()
-        };
-        let wrappers = (1..).zip(&self.related).filter(|(_, stack)| stack.role == Role::Wrapper);
-        [(0, exception(&self.kind, &self.message, &self.frames))]
-            .into_iter()
-            .chain(wrappers.map(move |(number, it)| (number, exception(&it.title, &it.message, &it.frames))))
-    }
-}

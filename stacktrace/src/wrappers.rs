@@ -25,6 +25,8 @@ impl Trace {
     /// Such a cause was raised in a callback of the runtime or inside a library, and looks the same whoever asked
     /// for the work. Only the exceptions that wrap it say who did. They must be in `related`, innermost first.
     /// Nothing changes unless one of them has a frame of the application, so a second call does no harm.
+    ///
+    /// This is for grouping. A reader leaves the stacks as they were raised, since a test must raise the same ones.
     pub fn complete_from_wrappers(&mut self) {
         let Trace { format, frames, related, context, .. } = self;
         let first_own = |frames: &[Frame]| frames.iter().position(|frame| is_own(*format, frame));

@@ -10,7 +10,7 @@ use inquest_bucket_engine::{GROUPING_VERSION, OwnPackages};
 use inquest_platform::{Error, Result, Task, TaskQueue, Txn};
 use inquest_proto::names::{ProgramName, Programs};
 use inquest_proto::v1::Sample;
-use inquest_stacktrace::{Format, Role, Trace};
+use inquest_stacktrace::{Format, RelatedStack, Role, Trace};
 use tonic::Status;
 
 use crate::Service;
@@ -168,27 +168,20 @@ fn as_sent_again(sample: Sample, is_read_otherwise: bool) -> Trace {
 /// What else the report behind a stored trace may be read as now. An SDK's event is not kept, and the trace does
 /// not say how its exceptions were linked.
 fn other_readings(trace: &Trace) -> Vec<Trace> {
-    let mut readings = vec![trace.clone()];
-    if trace.format == Format::Other {
-        readings.extend([Format::Php, Format::Erlang].map(|format| Trace { format, ..trace.clone() }));
+    let formats = [Format::Php, Format::Erlang].into_iter().filter(|_| trace.format == Format::Other);
+    let mut readings: Vec<Trace> = formats.map(|format| Trace { format, ..trace.clone() }).collect();
+    let mut reading = trace.clone();
+    // Each exception in turn may have been only handled or suppressed, and then the next one is the failure.
+    while matches!(trace.format, Format::Python | Format::Java)
+        && reading.related.first().is_some_and(|stack| stack.role == Role::Wrapper)
+    {
+        let mut next = reading.related.remove(0);
+        std::mem::swap(&mut reading.kind, &mut next.title);
+        std::mem::swap(&mut reading.message, &mut next.message);
+        std::mem::swap(&mut reading.frames, &mut next.frames);
+        let wrappers = reading.related.iter().take_while(|stack| stack.role == Role::Wrapper).count();
+        reading.related.insert(wrappers, RelatedStack { role: Role::Other, ..next });
+        readings.push(reading.clone());
     }
-    if matches!(trace.format, Format::Python | Format::Java) {
-        for (number, exception) in trace.exceptions().skip(1) {
-            let mut related = trace.related[number..].to_vec();
-            // In Python, the exception before it was being handled.
-            related.extend(trace.exceptions().nth(number - 1).map(|(_, it)| {
-                inquest_stacktrace::RelatedStack {
-                    role: Role::Other,
-                    title: it.kind,
-                    message: it.message,
-                    frames: it.frames,
-                }
-            }));
-            let Trace { kind, message, frames, .. } = exception;
-            readings.push(Trace { kind, message, frames, related, ..trace.clone() });
-        }
-    }
-    readings.iter_mut().for_each(Trace::complete_from_wrappers);
-    readings.retain(|reading| reading != trace);
     readings
 }

@@ -15,13 +15,14 @@ impl From<parsed::Match> for Match {
 }
 
 impl Trace {
-    /// Only the failure with its innermost frames, and the exceptions that wrap it. That suits a message which
+    /// Only the failure with its innermost frames, and the exceptions around it. That suits a message which
     /// carries a trace beside the report's.
     pub fn abridged(self) -> Self {
         const MAX_FRAMES: usize = 64;
         let Self { format, report_kind, kind, message, mut frames, mut related, .. } = self;
         frames.truncate(MAX_FRAMES);
-        related.retain(|stack| stack.role() == related_stack::Role::Wrapper);
+        let has_handled = format == parsed::Format::Python.name();
+        related.retain(|stack| has_handled || stack.role() == related_stack::Role::Wrapper);
         Self { format, report_kind, kind, message, frames, related, ..Self::default() }
     }
 }

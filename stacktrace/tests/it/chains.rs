@@ -1,8 +1,8 @@
 //! Which exception of a chain is the failure, and what is kept of the others.
 
-use inquest_stacktrace::{Role, parse};
+use inquest_stacktrace::{Role, Trace, parse};
 
-use crate::{DOTNET_GERMAN, ELIXIR, GO_ERRORS, JAVA, NODE, PHP, PYTHON, RUBY, check};
+use crate::{DOTNET_GERMAN, ELIXIR, GO_ERRORS, JAVA, NODE, PHP, PYTHON, RUBY, check, outline};
 
 const REFUSED_CONNECTION: &str = "TypeError: fetch failed
     at node:internal/deps/undici/undici:12:13
@@ -11,17 +11,32 @@ const REFUSED_CONNECTION: &str = "TypeError: fetch failed
       at TCPConnectWrap.afterConnect (node:net:16:16)
 }";
 
+fn completed(text: &str) -> Trace {
+    let mut trace = parse(text).unwrap();
+    trace.complete_from_wrappers();
+    trace
+}
+
+#[track_caller]
+fn check_completed(text: &str, expected: &[&str]) {
+    assert_eq!(outline(&completed(text)), expected);
+}
+
 #[test]
 fn a_cause_inside_the_runtime_is_completed_from_its_wrapper() {
     let (callback, client) =
         ("TCPConnectWrap.afterConnect (node:net:16)", "?? (node:internal/deps/undici/undici:12)");
-    check(REFUSED_CONNECTION, &["Error", callback, client, "price (/srv/shop/price.js:8)"]);
-    let mut again = parse(REFUSED_CONNECTION).unwrap();
+    check_completed(REFUSED_CONNECTION, &["Error", callback, client, "price (/srv/shop/price.js:8)"]);
+    let mut again = completed(REFUSED_CONNECTION);
     again.complete_from_wrappers();
-    assert_eq!(Ok(again), parse(REFUSED_CONNECTION));
-    check(&REFUSED_CONNECTION.replace("/srv/shop/", "/srv/node_modules/shop/"), &["Error", callback]);
+    assert_eq!(again, completed(REFUSED_CONNECTION));
+    check(REFUSED_CONNECTION, &["Error", callback]);
+    check_completed(
+        &REFUSED_CONNECTION.replace("/srv/shop/", "/srv/node_modules/shop/"),
+        &["Error", callback],
+    );
     let own_cause = REFUSED_CONNECTION.replace("node:net", "/srv/net.js");
-    check(&own_cause, &["Error", "TCPConnectWrap.afterConnect (/srv/net.js:16)"]);
+    check_completed(&own_cause, &["Error", "TCPConnectWrap.afterConnect (/srv/net.js:16)"]);
 }
 
 #[test]
@@ -38,15 +53,15 @@ Traceback (most recent call last):
   File "/v/site-packages/db.py", line 20, in translate
 db.Failure: closed"#;
     let library = ["send (/v/site-packages/db.py:9)", "query (/v/site-packages/db.py:4)"];
-    check(text, &["OSError", library[0], library[1], "price (/srv/price.py:2)"]);
-    assert_eq!(parse(text).unwrap().context.of_frame(0, 2).unwrap().source, "db.query(item)");
+    check_completed(text, &["OSError", library[0], library[1], "price (/srv/price.py:2)"]);
+    assert_eq!(completed(text).context.of_frame(0, 2).unwrap().source, "db.query(item)");
 }
 
 #[test]
 fn a_cause_from_another_thread_of_the_jvm_is_completed_from_the_thread_that_waited() {
     let text = "java.util.concurrent.ExecutionException: no\n\tat shop.Till.pay(Till.java:3)
 Caused by: java.net.ConnectException\n\tat sun.nio.ch.Net.connect(Net.java:1)";
-    check(
+    check_completed(
         text,
         &["java.net.ConnectException", "sun.nio.ch.Net.connect (Net.java:1)", "shop.Till.pay (Till.java:3)"],
     );
@@ -112,4 +127,18 @@ fn a_wrapper_keeps_its_message() {
         assert!(!wrapper.message.is_empty() && text.lines().next().unwrap().contains(&wrapper.message));
     }
     assert_eq!(parse(ELIXIR).unwrap().related[0].frames[0].function, "Shop.Cart.total");
+}
+
+#[test]
+fn the_order_of_raising_starts_with_the_exception_that_was_being_handled() {
+    let caught = |name: &str| raised(name).replace(&format!("in {name}"), "in f");
+    let [a, b, c] = &["A", "B", "C"].map(caught);
+    let trace = parse(&[a, CONTEXT, b, CONTEXT, c].join("\n")).unwrap();
+    let order: Vec<_> = trace.exceptions().map(|(stack, it)| (stack, it.kind)).collect();
+    assert_eq!(order, [(2, "AError".into()), (1, "BError".into()), (0, "CError".into())]);
+    let first = trace.first_raised();
+    assert_eq!(
+        (&*first.kind, &*first.related[1].title, first.related[1].role),
+        ("AError", "CError", Role::Wrapper)
+    );
 }

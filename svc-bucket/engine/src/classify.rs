@@ -90,6 +90,16 @@ impl Rules {
 
     /// For a program whose repository is known to hold these packages.
     pub fn classify_in(&self, trace: &Trace, own: &OwnPackages) -> Classification {
+        if !trace.related.iter().any(|stack| stack.role == inquest_stacktrace::Role::Wrapper) {
+            return self.classify_completed(trace, own);
+        }
+        let mut completed = trace.clone();
+        completed.complete_from_wrappers();
+        let found = self.classify_completed(&completed, own);
+        Classification { blamed_frame: found.blamed_frame.filter(|at| *at < trace.frames.len()), ..found }
+    }
+
+    fn classify_completed(&self, trace: &Trace, own: &OwnPackages) -> Classification {
         let runtime = Runtime::of(trace.format);
         let all = calls(self, own, trace.format, &trace.frames);
         let stack = Stack::of(&all);

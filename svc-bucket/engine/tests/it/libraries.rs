@@ -127,3 +127,15 @@ fn go_errors_that_one_function_records_go_by_their_messages() {
     ];
     check_traces(Rules::built_in(), &messages.map(recorded), "aabc");
 }
+
+#[test]
+fn a_cause_without_the_applications_frames_is_blamed_on_who_asked_for_the_work() {
+    let refused = |caller| {
+        format!(
+            "TypeError: fetch failed\n    at async {caller} (/srv/shop.js:8:5) {{
+  [cause]: Error: connect ECONNREFUSED\n      at TCPConnectWrap.afterConnect (node:net:16:16)\n}}"
+        )
+    };
+    check(&["price", "stock", "price"].map(refused), "aba");
+    assert_eq!(classify(&refused("price")).signature, "Error in shop.price");
+}

@@ -1,6 +1,6 @@
 //! Compares failures that are chains of exceptions.
 //!
-//! A trace holds the exception that started its chain. That one may be harmless, such as a missed lookup in a cache
+//! The exception that started a chain may be harmless, such as a missed lookup in a cache
 //! whose handler then fails, so the exception that came out at the end has to agree too.
 
 use inquest_stacktrace::{Comparison, Role, Trace};

@@ -28,6 +28,7 @@ enum Counterpart {
 impl FailureMatcher<'_> {
     /// Compares `found`, a failure at `commit`, with `expected`, the failure at `bad`.
     pub fn compare_commits(&self, expected: &Trace, commit: CommitId, found: &Trace) -> Comparison {
+        let (expected, found) = (&*expected.first_raised(), &*found.first_raised());
         let (ours, theirs) = (self.own_wrappers(self.bad, expected), self.own_wrappers(commit, found));
         compare_chains((expected, &ours), (found, &theirs), |expected, found| {
             self.compare_one(expected, commit, found)

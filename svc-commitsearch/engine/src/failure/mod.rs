@@ -93,6 +93,7 @@ impl<'a> FailureMatcher<'a> {
 
     /// The repository's files that a failure at `bad` passes through.
     pub fn files_of(&self, trace: &Trace) -> Vec<String> {
+        let trace = &*trace.first_raised();
         let wrappers = self.own_wrappers(self.bad, trace);
         let frames = [trace].into_iter().chain(&wrappers).flat_map(|it| self.locate_all(self.bad, it));
         frames.flatten().map(|it| it.path).collect()

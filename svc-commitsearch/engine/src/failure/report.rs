@@ -20,6 +20,7 @@ const MAX_STATEMENT_LINES: usize = 8;
 impl FailureMatcher<'_> {
     /// Nothing if no frame of the report is in the repository.
     pub fn compare_with_report(&self, report: &Trace, found: &Trace) -> Option<Comparison> {
+        let (report, found) = (&*report.first_raised(), &*found.first_raised());
         let is_own = |trace: &Trace| self.compare_one_with_report(trace, found).is_some();
         let ours: Vec<Trace> = wrappers(report).filter(is_own).collect();
         let compare = |report: &Trace, found: &Trace| match self.compare_one_with_report(report, found) {

@@ -58,7 +58,6 @@ pub(super) fn trace(event: &Value) -> Trace {
         modules: reader.modules,
         ..Trace::default()
     };
-    trace.complete_from_wrappers();
     if chain.is_empty() {
         trace.report_kind = ReportKind::Custom;
         trace.kind = "message".into();
