@@ -30,7 +30,7 @@ pub(crate) fn function(runtime: Runtime, frame: &Frame, file: &str, bundling: Bu
             };
             qualified(bundles::stem(file), name)
         }
-        Runtime::Php if !name.contains(['>', ':']) || name.contains("{closure") => in_file(file, name),
+        Runtime::Php if !name.contains("::") || name.contains("{closure") => in_file(file, name),
         Runtime::Ruby => {
             // Ruby 3.4 began to print a method's class.
             let (block, method) =

@@ -42,7 +42,7 @@ pub(crate) struct Args {
 #[derive(clap::Args)]
 pub(super) struct Inputs {
     /// A matrix and a spectra file; a GZoltar folder; or files and folders with each test's coverage (LCOV,
-    /// coverage.py, Cobertura, JaCoCo, Go) and its results (JUnit XML)
+    /// coverage.py, Cobertura, Clover, JaCoCo, Go) and its results (JUnit XML)
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// A test that fails, for coverage without results; may be repeated
