@@ -75,7 +75,7 @@ impl Intake {
             quotas: Quotas::new(config.blob_bytes_a_day),
             advisor: Advisor::new(store),
             outcomes: Outcomes::default(),
-            uploads: Default::default(),
+            uploads: crate::http::Uploads::new(server.config()),
             senders: Senders::new(platform.clone()),
             platform,
         }))

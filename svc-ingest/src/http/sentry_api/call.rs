@@ -21,7 +21,7 @@ use super::error::{Answer, ApiError};
 use crate::{
     admission::{Owner, Ticket},
     foreign,
-    http::{Post, header},
+    http::Post,
     intake::Intake,
     refusal::Refusal,
     workspace::Cost,
@@ -69,10 +69,6 @@ pub(super) struct ReleaseName {
     pub(super) whole: String,
     pub(super) program: Option<String>,
     pub(super) version: String,
-}
-
-pub(super) fn is_sentry_cli(headers: &HeaderMap) -> bool {
-    header(headers, "user-agent").starts_with("sentry-cli/")
 }
 
 impl FromRequest<Intake> for Api {

@@ -5,14 +5,14 @@ use std::time::Instant;
 use axum::{Json, http::StatusCode};
 use bytes::Bytes;
 use inquest_ingest_engine::{encoding, limits, multipart};
-use inquest_platform::{Allowance, MAX_BLOB_BYTES, Rate};
+use inquest_platform::{Allowance, MAX_BLOB_BYTES, Rate, ServerConfig};
 use inquest_proto::{names::ProjectName, v1::token::Scope};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::json;
 use tokio::sync::Semaphore;
 
 use super::{
-    call::{Api, Call, is_sentry_cli},
+    call::{Api, Call},
     error::{Answer, ApiError},
 };
 use crate::{admission::Owner, http::header, intake::Intake, workspace::Cost};
@@ -32,11 +32,14 @@ const ACCEPTED: [&str; 6] =
 pub(crate) struct Uploads {
     quota: Allowance,
     pub(super) turns: Semaphore,
+    /// Whether the operator has said where clients reach the server.
+    has_public_url: bool,
 }
 
-impl Default for Uploads {
-    fn default() -> Self {
-        Self { quota: Allowance::default(), turns: Semaphore::new(ASSEMBLIES_AT_ONCE) }
+impl Uploads {
+    pub(crate) fn new(server: &ServerConfig) -> Self {
+        let turns = Semaphore::new(ASSEMBLIES_AT_ONCE);
+        Self { quota: Allowance::default(), turns, has_public_url: server.public_url.is_some() }
     }
 }
 
@@ -47,19 +50,30 @@ pub(super) fn max_file_bytes(intake: &Intake) -> usize {
 
 pub(super) async fn options(Api(call, _): Api) -> Answer {
     call.home(Scope::Write).await?;
-    let organization = utf8_percent_encode(call.parameter("org").unwrap_or_default(), NON_ALPHANUMERIC);
-    let path = format!("organizations/{organization}/chunk-upload/");
-    // sentry-cli puts a relative URL below the address that it was given, which is right behind any proxy.
-    let url = match is_sentry_cli(&call.headers) {
-        true => path,
-        false => format!("{}/api/0/{path}", call.intake.platform.public_url()),
-    };
     let request_bytes = REQUEST_BYTES.min(max_file_bytes(&call.intake) / REQUESTS_AT_ONCE).max(1);
     Ok(Json(json!({
-        "url": url, "chunkSize": CHUNK_BYTES.min(request_bytes), "chunksPerRequest": CHUNKS_PER_REQUEST,
+        "url": upload_url(&call), "chunkSize": CHUNK_BYTES.min(request_bytes), "chunksPerRequest": CHUNKS_PER_REQUEST,
         "maxRequestSize": request_bytes, "maxFileSize": max_file_bytes(&call.intake), "concurrency": REQUESTS_AT_ONCE,
         "hashAlgorithm": "sha1", "compression": ["gzip"], "accept": ACCEPTED,
     })))
+}
+
+/// Versions 2 and 3 of sentry-cli put a relative URL below the address that they were given, which is right behind
+/// any proxy. Other clients need a whole one.
+fn upload_url(call: &Call) -> String {
+    let organization = utf8_percent_encode(call.parameter("org").unwrap_or_default(), NON_ALPHANUMERIC);
+    let path = format!("organizations/{organization}/chunk-upload/");
+    let given = |name| Some(header(&call.headers, name)).filter(|value| !value.is_empty());
+    if ["sentry-cli/2.", "sentry-cli/3."]
+        .iter()
+        .any(|client| header(&call.headers, "user-agent").starts_with(client))
+    {
+        return path;
+    }
+    match given("x-forwarded-host").or(given("host")).filter(|_| !call.intake.uploads.has_public_url) {
+        Some(host) => format!("{}://{host}/api/0/{path}", given("x-forwarded-proto").unwrap_or("http")),
+        None => format!("{}/api/0/{path}", call.intake.platform.public_url()),
+    }
 }
 
 /// Each part of the form is a chunk, with its SHA-1 as its file name.

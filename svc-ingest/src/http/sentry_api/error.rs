@@ -14,8 +14,7 @@ use inquest_proto::names::NameError;
 use serde_json::{Value, json};
 use tonic::{Code, Status};
 
-use super::call::is_sentry_cli;
-use crate::refusal::Refusal;
+use crate::{http::header, refusal::Refusal};
 
 const MAX_DETAIL_BYTES: usize = 2000;
 /// Older versions of sentry-cli try these, and go on if the answer is 404.
@@ -47,12 +46,10 @@ impl ApiError {
 
 pub(super) async fn unsupported_route(method: Method, uri: Uri, headers: HeaderMap) -> ApiError {
     // In place of the detail of a 404, sentry-cli says that the organization or the project does not exist.
+    let is_sentry_cli = header(&headers, "user-agent").starts_with("sentry-cli/");
     let is_optional = OPTIONAL_ROUTES.iter().any(|route| uri.path().trim_end_matches('/').ends_with(route));
-    let status = if is_sentry_cli(&headers) && !is_optional {
-        StatusCode::NOT_IMPLEMENTED
-    } else {
-        StatusCode::NOT_FOUND
-    };
+    let status =
+        if is_sentry_cli && !is_optional { StatusCode::NOT_IMPLEMENTED } else { StatusCode::NOT_FOUND };
     unsupported(status, &method, &uri)
 }
 

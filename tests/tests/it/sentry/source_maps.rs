@@ -50,19 +50,20 @@ fn one_bug_keeps_one_bucket_across_builds_whether_their_maps_come_early_or_late(
 }
 
 #[test]
-fn the_plug_in_of_a_bundler_uploads_its_maps_and_makes_its_release() {
+fn the_plug_ins_of_bundlers_upload_their_maps_and_make_their_releases() {
     let (server, app) = (Server::up(&[]), WebApp::new());
     let pipeline = Pipeline::of(&server);
     server.client(["programs", "register", "web", "--repo"]).arg(app.path()).text();
-    pipeline.node(app.path(), "build.cjs".as_ref()).text();
-    let build = server.client(["builds", "show", "1.0", "--program", "web"]).json();
-    assert_eq!(
-        [&build["commit"], &build["deployments"][0]["ring"]],
-        [&app.0.git(&["rev-parse", "HEAD"]), "production"]
-    );
-    assert_eq!(formats(&server), ["sourcemap"]);
-    app.crash(&pipeline, &[dsn(&server), "web@1.0"]);
-    await_buckets(&server, &[(SIGNATURE, 1)]);
+    for (count, bundler) in [(1, "esbuild"), (2, "vite")] {
+        pipeline.node(app.path(), "build.cjs".as_ref()).arg(bundler).text();
+        let build = server.client(["builds", "show", bundler, "--program", "web"]).json();
+        assert_eq!(
+            [&build["commit"], &build["deployments"][0]["ring"]],
+            [&app.0.git(&["rev-parse", "HEAD"]), "production"]
+        );
+        app.crash(&pipeline, &[dsn(&server), &format!("web@{bundler}")]);
+        await_buckets(&server, &[(SIGNATURE, count)]);
+    }
 }
 
 #[test]

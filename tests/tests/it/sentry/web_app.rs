@@ -30,13 +30,21 @@ export class Cart {
 }
 "#;
 const EACH: &str = "export function each(list, visit) { for (const item of list) visit(item); }\n";
-const WITH_PLUGIN: &str = r#"const { sentryEsbuildPlugin } = require("@sentry/esbuild-plugin");
-const release = { name: "web@1.0", setCommits: { auto: true }, deploy: { env: "production" } };
-const errorHandler = (error) => { console.error(error); process.exit(1); };
-require("esbuild").build({
+/// Builds with the bundler that its argument names, and with Sentry's plug-in for that.
+const WITH_PLUGIN: &str = r#"const bundler = process.argv[2];
+const release = { name: `web@${bundler}`, setCommits: { auto: true }, deploy: { env: "production" } };
+const options = { telemetry: false, release, errorHandler: (error) => { console.error(error); process.exit(1); } };
+if (bundler === "esbuild") require("esbuild").build({
   entryPoints: ["src/main.ts"], outfile: "dist/main.js", bundle: true, minify: true, sourcemap: true,
-  platform: "node", external: ["@sentry/node"], plugins: [sentryEsbuildPlugin({ telemetry: false, release, errorHandler })],
+  platform: "node", external: ["@sentry/node"], plugins: [require("@sentry/esbuild-plugin").sentryEsbuildPlugin(options)],
 });
+else import(require.resolve("vite")).then((vite) => vite.build({
+  build: {
+    ssr: "src/main.ts", minify: true, sourcemap: true,
+    rollupOptions: { external: ["@sentry/node"], output: { format: "cjs", entryFileNames: "main.js" } },
+  },
+  ssr: { noExternal: ["each"] }, plugins: [require("@sentry/vite-plugin").sentryVitePlugin(options)],
+}));
 "#;
 
 pub(super) struct WebApp(pub(super) Repo);
@@ -48,6 +56,7 @@ impl WebApp {
             ("src/main.ts", MAIN),
             ("src/cart.ts", CART),
             ("node_modules/each/index.js", EACH),
+            ("node_modules/each/package.json", r#"{"main": "index.js"}"#),
             ("build.cjs", WITH_PLUGIN),
             (".gitignore", "dist\n"),
         ];
