@@ -33,7 +33,8 @@ pub(crate) struct Retracer<'m>(Vec<(ProguardCache<'m>, bool)>);
 
 /// Whether a text starts, after its comments, with a line such as `com.shop.Cart -> a.b:`.
 pub(crate) fn is_start(text: &str) -> bool {
-    let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
+    let first =
+        text.split(['\n', '\r']).map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
     let names = first.and_then(|line| line.strip_suffix(':')?.split_once(" -> "));
     names.is_some_and(|names| <[&str; 2]>::from(names).iter().all(|it| !it.is_empty() && !it.contains(' ')))
 }
@@ -59,8 +60,11 @@ impl Proguard {
         let damaged = |cause: String| MappingError::damaged("ProGuard mapping", cause);
         let text = tidied(&text_of(bytes));
         let mapping = ProguardMapping::new(text.as_bytes());
-        // A line that is skipped would give the methods below it to the wrong class.
-        if let Some(error) = mapping.iter().find_map(Result::<ProguardRecord, _>::err) {
+        // An odd method costs only its own name. Skipping any other line could give the methods below it to the
+        // wrong class.
+        let is_method = |line: &str| line.contains('(') && line.contains(" -> ");
+        let mut errors = mapping.iter().filter_map(Result::<ProguardRecord, _>::err);
+        if let Some(error) = errors.find(|error| !is_method(&String::from_utf8_lossy(error.line()))) {
             return Err(damaged(format!(
                 "cannot read the line {:?}",
                 String::from_utf8_lossy(error.line()).trim()

@@ -70,8 +70,14 @@ fn classes_methods_lines_and_inlined_calls_are_those_of_the_source() {
 fn a_mapping_survives_an_editor() {
     let (trace, mapping) = (parse(&SHOP.trace).unwrap(), fs::read_to_string(&SHOP.mapping).unwrap());
     let edited = format!("\u{feff}\r\n{}", mapping.replace('\n', " \r\n").replace("    ", "\t"));
-    assert_eq!(with_mapping(&edited, &trace), mapped(&trace, &SHOP.mapping));
+    for edited in [edited, mapping.replace('\n', "\r")] {
+        assert_eq!(with_mapping(&edited, &trace), mapped(&trace, &SHOP.mapping));
+    }
 
+    assert_eq!(
+        with_mapping(&format!("{mapping}    1:x:void odd(:) -> a\n"), &trace).kind,
+        "com.shop.Main$EmptyCart"
+    );
     let error = Mapping::convert(format!("{mapping}    12:int tot").as_bytes()).err().unwrap().to_string();
     assert_eq!(error, "the ProGuard mapping is damaged or cut short: cannot read the line \"12:int tot\"");
 }
