@@ -55,6 +55,27 @@ fn an_executable_gives_names_and_its_dsym_is_still_missed() {
 }
 
 #[test]
+fn a_crash_report_misses_only_the_programs_own_symbols() {
+    let [failed, caller] = PROGRAM.offsets;
+    let report = format!(
+        "Exception Type:  EXC_BAD_ACCESS (SIGSEGV)\n\nThread 0 Crashed:\n\
+         0   crasher  \t{:#018x} {BASE:#x} + {failed}\n\
+         1   crasher  \t{:#018x} {BASE:#x} + {caller}\n\
+         2   dyld     \t0x0000000180000010 start + 16\n\nBinary Images:\n\
+         {BASE:#x} - 0x104a07fff crasher arm64  <{}> /Applications/Crasher.app/crasher\n\
+         0x180000000 - 0x18008ffff dyld arm64e  <{}> /usr/lib/dyld\n",
+        BASE + failed,
+        BASE + caller,
+        PROGRAM.uuid.replace('-', ""),
+        "1".repeat(32),
+    );
+    let trace = inquest_stacktrace::parse(&report).unwrap();
+    assert_eq!(missing(&symbolicate(trace.clone(), &local(&[]))), ["crasher"]);
+    let named = symbolicate(trace, &local(&[PROGRAM.folder.path()]));
+    assert_eq!((lines(&named.trace.frames).as_str(), missing(&named)), (NULL_WRITE_STACK, vec![]));
+}
+
+#[test]
 fn a_universal_file_is_converted_slice_by_slice_and_damage_is_named() {
     let file = fs::read(PROGRAM.folder.path().join("crasher")).unwrap();
     assert_eq!(Symbols::convert(&file).err(), Some(SymbolError::Universal));
