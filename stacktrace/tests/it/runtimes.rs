@@ -107,6 +107,10 @@ in C:\My (x86)\Till.cs:line 3
 --- End of stack trace from previous location ---
    at Shop.Till..ctor()";
     check(framework, &["Shop.TillException", r"Shop.Till.Close (C:\My (x86)\Till.cs:3)", "Shop.Till..ctor"]);
+    check(
+        "A.OuterException: x\n   at\nA.B.C(Int32\ncount)\n   at A.\nB.D()",
+        &["A.OuterException", "A.B.C", "A.B.D"],
+    );
     let bare_inner = "A.OuterException: x\n ---> A.InnerException: y\n   --- End of inner exception stack trace ---\n   at A.B.C()";
     check(bare_inner, &["A.OuterException", "A.B.C"]);
     let mono = "System.FormatException: x\n  at A.B.C (System.String s) [0x00001] in /a/B.cs:7\n  at A.B.D () [0x00002] in <9f3a>:0";
@@ -226,6 +230,7 @@ fn go_errors_have_stacks_without_a_goroutine() {
     let stack = "shop/till.Open\n\tshop/till/a.go:3\nmain.main\n\tC:/work/main.go:9";
     for record in [
         format!("2031-04-09T10:00:00Z\tERROR\ttill/a.go:3\tno till\t{{\"till\": 2}}\n{stack}"),
+        format!("2031-04-09T10:00:00Z\tERROR\ttill/a.go:3\tno till\n{stack}"),
         serde_json::json!({"level": "error", "msg": "no till", "stacktrace": stack}).to_string(),
         format!("level=error msg=\"no till\" stack={stack:?}"),
     ] {
@@ -233,6 +238,7 @@ fn go_errors_have_stacks_without_a_goroutine() {
         assert_eq!(parse(&record).unwrap().message, "no till");
         assert_eq!(kinds(&format!("{record}\n{record}")).len(), 2);
     }
+    assert_eq!(parse(&format!("error=\"no till\n{stack}\"")).unwrap().frames.len(), 2);
     let race = "WARNING: DATA RACE\nRead at 0x1 by goroutine 7:\n  main.a()\n      /a.go:3 +0x1\n\nPrevious write at 0x1 by goroutine 6:\n  main.b()\n      /a.go:9 +0x1\n";
     check(race, &["data-race", "main.a (/a.go:3)"]);
     assert_eq!(parse(race).unwrap().related[0].frames[0].function, "main.b");
