@@ -22,6 +22,7 @@ mod scan;
 mod text;
 mod threads;
 mod trace;
+mod variables;
 mod wrappers;
 
 pub use compare::{Call, Comparison, Failure, Match, compare, message_pattern};
@@ -37,6 +38,7 @@ pub use paths::{PathIndex, Resolution, file_name, is_system_header};
 pub use text::decode;
 pub use threads::{Thread, ThreadState, WaitChain};
 pub use trace::{Cause, Evidence, Frame, Module, RelatedStack, ReportKind, Role, Trace, Unwound, Value};
+pub use variables::fill_variables;
 
 /// The longest text that is read.
 pub const MAX_TEXT_BYTES: usize = 16 << 20;

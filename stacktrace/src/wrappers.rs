@@ -1,45 +1,28 @@
 //! Completes the stack of a cause from the stacks of the exceptions that wrap it.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
-use crate::text::pattern;
-use crate::{Format, Frame, FrameContext, MAX_FRAMES, Role, Trace};
-
-/// The files of runtimes, their standard libraries and installed packages.
-static FOREIGN_FILE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(concat!(
-        r"^(?:node:|internal/|ext:|native$|<frozen |<internal:|(?:events|timers|fs|net|dns|module|vm|_\w+)\.js$)",
-        r"|(?:^|[/\\])(?:node_modules|site-packages|dist-packages|gems|vendor)[/\\]",
-        r"|(?i:[/\\](?:lib(?:64)?[/\\](?:python[0-9.]+t?|ruby)|python[0-9.]*[/\\]lib)[/\\])",
-    ))
-});
-const JVM_PACKAGES: [&str; 9] =
-    ["java.", "javax.", "jdk.", "sun.", "com.sun.", "kotlin.", "kotlinx.", "scala.", "android."];
-const DOTNET_NAMESPACES: [&str; 4] = ["System.", "Microsoft.", "Interop.", "Mono."];
+use crate::{Frame, FrameContext, MAX_FRAMES, Role, Trace};
 
 impl Trace {
     /// Adds the wrappers' frames to a cause that has none of the application's.
     ///
     /// Such a cause was raised in a callback of the runtime or inside a library, and looks the same whoever asked
     /// for the work. Only the exceptions that wrap it say who did. They must be in `related`, innermost first.
-    /// Nothing changes unless one of them has a frame of the application, so a second call does no harm.
+    /// `own_frames` is given the frames of the cause and of its wrappers as one stack, and answers with the
+    /// positions of the application's, in order. Nothing changes unless the first of those is in a wrapper.
     ///
     /// This is for grouping. A reader leaves the stacks as they were raised, since a test must raise the same ones.
-    pub fn complete_from_wrappers(&mut self) {
-        let Trace { format, frames, related, context, .. } = self;
-        let first_own = |frames: &[Frame]| frames.iter().position(|frame| is_own(*format, frame));
+    pub fn complete_from_wrappers(&mut self, own_frames: impl FnOnce(&[Frame]) -> Vec<usize>) {
+        let Trace { frames, related, context, .. } = self;
         let wrappers = || (1..).zip(&*related).filter(|(_, stack)| stack.role == Role::Wrapper);
-        if first_own(frames).is_some() {
-            return;
-        }
-        let Some(needed) = wrappers().position(|(_, stack)| first_own(&stack.frames).is_some()) else {
+        let outer = wrappers().flat_map(|(_, stack)| &stack.frames);
+        let all: Vec<Frame> = frames.iter().chain(outer).cloned().collect();
+        let Some(mut foreign_left) = own_frames(&all).first().and_then(|at| at.checked_sub(frames.len()))
+        else {
             return;
         };
-        for (number, wrapper) in wrappers().take(needed + 1) {
+        for (number, wrapper) in wrappers() {
             // In Python and .NET, a cause's stack ends in the function that caught it. The wrapper's has it too.
-            let foreign = &wrapper.frames[..first_own(&wrapper.frames).unwrap_or(wrapper.frames.len())];
+            let foreign = &wrapper.frames[..foreign_left.min(wrapper.frames.len())];
             let is_catcher = |frame: &Frame| {
                 frames.last().is_some_and(|it| it.function == frame.function && it.file == frame.file)
             };
@@ -52,21 +35,11 @@ impl Trace {
             context.frames.extend(copies);
             frames.extend_from_slice(&wrapper.frames[from..]);
             frames.truncate(MAX_FRAMES);
+            match foreign_left.checked_sub(wrapper.frames.len()) {
+                Some(left) => foreign_left = left,
+                None => break,
+            }
         }
         self.bound_context();
     }
-}
-
-/// Whether a frame may be of the application's own code.
-fn is_own(format: Format, frame: &Frame) -> bool {
-    let is_outside = |names: &[&str]| !names.iter().any(|name| frame.function.starts_with(name));
-    frame.in_app.unwrap_or_else(|| match format {
-        Format::Java => is_outside(&JVM_PACKAGES),
-        Format::Dotnet => is_outside(&DOTNET_NAMESPACES),
-        // A built-in function has no file.
-        Format::Node | Format::Python | Format::Ruby | Format::Php => {
-            !frame.file.is_empty() && !FOREIGN_FILE.is_match(&frame.file)
-        }
-        _ => true,
-    })
 }

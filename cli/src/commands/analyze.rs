@@ -101,9 +101,7 @@ fn own_packages(path: &Path) -> Result<OwnPackages> {
 impl Analysis<'_> {
     fn add(&mut self, id: &str, Named { trace, missing, .. }: &Named) -> Result<()> {
         // The blamed frame may be one of a wrapper's.
-        let mut trace = trace.clone();
-        trace.complete_from_wrappers();
-        let trace = &trace;
+        let trace = &*self.rules.complete(trace, &self.packages);
         // A server classifies what is left once secrets are gone. The frames are shown as they were given.
         let mut scrubbed = trace.clone();
         inquest_ingest_engine::scrub::trace(&mut scrubbed);

@@ -16,15 +16,12 @@ impl Report {
 
     /// A fingerprint with the variables filled in that the report's attributes answer. Others stay as they are.
     pub fn filled(&self, fingerprint: &[String]) -> Vec<String> {
-        let value = |part: &String| {
-            let variable = part.trim().strip_prefix("{{")?.strip_suffix("}}")?.trim();
-            match variable {
-                "transaction" | "level" | "logger" => self.attributes.get(variable),
-                "release" => Some(&self.version).filter(|version| !version.is_empty()),
-                _ => self.attributes.get(variable.strip_prefix("tags.")?),
-            }
+        let value = |variable: &str| match variable {
+            "transaction" | "level" | "logger" => self.attributes.get(variable).cloned(),
+            "release" => Some(self.version.clone()).filter(|version| !version.is_empty()),
+            _ => self.attributes.get(variable.strip_prefix("tags.")?).cloned(),
         };
-        fingerprint.iter().map(|part| value(part).unwrap_or(part).clone()).collect()
+        fingerprint.iter().map(|part| inquest_stacktrace::fill_variables(part, value)).collect()
     }
 
     /// The blob that holds its dump, once it is accepted.

@@ -1,6 +1,6 @@
 //! Which exception of a chain is the failure, and what is kept of the others.
 
-use inquest_stacktrace::{Role, Trace, parse};
+use inquest_stacktrace::{Frame, Role, Trace, parse};
 
 use crate::{DOTNET_GERMAN, ELIXIR, GO_ERRORS, JAVA, NODE, PHP, PYTHON, RUBY, check, outline};
 
@@ -11,9 +11,17 @@ const REFUSED_CONNECTION: &str = "TypeError: fetch failed
       at TCPConnectWrap.afterConnect (node:net:16:16)
 }";
 
+fn own_frames(frames: &[Frame]) -> Vec<usize> {
+    let is_own = |it: &Frame| {
+        (it.file.starts_with("/srv/") && !it.file.contains("node_modules"))
+            || it.function.starts_with("shop.")
+    };
+    (0..frames.len()).filter(|at| is_own(&frames[*at])).collect()
+}
+
 fn completed(text: &str) -> Trace {
     let mut trace = parse(text).unwrap();
-    trace.complete_from_wrappers();
+    trace.complete_from_wrappers(own_frames);
     trace
 }
 
@@ -28,7 +36,7 @@ fn a_cause_inside_the_runtime_is_completed_from_its_wrapper() {
         ("TCPConnectWrap.afterConnect (node:net:16)", "?? (node:internal/deps/undici/undici:12)");
     check_completed(REFUSED_CONNECTION, &["Error", callback, client, "price (/srv/shop/price.js:8)"]);
     let mut again = completed(REFUSED_CONNECTION);
-    again.complete_from_wrappers();
+    again.complete_from_wrappers(own_frames);
     assert_eq!(again, completed(REFUSED_CONNECTION));
     check(REFUSED_CONNECTION, &["Error", callback]);
     check_completed(
@@ -141,4 +149,20 @@ fn the_order_of_raising_starts_with_the_exception_that_was_being_handled() {
         (&*first.kind, &*first.related[1].title, first.related[1].role),
         ("AError", "CError", Role::Wrapper)
     );
+}
+
+#[test]
+fn reactor_gives_the_whole_stack_below_its_own_notes() {
+    let text = "a.Boom: no\n\tat shop.Till.pay(Till.java:4)
+\tSuppressed: reactor.core.publisher.FluxOnAssembly$OnAssemblyException:
+Error has been observed at the following site(s):\n\t*__checkpoint HTTP GET
+Original Stack Trace:\n\t\tat shop.Till.pay(Till.java:4)\n\t\tat shop.Router.route(Router.java:14)";
+    check(text, &["a.Boom", "shop.Till.pay (Till.java:4)", "shop.Router.route (Router.java:14)"]);
+}
+
+#[test]
+fn lambda_names_the_exception_above_its_traceback() {
+    let text = "[ERROR] KeyError: 'body'\nTraceback (most recent call last):
+  File \"/var/task/app.py\", line 12, in handler\n    return event[key]\nEND RequestId: 1";
+    check(text, &["KeyError", "handler (/var/task/app.py:12)"]);
 }

@@ -2,8 +2,10 @@
 //! every build.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
 
 use inquest_stacktrace::{Frame, Trace, file_name};
+use regex::Regex;
 
 use crate::hash::Hasher;
 
@@ -15,17 +17,21 @@ const LONG_LINE_COLUMNS: u32 = 300;
 const FIRST_LINE_COLUMNS: u32 = 24;
 /// Vite and esbuild write hashes of this length. Those of webpack are in hex, and may be longer.
 const HASH_CHARACTERS: usize = 8;
+/// The largest bundles need names of this length.
+const LONGEST_SHORT_NAME: usize = 3;
+
+/// A property of any length in V8's words, or the number that stands for one of React's messages.
+static PROPERTY_OR_CODE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?:reading|setting) '[A-Za-z_$]+'|error #[0-9]+").expect("a valid pattern")
+});
 
 /// A script's name without its folder, query, ending and the hash of its content.
 pub(crate) fn stem(file: &str) -> &str {
     let stem = without_ending(file);
     let stem = hash_start(stem).map_or(stem, |start| &stem[..start.saturating_sub(1)]);
     // Chunks that have no name are numbered anew.
-    if stem.len() < without_ending(file).len() && stem.bytes().all(|byte| byte.is_ascii_digit()) {
-        "chunk"
-    } else {
-        stem
-    }
+    let is_chunk = stem.len() < without_ending(file).len() || file.contains("/chunks/");
+    if is_chunk && stem.bytes().all(|byte| byte.is_ascii_digit()) { "chunk" } else { stem }
 }
 
 fn without_ending(file: &str) -> &str {
@@ -89,16 +95,24 @@ fn is_bundled(frame: &Frame) -> bool {
 
 /// What a minifier has left of a function's name. It renames classes and functions, but not methods.
 pub(crate) fn kept_name(name: &str) -> &str {
+    if name.len() <= LONGEST_SHORT_NAME {
+        return MINIFIED;
+    }
     let name = name.strip_prefix("new ").filter(|class| is_short(class)).unwrap_or(name);
     let method = name.split_once('.').filter(|(class, _)| is_short(class)).map_or(name, |(_, method)| method);
     if is_short(method) || matches!(method, "" | "?" | "<anonymous>") { MINIFIED } else { method }
 }
 
-/// The largest bundles need names of three characters. Those of three small letters are taken for words.
+/// The class of an error that a bundle threw. A minifier renames the application's own.
+pub(crate) fn kept_class(class: &str) -> &str {
+    if (1..=LONGEST_SHORT_NAME).contains(&class.len()) { "Error" } else { class }
+}
+
+/// Where a word may stand as well as a name, three small letters are taken for a word.
 fn is_short(name: &str) -> bool {
     match name.len() {
         1 | 2 => true,
-        3 => !name.bytes().all(|byte| byte.is_ascii_lowercase()),
+        LONGEST_SHORT_NAME => !name.bytes().all(|byte| byte.is_ascii_lowercase()),
         _ => false,
     }
 }
@@ -117,13 +131,16 @@ pub(crate) fn position(frame: &Frame) -> Option<u64> {
 /// The words of a message that no build changes. The engine's own errors name properties, which keep their
 /// names, and variables, which do not.
 pub(crate) fn wording(trace: &Trace) -> u32 {
-    let words = match trace.kind.as_str() {
+    let words: Vec<&str> = match trace.kind.as_str() {
         "TypeError" | "ReferenceError" => {
             let words = trace.message.split(|c: char| !c.is_alphanumeric() && !"_$".contains(c));
-            words.filter(|word| !word.contains(|c: char| c.is_ascii_digit())).collect()
+            let words = words.filter(|word| !word.contains(|c: char| c.is_ascii_digit()));
+            // The sentence begins with the variable, as in "e is not a function".
+            words.skip_while(|word| word.len() <= LONGEST_SHORT_NAME).collect()
         }
         _ => crate::naming::fixed_words(&trace.message),
     };
-    Hasher::default().texts(words.into_iter().filter(|word| word.len() > 2 && !is_short(word))).finish()
-        as u32
+    let kept = words.into_iter().filter(|word| word.len() > 2 && !is_short(word));
+    let marked = PROPERTY_OR_CODE.find(&trace.message).map_or("", |found| found.as_str());
+    Hasher::default().texts(kept).text(marked).finish() as u32
 }

@@ -116,9 +116,14 @@ fn forward_slashes(path: &str) -> Cow<'_, str> {
 }
 
 /// V8 and PHP print their own functions without a place, and Ruby its own with the place of their caller.
+/// The scripts that Python's installers write have no function, and only call one of a package.
 fn is_built_in(runtime: Runtime, frame: &Frame, caller: Option<&Frame>) -> bool {
     match runtime {
         Runtime::Node | Runtime::Php => frame.file.is_empty() && frame.line.is_none(),
+        Runtime::Python => {
+            let script = frame.file.rsplit_once("/bin/").map(|(_, script)| script);
+            frame.function == "<module>" && script.is_some_and(|name| !name.contains(['/', '.']))
+        }
         Runtime::Ruby => {
             !frame.function.contains(" in ")
                 && frame.line.is_some()

@@ -3,6 +3,7 @@
 //! The first of these that applies decides: the sender's fingerprint, a fault that makes the stack misleading,
 //! the thread that a hang waits for, the stack, and for a report without one its message.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
@@ -90,13 +91,21 @@ impl Rules {
 
     /// For a program whose repository is known to hold these packages.
     pub fn classify_in(&self, trace: &Trace, own: &OwnPackages) -> Classification {
-        if !trace.related.iter().any(|stack| stack.role == inquest_stacktrace::Role::Wrapper) {
-            return self.classify_completed(trace, own);
-        }
-        let mut completed = trace.clone();
-        completed.complete_from_wrappers();
-        let found = self.classify_completed(&completed, own);
+        let found = self.classify_completed(&self.complete(trace, own), own);
         Classification { blamed_frame: found.blamed_frame.filter(|at| *at < trace.frames.len()), ..found }
+    }
+
+    /// The trace as it is classified: a cause with none of the application's frames goes on with its wrappers'.
+    pub fn complete<'t>(&self, trace: &'t Trace, own: &OwnPackages) -> Cow<'t, Trace> {
+        let mut completed = Cow::Borrowed(trace);
+        if trace.related.iter().any(|stack| stack.role == inquest_stacktrace::Role::Wrapper) {
+            completed.to_mut().complete_from_wrappers(|frames| {
+                let all = calls(self, own, trace.format, frames);
+                let own = all.iter().filter(|call| matches!(call.role, Role::Own | Role::PlugIn));
+                own.map(|call| call.position).collect()
+            });
+        }
+        completed
     }
 
     fn classify_completed(&self, trace: &Trace, own: &OwnPackages) -> Classification {
@@ -117,6 +126,8 @@ impl Rules {
         } else {
             let kind = if is_wait(trace) {
                 title(trace.report_kind).to_owned()
+            } else if stack.blamed().is_some_and(|call| call.is_bundled) {
+                self.rewrite(runtime, bundles::kept_class(&trace.kind).to_owned())
             } else {
                 self.rewrite(runtime, trace.kind.clone())
             };

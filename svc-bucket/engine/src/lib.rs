@@ -19,6 +19,7 @@ mod naming;
 mod ownership;
 mod packages;
 mod pattern;
+mod raising;
 mod reason;
 mod rules;
 mod stack;

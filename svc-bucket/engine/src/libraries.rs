@@ -17,6 +17,7 @@ const WIDE_LIBRARY_ADDRESSES: Range<u64> = 0x7000_0000_0000..1 << 48;
 const NARROW_PROGRAM_ADDRESSES: Range<u64> = 0x804_8000..0xb000_0000;
 /// Two calls whose modules are not named are taken to be in one if they are this near.
 const LIBRARY_BYTES: u64 = 4 << 20;
+const ORIGIN_CALLS: usize = 3;
 
 /// The code between the blamed call and the place where the exception was raised.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,20 +26,22 @@ pub(crate) struct Below {
     pub(crate) entry: Option<u32>,
     /// The library in which the failure began.
     pub(crate) library: Option<u32>,
-    /// The function in which it began.
+    /// The functions in which it began. The innermost may only make the exception.
     pub(crate) origin: Option<u32>,
 }
 
 impl Below {
     pub(crate) fn of(runtime: Runtime, stack: &Stack) -> Below {
-        let origin = stack.passed_over.iter().find(|call| call.role == Role::Library);
+        let inside = || stack.passed_over.iter().filter(|call| call.role == Role::Library);
+        let origin: Vec<&str> =
+            inside().take(ORIGIN_CALLS).filter(|call| !call.is_minified()).map(|it| &*it.name).collect();
         // What only reports a failure, such as a panic's frames, was not called to do anything.
         let called = stack.passed_over.last().filter(|call| call.role != Role::Handler);
         let entry = called.filter(|_| !runtime.is_machine_code() && runtime != Runtime::Rust);
         Below {
             entry: entry.filter(|call| !call.is_minified()).and_then(|call| tag(&call.name)),
-            library: origin.and_then(|call| tag(&package(runtime, call.frame)?)),
-            origin: origin.filter(|call| !call.is_minified()).and_then(|call| tag(&call.name)),
+            library: inside().next().and_then(|call| tag(&package(runtime, call.frame)?)),
+            origin: tag(&origin.concat()),
         }
     }
 }
@@ -64,6 +67,15 @@ pub(crate) fn other_suspect(runtime: Runtime, stack: &Stack) -> Option<u32> {
         call.role == Role::Own && package(runtime, call.frame).is_some_and(|package| package != own)
     };
     tag(&callers.find(is_client)?.name)
+}
+
+/// The code that asked for a library's work, which the application often does through a helper of a few functions.
+pub(crate) fn client(runtime: Runtime, stack: &Stack) -> Option<u32> {
+    let is_library = |call: &Call| call.role == Role::Library && call.basis != Basis::Guess;
+    let blamed =
+        stack.blamed().filter(|_| !runtime.is_machine_code() && stack.passed_over.iter().any(is_library))?;
+    let mut callers = stack.calls.iter().take_while(|call| call.role == Role::Own);
+    tag(&callers.find(|call| call.frame.file != blamed.frame.file && !call.is_minified())?.name)
 }
 
 /// A failure of native code so far inside a shared library that no caller is likely to be the cause: one below

@@ -35,7 +35,8 @@ pub(crate) fn likeness(a: &Pattern, b: &Pattern, similarity: Similarity) -> Opti
         .iter()
         .all(|it| it.facts.function.is_some() && it.links.first().is_some_and(|top| top.name.is_some()));
     let by_stack = || {
-        if differ(a.facts.caller, b.facts.caller) || differ(a.facts.other_suspect, b.facts.other_suspect) {
+        let callers = |it: &Pattern| [it.facts.caller, it.facts.other_suspect, it.facts.client];
+        if callers(a).into_iter().zip(callers(b)).any(|(a, b)| differ(a, b)) {
             return None;
         }
         if !are_named && (is_same_site(a, b) || is_few_bytes_apart(a, b)) {
@@ -99,13 +100,19 @@ fn share(a: &Pattern, b: &Pattern, similarity: Similarity) -> f64 {
 /// Whether the failures themselves differ, whatever led to them.
 fn is_other_failure(a: &Pattern, b: &Pattern) -> bool {
     let (line, wording) = (differ(a.line, b.line), differ(a.wording, b.wording));
+    let (this, that) = (&a.raising, &b.raising);
+    let (names, folder) = (differ(this.names, that.names), differ(this.folder, that.folder));
+    let is_in_library = a.below.library.is_some() && b.below.library.is_some();
     differ(a.facts.kind, b.facts.kind)
         || differ(a.facts.gave_up, b.facts.gave_up)
         || differ(a.facts.function, b.facts.function)
         || differ(a.facts.reason, b.facts.reason)
         || differ(a.below.library, b.below.library)
+        || this.has_other_cause(that)
+        || (is_in_library && this.has_unrelated_words(that))
         // Each of the rest alone changes within one bug: a line or a call between versions, a message with its data.
-        || (line && (wording || differ(a.closure, b.closure)))
+        || (line && (wording || names || differ(this.source, that.source) || differ(a.closure, b.closure)))
+        || (folder && (line || wording || names))
         || (differ(a.below.entry, b.below.entry) && (line || wording))
         || (differ(a.below.origin, b.below.origin) && wording)
         || (line && differ(a.minified, b.minified))

@@ -9,6 +9,7 @@ use crate::calls::{Call, LOWEST_ADDRESS, PAGE_BYTES};
 use crate::hash::{Hasher, tag};
 use crate::libraries::{self, Below, LibraryFailure};
 use crate::likeness::differ;
+use crate::raising::Raising;
 use crate::reason::reason;
 use crate::rules::{Role, Runtime};
 use crate::stack::Stack;
@@ -35,6 +36,7 @@ pub(crate) struct Pattern {
     /// The line of the blamed function at which the exception was raised.
     pub(crate) line: Option<u32>,
     pub(crate) wording: Option<u32>,
+    pub(crate) raising: Raising,
     /// For an anonymous function, what tells it from its neighbours: its column, or else its line.
     pub(crate) closure: Option<u32>,
     /// It lacks symbols, or its duplicates may. Only then are the next two fields filled.
@@ -68,6 +70,8 @@ pub(crate) struct Facts {
     pub(crate) module: Option<u32>,
     /// The code that would count if the application had been mistaken for a library, or the reverse.
     pub(crate) other_suspect: Option<u32>,
+    /// For a failure in a library, the first of the application's callers outside the blamed file.
+    pub(crate) client: Option<u32>,
     /// What went wrong, where neither the kind nor the stack says that.
     pub(crate) reason: Option<u32>,
 }
@@ -113,6 +117,7 @@ impl Pattern {
             caller: caller.and_then(|call| tag(&call.name)),
             module: links[0].module.or(links[0].is_fixed.then_some(0)),
             other_suspect: libraries::other_suspect(runtime, stack),
+            client: libraries::client(runtime, stack),
             reason: reason(trace),
         };
         let (below, reliable) = (Below::of(runtime, stack), reliable(trace, stack).min(links.len()));
@@ -127,6 +132,9 @@ impl Pattern {
             // The message of a signal only repeats its kind.
             let raised = libraries::guessed(stack).next().unwrap_or(blamed);
             (pattern.line, pattern.wording) = (raised.frame.line, naming::wording(&trace.message));
+            if !blamed.is_bundled {
+                pattern.raising = Raising::of(runtime, trace, raised);
+            }
         }
         if blamed.is_bundled {
             // One line holds the whole program.
@@ -165,7 +173,10 @@ impl Pattern {
         let hasher =
             known.into_iter().fold(hasher.number(self.family).optional(self.facts.gave_up), Hasher::optional);
         let Below { entry, library, origin } = self.below;
-        let others = [entry, library, origin, self.facts.other_suspect, self.facts.reason];
+        let Facts { other_suspect, client, reason, .. } = self.facts;
+        let Raising { names, folder, caught, .. } = self.raising;
+        let caught = caught.map(|it| it.lines_above);
+        let others = [entry, library, origin, other_suspect, client, reason, names, folder, caught];
         let is_plain = others.iter().all(Option::is_none);
         let hasher = if is_plain { hasher } else { others.into_iter().fold(hasher, Hasher::optional) };
         self.links.iter().fold(hasher, |hasher, link| match link.name {
@@ -184,6 +195,7 @@ impl Facts {
             caller: self.caller.or(other.caller),
             module: self.module.or(other.module),
             other_suspect: self.other_suspect.or(other.other_suspect),
+            client: self.client.or(other.client),
             reason: self.reason.or(other.reason),
         }
     }

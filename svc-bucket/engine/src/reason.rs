@@ -1,37 +1,86 @@
 //! What went wrong, for the failures whose own stacks only say where that was noticed.
 
-use inquest_stacktrace::{Format, Role, Trace};
+use inquest_stacktrace::{Format, RelatedStack, Role, Trace};
+use serde::{Deserialize, Serialize};
 
 use crate::hash::Hasher;
 use crate::naming;
 
-/// How many words of each part of a Go error's message count. Data tends to come after these.
+/// How many words of each part of a recorded error's message count. Data tends to come after these.
 const LEADING_WORDS: usize = 2;
+/// Words that only say that something failed.
+const EMPTY_WORDS: [&str; 14] = [
+    "failed", "to", "could", "not", "couldn't", "cannot", "can't", "unable", "error", "while", "when", "the",
+    "a", "an",
+];
+/// Python raises these itself, for mistakes that have nothing to do with the exception being handled.
+const PYTHON_MISTAKES: [&str; 7] = [
+    "AttributeError",
+    "IndexError",
+    "KeyError",
+    "NameError",
+    "TypeError",
+    "UnboundLocalError",
+    "ZeroDivisionError",
+];
+
+/// The exception that a handler caught before it raised its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Caught {
+    /// How far above the handler's line the failed call is. It stays when the whole function moves.
+    pub(crate) lines_above: u32,
+    pub(crate) message: u32,
+}
 
 pub(crate) fn reason(trace: &Trace) -> Option<u32> {
-    let hasher = if is_recorded_error(trace) { go_error(&trace.message) } else { handled(trace)? };
+    let hasher = if is_recorded_error(trace) {
+        recorded_error(&trace.message)
+    } else {
+        let (caught, _) = handled(trace)?;
+        Hasher::default().text(&caught.title).text(&caught.frames[0].function)
+    };
     Some(hasher.finish() as u32)
 }
 
-/// A Go error has no stack of its own, so it comes with that of the code that recorded it. Most have one type.
+/// An error of Go or Rust is a value, which comes with the stack of the code that recorded it. Most have one type.
 pub(crate) fn is_recorded_error(trace: &Trace) -> bool {
     let is_type = trace.kind.contains('.') && !trace.kind.trim_start_matches('*').starts_with("runtime.");
-    trace.format == Format::Go && (is_type || trace.kind == "error")
+    match trace.format {
+        Format::Go => is_type || trace.kind == "error",
+        Format::Rust => trace.kind == "error",
+        _ => false,
+    }
 }
 
 /// Each function that passes an error on puts its own words and a colon before the message.
-fn go_error(message: &str) -> Hasher {
+fn recorded_error(message: &str) -> Hasher {
+    let says_something = |word: &&str| !EMPTY_WORDS.iter().any(|empty| empty.eq_ignore_ascii_case(word));
     message.split(": ").fold(Hasher::default(), |hasher, part| {
-        hasher.texts(naming::fixed_words(part).into_iter().take(LEADING_WORDS))
+        hasher.texts(naming::fixed_words(part).into_iter().filter(says_something).take(LEADING_WORDS))
     })
 }
 
-/// A handler that raises an exception of its own hides the one that it caught, whatever that was.
-fn handled(trace: &Trace) -> Option<Hasher> {
-    let raised_in = trace.frames.first().filter(|_| trace.format == Format::Python)?;
-    let caught = trace.related.iter().find(|stack| {
-        let catcher = stack.frames.last().filter(|_| stack.role == Role::Other);
-        catcher.is_some_and(|it| it.function == raised_in.function && it.file == raised_in.file)
-    })?;
-    Some(Hasher::default().text(&caught.title).text(&caught.frames[0].function))
+impl Caught {
+    pub(crate) fn of(trace: &Trace) -> Option<Caught> {
+        let (caught, handler) = handled(trace)?;
+        Some(Caught {
+            lines_above: trace.frames[handler].line?.abs_diff(caught.frames.last()?.line?),
+            message: Hasher::default().text(&caught.message).finish() as u32,
+        })
+    }
+}
+
+/// A handler that raises an exception of its own, or has a helper do so, hides the one that it caught. Gives that
+/// one, and the handler's position in the stack.
+fn handled(trace: &Trace) -> Option<(&RelatedStack, usize)> {
+    let depth = match trace.format {
+        Format::Python if PYTHON_MISTAKES.contains(&trace.kind.as_str()) => 1,
+        Format::Python => trace.frames.len(),
+        _ => return None,
+    };
+    trace.related.iter().filter(|stack| stack.role == Role::Other).find_map(|stack| {
+        let catcher = stack.frames.last()?;
+        let mut frames = trace.frames.iter().take(depth);
+        Some((stack, frames.position(|it| it.function == catcher.function && it.file == catcher.file)?))
+    })
 }

@@ -51,3 +51,16 @@ fn a_minified_name_at_a_mapped_place_goes_by_that_place() {
     };
     check(&[("q_", 19), ("Ka", 19), ("q_", 40)].map(|it| mapped(it).replace(":40:7", ":40:9")), "aab");
 }
+
+#[test]
+fn short_properties_and_numbered_messages_part_bugs_and_short_classes_do_not() {
+    let builds = ["index-Bq7x9KaZ.js", "index-D0_pLm2c.js"];
+    let pair = |headings: [&str; 2], names: [&str; 2]| {
+        [0, 1].map(|at| {
+            bundled("", builds[at], &[(names[at], 900 + at as u32)]).replace("TypeError: ", headings[at])
+        })
+    };
+    check(&pair(["Error: Minified React error #310", "Error: Minified React error #31"], ["a", "a"]), "ab");
+    check(&pair(["TypeError: no (reading 'id')", "TypeError: no (reading 'x')"], ["a", "a"]), "ab");
+    check(&pair(["Ve: Request failed", "Qe: Request failed"], ["ate", "lne"]), "aa");
+}

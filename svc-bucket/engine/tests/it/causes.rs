@@ -184,6 +184,9 @@ fn a_fingerprint_replaces_or_refines_the_classification() {
     check_built_in(&refined, "aabcdd");
     let by_function = ["put save", "memcpy put load", "get save"].map(|it| with(it, &["{{ function }}"]));
     check_built_in(&by_function, "aab");
+    let within = ["put save", "put load", "get save"].map(|it| with(it, &["in {{ function }}!"]));
+    check_built_in(&within, "aab");
+    assert_eq!(Rules::built_in().classify(&within[0]).signature, "in put!");
     let unknown = ["put save", "get save"].map(|it| with(it, &["{{ tags.tenant }}"]));
     check_built_in(&unknown, "ab");
     let script = |file| Trace {

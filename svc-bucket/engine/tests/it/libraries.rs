@@ -102,7 +102,7 @@ fn a_handlers_own_exception_does_not_hide_what_it_caught() {
             message: String::new(),
             frames: handled,
         }];
-        Trace { related, ..parse(&python("Failed", &[("a.py", 4, top)])).unwrap() }
+        Trace { related, ..parse(&python("TypeError", &[("a.py", 4, top), ("a.py", 5, "load")])).unwrap() }
     };
     let traces = [("load", "KeyError"), ("load", "OSError"), ("compute", "KeyError"), ("compute", "OSError")]
         .map(|it| raised(it.0, it.1));

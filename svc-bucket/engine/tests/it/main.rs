@@ -4,6 +4,7 @@ mod bundles;
 mod causes;
 mod index;
 mod libraries;
+mod raising;
 mod rules;
 mod runtimes;
 mod stacks;

@@ -1,0 +1,81 @@
+//! What tells two exceptions of one function apart, besides their lines.
+
+use inquest_stacktrace::Trace;
+use serde::{Deserialize, Serialize};
+
+use crate::calls::Call;
+use crate::hash::{Hasher, tag};
+use crate::naming;
+use crate::reason::Caught;
+use crate::rules::Runtime;
+
+/// The runtimes' own errors, whose messages quote names from the code and not data.
+const KINDS_THAT_QUOTE_CODE: [&str; 10] = [
+    "AttributeError",
+    "ImportError",
+    "ModuleNotFoundError",
+    "NameError",
+    "NoMethodError",
+    "NullPointerException",
+    "java.lang.NullPointerException",
+    "ReferenceError",
+    "TypeError",
+    "UnboundLocalError",
+];
+/// Messages with fewer fixed words say too little to be called unrelated.
+const MIN_WORDS: u32 = 3;
+/// Unrelated messages have at most one in this many of their words in common.
+const UNRELATED_SHARE: u32 = 5;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Raising {
+    /// The text of the blamed line.
+    pub(crate) source: Option<u32>,
+    /// The names of the code that the message quotes.
+    pub(crate) names: Option<u32>,
+    /// The folder of the blamed script, since many have names such as `views.py` and `index.js`.
+    pub(crate) folder: Option<u32>,
+    /// One bit for each fixed word of the message.
+    words: u128,
+    pub(crate) caught: Option<Caught>,
+}
+
+impl Raising {
+    pub(crate) fn of(runtime: Runtime, trace: &Trace, blamed: &Call) -> Raising {
+        let source = trace.context.of_frame(0, blamed.position).and_then(|it| it.source.lines().next());
+        let is_script = matches!(runtime, Runtime::Python | Runtime::Node | Runtime::Ruby | Runtime::Php);
+        let bit = |word: &&str| 1u128 << (Hasher::default().text(word).finish() % u64::from(u128::BITS));
+        Raising {
+            source: source.and_then(|line| tag(line.trim())),
+            names: quoted_names(trace),
+            folder: folder(&blamed.frame.file).filter(|_| is_script).and_then(tag),
+            words: naming::fixed_words(&trace.message).iter().fold(0, |bits, word| bits | bit(word)),
+            caught: Caught::of(trace),
+        }
+    }
+
+    /// Whether the messages have next to no words in common, which data in one sentence does not bring about.
+    pub(crate) fn has_unrelated_words(&self, other: &Raising) -> bool {
+        let (this, that) = (self.words, other.words);
+        this.count_ones().min(that.count_ones()) >= MIN_WORDS
+            && (this & that).count_ones() * UNRELATED_SHARE <= (this | that).count_ones()
+    }
+
+    /// Whether two handlers caught different failures of different lines.
+    pub(crate) fn has_other_cause(&self, other: &Raising) -> bool {
+        let both = self.caught.zip(other.caught);
+        both.is_some_and(|(this, that)| this.lines_above != that.lines_above && this.message != that.message)
+    }
+}
+
+fn quoted_names(trace: &Trace) -> Option<u32> {
+    let line = trace.message.lines().next().filter(|_| KINDS_THAT_QUOTE_CODE.contains(&&*trace.kind))?;
+    let quoted = line.split(['"', '\'', '`']).skip(1).step_by(2);
+    tag(&quoted.filter(|name| !name.contains(|c: char| c.is_ascii_digit())).collect::<String>())
+}
+
+/// A folder with a digit in its name may be that of one release. One in brackets stands for a route's parameter.
+fn folder(file: &str) -> Option<&str> {
+    let name = file.rsplit(['/', '\\']).skip(1).find(|name| !name.starts_with('['))?;
+    (!name.contains(|c: char| c.is_ascii_digit())).then_some(name)
+}
