@@ -30,12 +30,13 @@ pub(crate) fn traces(lines: &[&str]) -> Result<Vec<Trace>, ParseError> {
         };
         let end = next + found.lines.max(1);
         let interleaved = scan.interleaved(&found.trace, &lines[next..end]);
-        let following = Some(found.trace.format).filter(|_| !found.trace.frames.is_empty());
-        scan.add_last_words(before, [std::mem::replace(&mut previous, following), following])?;
+        let following = Some(&found.trace).filter(|trace| !trace.frames.is_empty());
+        let previous = std::mem::replace(&mut previous, following.map(|trace| trace.format));
+        scan.add_last_words(before, previous, following)?;
         [found].into_iter().chain(interleaved).try_for_each(|found| scan.add(found))?;
         (unread, next) = (end, end);
     }
-    scan.add_last_words(&lines[unread..], [previous, None])?;
+    scan.add_last_words(&lines[unread..], previous, None)?;
     if scan.traces.is_empty() {
         scan.traces.push(lines.iter().find_map(|line| php::read_warning(line)).ok_or(ParseError::NoTrace)?);
     }
@@ -118,12 +119,17 @@ impl Scan {
         self.push(trace)
     }
 
-    /// Adds the failures without a stack among lines that no reader took. Next to a stack of the same runtime or
-    /// of a debugger, such a line is part of that report.
-    fn add_last_words(&mut self, lines: &[&str], neighbours: [Option<Format>; 2]) -> Result<(), ParseError> {
-        for words in lines.iter().filter_map(|line| last_words::read(line)) {
-            let is_shown =
-                neighbours.into_iter().flatten().any(|format| format == words.format || format.is_native());
+    /// Adds the failures without a stack among lines that no reader took, unless a stack beside them shows the same.
+    fn add_last_words(
+        &mut self,
+        lines: &[&str],
+        previous: Option<Format>,
+        following: Option<&Trace>,
+    ) -> Result<(), ParseError> {
+        for (at, line) in lines.iter().enumerate() {
+            let Some(words) = last_words::read(line) else { continue };
+            let is_shown = previous.is_some_and(|format| last_words::end(&words, format, at))
+                || following.is_some_and(|trace| last_words::begin(&words, trace, lines.len() - at));
             let is_repeat = |last: &Trace| {
                 last.frames.is_empty() && (last.format, &last.kind) == (words.format, &words.kind)
             };

@@ -12,6 +12,8 @@ use crate::{Format, Frame, MAX_FRAMES, MAX_RELATED, Role, Trace};
 /// How many further lines one frame may be wrapped over.
 const MAX_WRAPPED_LINES: usize = 2;
 const UNCAUGHT: &str = "Exception in thread \"";
+/// Reactor cuts an exception's stack short, and prints the whole of it below this line.
+const REACTOR_STACK: &str = "Original Stack Trace:";
 
 /// A class at the start of a line, or one anywhere whose name says that it is an exception.
 static CLASS_FIRST: LazyLock<Regex> = LazyLock::new(|| {
@@ -63,6 +65,9 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
         if let Some(omitted) = OMITTED.captures(text) {
             chain.current().omitted = omitted[1].parse().unwrap_or(0);
             end = next;
+        } else if text.trim_end() == REACTOR_STACK {
+            chain.resume();
+            end = next;
         } else if chain.open(line) {
             end = next;
         } else if text.contains(UNCAUGHT)
@@ -85,6 +90,12 @@ impl<'t> Chain<'t> {
     fn current(&mut self) -> &mut Exception<'t> {
         let side = self.sides.last_mut().filter(|_| self.in_side).map(|(_, exception)| exception);
         side.or(self.causes.last_mut()).expect("a chain starts with one exception")
+    }
+
+    /// Goes back to the exception that the last one was suppressed in, whose frames are given anew.
+    fn resume(&mut self) {
+        (self.in_side, self.suppressed_at) = (false, None);
+        self.current().frames.clear();
     }
 
     /// Starts the exception that the line introduces, if it introduces one.

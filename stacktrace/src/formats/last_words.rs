@@ -1,7 +1,11 @@
 //! Failures after which a runtime prints no stack.
 
+use super::MAX_GAP_LINES;
 use crate::text::field;
 use crate::{Format, ReportKind, Trace};
+
+/// How many lines a debugger or the kernel may print between a failure and its stack.
+const MAX_PREAMBLE_LINES: usize = 60;
 
 /// Two phrases of the line, and what it means.
 const ENDINGS: [([&str; 2], Format, &str); 7] = [
@@ -21,4 +25,20 @@ pub(crate) fn read(line: &str) -> Option<Trace> {
     let report_kind = if format == Format::Kernel { ReportKind::KernelCrash } else { ReportKind::Crash };
     let message = field(&line[line.find(start)?..]);
     Some(Trace { format, report_kind, kind: kind.to_owned(), message, ..Trace::default() })
+}
+
+/// Whether the words end the report of a stack that stands `distance` lines above them. Rust's never do.
+pub(crate) fn end(words: &Trace, stack: Format, distance: usize) -> bool {
+    match words.format {
+        Format::Kernel => stack == Format::Kernel,
+        Format::Rust => false,
+        format => distance <= MAX_GAP_LINES && (stack == format || stack.is_native()),
+    }
+}
+
+/// Whether the words begin the report of a stack that stands `distance` lines below them.
+pub(crate) fn begin(words: &Trace, stack: &Trace, distance: usize) -> bool {
+    let is_same =
+        stack.format == words.format && (stack.kind == words.kind || stack.format == Format::Kernel);
+    distance <= MAX_PREAMBLE_LINES && (is_same || stack.format.is_native())
 }

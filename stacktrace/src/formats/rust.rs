@@ -11,6 +11,7 @@ use crate::{Format, Frame, Trace};
 
 const PANICKED: &str = "panicked at ";
 const BACKTRACE: &str = "stack backtrace:";
+const CAUSES: &str = "Caused by:";
 const STANDARD_CRATES: [&str; 5] = ["std::", "core::", "alloc::", "rust_", "__rust"];
 
 /// What the compiler adds to a name to tell crates and instances apart.
@@ -46,7 +47,12 @@ pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<Found> {
     site.line?;
 
     let mut end = 1;
-    if rest.get(body.len()).is_some_and(|line| is_backtrace_heading(line)) {
+    // A panic's own heading has no capital. The other is of an error that it unwrapped, or else of a later one.
+    let goes_on_with_error =
+        body.iter().skip(1).map(|line| line.trim()).find(|it| !it.is_empty()).is_none_or(|it| it == CAUSES);
+    let is_its_own =
+        |line: &&str| is_backtrace_heading(line) && (line.ends_with(BACKTRACE) || goes_on_with_error);
+    if rest.get(body.len()).is_some_and(is_its_own) {
         let (frames, length) = read_frames(&lines[body.len() + 2..]);
         (trace.frames, end) = (frames, body.len() + 2 + length);
     }
@@ -74,8 +80,7 @@ fn read_error(before: &[&str], lines: &[&str]) -> Option<Found> {
 
 /// What `main` returned, or else what a log has above the error's list of causes.
 pub(super) fn error_message<'t>(before: &[&'t str]) -> &'t str {
-    let above =
-        &before[..before.iter().rposition(|line| line.trim() == "Caused by:").unwrap_or(before.len())];
+    let above = &before[..before.iter().rposition(|line| line.trim() == CAUSES).unwrap_or(before.len())];
     let logged = || above.iter().rfind(|line| !line.trim().is_empty()).copied();
     labelled(above, "Error: ").or_else(logged).unwrap_or_default()
 }

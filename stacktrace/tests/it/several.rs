@@ -71,3 +71,24 @@ fn a_warning_yields_to_the_failure_after_it() {
         assert_eq!((kinds(&log).len(), parse(&log)), (2, parse(failure)));
     }
 }
+
+const BARE_PANIC: &str = "thread 'b' panicked at src/b.rs:9:5:\nboom\n";
+
+#[test]
+fn a_panic_without_a_backtrace_does_not_take_that_of_a_later_error() {
+    let stack = "\nCaused by:\n    gone\n\nStack backtrace:\n   0: shop::run\n   1: shop::main\n";
+    assert_eq!(kinds(&format!("{BARE_PANIC}Error: no config\n{stack}")), ["panic", "error"]);
+    assert_eq!(kinds(&format!("{BARE_PANIC}{stack}")), ["panic"]);
+}
+
+#[test]
+fn a_failure_without_a_stack_is_kept_beside_another_of_its_runtime() {
+    assert_eq!(
+        kinds(&format!("{BARE_PANIC}memory allocation of 64 bytes failed")),
+        ["panic", "out-of-memory"]
+    );
+    let words = "FATAL ERROR: Reached heap limit Allocation failed - JavaScript heap out of memory\n";
+    for log in [format!("{NODE}{}{words}", "\nserving".repeat(30)), format!("{words}{NODE}")] {
+        assert_eq!(kinds(&log).len(), 2, "{log}");
+    }
+}

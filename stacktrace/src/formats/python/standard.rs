@@ -6,7 +6,7 @@ use crate::formats::MAX_GAP_LINES;
 use crate::text::indentation;
 
 /// Reads from an exception's first frame to the line that names it.
-pub(super) fn read(_: &[&str], lines: &[&str]) -> Option<(Exception, usize)> {
+pub(super) fn read(before: &[&str], lines: &[&str]) -> Option<(Exception, usize)> {
     frame_at(lines)?;
     let mut exception = Exception::default();
     let depth = indentation(without_margin(lines[0])).len();
@@ -33,7 +33,14 @@ pub(super) fn read(_: &[&str], lines: &[&str]) -> Option<(Exception, usize)> {
             return Some((exception, next));
         }
     }
+    name_above(before).into_iter().for_each(|name| exception.name(name));
     Some((exception, end))
+}
+
+/// AWS Lambda names the exception above the traceback's heading, and not below its frames.
+fn name_above<'t>(before: &[&'t str]) -> Option<(&'t str, &'t str)> {
+    let [.., line, _heading] = before else { return None };
+    exception_line(line.split_once("[ERROR] ")?.1).filter(|(kind, _)| is_usual(kind))
 }
 
 /// Whether a frame or a well-known exception follows at once, so that the line before was a stray one.
