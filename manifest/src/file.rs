@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use inquest_proto::names::checked_id;
 use inquest_proto::v1::{InputShape, Manifest};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::check::{check, require};
 use crate::{Error, MAX_BYTES, default_input, join};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, Serialize)]
 #[serde(deny_unknown_fields, default)]
 struct File {
     program: String,
@@ -23,7 +23,7 @@ struct File {
     input: Input,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, Serialize)]
 #[serde(deny_unknown_fields, default, expecting = "a table")]
 struct Input {
     args: Option<u32>,
@@ -97,6 +97,23 @@ pub fn from_root(mut manifest: Manifest, directory: &str) -> Manifest {
         }
     }
     manifest
+}
+
+/// Writes a whole manifest, so that [`parse`] gives it back.
+pub fn write(manifest: &Manifest) -> String {
+    let Manifest { program, build, binary, run, test, workdir, paths, env, input } = manifest.clone();
+    let shape = input.unwrap_or_else(default_input);
+    let bound = |value| Some(value).filter(|_| !shape.learn);
+    let input = Input {
+        args: bound(shape.args),
+        arg_bytes: bound(shape.arg_bytes),
+        stdin_bytes: bound(shape.stdin_bytes),
+        file_bytes: bound(shape.file_bytes),
+        fixed_args: shape.fixed_args,
+        seeds: shape.seeds,
+    };
+    let file = File { program, build, binary, run, test, workdir, paths, env, input };
+    toml::to_string(&file).expect("a manifest holds only texts, numbers and tables")
 }
 
 /// Writes a manifest's name and commands for a user to edit. Keys without a value become examples in comments.

@@ -12,7 +12,7 @@ use inquest_proto::v1::InputShape;
 
 pub use check::{check, is_inside};
 pub use discover::{Project, Tree, discover, is_c_source, join, split};
-pub use file::{from_root, parse, render};
+pub use file::{from_root, parse, render, write};
 pub use systems::{BuildSystem, Runtime};
 
 pub const FILE_NAME: &str = "inquest.toml";

@@ -10,7 +10,8 @@ use inquest_proto::v1::{
     Attachment, Blob, Report, SubmitReportRequest, attachment,
     report::{Content, Origin},
 };
-use inquest_symex_engine::{Crash, report_text};
+use inquest_stacktrace::report_text;
+use inquest_symex_engine::Crash;
 use tonic::{Code, Status};
 
 use crate::failure::may_pass;

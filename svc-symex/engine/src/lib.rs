@@ -29,7 +29,7 @@ pub use inquest_symex_search::{Examples, Input, Limits, Outcome};
 pub use options::{Options, Techniques};
 pub use progress::{Control, Finding, Phase, Progress, Summary};
 pub use replay::{Line, Replayer, TestRun};
-pub use report::{Build, report_text};
+pub use report::Build;
 pub use reproduce::{Miss, Reproducer, Reproduction, reproduce};
 
 /// Loads the system's Z3, or says why it cannot.

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use super::disk::{
     children, create_dir, failed, name_starts_with, read_file, refuse, remove_dir, replace_file, write_file,
 };
-use crate::{Error, report_text};
+use crate::Error;
 
 const ARGS: &str = "args";
 const STDIN: &str = "stdin";
@@ -118,7 +118,7 @@ pub(super) fn is_test(dir: &Path) -> bool {
 }
 
 pub(super) fn write_trace(test_dir: &Path, trace: &Trace) -> Result<(), Error> {
-    replace_file(&test_dir.join(TRACE), report_text(trace).as_bytes())
+    replace_file(&test_dir.join(TRACE), inquest_stacktrace::report_text(trace).as_bytes())
 }
 
 /// A crash that had no frames leaves a text that is no report, and is read as an empty trace.
