@@ -234,6 +234,11 @@ impl Caller {
         &self.0.token.name
     }
 
+    /// What its token is for, in the words of whoever made it.
+    pub fn description(&self) -> &str {
+        &self.0.token.description
+    }
+
     pub fn is_administrator(&self) -> bool {
         self.0.role() == Role::Administrator
     }

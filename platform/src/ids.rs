@@ -29,6 +29,15 @@ pub fn long_for_request(parent: &str, request_id: &str) -> String {
     }
 }
 
+/// Stands for a user under a project's key. It is 0 for no user.
+pub fn user_hash(key: &str, user: &str) -> u64 {
+    if user.trim().is_empty() {
+        return 0;
+    }
+    let digest = Sha256::new().chain_update(key).chain_update(user.trim()).finalize();
+    u64::from_be_bytes(std::array::from_fn(|at| digest[at])).max(1)
+}
+
 pub(crate) fn sha256(bytes: &[u8]) -> [u8; 32] {
     Sha256::digest(bytes).into()
 }

@@ -1,6 +1,6 @@
 //! The stages of an investigation, in the order in which they run.
 
-use crate::v1::{Investigation, StageOutcome, event::Data};
+use crate::v1::{Investigation, Manifest, StageOutcome, event::Data};
 
 /// Passes the table of stages to the macro `$consumer`. A new stage needs one row here, in addition to its
 /// field in `Investigation` and its event in `events.proto`.
@@ -118,6 +118,22 @@ impl Stage {
     pub fn awaited_by(investigation: &Investigation) -> Self {
         let latest = Self::ALL.iter().rposition(|stage| stage.has_part(investigation));
         Self::ALL.get(latest.map_or(0, |index| index + 1)).copied().unwrap_or(Self::LAST)
+    }
+}
+
+impl Investigation {
+    /// Whether a stage is at work on what the latest labels have changed.
+    pub fn is_revising(&self) -> bool {
+        let has_ended = |stage: Stage| {
+            self.timeline.iter().any(|it| it.revision == self.revision && it.event == stage.event())
+        };
+        self.revision > 1 && !has_ended(Stage::LAST)
+    }
+
+    /// The manifest that its reproducer was built by, unless the build was discovered.
+    #[doc(hidden)]
+    pub fn replay_manifest(&self) -> Option<&Manifest> {
+        self.build.as_ref()?.manifest.as_ref()
     }
 }
 

@@ -1,5 +1,7 @@
 //! What the services agree on about reports and their labels.
 
+use std::collections::BTreeMap;
+
 use crate::{
     internal::v1::{AcceptedReport, HitBatch, Work, work::Item},
     v1::{Blob, Dump, Label, Report, ReportKind, Trace, dump, report::Content},
@@ -12,6 +14,17 @@ impl Report {
             Some(Content::Text(text)) => text,
             _ => &[],
         }
+    }
+
+    /// The environment that a report's or a hit's attributes name. It is empty if they name none.
+    pub fn environment_in(attributes: &BTreeMap<String, String>) -> &str {
+        const KEYS: [&str; 4] =
+            ["environment", "deployment.environment.name", "deployment.environment", "ring"];
+        const MAX_BYTES: usize = 64;
+        let mut values = KEYS.iter().filter_map(|key| attributes.get(*key)).map(|value| value.trim());
+        values
+            .find(|value| !value.is_empty())
+            .map_or("", |value| &value[..value.floor_char_boundary(MAX_BYTES)])
     }
 
     /// A fingerprint with the variables filled in that the report's attributes answer. Others stay as they are.
