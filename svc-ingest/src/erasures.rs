@@ -15,7 +15,7 @@ use inquest_proto::{
 };
 use tonic::{Code, Request, Response, Status};
 
-use crate::senders::{self, Senders};
+use crate::senders::Senders;
 
 type Answer<T> = Result<Response<T>, Status>;
 
@@ -33,9 +33,10 @@ impl ErasureService for ErasureApi {
         let project = ProjectName::parse(&parent)?;
         caller.may(Scope::Write, &project)?;
         let hash = match who {
-            Some(Who::User(user)) if !user.trim().is_empty() => {
-                senders::user_hash(&Senders::new(self.0.clone()).user_key(&project).await?, &user)
-            }
+            Some(Who::User(user)) if !user.trim().is_empty() => inquest_platform::ids::user_hash(
+                &Senders::new(self.0.clone()).user_key(&project).await?,
+                &user,
+            ),
             // The hash 0 stands for all reports that name no user.
             Some(Who::UserHash(hash)) => u64::from_str_radix(&hash, 16)
                 .ok()

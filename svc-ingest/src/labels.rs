@@ -57,8 +57,9 @@ pub(crate) fn sort(sender: &Sender, hits: Vec<Hit>) -> Sorted {
             Ok(attributes) => {
                 let (user_hash, event_time) = (sender.user_hash(&user), check::past(event_time, now));
                 let hits = by_label.entry(label.unwrap_or_default()).or_default();
+                let environment = inquest_proto::v1::Report::environment_in(&attributes).to_owned();
                 let attributes = Attributes { values: attributes }.encode_to_vec();
-                hits.push((position, CountedHit { user_hash, event_time, attributes }));
+                hits.push((position, CountedHit { user_hash, event_time, attributes, environment }));
             }
             Err(refusal) => refused.push((position, refusal.in_field("attributes"))),
         }
@@ -211,7 +212,7 @@ impl Piece {
                 self.bytes += label.encoded_len();
                 self.labels.push((label.clone(), Vec::new()));
             }
-            self.bytes += HIT_BYTES + hit.attributes.len();
+            self.bytes += HIT_BYTES + hit.attributes.len() + hit.environment.len();
             self.labels.last_mut().expect("the label is listed").1.push((position, hit));
         }
         full

@@ -17,6 +17,9 @@ use tonic::{Request, Response, Status};
 
 use crate::dsn::Dsn;
 
+const WATCHED: &str = "watched_environments";
+const MAX_WATCHED_ENVIRONMENTS: usize = 32;
+
 const MAX_DESCRIPTION_BYTES: usize = 256;
 const DEFAULT_OVERLAP: Duration = Duration::from_secs(24 * 3600);
 const MAX_OVERLAP: Duration = Duration::from_secs(366 * 24 * 3600);
@@ -51,15 +54,32 @@ fn change(project: &mut Project, wanted: &Project, mask: &[String]) -> Result<()
         ("privacy.drop_variables", &mut privacy.drop_variables, new.drop_variables),
         ("privacy.drop_request_bodies", &mut privacy.drop_request_bodies, new.drop_request_bodies),
     ];
-    let fields: Vec<&str> = limits.iter().map(|it| it.0).chain(switches.iter().map(|it| it.0)).collect();
+    let fields: Vec<&str> =
+        limits.iter().map(|it| it.0).chain(switches.iter().map(|it| it.0)).chain([WATCHED]).collect();
     if let Some(path) = mask.iter().find(|path| !fields.iter().any(|field| covers(path, field))) {
-        let problem = format!("{path:?} cannot be changed; only the quota and the privacy can");
+        let problem = format!(
+            "{path:?} cannot be changed; only the quota, the privacy and the watched environments can"
+        );
         return Err(invalid_field("update_mask", problem));
     }
     set(limits, mask);
     set(switches, mask);
     project.privacy = (privacy != Privacy::default()).then_some(privacy);
+    if mask.iter().any(|path| covers(path, WATCHED))
+        || (mask.is_empty() && !wanted.watched_environments.is_empty())
+    {
+        project.watched_environments = checked_environments(&wanted.watched_environments)?;
+    }
     Ok(())
+}
+
+fn checked_environments(names: &[String]) -> Result<Vec<String>, Status> {
+    let field = "project.watched_environments";
+    if names.len() > MAX_WATCHED_ENVIRONMENTS {
+        return Err(invalid_field(field, format!("may have at most {MAX_WATCHED_ENVIRONMENTS} names")));
+    }
+    let checked = |name: &String| inquest_proto::names::checked_id("an environment", name.trim());
+    names.iter().map(|name| checked(name).map_err(|problem| invalid_field(field, problem))).collect()
 }
 
 /// Each field is its path, its place and its wanted value.
@@ -89,11 +109,9 @@ impl ProjectService for ProjectApi {
         let name =
             ProjectName::new(&request.project_id).map_err(|error| invalid_field("project_id", error))?;
         let creation_id = ids::for_request(name.id(), &request.request_id);
-        self.0
-            .projects()
-            .create(&name, &creation_id, request.project.unwrap_or_default())
-            .await
-            .map(Response::new)
+        let mut project = request.project.unwrap_or_default();
+        project.watched_environments = checked_environments(&project.watched_environments)?;
+        self.0.projects().create(&name, &creation_id, project).await.map(Response::new)
     }
 
     async fn update_project(

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use inquest_platform::ids;
 use inquest_platform::{Access, Caller, Platform};
 use inquest_proto::{names::ProjectName, v1::token::Scope};
-use sha2::{Digest, Sha256};
 
 use crate::{admission::Owner, refusal::Refusal};
 
@@ -74,14 +74,6 @@ impl Sender {
     /// Tells users apart without saying who they are; 0 for no user. A plain hash of an email address
     /// could be undone by guessing.
     pub(crate) fn user_hash(&self, user: &str) -> u64 {
-        user_hash(&self.user_key, user)
+        ids::user_hash(&self.user_key, user)
     }
-}
-
-pub(crate) fn user_hash(key: &str, user: &str) -> u64 {
-    if user.trim().is_empty() {
-        return 0;
-    }
-    let digest = Sha256::new().chain_update(key).chain_update(user.trim()).finalize();
-    u64::from_be_bytes(std::array::from_fn(|at| digest[at])).max(1)
 }

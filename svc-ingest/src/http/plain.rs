@@ -16,6 +16,7 @@ struct Parameters {
     build_id: String,
     kind: Option<String>,
     user: String,
+    environment: String,
     request_id: String,
     #[serde(rename = "sentry_key")]
     _key: String,
@@ -30,13 +31,15 @@ pub(super) async fn submit(mut post: Post) -> Result<Json<Receipt>, Refusal> {
 
 async fn accept(post: &mut Post) -> Result<Receipt, Refusal> {
     let (sender, mut ticket) = post.admit().await?;
-    let Query(Parameters { program, version, build_id, kind, user, request_id, .. }) =
+    let Query(Parameters { program, version, build_id, kind, user, environment, request_id, .. }) =
         Query::try_from_uri(&post.uri)
             .map_err(|rejection| Refusal::new(Reason::Malformed, rejection.body_text()))?;
     let kind = kind.map_or(Ok(ReportKind::Unspecified), |name| kind_named(&name))?.into();
     let text = post.body(limits::TEXT_BYTES, &mut ticket).await?;
     let (bytes, content) = (text.len(), Some(Content::Text(text.into())));
-    let report = Report { program, version, build_id, kind, user, content, ..Report::default() };
+    let attributes =
+        (!environment.is_empty()).then(|| ("environment".to_owned(), environment)).into_iter().collect();
+    let report = Report { program, version, build_id, kind, user, content, attributes, ..Report::default() };
     let checked = post.intake.check(sender, Offer { report, request_id, ..Offer::default() }, bytes).await?;
     let stored = post.intake.queue(checked).await?;
     post.intake.outcomes.skipped(Protocol::Http, &stored.skipped);

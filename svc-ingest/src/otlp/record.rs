@@ -13,6 +13,7 @@ const EXCEPTION_KEYS: [&str; 3] = ["exception.type", "exception.message", "excep
 const USER_KEYS: [&str; 5] = ["enduser.id", "user.id", "user.hash", "user.email", "device.id"];
 const BUILD_KEYS: [&str; 4] =
     ["service.name", "service.version", "telemetry.sdk.language", "process.executable.build_id.gnu"];
+const ENVIRONMENT_KEYS: [&str; 2] = ["deployment.environment.name", "deployment.environment"];
 /// Attributes that start so are read into fields, or are personal, or differ in every process.
 const OTHER_USES: [&str; 8] = [
     "exception.",
@@ -61,7 +62,10 @@ impl Attributes {
         self.digest.update(&value);
         let is_of_exception = EXCEPTION_KEYS.contains(&key);
         self.has_exception |= is_of_exception;
-        let is_field = is_of_exception || USER_KEYS.contains(&key) || BUILD_KEYS.contains(&key);
+        let is_field = is_of_exception
+            || USER_KEYS.contains(&key)
+            || BUILD_KEYS.contains(&key)
+            || ENVIRONMENT_KEYS.contains(&key);
         let has_room = self.pairs.len() < MAX_ATTRIBUTES || (is_field && self.find(key).is_none());
         if has_room && !key.is_empty() && !value.is_empty() {
             let key = scrub::cut(key, limits::ATTRIBUTE_KEY_BYTES);
@@ -105,6 +109,7 @@ impl Record {
             user: USER_KEYS.into_iter().find_map(get).unwrap_or_default(),
             ..Failure::default()
         };
+        ENVIRONMENT_KEYS.iter().for_each(|key| failure.describe(key, &get(key).unwrap_or_default()));
         failure.describe(self.title.0, &self.title.1);
         failure.describe("trace.id", &hex::encode(self.trace_id.get(..16).unwrap_or_default()));
         // The resource says most about what failures have in common, so it has the first claim on room.

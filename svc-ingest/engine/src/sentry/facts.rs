@@ -11,10 +11,11 @@ use crate::{
     scrub::cut,
 };
 
-const ATTRIBUTE_FIELDS: [&str; 7] =
-    ["environment", "dist", "level", "logger", "platform", "server_name", "transaction"];
+const ATTRIBUTE_FIELDS: [&str; 6] = ["dist", "level", "logger", "platform", "server_name", "transaction"];
 /// Parts of the names of a context's fields that differ in every event, and would crowd out the rest.
 const VOLATILE_FIELDS: [&str; 6] = ["_time", "free_", "app_memory", "battery_", "span_id", "device_unique"];
+/// RFC 3339 has no year past 9999.
+const LATEST_TIME: Duration = Duration::from_secs(253_402_300_800);
 
 pub(super) fn failure(event: &Value, event_id: &str, content: Content) -> Failure {
     let id = if event_id.is_empty() { &text(&event["event_id"]) } else { event_id };
@@ -63,6 +64,7 @@ fn release(event: &Value) -> (String, String) {
 
 /// There is room for a limited number of attributes, so the most telling go first.
 fn describe(failure: &mut Failure, event: &Value) {
+    failure.describe("environment", &text(&event["environment"]));
     entries(&event["tags"]).into_iter().for_each(|(key, value)| failure.describe(&key, &text(value)));
     ATTRIBUTE_FIELDS.iter().for_each(|key| failure.describe(key, &text(&event[key])));
     failure.describe("sdk.name", &text(&event["sdk"]["name"]));
@@ -95,7 +97,12 @@ fn breadcrumb(breadcrumb: &Value) -> Option<String> {
         first_text(data, &["status_code", "http.response.status_code"]),
     ];
     let words: Vec<_> = words.into_iter().filter(|word| !word.is_empty()).collect();
-    (!words.is_empty()).then(|| words.join(" "))
+    let is_printable = |time: &SystemTime| (UNIX_EPOCH..UNIX_EPOCH + LATEST_TIME).contains(time);
+    let time = time(&breadcrumb["timestamp"]).filter(is_printable);
+    let time = time.map_or(String::new(), |time| format!("{} ", humantime::format_rfc3339_millis(time)));
+    let level = Some(text(&breadcrumb["level"])).filter(|level| !level.is_empty());
+    let level = level.map_or(String::new(), |level| format!("[{level}] "));
+    (!words.is_empty()).then(|| format!("{time}{level}{}", words.join(" ")))
 }
 
 /// Seconds since 1970, or RFC 3339, where a missing zone means UTC.
