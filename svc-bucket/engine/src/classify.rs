@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use inquest_stacktrace::{ReportKind, Thread, Trace};
+use inquest_stacktrace::{Format, Frame, ReportKind, Thread, Trace};
 
 use crate::calls::{Call, calls};
 use crate::faults::{self, Fault};
@@ -101,11 +101,17 @@ impl Rules {
         if trace.related.iter().any(|stack| stack.role == inquest_stacktrace::Role::Wrapper) {
             completed.to_mut().complete_from_wrappers(|frames| {
                 let all = calls(self, own, trace.format, frames);
-                let own = all.iter().filter(|call| matches!(call.role, Role::Own | Role::PlugIn));
+                let own = all.iter().filter(|call| call.role.is_own());
                 own.map(|call| call.position).collect()
             });
         }
         completed
+    }
+
+    /// The positions of the frames that belong to libraries or to the runtime.
+    pub fn library_frames(&self, format: Format, frames: &[Frame], own: &OwnPackages) -> Vec<u32> {
+        let foreign = calls(self, own, format, frames).into_iter().filter(|call| !call.role.is_own());
+        foreign.map(|call| call.position as u32).collect()
     }
 
     fn classify_completed(&self, trace: &Trace, own: &OwnPackages) -> Classification {

@@ -205,6 +205,10 @@ impl Runtime {
 }
 
 impl Role {
+    pub(crate) fn is_own(self) -> bool {
+        matches!(self, Role::Own | Role::PlugIn)
+    }
+
     pub(crate) fn is_trusted(self) -> bool {
         !matches!(self, Role::Own | Role::PlugIn | Role::Library)
     }

@@ -21,6 +21,8 @@ const MAX_FINDINGS: usize = 50;
 /// Keys that name the machine of a report with no user.
 const HOST_KEYS: [&str; 7] =
     ["host", "hostname", "host.name", "host.id", "server_name", "device.id", "machine"];
+/// Keys that name one request or one run. Many reports may share a value, but it describes none of their machines.
+const ID_ENDINGS: [&str; 6] = ["trace_id", "span_id", "request_id", "session_id", "replay_id", "profile_id"];
 
 /// What one report says of its machine.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -167,6 +169,7 @@ fn distinct_machines<'p>(bucket: &[Profile<'p>], baseline: &[Profile<'p>]) -> Ve
     let (mut seen, mut machines) = (HashSet::new(), Vec::new());
     for (is_hit, profile) in sides() {
         let mut profile = profile.clone();
+        profile.features.retain(|(key, _)| !ID_ENDINGS.iter().any(|ending| key.ends_with(ending)));
         if profile.is_anonymous() {
             profile.features.retain(|(key, _)| !varies(key));
         }

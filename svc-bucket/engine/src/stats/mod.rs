@@ -4,24 +4,32 @@
 //! to that of their union. Conclusions rest on machines and not on hits, since one machine in a crash
 //! loop can send any number of those.
 
+mod breakdown;
 mod correlation;
 mod curve;
 mod panel;
+mod recent_users;
 mod releases;
 mod series;
 mod spike;
 mod tally;
+mod timeline;
 mod users;
+mod values;
 mod version;
 
+pub use breakdown::{Breakdown, Scope};
 pub use correlation::{Comparison, Finding, MIN_ALERT_MACHINES, Profile};
 pub use curve::Curve;
 pub use panel::{BASELINE_SIZE, PANEL_SIZE, Panel};
 pub use releases::{Fix, Releases};
-pub use series::{Hits, KEPT_HOURS, Series};
+pub use series::KEPT_HOURS;
+use series::{Hits, Series};
 pub use spike::{Pulse, Spike};
-pub use tally::{Build, Hit, Tally};
+pub use tally::{Build, Details, Hit, Tally};
+use timeline::Timeline;
 pub use users::Users;
+pub use values::{Term, Values};
 
 pub const HOUR_SECONDS: u64 = 3600;
 pub const DAY_SECONDS: u64 = 24 * HOUR_SECONDS;

@@ -63,6 +63,8 @@ impl Releases {
     }
 
     pub fn fix(&self, versions: Vec<String>, now: u64) -> Fix {
+        let versions: Vec<String> =
+            versions.iter().flat_map(|text| self.versions_in(text)).map(Into::into).collect();
         let after = self.latest().filter(|_| versions.is_empty());
         Fix { versions, after: after.unwrap_or_default().into(), time: now, releases: self.count() }
     }
@@ -89,6 +91,13 @@ impl Releases {
             (None, Some(_)) => false,
             (_, None) => version == fixed || came_after(self.number(fixed).unwrap_or(fix.releases)),
         })
+    }
+
+    /// People write several versions in one field. One version may have a blank too, as in `2.1 (457)`.
+    fn versions_in<'t>(&self, text: &'t str) -> Vec<&'t str> {
+        let words: Vec<&str> = text.split([' ', ',']).filter(|word| !word.is_empty()).collect();
+        let is_version = |word: &&str| word.contains('.') && Version::parse(word).is_some();
+        if self.number(text).is_none() && words.iter().all(is_version) { words } else { vec![text] }
     }
 
     /// Passes over a version with few hits that leaps ahead of the rest, as a developer's 99.0 does.

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Hits, Pulse, Users};
+use super::{Breakdown, Hits, Pulse, Users, Values};
 
-/// How many of the builds that were seen most lately have counts of their own.
+/// How many of the builds that were seen most lately are known, for investigations to choose from.
 const MAX_BUILDS: usize = 16;
 
 /// One failure.
@@ -16,6 +16,9 @@ pub struct Hit<'h> {
     pub time: u64,
     pub version: &'h str,
     pub build_id: &'h str,
+    pub environment: &'h str,
+    /// Its environment is not one whose hits may raise alerts.
+    pub is_unwatched: bool,
     pub user: Option<u64>,
 }
 
@@ -34,9 +37,19 @@ pub struct Tally {
     pub users: Users,
     /// The latest seen first.
     pub builds: Vec<Build>,
-    /// The hits of the builds that have been pushed out.
-    pub of_older_builds: Hits,
+    /// Empty once [`Tally::attach`] has read it.
+    pub(super) older_hits_of_format_1: Hits,
     pub pulse: Pulse,
+    /// It is stored beside the rest, whose layout is fixed.
+    #[serde(skip)]
+    pub details: Details,
+}
+
+/// What filters and searches need.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Details {
+    pub breakdown: Breakdown,
+    pub values: Values,
 }
 
 /// The reports from one build, as far as they identify it.
@@ -47,21 +60,35 @@ pub struct Build {
     /// Hits from the field.
     pub count: u64,
     pub last_seen: u64,
-    pub hits: Hits,
+    pub(super) hits_of_format_1: Hits,
+}
+
+impl Build {
+    pub fn of_version(version: &str) -> Build {
+        Build { version: version.to_owned(), ..Build::default() }
+    }
 }
 
 impl Tally {
-    /// Counts a hit, and says whether it is the first from its build.
+    /// Completes a tally that was read from the store. One of format 1 has no details.
+    pub fn attach(&mut self, details: Option<Details>) {
+        self.details = details
+            .unwrap_or_else(|| Details { breakdown: Breakdown::of_format_1(self), ..Details::default() });
+    }
+
+    /// Counts a hit, and says whether it is the first from its build, or from its version in its environment.
     pub fn add(&mut self, hit: &Hit<'_>) -> bool {
         self.count += 1;
         if let Some(user) = hit.user {
             self.users.insert(user);
         }
-        self.pulse.add(hit.time, hit.user);
+        if !hit.is_unwatched {
+            self.pulse.add(hit.time, hit.user);
+        }
+        let is_new_slice = self.details.breakdown.add(hit);
         let build = self.sight(hit);
-        build.hits.add(hit.time);
         build.count += 1;
-        build.count == 1
+        build.count == 1 || is_new_slice
     }
 
     pub fn add_generated(&mut self, hit: &Hit<'_>) {
@@ -77,33 +104,25 @@ impl Tally {
         other.seen.into_iter().flat_map(<[u64; 2]>::from).for_each(|time| self.note_time(time));
         self.users.merge(&other.users);
         self.pulse.merge(&other.pulse);
-        self.of_older_builds.merge(&other.of_older_builds);
+        self.details.breakdown.merge(&other.details.breakdown);
+        self.details.values.merge(&other.details.values);
         for theirs in &other.builds {
             match self.position(&theirs.version, &theirs.build_id).map(|place| &mut self.builds[place]) {
                 Some(own) => {
                     own.count += theirs.count;
                     own.last_seen = own.last_seen.max(theirs.last_seen);
-                    own.hits.merge(&theirs.hits);
                 }
                 None => self.builds.push(theirs.clone()),
             }
         }
         self.builds.sort_by_key(|build| Reverse(build.last_seen));
-        self.keep_builds(MAX_BUILDS);
+        self.builds.truncate(MAX_BUILDS);
     }
 
-    /// Drops the hours that are older than a week, and the days beyond `days`.
+    /// Brings it within its bounds, and drops the days beyond `days`.
     pub fn trim(&mut self, days: u32, now: u64) {
-        self.builds.iter_mut().for_each(|build| build.hits.keep(days, now));
-        self.of_older_builds.keep(days, now);
+        self.details.breakdown.trim(days, now);
         self.pulse.trim(now);
-    }
-
-    /// The hits of all builds.
-    pub fn hits(&self) -> Hits {
-        let mut hits = self.of_older_builds.clone();
-        self.builds.iter().for_each(|build| hits.merge(&build.hits));
-        hits
     }
 
     /// Reports may arrive in another order than they happened in.
@@ -115,7 +134,7 @@ impl Tally {
             None => Build { version: hit.version.into(), build_id: hit.build_id.into(), ..Build::default() },
         };
         build.last_seen = hit.time;
-        self.keep_builds(MAX_BUILDS - 1);
+        self.builds.truncate(MAX_BUILDS - 1);
         let place = self.builds.partition_point(|other| other.last_seen > build.last_seen);
         self.builds.insert(place, build);
         &mut self.builds[place]
@@ -123,12 +142,6 @@ impl Tally {
 
     fn position(&self, version: &str, build_id: &str) -> Option<usize> {
         self.builds.iter().position(|build| build.version == version && build.build_id == build_id)
-    }
-
-    fn keep_builds(&mut self, count: usize) {
-        for older in self.builds.drain(count.min(self.builds.len())..) {
-            self.of_older_builds.merge(&older.hits);
-        }
     }
 
     fn note_time(&mut self, time: u64) {

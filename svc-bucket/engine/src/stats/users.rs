@@ -29,6 +29,11 @@ impl Users {
         }
     }
 
+    /// None once there are many.
+    pub(super) fn hashes(&self) -> &[u32] {
+        &self.few
+    }
+
     pub fn count(&self) -> u64 {
         if self.registers.is_empty() {
             return self.few.len() as u64;

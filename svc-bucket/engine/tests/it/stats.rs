@@ -1,7 +1,7 @@
 //! Counting, and the conclusions from it. The benchmark `alerts` tests those on whole fleets.
 
 use inquest_bucket_engine::stats::{
-    Comparison, Curve, DAY_SECONDS, HOUR_SECONDS, Hit, Panel, Profile, Releases, Tally, Users,
+    Comparison, Curve, DAY_SECONDS, HOUR_SECONDS, Hit, Panel, Profile, Releases, Scope, Tally, Users,
 };
 
 const START: u64 = 20_000 * DAY_SECONDS;
@@ -34,7 +34,7 @@ fn tallies_add_up_to_that_of_all_their_hits() {
     for number in 0..3000u64 {
         let version = format!("1.{}", number / 100);
         let hit =
-            Hit { time: START + number * 100, version: &version, build_id: "", user: Some(number % 700) };
+            Hit { time: START + number * 100, version: &version, user: Some(number % 700), ..Hit::default() };
         parts[usize::from(number % 3 == 0)].add(&hit);
         whole.add(&hit);
     }
@@ -42,10 +42,61 @@ fn tallies_add_up_to_that_of_all_their_hits() {
     sum.merge(&other);
     assert_eq!(sum, whole);
     assert_eq!((sum.builds.len(), sum.builds[0].version.as_str()), (16, "1.29"));
-    assert_eq!(sum.hits().days.iter().map(|(_, count)| count).sum::<u64>(), 3000);
+    let now = START + 32 * DAY_SECONDS;
+    let dated =
+        |tally: &Tally| tally.details.breakdown.count(Scope { since: Some(0), ..Scope::default() }, now);
+    assert_eq!(dated(&sum), 3000);
+    sum.trim(30, now);
+    assert!(sum.count == 3000 && (1..=864).contains(&dated(&sum)), "{}", dated(&sum));
+}
 
-    sum.trim(30, START + 32 * DAY_SECONDS);
-    assert_eq!((sum.count, sum.hits().days.iter().count(), sum.hits().hours.iter().count()), (3000, 1, 0));
+#[test]
+fn a_large_version_outlasts_any_number_of_small_ones() {
+    let mut tally = Tally::default();
+    let hit = |version, user| Hit {
+        time: START + user,
+        version,
+        environment: "production",
+        user: Some(user),
+        ..Hit::default()
+    };
+    (0..50).for_each(|user| _ = tally.add(&hit("3.0", user)));
+    let versions: Vec<String> = (0..1000).map(|number| format!("2.{number}")).collect();
+    for (version, user) in versions.iter().zip(100..) {
+        tally.add(&hit(version, user));
+        tally.trim(90, START + DAY_SECONDS);
+    }
+    let (breakdown, of_version) =
+        (&tally.details.breakdown, Scope { version: Some("3.0"), ..Scope::default() });
+    assert_eq!((breakdown.count(of_version, START), breakdown.users(of_version)), (50, 50));
+    assert_eq!(breakdown.count(Scope { environment: Some("production"), ..Scope::default() }, START), 1050);
+    assert!(breakdown.versions(Scope::default(), START).len() <= 256);
+}
+
+#[test]
+fn the_users_of_any_period_are_exact_while_few_and_close_when_many() {
+    let mut tally = Tally::default();
+    let now = START + 200_000;
+    for user in 0..200_000 {
+        tally.add(&Hit {
+            time: START + user,
+            version: ["1", "2"][user as usize % 2],
+            user: Some(user),
+            ..Hit::default()
+        });
+        if user % 1000 == 999 {
+            tally.trim(90, START + user);
+        }
+    }
+    let breakdown = &tally.details.breakdown;
+    let since = |seconds: u64| Scope { since: Some(now - seconds), ..Scope::default() };
+    assert_eq!([1, 100, 256].map(|it| breakdown.users(since(it))), [1, 100, 256]);
+    for seconds in [1000, 20_000, 200_000] {
+        let ratio = breakdown.users(since(seconds)) as f64 / seconds as f64;
+        assert!((0.8..1.2).contains(&ratio), "{seconds}: {ratio}");
+    }
+    assert!(breakdown.count(since(DAY_SECONDS), now).abs_diff(DAY_SECONDS) < 60);
+    assert!(postcard::to_stdvec(&tally.details).unwrap().len() < 60_000);
 }
 
 #[test]

@@ -1,0 +1,68 @@
+//! Counts the distinct users since any time: exactly while they are few, and then from the lowest hashes.
+//!
+//! Among many evenly spread hashes, the size of the 256th lowest tells how many there are. A user is needed for that
+//! only while fewer than 256 users with lower hashes were seen later, so a million users leave about 2,400.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use serde::{Deserialize, Serialize};
+
+/// The standard error is one over its root, which is about 6%.
+const LOWEST: usize = 256;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct RecentUsers(
+    /// Each user's hash, and the time in seconds of their latest hit, in the order of the hashes.
+    Vec<(u32, u32)>,
+);
+
+impl RecentUsers {
+    pub(super) fn insert(&mut self, hash: u32, time: u64) {
+        let time = u32::try_from(time).unwrap_or(u32::MAX);
+        match self.0.binary_search_by_key(&hash, |(hash, _)| *hash) {
+            Ok(place) => self.0[place].1 = self.0[place].1.max(time),
+            Err(place) => self.0.insert(place, (hash, time)),
+        }
+    }
+
+    pub(super) fn merge(&mut self, other: &RecentUsers) {
+        self.0.extend(&other.0);
+        self.0.sort_by_key(|(hash, time)| (*hash, Reverse(*time)));
+        self.0.dedup_by_key(|(hash, _)| *hash);
+    }
+
+    /// Drops the users that no count can need. One more than `LOWEST` is kept, which shows that there were more.
+    pub(super) fn trim(&mut self) {
+        if self.0.len() <= LOWEST + 1 {
+            return;
+        }
+        let mut latest = BinaryHeap::new();
+        self.0.retain(|(_, time)| {
+            let is_needed =
+                latest.len() <= LOWEST || latest.peek().is_some_and(|Reverse(oldest)| time > oldest);
+            if is_needed {
+                latest.push(Reverse(*time));
+            }
+            if latest.len() > LOWEST + 1 {
+                latest.pop();
+            }
+            is_needed
+        });
+    }
+
+    /// The distinct users of all these together, from a time on.
+    pub(super) fn count<'u>(all: impl Iterator<Item = &'u RecentUsers>, since: u64) -> u64 {
+        let lowest = |users: &'u RecentUsers| {
+            let recent = users.0.iter().filter(move |(_, time)| u64::from(*time) >= since);
+            recent.map(|(hash, _)| *hash).take(LOWEST + 1)
+        };
+        let mut hashes: Vec<u32> = all.flat_map(lowest).collect();
+        hashes.sort();
+        hashes.dedup();
+        match hashes.get(LOWEST) {
+            None => hashes.len() as u64,
+            Some(hash) => (((LOWEST as u64) << u32::BITS) / (u64::from(*hash) + 1)).max(LOWEST as u64 + 1),
+        }
+    }
+}

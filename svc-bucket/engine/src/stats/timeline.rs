@@ -1,0 +1,84 @@
+//! Counts by time, in steps that grow with their age.
+
+use serde::{Deserialize, Serialize};
+
+use super::{DAY_SECONDS, HOUR_SECONDS, Hits, KEPT_HOURS};
+
+const MINUTE_SECONDS: u64 = 60;
+/// Hits keep their minute for this long, so that "the last 24 hours" means just that.
+const MINUTES_SECONDS: u64 = 25 * HOUR_SECONDS;
+const HOURS_SECONDS: u64 = KEPT_HOURS as u64 * HOUR_SECONDS;
+
+/// The minute since 1970 at which each step starts, with its count, in order.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Timeline(Vec<(u32, u32)>);
+
+impl Timeline {
+    pub(super) fn add(&mut self, time: u64, count: u64) {
+        let (minute, count) = ((time / MINUTE_SECONDS) as u32, u32::try_from(count).unwrap_or(u32::MAX));
+        match self.0.binary_search_by_key(&minute, |(minute, _)| *minute) {
+            Ok(place) => self.0[place].1 = self.0[place].1.saturating_add(count),
+            Err(place) => self.0.insert(place, (minute, count)),
+        }
+    }
+
+    pub(super) fn merge(&mut self, other: &Timeline) {
+        other.iter().for_each(|(time, count)| self.add(time, count));
+    }
+
+    /// The start of each step in seconds, and its count.
+    fn iter(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.0.iter().map(|(minute, count)| (u64::from(*minute) * MINUTE_SECONDS, u64::from(*count)))
+    }
+
+    /// The steps from the one that holds a time on.
+    pub(super) fn since(&self, time: u64, now: u64) -> impl Iterator<Item = (u64, u64)> {
+        let first = start_of_step(time, now) / MINUTE_SECONDS;
+        self.iter().skip(self.0.partition_point(|(minute, _)| u64::from(*minute) < first))
+    }
+
+    /// Joins the steps that have grown old, and drops the days beyond `days`.
+    pub(super) fn trim(&mut self, days: u32, now: u64) {
+        let oldest = (now / DAY_SECONDS + 1).saturating_sub(days.into()) * DAY_SECONDS;
+        self.0.retain_mut(|(minute, _)| {
+            let time = u64::from(*minute) * MINUTE_SECONDS;
+            *minute = (start_of_step(time, now) / MINUTE_SECONDS) as u32;
+            time >= oldest.min(now.saturating_sub(HOURS_SECONDS))
+        });
+        self.0.dedup_by(|later, earlier| {
+            let is_one_step = later.0 == earlier.0;
+            if is_one_step {
+                earlier.1 = earlier.1.saturating_add(later.1);
+            }
+            is_one_step
+        });
+    }
+}
+
+/// A step grows only once all of it is old enough, so no hit moves into a range that it was not in.
+fn start_of_step(time: u64, now: u64) -> u64 {
+    let start = |step: u64| time / step * step;
+    let is_older = |step: u64, age: u64| start(step) + step + age <= now;
+    start(if is_older(DAY_SECONDS, HOURS_SECONDS) {
+        DAY_SECONDS
+    } else if is_older(HOUR_SECONDS, MINUTES_SECONDS) {
+        HOUR_SECONDS
+    } else {
+        MINUTE_SECONDS
+    })
+}
+
+impl From<&Hits> for Timeline {
+    /// The hits of a day whose hours are no longer known stand at its start.
+    fn from(hits: &Hits) -> Timeline {
+        let mut timeline = Timeline::default();
+        hits.hours.iter().for_each(|(hour, count)| timeline.add(u64::from(hour) * HOUR_SECONDS, count));
+        for (day, count) in hits.days.iter() {
+            let rest = count.saturating_sub(hits.hours.sum(day * 24..(day + 1) * 24));
+            if rest > 0 {
+                timeline.add(u64::from(day) * DAY_SECONDS, rest);
+            }
+        }
+        timeline
+    }
+}
