@@ -1,12 +1,12 @@
 //! The builds that commit search has announced, and the reports that they match.
 
 use inquest_bucket_engine::stats;
-use inquest_platform::{Result, Txn};
+use inquest_platform::{Key, Result, Store, Txn};
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::Build;
 
 use crate::records::{self, Read};
-use crate::{Service, policy, regrouping};
+use crate::{Service, owners, policy, regrouping};
 
 /// Stores a build, and offers the buckets that waited for it to the policy.
 pub(crate) fn learn(service: &Service, txn: &mut Txn, build: Build) -> Result<()> {
@@ -19,8 +19,37 @@ pub(crate) fn learn(service: &Service, txn: &mut Txn, build: Build) -> Result<()
     for name in build_ids.iter().chain([&build.version]) {
         txn.put(records::build_names(&program).text(name), name);
     }
+    owners::learn(txn, &program, &build)?;
     regrouping::learn_packages(txn, &program, &build.packages)?;
     policy::open_for_waiting(service, txn, &[program])
+}
+
+/// Notes the rings that a build has been deployed to.
+pub(crate) fn note_deployments(txn: &mut Txn, build: Build) -> Result<()> {
+    let key = records::build(&ProgramName::of(&build.name)?, &build.version);
+    if let Some(known) = txn.get::<Build>(&key)? {
+        txn.put(key, &Build { deployments: build.deployments, ..known });
+    }
+    Ok(())
+}
+
+/// The ring of a version that has been deployed to just one. Its reports can come from nowhere else.
+pub(crate) fn only_ring(store: &impl Read, program: &ProgramName, version: &str) -> Result<String> {
+    let deployments = store.read::<Build>(&records::build(program, version))?.unwrap_or_default().deployments;
+    let first = deployments.first().filter(|first| deployments.iter().all(|it| it.ring == first.ring));
+    Ok(first.map(|it| it.ring.clone()).unwrap_or_default())
+}
+
+/// Whether reports say nothing of their builds, so that none can match.
+pub(crate) fn are_unnamed(seen: &[stats::Build]) -> bool {
+    seen.iter().all(|build| build.version.is_empty() && build.build_id.is_empty())
+}
+
+/// The build that was registered last.
+pub(crate) fn latest(store: &Store, program: &ProgramName) -> Result<Option<Build>> {
+    let builds = store.scan::<Build>(&Key::new(program, records::BUILDS)).map(|entry| Ok(entry?.1));
+    let time = |build: &Build| build.create_time.map(|time| (time.seconds, time.nanos));
+    Ok(builds.collect::<Result<Vec<_>>>()?.into_iter().max_by_key(time))
 }
 
 /// The first of the builds seen in reports that is registered, with its registration.

@@ -170,7 +170,9 @@ pub(crate) fn hear(service: &Service, txn: &mut Txn, data: Data) -> Result<()> {
     let event = stage.event();
     let is_repeat =
         investigation.timeline.iter().any(|it| it.event == event && it.revision == heard.revision);
-    if is_repeat || investigation.state() == State::Cancelled {
+    // A cancelled investigation builds nothing more, but labels still rank its lines and commits.
+    let is_cancelled = investigation.state() == State::Cancelled;
+    if is_repeat || (is_cancelled && heard.revision <= 1) {
         return Ok(());
     }
 
@@ -183,7 +185,8 @@ pub(crate) fn hear(service: &Service, txn: &mut Txn, data: Data) -> Result<()> {
         Stage::Verification if proves(&investigation) != proves(heard) => proves(heard),
         _ => is_current,
     };
-    if stage.has_part(heard) && (replaces || !stage.has_part(&investigation)) {
+    let is_wanted = !(is_cancelled && stage == Stage::LAST);
+    if is_wanted && stage.has_part(heard) && (replaces || !stage.has_part(&investigation)) {
         stage.copy_part(heard, &mut investigation);
     }
     investigation.verification_progress.take_if(|_| investigation.verification.is_some());
@@ -197,7 +200,10 @@ pub(crate) fn hear(service: &Service, txn: &mut Txn, data: Data) -> Result<()> {
             desk.close(txn)?;
         }
     }
-    if investigation.state() != State::Running {
+    if is_cancelled {
+        let words = format!("Cancelled during {}.", Stage::awaited_by(&investigation).noun());
+        verdict::give_after_cancelling(&mut investigation, &words);
+    } else if investigation.state() != State::Running {
         verdict::give(&mut investigation);
     } else if stage == Stage::LAST {
         verdict::give(&mut investigation);
@@ -224,13 +230,7 @@ pub(crate) fn cancel(txn: &mut Txn, mut investigation: Investigation) -> Result<
         return Ok(investigation);
     }
     let summary = format!("Cancelled during {}.", Stage::awaited_by(&investigation).noun());
-    verdict::give(&mut investigation);
-    investigation.set_state(State::Cancelled);
-    if let Some(verdict) = &mut investigation.verdict {
-        let has_findings = !verdict.lines.is_empty() || !verdict.commits.is_empty();
-        verdict.summary =
-            if has_findings { format!("{summary} {}", verdict.summary) } else { summary.clone() };
-    }
+    verdict::give_after_cancelling(&mut investigation, &summary);
     finish(txn, investigation, StageOutcome::skipped(summary))
 }
 

@@ -16,6 +16,7 @@ mod erasure;
 mod intake;
 mod investigations;
 mod kept_blobs;
+mod owners;
 mod peers;
 mod policy;
 mod present;
@@ -24,6 +25,7 @@ mod receipts;
 mod records;
 mod regrouping;
 mod rules;
+mod sightings;
 mod suggestions;
 mod symbols;
 mod upkeep;
@@ -61,7 +63,8 @@ struct Shared {
     program_lists: api::program_list::ProgramLists,
     rules: rules::Compiled,
     symbols: symbols::Caches,
-    quotas: policy::Quotas,
+    owners: owners::Cache,
+    settings: policy::Settings,
 }
 
 impl Deref for Service {
@@ -96,7 +99,8 @@ pub fn start(server: &mut Server, config: Config) -> Result<()> {
         ranking: ranking::Ranking::default(),
         program_lists: Default::default(),
         rules: rules::Compiled::default(),
-        quotas: policy::Quotas::default(),
+        owners: owners::Cache::default(),
+        settings: policy::Settings::default(),
         symbols: symbols::Caches::default(),
         platform,
         store,
@@ -105,6 +109,7 @@ pub fn start(server: &mut Server, config: Config) -> Result<()> {
     service.platform.spawn("the upkeep of buckets", run(service.clone()));
     service.platform.spawn("the watch on deadlines", watch_deadlines(service.store.clone()));
 
+    service.platform.spawn("the watch on projects' settings", policy::watch_settings(service.clone()));
     service.platform.spawn("the sweep of receipts", receipts::sweep_regularly(service.clone()));
     service.platform.add_eraser(NAME, service.clone());
     api::declare_routing(server);
@@ -122,12 +127,13 @@ async fn run(service: Service) -> Result<()> {
     blocking(move || reader.ranking.load(&reader)).await?;
     drop(turn);
     regrouping::upgrade(&service).await?;
-    service.quotas.refresh(&service.platform).await;
+    service.settings.refresh(&service.platform).await;
 
     let (platform, store) = (&service.platform, &service.store);
     let shared = service.clone();
     platform.consume_events_except(store, ResourceKind::Bucket, move |txn, data| match data {
         Data::BuildRegistered(event) => builds::learn(&shared, txn, event.build.unwrap_or_default()),
+        Data::BuildDeployed(event) => builds::note_deployments(txn, event.build.unwrap_or_default()),
         data => investigations::hear(&shared, txn, data),
     });
     let shared = service.clone();
@@ -141,6 +147,8 @@ async fn run(service: Service) -> Result<()> {
     platform.run_tasks(store, &regrouping::PREPARATIONS, 1, move |task| {
         regrouping::adopt_packages(shared.clone(), task)
     });
+    let shared = service.clone();
+    platform.run_tasks(store, &owners::UPDATES, 1, move |task| owners::update(shared.clone(), task));
     platform.consume_peer_news(store, peers::hear);
     symbols::run(&service);
     // This comes after the task queues, because blobs may expire once the queues that it knows are empty.

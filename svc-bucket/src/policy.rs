@@ -3,29 +3,42 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
+use std::time::Duration;
 
-use inquest_bucket_engine::stats::HOUR_SECONDS;
+use inquest_bucket_engine::stats::{HOUR_SECONDS, Scope};
 use inquest_platform::{Key, Platform, Result, Txn, ids, lock};
 use inquest_proto::names::{ProgramName, ProjectName};
-use inquest_proto::v1::investigation::Trigger;
+use inquest_proto::v1::{Project, investigation::Trigger};
 
 use crate::desk::Desk;
 use crate::investigations::{self, Case};
 use crate::records::{self, Bucket, Spending};
 use crate::{Service, builds, ranking};
 
-/// The investigations an hour of the projects that have a quota of their own, by their names.
-#[derive(Default)]
-pub(crate) struct Quotas(Mutex<HashMap<String, u32>>);
+const SETTINGS_INTERVAL: Duration = Duration::from_secs(2);
 
-impl Quotas {
+/// The projects, by their names.
+#[derive(Default)]
+pub(crate) struct Settings(Mutex<HashMap<String, Project>>);
+
+impl Settings {
     /// While the registry is out of reach, the last ones hold.
     pub(crate) async fn refresh(&self, platform: &Platform) {
         if let Ok(projects) = platform.projects().list().await {
-            let own =
-                projects.into_iter().filter_map(|it| Some((it.name, it.quota?.investigations_per_hour?)));
-            *lock(&self.0) = own.collect();
+            *lock(&self.0) = projects.into_iter().map(|it| (it.name.clone(), it)).collect();
         }
+    }
+
+    /// Empty if all are watched.
+    pub(crate) fn watched_environments(&self, project: &ProjectName) -> Vec<String> {
+        lock(&self.0).get(&project.to_string()).map(|it| it.watched_environments.clone()).unwrap_or_default()
+    }
+}
+
+pub(crate) async fn watch_settings(service: Service) -> Result<()> {
+    loop {
+        tokio::time::sleep(SETTINGS_INTERVAL).await;
+        service.settings.refresh(&service.platform).await;
     }
 }
 
@@ -44,8 +57,18 @@ pub(crate) fn case_for(
     if record.trigger() == Trigger::Unspecified || !record.is_open() || record.merged_into.is_some() {
         return Ok(None);
     }
+    let watched = service.settings.watched_environments(program.project());
+    let is_watched = |version: &str| {
+        let scope =
+            |environment| Scope { version: Some(version), environment: Some(environment), since: None };
+        let mut environments = watched.iter().map(String::as_str).chain([""]);
+        watched.is_empty()
+            || environments.any(|it| counts.tally.details.breakdown.last_seen(scope(it)).is_some())
+    };
     let failed = counts.tally.builds.iter().filter(|build| {
-        build.count > 0 && (trigger != Trigger::Regression || build.version == record.regressed_version)
+        build.count > 0
+            && is_watched(&build.version)
+            && (trigger != Trigger::Regression || build.version == record.regressed_version)
     });
     let Some((seen, build)) = builds::latest_match(txn, program, failed)? else { return Ok(None) };
     // Another look at the same build would find the same.
@@ -121,6 +144,7 @@ fn room(service: &Service, txn: &Txn, project: &ProjectName) -> Result<Option<(K
     let key = records::spending(project, "investigations");
     let mut spending: Spending = txn.get(&key)?.unwrap_or_default();
     let spent = spending.since(service.config.clock.now() + 1 - HOUR_SECONDS);
-    let own = lock(&service.quotas.0).get(&project.to_string()).copied();
+    let own =
+        lock(&service.settings.0).get(&project.to_string()).and_then(|it| it.quota?.investigations_per_hour);
     Ok((spent < own.unwrap_or(service.config.investigations_per_hour).into()).then_some((key, spending)))
 }

@@ -1,6 +1,8 @@
 //! Stored things as their users see them.
 
-use inquest_bucket_engine::stats::{self, Build, Comparison, Finding, Fix, HOUR_SECONDS, Spike, day_of};
+use inquest_bucket_engine::stats::{
+    self, Breakdown, Build, Comparison, DAY_SECONDS, Finding, Fix, HOUR_SECONDS, Scope, Spike, day_of,
+};
 use inquest_platform::Result;
 use inquest_proto::Timestamp;
 use inquest_proto::names::ProgramName;
@@ -24,15 +26,17 @@ pub(crate) fn bucket(
 ) -> Result<v1::Bucket> {
     let (name, now) = (program.child(BUCKETS, &hex(bucket.record.id)), config.clock.now());
     let (record, tally) = (&bucket.record, &bucket.counts.tally);
-    let mut versions: Vec<VersionCount> = Vec::new();
-    for build in tally.builds.iter().filter(|build| build.count > 0) {
-        match versions.iter_mut().find(|known| known.version == build.version) {
-            Some(known) => known.count += build.count,
-            None => versions.push(VersionCount { version: build.version.clone(), count: build.count }),
-        }
-    }
+    let breakdown = &tally.details.breakdown;
+    let mut versions = breakdown.versions(Scope::default(), now);
+    // Several may have been seen in the same second, and the builds know which came last.
+    versions.sort_by_key(|(version, _)| {
+        tally.builds.iter().position(|it| it.version == *version).unwrap_or(usize::MAX)
+    });
+    let versions = versions
+        .into_iter()
+        .map(|(version, count)| VersionCount { version: version.to_owned(), count })
+        .collect();
     let is_matched = builds::latest_match(store, program, &tally.builds)?.is_some();
-    let tomorrow = day_of(now) + 1;
     Ok(v1::Bucket {
         console_uri: config.page(&name),
         name,
@@ -48,7 +52,11 @@ pub(crate) fn bucket(
         selected_count: tally.count,
         user_count: tally.users.count(),
         variant_count: record.variants.len() as u32,
-        daily_counts: tally.hits().days.counts(tomorrow - RECENT_DAYS..tomorrow),
+        daily_counts: daily_counts(breakdown, Scope::default(), now),
+        selected_user_count: tally.users.count(),
+        environments: breakdown.environments(),
+        owners: record.owners.clone(),
+        assignee: record.assignee.clone(),
         first_seen_time: tally.seen.and_then(|(first, _)| time(first)),
         last_seen_time: tally.seen.and_then(|(_, last)| time(last)),
         last_version: first_named(&tally.builds, |build| &build.version).unwrap_or_default().to_owned(),
@@ -69,6 +77,43 @@ pub(crate) fn bucket(
         },
         ..v1::Bucket::default()
     })
+}
+
+/// A bucket in a list, whose numbers are those of the hits that the filter selects.
+pub(crate) fn listed_bucket(
+    store: &impl Read,
+    program: &ProgramName,
+    stored: &Bucket,
+    scope: Scope<'_>,
+    config: &Config,
+) -> Result<v1::Bucket> {
+    let whole = bucket(store, program, stored, config)?;
+    if scope == Scope::default() {
+        return Ok(whole);
+    }
+    let (tally, now) = (&stored.counts.tally, config.clock.now());
+    let breakdown = &tally.details.breakdown;
+    let last_version = breakdown.versions(scope, now).into_iter().map(|it| it.0).find(|it| !it.is_empty());
+    let match_command = match last_version.map(Build::of_version) {
+        Some(_) if whole.match_command.is_empty() && scope.version.is_none() => String::new(),
+        Some(build) if builds::matching(store, program, &build)?.is_some() => String::new(),
+        Some(build) => match_command(program, stored.record.id, &[build]),
+        None => whole.match_command.clone(),
+    };
+    Ok(v1::Bucket {
+        selected_count: breakdown.count(scope, now),
+        selected_user_count: breakdown.users(scope),
+        daily_counts: daily_counts(breakdown, scope, now),
+        last_seen_time: breakdown.last_seen(scope).and_then(time),
+        last_version: last_version.unwrap_or_default().to_owned(),
+        match_command,
+        ..whole
+    })
+}
+
+fn daily_counts(breakdown: &Breakdown, scope: Scope<'_>, now: u64) -> Vec<u64> {
+    let tomorrow = day_of(now) + 1;
+    breakdown.series(scope, DAY_SECONDS, tomorrow - RECENT_DAYS..tomorrow, now)
 }
 
 /// The variant without its trace.
@@ -131,6 +176,7 @@ fn resolution(fix: &Fix) -> Resolution {
         versions: fix.versions.clone(),
         after_version: fix.after.clone(),
         resolve_time: time(fix.time),
+        failing_versions: Vec::new(),
     }
 }
 
@@ -155,9 +201,16 @@ pub(crate) fn match_command(program: &ProgramName, bucket: u64, builds: &[Build]
             "inquest builds register {place} --version VERSION --commit REV {}",
             option("build-id", id)
         ),
-        // No build can match reports that name none, so the user must choose.
-        (None, None) => format!("inquest investigations open {} {place} --version VERSION", hex(bucket)),
+        // No build can match reports that name none, so an investigation takes the latest.
+        (None, None) => format!(
+            "inquest builds register {place} --version VERSION --commit REV && {}",
+            open_command(program, bucket)
+        ),
     }
+}
+
+pub(crate) fn open_command(program: &ProgramName, bucket: u64) -> String {
+    format!("inquest investigations open {} {}", hex(bucket), place(program))
 }
 
 /// The command that merges another bucket into a bucket, or splits a variant from it.

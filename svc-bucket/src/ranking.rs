@@ -6,14 +6,15 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{PoisonError, RwLock};
 
-use inquest_bucket_engine::stats::{Spike, day_of};
+use inquest_bucket_engine::stats::{Details, Scope, Spike};
 use inquest_platform::{CancellationToken, Key, Result};
 use inquest_proto::Timestamp;
 use inquest_proto::names::{ProgramName, Programs};
-use inquest_proto::v1::{BucketFilter, investigation::Trigger, list_buckets_request::Order};
+use inquest_proto::v1::{BucketFilter, bucket::State, investigation::Trigger, list_buckets_request::Order};
 
 use crate::desk::{next_comparison_is_due, next_expiry};
 use crate::records::{BUCKETS, Bucket, Program, Stored, hex};
+use crate::sightings::Sought;
 use crate::{Retention, Service};
 
 #[derive(Default)]
@@ -36,28 +37,18 @@ pub(crate) struct Row {
     spike: Option<Box<Spike>>,
     /// In lower case.
     text: Box<str>,
-    builds: Box<[BuildCount]>,
-    days: Box<[DayCount]>,
+    /// The hashes of the versions and build ids that it was hit in most lately.
+    build_names: Box<[u32]>,
+    details: Details,
+    /// The hashes of its owners and of its assignee, in lower case.
+    owners: Box<[u32]>,
+    assignee: u32,
     pub(crate) active_time: u64,
     pub(crate) next_expiry: u64,
     pub(crate) is_decided: bool,
     pub(crate) awaits_comparison: bool,
     /// Set while it waits for an investigation.
     pub(crate) trigger: Trigger,
-}
-
-/// Names are hashed, to keep rows small.
-struct BuildCount {
-    version: u32,
-    build_id: u32,
-    count: u64,
-}
-
-struct DayCount {
-    /// `None` for the builds that have no counts of their own.
-    build: Option<u8>,
-    day: u16,
-    count: u32,
 }
 
 /// A bucket that passes a filter.
@@ -88,17 +79,10 @@ impl Row {
             return None;
         }
         let text = [&hex(record.id), &record.title.signature, &record.title.words];
-        let text: Vec<&str> = text.into_iter().chain(&record.tickets).map(String::as_str).collect();
-        let builds = tally.builds.iter().map(|build| BuildCount {
-            version: hash(&build.version),
-            build_id: hash(&build.build_id),
-            count: build.count,
-        });
-        let series = tally.builds.iter().zip(0..).map(|(build, position)| (Some(position), &build.hits));
-        let days = series.chain([(None, &tally.of_older_builds)]).flat_map(|(build, hits)| {
-            let count = |count| u32::try_from(count).unwrap_or(u32::MAX);
-            hits.days.iter().map(move |(day, hits)| DayCount { build, day: day as u16, count: count(hits) })
-        });
+        let merged_ids: Vec<String> = record.merged_ids.iter().map(|id| hex(*id)).collect();
+        let others = record.tickets.iter().chain(&merged_ids).chain(&record.merged_signatures);
+        let text: Vec<&str> = text.into_iter().chain(others).map(String::as_str).collect();
+        let builds = tally.builds.iter().filter(|build| build.count > 0);
         Some(Self {
             count: tally.count,
             users: tally.users.count() as u32,
@@ -107,8 +91,10 @@ impl Row {
             kind: record.title.kind as u8,
             spike: bucket.spike.map(Box::new),
             text: text.join("\n").to_lowercase().into(),
-            builds: builds.collect(),
-            days: days.collect(),
+            build_names: builds.flat_map(|build| [hash(&build.version), hash(&build.build_id)]).collect(),
+            details: tally.details.clone(),
+            owners: record.owners.iter().map(|owner| hash_of_person(owner)).collect(),
+            assignee: hash_of_person(&record.assignee),
             active_time: record.active_time,
             next_expiry: next_expiry(record, retention),
             is_decided: record.is_decided(),
@@ -117,25 +103,27 @@ impl Row {
         })
     }
 
-    /// The hashes of the versions and build ids that it was hit in.
-    pub(crate) fn build_names(&self) -> impl Iterator<Item = u32> {
-        self.builds.iter().filter(|build| build.count > 0).flat_map(|build| [build.version, build.build_id])
+    pub(crate) fn is_ignored(&self) -> bool {
+        self.state == State::Ignored as u8
     }
 
-    /// Its hits in a version and from a day on.
-    fn count_of(&self, version: Option<u32>, first_day: Option<u32>) -> u64 {
-        let is_of_version = |build: &BuildCount| version.is_none_or(|version| build.version == version);
-        let Some(first_day) = first_day else {
-            return version.map_or(self.count, |_| {
-                self.builds.iter().filter(|it| is_of_version(it)).map(|it| it.count).sum()
-            });
-        };
-        let is_selected = |it: &&DayCount| {
-            u32::from(it.day) >= first_day
-                && it.build.map_or(version.is_none(), |at| is_of_version(&self.builds[usize::from(at)]))
-        };
-        self.days.iter().filter(is_selected).map(|it| u64::from(it.count)).sum()
+    pub(crate) fn build_names(&self) -> impl Iterator<Item = u32> {
+        self.build_names.iter().copied()
     }
+}
+
+fn hash_of_person(name: &str) -> u32 {
+    hash(&name.trim().trim_start_matches('@').to_lowercase())
+}
+
+/// The hits that a version, an environment and a start select. An empty name selects all.
+pub(crate) fn scope<'s>(version: &'s str, environment: &'s str, start: Option<Timestamp>) -> Scope<'s> {
+    let given = |name: &'s str| Some(name.trim()).filter(|name| !name.is_empty());
+    Scope { version: given(version), environment: given(environment), since: seconds(start) }
+}
+
+fn seconds(time: Option<Timestamp>) -> Option<u64> {
+    time.map(|time| time.seconds.max(0) as u64)
 }
 
 impl Ranking {
@@ -214,21 +202,23 @@ impl Ranking {
         &self,
         among: &Programs,
         filter: &BucketFilter,
+        sought: &[Sought],
         order: Order,
         now: u64,
     ) -> Selection {
-        let seconds = |time: Option<Timestamp>| time.map(|time| time.seconds.max(0) as u64);
-        let [start, quiet_since, new_since] =
-            [filter.start_time, filter.quiet_since_time, filter.new_since_time].map(seconds);
-        let version = Some(filter.version.trim()).filter(|version| !version.is_empty()).map(hash);
+        let [quiet_since, new_since] = [filter.quiet_since_time, filter.new_since_time].map(seconds);
+        let scope = scope(&filter.version, &filter.environment, filter.start_time);
+        let is_whole = scope == Scope::default();
+        let [owner, assignee] =
+            [&filter.owner, &filter.assignee].map(|it| (!it.trim().is_empty()).then(|| hash_of_person(it)));
         let text = filter.text.to_lowercase();
         let words: Vec<&str> = text.split_whitespace().collect();
         let is_among = |wanted: &[i32], value: u8| wanted.is_empty() || wanted.contains(&value.into());
         let passes = |row: &Row| {
             is_among(&filter.states, row.state)
                 && is_among(&filter.kinds, row.kind)
-                && start.is_none_or(|start| row.seen.1 >= start)
-                && quiet_since.is_none_or(|start| row.seen.1 < start)
+                && owner.is_none_or(|owner| row.owners.contains(&owner))
+                && assignee.is_none_or(|assignee| row.assignee == assignee)
                 && new_since.is_none_or(|start| row.seen.0 >= start)
                 && (!filter.spiking || row.spike.as_ref().is_some_and(|spike| !spike.is_over(now)))
                 && words.iter().all(|word| row.text.contains(word))
@@ -236,17 +226,29 @@ impl Ranking {
         let (mut buckets, mut position) = (Vec::new(), 0);
         let programs = self.each(|program, rows| {
             among.contains(program).then_some(())?;
-            for (id, row) in rows.iter().filter(|(_, row)| passes(row)) {
-                let count = row.count_of(version, start.map(day_of));
+            let listed: Vec<_> = sought.iter().map(|it| (it.term, it.buckets.get(program))).collect();
+            let is_sought = |id: &u64, row: &Row| {
+                listed.iter().all(|(term, ids)| {
+                    term.is_some_and(|term| row.details.values.contains(term))
+                        || ids.is_some_and(|ids| ids.contains(id))
+                })
+            };
+            for (id, row) in rows.iter().filter(|(id, row)| passes(row) && is_sought(id, row)) {
+                let breakdown = &row.details.breakdown;
+                let last_seen = if is_whole { Some(row.seen.1) } else { breakdown.last_seen(scope) };
+                let Some(last_seen) = last_seen.filter(|time| quiet_since.is_none_or(|start| *time < start))
+                else {
+                    continue;
+                };
+                let count = if is_whole { row.count } else { breakdown.count(scope, now) };
                 let score = match order {
                     Order::Unspecified | Order::Hits => count,
-                    Order::Users => row.users.into(),
-                    Order::LastSeen => row.seen.1,
+                    Order::Users if is_whole => row.users.into(),
+                    Order::Users => breakdown.users(scope),
+                    Order::LastSeen => last_seen,
                     Order::FirstSeen => row.seen.0,
                 };
-                if count > 0 || version.is_none() {
-                    buckets.push(Ranked { program: position, id: *id, count, score });
-                }
+                buckets.push(Ranked { program: position, id: *id, count, score });
             }
             position += 1;
             Some(program.clone())

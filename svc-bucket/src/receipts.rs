@@ -10,6 +10,7 @@ use inquest_proto::v1::{Blob, Sample, attachment::Data};
 use crate::Service;
 use crate::config::days;
 use crate::records::Source;
+use crate::sightings::{SIGHTINGS, Sighting};
 
 pub(crate) const RECEIPTS: &str = "receipts";
 /// How long ingest stores an input.
@@ -47,24 +48,36 @@ impl Receipt {
     }
 }
 
-/// Removes the receipts whose blobs have expired.
+/// Removes the receipts whose blobs have expired, and the sightings that are as old as the oldest samples.
 pub(crate) async fn sweep_regularly(service: Service) -> Result<()> {
     loop {
-        let lifetime = days(service.config.retention.sample_days.max(INPUT_DAYS) + 2);
-        let (store, oldest) = (service.store.clone(), service.config.clock.now().saturating_sub(lifetime));
-        let old = blocking(move || {
-            let keys = store
-                .scan_table::<Receipt>(RECEIPTS)
-                .map(|entry| entry.map(|(key, it)| (it.time < oldest).then_some(key)));
-            keys.filter_map(Result::transpose).collect::<Result<Vec<_>>>()
-        });
-        for keys in old.await?.chunks(SWEPT_AT_ONCE).map(<[Key]>::to_vec) {
-            let remove = move |_: &Service, txn: &mut Txn| {
-                keys.into_iter().for_each(|key| txn.delete(key));
-                Result::<()>::Ok(())
-            };
-            service.write(remove).await?;
-        }
+        let sample_days = service.config.retention.sample_days;
+        sweep(&service, RECEIPTS, sample_days.max(INPUT_DAYS) + 2, |it: &Receipt| it.time).await?;
+        sweep(&service, SIGHTINGS, sample_days, |it: &Sighting| it.time).await?;
         tokio::time::sleep(SWEEP_INTERVAL).await;
     }
+}
+
+async fn sweep<M: prost::Message + Default + 'static>(
+    service: &Service,
+    table: &'static str,
+    lifetime_days: u32,
+    time: fn(&M) -> u64,
+) -> Result<()> {
+    let (store, oldest) =
+        (service.store.clone(), service.config.clock.now().saturating_sub(days(lifetime_days)));
+    let old = blocking(move || {
+        let keys = store
+            .scan_table::<M>(table)
+            .map(|entry| entry.map(|(key, it)| (time(&it) < oldest).then_some(key)));
+        keys.filter_map(Result::transpose).collect::<Result<Vec<_>>>()
+    });
+    for keys in old.await?.chunks(SWEPT_AT_ONCE).map(<[Key]>::to_vec) {
+        let remove = move |_: &Service, txn: &mut Txn| {
+            keys.into_iter().for_each(|key| txn.delete(key));
+            Result::<()>::Ok(())
+        };
+        service.write(remove).await?;
+    }
+    Ok(())
 }

@@ -91,8 +91,9 @@ async fn prepare(
 ) -> Result<()> {
     // Where two buckets' reports are classified alike from now on, the one that comes first gets the new ones.
     let programs = Programs::One(program.clone());
-    let buckets =
-        service.ranking.lowest(Some(&programs), usize::MAX, |row| Some(Reverse((row.is_decided, row.count))));
+    let buckets = service.ranking.lowest(Some(&programs), usize::MAX, |row| {
+        Some((row.is_ignored(), Reverse((row.is_decided, row.count))))
+    });
     let packages = Arc::new(packages);
     for (program, ids) in buckets {
         for ids in ids.chunks(BUCKETS_PER_TRANSACTION) {

@@ -43,7 +43,7 @@ async fn tend(service: &Service, next_sweep: &mut u64) -> Result<()> {
         service.write(move |service, txn| sweep(service, txn, now)).await?;
     }
     correlations::seek(service).await?;
-    service.quotas.refresh(&service.platform).await;
+    service.settings.refresh(&service.platform).await;
     let programs = service.ranking.each(|program, _| Some(program.clone()));
     for of_project in
         programs.chunk_by(|a, b| a.project() == b.project()).map(<[_]>::to_vec).collect::<Vec<_>>()
@@ -74,7 +74,7 @@ fn sweep(service: &Service, txn: &mut Txn, now: u64) -> Result<()> {
 }
 
 /// Works on those of the buckets that are still there, a few at a time, so that reports need not wait.
-async fn visit(
+pub(crate) async fn visit(
     service: &Service,
     buckets: Ids,
     work: fn(&mut Desk, &mut Txn, u64) -> Result<()>,

@@ -15,7 +15,8 @@ pub(crate) fn give(investigation: &mut Investigation) {
     let verification = investigation.verification.as_ref().filter(|it| it.finding() == Finding::Culprit);
     let culprit = verification.and_then(|it| it.culprit.as_ref());
     let ranked_lines = investigation.localization.as_ref().map_or(&[][..], |it| &it.lines);
-    let lines = lines(ranked_lines, verification.map_or(&[][..], |it| &it.culprit_lines));
+    let clean = investigation.localization.as_ref().map_or(&[][..], |it| &it.clean_lines);
+    let lines = lines(ranked_lines, verification.map_or(&[][..], |it| &it.culprit_lines), clean);
     let commits = commits(investigation);
     let state = match culprit {
         Some(_) => State::Verified,
@@ -27,10 +28,24 @@ pub(crate) fn give(investigation: &mut Investigation) {
     investigation.set_state(state);
 }
 
-/// A person's word leads, then what the culprit changed, then the rest by their spectra.
-fn lines(ranked: &[RankedElement], changed: &[RankedElement]) -> Vec<RankedElement> {
-    let labelled = ranked.iter().filter(|line| line.judgement() == element_label::Judgement::Faulty);
-    let mut seen = HashSet::new();
+/// As [`give`], for an investigation that was stopped with these words. It stays cancelled.
+pub(crate) fn give_after_cancelling(investigation: &mut Investigation, words: &str) {
+    give(investigation);
+    investigation.set_state(State::Cancelled);
+    if let Some(verdict) = &mut investigation.verdict {
+        let has_findings = !verdict.lines.is_empty() || !verdict.commits.is_empty();
+        verdict.summary =
+            if has_findings { format!("{words} {}", verdict.summary) } else { words.to_owned() };
+    }
+}
+
+/// A person's word leads, then what the culprit changed, then the rest by their spectra. The culprit's lines may be
+/// from before the latest labels, so the labels on them do not count.
+fn lines(ranked: &[RankedElement], changed: &[RankedElement], clean: &[String]) -> Vec<RankedElement> {
+    let is_faulty = |line: &RankedElement| line.judgement() == element_label::Judgement::Faulty;
+    let labelled = ranked.iter().filter(|line| is_faulty(line));
+    let changed = changed.iter().filter(|line| !is_faulty(line));
+    let mut seen: HashSet<&String> = clean.iter().collect();
     let unique = labelled.chain(changed).chain(ranked).filter(|line| seen.insert(&line.name));
     let mut lines: Vec<RankedElement> = unique.take(MAX_LINES).cloned().collect();
     raise_into_order(lines.iter_mut().map(|line| &mut line.score));

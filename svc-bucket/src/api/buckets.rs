@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use inquest_platform::{Caller, Page, invalid_field};
+use inquest_proto::names::Programs;
 use inquest_proto::v1::bucket_service_server::BucketService;
 use inquest_proto::v1::list_buckets_request::Order;
 use inquest_proto::v1::{
@@ -17,11 +18,12 @@ use tonic::{Request, Response, Status};
 use super::{Found, triage};
 use crate::ranking::{Ranked, Selection};
 use crate::records::{self, BUCKETS, Bucket, Stored, Variant, hex};
-use crate::{Service, desk::Desk, present, suggestions};
+use crate::{Service, builds, desk::Desk, present, ranking, sightings, suggestions};
 
 pub(super) const DEFAULT_CURVE_SIZE: usize = 20;
 pub(super) const MAX_CURVE_SIZE: usize = 1000;
 const MAX_SEARCH_BYTES: usize = 512;
+const MAX_SOUGHT_ATTRIBUTES: usize = 8;
 
 type Answer<T> = Result<Response<T>, Status>;
 
@@ -37,21 +39,19 @@ impl BucketService for Service {
         let programs = self.readable(&caller, &request.parent).await?;
         let page = Page::new(request.page_size, &request.page_token)?;
         let (order, filter) = (request.order(), checked(request.filter)?);
+        let user_key = self.user_key(&programs, &filter).await?;
         self.answer(move |service| {
             let now = service.config.clock.now();
-            let mut selection = service.ranking.select(&programs, &filter, order, now);
+            let sought = sightings::seek(service, &programs, &filter, &user_key)?;
+            let mut selection = service.ranking.select(&programs, &filter, &sought, order, now);
+            let scope = ranking::scope(&filter.version, &filter.environment, filter.start_time);
             selection.sort_first(page.end());
             let (mut buckets, next_page_token) = page.cut_with(&selection.buckets, |ranked| {
                 let Some(bucket) = service.load_ranked(&selection, ranked)? else {
                     return Ok(v1::Bucket::default());
                 };
-                let bucket = present::bucket(
-                    &service.store,
-                    &selection.programs[ranked.program],
-                    &bucket,
-                    &service.config,
-                );
-                bucket.map(|bucket| v1::Bucket { selected_count: ranked.count, ..bucket })
+                let program = &selection.programs[ranked.program];
+                present::listed_bucket(&service.store, program, &bucket, scope, &service.config)
             })?;
             buckets.retain(|bucket| !bucket.name.is_empty());
             Ok(ListBucketsResponse { buckets, next_page_token, total_size: selection.buckets.len() as u64 })
@@ -63,9 +63,11 @@ impl BucketService for Service {
         let (caller, request) = Caller::of(request)?;
         let (programs, filter) = (self.readable(&caller, &request.parent).await?, checked(request.filter)?);
         let size = super::size(request.size, DEFAULT_CURVE_SIZE, MAX_CURVE_SIZE)?;
+        let user_key = self.user_key(&programs, &filter).await?;
         self.answer(move |service| {
+            let sought = sightings::seek(service, &programs, &filter, &user_key)?;
             let mut selection =
-                service.ranking.select(&programs, &filter, Order::Hits, service.config.clock.now());
+                service.ranking.select(&programs, &filter, &sought, Order::Hits, service.config.clock.now());
             selection.sort_first(size);
             let mut points = Vec::new();
             for ranked in selection.buckets.iter().take(size) {
@@ -91,7 +93,7 @@ impl BucketService for Service {
         let Found { program, bucket } = self.find_bucket(&caller, Scope::Read, &request.parent).await?;
         let page = Page::new(request.page_size, &request.page_token)?;
         self.answer(move |service| {
-            let mut samples = Vec::new();
+            let (desk, mut samples) = (Desk::open(service, &service.store, &program)?, Vec::new());
             for reference in &bucket.record.samples {
                 samples.extend(reference.read(&service.samples)?.map(|sample| Sample {
                     name: format!(
@@ -100,6 +102,7 @@ impl BucketService for Service {
                         sample.name
                     ),
                     variant: hex(reference.variant),
+                    libraries: sample.trace.iter().flat_map(|trace| desk.library_frames(trace)).collect(),
                     ..sample
                 }));
             }
@@ -205,6 +208,39 @@ impl BucketService for Service {
         let (caller, request) = Caller::of(request)?;
         self.decide(&caller, &request.name, request.note, move |it| it.set_solution(request.solution)).await
     }
+
+    async fn assign_bucket(&self, request: Request<v1::AssignBucketRequest>) -> Answer<v1::Bucket> {
+        let (caller, request) = Caller::of(request)?;
+        self.decide(&caller, &request.name, request.note, move |it| it.assign(request.assignee.trim())).await
+    }
+
+    async fn comment_on_bucket(&self, request: Request<v1::CommentOnBucketRequest>) -> Answer<v1::Bucket> {
+        let (caller, v1::CommentOnBucketRequest { name, text, author, request_id }) = Caller::of(request)?;
+        self.decide(&caller, &name, String::new(), move |it| {
+            it.once(&request_id, |it| it.comment(text.trim(), author.trim()))
+        })
+        .await
+    }
+
+    async fn list_comments(
+        &self,
+        request: Request<v1::ListCommentsRequest>,
+    ) -> Answer<v1::ListCommentsResponse> {
+        let (caller, request) = Caller::of(request)?;
+        let Found { program, bucket } = self.find_bucket(&caller, Scope::Read, &request.parent).await?;
+        let page = Page::new(request.page_size, &request.page_token)?;
+        self.answer(move |service| {
+            let ids = [&bucket.record.id].into_iter().chain(&bucket.record.merged_ids);
+            let entries =
+                ids.flat_map(|id| service.store.scan::<v1::Comment>(&records::comments(&program, *id)));
+            let mut all =
+                entries.map(|entry| entry.map(|it| it.1)).collect::<inquest_platform::Result<Vec<_>>>()?;
+            all.sort_by_key(|comment| comment.create_time.map(|time| time.seconds));
+            let (comments, next_page_token) = page.cut(all);
+            Ok(v1::ListCommentsResponse { comments, next_page_token })
+        })
+        .await
+    }
 }
 
 impl Service {
@@ -214,11 +250,32 @@ impl Service {
         // The store may change between these reads, and then the next call has them.
         let suggestions =
             suggestions::of_bucket(&mut desk, &self.store, bucket.record.id).unwrap_or_default();
-        Ok(Response::new(v1::Bucket {
+        let author = desk.culprit_author(&self.store, bucket.record.id).unwrap_or_default();
+        let mut whole = v1::Bucket {
             trace,
             suggestions,
+            suggested_assignee: if bucket.record.assignee.is_empty() { author } else { String::new() },
             ..present::bucket(&self.store, program, bucket, &self.config)?
-        }))
+        };
+        if let Some((resolution, fix)) = whole.resolution.as_mut().zip(bucket.fix.as_ref()) {
+            let versions = whole.versions.iter().map(|it| &it.version).filter(|it| !it.is_empty());
+            resolution.failing_versions =
+                versions.filter(|it| desk.program.releases.has_fix(fix, it, 0)).cloned().collect();
+        }
+        if builds::are_unnamed(&bucket.counts.tally.builds) && builds::latest(&self.store, program)?.is_some()
+        {
+            whole.match_command = present::open_command(program, bucket.record.id);
+        }
+        Ok(Response::new(whole))
+    }
+
+    /// The key under which a project's users are hashed, if the filter names one.
+    async fn user_key(&self, programs: &Programs, filter: &BucketFilter) -> Result<String, Status> {
+        if filter.user.is_empty() {
+            return Ok(String::new());
+        }
+        let name = format!("{}{}", inquest_platform::USER_KEYS, programs.project().id());
+        Ok(self.platform.registry().get::<String>(&name).await?.unwrap_or_default())
     }
 
     /// `None` for one that has gone since it was selected.
@@ -236,6 +293,12 @@ fn checked(filter: Option<BucketFilter>) -> Result<BucketFilter, Status> {
     let filter = filter.unwrap_or_default();
     if filter.text.len() > MAX_SEARCH_BYTES {
         return Err(invalid_field("filter.text", format!("may have at most {MAX_SEARCH_BYTES} bytes")));
+    }
+    if filter.attributes.len() > MAX_SOUGHT_ATTRIBUTES {
+        return Err(invalid_field(
+            "filter.attributes",
+            format!("may have at most {MAX_SOUGHT_ATTRIBUTES} entries"),
+        ));
     }
     Ok(filter)
 }

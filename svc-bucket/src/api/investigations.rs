@@ -134,7 +134,9 @@ impl InvestigationService for Service {
     ) -> Result<Response<ResultStream<Investigation>>, Status> {
         let (caller, request) = Caller::of(request)?;
         let key = self.find_investigation(&caller, Scope::Read, &request.name)?.key;
-        Ok(Response::new(self.store.watch(key, |it: &Investigation| it.state() != State::Running)))
+        let is_last: fn(&Investigation) -> bool =
+            if request.follow_revisions { |_| false } else { |it| it.state() != State::Running };
+        Ok(Response::new(self.store.watch(key, is_last)))
     }
 
     async fn cancel_investigation(
@@ -191,7 +193,7 @@ impl Service {
                 ("no registered build matches the bucket's reports".to_owned(), counts.tally.builds.clone())
             }
             _ => {
-                let wanted = stats::Build { version: version.to_owned(), ..Default::default() };
+                let wanted = stats::Build::of_version(version);
                 (format!("version {version} is not registered"), vec![wanted])
             }
         };
@@ -212,7 +214,11 @@ impl Service {
                 return Ok(Some((build, Some(seen.clone()))));
             }
         }
-        Ok(self.store.get(&records::build(program, version))?.map(|build| (build, None)))
+        let build = match version.is_empty() && builds::are_unnamed(reported) {
+            true => builds::latest(&self.store, program)?,
+            false => self.store.get(&records::build(program, version))?,
+        };
+        Ok(build.map(|build| (build, None)))
     }
 }
 

@@ -71,6 +71,7 @@ fn summary(service: &Service, name: &ProgramName, buckets: usize) -> Result<Prog
         bucket_count: buckets as u64,
         unattributed_count: record.unattributed,
         last_seen_time: tally.seen.and_then(|(_, last)| present::time(last)),
+        environments: tally.details.breakdown.environments(),
         versions: releases
             .latest_first()
             .into_iter()

@@ -44,7 +44,7 @@ pub(crate) fn declare_routing(server: &mut Server) {
 fn score(order: Order, bucket: &Bucket) -> u64 {
     match order {
         Order::Unspecified | Order::Hits => bucket.selected_count,
-        Order::Users => bucket.user_count,
+        Order::Users => bucket.selected_user_count,
         Order::LastSeen => seconds(bucket.last_seen_time),
         Order::FirstSeen => seconds(bucket.first_seen_time),
     }

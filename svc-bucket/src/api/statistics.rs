@@ -1,6 +1,6 @@
 //! `StatisticsService`.
 
-use inquest_bucket_engine::stats::{DAY_SECONDS, HOUR_SECONDS, Hits, KEPT_HOURS, Releases, Tally};
+use inquest_bucket_engine::stats::{self, DAY_SECONDS, HOUR_SECONDS, KEPT_HOURS, Releases, Tally};
 use inquest_platform::{Caller, Page};
 use inquest_proto::names::{Programs, ProjectName};
 use inquest_proto::v1::series::{Line, Step};
@@ -14,10 +14,12 @@ use tonic::{Request, Response, Status};
 use super::{Found, program_list};
 use crate::correlations::Baseline;
 use crate::records::{Program, Stored};
-use crate::{Service, present};
+use crate::{Service, present, ranking};
 
 const DEFAULT_HOURS: usize = 48;
 const DEFAULT_DAYS: usize = 30;
+/// The hits of versions that were seen longer ago are only in the sum.
+const MAX_LINES: usize = 64;
 
 #[tonic::async_trait]
 impl StatisticsService for Service {
@@ -40,25 +42,23 @@ impl StatisticsService for Service {
         };
         let end = (self.config.clock.now() / seconds) as u32 + 1;
         let start = end.saturating_sub(super::size(request.size, default, kept as usize)? as u32);
-        let counts =
-            |hits: &Hits| if step == Step::Hour { &hits.hours } else { &hits.days }.counts(start..end);
+        let (breakdown, now) = (&tally.details.breakdown, self.config.clock.now());
+        let scope = ranking::scope(&request.version, &request.environment, request.start_time);
+        let counts = |scope| breakdown.series(scope, seconds, start..end, now);
 
+        let versions = breakdown.versions(scope, now);
         let mut releases = Releases::default();
-        tally.builds.iter().rev().for_each(|build| releases.note(&build.version, 0));
-        let line = |version: &str| {
-            let mut hits = Hits::default();
-            tally
-                .builds
-                .iter()
-                .filter(|build| build.version == version)
-                .for_each(|build| hits.merge(&build.hits));
-            Line { version: version.to_owned(), counts: counts(&hits) }
+        versions.iter().take(MAX_LINES).rev().for_each(|(version, _)| releases.note(version, 0));
+        let line = |version| Line {
+            counts: counts(stats::Scope { version: Some(version), ..scope }),
+            version: String::from(version),
         };
-        let lines = releases.latest_first().into_iter().chain([""]).map(line);
+        let unnamed = versions.iter().map(|it| it.0).filter(|version| version.is_empty());
+        let lines = releases.latest_first().into_iter().chain(unnamed).map(line);
         Ok(Response::new(Series {
             start_time: present::time(u64::from(start) * seconds),
             step: step.into(),
-            counts: counts(&tally.hits()),
+            counts: counts(scope),
             versions: lines.filter(|line| line.counts.iter().any(|count| *count > 0)).collect(),
         }))
     }

@@ -21,6 +21,7 @@ const MAX_LINE_BYTES: usize = 512;
 const MAX_MERGED: usize = 100;
 const MAX_FIX_VERSIONS: usize = 8;
 const MAX_TICKETS: usize = 16;
+const MAX_COMMENTS: u64 = 1000;
 const MAX_WANTED_FILES: usize = 8;
 const DEFAULT_WANTED_REPORTS: u32 = 3;
 const MAX_WANTED_REPORTS: u32 = 20;
@@ -49,7 +50,9 @@ impl Service {
     ) -> Result<Response<v1::Bucket>, Status> {
         let found = self.find_bucket(caller, Scope::Write, name).await?;
         check_size("note", &note, MAX_TEXT_BYTES)?;
-        let (author, missing) = (Author { token: caller.name().to_owned(), note }, not_found("bucket", name));
+        let author =
+            Author { token: caller.name().to_owned(), description: caller.description().to_owned(), note };
+        let missing = not_found("bucket", name);
         let decided = self.write(move |service, txn| {
             let mut desk = Desk::open(service, txn, &found.program)?;
             let id = desk.resolve(txn, found.id())?.ok_or(missing)?;
@@ -237,6 +240,44 @@ impl Decision<'_> {
             return Ok(());
         }
         self.announce(Change::new(Data::BucketUpdated, format!("Unlinked {ticket}")))
+    }
+
+    pub(super) fn assign(&mut self, assignee: &str) -> Done {
+        if !assignee.is_empty() {
+            check_line("assignee", assignee)?;
+        }
+        if std::mem::replace(&mut self.bucket()?.record.assignee, assignee.to_owned()) == assignee {
+            return Ok(());
+        }
+        let summary =
+            if assignee.is_empty() { "Unassigned.".to_owned() } else { format!("Assigned to {assignee}.") };
+        self.announce(Change::new(Data::BucketUpdated, summary))
+    }
+
+    pub(super) fn comment(&mut self, text: &str, author: &str) -> Done {
+        check_size("text", text, MAX_TEXT_BYTES)?;
+        if text.is_empty() {
+            return Err(invalid_field("text", "must not be empty"));
+        } else if !author.is_empty() {
+            check_line("author", author)?;
+        }
+        if self.bucket()?.record.comment_count >= MAX_COMMENTS {
+            return Err(failed_precondition(
+                "TOO_MANY_COMMENTS",
+                format!("a bucket may have {MAX_COMMENTS} comments"),
+            ));
+        }
+        let (actor, create_time) = (self.author.token.clone(), present::time(self.desk.now));
+        let comment = v1::Comment {
+            text: text.to_owned(),
+            author: author.to_owned(),
+            actor,
+            create_time,
+            actor_description: self.author.description.clone(),
+        };
+        self.desk.add_comment(self.txn, self.id, comment)?;
+        text.clone_into(&mut self.author.note);
+        self.announce(Change::new(Data::BucketUpdated, "Commented."))
     }
 
     pub(super) fn request_data(

@@ -40,7 +40,8 @@ impl Desk {
                         Change::new(Data::BucketRegressed, format!("It is back in version {version}."))
                     }
                 };
-                change.entry.version = hit.version.to_owned();
+                (change.entry.version, change.entry.environment) =
+                    (hit.version.to_owned(), hit.environment.to_owned());
                 change
             }
             State::Ignored if record.ignore_end_time.take_if(|end| *end <= self.now).is_some() => {
@@ -67,7 +68,9 @@ impl Desk {
             "{} machines were hit within an hour, where {:.1} are usual.",
             spike.machines, spike.usual
         );
-        self.alert(id, Change::new(Data::BucketSpiking, summary));
+        let mut change = Change::new(Data::BucketSpiking, summary);
+        change.entry.environment = self.pending.environments.get(&id).cloned().unwrap_or_default();
+        self.alert(id, change);
         Ok(())
     }
 

@@ -8,12 +8,23 @@ use inquest_platform::{Result, Txn};
 use super::{Desk, history::MAX_CHANGES};
 use crate::ranking::Row;
 use crate::records::{self, Program, Stored};
+use crate::sightings::{self, Sighting};
 use crate::{kept_blobs, policy, symbols};
 
 impl Desk {
     pub(crate) fn close(mut self, txn: &mut Txn) -> Result<()> {
-        for id in take(&mut self.pending.rearranged) {
+        let rearranged = take(&mut self.pending.rearranged);
+        for &id in &rearranged {
             self.recount(txn, id)?;
+        }
+        for id in rearranged.into_iter().chain(take(&mut self.pending.created)) {
+            if self.resolve(txn, id)? == Some(id) {
+                self.find_owners(txn, id)?;
+            }
+        }
+        self.write_sightings(txn)?;
+        for (id, number, comment) in take(&mut self.pending.comments) {
+            txn.put(records::comments(&self.name, id).number(number), &comment);
         }
         for id in self.pending.hit.keys().copied().collect::<Vec<_>>() {
             self.check_spike(txn, id)?;
@@ -34,7 +45,8 @@ impl Desk {
         let Self {
             service, name, program, buckets, variants, labels, aliases, shared_findings, pending, ..
         } = self;
-        for (id, count) in pending.removed {
+        for (id, count, comments) in pending.removed {
+            (0..comments).for_each(|it| txn.delete(records::comments(&name, id).number(it)));
             (count.saturating_sub(MAX_CHANGES)..count)
                 .for_each(|it| txn.delete(records::changes(&name, id).number(it)));
         }
@@ -48,6 +60,17 @@ impl Desk {
             rows.push((id, bucket.and_then(|it| Row::of(it, &service.config.retention))))
         });
         txn.on_apply(move || service.ranking.update(&name, rows));
+        Ok(())
+    }
+
+    fn write_sightings(&mut self, txn: &mut Txn) -> Result<()> {
+        for (term, variant) in take(&mut self.pending.sightings) {
+            let Some(bucket) = self.variants.find(txn, variant)?.map(|it| it.record.bucket) else { continue };
+            txn.put(
+                sightings::key(&self.name, term).number(variant),
+                &Sighting { variant, bucket, time: self.now },
+            );
+        }
         Ok(())
     }
 

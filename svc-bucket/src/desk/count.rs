@@ -2,18 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use inquest_bucket_engine::stats::{Hit, Profile, Tally};
+use inquest_bucket_engine::stats::{Hit, Profile, Tally, Term};
 use inquest_bucket_engine::{Classification, VariantId};
 use inquest_platform::{Cause, Error, Result, Txn};
 use inquest_proto::Timestamp;
 use inquest_proto::internal::v1::{AcceptedReport, Attributes, LabelHits};
-use inquest_proto::v1::{Sample, Trace, report::Origin};
+use inquest_proto::v1::{Report, Sample, Trace, event::Data, report::Origin};
 use inquest_stacktrace::file_name;
 use prost::Message;
 
-use super::Desk;
+use super::{Change, Desk};
 use crate::receipts::Receipt;
 use crate::records::{self, Read, Source, build_digest};
+use crate::{builds, sightings};
 
 /// A longer value, such as a command line, is no property that machines share.
 pub(super) const MAX_FEATURE_BYTES: usize = 128;
@@ -43,12 +44,22 @@ impl Desk {
 
         let build_id = report.build_id.to_lowercase();
         let time = self.time_of(report.event_time.or(receive_time));
-        let hit = Hit { time, version: &report.version, build_id: &build_id, user: user(user_hash) };
+        let environment =
+            self.environment(txn, Report::environment_in(&report.attributes), &report.version)?;
+        let hit = Hit {
+            time,
+            version: &report.version,
+            build_id: &build_id,
+            user: user(user_hash),
+            ..self.hit_in(&environment)
+        };
         let build = build_digest(hit.version, hit.build_id);
         if report.origin() == Origin::Generated {
             self.tally(txn, variant, |tally| tally.add_generated(&hit))?;
         } else {
             self.count(txn, variant, &hit)?;
+            self.index_attributes(txn, variant, &report.attributes)?;
+            self.pending.sightings.insert((sightings::of_report(&report_id), variant));
             self.profile(txn, variant, &hit, &report.attributes, Some(&trace))?;
             if let Some(label) = &report.label {
                 let is_vague = classification.blamed_frame != Some(0) && label.stack_digest.is_empty();
@@ -83,20 +94,22 @@ impl Desk {
         }
         for counted in &hits {
             let time = self.time_of(counted.event_time.or(receive_time));
+            let environment = self.environment(txn, &counted.environment, &label.version)?;
             let hit = Hit {
                 time,
                 version: &label.version,
                 build_id: &label.build_id,
                 user: user(counted.user_hash),
+                ..self.hit_in(&environment)
             };
             match variant {
                 Some(variant) => {
                     self.count(txn, variant, &hit)?;
-                    if !counted.attributes.is_empty()
-                        && hit.user.map_or(Ok(true), |user| self.wants_profile(txn, variant, user))?
-                    {
-                        let attributes = Attributes::decode(&counted.attributes[..]).unwrap_or_default();
-                        self.profile(txn, variant, &hit, &attributes.values, None)?;
+                    if !counted.attributes.is_empty() {
+                        let attributes =
+                            Attributes::decode(&counted.attributes[..]).unwrap_or_default().values;
+                        self.index_attributes(txn, variant, &attributes)?;
+                        self.profile(txn, variant, &hit, &attributes, None)?;
                     }
                 }
                 None => {
@@ -129,11 +142,61 @@ impl Desk {
         self.program.tally.add(hit);
         self.program.record.watched_since.get_or_insert(self.now);
         self.program.releases.note(hit.version, self.now);
-        let (bucket, is_new_build) = self.tally(txn, variant, |tally| tally.add(hit))?;
+        self.pending.sightings.extend(hit.user.map(|user| (sightings::of_user(user), variant)));
+        let is_known = |tally: &Tally| {
+            hit.environment.is_empty() || tally.details.breakdown.has_environment(hit.environment)
+        };
+        let add = |tally: &mut Tally| (!is_known(tally), tally.add(hit), is_known(tally));
+        let (bucket, (was_unknown, is_new_build, is_kept)) = self.tally(txn, variant, add)?;
+        if was_unknown && is_kept && !self.pending.created.contains(&bucket) {
+            let mut change =
+                Change::new(Data::BucketUpdated, format!("It was first hit in {}.", hit.environment));
+            change.entry.environment = hit.environment.to_owned();
+            self.announce(bucket, change);
+        }
+        if hit.is_unwatched {
+            return Ok(());
+        }
         if is_new_build {
             self.pending.candidates.insert(bucket);
         }
+        hit.environment.clone_into(self.pending.environments.entry(bucket).or_default());
         self.reconsider_state(txn, bucket, hit)
+    }
+
+    /// The environment that a hit names, or else the only ring of its version.
+    fn environment(&mut self, txn: &Txn, named: &str, version: &str) -> Result<String> {
+        if !named.is_empty() || version.is_empty() {
+            return Ok(named.to_owned());
+        }
+        if !self.rings.contains_key(version) {
+            self.rings.insert(version.to_owned(), builds::only_ring(txn, &self.name, version)?);
+        }
+        Ok(self.rings[version].clone())
+    }
+
+    fn hit_in<'e>(&self, environment: &'e str) -> Hit<'e> {
+        let watched = &self.watched_environments;
+        let is_watched =
+            watched.is_empty() || environment.is_empty() || watched.iter().any(|it| it == environment);
+        Hit { environment, is_unwatched: !is_watched, ..Hit::default() }
+    }
+
+    /// Lets a search for any of these attributes find the variant's bucket.
+    fn index_attributes(&mut self, txn: &Txn, id: u64, attributes: &BTreeMap<String, String>) -> Result<()> {
+        let variant = self.variants.get(txn, id)?;
+        let bucket = &mut self.buckets.edit(txn, variant.record.bucket)?.counts;
+        let mut own = match variant.counts {
+            Some(_) => self.variants.edit(txn, id)?.counts.as_mut(),
+            None => None,
+        };
+        for term in attributes.iter().map(|(key, value)| Term::of(key, value)) {
+            let is_kept = own.as_mut().is_none_or(|counts| counts.tally.details.values.insert(term));
+            if !(bucket.tally.details.values.insert(term) && is_kept) {
+                self.pending.sightings.insert((term, id));
+            }
+        }
+        Ok(())
     }
 
     /// Keeps what a hit says of its machine, if that is in one of the panels.

@@ -11,6 +11,7 @@ use prost::Message;
 use super::{Desk, count::MAX_FEATURE_BYTES};
 use crate::receipts::{RECEIPTS, Receipt};
 use crate::records::{self, BUCKETS, Bucket, BucketRecord, Read, Source, Stored, Title, Variant, hex};
+use crate::sightings::{self, Sighting};
 use crate::{kept_blobs, symbols};
 
 /// Says which reports are to be erased.
@@ -43,6 +44,11 @@ impl Desk {
         let whole = selector.bucket.map(|id| self.resolve(erasing.txn, id)).transpose()?.flatten();
         if let Some(id) = whole {
             self.erase_bucket(erasing, id, &mut erased)?;
+        }
+        if let Some(user) = selector.user {
+            for entry in store.scan::<Sighting>(&sightings::key(&self.name, sightings::of_user(user))) {
+                erasing.txn.delete(entry?.0);
+            }
         }
         let mut blobs_of_others = HashSet::new();
         for entry in store.scan::<Receipt>(&Key::new(&self.name, RECEIPTS)) {

@@ -55,9 +55,10 @@ impl Desk {
     /// Removes a bucket with its variants and its history, and tells nobody.
     pub(super) fn drop_bucket(&mut self, txn: &Txn, id: u64) -> Result<()> {
         let record = self.buckets.remove(txn, id)?.record;
-        self.pending.removed.push((id, record.change_count));
+        self.pending.removed.push((id, record.change_count, record.comment_count));
         for merged in record.merged_ids {
-            self.pending.removed.push((merged, self.buckets.remove(txn, merged)?.record.change_count));
+            let gone = self.buckets.remove(txn, merged)?.record;
+            self.pending.removed.push((merged, gone.change_count, gone.comment_count));
         }
         for variant in record.variants {
             let gone = self.variants.remove(txn, variant)?.record;

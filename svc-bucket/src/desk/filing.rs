@@ -4,7 +4,7 @@ use inquest_bucket_engine::{
     Assignment, Classification, GROUPING_VERSION, Index, Near, Shelf, ShelfKey, VariantId,
 };
 use inquest_platform::{Cause, Error, Result};
-use inquest_proto::v1::{Trace, bucket::State, investigation::Trigger};
+use inquest_proto::v1::{LibraryFrames, Trace, bucket::State, investigation::Trigger};
 
 use super::{Desk, history::Kind};
 use crate::records::{self, Bucket, BucketRecord, Read, Title, Variant, VariantRecord, digest, hex};
@@ -15,6 +15,14 @@ const MAX_VARIANTS: usize = 256;
 impl Desk {
     pub(crate) fn classify(&self, trace: &Trace) -> Classification {
         self.rules().classify_in(&trace.into(), &self.own_packages)
+    }
+
+    /// For each stack of a trace, the frames that are not the program's own.
+    pub(crate) fn library_frames(&self, trace: &Trace) -> Vec<LibraryFrames> {
+        let trace = inquest_stacktrace::Trace::from(trace);
+        let stacks = [&trace.frames].into_iter().chain(trace.related.iter().map(|stack| &stack.frames));
+        let depths = |frames: &Vec<_>| self.rules().library_frames(trace.format, frames, &self.own_packages);
+        stacks.map(|frames| LibraryFrames { depths: depths(frames) }).collect()
     }
 
     /// The variant that a report counts for, and whether it is new.
@@ -161,6 +169,7 @@ impl Desk {
             ..BucketRecord::default()
         };
         self.buckets.insert(id, Bucket { record, ..Bucket::default() });
+        self.pending.created.insert(id);
         self.tell(id, Kind::Created);
     }
 

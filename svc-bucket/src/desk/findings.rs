@@ -73,7 +73,7 @@ impl Desk {
         // A test of the user's may fail for a reason of its own.
         let verification = investigation.verification.as_ref().filter(|it| !it.follows_test);
         if let Some((verification, culprit)) = verification.and_then(|it| Some((it, it.culprit.as_ref()?))) {
-            finding.culprit.clone_from(&culprit.sha);
+            (finding.culprit, finding.author) = (culprit.sha.clone(), culprit.author.clone());
             finding.file = verification.culprit_lines.first().map(|it| it.file.clone()).unwrap_or_default();
             let passed =
                 verification.steps.iter().filter(|it| it.result() == verification_step::Result::Passes);

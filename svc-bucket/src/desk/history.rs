@@ -12,6 +12,8 @@ pub(super) const MAX_CHANGES: u64 = 100;
 #[derive(Clone, Default)]
 pub(crate) struct Author {
     pub(crate) token: String,
+    /// The token's.
+    pub(crate) description: String,
     pub(crate) note: String,
 }
 
@@ -42,6 +44,7 @@ impl Change {
 
     pub(crate) fn by(mut self, author: &Author) -> Self {
         (self.entry.actor, self.entry.note) = (author.token.clone(), author.note.clone());
+        self.entry.actor_description.clone_from(&author.description);
         self
     }
 }

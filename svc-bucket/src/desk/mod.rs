@@ -14,21 +14,22 @@ mod findings;
 mod history;
 mod labels;
 mod moves;
+mod people;
 mod refile;
 mod rows;
 mod samples;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 pub(crate) use alerts::next_comparison_is_due;
 pub(crate) use erase::{Erased, Selector};
 pub(crate) use expiry::next_expiry;
 pub(crate) use history::{Author, Change};
-use inquest_bucket_engine::{GROUPING_VERSION, OwnPackages, Rules, Shelf};
+use inquest_bucket_engine::{GROUPING_VERSION, OwnPackages, Rules, Shelf, stats::Term};
 use inquest_platform::{Cause, Result};
 use inquest_proto::names::ProgramName;
-use inquest_proto::v1::{Blob, Trace};
+use inquest_proto::v1::{Blob, Comment, Trace};
 pub(crate) use refile::Outcome;
 use rows::Rows;
 
@@ -38,6 +39,8 @@ use crate::records::{Alias, Bucket, Grouping, LabelRecord, Program, Read, Shared
 
 /// Bounds a transaction's memory, and the time for which it holds up other writers.
 const FULL_ROWS: usize = 4000;
+/// This many sightings cost about as much as one other row.
+const SIGHTINGS_TO_A_ROW: usize = 16;
 
 pub(crate) struct Desk {
     service: Service,
@@ -59,6 +62,10 @@ pub(crate) struct Desk {
     traces: BTreeMap<u64, Option<Trace>>,
     /// The variants for which a full bucket had no room, each with the one that it counts for.
     stand_ins: HashMap<u64, u64>,
+    /// Empty if all are watched.
+    watched_environments: Vec<String>,
+    /// The only ring of each version that has been looked up, or nothing.
+    rings: HashMap<String, String>,
     pending: Pending,
 }
 
@@ -74,13 +81,19 @@ struct Pending {
     /// The labels whose answers may have changed.
     labels: BTreeSet<u64>,
     news: Vec<history::News>,
-    /// The removed buckets, each with the length of its history.
-    removed: Vec<(u64, u64)>,
+    /// The removed buckets, each with the length of its history and the number of its comments.
+    removed: Vec<(u64, u64, u64)>,
     /// The ids that variants no longer have, in order, each with the new one if the variant lives on.
     renamed: Vec<(u64, Option<u64>)>,
     /// The blobs that are to be kept.
     blobs: Vec<Blob>,
     receipts: Vec<Receipt>,
+    /// The terms that each variant's reports had, and that its bucket does not keep itself.
+    sightings: HashSet<(Term, u64)>,
+    comments: Vec<(u64, u64, Comment)>,
+    created: HashSet<u64>,
+    /// The environment of each bucket's latest hit that may raise an alert.
+    environments: HashMap<u64, String>,
 }
 
 impl Desk {
@@ -108,6 +121,8 @@ impl Desk {
             shelves: BTreeMap::new(),
             traces: BTreeMap::new(),
             stand_ins: HashMap::new(),
+            watched_environments: service.settings.watched_environments(name.project()),
+            rings: HashMap::new(),
             pending: Pending::default(),
         })
     }
@@ -118,7 +133,11 @@ impl Desk {
             + self.variants.change_count()
             + self.labels.change_count()
             + self.aliases.change_count();
-        (1 + rows + self.shelves.len() + self.traces.len()) as f64 / FULL_ROWS as f64
+        (1 + rows
+            + self.pending.sightings.len() / SIGHTINGS_TO_A_ROW
+            + self.shelves.len()
+            + self.traces.len()) as f64
+            / FULL_ROWS as f64
     }
 
     /// The bucket that an id leads to, after any merge.

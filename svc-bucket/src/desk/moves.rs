@@ -7,6 +7,9 @@ use super::{Author, Change, Desk};
 use crate::present;
 use crate::records::{BUCKETS, Bequest, Bucket, Counts, Read, hex};
 
+/// They are kept in memory for every bucket.
+const MAX_MERGED_SIGNATURES: usize = 32;
+
 impl Desk {
     /// Moves all variants of `others` into a bucket, for good.
     pub(crate) fn merge(
@@ -25,11 +28,25 @@ impl Desk {
                     (format!("Merged from bucket {} on request.", hex(other)), None);
             }
             self.absorb(store, id, other)?;
+            self.keep_regression(store, id, other)?;
         }
         self.pin(store, id)?;
         let ids: Vec<String> = others.iter().map(|other| hex(*other)).collect();
         let change = Change::new(Data::BucketMerged, format!("Merged {} into it.", ids.join(", ")));
         self.announce(id, self.naming(others, change).by(author));
+        Ok(())
+    }
+
+    /// A bug that has come back must not leave the list because it was merged into one that is ignored or resolved.
+    fn keep_regression(&mut self, store: &impl Read, heir: u64, source: u64) -> Result<()> {
+        let Bucket { record, fix, .. } = self.buckets.get(store, source)?;
+        let (is_regressed, version, fix) =
+            (record.state() == State::Regressed, record.regressed_version.clone(), fix.clone());
+        let heir = self.buckets.edit(store, heir)?;
+        if is_regressed && !heir.record.is_open() {
+            heir.record.set_state(State::Regressed);
+            (heir.record.regressed_version, heir.record.ignore_end_time, heir.fix) = (version, None, fix);
+        }
         Ok(())
     }
 
@@ -78,7 +95,14 @@ impl Desk {
             hex(target)
         );
         self.announce(id, self.naming(&[target], Change::new(Data::BucketSplit, summary)).by(author));
-        let summary = format!("It was split from bucket {}.", hex(id));
+        let [was_open, is_open] =
+            [id, target].map(|it| self.buckets.get(store, it).map(|it| it.record.is_open()));
+        let reopened = if !was_open? && is_open? {
+            " The decision on that bucket does not hold for it, so it is open."
+        } else {
+            ""
+        };
+        let summary = format!("It was split from bucket {}.{reopened}", hex(id));
         self.announce(target, Change::new(Data::BucketUpdated, summary).by(author));
         Ok(target)
     }
@@ -141,6 +165,9 @@ impl Desk {
             solution: source.solution.filter(|_| heir.solution.is_none()),
             data_request: source.data_request.filter(|_| heir.data_request.is_none()),
         };
+        if heir.assignee.is_empty() {
+            heir.assignee = source.assignee;
+        }
         heir.tickets.extend_from_slice(&bequest.tickets);
         heir.solution = heir.solution.take().or(bequest.solution.clone());
         heir.data_request = heir.data_request.take().or(bequest.data_request.clone());
@@ -175,9 +202,16 @@ impl Desk {
         self.share_out(store, id)?;
         let bucket = self.buckets.edit(store, id)?;
         bucket.counts = Counts::default();
+        bucket.record.merged_signatures.clear();
         for (position, variant) in bucket.record.variants.iter().enumerate() {
             let variant = self.variants.get(store, *variant)?;
             variant.counts.iter().for_each(|counts| bucket.counts.merge(counts));
+            let (signatures, signature) =
+                (&mut bucket.record.merged_signatures, &variant.record.title.signature);
+            let was_merged = !variant.record.former_buckets.is_empty();
+            if was_merged && signatures.len() < MAX_MERGED_SIGNATURES && !signatures.contains(signature) {
+                signatures.push(signature.clone());
+            }
             if position == 0 || bucket.record.title.is_erased {
                 bucket.record.title = variant.record.title.clone();
             }

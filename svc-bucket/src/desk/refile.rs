@@ -153,7 +153,7 @@ impl Desk {
                     time: build.last_seen,
                     version: &build.version,
                     build_id: &build.build_id,
-                    user: None,
+                    ..Hit::default()
                 };
                 self.reconsider_state(store, bucket, &hit)?;
             }

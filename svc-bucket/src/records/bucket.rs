@@ -5,7 +5,7 @@ use inquest_platform::{Archive, Error, Place, Result};
 use inquest_proto::v1::{Attachment, DataRequest, Sample, Solution, bucket::State, investigation::Trigger};
 use prost::Message;
 
-use super::{BUCKETS, Counts, Source, Stored, Title, pack, unpack};
+use super::{BUCKETS, Counts, Source, Stored, Title, attach, pack, unpack};
 
 #[derive(Default)]
 pub(crate) struct Bucket {
@@ -92,6 +92,17 @@ pub(crate) struct BucketRecord {
     /// A full dump has come since data was last asked for.
     #[prost(bool, tag = "28")]
     pub(crate) has_requested_dump: bool,
+    #[prost(bytes = "vec", optional, tag = "29")]
+    pub(crate) packed_details: Option<Vec<u8>>,
+    /// The signatures of the buckets that were merged into it, for searches.
+    #[prost(string, repeated, tag = "30")]
+    pub(crate) merged_signatures: Vec<String>,
+    #[prost(string, repeated, tag = "31")]
+    pub(crate) owners: Vec<String>,
+    #[prost(string, tag = "32")]
+    pub(crate) assignee: String,
+    #[prost(uint64, tag = "33")]
+    pub(crate) comment_count: u64,
 }
 
 /// What the bucket that one was merged into has only from it, and gives up if the merge is undone.
@@ -172,7 +183,12 @@ impl BucketRecord {
 
     /// Whether removing it would lose a person's work.
     pub(crate) fn is_decided(&self) -> bool {
-        self.state() != State::Open || self.has_pins || self.solution.is_some() || !self.tickets.is_empty()
+        self.state() != State::Open
+            || self.has_pins
+            || self.solution.is_some()
+            || !self.tickets.is_empty()
+            || !self.assignee.is_empty()
+            || self.comment_count > 0
     }
 }
 
@@ -181,11 +197,13 @@ impl Stored for Bucket {
     const TABLE: &str = BUCKETS;
 
     fn unpack(mut record: BucketRecord) -> Result<Self> {
-        let (counts, spike, fix) = unpack(std::mem::take(&mut record.packed))?;
+        let (mut counts, spike, fix): (Counts, _, _) = unpack(std::mem::take(&mut record.packed))?;
+        attach(&mut counts.tally, record.packed_details.take())?;
         Ok(Self { record, counts, spike, fix })
     }
 
     fn pack(self) -> BucketRecord {
-        BucketRecord { packed: pack(&(self.counts, self.spike, self.fix)), ..self.record }
+        let packed_details = Some(pack(&self.counts.tally.details));
+        BucketRecord { packed_details, packed: pack(&(self.counts, self.spike, self.fix)), ..self.record }
     }
 }

@@ -21,6 +21,9 @@ pub(crate) struct Finding {
     /// That failure's signature, if a sanitizer has named the memory error behind the report.
     #[prost(string, tag = "6")]
     pub(crate) memory_error: String,
+    /// The verified commit's author.
+    #[prost(string, tag = "7")]
+    pub(crate) author: String,
 }
 
 /// The variants whose findings have a commit or a failure in common.

@@ -21,6 +21,7 @@ pub(crate) use source::Source;
 pub(crate) use variant::{Title, Variant, VariantRecord};
 
 pub(crate) const BUCKETS: &str = "buckets";
+pub(crate) const BUILDS: &str = "builds";
 pub(crate) const INVESTIGATIONS: &str = "investigations";
 /// An [`Opening`] for every investigation.
 pub(crate) const OPENINGS: &str = "openings";
@@ -168,6 +169,12 @@ fn unpack<T: DeserializeOwned>(bytes: Vec<u8>) -> Result<T> {
     postcard::from_bytes(&bytes).map_err(|error| Error::Corrupt(format!("stored counts: {error}")))
 }
 
+/// Gives a tally the details that were stored beside it.
+fn attach(tally: &mut Tally, details: Option<Vec<u8>>) -> Result<()> {
+    tally.attach(details.map(unpack).transpose()?);
+    Ok(())
+}
+
 /// The id of a bucket or a variant as users see it.
 pub(crate) fn hex(id: u64) -> String {
     format!("{id:016x}")
@@ -210,8 +217,13 @@ pub(crate) fn changes(program: &ProgramName, bucket: u64) -> Key {
     Key::new(program, "changes").number(bucket)
 }
 
+/// The start of a bucket's comments, which are numbered from 0.
+pub(crate) fn comments(program: &ProgramName, bucket: u64) -> Key {
+    Key::new(program, "comments").number(bucket)
+}
+
 pub(crate) fn build(program: &ProgramName, version: &str) -> Key {
-    row(program, "builds", version)
+    row(program, BUILDS, version)
 }
 
 /// The version that a build id belongs to.

@@ -3,7 +3,7 @@
 use inquest_bucket_engine::stats::{BASELINE_SIZE, Panel, Releases, Tally};
 use inquest_platform::Result;
 
-use super::{Stored, pack, unpack};
+use super::{Stored, attach, pack, unpack};
 
 #[derive(Default)]
 pub(crate) struct Program {
@@ -40,6 +40,8 @@ pub(crate) struct ProgramRecord {
     /// Some of its variants are found by their very stacks, since they are now classified like others.
     #[prost(bool, tag = "9")]
     pub(crate) has_stack_aliases: bool,
+    #[prost(bytes = "vec", optional, tag = "10")]
+    packed_details: Option<Vec<u8>>,
 }
 
 impl Program {
@@ -52,11 +54,17 @@ impl Stored for Program {
     const TABLE: &str = "programs";
 
     fn unpack(mut record: ProgramRecord) -> Result<Self> {
-        let (tally, baseline, releases) = unpack(std::mem::take(&mut record.packed))?;
+        let (mut tally, baseline, releases) = unpack(std::mem::take(&mut record.packed))?;
+        attach(&mut tally, record.packed_details.take())?;
         Ok(Self { record, tally, baseline, releases })
     }
 
     fn pack(self) -> ProgramRecord {
-        ProgramRecord { packed: pack(&(self.tally, self.baseline, self.releases)), ..self.record }
+        let packed_details = Some(pack(&self.tally.details));
+        ProgramRecord {
+            packed_details,
+            packed: pack(&(self.tally, self.baseline, self.releases)),
+            ..self.record
+        }
     }
 }

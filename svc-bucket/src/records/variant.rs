@@ -5,7 +5,7 @@ use inquest_platform::Result;
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{ReportKind, Trace};
 
-use super::{Counts, Finding, Read, Source, Stored, pack, unpack};
+use super::{Counts, Finding, Read, Source, Stored, attach, pack, unpack};
 
 /// How much of a trace a search sees. It is kept in memory for every bucket.
 const SEARCHED_FRAMES: usize = 3;
@@ -51,6 +51,8 @@ pub(crate) struct VariantRecord {
     /// What its latest fruitful investigation has established.
     #[prost(message, optional, tag = "12")]
     pub(crate) finding: Option<Finding>,
+    #[prost(bytes = "vec", optional, tag = "13")]
+    pub(crate) packed_details: Option<Vec<u8>>,
 }
 
 /// What the rules made of a variant's trace. A bucket has that of its first variant.
@@ -129,10 +131,14 @@ impl Stored for Variant {
     const TABLE: &str = "variants";
 
     fn unpack(mut record: VariantRecord) -> Result<Self> {
-        Ok(Self { counts: record.packed.take().map(unpack).transpose()?, record })
+        let mut counts: Option<Counts> = record.packed.take().map(unpack).transpose()?;
+        let details = record.packed_details.take();
+        counts.as_mut().map(|counts| attach(&mut counts.tally, details)).transpose()?;
+        Ok(Self { counts, record })
     }
 
     fn pack(self) -> VariantRecord {
-        VariantRecord { packed: self.counts.as_ref().map(pack), ..self.record }
+        let packed_details = self.counts.as_ref().map(|counts| pack(&counts.tally.details));
+        VariantRecord { packed_details, packed: self.counts.as_ref().map(pack), ..self.record }
     }
 }

@@ -173,7 +173,8 @@ async fn curves_series_and_summaries_add_up() {
         (&curve.points[1].bucket, Step::Hour, &[("1.10", 12)]),
         (ALL_PROGRAMS, Step::Day, &[("1.10", 12), ("1.9", 33), ("1.8", 1)]),
     ] {
-        let request = GetSeriesRequest { name: name.into(), step: step.into(), size: 0 };
+        let request =
+            GetSeriesRequest { name: name.into(), step: step.into(), size: 0, ..Default::default() };
         let series = statistics.get_series(request).await.unwrap().into_inner();
         let lines: Vec<_> =
             series.versions.iter().map(|line| (line.version.as_str(), sum(&line.counts))).collect();

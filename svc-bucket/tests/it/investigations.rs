@@ -86,7 +86,8 @@ async fn the_stages_make_a_verdict_that_labels_revise_without_a_second_end() {
     let mut service = Service::start(Config::default()).await;
     let mut opened = service.opened("put").await;
     assert_eq!((opened.trigger(), opened.state()), (Trigger::NewBucket, State::Running));
-    let request = WatchInvestigationRequest { name: opened.name.replace("/till/", "/-/") };
+    let request =
+        WatchInvestigationRequest { name: opened.name.replace("/till/", "/-/"), ..Default::default() };
     let mut watch = service.investigations().watch_investigation(request).await.unwrap().into_inner();
 
     opened.reproduction = Some(Reproduction::default());

@@ -184,7 +184,12 @@ impl Watch {
             }
             // The peer, too, waits for a day, and is then silent for a day after each alert.
             let (present, watched) = ((time / HOUR_SECONDS) as u32, hour.min(7 * 24));
-            let counts = bucket.tally.hits().hours.counts(present - watched as u32..present + 1);
+            let counts = bucket.tally.details.breakdown.series(
+                Default::default(),
+                HOUR_SECONDS,
+                present - watched as u32..present + 1,
+                time,
+            );
             let (now, past) = (counts[watched as usize], counts[..watched as usize].iter().sum::<u64>());
             let is_rested = hour >= bucket.peer_alerts.last().unwrap_or(&0) + 24;
             if is_rested && now >= THRESHOLD.0 && now * watched >= THRESHOLD.1 * past {

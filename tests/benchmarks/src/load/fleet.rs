@@ -31,7 +31,7 @@ const ATTRIBUTES: [(&str, &[&str]); 5] = [
     ("cpu", &["Xeon 8375C", "EPYC 7763", "Core i7-1260P", "Ryzen 7 5800X", "Neoverse V2", "Core i5-8250U"]),
     ("memory", &["16 GiB", "8 GiB", "32 GiB", "64 GiB"]),
     ("region", &["eu-west", "us-east", "us-west", "ap-south", "sa-east"]),
-    ("channel", &["stable", "beta"]),
+    ("environment", &["production", "staging"]),
 ];
 
 #[derive(Clone, Copy)]

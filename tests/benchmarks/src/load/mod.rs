@@ -132,14 +132,27 @@ async fn scale(inquest: &Path, count: u64, engine: Engine) -> Result<()> {
     let rate = subject.take_reports(count).await?;
     println!("The rate is {:.0}% of that at a tenth of the size.", 100.0 * rate / small);
 
-    let search =
-        BucketFilter { text: "merge_ row".into(), version: "4.2.0".into(), ..BucketFilter::default() };
-    for (what, order, filter) in
-        [("hits", Order::Hits, None), ("users", Order::Users, None), ("a search", Order::Hits, Some(search))]
-    {
+    let all = BucketFilter::default;
+    let hour_ago =
+        Some(inquest_proto::time::timestamp(std::time::SystemTime::now() - Duration::from_secs(3600)));
+    let recent = || BucketFilter { environment: "production".into(), start_time: hour_ago, ..all() };
+    let attributes = [("region".to_owned(), "eu-west".to_owned())].into();
+    for (what, order, filter) in [
+        ("hits", Order::Hits, all()),
+        ("users", Order::Users, all()),
+        (
+            "a search",
+            Order::Hits,
+            BucketFilter { text: "merge_ row".into(), version: "4.2.0".into(), ..all() },
+        ),
+        ("hits in an environment and a period", Order::Hits, recent()),
+        ("users in an environment and a period", Order::Users, recent()),
+        ("an attribute", Order::Hits, BucketFilter { attributes, ..all() }),
+        ("a user", Order::Hits, BucketFilter { user: "user-1".into(), ..all() }),
+    ] {
         let mut times = Vec::new();
         for _ in 0..PAGE_TIMINGS {
-            times.push(subject.time_page(order, filter.clone()).await?);
+            times.push(subject.time_page(order, Some(filter.clone())).await?);
         }
         times.sort();
         println!(

@@ -1,0 +1,91 @@
+//! Finds buckets by what single reports said: their users, their ids, and attributes that seldom recur.
+//!
+//! A bucket keeps the common values of its attributes itself. Everything else has a row here, for as long as
+//! samples last.
+
+use std::collections::{HashMap, HashSet};
+
+use inquest_bucket_engine::stats::Term;
+use inquest_platform::{Key, Result, Store, ids};
+use inquest_proto::names::{ProgramName, Programs};
+use inquest_proto::v1::BucketFilter;
+
+use crate::Service;
+use crate::records::{Bucket, Stored, Variant, parse_id};
+
+pub(crate) const SIGHTINGS: &str = "sightings";
+
+/// Says that a report of a variant had a term.
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct Sighting {
+    #[prost(fixed64, tag = "1")]
+    pub(crate) variant: u64,
+    /// For when the variant has got another id.
+    #[prost(fixed64, tag = "2")]
+    pub(crate) bucket: u64,
+    #[prost(uint64, tag = "3")]
+    pub(crate) time: u64,
+}
+
+/// One part of a filter. A bucket passes if it has the term among its own values, or is listed.
+pub(crate) struct Sought {
+    pub(crate) term: Option<Term>,
+    pub(crate) buckets: HashMap<ProgramName, HashSet<u64>>,
+}
+
+/// The keys of these terms hold a character that no attribute's key has.
+pub(crate) fn of_user(hash: u64) -> Term {
+    Term::of("\0user", &hash.to_string())
+}
+
+pub(crate) fn of_report(id: &str) -> Term {
+    Term::of("\0report", id)
+}
+
+/// The start of a term's rows, which has one for each variant.
+pub(crate) fn key(program: &ProgramName, Term(term): Term) -> Key {
+    Key::new(program, SIGHTINGS).number(term)
+}
+
+/// Looks up what a filter says of single reports. `user_key` is the project's.
+pub(crate) fn seek(
+    service: &Service,
+    programs: &Programs,
+    filter: &BucketFilter,
+    user_key: &str,
+) -> Result<Vec<Sought>> {
+    let programs = service.ranking.programs(programs);
+    let find = |term: Option<Term>, terms: &dyn Fn(&ProgramName) -> Vec<Term>| {
+        let of_program =
+            |program: &ProgramName| Ok((program.clone(), buckets(&service.store, program, &terms(program))?));
+        Ok(Sought { term, buckets: programs.iter().map(of_program).collect::<Result<_>>()? })
+    };
+    let attributes = filter.attributes.iter().map(|(key, value)| Term::of(key.trim(), value.trim()));
+    let mut sought = attributes.map(|term| find(Some(term), &|_| vec![term])).collect::<Result<Vec<_>>>()?;
+    let (user, event) = (filter.user.trim(), filter.event_id.trim());
+    if !user.is_empty() {
+        let hashes = [ids::user_hash(user_key, user)].into_iter().chain(parse_id(user));
+        sought.push(find(None, &|_| hashes.clone().map(of_user).collect())?);
+    }
+    if !event.is_empty() {
+        let plain = event.replace('-', "").to_ascii_lowercase();
+        let report_ids = |program: &ProgramName| {
+            let derived = [event, &plain].map(|id| ids::long_for_request(&program.to_string(), id));
+            derived.iter().chain([&plain]).map(|id| of_report(id)).collect()
+        };
+        sought.push(find(None, &report_ids)?);
+    }
+    Ok(sought)
+}
+
+fn buckets(store: &Store, program: &ProgramName, terms: &[Term]) -> Result<HashSet<u64>> {
+    let mut found = HashSet::new();
+    for entry in terms.iter().flat_map(|term| store.scan::<Sighting>(&key(program, *term))) {
+        let (_, Sighting { variant, bucket, .. }) = entry?;
+        found.extend(match Variant::load(store, program, variant)? {
+            Some(variant) => Some(variant.record.bucket),
+            None => Bucket::load(store, program, bucket)?.map(|it| it.record.merged_into.unwrap_or(bucket)),
+        });
+    }
+    Ok(found)
+}
