@@ -14,11 +14,14 @@ use inquest_proto::v1::{
 };
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::board::Edit;
+use crate::board::{Edit, Editor, SHOWN_ROWS};
 use crate::error::Error;
 use crate::records::{Named, ORIGINS, Origin, SESSIONS, SPECTRA_SETS, UPLOADS, key};
 use crate::spectra_sets::{build_matrix, receive};
 use crate::{Localize, messages};
+
+const MAX_ELEMENTS: usize = 2000;
+const MAX_CLIENT_ID_BYTES: usize = 64;
 
 type Answer<T> = Result<Response<T>, Status>;
 
@@ -120,7 +123,13 @@ impl LocalizeService for Api {
     async fn get_session(&self, request: Request<GetSessionRequest>) -> Answer<Session> {
         let (caller, request) = Caller::of(request)?;
         let (program, id) = self.find(&caller, Scope::Read, &request.name, SESSIONS).await?;
-        Ok(Response::new(self.0.session(&program, &id)?))
+        let rows = (request.max_elements as usize).min(MAX_ELEMENTS);
+        if rows > SHOWN_ROWS {
+            return Ok(Response::new(self.0.longer_session(&program, &id, rows).await?));
+        }
+        let mut session = self.0.session(&program, &id)?;
+        session.elements.truncate(if rows == 0 { SHOWN_ROWS } else { rows });
+        Ok(Response::new(session))
     }
 
     async fn list_sessions(&self, request: Request<ListSessionsRequest>) -> Answer<ListSessionsResponse> {
@@ -145,13 +154,16 @@ impl LocalizeService for Api {
         if request.labels.is_empty() {
             return Err(invalid_field("labels", "give at least one"));
         }
-        Ok(Response::new(self.0.edit_session(&program, &id, Edit::Label(request.labels)).await?))
+        let editor = editor(&caller, request.client_id)?;
+        Ok(Response::new(self.0.edit_session(&program, &id, Edit::Label(request.labels), editor).await?))
     }
 
     async fn undo_label(&self, request: Request<UndoLabelRequest>) -> Answer<Session> {
         let (caller, request) = Caller::of(request)?;
         let (program, id) = self.find(&caller, Scope::Write, &request.name, SESSIONS).await?;
-        Ok(Response::new(self.0.edit_session(&program, &id, Edit::Undo(request.element)).await?))
+        let editor = editor(&caller, request.client_id)?;
+        let edit = if request.element.is_empty() { Edit::UndoOwn } else { Edit::Undo(request.element) };
+        Ok(Response::new(self.0.edit_session(&program, &id, edit, editor).await?))
     }
 }
 
@@ -202,6 +214,13 @@ impl Api {
         })
         .await
     }
+}
+
+fn editor(caller: &Caller, client_id: String) -> Result<Editor, Status> {
+    if client_id.len() > MAX_CLIENT_ID_BYTES {
+        return Err(invalid_field("client_id", format!("may have at most {MAX_CLIENT_ID_BYTES} bytes")));
+    }
+    Ok(Editor { token: caller.name().to_owned(), client_id })
 }
 
 /// The id in the name that a field holds, which must be one of this program's.

@@ -27,8 +27,24 @@ pub(crate) struct Board {
 /// What one call does to a session's labels.
 pub(crate) enum Edit {
     Label(Vec<v1::ElementLabel>),
-    /// An empty name means the latest label.
     Undo(String),
+    /// Takes back the latest label of the person who calls.
+    UndoOwn,
+}
+
+/// Who changes a session's labels.
+pub(crate) struct Editor {
+    pub(crate) token: String,
+    /// Empty if the caller does not tell its people apart.
+    pub(crate) client_id: String,
+}
+
+impl Editor {
+    /// A label that names no token may be anybody's.
+    fn has_given(&self, label: &v1::ElementLabel) -> bool {
+        label.actor.is_empty()
+            || (label.actor == self.token && (self.client_id.is_empty() || label.client_id == self.client_id))
+    }
 }
 
 impl Board {
@@ -61,33 +77,42 @@ impl Board {
         Ok(board)
     }
 
-    /// Applies all of the edit or none, and says in words what changed.
-    pub(crate) fn edit(&mut self, edit: &Edit) -> Result<Vec<String>, Error> {
+    /// Applies all of the edit to the session or none, and says in words what changed.
+    pub(crate) fn edit(
+        &mut self,
+        session: &mut Session,
+        edit: &Edit,
+        editor: &Editor,
+    ) -> Result<Vec<String>, Error> {
         let changes = match edit {
             Edit::Label(labels) => self.label(labels)?,
-            Edit::Undo(name) if name.is_empty() => {
-                let latest = self.engine.labels().last().ok_or(Error::NothingToUndo)?;
-                self.engine.undo(latest.element)?
-            }
             Edit::Undo(name) => self.engine.undo(self.column(name)?)?,
+            Edit::UndoOwn => {
+                let latest = session.labels.iter().rfind(|label| editor.has_given(label));
+                self.engine.undo(self.column(&latest.ok_or(Error::NothingToUndo)?.element)?)?
+            }
         };
+        let mut earlier: HashMap<String, v1::ElementLabel> =
+            session.labels.drain(..).map(|label| (label.element.clone(), label)).collect();
+        for label in self.engine.labels() {
+            let element = self.engine.spectra().name(label.element);
+            session.labels.push(earlier.remove(element).unwrap_or_else(|| v1::ElementLabel {
+                element: element.to_owned(),
+                judgement: messages::judgement(label.verdict).into(),
+                actor: editor.token.clone(),
+                client_id: editor.client_id.clone(),
+            }));
+        }
+        self.show(session, SHOWN_ROWS);
         let told = &changes[changes.len().saturating_sub(MAX_CHANGES)..];
         Ok(told.iter().map(|change| change.describe(self.engine.spectra())).collect())
     }
 
-    /// Writes the labels and the list into the session.
-    pub(crate) fn show(&self, session: &mut Session) {
-        let label = |label: &Label| v1::ElementLabel {
-            element: self.engine.spectra().name(label.element).to_owned(),
-            judgement: messages::judgement(label.verdict).into(),
-        };
-        session.labels = self.engine.labels().iter().map(label).collect();
+    /// Writes the start of the list into the session.
+    pub(crate) fn show(&self, session: &mut Session, rows: usize) {
         session.elements =
-            self.engine.top(SHOWN_ROWS).iter().enumerate().map(|(at, row)| self.row(at, row)).collect();
-    }
-
-    pub(crate) fn faults(&self) -> Vec<u32> {
-        self.engine.faults().iter().map(|row| row.element).collect()
+            self.engine.top(rows).iter().enumerate().map(|(at, row)| self.row(at, row)).collect();
+        session.unlabelled_count = (self.engine.spectra().names().len() - self.engine.labels().len()) as u32;
     }
 
     /// The lines labelled faulty, then all others that a failing test covers and nobody has cleared.

@@ -6,14 +6,14 @@ use inquest_platform::{blocking, not_found};
 use inquest_proto::names::ProgramName;
 use inquest_proto::time;
 use inquest_proto::v1::{
-    FaultLocalized, Formula, Grain, Investigation, Localization, Ranking, Session, StageOutcome, event::Data,
-    session::Method,
+    FaultLocalized, Formula, Grain, Investigation, Localization, Ranking, Session, StageOutcome,
+    element_label::Judgement, event::Data, session::Method,
 };
 use tokio::sync::Mutex;
 use tonic::Status;
 
 use crate::Localize;
-use crate::board::{Board, Edit, SHOWN_ROWS};
+use crate::board::{Board, Edit, Editor, SHOWN_ROWS};
 use crate::records::{BLOB_LIFETIME, ORIGINS, Origin, SESSIONS, key};
 
 /// So many sessions can be in memory, and be changed at the same moment.
@@ -65,10 +65,31 @@ impl Localize {
         session.update_time = session.create_time;
         let board = self.board(program, origin, &session).await?;
         Ok(blocking(move || {
-            board.show(&mut session);
+            board.show(&mut session, SHOWN_ROWS);
             session
         })
         .await)
+    }
+
+    /// A session with more of its list than is stored.
+    pub(crate) async fn longer_session(
+        &self,
+        program: &ProgramName,
+        id: &str,
+        rows: usize,
+    ) -> Result<Session, Status> {
+        let mut session = self.session(program, id)?;
+        let board = self.board(program, &self.origin(program, id)?, &session).await?;
+        Ok(blocking(move || {
+            board.show(&mut session, rows);
+            session
+        })
+        .await)
+    }
+
+    fn origin(&self, program: &ProgramName, id: &str) -> Result<Origin, Status> {
+        let origin: Option<Origin> = self.store.get(&key(program, ORIGINS, id))?;
+        origin.ok_or_else(|| Status::data_loss("the session's origin is lost"))
     }
 
     pub(crate) async fn edit_session(
@@ -76,11 +97,11 @@ impl Localize {
         program: &ProgramName,
         id: &str,
         edit: Edit,
+        editor: Editor,
     ) -> Result<Session, Status> {
         let mut desk = self.desks.of(&program.child(SESSIONS, id)).lock().await;
         let mut session = self.session(program, id)?;
-        let origin: Option<Origin> = self.store.get(&key(program, ORIGINS, id))?;
-        let mut origin = origin.ok_or_else(|| Status::data_loss("the session's origin is lost"))?;
+        let mut origin = self.origin(program, id)?;
         // The board leaves the desk until the round is stored, so a failed call leaves none that is ahead.
         let mut board = match desk.take() {
             Some((name, board)) if name == session.name => board,
@@ -89,11 +110,8 @@ impl Localize {
 
         let revises = origin.investigation.is_some();
         let (board, mut session, edited) = blocking(move || {
-            let faults_before = board.faults();
-            let edited = board.edit(&edit).map(|changes| {
-                board.show(&mut session);
-                (changes, (revises && board.faults() != faults_before).then(|| board.ranking()))
-            });
+            let edited = board.edit(&mut session, &edit, &editor);
+            let edited = edited.map(|changes| (changes, revises.then(|| board.ranking())));
             (board, session, edited)
         })
         .await;
@@ -109,12 +127,23 @@ impl Localize {
         session.update_time = Some(time::now());
 
         let mut revision = None;
-        if let (Some(investigation), Some(ranking)) = (&mut origin.investigation, revised_ranking) {
-            let summary = format!("ranked again, with {} of the lines labelled faulty", board.faults().len());
-            let outcome = StageOutcome::succeeded(summary);
+        if let (Some(investigation), Some(mut ranking)) = (&mut origin.investigation, revised_ranking) {
+            // With no labels left, the verdict is exactly the first one.
+            if let Some(first) = origin.ranking.as_ref().filter(|_| session.labels.is_empty()) {
+                ranking = self.platform.blobs().get_message(program.project(), first).await?;
+            }
+            let labelled = |judgement| session.labels.iter().filter(move |it| it.judgement() == judgement);
+            let [faulty, clean] = [Judgement::Faulty, Judgement::Clean].map(|it| labelled(it).count());
+            let outcome = StageOutcome {
+                summary: format!(
+                    "ranked again, with {faulty} of the lines labelled faulty and {clean} clean"
+                ),
+                ..investigation.localization.take().and_then(|it| it.outcome).unwrap_or_default()
+            };
+            let localization = self.localization(program, outcome, ranking, &session.name).await?;
+            let clean_lines = labelled(Judgement::Clean).map(|label| label.element.clone()).collect();
+            investigation.localization = Some(Localization { clean_lines, ..localization });
             investigation.revision += 1;
-            investigation.localization =
-                Some(self.localization(program, outcome, ranking, &session.name).await?);
             revision = Some(fault_localized(investigation));
         }
         let mut txn = self.store.begin().await;
@@ -145,6 +174,7 @@ impl Localize {
             lines: ranking.elements,
             ranking: Some(blob),
             session: session.into(),
+            clean_lines: Vec::new(),
         })
     }
 

@@ -50,15 +50,13 @@ impl Change {
                 spectra.failing_tests().len()
             ),
             Self::SuspicionPassed { symptom, cause, before, after } => format!(
-                "R1: {} is the likeliest cause of the failures that reach {}; its score goes from {before:.3} to \
+                "{} is the likeliest cause of the failures that reach {}; its score goes from {before:.3} to \
                  {after:.3}.",
                 spectra.name(cause),
                 spectra.name(symptom)
             ),
-            Self::Focused { test, remaining } => format!(
-                "R2: {} is the unexplained failing test with the fewest elements left ({remaining}); their scores \
-                 count {FOCUS_FACTOR} times.",
-                spectra.tests()[test as usize].name
+            Self::Focused { remaining, .. } => format!(
+                "One failing test has only {remaining} left to check, so those count {FOCUS_FACTOR} times."
             ),
             Self::Reweighed { tests: 1, .. } => "The list weighs what one failing test covers.".to_owned(),
             Self::Reweighed { tests, before, after } => format!(

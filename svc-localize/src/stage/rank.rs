@@ -86,7 +86,8 @@ async fn rank(
     let localization = service.localization(program, outcome, ranking, &name).await?;
     let origin = Origin { spectra, ranking: localization.ranking.clone(), investigation: None };
     let (investigation, method) = (task.input.name.clone(), Method::Talk.into());
-    let session = Session { name, spectra_set, investigation, method, ..Session::default() };
+    let title = task.input.bucket.as_ref().map(|bucket| bucket.signature.clone()).unwrap_or_default();
+    let session = Session { name, spectra_set, investigation, method, title, ..Session::default() };
     Ok((localization, service.first_round(program, &origin, session).await?, origin))
 }
 

@@ -39,15 +39,22 @@ impl Service {
     }
 
     async fn label(&self, session: &str, judgement: Judgement, elements: &[&str]) -> Result<Session, Status> {
-        let label =
-            |element: &&str| ElementLabel { element: element.to_string(), judgement: judgement.into() };
-        let request =
-            LabelElementsRequest { name: session.into(), labels: elements.iter().map(label).collect() };
+        let label = |element: &&str| ElementLabel {
+            element: element.to_string(),
+            judgement: judgement.into(),
+            ..Default::default()
+        };
+        let request = LabelElementsRequest {
+            name: session.into(),
+            labels: elements.iter().map(label).collect(),
+            ..Default::default()
+        };
         Ok(self.client().label_elements(request).await?.into_inner())
     }
 
     async fn undo(&self, session: &str, element: &str) -> Result<Session, Status> {
-        let request = UndoLabelRequest { name: session.into(), element: element.into() };
+        let request =
+            UndoLabelRequest { name: session.into(), element: element.into(), ..Default::default() };
         Ok(self.client().undo_label(request).await?.into_inner())
     }
 }

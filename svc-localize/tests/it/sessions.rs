@@ -125,13 +125,13 @@ async fn a_session_learns_is_watched_and_outlives_a_restart() {
 
     let labelled = service.label(&name, Judgement::Clean, &["a"]).await.unwrap();
     assert_eq!((labelled.round, names(&labelled.elements)), (1, vec!["c", "b"]));
-    assert!(labelled.changes[1].starts_with("R1: c is the likeliest cause"));
+    assert!(labelled.changes[1].starts_with("c is the likeliest cause"));
     assert_eq!(watch.message().await.unwrap().unwrap(), labelled);
     assert_eq!(service.label(&name, Judgement::Clean, &["a"]).await.unwrap(), labelled);
     assert_eq!(service.open("r1", &set.name).await.unwrap(), labelled);
 
     let service = service.restart(folder.path()).await;
-    let request = GetSessionRequest { name: name.replace(PROGRAM, ALL_PROGRAMS) };
+    let request = GetSessionRequest { name: name.replace(PROGRAM, ALL_PROGRAMS), ..Default::default() };
     assert_eq!(service.client().get_session(request).await.unwrap().into_inner(), labelled);
     let request = ListSessionsRequest { parent: PROGRAM.into(), ..Default::default() };
     let listed = service.client().list_sessions(request).await.unwrap().into_inner().sessions;
@@ -191,8 +191,13 @@ async fn a_token_reaches_only_its_project_and_scopes() {
         service.running.platform.access().install(&secret, &record).await.unwrap();
         let mut client =
             LocalizeServiceClient::new(connect(&service.running.grpc.to_string(), &secret).unwrap());
-        assert_eq!(client.get_session(GetSessionRequest { name: name.clone() }).await.is_ok(), reads);
-        let undo = client.undo_label(UndoLabelRequest { name: name.clone(), element: String::new() }).await;
+        assert_eq!(
+            client.get_session(GetSessionRequest { name: name.clone(), ..Default::default() }).await.is_ok(),
+            reads
+        );
+        let undo = client
+            .undo_label(UndoLabelRequest { name: name.clone(), element: String::new(), ..Default::default() })
+            .await;
         assert_eq!(undo.unwrap_err().code(), Code::PermissionDenied);
     }
 }

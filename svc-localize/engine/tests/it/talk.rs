@@ -39,7 +39,7 @@ fn rule_one_passes_suspicion_to_the_cause() {
     assert_close(rows[0].score, 2.0 / 18f64.sqrt() + 1.0);
     assert_eq!(
         changes[1].describe(talk.spectra()),
-        "R1: c is the likeliest cause of the failures that reach a; its score goes from 0.471 to 1.471."
+        "c is the likeliest cause of the failures that reach a; its score goes from 0.471 to 1.471."
     );
 }
 
