@@ -22,6 +22,8 @@ pub(crate) struct Search {
     pub(crate) good: String,
     pub(crate) bad: String,
     pub(crate) ring: String,
+    /// Refuses a bad build that the ring has never run. An alert's labels show by themselves that it has.
+    pub(crate) checks_deployment: bool,
     /// When the symptom began.
     pub(crate) time: Option<Timestamp>,
 }
@@ -132,10 +134,20 @@ impl Search {
             )));
         }
         if !self.bad.trim().is_empty() {
-            return Ok(lineage.version(&self.bad));
+            let build = lineage.version(&self.bad);
+            let is_stranger = |build: &&Build| build.deployments.iter().all(|it| it.ring != ring);
+            return match build.filter(is_stranger).filter(|_| self.checks_deployment && !ring.is_empty()) {
+                Some(build) => Err(Error::NoBuild(format!(
+                    "version {} has never run in the ring {ring:?}",
+                    build.version
+                ))),
+                None => Ok(build),
+            };
         }
         let problem = || match (ring, lineage.builds) {
-            (_, []) => "the program has no build; name the bad revision".to_owned(),
+            (_, []) => {
+                "the program has no build; register one, or give a revision that shows the symptom".to_owned()
+            }
             ("", _) => "the program had no build yet when the symptom began".to_owned(),
             _ => format!("the ring {ring:?} had no build yet when the symptom began"),
         };

@@ -7,6 +7,7 @@
 
 mod bisect;
 mod change;
+mod code_owners;
 mod definitions;
 mod error;
 mod failure;
@@ -47,7 +48,8 @@ pub use origin::Origin;
 pub use persistence::{Persistence, Rival};
 pub use range::{MAX_RANGE_COMMITS, Range};
 pub use rank::{
-    CLUE_NAMES, Clues, Hunk, Knowledge, Query, Ranking, Suspect, SuspiciousLine, WEIGHTS, chances, rank,
+    CLUE_NAMES, Clues, Hunk, Knowledge, Label, Query, Ranking, Suspect, SuspiciousLine, WEIGHTS, chances,
+    rank,
 };
 pub use remote::Remote;
 pub use report::{Misfit, Report, ReportedRevision};

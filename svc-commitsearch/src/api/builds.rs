@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 use inquest_commitsearch_engine::{Error as EngineError, MAX_SNAPSHOT_BYTES, Remote};
 use inquest_platform::{Txn, invalid_field, not_found};
 use inquest_proto::Timestamp;
+use inquest_proto::internal::v1::{FileOwners, OwnedFiles};
 use inquest_proto::names::{ProgramName, Programs, checked_id};
 use inquest_proto::time::{now, system_time};
 use inquest_proto::v1::event::Data;
@@ -21,6 +22,8 @@ const MAX_BUILD_IDS: usize = 100;
 const MAX_BUILD_ID_DIGITS: usize = 128;
 const MAX_SOURCES: usize = 20;
 pub(super) const MAX_DEPLOYMENTS: usize = 1000;
+/// The bucket service copies a build's owners as soon as it hears of the build.
+const OWNERS_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 /// How far a caller's clock may be ahead.
 const CLOCK_SKEW: Duration = Duration::from_secs(300);
 
@@ -145,13 +148,20 @@ async fn describe(service: &Service, program: &ProgramName, mut wanted: Build) -
             create_time: Some(now()),
             ..Build::default()
         };
+        let owners = repository.files_by_owners(commit)?;
         // Lines and commits can be ranked without a snapshot.
         match repository.snapshot(commit, MAX_SNAPSHOT_BYTES) {
-            Err(EngineError::SnapshotTooLarge { .. }) => Ok((build, None)),
-            snapshot => Ok((build, Some(snapshot?))),
+            Err(EngineError::SnapshotTooLarge { .. }) => Ok((build, owners, None)),
+            snapshot => Ok((build, owners, Some(snapshot?))),
         }
     });
-    let (mut build, snapshot) = read.await?;
+    let (mut build, owners, snapshot) = read.await?;
+    if let Some(owners) = owners {
+        let groups = owners.into_iter().map(|(owners, files)| OwnedFiles { owners, files }).collect();
+        let blobs = service.platform.blobs();
+        build.owners =
+            Some(blobs.put_message(program.project(), &FileOwners { groups }, OWNERS_LIFETIME).await?);
+    }
     if let Some(snapshot) = snapshot {
         snapshots::store(service, program, &mut build, snapshot).await?;
     }

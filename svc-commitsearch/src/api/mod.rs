@@ -155,6 +155,7 @@ impl CommitSearchService for Service {
             good,
             bad,
             ring: ring.trim().to_owned(),
+            checks_deployment: true,
             time: start_time,
             ..Search::default()
         };

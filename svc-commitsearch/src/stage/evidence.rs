@@ -1,8 +1,8 @@
 //! Turns what an investigation has found so far into a ranking of commits.
 
-use inquest_commitsearch_engine::SuspiciousLine;
+use inquest_commitsearch_engine::{Label, SuspiciousLine};
 use inquest_proto::names::ProgramName;
-use inquest_proto::v1::{self, Investigation, RankedElement};
+use inquest_proto::v1::{self, Investigation, RankedElement, element_label::Judgement};
 use inquest_stacktrace::Trace;
 
 use crate::search::{Found, Search};
@@ -17,7 +17,7 @@ pub(super) async fn weigh(
     let lines = ranked_lines(service, program, investigation).await;
     let search = Search {
         trace: Some(investigation.trace.as_ref().map(Trace::from).unwrap_or_default()),
-        lines: voters(&lines),
+        lines: voters(&lines).into_iter().chain(cleared(investigation)).collect(),
         good: investigation.options.as_ref().map(|options| options.good.clone()).unwrap_or_default(),
         bad: investigation.build.as_ref().map(|build| build.version.clone()).unwrap_or_default(),
         ..Search::default()
@@ -41,13 +41,27 @@ async fn ranked_lines(
     localization.lines
 }
 
-/// Lines that were read off the stack do not vote, since the frames vote already.
+/// Lines that were read off the stack do not vote unless they are labelled, since the frames vote already.
 fn voters(lines: &[RankedElement]) -> Vec<SuspiciousLine> {
     // Labels reorder lines without changing their scores, so the order counts and a score only marks ties.
     let ties = lines.chunk_by(|a, b| a.score == b.score).zip(1..);
     let ranked = ties.flat_map(|(tie, place)| tie.iter().map(move |line| (line, 1.0 / f64::from(place))));
-    ranked
-        .filter(|(line, _)| line.failing_count > 0)
-        .map(|(line, score)| SuspiciousLine { file: line.file.clone(), line: line.line, score })
-        .collect()
+    let voter = |(line, score): (&RankedElement, f64)| {
+        let label = (line.judgement() == Judgement::Faulty).then_some(Label::Faulty);
+        let voter = SuspiciousLine { file: line.file.clone(), line: line.line, score, label };
+        (line.failing_count > 0 || label.is_some()).then_some(voter)
+    };
+    ranked.filter_map(voter).collect()
+}
+
+fn cleared(investigation: &Investigation) -> impl Iterator<Item = SuspiciousLine> {
+    investigation.localization.iter().flat_map(|it| &it.clean_lines).filter_map(|name| {
+        let (file, line) = name.rsplit_once(':')?;
+        Some(SuspiciousLine {
+            file: file.to_owned(),
+            line: line.parse().ok()?,
+            score: 0.0,
+            label: Some(Label::Clean),
+        })
+    })
 }

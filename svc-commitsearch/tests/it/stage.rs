@@ -132,6 +132,26 @@ async fn a_bug_before_the_previous_build_is_followed_back_unless_that_build_was_
 }
 
 #[tokio::test]
+async fn labels_rank_commits_also_without_spectra() {
+    let (site, _) = with_culprit();
+    let first = async |lines, clean: &[&str]| {
+        let clean_lines = clean.iter().map(|name| (*name).to_owned()).collect();
+        let localization = Some(Localization { lines, clean_lines, ..Localization::default() });
+        let change = |it: &mut Investigation| (it.localization, it.reproduction) = (localization, None);
+        investigate(&site, change).await.0.suspects.remove(0)
+    };
+    let unlabelled = first(Vec::new(), &[]).await;
+    assert_eq!(unlabelled.subject, "Touch the crash line");
+    let judgement = inquest_proto::v1::element_label::Judgement::Faulty.into();
+    let line = RankedElement { file: "table.c".into(), line: 3, score: 1.0, judgement, ..Default::default() };
+    let labelled = first(vec![line], &[]).await;
+    assert_eq!(labelled.subject, "Allow the last slot");
+    assert_eq!(labelled.reasons[0], "changed table.c:3, which is labelled faulty");
+    let cleared = first(Vec::new(), &["table.c:4"]).await;
+    assert!(cleared.sha != unlabelled.sha || cleared.score < unlabelled.score, "{cleared:?}");
+}
+
+#[tokio::test]
 async fn a_crash_that_does_not_repeat_blames_nobody() {
     let site = Site::new();
     site.filler("a");

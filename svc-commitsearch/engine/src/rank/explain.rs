@@ -20,7 +20,7 @@ const FEW_VOTES: f64 = 0.2;
 
 pub(super) fn reasons(candidate: &Candidate, shared: &[Shared], changes: &[SyntaxChange]) -> Vec<String> {
     let mut reasons = Vec::new();
-    for electorate in [Electorate::Lines, Electorate::Frames, Electorate::Functions] {
+    for electorate in [Electorate::Labels, Electorate::Lines, Electorate::Frames, Electorate::Functions] {
         let mut votes: Vec<&Vote> =
             candidate.votes.iter().filter(|vote| vote.electorate == electorate).collect();
         // A function gathers the weight of all its lines, but a line says more to the reader.

@@ -43,7 +43,9 @@ pub(super) fn best(
             Some((Scope::Function, place)) => edit.functions.iter().any(|f| f.lines.contains(&place.line)),
             None => false,
         };
-        let weight = |vote: &Vote| if vote.electorate == Electorate::Lines { LINES_WEIGHT } else { 1.0 };
+        let weight = |vote: &Vote| {
+            if matches!(vote.electorate, Electorate::Lines | Electorate::Labels) { LINES_WEIGHT } else { 1.0 }
+        };
         votes.iter().filter(is_here).map(|vote| vote.weight * weight(vote)).sum()
     };
     let best_first = |a: (f64, f64), b: (f64, f64)| b.0.total_cmp(&a.0).then(b.1.total_cmp(&a.1));

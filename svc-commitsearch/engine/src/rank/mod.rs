@@ -15,11 +15,13 @@ use crate::error::Result;
 use crate::reviews::comments_on;
 use crate::risk::{self, History, Proof, Risk};
 use crate::text::{Symptom, TextSearch};
-use crate::votes::{self, Vote};
+use crate::votes::{self, Electorate, Vote};
 use crate::{Comment, Commit, CommitId, PastSymptom, PathFilter, Range, Repository, SyntaxChange};
 
 /// How many commits that make the same change a suspect names.
 const MAX_TWINS: usize = 10;
+/// The chance that the culprit is among the commits that touched a line which is labelled faulty.
+const LABEL_TRUST: f64 = 0.9;
 
 /// What is known about a failure.
 #[derive(Clone, Copy)]
@@ -51,6 +53,14 @@ pub struct SuspiciousLine {
     /// Counted from 1.
     pub line: u32,
     pub score: f64,
+    pub label: Option<Label>,
+}
+
+/// What a person has said of a line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Label {
+    Clean,
+    Faulty,
 }
 
 /// The answer to a [`Query`].
@@ -152,8 +162,8 @@ pub fn rank(sources: &[(&Repository, &Range)], query: &Query) -> Result<Ranking>
         };
         (at, suspect)
     };
-    let mut suspects: Vec<_> =
-        ranked.iter().zip(&clues).zip(chances(&clues, &WEIGHTS)).map(describe).collect();
+    let scores = with_labels(chances(&clues, &WEIGHTS), ranked.iter().map(|at| &candidates[*at]));
+    let mut suspects: Vec<_> = ranked.iter().zip(&clues).zip(scores).map(describe).collect();
     suspects.sort_by(|a, b| b.1.score.total_cmp(&a.1.score));
     let first = suspects.first().filter(|_| suspects.len() > 1);
     Ok(Ranking {
@@ -167,6 +177,28 @@ pub fn rank(sources: &[(&Repository, &Range)], query: &Query) -> Result<Ranking>
             .collect(),
         notes: explain::notes(&candidates, &changes),
     })
+}
+
+/// A person's word outweighs all other clues, which then mostly order the commits that it does not concern.
+fn with_labels<'c, 'r: 'c>(
+    scores: Vec<f64>,
+    candidates: impl Iterator<Item = &'c Candidate<'r>>,
+) -> Vec<f64> {
+    let support = |candidate: &Candidate| -> f64 {
+        candidate
+            .votes
+            .iter()
+            .filter(|vote| vote.electorate == Electorate::Labels)
+            .map(|vote| vote.weight)
+            .sum()
+    };
+    let supports: Vec<f64> = candidates.map(support).collect();
+    let total: f64 = supports.iter().sum();
+    if total == 0.0 {
+        return scores;
+    }
+    let mixed = |(score, support): (f64, f64)| (1.0 - LABEL_TRUST) * score + LABEL_TRUST * support / total;
+    scores.into_iter().zip(supports).map(mixed).collect()
 }
 
 fn examine<'a>(

@@ -29,6 +29,8 @@ const RELATED_STACK_WEIGHT: f64 = 0.5;
 /// Who voted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Electorate {
+    /// Lines that a person has labelled faulty.
+    Labels,
     Lines,
     Frames,
     /// Functions that the symptom names, that its tests call, or that print its words.
@@ -61,6 +63,7 @@ pub(crate) fn collect(
         named::vote_by_package(frames, *weight, label, changes, &mut votes);
     }
     roll.add_mentions(&mentions)?;
+    roll.apply_labels(query.lines)?;
     named::vote_by_name(&roll.by_name, changes, &mut votes);
     named::vote_by_message(&mentions.text, changes, &mut votes);
 

@@ -10,7 +10,7 @@ use super::{Electorate, MAX_VOTING_FRAMES};
 use crate::change::Role;
 use crate::error::Result;
 use crate::history::{File, Place, Scope, Tracer};
-use crate::{PathFilter, Range, Repository, SuspiciousLine};
+use crate::{Label, PathFilter, Range, Repository, SuspiciousLine};
 
 /// Only this many of the most suspicious lines vote.
 const MAX_VOTING_LINES: usize = 100;
@@ -89,6 +89,24 @@ impl<'a> Roll<'a> {
             if place.line < file.source.line_count() {
                 let description = format!("{}:{}, {label}", place.path, line.line);
                 self.add(Electorate::Lines, Scope::Line, place, weight, description);
+            }
+        }
+        Ok(())
+    }
+
+    /// A faulty line votes by itself. A clean one does not, even if it is on the stack.
+    pub(super) fn apply_labels(&mut self, lines: &[SuspiciousLine]) -> Result<()> {
+        for line in lines.iter().filter(|line| line.label.is_some() && line.line > 0) {
+            let Some(path) = self.files()?.1.resolve_path(&line.file).unique().map(str::to_owned) else {
+                continue;
+            };
+            let place = Place { path, line: line.line as usize - 1 };
+            self.voters.retain(|voter| voter.scope != Scope::Line || voter.place != place);
+            let file = self.tracer.file(self.range.bad, &place.path)?;
+            if line.label == Some(Label::Faulty) && file.is_some_and(|it| place.line < it.source.line_count())
+            {
+                let description = format!("{}:{}, which is labelled faulty", place.path, line.line);
+                self.add(Electorate::Labels, Scope::Line, place, 1.0, description);
             }
         }
         Ok(())

@@ -151,6 +151,7 @@ pub(crate) fn rank_at(path: &Path, symptom: &str, lines: &[(&str, u32)], filter:
         file: file.to_owned(),
         line,
         score: 1.0 / (rank + 1) as f64,
+        label: None,
     };
     let lines: Vec<_> = lines.iter().enumerate().map(line).collect();
     let (filter, knowledge) = (&PathFilter::new(filter).unwrap(), &Knowledge::default());

@@ -1,6 +1,7 @@
 //! Tests of the engine on real git repositories.
 
 mod bisect;
+mod code_owners;
 mod fixture;
 mod footprint;
 mod index;
