@@ -64,3 +64,10 @@ pub(crate) fn is_stdin(path: &Path) -> bool {
 fn size(bytes: usize) -> String {
     if bytes >= 1 << 20 { format!("{} MiB", bytes >> 20) } else { format!("{} KiB", bytes >> 10) }
 }
+
+/// Reads `KEY=VALUE`.
+pub(crate) fn attribute(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) =
+        text.split_once('=').filter(|(key, _)| !key.trim().is_empty()).ok_or("give KEY=VALUE")?;
+    Ok((key.trim().into(), value.trim().into()))
+}

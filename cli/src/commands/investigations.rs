@@ -1,13 +1,17 @@
 //! `inquest investigations`.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
+use inquest_commitsearch::Repository;
 use inquest_proto::{
     names,
     v1::{
         CancelInvestigationRequest, CreateInvestigationRequest, GetInvestigationRequest, Investigation,
-        InvestigationOptions, ListInvestigationsRequest,
+        InvestigationOptions, ListInvestigationsRequest, WatchInvestigationRequest,
         investigation_service_client::InvestigationServiceClient,
     },
 };
@@ -48,7 +52,13 @@ enum Command {
     /// Show an investigation as it stands
     Show(Named),
     /// Follow an investigation to its verdict
-    Watch(Named),
+    Watch {
+        #[command(flatten)]
+        named: Named,
+        /// Go on afterwards, and show each verdict that labels bring
+        #[arg(long)]
+        revisions: bool,
+    },
     /// Save an investigation's reproducer, and print the command that replays it
     Download {
         #[command(flatten)]
@@ -110,13 +120,16 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             let request = GetInvestigationRequest { name: name(named)? };
             verdict::show(service.get_investigation(request).await?.get_ref(), out)
         }
-        Command::Watch(named) => verdict::show(&verdict::follow(&client, &name(named)?).await?, out),
+        Command::Watch { named, revisions } => {
+            let finished = verdict::follow(&client, &name(named)?).await?;
+            verdict::show(&finished, out)?;
+            if revisions { follow_revisions(&client, finished, out).await } else { Ok(()) }
+        }
         Command::Download { named, out: folder, repo } => {
             let request = GetInvestigationRequest { name: name(named)? };
             let investigation = service.get_investigation(request).await?.into_inner();
-            let manifest = investigation.build.as_ref().map(|build| &*build.manifest_text);
-            let saved =
-                Replay::save(&investigation, Some(&folder), &repo, manifest.filter(|it| !it.is_empty()))?;
+            let manifest = investigation.replay_manifest().map(inquest_manifest::write);
+            let saved = Replay::save(&investigation, Some(&folder), &root_of(&repo), manifest.as_deref())?;
             let Replay { path, command } = saved.context("this investigation has no reproducer")?;
             out.show(&json!({"path": path.to_string_lossy(), "command": command}), || {
                 plain(&command).into_owned()
@@ -130,6 +143,25 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             })
         }
     }
+}
+
+async fn follow_revisions(client: &Client, mut shown: Investigation, out: Output) -> Result<()> {
+    let request = WatchInvestigationRequest { name: shown.name.clone(), follow_revisions: true };
+    let mut changes =
+        client.of(InvestigationServiceClient::new).watch_investigation(request).await?.into_inner();
+    while let Some(changed) = changes.message().await? {
+        if changed.verdict != shown.verdict && !changed.is_revising() {
+            verdict::show(&changed, out)?;
+            shown = changed;
+        }
+    }
+    Ok(())
+}
+
+/// The root of the repository that a folder is in, since the paths of a server's manifest start there.
+fn root_of(folder: &Path) -> PathBuf {
+    let depth = Repository::open(folder).map_or(0, |it| Path::new(it.subfolder()).components().count());
+    (0..depth).fold(folder.to_owned(), |path, _| path.join(".."))
 }
 
 async fn open(client: &Client, program: Option<&str>, opening: Opening, out: Output) -> Result<()> {

@@ -31,15 +31,21 @@ enum Verb {
         /// Lower-case letters, digits and hyphens
         #[arg(value_parser = ProjectName::new)]
         id: ProjectName,
+        /// Let only these environments cause spikes, regressions and investigations; give "" for all [default: all]
+        #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+        watch_environments: Option<Vec<String>>,
         #[command(flatten)]
         quota: Quota,
         #[command(flatten)]
         privacy: Privacy,
     },
-    /// Change the given parts of a project's quota and privacy. This needs the administrator's token
+    /// Change the given parts of a project's settings. This needs the administrator's token
     Update {
         #[arg(value_parser = ProjectName::new)]
         id: ProjectName,
+        /// Let only these environments cause spikes, regressions and investigations; give "" for all [default: all]
+        #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+        watch_environments: Option<Vec<String>>,
         #[command(flatten)]
         quota: Quota,
         #[command(flatten)]
@@ -108,10 +114,11 @@ impl From<Privacy> for v1::Privacy {
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let mut service = args.server.connect()?.of(ProjectServiceClient::new);
     let project = match args.verb {
-        Verb::Create { id, quota, privacy } => {
+        Verb::Create { id, watch_environments, quota, privacy } => {
             let project = Some(Project {
                 quota: Some(quota.into()),
                 privacy: Some(privacy.into()),
+                watched_environments: names(watch_environments),
                 ..Project::default()
             });
             service
@@ -122,16 +129,32 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
                 })
                 .await?
         }
-        Verb::Update { id, quota, privacy, reset } => {
+        Verb::Update { id, watch_environments, quota, privacy, reset } => {
             let switches = [
                 ("privacy.drop_variables", privacy.drop_variables),
                 ("privacy.drop_request_bodies", privacy.drop_request_bodies),
             ];
+            let limits = [
+                ("quota.reports_per_minute", quota.reports_per_minute),
+                ("quota.labels_per_minute", quota.labels_per_minute),
+                ("quota.upload_mib_per_day", quota.upload_mib_per_day),
+                ("quota.investigations_per_hour", quota.investigations_per_hour),
+            ];
             let given = switches.into_iter().filter_map(|(path, value)| value.and(Some(path)));
-            let update_mask =
-                reset.then(|| FieldMask { paths: given.chain(["quota"]).map(String::from).collect() });
-            let (quota, privacy) = (Some(quota.into()), Some(privacy.into()));
-            let project = Some(Project { name: id.to_string(), quota, privacy, ..Project::default() });
+            let given = given.chain(limits.into_iter().filter_map(|(path, value)| value.and(Some(path))));
+            let given = given
+                .chain(reset.then_some("quota"))
+                .chain(watch_environments.as_ref().map(|_| "watched_environments"));
+            let update_mask = Some(FieldMask { paths: given.map(String::from).collect() });
+            let (quota, privacy, watched_environments) =
+                (Some(quota.into()), Some(privacy.into()), names(watch_environments));
+            let project = Some(Project {
+                name: id.to_string(),
+                quota,
+                privacy,
+                watched_environments,
+                ..Project::default()
+            });
             service.update_project(UpdateProjectRequest { project, update_mask }).await?
         }
         Verb::Show { id } => service.get_project(GetProjectRequest { name: id.to_string() }).await?,
@@ -149,8 +172,12 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     out.show(&project, || table(std::slice::from_ref(&project)))
 }
 
+fn names(given: Option<Vec<String>>) -> Vec<String> {
+    given.into_iter().flatten().filter(|name| !name.trim().is_empty()).collect()
+}
+
 fn table(projects: &[Project]) -> Table {
-    let mut table = Table::new(["project", "number", "created", "quota", "drops"]);
+    let mut table = Table::new(["project", "number", "created", "quota", "drops", "watches"]);
     for project in projects {
         let quota = project.quota.unwrap_or_default();
         let limits = [
@@ -172,6 +199,7 @@ fn table(projects: &[Project]) -> Table {
             &output::time(project.create_time),
             &limits.join(", "),
             &dropped.join(", "),
+            &project.watched_environments.join(", "),
         ]);
     }
     table

@@ -56,8 +56,11 @@ pub(crate) struct Args {
     /// Any id of the user or the machine, for counting those affected. The server keeps only a hash
     #[arg(long, env = "INQUEST_USER", value_name = "ID")]
     user: Option<String>,
+    /// Where it ran, such as production
+    #[arg(long, env = "INQUEST_ENVIRONMENT", value_name = "NAME")]
+    environment: Option<String>,
     /// A fact about the machine or the run, such as cpu=m1; repeat it for more
-    #[arg(long = "attribute", value_name = "KEY=VALUE", value_parser = attribute)]
+    #[arg(long = "attribute", value_name = "KEY=VALUE", value_parser = crate::input::attribute)]
     attributes: Vec<(String, String)>,
     /// Group by this text and not by the stack; repeat it for more parts
     #[arg(long, value_name = "TEXT")]
@@ -90,7 +93,11 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         attachments: attachments(&args.inputs, &args.attach)?,
         kind: args.kind.map_or(v1::ReportKind::Unspecified, Into::into).into(),
         user: args.user.unwrap_or_default(),
-        attributes: args.attributes.into_iter().collect(),
+        attributes: args
+            .attributes
+            .into_iter()
+            .chain(args.environment.map(|it| ("environment".into(), it)))
+            .collect(),
         fingerprint: args.fingerprint,
         ..Report::default()
     };
@@ -199,12 +206,6 @@ fn of_dump(template: Report, content: Content, Analysis { trace, attributes, .. 
 fn kind() -> impl TypedValueParser<Value = ReportKind> {
     PossibleValuesParser::new(ReportKind::ALL.map(ReportKind::name))
         .map(|name| ReportKind::from_name(&name).unwrap_or_default())
-}
-
-fn attribute(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) =
-        text.split_once('=').filter(|(key, _)| !key.trim().is_empty()).ok_or("give KEY=VALUE")?;
-    Ok((key.trim().into(), value.trim().into()))
 }
 
 fn read_dump(path: Option<&Path>) -> Result<Vec<u8>> {

@@ -79,7 +79,7 @@ enum Verb {
     Undo {
         #[command(flatten)]
         session: Id,
-        /// The labelled element [default: the latest]
+        /// The labelled element [default: the latest that this token gave]
         element: Option<String>,
     },
 }
@@ -120,7 +120,10 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
                 .create_session(CreateSessionRequest { parent, session: Some(session), ..Default::default() })
                 .await
         }
-        Verb::Show(session) => service.get_session(GetSessionRequest { name: name(session)? }).await,
+        Verb::Show(session) => {
+            let max_elements = top.try_into().unwrap_or(0);
+            service.get_session(GetSessionRequest { name: name(session)?, max_elements }).await
+        }
         Verb::Label { interactive: true, .. } if !keys::has_terminal() || format != Format::Table => {
             return Err(WrongCall(
                 "--interactive needs a terminal; a script can give --clean and --faulty".into(),
@@ -129,7 +132,10 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         }
         Verb::Label { session, interactive: true, source, .. } => {
             let name = name(session)?;
-            let first = service.get_session(GetSessionRequest { name: name.clone() }).await?.into_inner();
+            let first = service
+                .get_session(GetSessionRequest { name: name.clone(), ..Default::default() })
+                .await?
+                .into_inner();
             // Others may label meanwhile, and their labels are not this person's to take back.
             let mut own = Vec::new();
             let apply = async |edit| {
@@ -138,14 +144,14 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
                     Edit::Label(element, judgement) => {
                         let labels = labels(vec![element.clone()], judgement).collect();
                         service
-                            .label_elements(LabelElementsRequest { name, labels })
+                            .label_elements(LabelElementsRequest { name, labels, ..Default::default() })
                             .await
                             .inspect(|_| own.push(element))
                     }
                     Edit::Undo(element) => {
                         let element =
                             element.or_else(|| own.pop()).context("you have given no label to take back")?;
-                        service.undo_label(UndoLabelRequest { name, element }).await
+                        service.undo_label(UndoLabelRequest { name, element, ..Default::default() }).await
                     }
                 };
                 Ok(round(answer?.into_inner()))
@@ -154,11 +160,17 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         }
         Verb::Label { session, clean, faulty, .. } => {
             let labels = labels(clean, Judgement::Clean).chain(labels(faulty, Judgement::Faulty)).collect();
-            service.label_elements(LabelElementsRequest { name: name(session)?, labels }).await
+            service
+                .label_elements(LabelElementsRequest { name: name(session)?, labels, ..Default::default() })
+                .await
         }
         Verb::Undo { session, element } => {
             service
-                .undo_label(UndoLabelRequest { name: name(session)?, element: element.unwrap_or_default() })
+                .undo_label(UndoLabelRequest {
+                    name: name(session)?,
+                    element: element.unwrap_or_default(),
+                    ..Default::default()
+                })
                 .await
         }
         Verb::Watch(session) => {
@@ -184,7 +196,11 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
 }
 
 fn labels(elements: Vec<String>, judgement: Judgement) -> impl Iterator<Item = ElementLabel> {
-    elements.into_iter().map(move |element| ElementLabel { element, judgement: judgement.into() })
+    elements.into_iter().map(move |element| ElementLabel {
+        element,
+        judgement: judgement.into(),
+        ..Default::default()
+    })
 }
 
 fn describe(session: &Session) -> String {
@@ -223,7 +239,8 @@ fn table(sessions: &[Session]) -> String {
     for session in sessions {
         let subject = match session.investigation.as_str() {
             "" => format!("spectra {}", id_of(&session.spectra_set)),
-            _ => "its investigation".to_owned(),
+            _ if session.title.is_empty() => "its investigation".to_owned(),
+            _ => session.title.clone(),
         };
         table.row([
             &id_of(&session.name),

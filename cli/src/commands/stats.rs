@@ -50,6 +50,12 @@ enum Command {
         /// By hour, for this many hours, up to a week's
         #[arg(long, value_name = "N", conflicts_with = "days", value_parser = clap::value_parser!(i32).range(1..=169))]
         hours: Option<i32>,
+        /// Only the hits of this version
+        #[arg(long, value_name = "V")]
+        version: Option<String>,
+        /// Only the hits in this environment
+        #[arg(long, value_name = "NAME")]
+        environment: Option<String>,
     },
     /// Show what a bucket's machines have more often than the program's others
     Correlations {
@@ -70,11 +76,18 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             let answer = client.of(BucketServiceClient::new).get_curve(request).await?.into_inner();
             out.show(&with_numbers(&answer)?, || curve(&answer))
         }
-        Command::Series { bucket, days, hours } => {
+        Command::Series { bucket, days, hours, version, environment } => {
             let name = bucket.map_or(Ok(programs), |bucket| client.name(program, "buckets", &bucket))?;
             let (step, size) = hours.map_or((Step::Day, days), |hours| (Step::Hour, hours));
             let answer = statistics()
-                .get_series(GetSeriesRequest { name, step: step.into(), size })
+                .get_series(GetSeriesRequest {
+                    name,
+                    step: step.into(),
+                    size,
+                    version: version.unwrap_or_default(),
+                    environment: environment.unwrap_or_default(),
+                    start_time: None,
+                })
                 .await?
                 .into_inner();
             out.show(&with_numbers(&answer)?, || series(&answer))

@@ -22,7 +22,8 @@ const SENDERS: usize = 64;
 const BUILDS: [(&str, &str, [u64; 3]); 3] =
     [(GOOD, GOOD, [900, 850, 800]), ("v1.0.1", "v1.1~22", [400, 380, 340]), (BAD, BAD, [110, 70, 30])];
 const RINGS: [&str; 3] = ["canary", "early", "everyone"];
-const ATTRIBUTES: [(&str, &[&str]); 2] = [
+const ATTRIBUTES: [(&str, &[&str]); 3] = [
+    ("environment", &["production", "production", "production", "production", "production", "staging"]),
     ("os", &["Debian 12", "Debian 12", "Ubuntu 24.04", "Ubuntu 24.04", "Ubuntu 22.04", "Fedora 42"]),
     ("region", &["eu-west", "eu-west", "eu-north", "us-east", "us-east", "us-west", "ap-south"]),
 ];

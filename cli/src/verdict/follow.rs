@@ -26,7 +26,7 @@ const JOB_POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// Follows an investigation to its end, with progress on standard error.
 pub(crate) async fn follow(client: &Client, name: &str) -> Result<Investigation> {
     let progress = Progress::start();
-    let request = WatchInvestigationRequest { name: name.into() };
+    let request = WatchInvestigationRequest { name: name.into(), ..Default::default() };
     let mut changes =
         client.of(InvestigationServiceClient::new).watch_investigation(request).await?.into_inner();
     let (mut investigation, mut shown) = (Investigation::default(), 0);

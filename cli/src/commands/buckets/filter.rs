@@ -20,10 +20,28 @@ pub(crate) struct Filter {
     /// Only the hits of this version
     #[arg(long, value_name = "V")]
     version: Option<String>,
+    /// Only the hits in this environment
+    #[arg(long, value_name = "NAME")]
+    environment: Option<String>,
+    /// Only those that were hit with this attribute; repeat it for more
+    #[arg(long = "attribute", value_name = "KEY=VALUE", value_parser = crate::input::attribute)]
+    attributes: Vec<(String, String)>,
+    /// Only those that this user has hit
+    #[arg(long, value_name = "ID")]
+    user: Option<String>,
+    /// Only the one that got this event or report
+    #[arg(long, value_name = "ID")]
+    event_id: Option<String>,
+    /// Only those that CODEOWNERS gives to this team or person
+    #[arg(long, value_name = "NAME")]
+    owner: Option<String>,
+    /// Only those that are assigned to this person
+    #[arg(long, value_name = "NAME")]
+    assignee: Option<String>,
     /// Only those with all of these words in their id, signature, message, first frames or tickets
     #[arg(long, value_name = "WORDS")]
     search: Option<String>,
-    /// Only the hits since a time, such as 7d or 2026-03-01; they are counted by whole days in UTC
+    /// Only the hits since a time, such as 24h or 2026-03-01
     #[arg(long, value_name = "TIME", value_parser = moment)]
     since: Option<Timestamp>,
     /// Only those that were first hit since then
@@ -49,6 +67,12 @@ impl Filter {
             new_since_time: self.new_since,
             quiet_since_time: self.quiet_since,
             spiking: self.spiking,
+            environment: self.environment.unwrap_or_default(),
+            user: self.user.unwrap_or_default(),
+            event_id: self.event_id.unwrap_or_default(),
+            owner: self.owner.unwrap_or_default(),
+            assignee: self.assignee.unwrap_or_default(),
+            attributes: self.attributes.into_iter().collect(),
         };
         (filter != BucketFilter::default()).then_some(filter)
     }

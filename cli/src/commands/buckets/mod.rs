@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 pub(super) use filter::Filter;
 use inquest_proto::v1::{
-    GetBucketRequest, ListBucketChangesRequest, ListBucketsRequest, ListSamplesRequest, ListVariantsRequest,
-    bucket_service_client::BucketServiceClient, list_buckets_request::Order,
+    GetBucketRequest, ListBucketChangesRequest, ListBucketsRequest, ListCommentsRequest, ListSamplesRequest,
+    ListVariantsRequest, bucket_service_client::BucketServiceClient, list_buckets_request::Order,
 };
 use serde_json::json;
 
@@ -58,6 +58,8 @@ enum Command {
     Variants(Named),
     /// List what has happened to a bucket
     History(Named),
+    /// List the comments on a bucket
+    Comments(Named),
     #[command(flatten)]
     Triage(triage::Command),
 }
@@ -129,6 +131,16 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             })
             .await?;
             out.show(&json!({"changes": changes}), || present::history(&changes))
+        }
+        Command::Comments(Named { bucket }) => {
+            let parent = name(&bucket)?;
+            let comments = all_pages(None, async |page_size, page_token| {
+                let request = ListCommentsRequest { parent: parent.clone(), page_size, page_token };
+                let page = service().list_comments(request).await?.into_inner();
+                Ok((page.comments, page.next_page_token))
+            })
+            .await?;
+            out.show(&json!({"comments": comments}), || present::comments(&comments))
         }
         Command::Triage(command) => {
             let (bucket, outcome) = command.run(service(), name).await?;

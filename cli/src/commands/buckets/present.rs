@@ -6,8 +6,8 @@ use console::style;
 use inquest_proto::{
     names,
     v1::{
-        Bucket, BucketChange, DataRequest, Sample, Solution, Suggestion, Trace, Variant, attachment::Data,
-        bucket::State,
+        Bucket, BucketChange, Comment, DataRequest, Sample, Solution, Suggestion, Trace, Variant,
+        attachment::Data, bucket::State,
     },
 };
 
@@ -34,7 +34,7 @@ pub(super) fn buckets(buckets: &[Bucket]) -> String {
         table.row([
             &bucket.id,
             &bucket.selected_count,
-            &bucket.user_count,
+            &bucket.selected_user_count,
             &sparkline(&bucket.daily_counts),
             &state,
             &bucket.program,
@@ -73,6 +73,9 @@ pub(super) fn bucket(bucket: &Bucket) -> String {
         ("Users", if bucket.user_count > 0 { bucket.user_count.to_string() } else { String::new() }),
         ("14 days", sparkline(&bucket.daily_counts)),
         ("Versions", versions.join(", ")),
+        ("Environments", bucket.environments.join(", ")),
+        ("Owners", bucket.owners.join(", ")),
+        ("Assignee", assignee(bucket)),
         ("First seen", output::time(bucket.first_seen_time)),
         ("Last seen", output::time(bucket.last_seen_time)),
         ("Variants", if bucket.variant_count > 1 { variants } else { String::new() }),
@@ -89,6 +92,10 @@ pub(super) fn bucket(bucket: &Bucket) -> String {
         let _ = writeln!(text, "{} {}", style(format!("{title:14}")).dim(), plain(fact));
     }
     let _ = write!(text, "\n{}", frames(bucket.trace.as_ref(), FRAMES_OF_A_BUCKET));
+    if let Some(fix) = bucket.resolution.as_ref().filter(|it| !it.failing_versions.is_empty()) {
+        let versions = fix.failing_versions.join(", ");
+        let _ = writeln!(text, "\nIt has hits in {}, which should have the fix.", plain(&versions));
+    }
     for Suggestion { evidence, command, .. } in &bucket.suggestions {
         let _ = write!(text, "\n{} If you agree, run:\n  {}\n", plain(evidence), plain(command));
     }
@@ -100,6 +107,34 @@ pub(super) fn bucket(bucket: &Bucket) -> String {
         );
     }
     text
+}
+
+fn actor(token: &str, description: &str) -> String {
+    if description.is_empty() { names::id_of(token) } else { description.to_owned() }
+}
+
+fn assignee(bucket: &Bucket) -> String {
+    match bucket.suggested_assignee.as_str() {
+        "" => bucket.assignee.clone(),
+        author => format!("nobody; {author} wrote the verified commit"),
+    }
+}
+
+pub(super) fn comments(comments: &[Comment]) -> String {
+    let describe = |comment: &Comment| {
+        let author = if comment.author.is_empty() {
+            actor(&comment.actor, &comment.actor_description)
+        } else {
+            comment.author.clone()
+        };
+        let heading = format!("{}, {}", or_dash(&author), output::time(comment.create_time));
+        format!("{}\n{}\n", style(plain(&heading)).bold(), plain_lines(&comment.text, "  "))
+    };
+    if comments.is_empty() {
+        "It has no comments.".into()
+    } else {
+        comments.iter().map(describe).collect::<Vec<_>>().join("\n")
+    }
 }
 
 pub(super) fn variants(variants: &[Variant]) -> String {
@@ -121,7 +156,12 @@ pub(super) fn history(changes: &[BucketChange]) -> Table {
         } else {
             format!("{} ({})", change.summary, change.note)
         };
-        table.row([&output::time(change.time), &change.event, &or_dash(&names::id_of(&change.actor)), &what]);
+        table.row([
+            &output::time(change.time),
+            &change.event,
+            &or_dash(&actor(&change.actor, &change.actor_description)),
+            &what,
+        ]);
     }
     table
 }

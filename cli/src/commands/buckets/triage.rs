@@ -6,9 +6,10 @@ use anyhow::Result;
 use clap::ArgGroup;
 use inquest_platform::{Connection, ids};
 use inquest_proto::v1::{
-    Bucket, IgnoreBucketRequest, LinkTicketRequest, MergeBucketsRequest, ReopenBucketRequest,
-    RequestDataRequest, ResolveBucketRequest, SetSolutionRequest, Solution, SplitBucketRequest,
-    UnlinkTicketRequest, WantedData, bucket_service_client::BucketServiceClient,
+    AssignBucketRequest, Bucket, CommentOnBucketRequest, IgnoreBucketRequest, LinkTicketRequest,
+    MergeBucketsRequest, ReopenBucketRequest, RequestDataRequest, ResolveBucketRequest, SetSolutionRequest,
+    Solution, SplitBucketRequest, UnlinkTicketRequest, WantedData,
+    bucket_service_client::BucketServiceClient,
 };
 
 use super::present;
@@ -57,6 +58,23 @@ pub(super) enum Command {
     },
     /// Make a bucket open again
     Reopen(Target),
+    /// Say who works on a bucket
+    Assign {
+        #[command(flatten)]
+        target: Target,
+        /// A name or an address [default: nobody]
+        assignee: Option<String>,
+    },
+    /// Add a comment to a bucket
+    Comment {
+        /// Its id or its whole name
+        bucket: String,
+        /// What to say
+        text: String,
+        /// Your name
+        #[arg(long, env = "INQUEST_AUTHOR", value_name = "NAME")]
+        author: Option<String>,
+    },
     /// Note a ticket on a bucket
     Link(Ticket),
     /// Take a ticket off a bucket
@@ -152,6 +170,15 @@ impl Command {
                 let (name, note) = named(target)?;
                 (service.reopen_bucket(ReopenBucketRequest { name, note }).await, state)
             }
+            Self::Assign { target, assignee } => {
+                let ((name, note), assignee) = (named(target)?, assignee.unwrap_or_default());
+                (service.assign_bucket(AssignBucketRequest { name, note, assignee }).await, assigned)
+            }
+            Self::Comment { bucket, text, author } => {
+                let (name, author) = (name_of(&bucket)?, author.unwrap_or_default());
+                let request = CommentOnBucketRequest { name, text, author, request_id };
+                (service.comment_on_bucket(request).await, |_| "has the comment.".into())
+            }
             Self::Link(Ticket { target, ticket }) => {
                 let (name, note) = named(target)?;
                 (service.link_ticket(LinkTicketRequest { name, note, ticket }).await, tickets)
@@ -187,6 +214,10 @@ fn size(bucket: &Bucket) -> String {
 
 fn state(bucket: &Bucket) -> String {
     format!("is {}.", present::state(bucket))
+}
+
+fn assigned(bucket: &Bucket) -> String {
+    format!("is assigned to {}.", if bucket.assignee.is_empty() { "nobody" } else { &bucket.assignee })
 }
 
 fn tickets(bucket: &Bucket) -> String {
