@@ -1,6 +1,7 @@
 // Keys, copying, and pages that keep themselves current. Every page works without this.
 
-const REFRESH_MILLISECONDS = 1500;
+const REFRESH_MILLISECONDS = 1000;
+const PATIENCE_MILLISECONDS = 10_000;
 
 /**
  * @param {string} selector
@@ -52,16 +53,22 @@ async function onClick(event) {
 
 /** @param {Event} event */
 function onChange({ target }) {
-  if (target instanceof HTMLSelectElement && target.form?.matches("[data-submit-on-change]")) {
+  if (target instanceof HTMLSelectElement && target.form && target.closest("[data-submit-on-change]")) {
     // Another program has other versions.
     if (target.name === "program") all("[name=version]", target.form)[0]?.remove();
-    target.form.requestSubmit();
+    target.form.submit();
   }
 }
 
-/** Readies what the server has sent. */
-function prepare() {
-  for (const button of all("[data-copy]")) button.hidden = !navigator.clipboard;
+/**
+ * Readies what the server has sent.
+ * @param {ParentNode} content
+ */
+function prepare(content) {
+  for (const button of all("[data-copy]", content)) button.hidden = !navigator.clipboard;
+}
+
+function scrollToChosen() {
   for (const chosen of all(".talk .chosen")) {
     const pane = chosen.closest(".code, .ranking");
     if (pane) pane.scrollTop = chosen.offsetTop - pane.clientHeight / 3;
@@ -69,29 +76,49 @@ function prepare() {
 }
 
 /**
- * Replaces the page's content while the server marks it as live, and keeps what the reader has unfolded.
- * @param {string} shown The content as it was last sent.
+ * Changes only what differs, so that a click, the focus, typed text and unfolded parts survive.
+ * @param {ChildNode} old
+ * @param {ChildNode} fresh
  */
-async function follow(shown) {
-  while (all("[data-live]").length > 0) {
+function patch(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  if (!(old instanceof Element && fresh instanceof Element) || old.tagName !== fresh.tagName) {
+    old.replaceWith(fresh);
+    return;
+  }
+  if (old.matches("[data-keep]") && fresh.matches("[data-keep]")) return;
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === "open" || value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+  const [olds, freshes] = [[...old.childNodes], [...fresh.childNodes]];
+  for (const surplus of olds.slice(freshes.length)) surplus.remove();
+  for (const [at, child] of freshes.entries()) {
+    const counterpart = olds[at];
+    if (counterpart) patch(counterpart, child);
+    else old.append(child);
+  }
+}
+
+/** Keeps the page current for as long as the server marks it as live. The mark may hold the address to ask. */
+async function follow() {
+  for (let [live] = all("[data-live]"); live; [live] = all("[data-live]")) {
     await new Promise((resolve) => setTimeout(resolve, REFRESH_MILLISECONDS));
     if (document.hidden || getSelection()?.type === "Range") continue;
-    const response = await fetch(location.href).catch(() => undefined);
-    if (response?.redirected) return location.reload();
-    if (!response?.ok) continue;
-    const [fresh] = all("main", new DOMParser().parseFromString(await response.text(), "text/html"));
+    const signal = AbortSignal.timeout(PATIENCE_MILLISECONDS);
+    const response = await fetch(live.dataset.live || location.href, { signal }).catch(() => undefined);
+    if (response?.redirected || response?.status === 404) return location.reload();
+    const text = response?.ok ? await response.text().catch(() => "") : "";
+    const [fresh] = all("main", new DOMParser().parseFromString(text, "text/html"));
     const [old] = all("main");
-    if (!fresh || !old || fresh.innerHTML === shown) continue;
-    shown = fresh.innerHTML;
-    const unfolded = all("details[open] > summary", old).map((summary) => summary.textContent);
-    const focusable = "a, button, summary";
-    const focused = all(focusable, old).findIndex((element) => element.matches(":focus"));
-    for (const summary of all("details > summary", fresh)) {
-      if (unfolded.includes(summary.textContent)) summary.parentElement?.setAttribute("open", "");
-    }
-    old.replaceWith(fresh);
-    prepare();
-    all(focusable, fresh)[focused]?.focus({ preventScroll: true });
+    for (const notice of all("#offline")) notice.hidden = Boolean(fresh);
+    if (!fresh || !old) continue;
+    prepare(fresh);
+    // A page that is no longer live is another page, whose parts have nothing to do with the old ones.
+    if (all("[data-live]", fresh).length > 0) patch(old, fresh);
+    else old.replaceWith(fresh);
   }
 }
 
@@ -110,6 +137,7 @@ function signIn() {
 document.addEventListener("keydown", onKey);
 document.addEventListener("click", onClick);
 document.addEventListener("change", onChange);
-void follow(all("main")[0]?.innerHTML ?? "");
-prepare();
+void follow();
+prepare(document);
+scrollToChosen();
 signIn();

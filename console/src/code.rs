@@ -7,8 +7,8 @@ use maud::{Markup, html};
 
 use crate::{
     charts,
-    visit::Visit,
-    words::{ago, badge, percent, sentence, short, with_code},
+    visit::{Visit, optional},
+    words::{ago, badge, percent, sentence, short, with_code, without_resource_names},
 };
 
 /// For each frame, the lines around it in a build; or why there are none.
@@ -19,8 +19,8 @@ pub(crate) async fn read(
     context_lines: u32,
 ) -> Result<Vec<SourceExcerpt>, String> {
     let request = ReadSourceRequest { name: build.to_owned(), frames, context_lines };
-    let answer = visit.of(CommitSearchServiceClient::new).read_source(request).await;
-    Ok(answer.map_err(|status| sentence(status.message()))?.into_inner().excerpts)
+    let answer = optional(visit.of(CommitSearchServiceClient::new).read_source(request)).await;
+    Ok(answer.map_err(|status| sentence(&without_resource_names(status.message())))?.excerpts)
 }
 
 /// `dress` gives a line's class, and the page that it leads to.
@@ -48,7 +48,10 @@ pub(crate) fn suspects(suspects: &[Suspect], unfolded: usize) -> Markup {
                 summary data-row {
                     code.sha { (short(&suspect.sha)) }
                     span.subject { (suspect.subject) }
-                    @if suspect.verified { (badge("verified")) } @else {
+                    @if suspect.verified { (badge("verified")) } @else if suspect.score >= 1.0 {
+                        // A chance is relative to the other candidates, so a lone one has all of it.
+                        (badge("the only candidate"))
+                    } @else {
                         span.chance title="The estimated chance that it is the culprit" { (charts::bar(suspect.score)) (percent(suspect.score)) }
                     }
                 }

@@ -28,6 +28,11 @@ impl Fields {
         self.exact(name).trim()
     }
 
+    /// A text area's content. Browsers send its lines with carriage returns.
+    pub(crate) fn text(&self, name: &str) -> String {
+        self.exact(name).replace("\r\n", "\n")
+    }
+
     pub(crate) fn all(&self, name: &str) -> Vec<String> {
         self.0.iter().filter(|(key, _)| key == name).map(|(_, value)| value.clone()).collect()
     }

@@ -3,7 +3,10 @@
 use inquest_proto::names::ProjectName;
 use maud::{DOCTYPE, Markup, html};
 
-use crate::fields::Fields;
+use crate::{
+    fields::Fields,
+    words::{number, sentence, with_code},
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Section {
@@ -11,13 +14,15 @@ pub(crate) enum Section {
     Investigations,
     Sessions,
     Commits,
+    Settings,
 }
 
-const SECTIONS: [(Section, &str, &str); 4] = [
+const SECTIONS: [(Section, &str, &str); 5] = [
     (Section::Buckets, "buckets", "Buckets"),
     (Section::Investigations, "investigations", "Investigations"),
     (Section::Sessions, "sessions", "Sessions"),
     (Section::Commits, "commits", "Commits"),
+    (Section::Settings, "settings", "Settings"),
 ];
 
 pub(crate) fn page(project: &ProjectName, section: Section, title: &str, content: &Markup) -> Markup {
@@ -33,6 +38,7 @@ pub(crate) fn page(project: &ProjectName, section: Section, title: &str, content
             a.project href="/projects" title="Choose another project" { (project.id()) }
             (sign_out())
         }
+        p #offline role="alert" hidden { "The server does not answer, so this page may be out of date. It keeps trying." }
         main #main { (content) }
         footer { (keys()) }
     };
@@ -53,7 +59,7 @@ fn logo() -> Markup {
 }
 
 fn keys() -> Markup {
-    html! { kbd { "1" } "–" kbd { "4" } " sections · " kbd { "/" } " search · " kbd { "j" } " " kbd { "k" } " rows · times are in UTC" }
+    html! { kbd { "1" } "–" kbd { (SECTIONS.len()) } " sections · " kbd { "/" } " search · " kbd { "j" } " " kbd { "k" } " rows · times are in UTC" }
 }
 
 fn document(title: &str, body: &Markup) -> Markup {
@@ -102,5 +108,33 @@ pub(crate) fn pager(query: &Fields, next_token: &str) -> Markup {
     html! {
         @if !query.get("page").is_empty() { a.button href=(query.with("page", "")) { "First page" } }
         @if !next_token.is_empty() { a.button href=(query.with("page", next_token)) rel="next" { "Next page" } }
+    }
+}
+
+/// A line of text to fill in.
+pub(crate) fn input(label: &str, name: &str, value: &str, hint: &str) -> Markup {
+    html! { label { span { (label) } input name=(name) value=(value) placeholder=(hint); } }
+}
+
+pub(crate) fn required_input(label: &str, name: &str, hint: &str) -> Markup {
+    html! { label { span { (label) } input name=(name) placeholder=(hint) required; } }
+}
+
+/// Makes a form that is sent twice take effect once.
+pub(crate) fn request_id() -> Markup {
+    html! { input type="hidden" name="request_id" value=(inquest_platform::ids::random()); }
+}
+
+/// Says that something has failed, or needs care.
+pub(crate) fn warning(text: &str) -> Markup {
+    html! { .notice.bad role="alert" { (with_code(&sentence(text))) } }
+}
+
+/// The first items, and the rest behind their number.
+pub(crate) fn folded<T>(items: &[T], shown: usize, show: impl Fn(&[T]) -> Markup) -> Markup {
+    let (first, rest) = items.split_at(shown.min(items.len()));
+    html! {
+        (show(first))
+        @if !rest.is_empty() { details.more { summary { (number(rest.len() as u64)) " more" } (show(rest)) } }
     }
 }

@@ -9,6 +9,7 @@ mod fields;
 mod frame;
 mod guard;
 mod pages;
+mod scope;
 mod visit;
 mod words;
 
@@ -21,7 +22,9 @@ use axum::{
     routing::{get, post},
 };
 use inquest_platform::{Platform, Server};
-use pages::{actions, bucket, buckets, commits, downloads, investigation, lists, session, sign_in, welcome};
+use pages::{
+    actions, bucket, buckets, commits, downloads, investigation, lists, report, session, settings, sign_in,
+};
 
 pub const NAME: &str = "console";
 /// It stores nothing yet.
@@ -52,19 +55,23 @@ pub fn start(server: &mut Server, config: Config) -> inquest_platform::Result<()
     let of_program = |path| format!("/projects/{{project}}/programs/{{program}}/{path}");
     let pages = Router::new()
         .route("/", get(lists::home))
-        .route("/projects", get(lists::projects))
+        .route("/projects", get(lists::projects).post(lists::create_project))
         .route("/projects/{project}", get(lists::buckets_of))
         .route("/projects/{project}/programs/{program}", get(lists::buckets_of))
         .route("/sign-in", get(sign_in::form).post(sign_in::submit))
         .route("/sign-out", post(sign_in::leave))
         .route(&of_project("buckets"), get(buckets::list).post(actions::merge_chosen))
-        .route(&of_project("dsn"), post(welcome::make_dsn))
+        .route(&of_project("settings"), get(settings::programs::show).post(settings::programs::act))
+        .route(&of_project("settings/tokens"), get(settings::tokens::show).post(settings::tokens::act))
+        .route(&of_project("settings/grouping"), get(settings::grouping::show).post(settings::grouping::act))
+        .route(&of_project("settings/project"), get(settings::project::show).post(settings::project::save))
         .route(&of_project("investigations"), get(lists::investigations))
         .route(&of_project("sessions"), get(lists::sessions))
-        .route(&of_project("commits"), get(commits::form).post(commits::search))
+        .route(&of_project("commits"), get(commits::show).post(commits::submit))
         .route(&of_project("blobs/{id}"), get(downloads::blob))
         .route(&of_program("buckets/{id}"), get(bucket::show).post(actions::on_bucket))
-        .route(&of_program("investigations/{id}"), get(investigation::show).post(investigation::cancel))
+        .route(&of_program("buckets/{id}/samples/{sample}"), get(report::show))
+        .route(&of_program("investigations/{id}"), get(investigation::show).post(investigation::act))
         .route(&of_program("investigations/{id}/reproducer.tar"), get(downloads::reproducer))
         .route(&of_program("sessions/{id}"), get(session::show).post(session::label));
     let with_assets = ASSETS.into_iter().fold(pages, |routes, (path, kind, content)| {

@@ -1,5 +1,7 @@
 //! Who asks for a page, and what is shown when it cannot be given.
 
+use std::time::Duration;
+
 use axum::{
     extract::FromRequestParts,
     http::{StatusCode, header::COOKIE, request::Parts},
@@ -21,6 +23,10 @@ use crate::{
 };
 
 pub(crate) const TOKEN_COOKIE: &str = "inquest_token";
+/// Tells apart the people who share a token.
+pub(crate) const BROWSER_COOKIE: &str = "inquest_browser";
+/// How long a page waits for a service that it can do without.
+const OPTIONAL_TIME: Duration = Duration::from_secs(3);
 
 pub(crate) type Answer<T = Markup> = Result<T, Problem>;
 
@@ -31,6 +37,7 @@ pub(crate) struct Visit {
     /// Without the first slash, so that a resource's page has its name here.
     pub(crate) path: String,
     pub(crate) query: Fields,
+    pub(crate) browser_id: String,
 }
 
 pub(crate) enum Problem {
@@ -45,15 +52,13 @@ impl FromRequestParts<Console> for Visit {
     async fn from_request_parts(request: &mut Parts, console: &Console) -> Result<Self, Problem> {
         let uri = &request.uri;
         let sign_in = || Problem::SignIn(if request.method.is_safe() { uri.to_string() } else { "/".into() });
-        let cookies = request
-            .headers
-            .get_all(COOKIE)
-            .into_iter()
-            .flat_map(|line| line.to_str().unwrap_or_default().split(';'));
-        let token = cookies
-            .filter_map(|cookie| cookie.trim().split_once('='))
-            .find(|(name, _)| *name == TOKEN_COOKIE);
-        let token = percent_encoding::percent_decode_str(token.ok_or_else(sign_in)?.1).decode_utf8_lossy();
+        let cookie = |wanted: &str| {
+            let lines = request.headers.get_all(COOKIE).into_iter();
+            let mut cookies = lines.flat_map(|line| line.to_str().unwrap_or_default().split(';'));
+            cookies.find_map(|cookie| cookie.trim().strip_prefix(wanted)?.strip_prefix('='))
+        };
+        let token = percent_encoding::percent_decode_str(cookie(TOKEN_COOKIE).ok_or_else(sign_in)?)
+            .decode_utf8_lossy();
         let caller = match console.platform.access().authenticate(&token).await {
             Err(status) if status.code() == Code::Unauthenticated => return Err(sign_in()),
             checked => checked?,
@@ -61,6 +66,7 @@ impl FromRequestParts<Console> for Visit {
         Ok(Self {
             connection: console.platform.connection_as(&token).map_err(Status::from)?,
             caller,
+            browser_id: cookie(BROWSER_COOKIE).unwrap_or_default().to_owned(),
             path: uri.path().trim_start_matches('/').to_owned(),
             query: Fields::parse(uri.query().unwrap_or_default().as_bytes()),
         })
@@ -75,15 +81,32 @@ impl Visit {
 
     /// Hides the controls of the class `writing` from a token that only reads. The services check each call.
     pub(crate) fn as_permitted(&self, content: Markup) -> Markup {
-        match self.project().is_ok_and(|project| self.caller.may(Scope::Write, &project).is_ok()) {
+        match self.may(Scope::Write).is_ok() {
             true => content,
             false => html! { .read-only { (content) } },
         }
     }
 
+    /// For what the console shows without a call that would check it.
+    pub(crate) fn may(&self, scope: Scope) -> Answer<()> {
+        Ok(self.caller.may(scope, &self.project()?)?)
+    }
+
+    pub(crate) fn is_administrator(&self) -> bool {
+        self.caller.is_administrator()
+    }
+
     pub(crate) fn project(&self) -> Result<ProjectName, NameError> {
         ProjectName::new(self.path.split('/').nth(1).unwrap_or_default())
     }
+}
+
+/// The answer of a call that a page can do without, such as one to a service that is down.
+pub(crate) async fn optional<T>(
+    call: impl Future<Output = Result<tonic::Response<T>, Status>>,
+) -> Result<T, Status> {
+    let answer = tokio::time::timeout(OPTIONAL_TIME, call).await;
+    Ok(answer.map_err(|_| Status::unavailable("the service took too long to answer"))??.into_inner())
 }
 
 impl From<Status> for Problem {
@@ -102,7 +125,7 @@ impl From<Status> for Problem {
             Some(it) => format!("{}: {}", words::field(&it.field), it.description),
             None => status.message().to_owned(),
         };
-        Self::Refused(code, message)
+        Self::Refused(code, words::without_resource_names(&message))
     }
 }
 
@@ -113,6 +136,10 @@ impl From<NameError> for Problem {
 }
 
 impl Problem {
+    pub(crate) fn unknown_action() -> Self {
+        Self::mistake("the form does not say what to do")
+    }
+
     pub(crate) fn mistake(message: impl Into<String>) -> Self {
         Self::Refused(StatusCode::BAD_REQUEST, message.into())
     }

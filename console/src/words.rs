@@ -1,6 +1,6 @@
 //! Numbers, times and states in words.
 
-use inquest_proto::{Timestamp, time};
+use inquest_proto::{Timestamp, names::id_of, time};
 use maud::{Markup, html};
 
 /// Such as `12,480`.
@@ -36,8 +36,21 @@ pub(crate) fn field(path: &str) -> String {
         "variants" => "The variants to split off".into(),
         "good" => "The last good version".into(),
         "bad" => "The build".into(),
+        "project_id" => "The name".into(),
+        "existing_dsn" => "The DSN to keep".into(),
         name => format!("The {}", name.replace('_', " ")),
     }
+}
+
+/// People know a resource by its id, and not by the API's name for it.
+pub(crate) fn without_resource_names(text: &str) -> String {
+    let plain = |word: &str| if word.starts_with("projects/") { id_of(word) } else { word.to_owned() };
+    text.split(' ').map(plain).collect::<Vec<_>>().join(" ")
+}
+
+/// What people call a token.
+pub(crate) fn actor(token: &str, description: &str) -> String {
+    if description.is_empty() { id_of(token) } else { description.to_owned() }
 }
 
 /// Sets what stands between backticks as code.
@@ -88,10 +101,10 @@ pub(crate) fn word(name: &str) -> String {
 /// A state in the colour of its meaning.
 pub(crate) fn badge(state: &str) -> Markup {
     let tone = match state {
-        "verified" | "resolved" | "succeeded" | "passes" | "clean" => "good",
-        "regressed" | "spiking" | "failed" | "fails" | "faulty" => "bad",
+        "verified" | "resolved" | "succeeded" | "passes" | "clean" | "the same failure" => "good",
+        "regressed" | "spiking" | "failed" | "fails" | "faulty" | "error" | "fatal" => "bad",
         "new" | "running" | "ranked" => "note",
-        "partial" | "a guess" => "warn",
+        "partial" | "a guess" | "similar" | "warning" => "warn",
         _ => "plain",
     };
     html! { span.badge.(tone) { (state) } }
@@ -111,6 +124,10 @@ mod tests {
         assert_eq!(
             ["there is none", "a.c:3 fails.", "éa", ""].map(sentence),
             ["There is none.", "a.c:3 fails.", "éa.", ""]
+        );
+        assert_eq!(
+            without_resource_names("no bucket projects/a/programs/b/buckets/12 here"),
+            "no bucket 12 here"
         );
         assert_eq!(["options.good", "wanted_data"].map(field), ["The last good version", "The wanted data"]);
         assert_eq!(

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use axum::response::Redirect;
-use inquest_platform::ids;
 use inquest_proto::{
     names::{ProgramName, Programs, id_of},
     v1::{
@@ -15,19 +14,19 @@ use maud::{Markup, html};
 
 use crate::{
     fields::{Fields, page_of},
-    frame::select,
+    frame::{input, request_id, required_input, select},
     visit::{Answer, Problem, Visit},
+    words::{actor, ago},
 };
 
 const IGNORED_DAYS: [(&str, &str); 4] =
     [("", "Until it is reopened"), ("1", "A day"), ("7", "A week"), ("30", "30 days")];
 
 pub(super) fn bar(bucket: &Bucket) -> Markup {
-    let field = |label: &str, name: &str, hint: &str| html! { label { span { (label) } input name=(name) placeholder=(hint); } };
-    let needed = |label: &str, name: &str, hint: &str| html! { label { span { (label) } input name=(name) placeholder=(hint) required; } };
+    let (field, needed) = (|label, name, hint| input(label, name, "", hint), required_input);
     let note = || field("Note", "note", "Optional, for the history");
     let investigate = html! {
-        (field("Version", "version", "The latest that is registered"))
+        (field("Version", "version", "The latest of its versions that is registered"))
         (field("Last good version or revision", "good", "The build before"))
         (field("Your own test", "test", "Optional, such as: pytest -x"))
     };
@@ -41,11 +40,12 @@ pub(super) fn bar(bucket: &Bucket) -> Markup {
             @if matches!(bucket.state(), State::Resolved | State::Ignored) {
                 form method="post" { button name="do" value="reopen" { "Reopen" } }
             } @else {
-                (menu("resolve", "Resolve", &html! { (field("Fixed in", "versions", "The next version")) (note()) }))
+                (menu("resolve", "Resolve", &html! { (field("Fixed in", "versions", "The next version, or versions with commas")) (note()) }))
                 (menu("ignore", "Ignore", &html! { (select("For", "days", "", IGNORED_DAYS)) (note()) }))
             }
             (menu("merge", "Merge", &html! { (needed("Buckets to take in", "others", "Ids or links, with commas")) (note()) }))
             (menu("request", "Ask for data", &request))
+            (menu("assign", "Assign", &needed("Assignee", "value", "A name or an address")))
             (menu("link", "Link a ticket", &needed("Ticket", "value", "Its address or key")))
         }
     }
@@ -56,8 +56,7 @@ fn menu(action: &str, title: &str, fields: &Markup) -> Markup {
         details.menu name="menu" {
             summary.button.primary[action == "investigate"] { (title) }
             form.stacked method="post" {
-                // A form that is sent twice takes effect once.
-                input type="hidden" name="request_id" value=(ids::random());
+                (request_id())
                 (fields)
                 button.primary name="do" value=(action) { (title) }
             }
@@ -67,6 +66,25 @@ fn menu(action: &str, title: &str, fields: &Markup) -> Markup {
 
 pub(super) fn small(action: &str, value: &str, title: &str) -> Markup {
     html! { form.inline.writing method="post" { input type="hidden" name="value" value=(value); button.quiet name="do" value=(action) { (title) } } }
+}
+
+pub(super) fn comments(comments: &[Comment]) -> Markup {
+    html! {
+        ol.history {
+            @for comment in comments {
+                li {
+                    p.comment { (comment.text) }
+                    .sub { @if comment.author.is_empty() { (actor(&comment.actor, &comment.actor_description)) } @else { (comment.author) } ", " (ago(comment.create_time)) }
+                }
+            }
+        }
+        form.stacked.writing method="post" {
+            (request_id())
+            label { span { "Comment" } textarea name="text" rows="2" required {} }
+            label { span { "Your name" } input name="author" autocomplete="name"; }
+            p.actions { button name="do" value="comment" { "Add the comment" } }
+        }
+    }
 }
 
 /// The evidence for a merge or a split, and the button that follows it.
@@ -156,9 +174,20 @@ pub(crate) async fn on_bucket(visit: Visit, form: Fields) -> Answer<Redirect> {
                 })
                 .await
         }
+        "assign" => buckets.assign_bucket(AssignBucketRequest { name, note, assignee: text("value") }).await,
+        "comment" => {
+            buckets
+                .comment_on_bucket(CommentOnBucketRequest {
+                    name,
+                    text: text("text"),
+                    author: text("author"),
+                    request_id,
+                })
+                .await
+        }
         "link" => buckets.link_ticket(LinkTicketRequest { name, note, ticket: text("value") }).await,
         "unlink" => buckets.unlink_ticket(UnlinkTicketRequest { name, note, ticket: text("value") }).await,
-        _ => return Err(Problem::mistake("the form does not say what to do")),
+        _ => return Err(Problem::unknown_action()),
     };
     Ok(Redirect::to(&page_of(&decided?.get_ref().name)))
 }

@@ -1,31 +1,31 @@
 //! The list of buckets.
 
-use std::time::{Duration, SystemTime};
+use std::{collections::BTreeSet, time::SystemTime};
 
 use axum::extract::State as Shared;
 use inquest_proto::{
     names::Programs,
     time,
     v1::{
-        Bucket, BucketFilter, GetCurveRequest, GetSeriesRequest, ListBucketsRequest,
-        ListProgramSummariesRequest, ProgramSummary, bucket::State,
+        Bucket, BucketFilter, GetCurveRequest, ListBucketsRequest, ProgramSummary, bucket::State,
         bucket_service_client::BucketServiceClient, list_buckets_request::Order,
         statistics_service_client::StatisticsServiceClient,
     },
 };
 use maud::{Markup, html};
 
-use super::welcome;
+use super::{lists, welcome};
 use crate::{
     Console, charts,
     fields::{Fields, page_of},
     frame::{self, Section, select},
+    scope::{DAY, Scope},
     visit::{Answer, Visit},
     words::{ago, badge, counted, number, word},
 };
 
-const DAY: Duration = Duration::from_secs(24 * 3600);
 const CHART_DAYS: i32 = 14;
+const EVENT_ID_DIGITS: usize = 32;
 const STATES: [(&str, &str); 7] = [
     ("", "Unresolved"),
     ("new", "New in 24 h"),
@@ -35,7 +35,6 @@ const STATES: [(&str, &str); 7] = [
     ("ignored", "Ignored"),
     ("all", "All"),
 ];
-const PERIODS: [(&str, &str); 4] = [("", "Ever"), ("1", "In 24 h"), ("7", "In 7 days"), ("30", "In 30 days")];
 const ORDERS: [(&str, &str, Order); 4] = [
     ("", "Most hits", Order::Hits),
     ("users", "Most users", Order::Users),
@@ -50,7 +49,9 @@ pub(crate) async fn list(Shared(console): Shared<Console>, visit: Visit) -> Answ
         program => project.program(program)?.to_string(),
     };
     let order = ORDERS.iter().find(|(name, ..)| *name == query.get("order")).map_or(Order::Hits, |it| it.2);
-    let (filter, page_token) = (Some(filter(query)), query.get("page").to_owned());
+    let (scope, page_token) = (Scope::of(query), query.get("page").to_owned());
+    let (chart, period) = scope.chart(&parent, CHART_DAYS);
+    let filter = Some(filter(query, &scope));
     let listing = ListBucketsRequest {
         parent: parent.clone(),
         filter: filter.clone(),
@@ -58,32 +59,23 @@ pub(crate) async fn list(Shared(console): Shared<Console>, visit: Visit) -> Answ
         page_token,
         page_size: 0,
     };
-    let summaries = ListProgramSummariesRequest {
-        parent: project.to_string(),
-        page_size: i32::MAX,
-        ..Default::default()
-    };
     let (buckets, statistics) =
         (|| visit.of(BucketServiceClient::new), || visit.of(StatisticsServiceClient::new));
     let (page, curve, series, programs) = tokio::try_join!(
         async { buckets().list_buckets(listing).await },
         async { buckets().get_curve(GetCurveRequest { parent: parent.clone(), filter, size: 0 }).await },
-        async {
-            statistics()
-                .get_series(GetSeriesRequest { name: parent.clone(), size: CHART_DAYS, step: 0 })
-                .await
-        },
-        async { statistics().list_program_summaries(summaries).await },
+        async { statistics().get_series(chart).await },
+        lists::program_summaries(&visit, &project),
     )?;
-    let (page, curve, programs) = (page.into_inner(), curve.into_inner(), programs.into_inner().programs);
+    let (page, curve) = (page.into_inner(), curve.into_inner());
     if programs.is_empty() {
-        return Ok(welcome::page(&console, &project, None));
+        return Ok(welcome::page(&console, &visit, &project).await);
     }
     let content = html! {
         h1 { "Buckets" }
         .pair {
             section.card {
-                h2 { (counted(series.get_ref().counts.iter().sum::<u64>(), "hit")) " in " (CHART_DAYS) " days" }
+                h2 { (counted(series.get_ref().counts.iter().sum::<u64>(), "hit")) " in " (period) }
                 (charts::hits(series.get_ref(), query.exact("program").is_empty()))
             }
             @if curve.total_count > 0 {
@@ -93,9 +85,9 @@ pub(crate) async fn list(Shared(console): Shared<Console>, visit: Visit) -> Answ
                 }
             }
         }
-        (filters(query, &programs))
+        (filters(query, &scope, &programs))
         form method="post" {
-            .card.flush { @if page.buckets.is_empty() { p.empty { "No bucket passes this filter." } } @else { (table(&page.buckets)) } }
+            .card.flush { @if page.buckets.is_empty() { p.empty { "No bucket passes this filter." } } @else { (table(&page.buckets, order, &scope)) } }
             p.actions {
                 span.muted { (counted(page.total_size, "bucket")) }
                 @if page.buckets.len() > 1 { button.wide.writing title="The first of them stays" { "Merge the chosen" } }
@@ -106,10 +98,11 @@ pub(crate) async fn list(Shared(console): Shared<Console>, visit: Visit) -> Answ
     Ok(frame::page(&project, Section::Buckets, "Buckets", &visit.as_permitted(content)))
 }
 
-fn filter(query: &Fields) -> BucketFilter {
-    let days_ago = |days: u8| time::timestamp(SystemTime::now() - DAY * days.into());
+fn filter(query: &Fields, scope: &Scope) -> BucketFilter {
     let states: &[State] = match query.get("state") {
         "all" => &[],
+        // Whoever searches for something wants it in any state.
+        "" if !query.get("q").is_empty() => &[],
         "regressed" => &[State::Regressed],
         "resolved" => &[State::Resolved],
         "ignored" => &[State::Ignored],
@@ -117,58 +110,82 @@ fn filter(query: &Fields) -> BucketFilter {
     };
     BucketFilter {
         states: states.iter().map(|state| *state as i32).collect(),
-        text: query.get("q").into(),
-        version: query.get("version").into(),
-        start_time: query.get("days").parse().ok().map(days_ago),
-        new_since_time: (query.get("state") == "new").then(|| days_ago(1)),
+        new_since_time: (query.get("state") == "new").then(|| time::timestamp(SystemTime::now() - DAY)),
         spiking: query.get("state") == "spiking",
-        ..BucketFilter::default()
+        ..search(query.get("q"), scope.filter())
     }
 }
 
-fn filters(query: &Fields, programs: &[ProgramSummary]) -> Markup {
+/// Reads the search box. Beside plain words it takes `user:ID`, `owner:TEAM`, `assignee:NAME`, `KEY=VALUE` and an
+/// event's id. Double quotes keep blanks within a value.
+fn search(text: &str, mut filter: BucketFilter) -> BucketFilter {
+    let (mut words, mut is_quoted) = (Vec::new(), false);
+    let ends_word = |character: char| {
+        is_quoted ^= character == '"';
+        character.is_whitespace() && !is_quoted
+    };
+    for word in text.split(ends_word).map(|word| word.replace('"', "")).filter(|word| !word.is_empty()) {
+        let digits = word.replace('-', "");
+        match (word.split_once(':'), word.split_once('=')) {
+            (Some(("user", id)), _) => filter.user = id.into(),
+            (Some(("owner", name)), _) => filter.owner = name.into(),
+            (Some(("assignee", name)), _) => filter.assignee = name.into(),
+            (_, Some((key, value))) if !key.is_empty() && !value.is_empty() => {
+                filter.attributes.insert(key.into(), value.into());
+            }
+            _ if digits.len() == EVENT_ID_DIGITS && digits.bytes().all(|it| it.is_ascii_hexdigit()) => {
+                filter.event_id = digits;
+            }
+            _ => words.push(word),
+        }
+    }
+    BucketFilter { text: words.join(" "), ..filter }
+}
+
+fn filters(query: &Fields, scope: &Scope, programs: &[ProgramSummary]) -> Markup {
     let names = programs.iter().map(|it| (it.program.as_str(), it.program.as_str()));
     let chosen = programs.iter().find(|it| it.program == query.exact("program"));
+    let shown = programs.iter().filter(|it| chosen.is_none_or(|chosen| chosen.program == it.program));
+    let environments: BTreeSet<&str> = shown.flat_map(|it| &it.environments).map(String::as_str).collect();
+    let versions = chosen.iter().flat_map(|it| &it.versions).map(String::as_str).collect();
     html! {
-        form.filters role="search" data-submit-on-change {
+        form.filters role="search" autocomplete="off" data-submit-on-change {
             label.grow {
                 span { "Search" }
-                input type="search" name="q" value=(query.get("q")) placeholder="A function, a message, a ticket or an id" data-key="/";
+                input type="search" name="q" value=(query.get("q")) placeholder="Words, an id, user:ID or KEY=VALUE" data-key="/";
             }
             (select("Program", "program", query.exact("program"), [("", "All")].into_iter().chain(names)))
-            @if chosen.is_some() || !query.get("version").is_empty() {
-                @let known = chosen.iter().flat_map(|it| &it.versions).map(String::as_str).filter(|it| *it != query.get("version"));
-                @let versions = [query.get("version")].into_iter().filter(|it| !it.is_empty()).chain(known);
-                (select("Version", "version", query.get("version"), [("", "All")].into_iter().chain(versions.map(|it| (it, it)))))
-            }
+            (scope.choosers(versions, Vec::from_iter(environments)))
             (select("State", "state", query.get("state"), STATES))
-            (select("Hit", "days", query.get("days"), PERIODS))
             (select("Order", "order", query.get("order"), ORDERS.map(|(name, text, _)| (name, text))))
             button { "Show" }
         }
     }
 }
 
-fn table(buckets: &[Bucket]) -> Markup {
+fn table(buckets: &[Bucket], order: Order, scope: &Scope) -> Markup {
+    // A narrow screen has room for one number, which is the one that orders the list.
+    let by_users = order == Order::Users;
     html! {
         table.rows {
             thead { tr {
-                th.wide { span.unseen { "Choose" } } th { "Bucket" } th.wide { "14 days" } th.right { "Hits" }
-                th.right.wide { "Users" } th.right.wide { "Last seen" }
+                th.wide { span.unseen { "Choose" } } th { "Bucket" } th.wide { "14 days" } th.right.wide[by_users] { "Hits" }
+                th.right.wide[!by_users] { "Users" } th.right.wide { "Last seen" }
             } }
             @for bucket in buckets {
                 tr {
-                    td.tick.wide { input type="checkbox" name="bucket" value=(bucket.name) aria-label={ "Choose " (bucket.signature) }; }
+                    td.tick.wide { input.writing type="checkbox" name="bucket" value=(bucket.name) aria-label={ "Choose " (bucket.signature) }; }
                     td.main {
-                        a href=(page_of(&bucket.name)) data-row { (bucket.signature) }
+                        a href=(scope.link(&page_of(&bucket.name))) data-row { (bucket.signature) }
                         .sub {
                             (bucket.program) " " (bucket.last_version) (badges(bucket))
+                            @for person in bucket.owners.iter().chain([&bucket.assignee]).filter(|it| !it.is_empty()) { span.person { (person) } }
                             @if !bucket.investigation.is_empty() { a href=(page_of(&bucket.investigation)) { "investigation" } }
                         }
                     }
                     td.wide { (charts::sparkline(&bucket.daily_counts)) }
-                    td.right.strong { (number(bucket.selected_count)) }
-                    td.right.wide { @if bucket.user_count > 0 { (number(bucket.user_count)) } @else { "–" } }
+                    td.right.strong.wide[by_users] { (number(bucket.selected_count)) }
+                    td.right.wide[!by_users] { @if bucket.selected_user_count > 0 { (number(bucket.selected_user_count)) } @else { "–" } }
                     td.right.muted.wide { (ago(bucket.last_seen_time)) }
                 }
             }

@@ -2,25 +2,81 @@
 
 use axum::response::Redirect;
 use inquest_proto::{
-    names::{ProgramName, Programs, id_of},
+    names::{ProgramName, Programs, ProjectName, id_of},
     v1::{
-        ListInvestigationsRequest, ListProjectsRequest, ListSessionsRequest, Project,
-        element_label::Judgement, investigation_service_client::InvestigationServiceClient,
+        CreateProjectRequest, ListInvestigationsRequest, ListProgramSummariesRequest, ListProgramsRequest,
+        ListProjectsRequest, ListSessionsRequest, Program, ProgramSummary, Project,
+        commit_search_service_client::CommitSearchServiceClient, element_label::Judgement,
+        investigation_service_client::InvestigationServiceClient,
         localize_service_client::LocalizeServiceClient, project_service_client::ProjectServiceClient,
+        statistics_service_client::StatisticsServiceClient,
     },
 };
 use maud::html;
+use tonic::Status;
 
 use crate::{
-    fields::{link, page_of},
+    fields::{Fields, link, page_of},
     frame::{self, Section},
     visit::{Answer, Visit},
     words::{ago, badge, short, word},
 };
 
-async fn readable(visit: &Visit) -> Answer<Vec<Project>> {
-    let request = ListProjectsRequest { page_size: i32::MAX, ..Default::default() };
-    Ok(visit.of(ProjectServiceClient::new).list_projects(request).await?.into_inner().projects)
+/// Every item of a list. `page` gives the items and the next token for a page's token.
+pub(super) async fn whole<T, F>(page: impl Fn(String) -> F) -> Result<Vec<T>, Status>
+where
+    F: Future<Output = Result<(Vec<T>, String), Status>>,
+{
+    let (mut items, mut token) = page(String::new()).await?;
+    while !token.is_empty() {
+        let (more, next) = page(token).await?;
+        items.extend(more);
+        token = next;
+    }
+    Ok(items)
+}
+
+async fn readable(visit: &Visit) -> Result<Vec<Project>, Status> {
+    whole(|page_token| async move {
+        let request = ListProjectsRequest { page_size: i32::MAX, page_token };
+        let page = visit.of(ProjectServiceClient::new).list_projects(request).await?.into_inner();
+        Ok((page.projects, page.next_page_token))
+    })
+    .await
+}
+
+/// The programs that have sent reports, most hits first.
+pub(super) async fn program_summaries(
+    visit: &Visit,
+    project: &ProjectName,
+) -> Result<Vec<ProgramSummary>, Status> {
+    whole(|page_token| async move {
+        let request =
+            ListProgramSummariesRequest { parent: project.to_string(), page_size: i32::MAX, page_token };
+        let page = visit.of(StatisticsServiceClient::new).list_program_summaries(request).await?.into_inner();
+        Ok((page.programs, page.next_page_token))
+    })
+    .await
+}
+
+/// The programs that have a repository, by name.
+pub(super) async fn registered_programs(
+    visit: &Visit,
+    project: &ProjectName,
+) -> Result<Vec<Program>, Status> {
+    whole(|page_token| async move {
+        let request = ListProgramsRequest { parent: project.to_string(), page_size: i32::MAX, page_token };
+        let page = visit.of(CommitSearchServiceClient::new).list_programs(request).await?.into_inner();
+        Ok((page.programs, page.next_page_token))
+    })
+    .await
+}
+
+pub(crate) async fn create_project(visit: Visit, form: Fields) -> Answer<Redirect> {
+    let (project_id, request_id) = (form.get("id").into(), form.get("request_id").into());
+    let request = CreateProjectRequest { project_id, request_id, project: None };
+    let project = visit.of(ProjectServiceClient::new).create_project(request).await?.into_inner();
+    Ok(Redirect::to(&format!("/{}/buckets", project.name)))
 }
 
 pub(crate) async fn home(visit: Visit) -> Answer<Redirect> {
@@ -42,6 +98,12 @@ pub(crate) async fn projects(visit: Visit) -> Answer {
         h1 { "Projects" }
         @if projects.is_empty() { p { "This token may read no project. It needs the scope " code { "read" } "." } }
         ul.choices { @for project in &projects { li { a href={ "/" (project.name) "/buckets" } data-row { (id_of(&project.name)) } } } }
+        @if visit.is_administrator() {
+            form.filters method="post" {
+                (frame::request_id()) .grow { (frame::required_input("A new project", "id", "Small letters, digits and hyphens")) }
+                button { "Create" }
+            }
+        }
         (frame::sign_out())
     };
     Ok(frame::bare("Projects", &content))
@@ -101,8 +163,10 @@ pub(crate) async fn sessions(visit: Visit) -> Answer {
                     @for it in &page.sessions {
                         tr {
                             td.main {
-                                a href=(page_of(&it.name)) data-row { (ProgramName::of(&it.name)?.id()) " " code { (id_of(&it.name)) } }
-                                .sub { @if it.investigation.is_empty() { "over uploaded coverage" } @else { "of an investigation" } }
+                                a href=(page_of(&it.name)) data-row {
+                                    @if !it.title.is_empty() { (it.title) } @else if it.investigation.is_empty() { "Uploaded coverage" } @else { "An investigation's lines" }
+                                }
+                                .sub { (ProgramName::of(&it.name)?.id()) " " code { (id_of(&it.name)) } }
                             }
                             td { @for label in it.labels.iter().filter(|it| it.judgement() == Judgement::Faulty) { code { (label.element) } " " } }
                             td.right { (it.labels.len()) }

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use crate::words::{instant, short};
 
-const SHOWN_BUILDS: usize = 16;
+pub(super) const SHOWN_BUILDS: usize = 16;
 /// In pixels. The style sheet gives each row this height.
 const ROW: usize = 44;
 const LANE: usize = 14;
@@ -25,15 +25,21 @@ fn order(time: Option<Timestamp>) -> Option<(i64, i32)> {
     time.map(|time| (time.seconds, time.nanos))
 }
 
-/// `builds` has the newest first. The one at the commit `searched` stands out.
-pub(super) fn graph(builds: &[Build], searched: &str) -> Markup {
-    let (shown, rings) = (&builds[..builds.len().min(SHOWN_BUILDS)], rings(builds));
+/// `builds` has the newest first. The one at the commit `searched` stands out. Beside the `newest`, those are shown
+/// that a ring still runs. `all` is the address of a page that shows every one.
+pub(super) fn graph(builds: &[Build], searched: &str, newest: usize, all: &str) -> Markup {
+    let rings = rings(builds);
     let latest = |build: &Build, ring: &str| {
         build.deployments.iter().rfind(|it| it.ring == ring).and_then(|it| it.deploy_time)
     };
     let is_running = |build: &Build, ring: &str| {
         builds.iter().all(|other| order(latest(other, ring)) <= order(latest(build, ring)))
     };
+    let is_needed = |(at, build): &(usize, &Build)| {
+        let runs_in = |ring: &&str| latest(build, ring).is_some() && is_running(build, ring);
+        *at < newest || build.commit == searched || rings.iter().any(runs_in)
+    };
+    let shown: &Vec<&Build> = &builds.iter().enumerate().filter(is_needed).map(|(_, build)| build).collect();
     html! {
         @if builds.is_empty() { p.muted { "No build is registered." } } @else {
             .provenance tabindex="0" {
@@ -59,11 +65,12 @@ pub(super) fn graph(builds: &[Build], searched: &str) -> Markup {
                 }
             }
             @if !rings.is_empty() { p.muted { span.dot.now {} " runs there now " span.dot {} " has run there" } }
+            @if shown.len() < builds.len() { p { a href=(all) { "Show all " (builds.len()) " builds" } } }
         }
     }
 }
 
-fn lineage(builds: &[Build]) -> Markup {
+fn lineage(builds: &[&Build]) -> Markup {
     let parents: Vec<_> =
         builds.iter().map(|build| builds.iter().position(|it| it.name == build.previous_build)).collect();
     let lanes = lanes(&parents);

@@ -21,24 +21,36 @@ use crate::{
 };
 
 const CONTEXT_LINES: u32 = 150;
+/// The most that the API lists.
+const MAX_ROWS: usize = 2000;
 /// The style sheet has the classes `heat1` to this.
 const HOTTEST: f64 = 4.0;
 
 pub(crate) async fn show(visit: Visit) -> Answer {
-    let (project, request) = (visit.project()?, GetSessionRequest { name: visit.path.clone() });
+    let (project, rows) = (visit.project()?, visit.query.get("rows"));
+    let request = GetSessionRequest { name: visit.path.clone(), max_elements: rows.parse().unwrap_or(0) };
     let session = visit.of(LocalizeServiceClient::new).get_session(request).await?.into_inner();
-    let at = session.elements.iter().position(|element| element.name == visit.query.exact("at")).unwrap_or(0);
-    let source = match session.elements.get(at) {
+    let wanted = visit.query.exact("at");
+    let label = session.labels.iter().find(|label| label.element == wanted);
+    let listed = session.elements.iter().position(|element| element.name == wanted);
+    let at = listed.or(label.is_none().then_some(0));
+    let chosen = label.map(labelled_element).or_else(|| session.elements.get(at?).cloned());
+    let source = match &chosen {
         Some(element) => read_source(&visit, &session, element).await,
         None => Err("Every line has a label.".into()),
     };
     let (program, here) = (ProgramName::of(&session.name)?, page_of(&session.name));
-    let to = |element: &RankedElement| link(&here, [("at", element.name.as_str())]);
+    let to = |name: &str| link(&here, [("at", name), ("rows", rows)]);
+    let (name, file) = chosen.as_ref().map_or(("", ""), |it| (&it.name, &it.file));
+    let unlisted = u64::from(session.unlabelled_count).saturating_sub(session.elements.len() as u64);
+    let can_undo =
+        session.labels.iter().any(|label| label.client_id == visit.browser_id || label.actor.is_empty());
     let best = session.elements.iter().map(|element| element.score).fold(f64::MIN_POSITIVE, f64::max);
     let content = html! {
-        p.crumbs {
+        // The page keeps to its line when others label, so that no key labels a line that has just moved up.
+        p.crumbs data-live=(to(name)) {
             (program.id()) " / "
-            @if session.investigation.is_empty() { "uploaded coverage" } @else { a href=(page_of(&session.investigation)) { "its investigation" } }
+            @if session.investigation.is_empty() { "uploaded coverage" } @else { a href=(page_of(&session.investigation)) { @if session.title.is_empty() { "its investigation" } @else { (session.title) } } }
         }
         h1 { "Which line is wrong?" }
         p.muted role="status" {
@@ -47,28 +59,36 @@ pub(crate) async fn show(visit: Visit) -> Answer {
         }
         .talk {
             div {
-                @if !session.labels.is_empty() { (labels(&session.labels)) }
+                (labels(&session.labels, &visit.browser_id, to))
                 ol.card.flush.ranking {
                     @for (rank, element) in session.elements.iter().enumerate() {
-                        @let key = [(at + 1, "j"), (at.wrapping_sub(1), "k")].into_iter().find(|(own, _)| *own == rank).map(|it| it.1);
-                        li.chosen[rank == at] {
-                            a href=(to(element)) data-key=[key] aria-current=[(rank == at).then_some("true")] {
+                        @let key = [(at.map_or(0, |at| at + 1), "j"), (at.unwrap_or(0).wrapping_sub(1), "k")].into_iter().find(|(own, _)| *own == rank).map(|it| it.1);
+                        li.chosen[at == Some(rank)] {
+                            a href=(to(&element.name)) data-key=[key] aria-current=[(at == Some(rank)).then_some("true")] {
                                 span.rank { (rank + 1) } code { (element.name) } (charts::bar(element.score / best))
                                 code.source { (element.source.trim()) }
                             }
                         }
                     }
+                    @if unlisted > 0 {
+                        li.rest {
+                            (counted(unlisted, "less suspicious line")) " follow. "
+                            @if session.elements.len() < MAX_ROWS { a href=(visit.query.with("rows", &(4 * session.elements.len()).to_string())) { "Show more" } }
+                        }
+                    }
                 }
             }
             section.card.flush.reading {
-                @if let Some(element) = session.elements.get(at) { (judge(element, !session.labels.is_empty())) }
+                @if let Some(element) = &chosen { (judge(element, can_undo)) }
                 @match &source {
                     Ok(excerpt) => (code::excerpt(excerpt, |line| {
-                        let found = session.elements.iter().enumerate().find(|(_, it)| it.line == line && it.file == session.elements[at].file);
-                        let heat = found.map(|(rank, it)| format!("heat{} {}", (HOTTEST * it.score / best).ceil().max(1.0), if rank == at { "chosen" } else { "" }));
-                        let name = format!("{}:{line}", session.elements[at].file);
-                        let label = session.labels.iter().find(|label| label.element == name).map(|it| word(it.judgement().as_str_name()));
-                        (heat.or(label).unwrap_or_default(), found.map(|(_, element)| to(element)))
+                        let found = session.elements.iter().find(|it| it.line == line && it.file == file);
+                        let own = found.map_or_else(|| format!("{file}:{line}"), |it| it.name.clone());
+                        let heat = found.map(|it| format!("heat{}", (HOTTEST * it.score / best).ceil().max(1.0)));
+                        let label = session.labels.iter().find(|label| label.element == own);
+                        let class = heat.or(label.map(|it| word(it.judgement().as_str_name())));
+                        let link = class.as_ref().map(|_| to(&own));
+                        (class.unwrap_or_default() + if own == name { " chosen" } else { "" }, link)
                     })),
                     Err(reason) => p.empty { (reason) },
                 }
@@ -76,6 +96,19 @@ pub(crate) async fn show(visit: Visit) -> Answer {
         }
     };
     Ok(frame::page(&project, Section::Sessions, "Which line is wrong?", &visit.as_permitted(content)))
+}
+
+/// A labelled line has left the list, so only its name says where it is.
+fn labelled_element(label: &ElementLabel) -> RankedElement {
+    let (file, line) = label.element.rsplit_once(':').unwrap_or((&label.element, ""));
+    let (name, line) = (label.element.clone(), line.parse().unwrap_or(0));
+    RankedElement {
+        name,
+        file: file.to_owned(),
+        line,
+        judgement: label.judgement,
+        ..RankedElement::default()
+    }
 }
 
 async fn read_source(
@@ -109,10 +142,11 @@ async fn read_source(
 }
 
 fn judge(element: &RankedElement, can_undo: bool) -> Markup {
+    let is_labelled = element.judgement() != Judgement::Unspecified;
     html! {
         header {
             div {
-                h2 { code { (element.name) } @if !element.function.is_empty() { span.muted { "in " (element.function) } } }
+                h2 { code { (element.name) } @if is_labelled { (badge(&word(element.judgement().as_str_name()))) } @if !element.function.is_empty() { span.muted { "in " (element.function) } } }
                 @if element.failing_count > 0 {
                     p.muted {
                         "Run by " (element.failing_count) " failing and " (counted(element.passing_count, "passing test")) "."
@@ -123,20 +157,21 @@ fn judge(element: &RankedElement, can_undo: bool) -> Markup {
             }
             form.actions.writing method="post" {
                 input type="hidden" name="element" value=(element.name);
-                button name="do" value="clean" data-key="c" { "Clean " kbd { "c" } }
-                button.danger name="do" value="faulty" data-key="f" { "Faulty " kbd { "f" } }
-                button name="do" value="undo" data-key="u" disabled[!can_undo] { "Undo " kbd { "u" } }
+                button name="do" value="clean" data-key="c" disabled[is_labelled] { "Clean " kbd { "c" } }
+                button.danger name="do" value="faulty" data-key="f" disabled[is_labelled] { "Faulty " kbd { "f" } }
+                button name="do" value="undo" data-key="u" disabled[!can_undo] title="Takes back your own latest label" { "Undo " kbd { "u" } }
             }
         }
     }
 }
 
-fn labels(labels: &[ElementLabel]) -> Markup {
+fn labels(labels: &[ElementLabel], browser_id: &str, to: impl Fn(&str) -> String) -> Markup {
     html! {
-        form.card.labels method="post" {
+        form.card.labels method="post" hidden[labels.is_empty()] {
             @for label in labels.iter().rev() {
                 div {
-                    (badge(&word(label.judgement().as_str_name()))) code { (label.element) }
+                    (badge(&word(label.judgement().as_str_name()))) a href=(to(&label.element)) { code { (label.element) } }
+                    @if label.client_id != browser_id { span.sub { "by somebody else" } }
                     button.quiet.writing name="undo" value=(label.element) aria-label={ "Undo " (label.element) } { "Undo" }
                 }
             }
@@ -146,16 +181,23 @@ fn labels(labels: &[ElementLabel]) -> Markup {
 
 pub(crate) async fn label(visit: Visit, form: Fields) -> Answer<Redirect> {
     let (mut sessions, name) = (visit.of(LocalizeServiceClient::new), visit.path.clone());
+    let client_id = visit.browser_id.clone();
     let judgement = match form.get("do") {
         "clean" => Judgement::Clean,
         "faulty" => Judgement::Faulty,
         "undo" | "" => {
-            sessions.undo_label(UndoLabelRequest { name, element: form.exact("undo").into() }).await?;
+            sessions
+                .undo_label(UndoLabelRequest { name, element: form.exact("undo").into(), client_id })
+                .await?;
             return Ok(Redirect::to(&page_of(&visit.path)));
         }
-        _ => return Err(Problem::mistake("the form does not say what to do")),
+        _ => return Err(Problem::unknown_action()),
     };
-    let labels = vec![ElementLabel { element: form.exact("element").into(), judgement: judgement.into() }];
-    sessions.label_elements(LabelElementsRequest { name, labels }).await?;
+    let labels = vec![ElementLabel {
+        element: form.exact("element").into(),
+        judgement: judgement.into(),
+        ..Default::default()
+    }];
+    sessions.label_elements(LabelElementsRequest { name, labels, client_id }).await?;
     Ok(Redirect::to(&page_of(&visit.path)))
 }

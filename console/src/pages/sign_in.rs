@@ -3,12 +3,18 @@
 use axum::{
     extract::{RawQuery, State},
     http::{StatusCode, header::SET_COOKIE},
-    response::{IntoResponse, Redirect, Response},
+    response::{AppendHeaders, IntoResponse, Redirect, Response},
 };
 use maud::{Markup, html};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::{Console, fields::Fields, frame, visit::TOKEN_COOKIE, words::sentence};
+use crate::{
+    Console,
+    fields::Fields,
+    frame,
+    visit::{BROWSER_COOKIE, TOKEN_COOKIE},
+    words::sentence,
+};
 
 const COOKIE_SECONDS: u32 = 14 * 24 * 3600;
 
@@ -34,8 +40,11 @@ pub(crate) async fn leave(State(console): State<Console>) -> Response {
 fn with_cookie(console: &Console, token: &str, seconds: u32, next: &str) -> Response {
     let secure = if console.platform.public_url().starts_with("https:") { "; Secure" } else { "" };
     let token = utf8_percent_encode(token, NON_ALPHANUMERIC);
-    let cookie = format!("{TOKEN_COOKIE}={token}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}");
-    ([(SET_COOKIE, cookie)], Redirect::to(next)).into_response()
+    let cookies = [(TOKEN_COOKIE, token.to_string()), (BROWSER_COOKIE, inquest_platform::ids::random())];
+    let cookies = cookies.map(|(name, value)| {
+        (SET_COOKIE, format!("{name}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}"))
+    });
+    (AppendHeaders(cookies), Redirect::to(next)).into_response()
 }
 
 fn page(next: &str, problem: &str) -> Markup {

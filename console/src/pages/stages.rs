@@ -4,8 +4,8 @@ use inquest_proto::{
     names::ProgramName,
     stages::Stage,
     v1::{
-        GetJobRequest, Investigation, JobProgress, Localization, TestInput, Verification,
-        investigation::State, symex_service_client::SymexServiceClient,
+        GetJobRequest, Investigation, JobProgress, Localization, Match, RankedElement, Verification,
+        VerificationStep, investigation::State, symex_service_client::SymexServiceClient,
     },
 };
 use maud::{Markup, html};
@@ -13,14 +13,13 @@ use maud::{Markup, html};
 use crate::{
     charts, code,
     fields::{link, page_of},
-    frame::copyable,
-    visit::Visit,
+    frame::folded,
+    visit::{Visit, optional},
     words::{badge, counted, number, sentence, short, word},
 };
 
 const SHOWN_LINES: usize = 5;
 const SHOWN_SUSPECTS: usize = 5;
-const SHOWN_INPUT_BYTES: usize = 2000;
 
 pub(super) async fn all(visit: &Visit, it: &Investigation) -> Markup {
     let mut stages = Vec::new();
@@ -53,48 +52,30 @@ pub(super) async fn all(visit: &Visit, it: &Investigation) -> Markup {
 /// What is shown below a stage's summary. Some stages have only the summary.
 async fn evidence(visit: &Visit, it: &Investigation, stage: Stage) -> Markup {
     match stage {
-        Stage::Reproduction => reproduction(visit, it).await,
+        Stage::Reproduction if it.reproduction.is_none() && it.state() == State::Running => {
+            search(visit, it).await
+        }
         Stage::Localization => it.localization.as_ref().map(lines).unwrap_or_default(),
         Stage::CommitRanking => {
             let suspects = it.commit_ranking.as_ref().map_or(&[][..], |ranking| &ranking.suspects);
-            code::suspects(&suspects[..suspects.len().min(SHOWN_SUSPECTS)], 0)
+            folded(suspects, SHOWN_SUSPECTS, |suspects| code::suspects(suspects, 0))
         }
         Stage::Verification => it.latest_verification().map(trials).unwrap_or_default(),
         _ => html! {},
     }
 }
 
-async fn reproduction(visit: &Visit, it: &Investigation) -> Markup {
-    let Some(done) = &it.reproduction else {
-        // The job has the investigation's id.
-        let name = ProgramName::parse_child(&it.name, "investigations")
-            .map(|(program, id)| program.child("jobs", &id));
-        let job =
-            visit.of(SymexServiceClient::new).get_job(GetJobRequest { name: name.unwrap_or_default() }).await;
-        return job
-            .ok()
-            .and_then(|job| job.into_inner().progress)
-            .map(|it| progress(&it))
-            .unwrap_or_default();
-    };
-    let Some(input) = done.tests.as_ref().and_then(|tests| tests.reproducer.as_ref()?.input.as_ref()) else {
-        return html! {};
-    };
-    let commit = it.build.as_ref().map_or("HEAD", |build| short(&build.commit));
-    let sanitizer = if done.target.as_ref().is_some_and(|target| target.sanitizer != 0) {
-        " --sanitize address"
-    } else {
-        ""
-    };
-    html! {
-        @if let Some(source) = done.tests.as_ref().and_then(|tests| input.files.get(&tests.test_file)) {
-            pre { code { (String::from_utf8_lossy(source)) } }
-        } @else {
-            (reproducer(input))
-        }
-        .actions {
-            a.button href={ (page_of(&it.name)) "/reproducer.tar" } download { "Download the reproducer" }
-            (copyable(&format!("tar xf reproducer.tar && inquest replay reproducer --repo . --rev {commit}{sanitizer}")))
+/// How far the search for a test has come.
+async fn search(visit: &Visit, it: &Investigation) -> Markup {
+    // The job has the investigation's id.
+    let name =
+        ProgramName::parse_child(&it.name, "investigations").map(|(program, id)| program.child("jobs", &id));
+    let request = GetJobRequest { name: name.unwrap_or_default() };
+    match optional(visit.of(SymexServiceClient::new).get_job(request)).await {
+        Ok(job) => job.progress.map(|it| progress(&it)).unwrap_or_default(),
+        Err(status) if status.code() == tonic::Code::NotFound => html! {},
+        Err(_) => {
+            html! { p.problem { "The service that generates tests does not answer. The search goes on when it is back." } }
         }
     }
 }
@@ -111,45 +92,44 @@ fn progress(it: &JobProgress) -> Markup {
     }
 }
 
-fn reproducer(input: &TestInput) -> Markup {
-    let quoted = |bytes: &[u8]| {
-        let more = if bytes.len() > SHOWN_INPUT_BYTES { "…" } else { "" };
-        format!("\"{}\"{more} ", bytes[..bytes.len().min(SHOWN_INPUT_BYTES)].escape_ascii())
-    };
-    html! {
-        dl.input {
-            @if !input.args.is_empty() { dt { "Arguments" } dd { code { @for arg in &input.args { (quoted(arg)) } } } }
-            @if !input.stdin.is_empty() || input.args.is_empty() { dt { "Standard input" } dd { code { (quoted(&input.stdin)) } } }
-            @for (name, value) in &input.env { dt { "Variable " (name) } dd { code { (quoted(value)) } } }
-            @for (name, content) in &input.files { dt { "File " (name) } dd { code { (quoted(content)) } } }
-        }
-    }
-}
-
 fn lines(it: &Localization) -> Markup {
     let session = page_of(&it.session);
-    html! {
-        table.ranked {
-            @for line in it.lines.iter().take(SHOWN_LINES) {
-                tr {
-                    td { a href=(link(&session, [("at", line.name.as_str())])) { code { (line.name) } } }
-                    td.source.wide { code { (line.source.trim()) } }
-                    td.right.muted { @if line.failing_count > 0 { (line.failing_count) " failing, " (line.passing_count) " passing" } }
+    let table = |lines: &[RankedElement]| {
+        html! {
+            table.ranked {
+                @for line in lines {
+                    tr {
+                        td { a href=(link(&session, [("at", line.name.as_str())])) { code { (line.name) } } }
+                        td.source.wide { code { (line.source.trim()) } }
+                        td.right.muted { @if line.failing_count > 0 { (line.failing_count) " failing, " (line.passing_count) " passing" } }
+                    }
                 }
             }
         }
+    };
+    html! {
+        (folded(&it.lines, SHOWN_LINES, table))
         @if !it.session.is_empty() { p.actions { a.button href=(session) { "Label lines" } } }
     }
 }
 
+/// Each commit that was tried, in the order of their first runs.
 fn trials(it: &Verification) -> Markup {
+    let is_culprit =
+        |step: &VerificationStep| it.culprit.as_ref().is_some_and(|culprit| culprit.sha == step.sha);
     html! {
-        ul.trials {
+        ol.trials {
             @for step in &it.steps {
-                li title=(step.reason) { code.sha { (short(&step.sha)) } (badge(&word(step.result().as_str_name())))
-                    @if step.failure_count > 0 && step.failure_count < step.run_count {
-                        span.muted { " " (step.failure_count) " of " (counted(step.run_count, "run")) }
+                li.chosen[is_culprit(step)] {
+                    code.sha { (short(&step.sha)) }
+                    span.subject { (step.subject) @if is_culprit(step) { " " (badge("the culprit")) } }
+                    span.muted {
+                        @if step.failure_count > 0 && step.failure_count < step.run_count { (step.failure_count) " of " }
+                        @if step.run_count > 0 { (counted(step.run_count, "run")) }
                     }
+                    (badge(&word(step.result().as_str_name())))
+                    @if !step.reason.is_empty() { .sub { (sentence(&step.reason)) } }
+                    @else if step.r#match() == Match::Similar { .sub { "It fails in a similar way, but not as reported." } }
                 }
             }
         }
