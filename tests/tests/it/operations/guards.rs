@@ -10,8 +10,8 @@ use tonic_prost::ProstCodec;
 
 use super::{buckets, send, token};
 
-const COLLECTIONS: [&str; 7] =
-    ["buckets", "investigations", "builds", "alerts", "jobs", "sessions", "spectraSets"];
+const COLLECTIONS: [&str; 8] =
+    ["releases", "buckets", "investigations", "builds", "alerts", "jobs", "sessions", "spectraSets"];
 const READING_VERBS: [&str; 8] = ["Get", "Read", "List", "Watch", "Download", "Search", "Rank", "Try"];
 
 /// The start of any request. The first field is a name, or a resource that starts with its name.
@@ -40,7 +40,8 @@ fn probes(method: &Method) -> Vec<Probe> {
         names.extend(COLLECTIONS.map(|collection| format!("{program}/{collection}/0123456789abcdef")));
         names.push(program);
     }
-    let starts_with_resource = ["UpdateProgram", "UpdateProject"].contains(&method.name.as_str());
+    let starts_with_resource =
+        ["UpdateProgram", "UpdateProject", "UpdateRelease"].contains(&method.name.as_str());
     let id = (method.name == "CreateProgram").then(|| "cart".to_owned());
     let first = |name: String| if starts_with_resource { name.encode_to_vec() } else { name.into_bytes() };
     match ["ListProjects"].contains(&method.name.as_str()) {
