@@ -7,8 +7,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use inquest_commitsearch::{DEFAULT_HISTORY, Host, PROJECT_PLACEHOLDER};
-use inquest_platform::{Engine, Role, Running, Server, ServerConfig, TokenRecord};
+use inquest_commitsearch::{DEFAULT_HISTORY, PROJECT_PLACEHOLDER};
+use inquest_platform::{Engine, Role, Running, Server, ServerConfig, TokenRecord, outbound::Host};
 use inquest_proto::v1::{CreateProjectRequest, Project, project_service_client::ProjectServiceClient};
 use inquest_runtimes::{Downloads, RegistryHost};
 use tokio::signal::unix::{SignalKind, signal};

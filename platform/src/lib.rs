@@ -23,6 +23,7 @@ mod installation;
 mod memos;
 pub mod metrics;
 mod nats;
+pub mod outbound;
 mod outbox;
 mod paging;
 mod peers;

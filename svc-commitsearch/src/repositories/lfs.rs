@@ -11,13 +11,13 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use inquest_commitsearch_engine::{LfsObject, Remote};
+use inquest_platform::outbound::AGENT;
 use serde::Deserialize;
 use serde_json::json;
 use ureq::http::{Method, Request, header};
 use url::Url;
 
 use crate::Error;
-use crate::http::AGENT;
 
 const MEDIA_TYPE: &str = "application/vnd.git-lfs+json";
 /// Servers refuse larger batches.

@@ -1,4 +1,4 @@
-//! The hosts that an operator lets the service reach.
+//! The hosts that an operator lets a service reach.
 
 use std::str::FromStr;
 
@@ -30,12 +30,12 @@ impl FromStr for Host {
 }
 
 impl Host {
-    /// With the project's id in the place of [`crate::PROJECT_PLACEHOLDER`], whose braces a URL escapes.
-    pub(crate) fn for_project(&self, project: &ProjectName) -> Host {
+    /// With the project's id in the place of `{project}`, whose braces a URL escapes.
+    pub fn for_project(&self, project: &ProjectName) -> Host {
         Host { path: self.path.replace("%7Bproject%7D", project.id()), ..self.clone() }
     }
 
-    pub(crate) fn allows(&self, url: &Url) -> bool {
+    pub fn allows(&self, url: &Url) -> bool {
         let own_port = match url.scheme() {
             "http" => 80,
             "https" => 443,

@@ -1,4 +1,4 @@
-//! The HTTP client for webhooks and Git LFS.
+//! The HTTP client for webhooks, issue trackers and Git LFS.
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -10,7 +10,7 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 const TIMEOUT: Duration = Duration::from_secs(15);
 
 /// It trusts the system's certificates, and follows no redirect, which could lead to a host that is not listed.
-pub(crate) static AGENT: LazyLock<Agent> = LazyLock::new(|| {
+pub static AGENT: LazyLock<Agent> = LazyLock::new(|| {
     let roots = rustls_native_certs::load_native_certs().certs;
     let roots: Vec<_> = roots.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
     #[allow(
