@@ -151,8 +151,10 @@ pub(crate) fn settings(case: &Case) -> Settings {
             alerts_per_hour: 0,
             bucket_engine: inquest_bucket::Config::default().engine,
             retention: inquest_bucket::Retention::default().into(),
+            mail: Default::default(),
         },
         load: Default::default(),
+        outbound: Default::default(),
         symex: SymexSettings {
             workers: 1,
             jobs: case.jobs,

@@ -6,16 +6,19 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use inquest_commitsearch::{DEFAULT_HISTORY, PROJECT_PLACEHOLDER};
 use inquest_platform::{Engine, Role, Running, Server, ServerConfig, TokenRecord, outbound::Host};
 use inquest_proto::v1::{CreateProjectRequest, Project, project_service_client::ProjectServiceClient};
 use inquest_runtimes::{Downloads, RegistryHost};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{client::DEFAULT_PROJECT, read_only::ReadOnly, retention::RetentionSettings};
-
-const MIN_KEY_BYTES: usize = 24;
+use crate::{
+    client::DEFAULT_PROJECT,
+    outbound::{MailSettings, OutboundSettings},
+    read_only::ReadOnly,
+    retention::RetentionSettings,
+};
 
 /// A service with its own settings.
 #[derive(Clone, clap::Subcommand)]
@@ -23,13 +26,23 @@ pub(crate) enum Service {
     /// Take reports, and keep projects and tokens
     Ingest(IngestSettings),
     /// Group reports into buckets, and open and finish investigations
-    Bucket(BucketSettings),
+    Bucket {
+        #[command(flatten)]
+        settings: BucketSettings,
+        #[command(flatten)]
+        outbound: OutboundSettings,
+    },
     /// Build programs, and generate and run tests
     Symex(SymexSettings),
     /// Rank lines, and keep spectra and sessions
     Localize,
     /// Rank and verify commits, and keep programs and builds
-    Commitsearch(CommitSearchSettings),
+    Commitsearch {
+        #[command(flatten)]
+        settings: CommitSearchSettings,
+        #[command(flatten)]
+        outbound: OutboundSettings,
+    },
     /// Serve the web pages
     Console(ConsoleSettings),
 }
@@ -52,6 +65,8 @@ pub(crate) struct Settings {
     pub(crate) symex: SymexSettings,
     #[command(flatten)]
     pub(crate) commit_search: CommitSearchSettings,
+    #[command(flatten)]
+    pub(crate) outbound: OutboundSettings,
 }
 
 #[derive(Clone, clap::Args)]
@@ -99,6 +114,8 @@ pub(crate) struct BucketSettings {
     pub(crate) bucket_engine: Engine,
     #[command(flatten)]
     pub(crate) retention: RetentionSettings,
+    #[command(flatten)]
+    pub(crate) mail: MailSettings,
 }
 
 #[derive(Clone, clap::Args)]
@@ -135,13 +152,6 @@ pub(crate) struct CommitSearchSettings {
     /// Let a project read repositories that other projects have registered
     #[arg(long, env = "INQUEST_SHARE_REPOSITORIES")]
     pub(crate) share_repositories: bool,
-    /// Encrypts repositories' credentials and webhooks' URLs, as a random text of 24 or more characters. With it,
-    /// another installation can use those of a backup [default: a key that never leaves this installation]
-    #[arg(long, env = "INQUEST_SECRETS_KEY", value_name = "KEY", hide_env_values = true)]
-    pub(crate) secrets_key: Option<String>,
-    /// A host to which alerts' suspects may be posted, written likewise; repeat it for more
-    #[arg(long, env = "INQUEST_WEBHOOK_HOSTS", value_name = "HOST", value_delimiter = ',')]
-    pub(crate) webhook_hosts: Vec<Host>,
     /// How many commits before each new build are indexed for the risk model; 0 for none
     #[arg(long, env = "INQUEST_HISTORY", value_name = "N", default_value_t = DEFAULT_HISTORY as u16)]
     pub(crate) history: u16,
@@ -154,10 +164,10 @@ impl Settings {
     pub(crate) fn into_services(self, admin_token: &str) -> Vec<Service> {
         vec![
             Service::Ingest(IngestSettings { admin_token: admin_token.to_owned(), load: self.load }),
-            Service::Bucket(self.bucket),
+            Service::Bucket { settings: self.bucket, outbound: self.outbound.clone() },
             Service::Symex(self.symex),
             Service::Localize,
-            Service::Commitsearch(self.commit_search),
+            Service::Commitsearch { settings: self.commit_search, outbound: self.outbound },
         ]
     }
 }
@@ -167,10 +177,10 @@ impl Service {
     pub(crate) fn identity(&self) -> (&'static str, u32) {
         match self {
             Self::Ingest(_) => (inquest_ingest::NAME, inquest_ingest::FORMAT_VERSION),
-            Self::Bucket(_) => (inquest_bucket::NAME, inquest_bucket::FORMAT_VERSION),
+            Self::Bucket { .. } => (inquest_bucket::NAME, inquest_bucket::FORMAT_VERSION),
             Self::Symex(_) => (inquest_symex::NAME, inquest_symex::FORMAT_VERSION),
             Self::Localize => (inquest_localize::NAME, inquest_localize::FORMAT_VERSION),
-            Self::Commitsearch(_) => (inquest_commitsearch::NAME, inquest_commitsearch::FORMAT_VERSION),
+            Self::Commitsearch { .. } => (inquest_commitsearch::NAME, inquest_commitsearch::FORMAT_VERSION),
             Self::Console(_) => (inquest_console::NAME, inquest_console::FORMAT_VERSION),
         }
     }
@@ -191,6 +201,7 @@ pub(crate) fn address(text: &str) -> Result<SocketAddr, String> {
 
 /// Starts a server with these services.
 pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> Result<Running> {
+    let mut notifications = inquest_bucket::NotificationConfig::default();
     for service in &mut services {
         if let Service::Symex(settings) = service {
             settings.read_only.folders()?;
@@ -202,11 +213,11 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
                 settings.read_only.downloads = Downloads::Only(settings.download_hosts.clone());
             }
         }
-        let Service::Commitsearch(settings) = service else { continue };
-        ensure!(
-            settings.secrets_key.as_ref().is_none_or(|key| key.len() >= MIN_KEY_BYTES),
-            "--secrets-key needs {MIN_KEY_BYTES} or more random characters; `openssl rand -hex 24` makes one"
-        );
+        if let Service::Bucket { settings, outbound } = service {
+            notifications = outbound.for_notifications(&settings.mail)?;
+        }
+        let Service::Commitsearch { settings, outbound } = service else { continue };
+        outbound.check()?;
         for root in &mut settings.repository_roots {
             if root.to_string_lossy().contains(PROJECT_PLACEHOLDER) {
                 continue;
@@ -222,7 +233,7 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
         Server::bind(ServerConfig { formats, extra_methods: &inquest_ingest::OTLP_METHODS, ..config })
             .await?;
     let console_url = has_console.then(|| server.platform().public_url().to_owned());
-    if services.iter().any(|service| matches!(service, Service::Ingest(_) | Service::Commitsearch(_))) {
+    if services.iter().any(|service| matches!(service, Service::Ingest(_) | Service::Commitsearch { .. })) {
         server.add_http_routes(inquest_commitsearch::alert_routes(server.platform().clone()));
     }
     for service in services {
@@ -250,13 +261,15 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
                 };
                 inquest_ingest::start(&mut server, &config)
             }
-            Service::Bucket(BucketSettings {
-                investigations_per_hour,
-                budget,
-                alerts_per_hour,
-                bucket_engine: engine,
-                retention,
-            }) => {
+            Service::Bucket { settings, .. } => {
+                let BucketSettings {
+                    investigations_per_hour,
+                    budget,
+                    alerts_per_hour,
+                    bucket_engine: engine,
+                    retention,
+                    mail: _,
+                } = settings;
                 let retention = retention.into();
                 inquest_bucket::start(
                     &mut server,
@@ -267,6 +280,7 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
                         retention,
                         engine,
                         console_url: console_url.clone(),
+                        notifications: notifications.clone(),
                         ..Default::default()
                     },
                 )
@@ -283,14 +297,14 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
             ),
             Service::Console(settings) => inquest_console::start(&mut server, settings.config),
             Service::Localize => inquest_localize::start(&mut server, inquest_localize::Config::default()),
-            Service::Commitsearch(settings) => inquest_commitsearch::start(
+            Service::Commitsearch { settings, outbound } => inquest_commitsearch::start(
                 &mut server,
                 inquest_commitsearch::Config {
                     repository_roots: settings.repository_roots,
                     repository_hosts: settings.repository_hosts,
                     shares_repositories: settings.share_repositories,
-                    secrets_key: settings.secrets_key,
-                    webhook_hosts: settings.webhook_hosts,
+                    secrets_key: outbound.secrets_key,
+                    webhook_hosts: outbound.webhook_hosts,
                     history: settings.history.into(),
                     shared_index: settings.shared_index,
                 },

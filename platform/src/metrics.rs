@@ -27,6 +27,8 @@ metrics! {
         "inquest_accepted_total", "Reports and labels that were queued.", &["kind"]);
     pub DROPS: IntCounterVec = register_int_counter_vec(
         "inquest_drops_total", "What was refused, skipped, lost or set aside.", &["source", "reason"]);
+    pub NOTIFICATIONS: IntCounterVec = register_int_counter_vec(
+        "inquest_notifications_total", "What became of notifications' messages.", &["format", "outcome"]);
     PUBLISHED: IntCounterVec = register_int_counter_vec(
         "inquest_events_total", "Events that were published.", &["type"]);
     pub(crate) HANDLED: IntCounterVec = register_int_counter_vec(

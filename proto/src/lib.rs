@@ -6,6 +6,7 @@ pub mod events;
 #[doc(hidden)]
 pub mod internal;
 pub mod names;
+mod notifications;
 pub mod stages;
 mod test_command;
 pub mod time;

@@ -6,6 +6,8 @@ use inquest_bucket_engine::stats::DAY_SECONDS;
 use inquest_platform::Engine;
 use tokio::sync::watch;
 
+use crate::NotificationConfig;
+
 #[derive(Debug, Clone)]
 pub struct Config {
     /// How many investigations the policy may open for a project within an hour. 0 turns it off.
@@ -22,6 +24,7 @@ pub struct Config {
     pub clock: Clock,
     /// Where the web console is served, without a last slash.
     pub console_url: Option<String>,
+    pub notifications: NotificationConfig,
 }
 
 impl Config {
@@ -67,6 +70,7 @@ impl Default for Config {
             engine: Engine::Fjall,
             clock: Clock::default(),
             console_url: None,
+            notifications: NotificationConfig::default(),
         }
     }
 }

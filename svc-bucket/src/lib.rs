@@ -16,6 +16,7 @@ mod erasure;
 mod intake;
 mod investigations;
 mod kept_blobs;
+mod notifications;
 mod peers;
 mod policy;
 mod present;
@@ -33,13 +34,13 @@ use std::{ops::Deref, sync::Arc, time::Duration};
 
 pub use config::{Clock, Config, Retention};
 use inquest_platform::{Archive, Error, Platform, Result, Server, Store, Txn, blocking};
-use inquest_proto::events::ResourceKind;
 use inquest_proto::v1::bucket_service_server::BucketServiceServer;
 use inquest_proto::v1::event::Data;
 use inquest_proto::v1::investigation_service_server::InvestigationServiceServer;
 use inquest_proto::v1::rule_service_server::RuleServiceServer;
 use inquest_proto::v1::statistics_service_server::StatisticsServiceServer;
 use inquest_proto::v1::symbol_service_server::SymbolServiceServer;
+pub use notifications::{MailServer, NotificationConfig};
 
 pub const NAME: &str = "bucket";
 pub const FORMAT_VERSION: u32 = 2;
@@ -108,6 +109,7 @@ pub fn start(server: &mut Server, config: Config) -> Result<()> {
     service.platform.spawn("the sweep of receipts", receipts::sweep_regularly(service.clone()));
     service.platform.add_eraser(NAME, service.clone());
     api::declare_routing(server);
+    notifications::start(server, &service);
     server.add_service(BucketServiceServer::new(service.clone()));
     server.add_service(StatisticsServiceServer::new(service.clone()));
     server.add_service(RuleServiceServer::new(service.clone()));
@@ -126,9 +128,11 @@ async fn run(service: Service) -> Result<()> {
 
     let (platform, store) = (&service.platform, &service.store);
     let shared = service.clone();
-    platform.consume_events_except(store, ResourceKind::Bucket, move |txn, data| match data {
+    platform.consume_events(store, move |txn, data| match data {
         Data::BuildRegistered(event) => builds::learn(&shared, txn, event.build.unwrap_or_default()),
-        data => investigations::hear(&shared, txn, data),
+        data => {
+            notifications::hear(&shared, txn, &data).and_then(|()| investigations::hear(&shared, txn, data))
+        }
     });
     let shared = service.clone();
     platform.run_tasks(store, &rules::APPLICATIONS, 1, move |task| rules::apply(shared.clone(), task));

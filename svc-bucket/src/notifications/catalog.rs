@@ -1,0 +1,65 @@
+//! A project's notifications, whose URLs and secrets are stored encrypted.
+
+use inquest_platform::{Key, Result, Sealer, Txn};
+use inquest_proto::internal::v1::StoredNotification;
+use inquest_proto::names::ProjectName;
+use inquest_proto::v1::Notification;
+
+use super::records::{NOTIFICATIONS, notification_key, window_key};
+use crate::records::Read;
+
+/// The start of the keys of a project's notifications.
+pub(super) fn table(project: &ProjectName) -> Key {
+    Key::of_project(project, NOTIFICATIONS)
+}
+
+pub(super) fn find(store: &impl Read, name: &str) -> Result<Option<StoredNotification>> {
+    store.read(&notification_key(name)?)
+}
+
+pub(crate) fn add(txn: &mut Txn, stored: &StoredNotification) -> Result<()> {
+    txn.put(notification_key(&public(stored).name)?, stored);
+    Ok(())
+}
+
+/// Its deliveries are left for the sweep. They are neither sent nor listed meanwhile.
+pub(crate) fn remove(txn: &mut Txn, name: &str) -> Result<()> {
+    txn.delete(notification_key(name)?);
+    txn.delete(window_key(name)?);
+    Ok(())
+}
+
+/// The notification without its URL and its secret.
+pub(super) fn public(stored: &StoredNotification) -> Notification {
+    stored.notification.clone().unwrap_or_default()
+}
+
+pub(super) fn seal(sealer: &Sealer, mut notification: Notification) -> StoredNotification {
+    let [sealed_uri, sealed_secret] = [&mut notification.uri, &mut notification.secret]
+        .map(std::mem::take)
+        .map(|text| if text.is_empty() { Vec::new() } else { sealer.seal(&notification.name, &text) });
+    StoredNotification { notification: Some(notification), sealed_uri, sealed_secret }
+}
+
+/// The notification with its URL and its secret, unless this installation lacks their key.
+pub(super) fn unseal(sealer: &Sealer, stored: &StoredNotification) -> Option<Notification> {
+    let notification = public(stored);
+    let open = |sealed: &[u8]| match sealed {
+        [] => Some(String::new()),
+        sealed => sealer.open(&notification.name, sealed),
+    };
+    let (uri, secret) = (open(&stored.sealed_uri)?, open(&stored.sealed_secret)?);
+    Some(Notification { uri, secret, ..notification })
+}
+
+/// Encrypts with the present key what is stored under an earlier one, as after the operator has set `--secrets-key`.
+pub(super) fn reseal(txn: &mut Txn, sealer: &Sealer, project: &ProjectName) -> Result<()> {
+    for (key, stored) in txn.scan::<StoredNotification>(&table(project))? {
+        let is_current =
+            stored.sealed_uri.is_empty() || sealer.is_current(&public(&stored).name, &stored.sealed_uri);
+        if let Some(notification) = unseal(sealer, &stored).filter(|_| !is_current) {
+            txn.put(key, &seal(sealer, notification));
+        }
+    }
+    Ok(())
+}

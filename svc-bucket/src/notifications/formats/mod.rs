@@ -1,0 +1,89 @@
+//! The kinds of destination, and how a message reaches each.
+
+pub(super) mod issues;
+pub(super) mod mail;
+mod slack;
+mod tracker;
+mod webhook;
+
+use std::fmt;
+
+use inquest_platform::invalid_field;
+use inquest_platform::outbound::{self, Failure, SigningKey};
+use inquest_proto::v1::{Notification, NotificationMessage, notification::Format};
+use tonic::Status;
+use url::Url;
+
+use super::{NotificationConfig, Notifier};
+
+const URI_FIELD: &str = "notification.uri";
+const SECRET_FIELD: &str = "notification.secret";
+const RECIPIENTS_FIELD: &str = "notification.recipients";
+
+/// A place that the operator lets messages go to. It is displayed without its secrets.
+pub(super) enum Destination {
+    Webhook(Url, SigningKey),
+    Slack(Url),
+    Mail(Box<mail::Recipients>),
+    Issues(tracker::Tracker),
+}
+
+impl Destination {
+    /// The notification must have its format, its URL and its secret.
+    pub(super) fn of(config: &NotificationConfig, notification: &Notification) -> Result<Self, Status> {
+        let (format, Notification { uri, secret, recipients, .. }) = (notification.format(), notification);
+        let unused = [
+            (URI_FIELD, !uri.is_empty() && format == Format::Email),
+            (SECRET_FIELD, !secret.is_empty() && [Format::Email, Format::Slack].contains(&format)),
+            (RECIPIENTS_FIELD, !recipients.is_empty() && format != Format::Email),
+        ];
+        if let Some((field, _)) = unused.iter().find(|(_, is_given)| *is_given) {
+            return Err(invalid_field(field, "must be left out for this format"));
+        }
+        let listed_url = || {
+            let url = outbound::parse_url(URI_FIELD, uri)?;
+            outbound::check_listed(&config.hosts, &url).map(|()| url)
+        };
+        Ok(match format {
+            Format::Unspecified | Format::Webhook => {
+                let key = SigningKey::parse(secret).ok_or_else(|| {
+                    invalid_field(
+                        SECRET_FIELD,
+                        "must be a signing key of 24 or more bytes, as text or as whsec_ and base64",
+                    )
+                });
+                Self::Webhook(listed_url()?, key?)
+            }
+            Format::Slack => Self::Slack(listed_url()?),
+            Format::Email => Self::Mail(Box::new(mail::Recipients::new(config.mail.as_ref(), recipients)?)),
+            Format::Github | Format::Gitlab => {
+                Self::Issues(tracker::Tracker::new(&config.hosts, notification)?)
+            }
+        })
+    }
+
+    /// Returns the address of the issue that the message went into, or else an empty text.
+    pub(super) async fn send(
+        self,
+        notifier: &Notifier,
+        message: &NotificationMessage,
+    ) -> Result<String, Failure> {
+        match self {
+            Self::Webhook(url, key) => webhook::post(&url, &key, message).await?,
+            Self::Slack(url) => slack::post(&url, message).await?,
+            Self::Mail(recipients) => recipients.send(message).await?,
+            Self::Issues(tracker) => return issues::post(notifier, &tracker, message).await,
+        }
+        Ok(String::new())
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Webhook(url, _) | Self::Slack(url) => formatter.write_str(&outbound::origin(url)),
+            Self::Mail(recipients) => formatter.write_str(&recipients.addresses()),
+            Self::Issues(tracker) => formatter.write_str(&tracker.repository),
+        }
+    }
+}

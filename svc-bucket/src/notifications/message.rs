@@ -1,0 +1,90 @@
+//! Gathers the facts that a delivery's message gives.
+
+use inquest_proto::names::id_of;
+use inquest_proto::v1::bucket_service_client::BucketServiceClient;
+use inquest_proto::v1::investigation_service_client::InvestigationServiceClient;
+use inquest_proto::v1::{
+    Bucket, Delivery, GetBucketRequest, GetInvestigationRequest, Investigation, NotificationMessage,
+    NotificationType, Suspect, investigation::State,
+};
+use tonic::{Code, Response, Status};
+
+use super::records::project_of;
+use crate::{Service, present};
+
+/// `None` if the delivery's bucket or investigation is gone.
+pub(super) async fn write(
+    service: &Service,
+    delivery: &Delivery,
+) -> Result<Option<NotificationMessage>, Status> {
+    let mut message = NotificationMessage {
+        id: if delivery.name.is_empty() { inquest_platform::ids::random() } else { id_of(&delivery.name) },
+        r#type: delivery.r#type,
+        notification: delivery.notification.clone(),
+        time: delivery.create_time,
+        environment: delivery.environment.clone(),
+        left_out: delivery.left_out,
+        ..NotificationMessage::default()
+    };
+    if delivery.bucket.is_empty() {
+        message.console_uri =
+            service.config.page(&format!("{}/buckets", project_of(&delivery.notification)?));
+        return Ok(Some(message));
+    }
+    let request = GetBucketRequest { name: delivery.bucket.clone() };
+    let answer = BucketServiceClient::new(service.platform.connection()).get_bucket(request).await;
+    let Some(mut bucket) = found(answer)? else { return Ok(None) };
+    (message.line, message.console_uri) = (failing_line(&bucket), bucket.console_uri.clone());
+    match delivery.r#type() {
+        NotificationType::Verdict => {
+            let Some(finished) = investigation(service, &delivery.investigation).await? else {
+                return Ok(None);
+            };
+            message.console_uri = service.config.page(&finished.name);
+            add_verdict(&mut message, finished);
+        }
+        // The commit that first brought a bug in says nothing of why the bug is back.
+        NotificationType::Regression => {}
+        _ if bucket.investigation.is_empty() => {}
+        _ => {
+            let latest = investigation(service, &bucket.investigation).await?;
+            if let Some(finished) = latest.filter(|it| it.state() != State::Cancelled) {
+                add_verdict(&mut message, finished);
+            }
+        }
+    }
+    bucket.trace = bucket.trace.as_ref().map(present::head);
+    bucket.suggestions.clear();
+    Ok(Some(NotificationMessage { bucket: Some(bucket), ..message }))
+}
+
+async fn investigation(service: &Service, name: &str) -> Result<Option<Investigation>, Status> {
+    let request = GetInvestigationRequest { name: name.to_owned() };
+    found(InvestigationServiceClient::new(service.platform.connection()).get_investigation(request).await)
+}
+
+fn found<T>(answer: Result<Response<T>, Status>) -> Result<Option<T>, Status> {
+    match answer {
+        Err(status) if status.code() == Code::NotFound => Ok(None),
+        answer => answer.map(|response| Some(response.into_inner())),
+    }
+}
+
+fn add_verdict(message: &mut NotificationMessage, investigation: Investigation) {
+    let Some(verdict) = investigation.verdict else { return };
+    if let Some(line) = verdict.lines.into_iter().next() {
+        message.line = line.name;
+    }
+    message.commit = verdict.commits.into_iter().next().map(|commit| Suspect { hunk: None, ..commit });
+    (message.verdict, message.investigation) = (verdict.summary, investigation.name);
+}
+
+/// The line of the function that the signature blames, or else the innermost line that is not a library's.
+fn failing_line(bucket: &Bucket) -> String {
+    let frames = bucket.trace.iter().flat_map(|trace| &trace.frames);
+    let mut own =
+        frames.filter(|frame| frame.in_app != Some(false) && !frame.file.is_empty() && frame.line > 0);
+    let is_blamed = |function: &str| bucket.signature.split(' ').any(|word| word == function);
+    let frame = own.clone().find(|frame| is_blamed(&frame.function)).or_else(|| own.next());
+    frame.map(|frame| format!("{}:{}", frame.file, frame.line)).unwrap_or_default()
+}

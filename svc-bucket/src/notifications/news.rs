@@ -1,0 +1,159 @@
+//! Decides which notifications an event is for.
+
+use inquest_platform::{Result, Txn, ids};
+use inquest_proto::Timestamp;
+use inquest_proto::internal::v1::StoredNotification;
+use inquest_proto::names::{ProgramName, id_of};
+use inquest_proto::v1::{
+    self, BucketChanged, Delivery, Notification, NotificationFilter, NotificationType, bucket, event::Data,
+    investigation, notification::Format,
+};
+
+use super::records::{ANNOUNCEMENTS, Announcement, DELIVERIES, Issue, delivery_key, issue_key};
+use super::{catalog, queue};
+use crate::records::{Bucket, Stored, parse_id};
+use crate::{Service, present};
+
+/// An event that a notification may tell of.
+struct News<'e> {
+    kind: NotificationType,
+    bucket: &'e v1::Bucket,
+    /// That of the hit that caused it, where known.
+    environment: &'e str,
+    investigation: &'e str,
+    /// When the bucket regressed or began to spike.
+    time: Option<Timestamp>,
+}
+
+/// Queues a delivery for each notification that wants this event.
+pub(crate) fn hear(service: &Service, txn: &mut Txn, data: &Data) -> Result<()> {
+    let Some(news) = News::of(data) else { return Ok(()) };
+    let program = ProgramName::of(&news.bucket.name)?;
+    let notifications = txn.scan::<StoredNotification>(&catalog::table(program.project()))?;
+    let Some(id) = parse_id(&id_of(&news.bucket.name)).filter(|_| !notifications.is_empty()) else {
+        return Ok(());
+    };
+    let Some(stored) = Bucket::load(txn, &program, id)? else { return Ok(()) };
+    let mut bucket = news.bucket.clone();
+    // An investigation has the bucket as it was at the start, and the bucket may have spread or been merged since.
+    if news.kind == NotificationType::Verdict {
+        let heir = stored.record.merged_into.map(|id| Bucket::require(txn, &program, id)).transpose()?;
+        let current = present::bucket(txn, &program, heir.as_ref().unwrap_or(&stored), &service.config)?;
+        bucket.environments.extend(current.environments);
+        bucket.owners.extend(current.owners);
+        bucket.merged_ids = current.merged_ids;
+        bucket.merged_ids.push(current.id);
+    }
+    let news = News { bucket: &bucket, ..news };
+    for (_, notification) in notifications {
+        offer(service, txn, &catalog::public(&notification), &news, stored.record.create_time)?;
+    }
+    Ok(())
+}
+
+/// `bucket_create_time` tells a bucket from an earlier one that had its id.
+fn offer(
+    service: &Service,
+    txn: &mut Txn,
+    notification: &Notification,
+    news: &News<'_>,
+    bucket_create_time: u64,
+) -> Result<()> {
+    let (program, filter) =
+        (ProgramName::of(&news.bucket.name)?, notification.filter.clone().unwrap_or_default());
+    let opens_issues = [Format::Github, Format::Gitlab].contains(&notification.format());
+    let mut has_issue = false;
+    if opens_issues {
+        for id in [&id_of(&news.bucket.name)].into_iter().chain(&news.bucket.merged_ids) {
+            has_issue |= txn.get::<Issue>(&issue_key(&program, id, &notification.destination))?.is_some();
+        }
+    }
+    let completes_issue = has_issue && news.kind == NotificationType::Verdict;
+    if !completes_issue && !news.passes(&filter, &program) {
+        return Ok(());
+    }
+
+    // The same news gives the same id, so a repeated event is sent once. Notifications that share a repository share
+    // their ids too, since they write to the same issue.
+    let receiver = if opens_issues { &notification.destination } else { &notification.name };
+    let occasion =
+        format!("{} {bucket_create_time} {}", news.kind.word(), news.time.unwrap_or_default().seconds);
+    let id = ids::derived(&[receiver, &news.bucket.name, &occasion, news.investigation]);
+    let name = program.child(DELIVERIES, &id);
+    let announcement = delivery_key(ANNOUNCEMENTS, &name)?;
+    if txn.get::<()>(&delivery_key(DELIVERIES, &name)?)?.is_some() || txn.get::<()>(&announcement)?.is_some()
+    {
+        return Ok(());
+    }
+    if news.kind == NotificationType::New && !filter.environments.is_empty() {
+        txn.put(announcement, &Announcement { bucket: news.bucket.name.clone() });
+    }
+    // The limit on issues bounds their verdicts too.
+    if !completes_issue && !queue::admit(service, txn, notification, &program, news.kind)? {
+        return Ok(());
+    }
+    if opens_issues && !has_issue {
+        let issue = Issue { bucket: news.bucket.name.clone(), ..Issue::default() };
+        txn.put(issue_key(&program, &id_of(&news.bucket.name), &notification.destination), &issue);
+    }
+    let now = service.config.clock.now();
+    let delivery = Delivery {
+        name,
+        notification: notification.name.clone(),
+        r#type: news.kind.into(),
+        bucket: news.bucket.name.clone(),
+        investigation: news.investigation.to_owned(),
+        environment: news.environment.to_owned(),
+        create_time: Some(Timestamp { seconds: now as i64, ..inquest_proto::time::now() }),
+        ..Delivery::default()
+    };
+    queue::schedule(txn, delivery, now)?;
+    queue::wake(txn, &notification.name)
+}
+
+impl<'e> News<'e> {
+    fn of(data: &'e Data) -> Option<Self> {
+        let plain = |kind| {
+            Some(Self { kind, bucket: data.bucket()?, environment: "", investigation: "", time: None })
+        };
+        let changed = |kind, event: &'e BucketChanged| {
+            let change = event.change.as_ref()?;
+            Some(Self { environment: &change.environment, time: change.time, ..plain(kind)? })
+        };
+        match data {
+            Data::BucketCreated(_) => plain(NotificationType::New),
+            Data::BucketUpdated(event) => {
+                let news = Self { time: None, ..changed(NotificationType::New, event)? };
+                (!news.environment.is_empty() && news.bucket.state() != bucket::State::Ignored)
+                    .then_some(news)
+            }
+            Data::BucketRegressed(event) => changed(NotificationType::Regression, event),
+            Data::BucketSpiking(event) => changed(NotificationType::Spike, event),
+            Data::InvestigationFinished(event) => {
+                let finished = event
+                    .investigation
+                    .as_ref()
+                    .filter(|it| it.state() != investigation::State::Cancelled)?;
+                Some(Self { investigation: &finished.name, ..plain(NotificationType::Verdict)? })
+            }
+            _ => None,
+        }
+    }
+
+    fn passes(&self, filter: &NotificationFilter, program: &ProgramName) -> bool {
+        let is_in = |wanted: &String| match self.environment {
+            "" => self.bucket.environments.contains(wanted),
+            environment => environment == wanted,
+        };
+        let is_owner = |wanted: &String| {
+            let wanted = wanted.trim_start_matches('@');
+            self.bucket.owners.iter().any(|owner| owner.trim_start_matches('@').eq_ignore_ascii_case(wanted))
+        };
+        // A bucket that reaches another environment is new only to those who did not watch all of them.
+        let has_only_spread = self.kind == NotificationType::New && !self.environment.is_empty();
+        (filter.types.is_empty() || filter.types().any(|kind| kind == self.kind))
+            && (filter.programs.is_empty() || filter.programs.iter().any(|id| id == program.id()))
+            && (filter.owners.is_empty() || filter.owners.iter().any(is_owner))
+            && ((filter.environments.is_empty() && !has_only_spread) || filter.environments.iter().any(is_in))
+    }
+}
