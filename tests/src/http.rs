@@ -8,6 +8,7 @@ use std::{
 };
 
 pub struct Received {
+    pub method: String,
     pub path: String,
     /// By their names in lower case.
     pub headers: HashMap<String, String>,
@@ -58,12 +59,13 @@ fn read(stream: &TcpStream) -> io::Result<Received> {
         reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let path =
         head.first().and_then(|line| line.split(' ').nth(1)).ok_or(io::ErrorKind::InvalidData)?.to_owned();
+    let method = head[0].split(' ').next().unwrap_or_default().to_owned();
     let fields = head.iter().filter_map(|line| line.split_once(": "));
     let headers: HashMap<_, _> =
         fields.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
     let mut body = vec![0; headers.get("content-length").and_then(|length| length.parse().ok()).unwrap_or(0)];
     reader.read_exact(&mut body)?;
-    Ok(Received { path, headers, body })
+    Ok(Received { method, path, headers, body })
 }
 
 #[derive(Debug)]

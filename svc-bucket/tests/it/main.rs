@@ -4,6 +4,7 @@ mod alerts;
 mod buckets;
 mod investigations;
 mod labels;
+mod notifications;
 mod regrouping;
 mod retention;
 mod rules;
