@@ -22,6 +22,7 @@ mod investigate;
 mod investigations;
 mod jobs;
 mod localize;
+mod notifications;
 mod programs;
 mod projects;
 mod replay;
@@ -82,6 +83,8 @@ pub(crate) enum Command {
     Rules(rules::Args),
     /// Open, watch and cancel investigations
     Investigations(investigations::Args),
+    /// Send news of bugs to webhooks, Slack, email, GitHub or GitLab
+    Notifications(notifications::Args),
     /// Register programs and their repositories
     Programs(programs::Args),
     /// Register builds, and note which rings run them
@@ -144,6 +147,7 @@ impl Command {
             Self::Stats(args) => stats::run(args, out).await,
             Self::Rules(args) => rules::run(args, out).await,
             Self::Investigations(args) => investigations::run(args, out).await,
+            Self::Notifications(args) => notifications::run(args, out).await,
             Self::Programs(args) => programs::run(args, out).await,
             Self::Builds(args) => builds::run(args, out).await,
             Self::Alerts(args) => alerts::run(args, out).await,

@@ -31,6 +31,8 @@ fn probes(method: &Method) -> Vec<Probe> {
         "/blobs/a",
         "/symbolFiles/a",
         "/tokens/a",
+        "/notifications/a",
+        "/programs/-/deliveries/a",
         "/erasures/a",
         "/programs/-/buckets/-/samples/a",
     ]

@@ -5,6 +5,7 @@ mod connections;
 mod damage;
 mod erasure;
 mod guards;
+mod notifications;
 mod pipelines;
 mod quotas;
 mod replicas;
