@@ -11,13 +11,15 @@ pub(crate) enum Section {
     Investigations,
     Sessions,
     Commits,
+    Settings,
 }
 
-const SECTIONS: [(Section, &str, &str); 4] = [
+const SECTIONS: [(Section, &str, &str); 5] = [
     (Section::Buckets, "buckets", "Buckets"),
     (Section::Investigations, "investigations", "Investigations"),
     (Section::Sessions, "sessions", "Sessions"),
     (Section::Commits, "commits", "Commits"),
+    (Section::Settings, "notifications", "Settings"),
 ];
 
 pub(crate) fn page(project: &ProjectName, section: Section, title: &str, content: &Markup) -> Markup {
@@ -53,7 +55,7 @@ fn logo() -> Markup {
 }
 
 fn keys() -> Markup {
-    html! { kbd { "1" } "–" kbd { "4" } " sections · " kbd { "/" } " search · " kbd { "j" } " " kbd { "k" } " rows · times are in UTC" }
+    html! { kbd { "1" } "–" kbd { (SECTIONS.len()) } " sections · " kbd { "/" } " search · " kbd { "j" } " " kbd { "k" } " rows · times are in UTC" }
 }
 
 fn document(title: &str, body: &Markup) -> Markup {

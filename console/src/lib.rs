@@ -21,7 +21,10 @@ use axum::{
     routing::{get, post},
 };
 use inquest_platform::{Platform, Server};
-use pages::{actions, bucket, buckets, commits, downloads, investigation, lists, session, sign_in, welcome};
+use pages::{
+    actions, bucket, buckets, commits, downloads, investigation, lists, notifications, session, sign_in,
+    welcome,
+};
 
 pub const NAME: &str = "console";
 /// It stores nothing yet.
@@ -62,6 +65,7 @@ pub fn start(server: &mut Server, config: Config) -> inquest_platform::Result<()
         .route(&of_project("investigations"), get(lists::investigations))
         .route(&of_project("sessions"), get(lists::sessions))
         .route(&of_project("commits"), get(commits::form).post(commits::search))
+        .route(&of_project("notifications"), get(notifications::show).post(notifications::act))
         .route(&of_project("blobs/{id}"), get(downloads::blob))
         .route(&of_program("buckets/{id}"), get(bucket::show).post(actions::on_bucket))
         .route(&of_program("investigations/{id}"), get(investigation::show).post(investigation::cancel))

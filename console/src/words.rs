@@ -36,6 +36,7 @@ pub(crate) fn field(path: &str) -> String {
         "variants" => "The variants to split off".into(),
         "good" => "The last good version".into(),
         "bad" => "The build".into(),
+        "uri" => "The URL".into(),
         name => format!("The {}", name.replace('_', " ")),
     }
 }

@@ -1,4 +1,4 @@
-// Drives the console in headless Chromium. Usage: console.cjs fleet|empty SIGN_IN_LINK
+// Drives the console in headless Chromium. Usage: console.cjs fleet|empty|notifications SIGN_IN_LINK
 const assert = require("node:assert/strict");
 const { execFileSync } = require("node:child_process");
 const { once } = require("node:events");
@@ -130,6 +130,42 @@ async function pagesNeedAToken(page) {
   assert.equal(page.url(), bucket);
 }
 
+/** The receiver accepts the test, refuses the first delivery, and accepts the rest. */
+async function notifications(page) {
+  const press = (name) => go(page, () => page.getByRole("button", { name, exact: true }).click());
+  const reloadUntil = async (text) => {
+    while ((await page.getByText(text, { exact: true }).count()) === 0) await page.goto(page.url());
+  };
+  await go(page, () => page.keyboard.press("5"));
+  await shows(page, "None yet");
+  await page.locator("[name=format]").selectOption("Signed webhook");
+  await page.locator("[name=description]").fill(MARKUP);
+  await page.locator("[name=to]").fill("no address");
+  await page.getByLabel("Spikes").uncheck();
+  await press("Add");
+  await shows(page, "The URL: must be an http");
+  await page.locator("[name=to]").fill(`http://${new URL(link).searchParams.get("receiver")}/sesame`);
+  await press("Add");
+  await shows(page, "whsec_");
+  await shows(page, "Sends new, regression, verdict");
+  await shows(page, MARKUP);
+  await press("Test");
+  await shows(page, "The test succeeded");
+  assert.doesNotMatch(await page.content(), /sesame|whsec_/);
+
+  await go(page, () => page.keyboard.press("1"));
+  await firstReport(page);
+  await go(page, () => page.keyboard.press("5"));
+  await reloadUntil("Retry now");
+  await page.getByLabel("Failed deliveries").getByText("answered with status 404").waitFor();
+  await fitsANarrowScreen(page);
+  await press("Retry now");
+  await reloadUntil("working");
+  await page.getByText("Delete", { exact: true }).click();
+  await press("Delete for good");
+  await shows(page, "None yet");
+}
+
 async function main() {
   const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
   const browser = await chromium.launch({ executablePath });
@@ -148,6 +184,7 @@ async function main() {
     const steps = {
       fleet: [triage, investigate, searchCommits],
       empty: [firstReport, formsOfOtherSitesAreRefused, pagesNeedAToken],
+      notifications: [notifications],
     };
     for (const step of steps[flow]) await step(page);
     assert.deepEqual(troubles, []);

@@ -7,6 +7,7 @@ pub(crate) mod commits;
 pub(crate) mod downloads;
 pub(crate) mod investigation;
 pub(crate) mod lists;
+pub(crate) mod notifications;
 mod provenance;
 mod samples;
 pub(crate) mod session;

@@ -1,6 +1,6 @@
 //! The web console, in headless Chromium.
 
-use inquest_tests::{Process, Server, curl, in_repository, inquest, tool};
+use inquest_tests::{Listener, Process, Server, curl, in_repository, inquest, tool};
 
 fn browse(flow: &str, sign_in_link: &str) {
     let call = tool("node", [in_repository("tests/clients/console.cjs")]).arg(flow).arg(sign_in_link);
@@ -13,6 +13,16 @@ fn the_demo_s_fleet_is_triaged_investigated_and_searched() {
     let call = inquest(["--json", "demo", "--serve", "--budget", "5m", "--out"]).arg(folder.path());
     let demo = Process::launch(call, folder);
     browse("fleet", demo.ready["consoleUri"].as_str().unwrap());
+}
+
+#[test]
+fn notifications_are_added_tested_retried_and_deleted() {
+    let mut statuses = ["200 OK", "404 Not Found"].into_iter();
+    let receiver = Listener::start(move |_| (statuses.next().unwrap_or("200 OK"), Vec::new()));
+    let server = Server::up(&["--webhook-hosts", &receiver.address]);
+    let (address, token) = (server.processes[0].address("http"), &server.token);
+    browse("notifications", &format!("http://{address}/sign-in?receiver={}#token={token}", receiver.address));
+    assert_eq!(receiver.requests.try_iter().filter(|request| request.path == "/sesame").count(), 3);
 }
 
 #[test]
