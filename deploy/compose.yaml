@@ -15,6 +15,9 @@ services:
       INQUEST_REPOSITORIES: /repositories
       INQUEST_REPOSITORY_HOSTS:
       INQUEST_WEBHOOK_HOSTS:
+      INQUEST_SMTP_URL:
+      INQUEST_MAIL_FROM:
+      INQUEST_MAIL_DOMAINS:
       INQUEST_LOG_FORMAT: json
     ports:
       - ${BIND:-127.0.0.1}:7420:7420

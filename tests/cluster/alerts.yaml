@@ -15,6 +15,7 @@ tests:
       - {series: 'inquest_calls_total{code="NotFound"}', values: 0+9x60}
       - {series: 'inquest_outbox_messages{role="bucket"}', values: 0 5000 0x58}
       - {series: 'inquest_dead_letters{role="bucket"}', values: 0x60}
+      - {series: 'inquest_notifications_total{format="slack",outcome="retried"}', values: 0 2x59}
       - {series: 'inquest_disk_free_bytes{instance="a"}', values: 9000000000-1000x60}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 50m, exp_samples: []}
@@ -35,11 +36,12 @@ tests:
       - {series: 'inquest_calls_total{code="Unavailable"}', values: 0+9x60}
       - {series: 'inquest_outbox_messages{role="bucket"}', values: 5000x60}
       - {series: 'inquest_dead_letters{role="bucket"}', values: 1x60}
+      - {series: 'inquest_notifications_total{format="slack",outcome="failed"}', values: 0 1x59}
       - {series: 'inquest_disk_free_bytes{instance="a"}', values: 9000000000-90000000x60}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 50m
-        exp_samples: [{labels: "{}", value: 15}]
+        exp_samples: [{labels: "{}", value: 16}]
   - name: silence is told
     alert_rule_test:
       - eval_time: 10m

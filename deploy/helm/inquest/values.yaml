@@ -25,6 +25,8 @@ projects: {}
 projectsSecret: ""
 
 # Flags of `inquest serve` for all services, such as `repository-hosts: [git.example.com]` or `workers: 2`.
+# Notifications need `webhook-hosts: [hooks.slack.com]`, and email `mail-from` and `smtp-url`. These settings go into a
+# ConfigMap, so give a URL with a password as INQUEST_SMTP_URL from a Secret, in services.bucket.env.
 settings: {}
 
 # Empty for the cluster's default.

@@ -76,6 +76,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.role }} has set work aside. See `inquest dead-letters list`."
+      - alert: InquestNotificationsFailing
+        expr: >-
+          sum by (format) (increase(inquest_notifications_total{outcome="failed"}[1h])) > 0
+          or sum by (format) (increase(inquest_notifications_total{outcome="retried"}[1h])) > 8
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.format }} notifications are not delivered. See `inquest notifications list`."
       - alert: InquestDataDamaged
         expr: sum by (instance, outcome) (inquest_damaged_files) > 0
         labels: {severity: critical}
