@@ -38,6 +38,7 @@ pub(crate) fn field(path: &str) -> String {
         "bad" => "The build".into(),
         "project_id" => "The name".into(),
         "existing_dsn" => "The DSN to keep".into(),
+        "uri" => "The URL".into(),
         name => format!("The {}", name.replace('_', " ")),
     }
 }
