@@ -51,3 +51,12 @@ fn the_working_directory_is_relative_to_the_file() {
     assert_eq!((manifest.workdir.as_str(), manifest.env["TZ"].as_str()), ("app", "UTC"));
     assert_eq!(from_root(manifest, "services").workdir, "services/app");
 }
+
+#[test]
+fn a_manifest_that_is_written_reads_the_same() {
+    let bounded = "program = 'a'\nbuild = \"make 'x'\\nls\"\npaths = ['src']\n[env]\nTZ = 'UTC'\n[input]\nargs = 0\nseeds = ['in']";
+    for text in ["program = 'a'", bounded] {
+        let manifest = from_root(parse(text).unwrap(), "tools");
+        assert_eq!(parse(&inquest_manifest::write(&manifest)), Ok(manifest));
+    }
+}

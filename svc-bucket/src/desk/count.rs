@@ -54,6 +54,8 @@ impl Desk {
             ..self.hit_in(&environment)
         };
         let build = build_digest(hit.version, hit.build_id);
+        let breakdown = &self.buckets.get(txn, bucket)?.counts.tally.details.breakdown;
+        let is_first_there = report.origin() != Origin::Generated && !breakdown.has_environment(&environment);
         if report.origin() == Origin::Generated {
             self.tally(txn, variant, |tally| tally.add_generated(&hit))?;
         } else {
@@ -75,7 +77,7 @@ impl Desk {
             ..Sample::default()
         };
         self.pending.receipts.extend(Receipt::of(&sample, variant, self.now));
-        self.offer_sample(txn, sample, variant, build, is_new)?;
+        self.offer_sample(txn, sample, variant, build, is_new || is_first_there)?;
         Ok(VariantId(variant))
     }
 

@@ -1,5 +1,6 @@
 //! Decides which reports are kept whole.
 
+use inquest_bucket_engine::stats::day_of;
 use inquest_platform::{Place, Result, Txn};
 use inquest_proto::v1::attachment::{Data, Kind};
 use inquest_proto::v1::{Attachment, Blob, Report, Sample, event, report::Origin};
@@ -10,7 +11,7 @@ use crate::records::{BucketRecord, InputRef, SampleRef, Source};
 
 /// How many of a bucket's first reports are kept.
 const FIRST_SAMPLES: usize = 5;
-/// Beyond those, the first of each build and variant is kept, up to this many in all. As many again may
+/// Beyond those, the first of each build, variant, environment and day is kept, up to this many in all. As many again may
 /// hold data that was asked for.
 const MAX_SAMPLES: usize = 20;
 /// A full bucket gives up a sample for a fresh one at most this often, so that it settles even when it
@@ -54,7 +55,7 @@ impl Desk {
         sample: Sample,
         variant: u64,
         build: u32,
-        is_new_variant: bool,
+        is_first_of_its_kind: bool,
     ) -> Result<()> {
         let Some(report) = &sample.report else { return Ok(()) };
         let (id, now) = (self.variants.get(txn, variant)?.record.bucket, self.now);
@@ -62,10 +63,16 @@ impl Desk {
         let record = &mut self.buckets.edit(txn, id)?.record;
         let is_usual = report.origin() != Origin::Generated
             && record.wants_sample(build, self.service.samples.start(), now);
+        let is_first_today = report.origin() != Origin::Generated
+            && record.samples.iter().all(|sample| day_of(sample.time) < day_of(now));
         let mut inputs: Vec<&Attachment> = report.attachments.iter().filter(|it| it.is_input()).collect();
         inputs.retain(|input| record.inputs.iter().all(|known| known.attachment.data != input.data));
         let has_input = !inputs.is_empty() && record.inputs.len() < MAX_INPUTS;
-        if !(is_usual || is_requested || has_input || (is_new_variant && record.has_room(now))) {
+        if !(is_usual
+            || is_requested
+            || has_input
+            || ((is_first_of_its_kind || is_first_today) && record.has_room(now)))
+        {
             return Ok(());
         }
         let inputs = inputs.into_iter().map(|it| InputRef {

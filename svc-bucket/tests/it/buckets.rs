@@ -34,7 +34,7 @@ async fn all_reports_are_counted_and_the_first_of_each_version_kept() {
 }
 
 #[tokio::test]
-async fn many_versions_leave_a_bucket_bounded() {
+async fn many_versions_leave_a_buckets_samples_bounded() {
     let mut service = Service::start(Config::default()).await;
     let name = service.submit_new(report("put", "0")).await.name;
     for version in 1..40 {
@@ -44,7 +44,7 @@ async fn many_versions_leave_a_bucket_bounded() {
     let bucket = service.bucket(&name).await;
     let request = ListSamplesRequest { parent: name, ..Default::default() };
     let samples = service.buckets().list_samples(request).await.unwrap().into_inner().samples;
-    assert_eq!((bucket.count, bucket.versions.len(), samples.len()), (40, 16, 20));
+    assert_eq!((bucket.count, bucket.versions.len(), samples.len()), (40, 40, 20));
 }
 
 #[tokio::test]

@@ -129,6 +129,34 @@ async fn the_stages_make_a_verdict_that_labels_revise_without_a_second_end() {
 }
 
 #[tokio::test]
+async fn a_clean_label_takes_even_the_culprits_line_out_of_the_verdict() {
+    let mut service = Service::start(Config::default()).await;
+    let opened = service.opened("put").await;
+    service.rank_and_verify(opened.clone(), vec![line("a.c:1", 0.9), line("b.c:2", 0.5)], culprit()).await;
+    service.next("investigation.finished").await;
+    let request = WatchInvestigationRequest { name: opened.name.clone(), follow_revisions: true };
+    let mut watch = service.investigations().watch_investigation(request).await.unwrap().into_inner();
+    assert_eq!(order(&watch.message().await.unwrap().unwrap())[0], "b.c:2");
+    let (lines, clean_lines) = (vec![line("a.c:1", 0.9)], vec!["b.c:2".into()]);
+    let localization = Some(Localization { lines, clean_lines, ..Default::default() });
+    let investigation = Some(Investigation { revision: 2, localization, ..opened });
+    service.publish(Data::FaultLocalized(FaultLocalized { investigation })).await;
+    assert_eq!(order(&watch.message().await.unwrap().unwrap()), ["a.c:1", "bbb", "aaa"]);
+}
+
+#[tokio::test]
+async fn labels_revise_a_cancelled_investigation_which_stays_cancelled() {
+    let mut service = Service::start(Config::default()).await;
+    let opened = service.opened("put").await;
+    service.cancel(&opened.name).await;
+    let labelled = Investigation { revision: 2, ..opened.clone() };
+    service.rank_and_verify(labelled, vec![line("a.c:1", 0.9)], Verification::default()).await;
+    let is_revised = |it: &Investigation| it.revision == 2 && !it.is_revising();
+    let revised = eventually(async || Some(service.get(&opened.name).await).filter(is_revised)).await;
+    assert_eq!((revised.state(), order(&revised)), (State::Cancelled, vec!["a.c:1", "aaa", "bbb"]));
+}
+
+#[tokio::test]
 async fn without_a_culprit_the_verdict_says_what_verification_found() {
     let mut service = Service::start(Config::default()).await;
     for (function, finding, remaining, state, expected, words) in [

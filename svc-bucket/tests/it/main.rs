@@ -2,6 +2,7 @@
 
 mod alerts;
 mod buckets;
+mod filters;
 mod investigations;
 mod labels;
 mod notifications;

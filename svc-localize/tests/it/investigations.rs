@@ -134,26 +134,31 @@ async fn tests_become_spectra_and_a_line_off_the_stack_leads() {
 }
 
 #[tokio::test]
-async fn a_faulty_label_and_its_undoing_each_start_a_revision() {
+async fn each_label_and_each_undoing_starts_a_revision() {
     let folder = tempfile::tempdir().unwrap();
     let service = Service::start(folder.path()).await;
     service.record_coverage(true).await;
     service.announce(service.reproduced_crash().await).await;
-    let session = service.localized(1).await.1.session;
+    let first = service.localized(1).await.1;
+    let session = first.session.clone();
     let service = service.restart(folder.path()).await;
 
     let round = service.label(&session, Judgement::Clean, &["src/queue.c:4"]).await.unwrap();
     assert_eq!(round.elements[0].source, "q->slots[q->limit] = 0;");
+    assert_eq!(service.localized(2).await.1.clean_lines, ["src/queue.c:4"]);
     service.label(&session, Judgement::Faulty, &["src/queue.c:3"]).await.unwrap();
-    let (investigation, localization) = service.localized(2).await;
-    assert_eq!(investigation.revision, 2);
+    let (investigation, localization) = service.localized(3).await;
+    assert_eq!(investigation.revision, 3);
     assert_eq!(names(&localization.lines), ["src/queue.c:3", "src/queue.c:8"]);
     assert_eq!(localization.lines[0].reasons[0], "labelled faulty");
     assert!(localization.lines[0].score > localization.lines[1].score);
 
     service.undo(&session, "").await.unwrap();
-    let (investigation, localization) = service.localized(3).await;
-    assert_eq!((investigation.revision, names(&localization.lines)[0]), (3, "src/queue.c:8"));
+    let (investigation, localization) = service.localized(4).await;
+    assert_eq!((investigation.revision, names(&localization.lines)[0]), (4, "src/queue.c:8"));
+    service.undo(&session, "").await.unwrap();
+    let last = service.localized(5).await.1;
+    assert_eq!((last.lines, last.clean_lines), (first.lines, Vec::new()));
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::RangeInclusive;
 
 use inquest_stacktrace::{
-    Call, Comparison, Corruption, Failure, FaultKind, Format, Frame, HANG, Trace, compare, file_name,
+    Call, Comparison, Corruption, Failure, FaultKind, Format, Frame, Trace, compare, file_name,
     is_system_header, short_name,
 };
 use inquest_symex_runner::{Callee, Program};
