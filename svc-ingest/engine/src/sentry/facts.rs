@@ -90,19 +90,20 @@ fn describe(failure: &mut Failure, event: &Value) {
 fn breadcrumb(breadcrumb: &Value) -> Option<String> {
     let data = &breadcrumb["data"];
     let words = [
-        first_text(breadcrumb, &["category", "type"]),
         text(&breadcrumb["message"]),
         first_text(data, &["method", "http.method"]),
         first_text(data, &["url", "to"]),
         first_text(data, &["status_code", "http.response.status_code"]),
     ];
     let words: Vec<_> = words.into_iter().filter(|word| !word.is_empty()).collect();
+    let words = [first_text(breadcrumb, &["category", "type"]), words.join(" ")];
+    let words: Vec<_> = words.into_iter().filter(|part| !part.is_empty()).collect();
     let is_printable = |time: &SystemTime| (UNIX_EPOCH..UNIX_EPOCH + LATEST_TIME).contains(time);
     let time = time(&breadcrumb["timestamp"]).filter(is_printable);
     let time = time.map_or(String::new(), |time| format!("{} ", humantime::format_rfc3339_millis(time)));
     let level = Some(text(&breadcrumb["level"])).filter(|level| !level.is_empty());
     let level = level.map_or(String::new(), |level| format!("[{level}] "));
-    (!words.is_empty()).then(|| format!("{time}{level}{}", words.join(" ")))
+    (!words.is_empty()).then(|| format!("{time}{level}{}", words.join(": ")))
 }
 
 /// Seconds since 1970, or RFC 3339, where a missing zone means UTC.

@@ -29,7 +29,7 @@ fn sentry_for_python() {
     );
     assert_eq!(attributes["runtime.name"], "CPython");
     let (time, words) = report["breadcrumbs"][0].as_str().unwrap().split_once(' ').unwrap();
-    assert_eq!((time.len(), words), ("2026-03-01T12:00:00.000Z".len(), "auth sent api_key=[secret]"));
+    assert_eq!((time.len(), words), ("2026-03-01T12:00:00.000Z".len(), "auth: sent api_key=[secret]"));
     assert_eq!(sample["trace"]["related"][0]["title"], "ValueError");
     let sample = first_sample(&server, named(&buckets, "database"));
     assert_eq!(sample["report"]["attachments"][0]["name"], "db.yml");
