@@ -6,7 +6,7 @@ use inquest_proto::{
 };
 use maud::{Markup, html};
 
-use crate::words::{counted, instant, number, percent};
+use crate::words::{counted, day, instant, number, percent};
 
 const HEIGHT: f64 = 100.0;
 const BAR: usize = 10;
@@ -30,8 +30,11 @@ pub(crate) fn hits(series: &Series, is_plain: bool) -> Markup {
     let (seconds, start) =
         (if series.step() == Step::Hour { 3600 } else { 86_400 }, series.start_time.unwrap_or_default());
     let name = |at: usize| {
-        let text = instant(Timestamp { seconds: start.seconds + seconds * at as i64, nanos: 0 });
-        text.get(5..if series.step() == Step::Hour { 16 } else { 10 }).unwrap_or_default().replace('T', " ")
+        let when = Timestamp { seconds: start.seconds + seconds * at as i64, nanos: 0 };
+        match series.step() {
+            Step::Hour => format!("{}, {}", day(when), instant(when).get(11..16).unwrap_or_default()),
+            _ => day(when),
+        }
     };
     let most = series.counts.iter().copied().fold(1, u64::max);
     let versions: Vec<_> = series

@@ -63,6 +63,10 @@ pub fn start(server: &mut Server, config: Config) -> inquest_platform::Result<()
         .route(&of_project("buckets"), get(buckets::list).post(actions::merge_chosen))
         .route(&of_project("settings"), get(settings::programs::show).post(settings::programs::act))
         .route(&of_project("settings/tokens"), get(settings::tokens::show).post(settings::tokens::act))
+        .route(
+            &of_project("settings/notifications"),
+            get(settings::notifications::show).post(settings::notifications::act),
+        )
         .route(&of_project("settings/grouping"), get(settings::grouping::show).post(settings::grouping::act))
         .route(&of_project("settings/project"), get(settings::project::show).post(settings::project::save))
         .route(&of_project("investigations"), get(lists::investigations))

@@ -16,7 +16,11 @@ pub(crate) fn counted(count: impl Into<u64>, noun: &str) -> String {
 }
 
 pub(crate) fn percent(share: f64) -> String {
-    if share > 0.0 && share < 0.01 { "<1%".into() } else { format!("{:.0}%", 100.0 * share) }
+    match share {
+        _ if share > 0.0 && share < 0.01 => "<1%".into(),
+        _ if share > 0.99 && share < 1.0 => ">99%".into(),
+        _ => format!("{:.0}%", 100.0 * share),
+    }
 }
 
 /// With a capital and a full stop.
@@ -69,6 +73,15 @@ pub(crate) fn instant(when: Timestamp) -> String {
     time::system_time(when)
         .map(|when| humantime::format_rfc3339_seconds(when).to_string())
         .unwrap_or_default()
+}
+
+/// Such as `Mar 1`.
+pub(crate) fn day(when: Timestamp) -> String {
+    const MONTHS: [&str; 12] =
+        ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+    let text = instant(when);
+    let part = |at: usize| text.get(at..at + 2).and_then(|digits| digits.parse().ok()).unwrap_or(1usize);
+    format!("{} {}", MONTHS[part(5) - 1], part(8))
 }
 
 pub(crate) fn span(seconds: i64) -> String {
@@ -130,6 +143,8 @@ mod tests {
             without_resource_names("no bucket projects/a/programs/b/buckets/12 here"),
             "no bucket 12 here"
         );
+        assert_eq!(day(Timestamp { seconds: 1_772_366_400, nanos: 0 }), "Mar 1");
+        assert_eq!([0.004, 0.996, 1.0].map(percent), ["<1%", ">99%", "100%"]);
         assert_eq!(["options.good", "wanted_data"].map(field), ["The last good version", "The wanted data"]);
         assert_eq!(
             ["adds `a<b`", "one ` alone"].map(|text| with_code(text).into_string()),

@@ -7,7 +7,6 @@ pub(crate) mod commits;
 pub(crate) mod downloads;
 pub(crate) mod investigation;
 pub(crate) mod lists;
-pub(crate) mod notifications;
 mod provenance;
 pub(crate) mod report;
 mod reproducer;

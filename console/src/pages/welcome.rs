@@ -16,7 +16,7 @@ pub(super) async fn page(console: &Console, visit: &Visit, project: &ProjectName
         .narrow data-live {
             h1 { "Send a first report" }
             p.muted { "The project " b { (project.id()) } " has none yet. Each is put into a bucket with the others of its bug." }
-            @if let Some(dsn) = &dsn { (tokens::usage(console, project, dsn)) } @else {
+            @if let Some(dsn) = &dsn { (tokens::usage(project, dsn)) } @else {
                 section.card {
                     h2 { "You need a DSN" }
                     p { "A DSN is the address that your programs send their reports to." }

@@ -106,10 +106,10 @@ pub(super) fn list(bucket: &Bucket, samples: &[&Sample]) -> Markup {
     let rows = |samples: &[&Sample]| html! { ol.samples { @for sample in samples { (row(sample)) } } };
     html! {
         @if samples.is_empty() {
-            p.muted { "None is kept of these hits. The next reports of a new version will be." }
+            p.muted { "None of these hits is kept whole." }
         } @else {
             (frame::folded(samples, LISTED_SAMPLES, rows))
-            p.sub { "Of its " (counted(bucket.count, "hit")) ", the first few are kept whole, and the first of each version." }
+            p.sub { "Of its " (counted(bucket.count, "hit")) ", the first few are kept whole, and then the first of each version, each environment and each day." }
         }
     }
 }

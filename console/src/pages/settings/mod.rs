@@ -1,6 +1,7 @@
 //! The pages on which a team sets its project up.
 
 pub(crate) mod grouping;
+pub(crate) mod notifications;
 pub(crate) mod programs;
 pub(crate) mod project;
 pub(crate) mod tokens;
@@ -13,9 +14,10 @@ use crate::{
 };
 
 /// Each page's path below the project, and its title.
-const TABS: [(&str, &str); 4] = [
+const TABS: [(&str, &str); 5] = [
     ("settings", "Programs and builds"),
     ("settings/tokens", "DSNs and tokens"),
+    ("settings/notifications", "Notifications"),
     ("settings/grouping", "Grouping rules"),
     ("settings/project", "Project"),
 ];

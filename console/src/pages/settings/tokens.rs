@@ -37,7 +37,7 @@ pub(crate) async fn show(State(console): State<Console>, visit: Visit) -> Answer
     page(&visit, &notice.unwrap_or_default()).await
 }
 
-pub(crate) async fn act(State(console): State<Console>, visit: Visit, form: Fields) -> Answer<Response> {
+pub(crate) async fn act(visit: Visit, form: Fields) -> Answer<Response> {
     let (project, mut service) = (visit.project()?, visit.of(ProjectServiceClient::new));
     let (name, known) = (form.get("name").to_owned(), list(&visit).await?);
     // A reload sends the form again, which must not replace the secret that was just copied.
@@ -57,8 +57,7 @@ pub(crate) async fn act(State(console): State<Console>, visit: Visit, form: Fiel
         }
         _ => return Err(Problem::unknown_action()),
     };
-    let notice =
-        made.map_or_else(|| frame::warning(SHOWN_ONCE), |it| secret(&console, &project, it.get_ref()));
+    let notice = made.map_or_else(|| frame::warning(SHOWN_ONCE), |it| secret(&project, it.get_ref()));
     Ok(page(&visit, &notice).await?.into_response())
 }
 
@@ -70,8 +69,11 @@ pub(in crate::pages) async fn default_dsn(console: &Console, visit: &Visit) -> O
 }
 
 /// A DSN, and how to send a report to it.
-pub(in crate::pages) fn usage(console: &Console, project: &ProjectName, dsn: &str) -> Markup {
-    let route = format!("{}/api/{}/report?program=first", console.platform.public_url(), project.id());
+pub(in crate::pages) fn usage(project: &ProjectName, dsn: &str) -> Markup {
+    // The DSN has the address of ingest, which need not be the console's.
+    let server =
+        dsn.rsplit_once('/').map_or(dsn, |(server, _)| server).replace(&format!("{}@", key_of(dsn)), "");
+    let route = format!("{server}/api/{}/report?program=first", project.id());
     html! {
         section.card {
             h2 { "Your DSN" }
@@ -110,10 +112,10 @@ fn rotation(token: &Token) -> String {
     token.old_secret_expire_time.map(|time| format!("{}.{}", time.seconds, time.nanos)).unwrap_or_default()
 }
 
-fn secret(console: &Console, project: &ProjectName, token: &Token) -> Markup {
+fn secret(project: &ProjectName, token: &Token) -> Markup {
     html! {
         .notice.good role="status" { "Copy it now, since it cannot be shown again." @if token.old_secret_expire_time.is_some() { " The old secret works for one more day." } }
-        @if token.scopes().eq([Scope::Ingest]) { (usage(console, project, &token.dsn)) } @else { (card("Your token", &copyable(&token.secret))) }
+        @if token.scopes().eq([Scope::Ingest]) { (usage(project, &token.dsn)) } @else { (card("Your token", &copyable(&token.secret))) }
     }
 }
 

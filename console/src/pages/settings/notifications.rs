@@ -15,7 +15,7 @@ use maud::{Markup, html};
 
 use crate::{
     fields::{Fields, page_of},
-    frame::{self, Section},
+    frame,
     visit::{Answer, Problem, Visit},
     words::{ago, badge, counted, number, sentence, word},
 };
@@ -46,7 +46,7 @@ pub(crate) async fn act(visit: Visit, form: Fields) -> Answer<Response> {
             }),
             // The form comes back as it was filled in, with the cause above it.
             Err(Problem::Refused(code, cause)) => {
-                return Ok((code, page(&visit, failure(&cause), &form).await?).into_response());
+                return Ok((code, page(&visit, frame::warning(&cause), &form).await?).into_response());
             }
             Err(problem) => return Err(problem),
         },
@@ -54,14 +54,14 @@ pub(crate) async fn act(visit: Visit, form: Fields) -> Answer<Response> {
             let test = service.test_notification(TestNotificationRequest { name }).await?.into_inner();
             Some(match test.state() {
                 delivery::State::Delivered => {
-                    html! { .verdict.good role="status" { p { "The test succeeded." } } }
+                    html! { .notice.good role="status" { "The test succeeded." } }
                 }
-                _ => failure(&format!("the test failed: {}", test.last_error)),
+                _ => frame::warning(&format!("the test failed: {}", test.last_error)),
             })
         }
         "delete" => service.delete_notification(DeleteNotificationRequest { name }).await.map(|_| None)?,
         "retry" => service.retry_delivery(RetryDeliveryRequest { name }).await.map(|_| None)?,
-        _ => return Err(Problem::mistake("the form does not say what to do")),
+        _ => return Err(Problem::unknown_action()),
     };
     Ok(match notice {
         Some(notice) => page(&visit, notice, &Fields::default()).await?.into_response(),
@@ -103,7 +103,7 @@ async fn create(visit: &Visit, form: &Fields) -> Answer<Option<String>> {
     }
     let key = notification.needs_signing_key().then(SigningKey::generate);
     notification.secret = key.clone().unwrap_or(notification.secret);
-    let (parent, request_id) = (visit.project()?.to_string(), form.get("request").to_owned());
+    let (parent, request_id) = (visit.project()?.to_string(), form.get("request_id").to_owned());
     // A reload sends the form again. The first key then holds, so the new one must not be shown.
     let id = ids::for_request(&parent, &request_id);
     let is_repeat = list(visit).await?.iter().any(|known| id_of(&known.name) == id);
@@ -117,10 +117,6 @@ async fn list(visit: &Visit) -> Answer<Vec<Notification>> {
     Ok(visit.of(NotificationServiceClient::new).list_notifications(request).await?.into_inner().notifications)
 }
 
-fn failure(cause: &str) -> Markup {
-    html! { .verdict.bad role="alert" { p { (sentence(cause)) } } }
-}
-
 async fn page(visit: &Visit, notice: Markup, form: &Fields) -> Answer {
     let (project, notifications) = (visit.project()?, list(visit).await?);
     let request = ListDeliveriesRequest {
@@ -132,19 +128,16 @@ async fn page(visit: &Visit, notice: Markup, form: &Fields) -> Answer {
     };
     let failed = visit.of(NotificationServiceClient::new).list_deliveries(request).await?.into_inner();
     let content = html! {
-        .narrow {
-            h1 { "Notifications" }
-            p.muted { "Be told of new bugs, regressions, spikes and verdicts, or have an issue opened for each bug." }
-            (notice)
-            section.card.flush aria-label="Notifications" {
-                @if notifications.is_empty() { p.empty { "None yet, so nobody is told when something breaks." } }
-                @for notification in &notifications { (entry(notification)) }
-            }
-            @if failed.total_size > 0 { (failures(visit, &failed, &notifications)) }
-            .writing { (frame::card("Add a notification", &new_form(form))) }
+        p.muted { "Be told of new bugs, regressions, spikes and verdicts, or have an issue opened for each bug." }
+        (notice)
+        section.card.flush aria-label="Notifications" {
+            @if notifications.is_empty() { p.empty { "None yet, so nobody is told when something breaks." } }
+            @for notification in &notifications { (entry(notification)) }
         }
+        @if failed.total_size > 0 { (failures(visit, &failed, &notifications)) }
+        .writing { (frame::card("Add a notification", &new_form(form))) }
     };
-    Ok(frame::page(&project, Section::Settings, "Notifications", &visit.as_permitted(content)))
+    super::page(visit, &content)
 }
 
 /// What people call a notification.
@@ -231,7 +224,7 @@ fn new_form(form: &Fields) -> Markup {
         NotificationType::SELECTABLE.into_iter().zip(["New bugs", "Regressions", "Spikes", "Verdicts"]);
     html! {
         form.stacked method="post" autocomplete="off" {
-            input type="hidden" name="request" value=(ids::random());
+            (frame::request_id())
             .pair.fields {
                 (frame::select("Format", "format", form.get("format"), FORMATS.map(|(format, name)| (format.as_str_name(), name))))
                 (text("Description", "description", "Optional, such as #on-call"))
