@@ -1,9 +1,24 @@
 //! The web console, in headless Chromium.
 
-use inquest_tests::{Listener, Process, Server, curl, in_repository, inquest, tool};
+use inquest_platform::testing::NatsServer;
+use inquest_tests::{Listener, Process, Repo, Server, curl, in_repository, inquest, tool};
+
+use crate::subject::{MANIFEST, Subject};
+
+const CART: &str =
+    "def unit_price(total, count):\n    if count == 0:\n        return 0\n    return total / count\n";
+const VIEWS: &str = r#"from shop.cart import unit_price
+
+
+def checkout(order):
+    try:
+        return unit_price(order["total"], order["count"])
+    except ArithmeticError as error:
+        raise RuntimeError("checkout failed") from error
+"#;
 
 fn browse(flow: &str, sign_in_link: &str) {
-    let call = tool("node", [in_repository("tests/clients/console.cjs")]).arg(flow).arg(sign_in_link);
+    let call = tool("node", [in_repository("tests/clients/console/main.cjs")]).arg(flow).arg(sign_in_link);
     call.env("NODE_PATH", in_repository("target/tools/node/node_modules")).text();
 }
 
@@ -48,4 +63,70 @@ fn a_new_user_sends_a_first_report_and_other_sites_can_do_nothing() {
     assert_eq!(status("other", "read,write", &[]), 403);
     assert_eq!(status("default", "read", &["--data", "do=ignore"]), 403);
     assert_eq!(status("default", "read,write", &["--data", "do=ignore"]), 303);
+}
+
+#[test]
+fn a_team_works_from_the_console_of_separate_services_also_while_one_is_down() {
+    let repo = Repo::init();
+    let owners = "* @shop/all\n/shop/cart.py @shop/payments\n";
+    let files =
+        [("shop/__init__.py", ""), ("shop/cart.py", CART), ("shop/views.py", VIEWS), ("CODEOWNERS", owners)];
+    repo.commit("Sell things", &files);
+    repo.git(&["tag", "v1.0"]);
+    repo.commit("Describe the shop", &[("README", "A shop.\n")]);
+    repo.edit("Drop a needless check", "shop/cart.py", "    if count == 0:\n        return 0\n", "");
+    repo.edit("Say what it sells", "README", "A shop", "A shop for tea");
+    repo.git(&["tag", "v1.1"]);
+
+    let nats = NatsServer::start();
+    let mut server = Server::cluster(&nats.url);
+    let console = Process::start(inquest(["serve", "console"]).env("INQUEST_NATS", &nats.url));
+    let (address, ingest) = (console.address("http"), server.processes[0].address("http"));
+    let link = format!(
+        "http://{address}/sign-in?ingest={ingest}&repository={}#token={}",
+        repo.path().display(),
+        server.token
+    );
+    browse("on-call", &link);
+    server.processes[4].kill();
+    browse("degraded", &link);
+}
+
+#[test]
+fn the_download_replays_a_program_in_a_subfolder_whose_manifest_is_not_committed() {
+    let (server, subject) = (Server::up(&[]), Subject::new());
+    let repo = &subject.repo;
+    repo.git(&["rm", "--quiet", "inquest.toml"]);
+    repo.commit("Make room", &[("tools/README", "Tools.\n")]);
+    repo.git(&["mv", "tally.c", "tools"]);
+    repo.commit("Move the tool", &[]);
+    let manifest = subject.scratch.path().join("given.toml");
+    std::fs::write(&manifest, MANIFEST).unwrap();
+    server.client(["programs", "register", "tally", "--repo"]).arg(repo.path().join("tools")).text();
+    let register =
+        ["builds", "register", "--program", "tally", "--version", "2", "--commit", "HEAD", "--manifest"];
+    server.client(register).arg(&manifest).text();
+    // The report names no version, so its investigation takes the latest build.
+    server.client(["report", subject.report_path(), "--program", "tally"]).text();
+    let list = server.await_json(&["buckets", "list"], |list| list["buckets"][0].is_object());
+    let bucket = list["buckets"][0]["id"].as_str().unwrap();
+    let found = server.client(["investigations", "open", bucket, "--watch"]).json();
+
+    let (page, cookie) = (found["consoleUri"].as_str().unwrap(), format!("inquest_token={}", server.token));
+    let html = curl(page, &["--cookie", &cookie]).body;
+    let command = &html[html.find("tar xf reproducer.tar").unwrap()..];
+    let (_, replay) = command[..command.find('<').unwrap()].split_once("&amp;&amp; inquest ").unwrap();
+    let download =
+        ["--silent", "--fail", "--cookie", &cookie, "--remote-name", &format!("{page}/reproducer.tar")];
+    tool("curl", download).dir(repo.path()).text();
+    tool("tar", ["xf", "reproducer.tar"]).dir(repo.path()).text();
+    assert_eq!(inquest(replay.split(' ')).dir(repo.path()).json()["kind"], "SIGFPE");
+
+    let name = found["name"].as_str().unwrap();
+    let saved =
+        server.client(["investigations", "download", name, "--repo", "tools"]).dir(repo.path()).json();
+    assert_eq!(
+        tool("sh", ["-c", &format!("{} --json", saved["command"].as_str().unwrap())]).json()["kind"],
+        "SIGFPE"
+    );
 }

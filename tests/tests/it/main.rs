@@ -10,6 +10,7 @@ mod collect;
 mod commits;
 mod console;
 mod dumps;
+mod environments;
 mod generation;
 mod ingest;
 mod investigate;
