@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use inquest_bucket_engine::stats::Releases;
 use inquest_platform::{Error, Key, Result, Task, TaskQueue, Txn, lock};
 use inquest_proto::internal::v1::FileOwners;
 use inquest_proto::names::{ProgramName, Programs};
@@ -74,8 +75,15 @@ impl Owners {
     }
 }
 
-/// Has a build's owners replace those of the builds before it.
+/// Has a build's owners replace those of the builds before it, unless it belongs to an older line.
 pub(crate) fn learn(txn: &mut Txn, program: &ProgramName, build: &Build) -> Result<()> {
+    let mut releases = Releases::default();
+    let latest: Option<String> = txn.get(&version_key(program))?;
+    latest.iter().chain([&build.version]).for_each(|version| releases.note(version, 0));
+    if latest.is_some() && (!build.hotfix_of.is_empty() || releases.latest_first()[0] != build.version) {
+        return Ok(());
+    }
+    txn.put(version_key(program), &build.version);
     if build.owners.is_none() && txn.get::<String>(&source_key(program))?.is_none() {
         return Ok(());
     }
@@ -110,13 +118,18 @@ pub(crate) async fn update(service: Service, task: Task<Update>) -> Result<(), S
     };
     service.write(store).await?;
     let buckets = service.ranking.lowest(Some(&Programs::One(program)), usize::MAX, |_| Some(()));
-    upkeep::visit(&service, buckets, |desk: &mut Desk, txn, id| desk.find_owners(txn, id)).await?;
+    upkeep::visit(&service, buckets, |desk: &mut Desk, txn, id| desk.update_owners(txn, id)).await?;
     Ok(service.write(move |_, txn| task.finish(txn).map(drop)).await?)
 }
 
 /// Holds the name of the blob that the files came from.
 fn source_key(program: &ProgramName) -> Key {
     Key::new(program, "owners-source")
+}
+
+/// Holds the version of the build whose owners count.
+fn version_key(program: &ProgramName) -> Key {
+    Key::new(program, "owners-version")
 }
 
 fn files_key(program: &ProgramName) -> Key {

@@ -100,9 +100,15 @@ pub(crate) fn listed_bucket(
         Some(build) => match_command(program, stored.record.id, &[build]),
         None => whole.match_command.clone(),
     };
+    let selected_count = breakdown.count(scope, now);
     Ok(v1::Bucket {
-        selected_count: breakdown.count(scope, now),
-        selected_user_count: breakdown.users(scope),
+        selected_count,
+        // The count of all its users is more exact, and has those from format 1.
+        selected_user_count: if selected_count == whole.count {
+            whole.user_count
+        } else {
+            breakdown.users(scope)
+        },
         daily_counts: daily_counts(breakdown, scope, now),
         last_seen_time: breakdown.last_seen(scope).and_then(time),
         last_version: last_version.unwrap_or_default().to_owned(),

@@ -229,7 +229,7 @@ impl Ranking {
             let listed: Vec<_> = sought.iter().map(|it| (it.term, it.buckets.get(program))).collect();
             let is_sought = |id: &u64, row: &Row| {
                 listed.iter().all(|(term, ids)| {
-                    term.is_some_and(|term| row.details.values.contains(term))
+                    term.is_some_and(|term| row.details.values.contains(term, scope))
                         || ids.is_some_and(|ids| ids.contains(id))
                 })
             };
@@ -243,7 +243,7 @@ impl Ranking {
                 let count = if is_whole { row.count } else { breakdown.count(scope, now) };
                 let score = match order {
                     Order::Unspecified | Order::Hits => count,
-                    Order::Users if is_whole => row.users.into(),
+                    Order::Users if count == row.count => row.users.into(),
                     Order::Users => breakdown.users(scope),
                     Order::LastSeen => last_seen,
                     Order::FirstSeen => row.seen.0,

@@ -134,7 +134,11 @@ fn prepare_bucket(
         let mut traces = vec![Trace::from(&title.load_trace(txn, &desk.name)?)];
         // A sample without a build has a trace that symbols have outdated.
         for reference in record.samples.iter().filter(|it| it.variant == id && it.build.is_some()) {
-            traces.extend(reference.read(&service.samples)?.map(|it| as_sent_again(it, earlier.is_some())));
+            let Some(sample) = reference.read(&service.samples)? else { continue };
+            if earlier.is_some() {
+                desk.index_sample(txn, id, &sample)?;
+            }
+            traces.push(as_sent_again(sample, earlier.is_some()));
         }
         if let Some(version) = earlier {
             let shelves = std::mem::take(&mut desk.variants.edit(txn, id)?.record.shelves);

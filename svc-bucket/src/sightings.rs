@@ -5,13 +5,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use inquest_bucket_engine::stats::Term;
+use inquest_bucket_engine::stats::{Occasion, Scope, Term};
 use inquest_platform::{Key, Result, Store, ids};
 use inquest_proto::names::{ProgramName, Programs};
 use inquest_proto::v1::BucketFilter;
 
-use crate::Service;
 use crate::records::{Bucket, Stored, Variant, parse_id};
+use crate::{Service, ranking};
 
 pub(crate) const SIGHTINGS: &str = "sightings";
 
@@ -25,6 +25,30 @@ pub(crate) struct Sighting {
     pub(crate) bucket: u64,
     #[prost(uint64, tag = "3")]
     pub(crate) time: u64,
+    /// The parts of the latest report's [`Occasion`].
+    #[prost(fixed32, tag = "4")]
+    environment: u32,
+    #[prost(fixed32, tag = "5")]
+    event_time: u32,
+    #[prost(fixed32, tag = "6")]
+    pub(crate) sender: u32,
+    #[prost(fixed64, tag = "7")]
+    pub(crate) term: u64,
+}
+
+impl Sighting {
+    pub(crate) fn new(Term(term): Term, variant: u64, bucket: u64, occasion: Occasion, now: u64) -> Self {
+        let Occasion { environment, time: event_time, sender } = occasion;
+        Self { variant, bucket, time: now, environment, event_time, sender, term }
+    }
+
+    pub(crate) fn key(&self, program: &ProgramName) -> Key {
+        key(program, Term(self.term)).number(self.variant).number(self.environment.into())
+    }
+
+    fn occasion(&self) -> Occasion {
+        Occasion { environment: self.environment, time: self.event_time, sender: self.sender }
+    }
 }
 
 /// One part of a filter. A bucket passes if it has the term among its own values, or is listed.
@@ -42,8 +66,8 @@ pub(crate) fn of_report(id: &str) -> Term {
     Term::of("\0report", id)
 }
 
-/// The start of a term's rows, which has one for each variant.
-pub(crate) fn key(program: &ProgramName, Term(term): Term) -> Key {
+/// The start of a term's rows, which has one for each variant and environment.
+fn key(program: &ProgramName, Term(term): Term) -> Key {
     Key::new(program, SIGHTINGS).number(term)
 }
 
@@ -55,9 +79,11 @@ pub(crate) fn seek(
     user_key: &str,
 ) -> Result<Vec<Sought>> {
     let programs = service.ranking.programs(programs);
+    let scope = ranking::scope(&filter.version, &filter.environment, filter.start_time);
     let find = |term: Option<Term>, terms: &dyn Fn(&ProgramName) -> Vec<Term>| {
-        let of_program =
-            |program: &ProgramName| Ok((program.clone(), buckets(&service.store, program, &terms(program))?));
+        let of_program = |program: &ProgramName| {
+            Ok((program.clone(), buckets(&service.store, program, &terms(program), scope)?))
+        };
         Ok(Sought { term, buckets: programs.iter().map(of_program).collect::<Result<_>>()? })
     };
     let attributes = filter.attributes.iter().map(|(key, value)| Term::of(key.trim(), value.trim()));
@@ -78,10 +104,13 @@ pub(crate) fn seek(
     Ok(sought)
 }
 
-fn buckets(store: &Store, program: &ProgramName, terms: &[Term]) -> Result<HashSet<u64>> {
+fn buckets(store: &Store, program: &ProgramName, terms: &[Term], scope: Scope<'_>) -> Result<HashSet<u64>> {
     let mut found = HashSet::new();
     for entry in terms.iter().flat_map(|term| store.scan::<Sighting>(&key(program, *term))) {
-        let (_, Sighting { variant, bucket, .. }) = entry?;
+        let (_, sighting @ Sighting { variant, bucket, .. }) = entry?;
+        if !sighting.occasion().is_within(scope) {
+            continue;
+        }
         found.extend(match Variant::load(store, program, variant)? {
             Some(variant) => Some(variant.record.bucket),
             None => Bucket::load(store, program, bucket)?.map(|it| it.record.merged_into.unwrap_or(bucket)),

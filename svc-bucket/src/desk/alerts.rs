@@ -3,7 +3,9 @@
 //! A regression happens once for each resolution, so it is always announced. The others share an hourly
 //! budget for each program, since one outage can make every bucket spike.
 
-use inquest_bucket_engine::stats::{Comparison, DAY_SECONDS, HOUR_SECONDS, Hit, MIN_ALERT_MACHINES};
+use inquest_bucket_engine::stats::{
+    Comparison, DAY_SECONDS, HOUR_SECONDS, Hit, MIN_ALERT_MACHINES, Scope, Spike,
+};
 use inquest_platform::{Result, Txn};
 use inquest_proto::v1::{bucket::State, event::Data, investigation::Trigger};
 
@@ -13,6 +15,8 @@ use crate::records::{Bucket, Read, digest};
 
 /// How many correlations one bucket may announce in its life.
 const MAX_CORRELATIONS: usize = 8;
+/// In how many environments one regression or spike is announced.
+const MAX_ENVIRONMENTS: usize = 32;
 
 /// Whether a bucket's machines have doubled since they were last compared, or it was hit a day after that.
 pub(crate) fn next_comparison_is_due(Bucket { record, counts, .. }: &Bucket) -> bool {
@@ -22,6 +26,14 @@ pub(crate) fn next_comparison_is_due(Bucket { record, counts, .. }: &Bucket) -> 
         && record.correlations.len() < MAX_CORRELATIONS
         && machines >= MIN_ALERT_MACHINES
         && (machines >= 2 * record.compared_machines as usize || is_stale)
+}
+
+/// Notes a named environment, and says whether it is new.
+fn adds(known: &mut Vec<String>, environment: &str) -> bool {
+    let is_new =
+        !environment.is_empty() && known.len() < MAX_ENVIRONMENTS && known.iter().all(|it| it != environment);
+    known.extend(is_new.then(|| environment.to_owned()));
+    is_new
 }
 
 impl Desk {
@@ -34,6 +46,7 @@ impl Desk {
                 record.set_state(State::Regressed);
                 record.set_trigger(Trigger::Regression);
                 hit.version.clone_into(&mut record.regressed_version);
+                record.regressed_in = vec![hit.environment.to_owned()];
                 let mut change = match hit.version {
                     "" => Change::new(Data::BucketRegressed, "It was hit again after it was resolved."),
                     version => {
@@ -42,6 +55,15 @@ impl Desk {
                 };
                 (change.entry.version, change.entry.environment) =
                     (hit.version.to_owned(), hit.environment.to_owned());
+                change
+            }
+            // A release reaches staging first, and those who watch production must hear of it there too.
+            State::Regressed
+                if fix.as_ref().is_some_and(has_fix) && adds(&mut record.regressed_in, hit.environment) =>
+            {
+                let summary = format!("It is back in {} too.", hit.environment);
+                let mut change = Change::extending("bucket.regressed", hit.environment, summary);
+                hit.version.clone_into(&mut change.entry.version);
                 change
             }
             State::Ignored if record.ignore_end_time.take_if(|end| *end <= self.now).is_some() => {
@@ -59,7 +81,25 @@ impl Desk {
         let watched_since = self.program.record.watched_since.unwrap_or(self.now);
         let Bucket { record, counts, spike, .. } = self.buckets.edit(txn, id)?;
         let is_news = record.is_open() && counts.tally.pulse.check(spike, watched_since, self.now);
-        let Some(spike) = spike.filter(|_| is_news) else { return Ok(()) };
+        let is_unusual = |spike: &_| record.is_open() && (is_news || Spike::is_at(spike, self.now));
+        let Some(spike) = spike.filter(is_unusual) else { return Ok(()) };
+        // A spike belongs to the environment with most of its hits.
+        let (breakdown, watched) = (&counts.tally.details.breakdown, &self.watched_environments);
+        let since = Some(self.now.saturating_sub(HOUR_SECONDS));
+        let hits = |name: &String| {
+            breakdown.count(Scope { environment: Some(name), since, version: None }, self.now)
+        };
+        let named =
+            breakdown.environments().into_iter().filter(|it| watched.is_empty() || watched.contains(it));
+        let environment = named.chain([String::new()]).max_by_key(hits).unwrap_or_default();
+        if !is_news {
+            if adds(&mut record.spiking_in, &environment) {
+                let summary = format!("Its spike is now mostly in {environment}.");
+                self.alert(id, Change::extending("bucket.spiking", &environment, summary));
+            }
+            return Ok(());
+        }
+        record.spiking_in = vec![environment.clone()];
         if record.trigger() != Trigger::Regression {
             record.set_trigger(Trigger::Spike);
         }
@@ -69,7 +109,7 @@ impl Desk {
             spike.machines, spike.usual
         );
         let mut change = Change::new(Data::BucketSpiking, summary);
-        change.entry.environment = self.pending.environments.get(&id).cloned().unwrap_or_default();
+        change.entry.environment = environment;
         self.alert(id, change);
         Ok(())
     }

@@ -8,7 +8,6 @@ use inquest_platform::{Result, Txn};
 use super::{Desk, history::MAX_CHANGES};
 use crate::ranking::Row;
 use crate::records::{self, Program, Stored};
-use crate::sightings::{self, Sighting};
 use crate::{kept_blobs, policy, symbols};
 
 impl Desk {
@@ -60,17 +59,6 @@ impl Desk {
             rows.push((id, bucket.and_then(|it| Row::of(it, &service.config.retention))))
         });
         txn.on_apply(move || service.ranking.update(&name, rows));
-        Ok(())
-    }
-
-    fn write_sightings(&mut self, txn: &mut Txn) -> Result<()> {
-        for (term, variant) in take(&mut self.pending.sightings) {
-            let Some(bucket) = self.variants.find(txn, variant)?.map(|it| it.record.bucket) else { continue };
-            txn.put(
-                sightings::key(&self.name, term).number(variant),
-                &Sighting { variant, bucket, time: self.now },
-            );
-        }
         Ok(())
     }
 

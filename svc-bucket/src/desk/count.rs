@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use inquest_bucket_engine::stats::{Hit, Profile, Tally, Term};
+use inquest_bucket_engine::stats::{Hit, Occasion, Profile, Scope, Tally};
 use inquest_bucket_engine::{Classification, VariantId};
 use inquest_platform::{Cause, Error, Result, Txn};
 use inquest_proto::Timestamp;
 use inquest_proto::internal::v1::{AcceptedReport, Attributes, LabelHits};
-use inquest_proto::v1::{Report, Sample, Trace, event::Data, report::Origin};
+use inquest_proto::v1::{Report, Sample, Trace, report::Origin};
 use inquest_stacktrace::file_name;
 use prost::Message;
 
@@ -55,13 +55,15 @@ impl Desk {
         };
         let build = build_digest(hit.version, hit.build_id);
         let breakdown = &self.buckets.get(txn, bucket)?.counts.tally.details.breakdown;
-        let is_first_there = report.origin() != Origin::Generated && !breakdown.has_environment(&environment);
+        let there = Scope { version: Some(hit.version), environment: Some(hit.environment), since: None };
+        let is_first_there = report.origin() != Origin::Generated && breakdown.last_seen(there).is_none();
         if report.origin() == Origin::Generated {
             self.tally(txn, variant, |tally| tally.add_generated(&hit))?;
         } else {
             self.count(txn, variant, &hit)?;
-            self.index_attributes(txn, variant, &report.attributes)?;
-            self.pending.sightings.insert((sightings::of_report(&report_id), variant));
+            let occasion = occasion(&hit, &report_id);
+            self.index_attributes(txn, variant, &report.attributes, occasion)?;
+            self.sight(sightings::of_report(&report_id), variant, occasion);
             self.profile(txn, variant, &hit, &report.attributes, Some(&trace))?;
             if let Some(label) = &report.label {
                 let is_vague = classification.blamed_frame != Some(0) && label.stack_digest.is_empty();
@@ -110,7 +112,7 @@ impl Desk {
                     if !counted.attributes.is_empty() {
                         let attributes =
                             Attributes::decode(&counted.attributes[..]).unwrap_or_default().values;
-                        self.index_attributes(txn, variant, &attributes)?;
+                        self.index_attributes(txn, variant, &attributes, occasion(&hit, ""))?;
                         self.profile(txn, variant, &hit, &attributes, None)?;
                     }
                 }
@@ -144,16 +146,17 @@ impl Desk {
         self.program.tally.add(hit);
         self.program.record.watched_since.get_or_insert(self.now);
         self.program.releases.note(hit.version, self.now);
-        self.pending.sightings.extend(hit.user.map(|user| (sightings::of_user(user), variant)));
+        hit.user
+            .into_iter()
+            .for_each(|user| self.sight(sightings::of_user(user), variant, occasion(hit, "")));
         let is_known = |tally: &Tally| {
             hit.environment.is_empty() || tally.details.breakdown.has_environment(hit.environment)
         };
         let add = |tally: &mut Tally| (!is_known(tally), tally.add(hit), is_known(tally));
         let (bucket, (was_unknown, is_new_build, is_kept)) = self.tally(txn, variant, add)?;
         if was_unknown && is_kept && !self.pending.created.contains(&bucket) {
-            let mut change =
-                Change::new(Data::BucketUpdated, format!("It was first hit in {}.", hit.environment));
-            change.entry.environment = hit.environment.to_owned();
+            let summary = format!("It was first hit in {}.", hit.environment);
+            let change = Change::extending("bucket.created", hit.environment, summary);
             self.announce(bucket, change);
         }
         if hit.is_unwatched {
@@ -162,7 +165,6 @@ impl Desk {
         if is_new_build {
             self.pending.candidates.insert(bucket);
         }
-        hit.environment.clone_into(self.pending.environments.entry(bucket).or_default());
         self.reconsider_state(txn, bucket, hit)
     }
 
@@ -182,23 +184,6 @@ impl Desk {
         let is_watched =
             watched.is_empty() || environment.is_empty() || watched.iter().any(|it| it == environment);
         Hit { environment, is_unwatched: !is_watched, ..Hit::default() }
-    }
-
-    /// Lets a search for any of these attributes find the variant's bucket.
-    fn index_attributes(&mut self, txn: &Txn, id: u64, attributes: &BTreeMap<String, String>) -> Result<()> {
-        let variant = self.variants.get(txn, id)?;
-        let bucket = &mut self.buckets.edit(txn, variant.record.bucket)?.counts;
-        let mut own = match variant.counts {
-            Some(_) => self.variants.edit(txn, id)?.counts.as_mut(),
-            None => None,
-        };
-        for term in attributes.iter().map(|(key, value)| Term::of(key, value)) {
-            let is_kept = own.as_mut().is_none_or(|counts| counts.tally.details.values.insert(term));
-            if !(bucket.tally.details.values.insert(term) && is_kept) {
-                self.pending.sightings.insert((term, id));
-            }
-        }
-        Ok(())
     }
 
     /// Keeps what a hit says of its machine, if that is in one of the panels.
@@ -258,4 +243,8 @@ fn loaded_modules(trace: &Trace) -> impl Iterator<Item = &str> {
         .filter(move |_| is_whole)
         .take(MAX_PROFILE_MODULES)
         .map(|module| file_name(&module.path))
+}
+
+fn occasion(hit: &Hit<'_>, report_id: &str) -> Occasion {
+    Occasion::new(hit.environment, hit.time, Occasion::sender(hit.user, report_id))
 }

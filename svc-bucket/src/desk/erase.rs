@@ -11,7 +11,6 @@ use prost::Message;
 use super::{Desk, count::MAX_FEATURE_BYTES};
 use crate::receipts::{RECEIPTS, Receipt};
 use crate::records::{self, BUCKETS, Bucket, BucketRecord, Read, Source, Stored, Title, Variant, hex};
-use crate::sightings::{self, Sighting};
 use crate::{kept_blobs, symbols};
 
 /// Says which reports are to be erased.
@@ -45,11 +44,6 @@ impl Desk {
         if let Some(id) = whole {
             self.erase_bucket(erasing, id, &mut erased)?;
         }
-        if let Some(user) = selector.user {
-            for entry in store.scan::<Sighting>(&sightings::key(&self.name, sightings::of_user(user))) {
-                erasing.txn.delete(entry?.0);
-            }
-        }
         let mut blobs_of_others = HashSet::new();
         for entry in store.scan::<Receipt>(&Key::new(&self.name, RECEIPTS)) {
             let (key, receipt) = entry?;
@@ -69,6 +63,7 @@ impl Desk {
             }
         }
         self.erase_profiles(erasing, &others, selector, &erased)?;
+        self.erase_terms(erasing, &others, selector.user, &erased.samples)?;
         for blob in erased.blobs.difference(&blobs_of_others) {
             kept_blobs::forget(erasing.txn, &self.name, blob);
         }

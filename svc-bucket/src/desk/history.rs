@@ -42,6 +42,13 @@ impl Change {
         Self { event, entry: BucketChange { summary: summary.into(), ..BucketChange::default() } }
     }
 
+    /// Says that an earlier event holds for another environment too, or with none for a new owner.
+    pub(crate) fn extending(event: &str, environment: &str, summary: String) -> Self {
+        let mut change = Self::new(Data::BucketUpdated, summary);
+        (change.entry.extends, change.entry.environment) = (event.to_owned(), environment.to_owned());
+        change
+    }
+
     pub(crate) fn by(mut self, author: &Author) -> Self {
         (self.entry.actor, self.entry.note) = (author.token.clone(), author.note.clone());
         self.entry.actor_description.clone_from(&author.description);

@@ -18,6 +18,7 @@ mod people;
 mod refile;
 mod rows;
 mod samples;
+mod search;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -26,7 +27,10 @@ pub(crate) use alerts::next_comparison_is_due;
 pub(crate) use erase::{Erased, Selector};
 pub(crate) use expiry::next_expiry;
 pub(crate) use history::{Author, Change};
-use inquest_bucket_engine::{GROUPING_VERSION, OwnPackages, Rules, Shelf, stats::Term};
+use inquest_bucket_engine::{
+    GROUPING_VERSION, OwnPackages, Rules, Shelf,
+    stats::{Occasion, Term},
+};
 use inquest_platform::{Cause, Result};
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{Blob, Comment, Trace};
@@ -89,11 +93,9 @@ struct Pending {
     blobs: Vec<Blob>,
     receipts: Vec<Receipt>,
     /// The terms that each variant's reports had, and that its bucket does not keep itself.
-    sightings: HashSet<(Term, u64)>,
+    sightings: HashMap<(Term, u64, u32), Occasion>,
     comments: Vec<(u64, u64, Comment)>,
     created: HashSet<u64>,
-    /// The environment of each bucket's latest hit that may raise an alert.
-    environments: HashMap<u64, String>,
 }
 
 impl Desk {

@@ -44,8 +44,10 @@ impl Desk {
             (record.state() == State::Regressed, record.regressed_version.clone(), fix.clone());
         let heir = self.buckets.edit(store, heir)?;
         if is_regressed && !heir.record.is_open() {
+            let decision = Some(heir.decision());
             heir.record.set_state(State::Regressed);
             (heir.record.regressed_version, heir.record.ignore_end_time, heir.fix) = (version, None, fix);
+            self.buckets.edit(store, source)?.record.bequest.get_or_insert_default().decision = decision;
         }
         Ok(())
     }
@@ -81,7 +83,11 @@ impl Desk {
         let restored = &mut self.buckets.edit(store, target)?.record;
         (restored.merged_into, restored.active_time) = (None, self.now);
         let bequest = restored.bequest.take().unwrap_or_default();
-        let rest = &mut self.buckets.edit(store, id)?.record;
+        let rest = self.buckets.edit(store, id)?;
+        if let Some(decision) = bequest.decision.filter(|_| rest.record.state() == State::Regressed) {
+            rest.restore_decision(decision)?;
+        }
+        let rest = &mut rest.record;
         rest.tickets.retain(|ticket| !bequest.tickets.contains(ticket));
         rest.solution.take_if(|own| Some(&*own) == bequest.solution.as_ref());
         rest.data_request
@@ -164,6 +170,7 @@ impl Desk {
             tickets: source.tickets.into_iter().filter(|it| !heir.tickets.contains(it)).collect(),
             solution: source.solution.filter(|_| heir.solution.is_none()),
             data_request: source.data_request.filter(|_| heir.data_request.is_none()),
+            decision: None,
         };
         if heir.assignee.is_empty() {
             heir.assignee = source.assignee;

@@ -1,9 +1,10 @@
 //! Who owns a bucket, and what people say about it.
 
+use inquest_bucket_engine::stats::DAY_SECONDS;
 use inquest_platform::Result;
 use inquest_proto::v1::Comment;
 
-use super::Desk;
+use super::{Change, Desk};
 use crate::records::Read;
 
 impl Desk {
@@ -22,6 +23,19 @@ impl Desk {
         };
         if self.buckets.get(store, id)?.record.owners != owners {
             self.buckets.edit(store, id)?.record.owners = owners;
+        }
+        Ok(())
+    }
+
+    /// As [`Desk::find_owners`], after CODEOWNERS has changed. A bug of the last day is news to its new owners.
+    pub(crate) fn update_owners(&mut self, store: &impl Read, id: u64) -> Result<()> {
+        let before = self.buckets.get(store, id)?.record.owners.clone();
+        self.find_owners(store, id)?;
+        let record = &self.buckets.get(store, id)?.record;
+        let is_recent = record.is_open() && record.create_time + DAY_SECONDS > self.now;
+        if is_recent && record.owners.iter().any(|owner| !before.contains(owner)) {
+            let summary = format!("It now belongs to {}.", record.owners.join(", "));
+            self.announce(id, Change::extending("bucket.created", "", summary));
         }
         Ok(())
     }

@@ -1,11 +1,11 @@
 //! Gathers the facts that a delivery's message gives.
 
-use inquest_proto::names::id_of;
+use inquest_proto::names::{ProgramName, id_of};
 use inquest_proto::v1::bucket_service_client::BucketServiceClient;
 use inquest_proto::v1::investigation_service_client::InvestigationServiceClient;
 use inquest_proto::v1::{
-    Bucket, Delivery, GetBucketRequest, GetInvestigationRequest, Investigation, NotificationMessage,
-    NotificationType, Suspect, investigation::State,
+    Bucket, BucketFilter, Delivery, GetBucketRequest, GetInvestigationRequest, Investigation,
+    ListBucketsRequest, NotificationMessage, NotificationType, Suspect, investigation::State,
 };
 use tonic::{Code, Response, Status};
 
@@ -34,6 +34,9 @@ pub(super) async fn write(
     let request = GetBucketRequest { name: delivery.bucket.clone() };
     let answer = BucketServiceClient::new(service.platform.connection()).get_bucket(request).await;
     let Some(mut bucket) = found(answer)? else { return Ok(None) };
+    if !delivery.environment.is_empty() {
+        narrow(service, &mut bucket, &delivery.environment).await?;
+    }
     (message.line, message.console_uri) = (failing_line(&bucket), bucket.console_uri.clone());
     match delivery.r#type() {
         NotificationType::Verdict => {
@@ -56,6 +59,21 @@ pub(super) async fn write(
     bucket.trace = bucket.trace.as_ref().map(present::head);
     bucket.suggestions.clear();
     Ok(Some(NotificationMessage { bucket: Some(bucket), ..message }))
+}
+
+/// Gives the bucket the selected hits, users and latest version of one environment.
+async fn narrow(service: &Service, bucket: &mut Bucket, environment: &str) -> Result<(), Status> {
+    let filter =
+        BucketFilter { text: bucket.id.clone(), environment: environment.into(), ..Default::default() };
+    let parent = ProgramName::of(&bucket.name)?.to_string();
+    let request = ListBucketsRequest { parent, filter: Some(filter), ..Default::default() };
+    let listed = BucketServiceClient::new(service.platform.connection()).list_buckets(request).await?;
+    if let Some(there) = listed.into_inner().buckets.into_iter().find(|it| it.id == bucket.id) {
+        (bucket.selected_count, bucket.selected_user_count) =
+            (there.selected_count, there.selected_user_count);
+        bucket.last_version = there.last_version;
+    }
+    Ok(())
 }
 
 async fn investigation(service: &Service, name: &str) -> Result<Option<Investigation>, Status> {

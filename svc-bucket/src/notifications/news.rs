@@ -20,6 +20,8 @@ struct News<'e> {
     bucket: &'e v1::Bucket,
     /// That of the hit that caused it, where known.
     environment: &'e str,
+    /// An earlier event has told of it, and it now holds for another environment or owner.
+    has_spread: bool,
     investigation: &'e str,
     /// When the bucket regressed or began to spike.
     time: Option<Timestamp>,
@@ -76,8 +78,13 @@ fn offer(
     // The same news gives the same id, so a repeated event is sent once. Notifications that share a repository share
     // their ids too, since they write to the same issue.
     let receiver = if opens_issues { &notification.destination } else { &notification.name };
-    let occasion =
-        format!("{} {bucket_create_time} {}", news.kind.word(), news.time.unwrap_or_default().seconds);
+    // A bucket is new only once, but may regress in two environments within a second.
+    let place = if news.kind == NotificationType::New { "" } else { news.environment };
+    let occasion = format!(
+        "{} {bucket_create_time} {} {place}",
+        news.kind.word(),
+        news.time.unwrap_or_default().seconds
+    );
     let id = ids::derived(&[receiver, &news.bucket.name, &occasion, news.investigation]);
     let name = program.child(DELIVERIES, &id);
     let announcement = delivery_key(ANNOUNCEMENTS, &name)?;
@@ -114,7 +121,14 @@ fn offer(
 impl<'e> News<'e> {
     fn of(data: &'e Data) -> Option<Self> {
         let plain = |kind| {
-            Some(Self { kind, bucket: data.bucket()?, environment: "", investigation: "", time: None })
+            Some(Self {
+                kind,
+                bucket: data.bucket()?,
+                environment: "",
+                has_spread: false,
+                investigation: "",
+                time: None,
+            })
         };
         let changed = |kind, event: &'e BucketChanged| {
             let change = event.change.as_ref()?;
@@ -123,9 +137,14 @@ impl<'e> News<'e> {
         match data {
             Data::BucketCreated(_) => plain(NotificationType::New),
             Data::BucketUpdated(event) => {
-                let news = Self { time: None, ..changed(NotificationType::New, event)? };
-                (!news.environment.is_empty() && news.bucket.state() != bucket::State::Ignored)
-                    .then_some(news)
+                let news = match event.change.as_ref()?.extends.as_str() {
+                    "bucket.created" => Self { time: None, ..changed(NotificationType::New, event)? },
+                    "bucket.regressed" => changed(NotificationType::Regression, event)?,
+                    "bucket.spiking" => changed(NotificationType::Spike, event)?,
+                    _ => return None,
+                };
+                let is_open = matches!(news.bucket.state(), bucket::State::Open | bucket::State::Regressed);
+                is_open.then_some(Self { has_spread: true, ..news })
             }
             Data::BucketRegressed(event) => changed(NotificationType::Regression, event),
             Data::BucketSpiking(event) => changed(NotificationType::Spike, event),
@@ -149,11 +168,12 @@ impl<'e> News<'e> {
             let wanted = wanted.trim_start_matches('@');
             self.bucket.owners.iter().any(|owner| owner.trim_start_matches('@').eq_ignore_ascii_case(wanted))
         };
-        // A bucket that reaches another environment is new only to those who did not watch all of them.
-        let has_only_spread = self.kind == NotificationType::New && !self.environment.is_empty();
+        // What has spread is news only to those whose filter may have kept it from them before.
+        let part = if self.environment.is_empty() { &filter.owners } else { &filter.environments };
         (filter.types.is_empty() || filter.types().any(|kind| kind == self.kind))
             && (filter.programs.is_empty() || filter.programs.iter().any(|id| id == program.id()))
             && (filter.owners.is_empty() || filter.owners.iter().any(is_owner))
-            && ((filter.environments.is_empty() && !has_only_spread) || filter.environments.iter().any(is_in))
+            && (filter.environments.is_empty() || filter.environments.iter().any(is_in))
+            && !(self.has_spread && part.is_empty())
     }
 }

@@ -97,7 +97,7 @@ impl Wording {
 }
 
 fn affected(bucket: &Bucket) -> String {
-    match (bucket.user_count, bucket.count) {
+    match (bucket.selected_user_count, bucket.selected_count) {
         (_, 0) if bucket.generated_count > 0 => "No user so far; generated tests found it".into(),
         (0, hits) => format!("{}; the reports name no user", counted(hits, "hit")),
         (users, hits) => format!("{}, {}", counted(users, "user"), counted(hits, "hit")),

@@ -103,6 +103,11 @@ pub(crate) struct BucketRecord {
     pub(crate) assignee: String,
     #[prost(uint64, tag = "33")]
     pub(crate) comment_count: u64,
+    /// The environments for which its present regression, and its present spike, have been announced.
+    #[prost(string, repeated, tag = "34")]
+    pub(crate) regressed_in: Vec<String>,
+    #[prost(string, repeated, tag = "35")]
+    pub(crate) spiking_in: Vec<String>,
 }
 
 /// What the bucket that one was merged into has only from it, and gives up if the merge is undone.
@@ -114,6 +119,21 @@ pub(crate) struct Bequest {
     pub(crate) solution: Option<Solution>,
     #[prost(message, optional, tag = "3")]
     pub(crate) data_request: Option<DataRequest>,
+    /// Its own [decision](Bucket::decision), if the merge has made it a regression.
+    #[prost(bytes = "vec", optional, tag = "4")]
+    pub(crate) decision: Option<Vec<u8>>,
+}
+
+impl Bucket {
+    /// Its state, with the end of its being ignored and its fix.
+    pub(crate) fn decision(&self) -> Vec<u8> {
+        pack(&(self.record.state, self.record.ignore_end_time, &self.fix))
+    }
+
+    pub(crate) fn restore_decision(&mut self, decision: Vec<u8>) -> Result<()> {
+        (self.record.state, self.record.ignore_end_time, self.fix) = unpack(decision)?;
+        Ok(())
+    }
 }
 
 /// A report that lies whole in the archive.

@@ -131,6 +131,8 @@ async fn a_regression_stays_in_the_list_when_it_is_merged_into_an_ignored_bucket
         .await
         .unwrap();
     assert_eq!(service.merge(&noise, &live).await.unwrap().state(), State::Regressed);
+    service.unmerge(&noise, &live).await.unwrap();
+    assert_eq!(service.bucket(&noise.name).await.state(), State::Ignored);
 }
 
 #[tokio::test]
@@ -169,4 +171,24 @@ async fn a_bucket_has_an_assignee_and_keeps_the_comments_of_those_merged_into_it
     let request = ListCommentsRequest { parent: a.name, ..Default::default() };
     let comments = service.buckets().list_comments(request).await.unwrap().into_inner().comments;
     assert_eq!(comments.iter().map(|it| &*it.text).collect::<Vec<_>>(), ["first", "second"]);
+}
+
+#[tokio::test]
+async fn an_attribute_or_a_user_must_be_from_the_chosen_environment_and_period() {
+    let service = Service::start(Config::default()).await;
+    let ago = |days| Some(timestamp(SystemTime::now() - DAY * days));
+    let mut gold = Report { event_time: ago(3), ..with("environment", "staging", report("pay", "1")) };
+    gold.attributes.insert("plan".into(), "gold".into());
+    service.submit_from([0x77], &gold).await;
+    for environment in ["production", "staging"] {
+        service.submit_from([1], &with("environment", environment, report("pay", "1"))).await;
+    }
+    let by_plan = BucketFilter { attributes: [("plan".into(), "gold".into())].into(), ..Default::default() };
+    for filter in [by_plan, BucketFilter { user: format!("{:016x}", 0x77), ..Default::default() }] {
+        for (environment, days, count) in [("staging", 4, 1), ("production", 4, 0), ("staging", 1, 0)] {
+            let filter =
+                BucketFilter { environment: environment.into(), start_time: ago(days), ..filter.clone() };
+            assert_eq!(service.filtered(filter).await.len(), count, "{environment} {days}");
+        }
+    }
 }

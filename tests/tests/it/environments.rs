@@ -1,6 +1,6 @@
-//! Only the environments that a project watches raise alarms.
+//! Environments and owners decide who is told of a bug.
 
-use inquest_tests::Server;
+use inquest_tests::{Listener, Server, eventually};
 
 use crate::chain::register;
 use crate::subject::Subject;
@@ -27,4 +27,29 @@ fn a_hit_outside_the_watched_environments_is_counted_and_starts_nothing() {
     server.client(["buckets", "resolve", bucket["id"].as_str().unwrap(), "--in", "1.1"]).text();
     assert_eq!(hit("staging", "3")["state"], "STATE_RESOLVED");
     assert_eq!(hit("production", "4")["state"], "STATE_REGRESSED");
+}
+
+#[test]
+fn a_new_owner_is_told_of_a_recent_bug_and_an_older_line_of_builds_keeps_them() {
+    let receiver = Listener::start(|_| ("200 OK", Vec::new()));
+    let server = Server::up(&["--webhook-hosts", &receiver.address, "--investigations-per-hour", "0"]);
+    let subject = Subject::new();
+    let url = format!("http://{}/", receiver.address);
+    server.client(["notifications", "create", "--url", &url, "--owner", "@shop/sums"]).text();
+    crate::chain::report(&server, &subject);
+    server.await_json(&["buckets", "list"], |list| list["buckets"][0].is_object());
+    subject.repo.commit("Name the owners", &[("CODEOWNERS", "*.c @shop/sums\n")]);
+    let build = ["builds", "register", "--program", "tally", "--repo", subject.repo_path()];
+    server.client(build).args(["--version", "1.2", "--commit", "HEAD"]).text();
+    eventually(|| {
+        receiver.requests.try_iter().any(|it| String::from_utf8_lossy(&it.body).contains("New bug"))
+    });
+
+    server.client(build).args(["--version", "1.1", "--commit", "v1.1"]).text();
+    let is_matched = |list: &serde_json::Value| !list.to_string().contains("builds register");
+    server.await_json(&["buckets", "list"], is_matched);
+    let trace = std::fs::read_to_string(&subject.report).unwrap().replace("SIGFPE", "SIGSEGV");
+    server.client(["report", "-", "--program", "tally"]).stdin(trace).text();
+    let list = server.await_json(&["buckets", "list"], |list| list["buckets"][1].is_object());
+    assert_eq!([0, 1].map(|at| &list["buckets"][at]["owners"][0]), ["@shop/sums"; 2]);
 }

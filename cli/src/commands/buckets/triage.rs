@@ -213,7 +213,13 @@ fn size(bucket: &Bucket) -> String {
 }
 
 fn state(bucket: &Bucket) -> String {
-    format!("is {}.", present::state(bucket))
+    let failing = bucket.resolution.as_ref().map_or(String::new(), |it| it.failing_versions.join(", "));
+    let warning = if failing.is_empty() {
+        failing
+    } else {
+        format!(" But it has hits in {failing}, which should have the fix.")
+    };
+    format!("is {}.{warning}", present::state(bucket))
 }
 
 fn assigned(bucket: &Bucket) -> String {

@@ -29,7 +29,7 @@ pub use spike::{Pulse, Spike};
 pub use tally::{Build, Details, Hit, Tally};
 use timeline::Timeline;
 pub use users::Users;
-pub use values::{Term, Values};
+pub use values::{Occasion, Term, Values};
 
 pub const HOUR_SECONDS: u64 = 3600;
 pub const DAY_SECONDS: u64 = 24 * HOUR_SECONDS;

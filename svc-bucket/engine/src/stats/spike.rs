@@ -130,6 +130,11 @@ impl Pulse {
 }
 
 impl Spike {
+    /// Whether this very hour is one of its unusual ones.
+    pub fn is_at(&self, now: u64) -> bool {
+        hour_of(now) == self.last_hour
+    }
+
     pub fn is_over(&self, now: u64) -> bool {
         hour_of(now) > self.last_hour + CALM_HOURS
     }

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-/// An attribute with more values than this is most likely an id.
+use super::Scope;
+
+/// An attribute with more values than this, over all environments, is most likely an id.
 const MAX_VALUES_OF_A_KEY: usize = 16;
 const MAX_VALUES: usize = 512;
 const VALUE_BITS: u32 = 44;
@@ -12,9 +14,20 @@ const VALUE_BITS: u32 = 44;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Term(pub u64);
 
-/// Sorted.
+/// Where, when and by whom a term was seen. It holds only hashes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Occasion {
+    pub environment: u32,
+    /// The latest, in seconds since 1970.
+    pub time: u32,
+    /// The one user or anonymous report that has sent the term, so that it can be erased with them. It is 0 for
+    /// several.
+    pub sender: u32,
+}
+
+/// In the order of the terms, and then of the environments.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Values(Vec<Term>);
+pub struct Values(Vec<(Term, Occasion)>);
 
 impl Term {
     /// It is part of the stored format.
@@ -27,27 +40,75 @@ impl Term {
     }
 }
 
-impl Values {
-    /// Says whether the term is kept. One that is not must be found in another way.
-    pub fn insert(&mut self, term: Term) -> bool {
-        let Err(place) = self.0.binary_search(&term) else { return true };
-        let of_key = self.0.partition_point(|it| it.key() <= term.key())
-            - self.0.partition_point(|it| it.key() < term.key());
-        let has_room = of_key < MAX_VALUES_OF_A_KEY && self.0.len() < MAX_VALUES;
-        if has_room {
-            self.0.insert(place, term);
-        }
-        has_room
+impl Occasion {
+    pub fn new(environment: &str, time: u64, sender: u32) -> Occasion {
+        Occasion { environment: short_hash(environment), time: time.try_into().unwrap_or(u32::MAX), sender }
     }
 
-    pub fn contains(&self, term: Term) -> bool {
-        self.0.binary_search(&term).is_ok()
+    /// A report's sender. One with no user and no id is nobody in particular.
+    pub fn sender(user: Option<u64>, report_id: &str) -> u32 {
+        match user {
+            Some(user) => short_hash(&user.to_string()).max(1),
+            None if report_id.is_empty() => 0,
+            None => short_hash(report_id).max(1),
+        }
+    }
+
+    /// Its version is not known, so any will do.
+    pub fn is_within(&self, scope: Scope<'_>) -> bool {
+        scope.since.is_none_or(|since| u64::from(self.time) >= since)
+            && scope.environment.is_none_or(|name| short_hash(name) == self.environment)
+    }
+
+    /// Adds another occasion in the same environment.
+    pub fn merge(&mut self, other: Occasion) {
+        self.time = self.time.max(other.time);
+        self.sender = if self.sender == other.sender { self.sender } else { 0 };
+    }
+}
+
+impl Values {
+    /// Says whether the term is kept. One that is not must be found in another way.
+    pub fn insert(&mut self, term: Term, occasion: Occasion) -> bool {
+        let of_key = || {
+            self.0.partition_point(|it| it.0.key() <= term.key())
+                - self.0.partition_point(|it| it.0.key() < term.key())
+        };
+        let is_kept = self.place(term, occasion).is_ok()
+            || (of_key() < MAX_VALUES_OF_A_KEY && self.0.len() < MAX_VALUES);
+        if is_kept {
+            self.add(term, occasion);
+        }
+        is_kept
+    }
+
+    pub fn contains(&self, term: Term, scope: Scope<'_>) -> bool {
+        let from = &self.0[self.0.partition_point(|it| it.0 < term)..];
+        from.iter().take_while(|it| it.0 == term).any(|it| it.1.is_within(scope))
+    }
+
+    /// Removes the terms that are picked with their senders, and says whether there were any.
+    pub fn remove(&mut self, is_picked: impl Fn(Term, u32) -> bool) -> bool {
+        self.0.extract_if(.., |(term, occasion)| is_picked(*term, occasion.sender)).count() > 0
     }
 
     /// Keeps all of both, since nothing else records them.
     pub(super) fn merge(&mut self, other: &Values) {
-        self.0.extend(&other.0);
-        self.0.sort();
-        self.0.dedup();
+        other.0.iter().for_each(|(term, occasion)| self.add(*term, *occasion));
     }
+
+    fn add(&mut self, term: Term, occasion: Occasion) {
+        match self.place(term, occasion) {
+            Ok(place) => self.0[place].1.merge(occasion),
+            Err(place) => self.0.insert(place, (term, occasion)),
+        }
+    }
+
+    fn place(&self, term: Term, occasion: Occasion) -> Result<usize, usize> {
+        self.0.binary_search_by_key(&(term, occasion.environment), |it| (it.0, it.1.environment))
+    }
+}
+
+fn short_hash(text: &str) -> u32 {
+    xxh3_64(text.as_bytes()) as u32
 }

@@ -9,6 +9,12 @@ fn names(names: &[&str]) -> Vec<String> {
     names.iter().map(|name| (*name).to_owned()).collect()
 }
 
+fn first_hit(bucket: &Bucket, seconds: i64, environment: &str) -> Data {
+    let mut event = change(bucket, seconds, environment);
+    event.change.as_mut().unwrap().extends = "bucket.created".into();
+    Data::BucketUpdated(event)
+}
+
 impl Service {
     /// The type and the environment of each delivery, in alphabetical order.
     async fn told(&self, notification: &str) -> String {
@@ -54,8 +60,8 @@ async fn news_is_filtered_by_program_environment_owner_and_type_and_told_once() 
     let events = [
         Data::BucketCreated(BucketCreated { bucket: Some(bucket.clone()) }),
         Data::BucketUpdated(change(&bucket, 1, "")),
-        Data::BucketUpdated(change(&bucket, 2, "production")),
-        Data::BucketUpdated(change(&bucket, 3, "production")),
+        first_hit(&bucket, 2, "production"),
+        first_hit(&bucket, 3, "production"),
         Data::BucketRegressed(change(&bucket, 4, "production")),
         Data::BucketRegressed(change(&bucket, 4, "production")),
         Data::BucketSpiking(change(&bucket, 5, "")),
@@ -73,7 +79,7 @@ async fn news_is_filtered_by_program_environment_owner_and_type_and_told_once() 
     config.clock.advance(8 * DAY);
     let production = &expected[5].0;
     eventually(async || service.deliveries(production).await.is_empty().then_some(())).await;
-    service.publish(Data::BucketUpdated(change(&bucket, 6, "production"))).await;
+    service.publish(first_hit(&bucket, 6, "production")).await;
     service.publish(Data::BucketSpiking(change(&bucket, 7, "production"))).await;
     eventually(async || service.told(production).await.contains("spike").then_some(())).await;
     assert_eq!(service.told(production).await, "spike production");
@@ -94,4 +100,27 @@ async fn a_real_regression_and_a_real_spike_are_told() {
     service.submit_from(1..=30, &report("pay", "1.1")).await;
     service.attempted(&name, 3, 1).await;
     assert_eq!(service.told(&name).await, "new, regression, spike");
+}
+
+#[tokio::test]
+async fn a_regression_in_staging_does_not_hide_the_one_in_production() {
+    let listener = accepting();
+    let mut service = Service::start(config(&listener)).await;
+    let bucket = service.submit_new(report("pay", "1")).await;
+    service.resolve(&bucket, &["2"]).await;
+    let filter = NotificationFilter {
+        environments: names(&["production"]),
+        ..only(NotificationType::Regression).unwrap()
+    };
+    let production = service.add(Notification { filter: Some(filter), ..webhook(&listener) }).await;
+    let hit = |environment: &str| Report {
+        attributes: [("environment".into(), environment.into())].into(),
+        ..report("pay", "2")
+    };
+    service.submit_from(1..=9, &hit("staging")).await;
+    service.submit_from([10], &hit("production")).await;
+    service.attempted(&production, 1, 1).await;
+    assert_eq!(service.told(&production).await, "regression production");
+    let body = String::from_utf8(listener.requests.try_recv().unwrap().body).unwrap();
+    assert!(body.contains("1 user, 1 hit"), "{body}");
 }

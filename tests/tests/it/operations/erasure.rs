@@ -409,3 +409,20 @@ fn a_repeated_erasure_spares_a_program_of_the_same_name_in_a_later_backup() {
     let kept = samples(&server, "default");
     assert!(kept.contains("walrus") && !kept.contains("heron"), "{kept}");
 }
+
+#[test]
+fn what_only_an_erased_user_sent_finds_no_bucket() {
+    let server = Server::up(&[]);
+    let trace = "Traceback (most recent call last):\n  File \"a.py\", line 1, in pay\nKeyError: 1";
+    for (user, customer) in [("carol", "customer=first"), ("dan", "customer=second")] {
+        let report = ["report", "-", "--program", "cart", "--user", user];
+        server.client(report).args(["--attribute", customer, "--attribute", "plan=gold"]).stdin(trace).text();
+    }
+    let found = |attribute| {
+        server.client(["buckets", "list", "--attribute", attribute]).json()["buckets"][0].is_object()
+    };
+    server.await_json(&["buckets", "list", "--user", "dan"], |list| list["buckets"][0].is_object());
+    assert!(found("customer=first"));
+    erase(&server, &["user", "carol"]);
+    assert_eq!(["customer=first", "customer=second", "plan=gold"].map(found), [false, true, true]);
+}
