@@ -69,9 +69,10 @@ impl<'q> Scope<'q> {
         )
     }
 
-    /// The address of another page, with the same scope.
-    pub(crate) fn link(&self, path: &str) -> String {
-        link(path, ["version", "environment", "days"].map(|name| (name, self.query.get(name))))
+    /// The address of a bucket's page with the same scope. It shows the report with this id, if it has kept that.
+    pub(crate) fn link(&self, path: &str, report: &str) -> String {
+        let own = ["version", "environment", "days"].map(|name| (name, self.query.get(name)));
+        link(path, own.into_iter().chain([("report", report)]))
     }
 
     /// The boxes that choose it. One with nothing to choose from is left out.

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::SystemTime};
 
-use axum::extract::State as Shared;
+use axum::{extract::State as Shared, http::StatusCode};
 use inquest_proto::{
     names::Programs,
     time,
@@ -20,7 +20,7 @@ use crate::{
     fields::{Fields, page_of},
     frame::{self, Section, select},
     scope::{DAY, Scope},
-    visit::{Answer, Visit},
+    visit::{Answer, Problem, Visit},
     words::{ago, badge, counted, number, word},
 };
 
@@ -51,7 +51,8 @@ pub(crate) async fn list(Shared(console): Shared<Console>, visit: Visit) -> Answ
     let order = ORDERS.iter().find(|(name, ..)| *name == query.get("order")).map_or(Order::Hits, |it| it.2);
     let (scope, page_token) = (Scope::of(query), query.get("page").to_owned());
     let (chart, period) = scope.chart(&parent, CHART_DAYS);
-    let filter = Some(filter(query, &scope));
+    let filter = filter(query, &scope);
+    let (event_id, filter) = (filter.event_id.clone(), Some(filter));
     let listing = ListBucketsRequest {
         parent: parent.clone(),
         filter: filter.clone(),
@@ -71,11 +72,19 @@ pub(crate) async fn list(Shared(console): Shared<Console>, visit: Visit) -> Answ
     if programs.is_empty() {
         return Ok(welcome::page(&console, &visit, &project).await);
     }
+    if !query.exact("program").is_empty() && programs.iter().all(|it| it.program != query.exact("program")) {
+        return Err(Problem::Refused(
+            StatusCode::NOT_FOUND,
+            format!("no program named {:?} has sent a report", query.exact("program")),
+        ));
+    }
+    // The chart is for a program, a version, an environment and a period, and knows no search or state.
+    let is_searched = !query.get("q").is_empty() || !query.get("state").is_empty();
     let content = html! {
         h1 { "Buckets" }
         .pair {
             section.card {
-                h2 { (counted(series.get_ref().counts.iter().sum::<u64>(), "hit")) " in " (period) }
+                h2 { (counted(series.get_ref().counts.iter().sum::<u64>(), "hit")) " in " (period) @if is_searched { span.sub { "in all buckets" } } }
                 (charts::hits(series.get_ref(), query.exact("program").is_empty()))
             }
             @if curve.total_count > 0 {
@@ -87,7 +96,7 @@ pub(crate) async fn list(Shared(console): Shared<Console>, visit: Visit) -> Answ
         }
         (filters(query, &scope, &programs))
         form method="post" {
-            .card.flush { @if page.buckets.is_empty() { p.empty { "No bucket passes this filter." } } @else { (table(&page.buckets, order, &scope)) } }
+            .card.flush { @if page.buckets.is_empty() { p.empty { "No bucket passes this filter." } } @else { (table(&page.buckets, order, |page| scope.link(page, &event_id))) } }
             p.actions {
                 span.muted { (counted(page.total_size, "bucket")) }
                 @if page.buckets.len() > 1 { button.wide.writing title="The first of them stays" { "Merge the chosen" } }
@@ -163,7 +172,7 @@ fn filters(query: &Fields, scope: &Scope, programs: &[ProgramSummary]) -> Markup
     }
 }
 
-fn table(buckets: &[Bucket], order: Order, scope: &Scope) -> Markup {
+fn table(buckets: &[Bucket], order: Order, link: impl Fn(&str) -> String) -> Markup {
     // A narrow screen has room for one number, which is the one that orders the list.
     let by_users = order == Order::Users;
     html! {
@@ -176,7 +185,7 @@ fn table(buckets: &[Bucket], order: Order, scope: &Scope) -> Markup {
                 tr {
                     td.tick.wide { input.writing type="checkbox" name="bucket" value=(bucket.name) aria-label={ "Choose " (bucket.signature) }; }
                     td.main {
-                        a href=(scope.link(&page_of(&bucket.name))) data-row { (bucket.signature) }
+                        a href=(link(&page_of(&bucket.name))) data-row { (bucket.signature) }
                         .sub {
                             (bucket.program) " " (bucket.last_version) (badges(bucket))
                             @for person in bucket.owners.iter().chain([&bucket.assignee]).filter(|it| !it.is_empty()) { span.person { (person) } }

@@ -3,7 +3,7 @@
 mod sidebar;
 
 use inquest_proto::{
-    names::{ProgramName, Programs, ProjectName},
+    names::{ProgramName, Programs, ProjectName, id_of},
     v1::{
         Bucket, BucketFilter, Frame, GetBucketRequest, GetCorrelationsRequest, GetInvestigationRequest,
         GetProgramRequest, Investigation, ListBucketChangesRequest, ListBucketsRequest, ListCommentsRequest,
@@ -70,7 +70,9 @@ pub(crate) async fn show(visit: Visit) -> Answer {
     let (series, variants) = (series.into_inner(), variants.into_inner().variants);
     let samples: Vec<&Sample> =
         samples.iter().filter(|it| it.report.as_ref().is_some_and(|it| scope.holds(it))).collect();
-    let featured = featured(&bucket, &samples, &variants);
+    let wanted = samples.iter().find(|it| id_of(&it.name) == visit.query.get("report"));
+    let is_missing = wanted.is_none() && !visit.query.get("report").is_empty();
+    let featured = wanted.map_or_else(|| featured(&bucket, &samples, &variants), |sample| (*sample).clone());
     let (stacks, investigations, next_step) = tokio::join!(
         failure::stacks(&visit, &bucket, &featured),
         investigations(&visit, &bucket),
@@ -96,6 +98,7 @@ pub(crate) async fn show(visit: Visit) -> Answer {
                 }
                 section.card {
                     h2 { "Stack" @if !featured.name.is_empty() { span.switch { a href=(page_of(&featured.name)) { "See the whole report" } } } }
+                    @if is_missing { p.muted { "The event that you searched for was counted here, but not kept whole. This is another report of the bucket." } }
                     (stacks)
                 }
                 (next_step)
@@ -113,7 +116,7 @@ pub(crate) async fn show(visit: Visit) -> Answer {
                 }
                 (card(&format!("{} in {period}", counted(series.counts.iter().sum::<u64>(), "hit")), &charts::hits(&series, false)))
                 (card("Versions", &sidebar::versions(&bucket, Some(&series).filter(|_| !scope.is_everything()))))
-                (card("Over-represented", &sidebar::attributes(correlations.get_ref())))
+                (card(if scope.is_everything() { "Over-represented" } else { "Over-represented among all its hits" }, &sidebar::attributes(correlations.get_ref())))
                 (card("History", &sidebar::history(&changes.get_ref().changes)))
             }
         }

@@ -109,7 +109,7 @@ pub(super) fn list(bucket: &Bucket, samples: &[&Sample]) -> Markup {
             p.muted { "None of these hits is kept whole." }
         } @else {
             (frame::folded(samples, LISTED_SAMPLES, rows))
-            p.sub { "Of its " (counted(bucket.count, "hit")) ", the first few are kept whole, and then the first of each version, each environment and each day." }
+            p.sub { "Of its " (counted(bucket.count, "hit")) ", up to 20 are kept whole: the first five, and the first of each recent version, environment and day." }
         }
     }
 }
