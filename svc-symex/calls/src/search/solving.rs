@@ -15,35 +15,33 @@ const MAX_STEPS: usize = 64;
 const MAX_SECANT_STEPS: usize = 8;
 /// Beyond this, whole numbers are not exact.
 const MAX_NUMBER: f64 = 9e15;
-/// The runtime's own solver gets its turn when no script has come closer for this long. It takes the first of these
-/// times, and is not started with less than the second left.
+/// The runtime's own solver gets its first turn when no script has come closer for this long.
 const STALL: Duration = Duration::from_secs(15);
-const CONCOLIC_TIMES: [Duration; 2] = [Duration::from_secs(24), Duration::from_secs(16)];
+/// The length of that turn.
+const CONCOLIC_TIME: Duration = Duration::from_secs(24);
+/// No turn starts with less time left.
+const MIN_CONCOLIC_TIME: Duration = Duration::from_secs(16);
 const MAX_CONCOLIC_ANSWERS: usize = 300;
 
 impl Search<'_> {
     /// Hands the closest script to the runtime's own solver, if the search is stuck. That needs a build of its own, so
-    /// each further turn waits twice as long.
+    /// each further turn waits twice as long. It also lasts longer, since the build may have been too slow.
     pub(super) fn solve_if_stalled(&mut self) -> Result<(), Error> {
         let (closeness, since, patience) = &mut self.stall;
         if self.corpus.best > *closeness {
             (*closeness, *since) = (self.corpus.best, Instant::now());
         }
         let left = self.control.budget.saturating_sub(self.started.elapsed());
-        if since.elapsed() < STALL * *patience || left < CONCOLIC_TIMES[1] || !self.options.techniques.solving
+        if since.elapsed() < STALL * *patience || left < MIN_CONCOLIC_TIME || !self.options.techniques.solving
         {
             return Ok(());
         }
+        let time = left.min(CONCOLIC_TIME * *patience);
         *patience = *patience * 2 + 1;
         let closest =
             self.corpus.entries.iter().enumerate().filter(|(_, it)| it.closeness >= self.corpus.best);
         let Some((index, entry)) = closest.min_by_key(|(_, it)| it.script.text.len()) else { return Ok(()) };
-        for child in self
-            .bench
-            .solve(&entry.script.clone(), left.min(CONCOLIC_TIMES[0]))?
-            .into_iter()
-            .take(MAX_CONCOLIC_ANSWERS)
-        {
+        for child in self.bench.solve(&entry.script.clone(), time)?.into_iter().take(MAX_CONCOLIC_ANSWERS) {
             self.try_script(child.into(), Some(index), false)?;
         }
         Ok(())
