@@ -133,8 +133,8 @@ async fn a_bug_before_the_previous_build_is_followed_back_unless_that_build_was_
 
 #[tokio::test]
 async fn labels_rank_commits_also_without_spectra() {
-    let (site, _) = with_culprit();
     let first = async |lines, clean: &[&str]| {
+        let (site, _) = with_culprit();
         let clean_lines = clean.iter().map(|name| (*name).to_owned()).collect();
         let localization = Some(Localization { lines, clean_lines, ..Localization::default() });
         let change = |it: &mut Investigation| (it.localization, it.reproduction) = (localization, None);
@@ -148,7 +148,7 @@ async fn labels_rank_commits_also_without_spectra() {
     assert_eq!(labelled.subject, "Allow the last slot");
     assert_eq!(labelled.reasons[0], "changed table.c:3, which is labelled faulty");
     let cleared = first(Vec::new(), &["table.c:4"]).await;
-    assert!(cleared.sha != unlabelled.sha || cleared.score < unlabelled.score, "{cleared:?}");
+    assert!(cleared.subject != unlabelled.subject || cleared.score < unlabelled.score, "{cleared:?}");
 }
 
 #[tokio::test]
