@@ -118,6 +118,7 @@ impl Remote {
                 &path,
                 &[&["--git-dir=.", "fetch", "--quiet", "--prune", "--", &self.address][..], &refs].concat(),
             )?;
+            self.follow_default_branch(&path)?;
         } else {
             let scratch = tempfile::tempdir_in(folder).map_err(failed)?;
             self.git(
@@ -129,13 +130,24 @@ impl Remote {
         Ok(path)
     }
 
+    /// A fetch leaves `HEAD` as it was, although the remote may have renamed its default branch or chosen another.
+    fn follow_default_branch(&self, mirror: &Path) -> Result<()> {
+        let listing =
+            self.git(mirror, &["--git-dir=.", "ls-remote", "--symref", "--", &self.address, "HEAD"])?;
+        let named = listing.lines().find_map(|line| line.strip_prefix("ref: ")?.strip_suffix("\tHEAD"));
+        match named.filter(|branch| branch.starts_with("refs/heads/")) {
+            Some(branch) => self.git(mirror, &["--git-dir=.", "symbolic-ref", "HEAD", branch]).map(drop),
+            None => Ok(()),
+        }
+    }
+
     /// Fetches one commit into the mirror at `path`, for a commit that no branch or tag has.
     pub fn fetch_commit(&self, path: &Path, commit: CommitId) -> Result<()> {
         let failed = |cause: std::io::Error| self.failure(format!("{}: {cause}", path.display()));
         let lock = File::create(path.with_extension("lock")).map_err(failed)?;
         lock.lock().map_err(failed)?;
         let kept_as = format!("+{commit}:refs/pinned/{commit}");
-        self.git(path, &["--git-dir=.", "fetch", "--quiet", "--", &self.address, &kept_as])
+        self.git(path, &["--git-dir=.", "fetch", "--quiet", "--", &self.address, &kept_as]).map(drop)
     }
 
     /// Asks an ssh server where its Git LFS objects are, and returns its answer in JSON. Returns `None` for any
@@ -162,7 +174,8 @@ impl Remote {
         output.status.success().then_some(output.stdout)
     }
 
-    fn git(&self, folder: &Path, arguments: &[&str]) -> Result<()> {
+    /// Returns what it prints.
+    fn git(&self, folder: &Path, arguments: &[&str]) -> Result<String> {
         let mut git = Command::new("git");
         git.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         if let Some((user, password)) = &self.credentials {
@@ -184,10 +197,20 @@ impl Remote {
         ] {
             git.env_remove(variable);
         }
-        git.args(arguments).current_dir(folder).stdin(Stdio::null()).stdout(Stdio::null());
+        git.args(arguments).current_dir(folder).stdin(Stdio::null());
         let output = git.output().map_err(|cause| self.failure(format!("cannot run git: {cause}")))?;
         let said = String::from_utf8_lossy(&output.stderr).split_whitespace().collect::<Vec<_>>().join(" ");
-        if output.status.success() { Ok(()) } else { Err(self.failure(said)) }
+        if output.status.success() {
+            return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+        }
+        let advice = match said.contains("returned error: 30") {
+            true if !self.url.path().ends_with(".git") => {
+                "; redirects are not followed, so add .git to the URL, or give the new one"
+            }
+            true => "; redirects are not followed, so give the repository's new URL",
+            false => "",
+        };
+        Err(self.failure(said + advice))
     }
 
     fn failure(&self, mut cause: String) -> Error {

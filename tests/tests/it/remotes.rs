@@ -41,6 +41,23 @@ fn a_url_is_mirrored_and_its_password_is_kept_nowhere() {
     let newer = repo.commit("Later", &[("later.txt", "a")]);
     assert_eq!(suspects(CREDENTIALS).json()["bad"], newer);
     assert_eq!(files_holding("sesame", [cache.path()]), "");
+
+    repo.git(&["branch", "--move", "renamed"]);
+    let newest = repo.commit("On the new default branch", &[("later.txt", "b")]);
+    assert_eq!(suspects(CREDENTIALS).json()["bad"], newest);
+}
+
+#[test]
+fn a_redirect_is_refused_with_the_way_out() {
+    let (host, cache) = (
+        Listener::start(|_| ("301 Moved Permanently\r\nLocation: /new.git", Vec::new())),
+        tempfile::tempdir().unwrap(),
+    );
+    for (path, advice) in [("app", "add .git to the URL"), ("app.git", "give the repository's new URL")] {
+        let call = inquest(["suspects", "-", "--repo", &format!("http://{}/{path}", host.address)]);
+        let refusal = call.env("INQUEST_CACHE", cache.path()).stdin(TRACE).fails_with(1);
+        assert!(refusal.contains(advice), "{refusal}");
+    }
 }
 
 #[test]
