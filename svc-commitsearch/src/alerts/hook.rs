@@ -7,7 +7,7 @@ use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::post;
 use axum::{Json, Router};
-use inquest_platform::{Platform, bearer, ids};
+use inquest_platform::{Platform, bearer, ids, metrics};
 use inquest_proto::Timestamp;
 use inquest_proto::internal::v1::{
     ReceiveAlertsRequest, alert_intake_service_client::AlertIntakeServiceClient,
@@ -37,8 +37,12 @@ struct Mapping {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Notification {
     alerts: Vec<Firing>,
+    /// How many more Alertmanager has left out, because of its receiver's `max_alerts`.
+    #[serde(default)]
+    truncated_alerts: u64,
 }
 
 #[derive(Deserialize)]
@@ -90,7 +94,7 @@ async fn accept(
     let body = to_bytes(body, MAX_BODY_BYTES)
         .await
         .map_err(|_| Status::out_of_range("the body is cut off, or larger than 4 MiB"))?;
-    let Notification { alerts } = serde_json::from_slice(
+    let Notification { alerts, truncated_alerts } = serde_json::from_slice(
         body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body),
     )
     .map_err(|error| {
@@ -98,8 +102,16 @@ async fn accept(
     })?;
     if alerts.len() > MAX_ALERTS {
         return Err(Status::out_of_range(format!(
-            "there are more than {MAX_ALERTS} alerts; set max_alerts in the receiver"
+            "there are more than {MAX_ALERTS} alerts; add labels to the route's group_by, so that each group is smaller"
         )));
+    }
+    if truncated_alerts > 0 {
+        tracing::warn!(
+            truncated_alerts,
+            project = project.id(),
+            "Alertmanager has left alerts out, so they get no suspects"
+        );
+        metrics::DROPS.with_label_values(&["alertmanager", "truncated"]).inc_by(truncated_alerts);
     }
 
     let registered = registered(platform, &project).await?;
@@ -137,7 +149,7 @@ async fn accept(
     }
     Ok((
         if is_refused { StatusCode::UNPROCESSABLE_ENTITY } else { StatusCode::OK },
-        Json(json!({ "alerts": answers })),
+        Json(json!({ "alerts": answers, "truncatedAlerts": truncated_alerts })),
     ))
 }
 

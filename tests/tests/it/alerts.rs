@@ -125,6 +125,13 @@ fn a_notification_that_cannot_be_used_is_answered_with_the_cause() {
     };
     assert_eq!(post(&route, "not-a-token", "{}").0, "401");
     assert_eq!(post(&route, &server.token, "{").0, "400");
+    let (_, body) = post(&route, &server.token, r#"{"alerts": [], "truncatedAlerts": 7}"#);
+    assert!(body.contains(r#""truncatedAlerts":7"#), "{body}");
+    let (_, metrics) = server.processes[0].get("/metrics");
+    assert!(
+        metrics.contains(r#"inquest_drops_total{reason="truncated",source="alertmanager"} 7"#),
+        "{metrics}"
+    );
     let (status, body) = notify("", json!({"component": "shop"}));
     assert!(status == "422" && body.contains("names a registered program"), "{body}");
 
