@@ -171,6 +171,19 @@ fn rows_have_their_source_and_their_like_in_every_format() {
     ranked(&["--format", "csv", "--json"]).fails_with(2);
 }
 
+#[test]
+fn a_line_keeps_its_fingerprint_in_sarif_when_it_moves_and_shares_it_with_no_other() {
+    let fingerprints = |blank_lines: usize| {
+        let folder = folder("1 1 -\n", &format!("a.py:{}\na.py:{}\n", blank_lines + 1, blank_lines + 2));
+        fs::write(folder.path().join("a.py"), "\n".repeat(blank_lines) + "x += 1\nx += 1\n").unwrap();
+        let sarif =
+            inquest(["localize", ".", "--formula", "ochiai", "--format", "sarif"]).dir(&folder).json();
+        [0, 1].map(|rank| sarif["runs"][0]["results"][rank]["partialFingerprints"].to_string())
+    };
+    let first = fingerprints(0);
+    assert!(first[0] != first[1] && first == fingerprints(3), "{first:?}");
+}
+
 /// What a terminal shows of a call in which these keys are pressed, each once a screen has been drawn.
 fn at_a_terminal(call: inquest_tests::Call, keys: &str) -> String {
     const DRIVER: &str = "import os, pty, sys

@@ -5,6 +5,7 @@ use inquest_proto::v1::RankedElement;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde_json::{Value, json};
+use std::collections::HashMap;
 
 use super::ranking;
 use crate::{
@@ -143,7 +144,12 @@ fn csv(elements: &[RankedElement]) -> Result<String> {
 /// SARIF 2.1.0, with a result for each element that is suspicious at all.
 fn sarif(elements: &[RankedElement]) -> Value {
     let best = elements.iter().map(|row| row.score).fold(f64::MIN_POSITIVE, f64::max);
+    let mut repeats = HashMap::<String, u32>::new();
     let result = |(rank, row): (usize, &RankedElement)| {
+        // GitHub knows an alert again by this alone. It has no line number if the line's text is known.
+        let text = Some(row.source.trim()).filter(|text| !text.is_empty()).unwrap_or(&row.name);
+        let digest = inquest_platform::ids::derived(&[&row.file, &row.function, text]);
+        let count = *repeats.entry(digest.clone()).and_modify(|count| *count += 1).or_insert(1);
         let mut location = json!({"logicalLocations": [{"fullyQualifiedName": row.name}]});
         if !row.file.is_empty() {
             let path = utf8_percent_encode(&row.file, IN_PATHS).to_string();
@@ -172,6 +178,7 @@ fn sarif(elements: &[RankedElement]) -> Value {
             "rank": 100.0 * (row.score / best),
             "message": {"text": text},
             "locations": [location],
+            "partialFingerprints": {"primaryLocationLineHash": format!("{digest}:{count}")},
             "properties": {"score": row.score, "failingCount": failing, "passingCount": passing},
         })
     };
