@@ -32,7 +32,7 @@ mod tests {
 
     #[test]
     fn every_command_shows_one() {
-        for command in Cli::command().get_subcommands() {
+        for command in Cli::command().get_subcommands().filter(|it| !it.is_hide_set()) {
             let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
             assert!(help.to_lowercase().contains("example"), "{}", command.get_name());
         }

@@ -14,6 +14,7 @@ mod examples;
 mod failures;
 mod given;
 mod input;
+mod kubernetes;
 mod outbound;
 mod output;
 mod own_test;

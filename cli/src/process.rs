@@ -110,6 +110,9 @@ pub(crate) struct NatsArgs {
     /// On how many NATS servers a new stream is kept
     #[arg(long, global = true, env = "INQUEST_NATS_COPIES", value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=5), hide_short_help = true)]
     nats_copies: u8,
+    /// How many MiB all blobs together may take on NATS, so that they leave room for reports [default: any number]
+    #[arg(long, global = true, env = "INQUEST_NATS_BLOB_MIB", value_name = "N", value_parser = clap::value_parser!(u32).range(1..), hide_short_help = true)]
+    nats_blob_mib: Option<u32>,
     /// How long a start waits for NATS
     #[arg(long, global = true, env = "INQUEST_NATS_WAIT", value_name = "TIME", default_value = "0s", value_parser = humantime::parse_duration, hide_short_help = true)]
     nats_wait: Duration,
@@ -126,6 +129,7 @@ impl NatsArgs {
             identity: pair(self.nats_cert, self.nats_key, "--nats-cert and --nats-key")?,
             copies: self.nats_copies.into(),
             patience: self.nats_wait,
+            max_blob_bytes: self.nats_blob_mib.map(|mib| u64::from(mib) << 20),
         }))
     }
 }

@@ -17,6 +17,9 @@ pub(crate) struct ReadOnly {
     /// Set by the commands that run tests, from their own flags.
     #[arg(skip)]
     pub(crate) downloads: Downloads,
+    /// Whether the folders are those of Kubernetes Jobs, which this process cannot see.
+    #[arg(skip)]
+    pub(crate) is_for_pods: bool,
 }
 
 /// The flags of a command that runs the user's test on this machine.
@@ -46,6 +49,9 @@ impl ReadOnly {
             Ok(path::absolute(folder)?)
         };
         let given = self.read_only.iter().filter(|folder| !folder.is_empty()).map(PathBuf::from);
+        if self.is_for_pods {
+            return Ok(given.collect());
+        }
         let mut folders = given.map(check).collect::<Result<Vec<_>>>()?;
         let pythons: Vec<_> = folders.iter().filter_map(|folder| python_installation(folder)).collect();
         folders.extend(pythons);

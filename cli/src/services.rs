@@ -15,6 +15,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
     client::DEFAULT_PROJECT,
+    kubernetes::JobSettings,
     outbound::{MailSettings, OutboundSettings},
     read_only::ReadOnly,
     retention::RetentionSettings,
@@ -33,7 +34,12 @@ pub(crate) enum Service {
         outbound: OutboundSettings,
     },
     /// Build programs, and generate and run tests
-    Symex(SymexSettings),
+    Symex {
+        #[command(flatten)]
+        settings: SymexSettings,
+        #[command(flatten)]
+        kubernetes: Box<JobSettings>,
+    },
     /// Rank lines, and keep spectra and sessions
     Localize,
     /// Rank and verify commits, and keep programs and builds
@@ -165,7 +171,7 @@ impl Settings {
         vec![
             Service::Ingest(IngestSettings { admin_token: admin_token.to_owned(), load: self.load }),
             Service::Bucket { settings: self.bucket, outbound: self.outbound.clone() },
-            Service::Symex(self.symex),
+            Service::Symex { settings: self.symex, kubernetes: Box::default() },
             Service::Localize,
             Service::Commitsearch { settings: self.commit_search, outbound: self.outbound },
         ]
@@ -178,7 +184,7 @@ impl Service {
         match self {
             Self::Ingest(_) => (inquest_ingest::NAME, inquest_ingest::FORMAT_VERSION),
             Self::Bucket { .. } => (inquest_bucket::NAME, inquest_bucket::FORMAT_VERSION),
-            Self::Symex(_) => (inquest_symex::NAME, inquest_symex::FORMAT_VERSION),
+            Self::Symex { .. } => (inquest_symex::NAME, inquest_symex::FORMAT_VERSION),
             Self::Localize => (inquest_localize::NAME, inquest_localize::FORMAT_VERSION),
             Self::Commitsearch { .. } => (inquest_commitsearch::NAME, inquest_commitsearch::FORMAT_VERSION),
             Self::Console(_) => (inquest_console::NAME, inquest_console::FORMAT_VERSION),
@@ -202,11 +208,14 @@ pub(crate) fn address(text: &str) -> Result<SocketAddr, String> {
 /// Starts a server with these services.
 pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> Result<Running> {
     let mut notifications = inquest_bucket::NotificationConfig::default();
+    let mut cluster = None;
     for service in &mut services {
-        if let Service::Symex(settings) = service {
+        if let Service::Symex { settings, kubernetes } = service {
+            cluster = kubernetes.clone().connect().await?;
+            settings.read_only.is_for_pods = cluster.is_some();
             settings.read_only.folders()?;
             // A server that is private to one command holds only its own user's data.
-            if settings.clone.is_none() {
+            if settings.clone.is_none() && cluster.is_none() {
                 settings.read_only.check_hidden(&config.data)?;
             }
             if !settings.download_hosts.is_empty() {
@@ -285,13 +294,14 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
                     },
                 )
             }
-            Service::Symex(settings) => inquest_symex::start(
+            Service::Symex { settings, .. } => inquest_symex::start(
                 &mut server,
                 inquest_symex::Config {
                     workers: settings.workers.into(),
                     threads: settings.jobs.into(),
                     host: settings.read_only.host(settings.clone.as_deref())?,
                     cache: settings.build_cache,
+                    cluster: cluster.take(),
                     ..Default::default()
                 },
             ),

@@ -11,6 +11,7 @@ use inquest_proto::{
     time,
     v1::{Token, token::Scope},
 };
+use prost::Message;
 use tonic::{Code, Request, Status};
 
 use crate::{Registry, Result, error::with_reason, ids};
@@ -18,6 +19,9 @@ use crate::{Registry, Result, error::with_reason, ids};
 /// The `ErrorInfo.reason` of a call about another project than the token's own.
 pub const WRONG_PROJECT: &str = "WRONG_PROJECT";
 pub(crate) const KEY_PREFIX: &str = "tokens.";
+/// The services' own tokens lie apart, so that a service which may write them can make no other kind.
+pub(crate) const SERVICE_KEY_PREFIX: &str = "service-tokens.";
+const SERVICE_SECRET_PREFIX: &str = "service_";
 /// Under the hash of each secret that was revoked or replaced: when that happened. No restore brings it back.
 const REVOKED_PREFIX: &str = "revoked.";
 
@@ -79,6 +83,31 @@ impl Access {
         Ok(())
     }
 
+    /// Gives a replica a new token, in place of the one from its last start, and returns the secret.
+    pub(crate) async fn install_for_service(&self, service: &str, ordinal: u32) -> Result<String> {
+        let secret = format!("{SERVICE_SECRET_PREFIX}{service}_{ordinal}_{}", Self::new_secret());
+        let hash = ids::sha256_hex(secret.as_bytes());
+        self.0.put(&format!("{SERVICE_KEY_PREFIX}{service}.{ordinal}"), &hash).await.map(|()| secret)
+    }
+
+    /// `name` is what follows the prefix of the secret.
+    async fn authenticate_service(&self, secret: &str, name: &str) -> Result<Option<Caller>> {
+        let mut words = name.split('_');
+        let service = words.next().filter(|it| {
+            !it.is_empty() && it.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+        });
+        let Some((service, ordinal)) = service.zip(words.next().and_then(|it| it.parse::<u32>().ok())) else {
+            return Ok(None);
+        };
+        let (key, hash) =
+            (format!("{SERVICE_KEY_PREFIX}{service}.{ordinal}"), ids::sha256_hex(secret.as_bytes()));
+        // The cache may not have heard of a restart yet.
+        let is_known = self.0.get::<String>(&key).await?.as_ref() == Some(&hash)
+            || self.0.read(&key).await?.is_some_and(|stored| stored == hash.encode_to_vec());
+        Ok(is_known
+            .then(|| Caller(TokenRecord::global(&format!("services/{service}/{ordinal}"), Role::Service))))
+    }
+
     /// As [`Access::install`], for a secret that the caller has chosen. False if another token has that secret.
     pub async fn adopt(&self, secret: &str, record: &TokenRecord) -> Result<bool> {
         let key = key(secret);
@@ -127,6 +156,11 @@ impl Access {
     }
 
     pub async fn authenticate(&self, secret: &str) -> Result<Caller, Status> {
+        if let Some(name) = secret.strip_prefix(SERVICE_SECRET_PREFIX)
+            && let Some(service) = self.authenticate_service(secret, name).await?
+        {
+            return Ok(service);
+        }
         let problem = match self.0.get::<TokenRecord>(&key(secret)).await? {
             None => "the token is unknown or has been revoked",
             Some(record) if has_passed(record.token.expire_time) => "the token has expired",

@@ -44,6 +44,10 @@ pub enum Error {
     Nats { action: String, cause: async_nats::Error },
     #[error("the queue of reports is full; retry in a few seconds")]
     Full,
+    #[error(
+        "the room for dumps, attachments and source is full; the operator must give NATS a larger volume"
+    )]
+    NoRoomForBlob,
     #[error("the server is shutting down; retry in a few seconds")]
     Stopping,
     #[error("{what} has {bytes} bytes; the limit is {limit}")]
@@ -89,7 +93,9 @@ impl From<Error> for Status {
         let message = short(&error);
         let retry = || ErrorDetails::with_retry_info(Some(RETRY_AFTER));
         match error {
-            Error::Full => Self::with_error_details(Code::ResourceExhausted, message, retry()),
+            Error::Full | Error::NoRoomForBlob => {
+                Self::with_error_details(Code::ResourceExhausted, message, retry())
+            }
             Error::Io { .. } | Error::Store { .. } | Error::Nats { .. } | Error::Stopping => {
                 Self::with_error_details(Code::Unavailable, message, retry())
             }

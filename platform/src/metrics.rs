@@ -39,6 +39,10 @@ metrics! {
         "inquest_lag_seconds", "How long the oldest unhandled message has waited.", &["role", "log"]);
     pub(crate) FULLNESS: GaugeVec = register_gauge_vec(
         "inquest_log_fullness_ratio", "The share of a log's room that is in use.", &["log"]);
+    pub(crate) BLOB_FULLNESS: GaugeVec = register_gauge_vec(
+        "inquest_blob_fullness_ratio", "The share of the room for blobs on NATS that is in use.", &[]);
+    pub KUBERNETES_JOBS: IntCounterVec = register_int_counter_vec(
+        "inquest_kubernetes_jobs_total", "What became of the starts of Kubernetes Jobs.", &["outcome"]);
     pub(crate) TASKS: GaugeVec = register_gauge_vec(
         "inquest_tasks", "Long work that waits or runs.", &["role", "queue"]);
     pub(crate) OUTBOX: GaugeVec = register_gauge_vec(

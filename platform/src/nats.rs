@@ -37,12 +37,15 @@ pub struct NatsConfig {
     pub copies: usize,
     /// How long a start waits for NATS.
     pub patience: Duration,
+    /// The most that all blobs together may take, so that they leave room for the streams.
+    pub max_blob_bytes: Option<u64>,
 }
 
 #[derive(Clone)]
 pub(crate) struct Nats {
     pub(crate) context: Context,
     pub(crate) copies: usize,
+    pub(crate) max_blob_bytes: Option<u64>,
 }
 
 impl From<String> for NatsConfig {
@@ -69,6 +72,12 @@ impl NatsConfig {
         let in_url = servers[0].username().zip(servers[0].password());
         if let Some((user, password)) = self.login.as_ref().map(|(a, b)| (&a[..], &b[..])).or(in_url) {
             options = options.user_and_password(user.into(), password.into());
+            // NATS can then keep one user from reading the answers to another.
+            if !user.is_empty()
+                && user.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+            {
+                options = options.custom_inbox_prefix(format!("_INBOX.{user}"));
+            }
         }
         if let Some(path) = &self.credentials {
             options = options.credentials_file(path).await.map_err(Error::io("use", path))?;
@@ -86,7 +95,7 @@ impl NatsConfig {
         }
         let mut context = jetstream::new(client);
         context.set_timeout(REQUEST_TIMEOUT);
-        Ok(Nats { context, copies: self.copies.max(1) })
+        Ok(Nats { context, copies: self.copies.max(1), max_blob_bytes: self.max_blob_bytes })
     }
 
     pub(crate) fn files(&self) -> impl Iterator<Item = &PathBuf> {

@@ -17,7 +17,7 @@ use tonic::{Status, transport::Channel};
 
 use crate::{
     Access, Appended, Archive, Backlog, Blobs, Connection, DamageLog, Error, Group, Memos, Projects,
-    Registry, Replica, Result, Role, ServerConfig, Store, Task, TaskQueue, TokenRecord, Txn, archive,
+    Registry, Replica, Result, ServerConfig, Store, Task, TaskQueue, Txn, archive,
     bus::{ADVICE, EVENTS, Log, Message, PEERS, TOPICS, Topic, WORK},
     connection,
     consume::{Consumer, Handler, Position, Upkeep, decode, settled},
@@ -52,13 +52,12 @@ impl Platform {
         folder::create(data)?;
         let data = data.canonicalize().map_err(Error::io("find", data))?;
         folder::refuse_newer(&data, &config.formats)?;
-        let (stopping, secret) = (CancellationToken::new(), Access::new_secret());
+        let stopping = CancellationToken::new();
         let shared = match &config.nats {
             Some(nats) => Shared::await_nats(nats, &DamageLog::of(&data)).await?,
             None => Shared::embedded(&data, &stopping)?,
         };
-        let token = TokenRecord::global(&format!("services/{name}/{}", replica.ordinal()), Role::Service);
-        Access(shared.registry.clone()).install(&secret, &token).await?;
+        let secret = Access(shared.registry.clone()).install_for_service(name, replica.ordinal()).await?;
         let peers =
             Peers::new(shared.registry.clone(), name.clone(), *replica, own, secret, config.tls.clone());
         let (background, failure, hosting, erasure, public_url) = Default::default();
@@ -83,12 +82,6 @@ impl Platform {
         }
         platform.spawn("the registry's watch", platform.registry().clone().follow_changes());
         platform.spawn("the sweep of memos", platform.memos().clone().sweep_regularly());
-        if replica.is_first() {
-            platform.spawn(
-                "the sweep of blobs",
-                platform.blobs().clone().sweep_regularly(platform.registry().clone()),
-            );
-        }
         Ok(platform)
     }
 

@@ -25,7 +25,8 @@ use crate::{
 const REGISTRY_FORMAT_VERSION: u32 = 2;
 /// A cluster that answers may still be choosing its leaders.
 const ELECTION_TIME: Duration = Duration::from_secs(60);
-const PROBE_KEY: &str = "probe";
+/// Written only to find out whether NATS takes writes.
+pub(crate) const PROBE_KEY: &str = "probe";
 
 pub(crate) struct Shared {
     /// In the order of [`TOPICS`].

@@ -80,13 +80,18 @@ impl NatsServer {
 
     /// Three servers that form a cluster.
     pub fn cluster() -> [Self; 3] {
+        Self::cluster_with_config("")
+    }
+
+    /// As [`NatsServer::cluster`], with this text in each one's configuration file.
+    pub fn cluster_with_config(config: &str) -> [Self; 3] {
         let free = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").expect("a free port"));
         let routes = free.map(|listener| listener.local_addr().expect("an address").to_string());
         let all = routes.each_ref().map(|route| format!("nats://{route}"));
         routes.map(|own| {
             let name = own.replace(['.', ':'], "-");
             Self::with_config(&format!(
-                "server_name: n{name}\ncluster {{ name: test, listen: {own:?}, routes: {all:?} }}"
+                "server_name: n{name}\ncluster {{ name: test, listen: {own:?}, routes: {all:?} }}\n{config}"
             ))
         })
     }

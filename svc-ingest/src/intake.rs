@@ -118,7 +118,8 @@ impl Intake {
             let mut charge = self.charge(program.project()).await?;
             let stored = async {
                 charge.add_report()?;
-                fit_quota(&mut checked, &mut charge)?;
+                let room = self.room_for(&checked.accepted).await?;
+                fit_quota(&mut checked, &mut charge, room)?;
                 skipped = checked.skipped;
                 self.drop_unwanted(program.project(), &mut checked.accepted).await?;
                 self.shelve(program.project(), &mut checked.accepted).await?;
@@ -136,6 +137,20 @@ impl Intake {
     pub(crate) async fn charge<'a>(&'a self, project: &'a ProjectName) -> Result<Charge<'a>, Refusal> {
         let projects = self.platform.projects();
         Ok(self.quotas.charge(project, self.with_retries(|| projects.quota(project)).await?))
+    }
+
+    /// How many bytes of blobs a report may add. Most have none, and are spared the question.
+    async fn room_for(&self, accepted: &AcceptedReport) -> Result<u64, Refusal> {
+        let has_blobs = accepted.report.as_ref().is_some_and(|report| match &report.content {
+            Some(Content::Dump(_)) => true,
+            Some(Content::Text(text)) if text.len() > MAX_INLINE_TEXT_BYTES => true,
+            _ => !report.attachments.is_empty(),
+        });
+        if has_blobs {
+            self.with_retries(|| self.platform.blobs().room_for_reports()).await
+        } else {
+            Ok(u64::MAX)
+        }
     }
 
     /// Drops the parts of a report that its project does not want stored.
@@ -226,21 +241,25 @@ impl Intake {
     }
 }
 
-/// Charges for the parts that will become blobs, and drops those past the quota if the report can do without them.
+/// Charges for the parts that will become blobs, and drops those past the quota or the room if the report can do without them.
 /// Only Inquest's own clients are refused for an attachment, since they show the reason and can retry.
-fn fit_quota(checked: &mut Checked, charge: &mut Charge) -> Result<(), Refusal> {
+fn fit_quota(checked: &mut Checked, charge: &mut Charge, mut room: u64) -> Result<(), Refusal> {
     let Some(report) = &mut checked.accepted.report else { return Ok(()) };
+    let mut add_blob = |bytes: usize, lifetime| {
+        let left = room.checked_sub(bytes as u64).ok_or(Error::NoRoomForBlob)?;
+        charge.add_blob(bytes, lifetime).map(|()| room = left)
+    };
     let mut dropped = Vec::new();
     match &mut report.content {
         // Its trace has been read already.
         Some(Content::Text(text))
-            if text.len() > MAX_INLINE_TEXT_BYTES && charge.add_blob(text.len(), BLOB_LIFETIME).is_err() =>
+            if text.len() > MAX_INLINE_TEXT_BYTES && add_blob(text.len(), BLOB_LIFETIME).is_err() =>
         {
             text.truncate(MAX_INLINE_TEXT_BYTES);
             dropped.push("full text".to_owned());
         }
         Some(Content::Dump(Dump { data: Some(dump::Data::Content(content)), .. })) => {
-            if let Err(refusal) = charge.add_blob(content.len(), BLOB_LIFETIME) {
+            if let Err(refusal) = add_blob(content.len(), BLOB_LIFETIME) {
                 let trace = checked.fallback.take().ok_or(refusal)?;
                 report.content = None;
                 check::describe_by(report, &trace);
@@ -252,7 +271,7 @@ fn fit_quota(checked: &mut Checked, charge: &mut Charge) -> Result<(), Refusal> 
     }
     for attachment in std::mem::take(&mut report.attachments) {
         let lifetime = if attachment.is_input() { INPUT_LIFETIME } else { BLOB_LIFETIME };
-        match charge.add_blob(attachment.size_bytes() as usize, lifetime) {
+        match add_blob(attachment.size_bytes() as usize, lifetime) {
             Ok(()) => report.attachments.push(attachment),
             Err(_) if checked.is_foreign => dropped.push(attachment.name),
             Err(refusal) => return Err(refusal),

@@ -48,6 +48,7 @@ fn change(project: &mut Project, wanted: &Project, mask: &[String]) -> Result<()
         ("quota.labels_per_minute", &mut quota.labels_per_minute, new.labels_per_minute),
         ("quota.upload_mib_per_day", &mut quota.upload_mib_per_day, new.upload_mib_per_day),
         ("quota.investigations_per_hour", &mut quota.investigations_per_hour, new.investigations_per_hour),
+        ("quota.concurrent_jobs", &mut quota.concurrent_jobs, new.concurrent_jobs),
     ];
     let (mut privacy, new) = (project.privacy.unwrap_or_default(), wanted.privacy.unwrap_or_default());
     let switches = [

@@ -97,6 +97,7 @@ impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         let reason = match error {
             Error::Full => Reason::Backlog,
+            Error::NoRoomForBlob => return Self::new(Reason::Quota, error).of_uploads(),
             Error::TooLarge { .. } => Reason::TooLarge,
             Error::Name(_) | Error::Invalid(_) => Reason::Malformed,
             _ => Reason::Unavailable,

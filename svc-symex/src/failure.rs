@@ -28,6 +28,9 @@ pub enum Failure {
     Engine(#[from] engine::Error),
     #[error("cannot {action} {path:?}: {cause}")]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
+    /// Why the job's pod did not start or did not last, mostly in Kubernetes's own words.
+    #[error("{0}")]
+    Pod(String),
     #[error("{0}")]
     Internal(String),
 }
@@ -54,9 +57,11 @@ impl From<Failure> for JobFailure {
             }
             Failure::Build(Build::Sandbox(_) | Build::Io { .. }) => Cause::Environment,
             Failure::Build(Build::Snapshot(_) | Build::Request(_)) => Cause::Input,
-            Failure::NoWrapper | Failure::NoCompiler(_) | Failure::Sandbox(_) | Failure::Io { .. } => {
-                Cause::Environment
-            }
+            Failure::NoWrapper
+            | Failure::NoCompiler(_)
+            | Failure::Pod(_)
+            | Failure::Sandbox(_)
+            | Failure::Io { .. } => Cause::Environment,
             Failure::Input(_) | Failure::Engine(_) => Cause::Input,
             Failure::Internal(_) => Cause::Internal,
         };

@@ -1,8 +1,8 @@
 //! Internal to Inquest: the service that builds programs, runs them and generates tests.
 //!
 //! `api` and `stage` create jobs, `jobs` stores them, and `dispatch` takes them from two queues, so that a short
-//! run never waits for a long generation. It gives each to the `pool` of any replica that has a free `worker`.
-//! A job is a `build` and then its `work`, both in the sandbox.
+//! run never waits for a long generation. It gives each to the `workers`: the `pool` of any replica, or a pod that
+//! `kubernetes` starts. There a `worker` does the job's `build` and then its `work`, both in the sandbox.
 //! `feedback` reports the crashes that jobs find.
 
 mod api;
@@ -15,16 +15,20 @@ mod failure;
 mod feedback;
 mod inputs;
 mod jobs;
+mod kubernetes;
 mod outset;
 mod pool;
 mod stage;
 mod validate;
 mod work;
 mod worker;
+mod workers;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use inquest_platform::{Result, Routing, Server};
+use inquest_platform::{Result, Routing, Server, metrics};
+use inquest_proto::internal::v1::capacity_service_server::{self, CapacityServiceServer};
 use inquest_proto::v1::symex_service_server::{SERVICE_NAME, SymexServiceServer};
 
 pub use build::{Builder, Caller, Executable, Recipe, find_compiler, find_compiler_for};
@@ -36,13 +40,14 @@ pub use inputs::{
     as_suite, inputs_in, read_driver, with_repository_paths, write_driver, write_suite, write_test,
 };
 pub use inquest_runtimes::{Artifact, Host, LIMITS, SCRIPTING, Scripting, in_repository, log_of};
+pub use kubernetes::{Cluster, KubernetesConfig, run_in_pod};
 pub use work::{Scripts, check};
 
 pub const NAME: &str = "symex";
 pub const FORMAT_VERSION: u32 = 2;
 
 /// The operator's settings.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Config {
     /// Jobs that generate tests at once. Jobs that run given tests have workers of their own.
     pub workers: usize,
@@ -54,11 +59,13 @@ pub struct Config {
     pub host: Host,
     /// An existing folder for the executables of recent builds. By default it is in the data folder.
     pub cache: Option<PathBuf>,
+    /// Where to carry out jobs, in place of this process's own sandbox.
+    pub cluster: Option<Cluster>,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { workers: 1, threads: 1, wrapper: None, host: Host::default(), cache: None }
+        Self { workers: 1, threads: 1, wrapper: None, host: Host::default(), cache: None, cluster: None }
     }
 }
 
@@ -77,10 +84,27 @@ pub fn start(server: &mut Server, config: Config) -> Result<()> {
     let cache = config.cache.clone().map_or_else(|| platform.cache_folder(NAME), Ok)?;
     let builder = Builder::new(cache, config.wrapper.clone()).on(config.host.clone());
     platform.add_eraser(NAME, erasure::SymexEraser { jobs: jobs.clone(), builder: builder.clone() });
-    server.add_service(pool::Pool::new(platform.clone(), builder, &config).into_server());
-    dispatch::start(&platform, &jobs, &config);
+    // An alert sees a counter rise only if it was exported before.
+    for outcome in ["started", "failed"] {
+        metrics::KUBERNETES_JOBS.with_label_values(&[outcome]).inc_by(0);
+    }
+    let workers: Arc<dyn workers::Workers> = match &config.cluster {
+        Some(cluster) => kubernetes::Pods::start(server, cluster.clone(), &config)?,
+        None => {
+            // A process that also runs the other services is still of use without a sandbox.
+            if let Some(Err(error)) = (server.config().name == NAME).then(inquest_sandbox::Backend::detect) {
+                server.note_defect(error.to_string());
+            }
+            let pool = pool::Pool::new(platform.clone(), builder, &config);
+            server.add_service(pool.clone().into_server());
+            Arc::new(pool)
+        }
+    };
+    server.add_service(CapacityServiceServer::new(workers::Capacity(workers.clone())));
+    server.route(capacity_service_server::SERVICE_NAME, Routing::default());
+    dispatch::start(&platform, &jobs, &workers);
     feedback::start(&platform, &jobs);
-    stage::start(&platform, &jobs);
+    stage::start(&platform, &jobs, &workers);
     platform.spawn("the sweep of old jobs", jobs.clone().sweep_regularly());
     server.add_service(SymexServiceServer::new(api::Api(jobs)));
     server.route(SERVICE_NAME, Routing::default().listed::<api::ListJobs>());

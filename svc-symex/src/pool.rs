@@ -1,40 +1,92 @@
-//! This replica's workers, which the jobs of every replica may take.
+//! The workers in this replica's own sandbox, which the jobs of every replica may take.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
-use inquest_platform::{Caller, MAX_BLOB_BYTES, Platform, ResultStream};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use inquest_platform::{Caller, CancellationToken, MAX_BLOB_BYTES, Platform, ResultStream};
+use inquest_proto::internal::v1::carry_out_response::News;
+use inquest_proto::internal::v1::worker_service_client::WorkerServiceClient;
 use inquest_proto::internal::v1::worker_service_server::{WorkerService, WorkerServiceServer};
 use inquest_proto::internal::v1::{CarryOutRequest, CarryOutResponse};
 use inquest_proto::names::ProgramName;
-use inquest_proto::v1::job::Work;
+use inquest_proto::v1::{Job, job::Work};
 use tokio::sync::{Semaphore, mpsc};
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Code, Request, Response, Status, Streaming};
 
 use crate::worker::Attempt;
+use crate::workers::Workers;
 use crate::{Builder, Config};
 
-const UNSENT_NEWS: usize = 4;
+/// How often a job asks for a worker.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// One worker is for an investigation's next job, and one is kept for other investigations.
+const RESERVED_RUNS: usize = 2;
 
+#[derive(Clone)]
 pub(crate) struct Pool {
     platform: Platform,
     builder: Builder,
     threads: usize,
+    /// How many searches and other jobs a replica does at once.
+    sizes: [usize; 2],
     searches: Arc<Semaphore>,
     runs: Arc<Semaphore>,
 }
 
 impl Pool {
     pub(crate) fn new(platform: Platform, builder: Builder, config: &Config) -> Self {
-        let [searches, runs] =
-            [config.workers.max(1), config.run_workers()].map(|it| Arc::new(Semaphore::new(it)));
-        Self { platform, builder, threads: config.threads.max(1), searches, runs }
+        let sizes = [config.workers.max(1), config.run_workers()];
+        let [searches, runs] = sizes.map(|it| Arc::new(Semaphore::new(it)));
+        Self { platform, builder, threads: config.threads.max(1), sizes, searches, runs }
     }
 
     pub(crate) fn into_server(self) -> WorkerServiceServer<Self> {
         WorkerServiceServer::new(self).max_decoding_message_size(MAX_BLOB_BYTES)
     }
+}
+
+#[tonic::async_trait]
+impl Workers for Pool {
+    fn queue_sizes(&self) -> [usize; 2] {
+        self.sizes.map(|size| size * self.platform.replica().count() as usize)
+    }
+
+    /// Asks this replica first, whose cache may have the program's builds.
+    async fn carry_out(
+        &self,
+        job: Job,
+        _: u32,
+        wind_up: CancellationToken,
+    ) -> Result<ResultStream<News>, Status> {
+        let (own, count) = (self.platform.replica().ordinal(), self.platform.replica().count());
+        loop {
+            for ordinal in (own..own + count).map(|at| at % count) {
+                let Ok(connection) = self.platform.connection_to_replica(ordinal).await else { continue };
+                let mut client =
+                    WorkerServiceClient::new(connection).max_decoding_message_size(MAX_BLOB_BYTES);
+                match client.carry_out(requests(job.clone(), wind_up.clone())).await {
+                    Ok(told) => return Ok(told.into_inner().try_filter_map(async |it| Ok(it.news)).boxed()),
+                    Err(status) if ordinal != own || status.code() == Code::ResourceExhausted => {}
+                    Err(status) => return Err(status),
+                }
+            }
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    async fn count_spare(&self, _: &str) -> Result<usize, Status> {
+        Ok(self.runs.available_permits().saturating_sub(RESERVED_RUNS))
+    }
+}
+
+fn requests(job: Job, wind_up: CancellationToken) -> impl Stream<Item = CarryOutRequest> + Send + 'static {
+    let later = async move {
+        wind_up.cancelled().await;
+        CarryOutRequest::default()
+    };
+    stream::iter([CarryOutRequest { job: Some(job) }]).chain(stream::once(later))
 }
 
 #[tonic::async_trait]
@@ -53,7 +105,8 @@ impl WorkerService for Pool {
             .clone()
             .try_acquire_owned()
             .map_err(|_| Status::resource_exhausted("no worker is free"))?;
-        let ((news, mut told), stop) = (mpsc::channel(UNSENT_NEWS), self.platform.stopping().child_token());
+        let ((news, mut told), stop) =
+            (mpsc::channel(Attempt::UNSENT_NEWS), self.platform.stopping().child_token());
         let program = ProgramName::of(&job.name)?;
         let attempt = Attempt {
             builder: self.builder.clone().for_project(program.project().to_string()),
@@ -71,7 +124,7 @@ impl WorkerService for Pool {
                 wind_up.store(true, Ordering::Relaxed);
             }
         }));
-        self.platform.track(attempt.carry_out(job, worker));
+        self.platform.track(attempt.carry_out(job, Some(worker)));
         // The work stops when its owner hangs up.
         let hang_up = stop.drop_guard();
         let news = stream::poll_fn(move |context| {

@@ -1,19 +1,24 @@
 //! The test generation stage: it hears `investigation.opened` and answers with `tests.generated`.
 
+use std::sync::Arc;
+
 use futures_util::TryStreamExt;
 use inquest_platform::{Connection, Platform, Result, Task, TaskQueue, Txn};
 use inquest_proto::events::ResourceKind;
 use inquest_proto::internal::v1::{CreateBaselineRequest, snapshot_service_client::SnapshotServiceClient};
 use inquest_proto::names::ProgramName;
+use inquest_proto::v1::commit_search_service_client::CommitSearchServiceClient;
 use inquest_proto::v1::{
-    Blob, GenerateWork, Investigation, Job, Match, Reproduction, Sanitizer, StageOutcome, Target,
-    TestsGenerated, event::Data, job, target::Program,
+    Blob, GenerateWork, GetBuildRequest, GetProgramRequest, Investigation, Job, Match, Reproduction,
+    Sanitizer, StageOutcome, Target, TestsGenerated, event::Data, job, target::Program,
 };
 use inquest_runtimes::scripting_for;
 use inquest_stacktrace::{Corruption, FaultKind};
+use tokio::sync::Semaphore;
 use tonic::{Code, Status};
 
-use crate::jobs::{JobId, Jobs};
+use crate::jobs::{JobId, Jobs, MAX_WAITING_JOBS};
+use crate::workers::Workers;
 
 const QUEUE: TaskQueue<Investigation> =
     TaskQueue::new("stage-queue").on_giving_up(|txn, investigation, reason| {
@@ -23,17 +28,35 @@ const QUEUE: TaskQueue<Investigation> =
             without_job(StageOutcome::failed(format!("no tests were generated: {reason}"))),
         )
     });
-/// These only wait for their jobs.
-const WORKERS: usize = 64;
+/// These mostly wait for their jobs. They are many, so that one project's backlog does not hold up another's, and too
+/// few to fill a program's queue.
+const WORKERS: usize = MAX_WAITING_JOBS - 16;
+/// How many of them have commit search make snapshots at once.
+const PREPARING: usize = 8;
 
-pub(crate) fn start(platform: &Platform, jobs: &Jobs) {
-    let shared = jobs.clone();
-    platform
-        .consume_events_except(&jobs.store, ResourceKind::Bucket, move |txn, data| hear(&shared, txn, data));
-    let (shared, connection) = (jobs.clone(), platform.connection());
-    platform.run_tasks(&jobs.store, &QUEUE, WORKERS, move |task| {
-        generate(shared.clone(), connection.clone(), task)
+#[derive(Clone)]
+struct Stage {
+    jobs: Jobs,
+    connection: Connection,
+    uses_images: bool,
+    preparing: Arc<Semaphore>,
+}
+
+pub(crate) fn start(platform: &Platform, jobs: &Jobs, workers: &Arc<dyn Workers>) {
+    let stage = Stage {
+        jobs: jobs.clone(),
+        connection: platform.connection(),
+        uses_images: workers.uses_images(),
+        preparing: Arc::new(Semaphore::new(PREPARING)),
+    };
+    let (shared, workers) = (jobs.clone(), workers.clone());
+    platform.consume_events_except(&jobs.store, ResourceKind::Bucket, move |txn, data| {
+        if let Data::InvestigationFinished(_) = data {
+            workers.release(data.resource());
+        }
+        hear(&shared, txn, data)
     });
+    platform.run_tasks(&jobs.store, &QUEUE, WORKERS, move |task| generate(stage.clone(), task));
 }
 
 fn hear(jobs: &Jobs, txn: &mut Txn, data: Data) -> Result<()> {
@@ -151,16 +174,36 @@ async fn baseline(connection: Connection, investigation: &Investigation) -> Opti
         .snapshot
 }
 
-async fn generate(jobs: Jobs, connection: Connection, mut task: Task<Investigation>) -> Result<(), Status> {
-    let id = job_id(&task.input)?;
-    let kept = keep_snapshot(&jobs, connection.clone(), &id, &mut task.input).await;
-    let created = match kept.and_then(|()| plan(&task.input).map_err(Status::invalid_argument)) {
-        Ok(mut job) => {
-            job.target.get_or_insert_default().baseline = baseline(connection, &task.input).await;
-            jobs.create(&id, job).await
-        }
-        Err(status) => Err(status),
-    };
+/// The images may have been named or corrected since the investigation's copy of its build was made.
+async fn in_image(
+    connection: Connection,
+    id: &JobId,
+    investigation: &Investigation,
+    target: Target,
+) -> Result<Target, Status> {
+    let (mut service, own) =
+        (CommitSearchServiceClient::new(connection), investigation.build.clone().unwrap_or_default());
+    let program = service.get_program(GetProgramRequest { name: id.program.to_string() }).await?;
+    let image = service.get_build(GetBuildRequest { name: own.name.clone() }).await?.into_inner().image;
+    Ok(target.in_image_of(program.get_ref(), &inquest_proto::v1::Build { image, ..own }))
+}
+
+async fn create_job(stage: &Stage, id: &JobId, investigation: &mut Investigation) -> Result<(), Status> {
+    let Stage { jobs, connection, uses_images, preparing } = stage;
+    let _turn = preparing.acquire().await;
+    keep_snapshot(jobs, connection.clone(), id, investigation).await?;
+    let mut job = plan(investigation).map_err(Status::invalid_argument)?;
+    let mut target = job.target.take().unwrap_or_default();
+    if *uses_images {
+        target = in_image(connection.clone(), id, investigation, target).await?;
+    }
+    target.baseline = baseline(connection.clone(), investigation).await;
+    jobs.create(id, Job { target: Some(target), ..job }).await
+}
+
+async fn generate(stage: Stage, mut task: Task<Investigation>) -> Result<(), Status> {
+    let (id, jobs) = (job_id(&task.input)?, &stage.jobs);
+    let created = create_job(&stage, &id, &mut task.input).await;
     let reproduction = match created {
         Ok(()) => {
             let last = jobs.watch(id.clone()).try_fold(Job::default(), |_, job| async { Ok(job) });

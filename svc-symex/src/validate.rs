@@ -4,6 +4,7 @@ use std::path::{Component, Path};
 use std::time::Duration;
 
 use inquest_platform::invalid_field;
+use inquest_proto::internal::Image;
 use inquest_proto::names::checked_id;
 use inquest_proto::time;
 use inquest_proto::v1::{Attachment, Driver, GenerateWork, Job, Sanitizer, Target, TestInput, Trace};
@@ -116,6 +117,9 @@ fn target(target: &Target) -> Result<(), Status> {
             }
             other => invalid_field("job.target.manifest", other.to_string()),
         });
+    }
+    if !target.image.is_empty() {
+        target.image.parse::<Image>().map_err(|problem| invalid_field("job.target.image", problem))?;
     }
     if let Some(Driver { origin, source }) = &target.driver {
         if !inquest_manifest::is_inside(origin) || !inquest_manifest::is_c_source(origin) {

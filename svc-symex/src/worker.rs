@@ -81,7 +81,10 @@ pub(crate) struct Attempt {
 }
 
 impl Attempt {
-    pub(crate) async fn carry_out(self, job: Job, worker: OwnedSemaphorePermit) {
+    /// The size for the channel of its news.
+    pub(crate) const UNSENT_NEWS: usize = 4;
+
+    pub(crate) async fn carry_out(self, job: Job, worker: Option<OwnedSemaphorePermit>) {
         let reporting = async {
             loop {
                 tokio::time::sleep(PROGRESS_INTERVAL).await;

@@ -65,6 +65,8 @@ struct Program {
     repository: String,
     #[serde(default)]
     webhook: String,
+    #[serde(default)]
+    build_image: String,
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
@@ -97,13 +99,14 @@ fn plan(setup: Setup) -> Result<Vec<(v1::Project, Vec<v1::Program>)>> {
     let mut plan = Vec::new();
     for (id, Project { quota, privacy, programs }) in setup.projects {
         let project = ProjectName::new(&id)?;
-        let programs = programs.into_iter().map(|(id, Program { repository, webhook })| {
+        let programs = programs.into_iter().map(|(id, Program { repository, webhook, build_image })| {
             let (repository, webhook_uri) = (expand(&repository)?, expand(&webhook)?);
             Ok(v1::Program {
                 name: project.program(&id)?.to_string(),
                 id,
                 repository,
                 webhook_uri,
+                build_image,
                 create_time: None,
             })
         });

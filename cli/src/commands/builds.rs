@@ -82,6 +82,9 @@ struct Registration {
     /// The repository's path on the server or its URL, for a program that is not registered yet [default: .]
     #[arg(long, env = "INQUEST_REPO", hide_env_values = true, value_name = "DIR")]
     repo: Option<PathBuf>,
+    /// The container image that it is deployed as, in which a server on Kubernetes investigates it
+    #[arg(long, value_name = "REF")]
+    image: Option<String>,
     /// A ring that runs it from now on
     #[arg(long, value_name = "NAME")]
     ring: Option<String>,
@@ -124,12 +127,13 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
 }
 
 async fn register(client: &Client, registration: Registration) -> Result<Build> {
-    let Registration { program, version, commit, repo, ring, hotfix_of, sources, build_ids, manifest } =
+    let Registration { program, version, commit, repo, image, ring, hotfix_of, sources, build_ids, manifest } =
         registration;
     let parent = client.program(&program)?.to_string();
     let sources = sources.iter().map(|text| source(text)).collect::<Result<_>>()?;
     let mut build =
         Build { version, build_ids, hotfix_of: hotfix_of.unwrap_or_default(), sources, ..Build::default() };
+    build.image = image.unwrap_or_default();
     if let Some(path) = manifest {
         build.manifest_text = input::read_text(&path, MAX_MANIFEST_BYTES)?;
         ensure!(!build.manifest_text.is_empty(), "{} is empty", input::describe(&path));
@@ -234,6 +238,7 @@ fn describe(build: &Build) -> String {
         ("program", program_of(build)),
         ("version", build.version.clone()),
         ("commit", build.commit.clone()),
+        ("image", build.image.clone()),
         ("previous", id_of(&build.previous_build)),
         ("hot fix of", build.hotfix_of.clone()),
         ("sources", sources.collect::<Vec<_>>().join(", ")),

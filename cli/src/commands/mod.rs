@@ -29,6 +29,7 @@ mod replay;
 mod report;
 mod rules;
 mod run;
+mod runner;
 mod serve;
 mod services;
 mod sessions;
@@ -69,6 +70,9 @@ pub(crate) enum Command {
     Up(up::Args),
     /// Run one service of a cluster
     Serve(serve::Args),
+    /// Do symex's jobs in the pod of a Kubernetes Job
+    #[command(hide = true)]
+    Runner(runner::Args),
     /// Send crash reports to the server
     Report(report::Args),
     /// Run a program, and report its crash or hang
@@ -140,6 +144,7 @@ impl Command {
             Self::Index(args) => index::run(args, out).await,
             Self::Up(args) => up::run(args, out).await,
             Self::Serve(args) => serve::run(args, out).await,
+            Self::Runner(args) => runner::run(args).await,
             Self::Report(args) => report::run(args, out).await,
             Self::Run(args) => run::run(args, out).await,
             Self::Symbols(args) => symbols::run(args, out).await,

@@ -35,6 +35,9 @@ enum Verb {
         /// Where to post the suspects for its alerts
         #[arg(long, value_name = "URL")]
         webhook: Option<String>,
+        /// On Kubernetes, the image with the compiler, in which its commits are built and run
+        #[arg(long, value_name = "REF")]
+        build_image: Option<String>,
     },
     /// List the registered programs
     List {
@@ -47,7 +50,7 @@ enum Verb {
         /// The program's name
         name: String,
     },
-    /// Change a program's repository or webhook
+    /// Change a program's repository, webhook or build image
     Update {
         /// The program's name
         name: String,
@@ -57,12 +60,15 @@ enum Verb {
             env = "INQUEST_REPO",
             hide_env_values = true,
             value_name = "DIR",
-            required_unless_present = "webhook"
+            required_unless_present_any = ["webhook", "build_image"]
         )]
         repo: Option<PathBuf>,
         /// Where to post the suspects for its alerts; empty for nowhere
         #[arg(long, value_name = "URL")]
         webhook: Option<String>,
+        /// On Kubernetes, the image with the compiler, in which its commits are built and run; empty for each build's own
+        #[arg(long, value_name = "REF")]
+        build_image: Option<String>,
     },
 }
 
@@ -70,22 +76,29 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let client = args.server.connect()?;
     let mut service = client.of(CommitSearchServiceClient::new);
     let program = match args.verb {
-        Verb::Register { name, repo, webhook } => {
+        Verb::Register { name, repo, webhook, build_image } => {
             let mut request = creation(&client, &name, &repo)?;
-            request.program.get_or_insert_default().webhook_uri = webhook.unwrap_or_default();
+            let program = request.program.get_or_insert_default();
+            (program.webhook_uri, program.build_image) =
+                (webhook.unwrap_or_default(), build_image.unwrap_or_default());
             service.create_program(request).await?
         }
         Verb::Show { name } => {
             service.get_program(GetProgramRequest { name: resource_name(&client, name)? }).await?
         }
-        Verb::Update { name, repo, webhook } => {
-            let fields = [repo.as_ref().map(|_| "repository"), webhook.as_ref().map(|_| "webhook_uri")];
+        Verb::Update { name, repo, webhook, build_image } => {
+            let fields = [
+                repo.as_ref().map(|_| "repository"),
+                webhook.as_ref().map(|_| "webhook_uri"),
+                build_image.as_ref().map(|_| "build_image"),
+            ];
             let update_mask =
                 Some(FieldMask { paths: fields.into_iter().flatten().map(str::to_owned).collect() });
             let program = Program {
                 name: resource_name(&client, name)?,
                 repository: repo.as_deref().map(address).transpose()?.unwrap_or_default(),
                 webhook_uri: webhook.unwrap_or_default(),
+                build_image: build_image.unwrap_or_default(),
                 ..Program::default()
             };
             service.update_program(UpdateProgramRequest { program: Some(program), update_mask }).await?
@@ -131,13 +144,14 @@ pub(super) fn address(path: &Path) -> Result<String> {
 }
 
 fn table(programs: &[Program]) -> Table {
-    let mut table = Table::new(["program", "repository", "webhook", "registered"]);
+    let mut table = Table::new(["program", "repository", "webhook", "registered", "build image"]);
     for program in programs {
         table.row([
             &program.id,
             &program.repository,
             &program.webhook_uri,
             &output::time(program.create_time),
+            &program.build_image,
         ]);
     }
     table

@@ -83,13 +83,28 @@ pub(super) struct Quota {
     /// How many investigations may open by themselves [default: the server's setting]
     #[arg(long, value_name = "N")]
     investigations_per_hour: Option<u32>,
+    /// How many Kubernetes Jobs it may have at once, over all replicas [default: the server's setting]
+    #[arg(long, value_name = "N")]
+    concurrent_jobs: Option<u32>,
 }
 
 impl From<Quota> for v1::Quota {
     fn from(
-        Quota { reports_per_minute, labels_per_minute, upload_mib_per_day, investigations_per_hour }: Quota,
+        Quota {
+            reports_per_minute,
+            labels_per_minute,
+            upload_mib_per_day,
+            investigations_per_hour,
+            concurrent_jobs,
+        }: Quota,
     ) -> Self {
-        Self { reports_per_minute, labels_per_minute, upload_mib_per_day, investigations_per_hour }
+        Self {
+            reports_per_minute,
+            labels_per_minute,
+            upload_mib_per_day,
+            investigations_per_hour,
+            concurrent_jobs,
+        }
     }
 }
 
@@ -139,6 +154,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
                 ("quota.labels_per_minute", quota.labels_per_minute),
                 ("quota.upload_mib_per_day", quota.upload_mib_per_day),
                 ("quota.investigations_per_hour", quota.investigations_per_hour),
+                ("quota.concurrent_jobs", quota.concurrent_jobs),
             ];
             let given = switches.into_iter().filter_map(|(path, value)| value.and(Some(path)));
             let given = given.chain(limits.into_iter().filter_map(|(path, value)| value.and(Some(path))));
@@ -185,6 +201,7 @@ fn table(projects: &[Project]) -> Table {
             (quota.labels_per_minute, "labels/min"),
             (quota.upload_mib_per_day, "MiB/day"),
             (quota.investigations_per_hour, "investigations/h"),
+            (quota.concurrent_jobs, "Jobs at once"),
         ];
         let limits: Vec<_> =
             limits.into_iter().filter_map(|(limit, unit)| Some(format!("{} {unit}", limit?))).collect();

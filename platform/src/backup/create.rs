@@ -33,7 +33,8 @@ use crate::{
 };
 
 /// These records of the registry belong to one installation, and not to its data.
-const OF_INSTALLATION: [&str; 9] = [
+const OF_INSTALLATION: [&str; 10] = [
+    access::SERVICE_KEY_PREFIX,
     ADDRESSES,
     HOSTS,
     PAUSES,

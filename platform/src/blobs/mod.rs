@@ -27,6 +27,8 @@ use crate::{
 pub const MAX_BLOB_BYTES: usize = 512 << 20;
 
 const COLLECTION: &str = "blobs";
+/// Reports may fill this much of the room for blobs. The rest lets investigations and uploads of symbols go on.
+const SHARE_OF_REPORTS: f64 = 0.9;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 
 #[derive(Clone)]
@@ -54,11 +56,20 @@ trait Shelf: Send + Sync {
     async fn remove_expired(&self, now: SystemTime) -> Result<()>;
     /// Each key with its expiry.
     async fn list(&self) -> Result<Vec<(String, SystemTime)>>;
+    /// The bytes that all blobs take and the most that they may, if there is a limit.
+    async fn usage(&self) -> Result<Option<(u64, u64)>> {
+        Ok(None)
+    }
 }
 
 impl Blobs {
     pub(crate) fn in_folder(folder: &Path, damage: &DamageLog) -> Result<Self> {
         Ok(Self::new(files::Files::open(folder, damage)?, folder, damage))
+    }
+
+    /// Blobs in a folder, for a process that is no server.
+    pub fn private(folder: &Path) -> Result<Self> {
+        Self::in_folder(&folder.join(COLLECTION), &DamageLog::of(folder))
     }
 
     pub(crate) async fn on_nats(nats: &Nats, damage: &DamageLog) -> Result<Self> {
@@ -153,6 +164,18 @@ impl Blobs {
         M::decode(self.get(project, blob).await?).map_err(|error| {
             Error::Invalid(format!("{} does not hold the expected message: {error}", blob.name))
         })
+    }
+
+    /// How many more bytes of reports' dumps and attachments fit.
+    pub async fn room_for_reports(&self) -> Result<u64> {
+        let room =
+            |(used, limit): (u64, u64)| ((limit as f64 * SHARE_OF_REPORTS) as u64).saturating_sub(used);
+        Ok(self.shelf.usage().await?.map_or(u64::MAX, room))
+    }
+
+    /// The share of their room that blobs take, if there is a limit.
+    pub(crate) async fn fullness(&self) -> Result<Option<f64>> {
+        Ok(self.shelf.usage().await?.map(|(used, limit)| used as f64 / limit as f64))
     }
 
     /// For a backup: each key with its expiry.

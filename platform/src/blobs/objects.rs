@@ -47,6 +47,8 @@ const MAX_SILENCES: usize = 20;
 pub(super) struct Objects {
     context: Context,
     stream: Stream,
+    /// It is checked here, since a stream at its own limit would also refuse to move an expiry on.
+    max_bytes: Option<u64>,
 }
 
 /// An object's record, or the marker that an earlier release left for a deleted object.
@@ -64,7 +66,11 @@ impl Objects {
             allow_rollup: true,
             ..Config::default()
         };
-        Ok(Self { context: nats.context.clone(), stream: nats.stream(config).await? })
+        Ok(Self {
+            context: nats.context.clone(),
+            stream: nats.stream(config).await?,
+            max_bytes: nats.max_blob_bytes,
+        })
     }
 
     async fn last_message(&self, subject: &str) -> Result<Option<StreamMessage>> {
@@ -207,6 +213,9 @@ impl Shelf for Objects {
         if self.extend(key, expiry).await? {
             return Ok(());
         }
+        if self.usage().await?.is_some_and(|(used, limit)| used + content.len() as u64 > limit) {
+            return Err(Error::NoRoomForBlob);
+        }
         let info = new_object(key, content.len(), expiry);
         let chunks = format!("{CHUNKS}{}", info.nuid);
         if let Err(error) = self.write_chunks(&chunks, &content).await {
@@ -281,6 +290,12 @@ impl Shelf for Objects {
             }
         }
         self.remove_orphans(&records, now).await
+    }
+
+    async fn usage(&self) -> Result<Option<(u64, u64)>> {
+        let Some(limit) = self.max_bytes else { return Ok(None) };
+        let info = self.stream.get_info().await.map_err(Error::nats("measure the blobs"))?;
+        Ok(Some((info.state.bytes, limit)))
     }
 
     async fn list(&self) -> Result<Vec<(String, SystemTime)>> {

@@ -24,6 +24,7 @@ use std::{
     io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     sync::Arc,
+    time::Duration,
 };
 
 use axum::{Router, middleware, response::IntoResponse};
@@ -38,17 +39,24 @@ pub use ports::CallGuard;
 pub use route::Routing;
 pub use running::{Ending, Running};
 use tokio::{io::DuplexStream, net::TcpListener};
-use tonic::{body::Body, server::NamedService, service::Routes, transport};
+use tonic::{
+    body::Body,
+    server::NamedService,
+    service::Routes,
+    transport::{self, server::TcpIncoming},
+};
 use tonic_health::{ServingStatus, server::health_reporter};
 
 use crate::{
-    Engine, Error, Platform, Result, Store, api, connection, folder,
+    Engine, Error, Platform, Result, Store, Tls, api, connection, folder,
     hosting::{self, Hosted, Orders, SIZES},
     store,
 };
 
 /// The longest request to the services that need no token.
 const MAX_OPEN_REQUEST_BYTES: usize = 4 << 10;
+/// Notices a client that has vanished under a long call.
+const PING_INTERVAL: Duration = Duration::from_secs(10);
 
 /// A server that has its ports and takes services, but does not answer yet.
 pub struct Server {
@@ -64,6 +72,8 @@ pub struct Server {
     guards: BTreeMap<&'static str, CallGuard>,
     services: Vec<&'static str>,
     http_routes: Router,
+    /// Why the process cannot do its work, if it cannot.
+    defect: Option<String>,
 }
 
 impl Server {
@@ -87,6 +97,7 @@ impl Server {
             guards: BTreeMap::new(),
             services: Vec::new(),
             http_routes: Router::new(),
+            defect: None,
             platform,
             config,
             grpc,
@@ -166,6 +177,29 @@ impl Server {
         self.routes = std::mem::take(&mut self.routes).add_service(service);
     }
 
+    /// Serves gRPC services that check their callers themselves on a port of their own, and returns its address.
+    /// The port has the server's certificate, and asks its clients for none.
+    pub fn serve_apart(&self, address: SocketAddr, routes: Routes) -> Result<SocketAddr> {
+        let mut server = transport::Server::builder().http2_keepalive_interval(Some(PING_INTERVAL));
+        if let Some(tls) = (Tls { client_authority: None, ..self.config.tls.clone() }).for_server()? {
+            server = server.tls_config(tls).map_err(Error::tls)?;
+        }
+        let bound = TcpIncoming::bind(address).and_then(|incoming| Ok((incoming.local_addr()?, incoming)));
+        let (address, incoming) =
+            bound.map_err(|cause| Error::Io { action: format!("listen on {address}"), cause })?;
+        let serving = server.add_routes(routes).serve_with_incoming(incoming.with_nodelay(Some(true)));
+        self.platform.spawn("a gRPC listener", async move {
+            serving.await.map_err(|it| Error::Invalid(it.to_string()))
+        });
+        Ok(address)
+    }
+
+    /// Keeps the process from ever being ready, for this reason.
+    pub fn note_defect(&mut self, reason: String) {
+        tracing::error!("{reason}");
+        self.defect = Some(reason);
+    }
+
     /// Has each call of a gRPC service answered by the replicas that hold what it is about.
     pub fn route(&mut self, service: &'static str, routing: Routing) {
         self.routings.insert(service, routing);
@@ -192,6 +226,13 @@ impl Server {
             health.set_service_status(service, ServingStatus::Serving).await;
         }
         crate::erasure::replica::catch_up(&platform).await?;
+        // A process without state, such as the console's, may have no right to remove blobs.
+        if platform.replica().is_first() && platform.hosting.all().values().any(|it| it.orders.is_some()) {
+            platform.spawn(
+                "the sweep of blobs",
+                platform.blobs().clone().sweep_regularly(platform.registry().clone()),
+            );
+        }
         let table = Arc::new(route::Table { platform: platform.clone(), routings: self.routings });
         let methods = measure::methods(self.config.extra_methods);
         let (forwarder, forwarded) = (platform.clone(), methods.clone());
@@ -226,7 +267,7 @@ impl Server {
 
         let running =
             Running::new(platform.clone(), reachable(self.grpc.1), reachable(self.http.1), &self.config);
-        let probes = probes::Probes::new(platform.clone(), running.draining.clone());
+        let probes = probes::Probes::new(platform.clone(), running.draining.clone(), self.defect);
         platform.spawn("the health service", probes.clone().report_to(health));
         let http_routes =
             self.http_routes.layer(middleware::from_fn(measure::request)).merge(probes.routes());

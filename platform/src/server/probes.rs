@@ -10,7 +10,9 @@ use axum::{
 use tokio_util::sync::CancellationToken;
 use tonic_health::{ServingStatus, server::HealthReporter};
 
-use crate::{Key, Platform, Result, blocking, bus::WORK, consume::DeadLetter, folder, metrics};
+use crate::{
+    Key, Platform, Result, blocking, bus::WORK, consume::DeadLetter, folder, metrics, shared::PROBE_KEY,
+};
 
 const BUS_TIMEOUT: Duration = Duration::from_secs(2);
 const HEALTH_INTERVAL: Duration = Duration::from_secs(2);
@@ -21,11 +23,12 @@ const MIN_FREE_BYTES: u64 = 16 << 20;
 pub(super) struct Probes {
     platform: Platform,
     draining: CancellationToken,
+    defect: Option<String>,
 }
 
 impl Probes {
-    pub(super) fn new(platform: Platform, draining: CancellationToken) -> Self {
-        Self { platform, draining }
+    pub(super) fn new(platform: Platform, draining: CancellationToken, defect: Option<String>) -> Self {
+        Self { platform, draining, defect }
     }
 
     pub(super) fn routes(self) -> Router {
@@ -47,6 +50,11 @@ impl Probes {
         loop {
             let is_ready = self.problem().await.is_none();
             metrics::READY.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(f64::from(is_ready));
+            if let Ok(Ok(Some(share))) =
+                tokio::time::timeout(BUS_TIMEOUT, self.platform.blobs().fullness()).await
+            {
+                metrics::BLOB_FULLNESS.with_label_values::<&str>(&[]).set(share);
+            }
             let status = if is_ready { ServingStatus::Serving } else { ServingStatus::NotServing };
             health.set_service_status("", status).await;
             if self.draining.is_cancelled() {
@@ -57,16 +65,23 @@ impl Probes {
     }
 
     /// A replica that rests is ready: it takes backups, and passes calls on.
-    async fn problem(&self) -> Option<&'static str> {
+    async fn problem(&self) -> Option<String> {
         if self.draining.is_cancelled() {
-            return Some("shutting down");
+            return Some("shutting down".into());
         }
         if !matches!(tokio::time::timeout(BUS_TIMEOUT, self.platform.log(WORK).extent()).await, Ok(Ok(_))) {
-            return Some("the bus does not answer");
+            return Some("the bus does not answer".into());
         }
-        folder::free_bytes(&self.platform.data)
-            .is_ok_and(|free| free < MIN_FREE_BYTES)
-            .then_some("the disk is full")
+        // A NATS server that is out of room still answers questions.
+        if self.platform.registry().store().is_none() {
+            match tokio::time::timeout(BUS_TIMEOUT, self.platform.memos().put(PROBE_KEY, &true)).await {
+                Ok(Ok(())) => {}
+                Ok(Err(error)) => return Some(format!("the bus takes no writes: {error}")),
+                Err(_) => return Some("the bus takes no writes".into()),
+            }
+        }
+        let is_full = folder::free_bytes(&self.platform.data).is_ok_and(|free| free < MIN_FREE_BYTES);
+        is_full.then(|| "the disk is full".into()).or_else(|| self.defect.clone())
     }
 
     fn measure(&self) -> Vec<u8> {

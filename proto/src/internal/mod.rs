@@ -3,6 +3,7 @@
 mod attachment;
 mod context;
 mod erasure;
+mod image;
 mod jobs;
 mod matching;
 mod methods;
@@ -13,6 +14,7 @@ mod trace;
 mod verification;
 
 pub use erasure::{Reach, Target};
+pub use image::{Image, ImageRegistry};
 pub use jobs::run_job;
 pub use methods::{Method, methods};
 pub use snapshots::restore_snapshot;

@@ -12,7 +12,7 @@ use inquest_proto::v1::event::Data;
 use inquest_proto::v1::{Build, BuildDeployed, BuildRegistered, CreateBuildRequest, Deployment};
 use tonic::Status;
 
-use super::programs::MAX_ADDRESS_BYTES;
+use super::programs::{MAX_ADDRESS_BYTES, checked_image};
 use super::{is_retry, releases, snapshots};
 use crate::catalog::{self, BuildRecord};
 use crate::lineage::{Lineage, order};
@@ -47,14 +47,18 @@ pub(super) async fn create(
         Some(first) if retried(&first) => return Ok(first.build),
         Some(mut first) => {
             first.build = same_build(first.build, &build)?;
+            // A pipeline may push the image after it has made the release.
+            if !build.image.is_empty() {
+                first.build.image = build.image;
+            }
             // Submodules or LFS files that were missing at first may have been fetched this time.
             if build.snapshot.is_some()
                 && build.snapshot_problems.len() <= first.build.snapshot_problems.len()
             {
                 (first.build.snapshot, first.build.snapshot_problems) =
                     (build.snapshot, build.snapshot_problems);
-                txn.put(key, &first);
             }
+            txn.put(key, &first);
             first.build
         }
         None => {
@@ -145,6 +149,7 @@ async fn describe(service: &Service, program: &ProgramName, mut wanted: Build) -
             build_ids: wanted.build_ids,
             hotfix_of: wanted.hotfix_of,
             sources: wanted.sources,
+            image: wanted.image,
             create_time: Some(now()),
             ..Build::default()
         };
@@ -188,6 +193,7 @@ fn checked_build(mut build: Build) -> Result<Build, Status> {
             ));
         }
     }
+    build.image = checked_image("build.image", &build.image)?;
     build.hotfix_of = build.hotfix_of.trim().to_owned();
     if build.hotfix_of == build.version {
         return Err(invalid_field("build.hotfix_of", "names the build itself"));
@@ -209,7 +215,7 @@ fn checked_build(mut build: Build) -> Result<Build, Status> {
     Err(invalid_field("build.sources", problem))
 }
 
-/// A registered build never changes, so a second registration that says anything new is refused.
+/// Only the image of a registered build changes, so a second registration that says anything else is refused.
 fn same_build(first: Build, second: &Build) -> Result<Build, Status> {
     let difference = if first.commit != second.commit {
         format!("at the commit {}", first.commit)

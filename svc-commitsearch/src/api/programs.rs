@@ -1,6 +1,7 @@
 //! Registers and changes programs.
 
 use inquest_platform::{invalid_field, not_found};
+use inquest_proto::internal::Image;
 use inquest_proto::names::ProgramName;
 use inquest_proto::time::now;
 use inquest_proto::v1::{CreateProgramRequest, Program};
@@ -12,7 +13,7 @@ use crate::catalog::{self, ProgramRecord};
 use crate::repositories::Address;
 
 pub(super) const MAX_ADDRESS_BYTES: usize = 4096;
-const CHANGEABLE: [&str; 3] = ["repository", "webhook_uri", "*"];
+const CHANGEABLE: [&str; 4] = ["repository", "webhook_uri", "build_image", "*"];
 
 pub(super) async fn create(
     service: &Service,
@@ -26,6 +27,7 @@ pub(super) async fn create(
     let program = Program {
         name: name.to_string(),
         id: name.id().to_owned(),
+        build_image: checked_image("program.build_image", &wanted.build_image)?,
         webhook_uri: service.courier.check(&wanted.webhook_uri)?,
         repository: check_repository(service, name, &wanted.repository).await?,
         create_time: Some(now()),
@@ -60,7 +62,7 @@ pub(super) async fn update(
     if let Some(field) = mask.iter().find(|field| !CHANGEABLE.contains(&field.as_str())) {
         return Err(invalid_field(
             "update_mask",
-            format!("{field:?} cannot be changed; only repository and webhook_uri can"),
+            format!("{field:?} cannot be changed; only repository, webhook_uri and build_image can"),
         ));
     }
     let current = catalog::program(&service.store, name)?.program;
@@ -76,6 +78,9 @@ pub(super) async fn update(
         true => Some(service.courier.check(&wanted.webhook_uri)?),
         false => None,
     };
+    let build_image = changes("build_image", &wanted.build_image, &current.build_image)
+        .then(|| checked_image("program.build_image", &wanted.build_image))
+        .transpose()?;
     let repository = match changes("repository", &wanted.repository, &current.repository) {
         true => Some(check_repository(service, name, &wanted.repository).await?),
         false => None,
@@ -88,6 +93,9 @@ pub(super) async fn update(
         record.program.repository.clone_from(public);
         record.seal_repository(sealer, &wanted.repository);
     }
+    if let Some(image) = build_image {
+        record.program.build_image = image;
+    }
     if let Some(public) = webhook {
         record.program.webhook_uri = public;
         record.seal_webhook(sealer, &wanted.webhook_uri);
@@ -98,6 +106,15 @@ pub(super) async fn update(
         service.repositories.release(name, Some(&Address::new(name.project(), public)?)).await?;
     }
     Ok(record.program)
+}
+
+/// An empty reference names no image.
+pub(super) fn checked_image(field: &str, reference: &str) -> Result<String, Status> {
+    let reference = reference.trim();
+    if !reference.is_empty() {
+        reference.parse::<Image>().map_err(|problem| invalid_field(field, problem))?;
+    }
+    Ok(reference.to_owned())
 }
 
 /// Makes the program an owner of a repository that it can read, and returns that without credentials.

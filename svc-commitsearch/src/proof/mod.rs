@@ -11,6 +11,7 @@
 mod challenge;
 mod expected;
 mod history;
+mod lookahead;
 mod output;
 mod trial;
 mod wording;
@@ -56,6 +57,14 @@ const MAX_IDLE_ROUNDS: usize = 3;
 pub trait JobRunner {
     /// Carries out the job on a commit's snapshot. The same `key` within one proof means the same job.
     fn run(&mut self, key: &str, snapshot: Vec<u8>, job: Job) -> Result<job::Result, Halt>;
+
+    /// How many jobs could run beside the next one, and keep nobody else waiting.
+    fn spare_workers(&mut self) -> usize {
+        0
+    }
+
+    /// Begins a job that [`JobRunner::run`] may ask for later.
+    fn start(&mut self, _key: &str, _snapshot: Vec<u8>, _job: Job) {}
 
     /// Tells of the commits that have been tried so far.
     fn progress(&mut self, so_far: &Verification);
@@ -125,6 +134,7 @@ pub fn prove(case: Case, runner: &mut dyn JobRunner) -> (Verification, Range) {
         expected: None,
         inputs: Vec::new(),
         challenged: HashSet::new(),
+        started_ahead: HashSet::new(),
         contested: None,
         widenings: 0,
         jobs: 0,
@@ -147,6 +157,7 @@ struct Proof<'a, 'r> {
     /// there are none, the user's test is run.
     inputs: Vec<TestInput>,
     challenged: HashSet<CommitId>,
+    started_ahead: HashSet<CommitId>,
     /// The commit that broke the reproducer, when other calls failed in the same way before it.
     contested: Option<CommitId>,
     widenings: u32,
@@ -178,7 +189,10 @@ impl Proof<'_, '_> {
             Step::Test(_) if self.history.skipped_count() >= MAX_SKIPPED && self.is_blocked() => {
                 Some(Conclusion::Undecided)
             }
-            Step::Test(commit) => self.try_until(commit, self.passes_for_search()).map(|_| None)?,
+            Step::Test(commit) => {
+                self.start_next_steps(commit, self.passes_for_search());
+                self.try_until(commit, self.passes_for_search()).map(|_| None)?
+            }
             Step::Done(Verdict::Undecided(_)) => Some(Conclusion::Undecided),
             Step::Done(Verdict::OlderThanGood(commit)) => {
                 (self.has_lasted(commit)? && !self.widen()).then_some(Conclusion::OlderThanGood(commit))
@@ -288,6 +302,7 @@ impl Proof<'_, '_> {
             // A commit that has only passed so far is no evidence that the failure has lasted.
             let is_settled = |commit| self.history.observation(commit, u32::MAX).is_some();
             let Some(sample) = persistence.next_sample(is_settled).filter(|_| has_room) else { break };
+            self.start_next_samples(&persistence);
             // One run mostly settles it, so the many runs that rule out luck follow only a pass.
             if self.try_until(sample, 1)? == Observation::Passes {
                 self.repeat_until(self.case.range.bad, RUNS_AT_CULPRIT.0)?;

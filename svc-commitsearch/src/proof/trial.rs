@@ -27,32 +27,24 @@ impl Proof<'_, '_> {
         if self.history.commit_count() >= MAX_COMMITS && !self.history.has_tried(commit) {
             return Err(Halt::TooLong);
         }
-        let runs = runs.clamp(1, Job::MAX_ROUNDS);
-        let sightings = match self.case.test.clone().filter(|_| self.inputs.is_empty()) {
-            Some(mut test) => {
-                test.files.append(&mut self.matcher.carried_files(commit));
-                if let Err(problem) = test.check() {
-                    let reason = format!("with the files that a later commit changed, the test {problem}");
-                    self.history.record(commit, Sighting::new(Seen::Nothing, reason));
-                    return Ok(());
-                }
-                let report = self.case.report.map(|report| v1::Trace::from(report).abridged());
-                let target = Target { manifest: self.case.manifest.clone(), report, ..Target::default() };
-                match self.run_job(commit, target, Work::Check(test), runs)? {
-                    Ok(job::Result::Checked(mut first)) => {
-                        let later = std::mem::take(&mut first.later_rounds);
-                        [first]
-                            .into_iter()
-                            .chain(later)
-                            .map(|check| self.judge_check(commit, check))
-                            .collect()
-                    }
-                    other => vec![other.err().ok_or_else(unexpected_result)?],
-                }
+        let sightings = match self.trial(commit, runs)? {
+            Err(reason) => {
+                self.history.record(commit, Sighting::new(Seen::Nothing, reason));
+                return Ok(());
             }
-            None => {
+            Ok((target, work @ Work::Check(_), runs)) => match self.run_job(commit, target, work, runs)? {
+                Ok(job::Result::Checked(mut first)) => {
+                    let later = std::mem::take(&mut first.later_rounds);
+                    [first]
+                        .into_iter()
+                        .chain(later)
+                        .map(|check| self.judge_check(commit, check))
+                        .collect::<Vec<_>>()
+                }
+                other => vec![other.err().ok_or_else(unexpected_result)?],
+            },
+            Ok((.., runs)) => {
                 let inputs = self.inputs.clone();
-                let runs = runs.min((Job::MAX_STACKS / inputs.len()) as u32);
                 let all = self.run_inputs(commit, &inputs, runs)?;
                 all.chunks(inputs.len())
                     .filter_map(|round| round.iter().max_by_key(|it| it.seen).cloned())
@@ -64,6 +56,43 @@ impl Proof<'_, '_> {
         Ok(())
     }
 
+    /// The target, the work and the rounds of the job that tries a commit. The inner error says why there is none.
+    pub(super) fn trial(
+        &mut self,
+        commit: CommitId,
+        runs: u32,
+    ) -> Result<Result<(Target, Work, u32), String>, Halt> {
+        let runs = runs.clamp(1, Job::MAX_ROUNDS);
+        let Some(mut test) = self.case.test.clone().filter(|_| self.inputs.is_empty()) else {
+            let (target, crash) = self.reproducer_target().ok_or_else(unexpected_result)?;
+            let runs = runs.min((Job::MAX_STACKS / self.inputs.len()) as u32);
+            return Ok(Ok((target, work_of(&self.inputs, &crash), runs)));
+        };
+        test.files.append(&mut self.matcher.carried_files(commit));
+        if let Err(problem) = test.check() {
+            return Ok(Err(format!("with the files that a later commit changed, the test {problem}")));
+        }
+        let report = self.case.report.map(|report| v1::Trace::from(report).abridged());
+        Ok(Ok((
+            Target { manifest: self.case.manifest.clone(), report, ..Target::default() },
+            Work::Check(test),
+            runs,
+        )))
+    }
+
+    /// A job with its key.
+    pub(super) fn job(
+        &self,
+        commit: CommitId,
+        target: Target,
+        work: Work,
+        round_count: u32,
+    ) -> (String, Job) {
+        // The count of earlier runs tells a repetition from the job that it repeats.
+        let key = format!("{commit} {} {round_count} {work:?}", self.history.rate(commit).runs);
+        (key, Job { target: Some(target), work: Some(work), round_count, ..Job::default() })
+    }
+
     /// One sighting for each input, round after round, or a single one for a commit that cannot be run.
     pub(super) fn run_inputs(
         &mut self,
@@ -72,10 +101,7 @@ impl Proof<'_, '_> {
         rounds: u32,
     ) -> Result<Vec<Sighting>, Halt> {
         let Some((target, crash)) = self.reproducer_target() else { return Err(unexpected_result()) };
-        // The job needs the crash only to know whether to wait for a hang.
-        let expected = Some((&crash).into());
-        let work = RunWork { inputs: inputs.to_vec(), expected, ignore_lines: true, ..RunWork::default() };
-        match self.run_job(commit, target, Work::Run(work), rounds)? {
+        match self.run_job(commit, target, work_of(inputs, &crash), rounds)? {
             Ok(job::Result::Ran(ran)) if !ran.results.is_empty() => {
                 Ok(ran.results.iter().map(|result| self.judge_run(&crash, commit, result)).collect())
             }
@@ -105,9 +131,7 @@ impl Proof<'_, '_> {
             Ok(snapshot) => snapshot.tar_gz,
             Err(error) => return Ok(Err(Sighting::new(Seen::Nothing, error.to_string()))),
         };
-        // The count of earlier runs tells a repetition from the job that it repeats.
-        let key = format!("{commit} {} {round_count} {work:?}", self.history.rate(commit).runs);
-        let job = Job { target: Some(target), work: Some(work), round_count, ..Job::default() };
+        let (key, job) = self.job(commit, target, work, round_count);
         let failure = match self.runner.run(&key, snapshot, job)? {
             job::Result::Failure(failure) => failure,
             result => return Ok(Ok(result)),
@@ -184,6 +208,16 @@ impl Proof<'_, '_> {
         let trace = traces.iter().find(|trace| Some(&trace.kind) == kind).or(traces.first()).cloned();
         Sighting { seen, reason, log: check.log, trace }
     }
+}
+
+/// The job needs the crash only to know whether to wait for a hang.
+fn work_of(inputs: &[TestInput], crash: &Trace) -> Work {
+    Work::Run(RunWork {
+        inputs: inputs.to_vec(),
+        expected: Some(crash.into()),
+        ignore_lines: true,
+        ..RunWork::default()
+    })
 }
 
 /// An instrumented program shows only its own frames.

@@ -1,13 +1,18 @@
 //! Has the symex service carry out a proof's jobs, and announces the proof's progress.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use inquest_platform::{CancellationToken, ids};
 use inquest_proto::internal::run_job;
+use inquest_proto::internal::v1::CountSpareWorkersRequest;
+use inquest_proto::internal::v1::capacity_service_client::CapacityServiceClient;
 use inquest_proto::names::ProgramName;
 use inquest_proto::v1::event::Data;
+use inquest_proto::v1::symex_service_client::SymexServiceClient;
 use inquest_proto::v1::{
-    CreateJobRequest, Investigation, Job, Verification, VerificationProgressed, job, target,
+    Build, CancelJobRequest, CreateJobRequest, Investigation, Job, Program, Verification,
+    VerificationProgressed, job, target,
 };
 use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep_until, timeout_at};
@@ -25,6 +30,8 @@ pub(super) struct SymexJobs {
     pub(super) runtime: Handle,
     pub(super) service: Service,
     pub(super) program: ProgramName,
+    /// These name the image to work in.
+    pub(super) registration: (Program, Build),
     pub(super) investigation: String,
     pub(super) revision: u32,
     pub(super) deadline: Instant,
@@ -34,15 +41,36 @@ pub(super) struct SymexJobs {
     pub(super) stopped: CancellationToken,
     /// The call that ended the proof, if one did.
     pub(super) failed_call: Option<Status>,
+    /// The names of the jobs that were started ahead and have not been asked for, by their keys.
+    pub(super) unasked: HashMap<String, String>,
 }
 
 impl JobRunner for SymexJobs {
     fn run(&mut self, key: &str, snapshot: Vec<u8>, job: Job) -> Result<job::Result, Halt> {
+        self.unasked.remove(key);
         let result =
             self.runtime.block_on(self.stopped.run_until_cancelled(self.result_of(key, snapshot, job)));
         result
             .ok_or(Halt::Interrupted)?
             .unwrap_or_else(|status| Err(Halt::Refused(self.failed_call.insert(status).message().to_owned())))
+    }
+
+    fn spare_workers(&mut self) -> usize {
+        let mut symex = CapacityServiceClient::new(self.service.platform.connection());
+        let request = CountSpareWorkersRequest { investigation: self.investigation.clone() };
+        let answer =
+            self.runtime.block_on(self.stopped.run_until_cancelled(symex.count_spare_workers(request)));
+        answer.and_then(Result::ok).map_or(0, |answer| answer.get_ref().count as usize)
+    }
+
+    fn start(&mut self, key: &str, snapshot: Vec<u8>, job: Job) {
+        let create = async {
+            let request = self.request(key, "", self.complete(snapshot, job).await?);
+            SymexServiceClient::new(self.service.platform.connection()).create_job(request).await
+        };
+        if let Some(Ok(created)) = self.runtime.block_on(self.stopped.run_until_cancelled(create)) {
+            self.unasked.insert(key.to_owned(), created.into_inner().name);
+        }
     }
 
     fn progress(&mut self, so_far: &Verification) {
@@ -66,26 +94,45 @@ impl JobRunner for SymexJobs {
 }
 
 impl SymexJobs {
+    /// Frees the workers whose results the proof has not needed.
+    pub(super) fn cancel_unasked(&mut self) {
+        let mut symex = SymexServiceClient::new(self.service.platform.connection());
+        for (_, name) in self.unasked.drain() {
+            self.runtime
+                .block_on(self.stopped.run_until_cancelled(symex.cancel_job(CancelJobRequest { name })));
+        }
+    }
+
+    /// Gives a job its source, its image and its investigation.
+    async fn complete(&self, snapshot: Vec<u8>, mut job: Job) -> Result<Job, Status> {
+        let stored =
+            self.service.platform.blobs().put(self.program.project(), snapshot, SNAPSHOT_LIFETIME).await?;
+        let (program, build) = &self.registration;
+        let mut target = job.target.take().unwrap_or_default().in_image_of(program, build);
+        target.program = Some(target::Program::Snapshot(stored));
+        Ok(Job { target: Some(target), investigation: self.investigation.clone(), ..job })
+    }
+
+    fn request(&self, key: &str, salt: &str, job: Job) -> CreateJobRequest {
+        let request_id = ids::derived(&[&self.investigation, key, salt]);
+        CreateJobRequest { parent: self.program.to_string(), job: Some(job), request_id }
+    }
+
     async fn result_of(
         &self,
         key: &str,
         snapshot: Vec<u8>,
-        mut job: Job,
+        job: Job,
     ) -> Result<Result<job::Result, Halt>, Status> {
         if let Some(halt) = self.halt() {
             return Ok(Err(halt));
         }
-        let stored =
-            self.service.platform.blobs().put(self.program.project(), snapshot, SNAPSHOT_LIFETIME).await?;
-        job.investigation.clone_from(&self.investigation);
-        job.target.get_or_insert_default().program = Some(target::Program::Snapshot(stored));
+        let job = self.complete(snapshot, job).await?;
 
         // The same id finds the same job after a restart or a new label, so nothing is built twice.
         // Only a job that an earlier revision cancelled has to be made anew.
         for salt in [String::new(), self.revision.to_string()] {
-            let request_id = ids::derived(&[&self.investigation, key, &salt]);
-            let request =
-                CreateJobRequest { parent: self.program.to_string(), job: Some(job.clone()), request_id };
+            let request = self.request(key, &salt, job.clone());
             let abandoned = async {
                 self.cancelled.run_until_cancelled(sleep_until(self.deadline)).await;
             };

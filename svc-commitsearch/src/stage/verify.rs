@@ -7,7 +7,9 @@ use inquest_commitsearch_engine::{CommitId, Range, Repository};
 use inquest_platform::{CancellationToken, Task, blocking};
 use inquest_proto::names::ProgramName;
 use inquest_proto::time;
-use inquest_proto::v1::{Investigation, RankedElement, StageOutcome, TestInput, TestSuite, Verification};
+use inquest_proto::v1::{
+    Build, Investigation, Program, RankedElement, StageOutcome, TestInput, TestSuite, Verification,
+};
 use inquest_stacktrace::Trace;
 use prost::Message;
 use tokio::time::Instant;
@@ -15,6 +17,7 @@ use tonic::{Code, Status};
 
 use super::evidence;
 use super::jobs::SymexJobs;
+use crate::catalog::{self, BuildRecord, ProgramRecord};
 use crate::proof::{Case, Reproducer, ended, prove};
 use crate::{Error, Service};
 
@@ -60,6 +63,8 @@ pub(super) async fn run(service: &Service, task: &Task<Investigation>) -> Result
     let stopped = CancellationToken::new();
     let _stop_with_task = stopped.clone().drop_guard();
     let mut jobs = SymexJobs {
+        registration: registration(service, &program, investigation)?,
+        unasked: HashMap::new(),
         runtime: tokio::runtime::Handle::current(),
         service: service.clone(),
         program,
@@ -92,6 +97,9 @@ pub(super) async fn run(service: &Service, task: &Task<Investigation>) -> Result
             covered_files,
         };
         let (mut verification, range) = prove(case, &mut jobs);
+        if jobs.failed_call.is_none() {
+            jobs.cancel_unasked();
+        }
         if let Some(culprit) = verification.culprit.as_ref().and_then(|it| CommitId::from_hex(&it.sha)) {
             verification.culprit_lines = culprit_lines(&repository, &range, &lines, culprit);
         }
@@ -102,6 +110,18 @@ pub(super) async fn run(service: &Service, task: &Task<Investigation>) -> Result
         Some(status) if is_retryable(&status) && task.attempt < MAX_ATTEMPTS => Err(status),
         _ => Ok(verification),
     }
+}
+
+/// The program and the build as they are now, since their images may have been corrected.
+fn registration(
+    service: &Service,
+    program: &ProgramName,
+    investigation: &Investigation,
+) -> Result<(Program, Build), Status> {
+    let version = investigation.build.as_ref().map_or("", |build| &build.version);
+    let build = service.store.get::<BuildRecord>(&catalog::build_key(program, version))?;
+    let program = service.store.get::<ProgramRecord>(&catalog::program_key(program))?;
+    Ok((program.unwrap_or_default().program, build.unwrap_or_default().build))
 }
 
 /// What test generation has found, if it found a crash.

@@ -1,4 +1,4 @@
-//! What the machine offers to a build: the developer's shell, or a server's system.
+//! What the machine offers to a build: the developer's shell, a server's system, or a build's container image.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
@@ -8,8 +8,8 @@ use std::process::{self, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{env, fmt};
 
-use crate::Downloads;
 use crate::source::{entries, read_text};
+use crate::{Downloads, Image};
 
 pub const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// The directories that every sandbox can read.
@@ -31,6 +31,8 @@ struct Shell {
     variables: BTreeMap<OsString, OsString>,
     /// The root of the developer's work tree.
     clone: Option<PathBuf>,
+    /// The image whose environment this is, if it is no developer's.
+    image: Option<Image>,
     /// What toolchains have said about themselves, by the command that asked.
     answers: Mutex<HashMap<String, Option<String>>>,
 }
@@ -53,8 +55,53 @@ impl Host {
     pub fn shell(read_only: Vec<PathBuf>, repository: &Path) -> Self {
         let repository = repository.canonicalize().unwrap_or_default();
         let clone = repository.ancestors().find(|above| above.join(".git").exists()).map(Path::to_owned);
-        let shell = Shell { variables: env::vars_os().collect(), clone, answers: Mutex::default() };
+        let shell =
+            Shell { variables: env::vars_os().collect(), clone, image: None, answers: Mutex::default() };
         Self { shell: Some(Arc::new(shell)), ..Self::server(read_only) }
+    }
+
+    /// The image that this process runs in, with its variables and all its files.
+    pub fn in_image(read_only: Vec<PathBuf>, image: Image) -> Self {
+        let is_of_image = |name: &OsString| !name.to_string_lossy().starts_with("INQUEST_");
+        let mut variables: BTreeMap<_, _> = env::vars_os().filter(|(name, _)| is_of_image(name)).collect();
+        // The pod's user has no home. That of the image's user may hold its packages.
+        if let ([(_, home)], None) =
+            (&entries("/home")[..], env::home_dir().as_deref().and_then(Path::parent))
+        {
+            variables.insert("HOME".into(), home.into());
+        }
+        let clone = image.application.as_ref().map(|it| it.directory.clone());
+        let shell = Shell { variables, clone, image: Some(image), answers: Mutex::default() };
+        Self { shell: Some(Arc::new(shell)), ..Self::server(read_only) }
+    }
+
+    pub(crate) fn image(&self) -> Option<&Image> {
+        self.shell.as_ref()?.image.as_ref()
+    }
+
+    /// What every build and run may read besides the system's directories.
+    pub fn readable(&self) -> Vec<PathBuf> {
+        self.read_only
+            .iter()
+            .chain(self.image().into_iter().flat_map(|image| &image.readable))
+            .cloned()
+            .collect()
+    }
+
+    /// The variables with which an image sets up its application. Those that say where code is found, or that load
+    /// more of it, are left to each runtime.
+    pub(crate) fn settings_of_image(&self) -> impl Iterator<Item = (String, OsString)> {
+        let left_out =
+            regex!(r"^(HOME|HOSTNAME|PWD|TMPDIR|LD_PRELOAD|(PYTHON|NODE_|CLASS)?PATH|.*_(OPTS|OPTIONS))$");
+        let variables =
+            self.shell.iter().filter(|shell| shell.image.is_some()).flat_map(|shell| &shell.variables);
+        let named = variables.filter_map(|(name, value)| Some((name.to_str()?.to_owned(), value.clone())));
+        named.filter(|(name, _)| !left_out.is_match(name))
+    }
+
+    /// The directory of the repository that the clone's root stands for. An image may hold only a part of it.
+    pub(crate) fn clone_origin(&self) -> &str {
+        self.image().and_then(|image| image.application.as_ref()).map_or("", |it| &it.origin)
     }
 
     pub(crate) fn is_shell(&self) -> bool {
@@ -86,14 +133,17 @@ impl Host {
         Path::new(self.variable("HOME")?).canonicalize().ok()
     }
 
-    /// Where the directory at `path` is in the clone, if it is in it.
+    /// Where the directory at `path` is in the repository, if it is in the clone.
     pub(crate) fn in_clone(&self, path: &Path) -> Option<String> {
-        Some(path.strip_prefix(self.clone_root()?).ok()?.to_str()?.to_owned())
+        Some(inquest_manifest::join(
+            self.clone_origin(),
+            path.strip_prefix(self.clone_root()?).ok()?.to_str()?,
+        ))
     }
 
     /// The text of a file of the work tree. A link there was chosen by the project, so it is not followed.
     pub(crate) fn read_in_clone(&self, path: &str) -> Option<String> {
-        let path = self.clone_root()?.join(path);
+        let path = self.clone_root()?.join(Path::new(path).strip_prefix(self.clone_origin()).ok()?);
         read_text(&path.canonicalize().ok().filter(|real| *real == path)?)
     }
 

@@ -1,6 +1,6 @@
 //! Internal to Inquest: finds the toolchain and dependencies of a commit, and builds it.
 //!
-//! A [`Host`] is what the machine offers: the developer's shell, or a server's system. A [`Workspace`] holds one
+//! A [`Host`] is what the machine offers: the developer's shell, a server's system, or a build's [`Image`]. A [`Workspace`] holds one
 //! commit's files and the environment in which they build and run. Each runtime has a module with two
 //! functions: `provide` adds its toolchain and dependencies to the workspace, and `build` builds the commit.
 //! [`prepare`] picks the runtimes that a test needs, and gives an [`Artifact`] that is ready to run.
@@ -24,6 +24,7 @@ mod download;
 mod error;
 mod go;
 mod host;
+mod image;
 mod jvm;
 pub mod native;
 mod node;
@@ -45,8 +46,10 @@ pub use download::{Downloads, RegistryHost};
 pub use error::Error;
 pub use go::with_go_import;
 pub use host::{Host, SYSTEM_PATH, python_installation};
+pub use image::Image;
 pub use jvm::{Asm, jdk};
 pub use prepare::{Request, prepare, projects_for};
 pub use scripting::{ConcolicEngine, SCRIPTING, Scripting, Setting, scripting_for};
 pub use source::{Source, in_repository};
+pub use unpack::files_in;
 pub use workspace::{LIMITS, Workspace, log_of, quote};

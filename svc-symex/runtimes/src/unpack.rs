@@ -1,5 +1,6 @@
 //! Unpacks a source snapshot, which any client may have made.
 
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -23,6 +24,22 @@ pub(crate) fn unpack(snapshot: &[u8], folder: &Path) -> Result<Vec<String>, Erro
         io::ErrorKind::StorageFull => Error::io("unpack the source in", folder)(error),
         _ => Error::Snapshot(error),
     })
+}
+
+/// The paths of a snapshot's files.
+pub fn files_in(snapshot: &[u8]) -> Result<BTreeSet<String>, Error> {
+    let list = || {
+        let (mut archive, mut paths) =
+            (Archive::new(MultiGzDecoder::new(snapshot).take(2 * MAX_BYTES)), BTreeSet::new());
+        for entry in archive.entries()?.take(MAX_ENTRIES) {
+            let entry = entry?;
+            if !entry.header().entry_type().is_dir() {
+                paths.insert(entry.path()?.to_string_lossy().trim_start_matches("./").to_owned());
+            }
+        }
+        Ok(paths)
+    };
+    list().map_err(Error::Snapshot)
 }
 
 fn unpack_entries(snapshot: &[u8], folder: &Path) -> io::Result<Vec<String>> {

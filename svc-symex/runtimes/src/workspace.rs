@@ -64,9 +64,9 @@ impl Workspace {
             source: Source::scan(root),
             host: host.clone(),
             tolerated: None,
-            variables: BTreeMap::new(),
+            variables: host.settings_of_image().collect(),
             programs: Vec::new(),
-            readable: host.read_only.iter().cloned().collect(),
+            readable: host.readable().into_iter().collect(),
             writable: BTreeSet::new(),
             missing_submodules,
             scratch,
@@ -277,6 +277,9 @@ impl Workspace {
         let (missing, _) = advice.split_once("; ").unwrap_or((&advice, ""));
         Some(match &self.tolerated {
             Some(error @ Error::Download { .. }) => format!("{missing}; {error}"),
+            _ if self.host.image().is_some() => {
+                format!("{missing}; add it to the image, or name a build image that has it")
+            }
             _ if self.host.is_shell() => advice,
             _ => {
                 format!("{missing}; the server's operator can supply it with --read-only or --download-hosts")

@@ -36,7 +36,7 @@ impl Executable {
             _directory: directory,
             path,
             binary: binary.to_owned(),
-            readable: host.read_only.clone(),
+            readable: host.readable(),
             drivers: None,
         })
     }

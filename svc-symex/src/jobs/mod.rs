@@ -29,7 +29,7 @@ pub(crate) const GENERATE_QUEUE: TaskQueue<String> = TaskQueue::new(GENERATE_TAB
 pub(crate) const RUN_QUEUE: TaskQueue<String> = TaskQueue::new(RUN_TABLE).on_giving_up(give_up);
 
 /// For each program and each queue.
-const MAX_WAITING_JOBS: usize = 256;
+pub(crate) const MAX_WAITING_JOBS: usize = 256;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 /// How long a cancelled search may take to hand in its tests. After that, its last checkpoint has to do.
 const WIND_UP_TIME: Duration = Duration::from_secs(10);

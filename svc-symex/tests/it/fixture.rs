@@ -151,14 +151,7 @@ impl Service {
 
     pub(crate) async fn target(&self, build: &str) -> Target {
         let program = Some(target::Program::Snapshot(self.upload(snapshot()).await));
-        Target {
-            driver: None,
-            baseline: None,
-            report: None,
-            program,
-            manifest: Some(manifest(build)),
-            sanitizer: 0,
-        }
+        Target { program, manifest: Some(manifest(build)), ..Target::default() }
     }
 
     pub(crate) async fn create(&self, target: &Target, work: job::Work) -> Job {

@@ -134,3 +134,19 @@ fn a_build_s_other_repositories_are_searched_in_the_same_list() {
     register("3");
     assert_eq!(pipeline.fresh(""), ["currency"]);
 }
+
+#[test]
+fn a_build_keeps_its_latest_image_and_a_program_its_build_image() {
+    let pipeline = Pipeline::new(Server::up(&[]));
+    pipeline.release("1", "basket", "--image images.example.com/shop:1");
+    let register = |more: &str| pipeline.call(format!("builds register --version 1 {more}").trim());
+    assert_eq!(register("").json()["image"], "images.example.com/shop:1");
+    assert_eq!(register("--image images.example.com/shop:2").json()["image"], "images.example.com/shop:2");
+    assert!(register("--image https://images.example.com/shop").fails_with(1).contains("build.image"));
+    assert_eq!(pipeline.call("builds show 1").json()["image"], "images.example.com/shop:2");
+
+    let update = |image| pipeline.server.client(["programs", "update", "shop", "--build-image", image]);
+    assert_eq!(update("golang:1.24").json()["buildImage"], "golang:1.24");
+    assert!(update("Go Lang").fails_with(1).contains("program.build_image"));
+    assert_ne!(update("").json()["buildImage"], "golang:1.24");
+}

@@ -73,6 +73,9 @@ pub(super) struct Common {
     /// The program that the job belongs to [default: the manifest's, or the binary's name]
     #[arg(long)]
     program: Option<String>,
+    /// On Kubernetes, the container image to work in [default: the server's own]
+    #[arg(long, value_name = "REF")]
+    image: Option<String>,
     /// Return once the job is queued
     #[arg(long)]
     pub(super) detach: bool,
@@ -147,6 +150,8 @@ impl Common {
                 report: None,
                 driver: None,
                 baseline: None,
+                image: self.image.clone().unwrap_or_default(),
+                image_source: None,
                 program: Some(program),
                 manifest: Some(manifest),
                 sanitizer: self.source.sanitizer().into(),

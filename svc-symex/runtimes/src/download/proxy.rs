@@ -5,8 +5,8 @@ use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::str::FromStr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::thread;
 use std::time::Duration;
+use std::{fmt, thread};
 
 use url::{Position, Url};
 
@@ -33,6 +33,13 @@ impl FromStr for RegistryHost {
         let host =
             url.and_then(|url| Some(Self { name: url.host_str()?.to_ascii_lowercase(), port: url.port() }));
         host.ok_or("give HOST or HOST:PORT, such as packages.example.com")
+    }
+}
+
+impl fmt::Display for RegistryHost {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)?;
+        self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
     }
 }
 

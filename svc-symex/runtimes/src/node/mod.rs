@@ -29,6 +29,7 @@ const REPORTER_VERSION: u32 = 20;
 
 pub(crate) fn provide(workspace: &mut Workspace, context: &Context) -> Result<(), Error> {
     let version = provide_toolchain(workspace)?;
+    crate::image::add_own_files(workspace)?;
     let (host, packages) = (workspace.host.clone(), packages(&workspace.source));
     let top = context.project_directory();
     let members = members(&workspace.source, &packages, top);
@@ -38,7 +39,7 @@ pub(crate) fn provide(workspace: &mut Workspace, context: &Context) -> Result<()
         .as_deref()
         .map(|path| (path, top))
         .into_iter()
-        .chain(host.clone_root().map(|path| (path, "")));
+        .chain(host.clone_root().map(|path| (path, host.clone_origin())));
     for origin @ (path, start) in origins {
         for inside in packages.keys().filter_map(|directory| Path::new(directory).strip_prefix(start).ok()) {
             if let Some(installed) =
@@ -55,7 +56,12 @@ pub(crate) fn provide(workspace: &mut Workspace, context: &Context) -> Result<()
     let listed = host.read_only.iter().flat_map(|directory| [directory.clone(), directory.join(MODULES)]);
     let shared = listed.chain(above).chain(host.search_list("NODE_PATH")).filter(|it| it.ends_with(MODULES));
     for installed in shared.collect::<Vec<_>>() {
-        link_modules(workspace, &installed, MODULES, host.clone_root().map(|path| (path, "")))?;
+        link_modules(
+            workspace,
+            &installed,
+            MODULES,
+            host.clone_root().map(|path| (path, host.clone_origin())),
+        )?;
     }
     let others = host.search_list("NODE_PATH").into_iter().filter(|directory| !directory.ends_with(MODULES));
     workspace.inherit_search_path("NODE_PATH", others);

@@ -61,8 +61,12 @@ impl Interpreter {
     /// The directories of the clone that it imports from, through `PYTHONPATH` or an editable install.
     pub(super) fn roots_in_clone(&self, host: &Host) -> Vec<String> {
         let editable = self.editable.iter().filter_map(|path| path.parent());
-        let all =
-            self.path.iter().map(PathBuf::as_path).filter(|path| !self.is_installation(path)).chain(editable);
+        let all = self
+            .path
+            .iter()
+            .map(PathBuf::as_path)
+            .filter(|path| !self.is_installation(host, path))
+            .chain(editable);
         all.filter_map(|path| host.in_clone(&path.canonicalize().ok()?)).collect()
     }
 
@@ -115,7 +119,10 @@ impl Interpreter {
         let mut modules = self.editable.clone();
         for directory in self.path.iter().filter_map(|path| path.canonicalize().ok()) {
             let is_listed = extra.contains(&directory);
-            if self.is_installation(&directory) || directory.is_file() || holds_distributions(&directory) {
+            if self.is_installation(&host, &directory)
+                || directory.is_file()
+                || holds_distributions(&directory)
+            {
                 if !workspace.open(&directory) {
                     continue;
                 }
@@ -150,10 +157,11 @@ impl Interpreter {
         Ok(())
     }
 
-    fn is_installation(&self, directory: &Path) -> bool {
+    fn is_installation(&self, host: &Host, directory: &Path) -> bool {
         let mut libraries =
             [&self.prefix, &self.base].into_iter().flat_map(|it| [it.join("lib"), it.join("lib64")]);
-        is_system(directory)
+        // Many images keep their application in /usr/src.
+        (is_system(directory) && host.in_clone(directory).is_none())
             || directory.ends_with("site-packages")
             || libraries.any(|it| directory.starts_with(it))
     }

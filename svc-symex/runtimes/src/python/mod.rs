@@ -20,6 +20,7 @@ use package::Package;
 const SITE: &str = "python/site";
 
 pub(crate) fn provide(workspace: &mut Workspace, context: &Context) -> Result<(), Error> {
+    crate::image::add_own_files(workspace)?;
     let interpreter = Interpreter::find(&workspace.host);
     let mut directories: Vec<_> = context.all_projects.iter().map(|project| &*project.directory).collect();
     directories.sort_by_key(|directory| *directory != context.project_directory());
@@ -31,6 +32,11 @@ pub(crate) fn provide(workspace: &mut Workspace, context: &Context) -> Result<()
     // The directories of the clone that the shell imports from count too, but at this commit.
     let mut roots: Vec<String> = packages.iter().flat_map(|package| package.roots.clone()).collect();
     roots.extend(interpreter.iter().flat_map(|interpreter| interpreter.roots_in_clone(&workspace.host)));
+    // An image starts its application in that directory, from which Python then imports.
+    let origin = workspace.host.clone_origin();
+    if workspace.host.image().is_some() && !workspace.source.has(&join(origin, "__init__.py")) {
+        roots.push(origin.to_owned());
+    }
     let mut seen = BTreeSet::new();
     roots.retain(|root| workspace.source.resolve(root).is_some() && seen.insert(root.clone()));
     let paths: Vec<PathBuf> = roots.iter().filter_map(|root| workspace.source.resolve(root)).collect();

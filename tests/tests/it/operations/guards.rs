@@ -84,7 +84,8 @@ async fn every_method_needs_a_token_of_its_project_with_its_scope() {
         (server.processes[0].address("grpc"), token(&server, "other", "ingest,read,write"));
     let own = ["ingest", "read", "write"].map(|scope| (scope, token(&server, "default", scope)));
     assert!(methods().len() > 80);
-    for method in methods() {
+    // Runners call a port of their own, which tests/cluster/check-jobs tries.
+    for method in methods().into_iter().filter(|method| !method.service.ends_with(".RunnerService")) {
         let path = method.path();
         assert!(
             codes(address, "guess", &method).await.iter().all(|code| *code == Code::Unauthenticated),

@@ -1,0 +1,198 @@
+//! A container image that holds an application with its dependencies.
+//!
+//! The application's directory plays the part of a developer's clone. Each commit takes the place of its source, and
+//! uses the packages that are installed there.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use inquest_manifest::{Tree, join, split};
+use walkdir::WalkDir;
+
+use crate::source::{entries, write_below};
+use crate::{Error, Workspace};
+
+/// These belong to the container, and not to its image.
+const HIDDEN: [&str; 5] = ["/dev", "/proc", "/run", "/sys", "/tmp"];
+/// Directories of installed packages, which are never the application's own.
+const PACKAGE_DIRECTORIES: [&str; 3] = ["dist-packages", "node_modules", "site-packages"];
+/// What lies in these was compiled from the image's own commit, and would hide another commit's source.
+const OUTPUT_DIRECTORIES: [&str; 9] =
+    [".git", ".next", ".nuxt", ".output", "__pycache__", "build", "dist", "out", "target"];
+const COMPILED_ENDINGS: [&str; 8] = [".a", ".class", ".jar", ".map", ".node", ".o", ".pyc", ".so"];
+const JAVASCRIPT_ENDINGS: [&str; 4] = [".cjs", ".d.ts", ".js", ".mjs"];
+/// So many of the source's files are looked for in the image.
+const SAMPLE_FILES: usize = 2000;
+/// How deep in its repository an application may lie.
+const MAX_DEPTH: usize = 4;
+const MAX_OWN_BYTES: u64 = 256 << 20;
+
+#[derive(Debug, Default)]
+pub struct Image {
+    pub(crate) application: Option<Application>,
+    /// All of the image but the application's directory.
+    pub(crate) readable: Vec<PathBuf>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Application {
+    pub(crate) directory: PathBuf,
+    /// The directory of the repository that it is a copy of.
+    pub(crate) origin: String,
+    /// The files below it that the repository lacks, such as generated modules and settings.
+    own_files: Vec<String>,
+}
+
+impl Image {
+    /// Examines the image that this process runs in. `source` lists the files that it was built from, and `hints` are
+    /// paths at or below the application's directory.
+    pub fn examine(source: &BTreeSet<String>, hints: &[PathBuf]) -> Self {
+        let application = Application::find(source, hints);
+        let hidden = HIDDEN.map(PathBuf::from).into_iter().chain([std::env::temp_dir()]);
+        let hidden: Vec<_> = hidden.chain(application.as_ref().map(|it| it.directory.clone())).collect();
+        Self { application, readable: all_but(Path::new("/"), &hidden) }
+    }
+}
+
+impl Application {
+    /// The directory that holds most of the source's files.
+    fn find(source: &BTreeSet<String>, hints: &[PathBuf]) -> Option<Self> {
+        let hints: Vec<_> = hints.iter().filter_map(|hint| hint.canonicalize().ok()).collect();
+        let is_installed =
+            |path: &Path| path.iter().any(|part| PACKAGE_DIRECTORIES.iter().any(|it| part == *it));
+        let above = hints.iter().filter(|hint| !is_installed(hint)).flat_map(|hint| hint.ancestors());
+        let mut counts = BTreeMap::<(&Path, &str), usize>::new();
+        for directory in above.filter(|it| it.parent().is_some() && it.is_dir()).collect::<BTreeSet<_>>() {
+            for path in source.iter().step_by(source.len().div_ceil(SAMPLE_FILES).max(1)) {
+                let cuts =
+                    path.match_indices('/').take(MAX_DEPTH).map(|(at, _)| (&path[..at], &path[at + 1..]));
+                for (origin, rest) in [("", path.as_str())].into_iter().chain(cuts) {
+                    if directory.join(rest).is_file() {
+                        *counts.entry((directory, origin)).or_default() += 1;
+                    }
+                }
+            }
+        }
+        let ((directory, origin), _) =
+            counts.into_iter().max_by_key(|((_, origin), count)| (*count, Reverse(origin.len())))?;
+        let own_files = own_files(directory, origin, source);
+        Some(Self { directory: directory.to_owned(), origin: origin.to_owned(), own_files })
+    }
+}
+
+fn own_files(directory: &Path, origin: &str, source: &BTreeSet<String>) -> Vec<String> {
+    let has_typescript = source.iter().any(|path| path.ends_with(".ts") && !path.ends_with(".d.ts"));
+    let is_compiled = |path: &str| {
+        let endings = COMPILED_ENDINGS.iter().chain(JAVASCRIPT_ENDINGS.iter().filter(|_| has_typescript));
+        endings.into_iter().any(|ending| path.ends_with(ending))
+    };
+    let is_left_out = |entry: &walkdir::DirEntry| {
+        let mut names = PACKAGE_DIRECTORIES.iter().chain(&OUTPUT_DIRECTORIES);
+        entry.file_type().is_dir()
+            && (names.any(|name| entry.file_name() == *name) || entry.path().join("pyvenv.cfg").exists())
+    };
+    let entries = WalkDir::new(directory).min_depth(1).into_iter().filter_entry(|it| !is_left_out(it));
+    let files = entries.flatten().filter(|entry| entry.file_type().is_file()).filter_map(|entry| {
+        let path = entry.path().strip_prefix(directory).ok()?.to_str()?.to_owned();
+        Some((entry.metadata().ok()?.len(), path))
+    });
+    let mut files: Vec<_> =
+        files.filter(|(_, path)| !source.contains(&join(origin, path)) && !is_compiled(path)).collect();
+    // Modules and settings are small, so they go before a model's weights.
+    files.sort();
+    let mut room = MAX_OWN_BYTES;
+    files
+        .into_iter()
+        .map_while(|(bytes, path)| room.checked_sub(bytes).map(|left| (room = left, path).1))
+        .collect()
+}
+
+/// The fewest paths that cover all below `directory` but the hidden ones. A link is covered where it leads to.
+fn all_but(directory: &Path, hidden: &[PathBuf]) -> Vec<PathBuf> {
+    let paths = entries(directory).into_iter().map(|(_, path)| path);
+    let visible = paths.filter(|path| !path.is_symlink() && !hidden.contains(path));
+    visible
+        .flat_map(|path| match hidden.iter().any(|it| it.starts_with(&path)) {
+            true => all_but(&path, hidden),
+            false => vec![path],
+        })
+        .collect()
+}
+
+/// Gives a commit the files that only the image has. They do not count as the commit's own.
+pub(crate) fn add_own_files(workspace: &Workspace) -> Result<(), Error> {
+    let Some(application) = workspace.host.image().and_then(|it| it.application.as_ref()) else {
+        return Ok(());
+    };
+    for file in &application.own_files {
+        let path = join(&application.origin, file);
+        let mut places =
+            std::iter::successors(Some(path.as_str()), |it| Some(split(it).0).filter(|it| !it.is_empty()));
+        // The image's user may have had files that this one cannot read.
+        if !places.any(|place| workspace.source.has(place))
+            && workspace.source.resolve(&path).is_none()
+            && let Ok(content) = fs::read(application.directory.join(file))
+        {
+            write_below(workspace.source.root(), &path, &content)?;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn find(source: &[&str], files: &[&str], hint: &str) -> Option<(String, String, Vec<String>)> {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        for file in files {
+            write_below(&root, file, b"").unwrap();
+        }
+        let source = source.iter().map(|path| (*path).to_owned()).collect();
+        let found = Application::find(&source, &[root.join(hint)])?;
+        Some((
+            found.directory.strip_prefix(&root).unwrap().display().to_string(),
+            found.origin,
+            found.own_files,
+        ))
+    }
+
+    #[test]
+    fn a_service_of_a_larger_repository_is_found_from_one_of_its_frames() {
+        let source =
+            ["README.md", "services/cart/main.py", "services/cart/shop/total.py", "services/mail/main.py"];
+        let files = [
+            "srv/app/main.py",
+            "srv/app/shop/total.py",
+            "srv/app/shop/cart_pb2.py",
+            "srv/app/shop/fast.so",
+            "srv/app/.venv/pyvenv.cfg",
+            "srv/app/build/shop/total.py",
+        ];
+        let expected = ("srv/app".into(), "services/cart".into(), vec!["shop/cart_pb2.py".into()]);
+        assert_eq!(find(&source, &files, "srv/app/shop/total.py"), Some(expected));
+    }
+
+    #[test]
+    fn compiled_typescript_and_installed_packages_are_not_the_application_s_own() {
+        let files = ["app/package.json", "app/lib/main.js", "app/node_modules/a/a.json", "app/local.json"];
+        let found = find(&["package.json", "src/main.ts"], &files, "app").unwrap();
+        assert_eq!(found, ("app".into(), String::new(), vec!["local.json".into()]));
+        let installed = "venv/site-packages/shop/total.py";
+        assert_eq!(find(&["shop/total.py"], &[installed], installed), None);
+    }
+
+    #[test]
+    fn the_application_s_directory_stays_closed_and_its_neighbours_open() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |path: &str| folder.path().join(path);
+        for file in ["opt/a", "srv/app/a", "srv/data/a"] {
+            write_below(folder.path(), file, b"").unwrap();
+        }
+        std::os::unix::fs::symlink(at("srv/app"), at("current")).unwrap();
+        assert_eq!(all_but(folder.path(), &[at("srv/app")]), [at("opt"), at("srv/data")]);
+    }
+}

@@ -1,0 +1,137 @@
+//! Says in Kubernetes's own words why a Job's pod does not run.
+
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{ContainerStatus, Event, Pod};
+
+/// A container that waits for one of these will never start.
+const HOPELESS: [&str; 5] = [
+    "CreateContainerConfigError",
+    "CreateContainerError",
+    "ErrImageNeverPull",
+    "InvalidImageName",
+    "RunContainerError",
+];
+const FAILED_PULLS: [&str; 2] = ["ErrImagePull", "ImagePullBackOff"];
+const MAX_REASON_BYTES: usize = 1500;
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Trouble {
+    pub(super) outlook: Outlook,
+    pub(super) reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Outlook {
+    /// It may pass, as when a node is added.
+    Waiting,
+    /// The kubelet tries again, but mostly the image is missing or private.
+    FailedPull,
+    /// The pod was taken away, and another may fare better.
+    Disrupted,
+    /// Another pod would end in the same way.
+    Hopeless,
+}
+
+/// `warning` is the last one about the pod, or about the Job if it has no pod.
+pub(super) fn diagnose(job: Option<&Job>, pod: Option<&Pod>, warning: Option<&Event>) -> Option<Trouble> {
+    let Some(job) = job.filter(|job| job.metadata.deletion_timestamp.is_none()) else {
+        return Some(Trouble { outlook: Outlook::Disrupted, reason: "its Job was deleted".into() });
+    };
+    let conditions = job.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    let failure = conditions.into_iter().find(|it| it.type_.starts_with("Fail") && it.status == "True");
+    if let Some(late) = failure.filter(|it| it.reason.as_deref() == Some("DeadlineExceeded")) {
+        return trouble(Outlook::Hopeless, &late.reason, &late.message);
+    }
+    pod.and_then(of_pod)
+        .or_else(|| {
+            failure.map(|_| Trouble { outlook: Outlook::Disrupted, reason: "its pod was deleted".into() })
+        })
+        .or_else(|| warning.and_then(|it| trouble(Outlook::Waiting, &it.reason, &it.message)))
+}
+
+fn of_pod(pod: &Pod) -> Option<Trouble> {
+    let status = pod.status.as_ref()?;
+    let condition = |kind: &str, value: &str| {
+        status.conditions.iter().flatten().find(|it| it.type_ == kind && it.status == value)
+    };
+    if let Some(disruption) = condition("DisruptionTarget", "True") {
+        return trouble(Outlook::Disrupted, &disruption.reason, &disruption.message);
+    } else if pod.metadata.deletion_timestamp.is_some() {
+        return Some(Trouble { outlook: Outlook::Disrupted, reason: "its pod was deleted".into() });
+    } else if status.phase.as_deref() == Some("Failed") && status.reason.is_some() {
+        return trouble(Outlook::Hopeless, &status.reason, &status.message);
+    }
+    let mut containers =
+        [&status.init_container_statuses, &status.container_statuses].into_iter().flatten().flatten();
+    containers.find_map(of_container).or_else(|| {
+        let unscheduled = condition("PodScheduled", "False")?;
+        trouble(Outlook::Waiting, &unscheduled.reason, &unscheduled.message)
+    })
+}
+
+fn of_container(container: &ContainerStatus) -> Option<Trouble> {
+    let state = container.state.as_ref()?;
+    if let Some(end) = state.terminated.as_ref().filter(|end| end.exit_code != 0) {
+        let message = format!(
+            "{} ended with status {}. {}",
+            container.name,
+            end.exit_code,
+            end.message.as_deref().unwrap_or_default()
+        );
+        return trouble(Outlook::Hopeless, &end.reason, &Some(message));
+    }
+    let waiting = state.waiting.as_ref()?;
+    let outlook = match waiting.reason.as_deref()? {
+        reason if HOPELESS.contains(&reason) => Outlook::Hopeless,
+        reason if FAILED_PULLS.contains(&reason) => Outlook::FailedPull,
+        _ => return None,
+    };
+    trouble(outlook, &waiting.reason, &waiting.message)
+}
+
+fn trouble(outlook: Outlook, reason: &Option<String>, message: &Option<String>) -> Option<Trouble> {
+    let parts: Vec<_> =
+        [reason, message].into_iter().flatten().map(|it| it.trim().trim_end_matches('.')).collect();
+    let mut reason = parts.join(": ");
+    reason.truncate(reason.floor_char_boundary(MAX_REASON_BYTES));
+    Some(Trouble { outlook, reason })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    fn of(job: Value, pod: Value) -> Option<(Outlook, String)> {
+        let (job, pod) =
+            (from_value(json!({ "status": job })).unwrap(), from_value(json!({ "status": pod })).unwrap());
+        diagnose(Some(&job), Some(&pod), None).map(|it| (it.outlook, it.reason))
+    }
+
+    fn container(state: Value) -> Value {
+        json!({ "containerStatuses": [{ "name": "runner", "state": state }] })
+    }
+
+    #[test]
+    fn a_pod_that_is_starting_has_no_trouble() {
+        assert_eq!(of(json!({}), container(json!({ "waiting": { "reason": "PodInitializing" } }))), None);
+    }
+
+    #[test]
+    fn a_limit_that_was_passed_is_final_and_a_drained_node_is_not() {
+        let killed = container(json!({ "terminated": { "reason": "OOMKilled", "exitCode": 137 } }));
+        let failed =
+            |reason| json!({ "conditions": [{ "type": "Failed", "status": "True", "reason": reason }] });
+        let out_of_memory = (Outlook::Hopeless, "OOMKilled: runner ended with status 137".to_owned());
+        assert_eq!(of(failed("BackoffLimitExceeded"), killed.clone()), Some(out_of_memory));
+        assert_eq!(
+            of(failed("DeadlineExceeded"), killed.clone()),
+            Some((Outlook::Hopeless, "DeadlineExceeded".into()))
+        );
+        let mut evicted = killed;
+        evicted["conditions"] =
+            json!([{ "type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI" }]);
+        assert_eq!(of(json!({}), evicted), Some((Outlook::Disrupted, "EvictionByEvictionAPI".into())));
+    }
+}

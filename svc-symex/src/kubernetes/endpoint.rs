@@ -1,0 +1,59 @@
+//! The port that runners call. A token opens one call, and only while its pod is awaited.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use futures_util::{StreamExt, stream};
+use inquest_platform::{Access, ResultStream, bearer, lock};
+use inquest_proto::internal::v1::runner_service_server::{RunnerService, RunnerServiceServer};
+use inquest_proto::internal::v1::{ServeRequest, ServeResponse, serve_response};
+use sha2::{Digest, Sha256};
+use tokio::sync::{mpsc, oneshot};
+use tonic::{Request, Response, Status, Streaming};
+
+use super::transfer::{MAX_MESSAGE_BYTES, UNSENT_MESSAGES};
+
+/// The awaited runners, by the digests of their tokens.
+#[derive(Clone, Default)]
+pub(super) struct Endpoint(Arc<Mutex<HashMap<Vec<u8>, oneshot::Sender<Link>>>>);
+
+/// A runner's call. The runner ends when this is dropped.
+pub(super) struct Link {
+    pub(super) incoming: Streaming<ServeRequest>,
+    pub(super) outgoing: mpsc::Sender<serve_response::Content>,
+}
+
+impl Endpoint {
+    /// A new token, which works until the receiver is dropped.
+    pub(super) fn invite(&self) -> (String, oneshot::Receiver<Link>) {
+        let (token, (sender, receiver), mut awaited) =
+            (Access::new_secret(), oneshot::channel(), lock(&self.0));
+        awaited.retain(|_, sender| !sender.is_closed());
+        awaited.insert(Sha256::digest(&token).to_vec(), sender);
+        (token, receiver)
+    }
+
+    pub(super) fn into_server(self) -> RunnerServiceServer<Self> {
+        RunnerServiceServer::new(self).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+}
+
+#[tonic::async_trait]
+impl RunnerService for Endpoint {
+    type ServeStream = ResultStream<ServeResponse>;
+
+    async fn serve(
+        &self,
+        request: Request<Streaming<ServeRequest>>,
+    ) -> Result<Response<Self::ServeStream>, Status> {
+        let (metadata, _, incoming) = request.into_parts();
+        let digest = bearer(&metadata.into_headers()).map(|token| Sha256::digest(token).to_vec());
+        let awaited = digest.and_then(|digest| lock(&self.0).remove(&digest));
+        let (outgoing, mut unsent) = mpsc::channel(UNSENT_MESSAGES);
+        awaited
+            .and_then(|sender| sender.send(Link { incoming, outgoing }).ok())
+            .ok_or_else(|| Status::unauthenticated("the token has been used, or its job is over"))?;
+        let answers = stream::poll_fn(move |context| unsent.poll_recv(context));
+        Ok(Response::new(answers.map(|content| Ok(ServeResponse { content: Some(content) })).boxed()))
+    }
+}

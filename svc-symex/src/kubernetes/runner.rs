@@ -1,0 +1,192 @@
+//! The program in a pod. It calls symex, and does the jobs that it is given until symex hangs up.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+use std::{env, fs};
+
+use futures_util::{StreamExt, stream};
+use inquest_platform::{Blobs, CancellationToken, Connection, Error, blocking};
+use inquest_proto::internal::v1::carry_out_response::News;
+use inquest_proto::internal::v1::runner_service_client::RunnerServiceClient;
+use inquest_proto::internal::v1::serve_request::Content as Told;
+use inquest_proto::internal::v1::serve_response::Content as Sent;
+use inquest_proto::internal::v1::{Assignment, CarryOutResponse, ServeRequest, ServeResponse};
+use inquest_proto::names::ProgramName;
+use inquest_proto::v1::{Blob, Job, job};
+use inquest_runtimes::{Downloads, Host, Image, files_in, python_installation};
+use tokio::sync::mpsc;
+use tonic::{Code, Status, Streaming};
+
+use super::transfer::{self, Assembly, MAX_MESSAGE_BYTES, UNSENT_MESSAGES};
+use crate::worker::Attempt;
+use crate::{Builder, Failure};
+
+/// A network policy may take some seconds to let a new pod through.
+const CALL_ATTEMPTS: u32 = 60;
+const CALL_INTERVAL: Duration = Duration::from_millis(250);
+const MAX_HINTS: usize = 64;
+
+struct Runner {
+    incoming: Streaming<ServeResponse>,
+    outgoing: mpsc::Sender<Told>,
+    blobs: Blobs,
+    /// All that `blobs` holds.
+    held: Vec<Blob>,
+    cache: PathBuf,
+    /// It is set up for the first job, since all have the same image and settings.
+    builder: Option<Builder>,
+}
+
+/// `connection` leads to symex's port for runners, and has the pod's token.
+pub async fn run_in_pod(connection: Connection) -> Result<(), Status> {
+    let folder = tempfile::tempdir().map_err(Error::io("make a directory in", &env::temp_dir()))?;
+    let cache = folder.path().join("cache");
+    fs::create_dir(&cache).map_err(Error::io("make", &cache))?;
+    let blobs = Blobs::private(folder.path())?;
+    let (incoming, outgoing) = call(connection).await?;
+    let mut runner = Runner { incoming, outgoing, blobs, held: Vec::new(), cache, builder: None };
+    let (mut assembly, mut received) = (Assembly::default(), Vec::new());
+    while let Some(sent) = runner.incoming.message().await? {
+        match sent.content {
+            Some(Sent::BlobPart(part)) => received.extend(assembly.add(part)?),
+            Some(Sent::Assignment(assignment)) => {
+                runner.take(assignment, std::mem::take(&mut received)).await?
+            }
+            Some(Sent::WindUp(_)) | None => {}
+        }
+    }
+    Ok(())
+}
+
+async fn call(connection: Connection) -> Result<(Streaming<ServeResponse>, mpsc::Sender<Told>), Status> {
+    let mut client = RunnerServiceClient::new(connection).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let mut attempt = 1;
+    loop {
+        let (outgoing, mut unsent) = mpsc::channel(UNSENT_MESSAGES);
+        let told = stream::poll_fn(move |context| unsent.poll_recv(context));
+        match client.serve(told.map(|content| ServeRequest { content: Some(content) })).await {
+            Err(status) if status.code() == Code::Unavailable && attempt < CALL_ATTEMPTS => attempt += 1,
+            answer => return Ok((answer?.into_inner(), outgoing)),
+        }
+        tokio::time::sleep(CALL_INTERVAL).await;
+    }
+}
+
+impl Runner {
+    async fn take(&mut self, mut assignment: Assignment, received: Vec<Vec<u8>>) -> Result<(), Status> {
+        let job = assignment.job.take().unwrap_or_default();
+        let program = ProgramName::of(&job.name)?;
+        let (project, inputs) = (program.project(), transfer::inputs(&job));
+        for old in
+            self.held.extract_if(.., |blob| !inputs.iter().any(|it| it.name == blob.name)).collect::<Vec<_>>()
+        {
+            self.blobs.delete(project, &old).await?;
+        }
+        for content in received {
+            self.held.push(self.blobs.put(project, content, Duration::ZERO).await?);
+        }
+        let builder = match self.builder.clone() {
+            Some(builder) => builder,
+            None => {
+                let host = self.host(&program, &job, &assignment).await;
+                self.builder.insert(Builder::new(&self.cache, None).on(host)).clone()
+            }
+        };
+        let ((news, mut told), stop) = (mpsc::channel(Attempt::UNSENT_NEWS), CancellationToken::new());
+        let attempt = Attempt {
+            program: program.clone(),
+            blobs: self.blobs.clone(),
+            builder,
+            threads: assignment.thread_count.max(1) as usize,
+            stop: stop.clone(),
+            wind_up: Arc::default(),
+            progress: Arc::default(),
+            news,
+        };
+        let (wind_up, mut sent) = (attempt.wind_up.clone(), HashSet::new());
+        let working = tokio::spawn(attempt.carry_out(job, None));
+        let relaying = async {
+            loop {
+                let news = tokio::select! {
+                    news = told.recv() => news.unwrap_or_else(|| Err(Status::internal("the work has stopped"))),
+                    order = self.incoming.message() => {
+                        order?.ok_or_else(|| Status::cancelled("symex has hung up"))?;
+                        wind_up.store(true, Ordering::Relaxed);
+                        continue;
+                    }
+                };
+                // The pod's own disk is at fault, which would be no better at another try.
+                let Some(news) = news.map_or_else(|status| Some(failed(status.message())), |it| it.news)
+                else {
+                    continue;
+                };
+                let has_ended = matches!(news, News::Ended(_));
+                self.tell(&program, news, &mut sent).await?;
+                if has_ended {
+                    return Ok(());
+                }
+            }
+        };
+        let relayed = relaying.await;
+        stop.cancel();
+        drop(told);
+        let _ = working.await;
+        relayed
+    }
+
+    /// `sent` holds the names of the blobs that symex has of this job.
+    async fn tell(
+        &mut self,
+        program: &ProgramName,
+        news: News,
+        sent: &mut HashSet<String>,
+    ) -> Result<(), Status> {
+        let outgoing = self.outgoing.clone();
+        let send =
+            async |content| outgoing.send(content).await.map_err(|_| Status::cancelled("symex has hung up"));
+        for blob in transfer::outputs(&news) {
+            if sent.insert(blob.name.clone()) {
+                for part in transfer::parts(&self.blobs.get(program.project(), blob).await?) {
+                    send(Told::BlobPart(part)).await?;
+                }
+                self.held.push(blob.clone());
+            }
+        }
+        send(Told::News(CarryOutResponse { news: Some(news) })).await
+    }
+
+    async fn host(&mut self, program: &ProgramName, job: &Job, assignment: &Assignment) -> Host {
+        let target = job.target.clone().unwrap_or_default();
+        let listed = assignment.read_only.iter().map(PathBuf::from).filter(|it| it.exists());
+        let read_only = listed.clone().chain(listed.filter_map(|it| python_installation(&it))).collect();
+        let mut host = if target.image.is_empty() {
+            Host::server(read_only)
+        } else {
+            let source = match &target.image_source {
+                Some(blob) => self.blobs.get(program.project(), blob).await.ok(),
+                None => None,
+            };
+            let reported =
+                target.report.iter().flat_map(|report| &report.frames).map(|it| PathBuf::from(&it.file));
+            let hints: Vec<_> = env::current_dir().into_iter().chain(reported.take(MAX_HINTS)).collect();
+            let examine = move || {
+                let files: BTreeSet<_> = source.and_then(|it| files_in(&it).ok()).unwrap_or_default();
+                Image::examine(&files, &hints)
+            };
+            Host::in_image(read_only, blocking(examine).await)
+        };
+        let hosts: Vec<_> = assignment.download_hosts.iter().filter_map(|host| host.parse().ok()).collect();
+        if !hosts.is_empty() {
+            host.downloads = Downloads::Only(hosts);
+        }
+        host
+    }
+}
+
+fn failed(reason: &str) -> News {
+    let failure = Failure::Pod(format!("the job's pod cannot go on: {reason}"));
+    News::Ended(Job { result: Some(job::Result::Failure(failure.into())), ..Job::default() })
+}

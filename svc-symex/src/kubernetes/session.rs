@@ -1,0 +1,133 @@
+//! Hands one job to a runner, and passes on what it tells.
+//!
+//! The image and the code in a pod are a user's, so a runner is trusted with nothing but its own job's result.
+
+use std::collections::HashSet;
+
+use inquest_platform::{Blobs, CancellationToken, Error};
+use inquest_proto::internal::v1::carry_out_response::News;
+use inquest_proto::internal::v1::serve_request::Content as Told;
+use inquest_proto::internal::v1::serve_response::Content as Sent;
+use inquest_proto::internal::v1::{Assignment, CarryOutResponse};
+use inquest_proto::names::{MAX_ID_BYTES, ProgramName};
+use inquest_proto::v1::report::Origin;
+use tokio::sync::mpsc;
+use tonic::Status;
+
+use super::endpoint::Link;
+use super::transfer::{self, Assembly};
+use crate::jobs::{BLOB_LIFETIME, RETENTION};
+
+/// What one job may store and report, with all its checkpoints.
+const MAX_STORED_BYTES: u64 = 8 << 30;
+const MAX_BLOBS: usize = 20_000;
+const MAX_CRASHES: usize = 1000;
+
+/// Why a session has no result.
+pub(super) enum Broken {
+    /// The runner has hung up, or cannot be reached.
+    Lost,
+    Platform(Error),
+}
+
+impl From<Error> for Broken {
+    fn from(error: Error) -> Self {
+        Self::Platform(error)
+    }
+}
+
+pub(super) struct Session<'a> {
+    pub(super) link: &'a mut Link,
+    /// The names of the blobs that the runner has from its last job.
+    pub(super) held: &'a mut HashSet<String>,
+    pub(super) blobs: &'a Blobs,
+    pub(super) program: &'a ProgramName,
+}
+
+impl Session<'_> {
+    /// Returns the last news, after passing on all that come before.
+    pub(super) async fn run(
+        mut self,
+        assignment: Assignment,
+        wind_up: &CancellationToken,
+        owner: &mpsc::Sender<Result<News, Status>>,
+    ) -> Result<News, Broken> {
+        self.assign(assignment).await?;
+        let project = self.program.project();
+        let (mut assembly, mut stored, mut stored_bytes) = (Assembly::default(), HashSet::new(), 0);
+        let (mut crashes, mut is_winding_up) = (HashSet::new(), false);
+        loop {
+            let told = tokio::select! {
+                told = self.link.incoming.message() => told.ok().flatten().and_then(|it| it.content).ok_or(Broken::Lost)?,
+                () = wind_up.cancelled(), if !is_winding_up => {
+                    is_winding_up = true;
+                    self.send(Sent::WindUp(true)).await?;
+                    continue;
+                }
+            };
+            let mut news = match told {
+                Told::News(CarryOutResponse { news }) => news.ok_or(Broken::Lost)?,
+                Told::BlobPart(part) => {
+                    stored_bytes += part.data.len() as u64;
+                    if stored_bytes > MAX_STORED_BYTES || stored.len() > MAX_BLOBS {
+                        return Err(Error::Invalid(
+                            "the job has stored too many blobs, or more than 8 GiB".into(),
+                        )
+                        .into());
+                    }
+                    if let Some(content) = assembly.add(part)? {
+                        stored.insert(self.blobs.put(project, content, RETENTION).await?.name);
+                    }
+                    continue;
+                }
+            };
+            if let Some(foreign) = transfer::outputs(&news).iter().find(|blob| !stored.contains(&blob.name)) {
+                return Err(Error::Invalid(format!("the job has not made {:.200}", foreign.name)).into());
+            }
+            match &mut news {
+                News::Ended(_) => {
+                    for blob in transfer::outputs(&news) {
+                        self.blobs.extend(project, blob, BLOB_LIFETIME).await?;
+                    }
+                    return Ok(news);
+                }
+                News::Crash(request) => {
+                    let is_wanted = crashes.len() < MAX_CRASHES && request.request_id.len() <= MAX_ID_BYTES;
+                    if !is_wanted || !crashes.insert(request.request_id.clone()) {
+                        continue;
+                    }
+                    request.parent = project.to_string();
+                    let report = request.report.get_or_insert_default();
+                    self.program.id().clone_into(&mut report.program);
+                    report.set_origin(Origin::Generated);
+                }
+                _ => {}
+            }
+            owner.send(Ok(news)).await.map_err(|_| Error::Stopping)?;
+        }
+    }
+
+    /// A blob that is gone is not sent, and the work then misses it as it would anywhere.
+    async fn assign(&mut self, assignment: Assignment) -> Result<(), Broken> {
+        let inputs = assignment.job.iter().flat_map(transfer::inputs).collect::<Vec<_>>();
+        self.held.retain(|name| inputs.iter().any(|blob| blob.name == *name));
+        for blob in inputs {
+            if self.held.contains(&blob.name) {
+                continue;
+            }
+            let content = match self.blobs.get(self.program.project(), blob).await {
+                Err(error) if !crate::failure::may_pass(&error) => continue,
+                content => content?,
+            };
+            for part in transfer::parts(&content) {
+                self.send(Sent::BlobPart(part)).await?;
+            }
+            self.held.insert(blob.name.clone());
+        }
+        self.send(Sent::Assignment(assignment)).await
+    }
+
+    async fn send(&mut self, content: Sent) -> Result<(), Broken> {
+        self.link.outgoing.send(content).await.map_err(|_| Broken::Lost)
+    }
+}
