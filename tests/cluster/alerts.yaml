@@ -17,6 +17,8 @@ tests:
       - {series: 'inquest_dead_letters{role="bucket"}', values: 0x60}
       - {series: 'inquest_notifications_total{format="slack",outcome="retried"}', values: 0 2x59}
       - {series: 'inquest_disk_free_bytes{instance="a"}', values: 9000000000-1000x60}
+      - {series: inquest_blob_fullness_ratio, values: 0.5x60}
+      - {series: 'inquest_kubernetes_jobs_total{outcome="failed"}', values: 0x40 1x20}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 50m, exp_samples: []}
   - name: every ailment is told
@@ -38,10 +40,12 @@ tests:
       - {series: 'inquest_dead_letters{role="bucket"}', values: 1x60}
       - {series: 'inquest_notifications_total{format="slack",outcome="failed"}', values: 0 1x59}
       - {series: 'inquest_disk_free_bytes{instance="a"}', values: 9000000000-90000000x60}
+      - {series: inquest_blob_fullness_ratio, values: 0.8x60}
+      - {series: 'inquest_kubernetes_jobs_total{outcome="failed"}', values: 0+1x60}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 50m
-        exp_samples: [{labels: "{}", value: 16}]
+        exp_samples: [{labels: "{}", value: 18}]
   - name: silence is told
     alert_rule_test:
       - eval_time: 10m

@@ -2,7 +2,7 @@
 image:
   repository: inquest
   tag: ""
-# For symex. Name an image derived from it, to give builds the libraries and tools that they need.
+# For builds that name no image. Name one derived from it, to give them the libraries and tools that they need.
 workerImage:
   repository: inquest-worker
   tag: ""
@@ -24,19 +24,39 @@ projects: {}
 # A Secret whose keys fill in each ${NAME} above.
 projectsSecret: ""
 
-# Flags of `inquest serve` for all services, such as `repository-hosts: [git.example.com]` or `workers: 2`.
+# Flags of `inquest serve` for all services, such as `repository-hosts: [git.example.com]` or `budget: 2m`.
 # Notifications need `webhook-hosts: [hooks.slack.com]`, and email `mail-from` and `smtp-url`. These settings go into a
 # ConfigMap, so give a URL with a password as INQUEST_SMTP_URL from a Secret, in services.bucket.env.
 settings: {}
 
+# Users' code is built and run in Kubernetes Jobs, each in the image of its build.
+jobs:
+  # Without Jobs it runs in symex's own pod, which then has `workerImage`, and builds' images are not used.
+  enabled: true
+  # Where builds' images may come from, such as `registry.example.com/{project}`. Whoever can register a build can
+  # read any image that is listed for their project.
+  registries: []
+  # How many Jobs a project may have at once, unless its quota has `concurrent_jobs`.
+  perProject: 4
+  # An existing namespace for them, which must have the `imagePullSecrets`. By default it is the release's own.
+  namespace: ""
+  # How long a pod may take to be scheduled, pulled and started, and how long it may then live.
+  startTimeout: 5m
+  timeLimit: 2h
+  resources: {requests: {cpu: 500m, memory: 1Gi}, limits: {cpu: "2", memory: 8Gi, ephemeral-storage: 20Gi}}
+  # It also takes env, volumes, volumeMounts, nodeSelector, tolerations, affinity, podAnnotations, runtimeClassName,
+  # priorityClassName and runAsUser.
+
 # Empty for the cluster's default.
 storageClass: ""
 
-# Each also takes env, volumes, volumeMounts, nodeSelector, tolerations, affinity and podAnnotations.
-# Only ingest and the console can change their replicas without a backup and a restore.
+# Each also takes env, volumes, volumeMounts, nodeSelector, tolerations, affinity and podAnnotations, and natsSecret
+# for a login of its own to an existing NATS. An upgrade that changes a volume's size is refused with the steps to
+# take. So is one that changes the replicas of any but ingest and the console.
 services:
   ingest:
-    replicas: 1
+    # With two, one takes reports while the other is upgraded or moved.
+    replicas: 2
     storage: 2Gi
     resources: {requests: {cpu: 100m, memory: 128Mi}, limits: {memory: 2Gi}}
   bucket:
@@ -46,7 +66,7 @@ services:
   symex:
     replicas: 1
     storage: 10Gi
-    resources: {requests: {cpu: 500m, memory: 1Gi}, limits: {memory: 8Gi}}
+    resources: {requests: {cpu: 100m, memory: 256Mi}, limits: {memory: 8Gi}}
   localize:
     replicas: 1
     storage: 2Gi
@@ -65,10 +85,13 @@ nats:
   # For that one: a Secret with `user` and `password`, or one with a credentials file under `creds`.
   secret: ""
   credsSecret: ""
-  # The chart's own servers: 1, 3 or 5. Each stream is kept on up to three. For an existing NATS, its servers.
-  replicas: 1
-  # By default the Inquest image, which has its distribution's nats-server.
+  # The chart's own servers: 1, 3 or 5. By default a new installation gets 3, and one that exists keeps its number.
+  # Each stream is kept on up to three. For an existing NATS, give its number of servers; the default is then 1.
+  replicas: null
+  # Such as `nats:2.11-alpine`, the official one. By default the Inquest image, which has its distribution's.
   image: ""
+  # For each server, at least 6Gi. NATS may fill nine tenths of it, and blobs all but 4 GiB of that. For an existing
+  # NATS, set `nats-blob-mib` in `settings` instead.
   storage: 50Gi
   resources: {requests: {cpu: 100m, memory: 256Mi}, limits: {memory: 4Gi}}
   tls:
@@ -112,7 +135,7 @@ networkPolicy:
   subscribers: [{namespaceSelector: {}}]
   # Who may read metrics, whose port also serves the console; empty for the clients, or else for every pod.
   scrapers: []
-  # Symex runs users' code, and may reach only Inquest, DNS, the ports of NATS and OTLP, and these.
+  # Egress rules for the pods that run users' code, such as for `download-hosts`. Without any, a Job reaches only symex.
   workerEgress: []
 
 monitoring:

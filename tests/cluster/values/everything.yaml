@@ -1,5 +1,12 @@
 imagePullSecrets: [{name: pull}]
 workerImage: {repository: example.com/worker, tag: "7"}
+jobs:
+  registries: ["registry.example.com/{project}", docker.io/library]
+  runtimeClassName: gvisor
+  runAsUser: 1000
+  nodeSelector: {pool: builds}
+  volumes: [{name: libraries, persistentVolumeClaim: {claimName: libraries}}]
+  volumeMounts: [{name: libraries, mountPath: /opt/libraries, readOnly: true}]
 storageClass: fast
 projectsSecret: git
 projects:
@@ -16,7 +23,8 @@ services:
     volumes: [{name: ssh, secret: {secretName: ssh}}]
     volumeMounts: [{name: ssh, mountPath: /home/inquest/.ssh}]
 nats:
-  replicas: 3
+  replicas: 5
+  image: nats:2.11-alpine
   tls: {secret: nats-tls, mutual: true}
   subscribers: {shop: [tickets], my-bank: []}
 tls: {secret: tls, mutual: true}

@@ -37,6 +37,17 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The queue of reports is nearly full. Senders are refused once it is."
+      - alert: InquestBlobsFilling
+        expr: max(inquest_blob_fullness_ratio) > 0.75
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The room for blobs on NATS is nearly full. From 90%, dumps and attachments are dropped."
+      - alert: InquestJobsNotStarting
+        expr: sum(increase(inquest_kubernetes_jobs_total{outcome="failed"}[30m])) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: "The pods of Kubernetes Jobs do not start. `inquest jobs list` gives the reasons."
       - alert: InquestRefusingReports
         expr: sum by (reason) (rate(inquest_drops_total{reason=~"backlog|too_many_.*|unavailable"}[5m])) > 0
         for: 10m
@@ -44,7 +55,7 @@ groups:
         annotations:
           summary: "Senders are refused for {{ $labels.reason }}, and Sentry's SDKs do not retry."
       - alert: InquestDroppingReports
-        expr: sum by (source, reason) (increase(inquest_drops_total{reason=~"quota|too_large|timeout|skipped_attachmentpastquota"}[15m])) > 0
+        expr: sum by (source, reason) (increase(inquest_drops_total{reason=~"quota|too_large|timeout|truncated|skipped_attachmentpastquota"}[15m])) > 0
         for: 20m
         labels: {severity: warning}
         annotations:

@@ -1,5 +1,9 @@
-{{/* Short enough for the longest suffix, and for the hash that a StatefulSet adds in a label. */}}
+{{/*
+Short enough for the longest suffix, and for the hash that a StatefulSet adds in a label. Every template starts with
+the name, so this is also the place that tells of values that an upgrade has left out.
+*/}}
 {{- define "inquest.name" -}}
+{{- $_ := required "this chart has values that the installed one lacks, so use --reset-then-reuse-values in the place of --reuse-values" .Values.jobs -}}
 {{- ternary .Release.Name (printf "%s-inquest" .Release.Name) (contains "inquest" .Release.Name) | trunc 39 | trimSuffix "-" -}}
 {{- end -}}
 
@@ -46,7 +50,6 @@ http://{{ include "inquest.name" . }}.{{ .Release.Namespace }}.svc:7421
 
 {{/* Takes the root and the values of a service. What PodSecurity's `restricted` asks of a pod, and its place. */}}
 {{- define "inquest.pod" -}}
-automountServiceAccountToken: false
 # A Service named inquest would otherwise set variables that look like settings.
 enableServiceLinks: false
 securityContext:
@@ -73,12 +76,13 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end -}}
 
-{{/* Takes the root and a component. */}}
+{{/* Takes the root and a component. The copies that NATS keeps must not share a node while there is another. */}}
 {{- define "inquest.spread" -}}
 topologySpreadConstraints:
   - maxSkew: 1
     topologyKey: kubernetes.io/hostname
-    whenUnsatisfiable: ScheduleAnyway
+    whenUnsatisfiable: {{ eq (last .) "nats" | ternary "DoNotSchedule" "ScheduleAnyway" }}
+    nodeTaintsPolicy: Honor
     labelSelector:
       matchLabels: {{- include "inquest.selector" . | nindent 8 }}
 {{- end -}}
@@ -115,4 +119,25 @@ spec:
 - {name: INQUEST_TLS_CA, value: /etc/inquest-tls/ca.crt}
 - {name: INQUEST_TLS_NAME, value: {{ include "inquest.name" . }}}
 {{- end }}
+{{- end -}}
+
+{{/* Takes a size such as 50Gi, and gives it in MiB. */}}
+{{- define "inquest.mib" -}}
+{{- $units := dict "" 1 "k" 1000 "M" 1000000 "G" 1000000000 "T" 1000000000000 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 -}}
+{{- div (mul (regexFind "^[0-9]+" . | atoi) (get $units (regexFind "[A-Za-z]*$" .))) 1048576 -}}
+{{- end -}}
+
+{{/* Takes URLs with commas, and the port for each scheme. Gives their ports as a NetworkPolicy lists them. */}}
+{{- define "inquest.ports" -}}
+{{- range splitList "," (first .) | compact }}
+{{- $port := regexFind ":[0-9]+(/.*)?$" (trim .) | regexFind "[0-9]+" }}
+        - {port: {{ $port | default (get (last $) (regexFind "^[a-z]+:" (trim .))) | default (get (last $) "other") }}}
+{{- end }}
+{{- end -}}
+
+{{/* For a client of the one address. */}}
+{{- define "inquest.clientEnv" -}}
+- {name: INQUEST_SERVER, value: "{{ include "inquest.name" . }}:7420"}
+- {name: INQUEST_TOKEN, valueFrom: {secretKeyRef: {name: {{ include "inquest.adminSecret" . | quote }}, key: token}}}
+{{- include "inquest.tlsEnv" . }}
 {{- end -}}

@@ -1,3 +1,29 @@
+{{/* How many NATS servers an installation has, or nothing. Their volumes outlast their StatefulSet. */}}
+{{- define "inquest.presentNats" -}}
+{{- $name := printf "%s-nats" (include "inquest.name" .) }}
+{{- with lookup "apps/v1" "StatefulSet" .Release.Namespace $name | dig "spec" "replicas" 0 }}{{ . }}
+{{- else }}
+{{- $count := "" }}
+{{- range list 1 3 5 }}
+{{- if lookup "v1" "PersistentVolumeClaim" $.Release.Namespace (printf "data-%s-%d" $name (sub . 1)) }}{{ $count = . }}{{ end }}
+{{- end }}
+{{- $count }}
+{{- end }}
+{{- end -}}
+
+{{/* The answer is kept in the values, to spare the API server. */}}
+{{- define "inquest.natsReplicas" -}}
+{{- if not .Values.nats.replicas }}
+{{- $_ := set .Values.nats "replicas" (empty .Values.nats.url | ternary (include "inquest.presentNats" . | default 3 | int) 1) }}
+{{- end }}
+{{- .Values.nats.replicas }}
+{{- end -}}
+
+{{/* The MiB that NATS may fill. Left to itself it takes a share of what is free at its start, which a restart shrinks. */}}
+{{- define "inquest.natsMib" -}}
+{{ div (mul (include "inquest.mib" .Values.nats.storage) 9) 10 }}
+{{- end -}}
+
 {{/* The configuration of the chart's own NATS. Names in capitals are the pod's variables. */}}
 {{- define "inquest.natsConfig" -}}
 server_name: $SERVER_NAME
@@ -5,12 +31,12 @@ port: 4222
 http_port: 8222
 lame_duck_grace_period: 2s
 lame_duck_duration: 30s
-jetstream { store_dir: "/data" }
+jetstream { store_dir: "/data", max_file_store: {{ mul (include "inquest.natsMib" .) 1048576 }} }
 {{- $files := "cert_file: \"/etc/inquest-nats-tls/tls.crt\", key_file: \"/etc/inquest-nats-tls/tls.key\", ca_file: \"/etc/inquest-nats-tls/ca.crt\"" }}
 {{- if .Values.nats.tls.secret }}
 tls { {{ $files }}, verify: {{ .Values.nats.tls.mutual }} }
 {{- end }}
-{{- if gt (int .Values.nats.replicas) 1 }}
+{{- if gt (include "inquest.natsReplicas" . | int) 1 }}
 cluster {
   name: inquest
   port: 6222
@@ -24,7 +50,22 @@ cluster {
 {{- end }}
 authorization {
   users: [
+    # For the operator's own `nats` commands. No service has this password.
     { user: inquest_services, password: $PASSWORD }
+    {{- range keys .Values.services | sortAlpha }}
+    {
+      user: inquest_{{ . }}
+      password: $SERVICE_{{ upper . }}
+      permissions {
+        subscribe { allow: ["_INBOX.inquest_{{ . }}.>"] }
+        publish { allow: [
+          {{- range include "inquest.natsSubjects" (list $ .) | fromJsonArray }}
+          {{ quote . }}
+          {{- end }}
+        ] }
+      }
+    }
+    {{- end }}
     {{- range $project, $consumers := .Values.nats.subscribers }}
     {
       user: {{ quote $project }}
@@ -51,4 +92,27 @@ authorization {
     {{- end }}
   ]
 }
+{{- end -}}
+
+{{/* Takes the root and a service. Gives the subjects that it may publish to, as files/nats-users.yaml implies them. */}}
+{{- define "inquest.natsSubjects" -}}
+{{- $file := (first .).Files.Get "files/nats-users.yaml" | fromYaml }}
+{{- $role := last . }}
+{{- $subjects := list "$JS.API.INFO" "$JS.FC.>" }}
+{{- range $file.streams }}
+{{- $subjects = concat $subjects (list (print "$JS.API.STREAM.INFO." .) (print "$JS.API.STREAM.CREATE." .)) }}
+{{- end }}
+{{- range list $file.everyService (get $file.services $role) }}
+{{- range $stream := .reads }}
+{{- range list "STREAM.MSG.GET.%s" "CONSUMER.CREATE.%s" "CONSUMER.CREATE.%s.>" "CONSUMER.INFO.%s.*" "CONSUMER.DELETE.%s.*" "CONSUMER.MSG.NEXT.%s.*" }}
+{{- $subjects = append $subjects (print "$JS.API." (printf . $stream)) }}
+{{- end }}
+{{- end }}
+{{- range .purges }}{{ $subjects = append $subjects (print "$JS.API.STREAM.PURGE." .) }}{{ end }}
+{{- range .erases }}{{ $subjects = append $subjects (print "$JS.API.STREAM.MSG.DELETE." .) }}{{ end }}
+{{- range .events }}{{ $subjects = append $subjects (printf "inquest.events.*.%s.*" .) }}{{ end }}
+{{- range .registry }}{{ $subjects = append $subjects (print "$KV.inquest_registry." (replace "SERVICE" $role .)) }}{{ end }}
+{{- $subjects = concat $subjects (.subjects | default list) }}
+{{- end }}
+{{- uniq $subjects | toJson }}
 {{- end -}}

@@ -1,6 +1,7 @@
 {{- if not .Values.nats.url }}
 {{- $name := include "inquest.name" . }}
 {{- $id := list . "nats" }}
+{{- $replicas := include "inquest.natsReplicas" . | int }}
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "inquest.metadata" $id | nindent 2 }}
@@ -12,8 +13,9 @@ kind: StatefulSet
 metadata: {{- include "inquest.metadata" $id | nindent 2 }}
 spec:
   serviceName: {{ $name }}-nats
-  replicas: {{ .Values.nats.replicas }}
+  replicas: {{ $replicas }}
   podManagementPolicy: Parallel
+  minReadySeconds: 5
   selector:
     matchLabels: {{- include "inquest.selector" $id | nindent 6 }}
   template:
@@ -24,11 +26,17 @@ spec:
     spec:
       {{- include "inquest.pod" (list . .Values.nats) | nindent 6 }}
       {{- include "inquest.spread" $id | nindent 6 }}
+      automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 60
       containers:
         - name: nats
           image: {{ .Values.nats.image | default (include "inquest.image" (list . .Values.image)) | quote }}
           {{- include "inquest.container" . | nindent 10 }}
           command: [nats-server, --config, /etc/nats/nats.conf]
+          {{- if gt $replicas 1 }}
+          # The server then hands its streams and its clients to the others before it stops.
+          lifecycle: {preStop: {exec: {command: [nats-server, --signal, ldm=1]}}}
+          {{- end }}
           ports:
             - {name: client, containerPort: 4222}
             - {name: route, containerPort: 6222}
@@ -36,8 +44,11 @@ spec:
           env:
             - {name: SERVER_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: PASSWORD, valueFrom: {secretKeyRef: {name: {{ $name }}-nats, key: password}}}
+            {{- range keys .Values.services | sortAlpha }}
+            - {name: SERVICE_{{ upper . }}, valueFrom: {secretKeyRef: {name: {{ $name }}-nats, key: {{ . }}}}}
+            {{- end }}
             {{- $routes := list }}
-            {{- range until (int .Values.nats.replicas) }}
+            {{- range until $replicas }}
             {{- $routes = append $routes (printf "nats://route:$(PASSWORD)@%s-nats-%d.%s-nats:6222" $name . $name) }}
             {{- end }}
             - {name: ROUTES, value: {{ toJson $routes | quote }}}
@@ -46,10 +57,12 @@ spec:
               valueFrom: {secretKeyRef: {name: {{ $name }}-subscriber-{{ $project }}, key: password}}
             {{- end }}
           resources: {{ toJson .Values.nats.resources }}
-          # The plain path also waits until this server has caught up on every stream.
-          startupProbe: {httpGet: {path: /healthz, port: monitor}, periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 900}
-          readinessProbe: {httpGet: {path: "/healthz?js-server-only=true", port: monitor}, periodSeconds: 5, timeoutSeconds: 5}
-          livenessProbe: {httpGet: {path: "/healthz?js-enabled-only=true", port: monitor}, periodSeconds: 30, timeoutSeconds: 10, failureThreshold: 5}
+          # After a crash, a server may need long to check its files.
+          startupProbe: {httpGet: {path: "/healthz?js-enabled-only=true", port: monitor}, periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 900}
+          # An upgrade or a drain goes on only once this server has caught up on every stream.
+          readinessProbe: {httpGet: {path: /healthz, port: monitor}, periodSeconds: 3, timeoutSeconds: 5, failureThreshold: 20}
+          # A server sometimes rejoins its cluster and then never catches up with the leader. A restart mends that.
+          livenessProbe: {httpGet: {path: "/healthz?js-server-only=true", port: monitor}, periodSeconds: 10, timeoutSeconds: 10, failureThreshold: 12}
           volumeMounts:
             - {name: data, mountPath: /data}
             - {name: settings, mountPath: /etc/nats, readOnly: true}

@@ -40,7 +40,9 @@ spec:
   ingress:
     - {from: {{ toJson .subscribers }}, ports: [{port: 4222}]}
 {{- end }}
+{{- if not $.Values.jobs.enabled }}
 ---
+# Without Jobs, symex runs users' code itself.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {{- include "inquest.metadata" (list $ "symex") | nindent 2 }}
@@ -53,11 +55,8 @@ spec:
     - ports:
         - {port: 53, protocol: UDP}
         - {port: 53, protocol: TCP}
-        {{- if $.Values.nats.url }}
-        - {port: 4222}
-        {{- end }}
-        {{- if $.Values.monitoring.otlpEndpoint }}
-        - {port: 4317}
-        {{- end }}
+        {{- include "inquest.ports" (list $.Values.nats.url (dict "other" 4222)) }}
+        {{- include "inquest.ports" (list $.Values.monitoring.otlpEndpoint (dict "https:" 443 "other" 80)) }}
     {{- with .workerEgress }}{{ toYaml . | nindent 4 }}{{ end }}
+{{- end }}
 {{- end }}{{ end }}

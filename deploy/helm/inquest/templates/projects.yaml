@@ -21,16 +21,14 @@ spec:
       labels: {{- include "inquest.labels" $id | nindent 8 }}
     spec:
       {{- include "inquest.pod" (list . .Values.services.ingest) | nindent 6 }}
+      automountServiceAccountToken: false
       restartPolicy: Never
       containers:
         - name: apply
           image: {{ include "inquest.image" (list . .Values.image) | quote }}
           {{- include "inquest.container" . | nindent 10 }}
           args: [apply, /etc/inquest/projects.json]
-          env:
-            - {name: INQUEST_SERVER, value: "{{ $name }}:7420"}
-            - {name: INQUEST_TOKEN, valueFrom: {secretKeyRef: {name: {{ include "inquest.adminSecret" . | quote }}, key: token}}}
-            {{- include "inquest.tlsEnv" . | indent 12 }}
+          env: {{- include "inquest.clientEnv" . | nindent 12 }}
           {{- with .Values.projectsSecret }}
           envFrom: [{secretRef: {name: {{ quote . }}}}]
           {{- end }}

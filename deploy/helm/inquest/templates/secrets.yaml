@@ -1,11 +1,11 @@
 {{- $name := include "inquest.name" . }}
 {{- $wanted := dict }}
-{{- if not .Values.adminSecret }}{{ $_ := set $wanted "admin" "token" }}{{ end }}
+{{- if not .Values.adminSecret }}{{ $_ := set $wanted "admin" (list "token") }}{{ end }}
 {{- if not .Values.nats.url }}
-{{- $_ := set $wanted "nats" "password" }}
-{{- range keys .Values.nats.subscribers }}{{ $_ := set $wanted (printf "subscriber-%s" .) "password" }}{{ end }}
+{{- $_ := set $wanted "nats" (append (keys .Values.services | sortAlpha) "password") }}
+{{- range keys .Values.nats.subscribers }}{{ $_ := set $wanted (printf "subscriber-%s" .) (list "password") }}{{ end }}
 {{- end }}
-{{- range $suffix, $key := $wanted }}
+{{- range $suffix, $keys := $wanted }}
 {{- $present := lookup "v1" "Secret" $.Release.Namespace (printf "%s-%s" $name $suffix) }}
 ---
 apiVersion: v1
@@ -19,5 +19,7 @@ metadata:
   {{- end }}
 data:
   {{- /* NATS would read a value that starts with a digit as a number. */}}
+  {{- range $key := $keys }}
   {{ $key }}: {{ dig "data" $key (printf "inq_%s" (randAlphaNum 40) | b64enc) $present | quote }}
+  {{- end }}
 {{- end }}

@@ -1,6 +1,7 @@
 {{- $name := include "inquest.name" . }}
 {{- range $role, $own := .Values.services }}
 {{- $id := list $ $role }}
+{{- $makesJobs := and (eq $role "symex") $.Values.jobs.enabled }}
 ---
 apiVersion: apps/v1
 kind: StatefulSet
@@ -9,25 +10,34 @@ spec:
   serviceName: {{ $name }}-{{ $role }}
   replicas: {{ $own.replicas }}
   podManagementPolicy: Parallel
+  # A replica that has just started must be in every balancer before the next one stops.
+  minReadySeconds: 5
   selector:
     matchLabels: {{- include "inquest.selector" $id | nindent 6 }}
   template:
     metadata:
       labels: {{- include "inquest.labels" $id | nindent 8 }}
       annotations:
-        checksum/settings: {{ toJson $.Values.settings | sha256sum }}
+        checksum/settings: {{ include (print $.Template.BasePath "/settings.yaml") $ | sha256sum }}
         {{- with $own.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       {{- include "inquest.pod" (list $ $own) | nindent 6 }}
       {{- include "inquest.spread" $id | nindent 6 }}
+      automountServiceAccountToken: {{ $makesJobs }}
+      {{- if $makesJobs }}
+      serviceAccountName: {{ $name }}-symex
+      {{- end }}
       containers:
         - name: {{ $role }}
-          image: {{ include "inquest.image" (list $ (ternary $.Values.workerImage $.Values.image (eq $role "symex"))) | quote }}
+          image: {{ include "inquest.image" (list $ (ternary $.Values.workerImage $.Values.image (and (eq $role "symex") (not $makesJobs)))) | quote }}
           {{- include "inquest.container" $ | nindent 10 }}
           args: [serve, {{ $role }}]
           ports:
             - {name: grpc, containerPort: 7420}
             - {name: http, containerPort: 7421}
+            {{- if $makesJobs }}
+            - {name: runners, containerPort: 7422}
+            {{- end }}
           env:
             - {name: INQUEST_CONFIG, value: /etc/inquest/inquest.toml}
             - {name: INQUEST_REPLICAS, value: {{ quote $own.replicas }}}
@@ -38,14 +48,16 @@ spec:
             {{- $console := printf "http://%s-web.%s.svc:7421" $name $.Release.Namespace }}
             - {name: INQUEST_PUBLIC_URL, value: {{ ternary $console (include "inquest.publicUrl" $) $isInside | quote }}}
             - {name: INQUEST_NATS, value: {{ $.Values.nats.url | default (printf "nats://%s-nats:4222" $name) | quote }}}
-            - {name: INQUEST_NATS_COPIES, value: {{ min 3 $.Values.nats.replicas | quote }}}
+            - {name: INQUEST_NATS_COPIES, value: {{ min 3 (include "inquest.natsReplicas" $) | quote }}}
+            {{- $login := $own.natsSecret | default $.Values.nats.secret }}
             {{- if not $.Values.nats.url }}
-            - {name: INQUEST_NATS_USER, value: inquest_services}
-            - {name: INQUEST_NATS_PASSWORD, valueFrom: {secretKeyRef: {name: {{ $name }}-nats, key: password}}}
-            {{- else if $.Values.nats.secret }}
-            - {name: INQUEST_NATS_USER, valueFrom: {secretKeyRef: {name: {{ quote $.Values.nats.secret }}, key: user}}}
-            - {name: INQUEST_NATS_PASSWORD, valueFrom: {secretKeyRef: {name: {{ quote $.Values.nats.secret }}, key: password}}}
+            - {name: INQUEST_NATS_USER, value: inquest_{{ $role }}}
+            - {name: INQUEST_NATS_PASSWORD, valueFrom: {secretKeyRef: {name: {{ $name }}-nats, key: {{ $role }}}}}
+            {{- else if $login }}
+            - {name: INQUEST_NATS_USER, valueFrom: {secretKeyRef: {name: {{ quote $login }}, key: user}}}
+            - {name: INQUEST_NATS_PASSWORD, valueFrom: {secretKeyRef: {name: {{ quote $login }}, key: password}}}
             {{- end }}
+            {{- if $makesJobs }}{{ include "inquest.jobEnv" $ | nindent 12 }}{{ end }}
             {{- if $.Values.nats.credsSecret }}
             - {name: INQUEST_NATS_CREDS, value: /etc/inquest-nats/creds}
             {{- end }}
@@ -74,7 +86,8 @@ spec:
           # A start may wait for NATS.
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, timeoutSeconds: 2, failureThreshold: 330}
           livenessProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 15, timeoutSeconds: 10, failureThreshold: 4}
-          readinessProbe: {httpGet: {path: /readyz, port: http}, periodSeconds: 3, timeoutSeconds: 3, failureThreshold: 2}
+          # Ingest holds reports while NATS chooses a new leader, so it must stay in the Service for that long.
+          readinessProbe: {httpGet: {path: /readyz, port: http}, periodSeconds: 3, timeoutSeconds: 5, failureThreshold: {{ eq $role "ingest" | ternary 10 2 }}}
           volumeMounts:
             - {name: data, mountPath: /data}
             - {name: scratch, mountPath: /tmp}
