@@ -53,6 +53,14 @@ pub fn tool<S: AsRef<OsStr>>(program: &str, args: impl IntoIterator<Item = S>) -
     Call { command, stdin: Vec::new() }
 }
 
+/// The value of `LD_PRELOAD` that lets `FAKETIME` set a process's clock. The `faketime` program is not used, since it
+/// fails if a killed process has left a semaphore under the same process id.
+pub fn faketime_library() -> String {
+    let library = format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", env::consts::ARCH);
+    assert!(Path::new(&library).exists(), "{library} is not installed");
+    library
+}
+
 pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
 }

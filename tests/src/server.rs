@@ -17,6 +17,8 @@ use crate::{Call, inquest};
 /// Long enough for a machine that is busy with other tests.
 const PATIENCE: Duration = Duration::from_secs(300);
 const SERVICES: [&str; 5] = ["ingest", "bucket", "symex", "localize", "commitsearch"];
+/// Of every user of a test's NATS.
+pub const NATS_PASSWORD: &str = "secret";
 const CLUSTER_TOKEN: &str = "the-administrator-of-this-test";
 
 /// A running `inquest up` or `inquest serve`. It is killed when dropped.
@@ -140,7 +142,7 @@ impl Server {
             let call = call
                 .env("INQUEST_REPLICAS", replicas.to_string())
                 .env("INQUEST_ORDINAL", ordinal.to_string());
-            Process::start(set_up(call.env("INQUEST_ADMIN_TOKEN", CLUSTER_TOKEN)))
+            Process::start(set_up(as_nats_user(call, service).env("INQUEST_ADMIN_TOKEN", CLUSTER_TOKEN)))
         };
         let processes = std::thread::scope(|scope| {
             let all =
@@ -172,6 +174,11 @@ impl Server {
             std::thread::sleep(Duration::from_millis(100));
         }
     }
+}
+
+/// Logs in as the chart's user for a service. A NATS without users ignores that.
+pub fn as_nats_user(call: Call, service: &str) -> Call {
+    call.env("INQUEST_NATS_USER", format!("inquest_{service}")).env("INQUEST_NATS_PASSWORD", NATS_PASSWORD)
 }
 
 /// Waits for what a server does in its own time.

@@ -289,7 +289,7 @@ async function workWithoutCommitSearch(page) {
   await press(page, "Add the comment");
   await shows(page, "Commit search is down.");
   await follow(page, "See the evidence");
-  await shows(page, "def test_");
+  await shows(page, "Drop a needless check");
   await go(page, () => page.keyboard.press("4"));
   await shows(page, "A service does not answer");
   await look(page, "service-down");

@@ -1,6 +1,5 @@
 //! The chain on a server: a report opens an investigation by itself, in one process and in five.
 
-use inquest_platform::testing::NatsServer;
 use inquest_tests::Server;
 use serde_json::Value;
 
@@ -80,7 +79,7 @@ fn one_process_investigates_a_report_whose_build_comes_later() {
 
 #[test]
 fn five_processes_over_nats_find_the_line_and_the_commit_in_one_trace() {
-    let nats = NatsServer::start();
+    let nats = crate::chart_nats::start();
     let (server, subject) = (Server::cluster(&nats.url), Subject::new());
     register(&server, &subject);
     server.client(["events", "watch", "--from-oldest", "--limit", "2"]).text();
@@ -94,7 +93,7 @@ fn five_processes_over_nats_find_the_line_and_the_commit_in_one_trace() {
 
 #[test]
 fn services_that_were_down_catch_up() {
-    let nats = NatsServer::start();
+    let nats = crate::chart_nats::start();
     let (mut server, subject) = (Server::cluster(&nats.url), Subject::new());
     register(&server, &subject);
     server.client(["events", "watch", "--from-oldest", "--limit", "2"]).text();

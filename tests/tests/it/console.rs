@@ -1,7 +1,6 @@
 //! The web console, in headless Chromium.
 
-use inquest_platform::testing::NatsServer;
-use inquest_tests::{Listener, Process, Repo, Server, curl, in_repository, inquest, tool};
+use inquest_tests::{Listener, Process, Repo, Server, as_nats_user, curl, in_repository, inquest, tool};
 
 use crate::subject::{MANIFEST, Subject};
 
@@ -78,9 +77,10 @@ fn a_team_works_from_the_console_of_separate_services_also_while_one_is_down() {
     repo.edit("Say what it sells", "README", "A shop", "A shop for tea");
     repo.git(&["tag", "v1.1"]);
 
-    let nats = NatsServer::start();
+    let nats = crate::chart_nats::start();
     let mut server = Server::cluster(&nats.url);
-    let console = Process::start(inquest(["serve", "console"]).env("INQUEST_NATS", &nats.url));
+    let console =
+        Process::start(as_nats_user(inquest(["serve", "console"]), "console").env("INQUEST_NATS", &nats.url));
     let (address, ingest) = (console.address("http"), server.processes[0].address("http"));
     let link = format!(
         "http://{address}/sign-in?ingest={ingest}&repository={}#token={}",

@@ -6,6 +6,7 @@ mod bad_revision;
 mod buckets;
 mod builds;
 mod chain;
+mod chart_nats;
 mod collect;
 mod commits;
 mod console;

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, fmt::Display, fs, os::unix::fs::symlink, path::Path, time::Duration};
 
 use inquest_platform::ServerConfig;
-use inquest_tests::{Call, Process, Server, in_repository, inquest, tool};
+use inquest_tests::{Call, Process, Server, faketime_library, in_repository, inquest, tool};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -56,9 +56,8 @@ fn assert_holds(now: &Value, then: &Value, place: &str) {
 fn up_at_the_time(fixture: &Path, data: &Path) -> Call {
     let credentials = json!({"grpc": "", "http": "", "dsn": "", "token": FIXTURE_TOKEN});
     fs::write(data.join("credentials.json"), credentials.to_string()).unwrap();
-    let library = tool("faketime", ["-m", "now", "printenv", "LD_PRELOAD"]).text();
     inquest(["up"])
-        .env("LD_PRELOAD", library.trim())
+        .env("LD_PRELOAD", faketime_library())
         .env("FAKETIME", fs::read_to_string(fixture.join("time")).unwrap().trim())
         .env("FAKETIME_DONT_RESET", "1")
         .env("DONT_FAKE_MONOTONIC", "1")

@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use inquest_platform::testing::NatsServer;
 use inquest_tests::{Server, inquest};
 
 use super::{buckets, column, send, token};
@@ -24,7 +23,7 @@ fn one_process_s_backup_goes_on_in_a_cluster_with_its_tokens_blobs_and_unhandled
     let summary = old.client(["backup", "all.backup"]).dir(&folder).json();
     assert_eq!((summary["services"].as_array().unwrap().len(), &summary["blobs"]), (4, &2.into()));
 
-    let nats = NatsServer::start();
+    let nats = crate::chart_nats::start();
     let new = Server::cluster_with(2, |call| call.env("INQUEST_NATS", &nats.url));
     new.client(["restore", "-"]).stdin(fs::read(folder.path().join("all.backup")).unwrap()).text();
     assert_solved(&new, &subject);

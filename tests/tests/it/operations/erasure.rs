@@ -263,7 +263,7 @@ fn an_investigation_goes_with_the_input_that_it_used_and_a_program_with_its_sour
 
 #[test]
 fn a_cluster_erases_a_user_and_a_project_from_nats_and_from_a_replica_that_was_down() {
-    let (nats, folder) = (NatsServer::start(), tempfile::tempdir().unwrap());
+    let (nats, folder) = (crate::chart_nats::start(), tempfile::tempdir().unwrap());
     let mut server = Server::cluster_with(2, |call| call.env("INQUEST_NATS", &nats.url));
     server.client(["projects", "create", "shop"]).text();
     let reader = token(&server, "shop", "read");
@@ -328,7 +328,7 @@ fn a_cluster_erases_a_user_and_a_project_from_nats_and_from_a_replica_that_was_d
 
 #[test]
 fn a_cluster_on_three_servers_erases_a_program_and_goes_on() {
-    let nats = NatsServer::cluster();
+    let nats = crate::chart_nats::cluster();
     let urls = nats.each_ref().map(|server| server.url.as_str()).join(",");
     let server =
         Server::cluster_with(1, |call| call.env("INQUEST_NATS", &urls).env("INQUEST_NATS_COPIES", "3"));

@@ -5,6 +5,7 @@ mod connections;
 mod damage;
 mod erasure;
 mod guards;
+mod nats;
 mod notifications;
 mod pipelines;
 mod quotas;

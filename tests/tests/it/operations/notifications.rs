@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use inquest_platform::testing::{NatsServer, PATIENCE};
+use inquest_platform::testing::PATIENCE;
 use inquest_tests::{Listener, Server, eventually, files_holding, inquest};
 use serde_json::Value;
 
@@ -97,7 +97,7 @@ fn notifications_move_to_a_cluster_in_a_backup_reach_every_replica_and_go_with_t
     });
     drop((old, stranger));
 
-    let nats = NatsServer::start();
+    let nats = crate::chart_nats::start();
     let new = Server::cluster_with(2, |call| {
         call.env("INQUEST_NATS", &nats.url)
             .env("INQUEST_WEBHOOK_HOSTS", &receiver.address)

@@ -3,22 +3,11 @@
 use std::path::Path;
 
 use inquest_platform::testing::NatsServer;
-use inquest_tests::{Call, Server, eventually, in_repository, tool};
+use inquest_tests::{Call, NATS_PASSWORD, Server, eventually, in_repository, tool};
 
 use super::{buckets, column, send, token};
 
 const PYTHON: &str = "target/tools/python/bin/python";
-const PASSWORD: &str = "secret";
-
-/// NATS as the chart configures it, with a subscriber for each of two projects.
-fn nats_of_the_chart() -> NatsServer {
-    let values = "--set=nats.subscribers.default={tickets},nats.subscribers.other={tickets}";
-    let call = tool("helm", ["template", "--show-only=templates/nats.yaml", values]);
-    let rendered = call.arg(in_repository("deploy/helm/inquest")).text();
-    let users = &rendered[rendered.find("    authorization {").unwrap()..];
-    let variables = ["", "_DEFAULT", "_OTHER"].map(|end| format!("PASSWORD{end} = {PASSWORD}\n")).concat();
-    NatsServer::with_config(&(variables + &users[..users.find("\n---").unwrap()]))
-}
 
 fn example(name: &str, args: &[&str]) -> Call {
     tool(PYTHON, [in_repository("examples").join(name).to_str().unwrap()].iter().chain(args))
@@ -27,16 +16,22 @@ fn example(name: &str, args: &[&str]) -> Call {
 /// Each ticket's state and its number of comments.
 fn tickets(nats: &NatsServer, project: &str, file: &Path) -> Vec<(String, usize)> {
     let call = example("tickets.py", &[&nats.url, project, file.to_str().unwrap(), "--until-idle"]);
-    let listing = call.env("NATS_PASSWORD", PASSWORD).text();
+    let listing = call.env("NATS_PASSWORD", NATS_PASSWORD).text();
     let ticket = |text: &str| (text.split_whitespace().nth(1).unwrap().to_owned(), text.lines().count() - 1);
     listing.split('#').skip(1).map(ticket).collect()
 }
 
 #[test]
 fn a_subscriber_keeps_one_ticket_for_each_bug_and_sees_only_its_project() {
-    let (nats, folder) = (nats_of_the_chart(), tempfile::tempdir().unwrap());
-    let server =
-        Server::up(&["--nats", &nats.url, "--nats-user", "inquest_services", "--nats-password", PASSWORD]);
+    let (nats, folder) = (NatsServer::with_config(&crate::chart_nats::users()), tempfile::tempdir().unwrap());
+    let server = Server::up(&[
+        "--nats",
+        &nats.url,
+        "--nats-user",
+        "inquest_services",
+        "--nats-password",
+        NATS_PASSWORD,
+    ]);
     let file = folder.path().join("tickets.db");
     let until = |wanted: &[(&str, usize)]| {
         eventually(|| {
@@ -63,7 +58,7 @@ fn a_subscriber_keeps_one_ticket_for_each_bug_and_sees_only_its_project() {
                 in_repository("tests/clients/nats_subscriber.py").to_str().unwrap(),
                 &nats.url,
                 user,
-                PASSWORD,
+                NATS_PASSWORD,
                 action,
             ],
         )

@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use inquest_native::testing::{NULL_WRITE, Program};
-use inquest_platform::testing::NatsServer;
 use inquest_proto::v1::{ListBucketsRequest, bucket_service_client::BucketServiceClient};
-use inquest_tests::{Process, Server, curl, eventually, inquest};
+use inquest_tests::{Process, Server, as_nats_user, curl, eventually, inquest};
 use serde_json::{Value, json};
 
 use super::{buckets, column, send};
@@ -36,7 +35,7 @@ fn replicas(server: &Server, service: &str) -> Value {
 
 #[test]
 fn three_replicas_of_each_service_on_three_servers_answer_as_one() {
-    let mut nats = NatsServer::cluster();
+    let mut nats = crate::chart_nats::cluster();
     let urls = nats.each_ref().map(|server| server.url.as_str()).join(",");
     let mut server =
         Server::cluster_with(3, |call| call.env("INQUEST_NATS", &urls).env("INQUEST_NATS_COPIES", "3"));
@@ -132,7 +131,7 @@ fn an_alert_reaches_the_owner_of_its_program(server: &Server) {
 
 #[test]
 fn a_service_is_resized_without_loss_while_reports_keep_coming() {
-    let (nats, folder) = (NatsServer::start(), tempfile::tempdir().unwrap());
+    let (nats, folder) = (crate::chart_nats::start(), tempfile::tempdir().unwrap());
     let mut server = Server::cluster(&nats.url);
     let mut replicas_of_bucket = vec![server.processes.remove(1)];
     let before = fill(&server);
@@ -164,7 +163,8 @@ fn a_service_is_resized_without_loss_while_reports_keep_coming() {
         for ordinal in replicas_of_bucket.len()..count {
             let call =
                 inquest(["serve", "bucket", "--nats", &nats.url, "--ordinal", &format!("bucket-{ordinal}")]);
-            replicas_of_bucket.push(Process::start(call.env("INQUEST_REPLICAS", count.to_string())));
+            let call = as_nats_user(call, "bucket").env("INQUEST_REPLICAS", count.to_string());
+            replicas_of_bucket.push(Process::start(call));
         }
         server.client(["restore", "bucket.backup"]).dir(&folder).text();
 
@@ -181,7 +181,7 @@ fn a_service_is_resized_without_loss_while_reports_keep_coming() {
 
 #[test]
 fn a_replica_that_is_told_another_count_rests_until_that_is_undone() {
-    let nats = NatsServer::start();
+    let nats = crate::chart_nats::start();
     let mut server = Server::cluster(&nats.url);
     send(&server, "cart", "pay");
     buckets(&server, 1);
@@ -196,7 +196,7 @@ fn a_replica_that_is_told_another_count_rests_until_that_is_undone() {
 
 #[test]
 fn one_program_s_jobs_take_the_workers_of_all_replicas() {
-    let nats = NatsServer::start();
+    let nats = crate::chart_nats::start();
     let (server, subject) =
         (Server::cluster_with(2, |call| call.env("INQUEST_NATS", &nats.url)), Subject::new());
     let generate = || {

@@ -2,15 +2,14 @@
 
 use std::fs;
 
-use inquest_tests::{Server, eventually, tool};
+use inquest_tests::{Server, eventually, faketime_library};
 
 use super::buckets;
 use crate::commits::shop;
 
 fn restart_days_later(server: &mut Server, days: u32) {
-    let (process, library) =
-        (&mut server.processes[0], tool("faketime", ["-m", "now", "printenv", "LD_PRELOAD"]).text());
-    process.set_env("LD_PRELOAD", library.trim());
+    let process = &mut server.processes[0];
+    process.set_env("LD_PRELOAD", &faketime_library());
     process.set_env("FAKETIME", &format!("+{days}d"));
     process.set_env("DONT_FAKE_MONOTONIC", "1");
     process.set_env("NO_FAKE_STAT", "1");

@@ -58,7 +58,9 @@ async fn one_exported_trace_crosses_all_services_and_the_metrics_are_those_that_
     );
     let (nats, subject) = (NatsServer::start(), Subject::new());
     let server = Server::cluster_with(1, |call| {
-        call.env("INQUEST_NATS", &nats.url).env("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint)
+        call.env("INQUEST_NATS", &nats.url)
+            .env("INQUEST_NATS_BLOB_MIB", "1024")
+            .env("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint)
     });
     register(&server, &subject);
     server.client(["events", "watch", "--from-oldest", "--limit", "2"]).text();

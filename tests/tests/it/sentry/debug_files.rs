@@ -4,7 +4,6 @@ use std::{fs, path::Path};
 
 use inquest_mappings::testing::Obfuscated;
 use inquest_native::testing::{AppleProgram, NULL_WRITE, Program};
-use inquest_platform::testing::NatsServer;
 use inquest_tests::{Server, inquest, tool};
 use serde_json::{Value, json};
 
@@ -132,7 +131,7 @@ fn sha1(file: &Path) -> String {
 
 #[test]
 fn chunks_may_go_to_any_replica_of_services_that_run_apart() {
-    let nats = NatsServer::start();
+    let nats = crate::chart_nats::start();
     let server = Server::cluster_with(2, |call| call.env("INQUEST_NATS", &nats.url));
     let first = Pipeline::of(&server);
     let second =
