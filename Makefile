@@ -36,12 +36,13 @@ test: lint
 	$(TARGET)/debug/inquest-benchmarks durability bit-flips --count 20
 	$(AS_ROOT) $(TARGET)/debug/inquest-benchmarks durability power-cuts --count 10
 	tests/cluster/check-deploy
+	tests/cluster/check-jobs $(TARGET)/debug
 
 ## Builds the images, and tries the chart on a real kubelet. It needs root.
 test-cluster: build
 	@scripts/install-tools cluster
 	tests/cluster/build-images $(TARGET)/release $(TARGET)/images
-	tests/cluster/on-node $(TARGET)/release $(TARGET)/images
+	tests/cluster/on-node $(TARGET)/release $(TARGET)/images tests/cluster/chart.sh
 
 ## Runs the demo from the archive, and from `cargo install` of the last commit.
 test-release: dist

@@ -1,4 +1,4 @@
-# Starts etcd and kube-apiserver, in the current folder. Whoever sources this ends them.
+# Starts etcd, kube-apiserver and the controllers, in the current folder. Whoever sources this ends them.
 # shellcheck shell=bash
 
 # Usage: await SECONDS COMMAND...
@@ -37,4 +37,10 @@ start_control_plane() {
     await 180 kubectl get --raw /readyz
     kubectl create namespace inquest
     kubectl label namespace inquest pod-security.kubernetes.io/{enforce,warn}=restricted
+}
+
+start_controllers() {
+    kube-controller-manager --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0 --root-ca-file certificates/apiserver.crt \
+        --flex-volume-plugin-dir "$PWD/volume-plugins" --service-account-private-key-file accounts.key >controllers.log 2>&1 &
+    kube-scheduler --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0 >scheduler.log 2>&1 &
 }

@@ -70,9 +70,7 @@ cluster.local:53 {
     }
 }
 END
-    kube-controller-manager --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0 \
-        --flex-volume-plugin-dir /var/lib/volume-plugins --service-account-private-key-file accounts.key >controllers.log 2>&1 &
-    kube-scheduler --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0 >scheduler.log 2>&1 &
+    start_controllers
     kubelet --kubeconfig "$KUBECONFIG" --config kubelet.yaml --node-ip $node_address >kubelet.log 2>&1 &
     kube-proxy --kubeconfig "$KUBECONFIG" --masquerade-all --iptables-localhost-nodeports=false --oom-score-adj 0 \
         --conntrack-max-per-core 0 --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0 >proxy.log 2>&1 &

@@ -5,8 +5,14 @@ settings:
   repositories: [/repositories]
 projects:
   shop:
+    quota: {investigations_per_hour: 1000}
     programs:
       ledger: {repository: /repositories/ledger}
+      service: {repository: /repositories/service}
+jobs:
+  registries: [localhost]
+  # The node may have only two cores.
+  resources: {requests: {cpu: 100m}}
 services:
   commitsearch:
     volumes: [{name: repositories, persistentVolumeClaim: {claimName: repositories}}]
