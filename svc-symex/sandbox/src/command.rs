@@ -18,6 +18,7 @@ pub struct Command {
     pub(crate) scratch: PathBuf,
     pub(crate) current_dir: Option<PathBuf>,
     pub(crate) read_only: Vec<PathBuf>,
+    pub(crate) hidden: Option<PathBuf>,
     pub(crate) writable: Vec<PathBuf>,
     pub(crate) fds: BTreeMap<RawFd, OwnedFd>,
     pub(crate) limits: Limits,
@@ -40,6 +41,7 @@ impl Command {
             scratch: scratch.into(),
             current_dir: None,
             read_only: Vec::new(),
+            hidden: None,
             writable: Vec::new(),
             fds: BTreeMap::new(),
             limits: Limits::default(),
@@ -79,6 +81,13 @@ impl Command {
     /// Lets the program read and execute a file, or all that is in a folder.
     pub fn read_only(&mut self, path: impl Into<PathBuf>) -> &mut Self {
         self.read_only.push(path.into());
+        self
+    }
+
+    /// Keeps a folder below the system's folders from the program, but for what [`read_only`](Self::read_only) names
+    /// in it. `folder` is a real path.
+    pub fn hide(&mut self, folder: impl Into<PathBuf>) -> &mut Self {
+        self.hidden = Some(folder.into());
         self
     }
 

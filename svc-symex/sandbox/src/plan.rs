@@ -74,7 +74,8 @@ impl Plan {
             folders.map(|folder| folder.join(&command.program)).collect()
         };
         let shown = command.read_only.iter().chain(has_path.then_some(&command.program));
-        let view = View::new(&home, &command.writable, shown.map(PathBuf::as_path))?;
+        let view =
+            View::new(&home, &command.writable, shown.map(PathBuf::as_path), command.hidden.as_deref())?;
         let writable = command.writable.iter().map(|path| path.canonicalize()).collect::<io::Result<_>>()?;
 
         let passed: BTreeMap<_, _> =

@@ -67,6 +67,7 @@ impl View {
         scratch: &Path,
         writable: &[PathBuf],
         read_only: impl Iterator<Item = &'a Path>,
+        hidden: Option<&Path>,
     ) -> Result<Self, Error> {
         let mut view = Self(BTreeMap::new());
         let unusable = |path: &Path, cause| Error::Path { path: path.to_owned(), cause };
@@ -76,7 +77,7 @@ impl View {
         }
         for (paths, access) in [(SYSTEM_PATHS, Access::Read), (DEVICES, Access::Device)] {
             for path in paths.iter().map(Path::new).filter(|path| path.exists()) {
-                view.share(path, access).map_err(|cause| unusable(path, cause))?;
+                view.share_all_but(path, access, hidden).map_err(|cause| unusable(path, cause))?;
             }
         }
         for path in read_only {
@@ -87,6 +88,20 @@ impl View {
         // Landlock cannot take a right away further down, so neither back end does.
         view.0.retain(|path, _| roots.iter().all(|root| path == root || !path.starts_with(root)));
         Ok(view)
+    }
+
+    /// A folder that holds the hidden one is shared entry by entry.
+    fn share_all_but(&mut self, path: &Path, access: Access, hidden: Option<&Path>) -> io::Result<()> {
+        let Some(hidden) = hidden else { return self.share(path, access).map(drop) };
+        match path.canonicalize() {
+            Ok(real) if real.starts_with(hidden) => Ok(()),
+            Ok(real) if !hidden.starts_with(&real) => self.share(path, access).map(drop),
+            Ok(real) if real == path => fs::read_dir(path)?
+                .try_for_each(|entry| self.share_all_but(&entry?.path(), access, Some(hidden))),
+            // The folder behind such a link is shared under its real path.
+            Ok(_) => self.add_route(path),
+            Err(_) => Ok(()),
+        }
     }
 
     /// Adds a path with the folders and links that lead to it, and gives its real path.

@@ -116,3 +116,15 @@ fn emptying_copes_with_locked_folders_and_follows_no_link() {
         assert!(lab.outside("kept/file").exists());
     });
 }
+
+#[test]
+fn a_hidden_folder_of_the_system_shows_only_what_is_named_in_it() {
+    on_each_backend(|lab| {
+        let can_read = |file| {
+            let mut command = lab.shell("cat \"$1\"");
+            run(command.arg(file).hide("/usr/include").read_only("/usr/include/stdio.h")).exit.success()
+        };
+        let files = ["/usr/include/stdlib.h", "/usr/include/stdio.h", "/usr/lib/os-release"];
+        assert_eq!(files.map(can_read), [false, true, true]);
+    });
+}
