@@ -89,14 +89,16 @@ impl Host {
     }
 
     /// The variables with which an image sets up its application. Those that say where code is found, or that load
-    /// more of it, are left to each runtime.
-    pub(crate) fn settings_of_image(&self) -> impl Iterator<Item = (String, OsString)> {
+    /// more of it, are left to each runtime. `root` is that of the commit which takes the application's place.
+    pub(crate) fn settings_of_image(&self, root: &Path) -> BTreeMap<String, OsString> {
         let left_out =
             regex!(r"^(HOME|HOSTNAME|PWD|TMPDIR|LD_PRELOAD|(PYTHON|NODE_|CLASS)?PATH|.*_(OPTS|OPTIONS))$");
-        let variables =
-            self.shell.iter().filter(|shell| shell.image.is_some()).flat_map(|shell| &shell.variables);
-        let named = variables.filter_map(|(name, value)| Some((name.to_str()?.to_owned(), value.clone())));
-        named.filter(|(name, _)| !left_out.is_match(name))
+        let Some((shell, image)) = self.shell.as_ref().zip(self.image()) else { return BTreeMap::new() };
+        let texts = shell.variables.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()));
+        texts
+            .filter(|(name, _)| !left_out.is_match(name))
+            .map(|(name, value)| (name.to_owned(), crate::image::redirect(image, value, root).into()))
+            .collect()
     }
 
     /// The directory of the repository that the clone's root stands for. An image may hold only a part of it.

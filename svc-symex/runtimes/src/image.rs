@@ -9,10 +9,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use inquest_manifest::{Tree, join, split};
+use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
 use crate::source::{entries, write_below};
-use crate::{Error, Workspace};
+use crate::{Error, SYSTEM_PATH, Workspace};
 
 /// These belong to the container, and not to its image.
 const HIDDEN: [&str; 5] = ["/dev", "/proc", "/run", "/sys", "/tmp"];
@@ -29,6 +30,9 @@ const SAMPLE_FILES: usize = 2000;
 const MAX_DEPTH: usize = 4;
 const MAX_OWN_BYTES: u64 = 256 << 20;
 
+/// The files that an image was built from: each path, with the digest of its content.
+pub type SourceFiles = BTreeMap<String, [u8; 32]>;
+
 #[derive(Debug, Default)]
 pub struct Image {
     pub(crate) application: Option<Application>,
@@ -43,29 +47,42 @@ pub(crate) struct Application {
     pub(crate) origin: String,
     /// The files below it that the repository lacks, such as generated modules and settings.
     own_files: Vec<String>,
+    /// The files below it that come from elsewhere in the repository, each with its path there.
+    copies: Vec<(String, String)>,
 }
 
 impl Image {
     /// Examines the image that this process runs in. `source` lists the files that it was built from, and `hints` are
     /// paths at or below the application's directory.
-    pub fn examine(source: &BTreeSet<String>, hints: &[PathBuf]) -> Self {
+    pub fn examine(source: &SourceFiles, hints: &[PathBuf]) -> Self {
         let application = Application::find(source, hints);
         let hidden = HIDDEN.map(PathBuf::from).into_iter().chain([std::env::temp_dir()]);
         let hidden: Vec<_> = hidden.chain(application.as_ref().map(|it| it.directory.clone())).collect();
         Self { application, readable: all_but(Path::new("/"), &hidden) }
     }
+
+    /// Commits then get no file that the repository lacks.
+    pub fn omit_own_files(&mut self) {
+        self.application.iter_mut().for_each(|application| application.own_files.clear());
+    }
+
+    /// The application's directory, which no commit may read. It stays open if the system's programs are in it.
+    pub(crate) fn closed_directory(&self) -> Option<&Path> {
+        let directory = &self.application.as_ref()?.directory;
+        std::env::split_paths(SYSTEM_PATH).all(|it| !it.starts_with(directory)).then_some(directory)
+    }
 }
 
 impl Application {
     /// The directory that holds most of the source's files.
-    fn find(source: &BTreeSet<String>, hints: &[PathBuf]) -> Option<Self> {
+    fn find(source: &SourceFiles, hints: &[PathBuf]) -> Option<Self> {
         let hints: Vec<_> = hints.iter().filter_map(|hint| hint.canonicalize().ok()).collect();
         let is_installed =
             |path: &Path| path.iter().any(|part| PACKAGE_DIRECTORIES.iter().any(|it| part == *it));
         let above = hints.iter().filter(|hint| !is_installed(hint)).flat_map(|hint| hint.ancestors());
         let mut counts = BTreeMap::<(&Path, &str), usize>::new();
         for directory in above.filter(|it| it.parent().is_some() && it.is_dir()).collect::<BTreeSet<_>>() {
-            for path in source.iter().step_by(source.len().div_ceil(SAMPLE_FILES).max(1)) {
+            for path in source.keys().step_by(source.len().div_ceil(SAMPLE_FILES).max(1)) {
                 let cuts =
                     path.match_indices('/').take(MAX_DEPTH).map(|(at, _)| (&path[..at], &path[at + 1..]));
                 for (origin, rest) in [("", path.as_str())].into_iter().chain(cuts) {
@@ -77,21 +94,42 @@ impl Application {
         }
         let ((directory, origin), _) =
             counts.into_iter().max_by_key(|((_, origin), count)| (*count, Reverse(origin.len())))?;
-        let own_files = own_files(directory, origin, source);
-        Some(Self { directory: directory.to_owned(), origin: origin.to_owned(), own_files })
+        let (mut own_files, mut copies) = (Vec::new(), Vec::new());
+        let mut by_content = BTreeMap::<_, Vec<&str>>::new();
+        source.iter().for_each(|(path, digest)| by_content.entry(digest).or_default().push(path));
+        for file in further_files(directory, origin, source) {
+            let content = fs::read(directory.join(&file)).unwrap_or_default();
+            let alike = by_content.get(&digest(&content)).map_or(&[][..], Vec::as_slice);
+            match original_of(&file, alike, content.is_empty()) {
+                Some(original) => copies.push((file, original.to_owned())),
+                None => own_files.push(file),
+            }
+        }
+        Some(Self { directory: directory.to_owned(), origin: origin.to_owned(), own_files, copies })
     }
 }
 
-fn own_files(directory: &Path, origin: &str, source: &BTreeSet<String>) -> Vec<String> {
-    let has_typescript = source.iter().any(|path| path.ends_with(".ts") && !path.ends_with(".d.ts"));
+pub(crate) fn digest(content: &[u8]) -> [u8; 32] {
+    Sha256::digest(content).into()
+}
+
+/// Of the source's files with the same content, the one whose path ends most like this file's. Many files are empty,
+/// so an empty one must share its directory's name too.
+fn original_of<'s>(file: &str, alike: &[&'s str], is_empty: bool) -> Option<&'s str> {
+    let shared = |path: &&str| path.rsplit('/').zip(file.rsplit('/')).take_while(|(a, b)| a == b).count();
+    alike.iter().copied().max_by_key(shared).filter(|best| !is_empty || shared(best) > 1)
+}
+
+/// The files below the application's directory that its origin lacks.
+fn further_files(directory: &Path, origin: &str, source: &SourceFiles) -> Vec<String> {
+    let has_typescript = source.keys().any(|path| path.ends_with(".ts") && !path.ends_with(".d.ts"));
     let is_compiled = |path: &str| {
         let endings = COMPILED_ENDINGS.iter().chain(JAVASCRIPT_ENDINGS.iter().filter(|_| has_typescript));
         endings.into_iter().any(|ending| path.ends_with(ending))
     };
     let is_left_out = |entry: &walkdir::DirEntry| {
-        let mut names = PACKAGE_DIRECTORIES.iter().chain(&OUTPUT_DIRECTORIES);
-        entry.file_type().is_dir()
-            && (names.any(|name| entry.file_name() == *name) || entry.path().join("pyvenv.cfg").exists())
+        let is_output = OUTPUT_DIRECTORIES.iter().any(|name| entry.file_name() == *name);
+        entry.file_type().is_dir() && (is_output || holds_packages(entry.path()))
     };
     let entries = WalkDir::new(directory).min_depth(1).into_iter().filter_entry(|it| !is_left_out(it));
     let files = entries.flatten().filter(|entry| entry.file_type().is_file()).filter_map(|entry| {
@@ -99,7 +137,7 @@ fn own_files(directory: &Path, origin: &str, source: &BTreeSet<String>) -> Vec<S
         Some((entry.metadata().ok()?.len(), path))
     });
     let mut files: Vec<_> =
-        files.filter(|(_, path)| !source.contains(&join(origin, path)) && !is_compiled(path)).collect();
+        files.filter(|(_, path)| !source.contains_key(&join(origin, path)) && !is_compiled(path)).collect();
     // Modules and settings are small, so they go before a model's weights.
     files.sort();
     let mut room = MAX_OWN_BYTES;
@@ -121,24 +159,49 @@ fn all_but(directory: &Path, hidden: &[PathBuf]) -> Vec<PathBuf> {
         .collect()
 }
 
-/// Gives a commit the files that only the image has. They do not count as the commit's own.
+/// Gives a commit the files that only the image has, and its own version of those that the image has copied from
+/// elsewhere in the repository. They do not count as the commit's own.
 pub(crate) fn add_own_files(workspace: &Workspace) -> Result<(), Error> {
     let Some(application) = workspace.host.image().and_then(|it| it.application.as_ref()) else {
         return Ok(());
     };
-    for file in &application.own_files {
+    let own = application.own_files.iter().map(|file| (file, application.directory.join(file)));
+    let copies = application.copies.iter();
+    let copies = copies.filter_map(|(file, original)| Some((file, workspace.source.resolve(original)?)));
+    for (file, content) in own.chain(copies) {
         let path = join(&application.origin, file);
         let mut places =
             std::iter::successors(Some(path.as_str()), |it| Some(split(it).0).filter(|it| !it.is_empty()));
         // The image's user may have had files that this one cannot read.
         if !places.any(|place| workspace.source.has(place))
             && workspace.source.resolve(&path).is_none()
-            && let Ok(content) = fs::read(application.directory.join(file))
+            && let Ok(content) = fs::read(content)
         {
             write_below(workspace.source.root(), &path, &content)?;
         }
     }
     Ok(())
+}
+
+/// Makes the paths in a variable's value that lead into the application's directory lead into the commit at `root`.
+/// Installed packages stay where they are.
+pub(crate) fn redirect(image: &Image, value: &str, root: &Path) -> String {
+    let Some(Application { directory, origin, .. }) = &image.application else { return value.to_owned() };
+    let redirect_part = |part: &str| {
+        // A URL such as sqlite:////app/data has further slashes before its path.
+        let start = part.len() - part.trim_start_matches('/').len();
+        let (slashes, path) = part.split_at(start.saturating_sub(1));
+        let inside = Path::new(path).strip_prefix(directory).ok().and_then(Path::to_str);
+        match inside.filter(|_| !Path::new(path).ancestors().any(holds_packages)) {
+            Some(inside) => format!("{slashes}{}", join(&root.to_string_lossy(), &join(origin, inside))),
+            None => part.to_owned(),
+        }
+    };
+    value.split(':').map(redirect_part).collect::<Vec<_>>().join(":")
+}
+
+fn holds_packages(directory: &Path) -> bool {
+    PACKAGE_DIRECTORIES.iter().any(|name| directory.ends_with(name)) || directory.join("pyvenv.cfg").exists()
 }
 
 #[cfg(test)]
@@ -149,9 +212,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
         for file in files {
-            write_below(&root, file, b"").unwrap();
+            write_below(&root, file, file.as_bytes()).unwrap();
         }
-        let source = source.iter().map(|path| (*path).to_owned()).collect();
+        let source = source.iter().map(|path| ((*path).to_owned(), digest(b""))).collect();
         let found = Application::find(&source, &[root.join(hint)])?;
         Some((
             found.directory.strip_prefix(&root).unwrap().display().to_string(),
@@ -183,6 +246,31 @@ mod tests {
         assert_eq!(found, ("app".into(), String::new(), vec!["local.json".into()]));
         let installed = "venv/site-packages/shop/total.py";
         assert_eq!(find(&["shop/total.py"], &[installed], installed), None);
+    }
+
+    #[test]
+    fn a_copy_comes_from_the_file_whose_path_is_most_alike() {
+        let alike = ["libs/common/__init__.py", "libs/mail/__init__.py"];
+        assert_eq!(original_of("common/__init__.py", &alike, true), Some(alike[0]));
+        assert_eq!(original_of("generated/__init__.py", &alike, true), None);
+        assert_eq!(original_of("settings.json", &["deploy/live.json"], false), Some("deploy/live.json"));
+    }
+
+    #[test]
+    fn variables_lead_to_the_commit_s_files() {
+        let (own_files, copies) = Default::default();
+        let application =
+            Application { directory: "/srv/app".into(), origin: "cart".into(), own_files, copies };
+        let image = Image { application: Some(application), readable: Vec::new() };
+        for (value, expected) in [
+            ("/srv/app", "/commit/cart"),
+            ("/srv/app/rates.json:/srv/apples", "/commit/cart/rates.json:/srv/apples"),
+            ("sqlite:////srv/app/a.db", "sqlite:////commit/cart/a.db"),
+            ("/srv/app/node_modules/a", "/srv/app/node_modules/a"),
+            ("http://shop:80//", "http://shop:80//"),
+        ] {
+            assert_eq!(redirect(&image, value, Path::new("/commit")), expected);
+        }
     }
 
     #[test]

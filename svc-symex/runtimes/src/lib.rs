@@ -46,7 +46,7 @@ pub use download::{Downloads, RegistryHost};
 pub use error::Error;
 pub use go::with_go_import;
 pub use host::{Host, SYSTEM_PATH, python_installation};
-pub use image::Image;
+pub use image::{Image, SourceFiles};
 pub use jvm::{Asm, jdk};
 pub use prepare::{Request, prepare, projects_for};
 pub use scripting::{ConcolicEngine, SCRIPTING, Scripting, Setting, scripting_for};

@@ -1,6 +1,5 @@
 //! Unpacks a source snapshot, which any client may have made.
 
-use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -8,6 +7,7 @@ use flate2::read::MultiGzDecoder;
 use tar::{Archive, EntryType};
 
 use crate::Error;
+use crate::image::{SourceFiles, digest};
 
 const MAX_BYTES: u64 = 1 << 30;
 const MAX_ENTRIES: usize = 500_000;
@@ -26,18 +26,20 @@ pub(crate) fn unpack(snapshot: &[u8], folder: &Path) -> Result<Vec<String>, Erro
     })
 }
 
-/// The paths of a snapshot's files.
-pub fn files_in(snapshot: &[u8]) -> Result<BTreeSet<String>, Error> {
+/// The path of each of a snapshot's files, with the digest of its content.
+pub fn files_in(snapshot: &[u8]) -> Result<SourceFiles, Error> {
     let list = || {
-        let (mut archive, mut paths) =
-            (Archive::new(MultiGzDecoder::new(snapshot).take(2 * MAX_BYTES)), BTreeSet::new());
+        let (mut archive, mut files) =
+            (Archive::new(MultiGzDecoder::new(snapshot).take(2 * MAX_BYTES)), SourceFiles::new());
         for entry in archive.entries()?.take(MAX_ENTRIES) {
-            let entry = entry?;
+            let (mut entry, mut content) = (entry?, Vec::new());
             if !entry.header().entry_type().is_dir() {
-                paths.insert(entry.path()?.to_string_lossy().trim_start_matches("./").to_owned());
+                let path = entry.path()?.to_string_lossy().trim_start_matches("./").to_owned();
+                entry.read_to_end(&mut content)?;
+                files.insert(path, digest(&content));
             }
         }
-        Ok(paths)
+        Ok(files)
     };
     list().map_err(Error::Snapshot)
 }

@@ -14,7 +14,7 @@ use inquest_sandbox::{Command, Limits, Output, empty_folder};
 use crate::cache::Slot;
 use crate::host::{is_on_system_path, is_system, prefix_of};
 use crate::source::{SOURCE_DIRECTORY, vacate, write_below};
-use crate::{CompilerCache, Error, Host, SYSTEM_PATH, Source, advice, in_repository, unpack};
+use crate::{CompilerCache, Error, Host, Image, SYSTEM_PATH, Source, advice, in_repository, unpack};
 
 /// The caps of a build, and by default of a test.
 pub const LIMITS: Limits = Limits {
@@ -61,10 +61,10 @@ impl Workspace {
         let root = scratch.0.join(SOURCE_DIRECTORY);
         let missing_submodules = unpack::unpack(snapshot, &root)?;
         Ok(Self {
+            variables: host.settings_of_image(&root),
             source: Source::scan(root),
             host: host.clone(),
             tolerated: None,
-            variables: host.settings_of_image().collect(),
             programs: Vec::new(),
             readable: host.readable().into_iter().collect(),
             writable: BTreeSet::new(),
@@ -127,7 +127,8 @@ impl Workspace {
     pub fn open(&mut self, path: impl AsRef<Path>) -> bool {
         let path = path.as_ref();
         let is_allowed = self.host.may_open(path);
-        if is_allowed && !path.canonicalize().is_ok_and(|real| is_system(&real) && is_system(path)) {
+        let is_open = |path: &Path| is_system(path) && self.host.in_clone(path).is_none();
+        if is_allowed && !path.canonicalize().is_ok_and(|real| is_open(&real) && is_open(path)) {
             self.readable.insert(path.to_owned());
         }
         is_allowed
@@ -239,6 +240,9 @@ impl Workspace {
         }
         for path in &self.readable {
             command.read_only(path);
+        }
+        if let Some(directory) = self.host.image().and_then(Image::closed_directory) {
+            command.hide(directory);
         }
         for directory in &self.writable {
             command.writable(directory);

@@ -102,9 +102,10 @@ impl Interpreter {
             }
         }
         workspace.open(&self.executable);
-        if let Some(bin) =
-            self.executable.parent().filter(|bin| !is_system(bin) && workspace.host.may_open(&self.prefix))
-        {
+        if let Some(bin) = self.executable.parent().filter(|bin| {
+            (!is_system(bin) || workspace.host.in_clone(bin).is_some())
+                && workspace.host.may_open(&self.prefix)
+        }) {
             workspace.add_to_path(bin.to_owned());
         }
         // A link would hide from Python which virtual environment it is in.
