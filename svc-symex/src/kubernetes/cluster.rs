@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::fs;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use inquest_platform::{Error, Replica, ids, lock};
 use inquest_proto::names::ProjectName;
@@ -26,6 +26,8 @@ const REPLICA_LABEL: &str = "inquest/replica";
 const PROJECT_LABEL: &str = "inquest/project";
 const ID_LABEL: &str = "inquest/id";
 const SWEEP_INTERVAL: Duration = Duration::from_secs(15);
+/// A pod whose node answers is gone long before this.
+const REMOVAL_PATIENCE: Duration = Duration::from_secs(30);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// With the project's digest and the place, a name must fit a label.
 const MAX_INSTANCE_BYTES: usize = 44;
@@ -64,12 +66,13 @@ impl Cluster {
             return Err(Error::Invalid(problem));
         }
         let template = match &config.template {
-            Some(path) => serde_json::from_str(&inquest_stacktrace::decode(
-                &fs::read(path).map_err(Error::io("read", path))?,
-            ))
-            .map_err(|error| {
-                Error::Invalid(format!("{} is no pod template in JSON: {error}", path.display()))
-            })?,
+            Some(path) => {
+                let text =
+                    inquest_stacktrace::decode(&fs::read(path).map_err(Error::io("read", path))?).to_string();
+                spec::template(&text).map_err(|problem| {
+                    Error::Invalid(format!("{} is no pod template in JSON: {problem}", path.display()))
+                })?
+            }
             None => PodTemplateSpec::default(),
         };
         let unreachable =
@@ -149,20 +152,23 @@ impl Cluster {
     }
 
     async fn sweep(&self, replica: Replica) -> kube::Result<()> {
-        for job in self.list("").await?.iter().filter(|job| job.metadata.deletion_timestamp.is_none()) {
+        for job in self.list("").await? {
             let label = |key| job.labels().get(key).cloned().unwrap_or_default();
             // The first replica inherits from those that there are no more.
             let owner = label(REPLICA_LABEL).parse().ok().filter(|it| *it < replica.count()).unwrap_or(0);
             if owner != replica.ordinal() || lock(&self.0.wanted).contains(&label(ID_LABEL)) {
                 continue;
             }
+            let removal = match &job.metadata.deletion_timestamp {
+                None => DeleteParams::foreground(),
+                // The pod of a lost node never goes, and would hold its Job's place in the quota for ever.
+                Some(since) if SystemTime::from(since.0).elapsed().is_ok_and(|it| it > REMOVAL_PATIENCE) => {
+                    DeleteParams::background()
+                }
+                Some(_) => continue,
+            };
             let this_one = Preconditions { uid: job.uid(), resource_version: None };
-            match self
-                .0
-                .jobs
-                .delete(&job.name_any(), &DeleteParams::foreground().preconditions(this_one))
-                .await
-            {
+            match self.0.jobs.delete(&job.name_any(), &removal.preconditions(this_one)).await {
                 Err(kube::Error::Api(status)) if status.is_not_found() || status.is_conflict() => {}
                 removed => drop(removed?),
             }

@@ -10,6 +10,7 @@ use k8s_openapi::api::core::v1::{
 };
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::api::ObjectMeta;
+use serde_json::Value;
 
 /// The user of Inquest's own images.
 const USER: i64 = 65532;
@@ -137,4 +138,42 @@ fn with_defaults(mut resources: ResourceRequirements) -> ResourceRequirements {
         .entry("ephemeral-storage".into())
         .or_insert(Quantity("0".into()));
     resources
+}
+
+/// Reads a pod template. A mistyped key is refused, since pods would otherwise run without what it asks for.
+pub(super) fn template(json: &str) -> Result<PodTemplateSpec, String> {
+    let template: PodTemplateSpec = serde_json::from_str(json).map_err(|error| error.to_string())?;
+    let given = serde_json::from_str(json).map_err(|error| error.to_string())?;
+    match lost_key(&given, &serde_json::json!(template)) {
+        Some(key) => Err(format!("it has the unknown key {key}")),
+        None => Ok(template),
+    }
+}
+
+/// The first key that `given` has and `kept` lacks.
+fn lost_key<'v>(given: &'v Value, kept: &Value) -> Option<&'v str> {
+    match given {
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(_, value)| !value.is_null())
+            .find_map(|(key, value)| kept.get(key).map_or(Some(key.as_str()), |kept| lost_key(value, kept))),
+        Value::Array(items) => items.iter().enumerate().find_map(|(at, item)| lost_key(item, &kept[at])),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_template_with_an_unknown_key_is_refused() {
+        assert!(template(r#"{"spec": {"containers": [{"name": "runner"}], "affinity": null}}"#).is_ok());
+        for (json, key) in [
+            (r#"{"template": {}}"#, "template"),
+            (r#"{"spec": {"containers": [{"name": "runner", "resource": {}}]}}"#, "resource"),
+        ] {
+            assert_eq!(template(json), Err(format!("it has the unknown key {key}")));
+        }
+    }
 }
