@@ -37,7 +37,7 @@ use inquest_proto::internal::v1::snapshot_service_server::SnapshotServiceServer;
 use inquest_proto::v1::commit_search_service_server::CommitSearchServiceServer;
 pub use manifest::manifest_at;
 pub use present::{DEFAULT_SUSPECTS, commit_ranking};
-pub use proof::{Case, Halt, JobRunner, Reproducer, prove};
+pub use proof::{Case, Halt, ImageChoice, JobRunner, Reproducer, prove};
 
 use crate::alerts::Courier;
 use crate::repositories::Repositories;

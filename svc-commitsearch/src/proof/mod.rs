@@ -1,16 +1,18 @@
-//! Proves which commit brought a failure in. A commit is verified only if all five rules hold:
+//! Proves which commit brought a failure in. A commit is verified only if all six rules hold:
 //!
 //! 1. The failure is the reported one (`expected`).
 //! 2. It was seen at the bad revision.
 //! 3. The commit fails and its parents pass, so often that luck is ruled out.
 //! 4. The parents survive a `challenge` with other inputs.
 //! 5. The failure has lasted from that commit to the bad revision.
+//! 6. In a build's container `image`, the failure does not come from that image.
 //!
 //! The proof blocks, and has a [`JobRunner`] build and run each commit.
 
 mod challenge;
 mod expected;
 mod history;
+mod image;
 mod lookahead;
 mod output;
 mod trial;
@@ -30,6 +32,7 @@ use inquest_stacktrace::Trace;
 
 use self::expected::Expected;
 use self::history::History;
+pub use self::image::ImageChoice;
 use self::wording::Conclusion;
 pub(crate) use self::wording::ended;
 
@@ -65,6 +68,16 @@ pub trait JobRunner {
 
     /// Begins a job that [`JobRunner::run`] may ask for later.
     fn start(&mut self, _key: &str, _snapshot: Vec<u8>, _job: Job) {}
+
+    /// Whether jobs run in an image that was made from the bad revision.
+    fn has_builds_image(&self) -> bool {
+        false
+    }
+
+    /// Chooses the image for the next jobs. False if there is no such image, and nothing has changed.
+    fn use_image(&mut self, _image: ImageChoice) -> bool {
+        false
+    }
 
     /// Tells of the commits that have been tried so far.
     fn progress(&mut self, so_far: &Verification);
@@ -204,7 +217,10 @@ impl Proof<'_, '_> {
                     && self.survives_challenge(commit)?
                     && self.has_lasted(commit)?
                     && self.confirm(commit)? == Some(true);
-                holds.then_some(Conclusion::Culprit(commit))
+                match holds {
+                    true => self.doubt_from_image(commit)?.or(Some(Conclusion::Culprit(commit))),
+                    false => None,
+                }
             }
         })
     }

@@ -27,11 +27,15 @@ impl Proof<'_, '_> {
         if self.history.commit_count() >= MAX_COMMITS && !self.history.has_tried(commit) {
             return Err(Halt::TooLong);
         }
-        let sightings = match self.trial(commit, runs)? {
-            Err(reason) => {
-                self.history.record(commit, Sighting::new(Seen::Nothing, reason));
-                return Ok(());
-            }
+        self.observe(commit, runs)?.into_iter().for_each(|sighting| self.history.record(commit, sighting));
+        self.report_progress();
+        Ok(())
+    }
+
+    /// What each of up to so many runs shows. There is at least one.
+    pub(super) fn observe(&mut self, commit: CommitId, runs: u32) -> Result<Vec<Sighting>, Halt> {
+        Ok(match self.trial(commit, runs)? {
+            Err(reason) => vec![Sighting::new(Seen::Nothing, reason)],
             Ok((target, work @ Work::Check(_), runs)) => match self.run_job(commit, target, work, runs)? {
                 Ok(job::Result::Checked(mut first)) => {
                     let later = std::mem::take(&mut first.later_rounds);
@@ -50,10 +54,7 @@ impl Proof<'_, '_> {
                     .filter_map(|round| round.iter().max_by_key(|it| it.seen).cloned())
                     .collect()
             }
-        };
-        sightings.into_iter().for_each(|sighting| self.history.record(commit, sighting));
-        self.report_progress();
-        Ok(())
+        })
     }
 
     /// The target, the work and the rounds of the job that tries a commit. The inner error says why there is none.

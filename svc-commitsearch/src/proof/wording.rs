@@ -19,6 +19,10 @@ const MAX_INPUT_BYTES: usize = 8 << 10;
 
 pub(super) enum Conclusion {
     Culprit(CommitId),
+    /// The commit is the first to fail in the reported image, but it passes in that of the good build.
+    PassesInEarlierImage(CommitId),
+    /// The commit is the first to fail, but also the first to need a file that only the image has.
+    FirstToNeedImageFiles(CommitId),
     OlderThanGood(CommitId),
     /// The reported failure was not seen at `bad`.
     NotAtBad,
@@ -79,6 +83,13 @@ impl Proof<'_, '_> {
                 verification.culprit = Some(culprit);
                 (Finding::Culprit, outcome)
             }
+            Conclusion::PassesInEarlierImage(commit) => {
+                let good = &self.case.range.good_name;
+                self.blame_image(commit, &format!("it passes in the image of {good}"))
+            }
+            Conclusion::FirstToNeedImageFiles(commit) => {
+                self.blame_image(commit, "it is also the first to need a file that only the image has")
+            }
             Conclusion::OlderThanGood(commit) => {
                 (Finding::OlderThanGood, self.older(commit, verification.is_test_in_doubt()))
             }
@@ -111,6 +122,16 @@ impl Proof<'_, '_> {
             verification.remaining = self.remaining();
         }
         Verification { finding: finding.into(), outcome: Some(outcome), ..verification }
+    }
+
+    fn blame_image(&self, commit: CommitId, doubt: &str) -> (Finding, StageOutcome) {
+        let summary = format!(
+            "in the build's image the {} fails from {} on, but {doubt}, so the culprit is not proved. Look also at \
+             what changed in the image, such as its packages and generated files",
+            self.noun(),
+            commit.short()
+        );
+        (Finding::Ambiguous, self.with_log(commit, StageOutcome::partial(summary)))
     }
 
     fn noun(&self) -> &'static str {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use inquest_commitsearch_engine::CommitId;
 use inquest_platform::{CancellationToken, ids};
 use inquest_proto::internal::run_job;
 use inquest_proto::internal::v1::CountSpareWorkersRequest;
@@ -19,7 +20,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 use tonic::Status;
 
 use crate::Service;
-use crate::proof::{Halt, JobRunner};
+use crate::proof::{Halt, ImageChoice, JobRunner};
 
 /// An old commit's snapshot is needed only until its job has run.
 const SNAPSHOT_LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -32,6 +33,9 @@ pub(super) struct SymexJobs {
     pub(super) program: ProgramName,
     /// These name the image to work in.
     pub(super) registration: (Program, Build),
+    /// All builds of the program.
+    pub(super) builds: Vec<Build>,
+    pub(super) image: ImageChoice,
     pub(super) investigation: String,
     pub(super) revision: u32,
     pub(super) deadline: Instant,
@@ -47,6 +51,11 @@ pub(super) struct SymexJobs {
 
 impl JobRunner for SymexJobs {
     fn run(&mut self, key: &str, snapshot: Vec<u8>, job: Job) -> Result<job::Result, Halt> {
+        let key = &match self.image {
+            ImageChoice::Reported => key.to_owned(),
+            ImageChoice::WithoutOwnFiles => format!("{key} without the image's files"),
+            ImageChoice::OfBuild(commit, _) => format!("{key} in the image of {commit}"),
+        };
         self.unasked.remove(key);
         let result =
             self.runtime.block_on(self.stopped.run_until_cancelled(self.result_of(key, snapshot, job)));
@@ -71,6 +80,19 @@ impl JobRunner for SymexJobs {
         if let Some(Ok(created)) = self.runtime.block_on(self.stopped.run_until_cancelled(create)) {
             self.unasked.insert(key.to_owned(), created.into_inner().name);
         }
+    }
+
+    fn has_builds_image(&self) -> bool {
+        let (program, build) = &self.registration;
+        program.build_image.is_empty() && !build.image.is_empty()
+    }
+
+    fn use_image(&mut self, image: ImageChoice) -> bool {
+        if matches!(image, ImageChoice::OfBuild(commit, _) if self.other_image(commit).is_none()) {
+            return false;
+        }
+        self.image = image;
+        true
     }
 
     fn progress(&mut self, so_far: &Verification) {
@@ -103,13 +125,24 @@ impl SymexJobs {
         }
     }
 
+    /// The image of a build of that commit. A tag such as `latest` may name the reported image by now.
+    fn other_image(&self, commit: CommitId) -> Option<&str> {
+        let builds = self.builds.iter().filter(|build| build.commit == commit.to_string());
+        builds.map(|build| &*build.image).find(|image| !["", &self.registration.1.image].contains(image))
+    }
+
     /// Gives a job its source, its image and its investigation.
     async fn complete(&self, snapshot: Vec<u8>, mut job: Job) -> Result<Job, Status> {
-        let stored =
-            self.service.platform.blobs().put(self.program.project(), snapshot, SNAPSHOT_LIFETIME).await?;
+        let store =
+            |source| self.service.platform.blobs().put(self.program.project(), source, SNAPSHOT_LIFETIME);
         let (program, build) = &self.registration;
         let mut target = job.target.take().unwrap_or_default().in_image_of(program, build);
-        target.program = Some(target::Program::Snapshot(stored));
+        target.program = Some(target::Program::Snapshot(store(snapshot).await?));
+        target.omit_image_files = matches!(self.image, ImageChoice::WithoutOwnFiles);
+        if let ImageChoice::OfBuild(commit, source) = &self.image {
+            target.image = self.other_image(*commit).unwrap_or_default().to_owned();
+            target.image_source = Some(store(source.clone()).await?);
+        }
         Ok(Job { target: Some(target), investigation: self.investigation.clone(), ..job })
     }
 

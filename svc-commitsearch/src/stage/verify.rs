@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use inquest_commitsearch_engine::{CommitId, Range, Repository};
 use inquest_platform::{CancellationToken, Task, blocking};
-use inquest_proto::names::ProgramName;
+use inquest_proto::names::{ProgramName, Programs};
 use inquest_proto::time;
 use inquest_proto::v1::{
     Build, Investigation, Program, RankedElement, StageOutcome, TestInput, TestSuite, Verification,
@@ -18,7 +18,7 @@ use tonic::{Code, Status};
 use super::evidence;
 use super::jobs::SymexJobs;
 use crate::catalog::{self, BuildRecord, ProgramRecord};
-use crate::proof::{Case, Reproducer, ended, prove};
+use crate::proof::{Case, ImageChoice, Reproducer, ended, prove};
 use crate::{Error, Service};
 
 const MAX_TIME: Duration = Duration::from_secs(3600);
@@ -64,6 +64,8 @@ pub(super) async fn run(service: &Service, task: &Task<Investigation>) -> Result
     let _stop_with_task = stopped.clone().drop_guard();
     let mut jobs = SymexJobs {
         registration: registration(service, &program, investigation)?,
+        builds: catalog::builds(&service.store, &Programs::One(program.clone()))?,
+        image: ImageChoice::Reported,
         unasked: HashMap::new(),
         runtime: tokio::runtime::Handle::current(),
         service: service.clone(),

@@ -33,6 +33,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a pod waits for its investigation's next job: while other jobs want its place, and otherwise.
 const IDLE_TIMES: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(30));
+/// How long a job waits for its new pod before it would rather take one that has become idle.
+const START_PATIENCE: Duration = Duration::from_secs(5);
 /// The kubelet tries a pull twice in this time.
 const PULL_PATIENCE: Duration = Duration::from_secs(30);
 /// How long Kubernetes may take to tell why a pod has gone.
@@ -70,6 +72,8 @@ struct Need {
     /// The name of the job's investigation, or else of the job.
     user: String,
     image: String,
+    /// A runner settles this at its first job.
+    omits_image_files: bool,
     /// The budget of a search.
     budget: Option<Duration>,
 }
@@ -148,7 +152,8 @@ impl Pods {
             _ => None,
         };
         let user = if job.investigation.is_empty() { &job.name } else { &job.investigation }.clone();
-        Ok(Need { program, user, image, budget })
+        let omits_image_files = job.target.as_ref().is_some_and(|target| target.omit_image_files);
+        Ok(Need { program, user, image, omits_image_files, budget })
     }
 
     async fn quota(&self, project: &ProjectName) -> Result<u32, Status> {
@@ -158,19 +163,20 @@ impl Pods {
 
     /// Waits for an idle pod that fits, or for a place for a new one.
     async fn find(&self, need: &Need) -> Result<Result<Pod, String>, Status> {
-        let reuse = async {
-            loop {
-                let became_idle = self.became_idle.notified();
-                match self.take_idle(need) {
-                    Some(pod) => return pod,
-                    None => became_idle.await,
-                }
-            }
-        };
         tokio::select! {
             biased;
-            pod = reuse => Ok(Ok(pod)),
+            pod = self.await_idle(need) => Ok(Ok(pod)),
             pod = self.create_in_turn(need) => pod,
+        }
+    }
+
+    async fn await_idle(&self, need: &Need) -> Pod {
+        loop {
+            let became_idle = self.became_idle.notified();
+            match self.take_idle(need) {
+                Some(pod) => return pod,
+                None => became_idle.await,
+            }
         }
     }
 
@@ -178,6 +184,7 @@ impl Pods {
         let time = need.budget.unwrap_or_default() + self.cluster.config().time_limit / 2;
         let fits = |Pod { need: other, end, .. }: &Pod| {
             (&other.program, &other.user, &other.image) == (&need.program, &need.user, &need.image)
+                && other.omits_image_files == need.omits_image_files
                 && Instant::now() + time < *end
         };
         let mut idle = lock(&self.idle);
@@ -262,17 +269,31 @@ impl Pods {
             }
             _ => Ok(failed(Failure::Pod(format!("the job's pod {when}: {reason}")))),
         };
-        let mut link = match pod.link {
-            Ok(link) => link,
-            Err(call) => {
-                let started = self.await_call(&pod.lease, call, owner).await;
-                metrics::KUBERNETES_JOBS
-                    .with_label_values(&[if started.is_ok() { "started" } else { "failed" }])
-                    .inc();
-                match started {
-                    Ok(link) => link,
-                    Err(trouble) => return without_pod("did not start", trouble),
+        let mut link = loop {
+            let call = match pod.link {
+                Ok(link) => break link,
+                Err(call) => call,
+            };
+            // The cluster may have less room than the quota, and the investigation's other pods may be free by now.
+            let other = async {
+                tokio::time::sleep(START_PATIENCE).await;
+                self.await_idle(&pod.need).await
+            };
+            let started = tokio::select! {
+                started = self.await_call(&pod.lease, call, owner) => Ok(started),
+                other = other => Err(other),
+            };
+            let count = |outcome| metrics::KUBERNETES_JOBS.with_label_values(&[outcome]).inc();
+            match started {
+                Ok(Ok(link)) => {
+                    count("started");
+                    break link;
                 }
+                Ok(Err(trouble)) => {
+                    count("failed");
+                    return without_pod("did not start", trouble);
+                }
+                Err(other) => pod = other,
             }
         };
         let is_wanted_again = !job.investigation.is_empty();

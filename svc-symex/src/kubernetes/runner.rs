@@ -1,6 +1,6 @@
 //! The program in a pod. It calls symex, and does the jobs that it is given until symex hangs up.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -173,8 +173,12 @@ impl Runner {
                 target.report.iter().flat_map(|report| &report.frames).map(|it| PathBuf::from(&it.file));
             let hints: Vec<_> = env::current_dir().into_iter().chain(reported.take(MAX_HINTS)).collect();
             let examine = move || {
-                let files: BTreeSet<_> = source.and_then(|it| files_in(&it).ok()).unwrap_or_default();
-                Image::examine(&files, &hints)
+                let files = source.and_then(|it| files_in(&it).ok()).unwrap_or_default();
+                let mut image = Image::examine(&files, &hints);
+                if target.omit_image_files {
+                    image.omit_own_files();
+                }
+                image
             };
             Host::in_image(read_only, blocking(examine).await)
         };

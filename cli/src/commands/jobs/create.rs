@@ -152,6 +152,7 @@ impl Common {
                 baseline: None,
                 image: self.image.clone().unwrap_or_default(),
                 image_source: None,
+                omit_image_files: false,
                 program: Some(program),
                 manifest: Some(manifest),
                 sanitizer: self.source.sanitizer().into(),
