@@ -13,7 +13,7 @@ streams: &all
   - OBJ_inquest_blobs
 
 everyService:
-  reads: [INQUEST_EVENTS, KV_inquest_registry, OBJ_inquest_blobs]
+  reads: [KV_inquest_registry]
   registry: [service-tokens.SERVICE.*, addresses.SERVICE.*, hosts.>, sizes.SERVICE, probe]
   subjects: [$KV.inquest_memos.probe]
 
@@ -28,22 +28,26 @@ services:
     registry: [">"]
     subjects: [inquest.>, $KV.inquest_memos.>, $O.inquest_blobs.>]
   bucket:
-    reads: [INQUEST_WORK, INQUEST_PEERS]
+    reads: [INQUEST_EVENTS, INQUEST_WORK, INQUEST_PEERS, OBJ_inquest_blobs]
     purges: [INQUEST_EVENTS, INQUEST_WORK, INQUEST_ADVICE, INQUEST_PEERS, OBJ_inquest_blobs]
     events: [bucket.*, investigation.*]
     registry: [sealing-key, settled.bucket.>, progress.work.>]
     subjects: [inquest.advice.>, inquest.peers.bucket, inquest.ids, $O.inquest_blobs.>]
   symex:
+    reads: [INQUEST_EVENTS, OBJ_inquest_blobs]
     purges: [INQUEST_EVENTS, OBJ_inquest_blobs]
     events: [tests.generated]
     subjects: [$O.inquest_blobs.>]
   localize:
+    reads: [INQUEST_EVENTS, OBJ_inquest_blobs]
     purges: [INQUEST_EVENTS, OBJ_inquest_blobs]
     events: [spectra.collected, fault.localized]
     subjects: [$O.inquest_blobs.>]
   commitsearch:
+    reads: [INQUEST_EVENTS, OBJ_inquest_blobs]
     purges: [INQUEST_EVENTS, OBJ_inquest_blobs]
     events: [build.*, alert.ranked, commits.ranked, verification.*]
     registry: [sealing-key, repositories.*]
     subjects: [$O.inquest_blobs.>]
+  # It asks the other services for all that it shows.
   console: {}

@@ -41,6 +41,8 @@ cluster {
   name: inquest
   port: 6222
   no_advertise: true
+  # With a pool of routes, a server that restarts often fails to catch up with the leader.
+  pool_size: -1
   authorization { user: route, password: $PASSWORD }
   routes: $ROUTES
   {{- if .Values.nats.tls.secret }}

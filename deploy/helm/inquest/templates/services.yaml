@@ -24,8 +24,9 @@ spec:
       {{- include "inquest.pod" (list $ $own) | nindent 6 }}
       {{- include "inquest.spread" $id | nindent 6 }}
       automountServiceAccountToken: {{ $makesJobs }}
-      {{- if $makesJobs }}
-      serviceAccountName: {{ $name }}-symex
+      {{- if eq $role "symex" }}
+      # Kubernetes would keep the last name if an upgrade left this field out.
+      serviceAccountName: {{ $makesJobs | ternary (print $name "-symex") "default" }}
       {{- end }}
       containers:
         - name: {{ $role }}
