@@ -137,7 +137,10 @@ async fn labels_rank_commits_also_without_spectra() {
         let (site, _) = with_culprit();
         let clean_lines = clean.iter().map(|name| (*name).to_owned()).collect();
         let localization = Some(Localization { lines, clean_lines, ..Localization::default() });
-        let change = |it: &mut Investigation| (it.localization, it.reproduction) = (localization, None);
+        let change = |it: &mut Investigation| {
+            (it.localization, it.reproduction) = (localization, None);
+            it.trace.as_mut().unwrap().frames[0].line = 4u32.into();
+        };
         investigate(&site, change).await.0.suspects.remove(0)
     };
     let unlabelled = first(Vec::new(), &[]).await;
