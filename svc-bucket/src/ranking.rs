@@ -4,7 +4,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::{PoisonError, RwLock};
+use std::sync::{LazyLock, PoisonError, RwLock};
+use std::{panic, thread};
 
 use inquest_bucket_engine::stats::{Details, Scope, Spike};
 use inquest_platform::{CancellationToken, Key, Result};
@@ -16,6 +17,9 @@ use crate::desk::{next_comparison_is_due, next_expiry};
 use crate::records::{BUCKETS, Bucket, Program, Stored, hex};
 use crate::sightings::Sought;
 use crate::{Retention, Service};
+
+/// Fewer rows take less time than a thread's start.
+const MIN_ROWS_A_THREAD: usize = 4000;
 
 #[derive(Default)]
 pub(crate) struct Ranking {
@@ -233,13 +237,11 @@ impl Ranking {
                         || ids.is_some_and(|ids| ids.contains(id))
                 })
             };
-            for (id, row) in rows.iter().filter(|(id, row)| passes(row) && is_sought(id, row)) {
+            let rank = |&(id, row): &(&u64, &Row)| {
+                (passes(row) && is_sought(id, row)).then_some(())?;
                 let breakdown = &row.details.breakdown;
                 let last_seen = if is_whole { Some(row.seen.1) } else { breakdown.last_seen(scope) };
-                let Some(last_seen) = last_seen.filter(|time| quiet_since.is_none_or(|start| *time < start))
-                else {
-                    continue;
-                };
+                let last_seen = last_seen.filter(|time| quiet_since.is_none_or(|start| *time < start))?;
                 let count = if is_whole { row.count } else { breakdown.count(scope, now) };
                 let score = match order {
                     Order::Unspecified | Order::Hits => count,
@@ -248,13 +250,31 @@ impl Ranking {
                     Order::LastSeen => last_seen,
                     Order::FirstSeen => row.seen.0,
                 };
-                buckets.push(Ranked { program: position, id: *id, count, score });
-            }
+                Some(Ranked { program: position, id: *id, count, score })
+            };
+            buckets.extend(filter_map_in_parallel(&Vec::from_iter(rows), rank));
             position += 1;
             Some(program.clone())
         });
         Selection { programs, buckets }
     }
+}
+
+/// A scan mostly waits for memory, so each further core shortens it. The results keep their order.
+fn filter_map_in_parallel<T: Sync, R: Send>(items: &[T], map: impl Fn(&T) -> Option<R> + Sync) -> Vec<R> {
+    static THREADS: LazyLock<usize> =
+        LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+    let scan = |part: &[T]| part.iter().filter_map(&map).collect::<Vec<_>>();
+    let mut parts = items.chunks(items.len().div_ceil(*THREADS).max(MIN_ROWS_A_THREAD));
+    let first = parts.next().unwrap_or_default();
+    thread::scope(|scope| {
+        let others: Vec<_> = parts.map(|part| scope.spawn(|| scan(part))).collect();
+        let mut results = scan(first);
+        for other in others {
+            results.extend(other.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
+        }
+        results
+    })
 }
 
 impl Selection {
@@ -266,5 +286,18 @@ impl Selection {
         }
         let count = count.min(self.buckets.len());
         self.buckets[..count].sort_unstable_by_key(rank);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_parallel_scan_loses_and_repeats_no_row() {
+        for count in [0, 1, 3 * MIN_ROWS_A_THREAD + 1] {
+            let even = filter_map_in_parallel(&Vec::from_iter(0..count), |it| (it % 2 == 0).then_some(*it));
+            assert_eq!(even, Vec::from_iter((0..count).step_by(2)));
+        }
     }
 }
