@@ -139,7 +139,7 @@ async fn labels_rank_commits_also_without_spectra() {
         let localization = Some(Localization { lines, clean_lines, ..Localization::default() });
         let change = |it: &mut Investigation| {
             (it.localization, it.reproduction) = (localization, None);
-            it.trace.as_mut().unwrap().frames[0].line = 4u32.into();
+            it.trace.as_mut().unwrap().frames[0].line = 4;
         };
         investigate(&site, change).await.0.suspects.remove(0)
     };
