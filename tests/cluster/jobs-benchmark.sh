@@ -1,7 +1,7 @@
 # A scenario for on-node: the time that Jobs add to an investigation, and a backlog of investigations under a quota.
 # shellcheck shell=bash
 
-rounds=5
+rounds=3
 backlog=200
 quota=4
 
