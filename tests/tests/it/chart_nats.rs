@@ -6,7 +6,7 @@ use std::{
 };
 
 use inquest_platform::testing::NatsServer;
-use inquest_tests::{NATS_PASSWORD, in_repository, tool};
+use inquest_tests::{NATS_PASSWORD, Server, in_repository, tool};
 use tempfile::NamedTempFile;
 
 const SERVICES: [&str; 6] = ["INGEST", "BUCKET", "SYMEX", "LOCALIZE", "COMMITSEARCH", "CONSOLE"];
@@ -18,7 +18,7 @@ pub(crate) struct ChartNats<T> {
 }
 
 /// The chart's users, with a subscriber for each of two projects.
-pub(crate) fn users() -> String {
+fn users() -> String {
     let values = "--set=nats.subscribers.default={tickets},nats.subscribers.other={tickets}";
     let call = tool("helm", ["template", "--show-only=templates/nats.yaml", values]);
     let rendered = call.arg(in_repository("deploy/helm/inquest")).text();
@@ -27,6 +27,14 @@ pub(crate) fn users() -> String {
     let names = names.chain(SERVICES.map(|service| format!("SERVICE_{service}")));
     names.map(|name| format!("{name} = {NATS_PASSWORD}\n")).collect::<String>()
         + &users[..users.find("\n---").unwrap()]
+}
+
+/// `inquest up` as the operator's user, on a NATS that a test may ask for what it refuses.
+pub(crate) fn with_server() -> (NatsServer, Server) {
+    let nats = NatsServer::with_config(&users());
+    let login = ["--nats", &nats.url, "--nats-user", "inquest_services", "--nats-password", NATS_PASSWORD];
+    let server = Server::up(&login);
+    (nats, server)
 }
 
 pub(crate) fn start() -> ChartNats<NatsServer> {

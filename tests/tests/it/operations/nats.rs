@@ -11,15 +11,7 @@ use crate::chart_nats;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn symex_s_user_can_neither_make_a_token_nor_read_waiting_reports() {
-    let nats = NatsServer::with_config(&chart_nats::users());
-    let _server = Server::up(&[
-        "--nats",
-        &nats.url,
-        "--nats-user",
-        "inquest_services",
-        "--nats-password",
-        NATS_PASSWORD,
-    ]);
+    let (nats, _server) = chart_nats::with_server();
     let log_in = async |user: &str| {
         let options = ConnectOptions::with_user_and_password(user.into(), NATS_PASSWORD.into());
         let client = options.custom_inbox_prefix(format!("_INBOX.{user}")).connect(&nats.url).await.unwrap();

@@ -23,15 +23,7 @@ fn tickets(nats: &NatsServer, project: &str, file: &Path) -> Vec<(String, usize)
 
 #[test]
 fn a_subscriber_keeps_one_ticket_for_each_bug_and_sees_only_its_project() {
-    let (nats, folder) = (NatsServer::with_config(&crate::chart_nats::users()), tempfile::tempdir().unwrap());
-    let server = Server::up(&[
-        "--nats",
-        &nats.url,
-        "--nats-user",
-        "inquest_services",
-        "--nats-password",
-        NATS_PASSWORD,
-    ]);
+    let ((nats, server), folder) = (crate::chart_nats::with_server(), tempfile::tempdir().unwrap());
     let file = folder.path().join("tickets.db");
     let until = |wanted: &[(&str, usize)]| {
         eventually(|| {
