@@ -1,6 +1,8 @@
 # Starts etcd, kube-apiserver and the controllers, in the current folder. Whoever sources this ends them.
 # shellcheck shell=bash
 
+step() { echo "[$SECONDS s] $*"; }
+
 # Usage: await SECONDS COMMAND...
 await() {
     local end=$((SECONDS + $1))
