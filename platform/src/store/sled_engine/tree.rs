@@ -73,7 +73,8 @@ impl Tree {
         folder::create(folder)?;
         let path = folder.join(LOG_FILE);
         // sled does not wait for its lock, and a tree that has just been closed holds it a moment longer.
-        drop(folder::lock(folder, &path)?);
+        // Closing the file would not be enough, since a child that another thread is starting may share it.
+        folder::lock(folder, &path)?.unlock().map_err(Error::io("unlock", &path))?;
         let db =
             sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).open().map_err(failed(folder))?;
         let log = File::open(&path).map_err(Error::io("open", &path))?;
