@@ -3,12 +3,14 @@
 use bstr::ByteSlice;
 
 use super::is_word;
-use super::lexer::{Class, Family};
+use super::lexer::{self, Class, Family};
 
 /// Returns the code, and where each line starts in it followed by its length.
 pub(super) fn reduce(language: Family, text: &[u8], classes: &[Class]) -> (Vec<u8>, Vec<usize>) {
     let mut reducer = Reducer { language, code: Vec::with_capacity(text.len()), ..Reducer::EMPTY };
     let mut starts = Vec::new();
+    let requoted = language.has_two_quotes().then(|| with_one_quote(text, classes));
+    let (text, classes) = requoted.as_ref().map_or((text, classes), |(text, classes)| (text, classes));
     let mut at = 0;
     for line in text.lines_with_terminator() {
         starts.push(reducer.code.len());
@@ -22,6 +24,57 @@ pub(super) fn reduce(language: Family, text: &[u8], classes: &[Class]) -> (Vec<u
     }
     starts.push(reducer.code.len());
     (reducer.code, starts)
+}
+
+/// The text with each string between double quotes, and without the backslashes that only its quotes needed.
+fn with_one_quote(text: &[u8], classes: &[Class]) -> (Vec<u8>, Vec<Class>) {
+    let (mut requoted, mut own_classes, mut at) = (Vec::with_capacity(text.len()), Vec::new(), 0);
+    for run in classes.chunk_by(|a, b| a == b) {
+        let part = &text[at..at + run.len()];
+        let is_triple = part.len() >= 6 && (part.starts_with(b"'''") || part.starts_with(b"\"\"\""));
+        let width = if is_triple { 3 } else { 1 };
+        match part {
+            [first @ (b'"' | b'\''), .., last] if run[0] == Class::Literal && first == last => {
+                let (quote, inside) = (&b"\"\"\""[..width], &part[width..part.len() - width]);
+                requoted.extend([quote, &inside.replace("\\'", "'").replace("\\\"", "\""), quote].concat());
+            }
+            _ => requoted.extend_from_slice(part),
+        }
+        own_classes.resize(requoted.len(), run[0]);
+        at += run.len();
+    }
+    (requoted, own_classes)
+}
+
+/// The code without the marks that a formatter may add: commas that end a list, and JavaScript's semicolons.
+pub(super) fn without_optional_marks(language: Family, code: &[u8]) -> Vec<u8> {
+    let classes = lexer::classify(language, code);
+    // For each open bracket, whether it is still without a comma and may hold a tuple of one, which needs its comma.
+    let (mut kept, mut brackets) = (Vec::with_capacity(code.len()), Vec::new());
+    for (at, &byte) in code.iter().enumerate() {
+        let follows_value = || code[..at].last().is_some_and(|&it| is_word(it) || b")]".contains(&it));
+        let is_optional = match byte {
+            _ if classes[at] != Class::Code => false,
+            b'(' | b'[' | b'{' => {
+                let has_tuples = matches!(language, Family::Python | Family::Rust);
+                brackets.push(has_tuples && byte != b'{' && (byte == b'[') == follows_value());
+                false
+            }
+            b')' | b']' | b'}' => {
+                brackets.pop();
+                false
+            }
+            b',' => {
+                !brackets.last_mut().is_some_and(std::mem::take)
+                    && code.get(at + 1).is_some_and(|it| b")]}".contains(it))
+            }
+            // A space stands between two statements that have no semicolon.
+            b';' | b' ' => language == Family::JavaScript,
+            _ => false,
+        };
+        kept.extend((!is_optional).then_some(byte));
+    }
+    kept
 }
 
 struct Reducer {

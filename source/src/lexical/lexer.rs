@@ -46,6 +46,11 @@ impl Family {
         }
     }
 
+    /// Whether single and double quotes make the same string.
+    pub(super) fn has_two_quotes(self) -> bool {
+        matches!(self, Family::Python | Family::JavaScript)
+    }
+
     pub(super) fn has_braces(self) -> bool {
         matches!(self, Family::C | Family::Java | Family::Go | Family::Rust | Family::JavaScript)
     }

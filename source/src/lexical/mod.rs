@@ -145,9 +145,11 @@ pub fn has_functions(path: &str) -> bool {
     Family::of(path).has_functions()
 }
 
-/// Whether two texts differ at most in layout and comments.
+/// Whether two texts differ at most in what a formatter changes, such as layout, quotes and comments.
 pub fn is_same_code(path: &str, old: &[u8], new: &[u8]) -> bool {
-    Lexed::new(path, old).reduce().0 == Lexed::new(path, new).reduce().0
+    let [old, new] = [old, new].map(|text| Lexed::new(path, text).reduce().0);
+    let bare = |code| canonical::without_optional_marks(Family::of(path), code);
+    old == new || (has_functions(path) && bare(&old) == bare(&new))
 }
 
 /// Whether a byte can be part of a name or a number.
