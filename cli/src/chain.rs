@@ -1,7 +1,7 @@
 //! The whole chain for one report, on a private server that lives as long as the command.
 
 use std::{
-    env, fs,
+    fs,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -10,12 +10,8 @@ use anyhow::{Context, Result, bail};
 use inquest_commitsearch::{MAX_MANIFEST_BYTES, Repository};
 use inquest_localize_collect::coverage_folder;
 use inquest_manifest::FILE_NAME as MANIFEST_FILE;
-use inquest_platform::{
-    Access, ServerConfig,
-    telemetry::{Logging, Telemetry},
-};
 use inquest_proto::{
-    names::{ProgramName, ProjectName},
+    names::ProgramName,
     v1::{
         Attachment, Build, CancelInvestigationRequest, CancelJobRequest, CreateBuildRequest,
         CreateInvestigationRequest, CreateProgramRequest, Investigation, InvestigationOptions, Job, Program,
@@ -28,14 +24,14 @@ use inquest_proto::{
 };
 
 use crate::{
-    cache,
     client::Client,
     given, input,
     output::note,
+    private_server,
     progress::Progress,
     read_only::ReadOnly,
-    services::{self, BucketSettings, CommitSearchSettings, Settings, SymexSettings},
-    verdict,
+    services::{self, Settings},
+    verdict::{self, Record},
 };
 
 /// How long an interrupted search gets to hand in what it has.
@@ -56,6 +52,7 @@ pub(crate) struct Case {
     pub(crate) budget: Duration,
     pub(crate) jobs: u16,
     pub(crate) random_seed: Option<u64>,
+    pub(crate) skip_fix: bool,
     pub(crate) read_only: ReadOnly,
     /// Where to save what the generated tests covered.
     pub(crate) coverage: Option<PathBuf>,
@@ -63,25 +60,11 @@ pub(crate) struct Case {
 
 /// Runs the chain with progress on standard error, and returns the finished investigation. After an interrupt
 /// it is a cancelled one, with all that was found until then.
-pub(crate) async fn investigate(case: &Case) -> Result<Investigation> {
+pub(crate) async fn investigate(case: &Case) -> Result<Record> {
     // What the user got wrong should fail now, and not after the budget is spent.
     let program = check(case)?;
-    let telemetry = Telemetry::start(
-        "inquest",
-        Logging { filter: &env::var("INQUEST_LOG").unwrap_or("error".into()), json: false },
-    )?;
     let mut interrupted = std::pin::pin!(services::interrupted()?);
-    let data = tempfile::Builder::new()
-        .prefix("inquest-data-")
-        .tempdir()
-        .context("cannot make a temporary folder")?;
-    let token = Access::new_secret();
-    let config = ServerConfig::embedded(data.path());
-    let running = services::start(config, settings(case).into_services(&token)).await?;
-    let connection = running.platform.connection_as(&token)?;
-    let investigation = async {
-        let project = ProjectName::parse(&services::default_project(connection.clone()).await?.name)?;
-        let client = Client { connection, project };
+    private_server::serve(settings(case), async |client| {
         let program = client.program(&program)?;
         let name = tokio::select! {
             name = open(&client, &program, case) => name?,
@@ -97,12 +80,9 @@ pub(crate) async fn investigate(case: &Case) -> Result<Investigation> {
         {
             note(format!("warning: no coverage is saved in {}: {error:#}", folder.display()));
         }
-        Ok(investigation)
-    };
-    let investigation = investigation.await;
-    running.shutdown().await?;
-    telemetry.stop().await;
-    investigation
+        Ok(Record::download(&client, investigation).await)
+    })
+    .await
 }
 
 /// Cancels an investigation. A search that is still at work first hands in the reproducer that it has.
@@ -144,31 +124,7 @@ async fn save_coverage(client: &Client, investigation: &Investigation, folder: &
 
 /// Those of a server that works on one case.
 pub(crate) fn settings(case: &Case) -> Settings {
-    Settings {
-        bucket: BucketSettings {
-            investigations_per_hour: 0,
-            budget: case.budget,
-            alerts_per_hour: 0,
-            bucket_engine: inquest_bucket::Config::default().engine,
-            retention: inquest_bucket::Retention::default().into(),
-            mail: Default::default(),
-        },
-        load: Default::default(),
-        outbound: Default::default(),
-        symex: SymexSettings {
-            workers: 1,
-            jobs: case.jobs,
-            read_only: case.read_only.clone(),
-            download_hosts: Vec::new(),
-            build_cache: cache::folder("builds"),
-            clone: Some(case.repository.clone()),
-        },
-        commit_search: CommitSearchSettings {
-            repository_roots: vec![PathBuf::from("/")],
-            shared_index: cache::folder("index"),
-            ..Default::default()
-        },
-    }
+    private_server::settings(&case.repository, &case.read_only, case.budget, case.jobs)
 }
 
 /// Checks the repository, the range and the manifest, and returns the program's name.
@@ -251,6 +207,7 @@ pub(crate) async fn open(client: &Client, program: &ProgramName, case: &Case) ->
         inputs: given::upload(client, case.inputs.clone()).await?,
         test: case.test.clone(),
         random_seed: case.random_seed,
+        skip_fix: case.skip_fix,
     };
     let request = CreateInvestigationRequest {
         parent: program.to_string(),

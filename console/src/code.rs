@@ -62,13 +62,20 @@ pub(crate) fn suspects(suspects: &[Suspect], unfolded: usize) -> Markup {
                 (reasons(&suspect.reasons))
                 @if let Some(hunk) = suspect.hunk.as_ref().filter(|hunk| !hunk.text.is_empty()) {
                     .file { (hunk.file) ":" (hunk.line) }
-                    .code tabindex="0" {
-                        .lines {
-                            @for line in hunk.text.lines().filter(|line| !line.starts_with("@@")) {
-                                .added[line.starts_with('+')].removed[line.starts_with('-')] { code { (line) } }
-                            }
-                        }
-                    }
+                    (diff(&hunk.text))
+                }
+            }
+        }
+    }
+}
+
+/// Lines of a unified diff, without their `@@` headings.
+pub(crate) fn diff(text: &str) -> Markup {
+    html! {
+        .code tabindex="0" {
+            .lines {
+                @for line in text.lines().filter(|line| !line.starts_with("@@")) {
+                    .added[line.starts_with('+')].removed[line.starts_with('-')] { code { (line) } }
                 }
             }
         }

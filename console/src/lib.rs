@@ -76,6 +76,7 @@ pub fn start(server: &mut Server, config: Config) -> inquest_platform::Result<()
         .route(&of_program("buckets/{id}"), get(bucket::show).post(actions::on_bucket))
         .route(&of_program("buckets/{id}/samples/{sample}"), get(report::show))
         .route(&of_program("investigations/{id}"), get(investigation::show).post(investigation::act))
+        .route(&of_program("investigations/{id}/fix.patch"), get(downloads::patch))
         .route(&of_program("investigations/{id}/reproducer.tar"), get(downloads::reproducer))
         .route(&of_program("sessions/{id}"), get(session::show).post(session::label));
     let with_assets = ASSETS.into_iter().fold(pages, |routes, (path, kind, content)| {

@@ -91,6 +91,11 @@ impl<M: Message + Default + 'static> TaskQueue<M> {
         put(txn, key, input.encode_to_vec().into(), telemetry::traceparent())
     }
 
+    /// Whether a task waits or runs.
+    pub fn is_queued(&self, store: &Store, program: &ProgramName, id: &str) -> Result<bool> {
+        Ok(store.get::<()>(&Key::new(program, self.table).text(id))?.is_some())
+    }
+
     pub fn is_queued_for_project(&self, txn: &Txn, project: &ProjectName, id: &str) -> Result<bool> {
         Ok(txn.get::<()>(&Key::of_project_tasks(project, self.table).text(id))?.is_some())
     }

@@ -175,6 +175,7 @@ macro_rules! define_events {
             BucketSpiking = "bucket.spiking" about bucket: Bucket,
             BucketRegressed = "bucket.regressed" about bucket: Bucket,
             BucketCorrelated = "bucket.correlated" about bucket: Bucket,
+            BucketReplayed = "bucket.replayed" about bucket: Bucket,
             BucketExpired = "bucket.expired" about bucket: Bucket,
             BucketSuppressed = "bucket.suppressed" about bucket: Bucket,
             BuildRegistered = "build.registered" about build: Build,
@@ -213,6 +214,7 @@ impl Data {
             | Self::BucketReopened(data)
             | Self::BucketLinked(data)
             | Self::BucketUpdated(data)
+            | Self::BucketReplayed(data)
             | Self::BucketSpiking(data)
             | Self::BucketRegressed(data)
             | Self::BucketCorrelated(data)

@@ -32,6 +32,16 @@ macro_rules! stage_table {
                 name: "proof", title: "Verify the culprit", noun: "verification",
                 activity: "building commits and running the reproducer on them"
             }
+            Cause {
+                part: cause_localization, event: CauseLocalized = "cause.localized",
+                name: "cause", title: "Find the cause in the commit", noun: "the ranking of the cause's lines",
+                activity: "ranking lines with the cause"
+            }
+            Fix {
+                part: fix_proposal, event: FixProposed = "fix.proposed",
+                name: "fix", title: "Propose a fix", noun: "the search for a fix",
+                activity: "trying patches"
+            }
         }
     };
 }
@@ -127,7 +137,9 @@ impl Investigation {
         let has_ended = |stage: Stage| {
             self.timeline.iter().any(|it| it.revision == self.revision && it.event == stage.event())
         };
-        self.revision > 1 && !has_ended(Stage::LAST)
+        // An investigation that an earlier release stored has no parts after the proof.
+        let last = if Stage::LAST.has_part(self) { Stage::LAST } else { Stage::Verification };
+        self.revision > 1 && !has_ended(last)
     }
 
     /// The manifest that its reproducer was built by, unless the build was discovered.

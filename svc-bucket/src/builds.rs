@@ -6,7 +6,7 @@ use inquest_proto::names::ProgramName;
 use inquest_proto::v1::Build;
 
 use crate::records::{self, Read};
-use crate::{Service, owners, policy, regrouping};
+use crate::{Service, owners, policy, regrouping, replays};
 
 /// Stores a build, and offers the buckets that waited for it to the policy.
 pub(crate) fn learn(service: &Service, txn: &mut Txn, build: Build) -> Result<()> {
@@ -20,6 +20,7 @@ pub(crate) fn learn(service: &Service, txn: &mut Txn, build: Build) -> Result<()
         txn.put(records::build_names(&program).text(name), name);
     }
     owners::learn(txn, &program, &build)?;
+    replays::queue(txn, &program, &build)?;
     regrouping::learn_packages(txn, &program, &build.packages)?;
     policy::open_for_waiting(service, txn, &[program])
 }

@@ -36,6 +36,7 @@ pub(crate) struct Case {
     pub(crate) good: String,
     pub(crate) test: Option<TestCommand>,
     pub(crate) random_seed: Option<u64>,
+    pub(crate) skip_fix: bool,
     /// Inputs to try before those that came with the bucket's reports.
     pub(crate) inputs: Vec<Attachment>,
 }
@@ -89,6 +90,7 @@ pub(crate) fn open(
             inputs,
             test: case.test,
             random_seed: case.random_seed,
+            skip_fix: case.skip_fix,
         }),
         bucket: Some(bucket),
         build: Some(case.build),
@@ -181,19 +183,22 @@ pub(crate) fn hear(service: &Service, txn: &mut Txn, data: Data) -> Result<()> {
     let is_current = heard.revision >= investigation.revision;
     // A proof outlasts a later verification that finds none, and replaces such a one.
     let proves = |it: &Investigation| it.verification.as_ref().is_some_and(|it| it.culprit.is_some());
-    let replaces = match stage {
-        Stage::Verification if proves(&investigation) != proves(heard) => proves(heard),
-        _ => is_current,
-    };
-    let is_wanted = !(is_cancelled && stage == Stage::LAST);
+    let follows_proof = stage >= Stage::Verification;
+    let replaces =
+        if follows_proof && proves(&investigation) != proves(heard) { proves(heard) } else { is_current };
+    let is_wanted = !(is_cancelled && follows_proof);
     if is_wanted && stage.has_part(heard) && (replaces || !stage.has_part(&investigation)) {
         stage.copy_part(heard, &mut investigation);
+    }
+    if stage == Stage::Localization && is_current {
+        // These lines have the latest labels, and those that were ranked with the cause do not.
+        investigation.cause_localization.iter_mut().for_each(|part| part.lines.clear());
     }
     investigation.verification_progress.take_if(|_| investigation.verification.is_some());
     investigation.revision = investigation.revision.max(heard.revision);
     note(&mut investigation, event, heard.revision, stage.outcome(heard).cloned());
 
-    if stage == Stage::LAST {
+    if stage == Stage::Verification {
         let mut desk = Desk::open(service, txn, &program)?;
         if desk.program.record.last_trace > 0 {
             desk.note_finding(txn, &investigation)?;

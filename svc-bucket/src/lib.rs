@@ -25,6 +25,7 @@ mod ranking;
 mod receipts;
 mod records;
 mod regrouping;
+mod replays;
 mod rules;
 mod sightings;
 mod suggestions;
@@ -153,6 +154,10 @@ async fn run(service: Service) -> Result<()> {
     });
     let shared = service.clone();
     platform.run_tasks(store, &owners::UPDATES, 1, move |task| owners::update(shared.clone(), task));
+    let shared = service.clone();
+    platform.run_tasks(store, &replays::REPLAYS, replays::WORKERS, move |task| {
+        replays::run(shared.clone(), task)
+    });
     platform.consume_peer_news(store, peers::hear);
     symbols::run(&service);
     // This comes after the task queues, because blobs may expire once the queues that it knows are empty.

@@ -90,6 +90,7 @@ pub(crate) fn case_for(
         good: String::new(),
         test: None,
         random_seed: None,
+        skip_fix: false,
         inputs: Vec::new(),
     }))
 }

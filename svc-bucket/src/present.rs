@@ -56,6 +56,7 @@ pub(crate) fn bucket(
         selected_user_count: tally.users.count(),
         environments: breakdown.environments(),
         owners: record.owners.clone(),
+        replay: record.replays.last().map(|replay| crate::replays::present(program, record, replay)),
         assignee: record.assignee.clone(),
         first_seen_time: tally.seen.and_then(|(first, _)| time(first)),
         last_seen_time: tally.seen.and_then(|(_, last)| time(last)),

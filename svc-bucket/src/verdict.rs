@@ -1,22 +1,17 @@
 //! Joins the stages' parts into one answer.
 
-use std::collections::HashSet;
-
 use inquest_proto::v1::{
-    Investigation, Match, RankedElement, Suspect, Verdict, element_label, investigation::State,
-    verification::Finding,
+    Investigation, Match, RankedElement, Suspect, Verdict, investigation::State, verification::Finding,
 };
 
-const MAX_LINES: usize = 50;
 const SHORT_SHA_BYTES: usize = 10;
 
 /// Sets the verdict, and the final state that goes with it.
 pub(crate) fn give(investigation: &mut Investigation) {
     let verification = investigation.verification.as_ref().filter(|it| it.finding() == Finding::Culprit);
     let culprit = verification.and_then(|it| it.culprit.as_ref());
-    let ranked_lines = investigation.localization.as_ref().map_or(&[][..], |it| &it.lines);
-    let clean = investigation.localization.as_ref().map_or(&[][..], |it| &it.clean_lines);
-    let lines = lines(ranked_lines, verification.map_or(&[][..], |it| &it.culprit_lines), clean);
+    let with_cause = investigation.cause_localization.as_ref().filter(|it| !it.lines.is_empty());
+    let lines = with_cause.or(investigation.localization.as_ref()).map_or(Vec::new(), |it| it.lines.clone());
     let commits = commits(investigation);
     let state = match culprit {
         Some(_) => State::Verified,
@@ -39,33 +34,10 @@ pub(crate) fn give_after_cancelling(investigation: &mut Investigation, words: &s
     }
 }
 
-/// A person's word leads, then what the culprit changed, then the rest by their spectra. The culprit's lines may be
-/// from before the latest labels, so the labels on them do not count.
-fn lines(ranked: &[RankedElement], changed: &[RankedElement], clean: &[String]) -> Vec<RankedElement> {
-    let is_faulty = |line: &RankedElement| line.judgement() == element_label::Judgement::Faulty;
-    let labelled = ranked.iter().filter(|line| is_faulty(line));
-    let changed = changed.iter().filter(|line| !is_faulty(line));
-    let mut seen: HashSet<&String> = clean.iter().collect();
-    let unique = labelled.chain(changed).chain(ranked).filter(|line| seen.insert(&line.name));
-    let mut lines: Vec<RankedElement> = unique.take(MAX_LINES).cloned().collect();
-    raise_into_order(lines.iter_mut().map(|line| &mut line.score));
-    lines
-}
-
 fn commits(investigation: &Investigation) -> Vec<Suspect> {
     let mut commits = investigation.commit_ranking.as_ref().map_or(Vec::new(), |it| it.suspects.clone());
     investigation.latest_verification().iter().for_each(|verification| verification.apply_to(&mut commits));
-    raise_into_order(commits.iter_mut().map(|commit| &mut commit.score));
     commits
-}
-
-/// Lifts the score of what evidence has moved up to that of what it passed, so that scores never rise.
-fn raise_into_order<'s>(scores: impl DoubleEndedIterator<Item = &'s mut f64>) {
-    let mut floor = f64::MIN;
-    for score in scores.rev() {
-        floor = floor.max(*score);
-        *score = floor;
-    }
 }
 
 fn summary(investigation: &Investigation, line: Option<&RankedElement>, commit: Option<&Suspect>) -> String {
@@ -102,7 +74,13 @@ fn summary(investigation: &Investigation, line: Option<&RankedElement>, commit: 
         (_, Some(_)) if ranking.is_some_and(|it| it.guess) => {
             Some("The order of the commits is a guess".to_owned())
         }
-        (_, Some(sha)) => Some(format!("Commit {sha} is the main suspect, but is not verified")),
+        (_, Some(sha)) => commit.map(|first| match investigation.is_main_suspect(first) {
+            true => format!("Commit {sha} is the main suspect, but is not verified"),
+            false => format!(
+                "Commit {sha} leads with a chance of {:.0}%, and is not verified",
+                100.0 * first.score
+            ),
+        }),
         (_, None) => None,
     };
     match (of_commits, line) {

@@ -82,6 +82,7 @@ impl From<Error> for Status {
                 | EngineError::Unrelated { .. }
                 | EngineError::RangeTooLarge { .. },
             ) => failed_precondition("RANGE_UNUSABLE", message),
+            Error::Repository(EngineError::BadPatch(_)) => failed_precondition("PATCH_UNUSABLE", message),
             Error::Repository(_) => failed_precondition("REPOSITORY_UNREADABLE", message),
             Error::Platform(error) => error.into(),
             Error::Panicked => Status::internal(message),

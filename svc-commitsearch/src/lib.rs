@@ -1,15 +1,16 @@
 //! The commitsearch service: programs, their builds, and the commit behind a crash or an alert.
 //! This crate is internal to Inquest.
 //!
-//! It hears `fault.localized` and `bucket.created`, and says `build.registered`, `build.deployed`,
-//! `commits.ranked`, `verification.progressed`, `verification.finished` and `alert.ranked`. It only reads repositories. The symex service
-//! builds and runs old commits.
+//! It hears `fault.localized`, `cause.localized` and `bucket.created`, and says `build.registered`, `build.deployed`,
+//! `commits.ranked`, `verification.progressed`, `verification.finished`, `fix.proposed` and `alert.ranked`. It only
+//! reads repositories. The symex service builds and runs old commits and patches.
 
 mod alerts;
 mod api;
 mod catalog;
 mod erasure;
 mod error;
+mod fix;
 mod knowledge;
 mod lineage;
 mod manifest;
@@ -25,7 +26,7 @@ mod upkeep;
 use std::{path::PathBuf, sync::Arc};
 
 pub use alerts::routes as alert_routes;
-pub use api::{MAX_IMPORTED_COMMENTS, MAX_SUSPECTS, MAX_SYMPTOM_BYTES};
+pub use api::{MAX_IMPORTED_COMMENTS, MAX_PATCH_BYTES, MAX_SUSPECTS, MAX_SYMPTOM_BYTES};
 pub use catalog::FORMAT_VERSION;
 pub use error::Error;
 pub use inquest_commitsearch_engine::{CommitId, MAX_SNAPSHOT_BYTES, Repository, Snapshot};
@@ -35,9 +36,10 @@ use inquest_platform::{CancellationToken, Platform, Sealer, Server, Store};
 use inquest_proto::internal::v1::alert_intake_service_server::AlertIntakeServiceServer;
 use inquest_proto::internal::v1::snapshot_service_server::SnapshotServiceServer;
 use inquest_proto::v1::commit_search_service_server::CommitSearchServiceServer;
+use inquest_proto::v1::fix_service_server::FixServiceServer;
 pub use manifest::manifest_at;
 pub use present::{DEFAULT_SUSPECTS, commit_ranking};
-pub use proof::{Case, Halt, ImageChoice, JobRunner, Reproducer, prove};
+pub use proof::{Bug, Case, Halt, ImageChoice, JobRunner, Reproducer, prove};
 
 use crate::alerts::Courier;
 use crate::repositories::Repositories;
@@ -89,6 +91,7 @@ pub fn start(server: &mut Server, config: Config) -> inquest_platform::Result<()
     routing::declare(server);
     server.add_service(AlertIntakeServiceServer::new(service.clone()));
     server.add_service(SnapshotServiceServer::new(service.clone()));
+    server.add_service(FixServiceServer::new(service.clone()));
     server.add_service(CommitSearchServiceServer::new(service));
     Ok(())
 }

@@ -67,8 +67,6 @@ pub(crate) fn no_ranking(cause: String) -> CommitRanking {
 }
 
 pub(crate) fn suspect(suspect: &engine::Suspect) -> Suspect {
-    let hunk =
-        |hunk: &engine::Hunk| Hunk { file: hunk.file.clone(), line: hunk.line, text: hunk.text.clone() };
     Suspect {
         score: suspect.score,
         reasons: suspect.reasons.iter().map(|reason| clipped(reason)).collect(),
@@ -78,6 +76,10 @@ pub(crate) fn suspect(suspect: &engine::Suspect) -> Suspect {
         risk: suspect.risk,
         ..unranked(&suspect.commit)
     }
+}
+
+pub(crate) fn hunk(hunk: &engine::Hunk) -> Hunk {
+    Hunk { file: hunk.file.clone(), line: hunk.line, text: hunk.text.clone() }
 }
 
 fn syntax_change(change: &engine::SyntaxChange) -> SyntaxChange {
@@ -110,7 +112,11 @@ pub(crate) fn unranked(commit: &Commit) -> Suspect {
 }
 
 pub(crate) fn commits(count: usize) -> String {
-    if count == 1 { "1 commit".to_owned() } else { format!("{count} commits") }
+    counted(count, "commit")
+}
+
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// The start of a text that a commit's author or a build chose the length of.
@@ -120,7 +126,7 @@ pub(crate) fn clipped(text: &str) -> String {
 
 fn set_aside(ranking: &Ranking) -> Option<String> {
     let kinds = [
-        (SetAside::Cosmetic, "with only white space or comments"),
+        (SetAside::Cosmetic, "with only formatting or comments"),
         (SetAside::Ignored, "listed in .git-blame-ignore-revs"),
         (SetAside::Filtered, "outside the chosen paths"),
         (SetAside::PlainMerge, "merging without changes"),

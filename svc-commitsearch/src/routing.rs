@@ -7,6 +7,7 @@ use inquest_proto::v1::{
     Alert, Build, CreateProgramRequest, ListAlertsRequest, ListAlertsResponse, ListBuildsRequest,
     ListBuildsResponse, ListProgramsRequest, ListProgramsResponse, ListReleasesRequest, ListReleasesResponse,
     Program, Release, UpdateProgramRequest, UpdateReleaseRequest, commit_search_service_server,
+    fix_service_server,
 };
 
 listing!(ListPrograms: ListProgramsRequest => ListProgramsResponse, programs: Program, |_, program| program.id.clone());
@@ -26,6 +27,7 @@ pub(crate) fn declare(server: &mut Server) {
         .listed::<ListReleases>()
         .listed::<ListAlerts>();
     server.route(commit_search_service_server::SERVICE_NAME, routing);
+    server.route(fix_service_server::SERVICE_NAME, Routing::default());
     server.route(snapshot_service_server::SERVICE_NAME, Routing::default());
     server.route(alert_intake_service_server::SERVICE_NAME, Routing::default());
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use inquest_localize_engine::{self as engine, Change, Label, Row, Rules, Spectra};
+use inquest_localize_engine::{self as engine, Change, Label, Row, Spectra};
 use inquest_proto::v1::{self, RankedElement, Ranking, Session};
 
 use crate::error::Error;
@@ -15,8 +15,6 @@ pub(crate) const SHOWN_ROWS: usize = 50;
 pub(crate) const MAX_LABELS: usize = 2000;
 /// A round of many labels tells only of its last changes.
 const MAX_CHANGES: usize = 50;
-/// In a ranking, a line that a person found faulty outweighs the best other line this many times.
-const FAULTY_LEAD: f64 = 10.0;
 
 pub(crate) struct Board {
     engine: engine::Session,
@@ -48,7 +46,7 @@ impl Editor {
 }
 
 impl Board {
-    /// Rebuilds a session's state. With `first`, it is TALK from those scores.
+    /// Rebuilds a session's state. With `first`, it goes on from those chances.
     pub(crate) fn new(
         spectra: Arc<Spectra>,
         first: Option<Ranking>,
@@ -69,7 +67,7 @@ impl Board {
                     scores[column as usize] = row.score;
                     first_rows.insert(column, row);
                 }
-                engine::Session::with_scores(spectra, formula, Rules::BOTH, scores)
+                engine::Session::resume(spectra, &scores)
             }
         };
         let mut board = Self { engine, first_rows };
@@ -119,9 +117,8 @@ impl Board {
     pub(crate) fn ranking(&self) -> Ranking {
         let mut suspects = self.engine.top(usize::MAX);
         suspects.retain(|row| row.counts.failing_covered > 0);
-        let lead = FAULTY_LEAD * suspects.first().map_or(1.0, |best| best.score.max(1.0));
         let faults = self.engine.faults().into_iter().map(|row| {
-            let mut line = self.row(0, &Row { score: lead, ..row });
+            let mut line = self.row(0, &row);
             line.set_judgement(v1::element_label::Judgement::Faulty);
             line.reasons.insert(0, "labelled faulty".to_owned());
             line

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use inquest_localize_engine::{
-    Formula, Grain, Method, Place, Row, Rules, Session, Spectra, SpectraBuilder, SpectraError, Test, Verdict,
+    Formula, Grain, Method, Place, Row, Rules, Session, Spectra, SpectraBuilder, SpectraError, Test,
+    ValueDifference, Verdict,
 };
 use inquest_proto::v1::{self, Element, RankedElement, TestCoverage, element_label::Judgement, session};
 use prost::Message;
@@ -19,7 +20,11 @@ const ALIKE_BYTES: usize = 2048;
 
 pub fn spectra_of(message: v1::Spectra) -> Result<Spectra, SpectraError> {
     let (mut names, mut places, mut sources) = (Vec::new(), Vec::new(), Vec::new());
-    for (element, Element { name, file, line, function, source }) in (0..).zip(message.elements) {
+    let mut differences = Vec::new();
+    for (element, Element { name, file, line, function, source, value_difference }) in
+        (0..).zip(message.elements)
+    {
+        differences.extend(value_difference.map(|difference| (element, difference)));
         places.push(if file.is_empty() { Place::of_name(&name) } else { Place { file, line, function } });
         names.push(name);
         sources.extend((!source.is_empty()).then_some((element, source)));
@@ -32,6 +37,10 @@ pub fn spectra_of(message: v1::Spectra) -> Result<Spectra, SpectraError> {
     let mut spectra = builder.finish()?;
     for (element, source) in sources {
         spectra.describe(element, spectra.places()[element as usize].clone(), &cut(&source));
+    }
+    for (element, v1::ValueDifference { description, passing_count }) in differences {
+        spectra
+            .set_value_difference(element, ValueDifference { description: cut(&description), passing_count });
     }
     Ok(spectra)
 }
@@ -75,7 +84,11 @@ pub fn upload_parts(spectra: Arc<Spectra>) -> impl Iterator<Item = v1::Spectra> 
     let elements = spectra.elements().map(move |element| {
         let Place { file, line, function } = of_elements.places()[element as usize].clone();
         let (name, source) = (of_elements.name(element).into(), of_elements.source(element).into());
-        Element { name, file, line, function, source }
+        let value_difference = of_elements.value_difference(element).cloned();
+        let value_difference = value_difference.map(|ValueDifference { description, passing_count }| {
+            v1::ValueDifference { description, passing_count }
+        });
+        Element { name, file, line, function, source, value_difference }
     });
     let tests = (0..spectra.tests().len()).map(move |row| {
         let Test { name, failed } = spectra.tests()[row].clone();

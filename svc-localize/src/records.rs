@@ -31,7 +31,7 @@ pub(crate) struct Origin {
     /// `Spectra`.
     #[prost(message, required, tag = "1")]
     pub(crate) spectra: Blob,
-    /// An investigation's first `Ranking`, whose scores stand in for the formula's.
+    /// An investigation's `Ranking` before any label, whose scores hold the evidence of the crash.
     #[prost(message, optional, tag = "2")]
     pub(crate) ranking: Option<Blob>,
     /// The investigation as this service last published it.

@@ -32,7 +32,7 @@ impl Desks {
         }
     }
 
-    fn of(&self, session: &str) -> &Mutex<Option<(String, Board)>> {
+    pub(crate) fn of(&self, session: &str) -> &Mutex<Option<(String, Board)>> {
         let mut hasher = DefaultHasher::new();
         session.hash(&mut hasher);
         &self.0[hasher.finish() as usize % DESKS]
@@ -178,7 +178,7 @@ impl Localize {
         })
     }
 
-    async fn board(
+    pub(crate) async fn board(
         &self,
         program: &ProgramName,
         origin: &Origin,

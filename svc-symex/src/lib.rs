@@ -18,6 +18,7 @@ mod jobs;
 mod kubernetes;
 mod outset;
 mod pool;
+mod shell_test;
 mod stage;
 mod validate;
 mod work;
@@ -41,6 +42,7 @@ pub use inputs::{
 };
 pub use inquest_runtimes::{Artifact, Host, LIMITS, SCRIPTING, Scripting, in_repository, log_of};
 pub use kubernetes::{Cluster, KubernetesConfig, run_in_pod};
+pub use shell_test::{Expected, SHELL_TEST_MARK, ShellTest};
 pub use work::{Scripts, check};
 
 pub const NAME: &str = "symex";

@@ -7,20 +7,19 @@ use inquest_stacktrace::Trace;
 use inquest_symex_search::Input;
 
 /// Tells an exported script from the user's own.
-pub(super) const MARK: &str = "# Written by `inquest export`.";
-pub(super) const RUNNER: &str = include_str!("run.sh");
+pub const SHELL_TEST_MARK: &str = "# Written by `inquest export`.";
 /// Defines `$work`, `run` and `fail`.
-const HARNESS: &str = include_str!("harness.sh");
+const HARNESS: &str = include_str!("shell_test.sh");
 const MAX_LINE_BYTES: usize = 80;
 const SHOWN_FRAMES: usize = 5;
 
-pub(super) struct Script {
-    pub(super) input: Input,
-    pub(super) expected: Expected,
-    pub(super) timeout: Duration,
+pub struct ShellTest {
+    pub input: Input,
+    pub expected: Expected,
+    pub timeout: Duration,
 }
 
-pub(super) enum Expected {
+pub enum Expected {
     /// Any exit will do. The trace is that of the crash which the input once showed.
     NoCrash(Option<Trace>),
     /// The program may print its name, which needs no quotes. A stream that is not there is not checked.
@@ -28,7 +27,7 @@ pub(super) enum Expected {
 }
 
 impl Expected {
-    pub(super) fn keep_what_holds_in(&mut self, again: Expected) {
+    pub fn keep_what_holds_in(&mut self, again: Expected) {
         match (&mut *self, again) {
             (
                 Self::Exit { status, stdout, stderr, .. },
@@ -43,7 +42,7 @@ impl Expected {
     }
 }
 
-impl fmt::Display for Script {
+impl fmt::Display for ShellTest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.heading(f)?;
         writeln!(f, "{HARNESS}\n# The input.\nset --")?;
@@ -87,9 +86,9 @@ impl fmt::Display for Script {
     }
 }
 
-impl Script {
+impl ShellTest {
     fn heading(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "#!/bin/sh\n{MARK} A regression test: it exits with 0 if it passes.")?;
+        writeln!(f, "#!/bin/sh\n{SHELL_TEST_MARK} A regression test: it exits with 0 if it passes.")?;
         writeln!(f, "# Usage: sh THIS-FILE PROGRAM\n#")?;
         if let Expected::NoCrash(Some(crash)) = &self.expected {
             writeln!(

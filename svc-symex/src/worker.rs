@@ -333,28 +333,24 @@ impl Attempt {
 
         let progress = self.progress.clone();
         let report = move |now| *lock(&progress) = Some(now);
-        let (results, spectra) = if let Some(runtime) = runtime {
+        let regression_test = tests.first().filter(|_| work.write_regression_test).cloned();
+        let ((results, spectra), regression_files) = if let Some(runtime) = runtime {
             let (snapshot, builder) = (self.snapshot(&target).await?, self.builder.clone());
             self.tell(Some(News::Running(true))).await;
             self.until_stopped(move |cancel| {
                 let scripts =
                     Scripts { builder: &builder, runtime, snapshot: &snapshot, target: &target, cancel };
-                scripts.run(&work, &tests, rounds, &report)
+                let files = regression_test.map(|test| scripts.regression_test(&test)).transpose()?;
+                Ok((scripts.run(&work, &tests, rounds, &report)?, files))
             })
             .await?
         } else {
             let executable = self.build(&target, false).await?;
             self.tell(Some(News::Running(true))).await;
             self.until_stopped(move |cancel| {
-                work::run(
-                    &executable,
-                    &target.manifest.unwrap_or_default(),
-                    &work,
-                    &tests,
-                    rounds,
-                    cancel,
-                    &report,
-                )
+                let files = regression_test.map(|test| work::native_regression_test(&target, &work, &test));
+                let manifest = target.manifest.unwrap_or_default();
+                Ok((work::run(&executable, &manifest, &work, &tests, rounds, cancel, &report)?, files))
             })
             .await?
         };
@@ -362,7 +358,11 @@ impl Attempt {
             Some(spectra) => Some(blobs.put_message(project, &spectra, BLOB_LIFETIME).await?),
             None => None,
         };
-        Ok(job::Result::Ran(RunResult { results, spectra }))
+        Ok(job::Result::Ran(RunResult {
+            results,
+            spectra,
+            regression_files: regression_files.unwrap_or_default(),
+        }))
     }
 
     /// Runs blocking work, and sets its flag when the job is cancelled or the service stops.

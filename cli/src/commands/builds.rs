@@ -15,6 +15,7 @@ use inquest_proto::v1::{
 use serde_json::json;
 use tonic::Code;
 
+use super::replays;
 use super::{programs, suspects};
 use crate::client::{Client, ServerArgs, all_pages};
 use crate::input;
@@ -65,6 +66,8 @@ enum Verb {
         #[arg(long, value_name = "NAME")]
         program: Option<String>,
     },
+    /// Say which buckets are fixed in a build, and which resolved ones are back
+    Replays(replays::Args),
 }
 
 #[derive(clap::Args)]
@@ -115,6 +118,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             client.of(CommitSearchServiceClient::new).deploy_build(request).await?.into_inner()
         }
         Verb::List { program, limit } => return list(&client, program.as_deref(), limit, out).await,
+        Verb::Replays(args) => return replays::run(&client, args, out).await,
         Verb::Show { version, program } => {
             if program.is_none() && !version.starts_with("projects/") {
                 return Err(crate::WrongCall("name the build's program with --program".into()).into());

@@ -73,6 +73,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
 
     let case = Case {
         random_seed: None,
+        skip_fix: false,
         coverage: None,
         report: Content::Text(fs::read(&subject.report)?),
         repository: subject.repository,

@@ -25,7 +25,7 @@ use crate::{
     own_test::TestArgs,
     read_only::Environment,
     services,
-    verdict::{self, Replay},
+    verdict::{self, Saved},
 };
 
 #[derive(clap::Args)]
@@ -63,7 +63,10 @@ pub(crate) struct Args {
     /// Make the search for an input repeatable: the same seed makes the same choices again, on one core
     #[arg(long, visible_alias = "seed", value_name = "N", conflicts_with = "jobs")]
     random_seed: Option<u64>,
-    /// The folder to save the reproducer in [default: a new temporary one]
+    /// Look for no patch once the commit is verified
+    #[arg(long)]
+    no_fix: bool,
+    /// The folder to save the reproducer and the patch in [default: a new temporary one]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Save what each generated test covered, for `inquest localize DIR --interactive`
@@ -103,6 +106,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         budget: args.budget,
         jobs: args.jobs,
         random_seed: args.random_seed,
+        skip_fix: args.no_fix,
         read_only: args.environment.into(),
     };
     investigate(&case, args.out.as_deref(), out).await
@@ -147,11 +151,11 @@ fn read_report(
 /// Runs the chain, saves the reproducer below `folder` and prints the verdict.
 pub(super) async fn investigate(case: &Case, folder: Option<&Path>, out: Output) -> Result<()> {
     let read_only = case.read_only.folders()?;
-    let investigation = chain::investigate(case).await?;
-    let replay = Replay::save(&investigation, folder, &case.repository, case.manifest.as_deref())
-        .map(|saved| saved.map(|replay| replay.reading(&read_only)));
+    let record = chain::investigate(case).await?;
+    let saved = Saved::new(&record, folder, &case.repository, case.manifest.as_deref())
+        .map(|saved| saved.map(|saved| saved.reading(&read_only)));
     // The verdict took long to reach, so it is printed even if the reproducer could not be saved.
-    verdict::show_with_replay(&investigation, replay.as_ref().ok().and_then(Option::as_ref), out)?;
-    ensure!(investigation.state() != State::Cancelled, "interrupted");
-    replay.map(drop)
+    verdict::show_saved(&record.investigation, saved.as_ref().ok().and_then(Option::as_ref), out)?;
+    ensure!(record.investigation.state() != State::Cancelled, "interrupted");
+    saved.map(drop)
 }

@@ -23,7 +23,7 @@ use crate::{
     given::{self, GivenArgs},
     output::{self, Output, Table, plain},
     own_test::TestArgs,
-    verdict::{self, Replay},
+    verdict::{self, Record, Saved},
 };
 
 const COLLECTION: &str = "investigations";
@@ -59,7 +59,7 @@ enum Command {
         #[arg(long)]
         revisions: bool,
     },
-    /// Save an investigation's reproducer, and print the command that replays it
+    /// Save an investigation's reproducer and patch, and print the command that replays it
     Download {
         #[command(flatten)]
         named: Named,
@@ -103,6 +103,9 @@ struct Opening {
     given: GivenArgs,
     #[command(flatten)]
     test: TestArgs,
+    /// Look for no patch once the commit is verified
+    #[arg(long)]
+    no_fix: bool,
     /// Follow it to its verdict
     #[arg(long)]
     watch: bool,
@@ -129,9 +132,13 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             let request = GetInvestigationRequest { name: name(named)? };
             let investigation = service.get_investigation(request).await?.into_inner();
             let manifest = investigation.replay_manifest().map(inquest_manifest::write);
-            let saved = Replay::save(&investigation, Some(&folder), &root_of(&repo), manifest.as_deref())?;
-            let Replay { path, command } = saved.context("this investigation has no reproducer")?;
-            out.show(&json!({"path": path.to_string_lossy(), "command": command}), || {
+            let record = Record::download(&client, investigation).await;
+            let saved = Saved::new(&record, Some(&folder), &root_of(&repo), manifest.as_deref())?;
+            let Saved { path, replay, check, patch } =
+                saved.context("this investigation has no reproducer")?;
+            let (command, patch) =
+                (replay.or(check).unwrap_or_default(), patch.as_deref().map(Path::to_string_lossy));
+            out.show(&json!({"path": path.to_string_lossy(), "command": command, "patch": patch}), || {
                 plain(&command).into_owned()
             })
         }
@@ -174,6 +181,7 @@ async fn open(client: &Client, program: Option<&str>, opening: Opening, out: Out
         inputs: given::upload(client, opening.given.attachment()?).await?,
         test: opening.test.command(".".as_ref())?,
         random_seed: opening.random_seed,
+        skip_fix: opening.no_fix,
     };
     let request = CreateInvestigationRequest {
         parent: parent.to_string(),

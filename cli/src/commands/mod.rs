@@ -7,6 +7,7 @@ mod backup;
 mod blobs;
 mod buckets;
 mod builds;
+mod check_fix;
 mod commits;
 mod completions;
 mod dead_letters;
@@ -22,10 +23,12 @@ mod investigate;
 mod investigations;
 mod jobs;
 mod localize;
+mod mcp;
 mod notifications;
 mod programs;
 mod projects;
 mod replay;
+mod replays;
 mod report;
 mod rules;
 mod run;
@@ -50,6 +53,8 @@ pub(crate) enum Command {
     Demo(demo::Args),
     /// Go from a crash report to an input, the faulty line and the commit
     Investigate(investigate::Args),
+    /// Check that a patch or a revision fixes an investigated bug
+    CheckFix(check_fix::Args),
     /// Write inquest.toml with the build and the tests that are discovered, for you to edit
     Init(init::Args),
     /// Sort crash reports into buckets, one for each bug
@@ -103,6 +108,8 @@ pub(crate) enum Command {
     Spectra(spectra::Args),
     /// Label ranked lines clean or faulty, and rank again
     Sessions(sessions::Args),
+    /// Serve buckets, investigations and check-fix to a coding agent, by the Model Context Protocol
+    Mcp(mcp::Args),
     /// Watch events
     Events(events::Args),
     /// Upload and download large content
@@ -134,6 +141,8 @@ impl Command {
         match self {
             Self::Demo(args) => demo::run(args, out).await,
             Self::Investigate(args) => investigate::run(args, out).await,
+            Self::CheckFix(args) => check_fix::run(args, out).await,
+            Self::Mcp(args) => mcp::run(args).await,
             Self::Init(args) => init::run(args, out),
             Self::Analyze(args) => analyze::run(args, out).await,
             Self::Explore(args) => explore::run(args, out).await,

@@ -2,15 +2,18 @@
 
 mod follow;
 mod json;
-mod replay;
+mod record;
+mod saved;
 mod steps;
 mod text;
 
 use anyhow::Result;
 pub(crate) use follow::{follow, stage_line};
 use inquest_proto::v1::Investigation;
-pub(crate) use replay::{Replay, shell_word};
+pub(crate) use record::Record;
+pub(crate) use saved::{Saved, reproducer, shell_word};
 pub(crate) use steps::{StepPrinter, match_json, steps_json};
+pub(crate) use text::{section, test_rows};
 
 use crate::output::Output;
 
@@ -20,10 +23,11 @@ pub(crate) fn show(investigation: &Investigation, out: Output) -> Result<()> {
 }
 
 /// Prints the result of `investigate`.
-pub(crate) fn show_with_replay(
-    investigation: &Investigation,
-    replay: Option<&Replay>,
-    out: Output,
-) -> Result<()> {
-    out.show(&json::summary(investigation, replay), || text::render(investigation, replay))
+pub(crate) fn show_saved(investigation: &Investigation, saved: Option<&Saved>, out: Output) -> Result<()> {
+    out.show(&json::summary(investigation, saved), || text::render(investigation, saved))
+}
+
+/// The same keys for an investigation of a server, with nothing saved.
+pub(crate) fn summary(investigation: &Investigation) -> serde_json::Value {
+    json::summary(investigation, None)
 }

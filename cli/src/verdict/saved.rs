@@ -1,4 +1,4 @@
-//! Saves a reproducer, and words the command that replays it.
+//! Saves a reproducer and a patch, and words the commands that use them.
 
 use std::{
     fs,
@@ -8,22 +8,33 @@ use std::{
 use anyhow::{Context, Result};
 use inquest_proto::v1::{Investigation, Sanitizer, Test};
 
-pub(crate) struct Replay {
-    /// A test's folder.
+use super::Record;
+
+const PATCH_FILE: &str = "fix.patch";
+
+pub(crate) struct Saved {
+    /// The folder. It is a test's folder if there is a reproducer.
     pub(crate) path: PathBuf,
-    pub(crate) command: String,
+    /// The command that replays the reproducer.
+    pub(crate) replay: Option<String>,
+    /// The command that checks a fix.
+    pub(crate) check: Option<String>,
+    pub(crate) patch: Option<PathBuf>,
 }
 
-impl Replay {
-    /// Saves the reproducer, if there is one, in a new folder below `folder` or the temporary one.
-    /// A `manifest` that is not the commit's own is saved beside it.
-    pub(crate) fn save(
-        investigation: &Investigation,
+impl Saved {
+    /// Saves what there is in a new folder below `folder` or the temporary one. A `manifest` that is not the commit's
+    /// own is saved beside the reproducer.
+    pub(crate) fn new(
+        record: &Record,
         folder: Option<&Path>,
         repository: &Path,
         manifest: Option<&str>,
     ) -> Result<Option<Self>> {
-        let Some(test) = reproducer(investigation) else { return Ok(None) };
+        let investigation = &record.investigation;
+        if reproducer(investigation).is_none() && !investigation.can_check_fixes() {
+            return Ok(None);
+        }
         let repository =
             repository.canonicalize().with_context(|| format!("cannot find {}", repository.display()))?;
         let path = match folder {
@@ -33,41 +44,66 @@ impl Replay {
             }
         };
         let path = path.context("cannot make a folder for the reproducer")?;
-        let target =
-            investigation.reproduction.as_ref().and_then(|part| part.target.clone()).unwrap_or_default();
+        let place = format!("{} --repo {}", shell_word(&path), shell_word(&repository));
+        let mut saved = Self { path, replay: None, check: None, patch: None };
+        if let Some(test) = reproducer(investigation) {
+            saved.replay =
+                Some(format!("inquest replay {place}{}", saved.write_test(investigation, test, manifest)?));
+        }
+        if investigation.can_check_fixes() {
+            record.write(&saved.path)?;
+            saved.check = Some(format!("inquest check-fix {place}"));
+        }
+        if let Some(proposal) = investigation.fix_proposal.as_ref().filter(|it| !it.patch.is_empty()) {
+            let file = saved.patch.insert(saved.path.join(PATCH_FILE));
+            fs::write(file, &proposal.patch).context("cannot save the patch")?;
+        }
+        Ok(Some(saved))
+    }
+
+    /// Returns the flags that a replay needs.
+    fn write_test(
+        &self,
+        investigation: &Investigation,
+        test: &Test,
+        manifest: Option<&str>,
+    ) -> Result<String> {
+        let (path, part) = (&self.path, investigation.reproduction.as_ref());
+        let target = part.and_then(|part| part.target.clone()).unwrap_or_default();
         match script(investigation) {
             Some((name, source)) => {
                 fs::write(path.join(name), source).context("cannot save the reproducer")?
             }
-            None => inquest_symex::write_test(&path, test, &target.manifest.clone().unwrap_or_default())?,
+            None => inquest_symex::write_test(path, test, &target.manifest.clone().unwrap_or_default())?,
         }
         if let Some(driver) = &target.driver {
-            inquest_symex::write_driver(&path, driver).context("cannot save the reproducer's driver")?;
+            inquest_symex::write_driver(path, driver).context("cannot save the reproducer's driver")?;
         }
 
         let commit =
             investigation.build.as_ref().map_or("HEAD", |build| super::text::short_sha(&build.commit));
-        let repository = shell_word(&repository);
-        let mut command = format!("inquest replay {} --repo {repository} --rev {commit}", shell_word(&path));
+        let mut flags = format!(" --rev {commit}");
         if let Some(text) = manifest {
             let saved = path.join("inquest.toml");
             fs::write(&saved, text).with_context(|| format!("cannot write {}", saved.display()))?;
-            command += &format!(" --manifest {}", shell_word(&saved));
+            flags += &format!(" --manifest {}", shell_word(&saved));
         }
         if target.sanitizer() == Sanitizer::Address {
-            command += " --sanitize address";
+            flags += " --sanitize address";
         }
-        Ok(Some(Self { path, command }))
+        Ok(flags)
     }
 
-    /// The command needs the folders that the investigation could read.
+    /// The commands need the folders that the investigation could read.
     pub(crate) fn reading(mut self, read_only: &[PathBuf]) -> Self {
-        self.command.extend(read_only.iter().map(|folder| format!(" --read-only {}", shell_word(folder))));
+        for command in self.replay.iter_mut().chain(&mut self.check) {
+            command.extend(read_only.iter().map(|folder| format!(" --read-only {}", shell_word(folder))));
+        }
         self
     }
 }
 
-pub(super) fn reproducer(investigation: &Investigation) -> Option<&Test> {
+pub(crate) fn reproducer(investigation: &Investigation) -> Option<&Test> {
     investigation.reproduction.as_ref()?.tests.as_ref()?.reproducer.as_ref()
 }
 

@@ -4,24 +4,25 @@ use console::style;
 use inquest_proto::{
     names::id_of,
     stages::Stage,
-    v1::{Investigation, Match, RankedElement, Suspect, TestInput},
+    v1::{Investigation, Match, Narrowing, RankedElement, Suspect, TestInput},
 };
 
 use super::{
-    Replay,
-    replay::{reproducer, script},
+    Saved,
+    saved::{reproducer, script, shell_word},
 };
 use crate::output::{enum_word, plain, plain_lines};
 
 const LINES_SHOWN: usize = 5;
 const COMMITS_SHOWN: usize = 5;
+const HUNKS_SHOWN: usize = 2;
 const REASONS_SHOWN: usize = 3;
 const INPUT_BYTES_SHOWN: usize = 200;
 const SOURCE_COLUMNS: usize = 80;
 const SCRIPT_LINES_SHOWN: usize = 30;
 const SCRIPT_COLUMNS: usize = 160;
 
-pub(super) fn render(it: &Investigation, replay: Option<&Replay>) -> String {
+pub(super) fn render(it: &Investigation, saved: Option<&Saved>) -> String {
     let verdict = it.verdict.clone().unwrap_or_default();
     let headline = match verdict.summary.as_str() {
         "" => format!("Investigation {} is {}.", id_of(&it.name), enum_word(it.state().as_str_name())),
@@ -29,18 +30,15 @@ pub(super) fn render(it: &Investigation, replay: Option<&Replay>) -> String {
     };
     let bug = it.bucket.iter().map(|bucket| plain(&bucket.signature).into_owned()).collect();
     let test_file = script(it).map(|(name, _)| name);
-    let input_rows = |input: &TestInput| match test_file.and_then(|name| input.files.get(name)) {
-        Some(source) => script_rows(source),
-        None => input_rows(input),
-    };
+    let input_rows = |input: &TestInput| test_rows(input, test_file.unwrap_or_default());
+    let download = format!("inquest investigations download {}", id_of(&it.name));
     let mut input = reproducer(it).and_then(|test| test.input.as_ref()).map(input_rows).unwrap_or_default();
     let generated = it.reproduction.as_ref().and_then(|part| part.tests.as_ref());
     if let Some(similar) = generated.filter(|tests| tests.r#match() == Match::Similar) {
         input.insert(0, format!("causes only a similar crash: {}", plain(&similar.difference)));
     }
     if !input.is_empty() {
-        let download = format!("inquest investigations download {}", id_of(&it.name));
-        input.push(style(plain(replay.map_or(&download, |replay| &replay.command))).cyan().to_string());
+        input.push(command_row(saved.and_then(|saved| saved.replay.as_ref()).unwrap_or(&download)));
     }
     // The culprit may show the bug only with an input that the proof found on its way.
     let further = it.verification.as_ref().and_then(|part| part.further_inputs.last());
@@ -52,7 +50,9 @@ pub(super) fn render(it: &Investigation, replay: Option<&Replay>) -> String {
         section(if test_file.is_some() { "Test" } else { "Input" }, input),
         section("Earlier", further.unwrap_or_default()),
         section("Lines", line_rows(&verdict.lines)),
-        section("Commits", commit_rows(&verdict.commits)),
+        section("Commits", commit_rows(&verdict.commits, it.narrowing().is_none())),
+        section("Cause", it.narrowing().map(cause_rows).unwrap_or_default()),
+        section("Fix", fix_rows(it, saved, &download)),
         section("Console", it.console_uri.lines().map(|uri| plain(uri).into_owned()).collect()),
     ];
     if it.verdict.is_none() {
@@ -70,11 +70,16 @@ pub(super) fn short_sha(sha: &str) -> &str {
     sha.get(..10).unwrap_or(sha)
 }
 
-fn section(title: &str, rows: Vec<String>) -> String {
+pub(crate) fn section(title: &str, rows: Vec<String>) -> String {
     let labelled = rows.iter().enumerate().map(|(index, row)| {
         format!("{}{row}", style(format!("{:<9}", if index == 0 { title } else { "" })).bold())
     });
     labelled.collect::<Vec<_>>().join("\n")
+}
+
+/// An input, which is a file of code if it has one named `test_file`.
+pub(crate) fn test_rows(input: &TestInput, test_file: &str) -> Vec<String> {
+    input.files.get(test_file).map_or_else(|| input_rows(input), |source| script_rows(source))
 }
 
 fn script_rows(source: &[u8]) -> Vec<String> {
@@ -140,7 +145,7 @@ fn line_rows(lines: &[RankedElement]) -> Vec<String> {
     rows
 }
 
-fn commit_rows(commits: &[Suspect]) -> Vec<String> {
+fn commit_rows(commits: &[Suspect], shows_hunk: bool) -> Vec<String> {
     // Once one commit is proved, the others are no suspects.
     let shown = if commits.first().is_some_and(|first| first.verified) { 1 } else { COMMITS_SHOWN };
     let mut rows = Vec::new();
@@ -155,13 +160,67 @@ fn commit_rows(commits: &[Suspect]) -> Vec<String> {
         ));
         if index == 0 {
             rows.extend(reason_rows(&commit.reasons));
-            if let Some(hunk) = commit.hunk.as_ref().filter(|hunk| !hunk.text.is_empty()) {
+            if let Some(hunk) = commit.hunk.as_ref().filter(|hunk| shows_hunk && !hunk.text.is_empty()) {
                 rows.push(format!("  {}", style(format!("{}:{}", plain(&hunk.file), hunk.line)).dim()));
                 rows.extend(plain_lines(&hunk.text, "").lines().map(diff_row));
             }
         }
     }
     rows
+}
+
+fn cause_rows(narrowing: &Narrowing) -> Vec<String> {
+    let mut rows = Vec::new();
+    for it in narrowing.hunks.iter().filter(|hunk| hunk.decisive).take(HUNKS_SHOWN) {
+        rows.push(style(plain(&it.place())).bold().to_string());
+        rows.extend(
+            it.hunk
+                .iter()
+                .flat_map(|hunk| plain_lines(&hunk.text, "").lines().map(diff_row).collect::<Vec<_>>()),
+        );
+    }
+    let others = narrowing.positions.len()
+        - narrowing.hunks.iter().filter(|hunk| hunk.decisive).count().min(HUNKS_SHOWN);
+    rows.extend(
+        (others > 0).then(|| style(format!("with {others} more of the commit's hunks")).dim().to_string()),
+    );
+    rows
+}
+
+fn fix_rows(it: &Investigation, saved: Option<&Saved>, download: &str) -> Vec<String> {
+    let mut rows = Vec::new();
+    if let Some(fix) = it.fix_proposal.as_ref().filter(|fix| !fix.patch.is_empty()) {
+        rows.extend(
+            [&fix.description, &fix.gives_up]
+                .into_iter()
+                .filter(|it| !it.is_empty())
+                .map(|it| plain(it).into_owned()),
+        );
+        // A new file is the regression test, which is shown above.
+        let changes = fix
+            .patch
+            .split("diff --git ")
+            .filter(|file| !file.contains("\n--- /dev/null\n"))
+            .flat_map(str::lines);
+        let changes: Vec<&str> =
+            changes.filter(|line| line.starts_with(['+', '-', '@']) && !line.starts_with("--- a/")).collect();
+        rows.extend(changes.iter().take(SCRIPT_LINES_SHOWN).map(|line| diff_row(&plain_lines(line, ""))));
+        rows.extend((changes.len() > SCRIPT_LINES_SHOWN).then(|| "  ...".to_owned()));
+        let apply = saved
+            .and_then(|saved| saved.patch.as_deref())
+            .map(|path| format!("git apply {}", shell_word(path)));
+        rows.push(command_row(apply.as_deref().unwrap_or(download)));
+    }
+    let on_server = (saved.is_none() && it.verdict.is_some() && it.can_check_fixes())
+        .then(|| format!("inquest check-fix {}", id_of(&it.name)));
+    if let Some(check) = saved.and_then(|saved| saved.check.clone()).or(on_server) {
+        rows.push(format!("Check your own with {}", command_row(&check)));
+    }
+    rows
+}
+
+fn command_row(command: &str) -> String {
+    style(plain(command)).cyan().to_string()
 }
 
 fn reason_rows(reasons: &[String]) -> impl Iterator<Item = String> {

@@ -46,6 +46,15 @@ pub(crate) async fn reproducer(visit: Visit) -> Answer<Response> {
     Ok(attachment("reproducer.tar", pack().map_err(Status::from)?.into()))
 }
 
+pub(crate) async fn patch(visit: Visit) -> Answer<Response> {
+    let investigation = investigation::get(&visit, visit.path.trim_end_matches("/fix.patch")).await?;
+    let patch = investigation.fix_proposal.map(|fix| fix.patch).filter(|patch| !patch.is_empty());
+    Ok(attachment(
+        "fix.patch",
+        patch.ok_or_else(|| Status::not_found("this investigation has no patch"))?.into(),
+    ))
+}
+
 fn attachment(name: &str, content: Body) -> Response {
     let disposition = format!("attachment; filename*=UTF-8''{}", utf8_percent_encode(name, NON_ALPHANUMERIC));
     ([(CONTENT_TYPE, "application/octet-stream"), (CONTENT_DISPOSITION, &disposition)], content)

@@ -12,7 +12,7 @@ use inquest_proto::{
 };
 use maud::{Markup, html};
 
-use super::{reproducer, stages};
+use super::{fix, reproducer, stages};
 use crate::{
     code,
     fields::{Fields, page_of},
@@ -62,9 +62,11 @@ pub(crate) async fn show(visit: Visit) -> Answer {
                     }))
                 }
                 @if let Some(first) = verdict.commits.get(..1) {
-                    (card(if first[0].verified { "The commit" } else { "The main suspect" }, &code::suspects(first, 1)))
+                    (card(if first[0].verified { "The commit" } else if it.is_main_suspect(&first[0]) { "The main suspect" } else { "The first suspect" }, &code::suspects(first, 1)))
                 }
             }
+            div { (fix::cause(&it).unwrap_or_default()) }
+            div { (fix::patch(&it).unwrap_or_default()) }
             div { (reproducer::card(&it).unwrap_or_default()) }
             (stages)
             (second_try(&it))

@@ -5,6 +5,7 @@ pub(crate) mod bucket;
 pub(crate) mod buckets;
 pub(crate) mod commits;
 pub(crate) mod downloads;
+mod fix;
 pub(crate) mod investigation;
 pub(crate) mod lists;
 mod provenance;

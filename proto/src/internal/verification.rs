@@ -1,9 +1,35 @@
 //! What a proof means for a ranking of commits.
 
 use crate::v1::verification::Finding;
-use crate::v1::{Investigation, Suspect, Verification, verification_step};
+use crate::v1::{CauseHunk, Investigation, Match, Narrowing, Suspect, Verification, verification_step};
+
+/// A first suspect with at least this chance is called the main suspect.
+const MAIN_SUSPECT_CHANCE: f64 = 0.7;
 
 impl Investigation {
+    /// The part of a verified culprit that causes the failure.
+    pub fn narrowing(&self) -> Option<&Narrowing> {
+        self.verification.as_ref()?.narrowing.as_ref()
+    }
+
+    /// Whether an unverified commit is likely enough to be called the main suspect.
+    pub fn is_main_suspect(&self, commit: &Suspect) -> bool {
+        commit.score >= MAIN_SUSPECT_CHANCE && self.commit_ranking.as_ref().is_some_and(|it| !it.guess)
+    }
+
+    /// Whether it has a reproducer or a test that has shown the bug, and does more than misuse the code.
+    pub fn can_check_fixes(&self) -> bool {
+        let verification = self.verification.as_ref();
+        if self.options.as_ref().is_some_and(|options| options.test.is_some()) {
+            return verification.is_some_and(|it| it.r#match() == Match::Same && !it.is_test_in_doubt());
+        }
+        let tests = self.reproduction.as_ref().and_then(|part| part.tests.as_ref());
+        let fails_everywhere = verification.is_some_and(|it| it.finding() == Finding::OlderThanGood);
+        tests.is_some_and(|it| {
+            it.reproducer.is_some() && it.r#match() == Match::Same && !(it.may_misuse() && fails_everywhere)
+        })
+    }
+
     /// The finished proof, or else what it has tried so far.
     pub fn latest_verification(&self) -> Option<&Verification> {
         self.verification.as_ref().or(self.verification_progress.as_ref())
@@ -34,5 +60,18 @@ impl Verification {
     /// Whether the test never passed and did not fail as reported either, so that it may simply be broken.
     pub fn is_test_in_doubt(&self) -> bool {
         self.follows_test && !self.steps.iter().any(|step| step.result() == verification_step::Result::Passes)
+    }
+}
+
+impl CauseHunk {
+    /// Where its code is at the bad revision, such as `src/tax.py:12-14`.
+    pub fn place(&self) -> String {
+        match (self.first_line, self.last_line) {
+            (0, _) => {
+                format!("{}, where none of it is left", self.hunk.as_ref().map_or("", |hunk| &hunk.file))
+            }
+            (first, last) if first == last => format!("{}:{first}", self.file),
+            (first, last) => format!("{}:{first}-{last}", self.file),
+        }
     }
 }

@@ -28,10 +28,6 @@ const BRANCH_WORDS: [&str; 19] = [
 const JUMP_WORDS: [&str; 6] = ["return", "break", "continue", "goto", "raise", "next"];
 const ASSIGNMENTS: [&str; 16] =
     ["=", ":=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>=", "//=", "||=", "&&=", "??="];
-const OPERATORS: [&str; 27] = [
-    "+", "-", "/", "%", "++", "--", "+=", "-=", "<", ">", "<=", ">=", "==", "!=", "&&", "||", "<<", ">>",
-    "<<=", ">>=", ">>>", "===", "!==", "//", "**", "and", "or",
-];
 const MEMBER_SIGNS: [&str; 4] = [".", "->", "?.", "&."];
 /// A longer line is generated or minified, and its first tokens stand for it.
 const MAX_TOKENS: usize = 256;
@@ -49,8 +45,6 @@ pub struct Statement<'a> {
     pub returns: bool,
     /// It names or calls something, or jumps. A brace or a function's heading does not.
     pub has_logic: bool,
-    /// It compares, counts or calculates.
-    pub computes: bool,
 }
 
 /// A variable or a field.
@@ -70,7 +64,7 @@ impl Name<'_> {
 impl<'a> Statement<'a> {
     /// A line whose text is not available, and which may therefore do anything.
     pub fn unknown() -> Self {
-        Self { has_logic: true, computes: true, ..Self::default() }
+        Self { has_logic: true, ..Self::default() }
     }
 
     pub(super) fn of(line: &[Token], file: &'a str) -> Self {
@@ -87,8 +81,6 @@ impl<'a> Statement<'a> {
         };
         let mut statement = Self {
             branches: has(&BRANCH_WORDS),
-            computes: has(&OPERATORS)
-                || tokens.iter().any(|it| it.kind == Kind::Literal(LiteralKind::Number)),
             returns: returns_value || has(&["return"]),
             ..Self::default()
         };

@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use inquest_platform::{Caller, Page, invalid_field};
-use inquest_proto::names::Programs;
+use inquest_platform::{Caller, Page, invalid_field, not_found};
+use inquest_proto::names::{ProgramName, Programs};
 use inquest_proto::v1::bucket_service_server::BucketService;
 use inquest_proto::v1::list_buckets_request::Order;
 use inquest_proto::v1::{
@@ -17,8 +17,8 @@ use tonic::{Request, Response, Status};
 
 use super::{Found, triage};
 use crate::ranking::{Ranked, Selection};
-use crate::records::{self, BUCKETS, Bucket, Stored, Variant, hex};
-use crate::{Service, builds, desk::Desk, present, ranking, sightings, suggestions};
+use crate::records::{self, BUCKETS, BUILDS, Bucket, Stored, Variant, hex};
+use crate::{Service, builds, desk::Desk, present, ranking, replays, sightings, suggestions};
 
 pub(super) const DEFAULT_CURVE_SIZE: usize = 20;
 pub(super) const MAX_CURVE_SIZE: usize = 1000;
@@ -218,6 +218,23 @@ impl BucketService for Service {
         let (caller, v1::CommentOnBucketRequest { name, text, author, request_id }) = Caller::of(request)?;
         self.decide(&caller, &name, String::new(), move |it| {
             it.once(&request_id, |it| it.comment(text.trim(), author.trim()))
+        })
+        .await
+    }
+
+    async fn list_replays(
+        &self,
+        request: Request<v1::ListReplaysRequest>,
+    ) -> Answer<v1::ListReplaysResponse> {
+        let (caller, v1::ListReplaysRequest { parent }) = Caller::of(request)?;
+        let (program, version) = ProgramName::parse_child(&parent, BUILDS)?;
+        caller.may(Scope::Read, program.project())?;
+        let build = self
+            .store
+            .get(&records::build(&program, &version))?
+            .ok_or_else(|| not_found("build", &parent))?;
+        self.answer(move |service| {
+            Ok(v1::ListReplaysResponse { replays: replays::list(&service.store, &program, &build)? })
         })
         .await
     }

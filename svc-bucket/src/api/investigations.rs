@@ -79,7 +79,7 @@ impl InvestigationService for Service {
         let investigation = match txn.get(&records::row(&bucket.program, INVESTIGATIONS, &id))? {
             Some(earlier) => earlier,
             None => {
-                let InvestigationOptions { good, inputs, test, random_seed, .. } = options;
+                let InvestigationOptions { good, inputs, test, random_seed, skip_fix, .. } = options;
                 let case = Case {
                     id,
                     trigger: Trigger::Request,
@@ -90,6 +90,7 @@ impl InvestigationService for Service {
                     good,
                     test,
                     random_seed,
+                    skip_fix,
                     inputs,
                 };
                 // The bucket may have been hit or merged since it was read.

@@ -2,7 +2,9 @@
 
 use inquest_bucket_engine::stats::{Fix, Spike};
 use inquest_platform::{Archive, Error, Place, Result};
-use inquest_proto::v1::{Attachment, DataRequest, Sample, Solution, bucket::State, investigation::Trigger};
+use inquest_proto::v1::{
+    Attachment, DataRequest, Replay, Sample, Solution, bucket::State, investigation::Trigger,
+};
 use prost::Message;
 
 use super::{BUCKETS, Counts, Source, Stored, Title, attach, pack, unpack};
@@ -108,6 +110,9 @@ pub(crate) struct BucketRecord {
     pub(crate) regressed_in: Vec<String>,
     #[prost(string, repeated, tag = "35")]
     pub(crate) spiking_in: Vec<String>,
+    /// What its reproducer did in the latest builds, oldest first. Each lacks the bucket's name and signature.
+    #[prost(message, repeated, tag = "36")]
+    pub(crate) replays: Vec<Replay>,
 }
 
 /// What the bucket that one was merged into has only from it, and gives up if the merge is undone.

@@ -19,7 +19,7 @@ fn suspect(sha: &str, score: f64) -> Suspect {
 fn culprit() -> Verification {
     Verification {
         finding: Finding::Culprit.into(),
-        culprit: Some(suspect("bbb", 1.0)),
+        culprit: Some(suspect("bbb", 0.3)),
         culprit_lines: vec![line("b.c:2", 0.5)],
         ..Default::default()
     }
@@ -28,10 +28,6 @@ fn culprit() -> Verification {
 /// The verdict's lines, then its commits.
 fn order(investigation: &Investigation) -> Vec<&str> {
     let verdict = investigation.verdict.as_ref().unwrap();
-    assert!(
-        verdict.lines.is_sorted_by(|a, b| a.score >= b.score)
-            && verdict.commits.is_sorted_by(|a, b| a.score >= b.score)
-    );
     verdict
         .lines
         .iter()
@@ -62,7 +58,7 @@ impl Service {
         self.investigations().cancel_investigation(request).await.unwrap().into_inner()
     }
 
-    /// Plays the last three stages.
+    /// Plays the stages from the ranking of lines on.
     async fn rank_and_verify(
         &self,
         mut so_far: Investigation,
@@ -72,17 +68,35 @@ impl Service {
         so_far.localization =
             Some(Localization { lines, outcome: Some(StageOutcome::partial("stack")), ..Default::default() });
         self.publish(Data::FaultLocalized(FaultLocalized { investigation: Some(so_far.clone()) })).await;
-        let suspects = vec![suspect("aaa", 2.0), suspect("bbb", 1.0)];
+        let suspects = vec![suspect("aaa", 0.6), suspect("bbb", 0.3)];
         so_far.commit_ranking =
             Some(CommitRanking { suspects, good_label: "v0.9".into(), ..Default::default() });
         self.publish(Data::CommitsRanked(CommitsRanked { investigation: Some(so_far.clone()) })).await;
         so_far.verification = Some(verification);
-        self.publish(Data::VerificationFinished(VerificationFinished { investigation: Some(so_far) })).await;
+        self.play_last_stages(so_far).await;
+    }
+
+    /// Plays the stages from the proof on. With a culprit, its lines follow those that are labelled.
+    pub(crate) async fn play_last_stages(&self, mut so_far: Investigation) {
+        self.publish(Data::VerificationFinished(VerificationFinished {
+            investigation: Some(so_far.clone()),
+        }))
+        .await;
+        let mut lines = so_far.verification.clone().unwrap().culprit_lines;
+        if let Some(first) = lines.pop() {
+            lines = so_far.localization.clone().unwrap_or_default().lines;
+            lines.retain(|line| line.name != first.name);
+            lines.insert(lines.iter().filter(|line| line.judgement != 0).count(), first);
+        }
+        so_far.cause_localization = Some(Localization { lines, ..Default::default() });
+        self.publish(Data::CauseLocalized(CauseLocalized { investigation: Some(so_far.clone()) })).await;
+        so_far.fix_proposal = Some(FixProposal::default());
+        self.publish(Data::FixProposed(FixProposed { investigation: Some(so_far) })).await;
     }
 }
 
 #[tokio::test]
-async fn the_stages_make_a_verdict_that_labels_revise_without_a_second_end() {
+async fn the_stages_make_a_verdict() {
     let mut service = Service::start(Config::default()).await;
     let mut opened = service.opened("put").await;
     assert_eq!((opened.trigger(), opened.state()), (Trigger::NewBucket, State::Running));
@@ -97,8 +111,17 @@ async fn the_stages_make_a_verdict_that_labels_revise_without_a_second_end() {
     service.rank_and_verify(opened.clone(), vec![line("a.c:1", 0.9), line("b.c:2", 0.5)], culprit()).await;
     let finished = service.next("investigation.finished").await;
     assert_eq!((finished.state(), order(&finished)), (State::Verified, vec!["b.c:2", "a.c:1", "bbb", "aaa"]));
+    let scores: Vec<f64> = finished.verdict.as_ref().unwrap().commits.iter().map(|it| it.score).collect();
+    assert_eq!(scores, [0.3, 0.6], "no score is changed to make the list look sorted");
     let events: Vec<_> = finished.timeline.iter().map(|entry| entry.event.as_str()).collect();
-    let stages = ["tests.generated", "fault.localized", "commits.ranked", "verification.finished"];
+    let stages = [
+        "tests.generated",
+        "fault.localized",
+        "commits.ranked",
+        "verification.finished",
+        "cause.localized",
+        "fix.proposed",
+    ];
     assert_eq!(events, [&["investigation.opened"][..], &stages, &["investigation.finished"]].concat());
     assert_eq!(finished.timeline[2].outcome, Some(StageOutcome::partial("stack")));
     let mut last = None;
@@ -106,20 +129,27 @@ async fn the_stages_make_a_verdict_that_labels_revise_without_a_second_end() {
         last = Some(seen);
     }
     assert_eq!(last.as_ref(), Some(&finished));
+}
 
+#[tokio::test]
+async fn labels_revise_the_verdict_without_a_second_end() {
+    let mut service = Service::start(Config::default()).await;
+    let opened = service.opened("put").await;
+    service.rank_and_verify(opened.clone(), vec![line("a.c:1", 0.9), line("b.c:2", 0.5)], culprit()).await;
+    service.next("investigation.finished").await;
     let labelled = RankedElement {
         judgement: inquest_proto::v1::element_label::Judgement::Faulty.into(),
         ..line("c.c:3", 9.0)
     };
     service.rank_and_verify(Investigation { revision: 2, ..opened.clone() }, vec![labelled], culprit()).await;
     let revised =
-        eventually(async || Some(service.get(&opened.name).await).filter(|it| it.timeline.len() == 9)).await;
+        eventually(async || Some(service.get(&opened.name).await).filter(|it| it.timeline.len() == 12)).await;
     assert_eq!((revised.revision, order(&revised)), (2, vec!["c.c:3", "b.c:2", "bbb", "aaa"]));
     // A later verification that proves nothing takes nothing away.
     let third = Investigation { revision: 3, ..opened.clone() };
-    service.rank_and_verify(third, Vec::new(), Verification::default()).await;
+    service.rank_and_verify(third, vec![line("b.c:2", 1.0)], Verification::default()).await;
     let kept =
-        eventually(async || Some(service.get(&opened.name).await).filter(|it| it.timeline.len() == 12)).await;
+        eventually(async || Some(service.get(&opened.name).await).filter(|it| it.timeline.len() == 17)).await;
     assert_eq!((kept.state(), order(&kept)), (State::Verified, vec!["b.c:2", "bbb", "aaa"]));
     let other = service.opened("other").await;
     service.cancel(&other.name).await;
@@ -160,7 +190,14 @@ async fn labels_revise_a_cancelled_investigation_which_stays_cancelled() {
 async fn without_a_culprit_the_verdict_says_what_verification_found() {
     let mut service = Service::start(Config::default()).await;
     for (function, finding, remaining, state, expected, words) in [
-        ("a", Finding::Unspecified, vec![], State::Ranked, vec!["aaa", "bbb"], "not verified"),
+        (
+            "a",
+            Finding::Unspecified,
+            vec![],
+            State::Ranked,
+            vec!["aaa", "bbb"],
+            "leads with a chance of 60%, and is not verified",
+        ),
         (
             "b",
             Finding::Ambiguous,

@@ -53,7 +53,7 @@ impl Service {
         so_far.reproduction = Some(Reproduction { tests, ..Default::default() });
         self.publish(Data::TestsGenerated(TestsGenerated { investigation: Some(so_far.clone()) })).await;
         so_far.verification = Some(verification);
-        self.publish(Data::VerificationFinished(VerificationFinished { investigation: Some(so_far) })).await;
+        self.play_last_stages(so_far).await;
         self.next("investigation.finished").await;
     }
 

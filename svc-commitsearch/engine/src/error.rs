@@ -55,6 +55,8 @@ pub enum Error {
     BadUrl(&'static str),
     #[error("cannot fetch {url}: {cause}")]
     Fetch { url: String, cause: String },
+    #[error("{0}")]
+    BadPatch(String),
     #[error("cannot write the snapshot")]
     Archive(#[source] std::io::Error),
     #[error("cannot read the repository; if it is a partial clone, clone it again without --filter")]

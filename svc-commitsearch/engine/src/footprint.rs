@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use inquest_source::is_word;
+
 use crate::error::Result;
 use crate::history::{File, Tracer};
 use crate::line_map::Origin;
-use crate::{Commit, CommitId, Range, Repository};
+use crate::{Commit, CommitHunks, CommitId, Range, Repository};
 
 /// Only this many of a commit's files are followed.
 const MAX_FOLLOWED_FILES: usize = 1_000;
@@ -28,27 +30,58 @@ impl Repository {
     /// numbered at `bad`. They are followed through later edits, moves and renames.
     pub fn lines_changed_by(&self, range: &Range, culprit: CommitId) -> Result<Vec<ChangedLine>> {
         let mut tracer = Tracer::new(self);
-        let mut marks: HashMap<CommitId, Marks> = HashMap::new();
-        for commit in range.commits.iter().rev().skip_while(|commit| commit.id != culprit) {
-            let mut here = if commit.id == culprit { written(&mut tracer, commit)? } else { Marks::new() };
-            for parent in &commit.parents {
-                for (path, lines) in marks.get(parent).into_iter().flatten() {
-                    carry(&mut tracer, commit.id, *parent, (path, lines), &mut here)?;
-                }
-            }
-            marks.insert(commit.id, here);
-        }
-        let mut found = Vec::new();
-        for (file, lines) in marks.remove(&range.bad).unwrap_or_default() {
-            let changed = |(line, beside_removal): (usize, bool)| ChangedLine {
-                file: file.clone(),
-                line: line as u32 + 1,
-                beside_removal,
-            };
-            found.extend(lines.into_iter().map(changed));
-        }
-        Ok(found)
+        let marks = written(&mut tracer, &self.commit(culprit)?)?;
+        follow(&mut tracer, range, culprit, marks)
     }
+
+    /// The same for each of some hunks of the commit.
+    pub fn lines_of_hunks(
+        &self,
+        range: &Range,
+        all: &CommitHunks,
+        hunks: &[usize],
+    ) -> Result<Vec<Vec<ChangedLine>>> {
+        let mut tracer = Tracer::new(self);
+        let lines_of = |&hunk: &usize| {
+            let Some(file) = tracer.file(all.commit, all.path(hunk))? else { return Ok(Vec::new()) };
+            let (source, lines) = (&file.source, all.span(hunk).1);
+            let is_code = |line: &usize| {
+                *line < source.line_count() && source.line(*line).iter().any(|it| is_word(*it))
+            };
+            let mut marks: BTreeMap<usize, bool> =
+                lines.clone().filter(is_code).map(|line| (line, false)).collect();
+            if marks.is_empty() {
+                let sides = [(0..lines.start).rfind(is_code), (lines.end..source.line_count()).find(is_code)];
+                marks.extend(sides.into_iter().flatten().map(|line| (line, true)));
+            }
+            follow(&mut tracer, range, all.commit, Marks::from([(file.path.clone(), marks)]))
+        };
+        hunks.iter().map(lines_of).collect()
+    }
+}
+
+/// What becomes of the marked lines of a commit by the end of the range.
+fn follow(tracer: &mut Tracer, range: &Range, start: CommitId, mut first: Marks) -> Result<Vec<ChangedLine>> {
+    let mut marks: HashMap<CommitId, Marks> = HashMap::new();
+    for commit in range.commits.iter().rev().skip_while(|commit| commit.id != start) {
+        let mut here = std::mem::take(&mut first);
+        for parent in &commit.parents {
+            for (path, lines) in marks.get(parent).into_iter().flatten() {
+                carry(tracer, commit.id, *parent, (path, lines), &mut here)?;
+            }
+        }
+        marks.insert(commit.id, here);
+    }
+    let mut found = Vec::new();
+    for (file, lines) in marks.remove(&range.bad).unwrap_or_default() {
+        let changed = |(line, beside_removal): (usize, bool)| ChangedLine {
+            file: file.clone(),
+            line: line as u32 + 1,
+            beside_removal,
+        };
+        found.extend(lines.into_iter().map(changed));
+    }
+    Ok(found)
 }
 
 /// The lines of a commit that differ from every parent.

@@ -15,7 +15,7 @@ use crate::change::Change;
 use crate::risk::RiskModel;
 
 /// Raise it when a record's layout changes, or what the analysis puts into it.
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 /// Each of 256 folders keeps its newest changes, which makes 4 GiB in all.
 const MAX_SHARD_BYTES: u64 = 16 << 20;
 const MAX_MODELS_BYTES: u64 = 64 << 20;

@@ -4,23 +4,28 @@
 //! the places that it points to (`votes`) and each commit's `risk`. All three work on each commit's `change`,
 //! which an `index` keeps. A [`Bisection`] says which commits to test, each as a [`Repository::snapshot`],
 //! a [`FailureMatcher`] judges what a test did there, and [`Repository::lines_changed_by`] ties the culprit back to lines.
+//! [`minimize`] narrows its [`CommitHunks`]. A set of hunks, a revert or a patch is tried as a [`Repository::draft`].
 
 mod bisect;
 mod change;
 mod code_owners;
 mod definitions;
+mod delta;
+mod draft;
 mod error;
 mod failure;
 mod filter;
 mod flakiness;
 mod footprint;
 mod history;
+mod hunks;
 mod index;
 mod lfs;
 mod line_map;
 mod lockfile;
 mod origin;
 mod own_packages;
+mod patch;
 mod persistence;
 mod range;
 mod rank;
@@ -37,19 +42,22 @@ mod votes;
 
 pub use bisect::{Bisection, Observation, Step, Verdict};
 pub use change::SetAside;
+pub use delta::minimize;
+pub use draft::{Edits, TextChange};
 pub use error::Error;
 pub use failure::FailureMatcher;
 pub use filter::PathFilter;
 pub use flakiness::FailureRate;
 pub use footprint::ChangedLine;
+pub use hunks::CommitHunks;
 pub use inquest_source::{Action, Construct, SyntaxChange};
 pub use lfs::LfsObject;
 pub use origin::Origin;
 pub use persistence::{Persistence, Rival};
 pub use range::{MAX_RANGE_COMMITS, Range};
 pub use rank::{
-    CLUE_NAMES, Clues, Hunk, Knowledge, Label, Query, Ranking, Suspect, SuspiciousLine, WEIGHTS, chances,
-    rank,
+    CLUE_NAMES, Clues, Hunk, Knowledge, Label, Query, Ranking, STACK_WEIGHTS, Suspect, SuspiciousLine,
+    WEIGHTS, chances, rank,
 };
 pub use remote::Remote;
 pub use report::{Misfit, Report, ReportedRevision};

@@ -128,6 +128,13 @@ impl Repository {
             .is_ok_and(|base| base.is_some_and(|base| base == ancestor.0))
     }
 
+    /// The newest commit of the main branch that comes before `commit`.
+    pub fn fork_point(&self, commit: CommitId) -> Option<CommitId> {
+        let parent = self.commit(commit).ok()?.parents.first().copied()?;
+        let main = ["origin/HEAD", "main", "master"].into_iter().find_map(|name| self.resolve(name).ok())?;
+        self.git.merge_base(parent.0, main.0).ok()?.map(|base| CommitId(base.detach()))
+    }
+
     /// Of the marked commits, the ancestor of `bad` that leaves the shortest range, if one is near enough.
     pub fn nearest_ancestor<T>(
         &self,

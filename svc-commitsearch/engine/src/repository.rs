@@ -78,6 +78,8 @@ impl Repository {
         if git.common_dir().join("reftable/tables.list").exists() {
             return Err(Error::Reftable(path));
         }
+        // Drafts are written to memory, and never to the repository.
+        git.objects.enable_object_memory();
         git.object_cache_size(OBJECT_CACHE_BYTES);
         git.objects.set_pack_cache(|| {
             Box::new(gix::odb::pack::cache::lru::MemoryCappedHashmap::new(PACK_CACHE_BYTES))

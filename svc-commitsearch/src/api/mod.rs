@@ -1,11 +1,13 @@
 //! The gRPC handlers. Each checks its caller, and leaves longer work to the module of its resource.
 
 mod builds;
+mod fixes;
 mod programs;
 mod releases;
 mod snapshots;
 mod source;
 
+pub use fixes::MAX_PATCH_BYTES;
 use inquest_commitsearch_engine::CommitId;
 use inquest_platform::{Caller, Page, invalid_field, not_found};
 use inquest_proto::Empty;

@@ -23,19 +23,19 @@ use super::expected::Expected;
 use super::history::{Seen, Sighting};
 use super::{Halt, Proof};
 
-/// A search at a parent gets this part of the time that test generation had, within these bounds.
+/// A short search gets this part of the time that test generation had, within these bounds.
 const SEARCH_TIME: (u32, Duration, Duration) = (6, Duration::from_secs(2), Duration::from_secs(10));
 const MAX_INPUTS: usize = 12;
 
 impl Proof<'_, '_> {
     /// If a parent shows the failure, the proof takes up the input that did it.
     pub(super) fn survives_challenge(&mut self, commit: CommitId) -> Result<bool, Halt> {
-        if self.inputs.is_empty() && self.carry_back_tests(commit)? {
-            self.history.outdate_passes();
+        if self.tester.inputs.is_empty() && self.carry_back_tests(commit)? {
+            self.tester.history.outdate_passes();
             return Ok(false);
         }
         // A test that fails by its own assertion is about something that generated inputs know nothing of.
-        if !matches!(self.expected, Some(Expected::Reported { .. })) {
+        if !matches!(self.tester.expected, Some(Expected::Reported { .. })) {
             return Ok(true);
         }
         for parent in self.parents(commit) {
@@ -45,15 +45,15 @@ impl Proof<'_, '_> {
             else {
                 continue;
             };
-            if self.inputs.is_empty() {
-                self.adopt_reproducer();
-            } else if self.inputs.len() == MAX_INPUTS {
+            if self.tester.inputs.is_empty() {
+                self.tester.adopt_reproducer();
+            } else if self.tester.inputs.len() == MAX_INPUTS {
                 return Err(Halt::TooLong);
             }
-            self.inputs.push(input);
+            self.tester.inputs.push(input);
             self.challenged.clear();
-            self.history.outdate_passes();
-            self.history.record(parent, sighting);
+            self.tester.history.outdate_passes();
+            self.tester.history.record(parent, sighting);
             self.report_progress();
             return Ok(false);
         }
@@ -62,9 +62,12 @@ impl Proof<'_, '_> {
 
     /// Whether the commit changed the failing test itself, so that its parents have yet to run that test.
     fn carry_back_tests(&mut self, commit: CommitId) -> Result<bool, Halt> {
-        let traces = self.expected.as_ref().map_or(&[][..], Expected::traces);
-        let log = self.history.closest(commit).map_or("", |sighting| &sighting.log);
-        self.matcher.carry_back_tests(commit, traces, log).map_err(|error| Halt::Refused(error.to_string()))
+        let traces = self.tester.expected.as_ref().map_or(&[][..], Expected::traces);
+        let log = self.tester.history.closest(commit).map_or("", |sighting| &sighting.log);
+        self.tester
+            .matcher
+            .carry_back_tests(commit, traces, log)
+            .map_err(|error| Halt::Refused(error.to_string()))
     }
 
     /// An input on which this parent of the suspect crashes as reported.
@@ -73,7 +76,8 @@ impl Proof<'_, '_> {
         suspect: CommitId,
         commit: CommitId,
     ) -> Result<Option<(TestInput, Sighting)>, Halt> {
-        let Some(((target, crash), reproducer)) = self.reproducer_target().zip(self.case.reproducer.clone())
+        let Some(((target, crash), reproducer)) =
+            self.tester.reproducer_target().zip(self.tester.bug.reproducer.clone())
         else {
             return Ok(None);
         };
@@ -84,51 +88,47 @@ impl Proof<'_, '_> {
         let known: Vec<TestInput> = first.chain(variants).collect();
         // The suspect's own crash is the nearest to what its parent would show.
         let nearest = self
+            .tester
             .history
             .closest(suspect)
             .and_then(|it| it.trace.as_ref())
-            .filter(|_| !self.inputs.is_empty());
-        let (seen, place) = nearest.map_or((&crash, self.case.range.bad), |trace| (trace, suspect));
-        let expected = self.matcher.translate(&last_exception(seen), place, commit);
+            .filter(|_| !self.tester.inputs.is_empty());
+        let (seen, place) = nearest.map_or((&crash, self.range.bad), |trace| (trace, suspect));
+        let expected = self.tester.matcher.translate(&last_exception(seen), place, commit);
         let has_line = expected.frames.first().is_some_and(|top| top.line.is_some());
-        let sightings = self.run_inputs(commit, &known, 1)?;
+        let sightings = self.tester.run_inputs(commit, &known, 1)?;
         let failing = known.iter().cloned().zip(sightings).filter(|(_, sighting)| sighting.shows_bug());
         let challenger = self.first_valid(failing.collect(), reproducer.result.may_misuse())?;
         if challenger.is_some() {
             return Ok(challenger);
         }
 
-        let (share, least, most) = SEARCH_TIME;
+        let seeds = self.tester.inputs.iter().cloned().chain(known).collect();
         let work = GenerateWork {
-            budget: Some((reproducer.budget / share).clamp(least, most).into()),
-            reproduce: Some((&expected).into()),
-            seeds: self.inputs.iter().cloned().chain(known).collect(),
             attachments: reproducer.attachments,
-            random_seed: reproducer.random_seed,
-            skip_reports: true,
-            skip_neighbours: true,
-            stay_near_seeds: true,
-            ..GenerateWork::default()
+            ..short_search(&expected, seeds, reproducer.budget, reproducer.random_seed)
         };
-        let Ok(job::Result::Generated(found)) = self.run_job(commit, target, Work::Generate(work), 1)? else {
+        let Ok(job::Result::Generated(found)) =
+            self.tester.run_job(commit, target, Work::Generate(work), 1)?
+        else {
             return Ok(None);
         };
         let Some((input, result)) = found.reproducer.and_then(|test| test.input.zip(test.result)) else {
             return Ok(None);
         };
-        let sighting = self.judge_run(&crash, commit, &result);
+        let sighting = self.tester.judge_run(&crash, commit, &result);
         // Where the crashing line has been rewritten since, only a run at `bad` shows that it is the same bug.
         let is_certain = sighting.shows_bug()
             && (has_line
-                || self.run_inputs(self.case.range.bad, std::slice::from_ref(&input), 1)?[0].shows_bug());
+                || self.tester.run_inputs(self.range.bad, std::slice::from_ref(&input), 1)?[0].shows_bug());
         // Even without that, an exception with the same message in the same function casts doubt on the suspect.
         let is_same = is_certain || (is_script && sighting.shows_bug());
         let challenger = self.first_valid(Vec::from_iter(is_same.then_some((input, sighting))), is_script)?;
         if challenger.is_some() && !is_certain {
             self.contested = Some(suspect);
         }
-        if let Some((input, _)) = challenger.as_ref().filter(|_| is_replay && self.inputs.len() == 1)
-            && self.run_inputs(suspect, std::slice::from_ref(input), 1)?[0].shows_bug()
+        if let Some((input, _)) = challenger.as_ref().filter(|_| is_replay && self.tester.inputs.len() == 1)
+            && self.tester.run_inputs(suspect, std::slice::from_ref(input), 1)?[0].shows_bug()
         {
             self.contested = Some(suspect);
         }
@@ -145,8 +145,8 @@ impl Proof<'_, '_> {
             return Ok(failing.into_iter().next());
         }
         let inputs: Vec<TestInput> =
-            self.inputs.first().into_iter().chain(failing.iter().map(|it| &it.0)).cloned().collect();
-        let mut at_good = self.run_inputs(self.case.range.good, &inputs, 1)?.into_iter();
+            self.tester.inputs.first().into_iter().chain(failing.iter().map(|it| &it.0)).cloned().collect();
+        let mut at_good = self.tester.run_inputs(self.range.good, &inputs, 1)?.into_iter();
         let must_pass = at_good.next().is_some_and(|reproducer| reproducer.seen == Seen::Pass);
         // A revision that cannot be run gives one sighting for all, and rules nothing out.
         let is_valid = |it: Sighting| if must_pass { it.seen == Seen::Pass } else { !it.shows_bug() };
@@ -154,7 +154,27 @@ impl Proof<'_, '_> {
     }
 }
 
+/// A search for the same failure near some inputs, in a part of the time that test generation had.
+pub(crate) fn short_search(
+    expected: &Trace,
+    seeds: Vec<TestInput>,
+    budget: Duration,
+    random_seed: Option<u64>,
+) -> GenerateWork {
+    let (share, least, most) = SEARCH_TIME;
+    GenerateWork {
+        budget: Some((budget / share).clamp(least, most).into()),
+        reproduce: Some(expected.into()),
+        stay_near_seeds: !seeds.is_empty(),
+        seeds,
+        random_seed,
+        skip_reports: true,
+        skip_neighbours: true,
+        ..GenerateWork::default()
+    }
+}
+
 /// Of a chain of exceptions, the one that came out at the end. The first may be harmless.
-fn last_exception(trace: &Trace) -> Trace {
+pub(crate) fn last_exception(trace: &Trace) -> Trace {
     trace.exceptions().skip(1).last().map_or_else(|| trace.clone(), |(_, wrapper)| wrapper)
 }

@@ -4,12 +4,12 @@ use inquest_commitsearch_engine::{CommitId, FailureMatcher};
 use inquest_proto::v1::CheckResult;
 use inquest_stacktrace::{Comparison, FaultKind, Match, Trace};
 
-use super::Case;
+use super::Bug;
 use super::output::{self, OutputFailure};
 
 /// The failure that was seen at the bad revision. Earlier commits are compared with it and not with the report,
 /// since they run the same test with the same tools.
-pub(super) enum Expected {
+pub(crate) enum Expected {
     /// It is the report's failure.
     Reported {
         trace: Trace,
@@ -24,14 +24,14 @@ pub(super) enum Expected {
 
 impl Expected {
     /// Judges a failed run at the bad revision. The error says how it differs from the report.
-    pub(super) fn establish(
+    pub(crate) fn establish(
         matcher: &FailureMatcher,
-        case: &Case,
+        bug: &Bug,
         check: &CheckResult,
         traces: &[Trace],
     ) -> Result<Expected, Comparison> {
         let compared =
-            traces.iter().filter_map(|it| Some((matcher.compare_with_report(case.report?, it)?, it)));
+            traces.iter().filter_map(|it| Some((matcher.compare_with_report(bug.report?, it)?, it)));
         let closest = compared.max_by_key(|(comparison, _)| comparison.level);
         match &closest {
             Some((Comparison { level: Match::Same, .. }, trace)) => {
@@ -41,10 +41,10 @@ impl Expected {
             Some((similar @ Comparison { level: Match::Similar, .. }, _)) => return Err(similar.clone()),
             _ => {}
         }
-        let fault = case.report.map(Trace::fault);
-        let other = |trace| Comparison::unrelated(matcher.describe(case.range.bad, trace));
+        let fault = bug.report.map(Trace::fault);
+        let other = |trace| Comparison::unrelated(matcher.describe(bug.bad, trace));
         // A missing dependency makes every commit fail from the one that began to use it.
-        if let Some(line) = output::sign_of_broken_test(&check.log, case.symptom, case.report) {
+        if let Some(line) = output::sign_of_broken_test(&check.log, bug.symptom, bug.report) {
             return Err(traces.first().map_or_else(|| Comparison::unrelated(line), other));
         }
         let Some(first) = traces.first() else {
@@ -54,7 +54,7 @@ impl Expected {
             };
         };
         // A report of one test's failure is not shown by the failure of another test in the repository.
-        if case.report.is_some_and(|report| matcher.is_of_committed_test(report))
+        if bug.report.is_some_and(|report| matcher.is_of_committed_test(report))
             && !traces.iter().any(|trace| matcher.is_in_added_file(trace))
         {
             return Err(other(first));
@@ -76,7 +76,7 @@ impl Expected {
     }
 
     /// Judges a failed run at any commit.
-    pub(super) fn compare(
+    pub(crate) fn compare(
         &self,
         matcher: &FailureMatcher,
         commit: CommitId,
@@ -95,7 +95,7 @@ impl Expected {
     }
 
     /// Whether a failed run shows nothing but the failures that other tests also have at `bad`.
-    pub(super) fn is_background(&self, matcher: &FailureMatcher, commit: CommitId, traces: &[Trace]) -> bool {
+    pub(crate) fn is_background(&self, matcher: &FailureMatcher, commit: CommitId, traces: &[Trace]) -> bool {
         let Self::Reported { background, .. } = self else { return false };
         let is_known = |found| {
             background.iter().any(|it| matcher.compare_commits(it, commit, found).level == Match::Same)
@@ -104,7 +104,7 @@ impl Expected {
         (1..CheckResult::MAX_TRACES).contains(&traces.len()) && traces.iter().all(is_known)
     }
 
-    pub(super) fn traces(&self) -> &[Trace] {
+    pub(crate) fn traces(&self) -> &[Trace] {
         match self {
             Self::Reported { trace, .. } => std::slice::from_ref(trace),
             Self::OwnTraces(traces) => traces,

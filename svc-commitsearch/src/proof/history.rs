@@ -8,17 +8,17 @@ use crate::present::clipped;
 
 /// What one run showed.
 #[derive(Clone)]
-pub(super) struct Sighting {
-    pub(super) seen: Seen,
+pub(crate) struct Sighting {
+    pub(crate) seen: Seen,
     /// For people: what happened, unless the run passed.
-    pub(super) reason: String,
+    pub(crate) reason: String,
     /// The end of the output.
-    pub(super) log: String,
-    pub(super) trace: Option<Trace>,
+    pub(crate) log: String,
+    pub(crate) trace: Option<Trace>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Seen {
+pub(crate) enum Seen {
     Pass,
     /// The run declined, could not start or passed a limit.
     Nothing,
@@ -29,7 +29,7 @@ pub(super) enum Seen {
 
 /// The commits that were tried, in the order of their first runs.
 #[derive(Default)]
-pub(super) struct History(Vec<Entry>);
+pub(crate) struct History(Vec<Entry>);
 
 struct Entry {
     commit: CommitId,
@@ -41,15 +41,15 @@ struct Entry {
 }
 
 impl Sighting {
-    pub(super) fn new(seen: Seen, reason: impl Into<String>) -> Self {
+    pub(crate) fn new(seen: Seen, reason: impl Into<String>) -> Self {
         Self { seen, reason: reason.into(), log: String::new(), trace: None }
     }
 
-    pub(super) fn shows_bug(&self) -> bool {
+    pub(crate) fn shows_bug(&self) -> bool {
         self.seen == Seen::Failure(Match::Same)
     }
 
-    pub(super) fn level(&self) -> v1::Match {
+    pub(crate) fn level(&self) -> v1::Match {
         match self.seen {
             Seen::Failure(level) => level.into(),
             _ => v1::Match::Unspecified,
@@ -58,7 +58,7 @@ impl Sighting {
 }
 
 impl History {
-    pub(super) fn record(&mut self, commit: CommitId, sighting: Sighting) {
+    pub(crate) fn record(&mut self, commit: CommitId, sighting: Sighting) {
         let rate = FailureRate { runs: 1, failures: sighting.shows_bug().into() };
         match self.0.iter_mut().find(|entry| entry.commit == commit) {
             Some(entry) if !entry.is_outdated => {
@@ -73,12 +73,12 @@ impl History {
     }
 
     /// Keeps only the failures, since a further input may fail where the earlier ones did not.
-    pub(super) fn outdate_passes(&mut self) {
+    pub(crate) fn outdate_passes(&mut self) {
         self.0.iter_mut().for_each(|entry| entry.is_outdated = entry.rate.failures == 0);
     }
 
     /// Nothing for a commit that has not passed so many times yet, and has done nothing else.
-    pub(super) fn observation(&self, commit: CommitId, passes: u32) -> Option<Observation> {
+    pub(crate) fn observation(&self, commit: CommitId, passes: u32) -> Option<Observation> {
         let entry = self.entry(commit)?;
         match entry.closest.seen {
             Seen::Failure(Match::Same) => Some(Observation::Fails),
@@ -87,35 +87,35 @@ impl History {
         }
     }
 
-    pub(super) fn has_tried(&self, commit: CommitId) -> bool {
+    pub(crate) fn has_tried(&self, commit: CommitId) -> bool {
         self.entry(commit).is_some()
     }
 
-    pub(super) fn closest(&self, commit: CommitId) -> Option<&Sighting> {
+    pub(crate) fn closest(&self, commit: CommitId) -> Option<&Sighting> {
         self.entry(commit).map(|entry| &entry.closest)
     }
 
-    pub(super) fn rate(&self, commit: CommitId) -> FailureRate {
+    pub(crate) fn rate(&self, commit: CommitId) -> FailureRate {
         self.entry(commit).map(|entry| entry.rate).unwrap_or_default()
     }
 
     /// The rate over all commits that are known to have the bug.
-    pub(super) fn pooled_rate(&self) -> FailureRate {
+    pub(crate) fn pooled_rate(&self) -> FailureRate {
         self.0.iter().map(|entry| entry.rate).filter(|rate| rate.failures > 0).sum()
     }
 
-    pub(super) fn commit_count(&self) -> usize {
+    pub(crate) fn commit_count(&self) -> usize {
         self.0.len()
     }
 
-    pub(super) fn skipped_count(&self) -> usize {
+    pub(crate) fn skipped_count(&self) -> usize {
         self.0
             .iter()
             .filter(|entry| self.observation(entry.commit, 1) == Some(Observation::Untestable))
             .count()
     }
 
-    pub(super) fn steps(&self, repository: &Repository) -> Vec<VerificationStep> {
+    pub(crate) fn steps(&self, repository: &Repository) -> Vec<VerificationStep> {
         let step = |Entry { commit, rate, closest, .. }: &Entry| {
             let result = match closest.seen {
                 Seen::Failure(Match::Same) => verification_step::Result::Fails,

@@ -33,11 +33,11 @@ enum Outcome {
 impl Proof<'_, '_> {
     /// Nothing if the rule holds.
     pub(super) fn doubt_from_image(&mut self, commit: CommitId) -> Result<Option<Conclusion>, Halt> {
-        if !self.runner.has_builds_image() {
+        if !self.tester.runner.has_builds_image() {
             return Ok(None);
         }
-        let good = self.case.range.good;
-        if let Ok(source) = self.case.repository.snapshot(good, MAX_SNAPSHOT_BYTES) {
+        let good = self.range.good;
+        if let Ok(source) = self.tester.bug.repository.snapshot(good, MAX_SNAPSHOT_BYTES) {
             match self.try_in(ImageChoice::OfBuild(good, source.tar_gz), commit)? {
                 Outcome::Fails => return Ok(None),
                 Outcome::Passes => return Ok(Some(Conclusion::PassesInEarlierImage(commit))),
@@ -59,11 +59,11 @@ impl Proof<'_, '_> {
     fn try_in(&mut self, image: ImageChoice, commit: CommitId) -> Result<Outcome, Halt> {
         let runs = if self.is_flaky() { self.passes_needed().unwrap_or(MAX_PASSES) } else { 1 };
         let is_earlier = matches!(image, ImageChoice::OfBuild(..));
-        if !self.runner.use_image(image) {
+        if !self.tester.runner.use_image(image) {
             return Ok(Outcome::Unknown);
         }
-        let observed = self.observe(commit, runs);
-        self.runner.use_image(ImageChoice::Reported);
+        let observed = self.tester.observe(commit, runs);
+        self.tester.runner.use_image(ImageChoice::Reported);
         Ok(match observed {
             Ok(sightings) if sightings.iter().any(|it| it.shows_bug()) => Outcome::Fails,
             Ok(sightings) if sightings.iter().all(|it| it.seen == Seen::Pass) => Outcome::Passes,

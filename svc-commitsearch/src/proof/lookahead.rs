@@ -14,15 +14,16 @@ const MAX_GUESSES: usize = 6;
 impl Proof<'_, '_> {
     /// Starts `next`, and the commits that the bisection would try after it, for either of its results.
     pub(super) fn start_next_steps(&mut self, next: CommitId, passes: u32) {
-        let room = self.runner.spare_workers().min(MAX_GUESSES);
+        let room = self.tester.runner.spare_workers().min(MAX_GUESSES);
         let (mut commits, mut open) = (vec![next], VecDeque::from([(next, Vec::new())]));
         while let Some((commit, before)) = open.pop_front().filter(|_| commits.len() <= room) {
             for observation in [Observation::Fails, Observation::Passes] {
                 let assumed = [&before[..], &[(commit, observation)]].concat();
                 let assumption = |commit| assumed.iter().find(|it| it.0 == commit).map(|it| it.1);
                 let mut bisection = self.bisection.clone();
-                bisection
-                    .revise(|commit| assumption(commit).or_else(|| self.history.observation(commit, passes)));
+                bisection.revise(|commit| {
+                    assumption(commit).or_else(|| self.tester.history.observation(commit, passes))
+                });
                 if let Step::Test(later) = bisection.step()
                     && !commits.contains(&later)
                 {
@@ -37,10 +38,11 @@ impl Proof<'_, '_> {
 
     /// Starts the next samples that show whether the failure has lasted.
     pub(super) fn start_next_samples(&mut self, persistence: &Persistence) {
-        let (room, mut commits) = (self.runner.spare_workers().min(MAX_GUESSES), Vec::new());
+        let (room, mut commits) = (self.tester.runner.spare_workers().min(MAX_GUESSES), Vec::new());
         while commits.len() <= room
-            && let Some(sample) = persistence
-                .next_sample(|it| commits.contains(&it) || self.history.observation(it, u32::MAX).is_some())
+            && let Some(sample) = persistence.next_sample(|it| {
+                commits.contains(&it) || self.tester.history.observation(it, u32::MAX).is_some()
+            })
         {
             commits.push(sample);
         }
@@ -50,13 +52,13 @@ impl Proof<'_, '_> {
     /// Any problem with a commit is left for the proof to meet.
     fn start(&mut self, commits: &[CommitId], runs: u32) {
         for &commit in commits.iter().filter(|_| commits.len() > 1) {
-            if !self.history.has_tried(commit)
+            if !self.tester.history.has_tried(commit)
                 && self.started_ahead.insert(commit)
-                && let Ok(Ok((target, work, rounds))) = self.trial(commit, runs)
-                && let Ok(snapshot) = self.case.repository.snapshot(commit, MAX_SNAPSHOT_BYTES)
+                && let Ok(Ok((target, work, rounds))) = self.tester.trial(commit, runs)
+                && let Ok(snapshot) = self.tester.bug.repository.snapshot(commit, MAX_SNAPSHOT_BYTES)
             {
-                let (key, job) = self.job(commit, target, work, rounds);
-                self.runner.start(&key, snapshot.tar_gz, job);
+                let (key, job) = self.tester.job(commit, target, work, rounds);
+                self.tester.runner.start(&key, snapshot.tar_gz, job);
             }
         }
     }

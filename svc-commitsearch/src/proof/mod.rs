@@ -14,6 +14,7 @@ mod expected;
 mod history;
 mod image;
 mod lookahead;
+mod narrow;
 mod output;
 mod trial;
 mod wording;
@@ -22,17 +23,19 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use inquest_commitsearch_engine::{
-    Bisection, CommitId, FailureMatcher, Knowledge, Observation, PathFilter, Persistence, Query, Range,
-    Ranking, Repository, Step, Verdict,
+    Bisection, CommitId, Knowledge, Observation, PathFilter, Persistence, Query, Range, Ranking, Repository,
+    Step, Verdict,
 };
 use inquest_proto::v1::{
-    Attachment, GenerateResult, Job, Manifest, Target, TestCommand, TestInput, Verification, job,
+    Attachment, Blob, GenerateResult, Job, Manifest, Target, TestCommand, TestInput, Verification, job,
 };
 use inquest_stacktrace::Trace;
 
-use self::expected::Expected;
-use self::history::History;
+pub(crate) use self::challenge::{last_exception, short_search};
+pub(crate) use self::expected::Expected;
+pub(crate) use self::history::{Seen, Sighting};
 pub use self::image::ImageChoice;
+pub(crate) use self::trial::{Tester, work_of};
 use self::wording::Conclusion;
 pub(crate) use self::wording::ended;
 
@@ -52,7 +55,6 @@ const SAMPLES: [(usize, Duration); 3] =
 const MAX_COMMITS: usize = 120;
 /// Where a feature did not exist yet, every commit fails in another way, and trying them all would tell nothing.
 const MAX_SKIPPED: usize = 24;
-const MAX_JOBS: usize = 600;
 /// Results on different branches can contradict each other, so that no further run is asked for.
 const MAX_IDLE_ROUNDS: usize = 3;
 
@@ -79,6 +81,11 @@ pub trait JobRunner {
         false
     }
 
+    /// Stores a snapshot for a later job to name. Nothing if jobs cannot name one.
+    fn store(&mut self, _snapshot: Vec<u8>) -> Option<Blob> {
+        None
+    }
+
     /// Tells of the commits that have been tried so far.
     fn progress(&mut self, so_far: &Verification);
 }
@@ -94,13 +101,24 @@ pub enum Halt {
     Refused(String),
 }
 
-/// What to prove, and with what. It needs a test or a reproducer.
+/// What to prove.
 pub struct Case<'a> {
-    pub repository: &'a Repository,
+    pub bug: Bug<'a>,
     pub range: Range,
     pub ranking: Ranking,
     /// Whether the range may grow, because nobody named its start.
     pub may_widen: bool,
+    /// Files that the failure is known to run, besides those on its stack.
+    pub covered_files: Vec<String>,
+    /// Whether to narrow a verified culprit to the hunks that cause the failure.
+    pub narrows: bool,
+}
+
+/// A failure, and what shows it. It needs a test or a reproducer.
+pub struct Bug<'a> {
+    pub repository: &'a Repository,
+    /// The commit that is reported to fail.
+    pub bad: CommitId,
     /// The symptom as text. It may be empty when there is a report.
     pub symptom: &'a str,
     pub report: Option<&'a Trace>,
@@ -108,8 +126,6 @@ pub struct Case<'a> {
     /// The user's own test. It takes the place of the reproducer.
     pub test: Option<TestCommand>,
     pub reproducer: Option<Reproducer>,
-    /// Files that the failure is known to run, besides those on its stack.
-    pub covered_files: Vec<String>,
 }
 
 /// What test generation has found.
@@ -120,6 +136,8 @@ pub struct Reproducer {
     pub result: GenerateResult,
     /// The other inputs that crash in the same place, the one before shrinking among them.
     pub variants: Vec<TestInput>,
+    /// Inputs near the reproducer that pass.
+    pub passing: Vec<TestInput>,
     /// The user's own inputs.
     pub attachments: Vec<Attachment>,
     /// The time that it had, of which a challenge gets a part.
@@ -129,57 +147,50 @@ pub struct Reproducer {
 
 impl Reproducer {
     /// The name of the test's file, if it is a script and no input of a program.
-    fn test_file(&self) -> Option<&str> {
+    pub(crate) fn test_file(&self) -> Option<&str> {
         Some(self.result.test_file.as_str()).filter(|name| !name.is_empty())
     }
 }
 
 /// Runs the proof. Also returns the range, which may have grown.
 pub fn prove(case: Case, runner: &mut dyn JobRunner) -> (Verification, Range) {
-    let (command, files) = match &case.test {
-        Some(test) => (&*test.command, test.files.keys().cloned().collect()),
-        None => ("", case.reproducer.iter().filter_map(Reproducer::test_file).map(str::to_owned).collect()),
-    };
+    let Case { bug, range, ranking, may_widen, covered_files, narrows } = case;
     let mut proof = Proof {
-        matcher: FailureMatcher::new(case.repository, case.range.bad, command, files),
-        bisection: Bisection::new(&case.range, &case.ranking),
-        history: History::default(),
-        expected: None,
-        inputs: Vec::new(),
+        tester: Tester::new(bug, runner),
+        bisection: Bisection::new(&range, &ranking),
+        range,
+        ranking,
+        may_widen,
+        covered_files,
         challenged: HashSet::new(),
         started_ahead: HashSet::new(),
         contested: None,
         widenings: 0,
-        jobs: 0,
-        case,
-        runner,
     };
     let conclusion = proof.conclude().unwrap_or_else(Conclusion::Halted);
-    (proof.verification(conclusion), proof.case.range)
+    let mut verification = proof.verification(conclusion);
+    let culprit = verification.culprit.as_ref().and_then(|it| CommitId::from_hex(&it.sha));
+    verification.narrowing = culprit.filter(|_| narrows).and_then(|culprit| proof.narrow(culprit));
+    (verification, proof.range)
 }
 
 struct Proof<'a, 'r> {
-    case: Case<'a>,
-    runner: &'r mut dyn JobRunner,
-    matcher: FailureMatcher<'a>,
+    tester: Tester<'a, 'r>,
+    range: Range,
+    ranking: Ranking,
+    may_widen: bool,
+    covered_files: Vec<String>,
     bisection: Bisection,
-    history: History,
-    /// The failure to look for, once it has been seen at `bad`.
-    expected: Option<Expected>,
-    /// The reproducer, and the inputs that challenges have added. A commit fails if one of them does. While
-    /// there are none, the user's test is run.
-    inputs: Vec<TestInput>,
     challenged: HashSet<CommitId>,
     started_ahead: HashSet<CommitId>,
     /// The commit that broke the reproducer, when other calls failed in the same way before it.
     contested: Option<CommitId>,
     widenings: u32,
-    jobs: usize,
 }
 
 impl Proof<'_, '_> {
     fn conclude(&mut self) -> Result<Conclusion, Halt> {
-        if self.case.test.is_none() && !self.adopt_reproducer() {
+        if self.tester.bug.test.is_none() && !self.tester.adopt_reproducer() {
             return Ok(Conclusion::SimilarReproducer);
         }
         if let Some(conclusion) = self.try_bad()? {
@@ -187,11 +198,11 @@ impl Proof<'_, '_> {
         }
         let mut idle_rounds = 0;
         while idle_rounds < MAX_IDLE_ROUNDS {
-            let work = (self.jobs, self.widenings);
+            let work = (self.tester.jobs, self.widenings);
             if let Some(conclusion) = self.advance()? {
                 return Ok(conclusion);
             }
-            idle_rounds = if work == (self.jobs, self.widenings) { idle_rounds + 1 } else { 0 };
+            idle_rounds = if work == (self.tester.jobs, self.widenings) { idle_rounds + 1 } else { 0 };
         }
         Ok(Conclusion::Undecided)
     }
@@ -199,7 +210,7 @@ impl Proof<'_, '_> {
     /// Tries the next commit, or puts what the bisection has found to the other rules.
     fn advance(&mut self) -> Result<Option<Conclusion>, Halt> {
         Ok(match self.next_step() {
-            Step::Test(_) if self.history.skipped_count() >= MAX_SKIPPED && self.is_blocked() => {
+            Step::Test(_) if self.tester.history.skipped_count() >= MAX_SKIPPED && self.is_blocked() => {
                 Some(Conclusion::Undecided)
             }
             Step::Test(commit) => {
@@ -227,14 +238,15 @@ impl Proof<'_, '_> {
 
     /// Rule 2. Nothing if the proof can go on.
     fn try_bad(&mut self) -> Result<Option<Conclusion>, Halt> {
-        let (bad, started, (batches, patience)) = (self.case.range.bad, Instant::now(), RUNS_AT_BAD);
+        let (bad, started, (batches, patience)) = (self.range.bad, Instant::now(), RUNS_AT_BAD);
         for runs in batches {
-            let has_passed = self.history.observation(bad, 0).is_none_or(|it| it == Observation::Passes);
+            let has_passed =
+                self.tester.history.observation(bad, 0).is_none_or(|it| it == Observation::Passes);
             if has_passed && started.elapsed() < patience {
                 self.try_commit(bad, runs)?;
             }
         }
-        if self.history.observation(bad, 0) != Some(Observation::Fails) {
+        if self.tester.history.observation(bad, 0) != Some(Observation::Fails) {
             return Ok(Some(Conclusion::NotAtBad));
         }
         if !self.is_flaky() {
@@ -246,33 +258,33 @@ impl Proof<'_, '_> {
 
     fn next_step(&mut self) -> Step {
         let passes = self.passes_for_search();
-        self.bisection.revise(|commit| self.history.observation(commit, passes));
+        self.bisection.revise(|commit| self.tester.history.observation(commit, passes));
         // A default start is often too recent, and one build there tells.
-        let good = self.case.range.good;
+        let good = self.range.good;
         match self.bisection.step() {
-            Step::Test(_) if self.case.may_widen && !self.history.has_tried(good) => Step::Test(good),
+            Step::Test(_) if self.may_widen && !self.tester.history.has_tried(good) => Step::Test(good),
             step => step,
         }
     }
 
     /// Whether a parent of the first commit known to fail cannot be tested.
     fn is_blocked(&self) -> bool {
-        let is_skipped = |parent| self.history.observation(parent, 1) == Some(Observation::Untestable);
+        let is_skipped = |parent| self.tester.history.observation(parent, 1) == Some(Observation::Untestable);
         self.parents(self.bisection.first_failure()).into_iter().any(is_skipped)
     }
 
     fn is_flaky(&self) -> bool {
-        self.history.pooled_rate().is_flaky()
+        self.tester.history.pooled_rate().is_flaky()
     }
 
     /// How many passes clear a commit, by all the runs so far. Nothing if that is more than the limit.
     fn passes_needed(&self) -> Option<u32> {
-        self.history.pooled_rate().passes_needed(MAX_ERROR, MAX_PASSES)
+        self.tester.history.pooled_rate().passes_needed(MAX_ERROR, MAX_PASSES)
     }
 
     /// How many passes the search goes by. It trusts a single one while all runs have agreed.
     fn passes_for_search(&self) -> u32 {
-        let needed = self.history.pooled_rate().passes_needed(MAX_SEARCH_ERROR, MAX_PASSES);
+        let needed = self.tester.history.pooled_rate().passes_needed(MAX_SEARCH_ERROR, MAX_PASSES);
         if self.is_flaky() { needed.unwrap_or(MAX_PASSES) } else { 1 }
     }
 
@@ -283,7 +295,7 @@ impl Proof<'_, '_> {
             self.repeat_until(commit, RUNS_AT_CULPRIT.1)?;
         }
         // The commit's own rate counts too, since a later commit may have made the failure more frequent.
-        let own = self.history.rate(commit).passes_needed(MAX_ERROR, MAX_PASSES);
+        let own = self.tester.history.rate(commit).passes_needed(MAX_ERROR, MAX_PASSES);
         let Some((own, pooled)) = own.zip(self.passes_needed()) else { return Ok(None) };
         for parent in self.parents(commit) {
             if self.try_until(parent, own.max(pooled))? != Observation::Passes {
@@ -295,11 +307,12 @@ impl Proof<'_, '_> {
 
     /// Rule 5: whether the failure came to `bad` from this commit, and no commit between is found to pass.
     fn has_lasted(&mut self, first: CommitId) -> Result<bool, Halt> {
-        let Case { repository, range, ranking, covered_files, .. } = &self.case;
-        let traces = self.expected.iter().flat_map(Expected::traces);
-        let files =
-            traces.flat_map(|trace| self.matcher.files_of(trace)).chain(covered_files.iter().cloned());
-        let persistence = Persistence::new(repository, (range, ranking), first, files);
+        let persistence = Persistence::new(
+            self.tester.bug.repository,
+            (&self.range, &self.ranking),
+            first,
+            self.failing_files().into_iter(),
+        );
         let persistence = persistence.map_err(|error| Halt::Refused(error.to_string()))?;
         for rival in persistence.rivals() {
             let passes = if self.is_flaky() { self.passes_needed().unwrap_or(MAX_PASSES) } else { 1 };
@@ -316,12 +329,12 @@ impl Proof<'_, '_> {
         for count in 0.. {
             let has_room = SAMPLES.iter().any(|(most, time)| count < *most && started.elapsed() < *time);
             // A commit that has only passed so far is no evidence that the failure has lasted.
-            let is_settled = |commit| self.history.observation(commit, u32::MAX).is_some();
+            let is_settled = |commit| self.tester.history.observation(commit, u32::MAX).is_some();
             let Some(sample) = persistence.next_sample(is_settled).filter(|_| has_room) else { break };
             self.start_next_samples(&persistence);
             // One run mostly settles it, so the many runs that rule out luck follow only a pass.
             if self.try_until(sample, 1)? == Observation::Passes {
-                self.repeat_until(self.case.range.bad, RUNS_AT_CULPRIT.0)?;
+                self.repeat_until(self.range.bad, RUNS_AT_CULPRIT.0)?;
                 if self.try_until(sample, self.passes_needed().unwrap_or(MAX_PASSES))? == Observation::Passes
                 {
                     return Ok(false);
@@ -333,8 +346,10 @@ impl Proof<'_, '_> {
 
     /// Starts the range further back, by twice as many tags as the time before.
     fn widen(&mut self) -> bool {
-        let Case { repository, range, symptom, report, may_widen, .. } = &self.case;
-        let Some(wider) = may_widen.then(|| repository.widen(range, 1 << self.widenings)).flatten() else {
+        let Bug { repository, symptom, report, .. } = &self.tester.bug;
+        let Some(wider) =
+            self.may_widen.then(|| repository.widen(&self.range, 1 << self.widenings)).flatten()
+        else {
             return false;
         };
         let (filter, knowledge) = (&PathFilter::default(), &Knowledge::default());
@@ -344,31 +359,49 @@ impl Proof<'_, '_> {
             return false;
         };
         self.bisection = Bisection::new(&wider, &ranking);
-        (self.case.range, self.case.ranking) = (wider, ranking);
+        (self.range, self.ranking) = (wider, ranking);
         self.widenings += 1;
         true
+    }
+
+    /// The files that the failure is known to run.
+    fn failing_files(&self) -> Vec<String> {
+        let traces = self.tester.expected.iter().flat_map(Expected::traces);
+        traces
+            .flat_map(|trace| self.tester.matcher.files_of(trace))
+            .chain(self.covered_files.iter().cloned())
+            .collect()
+    }
+
+    fn try_commit(&mut self, commit: CommitId, runs: u32) -> Result<(), Halt> {
+        if self.tester.history.commit_count() >= MAX_COMMITS && !self.tester.history.has_tried(commit) {
+            return Err(Halt::TooLong);
+        }
+        self.tester.record(commit, runs)?;
+        self.report_progress();
+        Ok(())
     }
 
     /// Runs a commit until it fails, cannot be tested or has passed so many times.
     fn try_until(&mut self, commit: CommitId, passes: u32) -> Result<Observation, Halt> {
         loop {
-            if let Some(observation) = self.history.observation(commit, passes) {
+            if let Some(observation) = self.tester.history.observation(commit, passes) {
                 return Ok(observation);
             }
-            self.try_commit(commit, passes - self.history.rate(commit).runs)?;
+            self.try_commit(commit, passes - self.tester.history.rate(commit).runs)?;
         }
     }
 
     /// Runs a commit until it has had so many runs, whatever they show.
     fn repeat_until(&mut self, commit: CommitId, runs: u32) -> Result<(), Halt> {
-        while let missing @ 1.. = runs.saturating_sub(self.history.rate(commit).runs) {
+        while let missing @ 1.. = runs.saturating_sub(self.tester.history.rate(commit).runs) {
             self.try_commit(commit, missing)?;
         }
         Ok(())
     }
 
     fn parents(&self, commit: CommitId) -> Vec<CommitId> {
-        let found = self.case.range.commits.iter().find(|it| it.id == commit);
+        let found = self.range.commits.iter().find(|it| it.id == commit);
         found.map(|it| it.parents.clone()).unwrap_or_default()
     }
 }

@@ -29,19 +29,19 @@ static EXCEPTION: LazyLock<Regex> = LazyLock::new(|| pattern(&[r"\b([A-Z]\w*(?:E
 static PATH: LazyLock<Regex> = LazyLock::new(|| pattern(&[r"\S*/\S*"]));
 
 /// A failure that shows no stack.
-pub(super) struct OutputFailure {
+pub(crate) struct OutputFailure {
     exit_code: i32,
     /// The patterns of the last lines that complain, or else of the last line.
     complaints: Vec<String>,
 }
 
 impl OutputFailure {
-    pub(super) fn of(check: &CheckResult) -> Self {
+    pub(crate) fn of(check: &CheckResult) -> Self {
         let complaints = complaints(&check.log).take(MAX_COMPLAINTS).map(line_pattern).collect();
         Self { exit_code: check.exit_code, complaints }
     }
 
-    pub(super) fn compare(&self, check: &CheckResult) -> Comparison {
+    pub(crate) fn compare(&self, check: &CheckResult) -> Comparison {
         let lines: HashSet<String> = check.log.lines().map(line_pattern).collect();
         let has_complaints = match self.complaints.is_empty() {
             true => check.log.trim().is_empty(),
@@ -56,14 +56,14 @@ impl OutputFailure {
 }
 
 /// How a run ended, with the line that says most about it.
-pub(super) fn describe(check: &CheckResult) -> String {
+pub(crate) fn describe(check: &CheckResult) -> String {
     let line =
         line_with(&check.log, |line| BROKEN_TEST.is_match(line)).or_else(|| complaints(&check.log).next());
     line.map_or_else(|| check.summary.clone(), |line| format!("{}: {}", check.summary, line.trim()))
 }
 
 /// A line which shows that the test could not even be compiled or loaded, unless that is the very symptom.
-pub(super) fn sign_of_broken_test<'l>(
+pub(crate) fn sign_of_broken_test<'l>(
     log: &'l str,
     symptom: &str,
     report: Option<&Trace>,
@@ -74,7 +74,7 @@ pub(super) fn sign_of_broken_test<'l>(
 }
 
 /// A line that names an exception other than an assertion, in a log that does not name the reported one.
-pub(super) fn other_exception<'l>(log: &'l str, reported: Option<&FaultKind>) -> Option<&'l str> {
+pub(crate) fn other_exception<'l>(log: &'l str, reported: Option<&FaultKind>) -> Option<&'l str> {
     let reported = reported?;
     let is_reported = |name: &str| matches!(reported, FaultKind::Exception(it) if it == name);
     let names = |text: &'l str| EXCEPTION.find_iter(text).map(|found| found.as_str());

@@ -1,6 +1,6 @@
-//! Has one commit built and run, and records what each run showed.
+//! Has commits built and run, and records what each run showed.
 
-use inquest_commitsearch_engine::{CommitId, MAX_SNAPSHOT_BYTES};
+use inquest_commitsearch_engine::{CommitId, FailureMatcher, MAX_SNAPSHOT_BYTES};
 use inquest_proto::v1::job::{self, Work};
 use inquest_proto::v1::job_failure::Cause;
 use inquest_proto::v1::{
@@ -9,13 +9,48 @@ use inquest_proto::v1::{
 use inquest_stacktrace::{Comparison, Match, Trace};
 
 use super::expected::Expected;
-use super::history::{Seen, Sighting};
-use super::{Halt, MAX_COMMITS, MAX_JOBS, Proof};
+use super::history::{History, Seen, Sighting};
+use super::{Bug, Halt, JobRunner, Reproducer};
 
-impl Proof<'_, '_> {
+const MAX_JOBS: usize = 600;
+
+/// Tells whether commits show a bug. It serves the proof, the narrowing of the culprit and the checks of a fix.
+pub(crate) struct Tester<'a, 'r> {
+    pub(crate) bug: Bug<'a>,
+    pub(crate) runner: &'r mut dyn JobRunner,
+    pub(crate) matcher: FailureMatcher<'a>,
+    pub(crate) history: History,
+    /// The failure to look for, once it has been seen at `bad`.
+    pub(crate) expected: Option<Expected>,
+    /// The reproducer, and the inputs that challenges have added. A commit fails if one of them does. While
+    /// there are none, the user's test is run.
+    pub(crate) inputs: Vec<TestInput>,
+    pub(crate) jobs: usize,
+}
+
+impl<'a, 'r> Tester<'a, 'r> {
+    pub(crate) fn new(bug: Bug<'a>, runner: &'r mut dyn JobRunner) -> Self {
+        let (command, files) = match &bug.test {
+            Some(test) => (&*test.command, test.files.keys().cloned().collect()),
+            None => {
+                ("", bug.reproducer.iter().filter_map(Reproducer::test_file).map(str::to_owned).collect())
+            }
+        };
+        let matcher = FailureMatcher::new(bug.repository, bug.bad, command, files);
+        Self {
+            bug,
+            runner,
+            matcher,
+            history: History::default(),
+            expected: None,
+            inputs: Vec::new(),
+            jobs: 0,
+        }
+    }
+
     /// Makes the generated input the thing to run. False if its crash is not the reported one.
-    pub(super) fn adopt_reproducer(&mut self) -> bool {
-        let input = self.case.reproducer.as_ref().and_then(|it| it.result.reproducer.as_ref()?.input.clone());
+    pub(crate) fn adopt_reproducer(&mut self) -> bool {
+        let input = self.bug.reproducer.as_ref().and_then(|it| it.result.reproducer.as_ref()?.input.clone());
         let Some((_, crash)) = self.reproducer_target() else { return false };
         self.inputs = vec![input.unwrap_or_default()];
         self.expected = Some(Expected::Reported { trace: crash, background: Vec::new() });
@@ -23,17 +58,21 @@ impl Proof<'_, '_> {
     }
 
     /// Runs the test or the inputs at a commit, up to so many times, and records at least one run.
-    pub(super) fn try_commit(&mut self, commit: CommitId, runs: u32) -> Result<(), Halt> {
-        if self.history.commit_count() >= MAX_COMMITS && !self.history.has_tried(commit) {
-            return Err(Halt::TooLong);
-        }
+    pub(crate) fn record(&mut self, commit: CommitId, runs: u32) -> Result<(), Halt> {
         self.observe(commit, runs)?.into_iter().for_each(|sighting| self.history.record(commit, sighting));
-        self.report_progress();
         Ok(())
     }
 
+    /// Runs a commit until it has passed so many times or has done something else. Returns the closest run to the bug.
+    pub(crate) fn settle(&mut self, commit: CommitId, passes: u32) -> Result<Sighting, Halt> {
+        while self.history.observation(commit, passes).is_none() {
+            self.record(commit, passes - self.history.rate(commit).runs)?;
+        }
+        self.history.closest(commit).cloned().ok_or_else(unexpected_result)
+    }
+
     /// What each of up to so many runs shows. There is at least one.
-    pub(super) fn observe(&mut self, commit: CommitId, runs: u32) -> Result<Vec<Sighting>, Halt> {
+    pub(crate) fn observe(&mut self, commit: CommitId, runs: u32) -> Result<Vec<Sighting>, Halt> {
         Ok(match self.trial(commit, runs)? {
             Err(reason) => vec![Sighting::new(Seen::Nothing, reason)],
             Ok((target, work @ Work::Check(_), runs)) => match self.run_job(commit, target, work, runs)? {
@@ -58,31 +97,31 @@ impl Proof<'_, '_> {
     }
 
     /// The target, the work and the rounds of the job that tries a commit. The inner error says why there is none.
-    pub(super) fn trial(
+    pub(crate) fn trial(
         &mut self,
         commit: CommitId,
         runs: u32,
     ) -> Result<Result<(Target, Work, u32), String>, Halt> {
         let runs = runs.clamp(1, Job::MAX_ROUNDS);
-        let Some(mut test) = self.case.test.clone().filter(|_| self.inputs.is_empty()) else {
+        let Some(mut test) = self.bug.test.clone().filter(|_| self.inputs.is_empty()) else {
             let (target, crash) = self.reproducer_target().ok_or_else(unexpected_result)?;
             let runs = runs.min((Job::MAX_STACKS / self.inputs.len()) as u32);
-            return Ok(Ok((target, work_of(&self.inputs, &crash), runs)));
+            return Ok(Ok((target, Work::Run(work_of(&self.inputs, &crash)), runs)));
         };
         test.files.append(&mut self.matcher.carried_files(commit));
         if let Err(problem) = test.check() {
             return Ok(Err(format!("with the files that a later commit changed, the test {problem}")));
         }
-        let report = self.case.report.map(|report| v1::Trace::from(report).abridged());
+        let report = self.bug.report.map(|report| v1::Trace::from(report).abridged());
         Ok(Ok((
-            Target { manifest: self.case.manifest.clone(), report, ..Target::default() },
+            Target { manifest: self.bug.manifest.clone(), report, ..Target::default() },
             Work::Check(test),
             runs,
         )))
     }
 
     /// A job with its key.
-    pub(super) fn job(
+    pub(crate) fn job(
         &self,
         commit: CommitId,
         target: Target,
@@ -95,14 +134,14 @@ impl Proof<'_, '_> {
     }
 
     /// One sighting for each input, round after round, or a single one for a commit that cannot be run.
-    pub(super) fn run_inputs(
+    pub(crate) fn run_inputs(
         &mut self,
         commit: CommitId,
         inputs: &[TestInput],
         rounds: u32,
     ) -> Result<Vec<Sighting>, Halt> {
         let Some((target, crash)) = self.reproducer_target() else { return Err(unexpected_result()) };
-        match self.run_job(commit, target, work_of(inputs, &crash), rounds)? {
+        match self.run_job(commit, target, Work::Run(work_of(inputs, &crash)), rounds)? {
             Ok(job::Result::Ran(ran)) if !ran.results.is_empty() => {
                 Ok(ran.results.iter().map(|result| self.judge_run(&crash, commit, result)).collect())
             }
@@ -111,29 +150,39 @@ impl Proof<'_, '_> {
     }
 
     /// How to build any commit for the reproducer, and its crash at `bad`, if that is the reported one.
-    pub(super) fn reproducer_target(&self) -> Option<(Target, Trace)> {
-        let reproducer = self.case.reproducer.as_ref().filter(|it| it.result.r#match() == v1::Match::Same)?;
+    pub(crate) fn reproducer_target(&self) -> Option<(Target, Trace)> {
+        let reproducer = self.bug.reproducer.as_ref().filter(|it| it.result.r#match() == v1::Match::Same)?;
         Some((reproducer.target.clone(), crash_of(reproducer.result.reproducer.as_ref()?.result.as_ref()?)?))
     }
 
     /// The inner error is for a commit that cannot be built, while others may.
-    pub(super) fn run_job(
+    pub(crate) fn run_job(
         &mut self,
         commit: CommitId,
         target: Target,
         work: Work,
         round_count: u32,
     ) -> Result<Result<job::Result, Sighting>, Halt> {
+        let (key, job) = self.job(commit, target, work, round_count);
+        self.submit(commit, &key, job)
+    }
+
+    /// As [`Tester::run_job`], for a job that has its key.
+    pub(crate) fn submit(
+        &mut self,
+        commit: CommitId,
+        key: &str,
+        job: Job,
+    ) -> Result<Result<job::Result, Sighting>, Halt> {
         self.jobs += 1;
         if self.jobs > MAX_JOBS {
             return Err(Halt::TooLong);
         }
-        let snapshot = match self.case.repository.snapshot(commit, MAX_SNAPSHOT_BYTES) {
+        let snapshot = match self.bug.repository.snapshot(commit, MAX_SNAPSHOT_BYTES) {
             Ok(snapshot) => snapshot.tar_gz,
             Err(error) => return Ok(Err(Sighting::new(Seen::Nothing, error.to_string()))),
         };
-        let (key, job) = self.job(commit, target, work, round_count);
-        let failure = match self.runner.run(&key, snapshot, job)? {
+        let failure = match self.runner.run(key, snapshot, job)? {
             job::Result::Failure(failure) => failure,
             result => return Ok(Ok(result)),
         };
@@ -145,13 +194,13 @@ impl Proof<'_, '_> {
         Ok(Err(Sighting { log: failure.log, ..Sighting::new(seen, failure.message) }))
     }
 
-    pub(super) fn judge_run(&self, expected: &Trace, commit: CommitId, result: &TestResult) -> Sighting {
+    pub(crate) fn judge_run(&self, expected: &Trace, commit: CommitId, result: &TestResult) -> Sighting {
         use test_result::Outcome;
         match (result.outcome(), crash_of(result)) {
             (Outcome::Passed, _) => Sighting::new(Seen::Pass, ""),
             (Outcome::Failed | Outcome::OtherCrash, Some(crash)) => {
                 let is_hidden = |report| self.matcher.is_hidden_by_report(report, expected, commit, &crash);
-                let comparison = match self.case.report.is_some_and(is_hidden) {
+                let comparison = match self.bug.report.is_some_and(is_hidden) {
                     true => Comparison::SAME,
                     false => self.matcher.compare_commits(expected, commit, &crash),
                 };
@@ -186,7 +235,7 @@ impl Proof<'_, '_> {
             (check_result::Outcome::Failed, expected) => {
                 let comparison = match expected {
                     Some(expected) => expected.compare(&self.matcher, commit, &check, &traces),
-                    None => match Expected::establish(&self.matcher, &self.case, &check, &traces) {
+                    None => match Expected::establish(&self.matcher, &self.bug, &check, &traces) {
                         Ok(expected) => {
                             self.expected = Some(expected);
                             Comparison::SAME
@@ -212,13 +261,13 @@ impl Proof<'_, '_> {
 }
 
 /// The job needs the crash only to know whether to wait for a hang.
-fn work_of(inputs: &[TestInput], crash: &Trace) -> Work {
-    Work::Run(RunWork {
+pub(crate) fn work_of(inputs: &[TestInput], crash: &Trace) -> RunWork {
+    RunWork {
         inputs: inputs.to_vec(),
         expected: Some(crash.into()),
         ignore_lines: true,
         ..RunWork::default()
-    })
+    }
 }
 
 /// An instrumented program shows only its own frames.

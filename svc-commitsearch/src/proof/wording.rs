@@ -46,26 +46,26 @@ impl Proof<'_, '_> {
     pub(super) fn report_progress(&mut self) {
         self.next_step();
         let so_far = Verification {
-            steps: self.history.steps(self.case.repository),
+            steps: self.tester.history.steps(self.tester.bug.repository),
             remaining: self.remaining(),
             ..Default::default()
         };
-        self.runner.progress(&so_far);
+        self.tester.runner.progress(&so_far);
     }
 
     pub(super) fn verification(&self, conclusion: Conclusion) -> Verification {
-        let at_bad = self.history.closest(self.case.range.bad);
-        let failure = self.expected.iter().flat_map(Expected::traces).next();
+        let at_bad = self.tester.history.closest(self.range.bad);
+        let failure = self.tester.expected.iter().flat_map(Expected::traces).next();
         let further_inputs =
-            self.inputs.iter().skip(1).filter(|input| input.encoded_len() <= MAX_INPUT_BYTES);
+            self.tester.inputs.iter().skip(1).filter(|input| input.encoded_len() <= MAX_INPUT_BYTES);
         let mut verification = Verification {
-            steps: self.history.steps(self.case.repository),
+            steps: self.tester.history.steps(self.tester.bug.repository),
             r#match: at_bad.map(|it| it.level()).unwrap_or_default().into(),
             failure: failure
                 .or(at_bad.and_then(|it| it.trace.as_ref()))
                 .map(|it| inquest_proto::v1::Trace::from(it).abridged()),
             follows_test: self.follows_test(),
-            earlier_good: if self.widenings > 0 { self.case.range.good_name.clone() } else { String::new() },
+            earlier_good: if self.widenings > 0 { self.range.good_name.clone() } else { String::new() },
             further_inputs: further_inputs.cloned().collect(),
             ..Verification::default()
         };
@@ -84,7 +84,7 @@ impl Proof<'_, '_> {
                 (Finding::Culprit, outcome)
             }
             Conclusion::PassesInEarlierImage(commit) => {
-                let good = &self.case.range.good_name;
+                let good = &self.range.good_name;
                 self.blame_image(commit, &format!("it passes in the image of {good}"))
             }
             Conclusion::FirstToNeedImageFiles(commit) => {
@@ -95,7 +95,8 @@ impl Proof<'_, '_> {
             }
             Conclusion::NotAtBad => self.not_at_bad(),
             Conclusion::SimilarReproducer => {
-                let result = self.case.reproducer.as_ref().map(|it| it.result.clone()).unwrap_or_default();
+                let result =
+                    self.tester.bug.reproducer.as_ref().map(|it| it.result.clone()).unwrap_or_default();
                 verification.r#match = result.r#match;
                 verification.failure = result.reproducer.and_then(|test| test.result?.crash);
                 let summary = format!(
@@ -105,7 +106,7 @@ impl Proof<'_, '_> {
                 (Finding::FailsDifferently, StageOutcome::partial(summary))
             }
             Conclusion::Flaky => {
-                let rate = self.history.pooled_rate();
+                let rate = self.tester.history.pooled_rate();
                 let cause = format!(
                     "the {} is flaky: it fails in only {} of {} runs where the bug is. Make it fail more often, \
                      for example by repeating it in a loop",
@@ -135,16 +136,17 @@ impl Proof<'_, '_> {
     }
 
     fn noun(&self) -> &'static str {
-        if self.case.test.is_some() && self.inputs.is_empty() { "test" } else { "reproducer" }
+        if self.tester.bug.test.is_some() && self.tester.inputs.is_empty() { "test" } else { "reproducer" }
     }
 
     fn follows_test(&self) -> bool {
-        matches!(self.expected, Some(Expected::OwnTraces(_) | Expected::OwnOutput(_)))
+        matches!(self.tester.expected, Some(Expected::OwnTraces(_) | Expected::OwnOutput(_)))
     }
 
     fn culprit(&self, commit: CommitId) -> (Suspect, StageOutcome) {
-        let (noun, parents, own) = (self.noun(), self.parents(commit), self.history.rate(commit));
-        let passes = parents.iter().map(|parent| self.history.rate(*parent).runs).min().unwrap_or_default();
+        let (noun, parents, own) = (self.noun(), self.parents(commit), self.tester.history.rate(commit));
+        let passes =
+            parents.iter().map(|parent| self.tester.history.rate(*parent).runs).min().unwrap_or_default();
         let fails = if self.follows_test() { "fails" } else { "fails as reported" };
         let parents = if parents.len() == 1 { "its parent" } else { "each of its parents" };
         let runs =
@@ -152,21 +154,21 @@ impl Proof<'_, '_> {
         let mut culprit = Suspect { verified: true, ..self.suspect(commit) };
         culprit.reasons.insert(0, format!("the {noun} {fails} at this commit {runs}"));
         let mut summary = format!("the {noun} {fails} at {} {runs}", commit.short());
-        summary += &format!("; {} tried", commits(self.history.commit_count()));
+        summary += &format!("; {} tried", commits(self.tester.history.commit_count()));
         if self.widenings > 0 {
-            summary += &format!(", going back to {}", self.case.range.good_name);
+            summary += &format!(", going back to {}", self.range.good_name);
         }
-        if self.inputs.len() > 1 {
+        if self.tester.inputs.len() > 1 {
             summary +=
                 ". A later commit only changed what the first input does, so the proof went on with another";
         }
-        if self.follows_test() && self.case.report.is_some() {
+        if self.follows_test() && self.tester.bug.report.is_some() {
             summary += ". The test does not show the report's stack, so make sure that it tests this bug";
         }
         let message = |trace: Option<&Trace>| trace.and_then(|it| it.message.lines().next()).map(clipped);
-        let at_culprit = self.history.closest(commit).and_then(|sighting| sighting.trace.as_ref());
-        let at_bad = self.expected.iter().flat_map(Expected::traces).next();
-        let (expected, place) = match self.case.report.filter(|_| !self.follows_test()) {
+        let at_culprit = self.tester.history.closest(commit).and_then(|sighting| sighting.trace.as_ref());
+        let at_bad = self.tester.expected.iter().flat_map(Expected::traces).next();
+        let (expected, place) = match self.tester.bug.report.filter(|_| !self.follows_test()) {
             Some(report) => (Some(report), "in the report"),
             None => (at_bad, "at the bad revision"),
         };
@@ -181,7 +183,7 @@ impl Proof<'_, '_> {
     }
 
     fn older(&self, commit: CommitId, is_test_in_doubt: bool) -> StageOutcome {
-        let range = &self.case.range;
+        let range = &self.range;
         let place =
             if commit == range.good { "there too".to_owned() } else { format!("at {}", commit.short()) };
         let advice = if range.good_is_oldest {
@@ -195,7 +197,7 @@ impl Proof<'_, '_> {
                 "the test passes at no commit that was tried: either {older} ({advice}), or the test cannot work \
                  in the sandbox (see its log, and --read-only)"
             )
-        } else if self.case.reproducer.as_ref().is_some_and(|it| it.result.may_misuse()) {
+        } else if self.tester.bug.reproducer.as_ref().is_some_and(|it| it.result.may_misuse()) {
             format!(
                 "the generated test fails {place}: either {older} ({advice}), or the test only misuses the code"
             )
@@ -206,12 +208,12 @@ impl Proof<'_, '_> {
     }
 
     fn not_at_bad(&self) -> (Finding, StageOutcome) {
-        let bad = self.case.range.bad;
-        let (noun, short, runs) = (self.noun(), bad.short(), self.history.rate(bad).runs);
+        let bad = self.range.bad;
+        let (noun, short, runs) = (self.noun(), bad.short(), self.tester.history.rate(bad).runs);
         let (seen, reason) =
-            self.history.closest(bad).map_or((Seen::Nothing, ""), |it| (it.seen, &it.reason));
+            self.tester.history.closest(bad).map_or((Seen::Nothing, ""), |it| (it.seen, &it.reason));
         let (finding, outcome) = match seen {
-            Seen::Pass if self.inputs.is_empty() => {
+            Seen::Pass if self.tester.inputs.is_empty() => {
                 let summary = format!(
                     "the test passes at {short}, in all {runs} runs: either the bug is fixed there (name the \
                      revision that failed with --bad), or the test does not show it"
@@ -241,11 +243,10 @@ impl Proof<'_, '_> {
     fn undecided(&self) -> StageOutcome {
         let remaining = self.bisection.remaining();
         let is_blocked =
-            |commit: &CommitId| self.history.observation(*commit, 1) == Some(Observation::Untestable);
-        let newest_first =
-            self.case.range.commits.iter().map(|commit| commit.id).chain([self.case.range.good]);
+            |commit: &CommitId| self.tester.history.observation(*commit, 1) == Some(Observation::Untestable);
+        let newest_first = self.range.commits.iter().map(|commit| commit.id).chain([self.range.good]);
         let blocked = newest_first.filter(|commit| remaining.contains(commit)).find(is_blocked);
-        match blocked.and_then(|commit| Some((commit, self.history.closest(commit)?))) {
+        match blocked.and_then(|commit| Some((commit, self.tester.history.closest(commit)?))) {
             Some((commit, sighting)) => {
                 let mut outcome = self.still_possible(&format!(
                     "the failure goes back to {}, but commits before it cannot be tested",
@@ -268,7 +269,7 @@ impl Proof<'_, '_> {
             Halt::Interrupted => "was interrupted",
             Halt::TooLong => "reached its limit on builds",
         };
-        match self.history.commit_count() {
+        match self.tester.history.commit_count() {
             0 => (
                 Finding::Unspecified,
                 StageOutcome::failed(format!("the proof {cause} before any commit was tested")),
@@ -301,24 +302,19 @@ impl Proof<'_, '_> {
 
     fn with_log(&self, commit: CommitId, outcome: StageOutcome) -> StageOutcome {
         StageOutcome {
-            detail: self.history.closest(commit).map(|it| it.log.clone()).unwrap_or_default(),
+            detail: self.tester.history.closest(commit).map(|it| it.log.clone()).unwrap_or_default(),
             ..outcome
         }
     }
 
     /// A commit that was set aside can still be the culprit.
     fn suspect(&self, id: CommitId) -> Suspect {
-        match self.case.ranking.suspects.iter().find(|suspect| suspect.commit.id == id) {
+        match self.ranking.suspects.iter().find(|suspect| suspect.commit.id == id) {
             Some(found) if found.is_supported => present::suspect(found),
             Some(found) => Suspect { reasons: Vec::new(), ..present::suspect(found) },
-            None => self
-                .case
-                .range
-                .commits
-                .iter()
-                .find(|it| it.id == id)
-                .map(present::unranked)
-                .unwrap_or_default(),
+            None => {
+                self.range.commits.iter().find(|it| it.id == id).map(present::unranked).unwrap_or_default()
+            }
         }
     }
 }

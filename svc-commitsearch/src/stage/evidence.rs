@@ -17,7 +17,10 @@ pub(super) async fn weigh(
     let lines = ranked_lines(service, program, investigation).await;
     let search = Search {
         trace: Some(investigation.trace.as_ref().map(Trace::from).unwrap_or_default()),
-        lines: voters(&lines).into_iter().chain(cleared(investigation)).collect(),
+        lines: voters(&lines, has_failing_tests(investigation))
+            .into_iter()
+            .chain(cleared(investigation))
+            .collect(),
         good: investigation.options.as_ref().map(|options| options.good.clone()).unwrap_or_default(),
         bad: investigation.build.as_ref().map(|build| build.version.clone()).unwrap_or_default(),
         ..Search::default()
@@ -41,15 +44,20 @@ async fn ranked_lines(
     localization.lines
 }
 
-/// Lines that were read off the stack do not vote unless they are labelled, since the frames vote already.
-fn voters(lines: &[RankedElement]) -> Vec<SuspiciousLine> {
-    // Labels reorder lines without changing their scores, so the order counts and a score only marks ties.
+fn has_failing_tests(investigation: &Investigation) -> bool {
+    let set = investigation.spectra_collection.as_ref().and_then(|part| part.spectra_set.as_ref());
+    set.is_some_and(|set| set.failing_count > 0)
+}
+
+/// Where no test fails, the lines come from the stack, whose frames vote already. Then only labelled lines vote.
+fn voters(lines: &[RankedElement], has_failing_tests: bool) -> Vec<SuspiciousLine> {
+    // The order counts, and a score only marks ties.
     let ties = lines.chunk_by(|a, b| a.score == b.score).zip(1..);
     let ranked = ties.flat_map(|(tie, place)| tie.iter().map(move |line| (line, 1.0 / f64::from(place))));
     let voter = |(line, score): (&RankedElement, f64)| {
         let label = (line.judgement() == Judgement::Faulty).then_some(Label::Faulty);
         let voter = SuspiciousLine { file: line.file.clone(), line: line.line, score, label };
-        (line.failing_count > 0 || label.is_some()).then_some(voter)
+        (has_failing_tests && line.failing_count > 0 || label.is_some()).then_some(voter)
     };
     ranked.filter_map(voter).collect()
 }

@@ -1,52 +1,73 @@
-//! Has the symex service carry out a proof's jobs, and announces the proof's progress.
+//! Has the symex service carry out the jobs of a proof or of a fix's checks, and announces the proof's progress.
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use inquest_commitsearch_engine::CommitId;
-use inquest_platform::{CancellationToken, ids};
+use inquest_platform::{CancellationToken, Task, ids};
 use inquest_proto::internal::run_job;
 use inquest_proto::internal::v1::CountSpareWorkersRequest;
 use inquest_proto::internal::v1::capacity_service_client::CapacityServiceClient;
-use inquest_proto::names::ProgramName;
+use inquest_proto::names::{ProgramName, Programs};
+use inquest_proto::time;
 use inquest_proto::v1::event::Data;
 use inquest_proto::v1::symex_service_client::SymexServiceClient;
 use inquest_proto::v1::{
-    Build, CancelJobRequest, CreateJobRequest, Investigation, Job, Program, Verification,
+    Blob, Build, CancelJobRequest, CreateJobRequest, Investigation, Job, Program, Verification,
     VerificationProgressed, job, target,
 };
 use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep_until, timeout_at};
-use tonic::Status;
+use tonic::{Code, Status};
 
 use crate::Service;
+use crate::catalog::{self, BuildRecord, ProgramRecord};
 use crate::proof::{Halt, ImageChoice, JobRunner};
 
 /// An old commit's snapshot is needed only until its job has run.
 const SNAPSHOT_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Serves one investigation's proof, which calls it from a blocking thread.
-pub(super) struct SymexJobs {
-    pub(super) runtime: Handle,
-    pub(super) service: Service,
-    pub(super) program: ProgramName,
+const MAX_TIME: Duration = Duration::from_secs(3600);
+/// A stage stops this long before the investigation's deadline, so that its finding still counts.
+const DEADLINE_MARGIN: Duration = Duration::from_secs(10);
+/// How often a stage starts again while the symex service cannot be reached: some minutes in all.
+const MAX_ATTEMPTS: u32 = 60;
+
+/// Serves one investigation's proof or checks, which call it from a blocking thread.
+pub(crate) struct SymexJobs {
+    runtime: Handle,
+    pub(crate) service: Service,
+    program: ProgramName,
     /// These name the image to work in.
-    pub(super) registration: (Program, Build),
-    /// All builds of the program.
-    pub(super) builds: Vec<Build>,
-    pub(super) image: ImageChoice,
-    pub(super) investigation: String,
-    pub(super) revision: u32,
-    pub(super) deadline: Instant,
+    pub(crate) registration: (Program, Build),
+    image: ImageChoice,
+    investigation: String,
+    /// Jobs with the same scope and key are the same job.
+    scope: String,
+    revision: u32,
+    deadline: Instant,
     /// Fires when the result is no longer wanted.
-    pub(super) cancelled: CancellationToken,
+    pub(crate) cancelled: CancellationToken,
     /// Fires when the service stops. The job then goes on, for the next attempt to find.
-    pub(super) stopped: CancellationToken,
-    /// The call that ended the proof, if one did.
-    pub(super) failed_call: Option<Status>,
+    pub(crate) stopped: CancellationToken,
+    /// The call that ended the work, if one did.
+    pub(crate) failed_call: Option<Status>,
     /// The names of the jobs that were started ahead and have not been asked for, by their keys.
-    pub(super) unasked: HashMap<String, String>,
+    unasked: HashMap<String, String>,
+}
+
+pub(super) fn is_retryable(status: &Status) -> bool {
+    // A connection that breaks under a call shows as one of the last three.
+    matches!(
+        status.code(),
+        Code::Unavailable | Code::ResourceExhausted | Code::Unknown | Code::Cancelled | Code::Internal
+    )
+}
+
+/// An error if the stage should start again because of a call that failed.
+pub(super) fn unless_retried(task: &Task<Investigation>, failed_call: Option<Status>) -> Result<(), Status> {
+    failed_call.filter(|status| is_retryable(status) && task.attempt < MAX_ATTEMPTS).map_or(Ok(()), Err)
 }
 
 impl JobRunner for SymexJobs {
@@ -95,6 +116,11 @@ impl JobRunner for SymexJobs {
         true
     }
 
+    fn store(&mut self, snapshot: Vec<u8>) -> Option<Blob> {
+        let storing = self.service.platform.blobs().put(self.program.project(), snapshot, SNAPSHOT_LIFETIME);
+        self.runtime.block_on(self.stopped.run_until_cancelled(storing))?.ok()
+    }
+
     fn progress(&mut self, so_far: &Verification) {
         let investigation = Investigation {
             name: self.investigation.clone(),
@@ -116,6 +142,43 @@ impl JobRunner for SymexJobs {
 }
 
 impl SymexJobs {
+    /// Its jobs are all new. The program and the build are read as they are now, since their images may have been corrected.
+    pub(crate) fn new(service: &Service, investigation: &Investigation) -> Result<Self, Status> {
+        let program = ProgramName::of(&investigation.name)?;
+        let version = investigation.build.as_ref().map_or("", |build| &build.version);
+        let build = service.store.get::<BuildRecord>(&catalog::build_key(&program, version))?;
+        let record = service.store.get::<ProgramRecord>(&catalog::program_key(&program))?;
+        Ok(Self {
+            runtime: Handle::current(),
+            service: service.clone(),
+            program,
+            registration: (record.unwrap_or_default().program, build.unwrap_or_default().build),
+            image: ImageChoice::Reported,
+            investigation: investigation.name.clone(),
+            scope: ids::random(),
+            revision: investigation.revision,
+            deadline: Instant::now() + MAX_TIME,
+            cancelled: CancellationToken::new(),
+            stopped: CancellationToken::new(),
+            failed_call: None,
+            unasked: HashMap::new(),
+        })
+    }
+
+    /// It finds the jobs of earlier attempts. The work blocks, so the caller fires `stopped` when its task is dropped.
+    pub(super) fn for_stage(service: &Service, task: &Task<Investigation>) -> Result<Self, Status> {
+        let end = task.input.deadline_time.and_then(time::system_time);
+        let left = end.map(|end| end.duration_since(SystemTime::now()).unwrap_or_default());
+        // A label that comes after the investigation's end starts a stage with its full time.
+        let left = left.filter(|_| task.input.revision <= 1).map(|left| left.saturating_sub(DEADLINE_MARGIN));
+        Ok(Self {
+            scope: task.input.name.clone(),
+            deadline: Instant::now() + left.unwrap_or(MAX_TIME).min(MAX_TIME),
+            cancelled: task.cancelled.clone(),
+            ..Self::new(service, &task.input)?
+        })
+    }
+
     /// Frees the workers whose results the proof has not needed.
     pub(super) fn cancel_unasked(&mut self) {
         let mut symex = SymexServiceClient::new(self.service.platform.connection());
@@ -126,9 +189,11 @@ impl SymexJobs {
     }
 
     /// The image of a build of that commit. A tag such as `latest` may name the reported image by now.
-    fn other_image(&self, commit: CommitId) -> Option<&str> {
-        let builds = self.builds.iter().filter(|build| build.commit == commit.to_string());
-        builds.map(|build| &*build.image).find(|image| !["", &self.registration.1.image].contains(image))
+    fn other_image(&self, commit: CommitId) -> Option<String> {
+        let builds = catalog::builds(&self.service.store, &Programs::One(self.program.clone())).ok()?;
+        let mut images =
+            builds.into_iter().filter(|build| build.commit == commit.to_string()).map(|build| build.image);
+        images.find(|image| !["", &self.registration.1.image].contains(&image.as_str()))
     }
 
     /// Gives a job its source, its image and its investigation.
@@ -140,14 +205,14 @@ impl SymexJobs {
         target.program = Some(target::Program::Snapshot(store(snapshot).await?));
         target.omit_image_files = matches!(self.image, ImageChoice::WithoutOwnFiles);
         if let ImageChoice::OfBuild(commit, source) = &self.image {
-            target.image = self.other_image(*commit).unwrap_or_default().to_owned();
+            target.image = self.other_image(*commit).unwrap_or_default();
             target.image_source = Some(store(source.clone()).await?);
         }
         Ok(Job { target: Some(target), investigation: self.investigation.clone(), ..job })
     }
 
     fn request(&self, key: &str, salt: &str, job: Job) -> CreateJobRequest {
-        let request_id = ids::derived(&[&self.investigation, key, salt]);
+        let request_id = ids::derived(&[&self.scope, key, salt]);
         CreateJobRequest { parent: self.program.to_string(), job: Some(job), request_id }
     }
 

@@ -1,10 +1,12 @@
-//! The last two stages of an investigation: ranking commits, and verifying the culprit.
+//! Three stages of an investigation: ranking commits, verifying the culprit and proposing a fix.
 //!
 //! Each is a durable task, so that a ranking never waits behind another investigation's builds.
-//! Both publish their event whatever happens, with the reason when they cannot help.
+//! Each publishes its event whatever happens, with the reason when it cannot help.
 
 mod evidence;
+mod fix;
 mod jobs;
+mod known_bug;
 mod verify;
 
 use inquest_platform::{Key, Result, Task, TaskQueue, Txn};
@@ -18,6 +20,8 @@ use inquest_proto::v1::{
 use inquest_stacktrace::Trace;
 use tonic::Status;
 
+pub(crate) use self::jobs::SymexJobs;
+pub(crate) use self::known_bug::KnownBug;
 use crate::present::no_ranking;
 use crate::proof::ended;
 use crate::{Error, Service, knowledge};
@@ -31,10 +35,17 @@ const VERIFICATIONS: TaskQueue<Investigation> =
         let outcome = StageOutcome::failed(format!("no commit is verified: {reason}"));
         announce_verification(txn, investigation, ended(outcome))
     });
+const FIXES: TaskQueue<Investigation> = TaskQueue::new("fixes").on_giving_up(|txn, investigation, reason| {
+    fix::announce(
+        txn,
+        investigation,
+        fix::ended(StageOutcome::failed(format!("no patch was found: {reason}"))),
+    )
+});
 /// Investigations for which nothing is built any more, though a label may still rank their commits again.
 const CANCELLED: &str = "cancelled-investigations";
 const RANKING_WORKERS: usize = 2;
-/// A verification mostly waits for the symex service.
+/// A verification, like the search for a fix, mostly waits for the symex service.
 const VERIFICATION_WORKERS: usize = 8;
 /// How many suspects an investigation carries.
 const SUSPECTS: usize = 20;
@@ -47,6 +58,8 @@ pub(crate) fn start(service: &Service) {
     let verifier = service.clone();
     platform
         .run_tasks(store, &VERIFICATIONS, VERIFICATION_WORKERS, move |task| verify(verifier.clone(), task));
+    let fixer = service.clone();
+    platform.run_tasks(store, &FIXES, VERIFICATION_WORKERS, move |task| fix::run(fixer.clone(), task));
 }
 
 fn hear(txn: &mut Txn, event: Data) -> Result<()> {
@@ -58,9 +71,19 @@ fn hear(txn: &mut Txn, event: Data) -> Result<()> {
     let (program, id) = ProgramName::parse_child(&investigation.name, "investigations")?;
     match &event {
         Data::FaultLocalized(_) => RANKINGS.enqueue(txn, &program, &id, investigation)?,
+        Data::CauseLocalized(_) => {
+            let is_cancelled = txn.get::<bool>(&Key::new(&program, CANCELLED).text(&id))?.is_some();
+            match fix::obstacle(investigation).or(is_cancelled.then_some("the investigation was cancelled")) {
+                Some(reason) => {
+                    fix::announce(txn, investigation.clone(), fix::ended(StageOutcome::skipped(reason)))?
+                }
+                None => FIXES.enqueue(txn, &program, &id, investigation)?,
+            }
+        }
         Data::InvestigationFinished(_) if investigation.state() == State::Cancelled => {
             RANKINGS.cancel(txn, &program, &id);
             VERIFICATIONS.cancel(txn, &program, &id);
+            FIXES.cancel(txn, &program, &id);
             txn.put(Key::new(&program, CANCELLED).text(&id), &true);
         }
         _ => {}

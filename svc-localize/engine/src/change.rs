@@ -60,7 +60,7 @@ impl Change {
             ),
             Self::Reweighed { tests: 1, .. } => "The list weighs what one failing test covers.".to_owned(),
             Self::Reweighed { tests, before, after } => format!(
-                "The list weighs {tests} failing tests. The chance that one fault is behind them all goes from \
+                "The list weighs {tests} failing tests. The chance that they all cover the next fault goes from \
                  {:.0}% to {:.0}%.",
                 100.0 * before,
                 100.0 * after

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::odds::Odds;
 use crate::order::{Scored, best_first};
 use crate::talk::Talk;
-use crate::{Change, Counts, Formula, Group, Rules, Spectra};
+use crate::{Change, Counts, Evidence, Formula, Group, Rules, Spectra};
 
 #[derive(Debug, Clone)]
 pub struct Session {
@@ -76,22 +76,30 @@ impl From<Rules> for Method {
 
 impl Session {
     pub fn new(spectra: Arc<Spectra>, formula: Formula, method: impl Into<Method>) -> Self {
-        match method.into() {
+        let scorer = match method.into() {
             Method::Talk(rules) => {
-                let scores = formula.scores(&spectra);
-                Self::with_scores(spectra, formula, rules, scores)
+                Scorer::Talk(Talk::new(&spectra, formula, rules, formula.scores(&spectra).into()))
             }
-            Method::Evidence => {
-                let scorer = Scorer::Odds(Odds::new(&spectra, formula));
-                Self { progress: Progress::new(&spectra), labels: Vec::new(), scorer, spectra }
-            }
-        }
+            Method::Evidence => Scorer::Odds(Odds::new(&spectra, formula)),
+        };
+        Self::start(spectra, scorer)
     }
 
-    /// Starts TALK from scores that weigh more evidence than the formula does, one for each element.
-    pub fn with_scores(spectra: Arc<Spectra>, formula: Formula, rules: Rules, scores: Vec<f64>) -> Self {
-        assert_eq!(scores.len(), spectra.names().len(), "every element needs a score");
-        let scorer = Scorer::Talk(Talk::new(&spectra, formula, rules, scores.into()));
+    /// The default method, with the evidence of a crash on each element.
+    pub fn of_crash(spectra: Arc<Spectra>, evidence: &[Evidence]) -> Self {
+        let factors = evidence.iter().map(Evidence::factor).collect();
+        let odds = Odds::with_factors(&spectra, Formula::default(), factors);
+        Self::start(spectra, Scorer::Odds(odds))
+    }
+
+    /// Takes up a session of the default method from the chances that its elements had before any label.
+    pub fn resume(spectra: Arc<Spectra>, chances: &[f64]) -> Self {
+        assert_eq!(chances.len(), spectra.names().len(), "every element needs a chance");
+        let odds = Odds::with_chances(&spectra, Formula::default(), chances);
+        Self::start(spectra, Scorer::Odds(odds))
+    }
+
+    fn start(spectra: Arc<Spectra>, scorer: Scorer) -> Self {
         Self { progress: Progress::new(&spectra), labels: Vec::new(), scorer, spectra }
     }
 

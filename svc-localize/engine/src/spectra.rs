@@ -18,6 +18,7 @@ pub struct Spectra {
     places: Vec<Place>,
     /// Empty until a line's text is known.
     sources: Vec<String>,
+    value_differences: HashMap<u32, ValueDifference>,
     /// Its elements are functions or files, which do not follow each other as lines do.
     pub(crate) is_coarse: bool,
     tests: Vec<Test>,
@@ -32,6 +33,15 @@ pub struct Spectra {
 pub struct Test {
     pub name: String,
     pub failed: bool,
+}
+
+/// A sort of value that a line computes in every failing test.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ValueDifference {
+    /// Such as "`size` is None".
+    pub description: String,
+    /// The passing tests in which that holds too.
+    pub passing_count: u32,
 }
 
 impl Test {
@@ -93,6 +103,14 @@ impl Spectra {
     pub fn describe(&mut self, element: u32, place: Place, source: &str) {
         self.sources.resize(self.names.len(), String::new());
         (self.places[element as usize], self.sources[element as usize]) = (place, source.to_owned());
+    }
+
+    pub fn value_difference(&self, element: u32) -> Option<&ValueDifference> {
+        self.value_differences.get(&element)
+    }
+
+    pub fn set_value_difference(&mut self, element: u32, difference: ValueDifference) {
+        self.value_differences.insert(element, difference);
     }
 
     /// Spectra of a suite that passes can be stored, but not ranked by themselves.
@@ -266,6 +284,7 @@ impl SpectraBuilder {
             names,
             places,
             sources: Vec::new(),
+            value_differences: HashMap::new(),
             is_coarse: false,
             tests,
             by_test,

@@ -4,11 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use inquest_localize_engine::{
-    Evidence, Formula, Place, Row, Rules, Session, Sources, Spectra, Stack, StackRanking, rank_stack,
-    stand_in, weigh_crash,
+    CauseLine, Formula, Place, Row, Session, Sources, Spectra, Stack, WEIGHTS, clues, spectra_of_stack,
+    stand_in, weigh_crash, with_cause,
 };
 use inquest_proto::v1::{
-    Frame, Investigation, RankedElement, Ranking, StageOutcome, Trace, related_stack::Role,
+    self, Frame, Investigation, RankedElement, Ranking, StageOutcome, Trace, related_stack::Role,
 };
 use inquest_stacktrace::PathIndex;
 use tonic::Status;
@@ -19,14 +19,18 @@ use crate::messages::{cut, ranked_element};
 /// A frame whose path fits more files than this says nothing about any of them.
 const MAX_FILES_FOR_A_FRAME: usize = 3;
 
-/// Ranks the lines that failing tests cover. Without the source they rank with less evidence.
+/// Ranks the lines that failing tests cover. Without the source they rank with less evidence. It also gives the
+/// spectra that it ranked, which may have gained lines of the cause.
 pub(super) fn from_spectra(
     investigation: &Investigation,
-    spectra: &Arc<Spectra>,
+    spectra: Arc<Spectra>,
     archive: Option<&[u8]>,
-) -> (StageOutcome, Ranking) {
+) -> (Arc<Spectra>, StageOutcome, Ranking) {
+    let cause = cause_of(investigation);
     let suspects = spectra.elements().filter(|&element| spectra.counts(element).failing_covered > 0);
-    let files: BTreeSet<&str> = suspects.map(|element| &*spectra.places()[element as usize].file).collect();
+    let places =
+        suspects.map(|element| &spectra.places()[element as usize]).chain(cause.iter().map(|it| &it.place));
+    let files: BTreeSet<&str> = places.map(|place| &*place.file).collect();
     let snapshot = archive.and_then(|archive| Snapshot::read(archive, files.iter().copied()).ok());
     let caveat = if snapshot.is_none() { ", without their source" } else { "" };
     let sources = snapshot.unwrap_or_default().sources;
@@ -41,8 +45,7 @@ pub(super) fn from_spectra(
     let mut stacks = traces.map(|trace| own_stack(trace, &paths, |_| true));
     let stack = stacks.find(|stack| !stack.frames.is_empty()).unwrap_or_default();
 
-    let evidence = weigh_crash(spectra, Formula::default(), &stack, &sources);
-    let ranking = ranking(spectra, evidence, &sources);
+    let (spectra, ranking) = ranking(spectra, &stack, &cause, &sources, true);
     let outcome = match ranking.elements.first() {
         None => StageOutcome::failed("no lines were ranked: the failing tests cover none"),
         Some(first) => StageOutcome::succeeded(format!(
@@ -51,7 +54,7 @@ pub(super) fn from_spectra(
             first.name
         )),
     };
-    (outcome, ranking)
+    (spectra, outcome, ranking)
 }
 
 /// Ranks the lines at and before the report's frames, with the help of a build's `uploaded` spectra if it has
@@ -63,17 +66,17 @@ pub(super) fn from_stack(
 ) -> Result<(Arc<Spectra>, StageOutcome, Ranking), Status> {
     let trace = investigation.trace.clone().unwrap_or_default();
     let frames = trace.frames.iter().chain(trace.related.iter().flat_map(|related| &related.frames));
-    let tested: BTreeSet<&str> =
-        uploaded.iter().flat_map(|it| it.places()).map(|place| &*place.file).collect();
+    let cause = cause_of(investigation);
+    let places = uploaded.iter().flat_map(|it| it.places()).chain(cause.iter().map(|it| &it.place));
+    let tested: BTreeSet<&str> = places.map(|place| &*place.file).collect();
     let Snapshot { paths, sources } = Snapshot::read(archive, frames.map(|frame| &*frame.file).chain(tested))
         .map_err(|error| Status::data_loss(format!("the source snapshot cannot be read: {error}")))?;
     let stack = own_stack(&trace, &paths, |place| sources.text(place).is_some());
 
     let tested =
         uploaded.and_then(|spectra| stand_in(spectra, &in_repository(spectra, &paths), &stack, &sources));
-    if let Some(StackRanking { spectra, evidence }) = tested {
-        let spectra = Arc::new(spectra);
-        let ranking = ranking(&spectra, evidence, &sources);
+    if let Some(spectra) = tested {
+        let (spectra, ranking) = ranking(spectra.into(), &stack, &cause, &sources, false);
         let summary = format!(
             "ranked {} by the build's {}, with the stack in the place of a failing one",
             lines(ranking.elements.len()),
@@ -84,11 +87,10 @@ pub(super) fn from_stack(
         );
         return Ok((spectra, StageOutcome::succeeded(summary), ranking));
     }
-    let StackRanking { spectra, evidence } = rank_stack(&stack, &sources).ok_or_else(|| {
+    let spectra = spectra_of_stack(&stack, &cause, &sources).ok_or_else(|| {
         Status::not_found("no test was generated, and no frame of the report names a line of the repository")
     })?;
-    let spectra = Arc::new(spectra);
-    let mut ranking = ranking(&spectra, evidence, &sources);
+    let (spectra, mut ranking) = ranking(spectra.into(), &stack, &cause, &sources, false);
     for row in &mut ranking.elements {
         // No test ran, so there is nothing to count.
         (row.failing_count, row.indistinguishable_count, row.indistinguishable) = (0, 0, Vec::new());
@@ -139,14 +141,49 @@ fn own_stack(trace: &Trace, paths: &PathIndex, exists: impl Fn(&Place) -> bool) 
     }
 }
 
-fn ranking(spectra: &Arc<Spectra>, mut evidence: Vec<Evidence>, sources: &Sources) -> Ranking {
-    let scores = evidence.iter().map(|line| line.score).collect();
-    let session = Session::with_scores(spectra.clone(), Formula::default(), Rules::NONE, scores);
-    let line = |(position, row): (usize, Row)| RankedElement {
-        source: cut(sources.text(&spectra.places()[row.element as usize]).unwrap_or_default().trim()),
-        reasons: evidence[row.element as usize].reasons.drain(..).map(|reason| cut(&reason)).collect(),
-        ..ranked_element(&session, position, &row)
+fn cause_of(investigation: &Investigation) -> Vec<CauseLine> {
+    let lines = investigation.narrowing().into_iter().flat_map(|narrowing| &narrowing.lines);
+    let line = |it: &v1::CauseLine| CauseLine {
+        place: Place { file: it.file.clone(), line: it.line, ..Place::default() },
+        is_decisive: it.decisive,
+        is_beside_removal: it.beside_removal,
+    };
+    lines.map(line).collect()
+}
+
+/// `is_measured` tells whether the failing runs are real tests.
+fn ranking(
+    spectra: Arc<Spectra>,
+    stack: &Stack,
+    cause: &[CauseLine],
+    sources: &Sources,
+    is_measured: bool,
+) -> (Arc<Spectra>, Ranking) {
+    let spectra = with_cause(&spectra, cause, sources, is_measured).map_or(spectra, Arc::new);
+    let evidence = weigh_crash(&spectra, stack, cause, sources);
+    // The benchmark fits the weights to these records.
+    if !cause.is_empty() && tracing::enabled!(target: "line_clues", tracing::Level::TRACE) {
+        for (element, own) in clues(&spectra, Formula::default()) {
+            let log_odds: f64 = own.iter().zip(WEIGHTS).map(|(clue, weight)| clue * weight).sum();
+            let (name, clues) = (spectra.name(element), evidence[element as usize].clues);
+            tracing::trace!(target: "line_clues", "clues [{name:?}, {log_odds:?}, {clues:?}]");
+        }
+    }
+    let session = Session::of_crash(spectra.clone(), &evidence);
+    let line = |(position, row): (usize, Row)| {
+        let line = ranked_element(&session, position, &row);
+        RankedElement {
+            source: cut(sources.text(&spectra.places()[row.element as usize]).unwrap_or_default().trim()),
+            reasons: evidence[row.element as usize]
+                .reasons
+                .iter()
+                .chain(&line.reasons)
+                .map(|it| cut(it))
+                .collect(),
+            ..line
+        }
     };
     let suspects = session.top(usize::MAX).into_iter().filter(|row| row.counts.failing_covered > 0);
-    Ranking { elements: suspects.enumerate().map(line).collect() }
+    let elements = suspects.enumerate().map(line).collect();
+    (spectra, Ranking { elements })
 }

@@ -1,8 +1,9 @@
-//! The service's part of an investigation: two durable tasks, each of which always ends in its event.
+//! The service's part of an investigation: three durable tasks, each of which always ends in its event.
 //!
 //! `tests.generated` queues the collection of spectra, and `spectra.collected` goes out together with
-//! the task that ranks lines.
+//! the task that ranks lines. `verification.finished` queues their ranking with the cause.
 
+mod cause;
 mod collect;
 mod lines;
 mod rank;
@@ -20,6 +21,7 @@ use crate::Localize;
 
 const COLLECTIONS: TaskQueue<Investigation> = TaskQueue::new("collections").on_giving_up(collect::give_up);
 const RANKINGS: TaskQueue<Investigation> = TaskQueue::new("rankings").on_giving_up(rank::give_up);
+const CAUSES: TaskQueue<Investigation> = TaskQueue::new("causes").on_giving_up(cause::give_up);
 /// Collecting mostly waits for svc-symex.
 const COLLECTING_WORKERS: usize = 16;
 const RANKING_WORKERS: usize = 2;
@@ -35,6 +37,8 @@ pub(crate) fn start(service: &Arc<Localize>) {
     });
     let ranker = service.clone();
     platform.run_tasks(store, &RANKINGS, RANKING_WORKERS, move |task| rank::run(ranker.clone(), task));
+    let ranker = service.clone();
+    platform.run_tasks(store, &CAUSES, RANKING_WORKERS, move |task| cause::run(ranker.clone(), task));
 }
 
 fn hear(txn: &mut Txn, event: Data) -> inquest_platform::Result<()> {
@@ -42,6 +46,10 @@ fn hear(txn: &mut Txn, event: Data) -> inquest_platform::Result<()> {
     let (program, id) = identify(investigation)?;
     match event {
         Data::TestsGenerated(_) => COLLECTIONS.enqueue(txn, &program, &id, investigation)?,
+        Data::VerificationFinished(_) if investigation.narrowing().is_some_and(|it| !it.lines.is_empty()) => {
+            CAUSES.enqueue(txn, &program, &id, investigation)?
+        }
+        Data::VerificationFinished(_) => cause::skip(txn, investigation.clone())?,
         Data::InvestigationFinished(_) => {
             COLLECTIONS.cancel(txn, &program, &id);
             RANKINGS.cancel(txn, &program, &id);

@@ -44,12 +44,13 @@ pub(super) fn give_up(
     txn.emit(fault_localized(&Investigation { localization: Some(unranked(reason)), ..investigation }))
 }
 
-fn unranked(cause: &str) -> Localization {
+pub(super) fn unranked(cause: &str) -> Localization {
     let outcome = StageOutcome::failed(format!("no lines were ranked: {cause}"));
     Localization { outcome: Some(outcome), ..Localization::default() }
 }
 
-async fn rank(
+/// The ranking before any label, with the cause if the investigation has one by now.
+pub(super) async fn rank(
     service: &Localize,
     task: &Task<Investigation>,
     program: &ProgramName,
@@ -70,9 +71,15 @@ async fn rank(
     };
     let (spectra, outcome, ranking) = match (stored, content) {
         (Some(spectra), Some(blob)) if !generator.is_empty() && failing_count > 0 => {
+            let given = spectra.clone();
             let ranked =
-                blocking(move || lines::from_spectra(&investigation, &spectra, archive.as_deref().ok()));
-            let (outcome, ranking) = ranked.await;
+                blocking(move || lines::from_spectra(&investigation, given, archive.as_deref().ok()));
+            let (ranked, outcome, ranking) = ranked.await;
+            let blob = if Arc::ptr_eq(&ranked, &spectra) {
+                blob
+            } else {
+                service.put_matrix(project, ranked).await?
+            };
             (blob, outcome, ranking)
         }
         (uploaded, _) => {
@@ -85,7 +92,7 @@ async fn rank(
     let name = program.child(SESSIONS, id);
     let localization = service.localization(program, outcome, ranking, &name).await?;
     let origin = Origin { spectra, ranking: localization.ranking.clone(), investigation: None };
-    let (investigation, method) = (task.input.name.clone(), Method::Talk.into());
+    let (investigation, method) = (task.input.name.clone(), Method::Evidence.into());
     let title = task.input.bucket.as_ref().map(|bucket| bucket.signature.clone()).unwrap_or_default();
     let session = Session { name, spectra_set, investigation, method, title, ..Session::default() };
     Ok((localization, service.first_round(program, &origin, session).await?, origin))

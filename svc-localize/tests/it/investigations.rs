@@ -72,7 +72,7 @@ impl Service {
             file: "src/queue.c".into(),
             line,
             function: function.into(),
-            source: String::new(),
+            ..Element::default()
         };
         let test = |failed, elements: &[u32]| TestCoverage {
             failed,
@@ -105,7 +105,7 @@ impl Service {
 }
 
 #[tokio::test]
-async fn tests_become_spectra_and_a_line_off_the_stack_leads() {
+async fn tests_become_spectra_and_a_line_off_the_stack_follows_the_crash() {
     let folder = tempfile::tempdir().unwrap();
     let service = Service::start(folder.path()).await;
     service.record_coverage(true).await;
@@ -113,10 +113,10 @@ async fn tests_become_spectra_and_a_line_off_the_stack_leads() {
 
     let (investigation, localization) = service.localized(1).await;
     assert_eq!(localization.outcome.unwrap().status(), Status::Succeeded);
-    assert_eq!(names(&localization.lines), ["src/queue.c:4", "src/queue.c:8", "src/queue.c:3"]);
-    let first = &localization.lines[0];
+    assert_eq!(names(&localization.lines), ["src/queue.c:8", "src/queue.c:4", "src/queue.c:3"]);
+    let second = &localization.lines[1];
     assert_eq!(
-        (&*first.source, first.line, first.failing_count, first.passing_count),
+        (&*second.source, second.line, second.failing_count, second.passing_count),
         ("q->limit = 9;", 4, 1, 0)
     );
     let blobs = service.running.platform.blobs();
@@ -151,7 +151,6 @@ async fn each_label_and_each_undoing_starts_a_revision() {
     assert_eq!(investigation.revision, 3);
     assert_eq!(names(&localization.lines), ["src/queue.c:3", "src/queue.c:8"]);
     assert_eq!(localization.lines[0].reasons[0], "labelled faulty");
-    assert!(localization.lines[0].score > localization.lines[1].score);
 
     service.undo(&session, "").await.unwrap();
     let (investigation, localization) = service.localized(4).await;
@@ -177,7 +176,7 @@ async fn without_a_reproducer_the_stack_alone_ranks_the_repository() {
     assert_eq!(investigation.spectra_collection.unwrap().outcome.unwrap().status(), Status::Skipped);
     let outcome = localization.outcome.unwrap();
     assert!(outcome.status() == Status::Partial && outcome.summary.contains("from the stack alone"));
-    assert_eq!(names(&localization.lines), ["shop/cart.py:3", "shop/cart.py:5", "shop/cart.py:2"]);
+    assert_eq!(names(&localization.lines), ["shop/cart.py:3", "shop/cart.py:2", "shop/cart.py:5"]);
     assert_eq!(localization.lines[0].source, "return sum(items) / count");
 
     service.label(&localization.session, Judgement::Faulty, &["shop/cart.py:2"]).await.unwrap();

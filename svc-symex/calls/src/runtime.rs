@@ -119,6 +119,7 @@ pub struct Wants {
     pub comparisons: bool,
     pub types: bool,
     pub lines: bool,
+    pub output: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -140,6 +141,8 @@ pub struct Observation {
     /// For each variable of a test that passed, its class and that class's bases.
     pub types: BTreeMap<String, Vec<String>>,
     pub lines: Vec<RanLines>,
+    /// The values of the statements of a test that passed, each on a line. It is empty where a runtime cannot tell.
+    pub output: String,
     /// The time for compiling it and for starting a process, which a next run would not need.
     pub waiting: Duration,
 }
@@ -166,6 +169,8 @@ pub struct RanLines {
     pub path: String,
     pub function: String,
     pub lines: Vec<u32>,
+    /// The sorts of value that the lines computed, such as "`size` is None", each with its line.
+    pub values: Vec<(u32, String)>,
 }
 
 impl Observation {
@@ -182,6 +187,7 @@ impl Observation {
             gaps,
             types,
             lines,
+            output: String::new(),
             waiting: Duration::ZERO,
         }
     }

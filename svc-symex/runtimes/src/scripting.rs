@@ -3,7 +3,8 @@
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use inquest_proto::v1::{Manifest, TestCommand, Trace};
+use inquest_manifest::{join, split};
+use inquest_proto::v1::{Manifest, RegressionFile, TestCommand, Trace};
 use inquest_stacktrace::Format;
 use inquest_symex_calls::{Dialect, Runner};
 use inquest_symex_search::{Input, Limits};
@@ -43,6 +44,19 @@ pub trait Scripting: Dialect + Sync {
     /// The name of the framework that a generated test is written for, and how its user would run it. The command
     /// exits with 127 if the framework is not installed.
     fn framework(&self, test: &str) -> (&'static str, TestCommand);
+
+    /// The test as a part of the repository's own. `id` tells it from the tests of other bugs.
+    fn regression_test(&self, test: &str, id: &str, _workspace: &Workspace) -> RegressionFile {
+        let path = self.framework(test).1.files.into_keys().next().unwrap_or_default();
+        let (directory, name) = split(&path);
+        let name = name.replace("reproducer", &format!("regression_{id}"));
+        RegressionFile { path: join(directory, &name), text: test.to_owned() }
+    }
+
+    /// The test, rewritten to tell its agent the values of its statements. Nothing where the agent needs or takes no such help.
+    fn recording_values(&self, _test: &str) -> Option<String> {
+        None
+    }
 
     /// Builds a commit, and starts what runs tests on it.
     fn start<'a>(

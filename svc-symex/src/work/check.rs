@@ -9,6 +9,7 @@ use inquest_sandbox::Exit;
 use inquest_stacktrace::Format;
 use inquest_symex_search::{Executor, Input, Outcome};
 
+use super::output;
 use crate::execute::{ArtifactExecutor, Details, Listing};
 use crate::{Builder, Failure};
 
@@ -78,5 +79,6 @@ fn run_once(executor: &mut ArtifactExecutor, artifact: &Artifact) -> Result<Chec
         exit_code,
         later_rounds: Vec::new(),
         advice: advice.unwrap_or_default(),
+        failed_tests: output::failed_tests(&run.stdout),
     })
 }

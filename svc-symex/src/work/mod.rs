@@ -4,7 +4,10 @@ mod check;
 mod concolic;
 mod generate;
 mod harvest;
+mod output;
+mod regression;
 mod run;
+mod script_spectra;
 mod scripts;
 mod spectra;
 
@@ -14,6 +17,7 @@ use inquest_proto::v1::JobProgress;
 
 pub use check::check;
 pub(crate) use generate::{Generated, Generation, Start};
+pub(crate) use regression::native_regression_test;
 pub(crate) use run::run;
 pub use scripts::Scripts;
 

@@ -7,9 +7,10 @@ use inquest_proto::v1::test_result::Outcome;
 use inquest_proto::v1::{Job, JobProgress, Manifest, RunWork, Spectra, Test, TestResult};
 use inquest_stacktrace::{FaultKind, Match, Trace};
 use inquest_symex_engine::{Build, Replayer};
+use inquest_symex_search::Executor;
 
 use super::spectra::Collector;
-use super::{RUN_TIMEOUT, Report};
+use super::{RUN_TIMEOUT, Report, output};
 use crate::inputs::{FixedArgs, result_of};
 use crate::{Executable, Failure};
 
@@ -62,6 +63,12 @@ pub(crate) fn run(
             }
             crashes += 1;
             result.crash.take_if(|_| crashes > Job::MAX_STACKS);
+        }
+        if work.record_output && result.outcome() == Outcome::Passed {
+            let printed =
+                replayer.execute(&input).map_err(|error| Failure::Internal(error.to_string()))?.stdout;
+            let printed = printed.escape_ascii().to_string().replace("\\n", "\n");
+            result.output = output::abridged(&format!("exit status {}\n{printed}", result.exit_code));
         }
         if let (Some(collector), Outcome::Passed | Outcome::Failed) = (&mut collector, result.outcome()) {
             collector.add(&test.name, result.outcome() == Outcome::Failed, run.lines);

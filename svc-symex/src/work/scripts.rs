@@ -1,25 +1,25 @@
 //! Generating and running tests that are files of code, for a report of an exception.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use inquest_proto::v1::test_result::Outcome as Ending;
 use inquest_proto::v1::{
-    CheckResult, Element, GenerateResult, GenerateWork, Job, JobProgress, Manifest, RunWork, Spectra, Target,
-    Test, TestCoverage, TestInput, TestResult, check_result,
+    CheckResult, GenerateResult, GenerateWork, Job, JobProgress, Manifest, RegressionFile, RunWork, Spectra,
+    Target, Test, TestInput, TestResult, check_result,
 };
 use inquest_runtimes::{Scripting, Setting};
 use inquest_stacktrace::{FaultKind, Match, Trace};
 use inquest_symex_calls::{
-    self as calls, Aim, Control, Found, Observation, Options, RanLines, Runner, Standing, Survey, Techniques,
-    Wants,
+    self as calls, Aim, Control, Found, Observation, Options, Runner, Standing, Survey, Techniques, Wants,
 };
 use inquest_symex_engine::Outcome;
 
 use super::concolic::Concolic;
-use super::{Generated, Report, check};
+use super::script_spectra::spectra_of;
+use super::{Generated, Report, check, output, regression};
 use crate::inputs::result_of;
 use crate::{Builder, Failure, validate};
 
@@ -201,6 +201,13 @@ impl<'a> Scripts<'a> {
         }
     }
 
+    /// The test as files for the repository.
+    pub(crate) fn regression_test(&self, test: &Test) -> Result<Vec<RegressionFile>, Failure> {
+        let source = test.input.as_ref().map_or(Ok(""), |input| self.source_of(input))?;
+        let workspace = self.builder.workspace(self.snapshot)?;
+        Ok(vec![self.runtime.regression_test(source, &regression::id_of(source), &workspace)])
+    }
+
     /// Each round gets a new interpreter, and each test of a proof a process in which no other has run.
     pub(crate) fn run(
         &self,
@@ -215,8 +222,13 @@ impl<'a> Scripts<'a> {
         let expected = work.expected.as_ref().filter(|_| !work.ignore_lines).map(Trace::from);
         let mut runner = self.start()?;
         let aim = expected.and_then(|expected| runner.aim(&expected));
-        let wants =
-            Wants { timeout: RUN_TIMEOUT, is_exact: true, lines: work.collect_spectra, ..Wants::default() };
+        let wants = Wants {
+            timeout: RUN_TIMEOUT,
+            is_exact: true,
+            lines: work.collect_spectra,
+            output: work.record_output,
+            ..Wants::default()
+        };
         runner
             .compile(&sources.iter().map(|it| (*it).to_owned()).collect::<Vec<_>>(), wants)
             .map_err(stopped)?;
@@ -231,9 +243,9 @@ impl<'a> Scripts<'a> {
                 if tests.len() > 1 && is_fresh {
                     runner.warm_up(source).map_err(stopped)?;
                 }
-                let Observation { outcome, lines, .. } =
+                let Observation { outcome, lines, output, .. } =
                     runner.run(source, Wants { is_fresh, ..wants }).map_err(stopped)?;
-                let mut result = result_of(&outcome);
+                let mut result = TestResult { output: output::abridged(&output), ..result_of(&outcome) };
                 if let Some((aim, crash)) = aim.as_ref().zip(outcome.failure()) {
                     let level = aim.compare(crash, self.runtime, &|_| false).0.level;
                     result.set_match(level.into());
@@ -280,31 +292,6 @@ fn describe(found: &Found, result: &mut GenerateResult) {
         result.summary +=
             ". The test fails in the same way at the good revision, so it may only misuse the code";
     }
-}
-
-/// Each row is a test's name, whether it failed, and its lines.
-fn spectra_of(rows: &[(&str, bool, Vec<RanLines>)]) -> Spectra {
-    fn places(functions: &[RanLines]) -> impl Iterator<Item = ((&str, u32), &str)> {
-        functions
-            .iter()
-            .flat_map(|it| it.lines.iter().map(|line| ((it.path.as_str(), *line), it.function.as_str())))
-    }
-    let all: BTreeMap<_, _> = rows.iter().flat_map(|row| places(&row.2)).collect();
-    let positions: BTreeMap<_, u32> = all.keys().copied().zip(0..).collect();
-    let element = |(&(file, line), function): (&(&str, u32), &&str)| Element {
-        name: format!("{file}:{line}"),
-        file: file.to_owned(),
-        line,
-        function: (*function).to_owned(),
-        source: String::new(),
-    };
-    let coverage = |(name, failed, lines): &(&str, bool, Vec<RanLines>)| {
-        let mut elements: Vec<u32> = places(lines).map(|(place, _)| positions[&place]).collect();
-        elements.sort_unstable();
-        elements.dedup();
-        TestCoverage { name: (*name).to_owned(), failed: *failed, elements }
-    };
-    Spectra { elements: all.iter().map(element).collect(), tests: rows.iter().map(coverage).collect() }
 }
 
 fn stopped(error: calls::Error) -> Failure {

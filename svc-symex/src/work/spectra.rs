@@ -42,7 +42,7 @@ impl Collector {
                 file: file.to_owned(),
                 line: *line,
                 function: functions.get(&(path, *line)).copied().unwrap_or_default().to_owned(),
-                source: String::new(),
+                ..Element::default()
             });
         }
         for test in &mut self.tests {

@@ -12,6 +12,7 @@ mod exceptions;
 mod faults;
 mod gates;
 mod generators;
+mod line_weights;
 mod load;
 mod localization;
 mod proofs;

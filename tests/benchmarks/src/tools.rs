@@ -6,6 +6,7 @@ use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
+use inquest_stacktrace::{PathIndex, Resolution, Trace};
 
 /// The name and the text of a C file that a benchmark adds to a program.
 pub(crate) type Shim = (&'static str, &'static str);
@@ -53,4 +54,21 @@ pub(crate) fn time_process(command: &mut Command) -> anyhow::Result<Duration> {
     let output = command.stdout(Stdio::null()).output().with_context(|| format!("cannot run {command:?}"))?;
     ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
     Ok(started.elapsed())
+}
+
+/// The commit that last changed the innermost line of a trace that is in the repository.
+pub(crate) fn blamed(clone: &Path, bad: &str, trace: &Trace) -> anyhow::Result<Option<String>> {
+    let git = |args: &[&str]| output(command("git", clone).args(args));
+    let listing = git(&["ls-tree", "-r", "--name-only", bad])?;
+    let paths = PathIndex::new(listing.lines());
+    for frame in &trace.frames {
+        if let (Resolution::Found(path), Some(line)) = (paths.resolve(frame), frame.line) {
+            let blame = git(&["blame", "--porcelain", "-L", &format!("{line},{line}"), bad, "--", path]);
+            // A file of the C library may share its name with a shorter one of the repository.
+            if let Ok(blame) = blame {
+                return Ok(blame.split(' ').next().map(str::to_owned));
+            }
+        }
+    }
+    Ok(None)
 }

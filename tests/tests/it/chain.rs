@@ -5,13 +5,15 @@ use serde_json::Value;
 
 use crate::subject::{FAULTY_LINE, Subject};
 
-const CHAIN: [&str; 7] = [
+const CHAIN: [&str; 9] = [
     "investigation.opened",
     "tests.generated",
     "spectra.collected",
     "fault.localized",
     "commits.ranked",
     "verification.finished",
+    "cause.localized",
+    "fix.proposed",
     "investigation.finished",
 ];
 
@@ -28,7 +30,7 @@ pub(crate) fn report(server: &Server, subject: &Subject) {
     server.client(["report", subject.report_path(), "--program", "tally", "--version", "1.1"]).text();
 }
 
-fn opened(server: &Server) -> String {
+pub(crate) fn opened(server: &Server) -> String {
     let list = server.await_json(&["investigations", "list"], |list| list["investigations"][0].is_object());
     assert_eq!(list["investigations"].as_array().unwrap().len(), 1);
     list["investigations"][0]["name"].as_str().unwrap().to_owned()
@@ -48,7 +50,7 @@ pub(crate) fn assert_solved(server: &Server, subject: &Subject) -> Vec<Value> {
 
     let types = CHAIN.iter().flat_map(|kind| ["--type", kind]);
     let events = server
-        .client(["events", "watch", "--from-oldest", "--limit", "7"].into_iter().chain(types))
+        .client(["events", "watch", "--from-oldest", "--limit", "9"].into_iter().chain(types))
         .json_lines();
     let kinds: Vec<_> =
         events.iter().map(|event| &event["type"].as_str().unwrap()["inquest.".len()..]).collect();

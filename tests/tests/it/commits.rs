@@ -45,7 +45,7 @@ fn suspects_ranks_a_local_repository() {
 
     let text = suspects(&[]).text();
     for part in
-        ["the previous tag, v1", "1 commit with only white space or comments", "+    return item['cost']"]
+        ["the previous tag, v1", "1 commit with only formatting or comments", "+    return item['cost']"]
     {
         assert!(text.contains(part), "{text}");
     }

@@ -12,6 +12,7 @@ mod commits;
 mod console;
 mod dumps;
 mod environments;
+mod fixes;
 mod generation;
 mod ingest;
 mod investigate;

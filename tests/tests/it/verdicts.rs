@@ -44,7 +44,8 @@ fn suspects(repo: &Repo, symptom: &str, test: &str) -> Call {
 }
 
 fn investigate(repo: &Repo, report: &str, flags: &[&str]) -> Call {
-    let call = inquest(["investigate", "-", "--budget", "4s", "--out", "found"].iter().chain(flags));
+    let call =
+        inquest(["investigate", "-", "--budget", "4s", "--no-fix", "--out", "found"].iter().chain(flags));
     call.dir(repo.path()).stdin(report)
 }
 

@@ -76,6 +76,7 @@ pub(super) fn bucket(bucket: &Bucket) -> String {
         ("Environments", bucket.environments.join(", ")),
         ("Owners", bucket.owners.join(", ")),
         ("Assignee", assignee(bucket)),
+        ("Replay", bucket.replay.as_ref().map(|replay| replay.summary.clone()).unwrap_or_default()),
         ("First seen", output::time(bucket.first_seen_time)),
         ("Last seen", output::time(bucket.last_seen_time)),
         ("Variants", if bucket.variant_count > 1 { variants } else { String::new() }),

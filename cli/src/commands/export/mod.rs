@@ -1,7 +1,5 @@
 //! `inquest export`: turns tests into shell scripts that need no Inquest.
 
-mod script;
-
 use std::collections::HashSet;
 use std::fs::{self, Permissions};
 use std::io::Read;
@@ -12,11 +10,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use inquest_stacktrace::{HANG, Trace};
+use inquest_symex::{Expected, SHELL_TEST_MARK, ShellTest};
 use inquest_symex_engine::folder::{Stored, name_of};
 use inquest_symex_search::{Executor, Input, Outcome};
 use serde_json::json;
 
-use self::script::{Expected, MARK, RUNNER, Script};
 use super::explore::until_interrupted;
 use super::replay::TestArgs;
 use crate::output::{Output, note, plain};
@@ -25,6 +23,7 @@ use crate::subject::Subject;
 use crate::verdict::shell_word;
 use crate::{WrongCall, given};
 
+const RUNNER: &str = include_str!("run.sh");
 const RUNNER_NAME: &str = "run.sh";
 /// Between the two runs of a test, so that output which holds the time is seen to change.
 const PAUSE: Duration = Duration::from_secs(1);
@@ -113,7 +112,7 @@ fn record(
     tests: &[Stored],
     cancel: &AtomicBool,
     progress: &Progress,
-) -> Result<Vec<Script>> {
+) -> Result<Vec<ShellTest>> {
     let is_needed = tests.iter().any(|test| test.crash.is_none());
     let subject = is_needed.then(|| args.subject(tests, cancel, progress)).transpose()?;
     let (mut scripts, mut seen) = (Vec::new(), HashSet::new());
@@ -125,7 +124,7 @@ fn record(
             None => Expected::NoCrash(test.crash.clone()),
         };
         if seen.insert(name_of(&input)) {
-            scripts.push(Script { input, expected, timeout: args.timeout });
+            scripts.push(ShellTest { input, expected, timeout: args.timeout });
         }
     }
     if let Some(subject) = &subject {
@@ -158,7 +157,7 @@ fn observe(subject: &Subject, input: &Input, timeout: Duration, cancel: &AtomicB
     })
 }
 
-fn file_name(script: &Script) -> String {
+fn file_name(script: &ShellTest) -> String {
     let kind = if matches!(script.expected, Expected::NoCrash(Some(_))) { "crash" } else { "test" };
     format!("{kind}-{}.sh", name_of(&script.input))
 }
@@ -168,7 +167,7 @@ fn check_is_ours(path: &Path) -> Result<()> {
     let Ok(file) = fs::File::open(path) else { return Ok(()) };
     let mut start = Vec::new();
     file.take(256).read_to_end(&mut start).with_context(|| format!("cannot read {}", path.display()))?;
-    let is_ours = String::from_utf8_lossy(&start).contains(MARK);
+    let is_ours = String::from_utf8_lossy(&start).contains(SHELL_TEST_MARK);
     ensure!(
         is_ours,
         "{} is there, and was not written by `inquest export`; choose another --out",

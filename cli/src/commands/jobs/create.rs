@@ -122,6 +122,7 @@ impl Run {
             expected,
             ignore_lines: self.ignore_lines,
             collect_spectra: self.spectra,
+            ..RunWork::default()
         };
         Ok((request(&program, target, Work::Run(work)), tests.into_iter().map(|test| test.path).collect()))
     }

@@ -7,7 +7,7 @@ mod present;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use inquest_commitsearch::{Case, DEFAULT_SUSPECTS, commit_ranking, manifest_at, prove};
+use inquest_commitsearch::{Bug, Case, DEFAULT_SUSPECTS, commit_ranking, manifest_at, prove};
 use inquest_commitsearch_engine::{Knowledge, PathFilter, Query, Remote, Report, Repository};
 use inquest_proto::v1::verification_step;
 pub(super) use knowledge::{past_symptoms, read_reviews};
@@ -130,17 +130,22 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let mut shown = commit_ranking(&range, &ranking, args.top);
     let Some(test) = test else { return show(&shown, None, out) };
     let mut jobs = LocalJobs::new(ReadOnly::from(args.environment).builder(&args.repository.repo)?)?;
-    let case = Case {
+    let bug = Bug {
         repository: &repository,
-        range,
-        ranking,
-        may_widen: args.good.is_none(),
+        bad: range.bad,
         symptom: &symptom,
         report: trace.as_ref().filter(|trace| !trace.frames.is_empty()),
         manifest: Some(manifest),
         test: Some(test),
         reproducer: None,
+    };
+    let case = Case {
+        bug,
+        range,
+        ranking,
+        may_widen: args.good.is_none(),
         covered_files: Vec::new(),
+        narrows: false,
     };
     let (verification, _) = prove(case, &mut jobs);
     let is_interrupted = jobs.finish();

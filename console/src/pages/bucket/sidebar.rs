@@ -26,6 +26,7 @@ pub(super) fn facts(bucket: &Bucket, selected: &Bucket) -> Markup {
             div { dt { "Last seen" } dd { (ago(selected.last_seen_time)) } }
             @if !bucket.environments.is_empty() { .whole { dt { "Environments" } dd { (bucket.environments.join(", ")) } } }
             @if !bucket.owners.is_empty() { .whole { dt { "Owners" } dd { (bucket.owners.join(", ")) } } }
+            @if let Some(replay) = &bucket.replay { .whole { dt { "In the latest build" } dd { (replay.summary) } } }
             @if !bucket.assignee.is_empty() { .whole { dt { "Assignee" } dd { (bucket.assignee) (actions::small("assign", "", "Unassign")) } } }
             @if !bucket.suggested_assignee.is_empty() {
                 .whole { dt { "Author of the verified commit" } dd { (bucket.suggested_assignee) (actions::small("assign", &bucket.suggested_assignee, "Assign")) } }

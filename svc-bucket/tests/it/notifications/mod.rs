@@ -9,7 +9,7 @@ mod mail;
 use inquest_bucket::{Config, NotificationConfig};
 use inquest_platform::Connection;
 use inquest_proto::v1::notification_service_client::NotificationServiceClient;
-use inquest_proto::v1::{event::Data, notification::Format, verification::Finding, *};
+use inquest_proto::v1::{notification::Format, verification::Finding, *};
 use inquest_tests::{Listener, Received};
 use serde_json::Value;
 use tonic::Status;
@@ -127,8 +127,7 @@ impl Service {
             culprit_lines: vec![RankedElement { name: "price.c:7".into(), ..Default::default() }],
             ..Default::default()
         };
-        let investigation = Some(Investigation { verification: Some(verification), ..opened });
-        self.publish(Data::VerificationFinished(VerificationFinished { investigation })).await;
+        self.play_last_stages(Investigation { verification: Some(verification), ..opened }).await;
         self.next("investigation.finished").await
     }
 }

@@ -9,17 +9,17 @@ use gix::diff::blob::{Algorithm, InternedInput, diff_with_slider_heuristics};
 const MARGIN_LINES: usize = 12;
 
 /// The old and the new lines of a run of changes.
-pub(super) type Span = (Range<usize>, Range<usize>);
+pub(crate) type Span = (Range<usize>, Range<usize>);
 
 /// A text whose lines can be had by number, from 0.
-pub(super) struct Lines<'a> {
-    pub(super) text: &'a [u8],
+pub(crate) struct Lines<'a> {
+    pub(crate) text: &'a [u8],
     /// Where each line starts, and then the text's length.
     starts: Vec<usize>,
 }
 
 impl<'a> Lines<'a> {
-    pub(super) fn new(text: &'a [u8]) -> Lines<'a> {
+    pub(crate) fn new(text: &'a [u8]) -> Lines<'a> {
         let mut starts: Vec<usize> =
             [0].into_iter().chain(memchr::memchr_iter(b'\n', text).map(|at| at + 1)).collect();
         if starts.last() != Some(&text.len()) {
@@ -28,27 +28,27 @@ impl<'a> Lines<'a> {
         Lines { text, starts }
     }
 
-    pub(super) fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.starts.len() - 1
     }
 
-    pub(super) fn bytes(&self, lines: Range<usize>) -> Range<usize> {
+    pub(crate) fn bytes(&self, lines: Range<usize>) -> Range<usize> {
         self.starts[lines.start.min(self.count())]..self.starts[lines.end.min(self.count())]
     }
 
-    pub(super) fn get(&self, lines: Range<usize>) -> &'a [u8] {
+    pub(crate) fn get(&self, lines: Range<usize>) -> &'a [u8] {
         &self.text[self.bytes(lines)]
     }
 
     /// At most `limit` bytes of some lines.
-    pub(super) fn string(&self, lines: Range<usize>, limit: usize) -> String {
+    pub(crate) fn string(&self, lines: Range<usize>, limit: usize) -> String {
         let text = self.get(lines);
         text[..text.len().min(limit)].to_str_lossy().into_owned()
     }
 }
 
 /// Most of a large file is as it was, and comparing bytes is far quicker than hashing lines.
-pub(super) fn changed_spans(old: &Lines, new: &Lines) -> Vec<Span> {
+pub(crate) fn changed_spans(old: &Lines, new: &Lines) -> Vec<Span> {
     let shorter = old.count().min(new.count());
     let is_same = |a: usize, b: usize| old.get(a..a + 1) == new.get(b..b + 1);
     let head = (0..shorter).take_while(|&line| is_same(line, line)).count();
@@ -62,7 +62,7 @@ pub(super) fn changed_spans(old: &Lines, new: &Lines) -> Vec<Span> {
 }
 
 /// Whether two runs share a line, or one is a removal at the other's place.
-pub(super) fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
+pub(crate) fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
     if a.is_empty() || b.is_empty() {
         a.start <= b.end && b.start <= a.end
     } else {

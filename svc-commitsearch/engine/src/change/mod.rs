@@ -1,6 +1,6 @@
 //! What each commit changed. A [`Change`] depends on its commit alone, so an index can keep it.
 
-mod diff;
+pub(crate) mod diff;
 mod file;
 mod load;
 mod role;
@@ -17,7 +17,7 @@ use crate::text::FileTerms;
 /// Why a commit is not a suspect. Bisection can still find it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SetAside {
-    /// It changes only white space or comments, or nothing.
+    /// It changes only formatting or comments, or nothing.
     Cosmetic,
     /// `.git-blame-ignore-revs` lists it.
     Ignored,

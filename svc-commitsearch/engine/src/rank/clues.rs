@@ -7,9 +7,9 @@ use crate::text::{Field, MESSAGE, TextSearch, WHOLE};
 use crate::votes::Electorate;
 
 /// In the order of [`CLUE_NAMES`]. Their weighted sum is the logarithm of the odds.
-pub type Clues = [f64; 16];
+pub type Clues = [f64; 21];
 
-pub const CLUE_NAMES: [&str; 16] = [
+pub const CLUE_NAMES: [&str; 21] = [
     "whole",
     "best file",
     "subject",
@@ -26,15 +26,25 @@ pub const CLUE_NAMES: [&str; 16] = [
     "cited",
     "lines",
     "shipped",
+    "top line",
+    "feeders",
+    "message names",
+    "line names",
+    "files",
 ];
-/// The benchmark fits these, and measures them on each repository when it is left out. Its cases have neither of
-/// the last two. Orca found a tenth of its culprits in a build before the one that showed the bug.
-pub const WEIGHTS: Clues = [1.1, 1.7, 1.1, 1.4, 0.8, 0.5, 1.2, 1.1, 1.5, 0.6, 2.3, 0.2, 0.15, 1.1, 4.7, -2.2];
+/// For a symptom without a stack, which has none of the last five clues. The benchmark fits these weights, and measures
+/// them on each repository when it is left out. Its cases have no suspicious lines and no earlier builds, so those two
+/// weights are chosen. Orca found a tenth of its culprits in a build before the one that showed the bug.
+#[rustfmt::skip]
+pub const WEIGHTS: Clues =
+    [1.1, 1.7, 1.1, 1.4, 0.8, 0.5, 1.2, 1.1, 1.5, 0.6, 2.3, 0.2, 0.15, 1.1, 4.0, -2.2, 0.0, 0.0, 0.0, 0.0, 0.0];
+/// For a symptom with a stack. The clues without a weight did not carry over to other repositories.
+#[rustfmt::skip]
+pub const STACK_WEIGHTS: Clues =
+    [0.0, 1.8, 0.0, 1.3, 1.6, 0.0, 0.7, 0.0, 0.0, 0.9, 1.25, 0.0, 0.3, 0.8, 4.0, -2.2, 1.3, 1.0, 0.4, 0.45, 0.9];
 /// A score is taken as a share of the best commit's, but one this weak is not scaled up to full strength.
 const WEAK_TEXT: f64 = 2.0;
 const WEAK_VOTES: f64 = 1.0;
-/// Suspicious lines come from runs of the program. Beside them, what the symptom says counts for this share.
-const SHARE_BESIDE_LINES: f64 = 0.2;
 
 /// The chance of each commit, if exactly one is the culprit.
 pub fn chances(clues: &[Clues], weights: &Clues) -> Vec<f64> {
@@ -53,19 +63,19 @@ pub(super) fn gather(
     search: &TextSearch,
 ) -> Vec<Clues> {
     let each = |value: &dyn Fn(usize) -> f64| -> Vec<f64> { ranked.iter().map(|&at| value(at)).collect() };
-    let shares = |values: Vec<f64>, floor: f64, scale: f64| -> Vec<f64> {
+    let shares = |values: Vec<f64>, floor: f64| -> Vec<f64> {
         let best = values.iter().copied().fold(floor, f64::max);
         // An empty sum is negative zero, which would print with its sign.
-        values.into_iter().map(|value| scale * value.abs() / best).collect()
+        values.into_iter().map(|value| value.abs() / best).collect()
     };
-    let tally = |electorate| {
-        each(&|at| {
-            candidates[at].votes.iter().filter(|it| it.electorate == electorate).map(|it| it.weight).sum()
-        })
+    let votes_of = |counts: &dyn Fn(Electorate) -> bool| {
+        let tally = |at: usize| {
+            candidates[at].votes.iter().filter(|it| counts(it.electorate)).map(|it| it.weight).sum()
+        };
+        shares(each(&tally), WEAK_VOTES)
     };
-    let lines = shares(tally(Electorate::Lines), WEAK_VOTES, 1.0);
-    let scale = 1.0 - (1.0 - SHARE_BESIDE_LINES) * lines.iter().copied().fold(0.0, f64::max);
-    let text = |value: &dyn Fn(usize) -> f64| shares(each(value), WEAK_TEXT, scale);
+    let votes = |electorate| votes_of(&|it| it == electorate);
+    let text = |value: &dyn Fn(usize) -> f64| shares(each(value), WEAK_TEXT);
     let fields = |fields: &[Field]| text(&|at| search.score(at, fields));
     let columns: [Vec<f64>; CLUE_NAMES.len()] = [
         fields(WHOLE),
@@ -78,12 +88,17 @@ pub(super) fn gather(
         fields(&[Field::Context]),
         text(&|at| search.coverage(at)),
         text(&|at| search.novelty(at)),
-        shares(tally(Electorate::Frames), WEAK_VOTES, scale),
-        shares(tally(Electorate::Functions), WEAK_VOTES, scale),
+        votes_of(&Electorate::is_frame),
+        votes(Electorate::Functions),
         each(&|at| candidates[at].risk.log_odds),
         each(&|at| f64::from(matches!(candidates[at].proof, Some((Proof::Cited, _))))),
-        lines,
+        votes(Electorate::Lines),
         each(&|at| f64::from(candidates[at].shipped_in.is_some())),
+        votes(Electorate::TopLine),
+        votes(Electorate::Feeders),
+        votes(Electorate::MessageNames),
+        votes(Electorate::LineNames),
+        votes(Electorate::Files),
     ];
     (0..ranked.len()).map(|row| columns.each_ref().map(|column| column[row])).collect()
 }

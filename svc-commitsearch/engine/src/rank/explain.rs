@@ -20,14 +20,23 @@ const FEW_VOTES: f64 = 0.2;
 
 pub(super) fn reasons(candidate: &Candidate, shared: &[Shared], changes: &[SyntaxChange]) -> Vec<String> {
     let mut reasons = Vec::new();
-    for electorate in [Electorate::Labels, Electorate::Lines, Electorate::Frames, Electorate::Functions] {
+    let groups: [fn(Electorate) -> bool; 4] = [
+        |it| it == Electorate::Labels,
+        |it| it == Electorate::Lines,
+        Electorate::is_frame,
+        |it| it > Electorate::Frames && it != Electorate::Files,
+    ];
+    for is_in_group in groups {
         let mut votes: Vec<&Vote> =
-            candidate.votes.iter().filter(|vote| vote.electorate == electorate).collect();
+            candidate.votes.iter().filter(|vote| is_in_group(vote.electorate)).collect();
         // A function gathers the weight of all its lines, but a line says more to the reader.
         if let Some(line) = votes.iter().position(|vote| matches!(vote.place, Some((Scope::Line, _)))) {
             votes[..=line].rotate_right(1);
         }
         reasons.extend(votes.iter().take(MAX_VOTE_REASONS).map(|vote| vote.reason.clone()));
+    }
+    if reasons.is_empty() {
+        reasons.extend(candidate.votes.first().map(|vote| vote.reason.clone()));
     }
     reasons.extend(shared_words(shared));
     if reasons.is_empty() {

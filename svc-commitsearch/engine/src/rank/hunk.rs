@@ -1,6 +1,7 @@
 //! Chooses the part of a commit to show.
 
 use std::fmt::Write;
+use std::ops::Range;
 
 use crate::change::{Change, ChangedFile, Edit};
 use crate::history::Scope;
@@ -69,13 +70,9 @@ pub(super) fn best(
     });
     let voted = voted.map_or(0, |(_, place)| place.line - edit.new.start);
     let skipped = if voted < MAX_HUNK_LINES { 0 } else { voted - MAX_HUNK_LINES / 2 };
-    let start = |lines: &std::ops::Range<usize>| lines.start + usize::from(!lines.is_empty());
     let function = if let [only] = &edit.functions[..] { only.name.clone() } else { String::new() };
-    let (old, new) = (&edit.old, &edit.new);
-    let mut text = format!("@@ -{},{} +{},{} @@ {function}", start(old), old.len(), start(new), new.len());
-    text.truncate(text.trim_end().len());
-    write_lines(&mut text, '-', &edit.removed, 0);
-    write_lines(&mut text, '+', &edit.added, skipped);
+    let new = &edit.new;
+    let text = hunk_text((&edit.old, &edit.removed), (new, &edit.added), &function, skipped);
     let hunk = Hunk { file: file.path.clone(), line: (new.start + skipped + 1) as u32, function, text };
     Some((hunk, nearest_first(file, edit)))
 }
@@ -95,6 +92,21 @@ fn nearest_first(file: &ChangedFile, edit: &Edit) -> Vec<SyntaxChange> {
     });
     changes.truncate(MAX_CHANGES);
     changes
+}
+
+/// Each side is its lines, counted from 0, and their text. So many of the new lines are `skipped`.
+pub(crate) fn hunk_text(
+    (old, removed): (&Range<usize>, &str),
+    (new, added): (&Range<usize>, &str),
+    function: &str,
+    skipped: usize,
+) -> String {
+    let start = |lines: &Range<usize>| lines.start + usize::from(!lines.is_empty());
+    let mut text = format!("@@ -{},{} +{},{} @@ {function}", start(old), old.len(), start(new), new.len());
+    text.truncate(text.trim_end().len());
+    write_lines(&mut text, '-', removed, 0);
+    write_lines(&mut text, '+', added, skipped);
+    text
 }
 
 fn write_lines(text: &mut String, sign: char, lines: &str, skipped: usize) {

@@ -6,15 +6,16 @@ mod hunk;
 
 use std::collections::HashMap;
 
-pub use clues::{CLUE_NAMES, Clues, WEIGHTS, chances};
+pub use clues::{CLUE_NAMES, Clues, STACK_WEIGHTS, WEIGHTS, chances};
 pub use hunk::Hunk;
+pub(crate) use hunk::hunk_text;
 use inquest_stacktrace::Trace;
 
 use crate::change::{Change, SetAside};
 use crate::error::Result;
 use crate::reviews::comments_on;
 use crate::risk::{self, History, Proof, Risk};
-use crate::text::{Symptom, TextSearch};
+use crate::text::{Symptom, TextSearch, retold};
 use crate::votes::{self, Electorate, Vote};
 use crate::{Comment, Commit, CommitId, PastSymptom, PathFilter, Range, Repository, SyntaxChange};
 
@@ -69,6 +70,8 @@ pub struct Ranking {
     /// Every commit that is not set aside, the most suspect first. Of equals, the newest is first.
     pub suspects: Vec<Suspect>,
     pub set_aside: Vec<(CommitId, SetAside)>,
+    /// Whether the symptom has a stack, whose clues have weights of their own.
+    pub has_stack: bool,
     /// Why the order is only a guess, if it is.
     pub guess: Option<String>,
     /// What else the user should know about it.
@@ -123,7 +126,11 @@ impl Repository {
 pub fn rank(sources: &[(&Repository, &Range)], query: &Query) -> Result<Ranking> {
     let symptom = console::strip_ansi_codes(query.symptom);
     let parsed = query.trace.is_none().then(|| inquest_stacktrace::parse(query.symptom).ok()).flatten();
-    let query = Query { symptom: &symptom, trace: query.trace.or(parsed.as_ref()), ..*query };
+    let trace = query.trace.or(parsed.as_ref());
+    // A trace ranks the same whether it comes as text or parsed.
+    let stack = trace.filter(|trace| !trace.frames.is_empty());
+    let symptom = stack.map_or(symptom.clone(), |trace| retold(&symptom, trace).into());
+    let query = Query { symptom: &symptom, trace, ..*query };
     let (mut candidates, mut changes, mut comments) = (Vec::new(), Vec::new(), Vec::new());
     let everything = PathFilter::default();
     for (source, &(repository, range)) in sources.iter().enumerate() {
@@ -139,7 +146,7 @@ pub fn rank(sources: &[(&Repository, &Range)], query: &Query) -> Result<Ranking>
         comments.extend(own_comments);
     }
     let commits: Vec<&Commit> = candidates.iter().map(|candidate| candidate.commit).collect();
-    let words = Symptom::new(query.symptom, query.trace);
+    let words = Symptom::new(query.symptom, trace.filter(|_| stack.is_none()));
     let search = TextSearch::new(words, &commits, &changes, &comments, &query.knowledge.symptoms);
 
     let ranked: Vec<usize> = (0..changes.len()).filter(|&at| changes[at].set_aside.is_none()).collect();
@@ -162,11 +169,15 @@ pub fn rank(sources: &[(&Repository, &Range)], query: &Query) -> Result<Ranking>
         };
         (at, suspect)
     };
-    let scores = with_labels(chances(&clues, &WEIGHTS), ranked.iter().map(|at| &candidates[*at]));
+    let scores = with_labels(
+        chances(&clues, if stack.is_some() { &STACK_WEIGHTS } else { &WEIGHTS }),
+        ranked.iter().map(|at| &candidates[*at]),
+    );
     let mut suspects: Vec<_> = ranked.iter().zip(&clues).zip(scores).map(describe).collect();
     suspects.sort_by(|a, b| b.1.score.total_cmp(&a.1.score));
     let first = suspects.first().filter(|_| suspects.len() > 1);
     Ok(Ranking {
+        has_stack: stack.is_some(),
         guess: first
             .and_then(|(at, first)| explain::doubt(first, &candidates[*at].votes, &search.shared(*at))),
         suspects: suspects.into_iter().map(|(_, suspect)| suspect).collect(),

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bag::FIELD_COUNT;
 pub(crate) use bag::{Field, FileTerms, TermCounter};
 pub use symptom::PastSymptom;
-pub(crate) use symptom::Symptom;
+pub(crate) use symptom::{Symptom, retold};
 pub(crate) use tokens::hash;
 use tokens::{Shape, for_each_term};
 

@@ -1,6 +1,6 @@
 //! The terms that a search looks for.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use inquest_stacktrace::{Trace, file_name};
 
@@ -12,6 +12,10 @@ const MAX_TERMS: usize = 4_000;
 const MAX_FRAMES: usize = 30;
 /// How many terms of a symptom are remembered for later searches.
 const MAX_REMEMBERED_TERMS: usize = 200;
+/// How many frames are looked for in a text, to tell where its trace is.
+const MAX_MARKS: usize = 100;
+/// A trace has so many lines of heading, and of ending, that name nothing of it.
+const MARGIN_LINES: usize = 1;
 const SIEVE_BITS: usize = 1 << 16;
 
 pub(crate) struct Symptom {
@@ -71,6 +75,35 @@ impl Symptom {
     pub(super) fn place(&self, term: Term) -> Option<usize> {
         self.sieve[term as usize % SIEVE_BITS].then(|| self.places.get(&term).copied())?
     }
+}
+
+/// A symptom that has this trace, in words that do not depend on the trace's format: its messages, its frames, and the
+/// text around it. The kind of failure is left out, since most commits that name one have fixed another.
+pub(crate) fn retold(text: &str, trace: &Trace) -> String {
+    let messages = [&trace.message].into_iter().chain(trace.related.iter().map(|stack| &stack.message));
+    let mut parts: Vec<&str> = messages.map(String::as_str).collect();
+    parts.extend(
+        trace.frames.iter().take(MAX_FRAMES).flat_map(|frame| [&*frame.function, file_name(&frame.file)]),
+    );
+
+    let frames = trace.frames.iter().chain(trace.related.iter().flat_map(|stack| &stack.frames));
+    let places =
+        frames.take(MAX_MARKS).map(|it| if it.file.is_empty() { &*it.function } else { file_name(&it.file) });
+    let kinds =
+        [&trace.kind].into_iter().chain(trace.related.iter().map(|stack| &stack.title)).map(String::as_str);
+    let marks: BTreeSet<&str> =
+        places.chain(kinds).chain(trace.message.lines()).filter(|it| it.len() > 2).collect();
+    let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+    let is_marked = |line: &&str| marks.iter().any(|mark| line.contains(mark));
+    let (first, last) = (lines.iter().position(is_marked), lines.iter().rposition(is_marked));
+    parts.extend(&lines[..first.map_or(lines.len(), |first| first.saturating_sub(MARGIN_LINES))]);
+    // What follows a native trace is mostly a dump of registers or of memory.
+    parts.extend(
+        last.filter(|_| !trace.format.is_native())
+            .into_iter()
+            .flat_map(|last| lines.iter().skip(last + 1 + MARGIN_LINES)),
+    );
+    parts.join("\n")
 }
 
 /// The trace comes first, so that a long log around it cannot crowd it out.

@@ -11,6 +11,7 @@ use super::MAX_VOTING_FRAMES;
 /// How much of each end of a long symptom is read.
 const MAX_END_BYTES: usize = 32 << 10;
 const MAX_IDENTIFIERS: usize = 500;
+const MAX_MESSAGE_NAMES: usize = 12;
 const MAX_TESTS: usize = 5;
 
 /// `FILE:LINE` or `FILE(LINE)`, perhaps after `in FUNCTION`.
@@ -66,6 +67,22 @@ impl Mentions {
         let tests = identifiers.iter().filter_map(test).take(MAX_TESTS).collect();
         Mentions { text, places, identifiers, tests }
     }
+}
+
+/// The words of a failure's message that are quoted or spelt as code.
+pub(super) fn names_in(message: &str) -> Vec<String> {
+    static NAME: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r#"(?-u)['"`.]([A-Za-z_]\w*)\b|\b([A-Za-z_]\w*)[(.]|\b(\w*(?:_|[a-z][A-Z])\w*)\b"#;
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    let found =
+        NAME.captures_iter(message).filter_map(|it| Some(it.iter().skip(1).flatten().next()?.as_str()));
+    let mut seen = HashSet::new();
+    found
+        .filter(|name| name.len() > 1 && seen.insert(*name))
+        .take(MAX_MESSAGE_NAMES)
+        .map(str::to_owned)
+        .collect()
 }
 
 /// The same for `parse_date` and `ParseDate`.

@@ -27,14 +27,30 @@ const MOVE_WEIGHT: f64 = 0.5;
 const RELATED_STACK_WEIGHT: f64 = 0.5;
 
 /// Who voted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Electorate {
     /// Lines that a person has labelled faulty.
     Labels,
     Lines,
+    /// The line of the innermost frame in the repository.
+    TopLine,
+    /// The other frames' lines, and all frames' functions, callees and packages.
     Frames,
+    /// Lines above a frame's in its function that use the same names.
+    Feeders,
+    /// Names that the failure's message has, and those of the innermost frame's line.
+    MessageNames,
+    LineNames,
+    /// The files of the frames.
+    Files,
     /// Functions that the symptom names, that its tests call, or that print its words.
     Functions,
+}
+
+impl Electorate {
+    pub(crate) fn is_frame(self) -> bool {
+        matches!(self, Self::TopLine | Self::Frames)
+    }
 }
 
 /// One voter's support for one commit.
@@ -65,6 +81,10 @@ pub(crate) fn collect(
     roll.add_mentions(&mentions)?;
     roll.apply_labels(query.lines)?;
     named::vote_by_name(&roll.by_name, changes, &mut votes);
+    let message = query.trace.map(|trace| mentions::names_in(&trace.message)).unwrap_or_default();
+    named::vote_by_use(Electorate::MessageNames, &message, "the failure's message", changes, &mut votes);
+    named::vote_by_use(Electorate::LineNames, &roll.top_names, "the failing line", changes, &mut votes);
+    named::vote_by_file(&roll.frame_files, changes, &mut votes);
     named::vote_by_message(&mentions.text, changes, &mut votes);
 
     let Roll { mut tracer, voters, .. } = roll;

@@ -2,11 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
+use inquest_source::is_word;
 use inquest_stacktrace::Frame;
 
 use super::mentions::plain;
 use super::{DECAY, Electorate, MAX_VOTING_FRAMES, Vote};
-use crate::change::{Change, ChangedFile, Edit};
+use crate::change::{Change, ChangedFile, Edit, Role};
 use crate::history::{Place, Scope};
 use crate::lockfile::Whereabouts;
 
@@ -103,6 +104,51 @@ pub(super) fn vote_by_package(
                 *weight *= DECAY;
             }
         }
+    }
+}
+
+/// Votes for commits whose changed code uses a name. Each name shares one vote among them.
+pub(super) fn vote_by_use(
+    electorate: Electorate,
+    names: &[String],
+    holder: &str,
+    changes: &[Change],
+    votes: &mut [Vec<Vote>],
+) {
+    for name in names {
+        let count = |text: &str| {
+            let is_edge = |byte: Option<&u8>| byte.is_none_or(|byte| !is_word(*byte));
+            let is_whole = |at: &usize| {
+                is_edge(text.as_bytes()[..*at].last()) && is_edge(text.as_bytes().get(at + name.len()))
+            };
+            text.match_indices(name.as_str()).map(|(at, _)| at).filter(is_whole).count()
+        };
+        let mut users = Vec::new();
+        for (change, votes) in suspects(changes, votes) {
+            let code = change.files.iter().filter(|file| file.role == Role::Code && !file.is_cosmetic);
+            let mut edits = code.flat_map(|file| file.edits.iter().map(move |edit| (file, edit)));
+            users.extend(
+                edits.find(|(_, edit)| count(&edit.added) != count(&edit.removed)).map(|it| (it, votes)),
+            );
+        }
+        let weight = 1.0 / users.len() as f64;
+        for ((file, edit), votes) in users {
+            let reason = format!("added or removed a use of {name}, which {holder} has");
+            votes.push(Vote { electorate, weight, reason, place: at(file, edit) });
+        }
+    }
+}
+
+/// Votes for changes to the files of frames, each of which comes with its weight.
+pub(super) fn vote_by_file(files: &[(String, f64)], changes: &[Change], votes: &mut [Vec<Vote>]) {
+    for (change, votes) in suspects(changes, votes) {
+        let is_changed = |path: &str| change.files.iter().any(|file| file.path == path && !file.is_cosmetic);
+        votes.extend(files.iter().find(|(path, _)| is_changed(path)).map(|(path, weight)| Vote {
+            electorate: Electorate::Files,
+            weight: *weight,
+            reason: format!("changed {path}, which the trace passes through"),
+            place: None,
+        }));
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use inquest_source::is_word;
 use inquest_stacktrace::{Frame, PathIndex, file_name, short_name};
 
 use super::mentions::{Mentions, plain};
@@ -23,6 +24,9 @@ const LINE_FUNCTION_WEIGHT: f64 = 0.1;
 /// A change to a function that a frame's line calls, and how many such functions vote.
 const CALLEE_WEIGHT: f64 = 0.25;
 const MAX_CALLEES: usize = 8;
+/// How many of the lines that lead up to a frame vote, and how many names of a line are read.
+const MAX_FEEDERS: u32 = 6;
+const MAX_NAMES_ON_A_LINE: usize = 12;
 /// A change to the function that a test is named for.
 const TESTED_WEIGHT: f64 = 0.5;
 /// In how many files a test is looked for, and how many of the functions that it calls vote.
@@ -47,12 +51,17 @@ pub(super) struct Roll<'a> {
     pub(super) tracer: Tracer<'a>,
     pub(super) voters: Vec<Voter>,
     pub(super) by_name: Vec<NameVoter>,
+    /// The names on the line of the innermost frame in the repository.
+    pub(super) top_names: Vec<String>,
+    /// The files of the frames with their weights, innermost first.
+    pub(super) frame_files: Vec<(String, f64)>,
 }
 
 impl<'a> Roll<'a> {
     pub(super) fn new(repository: &'a Repository, range: &'a Range, filter: &'a PathFilter) -> Roll<'a> {
         let tracer = Tracer::new(repository);
-        Roll { repository, range, filter, files: None, tracer, voters: Vec::new(), by_name: Vec::new() }
+        let (voters, by_name, top_names, frame_files) = Default::default();
+        Roll { repository, range, filter, files: None, tracer, voters, by_name, top_names, frame_files }
     }
 
     pub(super) fn add_lines(&mut self, lines: &[SuspiciousLine]) -> Result<()> {
@@ -143,7 +152,15 @@ impl<'a> Roll<'a> {
             let label = format!("{} {} of {label}", if is_stack { "frame" } else { "place" }, number + 1);
             for file in &files {
                 let weight = stack_weight / rank as f64 / files.len() as f64;
-                let Some(line) = self.add_frame(file, frame, weight, &label) else { continue };
+                let is_top = is_stack && rank == 1 && stack_weight == 1.0;
+                self.frame_files.extend(is_stack.then(|| (file.path.clone(), weight)));
+                let Some(line) = self.add_frame(file, frame, (weight, is_top), &label) else { continue };
+                if is_stack {
+                    self.add_feeders(file, line, weight, &label);
+                }
+                if is_top {
+                    self.top_names.extend(names_on(file, line).into_iter().map(str::to_owned));
+                }
                 // A function that has returned is on no stack, yet its result may be what went wrong.
                 let callees = file.source.calls_on(line).filter(|callee| !on_stack.contains(callee));
                 for callee in callees.take(MAX_CALLEES) {
@@ -160,7 +177,14 @@ impl<'a> Roll<'a> {
     }
 
     /// Adds a frame's function and line. Returns the line, if it can be trusted.
-    fn add_frame(&mut self, file: &File, frame: &Frame, weight: f64, label: &str) -> Option<usize> {
+    fn add_frame(
+        &mut self,
+        file: &File,
+        frame: &Frame,
+        (weight, is_top): (f64, bool),
+        label: &str,
+    ) -> Option<usize> {
+        let of_line = if is_top { Electorate::TopLine } else { Electorate::Frames };
         let name = short_name(&frame.function);
         let line = frame.line.and_then(|line| (line as usize).checked_sub(1));
         let line = line.filter(|&line| line < file.source.line_count());
@@ -173,14 +197,20 @@ impl<'a> Roll<'a> {
             self.add(Electorate::Frames, Scope::Function, start, weight * FUNCTION_WEIGHT, description);
         }
         let line = line.filter(|_| named.is_none())?;
-        self.add(
-            Electorate::Frames,
-            Scope::Line,
-            at(line),
-            weight,
-            format!("{}:{}, {label}", file.path, line + 1),
-        );
+        self.add(of_line, Scope::Line, at(line), weight, format!("{}:{}, {label}", file.path, line + 1));
         Some(line)
+    }
+
+    /// The nearest lines above a frame's that use one of its names may have set or tested what went wrong.
+    fn add_feeders(&mut self, file: &File, line: usize, weight: f64, label: &str) {
+        let (names, start) =
+            (names_on(file, line), file.source.function_at(line).map_or(line, |it| it.lines.start));
+        let feeds = |above: &usize| names_on(file, *above).iter().any(|name| names.contains(name));
+        for (rank, above) in (1..=MAX_FEEDERS).zip((start..line).rev().filter(feeds)) {
+            let description = format!("{}:{}, which leads up to {label}", file.path, above + 1);
+            let place = Place { path: file.path.clone(), line: above };
+            self.add(Electorate::Feeders, Scope::Line, place, weight / f64::from(rank).sqrt(), description);
+        }
     }
 
     pub(super) fn add_mentions(&mut self, mentions: &Mentions) -> Result<()> {
@@ -275,4 +305,17 @@ impl<'a> Roll<'a> {
             None => self.voters.push(Voter { electorate, scope, place, weight, description }),
         }
     }
+}
+
+/// The names on a line, without the words that most lines have.
+fn names_on(file: &File, line: usize) -> Vec<&str> {
+    const COMMON: &str = "self this return if else elif for while in is not and or None null nil NULL true false True False \
+        let const var new int len raise throw";
+    let words =
+        file.source.line(line).split(|byte| !is_word(*byte)).filter_map(|word| str::from_utf8(word).ok());
+    let is_name = |word: &&str| {
+        word.starts_with(|it: char| !it.is_ascii_digit()) && !COMMON.split(' ').any(|it| it == *word)
+    };
+    let mut seen = HashSet::new();
+    words.filter(is_name).filter(|name| seen.insert(*name)).take(MAX_NAMES_ON_A_LINE).collect()
 }

@@ -2,6 +2,7 @@
 
 mod bisect;
 mod code_owners;
+mod drafts;
 mod fixture;
 mod footprint;
 mod index;

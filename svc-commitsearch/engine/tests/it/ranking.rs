@@ -195,3 +195,43 @@ fn a_cherry_pick_is_the_same_change() {
         (vec![copy], vec![original], vec![])
     );
 }
+
+const PRICE: &str = "def price(item):\n    tax = item.get('tax', 0)\n    return sum([\n        item['cents'],\n        tax\n    ])\n";
+
+#[test]
+fn a_formatters_commit_is_set_aside_and_the_line_keeps_its_author() {
+    let fixture = Fixture::with(&[("shop.py", PRICE), ("shop.js", "const a = 'it\\'s'\nf(a)\n")]);
+    fixture.edit("shop.py", "'cents'", "'cost'", "Rename the key");
+    fixture.write("shop.py", PRICE.replace("cents", "cost").replace('\'', "\"").replace("tax\n", "tax,\n"));
+    fixture.write("shop.js", "const a = \"it's\";\nf(a);\n");
+    let formatter = fixture.commit("Format the code");
+    fixture.edit("shop.py", "0)", "(0,))", "Make a tuple");
+    fixture.edit("shop.py", "(0,)", "(0)", "Make it a number");
+    let ranking = fixture.rank(&python_trace("shop.py", 4, "price"), &[]);
+    assert_eq!(
+        (scored(&ranking)[0], &ranking.set_aside[..]),
+        ("Rename the key", &[(formatter, SetAside::Cosmetic)][..])
+    );
+}
+
+#[test]
+fn the_exceptions_name_in_a_subject_counts_for_nothing_and_a_trace_ranks_the_same_as_text_and_parsed() {
+    let fixture = Fixture::with(&[("shop.py", PRICE), ("other.py", "x = 1\n")]);
+    fixture.edit("shop.py", "'tax', 0", "'vat', 0", "Rename the key");
+    fixture.edit("other.py", "1", "2", "Fix a KeyError, since KeyError is bad");
+    let text = python_trace("shop.py", 4, "price");
+    let ranking = fixture.rank(&text, &[]);
+    assert_eq!(scored(&ranking), ["Rename the key"]);
+
+    let (repository, trace) = (fixture.open(), inquest_stacktrace::parse(&text).unwrap());
+    let (filter, knowledge) = (&Default::default(), &Default::default());
+    let query = inquest_commitsearch_engine::Query {
+        symptom: "",
+        trace: Some(&trace),
+        lines: &[],
+        filter,
+        knowledge,
+    };
+    let parsed = repository.rank(&repository.range(Some("v1"), "HEAD").unwrap(), &query).unwrap();
+    assert_eq!(parsed.suspects[0].score, ranking.suspects[0].score);
+}

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 use inquest_source::Name;
 
-use super::{Candidate, Hint, Parting, Place, Sources, Stack};
+use super::{Candidate, Hint, Place, Sources, Stack};
 
 const CRASH_LINE_WEIGHT: f64 = 0.8;
 /// What is left of a weight one step further from the crash, where one line alone provides the value.
@@ -39,10 +39,11 @@ struct Variable<'a> {
     scope: Option<(&'a str, &'a str)>,
 }
 
+/// `partings` are the branches at which failing and passing runs part, the sharpest first.
 pub(super) fn hints(
     candidates: &[Candidate<'_>],
     stack: &Stack,
-    partings: &[Parting],
+    partings: &[usize],
     sources: &Sources,
 ) -> Vec<Option<Hint>> {
     let mut hints: Vec<Option<Hint>> = vec![None; candidates.len()];
@@ -56,7 +57,7 @@ pub(super) fn hints(
             open.push((start, weight));
         }
     }
-    for Parting { branch, .. } in partings.iter().take(SLICED_PARTINGS) {
+    for branch in partings.iter().take(SLICED_PARTINGS) {
         if Hint::offer(&mut hints[*branch], PARTING_WEIGHT, || {
             "failing and passing runs part sharply here".to_owned()
         }) {

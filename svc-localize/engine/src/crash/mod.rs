@@ -1,14 +1,10 @@
-//! Ranks the lines of one crash, with the evidence that coverage alone lacks.
+//! The clues that a crash adds to the spectra's own.
 //!
-//! The tests are neighbours of one reproducer, so whole functions tie under any formula, and the
-//! faulty line is often not on the stack. Three things are weighed, in falling order of trust:
-//!
-//! 1. One crash has one fault, so the lines that every failing run covers come first.
-//! 2. The formula orders those lines. A branch scores nearly as the way that the failing runs take from it.
-//! 3. Context reorders lines whose scores are close: nearness to a frame of the stack, and to the
-//!    values that the crashing line and the sharpest of those branches use.
+//! The tests are neighbours of one reproducer, so whole functions tie under any formula, and the faulty line is often
+//! not on the stack. The `stack`, the `flow` of values to the crashing line, the values that only failing runs have
+//! and the `cause` inside the verified commit each multiply a line's odds.
 
-mod branches;
+mod cause;
 mod flow;
 mod source;
 mod stack;
@@ -18,21 +14,30 @@ use std::collections::HashSet;
 
 use inquest_source::Statement;
 
-use crate::{Formula, Place, Spectra, SpectraBuilder, Test};
-use branches::Parting;
+use crate::odds::PARTING;
+use crate::{Formula, Place, Spectra, clues};
+pub use cause::{CauseLine, with_cause};
 pub use source::Sources;
-pub use stand_in::stand_in;
+pub use stand_in::{spectra_of_stack, stand_in};
 
-/// The share of a score that context decides. A line with no context keeps the rest.
-const CONTEXT_SHARE: f64 = 0.35;
-/// The factor for a line that computes nothing, such as a brace or a function's header.
-const NO_LOGIC_FACTOR: f64 = 0.05;
-/// The factor for a line that only copies, calls or returns, and so has little to get wrong.
-const PLAIN_FACTOR: f64 = 0.95;
-/// How much of the lead of the line that a branch sends failing runs to passes to the branch.
-const PARTING_SHARE: f64 = 0.8;
-/// Without tests, the factor for a line that is near a frame but is no frame's own.
-const OFF_STACK_FACTOR: f64 = 0.6;
+/// In the order of [`CRASH_CLUE_NAMES`].
+pub type CrashClues = [f64; 11];
+
+pub const CRASH_CLUE_NAMES: [&str; 11] = [
+    "in every failure",
+    "crash line",
+    "frame",
+    "near a frame",
+    "flow",
+    "value",
+    "no logic",
+    "decisive hunk",
+    "other hunk",
+    "size of the cause",
+    "function of the cause",
+];
+/// The benchmark of real exceptions fits these.
+pub const CRASH_WEIGHTS: CrashClues = [2.55, 0.54, 1.14, 1.13, 1.89, 0.47, -2.59, 3.49, 2.89, -0.24, 0.57];
 /// Frames further out than this say little about the fault.
 const MAX_FRAMES: usize = 32;
 /// The innermost frame that allocates or frees is often a wrapper, so its nearest callers count too.
@@ -57,18 +62,18 @@ impl Stack {
     }
 }
 
-/// A line's score between 0 and 1, and what it rests on beside the counts.
+/// What a crash says of one line, beside the counts.
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Evidence {
-    pub score: f64,
+    pub clues: CrashClues,
     pub reasons: Vec<String>,
 }
 
-/// Spectra in which a stack is a failing run, and the evidence on each of their lines.
-#[derive(Debug)]
-pub struct StackRanking {
-    pub spectra: Spectra,
-    pub evidence: Vec<Evidence>,
+impl Evidence {
+    /// What multiplies the line's odds.
+    pub(crate) fn factor(&self) -> f64 {
+        self.clues.iter().zip(CRASH_WEIGHTS).map(|(clue, weight)| clue * weight).sum::<f64>().exp()
+    }
 }
 
 /// One kind of context for one line. Its weight is between 0 and 1.
@@ -84,78 +89,69 @@ struct Candidate<'a> {
     statement: Statement<'a>,
 }
 
-/// Weighs every element of the spectra.
-pub fn weigh_crash(spectra: &Spectra, formula: Formula, stack: &Stack, sources: &Sources) -> Vec<Evidence> {
-    let (scores, places) = (formula.scores(spectra), spectra.places());
-    let best = scores.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
-    let mut evidence: Vec<Evidence> =
-        scores.iter().map(|score| Evidence { score: score / best, reasons: Vec::new() }).collect();
-
-    // A failing run that lost its coverage must not veto every line, so "every" is the most there is.
+/// The evidence on every element of the spectra. `cause` is empty until a commit is verified.
+pub fn weigh_crash(
+    spectra: &Spectra,
+    stack: &Stack,
+    cause: &[CauseLine],
+    sources: &Sources,
+) -> Vec<Evidence> {
+    let (places, stack) = (spectra.places(), Stack { frames: distinct_frames(stack), ..stack.clone() });
+    // One crash has one fault, so the lines that every failing run covers are the candidates. A run that lost its
+    // coverage must not veto every line, so "every" is the most there is.
     let failing = |element: u32| spectra.counts(element).failing_covered;
     let most = spectra.elements().map(failing).max().unwrap_or_default().max(1);
-    let (common, others): (Vec<u32>, Vec<u32>) =
-        spectra.elements().partition(|&element| failing(element) == most);
-
+    let (common, partings): (Vec<u32>, Vec<f64>) = clues(spectra, Formula::default())
+        .into_iter()
+        .filter(|(element, _)| failing(*element) == most)
+        .map(|(element, clues)| (element, clues[PARTING]))
+        .unzip();
     let candidates = candidates(common.iter().map(|&element| &places[element as usize]), sources);
-    let own_scores: Vec<f64> = common.iter().map(|&element| evidence[element as usize].score).collect();
-    let partings = branches::partings(&candidates, &own_scores);
-    for &Parting { branch, way } in &partings {
-        let reason = format!(
-            "sends failing runs to line {}, which fewer passing runs reach",
-            candidates[way].place.line
-        );
-        let score = own_scores[branch] + PARTING_SHARE * (own_scores[way] - own_scores[branch]);
-        evidence[common[branch] as usize] = Evidence { score, reasons: vec![reason] };
-    }
-    let contexts = context(&candidates, stack, &partings, sources);
-    let mut floor: f64 = 1.0;
-    for ((&element, candidate), context) in common.iter().zip(&candidates).zip(contexts) {
-        let line = &mut evidence[element as usize];
-        line.score *= 1.0 - CONTEXT_SHARE * (1.0 - context.score);
-        if !candidate.statement.has_logic && context.reasons.is_empty() {
-            line.score *= NO_LOGIC_FACTOR;
-        } else if !candidate.statement.computes {
-            line.score *= PLAIN_FACTOR;
-        }
-        if most == spectra.counts(element).failing {
-            line.reasons.insert(0, "every failing run covers it".to_owned());
-        }
-        line.reasons.extend(context.reasons);
-        floor = floor.min(line.score);
-    }
-    for element in others {
-        evidence[element as usize].score *= floor * (1.0 - CONTEXT_SHARE);
+    let mut branches: Vec<usize> =
+        (0..candidates.len()).filter(|&at| partings[at] > 0.0 && candidates[at].statement.branches).collect();
+    branches.sort_by(|&a, &b| partings[b].total_cmp(&partings[a]));
+    let hints = stack::hints(&candidates, &stack, sources).into_iter().zip(flow::hints(
+        &candidates,
+        &stack,
+        &branches,
+        sources,
+    ));
+
+    let (mut evidence, cause) =
+        (vec![Evidence::default(); places.len()], cause::Cause::new(cause, &candidates, sources));
+    for ((&element, candidate), (near, flow)) in common.iter().zip(&candidates).zip(hints) {
+        let (statement, value) = (&candidate.statement, value_hint(spectra, element));
+        let weight = |hint: &Option<Hint>| hint.as_ref().map_or(0.0, |hint| hint.weight);
+        let is_site =
+            stack.frames.iter().chain(stack.memory_sites().map(|it| it.0)).any(|it| candidate.is_at(it));
+        let ([decisive, other, size, function], of_cause) = cause.clues(candidate.place);
+        let clues = [
+            1.0,
+            stack.frames.first().is_some_and(|top| candidate.is_at(top)).into(),
+            if is_site { weight(&near) } else { 0.0 },
+            if is_site { 0.0 } else { weight(&near) },
+            weight(&flow),
+            weight(&value),
+            (!statement.has_logic && !is_site).into(),
+            decisive,
+            other,
+            size,
+            function,
+        ];
+        let hints = [near, value, flow].into_iter().flatten().map(|hint| hint.reason);
+        evidence[element as usize] = Evidence { clues, reasons: of_cause.into_iter().chain(hints).collect() };
     }
     evidence
 }
 
-/// Ranks the frames' own lines, innermost first, and the lines that lead up to them. Returns
-/// nothing for an empty stack.
-pub fn rank_stack(stack: &Stack, sources: &Sources) -> Option<StackRanking> {
-    let places = stack_places(stack, sources);
-    let (evidence, all) = (stack_evidence(&places, stack, sources), (0..places.len() as u32).collect());
-    let mut builder = SpectraBuilder::with_places(places.iter().map(Place::name).collect(), places).ok()?;
-    builder.add_test(Test::of_report(), all).ok()?;
-    Some(StackRanking { spectra: builder.finish().ok()?, evidence })
-}
-
-/// The frames, the places that allocated or freed the memory, and then the lines that lead up to them.
-fn stack_places(stack: &Stack, sources: &Sources) -> Vec<Place> {
-    let (frames, mut seen) = (distinct_frames(stack), HashSet::new());
-    let sites = || frames.iter().chain(stack.memory_sites().map(|(site, ..)| site));
-    let leading = sites().flat_map(|frame| sources.lines_leading_to(frame));
-    sites().cloned().chain(leading).filter(|place| seen.insert(place.name())).collect()
-}
-
-/// `places` starts with the frames.
-fn stack_evidence(places: &[Place], stack: &Stack, sources: &Sources) -> Vec<Evidence> {
-    let frames = distinct_frames(stack).len();
-    let mut evidence = context(&candidates(places.iter(), sources), stack, &[], sources);
-    for (index, line) in evidence.iter_mut().enumerate() {
-        line.score = if index < frames { stack::frame_weight(index) } else { line.score * OFF_STACK_FACTOR };
-    }
-    evidence
+/// Its weight is the share of the line's passing runs that lack the failing runs' value.
+fn value_hint(spectra: &Spectra, element: u32) -> Option<Hint> {
+    let (difference, passing) = (spectra.value_difference(element)?, spectra.counts(element).passing_covered);
+    let (description, alike) = (&difference.description, difference.passing_count);
+    (alike < passing.div_ceil(2)).then(|| Hint {
+        weight: f64::from(passing - alike) / f64::from(passing + 1),
+        reason: format!("{description} here in every failing run, and in {alike} of {passing} passing ones"),
+    })
 }
 
 /// Recursion repeats frames, and only the innermost repeat counts.
@@ -169,28 +165,6 @@ fn distinct_frames(stack: &Stack) -> Vec<Place> {
 fn candidates<'a>(places: impl Iterator<Item = &'a Place>, sources: &'a Sources) -> Vec<Candidate<'a>> {
     let statement = |place| sources.statement(place).unwrap_or_else(Statement::unknown);
     places.map(|place| Candidate { place, statement: statement(place) }).collect()
-}
-
-/// Joins the hints for each candidate as independent chances, so that two agree on more than either.
-fn context(
-    candidates: &[Candidate<'_>],
-    stack: &Stack,
-    partings: &[Parting],
-    sources: &Sources,
-) -> Vec<Evidence> {
-    let stack = Stack { frames: distinct_frames(stack), ..stack.clone() };
-    stack::hints(candidates, &stack, sources)
-        .into_iter()
-        .zip(flow::hints(candidates, &stack, partings, sources))
-        .map(|(near_frame, feeds_crash)| {
-            let mut evidence = Evidence::default();
-            for hint in [near_frame, feeds_crash].into_iter().flatten() {
-                evidence.score += (1.0 - evidence.score) * hint.weight;
-                evidence.reasons.push(hint.reason);
-            }
-            evidence
-        })
-        .collect()
 }
 
 impl Hint {

@@ -77,6 +77,13 @@ impl Sources {
         (start as u32 + 1).max(frame.line.saturating_sub(MAX_FUNCTION_LINES))
     }
 
+    /// The innermost named function whose body holds a line: its name and its first line.
+    pub(super) fn function_around(&self, place: &Place) -> Option<(&str, usize)> {
+        let (parsed, index) = self.parsed(place)?;
+        let function = parsed.functions_at(index).find(|it| !it.name.is_empty() && it.body_line <= index)?;
+        Some((&function.name, function.lines.start))
+    }
+
     /// The lines with logic just above a frame's line in its function, nearest first.
     pub(super) fn lines_leading_to(&self, frame: &Place) -> Vec<Place> {
         let has_logic = |place: &Place| self.statement(place).is_some_and(|statement| statement.has_logic);

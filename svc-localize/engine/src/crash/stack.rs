@@ -2,14 +2,13 @@
 
 use super::{Candidate, Hint, Sources, Stack};
 
-const CRASH_LINE_WEIGHT: f64 = 0.6;
 /// What is left of a weight one frame further out.
 const FRAME_DECAY: f64 = 0.75;
 /// What is left of a weight one executed line further up.
 const LINE_DECAY: f64 = 0.85;
 pub(super) const MAX_LINES_BEFORE: usize = 12;
 
-pub(super) fn frame_weight(depth: usize) -> f64 {
+fn frame_weight(depth: usize) -> f64 {
     FRAME_DECAY.powi(depth as i32)
 }
 
@@ -24,8 +23,7 @@ pub(super) fn hints(candidates: &[Candidate<'_>], stack: &Stack, sources: &Sourc
     });
     let memory = (stack.memory_sites())
         .map(|(site, share, verb)| (site, share, format!("{verb} the memory that the crash touches")));
-    for (frame, share, reason) in calls.chain(memory) {
-        let mut weight = CRASH_LINE_WEIGHT * share;
+    for (frame, mut weight, reason) in calls.chain(memory) {
         if let Some(index) = candidates.iter().position(|candidate| candidate.is_at(frame)) {
             Hint::offer(&mut hints[index], weight, || reason);
         }

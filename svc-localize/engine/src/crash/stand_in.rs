@@ -1,28 +1,26 @@
-//! Ranks a crash by spectra of tests that were written without it. Its stack stands in for the failing run.
+//! Spectra for a crash that no test shows. Its stack stands in for the failing run.
 //!
-//! That run is taken to cover its frames, the lines that lead up to them, and what every test covers that
-//! comes to the same place. If some of those tests fail, they are taken for the same bug. If none does, the
-//! stack leads, and a line counts for more the fewer tests vouch for it.
+//! That run is taken to cover its frames and the lines that lead up to them. With spectra of tests that were written
+//! without the crash, it also covers what every test covers that comes to the same place. If some of those tests fail,
+//! they are taken for the same bug.
 
 use std::collections::{HashMap, HashSet};
 
-use super::{
-    Place, Sources, Stack, StackRanking, distinct_frames, stack_evidence, stack_places, weigh_crash,
-};
-use crate::{Formula, Spectra, SpectraBuilder, Test};
+use super::{CauseLine, Place, Sources, Stack, distinct_frames};
+use crate::{Spectra, SpectraBuilder, Test};
 
-/// The share of a score that the passing tests decide.
-const TESTS_SHARE: f64 = 0.5;
-/// What a line has that nothing but the tests ties to the crash.
-const LEAST_SCORE: f64 = 0.02;
+/// Spectra of that one run. If no frame has a line, they start from the cause, and without one there are none.
+pub fn spectra_of_stack(stack: &Stack, cause: &[CauseLine], sources: &Sources) -> Option<Spectra> {
+    let mut places = stack_places(stack, sources);
+    places.extend(cause.first().filter(|_| places.is_empty()).map(|line| line.place.clone()));
+    let all = (0..places.len() as u32).collect();
+    let mut builder = SpectraBuilder::with_places(places.iter().map(Place::name).collect(), places).ok()?;
+    builder.add_test(Test::of_report(), all).ok()?;
+    builder.finish().ok()
+}
 
 /// `places` has the elements' places in the repository. Returns nothing if no frame is in a file of the spectra.
-pub fn stand_in(
-    spectra: &Spectra,
-    places: &[Place],
-    stack: &Stack,
-    sources: &Sources,
-) -> Option<StackRanking> {
+pub fn stand_in(spectra: &Spectra, places: &[Place], stack: &Stack, sources: &Sources) -> Option<Spectra> {
     let mut columns: HashMap<(&str, u32), u32> = HashMap::new();
     for (element, place) in (0..).zip(places).filter(|(_, place)| place.line > 0) {
         columns.entry((&place.file, place.line)).or_insert(element);
@@ -39,7 +37,14 @@ pub fn stand_in(
 
     // The run's own lines come first, and the frames first among them.
     let mut run = stack_places(stack, sources);
-    let on_stack = run.len();
+    // A line that the spectra lack may be no statement at all, and tests seldom start where the program does. So
+    // neither such a line nor an outer frame must gain from having no passing test.
+    let outer = || frames.iter().skip_while(|frame| *frame != innermost).skip(1);
+    let is_unknown = |place: &Place| match frames.contains(place) {
+        true => tests_at(place).is_empty() && outer().any(|frame| frame == place),
+        false => !columns.contains_key(&(&place.file, place.line)),
+    };
+    let unknown: Vec<u32> = (0..).zip(&run).filter(|(_, place)| is_unknown(place)).map(|it| it.0).collect();
     let mut seen: HashSet<(String, u32)> = run.iter().map(|place| (place.file.clone(), place.line)).collect();
     let mut fresh = |place: &&Place| place.line > 0 && seen.insert((place.file.clone(), place.line));
     let is_implied =
@@ -50,36 +55,24 @@ pub fn stand_in(
     let covered = run.len();
     run.extend(places.iter().filter(fresh).cloned());
 
-    let joined = with_run(spectra, places, &run, covered, &failing)?;
-    if !failing.is_empty() {
-        return Some(StackRanking {
-            evidence: weigh_crash(&joined, Formula::default(), stack, sources),
-            spectra: joined,
-        });
-    }
-    let mut evidence = stack_evidence(&run[..covered], stack, sources);
-    for (element, line) in (0..).zip(&mut evidence) {
-        let (counts, place) = (joined.counts(element), &run[element as usize]);
-        // A line that the spectra lack may be no statement at all.
-        let is_known = (element as usize) < frames.len() || columns.contains_key(&(&place.file, place.line));
-        let rarity = if is_known { Formula::Ochiai.score(counts) } else { 0.0 };
-        line.score = line.score.max(LEAST_SCORE) * (1.0 - TESTS_SHARE * (1.0 - rarity));
-        if element as usize >= on_stack {
-            line.reasons.push(format!("every test that comes near {} covers it", innermost.name()));
-        } else if is_known && counts.passing_covered == 0 {
-            line.reasons.push("no passing test covers it".to_owned());
-        }
-    }
-    evidence.resize(run.len(), Default::default());
-    Some(StackRanking { spectra: joined, evidence })
+    with_run(spectra, places, &run, (covered, &unknown), &failing)
+}
+
+/// The frames, the places that allocated or freed the memory, and then the lines that lead up to them.
+fn stack_places(stack: &Stack, sources: &Sources) -> Vec<Place> {
+    let (frames, mut seen) = (distinct_frames(stack), HashSet::new());
+    let sites = || frames.iter().chain(stack.memory_sites().map(|(site, ..)| site));
+    let leading = sites().flat_map(|frame| sources.lines_leading_to(frame));
+    sites().cloned().chain(leading).filter(|place| seen.insert(place.name())).collect()
 }
 
 /// The passing tests and those of `failing`, over the columns `all`, with a failing run of the first `covered`.
+/// Each test is taken to cover the `unknown` columns.
 fn with_run(
     spectra: &Spectra,
     places: &[Place],
     all: &[Place],
-    covered: usize,
+    (covered, unknown): (usize, &[u32]),
     failing: &[u32],
 ) -> Option<Spectra> {
     let columns: HashMap<(&str, u32), u32> =
@@ -92,7 +85,7 @@ fn with_run(
     for (row, test) in (0..).zip(spectra.tests()).filter(|(row, test)| !test.failed || failing.contains(row))
     {
         let covered = spectra.covered_by(row).iter().filter_map(|&element| column_of[element as usize]);
-        builder.add_test(test.clone(), covered.collect()).ok()?;
+        builder.add_test(test.clone(), covered.chain(unknown.iter().copied()).collect()).ok()?;
     }
     builder.finish().ok()
 }

@@ -6,12 +6,13 @@ use super::shape::Shape;
 use crate::{Counts, Formula, Spectra};
 
 /// In the order of [`CLUE_NAMES`]. Their weighted sum is the logarithm of the odds.
-pub type Clues = [f64; 6];
+pub type Clues = [f64; 5];
 
-pub const CLUE_NAMES: [&str; 6] = ["ochiai", "rank", "single fault", "parting", "opens a block", "variety"];
-pub(super) const SINGLE_FAULT: usize = 2;
+pub const CLUE_NAMES: [&str; 5] = ["ochiai", "rank", "shortest", "parting", "variety"];
+pub(super) const SHORTEST: usize = 2;
+pub(crate) const PARTING: usize = 3;
 /// The benchmark fits these, and measures them on programs that it has left out.
-pub const WEIGHTS: Clues = [0.9, -0.65, 1.0, 1.4, -0.6, 0.5];
+pub const WEIGHTS: Clues = [0.86, -0.66, 2.2, 1.85, 0.44];
 
 /// Some of the failing tests, and how many of them cover each element.
 #[derive(Debug, Clone)]
@@ -56,6 +57,10 @@ impl Failures {
     ) -> impl Iterator<Item = (u32, Clues)> {
         let suspects = spectra.elements().filter(|&element| self.covering[element as usize] > 0);
         let by_counts = self.clues_of_counts(spectra, suspects.clone(), formula);
+        let length = |test: &u32| spectra.covered_by(*test).len();
+        let least = self.tests.iter().map(length).filter(|length| *length > 0).min();
+        let shortest: Vec<u32> = self.tests.iter().copied().filter(|it| Some(length(it)) == least).collect();
+        let shortest = Self::of(spectra, &shortest);
         suspects.map(move |element| {
             let (line, counts) = (shape.line(element), self.counts(spectra, element));
             let [ochiai, rank] = by_counts[&(counts.failing_covered, counts.passing_covered)];
@@ -63,11 +68,8 @@ impl Failures {
             let parting = self.parting(spectra, shape, element).map_or(0.0, |parting| {
                 Formula::Ochiai.score(Counts { passing_covered: parting.passing, ..counts }).ln() - ochiai
             });
-            let single_fault = if self.all_cover(element) { f64::from(counts.failing).ln() } else { 0.0 };
-            (
-                element,
-                [ochiai, rank, single_fault, parting, line.opens_block.into(), f64::from(line.variety).ln()],
-            )
+            let in_shortest = f64::from(shortest.covering[element as usize]) / shortest.tests.len() as f64;
+            (element, [ochiai, rank, in_shortest, parting, f64::from(line.variety).ln()])
         })
     }
 

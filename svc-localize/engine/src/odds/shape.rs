@@ -14,8 +14,6 @@ pub(super) struct Shape(Vec<Line>);
 pub(super) struct Line {
     /// The next line, if some test covers this one and not that.
     pub(super) may_skip: Option<u32>,
-    /// It is the first of several lines that always run together, as a function's header is.
-    pub(super) opens_block: bool,
     /// How many different sets of tests cover the lines near it.
     pub(super) variety: u8,
 }
@@ -55,17 +53,12 @@ impl Line {
             !is_alike(*next)
                 && spectra.covering(element).iter().any(|test| covering.binary_search(test).is_err())
         };
-        let previous = function[..at].last().copied().filter(is_near);
         let next = function.get(at + 1).copied().filter(is_near);
 
         let near = &function[at.saturating_sub(REACH)..function.len().min(at + REACH + 1)];
         let mut groups: Vec<u32> = near.iter().copied().filter(is_near).map(group).collect();
         groups.sort_unstable();
         groups.dedup();
-        Self {
-            may_skip: next.filter(is_skipped),
-            opens_block: !previous.is_some_and(is_alike) && next.is_some_and(is_alike),
-            variety: groups.len() as u8,
-        }
+        Self { may_skip: next.filter(is_skipped), variety: groups.len() as u8 }
     }
 }

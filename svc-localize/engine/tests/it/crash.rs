@@ -1,6 +1,16 @@
+use std::sync::Arc;
+
 use inquest_localize_engine::{
-    Evidence, Formula, Place, Sources, SpectraBuilder, Stack, Test, rank_stack, stand_in, weigh_crash,
+    CauseLine, Place, Session, Sources, Spectra, SpectraBuilder, Stack, Test, ValueDifference,
+    spectra_of_stack, stand_in, weigh_crash, with_cause,
 };
+
+/// A line's chance, and the crash's reasons for it.
+#[derive(Debug)]
+struct Evidence {
+    score: f64,
+    reasons: Vec<String>,
+}
 
 const QUEUE: &str = "\
 static int visits;
@@ -46,6 +56,10 @@ fn sources(path: &str, text: &str) -> Sources {
 
 /// The lines of `QUEUE` with their evidence, best first.
 fn weigh(runs: &[(&[u32], bool)], stack: &Stack, sources: &Sources) -> Vec<(u32, Evidence)> {
+    best_first(spectra_of(runs), stack, &[], sources)
+}
+
+fn spectra_of(runs: &[(&[u32], bool)]) -> Spectra {
     let places: Vec<Place> = (1..=19).map(place).collect();
     let mut builder =
         SpectraBuilder::with_places(places.iter().map(Place::name).collect(), places.clone()).unwrap();
@@ -54,14 +68,30 @@ fn weigh(runs: &[(&[u32], bool)], stack: &Stack, sources: &Sources) -> Vec<(u32,
             .add_test(Test { name: "t".into(), failed }, lines.iter().map(|line| line - 1).collect())
             .unwrap();
     }
-    best_first(&places, weigh_crash(&builder.finish().unwrap(), Formula::Ochiai, stack, sources))
+    builder.finish().unwrap()
 }
 
-fn best_first(places: &[Place], evidence: Vec<Evidence>) -> Vec<(u32, Evidence)> {
-    let mut ranked: Vec<_> = places.iter().map(|place| place.line).zip(evidence).collect();
-    ranked.retain(|(_, evidence)| evidence.score > 0.0);
-    ranked.sort_by(|a, b| b.1.score.total_cmp(&a.1.score));
-    ranked
+fn best_first(
+    spectra: Spectra,
+    stack: &Stack,
+    cause: &[CauseLine],
+    sources: &Sources,
+) -> Vec<(u32, Evidence)> {
+    let spectra = Arc::new(with_cause(&spectra, cause, sources, true).unwrap_or(spectra));
+    let evidence = weigh_crash(&spectra, stack, cause, sources);
+    let rows = Session::of_crash(spectra.clone(), &evidence)
+        .top(usize::MAX)
+        .into_iter()
+        .filter(|row| row.score > 0.0);
+    let line = |at: usize, score| {
+        (spectra.places()[at].line, Evidence { score, reasons: evidence[at].reasons.clone() })
+    };
+    rows.map(|row| line(row.element as usize, row.score)).collect()
+}
+
+fn by_stack(frames: Vec<Place>, sources: &Sources) -> Vec<(u32, Evidence)> {
+    let stack = Stack { frames, ..Stack::default() };
+    best_first(spectra_of_stack(&stack, &[], sources).unwrap(), &stack, &[], sources)
 }
 
 fn lines(ranked: &[(u32, Evidence)]) -> Vec<u32> {
@@ -71,15 +101,15 @@ fn lines(ranked: &[(u32, Evidence)]) -> Vec<u32> {
 #[test]
 fn among_tied_lines_those_that_feed_the_crash_lead_and_braces_trail() {
     let ranked = weigh(&[(&ALL_RUNS, true), (&ALL_RUNS, false)], &stack(), &sources("queue.c", QUEUE));
-    assert_eq!(lines(&ranked), [11, 10, 15, 18, 5, 16, 4, 6, 2, 7]);
-    assert_eq!(ranked[4].1.reasons, ["every failing run covers it", "sets `limit`, which queue.c:10 uses"]);
+    assert_eq!(lines(&ranked), [11, 10, 18, 15, 5, 16, 4, 6, 2, 7]);
+    assert_eq!(ranked[4].1.reasons, ["sets `limit`, which queue.c:10 uses"]);
 }
 
 #[test]
 fn a_clear_lead_in_coverage_beats_the_stack() {
     let without_grow: &[u32] = &[10, 11, 16, 18];
     let runs = [(&ALL_RUNS[..], true), (without_grow, false), (without_grow, false), (without_grow, false)];
-    assert_eq!(lines(&weigh(&runs, &stack(), &sources("queue.c", QUEUE)))[..2], [15, 5]);
+    assert_eq!(lines(&weigh(&runs, &stack(), &sources("queue.c", QUEUE)))[..3], [15, 11, 5]);
 }
 
 #[test]
@@ -97,15 +127,15 @@ fn the_branch_that_parts_failing_from_passing_runs_shares_the_blame() {
     let mut runs = vec![(&ALL_RUNS[..], false); 3];
     runs.push((&verbose, true));
     let ranked = weigh(&runs, &stack(), &sources("queue.c", QUEUE));
-    assert_eq!(lines(&ranked)[..2], [16, 17]);
-    assert_eq!(ranked[0].1.reasons[1], "sends failing runs to line 17, which fewer passing runs reach");
+    assert_eq!(lines(&ranked)[..2], [11, 16]);
+    assert_eq!(ranked[1].1.reasons.last().unwrap(), "failing and passing runs part sharply here");
 }
 
 #[test]
 fn the_line_that_allocated_the_memory_is_a_suspect() {
     let stack = Stack { allocated: vec![place(4)], ..stack() };
     let ranked = weigh(&[(&ALL_RUNS, true)], &stack, &sources("queue.c", QUEUE));
-    assert_eq!(lines(&ranked)[..2], [4, 11]);
+    assert_eq!(lines(&ranked)[..2], [11, 4]);
 }
 
 #[test]
@@ -113,7 +143,7 @@ fn the_caller_of_the_allocating_function_is_a_suspect_too() {
     let stack = Stack { allocated: vec![place(4), place(15)], ..stack() };
     let ranked = weigh(&[(&ALL_RUNS, true)], &stack, &sources("queue.c", QUEUE));
     let (_, caller) = ranked.iter().find(|(line, _)| *line == 15).unwrap();
-    assert_eq!(caller.reasons[1], "allocates the memory that the crash touches");
+    assert_eq!(caller.reasons[0], "allocates the memory that the crash touches");
 }
 
 #[test]
@@ -123,7 +153,7 @@ fn a_label_is_no_value() {
         .replace("int last = q->limit;", "if (x) goto fail;");
     let ranked = weigh(&[(&ALL_RUNS, true)], &stack(), &sources("queue.c", &text));
     let (_, other) = ranked.iter().find(|(line, _)| *line == 10).unwrap();
-    assert_eq!(other.reasons[1..], ["comes shortly before the report's queue.c:11"]);
+    assert_eq!(other.reasons, ["comes shortly before the report's queue.c:11"]);
 }
 
 #[test]
@@ -138,13 +168,12 @@ fn a_header_trails_however_it_is_written() {
 }
 
 #[test]
-fn the_test_above_a_line_that_only_throws_comes_next() {
+fn the_test_above_a_line_that_only_throws_comes_first() {
     let python = "def check(size):\n    if size > 9:\n        raise ValueError('large')\n";
     let frames = vec![Place { file: "a.py".into(), line: 3, function: "check".into() }];
-    let ranking = rank_stack(&Stack { frames, ..Stack::default() }, &sources("a.py", python)).unwrap();
-    let ranked = best_first(ranking.spectra.places(), ranking.evidence);
-    assert_eq!(lines(&ranked), [3, 2]);
-    assert_eq!(ranked[1].1.reasons[1], "uses the values that the crash depends on");
+    let ranked = by_stack(frames, &sources("a.py", python));
+    assert_eq!(lines(&ranked), [2, 3]);
+    assert_eq!(ranked[0].1.reasons[1], "uses the values that the crash depends on");
 }
 
 #[test]
@@ -153,7 +182,7 @@ fn the_stack_counts_without_the_source() {
 }
 
 #[test]
-fn without_tests_the_frames_lead_and_hints_stay_in_their_functions() {
+fn without_tests_the_crashing_line_leads_and_hints_stay_in_their_functions() {
     let python = "\
 class Cart:
     def empty(self):
@@ -172,9 +201,7 @@ def show(cart):
 ";
     let frame = |line, function: &str| Place { file: "cart.py".into(), line, function: function.into() };
     let frames = vec![frame(11, "mean"), frame(14, "show"), frame(14, "show")];
-    let ranking = rank_stack(&Stack { frames, ..Stack::default() }, &sources("cart.py", python)).unwrap();
-    assert_eq!(ranking.spectra.name(0), "cart.py:11");
-    assert_eq!(lines(&best_first(ranking.spectra.places(), ranking.evidence)), [11, 14, 9, 10]);
+    assert_eq!(lines(&by_stack(frames, &sources("cart.py", python))), [11, 9, 10, 14]);
 }
 
 #[test]
@@ -195,8 +222,7 @@ func mean(items []int) int {
 ";
     for (file, text) in [("a.rs", rust), ("a.go", go)] {
         let frames = vec![Place { file: file.into(), line: 4, function: "stats.mean".into() }];
-        let ranking = rank_stack(&Stack { frames, ..Stack::default() }, &sources(file, text)).unwrap();
-        let ranked = best_first(ranking.spectra.places(), ranking.evidence);
+        let ranked = by_stack(frames, &sources(file, text));
         assert_eq!(lines(&ranked), [4, 2, 3], "{file}");
         assert_eq!(ranked[1].1.reasons[1], format!("sets `total`, which {file}:4 uses"));
     }
@@ -205,7 +231,7 @@ func mean(items []int) int {
 #[test]
 fn a_stack_without_lines_ranks_nothing() {
     let frames = vec![Place { file: "a.c".into(), ..Place::default() }];
-    assert!(rank_stack(&Stack { frames, ..Stack::default() }, &Sources::default()).is_none());
+    assert!(spectra_of_stack(&Stack { frames, ..Stack::default() }, &[], &Sources::default()).is_none());
 }
 
 #[test]
@@ -229,27 +255,63 @@ fn by_suite(runs: &[(&[u32], bool)]) -> Vec<(u32, Evidence)> {
         let covered = (0..).zip(ALL_RUNS).filter(|(_, line)| lines.contains(line)).map(|(column, _)| column);
         builder.add_test(Test { name: "t".into(), failed }, covered.collect()).unwrap();
     }
-    let ranking =
-        stand_in(&builder.finish().unwrap(), &places, &stack(), &sources("queue.c", QUEUE)).unwrap();
-    best_first(ranking.spectra.places(), ranking.evidence)
+    let sources = sources("queue.c", QUEUE);
+    best_first(
+        stand_in(&builder.finish().unwrap(), &places, &stack(), &sources).unwrap(),
+        &stack(),
+        &[],
+        &sources,
+    )
 }
 
 #[test]
 fn a_stack_stands_in_for_the_failing_run_of_a_suite_that_passes() {
-    let ranked = by_suite(&[(&[4, 5, 10, 11], false), (&[5, 10, 11, 15], false), (&[6], true)]);
+    let ranked = by_suite(&[(&[4, 5, 10, 11, 15], false), (&[5, 10, 11, 15], false), (&[6], true)]);
     let score = |line| ranked.iter().find(|it| it.0 == line).map_or(0.0, |it| it.1.score);
     assert_eq!(ranked[0].0, 11);
     // Both tests that reach the crash set the limit, which is on no frame.
-    assert!(score(5) > score(16) && score(4) == 0.0 && score(6) == 0.0, "{ranked:?}");
-    assert!(
-        ranked
-            .iter()
-            .any(|(line, it)| *line == 18 && it.reasons.contains(&"no passing test covers it".into()))
-    );
+    assert!(score(5) > 0.0 && score(4) == 0.0 && score(6) == 0.0, "{ranked:?}");
 }
 
 #[test]
 fn a_suites_failure_at_the_crashing_line_is_taken_for_the_same_bug() {
     let passing: (&[u32], bool) = (&[10, 11, 16, 18], false);
-    assert_eq!(by_suite(&[(&[4, 5, 10, 11, 16, 18], true), passing, passing])[0].0, 5);
+    assert_eq!(lines(&by_suite(&[(&[4, 5, 10, 11, 16, 18], true), passing, passing]))[..2], [11, 5]);
+}
+
+fn cause(line: u32) -> [CauseLine; 1] {
+    [CauseLine { place: place(line), is_decisive: true, is_beside_removal: false }]
+}
+
+#[test]
+fn the_cause_leads_also_where_no_test_covers_its_line() {
+    let ranked = |line| {
+        best_first(
+            spectra_of(&[(&ALL_RUNS, true), (&ALL_RUNS, false)]),
+            &stack(),
+            &cause(line),
+            &sources("queue.c", QUEUE),
+        )
+    };
+    assert_eq!(
+        (ranked(5)[0].0, &*ranked(5)[0].1.reasons[0]),
+        (5, "the hunk that causes the failure wrote this line")
+    );
+    assert!(lines(&ranked(1))[..3].contains(&1), "{:?}", ranked(1));
+}
+
+#[test]
+fn a_value_that_only_failing_runs_have_lifts_its_line() {
+    let chance = |passing_count| {
+        let mut spectra = spectra_of(&[(&ALL_RUNS, true), (&ALL_RUNS, false), (&ALL_RUNS, false)]);
+        spectra
+            .set_value_difference(4, ValueDifference { description: "`limit` is 0".into(), passing_count });
+        best_first(spectra, &stack(), &[], &sources("queue.c", QUEUE))
+            .into_iter()
+            .find(|it| it.0 == 5)
+            .unwrap()
+            .1
+    };
+    assert!(chance(0).score > chance(2).score);
+    assert_eq!(chance(0).reasons[0], "`limit` is 0 here in every failing run, and in 0 of 2 passing ones");
 }

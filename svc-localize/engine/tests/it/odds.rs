@@ -15,13 +15,8 @@ fn label(letter: u8, verdict: Verdict) -> [Label; 1] {
 }
 
 #[test]
-fn the_more_tests_fail_the_more_one_fault_behind_them_all_is_believed() {
-    // `a` is in every failing test and in many others, and `b` in most failing tests alone.
-    let leader = |failing: usize| {
-        let rows = [vec!["ab-"; 3 * failing], vec!["ac-"; failing], vec!["a+"; 16 * failing]].concat();
-        letters(&session(spectra(3, &rows)).top(1))
-    };
-    assert_eq!(leader(10), "a");
+fn a_line_of_the_shortest_failing_test_leads_its_equals() {
+    assert_eq!(letters(&session(spectra(4, &["acd-", "b-", "abcd+"])).top(1)), "b");
     let two_faults = [vec!["ab-", "ac-"], vec!["a+"; 60]].concat();
     assert_eq!(letters(&session(spectra(3, &two_faults)).top(3)), "bca");
 }
@@ -51,12 +46,12 @@ fn a_found_fault_turns_the_list_to_the_tests_that_it_does_not_explain() {
 }
 
 #[test]
-fn a_fault_that_explains_every_test_ends_the_belief_in_one_fault() {
+fn after_a_fault_that_explains_every_test_they_all_count_again() {
     let rows = [vec!["abd-"; 30], vec!["acd-"; 10], vec!["ad+"; 160]].concat();
     let mut session = session(spectra(4, &rows));
-    assert_eq!(letters(&session.top(3)), "adb");
     session.label(&label(b'a', Verdict::Faulty)).unwrap();
-    assert_eq!(letters(&session.top(1)), "b");
+    let top = session.top(1);
+    assert!(letters(&top) == "b" && top[0].score > 0.5, "{top:?}");
 }
 
 #[test]

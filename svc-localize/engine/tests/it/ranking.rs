@@ -33,7 +33,7 @@ fn formulas_are_finite_at_their_edges() {
 #[test]
 fn scores_within_rounding_tie_and_go_to_the_earliest_column() {
     let scores = vec![0.3, 1.0 - 1e-6, 0.1 + 0.2, 1.0 - 1e-12, 1.0];
-    let talk = Session::with_scores(spectra(5, &["abcde-"]), Formula::Ochiai, Rules::NONE, scores);
+    let talk = Session::resume(spectra(5, &["abcde-"]), &scores);
     for count in 0..=6 {
         assert_eq!(letters(&talk.top(count)), "debac"[..count.min(5)]);
     }

@@ -6,15 +6,16 @@ import contextlib
 import os
 import signal
 import sys
-import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
-from types import CodeType, FrameType, ModuleType
+from collections.abc import Iterator
+from types import FrameType, ModuleType
 from typing import Any
 
 from .guard import FileGuard
-from .project import Project, is_test
+from .lines import LineTracer
+from .outputs import Outputs
+from .project import Project
 from .record import Recorder
 from .state import restored_attributes, restored_state
 
@@ -74,6 +75,7 @@ class Executor:
 
     def run(self, request: dict[str, Any]) -> dict[str, Any]:
         tracer = LineTracer(self.project) if request["lines"] else None
+        outputs = Outputs() if request["output"] else None
         answer: dict[str, Any] = {"end": "passed"}
         module = sys.modules["test_reproducer"] = ModuleType("test_reproducer")
         module.__file__ = self.filename
@@ -82,7 +84,8 @@ class Executor:
         self.recorder.reset(request["comparisons"])
         try:
             with restored_state(), self.guard.watching(), time_limit(request["seconds"]):
-                exec(compile(source, self.filename, "exec", dont_inherit=True), vars(module))
+                code = outputs.recording(source, vars(module)) if outputs else source
+                exec(compile(code, self.filename, "exec", dont_inherit=True), vars(module))
                 tests = [it for name, it in vars(module).items() if name.startswith("test_") and callable(it)]
                 tracing = tracer.tracing() if tracer else contextlib.nullcontext()
                 with restored_attributes(source, vars(module)), tracing:
@@ -93,9 +96,11 @@ class Executor:
         except BaseException as error:
             if not (isinstance(error, SystemExit) and not error.code):
                 answer.update(end="raised", chain=[self.describe(it) for it in chain_of(error)])
+        if outputs:
+            answer["output"] = outputs.text() if answer["end"] == "passed" else "\n".join(outputs.lines)
         answer.update(self.recorder.results())
         if tracer:
-            answer["lines"] = [[*place, sorted(lines)] for place, lines in tracer.lines.items()]
+            answer["lines"] = tracer.results()
         return answer
 
     def describe(self, error: BaseException) -> dict[str, Any]:
@@ -136,46 +141,3 @@ def types_of(variables: object) -> dict[str, list[str]]:
     """The class of each variable, with its bases."""
     items = variables.items() if isinstance(variables, dict) else ()
     return {str(name): [it.__name__ for it in type(value).__mro__[:-1]] for name, value in items}
-
-
-class LineTracer:
-    """Records the lines of the product that run, by file and function."""
-
-    def __init__(self, project: Project) -> None:
-        self.project = project
-        self.lines: dict[tuple[str, str], set[int]] = {}
-        # Code that is equal may be in two files, so it is known by its identity, and kept alive.
-        self.watchers: dict[int, tuple[CodeType, Callable[..., Any] | None]] = {}
-
-    @contextlib.contextmanager
-    def tracing(self) -> Iterator[None]:
-        threading.settrace(self.on_call)
-        sys.settrace(self.on_call)
-        try:
-            yield
-        finally:
-            sys.settrace(None)
-
-    def on_call(self, frame: FrameType, event: str, value: object) -> Callable[..., Any] | None:
-        code = frame.f_code
-        if id(code) not in self.watchers:
-            self.watchers[id(code)] = code, self.watcher_of(frame)
-        return self.watchers[id(code)][1]
-
-    def watcher_of(self, frame: FrameType) -> Callable[..., Any] | None:
-        code = frame.f_code
-        path = self.project.relative(code.co_filename)
-        # A module's own lines run once, and would go to whichever test imports it first.
-        is_import = code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__"
-        if not path or is_import or is_test(path):
-            return None
-        # A comprehension or a lambda belongs to the function around it.
-        function = getattr(code, "co_qualname", code.co_name).replace(".<locals>", "").split(".<")[0]
-        lines = self.lines.setdefault((path, function), set())
-
-        def on_line(frame: FrameType, event: str, value: object) -> Callable[..., Any]:
-            if event == "line":
-                lines.add(frame.f_lineno)
-            return on_line
-
-        return on_line

@@ -26,6 +26,15 @@ const testFile = path.join(process.cwd(), "reproducer.test.js");
 let tests = [];
 /** @type {(ending: Ending) => void} */
 let finish = () => {};
+/** @type {string[]} The values that a test has recorded. */
+let values = [];
+
+/** @param {unknown} value */
+function record(value) {
+  // An error's stack would tell two builds apart by their line numbers.
+  const text = inspect(value, { depth: 4, customInspect: false }).replace(/\n\s+at .*/g, "");
+  values.push(text.replace(/\s*\n\s*/g, " ").slice(0, MAX_TEXT));
+}
 
 /**
  * @param {string} _title
@@ -66,6 +75,7 @@ async function execute(source, lingering) {
   const wrapped = `(async (require, __import, test, it) => {{${withoutImports(source)}\n}})`;
   const before = busyCount();
   tests = [];
+  values = [];
   await vm.runInThisContext(wrapped, testFile)(requireModule, importModule, test, test);
   for (const body of tests) await body({ end() {} });
   return { end: (await settle(before, lingering)) ? "passed" : "timed_out" };
@@ -88,7 +98,8 @@ async function run({ source, milliseconds, lingering, comparisons }) {
   cancelTimers();
   // The next test counts what is under way before it, and the callback that ended this one must not be among that.
   await new Promise((resolve) => setImmediate(resolve));
-  return `{"end":"${end}","text":${probe.json(text)},${probe.take()}}\n`;
+  const output = probe.json(end === "passed" ? values.join("\n") : "");
+  return `{"end":"${end}","text":${probe.json(text)},"output":${output},${probe.take()}}\n`;
 }
 
 const chunk = Buffer.alloc(1 << 16);
@@ -107,7 +118,7 @@ function readRequest() {
 async function main() {
   typescript.install(argv[2]);
   // Many libraries leave this flag to their bundler, and their tests set it.
-  Object.assign(globalThis, { __DEV__: true });
+  Object.assign(globalThis, { __DEV__: true, __inquestRecord: record });
   process.argv = [argv[0], testFile];
   process.exit = (code) => {
     throw new Exit(String(code ?? 0));

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use inquest_manifest::join;
-use inquest_proto::v1::TestCommand;
+use inquest_proto::v1::{RegressionFile, TestCommand};
 use inquest_source::Language;
 use inquest_stacktrace::Format;
 use inquest_symex_calls::{Aim, Dialect, Runner, Script, Survey};
@@ -61,6 +61,12 @@ impl Scripting for Jvm {
         );
         let files = [(path, test.into())].into();
         ("the test runner of Maven or Gradle", TestCommand { command, files, ..TestCommand::default() })
+    }
+
+    fn regression_test(&self, test: &str, id: &str, _: &Workspace) -> RegressionFile {
+        let class = format!("Regression{id}Test");
+        let path = join(directory_of(test), &format!("{class}.java"));
+        RegressionFile { path, text: test.replace(&format!("class {CLASS}"), &format!("class {class}")) }
     }
 
     fn start<'a>(

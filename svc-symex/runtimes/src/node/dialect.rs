@@ -80,6 +80,10 @@ impl Scripting for Node {
         (name, TestCommand { command, files, skip_build: true, ..TestCommand::default() })
     }
 
+    fn recording_values(&self, test: &str) -> Option<String> {
+        super::values::recording(test)
+    }
+
     fn start<'a>(
         &self,
         workspace: Workspace,

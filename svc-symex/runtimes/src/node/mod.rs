@@ -6,6 +6,7 @@ mod layout;
 mod source_maps;
 mod survey;
 mod toolchain;
+mod values;
 mod web;
 
 use std::collections::BTreeMap;

@@ -334,9 +334,13 @@ impl<T: Toolchain> Runner for Probed<T> {
         if wants.lines {
             self.instrument()?;
         }
-        let answer = self.answer(test, wants).map_err(with_cause)?;
-        let mut observation =
-            Observation { waiting: answer.waiting, ..Observation::of(self.outcome(&answer)) };
+        let recording = wants.output.then(|| self.toolchain.scripting().recording_values(test)).flatten();
+        let answer = self.answer(recording.as_deref().unwrap_or(test), wants).map_err(with_cause)?;
+        let mut observation = Observation {
+            waiting: answer.waiting,
+            output: answer.output.clone(),
+            ..Observation::of(self.outcome(&answer))
+        };
         let test_file = self.toolchain.scripting().test_file();
         let last = observation.outcome.failure().and_then(|trace| trace.exceptions().last());
         observation.failing_line =

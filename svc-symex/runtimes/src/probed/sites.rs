@@ -137,6 +137,7 @@ impl Sites {
             functions.entry((path, function_at(path, line))).or_default().insert(line);
         }
         let ran = |((path, function), lines): ((&String, _), BTreeSet<u32>)| RanLines {
+            values: Vec::new(),
             path: path.clone(),
             function,
             lines: Vec::from_iter(lines),

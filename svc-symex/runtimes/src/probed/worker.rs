@@ -61,6 +61,8 @@ pub(super) struct Answer {
     pub hits: Vec<(u32, u8)>,
     #[serde(default)]
     pub comparisons: Vec<(u32, Operand, Operand)>,
+    #[serde(default)]
+    pub output: String,
     #[serde(skip)]
     pub waiting: Duration,
 }
@@ -78,7 +80,8 @@ struct Worker {
 
 impl Answer {
     pub(super) fn of(end: End) -> Self {
-        Self { end, text: String::new(), hits: Vec::new(), comparisons: Vec::new(), waiting: Duration::ZERO }
+        let (text, hits, comparisons, output, waiting) = Default::default();
+        Self { end, text, hits, comparisons, output, waiting }
     }
 }
 

@@ -21,8 +21,9 @@ macro_rules! modules {
     ($($name:literal)*) => { [$(($name, include_str!(concat!("../../agent/inquest_agent/", $name, ".py")))),*] };
 }
 
-const MODULES: [(&str, &str); 22] = modules![
-    "__init__" "commands" "django_set_up" "documents" "evidence" "execute" "guard" "harvest" "imports" "index" "instrument" "plain"
+const MODULES: [(&str, &str); 24] = modules![
+    "__init__" "commands" "django_set_up" "documents" "evidence" "execute" "guard" "harvest" "imports" "index" "instrument"
+    "lines" "outputs" "plain"
     "project" "record" "replay" "reprs" "samples" "scopes" "server" "state" "survey" "web"
 ];
 /// The directory of the scratch directory that holds the agent's package.
@@ -82,6 +83,7 @@ struct Ran {
     gaps: Vec<(u64, f64)>,
     types: BTreeMap<String, Vec<String>>,
     lines: Vec<RanLines>,
+    output: String,
 }
 
 #[derive(Deserialize)]
@@ -199,13 +201,13 @@ impl Runner for Agent {
     }
 
     fn run(&mut self, test: &str, wants: Wants) -> Result<Observation, calls::Error> {
-        let Wants { timeout, is_fresh, comparisons, types, lines, .. } = wants;
+        let Wants { timeout, is_fresh, comparisons, types, lines, output, .. } = wants;
         let fresh = is_fresh || self.process.runs_in_worker >= RUNS_A_WORKER;
         self.process.runs_in_worker = if fresh { 1 } else { self.process.runs_in_worker + 1 };
         let timeout =
             if self.process.runs_in_worker <= SLOW_RUNS { timeout.max(SLOW_TIMEOUT) } else { timeout };
-        let request = json!({ "do": "run", "source": test, "fresh": fresh, "comparisons": comparisons, "types": types, "lines": lines });
-        let Ran { end, chain, features, depth, agreement, comparisons, gaps, types, lines } =
+        let request = json!({ "do": "run", "source": test, "fresh": fresh, "comparisons": comparisons, "types": types, "lines": lines, "output": output });
+        let Ran { end, chain, features, depth, agreement, comparisons, gaps, types, lines, output } =
             self.ask(request, timeout)?;
         // An asynchronous test has its statements in a function of their own.
         let is_test = |function: &str| function.starts_with("test_") || function == "scenario";
@@ -238,6 +240,7 @@ impl Runner for Agent {
             gaps,
             types,
             lines,
+            output,
             ..Observation::of(outcome)
         })
     }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use inquest_manifest::split;
-use inquest_proto::v1::TestCommand;
+use inquest_manifest::{Tree, join, split};
+use inquest_proto::v1::{RegressionFile, TestCommand};
 use inquest_source::Language;
 use inquest_stacktrace::Format;
 use inquest_symex_calls::{Aim, Dialect, Runner, Script, Survey};
@@ -38,6 +38,12 @@ impl Scripting for Python {
                 ..TestCommand::default()
             },
         )
+    }
+
+    fn regression_test(&self, test: &str, id: &str, workspace: &Workspace) -> RegressionFile {
+        let directory = ["tests", "test"].into_iter().find(|it| workspace.source.below(it).next().is_some());
+        let path = join(directory.unwrap_or_default(), &format!("test_regression_{id}.py"));
+        RegressionFile { path, text: test.to_owned() }
     }
 
     fn start<'a>(

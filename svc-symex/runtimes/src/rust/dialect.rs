@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use inquest_manifest::{join, split};
-use inquest_proto::v1::TestCommand;
+use inquest_proto::v1::{RegressionFile, TestCommand};
 use inquest_source::Language;
 use inquest_stacktrace::Format;
 use inquest_symex_calls::{Aim, Dialect, Runner, Script, Survey};
@@ -48,6 +48,19 @@ impl Scripting for Rust {
             }
         };
         ("cargo test", TestCommand { command, files: [(path, test.into())].into(), ..TestCommand::default() })
+    }
+
+    fn regression_test(&self, test: &str, id: &str, _: &Workspace) -> RegressionFile {
+        match Heading::of(test).place {
+            Place::Outside(package) => RegressionFile {
+                path: join(&package, &format!("tests/regression_{id}.rs")),
+                text: test.to_owned(),
+            },
+            Place::Inside(path) => {
+                let module = test.split_once("#[cfg(test)]\nmod reproducer {").map_or(test, |(_, body)| body);
+                RegressionFile { path, text: format!("\n#[cfg(test)]\nmod regression_{id} {{{module}") }
+            }
+        }
     }
 
     fn start<'a>(

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use inquest_commitsearch_engine::{
-    CLUE_NAMES, Clues, Knowledge, PastSymptom, PathFilter, Query, Range, Ranking, WEIGHTS, chances,
+    CLUE_NAMES, Clues, Knowledge, PastSymptom, PathFilter, Query, Range, Ranking, STACK_WEIGHTS, chances,
 };
 
 use super::fit::{Sample, fit};
@@ -26,9 +26,10 @@ pub(super) fn run(args: &Args, cases: &[Case]) -> Result<()> {
     }
     let samples: Vec<Sample> =
         cases.iter().zip(&searches).map(|(case, (_, ranking))| sample(case, ranking)).collect();
-    let fitted = fit(samples.iter(), &[]);
+    args.write_clues(cases, &samples)?;
+    let fitted = fit(samples.iter().filter(|it| !it.has_stack), &[]);
     println!(
-        "Fitted to all: {}",
+        "Fitted to all without a stack: {}",
         CLUE_NAMES
             .iter()
             .zip(fitted)
@@ -44,8 +45,9 @@ pub(super) fn run(args: &Args, cases: &[Case]) -> Result<()> {
     for (name, clues) in ABLATIONS {
         print_row(name, cases, &samples, &cross_validate(cases, &samples, clues));
     }
-    let built_in =
-        |samples: &[Sample]| -> Vec<_> { samples.iter().map(|it| chances(&it.clues, &WEIGHTS)).collect() };
+    let built_in = |samples: &[Sample]| -> Vec<_> {
+        samples.iter().map(|it| chances(&it.clues, it.built_in_weights())).collect()
+    };
     print_row("the built-in weights", cases, &samples, &built_in(&samples));
     print_row("the same without IQF", cases, &without_log, &built_in(&without_log));
     for repo in repositories(cases) {
@@ -68,7 +70,7 @@ pub(super) fn run(args: &Args, cases: &[Case]) -> Result<()> {
     builds::run(cases, &searches)
 }
 
-fn search(args: &Args, case: &Case, symptoms: Vec<PastSymptom>) -> Result<(Range, Ranking)> {
+pub(super) fn search(args: &Args, case: &Case, symptoms: Vec<PastSymptom>) -> Result<(Range, Ranking)> {
     let (repository, range) = args.open(case)?;
     let (filter, knowledge) = (&PathFilter::default(), &Knowledge { symptoms, ..Knowledge::default() });
     let ranking = repository
@@ -91,37 +93,45 @@ fn past_symptoms(args: &Args, case: &Case, cases: &[Case]) -> Result<Vec<PastSym
     Ok(symptoms)
 }
 
-fn sample(case: &Case, ranking: &Ranking) -> Sample {
+pub(super) fn sample(case: &Case, ranking: &Ranking) -> Sample {
     Sample {
+        has_stack: ranking.has_stack,
         clues: ranking.suspects.iter().map(|suspect| suspect.clues).collect::<Vec<Clues>>(),
         culprit: ranking.suspects.iter().position(|suspect| suspect.commit.id.to_string() == case.culprit),
     }
 }
 
-fn repositories(cases: &[Case]) -> BTreeSet<&str> {
+pub(super) fn repositories(cases: &[Case]) -> BTreeSet<&str> {
     cases.iter().map(|case| case.repo.as_str()).collect()
 }
 
 fn cross_validate(cases: &[Case], samples: &[Sample], without: &[&str]) -> Vec<Vec<f64>> {
     let mut scores = vec![Vec::new(); cases.len()];
     for repo in repositories(cases) {
-        let weights =
-            fit(samples.iter().zip(cases).filter(|(_, case)| case.repo != repo).map(|(it, _)| it), without);
+        let weights = fit(
+            samples
+                .iter()
+                .zip(cases)
+                .filter(|(it, case)| case.repo != repo && !it.has_stack)
+                .map(|(it, _)| it),
+            without,
+        );
         for at in (0..cases.len()).filter(|&at| cases[at].repo == repo) {
-            scores[at] = chances(&samples[at].clues, &weights);
+            let own = if samples[at].has_stack { &STACK_WEIGHTS } else { &weights };
+            scores[at] = chances(&samples[at].clues, own);
         }
     }
     scores
 }
 
 /// The places that the culprit shares with the commits that tie with it. None if it was set aside.
-fn places(sample: &Sample, scores: &[f64]) -> std::ops::Range<usize> {
+pub(super) fn places(sample: &Sample, scores: &[f64]) -> std::ops::Range<usize> {
     let Some(own) = sample.culprit.map(|at| scores[at]) else { return 0..0 };
     1 + scores.iter().filter(|&&other| other > own).count()
         ..1 + scores.iter().filter(|&&other| other >= own).count()
 }
 
-fn figures(ranks: impl Iterator<Item = std::ops::Range<usize>>) -> String {
+pub(super) fn figures(ranks: impl Iterator<Item = std::ops::Range<usize>>) -> String {
     let ranks: Vec<_> = ranks.collect();
     let mean = |worth: fn(usize) -> f64| {
         let each =

@@ -1,6 +1,6 @@
 //! Fits the ranker's weights, by making the culprits as likely as can be.
 
-use inquest_commitsearch_engine::{CLUE_NAMES, Clues, chances};
+use inquest_commitsearch_engine::{CLUE_NAMES, Clues, STACK_WEIGHTS, WEIGHTS, chances};
 
 /// Draws the weights towards zero.
 const PENALTY: f64 = 0.5;
@@ -12,6 +12,13 @@ const SIZE: usize = CLUE_NAMES.len();
 pub(super) struct Sample {
     pub(super) clues: Vec<Clues>,
     pub(super) culprit: Option<usize>,
+    pub(super) has_stack: bool,
+}
+
+impl Sample {
+    pub(super) fn built_in_weights(&self) -> &'static Clues {
+        if self.has_stack { &STACK_WEIGHTS } else { &WEIGHTS }
+    }
 }
 
 /// The clues that `without` names keep a weight of zero.

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use inquest_stacktrace::{PathIndex, Resolution, Trace};
+use inquest_stacktrace::Trace;
 use serde::Deserialize;
 
 use super::Args;
@@ -51,21 +51,7 @@ pub(super) fn read(args: &Args) -> Result<Vec<Case>> {
 }
 
 impl Case {
-    /// The commit that last changed the innermost line of the trace that is in the repository.
     pub(super) fn blamed(&self) -> Result<Option<String>> {
-        let git = |args: &[&str]| tools::output(tools::command("git", &self.clone).args(args));
-        let listing = git(&["ls-tree", "-r", "--name-only", &self.bad])?;
-        let paths = PathIndex::new(listing.lines());
-        for frame in &self.trace.frames {
-            if let (Resolution::Found(path), Some(line)) = (paths.resolve(frame), frame.line) {
-                let blame =
-                    git(&["blame", "--porcelain", "-L", &format!("{line},{line}"), &self.bad, "--", path]);
-                // A file of the C library may share its name with a shorter one of the repository.
-                if let Ok(blame) = blame {
-                    return Ok(blame.split(' ').next().map(str::to_owned));
-                }
-            }
-        }
-        Ok(None)
+        tools::blamed(&self.clone, &self.bad, &self.trace)
     }
 }

@@ -1,16 +1,15 @@
 //! Runs a whole investigation of each case, and scores its verdict.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::Path;
-use std::process::Command;
 use std::time::Duration;
-use std::{env, fs};
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::{Args, Case};
-use crate::proofs::{Answer, activate_environment, median_seconds, verified};
+use crate::proofs::{Answer, median_seconds, verified};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub(super) enum Evidence {
@@ -19,6 +18,8 @@ pub(super) enum Evidence {
     /// The same without the frames of the application, which often hold the whole input
     BareEvent,
     Traceback,
+    /// The traceback, with the case's own program as the test. It is for Python
+    Test,
 }
 
 #[derive(Default)]
@@ -27,8 +28,11 @@ struct Score {
     with_culprit: usize,
     verified: usize,
     innocent: usize,
-    /// Of those reproduced: how many have a line of the fix among the first five, and the times to the verdict.
+    /// Of those verified: how many have a line of the fix first and among the first five, and how many get a patch.
+    first: usize,
     in_top_five: usize,
+    patched: usize,
+    /// The times to the verdict, of those reproduced.
     times: Vec<Duration>,
 }
 
@@ -44,20 +48,24 @@ pub(super) fn run(cases: &[Case], args: &Args) -> Result<()> {
         let answer = || investigate(case, evidence, args).map(|it| (it.json, it.time));
         let (json, time) = refused.map_or_else(answer, Ok).with_context(|| case.id.clone())?;
         let score = scores.entry(evidence).or_default();
-        let is_reproduced = json["reproducer"]["match"] == "same";
+        let is_reproduced = json["reproducer"]["match"] == "same" || json["match"] == "same";
         let is_faulty = |line: &Value| {
-            case.faulty.iter().any(|it| (&it["file"], &it["line"]) == (&line["file"], &line["line"]))
+            case.is_faulty(
+                line["file"].as_str().unwrap_or_default(),
+                line["line"].as_u64().unwrap_or_default(),
+            )
         };
+        let rank = json["lines"].as_array().into_iter().flatten().position(is_faulty).map(|at| at + 1);
         score.cases += 1;
         score.with_culprit += usize::from(case.culprit.is_some());
-        score.in_top_five += usize::from(
-            is_reproduced && json["lines"].as_array().into_iter().flatten().take(5).any(is_faulty),
-        );
         score.times.extend(is_reproduced.then_some(time));
         let result = match verified(&json) {
             None => json["finding"].as_str().unwrap_or_default(),
             commit if commit == case.culprit.as_deref() => {
                 score.verified += 1;
+                score.first += usize::from(rank == Some(1));
+                score.in_top_five += usize::from(rank.is_some_and(|rank| rank <= 5));
+                score.patched += usize::from(json["fix"].is_object());
                 "verified"
             }
             Some(_) => {
@@ -65,22 +73,26 @@ pub(super) fn run(cases: &[Case], args: &Args) -> Result<()> {
                 "INNOCENT"
             }
         };
+        let patch = if json["fix"].is_object() { "patch" } else { "" };
         let input = if is_reproduced { "reproduced" } else { "missed" };
         println!(
-            "{:<20} {:<10} {input:<11} {result:<18} {:>4.0} s",
+            "{:<20} {:<10} {input:<11} {result:<18} line {:<3} {patch:<6} {:>4.0} s",
             case.id,
             format!("{evidence:?}"),
+            rank.map_or("-".to_owned(), |rank| rank.to_string()),
             time.as_secs_f64()
         );
     }
     println!(
-        "\n| From | Reproduced | Culprit verified | Innocent commits verified | A line of the fix in the top five | Median time |"
+        "\n| From | Reproduced | Culprit verified | Innocent commits verified | Of those verified, a line of the fix first | In the top five | A checked patch | Median time |"
     );
-    println!("|---|--:|--:|--:|--:|--:|");
-    for (evidence, Score { cases, with_culprit, verified, innocent, in_top_five, times }) in scores {
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|");
+    for (evidence, Score { cases, with_culprit, verified, innocent, first, in_top_five, patched, times }) in
+        scores
+    {
         let (reproduced, median) = (times.len(), median_seconds(times.into_iter()));
         println!(
-            "| {evidence:?} | {reproduced} of {cases} | {verified} of {with_culprit} | {innocent} | {in_top_five} of {reproduced} | {median:.0} s |"
+            "| {evidence:?} | {reproduced} of {cases} | {verified} of {with_culprit} | {innocent} | {first} | {in_top_five} | {patched} | {median:.0} s |"
         );
     }
     Ok(())
@@ -88,16 +100,18 @@ pub(super) fn run(cases: &[Case], args: &Args) -> Result<()> {
 
 /// Every case starts with an empty cache, as a first attempt does.
 fn investigate(case: &Case, evidence: Evidence, args: &Args) -> Result<Answer> {
-    let out = std::path::absolute(args.out.join(format!("{}-{evidence:?}", case.id)))?;
-    let (clone, cache) = (std::path::absolute(args.clones.join(&case.id))?, tempfile::tempdir()?);
+    let (out, cache) = (args.folder(case, evidence)?, tempfile::tempdir()?);
     fs::create_dir_all(&out)?;
     fs::write(out.join("report"), report_of(case, evidence, &args.data)?)?;
-    let beside = || env::current_exe().map(|own| own.with_file_name("inquest"));
-    let mut command = Command::new(args.inquest.as_ref().map_or_else(beside, std::path::absolute)?);
-    command.current_dir(&clone).env("INQUEST_CACHE", cache.path()).arg("investigate").arg(out.join("report"));
+    let mut command = args.inquest(case, cache.path())?;
+    command.env("INQUEST_LOG", "error,line_clues=trace").arg("investigate").arg(out.join("report"));
     command.args(["--bad", &case.bad]).args(case.good.iter().flat_map(|good| ["--good", good]));
     command.arg("--budget").arg(format!("{}s", args.budget.as_secs())).arg("--out").arg(&out);
-    activate_environment(&mut command, &clone)?;
+    command.args(args.no_fix.then_some("--no-fix"));
+    if evidence == Evidence::Test {
+        fs::write(out.join("app.py"), &case.reproducer)?;
+        command.args(["--test", "python3 app.py", "--test-file"]).arg(out.join("app.py"));
+    }
     let answer = Answer::of(&mut command)?;
     fs::write(out.join("answer.json"), answer.json.to_string())?;
     fs::write(out.join("progress.log"), &answer.stderr)?;
@@ -105,7 +119,7 @@ fn investigate(case: &Case, evidence: Evidence, args: &Args) -> Result<Answer> {
 }
 
 fn report_of(case: &Case, evidence: Evidence, data: &Path) -> Result<String> {
-    if evidence == Evidence::Traceback {
+    if evidence >= Evidence::Traceback {
         return Ok(case.trace.clone());
     }
     let path = data.join("events").join(format!("{}.json", case.id));

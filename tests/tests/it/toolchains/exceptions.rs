@@ -33,8 +33,8 @@ pub(super) fn event_of(case: &Case, application: &str) -> String {
 }
 
 fn answer_for(case: &Case, report: &str, budget: &str) -> Value {
-    let call =
-        inquest(["investigate", "-", "--good", "v1", "--budget", budget, "--out"]).arg(case.outside("out"));
+    let call = inquest(["investigate", "-", "--good", "v1", "--budget", budget, "--no-fix", "--out"])
+        .arg(case.outside("out"));
     answer_of(in_environment(case.in_clone(call)).stdin(report))
 }
 

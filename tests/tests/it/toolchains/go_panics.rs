@@ -9,7 +9,7 @@ const MODULE: (&str, &str) = ("go.mod", "module example.invalid/shop\n\ngo 1.16\
 const GUARD: (&str, &str) = ("len(parts) > 1 && ", "");
 
 /// What a program prints that imports the repository's head from where a module cache would have it.
-fn printed_by(case: &Case, imports: &str, body: &str) -> String {
+pub(super) fn printed_by(case: &Case, imports: &str, body: &str) -> String {
     let cached = "pkg/mod/example.invalid/shop@v1.2.0";
     let module = format!(
         "module field\n\ngo 1.16\n\nrequire example.invalid/shop v1.2.0\nreplace example.invalid/shop => ../{cached}\n"

@@ -11,7 +11,7 @@ const TEST_FILE: &str = "ReproducerTest.java";
 const GUARD: (&str, &str) = ("parts.length > 1 && ", "");
 
 /// What an application prints that makes a call with the repository's head on its class path.
-fn printed_by(case: &Case, call: &str) -> String {
+pub(super) fn printed_by(case: &Case, call: &str) -> String {
     let application = format!(
         "public class App {{\n    public static void main(String[] words) throws Exception {{ {call} }}\n}}\n"
     );

@@ -2,6 +2,7 @@
 
 mod download;
 mod exceptions;
+mod fixes;
 mod go;
 mod go_panics;
 mod jvm;
@@ -89,8 +90,8 @@ fn investigation(
     environment: fn(Call) -> Call,
 ) -> (Value, String) {
     // The search at the culprit's parent takes a sixth of the budget, up to ten seconds.
-    let call =
-        inquest(["investigate", "-", "--good", "v1", "--budget", "3m", "--out"]).arg(case.outside("out"));
+    let call = inquest(["investigate", "-", "--good", "v1", "--budget", "3m", "--no-fix", "--out"])
+        .arg(case.outside("out"));
     let answer = answer_of(environment(case.in_clone(call)).stdin(report));
     let first = &answer["commits"][0];
     assert!(first["sha"] == *case.culprit && first["verified"] == true, "{answer:#}");

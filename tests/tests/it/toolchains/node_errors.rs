@@ -21,7 +21,7 @@ fn installed(case: Case) -> Case {
 }
 
 /// What an application prints that has the repository's head, as it is built, as the package `shop`.
-fn printed_by(case: &Case, application: &str, options: &[&str]) -> String {
+pub(super) fn printed_by(case: &Case, application: &str, options: &[&str]) -> String {
     write(case.outside.path(), &[("field/index.mjs", application), ("field/node_modules/.keep", "")]);
     tool("cp", ["-R"]).arg(case.repo.path()).arg(case.outside("field/node_modules/shop")).text();
     let ran = tool("node", options).arg(case.outside("field/index.mjs")).run();
@@ -217,7 +217,7 @@ fn sources_that_were_written_for_a_bundler_are_loaded() {
     let case = Case::new(&files).broken_by("src/total.js", GUARD.0, GUARD.1);
     let report = "TypeError: Cannot read properties of undefined (reading 'off')\n\
         \x20   at total (/app/node_modules/shop/src/total.js:4:34)\n    at bill (/app/node_modules/shop/src/shop.js:3:34)\n";
-    let call = inquest(["investigate", "-", "--good", "v1", "--out"]).arg(case.outside("out"));
+    let call = inquest(["investigate", "-", "--good", "v1", "--no-fix", "--out"]).arg(case.outside("out"));
     case.verified_by(case.in_clone(call).stdin(report));
 }
 
@@ -259,8 +259,10 @@ fn a_commit_that_only_shortens_a_delay_or_moves_a_file_is_not_blamed_for_a_late_
     case.repo.commit("Move the settings", &[("NOTES", "moved\n")]);
     let report = printed_by(&case, "import { reload } from 'shop';\nreload('');\n", &[]);
     case.verified_by(
-        case.in_clone(inquest(["investigate", "-", "--good", "v1", "--out"]).arg(case.outside("out")))
-            .stdin(report),
+        case.in_clone(
+            inquest(["investigate", "-", "--good", "v1", "--no-fix", "--out"]).arg(case.outside("out")),
+        )
+        .stdin(report),
     );
 }
 

@@ -38,8 +38,8 @@ fn division_report(arguments: &str) -> String {
 /// Checks that the culprit is verified, and gives the answer and the reproducer's folder.
 #[track_caller]
 fn investigate(case: &Case, report: &str) -> (Value, PathBuf) {
-    let call =
-        inquest(["investigate", "-", "--good", "v1", "--budget", "10m", "--out"]).arg(case.outside("out"));
+    let call = inquest(["investigate", "-", "--good", "v1", "--budget", "10m", "--no-fix", "--out"])
+        .arg(case.outside("out"));
     let answer = answer_of(case.in_clone(call).stdin(report));
     let first = &answer["commits"][0];
     assert!(first["sha"] == *case.culprit && first["verified"] == true, "{answer:#}");

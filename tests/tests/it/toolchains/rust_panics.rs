@@ -10,7 +10,7 @@ const MANIFEST: (&str, &str) =
 const GUARD: (&str, &str) = ("parts.len() > 1 && ", "");
 
 /// What an application prints that has the repository's head where Cargo's registry would.
-fn printed_by(case: &Case, call: &str, options: &[&str]) -> String {
+pub(super) fn printed_by(case: &Case, call: &str, options: &[&str]) -> String {
     let cached = ".cargo/registry/src/index.example-0123456789abcdef";
     let manifest = format!(
         "[package]\nname = 'app'\nedition = '2021'\n[dependencies]\nshop = {{ path = '../{cached}/shop-0.1.0', features = ['gifts'] }}\n"
@@ -151,8 +151,8 @@ fn a_commit_that_renames_a_key_and_rewrites_the_failing_line_is_not_verified() {
         code.replace("unwrap_or(80)", "unwrap()").replace("text", "value").replace("\"port", "\"listen");
     case.repo.commit("Rename", &[("src/lib.rs", &renamed)]);
     let report = printed_by(&case, "shop::port(\"listen\", \"http\");", &[]);
-    let call =
-        inquest(["investigate", "-", "--good", "v1", "--budget", "3m", "--out"]).arg(case.outside("out"));
+    let call = inquest(["investigate", "-", "--good", "v1", "--budget", "3m", "--no-fix", "--out"])
+        .arg(case.outside("out"));
     let answer = answer_of(case.in_clone(call).stdin(report));
     assert!(answer["finding"] == "ambiguous", "{answer:#}");
     assert!(answer["stages"].to_string().contains(&case.culprit[..10]), "{answer:#}");

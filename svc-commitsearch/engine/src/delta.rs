@@ -1,0 +1,28 @@
+//! Delta debugging, after Zeller and Hildebrandt, "Simplifying and Isolating Failure-Inducing Input" (2002).
+
+/// Removes ever smaller runs of items, as long as the rest still fails. `fails` gives `None` to stop early.
+///
+/// Returns the rest, and whether each of its items is needed. The empty set is taken to pass.
+pub fn minimize<E>(
+    mut items: Vec<usize>,
+    mut fails: impl FnMut(&[usize]) -> Result<Option<bool>, E>,
+) -> Result<(Vec<usize>, bool), E> {
+    let mut size = items.len().div_ceil(2);
+    while items.len() > 1 {
+        let (mut start, count) = (0, items.len());
+        while start < items.len() && size < items.len() {
+            let rest = [&items[..start], &items[items.len().min(start + size)..]].concat();
+            match fails(&rest)? {
+                None => return Ok((items, false)),
+                Some(true) => items = rest,
+                Some(false) => start += size,
+            }
+        }
+        // An item may have been needed only by one that has gone since, so single items get another round.
+        if size == 1 && items.len() == count {
+            break;
+        }
+        size = size.min(items.len()).div_ceil(2);
+    }
+    Ok((items, true))
+}

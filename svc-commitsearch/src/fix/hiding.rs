@@ -1,0 +1,238 @@
+//! Tells a fix from a change that only hides the failure.
+//!
+//! New code that could hide one is taken out of action: an exit, a return that leaves dead code, or a handler that does
+//! nothing. If the reproducer then fails again, the fault is still there. Such code elsewhere in a change does no harm.
+
+use std::sync::LazyLock;
+
+use inquest_commitsearch_engine::{CommitId, Edits, TextChange};
+use inquest_proto::v1::StageOutcome;
+use inquest_source::Language;
+use regex::Regex;
+
+use super::{Checker, Finding};
+use crate::proof::{Expected, Halt, Seen, last_exception};
+
+macro_rules! pattern {
+    ($text:expr) => {{
+        static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new($text).expect("the pattern is valid"));
+        &*PATTERN
+    }};
+}
+pub(super) use pattern;
+
+/// Values that say nothing.
+const BLANK: &str = r#"(?:None|null|NULL|nullptr|nil|undefined|[Ff]alse|0|b?""|b?''|\[\]|\{\}|\(\))"#;
+
+/// What is known beside the changed file.
+struct Facts<'a> {
+    /// The name of the reported exception, without its package.
+    exception: &'a str,
+    /// The file before the bug.
+    before: &'a str,
+    restores_output: Option<bool>,
+}
+
+/// New code that could hide the failure.
+struct Suspect {
+    /// Counted from 0.
+    line: usize,
+    /// What it does, to follow "it".
+    deed: &'static str,
+    /// The line as it would be out of action.
+    disarmed: String,
+}
+
+impl Checker<'_, '_> {
+    pub(super) fn check_hiding(&mut self, fixed: CommitId) -> Result<Finding, Halt> {
+        self.compare_output(fixed)?;
+        let repository = self.tester.bug.repository;
+        let unreadable = |error: inquest_commitsearch_engine::Error| Halt::Refused(error.to_string());
+        let failure = self
+            .tester
+            .expected
+            .iter()
+            .flat_map(Expected::traces)
+            .next()
+            .map(last_exception)
+            .unwrap_or_default();
+        let exception = failure
+            .kind
+            .rsplit(|it: char| !it.is_ascii_alphanumeric() && it != '_')
+            .next()
+            .unwrap_or_default();
+        let (mut edits, mut places) = (Edits::new(), Vec::new());
+        for change in repository.source_changes(self.tester.bug.bad, fixed).map_err(unreadable)? {
+            let before = self
+                .before
+                .and_then(|before| repository.text_at(before, &change.path).ok()?)
+                .unwrap_or_default();
+            let mut lines: Vec<String> = change.new.lines().map(str::to_owned).collect();
+            let suspects = suspects(
+                &change,
+                &Facts { exception, before: &before, restores_output: self.restores_output },
+            );
+            for Suspect { line, deed, disarmed } in &suspects {
+                lines[*line].clone_from(disarmed);
+                let is_on_stack = failure.frames.iter().any(|frame| frame.file == change.path);
+                places.push((!is_on_stack, format!("{deed} at {}:{}", change.path, line + 1)));
+            }
+            edits.extend(
+                (!suspects.is_empty()).then(|| (change.path, Some((lines.join("\n") + "\n").into_bytes()))),
+            );
+        }
+        let nothing = StageOutcome::succeeded("no new exit or handler hides the failure");
+        let Some((_, place)) = places.iter().min_by_key(|(is_far, _)| *is_far) else {
+            return Ok(nothing.into());
+        };
+        let disarmed = repository.draft(fixed, &edits).map_err(unreadable)?;
+        let sighting = self.tester.settle(disarmed, self.passes_needed())?;
+        Ok(match sighting.seen {
+            Seen::Pass => nothing.into(),
+            Seen::BrokenBuild => {
+                StageOutcome::partial(format!("it {place}, and cannot be built without that")).into()
+            }
+            Seen::Failure(_) | Seen::Nothing => Finding {
+                outcome: StageOutcome::failed(format!("it only hides the failure, since it {place}")),
+                input: self.tester.inputs.first().cloned(),
+                sighting: Some(sighting),
+            },
+        })
+    }
+}
+
+fn suspects(change: &TextChange, facts: &Facts) -> Vec<Suspect> {
+    let Some(language) = Language::of(&change.path, change.new.as_bytes()) else { return Vec::new() };
+    let file = File { change, lines: change.new.lines().collect(), language, facts };
+    let suspect = |line: usize| {
+        let exit = || file.without_exit(line).map(|it| ("exits early", it));
+        let early = || file.without_return(line).map(|it| ("returns early", it));
+        let handler = || file.without_handler(line).map(|it| ("swallows it", it));
+        let (deed, disarmed) = exit().or_else(handler).or_else(early).filter(|_| !file.restores(line))?;
+        Some(Suspect { line, deed, disarmed })
+    };
+    change.added.iter().cloned().flatten().filter_map(suspect).collect()
+}
+
+struct File<'a> {
+    change: &'a TextChange,
+    lines: Vec<&'a str>,
+    language: Language,
+    facts: &'a Facts<'a>,
+}
+
+impl File<'_> {
+    /// Whether a line and the next only bring back what the file had before the bug.
+    fn restores(&self, line: usize) -> bool {
+        let own = [self.lines[line].trim(), self.lines.get(line + 1).map_or("", |it| it.trim())];
+        let count = |text: &str| {
+            let lines: Vec<&str> = text.lines().map(str::trim).collect();
+            lines.windows(2).filter(|pair| **pair == own).count()
+        };
+        !self.facts.before.is_empty() && (1..=count(self.facts.before)).contains(&count(&self.change.new))
+    }
+
+    /// An exit is right if the program ended so before the bug. Where that is unknown, one that reports an error may be.
+    fn without_exit(&self, line: usize) -> Option<String> {
+        let exit = pattern!(
+            r"\b(?:raise SystemExit\b(?:\(([^()]*)\))?|(?:(?:sys|os|process|System|runtime)\.|(?:std::)?(?:process::)?)(?:_?[eE]xit|quick_exit|quit|Goexit)\s*\(([^()]*)\))"
+        );
+        let found = exit.captures(self.lines[line])?;
+        let status = found.get(1).or(found.get(2)).map_or("", |it| it.as_str().trim());
+        let is_error = !["", "0", "None", "EXIT_SUCCESS"].contains(&status);
+        let nothing = match self.language {
+            Language::Python => "None",
+            Language::Go => "_ = os.Args",
+            Language::Java => "System.gc()",
+            Language::Rust => "()",
+            Language::C | Language::Cpp => "(void)0",
+            _ => "void 0",
+        };
+        (!self.facts.restores_output.unwrap_or(is_error))
+            .then(|| exit.replace(self.lines[line], nothing).into_owned())
+    }
+
+    /// A return that always leaves the rest of its block out, or one with a blank value that changes the tests' output.
+    fn without_return(&self, line: usize) -> Option<String> {
+        let (text, is_python) = (self.lines[line], self.language == Language::Python);
+        let always = pattern!(r"^(\s*if\s*\(?\s*)(?:True|true|1)(\s*\)?\s*(?::|\{|return\b|$))");
+        if always.is_match(text) {
+            let never = if is_python { "${1}False$2" } else { "${1}1 == 2$2" };
+            return Some(always.replace(text, never).into_owned());
+        }
+        let statement = pattern!(r"\b(?:return|continue)\b[^;}#]*");
+        let found = statement.find(text)?;
+        let next = self.lines[line + 1..].iter().find(|it| !pattern!(r"^\s*(?:$|#|//)").is_match(it));
+        let ends_block = |next: &&str| {
+            indentation(next) != indentation(text)
+                || pattern!(r"^\s*(?:[})\]]|case\b|default\b|\w+:\s*$)").is_match(next)
+        };
+        let leaves_dead_code = found.start() == indentation(text).len() && !next.is_none_or(ends_block);
+        let is_blank = pattern!(&format!(r"^return\s*{BLANK}?\s*$")).is_match(found.as_str());
+        (leaves_dead_code || (is_blank && self.facts.restores_output == Some(false)))
+            .then(|| statement.replace(text, if is_python { "pass" } else { "" }).into_owned())
+    }
+
+    fn without_handler(&self, line: usize) -> Option<String> {
+        let text = self.lines[line];
+        let simple: [(&Regex, &str); 5] = [
+            (pattern!(r"\bsuppress\((?:[^()]|\([^()]*\))*\)"), "suppress()"),
+            (pattern!(r"\brecover\(\)"), "interface{}(nil)"),
+            (pattern!(r"\b(signal|sigaction)\s*\(\s*SIG(?:SEGV|BUS|FPE|ILL|ABRT)"), "$1(SIGUSR2"),
+            (
+                pattern!(r"^(.*\bcatch_unwind\(.*)"),
+                "std::panic::set_hook(Box::new(|_| std::process::abort())); $1",
+            ),
+            (pattern!(r"\.catch\((\s*\(?\w*\)?\s*=>\s*(?:\{\s*\}|null|undefined)\s*\))"), ".finally($1"),
+        ];
+        if let Some((pattern, replacement)) = simple.into_iter().find(|(pattern, _)| pattern.is_match(text)) {
+            return Some(pattern.replace(text, replacement).into_owned());
+        }
+        let heading = match self.language {
+            Language::Python => pattern!(r"^\s*except\b([^:]*):"),
+            _ => pattern!(r"\bcatch\s*(?:\(([^)]*)\))?\s*\{"),
+        };
+        let found = heading.captures(text)?;
+        let (caught, whole) = (found.get(1).map_or("", |it| it.as_str().trim()), found.get(0)?);
+        let (start, inline) = (&text[..whole.start()], &text[whole.end()..]);
+        let is_inside = |it: &&&str| it.trim().is_empty() || indentation(it).len() > indentation(text).len();
+        let below: Vec<&str> = self.lines[line + 1..].iter().take_while(is_inside).copied().collect();
+        let idle = pattern!(&format!(
+            r"^[\s;}}]*(?:(?:pass|continue|break|\.\.\.|return\s*{BLANK}?|(?:print|log|warn|console\.|System\.(?:err|out)\.|\w+\.printStackTrace).*)[\s;}}]*)?(?:#.*|//.*|/\*.*)?$"
+        ));
+        let is_idle = below.iter().chain([&inline]).all(|it| idle.is_match(it));
+        let is_new_body = below.is_empty() || self.change.added.iter().any(|run| run.contains(&(line + 1)));
+        let is_typed = matches!(self.language, Language::Python | Language::Java | Language::Cpp);
+        let is_broad =
+            !is_typed || pattern!(r"^$|\.\.\.|\b(?:Base|Runtime)?Exception\b|\bThrowable\b").is_match(caught);
+        // A handler that does some work, such as giving a variable a default, is right if the tests then give what they
+        // gave before the bug.
+        let default = pattern!(&format!(r"^\s*[\w.]+\s*=\s*{BLANK}\s*;?\s*$"));
+        let is_default = below.iter().chain([&inline]).all(|it| idle.is_match(it) || default.is_match(it));
+        let is_right = self.facts.restores_output.unwrap_or(!is_broad && !is_default);
+        if is_right && !(is_idle && is_new_body) && !(is_default && is_broad) {
+            return None;
+        }
+        let (heading, exception) = (whole.as_str(), self.facts.exception);
+        let name = caught.rsplit(' ').next().filter(|name| pattern!(r"^\w+$").is_match(name));
+        Some(match (self.language, name) {
+            (Language::Python, _) => {
+                let first = below.iter().find(|it| !it.trim().is_empty());
+                let inner =
+                    first.map_or_else(|| format!("{} ", indentation(text)), |it| indentation(it).to_owned());
+                let test = format!("__import__('sys').exc_info()[0].__name__ == '{exception}'");
+                format!("{heading}\n{inner}if {test}: raise\n{inner}{}", inline.trim())
+            }
+            (Language::Java, Some(name)) => format!(
+                "{start}{heading} if ({name}.getClass().getSimpleName().equals(\"{exception}\")) throw (RuntimeException) (Throwable) {name};{inline}"
+            ),
+            (Language::Cpp, _) => format!("{start}{heading} throw;{inline}"),
+            (_, Some(name)) => format!("{start}{heading} throw {name};{inline}"),
+            (_, None) => format!("{start}catch (error) {{ throw error;{inline}"),
+        })
+    }
+}
+
+pub(super) fn indentation(line: &str) -> &str {
+    &line[..line.len() - line.trim_start().len()]
+}

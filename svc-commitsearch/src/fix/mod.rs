@@ -1,0 +1,298 @@
+//! Checks a fix, and looks for one. A fix is accepted only if no check fails:
+//!
+//! 1. The reproducer, or the user's test, passes.
+//! 2. It does not pass only because the fix is `hiding` the failure.
+//! 3. The failing `neighbours` pass too, and lose no result that they had before the bug.
+//! 4. The passing neighbours' output is unchanged.
+//! 5. A fresh `search` finds no other way to the failure.
+//! 6. The `project_tests` do no worse.
+//!
+//! The culprit's parent, where there is one, shows what the tests did without the bug. The checks block, as a proof does.
+
+mod candidates;
+mod hiding;
+mod neighbours;
+mod project_tests;
+mod propose;
+mod repairs;
+mod search;
+
+use std::time::Duration;
+
+use inquest_commitsearch_engine::{CommitId, FailureRate};
+use inquest_proto::time;
+use inquest_proto::v1::stage_outcome::Status;
+use inquest_proto::v1::{
+    CheckResult, FixCheck, FixCheckStep, Investigation, StageOutcome, TestInput, fix_check,
+};
+use inquest_stacktrace::Match;
+pub(crate) use propose::propose;
+
+use self::neighbours::Baseline;
+use crate::present::clipped;
+use crate::proof::{Bug, Halt, JobRunner, Reproducer, Seen, Sighting, Tester};
+
+/// How often the reproducer must pass if it has failed every time so far.
+const PASSES: u32 = 2;
+/// For one that has not: the most chance that it passes by luck, and the most runs.
+const FLAKY_PASSES: (f64, u32) = (0.01, 100);
+/// The most runs at `bad` until one fails.
+const RUNS_AT_BAD: u32 = 16;
+
+pub(crate) struct Checker<'a, 'r> {
+    tester: Tester<'a, 'r>,
+    culprit: Option<CommitId>,
+    /// The parent of the verified culprit.
+    before: Option<CommitId>,
+    /// How often the failure showed in the proof, where the bug was.
+    rate: FailureRate,
+    /// The time that test generation had.
+    budget: Duration,
+    baseline: Option<Baseline>,
+    /// The run of the project's tests at `bad`.
+    tests_at_bad: Option<CheckResult>,
+    /// Whether the failing tests give what they gave before the bug, with the latest fix. Nothing if that is unknown.
+    restores_output: Option<bool>,
+}
+
+/// Which checks to make.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scope {
+    Reproducer,
+    All,
+    /// All, for a patch that nobody has read. It must pass in full each check that applies.
+    Candidate {
+        /// The failing tests must also give what they gave before the bug.
+        needs_output: bool,
+        /// The passing tests may go back to what they gave before the culprit.
+        may_go_back: bool,
+    },
+}
+
+/// How one check ended.
+struct Finding {
+    outcome: StageOutcome,
+    /// What to show of a check that did not succeed.
+    input: Option<TestInput>,
+    sighting: Option<Sighting>,
+}
+
+impl From<StageOutcome> for Finding {
+    fn from(outcome: StageOutcome) -> Self {
+        Self { outcome, input: None, sighting: None }
+    }
+}
+
+impl<'a, 'r> Checker<'a, 'r> {
+    pub(crate) fn new(bug: Bug<'a>, investigation: &Investigation, runner: &'r mut dyn JobRunner) -> Self {
+        let verification = investigation.verification.clone().unwrap_or_default();
+        let culprit = verification.culprit.and_then(|culprit| CommitId::from_hex(&culprit.sha));
+        let before =
+            culprit.and_then(|culprit| bug.repository.commit(culprit).ok()?.parents.first().copied());
+        let failing = verification.steps.iter().filter(|step| step.failure_count > 0);
+        let rate =
+            failing.map(|step| FailureRate { runs: step.run_count, failures: step.failure_count }).sum();
+        let budget =
+            investigation.options.as_ref().and_then(|it| time::duration(it.budget?)).unwrap_or_default();
+        let mut tester = Tester::new(bug, runner);
+        // That snapshot may have expired, and the search brings its own.
+        tester.bug.reproducer.iter_mut().for_each(|reproducer| reproducer.target.baseline = None);
+        if tester.bug.test.is_none() && tester.adopt_reproducer() {
+            tester.inputs.extend(verification.further_inputs);
+        }
+        Self {
+            tester,
+            culprit,
+            before,
+            rate,
+            budget,
+            baseline: None,
+            tests_at_bad: None,
+            restores_output: None,
+        }
+    }
+
+    /// Checks a commit or a draft, and tells `progress` of each check that does not end it.
+    pub(crate) fn check(
+        &mut self,
+        fixed: CommitId,
+        scope: Scope,
+        progress: &mut dyn FnMut(&FixCheck),
+    ) -> FixCheck {
+        let mut check = FixCheck::default();
+        let (result, summary) = self.run_checks(fixed, scope, &mut check, progress).unwrap_or_else(|halt| {
+            let cause = match halt {
+                Halt::Refused(cause) => cause,
+                Halt::OutOfTime => "they ran out of time".to_owned(),
+                Halt::Interrupted => "they were interrupted".to_owned(),
+                Halt::TooLong => "they reached their limit on builds".to_owned(),
+            };
+            (fix_check::Result::Inconclusive, format!("The checks say nothing: {cause}."))
+        });
+        FixCheck { result: result.into(), summary, ..check }
+    }
+
+    fn run_checks(
+        &mut self,
+        fixed: CommitId,
+        scope: Scope,
+        check: &mut FixCheck,
+        progress: &mut dyn FnMut(&FixCheck),
+    ) -> Result<(fix_check::Result, String), Halt> {
+        let Bug { repository, bad, .. } = self.tester.bug;
+        if fixed != bad && repository.is_ancestor(fixed, bad) {
+            return Err(Halt::Refused(format!(
+                "{} is older than {}, which has the bug",
+                fixed.short(),
+                bad.short()
+            )));
+        }
+        // The user's test has to fail once, so that its failure is known.
+        if scope != Scope::Reproducer || self.tester.expected.is_none() {
+            self.confirm_failure()?;
+        }
+        type Check<'a, 'r> = fn(&mut Checker<'a, 'r>, CommitId) -> Result<Finding, Halt>;
+        let checks: [(&str, Check<'a, 'r>); 6] = [
+            ("repro", Self::check_reproducer),
+            ("hiding", Self::check_hiding),
+            ("failing", Self::check_failing_neighbours),
+            ("passing", Self::check_passing_neighbours),
+            ("search", Self::check_by_search),
+            ("tests", Self::check_project_tests),
+        ];
+        for (name, run) in checks.into_iter().take(if scope == Scope::Reproducer { 1 } else { usize::MAX }) {
+            let Finding { mut outcome, input, sighting } = run(self, fixed)?;
+            if let Scope::Candidate { needs_output, may_go_back } = scope {
+                if outcome.status() == Status::Partial && !(may_go_back && name == "passing") {
+                    outcome.set_status(Status::Failed);
+                } else if name == "failing"
+                    && needs_output
+                    && outcome.status() != Status::Failed
+                    && self.restores_output != Some(true)
+                {
+                    outcome =
+                        StageOutcome::failed("the failing tests do not give what they gave before the bug");
+                }
+            }
+            check.steps.push(FixCheckStep { name: name.to_owned(), outcome: Some(outcome.clone()) });
+            if outcome.status() == Status::Failed || input.is_some() {
+                check.failing_input = input;
+                check.test_file = self.test_file_of(check.failing_input.as_ref());
+                check.set_match(sighting.as_ref().map(Sighting::level).unwrap_or_default());
+                check.failure =
+                    sighting.and_then(|it| it.trace).map(|it| inquest_proto::v1::Trace::from(&it).abridged());
+            }
+            if outcome.status() == Status::Failed {
+                return Ok((
+                    fix_check::Result::Rejected,
+                    format!("The fix is rejected: {}.", outcome.summary),
+                ));
+            }
+            progress(check);
+        }
+        let passed = check
+            .steps
+            .iter()
+            .filter(|it| it.outcome.as_ref().is_some_and(|it| it.status() == Status::Succeeded));
+        let summary = match (passed.count(), check.steps.len()) {
+            (passed, all) if passed == all => "The fix is accepted: it passes every check.".to_owned(),
+            (passed, all) => {
+                format!("The fix is accepted: it passes {passed} of {all} checks, and fails none.")
+            }
+        };
+        Ok((fix_check::Result::Accepted, summary))
+    }
+
+    /// A pass means nothing if the failure no longer shows without the fix.
+    fn confirm_failure(&mut self) -> Result<(), Halt> {
+        let bad = self.tester.bug.bad;
+        self.tester.settle(bad, PASSES)?;
+        let Sighting { seen, reason, .. } = self.tester.settle(bad, RUNS_AT_BAD)?;
+        let instead = if seen == Seen::Pass { "it passes".to_owned() } else { reason };
+        match seen {
+            Seen::Failure(Match::Same) => Ok(()),
+            _ => Err(Halt::Refused(format!(
+                "the {} does not show the bug at {} here; {instead}",
+                self.noun(),
+                bad.short()
+            ))),
+        }
+    }
+
+    fn check_reproducer(&mut self, fixed: CommitId) -> Result<Finding, Halt> {
+        let (sighting, noun) = (self.tester.settle(fixed, self.passes_needed())?, self.noun());
+        let summary = match sighting.seen {
+            Seen::Pass => return Ok(StageOutcome::succeeded(format!("the {noun} passes")).into()),
+            // Without a revision at which it passes, nothing says that the input is valid.
+            _ if self.before.is_none()
+                && !self.tester.inputs.is_empty()
+                && self.is_refusal(fixed, &sighting) =>
+            {
+                return Ok(StageOutcome::partial(format!(
+                    "the {noun} is refused on purpose; {}",
+                    sighting.reason
+                ))
+                .into());
+            }
+            Seen::Failure(Match::Same) => format!("the {noun} still fails as reported"),
+            Seen::BrokenBuild => {
+                let summary = format!("it cannot be built: {}", clipped(&sighting.reason));
+                return Ok(StageOutcome { detail: sighting.log, ..StageOutcome::failed(summary) }.into());
+            }
+            Seen::Failure(_) | Seen::Nothing => {
+                format!("the {noun} does not pass; {}", clipped(&sighting.reason))
+            }
+        };
+        let inputs = self.tester.inputs.clone();
+        let each = if inputs.len() > 1 { self.tester.run_inputs(fixed, &inputs, 1)? } else { Vec::new() };
+        let input = inputs.into_iter().nth(each.iter().position(|it| it.seen != Seen::Pass).unwrap_or(0));
+        let outcome = StageOutcome { detail: sighting.log.clone(), ..StageOutcome::failed(summary) };
+        Ok(Finding { outcome, input, sighting: Some(sighting) })
+    }
+
+    /// The commit of the main branch that a revision builds on, if that is after `bad` and still has the bug. What has
+    /// changed by then is not the doing of the fix.
+    fn later_base(&mut self, fixed: CommitId) -> Result<Option<CommitId>, Halt> {
+        let Bug { repository, bad, .. } = self.tester.bug;
+        let base = repository.fork_point(fixed).filter(|base| !repository.is_ancestor(*base, bad));
+        let Some(base) = base else { return Ok(None) };
+        Ok(self.tester.settle(base, PASSES)?.shows_bug().then_some(base))
+    }
+
+    fn passes_needed(&self) -> u32 {
+        let rate: FailureRate = [self.rate, self.tester.history.rate(self.tester.bug.bad)].into_iter().sum();
+        let (chance, most) = FLAKY_PASSES;
+        if rate.is_flaky() { rate.passes_needed(chance, most).unwrap_or(most) } else { PASSES }
+    }
+
+    /// Whether a run ends in another error than the reported one, which the product raises on purpose.
+    fn is_refusal(&self, commit: CommitId, sighting: &Sighting) -> bool {
+        let raises = || {
+            let last = crate::proof::last_exception(sighting.trace.as_ref()?);
+            let top = last.frames.first()?;
+            let text = self.tester.bug.repository.text_at(commit, &top.file).ok()??;
+            let line = text.lines().nth(top.line?.checked_sub(1)? as usize)?;
+            Some(line.split(|it: char| !it.is_alphanumeric()).any(|word| ["raise", "throw"].contains(&word)))
+        };
+        sighting.seen == Seen::Failure(Match::Unrelated) && raises() == Some(true)
+    }
+
+    fn noun(&self) -> &'static str {
+        if self.tester.inputs.is_empty() { "test" } else { "reproducer" }
+    }
+
+    /// Generated tests are scripts unless the report is of a C or C++ program.
+    fn has_scripts(&self) -> bool {
+        let Bug { reproducer, report, .. } = &self.tester.bug;
+        reproducer
+            .as_ref()
+            .map_or(report.is_some_and(|it| !it.format.is_native()), |it| Reproducer::test_file(it).is_some())
+    }
+
+    fn test_file_of(&self, input: Option<&TestInput>) -> String {
+        input
+            .filter(|_| self.has_scripts())
+            .and_then(|input| input.files.keys().next().cloned())
+            .unwrap_or_default()
+    }
+}

@@ -1,0 +1,328 @@
+//! Runs the generated tests around the reproducer, and compares what they give with and without a fix.
+
+use std::collections::BTreeSet;
+
+use inquest_commitsearch_engine::CommitId;
+use inquest_proto::v1::job::{self, Work};
+use inquest_proto::v1::test_result::Outcome;
+use inquest_proto::v1::{RegressionFile, RunResult, RunWork, StageOutcome, TestInput, TestResult};
+
+use super::{Checker, Finding};
+use crate::present::{clipped, counted};
+use crate::proof::{Halt, Seen, Sighting, work_of};
+
+/// A difference counts only if it lasts for so many further runs, in which the test's output does not vary by itself.
+const CONFIRMING_ROUNDS: u32 = 3;
+/// So many differences are put to that test.
+const MAX_CONFIRMED: usize = 16;
+/// The culprit and later commits may have changed some output on purpose. So the output before the bug is a standard if
+/// this share of the passing tests still give theirs, and a fix restores it if as many of the failing ones do.
+const MOST: f64 = 2.0 / 3.0;
+const EMPTY_VALUES: [&str; 10] = ["", "None", "undefined", "null", "''", "b''", "[]", "{}", "()", "0"];
+
+/// What the neighbours do without a fix.
+pub(super) struct Baseline {
+    /// Those that show the bug at `bad`, the reproducer first, and then those that pass there.
+    tests: Vec<Neighbour>,
+    failing_count: usize,
+    is_comparable: bool,
+    pub(super) regression_files: Vec<RegressionFile>,
+    /// The fix that was run last, with one result for each test.
+    latest: Option<(CommitId, Vec<TestResult>)>,
+}
+
+#[derive(Clone)]
+struct Neighbour {
+    input: TestInput,
+    at_bad: TestResult,
+    /// What it did at the culprit's parent.
+    before: Option<TestResult>,
+}
+
+impl Neighbour {
+    fn output_before(&self) -> Option<&str> {
+        self.before.as_ref().filter(|it| has_passed(it)).map(|it| it.output.as_str())
+    }
+
+    /// An output of a failing test, without the lines that it gives at `bad` before it fails. The last line always
+    /// stays, since it stands for all that a long output leaves out.
+    fn past_failure<'t>(&self, output: &'t str) -> &'t str {
+        output.splitn(self.at_bad.output.lines().count() + 1, '\n').last().unwrap_or_default()
+    }
+}
+
+impl Checker<'_, '_> {
+    pub(super) fn check_failing_neighbours(&mut self, fixed: CommitId) -> Result<Finding, Halt> {
+        let (failing, _) = self.run_neighbours(fixed)?;
+        let is_comparable = self.baseline.as_ref().is_some_and(|it| it.is_comparable);
+        let (mut doubtful, mut refused) = (None, 0);
+        for (test, result) in &failing {
+            let sighting = self.judge(fixed, result);
+            let finding = |outcome| Finding {
+                outcome,
+                input: Some(test.input.clone()),
+                sighting: Some(sighting.clone()),
+            };
+            let lost = test
+                .output_before()
+                .filter(|_| is_comparable)
+                .and_then(|it| lost_value(test.past_failure(it), test.past_failure(&result.output)));
+            let summary = match (sighting.seen, lost) {
+                (Seen::Pass, Some((was, is))) => {
+                    let summary = format!("a test that failed now gives {is}, and gave {was} before the bug");
+                    return Ok(finding(StageOutcome::failed(summary)));
+                }
+                (Seen::Pass, None) => continue,
+                _ if self.is_refusal(fixed, &sighting) => {
+                    refused += 1;
+                    continue;
+                }
+                _ if sighting.shows_bug() => "another input still fails as reported".to_owned(),
+                _ => {
+                    format!("another input that showed the bug does not pass; {}", clipped(&sighting.reason))
+                }
+            };
+            if test.before.is_some() || !self.has_scripts() {
+                return Ok(finding(StageOutcome::failed(summary)));
+            }
+            doubtful.get_or_insert(finding(StageOutcome::partial(format!(
+                "{summary}, but it may only misuse the code"
+            ))));
+        }
+        let tests = counted(failing.len(), "failing test");
+        Ok(doubtful.unwrap_or_else(|| {
+            Finding::from(match (failing.len(), refused, self.restores_output) {
+                (0, ..) => StageOutcome::skipped("there are no generated tests"),
+                (_, 1.., _) => {
+                    StageOutcome::partial(format!("of {tests}, {refused} now end in an error on purpose"))
+                }
+                (.., Some(true))
+                    if failing.iter().all(|(test, result)| test.output_before() == Some(&result.output)) =>
+                {
+                    StageOutcome::succeeded(format!(
+                        "no failure is left in {tests}, and the output is as before the bug"
+                    ))
+                }
+                (.., Some(false)) => StageOutcome::succeeded(format!(
+                    "no failure is left in {tests}, though the output is not as before the bug"
+                )),
+                _ => StageOutcome::succeeded(format!("no failure is left in {tests}")),
+            })
+        }))
+    }
+
+    pub(super) fn check_passing_neighbours(&mut self, fixed: CommitId) -> Result<Finding, Halt> {
+        let (_, passing) = self.run_neighbours(fixed)?;
+        let changed = passing.iter().filter(|(test, result)| behaviour(result) != behaviour(&test.at_bad));
+        let is_as_before = |(test, result): &&(Neighbour, TestResult)| {
+            test.before.as_ref().is_some_and(|before| behaviour(before) == behaviour(result))
+        };
+        let (restored, mut changed): (Vec<_>, Vec<_>) = changed.partition(is_as_before);
+        let affected = self.take_affected(&mut changed)?;
+        let mut earlier = None;
+        if !changed.is_empty()
+            && let Some(base) = self.later_base(fixed)?
+        {
+            let inputs: Vec<TestInput> = changed.iter().map(|(test, _)| test.input.clone()).collect();
+            let mut at_base = self.run_tests(base, &inputs, 1, false)?.results.into_iter();
+            changed.retain(|(_, result)| at_base.next().is_none_or(|it| behaviour(&it) != behaviour(result)));
+            earlier = (changed.len() < inputs.len()).then_some((base, inputs.len() - changed.len()));
+        }
+        changed.truncate(MAX_CONFIRMED);
+        let inputs: Vec<TestInput> = changed.iter().map(|(test, _)| test.input.clone()).collect();
+        let at_bad = self.run_tests(self.tester.bug.bad, &inputs, CONFIRMING_ROUNDS, false)?.results;
+        let again = self.run_tests(fixed, &inputs, CONFIRMING_ROUNDS, false)?.results;
+        for (at, (test, result)) in changed.into_iter().enumerate() {
+            let own = |results: &[TestResult]| {
+                results.iter().skip(at).step_by(inputs.len()).map(behaviour).collect::<BTreeSet<_>>()
+            };
+            let usual = behaviour(&test.at_bad);
+            if own(&at_bad).iter().all(|it| *it == usual) && !own(&again).contains(&usual) {
+                let sighting = self.judge(fixed, result);
+                let summary = match first_difference(&test.at_bad.output, &result.output) {
+                    Some((was, is)) if has_passed(result) => {
+                        format!("a test that passed now gives {is}, and gave {was}")
+                    }
+                    _ if sighting.shows_bug() => "a test that passed now fails as reported".to_owned(),
+                    _ => format!("a test that passed no longer does; {}", clipped(&sighting.reason)),
+                };
+                return Ok(Finding {
+                    outcome: StageOutcome::failed(summary),
+                    input: Some(test.input.clone()),
+                    sighting: Some(sighting),
+                });
+            }
+        }
+        let tests = counted(passing.len(), "passing test");
+        if let Some((base, count)) = earlier {
+            let summary = format!(
+                "the output of {count} of {tests} has changed, but had by {}, which still has the bug",
+                base.short()
+            );
+            return Ok(StageOutcome::partial(summary).into());
+        }
+        Ok(Finding::from(match (passing.first(), restored.len()) {
+            (None, _) => StageOutcome::skipped("no generated test passed without the fix"),
+            (_, count @ 1..) => StageOutcome::partial(format!(
+                "the output of {count} of {tests} goes back to what it was before the culprit"
+            )),
+            _ if affected > 0 => StageOutcome::partial(format!(
+                "the output of {affected} of {tests} changes, as it did with the culprit"
+            )),
+            (Some((test, _)), _) if test.at_bad.output.is_empty() => {
+                StageOutcome::succeeded(format!("nothing fails in {tests}"))
+            }
+            _ => StageOutcome::succeeded(format!("the output of {tests} is unchanged")),
+        }))
+    }
+
+    /// Takes out the tests whose output the culprit changed and a later commit changed again, and counts them. Their
+    /// output at `bad` may be wrong, and no commit shows the right one.
+    fn take_affected(&mut self, changed: &mut Vec<&(Neighbour, TestResult)>) -> Result<usize, Halt> {
+        let Some(culprit) = self.culprit else { return Ok(0) };
+        let inputs: Vec<TestInput> = changed.iter().map(|(test, _)| test.input.clone()).collect();
+        let mut at_culprit = self.run_tests(culprit, &inputs, 1, false)?.results.into_iter();
+        changed.retain(|(test, result)| {
+            let outputs = at_culprit.next().filter(has_passed).zip(test.output_before());
+            let is_affected =
+                outputs.is_some_and(|(it, before)| it.output != before && it.output != test.at_bad.output);
+            !(is_affected && has_passed(result))
+        });
+        Ok(inputs.len() - changed.len())
+    }
+
+    /// Whether the failing tests have output, or may have while none has been run.
+    pub(super) fn has_output(&self) -> bool {
+        let has_output = |it: &Baseline| {
+            it.tests.first().and_then(Neighbour::output_before).is_some_and(|it| !it.is_empty())
+        };
+        self.tester.reproducer_target().is_some() && self.baseline.as_ref().is_none_or(has_output)
+    }
+
+    /// Runs the neighbours with a fix, and notes whether the failing ones give what they gave before the bug.
+    pub(super) fn compare_output(&mut self, fixed: CommitId) -> Result<(), Halt> {
+        let (failing, _) = self.run_neighbours(fixed)?;
+        let is_comparable = self.baseline.as_ref().is_some_and(|it| it.is_comparable);
+        let pairs = failing.iter().filter(|it| has_passed(&it.1));
+        let pairs = pairs.filter_map(|(test, result)| {
+            Some(
+                [test.output_before().filter(|it| !it.is_empty())?, &result.output]
+                    .map(|it| test.past_failure(it)),
+            )
+        });
+        let same: Vec<bool> = pairs.map(|[before, now]| before == now).collect();
+        // The old output is always right, and another is wrong only where the old one is still a standard.
+        self.restores_output =
+            Some(is_mostly(&same)).filter(|is_same| !same.is_empty() && (*is_same || is_comparable));
+        Ok(())
+    }
+
+    /// The failing and the passing neighbours, each with what it does with a fix.
+    #[expect(clippy::type_complexity, reason = "two lists of pairs")]
+    fn run_neighbours(
+        &mut self,
+        fixed: CommitId,
+    ) -> Result<(Vec<(Neighbour, TestResult)>, Vec<(Neighbour, TestResult)>), Halt> {
+        let mut baseline = self.baseline.take().map_or_else(|| self.make_baseline(), Ok)?;
+        let results = match baseline.latest.take().filter(|(commit, _)| *commit == fixed) {
+            Some((_, results)) => results,
+            None => {
+                let inputs: Vec<TestInput> = baseline.tests.iter().map(|test| test.input.clone()).collect();
+                self.run_tests(fixed, &inputs, 1, false)?.results
+            }
+        };
+        let mut failing: Vec<_> = baseline.tests.iter().cloned().zip(results.iter().cloned()).collect();
+        let passing = failing.split_off(baseline.failing_count.min(failing.len()));
+        self.baseline = Some(Baseline { latest: Some((fixed, results)), ..baseline });
+        Ok((failing, passing))
+    }
+
+    fn make_baseline(&mut self) -> Result<Baseline, Halt> {
+        let (bad, reproducer) = (self.tester.bug.bad, self.tester.bug.reproducer.as_ref());
+        let mut inputs = Vec::new();
+        for it in reproducer.filter(|_| self.tester.reproducer_target().is_some()).into_iter() {
+            let first = it.result.reproducer.iter().filter_map(|test| test.input.as_ref());
+            for input in first.chain(&it.variants).chain(&it.passing) {
+                inputs.extend((!inputs.contains(input)).then(|| input.clone()));
+            }
+        }
+        let RunResult { results, regression_files, .. } = self.run_tests(bad, &inputs, 1, true)?;
+        let before = self.before.map(|before| self.run_tests(before, &inputs, 1, false)).transpose()?;
+        let mut before = before.into_iter().flat_map(|ran| ran.results);
+        let all = inputs.into_iter().zip(results).map(|(input, at_bad)| Neighbour {
+            input,
+            at_bad,
+            before: before.next(),
+        });
+        let (passing, mut tests): (Vec<_>, Vec<_>) = all.partition(|test| has_passed(&test.at_bad));
+        // A script that fails without the bug too only misuses the code.
+        let is_valid = |test: &Neighbour| !self.has_scripts() || test.before.as_ref().is_none_or(has_passed);
+        tests.retain(|test| self.judge(bad, &test.at_bad).shows_bug() && is_valid(test));
+        let same: Vec<bool> =
+            passing.iter().filter_map(|test| Some(test.output_before()? == test.at_bad.output)).collect();
+        let is_comparable = is_mostly(&same);
+        let failing_count = tests.len();
+        tests.extend(passing);
+        Ok(Baseline { tests, failing_count, is_comparable, regression_files, latest: None })
+    }
+
+    fn run_tests(
+        &mut self,
+        commit: CommitId,
+        inputs: &[TestInput],
+        rounds: u32,
+        write_regression_test: bool,
+    ) -> Result<RunResult, Halt> {
+        let Some((target, crash)) = self.tester.reproducer_target().filter(|_| !inputs.is_empty()) else {
+            return Ok(RunResult::default());
+        };
+        let work = RunWork { record_output: true, write_regression_test, ..work_of(inputs, &crash) };
+        match self.tester.run_job(commit, target, Work::Run(work), rounds)? {
+            Ok(job::Result::Ran(ran)) => Ok(ran),
+            other => {
+                let reason = other.err().map(|it| it.reason).unwrap_or_default();
+                Err(Halt::Refused(format!("the generated tests cannot be run: {reason}")))
+            }
+        }
+    }
+
+    fn judge(&self, commit: CommitId, result: &TestResult) -> Sighting {
+        let crash = self.tester.reproducer_target().map(|(_, crash)| crash).unwrap_or_default();
+        self.tester.judge_run(&crash, commit, result)
+    }
+}
+
+fn is_mostly(answers: &[bool]) -> bool {
+    answers.iter().filter(|it| **it).count() as f64 >= MOST * answers.len() as f64
+}
+
+fn has_passed(result: &TestResult) -> bool {
+    result.outcome() == Outcome::Passed
+}
+
+/// How a run ended, and what it gave.
+fn behaviour(result: &TestResult) -> (bool, String) {
+    (has_passed(result), result.output.clone())
+}
+
+/// The first pair of lines that differ, in words.
+fn first_difference(old: &str, new: &str) -> Option<(String, String)> {
+    pairs_of_lines(old, new).find(|(old, new)| old != new).map(in_words)
+}
+
+/// The first line that has become empty or has gone, in words.
+fn lost_value(old: &str, new: &str) -> Option<(String, String)> {
+    pairs_of_lines(old, new)
+        .find(|(old, new)| EMPTY_VALUES.contains(new) && !EMPTY_VALUES.contains(old))
+        .map(in_words)
+}
+
+fn pairs_of_lines<'t>(old: &'t str, new: &'t str) -> impl Iterator<Item = (&'t str, &'t str)> {
+    let padded = |text: &'t str| text.lines().chain(std::iter::repeat(""));
+    padded(old).zip(padded(new)).take(old.lines().count().max(new.lines().count()))
+}
+
+fn in_words((old, new): (&str, &str)) -> (String, String) {
+    let word = |line: &str| if line.is_empty() { "nothing".to_owned() } else { format!("`{line}`") };
+    (word(old), word(new))
+}

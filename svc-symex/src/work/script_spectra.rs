@@ -1,0 +1,58 @@
+//! The matrix of tests that are files of code, and the lines that they cover.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use inquest_proto::v1::{Element, Spectra, TestCoverage, ValueDifference};
+use inquest_symex_calls::RanLines;
+
+/// A test's name, whether it failed, and its lines.
+pub(super) type Row<'a> = (&'a str, bool, Vec<RanLines>);
+/// A file and a line.
+type Place<'a> = (&'a str, u32);
+
+pub(super) fn spectra_of(rows: &[Row]) -> Spectra {
+    fn places(functions: &[RanLines]) -> impl Iterator<Item = (Place<'_>, &str)> {
+        functions
+            .iter()
+            .flat_map(|it| it.lines.iter().map(|line| ((it.path.as_str(), *line), it.function.as_str())))
+    }
+    let all: BTreeMap<_, _> = rows.iter().flat_map(|row| places(&row.2)).collect();
+    let positions: BTreeMap<_, u32> = all.keys().copied().zip(0..).collect();
+    let differences = value_differences(rows);
+    let element = |(&(file, line), function): (&Place, &&str)| Element {
+        name: format!("{file}:{line}"),
+        file: file.to_owned(),
+        line,
+        function: (*function).to_owned(),
+        source: String::new(),
+        value_difference: differences.get(&(file, line)).cloned(),
+    };
+    let coverage = |(name, failed, lines): &Row| {
+        let mut elements: Vec<u32> = places(lines).map(|(place, _)| positions[&place]).collect();
+        elements.sort_unstable();
+        elements.dedup();
+        TestCoverage { name: (*name).to_owned(), failed: *failed, elements }
+    };
+    Spectra { elements: all.iter().map(element).collect(), tests: rows.iter().map(coverage).collect() }
+}
+
+/// For each line, of the values that it has in every failing test, the one that the fewest passing tests share.
+fn value_differences<'r>(rows: &'r [Row]) -> BTreeMap<Place<'r>, ValueDifference> {
+    let mut counts: BTreeMap<(Place, &str), [u32; 2]> = BTreeMap::new();
+    for (_, failed, functions) in rows {
+        let values = functions
+            .iter()
+            .flat_map(|it| it.values.iter().map(|(line, value)| ((it.path.as_str(), *line), value.as_str())));
+        for value in values.collect::<BTreeSet<_>>() {
+            counts.entry(value).or_default()[usize::from(*failed)] += 1;
+        }
+    }
+    let all_failing = rows.iter().filter(|row| row.1).count().max(1) as u32;
+    let mut best = BTreeMap::<Place, ValueDifference>::new();
+    for ((place, description), [passing_count, failing]) in counts {
+        if failing == all_failing && best.get(&place).is_none_or(|it| passing_count < it.passing_count) {
+            best.insert(place, ValueDifference { description: description.to_owned(), passing_count });
+        }
+    }
+    best
+}

@@ -1,0 +1,68 @@
+//! Fits the weights of clues to lines: those under which the known faults are likeliest.
+
+const STEPS: usize = 300;
+const STEP_SIZE: f64 = 0.2;
+const MOMENTUM: f64 = 0.8;
+
+/// The suspects of one fault.
+pub(crate) struct Sample<const N: usize> {
+    pub(crate) suspects: Vec<Suspect<N>>,
+    /// Its share of all samples.
+    pub(crate) weight: f64,
+}
+
+pub(crate) struct Suspect<const N: usize> {
+    pub(crate) clues: [f64; N],
+    /// The part of the logarithm of its odds that is not fitted.
+    pub(crate) offset: f64,
+    pub(crate) is_faulty: bool,
+}
+
+/// Gradient ascent on the logarithm of the chance that the odds give to a fault's lines. The penalty draws the weights
+/// toward those of `start`.
+pub(crate) fn fit<'s, const N: usize>(
+    samples: impl Iterator<Item = &'s Sample<N>> + Clone,
+    start: [f64; N],
+    penalty: f64,
+) -> [f64; N] {
+    let (mut weights, mut velocity) = (start, [0.0; N]);
+    for _ in 0..STEPS {
+        let mut slope: [f64; N] = std::array::from_fn(|at| penalty * (start[at] - weights[at]));
+        for sample in samples.clone().filter(|sample| sample.suspects.iter().any(|it| it.is_faulty)) {
+            let (of_faulty, of_all) = (sample.mean_clues(&weights, true), sample.mean_clues(&weights, false));
+            (0..N).for_each(|at| slope[at] += sample.weight * (of_faulty[at] - of_all[at]));
+        }
+        for at in 0..N {
+            velocity[at] = MOMENTUM * velocity[at] + STEP_SIZE * slope[at];
+            weights[at] += velocity[at];
+        }
+    }
+    weights
+}
+
+impl<const N: usize> Sample<N> {
+    /// The place of the first faulty line, counted from 1.
+    pub(crate) fn rank(&self, weights: &[f64; N]) -> Option<usize> {
+        let mut ranked: Vec<_> =
+            self.suspects.iter().map(|it| (it.log_odds(weights), it.is_faulty)).collect();
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        ranked.iter().position(|suspect| suspect.1).map(|at| at + 1)
+    }
+
+    /// Weighted by the odds.
+    fn mean_clues(&self, weights: &[f64; N], only_faulty: bool) -> [f64; N] {
+        let (mut sums, mut all) = ([0.0; N], 0.0);
+        for suspect in self.suspects.iter().filter(|it| it.is_faulty || !only_faulty) {
+            let odds = suspect.log_odds(weights).exp();
+            all += odds;
+            sums.iter_mut().zip(suspect.clues).for_each(|(sum, clue)| *sum += odds * clue);
+        }
+        sums.map(|sum| sum / all)
+    }
+}
+
+impl<const N: usize> Suspect<N> {
+    fn log_odds(&self, weights: &[f64; N]) -> f64 {
+        self.offset + self.clues.iter().zip(weights).map(|(clue, weight)| clue * weight).sum::<f64>()
+    }
+}
