@@ -77,9 +77,25 @@ impl Language {
         matches!(self, Self::Json | Self::Toml | Self::Yaml)
     }
 
-    /// There is no tree for a text that takes the parser too long.
+    /// There is no tree for a text that takes the parser too long, or is nested too deeply for it.
     pub fn parse(self, text: &[u8]) -> Option<Tree> {
-        parse(&self.grammar(), text)
+        let is_too_deep =
+            text.split(|byte| b"\r\n".contains(byte)).any(|line| self.may_overflow_scanner(line));
+        if is_too_deep { None } else { parse(&self.grammar(), text) }
+    }
+
+    /// Three grammars keep what is open in a buffer of 1 KiB, and abort the process when it overflows. Each limit is
+    /// below the least that can fill it.
+    fn may_overflow_scanner(self, line: &[u8]) -> bool {
+        let margin = |signs: &[u8]| -> usize {
+            line.iter().take_while(|it| signs.contains(it)).map(|it| if *it == b'\t' { 8 } else { 1 }).sum()
+        };
+        match self {
+            Self::Yaml => margin(b" \t-?:") > 124,
+            Self::Python => margin(b" \t") > 380,
+            Self::Ruby => line.find("<<").is_some_and(|heredoc| line.len() - heredoc > 600),
+            _ => false,
+        }
     }
 
     /// What a node is, and the part of it that names it. A loop is named by all that is outside that part, its body.
