@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 use console::style;
 use inquest_proto::v1::fix_service_client::FixServiceClient;
-use inquest_proto::v1::{CheckFixRequest, FixCheck, FixCheckStep, TestInput, fix_check};
-use inquest_stacktrace::{Trace, report_text};
+use inquest_proto::v1::{CheckFixRequest, FixCheck, FixCheckStep, TestInput, Trace, fix_check};
+use inquest_stacktrace::Frame;
 use serde_json::{Value, json};
 
 use crate::client::Client;
@@ -32,7 +32,7 @@ pub(crate) async fn run(
 
 pub(crate) fn text(check: &FixCheck) -> String {
     let input = check.failing_input.as_ref().map(|input| test_rows(input, &check.test_file));
-    let failure = failure(check).unwrap_or_default();
+    let failure = check.failure.as_ref().map(trace_text).unwrap_or_default();
     let failure = plain_lines(&failure, "").lines().take(FAILURE_LINES_SHOWN).map(str::to_owned).collect();
     let mut sections = vec![
         style(plain(&check.summary)).bold().to_string(),
@@ -51,7 +51,7 @@ pub(crate) fn json(check: &FixCheck) -> Value {
         "commit": check.commit,
         "checks": steps_json(check),
         "input": check.failing_input.as_ref().map(input_json),
-        "failure": failure(check),
+        "failure": check.failure.as_ref().map(trace_text),
         "match": match_json(check.r#match()),
     })
 }
@@ -83,6 +83,10 @@ pub(crate) fn input_json(input: &TestInput) -> Value {
     })
 }
 
-fn failure(check: &FixCheck) -> Option<String> {
-    check.failure.as_ref().map(|failure| report_text(&Trace::from(failure)))
+/// The kind and the message, and then the frames, the innermost first.
+pub(crate) fn trace_text(trace: &Trace) -> String {
+    let heading =
+        [&*trace.kind, &trace.message].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>();
+    let frames = trace.frames.iter().map(|frame| format!("\n  {}", Frame::from(frame)));
+    heading.join(": ") + &frames.collect::<String>()
 }

@@ -46,6 +46,11 @@ impl Output {
     }
 }
 
+/// For a result that the exit status tells too. A reader that has gone must not turn a failure into a success.
+pub(crate) fn read_or_not(printed: Result<()>) -> Result<()> {
+    printed.or_else(|error| if error.is::<ReaderGone>() { Ok(()) } else { Err(error) })
+}
+
 /// Prints a result that has its final form.
 pub(crate) fn print(text: &str) -> Result<()> {
     match writeln!(io::stdout(), "{}", text.trim_end_matches('\n')) {

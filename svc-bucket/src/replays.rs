@@ -114,7 +114,7 @@ fn due(store: &Store, program: &ProgramName, build: &Build) -> Result<Vec<Due>> 
     for entry in store.scan::<Investigation>(&Key::new(program, INVESTIGATIONS)) {
         let it = entry?.1;
         let is_earlier = order(it.create_time) < order(build.create_time)
-            && it.build.as_ref().is_some_and(|own| own.commit != build.commit);
+            && it.build.as_ref().is_some_and(|own| own.version != build.version);
         let bucket = it.bucket.as_ref().and_then(|bucket| records::parse_id(&bucket.id));
         if let Some(bucket) = bucket.filter(|_| is_earlier && it.can_check_fixes()) {
             usable.push((std::cmp::Reverse(order(it.create_time)), bucket, it.name));
@@ -126,8 +126,9 @@ fn due(store: &Store, program: &ProgramName, build: &Build) -> Result<Vec<Due>> 
         let Some(own) = Bucket::load(store, program, id)? else { continue };
         let merged = own.record.merged_into.map(|id| Bucket::load(store, program, id)).transpose()?;
         let bucket = merged.flatten().unwrap_or(own).record;
-        if due.len() < MAX_BUCKETS && seen.insert(bucket.id) {
-            due.push(Due { bucket, investigation });
+        due.extend(seen.insert(bucket.id).then_some(Due { bucket, investigation }));
+        if due.len() == MAX_BUCKETS {
+            break;
         }
     }
     Ok(due)
@@ -143,19 +144,17 @@ fn note(
 ) -> Result<(), Error> {
     let mut desk = Desk::open(service, txn, program)?;
     let Some(id) = desk.resolve(txn, bucket)? else { return Ok(()) };
-    let record = &mut desk.buckets.edit(txn, id)?.record;
+    let Bucket { record, fix, .. } = desk.buckets.edit(txn, id)?;
+    let has_fix = |fix| desk.program.releases.would_have_fix(fix, &version);
+    let should_pass = record.state() == State::Resolved && fix.as_ref().is_some_and(has_fix);
     let (result, summary) = match check.result() {
         fix_check::Result::Accepted => {
             (replay::Result::Fixed, format!("Its reproducer passes in version {version}."))
         }
-        fix_check::Result::Rejected
-            if check.r#match() == Match::Same && record.state() == State::Resolved =>
-        {
-            (
-                replay::Result::Back,
-                format!("It is resolved, but its reproducer fails as reported in version {version}."),
-            )
-        }
+        fix_check::Result::Rejected if check.r#match() == Match::Same && should_pass => (
+            replay::Result::Back,
+            format!("It is resolved, but its reproducer fails as reported in version {version}."),
+        ),
         fix_check::Result::Rejected if check.r#match() == Match::Same => {
             (replay::Result::StillFails, format!("Its reproducer still fails in version {version}."))
         }

@@ -80,6 +80,7 @@ pub fn start(server: &mut Server, config: Config) -> inquest_platform::Result<()
         history: config.history,
         secrets_key: config.secrets_key,
         sealer: Arc::default(),
+        fix_checks: Arc::new(tokio::sync::Semaphore::new(api::MAX_FIX_CHECKS)),
         ready: CancellationToken::new(),
         platform,
     };
@@ -105,6 +106,8 @@ struct Service {
     history: usize,
     secrets_key: Option<String>,
     sealer: Arc<tokio::sync::OnceCell<Sealer>>,
+    /// A permit for each check of a fix that may run.
+    fix_checks: Arc<tokio::sync::Semaphore>,
     /// Fires once the stored programs have their secrets sealed and own their repositories.
     ready: CancellationToken,
 }

@@ -81,7 +81,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     }
     ensure!(!analysis.buckets.is_empty(), "no report could be read");
     if !out.is_json() {
-        out.show(&(), || analysis.table())?;
+        crate::output::read_or_not(out.show(&(), || analysis.table()))?;
     }
     // A refused report is a result, but a name that leads nowhere is the caller's mistake.
     let missing = args.files.iter().filter(|path| path.as_os_str() != "-" && !path.exists()).count();

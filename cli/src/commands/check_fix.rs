@@ -82,7 +82,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         )
         .await?
     };
-    out.show(&fix_check::json(&check), || fix_check::text(&check))?;
+    crate::output::read_or_not(out.show(&fix_check::json(&check), || fix_check::text(&check)))?;
     ensure!(check.result() == Answer::Accepted, "the fix is not accepted");
     Ok(())
 }

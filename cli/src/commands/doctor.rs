@@ -127,7 +127,9 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let notes: BTreeSet<_> =
         damage.iter().map(|it| format!("{}: {} {}", it.file, it.problem, it.remedy)).collect();
     checks.extend(notes.into_iter().map(|note| check::<&str>("damage", "", Err(anyhow!(note)))));
-    out.show(&serde_json::json!({ "checks": checks }), || checks.iter().map(line).collect::<String>())?;
+    crate::output::read_or_not(
+        out.show(&serde_json::json!({ "checks": checks }), || checks.iter().map(line).collect::<String>()),
+    )?;
     let mut failed: Vec<&str> = checks.iter().filter(|it| !it.ok).map(|it| it.name.as_str()).collect();
     failed.dedup();
     ensure!(failed.is_empty(), "see to {}", failed.join(", "));

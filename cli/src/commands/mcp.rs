@@ -5,7 +5,6 @@ use inquest_proto::names::{ProgramName, Programs, id_of};
 use inquest_proto::v1::bucket_service_client::BucketServiceClient;
 use inquest_proto::v1::investigation_service_client::InvestigationServiceClient;
 use inquest_proto::v1::{self, bucket::State, check_fix_request::Bug};
-use inquest_stacktrace::{Trace, report_text};
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, ContentBlock};
 use rmcp::{ServerHandler, ServiceExt, schemars, tool, tool_handler, tool_router};
@@ -128,7 +127,7 @@ impl Tools {
             };
             let bucket = self.client.of(BucketServiceClient::new).get_bucket(request).await?.into_inner();
             let mut json = bucket_json(&bucket);
-            json["trace"] = bucket.trace.as_ref().map(|trace| report_text(&Trace::from(trace))).into();
+            json["trace"] = bucket.trace.as_ref().map(fix_check::trace_text).into();
             json["replay"] = bucket.replay.map(|replay| replay.summary).into();
             Ok(json)
         })
@@ -149,8 +148,12 @@ impl Tools {
                 samples.extend(page.samples);
                 page_token = page.next_page_token;
                 if page_token.is_empty() {
-                    let latest: Vec<_> =
-                        samples.iter().rev().take(query.limit.unwrap_or(DEFAULT_REPORTS)).collect();
+                    let latest: Vec<_> = samples
+                        .iter()
+                        .rev()
+                        .take(query.limit.unwrap_or(DEFAULT_REPORTS))
+                        .map(report_json)
+                        .collect();
                     return Ok(json!({ "reports": latest, "kept": samples.len() }));
                 }
             }
@@ -228,7 +231,7 @@ impl Tools {
                 "fixedArgs": target.manifest.and_then(|it| it.input).map(|it| it.fixed_args).unwrap_or_default(),
                 "driver": target.driver.map(|driver| driver.source),
                 "match": verdict::match_json(tests.r#match()),
-                "failure": test.result.as_ref().and_then(|it| it.crash.as_ref()).map(|it| report_text(&Trace::from(it))),
+                "failure": test.result.as_ref().and_then(|it| it.crash.as_ref()).map(fix_check::trace_text),
             }))
         })
         .await
@@ -286,6 +289,15 @@ fn bucket_json(bucket: &v1::Bucket) -> Value {
         "lastVersion": bucket.last_version,
         "investigation": (!bucket.investigation.is_empty()).then(|| id_of(&bucket.investigation)),
     })
+}
+
+/// The API's form has a report's text in base64.
+fn report_json(sample: &v1::Sample) -> Value {
+    let mut json = json!(sample);
+    if let Some(v1::report::Content::Text(text)) = sample.report.as_ref().and_then(|it| it.content.as_ref()) {
+        json["report"]["text"] = String::from_utf8_lossy(text).into();
+    }
+    json
 }
 
 fn investigation_json(it: &v1::Investigation) -> Value {

@@ -11,7 +11,7 @@ use serde_json::json;
 use tonic::Code;
 
 use crate::client::Client;
-use crate::output::{Output, Table, enum_word};
+use crate::output::{Output, Table, enum_word, read_or_not};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -47,18 +47,19 @@ pub(super) async fn run(client: &Client, args: Args, out: Output) -> Result<()> 
             _ => tokio::time::sleep(POLL_INTERVAL).await,
         }
     };
-    out.show(&json!({ "replays": replays }), || {
+    let shown = out.show(&json!({ "replays": replays }), || {
         let mut table = Table::new(["bucket", "result", "signature", "note"]);
         for it in &replays {
             let note = if it.result() == replay::Result::Unknown { &*it.summary } else { "" };
             table.row([&id_of(&it.bucket), &enum_word(it.result().as_str_name()), &it.signature, &note]);
         }
         if replays.is_empty() {
-            "No bucket had a reproducer when this build was registered.".to_owned()
+            "No bucket has a result for this build. Each keeps those of its latest builds.".to_owned()
         } else {
             table.to_string()
         }
-    })?;
+    });
+    read_or_not(shown)?;
     ensure!(
         !args.wait || replays.iter().all(|it| it.result() != replay::Result::Back),
         "a resolved bucket is back in this build"

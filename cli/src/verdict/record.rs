@@ -5,7 +5,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use inquest_proto::names::{ProgramName, id_of};
-use inquest_proto::v1::{Blob, Investigation};
+use inquest_proto::v1::{Blob, Investigation, TestSuite};
+use prost::Message;
 
 use crate::client::Client;
 use crate::input;
@@ -55,20 +56,28 @@ impl Record {
     }
 
     pub(crate) fn read(folder: &Path) -> Result<Self> {
+        let inside = (1..).map(|number| super::saved::numbered_folder(folder, number));
+        let saved = inside.take_while(|it| it.join(INVESTIGATION_FILE).exists()).collect::<Vec<_>>();
+        ensure!(saved.len() < 2, "{} holds several investigations; give the folder of one", folder.display());
+        let folder = saved.first().map_or(folder, |it| it.as_path());
         let path = folder.join(INVESTIGATION_FILE);
         ensure!(
             path.exists(),
             "{} has no {INVESTIGATION_FILE}; give the folder that `inquest investigate` or `inquest investigations download` saved",
             folder.display()
         );
-        let investigation = serde_json::from_str(&input::read_text(&path, MAX_INVESTIGATION_BYTES)?)
-            .with_context(|| format!("{} is no saved investigation", path.display()))?;
+        let investigation: Investigation =
+            serde_json::from_str(&input::read_text(&path, MAX_INVESTIGATION_BYTES)?)
+                .with_context(|| format!("{} is no saved investigation", path.display()))?;
+        ensure!(ProgramName::of(&investigation.name).is_ok(), "{} is no saved investigation", path.display());
         let path = folder.join(SUITE_FILE);
         let suite = path
             .exists()
             .then(|| fs::read(&path))
             .transpose()
             .with_context(|| format!("cannot read {}", path.display()))?;
+        let tests = suite.as_deref().map(TestSuite::decode).transpose();
+        tests.with_context(|| format!("{} is damaged; investigate again", path.display()))?;
         Ok(Self { investigation, suite })
     }
 }

@@ -120,8 +120,7 @@ pub(super) fn script(investigation: &Investigation) -> Option<(&'static str, &[u
 /// `reproducer`, or `reproducer-2` and so on, so that nothing of the user's is overwritten.
 fn new_folder_in(parent: &Path) -> std::io::Result<PathBuf> {
     fs::create_dir_all(parent)?;
-    let mut names =
-        (1..).map(|n| parent.join(if n == 1 { "reproducer".into() } else { format!("reproducer-{n}") }));
+    let mut names = (1..).map(|number| numbered_folder(parent, number));
     let path = names.find(|path| path.symlink_metadata().is_err()).unwrap_or_default();
     fs::create_dir(&path)?;
     Ok(path)
@@ -135,4 +134,9 @@ pub(crate) fn shell_word(path: &Path) -> String {
     } else {
         format!("'{}'", text.replace('\'', r"'\''"))
     }
+}
+
+/// Each investigation that is saved in one place gets the next number, counted from 1.
+pub(super) fn numbered_folder(parent: &Path, number: u32) -> PathBuf {
+    parent.join(if number == 1 { "reproducer".into() } else { format!("reproducer-{number}") })
 }

@@ -128,10 +128,10 @@ impl Repository {
             .is_ok_and(|base| base.is_some_and(|base| base == ancestor.0))
     }
 
-    /// The newest commit of the main branch that comes before `commit`.
+    /// The newest commit of the published main branch that comes before `commit`.
     pub fn fork_point(&self, commit: CommitId) -> Option<CommitId> {
         let parent = self.commit(commit).ok()?.parents.first().copied()?;
-        let main = ["origin/HEAD", "main", "master"].into_iter().find_map(|name| self.resolve(name).ok())?;
+        let main = self.resolve(if self.git.is_bare() { "HEAD" } else { "refs/remotes/origin/HEAD" }).ok()?;
         self.git.merge_base(parent.0, main.0).ok()?.map(|base| CommitId(base.detach()))
     }
 

@@ -18,6 +18,8 @@ use crate::{Error, Service};
 
 /// The longest patch that is checked.
 pub const MAX_PATCH_BYTES: usize = 2 << 20;
+/// Each check holds a thread, so further ones wait.
+pub(crate) const MAX_FIX_CHECKS: usize = 16;
 
 #[tonic::async_trait]
 impl FixService for Service {
@@ -57,6 +59,7 @@ impl FixService for Service {
             }
         }
 
+        let permit = self.fix_checks.clone().acquire_owned().await;
         let (sender, receiver) = mpsc::unbounded_channel();
         let hang_up = jobs.cancelled.clone().drop_guard();
         tokio::spawn(blocking(move || {
@@ -72,7 +75,7 @@ impl FixService for Service {
                 Ok(FixCheck { commit: base.to_string(), ..check })
             };
             let check = check().map_err(Status::from);
-            drop(sender.send(jobs.failed_call.map_or(check, Err)));
+            drop((sender.send(jobs.failed_call.map_or(check, Err)), permit));
         }));
         let next = async |(mut receiver, hang_up): (mpsc::UnboundedReceiver<_>, _)| {
             Some((receiver.recv().await?, (receiver, hang_up)))

@@ -7,6 +7,7 @@ mod releases;
 mod snapshots;
 mod source;
 
+pub(crate) use fixes::MAX_FIX_CHECKS;
 pub use fixes::MAX_PATCH_BYTES;
 use inquest_commitsearch_engine::CommitId;
 use inquest_platform::{Caller, Page, invalid_field, not_found};

@@ -132,6 +132,16 @@ impl File<'_> {
         !self.facts.before.is_empty() && (1..=count(self.facts.before)).contains(&count(&self.change.new))
     }
 
+    fn is_added(&self, line: usize) -> bool {
+        self.change.added.iter().any(|run| run.contains(&line))
+    }
+
+    /// The line that opens the block of another.
+    fn heading_of(&self, line: usize) -> Option<usize> {
+        let depth = indentation(self.lines[line]).len();
+        self.lines[..line].iter().rposition(|it| !it.trim().is_empty() && indentation(it).len() < depth)
+    }
+
     /// An exit is right if the program ended so before the bug. Where that is unknown, one that reports an error may be.
     fn without_exit(&self, line: usize) -> Option<String> {
         let exit = pattern!(
@@ -152,7 +162,7 @@ impl File<'_> {
             .then(|| exit.replace(self.lines[line], nothing).into_owned())
     }
 
-    /// A return that always leaves the rest of its block out, or one with a blank value that changes the tests' output.
+    /// A return that always leaves the rest of its block out, or one that leaves early and changes the tests' output.
     fn without_return(&self, line: usize) -> Option<String> {
         let (text, is_python) = (self.lines[line], self.language == Language::Python);
         let always = pattern!(r"^(\s*if\s*\(?\s*)(?:True|true|1)(\s*\)?\s*(?::|\{|return\b|$))");
@@ -169,8 +179,18 @@ impl File<'_> {
         };
         let leaves_dead_code = found.start() == indentation(text).len() && !next.is_none_or(ends_block);
         let is_blank = pattern!(&format!(r"^return\s*{BLANK}?\s*$")).is_match(found.as_str());
-        (leaves_dead_code || (is_blank && self.facts.restores_output == Some(false)))
-            .then(|| statement.replace(text, if is_python { "pass" } else { "" }).into_owned())
+        let heading =
+            if found.start() == indentation(text).len() { self.heading_of(line) } else { Some(line) };
+        let is_under =
+            |words: &Regex| heading.is_some_and(|at| words.is_match(self.lines[at]) && self.is_added(at));
+        let is_guard =
+            found.as_str().starts_with("return") && is_under(pattern!(r"^[\s}]*(?:el|else )?if\b"));
+        // Leaving a `finally` block drops the exception.
+        let drops_exception = is_under(pattern!(r"^[\s}]*finally\b"));
+        (leaves_dead_code
+            || drops_exception
+            || ((is_blank || is_guard) && self.facts.restores_output == Some(false)))
+        .then(|| statement.replace(text, if is_python { "pass" } else { "" }).into_owned())
     }
 
     fn without_handler(&self, line: usize) -> Option<String> {
@@ -201,7 +221,7 @@ impl File<'_> {
             r"^[\s;}}]*(?:(?:pass|continue|break|\.\.\.|return\s*{BLANK}?|(?:print|log|warn|console\.|System\.(?:err|out)\.|\w+\.printStackTrace).*)[\s;}}]*)?(?:#.*|//.*|/\*.*)?$"
         ));
         let is_idle = below.iter().chain([&inline]).all(|it| idle.is_match(it));
-        let is_new_body = below.is_empty() || self.change.added.iter().any(|run| run.contains(&(line + 1)));
+        let is_new_body = below.is_empty() || self.is_added(line + 1);
         let is_typed = matches!(self.language, Language::Python | Language::Java | Language::Cpp);
         let is_broad =
             !is_typed || pattern!(r"^$|\.\.\.|\b(?:Base|Runtime)?Exception\b|\bThrowable\b").is_match(caught);
@@ -210,7 +230,12 @@ impl File<'_> {
         let default = pattern!(&format!(r"^\s*[\w.]+\s*=\s*{BLANK}\s*;?\s*$"));
         let is_default = below.iter().chain([&inline]).all(|it| idle.is_match(it) || default.is_match(it));
         let is_right = self.facts.restores_output.unwrap_or(!is_broad && !is_default);
-        if is_right && !(is_idle && is_new_body) && !(is_default && is_broad) {
+        // After a `try` that returns, the code that follows is the handler's real body.
+        let next = self.lines.get(line + below.len() + 1).filter(|it| indentation(it) == indentation(text));
+        let falls_through = self.facts.restores_output == Some(true)
+            && self.lines[line.saturating_sub(1)].trim_start().starts_with("return ")
+            && next.is_some_and(|it| !pattern!(&format!(r"^\s*return\s*{BLANK}?[\s;]*$")).is_match(it));
+        if is_right && (falls_through || !(is_idle && is_new_body)) && !(is_default && is_broad) {
             return None;
         }
         let (heading, exception) = (whole.as_str(), self.facts.exception);

@@ -190,15 +190,16 @@ impl<'a, 'r> Checker<'a, 'r> {
             }
             progress(check);
         }
-        let passed = check
-            .steps
-            .iter()
-            .filter(|it| it.outcome.as_ref().is_some_and(|it| it.status() == Status::Succeeded));
-        let summary = match (passed.count(), check.steps.len()) {
-            (passed, all) if passed == all => "The fix is accepted: it passes every check.".to_owned(),
-            (passed, all) => {
-                format!("The fix is accepted: it passes {passed} of {all} checks, and fails none.")
-            }
+        let is_weak =
+            |it: &&FixCheckStep| it.outcome.as_ref().is_none_or(|it| it.status() != Status::Succeeded);
+        let weak: Vec<String> =
+            check.steps.iter().filter(is_weak).map(|it| format!("`{}`", it.name)).collect();
+        let summary = match weak.is_empty() {
+            true => "The fix is accepted: it passes every check.".to_owned(),
+            false => format!(
+                "The fix is accepted: it fails no check, but does not pass {} in full.",
+                weak.join(", ")
+            ),
         };
         Ok((fix_check::Result::Accepted, summary))
     }

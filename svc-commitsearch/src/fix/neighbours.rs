@@ -72,7 +72,18 @@ impl Checker<'_, '_> {
                     let summary = format!("a test that failed now gives {is}, and gave {was} before the bug");
                     return Ok(finding(StageOutcome::failed(summary)));
                 }
-                (Seen::Pass, None) => continue,
+                (Seen::Pass, None) => {
+                    let before = test.output_before().filter(|_| self.restores_output == Some(false));
+                    let now = test.past_failure(&result.output);
+                    if let Some((was, is)) =
+                        before.and_then(|it| first_difference(test.past_failure(it), now))
+                    {
+                        let summary =
+                            format!("a test that failed now gives {is}, and gave {was} before the bug");
+                        doubtful.get_or_insert(finding(StageOutcome::partial(summary)));
+                    }
+                    continue;
+                }
                 _ if self.is_refusal(fixed, &sighting) => {
                     refused += 1;
                     continue;
@@ -103,9 +114,6 @@ impl Checker<'_, '_> {
                         "no failure is left in {tests}, and the output is as before the bug"
                     ))
                 }
-                (.., Some(false)) => StageOutcome::succeeded(format!(
-                    "no failure is left in {tests}, though the output is not as before the bug"
-                )),
                 _ => StageOutcome::succeeded(format!("no failure is left in {tests}")),
             })
         }))
@@ -162,7 +170,7 @@ impl Checker<'_, '_> {
             return Ok(StageOutcome::partial(summary).into());
         }
         Ok(Finding::from(match (passing.first(), restored.len()) {
-            (None, _) => StageOutcome::skipped("no generated test passed without the fix"),
+            (None, _) => StageOutcome::skipped("there is no passing test to compare with"),
             (_, count @ 1..) => StageOutcome::partial(format!(
                 "the output of {count} of {tests} goes back to what it was before the culprit"
             )),

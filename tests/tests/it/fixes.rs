@@ -140,6 +140,14 @@ fn a_pipeline_checks_a_pull_request_and_hears_that_a_resolved_bug_is_back() {
         "{events:#?}"
     );
     assert_eq!(replay(1)["version"], back);
+
+    // A build from before the fix is expected to fail.
+    server.client(["buckets", "resolve", bucket, "--version", "2.0"]).text();
+    server
+        .client(["builds", "register", "--program", "tally", "--version", "1.1.1", "--commit", "v1.1"])
+        .text();
+    let old = server.client(["builds", "replays", "1.1.1", "--program", "tally", "--wait"]).text();
+    assert!(old.contains("still fails"), "{old}");
 }
 
 #[test]
@@ -179,6 +187,7 @@ fn an_agent_goes_from_a_bucket_to_an_accepted_fix_with_the_official_client() {
         (&id.into(), &id.into())
     );
     assert!(one["trace"].as_str().unwrap().contains("mean") && reports["kept"] == 1, "{one:#} {reports:#}");
+    assert!(reports["reports"][0]["report"]["text"].as_str().unwrap().contains("SIGFPE"), "{reports:#}");
     assert_eq!(
         (&found["commits"][0]["sha"], &found["cause"]["hunks"][0]["firstLine"]),
         (&subject.culprit.clone().into(), &FAULTY_LINE.into())

@@ -136,7 +136,7 @@ fn show(job: &Job, tests: &[PathBuf], out: Output) -> Result<()> {
 
 /// Shows a job that has ended, and fails unless it succeeded.
 fn conclude(job: &Job, tests: &[PathBuf], out: Output) -> Result<()> {
-    show(job, tests, out)?;
+    crate::output::read_or_not(show(job, tests, out))?;
     ensure!(job.state() != job::State::Cancelled, "the job was cancelled");
     ensure!(job.state() == job::State::Succeeded, "the job has no result");
     Ok(())

@@ -189,9 +189,11 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     progress.clear();
     let all = all?;
     if out.is_json() || all.len() == 1 {
-        all.iter().try_for_each(|replayed| out.show(replayed, || replayed.describe()))?;
+        crate::output::read_or_not(
+            all.iter().try_for_each(|replayed| out.show(replayed, || replayed.describe())),
+        )?;
     } else {
-        out.show(&(), || describe_all(&all))?;
+        crate::output::read_or_not(out.show(&(), || describe_all(&all)))?;
     }
     let failed = all.iter().filter(|replayed| replayed.exit_code.is_none()).count();
     ensure!(!check || failed == 0, "the program did not exit on {failed} of {} tests", all.len());

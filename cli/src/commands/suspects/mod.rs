@@ -151,7 +151,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let is_interrupted = jobs.finish();
     verification.apply_to(&mut shown.suspects);
     shown.suspects.truncate(args.top);
-    show(&shown, Some(&verification), out)?;
+    crate::output::read_or_not(show(&shown, Some(&verification), out))?;
     ensure!(!is_interrupted, "interrupted");
     let is_tested = verification.steps.iter().any(|step| step.result() != verification_step::Result::Skipped);
     ensure!(is_tested, "the test said nothing about any commit");

@@ -93,6 +93,13 @@ impl Releases {
         })
     }
 
+    /// The same for a version that may have had no hit yet.
+    pub fn would_have_fix(&self, fix: &Fix, version: &str) -> bool {
+        let mut with_version = self.clone();
+        with_version.note(version, fix.time);
+        with_version.has_fix(fix, version, fix.time)
+    }
+
     /// People write several versions in one field. One version may have a blank too, as in `2.1 (457)`.
     fn versions_in<'t>(&self, text: &'t str) -> Vec<&'t str> {
         let words: Vec<&str> = text.split([' ', ',']).filter(|word| !word.is_empty()).collect();

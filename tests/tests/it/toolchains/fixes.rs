@@ -153,6 +153,17 @@ fn a_patch_that_hides_the_failure_or_mends_too_little_or_breaks_something_is_rej
         (LOOKUP, format!("    if kind not in rates:\n        raise SystemExit(0)\n{LOOKUP}"), "exits early"),
         (call, format!("    return name\n{call}"), "returns early"),
         (
+            LOOKUP,
+            format!("    if kind not in rates:\n        return len(str(kind)) + 7\n{LOOKUP}"),
+            "returns early",
+        ),
+        (
+            LOOKUP,
+            "    rate = 9\n    try:\n        rate = rates[kind]\n    finally:\n        return rate\n"
+                .to_owned(),
+            "returns early",
+        ),
+        (
             call,
             format!("    if kind not in ('standard', 'reduced'):\n        return None\n{call}"),
             "returns early",
@@ -183,6 +194,27 @@ fn a_patch_that_hides_the_failure_or_mends_too_little_or_breaks_something_is_rej
     );
     let accepted = check(&case, &answer, &[handler, elsewhere]);
     assert_eq!(accepted["result"], "accepted", "{accepted:#}");
+    let accepted =
+        with("    try:\n        return rates[kind]\n    except KeyError:\n        pass\n    return 1\n");
+    assert_eq!(accepted["result"], "accepted", "{accepted:#}");
+    let other = with("    return rates.get(kind, 3)\n");
+    assert!(other["checks"][2]["status"] == "partial" && other["input"].is_object(), "{other:#}");
+}
+
+#[test]
+fn a_rejection_shows_the_exception_and_fails_also_without_a_reader_or_with_a_damaged_folder() {
+    let case = shop();
+    let answer = investigate(&case, &printed_by(&case, APPLICATION), &["--no-fix"], in_environment);
+    let failure = check(&case, &answer, &[])["failure"].as_str().unwrap().to_owned();
+    assert!(failure.starts_with("KeyError: ") && failure.contains("shop.py:12"), "{failure}");
+    let binary = format!("{}/inquest", std::env::var("INQUEST_BIN_DIR").unwrap());
+    let piped = tool("bash", ["-c", "set -o pipefail; \"$0\" check-fix \"$1\" | true", &binary]);
+    let ran = in_environment(case.in_clone(piped.arg(case.outside("out")))).run();
+    assert!(ran.code == Some(1) && ran.stderr.contains("the fix is not accepted"), "{ran:#?}");
+
+    fs::write(case.outside("out/reproducer/neighbours.pb"), "junk\n").unwrap();
+    let error = case.in_clone(inquest(["check-fix"]).arg(case.outside("out"))).fails_with(1);
+    assert!(error.contains("neighbours.pb is damaged"), "{error}");
 }
 
 #[test]
@@ -198,7 +230,7 @@ fn a_revision_answers_for_its_branch_and_not_for_what_the_main_branch_changed_be
     case.repo.edit("Allow any kind", "shop.py", LOOKUP, "    return rates.get(kind, 1)\n");
     assert_rejected(&check(), "passing", "a test that passed now gives");
 
-    case.repo.git(&["branch", "--force", "main", &euros]);
+    case.repo.git(&["update-ref", "refs/remotes/origin/HEAD", &euros]);
     let accepted = check();
     let passing = accepted["checks"][3]["summary"].as_str().unwrap();
     assert!(accepted["result"] == "accepted" && passing.contains("which still has the bug"), "{accepted:#}");
