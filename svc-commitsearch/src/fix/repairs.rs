@@ -52,7 +52,8 @@ fn subjects(line: &str) -> Vec<&str> {
     let used = pattern!(
         r"([A-Za-z_]\w*(?:(?:\.|->)[A-Za-z_]\w*)*)(?:\[|(?:\.|->)[A-Za-z_]\w*)|(?:\(|\bin )([A-Za-z_][\w.]*)[,):]"
     );
-    let mut subjects = Vec::new();
+    let unpacked = pattern!(r"[(,] ?\*\*([\w.]+(?:\[\w+\])?)").captures(line).and_then(|it| it.get(1));
+    let mut subjects = Vec::from_iter(unpacked.map(|it| it.as_str()));
     for found in used.captures_iter(line).filter_map(|it| it.get(1).or(it.get(2))).map(|it| it.as_str()) {
         subjects.extend((!["self", "this"].contains(&found) && !subjects.contains(&found)).then_some(found));
     }
@@ -66,13 +67,25 @@ fn checks(language: Language, subject: &str, failure: &Trace) -> Vec<String> {
         Language::Python if failure.message.contains("NoneType") => vec![format!("{subject} is not None")],
         Language::Python => match missing_attribute(failure) {
             Some(attribute) => vec![format!("hasattr({subject}, \"{attribute}\")")],
-            None => vec![subject.to_owned()],
+            None => vec![type_check(subject, &failure.message).unwrap_or_else(|| subject.to_owned())],
         },
         Language::Go => vec![format!("{subject} != nil"), format!("len({subject}) > 0")],
         Language::Java => vec![format!("{subject} != null")],
         Language::Rust => vec![format!("!{subject}.is_empty()")],
         _ => vec![subject.to_owned()],
     }
+}
+
+/// A condition on a Python value's type, where the message says which type is needed or which is wrong.
+fn type_check(subject: &str, message: &str) -> Option<String> {
+    let wrong = pattern!(r"'(int|float|bool|str|bytes|list|tuple|set|dict)'").captures(message);
+    Some(if message.contains("must be a mapping") {
+        format!("isinstance({subject}, dict)")
+    } else if message.contains("expected str") {
+        format!("isinstance({subject}, str)")
+    } else {
+        format!("not isinstance({subject}, {})", &wrong?[1])
+    })
 }
 
 /// A branch with one more condition, before its own or after them.
@@ -128,6 +141,8 @@ fn safer_lookups(language: Language, line: &str, failure: &Trace) -> Vec<String>
             each(pattern!(r"\[0\]"), "[:1]"),
             each(pattern!(r"\[-1\]"), "[-1:]"),
             each(pattern!(r"(\w)\[([a-z_]\w*)\]"), "$1[$2 : $2 + 1]"),
+            each(pattern!(r"([A-Za-z_][\w.]*)\[(0|-1)\]"), "($1[$2] if $1 else None)"),
+            each(pattern!(r"([A-Za-z_][\w.]*)\[([\w.]+(?: \+ \d)?)\]"), "($1[$2] if $2 < len($1) else None)"),
         ]
         .concat(),
         (Language::Python, "TypeError", _) if failure.message.contains("not supported between") => {
@@ -151,4 +166,30 @@ fn safer_lookups(language: Language, line: &str, failure: &Trace) -> Vec<String>
 
 fn missing_attribute(failure: &Trace) -> Option<&str> {
     Some(pattern!(r"has no attribute '(\w+)'").captures(&failure.message)?.get(1)?.as_str())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn failure(kind: &str, message: &str) -> Trace {
+        Trace { kind: kind.into(), message: message.into(), ..Trace::default() }
+    }
+
+    #[test]
+    fn an_index_gets_a_bound() {
+        let repairs =
+            of_line(Language::Python, "ch = self.codes[at]", &failure("IndexError", "out of range"));
+        assert!(
+            repairs.contains(&"ch = (self.codes[at] if at < len(self.codes) else None)".into()),
+            "{repairs:?}"
+        );
+    }
+
+    #[test]
+    fn a_branch_gets_the_type_that_the_message_asks_for() {
+        let failure = failure("TypeError", "argument after ** must be a mapping, not Cart");
+        let repairs = of_branch(Language::Python, "elif nested:", "copy(value, **changes[name])", &failure);
+        assert_eq!(repairs[0], "elif nested and isinstance(changes[name], dict):");
+    }
 }
