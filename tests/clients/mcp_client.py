@@ -19,7 +19,11 @@ async def main(inquest, calls):
         print(json.dumps([tool.name for tool in (await session.list_tools()).tools]))
         for name, arguments in zip(calls[::2], calls[1::2], strict=True):
             result = await session.call_tool(name, json.loads(arguments))
-            print(json.dumps({"error": result.content[0].text} if result.is_error else result.structured_content))
+            print(
+                json.dumps(
+                    {"error": result.content[0].text} if result.is_error else result.structured_content
+                )
+            )
 
 
 asyncio.run(main(sys.argv[1], sys.argv[2:]))

@@ -121,10 +121,7 @@ impl Tools {
     #[tool(annotations(read_only_hint = true))]
     async fn get_bucket(&self, Parameters(BucketId { bucket }): Parameters<BucketId>) -> CallToolResult {
         answer(async {
-            let request = v1::GetBucketRequest {
-                name: self.client.name(None, "buckets", &bucket)?,
-                ..Default::default()
-            };
+            let request = v1::GetBucketRequest { name: self.client.name(None, "buckets", &bucket)? };
             let bucket = self.client.of(BucketServiceClient::new).get_bucket(request).await?.into_inner();
             let mut json = bucket_json(&bucket);
             json["trace"] = bucket.trace.as_ref().map(fix_check::trace_text).into();

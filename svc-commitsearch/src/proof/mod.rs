@@ -311,7 +311,7 @@ impl Proof<'_, '_> {
             self.tester.bug.repository,
             (&self.range, &self.ranking),
             first,
-            self.failing_files().into_iter(),
+            self.failing_files(),
         );
         let persistence = persistence.map_err(|error| Halt::Refused(error.to_string()))?;
         for rival in persistence.rivals() {

@@ -26,7 +26,11 @@ class Outputs:
         if isinstance(function, ast.FunctionDef):
             # An asynchronous test has its statements in a function of their own.
             first = function.body[0]
-            body = first.body if isinstance(first, ast.AsyncFunctionDef) and first.name == "scenario" else function.body
+            body = (
+                first.body
+                if isinstance(first, ast.AsyncFunctionDef) and first.name == "scenario"
+                else function.body
+            )
             record_values(body)
             body.append(ast.Expr(call("variables", ast.Call(ast.Name("locals", ast.Load()), [], []))))
         return ast.fix_missing_locations(module)
