@@ -41,12 +41,12 @@ services:
   localize:
     reads: [INQUEST_EVENTS, OBJ_inquest_blobs]
     purges: [INQUEST_EVENTS, OBJ_inquest_blobs]
-    events: [spectra.collected, fault.localized]
+    events: [spectra.collected, fault.localized, cause.localized]
     subjects: [$O.inquest_blobs.>]
   commitsearch:
     reads: [INQUEST_EVENTS, OBJ_inquest_blobs]
     purges: [INQUEST_EVENTS, OBJ_inquest_blobs]
-    events: [build.*, alert.ranked, commits.ranked, verification.*]
+    events: [build.*, alert.ranked, commits.ranked, verification.*, fix.proposed]
     registry: [sealing-key, repositories.*]
     subjects: [$O.inquest_blobs.>]
   # It asks the other services for all that it shows.
