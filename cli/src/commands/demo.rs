@@ -72,7 +72,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     }
 
     let case = Case {
-        random_seed: None,
+        random_seed: (language != Language::C).then_some(1),
         skip_fix: false,
         coverage: None,
         report: Content::Text(fs::read(&subject.report)?),

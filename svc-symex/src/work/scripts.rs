@@ -233,7 +233,7 @@ impl<'a> Scripts<'a> {
             .compile(&sources.iter().map(|it| (*it).to_owned()).collect::<Vec<_>>(), wants)
             .map_err(stopped)?;
         let (mut results, mut rows, mut crashes) = (Vec::new(), Vec::new(), 0);
-        let started = Instant::now();
+        let (started, mut first_place) = (Instant::now(), None);
         for round in 0..rounds.max(1) {
             if round > 0 {
                 runner.restart().map_err(stopped)?;
@@ -258,7 +258,12 @@ impl<'a> Scripts<'a> {
                 crashes += usize::from(result.crash.is_some());
                 result.crash =
                     result.crash.filter(|_| crashes <= Job::MAX_STACKS).map(|crash| crash.abridged());
-                if let Ending::Passed | Ending::Failed = result.outcome() {
+                // A test that fails on another line than the first does would clear the lines that it never reaches.
+                let top = outcome.failure().and_then(|crash| crash.frames.first());
+                let place = top.map(|frame| (frame.file.clone(), frame.line));
+                let is_alike = result.outcome() == Ending::Failed
+                    && (aim.is_none() || *first_place.get_or_insert(place.clone()) == place);
+                if result.outcome() == Ending::Passed || is_alike {
                     rows.push((test.name.as_str(), result.outcome() == Ending::Failed, lines));
                 }
                 results.push(result);
