@@ -10,7 +10,7 @@
 //! A test with the report's own values shows that the suspect broke the reported call. If another script fails both before
 //! and at the suspect, two commits lead to the failure, and neither is verified. If it fails only before, the suspect has
 //! just changed how the call is written. Where the suspect has also rewritten the failing line, that may be another bug,
-//! and neither is verified.
+//! and neither is verified. The same holds for any first test, if the other script gives another message than the report.
 
 use std::time::Duration;
 
@@ -21,6 +21,7 @@ use inquest_stacktrace::Trace;
 
 use super::expected::Expected;
 use super::history::{Seen, Sighting};
+use super::wording::without_addresses;
 use super::{Halt, Proof};
 
 /// A short search gets this part of the time that test generation had, within these bounds.
@@ -45,6 +46,9 @@ impl Proof<'_, '_> {
             else {
                 continue;
             };
+            if self.may_be_another_bug(commit, &input, &sighting)? {
+                self.contested = Some(commit);
+            }
             if self.tester.inputs.is_empty() {
                 self.tester.adopt_reproducer();
             } else if self.tester.inputs.len() == MAX_INPUTS {
@@ -58,6 +62,23 @@ impl Proof<'_, '_> {
             return Ok(false);
         }
         Ok(true)
+    }
+
+    /// Whether a script that challenges the first suspect fails there too, and with another message than the report's.
+    fn may_be_another_bug(
+        &mut self,
+        suspect: CommitId,
+        input: &TestInput,
+        sighting: &Sighting,
+    ) -> Result<bool, Halt> {
+        let (report, shown) =
+            (self.tester.bug.report.filter(|it| !it.format.is_native()), sighting.trace.as_ref());
+        let differs = report.zip(shown).is_some_and(|(report, shown)| {
+            without_addresses(&report.message) != without_addresses(&shown.message)
+        });
+        Ok(differs
+            && self.tester.inputs.len() == 1
+            && self.tester.run_inputs(suspect, std::slice::from_ref(input), 1)?[0].shows_bug())
     }
 
     /// Whether the commit changed the failing test itself, so that its parents have yet to run that test.

@@ -38,7 +38,7 @@ pub(crate) fn ended(outcome: StageOutcome) -> Verification {
 }
 
 /// The words of a message, but for the addresses of objects, which differ from run to run.
-fn without_addresses(message: &str) -> Vec<&str> {
+pub(super) fn without_addresses(message: &str) -> Vec<&str> {
     message.split_whitespace().filter(|word| !word.contains("0x")).collect()
 }
 

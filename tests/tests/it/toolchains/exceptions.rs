@@ -246,6 +246,29 @@ fn two_commits_that_each_lead_to_the_failure_leave_both_possible() {
 }
 
 #[test]
+fn an_older_bug_with_the_same_stack_and_another_message_is_not_verified() {
+    let library = "def rate(kind):\n    if kind == '' or (kind != '' and kind != 'standard'):\n        return 0\n\
+        \x20   return {'standard': 5}[kind]\n";
+    let test = "import cart\n\n\ndef test_rate():\n    cart.rate('luxury')\n";
+    let case = Case::new(&[("cart.py", library), ("test_cart.py", test)]).broken_by(
+        "cart.py",
+        "kind == ''",
+        "False",
+    );
+    let second = case.repo.edit("Drop the check", "cart.py", "kind != 'standard'", "False");
+    let answer = answer_for(
+        &case,
+        &printed_by(&case, "import cart\nimport os\ncart.rate(os.environ.get('NO_KIND', 'luxury'))\n"),
+        "30s",
+    );
+    let first = &answer["commits"][0];
+    assert!(
+        answer["finding"] == "ambiguous" || (first["sha"] == *second && first["verified"] == true),
+        "{answer:#}"
+    );
+}
+
+#[test]
 fn a_command_line_program_is_replayed_with_its_arguments() {
     let program = "import argparse\nfrom .prices import total\nparser = argparse.ArgumentParser()\nparser.add_argument('--kind')\n\
         print(total([], parser.parse_args().kind or 'standard'))\n";
