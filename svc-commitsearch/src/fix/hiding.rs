@@ -26,8 +26,8 @@ const BLANK: &str = r#"(?:None|null|NULL|nullptr|nil|undefined|[Ff]alse|0|b?""|b
 
 /// What is known beside the changed file.
 struct Facts<'a> {
-    /// The name of the reported exception, without its package.
-    exception: &'a str,
+    /// The names of the reported exception and of those chained to it, without their packages and between spaces.
+    exceptions: &'a str,
     /// The file before the bug.
     before: &'a str,
     restores_output: Option<bool>,
@@ -48,19 +48,13 @@ impl Checker<'_, '_> {
         self.compare_output(fixed)?;
         let repository = self.tester.bug.repository;
         let unreadable = |error: inquest_commitsearch_engine::Error| Halt::Refused(error.to_string());
-        let failure = self
-            .tester
-            .expected
-            .iter()
-            .flat_map(Expected::traces)
-            .next()
-            .map(last_exception)
-            .unwrap_or_default();
-        let exception = failure
-            .kind
-            .rsplit(|it: char| !it.is_ascii_alphanumeric() && it != '_')
-            .next()
-            .unwrap_or_default();
+        let reported =
+            self.tester.expected.iter().flat_map(Expected::traces).next().cloned().unwrap_or_default();
+        let failure = last_exception(&reported);
+        let kinds = [&reported.kind].into_iter().chain(reported.related.iter().map(|it| &it.title));
+        let names =
+            kinds.filter_map(|kind| kind.rsplit(|it: char| !it.is_ascii_alphanumeric() && it != '_').next());
+        let exceptions = &format!(" {} ", names.collect::<Vec<_>>().join(" "));
         let (mut edits, mut places) = (Edits::new(), Vec::new());
         for change in repository.source_changes(self.tester.bug.bad, fixed).map_err(unreadable)? {
             let before = self
@@ -70,7 +64,7 @@ impl Checker<'_, '_> {
             let mut lines: Vec<String> = change.new.lines().map(str::to_owned).collect();
             let suspects = suspects(
                 &change,
-                &Facts { exception, before: &before, restores_output: self.restores_output },
+                &Facts { exceptions, before: &before, restores_output: self.restores_output },
             );
             for Suspect { line, deed, disarmed } in &suspects {
                 lines[*line].clone_from(disarmed);
@@ -187,10 +181,19 @@ impl File<'_> {
             found.as_str().starts_with("return") && is_under(pattern!(r"^[\s}]*(?:el|else )?if\b"));
         // Leaving a `finally` block drops the exception.
         let drops_exception = is_under(pattern!(r"^[\s}]*finally\b"));
-        (leaves_dead_code
-            || drops_exception
-            || ((is_blank || is_guard) && self.facts.restores_output == Some(false)))
-        .then(|| statement.replace(text, if is_python { "pass" } else { "" }).into_owned())
+        let is_special_case =
+            is_guard && is_blank && is_under(pattern!(r#"==\s*(?:b?["'][^"']{4}|[\[{(][^\]})])"#));
+        let is_wrong = match self.facts.restores_output {
+            Some(is_restored) => !is_restored && (is_blank || is_guard),
+            None => is_special_case,
+        };
+        // A new function leaves out no code that was there.
+        let mut blocks = std::iter::successors(Some(line), |at| self.heading_of(*at));
+        let is_in_new_function = blocks.any(|at| {
+            self.is_added(at) && pattern!(r"\b(?:def|fn|func|function)\b").is_match(self.lines[at])
+        });
+        (leaves_dead_code || drops_exception || (is_wrong && !is_in_new_function))
+            .then(|| statement.replace(text, if is_python { "pass" } else { "" }).into_owned())
     }
 
     fn without_handler(&self, line: usize) -> Option<String> {
@@ -238,18 +241,18 @@ impl File<'_> {
         if is_right && (falls_through || !(is_idle && is_new_body)) && !(is_default && is_broad) {
             return None;
         }
-        let (heading, exception) = (whole.as_str(), self.facts.exception);
+        let (heading, exceptions) = (whole.as_str(), self.facts.exceptions);
         let name = caught.rsplit(' ').next().filter(|name| pattern!(r"^\w+$").is_match(name));
         Some(match (self.language, name) {
             (Language::Python, _) => {
                 let first = below.iter().find(|it| !it.trim().is_empty());
                 let inner =
                     first.map_or_else(|| format!("{} ", indentation(text)), |it| indentation(it).to_owned());
-                let test = format!("__import__('sys').exc_info()[0].__name__ == '{exception}'");
+                let test = format!("__import__('sys').exc_info()[0].__name__ in '{exceptions}'.split()");
                 format!("{heading}\n{inner}if {test}: raise\n{inner}{}", inline.trim())
             }
             (Language::Java, Some(name)) => format!(
-                "{start}{heading} if ({name}.getClass().getSimpleName().equals(\"{exception}\")) throw (RuntimeException) (Throwable) {name};{inline}"
+                "{start}{heading} if (\"{exceptions}\".contains(\" \" + {name}.getClass().getSimpleName() + \" \")) throw (RuntimeException) (Throwable) {name};{inline}"
             ),
             (Language::Cpp, _) => format!("{start}{heading} throw;{inline}"),
             (_, Some(name)) => format!("{start}{heading} throw {name};{inline}"),

@@ -202,6 +202,21 @@ fn a_patch_that_hides_the_failure_or_mends_too_little_or_breaks_something_is_rej
 }
 
 #[test]
+fn with_only_the_users_test_a_special_case_and_a_swallowed_cause_are_rejected() {
+    let wrapped = "    try:\n        return cents + rate(kind)\n    except KeyError as error:\n        raise ValueError('no rate') from error\n";
+    let shop = SHOP.replace("    return cents + rate(kind)\n", wrapped);
+    let case = Case::new(&[("shop.py", &shop)]).broken_by("shop.py", "rates.get(kind, 1)", "rates[kind]");
+    write(case.repo.path(), &[("check.py", APPLICATION)]);
+    let flags = ["--test", "python3 check.py", "--test-file", "check.py", "--no-fix"];
+    let answer = investigate(&case, &printed_by(&case, APPLICATION), &flags, in_environment);
+    let heading = "def total(cents, kind='standard'):\n";
+    let special = format!("{heading}    if kind == 'luxury':\n        return None\n");
+    assert_rejected(&check(&case, &answer, &[(heading, &special)]), "hiding", "returns early");
+    let swallow = "    try:\n        return rates[kind]\n    except Exception:\n        return 0\n";
+    assert_rejected(&check(&case, &answer, &[(LOOKUP, swallow)]), "hiding", "swallows it");
+}
+
+#[test]
 fn a_rejection_shows_the_exception_and_fails_also_without_a_reader_or_with_a_damaged_folder() {
     let case = shop();
     let answer = investigate(&case, &printed_by(&case, APPLICATION), &["--no-fix"], in_environment);
