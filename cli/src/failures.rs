@@ -6,7 +6,8 @@ use inquest_ingest_engine::{Content, sentry};
 use inquest_native::FileBytes;
 use inquest_proto::v1::{Dump, Report, dump, report};
 use inquest_reporter::unsent;
-use inquest_stacktrace::{Trace, decode, parse, parse_all};
+use inquest_stacktrace::{Trace, parse, parse_all};
+use inquest_text::decode;
 
 use crate::{
     dumps,

@@ -1,32 +1,17 @@
 //! Users' files: `-` is standard input, gzip is unpacked, and a byte-order mark decides the encoding.
 
 use std::{
-    fs::File,
-    io::{self, BufRead, BufReader, Read},
+    io::{BufRead, BufReader, Read},
     path::Path,
 };
 
 use anyhow::{Context, Result, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::bufread::MultiGzDecoder;
-
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+pub(crate) use inquest_text::is_stdin;
 
 /// The text of a file as UTF-8 without a byte-order mark. Bytes that are not UTF-8 pass through.
 pub(crate) fn open(path: &Path) -> Result<Box<dyn BufRead + Send>> {
-    let open = || -> io::Result<Box<dyn BufRead + Send>> {
-        let file: Box<dyn Read + Send> =
-            if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-        let mut file = BufReader::new(file);
-        let bytes: Box<dyn Read + Send> = if file.fill_buf()?.starts_with(&GZIP_MAGIC) {
-            Box::new(MultiGzDecoder::new(file))
-        } else {
-            Box::new(file)
-        };
-        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-        Ok(Box::new(BufReader::new(text)))
-    };
-    open().with_context(|| format!("cannot read {}", describe(path)))
+    let text = inquest_text::open(path).with_context(|| format!("cannot read {}", describe(path)))?;
+    Ok(Box::new(BufReader::new(text)))
 }
 
 /// A whole file, refused as soon as it passes `max_bytes`.
@@ -55,10 +40,6 @@ pub(crate) fn moment(text: &str) -> Result<inquest_proto::Timestamp, String> {
     let time = time.or(humantime::parse_rfc3339_weak(text.trim()).ok()).map(inquest_proto::time::timestamp);
     let time = time.or_else(|| serde_json::from_value(text.trim().into()).ok());
     time.ok_or_else(|| "give a time such as 2026-03-01T12:00:00Z, or how long ago it was, such as 2h".into())
-}
-
-pub(crate) fn is_stdin(path: &Path) -> bool {
-    path == Path::new("-")
 }
 
 fn size(bytes: usize) -> String {

@@ -82,7 +82,7 @@ fn next_line(file: &mut impl BufRead) -> io::Result<Line> {
         0 => Ok(Line::End),
         MAX_LINE_BYTES if !line.ends_with(b"\n") => file.skip_until(b'\n').map(|_| Line::TooLong),
         // Files that were joined keep their byte-order marks in the middle.
-        _ => Ok(Line::Text(String::from_utf8_lossy(&line).trim_start_matches('\u{feff}').to_owned())),
+        _ => Ok(Line::Text(inquest_text::decode(&line).into_owned())),
     }
 }
 

@@ -3,7 +3,8 @@
 use inquest_bucket_engine::{Buckets, Rules};
 use inquest_ingest_engine::{encoding, scrub, sentry, upload};
 use inquest_native::testing::{NULL_WRITE, Program};
-use inquest_stacktrace::{MAX_FIELD_BYTES, MAX_FRAMES, Trace, decode, parse, parse_all};
+use inquest_stacktrace::{MAX_FIELD_BYTES, MAX_FRAMES, Trace, parse, parse_all};
+use inquest_text::decode;
 
 const UNPACKED_BYTES: usize = 1 << 20;
 /// The first byte of an input chooses one.

@@ -40,7 +40,7 @@ pub fn parse(text: &str) -> Result<Manifest, Error> {
         return Err(Error::TooLarge);
     }
     // A carriage return in a command of several lines would reach the shell.
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let file: File = toml::from_str(&text).map_err(|error| {
         let before = text.bytes().take(error.span().map_or(0, |span| span.start));
         let problem = error.message().replace("u32", "a whole number, 0 or more");

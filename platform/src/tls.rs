@@ -66,11 +66,11 @@ fn certificates(path: &Path) -> Result<Certificate> {
 
 fn read(path: &Path, label: &str) -> Result<String> {
     let content = fs::read(path).map_err(Error::io("read", path))?;
-    let text = String::from_utf8_lossy(&content);
+    let text = inquest_text::decode(&content);
     if !text.contains(&format!("{label}-----")) {
         let problem = format!("{} holds no {} in PEM form", path.display(), label.to_lowercase());
         return Err(Error::Invalid(problem));
     }
-    // A file that was pasted or saved on Windows may have a byte order mark and indented lines.
-    Ok(text.trim_start_matches('\u{feff}').lines().flat_map(|line| [line.trim(), "\n"]).collect())
+    // A file that was pasted or saved on Windows may have indented lines.
+    Ok(text.lines().flat_map(|line| [line.trim(), "\n"]).collect())
 }

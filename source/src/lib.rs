@@ -22,6 +22,6 @@ mod shell;
 
 pub use diff::{Action, Construct, SyntaxChange, SyntaxDiff, compare, has_keys};
 pub use language::Language;
-pub use lexical::{Function, Lexed, Source, has_functions, is_same_code, is_word, without_mark};
+pub use lexical::{Function, Lexed, Source, has_functions, is_same_code, is_word};
 pub use parsed::{Definition, Literal, LiteralKind, Name, ParsedFile, Statement, globals, visit};
 pub use shell::{ShellCommand, ShellInput, shell_commands};

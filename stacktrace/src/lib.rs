@@ -37,7 +37,6 @@ pub use names::short_name;
 pub use packages::{Ecosystem, Package, PackagePath, is_same_package, jvm_project, name_and_version};
 pub use paths::{PathIndex, Resolution, file_name, is_system_header};
 pub use print::report_text;
-pub use text::decode;
 pub use threads::{Thread, ThreadState, WaitChain};
 pub use trace::{Cause, Evidence, Frame, Module, RelatedStack, ReportKind, Role, Trace, Unwound, Value};
 pub use variables::fill_variables;

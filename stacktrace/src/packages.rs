@@ -86,7 +86,6 @@ impl Package {
                 fields["version"].as_str().map(str::to_owned),
             ))
         };
-        let text = text.trim_start_matches('\u{feff}');
         let (ecosystem, name, version) = match file_name(path) {
             "Cargo.toml" => {
                 of_fields(Ecosystem::Cargo, &toml::from_str::<serde_json::Value>(text).ok()?["package"])?

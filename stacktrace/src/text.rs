@@ -31,11 +31,6 @@ static TERMINAL_CODE: LazyLock<Regex> =
 static LOGFMT_MESSAGE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:msg|message|error)="([^"\\]*)""#));
 static QUOTED: LazyLock<Regex> = LazyLock::new(|| pattern(r#""(?:[^"\\]|\\.)*""#));
 
-/// Turns a file's bytes into text. A byte-order mark picks the encoding, and invalid bytes become U+FFFD.
-pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    encoding_rs::UTF_8.decode(bytes).0
-}
-
 /// Compiles a pattern that is written in this crate.
 pub(crate) fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the crate's patterns are valid")

@@ -160,7 +160,7 @@ fn as_sent_again(sample: Sample, is_read_otherwise: bool) -> Trace {
     // Symbols have named the stored frames, which the text alone does not.
     let is_plain = stored.frames.iter().all(|frame| frame.offset.is_none() || frame.line.is_none());
     let text = Some(report.text()).filter(|_| is_read_otherwise && is_plain && sample.full_text.is_none());
-    match text.and_then(|text| inquest_stacktrace::parse(&inquest_stacktrace::decode(text)).ok()) {
+    match text.and_then(|text| inquest_stacktrace::parse(&inquest_text::decode(text)).ok()) {
         Some(read) => {
             let (kind, message) =
                 if read.kind.is_empty() { (stored.kind, stored.message) } else { (read.kind, read.message) };

@@ -28,7 +28,7 @@ pub fn manifest_at(
     let folder = found.as_ref().map_or(subfolder, |(folder, ..)| folder);
     let manifest = match (given, &found) {
         (Some(text), _) => parse(text).map_err(Error::GivenManifest)?,
-        (None, Some((_, path, bytes))) => parse(&encoding_rs::UTF_8.decode(bytes).0).map_err(|problem| {
+        (None, Some((_, path, bytes))) => parse(&inquest_text::decode(bytes)).map_err(|problem| {
             Error::CommittedManifest { path: path.clone(), commit: commit.short(), problem }
         })?,
         (None, None) => return Ok(None),

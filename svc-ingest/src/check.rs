@@ -269,7 +269,7 @@ fn traces(report: &mut Report, fallback: &mut Option<parsed::Trace>) -> Result<V
             let in_text = |refusal: Refusal| refusal.in_field("report.text");
             limits::check_size("the text", bytes.len(), limits::TEXT_BYTES)
                 .map_err(|it| in_text(it.into()))?;
-            let text = parsed::decode(bytes);
+            let text = inquest_text::decode(bytes);
             let mut traces = match (inquest_ingest_engine::traces_of(&text, kind.into()), fallback.take()) {
                 (Err(ParseError::NoTrace | ParseError::Empty), Some(fallback)) => vec![fallback],
                 (Ok(mut traces), Some(known)) => vec![described(traces.swap_remove(0), known)],

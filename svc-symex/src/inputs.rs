@@ -51,7 +51,7 @@ pub fn read_driver(test_dir: &Path) -> io::Result<Option<Driver>> {
     else {
         return Ok(None);
     };
-    let source = inquest_stacktrace::decode(&fs::read(root.join(&origin))?).replace("\r\n", "\n");
+    let source = inquest_text::decode(&fs::read(root.join(&origin))?).replace("\r\n", "\n");
     Ok(Some(Driver { origin, source }))
 }
 

@@ -8,7 +8,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use walk::Item;
 
-use crate::{Language, without_mark};
+use crate::Language;
 
 const MAX_NAME_BYTES: usize = 120;
 
@@ -85,7 +85,7 @@ pub fn compare(path: &str, old: &[u8], new: &[u8], budget: &mut usize) -> Option
     let language = Language::of(path, new)?;
     *budget = budget.checked_sub(old.len() + new.len())?;
     let read = |text| language.parse(text).map(|tree| walk::read(language, &tree, text));
-    let (old, new) = (read(without_mark(old))?, read(without_mark(new))?);
+    let (old, new) = (read(old)?, read(new)?);
     let is_same = language.has_keys() && old.shape.is_some() && old.shape == new.shape;
 
     let (gone, mut fresh) = (lacking(&old.items, &new.items), lacking(&new.items, &old.items));

@@ -11,6 +11,7 @@ mod outline;
 use std::borrow::Cow;
 use std::ops::Range;
 
+use inquest_text::bom_length;
 use lexer::{Class, Family};
 use serde::{Deserialize, Serialize};
 
@@ -99,7 +100,7 @@ pub struct Lexed<'a> {
 
 impl<'a> Lexed<'a> {
     pub fn new(path: &str, text: &'a [u8]) -> Lexed<'a> {
-        let (language, mark) = (Family::of(path), text.len() - without_mark(text).len());
+        let (language, mark) = (Family::of(path), bom_length(text));
         let mut classes = lexer::classify(language, &text[mark..]);
         classes.splice(0..0, vec![Class::Comment; mark]);
         let skeleton = if language.has_functions() { blank_out(text, &classes) } else { Vec::new() };
@@ -130,8 +131,8 @@ impl<'a> Lexed<'a> {
     }
 
     fn reduce(&self) -> (Vec<u8>, Vec<usize>) {
-        let text = without_mark(self.text);
-        canonical::reduce(self.language, text, &self.classes[self.text.len() - text.len()..])
+        let start = bom_length(self.text);
+        canonical::reduce(self.language, &self.text[start..], &self.classes[start..])
     }
 }
 
@@ -155,9 +156,4 @@ pub fn is_same_code(path: &str, old: &[u8], new: &[u8]) -> bool {
 /// Whether a byte can be part of a name or a number.
 pub fn is_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_' || byte >= 0x80
-}
-
-/// The text without its byte order mark.
-pub fn without_mark(text: &[u8]) -> &[u8] {
-    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }

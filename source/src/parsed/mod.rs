@@ -45,7 +45,6 @@ pub enum LiteralKind {
 impl ParsedFile {
     /// `path` tells the language.
     pub fn new(path: &str, text: &str) -> Self {
-        let text = text.trim_start_matches('\u{feff}');
         let language =
             Language::of(path, text.as_bytes()).filter(|it| !it.has_keys() && text.len() <= MAX_PARSED_BYTES);
         let tree = language.and_then(|language| language.parse(text.as_bytes()));
@@ -110,7 +109,6 @@ impl ParsedFile {
 /// The variables that a file declares in its first column, as in `static int depth = 0;`. Only the lexer is
 /// used, so this is cheap enough for every file of a program.
 pub fn globals<'a>(path: &str, text: &'a str) -> Vec<&'a str> {
-    let text = text.trim_start_matches('\u{feff}');
     let tokens = tokens::of_lexed(&Lexed::new(path, text.as_bytes()));
     let declared = |line: &[Token]| {
         let start = line[0].bytes.start;

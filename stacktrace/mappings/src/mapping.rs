@@ -1,9 +1,7 @@
 //! A mapping of either format, in the form in which it is looked up.
 
-use std::borrow::Cow;
-
 use inquest_native::{Cached, SymbolId, contained};
-use inquest_stacktrace::decode;
+use inquest_text::decode;
 
 use crate::{
     MappingError,
@@ -57,7 +55,7 @@ impl Mapping {
         let format = MappingFormat::of(bytes).ok_or(MappingError::NotAMapping)?;
         let convert = || match format {
             MappingFormat::SourceMap => {
-                SourceMap::convert(&text_of(bytes)).map(Box::new).map(Converted::SourceMap)
+                SourceMap::convert(&inquest_text::decode(bytes)).map(Box::new).map(Converted::SourceMap)
             }
             MappingFormat::Proguard => Proguard::convert(bytes).map(Converted::Proguard),
         };
@@ -87,13 +85,5 @@ impl Cached for Mapping {
             Converted::SourceMap(map) => map.size_bytes,
             Converted::Proguard(mapping) => mapping.size_bytes(),
         }
-    }
-}
-
-/// Nearly every file is in UTF-8, and is then not copied.
-pub(crate) fn text_of(bytes: &[u8]) -> Cow<'_, str> {
-    match str::from_utf8(bytes) {
-        Ok(text) if !text.contains('\0') => text.trim_start_matches('\u{feff}').into(),
-        _ => decode(bytes),
     }
 }

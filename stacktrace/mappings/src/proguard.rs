@@ -7,7 +7,7 @@ use proguard::{ProguardCache, ProguardMapping, ProguardRecord, StackFrame, class
 use crate::{
     Found, MappingError,
     apply::{Mapped, Stack},
-    mapping::{Converted, text_of},
+    mapping::Converted,
     needs,
 };
 
@@ -58,7 +58,7 @@ pub(crate) fn uuid_of(bytes: &[u8]) -> Option<SymbolId> {
 impl Proguard {
     pub(crate) fn convert(bytes: &[u8]) -> Result<Self, MappingError> {
         let damaged = |cause: String| MappingError::damaged("ProGuard mapping", cause);
-        let text = tidied(&text_of(bytes));
+        let text = tidied(&inquest_text::decode(bytes));
         let mapping = ProguardMapping::new(text.as_bytes());
         // An odd method costs only its own name. Skipping any other line could give the methods below it to the
         // wrong class.

@@ -14,14 +14,13 @@ use crate::MAX_DUMP_BYTES;
 
 /// Enough of a dump or a symbol file to tell its format.
 pub(crate) const START_BYTES: usize = 256;
-const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 
 pub type FileBytes = ByteView<'static>;
 
 /// A regular file's content, unpacked if it is gzip.
 pub fn read_file(path: &Path) -> io::Result<FileBytes> {
     let bytes = ByteView::map_file(open_regular(path)?)?;
-    if !bytes.starts_with(GZIP_MAGIC) {
+    if !inquest_text::is_gzip(&bytes) {
         return Ok(bytes);
     }
     let mut unpacked = Vec::new();
@@ -39,7 +38,7 @@ pub fn start_of(path: &Path, bytes: usize) -> io::Result<Vec<u8>> {
         reader.take(bytes as u64).read_to_end(&mut start).map(|_| start)
     };
     let start = first(&mut open_regular(path)?)?;
-    if start.starts_with(GZIP_MAGIC) { first(&mut MultiGzDecoder::new(File::open(path)?)) } else { Ok(start) }
+    if inquest_text::is_gzip(&start) { first(&mut MultiGzDecoder::new(File::open(path)?)) } else { Ok(start) }
 }
 
 /// The files below a folder, in the order of their names. Folders are entered only if `is_wanted` agrees.

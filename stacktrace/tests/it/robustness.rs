@@ -2,8 +2,9 @@
 
 use inquest_stacktrace::{
     Frame, MAX_FIELD_BYTES, MAX_FRAMES, MAX_LINE_BYTES, MAX_TEXT_BYTES, MAX_TRACES, ParseError, Unwound,
-    decode, parse, parse_all,
+    parse, parse_all,
 };
+use inquest_text::decode;
 use serde_json::json;
 
 use crate::{GDB, JAVA, LLDB, PYTHON, SAMPLES, check, outline};

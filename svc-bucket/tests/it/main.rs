@@ -62,7 +62,7 @@ fn report_of(functions: &[&str], version: &str) -> Report {
 
 /// A report as ingest passes it on. Its user, if it has one, is a number.
 fn accepted(mut report: Report) -> AcceptedReport {
-    let trace = Trace::from(&inquest_stacktrace::parse(&inquest_stacktrace::decode(report.text())).unwrap());
+    let trace = Trace::from(&inquest_stacktrace::parse(&inquest_text::decode(report.text())).unwrap());
     report.label = Some(Label::of(&report, &trace));
     AcceptedReport {
         project: "shop".into(),
@@ -123,7 +123,7 @@ impl Service {
 
     /// Submits a report that starts a bucket. Once this returns, all earlier reports are counted too.
     async fn submit_new(&mut self, report: Report) -> Bucket {
-        let function = inquest_stacktrace::parse(&inquest_stacktrace::decode(report.text()))
+        let function = inquest_stacktrace::parse(&inquest_text::decode(report.text()))
             .unwrap()
             .frames
             .remove(0)

@@ -33,7 +33,7 @@ impl Repository {
     /// The files of a commit by their owners, or nothing if it has no CODEOWNERS.
     pub fn files_by_owners(&self, commit: CommitId) -> Result<Option<BTreeMap<Vec<String>, Vec<String>>>> {
         let found = PLACES.iter().find_map(|path| self.read_source(commit, path).transpose()).transpose()?;
-        let Some(sections) = found.map(|bytes| sections(&inquest_stacktrace::decode(&bytes))) else {
+        let Some(sections) = found.map(|bytes| sections(&inquest_text::decode(&bytes))) else {
             return Ok(None);
         };
         let (mut groups, mut bytes) = (BTreeMap::<_, Vec<String>>::new(), 0);

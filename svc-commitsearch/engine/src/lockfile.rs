@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use gix::bstr::ByteSlice;
-use inquest_source::without_mark;
 use inquest_stacktrace::{Frame, file_name};
+use inquest_text::decode;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -57,7 +56,7 @@ impl Format {
     }
 
     fn versions(self, text: &[u8]) -> Versions {
-        let (mut versions, text) = (Versions::new(), without_mark(text).to_str_lossy());
+        let (mut versions, text) = (Versions::new(), decode(text));
         let mut add = |name: &str, version: &str| {
             let bare = |text: &str| text.trim_matches([' ', '"', '\'', '=', ':', '(', ')', '\\']).to_owned();
             if !bare(name).is_empty() {

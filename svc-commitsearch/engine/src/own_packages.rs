@@ -63,7 +63,7 @@ impl Repository {
         });
         let declared = |path: &String| {
             let bytes = self.read_source(commit, path).ok()??;
-            let text = inquest_stacktrace::decode(&bytes);
+            let text = inquest_text::decode(&bytes);
             let rest = text.lines().find_map(|line| line.strip_prefix(keyword))?.trim_start();
             let name = rest.split(|c: char| !c.is_alphanumeric() && !"._".contains(c)).next()?;
             (!name.is_empty()).then(|| name.to_owned())

@@ -94,12 +94,10 @@ async fn accept(
     let body = to_bytes(body, MAX_BODY_BYTES)
         .await
         .map_err(|_| Status::out_of_range("the body is cut off, or larger than 4 MiB"))?;
-    let Notification { alerts, truncated_alerts } = serde_json::from_slice(
-        body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body),
-    )
-    .map_err(|error| {
-        Status::invalid_argument(format!("the body is no notification of Alertmanager's: {error}"))
-    })?;
+    let Notification { alerts, truncated_alerts } = serde_json::from_str(&inquest_text::decode(&body))
+        .map_err(|error| {
+            Status::invalid_argument(format!("the body is no notification of Alertmanager's: {error}"))
+        })?;
     if alerts.len() > MAX_ALERTS {
         return Err(Status::out_of_range(format!(
             "there are more than {MAX_ALERTS} alerts; add labels to the route's group_by, so that each group is smaller"

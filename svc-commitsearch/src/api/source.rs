@@ -52,8 +52,7 @@ fn excerpt(
     let content = repository.read_file(commit, file, MAX_FILE_BYTES).ok()??;
     let first_line = line.saturating_sub(context).max(1);
     let before = line.checked_sub(first_line)? as usize;
-    let lines: Vec<String> = String::from_utf8_lossy(&content)
-        .trim_start_matches('\u{feff}')
+    let lines: Vec<String> = inquest_text::decode(&content)
         .lines()
         .skip(first_line as usize - 1)
         .take(before + 1 + context as usize)

@@ -13,7 +13,7 @@ fn a_manifest_saved_on_windows_is_the_same() {
     let repository = Repository::open(&site.repository()).unwrap();
     let committed = manifest_at(&repository, repository.resolve("HEAD").unwrap(), None).unwrap().unwrap();
     assert_eq!(committed.build, "./configure\nmake");
-    assert_eq!([parse(clean), parse(&windows)], [Ok(committed.clone()), Ok(committed)]);
+    assert_eq!([parse(clean), parse(&clean.replace('\n', "\r\n"))], [Ok(committed.clone()), Ok(committed)]);
 }
 
 #[test]

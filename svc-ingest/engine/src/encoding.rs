@@ -14,7 +14,6 @@ use flate2::{
 
 use crate::{ReadError, limits};
 
-pub(crate) const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 const BROTLI_BUFFER_BYTES: usize = 32 << 10;
 /// The 8 MiB that RFC 9659 allows in HTTP. The decoder holds this much memory.
@@ -85,13 +84,13 @@ pub fn shortened_gzip(file: &[u8], limit: usize) -> Vec<u8> {
 
 /// Whether a file is in gzip.
 pub fn is_gzip(file: &[u8]) -> bool {
-    file.starts_with(GZIP_MAGIC)
+    inquest_text::is_gzip(file)
 }
 
 fn unpacker<'a>(encoding: &str, body: &'a [u8]) -> Result<Box<dyn Read + 'a>, ReadError> {
     let encoding = encoding.trim().to_ascii_lowercase();
     let encoding = match encoding.as_str() {
-        "" | "identity" if body.starts_with(GZIP_MAGIC) => "gzip",
+        "" | "identity" if inquest_text::is_gzip(body) => "gzip",
         "" | "identity" if body.starts_with(ZSTD_MAGIC) => "zstd",
         named => named,
     };
@@ -117,7 +116,7 @@ fn damaged(error: io::Error) -> ReadError {
 
 /// Whether [`decode`] has anything to undo.
 pub fn is_packed(encoding: &str, body: &[u8]) -> bool {
-    !matches!(encoding, "" | "identity") || body.starts_with(GZIP_MAGIC) || body.starts_with(ZSTD_MAGIC)
+    !matches!(encoding, "" | "identity") || inquest_text::is_gzip(body) || body.starts_with(ZSTD_MAGIC)
 }
 
 fn is_zlib(body: &[u8]) -> bool {

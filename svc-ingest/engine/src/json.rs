@@ -28,7 +28,7 @@ pub(crate) fn object(what: &'static str, bytes: &[u8], trees: &Trees) -> Result<
 /// Mends a byte-order mark, bytes that are not UTF-8, Python's `NaN` and `Infinity`, and half of a
 /// surrogate pair, which JavaScript leaves where it cuts a string.
 pub fn repaired(bytes: &[u8]) -> String {
-    let text = inquest_stacktrace::decode(bytes);
+    let text = inquest_text::decode(bytes);
     let (mut mended, mut rest, mut in_string) = (String::with_capacity(text.len()), &*text, false);
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
     while let Some(first) = rest.chars().next() {

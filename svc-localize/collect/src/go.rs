@@ -34,7 +34,7 @@ static TEST_CODE: LazyLock<Regex> = LazyLock::new(|| {
 pub(crate) fn prepare(harness: &mut Harness) -> Result<()> {
     let root = harness.root.clone();
     let Some(top) = root.ancestors().find(|above| above.join("go.mod").is_file()) else { return Ok(()) };
-    let Some(module) = Package::all(["go.mod"], |name| fs::read_to_string(top.join(name)).ok()).pop() else {
+    let Some(module) = Package::all(["go.mod"], |name| read(&top.join(name))).pop() else {
         return Ok(());
     };
     let is_of_module = |entry: &DirEntry| {
@@ -50,7 +50,7 @@ pub(crate) fn prepare(harness: &mut Harness) -> Result<()> {
             continue;
         };
         // The compiler will say what is wrong with a file that cannot be read.
-        let Ok(text) = fs::read_to_string(entry.path()) else { continue };
+        let Some(text) = read(entry.path()) else { continue };
         let first = sites.len();
         let copy = match path.ends_with("_test.go") {
             true => Some(with_records(&text, path.rsplit_once('/').map_or("", |it| it.0))),
@@ -85,11 +85,7 @@ pub(crate) fn prepare(harness: &mut Harness) -> Result<()> {
     for (number, (path, text)) in copies.into_iter().enumerate() {
         let copy = folder.join(format!("{number}.go"));
         // Stacks and failures name the project's own file.
-        let text = if path.exists() {
-            format!("//line {}:1\n{}", path.display(), text.trim_start_matches('\u{feff}'))
-        } else {
-            text
-        };
+        let text = if path.exists() { format!("//line {}:1\n{text}", path.display()) } else { text };
         fs::write(&copy, text)?;
         replaced.insert(path, copy);
     }
@@ -125,4 +121,8 @@ fn with_records(text: &str, directory: &str) -> String {
         }
     };
     TEST_CODE.replace_all(text, rewritten).into_owned()
+}
+
+fn read(path: &std::path::Path) -> Option<String> {
+    Some(inquest_text::decode(&fs::read(path).ok()?).into_owned())
 }

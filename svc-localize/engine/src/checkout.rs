@@ -6,7 +6,8 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use inquest_source::{Definition, Language, ParsedFile};
-use inquest_stacktrace::{PathIndex, decode};
+use inquest_stacktrace::PathIndex;
+use inquest_text::decode;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::Spectra;

@@ -5,7 +5,8 @@ use std::io::{self, Read};
 
 use flate2::read::GzDecoder;
 use inquest_localize_engine::Sources;
-use inquest_stacktrace::{Package, PathIndex, decode, file_name};
+use inquest_stacktrace::{Package, PathIndex, file_name};
+use inquest_text::decode;
 
 /// A larger file is generated or is data, and its lines rank without their text.
 const MAX_FILE_BYTES: u64 = 16 << 20;

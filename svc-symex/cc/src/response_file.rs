@@ -1,6 +1,8 @@
 //! Response files: an argument `@FILE` stands for the words in that file.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Read};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use crate::error::Error;
@@ -18,26 +20,20 @@ pub(crate) fn expand(words: impl Iterator<Item = OsString>) -> Result<Vec<OsStri
 fn expand_word(word: OsString, depth: usize, expanded: &mut Vec<OsString>) -> Result<(), Error> {
     let path = word.as_bytes().strip_prefix(b"@").map(OsStr::from_bytes);
     // Compilers take a word that names no readable file as it stands.
-    let Some((path, Ok(text))) = path.map(|path| (path, std::fs::read(path))) else {
+    let Some((path, Ok(text))) = path.map(|path| (path, read(path))) else {
         expanded.push(word);
         return Ok(());
     };
     if depth == MAX_DEPTH {
         return Err(Error::ResponseFileDepth(path.into()));
     }
-    split(&decoded(&text)).into_iter().try_for_each(|word| expand_word(word, depth + 1, expanded))
+    split(&text).into_iter().try_for_each(|word| expand_word(word, depth + 1, expanded))
 }
 
-/// A byte order mark tells the encoding. Without one the bytes stay as they are, like any path's.
-fn decoded(text: &[u8]) -> Vec<u8> {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&Vec::from_iter(rest.as_chunks().0.iter().copied().map(unit))).into_bytes()
-    };
-    match text {
-        [0xFF, 0xFE, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => rest.to_vec(),
-    }
+fn read(path: &OsStr) -> io::Result<Vec<u8>> {
+    let mut text = Vec::new();
+    inquest_text::decode_stream_losslessly(File::open(path)?).read_to_end(&mut text)?;
+    Ok(text)
 }
 
 fn split(text: &[u8]) -> Vec<OsString> {

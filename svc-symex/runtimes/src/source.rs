@@ -82,7 +82,7 @@ pub(crate) fn read_text(path: &Path) -> Option<String> {
     path.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_TEXT_BYTES)?;
     let mut bytes = Vec::new();
     File::open(path).ok()?.take(MAX_TEXT_BYTES).read_to_end(&mut bytes).ok()?;
-    Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+    Some(inquest_text::decode(&bytes).into_owned())
 }
 
 /// The entries of a directory with their names, in order. A directory that cannot be read has none.

@@ -15,7 +15,6 @@ const MAX_ENTRIES: usize = 500_000;
 const MISSING_SUBMODULE: &str = "INQUEST.missing_submodule";
 const MAX_RECORD_BYTES: u64 = 4096;
 const MAX_NAMED_SUBMODULES: usize = 8;
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// Makes `folder`, and writes nothing outside it. Returns the submodules that the snapshot says it lacks.
 pub(crate) fn unpack(snapshot: &[u8], folder: &Path) -> Result<Vec<String>, Error> {
@@ -46,7 +45,7 @@ pub fn files_in(snapshot: &[u8]) -> Result<SourceFiles, Error> {
 
 fn unpack_entries(snapshot: &[u8], folder: &Path) -> io::Result<Vec<String>> {
     let refuse = |problem: String| Err(io::Error::new(io::ErrorKind::InvalidData, problem));
-    if !snapshot.starts_with(&GZIP_MAGIC) {
+    if !inquest_text::is_gzip(snapshot) {
         return refuse("it is not a .tar.gz file".to_owned());
     }
     // The reader's own limit also bounds the headers, which no entry's size counts.

@@ -79,8 +79,8 @@ impl Files {
 
 /// A file that is not binary, with Unix line endings and without a byte order mark.
 pub(crate) fn text_of(content: &[u8]) -> Option<String> {
-    let text = (!content.contains(&0)).then(|| String::from_utf8_lossy(content))?;
-    Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    let text = (!content.contains(&0)).then(|| inquest_text::decode(content))?;
+    Some(text.replace("\r\n", "\n"))
 }
 
 pub(crate) fn is_shell_script(path: &str, text: &str) -> bool {

@@ -68,7 +68,7 @@ impl Cluster {
         let template = match &config.template {
             Some(path) => {
                 let text =
-                    inquest_stacktrace::decode(&fs::read(path).map_err(Error::io("read", path))?).to_string();
+                    inquest_text::decode(&fs::read(path).map_err(Error::io("read", path))?).to_string();
                 spec::template(&text).map_err(|problem| {
                     Error::Invalid(format!("{} is no pod template in JSON: {problem}", path.display()))
                 })?

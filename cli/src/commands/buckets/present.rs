@@ -195,7 +195,7 @@ fn sample(sample: &Sample) -> String {
                 frames(Some(trace), usize::MAX)
             )
         }
-        (body, _) => writeln!(text, "{}", plain_lines(&inquest_stacktrace::decode(body), "  ")),
+        (body, _) => writeln!(text, "{}", plain_lines(&inquest_text::decode(body), "  ")),
     };
     let attached = report.attachments.iter().filter_map(|attachment| match &attachment.data {
         Some(Data::Blob(blob)) => Some((format!("Attached: {}, as", attachment.name), blob)),

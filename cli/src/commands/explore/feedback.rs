@@ -50,7 +50,7 @@ impl Feedback {
         let mut sent = 0;
         for (folder, crash) in crashes {
             let path = folder.join(REPORTED_FILE);
-            let earlier = inquest_stacktrace::decode(&fs::read(&path).unwrap_or_default()).into_owned();
+            let earlier = inquest_text::decode(&fs::read(&path).unwrap_or_default()).into_owned();
             let request = inquest_symex::report_of(&self.program, &self.version, crash);
             if let Some(request) = request.filter(|_| earlier.lines().all(|line| line.trim() != entry)) {
                 inquest_reporter::submit(&self.client.connection, request)

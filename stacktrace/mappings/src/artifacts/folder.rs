@@ -12,7 +12,7 @@ use symbolic_debuginfo::js::discover_sourcemaps_location;
 use super::{Artifacts, Entry};
 use crate::{
     MappingError, MappingFormat,
-    mapping::{START_BYTES, text_of},
+    mapping::START_BYTES,
     url::{Location, PACKAGES_FOLDER},
 };
 
@@ -58,7 +58,7 @@ impl Artifacts {
 fn with_partner(path: &Path) -> Vec<PathBuf> {
     let partners = if is_script(path) {
         let reference = read_file(path).ok().and_then(|bytes| {
-            let reference = discover_sourcemaps_location(&text_of(&bytes))?.to_owned();
+            let reference = discover_sourcemaps_location(&inquest_text::decode(&bytes))?.to_owned();
             Some(path.with_file_name(&*percent_encoding::percent_decode_str(&reference).decode_utf8_lossy()))
         });
         let mut maps = reference.into_iter().chain([path.with_added_extension("map")]);

@@ -14,9 +14,7 @@ use symbolic_debuginfo::js::{discover_debug_id, discover_sourcemaps_location};
 pub use zip::ZipFile;
 
 use crate::{
-    MappingError, MappingFormat,
-    mapping::text_of,
-    proguard,
+    MappingError, MappingFormat, proguard,
     source_map::{
         header::{Header, json_of, with_script},
         scopes::MAX_PARSED_BYTES,
@@ -88,7 +86,7 @@ impl Artifacts {
             Ok(bytes) => bytes,
             Err(error) => return Some((index, Err(error))),
         };
-        let (script, entry) = (text_of(&bytes), &self.entries[index]);
+        let (script, entry) = (inquest_text::decode(&bytes), &self.entries[index]);
         let debug_id = entry.debug_id.or_else(|| SymbolId::of_uuid(&discover_debug_id(&script)?.to_string()));
         let reference = entry.map_reference.as_deref().or_else(|| discover_sourcemaps_location(&script));
         let url = entry.url.clone();
@@ -171,7 +169,7 @@ fn source_map(
     debug_id: Option<SymbolId>,
     script: &str,
 ) -> Result<MappingFile, MappingError> {
-    let text = text_of(map);
+    let text = inquest_text::decode(map);
     let json = json_of(&text);
     let header = Header::read(json)?;
     let keeps_script = (1..=MAX_PARSED_BYTES).contains(&script.len()) && header.needs_script();

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, error::Error};
 
-use inquest_stacktrace::decode;
+use inquest_text::decode;
 use symbolic_debuginfo::{Object, ParseObjectOptions};
 
 use super::{SymbolId, macho};

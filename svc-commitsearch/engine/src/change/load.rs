@@ -4,8 +4,6 @@ use std::collections::HashSet;
 use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use gix::bstr::ByteSlice;
-
 use super::diff::{Lines, changed_spans, overlap};
 use super::file::Budget;
 use super::{Change, ChangedFile, Role, SetAside};
@@ -63,8 +61,8 @@ impl Repository {
     fn ignored_commits(&self, commits: &[Commit]) -> Result<HashSet<CommitId>> {
         let Some(newest) = commits.first() else { return Ok(HashSet::new()) };
         let file = self.read_file(newest.id, IGNORE_FILE, MAX_IGNORE_FILE_BYTES)?.unwrap_or_default();
-        let text = file.to_str_lossy().to_ascii_lowercase();
-        let entries = text.lines().filter_map(|line| line.trim_start_matches('\u{feff}').split('#').next());
+        let text = inquest_text::decode(&file).to_ascii_lowercase();
+        let entries = text.lines().filter_map(|line| line.split('#').next());
         let listed: HashSet<&str> = entries.filter_map(|entry| entry.split_whitespace().next()).collect();
         let is_listed = |id: &CommitId| {
             let id = id.to_string();

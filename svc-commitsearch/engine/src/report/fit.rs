@@ -9,7 +9,8 @@ use std::fmt;
 
 use gix::ObjectId;
 use inquest_source::{Definition, Function, Language, Lexed, ParsedFile};
-use inquest_stacktrace::{Frame, decode, short_name};
+use inquest_stacktrace::{Frame, short_name};
+use inquest_text::decode;
 
 use super::ownership::Tree;
 use super::{Report, quotes};

@@ -187,7 +187,9 @@ impl<'a> Tree<'a> {
 impl Repository {
     /// The packages that a commit with these files declares.
     pub fn packages(&self, commit: CommitId, files: &[String]) -> Vec<Package> {
-        Package::all(files, |path| String::from_utf8(self.read_source(commit, path).ok()??).ok())
+        Package::all(files, |path| {
+            Some(inquest_text::decode(&self.read_source(commit, path).ok()??).into_owned())
+        })
     }
 
     /// A file of a commit, unless it is missing or too large to be source code.

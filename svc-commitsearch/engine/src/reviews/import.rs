@@ -41,8 +41,7 @@ pub enum ReviewError {
 /// Reads one value or several, as paging through an API leaves them. An empty list has no comments, and is no error.
 pub fn parse_reviews(json: &str) -> Result<Vec<Comment>, ReviewError> {
     let (mut comments, mut only_empty_lists) = (Vec::new(), !json.trim().is_empty());
-    for value in serde_json::Deserializer::from_str(json.trim_start_matches('\u{feff}')).into_iter::<Value>()
-    {
+    for value in serde_json::Deserializer::from_str(json).into_iter::<Value>() {
         let value = value?;
         if let Some(message) = value.get("message").and_then(Value::as_str) {
             return Err(ReviewError::Refusal(message.chars().take(200).collect()));

@@ -50,5 +50,5 @@ fn a_file_without_comments_is_refused_with_the_cause() {
         refusal(r#"[{"id": 1, "body": "Of nothing."}]"#).contains("no comment")
             && refusal("").contains("no comment")
     );
-    assert_eq!(parse_reviews("\u{feff}[]\r\n[]").unwrap(), []);
+    assert_eq!(parse_reviews("[]\r\n[]").unwrap(), []);
 }

@@ -38,7 +38,7 @@ pub use context::Secrets;
 use find::{Class, Genre, findings};
 use names::Subject;
 
-use crate::{ReadError, encoding, limits};
+use crate::{ReadError, limits};
 
 /// So much of a secret is enough to know it.
 const LONGEST_SECRET_BYTES: usize = 1024;
@@ -141,7 +141,7 @@ fn hidden_by_name(name: &str, value: &str) -> Option<&'static str> {
 /// `limit` is for what gzip unpacks to.
 pub fn file(content: Vec<u8>, limit: usize) -> Result<Vec<u8>, ReadError> {
     let mut unpacked = Vec::new();
-    if content.starts_with(encoding::GZIP_MAGIC) {
+    if inquest_text::is_gzip(&content) {
         // A process that dies leaves its log cut short. What can be read of that is kept.
         let _ = MultiGzDecoder::new(&content[..]).take(limit as u64 + 1).read_to_end(&mut unpacked);
         limits::check_size("an unpacked attachment", unpacked.len(), limit)?;

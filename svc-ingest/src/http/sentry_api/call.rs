@@ -236,8 +236,7 @@ impl Body {
     pub(super) async fn json<T: DeserializeOwned + Send + 'static>(&mut self, limit: usize) -> Answer<T> {
         let bytes = self.bytes(limit).await?;
         let cost = Cost::times(8, bytes.len());
-        let parse =
-            move || serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
+        let parse = move || serde_json::from_str(&inquest_text::decode(&bytes));
         let parsed = self.post.intake.workspace.run(self.ticket.project(), cost, parse).await;
         parsed.map_err(|error| {
             ApiError::invalid(format_args!("the body is not the JSON that this route takes: {error}"))

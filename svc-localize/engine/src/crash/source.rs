@@ -28,8 +28,7 @@ struct File {
 }
 
 impl Sources {
-    pub fn insert(&mut self, path: &str, content: &str) {
-        let text = content.trim_start_matches('\u{feff}');
+    pub fn insert(&mut self, path: &str, text: &str) {
         let mut end = 0;
         let lines = text.split_inclusive('\n').map(|line| {
             let start = end;

@@ -78,7 +78,7 @@ pub enum ReadError {
 /// `failing` names the tests that fail, for coverage that comes without results.
 pub fn read_spectra(inputs: &[PathBuf], failing: &[String]) -> Result<Reading, ReadError> {
     let wrong = |problem| Err(ReadError::WrongInputs { problem });
-    if inputs.iter().filter(|path| text::is_stdin(path)).count() > 1 {
+    if inputs.iter().filter(|path| inquest_text::is_stdin(path)).count() > 1 {
         return wrong("only one input can be standard input");
     }
     let (mut coverage, mut plain, mut matrices) = (Coverage::default(), Vec::new(), Vec::new());

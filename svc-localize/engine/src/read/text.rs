@@ -1,11 +1,7 @@
 //! A user's file as lines of UTF-8, whatever its compression, byte-order mark and line ends.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::{Path, PathBuf};
-
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::MultiGzDecoder;
 
 use super::ReadError;
 use crate::spectra::MAX_ELEMENTS;
@@ -14,7 +10,6 @@ use crate::spectra::MAX_ELEMENTS;
 const MAX_LINE_BYTES: usize = 8 * MAX_ELEMENTS;
 const OPENING_BYTES: usize = 4096;
 const BUFFER_BYTES: usize = 64 * 1024;
-const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 
 pub(super) struct Text {
     pub(super) path: PathBuf,
@@ -27,10 +22,6 @@ pub(super) struct Text {
     after_carriage_return: bool,
 }
 
-pub(super) fn is_stdin(path: &Path) -> bool {
-    path.as_os_str() == "-"
-}
-
 /// The warning for a file that ends in the middle of a record.
 pub(super) fn cut_short(path: &Path) -> String {
     format!("{} is cut short, as when a run crashes; what it has is used", path.display())
@@ -38,8 +29,9 @@ pub(super) fn cut_short(path: &Path) -> String {
 
 impl Text {
     pub(super) fn open(path: &Path) -> Result<Self, ReadError> {
-        let (opening, reader) =
-            decode(path).map_err(|source| ReadError::Io { path: path.to_owned(), source })?;
+        let (opening, reader) = inquest_text::open(path)
+            .and_then(|text| peek(text, OPENING_BYTES))
+            .map_err(|source| ReadError::Io { path: path.to_owned(), source })?;
         Ok(Self {
             path: path.to_owned(),
             opening,
@@ -104,13 +96,6 @@ impl Text {
             }
         }
     }
-}
-
-fn decode(path: &Path) -> io::Result<(Vec<u8>, Box<dyn Read>)> {
-    let raw: Box<dyn Read> = if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    let (magic, raw) = peek(raw, GZIP_MAGIC.len())?;
-    let plain = if magic == GZIP_MAGIC { Box::new(MultiGzDecoder::new(raw)) } else { raw };
-    peek(DecodeReaderBytesBuilder::new().strip_bom(true).build(plain), OPENING_BYTES)
 }
 
 /// The first bytes of a stream, and the stream with those bytes still in it.

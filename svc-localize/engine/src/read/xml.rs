@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::io::{BufReader, Read};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use quick_xml::errors::Error;
 use quick_xml::escape::unescape;
 use quick_xml::events::{BytesStart, Event};
@@ -30,8 +29,7 @@ pub(super) fn walk(
     let path = text.path.clone();
     let damaged = |problem: String| Err(ReadError::Damaged { path: path.clone(), problem });
     // Bytes that are not UTF-8, as in a test's captured output, become U+FFFD.
-    let decoded =
-        DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).build(text.into_reader());
+    let decoded = inquest_text::decode_stream(text.into_reader());
     let mut reader = quick_xml::Reader::from_reader(BufReader::new(decoded).take(0));
     reader.config_mut().expand_empty_elements = true;
     reader.config_mut().allow_dangling_amp = true;

@@ -168,7 +168,7 @@ fn supersede(larger: &Path, smaller: &Path) -> Result<(), Error> {
 }
 
 fn read_format(dir: &Path) -> Result<Option<String>, Error> {
-    let start = |bytes: Vec<u8>| inquest_stacktrace::decode(&bytes).trim().chars().take(40).collect();
+    let start = |bytes: Vec<u8>| inquest_text::decode(&bytes).trim().chars().take(40).collect();
     Ok(read_file(&dir.join(FORMAT_FILE))?.map(start))
 }
 

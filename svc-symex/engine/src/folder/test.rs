@@ -123,7 +123,7 @@ pub(super) fn write_trace(test_dir: &Path, trace: &Trace) -> Result<(), Error> {
 
 /// A crash that had no frames leaves a text that is no report, and is read as an empty trace.
 pub(super) fn read_trace(test_dir: &Path) -> Result<Option<Trace>, Error> {
-    let parse = |text: Vec<u8>| inquest_stacktrace::parse(&inquest_stacktrace::decode(&text));
+    let parse = |text: Vec<u8>| inquest_stacktrace::parse(&inquest_text::decode(&text));
     Ok(read_file(&test_dir.join(TRACE))?.map(|text| parse(text).unwrap_or_default()))
 }
 
