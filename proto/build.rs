@@ -5,8 +5,8 @@ use std::{env, error::Error, fs, path::PathBuf};
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=inquest");
     let mut files = Vec::new();
-    for folder in ["inquest/v1", "inquest/internal/v1"] {
-        for entry in fs::read_dir(folder)? {
+    for directory in ["inquest/v1", "inquest/internal/v1"] {
+        for entry in fs::read_dir(directory)? {
             let path = entry?.path();
             if path.extension().is_some_and(|extension| extension == "proto") {
                 files.push(path);

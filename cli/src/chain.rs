@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use inquest_commitsearch::{MAX_MANIFEST_BYTES, Repository};
-use inquest_localize_collect::coverage_folder;
+use inquest_localize_collect::coverage_directory;
 use inquest_manifest::FILE_NAME as MANIFEST_FILE;
 use inquest_proto::{
     names::ProgramName,
@@ -75,10 +75,10 @@ pub(crate) async fn investigate(case: &Case) -> Result<Record> {
             () = &mut interrupted => stop(&client, &name).await?,
         };
         // The verdict took long to reach, so it is not given up for this.
-        if let Some(folder) = &case.coverage
-            && let Err(error) = save_coverage(&client, &investigation, folder).await
+        if let Some(directory) = &case.coverage
+            && let Err(error) = save_coverage(&client, &investigation, directory).await
         {
-            note(format!("warning: no coverage is saved in {}: {error:#}", folder.display()));
+            note(format!("warning: no coverage is saved in {}: {error:#}", directory.display()));
         }
         Ok(Record::download(&client, investigation).await)
     })
@@ -115,11 +115,11 @@ async fn stop(client: &Client, name: &str) -> Result<Investigation> {
     Ok(investigation)
 }
 
-async fn save_coverage(client: &Client, investigation: &Investigation, folder: &Path) -> Result<()> {
+async fn save_coverage(client: &Client, investigation: &Investigation, directory: &Path) -> Result<()> {
     let set = investigation.spectra_collection.as_ref().and_then(|part| part.spectra_set.as_ref());
     let blob = set.and_then(|set| set.content.as_ref()).context("no test was generated")?;
     let message = prost::Message::decode(&client.download(&blob.name).await?[..])?;
-    Ok(coverage_folder::write(&inquest_localize::spectra_of(message)?, folder)?)
+    Ok(coverage_directory::write(&inquest_localize::spectra_of(message)?, directory)?)
 }
 
 /// Those of a server that works on one case.
@@ -144,10 +144,10 @@ fn check(case: &Case) -> Result<String> {
         note(format!("{MANIFEST_FILE} {state} at {}; to use it, give it with --manifest", case.bad));
     }
     let named = manifest.map(|manifest| manifest.program).filter(|program| !program.is_empty());
-    Ok(named.unwrap_or_else(|| folder_name(&case.repository)))
+    Ok(named.unwrap_or_else(|| directory_name(&case.repository)))
 }
 
-pub(crate) fn folder_name(repository: &Path) -> String {
+pub(crate) fn directory_name(repository: &Path) -> String {
     let path = fs::canonicalize(repository).unwrap_or_default();
     let name = path.file_name().and_then(|name| name.to_str()).map(str::trim);
     let name = name.and_then(|name| inquest_proto::names::checked_id("", name).ok());

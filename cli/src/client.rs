@@ -37,7 +37,7 @@ impl ServerArgs {
     /// Whether the user has named a server, or has run one on this machine.
     pub(crate) fn is_known(&self) -> bool {
         self.server.is_some()
-            || credentials::data_folder(None).is_ok_and(|data| Credentials::path(&data).exists())
+            || credentials::data_directory(None).is_ok_and(|data| Credentials::path(&data).exists())
     }
 
     pub(crate) fn connect(self) -> Result<Client> {
@@ -45,7 +45,7 @@ impl ServerArgs {
         let (server, token) = match (given(self.server), given(self.token)) {
             (Some(server), Some(token)) => (server, token),
             (server, token) => {
-                let local = Credentials::load(&credentials::data_folder(None)?)?;
+                let local = Credentials::load(&credentials::data_directory(None)?)?;
                 // The local token is never sent to another server.
                 match local.filter(|local| server.as_ref().is_none_or(|server| *server == local.grpc)) {
                     Some(local) => (local.grpc, token.unwrap_or(local.token)),

@@ -1,4 +1,4 @@
-//! The file in a data folder where `inquest up` keeps its addresses and secrets for its owner.
+//! The file in a data directory where `inquest up` keeps its addresses and secrets for its owner.
 
 use std::{
     env, fs,
@@ -45,12 +45,12 @@ impl Credentials {
     }
 }
 
-/// `--data` or `INQUEST_DATA` if given, or else `inquest` in the user's data folder.
-pub(crate) fn data_folder(given: Option<PathBuf>) -> Result<PathBuf> {
+/// `--data` or `INQUEST_DATA` if given, or else `inquest` in the user's data directory.
+pub(crate) fn data_directory(given: Option<PathBuf>) -> Result<PathBuf> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let of_user = || variable("XDG_DATA_HOME").or_else(|| Some(env::home_dir()?.join(".local/share")));
     given
         .or_else(|| variable("INQUEST_DATA"))
         .or_else(|| Some(of_user()?.join("inquest")))
-        .context("there is no home folder to keep data in; give --data DIR")
+        .context("there is no home directory to keep data in; give --data DIR")
 }

@@ -22,7 +22,7 @@ use crate::{
 #[derive(clap::Args)]
 pub(crate) struct SymbolArgs {
     /// An unstripped executable, a debug file, a PDB, a dSYM, a Breakpad file, a source map or a ProGuard
-    /// mapping, or a folder of them; repeat it for more
+    /// mapping, or a directory of them; repeat it for more
     #[arg(long, value_name = "PATH")]
     symbols: Vec<PathBuf>,
 }

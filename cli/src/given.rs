@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use inquest_proto::v1::attachment::{Data, Kind};
 use inquest_proto::v1::{Attachment, Driver, Sample};
-use inquest_symex_engine::folder::{Folder, Given, Stored};
+use inquest_symex_engine::directory::{Directory, Given, Stored};
 use inquest_symex_runner::MAX_INPUT_BYTES;
 
 use crate::client::Client;
@@ -14,7 +14,7 @@ use crate::output::{explain, note};
 
 #[derive(clap::Args)]
 pub(crate) struct GivenArgs {
-    /// An input to try first, and to shrink if it crashes: a file, a test, or a folder of either; repeat
+    /// An input to try first, and to shrink if it crashes: a file, a test, or a directory of either; repeat
     /// it for more
     #[arg(long = "input", value_name = "PATH")]
     inputs: Vec<PathBuf>,
@@ -83,9 +83,9 @@ pub(crate) async fn upload(client: &Client, attachment: Option<Attachment>) -> R
     Ok(vec![attachment])
 }
 
-/// Writes the inputs that are attached to these reports as crashes of a folder of tests.
+/// Writes the inputs that are attached to these reports as crashes of a directory of tests.
 pub(crate) async fn save_attached(client: &Client, samples: &[Sample], place: &Path) -> Result<()> {
-    let (folder, mut count) = (Folder::open(place)?, 0);
+    let (directory, mut count) = (Directory::open(place)?, 0);
     for Sample { report, trace, .. } in samples {
         let trace = trace.as_ref().map(Into::into);
         for attachment in report.iter().flat_map(|it| &it.attachments).filter(|it| it.is_input()) {
@@ -93,7 +93,7 @@ pub(crate) async fn save_attached(client: &Client, samples: &[Sample], place: &P
             let content = client.download(&blob.name).await.map_err(|error| explain(&error));
             match content.and_then(|content| inquest_symex::inputs_in(attachment.kind(), content)) {
                 Ok(inputs) => {
-                    inputs.iter().try_for_each(|input| folder.add(input, trace.as_ref()).map(drop))?;
+                    inputs.iter().try_for_each(|input| directory.add(input, trace.as_ref()).map(drop))?;
                     count += inputs.len();
                 }
                 Err(problem) => note(format!("Left out {:?}: {problem}.", attachment.name)),

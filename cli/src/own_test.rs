@@ -40,8 +40,8 @@ impl TestArgs {
             skip_build: self.build.as_ref().is_some_and(|build| build.trim().is_empty()),
             ..TestCommand::default()
         };
-        let folder = repository.canonicalize().unwrap_or_default();
-        let root = folder.ancestors().find(|folder| folder.join(".git").exists());
+        let directory = repository.canonicalize().unwrap_or_default();
+        let root = directory.ancestors().find(|directory| directory.join(".git").exists());
         for path in &self.files {
             let mut content = Vec::new();
             let read = File::open(path)

@@ -1,4 +1,4 @@
-//! All five services on a private port and a temporary folder, for as long as one command needs them.
+//! All five services on a private port and a temporary directory, for as long as one command needs them.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -21,7 +21,7 @@ pub(crate) async fn serve<T>(settings: Settings, work: impl AsyncFnOnce(Client) 
     let data = tempfile::Builder::new()
         .prefix("inquest-data-")
         .tempdir()
-        .context("cannot make a temporary folder")?;
+        .context("cannot make a temporary directory")?;
     let token = Access::new_secret();
     let running =
         services::start(ServerConfig::embedded(data.path()), settings.into_services(&token)).await?;
@@ -54,12 +54,12 @@ pub(crate) fn settings(repository: &Path, read_only: &ReadOnly, budget: Duration
             jobs,
             read_only: read_only.clone(),
             download_hosts: Vec::new(),
-            build_cache: cache::folder("builds"),
+            build_cache: cache::directory("builds"),
             clone: Some(repository.to_owned()),
         },
         commit_search: CommitSearchSettings {
             repository_roots: vec![PathBuf::from("/")],
-            shared_index: cache::folder("index"),
+            shared_index: cache::directory("index"),
             ..Default::default()
         },
     }

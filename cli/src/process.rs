@@ -26,7 +26,7 @@ pub(crate) struct ProcessArgs {
     /// A TOML file whose keys are these flags' names; flags and variables go before it
     #[arg(long, global = true, env = "INQUEST_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
-    /// The folder for data [default: ~/.local/share/inquest]
+    /// The directory for data [default: ~/.local/share/inquest]
     #[arg(long, global = true, env = "INQUEST_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
     /// Where to serve gRPC; port 0 picks a free one
@@ -157,7 +157,7 @@ impl ProcessArgs {
                 idle_timeout: self.idle_timeout.unwrap_or(usual.idle_timeout),
                 body_timeout: self.body_timeout.unwrap_or(usual.body_timeout),
             },
-            ..ServerConfig::embedded(credentials::data_folder(self.data)?)
+            ..ServerConfig::embedded(credentials::data_directory(self.data)?)
         };
         Ok((telemetry, config))
     }

@@ -10,14 +10,14 @@ use crate::cache;
 
 #[derive(Debug, Clone, Default, clap::Args)]
 pub(crate) struct ReadOnly {
-    /// A folder that the sandbox may read besides the system's, such as one with libraries; repeat it
+    /// A directory that the sandbox may read besides the system's, such as one with libraries; repeat it
     /// for more
     #[arg(long, env = "INQUEST_READ_ONLY", value_name = "DIR", value_delimiter = ':')]
     read_only: Vec<std::ffi::OsString>,
     /// Set by the commands that run tests, from their own flags.
     #[arg(skip)]
     pub(crate) downloads: Downloads,
-    /// Whether the folders are those of Kubernetes Jobs, which this process cannot see.
+    /// Whether the directories are those of Kubernetes Jobs, which this process cannot see.
     #[arg(skip)]
     pub(crate) is_for_pods: bool,
 }
@@ -40,35 +40,41 @@ impl From<Environment> for ReadOnly {
 }
 
 impl ReadOnly {
-    /// Their absolute paths. Links stay, since builds and binaries may name a folder through one.
-    pub(crate) fn folders(&self) -> Result<Vec<PathBuf>> {
-        let check = |folder: PathBuf| {
-            let real = folder.canonicalize();
-            let real = real.with_context(|| format!("cannot use {} for --read-only", folder.display()))?;
-            ensure!(real.parent().is_some(), "--read-only cannot open the whole file system; name a folder");
-            Ok(path::absolute(folder)?)
+    /// Their absolute paths. Links stay, since builds and binaries may name a directory through one.
+    pub(crate) fn directories(&self) -> Result<Vec<PathBuf>> {
+        let check = |directory: PathBuf| {
+            let real = directory.canonicalize();
+            let real = real.with_context(|| format!("cannot use {} for --read-only", directory.display()))?;
+            ensure!(
+                real.parent().is_some(),
+                "--read-only cannot open the whole file system; name a directory"
+            );
+            Ok(path::absolute(directory)?)
         };
-        let given = self.read_only.iter().filter(|folder| !folder.is_empty()).map(PathBuf::from);
+        let given = self.read_only.iter().filter(|directory| !directory.is_empty()).map(PathBuf::from);
         if self.is_for_pods {
             return Ok(given.collect());
         }
-        let mut folders = given.map(check).collect::<Result<Vec<_>>>()?;
-        let pythons: Vec<_> = folders.iter().filter_map(|folder| python_installation(folder)).collect();
-        folders.extend(pythons);
-        Ok(folders)
+        let mut directories = given.map(check).collect::<Result<Vec<_>>>()?;
+        let pythons: Vec<_> =
+            directories.iter().filter_map(|directory| python_installation(directory)).collect();
+        directories.extend(pythons);
+        Ok(directories)
     }
 
-    /// Fails if builds could read a server's data folder, which holds every project's reports and tokens.
+    /// Fails if builds could read a server's data directory, which holds every project's reports and tokens.
     pub(crate) fn check_hidden(&self, data: &Path) -> Result<()> {
         let data = path::absolute(data)?;
-        let real = data.ancestors().find_map(|folder| folder.canonicalize().ok()).unwrap_or_default();
+        let real = data.ancestors().find_map(|directory| directory.canonicalize().ok()).unwrap_or_default();
         let mut readable =
-            self.folders()?.into_iter().chain(inquest_sandbox::SYSTEM_PATHS.iter().map(PathBuf::from));
-        match readable.find(|folder| folder.canonicalize().is_ok_and(|folder| real.starts_with(folder))) {
-            Some(folder) => bail!(
-                "the data folder {} lies in {}, which every build may read; move it, and name its new place with --data",
+            self.directories()?.into_iter().chain(inquest_sandbox::SYSTEM_PATHS.iter().map(PathBuf::from));
+        match readable
+            .find(|directory| directory.canonicalize().is_ok_and(|directory| real.starts_with(directory)))
+        {
+            Some(directory) => bail!(
+                "the data directory {} lies in {}, which every build may read; move it, and name its new place with --data",
                 data.display(),
-                folder.display()
+                directory.display()
             ),
             None => Ok(()),
         }
@@ -76,7 +82,7 @@ impl ReadOnly {
 
     /// What builds may use. A command that works on the developer's `clone` also gets what the shell has.
     pub(crate) fn host(&self, clone: Option<&Path>) -> Result<Host> {
-        let listed = self.folders()?;
+        let listed = self.directories()?;
         let mut host = match clone {
             Some(clone) => Host::shell(listed, clone),
             None => Host::server(listed),
@@ -87,7 +93,7 @@ impl ReadOnly {
 
     /// The builder of a command that needs no server.
     pub(crate) fn builder(&self, clone: &Path) -> Result<Builder> {
-        let builder = cache::folder("builds").map(|cache| Builder::new(cache, None));
+        let builder = cache::directory("builds").map(|cache| Builder::new(cache, None));
         Ok(builder.unwrap_or_default().on(self.host(Some(clone))?))
     }
 }
@@ -109,7 +115,9 @@ mod tests {
         }
         std::os::unix::fs::symlink(root.join("base/bin/python3.12"), root.join("venv/bin/python")).unwrap();
         let opened = || {
-            ReadOnly { read_only: vec![root.join("venv").into()], ..ReadOnly::default() }.folders().unwrap()
+            ReadOnly { read_only: vec![root.join("venv").into()], ..ReadOnly::default() }
+                .directories()
+                .unwrap()
         };
         assert_eq!(opened(), [root.join("venv"), root.join("base")]);
         fs::remove_dir_all(root.join("base/lib")).unwrap();

@@ -16,7 +16,7 @@ pub(crate) struct SharingArgs {
     /// Send a dump with all of the program's memory, if it is asked for
     #[arg(long, env = "INQUEST_ALLOW_DUMP", value_parser = clap::builder::BoolishValueParser::new())]
     pub(crate) allow_dump: bool,
-    /// Send this file, or files below this folder, if they are asked for; repeat it for more
+    /// Send this file, or files below this directory, if they are asked for; repeat it for more
     #[arg(long, env = "INQUEST_ALLOW_FILES", value_name = "PATH", value_delimiter = ':')]
     allow_files: Vec<std::ffi::OsString>,
 }

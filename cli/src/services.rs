@@ -138,7 +138,7 @@ pub(crate) struct SymexSettings {
     /// more. Without one, nothing is downloaded
     #[arg(long, env = "INQUEST_DOWNLOAD_HOSTS", value_name = "HOST", value_delimiter = ',')]
     pub(crate) download_hosts: Vec<RegistryHost>,
-    /// Where to keep builds, if not in the data folder.
+    /// Where to keep builds, if not in the data directory.
     #[arg(skip)]
     pub(crate) build_cache: Option<PathBuf>,
     /// The developer's clone, when the server is private to one command. Builds then use what the shell has.
@@ -148,8 +148,8 @@ pub(crate) struct SymexSettings {
 
 #[derive(Clone, Default, clap::Args)]
 pub(crate) struct CommitSearchSettings {
-    /// A folder below which programs' repositories may be read; {project} in it stands for the project's id.
-    /// Repeat it for more [default: for `up`, the current folder]
+    /// A directory below which programs' repositories may be read; {project} in it stands for the project's id.
+    /// Repeat it for more [default: for `up`, the current directory]
     #[arg(long = "repositories", env = "INQUEST_REPOSITORIES", value_name = "DIR", value_delimiter = ':')]
     pub(crate) repository_roots: Vec<PathBuf>,
     /// A host from which programs' repositories may be fetched, as HOST, HOST:PORT or HOST/PATH; repeat it for more
@@ -161,7 +161,7 @@ pub(crate) struct CommitSearchSettings {
     /// How many commits before each new build are indexed for the risk model; 0 for none
     #[arg(long, env = "INQUEST_HISTORY", value_name = "N", default_value_t = DEFAULT_HISTORY as u16)]
     pub(crate) history: u16,
-    /// Where to keep the index of commits, if not in the data folder.
+    /// Where to keep the index of commits, if not in the data directory.
     #[arg(skip)]
     pub(crate) shared_index: Option<PathBuf>,
 }
@@ -213,7 +213,7 @@ pub(crate) async fn start(config: ServerConfig, mut services: Vec<Service>) -> R
         if let Service::Symex { settings, kubernetes } = service {
             cluster = kubernetes.clone().connect().await?;
             settings.read_only.is_for_pods = cluster.is_some();
-            settings.read_only.folders()?;
+            settings.read_only.directories()?;
             // A server that is private to one command holds only its own user's data.
             if settings.clone.is_none() && cluster.is_none() {
                 settings.read_only.check_hidden(&config.data)?;

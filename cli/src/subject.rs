@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use inquest_symex::{Executable, PlainExecutor};
 use inquest_symex_engine::Input;
-use inquest_symex_engine::folder::Stored;
+use inquest_symex_engine::directory::Stored;
 
 /// An executable, and what its runs need.
 pub(crate) struct Subject {

@@ -36,15 +36,15 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// Says whether all went well. The corpus and the faults are kept in a folder beside the fuzzer.
+/// Says whether all went well. The corpus and the faults are kept in a directory beside the fuzzer.
 fn fuzz(fuzzer: &Path, target: &Target, time: Duration) -> Result<bool> {
-    let folder = fuzzer.with_file_name(target.name);
-    fs::create_dir_all(folder.join("corpus"))?;
+    let directory = fuzzer.with_file_name(target.name);
+    fs::create_dir_all(directory.join("corpus"))?;
     for (number, seed) in (target.seeds)().iter().enumerate() {
-        fs::write(folder.join(format!("corpus/seed-{number}")), seed)?;
+        fs::write(directory.join(format!("corpus/seed-{number}")), seed)?;
     }
-    let output = Command::new(fuzzer, &folder)
-        .current_dir(&folder)
+    let output = Command::new(fuzzer, &directory)
+        .current_dir(&directory)
         .env(TARGET_VARIABLE, target.name)
         .args([format!("-max_total_time={}", time.as_secs()), format!("-timeout={}", INPUT_TIME.as_secs())])
         .args(["-verbosity=0", "-print_funcs=0", "-print_final_stats=1", "corpus"])
@@ -58,7 +58,7 @@ fn fuzz(fuzzer: &Path, target: &Target, time: Duration) -> Result<bool> {
     let runs = log.lines().find_map(|line| line.strip_prefix("stat::number_of_executed_units: "));
     match runs.filter(|_| output.exit.success()) {
         Some(runs) => println!("{}: no fault in {runs} runs", target.name),
-        None => println!("{log}\n{}: the fuzzer {}; see {}", target.name, output.exit, folder.display()),
+        None => println!("{log}\n{}: the fuzzer {}; see {}", target.name, output.exit, directory.display()),
     }
     Ok(output.exit.success())
 }

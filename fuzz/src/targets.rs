@@ -195,10 +195,10 @@ fn form() -> Vec<u8> {
 
 /// The bytes are the coverage of the failing test `a`, beside that of one that passes.
 fn coverage(bytes: &[u8]) -> bool {
-    let folder = tempfile::tempdir().expect("a temporary folder");
+    let directory = tempfile::tempdir().expect("a temporary directory");
     for (test, content) in [("a", bytes), ("c", b"SF:a.c\nDA:1,1\nend_of_record\n")] {
-        std::fs::write(folder.path().join(test), content).expect("room for a file");
+        std::fs::write(directory.path().join(test), content).expect("room for a file");
     }
-    inquest_localize_engine::read_spectra(&["a", "c"].map(|test| folder.path().join(test)), &["a".into()])
+    inquest_localize_engine::read_spectra(&["a", "c"].map(|test| directory.path().join(test)), &["a".into()])
         .is_ok()
 }

@@ -1,4 +1,4 @@
-//! Notes of damaged files. A note is logged, kept in the data folder, and shown by `inquest doctor` and
+//! Notes of damaged files. A note is logged, kept in the data directory, and shown by `inquest doctor` and
 //! in a metric until an operator clears it.
 
 use std::{
@@ -9,9 +9,9 @@ use std::{
 
 use inquest_proto::{time, v1::Damage};
 
-use crate::{Error, Result, folder, ids};
+use crate::{Error, Result, directory, ids};
 
-const FOLDER: &str = "damage";
+const DIRECTORY: &str = "damage";
 const NOTE_EXTENSION: &str = "json";
 /// A failing disk may damage any number of files. Further damage is only logged.
 const MAX_NOTES: usize = 200;
@@ -19,13 +19,13 @@ const NOTHING_LOST: &str = "Nothing was lost. Check the disk, and then run `inqu
 const SOMETHING_LOST: &str = "Check the disk. To get back what a backup has, run `inquest restore FILE --replace`. \
                               Then run `inquest services clear-damage`.";
 
-/// The notes of one data folder.
+/// The notes of one data directory.
 #[derive(Clone)]
 pub struct DamageLog(PathBuf);
 
 impl DamageLog {
     pub fn of(data: &Path) -> Self {
-        Self(data.join(FOLDER))
+        Self(data.join(DIRECTORY))
     }
 
     /// Notes damage that was repaired from another copy.
@@ -38,16 +38,16 @@ impl DamageLog {
         self.note(file, problem.to_string(), true);
     }
 
-    /// A new path beside the notes, where what is left of a damaged file or folder can be kept.
+    /// A new path beside the notes, where what is left of a damaged file or directory can be kept.
     pub(crate) fn place_for_remains(&self, of: &Path) -> Result<PathBuf> {
-        folder::create(&self.0)?;
+        directory::create(&self.0)?;
         Ok(self.0.join(format!("{}.{}", of.file_name().unwrap_or_default().display(), ids::random())))
     }
 
     /// The notes, oldest first.
     pub fn list(&self) -> Result<Vec<Damage>> {
         let mut notes = Vec::new();
-        for path in folder::list(&self.0)? {
+        for path in directory::list(&self.0)? {
             if path.extension().is_some_and(|extension| extension == NOTE_EXTENSION) {
                 let text = fs::read(&path).map_err(Error::io("read", &path))?;
                 let unreadable =
@@ -61,17 +61,17 @@ impl DamageLog {
 
     /// Removes the notes, and the remains that were kept beside them.
     pub(crate) fn clear(&self) -> Result<()> {
-        folder::remove(&self.0)
+        directory::remove(&self.0)
     }
 
     /// Removes the remains, which nothing can search for the data that an erasure is about. The notes stay.
     pub(crate) fn remove_remains(&self) -> Result<()> {
         let is_remains =
             |path: &PathBuf| path.extension().is_none_or(|extension| extension != NOTE_EXTENSION);
-        let mut remains = folder::list(&self.0)?.into_iter().filter(is_remains);
-        remains.try_for_each(
-            |path| if path.is_dir() { folder::remove(&path) } else { folder::remove_file(&path) },
-        )
+        let mut remains = directory::list(&self.0)?.into_iter().filter(is_remains);
+        remains.try_for_each(|path| {
+            if path.is_dir() { directory::remove(&path) } else { directory::remove_file(&path) }
+        })
     }
 
     fn note(&self, file: &Path, problem: String, data_lost: bool) {
@@ -83,11 +83,11 @@ impl DamageLog {
         }
         tracing::error!(file = note.file, "stored data is damaged. {} {}", note.problem, note.remedy);
         let store = || {
-            folder::create(&self.0)?;
-            if folder::list(&self.0)?.len() >= MAX_NOTES {
+            directory::create(&self.0)?;
+            if directory::list(&self.0)?.len() >= MAX_NOTES {
                 return Ok(());
             }
-            folder::write_atomically(&path, &serde_json::to_vec(&note).expect("a note holds only text"))
+            directory::write_atomically(&path, &serde_json::to_vec(&note).expect("a note holds only text"))
         };
         if let Err(error) = store() {
             tracing::error!(%error, "the note of that damage could not be kept");

@@ -26,8 +26,8 @@ const MAX_MESSAGE_BYTES: usize = 1500;
 pub enum Error {
     #[error("cannot {action}: {cause}")]
     Io { action: String, cause: io::Error },
-    #[error("the database in {} failed: {cause}", folder.display())]
-    Store { folder: PathBuf, cause: String },
+    #[error("the database in {} failed: {cause}", directory.display())]
+    Store { directory: PathBuf, cause: String },
     #[error("{} is damaged: {cause}", file.display())]
     Damaged { file: PathBuf, cause: String },
     #[error("stored data is damaged: {0}")]
@@ -35,10 +35,10 @@ pub enum Error {
     #[error(
         "{} holds data of format version {found}, and this release reads up to {supported}; upgrade Inquest, \
          or, if no later release has run here, write {supported} into the damaged file FORMAT there",
-        folder.display()
+        directory.display()
     )]
-    NewerFormat { folder: PathBuf, found: u32, supported: u32 },
-    #[error("{} is in use by another Inquest process; stop it, or choose another data folder", .0.display())]
+    NewerFormat { directory: PathBuf, found: u32, supported: u32 },
+    #[error("{} is in use by another Inquest process; stop it, or choose another data directory", .0.display())]
     InUse(PathBuf),
     #[error("NATS: cannot {action}: {cause}")]
     Nats { action: String, cause: async_nats::Error },

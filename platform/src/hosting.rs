@@ -12,13 +12,13 @@ use std::{
 
 use inquest_proto::v1::replica::RestReason;
 
-use crate::{Archive, DamageLog, Registry, Replica, Result, Store, folder, lock, store, value_file};
+use crate::{Archive, DamageLog, Registry, Replica, Result, Store, directory, lock, store, value_file};
 
 /// For each service, the number of replicas that its state is dealt out to.
 pub(crate) const SIZES: &str = "sizes.";
 /// For each paused service, an id of the pause.
 pub(crate) const PAUSES: &str = "pauses.";
-/// Says whose partitions a service's folder holds.
+/// Says whose partitions a service's directory holds.
 const SHARE_FILE: &str = "SHARE";
 
 #[derive(Clone, Default)]
@@ -27,7 +27,7 @@ pub(crate) struct Hosting(Arc<Mutex<BTreeMap<&'static str, Hosted>>>);
 #[derive(Clone)]
 pub(crate) struct Hosted {
     pub(crate) store: Store,
-    pub(crate) folder: PathBuf,
+    pub(crate) directory: PathBuf,
     pub(crate) options: store::Options,
     pub(crate) archives: Vec<Archive>,
     /// What it was started under. A service that keeps only a cache has none, and is not backed up.
@@ -66,15 +66,15 @@ impl Orders {
         Ok(all)
     }
 
-    /// Why a replica must rest, if it must, and whose partitions its folder holds.
+    /// Why a replica must rest, if it must, and whose partitions its directory holds.
     pub(crate) fn judge(
         &self,
         service: &str,
-        folder: &Path,
+        directory: &Path,
         told: Replica,
         damage: &DamageLog,
     ) -> Result<(Option<Rest>, Replica)> {
-        let (path, size) = (folder.join(SHARE_FILE), self.size.unwrap_or(told.count()));
+        let (path, size) = (directory.join(SHARE_FILE), self.size.unwrap_or(told.count()));
         let stored = value_file::read(&path, damage)?;
         if stored.is_none() && size == told.count() {
             value_file::write(&path, told)?;
@@ -126,31 +126,31 @@ impl Hosting {
 }
 
 /// Where a restore writes a service's new state.
-pub(crate) fn staging_folder(folder: &Path) -> PathBuf {
-    folder.with_extension("staged")
+pub(crate) fn staging_directory(directory: &Path) -> PathBuf {
+    directory.with_extension("staged")
 }
 
-/// Marks a staging folder as whole.
+/// Marks a staging directory as whole.
 pub(crate) fn seal(staged: &Path, replica: Replica) -> Result<()> {
     value_file::write(&staged.join(SHARE_FILE), replica)
 }
 
 /// Has the sealed state replace the old at the next start, and says whether there is any.
-pub(crate) fn switch(folder: &Path) -> Result<bool> {
-    let (staged, restored) = (staging_folder(folder), folder.with_extension("restored"));
+pub(crate) fn switch(directory: &Path) -> Result<bool> {
+    let (staged, restored) = (staging_directory(directory), directory.with_extension("restored"));
     if !staged.join(SHARE_FILE).exists() {
         return Ok(false);
     }
-    folder::remove(&restored)?;
-    folder::rename(&staged, &restored).map(|()| true)
+    directory::remove(&restored)?;
+    directory::rename(&staged, &restored).map(|()| true)
 }
 
 /// A crash at any point leaves this to be done again.
-pub(crate) fn take_on_restored(folder: &Path) -> Result<()> {
-    let restored = folder.with_extension("restored");
+pub(crate) fn take_on_restored(directory: &Path) -> Result<()> {
+    let restored = directory.with_extension("restored");
     if restored.exists() {
-        folder::remove(folder)?;
-        folder::rename(&restored, folder)?;
+        directory::remove(directory)?;
+        directory::rename(&restored, directory)?;
     }
     Ok(())
 }

@@ -58,7 +58,7 @@ metrics! {
     pub(crate) READY: GaugeVec = register_gauge_vec(
         "inquest_ready", "1 while the process can take calls.", &["version"]);
     pub(crate) FREE_BYTES: GaugeVec = register_gauge_vec(
-        "inquest_disk_free_bytes", "The room that is left for the data folder.", &[]);
+        "inquest_disk_free_bytes", "The room that is left for the data directory.", &[]);
 }
 
 pub(crate) fn count_call(method: &str, code: &str, time: Duration) {

@@ -21,7 +21,7 @@ use crate::{
     bus::{ADVICE, EVENTS, Log, Message, PEERS, TOPICS, Topic, WORK},
     connection,
     consume::{Consumer, Handler, Position, Upkeep, decode, settled},
-    erasure, folder,
+    directory, erasure,
     hosting::Hosting,
     lock, outbox,
     peers::Peers,
@@ -49,9 +49,9 @@ impl Platform {
     /// `own` reaches this process's gRPC services.
     pub(crate) async fn open(config: &ServerConfig, own: Channel) -> Result<Self> {
         let ServerConfig { name, data, replica, .. } = config;
-        folder::create(data)?;
+        directory::create(data)?;
         let data = data.canonicalize().map_err(Error::io("find", data))?;
-        folder::refuse_newer(&data, &config.formats)?;
+        directory::refuse_newer(&data, &config.formats)?;
         let stopping = CancellationToken::new();
         let shared = match &config.nats {
             Some(nats) => Shared::await_nats(nats, &DamageLog::of(&data)).await?,
@@ -99,8 +99,8 @@ impl Platform {
     }
 
     /// Opens a store whose failure stops the server.
-    pub(crate) fn open_store(&self, folder: &Path, options: &store::Options) -> Result<Store> {
-        Store::open(folder, options).inspect(|store| self.spawn("a store", store.guard()))
+    pub(crate) fn open_store(&self, directory: &Path, options: &store::Options) -> Result<Store> {
+        Store::open(directory, options).inspect(|store| self.spawn("a store", store.guard()))
     }
 
     /// Publishes what a store's transactions emit.
@@ -127,15 +127,15 @@ impl Platform {
 
     /// Opens an archive beside a service's database. `now` is in seconds since 1970.
     pub fn open_archive(&self, service: &str, name: &str, max_bytes: u64, now: u64) -> Result<Archive> {
-        let folder = self.data.join(service).join(archive::FOLDER).join(name);
-        Archive::open(&folder, self.replica, max_bytes, now, self.damage())
+        let directory = self.data.join(service).join(archive::DIRECTORY).join(name);
+        Archive::open(&directory, self.replica, max_bytes, now, self.damage())
             .inspect(|it| self.hosting.add_archive(service, it))
     }
 
-    /// A folder for what a service can make again, such as builds. It may be emptied between runs.
-    pub fn cache_folder(&self, service: &str) -> Result<PathBuf> {
+    /// A directory for what a service can make again, such as builds. It may be emptied between runs.
+    pub fn cache_directory(&self, service: &str) -> Result<PathBuf> {
         let path = self.data.join("cache").join(service);
-        folder::create(&path)?;
+        directory::create(&path)?;
         Ok(path)
     }
 

@@ -17,7 +17,7 @@ use crate::{
         embedded::{self, EmbeddedLog},
         erasable::ErasableLog,
     },
-    folder, memos,
+    directory, memos,
     nats::Nats,
     registry, store,
 };
@@ -41,7 +41,7 @@ impl Shared {
         let buses = TOPICS.map(|topic| format!("bus/{}", topic.short_name()));
         let mut parts = vec![(registry::NAME, REGISTRY_FORMAT_VERSION), ("blobs", blobs::FORMAT_VERSION)];
         parts.extend(buses.iter().map(|bus| (bus.as_str(), embedded::FORMAT_VERSION)));
-        folder::refuse_newer(data, &parts)?;
+        directory::refuse_newer(data, &parts)?;
         // The registry comes first, because its lock keeps a second process off the bus's files.
         let damage = DamageLog::of(data);
         let options = store::Options {
@@ -55,7 +55,7 @@ impl Shared {
         }
         Ok(Self {
             logs,
-            blobs: Blobs::in_folder(&data.join("blobs"), &damage)?,
+            blobs: Blobs::in_directory(&data.join("blobs"), &damage)?,
             registry: Registry::local(store.clone(), registry::NAME),
             memos: Memos(Registry::local(store, memos::NAME)),
         })

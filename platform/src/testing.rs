@@ -70,7 +70,7 @@ impl Events {
 pub struct NatsServer {
     pub url: String,
     process: Child,
-    folder: TempDir,
+    directory: TempDir,
 }
 
 impl NatsServer {
@@ -98,10 +98,10 @@ impl NatsServer {
 
     /// With this text as its configuration file.
     pub fn with_config(config: &str) -> Self {
-        let folder = tempfile::tempdir().expect("a temporary folder");
-        fs::write(folder.path().join(CONFIG_FILE), config).expect("the folder is writable");
-        let (process, url) = launch(folder.path(), "-1");
-        Self { url, process, folder }
+        let directory = tempfile::tempdir().expect("a temporary directory");
+        fs::write(directory.path().join(CONFIG_FILE), config).expect("the directory is writable");
+        let (process, url) = launch(directory.path(), "-1");
+        Self { url, process, directory }
     }
 
     pub(crate) async fn connect(&self) -> Nats {
@@ -120,16 +120,16 @@ impl NatsServer {
         self.restart_after(|_| {});
     }
 
-    /// As [`NatsServer::restart`], with a change to its data folder while it is down.
+    /// As [`NatsServer::restart`], with a change to its data directory while it is down.
     pub fn restart_after(&mut self, change: impl FnOnce(&Path)) {
         self.kill();
-        change(self.folder.path());
-        (self.process, _) = launch(self.folder.path(), self.url.rsplit(':').next().expect("a port"));
+        change(self.directory.path());
+        (self.process, _) = launch(self.directory.path(), self.url.rsplit(':').next().expect("a port"));
     }
 
-    /// The folder that holds its streams.
-    pub fn folder(&self) -> &Path {
-        self.folder.path()
+    /// The directory that holds its streams.
+    pub fn directory(&self) -> &Path {
+        self.directory.path()
     }
 
     pub fn process_id(&self) -> u32 {
@@ -148,22 +148,22 @@ impl Drop for NatsServer {
     }
 }
 
-fn launch(folder: &Path, port: &str) -> (Child, String) {
+fn launch(directory: &Path, port: &str) -> (Child, String) {
     let spawn = |program| {
         let mut command = Command::new(program);
         command
             .args(["-js", "-a", "127.0.0.1", "-p", port, "-sd"])
-            .arg(folder)
+            .arg(directory)
             .arg("--config")
-            .arg(folder.join(CONFIG_FILE))
+            .arg(directory.join(CONFIG_FILE))
             .arg("--ports_file_dir")
-            .arg(folder);
+            .arg(directory);
         command.stdin(Stdio::null()).stderr(Stdio::null()).spawn()
     };
-    // Debian installs it in a folder that is not on an ordinary user's PATH.
+    // Debian installs it in a directory that is not on an ordinary user's PATH.
     let mut process =
         spawn("nats-server").or_else(|_| spawn("/usr/sbin/nats-server")).expect("nats-server is installed");
-    let ports_file = folder.join(format!("nats-server_{}.ports", process.id()));
+    let ports_file = directory.join(format!("nats-server_{}.ports", process.id()));
     let started = Instant::now();
     while started.elapsed() < PATIENCE && matches!(process.try_wait(), Ok(None)) {
         let ports = fs::read(&ports_file)

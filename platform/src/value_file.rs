@@ -10,12 +10,12 @@ use std::{
     str::FromStr,
 };
 
-use crate::{DamageLog, Error, Result, folder};
+use crate::{DamageLog, Error, Result, directory};
 
 const WATERMARK_FILE: &str = "SYNCED";
 
 pub(crate) fn write(path: &Path, value: impl Display) -> Result<()> {
-    folder::write_atomically(path, encode(value).as_bytes())
+    directory::write_atomically(path, encode(value).as_bytes())
 }
 
 /// `None` if there is no such file, and [`Error::Damaged`] if neither line can be read.
@@ -61,9 +61,9 @@ pub(crate) struct Watermark {
 }
 
 impl Watermark {
-    /// The number in a folder, if it has one that can be read.
-    pub(crate) fn read(folder: &Path, damage: &DamageLog) -> Result<Option<u64>> {
-        match read(&folder.join(WATERMARK_FILE), damage) {
+    /// The number in a directory, if it has one that can be read.
+    pub(crate) fn read(directory: &Path, damage: &DamageLog) -> Result<Option<u64>> {
+        match read(&directory.join(WATERMARK_FILE), damage) {
             Err(Error::Damaged { file, .. }) => {
                 damage.repaired(&file, "It could not be read, and has been written again.");
                 Ok(None)
@@ -72,8 +72,8 @@ impl Watermark {
         }
     }
 
-    pub(crate) fn create(folder: &Path, number: u64) -> Result<Self> {
-        let path = folder.join(WATERMARK_FILE);
+    pub(crate) fn create(directory: &Path, number: u64) -> Result<Self> {
+        let path = directory.join(WATERMARK_FILE);
         write(&path, fixed_width(number))?;
         Ok(Self { file: File::options().write(true).open(&path).map_err(Error::io("open", &path))?, path })
     }

@@ -66,7 +66,7 @@ impl Sharing {
         Ok(dump)
     }
 
-    /// `name` is absolute, or starts with `~/`, or is relative to the current folder.
+    /// `name` is absolute, or starts with `~/`, or is relative to the current directory.
     fn file(&self, name: &str) -> Result<Vec<u8>> {
         let in_home = name.strip_prefix("~/").and_then(|rest| Some(env::home_dir()?.join(rest)));
         let path =
@@ -75,7 +75,7 @@ impl Sharing {
         ensure!(path.is_file(), "it is not a regular file");
         let file =
             File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(&path)?;
-        // A folder on the way may have been swapped for a link since the check, so ask what was opened.
+        // A directory on the way may have been swapped for a link since the check, so ask what was opened.
         let opened = fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()));
         ensure!(opened.is_ok_and(|opened| opened == path), "it was moved while it was opened");
         Ok(limits::read_at_most(file, limits::ATTACHMENT_BYTES)?)

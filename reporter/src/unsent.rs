@@ -20,22 +20,22 @@ const EXTENSION: &str = "report";
 const MAX_REPORTS: usize = 50_000;
 const MAX_BYTES: u64 = 1 << 30;
 
-/// Writes a report, which only its owner can read, into the first of these that can take it: the given folder,
-/// the user's folder for state, and the temporary folder.
-pub(crate) fn keep(request: &SubmitReportRequest, folder: Option<&Path>) -> Result<PathBuf> {
+/// Writes a report, which only its owner can read, into the first of these that can take it: the given directory,
+/// the user's directory for state, and the temporary directory.
+pub(crate) fn keep(request: &SubmitReportRequest, directory: Option<&Path>) -> Result<PathBuf> {
     let state = env::var_os("XDG_STATE_HOME").filter(|value| !value.is_empty()).map(PathBuf::from);
     let of_user =
         state.or_else(|| Some(env::home_dir()?.join(".local/state"))).map(|it| it.join("inquest/unsent"));
-    let write = |folder: &Path| -> Result<PathBuf> {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    let write = |directory: &Path| -> Result<PathBuf> {
+        DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+        let mut file = tempfile::NamedTempFile::new_in(directory)?;
         file.write_all(&request.encode_to_vec())?;
         file.as_file().sync_all()?;
-        let path = folder.join(format!("{}.{EXTENSION}", request.request_id));
+        let path = directory.join(format!("{}.{EXTENSION}", request.request_id));
         file.persist(&path)?;
         Ok(path)
     };
-    let kept = folder.into_iter().chain(of_user.as_deref()).find_map(|folder| write(folder).ok());
+    let kept = directory.into_iter().chain(of_user.as_deref()).find_map(|directory| write(directory).ok());
     kept.map_or_else(|| write(&env::temp_dir()).context("cannot keep the report"), Ok)
 }
 
@@ -48,7 +48,8 @@ pub(crate) fn prune(newest: &Path) -> Vec<PathBuf> {
 
 /// The oldest reports beside `newest` that are past the limits.
 fn surplus(newest: &Path, max_reports: usize, max_bytes: u64) -> Vec<PathBuf> {
-    let paths = newest.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
+    let paths =
+        newest.parent().and_then(|directory| fs::read_dir(directory).ok()).into_iter().flatten().flatten();
     let paths =
         paths.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|it| it == EXTENSION));
     let mut reports: Vec<_> = paths.filter_map(|path| Some((fs::metadata(&path).ok()?, path))).collect();
@@ -79,9 +80,9 @@ mod tests {
 
     #[test]
     fn the_oldest_reports_make_room() {
-        let folder = tempfile::tempdir().unwrap();
+        let directory = tempfile::tempdir().unwrap();
         let [_, a, b, c] = ["notes.txt", "a.report", "b.report", "c.report"].map(|name| {
-            let (path, age) = (folder.path().join(name), Duration::from_secs(name.as_bytes()[0].into()));
+            let (path, age) = (directory.path().join(name), Duration::from_secs(name.as_bytes()[0].into()));
             fs::write(&path, "ten bytes.").unwrap();
             File::open(&path).unwrap().set_modified(UNIX_EPOCH + age).unwrap();
             path

@@ -4,16 +4,16 @@ use std::collections::HashMap;
 
 use crate::{Ecosystem, Frame, Package, PackagePath};
 
-/// Extensions of sources whose frames give a package in place of a folder.
+/// Extensions of sources whose frames give a package in place of a directory.
 pub(crate) const JVM_EXTENSIONS: [&str; 4] = [".java", ".kt", ".scala", ".groovy"];
 
-/// Folders of installed code. A file under one is the repository's only when more than its name agrees.
-const INSTALLED_FOLDERS: [&str; 5] =
+/// Directories of installed code. A file under one is the repository's only when more than its name agrees.
+const INSTALLED_DIRECTORIES: [&str; 5] =
     ["site-packages", "dist-packages", "sysdeps", "libsanitizer", "compiler-rt"];
 
-/// The folders under which package managers and toolchains keep other people's code. Its paths end in the
+/// The directories under which package managers and toolchains keep other people's code. Its paths end in the
 /// same `src/lib.rs` or `lib/index.js` as anyone's.
-const PACKAGE_FOLDERS: [&[&str]; 7] = [
+const PACKAGE_DIRECTORIES: [&[&str]; 7] = [
     &["node_modules"],
     &["gems"],
     &["lib", "ruby"],
@@ -104,7 +104,7 @@ impl PathIndex {
             .find(|file| *file == path)
     }
 
-    /// Finds the frame's file. For a JVM frame, the package stands for the folders.
+    /// Finds the frame's file. For a JVM frame, the package stands for the directories.
     pub fn resolve(&self, frame: &Frame) -> Resolution<'_> {
         let is_jvm = JVM_EXTENSIONS.iter().any(|extension| frame.file.ends_with(extension));
         if !is_jvm || frame.file.contains(['/', '\\']) {
@@ -114,7 +114,7 @@ impl PathIndex {
         let package = frame.function.rsplitn(3, '.').nth(2).unwrap_or_default();
         let path = format!("{}/{}", package.replace('.', "/"), frame.file);
         let path = path.trim_start_matches('/');
-        // Only Java ties folders to packages.
+        // Only Java ties directories to packages.
         self.best(path, |overlap| !frame.file.ends_with(".java") || overlap.accepts_package())
     }
 
@@ -127,7 +127,7 @@ impl PathIndex {
         } else if is_installed(path) {
             self.best(path, Overlap::accepts_installed)
         } else if path.starts_with(['/', '\\']) || has_drive(path) {
-            // Deploying often renames the folder, as when `src` is copied to `/app`.
+            // Deploying often renames the directory, as when `src` is copied to `/app`.
             self.best(path, |_| true)
         } else {
             self.best(path, Overlap::accepts_relative)
@@ -192,7 +192,7 @@ impl Overlap {
         self.whole_path || self.whole_file
     }
 
-    /// A relative path under another folder, such as the C library's `./stdlib/abort.c`, is another file.
+    /// A relative path under another directory, such as the C library's `./stdlib/abort.c`, is another file.
     fn accepts_relative(&self) -> bool {
         self.whole_path || self.whole_file || self.shared > 1
     }
@@ -206,26 +206,27 @@ fn has_drive(path: &str) -> bool {
     path.as_bytes().get(1) == Some(&b':')
 }
 
-/// How many components of the path lie under a package manager's folder. They begin with the package's name.
+/// How many components of the path lie under a package manager's directory. They begin with the package's name.
 fn depth_in_package(path: &str) -> Option<usize> {
     let parts = components(path);
     (1..parts.len())
         .rev()
-        .find(|end| PACKAGE_FOLDERS.iter().any(|folder| parts[..*end].ends_with(folder)))
+        .find(|end| PACKAGE_DIRECTORIES.iter().any(|directory| parts[..*end].ends_with(directory)))
         .map(|end| parts.len() - end)
 }
 
-/// Whether the path lies in the system's or a package manager's folders.
+/// Whether the path lies in the system's or a package manager's directories.
 fn is_installed(path: &str) -> bool {
     let parts = components(path);
-    let folders = &parts[..parts.len().saturating_sub(1)];
-    // A module installed as one file has no folder that could agree.
-    let is_single_module = folders.last().is_some_and(|folder| folder.ends_with("-packages"));
+    let directories = &parts[..parts.len().saturating_sub(1)];
+    // A module installed as one file has no directory that could agree.
+    let is_single_module = directories.last().is_some_and(|directory| directory.ends_with("-packages"));
     let is_system = path.starts_with("/usr/include/")
         || path.starts_with("/usr/lib/")
         || path.starts_with("/usr/local/go/")
-        || folders.windows(2).any(|pair| pair[0] == "lib" && pair[1].starts_with("python"));
-    !is_single_module && (is_system || folders.iter().any(|folder| INSTALLED_FOLDERS.contains(folder)))
+        || directories.windows(2).any(|pair| pair[0] == "lib" && pair[1].starts_with("python"));
+    !is_single_module
+        && (is_system || directories.iter().any(|directory| INSTALLED_DIRECTORIES.contains(directory)))
 }
 
 /// Splits a path, applying `.` and `..` and dropping a `..` that leaves the known part.

@@ -49,7 +49,7 @@ fn summary(investigation: &Investigation, line: Option<&RankedElement>, commit: 
     let of_commits = match (verification.finding(), commit.map(|commit| short(&commit.sha))) {
         (Finding::Culprit, Some(sha)) => Some(match verification.follows_test {
             true => format!("Commit {sha} made the test fail"),
-            false => format!("Commit {sha} brought the bug in"),
+            false => format!("Commit {sha} introduced the bug"),
         }),
         (Finding::OlderThanGood, _) => {
             let generated = investigation.reproduction.as_ref().and_then(|it| it.tests.as_ref());

@@ -15,9 +15,9 @@ pub enum Error {
     Repository(#[from] EngineError),
     #[error("{0:?} is not an absolute path; give the repository's path on the server, or its URL")]
     RelativePath(String),
-    #[error("{} is not below a folder that the server may read; its operator lists them with --repositories", .0.display())]
+    #[error("{} is not below a directory that the server may read; its operator lists them with --repositories", .0.display())]
     OutsideRoots(PathBuf),
-    #[error("{} keeps its history in {}, which the server may not read; its operator lists folders with --repositories",
+    #[error("{} keeps its history in {}, which the server may not read; its operator lists directories with --repositories",
         path.display(), storage.display())]
     StorageOutsideRoots { path: PathBuf, storage: PathBuf },
     #[error(

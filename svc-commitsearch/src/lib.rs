@@ -45,7 +45,7 @@ use crate::alerts::Courier;
 use crate::repositories::Repositories;
 
 pub const NAME: &str = "commitsearch";
-/// In a listed folder, or in the path of a listed host, this stands for the id of the project that asks.
+/// In a listed directory, or in the path of a listed host, this stands for the id of the project that asks.
 pub const PROJECT_PLACEHOLDER: &str = "{project}";
 /// How many commits the risk model learns from, unless it is told otherwise.
 pub const DEFAULT_HISTORY: usize = 2_000;
@@ -53,7 +53,7 @@ pub const DEFAULT_HISTORY: usize = 2_000;
 /// The operator's settings.
 #[derive(Clone, Default)]
 pub struct Config {
-    /// A program's repository, with its `.git` folder, must lie below one of these folders.
+    /// A program's repository, with its `.git` directory, must lie below one of these directories.
     pub repository_roots: Vec<PathBuf>,
     /// Or be fetched from one of these.
     pub repository_hosts: Vec<Host>,
@@ -65,7 +65,7 @@ pub struct Config {
     pub webhook_hosts: Vec<Host>,
     /// How many commits before each new build are indexed and learnt from.
     pub history: usize,
-    /// One index for all projects, in place of one each in the data folder.
+    /// One index for all projects, in place of one each in the data directory.
     pub shared_index: Option<PathBuf>,
 }
 
@@ -75,7 +75,11 @@ pub fn start(server: &mut Server, config: Config) -> inquest_platform::Result<()
     let Some(store) = server.host(NAME, FORMAT_VERSION)? else { return Ok(()) };
     let service = Service {
         store,
-        repositories: Repositories::new(&config, platform.cache_folder(NAME)?, platform.registry().clone())?,
+        repositories: Repositories::new(
+            &config,
+            platform.cache_directory(NAME)?,
+            platform.registry().clone(),
+        )?,
         courier: Courier::new(config.webhook_hosts),
         history: config.history,
         secrets_key: config.secrets_key,

@@ -15,17 +15,17 @@ pub fn manifest_at(
     commit: CommitId,
     given: Option<&str>,
 ) -> Result<Option<Manifest>, Error> {
-    let subfolder = repository.subfolder();
-    let above = subfolder.rmatch_indices('/').map(|(end, _)| &subfolder[..end]);
+    let subdirectory = repository.subdirectory();
+    let above = subdirectory.rmatch_indices('/').map(|(end, _)| &subdirectory[..end]);
     let mut found = None;
-    for folder in [subfolder].into_iter().chain(above).chain([""]) {
-        let path = join(folder, FILE_NAME);
+    for directory in [subdirectory].into_iter().chain(above).chain([""]) {
+        let path = join(directory, FILE_NAME);
         if let Some(bytes) = repository.read_file(commit, &path, MAX_BYTES as u64)? {
-            found = Some((folder, path, bytes));
+            found = Some((directory, path, bytes));
             break;
         }
     }
-    let folder = found.as_ref().map_or(subfolder, |(folder, ..)| folder);
+    let directory = found.as_ref().map_or(subdirectory, |(directory, ..)| directory);
     let manifest = match (given, &found) {
         (Some(text), _) => parse(text).map_err(Error::GivenManifest)?,
         (None, Some((_, path, bytes))) => parse(&inquest_text::decode(bytes)).map_err(|problem| {
@@ -33,5 +33,5 @@ pub fn manifest_at(
         })?,
         (None, None) => return Ok(None),
     };
-    Ok(Some(from_root(manifest, folder)))
+    Ok(Some(from_root(manifest, directory)))
 }

@@ -11,7 +11,7 @@ use inquest_symex_engine as engine;
 pub enum Failure {
     #[error(
         "inquest-cc is neither beside this program nor on PATH; \
-         it is built with Inquest, so copy it to the folder of `inquest`"
+         it is built with Inquest, so copy it to the directory of `inquest`"
     )]
     NoWrapper,
     /// The wrapper's own advice, such as which clang to install.

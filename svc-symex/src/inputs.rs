@@ -7,29 +7,29 @@ use inquest_manifest::split;
 use inquest_proto::v1::attachment::Kind;
 use inquest_proto::v1::{Driver, Manifest, Test, TestInput, TestResult, TestSuite, test_result};
 use inquest_stacktrace::{HANG, Trace};
-use inquest_symex_engine::folder::{self, Folder};
+use inquest_symex_engine::directory::{self, Directory};
 use inquest_symex_engine::{self as engine, Crash, Finding, Input, Outcome};
 use prost::Message;
 use walkdir::WalkDir;
 
 use crate::{in_repository, validate};
 
-/// The directory in a test's folder that holds its driver, under the path of the file that it was made from.
+/// The directory in a test's directory that holds its driver, under the path of the file that it was made from.
 const DRIVER_DIRECTORY: &str = "driver";
 
-/// Writes a test as the folder that `inquest replay` reads.
+/// Writes a test as the directory that `inquest replay` reads.
 pub fn write_test(test_dir: &Path, test: &Test, manifest: &Manifest) -> Result<(), engine::Error> {
     match FixedArgs::of(manifest).finding_of(test) {
-        Finding::Test(input) => folder::write_test(test_dir, &input, None),
-        Finding::Crash(Crash { input, trace }) => folder::write_test(test_dir, &input, Some(&trace)),
+        Finding::Test(input) => directory::write_test(test_dir, &input, None),
+        Finding::Crash(Crash { input, trace }) => directory::write_test(test_dir, &input, Some(&trace)),
     }
 }
 
-/// Puts the driver that a test needs into the test's folder.
+/// Puts the driver that a test needs into the test's directory.
 pub fn write_driver(test_dir: &Path, driver: &Driver) -> io::Result<()> {
     if !inquest_manifest::is_inside(&driver.origin) {
         return Err(io::Error::other(format!(
-            "the driver's path {:?} leads out of its folder",
+            "the driver's path {:?} leads out of its directory",
             driver.origin
         )));
     }
@@ -38,7 +38,7 @@ pub fn write_driver(test_dir: &Path, driver: &Driver) -> io::Result<()> {
     fs::write(path, &driver.source)
 }
 
-/// The driver in a test's folder, if it has one.
+/// The driver in a test's directory, if it has one.
 pub fn read_driver(test_dir: &Path) -> io::Result<Option<Driver>> {
     let root = test_dir.join(DRIVER_DIRECTORY);
     let paths =
@@ -55,16 +55,16 @@ pub fn read_driver(test_dir: &Path) -> io::Result<Option<Driver>> {
     Ok(Some(Driver { origin, source }))
 }
 
-/// Adds a suite's tests to a folder like that of `inquest explore`, and gives the folder of each.
+/// Adds a suite's tests to a directory like that of `inquest explore`, and gives the directory of each.
 pub fn write_suite(
-    folder: &Folder,
+    directory: &Directory,
     suite: &TestSuite,
     manifest: &Manifest,
 ) -> Result<Vec<PathBuf>, engine::Error> {
     let fixed_args = FixedArgs::of(manifest);
     let add = |test| match fixed_args.finding_of(test) {
-        Finding::Test(input) => folder.add(&input, None),
-        Finding::Crash(Crash { input, trace }) => folder.add(&input, Some(&trace)),
+        Finding::Test(input) => directory.add(&input, None),
+        Finding::Crash(Crash { input, trace }) => directory.add(&input, Some(&trace)),
     };
     suite.tests.iter().map(add).collect()
 }
@@ -111,10 +111,10 @@ impl FixedArgs {
         Input { args: [&self.0[..], &input.args].concat(), ..input_of(input) }
     }
 
-    /// The test has the name that its folder would have.
+    /// The test has the name that its directory would have.
     pub(crate) fn test_of(&self, input: &Input, outcome: &Outcome) -> Test {
         Test {
-            name: folder::name_of(input),
+            name: directory::name_of(input),
             input: Some(self.remove_from(input)),
             result: Some(result_of(outcome)),
         }

@@ -59,7 +59,7 @@ pub struct Config {
     pub wrapper: Option<PathBuf>,
     /// Where builds and runs find toolchains and dependencies.
     pub host: Host,
-    /// An existing folder for the executables of recent builds. By default it is in the data folder.
+    /// An existing directory for the executables of recent builds. By default it is in the data directory.
     pub cache: Option<PathBuf>,
     /// Where to carry out jobs, in place of this process's own sandbox.
     pub cluster: Option<Cluster>,
@@ -83,7 +83,7 @@ pub fn start(server: &mut Server, config: Config) -> Result<()> {
     let platform = server.platform().clone();
     let Some(store) = server.host(NAME, FORMAT_VERSION)? else { return Ok(()) };
     let jobs = jobs::Jobs::new(store, platform.blobs().clone());
-    let cache = config.cache.clone().map_or_else(|| platform.cache_folder(NAME), Ok)?;
+    let cache = config.cache.clone().map_or_else(|| platform.cache_directory(NAME), Ok)?;
     let builder = Builder::new(cache, config.wrapper.clone()).on(config.host.clone());
     platform.add_eraser(NAME, erasure::SymexEraser { jobs: jobs.clone(), builder: builder.clone() });
     // An alert sees a counter rise only if it was exported before.

@@ -10,7 +10,7 @@ use inquest_platform::{Blobs, Result, blocking};
 use inquest_proto::names::ProjectName;
 use inquest_proto::time;
 use inquest_proto::v1::{Attachment, GenerateWork, Job, Target, TestSuite, attachment, job, target::Program};
-use inquest_symex_engine::folder::Given;
+use inquest_symex_engine::directory::Given;
 
 use crate::examples::{MAX_SOURCE_BYTES, examples_in};
 use crate::failure::may_pass;
@@ -89,9 +89,9 @@ fn unless_lasting<T>(result: Result<T>) -> Result<Result<T, String>> {
     }
 }
 
-/// Reads these files and folders of a snapshot. Links are left out, since they may lead anywhere.
+/// Reads these files and directories of a snapshot. Links are left out, since they may lead anywhere.
 fn seeds_in(snapshot: &[u8], seeds: &[String]) -> io::Result<Given> {
-    let folder = tempfile::tempdir()?;
+    let directory = tempfile::tempdir()?;
     for entry in tar::Archive::new(MultiGzDecoder::new(snapshot).take(MAX_SOURCE_BYTES)).entries()? {
         let mut entry = entry?;
         let path: PathBuf = entry.path()?.components().filter(|it| *it != Component::CurDir).collect();
@@ -99,21 +99,21 @@ fn seeds_in(snapshot: &[u8], seeds: &[String]) -> io::Result<Given> {
             && stays_inside(&path)
             && seeds.iter().any(|it| path.starts_with(it))
         {
-            let path = folder.path().join(path);
-            fs::create_dir_all(path.parent().unwrap_or(folder.path()))?;
+            let path = directory.path().join(path);
+            fs::create_dir_all(path.parent().unwrap_or(directory.path()))?;
             io::copy(&mut entry, &mut File::create(path)?)?;
         }
     }
     let mut given = Given::default();
     for seed in seeds {
-        let path = folder.path().join(seed);
+        let path = directory.path().join(seed);
         if !path.exists() {
             given.notes.push(format!("The manifest's seed {seed:?} is not in this commit"));
         } else if let Err(error) = given.read(&path) {
             given.notes.push(format!("Not all of the manifest's seed {seed:?} was tried: {error}"));
         }
     }
-    let prefix = format!("{}/", folder.path().display());
+    let prefix = format!("{}/", directory.path().display());
     given.notes.iter_mut().for_each(|note| *note = note.replace(&prefix, ""));
     Ok(given)
 }

@@ -15,7 +15,7 @@ trap '[ -z "$running" ] || kill -s KILL "$running"; exit 1' HUP INT TERM
 mkdir "$work/bin" "$work/env" "$work/run"
 export LC_ALL=C
 
-# Generated input can name any file, so the program may write only in its own folder, and has no network.
+# Generated input can name any file, so the program may write only in its own directory, and has no network.
 sandbox() {
     [ "${INQUEST_NO_SANDBOX:-}" != 1 ] || exec "$@"
     exec bwrap --ro-bind / / --dev /dev --proc /proc --bind "$work" "$work" \

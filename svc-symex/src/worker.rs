@@ -375,7 +375,7 @@ impl Attempt {
         let mut working = std::pin::pin!(blocking(move || catch_unwind(AssertUnwindSafe(|| work(&flag)))));
         let Some(outcome) = self.stop.run_until_cancelled(&mut working).await else {
             drop(cancel);
-            // The worker's place is not free, nor are its folders removed, until the work has ended.
+            // The worker's place is not free, nor are its directories removed, until the work has ended.
             let _ = working.await;
             return Err(Error::Stopping.into());
         };

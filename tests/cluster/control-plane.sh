@@ -1,4 +1,4 @@
-# Starts etcd, kube-apiserver and the controllers, in the current folder. Whoever sources this ends them.
+# Starts etcd, kube-apiserver and the controllers, in the current directory. Whoever sources this ends them.
 # shellcheck shell=bash
 
 step() { echo "[$SECONDS s] $*"; }

@@ -1,4 +1,4 @@
-# Starts a whole Kubernetes node beside the control plane, in the current folder. It is for namespaces of its own.
+# Starts a whole Kubernetes node beside the control plane, in the current directory. It is for namespaces of its own.
 # shellcheck shell=bash
 
 node_address=10.0.0.1
@@ -78,7 +78,7 @@ END
     await 120 kubectl wait --for condition=Ready node/node
 }
 
-# Usage: add_volume NAME [CLASS]   Its folder is volumes/NAME, and belongs to the pods' user.
+# Usage: add_volume NAME [CLASS]   Its directory is volumes/NAME, and belongs to the pods' user.
 add_volume() {
     install -d -o 65532 -g 65532 "volumes/$1"
     kubectl apply --filename - >/dev/null <<END

@@ -1,7 +1,7 @@
 # The history of the Python service in service/.
 # shellcheck shell=bash
 
-# Usage: make_service_repository SOURCE FOLDER   It has the tags 1.0 and 1.1. Prints the commit that brings the bug in.
+# Usage: make_service_repository SOURCE DIRECTORY   It has the tags 1.0 and 1.1. Prints the commit that brings the bug in.
 make_service_repository() {
     cp -r "$1" "$2"
     (

@@ -11,7 +11,7 @@ use std::{
 
 use serde_json::Value;
 
-/// Names a folder with `inquest` and `inquest-cc`. Without it they are built first.
+/// Names a directory with `inquest` and `inquest-cc`. Without it they are built first.
 const BINARIES_VARIABLE: &str = "INQUEST_BIN_DIR";
 
 static BINARIES: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -44,11 +44,11 @@ pub fn tool<S: AsRef<OsStr>>(program: &str, args: impl IntoIterator<Item = S>) -
     let mut command =
         Command::new(if program.contains('/') { in_repository(program) } else { program.into() });
     let path = env::var_os("PATH").unwrap_or_default();
-    let folders =
+    let directories =
         [BINARIES.clone(), in_repository("target/tools/bin")].into_iter().chain(env::split_paths(&path));
     command
         .args(args)
-        .env("PATH", env::join_paths(folders).expect("no folder has a colon"))
+        .env("PATH", env::join_paths(directories).expect("no directory has a colon"))
         .env("no_proxy", "*");
     Call { command, stdin: Vec::new() }
 }
@@ -90,8 +90,8 @@ impl Call {
     }
 
     #[must_use]
-    pub fn dir(mut self, folder: impl AsRef<Path>) -> Self {
-        self.command.current_dir(folder);
+    pub fn dir(mut self, directory: impl AsRef<Path>) -> Self {
+        self.command.current_dir(directory);
         self
     }
 
@@ -166,13 +166,13 @@ fn parse_lines(text: &str) -> Vec<Value> {
         .collect()
 }
 
-/// The files below these folders that hold a text, each on a line. A running server may remove a temporary file during
+/// The files below these directories that hold a text, each on a line. A running server may remove a temporary file during
 /// the search, which is no error.
 #[track_caller]
-pub fn files_holding<'p>(text: &str, folders: impl IntoIterator<Item = &'p Path>) -> String {
-    let search = folders.into_iter().fold(tool("grep", ["-rlF", text]), |call, folder| {
-        assert!(folder.exists(), "{} is missing", folder.display());
-        call.arg(folder)
+pub fn files_holding<'p>(text: &str, directories: impl IntoIterator<Item = &'p Path>) -> String {
+    let search = directories.into_iter().fold(tool("grep", ["-rlF", text]), |call, directory| {
+        assert!(directory.exists(), "{} is missing", directory.display());
+        call.arg(directory)
     });
     let found = search.env("LC_ALL", "C").run();
     assert!(found.stderr.lines().all(|line| line.ends_with("No such file or directory")), "{found:?}");

@@ -8,7 +8,7 @@ pub struct Repo(TempDir);
 
 impl Repo {
     pub fn init() -> Self {
-        let repo = Self(tempfile::Builder::new().prefix("a repo ").tempdir().expect("a temporary folder"));
+        let repo = Self(tempfile::Builder::new().prefix("a repo ").tempdir().expect("a temporary directory"));
         repo.git(&["init", "-q", "-b", "main"]);
         repo
     }
@@ -21,7 +21,8 @@ impl Repo {
     pub fn commit(&self, message: &str, files: &[(&str, &str)]) -> String {
         for (name, content) in files {
             let path = self.path().join(name);
-            fs::create_dir_all(path.parent().expect("a file has a folder")).expect("the folder is made");
+            fs::create_dir_all(path.parent().expect("a file has a directory"))
+                .expect("the directory is made");
             fs::write(path, content).expect("the file is written");
         }
         self.git(&["add", "-A"]);
@@ -41,11 +42,11 @@ impl Repo {
     }
 
     /// The trimmed output of a git command that must succeed, free of the user's configuration.
-    pub fn git_in(folder: &Path, args: &[&str]) -> String {
+    pub fn git_in(directory: &Path, args: &[&str]) -> String {
         let output = Command::new("git")
             .args(["-c", "user.name=Test suite", "-c", "user.email=tests@example.invalid"])
             .args(args)
-            .current_dir(folder)
+            .current_dir(directory)
             .env("GIT_CONFIG_GLOBAL", "/dev/null")
             .env("GIT_CONFIG_NOSYSTEM", "1")
             .output()

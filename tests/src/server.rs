@@ -31,9 +31,9 @@ pub struct Process {
 }
 
 impl Process {
-    /// Starts a server with a new data folder, and waits until it is ready.
+    /// Starts a server with a new data directory, and waits until it is ready.
     pub fn start(call: Call) -> Self {
-        Self::start_on(call, tempfile::tempdir().expect("a temporary folder"))
+        Self::start_on(call, tempfile::tempdir().expect("a temporary directory"))
     }
 
     pub fn start_on(call: Call, data: TempDir) -> Self {
@@ -120,7 +120,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// `inquest up` with these further arguments. It may read repositories in the temporary folder.
+    /// `inquest up` with these further arguments. It may read repositories in the temporary directory.
     pub fn up(args: &[&str]) -> Self {
         let process =
             Process::start(inquest(["up"].iter().chain(args)).arg("--repositories").arg(env::temp_dir()));

@@ -63,10 +63,10 @@ pub(crate) async fn backup(
     }
     let cannot_write = || format!("cannot write {}", path.display());
     ensure!(!path.exists() || path.is_file(), "{}: it is no regular file", cannot_write());
-    let folder =
+    let directory =
         path.parent().filter(|parent| parent.components().next().is_some()).unwrap_or(Path::new("."));
     // An earlier backup of that name stays until this one is whole.
-    let mut file = tempfile::NamedTempFile::new_in(folder).with_context(cannot_write)?;
+    let mut file = tempfile::NamedTempFile::new_in(directory).with_context(cannot_write)?;
     download(&client, &services, &mut file).await?;
     file.as_file().sync_all().with_context(cannot_write)?;
     let summary = check_backup(file.reopen()?)?;

@@ -79,7 +79,7 @@ struct Registration {
     #[arg(long, value_name = "V")]
     version: String,
     /// The revision that it was built from, in the server's copy of the repository [default: HEAD; for a
-    /// repository that the server fetches, that of the clone in this folder]
+    /// repository that the server fetches, that of the clone in this directory]
     #[arg(long, value_name = "REV")]
     commit: Option<String>,
     /// The repository's path on the server or its URL, for a program that is not registered yet [default: .]

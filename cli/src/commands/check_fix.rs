@@ -24,7 +24,7 @@ use crate::{chain, fix_check, input, private_server, services};
                         The exit status is 0 only if the fix is accepted."
 )]
 pub(crate) struct Args {
-    /// The folder that `investigate` saved, or the id of an investigation on the server
+    /// The directory that `investigate` saved, or the id of an investigation on the server
     investigation: PathBuf,
     /// A patch from `git diff` or `git format-patch`, or - for standard input
     #[arg(long, value_name = "FILE")]

@@ -28,7 +28,7 @@ pub(crate) struct Args {
     /// The language of the program [default: c, or python where clang is missing]
     #[arg(long, conflicts_with = "serve")]
     language: Option<Language>,
-    /// An empty folder for the repository, the report and the reproducer [default: a new temporary one]
+    /// An empty directory for the repository, the report and the reproducer [default: a new temporary one]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// The most time for generating tests; a slow or busy machine may need more
@@ -43,21 +43,21 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
-    let folder = match args.out {
-        Some(folder) => folder,
+    let directory = match args.out {
+        Some(directory) => directory,
         None => tempfile::Builder::new()
             .prefix("inquest-demo-")
             .tempdir()
-            .context("cannot make a temporary folder")?
+            .context("cannot make a temporary directory")?
             .keep(),
     };
-    fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
+    fs::create_dir_all(&directory).with_context(|| format!("cannot make {}", directory.display()))?;
 
     let progress = Progress::start();
     progress.doing("making a program's history, and crashing its last release");
     let usual =
         || if args.serve || inquest_symex::find_compiler().is_ok() { Language::C } else { Language::Python };
-    let (prepared, language) = (folder.clone(), args.language.unwrap_or_else(usual));
+    let (prepared, language) = (directory.clone(), args.language.unwrap_or_else(usual));
     let subject = blocking(move || demo::prepare(&prepared, language)).await?;
     progress.clear();
     let (report, repository) = (shell_word(&subject.report), shell_word(&subject.repository));
@@ -87,13 +87,13 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         read_only: Default::default(),
     };
     match args.serve {
-        true => serve(&case, &folder, args.http, out).await,
-        false => investigate(&case, Some(&folder), out).await,
+        true => serve(&case, &directory, args.http, out).await,
+        false => investigate(&case, Some(&directory), out).await,
     }
 }
 
-async fn serve(case: &Case, folder: &Path, http: Option<SocketAddr>, out: Output) -> Result<()> {
-    let (usual, mut settings) = (ServerConfig::embedded(folder.join("data")), chain::settings(case));
+async fn serve(case: &Case, directory: &Path, http: Option<SocketAddr>, out: Output) -> Result<()> {
+    let (usual, mut settings) = (ServerConfig::embedded(directory.join("data")), chain::settings(case));
     settings.commit_search.repository_roots = vec![case.repository.clone()];
     settings.symex.clone = None;
     let config = ServerConfig { http: http.unwrap_or(usual.http), ..usual };
@@ -108,7 +108,7 @@ async fn serve(case: &Case, folder: &Path, http: Option<SocketAddr>, out: Output
         demo::fleet::report(&client, &case.report).await?;
         let investigation = verdict::follow(&client, &name).await?;
         let url = format!("{}/sign-in#token={}", running.platform.public_url(), credentials.token);
-        let data = shell_word(&folder.join("data"));
+        let data = shell_word(&directory.join("data"));
         out.show(&json!({ "consoleUri": url, "investigation": investigation.name }), || {
             format!("\nOpen {url}\nor try: INQUEST_DATA={data} inquest buckets list\nCtrl-C ends the demo.")
         })?;

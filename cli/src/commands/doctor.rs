@@ -36,10 +36,10 @@ const MIN_FREE_MIB: u64 = 1024;
 #[derive(clap::Args)]
 #[command(after_help = "It fails if anything is missing that it was asked to check.")]
 pub(crate) struct Args {
-    /// What to check [default: the tools and the data folder; and NATS and the server, if they are named]
+    /// What to check [default: the tools and the data directory; and NATS and the server, if they are named]
     #[arg(value_name = "PART")]
     parts: Vec<Part>,
-    /// The data folder of a server on this machine [default: ~/.local/share/inquest]
+    /// The data directory of a server on this machine [default: ~/.local/share/inquest]
     #[arg(long, env = "INQUEST_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
     /// The repository whose project is checked
@@ -61,7 +61,7 @@ enum Part {
     Runtimes,
     /// The repository's build system and toolchain, and whether its HEAD builds in the sandbox
     Project,
-    /// The data folder, and any damage that a server has found in it
+    /// The data directory, and any damage that a server has found in it
     Data,
     Nats,
     /// Its services, their dead letters, and any damage that they have found
@@ -104,9 +104,9 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         checks.extend(project(&args.repo, &given)?);
     }
     if wants(Part::Data, true) {
-        let folder = std::path::absolute(credentials::data_folder(args.data)?)?;
-        checks.push(check("data", "a server", data(&folder)));
-        damage = DamageLog::of(&folder).list().unwrap_or_default();
+        let directory = std::path::absolute(credentials::data_directory(args.data)?)?;
+        checks.push(check("data", "a server", data(&directory)));
+        damage = DamageLog::of(&directory).list().unwrap_or_default();
     }
     if wants(Part::Nats, nats.is_some()) {
         let version = async { anyhow::Ok(nats.context("name it with --nats")?.check().await?) };
@@ -123,7 +123,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
                 .unwrap_or_else(|error| vec![check::<&str>("server", "its clients", Err(error))]),
         );
     }
-    // The services of one process share their notes, and the data folder may be that process's.
+    // The services of one process share their notes, and the data directory may be that process's.
     let notes: BTreeSet<_> =
         damage.iter().map(|it| format!("{}: {} {}", it.file, it.problem, it.remedy)).collect();
     checks.extend(notes.into_iter().map(|note| check::<&str>("damage", "", Err(anyhow!(note)))));
@@ -176,7 +176,7 @@ fn project(clone: &Path, given: &ReadOnly) -> Result<Vec<Check>> {
     let head = repository.resolve("HEAD")?;
     let (snapshot, host) = (repository.snapshot(head, MAX_SNAPSHOT_BYTES)?.tar_gz, given.host(Some(clone))?);
     let manifest = manifest_at(&repository, head, None)?;
-    let start = manifest.as_ref().map_or(repository.subfolder(), |manifest| &manifest.workdir);
+    let start = manifest.as_ref().map_or(repository.subdirectory(), |manifest| &manifest.workdir);
     let workspace = Workspace::new(&snapshot, &host, None)?;
     let found = inquest_manifest::discover(&workspace.source, start).into_iter().next();
     let described = match (&found, &manifest) {
@@ -211,12 +211,12 @@ fn project(clone: &Path, given: &ReadOnly) -> Result<Vec<Check>> {
     Ok(checks)
 }
 
-fn data(folder: &Path) -> Result<String> {
-    let existing = folder.ancestors().find(|it| it.exists()).unwrap_or(folder);
+fn data(directory: &Path) -> Result<String> {
+    let existing = directory.ancestors().find(|it| it.exists()).unwrap_or(directory);
     tempfile::tempfile_in(existing).with_context(|| format!("cannot write in {}", existing.display()))?;
     let free = inquest_platform::free_bytes(existing)? >> 20;
-    ensure!(free >= MIN_FREE_MIB, "{} has only {free} MiB left", folder.display());
-    Ok(format!("{}, with {} GiB free", folder.display(), free >> 10))
+    ensure!(free >= MIN_FREE_MIB, "{} has only {free} MiB left", directory.display());
+    Ok(format!("{}, with {} GiB free", directory.display(), free >> 10))
 }
 
 async fn server(args: ServerArgs, damage: &mut Vec<Damage>) -> Result<Vec<Check>> {

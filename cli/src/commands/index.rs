@@ -27,9 +27,9 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
-    let folder =
-        args.repository.index()?.context("there is no folder for the index; name one with --index")?;
-    let repository = args.repository.open()?.with_index(Some(folder.clone()));
+    let directory =
+        args.repository.index()?.context("there is no directory for the index; name one with --index")?;
+    let repository = args.repository.open()?.with_index(Some(directory.clone()));
     let culprits =
         args.culprits.iter().map(|culprit| repository.resolve(culprit)).collect::<Result<_, _>>()?;
     let knowledge =
@@ -45,7 +45,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     progress.clear();
     let figures =
         validation.map(|it| json!({"commits": it.commits, "model": it.model, "linesAdded": it.lines_added}));
-    let value = json!({"index": folder.to_string_lossy(), "indexed": history.len(), "commits": commits, "faulty": faulty, "validation": figures});
+    let value = json!({"index": directory.to_string_lossy(), "indexed": history.len(), "commits": commits, "faulty": faulty, "validation": figures});
     out.show(&value, || {
         let validation = match validation {
             Some(Validation { commits, model, lines_added }) => format!(
@@ -59,7 +59,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         format!(
             "Indexed {} commits in {}.\nThe risk model learnt from {commits} of them, of which {faulty} were faulty.\n{validation}",
             history.len(),
-            folder.display()
+            directory.display()
         )
     })
 }

@@ -9,7 +9,7 @@ use inquest_commitsearch::{MAX_SNAPSHOT_BYTES, Repository};
 use inquest_manifest::{FILE_NAME, discover, render};
 use inquest_runtimes::{Host, Workspace};
 
-use crate::chain::folder_name;
+use crate::chain::directory_name;
 use crate::output::{Output, plain};
 
 #[derive(clap::Args)]
@@ -29,13 +29,13 @@ pub(crate) fn run(args: Args, out: Output) -> Result<()> {
     let repository = Repository::open(&args.repo)?;
     let snapshot = repository.snapshot(repository.resolve("HEAD")?, MAX_SNAPSHOT_BYTES)?;
     let workspace = Workspace::new(&snapshot.tar_gz, &Host::default(), None)?;
-    let start = repository.subfolder();
+    let start = repository.subdirectory();
     let Some(project) = discover(&workspace.source, start).into_iter().next() else {
         bail!(
             "no build system was found among the committed files; write {FILE_NAME} with `program` and `build`"
         );
     };
-    let mut manifest = project.manifest(&workspace.source, &folder_name(&args.repo));
+    let mut manifest = project.manifest(&workspace.source, &directory_name(&args.repo));
     manifest.workdir = project.directory[start.len()..].trim_start_matches('/').to_owned();
 
     let path = args.repo.join(FILE_NAME);

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use inquest_bucket_engine::Rules;
 use inquest_commitsearch::MAX_MANIFEST_BYTES;
 use inquest_commitsearch_engine::{Report, Repository};
-use inquest_localize_collect::coverage_folder;
+use inquest_localize_collect::coverage_directory;
 use inquest_proto::v1::{investigation::State, report::Content};
 use inquest_stacktrace::{MAX_TRACES, Trace};
 
@@ -66,7 +66,7 @@ pub(crate) struct Args {
     /// Look for no patch once the commit is verified
     #[arg(long)]
     no_fix: bool,
-    /// The folder to save the reproducer and the patch in [default: a new temporary one]
+    /// The directory to save the reproducer and the patch in [default: a new temporary one]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Save what each generated test covered, for `inquest localize DIR --interactive`
@@ -80,11 +80,12 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let (report, text, trace) = read_report(&args.report, args.failure, &mut args.symbols.open()?)?;
     let manifest =
         args.manifest.as_deref().map(|path| input::read_text(path, MAX_MANIFEST_BYTES)).transpose()?;
-    if let Some(folder) = &args.out {
-        std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+    if let Some(directory) = &args.out {
+        std::fs::create_dir_all(directory).with_context(|| format!("cannot make {}", directory.display()))?;
     }
-    if let Some(folder) = &args.coverage {
-        coverage_folder::make(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+    if let Some(directory) = &args.coverage {
+        coverage_directory::make(directory)
+            .with_context(|| format!("cannot make {}", directory.display()))?;
     }
     let repository = local_path(&args.repo)?;
     let (given, good) = (args.bad.as_deref(), args.good.as_deref());
@@ -148,11 +149,11 @@ fn read_report(
     Ok((content, text.unwrap_or(release), trace))
 }
 
-/// Runs the chain, saves the reproducer below `folder` and prints the verdict.
-pub(super) async fn investigate(case: &Case, folder: Option<&Path>, out: Output) -> Result<()> {
-    let read_only = case.read_only.folders()?;
+/// Runs the chain, saves the reproducer below `directory` and prints the verdict.
+pub(super) async fn investigate(case: &Case, directory: Option<&Path>, out: Output) -> Result<()> {
+    let read_only = case.read_only.directories()?;
     let record = chain::investigate(case).await?;
-    let saved = Saved::new(&record, folder, &case.repository, case.manifest.as_deref())
+    let saved = Saved::new(&record, directory, &case.repository, case.manifest.as_deref())
         .map(|saved| saved.map(|saved| saved.reading(&read_only)));
     // The verdict took long to reach, so it is printed even if the reproducer could not be saved.
     verdict::show_saved(&record.investigation, saved.as_ref().ok().and_then(Option::as_ref), out)?;

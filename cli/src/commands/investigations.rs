@@ -63,7 +63,7 @@ enum Command {
     Download {
         #[command(flatten)]
         named: Named,
-        /// The folder to save it in
+        /// The directory to save it in
         #[arg(long, default_value = ".", value_name = "DIR")]
         out: PathBuf,
         /// Your clone of the program's repository, for that command
@@ -128,12 +128,12 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
             verdict::show(&finished, out)?;
             if revisions { follow_revisions(&client, finished, out).await } else { Ok(()) }
         }
-        Command::Download { named, out: folder, repo } => {
+        Command::Download { named, out: directory, repo } => {
             let request = GetInvestigationRequest { name: name(named)? };
             let investigation = service.get_investigation(request).await?.into_inner();
             let manifest = investigation.replay_manifest().map(inquest_manifest::write);
             let record = Record::download(&client, investigation).await;
-            let saved = Saved::new(&record, Some(&folder), &root_of(&repo), manifest.as_deref())?;
+            let saved = Saved::new(&record, Some(&directory), &root_of(&repo), manifest.as_deref())?;
             let Saved { path, replay, check, patch } =
                 saved.context("this investigation has no reproducer")?;
             let (command, patch) =
@@ -165,10 +165,10 @@ async fn follow_revisions(client: &Client, mut shown: Investigation, out: Output
     Ok(())
 }
 
-/// The root of the repository that a folder is in, since the paths of a server's manifest start there.
-fn root_of(folder: &Path) -> PathBuf {
-    let depth = Repository::open(folder).map_or(0, |it| Path::new(it.subfolder()).components().count());
-    (0..depth).fold(folder.to_owned(), |path, _| path.join(".."))
+/// The root of the repository that a directory is in, since the paths of a server's manifest start there.
+fn root_of(directory: &Path) -> PathBuf {
+    let depth = Repository::open(directory).map_or(0, |it| Path::new(it.subdirectory()).components().count());
+    (0..depth).fold(directory.to_owned(), |path, _| path.join(".."))
 }
 
 async fn open(client: &Client, program: Option<&str>, opening: Opening, out: Output) -> Result<()> {

@@ -43,7 +43,7 @@ pub(crate) struct Args {
     /// Its build id in hex, which selects the build when the version does not
     #[arg(long, value_name = "HEX")]
     build_id: Option<String>,
-    /// The input that it failed on, which an investigation tries first: a file, a test, or a folder of
+    /// The input that it failed on, which an investigation tries first: a file, a test, or a directory of
     /// either; repeat it for more
     #[arg(long = "input", value_name = "PATH")]
     inputs: Vec<PathBuf>,

@@ -50,7 +50,7 @@ pub(crate) async fn run(mut args: Args, out: Output) -> Result<()> {
     process::serve(running, interrupted, telemetry).await
 }
 
-/// Starts all services and the console, and saves how to reach them in the data folder.
+/// Starts all services and the console, and saves how to reach them in the data directory.
 pub(super) async fn start(
     config: ServerConfig,
     settings: Settings,

@@ -34,18 +34,18 @@ pub(crate) struct Subject {
     pub(crate) report: PathBuf,
 }
 
-/// Makes the repository and the crash report in `folder`, which must be empty.
-pub(crate) fn prepare(folder: &Path, language: Language) -> anyhow::Result<Subject> {
-    let cannot_use = || format!("cannot use {} for the demo", folder.display());
-    let folder = folder.canonicalize().with_context(cannot_use)?;
-    let is_empty = fs::read_dir(&folder).with_context(cannot_use)?.next().is_none();
-    ensure!(is_empty, "the demo needs an empty folder, and {} is not empty", folder.display());
+/// Makes the repository and the crash report in `directory`, which must be empty.
+pub(crate) fn prepare(directory: &Path, language: Language) -> anyhow::Result<Subject> {
+    let cannot_use = || format!("cannot use {} for the demo", directory.display());
+    let directory = directory.canonicalize().with_context(cannot_use)?;
+    let is_empty = fs::read_dir(&directory).with_context(cannot_use)?.next().is_none();
+    ensure!(is_empty, "the demo needs an empty directory, and {} is not empty", directory.display());
 
     let name = if language == Language::C { PROGRAM } else { "parcels" };
-    let subject = Subject { repository: folder.join(name), report: folder.join("crash.txt") };
+    let subject = Subject { repository: directory.join(name), report: directory.join("crash.txt") };
     repository::create(&subject.repository, language)?;
     let report = match language {
-        Language::C => release::crash(&subject.repository, &folder)?,
+        Language::C => release::crash(&subject.repository, &directory)?,
         Language::Python => service::fail(&subject.repository)?,
     };
     fs::write(&subject.report, report).with_context(cannot_use)?;
@@ -59,23 +59,23 @@ mod tests {
 
     #[test]
     fn leaves_a_clean_history_and_a_report_with_source_lines() {
-        let folder = tempfile::Builder::new().prefix("demo with 'odd' name").tempdir().unwrap();
-        let subject = prepare(folder.path(), Language::C).unwrap();
+        let directory = tempfile::Builder::new().prefix("demo with 'odd' name").tempdir().unwrap();
+        let subject = prepare(directory.path(), Language::C).unwrap();
         let ask = |args: &[&str]| git(&subject.repository, args).unwrap();
 
         assert!(ask(&["rev-list", &format!("{GOOD}..{BAD}")]).lines().count() >= 40);
         assert_eq!(ask(&["rev-parse", BAD]), ask(&["rev-parse", "HEAD"]));
         assert_eq!(ask(&["status", "--porcelain", "--ignored"]), "");
-        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+        assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 2);
         let report = fs::read_to_string(&subject.report).unwrap();
         assert!(report.contains("ERROR: AddressSanitizer") && report.contains("src/main.c:"), "{report}");
     }
 
     #[test]
     fn the_history_is_the_same_every_time() {
-        let folder = tempfile::tempdir().unwrap();
+        let directory = tempfile::tempdir().unwrap();
         let head = |name: &str| {
-            let path = folder.path().join(name);
+            let path = directory.path().join(name);
             repository::create(&path, Language::C).unwrap();
             git(&path, &["log", "-1", "--format=%H %ad|%cd"]).unwrap()
         };
@@ -86,12 +86,12 @@ mod tests {
     }
 
     #[test]
-    fn refuses_a_folder_that_holds_something() {
-        let folder = tempfile::tempdir().unwrap();
-        fs::write(folder.path().join("crash.txt"), "mine").unwrap();
-        let error = prepare(folder.path(), Language::C).err().unwrap();
+    fn refuses_a_directory_that_holds_something() {
+        let directory = tempfile::tempdir().unwrap();
+        fs::write(directory.path().join("crash.txt"), "mine").unwrap();
+        let error = prepare(directory.path(), Language::C).err().unwrap();
         assert!(error.to_string().contains("is not empty"), "{error}");
-        assert_eq!(fs::read_to_string(folder.path().join("crash.txt")).unwrap(), "mine");
+        assert_eq!(fs::read_to_string(directory.path().join("crash.txt")).unwrap(), "mine");
     }
 
     #[test]

@@ -17,18 +17,18 @@ const COMPILERS: [&str; 4] = ["cc", "clang", "clang-19", "gcc"];
 const CFLAGS: &str =
     r#"CFLAGS=-g -O1 -fsanitize=address -fno-omit-frame-pointer -fdebug-prefix-map="$$PWD"=/build/ledger"#;
 
-/// Returns the crash report of the repository's head. The build is made in `folder`, and removed.
-pub(super) fn crash(repository: &Path, folder: &Path) -> anyhow::Result<String> {
-    tool::run(tool::command("make", folder).arg("--version"))?;
+/// Returns the crash report of the repository's head. The build is made in `directory`, and removed.
+pub(super) fn crash(repository: &Path, directory: &Path) -> anyhow::Result<String> {
+    tool::run(tool::command("make", directory).arg("--version"))?;
     let mut failures = Vec::new();
     for compiler in COMPILERS {
-        if tool::run(tool::command(compiler, folder).arg("--version")).is_err() {
+        if tool::run(tool::command(compiler, directory).arg("--version")).is_err() {
             continue;
         }
         let build = tempfile::Builder::new()
             .prefix("release-")
-            .tempdir_in(folder)
-            .with_context(|| format!("cannot write in {}", folder.display()))?;
+            .tempdir_in(directory)
+            .with_context(|| format!("cannot write in {}", directory.display()))?;
         match compile(repository, compiler, build.path()).and_then(|()| run(build.path())) {
             Ok(report) => return Ok(report),
             // Another compiler cannot mend the sandbox.

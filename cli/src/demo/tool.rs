@@ -6,10 +6,10 @@ use std::process::Command;
 
 use anyhow::{Context, bail, ensure};
 
-/// A command that inherits only `PATH`, and so no `GIT_DIR`, `MAKEFLAGS`, `CFLAGS` or home folder.
-pub(super) fn command(program: &str, folder: &Path) -> Command {
+/// A command that inherits only `PATH`, and so no `GIT_DIR`, `MAKEFLAGS`, `CFLAGS` or home directory.
+pub(super) fn command(program: &str, directory: &Path) -> Command {
     let mut command = Command::new(program);
-    command.current_dir(folder).env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    command.current_dir(directory).env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
     command
 }
 

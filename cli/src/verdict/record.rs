@@ -44,33 +44,37 @@ impl Record {
         Ok(investigation)
     }
 
-    pub(super) fn write(&self, folder: &Path) -> Result<()> {
+    pub(super) fn write(&self, directory: &Path) -> Result<()> {
         let json = serde_json::to_vec_pretty(&self.investigation)?;
         for (name, content) in [(INVESTIGATION_FILE, Some(&json)), (SUITE_FILE, self.suite.as_ref())] {
             content
-                .map(|it| fs::write(folder.join(name), it))
+                .map(|it| fs::write(directory.join(name), it))
                 .transpose()
                 .with_context(|| format!("cannot save {name}"))?;
         }
         Ok(())
     }
 
-    pub(crate) fn read(folder: &Path) -> Result<Self> {
-        let inside = (1..).map(|number| super::saved::numbered_folder(folder, number));
+    pub(crate) fn read(directory: &Path) -> Result<Self> {
+        let inside = (1..).map(|number| super::saved::numbered_directory(directory, number));
         let saved = inside.take_while(|it| it.join(INVESTIGATION_FILE).exists()).collect::<Vec<_>>();
-        ensure!(saved.len() < 2, "{} holds several investigations; give the folder of one", folder.display());
-        let folder = saved.first().map_or(folder, |it| it.as_path());
-        let path = folder.join(INVESTIGATION_FILE);
+        ensure!(
+            saved.len() < 2,
+            "{} holds several investigations; give the directory of one",
+            directory.display()
+        );
+        let directory = saved.first().map_or(directory, |it| it.as_path());
+        let path = directory.join(INVESTIGATION_FILE);
         ensure!(
             path.exists(),
-            "{} has no {INVESTIGATION_FILE}; give the folder that `inquest investigate` or `inquest investigations download` saved",
-            folder.display()
+            "{} has no {INVESTIGATION_FILE}; give the directory that `inquest investigate` or `inquest investigations download` saved",
+            directory.display()
         );
         let investigation: Investigation =
             serde_json::from_str(&input::read_text(&path, MAX_INVESTIGATION_BYTES)?)
                 .with_context(|| format!("{} is no saved investigation", path.display()))?;
         ensure!(ProgramName::of(&investigation.name).is_ok(), "{} is no saved investigation", path.display());
-        let path = folder.join(SUITE_FILE);
+        let path = directory.join(SUITE_FILE);
         let suite = path
             .exists()
             .then(|| fs::read(&path))

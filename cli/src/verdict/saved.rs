@@ -13,7 +13,7 @@ use super::Record;
 const PATCH_FILE: &str = "fix.patch";
 
 pub(crate) struct Saved {
-    /// The folder. It is a test's folder if there is a reproducer.
+    /// The directory. It is a test's directory if there is a reproducer.
     pub(crate) path: PathBuf,
     /// The command that replays the reproducer.
     pub(crate) replay: Option<String>,
@@ -23,11 +23,11 @@ pub(crate) struct Saved {
 }
 
 impl Saved {
-    /// Saves what there is in a new folder below `folder` or the temporary one. A `manifest` that is not the commit's
+    /// Saves what there is in a new directory below `directory` or the temporary one. A `manifest` that is not the commit's
     /// own is saved beside the reproducer.
     pub(crate) fn new(
         record: &Record,
-        folder: Option<&Path>,
+        directory: Option<&Path>,
         repository: &Path,
         manifest: Option<&str>,
     ) -> Result<Option<Self>> {
@@ -37,13 +37,13 @@ impl Saved {
         }
         let repository =
             repository.canonicalize().with_context(|| format!("cannot find {}", repository.display()))?;
-        let path = match folder {
-            Some(folder) => new_folder_in(&path::absolute(folder)?),
+        let path = match directory {
+            Some(directory) => new_directory_in(&path::absolute(directory)?),
             None => {
                 tempfile::Builder::new().prefix("inquest-reproducer-").tempdir().map(tempfile::TempDir::keep)
             }
         };
-        let path = path.context("cannot make a folder for the reproducer")?;
+        let path = path.context("cannot make a directory for the reproducer")?;
         let place = format!("{} --repo {}", shell_word(&path), shell_word(&repository));
         let mut saved = Self { path, replay: None, check: None, patch: None };
         if let Some(test) = reproducer(investigation) {
@@ -94,10 +94,11 @@ impl Saved {
         Ok(flags)
     }
 
-    /// The commands need the folders that the investigation could read.
+    /// The commands need the directories that the investigation could read.
     pub(crate) fn reading(mut self, read_only: &[PathBuf]) -> Self {
         for command in self.replay.iter_mut().chain(&mut self.check) {
-            command.extend(read_only.iter().map(|folder| format!(" --read-only {}", shell_word(folder))));
+            command
+                .extend(read_only.iter().map(|directory| format!(" --read-only {}", shell_word(directory))));
         }
         self
     }
@@ -118,9 +119,9 @@ pub(super) fn script(investigation: &Investigation) -> Option<(&'static str, &[u
 }
 
 /// `reproducer`, or `reproducer-2` and so on, so that nothing of the user's is overwritten.
-fn new_folder_in(parent: &Path) -> std::io::Result<PathBuf> {
+fn new_directory_in(parent: &Path) -> std::io::Result<PathBuf> {
     fs::create_dir_all(parent)?;
-    let mut names = (1..).map(|number| numbered_folder(parent, number));
+    let mut names = (1..).map(|number| numbered_directory(parent, number));
     let path = names.find(|path| path.symlink_metadata().is_err()).unwrap_or_default();
     fs::create_dir(&path)?;
     Ok(path)
@@ -137,6 +138,6 @@ pub(crate) fn shell_word(path: &Path) -> String {
 }
 
 /// Each investigation that is saved in one place gets the next number, counted from 1.
-pub(super) fn numbered_folder(parent: &Path, number: u32) -> PathBuf {
+pub(super) fn numbered_directory(parent: &Path, number: u32) -> PathBuf {
     parent.join(if number == 1 { "reproducer".into() } else { format!("reproducer-{number}") })
 }

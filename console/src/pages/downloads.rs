@@ -27,7 +27,7 @@ pub(crate) async fn blob(visit: Visit) -> Answer<Response> {
     ))
 }
 
-/// A test's folder, as `inquest replay` takes it.
+/// A test's directory, as `inquest replay` takes it.
 pub(crate) async fn reproducer(visit: Visit) -> Answer<Response> {
     let investigation = investigation::get(&visit, visit.path.trim_end_matches("/reproducer.tar")).await?;
     let files = reproducer::files(&investigation)

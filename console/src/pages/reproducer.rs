@@ -67,7 +67,7 @@ fn command(it: &Investigation) -> String {
     command
 }
 
-/// All that the command needs, by the paths in the test's folder.
+/// All that the command needs, by the paths in the test's directory.
 pub(super) fn files(it: &Investigation) -> Option<Vec<(String, Vec<u8>)>> {
     let done = it.reproduction.clone()?;
     let (test, target) = (done.tests?.reproducer?, done.target.unwrap_or_default());

@@ -111,7 +111,7 @@ impl ReplicaService for ReplicaApi {
     }
 
     async fn switch(&self, request: Request<SwitchRequest>) -> Answer<Empty> {
-        match hosting::switch(&self.hosted(&of_service(request)?.service)?.folder)? {
+        match hosting::switch(&self.hosted(&of_service(request)?.service)?.directory)? {
             true => Ok(Response::new(Empty {})),
             false => Err(failed_precondition("NOT_STAGED", "the replica has lost its share; restore again")),
         }

@@ -12,7 +12,7 @@ use super::{
     Archive, DAY_SECONDS, Place, note_damage,
     part::{HEADER_BYTES, Part, unless_gone},
 };
-use crate::{Error, Result, folder, lock};
+use crate::{Error, Result, directory, lock};
 
 impl Archive {
     /// Begins a new file, and gives its first place. Only records before it can be erased.
@@ -27,14 +27,14 @@ impl Archive {
 
     /// Erases each record before `end`, which [`Archive::seal`] has given, that `keep` refuses. It blocks.
     pub fn retain(&self, end: Place, mut keep: impl FnMut(Place, &[u8]) -> bool) -> Result<()> {
-        let (parts, folder) = {
+        let (parts, directory) = {
             let files = lock(&self.0);
-            (files.closed.clone(), files.folder.clone())
+            (files.closed.clone(), files.directory.clone())
         };
         for part in parts.into_iter().filter(|part| part.number << 32 < end) {
             self.rewrite(part, &mut keep)?;
         }
-        folder::remove_drafts(&folder)
+        directory::remove_drafts(&directory)
     }
 
     /// Blanks what cannot be read in the file that holds a place, so that its damage is noted only once.
@@ -48,13 +48,13 @@ impl Archive {
 
     /// Blanks the records that `keep` refuses. It also blanks what cannot be read, which may be of any of them.
     fn rewrite(&self, part: Part, keep: &mut impl FnMut(Place, &[u8]) -> bool) -> Result<()> {
-        let (folder, damage, rewriting) = {
+        let (directory, damage, rewriting) = {
             let files = lock(&self.0);
-            (files.folder.clone(), files.damage.clone(), files.rewriting.clone())
+            (files.directory.clone(), files.damage.clone(), files.rewriting.clone())
         };
-        let (_turn, path) = (lock(&rewriting), part.path(&folder));
+        let (_turn, path) = (lock(&rewriting), part.path(&directory));
         let (mut erased, mut readable) = (Vec::new(), Vec::new());
-        let is_whole = part.walk(&folder, |it| {
+        let is_whole = part.walk(&directory, |it| {
             readable.push((it.offset, it.offset + (HEADER_BYTES + it.record.len()) as u32));
             if !is_blank(&it.record) && !keep(part.number << 32 | u64::from(it.given), &it.record) {
                 erased.push((it.offset, it.partition, it.record.len()));
@@ -63,7 +63,7 @@ impl Archive {
         })?;
         readable.sort_unstable();
         let last_end = readable.last().map_or(0, |(_, end)| *end);
-        if !is_whole || part.ends_with_record_at(&folder, last_end) {
+        if !is_whole || part.ends_with_record_at(&directory, last_end) {
             note_damage(&damage, &path);
         }
         let ends = [0].into_iter().chain(readable.iter().map(|(_, end)| *end));
@@ -74,7 +74,7 @@ impl Archive {
         if erased.is_empty() {
             return Ok(());
         }
-        let copy = unless_gone(blanked_copy(part, &folder, &erased)).map_err(Error::io("copy", &path))?;
+        let copy = unless_gone(blanked_copy(part, &directory, &erased)).map_err(Error::io("copy", &path))?;
         // The file may have expired meanwhile, and must not come back.
         let files = lock(&self.0);
         if let Some(copy) = copy.filter(|_| files.closed.contains(&part)) {
@@ -89,9 +89,9 @@ pub(super) fn is_blank(record: &[u8]) -> bool {
 }
 
 /// A copy of a file with blanks at these offsets. Each comes with its record's partition and length.
-fn blanked_copy(mut part: Part, folder: &Path, erased: &[(u32, u8, usize)]) -> io::Result<NamedTempFile> {
-    let mut copy = NamedTempFile::new_in(folder)?;
-    io::copy(&mut File::open(part.path(folder))?, copy.as_file_mut())?;
+fn blanked_copy(mut part: Part, directory: &Path, erased: &[(u32, u8, usize)]) -> io::Result<NamedTempFile> {
+    let mut copy = NamedTempFile::new_in(directory)?;
+    io::copy(&mut File::open(part.path(directory))?, copy.as_file_mut())?;
     for &(offset, partition, length) in erased {
         copy.seek(SeekFrom::Start(offset.into()))?;
         part.append(&mut copy, partition, &vec![0; length])?;

@@ -20,10 +20,10 @@ use inquest_proto::names::ProgramName;
 use part::{Found, Part};
 pub(crate) use transfer::{Importer, export};
 
-use crate::{DamageLog, Error, Replica, Result, folder, lock, replica::partition};
+use crate::{DamageLog, Error, Replica, Result, directory, lock, replica::partition};
 
-/// Holds a service's archives, within its folder.
-pub(crate) const FOLDER: &str = "archives";
+/// Holds a service's archives, within its directory.
+pub(crate) const DIRECTORY: &str = "archives";
 const DAY_SECONDS: u64 = 24 * 3600;
 const FILES_IN_A_FULL_ARCHIVE: u64 = 32;
 /// Keeps offsets within 32 bits.
@@ -36,7 +36,7 @@ pub struct Archive(Arc<Mutex<Files>>);
 pub type Place = u64;
 
 struct Files {
-    folder: PathBuf,
+    directory: PathBuf,
     replica: Replica,
     max_bytes: u64,
     /// Oldest first.
@@ -51,19 +51,19 @@ struct Files {
 
 impl Archive {
     pub(crate) fn open(
-        folder: &Path,
+        directory: &Path,
         replica: Replica,
         max_bytes: u64,
         now: u64,
         damage: DamageLog,
     ) -> Result<Self> {
-        folder::create(folder)?;
-        let closed = Part::list(folder).map_err(Error::io("list", folder))?;
+        directory::create(directory)?;
+        let closed = Part::list(directory).map_err(Error::io("list", directory))?;
         let number = replica.number_after(closed.iter().map(|part| part.number).max().unwrap_or(0));
         let newest = Part::new(number, now / DAY_SECONDS);
-        let (writer, folder) = (newest.create(folder)?, folder.to_owned());
+        let (writer, directory) = (newest.create(directory)?, directory.to_owned());
         let files = Files {
-            folder,
+            directory,
             replica,
             max_bytes,
             closed: closed.into(),
@@ -87,7 +87,7 @@ impl Archive {
         files
             .newest
             .append(&mut files.writer, partition(program), record)
-            .map_err(Error::io("write to", &files.folder))?;
+            .map_err(Error::io("write to", &files.directory))?;
         files.is_synced = false;
         Ok(place)
     }
@@ -129,15 +129,15 @@ impl Archive {
 
     /// What lies at a place, and in which file.
     fn find(&self, place: Place) -> Result<Option<(Found, PathBuf)>> {
-        let (part, folder) = {
+        let (part, directory) = {
             let files = &mut *lock(&self.0);
-            files.writer.flush().map_err(Error::io("write to", &files.folder))?;
+            files.writer.flush().map_err(Error::io("write to", &files.directory))?;
             let part = files.closed.iter().chain([&files.newest]).find(|part| part.number == place >> 32);
             let Some(part) = part else { return Ok(None) };
-            (*part, files.folder.clone())
+            (*part, files.directory.clone())
         };
-        let found = part.read(&folder, place as u32).map_err(Error::io("read in", &folder))?;
-        Ok(found.map(|found| (found, part.path(&folder))))
+        let found = part.read(&directory, place as u32).map_err(Error::io("read in", &directory))?;
+        Ok(found.map(|found| (found, part.path(&directory))))
     }
 
     /// Removes the records of the days that ended `lifetime` seconds ago or more.
@@ -158,7 +158,7 @@ impl Files {
     fn sync(&mut self) -> Result<()> {
         if !self.is_synced {
             let synced = self.writer.flush().and_then(|()| self.writer.get_ref().sync_data());
-            synced.map_err(Error::io("write to", &self.folder))?;
+            synced.map_err(Error::io("write to", &self.directory))?;
             self.is_synced = true;
         }
         Ok(())
@@ -167,7 +167,7 @@ impl Files {
     fn start_file(&mut self, now: u64) -> Result<()> {
         self.sync()?;
         let next = Part::new(self.replica.number_after(self.newest.number), now / DAY_SECONDS);
-        self.writer = next.create(&self.folder)?;
+        self.writer = next.create(&self.directory)?;
         self.closed.push_back(std::mem::replace(&mut self.newest, next));
         Ok(())
     }
@@ -176,7 +176,7 @@ impl Files {
     fn remove_before(&mut self, day: u64) -> Result<()> {
         let mut bytes = self.file_bytes() + self.closed.iter().map(|part| part.bytes).sum::<u64>();
         while let Some(oldest) = self.closed.pop_front_if(|part| part.day < day || bytes > self.max_bytes) {
-            oldest.remove(&self.folder)?;
+            oldest.remove(&self.directory)?;
             bytes -= oldest.bytes;
         }
         Ok(())
@@ -197,19 +197,20 @@ mod tests {
 
     #[test]
     fn records_outlast_a_restart_and_go_by_age() {
-        let folder = tempfile::tempdir().unwrap();
+        let directory = tempfile::tempdir().unwrap();
         let archive =
-            Archive::open(folder.path(), Replica::ONLY, 1 << 20, 0, DamageLog::of(folder.path())).unwrap();
+            Archive::open(directory.path(), Replica::ONLY, 1 << 20, 0, DamageLog::of(directory.path()))
+                .unwrap();
         let old = archive.append(&ledger(), b"old", 5).unwrap();
         let young = archive.append(&ledger(), b"young", 3 * DAY_SECONDS).unwrap();
         archive.sync().unwrap();
 
         let archive = Archive::open(
-            folder.path(),
+            directory.path(),
             Replica::ONLY,
             1 << 20,
             3 * DAY_SECONDS,
-            DamageLog::of(folder.path()),
+            DamageLog::of(directory.path()),
         )
         .unwrap();
         assert_eq!(archive.read(old).unwrap().unwrap(), b"old");
@@ -224,12 +225,12 @@ mod tests {
     fn a_damaged_record_is_noted_once_and_leaves_no_bytes_behind() {
         for (damaged, is_read) in [(0, true), (1, false), (2, true), (2, false)] {
             let data = tempfile::tempdir().unwrap();
-            let (folder, damage) = (data.path().join("archive"), DamageLog::of(data.path()));
-            let archive = Archive::open(&folder, Replica::ONLY, 1 << 20, 0, damage.clone()).unwrap();
+            let (directory, damage) = (data.path().join("archive"), DamageLog::of(data.path()));
+            let archive = Archive::open(&directory, Replica::ONLY, 1 << 20, 0, damage.clone()).unwrap();
             let texts = ["first secret", "second secret", "third secret"];
             let places = texts.map(|text| archive.append(&ledger(), text.as_bytes(), 0).unwrap());
             archive.sync().unwrap();
-            let path = Part::list(&folder).unwrap()[0].path(&folder);
+            let path = Part::list(&directory).unwrap()[0].path(&directory);
             let mut bytes = std::fs::read(&path).unwrap();
             bytes[places[damaged] as u32 as usize + 5] ^= 1;
             std::fs::write(&path, bytes).unwrap();
@@ -248,12 +249,13 @@ mod tests {
 
     #[test]
     fn the_oldest_records_make_room() {
-        let folder = tempfile::tempdir().unwrap();
+        let directory = tempfile::tempdir().unwrap();
         let archive =
-            Archive::open(folder.path(), Replica::ONLY, 32 << 10, 0, DamageLog::of(folder.path())).unwrap();
+            Archive::open(directory.path(), Replica::ONLY, 32 << 10, 0, DamageLog::of(directory.path()))
+                .unwrap();
         let places: Vec<_> = (0..100).map(|n| archive.append(&ledger(), &[n; 1015], 0).unwrap()).collect();
         archive.sync().unwrap();
-        let on_disk: u64 = Part::list(folder.path()).unwrap().iter().map(|part| part.bytes).sum();
+        let on_disk: u64 = Part::list(directory.path()).unwrap().iter().map(|part| part.bytes).sum();
         assert_eq!(on_disk, 32 << 10);
         assert_eq!(archive.read(places[67]).unwrap(), None);
         assert_eq!(archive.read(places[68]).unwrap().unwrap(), [68; 1015]);

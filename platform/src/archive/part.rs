@@ -10,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Error, Result, folder, frame, replica::PARTITIONS};
+use crate::{Error, Result, directory, frame, replica::PARTITIONS};
 
 pub(super) const HEADER_BYTES: usize = 9;
 const WRITE_BUFFER_BYTES: usize = 256 << 10;
@@ -52,15 +52,15 @@ impl Part {
     }
 
     /// Oldest first.
-    pub(super) fn list(folder: &Path) -> io::Result<Vec<Self>> {
+    pub(super) fn list(directory: &Path) -> io::Result<Vec<Self>> {
         let mut parts = Vec::new();
-        for entry in fs::read_dir(folder)? {
+        for entry in fs::read_dir(directory)? {
             let entry = entry?;
             let name = entry.file_name();
             let numbers = name.to_str().and_then(|name| name.split_once('-'));
             if let Some((Ok(number), Ok(day))) = numbers.map(|(number, day)| (number.parse(), day.parse())) {
                 let part = Self::new(number, day);
-                let is_packed = part.index_path(folder).exists();
+                let is_packed = part.index_path(directory).exists();
                 parts.extend(unless_gone(entry.metadata())?.map(|it| Self {
                     bytes: it.len(),
                     is_packed,
@@ -72,20 +72,20 @@ impl Part {
         Ok(parts)
     }
 
-    pub(super) fn path(self, folder: &Path) -> PathBuf {
-        folder.join(format!("{:010}-{}", self.number, self.day))
+    pub(super) fn path(self, directory: &Path) -> PathBuf {
+        directory.join(format!("{:010}-{}", self.number, self.day))
     }
 
-    pub(super) fn index_path(self, folder: &Path) -> PathBuf {
-        self.path(folder).with_extension("index")
+    pub(super) fn index_path(self, directory: &Path) -> PathBuf {
+        self.path(directory).with_extension("index")
     }
 
     /// Opens it for appending.
-    pub(super) fn create(self, folder: &Path) -> Result<BufWriter<File>> {
-        let path = self.path(folder);
+    pub(super) fn create(self, directory: &Path) -> Result<BufWriter<File>> {
+        let path = self.path(directory);
         let file =
             File::options().create(true).append(true).open(&path).map_err(Error::io("create", &path))?;
-        folder::sync(folder)?;
+        directory::sync(directory)?;
         Ok(BufWriter::with_capacity(WRITE_BUFFER_BYTES, file))
     }
 
@@ -97,10 +97,10 @@ impl Part {
     }
 
     /// The record that was given this offset. It is `None` if the file is gone.
-    pub(super) fn read(self, folder: &Path, offset: u32) -> io::Result<Option<Found>> {
-        let Some(file) = unless_gone(File::open(self.path(folder)))? else { return Ok(None) };
+    pub(super) fn read(self, directory: &Path, offset: u32) -> io::Result<Option<Found>> {
+        let Some(file) = unless_gone(File::open(self.path(directory)))? else { return Ok(None) };
         let offset =
-            if self.is_packed { unless_gone(self.look_up(folder, offset))? } else { Some(Some(offset)) };
+            if self.is_packed { unless_gone(self.look_up(directory, offset))? } else { Some(Some(offset)) };
         offset
             .map(|offset| offset.map_or(Ok(Found::Damaged), |offset| self.read_at(&file, offset)))
             .transpose()
@@ -125,10 +125,10 @@ impl Part {
     }
 
     /// Visits every record that can be read, and says whether the file is undamaged. A torn end is no damage.
-    pub(super) fn walk(self, folder: &Path, mut visit: impl FnMut(Stored) -> Result<()>) -> Result<bool> {
-        let path = self.path(folder);
+    pub(super) fn walk(self, directory: &Path, mut visit: impl FnMut(Stored) -> Result<()>) -> Result<bool> {
+        let path = self.path(directory);
         let index =
-            unless_gone(fs::read(self.index_path(folder))).map_err(Error::io("read beside", &path))?;
+            unless_gone(fs::read(self.index_path(directory))).map_err(Error::io("read beside", &path))?;
         let Some(file) = unless_gone(File::open(&path)).map_err(Error::io("read", &path))? else {
             return Ok(true);
         };
@@ -160,20 +160,22 @@ impl Part {
     }
 
     /// Whether the length at this offset reaches exactly to the file's end, as that of a torn record does not.
-    pub(super) fn ends_with_record_at(self, folder: &Path, offset: u32) -> bool {
+    pub(super) fn ends_with_record_at(self, directory: &Path, offset: u32) -> bool {
         let mut header = [0; HEADER_BYTES];
-        File::open(self.path(folder)).and_then(|file| file.read_exact_at(&mut header, offset.into())).is_ok()
+        File::open(self.path(directory))
+            .and_then(|file| file.read_exact_at(&mut header, offset.into()))
+            .is_ok()
             && frame::header(&header)
                 .is_some_and(|(length, _)| u64::from(offset) + (HEADER_BYTES + length) as u64 == self.bytes)
     }
 
-    pub(super) fn remove(self, folder: &Path) -> Result<()> {
-        folder::remove_file(&self.path(folder))?;
-        folder::remove_file(&self.index_path(folder))
+    pub(super) fn remove(self, directory: &Path) -> Result<()> {
+        directory::remove_file(&self.path(directory))?;
+        directory::remove_file(&self.index_path(directory))
     }
 
-    fn look_up(self, folder: &Path, offset: u32) -> io::Result<Option<u32>> {
-        let (index, mut entry) = (File::open(self.index_path(folder))?, Move::default());
+    fn look_up(self, directory: &Path, offset: u32) -> io::Result<Option<u32>> {
+        let (index, mut entry) = (File::open(self.index_path(directory))?, Move::default());
         let mut range = 0..index.metadata()?.len() / size_of::<Move>() as u64;
         while !range.is_empty() {
             let middle = range.start.midpoint(range.end);

@@ -10,29 +10,29 @@ use std::{
 use inquest_proto::internal::v1::{ArchiveFile, Item, Record, item::Kind};
 
 use super::{
-    FOLDER, note_damage,
+    DIRECTORY, note_damage,
     part::{Move, Part, Stored, unless_gone},
 };
-use crate::{DamageLog, Error, Result, folder};
+use crate::{DamageLog, Error, Result, directory};
 
 pub(crate) fn export(
     service: &Path,
     damage: &DamageLog,
     send: &mut impl FnMut(Item) -> Result<()>,
 ) -> Result<()> {
-    let all = service.join(FOLDER);
+    let all = service.join(DIRECTORY);
     for entry in unless_gone(fs::read_dir(&all)).map_err(Error::io("list", &all))?.into_iter().flatten() {
         let entry = entry.map_err(Error::io("list", &all))?;
-        let (archive, folder) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
-        for part in Part::list(&folder).map_err(Error::io("list", &folder))? {
+        let (archive, directory) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
+        for part in Part::list(&directory).map_err(Error::io("list", &directory))? {
             // Every replica hears of every file, so that none gives its number to a new one.
             let file = ArchiveFile { archive: archive.clone(), number: part.number, day: part.day };
             send(Item { partition: None, kind: Some(Kind::ArchiveFile(file)) })?;
-            if !export_records(part, &folder, send)? {
-                note_damage(damage, &part.path(&folder));
+            if !export_records(part, &directory, send)? {
+                note_damage(damage, &part.path(&directory));
                 send(Item {
                     partition: None,
-                    kind: Some(Kind::Omitted(part.path(&folder).display().to_string())),
+                    kind: Some(Kind::Omitted(part.path(&directory).display().to_string())),
                 })?;
             }
         }
@@ -41,14 +41,14 @@ pub(crate) fn export(
 }
 
 /// Sends every record that can be read, and says whether the file is undamaged.
-fn export_records(part: Part, folder: &Path, send: &mut impl FnMut(Item) -> Result<()>) -> Result<bool> {
-    part.walk(folder, |Stored { given, partition, record, .. }| {
+fn export_records(part: Part, directory: &Path, send: &mut impl FnMut(Item) -> Result<()>) -> Result<bool> {
+    part.walk(directory, |Stored { given, partition, record, .. }| {
         let record = Record { key: given.to_be_bytes().into(), value: record };
         send(Item { partition: Some(partition.into()), kind: Some(Kind::Archived(record)) })
     })
 }
 
-/// Writes archives into a new folder of a service. Shares of one file may come from several replicas.
+/// Writes archives into a new directory of a service. Shares of one file may come from several replicas.
 pub(crate) struct Importer {
     all: PathBuf,
     files: BTreeMap<(PathBuf, u64), (Part, Vec<Move>)>,
@@ -57,7 +57,7 @@ pub(crate) struct Importer {
 
 impl Importer {
     pub(crate) fn new(service: &Path) -> Self {
-        Self { all: service.join(FOLDER), files: BTreeMap::new(), open: None }
+        Self { all: service.join(DIRECTORY), files: BTreeMap::new(), open: None }
     }
 
     pub(crate) fn begin_file(&mut self, ArchiveFile { archive, number, day }: ArchiveFile) -> Result<()> {
@@ -66,7 +66,7 @@ impl Importer {
         }
         self.close_file()?;
         let id = (self.all.join(archive), number);
-        folder::create(&id.0)?;
+        directory::create(&id.0)?;
         let (part, _) = self.files.entry(id.clone()).or_insert((Part::new(number, day), Vec::new()));
         self.open = Some((id.clone(), part.create(&id.0)?));
         Ok(())
@@ -83,14 +83,14 @@ impl Importer {
 
     pub(crate) fn finish(mut self) -> Result<()> {
         self.close_file()?;
-        self.files.into_iter().try_for_each(|((folder, _), (part, mut moves))| {
+        self.files.into_iter().try_for_each(|((directory, _), (part, mut moves))| {
             moves.sort_unstable();
-            folder::write_atomically(&part.index_path(&folder), moves.as_flattened().as_flattened())
+            directory::write_atomically(&part.index_path(&directory), moves.as_flattened().as_flattened())
         })
     }
 
     fn close_file(&mut self) -> Result<()> {
-        let Some(((folder, _), mut writer)) = self.open.take() else { return Ok(()) };
-        writer.flush().and_then(|()| writer.get_ref().sync_data()).map_err(Error::io("write to", &folder))
+        let Some(((directory, _), mut writer)) = self.open.take() else { return Ok(()) };
+        writer.flush().and_then(|()| writer.get_ref().sync_data()).map_err(Error::io("write to", &directory))
     }
 }

@@ -65,6 +65,6 @@ fn copy(hosted: &Hosted, snapshot: &Snapshot, send: &mut impl FnMut(Item) -> Res
         send(item(partition, Kind::Record(Record { key: key.0, value: value.to_vec() })))?;
     }
     hosted.archives.iter().try_for_each(Archive::sync)?;
-    archive::export(&hosted.folder, &hosted.options.damage, send)?;
+    archive::export(&hosted.directory, &hosted.options.damage, send)?;
     send(item(None, Kind::End(true)))
 }

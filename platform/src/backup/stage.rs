@@ -1,4 +1,4 @@
-//! Writes a replica's share of a backup into a new folder, beside its present state.
+//! Writes a replica's share of a backup into a new directory, beside its present state.
 
 use inquest_proto::internal::v1::{Item, StageRequest, Waiting, item::Kind};
 use tonic::{Status, Streaming};
@@ -10,7 +10,7 @@ use crate::{
     blocking,
     bus::{Message, Topic},
     consume::{DeadLetter, Position, inbox},
-    folder,
+    directory,
     hosting::{self, Hosted},
     outbox,
     store::{self, decode},
@@ -23,10 +23,10 @@ pub(crate) async fn stage(
     first: StageRequest,
     mut rest: Streaming<StageRequest>,
 ) -> Result<(), Status> {
-    let folder = hosting::staging_folder(&hosted.folder);
-    folder::remove(&folder)?;
-    let store = Store::open(&folder, &store::Options { replica, ..hosted.options.clone() })?;
-    let (mut importer, mut items) = (Importer::new(&folder), first.items);
+    let directory = hosting::staging_directory(&hosted.directory);
+    directory::remove(&directory)?;
+    let store = Store::open(&directory, &store::Options { replica, ..hosted.options.clone() })?;
+    let (mut importer, mut items) = (Importer::new(&directory), first.items);
     loop {
         let (is_last, mut txn) =
             (matches!(items.last(), Some(Item { kind: Some(Kind::End(_)), .. })), store.begin().await);
@@ -39,7 +39,7 @@ pub(crate) async fn stage(
             store.sync().await?;
             drop(store);
             return Ok(
-                blocking(move || importer.finish().and_then(|()| hosting::seal(&folder, replica))).await?
+                blocking(move || importer.finish().and_then(|()| hosting::seal(&directory, replica))).await?
             );
         }
         items = rest.message().await?.ok_or_else(|| Status::aborted("the restore was given up"))?.items;

@@ -1,4 +1,4 @@
-//! Blobs as files. Beside each lies a small file with its expiry, which a copy of the folder keeps.
+//! Blobs as files. Beside each lies a small file with its expiry, which a copy of the directory keeps.
 
 use std::{
     io::ErrorKind,
@@ -11,7 +11,7 @@ use bytes::Bytes;
 use humantime::Timestamp;
 
 use super::Shelf;
-use crate::{DamageLog, Error, Result, blocking, folder, value_file};
+use crate::{DamageLog, Error, Result, blocking, directory, value_file};
 
 pub(crate) const FORMAT_VERSION: u32 = 2;
 const EXPIRY_SUFFIX: &str = ".expiry";
@@ -20,15 +20,15 @@ const LIFETIME_AFTER_DAMAGE: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Clone)]
 pub(super) struct Files {
-    folder: PathBuf,
+    directory: PathBuf,
     damage: DamageLog,
 }
 
 impl Files {
     pub(super) fn open(path: &Path, damage: &DamageLog) -> Result<Self> {
-        folder::set_format(path, FORMAT_VERSION)?;
-        folder::remove_drafts(path)?;
-        Ok(Self { folder: path.to_owned(), damage: damage.clone() })
+        directory::set_format(path, FORMAT_VERSION)?;
+        directory::remove_drafts(path)?;
+        Ok(Self { directory: path.to_owned(), damage: damage.clone() })
     }
 
     /// Runs work on a blob's files off the async threads. It gets the paths of the content and of its expiry.
@@ -37,7 +37,8 @@ impl Files {
         key: &str,
         work: impl FnOnce(&Self, &Path, &Path) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (path, expiry_path) = (self.folder.join(key), self.folder.join(format!("{key}{EXPIRY_SUFFIX}")));
+        let (path, expiry_path) =
+            (self.directory.join(key), self.directory.join(format!("{key}{EXPIRY_SUFFIX}")));
         let files = self.clone();
         blocking(move || work(&files, &path, &expiry_path)).await
     }
@@ -68,7 +69,7 @@ impl Shelf for Files {
         self.with_files(key, move |files, path, expiry_path| {
             // The expiry goes first, so that a crash leaves no blob that a sweep would miss.
             files.postpone(expiry_path, expiry)?;
-            if path.exists() { Ok(()) } else { folder::write_atomically(path, &content) }
+            if path.exists() { Ok(()) } else { directory::write_atomically(path, &content) }
         })
         .await
     }
@@ -82,7 +83,7 @@ impl Shelf for Files {
     }
 
     async fn get(&self, key: &str) -> Result<Option<Bytes>> {
-        let path = self.folder.join(key);
+        let path = self.directory.join(key);
         match tokio::fs::read(&path).await {
             Ok(content) => Ok(Some(content.into())),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -93,14 +94,14 @@ impl Shelf for Files {
     async fn remove(&self, key: &str) -> Result<()> {
         // The expiry goes last, for the same reason that it comes first.
         self.with_files(key, |_, path, expiry_path| {
-            [path, expiry_path].into_iter().try_for_each(folder::remove_file)
+            [path, expiry_path].into_iter().try_for_each(directory::remove_file)
         })
         .await
     }
 
     async fn erase(&self, key: &str) -> Result<()> {
         self.remove(key).await?;
-        self.with_files(key, |files, _, _| folder::sync(&files.folder)).await
+        self.with_files(key, |files, _, _| directory::sync(&files.directory)).await
     }
 
     async fn remove_expired(&self, now: SystemTime) -> Result<()> {
@@ -114,7 +115,7 @@ impl Shelf for Files {
         let files = self.clone();
         blocking(move || {
             let mut found = Vec::new();
-            for path in folder::list(&files.folder)? {
+            for path in directory::list(&files.directory)? {
                 if let Some(key) =
                     path.file_name().and_then(|name| name.to_str()?.strip_suffix(EXPIRY_SUFFIX))
                 {

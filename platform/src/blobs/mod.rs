@@ -37,7 +37,7 @@ pub struct Blobs {
     /// Keeps a sweep from removing a blob whose life is being extended.
     sweeping: Arc<tokio::sync::RwLock<()>>,
     damage: DamageLog,
-    /// The folder or the object store, for notes of damage.
+    /// The directory or the object store, for notes of damage.
     location: PathBuf,
 }
 
@@ -63,13 +63,13 @@ trait Shelf: Send + Sync {
 }
 
 impl Blobs {
-    pub(crate) fn in_folder(folder: &Path, damage: &DamageLog) -> Result<Self> {
-        Ok(Self::new(files::Files::open(folder, damage)?, folder, damage))
+    pub(crate) fn in_directory(directory: &Path, damage: &DamageLog) -> Result<Self> {
+        Ok(Self::new(files::Files::open(directory, damage)?, directory, damage))
     }
 
-    /// Blobs in a folder, for a process that is no server.
-    pub fn private(folder: &Path) -> Result<Self> {
-        Self::in_folder(&folder.join(COLLECTION), &DamageLog::of(folder))
+    /// Blobs in a directory, for a process that is no server.
+    pub fn private(directory: &Path) -> Result<Self> {
+        Self::in_directory(&directory.join(COLLECTION), &DamageLog::of(directory))
     }
 
     pub(crate) async fn on_nats(nats: &Nats, damage: &DamageLog) -> Result<Self> {

@@ -15,15 +15,15 @@ use crate::{
 };
 
 enum Home {
-    Folder(TempDir),
+    Directory(TempDir),
     Nats(NatsServer),
 }
 
 impl Home {
     async fn open(&self, topic: Topic) -> Arc<dyn Log> {
         match self {
-            Self::Folder(folder) => Arc::new(
-                EmbeddedLog::open(folder.path(), topic, &crate::DamageLog::of(folder.path())).unwrap(),
+            Self::Directory(directory) => Arc::new(
+                EmbeddedLog::open(directory.path(), topic, &crate::DamageLog::of(directory.path())).unwrap(),
             ),
             Self::Nats(server) => Arc::new(JetStreamLog::open(&server.connect().await, topic).await.unwrap()),
         }
@@ -41,7 +41,7 @@ impl Home {
 macro_rules! on_both_buses {
     ($($test:ident),* $(,)?) => {
         mod embedded {
-            $(#[tokio::test] async fn $test() { super::$test(super::Home::Folder(tempfile::tempdir().unwrap())).await })*
+            $(#[tokio::test] async fn $test() { super::$test(super::Home::Directory(tempfile::tempdir().unwrap())).await })*
         }
         mod jetstream {
             $(#[tokio::test] async fn $test() { super::$test(super::Home::Nats(super::NatsServer::start())).await })*
@@ -194,16 +194,16 @@ async fn the_largest_message_fits(home: Home) {
 #[tokio::test]
 async fn a_torn_write_costs_the_embedded_bus_nothing_that_was_acknowledged() {
     for torn in [&[9u8, 0, 0][..], &[0; 64], &[4, 0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8]] {
-        let folder = tempfile::tempdir().unwrap();
-        EmbeddedLog::open(folder.path(), WORK, &crate::DamageLog::of(folder.path()))
+        let directory = tempfile::tempdir().unwrap();
+        EmbeddedLog::open(directory.path(), WORK, &crate::DamageLog::of(directory.path()))
             .unwrap()
             .append(message(WORK, "a", "whole"))
             .await
             .unwrap();
-        let segment = folder.path().join("00000000000000000001.log");
+        let segment = directory.path().join("00000000000000000001.log");
         fs::File::options().append(true).open(segment).unwrap().write_all(torn).unwrap();
 
-        let log = EmbeddedLog::open(folder.path(), WORK, &crate::DamageLog::of(folder.path())).unwrap();
+        let log = EmbeddedLog::open(directory.path(), WORK, &crate::DamageLog::of(directory.path())).unwrap();
         log.append(message(WORK, "b", "next")).await.unwrap();
         let entries = take(&mut log.read_after(0).await.unwrap(), 2).await;
         assert_eq!(entries.iter().map(|entry| entry.message.id.as_str()).collect::<Vec<_>>(), ["a", "b"]);

@@ -198,11 +198,11 @@ mod tests {
 
     #[tokio::test]
     async fn erased_messages_keep_their_sequences_on_both_buses() {
-        let (nats, folder) = (NatsServer::start(), tempfile::tempdir().unwrap());
+        let (nats, directory) = (NatsServer::start(), tempfile::tempdir().unwrap());
         let on_nats = ErasableLog::open(&nats.connect().await, WORK).await.unwrap();
         readers_get_blanks_in_the_middle_and_at_the_end(&on_nats).await;
         let embedded =
-            EmbeddedLog::open(&folder.path().join("bus"), WORK, &DamageLog::of(folder.path())).unwrap();
+            EmbeddedLog::open(&directory.path().join("bus"), WORK, &DamageLog::of(directory.path())).unwrap();
         readers_get_blanks_in_the_middle_and_at_the_end(&embedded).await;
     }
 }

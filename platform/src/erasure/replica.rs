@@ -26,7 +26,7 @@ use crate::{
     blocking,
     bus::{ADVICE, Message, TOPICS, Topic},
     consume::{DeadLetter, PUBLISHERS, Position, inbox},
-    folder,
+    directory,
     hosting::{self, Hosted},
     outbox,
     store::{Owner, decode},
@@ -74,10 +74,10 @@ pub(crate) async fn scrub(
     let (reach, store) = (Reach::of(record)?, hosted.store.clone());
     let elsewhere = platform.eraser(store.name())?.scrub(&reach).await?;
     store.compact().await?;
-    let (damage, staged) = (platform.damage(), hosting::staging_folder(&hosted.folder));
+    let (damage, staged) = (platform.damage(), hosting::staging_directory(&hosted.directory));
     blocking(move || {
-        // A replica that works has no restore under way, so that folder is left from one that failed.
-        folder::remove(&staged)?;
+        // A replica that works has no restore under way, so that directory is left from one that failed.
+        directory::remove(&staged)?;
         damage.remove_remains()?;
         let (mut unseen, snapshot): (HashSet<_>, _) = (blobs.into_iter().collect(), store.snapshot());
         let mut in_use: Vec<_> = elsewhere.into_iter().filter(|name| unseen.remove(name)).collect();

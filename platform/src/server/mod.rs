@@ -48,7 +48,7 @@ use tonic::{
 use tonic_health::{ServingStatus, server::health_reporter};
 
 use crate::{
-    Engine, Error, Platform, Result, Store, Tls, api, connection, folder,
+    Engine, Error, Platform, Result, Store, Tls, api, connection, directory,
     hosting::{self, Hosted, Orders, SIZES},
     store,
 };
@@ -128,13 +128,13 @@ impl Server {
         service: &'static str,
         format_version: u32,
     ) -> Result<Option<Store>> {
-        let (folder, told) = (self.platform.data.join(service), self.platform.replica());
-        hosting::take_on_restored(&folder)?;
-        folder::open(&folder, format_version)?;
+        let (directory, told) = (self.platform.data.join(service), self.platform.replica());
+        hosting::take_on_restored(&directory)?;
+        directory::open(&directory, format_version)?;
         let orders = self.orders.get(service).cloned().unwrap_or_default();
-        let (rest, held) = orders.judge(service, &folder, told, &self.platform.damage())?;
+        let (rest, held) = orders.judge(service, &directory, told, &self.platform.damage())?;
         let options = store::Options { engine, replica: held, ..self.platform.store_options(format_version) };
-        let store = self.platform.open_store(&folder, &options)?;
+        let store = self.platform.open_store(&directory, &options)?;
         match rest.as_ref().map(|rest| &rest.message) {
             Some(reason) => {
                 tracing::warn!("{reason}");
@@ -146,17 +146,23 @@ impl Server {
         let orders = Some(Orders { size: orders.size.or(Some(held.count())), ..orders });
         self.platform
             .hosting
-            .add(service, Hosted { store, folder, options, archives: Vec::new(), orders, rest });
+            .add(service, Hosted { store, directory, options, archives: Vec::new(), orders, rest });
         Ok(working)
     }
 
     /// As [`Server::host`], for a service whose every replica keeps a cache about all programs.
     pub fn host_cache(&self, service: &'static str, format_version: u32) -> Result<Store> {
-        let folder = self.platform.data.join(service);
+        let directory = self.platform.data.join(service);
         let options = self.platform.store_options(format_version);
-        let store = self.platform.open_store(&folder, &options)?;
-        let hosted =
-            Hosted { store: store.clone(), folder, options, archives: Vec::new(), orders: None, rest: None };
+        let store = self.platform.open_store(&directory, &options)?;
+        let hosted = Hosted {
+            store: store.clone(),
+            directory,
+            options,
+            archives: Vec::new(),
+            orders: None,
+            rest: None,
+        };
         self.platform.hosting.add(service, hosted);
         Ok(store)
     }

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tonic_health::{ServingStatus, server::HealthReporter};
 
 use crate::{
-    Key, Platform, Result, blocking, bus::WORK, consume::DeadLetter, folder, metrics, shared::PROBE_KEY,
+    Key, Platform, Result, blocking, bus::WORK, consume::DeadLetter, directory, metrics, shared::PROBE_KEY,
 };
 
 const BUS_TIMEOUT: Duration = Duration::from_secs(2);
@@ -80,7 +80,7 @@ impl Probes {
                 Err(_) => return Some("the bus takes no writes".into()),
             }
         }
-        let is_full = folder::free_bytes(&self.platform.data).is_ok_and(|free| free < MIN_FREE_BYTES);
+        let is_full = directory::free_bytes(&self.platform.data).is_ok_and(|free| free < MIN_FREE_BYTES);
         is_full.then(|| "the disk is full".into()).or_else(|| self.defect.clone())
     }
 
@@ -101,7 +101,7 @@ impl Probes {
                 metrics::DAMAGED.with_label_values(&[outcome]).set(count as f64);
             }
         }
-        if let Ok(free) = folder::free_bytes(&self.platform.data) {
+        if let Ok(free) = directory::free_bytes(&self.platform.data) {
             metrics::FREE_BYTES.with_label_values::<&str>(&[]).set(free as f64);
         }
         metrics::render()

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{Engine, Key, Options, Store};
-use crate::{CancellationToken, DamageLog, Error, folder, tests::ledger};
+use crate::{CancellationToken, DamageLog, Error, directory, tests::ledger};
 
 type Model = BTreeMap<Key, Vec<u8>>;
 
@@ -21,7 +21,7 @@ impl Site {
         Self { data: tempfile::tempdir().unwrap(), engine }
     }
 
-    fn folder(&self) -> PathBuf {
+    fn directory(&self) -> PathBuf {
         self.data.path().join("store")
     }
 
@@ -34,14 +34,14 @@ impl Site {
     }
 
     fn open(&self) -> Store {
-        Store::open(&self.folder(), &self.options()).unwrap()
+        Store::open(&self.directory(), &self.options()).unwrap()
     }
 
     /// A site with the files as they are now, as a kill would leave them.
     fn copy(&self) -> Self {
         let copy = Self::new(self.engine);
-        for file in files(&self.folder()) {
-            let target = copy.folder().join(file.strip_prefix(self.folder()).unwrap());
+        for file in files(&self.directory()) {
+            let target = copy.directory().join(file.strip_prefix(self.directory()).unwrap());
             fs::create_dir_all(target.parent().unwrap()).unwrap();
             fs::write(target, written_part(&file)).unwrap();
         }
@@ -49,21 +49,21 @@ impl Site {
     }
 
     fn journal(&self) -> PathBuf {
-        files(&self.folder())
+        files(&self.directory())
             .into_iter()
             .find(|file| file.ends_with("journal") || file.ends_with("0.jnl"))
             .unwrap()
     }
 
     fn holds_on_disk(&self, text: &[u8]) -> bool {
-        files(&self.folder())
+        files(&self.directory())
             .iter()
             .any(|file| memchr::memmem::find(&fs::read(file).unwrap(), text).is_some())
     }
 }
 
-fn files(folder: &Path) -> Vec<PathBuf> {
-    let mut all: Vec<_> = folder::list(folder).unwrap();
+fn files(directory: &Path) -> Vec<PathBuf> {
+    let mut all: Vec<_> = directory::list(directory).unwrap();
     all.sort();
     all.into_iter().flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
 }
@@ -125,7 +125,7 @@ on_both_engines!(
     a_scan_sees_one_moment_from_both_ends,
     a_key_past_the_limit_is_refused_and_the_store_goes_on,
     a_newer_format_is_refused_untouched,
-    a_folder_serves_one_process,
+    a_directory_serves_one_process,
     compaction_leaves_nothing_deleted_on_the_disk,
     records_move_to_the_other_engine_whatever_a_kill_has_left,
     a_torn_write_is_no_damage,
@@ -147,7 +147,7 @@ async fn records_of_any_size_survive_reopening(site: Site) {
     assert!(content(&site.open()) == before);
     assert!(site.damage().list().unwrap().is_empty());
     // sled never syncs the files in which it keeps large pages.
-    assert!(!files(&site.folder()).iter().any(|file| file.parent().unwrap().ends_with("blobs")));
+    assert!(!files(&site.directory()).iter().any(|file| file.parent().unwrap().ends_with("blobs")));
 }
 
 async fn a_scan_sees_one_moment_from_both_ends(site: Site) {
@@ -177,16 +177,16 @@ async fn a_key_past_the_limit_is_refused_and_the_store_goes_on(site: Site) {
 }
 
 async fn a_newer_format_is_refused_untouched(site: Site) {
-    fs::create_dir(site.folder()).unwrap();
-    fs::write(site.folder().join("FORMAT"), "3\n").unwrap();
-    let refusal = Store::open(&site.folder(), &site.options()).err().unwrap();
+    fs::create_dir(site.directory()).unwrap();
+    fs::write(site.directory().join("FORMAT"), "3\n").unwrap();
+    let refusal = Store::open(&site.directory(), &site.options()).err().unwrap();
     assert!(matches!(refusal, Error::NewerFormat { found: 3, supported: 2, .. }), "{refusal}");
-    assert_eq!(files(&site.folder()).len(), 1);
+    assert_eq!(files(&site.directory()).len(), 1);
 }
 
-async fn a_folder_serves_one_process(site: Site) {
+async fn a_directory_serves_one_process(site: Site) {
     let _first = site.open();
-    assert!(matches!(Store::open(&site.folder(), &site.options()), Err(Error::InUse(_))));
+    assert!(matches!(Store::open(&site.directory(), &site.options()), Err(Error::InUse(_))));
 }
 
 async fn compaction_leaves_nothing_deleted_on_the_disk(site: Site) {
@@ -215,17 +215,17 @@ async fn records_move_to_the_other_engine_whatever_a_kill_has_left(site: Site) {
 
     // A kill during the copy leaves it unfinished.
     let moved = Site { engine: other, ..site.copy() };
-    fs::write(moved.folder().join(format!("{new}.unfinished")), "").unwrap();
-    fs::create_dir(moved.folder().join(&new)).unwrap();
-    fs::write(moved.folder().join(&new).join("journal"), "half a copy").unwrap();
+    fs::write(moved.directory().join(format!("{new}.unfinished")), "").unwrap();
+    fs::create_dir(moved.directory().join(&new)).unwrap();
+    fs::write(moved.directory().join(&new).join("journal"), "half a copy").unwrap();
     assert!(content(&moved.open()) == before);
-    assert!(moved.folder().join(&new).exists() && !moved.folder().join(&old).exists());
+    assert!(moved.directory().join(&new).exists() && !moved.directory().join(&old).exists());
 
     // A kill after the copy leaves the old records, which the later commits have outdated.
     commit(&moved.open(), [(0, None)]).await;
-    fs::rename(site.folder().join(&old), moved.folder().join(&old)).unwrap();
+    fs::rename(site.directory().join(&old), moved.directory().join(&old)).unwrap();
     assert_eq!(content(&moved.open()).len(), before.len() - 1);
-    assert!(!moved.folder().join(&old).exists() && moved.damage().list().unwrap().is_empty());
+    assert!(!moved.directory().join(&old).exists() && moved.damage().list().unwrap().is_empty());
 }
 
 async fn a_torn_write_is_no_damage(site: Site) {
@@ -253,14 +253,14 @@ async fn a_torn_write_is_no_damage(site: Site) {
 
 /// Opens copies of a store with one flipped bit each, spread over every file that holds records.
 fn with_flipped_bits(site: &Site, mut check: impl FnMut(&Site, Model, &str)) {
-    for file in files(&site.folder()).into_iter().filter(|file| !file.ends_with("FORMAT")) {
-        let (bytes, name) = (written_part(&file), file.strip_prefix(site.folder()).unwrap());
+    for file in files(&site.directory()).into_iter().filter(|file| !file.ends_with("FORMAT")) {
+        let (bytes, name) = (written_part(&file), file.strip_prefix(site.directory()).unwrap());
         let flips = if bytes.len() < 1000 { 3 } else { 16 };
         for at in (0..flips).map(|n| (bytes.len() * n / flips + 5 + n) % bytes.len().max(1)).take(bytes.len())
         {
             let (copy, mut bytes) = (site.copy(), bytes.clone());
             bytes[at] ^= 1 << (at % 8);
-            fs::write(copy.folder().join(name), bytes).unwrap();
+            fs::write(copy.directory().join(name), bytes).unwrap();
             let (found, place) = (content(&copy.open()), format!("{} at {at}", name.display()));
             check(&copy, found.clone(), &place);
             copy.damage().clear().unwrap();
@@ -305,12 +305,13 @@ async fn what_grants_access_is_dropped_when_commits_are_lost(site: Site) {
     commit(&store, [(1, Some(b"a project".into())), (2, Some(b"a token".into()))]).await;
     let before_revocation = site.copy();
     commit(&store, [(2, None)]).await;
-    let watermark = files(&site.folder()).into_iter().find(|file| file.ends_with("SYNCED")).unwrap();
-    let site_watermark = before_revocation.folder().join(watermark.strip_prefix(site.folder()).unwrap());
+    let watermark = files(&site.directory()).into_iter().find(|file| file.ends_with("SYNCED")).unwrap();
+    let site_watermark =
+        before_revocation.directory().join(watermark.strip_prefix(site.directory()).unwrap());
     fs::copy(watermark, site_watermark).unwrap();
 
     let options = Options { unsafe_after_loss: Some(table().number(2)), ..before_revocation.options() };
-    let found = content(&Store::open(&before_revocation.folder(), &options).unwrap());
+    let found = content(&Store::open(&before_revocation.directory(), &options).unwrap());
     assert_eq!(found.into_values().collect::<Vec<_>>(), [b"a project"]);
     assert!(before_revocation.damage().list().unwrap().iter().all(|note| note.data_lost));
     assert_eq!(before_revocation.damage().list().unwrap().len(), 2);
@@ -341,7 +342,9 @@ async fn sled_gives_back_the_room_of_overwritten_records() {
     for round in 0..40 {
         commit(&store, [(1, Some(vec![round; 1 << 20]))]).await;
     }
-    assert!(fs::metadata(site.journal()).unwrap().len() < 10 << 20 && !site.folder().join("sled-1").exists());
+    assert!(
+        fs::metadata(site.journal()).unwrap().len() < 10 << 20 && !site.directory().join("sled-1").exists()
+    );
     drop(store);
     assert!(content(&site.open()).into_values().eq([vec![39; 1 << 20]]));
 }

@@ -16,7 +16,7 @@ use super::{
     engine::{Entry, Opened, Recovery, Salvage, View, Writes},
     generation::{Generation, Location},
 };
-use crate::{Error, Result, folder, lock, value_file::Watermark};
+use crate::{Error, Result, directory, lock, value_file::Watermark};
 
 const MAX_KEY_BYTES: usize = u16::MAX as usize;
 const COMPACTION_RETRY_INTERVAL: Duration = Duration::from_secs(600);
@@ -46,14 +46,14 @@ pub(crate) struct Snapshot {
 }
 
 impl Database {
-    pub(super) fn open(folder: &Path, options: &Options) -> Result<Self> {
-        folder::open(folder, options.format_version)?;
-        let lock = folder::lock(folder, &folder.join(LOCK_FILE))?;
-        let generation = match Location::current(folder)? {
-            Some(location) => recover(folder, location, options)?,
-            None => Location::first(folder, options.engine).build(std::iter::empty(), || Ok(()))?,
+    pub(super) fn open(directory: &Path, options: &Options) -> Result<Self> {
+        directory::open(directory, options.format_version)?;
+        let lock = directory::lock(directory, &directory.join(LOCK_FILE))?;
+        let generation = match Location::current(directory)? {
+            Some(location) => recover(directory, location, options)?,
+            None => Location::first(directory, options.engine).build(std::iter::empty(), || Ok(()))?,
         };
-        folder::set_format(folder, options.format_version)?;
+        directory::set_format(directory, options.format_version)?;
         let last = commit::last_in(&*generation.records)?;
         Ok(Self {
             current: RwLock::new(Arc::new(generation)),
@@ -114,12 +114,12 @@ impl Database {
     /// writer may call this.
     pub(super) fn compact(&self) -> Result<()> {
         let old = self.current().clone();
-        let Location { folder, engine, .. } = &old.files.location;
+        let Location { directory, engine, .. } = &old.files.location;
         // A copy that fills the disk would make every other writer fail.
         let needed = old.records.copy_bytes();
-        if folder::free_bytes(folder)? < needed {
+        if directory::free_bytes(directory)? < needed {
             let cause = format!("rewriting it needs {} MiB of free disk", needed.div_ceil(1 << 20));
-            return Err(Error::Store { folder: folder.clone(), cause });
+            return Err(Error::Store { directory: directory.clone(), cause });
         }
         let entries = self.snapshot().scan(&Key(Vec::new()));
         let new = old.files.location.next(*engine).build(commit::copy_of(entries), || Ok(()))?;
@@ -154,7 +154,9 @@ impl Database {
 
     fn check_health(&self) -> Result<()> {
         match self.failure.0.borrow().clone() {
-            Some(cause) => Err(Error::Store { folder: self.current().files.location.folder.clone(), cause }),
+            Some(cause) => {
+                Err(Error::Store { directory: self.current().files.location.directory.clone(), cause })
+            }
             None => Ok(()),
         }
     }
@@ -203,14 +205,14 @@ impl Snapshot {
 /// Opens a generation, and copies it into a new one if it is damaged or in another engine.
 fn recover(store: &Path, location: Location, options: &Options) -> Result<Generation> {
     let damage = &options.damage;
-    let synced = Watermark::read(&location.folder, damage)?;
+    let synced = Watermark::read(&location.directory, damage)?;
     let Salvage { batches, is_complete } =
-        match location.engine.open(Recovery { folder: &location.folder, synced, damage })? {
+        match location.engine.open(Recovery { directory: &location.directory, synced, damage })? {
             Opened::Usable(records) if location.engine == options.engine => {
                 return Generation::new(location, records);
             }
             Opened::Usable(records) => {
-                tracing::info!(folder = %store.display(), "moving the records to {}", options.engine);
+                tracing::info!(directory = %store.display(), "moving the records to {}", options.engine);
                 Salvage::of(records, true)
             }
             Opened::Salvaged(salvage) => salvage,
@@ -227,11 +229,11 @@ fn recover(store: &Path, location: Location, options: &Options) -> Result<Genera
                            A restore brings them back, and `inquest tokens create` makes new ones.";
             damage.lost(store, problem);
         }
-        folder::set_format(store, options.format_version)
+        directory::set_format(store, options.format_version)
     })?;
     match is_complete {
         true => location.remove()?,
-        false => folder::rename(&location.folder, &damage.place_for_remains(store)?)?,
+        false => directory::rename(&location.directory, &damage.place_for_remains(store)?)?,
     }
     Ok(generation)
 }

@@ -75,7 +75,7 @@ pub(super) struct Salvage {
 /// What an engine needs to tell damage from a torn write, and to report it.
 #[derive(Clone, Copy)]
 pub(super) struct Recovery<'a> {
-    pub(super) folder: &'a Path,
+    pub(super) directory: &'a Path,
     /// The last commit that is known to have reached the disk. Format 1 does not number its commits.
     pub(super) synced: Option<u64>,
     pub(super) damage: &'a DamageLog,
@@ -93,10 +93,10 @@ impl Salvage {
 }
 
 impl Engine {
-    pub(super) fn create(self, folder: &Path) -> Result<Box<dyn Records>> {
+    pub(super) fn create(self, directory: &Path) -> Result<Box<dyn Records>> {
         match self {
-            Self::Sled => sled_engine::create(folder),
-            Self::Fjall => fjall_engine::create(folder),
+            Self::Sled => sled_engine::create(directory),
+            Self::Fjall => fjall_engine::create(directory),
         }
     }
 

@@ -1,4 +1,4 @@
-//! A store's records lie in a generation: a folder such as `sled-3`.
+//! A store's records lie in a generation: a directory such as `sled-3`.
 //!
 //! A migration, a repair and a compaction all copy the records into the next generation. That one is marked as
 //! unfinished until the copy is on the disk, so after a kill at any point one whole generation is found.
@@ -12,17 +12,17 @@ use super::{
     commit,
     engine::{Engine, Records, Writes},
 };
-use crate::{Result, folder, value_file::Watermark};
+use crate::{Result, directory, value_file::Watermark};
 
 /// Format 1 has one generation, in fjall.
-const FORMAT_1_FOLDER: &str = "records";
+const FORMAT_1_DIRECTORY: &str = "records";
 const UNFINISHED_EXTENSION: &str = "unfinished";
 
 /// Where a generation lies.
 #[derive(Clone)]
 pub(super) struct Location {
     pub(super) engine: Engine,
-    pub(super) folder: PathBuf,
+    pub(super) directory: PathBuf,
     number: u64,
 }
 
@@ -44,12 +44,12 @@ impl Location {
     }
 
     pub(super) fn next(&self, engine: Engine) -> Self {
-        Self::new(self.folder.parent().unwrap_or(Path::new("")), engine, self.number + 1)
+        Self::new(self.directory.parent().unwrap_or(Path::new("")), engine, self.number + 1)
     }
 
     /// The newest finished generation of a store. All others are removed.
     pub(super) fn current(store: &Path) -> Result<Option<Self>> {
-        let mut all: Vec<Self> = folder::list(store)?.into_iter().filter_map(Self::parse).collect();
+        let mut all: Vec<Self> = directory::list(store)?.into_iter().filter_map(Self::parse).collect();
         all.sort_by_key(|location| (!location.marker().exists(), location.number));
         let current = all.pop_if(|location| !location.marker().exists());
         all.iter().try_for_each(Self::remove)?;
@@ -62,11 +62,11 @@ impl Location {
         batches: impl Iterator<Item = Result<Writes>>,
         before_finishing: impl FnOnce() -> Result<()>,
     ) -> Result<Generation> {
-        folder::write_atomically(&self.marker(), b"")?;
-        folder::remove(&self.folder)?;
-        folder::create(&self.folder)?;
+        directory::write_atomically(&self.marker(), b"")?;
+        directory::remove(&self.directory)?;
+        directory::create(&self.directory)?;
         let fill = || {
-            let records = self.engine.create(&self.folder)?;
+            let records = self.engine.create(&self.directory)?;
             // The commit's number comes last, so a copy that has it is known to be whole.
             let mut last = 0;
             for writes in batches {
@@ -82,32 +82,32 @@ impl Location {
         };
         // A copy that has filled the disk must give the room back.
         let generation = fill().inspect_err(|_| drop(self.remove()))?;
-        folder::remove_file(&self.marker())?;
-        folder::sync(&self.folder.join("..")).map(|()| generation)
+        directory::remove_file(&self.marker())?;
+        directory::sync(&self.directory.join("..")).map(|()| generation)
     }
 
     pub(super) fn remove(&self) -> Result<()> {
-        folder::remove(&self.folder)?;
-        folder::remove_file(&self.marker())
+        directory::remove(&self.directory)?;
+        directory::remove_file(&self.marker())
     }
 
     fn new(store: &Path, engine: Engine, number: u64) -> Self {
-        Self { engine, folder: store.join(format!("{engine}-{number}")), number }
+        Self { engine, directory: store.join(format!("{engine}-{number}")), number }
     }
 
-    fn parse(folder: PathBuf) -> Option<Self> {
-        let (engine, number) = match folder.file_name()?.to_str()? {
-            FORMAT_1_FOLDER => (Engine::Fjall, 0),
+    fn parse(directory: PathBuf) -> Option<Self> {
+        let (engine, number) = match directory.file_name()?.to_str()? {
+            FORMAT_1_DIRECTORY => (Engine::Fjall, 0),
             name => {
                 let (engine, number) = name.split_once('-')?;
                 (engine.parse().ok()?, number.parse().ok()?)
             }
         };
-        Some(Self { engine, folder, number })
+        Some(Self { engine, directory, number })
     }
 
     fn marker(&self) -> PathBuf {
-        self.folder.with_extension(UNFINISHED_EXTENSION)
+        self.directory.with_extension(UNFINISHED_EXTENSION)
     }
 }
 
@@ -115,7 +115,7 @@ impl Generation {
     /// Syncs the records, since a killed process may have left commits that are not on the disk yet.
     pub(super) fn new(location: Location, records: Box<dyn Records>) -> Result<Self> {
         records.sync()?;
-        let watermark = Watermark::create(&location.folder, commit::last_in(&*records)?)?;
+        let watermark = Watermark::create(&location.directory, commit::last_in(&*records)?)?;
         Ok(Self { records, watermark, files: Files { location, is_replaced: AtomicBool::new(false) } })
     }
 

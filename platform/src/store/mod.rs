@@ -39,7 +39,7 @@ pub struct Store(Arc<Inner>);
 
 struct Inner {
     db: Database,
-    /// The name of its folder, which is that of its service.
+    /// The name of its directory, which is that of its service.
     name: String,
     /// Whose partitions it holds.
     replica: Replica,
@@ -62,7 +62,7 @@ struct Inner {
 pub(crate) struct Options {
     /// Records that lie in another engine are moved to this one.
     pub(crate) engine: Engine,
-    /// The newest that can be read. An older folder is marked with it.
+    /// The newest that can be read. An older directory is marked with it.
     pub(crate) format_version: u32,
     pub(crate) replica: Replica,
     pub(crate) damage: DamageLog,

@@ -21,7 +21,7 @@ use crate::{
     testing::{NatsServer, PATIENCE},
 };
 
-/// Where servers run: a data folder, and perhaps NATS.
+/// Where servers run: a data directory, and perhaps NATS.
 struct Site {
     data: TempDir,
     nats: Option<NatsServer>,

@@ -75,8 +75,8 @@ pub(super) fn children() -> HashMap<Pid, Vec<Pid>> {
     children
 }
 
-fn numbered(folder: &str) -> Vec<Pid> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+fn numbered(directory: &str) -> Vec<Pid> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
     let mut numbers: Vec<Pid> =
         entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
     numbers.sort_unstable();
@@ -99,7 +99,7 @@ pub(super) fn executable_holds(process: Pid, marks: &[&[u8]]) -> bool {
 pub(super) fn changes_id(command: &OsStr) -> bool {
     let path =
         env::var_os("PATH").filter(|_| !command.as_encoded_bytes().contains(&b'/')).unwrap_or_default();
-    let mut candidates = env::split_paths(&path).map(|folder| folder.join(Path::new(command)));
+    let mut candidates = env::split_paths(&path).map(|directory| directory.join(Path::new(command)));
     candidates
         .find_map(|path| path.metadata().ok())
         .is_some_and(|file| file.permissions().mode() & SET_ID != 0)

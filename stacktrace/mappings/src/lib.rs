@@ -1,7 +1,7 @@
 //! Minified and obfuscated frames, turned back into those of the source. This crate is internal to Inquest.
 //!
 //! A trace says which mappings it `needs`: a source map for each script, or a ProGuard mapping. The caller finds
-//! them, by debug id or by release and URL (`url`), and has them applied (`apply`). A build's folder or an uploaded
+//! them, by debug id or by release and URL (`url`), and has them applied (`apply`). A build's directory or an uploaded
 //! zip file becomes mappings that stand alone (`artifacts`).
 
 mod apply;

@@ -18,7 +18,7 @@ struct Known {
 }
 
 impl LocalMappings {
-    /// Adds a mapping, or those below a folder, and says whether there was one. Below a folder, a file that cannot
+    /// Adds a mapping, or those below a directory, and says whether there was one. Below a directory, a file that cannot
     /// be used is only a problem.
     pub fn add(&mut self, path: &Path) -> io::Result<bool> {
         let mut has_any = false;

@@ -5,9 +5,9 @@
 use percent_encoding::percent_decode_str;
 
 const SCRIPT_EXTENSIONS: [&str; 3] = ["js", "mjs", "cjs"];
-/// Of React Native, whose frames may name a script without any folder.
+/// Of React Native, whose frames may name a script without any directory.
 const BUNDLE_EXTENSIONS: [&str; 3] = ["bundle", "jsbundle", "hbc"];
-pub(crate) const PACKAGES_FOLDER: &str = "node_modules";
+pub(crate) const PACKAGES_DIRECTORY: &str = "node_modules";
 
 /// A URL or a path, without its query and fragment.
 #[derive(Debug, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub(crate) struct Location {
 }
 
 /// How well an uploaded URL fits a script: more is better. On the web the whole path must be the same. A program on a
-/// disk may be installed in any folder, so there the uploaded path must be the end of the script's.
+/// disk may be installed in any directory, so there the uploaded path must be the end of the script's.
 pub fn fit(script: &str, uploaded: &str) -> Option<usize> {
     let (script, uploaded) = (Location::parse(script), Location::parse(uploaded));
     let is_same_path = match script.host {
@@ -61,8 +61,8 @@ impl Location {
         if target.is_absolute {
             return target;
         }
-        let folder = self.segments.split_last().map_or(Vec::new(), |(_, folder)| folder.to_vec());
-        let mut joined = Self { host: self.host.clone(), is_absolute: self.is_absolute, segments: folder };
+        let directory = self.segments.split_last().map_or(Vec::new(), |(_, directory)| directory.to_vec());
+        let mut joined = Self { host: self.host.clone(), is_absolute: self.is_absolute, segments: directory };
         joined.walk(reference.split(['?', '#']).next().unwrap_or_default());
         joined
     }
@@ -82,7 +82,7 @@ impl Location {
     }
 
     pub(crate) fn is_in_package(&self) -> bool {
-        self.segments.iter().any(|segment| segment == PACKAGES_FOLDER)
+        self.segments.iter().any(|segment| segment == PACKAGES_DIRECTORY)
     }
 
     pub(crate) fn name(&self) -> &str {

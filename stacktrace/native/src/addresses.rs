@@ -57,7 +57,7 @@ pub fn missing(trace: &Trace) -> Vec<Missing> {
     for frame in stacks(trace).flatten().filter(|frame| frame.file.is_empty()) {
         let module = modules.locate(frame).map(|(module, _)| module);
         let path = module.map_or(&frame.module, |module| &module.path);
-        // An Apple crash report names its modules without their folders, and marks the frames of the system.
+        // An Apple crash report names its modules without their directories, and marks the frames of the system.
         let is_system = frame.in_app == Some(false) && file_name(path) == path;
         let is_enough = !frame.function.is_empty() && (module.is_none() || is_system || !wants_lines(path));
         let is_located = module.is_some() || (frame.offset.is_some() && !path.is_empty());

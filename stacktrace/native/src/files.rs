@@ -41,10 +41,10 @@ pub fn start_of(path: &Path, bytes: usize) -> io::Result<Vec<u8>> {
     if inquest_text::is_gzip(&start) { first(&mut MultiGzDecoder::new(File::open(path)?)) } else { Ok(start) }
 }
 
-/// The files below a folder, in the order of their names. Folders are entered only if `is_wanted` agrees.
-pub fn files_below(folder: &Path, is_wanted: impl Fn(&Path) -> bool) -> io::Result<Vec<PathBuf>> {
+/// The files below a directory, in the order of their names. Directories are entered only if `is_wanted` agrees.
+pub fn files_below(directory: &Path, is_wanted: impl Fn(&Path) -> bool) -> io::Result<Vec<PathBuf>> {
     let (mut found, mut seen) = (Vec::new(), HashSet::new());
-    let mut waiting = entries(folder)?;
+    let mut waiting = entries(directory)?;
     while let Some(path) = waiting.pop() {
         // Links may lead nowhere, to a file that is already known, or in a circle.
         if !path.canonicalize().is_ok_and(|real| seen.insert(real)) {
@@ -60,8 +60,9 @@ pub fn files_below(folder: &Path, is_wanted: impl Fn(&Path) -> bool) -> io::Resu
 }
 
 /// In reverse order of their names.
-fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+fn entries(directory: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths =
+        fs::read_dir(directory)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     paths.sort_by(|a, b| b.cmp(a));
     Ok(paths)
 }

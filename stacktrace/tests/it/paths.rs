@@ -45,7 +45,7 @@ fn installed_code_needs_more_than_its_name() {
 }
 
 #[test]
-fn a_java_package_stands_for_the_folders() {
+fn a_java_package_stands_for_the_directories() {
     check("bank.Till$Drawer.open", "Till.java", &["core/src/main/java/bank/Till.java"]);
     check("java.util.List.of", "List.java", &[]);
 }

@@ -3,7 +3,7 @@
 use inquest_stacktrace::{Role, parse, parse_all};
 
 use crate::kinds;
-use crate::real_tools::{check, folder_with, run};
+use crate::real_tools::{check, directory_with, run};
 
 /// The Python of `scripts/install-clients`, which has pytest and Django, and Debian's, which has IPython and rich.
 const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/tools/python/bin/python");
@@ -29,9 +29,9 @@ def test_group():
 
 #[test]
 fn pytest_in_each_style() {
-    let folder = folder_with("shop.py", SHOP);
+    let directory = directory_with("shop.py", SHOP);
     for style in ["auto", "long", "short", "native"] {
-        let text = run(folder.path(), &[PYTHON, "-m", "pytest", "--showlocals", "--tb", style, "shop.py"]);
+        let text = run(directory.path(), &[PYTHON, "-m", "pytest", "--showlocals", "--tb", style, "shop.py"]);
         let traces = parse_all(&text).unwrap();
         let found: Vec<_> = traces
             .iter()
@@ -49,7 +49,7 @@ fn pytest_in_each_style() {
 
 #[test]
 fn ipython_rich_and_djangos_page() {
-    let folder = folder_with("shop.py", SHOP);
+    let directory = directory_with("shop.py", SHOP);
     let rich =
         |width| format!("from rich.traceback import install; install(width={width}, show_locals=True)\nCALL");
     let django = "import sys, django.conf, django.views.debug as debug
@@ -67,7 +67,7 @@ except Exception: print(debug.ExceptionReporter(None, *sys.exc_info()).get_trace
     ] {
         let output = |call| {
             run(
-                folder.path(),
+                directory.path(),
                 &[command, &[&format!("import shop\n{}", script.replace("CALL", call))]].concat(),
             )
         };
@@ -95,9 +95,12 @@ func main() {
 	case "console": logger, _ := zap.NewDevelopment(); logger.Error("cannot pay")
 	}
 }"#;
-    let folder = folder_with("shop.go", source);
+    let directory = directory_with("shop.go", source);
     assert_eq!(
-        run(folder.path(), &["env", "GO111MODULE=off", "GOPATH=/usr/share/gocode", "go", "build", "shop.go"]),
+        run(
+            directory.path(),
+            &["env", "GO111MODULE=off", "GOPATH=/usr/share/gocode", "go", "build", "shop.go"]
+        ),
         ""
     );
     for (case, kind, function, line) in [
@@ -107,7 +110,7 @@ func main() {
         ("json", "error", "main.open", 4),
         ("console", "error", "main.main", 11),
     ] {
-        check(&run(folder.path(), &["./shop", case]), kind, "shop.go", function, line);
+        check(&run(directory.path(), &["./shop", case]), kind, "shop.go", function, line);
     }
 }
 
@@ -118,21 +121,21 @@ namespace shop { int fault(int *where) { return *where; } }
 int main(int count, char **words) { google::InitGoogleLogging(words[0]); google::InstallFailureSignalHandler();
     CHECK(count == 1) << \"no till\"; return shop::fault(0); }
 ";
-    let folder = folder_with("fault.cc", source);
+    let directory = directory_with("fault.cc", source);
     assert_eq!(
-        run(folder.path(), &["g++", "-g", "-DGLOG_USE_GLOG_EXPORT", "fault.cc", "-o", "fault", "-lglog"]),
+        run(directory.path(), &["g++", "-g", "-DGLOG_USE_GLOG_EXPORT", "fault.cc", "-o", "fault", "-lglog"]),
         ""
     );
     let lldb = [
         "lldb-19", "-x", "-b", "-o", "run", "-k", "bt", "-k", "bt all", "-k", "kill", "-k", "quit", "./fault",
     ];
     assert_eq!(
-        check(&run(folder.path(), &lldb), "SIGSEGV", "fault.cc", "shop::fault", 2).frames[1].function,
+        check(&run(directory.path(), &lldb), "SIGSEGV", "fault.cc", "shop::fault", 2).frames[1].function,
         "main"
     );
-    let trace = parse(&run(folder.path(), &["./fault"])).unwrap();
+    let trace = parse(&run(directory.path(), &["./fault"])).unwrap();
     assert_eq!((&*trace.kind, &*trace.frames[0].function), ("SIGSEGV", "shop::fault"));
-    let text = run(folder.path(), &["./fault", "check"]);
+    let text = run(directory.path(), &["./fault", "check"]);
     assert_eq!(
         (kinds(&text), &*parse(&text).unwrap().message),
         (vec!["SIGABRT".to_owned()], "Check failed: count == 1 no till")
@@ -145,10 +148,10 @@ fn hotspots_error_file() {
     var field = sun.misc.Unsafe.class.getDeclaredField("theUnsafe"); field.setAccessible(true);
     ((sun.misc.Unsafe) field.get(null)).putAddress(0, 7);
 } }"#;
-    let folder = folder_with("Shop.java", source);
+    let directory = directory_with("Shop.java", source);
     let console =
-        run(folder.path(), &["java", "-XX:-CreateCoredumpOnCrash", "-XX:ErrorFile=hs.log", "Shop.java"]);
-    let text = console + &String::from_utf8_lossy(&std::fs::read(folder.path().join("hs.log")).unwrap());
+        run(directory.path(), &["java", "-XX:-CreateCoredumpOnCrash", "-XX:ErrorFile=hs.log", "Shop.java"]);
+    let text = console + &String::from_utf8_lossy(&std::fs::read(directory.path().join("hs.log")).unwrap());
     let own = parse(&text).unwrap().frames.into_iter().find(|frame| frame.in_app.is_none()).unwrap();
     assert_eq!((kinds(&text), &*own.function), (vec!["SIGSEGV".to_owned()], "Shop.main"));
 }
@@ -159,8 +162,8 @@ fn node_dumps_a_thrown_plain_object() {
         "function price() { throw { code: 7, stack: new TypeError('no price for the seventh item').stack }; }
 price();
 ";
-    let folder = folder_with("shop.js", source);
-    check(&run(folder.path(), &["node", "shop.js"]), "TypeError", "shop.js", "price", 1);
+    let directory = directory_with("shop.js", source);
+    check(&run(directory.path(), &["node", "shop.js"]), "TypeError", "shop.js", "price", 1);
 }
 
 #[test]
@@ -172,9 +175,10 @@ function deep() { return deep(); }
 function warn() { return $nothing; }
 ("Shop\\" . $argv[1])();
 "#;
-    let folder = folder_with("shop.php", source);
-    let php =
-        |options: &[&str], case| run(folder.path(), &[&["php", "-n"], options, &["shop.php", case]].concat());
+    let directory = directory_with("shop.php", source);
+    let php = |options: &[&str], case| {
+        run(directory.path(), &[&["php", "-n"], options, &["shop.php", case]].concat())
+    };
     for options in [&["-dhtml_errors=1"][..], &["-dlog_errors=1", "-ddisplay_errors=0"]] {
         check(&php(options, "total"), "DivisionByZeroError", "shop.php", r"Shop\Row::price", 2);
     }
@@ -190,9 +194,9 @@ init(_) -> {ok, []}.
 handle_call(Items, _, State) -> {reply, [1 + Item || Item <- Items], State}.
 main() -> {ok, Till} = gen_server:start(till, [], []), catch gen_server:call(Till, [pear]), logger_std_h:filesync(default), halt().
 ";
-    let folder = folder_with("till.erl", source);
-    assert_eq!(run(folder.path(), &["erlc", "till.erl"]), "");
-    let text = run(folder.path(), &["erl", "-noshell", "-s", "till", "main"]);
+    let directory = directory_with("till.erl", source);
+    assert_eq!(run(directory.path(), &["erlc", "till.erl"]), "");
+    let text = run(directory.path(), &["erl", "-noshell", "-s", "till", "main"]);
     assert!(text.contains("ERROR REPORT") && text.contains("CRASH REPORT"), "{text}");
     check(&text, "badarith", "till.erl", "till:handle_call", 3);
     check(&text[text.find("=CRASH").unwrap()..], "badarith", "till.erl", "till:handle_call", 3);
@@ -207,6 +211,12 @@ end
 {:ok, till} = GenServer.start(Shop.Till, [])
 try do GenServer.call(till, [:pear]) after Logger.flush() end
 "#;
-    let folder = folder_with("till.exs", source);
-    check(&run(folder.path(), &["elixir", "till.exs"]), "KeyError", "till.exs", "Shop.Till.handle_call", 3);
+    let directory = directory_with("till.exs", source);
+    check(
+        &run(directory.path(), &["elixir", "till.exs"]),
+        "KeyError",
+        "till.exs",
+        "Shop.Till.handle_call",
+        3,
+    );
 }

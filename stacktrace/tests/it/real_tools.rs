@@ -19,22 +19,22 @@ int fault(int which) {
 int main(int count, char **words) { return fault(words[count - 1][0]); }
 ";
 
-/// Runs a command in `folder`, and gives all that it printed.
-pub(crate) fn run(folder: &Path, command: &[&str]) -> String {
+/// Runs a command in `directory`, and gives all that it printed.
+pub(crate) fn run(directory: &Path, command: &[&str]) -> String {
     let output = Command::new(command[0])
         .args(&command[1..])
-        .current_dir(folder)
+        .current_dir(directory)
         .env("UBSAN_OPTIONS", "print_stacktrace=1:halt_on_error=1")
-        .env("GOCACHE", folder.join("go-cache"))
+        .env("GOCACHE", directory.join("go-cache"))
         .output()
         .unwrap_or_else(|error| panic!("cannot run {}: {error}", command[0]));
     format!("{}{}", String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr))
 }
 
-pub(crate) fn folder_with(name: &str, source: &str) -> tempfile::TempDir {
-    let folder = tempfile::Builder::new().prefix("my shop (old) ").tempdir().unwrap();
-    std::fs::write(folder.path().join(name), source).unwrap();
-    folder
+pub(crate) fn directory_with(name: &str, source: &str) -> tempfile::TempDir {
+    let directory = tempfile::Builder::new().prefix("my shop (old) ").tempdir().unwrap();
+    std::fs::write(directory.path().join(name), source).unwrap();
+    directory
 }
 
 /// Checks that `text` is one trace of this kind, whose innermost frame in `file` is the one given.
@@ -51,11 +51,11 @@ pub(crate) fn check(text: &str, kind: &str, file: &str, function: &str, line: u3
 
 #[test]
 fn sanitizers_of_gcc_and_clang() {
-    let folder = folder_with("faults.c", FAULTS);
+    let directory = directory_with("faults.c", FAULTS);
     let crash = |compiler: &str, sanitizer: &str, fault: &str| {
         let flag = format!("-fsanitize={sanitizer}");
-        assert_eq!(run(folder.path(), &[compiler, "-g", "-w", &flag, "faults.c", "-o", "faults"]), "");
-        run(folder.path(), &["./faults", fault])
+        assert_eq!(run(directory.path(), &[compiler, "-g", "-w", &flag, "faults.c", "-o", "faults"]), "");
+        run(directory.path(), &["./faults", fault])
     };
     for compiler in ["gcc", "clang-19"] {
         let trace = check(&crash(compiler, "address", "f"), "heap-use-after-free", "faults.c", "fault", 5);
@@ -63,7 +63,7 @@ fn sanitizers_of_gcc_and_clang() {
             trace.related.iter().map(|stack| stack.role).collect::<Vec<_>>(),
             [Role::Freed, Role::Allocated]
         );
-        check(&run(folder.path(), &["./faults", "z"]), "SIGFPE", "faults.c", "fault", 6);
+        check(&run(directory.path(), &["./faults", "z"]), "SIGFPE", "faults.c", "fault", 6);
         check(&crash(compiler, "undefined", "z"), "division-by-zero", "faults.c", "fault", 6);
     }
     check(&crash("gcc", "leak", "l"), "memory-leak", "faults.c", "fault", 4);
@@ -78,20 +78,20 @@ void *bump(void *unused) { shared++; return unused; }
 int main(void) { pthread_t a, b; pthread_create(&a, 0, bump, 0); pthread_create(&b, 0, bump, 0);
     pthread_join(a, 0); pthread_join(b, 0); }
 ";
-    let folder = folder_with("race.c", source);
-    assert_eq!(run(folder.path(), &["clang-19", "-g", "-fsanitize=thread", "race.c", "-o", "race"]), "");
+    let directory = directory_with("race.c", source);
+    assert_eq!(run(directory.path(), &["clang-19", "-g", "-fsanitize=thread", "race.c", "-o", "race"]), "");
     // Two accesses in the same instant can go unseen, so the program gets several tries.
-    let report = (0..20).map(|_| run(folder.path(), &["./race"])).find(|text| !text.is_empty()).unwrap();
+    let report = (0..20).map(|_| run(directory.path(), &["./race"])).find(|text| !text.is_empty()).unwrap();
     check(&report, "data-race", "race.c", "bump", 3);
 }
 
 #[test]
 fn gdb_backtraces() {
-    let folder = folder_with("faults.c", FAULTS);
-    assert_eq!(run(folder.path(), &["gcc", "-g", "-w", "faults.c", "-o", "faults"]), "");
+    let directory = directory_with("faults.c", FAULTS);
+    assert_eq!(run(directory.path(), &["gcc", "-g", "-w", "faults.c", "-o", "faults"]), "");
     for command in ["bt", "bt full", "thread apply all bt"] {
         let gdb = ["gdb", "-nx", "-batch", "-ex", "set width 60", "-ex", "run a", "-ex", command, "./faults"];
-        let trace = check(&run(folder.path(), &gdb), "SIGABRT", "faults.c", "fault", 8);
+        let trace = check(&run(directory.path(), &gdb), "SIGABRT", "faults.c", "fault", 8);
         assert_eq!(trace.frames.last().unwrap().function, "main");
     }
 }
@@ -110,8 +110,8 @@ def grouped(): raise ExceptionGroup('all', [ExceptionGroup('some', [caught()]), 
 def aborted(): os.abort()
 globals()[sys.argv[1]]()
 ";
-    let folder = folder_with("shop.py", source);
-    let python = |case| run(folder.path(), &["python3", "-X", "faulthandler", "shop.py", case]);
+    let directory = directory_with("shop.py", source);
+    let python = |case| run(directory.path(), &["python3", "-X", "faulthandler", "shop.py", case]);
     check(&python("chained"), "KeyError", "shop.py", "price", 2);
     check(&python("grouped"), "KeyError", "shop.py", "price", 2);
     check(&python("aborted"), "SIGABRT", "shop.py", "aborted", 10);
@@ -129,17 +129,17 @@ fn java_causes_and_suppressed_exceptions() {
         }
     }
 }"#;
-    let folder = folder_with("Shop.java", source);
-    let text = run(folder.path(), &["java", "Shop.java"]);
+    let directory = directory_with("Shop.java", source);
+    let text = run(directory.path(), &["java", "Shop.java"]);
     let trace = check(&text, "java.lang.NumberFormatException", "Shop.java", "Shop.price", 2);
     assert_eq!(trace.frames[0].module, "java.base");
 }
 
 #[test]
 fn valgrind() {
-    let folder = folder_with("faults.c", FAULTS);
-    assert_eq!(run(folder.path(), &["gcc", "-g", "-w", "faults.c", "-o", "faults"]), "");
-    let valgrind = |leaks, fault| run(folder.path(), &["valgrind", "-q", leaks, "./faults", fault]);
+    let directory = directory_with("faults.c", FAULTS);
+    assert_eq!(run(directory.path(), &["gcc", "-g", "-w", "faults.c", "-o", "faults"]), "");
+    let valgrind = |leaks, fault| run(directory.path(), &["valgrind", "-q", leaks, "./faults", fault]);
     let trace = check(&valgrind("--leak-check=no", "f"), "heap-use-after-free", "faults.c", "fault", 5);
     assert_eq!(trace.related.len(), 2);
     check(&valgrind("--leak-check=no", "n"), "SIGSEGV", "faults.c", "fault", 9);
@@ -154,10 +154,10 @@ static void print(int signal) { void *calls[32]; backtrace_symbols_fd(calls, bac
 namespace shop { int fault(int *where) { return *where; } }
 int main() { signal(SIGSEGV, print); return shop::fault(0); }
 ";
-    let folder = folder_with("fault.cc", source);
+    let directory = directory_with("fault.cc", source);
     for position in ["-pie", "-no-pie"] {
-        assert_eq!(run(folder.path(), &["g++", "-rdynamic", position, "fault.cc", "-o", "fault"]), "");
-        let trace = parse(&run(folder.path(), &["./fault"])).unwrap();
+        assert_eq!(run(directory.path(), &["g++", "-rdynamic", position, "fault.cc", "-o", "fault"]), "");
+        let trace = parse(&run(directory.path(), &["./fault"])).unwrap();
         let names: Vec<&str> = trace.frames.iter().map(|frame| frame.function.as_str()).collect();
         assert_eq!(names[..4], ["", "__restore_rt", "shop::fault", "main"]);
         assert!(trace.frames[..4].iter().all(|frame| frame.offset.is_some()), "{trace:#?}");
@@ -179,10 +179,10 @@ void *watch(void *unused) { while (a.__data.__lock < 2 || b.__data.__lock < 2) u
 int main(void) { pthread_t t; pthread_create(&t, 0, pay, 0); pthread_create(&t, 0, refund, 0);
     pthread_create(&t, 0, watch, 0); pthread_join(t, 0); }
 ";
-    let folder = folder_with("locks.c", source);
-    assert_eq!(run(folder.path(), &["gcc", "-g", "-w", "locks.c", "-o", "locks"]), "");
+    let directory = directory_with("locks.c", source);
+    assert_eq!(run(directory.path(), &["gcc", "-g", "-w", "locks.c", "-o", "locks"]), "");
     let commands = ["run", "thread apply all bt", "p a", "p b"].map(|command| ["-ex", command]).concat();
-    let text = run(folder.path(), &[&["gdb", "-nx", "-batch", "./locks"], &commands[..]].concat());
+    let text = run(directory.path(), &[&["gdb", "-nx", "-batch", "./locks"], &commands[..]].concat());
     let trace = check(&text, "SIGINT", "locks.c", "both", 8);
     assert_eq!(
         (trace.report_kind, trace.threads.len(), trace.wait_chain().cycle),
@@ -208,8 +208,8 @@ public class Shop {
         System.exit(0);
     }
 }"#;
-    let folder = folder_with("Shop.java", source);
-    let text = run(folder.path(), &["java", "Shop.java"]);
+    let directory = directory_with("Shop.java", source);
+    let text = run(directory.path(), &["java", "Shop.java"]);
     for dump in <[&str; 2]>::from(text.split_once("=CUT=").unwrap()) {
         let trace = check(dump, "", "Shop.java", "Shop.pay", 5);
         assert_eq!(trace.wait_chain().cycle, Some(2), "in:\n{dump}");
@@ -223,16 +223,16 @@ fn rust_panics() {
 fn deep(n: u64) -> u64 { deep(n + 1) + 1 }
 fn main() { if std::env::args().len() > 1 { deep(0); } price(&[]); }
 ";
-    let folder = folder_with("shop.rs", source);
-    let binary = folder.path().join("shop").display().to_string();
+    let directory = directory_with("shop.rs", source);
+    let binary = directory.path().join("shop").display().to_string();
     // Here, rustup chooses the project's own toolchain.
     let compile = ["rustc", "-g", "-Awarnings", "-o", &binary, &format!("{binary}.rs")];
     assert_eq!(run(Path::new("."), &compile), "");
     for (setting, function) in [("0", ""), ("1", "shop::price"), ("full", "shop::price")] {
-        let text = run(folder.path(), &["env", &format!("RUST_BACKTRACE={setting}"), "./shop"]);
+        let text = run(directory.path(), &["env", &format!("RUST_BACKTRACE={setting}"), "./shop"]);
         assert_eq!(check(&text, "panic", "shop.rs", function, 1).message, "two");
     }
-    assert_eq!(parse(&run(folder.path(), &["./shop", "deep"])).unwrap().kind, "stack-overflow");
+    assert_eq!(parse(&run(directory.path(), &["./shop", "deep"])).unwrap().kind, "stack-overflow");
 }
 
 #[test]
@@ -251,9 +251,9 @@ func main() {
 	case "quit": time.AfterFunc(0, func() { syscall.Kill(os.Getpid(), syscall.SIGQUIT) }); time.Sleep(time.Hour)
 	}
 }"#;
-    let folder = folder_with("shop.go", source);
-    assert_eq!(run(folder.path(), &["go", "build", "shop.go"]), "");
-    let shop = |case| run(folder.path(), &["./shop", case]);
+    let directory = directory_with("shop.go", source);
+    assert_eq!(run(directory.path(), &["go", "build", "shop.go"]), "");
+    let shop = |case| run(directory.path(), &["./shop", case]);
     let trace = parse(&shop("nil")).unwrap();
     assert!(
         trace.message.contains("nil pointer")
@@ -276,9 +276,9 @@ if (process.argv[2] == 'all') throw new AggregateError([caught(), new RangeError
 price({});
 ";
     for name in ["shop.js", "shop.mjs"] {
-        let folder = folder_with(name, source);
+        let directory = directory_with(name, source);
         for case in ["cause", "all", "plain"] {
-            let trace = check(&run(folder.path(), &["node", name, case]), "TypeError", name, "price", 1);
+            let trace = check(&run(directory.path(), &["node", name, case]), "TypeError", name, "price", 1);
             assert!(trace.frames[0].file.contains("my shop (old)"), "{trace:#?}");
         }
     }
@@ -295,12 +295,12 @@ end
 def deep(n) = deep(n + 1)
 ARGV.empty? ? total : deep(0)
 ";
-    let folder = folder_with("shop.rb", source);
+    let directory = directory_with("shop.rb", source);
     for (command, kind, method) in [
         (&["ruby", "shop.rb"][..], "KeyError", "fetch"),
         (&["ruby", "shop.rb", "deep"], "SystemStackError", "deep"),
     ] {
-        let traces = parse_all(&run(folder.path(), command)).unwrap();
+        let traces = parse_all(&run(directory.path(), command)).unwrap();
         assert!(
             traces.len() == 1 && traces[0].kind == kind && traces[0].frames[0].function.ends_with(method),
             "{traces:#?}"

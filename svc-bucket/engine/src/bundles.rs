@@ -25,7 +25,7 @@ static PROPERTY_OR_CODE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?:reading|setting) '[A-Za-z_$]+'|error #[0-9]+").expect("a valid pattern")
 });
 
-/// A script's name without its folder, query, ending and the hash of its content.
+/// A script's name without its directory, query, ending and the hash of its content.
 pub(crate) fn stem(file: &str) -> &str {
     let stem = without_ending(file);
     let stem = hash_start(stem).map_or(stem, |start| &stem[..start.saturating_sub(1)]);

@@ -27,7 +27,7 @@ pub(crate) struct Call<'t> {
     pub(crate) position: usize,
     /// The function, or else the file and line. It is empty for a frame without symbols.
     pub(crate) name: String,
-    /// Without its folder and version.
+    /// Without its directory and version.
     pub(crate) module: &'t str,
     pub(crate) role: Role,
     pub(crate) basis: Basis,

@@ -101,7 +101,7 @@ fn share(a: &Pattern, b: &Pattern, similarity: Similarity) -> f64 {
 fn is_other_failure(a: &Pattern, b: &Pattern) -> bool {
     let (line, wording) = (differ(a.line, b.line), differ(a.wording, b.wording));
     let (this, that) = (&a.raising, &b.raising);
-    let (names, folder) = (differ(this.names, that.names), differ(this.folder, that.folder));
+    let (names, directory) = (differ(this.names, that.names), differ(this.directory, that.directory));
     let is_in_library = a.below.library.is_some() && b.below.library.is_some();
     differ(a.facts.kind, b.facts.kind)
         || differ(a.facts.gave_up, b.facts.gave_up)
@@ -112,7 +112,7 @@ fn is_other_failure(a: &Pattern, b: &Pattern) -> bool {
         || (is_in_library && this.has_unrelated_words(that))
         // Each of the rest alone changes within one bug: a line or a call between versions, a message with its data.
         || (line && (wording || names || differ(this.source, that.source) || differ(a.closure, b.closure)))
-        || (folder && (line || wording || names))
+        || (directory && (line || wording || names))
         || (differ(a.below.entry, b.below.entry) && (line || wording))
         || (differ(a.below.origin, b.below.origin) && wording)
         || (line && differ(a.minified, b.minified))

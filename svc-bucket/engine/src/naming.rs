@@ -80,7 +80,7 @@ fn without_template_arguments(function: &str) -> String {
     if depth == 0 { outside + operator } else { outside }
 }
 
-/// A module's name without its folder, ending and version.
+/// A module's name without its directory, ending and version.
 pub(crate) fn module(path: &str) -> &str {
     let name = file_name(path);
     let Some(stem) = library_stem(name) else { return name };

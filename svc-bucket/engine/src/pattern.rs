@@ -174,9 +174,9 @@ impl Pattern {
             known.into_iter().fold(hasher.number(self.family).optional(self.facts.gave_up), Hasher::optional);
         let Below { entry, library, origin } = self.below;
         let Facts { other_suspect, client, reason, .. } = self.facts;
-        let Raising { names, folder, caught, .. } = self.raising;
+        let Raising { names, directory, caught, .. } = self.raising;
         let caught = caught.map(|it| it.lines_above);
-        let others = [entry, library, origin, other_suspect, client, reason, names, folder, caught];
+        let others = [entry, library, origin, other_suspect, client, reason, names, directory, caught];
         let is_plain = others.iter().all(Option::is_none);
         let hasher = if is_plain { hasher } else { others.into_iter().fold(hasher, Hasher::optional) };
         self.links.iter().fold(hasher, |hasher, link| match link.name {

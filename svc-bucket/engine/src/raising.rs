@@ -33,8 +33,8 @@ pub(crate) struct Raising {
     pub(crate) source: Option<u32>,
     /// The names of the code that the message quotes.
     pub(crate) names: Option<u32>,
-    /// The folder of the blamed script, since many have names such as `views.py` and `index.js`.
-    pub(crate) folder: Option<u32>,
+    /// The directory of the blamed script, since many have names such as `views.py` and `index.js`.
+    pub(crate) directory: Option<u32>,
     /// One bit for each fixed word of the message.
     words: u128,
     pub(crate) caught: Option<Caught>,
@@ -48,7 +48,7 @@ impl Raising {
         Raising {
             source: source.and_then(|line| tag(line.trim())),
             names: quoted_names(trace),
-            folder: folder(&blamed.frame.file).filter(|_| is_script).and_then(tag),
+            directory: directory(&blamed.frame.file).filter(|_| is_script).and_then(tag),
             words: naming::fixed_words(&trace.message).iter().fold(0, |bits, word| bits | bit(word)),
             caught: Caught::of(trace),
         }
@@ -74,8 +74,8 @@ fn quoted_names(trace: &Trace) -> Option<u32> {
     tag(&quoted.filter(|name| !name.contains(|c: char| c.is_ascii_digit())).collect::<String>())
 }
 
-/// A folder with a digit in its name may be that of one release. One in brackets stands for a route's parameter.
-fn folder(file: &str) -> Option<&str> {
+/// A directory with a digit in its name may be that of one release. One in brackets stands for a route's parameter.
+fn directory(file: &str) -> Option<&str> {
     let name = file.rsplit(['/', '\\']).skip(1).find(|name| !name.starts_with('['))?;
     (!name.contains(|c: char| c.is_ascii_digit())).then_some(name)
 }

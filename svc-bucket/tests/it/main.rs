@@ -37,7 +37,7 @@ const ALL_PROGRAMS: &str = "projects/shop/programs/-";
 struct Service {
     running: Running,
     events: Events,
-    folder: TempDir,
+    directory: TempDir,
 }
 
 /// A report of `till` that crashed in this function, at a line that depends on the version.
@@ -84,18 +84,18 @@ impl Service {
         Service::start_in(tempfile::tempdir().unwrap(), config).await
     }
 
-    async fn start_in(folder: TempDir, config: Config) -> Service {
-        let mut server = Server::bind(ServerConfig::embedded(folder.path())).await.unwrap();
+    async fn start_in(directory: TempDir, config: Config) -> Service {
+        let mut server = Server::bind(ServerConfig::embedded(directory.path())).await.unwrap();
         inquest_bucket::start(&mut server, config).unwrap();
         let running = server.serve().await.unwrap();
-        Service { events: Events::of(&running.platform, "shop").await, running, folder }
+        Service { events: Events::of(&running.platform, "shop").await, running, directory }
     }
 
     /// Events are then read from the first again.
     async fn restart(self, config: Config) -> Service {
         drop(self.events);
         self.running.shutdown().await.unwrap();
-        Service::start_in(self.folder, config).await
+        Service::start_in(self.directory, config).await
     }
 
     fn buckets(&self) -> BucketServiceClient<Connection> {

@@ -14,8 +14,8 @@ fn with(retention: Retention) -> Config {
     Config { retention, ..Config::default() }
 }
 
-fn bytes_in(folder: &Path) -> u64 {
-    folder.read_dir().unwrap().map(|entry| entry.unwrap().metadata().unwrap().len()).sum()
+fn bytes_in(directory: &Path) -> u64 {
+    directory.read_dir().unwrap().map(|entry| entry.unwrap().metadata().unwrap().len()).sum()
 }
 
 #[tokio::test]
@@ -29,7 +29,7 @@ async fn samples_labels_and_series_expire_while_counts_stay() {
 
     config.clock.advance(7 * DAY);
     eventually(async || service.samples(&name).await.is_empty().then_some(())).await;
-    assert_eq!(bytes_in(&service.folder.path().join("bucket/archives/samples")), 0);
+    assert_eq!(bytes_in(&service.directory.path().join("bucket/archives/samples")), 0);
     service.submit_from(1..=5, &old).await;
     service.settle().await;
     assert_eq!(service.samples(&name).await.len(), 5);
@@ -92,10 +92,10 @@ async fn a_flood_of_new_buckets_stays_within_the_limits() {
     let reports = (0..300).map(|number| service.submit(report(&format!("flood{number}"), "")));
     futures_util::future::join_all(reports).await;
     service.settle().await;
-    let folder = service.folder.path().join("bucket/archives");
+    let directory = service.directory.path().join("bucket/archives");
     assert!(
         (16 << 10..33 << 10)
-            .contains(&(bytes_in(&folder.join("samples")) + bytes_in(&folder.join("profiles"))))
+            .contains(&(bytes_in(&directory.join("samples")) + bytes_in(&directory.join("profiles"))))
     );
 
     config.clock.advance(Duration::from_secs(60));
@@ -118,7 +118,7 @@ async fn only_the_blobs_of_samples_live_on_and_the_oldest_make_room() {
     };
     let days_left = |blob: &Blob| {
         let name = format!("blobs/shop.{}.expiry", inquest_proto::names::id_of(&blob.name));
-        let text = std::fs::read_to_string(service.folder.path().join(name)).ok()?;
+        let text = std::fs::read_to_string(service.directory.path().join(name)).ok()?;
         let expiry = humantime::parse_rfc3339(text.split(' ').next()?).unwrap();
         Some(expiry.duration_since(SystemTime::now()).unwrap().as_secs().div_ceil(DAY.as_secs()))
     };

@@ -9,7 +9,7 @@ use gix::objs::tree::{Entry, EntryKind};
 use crate::change::Role;
 use crate::change::diff::{Lines, changed_spans};
 use crate::error::{Error, Result};
-use crate::repository::MAX_FOLDER_DEPTH;
+use crate::repository::MAX_DIRECTORY_DEPTH;
 use crate::{CommitId, Repository};
 
 /// The new content of files by their paths. `None` removes a file.
@@ -68,7 +68,7 @@ impl Repository {
         Ok((kind, self.git.write_blob(content)?.detach()))
     }
 
-    /// What a commit has at a path, unless that is a folder.
+    /// What a commit has at a path, unless that is a directory.
     pub(crate) fn entry_at(&self, commit: CommitId, path: &str) -> Result<Option<(EntryKind, ObjectId)>> {
         let mut found = (EntryKind::Tree, self.commit(commit)?.tree);
         for name in path.split('/') {
@@ -86,7 +86,7 @@ impl Repository {
         let is_refused = |path: &&String| {
             path.split('/').any(is_unsafe)
                 || path.contains('\0')
-                || path.split('/').count() > MAX_FOLDER_DEPTH
+                || path.split('/').count() > MAX_DIRECTORY_DEPTH
         };
         if let Some(path) = objects.keys().find(is_refused) {
             return Err(Error::BadPatch(format!("{path:?} is not a path that a repository can hold")));
@@ -109,17 +109,17 @@ impl Repository {
         let old = tree.map(|tree| self.entries(tree)).transpose()?.unwrap_or_default();
         let mut entries: BTreeMap<Vec<u8>, _> =
             old.into_iter().map(|it| (it.name, (it.kind, it.id))).collect();
-        let mut folders = BTreeMap::<&str, Objects>::new();
+        let mut directories = BTreeMap::<&str, Objects>::new();
         for (path, object) in objects {
             match (path.split_once('/'), object) {
-                (Some((folder, rest)), _) => {
-                    _ = folders.entry(folder).or_default().insert(rest.into(), *object)
+                (Some((directory, rest)), _) => {
+                    _ = directories.entry(directory).or_default().insert(rest.into(), *object)
                 }
                 (None, Some(object)) => _ = entries.insert(path.clone().into(), *object),
                 (None, None) => _ = entries.remove(path.as_bytes()),
             }
         }
-        for (name, inside) in folders {
+        for (name, inside) in directories {
             let old = entries.get(name.as_bytes()).filter(|it| it.0 == EntryKind::Tree).map(|it| it.1);
             let new = self.edited_tree(old, &inside)?;
             if !new.entries.is_empty() {

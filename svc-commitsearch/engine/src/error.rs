@@ -7,8 +7,8 @@ use crate::{CommitId, MAX_RANGE_COMMITS};
 /// Why a repository could not answer.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot read the folder {}", path.display())]
-    NoFolder {
+    #[error("cannot read the directory {}", path.display())]
+    NoDirectory {
         path: PathBuf,
         #[source]
         cause: std::io::Error,

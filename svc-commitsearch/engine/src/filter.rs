@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 
 const MAX_PATTERN_BYTES: usize = 1024;
 
-/// Folders, files and patterns such as `lib/*.c`. One that starts with `!` leaves files out.
+/// Directories, files and patterns such as `lib/*.c`. One that starts with `!` leaves files out.
 /// The default lets every file through.
 #[derive(Clone, Debug, Default)]
 pub struct PathFilter {
@@ -41,10 +41,10 @@ impl PathFilter {
     }
 }
 
-/// Whether the pattern names the file or a folder above it. As in git, `*` also matches `/`.
+/// Whether the pattern names the file or a directory above it. As in git, `*` also matches `/`.
 fn covers(pattern: &str, path: &str) -> bool {
-    let folders = path.match_indices('/').map(|(end, _)| &path[..end]);
-    folders.chain([path]).any(|part| {
+    let directories = path.match_indices('/').map(|(end, _)| &path[..end]);
+    directories.chain([path]).any(|part| {
         part == pattern
             || wildmatch(pattern.as_bytes().as_bstr(), part.as_bytes().as_bstr(), wildmatch::Mode::empty())
     })

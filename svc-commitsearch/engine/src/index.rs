@@ -1,7 +1,7 @@
-//! A folder that keeps each commit's change, and the latest risk models, from one search to the next.
+//! A directory that keeps each commit's change, and the latest risk models, from one search to the next.
 //!
 //! It is only a cache. A file that is missing, damaged or of another version is made again, and one that
-//! cannot be written is done without. A commit's id names its content, so repositories can share a folder.
+//! cannot be written is done without. A commit's id names its content, so repositories can share a directory.
 
 use std::fs;
 use std::io::{self, Write};
@@ -16,7 +16,7 @@ use crate::risk::RiskModel;
 
 /// Raise it when a record's layout changes, or what the analysis puts into it.
 const VERSION: u8 = 2;
-/// Each of 256 folders keeps its newest changes, which makes 4 GiB in all.
+/// Each of 256 directories keeps its newest changes, which makes 4 GiB in all.
 const MAX_SHARD_BYTES: u64 = 16 << 20;
 const MAX_MODELS_BYTES: u64 = 64 << 20;
 
@@ -63,23 +63,23 @@ fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
     (u32::from_le_bytes(*checksum) == crc32fast::hash(record)).then(|| postcard::from_bytes(record).ok())?
 }
 
-fn write(path: &Path, record: &impl Serialize, max_folder_bytes: u64) -> io::Result<()> {
+fn write(path: &Path, record: &impl Serialize, max_directory_bytes: u64) -> io::Result<()> {
     let record = postcard::to_stdvec(record).map_err(io::Error::other)?;
-    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    fs::create_dir_all(folder)?;
-    make_room(folder, max_folder_bytes.saturating_sub(record.len() as u64))?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    let directory = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    fs::create_dir_all(directory)?;
+    make_room(directory, max_directory_bytes.saturating_sub(record.len() as u64))?;
+    let mut file = tempfile::NamedTempFile::new_in(directory)?;
     file.write_all(&[&[VERSION][..], &crc32fast::hash(&record).to_le_bytes(), &record].concat())?;
     file.persist(path)?;
     Ok(())
 }
 
-fn make_room(folder: &Path, mut max_bytes: u64) -> io::Result<()> {
+fn make_room(directory: &Path, mut max_bytes: u64) -> io::Result<()> {
     let describe = |entry: fs::DirEntry| {
         let facts = entry.metadata().ok()?;
         Some((facts.modified().ok()?, facts.len(), entry.path()))
     };
-    let mut files: Vec<_> = folder.read_dir()?.flatten().filter_map(describe).collect();
+    let mut files: Vec<_> = directory.read_dir()?.flatten().filter_map(describe).collect();
     files.sort();
     for (_, bytes, path) in files.into_iter().rev() {
         match max_bytes.checked_sub(bytes) {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 const MAX_CHANGES: usize = 2_000;
-/// Folders that package managers install into.
+/// Directories that package managers install into.
 const STORES: [&str; 8] =
     ["node_modules", "site_packages", "dist_packages", "gems", "vendor", "registry", "checkouts", "mod"];
 
@@ -158,7 +158,7 @@ pub(crate) fn changes(path: &str, old: &[u8], new: &[u8]) -> Vec<PackageChange> 
 
 /// Where a frame's code comes from, spelt as package names are compared.
 pub(crate) struct Whereabouts {
-    /// The part of its path that is below a package manager's folder, from the slash on.
+    /// The part of its path that is below a package manager's directory, from the slash on.
     installed: String,
     function: String,
 }
@@ -167,7 +167,7 @@ impl Whereabouts {
     pub(crate) fn of(frame: &Frame) -> Whereabouts {
         let path = format!("/{}", spelling(&frame.file));
         let store = STORES.iter().filter_map(|store| path.find(&format!("/{store}/"))).min();
-        // A build may have cut the folders off, as Go's `-trimpath` does.
+        // A build may have cut the directories off, as Go's `-trimpath` does.
         let store = store.or(path.contains("@v").then_some(0));
         Whereabouts {
             installed: store.map_or("", |at| &path[at..]).to_owned(),
@@ -184,11 +184,11 @@ impl PackageChange {
             [b'_', digit, ..] => digit.is_ascii_digit(),
             _ => false,
         };
-        let is_folder = frame.installed.split(&format!("/{name}")).skip(1).any(ends_name);
+        let is_directory = frame.installed.split(&format!("/{name}")).skip(1).any(ends_name);
         // A Maven group, a Go path and a NuGet id start their functions' names, and a crate starts its paths.
         let owner = name.split(':').next().unwrap_or_default();
         let rest = frame.function.trim_start_matches('<').strip_prefix(owner).unwrap_or_default();
-        is_folder || rest.starts_with("::") || owner.contains('.') && rest.starts_with(['.', '/'])
+        is_directory || rest.starts_with("::") || owner.contains('.') && rest.starts_with(['.', '/'])
     }
 }
 

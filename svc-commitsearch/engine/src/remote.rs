@@ -102,14 +102,14 @@ impl Remote {
         Remote { credentials: self.credentials.or(shared), ..self }
     }
 
-    /// The mirror's path below `folder`. It is cloned if it is missing, and with `refresh` brought up to date.
-    pub fn mirror(&self, folder: &Path, refresh: bool) -> Result<PathBuf> {
-        let path = folder.join(hex::encode(&Sha256::digest(&self.address)[..16]));
+    /// The mirror's path below `directory`. It is cloned if it is missing, and with `refresh` brought up to date.
+    pub fn mirror(&self, directory: &Path, refresh: bool) -> Result<PathBuf> {
+        let path = directory.join(hex::encode(&Sha256::digest(&self.address)[..16]));
         if path.exists() && !refresh {
             return Ok(path);
         }
-        let failed = |cause: std::io::Error| self.failure(format!("{}: {cause}", folder.display()));
-        fs::create_dir_all(folder).map_err(failed)?;
+        let failed = |cause: std::io::Error| self.failure(format!("{}: {cause}", directory.display()));
+        fs::create_dir_all(directory).map_err(failed)?;
         let lock = File::create(path.with_extension("lock")).map_err(failed)?;
         lock.lock().map_err(failed)?;
         if path.exists() {
@@ -120,7 +120,7 @@ impl Remote {
             )?;
             self.follow_default_branch(&path)?;
         } else {
-            let scratch = tempfile::tempdir_in(folder).map_err(failed)?;
+            let scratch = tempfile::tempdir_in(directory).map_err(failed)?;
             self.git(
                 scratch.path(),
                 &["clone", "--quiet", "--bare", "--template=", "--", &self.address, "clone"],
@@ -175,7 +175,7 @@ impl Remote {
     }
 
     /// Returns what it prints.
-    fn git(&self, folder: &Path, arguments: &[&str]) -> Result<String> {
+    fn git(&self, directory: &Path, arguments: &[&str]) -> Result<String> {
         let mut git = Command::new("git");
         git.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         if let Some((user, password)) = &self.credentials {
@@ -197,7 +197,7 @@ impl Remote {
         ] {
             git.env_remove(variable);
         }
-        git.args(arguments).current_dir(folder).stdin(Stdio::null());
+        git.args(arguments).current_dir(directory).stdin(Stdio::null());
         let output = git.output().map_err(|cause| self.failure(format!("cannot run git: {cause}")))?;
         let said = String::from_utf8_lossy(&output.stderr).split_whitespace().collect::<Vec<_>>().join(" ");
         if output.status.success() {

@@ -18,8 +18,8 @@ use crate::index::Index;
 
 /// The most files that one commit may hold.
 pub(crate) const MAX_FILES: usize = 1_000_000;
-/// The deepest nesting of folders that is read.
-pub(crate) const MAX_FOLDER_DEPTH: usize = 128;
+/// The deepest nesting of directories that is read.
+pub(crate) const MAX_DIRECTORY_DEPTH: usize = 128;
 const MAX_REVISION_BYTES: usize = 1024;
 const OBJECT_CACHE_BYTES: usize = 16 << 20;
 const PACK_CACHE_BYTES: usize = 64 << 20;
@@ -33,7 +33,7 @@ pub struct Repository {
     pub(crate) index: Option<Index>,
     pub(crate) origin: Option<Arc<dyn Origin>>,
     shallow: HashSet<ObjectId>,
-    subfolder: String,
+    subdirectory: String,
 }
 
 /// The name of a commit. It prints in full.
@@ -55,7 +55,7 @@ pub struct Commit {
     pub(crate) tree: ObjectId,
 }
 
-/// One name of a folder.
+/// One name of a directory.
 pub(crate) struct Entry {
     pub(crate) name: Vec<u8>,
     pub(crate) kind: EntryKind,
@@ -69,9 +69,10 @@ impl Entry {
 }
 
 impl Repository {
-    /// Opens the repository that holds `path`: a work tree, a folder inside one, or a bare repository.
+    /// Opens the repository that holds `path`: a work tree, a directory inside one, or a bare repository.
     pub fn open(path: &Path) -> Result<Repository> {
-        let path = path.canonicalize().map_err(|cause| Error::NoFolder { path: path.to_owned(), cause })?;
+        let path =
+            path.canonicalize().map_err(|cause| Error::NoDirectory { path: path.to_owned(), cause })?;
         let options = gix::open::Options::isolated().config_overrides([ALLOCATION_LIMIT]);
         let mut git =
             options.discover(&path).map_err(|cause| Error::NotARepository { path: path.clone(), cause })?;
@@ -85,30 +86,33 @@ impl Repository {
             Box::new(gix::odb::pack::cache::lru::MemoryCappedHashmap::new(PACK_CACHE_BYTES))
         });
         let shallow = git.shallow_commits()?.map(|ids| ids.iter().copied().collect()).unwrap_or_default();
-        let subfolder = git
+        let subdirectory = git
             .workdir()
             .and_then(|root| path.strip_prefix(root.canonicalize().ok()?).ok())
             .filter(|inside| !inside.starts_with(".git"))
             .map(|inside| inside.to_string_lossy().into_owned())
             .unwrap_or_default();
-        Ok(Repository { git, index: None, origin: None, shallow, subfolder })
+        Ok(Repository { git, index: None, origin: None, shallow, subdirectory })
     }
 
-    /// Keeps what is learnt of each commit in `folder`, so that a later search need not read it again.
+    /// Keeps what is learnt of each commit in `directory`, so that a later search need not read it again.
     #[must_use]
-    pub fn with_index(self, folder: Option<PathBuf>) -> Repository {
-        Repository { index: folder.map(Index), ..self }
+    pub fn with_index(self, directory: Option<PathBuf>) -> Repository {
+        Repository { index: directory.map(Index), ..self }
     }
 
-    /// The folder that was opened, relative to the root. It is empty for the root itself.
-    pub fn subfolder(&self) -> &str {
-        &self.subfolder
+    /// The directory that was opened, relative to the root. It is empty for the root itself.
+    pub fn subdirectory(&self) -> &str {
+        &self.subdirectory
     }
 
-    /// The folders that the history is read from. They may lie outside the folder that was opened.
+    /// The directories that the history is read from. They may lie outside the directory that was opened.
     pub fn storage(&self) -> Vec<PathBuf> {
-        let folders = [self.git.git_dir(), self.git.common_dir()];
-        folders.iter().map(|folder| folder.canonicalize().unwrap_or_else(|_| folder.into())).collect()
+        let directories = [self.git.git_dir(), self.git.common_dir()];
+        directories
+            .iter()
+            .map(|directory| directory.canonicalize().unwrap_or_else(|_| directory.into()))
+            .collect()
     }
 
     /// Finds the commit that a revision such as `HEAD~2`, `v1.0` or `3f2a91c` names.
@@ -160,14 +164,14 @@ impl Repository {
     /// The paths of a commit's regular files.
     pub fn files(&self, commit: CommitId) -> Result<Vec<String>> {
         let mut files = Vec::new();
-        let mut folders = vec![(String::new(), self.commit(commit)?.tree)];
+        let mut directories = vec![(String::new(), self.commit(commit)?.tree)];
         let mut seen = 0;
-        while let Some((folder, tree)) = folders.pop() {
+        while let Some((directory, tree)) = directories.pop() {
             for entry in self.entries(tree)? {
                 seen += 1;
-                let path = format!("{folder}{}", entry.name.to_str_lossy());
+                let path = format!("{directory}{}", entry.name.to_str_lossy());
                 match entry.kind {
-                    EntryKind::Tree => folders.push((path + "/", entry.id)),
+                    EntryKind::Tree => directories.push((path + "/", entry.id)),
                     EntryKind::Blob | EntryKind::BlobExecutable => files.push(path),
                     EntryKind::Link | EntryKind::Commit => {}
                 }

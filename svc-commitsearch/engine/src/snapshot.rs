@@ -13,7 +13,7 @@ use gix::objs::tree::EntryKind;
 use tar::{EntryType, Header};
 
 use crate::error::{Error, Result};
-use crate::repository::{Entry, MAX_FOLDER_DEPTH};
+use crate::repository::{Entry, MAX_DIRECTORY_DEPTH};
 use crate::{CommitId, LfsObject, Origin, Repository};
 
 /// The default limit on a snapshot's size before compression.
@@ -33,7 +33,7 @@ const MAX_PROBLEM_BYTES: usize = 2000;
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     pub tar_gz: Vec<u8>,
-    /// Submodules that are empty folders in the archive, because their commit could not be had.
+    /// Submodules that are empty directories in the archive, because their commit could not be had.
     pub missing_submodules: Vec<String>,
     /// For people: the first of the submodules and files that are missing, each with the reason.
     pub problems: Vec<String>,
@@ -116,20 +116,20 @@ impl Writer {
     }
 
     /// `has_lfs` says whether a `.gitattributes` above the directory hands any file to LFS.
-    fn add_tree(&mut self, part: &mut Part, tree: ObjectId, folder: &Path, has_lfs: bool) -> Result<()> {
+    fn add_tree(&mut self, part: &mut Part, tree: ObjectId, directory: &Path, has_lfs: bool) -> Result<()> {
         let repository = part.repository;
         let entries = repository.entries(tree)?;
         let has_lfs = has_lfs || repository.enables_lfs(&entries)?;
         let lfs_files = if has_lfs { self.find_lfs_files(part, &entries)? } else { LfsFiles::new() };
         for entry in entries {
-            let path = checked_path(folder, &entry.name)?;
+            let path = checked_path(directory, &entry.name)?;
             match entry.kind {
                 EntryKind::Tree => {
-                    self.add_folder(&path)?;
+                    self.add_directory(&path)?;
                     self.add_tree(part, entry.id, &path, has_lfs)?;
                 }
                 EntryKind::Commit => {
-                    self.add_folder(&path)?;
+                    self.add_directory(&path)?;
                     self.add_submodule(part, &path, CommitId(entry.id))?;
                 }
                 EntryKind::Link => {
@@ -264,7 +264,7 @@ impl Writer {
         self.archive.append_data(&mut header, "pax_global_header", record.as_bytes()).map_err(Error::Archive)
     }
 
-    fn add_folder(&mut self, path: &Path) -> Result<()> {
+    fn add_directory(&mut self, path: &Path) -> Result<()> {
         self.reserve(0)?;
         let mut header = header(EntryType::Directory, 0o755, 0);
         self.archive.append_data(&mut header, path, std::io::empty()).map_err(Error::Archive)
@@ -279,12 +279,12 @@ impl Writer {
     }
 }
 
-fn checked_path(folder: &Path, name: &[u8]) -> Result<PathBuf> {
-    let path = folder.join(OsStr::from_bytes(name));
+fn checked_path(directory: &Path, name: &[u8]) -> Result<PathBuf> {
+    let path = directory.join(OsStr::from_bytes(name));
     let is_unsafe = matches!(name, b"" | b"." | b"..")
         || name.eq_ignore_ascii_case(b".git")
         || name.contains(&b'/')
-        || path.components().count() > MAX_FOLDER_DEPTH;
+        || path.components().count() > MAX_DIRECTORY_DEPTH;
     if is_unsafe { Err(Error::UnsafePath(path.to_string_lossy().into_owned())) } else { Ok(path) }
 }
 

@@ -8,8 +8,8 @@ use gix::ObjectId;
 
 use crate::{CommitId, Repository};
 
-/// How many folders are searched for clones.
-const MAX_FOLDERS: usize = 10_000;
+/// How many directories are searched for clones.
+const MAX_DIRECTORIES: usize = 10_000;
 
 impl Repository {
     /// The URL that the `.gitmodules` of a commit's tree gives the submodule at `path`.
@@ -31,15 +31,15 @@ impl Repository {
         commit: ObjectId,
         may_read: impl Fn(&Repository) -> bool,
     ) -> Option<(Repository, ObjectId)> {
-        let open = |root: &Path, folder: &Path| {
-            let folder = root.join(folder).canonicalize().ok()?;
-            folder.starts_with(root.canonicalize().ok()?).then_some(())?;
-            let repository = Repository::open(&folder).ok().filter(&may_read)?;
+        let open = |root: &Path, directory: &Path| {
+            let directory = root.join(directory).canonicalize().ok()?;
+            directory.starts_with(root.canonicalize().ok()?).then_some(())?;
+            let repository = Repository::open(&directory).ok().filter(&may_read)?;
             let tree = repository.commit(CommitId(commit)).ok()?.tree;
             Some((repository, tree))
         };
         // A linked work tree has clones of its own.
-        let stores = [self.git.git_dir(), self.git.common_dir()].map(|folder| folder.join("modules"));
+        let stores = [self.git.git_dir(), self.git.common_dir()].map(|directory| directory.join("modules"));
         let mut roots = stores.iter().map(PathBuf::as_path).chain(self.git.workdir());
         roots.find_map(|root| open(root, path)).or_else(|| {
             stores.iter().find_map(|store| clones_in(store).iter().find_map(|clone| open(store, clone)))
@@ -50,15 +50,15 @@ impl Repository {
 /// Their paths within the store. A name may hold slashes, so they lie at any depth.
 fn clones_in(store: &Path) -> Vec<PathBuf> {
     let (mut clones, mut pending) = (Vec::new(), vec![PathBuf::new()]);
-    for _ in 0..MAX_FOLDERS {
-        let Some(folder) = pending.pop() else { break };
-        if store.join(&folder).join("HEAD").is_file() {
-            clones.push(folder);
+    for _ in 0..MAX_DIRECTORIES {
+        let Some(directory) = pending.pop() else { break };
+        if store.join(&directory).join("HEAD").is_file() {
+            clones.push(directory);
             continue;
         }
-        let entries = store.join(&folder).read_dir().into_iter().flatten().flatten();
-        let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-        pending.extend(folders.map(|entry| folder.join(entry.file_name())));
+        let entries = store.join(&directory).read_dir().into_iter().flatten().flatten();
+        let directories = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        pending.extend(directories.map(|entry| directory.join(entry.file_name())));
     }
     clones
 }

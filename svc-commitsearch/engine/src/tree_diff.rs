@@ -8,7 +8,7 @@ use gix::objs::tree::EntryKind;
 
 use crate::Repository;
 use crate::error::{Error, Result};
-use crate::repository::{MAX_FILES, MAX_FOLDER_DEPTH};
+use crate::repository::{MAX_DIRECTORY_DEPTH, MAX_FILES};
 
 /// A larger file counts as binary: only its path is searched.
 pub(crate) const MAX_TEXT_FILE_BYTES: u64 = 4 << 20;
@@ -59,7 +59,7 @@ impl Repository {
     /// The files that differ, in order of their paths. A rename shows as a removal and an addition.
     pub(crate) fn changed_files(&self, old: Option<ObjectId>, new: ObjectId) -> Result<Vec<FileChange>> {
         let mut changes = Vec::new();
-        self.compare_folders("", old, Some(new), &mut changes)?;
+        self.compare_directories("", old, Some(new), &mut changes)?;
         Ok(changes)
     }
 
@@ -97,17 +97,17 @@ impl Repository {
         Ok((!content[..content.len().min(BINARY_PROBE_BYTES)].contains(&0)).then_some(content))
     }
 
-    fn compare_folders(
+    fn compare_directories(
         &self,
-        folder: &str,
+        directory: &str,
         old: Option<ObjectId>,
         new: Option<ObjectId>,
         changes: &mut Vec<FileChange>,
     ) -> Result<()> {
-        if folder.matches('/').count() > MAX_FOLDER_DEPTH {
-            return Err(Error::UnsafePath(folder.to_owned()));
+        if directory.matches('/').count() > MAX_DIRECTORY_DEPTH {
+            return Err(Error::UnsafePath(directory.to_owned()));
         }
-        // A folder and a file of one name are different things, so the key tells them apart.
+        // A directory and a file of one name are different things, so the key tells them apart.
         let mut names: BTreeMap<_, [Option<(EntryKind, ObjectId)>; 2]> = BTreeMap::new();
         for (side, tree) in [old, new].into_iter().enumerate() {
             for entry in tree.map(|tree| self.entries(tree)).transpose()?.unwrap_or_default() {
@@ -115,10 +115,15 @@ impl Repository {
                 sides[side] = Some((entry.kind, entry.id));
             }
         }
-        for ((name, is_folder), [old, new]) in names.into_iter().filter(|(_, [old, new])| old != new) {
-            let path = format!("{folder}{}", name.to_str_lossy());
-            if is_folder {
-                self.compare_folders(&(path + "/"), old.map(|side| side.1), new.map(|side| side.1), changes)?;
+        for ((name, is_directory), [old, new]) in names.into_iter().filter(|(_, [old, new])| old != new) {
+            let path = format!("{directory}{}", name.to_str_lossy());
+            if is_directory {
+                self.compare_directories(
+                    &(path + "/"),
+                    old.map(|side| side.1),
+                    new.map(|side| side.1),
+                    changes,
+                )?;
             } else if changes.len() == MAX_FILES {
                 return Err(Error::TooManyFiles(MAX_FILES));
             } else {

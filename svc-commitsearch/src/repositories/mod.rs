@@ -115,13 +115,12 @@ impl Repositories {
     /// Removes a project's mirrors and its index of commits, once nothing reads them. They are made again on demand.
     pub(crate) async fn clear_cache(&self, project: &ProjectName) -> inquest_platform::Result<()> {
         let turns = self.readers.clone().acquire_many_owned(MAX_READERS as u32).await;
-        let folder = self.cache.join(project.id());
+        let directory = self.cache.join(project.id());
         blocking(move || {
             let _turns = turns;
-            match folder.exists() {
-                true => {
-                    std::fs::remove_dir_all(&folder).map_err(inquest_platform::Error::io("remove", &folder))
-                }
+            match directory.exists() {
+                true => std::fs::remove_dir_all(&directory)
+                    .map_err(inquest_platform::Error::io("remove", &directory)),
                 false => Ok(()),
             }
         })
@@ -135,8 +134,8 @@ impl Repositories {
         let (this, address) = (self.clone(), address.clone());
         let repository =
             move || this.open_listed_path(&address.project, &address.path).map(|it| it.storage());
-        // The last is the folder that all work trees of a repository share.
-        Ok(Identity::of_folder(&blocking(repository).await?.pop().unwrap_or_default()))
+        // The last is the directory that all work trees of a repository share.
+        Ok(Identity::of_directory(&blocking(repository).await?.pop().unwrap_or_default()))
     }
 
     async fn check_owners(
@@ -151,7 +150,7 @@ impl Repositories {
         }
     }
 
-    /// A folder within another project's repository, such as that of a submodule, is that project's too. It blocks.
+    /// A directory within another project's repository, such as that of a submodule, is that project's too. It blocks.
     fn check_owners_of_clone(
         &self,
         project: &ProjectName,
@@ -160,9 +159,9 @@ impl Repositories {
     ) -> Result<(), Error> {
         let mut storage = clone.storage();
         storage.dedup();
-        let mut folders = storage.iter().flat_map(|folder| folder.ancestors());
-        folders.try_for_each(|folder| {
-            self.runtime.block_on(self.check_owners(project, shown, &Identity::of_folder(folder)))
+        let mut directories = storage.iter().flat_map(|directory| directory.ancestors());
+        directories.try_for_each(|directory| {
+            self.runtime.block_on(self.check_owners(project, shown, &Identity::of_directory(directory)))
         })
     }
 
@@ -228,11 +227,11 @@ impl Repositories {
         if !path.is_absolute() {
             return Err(Error::RelativePath(text.to_owned()));
         }
-        // Outside the roots, the answer must not tell whether a folder exists.
+        // Outside the roots, the answer must not tell whether a directory exists.
         let has_way_up = path.components().any(|part| part == Component::ParentDir);
         let existing = path.ancestors().take(if has_way_up { 1 } else { usize::MAX });
         if !existing
-            .filter_map(|folder| folder.canonicalize().ok())
+            .filter_map(|directory| directory.canonicalize().ok())
             .take(1)
             .any(|real| self.allows(project, &real))
         {
@@ -250,7 +249,7 @@ impl Repositories {
             Some(text) => Path::new(&text.replace(PROJECT_PLACEHOLDER, project.id())).canonicalize(),
             None => root.canonicalize(),
         };
-        // The data folder may lie below a root, and holds other projects' mirrors.
+        // The data directory may lie below a root, and holds other projects' mirrors.
         !real_path.starts_with(&self.cache)
             && self.config.repository_roots.iter().flat_map(own).any(|root| real_path.starts_with(root))
     }

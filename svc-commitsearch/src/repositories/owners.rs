@@ -35,9 +35,9 @@ impl Identity {
         Self(format!("{host}/{}", parts.collect::<Vec<_>>().join("/")))
     }
 
-    /// `git_folder` has no links in it.
-    pub(super) fn of_folder(git_folder: &Path) -> Self {
-        Self(git_folder.to_string_lossy().into_owned())
+    /// `git_directory` has no links in it.
+    pub(super) fn of_directory(git_directory: &Path) -> Self {
+        Self(git_directory.to_string_lossy().into_owned())
     }
 
     fn key(&self) -> String {

@@ -63,7 +63,7 @@ async fn programs_are_created_once_listed_and_moved() {
 }
 
 #[tokio::test]
-async fn only_repositories_below_the_listed_folders_are_read() {
+async fn only_repositories_below_the_listed_directories_are_read() {
     let site = Site::new();
     site.git(&["clone", "-q", ".", "../../listed-not"]);
     site.git(&["-C", "../../listed-not", "worktree", "add", "-q", "--detach", "../listed/tree"]);

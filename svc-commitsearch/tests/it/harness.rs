@@ -20,7 +20,7 @@ pub(crate) const MANIFEST: &str = "program = \"ledger\"\nbuild = \"make\"\nbinar
 const SOURCE: &str =
     "int lookup(int slot)\n{\n    if (slot >= SIZE) return -1;\n    return cells[slot];\n}\n";
 
-/// A folder with a repository, whose first commit is tagged `v1`, and room for a server's data.
+/// A directory with a repository, whose first commit is tagged `v1`, and room for a server's data.
 pub(crate) struct Site(TempDir);
 
 impl Site {

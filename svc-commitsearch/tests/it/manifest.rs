@@ -17,7 +17,7 @@ fn a_manifest_saved_on_windows_is_the_same() {
 }
 
 #[test]
-fn a_subfolder_s_manifest_works_from_the_root() {
+fn a_subdirectory_s_manifest_works_from_the_root() {
     let site = Site::new();
     site.write(
         "apps/it's/inquest.toml",
@@ -25,8 +25,8 @@ fn a_subfolder_s_manifest_works_from_the_root() {
     );
     site.write("apps/it's/src/main.c", "");
     site.commit("Add a program");
-    let read = |folder: &str, given| {
-        let repository = Repository::open(&site.repository().join(folder)).unwrap();
+    let read = |directory: &str, given| {
+        let repository = Repository::open(&site.repository().join(directory)).unwrap();
         manifest_at(&repository, repository.resolve("HEAD").unwrap(), given).unwrap().unwrap()
     };
     let cart = read("apps/it's/src", None);

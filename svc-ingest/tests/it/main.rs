@@ -42,7 +42,7 @@ struct Service {
     /// Stands for that of bucketing.
     store: Store,
     work: mpsc::UnboundedReceiver<Work>,
-    folder: TempDir,
+    directory: TempDir,
 }
 
 struct Answered {
@@ -66,23 +66,23 @@ impl Service {
         Self::start_in(tempfile::tempdir().unwrap(), config).await
     }
 
-    async fn start_in(folder: TempDir, config: Config) -> Self {
-        Self::start_on(None, folder, config).await
+    async fn start_in(directory: TempDir, config: Config) -> Self {
+        Self::start_on(None, directory, config).await
     }
 
-    async fn start_on(nats: Option<String>, folder: TempDir, config: Config) -> Self {
-        let server = ServerConfig { nats: nats.map(Into::into), ..ServerConfig::embedded(folder.path()) };
-        Self::launch(server, folder, config).await
+    async fn start_on(nats: Option<String>, directory: TempDir, config: Config) -> Self {
+        let server = ServerConfig { nats: nats.map(Into::into), ..ServerConfig::embedded(directory.path()) };
+        Self::launch(server, directory, config).await
     }
 
     async fn start_with(set_up: impl FnOnce(&mut ServerConfig), config: Config) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let mut server = ServerConfig::embedded(folder.path());
+        let directory = tempfile::tempdir().unwrap();
+        let mut server = ServerConfig::embedded(directory.path());
         set_up(&mut server);
-        Self::launch(server, folder, config).await
+        Self::launch(server, directory, config).await
     }
 
-    async fn launch(server: ServerConfig, folder: TempDir, config: Config) -> Self {
+    async fn launch(server: ServerConfig, directory: TempDir, config: Config) -> Self {
         let mut server = Server::bind(server).await.unwrap();
         inquest_ingest::start(&mut server, &config).unwrap();
         let (platform, (sender, work)) = (server.platform().clone(), mpsc::unbounded_channel());
@@ -98,7 +98,7 @@ impl Service {
             .await
             .unwrap();
         let mut service =
-            Self { running: server.serve().await.unwrap(), key: String::new(), store, work, folder };
+            Self { running: server.serve().await.unwrap(), key: String::new(), store, work, directory };
         let project =
             CreateProjectRequest { project_id: "shop".into(), request_id: "1".into(), project: None };
         service.projects().create_project(project).await.unwrap();
@@ -109,7 +109,7 @@ impl Service {
     async fn restart(self) -> Self {
         drop(self.store);
         self.running.shutdown().await.unwrap();
-        Self::start_in(self.folder, Config::default()).await
+        Self::start_in(self.directory, Config::default()).await
     }
 
     fn projects(&self) -> ProjectServiceClient<Connection> {

@@ -12,7 +12,7 @@ from typing import Any
 
 import pytest
 
-FOLDER = Path(os.environ["INQUEST_SPECTRA"])
+DIRECTORY = Path(os.environ["INQUEST_SPECTRA"])
 ROOT = os.path.realpath(os.environ["INQUEST_SPECTRA_ROOT"]) + os.sep
 INSTALLED = ("site-packages", "dist-packages")
 
@@ -34,7 +34,7 @@ class Recorder:
         # Unbuffered, so that a crash loses nothing.
         if self.journal < 0:
             flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
-            self.journal = os.open(FOLDER / f"journal-python-{os.getpid()}", flags)
+            self.journal = os.open(DIRECTORY / f"journal-python-{os.getpid()}", flags)
         line = "\t".join(map(str, fields)) + "\n"
         os.write(self.journal, line.encode(errors="replace"))
 
@@ -78,7 +78,7 @@ RECORDER = Recorder()
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     RECORDER.test_files = {os.path.realpath(item.fspath) for item in items if hasattr(item, "function")}
-    done = FOLDER / "done"
+    done = DIRECTORY / "done"
     if done.exists():
         names = set(done.read_text(encoding="utf-8").split("\n"))
         items[:] = [item for item in items if one_line(item.nodeid) not in names]

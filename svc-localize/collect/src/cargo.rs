@@ -16,7 +16,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use crate::{FOLDER_VARIABLE, Harness, Notify, ROOT_VARIABLE, UsageError, journal};
+use crate::{DIRECTORY_VARIABLE, Harness, Notify, ROOT_VARIABLE, UsageError, journal};
 
 /// With relocated counters, a profile can be mapped onto its file, where it outlasts a crash.
 const WRAPPER: &str =
@@ -32,7 +32,7 @@ struct Suite {
     binary: PathBuf,
     /// The options that decide whether a test is run.
     options: Vec<OsString>,
-    folder: PathBuf,
+    directory: PathBuf,
     root: String,
     notify: Notify,
 }
@@ -62,7 +62,7 @@ pub(crate) fn prepare(harness: &mut Harness, program: &str, out: &Path) -> Resul
         harness.set(variable, found.with_context(advice)?);
     }
     // Cargo keeps the builds of each wrapper apart by its path, so that must be the same next time.
-    let (wrapper, runner) = (std::path::absolute(out)?.join(".rustc"), harness.folder.join("runner"));
+    let (wrapper, runner) = (std::path::absolute(out)?.join(".rustc"), harness.directory.join("runner"));
     for (path, script) in [(&wrapper, WRAPPER), (&runner, RUNNER)] {
         fs::write(path, script)
             .and_then(|()| fs::set_permissions(path, fs::Permissions::from_mode(0o755)))?;
@@ -71,7 +71,7 @@ pub(crate) fn prepare(harness: &mut Harness, program: &str, out: &Path) -> Resul
     harness.set(&format!("CARGO_TARGET_{}_RUNNER", host.to_uppercase().replace(['-', '.'], "_")), runner);
     harness.set(SELF_VARIABLE, env::current_exe()?);
     // Build scripts and documentation tests are instrumented too.
-    harness.set(PROFILE_VARIABLE, harness.folder.join("other-%m.profraw"));
+    harness.set(PROFILE_VARIABLE, harness.directory.join("other-%m.profraw"));
     Ok(())
 }
 
@@ -79,15 +79,16 @@ pub(crate) fn prepare(harness: &mut Harness, program: &str, out: &Path) -> Resul
 pub fn run_rust_tests(command: &[OsString], notify: Notify) -> Result<()> {
     let (binary, arguments) = command.split_first().ok_or(UsageError::EmptyCommand)?;
     let binary = Path::new(binary);
-    if binary.parent().is_none_or(|folder| !folder.ends_with("deps")) {
+    if binary.parent().is_none_or(|directory| !directory.ends_with("deps")) {
         return Err(Command::new(binary).args(arguments).exec()).context("cannot run the program");
     }
     let listed = output(Command::new(binary).args(["--list", "--format", "terse"]).args(arguments))?;
     let tests = Mutex::new(listed.lines().filter_map(|line| line.strip_suffix(": test")));
     let options =
         arguments.iter().filter(|it| *it == "--ignored" || *it == "--include-ignored").cloned().collect();
-    let folder = env::var_os(FOLDER_VARIABLE).context("only `inquest spectra collect` calls this")?.into();
-    let suite = Suite { binary: binary.into(), options, folder, root: env::var(ROOT_VARIABLE)?, notify };
+    let directory =
+        env::var_os(DIRECTORY_VARIABLE).context("only `inquest spectra collect` calls this")?.into();
+    let suite = Suite { binary: binary.into(), options, directory, root: env::var(ROOT_VARIABLE)?, notify };
     let is_serial = arguments.iter().any(|it| it == "--test-threads=1")
         || env::var("RUST_TEST_THREADS").is_ok_and(|it| it == "1");
     let workers = if is_serial { 1 } else { thread::available_parallelism().map_or(1, usize::from) };
@@ -102,7 +103,7 @@ pub fn run_rust_tests(command: &[OsString], notify: Notify) -> Result<()> {
 
 impl Suite {
     fn record(&self, test: &str) -> Result<()> {
-        let profiles = tempfile::tempdir_in(&self.folder)?;
+        let profiles = tempfile::tempdir_in(&self.directory)?;
         let mut call = Command::new(&self.binary);
         call.args(["--exact", test])
             .args(&self.options)
@@ -121,7 +122,8 @@ impl Suite {
             format!("start\t{}::{test}\n", stem.rsplit_once('-').map_or(&*stem, |(name, _)| name));
         write_lines(&self.export(profiles.path())?, &self.root, test, &mut journal)?;
         writeln!(journal, "end\t{outcome}")?;
-        let (_, path) = tempfile::Builder::new().prefix(journal::PREFIX).tempfile_in(&self.folder)?.keep()?;
+        let (_, path) =
+            tempfile::Builder::new().prefix(journal::PREFIX).tempfile_in(&self.directory)?.keep()?;
         Ok(fs::write(path, journal)?)
     }
 

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
@@ -80,16 +80,16 @@ pub(crate) fn prepare(harness: &mut Harness) -> Result<()> {
     copies.push((top.join(PACKAGE).join("lines.go"), table));
     copies.push((top.join(PACKAGE).join("journal.go"), include_str!("../hooks/go/journal.go").to_owned()));
 
-    let (folder, mut replaced) = (harness.folder.join("go"), BTreeMap::new());
-    fs::create_dir(&folder)?;
+    let (directory, mut replaced) = (harness.directory.join("go"), BTreeMap::new());
+    fs::create_dir(&directory)?;
     for (number, (path, text)) in copies.into_iter().enumerate() {
-        let copy = folder.join(format!("{number}.go"));
+        let copy = directory.join(format!("{number}.go"));
         // Stacks and failures name the project's own file.
         let text = if path.exists() { format!("//line {}:1\n{text}", path.display()) } else { text };
         fs::write(&copy, text)?;
         replaced.insert(path, copy);
     }
-    let overlay = folder.join("overlay.json");
+    let overlay = directory.join("overlay.json");
     fs::write(
         &overlay,
         serde_json::to_string(&BTreeMap::from([("Replace", replaced)]))
@@ -123,6 +123,6 @@ fn with_records(text: &str, directory: &str) -> String {
     TEST_CODE.replace_all(text, rewritten).into_owned()
 }
 
-fn read(path: &std::path::Path) -> Option<String> {
+fn read(path: &Path) -> Option<String> {
     Some(inquest_text::decode(&fs::read(path).ok()?).into_owned())
 }

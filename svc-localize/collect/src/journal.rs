@@ -15,7 +15,7 @@ use anyhow::Result;
 use inquest_localize_engine::{Coverage, Spectra};
 
 pub(crate) const PREFIX: &str = "journal-";
-const TEST_FOLDERS: [&str; 7] =
+const TEST_DIRECTORIES: [&str; 7] =
     ["__mocks__", "__tests__", "benches", "test", "testing", "tests", "unittests"];
 
 pub(crate) struct Tests {
@@ -67,9 +67,9 @@ impl Tests {
     }
 
     /// Reads and removes the journals, but for the tests that an earlier run had. Gives those that crashed.
-    pub(crate) fn read_journals(&mut self, folder: &Path) -> Result<Vec<String>> {
+    pub(crate) fn read_journals(&mut self, directory: &Path) -> Result<Vec<String>> {
         let (earlier, mut crashed) = (self.names.clone(), Vec::new());
-        for path in files_named(folder, PREFIX)? {
+        for path in files_named(directory, PREFIX)? {
             let mut open = None;
             for line in BufReader::new(File::open(&path)?).split(b'\n') {
                 match (&String::from_utf8_lossy(&line?).split('\t').collect::<Vec<_>>()[..], &open) {
@@ -97,12 +97,12 @@ impl Tests {
     }
 
     /// Tells the hooks of the next run which tests are `done`, and which of those `crashed`.
-    pub(crate) fn write_lists(&self, folder: &Path) -> Result<()> {
+    pub(crate) fn write_lists(&self, directory: &Path) -> Result<()> {
         fs::write(
-            folder.join("done"),
+            directory.join("done"),
             self.names.iter().map(|name| format!("{name}\n")).collect::<String>(),
         )?;
-        Ok(fs::write(folder.join("crashed"), self.crashed.join("\n"))?)
+        Ok(fs::write(directory.join("crashed"), self.crashed.join("\n"))?)
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -115,8 +115,8 @@ impl Tests {
 }
 
 /// Oldest first.
-pub(crate) fn files_named(folder: &Path, prefix: &str) -> Result<Vec<PathBuf>> {
-    let entries = fs::read_dir(folder)?
+pub(crate) fn files_named(directory: &Path, prefix: &str) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(directory)?
         .flatten()
         .filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
     let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
@@ -126,9 +126,9 @@ pub(crate) fn files_named(folder: &Path, prefix: &str) -> Result<Vec<PathBuf>> {
 
 /// A failing test's own lines would lead every ranking. The JVM's hook tells them apart by itself.
 fn is_own_code(path: &str) -> bool {
-    let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
+    let (directories, name) = path.rsplit_once('/').unwrap_or(("", path));
     let (stem, ending) = name.rsplit_once('.').unwrap_or((name, ""));
-    let is_test = folders.split('/').any(|folder| TEST_FOLDERS.contains(&folder))
+    let is_test = directories.split('/').any(|directory| TEST_DIRECTORIES.contains(&directory))
         || ["test", "tests", "conftest"].contains(&stem)
         || ["test_", "test-"].iter().any(|start| stem.starts_with(start))
         || ["_test", "_tests", "-test", "_unittest", ".test", ".spec"].iter().any(|end| stem.ends_with(end));

@@ -30,29 +30,29 @@ pub(crate) fn prepare(harness: &mut Harness, program: &str) -> Result<()> {
     if !harness.uses(program, &programs, &files) {
         return Ok(());
     }
-    let (folder, jdk) = (harness.folder.join("java"), jdk(&Host::shell(Vec::new(), &harness.root)));
+    let (directory, jdk) = (harness.directory.join("java"), jdk(&Host::shell(Vec::new(), &harness.root)));
     let asm = Asm::find(jdk.as_deref(), env::home_dir().as_deref()).map_err(anyhow::Error::msg)?;
     let class_path =
-        env::join_paths([folder.join("classes")].iter().chain(&asm.jars))?.to_string_lossy().into_owned();
-    fs::create_dir_all(folder.join("classes"))?;
-    SOURCES.iter().try_for_each(|(name, text)| fs::write(folder.join(name), asm.source(text)))?;
-    fs::write(folder.join("manifest"), MANIFEST)?;
+        env::join_paths([directory.join("classes")].iter().chain(&asm.jars))?.to_string_lossy().into_owned();
+    fs::create_dir_all(directory.join("classes"))?;
+    SOURCES.iter().try_for_each(|(name, text)| fs::write(directory.join(name), asm.source(text)))?;
+    fs::write(directory.join("manifest"), MANIFEST)?;
     let tool = |name: &str| jdk.as_ref().map_or(name.into(), |jdk| jdk.join("bin").join(name));
     let javac = Asm::JAVAC_OPTIONS.into_iter().chain(["-cp", &class_path, "-d", "classes"]);
-    run_tool(&tool("javac"), javac.chain(SOURCES.map(|(name, _)| name)), &folder)?;
+    run_tool(&tool("javac"), javac.chain(SOURCES.map(|(name, _)| name)), &directory)?;
     let classes: Vec<String> = SOURCES[..IN_JAR]
         .iter()
         .map(|(name, _)| format!("inquest/spectra/{}", name.replace(".java", ".class")))
         .collect();
     let members = classes.iter().flat_map(|class| ["-C", "classes", class]);
-    run_tool(&tool("jar"), ["cfm", "agent.jar", "manifest"].into_iter().chain(members), &folder)?;
-    let agent = format!("\"-javaagent:{}={class_path}\"", folder.join("agent.jar").display());
+    run_tool(&tool("jar"), ["cfm", "agent.jar", "manifest"].into_iter().chain(members), &directory)?;
+    let agent = format!("\"-javaagent:{}={class_path}\"", directory.join("agent.jar").display());
     harness.append("JAVA_TOOL_OPTIONS", " ", format!("{agent} {} {PROPERTIES}", asm.java_options()));
     Ok(())
 }
 
-fn run_tool<'a>(tool: &Path, arguments: impl IntoIterator<Item = &'a str>, folder: &Path) -> Result<()> {
-    let (name, output) = (tool.display(), Command::new(tool).args(arguments).current_dir(folder).output());
+fn run_tool<'a>(tool: &Path, arguments: impl IntoIterator<Item = &'a str>, directory: &Path) -> Result<()> {
+    let (name, output) = (tool.display(), Command::new(tool).args(arguments).current_dir(directory).output());
     let output = output
         .with_context(|| format!("cannot run {name}, which recording a JVM's tests needs; install a JDK"))?;
     ensure!(

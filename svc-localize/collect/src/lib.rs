@@ -2,10 +2,10 @@
 //!
 //! The command may be a wrapper such as `make test`, so it is not changed. Its environment has a hook for each
 //! kind of test runner (`pytest`, `node`, `go`, `jvm`, `cargo`, `native`), and whichever runs writes to one
-//! temporary folder. A test that crashes keeps its coverage.
+//! temporary directory. A test that crashes keeps its coverage.
 
 mod cargo;
-pub mod coverage_folder;
+pub mod coverage_directory;
 mod go;
 mod journal;
 mod jvm;
@@ -25,9 +25,9 @@ pub use cargo::run_rust_tests;
 use inquest_localize_engine::Checkout;
 use journal::Tests;
 
-/// Names the temporary folder to every hook.
-const FOLDER_VARIABLE: &str = "INQUEST_SPECTRA";
-/// Names the folder that the project's own code is in.
+/// Names the temporary directory to every hook.
+const DIRECTORY_VARIABLE: &str = "INQUEST_SPECTRA";
+/// Names the directory that the project's own code is in.
 const ROOT_VARIABLE: &str = "INQUEST_SPECTRA_ROOT";
 /// A crash ends a test runner, which then runs again without that test.
 const MAX_RUNS: usize = 50;
@@ -57,12 +57,12 @@ pub enum UsageError {
 /// What a test command is run with.
 struct Harness {
     root: PathBuf,
-    folder: PathBuf,
+    directory: PathBuf,
     environment: Vec<(String, OsString)>,
     notify: Notify,
 }
 
-/// Runs the tests, and writes their spectra as a [`coverage_folder`].
+/// Runs the tests, and writes their spectra as a [`coverage_directory`].
 ///
 /// Cargo is told to run each test binary through the current executable, with the arguments
 /// `spectra run-rust-tests -- BINARY...`. The executable must answer those by calling [`run_rust_tests`].
@@ -70,11 +70,12 @@ pub fn collect(collection: &Collection, notify: Notify) -> Result<()> {
     let &Collection { command, each, out } = collection;
     let program = command.first().ok_or(UsageError::EmptyCommand)?;
     let temporary = tempfile::Builder::new().prefix("inquest-spectra-").tempdir()?;
-    let (root, folder) = (std::env::current_dir()?, temporary.path().to_owned());
-    let mut harness = Harness { root: root.clone(), folder: folder.clone(), environment: Vec::new(), notify };
-    harness.set(FOLDER_VARIABLE, &folder);
+    let (root, directory) = (std::env::current_dir()?, temporary.path().to_owned());
+    let mut harness =
+        Harness { root: root.clone(), directory: directory.clone(), environment: Vec::new(), notify };
+    harness.set(DIRECTORY_VARIABLE, &directory);
     harness.set(ROOT_VARIABLE, &root);
-    coverage_folder::make(out).with_context(|| format!("cannot make {}", out.display()))?;
+    coverage_directory::make(out).with_context(|| format!("cannot make {}", out.display()))?;
     let program = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
     pytest::prepare(&mut harness)?;
     node::prepare(&mut harness, &program)?;
@@ -92,7 +93,7 @@ pub fn collect(collection: &Collection, notify: Notify) -> Result<()> {
         bail!(
             "no test covered a line below {}. Inquest records pytest, node:test, Jest, Vitest, Mocha, tape, \
              `go test`, JUnit 4 and 5, `cargo test`, and C or C++ programs that were built with inquest-cc; \
-             the code must run from this folder, not from an installed copy, \
+             the code must run from this directory, not from an installed copy, \
              and without the coverage of Go or Istanbul",
             root.display()
         );
@@ -104,15 +105,15 @@ pub fn collect(collection: &Collection, notify: Notify) -> Result<()> {
         );
     }
     Checkout::new(&root).describe(&mut spectra);
-    coverage_folder::write(&spectra, out).with_context(|| format!("cannot write to {}", out.display()))
+    coverage_directory::write(&spectra, out).with_context(|| format!("cannot write to {}", out.display()))
 }
 
 /// Says whether the command failed.
 fn run_whole(harness: &Harness, command: &[OsString], tests: &mut Tests) -> Result<bool> {
     let has_failed = !harness.run(command, &[])?.success();
-    native::read(&harness.folder, tests)?;
+    native::read(&harness.directory, tests)?;
     for _ in 1..MAX_RUNS {
-        let crashed = tests.read_journals(&harness.folder)?;
+        let crashed = tests.read_journals(&harness.directory)?;
         if crashed.is_empty() {
             return Ok(has_failed);
         }
@@ -120,10 +121,10 @@ fn run_whole(harness: &Harness, command: &[OsString], tests: &mut Tests) -> Resu
             "inquest: {} ended its process; running the tests that are left",
             crashed.join(", ")
         ));
-        tests.write_lists(&harness.folder)?;
+        tests.write_lists(&harness.directory)?;
         harness.run(command, &[])?;
     }
-    tests.read_journals(&harness.folder)?;
+    tests.read_journals(&harness.directory)?;
     (harness.notify)(&format!("warning: tests may be left out, since the command was run {MAX_RUNS} times"));
     Ok(has_failed)
 }
@@ -143,7 +144,7 @@ impl Harness {
         self.set(name, value);
     }
 
-    /// Whether the command is one of these programs, or the folder has one of these files.
+    /// Whether the command is one of these programs, or the directory has one of these files.
     fn uses(&self, program: &str, programs: &[&str], files: &[&str]) -> bool {
         programs.contains(&program) || files.iter().any(|file| self.root.join(file).exists())
     }

@@ -80,14 +80,14 @@ pub(crate) fn run_each(harness: &Harness, runs: Vec<Run>, tests: &mut Tests) -> 
         ));
         let test = tests.add(&name)?;
         tests.judge(test, failed);
-        reader.read(&harness.folder, Some(test), tests)?;
+        reader.read(&harness.directory, Some(test), tests)?;
     }
     Ok(())
 }
 
 /// Reads the counters of a whole command's processes.
-pub(crate) fn read(folder: &Path, tests: &mut Tests) -> Result<()> {
-    Reader::default().read(folder, None, tests)
+pub(crate) fn read(directory: &Path, tests: &mut Tests) -> Result<()> {
+    Reader::default().read(directory, None, tests)
 }
 
 #[derive(Default)]
@@ -99,8 +99,8 @@ struct Reader {
 
 impl Reader {
     /// Reads and removes the counters. They are of the test `all_of`, or else of the tests that they name.
-    fn read(&mut self, folder: &Path, all_of: Option<usize>, tests: &mut Tests) -> Result<()> {
-        for path in files_named(folder, "counters-")? {
+    fn read(&mut self, directory: &Path, all_of: Option<usize>, tests: &mut Tests) -> Result<()> {
+        for path in files_named(directory, "counters-")? {
             let content = fs::read(&path)?;
             let Some((head, counters)) = content.split_at_checked(HEAD_BYTES) else { continue };
             let [executable, owner] = texts(head)[..].first_chunk().cloned().unwrap_or_default();
@@ -125,7 +125,7 @@ impl Reader {
                     .try_for_each(|it| tests.cover(test, program.file_path(it.file), it.line, function))?;
             }
         }
-        files_named(folder, "counters-")?.into_iter().try_for_each(|path| Ok(fs::remove_file(path)?))
+        files_named(directory, "counters-")?.into_iter().try_for_each(|path| Ok(fs::remove_file(path)?))
     }
 }
 

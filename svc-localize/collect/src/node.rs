@@ -18,9 +18,9 @@ pub(crate) fn prepare(harness: &mut Harness, program: &str) -> Result<()> {
     if !harness.uses(program, &PROGRAMS, &["package.json"]) {
         return Ok(());
     }
-    let folder = harness.folder.join("node");
-    fs::create_dir(&folder)?;
-    SOURCES.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
-    harness.append("NODE_OPTIONS", " ", format!("--require {:?}", folder.join(SOURCES[0].0)));
+    let directory = harness.directory.join("node");
+    fs::create_dir(&directory)?;
+    SOURCES.iter().try_for_each(|(name, text)| fs::write(directory.join(name), text))?;
+    harness.append("NODE_OPTIONS", " ", format!("--require {:?}", directory.join(SOURCES[0].0)));
     Ok(())
 }

@@ -9,10 +9,10 @@ use crate::Harness;
 const MODULE: &str = "inquest_spectra";
 
 pub(crate) fn prepare(harness: &mut Harness) -> Result<()> {
-    let folder = harness.folder.join("python");
-    fs::create_dir(&folder)?;
-    fs::write(folder.join(MODULE).with_extension("py"), include_str!("../hooks/inquest_spectra.py"))?;
-    harness.append("PYTHONPATH", ":", folder);
+    let directory = harness.directory.join("python");
+    fs::create_dir(&directory)?;
+    fs::write(directory.join(MODULE).with_extension("py"), include_str!("../hooks/inquest_spectra.py"))?;
+    harness.append("PYTHONPATH", ":", directory);
     harness.append("PYTEST_PLUGINS", ",", MODULE);
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The source files that spectra speak of, in a folder on this machine.
+//! The source files that spectra speak of, in a directory on this machine.
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -12,11 +12,11 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::Spectra;
 
-/// Keeps the search short in a folder that is no checkout.
+/// Keeps the search short in a directory that is no checkout.
 const MAX_ENTRIES: usize = 200_000;
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_LINE_BYTES: usize = 300;
-const FOREIGN_FOLDERS: [&str; 4] = ["node_modules", "site-packages", "target", "__pycache__"];
+const FOREIGN_DIRECTORIES: [&str; 4] = ["node_modules", "site-packages", "target", "__pycache__"];
 
 pub struct Checkout {
     root: PathBuf,
@@ -76,7 +76,7 @@ impl Checkout {
     fn walk(&self) -> PathIndex {
         let is_own = |entry: &DirEntry| {
             let name = entry.file_name().to_string_lossy();
-            entry.depth() == 0 || !(name.starts_with('.') || FOREIGN_FOLDERS.contains(&&*name))
+            entry.depth() == 0 || !(name.starts_with('.') || FOREIGN_DIRECTORIES.contains(&&*name))
         };
         let entries = WalkDir::new(&self.root).same_file_system(true).into_iter().filter_entry(is_own);
         let files = entries.take(MAX_ENTRIES).flatten().filter(|entry| entry.file_type().is_file());

@@ -106,8 +106,8 @@ impl Service {
 
 #[tokio::test]
 async fn tests_become_spectra_and_a_line_off_the_stack_follows_the_crash() {
-    let folder = tempfile::tempdir().unwrap();
-    let service = Service::start(folder.path()).await;
+    let directory = tempfile::tempdir().unwrap();
+    let service = Service::start(directory.path()).await;
     service.record_coverage(true).await;
     service.announce(service.reproduced_crash().await).await;
 
@@ -135,13 +135,13 @@ async fn tests_become_spectra_and_a_line_off_the_stack_follows_the_crash() {
 
 #[tokio::test]
 async fn each_label_and_each_undoing_starts_a_revision() {
-    let folder = tempfile::tempdir().unwrap();
-    let service = Service::start(folder.path()).await;
+    let directory = tempfile::tempdir().unwrap();
+    let service = Service::start(directory.path()).await;
     service.record_coverage(true).await;
     service.announce(service.reproduced_crash().await).await;
     let first = service.localized(1).await.1;
     let session = first.session.clone();
-    let service = service.restart(folder.path()).await;
+    let service = service.restart(directory.path()).await;
 
     let round = service.label(&session, Judgement::Clean, &["src/queue.c:4"]).await.unwrap();
     assert_eq!(round.elements[0].source, "q->slots[q->limit] = 0;");
@@ -162,8 +162,8 @@ async fn each_label_and_each_undoing_starts_a_revision() {
 
 #[tokio::test]
 async fn without_a_reproducer_the_stack_alone_ranks_the_repository() {
-    let folder = tempfile::tempdir().unwrap();
-    let service = Service::start(folder.path()).await;
+    let directory = tempfile::tempdir().unwrap();
+    let service = Service::start(directory.path()).await;
     let frames = vec![
         frame("run", "/usr/lib/python3.11/runpy.py", 3),
         frame("mean", "/srv/app/shop/cart.py", 3),
@@ -185,8 +185,8 @@ async fn without_a_reproducer_the_stack_alone_ranks_the_repository() {
 
 #[tokio::test]
 async fn spectra_that_were_uploaded_for_the_build_rank_with_the_stack() {
-    let folder = tempfile::tempdir().unwrap();
-    let service = Service::start(folder.path()).await;
+    let directory = tempfile::tempdir().unwrap();
+    let service = Service::start(directory.path()).await;
     let build = format!("{PROGRAM}/builds/1.0");
     let upload = async |build: &str, rows: &[&[u32]]| {
         let parts = [elements([3, 4, 8].map(|line| format!("/ci/src/queue.c:{line}"))), tests(false, rows)];
@@ -220,8 +220,8 @@ async fn spectra_that_were_uploaded_for_the_build_rank_with_the_stack() {
 #[tokio::test]
 async fn a_failed_job_or_a_crash_that_does_not_repeat_leaves_the_stack() {
     for cause in ["no sandbox", "did not repeat"] {
-        let folder = tempfile::tempdir().unwrap();
-        let service = Service::start(folder.path()).await;
+        let directory = tempfile::tempdir().unwrap();
+        let service = Service::start(directory.path()).await;
         service.record_coverage(false).await;
         if cause == "no sandbox" {
             let failure = JobFailure { message: cause.into(), ..JobFailure::default() };
@@ -239,8 +239,8 @@ async fn a_failed_job_or_a_crash_that_does_not_repeat_leaves_the_stack() {
 #[tokio::test]
 async fn with_nothing_to_rank_the_event_gives_the_reason() {
     for reason in ["no frame of the report names a line", "no source snapshot", "snapshot cannot be read"] {
-        let folder = tempfile::tempdir().unwrap();
-        let service = Service::start(folder.path()).await;
+        let directory = tempfile::tempdir().unwrap();
+        let service = Service::start(directory.path()).await;
         let mut investigation = service.investigation(vec![frame("main", "other.c", 1)]).await;
         let snapshot = &mut investigation.build.as_mut().unwrap().snapshot;
         match reason {
@@ -259,8 +259,8 @@ async fn with_nothing_to_rank_the_event_gives_the_reason() {
 
 #[tokio::test]
 async fn an_investigation_that_ends_cancels_its_job() {
-    let folder = tempfile::tempdir().unwrap();
-    let service = Service::start(folder.path()).await;
+    let directory = tempfile::tempdir().unwrap();
+    let service = Service::start(directory.path()).await;
     let investigation = service.reproduced_crash().await;
     service.announce(investigation.clone()).await;
     tokio::time::timeout(PATIENCE, service.symex.0.watched.notified()).await.expect("the job is watched");

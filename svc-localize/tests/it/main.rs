@@ -21,17 +21,17 @@ struct Service {
 }
 
 impl Service {
-    async fn start(folder: &Path) -> Self {
-        let mut server = Server::bind(ServerConfig::embedded(folder)).await.unwrap();
+    async fn start(directory: &Path) -> Self {
+        let mut server = Server::bind(ServerConfig::embedded(directory)).await.unwrap();
         inquest_localize::start(&mut server, Default::default()).unwrap();
         let symex = FakeSymex::default();
         server.add_service(SymexServiceServer::new(symex.clone()));
         Self { running: server.serve().await.unwrap(), symex }
     }
 
-    async fn restart(self, folder: &Path) -> Self {
+    async fn restart(self, directory: &Path) -> Self {
         self.running.shutdown().await.unwrap();
-        Self::start(folder).await
+        Self::start(directory).await
     }
 
     fn client(&self) -> LocalizeServiceClient<Connection> {

@@ -59,8 +59,8 @@ impl Service {
 
 #[tokio::test]
 async fn uploaded_spectra_are_listed_and_ranked_by_the_page() {
-    let folder = tempfile::tempdir().unwrap();
-    let service = Service::start(folder.path()).await;
+    let directory = tempfile::tempdir().unwrap();
+    let service = Service::start(directory.path()).await;
     let set = service.upload("r1", sample()).await.unwrap();
     assert_eq!((set.element_count, set.failing_count, set.passing_count), (3, 2, 7));
     assert_eq!(service.upload("r1", sample()).await.unwrap(), set);
@@ -82,8 +82,8 @@ async fn uploaded_spectra_are_listed_and_ranked_by_the_page() {
 
 #[tokio::test]
 async fn spectra_larger_than_a_message_go_up_in_parts() {
-    let folder = tempfile::tempdir().unwrap();
-    let service = Service::start(folder.path()).await;
+    let directory = tempfile::tempdir().unwrap();
+    let service = Service::start(directory.path()).await;
     let mut builder = SpectraBuilder::new((0..1500).map(|index| format!("{index:04000}")).collect()).unwrap();
     builder.add_test(Test { name: "t".into(), failed: true }, vec![1499]).unwrap();
     let session =
@@ -93,8 +93,8 @@ async fn spectra_larger_than_a_message_go_up_in_parts() {
 
 #[tokio::test]
 async fn bad_spectra_are_refused_with_the_cause() {
-    let folder = tempfile::tempdir().unwrap();
-    let service = Service::start(folder.path()).await;
+    let directory = tempfile::tempdir().unwrap();
+    let service = Service::start(directory.path()).await;
     let countless = vec![Spectra { elements: vec![], tests: vec![TestCoverage::default(); 500_001] }; 2];
     for (parts, cause) in [
         (vec![], "name no element"),
@@ -109,8 +109,8 @@ async fn bad_spectra_are_refused_with_the_cause() {
 
 #[tokio::test]
 async fn a_session_learns_is_watched_and_outlives_a_restart() {
-    let folder = tempfile::tempdir().unwrap();
-    let service = Service::start(folder.path()).await;
+    let directory = tempfile::tempdir().unwrap();
+    let service = Service::start(directory.path()).await;
     let set = service.upload("", sample()).await.unwrap();
     let start = service.open("r1", &set.name).await.unwrap();
     let name = start.name.clone();
@@ -130,7 +130,7 @@ async fn a_session_learns_is_watched_and_outlives_a_restart() {
     assert_eq!(service.label(&name, Judgement::Clean, &["a"]).await.unwrap(), labelled);
     assert_eq!(service.open("r1", &set.name).await.unwrap(), labelled);
 
-    let service = service.restart(folder.path()).await;
+    let service = service.restart(directory.path()).await;
     let request = GetSessionRequest { name: name.replace(PROGRAM, ALL_PROGRAMS), ..Default::default() };
     assert_eq!(service.client().get_session(request).await.unwrap().into_inner(), labelled);
     let request = ListSessionsRequest { parent: PROGRAM.into(), ..Default::default() };
@@ -142,8 +142,8 @@ async fn a_session_learns_is_watched_and_outlives_a_restart() {
 
 #[tokio::test]
 async fn people_who_label_at_once_lose_nothing() {
-    let folder = tempfile::tempdir().unwrap();
-    let service = Service::start(folder.path()).await;
+    let directory = tempfile::tempdir().unwrap();
+    let service = Service::start(directory.path()).await;
     let name = service.open_over(vec![elements(0..20), tests(true, &[&[0, 1, 2]])]).await.name;
     let label =
         async |element: i32| service.label(&name, Judgement::Clean, &[&element.to_string()]).await.unwrap();
@@ -153,8 +153,8 @@ async fn people_who_label_at_once_lose_nothing() {
 
 #[tokio::test]
 async fn a_refused_label_changes_nothing() {
-    let folder = tempfile::tempdir().unwrap();
-    let service = Service::start(folder.path()).await;
+    let directory = tempfile::tempdir().unwrap();
+    let service = Service::start(directory.path()).await;
     let name = service.open_over(sample()).await.name;
     assert_eq!(service.undo(&name, "").await.unwrap_err().code(), Code::FailedPrecondition);
     service.label(&name, Judgement::Clean, &["a"]).await.unwrap();
@@ -180,8 +180,8 @@ async fn a_refused_label_changes_nothing() {
 
 #[tokio::test]
 async fn a_token_reaches_only_its_project_and_scopes() {
-    let folder = tempfile::tempdir().unwrap();
-    let service = Service::start(folder.path()).await;
+    let directory = tempfile::tempdir().unwrap();
+    let service = Service::start(directory.path()).await;
     let name = service.open_over(sample()).await.name;
     for (project, reads) in [("shop", true), ("bank", false)] {
         let mut record =
@@ -204,8 +204,8 @@ async fn a_token_reaches_only_its_project_and_scopes() {
 
 #[tokio::test]
 async fn spectra_that_pass_are_stored_and_not_ranked() {
-    let folder = tempfile::tempdir().unwrap();
-    let service = Service::start(folder.path()).await;
+    let directory = tempfile::tempdir().unwrap();
+    let service = Service::start(directory.path()).await;
     let set = service.upload("", vec![elements(["a"]), tests(false, &[&[0]])]).await.unwrap();
     let error = service.open("", &set.name).await.unwrap_err();
     assert!(

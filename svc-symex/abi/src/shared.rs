@@ -178,7 +178,7 @@ pub struct Report {
     pub probe_right: u64,
     /// Where `native_buffers` is in the child.
     pub native_buffer_address: u64,
-    /// Whether the working folder is known to be as it was before the run.
+    /// Whether the working directory is known to be as it was before the run.
     pub left_files_alone: u32,
     pub has_begun: u32,
 }

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MAX_OPEN_FOLDERS = 16 };
+enum { MAX_OPEN_DIRECTORIES = 16 };
 
 extern int LLVMFuzzerInitialize(int *count, char ***vector) __attribute__((weak));
 
@@ -52,7 +52,7 @@ __attribute__((constructor)) static void initialize(int count, char **vector) {
         /* libFuzzer's options mean nothing here. */
         if (kept_vector[index][0] != '-') {
             reads_files = true;
-            if (ftw(kept_vector[index], add_file, MAX_OPEN_FOLDERS) != 0) {
+            if (ftw(kept_vector[index], add_file, MAX_OPEN_DIRECTORIES) != 0) {
                 give_up(kept_vector[index]);
             }
         }

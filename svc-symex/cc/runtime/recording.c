@@ -11,7 +11,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define FOLDER_VARIABLE "INQUEST_SPECTRA"
+#define DIRECTORY_VARIABLE "INQUEST_SPECTRA"
 #define TEST_VARIABLE "INQUEST_SPECTRA_TEST"
 
 enum { HEAD_BYTES = 65536, SKIPPED_STATUS = 77 };
@@ -47,13 +47,13 @@ static bool map_counters(int file) {
 
 void inquest_record_if_asked(int count, char **vector) {
     static char path[PATH_MAX], executable[PATH_MAX];
-    const char *folder = getenv(FOLDER_VARIABLE);
-    if (owner || !folder) {
+    const char *directory = getenv(DIRECTORY_VARIABLE);
+    if (owner || !directory) {
         return;
     }
     int earlier_errno = errno;
     owner = getpid();
-    int file = snprintf(path, sizeof path, "%s/counters-XXXXXX", folder) < PATH_MAX ? mkstemp(path) : -1;
+    int file = snprintf(path, sizeof path, "%s/counters-XXXXXX", directory) < PATH_MAX ? mkstemp(path) : -1;
     if (file >= 0 && map_counters(file) && readlink("/proc/self/exe", executable, sizeof executable - 1) > 0) {
         /* Unless a test is named, this process is one, and the programs that it starts belong to it. */
         setenv(TEST_VARIABLE, path, 0);

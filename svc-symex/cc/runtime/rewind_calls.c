@@ -9,15 +9,15 @@
 
 #if defined(__x86_64__)
 
-/* Copies of the standard streams, and then the working folder, follow the runner's descriptors. */
-enum { STANDARD_STREAMS = 3, FIRST_COPY_FD = STDERR_FD + 1, FOLDER_FD = FIRST_COPY_FD + STANDARD_STREAMS };
+/* Copies of the standard streams, and then the working directory, follow the runner's descriptors. */
+enum { STANDARD_STREAMS = 3, FIRST_COPY_FD = STDERR_FD + 1, DIRECTORY_FD = FIRST_COPY_FD + STANDARD_STREAMS };
 enum { MAX_DESCRIPTORS = 64, SIGNALS = 64, READ_BYTES = 2 << 20, STRUCTURE_BYTES = 512, MAX_WRITTEN_BYTES = 1 << 16 };
 
 enum effect {
     /* If it succeeds, the process cannot be rewound. */
     UNKNOWN,
     NONE,
-    /* The runner has to clean the working folder. */
+    /* The runner has to clean the working directory. */
     FILES,
     /* It cannot be made from a signal handler, or it may write only a part of its result. */
     UNSUITED,
@@ -73,7 +73,7 @@ static struct process {
     /* What the run has changed. Descriptors and signals have a bit each. */
     struct changes {
         uint64_t descriptors, signals, slept_microseconds;
-        bool folder, file_mask, files;
+        bool directory, file_mask, files;
     } changes;
 } *process;
 
@@ -94,9 +94,9 @@ bool inquest_save_process(void) {
     process->signal_mask &= ~own;
     process->file_mask = KERNEL(SYS_umask, 0);
     KERNEL(SYS_umask, process->file_mask);
-    int64_t folder = KERNEL(SYS_open, address_of("."), O_PATH);
-    bool is_saved = KERNEL(SYS_dup3, folder, FOLDER_FD, O_CLOEXEC) == FOLDER_FD;
-    KERNEL(SYS_close, folder);
+    int64_t directory = KERNEL(SYS_open, address_of("."), O_PATH);
+    bool is_saved = KERNEL(SYS_dup3, directory, DIRECTORY_FD, O_CLOEXEC) == DIRECTORY_FD;
+    KERNEL(SYS_close, directory);
     for (int stream = 0; stream < STANDARD_STREAMS; stream++) {
         is_saved &= KERNEL(SYS_dup3, stream, FIRST_COPY_FD + stream, O_CLOEXEC) >= 0;
     }
@@ -105,7 +105,7 @@ bool inquest_save_process(void) {
 
 void inquest_release_process(void) {
     KERNEL(SYS_close, CONTROL_FD);
-    for (int copy = FIRST_COPY_FD; copy <= FOLDER_FD; copy++) {
+    for (int copy = FIRST_COPY_FD; copy <= DIRECTORY_FD; copy++) {
         KERNEL(SYS_close, copy);
     }
 }
@@ -124,8 +124,8 @@ void inquest_restore_process(void) {
         const struct kernel_action *action = &process->actions[__builtin_ctzll(rest)];
         KERNEL(SYS_rt_sigaction, __builtin_ctzll(rest) + 1, address_of(action), 0, sizeof action->mask);
     }
-    if (changes.folder) {
-        KERNEL(SYS_fchdir, FOLDER_FD);
+    if (changes.directory) {
+        KERNEL(SYS_fchdir, DIRECTORY_FD);
     }
     if (changes.file_mask) {
         KERNEL(SYS_umask, process->file_mask);
@@ -291,7 +291,7 @@ static enum verdict dispatch(struct system_call *call, ucontext_t *context, enum
         return inquest_memory_call(call);
     case SYS_chdir:
     case SYS_fchdir:
-        process->changes.folder = true;
+        process->changes.directory = true;
         return made(call);
     case SYS_umask:
         process->changes.file_mask = true;
@@ -316,7 +316,7 @@ static enum verdict dispatch(struct system_call *call, ucontext_t *context, enum
 enum verdict inquest_intercept(struct system_call *call, ucontext_t *context) {
     struct rule rule = call->number < COUNT_OF(rules) ? rules[call->number] : (struct rule){UNKNOWN, 0, 0};
     uint64_t size = rule.size ? call->arguments[rule.size - 1] : STRUCTURE_BYTES;
-    bool names_our_descriptor = call->arguments[0] >= CONTROL_FD && call->arguments[0] <= FOLDER_FD;
+    bool names_our_descriptor = call->arguments[0] >= CONTROL_FD && call->arguments[0] <= DIRECTORY_FD;
     if (names_our_descriptor || size > MAX_WRITTEN_BYTES ||
         (rule.output && inquest_open_pages(call->arguments[rule.output - 1], size) < 0)) {
         return CALL_REFUSED;

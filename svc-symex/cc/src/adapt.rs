@@ -34,7 +34,7 @@ const FORGIVEN: &[&str] = &[
     "return-type",
 ];
 /// Where CMake and Meson keep the programs by which they test a compiler.
-const PROBE_FOLDERS: &[&str] = &["CMakeScratch", "CMakeTmp", "meson-private"];
+const PROBE_DIRECTORIES: &[&str] = &["CMakeScratch", "CMakeTmp", "meson-private"];
 
 pub(crate) fn adapt(invocation: &mut Invocation) -> Result<(), Error> {
     invocation.wants_fuzzer = invocation.items.iter().any(asks_for_fuzzer);
@@ -56,7 +56,7 @@ pub(crate) fn is_probe(invocation: &Invocation) -> bool {
 pub(crate) fn is_configure_test(input: &InputFile) -> bool {
     let path = std::path::absolute(&input.path).unwrap_or_default();
     path.file_stem().is_some_and(|stem| stem == "conftest")
-        || path.iter().any(|folder| PROBE_FOLDERS.iter().any(|name| folder == *name))
+        || path.iter().any(|directory| PROBE_DIRECTORIES.iter().any(|name| directory == *name))
 }
 
 fn asks_for_fuzzer(item: &Item) -> bool {

@@ -68,7 +68,7 @@ fn carry_out(clang: &Clang, invocation: &Invocation) -> Result<(), Error> {
         return clang.run(words);
     }
     let scratch = tempfile::Builder::new().prefix("inquest-cc").tempdir();
-    let scratch = scratch.map_err(Error::io("make a folder in", std::env::temp_dir()))?;
+    let scratch = scratch.map_err(Error::io("make a directory in", std::env::temp_dir()))?;
     let compiler = Compiler { clang, invocation, scratch: scratch.path() };
     if invocation.compile_only { compiler.compile_all() } else { link::link(&compiler) }
 }

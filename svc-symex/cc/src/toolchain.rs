@@ -34,7 +34,7 @@ impl Toolchain {
         let candidates: Vec<PathBuf> = if name.as_encoded_bytes().contains(&b'/') {
             vec![std::path::absolute(name).ok()?]
         } else {
-            std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(name)).collect()
+            std::env::split_paths(&std::env::var_os("PATH")?).map(|directory| directory.join(name)).collect()
         };
         // A build may have put this program on PATH under clang's name.
         let itself = std::env::current_exe().ok();
@@ -52,7 +52,7 @@ impl Toolchain {
         let prefix = prefix(&self.clang).unwrap_or_default();
         let beside = ["lib", "lib64"]
             .iter()
-            .flat_map(|folder| names.iter().map(|name| prefix.join(*folder).join(name)));
+            .flat_map(|directory| names.iter().map(|name| prefix.join(*directory).join(name)));
         let candidates = beside.filter(|path| path.is_file()).chain(names.iter().map(PathBuf::from));
         let mut first_failure = None;
         for candidate in candidates {
@@ -69,7 +69,7 @@ fn prefix(clang: &Path) -> Option<PathBuf> {
     Some(clang.canonicalize().ok()?.parent()?.parent()?.to_owned())
 }
 
-/// Reads the version from the name of clang's resource folder, which saves starting it.
+/// Reads the version from the name of clang's resource directory, which saves starting it.
 fn installed_major(clang: &Path) -> Option<u32> {
     if !clang.canonicalize().ok()?.file_name()?.as_encoded_bytes().starts_with(b"clang") {
         return None;

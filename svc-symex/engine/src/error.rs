@@ -14,9 +14,9 @@ pub enum Error {
     Load(#[from] LoadError),
     #[error(transparent)]
     Runner(#[from] RunError),
-    /// A folder does not hold what it should.
+    /// A directory does not hold what it should.
     #[error("{}: {problem}", path.display())]
-    Folder { path: PathBuf, problem: String },
+    Directory { path: PathBuf, problem: String },
     #[error("cannot {action} {}: {source}", path.display())]
     Io { action: &'static str, path: PathBuf, source: io::Error },
 }

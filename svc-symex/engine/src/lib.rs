@@ -6,9 +6,9 @@
 mod constants;
 mod coverage;
 mod direction;
+pub mod directory;
 mod error;
 mod explore;
-pub mod folder;
 mod hints;
 mod lcov;
 mod neighbours;

@@ -32,7 +32,7 @@ pub struct Options {
     pub jobs: usize,
     /// A run that takes longer counts as a hang.
     pub run_timeout: Duration,
-    /// What the program may read besides the system's folders, such as its own shared libraries.
+    /// What the program may read besides the system's directories, such as its own shared libraries.
     pub readable: Vec<PathBuf>,
     /// Variables for the program.
     pub env: BTreeMap<String, String>,

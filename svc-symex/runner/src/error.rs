@@ -36,7 +36,7 @@ fn complaint(stderr: &str) -> String {
     match stderr {
         "" => String::new(),
         _ if stderr.contains("cannot open shared object") => {
-            format!(": {stderr}. Give the library's folder with --read-only, or link it statically")
+            format!(": {stderr}. Give the library's directory with --read-only, or link it statically")
         }
         _ => format!(": {stderr}"),
     }

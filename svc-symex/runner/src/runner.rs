@@ -33,7 +33,7 @@ pub struct RunnerConfig {
     pub fixed_args: Vec<Vec<u8>>,
     pub timeout: Duration,
     pub memory_bytes: u64,
-    /// What the program may read besides the system's folders, such as its own shared libraries.
+    /// What the program may read besides the system's directories, such as its own shared libraries.
     pub readable: Vec<PathBuf>,
     /// Variables for the program.
     pub env: BTreeMap<String, String>,
@@ -80,7 +80,7 @@ pub struct Runner {
     breach: Option<inquest_sandbox::Limit>,
 }
 
-/// The server is dropped first, so that nothing runs in the folder when it is removed.
+/// The server is dropped first, so that nothing runs in the directory when it is removed.
 struct Sandbox {
     server: Option<Server>,
     workspace: Workspace,

@@ -10,11 +10,11 @@ use crate::workspace::Workspace;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Surroundings {
-    /// The paths below the working folder that the program looked for, each once.
+    /// The paths below the working directory that the program looked for, each once.
     pub wanted_files: Vec<String>,
     /// The environment variables that it asked for, each once.
     pub wanted_variables: Vec<String>,
-    /// The small files that were in the working folder when it ended.
+    /// The small files that were in the working directory when it ended.
     pub left_files: Vec<(String, Vec<u8>)>,
 }
 
@@ -37,9 +37,9 @@ impl Surroundings {
     }
 }
 
-/// The working folder is also the program's home, so a path in it may be absolute.
-fn relative(path: &str, folder: &Path) -> Option<String> {
-    let path = Path::new(path).strip_prefix(folder).map_or(Some(path), Path::to_str)?;
+/// The working directory is also the program's home, so a path in it may be absolute.
+fn relative(path: &str, directory: &Path) -> Option<String> {
+    let path = Path::new(path).strip_prefix(directory).map_or(Some(path), Path::to_str)?;
     let parts: Vec<&str> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
     (!path.starts_with('/') && !parts.is_empty()).then(|| parts.join("/"))
 }

@@ -1,4 +1,4 @@
-//! The working folder of a sandbox, which holds the input's files and nothing else when a run starts.
+//! The working directory of a sandbox, which holds the input's files and nothing else when a run starts.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -12,33 +12,33 @@ const MAX_LEFT_FILES: usize = 16;
 const MAX_LEFT_FILE_BYTES: u64 = 16 << 10;
 
 pub(crate) struct Workspace {
-    folder: TempDir,
+    directory: TempDir,
     /// The input's files, with their paths and what they hold.
     files: Vec<(String, File, Vec<u8>)>,
-    /// Whether a run may have changed anything in the folder.
+    /// Whether a run may have changed anything in the directory.
     is_changed: bool,
 }
 
 impl Workspace {
     pub(crate) fn new() -> io::Result<Self> {
         Ok(Self {
-            folder: tempfile::Builder::new().prefix("inquest-run").tempdir()?,
+            directory: tempfile::Builder::new().prefix("inquest-run").tempdir()?,
             files: Vec::new(),
             is_changed: false,
         })
     }
 
     pub(crate) fn path(&self) -> &Path {
-        self.folder.path()
+        self.directory.path()
     }
 
     pub(crate) fn prepare(&mut self, input: &Input) -> io::Result<()> {
         let has_same_paths = self.files.iter().map(|(path, ..)| &**path).eq(input.files().map(|it| it.0));
         if std::mem::take(&mut self.is_changed) || !has_same_paths {
             self.files.clear();
-            inquest_sandbox::empty_folder(self.path())?;
+            inquest_sandbox::empty_directory(self.path())?;
             for (path, content) in input.files() {
-                let file = write_input_file(self.folder.path(), path, content)?;
+                let file = write_input_file(self.directory.path(), path, content)?;
                 self.files.push((path.to_owned(), file, content.to_vec()));
             }
         }
@@ -54,7 +54,7 @@ impl Workspace {
         Ok(())
     }
 
-    /// The small regular files at the folder's top, in order. The program made them, so no link is followed.
+    /// The small regular files at the directory's top, in order. The program made them, so no link is followed.
     pub(crate) fn small_files(&self) -> Vec<(String, Vec<u8>)> {
         let read = |entry: fs::DirEntry| {
             let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
@@ -96,7 +96,7 @@ pub fn write_input_file(directory: &Path, path: &str, content: &[u8]) -> io::Res
 
 impl Drop for Workspace {
     fn drop(&mut self) {
-        // The program may have left folders that a plain removal cannot enter. A failure only leaves litter.
-        let _ = inquest_sandbox::empty_folder(self.path());
+        // The program may have left directories that a plain removal cannot enter. A failure only leaves litter.
+        let _ = inquest_sandbox::empty_directory(self.path());
     }
 }

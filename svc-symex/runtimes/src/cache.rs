@@ -50,7 +50,7 @@ impl CompilerCache {
         }
         let in_use = File::create(directory.with_extension("lock"))?;
         in_use.lock()?;
-        inquest_sandbox::empty_folder(&directory)
+        inquest_sandbox::empty_directory(&directory)
     }
 
     pub(crate) fn take_slot(&self) -> io::Result<Slot> {
@@ -96,7 +96,7 @@ fn evict(root: &Path, max_bytes: u64) -> io::Result<()> {
         total += files.map(|file| file.len() / file.nlink().max(1)).sum::<u64>();
         let lock = File::options().append(true).create(true).open(project.with_extension("lock"))?;
         if total > max_bytes && lock.try_lock().is_ok() {
-            inquest_sandbox::empty_folder(&project)?;
+            inquest_sandbox::empty_directory(&project)?;
         }
     }
     Ok(())

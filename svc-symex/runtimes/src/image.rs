@@ -209,8 +209,8 @@ mod tests {
     use super::*;
 
     fn find(source: &[&str], files: &[&str], hint: &str) -> Option<(String, String, Vec<String>)> {
-        let folder = tempfile::tempdir().unwrap();
-        let root = folder.path().canonicalize().unwrap();
+        let parent = tempfile::tempdir().unwrap();
+        let root = parent.path().canonicalize().unwrap();
         for file in files {
             write_below(&root, file, file.as_bytes()).unwrap();
         }
@@ -275,12 +275,12 @@ mod tests {
 
     #[test]
     fn the_application_s_directory_stays_closed_and_its_neighbours_open() {
-        let folder = tempfile::tempdir().unwrap();
-        let at = |path: &str| folder.path().join(path);
+        let parent = tempfile::tempdir().unwrap();
+        let at = |path: &str| parent.path().join(path);
         for file in ["opt/a", "srv/app/a", "srv/data/a"] {
-            write_below(folder.path(), file, b"").unwrap();
+            write_below(parent.path(), file, b"").unwrap();
         }
         std::os::unix::fs::symlink(at("srv/app"), at("current")).unwrap();
-        assert_eq!(all_but(folder.path(), &[at("srv/app")]), [at("opt"), at("srv/data")]);
+        assert_eq!(all_but(parent.path(), &[at("srv/app")]), [at("opt"), at("srv/data")]);
     }
 }

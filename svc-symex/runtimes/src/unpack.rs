@@ -16,11 +16,11 @@ const MISSING_SUBMODULE: &str = "INQUEST.missing_submodule";
 const MAX_RECORD_BYTES: u64 = 4096;
 const MAX_NAMED_SUBMODULES: usize = 8;
 
-/// Makes `folder`, and writes nothing outside it. Returns the submodules that the snapshot says it lacks.
-pub(crate) fn unpack(snapshot: &[u8], folder: &Path) -> Result<Vec<String>, Error> {
-    std::fs::create_dir(folder).map_err(Error::io("make", folder))?;
-    unpack_entries(snapshot, folder).map_err(|error| match error.kind() {
-        io::ErrorKind::StorageFull => Error::io("unpack the source in", folder)(error),
+/// Makes `directory`, and writes nothing outside it. Returns the submodules that the snapshot says it lacks.
+pub(crate) fn unpack(snapshot: &[u8], directory: &Path) -> Result<Vec<String>, Error> {
+    std::fs::create_dir(directory).map_err(Error::io("make", directory))?;
+    unpack_entries(snapshot, directory).map_err(|error| match error.kind() {
+        io::ErrorKind::StorageFull => Error::io("unpack the source in", directory)(error),
         _ => Error::Snapshot(error),
     })
 }
@@ -43,7 +43,7 @@ pub fn files_in(snapshot: &[u8]) -> Result<SourceFiles, Error> {
     list().map_err(Error::Snapshot)
 }
 
-fn unpack_entries(snapshot: &[u8], folder: &Path) -> io::Result<Vec<String>> {
+fn unpack_entries(snapshot: &[u8], directory: &Path) -> io::Result<Vec<String>> {
     let refuse = |problem: String| Err(io::Error::new(io::ErrorKind::InvalidData, problem));
     if !inquest_text::is_gzip(snapshot) {
         return refuse("it is not a .tar.gz file".to_owned());
@@ -69,9 +69,9 @@ fn unpack_entries(snapshot: &[u8], folder: &Path) -> io::Result<Vec<String>> {
                 }
                 continue;
             }
-            _ => return refuse(format!("{name:?} is no file, folder or link")),
+            _ => return refuse(format!("{name:?} is no file, directory or link")),
         }
-        if !entry.unpack_in(folder)? {
+        if !entry.unpack_in(directory)? {
             return refuse(format!("{name:?} leads out of the source"));
         }
     }

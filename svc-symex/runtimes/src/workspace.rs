@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 use std::{env, io};
 
-use inquest_sandbox::{Command, Limits, Output, empty_folder};
+use inquest_sandbox::{Command, Limits, Output, empty_directory};
 
 use crate::cache::Slot;
 use crate::host::{is_on_system_path, is_system, prefix_of};
@@ -343,7 +343,7 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if let Err(error) = empty_folder(&self.0).and_then(|()| fs::remove_dir(&self.0)) {
+        if let Err(error) = empty_directory(&self.0).and_then(|()| fs::remove_dir(&self.0)) {
             tracing::warn!(%error, directory = %self.0.display(), "a build's directory stays");
         }
     }

@@ -61,7 +61,8 @@ impl Broker {
     fn judge(&self, request: &libc::seccomp_notif) -> io::Result<Answer> {
         let caller = Caller(request.pid as Pid);
         let [first, second, third, fourth, ..] = request.data.args;
-        let pin = |folder, path, flags| Pinned::open(&caller.resolve(folder, path)?, flags, &self.writable);
+        let pin =
+            |directory, path, flags| Pinned::open(&caller.resolve(directory, path)?, flags, &self.writable);
         match request.data.nr.into() {
             #[cfg(target_arch = "x86_64")]
             libc::SYS_open => Ok(caller.open_own_proc_file(first)),
@@ -152,13 +153,13 @@ fn set_times(file: &Pinned, times: [libc::timespec; 2]) -> io::Result<Answer> {
 struct Caller(Pid);
 
 impl Caller {
-    fn proc_folder(self) -> PathBuf {
+    fn proc_directory(self) -> PathBuf {
         format!("/proc/{}", self.0).into()
     }
 
     /// Reads as much of `buffer` as is mapped.
     fn read(self, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        File::open(self.proc_folder().join("mem"))?.read_at(buffer, address)
+        File::open(self.proc_directory().join("mem"))?.read_at(buffer, address)
     }
 
     fn path(self, address: u64) -> io::Result<PathBuf> {
@@ -170,10 +171,10 @@ impl Caller {
     }
 
     /// Gives the broker's path to what the caller names by a descriptor and a path, which may be null.
-    fn resolve(self, folder: u64, path: u64) -> io::Result<PathBuf> {
-        let start = match folder as i32 {
-            libc::AT_FDCWD => self.proc_folder().join("cwd"),
-            fd => self.proc_folder().join(format!("fd/{fd}")),
+    fn resolve(self, directory: u64, path: u64) -> io::Result<PathBuf> {
+        let start = match directory as i32 {
+            libc::AT_FDCWD => self.proc_directory().join("cwd"),
+            fd => self.proc_directory().join(format!("fd/{fd}")),
         };
         if path == 0 {
             return Ok(start);
@@ -181,7 +182,7 @@ impl Caller {
         let path = self.path(path)?;
         Ok(path
             .strip_prefix("/proc/self")
-            .map_or_else(|_| start.join(&path), |rest| self.proc_folder().join(rest)))
+            .map_or_else(|_| start.join(&path), |rest| self.proc_directory().join(rest)))
     }
 
     /// A null address stands for the present.
@@ -195,11 +196,11 @@ impl Caller {
         Ok([0, 2].map(|at| libc::timespec { tv_sec: words[at], tv_nsec: words[at + 1] }))
     }
 
-    /// Landlock has no rule for "one's own folder of `/proc`". Any other path is left for it to judge.
+    /// Landlock has no rule for "one's own directory of `/proc`". Any other path is left for it to judge.
     fn open_own_proc_file(self, path: u64) -> Answer {
         let path = self.path(path).unwrap_or_default();
         let name = OWN_PROC_FILES.iter().find(|name| path == Path::new("/proc/self").join(name));
-        name.and_then(|name| File::open(self.proc_folder().join(name)).ok())
+        name.and_then(|name| File::open(self.proc_directory().join(name)).ok())
             .map_or(Answer::Proceed, Answer::Opened)
     }
 }

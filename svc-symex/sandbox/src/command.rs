@@ -28,8 +28,8 @@ pub struct Command {
 }
 
 impl Command {
-    /// `scratch` is an existing folder in which the program can write. It is also the
-    /// working folder, `HOME` and `TMPDIR`. When root is the caller, it is given to the sandbox's user.
+    /// `scratch` is an existing directory in which the program can write. It is also the
+    /// working directory, `HOME` and `TMPDIR`. When root is the caller, it is given to the sandbox's user.
     ///
     /// A `program` with a slash in it is made visible; a bare name is looked up in the sandbox's `PATH`.
     pub fn new(program: impl Into<PathBuf>, scratch: impl Into<PathBuf>) -> Self {
@@ -73,21 +73,21 @@ impl Command {
         self
     }
 
-    pub fn current_dir(&mut self, folder: impl Into<PathBuf>) -> &mut Self {
-        self.current_dir = Some(folder.into());
+    pub fn current_dir(&mut self, directory: impl Into<PathBuf>) -> &mut Self {
+        self.current_dir = Some(directory.into());
         self
     }
 
-    /// Lets the program read and execute a file, or all that is in a folder.
+    /// Lets the program read and execute a file, or all that is in a directory.
     pub fn read_only(&mut self, path: impl Into<PathBuf>) -> &mut Self {
         self.read_only.push(path.into());
         self
     }
 
-    /// Keeps a folder below the system's folders from the program, but for what [`read_only`](Self::read_only) names
-    /// in it. `folder` is a real path.
-    pub fn hide(&mut self, folder: impl Into<PathBuf>) -> &mut Self {
-        self.hidden = Some(folder.into());
+    /// Keeps a directory below the system's directories from the program, but for what [`read_only`](Self::read_only) names
+    /// in it. `directory` is a real path.
+    pub fn hide(&mut self, directory: impl Into<PathBuf>) -> &mut Self {
+        self.hidden = Some(directory.into());
         self
     }
 
@@ -98,20 +98,21 @@ impl Command {
         self
     }
 
-    /// As [`read_only`](Self::read_only), and lets the loader find shared libraries in that folder and in
-    /// its `lib` and `lib64`. A file's own folder is searched, but shows only that file.
+    /// As [`read_only`](Self::read_only), and lets the loader find shared libraries in that directory and in
+    /// its `lib` and `lib64`. A file's own directory is searched, but shows only that file.
     pub fn libraries(&mut self, path: &Path) -> &mut Self {
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        let folders = match path.parent() {
+        let directories = match path.parent() {
             Some(parent) if path.is_file() => vec![parent.to_owned()],
             _ => vec![path.clone(), path.join("lib"), path.join("lib64")],
         };
-        // The variable has no way to hold a colon, and would take the rest for another folder.
-        let is_usable = |folder: &&PathBuf| folder.is_dir() && !folder.to_string_lossy().contains([':', ';']);
-        for folder in folders.iter().filter(is_usable) {
+        // The variable has no way to hold a colon, and would take the rest for another directory.
+        let is_usable =
+            |directory: &&PathBuf| directory.is_dir() && !directory.to_string_lossy().contains([':', ';']);
+        for directory in directories.iter().filter(is_usable) {
             let search_path = self.env.entry("LD_LIBRARY_PATH".into()).or_default();
             search_path.push(if search_path.is_empty() { "" } else { ":" });
-            search_path.push(folder);
+            search_path.push(directory);
         }
         self.read_only(path)
     }

@@ -1,7 +1,7 @@
 //! The user that the program runs as.
 //!
 //! Root's programs get a user id that nobody else has. They keep `CAP_DAC_OVERRIDE` alone, so that they can
-//! reach what they were given inside folders that only root may enter. It opens nothing else: what is in
+//! reach what they were given inside directories that only root may enter. It opens nothing else: what is in
 //! sight, and what is writable, is decided by mounts or by Landlock and never by file modes.
 #![allow(unsafe_code)]
 

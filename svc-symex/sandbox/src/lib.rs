@@ -33,7 +33,7 @@ pub use child::Child;
 pub use command::Command;
 pub use error::Error;
 pub use limits::{Exit, Limit, Limits};
-pub use scratch::empty_folder;
+pub use scratch::empty_directory;
 pub use view::SYSTEM_PATHS;
 
 /// What AddressSanitizer needs in here. The sandbox refuses the tracing that its search for leaks does, and a

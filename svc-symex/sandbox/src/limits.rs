@@ -18,7 +18,7 @@ pub struct Limits {
     pub processes: u32,
     /// The size of any one file.
     pub file_bytes: u64,
-    /// The size of the scratch folder.
+    /// The size of the scratch directory.
     pub disk_bytes: u64,
     /// How much of the end of each output stream is kept.
     pub output_bytes: usize,
@@ -45,7 +45,7 @@ pub enum Limit {
     CpuTime,
     Memory,
     Processes,
-    /// The size of one file or of the scratch folder.
+    /// The size of one file or of the scratch directory.
     Disk,
     /// The program printed far more than is kept.
     Output,

@@ -30,7 +30,7 @@ pub(crate) struct Plan {
     pub(crate) confinement: Confinement,
     pub(crate) filter: Vec<libc::sock_filter>,
     pub(crate) rlimits: Vec<(i32, libc::rlimit)>,
-    /// The real path of the scratch folder.
+    /// The real path of the scratch directory.
     pub(crate) scratch: PathBuf,
     /// The real paths of the other writable directories.
     pub(crate) writable: Vec<PathBuf>,
@@ -70,8 +70,8 @@ impl Plan {
             command.program.metadata().map_err(cannot_start)?;
             vec![std::path::absolute(&command.program).map_err(cannot_start)?]
         } else {
-            let folders = std::env::split_paths(&env[&OsString::from("PATH")]);
-            folders.map(|folder| folder.join(&command.program)).collect()
+            let directories = std::env::split_paths(&env[&OsString::from("PATH")]);
+            directories.map(|directory| directory.join(&command.program)).collect()
         };
         let shown = command.read_only.iter().chain(has_path.then_some(&command.program));
         let view =

@@ -1,4 +1,4 @@
-//! The scratch folder, seen from outside. The program may have left any modes and links in it.
+//! The scratch directory, seen from outside. The program may have left any modes and links in it.
 
 use std::fs::{self, File, Metadata, Permissions};
 use std::io;
@@ -12,25 +12,25 @@ use crate::identity::Identity;
 /// Every entry counts for at least this much, so that the cap on disk space also bounds their number.
 const MIN_ENTRY_BYTES: u64 = 4096;
 
-/// Removes all that is in `folder`, without following links. Nothing may be running in it.
-pub fn empty_folder(folder: impl AsRef<Path>) -> io::Result<()> {
-    let folder = folder.as_ref();
-    remove_entries(folder).or_else(|_| {
-        let folder = folder.canonicalize()?;
-        unlock(&folder, &folder)?;
-        walk(&folder, |path, metadata| {
+/// Removes all that is in `directory`, without following links. Nothing may be running in it.
+pub fn empty_directory(directory: impl AsRef<Path>) -> io::Result<()> {
+    let directory = directory.as_ref();
+    remove_entries(directory).or_else(|_| {
+        let directory = directory.canonicalize()?;
+        unlock(&directory, &directory)?;
+        walk(&directory, |path, metadata| {
             if metadata.is_dir() {
                 // What cannot be unlocked is reported when it cannot be removed.
-                let _ = unlock(path, &folder);
+                let _ = unlock(path, &directory);
             }
             ControlFlow::Continue(())
         })?;
-        remove_entries(&folder)
+        remove_entries(&directory)
     })
 }
 
-fn remove_entries(folder: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(folder)? {
+fn remove_entries(directory: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(directory)? {
         let entry = entry?;
         if entry.file_type()?.is_dir() {
             fs::remove_dir_all(entry.path())
@@ -41,17 +41,17 @@ fn remove_entries(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Checks the folder, gives it to the sandbox's user, and returns its real path.
-pub(crate) fn prepare(folder: &Path, identity: Identity) -> io::Result<PathBuf> {
-    let folder = folder.canonicalize()?;
-    let metadata = folder.metadata()?;
+/// Checks the directory, gives it to the sandbox's user, and returns its real path.
+pub(crate) fn prepare(directory: &Path, identity: Identity) -> io::Result<PathBuf> {
+    let directory = directory.canonicalize()?;
+    let metadata = directory.metadata()?;
     let is_public = metadata.mode() & libc::S_ISVTX != 0 && metadata.uid() == 0;
-    if !metadata.is_dir() || is_public || folder.parent().is_none() {
-        return Err(io::Error::other("scratch space must be a folder of its own"));
+    if !metadata.is_dir() || is_public || directory.parent().is_none() {
+        return Err(io::Error::other("scratch space must be a directory of its own"));
     }
     if let Identity::Other(id) = identity {
-        lchown(&folder, Some(id), Some(id))?;
-        walk(&folder, |path, metadata| {
+        lchown(&directory, Some(id), Some(id))?;
+        walk(&directory, |path, metadata| {
             // A file with a second name also lives outside. Ownership only serves `chmod`, so a failure can pass.
             if metadata.is_dir() || metadata.nlink() == 1 {
                 let _ = lchown(path, Some(id), Some(id));
@@ -59,13 +59,13 @@ pub(crate) fn prepare(folder: &Path, identity: Identity) -> io::Result<PathBuf> 
             ControlFlow::Continue(())
         })?;
     }
-    Ok(folder)
+    Ok(directory)
 }
 
-/// The space that `folder` takes, counted only until it passes `enough`.
-pub(crate) fn size(folder: &Path, enough: u64) -> u64 {
+/// The space that `directory` takes, counted only until it passes `enough`.
+pub(crate) fn size(directory: &Path, enough: u64) -> u64 {
     let mut total = 0;
-    let walked = walk(folder, |_, metadata| {
+    let walked = walk(directory, |_, metadata| {
         total += space_taken(metadata);
         if total > enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
@@ -78,12 +78,14 @@ pub(crate) fn space_taken(metadata: &Metadata) -> u64 {
     (metadata.blocks() * 512).max(MIN_ENTRY_BYTES)
 }
 
-/// Visits everything under the real path `root`, each folder before its contents. Entries may vanish meanwhile.
+/// Visits everything under the real path `root`, each directory before its contents. Entries may vanish meanwhile.
 fn walk(root: &Path, mut visit: impl FnMut(&Path, &Metadata) -> ControlFlow<()>) -> io::Result<()> {
-    let mut folders = vec![root.to_owned()];
-    while let Some(folder) = folders.pop() {
-        let listed = fs::read_dir(folder.join(".")).or_else(|error| match error.kind() {
-            io::ErrorKind::PermissionDenied => unlock(&folder, root).and_then(|()| fs::read_dir(&folder)),
+    let mut directories = vec![root.to_owned()];
+    while let Some(directory) = directories.pop() {
+        let listed = fs::read_dir(directory.join(".")).or_else(|error| match error.kind() {
+            io::ErrorKind::PermissionDenied => {
+                unlock(&directory, root).and_then(|()| fs::read_dir(&directory))
+            }
             _ => Err(error),
         });
         let entries = match listed {
@@ -97,15 +99,15 @@ fn walk(root: &Path, mut visit: impl FnMut(&Path, &Metadata) -> ControlFlow<()>)
                 return Ok(());
             }
             if metadata.is_dir() {
-                folders.push(entry.path());
+                directories.push(entry.path());
             }
         }
     }
     Ok(())
 }
 
-fn unlock(folder: &Path, root: &Path) -> io::Result<()> {
-    let pinned = Pinned::open(folder, libc::O_DIRECTORY | libc::O_NOFOLLOW, &[root])?;
+fn unlock(directory: &Path, root: &Path) -> io::Result<()> {
+    let pinned = Pinned::open(directory, libc::O_DIRECTORY | libc::O_NOFOLLOW, &[root])?;
     fs::set_permissions(pinned.path(), Permissions::from_mode(0o700))
 }
 

@@ -81,7 +81,7 @@ pub(crate) fn proportional_bytes(pid: Pid) -> Option<u64> {
     (kibibytes > 0).then_some(kibibytes * 1024)
 }
 
-/// The space of files that the members hold open after deleting them, which no walk of a folder finds.
+/// The space of files that the members hold open after deleting them, which no walk of a directory finds.
 pub(crate) fn deleted_file_bytes(members: &[Pid], device: u64) -> u64 {
     let mut seen = HashSet::new();
     let fds =

@@ -50,16 +50,16 @@ pub(crate) enum Access {
 
 #[derive(Debug)]
 pub(crate) enum Node {
-    /// An empty folder on the way to something else.
-    Folder,
+    /// An empty directory on the way to something else.
+    Directory,
     Link(PathBuf),
     Shared {
         access: Access,
-        is_folder: bool,
+        is_directory: bool,
     },
 }
 
-/// Nodes by their real path, which orders each folder before its contents.
+/// Nodes by their real path, which orders each directory before its contents.
 pub(crate) struct View(pub(crate) BTreeMap<PathBuf, Node>);
 
 impl View {
@@ -90,7 +90,7 @@ impl View {
         Ok(view)
     }
 
-    /// A folder that holds the hidden one is shared entry by entry.
+    /// A directory that holds the hidden one is shared entry by entry.
     fn share_all_but(&mut self, path: &Path, access: Access, hidden: Option<&Path>) -> io::Result<()> {
         let Some(hidden) = hidden else { return self.share(path, access).map(drop) };
         match path.canonicalize() {
@@ -98,13 +98,13 @@ impl View {
             Ok(real) if !hidden.starts_with(&real) => self.share(path, access).map(drop),
             Ok(real) if real == path => fs::read_dir(path)?
                 .try_for_each(|entry| self.share_all_but(&entry?.path(), access, Some(hidden))),
-            // The folder behind such a link is shared under its real path.
+            // The directory behind such a link is shared under its real path.
             Ok(_) => self.add_route(path),
             Err(_) => Ok(()),
         }
     }
 
-    /// Adds a path with the folders and links that lead to it, and gives its real path.
+    /// Adds a path with the directories and links that lead to it, and gives its real path.
     fn share(&mut self, path: &Path, access: Access) -> io::Result<PathBuf> {
         let real = path.canonicalize()?;
         if real.parent().is_none() {
@@ -112,7 +112,7 @@ impl View {
         }
         self.add_route(&std::path::absolute(path)?)?;
         if !matches!(self.0.get(&real), Some(Node::Shared { .. })) {
-            self.0.insert(real.clone(), Node::Shared { access, is_folder: real.is_dir() });
+            self.0.insert(real.clone(), Node::Shared { access, is_directory: real.is_dir() });
         }
         Ok(real)
     }
@@ -124,7 +124,7 @@ impl View {
             let parent = parent.canonicalize()?;
             let place = parent.join(name);
             let Ok(target) = fs::read_link(&place) else {
-                self.0.entry(place).or_insert(Node::Folder);
+                self.0.entry(place).or_insert(Node::Directory);
                 continue;
             };
             if self.0.insert(place, Node::Link(target.clone())).is_none() {
@@ -151,13 +151,13 @@ impl View {
             .and_then(Ruleset::create)
             .map_err(io::Error::other)?;
         for (path, node) in &self.0 {
-            let Node::Shared { access, is_folder } = node else { continue };
+            let Node::Shared { access, is_directory } = node else { continue };
             let rights = match access {
                 Access::Read => AccessFs::from_read(abi),
                 Access::Device => AccessFs::ReadFile | AccessFs::WriteFile,
                 Access::Write => AccessFs::from_all(abi),
             };
-            let rights = if *is_folder { rights } else { rights & AccessFs::from_file(abi) };
+            let rights = if *is_directory { rights } else { rights & AccessFs::from_file(abi) };
             let place = PathFd::new(path).map_err(io::Error::other)?;
             rules = rules.add_rule(PathBeneath::new(place, rights)).map_err(io::Error::other)?;
         }

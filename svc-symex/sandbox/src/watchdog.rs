@@ -17,7 +17,7 @@ use crate::{Exit, Limit, Limits, scratch};
 
 const PROCESS_INTERVAL: Duration = Duration::from_millis(25);
 const DISK_INTERVAL: Duration = Duration::from_millis(100);
-/// A large scratch folder is measured less often, so that all watchdogs together take no more than one part in this many.
+/// A large scratch directory is measured less often, so that all watchdogs together take no more than one part in this many.
 const DISK_TIME_SHARE: u32 = 10;
 const MAX_DISK_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -34,7 +34,7 @@ pub(crate) struct Watchdog {
     fork_server: bool,
     started: Instant,
     next_disk_check: Instant,
-    /// The overfull scratch folder's size when a fork server was last seen alone with it.
+    /// The overfull scratch directory's size when a fork server was last seen alone with it.
     idle_disk_bytes: Option<u64>,
 }
 

@@ -14,7 +14,7 @@ pub struct Limits {
     pub args: usize,
     pub arg_bytes: usize,
     pub stdin_bytes: usize,
-    /// Above zero, every run has a file named `A` in its working folder.
+    /// Above zero, every run has a file named `A` in its working directory.
     pub file_bytes: usize,
     /// Nobody has said what the program takes, so these are only the first bounds. The search finds out which files
     /// and variables it reads, and grows inputs as far as needed. The file `A` is there only if an argument names it.

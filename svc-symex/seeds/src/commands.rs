@@ -132,7 +132,7 @@ impl Finder<'_> {
         command.words.first().filter(|first| !NO_LAUNCHERS.contains(&first.as_str()))?;
         let position = command.words.iter().position(|word| self.is_program(word))?;
         let mut input = Input { stdin, ..Input::default() };
-        // Every file goes to the top of the working folder, so a directory of them becomes `.`.
+        // Every file goes to the top of the working directory, so a directory of them becomes `.`.
         let place = |word: &str, input: &mut Input| match content_of(word) {
             Some(content) => {
                 input.set_file(split(word).1, content);

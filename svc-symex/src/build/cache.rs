@@ -58,7 +58,7 @@ impl Cache {
         for (metadata, path) in entries {
             total += metadata.len();
             if total > MAX_BYTES {
-                // Another process that shares the folder may have been quicker.
+                // Another process that shares the directory may have been quicker.
                 fs::remove_file(&path).or_else(|error| if path.exists() { Err(error) } else { Ok(()) })?;
             }
         }

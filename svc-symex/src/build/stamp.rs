@@ -29,7 +29,7 @@ pub(super) fn add_installed_libraries(digest: &mut Sha256) {
     add_files(digest, INSTALLATION_RECORDS.map(Path::new));
 }
 
-/// Adds every file below these folders. `None` says that there are too many.
+/// Adds every file below these directories. `None` says that there are too many.
 pub(super) fn add_trees(digest: &mut Sha256, roots: &[PathBuf]) -> Option<()> {
     let mut pending: Vec<_> = roots.iter().map(|root| (root.clone(), root.metadata().ok())).collect();
     let mut room = MAX_ENTRIES;

@@ -12,8 +12,8 @@ const WRAPPER: &str = "inquest-cc";
 const CXX_WRAPPER: &str = "inquest-c++";
 /// The wrapper also answers to the usual names, for builds that ignore `CC` and `CXX`.
 const NAMES: [&str; 7] = [CXX_WRAPPER, "cc", "c++", "gcc", "g++", "clang", "clang++"];
-/// The parts of a clang that is installed outside the system's folders.
-const PREFIX_FOLDERS: [&str; 4] = ["bin", "include", "lib", "lib64"];
+/// The parts of a clang that is installed outside the system's directories.
+const PREFIX_DIRECTORIES: [&str; 4] = ["bin", "include", "lib", "lib64"];
 
 pub(super) struct Toolchain {
     wrapper: PathBuf,
@@ -31,12 +31,13 @@ impl Toolchain {
     pub(super) fn find_for(given: Option<&Path>, llvm: u32) -> Result<Self, Failure> {
         let beside = env::current_exe().ok().and_then(|path| Some(path.parent()?.to_owned()));
         let path = env::var_os("PATH").unwrap_or_default();
-        // A relative entry would find whatever the working folder holds.
-        let folders = beside.into_iter().chain(env::split_paths(&path).filter(|folder| folder.is_absolute()));
+        // A relative entry would find whatever the working directory holds.
+        let directories =
+            beside.into_iter().chain(env::split_paths(&path).filter(|directory| directory.is_absolute()));
         let wrapper = match given {
             Some(path) => path.canonicalize().map_err(Failure::io("find", path))?,
-            None => folders
-                .map(|folder| folder.join(WRAPPER))
+            None => directories
+                .map(|directory| directory.join(WRAPPER))
                 .find(|path| path.is_file())
                 .ok_or(Failure::NoWrapper)?,
         };
@@ -71,7 +72,8 @@ impl Toolchain {
         workspace.link_tool(WRAPPER, &self.wrapper)?;
         let clang = self.clang.canonicalize().map_err(Failure::io("find", &self.clang))?;
         let prefix = clang.parent().and_then(Path::parent).filter(|prefix| prefix.join("lib/clang").is_dir());
-        let parts = prefix.iter().flat_map(|prefix| PREFIX_FOLDERS.map(|folder| prefix.join(folder)));
+        let parts =
+            prefix.iter().flat_map(|prefix| PREFIX_DIRECTORIES.map(|directory| prefix.join(directory)));
         for path in parts.chain(self.files().map(Path::to_owned)) {
             workspace.open(path);
         }

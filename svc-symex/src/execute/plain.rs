@@ -57,14 +57,14 @@ impl Executor for PlainExecutor<'_> {
             command.read_only(directory);
         }
         let output = command.run_cancellable(&input.stdin, self.cancel)?;
-        inquest_sandbox::empty_folder(&scratch)?;
+        inquest_sandbox::empty_directory(&scratch)?;
         let stderr = String::from_utf8_lossy(&output.stderr);
         let outcome = outcome_of(output.exit, inquest_stacktrace::parse(&stderr).ok())?;
         // A program that never started must not pass for one that no longer crashes.
         if outcome == Outcome::Exited(LOADER_FAILURE)
             && stderr.contains("error while loading shared libraries")
         {
-            return Err(format!("{}; name the library's folder with --read-only", stderr.trim()).into());
+            return Err(format!("{}; name the library's directory with --read-only", stderr.trim()).into());
         }
         Ok(Run { outcome, stdout: output.stdout, stderr: output.stderr, is_truncated: output.truncated })
     }

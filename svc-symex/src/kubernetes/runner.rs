@@ -42,10 +42,10 @@ struct Runner {
 
 /// `connection` leads to symex's port for runners, and has the pod's token.
 pub async fn run_in_pod(connection: Connection) -> Result<(), Status> {
-    let folder = tempfile::tempdir().map_err(Error::io("make a directory in", &env::temp_dir()))?;
-    let cache = folder.path().join("cache");
+    let directory = tempfile::tempdir().map_err(Error::io("make a directory in", &env::temp_dir()))?;
+    let cache = directory.path().join("cache");
     fs::create_dir(&cache).map_err(Error::io("make", &cache))?;
-    let blobs = Blobs::private(folder.path())?;
+    let blobs = Blobs::private(directory.path())?;
     let (incoming, outgoing) = call(connection).await?;
     let mut runner = Runner { incoming, outgoing, blobs, held: Vec::new(), cache, builder: None };
     let (mut assembly, mut received) = (Assembly::default(), Vec::new());

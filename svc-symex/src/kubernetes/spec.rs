@@ -16,9 +16,16 @@ use serde_json::Value;
 const USER: i64 = 65532;
 /// Where Inquest's image keeps the runner with its loader and libraries, so that it starts in any other image.
 const RUNNER_SOURCE: &str = "/usr/local/lib/inquest-runner/.";
-const RUNNER_FOLDER: &str = "/inquest";
-const COMMAND: [&str; 7] =
-    ["/inquest/tini", "--", "/inquest/ld.so", "--library-path", RUNNER_FOLDER, "/inquest/inquest", "runner"];
+const RUNNER_DIRECTORY: &str = "/inquest";
+const COMMAND: [&str; 7] = [
+    "/inquest/tini",
+    "--",
+    "/inquest/ld.so",
+    "--library-path",
+    RUNNER_DIRECTORY,
+    "/inquest/inquest",
+    "runner",
+];
 /// What a template does not set otherwise.
 const REQUESTS: [(&str, &str); 2] = [("cpu", "250m"), ("memory", "512Mi")];
 const LIMITS: [(&str, &str); 3] = [("cpu", "2"), ("memory", "8Gi"), ("ephemeral-storage", "20Gi")];
@@ -49,8 +56,8 @@ pub(super) fn job(name: String, template: &PodTemplateSpec, runner_image: &str, 
     let copier = Container {
         name: "copy-runner".into(),
         image: Some(runner_image.into()),
-        command: Some(["cp", "-RL", RUNNER_SOURCE, RUNNER_FOLDER].map(String::from).into()),
-        volume_mounts: Some(vec![mount("inquest-runner", RUNNER_FOLDER, false)]),
+        command: Some(["cp", "-RL", RUNNER_SOURCE, RUNNER_DIRECTORY].map(String::from).into()),
+        volume_mounts: Some(vec![mount("inquest-runner", RUNNER_DIRECTORY, false)]),
         env: None,
         env_from: None,
         ..main.clone()
@@ -63,7 +70,7 @@ pub(super) fn job(name: String, template: &PodTemplateSpec, runner_image: &str, 
         value_from: None,
     };
     main.env.get_or_insert_default().extend(variables.map(variable));
-    let mounts = [mount("inquest-runner", RUNNER_FOLDER, true), mount("inquest-scratch", "/tmp", false)];
+    let mounts = [mount("inquest-runner", RUNNER_DIRECTORY, true), mount("inquest-scratch", "/tmp", false)];
     pod.volumes.get_or_insert_default().extend(mounts.iter().map(|mount| Volume {
         name: mount.name.clone(),
         empty_dir: Some(EmptyDirVolumeSource::default()),

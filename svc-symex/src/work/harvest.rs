@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use inquest_proto::v1::{Manifest, Test};
 use inquest_stacktrace::HANG;
-use inquest_symex_engine::folder::name_of;
+use inquest_symex_engine::directory::name_of;
 use inquest_symex_engine::{Crash, Finding, Input, Outcome, Replayer};
 use prost::Message;
 
@@ -20,7 +20,7 @@ const MAX_PASSING_BYTES: usize = 128 << 20;
 pub(super) struct Harvest {
     replayer: Replayer,
     fixed_args: FixedArgs,
-    /// By signature, with the repository's paths, since each start may build in another folder.
+    /// By signature, with the repository's paths, since each start may build in another directory.
     crashes: BTreeMap<String, Crash>,
     passing: Vec<Test>,
     passing_bytes: usize,

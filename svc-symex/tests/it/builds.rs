@@ -116,12 +116,12 @@ fn a_build_cannot_read_the_callers_files() {
 }
 
 #[test]
-fn a_snapshot_writes_nothing_outside_its_folder() {
+fn a_snapshot_writes_nothing_outside_its_directory() {
     let outside = tempfile::tempdir().unwrap();
     let refused = |snapshot: Vec<u8>, expected| check_failure(&snapshot, BUILD, Cause::Input, expected);
     let with_entry = |kind, name| snapshot_with(|tar| tar.append(&header(kind, name, 0), &[][..]).unwrap());
     refused(with_entry(EntryType::Regular, "../above"), "leads out");
-    refused(with_entry(EntryType::Fifo, "pipe"), "no file, folder or link");
+    refused(with_entry(EntryType::Fifo, "pipe"), "no file, directory or link");
     let through_link = snapshot_with(|tar| {
         tar.append_link(&mut header(EntryType::Symlink, "", 0), "link", outside.path()).unwrap();
         tar.append(&header(EntryType::Regular, "link/file", 0), &[][..]).unwrap();

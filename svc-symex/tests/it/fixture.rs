@@ -35,10 +35,10 @@ int main(int argc, char **argv) {
 "#;
 const SHARE: &str = "int share(int total, int people) {\n    return total / people;\n}\n";
 
-/// Cargo builds only a package's own executables for its tests, unless a folder with them is named.
+/// Cargo builds only a package's own executables for its tests, unless a directory with them is named.
 pub(crate) static WRAPPER: LazyLock<PathBuf> = LazyLock::new(|| {
-    if let Some(folder) = std::env::var_os("INQUEST_BIN_DIR") {
-        return PathBuf::from(folder).join("inquest-cc");
+    if let Some(directory) = std::env::var_os("INQUEST_BIN_DIR") {
+        return PathBuf::from(directory).join("inquest-cc");
     }
     let mut cargo = Command::new(env!("CARGO"));
     cargo

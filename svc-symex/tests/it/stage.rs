@@ -112,8 +112,8 @@ async fn a_stage_that_cannot_help_says_why() {
 
 #[tokio::test]
 async fn a_missing_clang_comes_with_advice() {
-    let folder = tempfile::tempdir().unwrap();
-    let wrapper = folder.path().join("inquest-cc");
+    let directory = tempfile::tempdir().unwrap();
+    let wrapper = directory.path().join("inquest-cc");
     let script =
         format!("#!/bin/sh\nunset INQUEST_CLANG\nPATH=/nowhere exec '{}' \"$@\"\n", WRAPPER.display());
     std::fs::write(&wrapper, script).unwrap();

@@ -17,7 +17,7 @@ const INPUT_BYTES: u16 = 64;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A folder of programs in tests/benchmarks/gates, each with its solution
+    /// A directory of programs in tests/benchmarks/gates, each with its solution
     set: PathBuf,
     /// Only the programs whose names start with one of these
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
@@ -34,7 +34,7 @@ pub(crate) struct Args {
     /// Leave out AFL++
     #[arg(long)]
     alone: bool,
-    /// The folder for AFL++'s logs
+    /// The directory for AFL++'s logs
     #[arg(long, default_value = "target/gates", value_name = "DIR")]
     out: PathBuf,
     /// The compiler to measure
@@ -42,11 +42,11 @@ pub(crate) struct Args {
     inquest_cc: PathBuf,
 }
 
-/// One program, with a folder for its builds.
+/// One program, with a directory for its builds.
 struct Gate<'a> {
     args: &'a Args,
-    folder: tempfile::TempDir,
-    /// The folder of the library that has no source.
+    directory: tempfile::TempDir,
+    /// The directory of the library that has no source.
     vendor: &'a Path,
     /// The compiler's words, without the output.
     words: Vec<String>,
@@ -85,12 +85,12 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
 }
 
 fn build_vendor(set: &Path) -> anyhow::Result<tempfile::TempDir> {
-    let folder = tempfile::tempdir()?;
-    let mut command = tools::command("gcc", folder.path());
+    let directory = tempfile::tempdir()?;
+    let mut command = tools::command("gcc", directory.path());
     tools::output(
         command.args(["-O2", "-s", "-shared", "-fPIC", "-o", "libvendor.so"]).arg(set.join("../vendor.c")),
     )?;
-    Ok(folder)
+    Ok(directory)
 }
 
 impl<'a> Gate<'a> {
@@ -104,7 +104,7 @@ impl<'a> Gate<'a> {
             "-lvendor".to_owned(),
             "-lm".to_owned(),
         ];
-        let gate = Self { args, folder: tempfile::tempdir()?, vendor, words };
+        let gate = Self { args, directory: tempfile::tempdir()?, vendor, words };
         gate.compile("gcc", "plain")?;
         let solution = source.with_extension("solution");
         let solution =
@@ -115,13 +115,13 @@ impl<'a> Gate<'a> {
     }
 
     fn compile(&self, compiler: &str, name: &str) -> anyhow::Result<PathBuf> {
-        tools::output(tools::command(compiler, self.folder.path()).args(&self.words).args(["-o", name]))?;
-        Ok(self.folder.path().join(name))
+        tools::output(tools::command(compiler, self.directory.path()).args(&self.words).args(["-o", name]))?;
+        Ok(self.directory.path().join(name))
     }
 
     fn is_opened_by(&self, input: &[u8]) -> anyhow::Result<bool> {
         let scratch = tempfile::tempdir()?;
-        let output = Command::new(self.folder.path().join("plain"), scratch.path())
+        let output = Command::new(self.directory.path().join("plain"), scratch.path())
             .read_only(self.vendor)
             .run(input)?;
         Ok(matches!(output.exit, Exit::Signal(libc::SIGABRT)))
@@ -155,7 +155,7 @@ impl<'a> Gate<'a> {
     }
 
     fn by_afl(&self, out: &Path) -> anyhow::Result<Option<Duration>> {
-        let mut target = afl::Target::compile(self.folder.path(), &self.words)?;
+        let mut target = afl::Target::compile(self.directory.path(), &self.words)?;
         target.readable.push(self.vendor.to_owned());
         let findings = target.fuzz_until_crash(Shape::stdin_only(INPUT_BYTES), self.args.budget, out)?;
         let time = Duration::try_from_secs_f64(findings.seconds).unwrap_or_default();

@@ -20,7 +20,7 @@ const TIMING: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A folder with secrets.jsonl and harmless.jsonl, such as tests/benchmarks/scrubbing/held-out
+    /// A directory with secrets.jsonl and harmless.jsonl, such as tests/benchmarks/scrubbing/held-out
     set: PathBuf,
     /// Also count the changes to real traces: JSON Lines with a `text` each, plain or in gzip
     #[arg(long, num_args = 1.., value_name = "FILE")]

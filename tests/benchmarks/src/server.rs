@@ -1,4 +1,4 @@
-//! `inquest up` on loopback by default with an empty data folder.
+//! `inquest up` on loopback by default with an empty data directory.
 
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ pub(crate) struct Server {
     process: Child,
     ready: Ready,
     data: PathBuf,
-    /// Holds the data, unless the caller has given a folder.
+    /// Holds the data, unless the caller has given a directory.
     temporary: Option<tempfile::TempDir>,
 }
 
@@ -41,7 +41,7 @@ impl Server {
         Ok(server)
     }
 
-    /// Starts on a data folder that the caller keeps. `set_up` may add to the command.
+    /// Starts on a data directory that the caller keeps. `set_up` may add to the command.
     pub(crate) fn start_in(inquest: &Path, data: &Path, set_up: impl FnOnce(&mut Command)) -> Result<Self> {
         ensure!(inquest.exists(), "cannot find {}: run `make build`", inquest.display());
         let mut up = command(inquest);

@@ -12,9 +12,9 @@ use inquest_stacktrace::{PathIndex, Resolution, Trace};
 pub(crate) type Shim = (&'static str, &'static str);
 
 /// A command that no configuration or variable of the user's reaches.
-pub(crate) fn command(program: &str, folder: &Path) -> Command {
+pub(crate) fn command(program: &str, directory: &Path) -> Command {
     let mut command = Command::new(program);
-    command.current_dir(folder).env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    command.current_dir(directory).env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
     command.env("GIT_CONFIG_NOSYSTEM", "1");
     command
 }
@@ -31,19 +31,21 @@ pub(crate) fn start(command: &mut Command) -> anyhow::Result<Output> {
     command.output().with_context(|| format!("cannot start `{}`", command.get_program().display()))
 }
 
-/// Compiles shims in `folder`, and gives the linker's words that put their `__wrap_main` before `main`.
-pub(crate) fn wrap_main(folder: &Path, shims: &[Shim]) -> anyhow::Result<Vec<String>> {
-    let objects = shims.iter().map(|&shim| Ok(compile_shim(folder, shim, "-c")?.display().to_string()));
+/// Compiles shims in `directory`, and gives the linker's words that put their `__wrap_main` before `main`.
+pub(crate) fn wrap_main(directory: &Path, shims: &[Shim]) -> anyhow::Result<Vec<String>> {
+    let objects = shims.iter().map(|&shim| Ok(compile_shim(directory, shim, "-c")?.display().to_string()));
     objects.chain([Ok("-Wl,--wrap=main".to_owned())]).collect()
 }
 
 /// Uses the system's compiler, so that the shim is not instrumented. `kind` is `-c` or `-shared`.
-pub(crate) fn compile_shim(folder: &Path, (name, text): Shim, kind: &str) -> anyhow::Result<PathBuf> {
-    let source = std::path::absolute(folder.join(name))?;
+pub(crate) fn compile_shim(directory: &Path, (name, text): Shim, kind: &str) -> anyhow::Result<PathBuf> {
+    let source = std::path::absolute(directory.join(name))?;
     let product = source.with_extension("o");
     fs::write(&source, text).with_context(|| format!("cannot write {}", source.display()))?;
     output(
-        command("cc", folder).args(["-O2", "-fPIC", "-D_GNU_SOURCE", kind, "-o"]).args([&product, &source]),
+        command("cc", directory)
+            .args(["-O2", "-fPIC", "-D_GNU_SOURCE", kind, "-o"])
+            .args([&product, &source]),
     )?;
     Ok(product)
 }

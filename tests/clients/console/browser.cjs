@@ -41,7 +41,7 @@ async function reloadUntil(page, text) {
   }
 }
 
-/** Checks that a page fits narrow screens. It also saves pictures of it if SCREENSHOTS names a folder. */
+/** Checks that a page fits narrow screens. It also saves pictures of it if SCREENSHOTS names a directory. */
 async function look(page, name) {
   const save = (kind) =>
     process.env.SCREENSHOTS &&

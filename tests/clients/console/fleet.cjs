@@ -37,7 +37,7 @@ async function investigate(page) {
   await look(page, "native-bucket");
   await decide(page, "Investigate", { good: "v1.0" });
   await shows(page, "running");
-  await shows(page, "Commit 7101fcbcef brought the bug in");
+  await shows(page, "Commit 7101fcbcef introduced the bug");
   await look(page, "native-investigation");
   const [download] = await Promise.all([
     page.waitForEvent("download"),

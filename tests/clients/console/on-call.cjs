@@ -186,7 +186,7 @@ async function readTheInvestigation(page) {
   await go(page, () => page.keyboard.press("2"));
   await reloadUntil(page, "unit_price");
   await go(page, () => open(page, "unit_price"));
-  for (const text of ["brought the bug in", "the same failure", "def test_"]) await shows(page, text);
+  for (const text of ["introduced the bug", "the same failure", "def test_"]) await shows(page, text);
   assert.match(await page.locator(".trials .chosen").textContent(), /Drop a needless check.*fails/);
   assert.match(await page.locator(".trials").textContent(), /passes/);
   await look(page, "investigation");
@@ -228,7 +228,7 @@ async function runItAgain(page) {
   await page.waitForResponse(earlier);
   await press(page, "Run again");
   assert.notEqual(page.url(), earlier);
-  await shows(page, /brought the bug in|made the test fail/);
+  await shows(page, /introduced the bug|made the test fail/);
   assert.equal(await page.locator("[name=source]").inputValue(), source);
 }
 

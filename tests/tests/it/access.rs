@@ -79,10 +79,13 @@ fn a_service_takes_only_its_own_settings() {
 
 #[test]
 fn a_blob_comes_back_as_it_went() {
-    let (server, folder) = (Server::up(&[]), tempfile::tempdir().unwrap());
+    let (server, directory) = (Server::up(&[]), tempfile::tempdir().unwrap());
     let content: Vec<u8> = (0..5_000_000u32).map(|at| (at % 253) as u8).collect();
-    fs::write(folder.path().join("in"), &content).unwrap();
-    let blob = server.client(["blobs", "upload", "in"]).dir(&folder).json();
-    server.client(["blobs", "download", blob["name"].as_str().unwrap(), "--out", "out"]).dir(&folder).text();
-    assert!(fs::read(folder.path().join("out")).unwrap() == content);
+    fs::write(directory.path().join("in"), &content).unwrap();
+    let blob = server.client(["blobs", "upload", "in"]).dir(&directory).json();
+    server
+        .client(["blobs", "download", blob["name"].as_str().unwrap(), "--out", "out"])
+        .dir(&directory)
+        .text();
+    assert!(fs::read(directory.path().join("out")).unwrap() == content);
 }

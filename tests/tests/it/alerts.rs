@@ -69,7 +69,7 @@ fn an_alert_s_suspects_go_out_once_however_often_it_is_repeated() {
     assert!(!update(&format!("http://{}/secret", webhook.address)).text().contains("secret"));
 
     // A second receiver in the same route shows when Alertmanager has repeated itself.
-    let (witness, folder, address) =
+    let (witness, directory, address) =
         (Listener::start(|_| ("200 OK", Vec::new())), tempfile::tempdir().unwrap(), free_address());
     let hooks = json!([
         {"url": route, "http_config": {"authorization": {"credentials": server.token}}},
@@ -78,7 +78,7 @@ fn an_alert_s_suspects_go_out_once_however_often_it_is_repeated() {
     let timing =
         json!({"receiver": "inquest", "group_wait": "0s", "group_interval": "1s", "repeat_interval": "1s"});
     let config = json!({"route": timing, "receivers": [{"name": "inquest", "webhook_configs": hooks}]});
-    std::fs::write(folder.path().join("config.yml"), config.to_string()).unwrap();
+    std::fs::write(directory.path().join("config.yml"), config.to_string()).unwrap();
     let mut command = Command::new("prometheus-alertmanager");
     command.args([
         "--config.file=config.yml",
@@ -88,7 +88,7 @@ fn an_alert_s_suspects_go_out_once_however_often_it_is_repeated() {
         &address,
     ]);
     let _alertmanager = Alertmanager(
-        command.current_dir(&folder).stderr(Stdio::null()).spawn().expect("Alertmanager is installed"),
+        command.current_dir(&directory).stderr(Stdio::null()).spawn().expect("Alertmanager is installed"),
     );
     let firing = json!([alert(&json!({"alertname": "CheckoutErrors", "service": "shop", "env": "world"}))]);
     assert_eq!(post(&format!("http://{address}/api/v2/alerts"), "", &firing.to_string()).0, "200");

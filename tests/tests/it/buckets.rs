@@ -14,15 +14,16 @@ fn traceback(function: &str, key: u32) -> String {
 
 #[test]
 fn analyze_buckets_reports_in_order_and_goes_on_after_a_refusal() {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     let lines = [
         json!({"id": "a", "text": traceback("price", 1)}),
         json!({"id": "b", "text": "it crashed"}),
         json!({"id": "c", "text": traceback("price", 2)}),
     ];
-    fs::write(folder.path().join("reports.jsonl"), lines.map(|line| format!("{line}\r\n")).concat()).unwrap();
+    fs::write(directory.path().join("reports.jsonl"), lines.map(|line| format!("{line}\r\n")).concat())
+        .unwrap();
     let log = format!("{}restarted\n{}", traceback("tax", 3), traceback("price", 4));
-    let analyze = || inquest(["analyze", "reports.jsonl", "-"]).dir(folder.path()).stdin(log.clone());
+    let analyze = || inquest(["analyze", "reports.jsonl", "-"]).dir(directory.path()).stdin(log.clone());
 
     let reports = analyze().json_lines();
     assert_eq!(reports.iter().map(|report| &report["id"]).collect::<Vec<_>>(), ["a", "b", "c", "-", "-#2"]);

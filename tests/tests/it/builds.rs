@@ -1,13 +1,14 @@
-//! What a build can use: libFuzzer's entry point, submodules, the operator's folders and the cache.
+//! What a build can use: libFuzzer's entry point, submodules, the operator's directories and the cache.
 
 use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
 
 use inquest_tests::{Repo, inquest};
 
-fn shell(folder: &Path, script: &str, argument: &Path) -> String {
+fn shell(directory: &Path, script: &str, argument: &Path) -> String {
     let compiler = Path::new(inquest([""]).command.get_program()).with_file_name("inquest-cc");
     let mut command = Command::new("sh");
-    let output = command.args(["-ec", script]).arg(argument).env("CC", compiler).current_dir(folder).output();
+    let output =
+        command.args(["-ec", script]).arg(argument).env("CC", compiler).current_dir(directory).output();
     let output = output.unwrap();
     assert!(output.status.success(), "{output:?}");
     String::from_utf8(output.stdout).unwrap()
@@ -83,7 +84,7 @@ impl Case {
 }
 
 #[test]
-fn builds_and_runs_see_a_listed_folder_and_the_cache_notices_its_changes() {
+fn builds_and_runs_see_a_listed_directory_and_the_cache_notices_its_changes() {
     let main =
         "#include <stdio.h>\n#include <vendor.h>\nint main(void) { puts(BUILT); return VERSION + vendor(); }";
     let case = Case::new(main, |outside| {

@@ -25,15 +25,15 @@ const C_TEST: &str = "#include <stdlib.h>\nint price(int);
 int main(int n, char **v) { return n < 3 ? 77 : price(atoi(v[1])) != atoi(v[2]); }\n";
 const C_CASES: [(&str, &str); 4] = [("crash", "-1 0"), ("few", "1 2"), ("many", "10 10"), ("other", "2 4")];
 
-/// A folder whose name has a blank.
+/// A directory whose name has a blank.
 fn project(files: &[(&str, &str)]) -> TempDir {
-    let folder = tempfile::Builder::new().prefix("my shop").tempdir().unwrap();
+    let directory = tempfile::Builder::new().prefix("my shop").tempdir().unwrap();
     for (name, text) in files {
-        let path = folder.path().join(name);
+        let path = directory.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text).unwrap();
     }
-    folder
+    directory
 }
 
 fn python() -> String {
@@ -56,23 +56,23 @@ fn verdict(list: &Value) -> (Vec<String>, u64) {
     (lines, rows.iter().filter_map(|row| row["passingCount"].as_u64()).max().unwrap())
 }
 
-/// Collects, and checks that the folder which is written ranks the same.
+/// Collects, and checks that the directory which is written ranks the same.
 #[track_caller]
-fn assert_collects(folder: &Path, arguments: &[&str], lines: &[&str], passing: u64) {
+fn assert_collects(directory: &Path, arguments: &[&str], lines: &[&str], passing: u64) {
     let call = inquest([&["spectra", "collect", "--json"], arguments].concat());
-    let ran = call.env("CARGO_TARGET_DIR", folder.join("target")).dir(folder).run();
+    let ran = call.env("CARGO_TARGET_DIR", directory.join("target")).dir(directory).run();
     assert_eq!(ran.code, Some(0), "{ran:?}");
     let list = ran.json_lines().remove(0);
     let (found, most_passing) = verdict(&list);
     assert!(found == lines && most_passing == passing, "{found:?} {most_passing}: {}", ran.stderr);
-    assert_eq!(inquest(["localize", "inquest-spectra"]).dir(folder).json(), list);
+    assert_eq!(inquest(["localize", "inquest-spectra"]).dir(directory).json(), list);
 }
 
 #[test]
 fn pytest_goes_on_after_a_crash() {
-    let folder = project(&[("shop.py", PYTHON), ("tests/test_shop.py", PYTEST)]);
+    let directory = project(&[("shop.py", PYTHON), ("tests/test_shop.py", PYTEST)]);
     let pytest = ["--", &python(), "-m", "pytest", "-q"];
-    assert_collects(folder.path(), &pytest, &["shop.py:4 in price", "shop.py:6 in price"], 2);
+    assert_collects(directory.path(), &pytest, &["shop.py:4 in price", "shop.py:6 in price"], 2);
 
     let server = Server::up(&[]);
     let upload = [
@@ -80,11 +80,11 @@ fn pytest_goes_on_after_a_crash() {
         &pytest[..],
         &["-k", "few"],
     ];
-    let set = server.client(upload.concat()).dir(&folder).run().json_lines().remove(0);
+    let set = server.client(upload.concat()).dir(&directory).run().json_lines().remove(0);
     assert!(set["build"].as_str().unwrap().ends_with("/builds/1") && set["passingCount"] == 2, "{set}");
     assert!(
         inquest(["spectra", "collect", "--", "true"])
-            .dir(&folder)
+            .dir(&directory)
             .fails_with(1)
             .contains("no test covered a line")
     );
@@ -92,22 +92,22 @@ fn pytest_goes_on_after_a_crash() {
 
 #[test]
 fn the_files_of_coverage_py_are_read() {
-    let folder = project(&[("shop.py", PYTHON), ("tests/test_shop.py", PYTEST)]);
-    let in_folder = |arguments: &str| {
-        Command::new(python()).args(arguments.split(' ')).current_dir(&folder).output().unwrap();
+    let directory = project(&[("shop.py", PYTHON), ("tests/test_shop.py", PYTEST)]);
+    let in_directory = |arguments: &str| {
+        Command::new(python()).args(arguments.split(' ')).current_dir(&directory).output().unwrap();
     };
-    let ranked = |input| verdict(&inquest(["localize", input, "junit.xml"]).dir(&folder).json());
+    let ranked = |input| verdict(&inquest(["localize", input, "junit.xml"]).dir(&directory).json());
     for branches in ["", " --cov-branch"] {
-        in_folder(&format!(
+        in_directory(&format!(
             "-m pytest --deselect tests/test_shop.py::test_crash --cov=shop --cov-context=test --junitxml=junit.xml{branches}"
         ));
-        in_folder("-m coverage json --show-contexts");
+        in_directory("-m coverage json --show-contexts");
         for input in [".coverage", "coverage.json"] {
             assert_eq!(ranked(input), (vec!["shop.py:6 in price".into()], 2));
         }
     }
     for test in ["test_few", "test_many"] {
-        in_folder(&format!("-m pytest -k {test} --cov=shop --cov-report=xml:each/{test}.xml"));
+        in_directory(&format!("-m pytest -k {test} --cov=shop --cov-report=xml:each/{test}.xml"));
     }
     assert_eq!(ranked("each"), (vec!["shop.py:6 in price".into()], 1));
 }
@@ -133,18 +133,18 @@ fn each_runner_of_node_is_followed() {
     ] {
         let (kind, export) =
             if start.starts_with("import") { ("module", "export") } else { ("commonjs", "module.exports =") };
-        let folder = project(&[
+        let directory = project(&[
             ("package.json", &format!("{{ \"type\": \"{kind}\" }}")),
             ("shop.js", &format!("{code}{export} {{ price }};\n")),
             ("test/shop.test.js", &(start + &tests.replace('$', end))),
         ]);
         std::os::unix::fs::symlink(
             in_repository("target/tools/node/node_modules"),
-            folder.path().join("node_modules"),
+            directory.path().join("node_modules"),
         )
         .unwrap();
         let arguments: Vec<&str> = ["--"].into_iter().chain(command.split(' ')).collect();
-        assert_collects(folder.path(), &arguments, &["shop.js:3 in price", "shop.js:6 in price"], 2);
+        assert_collects(directory.path(), &arguments, &["shop.js:3 in price", "shop.js:6 in price"], 2);
     }
 }
 
@@ -155,18 +155,18 @@ fn go_test_has_its_subtests_told_apart_and_goes_on_after_a_panic() {
 type queue struct{}\nfunc (queue) Parallel() {}\nfunc helper() func(t *testing.T) {\n\tq := queue{}\n\tq.Parallel()\n\treturn func(t *testing.T) {}\n}
 func TestLater(t *testing.T) { Price(1); helper()(nil); helper()(new(testing.T)); t.Skip() }\nfunc TestPrices(t *testing.T) {\n\tfor _, count := range []int{1, 2, 10} {\n\t\tcount := count
 \t\tt.Run(\"\", func(t *testing.T) {\n\t\t\tt.Parallel()\n\t\t\tif Price(count) != 2*count || len(sample) != 26 { t.Fail() }\n\t\t})\n\t}\n}\n";
-    let folder = project(&[
+    let directory = project(&[
         ("go.mod", "module shop.test/shop\n"),
         ("cart/cart.go", code),
         ("cart/cart_test.go", tests),
     ]);
     assert_collects(
-        folder.path(),
+        directory.path(),
         &["--", "go", "test", "./..."],
         &["cart/cart.go:5 in Price", "cart/cart.go:8 in Price"],
         2,
     );
-    assert_eq!(fs::read_to_string(folder.path().join("cart/cart.go")).unwrap(), code);
+    assert_eq!(fs::read_to_string(directory.path().join("cart/cart.go")).unwrap(), code);
 }
 
 #[test]
@@ -174,15 +174,19 @@ fn the_profiles_of_go_are_read() {
     let code = "package shop\nfunc Price(count int) int {\n\tif count > 9 {\n\t\treturn count * 3\n\t}\n\treturn count * 2\n}\n";
     let tests = "package shop\nimport \"testing\"\nfunc TestFew(t *testing.T) { Price(1) }
 func TestMany(t *testing.T) { if Price(10) != 10 { t.Fail() } }\n";
-    let folder =
+    let directory =
         project(&[("go.mod", "module shop.test/shop\n"), ("shop.go", code), ("shop_test.go", tests)]);
-    run(Command::new("go").args(["test", "-c", "-cover", "-vet=off", "-o", "suite"]).current_dir(&folder));
+    run(Command::new("go").args(["test", "-c", "-cover", "-vet=off", "-o", "suite"]).current_dir(&directory));
     for test in ["TestFew", "TestMany"] {
         let arguments = ["-test.run", test, "-test.coverprofile", &format!("{test}.out")];
-        Command::new(folder.path().join("suite")).args(arguments).current_dir(&folder).output().unwrap();
+        Command::new(directory.path().join("suite"))
+            .args(arguments)
+            .current_dir(&directory)
+            .output()
+            .unwrap();
     }
     let list =
-        inquest(["localize", "TestFew.out", "TestMany.out", "--failing", "TestMany"]).dir(&folder).json();
+        inquest(["localize", "TestFew.out", "TestMany.out", "--failing", "TestMany"]).dir(&directory).json();
     assert_eq!(verdict(&list).0[0], "shop.go:4 in Price");
 }
 
@@ -243,10 +247,10 @@ public class Price {
         );
         let sources =
             [("src/main/java/shop/Price.java", code), ("src/test/java/shop/PriceTest.java", &test(imports))];
-        let folder = project(&[&sources[..], &[("pom.xml", &pom)]].concat());
+        let directory = project(&[&sources[..], &[("pom.xml", &pom)]].concat());
         let maven = ["--", "mvn", "--offline", "--quiet", "-Dmaven.repo.local=/usr/share/maven-repo", "test"];
         let lines = [5, 7].map(|line| format!("src/main/java/shop/Price.java:{line} in shop.Price.of"));
-        assert_collects(folder.path(), &maven, &[&lines[0], &lines[1]], 2);
+        assert_collects(directory.path(), &maven, &[&lines[0], &lines[1]], 2);
     }
 }
 
@@ -258,9 +262,9 @@ fn cargo_runs_each_test_in_a_process_of_its_own() {
     let tests =
         "#[test] fn many() { assert_eq!(shop::price(10), 10); }\n#[test] fn other() { shop::price(2); }\n";
     let manifest = "[package]\nname = 'shop'\nedition = '2021'\n[workspace]\n";
-    let folder = project(&[("Cargo.toml", manifest), ("src/lib.rs", code), ("tests/it.rs", tests)]);
+    let directory = project(&[("Cargo.toml", manifest), ("src/lib.rs", code), ("tests/it.rs", tests)]);
     let lines = ["src/lib.rs:3 in shop::price", "src/lib.rs:6 in shop::price"];
-    assert_collects(folder.path(), &["--", "cargo", "test", "--offline"], &lines, 2);
+    assert_collects(directory.path(), &["--", "cargo", "test", "--offline"], &lines, 2);
 }
 
 #[test]
@@ -269,7 +273,7 @@ fn programs_of_inquest_cc_are_tests_by_process_by_name_and_by_ctest() {
     let makefile = format!("test:\n{recipe}\t./check\n");
     let added: String =
         C_CASES.iter().map(|(name, arguments)| format!("add_test({name} ./check {arguments})\n")).collect();
-    let folder = project(&[
+    let directory = project(&[
         ("shop.c", C),
         ("tests/check.c", C_TEST),
         ("Makefile", &makefile),
@@ -277,10 +281,10 @@ fn programs_of_inquest_cc_are_tests_by_process_by_name_and_by_ctest() {
     ]);
     run(Command::new(compiler())
         .args(["-O0", "shop.c", "tests/check.c", "-o", "check"])
-        .current_dir(&folder));
+        .current_dir(&directory));
     let each = ["--each", "1 2", "2 4", "10 10", " -1 0", "--", "sh", "-c", "./check {}"];
     for arguments in [&["--", "make"][..], &["--", "ctest"], &each] {
-        assert_collects(folder.path(), arguments, &["shop.c:3 in price", "shop.c:5 in price"], 2);
+        assert_collects(directory.path(), arguments, &["shop.c:3 in price", "shop.c:5 in price"], 2);
     }
 }
 
@@ -298,12 +302,17 @@ fn automakes_harness_names_the_tests_and_judges_them() {
         ("configure.ac", configure),
     ];
     files.extend(scripts.iter().map(|(name, text)| (name.as_str(), text.as_str())));
-    let folder = project(&files);
+    let directory = project(&files);
     run(Command::new(compiler())
         .args(["-O0", "shop.c", "tests/check.c", "-o", "check"])
-        .current_dir(&folder));
-    run(Command::new("sh").args(["-c", "autoreconf --install && ./configure"]).current_dir(&folder));
-    assert_collects(folder.path(), &["--", "make", "check"], &["shop.c:3 in price", "shop.c:5 in price"], 2);
-    let results = fs::read_to_string(folder.path().join("inquest-spectra/results.xml")).unwrap();
+        .current_dir(&directory));
+    run(Command::new("sh").args(["-c", "autoreconf --install && ./configure"]).current_dir(&directory));
+    assert_collects(
+        directory.path(),
+        &["--", "make", "check"],
+        &["shop.c:3 in price", "shop.c:5 in price"],
+        2,
+    );
+    let results = fs::read_to_string(directory.path().join("inquest-spectra/results.xml")).unwrap();
     assert!(results.contains(r#"<testcase name="many"><failure/>"#), "{results}");
 }

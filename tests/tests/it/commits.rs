@@ -59,7 +59,7 @@ fn suspects_names_what_is_wrong() {
         |args: &[&str]| inquest(["suspects", "-"].iter().chain(args)).dir(repo.path()).stdin(TRACE);
     assert!(suspects(&["--good", "v0"]).fails_with(1).contains("\"v0\" does not name"));
     assert!(suspects(&["--good", "main", "--bad", "v1"]).fails_with(1).contains("swapped"));
-    assert!(suspects(&["--repo", "absent"]).fails_with(1).contains("cannot read the folder absent"));
+    assert!(suspects(&["--repo", "absent"]).fails_with(1).contains("cannot read the directory absent"));
     assert!(suspects(&[]).stdin("\n").fails_with(1).contains("standard input is empty"));
     assert!(suspects(&["--path", "../x"]).fails_with(2).contains("path filter"));
 }

@@ -23,9 +23,9 @@ fn browse(flow: &str, sign_in_link: &str) {
 
 #[test]
 fn the_demo_s_fleet_is_triaged_investigated_and_searched() {
-    let folder = tempfile::tempdir().unwrap();
-    let call = inquest(["--json", "demo", "--serve", "--budget", "5m", "--out"]).arg(folder.path());
-    let demo = Process::launch(call, folder);
+    let directory = tempfile::tempdir().unwrap();
+    let call = inquest(["--json", "demo", "--serve", "--budget", "5m", "--out"]).arg(directory.path());
+    let demo = Process::launch(call, directory);
     browse("fleet", demo.ready["consoleUri"].as_str().unwrap());
 }
 
@@ -93,7 +93,7 @@ fn a_team_works_from_the_console_of_separate_services_also_while_one_is_down() {
 }
 
 #[test]
-fn the_download_replays_a_program_in_a_subfolder_whose_manifest_is_not_committed() {
+fn the_download_replays_a_program_in_a_subdirectory_whose_manifest_is_not_committed() {
     let (server, subject) = (Server::up(&[]), Subject::new());
     let repo = &subject.repo;
     repo.git(&["rm", "--quiet", "inquest.toml"]);

@@ -6,9 +6,9 @@ use inquest_native::testing::{FAILURES, NULL_WRITE, Program, run};
 use inquest_tests::{Repo, Server, inquest};
 use serde_json::{Value, json};
 
-pub(crate) fn save(folder: &Path, name: &str, content: &[u8]) -> String {
-    fs::write(folder.join(name), content).unwrap();
-    folder.join(name).to_str().unwrap().to_owned()
+pub(crate) fn save(directory: &Path, name: &str, content: &[u8]) -> String {
+    fs::write(directory.join(name), content).unwrap();
+    directory.join(name).to_str().unwrap().to_owned()
 }
 
 /// The functions of the frames that have a line.
@@ -47,14 +47,14 @@ pub(crate) fn clang() -> String {
 
 #[test]
 fn analyze_names_dumps_by_build_id_and_says_which_ids_it_lacks() {
-    let (program, folder) = (Program::of_c(NULL_WRITE), tempfile::tempdir().unwrap());
+    let (program, directory) = (Program::of_c(NULL_WRITE), tempfile::tempdir().unwrap());
     let minidump = program.minidump(&[], &[]);
     let files = [
-        save(folder.path(), "a crash.dmp", &minidump),
-        save(folder.path(), "core.1", &program.core(&[], &[])) + ".gz",
-        save(folder.path(), "cut.dmp", &minidump[..40]),
+        save(directory.path(), "a crash.dmp", &minidump),
+        save(directory.path(), "core.1", &program.core(&[], &[])) + ".gz",
+        save(directory.path(), "cut.dmp", &minidump[..40]),
     ];
-    run(Command::new("gzip").arg(folder.path().join("core.1")));
+    run(Command::new("gzip").arg(directory.path().join("core.1")));
     let analyze = || {
         inquest(["analyze"].into_iter().chain(files.iter().map(String::as_str)))
             .arg("-")
@@ -111,20 +111,20 @@ fn a_stripped_optimised_crash_with_inlined_frames_leads_to_its_verified_commit()
     let culprit = repo.edit("Stop guessing", "columns.c", "return &entries[0];", "return NULL;");
     repo.edit("Take larger steps", "columns.c", "+= 1", "+= 2");
 
-    let folder = tempfile::tempdir().unwrap();
-    let executable = folder.path().join("columns");
+    let directory = tempfile::tempdir().unwrap();
+    let executable = directory.path().join("columns");
     run(Command::new("gcc")
         .args(["-O2", "-g", "-Wl,--build-id", "columns.c", "-o"])
         .arg(&executable)
         .current_dir(repo.path()));
     let dump =
-        save(folder.path(), "crash.dmp", &Program::of_executable(&executable).minidump(&["+size"], &[]));
+        save(directory.path(), "crash.dmp", &Program::of_executable(&executable).minidump(&["+size"], &[]));
     let frames = &inquest(["analyze", &dump, "--symbols"]).arg(&executable).json()["frames"];
     assert_eq!(named(frames), ["widen", "apply", "main"]);
     assert_eq!([&frames[0]["inlined"], &frames[1]["inlined"], &frames[2]["inlined"]], [true, true, false]);
 
     let call = inquest(["investigate", &dump, "--good", "v1.0", "--symbols"]).arg(&executable);
-    let verdict = call.arg("--repo").arg(repo.path()).arg("--out").arg(folder.path()).json();
+    let verdict = call.arg("--repo").arg(repo.path()).arg("--out").arg(directory.path()).json();
     assert_eq!(verdict["bucket"]["signature"], "SIGSEGV in widen from apply");
     assert_eq!(
         (&verdict["commits"][0]["sha"], &verdict["commits"][0]["verified"]),
@@ -135,12 +135,13 @@ fn a_stripped_optimised_crash_with_inlined_frames_leads_to_its_verified_commit()
 
 #[test]
 fn late_symbols_bucket_dumps_again_with_exact_counts_and_last_through_a_restart() {
-    let (mut server, folder) = (Server::up(&[]), tempfile::tempdir().unwrap());
+    let (mut server, directory) = (Server::up(&[]), tempfile::tempdir().unwrap());
     let (old, new) = (Program::of_c(FAILURES), Program::compile("gcc", &["-O1"], FAILURES));
-    let dump =
-        |name: &str, program: &Program, how: &str| save(folder.path(), name, &program.minidump(&[how], &[]));
+    let dump = |name: &str, program: &Program, how: &str| {
+        save(directory.path(), name, &program.minidump(&[how], &[]))
+    };
     let (old_thread, new_thread) = (dump("a", &old, "thread"), dump("b", &new, "thread"));
-    let old_assert = save(folder.path(), "core", &old.core(&["assert"], &[]));
+    let old_assert = save(directory.path(), "core", &old.core(&["assert"], &[]));
     let list = ["buckets", "list"];
     server.client(["report", &old_thread, &old_thread, &new_thread, &old_assert, "--whole"]).text();
     let before = server.await_json(&list, |list| total(list) == 4);
@@ -176,9 +177,9 @@ fn late_symbols_bucket_dumps_again_with_exact_counts_and_last_through_a_restart(
 
 #[test]
 fn a_trace_of_offsets_is_named_by_analyze_and_by_its_own_projects_symbols() {
-    let (server, folder) = (Server::up(&[]), tempfile::tempdir().unwrap());
+    let (server, directory) = (Server::up(&[]), tempfile::tempdir().unwrap());
     let program = Program::compile(&clang(), &["-fsanitize=address"], NULL_WRITE);
-    let report = save(folder.path(), "asan.txt", &bare_report(&program));
+    let report = save(directory.path(), "asan.txt", &bare_report(&program));
     let analyzed = inquest(["analyze", &report, "--symbols"]).arg(&program.path).json();
     assert_eq!(named(&analyzed["frames"]), ["store", "update", "main"]);
     let signature = without_caller(&analyzed["signature"]);

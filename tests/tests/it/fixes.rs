@@ -84,7 +84,7 @@ fn a_c_program_gets_a_patch_whose_regression_test_fails_without_it() {
     assert!(exit["summary"].as_str().unwrap().contains("exits early at tally.c:22"), "{exit:#}");
     assert!(exit["input"]["stdin"].as_str().unwrap().contains("reset"), "{exit:#}");
 
-    // The folder serves without the server too.
+    // The directory serves without the server too.
     let local = inquest_tests::inquest([
         "check-fix",
         saved["path"].as_str().unwrap(),

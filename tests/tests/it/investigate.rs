@@ -30,9 +30,9 @@ fn verified(verdict: &Value) -> Vec<&str> {
 
 #[test]
 fn the_demo_finds_a_line_off_the_stack_and_a_commit_that_blame_does_not_name() {
-    let folder = tempfile::tempdir().unwrap();
-    let verdict = inquest(["demo", "--budget=10m", "--out"]).arg(folder.path()).json();
-    let git = |args: &[&str]| Repo::git_in(&folder.path().join("ledger"), args);
+    let directory = tempfile::tempdir().unwrap();
+    let verdict = inquest(["demo", "--budget=10m", "--out"]).arg(directory.path()).json();
+    let git = |args: &[&str]| Repo::git_in(&directory.path().join("ledger"), args);
 
     assert_eq!(place(&verdict["lines"][0]), ("src/review.c", 26), "{verdict:#}");
     assert_eq!(place(&verdict["spectrumLines"][0]), ("src/review.c", 26), "{verdict:#}");
@@ -40,7 +40,7 @@ fn the_demo_finds_a_line_off_the_stack_and_a_commit_that_blame_does_not_name() {
     assert_eq!(verdict["commits"][0]["sha"], culprit);
     assert_eq!(verified(&verdict), [culprit.as_str()]);
 
-    let report = fs::read_to_string(folder.path().join("crash.txt")).unwrap();
+    let report = fs::read_to_string(directory.path().join("crash.txt")).unwrap();
     assert!(report.contains("src/report.c:9") && !report.contains("review.c"), "{report}");
     assert!(!git(&["blame", "-l", "-L9,9", "src/report.c"]).starts_with(&culprit));
 }

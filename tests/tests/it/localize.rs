@@ -14,11 +14,11 @@ use tempfile::TempDir;
 const MATRIX: &str = "1 0 1 -\n1 1 1 -\n0 1 1 +\n0 0 1 +\n0 0 1 +\n0 0 1 +\n0 0 1 +\n0 0 1 +\n0 0 1 +\n";
 const NAMES: &str = "name\na b\nb\nc\n";
 
-fn folder(matrix: &str, names: &str) -> TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("matrix.txt"), matrix).unwrap();
-    fs::write(folder.path().join("spectra.csv"), names).unwrap();
-    folder
+fn directory(matrix: &str, names: &str) -> TempDir {
+    let directory = tempfile::tempdir().unwrap();
+    fs::write(directory.path().join("matrix.txt"), matrix).unwrap();
+    fs::write(directory.path().join("spectra.csv"), names).unwrap();
+    directory
 }
 
 fn names(list: &Value) -> String {
@@ -32,25 +32,25 @@ fn id(resource: &Value) -> &str {
 
 #[test]
 fn spectra_rank_as_a_table_and_as_json() {
-    let folder = folder(MATRIX, NAMES);
+    let directory = directory(MATRIX, NAMES);
     assert_eq!(
-        inquest(["localize", ".", "--top", "2", "--formula", "ochiai"]).dir(&folder).text(),
+        inquest(["localize", ".", "--top", "2", "--formula", "ochiai"]).dir(&directory).text(),
         "Elements: 3. Tests: 2 failing, 7 passing.\n\n\
          RANK   SCORE  FAILING  PASSING  ALIKE  ELEMENT\n   \
             1  1.0000        2        0      0  a b\n   \
             2  0.5000        1        1      0  b\n"
     );
     let list =
-        inquest(["localize", "-", "spectra.csv", "--formula", "op2"]).dir(&folder).stdin(MATRIX).json();
+        inquest(["localize", "-", "spectra.csv", "--formula", "op2"]).dir(&directory).stdin(MATRIX).json();
     assert_eq!((names(&list).as_str(), list["elements"][0]["score"].as_f64()), ("a b|c|b", Some(2.0)));
 }
 
 #[test]
 fn each_command_is_answered_with_a_list() {
-    let folder = folder(MATRIX, NAMES);
+    let directory = directory(MATRIX, NAMES);
     let typed = "\u{feff}clean a b\r\n\r\nfaulty nothing\r\nFAULTY 1\r\nundo a b\r\nundo\r\nundo\r\nquit\r\nclean b\r\n";
     let lists = inquest(["localize", ".", "--interactive", "--method", "talk"])
-        .dir(&folder)
+        .dir(&directory)
         .stdin(typed)
         .json_lines();
     let shown: Vec<String> = lists.iter().map(names).collect();
@@ -58,14 +58,14 @@ fn each_command_is_answered_with_a_list() {
     assert_eq!(lists[2]["error"], "no element is named \"nothing\"");
     assert_eq!(lists[6]["error"], "there is no label to take back");
 
-    let call = inquest(["localize", ".", "--interactive", "--method", "static"]).dir(&folder);
+    let call = inquest(["localize", ".", "--interactive", "--method", "static"]).dir(&directory);
     assert_eq!(names(&call.stdin("clean a b").json_lines()[1]), "b|c");
 }
 
 #[test]
 fn a_program_can_wait_for_each_list_before_it_labels() {
-    let folder = folder(MATRIX, NAMES);
-    let mut call = inquest(["localize", ".", "--interactive", "--json", "--method", "talk"]).dir(&folder);
+    let directory = directory(MATRIX, NAMES);
+    let mut call = inquest(["localize", ".", "--interactive", "--json", "--method", "talk"]).dir(&directory);
     let mut child = call.command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut lists = BufReader::new(child.stdout.take().unwrap()).lines();
     for expected in ["a b", "c", "b"] {
@@ -78,31 +78,31 @@ fn a_program_can_wait_for_each_list_before_it_labels() {
 
 #[test]
 fn bad_and_weak_spectra_are_explained() {
-    let error = inquest(["localize", "."]).dir(folder(MATRIX, "a\nb\n").path()).fails_with(1);
+    let error = inquest(["localize", "."]).dir(directory(MATRIX, "a\nb\n").path()).fails_with(1);
     assert!(error.contains("line 1: the row has 3 cells, but"), "{error}");
 
-    let folder = folder("1 -\n", "\u{1b}[2Ja\n");
-    let ran = inquest(["localize", "."]).dir(&folder).run();
+    let directory = directory("1 -\n", "\u{1b}[2Ja\n");
+    let ran = inquest(["localize", "."]).dir(&directory).run();
     assert!(
         ran.code == Some(0) && ran.stderr.contains("no test passes") && !ran.stdout.contains('\u{1b}'),
         "{ran:?}"
     );
     assert!(
-        inquest(["localize", "matrix.txt"]).dir(&folder).fails_with(2).contains("one file is not enough")
+        inquest(["localize", "matrix.txt"]).dir(&directory).fails_with(2).contains("one file is not enough")
     );
     assert!(inquest(["localize", "-"]).stdin("TN:\nSF:a.c\n").fails_with(1).contains("a whole suite"));
-    inquest(["localize", "-", "spectra.csv", "--interactive"]).dir(&folder).fails_with(2);
-    let endless = inquest(["localize", ".", "--interactive"]).dir(&folder).stdin("x".repeat(10_000));
+    inquest(["localize", "-", "spectra.csv", "--interactive"]).dir(&directory).fails_with(2);
+    let endless = inquest(["localize", ".", "--interactive"]).dir(&directory).stdin("x".repeat(10_000));
     assert!(endless.fails_with(1).contains("longer than"));
 }
 
 #[test]
 fn a_server_stores_spectra_and_sessions() {
-    let (server, folder) = (Server::up(&[]), folder(MATRIX, NAMES));
-    server.client(["spectra", "upload", "."]).dir(&folder).fails_with(2);
+    let (server, directory) = (Server::up(&[]), directory(MATRIX, NAMES));
+    server.client(["spectra", "upload", "."]).dir(&directory).fails_with(2);
     let set = server
         .client(["spectra", "upload", ".", "--program", "my shop", "--version", "2/1"])
-        .dir(&folder)
+        .dir(&directory)
         .json();
     assert_eq!(server.client(["spectra", "show", id(&set)]).json(), set);
     assert!(server.client(["spectra", "list"]).text().contains("my shop  2/1"));
@@ -138,21 +138,21 @@ fn a_server_stores_spectra_and_sessions() {
 
 /// Spectra of a file whose third line fails, with that file.
 fn with_source() -> TempDir {
-    let folder = folder("1 1 1 -\n1 0 0 +\n", "src/a b.py:2\nsrc/a b.py:3\nsrc/a b.py:4\n");
-    fs::create_dir(folder.path().join("src")).unwrap();
+    let directory = directory("1 1 1 -\n1 0 0 +\n", "src/a b.py:2\nsrc/a b.py:3\nsrc/a b.py:4\n");
+    fs::create_dir(directory.path().join("src")).unwrap();
     fs::write(
-        folder.path().join("src/a b.py"),
+        directory.path().join("src/a b.py"),
         "def f(x):\n    if x:\n        -x, \"a\"\n        x += 1\n# the end\n",
     )
     .unwrap();
-    folder
+    directory
 }
 
 #[test]
 fn rows_have_their_source_and_their_like_in_every_format() {
-    let folder = with_source();
+    let directory = with_source();
     let ranked =
-        |more: &[&str]| inquest([&["localize", ".", "--formula", "ochiai"], more].concat()).dir(&folder);
+        |more: &[&str]| inquest([&["localize", ".", "--formula", "ochiai"], more].concat()).dir(&directory);
     let first = &ranked(&[]).json()["elements"][0];
     assert_eq!((&first["source"], &first["function"]), (&"-x, \"a\"".into(), &"f".into()));
     assert_eq!(first["indistinguishable"][0], "src/a b.py:4");
@@ -174,10 +174,11 @@ fn rows_have_their_source_and_their_like_in_every_format() {
 #[test]
 fn a_line_keeps_its_fingerprint_in_sarif_when_it_moves_and_shares_it_with_no_other() {
     let fingerprints = |blank_lines: usize| {
-        let folder = folder("1 1 -\n", &format!("a.py:{}\na.py:{}\n", blank_lines + 1, blank_lines + 2));
-        fs::write(folder.path().join("a.py"), "\n".repeat(blank_lines) + "x += 1\nx += 1\n").unwrap();
+        let directory =
+            directory("1 1 -\n", &format!("a.py:{}\na.py:{}\n", blank_lines + 1, blank_lines + 2));
+        fs::write(directory.path().join("a.py"), "\n".repeat(blank_lines) + "x += 1\nx += 1\n").unwrap();
         let sarif =
-            inquest(["localize", ".", "--formula", "ochiai", "--format", "sarif"]).dir(&folder).json();
+            inquest(["localize", ".", "--formula", "ochiai", "--format", "sarif"]).dir(&directory).json();
         [0, 1].map(|rank| sarif["runs"][0]["results"][rank]["partialFingerprints"].to_string())
     };
     let first = fingerprints(0);
@@ -208,14 +209,14 @@ os.waitpid(child, 0)";
 
 #[test]
 fn a_terminal_shows_the_source_and_takes_one_key_for_each_label() {
-    let (server, folder) = (Server::up(&[]), with_source());
-    let set = server.client(["spectra", "upload", ".", "--program", "p"]).dir(&folder).json();
+    let (server, directory) = (Server::up(&[]), with_source());
+    let set = server.client(["spectra", "upload", ".", "--program", "p"]).dir(&directory).json();
     let session = server.client(["sessions", "create", id(&set), "--method", "static"]).json();
     for call in [
         inquest(["localize", ".", "--interactive", "--method", "static"]),
         server.client(["sessions", "label", id(&session), "--interactive"]),
     ] {
-        let shown = at_a_terminal(call.dir(&folder), "cujfq");
+        let shown = at_a_terminal(call.dir(&directory), "cujfq");
         for part in ["    2      if x:", "py:3 is clean", "py:3 is no longer labelled", "py:4 is faulty"] {
             assert!(shown.contains(part), "{part}: {shown}");
         }

@@ -18,14 +18,14 @@ fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str>
 
 #[test]
 fn the_tutorial_s_commands_print_what_it_shows() {
-    let (page, folder) = (include_str!("../../../docs/tutorial.md"), tempfile::tempdir().unwrap());
+    let (page, directory) = (include_str!("../../../docs/tutorial.md"), tempfile::tempdir().unwrap());
     let start = r#"cd "$0"; PATH=$1:$PATH; trap 'kill $(jobs -p) 2>/dev/null || true' EXIT"#;
     let script: String = [start].into_iter().chain(blocks(page, "sh")).collect();
     let mut call = tool("timeout", ["900", "bash", "-ec", &script])
-        .arg(folder.path())
+        .arg(directory.path())
         .arg(in_repository("target/tools/python/bin"))
-        .env("INQUEST_DATA", folder.path().join("data"))
-        .env("INQUEST_CACHE", folder.path().join("cache"))
+        .env("INQUEST_DATA", directory.path().join("data"))
+        .env("INQUEST_CACHE", directory.path().join("cache"))
         .env("INQUEST_GRPC", "127.0.0.1:0")
         .env("INQUEST_HTTP", "127.0.0.1:0");
     for variable in ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"] {
@@ -70,7 +70,7 @@ fn server_of_the_time(fixture: &Path, data: TempDir) -> Server {
     Server { processes: vec![process], token: FIXTURE_TOKEN.into() }
 }
 
-/// A fixture, which is named after its format version, and its data folder.
+/// A fixture, which is named after its format version, and its data directory.
 fn unpack(version: impl Display) -> (TempDir, TempDir) {
     let (fixture, data) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let archive = in_repository(&format!("tests/formats/{version}.tar.xz"));
@@ -98,7 +98,7 @@ fn assert_whole(server: &Server, fixture: &Path) {
 }
 
 #[test]
-fn a_data_folder_and_a_backup_of_every_format_open_whole() {
+fn a_data_directory_and_a_backup_of_every_format_open_whole() {
     for version in 1..=2 {
         let (fixture, data) = unpack(version);
         let restored = server_of_the_time(fixture.path(), tempfile::tempdir().unwrap());
@@ -116,7 +116,7 @@ fn buckets_of_format_1_keep_their_decisions_and_their_reports_though_the_groupin
         serde_json::from_slice(&fs::read(fixture.path().join("buckets.json")).unwrap()).unwrap();
 
     let files =
-        |folder| fs::read_dir(fixture.path().join(folder)).unwrap().map(|entry| entry.unwrap().path());
+        |directory| fs::read_dir(fixture.path().join(directory)).unwrap().map(|entry| entry.unwrap().path());
     let summary = |list: &Value, times: u64| {
         let buckets = list["buckets"].as_array().unwrap().iter();
         let line = |it: &Value| {
@@ -158,12 +158,12 @@ fn buckets_of_format_1_keep_their_decisions_and_their_reports_though_the_groupin
 fn the_migration_from_format_1_survives_kills_at_each_of_its_steps() {
     let (fixture, data) = unpack(1);
     for store in ["registry", "ingest", "symex", "localize", "commitsearch"] {
-        let folder = data.path().join(store);
+        let directory = data.path().join(store);
         let steps: [&dyn Fn() -> bool; 4] = [
-            &|| folder.join("sled-1").exists(),
-            &|| folder.join("sled-1/SYNCED").exists(),
-            &|| fs::read(folder.join("FORMAT")).unwrap() != b"1\n",
-            &|| !folder.join("records/version").exists(),
+            &|| directory.join("sled-1").exists(),
+            &|| directory.join("sled-1/SYNCED").exists(),
+            &|| fs::read(directory.join("FORMAT")).unwrap() != b"1\n",
+            &|| !directory.join("records/version").exists(),
         ];
         for has_reached in steps {
             let mut up = up_at_the_time(fixture.path(), data.path()).arg("--data").arg(data.path());

@@ -87,7 +87,7 @@ fn a_server_fetches_from_listed_hosts_alone_and_never_shows_the_password() {
 #[test]
 fn a_backup_gives_no_password_away_and_needs_the_operator_s_key_to_use_one() {
     const KEY: &str = "--secrets-key=a-key-that-the-operator-keeps";
-    let ((repo, _), folder) = (shop(), tempfile::tempdir().unwrap());
+    let ((repo, _), directory) = (shop(), tempfile::tempdir().unwrap());
     let host = host(&repo);
     let (hosts, url) = (
         format!("--repository-hosts={}", host.address),
@@ -98,12 +98,12 @@ fn a_backup_gives_no_password_away_and_needs_the_operator_s_key_to_use_one() {
     };
     let restored = |args: &[&str]| {
         let server = Server::up(args);
-        server.client(["restore", "all", "--replace"]).dir(&folder).text();
+        server.client(["restore", "all", "--replace"]).dir(&directory).text();
         server
     };
     let old = Server::up(&[&hosts, KEY]);
     old.client(["programs", "register", "shop", "--repo", &url]).text();
-    old.client(["backup", "all"]).dir(&folder).text();
+    old.client(["backup", "all"]).dir(&directory).text();
 
     let stranger = restored(&[&hosts]);
     assert_eq!(files_holding("sesame", [&stranger, &old].map(|server| server.processes[0].data())), "");

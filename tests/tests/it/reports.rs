@@ -25,17 +25,17 @@ fn post(url: &str, key: &str, body: &[u8]) -> (u16, Value) {
 
 #[test]
 fn a_refused_report_does_not_stop_the_rest() {
-    let (server, folder) = (Server::up(&[]), tempfile::tempdir().unwrap());
+    let (server, directory) = (Server::up(&[]), tempfile::tempdir().unwrap());
     let lines =
         [json!({"id": 1, "text": TRACE}), json!({"id": "prose", "text": "It broke."}), json!({"id": 3})];
     let long = format!("{}{TRACE}", "a line of the log before it\n".repeat(50_000));
     let jsonl = format!("\u{feff}{}\r\n\r\n{}\r\n{}\r\n{{broken\r\n", lines[0], lines[1], lines[2]);
-    fs::write(folder.path().join("many.jsonl"), jsonl).unwrap();
-    fs::write(folder.path().join("long.txt"), long).unwrap();
+    fs::write(directory.path().join("many.jsonl"), jsonl).unwrap();
+    fs::write(directory.path().join("long.txt"), long).unwrap();
 
     let files = ["many.jsonl", "absent.txt", "long.txt", "-"];
     let call = server.client(["--json", "report", "--program", "cart api/2.0"].iter().chain(&files));
-    let ran = call.dir(&folder).stdin(TRACE).run();
+    let ran = call.dir(&directory).stdin(TRACE).run();
     assert_eq!(ran.code, Some(1), "{ran:?}");
     let outcomes: Vec<_> =
         ran.json_lines().iter().map(|it| (it["id"].to_string(), it["error"].is_null())).collect();
@@ -54,7 +54,7 @@ fn a_refused_report_does_not_stop_the_rest() {
 
 #[test]
 fn analyze_and_report_read_the_same_failures_from_logs_and_events() {
-    let (server, folder) = (Server::up(&[]), tempfile::tempdir().unwrap());
+    let (server, directory) = (Server::up(&[]), tempfile::tempdir().unwrap());
     let frames = json!({"frames": [{"function": "pay", "filename": "till.py", "lineno": 3}]});
     let event = json!({
         "event_id": "1", "platform": "python", "release": "cart@2", "tags": {"shop": "east"},
@@ -67,16 +67,19 @@ fn analyze_and_report_read_the_same_failures_from_logs_and_events() {
         ("events.jsonl", format!("{event}\n")),
         ("log.jsonl", format!("{{\"level\": \"info\"}}\n{}\n{}\n", logged("ship"), logged("bill"))),
     ];
-    files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
+    files.iter().for_each(|(name, text)| fs::write(directory.path().join(name), text).unwrap());
     let run = |command| {
         server
             .client([command, "--program", "cart"])
             .args(files.iter().map(|it| it.0))
-            .dir(&folder)
+            .dir(&directory)
             .json_lines()
     };
     let (analyzed, sent) = (
-        inquest(["analyze", "--program", "cart"]).args(files.iter().map(|it| it.0)).dir(&folder).json_lines(),
+        inquest(["analyze", "--program", "cart"])
+            .args(files.iter().map(|it| it.0))
+            .dir(&directory)
+            .json_lines(),
         run("report"),
     );
     let ids = |lines: &[Value]| lines.iter().map(|it| it["id"].clone()).collect::<Vec<_>>();
@@ -92,7 +95,7 @@ fn analyze_and_report_read_the_same_failures_from_logs_and_events() {
         assert_eq!(bucket["count"], analyzed.iter().filter(|it| it["bucket"] == bucket["id"]).count());
         assert_eq!(bucket["signature"] == "east", bucket["lastVersion"] == "2");
     }
-    let beyond = inquest(["investigate", "log.txt", "--failure", "4"]).dir(&folder).fails_with(1);
+    let beyond = inquest(["investigate", "log.txt", "--failure", "4"]).dir(&directory).fails_with(1);
     assert!(beyond.contains("holds 3 failures"), "{beyond}");
 }
 

@@ -15,15 +15,18 @@ use tempfile::TempDir;
 
 use crate::dumps::{buckets, clang, named};
 
-/// A call without a server, which keeps its reports in a folder of its own.
+/// A call without a server, which keeps its reports in a directory of its own.
 fn alone(arguments: &[&str]) -> (Call, TempDir) {
-    let folder = tempfile::tempdir().unwrap();
-    (inquest(["run"].iter().chain(arguments)).env("INQUEST_UNSENT", folder.path()).dir(&folder), folder)
+    let directory = tempfile::tempdir().unwrap();
+    (
+        inquest(["run"].iter().chain(arguments)).env("INQUEST_UNSENT", directory.path()).dir(&directory),
+        directory,
+    )
 }
 
 /// How it ended, and the failures that it saw.
 fn failures(arguments: &[&str]) -> (Ran, Vec<Value>) {
-    let (call, _folder) = alone(&[&["--json"], arguments].concat());
+    let (call, _directory) = alone(&[&["--json"], arguments].concat());
     let ran = call.run();
     let failures = ran.json_lines();
     (ran, failures)
@@ -35,11 +38,11 @@ fn text(path: &Path) -> &str {
 
 #[test]
 fn streams_arguments_and_the_exit_status_are_the_programs_own() {
-    let (call, folder) =
+    let (call, directory) =
         alone(&["--", "sh", "-c", "cat; printf '%s|' \"$@\" >&2; exit 3", "sh", "--json", "a b", ""]);
     let ran = call.stdin("in\0put").run();
     assert_eq!((ran.code, ran.stdout.as_str(), ran.stderr.as_str()), (Some(3), "in\0put", "--json|a b||"));
-    assert_eq!(fs::read_dir(folder).unwrap().count(), 0);
+    assert_eq!(fs::read_dir(directory).unwrap().count(), 0);
     assert!(alone(&["no-such-program"]).0.dir("/").fails_with(127).contains("cannot run no-such-program"));
     assert!(alone(&["/etc/passwd"]).0.dir("/").fails_with(126).contains("Permission denied"));
 }
@@ -48,7 +51,7 @@ fn streams_arguments_and_the_exit_status_are_the_programs_own() {
 fn both_streams_keep_their_order_in_one_file_and_a_process_left_running_keeps_its_stream() {
     let script = "for i in $(seq 200); do echo $i; echo $i >&2; done; \
                   (while kill -0 $PPID 2>/dev/null; do sleep 0.05; done; echo late >&2) &";
-    let (mut call, _folder) = alone(&["--", "sh", "-c", script]);
+    let (mut call, _directory) = alone(&["--", "sh", "-c", script]);
     let (reader, writer) = std::io::pipe().unwrap();
     assert!(call.command.stdout(writer.try_clone().unwrap()).stderr(writer).status().unwrap().success());
     drop(call);
@@ -59,14 +62,14 @@ fn both_streams_keep_their_order_in_one_file_and_a_process_left_running_keeps_it
 #[test]
 fn a_signal_reaches_the_program_and_its_end_by_one_is_passed_on() {
     for (trap, code, signal) in [("trap 'exit 7' TERM", Some(7), None), (":", None, Some(15))] {
-        let (mut call, folder) =
+        let (mut call, directory) =
             alone(&["--", "sh", "-c", &format!("{trap}; echo ready; while :; do sleep 0.05; done")]);
         let mut child = call.command.stdout(Stdio::piped()).spawn().unwrap();
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
         run(Command::new("sh").args(["-c", &format!("kill -TERM {}", child.id())]));
         let status = child.wait().unwrap();
         assert_eq!((status.code(), status.signal()), (code, signal));
-        assert_eq!(fs::read_dir(folder).unwrap().count(), 0);
+        assert_eq!(fs::read_dir(directory).unwrap().count(), 0);
     }
 }
 
@@ -99,7 +102,7 @@ for awaited, keys in [(b"ready", b"\x1a"), (b"stopped True", b"line\n"), (b"got 
 print(seen.decode())
 "#;
     let program = "test -t 0 -a -t 1 -a -t 2 && echo ready >&2; read word; echo got $word; read word";
-    let (call, _folder) = alone(&["--", "sh", "-c", program]);
+    let (call, _directory) = alone(&["--", "sh", "-c", program]);
     let mut python = Command::new("python3");
     let seen = run(python.args(["-c", shell]).arg(call.command.get_program()).args(call.command.get_args()));
     assert!(
@@ -127,9 +130,9 @@ fn a_crash_is_dumped_in_any_thread_below_a_wrapper_and_after_a_handler() {
 #[test]
 fn where_ptrace_is_refused_the_program_still_runs_and_its_crash_is_reported() {
     // A process can have only one tracer, so the inner call is refused. The outer one's reports are not read.
-    let (inner, _folder) = alone(&[]);
+    let (inner, _directory) = alone(&[]);
     let inner = text(inner.command.get_program().as_ref());
-    let (call, _folder) = alone(&["--", inner, "run", "--json", "--", "sh", "-c", "kill -SEGV $$"]);
+    let (call, _directory) = alone(&["--", inner, "run", "--json", "--", "sh", "-c", "kill -SEGV $$"]);
     let failure = &call.run().json_lines()[0];
     assert_eq!(failure["kind"], "SIGSEGV");
     assert!(failure["message"].as_str().unwrap().contains("ptrace was refused"), "{failure}");
@@ -159,7 +162,7 @@ fn a_trace_that_the_program_prints_is_reported_if_it_fails() {
 #[test]
 fn a_hang_shows_the_holder_of_the_lock_and_ends_the_program() {
     let program = Program::of_c(FAILURES);
-    let (call, _folder) =
+    let (call, _directory) =
         alone(&["--timeout", "2s", "--", "sh", "-c", "\"$0\" deadlock | cat; exit 0", text(&program.path)]);
     let said = call.fails_with(124);
     let (waiter, holder) = said.split_once("It waits for thread").unwrap_or_else(|| panic!("{said}"));
@@ -176,12 +179,12 @@ fn a_hung_interpreter_gives_the_stacks_of_its_own_language() {
     assert_eq!((ran.code, &seen[0]["reportKind"]), (Some(124), &"hang".into()));
     assert!(named(&seen[0]["frames"]).contains(&"settle"), "{ran:?}");
 
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     let source =
         "class Stuck { public static void main(String[] a) throws Exception { Thread.sleep(999999); } }";
-    fs::write(folder.path().join("Stuck.java"), source).unwrap();
-    run(Command::new("javac").arg("Stuck.java").current_dir(&folder));
-    let (ran, seen) = failures(&["--timeout", "4s", "--", "java", "-cp", text(folder.path()), "Stuck"]);
+    fs::write(directory.path().join("Stuck.java"), source).unwrap();
+    run(Command::new("javac").arg("Stuck.java").current_dir(&directory));
+    let (ran, seen) = failures(&["--timeout", "4s", "--", "java", "-cp", text(directory.path()), "Stuck"]);
     assert_eq!((ran.code, &seen[0]["format"]), (Some(124), &"java".into()), "{ran:?}");
     assert!(named(&seen[0]["frames"]).contains(&"Stuck.main"), "{ran:?}");
 }
@@ -189,10 +192,10 @@ fn a_hung_interpreter_gives_the_stacks_of_its_own_language() {
 #[test]
 fn a_report_that_cannot_be_sent_is_kept_and_a_known_crash_is_only_counted() {
     let (program, mut server) = (Program::of_c(NULL_WRITE), Server::up(&[]));
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     let crash = |server: &Server| {
         let call = server.client(["run", "--version", "1.1", "--", text(&program.path)]);
-        call.env("INQUEST_UNSENT", folder.path()).env("API_TOKEN", "correct-horse").run()
+        call.env("INQUEST_UNSENT", directory.path()).env("API_TOKEN", "correct-horse").run()
     };
     server.processes[0].kill();
     let said = crash(&server).stderr;
@@ -208,17 +211,17 @@ fn a_report_that_cannot_be_sent_is_kept_and_a_known_crash_is_only_counted() {
         assert!(count < 50, "the label never became enough");
     }
     server.await_json(&["buckets", "list"], |list| buckets(list) == [("SIGSEGV in store", count + 1)]);
-    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+    assert_eq!(fs::read_dir(&directory).unwrap().count(), 0);
 }
 
 #[test]
 fn a_full_dump_is_sent_only_if_it_is_asked_for_and_allowed_and_a_solution_is_shown() {
     let source = "#include <stdlib.h>\nchar *volatile heap;\nint main(void) { heap = malloc(1 << 20);\n\
                   for (int i = 0; i < 26; i++) heap[5000 + i] = 'a' + i;\nreturn *(volatile int *)8; }";
-    let (program, server, folder) = (Program::of_c(source), Server::up(&[]), tempfile::tempdir().unwrap());
+    let (program, server, directory) = (Program::of_c(source), Server::up(&[]), tempfile::tempdir().unwrap());
     let crash_until = |options: &[&str], wanted: &str| {
         let call =
-            || server.client(["run"].iter().chain(options)).arg(&program.path).dir(&folder).run().stderr;
+            || server.client(["run"].iter().chain(options)).arg(&program.path).dir(&directory).run().stderr;
         std::iter::repeat_with(call).take(50).find(|said| said.contains(wanted)).expect(wanted)
     };
     assert!(!crash_until(&["--allow-dump"], "stored as").contains("full dump"));
@@ -237,7 +240,7 @@ fn a_full_dump_is_sent_only_if_it_is_asked_for_and_allowed_and_a_solution_is_sho
     };
     let name =
         blob(&server.await_json(&["buckets", "samples", id], |samples| blob(samples).is_some())).unwrap();
-    let dump = folder.path().join("full.dmp");
+    let dump = directory.path().join("full.dmp");
     server.client(["blobs", "download", &name, "--out"]).arg(&dump).text();
     assert!(memchr::memmem::find(&fs::read(&dump).unwrap(), b"abcdefghijklmnopqrstuvwxyz").is_some());
     assert_eq!(named(&inquest(["analyze"]).arg(&dump).json()["frames"]), ["main"]);

@@ -50,7 +50,7 @@ enum Command {
     Samples {
         #[command(flatten)]
         named: Named,
-        /// Also write the inputs that came with them into this folder of tests
+        /// Also write the inputs that came with them into this directory of tests
         #[arg(long, value_name = "DIR")]
         inputs: Option<PathBuf>,
     },
@@ -104,8 +104,8 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
                     .map(|it| (it.samples, it.next_page_token))
             })
             .await?;
-            if let Some(folder) = inputs {
-                given::save_attached(&client, &samples, &folder).await?;
+            if let Some(directory) = inputs {
+                given::save_attached(&client, &samples, &directory).await?;
             }
             out.show(&json!({"samples": samples}), || present::samples(&samples))
         }

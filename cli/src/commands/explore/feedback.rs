@@ -11,7 +11,7 @@ use crate::WrongCall;
 use crate::client::{Client, ServerArgs};
 use crate::output::note;
 
-/// In a crash's folder: a line for each program and version that it was reported for.
+/// In a crash's directory: a line for each program and version that it was reported for.
 const REPORTED_FILE: &str = "reported";
 
 #[derive(clap::Args)]
@@ -48,8 +48,8 @@ impl Feedback {
     pub(super) async fn send(&self, crashes: &[(PathBuf, Crash)]) -> Result<()> {
         let entry = format!("{} {}", self.program, self.version).trim_end().to_owned();
         let mut sent = 0;
-        for (folder, crash) in crashes {
-            let path = folder.join(REPORTED_FILE);
+        for (directory, crash) in crashes {
+            let path = directory.join(REPORTED_FILE);
             let earlier = inquest_text::decode(&fs::read(&path).unwrap_or_default()).into_owned();
             let request = inquest_symex::report_of(&self.program, &self.version, crash);
             if let Some(request) = request.filter(|_| earlier.lines().all(|line| line.trim() != entry)) {

@@ -14,7 +14,7 @@ use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 use inquest_platform::{blocking, lock};
 use inquest_stacktrace::HANG;
-use inquest_symex_engine::folder::Folder;
+use inquest_symex_engine::directory::Directory;
 use inquest_symex_engine::{
     self as engine, Control, Crash, Exploration, Finding, Limits, Options, Replayer, Techniques,
 };
@@ -54,7 +54,7 @@ struct Search {
     /// The number of cores to use
     #[arg(long, default_value_t = 1, value_name = "N")]
     jobs: usize,
-    /// The folder for the tests; the search goes on from those that it holds
+    /// The directory for the tests; the search goes on from those that it holds
     #[arg(long, default_value = "inquest-out", value_name = "DIR")]
     out: PathBuf,
     /// An argument that every run gets before the generated ones (repeatable)
@@ -94,7 +94,7 @@ pub(super) struct Shape {
     /// At most this many bytes of standard input
     #[arg(long, default_value_t = Limits::default().stdin_bytes as u32, value_name = "N")]
     pub(super) stdin_bytes: u32,
-    /// Above 0, a file named A in the working folder, of at most this many bytes
+    /// Above 0, a file named A in the working directory, of at most this many bytes
     #[arg(long, default_value_t = Limits::default().file_bytes as u32, value_name = "N")]
     pub(super) file_bytes: u32,
 }
@@ -158,7 +158,7 @@ impl Search {
             fixed_args: self.fixed_args.iter().cloned().map(OsString::into_vec).collect(),
             jobs: self.jobs,
             run_timeout: self.tuning.timeout,
-            readable: self.read_only.folders()?,
+            readable: self.read_only.directories()?,
             env: Default::default(),
             random_seed: self.random_seed.unwrap_or(Options::default().random_seed),
             is_repeatable: self.random_seed.is_some() && self.jobs == 1,
@@ -172,10 +172,10 @@ impl Search {
     }
 
     fn run(self, mut options: Options, cancel: &AtomicBool, progress: &Progress) -> Result<Found> {
-        // This comes first, since a mistyped binary must not leave a folder behind.
+        // This comes first, since a mistyped binary must not leave a directory behind.
         let mut replayer = self.replayer(&options)?;
-        let mut folder = Folder::open(&self.out)?;
-        let resumed = folder.resume(&mut replayer)?;
+        let mut directory = Directory::open(&self.out)?;
+        let resumed = directory.resume(&mut replayer)?;
         let notes = (!replayer.has_address_sanitizer()).then(|| NO_SANITIZER.to_owned());
         drop(replayer);
         if !resumed.inputs.is_empty() {
@@ -187,23 +187,23 @@ impl Search {
         options.seeds.extend(resumed.inputs);
 
         let Exploration { crashes, mut summary, .. } =
-            self.explore(&options, &mut folder, cancel, progress)?;
+            self.explore(&options, &mut directory, cancel, progress)?;
         summary.notes.extend(notes);
 
         progress.doing("measuring coverage");
-        let (stored, mut replayer) = (folder.stored()?, self.replayer(&options)?);
+        let (stored, mut replayer) = (directory.stored()?, self.replayer(&options)?);
         for test in stored.iter().filter(|test| test.crash.as_ref().is_none_or(|trace| trace.kind != HANG)) {
             replayer.measure(&test.input)?;
         }
         let as_kept = |crash: Crash| {
-            let kept = stored.iter().find(|test| Some(&*test.path) == folder.path_of(&crash))?;
+            let kept = stored.iter().find(|test| Some(&*test.path) == directory.path_of(&crash))?;
             Some((kept.path.clone(), Crash { input: kept.input.clone(), trace: crash.trace }))
         };
         Ok(Found {
             tests: stored.iter().filter(|test| test.crash.is_none()).count(),
             crashes: crashes.into_iter().filter_map(as_kept).collect(),
             mended: resumed.mended,
-            lcov: folder.write_coverage(replayer.lcov(|path| Some(path)).as_bytes())?,
+            lcov: directory.write_coverage(replayer.lcov(|path| Some(path)).as_bytes())?,
             binary: self.binary,
             out: self.out,
             summary,
@@ -214,18 +214,18 @@ impl Search {
         Replayer::open_reading(&self.binary, options.run_timeout, &options.readable, &options.env)
     }
 
-    /// Writes each finding at once. A folder that takes no more ends the search.
+    /// Writes each finding at once. A directory that takes no more ends the search.
     fn explore(
         &self,
         options: &Options,
-        folder: &mut Folder,
+        directory: &mut Directory,
         cancel: &AtomicBool,
         progress: &Progress,
     ) -> Result<Exploration, engine::Error> {
-        let (folder, failure, ticker) =
-            (Mutex::new(folder), OnceLock::new(), Mutex::new(Ticker::new(progress)));
+        let (directory, failure, ticker) =
+            (Mutex::new(directory), OnceLock::new(), Mutex::new(Ticker::new(progress)));
         let found = |finding: Finding| {
-            if let Err(error) = lock(&folder).keep(&finding) {
+            if let Err(error) = lock(&directory).keep(&finding) {
                 let _ = failure.set(error);
                 cancel.store(true, Ordering::Relaxed);
             } else if let Finding::Crash(Crash { trace, .. }) = finding {

@@ -11,9 +11,9 @@ use crate::verdict::shell_word;
 pub(super) struct Found {
     pub(super) binary: PathBuf,
     pub(super) out: PathBuf,
-    /// All in the folder, those of earlier calls too.
+    /// All in the directory, those of earlier calls too.
     pub(super) tests: usize,
-    /// Each as it is in the folder, with its place there.
+    /// Each as it is in the directory, with its place there.
     pub(super) crashes: Vec<(PathBuf, Crash)>,
     /// Crashes of earlier calls on which this binary exits.
     pub(super) mended: Vec<PathBuf>,

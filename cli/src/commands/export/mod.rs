@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use inquest_stacktrace::{HANG, Trace};
 use inquest_symex::{Expected, SHELL_TEST_MARK, ShellTest};
-use inquest_symex_engine::folder::{Stored, name_of};
+use inquest_symex_engine::directory::{Stored, name_of};
 use inquest_symex_search::{Executor, Input, Outcome};
 use serde_json::json;
 
@@ -33,7 +33,7 @@ const PAUSE: Duration = Duration::from_secs(1);
   inquest export inquest-out/crashes/4f1c09a2e7b3d580 --out tests/empty-list.sh
   inquest export inquest-out --binary ./ledger --out tests/generated")]
 pub(crate) struct Args {
-    /// A file ending in .sh for one test, or else a folder for the scripts and their runner
+    /// A file ending in .sh for one test, or else a directory for the scripts and their runner
     #[arg(long, value_name = "PATH")]
     out: PathBuf,
     #[command(flatten)]
@@ -46,7 +46,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     let is_single = place.extension().is_some_and(|extension| extension == "sh") && !place.is_dir();
     if is_single && tests.len() > 1 {
         return Err(WrongCall(format!(
-            "a script holds one test, and there are {}; give --out a folder",
+            "a script holds one test, and there are {}; give --out a directory",
             tests.len()
         ))
         .into());

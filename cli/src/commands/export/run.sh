@@ -1,5 +1,5 @@
 #!/bin/sh
-# Written by `inquest export`. It runs every test in its folder, and prints the results as TAP.
+# Written by `inquest export`. It runs every test in its directory, and prints the results as TAP.
 # Usage: sh run.sh PROGRAM
 set -u
 

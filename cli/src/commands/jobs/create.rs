@@ -38,7 +38,7 @@ pub(super) struct Generate {
     /// Do not report the crashes that it finds
     #[arg(long, conflicts_with = "version")]
     no_reports: bool,
-    /// Write its tests into this folder when it has ended
+    /// Write its tests into this directory when it has ended
     #[arg(long, value_name = "DIR", conflicts_with = "detach")]
     pub(super) out: Option<PathBuf>,
     /// With --binary: an argument that every run gets before the generated ones (repeatable)
@@ -50,7 +50,7 @@ pub(super) struct Generate {
 
 #[derive(clap::Args)]
 pub(super) struct Run {
-    /// A test, a folder of tests, or a plain file, which is both standard input and the file A
+    /// A test, a directory of tests, or a plain file, which is both standard input and the file A
     #[arg(required = true, value_name = "TEST")]
     tests: Vec<PathBuf>,
     #[command(flatten)]

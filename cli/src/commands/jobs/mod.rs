@@ -12,7 +12,7 @@ use inquest_proto::v1::{
     CancelJobRequest, GenerateResult, GetJobRequest, Job, ListJobsRequest, ListJobsResponse, Test, TestSuite,
     WatchJobRequest, job,
 };
-use inquest_symex_engine::folder::Folder;
+use inquest_symex_engine::directory::Directory;
 use prost::Message;
 use serde_json::json;
 
@@ -45,11 +45,11 @@ enum Verb {
     },
     /// Show a job
     Show(Name),
-    /// Write the tests that a job has generated so far into a folder like that of `inquest explore`
+    /// Write the tests that a job has generated so far into a directory like that of `inquest explore`
     Download {
         #[command(flatten)]
         job: Name,
-        /// The folder, which may hold tests already
+        /// The directory, which may hold tests already
         #[arg(long, default_value = "inquest-out", value_name = "DIR")]
         out: PathBuf,
     },
@@ -80,15 +80,15 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
     match args.verb {
         Verb::Generate(generate) => {
             let request = generate.request(&client).await?;
-            // A folder that cannot be used should fail now, and not after the budget is spent.
-            let folder = generate.out.as_deref().map(Folder::open).transpose()?;
+            // A directory that cannot be used should fail now, and not after the budget is spent.
+            let directory = generate.out.as_deref().map(Directory::open).transpose()?;
             let mut job = symex.create_job(request).await?.into_inner();
             if generate.common.detach {
                 return show(&job, &[], out);
             }
             job = follow(&client, job.name).await?;
-            if let (Some(folder), Some(job::Result::Generated(_))) = (folder, &job.result) {
-                note(format!("Wrote {} tests.", download(&client, &job, &folder).await?));
+            if let (Some(directory), Some(job::Result::Generated(_))) = (directory, &job.result) {
+                note(format!("Wrote {} tests.", download(&client, &job, &directory).await?));
             }
             conclude(&job, &[], out)
         }
@@ -117,7 +117,7 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         Verb::Download { job, out: place } => {
             let job = symex.get_job(GetJobRequest { name: job.whole(&client)? }).await?.into_inner();
             generated(&job)?;
-            let count = download(&client, &job, &Folder::open(&place)?).await?;
+            let count = download(&client, &job, &Directory::open(&place)?).await?;
             let place = place.to_string_lossy();
             out.show(&json!({"out": place, "tests": count}), || {
                 format!("Wrote {count} tests to {}.", plain(&place))
@@ -170,14 +170,14 @@ fn generated(job: &Job) -> Result<&GenerateResult> {
 }
 
 /// Returns the number of tests, with those that crash.
-async fn download(client: &Client, job: &Job, folder: &Folder) -> Result<usize> {
+async fn download(client: &Client, job: &Job, directory: &Directory) -> Result<usize> {
     let generated = generated(job)?;
     let manifest = job.target.as_ref().and_then(|target| target.manifest.clone()).unwrap_or_default();
     let mut count = 0;
     for blob in generated.suite.iter().chain(&generated.other_crashes) {
         let content = client.download(&blob.name).await?;
         let suite = TestSuite::decode(&content[..]).context("the job's tests cannot be read")?;
-        let paths = inquest_symex::write_suite(folder, &suite, &manifest)?;
+        let paths = inquest_symex::write_suite(directory, &suite, &manifest)?;
         // The job's driver has only the test that its reproducer runs, which the first argument names.
         let entry = |test: &Test| test.input.as_ref().and_then(|input| input.args.first().cloned());
         if let Some((driver, reproducer)) = generated.driver.as_ref().zip(generated.reproducer.as_ref()) {
@@ -191,7 +191,7 @@ async fn download(client: &Client, job: &Job, folder: &Folder) -> Result<usize> 
         count += suite.tests.len();
     }
     if let Some(lcov) = &generated.coverage {
-        folder.write_coverage(&client.download(&lcov.name).await?)?;
+        directory.write_coverage(&client.download(&lcov.name).await?)?;
     }
     Ok(count)
 }

@@ -105,7 +105,7 @@ fn screen(round: &Round, chosen: usize, checkout: &Checkout, height: usize) -> V
 
 fn source(row: &RankedElement, checkout: &Checkout, reach: u32) -> Vec<String> {
     let Some(text) = checkout.read(&row.file) else {
-        let missing = "The source is not here; name its folder with --source.";
+        let missing = "The source is not here; name its directory with --source.";
         return vec![plain(if row.source.is_empty() { missing } else { &row.source }).into_owned()];
     };
     let near = (1u32..).zip(text.lines()).filter(|(number, _)| number.abs_diff(row.line) <= reach);

@@ -41,7 +41,7 @@ pub(crate) struct Args {
 /// The files that hold spectra.
 #[derive(clap::Args)]
 pub(super) struct Inputs {
-    /// A matrix and a spectra file; a GZoltar folder; or files and folders with each test's coverage (LCOV,
+    /// A matrix and a spectra file; a GZoltar directory; or files and directories with each test's coverage (LCOV,
     /// coverage.py, Cobertura, Clover, JaCoCo, Go) and its results (JUnit XML)
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
@@ -90,10 +90,10 @@ fn start(spectra: Spectra, ranking: &RankingArgs, takes_labels: bool) -> Result<
 }
 
 impl Inputs {
-    /// A folder of coverage and results, whose sources are below the current one.
-    pub(super) fn of_folder(folder: &Path) -> Self {
+    /// A directory of coverage and results, whose sources are below the current one.
+    pub(super) fn of_directory(directory: &Path) -> Self {
         Self {
-            inputs: vec![folder.to_owned()],
+            inputs: vec![directory.to_owned()],
             failing: Vec::new(),
             source: SourceArgs { source: ".".into() },
         }

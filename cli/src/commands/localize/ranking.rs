@@ -27,7 +27,7 @@ pub(crate) struct RankingArgs {
 
 #[derive(clap::Args)]
 pub(crate) struct SourceArgs {
-    /// The folder that holds the source files
+    /// The directory that holds the source files
     #[arg(long, value_name = "DIR", default_value = ".")]
     pub(super) source: PathBuf,
 }
@@ -80,7 +80,7 @@ impl RankingArgs {
 
 impl SourceArgs {
     pub(crate) fn checkout(&self) -> Result<Checkout> {
-        ensure!(self.source.is_dir(), "{} is no folder, so it holds no source", self.source.display());
+        ensure!(self.source.is_dir(), "{} is no directory, so it holds no source", self.source.display());
         Ok(Checkout::new(&self.source))
     }
 }

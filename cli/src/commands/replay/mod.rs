@@ -14,7 +14,7 @@ use inquest_commitsearch::{MAX_MANIFEST_BYTES, MAX_SNAPSHOT_BYTES, Repository, m
 use inquest_proto::v1::{Manifest, Sanitizer};
 use inquest_stacktrace::{FaultKind, Frame, HANG, Trace};
 use inquest_symex::{Caller, Recipe, in_repository, with_repository_paths};
-use inquest_symex_engine::folder::Stored;
+use inquest_symex_engine::directory::Stored;
 use inquest_symex_engine::{self as engine, Replayer};
 use inquest_symex_search::{Executor, Outcome, Run};
 use serde::Serialize;
@@ -48,7 +48,7 @@ pub(crate) struct Args {
 /// Tests, and what to run them on.
 #[derive(clap::Args)]
 pub(super) struct TestArgs {
-    /// A test, a folder of tests, or a plain file, which is both standard input and the file A
+    /// A test, a directory of tests, or a plain file, which is both standard input and the file A
     #[arg(required = true, value_name = "TEST")]
     pub(super) tests: Vec<PathBuf>,
     #[command(flatten)]
@@ -109,7 +109,7 @@ impl TestArgs {
         progress: &Progress,
     ) -> Result<Subject> {
         let mut fixed_args: Vec<_> = self.fixed_args.iter().cloned().map(OsString::into_vec).collect();
-        let readable = self.read_only.folders()?;
+        let readable = self.read_only.directories()?;
         if let Some(path) = self.program.binary.clone() {
             return Ok(Subject { path, readable, fixed_args, env: Default::default(), _built: None });
         }

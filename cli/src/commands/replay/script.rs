@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use anyhow::{Result, anyhow, ensure};
 use inquest_proto::v1::{Target, Trace};
 use inquest_symex::{SCRIPTING, Scripting, Scripts};
-use inquest_symex_engine::folder::Stored;
+use inquest_symex_engine::directory::Stored;
 use inquest_symex_runner::MAX_INPUT_BYTES;
 use inquest_symex_search::Run;
 
@@ -19,7 +19,7 @@ pub(super) struct Script {
 }
 
 impl Script {
-    /// The test that a path is or holds. The console's archive has it among the files of a test's folder.
+    /// The test that a path is or holds. The console's archive has it among the files of a test's directory.
     pub(super) fn at(path: &Path) -> Option<Self> {
         SCRIPTING.into_iter().find_map(|runtime| {
             let name = runtime.test_file();

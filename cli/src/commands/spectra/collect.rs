@@ -10,7 +10,7 @@ use crate::{WrongCall, commands::localize::Inputs, output::note};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The folder to write the coverage and the results to
+    /// The directory to write the coverage and the results to
     #[arg(long, value_name = "DIR", default_value = "inquest-spectra")]
     pub(super) out: PathBuf,
     /// For C and C++: run the command once for each of these tests, with `{}` in it replaced. Its exit status is
@@ -30,5 +30,5 @@ pub(super) fn run(args: &Args) -> Result<Spectra> {
         Err(error) => error,
     })?;
     // Read back, so that lines have the same names here as in a later `inquest localize`.
-    Inputs::of_folder(&args.out).read()
+    Inputs::of_directory(&args.out).read()
 }

@@ -109,15 +109,15 @@ pub(crate) async fn run(args: Args, out: Output) -> Result<()> {
         }
         Verb::Collect { ranking, format, tests, .. } => {
             let ((format, top), spectra) = (format.choose(out)?, collect::run(&tests)?);
-            let (folder, count) = (tests.out.display(), spectra.tests().len());
+            let (directory, count) = (tests.out.display(), spectra.tests().len());
             if spectra.require_failure().is_ok() {
                 note(format!(
-                    "\nThe spectra are in {folder}. Label them with: inquest localize {folder} --interactive\n"
+                    "\nThe spectra are in {directory}. Label them with: inquest localize {directory} --interactive\n"
                 ));
                 return localize::show(spectra, &ranking, format, top);
             }
             note(format!(
-                "All {count} tests pass. Their spectra are in {folder}, for `inquest spectra upload`."
+                "All {count} tests pass. Their spectra are in {directory}, for `inquest spectra upload`."
             ));
             let nothing =
                 Listing { heading: String::new(), changes: Vec::new(), elements: Vec::new(), error: None };

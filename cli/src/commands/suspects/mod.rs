@@ -42,7 +42,7 @@ pub(crate) struct Args {
     /// How many commits to list
     #[arg(long, value_name = "N", default_value_t = DEFAULT_SUSPECTS, value_parser = input::count)]
     top: usize,
-    /// Search only this folder or pattern, from the repository's root; `!` in front leaves it out;
+    /// Search only this directory or pattern, from the repository's root; `!` in front leaves it out;
     /// may be repeated [default: the manifest's paths]
     #[arg(long = "path", value_name = "PATH")]
     paths: Vec<String>,
@@ -71,7 +71,7 @@ pub(super) struct RepositoryArgs {
     /// The git repository, which may be bare or read-only, or its URL
     #[arg(long, value_name = "DIR", default_value = ".")]
     repo: PathBuf,
-    /// The folder of the index of commits [default: in the user's cache]
+    /// The directory of the index of commits [default: in the user's cache]
     #[arg(long, value_name = "DIR")]
     index: Option<PathBuf>,
     /// Review comments, in GitHub's or GitLab's JSON; may be repeated
@@ -85,10 +85,10 @@ impl RepositoryArgs {
     }
 
     pub(super) fn index(&self) -> Result<Option<PathBuf>> {
-        let Some(folder) = &self.index else { return Ok(cache::folder("index")) };
-        std::fs::create_dir_all(folder)
-            .with_context(|| format!("cannot use {} for the index", folder.display()))?;
-        Ok(Some(folder.clone()))
+        let Some(directory) = &self.index else { return Ok(cache::directory("index")) };
+        std::fs::create_dir_all(directory)
+            .with_context(|| format!("cannot use {} for the index", directory.display()))?;
+        Ok(Some(directory.clone()))
     }
 }
 
@@ -167,11 +167,11 @@ pub(super) fn local_path(repository: &Path) -> Result<PathBuf> {
     let Some(remote) = (if repository.exists() { None } else { Remote::parse(&text)? }) else {
         return Ok(repository.to_owned());
     };
-    let folder =
-        cache::folder("mirrors").context("there is no folder for a mirror; name one in INQUEST_CACHE")?;
+    let directory = cache::directory("mirrors")
+        .context("there is no directory for a mirror; name one in INQUEST_CACHE")?;
     let progress = Progress::start();
     progress.doing(&format!("fetching {remote}"));
-    let mirror = remote.mirror(&folder, true);
+    let mirror = remote.mirror(&directory, true);
     progress.clear();
     Ok(mirror?)
 }

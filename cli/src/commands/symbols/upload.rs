@@ -24,7 +24,7 @@ use crate::{
                         inquest symbols upload mapping.txt --program shop --version 1.2")]
 pub(super) struct Args {
     /// An unstripped executable, a debug file, a PDB, a dSYM, a Breakpad file, a source map or a ProGuard mapping,
-    /// or a folder of them
+    /// or a directory of them
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Also match source maps and ProGuard mappings to the reports of this version that give no debug id
@@ -36,7 +36,7 @@ pub(super) struct Args {
     /// Only to those with this `dist`
     #[arg(long, value_name = "NAME", requires = "version")]
     dist: Option<String>,
-    /// The URL at which the folder is served; ~ stands for any scheme and host
+    /// The URL at which the directory is served; ~ stands for any scheme and host
     #[arg(long, value_name = "URL", default_value = "~", requires = "version")]
     url_prefix: String,
     /// The debug id of the one mapping that is given, if its build has chosen one
@@ -116,7 +116,7 @@ impl Uploader<'_> {
         {
             let shown = path.display().to_string();
             let outcome = match file {
-                // A build's folder is full of object files.
+                // A build's directory is full of object files.
                 Err(SymbolError::NoBuildId(_) | SymbolError::Empty) if is_object_file(&path) => continue,
                 Err(error @ (SymbolError::NoBuildId(_) | SymbolError::Empty)) => {
                     note(format_args!("{}: passed over: {error}", plain(&shown)));

@@ -32,7 +32,7 @@ pub(in crate::pages) fn gains(program: &str) -> Markup {
         ul.reasons {
             li { "its source beside the stack, and its owners from CODEOWNERS;" }
             li { "a generated test that triggers it, and the faulty line;" }
-            li { "the commit that brought it in, proved by running that test." }
+            li { "the commit that introduced it, verified by running that test." }
         }
     }
 }
@@ -112,7 +112,7 @@ fn connect_form(program: &str) -> Markup {
             @if program.is_empty() { (required_input("Its name, as its reports give it", "program", "")) }
             @else { input type="hidden" name="program" value=(program); }
             (required_input("Its git repository", "repository", REPOSITORY_HINT))
-            p.sub { "The server's operator lists the hosts and folders that it may read. A password or token in the URL is kept secret." }
+            p.sub { "The server's operator lists the hosts and directories that it may read. A password or token in the URL is kept secret." }
             div { button.primary name="do" value="connect" { "Connect" } }
         }
     }

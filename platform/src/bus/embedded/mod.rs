@@ -23,7 +23,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use writer::Writer;
 
 use super::{Appended, Entry, Extent, Log, MAX_BATCH, Message, Topic};
-use crate::{DamageLog, Error, Result, blocking, folder, ids, lock, value_file};
+use crate::{DamageLog, Error, Result, blocking, directory, ids, lock, value_file};
 
 pub(crate) const FORMAT_VERSION: u32 = 2;
 const MAX_BATCH_BYTES: u64 = 4 << 20;
@@ -63,7 +63,7 @@ impl State {
 
 impl EmbeddedLog {
     pub(crate) fn open(path: &Path, topic: Topic, damage: &DamageLog) -> Result<Self> {
-        folder::set_format(path, FORMAT_VERSION)?;
+        directory::set_format(path, FORMAT_VERSION)?;
         let epoch_file = path.join("EPOCH");
         let epoch =
             value_file::read(&epoch_file, damage)?.unwrap_or_else(|| u64::from_le_bytes(ids::random_bytes()));

@@ -9,23 +9,24 @@ use std::{
 };
 
 use crate::{
-    DamageLog, Error, Result, folder, ids,
+    DamageLog, Error, Result, directory, ids,
     recent_ids::{self, Fingerprint, GENERATION_SECONDS, fingerprint, is_expired},
 };
 
 const EXTENSION: &str = "ids";
 
 pub(super) struct RecentIds {
-    folder: PathBuf,
+    directory: PathBuf,
     known: recent_ids::RecentIds,
     /// What no file holds yet, in runs of one generation, each with the time of its newest.
     unsaved: Vec<(u64, Vec<Fingerprint>)>,
 }
 
 impl RecentIds {
-    /// Reads the saved ids of a log's folder.
-    pub(super) fn open(folder: &Path, now: u64, damage: &DamageLog) -> Result<Self> {
-        let mut recent = Self { folder: folder.to_owned(), known: Default::default(), unsaved: Vec::new() };
+    /// Reads the saved ids of a log's directory.
+    pub(super) fn open(directory: &Path, now: u64, damage: &DamageLog) -> Result<Self> {
+        let mut recent =
+            Self { directory: directory.to_owned(), known: Default::default(), unsaved: Vec::new() };
         for (time, path) in recent.current_files(now)? {
             let content = fs::read(&path).map_err(Error::io("read", &path))?;
             let (fingerprints, checksum) = content.split_last_chunk().unwrap_or((&[], &[1; 4]));
@@ -79,7 +80,7 @@ impl RecentIds {
         while let Some((time, run)) = self.unsaved.last() {
             let content = [run.as_flattened(), &crc32fast::hash(run.as_flattened()).to_le_bytes()].concat();
             let name = format!("{time}-{}.{EXTENSION}", ids::random());
-            folder::write_atomically(&self.folder.join(name), &content)?;
+            directory::write_atomically(&self.directory.join(name), &content)?;
             self.unsaved.pop();
         }
         Ok(())
@@ -88,8 +89,8 @@ impl RecentIds {
     /// Lists the files with their times, and removes those that have expired.
     fn current_files(&self, now: u64) -> Result<Vec<(u64, PathBuf)>> {
         let mut files = Vec::new();
-        for entry in fs::read_dir(&self.folder).map_err(Error::io("list", &self.folder))? {
-            let path = entry.map_err(Error::io("list", &self.folder))?.path();
+        for entry in fs::read_dir(&self.directory).map_err(Error::io("list", &self.directory))? {
+            let path = entry.map_err(Error::io("list", &self.directory))?.path();
             let time = path.file_stem().and_then(|stem| stem.to_str()?.split_once('-')?.0.parse().ok());
             match time.filter(|_| path.extension().is_some_and(|it| it == EXTENSION)) {
                 Some(time) if is_expired(time, now) => {
@@ -109,22 +110,22 @@ mod tests {
 
     #[test]
     fn saved_ids_are_known_after_a_restart_until_they_expire() {
-        let folder = tempfile::tempdir().unwrap();
-        let open = |now| RecentIds::open(folder.path(), now, &DamageLog::of(folder.path())).unwrap();
+        let directory = tempfile::tempdir().unwrap();
+        let open = |now| RecentIds::open(directory.path(), now, &DamageLog::of(directory.path())).unwrap();
         let mut recent = open(1000);
         recent.insert("a", 1000);
         recent.insert("b", 1300);
         recent.save(1300, 1300);
         let known = |now| ["a", "b"].map(|id| open(now).contains(id, now));
         assert_eq!([known(1600), known(1700), known(2000)], [[true, true], [false, true], [false, false]]);
-        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+        assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 0);
     }
 
     #[test]
     fn a_flipped_bit_is_reported_and_costs_one_id() {
-        let folder = tempfile::tempdir().unwrap();
-        let damage = DamageLog::of(folder.path());
-        let mut recent = RecentIds::open(folder.path(), 1000, &damage).unwrap();
+        let directory = tempfile::tempdir().unwrap();
+        let damage = DamageLog::of(directory.path());
+        let mut recent = RecentIds::open(directory.path(), 1000, &damage).unwrap();
         recent.insert("a", 1000);
         recent.insert("b", 1000);
         recent.save(1000, 1000);
@@ -132,7 +133,7 @@ mod tests {
         let mut content = fs::read(&path).unwrap();
         content[0] ^= 1;
         fs::write(&path, content).unwrap();
-        let mut recent = RecentIds::open(folder.path(), 1000, &damage).unwrap();
+        let mut recent = RecentIds::open(directory.path(), 1000, &damage).unwrap();
         assert_eq!(
             (["a", "b"].map(|id| recent.contains(id, 1000)), damage.list().unwrap().len()),
             ([false, true], 1)

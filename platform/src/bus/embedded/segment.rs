@@ -63,8 +63,8 @@ pub(super) struct Segment {
 }
 
 impl Segment {
-    pub(super) fn empty(folder: &Path, first: u64, time: u64) -> Self {
-        Self { path: folder.join(format!("{first:020}.{EXTENSION}")), first, bytes: 0, time, revision: 0 }
+    pub(super) fn empty(directory: &Path, first: u64, time: u64) -> Self {
+        Self { path: directory.join(format!("{first:020}.{EXTENSION}")), first, bytes: 0, time, revision: 0 }
     }
 
     /// Tells this file from all others of its log, and from its own earlier revisions.
@@ -72,11 +72,11 @@ impl Segment {
         (self.first, self.revision)
     }
 
-    /// The segments of a folder, oldest first.
-    pub(super) fn list(folder: &Path) -> Result<Vec<Self>> {
+    /// The segments of a directory, oldest first.
+    pub(super) fn list(directory: &Path) -> Result<Vec<Self>> {
         let list = || {
             let mut segments = Vec::new();
-            for entry in fs::read_dir(folder)? {
+            for entry in fs::read_dir(directory)? {
                 let path = entry?.path();
                 let first = path.file_stem().and_then(|stem| stem.to_str()?.parse().ok());
                 if let Some(first) = first.filter(|_| path.extension().is_some_and(|it| it == EXTENSION)) {
@@ -88,7 +88,7 @@ impl Segment {
             segments.sort_by_key(|segment| segment.first);
             Ok(segments)
         };
-        list().map_err(Error::io("list", folder))
+        list().map_err(Error::io("list", directory))
     }
 
     /// Reads from the start of a record.

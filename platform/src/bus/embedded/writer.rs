@@ -20,7 +20,7 @@ use super::{
 use crate::{
     DamageLog, Error, Result,
     bus::{Appended, DUPLICATE_WINDOW, Message, Retention, Topic},
-    folder, metrics,
+    directory, metrics,
     value_file::Watermark,
 };
 
@@ -30,7 +30,7 @@ const SEGMENTS_IN_A_FULL_LOG: u64 = 64;
 const RECORD_BYTES: usize = 48;
 
 pub(super) struct Writer {
-    folder: PathBuf,
+    directory: PathBuf,
     topic: Topic,
     /// The newest segment. It is opened again after its file was replaced.
     file: Option<File>,
@@ -42,20 +42,26 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub(super) fn recover(folder: &Path, topic: Topic, marker: Marker, damage: &DamageLog) -> Result<Self> {
-        let (now, acknowledged) = (seconds(SystemTime::now()), Watermark::read(folder, damage)?.unwrap_or(0));
-        let mut segments = Segment::list(folder)?;
+    pub(super) fn recover(
+        directory: &Path,
+        topic: Topic,
+        marker: Marker,
+        damage: &DamageLog,
+    ) -> Result<Self> {
+        let (now, acknowledged) =
+            (seconds(SystemTime::now()), Watermark::read(directory, damage)?.unwrap_or(0));
+        let mut segments = Segment::list(directory)?;
         if segments.is_empty() {
-            segments.push(Segment::empty(folder, 1, now));
+            segments.push(Segment::empty(directory, 1, now));
         }
         let newest = segments.len() - 1;
         let mut writer = Self {
-            folder: folder.to_owned(),
+            directory: directory.to_owned(),
             topic,
             file: Some(open_for_writing(&segments[newest].path)?),
-            recent: RecentIds::open(folder, now, damage)?,
+            recent: RecentIds::open(directory, now, damage)?,
             marker,
-            watermark: Watermark::create(folder, acknowledged)?,
+            watermark: Watermark::create(directory, acknowledged)?,
             damage: damage.clone(),
             state: watch::Sender::new(State { segments: segments.clone(), last: acknowledged }),
         };
@@ -75,7 +81,7 @@ impl Writer {
             }
         }
         // A killed process may have written records without syncing them.
-        folder::sync(&segments[newest].path)?;
+        directory::sync(&segments[newest].path)?;
         writer.watermark.set(writer.state.borrow().last)?;
         Ok(writer)
     }
@@ -138,7 +144,7 @@ impl Writer {
             records.push(record);
         }
         self.replace(index, &records)?;
-        folder::remove_drafts(&self.folder)
+        directory::remove_drafts(&self.directory)
     }
 
     fn replace(&mut self, index: usize, records: &[Record]) -> Result<()> {
@@ -149,7 +155,7 @@ impl Writer {
         // Readers see the new file and its new revision together.
         let mut written = Ok(());
         self.state.send_modify(|state| {
-            written = folder::write_atomically(&segment.path, &content);
+            written = directory::write_atomically(&segment.path, &content);
             let replaced = &mut state.segments[index];
             replaced.revision += 1;
             replaced.bytes = fs::metadata(&replaced.path).map_or(replaced.bytes, |file| file.len());
@@ -216,7 +222,7 @@ impl Writer {
             Retention::UntilReleased => {}
         }
         if self.state.borrow().newest().bytes >= max_bytes / SEGMENTS_IN_A_FULL_LOG {
-            let next = Segment::empty(&self.folder, self.state.borrow().last + 1, now);
+            let next = Segment::empty(&self.directory, self.state.borrow().last + 1, now);
             self.file = Some(open_for_writing(&next.path)?);
             self.state.send_modify(|state| state.segments.push(next));
         }
@@ -245,6 +251,6 @@ fn open_for_writing(path: &Path) -> Result<File> {
         .truncate(false)
         .open(path)
         .map_err(Error::io("open", path))?;
-    folder::sync(path.parent().unwrap_or(path))?;
+    directory::sync(path.parent().unwrap_or(path))?;
     Ok(file)
 }

@@ -11,7 +11,7 @@ use std::{
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Key, Result, folder, store::engine::Writes};
+use crate::{Key, Result, directory, store::engine::Writes};
 
 // The tags of the journal's entries, in fjall's format 3.
 const START: u8 = 1;
@@ -39,9 +39,9 @@ struct Batch<'a> {
 }
 
 /// The journal's files, oldest first.
-pub(super) fn files(folder: &Path) -> Result<Vec<PathBuf>> {
+pub(super) fn files(directory: &Path) -> Result<Vec<PathBuf>> {
     let number = |path: &Path| path.file_name()?.to_str()?.strip_suffix(".jnl")?.parse::<u64>().ok();
-    let mut files = folder::list(folder)?;
+    let mut files = directory::list(directory)?;
     files.retain(|path| number(path).is_some());
     files.sort_by_key(|path| number(path));
     Ok(files)

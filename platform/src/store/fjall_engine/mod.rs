@@ -39,29 +39,29 @@ const FLUSH_PATIENCE: Duration = Duration::from_secs(3);
 struct Fjall {
     records: Keyspace,
     whole: fjall::Database,
-    folder: PathBuf,
+    directory: PathBuf,
 }
 
 struct FjallView {
     instant: fjall::Snapshot,
     records: Keyspace,
-    folder: PathBuf,
+    directory: PathBuf,
 }
 
-pub(super) fn create(folder: &Path) -> Result<Box<dyn Records>> {
-    Ok(Box::new(Fjall::open(folder)?))
+pub(super) fn create(directory: &Path) -> Result<Box<dyn Records>> {
+    Ok(Box::new(Fjall::open(directory)?))
 }
 
 impl Fjall {
-    fn open(folder: &Path) -> Result<Self> {
-        let builder = fjall::Database::builder(folder)
+    fn open(directory: &Path) -> Result<Self> {
+        let builder = fjall::Database::builder(directory)
             .cache_size(CACHE_BYTES)
             .max_journaling_size(JOURNAL_BYTES)
             .journal_compression(CompressionType::None)
             .max_cached_files(Some(MAX_OPEN_FILES))
             // A second one spins while the first compacts.
             .worker_threads(1);
-        let whole = builder.open().map_err(failed(folder))?;
+        let whole = builder.open().map_err(failed(directory))?;
         // Filters and indexes are small, and reading one back would cost more than the record that is sought.
         let options = || {
             KeyspaceCreateOptions::default()
@@ -72,24 +72,24 @@ impl Fjall {
                 .data_block_compression_policy(CompressionPolicy::disabled())
                 .compaction_strategy(Arc::new(Leveled::default().with_l0_threshold(FLUSHES_PER_COMPACTION)))
         };
-        let records = whole.keyspace("records", options).map_err(failed(folder))?;
-        Ok(Self { records, whole, folder: folder.to_owned() })
+        let records = whole.keyspace("records", options).map_err(failed(directory))?;
+        Ok(Self { records, whole, directory: directory.to_owned() })
     }
 }
 
 impl Records for Fjall {
     fn get(&self, key: &Key) -> Result<Option<Bytes>> {
-        let value = self.whole.snapshot().get(&self.records, &key.0).map_err(failed(&self.folder))?;
+        let value = self.whole.snapshot().get(&self.records, &key.0).map_err(failed(&self.directory))?;
         Ok(value.map(Bytes::from_owner))
     }
 
     fn get_as_writer(&self, key: &Key) -> Result<Option<Bytes>> {
-        Ok(self.records.get(&key.0).map_err(failed(&self.folder))?.map(Bytes::from_owner))
+        Ok(self.records.get(&key.0).map_err(failed(&self.directory))?.map(Bytes::from_owner))
     }
 
     fn view(&self) -> Box<dyn View> {
-        let (records, folder) = (self.records.clone(), self.folder.clone());
-        Box::new(FjallView { instant: self.whole.snapshot(), records, folder })
+        let (records, directory) = (self.records.clone(), self.directory.clone());
+        Box::new(FjallView { instant: self.whole.snapshot(), records, directory })
     }
 
     fn apply(&self, mut writes: Writes) -> Result<()> {
@@ -101,11 +101,11 @@ impl Records for Fjall {
                 None => batch.remove(&self.records, key),
             }
         }
-        batch.commit().map_err(failed(&self.folder))
+        batch.commit().map_err(failed(&self.directory))
     }
 
     fn sync(&self) -> Result<()> {
-        self.whole.persist(PersistMode::SyncData).map_err(failed(&self.folder))
+        self.whole.persist(PersistMode::SyncData).map_err(failed(&self.directory))
     }
 
     /// The copy passes through a journal, and may be compacted meanwhile.
@@ -115,7 +115,7 @@ impl Records for Fjall {
 
     /// Writes the newest records to a table as well, so that damage to the journal costs nothing.
     fn checkpoint(&self) -> Result<()> {
-        self.records.rotate_memtable().map_err(failed(&self.folder))?;
+        self.records.rotate_memtable().map_err(failed(&self.directory))?;
         let started = Instant::now();
         while self.records.sealed_memtable_count() > 0 && started.elapsed() < FLUSH_PATIENCE {
             std::thread::sleep(Duration::from_millis(2));
@@ -126,16 +126,16 @@ impl Records for Fjall {
 
 impl View for FjallView {
     fn range(&self, range: KeyRange) -> Entries {
-        let folder = self.folder.clone();
+        let directory = self.directory.clone();
         Box::new(self.instant.range(&self.records, range).map(move |entry| {
-            let (key, value) = entry.into_inner().map_err(failed(&folder))?;
+            let (key, value) = entry.into_inner().map_err(failed(&directory))?;
             Ok((Key(key.to_vec()), Bytes::from_owner(value)))
         }))
     }
 }
 
 /// Tells a failure of the system, such as a full disk, from damage to fjall's files.
-fn failed(folder: &Path) -> impl Fn(fjall::Error) -> Error {
+fn failed(directory: &Path) -> impl Fn(fjall::Error) -> Error {
     move |error| {
         let is_of_system = |cause: &&io::Error| {
             cause.raw_os_error().is_some()
@@ -144,10 +144,10 @@ fn failed(folder: &Path) -> impl Fn(fjall::Error) -> Error {
         let mut causes = iter::successors(error.source(), |cause| (*cause).source());
         let cause = match (causes.find_map(|cause| cause.downcast_ref().filter(is_of_system)), &error) {
             (Some(cause), _) => cause.to_string(),
-            (None, fjall::Error::Locked) => return Error::InUse(folder.to_owned()),
+            (None, fjall::Error::Locked) => return Error::InUse(directory.to_owned()),
             (None, fjall::Error::Poisoned) => "an earlier write failed; the log has the cause".to_owned(),
-            (None, _) => return Error::damaged(folder, &error),
+            (None, _) => return Error::damaged(directory, &error),
         };
-        Error::Store { folder: folder.to_owned(), cause }
+        Error::Store { directory: directory.to_owned(), cause }
     }
 }

@@ -12,7 +12,7 @@ use std::{
 
 use super::{Fjall, journal};
 use crate::{
-    Error, Result, folder,
+    Error, Result, directory,
     store::{
         commit,
         engine::{ALL_KEYS, Entry, Opened, Records, Recovery, Salvage, View},
@@ -33,11 +33,11 @@ struct Cut {
 }
 
 pub(in crate::store) fn open(recovery: Recovery<'_>) -> Result<Opened> {
-    let Recovery { folder, synced, damage } = recovery;
+    let Recovery { directory, synced, damage } = recovery;
     // A server of format 1 holds only fjall's own lock.
-    drop(folder::lock(folder, &folder.join(LOCK_FILE))?);
-    let cut_journal = cut_unsound_end(folder)?;
-    let records = match open_guarded(folder) {
+    drop(directory::lock(directory, &directory.join(LOCK_FILE))?);
+    let cut_journal = cut_unsound_end(directory)?;
+    let records = match open_guarded(directory) {
         Ok(records) => records,
         Err(Error::Damaged { cause, .. }) => return salvage(None, &cause, recovery),
         Err(error) => return Err(error),
@@ -50,13 +50,13 @@ pub(in crate::store) fn open(recovery: Recovery<'_>) -> Result<Opened> {
         None => {}
     }
 
-    let cut_path = folder.join(CUT_FILE);
+    let cut_path = directory.join(CUT_FILE);
     let cut = if cut_path.exists() { read(&cut_path)? } else { Vec::new() };
     let cut_commits: Vec<_> =
         journal::batches(cut.clone()).map(|writes| commit::number_of(&writes)).collect();
     let later_batches = cut_commits.len();
     let last = commit::catch_up(&records, journal::batches(cut).map(Ok))?;
-    let file = cut_journal.as_ref().map_or(folder, |cut| &cut.file);
+    let file = cut_journal.as_ref().map_or(directory, |cut| &cut.file);
     let loss = match synced {
         Some(synced) if last < synced => Some(format!("from commit {synced} to commit {last}")),
         // Without commit numbers, only whole batches behind the cut tell damage from a torn write.
@@ -82,14 +82,14 @@ pub(in crate::store) fn open(recovery: Recovery<'_>) -> Result<Opened> {
             return Ok(Opened::Salvaged(Salvage::of(Box::new(records), true)));
         }
         records.sync()?;
-        folder::remove_file(&cut_path)?;
+        directory::remove_file(&cut_path)?;
     }
     Ok(Opened::Usable(Box::new(records)))
 }
 
 /// Moves all that follows the journal's last sound batch to [`CUT_FILE`].
-fn cut_unsound_end(folder: &Path) -> Result<Option<Cut>> {
-    let mut files = journal::files(folder)?.into_iter();
+fn cut_unsound_end(directory: &Path) -> Result<Option<Cut>> {
+    let mut files = journal::files(directory)?.into_iter();
     while let Some(path) = files.next() {
         let bytes = read(&path)?;
         let (sound, rest) = bytes.split_at(journal::sound_length(&bytes));
@@ -101,11 +101,11 @@ fn cut_unsound_end(folder: &Path) -> Result<Option<Cut>> {
             cut.extend(written(&read(later)?));
         }
         // After a kill during this, the earlier copy is the more complete one.
-        if !folder.join(CUT_FILE).exists() {
-            folder::write_atomically(&folder.join(CUT_FILE), &cut)?;
+        if !directory.join(CUT_FILE).exists() {
+            directory::write_atomically(&directory.join(CUT_FILE), &cut)?;
         }
-        files.as_slice().iter().try_for_each(|later| folder::truncate(later, 0))?;
-        folder::truncate(&path, sound.len() as u64)?;
+        files.as_slice().iter().try_for_each(|later| directory::truncate(later, 0))?;
+        directory::truncate(&path, sound.len() as u64)?;
         let last_commit = journal::batches(sound.into()).last().and_then(|writes| commit::number_of(&writes));
         return Ok(Some(Cut { file: path, last_commit }));
     }
@@ -120,27 +120,27 @@ fn written(bytes: &[u8]) -> &[u8] {
     &bytes[..bytes.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1)]
 }
 
-fn open_guarded(folder: &Path) -> Result<Fjall> {
-    catch_unwind(|| Fjall::open(folder))
-        .unwrap_or_else(|_| Err(Error::damaged(folder, "fjall panicked on it")))
+fn open_guarded(directory: &Path) -> Result<Fjall> {
+    catch_unwind(|| Fjall::open(directory))
+        .unwrap_or_else(|_| Err(Error::damaged(directory, "fjall panicked on it")))
 }
 
 /// Joins what can be read of the tables with the journal.
 fn salvage(
     records: Option<Fjall>,
     cause: &str,
-    Recovery { folder, synced, damage }: Recovery<'_>,
+    Recovery { directory, synced, damage }: Recovery<'_>,
 ) -> Result<Opened> {
     let mut journal = Vec::new();
-    for path in journal::files(folder)? {
+    for path in journal::files(directory)? {
         journal.extend(written(&read(&path)?));
     }
     let last = journal::batches(journal.clone()).filter_map(|writes| commit::number_of(&writes)).last();
-    let is_complete = folder.join(FIRST_JOURNAL).exists() && last.unwrap_or(0) >= synced.unwrap_or(0);
+    let is_complete = directory.join(FIRST_JOURNAL).exists() && last.unwrap_or(0) >= synced.unwrap_or(0);
     match is_complete {
-        true => damage.repaired(folder, format!("A table was damaged ({cause}). The journal held the same records.")),
+        true => damage.repaired(directory, format!("A table was damaged ({cause}). The journal held the same records.")),
         false => damage.lost(
-            folder,
+            directory,
             format!("A table was damaged ({cause}). The records that could be read were saved, and the rest are lost."),
         ),
     }

@@ -13,7 +13,7 @@ use std::{
 };
 
 use super::tree::Tree;
-use crate::{Error, Result, folder};
+use crate::{Error, Result, directory};
 
 /// sled counts as stuck when it reads no entry for this long.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -23,7 +23,7 @@ const SLOWEST_BYTES_PER_SECOND: u64 = 1 << 20;
 /// The verified tree, or [`Error::Damaged`].
 pub(super) fn open(path: &Path) -> Result<Tree> {
     let size = |file| fs::metadata(file).map_or(0, |metadata| metadata.len());
-    let bytes: u64 = folder::list(path)?.into_iter().map(size).sum();
+    let bytes: u64 = directory::list(path)?.into_iter().map(size).sum();
     let patience = PATIENCE + Duration::from_secs(bytes / SLOWEST_BYTES_PER_SECOND);
     let ((sender, outcome), entries) = (mpsc::channel(), Arc::new(AtomicU64::new(0)));
     let (owned_path, counter) = (path.to_owned(), entries.clone());
@@ -50,8 +50,8 @@ fn give_up(path: &Path) -> Error {
     let aside = path.with_extension("damaged");
     let cause =
         "it is damaged so that sled cannot finish reading it; start Inquest again to repair it".into();
-    folder::remove(&aside)
-        .and_then(|()| folder::rename(path, &aside))
+    directory::remove(&aside)
+        .and_then(|()| directory::rename(path, &aside))
         .err()
-        .unwrap_or(Error::Store { folder: path.to_owned(), cause })
+        .unwrap_or(Error::Store { directory: path.to_owned(), cause })
 }

@@ -11,7 +11,7 @@ use std::{
 use prost::Message;
 
 use crate::{
-    Error, Key, Result, folder, frame,
+    Error, Key, Result, directory, frame,
     store::{commit, decode, engine::Writes},
 };
 
@@ -55,7 +55,7 @@ impl Journal {
     pub(super) fn open(path: &Path, bytes: u64) -> Result<Self> {
         let file = File::options().write(true).create(true).truncate(false).open(path);
         let file = file.map_err(Error::io("open", path))?;
-        folder::truncate(path, bytes)?;
+        directory::truncate(path, bytes)?;
         Ok(Self { file, path: path.to_owned(), bytes: bytes.into() })
     }
 

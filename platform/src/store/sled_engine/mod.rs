@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{Error, Result};
 
-const TREE_FOLDER: &str = "tree";
+const TREE_DIRECTORY: &str = "tree";
 const JOURNAL_FILE: &str = "journal";
 /// The journal may grow to twice the size of the records, and by this much more, before both are compacted.
 const SLACK_BYTES: u64 = 32 << 20;
@@ -30,13 +30,13 @@ struct Sled {
     journal: Journal,
 }
 
-pub(super) fn create(folder: &Path) -> Result<Box<dyn Records>> {
-    let tree = Arc::new(Tree::open(&folder.join(TREE_FOLDER))?);
-    Ok(Box::new(Sled { tree, journal: Journal::open(&folder.join(JOURNAL_FILE), 0)? }))
+pub(super) fn create(directory: &Path) -> Result<Box<dyn Records>> {
+    let tree = Arc::new(Tree::open(&directory.join(TREE_DIRECTORY))?);
+    Ok(Box::new(Sled { tree, journal: Journal::open(&directory.join(JOURNAL_FILE), 0)? }))
 }
 
-pub(super) fn open(Recovery { folder, synced, damage }: Recovery<'_>) -> Result<Opened> {
-    let (tree_path, journal_path) = (folder.join(TREE_FOLDER), folder.join(JOURNAL_FILE));
+pub(super) fn open(Recovery { directory, synced, damage }: Recovery<'_>) -> Result<Opened> {
+    let (tree_path, journal_path) = (directory.join(TREE_DIRECTORY), directory.join(JOURNAL_FILE));
     let (synced, extent) = (synced.unwrap_or(1), journal::measure(&journal_path)?);
     let (tree, tree_commit, tree_problem) = match check::open(&tree_path) {
         Ok(tree) => {
@@ -50,7 +50,7 @@ pub(super) fn open(Recovery { folder, synced, damage }: Recovery<'_>) -> Result<
     let is_complete = tree_commit.max(extent.commit) >= synced && (tree.is_some() || extent.is_whole(synced));
     match (&tree_problem, extent.is_whole(synced)) {
         _ if !is_complete => damage.lost(
-            folder,
+            directory,
             format!(
                 "Both copies of these records were damaged. Of {synced} commits, those up to {} were saved.",
                 tree_commit.max(extent.commit)

@@ -16,7 +16,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::view::{Overwritten, TreeView};
 use crate::{
-    Error, Key, Result, folder, ids, lock,
+    Error, Key, Result, directory, ids, lock,
     store::engine::{Entry, KeyRange, Records, View, Writes},
 };
 
@@ -37,7 +37,7 @@ const DIGEST: u8 = 2;
 pub(super) struct Tree {
     db: sled::Db,
     log: File,
-    folder: PathBuf,
+    directory: PathBuf,
     /// Writing locks this, so that no reader sees a part of a batch.
     digest: RwLock<Digest>,
     /// What each open view needs to know of later writes.
@@ -69,32 +69,41 @@ impl Digest {
 
 impl Tree {
     /// An existing tree must pass [`Tree::verify`] before it is used.
-    pub(super) fn open(folder: &Path) -> Result<Self> {
-        folder::create(folder)?;
-        let path = folder.join(LOG_FILE);
+    pub(super) fn open(directory: &Path) -> Result<Self> {
+        directory::create(directory)?;
+        let path = directory.join(LOG_FILE);
         // sled does not wait for its lock, and a tree that has just been closed holds it a moment longer.
         // Closing the file would not be enough, since a child that another thread is starting may share it.
-        folder::lock(folder, &path)?.unlock().map_err(Error::io("unlock", &path))?;
-        let db =
-            sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).open().map_err(failed(folder))?;
+        directory::lock(directory, &path)?.unlock().map_err(Error::io("unlock", &path))?;
+        let db = sled::Config::new()
+            .path(directory)
+            .cache_capacity(CACHE_BYTES)
+            .open()
+            .map_err(failed(directory))?;
         let log = File::open(&path).map_err(Error::io("open", &path))?;
-        folder::sync(&folder.join(SETTINGS_FILE))?;
-        folder::sync(folder)?;
-        Ok(Self { db, log, folder: folder.to_owned(), digest: RwLock::default(), views: Mutex::default() })
+        directory::sync(&directory.join(SETTINGS_FILE))?;
+        directory::sync(directory)?;
+        Ok(Self {
+            db,
+            log,
+            directory: directory.to_owned(),
+            digest: RwLock::default(),
+            views: Mutex::default(),
+        })
     }
 
     /// Reads every entry, calling `progress` for each, and compares them with the stored digest.
     pub(super) fn verify(mut self, progress: impl Fn()) -> Result<Self> {
         let mut found = Digest::default();
         for entry in self.db.range(..[DIGEST]) {
-            let (key, value) = entry.map_err(failed(&self.folder))?;
+            let (key, value) = entry.map_err(failed(&self.directory))?;
             found.add(&key, &value);
             progress();
         }
         if self.entry(&[DIGEST])?.map_or_else(|| Digest::default().encode(), |it| it.to_vec())
             != found.encode()
         {
-            return Err(Error::damaged(&self.folder, "its entries do not match their digest"));
+            return Err(Error::damaged(&self.directory, "its entries do not match their digest"));
         }
         self.digest = RwLock::new(found);
         Ok(self)
@@ -123,13 +132,13 @@ impl Tree {
         let start = within_records(start, Bound::Included(vec![RECORD]));
         let mut entries = self.db.range((start, within_records(end, Bound::Excluded(vec![CHUNK]))));
         let entry = if is_last { entries.next_back() } else { entries.next() };
-        let Some((key, head)) = entry.transpose().map_err(failed(&self.folder))? else { return Ok(None) };
+        let Some((key, head)) = entry.transpose().map_err(failed(&self.directory))? else { return Ok(None) };
         let key = Key(key[1..].to_vec());
         self.assemble(&key, &head).map(|value| Some((key, value)))
     }
 
     fn entry(&self, key: &[u8]) -> Result<Option<sled::IVec>> {
-        self.db.get(key).map_err(failed(&self.folder))
+        self.db.get(key).map_err(failed(&self.directory))
     }
 
     fn record(&self, key: &Key) -> Result<Option<Bytes>> {
@@ -137,7 +146,7 @@ impl Tree {
     }
 
     fn assemble(&self, key: &Key, head: &[u8]) -> Result<Bytes> {
-        let incomplete = || Error::damaged(&self.folder, "a part of a record is missing");
+        let incomplete = || Error::damaged(&self.directory, "a part of a record is missing");
         let (count, first) = head.split_first_chunk().ok_or_else(incomplete)?;
         let mut value = first.to_vec();
         for number in 0..u32::from_le_bytes(*count) {
@@ -183,7 +192,7 @@ impl Records for Arc<Tree> {
             }
         }
         batch.insert(&[DIGEST], digest.encode());
-        self.db.apply_batch(batch).map_err(failed(&self.folder))?;
+        self.db.apply_batch(batch).map_err(failed(&self.directory))?;
         *stored = digest;
         Ok(())
     }
@@ -195,8 +204,8 @@ impl Records for Arc<Tree> {
 
     /// sled's own `flush` hands its writes to the kernel, and no further.
     fn sync(&self) -> Result<()> {
-        self.db.flush().map_err(failed(&self.folder))?;
-        self.log.sync_data().map_err(Error::io("sync", &self.folder))
+        self.db.flush().map_err(failed(&self.directory))?;
+        self.log.sync_data().map_err(Error::io("sync", &self.directory))
     }
 }
 
@@ -218,11 +227,11 @@ fn chunk_key(key: &Key, number: u32) -> Vec<u8> {
 }
 
 /// Tells a failure of the system, such as a full disk, from damage to sled's files.
-fn failed(folder: &Path) -> impl Fn(sled::Error) -> Error {
+fn failed(directory: &Path) -> impl Fn(sled::Error) -> Error {
     move |error| match error {
         sled::Error::Io(cause) if !matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::UnexpectedEof) => {
-            Error::Store { folder: folder.to_owned(), cause: cause.to_string() }
+            Error::Store { directory: directory.to_owned(), cause: cause.to_string() }
         }
-        error => Error::damaged(folder, error),
+        error => Error::damaged(directory, error),
     }
 }

@@ -1,8 +1,8 @@
 //! Pairs the scripts of a build with their source maps, and makes each map stand alone.
 //!
-//! The files come from a `folder`, or from a `zip` file that sentry-cli has made. They are read one at a time.
+//! The files come from a `directory`, or from a `zip` file that sentry-cli has made. They are read one at a time.
 
-mod folder;
+mod directory;
 mod zip;
 
 use std::collections::{HashMap, HashSet, VecDeque};

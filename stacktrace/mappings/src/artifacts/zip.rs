@@ -49,7 +49,7 @@ impl<B: AsRef<[u8]> + Send + 'static> ZipFile<B> {
         Ok(Self { archive, room: MAX_UNZIPPED_BYTES })
     }
 
-    /// Without its folders.
+    /// Without its directories.
     pub fn file_names(&self) -> Vec<String> {
         self.archive.file_names().filter(|name| !name.ends_with('/')).map(Into::into).collect()
     }

@@ -9,7 +9,7 @@ use super::{SourceMap, position_of};
 use crate::{
     apply::{Mapped, Stack},
     needs,
-    url::{Location, PACKAGES_FOLDER},
+    url::{Location, PACKAGES_DIRECTORY},
 };
 
 /// Minifiers give names of one to three characters.
@@ -51,7 +51,7 @@ impl<'m> Unminifier<'m> {
             let function = map.function(at, token);
             let file = source_path(token.get_source().unwrap_or_default(), &frame.file);
             let is_library = map.ignored.contains(&token.get_src_id())
-                || file.split('/').any(|folder| folder == PACKAGES_FOLDER)
+                || file.split('/').any(|directory| directory == PACKAGES_DIRECTORY)
                 || BUNDLER_SOURCES.iter().any(|source| file.starts_with(source));
             let original = Frame {
                 function: function.unwrap_or_else(|| self.guess_function(frame, frames.get(position + 1))),
@@ -124,7 +124,7 @@ impl<'m> Unminifier<'m> {
     }
 }
 
-/// A relative path, without a bundler's scheme such as `webpack://shop/`, and without the folders of the build. A
+/// A relative path, without a bundler's scheme such as `webpack://shop/`, and without the directories of the build. A
 /// bare name, and a source of a script inside a package, say where they are only together with the script's path.
 fn source_path(source: &str, script: &str) -> String {
     let (own, script) = (Location::parse(source), Location::parse(script));

@@ -16,25 +16,25 @@ pub struct Obfuscated {
     pub mapping: PathBuf,
     /// What the program prints when it fails.
     pub trace: String,
-    _folder: TempDir,
+    _directory: TempDir,
 }
 
 impl Obfuscated {
     /// `rules` are further options of ProGuard, such as one that gives other names.
     pub fn build(rules: &str) -> Self {
-        let folder = TempDir::new().unwrap();
+        let directory = TempDir::new().unwrap();
         let run = |line: &str| {
             let mut words = line.split(' ');
-            let output = Command::new(words.next().unwrap()).args(words).current_dir(&folder).output();
+            let output = Command::new(words.next().unwrap()).args(words).current_dir(&directory).output();
             output.unwrap_or_else(|error| panic!("{line}: {error}; `scripts/install-tools test` installs it"))
         };
-        fs::write(folder.path().join("Main.java"), SOURCE).unwrap();
-        fs::write(folder.path().join("rules.pro"), format!("{RULES}{rules}")).unwrap();
+        fs::write(directory.path().join("Main.java"), SOURCE).unwrap();
+        fs::write(directory.path().join("rules.pro"), format!("{RULES}{rules}")).unwrap();
         for step in ["javac --release 8 -d classes Main.java", "proguard @rules.pro"] {
             let output = run(step);
             assert!(output.status.success(), "{step}: {output:?}");
         }
         let trace = String::from_utf8(run("java -cp shop.jar com.shop.Main").stderr).unwrap();
-        Self { mapping: folder.path().join("mapping.txt"), trace, _folder: folder }
+        Self { mapping: directory.path().join("mapping.txt"), trace, _directory: directory }
     }
 }

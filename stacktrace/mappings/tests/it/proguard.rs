@@ -30,9 +30,9 @@ shop.Price -> a.d:
 "#;
 
 fn with_mapping(mapping: &str, trace: &Trace) -> Trace {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("mapping.txt"), mapping).unwrap();
-    mapped(trace, folder.path())
+    let directory = tempfile::tempdir().unwrap();
+    fs::write(directory.path().join("mapping.txt"), mapping).unwrap();
+    mapped(trace, directory.path())
 }
 
 fn android(kind: &str, frames: &[(&str, u32)]) -> Trace {

@@ -17,7 +17,7 @@ pub struct Stopped(Process<'static>);
 impl Stopped {
     /// The caller gives the threads' registers, which `/proc` does not have.
     pub fn new(cpu: Cpu, mut threads: Vec<Thread>, reason: Reason) -> io::Result<Self> {
-        // The first thread may have ended, and its folder is then empty.
+        // The first thread may have ended, and its directory is then empty.
         let path = |name: &str| format!("/proc/{}/{name}", reason.thread());
         threads.sort_by_key(|thread| (thread.id != reason.thread(), thread.id));
         threads.truncate(MAX_THREADS);

@@ -18,7 +18,7 @@ pub enum SymbolFormat {
     /// A Windows executable or library, which has the unwind tables that its PDB lacks.
     Pe,
     Pdb,
-    /// An executable or a library of Apple's systems, or the file inside a dSYM folder.
+    /// An executable or a library of Apple's systems, or the file inside a dSYM directory.
     MachO,
     Breakpad,
 }

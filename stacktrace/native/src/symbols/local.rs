@@ -13,9 +13,9 @@ use super::{SymbolFile, SymbolFormat, SymbolId, SymbolSource, Symbols, lock, sli
 use crate::{SymbolError, addresses, files};
 
 /// Where distributions install split debug files.
-const DEBUG_FOLDER: &str = "/usr/lib/debug/.build-id";
-const SYSTEM_FOLDERS: [&str; 4] = ["/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/"];
-const APPLE_SYSTEM_FOLDERS: [&str; 2] = ["/System/", "/Library/Developer/CoreSimulator/"];
+const DEBUG_DIRECTORY: &str = "/usr/lib/debug/.build-id";
+const SYSTEM_DIRECTORIES: [&str; 4] = ["/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/"];
+const APPLE_SYSTEM_DIRECTORIES: [&str; 2] = ["/System/", "/Library/Developer/CoreSimulator/"];
 
 /// The files that the user names, and those that a report's modules were loaded from.
 #[derive(Default)]
@@ -26,7 +26,7 @@ pub struct LocalSymbols {
 }
 
 impl LocalSymbols {
-    /// Adds a symbol file, or those below a folder.
+    /// Adds a symbol file, or those below a directory.
     pub fn add(&mut self, path: &Path) -> io::Result<()> {
         for (path, file) in find_symbol_files(path)? {
             match file {
@@ -74,7 +74,8 @@ impl LocalSymbols {
         let convert =
             if is_system_library(&module.path) { Symbols::convert_without_lines } else { Symbols::convert };
         let installed = module.build_id.split_at_checked(2).filter(|_| hex::decode(&module.build_id).is_ok());
-        let installed = installed.map(|(folder, name)| format!("{DEBUG_FOLDER}/{folder}/{name}.debug"));
+        let installed =
+            installed.map(|(directory, name)| format!("{DEBUG_DIRECTORY}/{directory}/{name}.debug"));
         for path in installed.iter().chain([&module.path]) {
             let has = |wanted: fn(&Symbols) -> bool| found.iter().any(|symbols| wanted(symbols));
             if has(|it| it.is_complete) && has(|it| it.file.has_unwind_tables) {
@@ -102,14 +103,14 @@ fn slice_of(id: SymbolId, bytes: &[u8]) -> Option<&[u8]> {
 }
 
 pub(crate) fn is_system_library(path: &str) -> bool {
-    let is_below = |folders: &[&str]| folders.iter().any(|folder| path.starts_with(folder));
+    let is_below = |directories: &[&str]| directories.iter().any(|directory| path.starts_with(directory));
     let is_library = path.ends_with(".so") || path.contains(".so.") || path.ends_with(".dylib");
-    (is_library && (path.starts_with("linux-") || is_below(&SYSTEM_FOLDERS)))
-        || is_below(&APPLE_SYSTEM_FOLDERS)
+    (is_library && (path.starts_with("linux-") || is_below(&SYSTEM_DIRECTORIES)))
+        || is_below(&APPLE_SYSTEM_DIRECTORIES)
         || path == "/usr/lib/dyld"
 }
 
-/// A file that is no symbol file is an error. Below a folder, other files are passed over. A universal file is
+/// A file that is no symbol file is an error. Below a directory, other files are passed over. A universal file is
 /// listed once for each of its slices.
 pub fn find_symbol_files(path: &Path) -> io::Result<Vec<(PathBuf, Result<SymbolFile, SymbolError>)>> {
     if !path.metadata()?.is_dir() {

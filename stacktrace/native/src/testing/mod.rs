@@ -31,10 +31,10 @@ int main(int argc, char **argv) {
 /// `deadlock` or `join`. With a second argument the last two stop themselves once they hang.
 pub const FAILURES: &str = include_str!("failures.c");
 
-/// `NULL_WRITE` as a universal executable for arm64 and x86-64 Macs, with its dSYM folder.
+/// `NULL_WRITE` as a universal executable for arm64 and x86-64 Macs, with its dSYM directory.
 pub struct AppleProgram {
     /// Has `crasher` and `crasher.dSYM`.
-    pub folder: TempDir,
+    pub directory: TempDir,
     /// The UUID of the arm64 slice.
     pub uuid: String,
     /// The offsets in that slice of the write that fails, and of the return address in `main`.
@@ -43,7 +43,7 @@ pub struct AppleProgram {
 
 impl AppleProgram {
     pub fn build() -> Self {
-        let (folder, work) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+        let (directory, work) = (TempDir::new().unwrap(), TempDir::new().unwrap());
         let has_linker =
             |version: &u32| Command::new(format!("ld64.lld-{version}")).arg("--version").output().is_ok();
         let version = (18..=22).find(has_linker).expect("lld is installed");
@@ -58,9 +58,9 @@ impl AppleProgram {
         }
         tool("llvm-lipo", "-create arm64 x86_64 -output universal");
         tool("llvm-lipo", "-create arm64.dwarf x86_64.dwarf -output universal.dwarf");
-        let dwarf = folder.path().join("crasher.dSYM/Contents/Resources/DWARF");
+        let dwarf = directory.path().join("crasher.dSYM/Contents/Resources/DWARF");
         fs::create_dir_all(&dwarf).unwrap();
-        fs::copy(work.path().join("universal"), folder.path().join("crasher")).unwrap();
+        fs::copy(work.path().join("universal"), directory.path().join("crasher")).unwrap();
         fs::copy(work.path().join("universal.dwarf"), dwarf.join("crasher")).unwrap();
 
         let code = tool("llvm-objdump", "--disassemble --no-show-raw-insn arm64");
@@ -69,7 +69,7 @@ impl AppleProgram {
             u64::from_str_radix(line.split(':').next().unwrap().trim(), 16).unwrap() - 0x1_0000_0000
         };
         let uuid = tool("llvm-dwarfdump", "--uuid arm64").split(' ').nth(1).unwrap().to_lowercase();
-        Self { folder, uuid, offsets: [offset("\tstr\t"), offset("\tbl\t") + 4] }
+        Self { directory, uuid, offsets: [offset("\tstr\t"), offset("\tbl\t") + 4] }
     }
 }
 
@@ -79,7 +79,7 @@ pub struct Program {
     pub path: PathBuf,
     /// The copy without symbols that is run.
     pub stripped: PathBuf,
-    folder: TempDir,
+    directory: TempDir,
 }
 
 impl Program {
@@ -90,29 +90,30 @@ impl Program {
 
     /// Compiles with `-O2 -g` and further options.
     pub fn compile(compiler: &str, options: &[&str], source: &str) -> Self {
-        let folder = TempDir::new().unwrap();
-        fs::write(folder.path().join("crasher.c"), source).unwrap();
-        fs::create_dir(folder.path().join("build")).unwrap();
+        let directory = TempDir::new().unwrap();
+        fs::write(directory.path().join("crasher.c"), source).unwrap();
+        fs::create_dir(directory.path().join("build")).unwrap();
         let mut compiler = Command::new(compiler);
         compiler.args(["-O2", "-g", "-pthread", "-Wl,--build-id"]).args(options);
-        run(compiler.args(["crasher.c", "-o", "build/crasher"]).current_dir(&folder));
-        Self::in_folder(folder.path().join("build/crasher"), folder)
+        run(compiler.args(["crasher.c", "-o", "build/crasher"]).current_dir(&directory));
+        Self::in_directory(directory.path().join("build/crasher"), directory)
     }
 
     /// Takes an executable that is built already.
     pub fn of_executable(path: &Path) -> Self {
-        Self::in_folder(path.to_owned(), TempDir::new().unwrap())
+        Self::in_directory(path.to_owned(), TempDir::new().unwrap())
     }
 
-    fn in_folder(path: PathBuf, folder: TempDir) -> Self {
-        let stripped = folder.path().join(path.file_name().unwrap());
+    fn in_directory(path: PathBuf, directory: TempDir) -> Self {
+        let stripped = directory.path().join(path.file_name().unwrap());
         run(Command::new("strip").arg(&path).arg("-o").arg(&stripped));
-        Self { path, stripped, folder }
+        Self { path, stripped, directory }
     }
 
     /// Runs it until it crashes. It must print nothing on standard output.
     pub fn minidump(&self, arguments: &[&str], environment: &[(&str, &str)]) -> Vec<u8> {
-        let (source, handler) = (self.folder.path().join("handler.c"), self.folder.path().join("handler.so"));
+        let (source, handler) =
+            (self.directory.path().join("handler.c"), self.directory.path().join("handler.so"));
         if !handler.exists() {
             fs::write(&source, include_str!("handler.c")).unwrap();
             run(Command::new("gcc").args(["-shared", "-fPIC", "-o"]).arg(&handler).arg(&source));
@@ -138,12 +139,12 @@ impl Program {
 
     /// Runs it under gdb, which first gets these commands.
     pub fn core_after(&self, commands: &[&str], arguments: &[&str], environment: &[(&str, &str)]) -> Vec<u8> {
-        let core = self.folder.path().join("core");
+        let core = self.directory.path().join("core");
         let mut gdb = Command::new("gdb");
         gdb.args(["-batch", "-nx", "-readnever", "-iex", "set debuginfod enabled off"]);
         let all = ["set startup-with-shell off"].iter().chain(commands).chain(&["run", "gcore core"]);
         gdb.args(all.flat_map(|command| ["-ex", command])).arg("--args").arg(&self.stripped).args(arguments);
-        run(gdb.envs(environment.iter().copied()).current_dir(&self.folder));
+        run(gdb.envs(environment.iter().copied()).current_dir(&self.directory));
         fs::read(core).expect("the program did not crash")
     }
 }

@@ -33,7 +33,7 @@ fn crash(debug_id: &str, offsets: &[u64]) -> Trace {
 
 #[test]
 fn a_universal_dsym_names_the_frames_of_the_slice_that_ran() {
-    let dsym = PROGRAM.folder.path().join("crasher.dSYM");
+    let dsym = PROGRAM.directory.path().join("crasher.dSYM");
     let found = find_symbol_files(&dsym).unwrap().into_iter().map(|(_, file)| file.unwrap());
     let mut found: Vec<_> = found.map(|file| (file.cpu, file.format, file.has_debug_info)).collect();
     found.sort_by_key(|file| file.0);
@@ -48,7 +48,7 @@ fn a_universal_dsym_names_the_frames_of_the_slice_that_ran() {
 
 #[test]
 fn an_executable_gives_names_and_its_dsym_is_still_missed() {
-    let symbols = local(&[&PROGRAM.folder.path().join("crasher")]);
+    let symbols = local(&[&PROGRAM.directory.path().join("crasher")]);
     let named = symbolicate(crash(&PROGRAM.uuid, &PROGRAM.offsets), &symbols);
     let functions: Vec<_> = named.trace.frames.iter().map(|frame| frame.function.as_str()).collect();
     assert_eq!((functions, missing(&named)), (vec!["update", "main", "start"], vec!["crasher"]));
@@ -71,13 +71,13 @@ fn a_crash_report_misses_only_the_programs_own_symbols() {
     );
     let trace = inquest_stacktrace::parse(&report).unwrap();
     assert_eq!(missing(&symbolicate(trace.clone(), &local(&[]))), ["crasher"]);
-    let named = symbolicate(trace, &local(&[PROGRAM.folder.path()]));
+    let named = symbolicate(trace, &local(&[PROGRAM.directory.path()]));
     assert_eq!((lines(&named.trace.frames).as_str(), missing(&named)), (NULL_WRITE_STACK, vec![]));
 }
 
 #[test]
 fn a_universal_file_is_converted_slice_by_slice_and_damage_is_named() {
-    let file = fs::read(PROGRAM.folder.path().join("crasher")).unwrap();
+    let file = fs::read(PROGRAM.directory.path().join("crasher")).unwrap();
     assert_eq!(Symbols::convert(&file).err(), Some(SymbolError::Universal));
     assert_eq!(convert(&slices(&file).unwrap()).len(), 2);
     for length in [8, 40, file.len() / 2] {

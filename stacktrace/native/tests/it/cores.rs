@@ -22,10 +22,10 @@ fn a_core_has_the_build_ids_of_files_that_are_gone() {
 
 #[test]
 fn a_core_of_aarch64_is_unwound() {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     let source = format!("{NULL_WRITE}void _start(void) {{ main(1, 0); for (;;) {{}} }}\n");
     fs::write(
-        folder.path().join("crasher.c"),
+        directory.path().join("crasher.c"),
         source.replace("int main", "__attribute__((noinline)) int main"),
     )
     .unwrap();
@@ -41,11 +41,11 @@ fn a_core_of_aarch64_is_unwound() {
     ]);
     run(clang
         .args(["-fomit-frame-pointer", "-fno-optimize-sibling-calls", "crasher.c", "-o", "crasher"])
-        .current_dir(&folder));
+        .current_dir(&directory));
     let script = "ulimit -c unlimited; qemu-aarch64 -s 65536 ./crasher; cat qemu_crasher_*.core > guest";
-    run(Command::new("sh").args(["-c", script]).current_dir(&folder));
+    run(Command::new("sh").args(["-c", script]).current_dir(&directory));
 
-    let read = |name| fs::read(folder.path().join(name)).unwrap();
+    let read = |name| fs::read(directory.path().join(name)).unwrap();
     let analysis = unwind(&read("guest"), &[&read("crasher")]);
     assert_eq!(lines(&analysis.trace.frames), format!("{NULL_WRITE_STACK}, _start crasher.c:13"));
     assert_eq!(

@@ -41,23 +41,23 @@ fn another_build_of_the_same_name_is_not_used_and_the_right_id_is_named() {
 }
 
 #[test]
-fn split_and_compressed_debug_files_are_found_below_a_folder() {
+fn split_and_compressed_debug_files_are_found_below_a_directory() {
     for options in [&["-gdwarf-4"][..], &["-no-pie"]] {
         let program = Program::compile("gcc", options, NULL_WRITE);
         let dump = program.minidump(&[], &[]);
         for compression in ["none", "zlib", "zlib-gnu", "zstd"] {
-            let folder = tempfile::tempdir().unwrap();
-            let deep = folder.path().join("a b/c");
+            let directory = tempfile::tempdir().unwrap();
+            let deep = directory.path().join("a b/c");
             fs::create_dir_all(&deep).unwrap();
             fs::write(deep.join("notes.txt"), "not symbols").unwrap();
-            std::os::unix::fs::symlink(folder.path(), deep.join("circle")).unwrap();
+            std::os::unix::fs::symlink(directory.path(), deep.join("circle")).unwrap();
             let mut objcopy = Command::new("objcopy");
             objcopy.args(["--only-keep-debug", &format!("--compress-debug-sections={compression}")]);
             run(objcopy.arg(&program.path).arg(deep.join("any name")));
             if compression == "none" {
                 run(Command::new("gzip").arg(deep.join("any name")));
             }
-            let analysis = inquest_native::unwind(&dump, &local(&[folder.path()])).unwrap();
+            let analysis = inquest_native::unwind(&dump, &local(&[directory.path()])).unwrap();
             assert_eq!(lines(&analysis.trace.frames), NULL_WRITE_STACK, "{options:?} {compression}");
             assert!(analysis.trace.frames.iter().all(|frame| frame.unwound != Unwound::Scan));
             assert_eq!(analysis.trace.frames.last().unwrap().function, "_start");

@@ -24,22 +24,22 @@ int main(int argc, char **argv) {
 
 #[test]
 fn a_pdb_names_and_its_executable_unwinds() {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     // With data in the file and the alignment of pages, the file is laid out as its image is.
     let source = NULL_WRITE
         .replace("*volatile current;", "*volatile current __attribute__((section(\".data\"))) = 0;");
-    fs::write(folder.path().join("crasher.c"), source).unwrap();
+    fs::write(directory.path().join("crasher.c"), source).unwrap();
     let compile = ["--target=x86_64-pc-windows-msvc", "-O2", "-g", "-gcodeview", "-c", "crasher.c"];
-    run(llvm("clang").args(compile).current_dir(&folder));
+    run(llvm("clang").args(compile).current_dir(&directory));
     let link =
         ["/debug", "/entry:main", "/subsystem:console", "/nodefaultlib", "/filealign:4096", "crasher.o"];
-    run(llvm("lld-link").args(link).current_dir(&folder));
+    run(llvm("lld-link").args(link).current_dir(&directory));
     let [executable, pdb] =
-        ["crasher.exe", "crasher.pdb"].map(|name| fs::read(folder.path().join(name)).unwrap());
+        ["crasher.exe", "crasher.pdb"].map(|name| fs::read(directory.path().join(name)).unwrap());
     let file = SymbolFile::inspect(&pdb).unwrap();
     assert_eq!((file.format, file.id), (SymbolFormat::Pdb, SymbolFile::inspect(&executable).unwrap().id));
 
-    let dump = Program::of_c(LOADER).minidump(&[folder.path().join("crasher.exe").to_str().unwrap()], &[]);
+    let dump = Program::of_c(LOADER).minidump(&[directory.path().join("crasher.exe").to_str().unwrap()], &[]);
     let dump = with_only_module(dump, "C:\\Program Files\\crasher.exe", &executable);
     assert_eq!(unwind(&dump, &[]).missing[0].to_string(), format!("crasher.exe (debug id {})", file.id));
     let analysis = unwind(&dump, &[&executable, &pdb]);

@@ -30,7 +30,7 @@ fn another_line_with_another_text_is_another_bug() {
 }
 
 #[test]
-fn scripts_of_one_name_are_told_apart_by_their_folders() {
+fn scripts_of_one_name_are_told_apart_by_their_directories() {
     let view = |(file, line)| python("OSError", &[(file, line, "post")]);
     check(&[("/a/orders/views.py", 4), ("/a/users/views.py", 9), ("/b/orders/views.py", 6)].map(view), "aba");
     check(&[("/releases/17/app.py", 4), ("/releases/18/app.py", 9)].map(view), "aa");
@@ -95,7 +95,7 @@ fn the_words_that_only_say_that_something_failed_do_not_count() {
 }
 
 #[test]
-fn a_script_in_a_folder_of_programs_is_blamed_unless_an_installer_wrote_it() {
+fn a_script_in_a_directory_of_programs_is_blamed_unless_an_installer_wrote_it() {
     let through = |function| {
         python("OSError", &[("/v/site-packages/web/api.py", 1, "get"), ("/usr/bin/backup", 2, function)])
     };

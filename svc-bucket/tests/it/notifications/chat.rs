@@ -89,7 +89,7 @@ async fn slack_shows_users_text_as_text() {
          *Latest version:* `1.0`\n\
          *Line:* `price.c:7`\n\
          *Verified commit:* `0123456789` `Fix 'x' &lt;!channel&gt; @all &amp; [a](http://b) #1 /close Bcc: eve@example.com` by `Zoë`\n\
-         *Verdict:* `Commit 0123456789 brought the bug in; the most suspicious line is price.c:7.`\n\
+         *Verdict:* `Commit 0123456789 introduced the bug; the most suspicious line is price.c:7.`\n\
          *Bucket:* `{}`\n\
          <https://inquest.example.com/{}|Open in Inquest>",
         investigation.bucket.unwrap().id,

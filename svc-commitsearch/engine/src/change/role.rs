@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::lockfile;
 
-const BORROWED_FOLDERS: [&str; 5] = ["vendor", "third_party", "third-party", "node_modules", "generated"];
+const BORROWED_DIRECTORIES: [&str; 5] = ["vendor", "third_party", "third-party", "node_modules", "generated"];
 const GENERATED_ENDINGS: [&str; 7] = [".lock", ".min.js", ".pb.go", "_pb2.py", ".pb.cc", ".pb.h", ".snap"];
 const TEST_WORDS: [&str; 9] =
     ["test", "tests", "testdir", "testdata", "testsuite", "spec", "specs", "fixtures", "e2e"];
-const DOC_FOLDERS: [&str; 7] = ["doc", "docs", "documentation", "man", "guides", "examples", "po"];
+const DOC_DIRECTORIES: [&str; 7] = ["doc", "docs", "documentation", "man", "guides", "examples", "po"];
 const DOC_ENDINGS: [&str; 7] = [".md", ".rst", ".adoc", ".rdoc", ".texi", ".po", ".pot"];
 const DOC_NAMES: [&str; 7] = ["readme", "news", "changelog", "changes", "authors", "license", "maintainers"];
 
@@ -31,22 +31,22 @@ impl Role {
     pub(crate) fn of(path: &str) -> Role {
         let lower = path.to_ascii_lowercase();
         let name = file_name(&lower);
-        let folders = || lower.split('/').rev().skip(1);
+        let directories = || lower.split('/').rev().skip(1);
         let has_test_word = |part: &str| part.split(['_', '-', '.']).any(|word| TEST_WORDS.contains(&word));
         let (stem, own_stem) =
             (name.split('.').next().unwrap_or_default(), file_name(path).split('.').next());
         let is_code = inquest_source::has_functions(path);
-        if folders().any(|folder| BORROWED_FOLDERS.contains(&folder))
+        if directories().any(|directory| BORROWED_DIRECTORIES.contains(&directory))
             || GENERATED_ENDINGS.iter().any(|ending| name.ends_with(ending))
             || lockfile::is_generated(path)
         {
             Role::Borrowed
-        } else if folders().any(has_test_word)
+        } else if directories().any(has_test_word)
             || name.rsplit_once('.').is_some_and(|(start, _)| has_test_word(start))
             || own_stem.is_some_and(|stem| stem.ends_with("Test") || stem.ends_with("Tests"))
         {
             Role::Test
-        } else if folders().any(|folder| DOC_FOLDERS.contains(&folder))
+        } else if directories().any(|directory| DOC_DIRECTORIES.contains(&directory))
             || DOC_ENDINGS.iter().any(|ending| name.ends_with(ending))
             || DOC_NAMES.contains(&stem) && !is_code
         {

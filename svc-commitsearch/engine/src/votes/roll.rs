@@ -277,7 +277,7 @@ impl<'a> Roll<'a> {
         }
     }
 
-    /// Among files that fit a frame's path, those with its function win, then those in the opened folder.
+    /// Among files that fit a frame's path, those with its function win, then those in the opened directory.
     fn files_of(&mut self, frame: &Frame, name: &str) -> Result<Vec<File>> {
         let mut files = Vec::new();
         let paths = self.files()?.1.resolve(frame).candidates().into_iter().take(4 * MAX_FILES_PER_FRAME);
@@ -287,7 +287,7 @@ impl<'a> Roll<'a> {
         let fit = |file: &File| {
             (
                 file.source.function_named(name).is_some(),
-                std::path::Path::new(&file.path).starts_with(self.repository.subfolder()),
+                std::path::Path::new(&file.path).starts_with(self.repository.subdirectory()),
             )
         };
         let best = files.iter().map(fit).max();

@@ -6,7 +6,7 @@ use inquest_commitsearch_engine::Knowledge;
 use crate::fixture::{Fixture, TABLE, search};
 
 fn records(index: &Path) -> Vec<PathBuf> {
-    let inside = |folder: PathBuf| folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let inside = |directory: PathBuf| directory.read_dir().unwrap().map(|entry| entry.unwrap().path());
     inside(index.join("changes")).flat_map(inside).collect()
 }
 

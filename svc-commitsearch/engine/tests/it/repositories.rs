@@ -20,8 +20,8 @@ fn listing(snapshot: &Snapshot) -> Vec<String> {
     archive.entries().unwrap().map(describe).collect()
 }
 
-fn state_of(folder: &Path) -> Vec<u8> {
-    Command::new("find").arg(folder).args(["-printf", "%p %s %T@\n"]).output().unwrap().stdout
+fn state_of(directory: &Path) -> Vec<u8> {
+    Command::new("find").arg(directory).args(["-printf", "%p %s %T@\n"]).output().unwrap().stdout
 }
 
 #[test]
@@ -40,8 +40,8 @@ fn every_kind_of_clone_gives_the_same_ranking() {
         let ranking = rank_at(&path, "", &[("src/table.c", 6)], &[]);
         assert_eq!(scored(&ranking), ["Allow the last slot"], "{}", path.display());
     }
-    assert_eq!(Repository::open(&repo.path().join("src")).unwrap().subfolder(), "src");
-    assert_eq!(Repository::open(&bare).unwrap().subfolder(), "");
+    assert_eq!(Repository::open(&repo.path().join("src")).unwrap().subdirectory(), "src");
+    assert_eq!(Repository::open(&bare).unwrap().subdirectory(), "");
     Command::new("chmod").args(["-R", "u+w"]).arg(&bare).status().unwrap();
 }
 
@@ -69,7 +69,7 @@ fn a_path_that_is_no_repository_is_named() {
     let repo = Fixture::new();
     fs::create_dir(repo.beside("plain")).unwrap();
     assert!(matches!(Repository::open(&repo.beside("plain")), Err(Error::NotARepository { .. })));
-    assert!(matches!(Repository::open(&repo.beside("absent")), Err(Error::NoFolder { .. })));
+    assert!(matches!(Repository::open(&repo.beside("absent")), Err(Error::NoDirectory { .. })));
     assert!(matches!(repo.open().resolve("HEAD"), Err(Error::NoCommits)));
     // Not every version of git can make a reftable, so the test leaves only its mark.
     repo.write(".git/reftable/tables.list", "");
@@ -83,8 +83,8 @@ fn a_partial_clone_is_archived_only_without_what_its_head_lacks_too() {
     let second = repo.edit("table.c", "slot", "place", "Rename");
     for file in ["HEAD:assets/film.bin", "HEAD~1:table.c"] {
         let id = repo.git(&["rev-parse", file]);
-        let (folder, name) = id.trim().split_at(2);
-        std::fs::remove_file(repo.path().join(".git/objects").join(folder).join(name)).unwrap();
+        let (directory, name) = id.trim().split_at(2);
+        std::fs::remove_file(repo.path().join(".git/objects").join(directory).join(name)).unwrap();
     }
     let snapshot = repo.open().snapshot(second, MAX_SNAPSHOT_BYTES).unwrap();
     assert!(!listing(&snapshot).concat().contains("film.bin"));
@@ -102,10 +102,10 @@ fn a_snapshot_keeps_modes_and_links_and_never_varies() {
     let second = repo.commit("Change nothing");
 
     let snapshot = repo.open().snapshot(first, MAX_SNAPSHOT_BYTES).unwrap();
-    let folder = format!("{} 755 ", "d".repeat(90));
+    let directory = format!("{} 755 ", "d".repeat(90));
     assert_eq!(
         listing(&snapshot),
-        ["configure 755 run", &folder, &format!("{long} 644 long"), "setup 777 -> configure"]
+        ["configure 755 run", &directory, &format!("{long} 644 long"), "setup 777 -> configure"]
     );
     assert_eq!(snapshot.tar_gz, repo.open().snapshot(second, MAX_SNAPSHOT_BYTES).unwrap().tar_gz);
     assert!(matches!(repo.open().snapshot(first, 1000), Err(Error::SnapshotTooLarge { limit: 1000, .. })));

@@ -22,7 +22,7 @@ pub(super) enum Class {
     Email,
     Address,
     Card,
-    /// The name of a home folder.
+    /// The name of a home directory.
     User,
 }
 

@@ -59,7 +59,7 @@ pub fn cut(whole: &str, max_bytes: usize) -> String {
     start[..start.floor_char_boundary(max_bytes)].to_owned()
 }
 
-/// Scrubs a trace's words. Of its frames, only home folders and credentials in paths change.
+/// Scrubs a trace's words. Of its frames, only home directories and credentials in paths change.
 pub fn trace(trace: &mut Trace) {
     trace_with(trace, Secrets::default());
 }

@@ -1,4 +1,4 @@
-//! The rules for personal data: home folders, email and IP addresses, and card numbers.
+//! The rules for personal data: home directories, email and IP addresses, and card numbers.
 
 use std::{
     net::{Ipv4Addr, Ipv6Addr},
@@ -15,7 +15,7 @@ pub(super) const CUES: [&str; 9] = ["home", "users", "ngs\\", "ngs/", "@", "~.~.
 
 const MAX_NAME_BYTES: usize = 64;
 const MAX_DOMAIN_BYTES: usize = 255;
-/// The folders that home folders are kept below, besides the root and a drive's letter.
+/// The directories that home directories are kept below, besides the root and a drive's letter.
 const HOME_PARENTS: [&str; 6] = ["/usr", "/var", "/export", "/data", "/mnt", "/System/Volumes/Data"];
 /// What follows `@` in the names of files and units, such as `icon@2x.png` and `getty@tty1.service`.
 const FILE_ENDINGS: [&str; 14] =
@@ -24,7 +24,7 @@ const FILE_ENDINGS: [&str; 14] =
 pub(super) fn read(word: Word, genre: Genre) -> Option<Finding> {
     let found = |class| move |range| Finding { range, class };
     let first = *word.bytes().first()?;
-    let home = home_folder(word).map(found(Class::User));
+    let home = home_directory(word).map(found(Class::User));
     home.or_else(|| match word.after().first() {
         _ if genre == Genre::Code => None,
         Some(b'@') => email(word).map(found(Class::Email)),
@@ -35,8 +35,8 @@ pub(super) fn read(word: Word, genre: Genre) -> Option<Finding> {
     })
 }
 
-/// The user's name in `/home/NAME`, `/Users/NAME` or `C:\Users\NAME`, where `word` is the folder before it.
-fn home_folder(word: Word) -> Option<Range<usize>> {
+/// The user's name in `/home/NAME`, `/Users/NAME` or `C:\Users\NAME`, where `word` is the directory before it.
+fn home_directory(word: Word) -> Option<Range<usize>> {
     let parent = match word.bytes() {
         b"home" | b"Users" | b"users" | b"USERS" => word.before(),
         b"Settings" => word.before().strip_suffix(b"Documents and ")?,
@@ -44,11 +44,11 @@ fn home_folder(word: Word) -> Option<Range<usize>> {
     };
     let slashes = tail(parent, 4, is_separator).len();
     let parent = &parent[..parent.len() - slashes];
-    // A folder called `home` inside a repository is nobody's.
+    // A directory called `home` inside a repository is nobody's.
     let above = tail(parent, 32, |byte| is_word(byte) || b"/.-".contains(&byte));
     let on_drive = matches!(parent, [.., letter, b':'] if letter.is_ascii_alphabetic())
         || matches!(above, [.., b'/', letter] if letter.is_ascii_lowercase());
-    let at_root = above.is_empty() || HOME_PARENTS.iter().any(|folder| above == folder.as_bytes());
+    let at_root = above.is_empty() || HOME_PARENTS.iter().any(|directory| above == directory.as_bytes());
     let is_home = match word.bytes() {
         b"home" | b"Users" => at_root || on_drive,
         _ => on_drive,
@@ -59,12 +59,12 @@ fn home_folder(word: Word) -> Option<Range<usize>> {
     let start = word.end + Some(span(word.after(), 4, is_separator)).filter(|slashes| *slashes > 0)?;
     let rest = &word.text[start..];
     let is_name = |byte: u8| is_word(byte) || byte >= 0x80 || b".-@$~+".contains(&byte);
-    let is_folder = |length: usize| rest.get(length).copied().is_some_and(is_separator);
+    let is_directory = |length: usize| rest.get(length).copied().is_some_and(is_separator);
     let with_blanks = span(rest, MAX_NAME_BYTES, |byte| is_name(byte) || b" '".contains(&byte));
     let mut length = span(rest, usize::MAX, is_name);
-    if on_drive && length < with_blanks && is_folder(with_blanks) && rest[with_blanks - 1] != b' ' {
+    if on_drive && length < with_blanks && is_directory(with_blanks) && rest[with_blanks - 1] != b' ' {
         length = with_blanks;
-    } else if !is_folder(length) {
+    } else if !is_directory(length) {
         length -= tail(&rest[..length], length, |byte| byte == b'.').len();
         // Containers often have their program right there, as in `/home/main.py`.
         let ending = tail(&rest[..length], 4, |byte| byte.is_ascii_lowercase()).len();

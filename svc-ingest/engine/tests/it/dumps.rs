@@ -57,7 +57,7 @@ fn a_scrubbed_dump_has_no_secret_and_unwinds_as_before() {
 
         let [mut before, after] = [&original, &scrubbed].map(|dump| unwind(dump, &symbols).unwrap().trace);
         assert_eq!([&after.frames[0].function, &after.frames[1].function], ["keep", "main"]);
-        // Where the test's own folder is in a home folder, that is the only change.
+        // Where the test's own directory is in a home directory, that is the only change.
         before
             .frames
             .iter_mut()

@@ -164,8 +164,8 @@ mod tests {
 
     #[tokio::test]
     async fn work_past_the_deadline_goes_on_and_a_later_request_gets_its_answer() {
-        let folder = tempfile::tempdir().unwrap();
-        let server = Server::bind(ServerConfig::embedded(folder.path())).await.unwrap();
+        let directory = tempfile::tempdir().unwrap();
+        let server = Server::bind(ServerConfig::embedded(directory.path())).await.unwrap();
         let store = server.host_cache(crate::NAME, crate::FORMAT_VERSION).unwrap();
         let intake = Intake::new(&server, store, &crate::Config::default());
         let (home, sha1) = (ProjectName::new("shop").unwrap(), ids::sha1_hex(b"file"));

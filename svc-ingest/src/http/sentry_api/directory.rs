@@ -83,7 +83,7 @@ pub(super) async fn repositories(Api(call, _): Api) -> Answer {
     Ok(Json(all.into()))
 }
 
-/// `acme/shop` for `https://github.com/acme/shop.git`, the folder's name for a path, and the program's own name.
+/// `acme/shop` for `https://github.com/acme/shop.git`, the directory's name for a path, and the program's own name.
 pub(super) fn repository_names(program: &Program) -> [String; 2] {
     let address = program.repository.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/');
     let name = match address.split_once("://") {

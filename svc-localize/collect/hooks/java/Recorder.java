@@ -19,7 +19,7 @@ public final class Recorder {
     /** The tests that ended an earlier JVM, as `package/Class#method`, and their classes. */
     private static final Set<String> CRASHED = new HashSet<>();
 
-    private static File folder;
+    private static File directory;
     private static OutputStream journal;
     /** For each probe, the number of the last test that reached it. */
     private static volatile int[] reached = new int[1];
@@ -45,7 +45,7 @@ public final class Recorder {
     }
 
     static void begin(File journals) throws IOException {
-        folder = journals;
+        directory = journals;
         File crashed = new File(journals, "crashed");
         if (crashed.exists()) {
             for (String name : Files.readAllLines(crashed.toPath())) {
@@ -89,7 +89,7 @@ public final class Recorder {
     private static void write(String line) {
         try {
             if (journal == null) {
-                journal = new FileOutputStream(File.createTempFile("journal-java-", "", folder));
+                journal = new FileOutputStream(File.createTempFile("journal-java-", "", directory));
             }
             journal.write((line + "\n").getBytes(StandardCharsets.UTF_8));
         } catch (IOException error) {

@@ -8,10 +8,10 @@ const coverage = require("./coverage.cjs");
 
 /** @typedef {"passed" | "failed" | "skipped"} Outcome */
 
-const folder = process.env.INQUEST_SPECTRA ?? "";
-const file = path.join(folder, `journal-node-${process.pid}-${threadId}`);
-const crashed = fs.existsSync(path.join(folder, "crashed"))
-  ? fs.readFileSync(path.join(folder, "crashed"), "utf8").split("\n")
+const directory = process.env.INQUEST_SPECTRA ?? "";
+const file = path.join(directory, `journal-node-${process.pid}-${threadId}`);
+const crashed = fs.existsSync(path.join(directory, "crashed"))
+  ? fs.readFileSync(path.join(directory, "crashed"), "utf8").split("\n")
   : [];
 /**
  * The running test, after those that it is a subtest of.

@@ -41,7 +41,7 @@ pub(super) struct Run {
 }
 
 impl Coverage {
-    /// The number of a source file. One below the current folder goes by its relative path.
+    /// The number of a source file. One below the current directory goes by its relative path.
     pub fn file(&mut self, path: &str) -> usize {
         if let Some(&number) = self.file_numbers.get(path) {
             return number;

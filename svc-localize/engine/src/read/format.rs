@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{Coverage, ReadError, Text, clover, cobertura, coverage_py, go, jacoco, junit, lcov};
 
-/// A file that is called this says nothing of its test, so its folder does.
+/// A file that is called this says nothing of its test, so its directory does.
 const USUAL_NAMES: [&str; 14] = [
     "",
     "c",
@@ -114,7 +114,7 @@ pub(super) fn has_coverage_ending(path: &Path) -> bool {
     ENDINGS.iter().any(|ending| path.to_string_lossy().ends_with(ending))
 }
 
-/// The test that a file is named for, or else its folder.
+/// The test that a file is named for, or else its directory.
 pub(super) fn test_name(path: &Path) -> String {
     let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let file = name(path);

@@ -6,18 +6,18 @@ use super::{Coverage, ReadError, Text};
 pub(super) fn read(text: Text, coverage: &mut Coverage) -> Result<(), ReadError> {
     let path = text.path.clone();
     // A report of several modules has a group for each.
-    let (mut folders, mut class, mut file) = (Vec::<String>::new(), String::new(), None);
+    let (mut directories, mut class, mut file) = (Vec::<String>::new(), String::new(), None);
     let (mut sessions, mut run) = (Vec::new(), None);
     let is_whole = xml::walk(text, |node| {
         let file_named = |coverage: &mut Coverage, name: String| {
             let parts: Vec<&str> =
-                folders.iter().chain([&name]).map(String::as_str).filter(|it| !it.is_empty()).collect();
+                directories.iter().chain([&name]).map(String::as_str).filter(|it| !it.is_empty()).collect();
             (!name.is_empty()).then(|| coverage.file(&parts.join("/")))
         };
         match node {
             Node::Open("sessioninfo", attributes) => sessions.push(attributes.text("id")),
-            Node::Open("group" | "package", attributes) => folders.push(attributes.text("name")),
-            Node::Close("group" | "package") => drop(folders.pop()),
+            Node::Open("group" | "package", attributes) => directories.push(attributes.text("name")),
+            Node::Close("group" | "package") => drop(directories.pop()),
             Node::Open("class", attributes) => {
                 class = attributes.text("name").replace('/', ".");
                 file = file_named(coverage, attributes.text("sourcefilename"));

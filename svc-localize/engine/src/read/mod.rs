@@ -28,10 +28,10 @@ use walkdir::WalkDir;
 
 use crate::spectra::{MAX_TESTS, Spectra, SpectraError};
 
-/// Where GZoltar leaves its text report, below the folders that people name.
-const REPORT_FOLDERS: [&str; 4] = ["", "txt", "sfl/txt", "gzoltar/sfl/txt"];
+/// Where GZoltar leaves its text report, below the directories that people name.
+const REPORT_DIRECTORIES: [&str; 4] = ["", "txt", "sfl/txt", "gzoltar/sfl/txt"];
 const ENDINGS: [&str; 6] = ["", ".txt", ".csv", ".gz", ".txt.gz", ".csv.gz"];
-const EXPECTED: &str = "give a matrix and a spectra file, a GZoltar folder, or each test's coverage with the outcomes in JUnit XML";
+const EXPECTED: &str = "give a matrix and a spectra file, a GZoltar directory, or each test's coverage with the outcomes in JUnit XML";
 
 /// Spectra, and what was amiss in the files that they came from.
 #[derive(Debug)]
@@ -50,8 +50,8 @@ pub enum ReadError {
     Damaged { path: PathBuf, problem: String },
     #[error("{} is {what}: {EXPECTED}", path.display())]
     Unsupported { path: PathBuf, what: &'static str },
-    #[error("{} holds no {wanted}: {EXPECTED}", folder.display())]
-    Missing { folder: PathBuf, wanted: &'static str },
+    #[error("{} holds no {wanted}: {EXPECTED}", directory.display())]
+    Missing { directory: PathBuf, wanted: &'static str },
     #[error("{problem}: {EXPECTED}")]
     WrongInputs { problem: &'static str },
     #[error("{} lists {listed} tests, but {} has {rows} rows", tests.display(), matrix.display())]
@@ -74,7 +74,7 @@ pub enum ReadError {
     Spectra(#[from] SpectraError),
 }
 
-/// Reads files and folders in any order. A path of `-` is standard input, and any file may be gzipped.
+/// Reads files and directories in any order. A path of `-` is standard input, and any file may be gzipped.
 /// `failing` names the tests that fail, for coverage that comes without results.
 pub fn read_spectra(inputs: &[PathBuf], failing: &[String]) -> Result<Reading, ReadError> {
     let wrong = |problem| Err(ReadError::WrongInputs { problem });
@@ -88,7 +88,7 @@ pub fn read_spectra(inputs: &[PathBuf], failing: &[String]) -> Result<Reading, R
         } else if let Some(spectra) = read_gzoltar(path)? {
             matrices.push(spectra);
         } else {
-            read_folder(path, &mut coverage)?;
+            read_directory(path, &mut coverage)?;
         }
         if let Some(text) = plain.first().filter(|_| plain.len() > 2 || !coverage.is_empty()) {
             let what = "neither coverage nor results in a format that Inquest reads";
@@ -98,7 +98,7 @@ pub fn read_spectra(inputs: &[PathBuf], failing: &[String]) -> Result<Reading, R
     let spectra = match (matrices.pop(), plain.pop(), plain.pop()) {
         (None, None, _) => return outcomes::join(coverage, failing),
         _ if !failing.is_empty() => return wrong("a matrix has its own outcomes, so --failing has no place"),
-        (Some(_), ..) if inputs.len() > 1 => return wrong("a GZoltar folder must be the only input"),
+        (Some(_), ..) if inputs.len() > 1 => return wrong("a GZoltar directory must be the only input"),
         (Some(spectra), ..) => spectra,
         (None, Some(_), None) => return wrong("one file is not enough"),
         (None, Some(second), Some(first)) => {
@@ -131,12 +131,14 @@ fn read_coverage(text: Text, coverage: &mut Coverage) -> Result<Option<Text>, Re
     }
 }
 
-/// Reads the files of known formats below a folder, and passes over the rest.
-fn read_folder(folder: &Path, coverage: &mut Coverage) -> Result<(), ReadError> {
+/// Reads the files of known formats below a directory, and passes over the rest.
+fn read_directory(directory: &Path, coverage: &mut Coverage) -> Result<(), ReadError> {
     let mut found = 0;
-    for (count, entry) in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().enumerate()
+    for (count, entry) in
+        WalkDir::new(directory).follow_links(true).sort_by_file_name().into_iter().enumerate()
     {
-        let entry = entry.map_err(|error| ReadError::Io { path: folder.to_owned(), source: error.into() })?;
+        let entry =
+            entry.map_err(|error| ReadError::Io { path: directory.to_owned(), source: error.into() })?;
         if count > 2 * MAX_TESTS {
             return Err(SpectraError::TooLarge { what: "files", limit: 2 * MAX_TESTS }.into());
         }
@@ -149,23 +151,26 @@ fn read_folder(folder: &Path, coverage: &mut Coverage) -> Result<(), ReadError> 
         }
     }
     let wanted = "matrix, coverage or results";
-    if found > 0 { Ok(()) } else { Err(ReadError::Missing { folder: folder.to_owned(), wanted }) }
+    if found > 0 { Ok(()) } else { Err(ReadError::Missing { directory: directory.to_owned(), wanted }) }
 }
 
 fn read_gzoltar(root: &Path) -> Result<Option<Spectra>, ReadError> {
-    let mut folders = REPORT_FOLDERS.iter().map(|below| root.join(below));
-    let Some((folder, matrix)) =
-        folders.find_map(|folder| find_file(&folder, "matrix").map(|it| (folder, it)))
+    let mut directories = REPORT_DIRECTORIES.iter().map(|below| root.join(below));
+    let Some((directory, matrix)) =
+        directories.find_map(|directory| find_file(&directory, "matrix").map(|it| (directory, it)))
     else {
         return Ok(None);
     };
-    let missing =
-        || ReadError::Missing { folder: folder.clone(), wanted: "file named spectra beside its matrix" };
-    let spectra = find_file(&folder, "spectra").ok_or_else(missing)?;
-    let tests = find_file(&folder, "tests").map(|path| lists::read_tests(Text::open(&path)?)).transpose()?;
+    let missing = || ReadError::Missing {
+        directory: directory.clone(),
+        wanted: "file named spectra beside its matrix",
+    };
+    let spectra = find_file(&directory, "spectra").ok_or_else(missing)?;
+    let tests =
+        find_file(&directory, "tests").map(|path| lists::read_tests(Text::open(&path)?)).transpose()?;
     matrix::read(Text::open(&matrix)?, lists::read_names(Text::open(&spectra)?)?, tests).map(Some)
 }
 
-fn find_file(folder: &Path, stem: &str) -> Option<PathBuf> {
-    ENDINGS.iter().map(|ending| folder.join(format!("{stem}{ending}"))).find(|path| path.is_file())
+fn find_file(directory: &Path, stem: &str) -> Option<PathBuf> {
+    ENDINGS.iter().map(|ending| directory.join(format!("{stem}{ending}"))).find(|path| path.is_file())
 }

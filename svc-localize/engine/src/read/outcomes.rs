@@ -192,7 +192,7 @@ impl Names {
         if let Some(found) = self.exact.get(&dotted(name)) {
             return Some((found, false));
         }
-        // It may start with more than the result does, such as a folder.
+        // It may start with more than the result does, such as a directory.
         let words = words(name);
         let mut ends =
             [0].into_iter().chain(words.match_indices(' ').map(|(at, _)| at + 1)).map(|at| &words[at..]);

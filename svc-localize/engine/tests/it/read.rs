@@ -23,28 +23,28 @@ fn read(files: &[(&str, &[u8])], inputs: &[&str]) -> Result<Spectra, String> {
     read_with(files, inputs, &[]).map(|reading| reading.spectra)
 }
 
-/// Writes the files into a folder and reads the named inputs from it. An error loses the folder's name.
+/// Writes the files into a directory and reads the named inputs from it. An error loses the directory's name.
 pub(crate) fn read_with(
     files: &[(&str, &[u8])],
     inputs: &[&str],
     failing: &[&str],
 ) -> Result<Reading, String> {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     for (name, content) in files {
-        let path = folder.path().join(name);
+        let path = directory.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content).unwrap();
     }
-    let inputs: Vec<_> = inputs.iter().map(|input| folder.path().join(input)).collect();
+    let inputs: Vec<_> = inputs.iter().map(|input| directory.path().join(input)).collect();
     read_spectra(&inputs, &failing.iter().map(|name| name.to_string()).collect::<Vec<_>>())
-        .map_err(|error| error.to_string().replace(&format!("{}/", folder.path().display()), ""))
+        .map_err(|error| error.to_string().replace(&format!("{}/", directory.path().display()), ""))
 }
 
 fn read_pair(matrix: impl AsRef<[u8]>, names: impl AsRef<[u8]>) -> Result<Spectra, String> {
     read(&[("matrix", matrix.as_ref()), ("spectra", names.as_ref())], &["matrix", "spectra"])
 }
 
-fn read_folder(tests: &str) -> Result<Spectra, String> {
+fn read_directory(tests: &str) -> Result<Spectra, String> {
     let names = format!("name\n{NAMES}");
     let files =
         [("sfl/txt/matrix.txt", MATRIX), ("sfl/txt/spectra.csv", &names), ("sfl/txt/tests.csv", tests)];
@@ -87,9 +87,9 @@ fn the_two_files_may_come_in_either_order() {
 }
 
 #[test]
-fn a_gzoltar_folder_gives_the_tests_their_names() {
+fn a_gzoltar_directory_gives_the_tests_their_names() {
     let tests = "name,outcome,runtime,stacktrace\nT#add[1, 2],FAIL,5,Error: a,b\n\tat T.add\nT#sub,PASS,3,\n";
-    let spectra = read_folder(tests).unwrap();
+    let spectra = read_directory(tests).unwrap();
     assert_is_sample(&spectra);
     assert_eq!(spectra.tests()[0].name, "T#add[1, 2]");
 }
@@ -97,11 +97,11 @@ fn a_gzoltar_folder_gives_the_tests_their_names() {
 #[test]
 fn a_list_of_tests_must_agree_with_the_matrix() {
     assert_eq!(
-        read_folder("b,PASS\n").unwrap_err(),
+        read_directory("b,PASS\n").unwrap_err(),
         "sfl/txt/tests.csv lists 1 tests, but sfl/txt/matrix.txt has 2 rows"
     );
     assert_eq!(
-        read_folder("a,FAIL\nb,FAIL\n").unwrap_err(),
+        read_directory("a,FAIL\nb,FAIL\n").unwrap_err(),
         "sfl/txt/matrix.txt, line 2: sfl/txt/tests.csv gives \"b\" the opposite outcome"
     );
 }

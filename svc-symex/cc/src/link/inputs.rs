@@ -10,7 +10,7 @@ use crate::arguments::{Invocation, Item};
 use crate::compile::Compiler;
 use crate::error::Error;
 
-/// Where `make install` puts a library. The system's own folders hold none that is instrumented.
+/// Where `make install` puts a library. The system's own directories hold none that is instrumented.
 const LOCAL_LIBRARIES: &str = "/usr/local/lib";
 
 /// One option or input of a link.
@@ -41,7 +41,7 @@ impl Part {
 /// Compiles the sources among the inputs, and looks for the libraries as the linker will.
 pub(super) fn resolve(compiler: &Compiler) -> Result<Vec<Part>, Error> {
     let invocation = compiler.invocation;
-    let folders = library_folders(invocation);
+    let directories = library_directories(invocation);
     let mut is_static = invocation.has(&["-static", "--static", "-static-pie"]);
     let mut parts = Vec::new();
     for (index, item) in invocation.items.iter().enumerate().filter(|(_, item)| !item.describes_source()) {
@@ -55,7 +55,7 @@ pub(super) fn resolve(compiler: &Compiler) -> Result<Vec<Part>, Error> {
                 continue;
             }
             (Item::Input(input), _) => kind_of(input.path.clone()),
-            (_, Some(name)) => find_library(name, &folders, is_static).map_or(Kind::Other, kind_of),
+            (_, Some(name)) => find_library(name, &directories, is_static).map_or(Kind::Other, kind_of),
             _ if linker_words.is_empty() => Kind::Other,
             _ => Kind::Linker(linker_words.iter().map(|word| OsStr::from_bytes(word).into()).collect()),
         };
@@ -64,7 +64,7 @@ pub(super) fn resolve(compiler: &Compiler) -> Result<Vec<Part>, Error> {
     Ok(parts)
 }
 
-pub(super) fn library_folders(invocation: &Invocation) -> Vec<PathBuf> {
+pub(super) fn library_directories(invocation: &Invocation) -> Vec<PathBuf> {
     let given = invocation.items.iter().filter_map(|item| item.value_of("-L")).map(PathBuf::from);
     let inherited = std::env::var_os("LIBRARY_PATH");
     given.chain(inherited.iter().flat_map(std::env::split_paths)).chain([LOCAL_LIBRARIES.into()]).collect()
@@ -78,13 +78,14 @@ fn selects_archives(linker_word: &[u8]) -> Option<bool> {
     }
 }
 
-fn find_library(name: &OsStr, folders: &[PathBuf], is_static: bool) -> Option<PathBuf> {
+fn find_library(name: &OsStr, directories: &[PathBuf], is_static: bool) -> Option<PathBuf> {
     let extensions: &[&[u8]] = if is_static { &[b".a"] } else { &[b".so", b".a"] };
     let files: Vec<Vec<u8>> = match name.as_bytes() {
         [b':', exact @ ..] => vec![exact.to_vec()],
         name => extensions.iter().map(|extension| [b"lib", name, extension].concat()).collect(),
     };
-    let mut paths = folders.iter().flat_map(|it| files.iter().map(|file| it.join(OsStr::from_bytes(file))));
+    let mut paths =
+        directories.iter().flat_map(|it| files.iter().map(|file| it.join(OsStr::from_bytes(file))));
     paths.find(|path| path.is_file())
 }
 

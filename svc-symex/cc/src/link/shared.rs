@@ -15,7 +15,7 @@ use std::process::Command;
 use object::read::elf::{Dyn, ElfFile64};
 use object::{Endianness, Object, ObjectSymbol, elf};
 
-use super::inputs::{Kind, Part, library_folders};
+use super::inputs::{Kind, Part, library_directories};
 use crate::arguments::words;
 use crate::compile::Compiler;
 use crate::error::Error;
@@ -147,16 +147,20 @@ impl Folded {
 
         let Dependencies { names, run_path } = Dependencies::of(&library)?;
         let beside = library.parent().map(Path::to_owned);
-        let folders =
-            [run_path.clone(), Vec::from_iter(beside), library_folders(compiler.invocation)].concat();
+        let directories =
+            [run_path.clone(), Vec::from_iter(beside), library_directories(compiler.invocation)].concat();
         for name in names {
-            match folders.iter().map(|folder| (folder, folder.join(&name))).find(|(_, path)| path.is_file()) {
+            match directories
+                .iter()
+                .map(|directory| (directory, directory.join(&name)))
+                .find(|(_, path)| path.is_file())
+            {
                 Some((_, path)) if self.add(compiler, &path)? => {}
-                Some((folder, path)) => {
+                Some((directory, path)) => {
                     self.needs.push(Part::of_file(path));
-                    if run_path.contains(folder) {
+                    if run_path.contains(directory) {
                         let option =
-                            vec!["-Xlinker".into(), "-rpath".into(), "-Xlinker".into(), folder.into()];
+                            vec!["-Xlinker".into(), "-rpath".into(), "-Xlinker".into(), directory.into()];
                         self.needs.push(Part::of_words(option));
                     }
                 }

@@ -83,7 +83,7 @@ fn the_added_sanitizer_reaches_a_library_that_forbids_undefined_symbols() {
 }
 
 #[test]
-fn a_library_that_cannot_be_linked_in_stays_shared_and_is_found_in_a_readable_folder() {
+fn a_library_that_cannot_be_linked_in_stays_shared_and_is_found_in_a_readable_directory() {
     let project = Project::new(&[
         ("odd.c", "int absent(void); int never(void) { return absent(); } int odd(void) { return 9; }"),
         ("main.c", "int odd(void); int main(void) { return odd(); }"),

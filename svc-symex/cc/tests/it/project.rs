@@ -1,4 +1,4 @@
-//! A folder of sources to build, and questions about what was built.
+//! A directory of sources to build, and questions about what was built.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -22,12 +22,12 @@ const HEADERS: &[&str] =
     &["assert", "ctype", "getopt", "math", "signal", "stdint", "stdio", "stdlib", "string", "unistd"];
 
 pub(crate) struct Project {
-    folder: TempDir,
+    directory: TempDir,
 }
 
 impl Project {
     pub(crate) fn new(files: &[(&str, &str)]) -> Self {
-        let project = Self { folder: tempfile::tempdir().unwrap() };
+        let project = Self { directory: tempfile::tempdir().unwrap() };
         for (name, text) in files {
             std::fs::create_dir_all(project.path(name).parent().unwrap()).unwrap();
             std::fs::write(project.path(name), text).unwrap();
@@ -36,12 +36,12 @@ impl Project {
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
+        self.directory.path().join(name)
     }
 
     pub(crate) fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.folder.path()).env_remove("INQUEST_OPT").env_remove("INQUEST_SANITIZE");
+        command.current_dir(self.directory.path()).env_remove("INQUEST_OPT").env_remove("INQUEST_SANITIZE");
         command
     }
 

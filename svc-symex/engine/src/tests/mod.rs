@@ -1,7 +1,7 @@
 //! The engine on the small programs of `tests/programs`, built by the real `inquest-cc`.
 
+mod directories;
 mod exploring;
-mod folders;
 mod guarding;
 mod libraries;
 mod reproducing;
@@ -22,7 +22,7 @@ const RUN_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct Binary {
     path: PathBuf,
-    _folder: TempDir,
+    _directory: TempDir,
 }
 
 fn source(name: &str) -> PathBuf {
@@ -58,13 +58,13 @@ fn compiler() -> &'static Path {
 }
 
 fn build(name: &str, flags: &[&str]) -> Binary {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join(name);
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join(name);
     let mut command = Command::new(compiler());
     let output =
         command.arg("-g").args(flags).arg(source(name)).args(["-lm", "-o"]).arg(&path).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    Binary { path, _folder: folder }
+    Binary { path, _directory: directory }
 }
 
 fn options(args: usize, stdin_bytes: usize) -> Options {

@@ -13,7 +13,7 @@ use crate::sys::{c_string, check, owned};
 use crate::view::{Access, Node, View};
 use crate::{Limits, network};
 
-/// Where the new root is put together. This folder always exists, and nothing is shared from it.
+/// Where the new root is put together. This directory always exists, and nothing is shared from it.
 const STAGE: &CStr = c"/proc";
 const READ_ONLY: u64 = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_NODEV;
 const TEMPORARY_DIRECTORIES: [&str; 2] = ["/tmp", "/dev/shm"];
@@ -23,7 +23,7 @@ const SPARE_INODES: u64 = 4096;
 
 /// What to make at a path, which is relative to the new root.
 enum Entry {
-    Folder,
+    Directory,
     File,
     Link {
         target: CString,
@@ -48,8 +48,8 @@ pub(crate) struct MountTable {
 
 impl MountTable {
     pub(crate) fn new(view: &View, identity: Identity, limits: &Limits) -> io::Result<Self> {
-        let mut entries = vec![(c"proc".to_owned(), Entry::Folder)];
-        entries.extend([c"dev", c"etc"].map(|directory| (directory.to_owned(), Entry::Folder)));
+        let mut entries = vec![(c"proc".to_owned(), Entry::Directory)];
+        entries.extend([c"dev", c"etc"].map(|directory| (directory.to_owned(), Entry::Directory)));
         // These come first, since shared paths may lie below them. The watchdog cannot see into them, so
         // their own size bounds them.
         let bytes = (limits.disk_bytes.min(limits.memory_bytes) / 2).max(PAGE_BYTES);
@@ -57,7 +57,7 @@ impl MountTable {
             c_string(format!("mode=1777,size={bytes},nr_inodes={}", bytes / PAGE_BYTES + SPARE_INODES))?;
         for path in TEMPORARY_DIRECTORIES.map(Path::new) {
             if !matches!(view.0.get(path), Some(Node::Link(_))) {
-                entries.push((place_of(path)?, Entry::Folder));
+                entries.push((place_of(path)?, Entry::Directory));
                 entries.push((place_of(path)?, Entry::Temporary(options.clone())));
             }
         }
@@ -66,10 +66,10 @@ impl MountTable {
         for (path, node) in &view.0 {
             let place = place_of(path)?;
             let entry = match node {
-                Node::Folder => Entry::Folder,
+                Node::Directory => Entry::Directory,
                 Node::Link(target) => Entry::Link { target: c_string(target)? },
-                Node::Shared { access, is_folder } => {
-                    entries.push((place.clone(), if *is_folder { Entry::Folder } else { Entry::File }));
+                Node::Shared { access, is_directory } => {
+                    entries.push((place.clone(), if *is_directory { Entry::Directory } else { Entry::File }));
                     let attributes = match access {
                         Access::Read => READ_ONLY,
                         Access::Device => READ_ONLY & !libc::MOUNT_ATTR_NODEV,
@@ -108,7 +108,7 @@ impl MountTable {
         check(unsafe { libc::chdir(STAGE.as_ptr()) }).step("enter its new root")?;
         for (place, entry) in &self.entries {
             match entry.make(place) {
-                // It is inside a folder that is shared already.
+                // It is inside a directory that is shared already.
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
                 result => result.step("mount a shared path")?,
             }
@@ -130,7 +130,7 @@ impl Entry {
     fn make(&self, place: &CStr) -> io::Result<()> {
         match self {
             // SAFETY: the path is a C string.
-            Self::Folder => check(unsafe { libc::mkdir(place.as_ptr(), 0o755) }).map(drop),
+            Self::Directory => check(unsafe { libc::mkdir(place.as_ptr(), 0o755) }).map(drop),
             // SAFETY: the path is a C string.
             Self::File => check(unsafe { libc::mknod(place.as_ptr(), libc::S_IFREG | 0o644, 0) }).map(drop),
             Self::Link { target } => {

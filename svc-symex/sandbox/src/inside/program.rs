@@ -29,7 +29,7 @@ fn confine(plan: &Plan) -> Result<(), Failure> {
     call(libc::SYS_setpgid, [0, 0]).step("start a process group")?;
     place_descriptors(plan).step("pass descriptors")?;
     // SAFETY: the path is a C string.
-    check(unsafe { libc::chdir(plan.current_dir.as_ptr()) }).step("enter the working folder")?;
+    check(unsafe { libc::chdir(plan.current_dir.as_ptr()) }).step("enter the working directory")?;
     plan.identity.assume().step("give up its privileges")?;
     prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0).step("forbid new privileges")?;
     prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL.into(), 0).step("tie the program to its supervisor")?;

@@ -10,11 +10,11 @@ use inquest_sandbox::{Backend, Command};
 
 use crate::BACKENDS;
 
-/// Set in the second process. It holds that process's scratch folder.
+/// Set in the second process. It holds that process's scratch directory.
 const ROLE: &str = "INQUEST_SANDBOX_TEST_CALLER";
 const NOBODY: u32 = 65534;
 
-/// This path needs no right to enter the folders that hold the binary.
+/// This path needs no right to enter the directories that hold the binary.
 fn this_binary(args: &[&str]) -> process::Command {
     let mut command = process::Command::new("/proc/self/exe");
     command.args(args).arg("--nocapture").current_dir("/");

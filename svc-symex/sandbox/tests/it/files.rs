@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use inquest_sandbox::{Backend, Exit, Limit, Limits, empty_folder};
+use inquest_sandbox::{Backend, Exit, Limit, Limits, empty_directory};
 
 use crate::{MIB, on_each_backend, printed, run, set_mode};
 
@@ -22,26 +22,26 @@ fn files_that_were_not_given_cannot_be_read_or_listed() {
 }
 
 #[test]
-fn a_read_only_folder_cannot_be_changed_in_any_way() {
+fn a_read_only_directory_cannot_be_changed_in_any_way() {
     on_each_backend(|lab| {
-        let (folder, probe) = (lab.outside("shared"), lab.compile_probe(&[]));
-        let file = folder.join("file");
-        fs::create_dir(&folder).unwrap();
+        let (directory, probe) = (lab.outside("shared"), lab.compile_probe(&[]));
+        let file = directory.join("file");
+        fs::create_dir(&directory).unwrap();
         fs::write(&file, "text").unwrap();
         set_mode(&file, 0o666);
         let state = || {
             let of =
                 |path| fs::metadata(path).map(|m| (m.mode(), m.len(), m.ctime(), m.ctime_nsec())).unwrap();
-            (of(&folder), of(&file))
+            (of(&directory), of(&file))
         };
         let before = state();
         let attempt =
-            |script| run(lab.shell(script).args([&file, &probe]).read_only(&folder).read_only(&probe));
+            |script| run(lab.shell(script).args([&file, &probe]).read_only(&directory).read_only(&probe));
         assert_eq!(attempt("cat \"$1\"").stdout, b"text");
         for script in [
             "echo more >>\"$1\"",
             "echo new >\"$1.new\"",
-            "mkdir \"$1.folder\"",
+            "mkdir \"$1.directory\"",
             "rm -f \"$1\"",
             "mv \"$1\" moved",
             "ln \"$1\" hard",
@@ -59,7 +59,7 @@ fn a_read_only_folder_cannot_be_changed_in_any_way() {
 }
 
 #[test]
-fn nothing_can_be_made_beside_the_scratch_folder_nor_can_that_be_moved() {
+fn nothing_can_be_made_beside_the_scratch_directory_nor_can_that_be_moved() {
     on_each_backend(|lab| {
         // With namespaces, the parent may be a directory of the private /tmp, in which writing is harmless.
         assert!(!run(&lab.shell("echo >../beside; mv \"$PWD\" ../moved || rmdir \"$PWD\"")).exit.success());
@@ -104,21 +104,21 @@ fn a_writable_directory_keeps_its_files_and_its_growth_is_capped() {
 }
 
 #[test]
-fn emptying_copes_with_locked_folders_and_follows_no_link() {
+fn emptying_copes_with_locked_directories_and_follows_no_link() {
     on_each_backend(|lab| {
         fs::create_dir(lab.outside("kept")).unwrap();
         fs::write(lab.outside("kept/file"), "").unwrap();
         printed(&lab.shell(
             "mkdir -p a/b/c; : >a/b/c/f; ln -s ../kept l; mkfifo p; chmod 500 a/b/c; chmod 0 a/b a .",
         ));
-        empty_folder(&lab.scratch).unwrap();
+        empty_directory(&lab.scratch).unwrap();
         assert_eq!(fs::read_dir(&lab.scratch).unwrap().count(), 0);
         assert!(lab.outside("kept/file").exists());
     });
 }
 
 #[test]
-fn a_hidden_folder_of_the_system_shows_only_what_is_named_in_it() {
+fn a_hidden_directory_of_the_system_shows_only_what_is_named_in_it() {
     on_each_backend(|lab| {
         let can_read = |file| {
             let mut command = lab.shell("cat \"$1\"");

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 
-use inquest_sandbox::{Child, Limit, Limits, empty_folder};
+use inquest_sandbox::{Child, Limit, Limits, empty_directory};
 
 use crate::{Lab, MIB, on_each_backend};
 
@@ -39,7 +39,7 @@ impl<'a> Server<'a> {
 
     #[track_caller]
     fn assert_serves(&mut self, byte: u8) {
-        empty_folder(&self.lab.scratch).unwrap();
+        empty_directory(&self.lab.scratch).unwrap();
         fs::write(self.lab.scratch.join("A"), [byte]).unwrap();
         assert_eq!(self.ask(b'r'), i32::from(byte) << 8);
     }

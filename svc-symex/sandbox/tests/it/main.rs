@@ -26,7 +26,7 @@ static BACKENDS: LazyLock<Vec<Backend>> = LazyLock::new(|| {
         .collect()
 });
 
-/// A folder that only its owner can enter, with the scratch folder and things outside it.
+/// A directory that only its owner can enter, with the scratch directory and things outside it.
 struct Lab {
     backend: Backend,
     root: TempDir,

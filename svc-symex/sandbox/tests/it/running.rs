@@ -101,8 +101,10 @@ fn wrong_calls_name_their_cause() {
         assert!(message(&mut lab.command(lab.outside("absent"))).contains("absent"));
         assert!(message(lab.command("true").read_only(lab.outside("lost"))).contains("lost"));
         assert!(message(lab.command("true").arg("a\0b")).contains("NUL"));
-        assert!(message(lab.command("true").current_dir(lab.outside("lost"))).contains("working folder"));
+        assert!(message(lab.command("true").current_dir(lab.outside("lost"))).contains("working directory"));
         fs::write(lab.outside("file"), "").unwrap();
-        assert!(message(Command::new("true", lab.outside("file")).backend(lab.backend)).contains("folder"));
+        assert!(
+            message(Command::new("true", lab.outside("file")).backend(lab.backend)).contains("directory")
+        );
     });
 }

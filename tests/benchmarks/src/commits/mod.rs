@@ -19,7 +19,7 @@ pub(crate) struct Args {
     measure: Measure,
     /// A file with a case on each line: `repo`, `good`, `bad`, `culprit`, `fix`, `symptom` and `symptom_kind`
     cases: PathBuf,
-    /// A folder with a clone of each repository, at OWNER/NAME
+    /// A directory with a clone of each repository, at OWNER/NAME
     clones: PathBuf,
     /// Where to keep the index
     #[arg(long, value_name = "DIR")]

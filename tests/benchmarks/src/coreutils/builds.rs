@@ -1,4 +1,4 @@
-//! The folder that `prepare` makes.
+//! The directory that `prepare` makes.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -34,13 +34,14 @@ impl Build {
 }
 
 pub(crate) struct Builds {
-    pub(super) folder: PathBuf,
+    pub(super) directory: PathBuf,
 }
 
 impl Builds {
-    pub(crate) fn open(folder: &Path) -> anyhow::Result<Self> {
-        let real = folder.canonicalize().with_context(|| format!("cannot find {}", folder.display()))?;
-        Ok(Self { folder: real })
+    pub(crate) fn open(directory: &Path) -> anyhow::Result<Self> {
+        let real =
+            directory.canonicalize().with_context(|| format!("cannot find {}", directory.display()))?;
+        Ok(Self { directory: real })
     }
 
     pub(crate) fn binary(&self, build: Build, program: &str) -> anyhow::Result<PathBuf> {
@@ -51,12 +52,12 @@ impl Builds {
 
     /// The copy of inquest-cc that linked its build.
     pub(crate) fn inquest_cc(&self) -> PathBuf {
-        self.folder.join("bin/inquest-cc")
+        self.directory.join("bin/inquest-cc")
     }
 
     /// The clang that inquest-cc uses.
     pub(crate) fn clang(&self) -> anyhow::Result<String> {
-        let mut command = tools::command(&self.inquest_cc().to_string_lossy(), &self.folder);
+        let mut command = tools::command(&self.inquest_cc().to_string_lossy(), &self.directory);
         let toolchain = tools::output(command.arg("--inquest-toolchain"))?;
         let clang = toolchain.lines().find_map(|line| line.strip_prefix("clang="));
         Ok(clang.context("inquest-cc does not name its clang")?.to_owned())
@@ -83,11 +84,11 @@ impl Builds {
     }
 
     pub(super) fn tree(&self, build: Build) -> PathBuf {
-        self.folder.join(build.name())
+        self.directory.join(build.name())
     }
 
     /// Where the gcov build writes its counts. The path is compiled in, since `env -i` would drop a variable.
-    pub(super) fn replay_folder(&self) -> PathBuf {
-        self.folder.join("replay")
+    pub(super) fn replay_directory(&self) -> PathBuf {
+        self.directory.join("replay")
     }
 }

@@ -47,9 +47,9 @@ pub(super) fn measure(
         .find(|unit| sources.join(format!("{unit}.gcno")).exists())
         .with_context(|| format!("{} has no gcov notes for {program}", sources.display()))?;
 
-    let scratch = builds.replay_folder();
+    let scratch = builds.replay_directory();
     fs::create_dir_all(&scratch)?;
-    // Measurements that run side by side take turns in the one folder.
+    // Measurements that run side by side take turns in the one directory.
     let lock = File::create(scratch.with_extension("lock"))?;
     lock.lock()?;
     // Each test's counts are added up outside the sandbox, where no later test can delete them.
@@ -63,10 +63,10 @@ pub(super) fn measure(
             None => unrecorded += 1,
         }
     }
-    inquest_sandbox::empty_folder(&scratch)?;
+    inquest_sandbox::empty_directory(&scratch)?;
     drop(lock);
 
-    let total = tally.folder.path().join("total");
+    let total = tally.directory.path().join("total");
     fs::copy(sources.join(format!("{unit}.gcno")), total.join("unit.gcno"))?;
     symlink(&sources, total.join("src"))?;
     let summary = tools::output(tools::command("gcov", &total).args(["-b", "-c", "unit.gcno"]))?;
@@ -81,7 +81,7 @@ pub(super) fn measure(
 
 /// The output goes nowhere, as it does while the tests are generated.
 fn replay(binary: &Path, test: &Input, scratch: &Path) -> anyhow::Result<()> {
-    inquest_sandbox::empty_folder(scratch)?;
+    inquest_sandbox::empty_directory(scratch)?;
     let work = scratch.join("work");
     fs::create_dir(&work)?;
     if let Some(file) = &test.file {
@@ -112,24 +112,24 @@ fn recorded_counts(scratch: &Path, unit: &str) -> anyhow::Result<Option<Vec<u8>>
 
 /// The sum of many runs' counts, in `total/unit.gcda`.
 struct Tally {
-    folder: tempfile::TempDir,
+    directory: tempfile::TempDir,
 }
 
 impl Tally {
     fn new() -> std::io::Result<Self> {
-        let folder = tempfile::tempdir()?;
-        ["total", "next"].iter().try_for_each(|name| fs::create_dir(folder.path().join(name)))?;
-        Ok(Self { folder })
+        let directory = tempfile::tempdir()?;
+        ["total", "next"].iter().try_for_each(|name| fs::create_dir(directory.path().join(name)))?;
+        Ok(Self { directory })
     }
 
     fn add(&self, counts: &[u8]) -> anyhow::Result<()> {
-        let folder = self.folder.path();
-        let total = folder.join("total/unit.gcda");
+        let directory = self.directory.path();
+        let total = directory.join("total/unit.gcda");
         if !total.exists() {
             return Ok(fs::write(total, counts)?);
         }
-        fs::write(folder.join("next/unit.gcda"), counts)?;
-        tools::output(tools::command("gcov-tool", folder).args(["merge", "-o", "total", "total", "next"]))
+        fs::write(directory.join("next/unit.gcda"), counts)?;
+        tools::output(tools::command("gcov-tool", directory).args(["merge", "-o", "total", "total", "next"]))
             .map(drop)
     }
 }
@@ -156,20 +156,20 @@ mod tests {
 
     #[test]
     fn counts_survive_a_test_that_deletes_everything_and_a_crash_adds_none() {
-        let folder = tempfile::tempdir().unwrap();
-        let builds = Builds::open(folder.path()).unwrap();
+        let directory = tempfile::tempdir().unwrap();
+        let builds = Builds::open(directory.path()).unwrap();
         let tree = builds.tree(Build::Gcov);
         fs::create_dir_all(tree.join("src")).unwrap();
         fs::write(tree.join("src/rm.c"), PROGRAM).unwrap();
-        let counts = format!("-fprofile-dir={}", builds.replay_folder().display());
+        let counts = format!("-fprofile-dir={}", builds.replay_directory().display());
         let mut gcc = tools::command("gcc", &tree);
         tools::output(gcc.args(["--coverage", &counts, "-o", "src/rm", "src/rm.c"])).unwrap();
 
         let [plain, deleting, crashing] =
             [0, 2, 3].map(|count| Input { args: vec![b"x".to_vec(); count], ..Input::default() });
-        let coverage = measure(&builds, "rm", &[&plain, &deleting, &crashing], folder.path()).unwrap();
+        let coverage = measure(&builds, "rm", &[&plain, &deleting, &crashing], directory.path()).unwrap();
         assert_eq!(coverage, Coverage { lines: 80.0, branches: 75.0, unrecorded: 1 });
-        assert!(fs::read_to_string(folder.path().join("rm.c.gcov")).unwrap().contains("#####:    6:"));
-        assert_eq!(measure(&builds, "rm", &[], folder.path()).unwrap(), Coverage::default());
+        assert!(fs::read_to_string(directory.path().join("rm.c.gcov")).unwrap().contains("#####:    6:"));
+        assert_eq!(measure(&builds, "rm", &[], directory.path()).unwrap(), Coverage::default());
     }
 }

@@ -21,7 +21,7 @@ const GENERATED_RULE: &str = "--eval=generated: ; $(MAKE) Makefile $(BUILT_SOURC
 pub(super) struct Args {
     /// The unpacked source package of coreutils, which is left as it is
     source: PathBuf,
-    /// The folder for the builds, which cannot be moved afterwards
+    /// The directory for the builds, which cannot be moved afterwards
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     /// The programs to build
@@ -105,7 +105,7 @@ impl Preparer<'_> {
         logged(make("")?.args([GENERATED_RULE, "generated"]), &log)?;
         // The library is not counted, and its counts would only slow each replay.
         logged(make("")?.arg("lib/libcoreutils.a"), &log)?;
-        let counting = format!("--coverage -fprofile-dir={}", self.builds.replay_folder().display());
+        let counting = format!("--coverage -fprofile-dir={}", self.builds.replay_directory().display());
         let mut make = make(if build == Build::Gcov { &counting } else { "" })?;
         make.arg(format!("LDFLAGS={}", link_words.join(" ")));
         logged(make.args(programs.iter().map(|program| format!("src/{program}"))), &log)
@@ -131,7 +131,7 @@ impl Preparer<'_> {
     }
 
     fn configured(&self, compiler: &str) -> anyhow::Result<PathBuf> {
-        let tree = self.builds.folder.join("configured").join(compiler);
+        let tree = self.builds.directory.join("configured").join(compiler);
         let mark = tree.join(".finished");
         if !mark.exists() {
             copy_afresh(&self.args.source, &tree)?;
@@ -147,11 +147,11 @@ impl Preparer<'_> {
     }
 
     /// A command that finds the copy of inquest-cc.
-    fn command(&self, program: &str, folder: &Path) -> anyhow::Result<Command> {
+    fn command(&self, program: &str, directory: &Path) -> anyhow::Result<Command> {
         let path = std::env::var_os("PATH").unwrap_or_default();
-        let folders = [self.builds.folder.join("bin")].into_iter().chain(std::env::split_paths(&path));
-        let mut command = tools::command(program, folder);
-        command.env("PATH", std::env::join_paths(folders)?);
+        let directories = [self.builds.directory.join("bin")].into_iter().chain(std::env::split_paths(&path));
+        let mut command = tools::command(program, directory);
+        command.env("PATH", std::env::join_paths(directories)?);
         Ok(command)
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, ensure};
-use inquest_symex_engine::folder;
+use inquest_symex_engine::directory;
 use inquest_symex_runner::Input;
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +15,7 @@ use crate::generators::{self, Findings, Shape, afl, inquest};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The folder that `prepare` made
+    /// The directory that `prepare` made
     builds: PathBuf,
     /// The programs to measure
     #[arg(long, default_value = "ten")]
@@ -161,7 +161,7 @@ fn generate(builds: &Builds, program: &str, settings: &Settings, out: &Path) -> 
             let target =
                 afl::Target { binary: builds.binary(Build::Afl, program)?, cmplog, readable: Vec::new() };
             let findings = target.fuzz(shape, budget, out)?;
-            let found = folder::Folder::open(&generators::fresh_test_folder(out)?)?;
+            let found = directory::Directory::open(&generators::fresh_test_directory(out)?)?;
             findings
                 .tests
                 .iter()

@@ -1,4 +1,4 @@
-//! A prepared case: a folder with a repository, a crash report, and the answer that Inquest is not given.
+//! A prepared case: a directory with a repository, a crash report, and the answer that Inquest is not given.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -37,7 +37,7 @@ pub(super) struct Line {
 
 pub(super) struct Case {
     pub(super) name: String,
-    pub(super) folder: PathBuf,
+    pub(super) directory: PathBuf,
     pub(super) answer: Answer,
 }
 
@@ -52,7 +52,7 @@ impl Case {
             if name.contains(filter) && path.is_file() {
                 let answer = serde_json::from_slice(&fs::read(&path)?)
                     .with_context(|| format!("{} is damaged", path.display()))?;
-                found.push(Self { name, folder: entry.path().canonicalize()?, answer });
+                found.push(Self { name, directory: entry.path().canonicalize()?, answer });
             }
         }
         found.sort_by(|a, b| a.name.cmp(&b.name));

@@ -47,7 +47,7 @@ impl Coverage {
     pub(super) fn measure(subject: &Subject, pool: &Pool) -> anyhow::Result<Self> {
         let build = Build::new(subject, subject.files.iter().map(|file| file.lines.join("\n") + "\n"))?;
         Pool::make_runner(&build, "--coverage")?.map_err(|errors| anyhow!("it does not build:\n{errors}"))?;
-        let pass = Pass::of(&pool.command(&build, build.folder(), 0, 0..pool.inputs.len()))?;
+        let pass = Pass::of(&pool.command(&build, build.directory(), 0, 0..pool.inputs.len()))?;
         ensure!(
             pass.outputs.len() == pool.inputs.len(),
             "it fails unchanged ({:?}): {}",
@@ -55,7 +55,7 @@ impl Coverage {
             pass.stderr
         );
 
-        let mut gcov = tools::command("gcov", build.folder());
+        let mut gcov = tools::command("gcov", build.directory());
         let json = tools::output(gcov.args(["--json-format", "--stdout"]).args(&subject.description.units))?;
         let mut coverage = Self { lines: BTreeMap::new(), functions: BTreeMap::new(), outputs: pass.outputs };
         for unit in serde_json::Deserializer::from_str(&json).into_iter::<GcovUnit>() {

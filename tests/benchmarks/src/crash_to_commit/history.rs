@@ -180,12 +180,12 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let history = History::plan(&files, &fault, &possible, &[at(401)], function, &mut random).unwrap();
 
-        let folder = tempfile::tempdir().unwrap();
-        let culprit = history.write(folder.path()).unwrap();
-        let git = |args: &[&str]| tools::output(tools::command("git", folder.path()).args(args)).unwrap();
+        let directory = tempfile::tempdir().unwrap();
+        let culprit = history.write(directory.path()).unwrap();
+        let git = |args: &[&str]| tools::output(tools::command("git", directory.path()).args(args)).unwrap();
         assert_eq!(git(&["rev-list", "v1.0..HEAD"]).lines().count(), COMMITS);
         assert_eq!(git(&["log", "--format=%H", "-S200 - k"]).trim(), culprit);
-        let head = fs::read_to_string(folder.path().join("a.c")).unwrap();
+        let head = fs::read_to_string(directory.path().join("a.c")).unwrap();
         let around: Vec<_> = head.lines().skip(history.line_at_head(at(401)) - 2).take(3).collect();
         assert_eq!(around, ["{", "  p->x = 200 - k;", "}"]);
     }

@@ -41,7 +41,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     }
 }
 
-/// A copy of one subject with its driver and Makefile, from the folder of unpacked packages.
+/// A copy of one subject with its driver and Makefile, from the directory of unpacked packages.
 pub(crate) fn copy_subject(sources: &Path, package: &str) -> anyhow::Result<Build> {
     let subject = Subject::load_all(sources, package)?.pop().context("there is no such subject")?;
     Build::new(&subject, subject.files.iter().map(|file| file.lines.join("\n") + "\n"))

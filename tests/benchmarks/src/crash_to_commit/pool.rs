@@ -18,7 +18,7 @@ const SLICES_AN_INPUT: usize = 1;
 const END_OF_INPUT: &str = "== end of input ==\n";
 
 pub(super) struct Pool {
-    folder: TempDir,
+    directory: TempDir,
     /// The whole inputs come first, and then the cut ones.
     pub(super) inputs: Vec<Vec<u8>>,
     pub(super) whole: usize,
@@ -38,7 +38,7 @@ impl Pool {
         let mut originals: Vec<_> =
             subject.description.inputs.iter().map(|text| text.clone().into_bytes()).collect();
         for samples in &subject.description.samples {
-            originals.extend(read_folder(&subject.folder.join(samples))?);
+            originals.extend(read_directory(&subject.directory.join(samples))?);
         }
         let mut random = fastrand::Rng::with_seed(0);
         let mut cut = Vec::new();
@@ -56,7 +56,7 @@ impl Pool {
         let whole = inputs.len();
         inputs.extend(cut.into_iter().filter(|input| seen.insert(input.clone())));
 
-        let pool = Self { folder: tempfile::tempdir()?, inputs, whole };
+        let pool = Self { directory: tempfile::tempdir()?, inputs, whole };
         for (index, input) in pool.inputs.iter().enumerate() {
             fs::write(pool.path(index), input)?;
         }
@@ -85,14 +85,14 @@ impl Pool {
     ) -> inquest_sandbox::Command {
         let mut command = tools::sandboxed(&runner.binary(), scratch);
         command
-            .read_only(self.folder.path())
+            .read_only(self.directory.path())
             .arg(mutant.to_string())
             .args(inputs.map(|index| self.path(index)));
         command
     }
 
     fn path(&self, index: usize) -> PathBuf {
-        self.folder.path().join(index.to_string())
+        self.directory.path().join(index.to_string())
     }
 }
 
@@ -106,11 +106,11 @@ impl Pass {
     }
 }
 
-fn read_folder(folder: &Path) -> anyhow::Result<Vec<Vec<u8>>> {
+fn read_directory(directory: &Path) -> anyhow::Result<Vec<Vec<u8>>> {
     let read = || {
         let paths: BTreeSet<_> =
-            fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<_>>()?;
+            fs::read_dir(directory)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<_>>()?;
         paths.iter().map(fs::read).collect::<std::io::Result<_>>()
     };
-    read().with_context(|| format!("cannot read the samples in {}", folder.display()))
+    read().with_context(|| format!("cannot read the samples in {}", directory.display()))
 }

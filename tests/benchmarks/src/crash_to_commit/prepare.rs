@@ -24,9 +24,9 @@ const CONFIRMING_RUNS: usize = 3;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The folder in which `apt-get source cjson libyaml expat` was run
+    /// The directory in which `apt-get source cjson libyaml expat` was run
     sources: PathBuf,
-    /// The folder to make the cases in
+    /// The directory to make the cases in
     #[arg(long)]
     out: PathBuf,
     /// Decides the faults and the histories
@@ -44,7 +44,7 @@ pub(super) fn prepare(args: &Args) -> anyhow::Result<()> {
     let subjects = Subject::load_all(&args.sources, &args.only)?;
     ensure!(!subjects.is_empty(), "no subject's name contains {:?}", args.only);
     for subject in &subjects {
-        let first = case_folder(&args.out, subject, 1);
+        let first = case_directory(&args.out, subject, 1);
         ensure!(!first.exists(), "{} exists: remove the old cases or choose another --out", first.display());
     }
     for subject in &subjects {
@@ -91,12 +91,12 @@ fn prepare_subject(subject: &Subject, args: &Args) -> anyhow::Result<()> {
         {
             continue;
         }
-        let folder = case_folder(&args.out, subject, kept.len() + 1);
+        let directory = case_directory(&args.out, subject, kept.len() + 1);
         // A history's own generator keeps one rejected mutant from changing the later cases.
         let mut random = fastrand::Rng::with_seed(args.seed.rotate_left(32) ^ number as u64);
-        let Some(answer) = maker.make(mutant, &crash, &folder, &mut random)? else { continue };
+        let Some(answer) = maker.make(mutant, &crash, &directory, &mut random)? else { continue };
         let side = if on_stack(&&answer) { "on" } else { "off" };
-        println!("{}: mutant {number}, {:?}, {side} the stack", folder.display(), answer.operator);
+        println!("{}: mutant {number}, {:?}, {side} the stack", directory.display(), answer.operator);
         kept.push(answer);
         if kept.len() == CASES_A_SUBJECT {
             return Ok(());
@@ -143,7 +143,7 @@ impl CaseMaker<'_> {
         &self,
         fault: &Mutant,
         crash: &Crash,
-        folder: &Path,
+        directory: &Path,
         random: &mut fastrand::Rng,
     ) -> anyhow::Result<Option<Answer>> {
         let files = &self.subject.files;
@@ -152,7 +152,7 @@ impl CaseMaker<'_> {
         let input = &self.pool.inputs[crash.input];
         let Some(report) = self.report(&history, input)? else { return Ok(None) };
 
-        let repository = folder.join(case::REPOSITORY);
+        let repository = directory.join(case::REPOSITORY);
         let culprit = history.write(&repository)?;
         let line = |place: Place, line| Line { file: files[place.file].path.clone(), line };
         let frames: Vec<_> =
@@ -167,9 +167,9 @@ impl CaseMaker<'_> {
             frames,
             pool_passing: 1.0 - crash.failures as f64 / self.pool.inputs.len() as f64,
         };
-        fs::write(folder.join(case::REPORT), report)?;
-        fs::write(folder.join(case::INPUT), input)?;
-        fs::write(folder.join(case::ANSWER), serde_json::to_string_pretty(&answer)?)?;
+        fs::write(directory.join(case::REPORT), report)?;
+        fs::write(directory.join(case::INPUT), input)?;
+        fs::write(directory.join(case::ANSWER), serde_json::to_string_pretty(&answer)?)?;
         Ok(Some(answer))
     }
 
@@ -214,6 +214,6 @@ fn blame(repository: &Path, at: &Line) -> anyhow::Result<String> {
     Ok(blamed.split(' ').next().unwrap_or_default().to_owned())
 }
 
-fn case_folder(out: &Path, subject: &Subject, number: usize) -> PathBuf {
+fn case_directory(out: &Path, subject: &Subject, number: usize) -> PathBuf {
     out.join(format!("{}-{number:02}", subject.name()))
 }

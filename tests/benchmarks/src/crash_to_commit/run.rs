@@ -22,7 +22,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The folder that `prepare` made
+    /// The directory that `prepare` made
     cases: PathBuf,
     /// The binary to measure
     #[arg(long, default_value = "target/release/inquest")]
@@ -65,7 +65,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
 /// Runs one case in `out`, and prints its row.
 fn measure(inquest: &Path, case: &Case, out: &Path) -> anyhow::Result<Score> {
     fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
-    fs::copy(case.folder.join(case::REPORT), out.join(case::REPORT))?;
+    fs::copy(case.directory.join(case::REPORT), out.join(case::REPORT))?;
     let json = out.join("verdict.json");
     if out.join(COVERAGE).exists() {
         fs::remove_dir_all(out.join(COVERAGE))?;
@@ -75,7 +75,7 @@ fn measure(inquest: &Path, case: &Case, out: &Path) -> anyhow::Result<Score> {
     let started = Instant::now();
     let mut child = Command::new(inquest)
         .args(["--json", "investigate", case::REPORT, "--repo"])
-        .arg(case.folder.join(case::REPOSITORY))
+        .arg(case.directory.join(case::REPOSITORY))
         .args(["--good", GOOD, "--budget", BUDGET, "--out", ".", "--coverage", COVERAGE])
         .env("INQUEST_CACHE", cache.path())
         .current_dir(out)

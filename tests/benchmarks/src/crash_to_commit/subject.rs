@@ -31,7 +31,7 @@ pub(super) struct Description {
     #[serde(default)]
     empty_headers: Vec<String>,
     flags: String,
-    /// The package's folders of ordinary inputs.
+    /// The package's directories of ordinary inputs.
     #[serde(default)]
     pub(super) samples: Vec<String>,
     /// Ordinary inputs of our own.
@@ -40,7 +40,7 @@ pub(super) struct Description {
 
 pub(super) struct Subject {
     pub(super) description: Description,
-    pub(super) folder: PathBuf,
+    pub(super) directory: PathBuf,
     /// The tree at `v1.0`: the library, the driver, a Makefile and a manifest.
     pub(super) files: Vec<SourceFile>,
 }
@@ -63,7 +63,7 @@ impl Subject {
     pub(super) const DRIVER: &str = "driver.c";
     pub(super) const BINARY: &str = "driver";
 
-    /// Reads the subjects whose name contains `filter` from the folder of unpacked packages.
+    /// Reads the subjects whose name contains `filter` from the directory of unpacked packages.
     pub(super) fn load_all(sources: &Path, filter: &str) -> anyhow::Result<Vec<Self>> {
         let mut subjects = Vec::new();
         for (description, driver) in SUBJECTS {
@@ -86,10 +86,10 @@ impl Subject {
     }
 
     fn load(description: Description, driver: &str, sources: &Path) -> anyhow::Result<Self> {
-        let folder = unpacked(sources, &description.package)?;
+        let directory = unpacked(sources, &description.package)?;
         let mut files = Vec::new();
         for path in description.units.iter().chain(&description.included) {
-            let full = folder.join(path);
+            let full = directory.join(path);
             let text =
                 fs::read_to_string(&full).with_context(|| format!("cannot read {}", full.display()))?;
             files.push(SourceFile::new(path, &text));
@@ -99,7 +99,7 @@ impl Subject {
         files.push(SourceFile::new(Self::DRIVER, driver));
         files.push(SourceFile::new("Makefile", &description.makefile()));
         files.push(SourceFile::new("inquest.toml", &description.manifest()));
-        Ok(Self { description, folder, files })
+        Ok(Self { description, directory, files })
     }
 }
 
@@ -153,7 +153,7 @@ fn unpacked(sources: &Path, package: &str) -> anyhow::Result<PathBuf> {
         }
     }
     match &found[..] {
-        [folder] => Ok(folder.clone()),
+        [directory] => Ok(directory.clone()),
         [] => bail!("{} has no {package}: run `apt-get source {package}` there", sources.display()),
         _ => bail!("{} has several versions of {package}: keep one", sources.display()),
     }

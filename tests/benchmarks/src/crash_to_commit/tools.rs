@@ -19,38 +19,38 @@ const MAX_OUTPUT_BYTES: usize = 16 << 20;
 
 /// A temporary copy of a subject's tree, in which it is built.
 pub(crate) struct Build {
-    folder: TempDir,
+    directory: TempDir,
     name: String,
 }
 
 impl Build {
     /// `texts` has the contents of each of the subject's files, in order.
     pub(super) fn new(subject: &Subject, texts: impl IntoIterator<Item = String>) -> anyhow::Result<Self> {
-        let build = Self { folder: tempfile::tempdir()?, name: subject.name().to_owned() };
+        let build = Self { directory: tempfile::tempdir()?, name: subject.name().to_owned() };
         for (file, text) in subject.files.iter().zip(texts) {
             build.write(&file.path, &text)?;
         }
         Ok(build)
     }
 
-    pub(crate) fn folder(&self) -> &Path {
-        self.folder.path()
+    pub(crate) fn directory(&self) -> &Path {
+        self.directory.path()
     }
 
     pub(crate) fn binary(&self) -> PathBuf {
-        self.folder().join(Subject::BINARY)
+        self.directory().join(Subject::BINARY)
     }
 
     pub(super) fn write(&self, path: &str, text: &str) -> anyhow::Result<()> {
-        let path = self.folder().join(path);
-        fs::create_dir_all(path.parent().unwrap_or(self.folder()))?;
+        let path = self.directory().join(path);
+        fs::create_dir_all(path.parent().unwrap_or(self.directory()))?;
         fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))
     }
 
     /// Builds the driver. The inner error is what the compiler objected to.
     pub(super) fn make(&self, cflags: &str, ldflags: &str) -> anyhow::Result<Result<(), String>> {
         let map = format!("-fdebug-prefix-map=\"$$PWD\"=/build/{}", self.name);
-        let output = start(command("make", self.folder()).args([
+        let output = start(command("make", self.directory()).args([
             "--silent",
             "--keep-going",
             "CC=gcc",

@@ -45,16 +45,18 @@ pub(super) fn race(subject: &Subject, args: &Args, out: &Path) -> Result<Ending>
     if let Some(input) = crashing {
         return Ok(if subject.is_mended(&input)? { Ending::BySeeds } else { Ending::NotMended });
     }
-    let folder = tempfile::tempdir()?;
-    let (plain, cmplog) =
-        (build(subject, folder.path(), None)?, build(subject, folder.path(), Some(afl::CMPLOG_VARIABLE))?);
+    let directory = tempfile::tempdir()?;
+    let (plain, cmplog) = (
+        build(subject, directory.path(), None)?,
+        build(subject, directory.path(), Some(afl::CMPLOG_VARIABLE))?,
+    );
     let target =
         Target { binary: plain.path().into(), cmplog: Some(cmplog.path().into()), readable: Vec::new() };
     let mut session = Session::new(&target, seeds.iter().map(join), MAX_BYTES, args.budget)?;
     // Interpreters may take long on some seeds, and AFL++ would then give up.
     session.options.extend(["-t", "1000+"].map(String::from));
     let mut command = session.command(&["AFL_FAST_CAL", "SPLIT_RECORDS"])?;
-    afl::give_working_folder(&mut command, session.scratch())?;
+    afl::give_working_directory(&mut command, session.scratch())?;
     command.env(
         "ASAN_OPTIONS",
         "abort_on_error=1:symbolize=0:detect_leaks=0:detect_odr_violation=0:malloc_context_size=0",
@@ -101,8 +103,8 @@ fn seeds(subject: &Subject, budget: Duration) -> Result<(Vec<Input>, Option<Inpu
 }
 
 /// Builds the program as the project does, with AFL++'s compiler. `variable` is set while it compiles.
-fn build(subject: &Subject, folder: &Path, variable: Option<&str>) -> Result<Executable> {
-    let words = tools::wrap_main(folder, &[afl::SEGMENTS, RECORDS])?.join(" ");
+fn build(subject: &Subject, directory: &Path, variable: Option<&str>) -> Result<Executable> {
+    let words = tools::wrap_main(directory, &[afl::SEGMENTS, RECORDS])?.join(" ");
     let script = format!(
         "#!/bin/sh
          export AFL_QUIET=1 {} ${{INQUEST_SANITIZE:+AFL_USE_ASAN=1}}
@@ -115,12 +117,12 @@ fn build(subject: &Subject, folder: &Path, variable: Option<&str>) -> Result<Exe
         variable.map(|name| format!("{name}=1")).unwrap_or_default(),
         afl::COMPILER,
     );
-    let compiler: PathBuf = folder.join(variable.unwrap_or("compiler"));
+    let compiler: PathBuf = directory.join(variable.unwrap_or("compiler"));
     fs::write(&compiler, script)?;
-    [&compiler, folder]
+    [&compiler, directory]
         .iter()
         .try_for_each(|path| fs::set_permissions(path, fs::Permissions::from_mode(0o755)))?;
-    subject.build_with(&Builder::with_other_compiler(compiler).on(Host::server(vec![folder.to_owned()])))
+    subject.build_with(&Builder::with_other_compiler(compiler).on(Host::server(vec![directory.to_owned()])))
 }
 
 /// Replays AFL++'s crashes as they come, until one is the reported one or AFL++ has ended.

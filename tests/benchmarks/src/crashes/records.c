@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { STDIN_COPY_FD = 101, MAX_INPUT_BYTES = 1 << 18, MAX_ARGS = 64, MAX_OPEN_FOLDERS = 16, SPLIT_FAILED = 125 };
+enum { STDIN_COPY_FD = 101, MAX_INPUT_BYTES = 1 << 18, MAX_ARGS = 64, MAX_OPEN_DIRECTORIES = 16, SPLIT_FAILED = 125 };
 enum { RECORD_MARK = 0x1e, NAME_END = 0x1f };
 
 int __real_main(int argc, char **argv, char **environment);
@@ -35,7 +35,7 @@ int __wrap_main(int argc, char **argv, char **environment) {
     if (length < 0 || chdir("work") != 0) {
         _exit(SPLIT_FAILED);
     }
-    nftw(".", remove_below_top, MAX_OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+    nftw(".", remove_below_top, MAX_OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS);
     write_all(STDIN_COPY_FD, input, input);
     int count = 0;
     arguments[count++] = argv[0];

@@ -1,7 +1,7 @@
-//! Flips one bit in a copy of a data folder, and starts a server on it.
+//! Flips one bit in a copy of a data directory, and starts a server on it.
 //!
-//! The folder has counted reports, reports that still wait on the bus, tokens, revocations and decisions. Half of
-//! the flips hit a folder that a kill has left, and half one whose server was shut down in good order.
+//! The directory has counted reports, reports that still wait on the bus, tokens, revocations and decisions. Half of
+//! the flips hit a directory that a kill has left, and half one whose server was shut down in good order.
 
 use std::{
     collections::BTreeMap,
@@ -19,7 +19,7 @@ use crate::{server::Server, tools};
 
 const BATCHES_PER_START: usize = 10;
 
-/// A data folder, and what its server had acknowledged.
+/// A data directory, and what its server had acknowledged.
 struct Original {
     data: PathBuf,
     ledger: Ledger,
@@ -35,17 +35,17 @@ enum Outcome {
     Saved,
     /// A note says that data was lost, and some was.
     LostWithNote,
-    /// The server did not start, and named the damaged folder.
+    /// The server did not start, and named the damaged directory.
     Refused,
     /// Data was lost without a note, a report was doubled, or a revoked token works.
     Wrong,
 }
 
 pub(super) async fn run(inquest: &Path, flips: u32, mut random: Rng) -> Result<()> {
-    let folder = tempfile::tempdir()?;
+    let directory = tempfile::tempdir()?;
     let mut originals = [
-        Original::make(inquest, &folder.path().join("killed"), true).await?,
-        Original::make(inquest, &folder.path().join("stopped"), false).await?,
+        Original::make(inquest, &directory.path().join("killed"), true).await?,
+        Original::make(inquest, &directory.path().join("stopped"), false).await?,
     ];
     let (mut counts, mut most_lost) = (BTreeMap::new(), 0);
     for flip in 0..flips {
@@ -53,10 +53,10 @@ pub(super) async fn run(inquest: &Path, flips: u32, mut random: Rng) -> Result<(
         let (file, bit) = original.choose_bit(&mut random);
         let place = format!(
             "flip {flip}, bit {bit} of {}",
-            original.data.join(&file).strip_prefix(&folder)?.display()
+            original.data.join(&file).strip_prefix(&directory)?.display()
         );
         let (outcome, differences) = original
-            .try_flip(inquest, &folder.path().join("copy"), &file, bit)
+            .try_flip(inquest, &directory.path().join("copy"), &file, bit)
             .await
             .context(place.clone())?;
         if outcome >= Outcome::LostWithNote {
@@ -137,8 +137,11 @@ impl Original {
         let log_path = data.with_extension("log");
         let log = File::create(&log_path)?;
         let Ok(server) = Server::start_in(inquest, data, |up| _ = up.stderr(log)) else {
-            let (said, folder) = (fs::read_to_string(log_path)?, data.join(file.parent().unwrap_or(file)));
-            ensure!(said.contains(&*folder.to_string_lossy()), "the server did not start, and said: {said}");
+            let (said, directory) = (fs::read_to_string(log_path)?, data.join(file.parent().unwrap_or(file)));
+            ensure!(
+                said.contains(&*directory.to_string_lossy()),
+                "the server did not start, and said: {said}"
+            );
             return Ok((Outcome::Refused, Differences::default()));
         };
         let (differences, notes) = (self.ledger.compare(&server).await?, ledger::damage(&server).await?);

@@ -27,7 +27,7 @@ pub(crate) struct Args {
 enum Fault {
     /// Everything that was not synced is lost, while the server is busy. This needs root
     PowerCuts,
-    /// One bit of the data folder changes, while the server is down
+    /// One bit of the data directory changes, while the server is down
     BitFlips,
 }
 

@@ -40,8 +40,8 @@ pub(super) fn run(inquest: &Path, cuts: u32, mut random: Rng) -> Result<()> {
     }
     let (runtime, mut reports, mut repairs) = (tokio::runtime::Runtime::new()?, 0, 0);
     for first in (0..cuts).step_by(CUTS_PER_DISK as usize) {
-        let folder = tempfile::tempdir()?;
-        let series = cut_repeatedly(inquest, folder.path(), CUTS_PER_DISK.min(cuts - first), &mut random);
+        let directory = tempfile::tempdir()?;
+        let series = cut_repeatedly(inquest, directory.path(), CUTS_PER_DISK.min(cuts - first), &mut random);
         let (acknowledged, repaired) =
             runtime.block_on(series).with_context(|| format!("from cut {first} on"))?;
         (reports, repairs) = (reports + acknowledged, repairs + repaired);
@@ -56,11 +56,11 @@ pub(super) fn run(inquest: &Path, cuts: u32, mut random: Rng) -> Result<()> {
 /// Gives the number of acknowledged reports, and that of the repairs.
 async fn cut_repeatedly(
     inquest: &Path,
-    folder: &Path,
+    directory: &Path,
     cuts: u32,
     random: &mut Rng,
 ) -> Result<(usize, usize)> {
-    let (disk, mut ledger) = (Disk::new(folder)?, Ledger::default());
+    let (disk, mut ledger) = (Disk::new(directory)?, Ledger::default());
     let start = || Server::start_in(inquest, &disk.mount_point.join("data"), |_| {});
     let mut server = start()?;
     for cut in 0..cuts {
@@ -112,8 +112,8 @@ fn is_frozen(server: &Server) -> Result<bool> {
 }
 
 impl Disk {
-    fn new(folder: &Path) -> Result<Self> {
-        let disk = Self { image: folder.join("image"), mount_point: folder.join("disk") };
+    fn new(directory: &Path) -> Result<Self> {
+        let disk = Self { image: directory.join("image"), mount_point: directory.join("disk") };
         fs::File::create(&disk.image)?.set_len(IMAGE_BYTES)?;
         fs::create_dir(&disk.mount_point)?;
         tools::output(Command::new("mkfs.ext4").args(["-q", "-E", "lazy_itable_init=0"]).arg(&disk.image))?;

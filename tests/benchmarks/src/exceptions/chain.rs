@@ -100,7 +100,7 @@ pub(super) fn run(cases: &[Case], args: &Args) -> Result<()> {
 
 /// Every case starts with an empty cache, as a first attempt does.
 fn investigate(case: &Case, evidence: Evidence, args: &Args) -> Result<Answer> {
-    let (out, cache) = (args.folder(case, evidence)?, tempfile::tempdir()?);
+    let (out, cache) = (args.directory(case, evidence)?, tempfile::tempdir()?);
     fs::create_dir_all(&out)?;
     fs::write(out.join("report"), report_of(case, evidence, &args.data)?)?;
     let mut command = args.inquest(case, cache.path())?;

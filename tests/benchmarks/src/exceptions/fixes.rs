@@ -16,7 +16,7 @@ pub(super) fn run(cases: &[Case], hiding: &Path, args: &Args) -> Result<()> {
     for (case, evidence) in
         cases.iter().flat_map(|case| args.from.iter().map(move |evidence| (case, *evidence)))
     {
-        let (out, cache) = (args.folder(case, evidence)?, tempfile::tempdir()?);
+        let (out, cache) = (args.directory(case, evidence)?, tempfile::tempdir()?);
         let answer: Value = serde_json::from_slice(
             &fs::read(out.join("answer.json"))
                 .with_context(|| format!("{} has not been investigated", case.id))?,

@@ -18,7 +18,8 @@ pub(super) fn fit_weights(cases: &[Case], args: &Args) -> Result<()> {
     for (case, evidence) in
         cases.iter().flat_map(|case| args.from.iter().map(move |evidence| (case, *evidence)))
     {
-        let log = fs::read_to_string(args.folder(case, evidence)?.join("progress.log")).unwrap_or_default();
+        let log =
+            fs::read_to_string(args.directory(case, evidence)?.join("progress.log")).unwrap_or_default();
         let mut suspects = Vec::new();
         for (_, record) in log.lines().filter_map(|line| line.split_once("line_clues: clues ")) {
             let (name, offset, clues): (String, f64, CrashClues) = serde_json::from_str(record)?;

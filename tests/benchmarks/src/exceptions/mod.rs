@@ -94,7 +94,7 @@ impl Args {
         Ok(command)
     }
 
-    fn folder(&self, case: &Case, evidence: Evidence) -> Result<PathBuf> {
+    fn directory(&self, case: &Case, evidence: Evidence) -> Result<PathBuf> {
         Ok(std::path::absolute(self.out.join(format!("{}-{evidence:?}", case.id)))?)
     }
 }

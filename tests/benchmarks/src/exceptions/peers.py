@@ -32,14 +32,14 @@ def names_at(statements: list[ast.stmt], line: int) -> Iterator[str]:
 
 
 def generate(peer: str, file: Path, line: int, seconds: int) -> str:
-    module, folder = module_of(file), Path(tempfile.mkdtemp())
+    module, directory = module_of(file), Path(tempfile.mkdtemp())
     if peer == "CrossHair":
         target = ".".join([module, *names_at(ast.parse(file.read_bytes()).body, line)])
         options = "cover --example_output_format=pytest --coverage_type=path --unblock EVERYTHING"
         arguments = ["crosshair", *options.split(), f"--per_condition_timeout={seconds}", target]
     else:
         options = f"--project-path=. --assertion-generation=NONE --maximum-search-time={seconds} --seed=1"
-        arguments = ["pynguin", *options.split(), f"--module-name={module}", f"--output-path={folder}"]
+        arguments = ["pynguin", *options.split(), f"--module-name={module}", f"--output-path={directory}"]
     with contextlib.suppress(subprocess.TimeoutExpired):
         command = [sys.executable, "-m", *arguments]
         ran = subprocess.run(
@@ -50,7 +50,7 @@ def generate(peer: str, file: Path, line: int, seconds: int) -> str:
             timeout=seconds + GRACE_SECONDS,
             check=False,
         )
-        written = "".join(it.read_text() for it in folder.glob("test_*.py"))
+        written = "".join(it.read_text() for it in directory.glob("test_*.py"))
         if ran.returncode and not written and "def test_" not in ran.stdout:
             sys.exit(ran.stderr.strip() or ran.stdout.strip() or f"it exited with {ran.returncode}")
         return ran.stdout if peer == "CrossHair" else written

@@ -88,16 +88,16 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         return Ok(());
     }
     site::run(Command::new("ip").args(["link", "set", "lo", "up"]))?;
-    let (inquest, mut folder) =
+    let (inquest, mut directory) =
         (args.inquest.clone().unwrap_or(own.with_file_name("inquest")), tempfile::tempdir()?);
-    let outcome = tokio::runtime::Runtime::new()?.block_on(test(args, &inquest, folder.path()));
-    folder.disable_cleanup(outcome.is_err());
-    outcome.with_context(|| format!("seed {}; the logs are in {}", args.seed, folder.path().display()))
+    let outcome = tokio::runtime::Runtime::new()?.block_on(test(args, &inquest, directory.path()));
+    directory.disable_cleanup(outcome.is_err());
+    outcome.with_context(|| format!("seed {}; the logs are in {}", args.seed, directory.path().display()))
 }
 
-async fn test(args: &Args, inquest: &Path, folder: &Path) -> Result<()> {
-    let (site, mut random) = (Site::start(args, inquest, folder).await?, Rng::with_seed(args.seed));
-    register_builds(&site, folder).await?;
+async fn test(args: &Args, inquest: &Path, directory: &Path) -> Result<()> {
+    let (site, mut random) = (Site::start(args, inquest, directory).await?, Rng::with_seed(args.seed));
+    register_builds(&site, directory).await?;
     print_memory("Memory when idle and empty", &site);
     let mut faults: Vec<Fault> = site.names().into_iter().map(Fault::Kill).collect();
     faults.extend([Fault::CutConnections, Fault::FillDisk, Fault::UnreadableMessage]);
@@ -136,10 +136,10 @@ fn print_memory(title: &str, site: &Site) {
 }
 
 /// So that each new bucket opens an investigation.
-async fn register_builds(site: &Site, folder: &Path) -> Result<()> {
+async fn register_builds(site: &Site, directory: &Path) -> Result<()> {
     let script = "git init -q source && cd source && for name in a b; do echo $name >$name && git add . && \
                   git -c user.name=Harness -c user.email=harness@example.com commit -qm $name; done";
-    site::run(Command::new("sh").args(["-c", script]).current_dir(folder))?;
+    site::run(Command::new("sh").args(["-c", script]).current_dir(directory))?;
     persist(|| site.call(&["doctor", "server"])).await?;
     for (program, version) in PROGRAMS.iter().flat_map(|program| VERSIONS.map(|version| (*program, version)))
     {

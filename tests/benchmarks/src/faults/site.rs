@@ -28,7 +28,7 @@ pub(super) struct Site {
     pub(super) wires: Wires,
     /// Inquest's data lies on a small file system of its own.
     disk: PathBuf,
-    folder: PathBuf,
+    directory: PathBuf,
     inquest: PathBuf,
     nats: Option<String>,
     entries: Vec<u16>,
@@ -43,8 +43,8 @@ struct Node {
 }
 
 impl Site {
-    pub(super) async fn start(args: &Args, inquest: &Path, folder: &Path) -> Result<Self> {
-        let (disk, wires, mut commands) = (folder.join("disk"), Wires::default(), Vec::new());
+    pub(super) async fn start(args: &Args, inquest: &Path, directory: &Path) -> Result<Self> {
+        let (disk, wires, mut commands) = (directory.join("disk"), Wires::default(), Vec::new());
         fs::create_dir(&disk)?;
         let size = format!("size={}m", 512 + args.reports / 50);
         run(Command::new("mount").args(["-t", "tmpfs", "-o", &size, "disk"]).arg(&disk))?;
@@ -52,7 +52,7 @@ impl Site {
         let nats = (args.bus == Bus::Nats).then_some(urls);
         let mut process = |name: String, words: &[&str], port: u16| {
             let mut call = command(inquest);
-            call.args(words).arg("--data").arg(disk.join(&name)).env("INQUEST_REPOSITORIES", folder);
+            call.args(words).arg("--data").arg(disk.join(&name)).env("INQUEST_REPOSITORIES", directory);
             call.args([format!("--grpc=127.0.0.1:{port}"), format!("--http=127.0.0.1:{}", port + SECOND)]);
             call.env("INQUEST_INVESTIGATIONS_PER_HOUR", "200").env("INQUEST_ADMIN_TOKEN", TOKEN);
             call.env("INQUEST_ADVERTISE", format!("127.0.0.1:{}", port + RELAY))
@@ -83,20 +83,28 @@ impl Site {
                 "--cluster_name",
                 "site",
             ]);
-            call.args(["--no_advertise", "-sd"]).arg(folder.join(&name));
+            call.args(["--no_advertise", "-sd"]).arg(directory.join(&name));
             commands.push((name, call, port));
         }
         let mut nodes = Vec::new();
         for (name, mut command, port) in commands {
             wires.relay(port + RELAY, port).await?;
-            command.stdout(Stdio::null()).stderr(File::create(folder.join(&name).with_extension("log"))?);
+            command.stdout(Stdio::null()).stderr(File::create(directory.join(&name).with_extension("log"))?);
             let child = Some(command.spawn().with_context(|| format!("cannot start {name}"))?);
             nodes.push(Node { name, command, child, is_held_down: false });
         }
         let nodes = Arc::new(Mutex::new(nodes));
         tokio::spawn(supervise(nodes.clone()));
         let entries = (0..replicas).map(|ordinal| FIRST_PORT + ordinal + RELAY).collect();
-        Ok(Self { wires, disk, folder: folder.to_owned(), inquest: inquest.to_owned(), nats, entries, nodes })
+        Ok(Self {
+            wires,
+            disk,
+            directory: directory.to_owned(),
+            inquest: inquest.to_owned(),
+            nats,
+            entries,
+            nodes,
+        })
     }
 
     pub(super) fn names(&self) -> Vec<String> {
@@ -122,7 +130,7 @@ impl Site {
     pub(super) async fn call(&self, words: &[&str]) -> Result<String> {
         let mut call = command(&self.inquest);
         call.args(words).env("INQUEST_SERVER", format!("127.0.0.1:{}", self.entries[0]));
-        call.env("INQUEST_TOKEN", self.token()?).current_dir(&self.folder);
+        call.env("INQUEST_TOKEN", self.token()?).current_dir(&self.directory);
         inquest_platform::blocking(move || run(&mut call)).await
     }
 

@@ -6,10 +6,10 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Context;
-use inquest_symex_engine::folder;
+use inquest_symex_engine::directory;
 use serde::Deserialize;
 
-use super::{Findings, Shape, fresh_test_folder};
+use super::{Findings, Shape, fresh_test_directory};
 use crate::tools;
 
 #[derive(Deserialize)]
@@ -39,7 +39,7 @@ pub(crate) fn explore(
     options: &[String],
     out: &Path,
 ) -> anyhow::Result<Findings> {
-    let found = fresh_test_folder(out)?;
+    let found = fresh_test_directory(out)?;
     let mut command = Command::new(inquest);
     command.args(["--json", "explore"]).arg(binary).arg("--out").arg(&found).args(options).args([
         format!("--budget={}ms", budget.as_millis()),
@@ -54,8 +54,9 @@ pub(crate) fn explore(
     let Summary { runs, seconds, crashes } =
         serde_json::from_str(&json).context("cannot read what `inquest explore` printed")?;
     let crashes: Vec<_> =
-        crashes.iter().map(|crash| folder::read_test(&crash.path)).collect::<Result<_, _>>()?;
-    let mut tests: Vec<_> = folder::Folder::open(&found)?.stored()?.into_iter().map(|it| it.input).collect();
+        crashes.iter().map(|crash| directory::read_test(&crash.path)).collect::<Result<_, _>>()?;
+    let mut tests: Vec<_> =
+        directory::Directory::open(&found)?.stored()?.into_iter().map(|it| it.input).collect();
     tests.retain(|test| !crashes.contains(test));
     Ok(Findings { tests, crashes, runs, seconds })
 }

@@ -22,7 +22,7 @@ pub(crate) struct Shape {
     /// At most this many bytes of standard input
     #[arg(long, default_value_t = Self::DEFAULT.stdin_bytes, value_name = "N")]
     pub(crate) stdin_bytes: u16,
-    /// Above 0, a file named A in the working folder, of at most this many bytes
+    /// Above 0, a file named A in the working directory, of at most this many bytes
     #[arg(long, default_value_t = Self::DEFAULT.file_bytes, value_name = "N")]
     pub(crate) file_bytes: u16,
 }
@@ -51,7 +51,7 @@ impl Findings {
 }
 
 /// Makes `out/found` anew, since a search would go on from the tests of an earlier one.
-pub(crate) fn fresh_test_folder(out: &Path) -> anyhow::Result<PathBuf> {
+pub(crate) fn fresh_test_directory(out: &Path) -> anyhow::Result<PathBuf> {
     let found = out.join("found");
     if found.exists() {
         fs::remove_dir_all(&found)?;

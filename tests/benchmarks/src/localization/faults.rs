@@ -21,28 +21,28 @@ pub(super) struct Fault {
 pub(super) struct Costs(BTreeMap<String, Vec<(usize, f64)>>);
 
 /// Those with no failing test are left out.
-pub(super) fn load(folder: &Path) -> Result<Vec<Fault>> {
+pub(super) fn load(directory: &Path) -> Result<Vec<Fault>> {
     let mut faults = Vec::new();
-    for set in folders(folder)? {
-        for folder in folders(&set)? {
+    for set in directories(directory)? {
+        for directory in directories(&set)? {
             let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            let spectra = Arc::new(read_spectra(std::slice::from_ref(&folder), &[])?.spectra);
-            let named = fs::read_to_string(folder.join("faults"))
-                .with_context(|| format!("no faults in {}", folder.display()))?;
+            let spectra = Arc::new(read_spectra(std::slice::from_ref(&directory), &[])?.spectra);
+            let named = fs::read_to_string(directory.join("faults"))
+                .with_context(|| format!("no faults in {}", directory.display()))?;
             let elements = named.lines().filter_map(|name| spectra.find(name.trim())).collect();
-            faults.push(Fault { set: name(&set), name: name(&folder), spectra, elements });
+            faults.push(Fault { set: name(&set), name: name(&directory), spectra, elements });
         }
     }
     faults.retain(|fault| fault.spectra.require_failure().is_ok());
     Ok(faults)
 }
 
-fn folders(parent: &Path) -> Result<Vec<PathBuf>> {
+fn directories(parent: &Path) -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(parent).with_context(|| format!("cannot list {}", parent.display()))?;
-    let mut folders: Vec<PathBuf> =
+    let mut directories: Vec<PathBuf> =
         entries.flatten().map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
-    folders.sort();
-    Ok(folders)
+    directories.sort();
+    Ok(directories)
 }
 
 /// A user who labels the top element each round, never errs, and stops when each fault has an element labelled.

@@ -41,17 +41,17 @@ enum Measure {
 
 #[derive(clap::Args)]
 struct Data {
-    /// A folder with `reference.csv`, and SET/PROGRAM-FAULT/ folders of `matrix.gz`, `spectra.gz` and `faults`
-    folder: PathBuf,
+    /// A directory with `reference.csv`, and SET/PROGRAM-FAULT/ directories of `matrix.gz`, `spectra.gz` and `faults`
+    directory: PathBuf,
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
     match &args.measure {
-        Measure::Reference(data) => reference::run(&data.folder),
-        Measure::Cost(data) => cost::run(&faults::load(&data.folder)?),
-        Measure::Fit(data) => fit::run(&faults::load(&data.folder)?),
+        Measure::Reference(data) => reference::run(&data.directory),
+        Measure::Cost(data) => cost::run(&faults::load(&data.directory)?),
+        Measure::Fit(data) => fit::run(&faults::load(&data.directory)?),
         Measure::Flitsr { data, flitsr, count } => {
-            speed::beside_flitsr(faults::load(&data.folder)?, flitsr, *count)
+            speed::beside_flitsr(faults::load(&data.directory)?, flitsr, *count)
         }
         Measure::Large => speed::large(),
     }

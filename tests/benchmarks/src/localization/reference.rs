@@ -26,11 +26,11 @@ struct Costs {
     percent_sums: [f64; METHODS.len()],
 }
 
-pub(super) fn run(folder: &Path) -> Result<()> {
+pub(super) fn run(directory: &Path) -> Result<()> {
     let mut costs: BTreeMap<(String, &str), Costs> = BTreeMap::new();
     let (mut compared, mut different) = (0, 0);
-    let mut reference = read_reference(&folder.join("reference.csv"))?;
-    for Fault { set, name: fault, spectra, elements, .. } in faults::load(folder)? {
+    let mut reference = read_reference(&directory.join("reference.csv"))?;
+    for Fault { set, name: fault, spectra, elements, .. } in faults::load(directory)? {
         let formulas = reference.remove(&(set.clone(), fault.clone())).unwrap_or_default();
         for (formula, expected) in formulas {
             let cost = costs.entry((set.clone(), formula.name())).or_default();

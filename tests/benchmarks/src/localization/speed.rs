@@ -33,14 +33,14 @@ pub(super) fn beside_flitsr(mut faults: Vec<Fault>, flitsr: &Path, count: usize)
     faults.truncate(count);
     let inquest = std::env::current_exe()?.with_file_name("inquest");
     for Fault { name, spectra, .. } in faults {
-        let folder = tempfile::tempdir()?;
-        write_gzoltar(&spectra, folder.path())?;
+        let directory = tempfile::tempdir()?;
+        write_gzoltar(&spectra, directory.path())?;
         let own =
-            || time_process(Command::new(&inquest).args(["localize", "--json", "."]).current_dir(&folder));
+            || time_process(Command::new(&inquest).args(["localize", "--json", "."]).current_dir(&directory));
         let mut times = (0..OWN_RUNS).map(|_| own()).collect::<Result<Vec<_>>>()?;
         times.sort();
         let peer = |more: &[&str]| {
-            time_process(Command::new(flitsr).arg(folder.path()).args(more).current_dir(&folder))
+            time_process(Command::new(flitsr).arg(directory.path()).args(more).current_dir(&directory))
         };
         let (own, peer, plain) = (times[OWN_RUNS / 2], peer(&[])?, peer(&["--sbfl"])?);
         println!(
@@ -55,10 +55,10 @@ pub(super) fn beside_flitsr(mut faults: Vec<Fault>, flitsr: &Path, count: usize)
 }
 
 /// Uncompressed and with a list of tests, as FLITSR needs them.
-fn write_gzoltar(spectra: &Spectra, folder: &Path) -> Result<()> {
-    fs::write(folder.join("spectra.csv"), format!("name\n{}\n", spectra.names().join("\n")))?;
+fn write_gzoltar(spectra: &Spectra, directory: &Path) -> Result<()> {
+    fs::write(directory.join("spectra.csv"), format!("name\n{}\n", spectra.names().join("\n")))?;
     let mut tests = String::from("name,outcome,runtime,stacktrace\n");
-    let mut matrix = BufWriter::new(File::create(folder.join("matrix.txt"))?);
+    let mut matrix = BufWriter::new(File::create(directory.join("matrix.txt"))?);
     for (row, test) in (0..).zip(spectra.tests()) {
         let mut cells = b"0 ".repeat(spectra.names().len());
         spectra.covered_by(row).iter().for_each(|&element| cells[2 * element as usize] = b'1');
@@ -67,7 +67,7 @@ fn write_gzoltar(spectra: &Spectra, folder: &Path) -> Result<()> {
         tests += &format!("Suite#test{row},{outcome},0,\n");
     }
     matrix.flush()?;
-    Ok(fs::write(folder.join("tests.csv"), tests)?)
+    Ok(fs::write(directory.join("tests.csv"), tests)?)
 }
 
 pub(super) fn large() -> Result<()> {

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use inquest_symex_engine::{Input, folder};
+use inquest_symex_engine::{Input, directory};
 use serde::Deserialize;
 
 use super::{Answer, median_seconds};
@@ -125,7 +125,7 @@ fn investigate(case: &Case, args: &Args, inquest: &Path) -> Result<Answer> {
             let args = args.iter().map(|arg| arg.clone().into_bytes()).collect();
             let files = files.iter().map(|(path, content)| (path.clone(), content.clone().into_bytes()));
             let test = work.path().join("input");
-            folder::write_test(&test, &Input::new(args, stdin.clone().into_bytes(), files), None)?;
+            directory::write_test(&test, &Input::new(args, stdin.clone().into_bytes(), files), None)?;
             Answer::of(command.arg("--input").arg(test))
         }
         (None, Some(source)) => {

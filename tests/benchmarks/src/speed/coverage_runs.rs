@@ -9,7 +9,7 @@ use crate::generators::{Shape, afl, inquest};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The folder that `coreutils prepare` made
+    /// The directory that `coreutils prepare` made
     builds: PathBuf,
     /// These programs in place of the ten
     #[arg(long, value_delimiter = ',', value_name = "PROGRAMS")]

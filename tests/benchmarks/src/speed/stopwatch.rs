@@ -8,9 +8,9 @@ use inquest_sandbox::Command;
 
 use crate::tools;
 
-/// Compiles the shim in `folder`, and gives what must be added to the command that links the program.
-pub(crate) fn link_words(folder: &Path) -> anyhow::Result<Vec<String>> {
-    tools::wrap_main(folder, &[("stopwatch.c", include_str!("stopwatch.c"))])
+/// Compiles the shim in `directory`, and gives what must be added to the command that links the program.
+pub(crate) fn link_words(directory: &Path) -> anyhow::Result<Vec<String>> {
+    tools::wrap_main(directory, &[("stopwatch.c", include_str!("stopwatch.c"))])
 }
 
 /// The quickest of `runs` runs, all of which must succeed.

@@ -19,9 +19,9 @@ const TRACED_RUNS_A_ROUND: u32 = 6;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The folder that `coreutils prepare` made
+    /// The directory that `coreutils prepare` made
     builds: PathBuf,
-    /// The folder with the unpacked packages of cjson, expat and libyaml
+    /// The directory with the unpacked packages of cjson, expat and libyaml
     sources: PathBuf,
     /// Only these workloads
     #[arg(long, value_delimiter = ',', value_parser = WORKLOADS.map(|workload| workload.name))]
@@ -62,8 +62,13 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
             Origin::Parser => {
                 let copy = || crash_to_commit::copy_subject(&args.sources, workload.name);
                 let (traced, plain) = (copy()?, copy()?);
-                make(traced.folder(), &builds.inquest_cc().to_string_lossy(), &level, &[])?;
-                make(plain.folder(), &builds.clang()?, &level, &stopwatch::link_words(plain.folder())?)?;
+                make(traced.directory(), &builds.inquest_cc().to_string_lossy(), &level, &[])?;
+                make(
+                    plain.directory(),
+                    &builds.clang()?,
+                    &level,
+                    &stopwatch::link_words(plain.directory())?,
+                )?;
                 measure(workload, &traced.binary(), &plain.binary(), args)
             }
         };
@@ -74,10 +79,10 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn make(folder: &Path, compiler: &str, level: &str, link_words: &[String]) -> anyhow::Result<()> {
+fn make(directory: &Path, compiler: &str, level: &str, link_words: &[String]) -> anyhow::Result<()> {
     let settings =
         [format!("CC={compiler}"), format!("CFLAGS={level}"), format!("LDFLAGS={}", link_words.join(" "))];
-    tools::output(tools::command("make", folder).args(settings)).map(drop)
+    tools::output(tools::command("make", directory).args(settings)).map(drop)
 }
 
 /// Prints the workload's row, and gives its whole and net ratios.

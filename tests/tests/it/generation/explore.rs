@@ -26,7 +26,7 @@ fn a_kill_loses_nothing_and_going_on_adds_no_second_copy_of_a_crash() {
         (&json!("crashed"), &json!("share"))
     );
 
-    // With no input to vary, only the folder can give the crash. Its line has moved.
+    // With no input to vary, only the directory can give the crash. Its line has moved.
     project.compile(&wrapper(), "share", &format!("\n\n\n\n\n\n{SOURCE}"), &[]);
     let (found, log) =
         Exploring::start(project.call(&SHARE).arg("--stdin-bytes=0")).until("Found", 1).finish();
@@ -139,7 +139,7 @@ int main(int argc, char **argv) {
 }
 
 #[test]
-fn a_library_of_its_own_needs_its_folder_opened() {
+fn a_library_of_its_own_needs_its_directory_opened() {
     let project = Project::new();
     std::fs::create_dir(project.path("lib")).unwrap();
     project.compile(Path::new("cc"), "lib/libzero.so", "int zero(void) { return 0; }", &["-shared", "-fPIC"]);
@@ -171,7 +171,7 @@ fn crashes_are_reported_to_a_server_once() {
 }
 
 #[test]
-fn a_wrong_call_leaves_no_folder() {
+fn a_wrong_call_leaves_no_directory() {
     let project = Project::reader();
     project.compile(&wrapper(), "reader", READER, &[]);
     project.write("huge", vec![0; (1 << 20) + 1]);

@@ -105,7 +105,7 @@ impl Project {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
-    /// What a folder holds, without drafts.
+    /// What a directory holds, without drafts.
     fn list(&self, name: &str) -> Vec<String> {
         let entries = fs::read_dir(self.path(name)).into_iter().flatten();
         let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());

@@ -41,7 +41,7 @@ fn replay_builds_a_revision_and_shows_its_stack() {
 }
 
 #[test]
-fn a_folder_is_replayed_and_compared_with_what_it_recorded() {
+fn a_directory_is_replayed_and_compared_with_what_it_recorded() {
     let project = Project::new();
     project.write("crashing/trace.txt", super::REPORT);
     let replay = |revision| project.at(revision, inquest(["replay", "crashing", "passing", "--check"]));

@@ -10,11 +10,11 @@ use super::{assert_forgotten, await_buckets, dsn, first_sample, named, run};
 
 /// The body of the answer to a POST, which must succeed.
 #[track_caller]
-fn curl(server: &Server, folder: &Path, route: &str, options: &[&str]) -> String {
+fn curl(server: &Server, directory: &Path, route: &str, options: &[&str]) -> String {
     let dsn = dsn(server);
     let url = format!("http://{}/api/1/{route}/?sentry_key={}", dsn.host, dsn.key);
     let ran =
-        run(Command::new("curl").args(["-s", "--fail-with-body", &url]).args(options).current_dir(folder));
+        run(Command::new("curl").args(["-s", "--fail-with-body", &url]).args(options).current_dir(directory));
     let answer = String::from_utf8(ran.stdout).unwrap();
     assert!(ran.status.success(), "{answer}");
     answer
@@ -22,8 +22,8 @@ fn curl(server: &Server, folder: &Path, route: &str, options: &[&str]) -> String
 
 #[test]
 fn every_uploader_reaches_one_bucket_and_a_retry_counts_once() {
-    let (mut server, folder) = (Server::up(&[]), tempfile::tempdir().unwrap());
-    let (program, folder) = (Program::of_c(NULL_WRITE), folder.path());
+    let (mut server, directory) = (Server::up(&[]), tempfile::tempdir().unwrap());
+    let (program, directory) = (Program::of_c(NULL_WRITE), directory.path());
     let dump = program.minidump(&["--token", "0pen5esame"], &[("CITY", "Ouagadougou")]);
     server.client(["symbols", "upload"]).arg(&program.path).text();
 
@@ -33,11 +33,14 @@ fn every_uploader_reaches_one_bucket_and_a_retry_counts_once() {
     let file = field("\"upload_file_minidump\"; filename=\"a.dmp\"");
     let item = json!({"type": "attachment", "attachment_type": "event.minidump", "length": dump.len()});
     let envelope = format!("{{}}\n{{\"type\":\"event\"}}\n{}\n{item}\n", json!({"release": "game@3"}));
-    fs::write(folder.join("form"), [fields.as_bytes(), file.as_bytes(), &dump, b"\r\n--b0--\r\n"].concat())
-        .unwrap();
-    fs::write(folder.join("envelope"), [envelope.as_bytes(), &dump].concat()).unwrap();
-    fs::write(folder.join("dump"), &dump).unwrap();
-    assert!(Command::new("gzip").arg(folder.join("form")).status().unwrap().success());
+    fs::write(
+        directory.join("form"),
+        [fields.as_bytes(), file.as_bytes(), &dump, b"\r\n--b0--\r\n"].concat(),
+    )
+    .unwrap();
+    fs::write(directory.join("envelope"), [envelope.as_bytes(), &dump].concat()).unwrap();
+    fs::write(directory.join("dump"), &dump).unwrap();
+    assert!(Command::new("gzip").arg(directory.join("form")).status().unwrap().success());
 
     let headers = [
         "Content-Type: multipart/form-data; boundary=b0",
@@ -45,23 +48,23 @@ fn every_uploader_reaches_one_bucket_and_a_retry_counts_once() {
         "Transfer-Encoding: chunked",
     ];
     let crashpad = ["--data-binary", "@form.gz", "-H", headers[0], "-H", headers[1], "-H", headers[2]];
-    let id = curl(&server, folder, "minidump", &crashpad);
+    let id = curl(&server, directory, "minidump", &crashpad);
     server.processes[0].restart();
-    assert_eq!(curl(&server, folder, "minidump", &crashpad), id);
+    assert_eq!(curl(&server, directory, "minidump", &crashpad), id);
     let sample = first_sample(&server, named(&await_buckets(&server, "game", 1), "store"));
     assert!(sample["name"].as_str().unwrap().ends_with(&id.replace('-', "")), "{id} {sample}");
     assert_eq!(sample["trace"]["frames"][0]["line"], 4);
 
     curl(
         &server,
-        folder,
+        directory,
         "minidump",
         &["-F", "prod=game", "-F", "ver=2", "-F", "upload_file_minidump=@dump"],
     );
-    curl(&server, folder, "envelope", &["--data-binary", "@envelope"]);
+    curl(&server, directory, "envelope", &["--data-binary", "@envelope"]);
     assert_eq!(await_buckets(&server, "game", 3).len(), 1);
     // A bare dump names its program itself.
-    curl(&server, folder, "minidump", &["--data-binary", "@dump"]);
+    curl(&server, directory, "minidump", &["--data-binary", "@dump"]);
     named(&await_buckets(&server, "crasher", 1), "store");
     assert_forgotten(&server, "CITY=***", &["Ouagadougou", "0pen5esame", "machine-4711"]);
 }

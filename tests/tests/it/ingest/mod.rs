@@ -54,9 +54,9 @@ fn first_sample(server: &Server, bucket: &Value) -> Value {
     samples["samples"][0].clone()
 }
 
-/// Whether any file below the folder holds the text.
-fn holds(folder: &Path, text: &str) -> bool {
-    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).any(|path| match fs::read(&path) {
+/// Whether any file below the directory holds the text.
+fn holds(directory: &Path, text: &str) -> bool {
+    fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()).any(|path| match fs::read(&path) {
         Ok(bytes) => memchr::memmem::find(&bytes, text.as_bytes()).is_some(),
         Err(_) => path.is_dir() && holds(&path, text),
     })

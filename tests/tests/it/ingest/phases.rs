@@ -43,16 +43,16 @@ fn a_known_failure_is_only_counted_and_its_solution_comes_back() {
 
 #[test]
 fn more_is_sent_only_where_the_client_allows_it() {
-    let (server, folder, mut sent) = (Server::up(&[]), tempfile::tempdir().unwrap(), 1);
-    let path = |name| folder.path().join(name);
+    let (server, directory, mut sent) = (Server::up(&[]), tempfile::tempdir().unwrap(), 1);
+    let path = |name| directory.path().join(name);
     ["logs", "logs-of-others"].into_iter().for_each(|name| fs::create_dir(path(name)).unwrap());
     fs::write(path("logs/cart.log"), "the wanted log of ada@example.com").unwrap();
     fs::write(path("logs-of-others/diary"), "dear diary").unwrap();
     symlink("../logs-of-others/diary", path("logs/link")).unwrap();
-    symlink("../logs-of-others", path("logs/folder")).unwrap();
+    symlink("../logs-of-others", path("logs/directory")).unwrap();
     fs::write(path("dump"), Program::of_c(NULL_WRITE).minidump(&[], &[("CITY", "Ouagadougou")])).unwrap();
     let barred =
-        ["logs/../logs-of-others/diary", "logs/link", "logs/folder/diary", "logs-of-others/diary", "logs"];
+        ["logs/../logs-of-others/diary", "logs/link", "logs/directory/diary", "logs-of-others/diary", "logs"];
 
     report(&server, TRACE, &[]).text();
     let bucket = await_buckets(&server, "cart", 1).remove(0);
@@ -62,11 +62,11 @@ fn more_is_sent_only_where_the_client_allows_it() {
     }
     request.text();
     let is_asked = |receipt: &Value| receipt["withheld"] != json!([]);
-    let receipt = report_until(&mut sent, || report(&server, TRACE, &[]).dir(&folder), is_asked);
+    let receipt = report_until(&mut sent, || report(&server, TRACE, &[]).dir(&directory), is_asked);
     assert_eq!((&receipt["shared"], receipt["withheld"].as_array().unwrap().len()), (&json!([]), 7));
 
     let allowing = ["--allow-dump", "--full-dump", "dump", "--allow-files", "logs"];
-    let receipt = report(&server, TRACE, &allowing).dir(&folder).json();
+    let receipt = report(&server, TRACE, &allowing).dir(&directory).json();
     assert_eq!(receipt["shared"], json!(["a full dump", "logs/cart.log"]));
     await_buckets(&server, "cart", sent + 1);
     let samples = server.client(["buckets", "samples", bucket["id"].as_str().unwrap()]).json().to_string();
@@ -102,7 +102,7 @@ fn every_kind_of_report_gets_its_own_bucket_but_a_crash_needs_a_stack() {
 }
 
 #[test]
-fn no_secret_reaches_the_data_folder_and_analyze_still_gives_the_same_bucket() {
+fn no_secret_reaches_the_data_directory_and_analyze_still_gives_the_same_bucket() {
     let server = Server::up(&[]);
     let filler = "a line of the log before it\n".repeat(5000);
     let trace = TRACE.replace("/srv", "/home/lovelace").replace("by zero", "by zero for ada@example.com");

@@ -12,7 +12,7 @@ use crate::{
 
 #[test]
 fn one_process_s_backup_goes_on_in_a_cluster_with_its_tokens_blobs_and_unhandled_reports() {
-    let (old, subject, folder) = (Server::up(&[]), Subject::new(), tempfile::tempdir().unwrap());
+    let (old, subject, directory) = (Server::up(&[]), Subject::new(), tempfile::tempdir().unwrap());
     old.client(["projects", "create", "shop", "--reports-per-minute", "7"]).text();
     let reader = token(&old, "default", "read");
     register(&old, &subject);
@@ -20,12 +20,12 @@ fn one_process_s_backup_goes_on_in_a_cluster_with_its_tokens_blobs_and_unhandled
     let before = buckets(&old, 1);
     old.client(["services", "pause", "bucket"]).text();
     report(&old, &subject);
-    let summary = old.client(["backup", "all.backup"]).dir(&folder).json();
+    let summary = old.client(["backup", "all.backup"]).dir(&directory).json();
     assert_eq!((summary["services"].as_array().unwrap().len(), &summary["blobs"]), (4, &2.into()));
 
     let nats = crate::chart_nats::start();
     let new = Server::cluster_with(2, |call| call.env("INQUEST_NATS", &nats.url));
-    new.client(["restore", "-"]).stdin(fs::read(folder.path().join("all.backup")).unwrap()).text();
+    new.client(["restore", "-"]).stdin(fs::read(directory.path().join("all.backup")).unwrap()).text();
     assert_solved(&new, &subject);
     let id = &column(&before, "id")[0];
     let samples = new.client(["buckets", "samples", id]).env("INQUEST_TOKEN", &reader).json();
@@ -38,15 +38,15 @@ fn one_process_s_backup_goes_on_in_a_cluster_with_its_tokens_blobs_and_unhandled
 
 #[test]
 fn a_restore_discards_nothing_unless_it_is_told_to() {
-    let (server, folder) = (Server::up(&[]), tempfile::tempdir().unwrap());
+    let (server, directory) = (Server::up(&[]), tempfile::tempdir().unwrap());
     send(&server, "cart", "pay");
     buckets(&server, 1);
-    server.client(["backup", "good"]).dir(&folder).text();
+    server.client(["backup", "good"]).dir(&directory).text();
     let id = column(&buckets(&server, 1), "id").remove(0);
     server.client(["buckets", "link", &id, "SHOP-1"]).text();
     send(&server, "cart", "pay");
 
-    let good = fs::read(folder.path().join("good")).unwrap();
+    let good = fs::read(directory.path().join("good")).unwrap();
     let mut flipped = good.clone();
     flipped[good.len() - 9] ^= 1;
     let newer = [b"Inquest backup, format 3", &good[24..]].concat();
@@ -65,7 +65,7 @@ fn a_restore_discards_nothing_unless_it_is_told_to() {
     }
 
     // The bus still has the later report.
-    server.client(["restore", "good", "--replace"]).dir(&folder).text();
+    server.client(["restore", "good", "--replace"]).dir(&directory).text();
     assert_eq!(buckets(&server, 2)[0]["tickets"], serde_json::json!([]));
 }
 
@@ -89,17 +89,17 @@ fn data_of_a_newer_format_is_refused_before_any_is_touched() {
 
 #[test]
 fn a_restore_revives_no_token_that_was_revoked_or_rotated() {
-    let (server, folder) = (Server::up(&[]), tempfile::tempdir().unwrap());
+    let (server, directory) = (Server::up(&[]), tempfile::tempdir().unwrap());
     let made = [(); 3].map(|()| server.client(["tokens", "create", "--scope", "read"]).json());
     let field = |token: usize, key: &str| made[token][key].as_str().unwrap();
     let works = |server: &Server, token| {
         server.client(["buckets", "list"]).env("INQUEST_TOKEN", field(token, "secret")).run().code == Some(0)
     };
-    server.client(["backup", "before"]).dir(&folder).text();
+    server.client(["backup", "before"]).dir(&directory).text();
     server.client(["tokens", "revoke", field(0, "name")]).text();
     server.client(["tokens", "rotate", field(1, "name"), "--overlap", "0s"]).text();
-    server.client(["backup", "after"]).dir(&folder).text();
-    server.client(["restore", "before", "--replace"]).dir(&folder).text();
+    server.client(["backup", "after"]).dir(&directory).text();
+    server.client(["restore", "before", "--replace"]).dir(&directory).text();
     assert_eq!([0, 1, 2].map(|token| works(&server, token)), [false, false, true]);
 
     // A new installation learns of the revocations from the later backup, whichever comes first.
@@ -107,7 +107,7 @@ fn a_restore_revives_no_token_that_was_revoked_or_rotated() {
     for (backup, expected) in
         [("before", [true; 3]), ("after", [false, false, true]), ("before", [false, false, true])]
     {
-        new.client(["restore", backup, "--replace"]).dir(&folder).text();
+        new.client(["restore", backup, "--replace"]).dir(&directory).text();
         assert_eq!([0, 1, 2].map(|token| works(&new, token)), expected, "{backup}");
     }
 }

@@ -6,7 +6,7 @@ use inquest_tests::{Server, inquest, tool};
 
 use super::{buckets, column, send, token};
 
-/// The one file below a part of the data folder that has this name and holds this text.
+/// The one file below a part of the data directory that has this name and holds this text.
 fn file_with(server: &Server, part: &str, name: &str, text: &str) -> PathBuf {
     let search = tool("grep", ["-rlF", "--include", name, text]).arg(server.processes[0].data().join(part));
     // A running server may remove a file during the search, so the status tells nothing.
@@ -99,24 +99,24 @@ fn buckets_that_go_back_count_their_reports_again_from_the_bus() {
 
 #[test]
 fn a_backup_of_a_damaged_attachment_and_sample_is_restored_with_all_else() {
-    let (server, folder) = (Server::up(&[]), tempfile::tempdir().unwrap());
+    let (server, directory) = (Server::up(&[]), tempfile::tempdir().unwrap());
     send(&server, "cart", "pay");
-    fs::write(folder.path().join("log.txt"), "a line of the log\n".repeat(20_000)).unwrap();
+    fs::write(directory.path().join("log.txt"), "a line of the log\n".repeat(20_000)).unwrap();
     let trace = "Traceback (most recent call last):\n  File \"a.py\", line 1, in f\nValueError: x\n";
     server
         .client(["report", "-", "--program", "app", "--attach", "log.txt"])
         .stdin(trace)
-        .dir(&folder)
+        .dir(&directory)
         .text();
     let ids = column(&buckets(&server, 2), "id");
     flip(&file_with(&server, "blobs", "*", "a line of the log"), "a line of the log");
     flip(&file_with(&server, "bucket/archives/samples", "*", "check_pay"), "check_pay");
 
-    let summary = server.client(["backup", "all"]).dir(&folder).json();
+    let summary = server.client(["backup", "all"]).dir(&directory).json();
     assert_eq!(summary["omitted"].as_array().unwrap().len(), 2, "{summary}");
     assert_eq!(server.client(["doctor", "server"]).run().stdout.matches("FAIL  damage").count(), 2);
     let new = Server::up(&[]);
-    new.client(["restore", "all", "--replace"]).dir(&folder).text();
+    new.client(["restore", "all", "--replace"]).dir(&directory).text();
     buckets(&new, 2);
     let samples =
         |id: &String| column(&new.client(["buckets", "samples", id]).json()["samples"], "name").len();

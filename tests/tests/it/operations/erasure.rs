@@ -14,15 +14,15 @@ use crate::{
 
 /// Sends a crash in `function` whose message, attribute and attachment hold the marker. It returns the report's id.
 fn send(server: &Server, place: &str, function: &str, user: &str, marker: &str) -> String {
-    let (folder, (project, program)) = (tempfile::tempdir().unwrap(), place.split_once('/').unwrap());
-    fs::write(folder.path().join("log.txt"), format!("{marker} was here\n")).unwrap();
+    let (directory, (project, program)) = (tempfile::tempdir().unwrap(), place.split_once('/').unwrap());
+    fs::write(directory.path().join("log.txt"), format!("{marker} was here\n")).unwrap();
     let trace = format!(
         "Traceback (most recent call last):\n  File \"{function}.py\", line 1, in {function}\nValueError: {marker}\n"
     );
     let attribute = format!("seat={marker}");
     let words = ["--project", project, "--program", program, "--user", user, "--attribute", &attribute];
     let call = server.client(["report", "-", "--whole", "--attach", "log.txt"].into_iter().chain(words));
-    let receipt = call.stdin(trace).dir(&folder).json().to_string();
+    let receipt = call.stdin(trace).dir(&directory).json().to_string();
     let is_id = |word: &&str| word.len() == 32 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
     receipt.split('"').find(is_id).unwrap_or_else(|| panic!("no id in {receipt}")).to_owned()
 }
@@ -33,7 +33,7 @@ fn erase(server: &Server, words: &[&str]) -> Value {
     erasure
 }
 
-/// The files that hold a text, in the data folders and in these others.
+/// The files that hold a text, in the data directories and in these others.
 fn files_with(server: &Server, others: &[&Path], text: &str) -> String {
     files_holding(text, server.processes.iter().map(|process| process.data()).chain(others.iter().copied()))
 }
@@ -56,10 +56,10 @@ fn blobs_in(text: &str) -> Vec<&str> {
 
 #[track_caller]
 fn assert_blobs_can_be_read(server: &Server, text: &str) {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     assert!(!blobs_in(text).is_empty(), "{text}");
     for (number, blob) in blobs_in(text).into_iter().enumerate() {
-        server.client(["blobs", "download", blob, "--out", &number.to_string()]).dir(&folder).text();
+        server.client(["blobs", "download", blob, "--out", &number.to_string()]).dir(&directory).text();
     }
 }
 
@@ -71,7 +71,7 @@ fn announcement(server: &Server, project: &str) -> Value {
 
 #[test]
 fn a_user_is_erased_from_all_files_and_later_backups_and_stays_so_after_a_restore() {
-    let (server, folder) = (Server::up(&[]), tempfile::tempdir().unwrap());
+    let (server, directory) = (Server::up(&[]), tempfile::tempdir().unwrap());
     server.client(["projects", "create", "other"]).text();
     // Alice gives two buckets their traces, and her last reports are too many to be kept as samples.
     send(&server, "default/cart", "pay", "alice", "heron");
@@ -80,7 +80,7 @@ fn a_user_is_erased_from_all_files_and_later_backups_and_stays_so_after_a_restor
     send(&server, "default/till", "open", "alice", "heron");
     send(&server, "other/cart", "pay", "alice", "otter");
     buckets(&server, 9);
-    server.client(["backup", "before"]).dir(&folder).text();
+    server.client(["backup", "before"]).dir(&directory).text();
     assert_ne!(files_with(&server, &[], "heron5"), "");
 
     let writer = token(&server, "default", "write");
@@ -105,13 +105,13 @@ fn a_user_is_erased_from_all_files_and_later_backups_and_stays_so_after_a_restor
     check(&server);
     assert!(announcement(&server, "default").to_string().contains("/buckets/"));
 
-    server.client(["backup", "after"]).dir(&folder).text();
+    server.client(["backup", "after"]).dir(&directory).text();
     let new = Server::up(&[]);
-    new.client(["restore", "after"]).dir(&folder).text();
+    new.client(["restore", "after"]).dir(&directory).text();
     check(&new);
     // The new installation has heard of the erasure only through that backup.
     for server in [&server, &new] {
-        server.client(["restore", "before", "--replace"]).dir(&folder).text();
+        server.client(["restore", "before", "--replace"]).dir(&directory).text();
         server.client(["erase", "wait", erasure["name"].as_str().unwrap()]).text();
         check(server);
         assert!(!server.client(["services", "list"]).json().to_string().contains("dataLost"));
@@ -263,11 +263,11 @@ fn an_investigation_goes_with_the_input_that_it_used_and_a_program_with_its_sour
 
 #[test]
 fn a_cluster_erases_a_user_and_a_project_from_nats_and_from_a_replica_that_was_down() {
-    let (nats, folder) = (crate::chart_nats::start(), tempfile::tempdir().unwrap());
+    let (nats, directory) = (crate::chart_nats::start(), tempfile::tempdir().unwrap());
     let mut server = Server::cluster_with(2, |call| call.env("INQUEST_NATS", &nats.url));
     server.client(["projects", "create", "shop"]).text();
     let reader = token(&server, "shop", "read");
-    fs::write(folder.path().join("rules"), "[[frames]]\nrole = 'trusted'\nfunctions = ['otter_.*']\n")
+    fs::write(directory.path().join("rules"), "[[frames]]\nrole = 'trusted'\nfunctions = ['otter_.*']\n")
         .unwrap();
     // These fall to both replicas.
     for program in ["cart", "till", "search", "billing"] {
@@ -276,9 +276,9 @@ fn a_cluster_erases_a_user_and_a_project_from_nats_and_from_a_replica_that_was_d
         send(&server, &format!("default/{program}"), "open", "alice", "heron");
     }
     buckets(&server, 8);
-    server.client(["rules", "set", "rules", "--project", "shop"]).dir(&folder).text();
-    server.client(["backup", "before"]).dir(&folder).text();
-    assert!(files_with(&server, &[nats.folder()], "heron").contains("jetstream"));
+    server.client(["rules", "set", "rules", "--project", "shop"]).dir(&directory).text();
+    server.client(["backup", "before"]).dir(&directory).text();
+    assert!(files_with(&server, &[nats.directory()], "heron").contains("jetstream"));
 
     server.processes[3].kill();
     let erasure = server.client(["erase", "user", "alice", "--yes", "--no-wait"]).json();
@@ -286,15 +286,15 @@ fn a_cluster_erases_a_user_and_a_project_from_nats_and_from_a_replica_that_was_d
     server.processes[0].restart();
     server.processes[3].restart();
     server.client(["erase", "wait", erasure["name"].as_str().unwrap()]).text();
-    assert_gone(&server, &[nats.folder()], "heron");
+    assert_gone(&server, &[nats.directory()], "heron");
     assert!(samples(&server, "shop").contains("otter"));
     // A watch and a backup both read across the gaps.
     assert_eq!(announcement(&server, "default")["type"], "inquest.data.erased");
-    server.client(["backup", "between"]).dir(&folder).text();
+    server.client(["backup", "between"]).dir(&directory).text();
 
     erase(&server, &["project", "shop"]);
     let check = |server: &Server| {
-        ["heron", "otter"].into_iter().for_each(|marker| assert_gone(server, &[nats.folder()], marker));
+        ["heron", "otter"].into_iter().for_each(|marker| assert_gone(server, &[nats.directory()], marker));
         assert_eq!(
             column(&server.client(["projects", "list"]).json()["projects"], "name"),
             ["projects/default"]
@@ -308,7 +308,7 @@ fn a_cluster_erases_a_user_and_a_project_from_nats_and_from_a_replica_that_was_d
         assert_blobs_can_be_read(server, &samples(server, "default"));
     };
     check(&server);
-    server.client(["restore", "before", "--replace"]).dir(&folder).text();
+    server.client(["restore", "before", "--replace"]).dir(&directory).text();
     for project in ["default", "shop"] {
         server.await_json(&["erase", "list", "--project", project], |list| {
             list["erasures"][0]["endTime"].is_string()
@@ -340,8 +340,8 @@ fn a_cluster_on_three_servers_erases_a_program_and_goes_on() {
     erase(&server, &["program", "cart"]);
     assert_gone(&server, &[], "heron");
     // Only the Raft logs may still have it, until NATS compacts them.
-    let folders = nats.each_ref().map(NatsServer::folder);
-    eventually(|| files_with(&server, &folders, "heron").lines().all(|file| file.contains("/_js_/")));
+    let directories = nats.each_ref().map(NatsServer::directory);
+    eventually(|| files_with(&server, &directories, "heron").lines().all(|file| file.contains("/_js_/")));
     send(&server, "default/cart", "pay", "alice", "badger");
     assert_eq!(column(&buckets(&server, 2), "count"), ["1", "1"]);
     assert_blobs_can_be_read(&server, &samples(&server, "default"));
@@ -393,17 +393,17 @@ fn the_attributes_of_a_user_who_sent_only_a_label_are_erased() {
 
 #[test]
 fn a_repeated_erasure_spares_a_program_of_the_same_name_in_a_later_backup() {
-    let (server, folder) = (Server::up(&[]), tempfile::tempdir().unwrap());
+    let (server, directory) = (Server::up(&[]), tempfile::tempdir().unwrap());
     send(&server, "default/cart", "pay", "alice", "heron");
     buckets(&server, 1);
-    server.client(["backup", "before"]).dir(&folder).text();
+    server.client(["backup", "before"]).dir(&directory).text();
     let erasure = erase(&server, &["program", "cart"]);
     send(&server, "default/cart", "ship", "bob", "walrus");
     buckets(&server, 1);
-    server.client(["backup", "after"]).dir(&folder).text();
+    server.client(["backup", "after"]).dir(&directory).text();
 
     for backup in ["before", "after"] {
-        server.client(["restore", backup, "--replace"]).dir(&folder).text();
+        server.client(["restore", backup, "--replace"]).dir(&directory).text();
         server.client(["erase", "wait", erasure["name"].as_str().unwrap()]).text();
     }
     let kept = samples(&server, "default");

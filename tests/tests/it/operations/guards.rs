@@ -169,12 +169,12 @@ fn a_rotated_secret_works_for_its_overlap_and_a_watch_ends_with_its_token() {
 }
 
 #[test]
-fn a_folder_of_repositories_can_be_one_project_s_alone() {
-    let (folder, repo) = (tempfile::tempdir().unwrap(), inquest_tests::Repo::init());
+fn a_directory_of_repositories_can_be_one_project_s_alone() {
+    let (directory, repo) = (tempfile::tempdir().unwrap(), inquest_tests::Repo::init());
     repo.commit("Begin", &[("a.c", "int a;")]);
-    let clone = folder.path().join("shop/cart");
+    let clone = directory.path().join("shop/cart");
     repo.git(&["clone", "-q", ".", clone.to_str().unwrap()]);
-    let up = inquest_tests::inquest(["up", "--repositories"]).arg(folder.path().join("{project}"));
+    let up = inquest_tests::inquest(["up", "--repositories"]).arg(directory.path().join("{project}"));
     let process = inquest_tests::Process::start(up);
     let server = Server { token: process.address("token").to_owned(), processes: vec![process] };
     server.client(["projects", "create", "shop"]).text();

@@ -35,7 +35,7 @@ async fn symex_s_user_can_neither_make_a_token_nor_read_waiting_reports() {
 
 #[test]
 fn reports_are_taken_without_their_attachments_once_blobs_have_filled_their_room() {
-    let (nats, folder) = (NatsServer::start(), tempfile::tempdir().unwrap());
+    let (nats, directory) = (NatsServer::start(), tempfile::tempdir().unwrap());
     let server = Server::up(&["--nats", &nats.url, "--nats-blob-mib", "2"]);
     let url = format!(
         "http://{}/api/1/envelope/?sentry_key={}",
@@ -43,7 +43,7 @@ fn reports_are_taken_without_their_attachments_once_blobs_have_filled_their_room
         token(&server, "default", "ingest")
     );
     for number in 0..4 {
-        let (file, bytes) = (folder.path().join("envelope"), 800 << 10);
+        let (file, bytes) = (directory.path().join("envelope"), 800 << 10);
         let event = r#"{"release": "cart@1", "exception": {"values": [{"type": "KeyError", "value": "a"}]}}"#;
         let attachment = format!(r#"{{"type": "attachment", "filename": "log", "length": {bytes}}}"#);
         let content = number.to_string().repeat(bytes);
@@ -59,7 +59,7 @@ fn reports_are_taken_without_their_attachments_once_blobs_have_filled_their_room
     assert!(has_metric("skipped_attachmentpastquota", "} 2"));
     eventually(|| has_metric("inquest_blob_fullness_ratio", " 0.78"));
 
-    let file = folder.path().join("large");
+    let file = directory.path().join("large");
     std::fs::write(&file, vec![7; 1 << 20]).unwrap();
     let refusal = server.client(["blobs", "upload"]).arg(&file).fails_with(1);
     assert!(refusal.contains("give NATS a larger volume"), "{refusal}");

@@ -78,7 +78,7 @@ fn an_erased_bucket_is_not_told_of() {
 
 #[test]
 fn notifications_move_to_a_cluster_in_a_backup_reach_every_replica_and_go_with_their_project() {
-    let ((receiver, accepts), folder) = (receiver(), tempfile::tempdir().unwrap());
+    let ((receiver, accepts), directory) = (receiver(), tempfile::tempdir().unwrap());
     let mut old = Server::up(&["--webhook-hosts", &receiver.address]);
     let restored = create(&old, &receiver)["name"].as_str().unwrap().to_owned();
     send(&old, "cart", "early");
@@ -88,10 +88,10 @@ fn notifications_move_to_a_cluster_in_a_backup_reach_every_replica_and_go_with_t
     old.processes[0].restart();
     accepts.store(true, Ordering::SeqCst);
     old.client(["notifications", "test", &restored]).text();
-    old.client(["backup", "all.backup"]).dir(&folder).text();
+    old.client(["backup", "all.backup"]).dir(&directory).text();
 
     let stranger = Server::up(&["--webhook-hosts", &receiver.address]);
-    stranger.client(["restore", "all.backup", "--replace"]).dir(&folder).text();
+    stranger.client(["restore", "all.backup", "--replace"]).dir(&directory).text();
     eventually(|| {
         stranger.client(["notifications", "test", &restored]).run().stderr.contains("--secrets-key")
     });
@@ -103,7 +103,7 @@ fn notifications_move_to_a_cluster_in_a_backup_reach_every_replica_and_go_with_t
             .env("INQUEST_WEBHOOK_HOSTS", &receiver.address)
             .env("INQUEST_SECRETS_KEY", KEY)
     });
-    new.client(["restore", "all.backup"]).dir(&folder).text();
+    new.client(["restore", "all.backup"]).dir(&directory).text();
     await_status(&new, "failedCount", "1");
     let deliveries =
         |args: &[&str]| new.client(["notifications", "deliveries"]).args(args).json()["deliveries"].clone();
@@ -128,10 +128,10 @@ fn notifications_move_to_a_cluster_in_a_backup_reach_every_replica_and_go_with_t
     assert_eq!(column(&deliveries(&[]), "name").len(), PROGRAMS.len());
     assert_eq!(new.client(["notifications", "show", &added]).json()["status"]["failedCount"], "0");
 
-    let folders = || new.processes.iter().map(|process| process.data()).chain([nats.folder()]);
-    assert_ne!(files_holding(&added, folders()), "");
+    let directories = || new.processes.iter().map(|process| process.data()).chain([nats.directory()]);
+    assert_ne!(files_holding(&added, directories()), "");
     new.client(["erase", "project", "default", "--yes"]).text();
-    assert_eq!(files_holding(&added, folders()), "");
+    assert_eq!(files_holding(&added, directories()), "");
 }
 
 #[test]

@@ -23,8 +23,8 @@ fn tickets(nats: &NatsServer, project: &str, file: &Path) -> Vec<(String, usize)
 
 #[test]
 fn a_subscriber_keeps_one_ticket_for_each_bug_and_sees_only_its_project() {
-    let ((nats, server), folder) = (crate::chart_nats::with_server(), tempfile::tempdir().unwrap());
-    let file = folder.path().join("tickets.db");
+    let ((nats, server), directory) = (crate::chart_nats::with_server(), tempfile::tempdir().unwrap());
+    let file = directory.path().join("tickets.db");
     let until = |wanted: &[(&str, usize)]| {
         eventually(|| {
             tickets(&nats, "default", &file)
@@ -60,19 +60,19 @@ fn a_subscriber_keeps_one_ticket_for_each_bug_and_sees_only_its_project() {
     server.client(["buckets", "unmerge", put, get]).text();
     eventually(|| tickets(&nats, "default", &file).iter().map(|(state, _)| state).eq(["open", "open"]));
 
-    assert_eq!(tickets(&nats, "other", &folder.path().join("other.db")), []);
+    assert_eq!(tickets(&nats, "other", &directory.path().join("other.db")), []);
     assert_eq!(probe("other", "pry").text().trim(), "all refused");
 }
 
 #[test]
 fn python_and_grpcurl_send_a_report_and_read_its_bucket() {
-    let (server, folder) = (Server::up(&[]), tempfile::tempdir().unwrap());
+    let (server, directory) = (Server::up(&[]), tempfile::tempdir().unwrap());
     let secret = token(&server, "default", "ingest,read");
     let with_server = |call: Call| {
         call.env("INQUEST_SERVER", server.processes[0].address("grpc")).env("INQUEST_TOKEN", &secret)
     };
-    tool("examples/generate-stubs", [folder.path()]).env("PYTHON", in_repository(PYTHON)).text();
-    let python = example("report_and_wait.py", &["cart"]).env("PYTHONPATH", folder.path());
+    tool("examples/generate-stubs", [directory.path()]).env("PYTHON", in_repository(PYTHON)).text();
+    let python = example("report_and_wait.py", &["cart"]).env("PYTHONPATH", directory.path());
     assert!(with_server(python).stdin(crate::reports::TRACE).text().contains("ZeroDivisionError in"));
 
     let shown = with_server(tool("examples/grpcurl.sh", [""; 0])).text();

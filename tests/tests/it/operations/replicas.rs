@@ -106,9 +106,9 @@ fn a_project_s_rules_and_symbols_reach_every_replica(server: &Server) {
     assert!(applied.contains("has changed 7 of 7"), "{applied}");
     assert!(!column(&buckets(server, HITS), "signature").concat().contains("check_"));
 
-    let (program, folder) =
+    let (program, directory) =
         (Program::compile(&clang(), &["-fsanitize=address"], NULL_WRITE), tempfile::tempdir().unwrap());
-    let bare = save(folder.path(), "asan.txt", &bare_report(&program));
+    let bare = save(directory.path(), "asan.txt", &bare_report(&program));
     for name in PROGRAMS {
         server.client(["report", &bare, "--whole", "--program", name]).text();
     }
@@ -131,7 +131,7 @@ fn an_alert_reaches_the_owner_of_its_program(server: &Server) {
 
 #[test]
 fn a_service_is_resized_without_loss_while_reports_keep_coming() {
-    let (nats, folder) = (crate::chart_nats::start(), tempfile::tempdir().unwrap());
+    let (nats, directory) = (crate::chart_nats::start(), tempfile::tempdir().unwrap());
     let mut server = Server::cluster(&nats.url);
     let mut replicas_of_bucket = vec![server.processes.remove(1)];
     let before = fill(&server);
@@ -153,7 +153,7 @@ fn a_service_is_resized_without_loss_while_reports_keep_coming() {
             let paused = list["services"].as_array().unwrap().iter().find(|it| it["paused"] == true).unwrap();
             paused["replicas"].as_array().unwrap().iter().any(|it| it["lagCount"].as_u64() > Some(0))
         });
-        server.client(["backup", "bucket.backup", "--service", "bucket"]).dir(&folder).text();
+        server.client(["backup", "bucket.backup", "--service", "bucket"]).dir(&directory).text();
         send(&server, "till", &format!("after_the_backup_{count}"));
         replicas_of_bucket.truncate(count);
         for process in &mut replicas_of_bucket {
@@ -166,7 +166,7 @@ fn a_service_is_resized_without_loss_while_reports_keep_coming() {
             let call = as_nats_user(call, "bucket").env("INQUEST_REPLICAS", count.to_string());
             replicas_of_bucket.push(Process::start(call));
         }
-        server.client(["restore", "bucket.backup"]).dir(&folder).text();
+        server.client(["restore", "bucket.backup"]).dir(&directory).text();
 
         assert_eq!(samples(&server), kept);
         assert_eq!(column(&replicas(&server, "bucket"), "state"), vec!["STATE_SERVING"; count]);

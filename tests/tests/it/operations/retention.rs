@@ -28,14 +28,14 @@ fn expiries(server: &Server) -> Vec<String> {
 
 #[test]
 fn an_attachment_waits_with_its_report_for_as_long_as_the_service_is_paused() {
-    let (mut server, folder) = (Server::up(&[]), tempfile::tempdir().unwrap());
+    let (mut server, directory) = (Server::up(&[]), tempfile::tempdir().unwrap());
     server.client(["services", "pause", "bucket"]).text();
     // A bucket keeps its first five reports, so nothing needs the attachment of the sixth once it is counted.
     for number in 0..6 {
-        fs::write(folder.path().join("log.txt"), format!("line {number}\n").repeat(50_000)).unwrap();
+        fs::write(directory.path().join("log.txt"), format!("line {number}\n").repeat(50_000)).unwrap();
         let trace = "Traceback (most recent call last):\n  File \"a.py\", line 1, in f\nValueError: x\n";
         let call = server.client(["report", "-", "--whole", "--program", "app", "--attach", "log.txt"]);
-        call.stdin(trace).dir(&folder).text();
+        call.stdin(trace).dir(&directory).text();
     }
     assert_eq!(expiries(&server).len(), 6);
 

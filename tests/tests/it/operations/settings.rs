@@ -9,10 +9,10 @@ use super::{buckets, column, send};
 
 #[test]
 fn a_flag_goes_before_a_variable_and_that_before_the_file() {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     let text = "\u{feff}public_url = 'https://file.example.com'\r\nworkers = 2\r\nreplicas = 3\r\nwebhook-hosts = ['a.example.com']\r\n";
-    fs::write(folder.path().join("inquest.toml"), text).unwrap();
-    let up = || inquest(["up", "--config", "inquest.toml"]).dir(&folder);
+    fs::write(directory.path().join("inquest.toml"), text).unwrap();
+    let up = || inquest(["up", "--config", "inquest.toml"]).dir(&directory);
     let with_variable = || up().env("INQUEST_PUBLIC_URL", "https://variable.example.com");
     let with_flag = with_variable().arg("--public-url=https://flag.example.com/");
     for (call, source) in [(up(), "file"), (with_variable(), "variable"), (with_flag, "flag")] {
@@ -25,12 +25,12 @@ fn a_flag_goes_before_a_variable_and_that_before_the_file() {
         ("\nnats-password = hunter2", "line 2"),
         ("tls-cert = 'a.pem'", "--tls-key"),
     ] {
-        fs::write(folder.path().join("inquest.toml"), text).unwrap();
+        fs::write(directory.path().join("inquest.toml"), text).unwrap();
         let error = up().fails_with(2);
         assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
     }
-    fs::write(folder.path().join("inquest.toml"), "nats = 'unused'\nreplicas = 9\nordinal = 0").unwrap();
-    let serve = inquest(["serve", "localize"]).env("INQUEST_CONFIG", folder.path().join("inquest.toml"));
+    fs::write(directory.path().join("inquest.toml"), "nats = 'unused'\nreplicas = 9\nordinal = 0").unwrap();
+    let serve = inquest(["serve", "localize"]).env("INQUEST_CONFIG", directory.path().join("inquest.toml"));
     assert!(serve.fails_with(2).contains("1 to 8 replicas"));
 }
 
@@ -54,13 +54,13 @@ fn a_set_up_can_be_applied_again_and_again() {
 
 #[test]
 fn the_doctor_names_what_is_missing() {
-    let (server, folder) = (Server::up(&[]), tempfile::tempdir().unwrap());
-    let checks = server.client(["doctor"]).env("INQUEST_DATA", folder.path()).json()["checks"].clone();
+    let (server, directory) = (Server::up(&[]), tempfile::tempdir().unwrap());
+    let checks = server.client(["doctor"]).env("INQUEST_DATA", directory.path()).json()["checks"].clone();
     assert_eq!(
         column(&checks, "name").join(" "),
         "git clang z3 sandbox data ingest bucket symex localize commitsearch"
     );
-    let bare = inquest(["doctor", "tools"]).env("PATH", folder.path()).env("INQUEST_CLANG", "").run();
+    let bare = inquest(["doctor", "tools"]).env("PATH", directory.path()).env("INQUEST_CLANG", "").run();
     assert!(bare.stderr.contains("see to git, clang") && bare.stdout.contains("install git"), "{bare:?}");
     let nats = NatsServer::start();
     assert!(inquest(["doctor", "nats", "--nats", &nats.url]).text().contains("with JetStream"));
@@ -106,7 +106,7 @@ fn an_unreadable_message_is_listed_replayed_and_discarded() {
 }
 
 #[test]
-fn a_data_folder_that_builds_could_read_is_refused() {
+fn a_data_directory_that_builds_could_read_is_refused() {
     let shared = tempfile::tempdir().unwrap();
     for data in ["/usr/local/var/inquest-data".into(), shared.path().join("data")] {
         let up = inquest(["up", "--grpc=127.0.0.1:0", "--http=127.0.0.1:0", "--data"]).arg(&data);

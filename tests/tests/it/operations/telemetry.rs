@@ -96,8 +96,8 @@ async fn one_exported_trace_crosses_all_services_and_the_metrics_are_those_that_
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn traces_are_exported_over_https_to_a_collector_that_the_system_or_a_named_authority_vouches_for() {
-    let folder = super::tls::certificates();
-    let read = |file| fs::read(folder.path().join(file)).unwrap();
+    let directory = super::tls::certificates();
+    let read = |file| fs::read(directory.path().join(file)).unwrap();
     for variable in ["SSL_CERT_FILE", "OTEL_EXPORTER_OTLP_CERTIFICATE"] {
         let (collector, incoming) =
             (Collector::default(), TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap());
@@ -106,7 +106,7 @@ async fn traces_are_exported_over_https_to_a_collector_that_the_system_or_a_name
         let secured = tonic::transport::Server::builder().tls_config(tls).unwrap();
         tokio::spawn(secured.serve_with_incoming(TraceServiceServer::new(collector.clone()), incoming));
         let call = inquest(["up"]).env("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint);
-        let mut process = Process::start(call.env(variable, folder.path().join("ca.crt")));
+        let mut process = Process::start(call.env(variable, directory.path().join("ca.crt")));
         inquest(["projects", "list"]).env("INQUEST_DATA", process.data()).text();
         assert_eq!(process.terminate(), Some(0));
         assert!(!collector.0.lock().unwrap().is_empty(), "{variable}");

@@ -8,18 +8,18 @@ use tempfile::TempDir;
 
 use super::send;
 
-/// A folder with an authority `ca.crt`, and `tls.crt` and `tls.key` that it has signed.
+/// A directory with an authority `ca.crt`, and `tls.crt` and `tls.key` that it has signed.
 pub(super) fn certificates() -> TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    tool("tests/cluster/certificates", ["DNS:inquest,IP:127.0.0.1"]).dir(&folder).text();
-    folder
+    let directory = tempfile::tempdir().unwrap();
+    tool("tests/cluster/certificates", ["DNS:inquest,IP:127.0.0.1"]).dir(&directory).text();
+    directory
 }
 
-fn with_tls(call: Call, prefix: &str, folder: &Path) -> Call {
+fn with_tls(call: Call, prefix: &str, directory: &Path) -> Call {
     let files = [("CA", "ca.crt"), ("CERT", "tls.crt"), ("KEY", "tls.key")];
     files
         .into_iter()
-        .fold(call, |call, (name, file)| call.env(&format!("{prefix}_{name}"), folder.join(file)))
+        .fold(call, |call, (name, file)| call.env(&format!("{prefix}_{name}"), directory.join(file)))
 }
 
 #[test]
@@ -71,8 +71,9 @@ fn a_renewed_certificate_is_taken_on_and_a_wrong_file_is_named() {
     assert!(swapped.contains("tls.key holds no certificate"), "{swapped}");
 
     let server = Server::up(&["--tls-cert", &certificate, "--tls-key", &key]);
-    let trusts = |folder: &TempDir| {
-        server.client(["buckets", "list", "--tls-ca"]).arg(folder.path().join("ca.crt")).run().code == Some(0)
+    let trusts = |directory: &TempDir| {
+        server.client(["buckets", "list", "--tls-ca"]).arg(directory.path().join("ca.crt")).run().code
+            == Some(0)
     };
     assert!(trusts(&first) && !trusts(&renewed));
     for file in ["tls.crt", "tls.key"] {
@@ -84,15 +85,16 @@ fn a_renewed_certificate_is_taken_on_and_a_wrong_file_is_named() {
 
 #[test]
 fn nats_takes_a_credentials_file() {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     let maker = inquest_tests::in_repository("tests/clients/nats_operator.py");
-    let nats = NatsServer::with_config(&tool("target/tools/python/bin/python", [maker]).dir(&folder).text());
+    let nats =
+        NatsServer::with_config(&tool("target/tools/python/bin/python", [maker]).dir(&directory).text());
     inquest(["doctor", "nats", "--nats", &nats.url]).fails_with(1);
     let server = Server::up(&[
         "--nats",
         &nats.url,
         "--nats-creds",
-        folder.path().join("user.creds").to_str().unwrap(),
+        directory.path().join("user.creds").to_str().unwrap(),
     ]);
     send(&server, "cart", "pay");
     super::buckets(&server, 1);

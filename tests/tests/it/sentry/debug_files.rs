@@ -94,7 +94,7 @@ fn obfuscated_builds_share_a_bucket_by_their_uuid_or_their_version() {
 #[test]
 fn a_universal_dsym_names_an_apple_crash() {
     let (server, program) = (Server::up(&[]), AppleProgram::build());
-    let (pipeline, folder) = (Pipeline::of(&server), program.folder.path());
+    let (pipeline, directory) = (Pipeline::of(&server), program.directory.path());
     let base = 0x1_04a0_0000;
     let frames = program
         .offsets
@@ -112,16 +112,16 @@ fn a_universal_dsym_names_an_apple_crash() {
     );
     await_buckets(&server, &[("crasher+0x", 1)]);
 
-    let printed = pipeline.cli(VERSION_3, folder, "debug-files upload --wait --include-sources .").text();
+    let printed = pipeline.cli(VERSION_3, directory, "debug-files upload --wait --include-sources .").text();
     assert!(printed.contains(&format!("OK {} (crasher; arm64)", program.uuid)), "{printed}");
     await_buckets(&server, &[("in store", 1)]);
     assert_eq!((formats(&server), missing(&server)), (vec!["macho".to_owned(); 4], vec![]));
 
     // The other tools find the same four slices.
     server.client(["symbols", "delete", &program.uuid.replace('-', "")]).text();
-    server.client(["symbols", "upload"]).arg(folder).text();
-    pipeline.cli(VERSION_2, folder, "upload-dif --wait .").text();
-    pipeline.cli(VERSION_4, folder, "debug-files upload --wait .").text();
+    server.client(["symbols", "upload"]).arg(directory).text();
+    pipeline.cli(VERSION_2, directory, "upload-dif --wait .").text();
+    pipeline.cli(VERSION_4, directory, "debug-files upload --wait .").text();
     assert_eq!(formats(&server).len(), 4);
 }
 
@@ -137,7 +137,7 @@ fn chunks_may_go_to_any_replica_of_services_that_run_apart() {
     let second =
         Pipeline { url: format!("http://{}", server.processes[1].address("http")), ..Pipeline::of(&server) };
     let program = Program::of_c(NULL_WRITE);
-    let folder = program.path.parent().unwrap();
+    let directory = program.path.parent().unwrap();
 
     let content = fs::read(&program.path).unwrap();
     let halves =
@@ -172,21 +172,21 @@ fn chunks_may_go_to_any_replica_of_services_that_run_apart() {
     first.cli(VERSION_3, large.path.parent().unwrap(), "debug-files upload --wait .").text();
     assert_eq!(listed(&server, &["symbols", "list"], "symbolFiles", "fileName"), ["crasher"; 2]);
     for name in ["web@1", "api@1", "shop@1"] {
-        first.cli(VERSION_3, folder, &format!("releases new {name}")).text();
-        second.cli(VERSION_3, folder, &format!("deploys new --release {name} --env canary")).text();
+        first.cli(VERSION_3, directory, &format!("releases new {name}")).text();
+        second.cli(VERSION_3, directory, &format!("deploys new --release {name} --env canary")).text();
     }
-    assert_eq!(second.cli(VERSION_3, folder, "releases list --raw").text(), "shop@1\napi@1\nweb@1\n");
+    assert_eq!(second.cli(VERSION_3, directory, "releases list --raw").text(), "shop@1\napi@1\nweb@1\n");
 }
 
 #[test]
 fn a_file_that_cannot_be_used_is_refused_with_its_cause_or_passed_over() {
     let server = Server::up(&["--max-request-mib", "16"]);
     let (pipeline, build) = (Pipeline::of(&server), Obfuscated::build(""));
-    let folder = build.mapping.parent().unwrap();
+    let directory = build.mapping.parent().unwrap();
     let mapping = fs::read_to_string(&build.mapping).unwrap();
     let upload = |content: String| {
         fs::write(&build.mapping, content).unwrap();
-        let ran = pipeline.cli(VERSION_3, folder, "upload-proguard mapping.txt").run();
+        let ran = pipeline.cli(VERSION_3, directory, "upload-proguard mapping.txt").run();
         assert_eq!(ran.code, Some(1), "{ran:?}");
         ran.stdout + &ran.stderr
     };

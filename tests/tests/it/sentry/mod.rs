@@ -41,8 +41,8 @@ impl Pipeline {
     }
 
     /// Node with the pipeline's settings and no others. Sentry's tools then call nobody but the server.
-    fn node(&self, folder: &Path, script: &Path) -> Call {
-        let mut call = tool("node", [script]).dir(folder);
+    fn node(&self, directory: &Path, script: &Path) -> Call {
+        let mut call = tool("node", [script]).dir(directory);
         call.command.env_clear().env("PATH", env::var_os("PATH").unwrap()).envs([
             ("SENTRY_URL", self.url.as_str()),
             ("SENTRY_AUTH_TOKEN", &self.token),
@@ -56,9 +56,9 @@ impl Pipeline {
     }
 
     /// `line` is split at its blanks.
-    fn cli(&self, version: &str, folder: &Path, line: &str) -> Call {
+    fn cli(&self, version: &str, directory: &Path, line: &str) -> Call {
         let script = in_repository("target/tools/node/node_modules").join(version);
-        line.split(' ').fold(self.node(folder, &script), Call::arg)
+        line.split(' ').fold(self.node(directory, &script), Call::arg)
     }
 
     fn call(&self, path: &str, arguments: &[&str]) -> Answer {

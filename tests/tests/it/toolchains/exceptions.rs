@@ -338,8 +338,8 @@ fn a_miss_says_how_close_the_search_came_and_what_stopped_it() {
 
 #[test]
 fn the_demo_has_a_python_service() {
-    let folder = tempfile::tempdir().unwrap();
-    let call = inquest(["demo", "--language", "python", "--budget", "10m", "--out"]).arg(folder.path());
+    let directory = tempfile::tempdir().unwrap();
+    let call = inquest(["demo", "--language", "python", "--budget", "10m", "--out"]).arg(directory.path());
     let answer = answer_of(call.env("INQUEST_CLANG", "no-such-clang"));
     let first = &answer["commits"][0];
     assert!(

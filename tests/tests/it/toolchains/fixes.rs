@@ -217,7 +217,7 @@ fn with_only_the_users_test_a_special_case_and_a_swallowed_cause_are_rejected() 
 }
 
 #[test]
-fn a_rejection_shows_the_exception_and_fails_also_without_a_reader_or_with_a_damaged_folder() {
+fn a_rejection_shows_the_exception_and_fails_also_without_a_reader_or_with_a_damaged_directory() {
     let case = shop();
     let answer = investigate(&case, &printed_by(&case, APPLICATION), &["--no-fix"], in_environment);
     let failure = check(&case, &answer, &[])["failure"].as_str().unwrap().to_owned();

@@ -35,7 +35,7 @@ fn division_report(arguments: &str) -> String {
     )
 }
 
-/// Checks that the culprit is verified, and gives the answer and the reproducer's folder.
+/// Checks that the culprit is verified, and gives the answer and the reproducer's directory.
 #[track_caller]
 fn investigate(case: &Case, report: &str) -> (Value, PathBuf) {
     let call = inquest(["investigate", "-", "--good", "v1", "--budget", "10m", "--no-fix", "--out"])

@@ -40,17 +40,17 @@ pub(crate) struct Target {
     pub(crate) binary: PathBuf,
     /// The same program built with [`CMPLOG_VARIABLE`].
     pub(crate) cmplog: Option<PathBuf>,
-    /// What it may read besides the system's folders, such as its shared libraries.
+    /// What it may read besides the system's directories, such as its shared libraries.
     pub(crate) readable: Vec<PathBuf>,
 }
 
 impl Target {
-    /// Makes both builds in `folder`. `words` are the compiler's sources, options and libraries.
-    pub(crate) fn compile(folder: &Path, words: &[impl AsRef<OsStr>]) -> anyhow::Result<Self> {
-        let link_words = link_words(folder)?;
+    /// Makes both builds in `directory`. `words` are the compiler's sources, options and libraries.
+    pub(crate) fn compile(directory: &Path, words: &[impl AsRef<OsStr>]) -> anyhow::Result<Self> {
+        let link_words = link_words(directory)?;
         let compile = |name: &str, variable: Option<&str>| {
-            let binary = std::path::absolute(folder.join(name))?;
-            let mut command = tools::command(COMPILER, folder);
+            let binary = std::path::absolute(directory.join(name))?;
+            let mut command = tools::command(COMPILER, directory);
             command.envs(variable.map(|name| (name, "1"))).args(words).args(&link_words);
             tools::output(command.arg("-o").arg(&binary)).map(|_| binary)
         };
@@ -94,13 +94,13 @@ impl Target {
     }
 }
 
-/// One run of `afl-fuzz`, with its folders.
+/// One run of `afl-fuzz`, with its directories.
 pub(crate) struct Session<'a> {
     target: &'a Target,
     /// Those of `afl-fuzz`.
     pub(crate) options: Vec<String>,
     budget: Duration,
-    library_folder: TempDir,
+    library_directory: TempDir,
     scratch: TempDir,
 }
 
@@ -111,7 +111,7 @@ impl<'a> Session<'a> {
         max_bytes: usize,
         budget: Duration,
     ) -> anyhow::Result<Self> {
-        let (library_folder, scratch) = (tempfile::tempdir()?, tempfile::tempdir()?);
+        let (library_directory, scratch) = (tempfile::tempdir()?, tempfile::tempdir()?);
         fs::create_dir(scratch.path().join("seeds"))?;
         for (number, seed) in seeds.into_iter().enumerate() {
             fs::write(scratch.path().join(format!("seeds/{number}")), seed)?;
@@ -126,7 +126,7 @@ impl<'a> Session<'a> {
             "-V",
             &budget.as_secs().max(1).to_string(),
         ];
-        Ok(Self { target, options: options.map(String::from).into(), budget, library_folder, scratch })
+        Ok(Self { target, options: options.map(String::from).into(), budget, library_directory, scratch })
     }
 
     pub(crate) fn scratch(&self) -> &Path {
@@ -136,7 +136,7 @@ impl<'a> Session<'a> {
     /// Each of the `settings` is a variable that is set to 1.
     pub(crate) fn command(&self, settings: &[&str]) -> anyhow::Result<Command> {
         let Target { binary, cmplog, readable } = self.target;
-        let library = tools::compile_shim(self.library_folder.path(), SEGMENTS, "-shared")?;
+        let library = tools::compile_shim(self.library_directory.path(), SEGMENTS, "-shared")?;
         let segments = memory_file()?;
         segments.set_len(SEGMENTS_BYTES)?;
         let mut command = Command::new("afl-fuzz", self.scratch());
@@ -175,16 +175,16 @@ impl<'a> Session<'a> {
     }
 }
 
-/// Gives the targets that split their input a folder to work in, and a file for their standard input.
-pub(crate) fn give_working_folder(command: &mut Command, scratch: &Path) -> anyhow::Result<()> {
+/// Gives the targets that split their input a directory to work in, and a file for their standard input.
+pub(crate) fn give_working_directory(command: &mut Command, scratch: &Path) -> anyhow::Result<()> {
     fs::create_dir(scratch.join("work"))?;
     command.pass_fd(memory_file()?, STDIN_COPY_FD);
     Ok(())
 }
 
-/// Compiles the shims in `folder`, and gives what must be added to the command that links a target.
-pub(crate) fn link_words(folder: &Path) -> anyhow::Result<Vec<String>> {
-    tools::wrap_main(folder, &[SEGMENTS, SPLIT])
+/// Compiles the shims in `directory`, and gives what must be added to the command that links a target.
+pub(crate) fn link_words(directory: &Path) -> anyhow::Result<Vec<String>> {
+    tools::wrap_main(directory, &[SEGMENTS, SPLIT])
 }
 
 fn memory_file() -> anyhow::Result<File> {

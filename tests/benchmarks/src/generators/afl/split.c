@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { STDIN_COPY_FD = 101, MAX_INPUT_BYTES = 1 << 18, MAX_OPEN_FOLDERS = 16, SPLIT_FAILED = 125 };
+enum { STDIN_COPY_FD = 101, MAX_INPUT_BYTES = 1 << 18, MAX_OPEN_DIRECTORIES = 16, SPLIT_FAILED = 125 };
 
 int __real_main(int argc, char **argv, char **environment);
 
@@ -70,7 +70,7 @@ int __wrap_main(int argc, char **argv, char **environment) {
     }
 
     require(chdir("work") == 0);
-    nftw(".", remove_below_top, MAX_OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+    nftw(".", remove_below_top, MAX_OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS);
     if (file_bytes > 0) {
         size_t size = next_byte();
         size |= next_byte() << 8;

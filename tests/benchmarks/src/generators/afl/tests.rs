@@ -21,15 +21,15 @@ int main(int argc, char **argv) {
     if (argc == 3 && argv[2][0] < '0') abort();
 }"#;
 
-fn compile(folder: &Path, source: &str) -> Target {
-    fs::write(folder.join("main.c"), source).unwrap();
-    Target::compile(folder, &["main.c"]).unwrap()
+fn compile(directory: &Path, source: &str) -> Target {
+    fs::write(directory.join("main.c"), source).unwrap();
+    Target::compile(directory, &["main.c"]).unwrap()
 }
 
 #[test]
 fn the_target_and_the_replay_split_the_bytes_alike() {
-    let folder = tempfile::tempdir().unwrap();
-    let target = compile(folder.path(), PRINTER);
+    let directory = tempfile::tempdir().unwrap();
+    let target = compile(directory.path(), PRINTER);
     let cases: [(&[u8], &str); 4] = [
         (b"", "||"),
         (b"\x02-n\0long\x02\0abinput and more", "-n|long|ab|input|"),
@@ -60,9 +60,9 @@ fn a_seed_splits_into_its_parts() {
 
 #[test]
 fn afl_finds_a_crash_from_inside_the_sandbox() {
-    let folder = tempfile::tempdir().unwrap();
-    let target = compile(folder.path(), CRASHER);
-    let findings = target.fuzz_until_crash(SHAPE, Duration::from_secs(120), folder.path()).unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    let target = compile(directory.path(), CRASHER);
+    let findings = target.fuzz_until_crash(SHAPE, Duration::from_secs(120), directory.path()).unwrap();
     assert_eq!(findings.crashes[0].args.len(), 2);
     assert!(findings.runs > 0 && !findings.tests.is_empty());
 }

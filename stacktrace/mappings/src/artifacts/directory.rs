@@ -13,19 +13,19 @@ use super::{Artifacts, Entry};
 use crate::{
     MappingError, MappingFormat,
     mapping::START_BYTES,
-    url::{Location, PACKAGES_FOLDER},
+    url::{Location, PACKAGES_DIRECTORY},
 };
 
 /// What would mean something else in a URL.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b'?').add(b'#');
 
 impl Artifacts {
-    /// The mappings below a folder, outside any `node_modules`. A script's URL is `url_prefix` and its path in the
-    /// folder. A single script comes with its map, and a single map with its script. Any other file gives nothing.
+    /// The mappings below a directory, outside any `node_modules`. A script's URL is `url_prefix` and its path in the
+    /// directory. A single script comes with its map, and a single map with its script. Any other file gives nothing.
     pub fn on_disk(path: &Path, url_prefix: &str) -> io::Result<Self> {
         let (root, paths) = match path.metadata()?.is_dir() {
             true => {
-                let mut paths = files_below(path, |folder| !folder.ends_with(PACKAGES_FOLDER))?;
+                let mut paths = files_below(path, |directory| !directory.ends_with(PACKAGES_DIRECTORY))?;
                 paths.retain(|path| is_script(path) || (may_be_mapping(path) && is_mapping(path)));
                 (path, paths)
             }
@@ -79,7 +79,7 @@ fn is_script(path: &Path) -> bool {
     Location::parse(&utf8_percent_encode(&name_of(path), ESCAPED).to_string()).is_script()
 }
 
-/// A folder is full of JSON that starts as a source map does, so there the name counts too.
+/// A directory is full of JSON that starts as a source map does, so there the name counts too.
 fn may_be_mapping(path: &Path) -> bool {
     let name = name_of(path);
     let name = name.trim_end_matches(".gz");

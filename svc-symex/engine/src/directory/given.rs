@@ -1,4 +1,4 @@
-//! Inputs as users have them: tests, folders of tests, plain files and a fuzzer's corpus.
+//! Inputs as users have them: tests, directories of tests, plain files and a fuzzer's corpus.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -56,7 +56,7 @@ impl Stored {
 }
 
 impl Given {
-    /// Adds a file, a test, or all of both that are below a folder. A folder with none is refused.
+    /// Adds a file, a test, or all of both that are below a directory. A directory with none is refused.
     pub fn read(&mut self, path: &Path) -> Result<(), Error> {
         let before = self.inputs.len();
         fs::metadata(path).map_err(failed("read", path))?;
@@ -76,7 +76,7 @@ impl Given {
         } else if is_test(path) {
             return self.add(Stored::read(path)?);
         } else if depth == MAX_DEPTH {
-            return refuse(path, format!("it lies {MAX_DEPTH} folders deep, which is the limit"));
+            return refuse(path, format!("it lies {MAX_DEPTH} directories deep, which is the limit"));
         }
         let inside = if super::is_ours(path) {
             super::check_format(path)?;

@@ -1,6 +1,6 @@
 //! Tests on disk.
 //!
-//! A folder of tests has a file `format` with its version, and the folders `tests/NAME` and
+//! A directory of tests has a file `format` with its version, and the directories `tests/NAME` and
 //! `crashes/NAME`. Each of those has `args`, in which every argument ends with a NUL, `stdin` and
 //! `files/`. A crash also has `trace.txt`. Names come from the contents, so writing twice adds nothing.
 
@@ -30,8 +30,8 @@ const CRASHES: &str = "crashes";
 /// In the order in which they are read.
 const KINDS: [&str; 2] = [CRASHES, TESTS];
 
-/// A folder of tests that is open for writing. No other process can open it meanwhile.
-pub struct Folder {
+/// A directory of tests that is open for writing. No other process can open it meanwhile.
+pub struct Directory {
     dir: PathBuf,
     /// For each signature, where its crash is and the size of its input.
     crashes: HashMap<String, (PathBuf, usize)>,
@@ -47,21 +47,21 @@ pub struct Resumed {
     pub mended: Vec<PathBuf>,
 }
 
-impl Folder {
-    /// Makes `dir` a folder of tests, or checks that it is one.
+impl Directory {
+    /// Makes `dir` a directory of tests, or checks that it is one.
     pub fn open(dir: &Path) -> Result<Self, Error> {
         create_dir(dir)?;
         let lock = File::open(dir).map_err(failed("open", dir))?;
         // A file system that has no locks can still hold tests.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            return refuse(dir, "another Inquest is writing to it; wait, or choose another folder");
+            return refuse(dir, "another Inquest is writing to it; wait, or choose another directory");
         }
         if !check_format(dir)? {
             for kind in KINDS {
                 if !children(&dir.join(kind))?.is_empty() {
                     return refuse(
                         dir,
-                        format!("its {kind}/ was not written by Inquest; choose another folder"),
+                        format!("its {kind}/ was not written by Inquest; choose another directory"),
                     );
                 }
             }
@@ -75,13 +75,13 @@ impl Folder {
         Ok(Self { dir: dir.to_owned(), crashes: HashMap::new(), lock })
     }
 
-    /// All that the folder holds, crashes first.
+    /// All that the directory holds, crashes first.
     pub fn stored(&self) -> Result<Vec<Stored>, Error> {
         let tests = [children(&self.dir.join(CRASHES))?, children(&self.dir.join(TESTS))?].concat();
         tests.iter().filter(|path| path.is_dir() && !is_hidden(path)).map(|path| Stored::read(path)).collect()
     }
 
-    /// Reads the folder and runs its crashes again, so that they are known by what they do on this binary,
+    /// Reads the directory and runs its crashes again, so that they are known by what they do on this binary,
     /// whose lines may have moved.
     pub fn resume(&mut self, replayer: &mut Replayer) -> Result<Resumed, Error> {
         let mut resumed = Resumed::default();
@@ -124,7 +124,7 @@ impl Folder {
         }
     }
 
-    /// Adds an input whatever else is there, and returns its folder. It is written under a hidden name
+    /// Adds an input whatever else is there, and returns its directory. It is written under a hidden name
     /// first, so that an interruption leaves no half of a test.
     pub fn add(&self, input: &Input, crash: Option<&Trace>) -> Result<PathBuf, Error> {
         let place = self.dir.join(if crash.is_some() { CRASHES } else { TESTS }).join(name_of(input));
@@ -150,7 +150,7 @@ impl Folder {
     }
 }
 
-impl Drop for Folder {
+impl Drop for Directory {
     /// Closing is not enough while a process that is being started still shares the descriptor.
     fn drop(&mut self) {
         let _ = self.lock.unlock();
@@ -172,13 +172,13 @@ fn read_format(dir: &Path) -> Result<Option<String>, Error> {
     Ok(read_file(&dir.join(FORMAT_FILE))?.map(start))
 }
 
-/// Whether some version of Inquest wrote the folder. A corpus may have a file named `format` too.
+/// Whether some version of Inquest wrote the directory. A corpus may have a file named `format` too.
 fn is_ours(dir: &Path) -> bool {
     let name = FORMAT.trim_end_matches(|it: char| it.is_ascii_digit());
     matches!(read_format(dir), Ok(Some(format)) if format.starts_with(name))
 }
 
-/// Says whether the folder has a format, and refuses one that is not this.
+/// Says whether the directory has a format, and refuses one that is not this.
 fn check_format(dir: &Path) -> Result<bool, Error> {
     match read_format(dir)? {
         Some(found) if found != FORMAT => {

@@ -1,4 +1,4 @@
-//! The folder of one test.
+//! The directory of one test.
 
 use std::fs;
 use std::path::Path;
@@ -17,13 +17,13 @@ const STDIN: &str = "stdin";
 const FILES: &str = "files";
 const ENV: &str = "env";
 const TRACE: &str = "trace.txt";
-/// All that is written to a test's folder.
+/// All that is written to a test's directory.
 pub(super) const PARTS: [&str; 5] = [ARGS, STDIN, FILES, ENV, TRACE];
 const NAME_BYTES: usize = 8;
 /// How the names begin of the files that macOS leaves in a directory.
 const LITTER: [&str; 2] = [".DS_Store", "._"];
 
-/// Writes one test into a folder of its own, with the trace of its crash if it has one.
+/// Writes one test into a directory of its own, with the trace of its crash if it has one.
 pub fn write_test(test_dir: &Path, input: &Input, crash: Option<&Trace>) -> Result<(), Error> {
     input.check().or_else(|problem| refuse(test_dir, format!("the test {problem}")))?;
     let files = test_dir.join(FILES);
@@ -44,10 +44,10 @@ pub fn write_test(test_dir: &Path, input: &Input, crash: Option<&Trace>) -> Resu
     crash.map_or(Ok(()), |trace| write_trace(test_dir, trace))
 }
 
-/// Reads one test. A part that is missing is empty, but a folder with no part at all is refused.
+/// Reads one test. A part that is missing is empty, but a directory with no part at all is refused.
 pub fn read_test(test_dir: &Path) -> Result<Input, Error> {
     if !fs::metadata(test_dir).map_err(failed("read", test_dir))?.is_dir() {
-        return refuse(test_dir, "a test is a folder with args, stdin and files/, and this is a file");
+        return refuse(test_dir, "a test is a directory with args, stdin and files/, and this is a file");
     }
     let args = read_file(&test_dir.join(ARGS))?;
     let stdin = read_file(&test_dir.join(STDIN))?;

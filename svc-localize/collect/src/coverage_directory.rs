@@ -9,19 +9,19 @@ use std::{
 use inquest_localize_engine::Spectra;
 use quick_xml::escape::escape;
 
-/// A folder that is there already may be the user's own, so only a new one is hidden from git.
-pub fn make(folder: &Path) -> io::Result<()> {
-    if folder.is_dir() {
+/// A directory that is there already may be the user's own, so only a new one is hidden from git.
+pub fn make(directory: &Path) -> io::Result<()> {
+    if directory.is_dir() {
         return Ok(());
     }
-    fs::create_dir_all(folder)?;
-    fs::write(folder.join(".gitignore"), "*\n")
+    fs::create_dir_all(directory)?;
+    fs::write(directory.join(".gitignore"), "*\n")
 }
 
 /// Writes `coverage.info` and `results.xml` into the directory.
-pub fn write(spectra: &Spectra, folder: &Path) -> io::Result<()> {
-    let mut coverage = BufWriter::new(File::create(folder.join("coverage.info"))?);
-    let mut results = BufWriter::new(File::create(folder.join("results.xml"))?);
+pub fn write(spectra: &Spectra, directory: &Path) -> io::Result<()> {
+    let mut coverage = BufWriter::new(File::create(directory.join("coverage.info"))?);
+    let mut results = BufWriter::new(File::create(directory.join("results.xml"))?);
     let (count, failures) = (spectra.tests().len(), spectra.failing_tests().len());
     writeln!(results, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
     writeln!(results, r#"<testsuite name="inquest" tests="{count}" failures="{failures}">"#)?;

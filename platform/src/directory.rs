@@ -1,4 +1,4 @@
-//! Data folders: private to their owner, and marked with a format version.
+//! Data directories: private to their owner, and marked with a format version.
 
 use std::{
     fs::{self, DirBuilder, File, TryLockError},
@@ -14,40 +14,40 @@ const FORMAT_FILE: &str = "FORMAT";
 /// A database that has just been closed gives up its lock a moment later.
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 
-/// Makes the folder if need be, and returns the format version of what it holds. A folder of a
+/// Makes the directory if need be, and returns the format version of what it holds. A directory of a
 /// version newer than `supported` is refused untouched.
-pub(crate) fn open(folder: &Path, supported: u32) -> Result<u32> {
-    create(folder)?;
-    let path = folder.join(FORMAT_FILE);
+pub(crate) fn open(directory: &Path, supported: u32) -> Result<u32> {
+    create(directory)?;
+    let path = directory.join(FORMAT_FILE);
     let text = match fs::read(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => {
-            return write_format(folder, supported).map(|()| supported);
+            return write_format(directory, supported).map(|()| supported);
         }
         read => read.map_err(Error::io("read", &path))?,
     };
     match String::from_utf8_lossy(&text).trim().parse() {
         Ok(found) if found > supported => {
-            Err(Error::NewerFormat { folder: folder.to_owned(), found, supported })
+            Err(Error::NewerFormat { directory: directory.to_owned(), found, supported })
         }
         Ok(found @ 1..) => Ok(found),
         _ => Err(Error::damaged(&path, format!("it holds no format version; write {supported} into it"))),
     }
 }
 
-/// Marks a folder with a format version, which keeps earlier releases away from it.
-pub(crate) fn set_format(folder: &Path, version: u32) -> Result<()> {
-    match open(folder, version)? == version {
+/// Marks a directory with a format version, which keeps earlier releases away from it.
+pub(crate) fn set_format(directory: &Path, version: u32) -> Result<()> {
+    match open(directory, version)? == version {
         true => Ok(()),
-        false => write_format(folder, version),
+        false => write_format(directory, version),
     }
 }
 
-fn write_format(folder: &Path, version: u32) -> Result<()> {
-    write_atomically(&folder.join(FORMAT_FILE), format!("{version}\n").as_bytes())
+fn write_format(directory: &Path, version: u32) -> Result<()> {
+    write_atomically(&directory.join(FORMAT_FILE), format!("{version}\n").as_bytes())
 }
 
 /// Keeps other processes out for as long as the returned file is open.
-pub(crate) fn lock(folder: &Path, lock_file: &Path) -> Result<File> {
+pub(crate) fn lock(directory: &Path, lock_file: &Path) -> Result<File> {
     let file = File::options().write(true).create(true).truncate(false).open(lock_file);
     let (file, started) = (file.map_err(Error::io("open", lock_file))?, Instant::now());
     loop {
@@ -55,30 +55,31 @@ pub(crate) fn lock(folder: &Path, lock_file: &Path) -> Result<File> {
             Ok(()) => return Ok(file),
             Err(TryLockError::Error(error)) => return Err(Error::io("lock", lock_file)(error)),
             Err(TryLockError::WouldBlock) if started.elapsed() > LOCK_PATIENCE => {
-                return Err(Error::InUse(folder.to_owned()));
+                return Err(Error::InUse(directory.to_owned()));
             }
             Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_PATIENCE / 100),
         }
     }
 }
 
-/// Refuses a data folder in which any part has a newer format, before any other part is opened.
+/// Refuses a data directory in which any part has a newer format, before any other part is opened.
 pub(crate) fn refuse_newer(data: &Path, parts: &[(&str, u32)]) -> Result<()> {
     let existing = parts.iter().filter(|(part, _)| data.join(part).join(FORMAT_FILE).exists());
     existing.into_iter().try_for_each(|(part, supported)| open(&data.join(part), *supported).map(drop))
 }
 
-/// The room that is left for a folder's files.
-pub fn free_bytes(folder: &Path) -> Result<u64> {
-    let disk = rustix::fs::statvfs(folder).map_err(|error| Error::io("measure", folder)(error.into()))?;
+/// The room that is left for a directory's files.
+pub fn free_bytes(directory: &Path) -> Result<u64> {
+    let disk =
+        rustix::fs::statvfs(directory).map_err(|error| Error::io("measure", directory)(error.into()))?;
     Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
-/// The paths in a folder. A missing folder has none.
-pub(crate) fn list(folder: &Path) -> Result<Vec<PathBuf>> {
-    match fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect()) {
+/// The paths in a directory. A missing directory has none.
+pub(crate) fn list(directory: &Path) -> Result<Vec<PathBuf>> {
+    match fs::read_dir(directory).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect()) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        listed => listed.map_err(Error::io("list", folder)),
+        listed => listed.map_err(Error::io("list", directory)),
     }
 }
 
@@ -95,19 +96,19 @@ pub(crate) fn remove_file(path: &Path) -> Result<()> {
     }
 }
 
-pub(crate) fn remove(folder: &Path) -> Result<()> {
-    match fs::remove_dir_all(folder) {
+pub(crate) fn remove(directory: &Path) -> Result<()> {
+    match fs::remove_dir_all(directory) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        removed => removed.map_err(Error::io("remove", folder)),
+        removed => removed.map_err(Error::io("remove", directory)),
     }
 }
 
-/// Removes the temporary files that a kill has left in a folder. Nobody may be writing one there.
-pub(crate) fn remove_drafts(folder: &Path) -> Result<()> {
+/// Removes the temporary files that a kill has left in a directory. Nobody may be writing one there.
+pub(crate) fn remove_drafts(directory: &Path) -> Result<()> {
     let is_draft =
         |path: &PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".tmp"));
-    list(folder)?.into_iter().filter(is_draft).try_for_each(|path| remove_file(&path))?;
-    sync(folder)
+    list(directory)?.into_iter().filter(is_draft).try_for_each(|path| remove_file(&path))?;
+    sync(directory)
 }
 
 pub(crate) fn rename(old: &Path, new: &Path) -> Result<()> {
@@ -115,10 +116,14 @@ pub(crate) fn rename(old: &Path, new: &Path) -> Result<()> {
     sync(parent(new))
 }
 
-pub(crate) fn create(folder: &Path) -> Result<()> {
-    if !folder.is_dir() {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(Error::io("create", folder))?;
-        sync(parent(folder))?;
+pub(crate) fn create(directory: &Path) -> Result<()> {
+    if !directory.is_dir() {
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(directory)
+            .map_err(Error::io("create", directory))?;
+        sync(parent(directory))?;
     }
     Ok(())
 }
@@ -136,7 +141,7 @@ pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
     sync(parent(path))
 }
 
-/// Syncs a file, or the names in a folder.
+/// Syncs a file, or the names in a directory.
 pub(crate) fn sync(path: &Path) -> Result<()> {
     File::open(path).and_then(|file| file.sync_all()).map_err(Error::io("sync", path))
 }

@@ -4,11 +4,11 @@ use std::path::Path;
 use inquest_stacktrace::{Frame, Trace};
 use inquest_symex_runner::MAX_INPUT_BYTES;
 
-use crate::folder::{Folder, Given, read_test, write_test};
+use crate::directory::{Directory, Given, read_test, write_test};
 use crate::{Crash, Finding, Input, Limits, Options};
 
 fn refusal(dir: &Path) -> String {
-    Folder::open(dir).err().unwrap().to_string()
+    Directory::open(dir).err().unwrap().to_string()
 }
 
 fn given(path: &Path) -> Result<Given, String> {
@@ -39,12 +39,12 @@ fn what_is_written_twice_is_read_back_once() {
         },
     ];
     for _ in 0..2 {
-        let mut folder = Folder::open(dir.path()).unwrap();
-        tests.iter().for_each(|test| folder.keep(&Finding::Test(test.clone())).unwrap());
-        folder.keep(&Finding::Crash(crash("SIGFPE"))).unwrap();
-        folder.write_coverage(b"TN:\n").unwrap();
+        let mut directory = Directory::open(dir.path()).unwrap();
+        tests.iter().for_each(|test| directory.keep(&Finding::Test(test.clone())).unwrap());
+        directory.keep(&Finding::Crash(crash("SIGFPE"))).unwrap();
+        directory.write_coverage(b"TN:\n").unwrap();
     }
-    let read = Folder::open(dir.path()).unwrap().stored().unwrap();
+    let read = Directory::open(dir.path()).unwrap().stored().unwrap();
     assert_eq!(read.len(), tests.len() + 1);
     assert!(tests.iter().all(|test| read.iter().any(|stored| stored.input == *test)));
     assert_eq!(given(dir.path()).unwrap().inputs, read);
@@ -53,9 +53,9 @@ fn what_is_written_twice_is_read_back_once() {
 #[test]
 fn the_trace_of_a_crash_can_be_sent_in_as_a_report() {
     let dir = tempfile::tempdir().unwrap();
-    let folder = Folder::open(dir.path()).unwrap();
+    let directory = Directory::open(dir.path()).unwrap();
     for crash in ["SIGSEGV", "heap-use-after-free", "stack-overflow", "hang"].map(crash) {
-        let path = folder.add(&crash.input, Some(&crash.trace)).unwrap();
+        let path = directory.add(&crash.input, Some(&crash.trace)).unwrap();
         let trace = inquest_stacktrace::parse(&fs::read_to_string(path.join("trace.txt")).unwrap()).unwrap();
         assert_eq!(trace.kind, crash.trace.kind);
         assert_eq!(trace.frames[0].to_string(), crash.trace.frames[0].to_string());
@@ -65,21 +65,21 @@ fn the_trace_of_a_crash_can_be_sent_in_as_a_report() {
 #[test]
 fn a_smaller_crash_takes_the_place_and_the_notes_of_a_larger_one() {
     let dir = tempfile::tempdir().unwrap();
-    let mut folder = Folder::open(dir.path()).unwrap();
+    let mut directory = Directory::open(dir.path()).unwrap();
     let with =
         |stdin: &str| Crash { input: Input { stdin: stdin.into(), ..Input::default() }, ..crash("SIGFPE") };
-    folder.keep(&Finding::Crash(with("long"))).unwrap();
-    fs::write(folder.path_of(&with("")).unwrap().join("notes"), "mine").unwrap();
+    directory.keep(&Finding::Crash(with("long"))).unwrap();
+    fs::write(directory.path_of(&with("")).unwrap().join("notes"), "mine").unwrap();
     for stdin in ["ab", "cd", "longer"] {
-        folder.keep(&Finding::Crash(with(stdin))).unwrap();
+        directory.keep(&Finding::Crash(with(stdin))).unwrap();
     }
-    let [kept] = &folder.stored().unwrap()[..] else { panic!("{:?}", folder.stored()) };
+    let [kept] = &directory.stored().unwrap()[..] else { panic!("{:?}", directory.stored()) };
     assert_eq!(kept.input.stdin, b"ab");
     assert_eq!(fs::read(kept.path.join("notes")).unwrap(), b"mine");
 }
 
 #[test]
-fn a_folder_of_another_format_or_owner_is_refused() {
+fn a_directory_of_another_format_or_owner_is_refused() {
     let dir = tempfile::tempdir().unwrap();
     fs::create_dir_all(dir.path().join("tests/unit")).unwrap();
     assert!(refusal(dir.path()).contains("not written by Inquest"));
@@ -88,8 +88,8 @@ fn a_folder_of_another_format_or_owner_is_refused() {
     assert!(refusal(dir.path()).contains("inquest tests 99"));
     assert!(given(dir.path()).unwrap_err().contains("inquest tests 99"));
     fs::write(dir.path().join("format"), "\u{feff}inquest tests 1\r\n").unwrap();
-    let folder = Folder::open(dir.path()).unwrap();
-    assert_eq!(folder.stored().unwrap(), []);
+    let directory = Directory::open(dir.path()).unwrap();
+    assert_eq!(directory.stored().unwrap(), []);
     assert!(!dir.path().join("tests/.draft-0123").exists());
     assert!(refusal(dir.path()).contains("another Inquest"));
 }
@@ -114,7 +114,7 @@ fn a_corpus_gives_its_files_and_tests_byte_for_byte() {
     assert!(corpus.notes[0].contains("Left out 1"), "{:?}", corpus.notes);
     assert!(given(&dir.path().join("queue/large")).unwrap_err().contains("the limit is"));
     std::os::unix::fs::symlink(dir.path(), dir.path().join("loop")).unwrap();
-    assert!(given(dir.path()).unwrap_err().contains("folders deep"));
+    assert!(given(dir.path()).unwrap_err().contains("directories deep"));
 }
 
 #[test]

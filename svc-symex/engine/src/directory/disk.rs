@@ -19,7 +19,7 @@ pub(super) fn name_starts_with(path: &Path, prefix: &str) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
 }
 
-/// What a folder holds, sorted. A missing folder holds nothing.
+/// What a directory holds, sorted. A missing directory holds nothing.
 pub(super) fn children(dir: &Path) -> Result<Vec<PathBuf>, Error> {
     let entries = match fs::read_dir(dir) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
@@ -78,7 +78,7 @@ pub(super) fn remove_dir(path: &Path) -> Result<(), Error> {
 }
 
 pub(super) fn refuse<T>(path: &Path, problem: impl Into<String>) -> Result<T, Error> {
-    Err(Error::Folder { path: path.to_owned(), problem: problem.into() })
+    Err(Error::Directory { path: path.to_owned(), problem: problem.into() })
 }
 
 pub(super) fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
