@@ -1,4 +1,4 @@
-# All of Inquest on one host:
+# Runs all of Inquest on one host. Start the server and read its credentials with:
 #   REPOSITORIES=~/src docker compose -f deploy/compose.yaml up --detach
 #   docker compose -f deploy/compose.yaml exec inquest cat /data/credentials.json
 name: inquest
@@ -26,7 +26,7 @@ services:
       - data:/data
       - ${REPOSITORIES:-..}:/repositories:ro
     tmpfs:
-      # Builds run there.
+      # Builds run in /tmp, so it must allow executables.
       - /tmp:exec,size=2g
     read_only: true
     cap_drop: [ALL]

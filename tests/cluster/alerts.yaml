@@ -1,7 +1,7 @@
-# For `promtool test rules`.
+# Tests of the chart's alert rules, which check-deploy runs with `promtool test rules`.
 rule_files: [../../deploy/helm/inquest/files/alerts.yaml]
 tests:
-  - name: a healthy server is quiet
+  - name: a healthy server raises no alerts
     interval: 1m
     input_series:
       - {series: 'inquest_ready{instance="a"}', values: 1x60}
@@ -21,7 +21,7 @@ tests:
       - {series: 'inquest_kubernetes_jobs_total{outcome="failed"}', values: 0x40 1x20}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 50m, exp_samples: []}
-  - name: every ailment is told
+  - name: every problem raises an alert
     interval: 1m
     input_series:
       - {series: 'inquest_ready{instance="a"}', values: 0x60}
@@ -46,10 +46,10 @@ tests:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 50m
         exp_samples: [{labels: "{}", value: 18}]
-  - name: silence is told
+  - name: missing metrics raise an alert
     alert_rule_test:
       - eval_time: 10m
         alertname: InquestDown
         exp_alerts:
           - exp_labels: {severity: critical}
-            exp_annotations: {summary: No process of Inquest is scraped.}
+            exp_annotations: {summary: Prometheus is not scraping any Inquest process.}

@@ -1,7 +1,13 @@
-# What each service's NATS user may do: the streams that it reads, purges and erases messages from, and the events,
-# keys of the registry and other subjects that it writes. Only ingest can make tokens or change projects.
+# The permissions of each service's NATS user. Only ingest can create tokens or change projects.
+#
+#   reads      the streams that the service may read
+#   purges     the streams that the service may purge
+#   erases     the streams from which the service may delete individual messages
+#   events     the events that the service may publish
+#   registry   the registry keys that the service may write, where SERVICE stands for the service's name
+#   subjects   other subjects that the service may publish to
 
-# Whichever service starts first makes these.
+# Every service may create these streams, because the first service that starts creates them all.
 streams: &all
   - INQUEST_EVENTS
   - INQUEST_WORK
@@ -17,10 +23,10 @@ everyService:
   registry: [service-tokens.SERVICE.*, addresses.SERVICE.*, hosts.>, sizes.SERVICE, probe]
   subjects: [$KV.inquest_memos.probe]
 
-# A service that writes to a stream needs to purge it too. That is how it removes blobs, and how it finds out whether a
-# cluster has stored a message that it sends again.
+# A service that writes to a stream must also be allowed to purge that stream. Services use purge requests to delete
+# blobs, and to find out whether a NATS cluster has already stored a message that they send again.
 services:
-  # It also makes backups, restores them and carries out erasures.
+  # Ingest needs every stream, because it also creates backups, restores them and performs erasures.
   ingest:
     reads: *all
     purges: *all
@@ -49,5 +55,5 @@ services:
     events: [build.*, alert.ranked, commits.ranked, verification.*, fix.proposed]
     registry: [sealing-key, repositories.*]
     subjects: [$O.inquest_blobs.>]
-  # It asks the other services for all that it shows.
+  # The console gets all its data from the other services, so it needs no further permissions.
   console: {}

@@ -1,13 +1,14 @@
 {{/*
-Short enough for the longest suffix, and for the hash that a StatefulSet adds in a label. Every template starts with
-the name, so this is also the place that tells of values that an upgrade has left out.
+The prefix of every object's name. It is truncated to leave room for the longest suffix, and for the hash that a
+StatefulSet appends in a pod label. Every template uses the name first, so this is also where the chart detects an
+upgrade with --reuse-values that lacks the chart's newer values.
 */}}
 {{- define "inquest.name" -}}
-{{- $_ := required "this chart has values that the installed one lacks, so use --reset-then-reuse-values in the place of --reuse-values" .Values.jobs -}}
+{{- $_ := required "this chart has values that the installed release lacks, so use --reset-then-reuse-values instead of --reuse-values" .Values.jobs -}}
 {{- ternary .Release.Name (printf "%s-inquest" .Release.Name) (contains "inquest" .Release.Name) | trunc 39 | trimSuffix "-" -}}
 {{- end -}}
 
-{{/* Takes the root and a component, or "" for all. */}}
+{{/* The pod labels that select a component. Takes the root context and the component, or "" for all components. */}}
 {{- define "inquest.selector" -}}
 app.kubernetes.io/name: inquest
 app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
@@ -22,14 +23,14 @@ app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
 {{- end -}}
 
-{{/* Takes the root and a component, which is also the suffix of the name. */}}
+{{/* An object's metadata. Takes the root context and a component, which becomes the suffix of the object's name. */}}
 {{- define "inquest.metadata" -}}
 name: {{ list (include "inquest.name" (first .)) (last .) | compact | join "-" }}
 namespace: {{ (first .).Release.Namespace | quote }}
 labels: {{- include "inquest.labels" . | nindent 2 }}
 {{- end -}}
 
-{{/* Takes the root and an image's values. */}}
+{{/* An image reference. Takes the root context and the image's values. */}}
 {{- define "inquest.image" -}}
 {{ (last .).repository }}:{{ (last .).tag | default (first .).Chart.AppVersion }}
 {{- end -}}
@@ -48,9 +49,12 @@ http://{{ include "inquest.name" . }}.{{ .Release.Namespace }}.svc:7421
 {{- end -}}
 {{- end -}}
 
-{{/* Takes the root and the values of a service. What PodSecurity's `restricted` asks of a pod, and its place. */}}
+{{/*
+The pod settings that PodSecurity's `restricted` level requires, and the pod's scheduling constraints.
+Takes the root context and a service's values.
+*/}}
 {{- define "inquest.pod" -}}
-# A Service named inquest would otherwise set variables that look like settings.
+# With service links, a Service named inquest would set INQUEST_ variables that look like Inquest's settings.
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true
@@ -76,7 +80,10 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end -}}
 
-{{/* Takes the root and a component. The copies that NATS keeps must not share a node while there is another. */}}
+{{/*
+Spreads a component's pods over the nodes. For NATS this is mandatory, because the copies of a stream must not share a
+node while another node is available. Takes the root context and the component.
+*/}}
 {{- define "inquest.spread" -}}
 topologySpreadConstraints:
   - maxSkew: 1
@@ -87,7 +94,7 @@ topologySpreadConstraints:
       matchLabels: {{- include "inquest.selector" . | nindent 8 }}
 {{- end -}}
 
-{{/* Takes the root and a size. */}}
+{{/* A StatefulSet's volume claim. Takes the root context and the volume's size. */}}
 {{- define "inquest.claim" -}}
 volumeClaimTemplates:
   - metadata: {name: data}
@@ -99,7 +106,7 @@ volumeClaimTemplates:
       {{- end }}
 {{- end -}}
 
-{{/* Takes the root and a component. */}}
+{{/* A component's PodDisruptionBudget. Takes the root context and the component. */}}
 {{- define "inquest.budget" -}}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -111,7 +118,7 @@ spec:
     matchLabels: {{- include "inquest.selector" . | nindent 6 }}
 {{- end -}}
 
-{{/* For servers and clients alike. Every pod is verified by one name. */}}
+{{/* The TLS environment variables for servers and clients. Every pod's certificate is checked for the same name. */}}
 {{- define "inquest.tlsEnv" -}}
 {{- if .Values.tls.secret }}
 - {name: INQUEST_TLS_CERT, value: /etc/inquest-tls/tls.crt}
@@ -121,13 +128,13 @@ spec:
 {{- end }}
 {{- end -}}
 
-{{/* Takes a size such as 50Gi, and gives it in MiB. */}}
+{{/* Converts a size such as 50Gi to MiB. */}}
 {{- define "inquest.mib" -}}
 {{- $units := dict "" 1 "k" 1000 "M" 1000000 "G" 1000000000 "T" 1000000000000 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 -}}
 {{- div (mul (regexFind "^[0-9]+" . | atoi) (get $units (regexFind "[A-Za-z]*$" .))) 1048576 -}}
 {{- end -}}
 
-{{/* Takes URLs with commas, and the port for each scheme. Gives their ports as a NetworkPolicy lists them. */}}
+{{/* The ports of URLs, as a NetworkPolicy lists them. Takes comma-separated URLs and each scheme's default port. */}}
 {{- define "inquest.ports" -}}
 {{- range splitList "," (first .) | compact }}
 {{- $port := regexFind ":[0-9]+(/.*)?$" (trim .) | regexFind "[0-9]+" }}
@@ -135,7 +142,7 @@ spec:
 {{- end }}
 {{- end -}}
 
-{{/* For a client of the one address. */}}
+{{/* The environment variables for a client that calls the main Service with the administrator's token. */}}
 {{- define "inquest.clientEnv" -}}
 - {name: INQUEST_SERVER, value: "{{ include "inquest.name" . }}:7420"}
 - {name: INQUEST_TOKEN, valueFrom: {secretKeyRef: {name: {{ include "inquest.adminSecret" . | quote }}, key: token}}}

@@ -2,13 +2,13 @@
 {{ .Values.jobs.namespace | default .Release.Namespace }}
 {{- end -}}
 
-{{/* The labels that symex gives its Jobs' pods. */}}
+{{/* The pod labels that symex sets on the pods of its Jobs. */}}
 {{- define "inquest.jobSelector" -}}
 app.kubernetes.io/name: inquest-job
 app.kubernetes.io/instance: {{ include "inquest.name" . }}
 {{- end -}}
 
-{{/* The pod template that symex completes, in JSON. */}}
+{{/* The pod template for Jobs, in JSON. Symex fills in the rest for each Job. */}}
 {{- define "inquest.jobTemplate" -}}
 {{- $jobs := .Values.jobs }}
 {{- $container := pick $jobs "resources" "env" "volumeMounts" | merge (dict "name" "runner" "imagePullPolicy" .Values.imagePullPolicy) }}
@@ -17,7 +17,7 @@ app.kubernetes.io/instance: {{ include "inquest.name" . }}
 {{- dict "metadata" (dict "annotations" ($jobs.podAnnotations | default dict)) "spec" $pod | toJson }}
 {{- end -}}
 
-{{/* Symex's variables. */}}
+{{/* The environment variables that configure symex's Jobs. */}}
 {{- define "inquest.jobEnv" -}}
 - {name: INQUEST_JOB_NAMESPACE, value: {{ include "inquest.jobNamespace" . | quote }}}
 - {name: INQUEST_JOB_INSTANCE, value: {{ include "inquest.name" . | quote }}}

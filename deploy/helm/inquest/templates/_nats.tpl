@@ -1,4 +1,7 @@
-{{/* How many NATS servers an installation has, or nothing. Their volumes outlast their StatefulSet. */}}
+{{/*
+The number of NATS servers in the existing installation, or an empty string if there is none. If the StatefulSet is
+gone, the number comes from the volume claims, which remain after an uninstall.
+*/}}
 {{- define "inquest.presentNats" -}}
 {{- $name := printf "%s-nats" (include "inquest.name" .) }}
 {{- with lookup "apps/v1" "StatefulSet" .Release.Namespace $name | dig "spec" "replicas" 0 }}{{ . }}
@@ -11,7 +14,7 @@
 {{- end }}
 {{- end -}}
 
-{{/* The answer is kept in the values, to spare the API server. */}}
+{{/* The number of NATS servers to use. The result is cached in the values, to avoid repeated API server lookups. */}}
 {{- define "inquest.natsReplicas" -}}
 {{- if not .Values.nats.replicas }}
 {{- $_ := set .Values.nats "replicas" (empty .Values.nats.url | ternary (include "inquest.presentNats" . | default 3 | int) 1) }}
@@ -19,12 +22,15 @@
 {{- .Values.nats.replicas }}
 {{- end -}}
 
-{{/* The MiB that NATS may fill. Left to itself it takes a share of what is free at its start, which a restart shrinks. */}}
+{{/*
+The disk space that NATS may use, in MiB. By default NATS takes a share of the space that is free when it starts, so
+its limit would shrink after a restart on a partly full volume.
+*/}}
 {{- define "inquest.natsMib" -}}
 {{ div (mul (include "inquest.mib" .Values.nats.storage) 9) 10 }}
 {{- end -}}
 
-{{/* The configuration of the chart's own NATS. Names in capitals are the pod's variables. */}}
+{{/* The configuration of the chart's own NATS. Names in capitals are the pod's environment variables. */}}
 {{- define "inquest.natsConfig" -}}
 server_name: $SERVER_NAME
 port: 4222
@@ -41,7 +47,7 @@ cluster {
   name: inquest
   port: 6222
   no_advertise: true
-  # With a pool of routes, a server that restarts often fails to catch up with the leader.
+  # Route pooling is off, because with it a restarted server often fails to catch up with the leader.
   pool_size: -1
   authorization { user: route, password: $PASSWORD }
   routes: $ROUTES
@@ -52,7 +58,7 @@ cluster {
 {{- end }}
 authorization {
   users: [
-    # For the operator's own `nats` commands. No service has this password.
+    # This user is for the operator's own `nats` commands. No service has its password.
     { user: inquest_services, password: $PASSWORD }
     {{- range keys .Values.services | sortAlpha }}
     {
@@ -75,7 +81,7 @@ authorization {
       permissions {
         subscribe { allow: ["inquest.events.{{ $project }}.>", "_INBOX_{{ $project }}.>"] }
         {{- if $consumers }}
-        # Each consumer must be made with a filter within the project.
+        # Each consumer must be created with a filter that matches only the project's events.
         publish { allow: [
           {{- range $consumers }}
           {{- $consumer := printf "INQUEST_EVENTS.%s_%s" $project . }}
@@ -96,7 +102,7 @@ authorization {
 }
 {{- end -}}
 
-{{/* Takes the root and a service. Gives the subjects that it may publish to, as files/nats-users.yaml implies them. */}}
+{{/* The subjects that files/nats-users.yaml lets a service publish to. Takes the root context and the service. */}}
 {{- define "inquest.natsSubjects" -}}
 {{- $file := (first .).Files.Get "files/nats-users.yaml" | fromYaml }}
 {{- $role := last . }}

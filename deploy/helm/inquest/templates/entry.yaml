@@ -1,5 +1,5 @@
 {{- $name := include "inquest.name" . }}
-# The one address: ingest passes every other service's calls on.
+# The main Service, which serves the whole API. It selects ingest, which forwards calls to the other services.
 apiVersion: v1
 kind: Service
 metadata:

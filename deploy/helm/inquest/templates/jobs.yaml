@@ -10,7 +10,7 @@ kind: Role
 metadata: {{ toJson $metadata }}
 rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [create, get, list, delete]}
-  # These say why a pod does not start.
+  # Symex reads pods and events to report why a pod does not start.
   - {apiGroups: [""], resources: [pods, events], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -20,7 +20,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-job
 subjects: [{kind: ServiceAccount, name: {{ $name }}-symex, namespace: {{ quote .Release.Namespace }}}]
 {{- if .Values.networkPolicy.enabled }}
 ---
-# A Job's pod takes no connection, and reaches only symex's port for runners. It needs no DNS for that.
+# A Job's pod accepts no connections. By default it can reach only symex's port for runners, which needs no DNS.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {{ toJson $metadata }}

@@ -34,7 +34,7 @@ spec:
           {{- include "inquest.container" . | nindent 10 }}
           command: [nats-server, --config, /etc/nats/nats.conf]
           {{- if gt $replicas 1 }}
-          # The server then hands its streams and its clients to the others before it stops.
+          # In lame duck mode, the server hands its streams and clients over to the other servers before it stops.
           lifecycle: {preStop: {exec: {command: [nats-server, --signal, ldm=1]}}}
           {{- end }}
           ports:
@@ -57,11 +57,11 @@ spec:
               valueFrom: {secretKeyRef: {name: {{ $name }}-subscriber-{{ $project }}, key: password}}
             {{- end }}
           resources: {{ toJson .Values.nats.resources }}
-          # After a crash, a server may need long to check its files.
+          # After a crash, a server may need a long time to check its files.
           startupProbe: {httpGet: {path: "/healthz?js-enabled-only=true", port: monitor}, periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 900}
-          # An upgrade or a drain goes on only once this server has caught up on every stream.
+          # An upgrade or a drain continues only after this server has caught up on every stream.
           readinessProbe: {httpGet: {path: /healthz, port: monitor}, periodSeconds: 3, timeoutSeconds: 5, failureThreshold: 20}
-          # A server sometimes rejoins its cluster and then never catches up with the leader. A restart mends that.
+          # A server sometimes rejoins its cluster and then never catches up with the leader. A restart fixes that.
           livenessProbe: {httpGet: {path: "/healthz?js-server-only=true", port: monitor}, periodSeconds: 10, timeoutSeconds: 10, failureThreshold: 12}
           volumeMounts:
             - {name: data, mountPath: /data}
@@ -81,7 +81,7 @@ kind: Service
 metadata: {{- include "inquest.metadata" $id | nindent 2 }}
 spec:
   clusterIP: None
-  # The servers must find each other to become ready.
+  # The servers must be able to find each other before they can become ready.
   publishNotReadyAddresses: true
   selector: {{- include "inquest.selector" $id | nindent 4 }}
   ports:

@@ -1,7 +1,7 @@
 {{- with .Values.networkPolicy }}{{ if .enabled }}
 {{- $all := include "inquest.selector" (list $ "") | fromYaml }}
 {{- $own := list (dict "podSelector" (dict "matchLabels" $all)) }}
-# Inquest's pods reach each other. The further policies add to this.
+# Inquest's pods may connect to each other. The policies below allow further connections.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {{- include "inquest.metadata" (list $ "") | nindent 2 }}
@@ -10,7 +10,7 @@ spec:
   policyTypes: [Ingress]
   ingress:
     - from: {{ toJson $own }}
-    {{- /* Metrics share a port with the console, so scrapers must not undo a limit on clients. */}}
+    {{- /* Metrics share a port with the console, so the default for scrapers must not be wider than `clients`. */}}
     {{- with .scrapers | default .clients | default (list (dict "namespaceSelector" dict)) }}
     - {from: {{ toJson . }}, ports: [{port: 7421}]}
     {{- end }}
@@ -42,7 +42,7 @@ spec:
 {{- end }}
 {{- if not $.Values.jobs.enabled }}
 ---
-# Without Jobs, symex runs users' code itself.
+# Without Jobs, symex runs users' code in its own pod, so that pod's outgoing connections are restricted.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {{- include "inquest.metadata" (list $ "symex") | nindent 2 }}

@@ -1,4 +1,4 @@
-{{- /* Refuses an install or an upgrade that would lose data or stop halfway. It makes no object. */}}
+{{- /* Rejects an installation or upgrade that would lose data or fail halfway. This template creates no objects. */}}
 {{- $name := include "inquest.name" . }}
 {{- $namespace := .Release.Namespace }}
 {{- $kubectl := printf "kubectl --namespace %s" $namespace }}
@@ -7,21 +7,22 @@
 {{- if not .Values.nats.url }}
 {{- $_ := set $volumes "nats" .Values.nats }}
 {{- if lt (include "inquest.mib" .Values.nats.storage | int) 6144 }}
-{{- fail "nats.storage must be at least 6Gi, since the streams of reports and events reserve 3.5 GiB" }}
+{{- fail "nats.storage must be at least 6Gi, because the streams for reports and events reserve 3.5 GiB" }}
 {{- end }}
 {{- $present := include "inquest.presentNats" . }}
 {{- $wanted := include "inquest.natsReplicas" . }}
 {{- if and $present (ne $present $wanted) }}
 {{- fail (printf `
 
-NATS has %[1]s servers, and a change to %[2]s would lose projects, tokens and waiting reports. Nothing was changed.
-Leave out nats.replicas, or move the data like this. Reports are refused from step 2 to step 4.
+NATS has %[1]s servers, and changing to %[2]s would lose projects, tokens and queued reports. Nothing was changed.
+Either leave nats.replicas unset, or move the data with these steps. Reports are rejected from step 2 to step 4.
   1. inquest backup inquest.backup
   2. helm uninstall %[3]s --namespace %[4]s
      %[5]s delete pvc --selector app.kubernetes.io/name=inquest,app.kubernetes.io/instance=%[3]s
   3. helm install, with nats.replicas=%[2]s
   4. inquest restore inquest.backup --replace
-Credentials of repositories and notifications survive only with the same secrets-key. See docs/kubernetes.md.` $present $wanted .Release.Name $namespace $kubectl) }}
+The credentials of repositories and notifications are restored only if both installations have the same secrets-key.
+See docs/operations/kubernetes.md.` $present $wanted .Release.Name $namespace $kubectl) }}
 {{- end }}
 {{- end }}
 
@@ -32,8 +33,8 @@ Credentials of repositories and notifications survive only with the same secrets
 {{- if and $count (has $role (list "bucket" "symex" "localize" "commitsearch")) (ne $count (int $own.replicas)) (ne $count (int $own.resizeFrom)) }}
 {{- fail (printf `
 
-The data of %[1]s is divided among %[2]d replicas, and %[3]d could not use it. Nothing was changed.
-Take these steps. Reports wait meanwhile, and none is lost.
+The data of %[1]s is divided among %[2]d replicas, and must be redistributed for %[3]d replicas. Nothing was changed.
+Take these steps. Reports wait in the queue meanwhile, and none is lost.
   1. inquest services pause %[1]s
   2. inquest backup %[1]s.backup --service %[1]s
   3. Repeat this upgrade with --set services.%[1]s.resizeFrom=%[2]d
@@ -58,7 +59,7 @@ If their storage class allows expansion, take these steps. The pods keep running
 {{- fail (printf `
 
 The volumes of %s have %s, and can neither shrink nor change their storage class. Nothing was changed.
-Keep their values, or move the data to a new installation with inquest backup and inquest restore.` $role $size) }}
+Keep their current size and storage class, or move the data to a new installation with inquest backup and inquest restore.` $role $size) }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -18,7 +18,7 @@ metadata:
   annotations: {helm.sh/resource-policy: keep}
   {{- end }}
 data:
-  {{- /* NATS would read a value that starts with a digit as a number. */}}
+  {{- /* Each value has a prefix, because NATS would read a value that starts with a digit as a number. */}}
   {{- range $key := $keys }}
   {{ $key }}: {{ dig "data" $key (printf "inq_%s" (randAlphaNum 40) | b64enc) $present | quote }}
   {{- end }}

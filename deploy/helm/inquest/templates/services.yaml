@@ -10,7 +10,7 @@ spec:
   serviceName: {{ $name }}-{{ $role }}
   replicas: {{ $own.replicas }}
   podManagementPolicy: Parallel
-  # A replica that has just started must be in every balancer before the next one stops.
+  # Every load balancer must know a newly started replica before the next replica stops.
   minReadySeconds: 5
   selector:
     matchLabels: {{- include "inquest.selector" $id | nindent 6 }}
@@ -25,7 +25,7 @@ spec:
       {{- include "inquest.spread" $id | nindent 6 }}
       automountServiceAccountToken: {{ $makesJobs }}
       {{- if eq $role "symex" }}
-      # Kubernetes would keep the last name if an upgrade left this field out.
+      # The name is always set, because Kubernetes would keep the previous name if an upgrade omitted this field.
       serviceAccountName: {{ $makesJobs | ternary (print $name "-symex") "default" }}
       {{- end }}
       containers:
@@ -44,7 +44,7 @@ spec:
             - {name: INQUEST_REPLICAS, value: {{ quote $own.replicas }}}
             - {name: INQUEST_ORDINAL, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: INQUEST_ADVERTISE, value: "$(INQUEST_ORDINAL).{{ $name }}-{{ $role }}.{{ $.Release.Namespace }}.svc:7420"}
-            {{- /* Bucket uses it for links to the console, which has an address of its own inside the cluster. */}}
+            {{- /* Bucket uses the public URL for links to the console, which has its own in-cluster Service. */}}
             {{- $isInside := and (eq $role "bucket") (not $.Values.publicUrl) (not $.Values.ingress.host) }}
             {{- $console := printf "http://%s-web.%s.svc:7421" $name $.Release.Namespace }}
             - {name: INQUEST_PUBLIC_URL, value: {{ ternary $console (include "inquest.publicUrl" $) $isInside | quote }}}
@@ -78,16 +78,16 @@ spec:
             {{- end }}
             {{- if eq $role "ingest" }}
             - {name: INQUEST_ADMIN_TOKEN, valueFrom: {secretKeyRef: {name: {{ include "inquest.adminSecret" $ | quote }}, key: token}}}
-            # For `kubectl exec`.
+            # These two variables let `inquest` commands work under `kubectl exec`.
             - {name: INQUEST_TOKEN, value: $(INQUEST_ADMIN_TOKEN)}
             - {name: INQUEST_SERVER, value: "127.0.0.1:7420"}
             {{- end }}
             {{- with $own.env }}{{ toYaml . | nindent 12 }}{{ end }}
           resources: {{ toJson $own.resources }}
-          # A start may wait for NATS.
+          # The startup probe allows a long time, because a service may have to wait for NATS.
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, timeoutSeconds: 2, failureThreshold: 330}
           livenessProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 15, timeoutSeconds: 10, failureThreshold: 4}
-          # Ingest holds reports while NATS chooses a new leader, so it must stay in the Service for that long.
+          # Ingest holds reports while NATS elects a new leader, so ingest must stay in the Service for that long.
           readinessProbe: {httpGet: {path: /readyz, port: http}, periodSeconds: 3, timeoutSeconds: 5, failureThreshold: {{ eq $role "ingest" | ternary 10 2 }}}
           volumeMounts:
             - {name: data, mountPath: /data}

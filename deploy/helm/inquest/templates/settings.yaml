@@ -1,6 +1,6 @@
 {{- $usual := dict "log-format" "json" "drain-delay" "5s" "nats-wait" "10m" }}
 {{- if not .Values.nats.url }}
-{{- /* The streams of reports and events reserve 3.5 GiB. */}}
+{{- /* Blobs must leave room for the streams for reports and events, which reserve 3.5 GiB. */}}
 {{- $_ := set $usual "nats-blob-mib" (sub (include "inquest.natsMib" .) 4096) }}
 {{- end }}
 apiVersion: v1

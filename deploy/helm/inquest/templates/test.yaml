@@ -1,5 +1,5 @@
 {{- $id := list . "test" }}
-# For `helm test`. It checks every service, and then has a small program built and run as an investigation would.
+# The pod for `helm test`. It checks every service, and then builds and runs a small program as an investigation would.
 apiVersion: v1
 kind: Pod
 metadata:
