@@ -1,7 +1,7 @@
-# Registers each commit of main as a build, and checks a pull request that says it fixes an investigated bug.
+# Registers each commit of main as a build, and checks each pull request that claims to fix an investigated bug.
 #
-# Copy this file to .github/workflows/inquest.yml. The runner needs `inquest` on its PATH and a way to the server.
-# Set the variables INQUEST_SERVER and INQUEST_PROGRAM, and the secret INQUEST_TOKEN to a token that may write.
+# Copy this file to .github/workflows/inquest.yml. The runner needs `inquest` on its PATH and access to the server.
+# Set the variables INQUEST_SERVER and INQUEST_PROGRAM. Set the secret INQUEST_TOKEN to a token with the scope `write`.
 name: Inquest
 
 on:
@@ -30,11 +30,11 @@ jobs:
           inquest builds replays "$GITHUB_SHA" --program "$PROGRAM" --wait
 
   check-fix:
-    # A pull request from a fork gets no secrets.
+    # Pull requests from forks are skipped, because they get no secrets.
     if: github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name == github.repository
     runs-on: self-hosted
     steps:
-      # This is the pull request merged into its base, so the first parent is a commit that the server has.
+      # The checkout is the pull request merged into its base, so its first parent is a commit that the server has.
       - uses: actions/checkout@v4
         with:
           fetch-depth: 2

@@ -1,4 +1,4 @@
-"""Sends a crash report over gRPC, and prints its program's buckets once it has any.
+"""Sends a crash report over gRPC, waits until the program has a bucket, and prints its buckets.
 
 ./generate-stubs stubs
 export INQUEST_SERVER=127.0.0.1:7420 INQUEST_TOKEN=...   # with the scopes ingest and read
@@ -30,7 +30,7 @@ def main(program: str) -> None:
     channel = grpc.insecure_channel(os.environ["INQUEST_SERVER"], [("grpc.service_config", config)])
 
     report = ingest_pb2.Report(program=program, text=sys.stdin.buffer.read())
-    # With an id, a retry is not counted a second time.
+    # The request id ensures that a retry is not counted twice.
     sent = ingest_pb2.SubmitReportRequest(parent=project, report=report, request_id=str(uuid.uuid4()))
     receipt = ingest_pb2_grpc.IngestServiceStub(channel).SubmitReport(sent, metadata=token)
     print(f"Sent report {receipt.report_id}.")

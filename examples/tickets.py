@@ -1,10 +1,11 @@
-"""Keeps one ticket for each bug of a project, from Inquest's events on NATS.
+"""Maintains one ticket for each bug of a project, by subscribing to Inquest's events on NATS.
 
     pip install nats-py   # on Python 3.11 or later
     NATS_PASSWORD=... python tickets.py nats://HOST:4222 shop tickets.db
 
-An SQLite file stands in for the tracker. An event may come twice, so its id is stored
-in the same transaction as its effect, and it is acknowledged only after that.
+This example uses an SQLite file instead of a real issue tracker. An event may be delivered twice, so
+the event's id is stored in the same transaction as its effect. The event is acknowledged only after
+that transaction has committed.
 """
 
 import argparse
@@ -23,7 +24,7 @@ CREATE TABLE IF NOT EXISTS comments (bucket, text);
 CREATE TABLE IF NOT EXISTS seen (id PRIMARY KEY);
 """
 STATES = {
-    "bucket.created": "open",  # Also when a merge is taken back.
+    "bucket.created": "open",  # This event is also published when a merge is undone.
     "bucket.reopened": "open",
     "bucket.regressed": "open",
     "bucket.resolved": "closed",
@@ -73,7 +74,7 @@ async def follow(url: str, project: str, db: sqlite3.Connection, until_idle: boo
         f"inquest.events.{project}.>",
         stream="INQUEST_EVENTS",
         durable=f"{project}_tickets",
-        # One at a time, so that an event that is sent again keeps its place.
+        # Receive one event at a time, so that a redelivered event stays in order.
         config=ConsumerConfig(max_ack_pending=1),
     )
     while True:

@@ -1,4 +1,4 @@
-"""Calls tools of `inquest mcp` with the official client, and prints each answer as a line of JSON.
+"""Calls tools of `inquest mcp` with the official MCP client, and prints each result as a line of JSON.
 
 The arguments are the path of `inquest`, and then pairs of a tool's name and its arguments in JSON.
 """

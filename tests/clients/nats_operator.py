@@ -1,4 +1,4 @@
-"""Prints the configuration of a NATS server that takes only JWTs, and writes user.creds."""
+"""Prints the configuration of a NATS server that accepts only JWT logins, and writes user.creds."""
 
 import base64
 import json

@@ -1,4 +1,4 @@
-"""Deletes a subscriber's consumer, or tries what no subscriber may do."""
+"""Deletes a subscriber's consumer, or checks that NATS rejects everything a subscriber may not do."""
 
 import asyncio
 import json

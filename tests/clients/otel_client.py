@@ -20,7 +20,7 @@ def find_shelf(shelves):
 
 
 def fail(service, span_exporter, log_exporter):
-    # Unlike Resource.create, this runs no detector.
+    # Unlike Resource.create, the constructor runs no resource detectors.
     resource = Resource({"service.name": service, "service.version": "2.0"})
     spans = TracerProvider(resource=resource)
     spans.add_span_processor(BatchSpanProcessor(span_exporter))

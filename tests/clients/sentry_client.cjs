@@ -1,10 +1,10 @@
-// Fails in several ways under Sentry's SDK. Usage: node sentry_client.cjs DSN
+// Reports several kinds of failure with Sentry's SDK. Usage: node sentry_client.cjs DSN
 const Sentry = require("@sentry/node");
 
 Sentry.init({
   dsn: process.argv[2],
   release: "@shop/web@3.1.0",
-  // The integration for contexts looks for signs of a cloud.
+  // Disable the Context integration, because it tries to detect a cloud provider.
   integrations: (all) => all.filter(({ name }) => name !== "Context"),
 });
 Sentry.setUser({ id: 7 });
@@ -21,7 +21,7 @@ function render() {
   }
 }
 
-// An attachment of this size makes the SDK compress the envelope, and a cut emoji is no valid Unicode.
+// The large attachment makes the SDK compress the envelope. The truncated emoji is not valid Unicode.
 Sentry.withScope((scope) => {
   scope.addAttachment({ filename: "page.html", data: "<p>".repeat(20000) });
   Sentry.captureMessage(`the cache is cold ${"😀".slice(0, 1)}`);

@@ -1,4 +1,4 @@
-"""Fails in several ways under Sentry's SDK. Usage: sentry_client.py DSN SECRET"""
+"""Reports several kinds of failure with Sentry's SDK. Usage: sentry_client.py DSN SECRET"""
 
 import logging
 import sys

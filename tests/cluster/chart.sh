@@ -1,9 +1,10 @@
-# A scenario for on-node: investigations in Jobs, and a steady flow of reports through an upgrade and failures.
+# A scenario for on-node. It runs investigations in Jobs, and sends a steady flow of reports during an upgrade and
+# several failures.
 # shellcheck shell=bash
 
 has_no_jobs() { [ -z "$(kubectl get jobs,pods --selector app.kubernetes.io/name=inquest-job --output name)" ]; }
 await_pods() { await 300 kubectl wait --for condition=Ready pod/inquest-{ingest-{0,1},{bucket,symex,localize,commitsearch,console}-0,nats-{0,1,2}}; }
-# Usage: has_found PROGRAM TEXT   The program's newest investigation holds that text.
+# Usage: has_found PROGRAM TEXT   Succeeds if the program's newest investigation contains the text.
 has_found() { answers "$2" investigations show "$(first_id investigations "$1")" >/dev/null; }
 # Usage: await_verdict PROGRAM COMMIT
 await_verdict() {
@@ -48,7 +49,7 @@ done
 await 120 kubectl wait --for condition=Ready=false pod/inquest-nats-1
 await_pods
 
-step "Killing the NATS server that leads the queue of reports, with the loss of what it had not synced"
+step "Killing the NATS server that leads the report queue, and deleting its data"
 nats=$(kubectl get pod inquest-nats-0 --output 'jsonpath={.status.podIP}')
 leader=$(curl --silent --noproxy '*' "http://$nats:8222/jsz?streams=true" | tr -d ' \n' | grep -oP '"name":"INQUEST_WORK".*?"leader":"\K[^"]*' | head --lines 1)
 volume=$(kubectl get pvc "data-$leader" --output 'jsonpath={.spec.volumeName}')

@@ -1,15 +1,16 @@
-# Starts etcd, kube-apiserver and the controllers, in the current directory. Whoever sources this ends them.
+# Functions that start etcd, kube-apiserver and the controllers in the current directory.
+# The script that sources this file must stop these processes.
 # shellcheck shell=bash
 
 step() { echo "[$SECONDS s] $*"; }
 
-# Usage: await SECONDS COMMAND...
+# Usage: await SECONDS COMMAND...   Retries the command until it succeeds or the time is up.
 await() {
     local end=$((SECONDS + $1))
     shift
     until "$@" >await.log 2>&1; do
         if ((SECONDS > end)); then
-            echo "This never succeeded: $*" >&2
+            echo "Timed out waiting for this command to succeed: $*" >&2
             cat await.log >&2
             return 1
         fi

@@ -1,8 +1,10 @@
-# A part of check-jobs: a commit that only starts to use something of the image is not blamed for it.
+# A part of check-jobs. It checks that a commit is not blamed when it merely starts to use a faulty file of the image.
 # shellcheck shell=bash
 
-# Usage: make_case PROGRAM FILE CODE   One commit starts to take GRAMS from FILE by that code, and a later one sets it to
-# zero there. The images PROGRAM-1.0 and PROGRAM-1.1 hold cart/ with a copy of libs/common, and a module made from units.txt.
+# Usage: make_case PROGRAM FILE CODE
+# Creates a repository in which one commit starts to read GRAMS from FILE with CODE, and a later commit sets the value
+# in FILE to zero. Prints the later commit. Also creates the images PROGRAM-1.0 and PROGRAM-1.1, which contain cart/,
+# a copy of libs/common, and a module that is generated from units.txt.
 make_case() (
     mkdir -p "$1"/{cart/shop,libs/common} && cd "$1" || exit
     commit() { git add --all && git -c user.name=test -c user.email=test@example.com commit --quiet --message "$1"; }

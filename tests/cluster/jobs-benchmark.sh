@@ -1,16 +1,17 @@
-# A scenario for on-node: the time that Jobs add to an investigation, and a backlog of investigations under a quota.
+# A scenario for on-node. It measures the time that Jobs add to an investigation, and the time to work through a backlog
+# of investigations under a quota.
 # shellcheck shell=bash
 
 rounds=3
 backlog=200
 quota=4
 
-# Usage: time_investigations PROGRAM   Prints the seconds that each took to its verified commit.
+# Usage: time_investigations PROGRAM   Prints how many seconds each round's investigation takes to verify a commit.
 time_investigations() {
     local bucket start
     bucket=$(first_id buckets "$1")
     for _ in $(seq $rounds); do
-        # A server without Jobs would otherwise find every build of the last round in its cache.
+        # Clear the cache, or a server without Jobs would reuse every build of the previous round.
         kubectl exec inquest-symex-0 -- sh -c 'rm -rf /data/cache/symex/*'
         start=$EPOCHREALTIME
         answers STATE_VERIFIED investigations open "$bucket" --watch --seed 1 >/dev/null 2>&1

@@ -1,4 +1,5 @@
-# Starts a whole Kubernetes node beside the control plane, in the current directory. It is for namespaces of its own.
+# Functions that start a whole Kubernetes node beside the control plane, in the current directory.
+# They change mounts and network settings, so call them only inside private Linux namespaces.
 # shellcheck shell=bash
 
 node_address=10.0.0.1
@@ -78,7 +79,7 @@ END
     await 120 kubectl wait --for condition=Ready node/node
 }
 
-# Usage: add_volume NAME [CLASS]   Its directory is volumes/NAME, and belongs to the pods' user.
+# Usage: add_volume NAME [CLASS]   Creates a persistent volume in volumes/NAME, owned by the pods' user.
 add_volume() {
     install -d -o 65532 -g 65532 "volumes/$1"
     kubectl apply --filename - >/dev/null <<END

@@ -1,7 +1,8 @@
-# The history of the Python service in service/.
+# Creates a git history for the Python service in service/.
 # shellcheck shell=bash
 
-# Usage: make_service_repository SOURCE DIRECTORY   It has the tags 1.0 and 1.1. Prints the commit that brings the bug in.
+# Usage: make_service_repository SOURCE DIRECTORY
+# Creates a repository with the tags 1.0 and 1.1, and prints the commit that introduces the bug.
 make_service_repository() {
     cp -r "$1" "$2"
     (

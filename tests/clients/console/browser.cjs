@@ -1,4 +1,4 @@
-// What the flows do with a page, and what they expect of every page.
+// Helpers that the test flows use to operate a page, and checks that apply to every page.
 const assert = require("node:assert/strict");
 const path = require("node:path");
 
@@ -11,7 +11,7 @@ const shows = (page, text) => page.locator("main").getByText(text).locator("visi
 const rows = (page) => page.locator("tbody tr");
 const open = (page, text) => page.locator("td a", { hasText: text }).first().click();
 
-/** Does something that loads another page, and waits for that. */
+/** Performs an action that loads another page, and waits until that page has loaded. */
 async function go(page, action) {
   await Promise.all([page.waitForEvent("load"), action()]);
 }
@@ -31,7 +31,7 @@ async function fill(within, fields) {
     await within.locator(`[name=${name}]`).first().fill(value);
 }
 
-/** For what a server does in its own time, on a page that does not keep itself current. */
+/** Reloads the page until it shows the text. Use this for background work if the page has no live updates. */
 async function reloadUntil(page, text) {
   const deadline = Date.now() + PATIENCE_MILLISECONDS;
   while ((await page.locator("main").getByText(text).count()) === 0) {
@@ -41,7 +41,7 @@ async function reloadUntil(page, text) {
   }
 }
 
-/** Checks that a page fits narrow screens. It also saves pictures of it if SCREENSHOTS names a directory. */
+/** Checks that a page fits narrow screens. Also saves screenshots if SCREENSHOTS names a directory. */
 async function look(page, name) {
   const save = (kind) =>
     process.env.SCREENSHOTS &&
@@ -58,7 +58,7 @@ async function look(page, name) {
   }
 }
 
-/** Opens the console in a browser of its own, with its own cookies. */
+/** Opens the console and signs in, in a separate browser context with its own cookies. */
 async function signIn(browser, troubles, address = link.href) {
   const page = await browser.newPage({ viewport: WIDE });
   page.setDefaultTimeout(PATIENCE_MILLISECONDS);

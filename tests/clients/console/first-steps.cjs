@@ -1,4 +1,4 @@
-// A new user sends a first report and asks to be told of the next. Other sites can do nothing.
+// A new user sends a first report and adds a notification. Forms from other sites are rejected.
 const assert = require("node:assert/strict");
 const { execFileSync } = require("node:child_process");
 const { once } = require("node:events");
@@ -16,7 +16,7 @@ async function firstReport(page) {
   assert.equal(await page.locator("main img").count(), 0);
 }
 
-/** Another port of the same host gets the cookie sent along, so only the console's own guard is in the way. */
+/** A form on another port of the same host still sends the cookie, so only the console's check stops it. */
 async function formsOfOtherSitesAreRefused(page) {
   const bucket = page.url();
   const form = `<form method=post action="${bucket}"><button name=do value=ignore>Go</button></form>`;
@@ -42,7 +42,7 @@ async function pagesNeedAToken(page) {
   assert.equal(page.url(), bucket);
 }
 
-/** The receiver accepts the test, refuses the first delivery, and accepts the rest. */
+/** The webhook receiver accepts the test message, rejects the first delivery, and accepts the rest. */
 async function notifications(page) {
   await go(page, () => page.keyboard.press("5"));
   await follow(page, "Notifications");

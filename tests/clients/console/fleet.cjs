@@ -1,4 +1,4 @@
-// The demo's fleet is triaged, investigated and searched.
+// A user triages the demo's example buckets, investigates one of them, and searches commits.
 const assert = require("node:assert/strict");
 const { execFileSync } = require("node:child_process");
 const { MARKUP, decide, go, look, open, rows, shows } = require("./browser.cjs");

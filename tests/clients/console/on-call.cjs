@@ -1,5 +1,5 @@
-// A team sets itself up and works on a bug, with nothing but the console. The link names ingest's address and the
-// repository.
+// A team sets up its project and works on a bug, using only the console. The sign-in link's query string has
+// the address of the ingest service and the path of the repository.
 const assert = require("node:assert/strict");
 const {
   MARKUP,
@@ -26,7 +26,7 @@ const frame = (file, name, lineno, more) => ({
   ...more,
 });
 
-/** What Sentry's SDK for Python sends for the bug of the repository. */
+/** Returns the event that Sentry's Python SDK would send for the bug in the test repository. */
 function event(environment, user, more) {
   const now = Date.now() / 1000;
   const division = frame("/srv/shop/cart.py", "unit_price", 2, {
@@ -224,7 +224,7 @@ async function runItAgain(page) {
   await page.getByText("Run it again").click();
   const source = "from shop.cart import unit_price\n\nunit_price(3, 0)\n";
   await fill(page, { good: "v1.0", command: "python3 check.py", path: "check.py", source });
-  // The page updates itself meanwhile, which must not cost what was typed.
+  // The page refreshes itself meanwhile, and must not lose the text that was typed.
   await page.waitForResponse(earlier);
   await press(page, "Run again");
   assert.notEqual(page.url(), earlier);
@@ -281,7 +281,7 @@ async function changeTheSettings(page, colleague) {
   await reader.locator("#token").waitFor();
 }
 
-/** Commit search is down. Only the pages that are about it say so. */
+/** The commitsearch service is down. Only the pages that need that service show an error. */
 async function workWithoutCommitSearch(page) {
   await go(page, () => open(page, "ZeroDivisionError"));
   await shows(page, "return unit_price(order");

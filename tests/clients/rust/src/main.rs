@@ -1,4 +1,4 @@
-//! Panics under Sentry's SDK. Usage: sentry-client DSN
+//! Reports a panic with Sentry's SDK. Usage: sentry-client DSN
 
 fn last_reading(readings: &[u32]) -> u32 {
     *readings.last().expect("there is a reading")

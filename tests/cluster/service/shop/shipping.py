@@ -1,4 +1,4 @@
-"""What an order costs to send. It needs a package, a variable and a module that only the image has."""
+"""Computes shipping costs. Needs a package, an environment variable and a module that only the image has."""
 
 import os
 
