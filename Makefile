@@ -1,4 +1,4 @@
-# Every target first installs what it lacks, and says so before it does.
+# Every target first installs the tools that are missing, and prints what it will install.
 
 export PATH := $(CURDIR)/target/tools/bin:$(PATH):$(HOME)/.cargo/bin
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
@@ -6,9 +6,9 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 
 DIST := inquest-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-linux
 
-.PHONY: build demo dist test test-cluster test-release lint format
+.PHONY: build demo dist quick test test-cluster test-release lint format
 
-## Leaves inquest and inquest-cc in target/release.
+## Builds inquest and inquest-cc into target/release.
 build:
 	@scripts/install-tools build
 	cargo build --locked --release -p inquest -p inquest-cc
@@ -19,12 +19,24 @@ demo:
 	@$(MAKE) --no-print-directory build
 	$(TARGET)/release/inquest demo
 
-## Leaves an archive of the programs and the manual in target/dist.
+## Creates an archive of the programs and the manual in target/dist.
 dist: build
 	mkdir -p $(TARGET)/dist
 	tar --create --gzip --file $(TARGET)/dist/$(DIST).tar.gz --owner 0 --group 0 --transform 's,^,$(DIST)/,' \
-		README.md CHANGELOG.md LICENSE-APACHE LICENSE-MIT deploy docs examples proto/inquest/v1 \
+		CHANGELOG.md LICENSE-APACHE LICENSE-MIT deploy docs examples proto/inquest/v1 \
+		$$(git ls-files '*README.md' ':!deploy' ':!docs' ':!examples') \
 		--directory $(TARGET)/release inquest inquest-cc
+
+# The crates whose tests need only git and the Rust toolchain, apart from their `real_` modules.
+QUICK_CRATES := bucket-engine commitsearch-engine ingest-engine localize-engine manifest proto runtimes source \
+	stacktrace symex-calls symex-search symex-seeds symex-syntax text
+
+## The checks for everyday work. They need no servers or browsers.
+quick:
+	@scripts/install-tools build
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo test --locked $(addprefix -p inquest-,$(QUICK_CRATES)) -- --skip real_
 
 ## All lints and all tests.
 test: lint
@@ -38,7 +50,7 @@ test: lint
 	tests/cluster/check-deploy
 	tests/cluster/check-jobs $(TARGET)/debug
 
-## Builds the images, and tries the chart on a real kubelet. It needs root.
+## Builds the images, and tests the chart on a real kubelet. It needs root.
 test-cluster: build
 	@scripts/install-tools cluster
 	tests/cluster/build-images $(TARGET)/release $(TARGET)/images
