@@ -1,4 +1,4 @@
-//! Benchmarks of Inquest, one subcommand each. `docs/benchmarks.md` gives their methods and figures.
+//! Benchmarks of Inquest, one subcommand each. `tests/benchmarks/README.md` describes their methods.
 
 mod alerts;
 mod bucketing;

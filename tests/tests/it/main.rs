@@ -17,6 +17,7 @@ mod generation;
 mod ingest;
 mod investigate;
 mod localize;
+mod manual;
 mod operations;
 mod own_test;
 mod provenance;

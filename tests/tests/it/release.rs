@@ -1,4 +1,4 @@
-//! What a release promises: its tutorial, the data of earlier ones, and its work without clang.
+//! What a release promises: it opens the data of earlier releases, and it works without clang.
 
 use std::{collections::BTreeSet, fmt::Display, fs, os::unix::fs::symlink, path::Path, time::Duration};
 
@@ -11,32 +11,6 @@ use crate::subject::Subject;
 
 /// That of `tests/formats/record`.
 const FIXTURE_TOKEN: &str = "the-administrator-of-this-fixture";
-
-fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str> {
-    page.split("```").skip(1).step_by(2).filter_map(move |block| block.strip_prefix(language))
-}
-
-#[test]
-fn the_tutorial_s_commands_print_what_it_shows() {
-    let (page, directory) = (include_str!("../../../docs/tutorial.md"), tempfile::tempdir().unwrap());
-    let start = r#"cd "$0"; PATH=$1:$PATH; trap 'kill $(jobs -p) 2>/dev/null || true' EXIT"#;
-    let script: String = [start].into_iter().chain(blocks(page, "sh")).collect();
-    let mut call = tool("timeout", ["900", "bash", "-ec", &script])
-        .arg(directory.path())
-        .arg(in_repository("target/tools/python/bin"))
-        .env("INQUEST_DATA", directory.path().join("data"))
-        .env("INQUEST_CACHE", directory.path().join("cache"))
-        .env("INQUEST_GRPC", "127.0.0.1:0")
-        .env("INQUEST_HTTP", "127.0.0.1:0");
-    for variable in ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"] {
-        call = call.env(variable, "reader@tutorial.example");
-    }
-    let printed = call.text();
-    for shown in blocks(page, "text\n").flat_map(str::lines) {
-        let fits = |line: &str| shown.split('…').all(|part| line.contains(part.trim()));
-        assert!(printed.lines().any(fits), "{shown}\nis not in\n{printed}");
-    }
-}
 
 /// A later release may add keys, and nothing else.
 #[track_caller]
