@@ -12,6 +12,7 @@ use crate::Error;
 pub const FORMAT_VERSION: u32 = 2;
 const PROGRAMS: &str = "programs";
 const BUILDS: &str = "builds";
+pub(crate) const RELEASES: &str = "releases";
 
 #[derive(Clone, PartialEq, prost::Message)]
 #[prost(skip_debug)]
@@ -50,6 +51,10 @@ pub(crate) fn program_key(program: &ProgramName) -> Key {
 
 pub(crate) fn build_key(program: &ProgramName, version: &str) -> Key {
     Key::new(program, BUILDS).text(version)
+}
+
+pub(crate) fn release_key(program: &ProgramName, version: &str) -> Key {
+    Key::new(program, RELEASES).text(version)
 }
 
 pub(crate) fn program(store: &Store, name: &ProgramName) -> Result<ProgramRecord, Error> {

@@ -21,7 +21,7 @@ impl Eraser for Service {
         // A project's programs share one index, which holds their risk models too.
         self.repositories.clear_cache(&reach.project).await?;
         let mut txn = self.store.begin().await;
-        remaining.iter().try_for_each(|program| knowledge::train_again(&mut txn, program))?;
+        remaining.iter().try_for_each(|program| knowledge::queue_training(&mut txn, program))?;
         txn.commit().await.map(|()| Vec::new())
     }
 }

@@ -19,9 +19,9 @@ const CULPRITS: &str = "culprits";
 /// The input is the program's name.
 const TRAININGS: TaskQueue<String> = TaskQueue::new("trainings");
 /// A new symptom takes the place of the oldest.
-const KEPT_SYMPTOMS: u64 = 500;
+const MAX_SYMPTOMS: u64 = 500;
 /// Between batches, searches get their turn and the service can stop.
-const INDEXED_AT_ONCE: usize = 128;
+const INDEX_BATCH_COMMITS: usize = 128;
 
 #[derive(Clone, PartialEq, prost::Message)]
 struct SymptomRecord {
@@ -34,7 +34,7 @@ pub(crate) fn start(service: &Service) {
     service.platform.run_tasks(&service.store, &TRAININGS, 1, move |task| train(trainer.clone(), task));
 }
 
-pub(crate) fn note_symptom(
+pub(crate) fn record_symptom(
     txn: &mut Txn,
     program: &ProgramName,
     text: &str,
@@ -43,7 +43,7 @@ pub(crate) fn note_symptom(
     let counter = Key::new(program, SYMPTOM_COUNTS);
     let count: u64 = txn.get(&counter)?.unwrap_or_default();
     txn.put(
-        Key::new(program, SYMPTOMS).number(count % KEPT_SYMPTOMS),
+        Key::new(program, SYMPTOMS).number(count % MAX_SYMPTOMS),
         &SymptomRecord { terms: PastSymptom::new(text, trace).0 },
     );
     txn.put(counter, &(count + 1));
@@ -51,7 +51,7 @@ pub(crate) fn note_symptom(
 }
 
 /// Says whether it is new.
-pub(crate) fn note_comment(txn: &mut Txn, program: &ProgramName, comment: &ReviewComment) -> Result<bool> {
+pub(crate) fn record_comment(txn: &mut Txn, program: &ProgramName, comment: &ReviewComment) -> Result<bool> {
     let mut is_new = true;
     for anchor in &comment.anchors {
         let key = Key::new(program, COMMENTS).text(anchor).text(&comment.id);
@@ -61,17 +61,22 @@ pub(crate) fn note_comment(txn: &mut Txn, program: &ProgramName, comment: &Revie
     Ok(is_new)
 }
 
-pub(crate) fn note_culprit(txn: &mut Txn, program: &ProgramName, sha: &str, is_culprit: bool) -> Result<()> {
+pub(crate) fn record_culprit(
+    txn: &mut Txn,
+    program: &ProgramName,
+    sha: &str,
+    is_culprit: bool,
+) -> Result<()> {
     let key = Key::new(program, CULPRITS).text(sha);
     if is_culprit {
         txn.put(key, &sha.to_owned())
     } else {
         txn.delete(key)
     }
-    train_again(txn, program)
+    queue_training(txn, program)
 }
 
-pub(crate) fn train_again(txn: &mut Txn, program: &ProgramName) -> Result<()> {
+pub(crate) fn queue_training(txn: &mut Txn, program: &ProgramName) -> Result<()> {
     TRAININGS.enqueue(txn, program, "risk", &program.to_string())
 }
 
@@ -119,7 +124,7 @@ async fn learn(service: &Service, program: &ProgramName) -> Result<(), Error> {
     let address = service.repository(program).await?;
     let commits =
         repositories.read(&address, move |it| Ok(it.history(it.resolve(&build.commit)?, history)?)).await?;
-    for batch in commits.chunks(INDEXED_AT_ONCE).map(<[Commit]>::to_vec) {
+    for batch in commits.chunks(INDEX_BATCH_COMMITS).map(<[Commit]>::to_vec) {
         repositories.read(&address, move |repository| Ok(repository.index_commits(&batch)?)).await?;
     }
     let program = program.clone();

@@ -21,7 +21,7 @@ pub(crate) struct Candidates<'a> {
     pub(crate) earlier: Option<&'a Build>,
 }
 
-pub(crate) fn order(time: Option<Timestamp>) -> (i64, i32) {
+pub(crate) fn time_key(time: Option<Timestamp>) -> (i64, i32) {
     time.map_or((0, 0), |time| (time.seconds, time.nanos))
 }
 
@@ -32,7 +32,7 @@ impl<'a> Lineage<'a> {
 
     /// The build that the ring ran at that time. Without a ring, the newest one by then.
     pub(crate) fn running_at(self, time: Timestamp) -> Option<&'a Build> {
-        let is_by_then = |start| order(start) <= order(Some(time));
+        let is_by_then = |start| time_key(start) <= time_key(Some(time));
         if self.ring.is_empty() {
             let first_known = |build: &Build| build.deployments.first().and_then(|it| it.deploy_time);
             let is_known = |build: &&Build| {
@@ -81,7 +81,7 @@ impl<'a> Lineage<'a> {
             } else {
                 repository.range(Some(&good.commit), bad)?
             };
-            range.rename_good(label(good));
+            range.rename_good(display_name(good));
             Ok(Candidates { range, good: Some(good), earlier: None })
         };
         if !good.trim().is_empty() {
@@ -96,9 +96,12 @@ impl<'a> Lineage<'a> {
         };
         if let Some(earlier) = self.before(repository, before)? {
             found.earlier = Some(earlier);
-            if let Some(mut wider) = repository.reach_back(&found.range, &earlier.commit) {
-                wider.good_name =
-                    if wider.good.to_string() == earlier.commit { label(earlier) } else { wider.good_name };
+            if let Some(mut wider) = repository.extend_back_to(&found.range, &earlier.commit) {
+                wider.good_name = if wider.good.to_string() == earlier.commit {
+                    display_name(earlier)
+                } else {
+                    wider.good_name
+                };
                 found.range = wider;
             }
         }
@@ -114,7 +117,7 @@ impl<'a> Lineage<'a> {
         let Some(commit) = id(origin) else { return Ok(None) };
         let is_older = |other: &&Build| match id(other) {
             Some(theirs) if theirs == commit => {
-                other.sources != origin.sources && order(other.create_time) < order(origin.create_time)
+                other.sources != origin.sources && time_key(other.create_time) < time_key(origin.create_time)
             }
             // A ring may have been rolled back from a newer build.
             Some(theirs) => !repository.is_ancestor(commit, theirs),
@@ -141,11 +144,11 @@ impl<'a> Lineage<'a> {
                 .map(move |it| (it.deploy_time, build))
         };
         let mut all: Vec<_> = self.builds.iter().rev().flat_map(of).collect();
-        all.sort_by_key(|(time, _)| order(*time));
+        all.sort_by_key(|(time, _)| time_key(*time));
         all
     }
 }
 
-pub(crate) fn label(build: &Build) -> String {
+pub(crate) fn display_name(build: &Build) -> String {
     format!("build {}", build.version)
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use inquest_commitsearch_engine::{self as engine, Commit, Range, Ranking, SetAside};
+use inquest_commitsearch_engine::{self as engine, Commit, Exclusion, Range, Ranking};
 use inquest_proto::v1::syntax_change::{Action, Construct};
 use inquest_proto::v1::{CommitRanking, Hunk, StageOutcome, Suspect, SyntaxChange};
 
@@ -48,7 +48,7 @@ pub(crate) fn across_repositories(
         .iter()
         .chain(&ranking.notes)
         .cloned()
-        .chain(set_aside(ranking))
+        .chain(excluded(ranking))
         .chain(ranking.guess.clone());
     outcome.detail = notes.collect::<Vec<_>>().join("\n");
     CommitRanking {
@@ -69,7 +69,7 @@ pub(crate) fn no_ranking(cause: String) -> CommitRanking {
 pub(crate) fn suspect(suspect: &engine::Suspect) -> Suspect {
     Suspect {
         score: suspect.score,
-        reasons: suspect.reasons.iter().map(|reason| clipped(reason)).collect(),
+        reasons: suspect.reasons.iter().map(|reason| truncated(reason)).collect(),
         hunk: suspect.hunk.as_ref().map(hunk),
         same_changes: suspect.same_changes.iter().map(ToString::to_string).collect(),
         changes: suspect.changes.iter().map(syntax_change).collect(),
@@ -104,8 +104,8 @@ pub(crate) fn unranked(commit: &Commit) -> Suspect {
     let time = UNIX_EPOCH.checked_add(Duration::from_secs(commit.time.try_into().unwrap_or_default()));
     Suspect {
         sha: commit.id.to_string(),
-        subject: clipped(&commit.subject),
-        author: clipped(&commit.author),
+        subject: truncated(&commit.subject),
+        author: truncated(&commit.author),
         commit_time: time.map(inquest_proto::time::timestamp),
         ..Suspect::default()
     }
@@ -120,19 +120,19 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
 }
 
 /// The start of a text that a commit's author or a build chose the length of.
-pub(crate) fn clipped(text: &str) -> String {
+pub(crate) fn truncated(text: &str) -> String {
     text[..text.floor_char_boundary(MAX_LINE_BYTES)].to_owned()
 }
 
-fn set_aside(ranking: &Ranking) -> Option<String> {
+fn excluded(ranking: &Ranking) -> Option<String> {
     let kinds = [
-        (SetAside::Cosmetic, "with only formatting or comments"),
-        (SetAside::Ignored, "listed in .git-blame-ignore-revs"),
-        (SetAside::Filtered, "outside the chosen paths"),
-        (SetAside::PlainMerge, "merging without changes"),
+        (Exclusion::Cosmetic, "with only formatting or comments"),
+        (Exclusion::Ignored, "listed in .git-blame-ignore-revs"),
+        (Exclusion::Filtered, "outside the chosen paths"),
+        (Exclusion::PlainMerge, "merging without changes"),
     ];
-    let describe = |(kind, words): (SetAside, &str)| {
-        let count = ranking.set_aside.iter().filter(|(_, reason)| *reason == kind).count();
+    let describe = |(kind, words): (Exclusion, &str)| {
+        let count = ranking.excluded.iter().filter(|(_, reason)| *reason == kind).count();
         (count > 0).then(|| format!("{} {words}", commits(count)))
     };
     let parts: Vec<String> = kinds.into_iter().filter_map(describe).collect();

@@ -8,7 +8,7 @@ use inquest_proto::v1::{Build, BuildSource, CommitRanking};
 use inquest_proto::{Timestamp, time};
 use inquest_stacktrace::Trace;
 
-use crate::lineage::{Candidates, Lineage, label};
+use crate::lineage::{Candidates, Lineage, display_name};
 use crate::present::across_repositories;
 use crate::repositories::Address;
 use crate::{Error, Service, catalog, knowledge, manifest_at};
@@ -135,8 +135,11 @@ impl Search {
         }
         if !self.bad.trim().is_empty() {
             let build = lineage.version(&self.bad);
-            let is_stranger = |build: &&Build| build.deployments.iter().all(|it| it.ring != ring);
-            return match build.filter(is_stranger).filter(|_| self.checks_deployment && !ring.is_empty()) {
+            let never_ran_in_ring = |build: &&Build| build.deployments.iter().all(|it| it.ring != ring);
+            return match build
+                .filter(never_ran_in_ring)
+                .filter(|_| self.checks_deployment && !ring.is_empty())
+            {
                 Some(build) => Err(Error::NoBuild(format!(
                     "version {} has never run in the ring {ring:?}",
                     build.version
@@ -174,7 +177,7 @@ fn range_of(
         true => repository.empty_range(repository.resolve(&good)?)?,
         false => repository.range(Some(&good), &source.commit)?,
     };
-    range.rename_good(label(build));
-    let wider = commit_in(candidates.earlier).and_then(|earlier| repository.reach_back(&range, &earlier));
+    range.rename_good(display_name(build));
+    let wider = commit_in(candidates.earlier).and_then(|earlier| repository.extend_back_to(&range, &earlier));
     Ok(Some(wider.unwrap_or(range)).filter(|range| !range.commits.is_empty()))
 }

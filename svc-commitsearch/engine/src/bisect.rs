@@ -11,7 +11,7 @@ use crate::{CommitId, Range, Ranking};
 /// ranking costs only a few tests more than plain bisection.
 const SCORED_SHARE: f64 = 0.95;
 /// The even weight of a commit that is no suspect, beside one that is.
-const SET_ASIDE_WEIGHT: f64 = 0.05;
+const EXCLUDED_WEIGHT: f64 = 0.05;
 
 /// What the reproducer did at a commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,9 +71,9 @@ impl Bisection {
     pub fn new(range: &Range, ranking: &Ranking) -> Bisection {
         let mut ids: Vec<CommitId> = range.commits.iter().map(|commit| commit.id).collect();
         let good = ids.len();
-        let mut places: HashMap<CommitId, usize> = ids.iter().copied().zip(0..).collect();
+        let mut positions: HashMap<CommitId, usize> = ids.iter().copied().zip(0..).collect();
         for &id in [range.good].iter().chain(range.commits.iter().flat_map(|commit| &commit.parents)) {
-            places.entry(id).or_insert_with(|| {
+            positions.entry(id).or_insert_with(|| {
                 ids.push(id);
                 ids.len() - 1
             });
@@ -82,7 +82,7 @@ impl Bisection {
         let node = |(at, &id): (usize, &CommitId)| Node {
             id,
             parents: match range.commits.get(at) {
-                Some(commit) => commit.parents.iter().map(|parent| places[parent]).collect(),
+                Some(commit) => commit.parents.iter().map(|parent| positions[parent]).collect(),
                 // The other commits outside the range are ancestors of `good`.
                 None if at == good => (good + 1..ids.len()).collect(),
                 None => Vec::new(),
@@ -209,6 +209,6 @@ fn weights(ids: &[CommitId], ranking: &Ranking) -> Vec<f64> {
     };
     let scored = shares(ids.iter().map(|id| scores.get(id).copied().unwrap_or_default()).collect());
     let even =
-        shares(ids.iter().map(|id| if scores.contains_key(id) { 1.0 } else { SET_ASIDE_WEIGHT }).collect());
+        shares(ids.iter().map(|id| if scores.contains_key(id) { 1.0 } else { EXCLUDED_WEIGHT }).collect());
     scored.zip(even).map(|(scored, even)| SCORED_SHARE * scored + (1.0 - SCORED_SHARE) * even).collect()
 }

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::{CommitId, Repository};
 
 /// The first of these that exists counts.
-const PLACES: [&str; 4] = [".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS", ".gitlab/CODEOWNERS"];
+const LOCATIONS: [&str; 4] = [".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS", ".gitlab/CODEOWNERS"];
 /// Files past these bytes of paths, and rules past this number, are left out.
 const MAX_PATH_BYTES: usize = 4 << 20;
 const MAX_RULES: usize = 5000;
@@ -32,7 +32,8 @@ struct Rule {
 impl Repository {
     /// The files of a commit by their owners, or nothing if it has no CODEOWNERS.
     pub fn files_by_owners(&self, commit: CommitId) -> Result<Option<BTreeMap<Vec<String>, Vec<String>>>> {
-        let found = PLACES.iter().find_map(|path| self.read_source(commit, path).transpose()).transpose()?;
+        let found =
+            LOCATIONS.iter().find_map(|path| self.read_source(commit, path).transpose()).transpose()?;
         let Some(sections) = found.map(|bytes| sections(&inquest_text::decode(&bytes))) else {
             return Ok(None);
         };

@@ -2,11 +2,11 @@
 
 use gix::bstr::ByteSlice;
 use inquest_source::Source;
+use inquest_stacktrace::short_name;
 
 use crate::error::{Error, Result};
-use crate::tree_diff::MAX_TEXT_FILE_BYTES;
+use crate::limits::MAX_TEXT_FILE_BYTES;
 use crate::{CommitId, Repository};
-use inquest_stacktrace::short_name;
 
 impl Repository {
     /// Whether a file of the commit defines the function that a frame names.

@@ -9,7 +9,7 @@ use gix::objs::tree::{Entry, EntryKind};
 use crate::change::Role;
 use crate::change::diff::{Lines, changed_spans};
 use crate::error::{Error, Result};
-use crate::repository::MAX_DIRECTORY_DEPTH;
+use crate::limits::MAX_DIRECTORY_DEPTH;
 use crate::{CommitId, Repository};
 
 /// The new content of files by their paths. `None` removes a file.

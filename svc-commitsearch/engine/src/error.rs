@@ -23,15 +23,15 @@ pub enum Error {
     Reftable(PathBuf),
     #[error("the repository has no commits yet")]
     NoCommits,
-    #[error("{revision:?} does not name one commit of the repository{}", deepen(*shallow))]
+    #[error("{revision:?} does not name one commit of the repository{}", shallow_clone_hint(*shallow))]
     UnknownRevision { revision: String, shallow: bool },
     #[error("the good and the bad revision are the same commit, {}, so no commit lies between them", .0.short())]
     EmptyRange(CommitId),
-    #[error("{} is the first commit of the history, so there is nothing to compare it with{}", bad.short(), deepen(*shallow))]
+    #[error("{} is the first commit of the history, so there is nothing to compare it with{}", bad.short(), shallow_clone_hint(*shallow))]
     NoEarlierCommit { bad: CommitId, shallow: bool },
     #[error("the bad revision, {}, is older than the good one, {}; are they swapped?", bad.short(), good.short())]
     Reversed { good: CommitId, bad: CommitId },
-    #[error("the good revision, {}, and the bad one, {}, share no history{}", good.short(), bad.short(), deepen(*shallow))]
+    #[error("the good revision, {}, and the bad one, {}, share no history{}", good.short(), bad.short(), shallow_clone_hint(*shallow))]
     Unrelated { good: CommitId, bad: CommitId, shallow: bool },
     #[error("more than {MAX_RANGE_COMMITS} commits lie between {} and {}; name a newer good revision", good.short(), bad.short())]
     RangeTooLarge { good: CommitId, bad: CommitId },
@@ -63,7 +63,7 @@ pub enum Error {
     Git(#[from] gix::Error),
 }
 
-fn deepen(shallow: bool) -> &'static str {
+fn shallow_clone_hint(shallow: bool) -> &'static str {
     if shallow { "; the clone is shallow, and `git fetch --unshallow --tags` gets the rest" } else { "" }
 }
 

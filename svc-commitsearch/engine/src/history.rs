@@ -19,7 +19,7 @@ const MAX_MOVE_CANDIDATES: usize = 100;
 
 /// A line of a file, counted from 0.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Place {
+pub(crate) struct Location {
     pub(crate) path: String,
     pub(crate) line: usize,
 }
@@ -50,17 +50,17 @@ pub(crate) struct Touch {
     /// How many later commits touched the same thing.
     pub(crate) later: u32,
     /// Where the thing was in that commit.
-    pub(crate) place: Place,
+    pub(crate) location: Location,
 }
 
 /// What one commit did to a followed thing, seen from one parent, and where the thing was before.
 struct Step {
     action: Option<Action>,
-    before: Vec<Place>,
+    before: Vec<Location>,
 }
 
 /// Where a followed thing was in a commit's parents.
-type Origins = Vec<(CommitId, Place)>;
+type Origins = Vec<(CommitId, Location)>;
 
 /// Reads versions of files and remembers the recent ones.
 pub(crate) struct Tracer<'a> {
@@ -92,28 +92,28 @@ impl<'a> Tracer<'a> {
         &mut self,
         range: &Range,
         changes: &[Change],
-        targets: &[(Scope, Place)],
+        targets: &[(Scope, Location)],
     ) -> Result<Vec<Touch>> {
         // For each commit still to visit: the targets, their places in it, and their count of later touches.
-        let mut pending: HashMap<CommitId, BTreeMap<(usize, Place), u32>> = HashMap::new();
+        let mut pending: HashMap<CommitId, BTreeMap<(usize, Location), u32>> = HashMap::new();
         pending
             .insert(range.bad, targets.iter().enumerate().map(|(n, (_, at))| ((n, at.clone()), 0)).collect());
         let mut touches = Vec::new();
         for (index, (commit, change)) in range.commits.iter().zip(changes).enumerate() {
             let mut touched = BTreeSet::new();
-            for ((target, place), mut later) in pending.remove(&commit.id).unwrap_or_default() {
+            for ((target, location), mut later) in pending.remove(&commit.id).unwrap_or_default() {
                 let (action, origins) = match commit.parents[..] {
-                    [parent] if !change.touches(&place.path) => (None, vec![(parent, place.clone())]),
-                    _ => self.step_back(commit, targets[target].0, &place)?,
+                    [parent] if !change.touches(&location.path) => (None, vec![(parent, location.clone())]),
+                    _ => self.step_back(commit, targets[target].0, &location)?,
                 };
-                if let Some(action) = action.filter(|_| change.set_aside.is_none()) {
+                if let Some(action) = action.filter(|_| change.excluded.is_none()) {
                     if touched.insert(target) {
-                        touches.push(Touch { target, commit: index, action, later, place });
+                        touches.push(Touch { target, commit: index, action, later, location });
                     }
                     later += 1;
                 }
-                for (parent, place) in origins {
-                    let count = pending.entry(parent).or_default().entry((target, place)).or_insert(later);
+                for (parent, location) in origins {
+                    let count = pending.entry(parent).or_default().entry((target, location)).or_insert(later);
                     *count = later.min(*count);
                 }
             }
@@ -127,13 +127,13 @@ impl<'a> Tracer<'a> {
         &mut self,
         commit: &Commit,
         scope: Scope,
-        place: &Place,
+        location: &Location,
     ) -> Result<(Option<Action>, Origins)> {
         let mut steps = Vec::new();
         for &parent in &commit.parents {
-            let step = self.step(commit.id, parent, scope, place)?;
+            let step = self.step(commit.id, parent, scope, location)?;
             if step.action.is_none() {
-                return Ok((None, step.before.into_iter().map(|place| (parent, place)).collect()));
+                return Ok((None, step.before.into_iter().map(|location| (parent, location)).collect()));
             }
             steps.push((parent, step));
         }
@@ -143,19 +143,25 @@ impl<'a> Tracer<'a> {
         Ok((Some(action), origins.collect()))
     }
 
-    fn step(&mut self, commit: CommitId, parent: CommitId, scope: Scope, place: &Place) -> Result<Step> {
-        if self.blob(commit, &place.path)? == self.blob(parent, &place.path)? {
-            return Ok(Step { action: None, before: vec![place.clone()] });
+    fn step(
+        &mut self,
+        commit: CommitId,
+        parent: CommitId,
+        scope: Scope,
+        location: &Location,
+    ) -> Result<Step> {
+        if self.blob(commit, &location.path)? == self.blob(parent, &location.path)? {
+            return Ok(Step { action: None, before: vec![location.clone()] });
         }
-        let Some(new) = self.file(commit, &place.path)? else {
+        let Some(new) = self.file(commit, &location.path)? else {
             return Ok(Step { action: None, before: Vec::new() });
         };
-        let function = new.source.function_at(place.line);
+        let function = new.source.function_at(location.line);
         let Some(old) = self.earlier(commit, parent, &new, function)? else {
             return Ok(Step { action: Some(Action::Added), before: Vec::new() });
         };
         let map = self.map(&old, &new);
-        let at = |line| Place { path: old.path.clone(), line };
+        let at = |line| Location { path: old.path.clone(), line };
         if let (Scope::Function, Some(function)) = (scope, function) {
             let Some(before) = counterpart(&old.source, &map, function) else {
                 return Ok(Step { action: Some(Action::Added), before: Vec::new() });
@@ -167,11 +173,11 @@ impl<'a> Tracer<'a> {
                 before: vec![at(before.lines.start)],
             });
         }
-        let origin = map.origin(place.line);
+        let origin = map.origin(location.line);
         let action = match origin {
             Origin::Edited(_) => Some(Action::Changed),
             Origin::Added => Some(Action::Added),
-            _ if map.is_beside_removal(place.line) => Some(Action::RemovedBeside),
+            _ if map.is_beside_removal(location.line) => Some(Action::RemovedBeside),
             Origin::Moved(_) => Some(Action::Moved),
             Origin::Kept(_) | Origin::Blank => None,
         };

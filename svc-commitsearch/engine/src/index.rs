@@ -28,7 +28,7 @@ impl Index {
         read(&self.change_path(commit))
     }
 
-    pub(crate) fn keep_change(&self, commit: CommitId, change: &Change) {
+    pub(crate) fn store_change(&self, commit: CommitId, change: &Change) {
         let _ = write(&self.change_path(commit), change, MAX_SHARD_BYTES);
     }
 
@@ -42,7 +42,7 @@ impl Index {
         read(&self.model_path(tip))
     }
 
-    pub(crate) fn keep_model(&self, tip: CommitId, model: &RiskModel) -> io::Result<()> {
+    pub(crate) fn store_model(&self, tip: CommitId, model: &RiskModel) -> io::Result<()> {
         write(&self.model_path(tip), model, MAX_MODELS_BYTES)
     }
 
@@ -67,14 +67,14 @@ fn write(path: &Path, record: &impl Serialize, max_directory_bytes: u64) -> io::
     let record = postcard::to_stdvec(record).map_err(io::Error::other)?;
     let directory = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     fs::create_dir_all(directory)?;
-    make_room(directory, max_directory_bytes.saturating_sub(record.len() as u64))?;
+    evict_oldest(directory, max_directory_bytes.saturating_sub(record.len() as u64))?;
     let mut file = tempfile::NamedTempFile::new_in(directory)?;
     file.write_all(&[&[VERSION][..], &crc32fast::hash(&record).to_le_bytes(), &record].concat())?;
     file.persist(path)?;
     Ok(())
 }
 
-fn make_room(directory: &Path, mut max_bytes: u64) -> io::Result<()> {
+fn evict_oldest(directory: &Path, mut max_bytes: u64) -> io::Result<()> {
     let describe = |entry: fs::DirEntry| {
         let facts = entry.metadata().ok()?;
         Some((facts.modified().ok()?, facts.len(), entry.path()))

@@ -8,7 +8,9 @@
 
 mod bisect;
 mod change;
+mod changed_lines;
 mod code_owners;
+mod commit;
 mod definitions;
 mod delta;
 mod draft;
@@ -16,17 +18,18 @@ mod error;
 mod failure;
 mod filter;
 mod flakiness;
-mod footprint;
 mod history;
 mod hunks;
 mod index;
 mod lfs;
+mod lfs_object;
+mod limits;
 mod line_map;
 mod lockfile;
-mod origin;
 mod own_packages;
 mod patch;
 mod persistence;
+mod query;
 mod range;
 mod rank;
 mod remote;
@@ -41,27 +44,26 @@ mod tree_diff;
 mod votes;
 
 pub use bisect::{Bisection, Observation, Step, Verdict};
-pub use change::SetAside;
+pub use change::Exclusion;
+pub use changed_lines::ChangedLine;
+pub use commit::{Commit, CommitId};
 pub use delta::minimize;
 pub use draft::{Edits, TextChange};
 pub use error::Error;
 pub use failure::FailureMatcher;
 pub use filter::PathFilter;
 pub use flakiness::FailureRate;
-pub use footprint::ChangedLine;
 pub use hunks::CommitHunks;
 pub use inquest_source::{Action, Construct, SyntaxChange};
-pub use lfs::LfsObject;
-pub use origin::Origin;
-pub use persistence::{Persistence, Rival};
-pub use range::{MAX_RANGE_COMMITS, Range};
-pub use rank::{
-    CLUE_NAMES, Clues, Hunk, Knowledge, Label, Query, Ranking, STACK_WEIGHTS, Suspect, SuspiciousLine,
-    WEIGHTS, chances, rank,
-};
+pub use lfs_object::LfsObject;
+pub use limits::MAX_RANGE_COMMITS;
+pub use persistence::{OtherParent, PersistenceSampler};
+pub use query::{Knowledge, Label, Query, SuspiciousLine};
+pub use range::Range;
+pub use rank::{CLUE_NAMES, Clues, Hunk, Ranking, STACK_WEIGHTS, Suspect, WEIGHTS, chances, rank};
 pub use remote::Remote;
 pub use report::{Misfit, Report, ReportedRevision};
-pub use repository::{Commit, CommitId, Repository};
+pub use repository::{Origin, Repository};
 pub use reviews::{Comment, ReviewError, parse_reviews, review_anchors};
 pub use risk::{Training, Validation};
 pub use snapshot::{MAX_SNAPSHOT_BYTES, Snapshot};

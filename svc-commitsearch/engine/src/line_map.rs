@@ -123,8 +123,8 @@ impl LineMap {
                 }
                 (Some(from), None) => self.mark_removal(old, from, new, new_lines.split_at(start)),
                 _ => {
-                    for (place, &line) in after.iter().enumerate() {
-                        let near = place * before.len() / after.len();
+                    for (position, &line) in after.iter().enumerate() {
+                        let near = position * before.len() / after.len();
                         self.origins[line] = match removed.get(new.line(line)).map(Vec::as_slice) {
                             Some(&[only]) if new.line(line).len() >= MIN_MOVED_BYTES => Origin::Moved(only),
                             _ if before.len() == 1 && after.len() == 1 => Origin::Edited(before[0]),

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 const MAX_CHANGES: usize = 2_000;
 /// Directories that package managers install into.
-const STORES: [&str; 8] =
+const PACKAGE_DIRECTORIES: [&str; 8] =
     ["node_modules", "site_packages", "dist_packages", "gems", "vendor", "registry", "checkouts", "mod"];
 
 #[derive(Serialize, Deserialize)]
@@ -157,28 +157,28 @@ pub(crate) fn changes(path: &str, old: &[u8], new: &[u8]) -> Vec<PackageChange> 
 }
 
 /// Where a frame's code comes from, spelt as package names are compared.
-pub(crate) struct Whereabouts {
+pub(crate) struct FrameOrigin {
     /// The part of its path that is below a package manager's directory, from the slash on.
     installed: String,
     function: String,
 }
 
-impl Whereabouts {
-    pub(crate) fn of(frame: &Frame) -> Whereabouts {
-        let path = format!("/{}", spelling(&frame.file));
-        let store = STORES.iter().filter_map(|store| path.find(&format!("/{store}/"))).min();
+impl FrameOrigin {
+    pub(crate) fn of(frame: &Frame) -> FrameOrigin {
+        let path = format!("/{}", normalize_name(&frame.file));
+        let store = PACKAGE_DIRECTORIES.iter().filter_map(|store| path.find(&format!("/{store}/"))).min();
         // A build may have cut the directories off, as Go's `-trimpath` does.
         let store = store.or(path.contains("@v").then_some(0));
-        Whereabouts {
+        FrameOrigin {
             installed: store.map_or("", |at| &path[at..]).to_owned(),
-            function: spelling(&frame.function),
+            function: normalize_name(&frame.function),
         }
     }
 }
 
 impl PackageChange {
-    pub(crate) fn holds(&self, frame: &Whereabouts) -> bool {
-        let name = spelling(&self.name);
+    pub(crate) fn holds(&self, frame: &FrameOrigin) -> bool {
+        let name = normalize_name(&self.name);
         let ends_name = |rest: &str| match rest.as_bytes() {
             [b'/' | b'@', ..] | b".py" => true,
             [b'_', digit, ..] => digit.is_ascii_digit(),
@@ -192,7 +192,7 @@ impl PackageChange {
     }
 }
 
-fn spelling(text: &str) -> String {
+fn normalize_name(text: &str) -> String {
     text.to_lowercase().replace('-', "_").replace('\\', "/").replace('!', "")
 }
 

@@ -13,32 +13,32 @@ use crate::{Commit, CommitId, Range, Ranking, Repository};
 /// The weight of a commit that changes a file of the failure, other code, or any other file but documents.
 const WEIGHTS: (f64, f64, f64) = (10.0, 1.0, 0.1);
 /// How many times more a sure suspect weighs.
-const SUSPICION: f64 = 20.0;
+const SUSPECT_FACTOR: f64 = 20.0;
 
 /// One line of descent from a commit to the bad revision.
-pub struct Persistence {
+pub struct PersistenceSampler {
     /// Oldest first, without that commit. A merge stands for all that it brings in.
     path: Vec<(CommitId, f64)>,
-    rivals: Vec<Rival>,
+    other_parents: Vec<OtherParent>,
 }
 
 /// The parent of a merge on the line from which the failure may have come instead, as when the line is a release
 /// branch that got a backport.
 #[derive(Clone, Copy)]
-pub struct Rival {
+pub struct OtherParent {
     pub commit: CommitId,
     /// Whether the merge has this parent's version of all the failing files, and so dropped the line's.
-    pub prevailed: bool,
+    pub supplied_files: bool,
 }
 
-impl Persistence {
+impl PersistenceSampler {
     /// `files` are those that the failure is known to run. The files that `first` changed count too.
     pub fn new(
         repository: &Repository,
         (range, ranking): (&Range, &Ranking),
         first: CommitId,
         files: impl IntoIterator<Item = String>,
-    ) -> Result<Persistence> {
+    ) -> Result<PersistenceSampler> {
         let changed = |old: Option<CommitId>, new: &Commit| -> Result<Vec<String>> {
             let old = old.map(|old| repository.commit(old)).transpose()?.map(|old| old.tree);
             Ok(repository.changed_files(old, new.tree)?.iter().map(|it| it.path().to_owned()).collect())
@@ -51,13 +51,13 @@ impl Persistence {
             Role::Docs => 0.0,
             _ if files.contains(path) => WEIGHTS.0,
             Role::Code => WEIGHTS.1,
-            Role::Other | Role::Test | Role::Borrowed => WEIGHTS.2,
+            Role::Other | Role::Test | Role::Vendored => WEIGHTS.2,
         };
         let scores: HashMap<_, _> = ranking.suspects.iter().map(|it| (it.commit.id, it.score)).collect();
-        let (mut path, mut rivals) = (Vec::new(), Vec::new());
-        for (parent, commit) in descent(range, first) {
+        let (mut path, mut other_parents) = (Vec::new(), Vec::new());
+        for (parent, commit) in line_of_descent(range, first) {
             let weight = changed(Some(parent), commit)?.iter().map(weigh).fold(0.0, f64::max);
-            path.push((commit.id, weight * (1.0 + SUSPICION * scores.get(&commit.id).unwrap_or(&0.0))));
+            path.push((commit.id, weight * (1.0 + SUSPECT_FACTOR * scores.get(&commit.id).unwrap_or(&0.0))));
             if commit.parents.len() > 1 {
                 let distance = |parent: CommitId| -> Result<usize> {
                     Ok(changed(Some(parent), commit)?.iter().filter(|it| weigh(it) == WEIGHTS.0).count())
@@ -66,16 +66,19 @@ impl Persistence {
                 // Of parents that are equally near, the first wins.
                 let nearest = distances.collect::<Result<Vec<_>>>()?.into_iter().min_by_key(|it| it.0);
                 if let Some((least, other)) = nearest.filter(|it| !repository.is_ancestor(first, it.1)) {
-                    rivals.push(Rival { commit: other, prevailed: least == 0 && distance(parent)? > 0 });
+                    other_parents.push(OtherParent {
+                        commit: other,
+                        supplied_files: least == 0 && distance(parent)? > 0,
+                    });
                 }
             }
         }
-        Ok(Persistence { path, rivals })
+        Ok(PersistenceSampler { path, other_parents })
     }
 
     /// The parents off the line to which a merge owes most of the failing files, newest first.
-    pub fn rivals(&self) -> impl Iterator<Item = Rival> {
-        self.rivals.iter().rev().copied()
+    pub fn other_parents(&self) -> impl Iterator<Item = OtherParent> {
+        self.other_parents.iter().rev().copied()
     }
 
     /// The commit to try next, unless the failure cannot have gone and come back between those that were tried.
@@ -95,7 +98,7 @@ impl Persistence {
 }
 
 /// The commits from `first` to `bad`, oldest first, each with the parent that the line comes through.
-fn descent(range: &Range, first: CommitId) -> Vec<(CommitId, &Commit)> {
+fn line_of_descent(range: &Range, first: CommitId) -> Vec<(CommitId, &Commit)> {
     let mut links: HashMap<CommitId, (CommitId, &Commit)> = HashMap::new();
     for commit in range.commits.iter().rev() {
         if let Some(parent) = commit.parents.iter().find(|it| **it == first || links.contains_key(it)) {

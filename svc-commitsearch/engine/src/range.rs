@@ -6,14 +6,13 @@ use std::collections::{BinaryHeap, HashMap, HashSet};
 use gix::bstr::ByteSlice;
 
 use crate::error::{Error, Result};
+use crate::limits::MAX_RANGE_COMMITS;
 use crate::{Commit, CommitId, Repository};
 
-/// The most commits that a range may hold.
-pub const MAX_RANGE_COMMITS: usize = 5_000;
 /// How far back a search goes when no good revision is named and there is no tag.
 const UNTAGGED_DEPTH: usize = 500;
 /// How many tags or builds are compared to find the nearest.
-const MAX_RIVALS: usize = 10;
+const MAX_COMPARED_ANCESTORS: usize = 10;
 /// How many commits of the good revision's own branch are searched for cherry-picks.
 const MAX_BRANCH_COMMITS: usize = 200;
 
@@ -32,7 +31,7 @@ pub struct Range {
     /// Those of `commits` that an earlier build had already, which makes them less suspect, and that build's name.
     pub shipped: Option<(HashSet<CommitId>, String)>,
     /// If the good revision is on another branch: its name, and the newest commits that only it has.
-    pub(crate) elsewhere: Option<(String, Vec<Commit>)>,
+    pub(crate) good_branch: Option<(String, Vec<Commit>)>,
     /// What the user should know about how the range was chosen.
     pub notes: Vec<String>,
 }
@@ -40,7 +39,7 @@ pub struct Range {
 impl Range {
     /// Gives the good revision the name by which people know it.
     pub fn rename_good(&mut self, name: String) {
-        *self.elsewhere.as_mut().map_or(&mut self.good_name, |(name, _)| name) = name;
+        *self.good_branch.as_mut().map_or(&mut self.good_name, |(name, _)| name) = name;
     }
 }
 
@@ -50,7 +49,7 @@ impl Repository {
     /// Without `good`, it is the nearest tag before `bad`, or else the start of a bounded history.
     pub fn range(&self, good: Option<&str>, bad: &str) -> Result<Range> {
         let bad = self.resolve(bad)?;
-        if self.is_cut(bad) {
+        if self.is_shallow_boundary(bad) {
             return Err(Error::NoEarlierCommit { bad, shallow: true });
         }
         let mut range = match good {
@@ -59,8 +58,8 @@ impl Repository {
         };
         // What the last commit of a shallow clone changed is unknown, so it cannot be a suspect.
         let count = range.commits.len();
-        range.commits.retain(|commit| !self.is_cut(commit.id));
-        if range.commits.len() < count || self.is_cut(range.good) && good.is_none() {
+        range.commits.retain(|commit| !self.is_shallow_boundary(commit.id));
+        if range.commits.len() < count || self.is_shallow_boundary(range.good) && good.is_none() {
             range.notes.push(
                 "The clone is shallow, so older commits were not searched; `git fetch --unshallow --tags` gets them."
                     .to_owned(),
@@ -76,15 +75,15 @@ impl Repository {
 
     /// Widens a range to start at `earlier`, since a bug may surface a build late. Nothing if that is no
     /// ancestor of its start, or makes it too long.
-    pub fn reach_back(&self, range: &Range, earlier: &str) -> Option<Range> {
+    pub fn extend_back_to(&self, range: &Range, earlier: &str) -> Option<Range> {
         let wider = self.range(Some(earlier), &range.bad.to_string()).ok()?;
         let fresh: HashSet<CommitId> = range.commits.iter().map(|commit| commit.id).collect();
         let shipped: HashSet<CommitId> =
             wider.commits.iter().map(|it| it.id).filter(|id| !fresh.contains(id)).collect();
-        let name = range.elsewhere.as_ref().map_or(&range.good_name, |(name, _)| name).clone();
+        let name = range.good_branch.as_ref().map_or(&range.good_name, |(name, _)| name).clone();
         (!shipped.is_empty() && self.is_ancestor(wider.good, range.good)).then(|| Range {
             shipped: Some((shipped, name)),
-            elsewhere: range.elsewhere.clone(),
+            good_branch: range.good_branch.clone(),
             notes: range.notes.clone(),
             ..wider
         })
@@ -109,7 +108,7 @@ impl Repository {
         let (mut queue, mut pending) = (BinaryHeap::new(), vec![tip]);
         let mut history = Vec::new();
         while history.len() < count {
-            for id in pending.drain(..).filter(|&id| !self.is_cut(id)) {
+            for id in pending.drain(..).filter(|&id| !self.is_shallow_boundary(id)) {
                 let commit = self.commit(id)?;
                 queue.push((commit.time, id));
                 commits.insert(id, commit);
@@ -141,11 +140,11 @@ impl Repository {
         bad: CommitId,
         marks: HashMap<CommitId, T>,
     ) -> Result<Option<(CommitId, T)>> {
-        let mut rivals = Vec::new();
+        let mut ancestors = Vec::new();
         for (id, mark) in self.frontier(bad, marks)? {
-            rivals.extend(self.between(id, bad)?.map(|ids| (ids.len(), (id, mark))));
+            ancestors.extend(self.between(id, bad)?.map(|ids| (ids.len(), (id, mark))));
         }
-        Ok(rivals.into_iter().min_by_key(|(length, _)| *length).map(|(_, nearest)| nearest))
+        Ok(ancestors.into_iter().min_by_key(|(length, _)| *length).map(|(_, nearest)| nearest))
     }
 
     fn range_from(&self, name: &str, bad: CommitId) -> Result<Range> {
@@ -169,8 +168,8 @@ impl Repository {
             base.short()
         );
         let branch = self.between(base, good)?.unwrap_or_default().into_iter().take(MAX_BRANCH_COMMITS);
-        let elsewhere = Some((name, branch.map(|id| self.commit(id)).collect::<Result<_>>()?));
-        Ok(Range { elsewhere, ..self.assemble(base, base.short(), &ids, bad, vec![note])? })
+        let good_branch = Some((name, branch.map(|id| self.commit(id)).collect::<Result<_>>()?));
+        Ok(Range { good_branch, ..self.assemble(base, base.short(), &ids, bad, vec![note])? })
     }
 
     fn default_range(&self, bad: CommitId) -> Result<Range> {
@@ -224,7 +223,8 @@ impl Repository {
         let mut seen = HashSet::from([bad]);
         let mut queue = BinaryHeap::from([(0, Reverse(0), bad)]);
         while let Some((.., id)) = queue.pop() {
-            if marks.is_empty() || found.len() == MAX_RIVALS || seen.len() > 2 * MAX_RANGE_COMMITS {
+            if marks.is_empty() || found.len() == MAX_COMPARED_ANCESTORS || seen.len() > 2 * MAX_RANGE_COMMITS
+            {
                 break;
             }
             if let Some(mark) = marks.remove(&id) {
@@ -278,7 +278,7 @@ impl Repository {
             good_is_oldest,
             commits: children_first(commits, bad),
             shipped: None,
-            elsewhere: None,
+            good_branch: None,
             notes,
         })
     }

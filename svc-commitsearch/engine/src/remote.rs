@@ -199,18 +199,18 @@ impl Remote {
         }
         git.args(arguments).current_dir(directory).stdin(Stdio::null());
         let output = git.output().map_err(|cause| self.failure(format!("cannot run git: {cause}")))?;
-        let said = String::from_utf8_lossy(&output.stderr).split_whitespace().collect::<Vec<_>>().join(" ");
+        let stderr = String::from_utf8_lossy(&output.stderr).split_whitespace().collect::<Vec<_>>().join(" ");
         if output.status.success() {
             return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
         }
-        let advice = match said.contains("returned error: 30") {
+        let advice = match stderr.contains("returned error: 30") {
             true if !self.url.path().ends_with(".git") => {
                 "; redirects are not followed, so add .git to the URL, or give the new one"
             }
             true => "; redirects are not followed, so give the repository's new URL",
             false => "",
         };
-        Err(self.failure(said + advice))
+        Err(self.failure(stderr + advice))
     }
 
     fn failure(&self, mut cause: String) -> Error {

@@ -4,7 +4,6 @@
 //! never consulted, so nothing that the repository configures is run.
 
 use std::collections::HashSet;
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,14 +11,11 @@ use gix::ObjectId;
 use gix::bstr::ByteSlice;
 use gix::objs::tree::EntryKind;
 
-use crate::Origin;
 use crate::error::{Error, Result};
 use crate::index::Index;
+use crate::limits::MAX_FILES;
+use crate::{Commit, CommitId, LfsObject};
 
-/// The most files that one commit may hold.
-pub(crate) const MAX_FILES: usize = 1_000_000;
-/// The deepest nesting of directories that is read.
-pub(crate) const MAX_DIRECTORY_DEPTH: usize = 128;
 const MAX_REVISION_BYTES: usize = 1024;
 const OBJECT_CACHE_BYTES: usize = 16 << 20;
 const PACK_CACHE_BYTES: usize = 64 << 20;
@@ -36,30 +32,32 @@ pub struct Repository {
     subdirectory: String,
 }
 
-/// The name of a commit. It prints in full.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct CommitId(pub(crate) ObjectId);
-
-/// What a commit says about itself.
-#[derive(Clone, Debug)]
-pub struct Commit {
-    pub id: CommitId,
-    /// The first line of the message.
-    pub subject: String,
-    pub message: String,
-    pub author: String,
-    /// When it was committed, in seconds since 1970.
-    pub time: i64,
-    /// Empty at a root and where a shallow clone ends.
-    pub parents: Vec<CommitId>,
-    pub(crate) tree: ObjectId,
-}
-
 /// One name of a directory.
 pub(crate) struct Entry {
     pub(crate) name: Vec<u8>,
     pub(crate) kind: EntryKind,
     pub(crate) id: ObjectId,
+}
+
+/// The place that a repository comes from. Every URL that it is given comes from a committed file, so the
+/// implementation decides what may be reached. An error is a reason for people, and never fails a snapshot.
+pub trait Origin: Send + Sync {
+    /// The origin of the submodule that `.gitmodules` gives this URL, which may be relative. Nothing is fetched.
+    fn submodule(&self, url: &str) -> std::result::Result<Arc<dyn Origin>, String>;
+
+    /// Opens this origin's repository, and fetches the commit if that is missing.
+    fn open(&self, commit: CommitId) -> std::result::Result<Repository, String>;
+
+    /// Whether a clone that was found inside another repository may be read.
+    fn may_read(&self, clone: &Repository) -> bool;
+
+    /// Downloads objects from the LFS server that `.lfsconfig` names, or else from this origin's own. It returns
+    /// a file or a reason for each object, in order. An outer error means that the server cannot be used at all.
+    fn download(
+        &self,
+        lfs_url: Option<&str>,
+        objects: &[LfsObject],
+    ) -> std::result::Result<Vec<std::result::Result<PathBuf, String>>, String>;
 }
 
 impl Entry {
@@ -146,7 +144,11 @@ impl Repository {
             message,
             author: commit.author().map(|author| author.name.to_str_lossy().into_owned()).unwrap_or_default(),
             time: commit.time().map(|time| time.seconds).unwrap_or_default(),
-            parents: if self.is_cut(id) { Vec::new() } else { commit.parents().map(CommitId).collect() },
+            parents: if self.is_shallow_boundary(id) {
+                Vec::new()
+            } else {
+                commit.parents().map(CommitId).collect()
+            },
             tree: commit.tree(),
         })
     }
@@ -184,12 +186,39 @@ impl Repository {
         Ok(files)
     }
 
+    /// Lets snapshots fetch what this clone lacks. Without an origin, nothing is ever fetched.
+    #[must_use]
+    pub fn with_origin(mut self, origin: Arc<dyn Origin>) -> Repository {
+        self.origin = Some(origin);
+        self
+    }
+
+    /// The URL of the remote `origin`, which git resolves relative submodules against.
+    pub fn origin_url(&self) -> Option<String> {
+        self.git.config_snapshot().string("remote.origin.url").map(|url| url.to_string())
+    }
+
+    /// The top directory of the work tree, or the directory of a bare repository.
+    pub fn root(&self) -> PathBuf {
+        self.git.workdir().unwrap_or(self.git.git_dir()).to_owned()
+    }
+
+    /// A committed file in git's format for settings. Its includes are not followed.
+    pub(crate) fn settings(&self, tree: ObjectId, path: &str) -> Option<gix::config::File> {
+        const MAX_BYTES: u64 = 1 << 20;
+        let blob = self
+            .find_file(tree, path)
+            .ok()?
+            .filter(|blob| self.size(*blob).is_ok_and(|size| size <= MAX_BYTES))?;
+        String::from_utf8_lossy(&self.blob(blob).ok()?).parse().ok()
+    }
+
     pub(crate) fn is_shallow(&self) -> bool {
         !self.shallow.is_empty()
     }
 
     /// Whether a shallow clone ends at this commit, so that what it changed is unknown.
-    pub(crate) fn is_cut(&self, id: CommitId) -> bool {
+    pub(crate) fn is_shallow_boundary(&self, id: CommitId) -> bool {
         self.shallow.contains(&id.0)
     }
 
@@ -216,29 +245,5 @@ impl Repository {
 
     pub(crate) fn blob(&self, blob: ObjectId) -> Result<Vec<u8>> {
         Ok(self.git.find_blob(blob)?.take_data())
-    }
-}
-
-impl CommitId {
-    /// Reads a full id. The commit need not exist.
-    pub fn from_hex(digits: &str) -> Option<CommitId> {
-        ObjectId::from_hex(digits.as_bytes()).ok().map(CommitId)
-    }
-
-    /// The first ten digits, for people.
-    pub fn short(&self) -> String {
-        self.0.to_hex_with_len(10).to_string()
-    }
-}
-
-impl fmt::Display for CommitId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(&self.0, f)
-    }
-}
-
-impl fmt::Debug for CommitId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.short())
     }
 }

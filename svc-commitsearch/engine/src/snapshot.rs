@@ -13,7 +13,8 @@ use gix::objs::tree::EntryKind;
 use tar::{EntryType, Header};
 
 use crate::error::{Error, Result};
-use crate::repository::{Entry, MAX_DIRECTORY_DEPTH};
+use crate::limits::MAX_DIRECTORY_DEPTH;
+use crate::repository::Entry;
 use crate::{CommitId, LfsObject, Origin, Repository};
 
 /// The default limit on a snapshot's size before compression.
@@ -78,7 +79,7 @@ struct Writer {
 }
 
 /// The repository or the submodule that is being archived.
-struct Part<'a> {
+struct Source<'a> {
     repository: &'a Repository,
     origin: Option<Arc<dyn Origin>>,
     /// The root tree of its commit.
@@ -89,7 +90,7 @@ struct Part<'a> {
     lfs_failure: Option<String>,
 }
 
-impl Part<'_> {
+impl Source<'_> {
     /// Whether a partial clone lacks a file here and at its own `HEAD`, so that its owner builds without it. Any other
     /// missing file could make one commit behave unlike the next, and is an error.
     fn never_fetched(&self, entry: &Entry, path: &Path) -> bool {
@@ -112,25 +113,31 @@ impl Writer {
         tree: ObjectId,
         root: &Path,
     ) -> Result<()> {
-        self.add_tree(&mut Part { repository, origin, tree, root, lfs_failure: None }, tree, root, false)
+        self.add_tree(&mut Source { repository, origin, tree, root, lfs_failure: None }, tree, root, false)
     }
 
     /// `has_lfs` says whether a `.gitattributes` above the directory hands any file to LFS.
-    fn add_tree(&mut self, part: &mut Part, tree: ObjectId, directory: &Path, has_lfs: bool) -> Result<()> {
-        let repository = part.repository;
+    fn add_tree(
+        &mut self,
+        source: &mut Source,
+        tree: ObjectId,
+        directory: &Path,
+        has_lfs: bool,
+    ) -> Result<()> {
+        let repository = source.repository;
         let entries = repository.entries(tree)?;
         let has_lfs = has_lfs || repository.enables_lfs(&entries)?;
-        let lfs_files = if has_lfs { self.find_lfs_files(part, &entries)? } else { LfsFiles::new() };
+        let lfs_files = if has_lfs { self.find_lfs_files(source, &entries)? } else { LfsFiles::new() };
         for entry in entries {
             let path = checked_path(directory, &entry.name)?;
             match entry.kind {
                 EntryKind::Tree => {
                     self.add_directory(&path)?;
-                    self.add_tree(part, entry.id, &path, has_lfs)?;
+                    self.add_tree(source, entry.id, &path, has_lfs)?;
                 }
                 EntryKind::Commit => {
                     self.add_directory(&path)?;
-                    self.add_submodule(part, &path, CommitId(entry.id))?;
+                    self.add_submodule(source, &path, CommitId(entry.id))?;
                 }
                 EntryKind::Link => {
                     self.reserve(repository.size(entry.id)?)?;
@@ -139,8 +146,8 @@ impl Writer {
                     let added = self.archive.append_link(&mut header, &path, OsStr::from_bytes(&target));
                     added.map_err(Error::Archive)?;
                 }
-                EntryKind::Blob | EntryKind::BlobExecutable if part.never_fetched(&entry, &path) => {
-                    self.note_problem(format!(
+                EntryKind::Blob | EntryKind::BlobExecutable if source.never_fetched(&entry, &path) => {
+                    self.record_problem(format!(
                         "the file {path:?} is left out: this partial clone has never had it"
                     ));
                 }
@@ -164,9 +171,9 @@ impl Writer {
     }
 
     /// A clone inside the repository is used if one has the commit. Otherwise the submodule is fetched.
-    fn add_submodule(&mut self, part: &Part, path: &Path, commit: CommitId) -> Result<()> {
-        let inner_path = path.strip_prefix(part.root).unwrap_or(path);
-        let origin = match (&part.origin, part.repository.submodule_url(part.tree, inner_path)) {
+    fn add_submodule(&mut self, source: &Source, path: &Path, commit: CommitId) -> Result<()> {
+        let inner_path = path.strip_prefix(source.root).unwrap_or(path);
+        let origin = match (&source.origin, source.repository.submodule_url(source.tree, inner_path)) {
             (Some(origin), Some(url)) => origin.submodule(&url),
             (Some(_), None) => Err(".gitmodules gives it no URL".to_owned()),
             (None, _) => {
@@ -174,7 +181,7 @@ impl Writer {
             }
         };
         let may_read = |clone: &Repository| self.origin.as_ref().is_none_or(|origin| origin.may_read(clone));
-        let found = match part.repository.submodule(inner_path, commit.0, may_read) {
+        let found = match source.repository.submodule(inner_path, commit.0, may_read) {
             Some(found) => Ok(found),
             None if self.fetched_submodules == MAX_FETCHED_SUBMODULES => {
                 Err(format!("at most {MAX_FETCHED_SUBMODULES} submodules are fetched"))
@@ -189,21 +196,21 @@ impl Writer {
         match found {
             Ok((repository, tree)) => self.add_repository(&repository, origin.ok(), tree, path),
             Err(reason) => {
-                self.note_problem(format!(
+                self.record_problem(format!(
                     "the submodule {path:?} at {} is missing: {reason}",
                     commit.short()
                 ));
-                self.note_missing(path, commit)
+                self.record_missing(path, commit)
             }
         }
     }
 
     /// Finds the objects of the pointers in one directory, and downloads those that the clone lacks in one batch.
-    fn find_lfs_files(&mut self, part: &mut Part, entries: &[Entry]) -> Result<LfsFiles> {
+    fn find_lfs_files(&mut self, source: &mut Source, entries: &[Entry]) -> Result<LfsFiles> {
         let (mut files, mut missing) = (LfsFiles::new(), Vec::new());
         for entry in entries.iter().filter(|entry| entry.is_file()) {
-            let Some(object) = part.repository.lfs_object(entry.id)? else { continue };
-            let own = object.path_in(&part.repository.lfs_store());
+            let Some(object) = source.repository.lfs_object(entry.id)? else { continue };
+            let own = object.path_in(&source.repository.lfs_store());
             let file = match self.lfs_room.checked_sub(object.size()) {
                 None => Err(format!("a snapshot holds at most {} bytes of LFS files", self.limit / 2)),
                 Some(room) => {
@@ -218,11 +225,11 @@ impl Writer {
             };
             files.insert(entry.id, (object, file));
         }
-        let Some(origin) = part.origin.as_ref().filter(|_| !missing.is_empty()) else { return Ok(files) };
+        let Some(origin) = source.origin.as_ref().filter(|_| !missing.is_empty()) else { return Ok(files) };
         let (pointers, objects): (Vec<ObjectId>, Vec<LfsObject>) = missing.into_iter().unzip();
-        let download = || origin.download(part.repository.lfs_url(part.tree).as_deref(), &objects);
-        let downloaded = part.lfs_failure.clone().map_or_else(download, Err).unwrap_or_else(|reason| {
-            part.lfs_failure = Some(reason.clone());
+        let download = || origin.download(source.repository.lfs_url(source.tree).as_deref(), &objects);
+        let downloaded = source.lfs_failure.clone().map_or_else(download, Err).unwrap_or_else(|reason| {
+            source.lfs_failure = Some(reason.clone());
             vec![Err(reason); objects.len()]
         });
         files.extend(pointers.into_iter().zip(objects.into_iter().zip(downloaded)));
@@ -239,12 +246,12 @@ impl Writer {
         let content = file.as_ref().map_err(String::as_str).and_then(|file| object.read(file).ok_or(damaged));
         content
             .inspect_err(|reason| {
-                self.note_problem(format!("the LFS file {path:?} is only a pointer: {reason}"))
+                self.record_problem(format!("the LFS file {path:?} is only a pointer: {reason}"))
             })
             .ok()
     }
 
-    fn note_problem(&mut self, mut problem: String) {
+    fn record_problem(&mut self, mut problem: String) {
         if self.problems.len() < MAX_PROBLEMS {
             problem.truncate(problem.floor_char_boundary(MAX_PROBLEM_BYTES));
             self.problems.push(problem);
@@ -252,7 +259,7 @@ impl Writer {
     }
 
     /// The note lets the message of a failed build name the likely cause.
-    fn note_missing(&mut self, submodule: &Path, commit: CommitId) -> Result<()> {
+    fn record_missing(&mut self, submodule: &Path, commit: CommitId) -> Result<()> {
         let path = submodule.to_string_lossy().into_owned();
         let text = format!(" {MISSING_SUBMODULE}={path:?} at {}\n", commit.short());
         // A record starts with its length, which counts its own digits.

@@ -8,10 +8,8 @@ use gix::objs::tree::EntryKind;
 
 use crate::Repository;
 use crate::error::{Error, Result};
-use crate::repository::{MAX_DIRECTORY_DEPTH, MAX_FILES};
+use crate::limits::{MAX_DIRECTORY_DEPTH, MAX_FILES, MAX_TEXT_FILE_BYTES};
 
-/// A larger file counts as binary: only its path is searched.
-pub(crate) const MAX_TEXT_FILE_BYTES: u64 = 4 << 20;
 /// As in git, a NUL byte this near the start makes a file binary.
 const BINARY_PROBE_BYTES: usize = 8_000;
 /// With more added or removed files than this, only those that keep their name or content are paired.
@@ -179,14 +177,14 @@ fn pair_by<K: std::hash::Hash + Eq>(
     paired: &mut Vec<FileChange>,
     key: impl Fn(&Version) -> K,
 ) {
-    let mut places: HashMap<K, Vec<usize>> = HashMap::new();
-    for (place, file) in removed.iter().enumerate().rev() {
-        places.entry(key(file)).or_default().push(place);
+    let mut positions: HashMap<K, Vec<usize>> = HashMap::new();
+    for (position, file) in removed.iter().enumerate().rev() {
+        positions.entry(key(file)).or_default().push(position);
     }
     let mut old: Vec<Option<Version>> = removed.drain(..).map(Some).collect();
     for new in std::mem::take(added) {
-        match places.get_mut(&key(&new)).and_then(Vec::pop) {
-            Some(place) => paired.push(FileChange { old: old[place].take(), new: Some(new) }),
+        match positions.get_mut(&key(&new)).and_then(Vec::pop) {
+            Some(position) => paired.push(FileChange { old: old[position].take(), new: Some(new) }),
             None => added.push(new),
         }
     }

@@ -8,16 +8,10 @@ use inquest_proto::time::now;
 use inquest_proto::v1::Alert;
 use tonic::{Request, Response, Status};
 
-use super::{forget_old, receive};
+use super::tags::RING_TAGS;
+use super::{delete_expired, receive};
 use crate::lineage::Lineage;
 use crate::{Service, catalog};
-
-/// The first of these whose value is a registered program counts, and likewise for rings.
-pub(super) const PROGRAM_LABELS: [&str; 5] = ["program", "service", "app", "application", "job"];
-const RING_LABELS: [&str; 4] = ["ring", "environment", "env", "stage"];
-/// These say where an alert fired or how it is routed, and nothing of its cause.
-const PLACE_LABELS: [&str; 9] =
-    ["severity", "instance", "pod", "node", "namespace", "cluster", "team", "prometheus", "version"];
 
 #[tonic::async_trait]
 impl AlertIntakeService for Service {
@@ -32,20 +26,20 @@ impl AlertIntakeService for Service {
         let (lineage, mut txn, mut news) =
             (Lineage { builds: &builds, ring: "" }, self.store.begin().await, Vec::new());
         for alert in alerts {
-            let alert = placed(alert, lineage, ring_label.as_deref());
+            let alert = with_ring_and_version(alert, lineage, ring_label.as_deref());
             news.push(receive(&mut txn, &program, &id_of(&alert.name), &alert)?);
         }
-        forget_old(&mut txn, &program)?;
+        delete_expired(&mut txn, &program)?;
         txn.commit().await?;
         Ok(Response::new(ReceiveAlertsResponse { news }))
     }
 }
 
-fn placed(alert: Alert, lineage: Lineage, ring_label: Option<&str>) -> Alert {
+fn with_ring_and_version(alert: Alert, lineage: Lineage, ring_label: Option<&str>) -> Alert {
     let labels = &alert.labels;
     // A label that can only mean a ring counts even if that ring is unknown, so that the mistake is told.
     let (certain, rings) = (labels.get(ring_label.unwrap_or("ring")), lineage.rings());
-    let mut likely = RING_LABELS.iter().filter(|_| ring_label.is_none()).filter_map(|name| labels.get(*name));
+    let mut likely = RING_TAGS.iter().filter(|_| ring_label.is_none()).filter_map(|name| labels.get(*name));
     let ring = certain.or_else(|| likely.find(|ring| rings.contains(&ring.as_str())));
     Alert {
         title: labels.get("alertname").cloned().unwrap_or_default(),
@@ -58,17 +52,4 @@ fn placed(alert: Alert, lineage: Lineage, ring_label: Option<&str>) -> Alert {
         create_time: Some(now()),
         ..alert
     }
-}
-
-/// The text to search for.
-pub(super) fn symptom(alert: &Alert) -> String {
-    let says_where = |name: &str| [&PROGRAM_LABELS[..], &RING_LABELS, &PLACE_LABELS].concat().contains(&name);
-    let mut labels: Vec<_> =
-        alert.labels.iter().filter(|(name, _)| !says_where(name) && *name != "alertname").collect();
-    let mut annotations: Vec<_> =
-        alert.annotations.iter().filter(|(name, _)| !name.to_lowercase().ends_with("url")).collect();
-    labels.sort();
-    annotations.sort_by_key(|(name, _)| (*name != "summary", *name));
-    let values = annotations.into_iter().chain(labels).map(|(_, value)| value.as_str());
-    [alert.title.as_str()].into_iter().chain(values).collect::<Vec<_>>().join("\n")
 }

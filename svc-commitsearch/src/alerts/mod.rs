@@ -1,31 +1,32 @@
 //! Finds the suspects for Alertmanager's alerts (`hook`, `intake`), and sends them out once: as an event, and to the
-//! program's webhook (`courier`).
+//! program's webhook (`webhook_sender`).
 
-mod courier;
-mod hook;
+mod alertmanager;
 mod intake;
+mod tags;
+mod webhook_sender;
 
 use std::cmp::Reverse;
 
-pub(crate) use courier::Courier;
-pub use hook::routes;
+pub use alertmanager::routes;
 use inquest_platform::{Key, Result, Store, Task, TaskQueue, Txn};
 use inquest_proto::names::{ProgramName, Programs};
 use inquest_proto::time::now;
 use inquest_proto::v1::event::Data;
 use inquest_proto::v1::{Alert, AlertRanked, CommitRanking, StageOutcome};
 use tonic::Status;
+pub(crate) use webhook_sender::WebhookSender;
 
-use crate::lineage::order;
+use crate::lineage::time_key;
 use crate::present::no_ranking;
 use crate::search::Search;
 use crate::{DEFAULT_SUSPECTS, Error, Service, catalog, knowledge};
 
 const ALERTS: &str = "alerts";
 /// When each alert was last received. Alertmanager repeats one for as long as it fires.
-const HEARD: &str = "alerts-heard";
+const LAST_RECEIVED: &str = "alerts-heard";
 const RANKINGS: TaskQueue<Alert> = TaskQueue::new("alert-rankings").on_giving_up(|txn, alert, reason| {
-    announce(txn, alert, no_ranking(format!("no commits were ranked: {reason}")))
+    publish_ranking(txn, alert, no_ranking(format!("no commits were ranked: {reason}")))
 });
 const DELIVERIES: TaskQueue<Alert> = TaskQueue::new("alert-deliveries");
 const RANKING_WORKERS: usize = 2;
@@ -33,11 +34,11 @@ const DELIVERY_WORKERS: usize = 4;
 /// With the pauses between them, some five minutes.
 const MAX_DELIVERY_ATTEMPTS: u32 = 60;
 /// An alert is forgotten when it has been silent for this long, or when this many others were heard since.
-const KEPT_SECONDS: i64 = 30 * 24 * 3600;
-const MAX_KEPT: usize = 2_000;
+const RETENTION_SECONDS: i64 = 30 * 24 * 3600;
+const MAX_STORED_ALERTS: usize = 2_000;
 
 #[derive(Clone, PartialEq, prost::Message)]
-struct Heard {
+struct LastReceived {
     #[prost(string, tag = "1")]
     id: String,
     #[prost(int64, tag = "2")]
@@ -67,15 +68,15 @@ pub(crate) fn list(store: &Store, programs: &Programs) -> Result<Vec<Alert>> {
         alert.ranking.iter_mut().for_each(|ranking| ranking.suspects.truncate(1));
         alerts.push(alert);
     }
-    alerts.sort_by_key(|alert| Reverse(order(alert.create_time)));
+    alerts.sort_by_key(|alert| Reverse(time_key(alert.create_time)));
     Ok(alerts)
 }
 
 /// Queues the search for an alert that is new, and says whether it is.
 fn receive(txn: &mut Txn, program: &ProgramName, id: &str, alert: &Alert) -> Result<bool> {
-    let key = Key::new(program, HEARD).text(id);
-    let is_new = txn.get::<Heard>(&key)?.is_none();
-    txn.put(key, &Heard { id: id.to_owned(), seconds: now().seconds });
+    let key = Key::new(program, LAST_RECEIVED).text(id);
+    let is_new = txn.get::<LastReceived>(&key)?.is_none();
+    txn.put(key, &LastReceived { id: id.to_owned(), seconds: now().seconds });
     if is_new {
         txn.put(Key::new(program, ALERTS).text(id), alert);
         RANKINGS.enqueue(txn, program, id, alert)?;
@@ -83,11 +84,13 @@ fn receive(txn: &mut Txn, program: &ProgramName, id: &str, alert: &Alert) -> Res
     Ok(is_new)
 }
 
-fn forget_old(txn: &mut Txn, program: &ProgramName) -> Result<()> {
-    let mut heard = txn.scan::<Heard>(&Key::new(program, HEARD))?;
-    heard.sort_by_key(|(_, heard)| Reverse(heard.seconds));
-    let kept = heard.partition_point(|(_, heard)| heard.seconds > now().seconds - KEPT_SECONDS).min(MAX_KEPT);
-    for (key, Heard { id, .. }) in heard.split_off(kept) {
+fn delete_expired(txn: &mut Txn, program: &ProgramName) -> Result<()> {
+    let mut received = txn.scan::<LastReceived>(&Key::new(program, LAST_RECEIVED))?;
+    received.sort_by_key(|(_, received)| Reverse(received.seconds));
+    let kept = received
+        .partition_point(|(_, received)| received.seconds > now().seconds - RETENTION_SECONDS)
+        .min(MAX_STORED_ALERTS);
+    for (key, LastReceived { id, .. }) in received.split_off(kept) {
         txn.delete(key);
         txn.delete(Key::new(program, ALERTS).text(&id));
         RANKINGS.cancel(txn, program, &id);
@@ -98,7 +101,7 @@ fn forget_old(txn: &mut Txn, program: &ProgramName) -> Result<()> {
 
 async fn rank(service: Service, task: Task<Alert>) -> Result<(), Status> {
     let (program, mut alert) = (ProgramName::of(&task.input.name)?, task.input.clone());
-    let symptom = intake::symptom(&alert);
+    let symptom = tags::symptom(&alert);
     let search = Search {
         symptom: symptom.clone(),
         bad: alert.version.clone(),
@@ -116,13 +119,13 @@ async fn rank(service: Service, task: Task<Alert>) -> Result<(), Status> {
     };
     let mut txn = service.store.begin().await;
     if task.finish(&mut txn)? {
-        knowledge::note_symptom(&mut txn, &program, &symptom, None)?;
-        announce(&mut txn, alert, ranking)?;
+        knowledge::record_symptom(&mut txn, &program, &symptom, None)?;
+        publish_ranking(&mut txn, alert, ranking)?;
     }
     Ok(txn.commit().await?)
 }
 
-fn announce(txn: &mut Txn, alert: Alert, ranking: CommitRanking) -> Result<()> {
+fn publish_ranking(txn: &mut Txn, alert: Alert, ranking: CommitRanking) -> Result<()> {
     let (program, id) = ProgramName::parse_child(&alert.name, ALERTS)?;
     let alert = Alert { ranking: Some(ranking), ..alert };
     txn.put(Key::new(&program, ALERTS).text(&id), &alert);
@@ -133,7 +136,7 @@ fn announce(txn: &mut Txn, alert: Alert, ranking: CommitRanking) -> Result<()> {
 async fn deliver(service: Service, task: Task<Alert>) -> Result<(), Status> {
     let (program, id) = ProgramName::parse_child(&task.input.name, ALERTS)?;
     let posted = match service.webhook(&program).await {
-        Ok(Some(webhook)) => Some(service.courier.post(webhook, &task.input).await),
+        Ok(Some(webhook)) => Some(service.webhook_sender.post(webhook, &task.input).await),
         Ok(None) => None,
         Err(error @ crate::Error::SecretUnreadable { .. }) => Some(Ok(StageOutcome::failed(error.explain()))),
         Err(error) => return Err(error.into()),

@@ -9,13 +9,14 @@ use inquest_proto::internal::v1::{FileOwners, OwnedFiles};
 use inquest_proto::names::{ProgramName, Programs, checked_id};
 use inquest_proto::time::{now, system_time};
 use inquest_proto::v1::event::Data;
-use inquest_proto::v1::{Build, BuildDeployed, BuildRegistered, CreateBuildRequest, Deployment};
+use inquest_proto::v1::{Build, BuildDeployed, BuildRegistered, CreateBuildRequest, Deployment, Release};
 use tonic::Status;
 
 use super::programs::{MAX_ADDRESS_BYTES, checked_image};
-use super::{is_retry, releases, snapshots};
+use super::request_id::is_retry;
+use super::snapshots;
 use crate::catalog::{self, BuildRecord};
-use crate::lineage::{Lineage, order};
+use crate::lineage::{Lineage, time_key};
 use crate::{Error, Service, knowledge, manifest_at};
 
 const MAX_BUILD_IDS: usize = 100;
@@ -46,7 +47,7 @@ pub(super) async fn create(
     let mut build = match txn.get::<BuildRecord>(&key)? {
         Some(first) if retried(&first) => return Ok(first.build),
         Some(mut first) => {
-            first.build = same_build(first.build, &build)?;
+            first.build = check_same_build(first.build, &build)?;
             // A pipeline may push the image after it has made the release.
             if !build.image.is_empty() {
                 first.build.image = build.image;
@@ -65,14 +66,28 @@ pub(super) async fn create(
             let number = txn.next_number()?;
             txn.put(key, &BuildRecord { build: build.clone(), request_id: request.request_id, number });
             txn.emit(Data::BuildRegistered(BuildRegistered { build: Some(build.clone()) }))?;
-            knowledge::train_again(&mut txn, program)?;
-            releases::adopt(service, &mut txn, program, build)?
+            knowledge::queue_training(&mut txn, program)?;
+            apply_release_deployments(service, &mut txn, program, build)?
         }
     };
     if let Some(deployment) = deployment {
         build = deploy(service, &mut txn, program, &build.version, deployment)?;
     }
     txn.commit().await?;
+    Ok(build)
+}
+
+/// Gives a new build the deployments that its release has had so far.
+fn apply_release_deployments(
+    service: &Service,
+    txn: &mut Txn,
+    program: &ProgramName,
+    mut build: Build,
+) -> Result<Build, Status> {
+    let release: Release = txn.get(&catalog::release_key(program, &build.version))?.unwrap_or_default();
+    for deployment in release.deployments.into_iter().filter_map(|it| it.deployment) {
+        build = deploy(service, txn, program, &build.version, deployment)?;
+    }
     Ok(build)
 }
 
@@ -107,7 +122,7 @@ pub(super) fn deploy(
         )));
     }
     record.build.deployments.push(deployment.clone());
-    record.build.deployments.sort_by_key(|deployment| order(deployment.deploy_time));
+    record.build.deployments.sort_by_key(|deployment| time_key(deployment.deploy_time));
     txn.put(key, &record);
     txn.emit(Data::BuildDeployed(BuildDeployed {
         build: Some(record.build.clone()),
@@ -216,7 +231,7 @@ fn checked_build(mut build: Build) -> Result<Build, Status> {
 }
 
 /// Only the image of a registered build changes, so a second registration that says anything else is refused.
-fn same_build(first: Build, second: &Build) -> Result<Build, Status> {
+fn check_same_build(first: Build, second: &Build) -> Result<Build, Status> {
     let difference = if first.commit != second.commit {
         format!("at the commit {}", first.commit)
     } else if first.manifest != second.manifest {

@@ -61,7 +61,7 @@ impl FixService for Service {
 
         let permit = self.fix_checks.clone().acquire_owned().await;
         let (sender, receiver) = mpsc::unbounded_channel();
-        let hang_up = jobs.cancelled.clone().drop_guard();
+        let cancel_on_drop = jobs.cancelled.clone().drop_guard();
         tokio::spawn(blocking(move || {
             let mut check = || -> Result<FixCheck, Error> {
                 let repository = jobs.service.repositories.open(&address)?;
@@ -77,10 +77,10 @@ impl FixService for Service {
             let check = check().map_err(Status::from);
             drop((sender.send(jobs.failed_call.map_or(check, Err)), permit));
         }));
-        let next = async |(mut receiver, hang_up): (mpsc::UnboundedReceiver<_>, _)| {
-            Some((receiver.recv().await?, (receiver, hang_up)))
+        let next = async |(mut receiver, cancel_on_drop): (mpsc::UnboundedReceiver<_>, _)| {
+            Some((receiver.recv().await?, (receiver, cancel_on_drop)))
         };
-        Ok(Response::new(Box::pin(stream::unfold((receiver, hang_up), next))))
+        Ok(Response::new(Box::pin(stream::unfold((receiver, cancel_on_drop), next))))
     }
 }
 

@@ -4,6 +4,7 @@ mod builds;
 mod fixes;
 mod programs;
 mod releases;
+mod request_id;
 mod snapshots;
 mod source;
 
@@ -19,6 +20,7 @@ use inquest_proto::v1::*;
 pub(crate) use snapshots::renew_deployed_snapshots;
 use tonic::{Request, Response, Status};
 
+use self::request_id::check_request_id;
 use crate::catalog::{self, BuildRecord};
 use crate::search::Search;
 use crate::{DEFAULT_SUSPECTS, Service, alerts, knowledge, present};
@@ -31,7 +33,7 @@ pub const MAX_SUSPECTS: usize = 1000;
 pub const MAX_IMPORTED_COMMENTS: usize = 1000;
 const MAX_COMMENT_BYTES: usize = 8 << 10;
 const MAX_ANCHORS: usize = 50;
-const MAX_ID_BYTES: usize = 256;
+const MAX_COMMENT_ID_BYTES: usize = 256;
 
 type Answer<T> = Result<Response<T>, Status>;
 
@@ -43,7 +45,7 @@ impl CommitSearchService for Service {
         caller.may(Scope::Write, name.project())?;
         check_request_id(&request.request_id)?;
         let program = programs::create(self, &name, request).await?;
-        releases::catch_up(self, &name).await?;
+        releases::register_pending(self, &name).await?;
         Ok(Response::new(program))
     }
 
@@ -112,7 +114,7 @@ impl CommitSearchService for Service {
     async fn update_release(&self, request: Request<UpdateReleaseRequest>) -> Answer<Release> {
         let (caller, request) = Caller::of(request)?;
         let wanted = request.release.unwrap_or_default();
-        caller.may(Scope::Write, ProgramName::parse_child(&wanted.name, releases::RELEASES)?.0.project())?;
+        caller.may(Scope::Write, ProgramName::parse_child(&wanted.name, catalog::RELEASES)?.0.project())?;
         releases::update(self, wanted, request.allow_missing).await.map(Response::new)
     }
 
@@ -127,7 +129,7 @@ impl CommitSearchService for Service {
 
     async fn delete_release(&self, request: Request<DeleteReleaseRequest>) -> Answer<Empty> {
         let (caller, DeleteReleaseRequest { name }) = Caller::of(request)?;
-        caller.may(Scope::Write, ProgramName::parse_child(&name, releases::RELEASES)?.0.project())?;
+        caller.may(Scope::Write, ProgramName::parse_child(&name, catalog::RELEASES)?.0.project())?;
         releases::delete(&self.store, &name).await.map(|()| Response::new(Empty {}))
     }
 
@@ -176,9 +178,9 @@ impl CommitSearchService for Service {
         catalog::program(&self.store, &program)?;
         let (mut txn, mut new_count) = (self.store.begin().await, 0);
         for comment in &request.comments {
-            new_count += i32::from(knowledge::note_comment(&mut txn, &program, comment)?);
+            new_count += i32::from(knowledge::record_comment(&mut txn, &program, comment)?);
         }
-        knowledge::train_again(&mut txn, &program)?;
+        knowledge::queue_training(&mut txn, &program)?;
         txn.commit().await?;
         Ok(Response::new(ImportReviewCommentsResponse { new_count }))
     }
@@ -196,7 +198,7 @@ impl CommitSearchService for Service {
             .read(&address, move |it| Ok(present::unranked(&it.commit(it.resolve(&commit)?)?)))
             .await?;
         let mut txn = self.store.begin().await;
-        knowledge::note_culprit(&mut txn, &program, &culprit.sha, !retract)?;
+        knowledge::record_culprit(&mut txn, &program, &culprit.sha, !retract)?;
         txn.commit().await?;
         Ok(Response::new(ConfirmCulpritResponse { culprit: Some(culprit) }))
     }
@@ -228,8 +230,8 @@ fn check_comments(comments: &[ReviewComment]) -> Result<(), String> {
     for (number, ReviewComment { id, text, anchors }) in (1..).zip(comments) {
         let problem = if number > MAX_IMPORTED_COMMENTS {
             format!("is past the limit of {MAX_IMPORTED_COMMENTS} in a call")
-        } else if !(1..=MAX_ID_BYTES).contains(&id.len()) || id.contains(char::is_control) {
-            format!("needs an id of 1 to {MAX_ID_BYTES} bytes, without control characters")
+        } else if !(1..=MAX_COMMENT_ID_BYTES).contains(&id.len()) || id.contains(char::is_control) {
+            format!("needs an id of 1 to {MAX_COMMENT_ID_BYTES} bytes, without control characters")
         } else if text.len() > MAX_COMMENT_BYTES {
             "has more than 8 KiB of text".to_owned()
         } else if !(1..=MAX_ANCHORS).contains(&anchors.len()) || !anchors.iter().all(is_anchor) {
@@ -242,15 +244,4 @@ fn check_comments(comments: &[ReviewComment]) -> Result<(), String> {
         return Err(format!("comment {number} {problem}"));
     }
     Ok(())
-}
-
-fn check_request_id(id: &str) -> Result<(), Status> {
-    if id.len() > MAX_ID_BYTES {
-        return Err(invalid_field("request_id", format!("has more than {MAX_ID_BYTES} bytes")));
-    }
-    Ok(())
-}
-
-fn is_retry(first: &str, this: &str) -> bool {
-    !this.is_empty() && first == this
 }

@@ -7,7 +7,7 @@ use inquest_proto::time::now;
 use inquest_proto::v1::{CreateProgramRequest, Program};
 use tonic::Status;
 
-use super::is_retry;
+use super::request_id::is_retry;
 use crate::Service;
 use crate::catalog::{self, ProgramRecord};
 use crate::repositories::Address;
@@ -28,7 +28,7 @@ pub(super) async fn create(
         name: name.to_string(),
         id: name.id().to_owned(),
         build_image: checked_image("program.build_image", &wanted.build_image)?,
-        webhook_uri: service.courier.check(&wanted.webhook_uri)?,
+        webhook_uri: service.webhook_sender.check(&wanted.webhook_uri)?,
         repository: check_repository(service, name, &wanted.repository).await?,
         create_time: Some(now()),
     };
@@ -75,7 +75,7 @@ pub(super) async fn update(
             }
     };
     let webhook = match changes("webhook_uri", &wanted.webhook_uri, &current.webhook_uri) {
-        true => Some(service.courier.check(&wanted.webhook_uri)?),
+        true => Some(service.webhook_sender.check(&wanted.webhook_uri)?),
         false => None,
     };
     let build_image = changes("build_image", &wanted.build_image, &current.build_image)

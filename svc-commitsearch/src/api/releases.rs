@@ -7,21 +7,20 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use inquest_platform::{Key, Store, Txn, failed_precondition, invalid_field, not_found};
+use inquest_platform::{Store, failed_precondition, invalid_field, not_found};
 use inquest_proto::names::{ProgramName, Programs, id_of};
 use inquest_proto::time::{now, system_time};
 use inquest_proto::v1::{Build, CreateBuildRequest, Release, ReleaseDeployment};
 use tonic::Status;
 
 use super::builds::{self, MAX_DEPLOYMENTS};
-use crate::catalog::{self, BuildRecord};
-use crate::lineage::order;
+use crate::catalog::{self, BuildRecord, RELEASES};
+use crate::lineage::time_key;
 use crate::{Error, Service};
 
-pub(super) const RELEASES: &str = "releases";
 const MAX_TEXT_BYTES: usize = 1024;
 /// How many of the newest releases become builds when their program is registered.
-const MAX_CAUGHT_UP: usize = 10;
+const MAX_PENDING_RELEASES: usize = 10;
 /// The fewest digits that git prints of a commit's id.
 const MIN_COMMIT_DIGITS: usize = 7;
 
@@ -39,7 +38,7 @@ pub(super) async fn update(
 
     let mut txn = service.store.begin().await;
     let build = txn.get::<BuildRecord>(&catalog::build_key(&program, &version))?.map(|record| record.build);
-    let mut release = match txn.get(&key(&program, &version))? {
+    let mut release = match txn.get(&catalog::release_key(&program, &version))? {
         Some(release) => release,
         None if allow_missing || build.is_some() => new_release(&program, &version, build.as_ref()),
         None => return Err(not_found("release", &wanted.name)),
@@ -55,13 +54,13 @@ pub(super) async fn update(
         builds::deploy(service, &mut txn, &program, &version, deployment)?;
     }
     merge(&mut release, wanted);
-    txn.put(key(&program, &version), &release);
+    txn.put(catalog::release_key(&program, &version), &release);
     txn.commit().await?;
 
     if build.is_none() {
         register(service, &program, &release).await?;
     }
-    let release = service.store.get(&key(&program, &version))?.unwrap_or(release);
+    let release = service.store.get(&catalog::release_key(&program, &version))?.unwrap_or(release);
     let build: Option<BuildRecord> = service.store.get(&catalog::build_key(&program, &version))?;
     Ok(with_build(release, build.map(|record| record.build)))
 }
@@ -80,7 +79,7 @@ pub(super) fn list(store: &Store, programs: &Programs, version: &str) -> Result<
     }
     let mut all: Vec<_> =
         all.into_values().filter(|it| version.is_empty() || id_of(&it.name) == version).collect();
-    all.sort_by_key(|release| Reverse(order(release.create_time)));
+    all.sort_by_key(|release| Reverse(time_key(release.create_time)));
     Ok(all)
 }
 
@@ -92,30 +91,17 @@ pub(super) async fn delete(store: &Store, name: &str) -> Result<(), Status> {
             format!("version {version:?} is a registered build, which stays; archive the release instead");
         return Err(failed_precondition("RELEASE_HAS_BUILD", message));
     }
-    txn.get::<Release>(&key(&program, &version))?.ok_or_else(|| not_found("release", name))?;
-    txn.delete(key(&program, &version));
+    txn.get::<Release>(&catalog::release_key(&program, &version))?
+        .ok_or_else(|| not_found("release", name))?;
+    txn.delete(catalog::release_key(&program, &version));
     Ok(txn.commit().await?)
 }
 
-/// Gives a new build the deployments that its release has had so far.
-pub(super) fn adopt(
-    service: &Service,
-    txn: &mut Txn,
-    program: &ProgramName,
-    mut build: Build,
-) -> Result<Build, Status> {
-    let release: Release = txn.get(&key(program, &build.version))?.unwrap_or_default();
-    for deployment in release.deployments.into_iter().filter_map(|it| it.deployment) {
-        build = builds::deploy(service, txn, program, &build.version, deployment)?;
-    }
-    Ok(build)
-}
-
 /// Registers the builds of releases that came before their program did, the oldest first.
-pub(super) async fn catch_up(service: &Service, program: &ProgramName) -> Result<(), Status> {
+pub(super) async fn register_pending(service: &Service, program: &ProgramName) -> Result<(), Status> {
     let mut waiting = list(&service.store, &Programs::One(program.clone()), "")?;
     waiting.retain(|release| release.build.is_empty());
-    for release in waiting.iter().take(MAX_CAUGHT_UP).rev() {
+    for release in waiting.iter().take(MAX_PENDING_RELEASES).rev() {
         register(service, program, release).await?;
     }
     Ok(())
@@ -132,8 +118,8 @@ async fn register(service: &Service, program: &ProgramName, release: &Release) -
     };
     let problem = create.await.err().map(|status| status.message().to_owned()).unwrap_or_default();
     let mut txn = service.store.begin().await;
-    if let Some(release) = txn.get::<Release>(&key(program, &version))? {
-        txn.put(key(program, &version), &Release { problem, ..release });
+    if let Some(release) = txn.get::<Release>(&catalog::release_key(program, &version))? {
+        txn.put(catalog::release_key(program, &version), &Release { problem, ..release });
     }
     Ok(txn.commit().await?)
 }
@@ -242,10 +228,6 @@ fn with_build(mut release: Release, build: Option<Build>) -> Release {
         release.deployments.extend(promoted);
         (release.build, release.commit, release.problem) = (build.name, build.commit, String::new());
     }
-    release.deployments.sort_by_key(|it| order(it.deployment.as_ref().and_then(|it| it.deploy_time)));
+    release.deployments.sort_by_key(|it| time_key(it.deployment.as_ref().and_then(|it| it.deploy_time)));
     release
-}
-
-fn key(program: &ProgramName, version: &str) -> Key {
-    Key::new(program, RELEASES).text(version)
 }

@@ -5,7 +5,7 @@ use inquest_proto::v1::{Narrowing, RankedElement};
 use inquest_source::Language;
 use inquest_stacktrace::Trace;
 
-use super::hiding::indentation;
+use super::masking::indentation;
 use super::repairs;
 use crate::present::counted;
 
@@ -14,7 +14,7 @@ const MAX_REPAIRED_LINES: usize = 5;
 const MAX_REMOVED_CHECKS: usize = 2;
 const MAX_REPAIRS_OF_A_LINE: usize = 8;
 /// The share of its words that a line of the culprit has in common with the one that it replaced.
-const MIN_LIKENESS: f64 = 0.4;
+const MIN_SIMILARITY: f64 = 0.4;
 
 pub(super) struct Candidate {
     pub(super) edits: Edits,
@@ -60,20 +60,20 @@ impl Candidates<'_> {
         let mut candidates = Vec::new();
         for set in sets.filter(|set| !set.is_empty()).map(|set| self.hunks.with_removed_names(&set)) {
             let Some(edits) = self.hunks.revert(&set, self.bad)? else { continue };
-            let mut places: Vec<String> = set
+            let mut locations: Vec<String> = set
                 .iter()
                 .map(|hunk| self.hunks.shown(*hunk))
-                .map(|it| place(&it.function, &it.file))
+                .map(|it| location(&it.function, &it.file))
                 .collect();
-            places.dedup();
-            let more = if places.len() > MAX_REVERTED_ALONE { " and more" } else { "" };
-            places.truncate(MAX_REVERTED_ALONE);
+            locations.dedup();
+            let more = if locations.len() > MAX_REVERTED_ALONE { " and more" } else { "" };
+            locations.truncate(MAX_REVERTED_ALONE);
             let description =
                 format!("reverts {} of {}", counted(set.len(), "hunk"), self.hunks.commit.short());
             candidates.push(Candidate {
                 edits,
                 description,
-                gives_up: self.gives_up(&(places.join(", ") + more)),
+                gives_up: self.gives_up(&(locations.join(", ") + more)),
             });
         }
         Ok(candidates)
@@ -167,20 +167,20 @@ impl Candidates<'_> {
                 .collect()
         };
         let own = words(line);
-        let likeness = |other: &str| {
+        let similarity = |other: &str| {
             let other = words(other);
             other.iter().filter(|word| own.contains(word)).count() as f64
                 / other.len().max(own.len()).max(1) as f64
         };
-        let best = old.lines().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
-        (likeness(best) >= MIN_LIKENESS).then(|| best.trim().to_owned())
+        let best = old.lines().max_by(|a, b| similarity(a).total_cmp(&similarity(b)))?;
+        (similarity(best) >= MIN_SIMILARITY).then(|| best.trim().to_owned())
     }
 
-    fn gives_up(&self, places: &str) -> String {
-        format!("It gives up what {} ({:?}) changed in {places}.", self.hunks.commit.short(), self.subject)
+    fn gives_up(&self, locations: &str) -> String {
+        format!("It gives up what {} ({:?}) changed in {locations}.", self.hunks.commit.short(), self.subject)
     }
 }
 
-fn place(function: &str, file: &str) -> String {
+fn location(function: &str, file: &str) -> String {
     if function.is_empty() { file.to_owned() } else { format!("`{function}` of {file}") }
 }

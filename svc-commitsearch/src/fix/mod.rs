@@ -9,8 +9,9 @@
 //!
 //! The culprit's parent, where there is one, shows what the tests did without the bug. The checks block, as a proof does.
 
+mod baseline;
 mod candidates;
-mod hiding;
+mod masking;
 mod neighbours;
 mod project_tests;
 mod propose;
@@ -28,9 +29,9 @@ use inquest_proto::v1::{
 use inquest_stacktrace::Match;
 pub(crate) use propose::propose;
 
-use self::neighbours::Baseline;
-use crate::present::clipped;
-use crate::proof::{Bug, Halt, JobRunner, Reproducer, Seen, Sighting, Tester};
+use self::baseline::Baseline;
+use crate::present::truncated;
+use crate::proof::{Bug, Halt, JobRunner, JudgedRun, Reproducer, RunStatus, Tester};
 
 /// How often the reproducer must pass if it has failed every time so far.
 const PASSES: u32 = 2;
@@ -65,21 +66,21 @@ pub(crate) enum Scope {
         /// The failing tests must also give what they gave before the bug.
         needs_output: bool,
         /// The passing tests may go back to what they gave before the culprit.
-        may_go_back: bool,
+        may_restore_output: bool,
     },
 }
 
 /// How one check ended.
-struct Finding {
+struct StepResult {
     outcome: StageOutcome,
     /// What to show of a check that did not succeed.
     input: Option<TestInput>,
-    sighting: Option<Sighting>,
+    judged_run: Option<JudgedRun>,
 }
 
-impl From<StageOutcome> for Finding {
+impl From<StageOutcome> for StepResult {
     fn from(outcome: StageOutcome) -> Self {
-        Self { outcome, input: None, sighting: None }
+        Self { outcome, input: None, judged_run: None }
     }
 }
 
@@ -151,19 +152,19 @@ impl<'a, 'r> Checker<'a, 'r> {
         if scope != Scope::Reproducer || self.tester.expected.is_none() {
             self.confirm_failure()?;
         }
-        type Check<'a, 'r> = fn(&mut Checker<'a, 'r>, CommitId) -> Result<Finding, Halt>;
+        type Check<'a, 'r> = fn(&mut Checker<'a, 'r>, CommitId) -> Result<StepResult, Halt>;
         let checks: [(&str, Check<'a, 'r>); 6] = [
             ("repro", Self::check_reproducer),
-            ("hiding", Self::check_hiding),
+            ("hiding", Self::check_masking),
             ("failing", Self::check_failing_neighbours),
             ("passing", Self::check_passing_neighbours),
             ("search", Self::check_by_search),
             ("tests", Self::check_project_tests),
         ];
         for (name, run) in checks.into_iter().take(if scope == Scope::Reproducer { 1 } else { usize::MAX }) {
-            let Finding { mut outcome, input, sighting } = run(self, fixed)?;
-            if let Scope::Candidate { needs_output, may_go_back } = scope {
-                if outcome.status() == Status::Partial && !(may_go_back && name == "passing") {
+            let StepResult { mut outcome, input, judged_run } = run(self, fixed)?;
+            if let Scope::Candidate { needs_output, may_restore_output } = scope {
+                if outcome.status() == Status::Partial && !(may_restore_output && name == "passing") {
                     outcome.set_status(Status::Failed);
                 } else if name == "failing"
                     && needs_output
@@ -178,9 +179,10 @@ impl<'a, 'r> Checker<'a, 'r> {
             if outcome.status() == Status::Failed || input.is_some() {
                 check.failing_input = input;
                 check.test_file = self.test_file_of(check.failing_input.as_ref());
-                check.set_match(sighting.as_ref().map(Sighting::level).unwrap_or_default());
-                check.failure =
-                    sighting.and_then(|it| it.trace).map(|it| inquest_proto::v1::Trace::from(&it).abridged());
+                check.set_match(judged_run.as_ref().map(JudgedRun::level).unwrap_or_default());
+                check.failure = judged_run
+                    .and_then(|it| it.trace)
+                    .map(|it| inquest_proto::v1::Trace::from(&it).abridged());
             }
             if outcome.status() == Status::Failed {
                 return Ok((
@@ -207,11 +209,11 @@ impl<'a, 'r> Checker<'a, 'r> {
     /// A pass means nothing if the failure no longer shows without the fix.
     fn confirm_failure(&mut self) -> Result<(), Halt> {
         let bad = self.tester.bug.bad;
-        self.tester.settle(bad, PASSES)?;
-        let Sighting { seen, reason, .. } = self.tester.settle(bad, RUNS_AT_BAD)?;
-        let instead = if seen == Seen::Pass { "it passes".to_owned() } else { reason };
-        match seen {
-            Seen::Failure(Match::Same) => Ok(()),
+        self.tester.run_until_decided(bad, PASSES)?;
+        let JudgedRun { status, reason, .. } = self.tester.run_until_decided(bad, RUNS_AT_BAD)?;
+        let instead = if status == RunStatus::Pass { "it passes".to_owned() } else { reason };
+        match status {
+            RunStatus::Failure(Match::Same) => Ok(()),
             _ => Err(Halt::Refused(format!(
                 "the {} does not show the bug at {} here; {instead}",
                 self.noun(),
@@ -220,35 +222,36 @@ impl<'a, 'r> Checker<'a, 'r> {
         }
     }
 
-    fn check_reproducer(&mut self, fixed: CommitId) -> Result<Finding, Halt> {
-        let (sighting, noun) = (self.tester.settle(fixed, self.passes_needed())?, self.noun());
-        let summary = match sighting.seen {
-            Seen::Pass => return Ok(StageOutcome::succeeded(format!("the {noun} passes")).into()),
+    fn check_reproducer(&mut self, fixed: CommitId) -> Result<StepResult, Halt> {
+        let (judged_run, noun) = (self.tester.run_until_decided(fixed, self.passes_needed())?, self.noun());
+        let summary = match judged_run.status {
+            RunStatus::Pass => return Ok(StageOutcome::succeeded(format!("the {noun} passes")).into()),
             // Without a revision at which it passes, nothing says that the input is valid.
             _ if self.before.is_none()
                 && !self.tester.inputs.is_empty()
-                && self.is_refusal(fixed, &sighting) =>
+                && self.is_refusal(fixed, &judged_run) =>
             {
                 return Ok(StageOutcome::partial(format!(
                     "the {noun} is refused on purpose; {}",
-                    sighting.reason
+                    judged_run.reason
                 ))
                 .into());
             }
-            Seen::Failure(Match::Same) => format!("the {noun} still fails as reported"),
-            Seen::BrokenBuild => {
-                let summary = format!("it cannot be built: {}", clipped(&sighting.reason));
-                return Ok(StageOutcome { detail: sighting.log, ..StageOutcome::failed(summary) }.into());
+            RunStatus::Failure(Match::Same) => format!("the {noun} still fails as reported"),
+            RunStatus::BrokenBuild => {
+                let summary = format!("it cannot be built: {}", truncated(&judged_run.reason));
+                return Ok(StageOutcome { detail: judged_run.log, ..StageOutcome::failed(summary) }.into());
             }
-            Seen::Failure(_) | Seen::Nothing => {
-                format!("the {noun} does not pass; {}", clipped(&sighting.reason))
+            RunStatus::Failure(_) | RunStatus::Inconclusive => {
+                format!("the {noun} does not pass; {}", truncated(&judged_run.reason))
             }
         };
         let inputs = self.tester.inputs.clone();
         let each = if inputs.len() > 1 { self.tester.run_inputs(fixed, &inputs, 1)? } else { Vec::new() };
-        let input = inputs.into_iter().nth(each.iter().position(|it| it.seen != Seen::Pass).unwrap_or(0));
-        let outcome = StageOutcome { detail: sighting.log.clone(), ..StageOutcome::failed(summary) };
-        Ok(Finding { outcome, input, sighting: Some(sighting) })
+        let input =
+            inputs.into_iter().nth(each.iter().position(|it| it.status != RunStatus::Pass).unwrap_or(0));
+        let outcome = StageOutcome { detail: judged_run.log.clone(), ..StageOutcome::failed(summary) };
+        Ok(StepResult { outcome, input, judged_run: Some(judged_run) })
     }
 
     /// The commit of the main branch that a revision builds on, if that is after `bad` and still has the bug. What has
@@ -257,7 +260,7 @@ impl<'a, 'r> Checker<'a, 'r> {
         let Bug { repository, bad, .. } = self.tester.bug;
         let base = repository.fork_point(fixed).filter(|base| !repository.is_ancestor(*base, bad));
         let Some(base) = base else { return Ok(None) };
-        Ok(self.tester.settle(base, PASSES)?.shows_bug().then_some(base))
+        Ok(self.tester.run_until_decided(base, PASSES)?.shows_bug().then_some(base))
     }
 
     fn passes_needed(&self) -> u32 {
@@ -267,15 +270,15 @@ impl<'a, 'r> Checker<'a, 'r> {
     }
 
     /// Whether a run ends in another error than the reported one, which the product raises on purpose.
-    fn is_refusal(&self, commit: CommitId, sighting: &Sighting) -> bool {
+    fn is_refusal(&self, commit: CommitId, judged_run: &JudgedRun) -> bool {
         let raises = || {
-            let last = crate::proof::last_exception(sighting.trace.as_ref()?);
+            let last = crate::proof::last_exception(judged_run.trace.as_ref()?);
             let top = last.frames.first()?;
             let text = self.tester.bug.repository.text_at(commit, &top.file).ok()??;
             let line = text.lines().nth(top.line?.checked_sub(1)? as usize)?;
             Some(line.split(|it: char| !it.is_alphanumeric()).any(|word| ["raise", "throw"].contains(&word)))
         };
-        sighting.seen == Seen::Failure(Match::Unrelated) && raises() == Some(true)
+        judged_run.status == RunStatus::Failure(Match::Unrelated) && raises() == Some(true)
     }
 
     fn noun(&self) -> &'static str {

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use inquest_commitsearch_engine::CommitId;
 use inquest_proto::v1::job::{self, Work};
-use inquest_proto::v1::test_result::Outcome;
-use inquest_proto::v1::{RegressionFile, RunResult, RunWork, StageOutcome, TestInput, TestResult};
+use inquest_proto::v1::{RunResult, RunWork, StageOutcome, TestInput, TestResult};
 
-use super::{Checker, Finding};
-use crate::present::{clipped, counted};
-use crate::proof::{Halt, Seen, Sighting, work_of};
+use super::baseline::{Baseline, Neighbour, has_passed};
+use super::{Checker, StepResult};
+use crate::present::{counted, truncated};
+use crate::proof::{Halt, JudgedRun, RunStatus, work_of};
 
 /// A difference counts only if it lasts for so many further runs, in which the test's output does not vary by itself.
 const CONFIRMING_ROUNDS: u32 = 3;
@@ -17,62 +17,31 @@ const CONFIRMING_ROUNDS: u32 = 3;
 const MAX_CONFIRMED: usize = 16;
 /// The culprit and later commits may have changed some output on purpose. So the output before the bug is a standard if
 /// this share of the passing tests still give theirs, and a fix restores it if as many of the failing ones do.
-const MOST: f64 = 2.0 / 3.0;
+const MAJORITY: f64 = 2.0 / 3.0;
 const EMPTY_VALUES: [&str; 10] = ["", "None", "undefined", "null", "''", "b''", "[]", "{}", "()", "0"];
 
-/// What the neighbours do without a fix.
-pub(super) struct Baseline {
-    /// Those that show the bug at `bad`, the reproducer first, and then those that pass there.
-    tests: Vec<Neighbour>,
-    failing_count: usize,
-    is_comparable: bool,
-    pub(super) regression_files: Vec<RegressionFile>,
-    /// The fix that was run last, with one result for each test.
-    latest: Option<(CommitId, Vec<TestResult>)>,
-}
-
-#[derive(Clone)]
-struct Neighbour {
-    input: TestInput,
-    at_bad: TestResult,
-    /// What it did at the culprit's parent.
-    before: Option<TestResult>,
-}
-
-impl Neighbour {
-    fn output_before(&self) -> Option<&str> {
-        self.before.as_ref().filter(|it| has_passed(it)).map(|it| it.output.as_str())
-    }
-
-    /// An output of a failing test, without the lines that it gives at `bad` before it fails. The last line always
-    /// stays, since it stands for all that a long output leaves out.
-    fn past_failure<'t>(&self, output: &'t str) -> &'t str {
-        output.splitn(self.at_bad.output.lines().count() + 1, '\n').last().unwrap_or_default()
-    }
-}
-
 impl Checker<'_, '_> {
-    pub(super) fn check_failing_neighbours(&mut self, fixed: CommitId) -> Result<Finding, Halt> {
+    pub(super) fn check_failing_neighbours(&mut self, fixed: CommitId) -> Result<StepResult, Halt> {
         let (failing, _) = self.run_neighbours(fixed)?;
         let is_comparable = self.baseline.as_ref().is_some_and(|it| it.is_comparable);
         let (mut doubtful, mut refused) = (None, 0);
         for (test, result) in &failing {
-            let sighting = self.judge(fixed, result);
-            let finding = |outcome| Finding {
+            let judged_run = self.judge(fixed, result);
+            let step_result = |outcome| StepResult {
                 outcome,
                 input: Some(test.input.clone()),
-                sighting: Some(sighting.clone()),
+                judged_run: Some(judged_run.clone()),
             };
             let lost = test
                 .output_before()
                 .filter(|_| is_comparable)
                 .and_then(|it| lost_value(test.past_failure(it), test.past_failure(&result.output)));
-            let summary = match (sighting.seen, lost) {
-                (Seen::Pass, Some((was, is))) => {
+            let summary = match (judged_run.status, lost) {
+                (RunStatus::Pass, Some((was, is))) => {
                     let summary = format!("a test that failed now gives {is}, and gave {was} before the bug");
-                    return Ok(finding(StageOutcome::failed(summary)));
+                    return Ok(step_result(StageOutcome::failed(summary)));
                 }
-                (Seen::Pass, None) => {
+                (RunStatus::Pass, None) => {
                     let before = test.output_before().filter(|_| self.restores_output == Some(false));
                     let now = test.past_failure(&result.output);
                     if let Some((was, is)) =
@@ -80,29 +49,32 @@ impl Checker<'_, '_> {
                     {
                         let summary =
                             format!("a test that failed now gives {is}, and gave {was} before the bug");
-                        doubtful.get_or_insert(finding(StageOutcome::partial(summary)));
+                        doubtful.get_or_insert(step_result(StageOutcome::partial(summary)));
                     }
                     continue;
                 }
-                _ if self.is_refusal(fixed, &sighting) => {
+                _ if self.is_refusal(fixed, &judged_run) => {
                     refused += 1;
                     continue;
                 }
-                _ if sighting.shows_bug() => "another input still fails as reported".to_owned(),
+                _ if judged_run.shows_bug() => "another input still fails as reported".to_owned(),
                 _ => {
-                    format!("another input that showed the bug does not pass; {}", clipped(&sighting.reason))
+                    format!(
+                        "another input that showed the bug does not pass; {}",
+                        truncated(&judged_run.reason)
+                    )
                 }
             };
             if test.before.is_some() || !self.has_scripts() {
-                return Ok(finding(StageOutcome::failed(summary)));
+                return Ok(step_result(StageOutcome::failed(summary)));
             }
-            doubtful.get_or_insert(finding(StageOutcome::partial(format!(
+            doubtful.get_or_insert(step_result(StageOutcome::partial(format!(
                 "{summary}, but it may only misuse the code"
             ))));
         }
         let tests = counted(failing.len(), "failing test");
         Ok(doubtful.unwrap_or_else(|| {
-            Finding::from(match (failing.len(), refused, self.restores_output) {
+            StepResult::from(match (failing.len(), refused, self.restores_output) {
                 (0, ..) => StageOutcome::skipped("there are no generated tests"),
                 (_, 1.., _) => {
                     StageOutcome::partial(format!("of {tests}, {refused} now end in an error on purpose"))
@@ -119,7 +91,7 @@ impl Checker<'_, '_> {
         }))
     }
 
-    pub(super) fn check_passing_neighbours(&mut self, fixed: CommitId) -> Result<Finding, Halt> {
+    pub(super) fn check_passing_neighbours(&mut self, fixed: CommitId) -> Result<StepResult, Halt> {
         let (_, passing) = self.run_neighbours(fixed)?;
         let changed = passing.iter().filter(|(test, result)| behaviour(result) != behaviour(&test.at_bad));
         let is_as_before = |(test, result): &&(Neighbour, TestResult)| {
@@ -144,20 +116,20 @@ impl Checker<'_, '_> {
             let own = |results: &[TestResult]| {
                 results.iter().skip(at).step_by(inputs.len()).map(behaviour).collect::<BTreeSet<_>>()
             };
-            let usual = behaviour(&test.at_bad);
-            if own(&at_bad).iter().all(|it| *it == usual) && !own(&again).contains(&usual) {
-                let sighting = self.judge(fixed, result);
+            let expected = behaviour(&test.at_bad);
+            if own(&at_bad).iter().all(|it| *it == expected) && !own(&again).contains(&expected) {
+                let judged_run = self.judge(fixed, result);
                 let summary = match first_difference(&test.at_bad.output, &result.output) {
                     Some((was, is)) if has_passed(result) => {
                         format!("a test that passed now gives {is}, and gave {was}")
                     }
-                    _ if sighting.shows_bug() => "a test that passed now fails as reported".to_owned(),
-                    _ => format!("a test that passed no longer does; {}", clipped(&sighting.reason)),
+                    _ if judged_run.shows_bug() => "a test that passed now fails as reported".to_owned(),
+                    _ => format!("a test that passed no longer does; {}", truncated(&judged_run.reason)),
                 };
-                return Ok(Finding {
+                return Ok(StepResult {
                     outcome: StageOutcome::failed(summary),
                     input: Some(test.input.clone()),
-                    sighting: Some(sighting),
+                    judged_run: Some(judged_run),
                 });
             }
         }
@@ -169,7 +141,7 @@ impl Checker<'_, '_> {
             );
             return Ok(StageOutcome::partial(summary).into());
         }
-        Ok(Finding::from(match (passing.first(), restored.len()) {
+        Ok(StepResult::from(match (passing.first(), restored.len()) {
             (None, _) => StageOutcome::skipped("there is no passing test to compare with"),
             (_, count @ 1..) => StageOutcome::partial(format!(
                 "the output of {count} of {tests} goes back to what it was before the culprit"
@@ -294,18 +266,14 @@ impl Checker<'_, '_> {
         }
     }
 
-    fn judge(&self, commit: CommitId, result: &TestResult) -> Sighting {
+    fn judge(&self, commit: CommitId, result: &TestResult) -> JudgedRun {
         let crash = self.tester.reproducer_target().map(|(_, crash)| crash).unwrap_or_default();
         self.tester.judge_run(&crash, commit, result)
     }
 }
 
 fn is_mostly(answers: &[bool]) -> bool {
-    answers.iter().filter(|it| **it).count() as f64 >= MOST * answers.len() as f64
-}
-
-fn has_passed(result: &TestResult) -> bool {
-    result.outcome() == Outcome::Passed
+    answers.iter().filter(|it| **it).count() as f64 >= MAJORITY * answers.len() as f64
 }
 
 /// How a run ended, and what it gave.
@@ -315,14 +283,14 @@ fn behaviour(result: &TestResult) -> (bool, String) {
 
 /// The first pair of lines that differ, in words.
 fn first_difference(old: &str, new: &str) -> Option<(String, String)> {
-    pairs_of_lines(old, new).find(|(old, new)| old != new).map(in_words)
+    pairs_of_lines(old, new).find(|(old, new)| old != new).map(quote_pair)
 }
 
 /// The first line that has become empty or has gone, in words.
 fn lost_value(old: &str, new: &str) -> Option<(String, String)> {
     pairs_of_lines(old, new)
         .find(|(old, new)| EMPTY_VALUES.contains(new) && !EMPTY_VALUES.contains(old))
-        .map(in_words)
+        .map(quote_pair)
 }
 
 fn pairs_of_lines<'t>(old: &'t str, new: &'t str) -> impl Iterator<Item = (&'t str, &'t str)> {
@@ -330,7 +298,7 @@ fn pairs_of_lines<'t>(old: &'t str, new: &'t str) -> impl Iterator<Item = (&'t s
     padded(old).zip(padded(new)).take(old.lines().count().max(new.lines().count()))
 }
 
-fn in_words((old, new): (&str, &str)) -> (String, String) {
+fn quote_pair((old, new): (&str, &str)) -> (String, String) {
     let word = |line: &str| if line.is_empty() { "nothing".to_owned() } else { format!("`{line}`") };
     (word(old), word(new))
 }

@@ -5,14 +5,14 @@ use inquest_proto::v1::check_result::Outcome;
 use inquest_proto::v1::job::{self, Work};
 use inquest_proto::v1::{self, CheckResult, StageOutcome, Target, TestCommand};
 
-use super::{Checker, Finding};
-use crate::present::{clipped, counted};
+use super::{Checker, StepResult};
+use crate::present::{counted, truncated};
 use crate::proof::Halt;
 
 const MAX_NAMED: usize = 3;
 
 impl Checker<'_, '_> {
-    pub(super) fn check_project_tests(&mut self, fixed: CommitId) -> Result<Finding, Halt> {
+    pub(super) fn check_project_tests(&mut self, fixed: CommitId) -> Result<StepResult, Halt> {
         let mut with_fix = vec![self.run_project_tests(fixed, "first")?];
         if with_fix[0].outcome() == Outcome::Passed {
             return Ok(StageOutcome::succeeded("the project's tests pass").into());
@@ -57,7 +57,7 @@ impl Checker<'_, '_> {
                 let cause = [&*at_bad.summary, &at_bad.advice].join(". ");
                 return Ok(StageOutcome::skipped(format!(
                     "the project's tests do not work without the fix either: {}",
-                    clipped(cause.trim_end_matches(['.', ' ']))
+                    truncated(cause.trim_end_matches(['.', ' ']))
                 ))
                 .into());
             }
@@ -76,15 +76,15 @@ impl Checker<'_, '_> {
         Ok(StageOutcome { detail, ..outcome }.into())
     }
 
-    /// `turn` tells a repetition from the job that it repeats.
-    fn run_project_tests(&mut self, commit: CommitId, turn: &str) -> Result<CheckResult, Halt> {
+    /// `attempt` tells a repetition from the job that it repeats.
+    fn run_project_tests(&mut self, commit: CommitId, attempt: &str) -> Result<CheckResult, Halt> {
         let bug = &self.tester.bug;
         let own = bug.test.clone().unwrap_or_default();
         let test = TestCommand { project_test: true, build: own.build, ..TestCommand::default() };
         let report = bug.report.map(|report| v1::Trace::from(report).abridged());
         let target = Target { manifest: bug.manifest.clone(), report, ..Target::default() };
         let (key, job) = self.tester.job(commit, target, Work::Check(test), 1);
-        Ok(match self.tester.submit(commit, &format!("{key} {turn}"), job)? {
+        Ok(match self.tester.submit(commit, &format!("{key} {attempt}"), job)? {
             Ok(job::Result::Checked(check)) => check,
             other => {
                 let summary = other.err().map(|it| it.reason).unwrap_or_default();

@@ -9,7 +9,7 @@ use inquest_proto::v1::{FixCheck, FixProposal, Investigation, StageOutcome, fix_
 
 use super::candidates::{Candidate, Candidates};
 use super::{Checker, Scope};
-use crate::present::{clipped, counted};
+use crate::present::{counted, truncated};
 use crate::proof::{Bug, Expected, JobRunner, last_exception};
 
 /// No further candidate is tried after this many times the budget of test generation, within these bounds.
@@ -26,12 +26,12 @@ pub(crate) fn propose(
     investigation: &Investigation,
     runner: &mut dyn JobRunner,
 ) -> Result<FixProposal, Error> {
-    let ended = |outcome| FixProposal { outcome: Some(outcome), ..FixProposal::default() };
+    let from_outcome = |outcome| FixProposal { outcome: Some(outcome), ..FixProposal::default() };
     let (repository, bad, verification) =
         (bug.repository, bug.bad, investigation.verification.clone().unwrap_or_default());
     let culprit = verification.culprit.unwrap_or_default();
     let Some(hunks) = repository.hunks(repository.resolve(&culprit.sha)?)? else {
-        return Ok(ended(StageOutcome::skipped("the culprit has no parent")));
+        return Ok(from_outcome(StageOutcome::skipped("the culprit has no parent")));
     };
     let mut checker = Checker::new(bug, investigation, runner);
     let reproduced = checker.tester.expected.iter().flat_map(Expected::traces).next().cloned();
@@ -61,7 +61,7 @@ pub(crate) fn propose(
         let begun = Instant::now();
         let check = checker.check(
             draft,
-            Scope::Candidate { needs_output, may_go_back: second_best.is_none() },
+            Scope::Candidate { needs_output, may_restore_output: second_best.is_none() },
             &mut |_| {},
         );
         if check.steps.last().is_some_and(|step| step.name == "tests") {
@@ -83,7 +83,7 @@ pub(crate) fn propose(
                 let last = check.steps.last().and_then(|step| step.outcome.clone()).unwrap_or_default();
                 rejections.push((check.steps.len(), candidate.description, last.summary));
             }
-            _ => return Ok(second_best.unwrap_or_else(|| ended(StageOutcome::failed(check.summary)))),
+            _ => return Ok(second_best.unwrap_or_else(|| from_outcome(StageOutcome::failed(check.summary)))),
         }
     }
     if let Some(proposal) = second_best {
@@ -95,10 +95,10 @@ pub(crate) fn propose(
     };
     rejections.sort_by_key(|(passed, ..)| std::cmp::Reverse(*passed));
     let explain = |(_, description, reason): &(usize, String, String)| {
-        clipped(&format!("One that {description}: {reason}."))
+        truncated(&format!("One that {description}: {reason}."))
     };
     let detail = rejections.iter().take(MAX_EXPLAINED).map(explain).collect::<Vec<_>>().join("\n");
-    Ok(ended(StageOutcome { detail, ..StageOutcome::partial(summary) }))
+    Ok(from_outcome(StageOutcome { detail, ..StageOutcome::partial(summary) }))
 }
 
 /// Also says whether some output goes back with the patch, which is then among what it gives up.
@@ -109,15 +109,15 @@ fn offer(
 ) -> (FixProposal, bool) {
     let partial =
         check.steps.iter().filter_map(|step| step.outcome.as_ref()).find(|it| it.status() == Status::Partial);
-    let going_back = partial.map(|it| format!("With it, {}.", it.summary));
+    let restored_output = partial.map(|it| format!("With it, {}.", it.summary));
     let proposal = FixProposal {
         outcome: Some(StageOutcome::succeeded(format!("a patch that {description} passes the checks"))),
         patch,
         description: format!("The patch {description}."),
-        gives_up: format!("{gives_up} {}", going_back.as_deref().unwrap_or_default()).trim().to_owned(),
+        gives_up: format!("{gives_up} {}", restored_output.as_deref().unwrap_or_default()).trim().to_owned(),
         check: Some(check),
     };
-    (proposal, going_back.is_some())
+    (proposal, restored_output.is_some())
 }
 
 impl Checker<'_, '_> {

@@ -6,7 +6,7 @@ use inquest_source::Language;
 use inquest_stacktrace::Trace;
 use regex::Regex;
 
-use super::hiding::{indentation, pattern};
+use super::masking::{indentation, pattern};
 
 const MAX_SUBJECTS: usize = 3;
 /// Each operator, with what it is most often mistaken for.

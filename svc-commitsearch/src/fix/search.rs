@@ -5,12 +5,12 @@ use inquest_proto::v1::job::{self, Work};
 use inquest_proto::v1::{self, RunWork, StageOutcome, Target, test_result};
 use inquest_stacktrace::{Match, Trace};
 
-use super::{Checker, Finding};
-use crate::present::clipped;
-use crate::proof::{Expected, Halt, Seen, Sighting, last_exception, short_search};
+use super::{Checker, StepResult};
+use crate::present::truncated;
+use crate::proof::{Expected, Halt, JudgedRun, RunStatus, last_exception, short_search};
 
 impl Checker<'_, '_> {
-    pub(super) fn check_by_search(&mut self, fixed: CommitId) -> Result<Finding, Halt> {
+    pub(super) fn check_by_search(&mut self, fixed: CommitId) -> Result<StepResult, Halt> {
         let bug = &self.tester.bug;
         let (mut target, crash) = match (self.tester.reproducer_target(), &self.tester.expected, bug.report) {
             (Some(known), ..) => known,
@@ -40,9 +40,9 @@ impl Checker<'_, '_> {
         target.baseline = source.and_then(|source| self.tester.runner.store(source.tar_gz));
         let found = match self.tester.run_job(fixed, target.clone(), Work::Generate(work), 1) {
             Ok(Ok(job::Result::Generated(found))) => found,
-            Ok(Err(Sighting { reason, .. })) | Err(Halt::Refused(reason)) => {
+            Ok(Err(JudgedRun { reason, .. })) | Err(Halt::Refused(reason)) => {
                 return Ok(
-                    StageOutcome::skipped(format!("no search could be made: {}", clipped(&reason))).into()
+                    StageOutcome::skipped(format!("no search could be made: {}", truncated(&reason))).into()
                 );
             }
             other => return other.map(|_| StageOutcome::skipped("the search gave no result").into()),
@@ -68,10 +68,10 @@ impl Checker<'_, '_> {
             false => StageOutcome::failed(summary),
         };
         let trace = test.result.and_then(|result| result.crash).map(|crash| Trace::from(&crash));
-        Ok(Finding {
+        Ok(StepResult {
             outcome,
             input: test.input,
-            sighting: Some(Sighting { trace, ..Sighting::new(Seen::Failure(Match::Same), "") }),
+            judged_run: Some(JudgedRun { trace, ..JudgedRun::new(RunStatus::Failure(Match::Same), "") }),
         })
     }
 }

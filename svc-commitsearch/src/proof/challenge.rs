@@ -20,8 +20,8 @@ use inquest_proto::v1::{GenerateWork, TestInput};
 use inquest_stacktrace::Trace;
 
 use super::expected::Expected;
-use super::history::{Seen, Sighting};
-use super::wording::without_addresses;
+use super::history::{JudgedRun, RunStatus};
+use super::summary::without_addresses;
 use super::{Halt, Proof};
 
 /// A short search gets this part of the time that test generation had, within these bounds.
@@ -32,7 +32,7 @@ impl Proof<'_, '_> {
     /// If a parent shows the failure, the proof takes up the input that did it.
     pub(super) fn survives_challenge(&mut self, commit: CommitId) -> Result<bool, Halt> {
         if self.tester.inputs.is_empty() && self.carry_back_tests(commit)? {
-            self.tester.history.outdate_passes();
+            self.tester.history.invalidate_passes();
             return Ok(false);
         }
         // A test that fails by its own assertion is about something that generated inputs know nothing of.
@@ -41,12 +41,12 @@ impl Proof<'_, '_> {
         }
         for parent in self.parents(commit) {
             let is_new = self.challenged.insert(parent);
-            let Some((input, sighting)) =
+            let Some((input, judged_run)) =
                 is_new.then(|| self.challenge(commit, parent)).transpose()?.flatten()
             else {
                 continue;
             };
-            if self.may_be_another_bug(commit, &input, &sighting)? {
+            if self.may_be_another_bug(commit, &input, &judged_run)? {
                 self.contested = Some(commit);
             }
             if self.tester.inputs.is_empty() {
@@ -56,8 +56,8 @@ impl Proof<'_, '_> {
             }
             self.tester.inputs.push(input);
             self.challenged.clear();
-            self.tester.history.outdate_passes();
-            self.tester.history.record(parent, sighting);
+            self.tester.history.invalidate_passes();
+            self.tester.history.record(parent, judged_run);
             self.report_progress();
             return Ok(false);
         }
@@ -69,10 +69,10 @@ impl Proof<'_, '_> {
         &mut self,
         suspect: CommitId,
         input: &TestInput,
-        sighting: &Sighting,
+        judged_run: &JudgedRun,
     ) -> Result<bool, Halt> {
         let (report, shown) =
-            (self.tester.bug.report.filter(|it| !it.format.is_native()), sighting.trace.as_ref());
+            (self.tester.bug.report.filter(|it| !it.format.is_native()), judged_run.trace.as_ref());
         let differs = report.zip(shown).is_some_and(|(report, shown)| {
             without_addresses(&report.message) != without_addresses(&shown.message)
         });
@@ -84,7 +84,7 @@ impl Proof<'_, '_> {
     /// Whether the commit changed the failing test itself, so that its parents have yet to run that test.
     fn carry_back_tests(&mut self, commit: CommitId) -> Result<bool, Halt> {
         let traces = self.tester.expected.as_ref().map_or(&[][..], Expected::traces);
-        let log = self.tester.history.closest(commit).map_or("", |sighting| &sighting.log);
+        let log = self.tester.history.closest(commit).map_or("", |judged_run| &judged_run.log);
         self.tester
             .matcher
             .carry_back_tests(commit, traces, log)
@@ -96,7 +96,7 @@ impl Proof<'_, '_> {
         &mut self,
         suspect: CommitId,
         commit: CommitId,
-    ) -> Result<Option<(TestInput, Sighting)>, Halt> {
+    ) -> Result<Option<(TestInput, JudgedRun)>, Halt> {
         let Some(((target, crash), reproducer)) =
             self.tester.reproducer_target().zip(self.tester.bug.reproducer.clone())
         else {
@@ -114,11 +114,11 @@ impl Proof<'_, '_> {
             .closest(suspect)
             .and_then(|it| it.trace.as_ref())
             .filter(|_| !self.tester.inputs.is_empty());
-        let (seen, place) = nearest.map_or((&crash, self.range.bad), |trace| (trace, suspect));
-        let expected = self.tester.matcher.translate(&last_exception(seen), place, commit);
+        let (known_crash, known_at) = nearest.map_or((&crash, self.range.bad), |trace| (trace, suspect));
+        let expected = self.tester.matcher.translate(&last_exception(known_crash), known_at, commit);
         let has_line = expected.frames.first().is_some_and(|top| top.line.is_some());
-        let sightings = self.tester.run_inputs(commit, &known, 1)?;
-        let failing = known.iter().cloned().zip(sightings).filter(|(_, sighting)| sighting.shows_bug());
+        let judged_runs = self.tester.run_inputs(commit, &known, 1)?;
+        let failing = known.iter().cloned().zip(judged_runs).filter(|(_, judged_run)| judged_run.shows_bug());
         let challenger = self.first_valid(failing.collect(), reproducer.result.may_misuse())?;
         if challenger.is_some() {
             return Ok(challenger);
@@ -137,14 +137,15 @@ impl Proof<'_, '_> {
         let Some((input, result)) = found.reproducer.and_then(|test| test.input.zip(test.result)) else {
             return Ok(None);
         };
-        let sighting = self.tester.judge_run(&crash, commit, &result);
+        let judged_run = self.tester.judge_run(&crash, commit, &result);
         // Where the crashing line has been rewritten since, only a run at `bad` shows that it is the same bug.
-        let is_certain = sighting.shows_bug()
+        let is_certain = judged_run.shows_bug()
             && (has_line
                 || self.tester.run_inputs(self.range.bad, std::slice::from_ref(&input), 1)?[0].shows_bug());
         // Even without that, an exception with the same message in the same function casts doubt on the suspect.
-        let is_same = is_certain || (is_script && sighting.shows_bug());
-        let challenger = self.first_valid(Vec::from_iter(is_same.then_some((input, sighting))), is_script)?;
+        let is_same = is_certain || (is_script && judged_run.shows_bug());
+        let challenger =
+            self.first_valid(Vec::from_iter(is_same.then_some((input, judged_run))), is_script)?;
         if challenger.is_some() && !is_certain {
             self.contested = Some(suspect);
         }
@@ -159,18 +160,18 @@ impl Proof<'_, '_> {
     /// The first of these failing inputs that is no misuse of the program.
     fn first_valid(
         &mut self,
-        failing: Vec<(TestInput, Sighting)>,
+        failing: Vec<(TestInput, JudgedRun)>,
         may_misuse: bool,
-    ) -> Result<Option<(TestInput, Sighting)>, Halt> {
+    ) -> Result<Option<(TestInput, JudgedRun)>, Halt> {
         if !may_misuse || failing.is_empty() {
             return Ok(failing.into_iter().next());
         }
         let inputs: Vec<TestInput> =
             self.tester.inputs.first().into_iter().chain(failing.iter().map(|it| &it.0)).cloned().collect();
         let mut at_good = self.tester.run_inputs(self.range.good, &inputs, 1)?.into_iter();
-        let must_pass = at_good.next().is_some_and(|reproducer| reproducer.seen == Seen::Pass);
+        let must_pass = at_good.next().is_some_and(|reproducer| reproducer.status == RunStatus::Pass);
         // A revision that cannot be run gives one sighting for all, and rules nothing out.
-        let is_valid = |it: Sighting| if must_pass { it.seen == Seen::Pass } else { !it.shows_bug() };
+        let is_valid = |it: JudgedRun| if must_pass { it.status == RunStatus::Pass } else { !it.shows_bug() };
         Ok(failing.into_iter().find(|_| at_good.next().is_none_or(is_valid)))
     }
 }

@@ -4,7 +4,7 @@ use inquest_commitsearch_engine::{CommitId, FailureMatcher};
 use inquest_proto::v1::CheckResult;
 use inquest_stacktrace::{Comparison, FaultKind, Match, Trace};
 
-use super::Bug;
+use super::bug::Bug;
 use super::output::{self, OutputFailure};
 
 /// The failure that was seen at the bad revision. Earlier commits are compared with it and not with the report,
@@ -60,14 +60,14 @@ impl Expected {
             return Err(other(first));
         }
         // Without a frame of the repository on one of the two sides, only the kinds can be compared.
-        let has_no_place = |trace: &Trace| {
+        let has_no_location = |trace: &Trace| {
             closest.is_none() || (trace.format.is_native() && matcher.files_of(trace).is_empty())
         };
         let is_of_kind =
             |trace: &Trace| fault.as_ref().is_none_or(|it| *it == FaultKind::Unknown || *it == trace.fault());
         if traces
             .iter()
-            .any(|trace| matcher.is_assertion(trace) || (has_no_place(trace) && is_of_kind(trace)))
+            .any(|trace| matcher.is_assertion(trace) || (has_no_location(trace) && is_of_kind(trace)))
         {
             Ok(Self::OwnTraces(traces.to_vec()))
         } else {

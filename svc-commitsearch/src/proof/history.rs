@@ -4,12 +4,12 @@ use inquest_commitsearch_engine::{CommitId, FailureRate, Observation, Repository
 use inquest_proto::v1::{self, VerificationStep, verification_step};
 use inquest_stacktrace::{Match, Trace};
 
-use crate::present::clipped;
+use crate::present::truncated;
 
 /// What one run showed.
 #[derive(Clone)]
-pub(crate) struct Sighting {
-    pub(crate) seen: Seen,
+pub(crate) struct JudgedRun {
+    pub(crate) status: RunStatus,
     /// For people: what happened, unless the run passed.
     pub(crate) reason: String,
     /// The end of the output.
@@ -18,10 +18,10 @@ pub(crate) struct Sighting {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Seen {
+pub(crate) enum RunStatus {
     Pass,
     /// The run declined, could not start or passed a limit.
-    Nothing,
+    Inconclusive,
     BrokenBuild,
     /// Only [`Match::Same`] shows the bug.
     Failure(Match),
@@ -35,54 +35,54 @@ struct Entry {
     commit: CommitId,
     rate: FailureRate,
     /// The run that came closest to the failure.
-    closest: Sighting,
+    closest: JudgedRun,
     /// The proof has taken up a further input since these runs, so they clear nothing.
     is_outdated: bool,
 }
 
-impl Sighting {
-    pub(crate) fn new(seen: Seen, reason: impl Into<String>) -> Self {
-        Self { seen, reason: reason.into(), log: String::new(), trace: None }
+impl JudgedRun {
+    pub(crate) fn new(status: RunStatus, reason: impl Into<String>) -> Self {
+        Self { status, reason: reason.into(), log: String::new(), trace: None }
     }
 
     pub(crate) fn shows_bug(&self) -> bool {
-        self.seen == Seen::Failure(Match::Same)
+        self.status == RunStatus::Failure(Match::Same)
     }
 
     pub(crate) fn level(&self) -> v1::Match {
-        match self.seen {
-            Seen::Failure(level) => level.into(),
+        match self.status {
+            RunStatus::Failure(level) => level.into(),
             _ => v1::Match::Unspecified,
         }
     }
 }
 
 impl History {
-    pub(crate) fn record(&mut self, commit: CommitId, sighting: Sighting) {
-        let rate = FailureRate { runs: 1, failures: sighting.shows_bug().into() };
+    pub(crate) fn record(&mut self, commit: CommitId, judged_run: JudgedRun) {
+        let rate = FailureRate { runs: 1, failures: judged_run.shows_bug().into() };
         match self.0.iter_mut().find(|entry| entry.commit == commit) {
             Some(entry) if !entry.is_outdated => {
                 entry.rate = [entry.rate, rate].into_iter().sum();
-                if sighting.seen > entry.closest.seen {
-                    entry.closest = sighting;
+                if judged_run.status > entry.closest.status {
+                    entry.closest = judged_run;
                 }
             }
-            Some(entry) => *entry = Entry { commit, rate, closest: sighting, is_outdated: false },
-            None => self.0.push(Entry { commit, rate, closest: sighting, is_outdated: false }),
+            Some(entry) => *entry = Entry { commit, rate, closest: judged_run, is_outdated: false },
+            None => self.0.push(Entry { commit, rate, closest: judged_run, is_outdated: false }),
         }
     }
 
     /// Keeps only the failures, since a further input may fail where the earlier ones did not.
-    pub(crate) fn outdate_passes(&mut self) {
+    pub(crate) fn invalidate_passes(&mut self) {
         self.0.iter_mut().for_each(|entry| entry.is_outdated = entry.rate.failures == 0);
     }
 
     /// Nothing for a commit that has not passed so many times yet, and has done nothing else.
     pub(crate) fn observation(&self, commit: CommitId, passes: u32) -> Option<Observation> {
         let entry = self.entry(commit)?;
-        match entry.closest.seen {
-            Seen::Failure(Match::Same) => Some(Observation::Fails),
-            Seen::Pass => (entry.rate.runs >= passes).then_some(Observation::Passes),
+        match entry.closest.status {
+            RunStatus::Failure(Match::Same) => Some(Observation::Fails),
+            RunStatus::Pass => (entry.rate.runs >= passes).then_some(Observation::Passes),
             _ => Some(Observation::Untestable),
         }
     }
@@ -91,7 +91,7 @@ impl History {
         self.entry(commit).is_some()
     }
 
-    pub(crate) fn closest(&self, commit: CommitId) -> Option<&Sighting> {
+    pub(crate) fn closest(&self, commit: CommitId) -> Option<&JudgedRun> {
         self.entry(commit).map(|entry| &entry.closest)
     }
 
@@ -117,16 +117,16 @@ impl History {
 
     pub(crate) fn steps(&self, repository: &Repository) -> Vec<VerificationStep> {
         let step = |Entry { commit, rate, closest, .. }: &Entry| {
-            let result = match closest.seen {
-                Seen::Failure(Match::Same) => verification_step::Result::Fails,
-                Seen::Pass => verification_step::Result::Passes,
+            let result = match closest.status {
+                RunStatus::Failure(Match::Same) => verification_step::Result::Fails,
+                RunStatus::Pass => verification_step::Result::Passes,
                 _ => verification_step::Result::Skipped,
             };
             VerificationStep {
                 sha: commit.to_string(),
-                subject: repository.commit(*commit).map(|it| clipped(&it.subject)).unwrap_or_default(),
+                subject: repository.commit(*commit).map(|it| truncated(&it.subject)).unwrap_or_default(),
                 result: result.into(),
-                reason: clipped(&closest.reason),
+                reason: truncated(&closest.reason),
                 run_count: rate.runs,
                 failure_count: rate.failures,
                 r#match: closest.level().into(),

@@ -9,35 +9,36 @@
 //!
 //! The proof blocks, and has a [`JobRunner`] build and run each commit.
 
+mod bug;
 mod challenge;
+mod conclusion;
 mod expected;
 mod history;
 mod image;
-mod lookahead;
 mod narrow;
 mod output;
-mod trial;
-mod wording;
+mod runner;
+mod speculation;
+mod summary;
+mod tester;
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use inquest_commitsearch_engine::{
-    Bisection, CommitId, Knowledge, Observation, PathFilter, Persistence, Query, Range, Ranking, Repository,
-    Step, Verdict,
+    Bisection, CommitId, Knowledge, Observation, PathFilter, PersistenceSampler, Query, Range, Ranking, Step,
+    Verdict,
 };
-use inquest_proto::v1::{
-    Attachment, Blob, GenerateResult, Job, Manifest, Target, TestCommand, TestInput, Verification, job,
-};
-use inquest_stacktrace::Trace;
+use inquest_proto::v1::Verification;
 
+pub use self::bug::{Bug, Reproducer};
 pub(crate) use self::challenge::{last_exception, short_search};
+use self::conclusion::Conclusion;
 pub(crate) use self::expected::Expected;
-pub(crate) use self::history::{Seen, Sighting};
-pub use self::image::ImageChoice;
-pub(crate) use self::trial::{Tester, work_of};
-use self::wording::Conclusion;
-pub(crate) use self::wording::ended;
+pub(crate) use self::history::{JudgedRun, RunStatus};
+pub use self::runner::{Halt, ImageChoice, JobRunner};
+pub(crate) use self::summary::from_outcome;
+pub(crate) use self::tester::{Tester, work_of};
 
 /// The most chance that a parent with the bug passes all its runs.
 const MAX_ERROR: f64 = 1e-4;
@@ -58,49 +59,6 @@ const MAX_SKIPPED: usize = 24;
 /// Results on different branches can contradict each other, so that no further run is asked for.
 const MAX_IDLE_ROUNDS: usize = 3;
 
-/// Builds and runs commits for a proof.
-pub trait JobRunner {
-    /// Carries out the job on a commit's snapshot. The same `key` within one proof means the same job.
-    fn run(&mut self, key: &str, snapshot: Vec<u8>, job: Job) -> Result<job::Result, Halt>;
-
-    /// How many jobs could run beside the next one, and keep nobody else waiting.
-    fn spare_workers(&mut self) -> usize {
-        0
-    }
-
-    /// Begins a job that [`JobRunner::run`] may ask for later.
-    fn start(&mut self, _key: &str, _snapshot: Vec<u8>, _job: Job) {}
-
-    /// Whether jobs run in an image that was made from the bad revision.
-    fn has_builds_image(&self) -> bool {
-        false
-    }
-
-    /// Chooses the image for the next jobs. False if there is no such image, and nothing has changed.
-    fn use_image(&mut self, _image: ImageChoice) -> bool {
-        false
-    }
-
-    /// Stores a snapshot for a later job to name. Nothing if jobs cannot name one.
-    fn store(&mut self, _snapshot: Vec<u8>) -> Option<Blob> {
-        None
-    }
-
-    /// Tells of the commits that have been tried so far.
-    fn progress(&mut self, so_far: &Verification);
-}
-
-/// Why a proof cannot go on.
-#[derive(Debug)]
-pub enum Halt {
-    OutOfTime,
-    Interrupted,
-    /// The proof has used up its jobs or its commits.
-    TooLong,
-    /// No commit can be tried, as when the worker lacks a sandbox.
-    Refused(String),
-}
-
 /// What to prove.
 pub struct Case<'a> {
     pub bug: Bug<'a>,
@@ -114,44 +72,6 @@ pub struct Case<'a> {
     pub narrows: bool,
 }
 
-/// A failure, and what shows it. It needs a test or a reproducer.
-pub struct Bug<'a> {
-    pub repository: &'a Repository,
-    /// The commit that is reported to fail.
-    pub bad: CommitId,
-    /// The symptom as text. It may be empty when there is a report.
-    pub symptom: &'a str,
-    pub report: Option<&'a Trace>,
-    pub manifest: Option<Manifest>,
-    /// The user's own test. It takes the place of the reproducer.
-    pub test: Option<TestCommand>,
-    pub reproducer: Option<Reproducer>,
-}
-
-/// What test generation has found.
-#[derive(Clone)]
-pub struct Reproducer {
-    /// How it built the program.
-    pub target: Target,
-    pub result: GenerateResult,
-    /// The other inputs that crash in the same place, the one before shrinking among them.
-    pub variants: Vec<TestInput>,
-    /// Inputs near the reproducer that pass.
-    pub passing: Vec<TestInput>,
-    /// The user's own inputs.
-    pub attachments: Vec<Attachment>,
-    /// The time that it had, of which a challenge gets a part.
-    pub budget: Duration,
-    pub random_seed: Option<u64>,
-}
-
-impl Reproducer {
-    /// The name of the test's file, if it is a script and no input of a program.
-    pub(crate) fn test_file(&self) -> Option<&str> {
-        Some(self.result.test_file.as_str()).filter(|name| !name.is_empty())
-    }
-}
-
 /// Runs the proof. Also returns the range, which may have grown.
 pub fn prove(case: Case, runner: &mut dyn JobRunner) -> (Verification, Range) {
     let Case { bug, range, ranking, may_widen, covered_files, narrows } = case;
@@ -163,7 +83,7 @@ pub fn prove(case: Case, runner: &mut dyn JobRunner) -> (Verification, Range) {
         may_widen,
         covered_files,
         challenged: HashSet::new(),
-        started_ahead: HashSet::new(),
+        started_speculatively: HashSet::new(),
         contested: None,
         widenings: 0,
     };
@@ -182,7 +102,7 @@ struct Proof<'a, 'r> {
     covered_files: Vec<String>,
     bisection: Bisection,
     challenged: HashSet<CommitId>,
-    started_ahead: HashSet<CommitId>,
+    started_speculatively: HashSet<CommitId>,
     /// The commit that broke the reproducer, when other calls failed in the same way before it.
     contested: Option<CommitId>,
     widenings: u32,
@@ -229,7 +149,7 @@ impl Proof<'_, '_> {
                     && self.has_lasted(commit)?
                     && self.confirm(commit)? == Some(true);
                 match holds {
-                    true => self.doubt_from_image(commit)?.or(Some(Conclusion::Culprit(commit))),
+                    true => self.check_image(commit)?.or(Some(Conclusion::Culprit(commit))),
                     false => None,
                 }
             }
@@ -238,11 +158,11 @@ impl Proof<'_, '_> {
 
     /// Rule 2. Nothing if the proof can go on.
     fn try_bad(&mut self) -> Result<Option<Conclusion>, Halt> {
-        let (bad, started, (batches, patience)) = (self.range.bad, Instant::now(), RUNS_AT_BAD);
+        let (bad, started, (batches, time_limit)) = (self.range.bad, Instant::now(), RUNS_AT_BAD);
         for runs in batches {
             let has_passed =
                 self.tester.history.observation(bad, 0).is_none_or(|it| it == Observation::Passes);
-            if has_passed && started.elapsed() < patience {
+            if has_passed && started.elapsed() < time_limit {
                 self.try_commit(bad, runs)?;
             }
         }
@@ -307,21 +227,21 @@ impl Proof<'_, '_> {
 
     /// Rule 5: whether the failure came to `bad` from this commit, and no commit between is found to pass.
     fn has_lasted(&mut self, first: CommitId) -> Result<bool, Halt> {
-        let persistence = Persistence::new(
+        let sampler = PersistenceSampler::new(
             self.tester.bug.repository,
             (&self.range, &self.ranking),
             first,
             self.failing_files(),
         );
-        let persistence = persistence.map_err(|error| Halt::Refused(error.to_string()))?;
-        for rival in persistence.rivals() {
+        let sampler = sampler.map_err(|error| Halt::Refused(error.to_string()))?;
+        for other_parent in sampler.other_parents() {
             let passes = if self.is_flaky() { self.passes_needed().unwrap_or(MAX_PASSES) } else { 1 };
-            match self.try_until(rival.commit, passes)? {
+            match self.try_until(other_parent.commit, passes)? {
                 Observation::Fails => {
-                    self.bisection.follow(rival.commit);
+                    self.bisection.follow(other_parent.commit);
                     return Ok(false);
                 }
-                Observation::Untestable if rival.prevailed => return Ok(false),
+                Observation::Untestable if other_parent.supplied_files => return Ok(false),
                 Observation::Untestable | Observation::Passes => {}
             }
         }
@@ -330,8 +250,8 @@ impl Proof<'_, '_> {
             let has_room = SAMPLES.iter().any(|(most, time)| count < *most && started.elapsed() < *time);
             // A commit that has only passed so far is no evidence that the failure has lasted.
             let is_settled = |commit| self.tester.history.observation(commit, u32::MAX).is_some();
-            let Some(sample) = persistence.next_sample(is_settled).filter(|_| has_room) else { break };
-            self.start_next_samples(&persistence);
+            let Some(sample) = sampler.next_sample(is_settled).filter(|_| has_room) else { break };
+            self.start_next_samples(&sampler);
             // One run mostly settles it, so the many runs that rule out luck follow only a pass.
             if self.try_until(sample, 1)? == Observation::Passes {
                 self.repeat_until(self.range.bad, RUNS_AT_CULPRIT.0)?;

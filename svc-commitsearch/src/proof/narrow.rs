@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use inquest_commitsearch_engine::{ChangedLine, CommitHunks, CommitId, minimize};
 use inquest_proto::v1::{CauseHunk, CauseLine, Narrowing};
 
-use super::{Halt, Proof, Seen};
+use super::{Halt, Proof, RunStatus};
 use crate::present;
 
 /// No further set is tried after so many, nor after the time once the least number has been tried.
@@ -22,8 +22,8 @@ impl Proof<'_, '_> {
         // These runs have been made by now, so they cost nothing.
         let passes_without = |hunk: &usize| {
             let rest: Vec<usize> = set.iter().copied().filter(|other| other != hunk).collect();
-            let seen = || self.tester.history.closest(all.apply(&rest).ok()?).map(|it| it.seen);
-            rest.is_empty() || (minimal && seen() == Some(Seen::Pass))
+            let status = || self.tester.history.closest(all.apply(&rest).ok()?).map(|it| it.status);
+            rest.is_empty() || (minimal && status() == Some(RunStatus::Pass))
         };
         let (mut shown, others): (Vec<usize>, Vec<usize>) = set.iter().copied().partition(passes_without);
         // Hunks that only work together are decisive together.
@@ -68,9 +68,9 @@ impl Proof<'_, '_> {
             let tried = self.tester.history.commit_count() - earlier;
             let has_room = tried < least || (tried < most && started.elapsed() < time);
             // The commit stays verified whatever stops these runs.
-            let sighting =
-                (has_room || self.tester.history.has_tried(draft)).then(|| self.tester.settle(draft, passes));
-            Ok(sighting.and_then(Result::ok).map(|sighting| sighting.shows_bug()))
+            let judged_run = (has_room || self.tester.history.has_tried(draft))
+                .then(|| self.tester.run_until_decided(draft, passes));
+            Ok(judged_run.and_then(Result::ok).map(|judged_run| judged_run.shows_bug()))
         };
         let mut set: Vec<usize> = all.positions().collect();
         let in_product: Vec<usize> = set.iter().copied().filter(|hunk| all.is_in_product(*hunk)).collect();

@@ -8,7 +8,7 @@ use inquest_stacktrace::{Comparison, FaultKind, Trace, message_pattern};
 use regex::Regex;
 
 /// How many of a failure's last complaints another must repeat to be the same.
-const MAX_COMPLAINTS: usize = 5;
+const MAX_ERROR_LINES: usize = 5;
 
 /// What compilers, loaders and package managers say when a test does not get as far as the program.
 static BROKEN_TEST: LazyLock<Regex> = LazyLock::new(|| {
@@ -21,7 +21,7 @@ static BROKEN_TEST: LazyLock<Regex> = LazyLock::new(|| {
         r"error while loading shared libraries|(?m): (?:command )?not found$",
     ])
 });
-static COMPLAINT: LazyLock<Regex> = LazyLock::new(|| {
+static ERROR_LINE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&[r"(?i)fail|error|assert|expect|\bwant|\bgot\b|not ok|mismatch|wrong|differ|_test\.go:\d+"])
 });
 static EXCEPTION: LazyLock<Regex> = LazyLock::new(|| pattern(&[r"\b([A-Z]\w*(?:Error|Exception))\b"]));
@@ -32,22 +32,22 @@ static PATH: LazyLock<Regex> = LazyLock::new(|| pattern(&[r"\S*/\S*"]));
 pub(crate) struct OutputFailure {
     exit_code: i32,
     /// The patterns of the last lines that complain, or else of the last line.
-    complaints: Vec<String>,
+    error_lines: Vec<String>,
 }
 
 impl OutputFailure {
     pub(crate) fn of(check: &CheckResult) -> Self {
-        let complaints = complaints(&check.log).take(MAX_COMPLAINTS).map(line_pattern).collect();
-        Self { exit_code: check.exit_code, complaints }
+        let error_lines = error_lines(&check.log).take(MAX_ERROR_LINES).map(line_pattern).collect();
+        Self { exit_code: check.exit_code, error_lines }
     }
 
     pub(crate) fn compare(&self, check: &CheckResult) -> Comparison {
         let lines: HashSet<String> = check.log.lines().map(line_pattern).collect();
-        let has_complaints = match self.complaints.is_empty() {
+        let has_error_lines = match self.error_lines.is_empty() {
             true => check.log.trim().is_empty(),
-            false => self.complaints.iter().all(|line| lines.contains(line)),
+            false => self.error_lines.iter().all(|line| lines.contains(line)),
         };
-        if check.exit_code == self.exit_code && has_complaints {
+        if check.exit_code == self.exit_code && has_error_lines {
             Comparison::SAME
         } else {
             Comparison::unrelated(describe(check))
@@ -58,7 +58,7 @@ impl OutputFailure {
 /// How a run ended, with the line that says most about it.
 pub(crate) fn describe(check: &CheckResult) -> String {
     let line =
-        line_with(&check.log, |line| BROKEN_TEST.is_match(line)).or_else(|| complaints(&check.log).next());
+        line_with(&check.log, |line| BROKEN_TEST.is_match(line)).or_else(|| error_lines(&check.log).next());
     line.map_or_else(|| check.summary.clone(), |line| format!("{}: {}", check.summary, line.trim()))
 }
 
@@ -83,10 +83,10 @@ pub(crate) fn other_exception<'l>(log: &'l str, reported: Option<&FaultKind>) ->
 }
 
 /// The lines that complain, the last first. Without any, the last line stands in.
-fn complaints(log: &str) -> impl Iterator<Item = &str> {
-    let has_any = COMPLAINT.is_match(log);
+fn error_lines(log: &str) -> impl Iterator<Item = &str> {
+    let has_any = ERROR_LINE.is_match(log);
     let lines = log.lines().rev().filter(|line| !line.trim().is_empty());
-    lines.filter(move |line| !has_any || COMPLAINT.is_match(line)).take(if has_any { usize::MAX } else { 1 })
+    lines.filter(move |line| !has_any || ERROR_LINE.is_match(line)).take(if has_any { usize::MAX } else { 1 })
 }
 
 fn line_with<'l>(log: &'l str, has: impl Fn(&'l str) -> bool) -> Option<&'l str> {

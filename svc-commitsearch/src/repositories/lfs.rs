@@ -49,16 +49,16 @@ struct Link {
 
 #[derive(Deserialize)]
 struct Batch {
-    objects: Vec<Offer>,
+    objects: Vec<BatchObject>,
 }
 
 #[derive(Deserialize)]
-struct Offer {
+struct BatchObject {
     oid: String,
     /// The link needs no credentials of ours.
     authenticated: Option<bool>,
     actions: Option<Actions>,
-    error: Option<Refusal>,
+    error: Option<ObjectError>,
 }
 
 #[derive(Deserialize)]
@@ -67,7 +67,7 @@ struct Actions {
 }
 
 #[derive(Deserialize)]
-struct Refusal {
+struct ObjectError {
     message: String,
 }
 
@@ -80,7 +80,7 @@ impl Client<'_> {
             objects.iter().filter(|it| it.read(&it.path_in(&self.store)).is_none()).collect();
         let mut failures = HashMap::new();
         for batch in missing.chunks(MAX_BATCH_OBJECTS) {
-            let offers = self.ask(batch)?;
+            let offers = self.request_batch(batch)?;
             for &object in batch {
                 let offer = offers.iter().find(|offer| offer.oid == object.oid());
                 failures.extend(self.save(object, offer).err().map(|reason| (object, reason)));
@@ -92,7 +92,7 @@ impl Client<'_> {
         Ok(objects.iter().map(result).collect())
     }
 
-    fn ask(&self, objects: &[&LfsObject]) -> Result<Vec<Offer>, String> {
+    fn request_batch(&self, objects: &[&LfsObject]) -> Result<Vec<BatchObject>, String> {
         let mut link = self.endpoint()?;
         link.href = format!("{}/objects/batch", link.href.trim_end_matches('/'));
         let objects: Vec<_> =
@@ -119,22 +119,22 @@ impl Client<'_> {
             format!("{}.git/info/lfs", base.trim_end_matches(".git"))
         };
         // A server without `git-lfs-authenticate` may still serve public objects over HTTPS.
-        let told =
+        let from_ssh =
             self.remote.authenticate_lfs().and_then(|answer| serde_json::from_slice::<Link>(&answer).ok());
-        Ok(match told {
-            Some(told) if told.href.is_empty() => Link { href, ..told },
-            Some(told) => told,
+        Ok(match from_ssh {
+            Some(from_ssh) if from_ssh.href.is_empty() => Link { href, ..from_ssh },
+            Some(from_ssh) => from_ssh,
             None => Link { href, header: None },
         })
     }
 
-    fn save(&self, object: &LfsObject, offer: Option<&Offer>) -> Result<(), String> {
+    fn save(&self, object: &LfsObject, offer: Option<&BatchObject>) -> Result<(), String> {
         let Some((offer, link)) =
             offer.and_then(|offer| Some((offer, offer.actions.as_ref()?.download.as_ref()?)))
         else {
-            let said = offer.and_then(|offer| offer.error.as_ref()).map_or("", |error| &error.message);
-            let said: String = said.chars().take(MAX_MESSAGE_CHARACTERS).collect();
-            return Err(format!("the LFS server does not offer it: {said}")
+            let message = offer.and_then(|offer| offer.error.as_ref()).map_or("", |error| &error.message);
+            let message: String = message.chars().take(MAX_MESSAGE_CHARACTERS).collect();
+            return Err(format!("the LFS server does not offer it: {message}")
                 .trim_end_matches([':', ' '])
                 .to_owned());
         };
@@ -162,7 +162,7 @@ impl Client<'_> {
         let mut url = first.clone();
         for _ in 0..=MAX_REDIRECTS {
             self.check(&url)?;
-            let place = without_secrets(&url);
+            let shown_url = without_secrets(&url);
             let mut request = Request::builder().uri(url.as_str());
             if body.is_some() {
                 request = request
@@ -191,16 +191,16 @@ impl Client<'_> {
                 | ureq::Error::Timeout(_)
                 | ureq::Error::HostNotFound
                 | ureq::Error::Rustls(_) => {
-                    format!("{place} cannot be reached: {error}")
+                    format!("{shown_url} cannot be reached: {error}")
                 }
-                _ => format!("{place} cannot be reached, or does not speak HTTP"),
+                _ => format!("{shown_url} cannot be reached, or does not speak HTTP"),
             })?;
             let location =
                 answer.headers().get(header::LOCATION).and_then(|it| url.join(it.to_str().ok()?).ok());
             match (answer.status(), location) {
                 (status, _) if status.is_success() => return Ok(answer.into_body().into_reader()),
                 (status, Some(location)) if status.is_redirection() => url = location,
-                (status, _) => return Err(format!("{place} answered with status {}", status.as_u16())),
+                (status, _) => return Err(format!("{shown_url} answered with status {}", status.as_u16())),
             }
         }
         Err(format!("{} redirects more than {MAX_REDIRECTS} times", without_secrets(&first)))

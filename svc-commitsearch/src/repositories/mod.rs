@@ -3,15 +3,14 @@
 mod lfs;
 mod origin;
 mod owners;
+mod read;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use inquest_commitsearch_engine::{Remote, Repository};
 use inquest_platform::{Registry, blocking};
 use inquest_proto::names::{ProgramName, ProjectName};
-use origin::ListedOrigin;
 use owners::{Identity, Owners};
 use tokio::{runtime::Handle, sync::Semaphore};
 use url::Url;
@@ -114,10 +113,10 @@ impl Repositories {
 
     /// Removes a project's mirrors and its index of commits, once nothing reads them. They are made again on demand.
     pub(crate) async fn clear_cache(&self, project: &ProjectName) -> inquest_platform::Result<()> {
-        let turns = self.readers.clone().acquire_many_owned(MAX_READERS as u32).await;
+        let permits = self.readers.clone().acquire_many_owned(MAX_READERS as u32).await;
         let directory = self.cache.join(project.id());
         blocking(move || {
-            let _turns = turns;
+            let _permits = permits;
             match directory.exists() {
                 true => std::fs::remove_dir_all(&directory)
                     .map_err(inquest_platform::Error::io("remove", &directory)),
@@ -170,35 +169,6 @@ impl Repositories {
         let (this, project) = (self.clone(), address.project.clone());
         let Some(remote) = address.remote.clone() else { return Ok(()) };
         blocking(move || this.mirror(&project, &remote, true).map(drop)).await
-    }
-
-    /// Runs `work` on a repository. Its address is checked each time, since links and settings can change.
-    pub(crate) async fn read<T: Send + 'static>(
-        &self,
-        address: &Address,
-        work: impl FnOnce(&Repository) -> Result<T, Error> + Send + 'static,
-    ) -> Result<T, Error> {
-        let (this, address) = (self.clone(), address.clone());
-        let turn = self.readers.clone().acquire_owned().await;
-        blocking(move || {
-            let _turn = turn;
-            // An investigation gets its answer even if one repository trips the engine.
-            catch_unwind(AssertUnwindSafe(|| work(&this.open(&address)?))).unwrap_or(Err(Error::Panicked))
-        })
-        .await
-    }
-
-    /// It blocks, and is for work that [`Repositories::read`] runs.
-    pub(crate) fn open(&self, address: &Address) -> Result<Repository, Error> {
-        let repository = match &address.remote {
-            Some(remote) => Repository::open(&self.mirror(&address.project, remote, false)?)?,
-            None => self.open_path(&address.project, &address.path)?,
-        };
-        let own = || self.cache.join(address.project.id()).join("index");
-        let origin = Arc::new(ListedOrigin::of(self, address, &repository));
-        Ok(repository
-            .with_origin(origin)
-            .with_index(Some(self.config.shared_index.clone().unwrap_or_else(own))))
     }
 
     fn mirror(&self, project: &ProjectName, remote: &Remote, refresh: bool) -> Result<PathBuf, Error> {

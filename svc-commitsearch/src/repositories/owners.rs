@@ -81,12 +81,12 @@ impl Owners {
         self.remove_where(|key, owner| owner == name && kept.is_none_or(|kept| kept.key() != key)).await
     }
 
-    /// Takes off each owner that `should_go` accepts. That gets the repository's key and the program's name.
-    pub(super) async fn remove_where(&self, should_go: impl Fn(&str, &str) -> bool) -> Result<()> {
+    /// Takes off each owner that `should_remove` accepts. That gets the repository's key and the program's name.
+    pub(super) async fn remove_where(&self, should_remove: impl Fn(&str, &str) -> bool) -> Result<()> {
         for (key, record) in self.0.list::<Record>(KEY_PREFIX).await? {
-            if record.programs.iter().any(|owner| should_go(&key, owner)) {
+            if record.programs.iter().any(|owner| should_remove(&key, owner)) {
                 self.0
-                    .update(&key, |it: &mut Record| it.programs.retain(|owner| !should_go(&key, owner)))
+                    .update(&key, |it: &mut Record| it.programs.retain(|owner| !should_remove(&key, owner)))
                     .await?;
             }
         }

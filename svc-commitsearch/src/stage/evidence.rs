@@ -9,7 +9,7 @@ use crate::search::{Found, Search};
 use crate::{Error, Service};
 
 /// Ranks an investigation's candidates. Also returns the lines that they were ranked by, most suspicious first.
-pub(super) async fn weigh(
+pub(super) async fn rank_commits(
     service: &Service,
     program: &ProgramName,
     investigation: &Investigation,
@@ -19,7 +19,7 @@ pub(super) async fn weigh(
         trace: Some(investigation.trace.as_ref().map(Trace::from).unwrap_or_default()),
         lines: voters(&lines, has_failing_tests(investigation))
             .into_iter()
-            .chain(cleared(investigation))
+            .chain(clean_lines(investigation))
             .collect(),
         good: investigation.options.as_ref().map(|options| options.good.clone()).unwrap_or_default(),
         bad: investigation.build.as_ref().map(|build| build.version.clone()).unwrap_or_default(),
@@ -53,7 +53,7 @@ fn has_failing_tests(investigation: &Investigation) -> bool {
 fn voters(lines: &[RankedElement], has_failing_tests: bool) -> Vec<SuspiciousLine> {
     // The order counts, and a score only marks ties.
     let ties = lines.chunk_by(|a, b| a.score == b.score).zip(1..);
-    let ranked = ties.flat_map(|(tie, place)| tie.iter().map(move |line| (line, 1.0 / f64::from(place))));
+    let ranked = ties.flat_map(|(tie, rank)| tie.iter().map(move |line| (line, 1.0 / f64::from(rank))));
     let voter = |(line, score): (&RankedElement, f64)| {
         let label = (line.judgement() == Judgement::Faulty).then_some(Label::Faulty);
         let voter = SuspiciousLine { file: line.file.clone(), line: line.line, score, label };
@@ -62,7 +62,7 @@ fn voters(lines: &[RankedElement], has_failing_tests: bool) -> Vec<SuspiciousLin
     ranked.filter_map(voter).collect()
 }
 
-fn cleared(investigation: &Investigation) -> impl Iterator<Item = SuspiciousLine> {
+fn clean_lines(investigation: &Investigation) -> impl Iterator<Item = SuspiciousLine> {
     investigation.localization.iter().flat_map(|it| &it.clean_lines).filter_map(|name| {
         let (file, line) = name.rsplit_once(':')?;
         Some(SuspiciousLine {

@@ -5,12 +5,12 @@ use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{FixProposal, FixProposed, Investigation, StageOutcome, event::Data};
 use tonic::Status;
 
-use super::jobs::unless_retried;
+use super::jobs::retry_if_temporary;
 use super::{KnownBug, SymexJobs};
 use crate::{Error, Service, fix};
 
 /// Why the stage does not apply, if it does not.
-pub(super) fn obstacle(investigation: &Investigation) -> Option<&'static str> {
+pub(super) fn skip_reason(investigation: &Investigation) -> Option<&'static str> {
     if investigation.options.as_ref().is_some_and(|options| options.skip_fix) {
         Some("no patch was asked for")
     } else if investigation.narrowing().is_none() {
@@ -34,20 +34,20 @@ pub(super) async fn run(service: Service, task: Task<Investigation>) -> Result<(
         (propose(), jobs.failed_call)
     })
     .await;
-    unless_retried(&task, failed_call)?;
-    let proposal = proposal.unwrap_or_else(|error| ended(StageOutcome::failed(error.explain())));
+    retry_if_temporary(&task, failed_call)?;
+    let proposal = proposal.unwrap_or_else(|error| from_outcome(StageOutcome::failed(error.explain())));
     let mut txn = service.store.begin().await;
     if task.finish(&mut txn)? {
-        announce(&mut txn, task.input, proposal)?;
+        publish(&mut txn, task.input, proposal)?;
     }
     Ok(txn.commit().await?)
 }
 
-pub(super) fn ended(outcome: StageOutcome) -> FixProposal {
+pub(super) fn from_outcome(outcome: StageOutcome) -> FixProposal {
     FixProposal { outcome: Some(outcome), ..FixProposal::default() }
 }
 
-pub(super) fn announce(txn: &mut Txn, investigation: Investigation, proposal: FixProposal) -> Result<()> {
+pub(super) fn publish(txn: &mut Txn, investigation: Investigation, proposal: FixProposal) -> Result<()> {
     let investigation = Investigation { fix_proposal: Some(proposal), ..investigation };
     txn.emit(Data::FixProposed(FixProposed { investigation: Some(investigation) }))
 }

@@ -54,7 +54,7 @@ pub(crate) struct SymexJobs {
     /// The call that ended the work, if one did.
     pub(crate) failed_call: Option<Status>,
     /// The names of the jobs that were started ahead and have not been asked for, by their keys.
-    unasked: HashMap<String, String>,
+    speculative: HashMap<String, String>,
 }
 
 pub(super) fn is_retryable(status: &Status) -> bool {
@@ -66,7 +66,10 @@ pub(super) fn is_retryable(status: &Status) -> bool {
 }
 
 /// An error if the stage should start again because of a call that failed.
-pub(super) fn unless_retried(task: &Task<Investigation>, failed_call: Option<Status>) -> Result<(), Status> {
+pub(super) fn retry_if_temporary(
+    task: &Task<Investigation>,
+    failed_call: Option<Status>,
+) -> Result<(), Status> {
     failed_call.filter(|status| is_retryable(status) && task.attempt < MAX_ATTEMPTS).map_or(Ok(()), Err)
 }
 
@@ -77,7 +80,7 @@ impl JobRunner for SymexJobs {
             ImageChoice::WithoutOwnFiles => format!("{key} without the image's files"),
             ImageChoice::OfBuild(commit, _) => format!("{key} in the image of {commit}"),
         };
-        self.unasked.remove(key);
+        self.speculative.remove(key);
         let result =
             self.runtime.block_on(self.stopped.run_until_cancelled(self.result_of(key, snapshot, job)));
         result
@@ -99,7 +102,7 @@ impl JobRunner for SymexJobs {
             SymexServiceClient::new(self.service.platform.connection()).create_job(request).await
         };
         if let Some(Ok(created)) = self.runtime.block_on(self.stopped.run_until_cancelled(create)) {
-            self.unasked.insert(key.to_owned(), created.into_inner().name);
+            self.speculative.insert(key.to_owned(), created.into_inner().name);
         }
     }
 
@@ -128,14 +131,14 @@ impl JobRunner for SymexJobs {
             verification_progress: Some(so_far.clone()),
             ..Investigation::default()
         };
-        let announce = async {
+        let publish = async {
             let mut txn = self.service.store.begin().await;
             txn.emit(Data::VerificationProgressed(VerificationProgressed {
                 investigation: Some(investigation),
             }))?;
             txn.commit().await
         };
-        if let Some(Err(error)) = self.runtime.block_on(self.stopped.run_until_cancelled(announce)) {
+        if let Some(Err(error)) = self.runtime.block_on(self.stopped.run_until_cancelled(publish)) {
             tracing::warn!(%error, "a proof's progress is not announced");
         }
     }
@@ -161,7 +164,7 @@ impl SymexJobs {
             cancelled: CancellationToken::new(),
             stopped: CancellationToken::new(),
             failed_call: None,
-            unasked: HashMap::new(),
+            speculative: HashMap::new(),
         })
     }
 
@@ -180,9 +183,9 @@ impl SymexJobs {
     }
 
     /// Frees the workers whose results the proof has not needed.
-    pub(super) fn cancel_unasked(&mut self) {
+    pub(super) fn cancel_speculative(&mut self) {
         let mut symex = SymexServiceClient::new(self.service.platform.connection());
-        for (_, name) in self.unasked.drain() {
+        for (_, name) in self.speculative.drain() {
             self.runtime
                 .block_on(self.stopped.run_until_cancelled(symex.cancel_job(CancelJobRequest { name })));
         }

@@ -23,23 +23,23 @@ use tonic::Status;
 pub(crate) use self::jobs::SymexJobs;
 pub(crate) use self::known_bug::KnownBug;
 use crate::present::no_ranking;
-use crate::proof::ended;
+use crate::proof::from_outcome;
 use crate::{Error, Service, knowledge};
 
 const RANKINGS: TaskQueue<Investigation> =
     TaskQueue::new("rankings").on_giving_up(|txn, investigation, reason| {
-        announce_ranking(txn, investigation, no_ranking(format!("no commits were ranked: {reason}")))
+        publish_ranking(txn, investigation, no_ranking(format!("no commits were ranked: {reason}")))
     });
 const VERIFICATIONS: TaskQueue<Investigation> =
     TaskQueue::new("verifications").on_giving_up(|txn, investigation, reason| {
         let outcome = StageOutcome::failed(format!("no commit is verified: {reason}"));
-        announce_verification(txn, investigation, ended(outcome))
+        publish_verification(txn, investigation, from_outcome(outcome))
     });
 const FIXES: TaskQueue<Investigation> = TaskQueue::new("fixes").on_giving_up(|txn, investigation, reason| {
-    fix::announce(
+    fix::publish(
         txn,
         investigation,
-        fix::ended(StageOutcome::failed(format!("no patch was found: {reason}"))),
+        fix::from_outcome(StageOutcome::failed(format!("no patch was found: {reason}"))),
     )
 });
 /// Investigations for which nothing is built any more, though a label may still rank their commits again.
@@ -52,7 +52,7 @@ const SUSPECTS: usize = 20;
 
 pub(crate) fn start(service: &Service) {
     let Service { platform, store, .. } = service;
-    platform.consume_events(store, hear);
+    platform.consume_events(store, handle_event);
     let ranker = service.clone();
     platform.run_tasks(store, &RANKINGS, RANKING_WORKERS, move |task| rank(ranker.clone(), task));
     let verifier = service.clone();
@@ -62,10 +62,10 @@ pub(crate) fn start(service: &Service) {
     platform.run_tasks(store, &FIXES, VERIFICATION_WORKERS, move |task| fix::run(fixer.clone(), task));
 }
 
-fn hear(txn: &mut Txn, event: Data) -> Result<()> {
+fn handle_event(txn: &mut Txn, event: Data) -> Result<()> {
     if let Data::BucketCreated(BucketCreated { bucket: Some(bucket) }) = &event {
         let (program, trace) = (ProgramName::of(&bucket.name)?, bucket.trace.as_ref().map(Trace::from));
-        return knowledge::note_symptom(txn, &program, &bucket.signature, trace.as_ref());
+        return knowledge::record_symptom(txn, &program, &bucket.signature, trace.as_ref());
     }
     let Some(investigation) = event.investigation() else { return Ok(()) };
     let (program, id) = ProgramName::parse_child(&investigation.name, "investigations")?;
@@ -73,10 +73,14 @@ fn hear(txn: &mut Txn, event: Data) -> Result<()> {
         Data::FaultLocalized(_) => RANKINGS.enqueue(txn, &program, &id, investigation)?,
         Data::CauseLocalized(_) => {
             let is_cancelled = txn.get::<bool>(&Key::new(&program, CANCELLED).text(&id))?.is_some();
-            match fix::obstacle(investigation).or(is_cancelled.then_some("the investigation was cancelled")) {
-                Some(reason) => {
-                    fix::announce(txn, investigation.clone(), fix::ended(StageOutcome::skipped(reason)))?
-                }
+            match fix::skip_reason(investigation)
+                .or(is_cancelled.then_some("the investigation was cancelled"))
+            {
+                Some(reason) => fix::publish(
+                    txn,
+                    investigation.clone(),
+                    fix::from_outcome(StageOutcome::skipped(reason)),
+                )?,
                 None => FIXES.enqueue(txn, &program, &id, investigation)?,
             }
         }
@@ -93,19 +97,19 @@ fn hear(txn: &mut Txn, event: Data) -> Result<()> {
 
 async fn rank(service: Service, task: Task<Investigation>) -> Result<(), Status> {
     let program = ProgramName::of(&task.input.name)?;
-    let ranking = match evidence::weigh(&service, &program, &task.input).await {
+    let ranking = match evidence::rank_commits(&service, &program, &task.input).await {
         Ok((found, _)) => found.present(SUSPECTS),
         Err(Error::Platform(error)) => return Err(error.into()),
         Err(error) => no_ranking(error.explain()),
     };
     let mut txn = service.store.begin().await;
     if task.finish(&mut txn)? {
-        announce_ranking(&mut txn, task.input, ranking)?;
+        publish_ranking(&mut txn, task.input, ranking)?;
     }
     Ok(txn.commit().await?)
 }
 
-fn announce_ranking(txn: &mut Txn, investigation: Investigation, ranking: CommitRanking) -> Result<()> {
+fn publish_ranking(txn: &mut Txn, investigation: Investigation, ranking: CommitRanking) -> Result<()> {
     let (program, id) = ProgramName::parse_child(&investigation.name, "investigations")?;
     let investigation = Investigation { commit_ranking: Some(ranking), verification: None, ..investigation };
     VERIFICATIONS.enqueue(txn, &program, &id, &investigation)?;
@@ -115,20 +119,20 @@ fn announce_ranking(txn: &mut Txn, investigation: Investigation, ranking: Commit
 async fn verify(service: Service, task: Task<Investigation>) -> Result<(), Status> {
     let (program, id) = ProgramName::parse_child(&task.input.name, "investigations")?;
     let verification = match service.store.get::<bool>(&Key::new(&program, CANCELLED).text(&id))? {
-        Some(_) => ended(StageOutcome::skipped("the investigation was cancelled")),
+        Some(_) => from_outcome(StageOutcome::skipped("the investigation was cancelled")),
         None => verify::run(&service, &task).await?,
     };
     let mut txn = service.store.begin().await;
     if task.finish(&mut txn)? {
         if let Some(culprit) = &verification.culprit {
-            knowledge::note_culprit(&mut txn, &program, &culprit.sha, true)?;
+            knowledge::record_culprit(&mut txn, &program, &culprit.sha, true)?;
         }
-        announce_verification(&mut txn, task.input, verification)?;
+        publish_verification(&mut txn, task.input, verification)?;
     }
     Ok(txn.commit().await?)
 }
 
-fn announce_verification(
+fn publish_verification(
     txn: &mut Txn,
     investigation: Investigation,
     verification: Verification,

@@ -8,9 +8,9 @@ use inquest_proto::names::ProgramName;
 use inquest_proto::v1::{Investigation, RankedElement, StageOutcome, Verification};
 use tonic::Status;
 
-use super::jobs::{SymexJobs, unless_retried};
+use super::jobs::{SymexJobs, retry_if_temporary};
 use super::{KnownBug, evidence};
-use crate::proof::{Case, ended, prove};
+use crate::proof::{Case, from_outcome, prove};
 use crate::{Error, Service};
 
 /// How many of the culprit's lines are listed.
@@ -29,20 +29,20 @@ pub(super) async fn run(service: &Service, task: &Task<Investigation>) -> Result
     if options.test.is_none() && known.reproducer.is_none() {
         let summary =
             "no input reproduces the crash, so no commit is verified; --test proves one with your own test";
-        return Ok(ended(StageOutcome::skipped(summary)));
+        return Ok(from_outcome(StageOutcome::skipped(summary)));
     }
     if investigation
         .commit_ranking
         .as_ref()
         .is_none_or(|ranked| ranked.good.is_empty() || ranked.good == ranked.bad)
     {
-        return Ok(ended(StageOutcome::skipped("there is no range of commits to verify")));
+        return Ok(from_outcome(StageOutcome::skipped("there is no range of commits to verify")));
     }
     // The event holds only the first suspects, and bisection needs the weight of every commit.
-    let (found, lines) = match evidence::weigh(service, &program, investigation).await {
-        Ok(weighed) => weighed,
+    let (found, lines) = match evidence::rank_commits(service, &program, investigation).await {
+        Ok(ranked) => ranked,
         Err(Error::Platform(error)) => return Err(error.into()),
-        Err(error) => return Ok(ended(StageOutcome::failed(error.explain()))),
+        Err(error) => return Ok(from_outcome(StageOutcome::failed(error.explain()))),
     };
     let mut jobs = SymexJobs::for_stage(service, task)?;
     let _stop_with_task = jobs.stopped.clone().drop_guard();
@@ -51,14 +51,14 @@ pub(super) async fn run(service: &Service, task: &Task<Investigation>) -> Result
     let (verification, failed_call) = blocking(move || {
         let repository = match jobs.service.repositories.open(&found.address) {
             Ok(repository) => repository,
-            Err(error) => return (ended(StageOutcome::failed(error.explain())), None),
+            Err(error) => return (from_outcome(StageOutcome::failed(error.explain())), None),
         };
         let (bug, may_widen) = (known.bug(&repository, found.range.bad), options.good.trim().is_empty());
         let case =
             Case { bug, range: found.range, ranking: found.ranking, may_widen, covered_files, narrows: true };
         let (mut verification, range) = prove(case, &mut jobs);
         if jobs.failed_call.is_none() {
-            jobs.cancel_unasked();
+            jobs.cancel_speculative();
         }
         if let Some(culprit) = verification.culprit.as_ref().and_then(|it| CommitId::from_hex(&it.sha)) {
             verification.culprit_lines = culprit_lines(&repository, &range, &lines, culprit);
@@ -66,7 +66,7 @@ pub(super) async fn run(service: &Service, task: &Task<Investigation>) -> Result
         (verification, jobs.failed_call)
     })
     .await;
-    unless_retried(task, failed_call).map(|()| verification)
+    retry_if_temporary(task, failed_call).map(|()| verification)
 }
 
 /// The suspicious lines that go back to the culprit, in their order.
@@ -84,9 +84,9 @@ fn culprit_lines(
         changed.iter().map(|line| ((line.file.as_str(), line.line), line.beside_removal)).collect();
     let explain = |line: &RankedElement| {
         let beside_removal = *changed.get(&(line.file.as_str(), line.line))?;
-        let deed = if beside_removal { "removed code next to" } else { "wrote" };
+        let action = if beside_removal { "removed code next to" } else { "wrote" };
         let mut line = line.clone();
-        line.reasons.insert(0, format!("the culprit, {}, {deed} this line", culprit.short()));
+        line.reasons.insert(0, format!("the culprit, {}, {action} this line", culprit.short()));
         Some(line)
     };
     let mut lines: Vec<RankedElement> = lines.iter().filter_map(explain).take(MAX_LISTED).collect();

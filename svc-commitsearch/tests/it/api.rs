@@ -90,7 +90,7 @@ async fn only_repositories_below_the_listed_directories_are_read() {
 }
 
 #[tokio::test]
-async fn a_build_is_announced_with_its_manifest_and_snapshot_and_survives_a_restart() {
+async fn a_build_is_published_with_its_manifest_and_snapshot_and_survives_a_restart() {
     let site = Site::new();
     let head = site.filler("a");
     let mut harness = site.serve_ledger().await;
@@ -122,7 +122,7 @@ async fn a_build_is_announced_with_its_manifest_and_snapshot_and_survives_a_rest
 }
 
 #[tokio::test]
-async fn a_version_keeps_its_first_meaning() {
+async fn a_version_cannot_be_registered_again_with_other_content() {
     let site = Site::new();
     let mut harness = site.serve_ledger().await;
     let first = harness.create_build(build("1.0", "HEAD"), "r1").await.unwrap();

@@ -17,7 +17,7 @@ fn a_manifest_saved_on_windows_is_the_same() {
 }
 
 #[test]
-fn a_subdirectory_s_manifest_works_from_the_root() {
+fn a_manifest_in_a_subdirectory_gets_paths_relative_to_the_root() {
     let site = Site::new();
     site.write(
         "apps/it's/inquest.toml",

@@ -59,14 +59,14 @@ async fn localized(harness: &mut Harness) -> Investigation {
     }
 }
 
-async fn announce(harness: &Harness, investigation: &Investigation) {
+async fn publish_localized(harness: &Harness, investigation: &Investigation) {
     let event = FaultLocalized { investigation: Some(investigation.clone()) };
     publish(&harness.running.platform, Data::FaultLocalized(event)).await;
 }
 
 async fn finish(harness: &Harness, investigation: &Investigation) -> (CommitRanking, Verification) {
     let mut events = Events::of(&harness.running.platform, "shop").await;
-    announce(harness, investigation).await;
+    publish_localized(harness, investigation).await;
     loop {
         let ranked = events.next("commits.ranked").await.investigation().cloned().unwrap();
         let verified = events.next("verification.finished").await.investigation().cloned().unwrap();
@@ -163,7 +163,7 @@ async fn a_crash_that_does_not_repeat_blames_nobody() {
 }
 
 #[tokio::test]
-async fn untestable_commits_leave_the_culprit_open() {
+async fn untestable_commits_make_the_finding_ambiguous() {
     let site = Site::new();
     let broken = site.edit("{\n", "{\n#error\n", "Break the build");
     let crashing = site.edit("#error", "abort();", "Crash otherwise");
@@ -213,7 +213,7 @@ async fn without_a_reproducer_commits_are_ranked_from_the_trace() {
 }
 
 #[tokio::test]
-async fn both_events_come_with_the_reason_when_the_stage_cannot_help() {
+async fn both_events_carry_the_reason_when_a_stage_fails() {
     let (site, _) = with_culprit();
     let unknown = InvestigationOptions { good: "v0".into(), ..InvestigationOptions::default() };
     let (ranking, verification) =
@@ -244,7 +244,7 @@ async fn cancelling_the_investigation_cancels_its_job() {
     site.edit("return -1", "for (;;)", "Hang");
     let mut harness = site.serve_ledger().await;
     let investigation = localized(&mut harness).await;
-    announce(&harness, &investigation).await;
+    publish_localized(&harness, &investigation).await;
     tokio::time::timeout(PATIENCE, harness.symex.hanging.notified()).await.unwrap();
 
     let labelled = Investigation { revision: 2, ..investigation.clone() };
@@ -255,7 +255,7 @@ async fn cancelling_the_investigation_cancels_its_job() {
 
     // A later label builds nothing.
     let mut events = Events::of(&harness.running.platform, "shop").await;
-    announce(&harness, &labelled).await;
+    publish_localized(&harness, &labelled).await;
     let verification =
         events.next("verification.finished").await.investigation().cloned().unwrap().verification;
     assert_eq!(outcome(&verification.unwrap().outcome), (Status::Skipped, "the investigation was cancelled"));

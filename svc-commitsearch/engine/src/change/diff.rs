@@ -56,9 +56,9 @@ pub(crate) fn changed_spans(old: &Lines, new: &Lines) -> Vec<Span> {
         (1..=shorter - head).take_while(|back| is_same(old.count() - back, new.count() - back)).count();
     let (head, tail) = (head.saturating_sub(MARGIN_LINES), tail.saturating_sub(MARGIN_LINES));
     let input = InternedInput::new(old.get(head..old.count() - tail), new.get(head..new.count() - tail));
-    let place = |lines: Range<u32>| head + lines.start as usize..head + lines.end as usize;
+    let absolute = |lines: Range<u32>| head + lines.start as usize..head + lines.end as usize;
     let diff = diff_with_slider_heuristics(Algorithm::Histogram, &input);
-    diff.hunks().map(|hunk| (place(hunk.before), place(hunk.after))).collect()
+    diff.hunks().map(|hunk| (absolute(hunk.before), absolute(hunk.after))).collect()
 }
 
 /// Whether two runs share a line, or one is a removal at the other's place.

@@ -11,7 +11,7 @@ use crate::text::{Field, TermCounter};
 
 /// How much of the changed lines is kept for one file, and for one that is vendored or generated.
 const MAX_FILE_BYTES: usize = 100_000;
-const MAX_BORROWED_BYTES: usize = 10_000;
+const MAX_VENDORED_BYTES: usize = 10_000;
 /// How many lines on each side of a change are its context: inside its function, and elsewhere.
 const FUNCTION_CONTEXT_LINES: usize = 40;
 const PLAIN_CONTEXT_LINES: usize = 3;
@@ -44,14 +44,14 @@ impl ChangedFile {
         self.packages = lockfile::changes(&self.path, old.text, new.text);
         let lexed = Lexed::new(&self.path, new.text);
         let functions = lexed.functions();
-        self.keep_edits((old, new), spans, &functions, budget);
+        self.record_edits((old, new), spans, &functions, budget);
 
         let (before, after) = excerpts(&lexed, (old, new), spans);
         let is_same = |old: &[u8], new: &[u8]| inquest_source::is_same_code(&self.path, old, new);
         self.is_cosmetic = may_be_cosmetic
             && is_same(&before, &after)
             && (!inquest_source::has_functions(&self.path) || is_same(old.text, new.text));
-        if self.role != Role::Borrowed && !self.is_cosmetic {
+        if self.role != Role::Vendored && !self.is_cosmetic {
             // A key's path needs all of its file.
             let (before, after) = if inquest_source::has_keys(&self.path) {
                 (old.text, new.text)
@@ -64,14 +64,14 @@ impl ChangedFile {
                 }
                 None => self.syntax = self.changed_methods(),
             }
-            self.note_context(&lexed, new, terms);
+            self.record_context(&lexed, new, terms);
         }
         self.count_terms(terms);
         self.syntax.sort_by_key(|change| change.construct);
         self.syntax.truncate(MAX_SYNTAX_CHANGES);
     }
 
-    fn keep_edits(
+    fn record_edits(
         &mut self,
         (old, new): (&Lines, &Lines),
         spans: &[Span],
@@ -79,7 +79,7 @@ impl ChangedFile {
         budget: &mut Budget,
     ) {
         let mut left =
-            budget.text.min(if self.role == Role::Borrowed { MAX_BORROWED_BYTES } else { MAX_FILE_BYTES });
+            budget.text.min(if self.role == Role::Vendored { MAX_VENDORED_BYTES } else { MAX_FILE_BYTES });
         for (from, to) in spans {
             if left == 0 {
                 break;
@@ -115,7 +115,7 @@ impl ChangedFile {
     }
 
     /// Notes the words around each change, and the strings of the changed functions.
-    fn note_context(&mut self, lexed: &Lexed, new: &Lines, terms: &mut TermCounter) {
+    fn record_context(&mut self, lexed: &Lexed, new: &Lines, terms: &mut TermCounter) {
         let (mut next_line, mut left, mut seen) = (0, MAX_CONTEXT_BYTES, HashSet::new());
         for (number, edit) in self.edits.iter().enumerate() {
             let Edit { new: lines, functions, .. } = edit;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::diff::{Lines, changed_spans, overlap};
 use super::file::Budget;
-use super::{Change, ChangedFile, Role, SetAside};
+use super::{Change, ChangedFile, Exclusion, Role};
 use crate::error::Result;
 use crate::text::{Field, TermCounter, hash};
 use crate::tree_diff::{FileChange, Version};
@@ -52,7 +52,7 @@ impl Repository {
         let ignored = self.ignored_commits(commits)?;
         for (_, change) in commits.iter().zip(&mut changes).filter(|(commit, _)| ignored.contains(&commit.id))
         {
-            change.set_aside = Some(SetAside::Ignored);
+            change.excluded = Some(Exclusion::Ignored);
         }
         Ok(changes)
     }
@@ -72,7 +72,7 @@ impl Repository {
     }
 
     fn filtered_change(&self, commit: &Commit, filter: &PathFilter) -> Result<Change> {
-        let filtered = || Change { set_aside: Some(SetAside::Filtered), ..Change::default() };
+        let filtered = || Change { excluded: Some(Exclusion::Filtered), ..Change::default() };
         let mut change = match self.index.as_ref().and_then(|index| index.change(commit.id)) {
             Some(change) => change,
             None => {
@@ -82,7 +82,7 @@ impl Repository {
                 }
                 let change = self.read_change(commit, files)?;
                 if let Some(index) = self.index.as_ref().filter(|_| !change.is_partial) {
-                    index.keep_change(commit.id, &change);
+                    index.store_change(commit.id, &change);
                 }
                 change
             }
@@ -92,8 +92,8 @@ impl Repository {
         if changes_anything && change.files.is_empty() {
             return Ok(filtered());
         }
-        let reason = if commit.parents.len() > 1 { SetAside::PlainMerge } else { SetAside::Cosmetic };
-        change.set_aside = change.files.iter().all(|file| file.is_cosmetic).then_some(reason);
+        let reason = if commit.parents.len() > 1 { Exclusion::PlainMerge } else { Exclusion::Cosmetic };
+        change.excluded = change.files.iter().all(|file| file.is_cosmetic).then_some(reason);
         Ok(change)
     }
 

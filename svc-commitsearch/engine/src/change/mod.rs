@@ -16,7 +16,7 @@ use crate::text::FileTerms;
 
 /// Why a commit is not a suspect. Bisection can still find it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SetAside {
+pub enum Exclusion {
     /// It changes only formatting or comments, or nothing.
     Cosmetic,
     /// `.git-blame-ignore-revs` lists it.
@@ -37,7 +37,7 @@ pub(crate) struct Change {
     #[serde(skip)]
     pub(crate) is_partial: bool,
     #[serde(skip)]
-    pub(crate) set_aside: Option<SetAside>,
+    pub(crate) excluded: Option<Exclusion>,
 }
 
 #[derive(Default, Serialize, Deserialize)]

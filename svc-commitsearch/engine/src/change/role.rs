@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::lockfile;
 
-const BORROWED_DIRECTORIES: [&str; 5] = ["vendor", "third_party", "third-party", "node_modules", "generated"];
+const VENDORED_DIRECTORIES: [&str; 5] = ["vendor", "third_party", "third-party", "node_modules", "generated"];
 const GENERATED_ENDINGS: [&str; 7] = [".lock", ".min.js", ".pb.go", "_pb2.py", ".pb.cc", ".pb.h", ".snap"];
 const TEST_WORDS: [&str; 9] =
     ["test", "tests", "testdir", "testdata", "testsuite", "spec", "specs", "fixtures", "e2e"];
@@ -24,7 +24,7 @@ pub(crate) enum Role {
     Test,
     Docs,
     /// Vendored or generated.
-    Borrowed,
+    Vendored,
 }
 
 impl Role {
@@ -36,11 +36,11 @@ impl Role {
         let (stem, own_stem) =
             (name.split('.').next().unwrap_or_default(), file_name(path).split('.').next());
         let is_code = inquest_source::has_functions(path);
-        if directories().any(|directory| BORROWED_DIRECTORIES.contains(&directory))
+        if directories().any(|directory| VENDORED_DIRECTORIES.contains(&directory))
             || GENERATED_ENDINGS.iter().any(|ending| name.ends_with(ending))
             || lockfile::is_generated(path)
         {
-            Role::Borrowed
+            Role::Vendored
         } else if directories().any(has_test_word)
             || name.rsplit_once('.').is_some_and(|(start, _)| has_test_word(start))
             || own_stem.is_some_and(|stem| stem.ends_with("Test") || stem.ends_with("Tests"))

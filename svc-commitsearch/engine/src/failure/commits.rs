@@ -68,11 +68,11 @@ impl FailureMatcher<'_> {
                 self.defines(self.bad, &call.function) || !self.defines(commit, &call.function)
             });
             // Sharing `main` alone says nothing, but an exception's message does.
-            let is_telling =
+            let is_distinctive =
                 ours.calls.len().min(theirs.calls.len()) > usize::from(expected.format.is_native());
             let is_renamed_top =
                 ours.calls.is_empty() && theirs.calls.is_empty() && ours.fault == theirs.fault;
-            if (is_telling && compare(&ours, &theirs).level == Match::Same)
+            if (is_distinctive && compare(&ours, &theirs).level == Match::Same)
                 || (is_renamed_top && self.is_same_line(our_top, commit, their_top) == Some(true))
             {
                 return Comparison::SAME;

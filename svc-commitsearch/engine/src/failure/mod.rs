@@ -68,7 +68,7 @@ impl<'a> FailureMatcher<'a> {
     /// Whether a failure at `bad` is the test's own complaint about a result, and no failure of the program.
     pub fn is_assertion(&self, trace: &Trace) -> bool {
         let top = self.locate_all(self.bad, trace).into_iter().flatten().next();
-        let is_complaint = match trace.fault() {
+        let is_assertion_kind = match trace.fault() {
             FaultKind::Exception(name) if name.contains("Assert") || ASSERTIONS.contains(&name.as_str()) => {
                 true
             }
@@ -79,7 +79,7 @@ impl<'a> FailureMatcher<'a> {
             FaultKind::Abort => top.is_some(),
             _ => false,
         };
-        is_complaint && top.is_none_or(|top| top.is_test)
+        is_assertion_kind && top.is_none_or(|top| top.is_test)
     }
 
     /// Whether a failure at `bad` is in a file that came with the test.

@@ -1,11 +1,12 @@
 //! Puts a ranking's evidence into words.
 
-use super::{Candidate, Suspect};
+use super::candidate::Candidate;
+use super::suspect::Suspect;
 use crate::change::Change;
 use crate::history::Scope;
-use crate::risk::Proof;
+use crate::risk::FaultEvidence;
 use crate::text::{Field, Shared};
-use crate::votes::{Electorate, Vote};
+use crate::votes::{Vote, VoteKind};
 use crate::{CommitId, SyntaxChange};
 
 const MAX_VOTE_REASONS: usize = 3;
@@ -20,17 +21,16 @@ const FEW_VOTES: f64 = 0.2;
 
 pub(super) fn reasons(candidate: &Candidate, shared: &[Shared], changes: &[SyntaxChange]) -> Vec<String> {
     let mut reasons = Vec::new();
-    let groups: [fn(Electorate) -> bool; 4] = [
-        |it| it == Electorate::Labels,
-        |it| it == Electorate::Lines,
-        Electorate::is_frame,
-        |it| it > Electorate::Frames && it != Electorate::Files,
+    let groups: [fn(VoteKind) -> bool; 4] = [
+        |it| it == VoteKind::Labels,
+        |it| it == VoteKind::Lines,
+        VoteKind::is_frame,
+        |it| it > VoteKind::Frames && it != VoteKind::Files,
     ];
     for is_in_group in groups {
-        let mut votes: Vec<&Vote> =
-            candidate.votes.iter().filter(|vote| is_in_group(vote.electorate)).collect();
+        let mut votes: Vec<&Vote> = candidate.votes.iter().filter(|vote| is_in_group(vote.kind)).collect();
         // A function gathers the weight of all its lines, but a line says more to the reader.
-        if let Some(line) = votes.iter().position(|vote| matches!(vote.place, Some((Scope::Line, _)))) {
+        if let Some(line) = votes.iter().position(|vote| matches!(vote.location, Some((Scope::Line, _)))) {
             votes[..=line].rotate_right(1);
         }
         reasons.extend(votes.iter().take(MAX_VOTE_REASONS).map(|vote| vote.reason.clone()));
@@ -45,18 +45,18 @@ pub(super) fn reasons(candidate: &Candidate, shared: &[Shared], changes: &[Synta
         let changes: Vec<String> = changes.iter().take(MAX_REASON_CHANGES).map(ToString::to_string).collect();
         reasons.push(format!("it {}", changes.join("; ")));
     }
-    reasons.extend(match candidate.proof {
-        Some((Proof::Cited, fix)) => Some(format!("a later fix, {}, names it", fix.short())),
-        Some((Proof::Reverted, revert)) => Some(format!("{} reverts it", revert.short())),
-        Some((Proof::Mended, _)) | None => None,
+    reasons.extend(match candidate.evidence {
+        Some((FaultEvidence::Cited, fix)) => Some(format!("a later fix, {}, names it", fix.short())),
+        Some((FaultEvidence::Reverted, revert)) => Some(format!("{} reverts it", revert.short())),
+        Some((FaultEvidence::LinesFixed, _)) | None => None,
     });
     if candidate.risk.chance() >= NOTABLE_RISK {
         let (percent, cause) = (100.0 * candidate.risk.chance(), candidate.risk.cause);
         reasons.push(format!("its risk is {percent:.0}%, mostly for {cause}"));
     }
-    if !candidate.twins.is_empty() {
-        let twins: Vec<String> = candidate.twins.iter().map(CommitId::short).collect();
-        reasons.push(format!("it is the same change as {}", twins.join(", ")));
+    if !candidate.duplicates.is_empty() {
+        let duplicates: Vec<String> = candidate.duplicates.iter().map(CommitId::short).collect();
+        reasons.push(format!("it is the same change as {}", duplicates.join(", ")));
     }
     reasons.extend(
         candidate.shipped_in.map(|build| format!("{build} had it already, which makes it less likely")),
@@ -79,10 +79,10 @@ fn shared_words(shared: &[Shared]) -> Vec<String> {
         Field::Context => "the code around its changes shares",
         _ => "its changes share",
     };
-    let sentence = |place: &str| {
+    let sentence = |opening: &str| {
         let terms: Vec<&str> =
-            best.iter().filter(|term| lead(term.field) == place).map(|term| term.text).collect();
-        (!terms.is_empty()).then(|| format!("{place} words with the symptom: {}", terms.join(", ")))
+            best.iter().filter(|term| lead(term.field) == opening).map(|term| term.text).collect();
+        (!terms.is_empty()).then(|| format!("{opening} words with the symptom: {}", terms.join(", ")))
     };
     [Field::Subject, Field::Review, Field::Added, Field::Context]
         .map(lead)
@@ -92,7 +92,7 @@ fn shared_words(shared: &[Shared]) -> Vec<String> {
 }
 
 /// Why the first of several suspects is only a guess, if it is.
-pub(super) fn doubt(first: &Suspect, votes: &[Vote], shared: &[Shared]) -> Option<String> {
+pub(super) fn guess_reason(first: &Suspect, votes: &[Vote], shared: &[Shared]) -> Option<String> {
     let reason = if !first.is_supported {
         "nothing in the symptom points to the first commit, so the riskiest come first"
     } else if shared.len() < 2 && votes.iter().map(|vote| vote.weight).sum::<f64>() < FEW_VOTES {

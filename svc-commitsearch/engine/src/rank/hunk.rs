@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::change::{Change, ChangedFile, Edit};
 use crate::history::Scope;
 use crate::text::TextSearch;
-use crate::votes::{Electorate, Vote};
+use crate::votes::{Vote, VoteKind};
 use crate::{Action, Construct, SyntaxChange};
 
 /// How many removed and how many added lines a hunk shows, and how long each may be.
@@ -38,14 +38,18 @@ pub(super) fn best(
     commit: usize,
 ) -> Option<(Hunk, Vec<SyntaxChange>)> {
     let support = |file: &ChangedFile, edit: &Edit| -> f64 {
-        let is_here = |vote: &&Vote| match &vote.place {
-            Some((_, place)) if place.path != file.path => false,
-            Some((Scope::Line, place)) => edit.new.start <= place.line + 1 && place.line <= edit.new.end,
-            Some((Scope::Function, place)) => edit.functions.iter().any(|f| f.lines.contains(&place.line)),
+        let is_here = |vote: &&Vote| match &vote.location {
+            Some((_, location)) if location.path != file.path => false,
+            Some((Scope::Line, location)) => {
+                edit.new.start <= location.line + 1 && location.line <= edit.new.end
+            }
+            Some((Scope::Function, location)) => {
+                edit.functions.iter().any(|f| f.lines.contains(&location.line))
+            }
             None => false,
         };
         let weight = |vote: &Vote| {
-            if matches!(vote.electorate, Electorate::Lines | Electorate::Labels) { LINES_WEIGHT } else { 1.0 }
+            if matches!(vote.kind, VoteKind::Lines | VoteKind::Labels) { LINES_WEIGHT } else { 1.0 }
         };
         votes.iter().filter(is_here).map(|vote| vote.weight * weight(vote)).sum()
     };
@@ -65,10 +69,10 @@ pub(super) fn best(
     let (_, edit) = edits.min_by(|a, b| best_first(a.0, b.0))?;
 
     // In a long run of new lines, the part to show is the one that was voted for.
-    let voted = votes.iter().filter_map(|vote| vote.place.as_ref()).find(|(scope, place)| {
-        *scope == Scope::Line && place.path == file.path && edit.new.contains(&place.line)
+    let voted = votes.iter().filter_map(|vote| vote.location.as_ref()).find(|(scope, location)| {
+        *scope == Scope::Line && location.path == file.path && edit.new.contains(&location.line)
     });
-    let voted = voted.map_or(0, |(_, place)| place.line - edit.new.start);
+    let voted = voted.map_or(0, |(_, location)| location.line - edit.new.start);
     let skipped = if voted < MAX_HUNK_LINES { 0 } else { voted - MAX_HUNK_LINES / 2 };
     let function = if let [only] = &edit.functions[..] { only.name.clone() } else { String::new() };
     let new = &edit.new;

@@ -15,7 +15,7 @@ use inquest_text::decode;
 use super::ownership::Tree;
 use super::{Report, quotes};
 use crate::error::Result;
-use crate::tree_diff::MAX_TEXT_FILE_BYTES;
+use crate::limits::MAX_TEXT_FILE_BYTES;
 use crate::{CommitId, Repository};
 
 /// Only this many different frames are checked, from the innermost on.

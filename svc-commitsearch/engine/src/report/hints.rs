@@ -15,9 +15,9 @@ const MAX_LINE_BYTES: usize = 200;
 const VERSION: &str = r"v?[0-9]+(?:\.[0-9]+)+[0-9A-Za-z.+-]*|[0-9a-f]{7,64}";
 
 /// `Version: 1.2.3 (45)`, `release=shop@1.2.3` or `Git commit: 3f2a91c`, but not `OS Version: 14.1`.
-static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
-    let label = r"(?:(?:app|application|product|program|build|git)[ _.-]?)?(?:version|release|revision|commit|build|build[ _-]?id|sha)";
-    pattern(&format!(r"^(?i:{label}) *[:=] *(?:([@0-9A-Za-z_./-]+)@)?({VERSION})(?: +\(.*\))?$"))
+static KEY_VALUE: LazyLock<Regex> = LazyLock::new(|| {
+    let key = r"(?:(?:app|application|product|program|build|git)[ _.-]?)?(?:version|release|revision|commit|build|build[ _-]?id|sha)";
+    pattern(&format!(r"^(?i:{key}) *[:=] *(?:([@0-9A-Za-z_./-]+)@)?({VERSION})(?: +\(.*\))?$"))
 });
 /// `shop 1.2.3`, `shop version 1.2.3` or `Package: shop 1.2.3`, alone on a line.
 static NAMED: LazyLock<Regex> = LazyLock::new(|| {
@@ -67,8 +67,8 @@ pub(super) fn of_report<'a>(report: Report<'a>, repository_name: &str) -> Vec<Hi
 fn of_path(frame: &Frame) -> Option<Hint<'_>> {
     let path = PackagePath::of(&frame.file).filter(|path| !path.version.is_empty())?;
     let PackagePath { name, version, file, ecosystem } = &path;
-    let place = if *ecosystem == Ecosystem::Directory { "the directory of" } else { "the package" };
-    let evidence = format!("the trace has {file} in {place} {name} {version}");
+    let container = if *ecosystem == Ecosystem::Directory { "the directory of" } else { "the package" };
+    let evidence = format!("the trace has {file} in {container} {name} {version}");
     Some(Hint {
         version: version.clone(),
         package: name.clone(),
@@ -120,9 +120,9 @@ fn of_modules(trace: &Trace) -> Vec<Hint<'_>> {
 fn of_lines<'a>(text: &str, frames: &'a [Frame], repository_name: &str) -> Vec<Hint<'a>> {
     let (mut hints, mut seen) = (Vec::new(), HashSet::new());
     for line in text.lines().map(str::trim).filter(|line| line.len() <= MAX_LINE_BYTES) {
-        let Some(found) = LABELLED.captures(line).or_else(|| NAMED.captures(line)) else { continue };
+        let Some(found) = KEY_VALUE.captures(line).or_else(|| NAMED.captures(line)) else { continue };
         let (package, version) = (found.get(1).map_or("", |name| name.as_str()), &found[2]);
-        let is_own = LABELLED.is_match(line) || is_same_package(package, repository_name);
+        let is_own = KEY_VALUE.is_match(line) || is_same_package(package, repository_name);
         if is_own && seen.insert(version.trim_start_matches('v').to_owned()) {
             let evidence =
                 format!("the report says \"{}\"", line.split_whitespace().collect::<Vec<_>>().join(" "));

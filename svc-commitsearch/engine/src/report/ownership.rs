@@ -12,9 +12,9 @@ use inquest_stacktrace::{
 };
 
 use super::hints::{Hint, Source};
-use super::tags::Label;
+use super::tags::PrefixKind;
 use crate::error::{Error, Result};
-use crate::tree_diff::MAX_TEXT_FILE_BYTES;
+use crate::limits::MAX_TEXT_FILE_BYTES;
 use crate::{CommitId, Repository};
 
 /// Directories that any project may have, so that sharing one with a frame's path proves nothing.
@@ -40,8 +40,8 @@ impl<'a> Tree<'a> {
         Ok(Tree { repository, commit, index: PathIndex::new(&files), files, packages: OnceCell::new() })
     }
 
-    /// Whether the version is one of this repository's code. `label` is that of the tag which this commit has.
-    pub(super) fn owns(&self, hint: &Hint, label: Option<Label>) -> Result<bool> {
+    /// Whether the version is one of this repository's code. `prefix_kind` is that of the tag which this commit has.
+    pub(super) fn owns(&self, hint: &Hint, prefix_kind: Option<PrefixKind>) -> Result<bool> {
         match &hint.source {
             // A symptom with no source lines can only be about the repository that it is searched in.
             Source::Line(frames) if frames.iter().all(|frame| frame.file.is_empty()) => Ok(true),
@@ -53,13 +53,13 @@ impl<'a> Tree<'a> {
             // One jar may hold an application together with its dependencies.
             Source::Jar(frame) => match self.locate(frame)? {
                 Some(path) => Ok(hint.package.is_empty()
-                    || label == Some(Label::Package)
+                    || prefix_kind == Some(PrefixKind::Package)
                     || self.builds_jar(&path, &hint.package)?),
                 None => Ok(false),
             },
             Source::Path(path, frame) => Ok(match self.package(path) {
                 // In a repository of several packages, a plain tag may be the release of another package.
-                Some(package) if label == Some(Label::Plain) && !package.directory.is_empty() => {
+                Some(package) if prefix_kind == Some(PrefixKind::Plain) && !package.directory.is_empty() => {
                     match &package.version {
                         Some(version) => *version == hint.version,
                         None => {

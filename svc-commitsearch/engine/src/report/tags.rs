@@ -17,7 +17,7 @@ const SEPARATORS: [char; 5] = ['-', '_', '/', '@', '.'];
 
 /// What a tag has before its version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Label {
+pub(super) enum PrefixKind {
     /// The package's name, as in `cart-1.2.3`, `cart@1.2.3` or `cart/v1.2.3`.
     Package,
     /// No name, as in `v1.2.3` or `release/1.2.3`.
@@ -25,13 +25,14 @@ pub(super) enum Label {
 }
 
 /// The tags of a version of a package that has one of these names, best first.
-pub(super) fn matching<'t>(tags: &'t [String], version: &str, names: &[&str]) -> Vec<(&'t str, Label)> {
+pub(super) fn matching<'t>(tags: &'t [String], version: &str, names: &[&str]) -> Vec<(&'t str, PrefixKind)> {
     let mut found = Vec::new();
     for spelling in spellings(version) {
-        let with_label = |tag: &'t String| Some((tag.as_str(), label(tag.strip_suffix(&spelling)?, names)?));
-        found.extend(tags.iter().filter_map(with_label));
+        let with_prefix_kind =
+            |tag: &'t String| Some((tag.as_str(), prefix_kind(tag.strip_suffix(&spelling)?, names)?));
+        found.extend(tags.iter().filter_map(with_prefix_kind));
     }
-    found.sort_by_key(|(_, label)| *label);
+    found.sort_by_key(|(_, prefix_kind)| *prefix_kind);
     found
 }
 
@@ -50,7 +51,7 @@ fn spellings(version: &str) -> Vec<String> {
     all
 }
 
-fn label(prefix: &str, names: &[&str]) -> Option<Label> {
+fn prefix_kind(prefix: &str, names: &[&str]) -> Option<PrefixKind> {
     let prefix = prefix.to_ascii_lowercase();
     let without_v = prefix.strip_suffix(['v', 'r']).unwrap_or(&prefix);
     [&prefix[..], without_v].into_iter().find_map(|prefix| {
@@ -62,8 +63,8 @@ fn label(prefix: &str, names: &[&str]) -> Option<Label> {
         let names_it =
             |name: &&str| is_word(name) || name.match_indices('/').any(|(at, _)| is_word(&name[at + 1..]));
         match RELEASE_WORDS.contains(&word) {
-            true => Some(Label::Plain),
-            false => names.iter().any(names_it).then_some(Label::Package),
+            true => Some(PrefixKind::Plain),
+            false => names.iter().any(names_it).then_some(PrefixKind::Package),
         }
     })
 }

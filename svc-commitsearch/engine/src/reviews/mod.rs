@@ -33,18 +33,18 @@ pub fn review_anchors(commits: &[Commit]) -> Vec<Vec<String>> {
         origins.map(|origin| origin.as_str().to_owned()).chain([commit.id.to_string()]).collect()
     };
     let mut anchors: Vec<Vec<String>> = commits.iter().map(own).collect();
-    let places: HashMap<CommitId, usize> = commits.iter().map(|commit| commit.id).zip(0..).collect();
-    let place = |id: &CommitId| places.get(id).copied();
+    let positions: HashMap<CommitId, usize> = commits.iter().map(|commit| commit.id).zip(0..).collect();
+    let position = |id: &CommitId| positions.get(id).copied();
     let first = (!commits.is_empty()).then_some(0);
     let mainline: Vec<usize> =
-        std::iter::successors(first, |&at| commits[at].parents.first().and_then(place)).collect();
+        std::iter::successors(first, |&at| commits[at].parents.first().and_then(position)).collect();
     // A merge's comments are also about the commits that it brought in.
     let mut claimed: HashSet<usize> = mainline.iter().copied().collect();
     for &merge in mainline.iter().rev() {
         let (inherited, mut pending) = (anchors[merge].clone(), vec![merge]);
         while let Some(at) = pending.pop() {
             for parent in
-                commits[at].parents.iter().filter_map(place).filter(|&parent| claimed.insert(parent))
+                commits[at].parents.iter().filter_map(position).filter(|&parent| claimed.insert(parent))
             {
                 anchors[parent].extend_from_slice(&inherited);
                 pending.push(parent);

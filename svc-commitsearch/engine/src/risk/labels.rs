@@ -24,9 +24,9 @@ static FIX: LazyLock<Regex> = LazyLock::new(|| {
 
 /// How a later commit shows that an earlier one was faulty, the weakest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Proof {
+pub(crate) enum FaultEvidence {
     /// A fix removed a line that it wrote, as in SZZ (Śliwerski, Zimmermann and Zeller, MSR 2005).
-    Mended,
+    LinesFixed,
     /// A fix names it.
     Cited,
     Reverted,
@@ -38,19 +38,20 @@ pub(crate) fn is_fix(commit: &Commit) -> bool {
 }
 
 /// For each commit, the strongest proof against it and the place of the commit that gives it. The newest comes first.
-pub(crate) fn proofs(commits: &[Commit], changes: &[Change]) -> Vec<Option<(Proof, usize)>> {
+pub(crate) fn fault_evidence(commits: &[Commit], changes: &[Change]) -> Vec<Option<(FaultEvidence, usize)>> {
     let ids: Vec<String> = commits.iter().map(|commit| commit.id.to_string()).collect();
     let by_prefix: HashMap<&str, usize> = ids.iter().map(|id| &id[..MIN_ID_DIGITS]).zip(0..).collect();
-    let mut proofs = vec![None; commits.len()];
+    let mut fault_evidence = vec![None; commits.len()];
     // The lines that fixes removed, and whose authors are still to be found.
-    let (mut removed, mut mended_files) = (HashMap::new(), HashSet::new());
+    let (mut removed, mut fixed_files) = (HashMap::new(), HashSet::new());
     for (at, (commit, change)) in
-        commits.iter().zip(changes).enumerate().filter(|(_, it)| it.1.set_aside.is_none())
+        commits.iter().zip(changes).enumerate().filter(|(_, it)| it.1.excluded.is_none())
     {
         let code = || change.files.iter().filter(|file| file.role == Role::Code);
-        for file in code().filter(|file| mended_files.contains(&file.path)) {
+        for file in code().filter(|file| fixed_files.contains(&file.path)) {
             for line in file.edits.iter().flat_map(|edit| lines(&file.path, &edit.added)) {
-                proofs[at] = proofs[at].max(removed.remove(&line).map(|fix| (Proof::Mended, fix)));
+                fault_evidence[at] =
+                    fault_evidence[at].max(removed.remove(&line).map(|fix| (FaultEvidence::LinesFixed, fix)));
             }
         }
         if !is_fix(commit) {
@@ -62,18 +63,18 @@ pub(crate) fn proofs(commits: &[Commit], changes: &[Change]) -> Vec<Option<(Proo
                 && !commit.message.contains(&format!("cherry picked from commit {word}"))
             {
                 let is_revert = commit.message.contains(&format!("reverts commit {word}"));
-                proofs[cited] =
-                    proofs[cited].max(Some((if is_revert { Proof::Reverted } else { Proof::Cited }, at)));
+                fault_evidence[cited] = fault_evidence[cited]
+                    .max(Some((if is_revert { FaultEvidence::Reverted } else { FaultEvidence::Cited }, at)));
             }
         }
         for file in code().filter(|_| change.removed_lines(Role::Code) <= MAX_FIX_LINES) {
-            mended_files.insert(&file.path);
+            fixed_files.insert(&file.path);
             removed.extend(
                 file.edits.iter().flat_map(|edit| lines(&file.path, &edit.removed)).map(|line| (line, at)),
             );
         }
     }
-    proofs
+    fault_evidence
 }
 
 fn lines(path: &str, text: &str) -> impl Iterator<Item = u64> {

@@ -1,45 +1,26 @@
 //! How likely a commit is to be faulty, whatever the symptom.
 //!
-//! The model learns from the repository's own history: `labels` finds the commits that were faulty, `ledger`
+//! The model learns from the repository's own history: `labels` finds the commits that were faulty, `stats`
 //! describes each as it looked when it was made, and `trees` fits one to the other. A search uses the newest
 //! model in the index that saw nothing after the bad revision, and otherwise trains one on its range.
 
+mod features;
 mod labels;
-mod ledger;
+mod model;
 mod trees;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-pub(crate) use labels::{Proof, proofs};
-use ledger::{FEATURE_NAMES, Features, Ledger};
-use serde::{Deserialize, Serialize};
-use trees::Forest;
+pub(crate) use labels::{FaultEvidence, fault_evidence};
+use model::TOO_RECENT_SHARE;
+pub(crate) use model::{History, Risk, RiskModel};
 
-use crate::change::Change;
 use crate::error::{Error, Result};
 use crate::reviews::comments_on;
-use crate::text::hash;
 use crate::{Commit, CommitId, Knowledge, PathFilter, Range, Repository};
 
-/// This share of the newest commits has had too little time for its faults to be found.
-const UNRIPE_SHARE: f64 = 0.2;
 /// A model is validated by training on this share of the history, the oldest, and judging the ripe part of the rest.
 const VALIDATION_SPLIT: f64 = 0.55;
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct RiskModel {
-    forest: Forest,
-    ledger: Ledger,
-    /// The features of the commits that the ledger has counted, by the hash of their ids.
-    known: HashMap<u64, Features>,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Risk {
-    pub(crate) log_odds: f64,
-    /// What raises it most, in words.
-    pub(crate) cause: &'static str,
-}
 
 /// What a model was trained on, and how well one does on commits that came after its training.
 #[derive(Clone, Copy, Debug)]
@@ -58,21 +39,6 @@ pub struct Validation {
     pub lines_added: f64,
 }
 
-/// Commits with all that is known of them. The newest comes first.
-#[derive(Clone, Copy)]
-pub(crate) struct History<'a> {
-    pub(crate) commits: &'a [Commit],
-    pub(crate) changes: &'a [Change],
-    pub(crate) comments: &'a [Vec<&'a str>],
-    pub(crate) culprits: &'a [CommitId],
-}
-
-impl Risk {
-    pub(crate) fn chance(self) -> f64 {
-        trees::chance(self.log_odds)
-    }
-}
-
 impl Repository {
     /// Puts the commits into the index.
     pub fn index_commits(&self, commits: &[Commit]) -> Result<()> {
@@ -88,7 +54,7 @@ impl Repository {
         let (model, labels) = (RiskModel::train(history), history.labels());
         if let Some((index, tip)) = self.index.as_ref().zip(commits.first()) {
             index
-                .keep_model(tip.id, &model)
+                .store_model(tip.id, &model)
                 .map_err(|cause| Error::Index { path: index.0.clone(), cause })?;
         }
         let faulty = labels.iter().filter(|&&is_faulty| is_faulty).count();
@@ -113,55 +79,6 @@ impl Repository {
     }
 }
 
-impl RiskModel {
-    fn train(history: History) -> RiskModel {
-        let (mut ledger, mut known, mut samples) = (Ledger::default(), HashMap::new(), Vec::new());
-        let (labels, unripe) = (history.labels(), history.newest(UNRIPE_SHARE));
-        for at in history.ranked().rev() {
-            let features = history.enter(at, &mut ledger);
-            known.insert(history.key(at), features);
-            if at >= unripe || history.culprits.contains(&history.commits[at].id) {
-                samples.push((features, labels[at]));
-            }
-        }
-        RiskModel { forest: Forest::train(&samples), ledger, known }
-    }
-
-    fn assess(mut self, history: History) -> Vec<Risk> {
-        let mut risks = vec![Risk::default(); history.commits.len()];
-        for at in history.ranked().rev() {
-            let features = self.known.get(&history.key(at)).copied();
-            let (log_odds, cause) =
-                self.forest.predict(&features.unwrap_or_else(|| history.enter(at, &mut self.ledger)));
-            risks[at] = Risk { log_odds, cause: FEATURE_NAMES[cause] };
-        }
-        risks
-    }
-}
-
-impl History<'_> {
-    fn ranked(self) -> impl DoubleEndedIterator<Item = usize> {
-        (0..self.commits.len()).filter(move |&at| self.changes[at].set_aside.is_none())
-    }
-
-    fn newest(self, share: f64) -> usize {
-        (self.commits.len() as f64 * share) as usize
-    }
-
-    fn labels(self) -> Vec<bool> {
-        let proofs = proofs(self.commits, self.changes).into_iter().zip(self.commits);
-        proofs.map(|(proof, commit)| proof.is_some() || self.culprits.contains(&commit.id)).collect()
-    }
-
-    fn key(self, at: usize) -> u64 {
-        hash(self.commits[at].id.0.as_bytes())
-    }
-
-    fn enter(self, at: usize, ledger: &mut Ledger) -> Features {
-        ledger.enter(&self.commits[at], &self.changes[at], self.comments[at].len())
-    }
-}
-
 /// The model sees only the labels that the older commits give each other.
 fn validate(history: History, labels: &[bool]) -> Option<Validation> {
     let split = history.newest(1.0 - VALIDATION_SPLIT);
@@ -174,13 +91,13 @@ fn validate(history: History, labels: &[bool]) -> Option<Validation> {
     };
     let risks = RiskModel::train(past).assess(history);
     let judged: Vec<usize> =
-        history.ranked().filter(|at| (history.newest(UNRIPE_SHARE)..split).contains(at)).collect();
-    let (faulty, sound): (Vec<usize>, Vec<usize>) = judged.iter().partition(|&&at| labels[at]);
+        history.ranked().filter(|at| (history.newest(TOO_RECENT_SHARE)..split).contains(at)).collect();
+    let (faulty, clean): (Vec<usize>, Vec<usize>) = judged.iter().partition(|&&at| labels[at]);
     let area = |score: &dyn Fn(usize) -> f64| {
-        let (faulty, sound) =
-            (faulty.iter().map(|&at| score(at)), sound.iter().map(|&at| score(at)).collect::<Vec<_>>());
-        let pairs = faulty.len() * sound.len();
-        let wins = faulty.flat_map(|a| sound.iter().map(move |b| f64::from(a.total_cmp(b) as i8 + 1) / 2.0));
+        let (faulty, clean) =
+            (faulty.iter().map(|&at| score(at)), clean.iter().map(|&at| score(at)).collect::<Vec<_>>());
+        let pairs = faulty.len() * clean.len();
+        let wins = faulty.flat_map(|a| clean.iter().map(move |b| f64::from(a.total_cmp(b) as i8 + 1) / 2.0));
         (pairs > 0).then(|| wins.sum::<f64>() / pairs as f64)
     };
     Some(Validation {

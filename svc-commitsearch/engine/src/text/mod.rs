@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bag::FIELD_COUNT;
 pub(crate) use bag::{Field, FileTerms, TermCounter};
 pub use symptom::PastSymptom;
-pub(crate) use symptom::{Symptom, retold};
+pub(crate) use symptom::{Symptom, normalize_symptom};
 pub(crate) use tokens::hash;
 use tokens::{Shape, for_each_term};
 
@@ -72,23 +72,23 @@ impl TextSearch {
         let (mut wholes, mut files) = (Vec::new(), Vec::new());
         for ((commit, change), comments) in commits.iter().zip(changes).zip(comments) {
             let (mut whole, mut own) = (Document::default(), Vec::new());
-            if change.set_aside.is_none() {
+            if change.excluded.is_none() {
                 let (subject, body) =
                     commit.message.trim_start().split_once('\n').unwrap_or((&commit.message, ""));
-                let mut said = TermCounter::default();
-                said.add(Field::Subject, subject);
-                said.add(Field::Body, body);
-                comments.iter().for_each(|comment| said.add(Field::Review, comment));
-                whole = Document::of(&symptom, &said.finish());
+                let mut message_terms = TermCounter::default();
+                message_terms.add(Field::Subject, subject);
+                message_terms.add(Field::Body, body);
+                comments.iter().for_each(|comment| message_terms.add(Field::Review, comment));
+                whole = Document::of(&symptom, &message_terms.finish());
                 own = change.files.iter().map(|file| Document::of(&symptom, &file.terms)).collect();
                 own.iter()
                     .zip(&change.files)
-                    .for_each(|(document, file)| whole.add(document, worth(file.role) as f32));
+                    .for_each(|(document, file)| whole.add(document, role_weight(file.role) as f32));
             }
             wholes.push(whole);
             files.push(own);
         }
-        let count = changes.iter().filter(|change| change.set_aside.is_none()).count();
+        let count = changes.iter().filter(|change| change.excluded.is_none()).count();
         TextSearch {
             weights: weights(&symptom, &wholes, count, past),
             mean_commit: mean_lengths(wholes.iter(), count),
@@ -111,7 +111,7 @@ impl TextSearch {
         self.files[commit]
             .iter()
             .zip(&change.files)
-            .map(move |(document, file)| worth(file.role) * score(document))
+            .map(move |(document, file)| role_weight(file.role) * score(document))
     }
 
     /// The weight of all the terms that the commit has anywhere, however large it is.
@@ -155,7 +155,7 @@ impl TextSearch {
     pub(crate) fn relevance(&self, edit: &Edit) -> f64 {
         let mut found = BTreeSet::new();
         for text in [&edit.removed, &edit.added].into_iter().chain(edit.functions.iter().map(|it| &it.name)) {
-            for_each_term(text, |term, _, _| found.extend(self.symptom.place(term)));
+            for_each_term(text, |term, _, _| found.extend(self.symptom.position(term)));
         }
         found.into_iter().map(|term| self.weights[term]).sum()
     }
@@ -179,8 +179,8 @@ impl Document {
     fn of(symptom: &Symptom, terms: &FileTerms) -> Document {
         let mut hits = BTreeMap::<usize, Counts>::new();
         for (term, field, count) in terms.entries() {
-            if let Some(place) = symptom.place(term) {
-                hits.entry(place).or_default().0[field] = count as f32;
+            if let Some(position) = symptom.position(term) {
+                hits.entry(position).or_default().0[field] = count as f32;
             }
         }
         Document { hits, lengths: Counts(terms.lengths.map(|length| length as f32)) }
@@ -203,12 +203,12 @@ impl Counts {
 }
 
 /// What a word counts for in a file.
-fn worth(role: Role) -> f64 {
+fn role_weight(role: Role) -> f64 {
     match role {
         Role::Code | Role::Other => 1.0,
         Role::Test => 0.6,
         Role::Docs => 0.5,
-        Role::Borrowed => 0.25,
+        Role::Vendored => 0.25,
     }
 }
 
@@ -232,7 +232,7 @@ fn weights(symptom: &Symptom, commits: &[Document], count: usize, past: &[PastSy
         uses[term].messages += f64::from(counts.of(MESSAGE) > 0.0);
         uses[term].code += f64::from(counts.of(CODE) > 0.0);
     }
-    for term in past.iter().flat_map(|earlier| &earlier.0).filter_map(|&term| symptom.place(term)) {
+    for term in past.iter().flat_map(|earlier| &earlier.0).filter_map(|&term| symptom.position(term)) {
         uses[term].symptoms += 1.0;
     }
     let weigh = |(term, uses): (&symptom::SymptomTerm, Uses)| {
@@ -245,8 +245,8 @@ fn weights(symptom: &Symptom, commits: &[Document], count: usize, past: &[PastSy
             Shape::Compound => 1.5,
             Shape::Pair => 0.6,
         };
-        let stress = f64::from(term.count).powf(0.25) / (1.0 + term.offset as f64 / OPENING_BYTES).sqrt();
-        idf * iqf * in_code * shape * stress
+        let emphasis = f64::from(term.count).powf(0.25) / (1.0 + term.offset as f64 / OPENING_BYTES).sqrt();
+        idf * iqf * in_code * shape * emphasis
     };
     symptom.terms.iter().zip(uses).map(weigh).collect()
 }

@@ -11,18 +11,18 @@ const MAX_TERMS: usize = 4_000;
 /// How many frames lend their words to the search.
 const MAX_FRAMES: usize = 30;
 /// How many terms of a symptom are remembered for later searches.
-const MAX_REMEMBERED_TERMS: usize = 200;
+const MAX_STORED_TERMS: usize = 200;
 /// How many frames are looked for in a text, to tell where its trace is.
 const MAX_MARKS: usize = 100;
 /// A trace has so many lines of heading, and of ending, that name nothing of it.
 const MARGIN_LINES: usize = 1;
-const SIEVE_BITS: usize = 1 << 16;
+const PREFILTER_SLOTS: usize = 1 << 16;
 
 pub(crate) struct Symptom {
     pub(crate) terms: Vec<SymptomTerm>,
-    places: HashMap<Term, usize>,
-    /// Rules out most other terms more quickly than `places` does.
-    sieve: Vec<bool>,
+    positions: HashMap<Term, usize>,
+    /// Rules out most other terms more quickly than `positions` does.
+    prefilter: Vec<bool>,
 }
 
 pub(crate) struct SymptomTerm {
@@ -42,7 +42,7 @@ impl PastSymptom {
     pub fn new(text: &str, trace: Option<&Trace>) -> PastSymptom {
         let mut terms = Vec::new();
         for_each_term(&words(text, trace), |term, _, _| {
-            if terms.len() < MAX_REMEMBERED_TERMS && !terms.contains(&term) {
+            if terms.len() < MAX_STORED_TERMS && !terms.contains(&term) {
                 terms.push(term);
             }
         });
@@ -53,13 +53,13 @@ impl PastSymptom {
 impl Symptom {
     pub(crate) fn new(text: &str, trace: Option<&Trace>) -> Symptom {
         let mut symptom =
-            Symptom { terms: Vec::new(), places: HashMap::new(), sieve: vec![false; SIEVE_BITS] };
+            Symptom { terms: Vec::new(), positions: HashMap::new(), prefilter: vec![false; PREFILTER_SLOTS] };
         let all = words(text, trace);
-        for_each_term(&all, |term, shape, text| match symptom.place(term) {
-            Some(place) => symptom.terms[place].count += 1,
+        for_each_term(&all, |term, shape, text| match symptom.position(term) {
+            Some(position) => symptom.terms[position].count += 1,
             None if symptom.terms.len() < MAX_TERMS => {
-                symptom.sieve[term as usize % SIEVE_BITS] = true;
-                symptom.places.insert(term, symptom.terms.len());
+                symptom.prefilter[term as usize % PREFILTER_SLOTS] = true;
+                symptom.positions.insert(term, symptom.terms.len());
                 symptom.terms.push(SymptomTerm {
                     shape,
                     text: text.to_owned(),
@@ -72,14 +72,14 @@ impl Symptom {
         symptom
     }
 
-    pub(super) fn place(&self, term: Term) -> Option<usize> {
-        self.sieve[term as usize % SIEVE_BITS].then(|| self.places.get(&term).copied())?
+    pub(super) fn position(&self, term: Term) -> Option<usize> {
+        self.prefilter[term as usize % PREFILTER_SLOTS].then(|| self.positions.get(&term).copied())?
     }
 }
 
 /// A symptom that has this trace, in words that do not depend on the trace's format: its messages, its frames, and the
 /// text around it. The kind of failure is left out, since most commits that name one have fixed another.
-pub(crate) fn retold(text: &str, trace: &Trace) -> String {
+pub(crate) fn normalize_symptom(text: &str, trace: &Trace) -> String {
     let messages = [&trace.message].into_iter().chain(trace.related.iter().map(|stack| &stack.message));
     let mut parts: Vec<&str> = messages.map(String::as_str).collect();
     parts.extend(
@@ -87,12 +87,12 @@ pub(crate) fn retold(text: &str, trace: &Trace) -> String {
     );
 
     let frames = trace.frames.iter().chain(trace.related.iter().flat_map(|stack| &stack.frames));
-    let places =
+    let locations =
         frames.take(MAX_MARKS).map(|it| if it.file.is_empty() { &*it.function } else { file_name(&it.file) });
     let kinds =
         [&trace.kind].into_iter().chain(trace.related.iter().map(|stack| &stack.title)).map(String::as_str);
     let marks: BTreeSet<&str> =
-        places.chain(kinds).chain(trace.message.lines()).filter(|it| it.len() > 2).collect();
+        locations.chain(kinds).chain(trace.message.lines()).filter(|it| it.len() > 2).collect();
     let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
     let is_marked = |line: &&str| marks.iter().any(|mark| line.contains(mark));
     let (first, last) = (lines.iter().position(is_marked), lines.iter().rposition(is_marked));

@@ -8,7 +8,7 @@ use rust_stemmers::{Algorithm, Stemmer};
 const MAX_WORD_BYTES: usize = 64;
 /// A term has this many bits, which leaves room for its count in a word.
 pub(super) const TERM_BITS: u32 = 48;
-const REMEMBERED_WORDS: usize = 1 << 15;
+const CACHED_WORDS: usize = 1 << 15;
 /// English's commonest words, and the endings of source files, which every trace and every commit has.
 const STOP_WORDS: [&str; 63] = [
     "an", "and", "are", "as", "at", "be", "been", "but", "by", "can", "cc", "could", "cpp", "did", "do",
@@ -32,7 +32,7 @@ pub(crate) enum Shape {
 
 thread_local! {
     /// Stemming is slow, and code repeats its words. A stop word's term is 0.
-    static TERMS: RefCell<Vec<(u64, Term)>> = RefCell::new(vec![(0, 0); REMEMBERED_WORDS]);
+    static TERMS: RefCell<Vec<(u64, Term)>> = RefCell::new(vec![(0, 0); CACHED_WORDS]);
 }
 
 /// Calls `emit` with each term, and the text that it stands for.
@@ -79,7 +79,7 @@ fn shorten(hash: u64) -> Term {
 
 fn term_of(word: &str, known: &mut [(u64, Term)]) -> Option<Term> {
     let spelling = (word.len() > 1).then(|| hash(word.as_bytes()))?;
-    let slot = &mut known[shorten(spelling) as usize % REMEMBERED_WORDS];
+    let slot = &mut known[shorten(spelling) as usize % CACHED_WORDS];
     if slot.0 != spelling {
         let plain = word.to_lowercase().replace('_', "");
         let is_stop_word = plain.len() < 2 || STOP_WORDS.binary_search(&plain.as_str()).is_ok();

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use inquest_stacktrace::Frame;
 use regex::Regex;
 
-use super::MAX_VOTING_FRAMES;
+use super::vote::MAX_VOTING_FRAMES;
 
 /// How much of each end of a long symptom is read.
 const MAX_END_BYTES: usize = 32 << 10;
@@ -15,7 +15,7 @@ const MAX_MESSAGE_NAMES: usize = 12;
 const MAX_TESTS: usize = 5;
 
 /// `FILE:LINE` or `FILE(LINE)`, perhaps after `in FUNCTION`.
-static PLACE: LazyLock<Regex> = LazyLock::new(|| {
+static LOCATION: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?-u)(?: in ([\w:~]+)(?: at)? )?([\w./\\@+-]*\w\.[A-Za-z]\w{0,4})[:(](\d{1,7})\b";
     Regex::new(pattern).expect("the pattern is valid")
 });
@@ -23,7 +23,7 @@ static PLACE: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) struct Mentions {
     /// The symptom, with single spaces between its words.
     pub(super) text: String,
-    pub(super) places: Vec<Frame>,
+    pub(super) locations: Vec<Frame>,
     /// Words that are spelt as code.
     pub(super) identifiers: Vec<String>,
     /// Tests, each with its name less the word that marks a test.
@@ -35,13 +35,13 @@ impl Mentions {
         let (head, rest) = symptom.split_at(symptom.floor_char_boundary(MAX_END_BYTES));
         let tail = &rest[rest.ceil_char_boundary(rest.len().saturating_sub(MAX_END_BYTES))..];
         let text = [head, tail].concat().split_whitespace().collect::<Vec<_>>().join(" ");
-        let place = |found: regex::Captures| Frame {
+        let location = |found: regex::Captures| Frame {
             function: found.get(1).map_or("", |name| name.as_str()).to_owned(),
             file: found[2].to_owned(),
             line: found[3].parse().ok(),
             ..Frame::default()
         };
-        let places = PLACE.captures_iter(&text).map(place).take(4 * MAX_VOTING_FRAMES).collect();
+        let locations = LOCATION.captures_iter(&text).map(location).take(4 * MAX_VOTING_FRAMES).collect();
 
         let is_boundary = |letter: char| !letter.is_alphanumeric() && letter != '_';
         let words =
@@ -65,7 +65,7 @@ impl Mentions {
                 .then(|| (name.clone(), subject.to_owned()))
         };
         let tests = identifiers.iter().filter_map(test).take(MAX_TESTS).collect();
-        Mentions { text, places, identifiers, tests }
+        Mentions { text, locations, identifiers, tests }
     }
 }
 
@@ -86,6 +86,6 @@ pub(super) fn names_in(message: &str) -> Vec<String> {
 }
 
 /// The same for `parse_date` and `ParseDate`.
-pub(super) fn plain(name: &str) -> String {
+pub(super) fn normalize_name(name: &str) -> String {
     name.to_lowercase().replace('_', "")
 }

@@ -5,19 +5,19 @@ use std::collections::{HashMap, HashSet};
 use inquest_source::is_word;
 use inquest_stacktrace::Frame;
 
-use super::mentions::plain;
-use super::{DECAY, Electorate, MAX_VOTING_FRAMES, Vote};
+use super::mentions::normalize_name;
+use super::vote::{DECAY, MAX_VOTING_FRAMES, Vote, VoteKind};
 use crate::change::{Change, ChangedFile, Edit, Role};
-use crate::history::{Place, Scope};
-use crate::lockfile::Whereabouts;
+use crate::history::{Location, Scope};
+use crate::lockfile::FrameOrigin;
 
 /// A string of this length is certain to be the one in the log. A shorter one counts less.
 const CERTAIN_MESSAGE_BYTES: usize = 24;
 
 /// A function that is known only by its name.
 pub(super) struct NameVoter {
-    pub(super) electorate: Electorate,
-    /// As [`plain`] spells it.
+    pub(super) kind: VoteKind,
+    /// As [`normalize_name`] spells it.
     pub(super) name: String,
     pub(super) weight: f64,
     pub(super) description: String,
@@ -29,20 +29,17 @@ pub(super) fn vote_by_name(voters: &[NameVoter], changes: &[Change], votes: &mut
     }
     let mut voters: HashMap<&str, (&NameVoter, f64)> =
         voters.iter().map(|it| (&*it.name, (it, it.weight))).collect();
-    for (change, votes) in suspects(changes, votes) {
+    for (change, votes) in ranked_changes(changes, votes) {
         let mut seen = HashSet::new();
         for (file, edit) in
             change.files.iter().flat_map(|file| file.edits.iter().map(move |edit| (file, edit)))
         {
             for function in edit.functions.iter().filter(|function| seen.insert(&function.name)) {
-                let Some((voter, weight)) = voters.get_mut(&*plain(&function.name)) else { continue };
+                let Some((voter, weight)) = voters.get_mut(&*normalize_name(&function.name)) else {
+                    continue;
+                };
                 let reason = format!("changed {}, {}", function.name, voter.description);
-                votes.push(Vote {
-                    electorate: voter.electorate,
-                    weight: *weight,
-                    reason,
-                    place: at(file, edit),
-                });
+                votes.push(Vote { kind: voter.kind, weight: *weight, reason, location: at(file, edit) });
                 *weight *= DECAY;
             }
         }
@@ -52,7 +49,7 @@ pub(super) fn vote_by_name(voters: &[NameVoter], changes: &[Change], votes: &mut
 /// Votes for changes to the functions that print a part of the symptom.
 pub(super) fn vote_by_message(symptom: &str, changes: &[Change], votes: &mut [Vec<Vote>]) {
     let mut strengths: HashMap<&str, f64> = HashMap::new();
-    for (change, votes) in suspects(changes, votes) {
+    for (change, votes) in ranked_changes(changes, votes) {
         let mut seen = HashSet::new();
         for (file, message) in
             change.files.iter().flat_map(|file| file.messages.iter().map(move |it| (file, it)))
@@ -66,10 +63,10 @@ pub(super) fn vote_by_message(symptom: &str, changes: &[Change], votes: &mut [Ve
             let edit =
                 file.edits.iter().find(|edit| edit.functions.iter().any(|it| it.name == message.function));
             votes.push(Vote {
-                electorate: Electorate::Functions,
+                kind: VoteKind::Functions,
                 weight: *weight,
                 reason: format!("changed {}, which prints {text:?}", message.function),
-                place: edit.and_then(|edit| at(file, edit)),
+                location: edit.and_then(|edit| at(file, edit)),
             });
             *weight *= DECAY;
         }
@@ -80,13 +77,13 @@ pub(super) fn vote_by_message(symptom: &str, changes: &[Change], votes: &mut [Ve
 pub(super) fn vote_by_package(
     frames: &[Frame],
     weight: f64,
-    label: &str,
+    title: &str,
     changes: &[Change],
     votes: &mut [Vec<Vote>],
 ) {
-    let frames: Vec<Whereabouts> = frames.iter().take(MAX_VOTING_FRAMES).map(Whereabouts::of).collect();
+    let frames: Vec<FrameOrigin> = frames.iter().take(MAX_VOTING_FRAMES).map(FrameOrigin::of).collect();
     let mut strengths: HashMap<&str, f64> = HashMap::new();
-    for (change, votes) in suspects(changes, votes).filter(|_| !frames.is_empty()) {
+    for (change, votes) in ranked_changes(changes, votes).filter(|_| !frames.is_empty()) {
         let mut seen = HashSet::new();
         for (file, package) in
             change.files.iter().flat_map(|file| file.packages.iter().map(move |it| (file, it)))
@@ -96,10 +93,10 @@ pub(super) fn vote_by_package(
                 let weight = strengths.entry(&package.name).or_insert(weight / (number + 1) as f64);
                 let edit = file.edits.iter().find(|edit| edit.added.contains(&package.after));
                 votes.push(Vote {
-                    electorate: Electorate::Frames,
+                    kind: VoteKind::Frames,
                     weight: *weight,
-                    reason: format!("{package}, the package of frame {} of {label}", number + 1),
-                    place: edit.and_then(|edit| at(file, edit)),
+                    reason: format!("{package}, the package of frame {} of {title}", number + 1),
+                    location: edit.and_then(|edit| at(file, edit)),
                 });
                 *weight *= DECAY;
             }
@@ -109,7 +106,7 @@ pub(super) fn vote_by_package(
 
 /// Votes for commits whose changed code uses a name. Each name shares one vote among them.
 pub(super) fn vote_by_use(
-    electorate: Electorate,
+    kind: VoteKind,
     names: &[String],
     holder: &str,
     changes: &[Change],
@@ -124,7 +121,7 @@ pub(super) fn vote_by_use(
             text.match_indices(name.as_str()).map(|(at, _)| at).filter(is_whole).count()
         };
         let mut users = Vec::new();
-        for (change, votes) in suspects(changes, votes) {
+        for (change, votes) in ranked_changes(changes, votes) {
             let code = change.files.iter().filter(|file| file.role == Role::Code && !file.is_cosmetic);
             let mut edits = code.flat_map(|file| file.edits.iter().map(move |edit| (file, edit)));
             users.extend(
@@ -134,32 +131,32 @@ pub(super) fn vote_by_use(
         let weight = 1.0 / users.len() as f64;
         for ((file, edit), votes) in users {
             let reason = format!("added or removed a use of {name}, which {holder} has");
-            votes.push(Vote { electorate, weight, reason, place: at(file, edit) });
+            votes.push(Vote { kind, weight, reason, location: at(file, edit) });
         }
     }
 }
 
 /// Votes for changes to the files of frames, each of which comes with its weight.
 pub(super) fn vote_by_file(files: &[(String, f64)], changes: &[Change], votes: &mut [Vec<Vote>]) {
-    for (change, votes) in suspects(changes, votes) {
+    for (change, votes) in ranked_changes(changes, votes) {
         let is_changed = |path: &str| change.files.iter().any(|file| file.path == path && !file.is_cosmetic);
         votes.extend(files.iter().find(|(path, _)| is_changed(path)).map(|(path, weight)| Vote {
-            electorate: Electorate::Files,
+            kind: VoteKind::Files,
             weight: *weight,
             reason: format!("changed {path}, which the trace passes through"),
-            place: None,
+            location: None,
         }));
     }
 }
 
 /// Newest first.
-fn suspects<'a, 'b>(
+fn ranked_changes<'a, 'b>(
     changes: &'a [Change],
     votes: &'b mut [Vec<Vote>],
 ) -> impl Iterator<Item = (&'a Change, &'b mut Vec<Vote>)> {
-    changes.iter().zip(votes).filter(|(change, _)| change.set_aside.is_none())
+    changes.iter().zip(votes).filter(|(change, _)| change.excluded.is_none())
 }
 
-fn at(file: &ChangedFile, edit: &Edit) -> Option<(Scope, Place)> {
-    Some((Scope::Line, Place { path: file.path.clone(), line: edit.new.start }))
+fn at(file: &ChangedFile, edit: &Edit) -> Option<(Scope, Location)> {
+    Some((Scope::Line, Location { path: file.path.clone(), line: edit.new.start }))
 }

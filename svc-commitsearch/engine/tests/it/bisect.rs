@@ -2,7 +2,7 @@ use std::collections::HashSet;
 
 use inquest_commitsearch_engine::Observation::{Fails, Passes, Untestable};
 use inquest_commitsearch_engine::{
-    Bisection, CommitId, FailureRate, Observation, Persistence, Step, Verdict,
+    Bisection, CommitId, FailureRate, Observation, PersistenceSampler, Step, Verdict,
 };
 
 use crate::fixture::Fixture;
@@ -74,7 +74,7 @@ fn a_likely_suspect_is_proved_in_two_tests() {
 }
 
 #[test]
-fn the_ends_can_settle_it() {
+fn the_result_can_be_at_either_end_of_the_range() {
     let (repo, _) = line_of(3);
     let verdict = |observation| run(&repo, start(&repo, &[]), |_| observation).0;
     assert_eq!(verdict(Fails), Verdict::OlderThanGood(repo.id("v1")));
@@ -82,7 +82,7 @@ fn the_ends_can_settle_it() {
 }
 
 #[test]
-fn commits_that_do_not_build_are_skipped_and_never_guessed_over() {
+fn unbuildable_commits_are_skipped_and_their_results_are_not_guessed() {
     let (repo, commits) = line_of(10);
     let good = repo.id("v1");
     let verdict = |culprit: usize, broken: &[CommitId]| {
@@ -154,10 +154,10 @@ fn samples_lie_between_the_commits_that_touch_the_failing_code() {
     change("README.md", "three");
     let repository = repo.open();
     let (range, ranking) = (repository.range(Some("v1"), "HEAD").unwrap(), repo.rank("", &[]));
-    let persistence = Persistence::new(&repository, (&range, &ranking), first, []).unwrap();
-    let sample = persistence.next_sample(|_| false).unwrap();
+    let sampler = PersistenceSampler::new(&repository, (&range, &ranking), first, []).unwrap();
+    let sample = sampler.next_sample(|_| false).unwrap();
     assert!([fix, after_fix].contains(&sample));
-    assert_eq!(persistence.next_sample(|commit| commit == sample), None);
+    assert_eq!(sampler.next_sample(|commit| commit == sample), None);
 }
 
 #[test]

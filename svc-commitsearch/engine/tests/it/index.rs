@@ -39,7 +39,7 @@ fn the_index_grows_by_the_new_commits_and_changes_no_answer() {
 }
 
 #[test]
-fn a_damaged_record_is_made_again() {
+fn a_damaged_record_is_rebuilt() {
     let repo = history();
     let index = repo.beside("index");
     let expected = answer(&repo, Some(index.clone()));
@@ -54,7 +54,7 @@ fn a_damaged_record_is_made_again() {
 }
 
 #[test]
-fn a_search_does_without_an_index_that_cannot_be_written() {
+fn a_search_works_when_the_index_cannot_be_written() {
     let repo = history();
     assert_eq!(answer(&repo, Some(repo.path().join("table.c/index"))), answer(&repo, None));
 }

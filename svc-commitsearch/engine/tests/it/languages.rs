@@ -40,7 +40,7 @@ fn the_enclosing_function_is_found() {
 }
 
 #[test]
-fn only_changes_without_meaning_are_set_aside() {
+fn only_cosmetic_changes_are_excluded() {
     check(&[
         ("a.c", "/*\n * One.\n */\nint a;\n", "One", "Two", None),
         ("a.c", "int a=f(1,2);\n", "a=f(1,2)", "a = f(1,\n  2)", None),

@@ -1,10 +1,10 @@
 //! Tests of the engine on real git repositories.
 
 mod bisect;
+mod changed_lines;
 mod code_owners;
 mod drafts;
 mod fixture;
-mod footprint;
 mod index;
 mod knowledge;
 mod languages;

@@ -1,4 +1,4 @@
-use inquest_commitsearch_engine::{Error, PathFilter, SetAside};
+use inquest_commitsearch_engine::{Error, Exclusion, PathFilter};
 
 use crate::fixture::{Fixture, TABLE, python_trace, rank_at, scored};
 
@@ -63,14 +63,14 @@ fn vendored_and_generated_files_count_less() {
 }
 
 #[test]
-fn a_path_filter_keeps_a_monorepo_s_other_parts_out() {
+fn a_path_filter_excludes_the_other_parts_of_a_monorepo() {
     let repo = Fixture::with(&[("pay/table.c", TABLE), ("payroll/table.c", TABLE)]);
     repo.edit("pay/table.c", "slot >=", "slot >", "Pay");
     let other = repo.edit("payroll/table.c", "slot >=", "slot >", "Payroll");
     for filter in ["pay", "./pay/", "pay/*.c", "!payroll", "pay\\table.c"] {
         let ranking = rank_at(&repo.path(), "slot", &[], &[filter]);
         assert_eq!(scored(&ranking), ["Pay"], "{filter}");
-        assert_eq!(ranking.set_aside, [(other, SetAside::Filtered)]);
+        assert_eq!(ranking.excluded, [(other, Exclusion::Filtered)]);
     }
     assert!(matches!(PathFilter::new(["../pay"]), Err(Error::BadPathFilter(_))));
 }
@@ -169,7 +169,7 @@ fn a_failing_test_leads_to_the_function_that_it_is_named_for_or_calls() {
 }
 
 #[test]
-fn a_place_in_a_log_votes_as_a_frame_does() {
+fn a_location_in_a_log_votes_like_a_frame() {
     let repo = with_fillers(&[("src/table.c", TABLE)]);
     repo.edit("src/table.c", "slot >=", "slot >", "There");
     repo.edit("src/table.c", "length = 0", "length = 1", "Elsewhere");
@@ -199,7 +199,7 @@ fn a_cherry_pick_is_the_same_change() {
 const PRICE: &str = "def price(item):\n    tax = item.get('tax', 0)\n    return sum([\n        item['cents'],\n        tax\n    ])\n";
 
 #[test]
-fn a_formatters_commit_is_set_aside_and_the_line_keeps_its_author() {
+fn a_formatting_commit_is_excluded_and_the_line_keeps_its_author() {
     let fixture = Fixture::with(&[("shop.py", PRICE), ("shop.js", "const a = 'it\\'s'\nf(a)\n")]);
     fixture.edit("shop.py", "'cents'", "'cost'", "Rename the key");
     fixture.write("shop.py", PRICE.replace("cents", "cost").replace('\'', "\"").replace("tax\n", "tax,\n"));
@@ -209,8 +209,8 @@ fn a_formatters_commit_is_set_aside_and_the_line_keeps_its_author() {
     fixture.edit("shop.py", "(0,)", "(0)", "Make it a number");
     let ranking = fixture.rank(&python_trace("shop.py", 4, "price"), &[]);
     assert_eq!(
-        (scored(&ranking)[0], &ranking.set_aside[..]),
-        ("Rename the key", &[(formatter, SetAside::Cosmetic)][..])
+        (scored(&ranking)[0], &ranking.excluded[..]),
+        ("Rename the key", &[(formatter, Exclusion::Cosmetic)][..])
     );
 }
 

@@ -79,7 +79,7 @@ fn a_package_manager_gives_the_version_of_the_repositorys_own_package() {
 }
 
 #[test]
-fn a_copy_of_a_dependency_does_not_lend_its_version() {
+fn the_version_of_a_vendored_dependency_is_ignored() {
     let repo = released(&[("deps/cart/cart.py", CART)], &["v1.2.3"]);
     assert_eq!(chosen_by_path(&repo, "/build/cart-1.2.3/cart.py"), None);
 }
@@ -150,18 +150,22 @@ fn a_line_of_the_report_gives_the_version_of_the_program_that_ran() {
 }
 
 #[test]
-fn head_stays_with_the_reason_when_the_version_cannot_be_bad() {
+fn head_is_used_with_a_reason_when_the_reported_version_is_unusable() {
     let repo = released(&[("shop/cart.py", CART)], &["v1.2.3"]);
     let sentence = |text: &str, good| choice(&repo, text, parse(text).ok().as_ref(), good);
-    let said = |rest: &str| (None, format!("The bad revision is HEAD: the report says \"Version: {rest}"));
-    assert_eq!(sentence("Version: 1.3", None), said("1.3\", but no tag matches it."));
+    let expected_text =
+        |rest: &str| (None, format!("The bad revision is HEAD: the report says \"Version: {rest}"));
+    assert_eq!(sentence("Version: 1.3", None), expected_text("1.3\", but no tag matches it."));
     assert_eq!(
         sentence("Version: 1.2.3", Some("v1")),
-        said("1.2.3\", but v1.2.3 does not come after the good revision.")
+        expected_text("1.2.3\", but v1.2.3 does not come after the good revision.")
     );
     repo.edit("shop/cart.py", "'cost'", "'price'", "Rename");
     let text = format!("Version: 1.2.3\n{}", python("/srv/shop/cart.py", 2, "return item['price']"));
-    assert_eq!(sentence(&text, None), said("1.2.3\", but the trace's lines fit HEAD and not v1.2.3."));
+    assert_eq!(
+        sentence(&text, None),
+        expected_text("1.2.3\", but the trace's lines fit HEAD and not v1.2.3.")
+    );
 }
 
 #[test]
@@ -170,28 +174,29 @@ fn lines_that_contradict_a_commit_are_named_with_a_tag_that_fits() {
     repo.edit("shop/cart.py", "'cost'", "'price'", "Rename");
     repo.edit("src/table.c", "#include \"table.h\"\n", &"\n".repeat(9), "Move the functions down");
     repo.git(&["tag", "v2"]);
-    let said = |text: &str, trace: &Trace| misfit(&repo, text, trace).unwrap().describe("HEAD").to_string();
+    let expected_text =
+        |text: &str, trace: &Trace| misfit(&repo, text, trace).unwrap().describe("HEAD").to_string();
 
     let text = python("/srv/shop/cart.py", 2, "return item['cost']");
     assert_eq!(
-        said(&text, &parse(&text).unwrap()),
+        expected_text(&text, &parse(&text).unwrap()),
         "The trace's lines do not fit HEAD: shop/cart.py:2 is `return item['price']`, but the trace quotes \
          `return item['cost']`. They fit the tag v1."
     );
     assert_eq!(
-        said("", &at("/build/src/table.c", 8, "lookup")),
+        expected_text("", &at("/build/src/table.c", 8, "lookup")),
         "The trace's lines do not fit HEAD: src/table.c:8 is not inside `lookup`, which is at lines 11 to 17. \
          They fit the tag v1."
     );
     assert_eq!(
-        said("", &at("/srv/shop/cart.py", 70, "price")),
+        expected_text("", &at("/srv/shop/cart.py", 70, "price")),
         "The trace's lines do not fit HEAD: shop/cart.py has 6 lines, but the trace is at line 70. The report may \
          come from another revision."
     );
 }
 
 #[test]
-fn what_a_compiler_or_another_project_explains_is_no_misfit() {
+fn lines_that_a_compiler_or_another_project_explains_are_no_mismatch() {
     let inlined =
         "static int inner(int *p)\n{\n  return *p;\n}\nint outer(int *p)\n{\n  return inner(p);\n}\n";
     let decorated = "@cached\ndef price(item):\n    pass\n";

@@ -129,7 +129,7 @@ fn a_submodule_is_in_the_snapshot_when_the_clone_has_it() {
 }
 
 #[test]
-fn each_commit_gets_its_own_state_of_a_submodule_that_was_moved_and_removed() {
+fn each_commit_gets_its_own_version_of_a_submodule_that_was_moved_and_removed() {
     let library = Fixture::with(&[("lib.c", "int one;")]);
     let repo = Fixture::with(&[("main.c", "int main;")]);
     repo.git(&["submodule", "add", "-q", "--name", "third/z", library.path().to_str().unwrap(), "zlib"]);

@@ -5,7 +5,7 @@ use crate::fixture::{Fixture, TABLE, reasons, search};
 const ROUNDS: usize = 70;
 
 /// Each round changes a script by three lines and then a C file by one. `v1` is their end, and one more follows.
-fn history(mends: bool) -> (Fixture, Vec<CommitId>) {
+fn history(has_fixes: bool) -> (Fixture, Vec<CommitId>) {
     let repo = Fixture::with(&[("a.txt", "a")]);
     let mut native = Vec::new();
     for round in 0..=ROUNDS {
@@ -15,7 +15,7 @@ fn history(mends: bool) -> (Fixture, Vec<CommitId>) {
         let path = format!("core/c{round}.c");
         repo.write(&path, format!("int limit = {round} + 1;\n"));
         native.push(repo.commit("Native"));
-        if mends && round < ROUNDS {
+        if has_fixes && round < ROUNDS {
             repo.edit(&path, "+ 1", "+ 2", "Fix the limit");
         }
     }
@@ -34,7 +34,7 @@ fn excess(repo: &Fixture) -> f64 {
 }
 
 #[test]
-fn risk_is_learnt_from_the_commits_that_fixes_mended() {
+fn risk_is_learned_from_the_commits_that_were_later_fixed() {
     let (repo, _) = history(true);
     let repository = indexed(&repo);
     let past = repository.history(repo.id("v1"), 1000).unwrap();
@@ -48,7 +48,7 @@ fn risk_is_learnt_from_the_commits_that_fixes_mended() {
 }
 
 #[test]
-fn confirmed_culprits_teach_it_too_but_a_model_from_the_future_is_not_used() {
+fn confirmed_culprits_train_the_model_but_a_model_newer_than_bad_is_not_used() {
     let (repo, culprits) = history(false);
     let (repository, knowledge) = (indexed(&repo), Knowledge { culprits, ..Knowledge::default() });
     let train = |tip| repository.train_risk(&repository.history(tip, 1000).unwrap(), &knowledge).unwrap();

@@ -13,7 +13,7 @@ fn changes(cases: &[(&str, String, String)]) -> Vec<Option<Vec<String>>> {
 }
 
 #[test]
-fn each_language_s_methods_conditions_loops_and_references_are_told() {
+fn changed_methods_conditions_loops_and_references_are_listed_in_each_language() {
     let braces = "if (a TEST 1) { CALL(); }\nwhile (b TEST 2) { b = 0; }";
     let bare = "if a TEST 1 { CALL(); }\nwhile b TEST 2 { b = 0; }";
     let script = format!("class Cart {{\npay() {{\n{braces}\n}}\n}}\n");
@@ -48,7 +48,7 @@ fn each_language_s_methods_conditions_loops_and_references_are_told() {
 }
 
 #[test]
-fn definitions_that_come_and_go_are_told() {
+fn added_and_removed_definitions_are_listed() {
     let case = (
         "a.py",
         "class Old:\n  pass\n\ndef stays():\n  pass\n".into(),
@@ -74,7 +74,7 @@ fn settings_are_compared_by_their_keys() {
 }
 
 #[test]
-fn settings_that_say_the_same_are_set_aside() {
+fn reformatted_settings_are_excluded() {
     let cases = [
         ("a.json", "{\"a\":[1,2]}", "\u{feff}{\r\n  \"a\": [1, 2]\r\n}\r\n", false),
         ("a.yaml", "a:\n  b: 1\n", "# Why.\na:\n    b: 1\n", false),

@@ -1,4 +1,4 @@
-use inquest_commitsearch_engine::{CLUE_NAMES, SetAside};
+use inquest_commitsearch_engine::{CLUE_NAMES, Exclusion};
 
 use crate::fixture::{Fixture, TABLE, scored};
 
@@ -45,7 +45,7 @@ fn a_removed_check_is_blamed_through_the_line_beside_it() {
 }
 
 #[test]
-fn reformatting_is_set_aside_and_looked_through() {
+fn reformatting_is_excluded_and_lines_are_followed_through_it() {
     let repo = table();
     repo.edit("table.c", "slot >=", "slot >", "Culprit");
     repo.replace("table.c", ")\n{", ") {");
@@ -53,7 +53,7 @@ fn reformatting_is_set_aside_and_looked_through() {
     repo.replace("table.c", "\n", "\r\n");
     let format = repo.edit("table.c", "    ", "\t", "Reformat");
     let ranking = repo.rank("", &[("table.c", 5)]);
-    assert_eq!(ranking.set_aside, [(format, SetAside::Cosmetic)]);
+    assert_eq!(ranking.excluded, [(format, Exclusion::Cosmetic)]);
     assert_eq!(ranking.suspects[0].reasons[0], "changed table.c:5, suspicious line 1");
     assert!(ranking.suspects[0].score > 0.999);
 }
@@ -68,7 +68,7 @@ fn reformatting_inside_a_real_change_gets_no_vote() {
 }
 
 #[test]
-fn commits_in_the_ignore_file_are_looked_through() {
+fn commits_in_the_ignore_file_are_skipped() {
     let repo = table();
     repo.edit("table.c", "slot >=", "slot >", "Culprit");
     let rename = repo.edit("table.c", "slot", "index", "Rename a variable");
@@ -78,7 +78,7 @@ fn commits_in_the_ignore_file_are_looked_through() {
     );
     repo.commit("Ignore it");
     let ranking = repo.rank("", &[("table.c", 6)]);
-    assert_eq!(ranking.set_aside, [(rename, SetAside::Ignored)]);
+    assert_eq!(ranking.excluded, [(rename, Exclusion::Ignored)]);
     assert_eq!(scored(&ranking), ["Culprit"]);
     assert!(ranking.suspects[0].reasons[0].contains("table.c:6"));
 }
@@ -109,11 +109,11 @@ fn a_commit_inside_a_merge_gets_the_vote_and_the_merge_none() {
     repo.git(&["merge", "-q", "-m", "Merge", "side"]);
     let ranking = repo.rank("", &[("table.c", 6)]);
     assert_eq!(scored(&ranking), ["Culprit"]);
-    assert_eq!(ranking.set_aside, [(repo.id("HEAD"), SetAside::PlainMerge)]);
+    assert_eq!(ranking.excluded, [(repo.id("HEAD"), Exclusion::PlainMerge)]);
 }
 
 #[test]
-fn a_merge_answers_for_its_own_changes() {
+fn a_merge_is_blamed_only_for_its_own_changes() {
     let repo = table();
     repo.git(&["checkout", "-q", "-b", "side"]);
     repo.edit("table.c", "length = 0", "length = 1", "Side");

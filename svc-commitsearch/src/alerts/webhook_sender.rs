@@ -15,13 +15,13 @@ const NAMED_SUSPECTS: usize = 3;
 const SHORT_ID_DIGITS: usize = 10;
 
 #[derive(Clone)]
-pub(crate) struct Courier {
+pub(crate) struct WebhookSender {
     hosts: Arc<[Host]>,
 }
 
-impl Courier {
-    pub(crate) fn new(hosts: Vec<Host>) -> Courier {
-        Courier { hosts: hosts.into() }
+impl WebhookSender {
+    pub(crate) fn new(hosts: Vec<Host>) -> WebhookSender {
+        WebhookSender { hosts: hosts.into() }
     }
 
     /// Returns the part of a webhook's URL that may be shown. An empty one is no webhook.
@@ -53,11 +53,12 @@ impl Courier {
 /// The message that Slack and Mattermost show. What people wrote can neither mention anyone nor make a link in it.
 fn text(alert: &Alert) -> String {
     let program = ProgramName::of(&alert.name).map(|name| name.id().to_owned()).unwrap_or_default();
-    let place: Vec<&str> =
+    let context: Vec<&str> =
         [&*program, &alert.version, &alert.ring].into_iter().filter(|part| !part.is_empty()).collect();
     let ranking = alert.ranking.clone().unwrap_or_default();
     let summary = ranking.outcome.unwrap_or_default().summary;
-    let mut text = format!("{} in {}: {}", quoted(&alert.title), quoted(&place.join(" ")), quoted(&summary));
+    let mut text =
+        format!("{} in {}: {}", quoted(&alert.title), quoted(&context.join(" ")), quoted(&summary));
     for suspect in ranking.suspects.iter().take(NAMED_SUSPECTS) {
         let id = suspect.sha.get(..SHORT_ID_DIGITS).unwrap_or_default();
         let _ = write!(

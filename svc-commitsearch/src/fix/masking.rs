@@ -10,8 +10,8 @@ use inquest_proto::v1::StageOutcome;
 use inquest_source::Language;
 use regex::Regex;
 
-use super::{Checker, Finding};
-use crate::proof::{Expected, Halt, Seen, last_exception};
+use super::{Checker, StepResult};
+use crate::proof::{Expected, Halt, RunStatus, last_exception};
 
 macro_rules! pattern {
     ($text:expr) => {{
@@ -25,7 +25,7 @@ pub(super) use pattern;
 const BLANK: &str = r#"(?:None|null|NULL|nullptr|nil|undefined|[Ff]alse|0|b?""|b?''|\[\]|\{\}|\(\))"#;
 
 /// What is known beside the changed file.
-struct Facts<'a> {
+struct Context<'a> {
     /// The names of the reported exception and of those chained to it, without their packages and between spaces.
     exceptions: &'a str,
     /// The file before the bug.
@@ -34,17 +34,17 @@ struct Facts<'a> {
 }
 
 /// New code that could hide the failure.
-struct Suspect {
+struct MaskingCode {
     /// Counted from 0.
     line: usize,
     /// What it does, to follow "it".
-    deed: &'static str,
+    action: &'static str,
     /// The line as it would be out of action.
-    disarmed: String,
+    disabled: String,
 }
 
 impl Checker<'_, '_> {
-    pub(super) fn check_hiding(&mut self, fixed: CommitId) -> Result<Finding, Halt> {
+    pub(super) fn check_masking(&mut self, fixed: CommitId) -> Result<StepResult, Halt> {
         self.compare_output(fixed)?;
         let repository = self.tester.bug.repository;
         let unreadable = |error: inquest_commitsearch_engine::Error| Halt::Refused(error.to_string());
@@ -55,64 +55,65 @@ impl Checker<'_, '_> {
         let names =
             kinds.filter_map(|kind| kind.rsplit(|it: char| !it.is_ascii_alphanumeric() && it != '_').next());
         let exceptions = &format!(" {} ", names.collect::<Vec<_>>().join(" "));
-        let (mut edits, mut places) = (Edits::new(), Vec::new());
+        let (mut edits, mut locations) = (Edits::new(), Vec::new());
         for change in repository.source_changes(self.tester.bug.bad, fixed).map_err(unreadable)? {
             let before = self
                 .before
                 .and_then(|before| repository.text_at(before, &change.path).ok()?)
                 .unwrap_or_default();
             let mut lines: Vec<String> = change.new.lines().map(str::to_owned).collect();
-            let suspects = suspects(
+            let masking_code = masking_code(
                 &change,
-                &Facts { exceptions, before: &before, restores_output: self.restores_output },
+                &Context { exceptions, before: &before, restores_output: self.restores_output },
             );
-            for Suspect { line, deed, disarmed } in &suspects {
-                lines[*line].clone_from(disarmed);
+            for MaskingCode { line, action, disabled } in &masking_code {
+                lines[*line].clone_from(disabled);
                 let is_on_stack = failure.frames.iter().any(|frame| frame.file == change.path);
-                places.push((!is_on_stack, format!("{deed} at {}:{}", change.path, line + 1)));
+                locations.push((!is_on_stack, format!("{action} at {}:{}", change.path, line + 1)));
             }
             edits.extend(
-                (!suspects.is_empty()).then(|| (change.path, Some((lines.join("\n") + "\n").into_bytes()))),
+                (!masking_code.is_empty())
+                    .then(|| (change.path, Some((lines.join("\n") + "\n").into_bytes()))),
             );
         }
         let nothing = StageOutcome::succeeded("no new exit or handler hides the failure");
-        let Some((_, place)) = places.iter().min_by_key(|(is_far, _)| *is_far) else {
+        let Some((_, location)) = locations.iter().min_by_key(|(is_far, _)| *is_far) else {
             return Ok(nothing.into());
         };
-        let disarmed = repository.draft(fixed, &edits).map_err(unreadable)?;
-        let sighting = self.tester.settle(disarmed, self.passes_needed())?;
-        Ok(match sighting.seen {
-            Seen::Pass => nothing.into(),
-            Seen::BrokenBuild => {
-                StageOutcome::partial(format!("it {place}, and cannot be built without that")).into()
+        let disabled = repository.draft(fixed, &edits).map_err(unreadable)?;
+        let judged_run = self.tester.run_until_decided(disabled, self.passes_needed())?;
+        Ok(match judged_run.status {
+            RunStatus::Pass => nothing.into(),
+            RunStatus::BrokenBuild => {
+                StageOutcome::partial(format!("it {location}, and cannot be built without that")).into()
             }
-            Seen::Failure(_) | Seen::Nothing => Finding {
-                outcome: StageOutcome::failed(format!("it only hides the failure, since it {place}")),
+            RunStatus::Failure(_) | RunStatus::Inconclusive => StepResult {
+                outcome: StageOutcome::failed(format!("it only hides the failure, since it {location}")),
                 input: self.tester.inputs.first().cloned(),
-                sighting: Some(sighting),
+                judged_run: Some(judged_run),
             },
         })
     }
 }
 
-fn suspects(change: &TextChange, facts: &Facts) -> Vec<Suspect> {
+fn masking_code(change: &TextChange, context: &Context) -> Vec<MaskingCode> {
     let Some(language) = Language::of(&change.path, change.new.as_bytes()) else { return Vec::new() };
-    let file = File { change, lines: change.new.lines().collect(), language, facts };
-    let suspect = |line: usize| {
+    let file = File { change, lines: change.new.lines().collect(), language, context };
+    let masking_at = |line: usize| {
         let exit = || file.without_exit(line).map(|it| ("exits early", it));
         let early = || file.without_return(line).map(|it| ("returns early", it));
         let handler = || file.without_handler(line).map(|it| ("swallows it", it));
-        let (deed, disarmed) = exit().or_else(handler).or_else(early).filter(|_| !file.restores(line))?;
-        Some(Suspect { line, deed, disarmed })
+        let (action, disabled) = exit().or_else(handler).or_else(early).filter(|_| !file.restores(line))?;
+        Some(MaskingCode { line, action, disabled })
     };
-    change.added.iter().cloned().flatten().filter_map(suspect).collect()
+    change.added.iter().cloned().flatten().filter_map(masking_at).collect()
 }
 
 struct File<'a> {
     change: &'a TextChange,
     lines: Vec<&'a str>,
     language: Language,
-    facts: &'a Facts<'a>,
+    context: &'a Context<'a>,
 }
 
 impl File<'_> {
@@ -123,7 +124,7 @@ impl File<'_> {
             let lines: Vec<&str> = text.lines().map(str::trim).collect();
             lines.windows(2).filter(|pair| **pair == own).count()
         };
-        !self.facts.before.is_empty() && (1..=count(self.facts.before)).contains(&count(&self.change.new))
+        !self.context.before.is_empty() && (1..=count(self.context.before)).contains(&count(&self.change.new))
     }
 
     fn is_added(&self, line: usize) -> bool {
@@ -152,7 +153,7 @@ impl File<'_> {
             Language::C | Language::Cpp => "(void)0",
             _ => "void 0",
         };
-        (!self.facts.restores_output.unwrap_or(is_error))
+        (!self.context.restores_output.unwrap_or(is_error))
             .then(|| exit.replace(self.lines[line], nothing).into_owned())
     }
 
@@ -183,7 +184,7 @@ impl File<'_> {
         let drops_exception = is_under(pattern!(r"^[\s}]*finally\b"));
         let is_special_case =
             is_guard && is_blank && is_under(pattern!(r#"==\s*(?:b?["'][^"']{4}|[\[{(][^\]})])"#));
-        let is_wrong = match self.facts.restores_output {
+        let is_wrong = match self.context.restores_output {
             Some(is_restored) => !is_restored && (is_blank || is_guard),
             None => is_special_case,
         };
@@ -232,16 +233,16 @@ impl File<'_> {
         // gave before the bug.
         let default = pattern!(&format!(r"^\s*[\w.]+\s*=\s*{BLANK}\s*;?\s*$"));
         let is_default = below.iter().chain([&inline]).all(|it| idle.is_match(it) || default.is_match(it));
-        let is_right = self.facts.restores_output.unwrap_or(!is_broad && !is_default);
+        let is_right = self.context.restores_output.unwrap_or(!is_broad && !is_default);
         // After a `try` that returns, the code that follows is the handler's real body.
         let next = self.lines.get(line + below.len() + 1).filter(|it| indentation(it) == indentation(text));
-        let falls_through = self.facts.restores_output == Some(true)
+        let falls_through = self.context.restores_output == Some(true)
             && self.lines[line.saturating_sub(1)].trim_start().starts_with("return ")
             && next.is_some_and(|it| !pattern!(&format!(r"^\s*return\s*{BLANK}?[\s;]*$")).is_match(it));
         if is_right && (falls_through || !(is_idle && is_new_body)) && !(is_default && is_broad) {
             return None;
         }
-        let (heading, exceptions) = (whole.as_str(), self.facts.exceptions);
+        let (heading, exceptions) = (whole.as_str(), self.context.exceptions);
         let name = caught.rsplit(' ').next().filter(|name| pattern!(r"^\w+$").is_match(name));
         Some(match (self.language, name) {
             (Language::Python, _) => {

@@ -5,12 +5,12 @@ use std::collections::HashSet;
 use inquest_source::is_word;
 use inquest_stacktrace::{Frame, PathIndex, file_name, short_name};
 
-use super::mentions::{Mentions, plain};
+use super::mentions::{Mentions, normalize_name};
 use super::named::NameVoter;
-use super::{Electorate, MAX_VOTING_FRAMES};
+use super::vote::{MAX_VOTING_FRAMES, VoteKind};
 use crate::change::Role;
 use crate::error::Result;
-use crate::history::{File, Place, Scope, Tracer};
+use crate::history::{File, Location, Scope, Tracer};
 use crate::{Label, PathFilter, Range, Repository, SuspiciousLine};
 
 /// Only this many of the most suspicious lines vote.
@@ -25,7 +25,7 @@ const LINE_FUNCTION_WEIGHT: f64 = 0.1;
 const CALLEE_WEIGHT: f64 = 0.25;
 const MAX_CALLEES: usize = 8;
 /// How many of the lines that lead up to a frame vote, and how many names of a line are read.
-const MAX_FEEDERS: u32 = 6;
+const MAX_PRECEDING_LINES: u32 = 6;
 const MAX_NAMES_ON_A_LINE: usize = 12;
 /// A change to the function that a test is named for.
 const TESTED_WEIGHT: f64 = 0.5;
@@ -34,15 +34,15 @@ const MAX_TEST_FILES: usize = 12;
 const MAX_TEST_CALLEES: usize = 20;
 
 pub(super) struct Voter {
-    pub(super) electorate: Electorate,
+    pub(super) kind: VoteKind,
     pub(super) scope: Scope,
-    pub(super) place: Place,
+    pub(super) location: Location,
     pub(super) weight: f64,
     /// The voter in words, to follow a verb.
     pub(super) description: String,
 }
 
-pub(super) struct Roll<'a> {
+pub(super) struct VoterSet<'a> {
     repository: &'a Repository,
     range: &'a Range,
     filter: &'a PathFilter,
@@ -57,11 +57,11 @@ pub(super) struct Roll<'a> {
     pub(super) frame_files: Vec<(String, f64)>,
 }
 
-impl<'a> Roll<'a> {
-    pub(super) fn new(repository: &'a Repository, range: &'a Range, filter: &'a PathFilter) -> Roll<'a> {
+impl<'a> VoterSet<'a> {
+    pub(super) fn new(repository: &'a Repository, range: &'a Range, filter: &'a PathFilter) -> VoterSet<'a> {
         let tracer = Tracer::new(repository);
         let (voters, by_name, top_names, frame_files) = Default::default();
-        Roll { repository, range, filter, files: None, tracer, voters, by_name, top_names, frame_files }
+        VoterSet { repository, range, filter, files: None, tracer, voters, by_name, top_names, frame_files }
     }
 
     pub(super) fn add_lines(&mut self, lines: &[SuspiciousLine]) -> Result<()> {
@@ -82,22 +82,16 @@ impl<'a> Roll<'a> {
                 continue;
             };
             let Some(file) = self.tracer.file(self.range.bad, &path)? else { continue };
-            let place = Place { path, line: line.line as usize - 1 };
-            let label = format!("suspicious line {rank}");
-            if let Some(function) = file.source.function_at(place.line) {
-                let start = Place { line: function.lines.start, ..place.clone() };
-                let description = format!("{}, which holds {label}", function.name);
-                self.add(
-                    Electorate::Lines,
-                    Scope::Function,
-                    start,
-                    weight * LINE_FUNCTION_WEIGHT,
-                    description,
-                );
+            let location = Location { path, line: line.line as usize - 1 };
+            let title = format!("suspicious line {rank}");
+            if let Some(function) = file.source.function_at(location.line) {
+                let start = Location { line: function.lines.start, ..location.clone() };
+                let description = format!("{}, which holds {title}", function.name);
+                self.add(VoteKind::Lines, Scope::Function, start, weight * LINE_FUNCTION_WEIGHT, description);
             }
-            if place.line < file.source.line_count() {
-                let description = format!("{}:{}, {label}", place.path, line.line);
-                self.add(Electorate::Lines, Scope::Line, place, weight, description);
+            if location.line < file.source.line_count() {
+                let description = format!("{}:{}, {title}", location.path, line.line);
+                self.add(VoteKind::Lines, Scope::Line, location, weight, description);
             }
         }
         Ok(())
@@ -109,13 +103,14 @@ impl<'a> Roll<'a> {
             let Some(path) = self.files()?.1.resolve_path(&line.file).unique().map(str::to_owned) else {
                 continue;
             };
-            let place = Place { path, line: line.line as usize - 1 };
-            self.voters.retain(|voter| voter.scope != Scope::Line || voter.place != place);
-            let file = self.tracer.file(self.range.bad, &place.path)?;
-            if line.label == Some(Label::Faulty) && file.is_some_and(|it| place.line < it.source.line_count())
+            let location = Location { path, line: line.line as usize - 1 };
+            self.voters.retain(|voter| voter.scope != Scope::Line || voter.location != location);
+            let file = self.tracer.file(self.range.bad, &location.path)?;
+            if line.label == Some(Label::Faulty)
+                && file.is_some_and(|it| location.line < it.source.line_count())
             {
-                let description = format!("{}:{}, which is labelled faulty", place.path, line.line);
-                self.add(Electorate::Labels, Scope::Line, place, 1.0, description);
+                let description = format!("{}:{}, which is labelled faulty", location.path, line.line);
+                self.add(VoteKind::Labels, Scope::Line, location, 1.0, description);
             }
         }
         Ok(())
@@ -126,7 +121,7 @@ impl<'a> Roll<'a> {
         &mut self,
         frames: &[Frame],
         stack_weight: f64,
-        label: &str,
+        title: &str,
         is_stack: bool,
     ) -> Result<()> {
         let on_stack: HashSet<&str> = frames.iter().map(|frame| short_name(&frame.function)).collect();
@@ -144,19 +139,19 @@ impl<'a> Roll<'a> {
             if frame.file.is_empty() {
                 fileless += 1;
                 let weight = stack_weight * FUNCTION_WEIGHT / (rank + fileless) as f64;
-                self.add_name(Electorate::Frames, name, weight, "which the trace names".to_owned());
+                self.add_name(VoteKind::Frames, name, weight, "which the trace names".to_owned());
                 continue;
             }
             let files = self.files_of(frame, name)?;
             rank += usize::from(!files.is_empty());
-            let label = format!("{} {} of {label}", if is_stack { "frame" } else { "place" }, number + 1);
+            let title = format!("{} {} of {title}", if is_stack { "frame" } else { "place" }, number + 1);
             for file in &files {
                 let weight = stack_weight / rank as f64 / files.len() as f64;
                 let is_top = is_stack && rank == 1 && stack_weight == 1.0;
                 self.frame_files.extend(is_stack.then(|| (file.path.clone(), weight)));
-                let Some(line) = self.add_frame(file, frame, (weight, is_top), &label) else { continue };
+                let Some(line) = self.add_frame(file, frame, (weight, is_top), &title) else { continue };
                 if is_stack {
-                    self.add_feeders(file, line, weight, &label);
+                    self.add_preceding_lines(file, line, weight, &title);
                 }
                 if is_top {
                     self.top_names.extend(names_on(file, line).into_iter().map(str::to_owned));
@@ -165,10 +160,10 @@ impl<'a> Roll<'a> {
                 let callees = file.source.calls_on(line).filter(|callee| !on_stack.contains(callee));
                 for callee in callees.take(MAX_CALLEES) {
                     self.add_name(
-                        Electorate::Frames,
+                        VoteKind::Frames,
                         callee,
                         weight * CALLEE_WEIGHT,
-                        format!("which is called at {label}"),
+                        format!("which is called at {title}"),
                     );
                 }
             }
@@ -182,50 +177,51 @@ impl<'a> Roll<'a> {
         file: &File,
         frame: &Frame,
         (weight, is_top): (f64, bool),
-        label: &str,
+        title: &str,
     ) -> Option<usize> {
-        let of_line = if is_top { Electorate::TopLine } else { Electorate::Frames };
+        let of_line = if is_top { VoteKind::TopLine } else { VoteKind::Frames };
         let name = short_name(&frame.function);
         let line = frame.line.and_then(|line| (line as usize).checked_sub(1));
         let line = line.filter(|&line| line < file.source.line_count());
         let enclosing = line.and_then(|line| file.source.function_at(line));
         // A report from another version has stale line numbers, but the function's name still holds.
         let named = file.source.function_named(name).filter(|_| enclosing.is_none_or(|f| f.name != name));
-        let at = |line| Place { path: file.path.clone(), line };
+        let at = |line| Location { path: file.path.clone(), line };
         if let Some(function) = named.or(enclosing) {
-            let (start, description) = (at(function.lines.start), format!("{}, {label}", function.name));
-            self.add(Electorate::Frames, Scope::Function, start, weight * FUNCTION_WEIGHT, description);
+            let (start, description) = (at(function.lines.start), format!("{}, {title}", function.name));
+            self.add(VoteKind::Frames, Scope::Function, start, weight * FUNCTION_WEIGHT, description);
         }
         let line = line.filter(|_| named.is_none())?;
-        self.add(of_line, Scope::Line, at(line), weight, format!("{}:{}, {label}", file.path, line + 1));
+        self.add(of_line, Scope::Line, at(line), weight, format!("{}:{}, {title}", file.path, line + 1));
         Some(line)
     }
 
     /// The nearest lines above a frame's that use one of its names may have set or tested what went wrong.
-    fn add_feeders(&mut self, file: &File, line: usize, weight: f64, label: &str) {
+    fn add_preceding_lines(&mut self, file: &File, line: usize, weight: f64, title: &str) {
         let (names, start) =
             (names_on(file, line), file.source.function_at(line).map_or(line, |it| it.lines.start));
-        let feeds = |above: &usize| names_on(file, *above).iter().any(|name| names.contains(name));
-        for (rank, above) in (1..=MAX_FEEDERS).zip((start..line).rev().filter(feeds)) {
-            let description = format!("{}:{}, which leads up to {label}", file.path, above + 1);
-            let place = Place { path: file.path.clone(), line: above };
-            self.add(Electorate::Feeders, Scope::Line, place, weight / f64::from(rank).sqrt(), description);
+        let shares_name = |above: &usize| names_on(file, *above).iter().any(|name| names.contains(name));
+        for (rank, above) in (1..=MAX_PRECEDING_LINES).zip((start..line).rev().filter(shares_name)) {
+            let description = format!("{}:{}, which leads up to {title}", file.path, above + 1);
+            let location = Location { path: file.path.clone(), line: above };
+            self.add(
+                VoteKind::PrecedingLines,
+                Scope::Line,
+                location,
+                weight / f64::from(rank).sqrt(),
+                description,
+            );
         }
     }
 
     pub(super) fn add_mentions(&mut self, mentions: &Mentions) -> Result<()> {
         for name in &mentions.identifiers {
-            self.add_name(Electorate::Functions, name, 1.0, "which the symptom names".to_owned());
+            self.add_name(VoteKind::Functions, name, 1.0, "which the symptom names".to_owned());
         }
         for (test, subject) in &mentions.tests {
-            self.add_name(
-                Electorate::Functions,
-                subject,
-                TESTED_WEIGHT,
-                format!("which {test} is named for"),
-            );
+            self.add_name(VoteKind::Functions, subject, TESTED_WEIGHT, format!("which {test} is named for"));
             for callee in self.callees_of_test(test, mentions)? {
-                self.add_name(Electorate::Functions, &callee, CALLEE_WEIGHT, format!("which {test} calls"));
+                self.add_name(VoteKind::Functions, &callee, CALLEE_WEIGHT, format!("which {test} calls"));
             }
         }
         Ok(())
@@ -233,10 +229,10 @@ impl<'a> Roll<'a> {
 
     /// A test is looked for in the files whose paths have the most words that the symptom has.
     fn callees_of_test(&mut self, test: &str, mentions: &Mentions) -> Result<Vec<String>> {
-        let text = plain(&mentions.text);
+        let text = normalize_name(&mentions.text);
         let likeness = |path: &String| {
             let stem = file_name(path).split('.').next().unwrap_or_default();
-            let words = path.split('/').chain(stem.split('_')).chain([stem]).map(plain);
+            let words = path.split('/').chain(stem.split('_')).chain([stem]).map(normalize_name);
             words.filter(|word| word.len() > 2 && text.contains(word)).map(|word| word.len()).sum::<usize>()
         };
         let is_test = |path: &&String| Role::of(path) == Role::Test && inquest_source::has_functions(path);
@@ -270,10 +266,10 @@ impl<'a> Roll<'a> {
         Ok(self.files.insert(files))
     }
 
-    fn add_name(&mut self, electorate: Electorate, name: &str, weight: f64, description: String) {
-        let name = plain(name);
+    fn add_name(&mut self, kind: VoteKind, name: &str, weight: f64, description: String) {
+        let name = normalize_name(name);
         if !self.by_name.iter().any(|voter| voter.name == name) {
-            self.by_name.push(NameVoter { electorate, name, weight, description });
+            self.by_name.push(NameVoter { kind, name, weight, description });
         }
     }
 
@@ -296,13 +292,12 @@ impl<'a> Roll<'a> {
     }
 
     /// Voters for one place join, under the description of the first.
-    fn add(&mut self, electorate: Electorate, scope: Scope, place: Place, weight: f64, description: String) {
-        let same = |voter: &&mut Voter| {
-            (voter.electorate, voter.scope) == (electorate, scope) && voter.place == place
-        };
+    fn add(&mut self, kind: VoteKind, scope: Scope, location: Location, weight: f64, description: String) {
+        let same =
+            |voter: &&mut Voter| (voter.kind, voter.scope) == (kind, scope) && voter.location == location;
         match self.voters.iter_mut().find(same) {
             Some(voter) => voter.weight += weight,
-            None => self.voters.push(Voter { electorate, scope, place, weight, description }),
+            None => self.voters.push(Voter { kind, scope, location, weight, description }),
         }
     }
 }

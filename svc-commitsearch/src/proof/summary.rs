@@ -6,10 +6,11 @@ use inquest_proto::v1::{StageOutcome, Suspect, Verification};
 use inquest_stacktrace::Trace;
 use prost::Message;
 
+use super::conclusion::Conclusion;
 use super::expected::Expected;
-use super::history::Seen;
+use super::history::RunStatus;
 use super::{Halt, Proof};
-use crate::present::{self, clipped, commits};
+use crate::present::{self, commits, truncated};
 
 /// How many remaining commits are listed, and how many of them the summary names.
 const MAX_LISTED: usize = 50;
@@ -17,23 +18,7 @@ const MAX_NAMED_IN_SUMMARY: usize = 5;
 /// The further inputs travel in the investigation's events.
 const MAX_INPUT_BYTES: usize = 8 << 10;
 
-pub(super) enum Conclusion {
-    Culprit(CommitId),
-    /// The commit is the first to fail in the reported image, but it passes in that of the good build.
-    PassesInEarlierImage(CommitId),
-    /// The commit is the first to fail, but also the first to need a file that only the image has.
-    FirstToNeedImageFiles(CommitId),
-    OlderThanGood(CommitId),
-    /// The reported failure was not seen at `bad`.
-    NotAtBad,
-    SimilarReproducer,
-    Flaky,
-    /// Commits that cannot be tested hide the first one to fail.
-    Undecided,
-    Halted(Halt),
-}
-
-pub(crate) fn ended(outcome: StageOutcome) -> Verification {
+pub(crate) fn from_outcome(outcome: StageOutcome) -> Verification {
     Verification { outcome: Some(outcome), ..Verification::default() }
 }
 
@@ -165,10 +150,10 @@ impl Proof<'_, '_> {
         if self.follows_test() && self.tester.bug.report.is_some() {
             summary += ". The test does not show the report's stack, so make sure that it tests this bug";
         }
-        let message = |trace: Option<&Trace>| trace.and_then(|it| it.message.lines().next()).map(clipped);
-        let at_culprit = self.tester.history.closest(commit).and_then(|sighting| sighting.trace.as_ref());
+        let message = |trace: Option<&Trace>| trace.and_then(|it| it.message.lines().next()).map(truncated);
+        let at_culprit = self.tester.history.closest(commit).and_then(|judged_run| judged_run.trace.as_ref());
         let at_bad = self.tester.expected.iter().flat_map(Expected::traces).next();
-        let (expected, place) = match self.tester.bug.report.filter(|_| !self.follows_test()) {
+        let (expected, location) = match self.tester.bug.report.filter(|_| !self.follows_test()) {
             Some(report) => (Some(report), "in the report"),
             None => (at_bad, "at the bad revision"),
         };
@@ -177,14 +162,14 @@ impl Proof<'_, '_> {
             && without_addresses(&ours) != without_addresses(&theirs)
         {
             summary +=
-                &format!(". Its message differs: it is `{ours}` at that commit, and `{theirs}` {place}");
+                &format!(". Its message differs: it is `{ours}` at that commit, and `{theirs}` {location}");
         }
         (culprit, self.with_log(commit, StageOutcome::succeeded(summary)))
     }
 
     fn older(&self, commit: CommitId, is_test_in_doubt: bool) -> StageOutcome {
         let range = &self.range;
-        let place =
+        let location =
             if commit == range.good { "there too".to_owned() } else { format!("at {}", commit.short()) };
         let advice = if range.good_is_oldest {
             "the clone has no earlier commit"
@@ -199,10 +184,10 @@ impl Proof<'_, '_> {
             )
         } else if self.tester.bug.reproducer.as_ref().is_some_and(|it| it.result.may_misuse()) {
             format!(
-                "the generated test fails {place}: either {older} ({advice}), or the test only misuses the code"
+                "the generated test fails {location}: either {older} ({advice}), or the test only misuses the code"
             )
         } else {
-            format!("{older}: the {} fails {place}; {advice}", self.noun())
+            format!("{older}: the {} fails {location}; {advice}", self.noun())
         };
         self.with_log(commit, StageOutcome::partial(summary))
     }
@@ -210,29 +195,32 @@ impl Proof<'_, '_> {
     fn not_at_bad(&self) -> (Finding, StageOutcome) {
         let bad = self.range.bad;
         let (noun, short, runs) = (self.noun(), bad.short(), self.tester.history.rate(bad).runs);
-        let (seen, reason) =
-            self.tester.history.closest(bad).map_or((Seen::Nothing, ""), |it| (it.seen, &it.reason));
-        let (finding, outcome) = match seen {
-            Seen::Pass if self.tester.inputs.is_empty() => {
+        let (status, reason) = self
+            .tester
+            .history
+            .closest(bad)
+            .map_or((RunStatus::Inconclusive, ""), |it| (it.status, &it.reason));
+        let (finding, outcome) = match status {
+            RunStatus::Pass if self.tester.inputs.is_empty() => {
                 let summary = format!(
                     "the test passes at {short}, in all {runs} runs: either the bug is fixed there (name the \
                      revision that failed with --bad), or the test does not show it"
                 );
                 (Finding::PassesAtBad, StageOutcome::partial(summary))
             }
-            Seen::Pass => {
+            RunStatus::Pass => {
                 let summary =
                     format!("the failure does not repeat: at {short}, the {noun} passes in all {runs} runs");
                 (Finding::NotRepeated, StageOutcome::partial(summary))
             }
-            Seen::Failure(_) => {
+            RunStatus::Failure(_) => {
                 let summary = format!("at {short} the {noun} does not show the reported failure; {}", reason);
                 (Finding::FailsDifferently, StageOutcome::failed(summary))
             }
-            Seen::BrokenBuild => {
+            RunStatus::BrokenBuild => {
                 (Finding::Unbuildable, StageOutcome::failed(format!("{short} cannot be built: {reason}")))
             }
-            Seen::Nothing => {
+            RunStatus::Inconclusive => {
                 (Finding::Unspecified, StageOutcome::failed(format!("{short} cannot be tested: {reason}")))
             }
         };
@@ -247,12 +235,12 @@ impl Proof<'_, '_> {
         let newest_first = self.range.commits.iter().map(|commit| commit.id).chain([self.range.good]);
         let blocked = newest_first.filter(|commit| remaining.contains(commit)).find(is_blocked);
         match blocked.and_then(|commit| Some((commit, self.tester.history.closest(commit)?))) {
-            Some((commit, sighting)) => {
+            Some((commit, judged_run)) => {
                 let mut outcome = self.still_possible(&format!(
                     "the failure goes back to {}, but commits before it cannot be tested",
                     self.bisection.first_failure().short()
                 ));
-                outcome.summary += &format!(". At {}, {}", commit.short(), sighting.reason);
+                outcome.summary += &format!(". At {}, {}", commit.short(), judged_run.reason);
                 self.with_log(commit, outcome)
             }
             None => self.still_possible("the failure comes from a branch that had it before"),

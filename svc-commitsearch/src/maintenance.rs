@@ -27,7 +27,7 @@ pub(crate) async fn run(service: Service) -> Result<()> {
 async fn prepare(service: &Service) -> Result<()> {
     secrets::reseal_all(service).await?;
     for program in catalog::all_programs(&service.store)? {
-        let note_owner = async {
+        let record_owner = async {
             let address = Address::new(
                 program.project(),
                 &catalog::program(&service.store, &program)?.program.repository,
@@ -35,7 +35,7 @@ async fn prepare(service: &Service) -> Result<()> {
             service.repositories.add_owner(&program, &address).await
         };
         // A repository that is gone or no longer listed has nothing to guard.
-        if let Err(Error::Platform(error)) = note_owner.await {
+        if let Err(Error::Platform(error)) = record_owner.await {
             return Err(error);
         }
     }

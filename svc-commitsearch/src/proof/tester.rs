@@ -8,9 +8,10 @@ use inquest_proto::v1::{
 };
 use inquest_stacktrace::{Comparison, Match, Trace};
 
+use super::bug::{Bug, Reproducer};
 use super::expected::Expected;
-use super::history::{History, Seen, Sighting};
-use super::{Bug, Halt, JobRunner, Reproducer};
+use super::history::{History, JudgedRun, RunStatus};
+use super::runner::{Halt, JobRunner};
 
 const MAX_JOBS: usize = 600;
 
@@ -59,12 +60,14 @@ impl<'a, 'r> Tester<'a, 'r> {
 
     /// Runs the test or the inputs at a commit, up to so many times, and records at least one run.
     pub(crate) fn record(&mut self, commit: CommitId, runs: u32) -> Result<(), Halt> {
-        self.observe(commit, runs)?.into_iter().for_each(|sighting| self.history.record(commit, sighting));
+        self.observe(commit, runs)?
+            .into_iter()
+            .for_each(|judged_run| self.history.record(commit, judged_run));
         Ok(())
     }
 
     /// Runs a commit until it has passed so many times or has done something else. Returns the closest run to the bug.
-    pub(crate) fn settle(&mut self, commit: CommitId, passes: u32) -> Result<Sighting, Halt> {
+    pub(crate) fn run_until_decided(&mut self, commit: CommitId, passes: u32) -> Result<JudgedRun, Halt> {
         while self.history.observation(commit, passes).is_none() {
             self.record(commit, passes - self.history.rate(commit).runs)?;
         }
@@ -72,9 +75,9 @@ impl<'a, 'r> Tester<'a, 'r> {
     }
 
     /// What each of up to so many runs shows. There is at least one.
-    pub(crate) fn observe(&mut self, commit: CommitId, runs: u32) -> Result<Vec<Sighting>, Halt> {
-        Ok(match self.trial(commit, runs)? {
-            Err(reason) => vec![Sighting::new(Seen::Nothing, reason)],
+    pub(crate) fn observe(&mut self, commit: CommitId, runs: u32) -> Result<Vec<JudgedRun>, Halt> {
+        Ok(match self.plan_job(commit, runs)? {
+            Err(reason) => vec![JudgedRun::new(RunStatus::Inconclusive, reason)],
             Ok((target, work @ Work::Check(_), runs)) => match self.run_job(commit, target, work, runs)? {
                 Ok(job::Result::Checked(mut first)) => {
                     let later = std::mem::take(&mut first.later_rounds);
@@ -90,14 +93,14 @@ impl<'a, 'r> Tester<'a, 'r> {
                 let inputs = self.inputs.clone();
                 let all = self.run_inputs(commit, &inputs, runs)?;
                 all.chunks(inputs.len())
-                    .filter_map(|round| round.iter().max_by_key(|it| it.seen).cloned())
+                    .filter_map(|round| round.iter().max_by_key(|it| it.status).cloned())
                     .collect()
             }
         })
     }
 
     /// The target, the work and the rounds of the job that tries a commit. The inner error says why there is none.
-    pub(crate) fn trial(
+    pub(crate) fn plan_job(
         &mut self,
         commit: CommitId,
         runs: u32,
@@ -139,7 +142,7 @@ impl<'a, 'r> Tester<'a, 'r> {
         commit: CommitId,
         inputs: &[TestInput],
         rounds: u32,
-    ) -> Result<Vec<Sighting>, Halt> {
+    ) -> Result<Vec<JudgedRun>, Halt> {
         let Some((target, crash)) = self.reproducer_target() else { return Err(unexpected_result()) };
         match self.run_job(commit, target, Work::Run(work_of(inputs, &crash)), rounds)? {
             Ok(job::Result::Ran(ran)) if !ran.results.is_empty() => {
@@ -162,7 +165,7 @@ impl<'a, 'r> Tester<'a, 'r> {
         target: Target,
         work: Work,
         round_count: u32,
-    ) -> Result<Result<job::Result, Sighting>, Halt> {
+    ) -> Result<Result<job::Result, JudgedRun>, Halt> {
         let (key, job) = self.job(commit, target, work, round_count);
         self.submit(commit, &key, job)
     }
@@ -173,31 +176,31 @@ impl<'a, 'r> Tester<'a, 'r> {
         commit: CommitId,
         key: &str,
         job: Job,
-    ) -> Result<Result<job::Result, Sighting>, Halt> {
+    ) -> Result<Result<job::Result, JudgedRun>, Halt> {
         self.jobs += 1;
         if self.jobs > MAX_JOBS {
             return Err(Halt::TooLong);
         }
         let snapshot = match self.bug.repository.snapshot(commit, MAX_SNAPSHOT_BYTES) {
             Ok(snapshot) => snapshot.tar_gz,
-            Err(error) => return Ok(Err(Sighting::new(Seen::Nothing, error.to_string()))),
+            Err(error) => return Ok(Err(JudgedRun::new(RunStatus::Inconclusive, error.to_string()))),
         };
         let failure = match self.runner.run(key, snapshot, job)? {
             job::Result::Failure(failure) => failure,
             result => return Ok(Ok(result)),
         };
-        let seen = match failure.cause() {
-            Cause::Build => Seen::BrokenBuild,
-            Cause::Input => Seen::Nothing,
+        let status = match failure.cause() {
+            Cause::Build => RunStatus::BrokenBuild,
+            Cause::Input => RunStatus::Inconclusive,
             _ => return Err(Halt::Refused(failure.message)),
         };
-        Ok(Err(Sighting { log: failure.log, ..Sighting::new(seen, failure.message) }))
+        Ok(Err(JudgedRun { log: failure.log, ..JudgedRun::new(status, failure.message) }))
     }
 
-    pub(crate) fn judge_run(&self, expected: &Trace, commit: CommitId, result: &TestResult) -> Sighting {
+    pub(crate) fn judge_run(&self, expected: &Trace, commit: CommitId, result: &TestResult) -> JudgedRun {
         use test_result::Outcome;
         match (result.outcome(), crash_of(result)) {
-            (Outcome::Passed, _) => Sighting::new(Seen::Pass, ""),
+            (Outcome::Passed, _) => JudgedRun::new(RunStatus::Pass, ""),
             (Outcome::Failed | Outcome::OtherCrash, Some(crash)) => {
                 let is_hidden = |report| self.matcher.is_hidden_by_report(report, expected, commit, &crash);
                 let comparison = match self.bug.report.is_some_and(is_hidden) {
@@ -209,29 +212,35 @@ impl<'a, 'r> Tester<'a, 'r> {
                     Match::Same => String::new(),
                     _ => format!("it {verb} in another way: {}", comparison.difference),
                 };
-                Sighting { trace: Some(crash), ..Sighting::new(Seen::Failure(comparison.level), reason) }
+                JudgedRun {
+                    trace: Some(crash),
+                    ..JudgedRun::new(RunStatus::Failure(comparison.level), reason)
+                }
             }
-            (Outcome::Stopped, _) => Sighting::new(Seen::Nothing, &result.reason),
-            (Outcome::TimedOut, _) => Sighting::new(Seen::Nothing, "it runs out of time"),
-            _ => Sighting::new(Seen::Failure(Match::Unrelated), "it crashes, and shows no stack"),
+            (Outcome::Stopped, _) => JudgedRun::new(RunStatus::Inconclusive, &result.reason),
+            (Outcome::TimedOut, _) => JudgedRun::new(RunStatus::Inconclusive, "it runs out of time"),
+            _ => JudgedRun::new(RunStatus::Failure(Match::Unrelated), "it crashes, and shows no stack"),
         }
     }
 
-    fn judge_check(&mut self, commit: CommitId, check: CheckResult) -> Sighting {
+    fn judge_check(&mut self, commit: CommitId, check: CheckResult) -> JudgedRun {
         let traces: Vec<Trace> = check.traces.iter().map(Trace::from).collect();
-        let (seen, reason) = match (check.outcome(), &self.expected) {
+        let (status, reason) = match (check.outcome(), &self.expected) {
             // A program may log the reported exception and go on, so that the test does not notice it.
             (check_result::Outcome::Passed, Some(expected @ Expected::Reported { .. }))
                 if expected.compare(&self.matcher, commit, &check, &traces).level == Match::Same =>
             {
-                (Seen::Failure(Match::Same), "the test passes, but prints the reported failure".to_owned())
+                (
+                    RunStatus::Failure(Match::Same),
+                    "the test passes, but prints the reported failure".to_owned(),
+                )
             }
             (check_result::Outcome::Failed, Some(expected))
                 if expected.is_background(&self.matcher, commit, &traces) =>
             {
-                (Seen::Pass, "only other tests fail, as they do at the bad revision".to_owned())
+                (RunStatus::Pass, "only other tests fail, as they do at the bad revision".to_owned())
             }
-            (check_result::Outcome::Passed, _) => (Seen::Pass, String::new()),
+            (check_result::Outcome::Passed, _) => (RunStatus::Pass, String::new()),
             (check_result::Outcome::Failed, expected) => {
                 let comparison = match expected {
                     Some(expected) => expected.compare(&self.matcher, commit, &check, &traces),
@@ -249,14 +258,14 @@ impl<'a, 'r> Tester<'a, 'r> {
                     Match::Same => check.summary,
                     _ => format!("it fails in another way: {}{advice}", comparison.difference),
                 };
-                (Seen::Failure(comparison.level), reason)
+                (RunStatus::Failure(comparison.level), reason)
             }
-            _ if check.advice.is_empty() => (Seen::Nothing, check.summary),
-            _ => (Seen::Nothing, format!("{}. {}", check.summary, check.advice)),
+            _ if check.advice.is_empty() => (RunStatus::Inconclusive, check.summary),
+            _ => (RunStatus::Inconclusive, format!("{}. {}", check.summary, check.advice)),
         };
         let kind = self.expected.iter().flat_map(Expected::traces).next().map(|trace| &trace.kind);
         let trace = traces.iter().find(|trace| Some(&trace.kind) == kind).or(traces.first()).cloned();
-        Sighting { seen, reason, log: check.log, trace }
+        JudgedRun { status, reason, log: check.log, trace }
     }
 }
 

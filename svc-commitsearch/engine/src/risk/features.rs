@@ -10,8 +10,8 @@ use crate::Commit;
 use crate::change::{Change, Role};
 use crate::text::hash;
 
-/// In the order of [`Features`].
-pub(super) const FEATURE_NAMES: [&str; 14] = [
+/// In the order of [`RiskFeatures`].
+pub(super) const RISK_FEATURE_NAMES: [&str; 14] = [
     "the code that it adds",
     "the code that it removes",
     "the number of files",
@@ -27,11 +27,11 @@ pub(super) const FEATURE_NAMES: [&str; 14] = [
     "how many people change these files",
     "how often these files need fixes",
 ];
-pub(super) type Features = [f32; FEATURE_NAMES.len()];
+pub(super) type RiskFeatures = [f32; RISK_FEATURE_NAMES.len()];
 
 /// Counts over the commits so far. Authors and paths are hashed.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Ledger {
+pub(super) struct HistoryStats {
     commits: u32,
     authors: HashMap<u32, u32>,
     files: HashMap<u32, FileRecord>,
@@ -44,9 +44,9 @@ struct FileRecord {
     authors: Vec<(u32, u32)>,
 }
 
-impl Ledger {
+impl HistoryStats {
     /// Describes a commit, and then counts it. What grows with time is given as a share, so that old and new commits compare.
-    pub(super) fn enter(&mut self, commit: &Commit, change: &Change, comments: usize) -> Features {
+    pub(super) fn add_commit(&mut self, commit: &Commit, change: &Change, comments: usize) -> RiskFeatures {
         let (author, is_fix) = (key(&commit.author), is_fix(commit));
         let files = || change.files.iter().filter(|file| file.role <= Role::Other && !file.is_cosmetic);
         let (mut own, mut all, mut owners, mut fixes) = (0, 0, 0, 0);

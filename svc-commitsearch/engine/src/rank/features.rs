@@ -1,10 +1,10 @@
 //! The clues to a commit's odds of being the culprit, and how much each counts.
 
-use super::Candidate;
+use super::candidate::Candidate;
 use crate::change::Change;
-use crate::risk::Proof;
+use crate::risk::FaultEvidence;
 use crate::text::{Field, MESSAGE, TextSearch, WHOLE};
-use crate::votes::Electorate;
+use crate::votes::VoteKind;
 
 /// In the order of [`CLUE_NAMES`]. Their weighted sum is the logarithm of the odds.
 pub type Clues = [f64; 21];
@@ -68,13 +68,12 @@ pub(super) fn gather(
         // An empty sum is negative zero, which would print with its sign.
         values.into_iter().map(|value| value.abs() / best).collect()
     };
-    let votes_of = |counts: &dyn Fn(Electorate) -> bool| {
-        let tally = |at: usize| {
-            candidates[at].votes.iter().filter(|it| counts(it.electorate)).map(|it| it.weight).sum()
-        };
+    let votes_of = |counts: &dyn Fn(VoteKind) -> bool| {
+        let tally =
+            |at: usize| candidates[at].votes.iter().filter(|it| counts(it.kind)).map(|it| it.weight).sum();
         shares(each(&tally), WEAK_VOTES)
     };
-    let votes = |electorate| votes_of(&|it| it == electorate);
+    let votes = |kind| votes_of(&|it| it == kind);
     let text = |value: &dyn Fn(usize) -> f64| shares(each(value), WEAK_TEXT);
     let fields = |fields: &[Field]| text(&|at| search.score(at, fields));
     let columns: [Vec<f64>; CLUE_NAMES.len()] = [
@@ -88,17 +87,17 @@ pub(super) fn gather(
         fields(&[Field::Context]),
         text(&|at| search.coverage(at)),
         text(&|at| search.novelty(at)),
-        votes_of(&Electorate::is_frame),
-        votes(Electorate::Functions),
+        votes_of(&VoteKind::is_frame),
+        votes(VoteKind::Functions),
         each(&|at| candidates[at].risk.log_odds),
-        each(&|at| f64::from(matches!(candidates[at].proof, Some((Proof::Cited, _))))),
-        votes(Electorate::Lines),
+        each(&|at| f64::from(matches!(candidates[at].evidence, Some((FaultEvidence::Cited, _))))),
+        votes(VoteKind::Lines),
         each(&|at| f64::from(candidates[at].shipped_in.is_some())),
-        votes(Electorate::TopLine),
-        votes(Electorate::Feeders),
-        votes(Electorate::MessageNames),
-        votes(Electorate::LineNames),
-        votes(Electorate::Files),
+        votes(VoteKind::TopLine),
+        votes(VoteKind::PrecedingLines),
+        votes(VoteKind::MessageNames),
+        votes(VoteKind::LineNames),
+        votes(VoteKind::Files),
     ];
     (0..ranked.len()).map(|row| columns.each_ref().map(|column| column[row])).collect()
 }

@@ -4,17 +4,17 @@
 
 use std::collections::VecDeque;
 
-use inquest_commitsearch_engine::{CommitId, MAX_SNAPSHOT_BYTES, Observation, Persistence, Step};
+use inquest_commitsearch_engine::{CommitId, MAX_SNAPSHOT_BYTES, Observation, PersistenceSampler, Step};
 
 use super::Proof;
 
 /// Each further guess is less likely to be needed.
-const MAX_GUESSES: usize = 6;
+const MAX_SPECULATIVE_JOBS: usize = 6;
 
 impl Proof<'_, '_> {
     /// Starts `next`, and the commits that the bisection would try after it, for either of its results.
     pub(super) fn start_next_steps(&mut self, next: CommitId, passes: u32) {
-        let room = self.tester.runner.spare_workers().min(MAX_GUESSES);
+        let room = self.tester.runner.spare_workers().min(MAX_SPECULATIVE_JOBS);
         let (mut commits, mut open) = (vec![next], VecDeque::from([(next, Vec::new())]));
         while let Some((commit, before)) = open.pop_front().filter(|_| commits.len() <= room) {
             for observation in [Observation::Fails, Observation::Passes] {
@@ -37,10 +37,10 @@ impl Proof<'_, '_> {
     }
 
     /// Starts the next samples that show whether the failure has lasted.
-    pub(super) fn start_next_samples(&mut self, persistence: &Persistence) {
-        let (room, mut commits) = (self.tester.runner.spare_workers().min(MAX_GUESSES), Vec::new());
+    pub(super) fn start_next_samples(&mut self, sampler: &PersistenceSampler) {
+        let (room, mut commits) = (self.tester.runner.spare_workers().min(MAX_SPECULATIVE_JOBS), Vec::new());
         while commits.len() <= room
-            && let Some(sample) = persistence.next_sample(|it| {
+            && let Some(sample) = sampler.next_sample(|it| {
                 commits.contains(&it) || self.tester.history.observation(it, u32::MAX).is_some()
             })
         {
@@ -53,8 +53,8 @@ impl Proof<'_, '_> {
     fn start(&mut self, commits: &[CommitId], runs: u32) {
         for &commit in commits.iter().filter(|_| commits.len() > 1) {
             if !self.tester.history.has_tried(commit)
-                && self.started_ahead.insert(commit)
-                && let Ok(Ok((target, work, rounds))) = self.tester.trial(commit, runs)
+                && self.started_speculatively.insert(commit)
+                && let Ok(Ok((target, work, rounds))) = self.tester.plan_job(commit, runs)
                 && let Ok(snapshot) = self.tester.bug.repository.snapshot(commit, MAX_SNAPSHOT_BYTES)
             {
                 let (key, job) = self.tester.job(commit, target, work, rounds);

@@ -21,7 +21,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tonic::{Code, Status};
 
-use super::{ALERTS, intake::PROGRAM_LABELS};
+use super::ALERTS;
+use super::tags::PROGRAM_TAGS;
 
 const MAX_BODY_BYTES: usize = 4 << 20;
 const MAX_ALERTS: usize = 1000;
@@ -31,7 +32,7 @@ const MAX_ALERT_BYTES: usize = 64 << 10;
 /// The URL's query, for labels with other names.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Mapping {
+struct TagNames {
     program_label: Option<String>,
     ring_label: Option<String>,
 }
@@ -64,11 +65,11 @@ pub fn routes(platform: Platform) -> Router {
 async fn notify(
     State(platform): State<Platform>,
     Path(project): Path<String>,
-    Query(mapping): Query<Mapping>,
+    Query(tag_names): Query<TagNames>,
     headers: HeaderMap,
     body: Body,
 ) -> Answer {
-    accept(&platform, &project, &mapping, &headers, body).await.unwrap_or_else(|status| {
+    accept(&platform, &project, &tag_names, &headers, body).await.unwrap_or_else(|status| {
         let code = match status.code() {
             Code::Unauthenticated => StatusCode::UNAUTHORIZED,
             Code::PermissionDenied => StatusCode::FORBIDDEN,
@@ -83,7 +84,7 @@ async fn notify(
 async fn accept(
     platform: &Platform,
     project: &str,
-    mapping: &Mapping,
+    tag_names: &TagNames,
     headers: &HeaderMap,
     body: Body,
 ) -> Result<Answer, Status> {
@@ -113,7 +114,7 @@ async fn accept(
     }
 
     let registered = registered(platform, &project).await?;
-    let names = mapping.program_label.as_deref().map_or(PROGRAM_LABELS.to_vec(), |name| vec![name]);
+    let names = tag_names.program_label.as_deref().map_or(PROGRAM_TAGS.to_vec(), |name| vec![name]);
     let (mut answers, mut by_program) = (Vec::new(), BTreeMap::<ProgramName, Vec<(usize, Alert)>>::new());
     for firing in alerts.into_iter().filter(|firing| firing.status != "resolved") {
         let id = names.iter().filter_map(|name| firing.labels.get(*name)).find(|id| registered.contains(*id));
@@ -137,7 +138,7 @@ async fn accept(
         let request = ReceiveAlertsRequest {
             parent: program.to_string(),
             alerts,
-            ring_label: mapping.ring_label.clone(),
+            ring_label: tag_names.ring_label.clone(),
         };
         let received = AlertIntakeServiceClient::new(platform.connection()).receive_alerts(request).await?;
         positions

@@ -1,0 +1,23 @@
+//! The meaning of an alert's tags, which Alertmanager and the API call `labels`.
+
+use inquest_proto::v1::Alert;
+
+/// The first of these whose value is a registered program counts, and likewise for rings.
+pub(super) const PROGRAM_TAGS: [&str; 5] = ["program", "service", "app", "application", "job"];
+pub(super) const RING_TAGS: [&str; 4] = ["ring", "environment", "env", "stage"];
+/// These say where an alert fired or how it is routed, and nothing of its cause.
+const ROUTING_TAGS: [&str; 9] =
+    ["severity", "instance", "pod", "node", "namespace", "cluster", "team", "prometheus", "version"];
+
+/// The text to search for.
+pub(super) fn symptom(alert: &Alert) -> String {
+    let is_routing_tag = |name: &str| [&PROGRAM_TAGS[..], &RING_TAGS, &ROUTING_TAGS].concat().contains(&name);
+    let mut labels: Vec<_> =
+        alert.labels.iter().filter(|(name, _)| !is_routing_tag(name) && *name != "alertname").collect();
+    let mut annotations: Vec<_> =
+        alert.annotations.iter().filter(|(name, _)| !name.to_lowercase().ends_with("url")).collect();
+    labels.sort();
+    annotations.sort_by_key(|(name, _)| (*name != "summary", *name));
+    let values = annotations.into_iter().chain(labels).map(|(_, value)| value.as_str());
+    [alert.title.as_str()].into_iter().chain(values).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,23 @@
+//! The state that the service's handlers and tasks share.
+
+use std::sync::Arc;
+
+use inquest_platform::{CancellationToken, Platform, Sealer, Store};
+
+use crate::alerts::WebhookSender;
+use crate::repositories::Repositories;
+
+#[derive(Clone)]
+pub(crate) struct Service {
+    pub(crate) platform: Platform,
+    pub(crate) store: Store,
+    pub(crate) repositories: Repositories,
+    pub(crate) webhook_sender: WebhookSender,
+    pub(crate) history: usize,
+    pub(crate) secrets_key: Option<String>,
+    pub(crate) sealer: Arc<tokio::sync::OnceCell<Sealer>>,
+    /// A permit for each check of a fix that may run.
+    pub(crate) fix_checks: Arc<tokio::sync::Semaphore>,
+    /// Fires once the stored programs have their secrets sealed and own their repositories.
+    pub(crate) ready: CancellationToken,
+}
