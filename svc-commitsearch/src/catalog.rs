@@ -1,4 +1,4 @@
-//! The stored programs and builds.
+//! The stored records of programs and builds.
 
 use std::cmp::Reverse;
 
@@ -8,7 +8,7 @@ use inquest_proto::v1::{Build, Program};
 
 use crate::Error;
 
-/// Raise it when a stored record changes its meaning, and convert the old records at start-up.
+/// The version of the stored data. Increase it when a record changes its meaning, and convert old records at start-up.
 pub const FORMAT_VERSION: u32 = 2;
 const PROGRAMS: &str = "programs";
 const BUILDS: &str = "builds";
@@ -21,15 +21,15 @@ pub(crate) struct ProgramRecord {
     pub(crate) program: Program,
     #[prost(string, tag = "2")]
     pub(crate) request_id: String,
-    /// Format 1 has these two in place of the sealed ones. They are sealed and cleared at the start.
+    /// Format 1 stored these two fields instead of the sealed ones. They are sealed and cleared at start-up.
     #[prost(string, tag = "3")]
     pub(crate) plain_repository: String,
     #[prost(string, tag = "4")]
     pub(crate) plain_webhook: String,
-    /// The repository as it was given, if that has credentials.
+    /// The encrypted address of the repository, if it contains credentials.
     #[prost(bytes = "vec", tag = "5")]
     pub(crate) sealed_repository: Vec<u8>,
-    /// The whole of the webhook's URL, if there is one.
+    /// The encrypted full URL of the webhook, if there is one.
     #[prost(bytes = "vec", tag = "6")]
     pub(crate) sealed_webhook: Vec<u8>,
 }
@@ -40,7 +40,7 @@ pub(crate) struct BuildRecord {
     pub(crate) build: Build,
     #[prost(string, tag = "2")]
     pub(crate) request_id: String,
-    /// Rises with each registration.
+    /// A sequence number that increases with each registration.
     #[prost(uint64, tag = "3")]
     pub(crate) number: u64,
 }
@@ -69,7 +69,7 @@ pub(crate) fn all_programs(store: &Store) -> Result<Vec<ProgramName>> {
         .collect()
 }
 
-/// By name.
+/// Lists programs, sorted by id.
 pub(crate) fn programs(store: &Store, programs: &Programs) -> Result<Vec<Program>> {
     let records = store.scan_programs::<ProgramRecord>(programs, PROGRAMS);
     let mut programs = records.map(|record| Ok(record?.1.program)).collect::<Result<Vec<_>>>()?;
@@ -77,7 +77,7 @@ pub(crate) fn programs(store: &Store, programs: &Programs) -> Result<Vec<Program
     Ok(programs)
 }
 
-/// Newest first.
+/// Lists builds, most recently registered first.
 pub(crate) fn builds(store: &Store, programs: &Programs) -> Result<Vec<Build>> {
     let records = store.scan_programs::<BuildRecord>(programs, BUILDS);
     let mut records = records.map(|record| Ok(record?.1)).collect::<Result<Vec<_>>>()?;

@@ -4,27 +4,27 @@ use std::path::PathBuf;
 
 use inquest_platform::outbound::Host;
 
-/// In a listed directory, or in the path of a listed host, this stands for the id of the project that asks.
+/// In a listed directory, or in the path of a listed host, this text is replaced with the id of the calling project.
 pub const PROJECT_PLACEHOLDER: &str = "{project}";
 
-/// How many commits the risk model learns from, unless it is told otherwise.
+/// The default number of commits that the risk model is trained on.
 pub const DEFAULT_HISTORY: usize = 2_000;
 
 /// The operator's settings.
 #[derive(Clone, Default)]
 pub struct Config {
-    /// A program's repository, with its `.git` directory, must lie below one of these directories.
+    /// The directories that local repositories must be in, including their `.git` directories.
     pub repository_roots: Vec<PathBuf>,
-    /// Or be fetched from one of these.
+    /// The hosts that remote repositories may be fetched from.
     pub repository_hosts: Vec<Host>,
     /// Whether a project may read a repository that only other projects have registered.
     pub shares_repositories: bool,
-    /// Encrypts credentials, in place of the key that the installation makes for itself.
+    /// The key that encrypts credentials. By default, the installation generates its own key.
     pub secrets_key: Option<String>,
-    /// Where alerts' suspects may be posted.
+    /// The hosts that the suspects for alerts may be posted to.
     pub webhook_hosts: Vec<Host>,
-    /// How many commits before each new build are indexed and learnt from.
+    /// How many commits before each new build are indexed and used to train the risk model.
     pub history: usize,
-    /// One index for all projects, in place of one each in the data directory.
+    /// One index directory for all projects. By default, each project has its own in the data directory.
     pub shared_index: Option<PathBuf>,
 }

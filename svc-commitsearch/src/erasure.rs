@@ -1,4 +1,4 @@
-//! The service's part in erasing a program or a project: its claims on repositories, its mirrors and its index.
+//! Erases the service's data for a program or a project: its claims on repositories, its mirrors and its index.
 
 use inquest_platform::{Eraser, Result};
 use inquest_proto::internal::Reach;
@@ -12,13 +12,13 @@ impl Eraser for Service {
         let Some(programs) = reach.whole() else { return Ok(Vec::new()) };
         let mut remaining = catalog::all_programs(&self.store)?;
         remaining.retain(|program| *program.project() == reach.project);
-        // A program of the same name may have been registered since.
+        // A program with the same name may have been registered since the erasure began.
         let is_gone = |it: &ProgramName| {
             programs.contains(it) && self.store.replica().holds(it) && !remaining.contains(it)
         };
         self.repositories.release_all(is_gone).await?;
 
-        // A project's programs share one index, which holds their risk models too.
+        // A project's programs share one index, which also contains their risk models.
         self.repositories.clear_cache(&reach.project).await?;
         let mut txn = self.store.begin().await;
         remaining.iter().try_for_each(|program| knowledge::queue_training(&mut txn, program))?;

@@ -1,4 +1,4 @@
-//! The service's errors, and the status that each is answered with.
+//! The service's errors, and their mapping to gRPC statuses.
 
 use std::path::PathBuf;
 
@@ -43,12 +43,12 @@ pub enum Error {
     UnknownProgram(String),
     #[error(transparent)]
     Platform(#[from] inquest_platform::Error),
-    #[error("reading the repository failed on a fault of Inquest's own; the server's log has more")]
+    #[error("an internal error occurred while reading the repository; see the server's log")]
     Panicked,
 }
 
 impl Error {
-    /// The error and its causes on one line.
+    /// Formats the error and its causes on one line.
     pub(crate) fn explain(&self) -> String {
         let causes = std::iter::successors(Some(self as &dyn std::error::Error), |error| error.source());
         causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")

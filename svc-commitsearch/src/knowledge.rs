@@ -1,5 +1,5 @@
-//! What the service learns of a program besides its commits: past symptoms, review comments and culprits.
-//! After each new build it indexes the history and trains the risk model.
+//! Stores what is known about a program besides its commits: past symptoms, review comments and culprits. After each
+//! new build, a task indexes the history and trains the risk model.
 
 use std::collections::BTreeSet;
 
@@ -16,11 +16,11 @@ const SYMPTOMS: &str = "symptoms";
 const SYMPTOM_COUNTS: &str = "symptom-counts";
 const COMMENTS: &str = "comments";
 const CULPRITS: &str = "culprits";
-/// The input is the program's name.
+/// The queue of training tasks. A task's input is the program's name.
 const TRAININGS: TaskQueue<String> = TaskQueue::new("trainings");
-/// A new symptom takes the place of the oldest.
+/// The most symptoms that are stored for a program. A new symptom replaces the oldest.
 const MAX_SYMPTOMS: u64 = 500;
-/// Between batches, searches get their turn and the service can stop.
+/// Commits are indexed in batches, so that searches can run and the service can stop between them.
 const INDEX_BATCH_COMMITS: usize = 128;
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -50,7 +50,7 @@ pub(crate) fn record_symptom(
     Ok(())
 }
 
-/// Says whether it is new.
+/// Stores a review comment, and returns whether it is new.
 pub(crate) fn record_comment(txn: &mut Txn, program: &ProgramName, comment: &ReviewComment) -> Result<bool> {
     let mut is_new = true;
     for anchor in &comment.anchors {
@@ -80,7 +80,7 @@ pub(crate) fn queue_training(txn: &mut Txn, program: &ProgramName) -> Result<()>
     TRAININGS.enqueue(txn, program, "risk", &program.to_string())
 }
 
-/// Of the comments, only those on these lists of commits are read.
+/// Loads a program's knowledge. Review comments are loaded only for the commits in `lists`.
 pub(crate) fn load<'a>(
     store: &Store,
     program: &ProgramName,
@@ -102,7 +102,7 @@ pub(crate) fn load<'a>(
     Ok(knowledge)
 }
 
-/// A search does without the model, so a failure is only logged.
+/// Trains the risk model. A failure is only logged, because a search also works without a stored model.
 async fn train(service: Service, task: Task<String>) -> Result<(), Status> {
     let program = ProgramName::parse(&task.input)?;
     match task.stop.run_until_cancelled(learn(&service, &program)).await {

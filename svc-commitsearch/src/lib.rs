@@ -1,9 +1,10 @@
-//! The commitsearch service: programs, their builds, and the commit behind a crash or an alert.
+//! The commitsearch service, which stores programs and their builds, and finds the commit behind a crash or an alert.
 //! This crate is internal to Inquest.
 //!
-//! It hears `fault.localized`, `cause.localized` and `bucket.created`, and says `build.registered`, `build.deployed`,
-//! `commits.ranked`, `verification.progressed`, `verification.finished`, `fix.proposed` and `alert.ranked`. It only
-//! reads repositories. The symex service builds and runs old commits and patches.
+//! The service subscribes to `fault.localized`, `cause.localized`, `investigation.finished` and `bucket.created`. It
+//! publishes `build.registered`, `build.deployed`, `commits.ranked`, `verification.progressed`,
+//! `verification.finished`, `fix.proposed` and `alert.ranked`. It only reads repositories: the symex service builds and
+//! runs old commits and patches.
 
 mod alerts;
 mod api;
@@ -68,7 +69,7 @@ pub fn start(server: &mut Server, config: Config) -> inquest_platform::Result<()
         ready: CancellationToken::new(),
         platform,
     };
-    service.platform.spawn("the upkeep of programs", maintenance::run(service.clone()));
+    service.platform.spawn("the maintenance of programs", maintenance::run(service.clone()));
     service.platform.add_eraser(NAME, service.clone());
     stage::start(&service);
     knowledge::start(&service);

@@ -1,23 +1,23 @@
-//! The provenance of builds: which ran where and when, and so which commits are candidates for a symptom.
+//! Works out which builds ran where and when, and from that, which commits are candidates for a symptom.
 
 use inquest_commitsearch_engine::{CommitId, Error, Range, Repository};
 use inquest_proto::Timestamp;
 use inquest_proto::v1::Build;
 
-/// A program's builds, as one ring has seen them.
+/// A program's builds, from the point of view of one deployment ring.
 #[derive(Clone, Copy)]
 pub(crate) struct Lineage<'a> {
-    /// Newest first.
+    /// The builds, newest first.
     pub(crate) builds: &'a [Build],
-    /// Empty for no ring in particular.
+    /// The ring's name, or empty for no particular ring.
     pub(crate) ring: &'a str,
 }
 
-/// The candidates in a program's own repository, and the builds that they lie between.
+/// The candidate commits in a program's main repository, and the builds at which their range starts.
 pub(crate) struct Candidates<'a> {
     pub(crate) range: Range,
     pub(crate) good: Option<&'a Build>,
-    /// The one before `good`, if the range reaches back to it.
+    /// The build before `good`, which the range is extended to if possible.
     pub(crate) earlier: Option<&'a Build>,
 }
 
@@ -30,7 +30,7 @@ impl<'a> Lineage<'a> {
         self.builds.iter().find(|build| build.version == version.trim())
     }
 
-    /// The build that the ring ran at that time. Without a ring, the newest one by then.
+    /// The build that the ring ran at `time`. Without a ring, this is the newest build that existed then.
     pub(crate) fn running_at(self, time: Timestamp) -> Option<&'a Build> {
         let is_by_then = |start| time_key(start) <= time_key(Some(time));
         if self.ring.is_empty() {
@@ -52,7 +52,7 @@ impl<'a> Lineage<'a> {
         rings
     }
 
-    /// The nearest build that the commit descends from.
+    /// The nearest build whose commit is an ancestor of `commit`.
     pub(crate) fn ancestor(
         self,
         repository: &Repository,
@@ -63,8 +63,10 @@ impl<'a> Lineage<'a> {
         Ok(repository.nearest_ancestor(commit, marks.collect())?.map(|(_, build)| build))
     }
 
-    /// The commits after `good`, a version or a revision. If it is empty, they are those since the build
-    /// before, with that build's own as lesser suspects; or else those after the previous tag.
+    /// Finds the commits after `good`, which is a version or a revision.
+    ///
+    /// If `good` is empty, the candidates are the commits since the previous build, plus that build's own commits as
+    /// weaker suspects. Without a previous build, they are the commits since the previous tag.
     pub(crate) fn candidates(
         self,
         repository: &Repository,
@@ -108,9 +110,9 @@ impl<'a> Lineage<'a> {
         Ok(found)
     }
 
-    /// The build that came before this one and, if it is a hot fix, before the build that it goes back to.
+    /// The build that preceded `build`. For a hot fix, this is the build that preceded the original release.
     fn before(self, repository: &Repository, build: &'a Build) -> Result<Option<&'a Build>, Error> {
-        // A hot fix is registered after its base, so the chain ends.
+        // A hot fix is registered after its base, so the chain cannot loop.
         let origin =
             std::iter::successors(Some(build), |it| self.version(&it.hotfix_of)).last().unwrap_or(build);
         let id = |build: &Build| CommitId::from_hex(&build.commit);
@@ -129,12 +131,12 @@ impl<'a> Lineage<'a> {
         let same_commit = registered.clone().filter(|other| other.commit == origin.commit).find(is_older);
         match ran[..first_run].iter().copied().rfind(is_older).or(same_commit) {
             Some(before) => Ok(Some(before)),
-            // After a squash, or with a branch for each release, the build before is no ancestor.
+            // After a squash, or with a branch for each release, the previous build is not an ancestor.
             None => Ok(self.ancestor(repository, commit)?.or_else(|| registered.find(is_older))),
         }
     }
 
-    /// The ring's, oldest first.
+    /// The ring's deployments, oldest first.
     fn deployments(self) -> Vec<(Option<Timestamp>, &'a Build)> {
         let of = |build: &'a Build| {
             build

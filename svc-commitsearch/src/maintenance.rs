@@ -1,4 +1,4 @@
-//! What the service does at its start, and then once a day.
+//! Background maintenance: updates stored programs at start-up, and then renews snapshots once a day.
 
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ pub(crate) async fn run(service: Service) -> Result<()> {
     }
 }
 
-/// Brings the programs of an earlier release, or of a restored backup, up to date.
+/// Updates the programs that were stored by an earlier release or restored from a backup.
 async fn prepare(service: &Service) -> Result<()> {
     secrets::reseal_all(service).await?;
     for program in catalog::all_programs(&service.store)? {
@@ -34,7 +34,7 @@ async fn prepare(service: &Service) -> Result<()> {
             )?;
             service.repositories.add_owner(&program, &address).await
         };
-        // A repository that is gone or no longer listed has nothing to guard.
+        // Other errors mean that the repository is gone or no longer listed, so it needs no owner.
         if let Err(Error::Platform(error)) = record_owner.await {
             return Err(error);
         }

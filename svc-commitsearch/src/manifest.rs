@@ -1,4 +1,4 @@
-//! Finds the `inquest.toml` that serves a commit.
+//! Finds the `inquest.toml` that applies to a commit.
 
 use inquest_commitsearch_engine::{CommitId, Repository};
 use inquest_manifest::{FILE_NAME, MAX_BYTES, from_root, join, parse};
@@ -6,10 +6,10 @@ use inquest_proto::v1::Manifest;
 
 use crate::Error;
 
-/// The manifest that serves a commit: `given` if there is one, or else the commit's `inquest.toml`.
+/// The manifest for a commit: `given` if it is set, or else the commit's `inquest.toml`.
 ///
-/// When a subdirectory was opened as the repository, the file nearest above it counts. The result is
-/// relative to the repository's root in any case.
+/// If a subdirectory of the repository was opened, the nearest file in or above that directory is used. Paths in the
+/// result are always relative to the repository's root.
 pub fn manifest_at(
     repository: &Repository,
     commit: CommitId,

@@ -1,4 +1,4 @@
-//! The engine's results as messages of the API.
+//! Converts the engine's results to API messages.
 
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -6,18 +6,19 @@ use inquest_commitsearch_engine::{self as engine, Commit, Exclusion, Range, Rank
 use inquest_proto::v1::syntax_change::{Action, Construct};
 use inquest_proto::v1::{CommitRanking, Hunk, StageOutcome, Suspect, SyntaxChange};
 
-/// How many suspects a search returns unless it is told otherwise.
+/// The default number of suspects that a search returns.
 pub const DEFAULT_SUSPECTS: usize = 10;
-/// Later suspects come without a hunk, which keeps a long answer within a gRPC message.
+/// Only this many suspects include a hunk, so that a long ranking fits in a gRPC message.
 const MAX_HUNKS: usize = 100;
 const MAX_LINE_BYTES: usize = 300;
 
-/// The first `count` suspects of a ranking, and in words what was searched.
+/// Converts the first `count` suspects of a ranking, and adds a summary of what was searched.
 pub fn commit_ranking(range: &Range, ranking: &Ranking, count: usize) -> CommitRanking {
     across_repositories(range, &[], ranking, count)
 }
 
-/// `others` names the ranking's sources after the first.
+/// Like [`commit_ranking`], for a ranking of several repositories. `others` has the name and range of each repository
+/// after the first.
 pub(crate) fn across_repositories(
     range: &Range,
     others: &[(String, Range)],
@@ -119,7 +120,7 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// The start of a text that a commit's author or a build chose the length of.
+/// Truncates a text of unbounded length, such as a commit's subject or a build's error.
 pub(crate) fn truncated(text: &str) -> String {
     text[..text.floor_char_boundary(MAX_LINE_BYTES)].to_owned()
 }
@@ -136,5 +137,5 @@ fn excluded(ranking: &Ranking) -> Option<String> {
         (count > 0).then(|| format!("{} {words}", commits(count)))
     };
     let parts: Vec<String> = kinds.into_iter().filter_map(describe).collect();
-    (!parts.is_empty()).then(|| format!("Set aside {}.", parts.join(", ")))
+    (!parts.is_empty()).then(|| format!("Not ranked: {}.", parts.join(", ")))
 }

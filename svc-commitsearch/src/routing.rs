@@ -1,4 +1,4 @@
-//! Which replica answers a call, and how several answer about all programs.
+//! Declares which replica answers each call, and how the replicas' lists are merged for calls about all programs.
 
 use inquest_platform::{Routing, Server, listing, newest_first};
 use inquest_proto::internal::v1::{alert_intake_service_server, snapshot_service_server};

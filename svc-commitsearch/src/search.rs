@@ -1,4 +1,4 @@
-//! One search of a program's repositories, for a caller, an alert or an investigation.
+//! Runs one search of a program's repositories, for an API call, an alert or an investigation.
 
 use inquest_commitsearch_engine::{
     Misfit, PathFilter, Query, Range, Ranking, Report, Repository, SuspiciousLine, rank,
@@ -18,24 +18,25 @@ pub(crate) struct Search {
     pub(crate) symptom: String,
     pub(crate) trace: Option<Trace>,
     pub(crate) lines: Vec<SuspiciousLine>,
-    /// Each is a version or a revision, and empty for the default.
+    /// `good` and `bad` are each a version or a revision, or empty for the default.
     pub(crate) good: String,
     pub(crate) bad: String,
     pub(crate) ring: String,
-    /// Refuses a bad build that the ring has never run. An alert's labels show by themselves that it has.
+    /// Whether to reject a bad build that the ring has never run. Alerts skip this check, because their tags show that
+    /// it has.
     pub(crate) checks_deployment: bool,
     /// When the symptom began.
     pub(crate) time: Option<Timestamp>,
 }
 
 pub(crate) struct Found {
-    /// The program's own repository, and its candidates.
+    /// The program's main repository. `range` has its candidate commits.
     pub(crate) address: Address,
     pub(crate) range: Range,
-    /// The same for the build's other sources.
+    /// The name and the candidate commits of each of the build's other repositories.
     others: Vec<(String, Range)>,
     pub(crate) ranking: Ranking,
-    /// That of the bad build. Empty for a revision.
+    /// The version of the bad build, or empty if the bad revision is not a build.
     pub(crate) version: String,
     /// How the trace's lines contradict the bad revision, if they do.
     misfit: Option<Misfit>,
@@ -120,12 +121,12 @@ impl Search {
         service.repositories.read(&address, work).await
     }
 
-    /// Nothing if `bad` is a revision.
+    /// The build that shows the symptom, or `None` if `bad` is a revision rather than a version.
     fn bad_build<'a>(&self, lineage: Lineage<'a>) -> Result<Option<&'a Build>, Error> {
         let (ring, rings) = (lineage.ring, lineage.rings());
         if !ring.is_empty() && !rings.contains(&ring) {
             let known = if rings.is_empty() {
-                "`inquest builds promote` notes a deployment".to_owned()
+                "`inquest builds promote` records a deployment".to_owned()
             } else {
                 format!("its rings are {}", rings.join(", "))
             };
@@ -161,7 +162,8 @@ impl Search {
     }
 }
 
-/// A source's commits between the same builds as the program's own, if it has any.
+/// The commits of another source repository between the same builds as `candidates`. Returns `None` if there are no
+/// such commits.
 fn range_of(
     source: &BuildSource,
     repository: &Repository,
@@ -171,7 +173,7 @@ fn range_of(
         Some(build?.sources.iter().find(|other| other.repository == source.repository)?.commit.clone())
     };
     let (Some(build), Some(good)) = (candidates.good, commit_in(candidates.good)) else {
-        return Err(Error::NoBuild("the build before does not name it".to_owned()));
+        return Err(Error::NoBuild("the previous build does not list it as a source".to_owned()));
     };
     let mut range = match good == source.commit {
         true => repository.empty_range(repository.resolve(&good)?)?,

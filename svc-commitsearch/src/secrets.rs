@@ -1,5 +1,5 @@
-//! A program's secrets: its repository's credentials, and its webhook's URL. They are stored sealed, so that a
-//! backup does not give them away.
+//! Handles a program's secrets: its repository's credentials and its webhook's URL. They are stored sealed (encrypted),
+//! so that a backup does not reveal them.
 
 use inquest_commitsearch_engine::Remote;
 use inquest_platform::Sealer;
@@ -10,7 +10,7 @@ use crate::repositories::Address;
 use crate::{Error, Service};
 
 impl ProgramRecord {
-    /// Keeps the repository as it was given, if the public form lacks something of it.
+    /// Stores the repository's address in sealed form, if it contains credentials.
     pub(crate) fn seal_repository(&mut self, sealer: &Sealer, given: &str) {
         let has_secret = Remote::parse(given).ok().flatten().is_some_and(|remote| remote.has_credentials());
         self.sealed_repository = if has_secret { sealer.seal(&self.program.name, given) } else { Vec::new() };
@@ -36,7 +36,7 @@ impl Service {
         Address::new(program.project(), given.as_ref().unwrap_or(&record.program.repository))
     }
 
-    /// The whole URL of a program's webhook, if it has one.
+    /// The full URL of a program's webhook, if it has one.
     pub(crate) async fn webhook(&self, program: &ProgramName) -> Result<Option<String>, Error> {
         self.unseal(program, &self.program_once_ready(program).await?.sealed_webhook, "--webhook").await
     }
@@ -60,7 +60,7 @@ impl Service {
     }
 }
 
-/// Seals with the present key what is stored in plain text or under an earlier key.
+/// Seals with the current key every secret that is stored in plain text or under an earlier key.
 pub(crate) async fn reseal_all(service: &Service) -> inquest_platform::Result<()> {
     let (sealer, mut txn, mut has_changed) = (service.sealer().await?, service.store.begin().await, false);
     for program in catalog::all_programs(&service.store)? {

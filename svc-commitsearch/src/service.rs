@@ -16,8 +16,8 @@ pub(crate) struct Service {
     pub(crate) history: usize,
     pub(crate) secrets_key: Option<String>,
     pub(crate) sealer: Arc<tokio::sync::OnceCell<Sealer>>,
-    /// A permit for each check of a fix that may run.
+    /// Limits the number of fix checks that run at once.
     pub(crate) fix_checks: Arc<tokio::sync::Semaphore>,
-    /// Fires once the stored programs have their secrets sealed and own their repositories.
+    /// Fires once the secrets of the stored programs are sealed and the owners of their repositories are recorded.
     pub(crate) ready: CancellationToken,
 }

@@ -1,53 +1,54 @@
-//! Bisection of a commit graph, weighted by the suspects' scores. It runs nothing itself.
+//! Bisects a commit graph, weighted by the suspects' scores. This module only chooses commits, and runs nothing.
 //!
-//! The caller has seen the bad revision fail. The good one is taken to pass, and is tested only when the proof
-//! needs it.
+//! The caller has already seen the bad revision fail. The good revision is assumed to pass, and is tested only when the
+//! proof needs its result.
 
 use std::collections::HashMap;
 
 use crate::{CommitId, Range, Ranking};
 
-/// The share of the weight that follows the scores. The rest is spread evenly, so that a wrong
-/// ranking costs only a few tests more than plain bisection.
+/// The share of the total weight that is distributed by score. The rest is spread evenly, so that a wrong ranking costs
+/// only a few more tests than plain bisection.
 const SCORED_SHARE: f64 = 0.95;
-/// The even weight of a commit that is no suspect, beside one that is.
+/// An excluded commit's part of the evenly spread weight, relative to a suspect's part.
 const EXCLUDED_WEIGHT: f64 = 0.05;
 
-/// What the reproducer did at a commit.
+/// The result of running the reproducer at a commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Observation {
     Fails,
     Passes,
-    /// The commit does not build, or the run says nothing about the bug.
+    /// The commit does not build, or the run gives no information about the bug.
     Untestable,
 }
 
-/// What to do next.
+/// The next step of a bisection.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
-    /// Run the reproducer at this commit and [`Bisection::record`] the result.
+    /// Run the reproducer at this commit, and pass the result to [`Bisection::revise`].
     Test(CommitId),
     Done(Verdict),
 }
 
-/// How a bisection ends.
+/// The result of a bisection.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
-    /// The reproducer was seen to fail at this commit and to pass at each of its parents.
+    /// The reproducer failed at this commit and passed at each of its parents.
     Verified(CommitId),
     /// The reproducer fails at this commit, which is `good` or one of its ancestors.
     OlderThanGood(CommitId),
-    /// Untestable commits hide which of these is the first to fail. The likeliest is first.
+    /// One of these commits is the first to fail, but untestable commits hide which. The most likely is listed first.
     Undecided(Vec<CommitId>),
 }
 
 /// The state of one bisection.
 #[derive(Clone, Debug)]
 pub struct Bisection {
-    /// The range's commits, then `good`, then the range's other parents. Parents come after their children.
+    /// The commits of the range, then `good`, then the other parents outside the range. Parents come after their
+    /// children.
     nodes: Vec<Node>,
     good: usize,
-    /// The commit through which the failure is known to have reached the bad revision.
+    /// The index of the commit through which the failure is known to have reached the bad revision.
     tip: usize,
 }
 
@@ -55,7 +56,7 @@ pub struct Bisection {
 struct Node {
     id: CommitId,
     parents: Vec<usize>,
-    /// One bit for the node itself and for each of its ancestors.
+    /// A bit set with the index of this node and of each of its ancestors.
     ancestry: Vec<u64>,
     weight: f64,
     seen: Option<Observation>,
@@ -102,17 +103,17 @@ impl Bisection {
         Bisection { nodes, good, tip: 0 }
     }
 
-    /// Replaces all observations, since further runs can overturn a pass.
+    /// Replaces all observations. A commit that passed earlier may have failed in a later run.
     pub fn revise(&mut self, observe: impl Fn(CommitId) -> Option<Observation>) {
         self.nodes.iter_mut().for_each(|node| node.seen = observe(node.id));
     }
 
-    /// Looks only among the ancestors of a failing commit from now on, although other branches fail too.
+    /// Restricts the search to the ancestors of a failing commit, even if other branches fail too.
     pub fn follow(&mut self, commit: CommitId) {
         self.tip = self.nodes.iter().position(|node| node.id == commit).unwrap_or(self.tip);
     }
 
-    /// The next commit to test, which has no observation yet, or the verdict.
+    /// Returns the next commit to test, which has no observation yet, or the final result.
     pub fn step(&self) -> Step {
         let test = |at: usize| Step::Test(self.nodes[at].id);
         let failing = self.oldest_failure();
@@ -124,7 +125,7 @@ impl Bisection {
         if let Some(probe) = self.choose(&candidates, failing) {
             return test(probe);
         }
-        // That a parent passes may so far be inferred. The proof needs it to be seen.
+        // So far, a parent may only be inferred to pass. The proof needs an actual passing run.
         if let Some(&parent) = parents.iter().find(|&&parent| self.nodes[parent].seen.is_none()) {
             return test(parent);
         }
@@ -132,7 +133,7 @@ impl Bisection {
         if !parents.is_empty() && parents.iter().all(passes) {
             return Step::Done(Verdict::Verified(*id));
         }
-        // A branch can bring back a bug that the good revision's own line had fixed.
+        // A merged branch can reintroduce a bug that was already fixed on the good revision's branch.
         let is_older =
             |&&parent: &&usize| parent >= self.good && self.nodes[parent].seen == Some(Observation::Fails);
         Step::Done(match parents.iter().find(is_older) {
@@ -141,19 +142,20 @@ impl Bisection {
         })
     }
 
-    /// The commits that may still be the first to fail, the likeliest first.
+    /// The commits that may still be the first to fail, most likely first.
     pub fn remaining(&self) -> Vec<CommitId> {
         let mut candidates = self.candidates();
         candidates.sort_by(|&a, &b| self.nodes[b].weight.total_cmp(&self.nodes[a].weight));
         candidates.into_iter().map(|at| self.nodes[at].id).collect()
     }
 
-    /// The oldest commit that is known to have the present failure.
+    /// The oldest commit that is known to have the current failure.
     pub fn first_failure(&self) -> CommitId {
         self.nodes[self.oldest_failure()].id
     }
 
-    /// A failure that a later commit does not have was fixed, and so is not where the present one began.
+    /// The index of the oldest commit with the current failure. A failing commit with a passing descendant does not
+    /// count, because its failure was fixed.
     fn oldest_failure(&self) -> usize {
         let passing = self.passing();
         let has_lasted = |at: &usize| {
@@ -176,7 +178,7 @@ impl Bisection {
         (failing..self.nodes.len()).filter(is_open).collect()
     }
 
-    /// The untested candidate that says the most.
+    /// Chooses the untested candidate whose result gives the most information.
     fn choose(&self, candidates: &[usize], failing: usize) -> Option<usize> {
         let weight = |&at: &usize| self.nodes[at].weight;
         let is_untested = |at: &usize| self.nodes[*at].seen.is_none();
@@ -186,7 +188,7 @@ impl Bisection {
         let gain = |at: usize| {
             let below: f64 =
                 candidates.iter().filter(|&&other| self.nodes[at].descends_from(other)).map(weight).sum();
-            // Broken commits come in runs, so the neighbours of one are likely to be broken too.
+            // Untestable commits tend to be consecutive, so a commit near one is probably untestable too.
             let distance = broken.iter().map(|other| other.abs_diff(at)).min().unwrap_or(1) as f64;
             below.min(total - below) * (distance / (distance + broken.len() as f64)).powi(2)
         };
@@ -199,7 +201,7 @@ impl Bisection {
     }
 }
 
-/// How likely each commit is to be the culprit.
+/// The probability of each commit being the culprit.
 fn weights(ids: &[CommitId], ranking: &Ranking) -> Vec<f64> {
     let own = ranking.suspects.iter().filter(|suspect| suspect.source == 0);
     let scores: HashMap<CommitId, f64> = own.map(|suspect| (suspect.commit.id, suspect.score)).collect();

@@ -1,4 +1,4 @@
-//! The lines of the bad revision that one commit is responsible for.
+//! Finds the lines of the bad revision that one commit is responsible for.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -9,32 +9,32 @@ use crate::history::{File, Tracer};
 use crate::line_map::Origin;
 use crate::{Commit, CommitHunks, CommitId, Range, Repository};
 
-/// Only this many of a commit's files are followed.
+/// The most files of a commit that are followed.
 const MAX_FOLLOWED_FILES: usize = 1_000;
 
-/// A line of the bad revision that goes back to a commit.
+/// A line of the bad revision that a commit is responsible for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ChangedLine {
     pub file: String,
-    /// Counted from 1.
+    /// The line number, counted from 1.
     pub line: u32,
-    /// The commit did not write the line, but removed code next to it.
+    /// Whether the commit removed code next to the line, rather than writing it.
     pub beside_removal: bool,
 }
 
-/// For each file, the marked lines and whether each only borders a removal.
+/// The marked lines of each file. The flag is true for a line that is only next to a removal.
 type Marks = BTreeMap<String, BTreeMap<usize, bool>>;
 
 impl Repository {
-    /// The lines of code that a commit of the range wrote or that border its removals, as they are
-    /// numbered at `bad`. They are followed through later edits, moves and renames.
+    /// The lines of code that `culprit` wrote or removed code next to, with their line numbers at `bad`. The lines are
+    /// followed through later edits, moves and renames.
     pub fn lines_changed_by(&self, range: &Range, culprit: CommitId) -> Result<Vec<ChangedLine>> {
         let mut tracer = Tracer::new(self);
         let marks = written(&mut tracer, &self.commit(culprit)?)?;
         follow(&mut tracer, range, culprit, marks)
     }
 
-    /// The same for each of some hunks of the commit.
+    /// Like [`Repository::lines_changed_by`], but returns a separate list for each of `hunks`.
     pub fn lines_of_hunks(
         &self,
         range: &Range,
@@ -60,7 +60,7 @@ impl Repository {
     }
 }
 
-/// What becomes of the marked lines of a commit by the end of the range.
+/// Follows the marked lines of the commit `start` forward to the end of the range.
 fn follow(tracer: &mut Tracer, range: &Range, start: CommitId, mut first: Marks) -> Result<Vec<ChangedLine>> {
     let mut marks: HashMap<CommitId, Marks> = HashMap::new();
     for commit in range.commits.iter().rev().skip_while(|commit| commit.id != start) {
@@ -84,7 +84,7 @@ fn follow(tracer: &mut Tracer, range: &Range, start: CommitId, mut first: Marks)
     Ok(found)
 }
 
-/// The lines of a commit that differ from every parent.
+/// Marks the lines of a commit that differ from all of its parents.
 fn written(tracer: &mut Tracer, commit: &Commit) -> Result<Marks> {
     let mut marks = Marks::new();
     let Some(&first) = commit.parents.first() else { return Ok(marks) };
@@ -108,7 +108,7 @@ fn written(tracer: &mut Tracer, commit: &Commit) -> Result<Marks> {
     Ok(marks)
 }
 
-/// Adds to `marks` what became of the marked lines of one of the parent's files.
+/// Follows the marked lines of one file from `parent` to `commit`, and adds them to `marks`.
 fn carry(
     tracer: &mut Tracer,
     commit: CommitId,
@@ -133,7 +133,8 @@ fn carry(
     Ok(())
 }
 
-/// The file under its new name, and the files that its marked functions were moved to.
+/// The files of `commit` that may contain the marked lines of `old`: the file itself, which may have been renamed, and
+/// the files that its marked functions moved to.
 fn successors(
     tracer: &mut Tracer,
     commit: CommitId,

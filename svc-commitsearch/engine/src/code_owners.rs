@@ -1,4 +1,4 @@
-//! Reads a CODEOWNERS file, as GitHub and GitLab define it.
+//! Parses a CODEOWNERS file, in the syntax of GitHub and GitLab.
 
 use std::collections::BTreeMap;
 
@@ -8,13 +8,13 @@ use gix::glob::wildmatch;
 use crate::error::Result;
 use crate::{CommitId, Repository};
 
-/// The first of these that exists counts.
+/// Where to look for the file. The first path that exists is used.
 const LOCATIONS: [&str; 4] = [".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS", ".gitlab/CODEOWNERS"];
-/// Files past these bytes of paths, and rules past this number, are left out.
+/// Limits on the total length of all paths and on the number of rules. Further files and rules are ignored.
 const MAX_PATH_BYTES: usize = 4 << 20;
 const MAX_RULES: usize = 5000;
 
-/// The rules under one of GitLab's headings. A file gets the owners of the last matching rule of each section.
+/// The rules under one GitLab section heading. A file gets the owners of the last matching rule in each section.
 #[derive(Default)]
 struct Section {
     default_owners: Vec<String>,
@@ -22,15 +22,15 @@ struct Section {
 }
 
 struct Rule {
-    /// What the pattern starts with before any wildcard, which rules out most files at once.
+    /// The pattern's prefix before the first wildcard, which quickly rules out most files.
     start: String,
-    /// For the file itself, and for the files below a directory.
+    /// Glob patterns that match the path itself, the files below it, or both.
     patterns: Vec<String>,
     owners: Vec<String>,
 }
 
 impl Repository {
-    /// The files of a commit by their owners, or nothing if it has no CODEOWNERS.
+    /// Groups a commit's files by their owners. Returns `None` if the commit has no CODEOWNERS file.
     pub fn files_by_owners(&self, commit: CommitId) -> Result<Option<BTreeMap<Vec<String>, Vec<String>>>> {
         let found =
             LOCATIONS.iter().find_map(|path| self.read_source(commit, path).transpose()).transpose()?;
@@ -81,7 +81,7 @@ impl Section {
 }
 
 impl Rule {
-    /// A pattern with a slash before its end starts at the root, and any other at any depth.
+    /// A pattern that has a slash anywhere but at its end is anchored at the root. Other patterns match at any depth.
     fn new(pattern: &str, owners: Vec<String>) -> Rule {
         let anywhere = if pattern.trim_end_matches('/').contains('/') { "" } else { "**/" };
         let path = format!("{anywhere}{}", pattern.trim_matches('/'));

@@ -4,11 +4,11 @@ use std::fmt;
 
 use gix::ObjectId;
 
-/// The name of a commit. It prints in full.
+/// A commit's id. `Display` prints it in full.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct CommitId(pub(crate) ObjectId);
 
-/// What a commit says about itself.
+/// A commit's metadata.
 #[derive(Clone, Debug)]
 pub struct Commit {
     pub id: CommitId,
@@ -16,20 +16,20 @@ pub struct Commit {
     pub subject: String,
     pub message: String,
     pub author: String,
-    /// When it was committed, in seconds since 1970.
+    /// The commit time, in seconds since 1970.
     pub time: i64,
-    /// Empty at a root and where a shallow clone ends.
+    /// The parents. The list is empty for a root commit and at the boundary of a shallow clone.
     pub parents: Vec<CommitId>,
     pub(crate) tree: ObjectId,
 }
 
 impl CommitId {
-    /// Reads a full id. The commit need not exist.
+    /// Parses a full id. The commit need not exist.
     pub fn from_hex(digits: &str) -> Option<CommitId> {
         ObjectId::from_hex(digits.as_bytes()).ok().map(CommitId)
     }
 
-    /// The first ten digits, for people.
+    /// The first ten digits, for display.
     pub fn short(&self) -> String {
         self.0.to_hex_with_len(10).to_string()
     }

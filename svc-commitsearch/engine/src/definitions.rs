@@ -1,4 +1,4 @@
-//! Whether a commit has a function.
+//! Checks whether a commit defines a function.
 
 use gix::bstr::ByteSlice;
 use inquest_source::Source;
@@ -9,7 +9,7 @@ use crate::limits::MAX_TEXT_FILE_BYTES;
 use crate::{CommitId, Repository};
 
 impl Repository {
-    /// Whether a file of the commit defines the function that a frame names.
+    /// Whether any file of the commit defines `function`, which is spelled as in a stack frame.
     pub fn defines(&self, commit: CommitId, function: &str) -> Result<bool> {
         let name = short_name(function);
         for path in self.files(commit)? {

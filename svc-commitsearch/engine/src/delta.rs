@@ -1,8 +1,9 @@
 //! Delta debugging, after Zeller and Hildebrandt, "Simplifying and Isolating Failure-Inducing Input" (2002).
 
-/// Removes ever smaller runs of items, as long as the rest still fails. `fails` gives `None` to stop early.
+/// Removes smaller and smaller chunks of `items`, as long as the rest still fails. `fails` returns `None` to stop
+/// early.
 ///
-/// Returns the rest, and whether each of its items is needed. The empty set is taken to pass.
+/// Returns the remaining items, and whether each of them is known to be needed. The empty set is assumed to pass.
 pub fn minimize<E>(
     mut items: Vec<usize>,
     mut fails: impl FnMut(&[usize]) -> Result<Option<bool>, E>,
@@ -18,7 +19,7 @@ pub fn minimize<E>(
                 Some(false) => start += size,
             }
         }
-        // An item may have been needed only by one that has gone since, so single items get another round.
+        // An item may have been needed only by an item that was removed later, so single items are tried again.
         if size == 1 && items.len() == count {
             break;
         }

@@ -1,4 +1,4 @@
-//! Commits that exist only in memory. One can be read, compared and archived like any other.
+//! Drafts: commits that exist only in memory. A draft can be read, compared and archived like any other commit.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -12,22 +12,22 @@ use crate::error::{Error, Result};
 use crate::limits::MAX_DIRECTORY_DEPTH;
 use crate::{CommitId, Repository};
 
-/// The new content of files by their paths. `None` removes a file.
+/// The new content of files, by path. `None` deletes the file.
 pub type Edits = BTreeMap<String, Option<Vec<u8>>>;
-/// The same as git's objects.
+/// Like [`Edits`], but with each file's content as a git object.
 pub(crate) type Objects = BTreeMap<String, Option<(EntryKind, ObjectId)>>;
 
-/// A source file of the product that differs between two commits.
+/// A file of the program's own source code that differs between two commits.
 pub struct TextChange {
     pub path: String,
     pub old: String,
     pub new: String,
-    /// The runs of new lines, counted from 0.
+    /// The ranges of added lines in `new`, counted from 0.
     pub added: Vec<Range<usize>>,
 }
 
 impl Repository {
-    /// A child of `parent` with these edits. A file keeps its mode, and the same edits give the same id.
+    /// Creates a draft that applies `edits` to `parent`. Files keep their modes, and equal edits result in the same id.
     pub fn draft(&self, parent: CommitId, edits: &Edits) -> Result<CommitId> {
         let mut objects = Objects::new();
         for (path, content) in edits {
@@ -37,13 +37,13 @@ impl Repository {
         self.draft_of(parent, &objects)
     }
 
-    /// A file's text, unless it is missing, binary, too large or not in UTF-8.
+    /// Reads a file as text. Returns `None` if the file is missing, binary, too large or not UTF-8.
     pub fn text_at(&self, commit: CommitId, path: &str) -> Result<Option<String>> {
         let Some(blob) = self.find_file(self.commit(commit)?.tree, path)? else { return Ok(None) };
         Ok(self.text(blob)?.and_then(|text| String::from_utf8(text).ok()))
     }
 
-    /// How the product's own source differs. Tests, documents and vendored files are left out.
+    /// Lists the source files that differ between two commits. Tests, documents and vendored files are skipped.
     pub fn source_changes(&self, old: CommitId, new: CommitId) -> Result<Vec<TextChange>> {
         let mut changes = Vec::new();
         for change in self.changed_files(Some(self.commit(old)?.tree), self.commit(new)?.tree)? {
@@ -68,7 +68,7 @@ impl Repository {
         Ok((kind, self.git.write_blob(content)?.detach()))
     }
 
-    /// What a commit has at a path, unless that is a directory.
+    /// The kind and id of the entry at `path`. Returns `None` if there is no such entry or it is a directory.
     pub(crate) fn entry_at(&self, commit: CommitId, path: &str) -> Result<Option<(EntryKind, ObjectId)>> {
         let mut found = (EntryKind::Tree, self.commit(commit)?.tree);
         for name in path.split('/') {

@@ -1,10 +1,10 @@
-//! What can go wrong when reading a repository.
+//! The errors that can occur while reading a repository.
 
 use std::path::PathBuf;
 
 use crate::{CommitId, MAX_RANGE_COMMITS};
 
-/// Why a repository could not answer.
+/// Why an operation on a repository failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot read the directory {}", path.display())]

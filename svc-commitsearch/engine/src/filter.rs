@@ -7,8 +7,8 @@ use crate::error::{Error, Result};
 
 const MAX_PATTERN_BYTES: usize = 1024;
 
-/// Directories, files and patterns such as `lib/*.c`. One that starts with `!` leaves files out.
-/// The default lets every file through.
+/// A list of directories, files and patterns such as `lib/*.c`. An entry that starts with `!` excludes files. The
+/// default filter accepts every file.
 #[derive(Clone, Debug, Default)]
 pub struct PathFilter {
     included: Vec<String>,
@@ -16,7 +16,7 @@ pub struct PathFilter {
 }
 
 impl PathFilter {
-    /// Reads patterns that are relative to the repository's root.
+    /// Parses patterns that are relative to the repository's root.
     pub fn new<S: AsRef<str>>(patterns: impl IntoIterator<Item = S>) -> Result<PathFilter> {
         let mut filter = PathFilter::default();
         for pattern in patterns {
@@ -41,7 +41,7 @@ impl PathFilter {
     }
 }
 
-/// Whether the pattern names the file or a directory above it. As in git, `*` also matches `/`.
+/// Whether the pattern matches the file or one of its parent directories. As in git, `*` also matches `/`.
 fn covers(pattern: &str, path: &str) -> bool {
     let directories = path.match_indices('/').map(|(end, _)| &path[..end]);
     directories.chain([path]).any(|part| {

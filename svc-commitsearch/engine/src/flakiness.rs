@@ -1,12 +1,12 @@
-//! How many passing runs it takes to clear a commit, when the failure may not show in every run.
+//! Computes how many passing runs are needed to clear a commit, when the failure may be flaky.
 //!
-//! A run that shows the failure proves that the commit has the bug, but a run that passes may be luck. As in
-//! Henderson et al., "Flake Aware Culprit Finding" (ICST 2023), that luck is weighed by how often the test fails
-//! where the bug is known to be. The rate is not taken as known: every rate from 0 to 1 starts as equally likely.
+//! A run that shows the failure proves that the commit has the bug, but a passing run may be luck. As in Henderson et
+//! al., "Flake Aware Culprit Finding" (ICST 2023), the probability of that luck is estimated from how often the test
+//! fails at commits that have the bug. The failure rate is treated as unknown, with a uniform prior from 0 to 1.
 
 use std::iter::Sum;
 
-/// The runs at commits that have the bug.
+/// Counts of the runs at commits that have the bug.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct FailureRate {
     pub runs: u32,
@@ -19,12 +19,12 @@ impl FailureRate {
         self.failures < self.runs
     }
 
-    /// The fewest passing runs that a commit with the bug has at most `chance` to give, unless that is more
-    /// than `limit`.
+    /// The smallest number of runs that a commit with the bug would all pass with a probability of at most `chance`.
+    /// Returns `None` if that number exceeds `limit`.
     pub fn passes_needed(self, chance: f64, limit: u32) -> Option<u32> {
         let mut chance_of_passing = 1.0;
         (1..=limit).find(|&passes| {
-            // Laplace's rule of succession gives the chance of one more pass.
+            // The probability of one more pass, by Laplace's rule of succession.
             chance_of_passing *=
                 f64::from(self.runs - self.failures + passes) / f64::from(self.runs + passes + 1);
             chance_of_passing <= chance

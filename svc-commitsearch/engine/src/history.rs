@@ -12,26 +12,26 @@ use crate::line_map::{LineMap, Origin};
 use crate::tree_diff::FileChange;
 use crate::{Commit, CommitId, Range, Repository};
 
-/// A cache is emptied when it holds this many entries.
+/// A cache is cleared when it reaches this many entries.
 const MAX_CACHED: usize = 256;
-/// A function that left its file is looked for in this many of the commit's other files.
+/// The most files of a commit that are searched for a function that moved between files.
 const MAX_MOVE_CANDIDATES: usize = 100;
 
-/// A line of a file, counted from 0.
+/// A file and a line in it, counted from 0.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Location {
     pub(crate) path: String,
     pub(crate) line: usize,
 }
 
-/// What is followed: a line, or the whole function that holds it.
+/// Whether a target is a single line or the whole function that contains the line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Scope {
     Line,
     Function,
 }
 
-/// What a commit did to something that is followed.
+/// What a commit did to a target, which is a line or function that is being followed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Action {
     Changed,
@@ -40,29 +40,29 @@ pub(crate) enum Action {
     Moved,
 }
 
-/// One commit's part in the history of a line or a function.
+/// One commit's change to a target.
 pub(crate) struct Touch {
-    /// The place of the followed thing in the list that was asked for.
+    /// The index of the target in the list passed to [`Tracer::follow_back`].
     pub(crate) target: usize,
-    /// The commit's place in the range.
+    /// The index of the commit in the range.
     pub(crate) commit: usize,
     pub(crate) action: Action,
-    /// How many later commits touched the same thing.
+    /// How many later commits touched the same target.
     pub(crate) later: u32,
-    /// Where the thing was in that commit.
+    /// The target's location in this commit.
     pub(crate) location: Location,
 }
 
-/// What one commit did to a followed thing, seen from one parent, and where the thing was before.
+/// What a commit did to a target relative to one parent, and the target's locations in that parent.
 struct Step {
     action: Option<Action>,
     before: Vec<Location>,
 }
 
-/// Where a followed thing was in a commit's parents.
+/// A target's locations in the parents of a commit.
 type Origins = Vec<(CommitId, Location)>;
 
-/// Reads versions of files and remembers the recent ones.
+/// Follows lines between commits, and caches recently read versions of files.
 pub(crate) struct Tracer<'a> {
     repository: &'a Repository,
     trees: HashMap<CommitId, ObjectId>,
@@ -86,15 +86,16 @@ impl<'a> Tracer<'a> {
         Tracer { repository, trees, files, sources, maps, changes }
     }
 
-    /// Finds every commit of the range that touched the targets, which are places of `bad`.
-    /// Commits that are set aside are looked through.
+    /// Finds every commit of the range that touched the targets, which are locations in `bad`. Targets are followed
+    /// through excluded commits, but those commits are not reported.
     pub(crate) fn follow_back(
         &mut self,
         range: &Range,
         changes: &[Change],
         targets: &[(Scope, Location)],
     ) -> Result<Vec<Touch>> {
-        // For each commit still to visit: the targets, their places in it, and their count of later touches.
+        // For each commit that is still to be visited: the targets, their locations in it, and how often later commits
+        // touched them.
         let mut pending: HashMap<CommitId, BTreeMap<(usize, Location), u32>> = HashMap::new();
         pending
             .insert(range.bad, targets.iter().enumerate().map(|(n, (_, at))| ((n, at.clone()), 0)).collect());
@@ -121,8 +122,8 @@ impl<'a> Tracer<'a> {
         Ok(touches)
     }
 
-    /// A commit is credited only with what differs from all its parents. Otherwise the thing came
-    /// whole from one parent, and its history goes on there.
+    /// Follows a target from a commit to its parents. A commit is credited only with what differs from all of its
+    /// parents. If one parent has the target unchanged, only that parent is followed.
     fn step_back(
         &mut self,
         commit: &Commit,
@@ -184,8 +185,8 @@ impl<'a> Tracer<'a> {
         Ok(Step { action, before: origin.old_lines().map(at).collect() })
     }
 
-    /// The parent's file that held this one's lines: the same path, its name before a rename, or the
-    /// file that the function was moved out of.
+    /// Finds the file of `parent` that the lines of `new` come from: the same path, the path before a rename, or the
+    /// file that `function` was moved out of.
     pub(crate) fn earlier(
         &mut self,
         commit: CommitId,
@@ -219,7 +220,7 @@ impl<'a> Tracer<'a> {
         Ok(old)
     }
 
-    /// A commit's text file.
+    /// Reads a file of a commit. Returns `None` if the file is missing or not text.
     pub(crate) fn file(&mut self, commit: CommitId, path: &str) -> Result<Option<File>> {
         let Some(blob) = self.blob(commit, path)? else { return Ok(None) };
         let repository = self.repository;
@@ -258,7 +259,7 @@ impl<'a> Tracer<'a> {
     }
 }
 
-/// The old version of a function: the one of its name, or the one that most of its lines come from.
+/// The old version of a function: the function with the same name, or else the one with which it shares most lines.
 fn counterpart<'s>(old: &'s Source, map: &LineMap, function: &Function) -> Option<&'s Function> {
     let origins: Vec<usize> = function.lines.clone().flat_map(|line| map.origin(line).old_lines()).collect();
     let shared = |other: &&Function| origins.iter().filter(|line| other.lines.contains(line)).count();

@@ -1,4 +1,4 @@
-//! A commit as a list of hunks, any of which can be applied to its parent or taken back at a later commit.
+//! Splits a commit into hunks. Any subset of them can be applied to the commit's parent or reverted at a later commit.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -14,25 +14,26 @@ use crate::rank::hunk_text;
 use crate::tree_diff::{FileChange, Version};
 use crate::{CommitId, Hunk, Repository};
 
-/// How a commit differs from its first parent. A hunk is known by its position, which is the same each time.
+/// The difference between a commit and its first parent. A hunk is identified by its position, which is deterministic.
 pub struct CommitHunks<'r> {
     repository: &'r Repository,
     pub commit: CommitId,
     pub parent: CommitId,
     files: Vec<File>,
-    /// Each has its file's position and its lines. Without lines it adds, removes, moves or replaces the whole file.
+    /// Each hunk's index into `files`, and its lines. A hunk without lines adds, deletes, moves or replaces the whole
+    /// file.
     hunks: Vec<(usize, Option<Span>)>,
 }
 
 struct File {
     change: FileChange,
-    /// A version that is missing or binary is empty.
+    /// The file's content before and after the commit. A missing or binary version is empty.
     old: Vec<u8>,
     new: Vec<u8>,
 }
 
 impl Repository {
-    /// Nothing for a commit without a parent.
+    /// Splits a commit into hunks. Returns `None` for a commit without a parent.
     pub fn hunks(&self, commit: CommitId) -> Result<Option<CommitHunks<'_>>> {
         let own = self.commit(commit)?;
         let Some(&parent) = own.parents.first() else { return Ok(None) };
@@ -65,12 +66,12 @@ impl CommitHunks<'_> {
         self.file(hunk).change.path()
     }
 
-    /// Whether a hunk is in the product, and not in its tests or documents.
+    /// Whether a hunk changes the program itself, rather than its tests or documents.
     pub fn is_in_product(&self, hunk: usize) -> bool {
         !matches!(Role::of(self.path(hunk)), Role::Test | Role::Docs)
     }
 
-    /// The lines that a hunk removes, and those that it adds.
+    /// The text that a hunk removes, and the text that it adds.
     pub fn texts(&self, hunk: usize) -> (&[u8], &[u8]) {
         let (file, (old, new)) = (self.file(hunk), self.span(hunk));
         (Lines::new(&file.old).get(old), Lines::new(&file.new).get(new))
@@ -84,7 +85,7 @@ impl CommitHunks<'_> {
         Hunk { file: path.to_owned(), line: new.start as u32 + 1, function, text }
     }
 
-    /// A draft of the parent with only these hunks, which are in ascending order.
+    /// Creates a draft that applies only these hunks to the parent. `hunks` must be in ascending order.
     pub fn apply(&self, hunks: &[usize]) -> Result<CommitId> {
         let mut objects = Objects::new();
         for own in hunks.chunk_by(|a, b| self.hunks[*a].0 == self.hunks[*b].0) {
@@ -107,8 +108,8 @@ impl CommitHunks<'_> {
         self.repository.draft_of(self.parent, &objects)
     }
 
-    /// The edits that take these hunks back at a later commit, together with what has been changed inside them since.
-    /// There are none if a hunk's file is gone, or two hunks have grown together.
+    /// The edits that revert these hunks at a later commit, including any later changes inside them. Returns `None` if
+    /// a hunk's file no longer exists, or if later changes made two hunks overlap.
     pub fn revert(&self, hunks: &[usize], later: CommitId) -> Result<Option<Edits>> {
         let mut edits = Edits::new();
         for own in hunks.chunk_by(|a, b| self.hunks[*a].0 == self.hunks[*b].0) {
@@ -129,7 +130,7 @@ impl CommitHunks<'_> {
         Ok(Some(edits))
     }
 
-    /// These hunks, and those that removed a name which their old code uses, such as an import or a helper.
+    /// Returns `hunks`, plus the hunks that removed a name which their old code uses, such as an import or a helper.
     pub fn with_removed_names(&self, hunks: &[usize]) -> Vec<usize> {
         let words = |text| -> HashSet<&[u8]> { <[u8]>::split(text, |byte| !is_word(*byte)).collect() };
         let needed: HashSet<_> = hunks.iter().flat_map(|hunk| words(self.texts(*hunk).0)).collect();
@@ -141,7 +142,7 @@ impl CommitHunks<'_> {
         self.positions().filter(|hunk| hunks.contains(hunk) || is_needed(hunk)).collect()
     }
 
-    /// A hunk's lines before and after the commit, counted from 0. A file that only moves has none.
+    /// A hunk's lines before and after the commit, counted from 0. The ranges are empty for a file that only moved.
     pub(crate) fn span(&self, hunk: usize) -> Span {
         let File { change, old, new } = self.file(hunk);
         let count = |text| if change.versions().count() == 1 { Lines::new(text).count() } else { 0 };
@@ -152,7 +153,7 @@ impl CommitHunks<'_> {
         &self.files[self.hunks[hunk].0]
     }
 
-    /// The path and the text that a file of the commit has at a later one.
+    /// The path and the content that one of the commit's files has at a later commit.
     fn successor(&self, version: &Version, later: CommitId) -> Result<Option<(String, Vec<u8>)>> {
         let (repository, mut path) = (self.repository, version.path.clone());
         if repository.entry_at(later, &path)?.is_none() {
@@ -165,7 +166,7 @@ impl CommitHunks<'_> {
     }
 }
 
-/// A text with some runs of its lines replaced. They are in ascending order.
+/// Replaces ranges of lines in a text. The ranges must be in ascending order.
 fn replaced<'t>(text: &[u8], parts: impl Iterator<Item = (Range<usize>, &'t [u8])>) -> Vec<u8> {
     let (lines, mut result, mut next) = (Lines::new(text), Vec::new(), 0);
     for (run, replacement) in parts {
@@ -175,11 +176,11 @@ fn replaced<'t>(text: &[u8], parts: impl Iterator<Item = (Range<usize>, &'t [u8]
     [&result, lines.get(next..lines.count())].concat()
 }
 
-/// Where some lines are after these changes. A change that overlaps them becomes a part of them.
+/// Maps a range of lines through `changes`. The range grows to include any change that overlaps it.
 fn follow(changes: &[Span], lines: Range<usize>) -> Range<usize> {
     let (mut start, mut end) = (lines.start, lines.end);
     for (old, new) in changes {
-        // A run that keeps its length was edited line by line.
+        // A hunk that keeps its length is assumed to have been edited line by line.
         let inside = |line: usize, edge: usize| {
             if old.len() == new.len() { new.start + line - old.start } else { edge }
         };

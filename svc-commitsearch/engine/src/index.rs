@@ -1,7 +1,7 @@
-//! A directory that keeps each commit's change, and the latest risk models, from one search to the next.
+//! The index: a directory that caches each commit's change, and the latest risk models, between searches.
 //!
-//! It is only a cache. A file that is missing, damaged or of another version is made again, and one that
-//! cannot be written is done without. A commit's id names its content, so repositories can share a directory.
+//! A file that is missing, damaged or of another version is computed again, and a search continues if a file cannot be
+//! written. A commit's id identifies its content, so several repositories can share one directory.
 
 use std::fs;
 use std::io::{self, Write};
@@ -14,9 +14,9 @@ use crate::CommitId;
 use crate::change::Change;
 use crate::risk::RiskModel;
 
-/// Raise it when a record's layout changes, or what the analysis puts into it.
+/// The format version. Increase it when a record's layout or the analysis that fills it changes.
 const VERSION: u8 = 2;
-/// Each of 256 directories keeps its newest changes, which makes 4 GiB in all.
+/// The size limit of each of the 256 directories of changes, for 4 GiB in all. The oldest files are evicted first.
 const MAX_SHARD_BYTES: u64 = 16 << 20;
 const MAX_MODELS_BYTES: u64 = 64 << 20;
 
@@ -32,7 +32,7 @@ impl Index {
         let _ = write(&self.change_path(commit), change, MAX_SHARD_BYTES);
     }
 
-    /// The commits up to which a model was trained.
+    /// The newest commit that each stored model was trained on.
     pub(crate) fn model_tips(&self) -> Vec<CommitId> {
         let entries = self.0.join("risk").read_dir().into_iter().flatten().flatten();
         entries.filter_map(|entry| CommitId::from_hex(entry.file_name().to_str()?)).collect()
@@ -56,7 +56,7 @@ impl Index {
     }
 }
 
-/// A file is the version, a CRC-32, and the record in postcard's form.
+/// Reads a record. A file consists of the version, a CRC-32, and the record in postcard format.
 fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
     let bytes = fs::read(path).ok()?;
     let (checksum, record) = bytes.strip_prefix(&[VERSION])?.split_first_chunk()?;
@@ -84,7 +84,7 @@ fn evict_oldest(directory: &Path, mut max_bytes: u64) -> io::Result<()> {
     for (_, bytes, path) in files.into_iter().rev() {
         match max_bytes.checked_sub(bytes) {
             Some(left) => max_bytes = left,
-            // Another search may have removed it first.
+            // Another search may have deleted the file already.
             None => drop(fs::remove_file(path)),
         }
     }

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 const VERSIONS: [&str; 2] =
     ["version https://git-lfs.github.com/spec/v1", "version https://hawser.github.com/spec/v1"];
 
-/// The content that a pointer stands for.
+/// The content that an LFS pointer refers to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct LfsObject {
     /// The SHA-256 of the content, in 64 lower-case hex digits.
@@ -36,12 +36,12 @@ impl LfsObject {
         self.size
     }
 
-    /// Its file in a store that is laid out like `.git/lfs/objects`.
+    /// The object's path in a directory with the layout of `.git/lfs/objects`.
     pub fn path_in(&self, store: &Path) -> PathBuf {
         store.join(&self.oid[..2]).join(&self.oid[2..4]).join(&self.oid)
     }
 
-    /// The content of a file, if it is this object.
+    /// Reads a file. Returns `None` unless its size and hash match this object.
     pub fn read(&self, path: &Path) -> Option<Vec<u8>> {
         fs::metadata(path).ok().filter(|file| file.is_file() && file.len() == self.size)?;
         let mut content = Vec::new();

@@ -1,10 +1,13 @@
-//! Finds the commit that brought in a bug. This crate is internal to Inquest.
+//! Finds the commit that introduced a bug. This crate is internal to Inquest.
 //!
-//! [`Repository::range`] finds the candidates and [`rank`] orders them, from the symptom's words (`text`),
-//! the places that it points to (`votes`) and each commit's `risk`. All three work on each commit's `change`,
-//! which an `index` keeps. A [`Bisection`] says which commits to test, each as a [`Repository::snapshot`],
-//! a [`FailureMatcher`] judges what a test did there, and [`Repository::lines_changed_by`] ties the culprit back to lines.
-//! [`minimize`] narrows its [`CommitHunks`]. A set of hunks, a revert or a patch is tried as a [`Repository::draft`].
+//! [`Repository::range`] finds the candidate commits. [`rank`] orders them by the symptom's words (`text`), the
+//! locations that the symptom points to (`votes`) and each commit's `risk`. All three use the commit's `change`, which
+//! the `index` caches.
+//!
+//! A [`Bisection`] chooses the commits to test, [`Repository::snapshot`] archives each of them, and a
+//! [`FailureMatcher`] compares the test's failures. [`Repository::lines_changed_by`] maps the culprit to lines, and
+//! [`minimize`] narrows down its [`CommitHunks`]. A subset of hunks, a revert or a patch is tested as a
+//! [`Repository::draft`].
 
 mod bisect;
 mod change;

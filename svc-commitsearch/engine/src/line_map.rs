@@ -1,4 +1,4 @@
-//! Where each line of a file's new version comes from. Layout and comments play no part.
+//! Maps each line of a file's new version to its origin in the old version. Formatting and comments are ignored.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -6,11 +6,11 @@ use std::ops::Range;
 use gix::diff::blob::{Algorithm, Diff, InternedInput};
 use inquest_source::{Source, is_word};
 
-/// The share of pairs of letters that an edited line keeps.
+/// The least share of character pairs that two lines must have in common for one to count as an edit of the other.
 const EDIT_SIMILARITY: f64 = 0.5;
-/// An edited line's old form is looked for this far from where it is expected.
+/// How many lines from its expected position the old version of an edited line is searched for.
 const EDIT_SEARCH_LINES: usize = 30;
-/// A shorter line, such as `break;`, is too common to be recognised in another place.
+/// The shortest line that can count as moved. Shorter lines, such as `break;`, are too common.
 const MIN_MOVED_BYTES: usize = 8;
 
 /// The origin of every line of the new version.
@@ -21,11 +21,11 @@ pub(crate) struct LineMap {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Origin {
-    /// The line holds no code.
+    /// The line contains no code.
     Blank,
-    /// The same code was on these lines.
+    /// The same code was on these lines of the old version.
     Kept(Range<usize>),
-    /// The same code was in another place.
+    /// The same code was elsewhere in the old version, on this line.
     Moved(usize),
     Edited(usize),
     Added,
@@ -49,7 +49,7 @@ impl LineMap {
             map.reflow(old, 0..old.line_count(), new, 0..new.line_count());
             return map;
         }
-        // A function that is the same is matched first, however it was laid out and wherever it went.
+        // Match unchanged functions first, even if they were reformatted or moved.
         let (mut old_lines, mut new_lines) = (code_lines(old), code_lines(new));
         let (mut old_done, mut new_done) = (vec![false; old.line_count()], vec![false; new.line_count()]);
         let mut by_code: HashMap<&[u8], Range<usize>> = old
@@ -79,12 +79,12 @@ impl LineMap {
         self.beside_removal.contains(&line)
     }
 
-    /// Matches two stretches of equal code that are broken into lines in different ways.
+    /// Matches two ranges that contain the same code with different line breaks.
     fn reflow(&mut self, old: &Source, from: Range<usize>, new: &Source, to: Range<usize>) {
         if from.is_empty() || to.is_empty() {
             return;
         }
-        // A leading separator depends on the code before the stretch, so the ends are aligned.
+        // A leading separator depends on the code before the range, so align the ranges at their ends.
         let (old_end, new_end) = (old.span(from.end - 1).end, new.span(to.end - 1).end);
         for line in to.filter(|&line| !new.line(line).is_empty()) {
             let span = new.span(line);
@@ -137,7 +137,7 @@ impl LineMap {
         }
     }
 
-    /// A removed check leaves no line to blame, so the statements on both sides of it stand in.
+    /// Marks the statements on both sides of a removal, because a removed check leaves no line of its own to blame.
     fn mark_removal(&mut self, old: &Source, gone: Range<usize>, new: &Source, sides: (&[usize], &[usize])) {
         if old.functions().iter().any(|function| gone.contains(&function.lines.start)) {
             return;

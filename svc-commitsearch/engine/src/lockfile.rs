@@ -1,4 +1,4 @@
-//! Which packages a change to a lockfile adds, removes or updates, and which frames are in them.
+//! Finds the packages that a change to a lockfile adds, removes or updates, and matches frames to those packages.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -16,14 +16,14 @@ const PACKAGE_DIRECTORIES: [&str; 8] =
 #[derive(Serialize, Deserialize)]
 pub(crate) struct PackageChange {
     pub(crate) name: String,
-    /// Each is empty if the package is not there.
+    /// The package's versions before and after the change. An empty string means that the package is absent.
     before: String,
     pub(crate) after: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Format {
-    /// `name = "a"`, and then `version = "1"`.
+    /// Lines of `name = "a"`, each followed by `version = "1"`.
     Toml,
     Json,
     Yarn,
@@ -76,9 +76,10 @@ impl Format {
         versions
     }
 
-    /// `heading` is the package that the lines so far are about.
+    /// Returns the package name and version on a line, if any. `heading` tracks the package that the preceding lines
+    /// describe.
     fn read_line<'a>(self, line: &'a str, heading: &mut &'a str) -> Option<(&'a str, &'a str)> {
-        // The `@` that starts a scope is part of the name.
+        // The `@` that starts an npm scope is part of the name.
         let at_version = |spec: &'a str| {
             let spec = spec.trim_start_matches(['"', '\'', '/']);
             let at = 1 + spec.get(1..)?.find('@')?;
@@ -134,7 +135,7 @@ pub(crate) fn is_lockfile(path: &str) -> bool {
     Format::of(path).is_some()
 }
 
-/// Whether it is a lockfile that no person writes.
+/// Whether the file is a lockfile that a tool generates, rather than one that people edit.
 pub(crate) fn is_generated(path: &str) -> bool {
     Format::of(path).is_some_and(|format| format != Format::Pip) && file_name(path) != "go.mod"
 }
@@ -156,9 +157,9 @@ pub(crate) fn changes(path: &str, old: &[u8], new: &[u8]) -> Vec<PackageChange> 
     names.into_iter().take(MAX_CHANGES).map(describe).collect()
 }
 
-/// Where a frame's code comes from, spelt as package names are compared.
+/// Where a frame's code comes from, normalised for comparison with package names.
 pub(crate) struct FrameOrigin {
-    /// The part of its path that is below a package manager's directory, from the slash on.
+    /// The frame's path from the package manager's directory onwards, with a leading slash.
     installed: String,
     function: String,
 }
@@ -167,7 +168,7 @@ impl FrameOrigin {
     pub(crate) fn of(frame: &Frame) -> FrameOrigin {
         let path = format!("/{}", normalize_name(&frame.file));
         let store = PACKAGE_DIRECTORIES.iter().filter_map(|store| path.find(&format!("/{store}/"))).min();
-        // A build may have cut the directories off, as Go's `-trimpath` does.
+        // A build may have removed the leading directories, as Go's `-trimpath` does.
         let store = store.or(path.contains("@v").then_some(0));
         FrameOrigin {
             installed: store.map_or("", |at| &path[at..]).to_owned(),
@@ -185,7 +186,7 @@ impl PackageChange {
             _ => false,
         };
         let is_directory = frame.installed.split(&format!("/{name}")).skip(1).any(ends_name);
-        // A Maven group, a Go path and a NuGet id start their functions' names, and a crate starts its paths.
+        // A Maven group, a Go module path, a NuGet id or a crate name is a prefix of its functions' names.
         let owner = name.split(':').next().unwrap_or_default();
         let rest = frame.function.trim_start_matches('<').strip_prefix(owner).unwrap_or_default();
         is_directory || rest.starts_with("::") || owner.contains('.') && rest.starts_with(['.', '/'])

@@ -1,4 +1,4 @@
-//! Names the packages that a commit holds, as stack traces name them.
+//! Lists the packages that a commit defines, under the names that stack traces use for them.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -7,9 +7,9 @@ use inquest_stacktrace::{Ecosystem, file_name};
 use crate::{CommitId, Repository};
 
 const MAX_PACKAGES: usize = 256;
-/// One source file is read for each directory, in this many directories.
+/// The most directories that are searched for package declarations. One source file is read in each.
 const MAX_DIRECTORIES: usize = 2000;
-/// Directories whose code is someone else's, or is not shipped.
+/// Directories with third-party code, or with code that is not shipped.
 const FOREIGN_DIRECTORIES: [&str; 9] = [
     "node_modules",
     "vendor",
@@ -25,7 +25,7 @@ const FOREIGN_DIRECTORIES: [&str; 9] = [
 const SHARED_NAMESPACES: [&str; 2] = ["System", "Microsoft"];
 
 impl Repository {
-    /// Each is `RUNTIME:NAME`. A file that cannot be read declares nothing.
+    /// The commit's packages, each as `RUNTIME:NAME`. Files that cannot be read are skipped.
     pub fn own_packages(&self, commit: CommitId) -> Vec<String> {
         let mut files = self.files(commit).unwrap_or_default();
         files.retain(|path| !path.split('/').any(|directory| FOREIGN_DIRECTORIES.contains(&directory)));
@@ -47,7 +47,7 @@ impl Repository {
         names.into_iter().take(MAX_PACKAGES).collect()
     }
 
-    /// The names that follow a keyword at the start of a line, in the files with these endings.
+    /// The names that follow `keyword` at the start of a line, in the files with these endings.
     fn declarations(
         &self,
         commit: CommitId,
@@ -76,7 +76,7 @@ fn directory(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(directory, _)| directory)
 }
 
-/// The directories with an `__init__.py` that are in no other such directory.
+/// The top-level Python packages: directories that have an `__init__.py` while their parent does not.
 fn python_packages(files: &[String]) -> impl Iterator<Item = &str> {
     let packages: BTreeSet<&str> =
         files.iter().filter_map(|path| path.strip_suffix("/__init__.py")).collect();
@@ -85,7 +85,7 @@ fn python_packages(files: &[String]) -> impl Iterator<Item = &str> {
     outermost.into_iter().map(file_name)
 }
 
-/// What the packages under each domain have in common, so that a package which is added later matches too.
+/// The common prefix of the packages under each domain. A prefix also matches packages that are added later.
 fn common_starts(packages: &[String]) -> impl Iterator<Item = String> {
     let mut starts: BTreeMap<Vec<&str>, Vec<&str>> = BTreeMap::new();
     for package in packages {

@@ -8,11 +8,11 @@ use crate::draft::Objects;
 use crate::error::{Error, Result};
 use crate::{CommitId, Repository};
 
-/// The unchanged lines that git shows after a change.
+/// The number of context lines that git prints after a change.
 const CONTEXT_LINES: usize = 3;
 
 impl Repository {
-    /// A draft of `base` with a patch from `git diff`, `git format-patch` or `diff -u` applied to it.
+    /// Creates a draft that applies a patch from `git diff`, `git format-patch` or `diff -u` to `base`.
     pub fn apply_patch(&self, base: CommitId, patch: &[u8]) -> Result<CommitId> {
         // An editor or a clipboard may have added carriage returns, or dropped the last line feed.
         let mut patch = patch.to_vec();
@@ -22,7 +22,7 @@ impl Repository {
         patch.extend((!patch.ends_with(b"\n")).then_some(b'\n'));
         let is_git = patch.lines().any(|line| line.starts_with(b"diff --git "));
         let options = || if is_git { ParseOptions::gitdiff() } else { ParseOptions::unidiff() };
-        // Whatever trims text also drops the empty lines that the last hunk ends with.
+        // Trimming a patch also removes any empty context lines at the end of its last hunk, so try adding them back.
         let mut padded = (0..=CONTEXT_LINES).map(|count| [&patch[..], &b" \n".repeat(count)].concat());
         let whole = padded.find(|patch| PatchSet::parse_bytes(patch, options()).all(|file| file.is_ok()));
         let patch = whole.unwrap_or(patch);
@@ -55,7 +55,7 @@ impl Repository {
         let old = match (&from, &to) {
             (Some(path), _) => Some(current(path)?.ok_or_else(|| refusal(&"there is no such file"))?),
             (None, Some(path)) if current(path)?.is_some() => {
-                return Err(refusal(&"the file is there already"));
+                return Err(refusal(&"the file already exists"));
             }
             (None, _) => None,
         };
@@ -84,7 +84,8 @@ impl Repository {
         Ok(())
     }
 
-    /// A patch for `git apply`. There is none if a file that differs is no text in UTF-8, or has a name that needs quoting.
+    /// Writes a patch for `git apply`. Returns `None` if a changed file is not UTF-8 text, or has a name that needs
+    /// quoting.
     pub fn patch_between(&self, old: CommitId, new: CommitId) -> Result<Option<String>> {
         let mut patch = String::new();
         for change in self.changed_files(Some(self.commit(old)?.tree), self.commit(new)?.tree)? {

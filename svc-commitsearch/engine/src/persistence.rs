@@ -1,8 +1,8 @@
-//! Chooses the commits that show whether a failure has lasted from its first commit to the bad revision.
+//! Chooses the commits to test in order to check that a failure persists from its first commit to the bad revision.
 //!
-//! A bug may have been fixed and brought back. One commit then fixed it and a later one broke it again, and a
-//! test of any commit from the first up to the second shows that. So each sample is placed where it separates
-//! the most pairs of commits, and a commit counts by how close its changes are to the failing code.
+//! A bug may have been fixed by one commit and reintroduced by a later one. Testing any commit between those two
+//! reveals that. So each sample is placed where it separates the most pairs of commits, and commits are weighted by how
+//! close their changes are to the failing code.
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,29 +10,31 @@ use crate::change::Role;
 use crate::error::Result;
 use crate::{Commit, CommitId, Range, Ranking, Repository};
 
-/// The weight of a commit that changes a file of the failure, other code, or any other file but documents.
+/// The weights of a commit that changes a failing file, other code, or any other file except documentation.
 const WEIGHTS: (f64, f64, f64) = (10.0, 1.0, 0.1);
-/// How many times more a sure suspect weighs.
+/// A commit's weight is multiplied by 1 plus this factor times its score as a suspect.
 const SUSPECT_FACTOR: f64 = 20.0;
 
-/// One line of descent from a commit to the bad revision.
+/// Chooses samples along one line of descent from the first failing commit to the bad revision.
 pub struct PersistenceSampler {
-    /// Oldest first, without that commit. A merge stands for all that it brings in.
+    /// The commits after the first failing one, oldest first, with their weights. A merge represents all the commits
+    /// that it merged.
     path: Vec<(CommitId, f64)>,
     other_parents: Vec<OtherParent>,
 }
 
-/// The parent of a merge on the line from which the failure may have come instead, as when the line is a release
-/// branch that got a backport.
+/// A parent of a merge that is not on the line of descent, and from which the failure may have come instead. This
+/// happens, for example, when the line is a release branch that received a backport.
 #[derive(Clone, Copy)]
 pub struct OtherParent {
     pub commit: CommitId,
-    /// Whether the merge has this parent's version of all the failing files, and so dropped the line's.
+    /// Whether the merge took all failing files from this parent, and so discarded the versions on the line of descent.
     pub supplied_files: bool,
 }
 
 impl PersistenceSampler {
-    /// `files` are those that the failure is known to run. The files that `first` changed count too.
+    /// Creates a sampler. The failing files are `files`, which the failure is known to execute, and the files that
+    /// `first` changed.
     pub fn new(
         repository: &Repository,
         (range, ranking): (&Range, &Ranking),
@@ -63,7 +65,7 @@ impl PersistenceSampler {
                     Ok(changed(Some(parent), commit)?.iter().filter(|it| weigh(it) == WEIGHTS.0).count())
                 };
                 let distances = commit.parents.iter().map(|&it| Ok((distance(it)?, it)));
-                // Of parents that are equally near, the first wins.
+                // If several parents are equally close, the first is chosen.
                 let nearest = distances.collect::<Result<Vec<_>>>()?.into_iter().min_by_key(|it| it.0);
                 if let Some((least, other)) = nearest.filter(|it| !repository.is_ancestor(first, it.1)) {
                     other_parents.push(OtherParent {
@@ -76,12 +78,13 @@ impl PersistenceSampler {
         Ok(PersistenceSampler { path, other_parents })
     }
 
-    /// The parents off the line to which a merge owes most of the failing files, newest first.
+    /// The parents outside the line of descent from which a merge took most of the failing files, newest first.
     pub fn other_parents(&self) -> impl Iterator<Item = OtherParent> {
         self.other_parents.iter().rev().copied()
     }
 
-    /// The commit to try next, unless the failure cannot have gone and come back between those that were tried.
+    /// The next commit to test. Returns `None` if the failure cannot have been fixed and reintroduced between the
+    /// tested commits.
     pub fn next_sample(&self, is_tried: impl Fn(CommitId) -> bool) -> Option<CommitId> {
         let mut best = (0.0, None);
         for gap in self.path.split_inclusive(|(commit, _)| is_tried(*commit)) {
@@ -97,7 +100,7 @@ impl PersistenceSampler {
     }
 }
 
-/// The commits from `first` to `bad`, oldest first, each with the parent that the line comes through.
+/// The commits after `first` up to `bad`, oldest first, each paired with its parent on that line of descent.
 fn line_of_descent(range: &Range, first: CommitId) -> Vec<(CommitId, &Commit)> {
     let mut links: HashMap<CommitId, (CommitId, &Commit)> = HashMap::new();
     for commit in range.commits.iter().rev() {

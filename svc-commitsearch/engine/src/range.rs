@@ -1,4 +1,4 @@
-//! The commits that a bad revision has and a good one lacks.
+//! Finds the range to search: the commits that the bad revision has and the good revision lacks.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, HashSet};
@@ -9,35 +9,35 @@ use crate::error::{Error, Result};
 use crate::limits::MAX_RANGE_COMMITS;
 use crate::{Commit, CommitId, Repository};
 
-/// How far back a search goes when no good revision is named and there is no tag.
+/// How many first parents a search goes back when there is neither a good revision nor a tag.
 const UNTAGGED_DEPTH: usize = 500;
-/// How many tags or builds are compared to find the nearest.
+/// The most tags or builds that are compared to find the nearest one.
 const MAX_COMPARED_ANCESTORS: usize = 10;
-/// How many commits of the good revision's own branch are searched for cherry-picks.
+/// The most commits on the good revision's own branch that are searched for cherry-picks.
 const MAX_BRANCH_COMMITS: usize = 200;
 
-/// The candidates of a search.
+/// The candidate commits of a search.
 #[derive(Clone, Debug)]
 pub struct Range {
     pub bad: CommitId,
-    /// The ancestor of `bad` that is taken to be free of the bug.
+    /// The ancestor of `bad` that is assumed not to have the bug.
     pub good: CommitId,
-    /// The revision that was given for `good`, its tag, or its short id.
+    /// The name to show for `good`: the revision as the user wrote it, its tag, or its short id.
     pub good_name: String,
     /// Whether the clone has no commit before `good`.
     pub good_is_oldest: bool,
-    /// Every commit comes before its parents, so `bad` is first.
+    /// The candidates. Every commit comes before its parents, so `bad` is first.
     pub commits: Vec<Commit>,
-    /// Those of `commits` that an earlier build had already, which makes them less suspect, and that build's name.
+    /// The commits that an earlier build already contained, which makes them less suspicious, and that build's name.
     pub shipped: Option<(HashSet<CommitId>, String)>,
-    /// If the good revision is on another branch: its name, and the newest commits that only it has.
+    /// If the good revision is on another branch: its name, and the newest commits that are only on that branch.
     pub(crate) good_branch: Option<(String, Vec<Commit>)>,
-    /// What the user should know about how the range was chosen.
+    /// Messages for the user about how the range was chosen.
     pub notes: Vec<String>,
 }
 
 impl Range {
-    /// Gives the good revision the name by which people know it.
+    /// Sets the name that is shown for the good revision.
     pub fn rename_good(&mut self, name: String) {
         *self.good_branch.as_mut().map_or(&mut self.good_name, |(name, _)| name) = name;
     }
@@ -46,7 +46,7 @@ impl Range {
 impl Repository {
     /// Finds the commits after `good` up to `bad`.
     ///
-    /// Without `good`, it is the nearest tag before `bad`, or else the start of a bounded history.
+    /// `good` defaults to the nearest tag before `bad`, or else to a commit a limited distance back.
     pub fn range(&self, good: Option<&str>, bad: &str) -> Result<Range> {
         let bad = self.resolve(bad)?;
         if self.is_shallow_boundary(bad) {
@@ -56,7 +56,7 @@ impl Repository {
             Some(name) => self.range_from(name.trim(), bad)?,
             None => self.default_range(bad)?,
         };
-        // What the last commit of a shallow clone changed is unknown, so it cannot be a suspect.
+        // The changes of the oldest commit in a shallow clone are unknown, so that commit cannot be a suspect.
         let count = range.commits.len();
         range.commits.retain(|commit| !self.is_shallow_boundary(commit.id));
         if range.commits.len() < count || self.is_shallow_boundary(range.good) && good.is_none() {
@@ -68,13 +68,13 @@ impl Repository {
         Ok(range)
     }
 
-    /// A range without commits, for a repository that is the same in two builds.
+    /// Creates a range without commits, for a repository that is at the same commit in two builds.
     pub fn empty_range(&self, commit: CommitId) -> Result<Range> {
         self.assemble(commit, commit.short(), &[], commit, Vec::new())
     }
 
-    /// Widens a range to start at `earlier`, since a bug may surface a build late. Nothing if that is no
-    /// ancestor of its start, or makes it too long.
+    /// Extends a range to start at `earlier`, because a bug may first show one build after it was introduced. Returns
+    /// `None` if `earlier` is not an ancestor of the range's start, or if the range would be too long.
     pub fn extend_back_to(&self, range: &Range, earlier: &str) -> Option<Range> {
         let wider = self.range(Some(earlier), &range.bad.to_string()).ok()?;
         let fresh: HashSet<CommitId> = range.commits.iter().map(|commit| commit.id).collect();
@@ -89,8 +89,8 @@ impl Repository {
         })
     }
 
-    /// The range from `steps` tags before this one's start, or from as far back as the history and the limit on a
-    /// range allow. Nothing if it cannot grow.
+    /// Extends a range backwards by `steps` tags, or as far as the history and the size limit allow. Returns `None` if
+    /// the range cannot grow.
     pub fn widen(&self, range: &Range, steps: usize) -> Option<Range> {
         let mut wider: Option<Range> = None;
         for _ in 0..steps {
@@ -102,7 +102,7 @@ impl Repository {
         wider
     }
 
-    /// About `count` commits from `tip` back, each before its parents.
+    /// Returns about `count` commits, going back from `tip`. Each commit comes before its parents.
     pub fn history(&self, tip: CommitId, count: usize) -> Result<Vec<Commit>> {
         let (mut commits, mut seen) = (HashMap::new(), HashSet::from([tip]));
         let (mut queue, mut pending) = (BinaryHeap::new(), vec![tip]);
@@ -120,21 +120,22 @@ impl Repository {
         Ok(children_first(history, tip))
     }
 
-    /// A commit counts as its own ancestor.
+    /// Whether `ancestor` is an ancestor of `commit`. A commit counts as its own ancestor.
     pub fn is_ancestor(&self, ancestor: CommitId, commit: CommitId) -> bool {
         self.git
             .merge_base(ancestor.0, commit.0)
             .is_ok_and(|base| base.is_some_and(|base| base == ancestor.0))
     }
 
-    /// The newest commit of the published main branch that comes before `commit`.
+    /// The newest ancestor of `commit`, other than itself, that is on the published main branch.
     pub fn fork_point(&self, commit: CommitId) -> Option<CommitId> {
         let parent = self.commit(commit).ok()?.parents.first().copied()?;
         let main = self.resolve(if self.git.is_bare() { "HEAD" } else { "refs/remotes/origin/HEAD" }).ok()?;
         self.git.merge_base(parent.0, main.0).ok()?.map(|base| CommitId(base.detach()))
     }
 
-    /// Of the marked commits, the ancestor of `bad` that leaves the shortest range, if one is near enough.
+    /// Finds the ancestor of `bad` in `marks` that results in the shortest range. Returns `None` if none is near
+    /// enough.
     pub fn nearest_ancestor<T>(
         &self,
         bad: CommitId,
@@ -188,7 +189,7 @@ impl Repository {
             line.push(parent);
             commit = self.commit(parent)?;
         }
-        // Merged branches can make the range far longer than its first-parent line.
+        // Merged branches can make the range much longer than its chain of first parents.
         while let Some(&good) = line.last() {
             if let Some(ids) = self.between(good, bad)? {
                 let start = if self.commit(good)?.parents.is_empty() {
@@ -216,7 +217,7 @@ impl Repository {
         Err(Error::NoEarlierCommit { bad, shallow: self.is_shallow() })
     }
 
-    /// The first marked commits on the ways back from `bad`, newest first.
+    /// The first marked commit on each path back from `bad`, newest first.
     fn frontier<T>(&self, bad: CommitId, mut marks: HashMap<CommitId, T>) -> Result<Vec<(CommitId, T)>> {
         marks.remove(&bad);
         let mut found = Vec::new();
@@ -240,7 +241,7 @@ impl Repository {
         Ok(found)
     }
 
-    /// The first name of each tagged commit. A broken tag, or one of a tree or a file, is passed over.
+    /// Maps each tagged commit to its first tag. Broken tags, and tags of trees or files, are skipped.
     fn tags(&self) -> Result<HashMap<CommitId, String>> {
         let mut tags = HashMap::new();
         for mut tag in self.git.references()?.tags()?.flatten() {
@@ -252,7 +253,7 @@ impl Repository {
         Ok(tags)
     }
 
-    /// The commits of `good..bad`, unless there are too many.
+    /// The commits of `good..bad`, or `None` if there are too many.
     fn between(&self, good: CommitId, bad: CommitId) -> Result<Option<Vec<CommitId>>> {
         let mut ids = Vec::new();
         for commit in self.git.rev_walk([bad.0]).with_hidden([good.0]).all()?.take(MAX_RANGE_COMMITS + 1) {
@@ -284,7 +285,7 @@ impl Repository {
     }
 }
 
-/// Orders commits newest first, as far as that keeps each before its parents. Clocks cannot be trusted for that.
+/// Orders commits newest first, but always puts a commit before its parents, since commit times can be wrong.
 fn children_first(commits: Vec<Commit>, tip: CommitId) -> Vec<Commit> {
     let mut children: HashMap<CommitId, usize> = HashMap::new();
     for parent in commits.iter().flat_map(|commit| &commit.parents) {

@@ -1,6 +1,8 @@
-//! Repositories that are named by a URL. The `git` program keeps a bare mirror of each, which is then read like any other.
+//! Repositories that are specified by a URL. The `git` program maintains a bare mirror of each, which is then read like
+//! a local repository.
 //!
-//! A password in the URL reaches git through the environment alone, so it is in no command line, file or message.
+//! A password in the URL is passed to git only through the environment, so it appears in no command line, file or
+//! message.
 
 use std::fmt;
 use std::fs::{self, File};
@@ -15,7 +17,8 @@ use crate::CommitId;
 use crate::error::{Error, Result};
 
 const SCHEMES: [&str; 4] = ["https", "http", "ssh", "git"];
-/// A redirect could lead to a host that the operator has not listed. A forced push must not lose a build's commit.
+/// The settings for every git command. Redirects are off because one could lead to a host that the operator has not
+/// listed. Pruning is off so that a forced push cannot delete a build's commit.
 const SETTINGS: [&str; 7] = [
     "http.followRedirects=false",
     "http.lowSpeedLimit=1",
@@ -29,17 +32,17 @@ const HELPER: &str = r#"credential.helper=!f() { printf 'username=%s\npassword=%
 const SSH: &str = "ssh -o BatchMode=yes -o ConnectTimeout=30 -o ServerAliveInterval=20";
 const MAX_MESSAGE_BYTES: usize = 1024;
 
-/// It prints without its credentials.
+/// A remote repository. `Display` prints it without its credentials.
 #[derive(Clone)]
 pub struct Remote {
     url: Url,
-    /// As git is given it.
+    /// The address that is passed to git.
     address: String,
     credentials: Option<(String, String)>,
 }
 
 impl Remote {
-    /// Reads a URL, or `USER@HOST:PATH` as for ssh. Nothing if the text is a path.
+    /// Parses a URL, or ssh's `USER@HOST:PATH`. Returns `None` if the text is a local path.
     pub fn parse(text: &str) -> Result<Option<Remote>> {
         let text = text.trim();
         let short = text
@@ -69,7 +72,7 @@ impl Remote {
             return Err(Error::BadUrl("it must have no `?` or `#`"));
         }
         let decode = |part: &str| percent_decode_str(part).decode_utf8_lossy().replace(char::is_control, "");
-        // Over HTTP a name alone may be a token.
+        // Over HTTP, a user name without a password may be a token.
         let is_http = url.scheme().starts_with("http");
         let credentials = (is_http && url.authority().contains('@'))
             .then(|| (decode(url.username()), decode(url.password().unwrap_or_default())));
@@ -81,7 +84,7 @@ impl Remote {
         Ok(Some(Remote { url, address, credentials }))
     }
 
-    /// Without credentials.
+    /// The URL without its credentials.
     pub fn url(&self) -> &Url {
         &self.url
     }
@@ -95,14 +98,15 @@ impl Remote {
         self.credentials.as_ref().filter(|_| url.origin() == self.url.origin())
     }
 
-    /// Uses the credentials of another repository on the same server.
+    /// Uses the credentials of `other`, if this repository has none and both are on the same server.
     #[must_use]
     pub fn with_credentials_of(self, other: Option<&Remote>) -> Remote {
         let shared = other.and_then(|other| other.credentials_for(&self.url)).cloned();
         Remote { credentials: self.credentials.or(shared), ..self }
     }
 
-    /// The mirror's path below `directory`. It is cloned if it is missing, and with `refresh` brought up to date.
+    /// Returns the path of the mirror below `directory`. A missing mirror is cloned. An existing mirror is updated only
+    /// if `refresh` is set.
     pub fn mirror(&self, directory: &Path, refresh: bool) -> Result<PathBuf> {
         let path = directory.join(hex::encode(&Sha256::digest(&self.address)[..16]));
         if path.exists() && !refresh {
@@ -130,7 +134,8 @@ impl Remote {
         Ok(path)
     }
 
-    /// A fetch leaves `HEAD` as it was, although the remote may have renamed its default branch or chosen another.
+    /// Points the mirror's `HEAD` at the remote's default branch. A fetch does not do that when the default branch
+    /// changes.
     fn follow_default_branch(&self, mirror: &Path) -> Result<()> {
         let listing =
             self.git(mirror, &["--git-dir=.", "ls-remote", "--symref", "--", &self.address, "HEAD"])?;
@@ -141,7 +146,7 @@ impl Remote {
         }
     }
 
-    /// Fetches one commit into the mirror at `path`, for a commit that no branch or tag has.
+    /// Fetches a commit that is not on any branch or tag into the mirror at `path`.
     pub fn fetch_commit(&self, path: &Path, commit: CommitId) -> Result<()> {
         let failed = |cause: std::io::Error| self.failure(format!("{}: {cause}", path.display()));
         let lock = File::create(path.with_extension("lock")).map_err(failed)?;
@@ -150,13 +155,13 @@ impl Remote {
         self.git(path, &["--git-dir=.", "fetch", "--quiet", "--", &self.address, &kept_as]).map(drop)
     }
 
-    /// Asks an ssh server where its Git LFS objects are, and returns its answer in JSON. Returns `None` for any
-    /// other kind of URL, and if the server refuses.
+    /// Asks an ssh server for its Git LFS endpoint, and returns the JSON response. Returns `None` if the URL is not an
+    /// ssh URL or the server refuses.
     pub fn authenticate_lfs(&self) -> Option<Vec<u8>> {
         let (user, host) = (self.url.username(), self.url.host_str().filter(|_| self.url.scheme() == "ssh")?);
         let path =
             if self.address.contains("://") { self.url.path() } else { self.address.split_once(':')?.1 };
-        // The server's shell reads the path, which may come from a repository's `.gitmodules`.
+        // The server's shell interprets the path, which may come from a repository's `.gitmodules`.
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/._-+~".contains(&byte);
         if path.starts_with('-') || !path.bytes().all(is_plain) {
             return None;
@@ -174,12 +179,12 @@ impl Remote {
         output.status.success().then_some(output.stdout)
     }
 
-    /// Returns what it prints.
+    /// Runs git and returns its standard output.
     fn git(&self, directory: &Path, arguments: &[&str]) -> Result<String> {
         let mut git = Command::new("git");
         git.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         if let Some((user, password)) = &self.credentials {
-            // The empty helper keeps the user's own from storing these.
+            // The empty helper disables the user's own credential helpers, so that they do not store these credentials.
             git.args(["-c", "credential.helper=", "-c", HELPER]);
             git.env("INQUEST_GIT_USER", user).env("INQUEST_GIT_PASSWORD", password);
         }

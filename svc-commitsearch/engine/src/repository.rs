@@ -1,7 +1,7 @@
 //! Read-only access to a git repository.
 //!
-//! Only objects and references are read. The work tree, the index, attributes, hooks and filters are
-//! never consulted, so nothing that the repository configures is run.
+//! Only objects and references are read. The work tree, git's index, attributes, hooks and filters are never used, so
+//! no command that the repository configures can run.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -19,10 +19,10 @@ use crate::{Commit, CommitId, LfsObject};
 const MAX_REVISION_BYTES: usize = 1024;
 const OBJECT_CACHE_BYTES: usize = 16 << 20;
 const PACK_CACHE_BYTES: usize = 64 << 20;
-/// gix would otherwise refuse objects over 16 MiB in a repository of another user.
+/// Without this setting, gix refuses objects over 16 MiB in a repository that another user owns.
 const ALLOCATION_LIMIT: &str = "gitoxide.objects.allocLimitIfReducedTrust=1g";
 
-/// An open repository. A clone shares the open files and may go to another thread.
+/// An open repository. A clone of this value shares the open files, and can be sent to another thread.
 #[derive(Clone)]
 pub struct Repository {
     pub(crate) git: gix::Repository,
@@ -32,27 +32,30 @@ pub struct Repository {
     subdirectory: String,
 }
 
-/// One name of a directory.
+/// One entry of a tree.
 pub(crate) struct Entry {
     pub(crate) name: Vec<u8>,
     pub(crate) kind: EntryKind,
     pub(crate) id: ObjectId,
 }
 
-/// The place that a repository comes from. Every URL that it is given comes from a committed file, so the
-/// implementation decides what may be reached. An error is a reason for people, and never fails a snapshot.
+/// The source from which a snapshot fetches the submodules and Git LFS objects that a clone lacks.
+///
+/// Every URL passed to it comes from a committed file, so the implementation must decide which URLs are allowed. An
+/// error is a message for the user, and never makes a snapshot fail.
 pub trait Origin: Send + Sync {
-    /// The origin of the submodule that `.gitmodules` gives this URL, which may be relative. Nothing is fetched.
+    /// Returns the origin of the submodule with this URL from `.gitmodules`, which may be relative. Fetches nothing.
     fn submodule(&self, url: &str) -> std::result::Result<Arc<dyn Origin>, String>;
 
-    /// Opens this origin's repository, and fetches the commit if that is missing.
+    /// Opens this origin's repository, and fetches the commit if it is missing.
     fn open(&self, commit: CommitId) -> std::result::Result<Repository, String>;
 
     /// Whether a clone that was found inside another repository may be read.
     fn may_read(&self, clone: &Repository) -> bool;
 
-    /// Downloads objects from the LFS server that `.lfsconfig` names, or else from this origin's own. It returns
-    /// a file or a reason for each object, in order. An outer error means that the server cannot be used at all.
+    /// Downloads objects from `lfs_url`, which comes from `.lfsconfig`, or else from this origin's own LFS server.
+    /// Returns a file or an error for each object, in order. An outer error means that the server cannot be used at
+    /// all.
     fn download(
         &self,
         lfs_url: Option<&str>,
@@ -67,7 +70,7 @@ impl Entry {
 }
 
 impl Repository {
-    /// Opens the repository that holds `path`: a work tree, a directory inside one, or a bare repository.
+    /// Opens the repository that contains `path`, which is a work tree, a directory inside one, or a bare repository.
     pub fn open(path: &Path) -> Result<Repository> {
         let path =
             path.canonicalize().map_err(|cause| Error::NoDirectory { path: path.to_owned(), cause })?;
@@ -93,18 +96,18 @@ impl Repository {
         Ok(Repository { git, index: None, origin: None, shallow, subdirectory })
     }
 
-    /// Keeps what is learnt of each commit in `directory`, so that a later search need not read it again.
+    /// Caches the analysis of each commit in `directory`, so that later searches need not repeat it.
     #[must_use]
     pub fn with_index(self, directory: Option<PathBuf>) -> Repository {
         Repository { index: directory.map(Index), ..self }
     }
 
-    /// The directory that was opened, relative to the root. It is empty for the root itself.
+    /// The directory that was opened, relative to the root, or empty for the root itself.
     pub fn subdirectory(&self) -> &str {
         &self.subdirectory
     }
 
-    /// The directories that the history is read from. They may lie outside the directory that was opened.
+    /// The directories that the history is read from. They may be outside the directory that was opened.
     pub fn storage(&self) -> Vec<PathBuf> {
         let directories = [self.git.git_dir(), self.git.common_dir()];
         directories
@@ -186,14 +189,14 @@ impl Repository {
         Ok(files)
     }
 
-    /// Lets snapshots fetch what this clone lacks. Without an origin, nothing is ever fetched.
+    /// Lets snapshots fetch what this clone lacks. Without an origin, a snapshot never fetches anything.
     #[must_use]
     pub fn with_origin(mut self, origin: Arc<dyn Origin>) -> Repository {
         self.origin = Some(origin);
         self
     }
 
-    /// The URL of the remote `origin`, which git resolves relative submodules against.
+    /// The URL of the remote `origin`, against which git resolves relative submodule URLs.
     pub fn origin_url(&self) -> Option<String> {
         self.git.config_snapshot().string("remote.origin.url").map(|url| url.to_string())
     }
@@ -203,7 +206,7 @@ impl Repository {
         self.git.workdir().unwrap_or(self.git.git_dir()).to_owned()
     }
 
-    /// A committed file in git's format for settings. Its includes are not followed.
+    /// Parses a committed file in git's config format. Includes are not followed.
     pub(crate) fn settings(&self, tree: ObjectId, path: &str) -> Option<gix::config::File> {
         const MAX_BYTES: u64 = 1 << 20;
         let blob = self
@@ -217,7 +220,7 @@ impl Repository {
         !self.shallow.is_empty()
     }
 
-    /// Whether a shallow clone ends at this commit, so that what it changed is unknown.
+    /// Whether a shallow clone ends at this commit, so that the commit's changes are unknown.
     pub(crate) fn is_shallow_boundary(&self, id: CommitId) -> bool {
         self.shallow.contains(&id.0)
     }

@@ -1,4 +1,4 @@
-//! The files of a commit as a `.tar.gz` archive.
+//! Archives the files of a commit as a `.tar.gz` file.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -19,33 +19,34 @@ use crate::{CommitId, LfsObject, Origin, Repository};
 
 /// The default limit on a snapshot's size before compression.
 pub const MAX_SNAPSHOT_BYTES: u64 = 512 << 20;
-/// Every file has this time, the start of 2000, so that make finds no generated file older than its source.
+/// The modification time of every file: the start of 2000. Equal times keep `make` from considering a generated file
+/// older than its source.
 const MODIFIED: u64 = 946_684_800;
-/// What an entry counts against the limit besides its content.
+/// The bytes that each entry counts against the limit in addition to its content.
 const HEADER_BYTES: u64 = 512;
-/// The key of a global pax record, as `symex.proto` describes it.
+/// The key of the global pax record for a missing submodule, as described in `symex.proto`.
 const MISSING_SUBMODULE: &str = "INQUEST.missing_submodule";
 /// At most this many submodules are fetched for one snapshot.
 const MAX_FETCHED_SUBMODULES: usize = 200;
 const MAX_PROBLEMS: usize = 20;
 const MAX_PROBLEM_BYTES: usize = 2000;
 
-/// A commit's files. The same commit always gives the same bytes, as long as no file is missing.
+/// An archive of a commit's files. The same commit always results in the same bytes, as long as no file is missing.
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     pub tar_gz: Vec<u8>,
-    /// Submodules that are empty directories in the archive, because their commit could not be had.
+    /// Submodules that are empty directories in the archive, because their commit was not available.
     pub missing_submodules: Vec<String>,
-    /// For people: the first of the submodules and files that are missing, each with the reason.
+    /// Messages for the user about the first few missing submodules and files, each with the reason.
     pub problems: Vec<String>,
 }
 
 impl Repository {
-    /// Archives a commit's files as they were committed, with their modes, symbolic links, submodules and the
-    /// content of Git LFS files. What the clone lacks comes from its [`Origin`], if it has one.
+    /// Archives a commit's files as they were committed, including modes, symbolic links, submodules and the content of
+    /// Git LFS files. Anything that the clone lacks is fetched from its [`Origin`], if it has one.
     ///
-    /// LFS content may take half of `max_bytes`. A file beyond that stays a pointer, so that a repository with
-    /// large assets still gets a snapshot of its code.
+    /// LFS content may use up to half of `max_bytes`. Further LFS files stay pointers, so that a repository with large
+    /// assets still gets a snapshot of its code.
     pub fn snapshot(&self, commit: CommitId, max_bytes: u64) -> Result<Snapshot> {
         let mut writer = Writer {
             archive: tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast())),
@@ -82,17 +83,17 @@ struct Writer {
 struct Source<'a> {
     repository: &'a Repository,
     origin: Option<Arc<dyn Origin>>,
-    /// The root tree of its commit.
+    /// The root tree of the commit that is being archived.
     tree: ObjectId,
-    /// Where its root lies in the archive.
+    /// The path of that tree in the archive.
     root: &'a Path,
-    /// Why its LFS server cannot be used. A server that has failed is not asked again.
+    /// Why the LFS server cannot be used. A server that has failed is not contacted again.
     lfs_failure: Option<String>,
 }
 
 impl Source<'_> {
-    /// Whether a partial clone lacks a file here and at its own `HEAD`, so that its owner builds without it. Any other
-    /// missing file could make one commit behave unlike the next, and is an error.
+    /// Whether a partial clone lacks a file both in this commit and at its `HEAD`, which means that the clone's owner
+    /// builds without it. Any other missing file is an error, because it could make commits behave differently.
     fn never_fetched(&self, entry: &Entry, path: &Path) -> bool {
         let path = path.strip_prefix(self.root).unwrap_or(path).to_string_lossy();
         let is_missing_at = |head| {
@@ -102,7 +103,7 @@ impl Source<'_> {
     }
 }
 
-/// For each pointer, its object and the file that holds it or the reason why none does.
+/// Maps each pointer blob to its LFS object, and to the file with the content or the reason why there is none.
 type LfsFiles = HashMap<ObjectId, (LfsObject, std::result::Result<PathBuf, String>)>;
 
 impl Writer {
@@ -116,7 +117,7 @@ impl Writer {
         self.add_tree(&mut Source { repository, origin, tree, root, lfs_failure: None }, tree, root, false)
     }
 
-    /// `has_lfs` says whether a `.gitattributes` above the directory hands any file to LFS.
+    /// Archives a directory. `has_lfs` is true if a `.gitattributes` in a parent directory enables LFS for any file.
     fn add_tree(
         &mut self,
         source: &mut Source,
@@ -170,7 +171,7 @@ impl Writer {
         Ok(())
     }
 
-    /// A clone inside the repository is used if one has the commit. Otherwise the submodule is fetched.
+    /// Archives a submodule from a clone inside the repository if one has the commit, and otherwise fetches it.
     fn add_submodule(&mut self, source: &Source, path: &Path, commit: CommitId) -> Result<()> {
         let inner_path = path.strip_prefix(source.root).unwrap_or(path);
         let origin = match (&source.origin, source.repository.submodule_url(source.tree, inner_path)) {
@@ -205,7 +206,7 @@ impl Writer {
         }
     }
 
-    /// Finds the objects of the pointers in one directory, and downloads those that the clone lacks in one batch.
+    /// Finds the objects for the LFS pointers in one directory, and downloads the missing ones in a single batch.
     fn find_lfs_files(&mut self, source: &mut Source, entries: &[Entry]) -> Result<LfsFiles> {
         let (mut files, mut missing) = (LfsFiles::new(), Vec::new());
         for entry in entries.iter().filter(|entry| entry.is_file()) {
@@ -258,11 +259,11 @@ impl Writer {
         }
     }
 
-    /// The note lets the message of a failed build name the likely cause.
+    /// Writes a pax record for a missing submodule, so that the error for a failed build can name the likely cause.
     fn record_missing(&mut self, submodule: &Path, commit: CommitId) -> Result<()> {
         let path = submodule.to_string_lossy().into_owned();
         let text = format!(" {MISSING_SUBMODULE}={path:?} at {}\n", commit.short());
-        // A record starts with its length, which counts its own digits.
+        // A pax record starts with its length, which includes the digits of the length itself.
         let length = (text.len()..).find(|length| text.len() + length.to_string().len() == *length);
         let record = format!("{}{text}", length.unwrap_or_default());
         self.missing_submodules.push(path);

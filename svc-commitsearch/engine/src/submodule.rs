@@ -1,4 +1,4 @@
-//! Finds a submodule's URL, and the clone that holds its commit.
+//! Finds a submodule's URL, and the clone that contains its commit.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -8,11 +8,11 @@ use gix::ObjectId;
 
 use crate::{CommitId, Repository};
 
-/// How many directories are searched for clones.
+/// The most directories that are searched for clones.
 const MAX_DIRECTORIES: usize = 10_000;
 
 impl Repository {
-    /// The URL that the `.gitmodules` of a commit's tree gives the submodule at `path`.
+    /// The URL of the submodule at `path`, according to the tree's `.gitmodules`.
     pub(crate) fn submodule_url(&self, tree: ObjectId, path: &Path) -> Option<String> {
         let settings = self.settings(tree, ".gitmodules")?;
         let mut sections = settings.sections_by_name("submodule")?;
@@ -21,10 +21,11 @@ impl Repository {
         section.value("url").map(|url| url.to_string())
     }
 
-    /// The clone and the tree of a submodule's commit, if a clone inside this repository has it.
+    /// Finds a clone inside this repository that has a submodule's commit, and returns it with the commit's tree.
     ///
-    /// Git keeps a clone under the submodule's name, which need not be its path, and keeps it after the
-    /// submodule is moved or removed. An id names the same files in every clone, so any that has it will do.
+    /// Git stores a clone under the submodule's name, which may differ from its path, and keeps the clone after the
+    /// submodule is moved or removed. A commit id identifies the same files in every clone, so any clone that has the
+    /// commit can be used.
     pub(crate) fn submodule(
         &self,
         path: &Path,
@@ -38,7 +39,7 @@ impl Repository {
             let tree = repository.commit(CommitId(commit)).ok()?.tree;
             Some((repository, tree))
         };
-        // A linked work tree has clones of its own.
+        // A linked work tree has its own clones of submodules.
         let stores = [self.git.git_dir(), self.git.common_dir()].map(|directory| directory.join("modules"));
         let mut roots = stores.iter().map(PathBuf::as_path).chain(self.git.workdir());
         roots.find_map(|root| open(root, path)).or_else(|| {
@@ -47,7 +48,8 @@ impl Repository {
     }
 }
 
-/// Their paths within the store. A name may hold slashes, so they lie at any depth.
+/// The paths of the clones, relative to `store`. A submodule's name may contain slashes, so a clone can be at any
+/// depth.
 fn clones_in(store: &Path) -> Vec<PathBuf> {
     let (mut clones, mut pending) = (Vec::new(), vec![PathBuf::new()]);
     for _ in 0..MAX_DIRECTORIES {

@@ -1,4 +1,4 @@
-//! Which files differ between two trees, with renames paired.
+//! Finds the files that differ between two trees, and detects renames.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -10,11 +10,11 @@ use crate::Repository;
 use crate::error::{Error, Result};
 use crate::limits::{MAX_DIRECTORY_DEPTH, MAX_FILES, MAX_TEXT_FILE_BYTES};
 
-/// As in git, a NUL byte this near the start makes a file binary.
+/// As in git, a file is binary if this many bytes at its start contain a NUL.
 const BINARY_PROBE_BYTES: usize = 8_000;
-/// With more added or removed files than this, only those that keep their name or content are paired.
+/// If more files were added or removed, renames are detected only by equal name or equal content.
 const MAX_RENAME_CANDIDATES: usize = 100;
-/// The share of lines that a renamed file keeps.
+/// The least share of lines that a renamed file must keep.
 const RENAME_SIMILARITY: f64 = 0.5;
 
 /// A file that was added, removed, changed or renamed.
@@ -24,7 +24,7 @@ pub(crate) struct FileChange {
     pub(crate) new: Option<Version>,
 }
 
-/// A file as one tree holds it.
+/// One version of a file in a tree.
 #[derive(Clone, Debug)]
 pub(crate) struct Version {
     pub(crate) path: String,
@@ -33,7 +33,7 @@ pub(crate) struct Version {
 }
 
 impl FileChange {
-    /// The new path, or the old one of a removed file.
+    /// The new path, or the old path if the file was removed.
     pub(crate) fn path(&self) -> &str {
         self.new.as_ref().or(self.old.as_ref()).map_or("", |version| &version.path)
     }
@@ -54,14 +54,14 @@ impl Version {
 }
 
 impl Repository {
-    /// The files that differ, in order of their paths. A rename shows as a removal and an addition.
+    /// The files that differ, ordered by path. A rename is listed as a removal and an addition.
     pub(crate) fn changed_files(&self, old: Option<ObjectId>, new: ObjectId) -> Result<Vec<FileChange>> {
         let mut changes = Vec::new();
         self.compare_directories("", old, Some(new), &mut changes)?;
         Ok(changes)
     }
 
-    /// Joins each removed file with the added file that it became.
+    /// Detects renames, and replaces each matching removal and addition with a single change.
     pub(crate) fn pair_renames(&self, changes: Vec<FileChange>) -> Result<Vec<FileChange>> {
         let (mut paired, mut removed, mut added) = (Vec::new(), Vec::new(), Vec::new());
         for change in changes {
@@ -86,7 +86,7 @@ impl Repository {
         Ok(paired)
     }
 
-    /// A file's content, unless it is binary, too large, or missing from a partial clone.
+    /// Reads a blob. Returns `None` if it is binary, too large, or missing from a partial clone.
     pub(crate) fn text(&self, blob: ObjectId) -> Result<Option<Vec<u8>>> {
         if self.git.try_find_header(blob)?.is_none_or(|header| header.size() > MAX_TEXT_FILE_BYTES) {
             return Ok(None);
@@ -105,7 +105,7 @@ impl Repository {
         if directory.matches('/').count() > MAX_DIRECTORY_DEPTH {
             return Err(Error::UnsafePath(directory.to_owned()));
         }
-        // A directory and a file of one name are different things, so the key tells them apart.
+        // A directory and a file with the same name are separate entries, so the key includes the kind.
         let mut names: BTreeMap<_, [Option<(EntryKind, ObjectId)>; 2]> = BTreeMap::new();
         for (side, tree) in [old, new].into_iter().enumerate() {
             for entry in tree.map(|tree| self.entries(tree)).transpose()?.unwrap_or_default() {
@@ -170,7 +170,7 @@ fn distinct_lines(text: &[u8]) -> HashSet<Vec<u8>> {
     text.lines().map(<[u8]>::trim_ascii).filter(|line| !line.is_empty()).map(<[u8]>::to_vec).collect()
 }
 
-/// Pairs the files whose keys are equal, and leaves the others.
+/// Moves each removed and added file with equal keys into `paired`.
 fn pair_by<K: std::hash::Hash + Eq>(
     removed: &mut Vec<Version>,
     added: &mut Vec<Version>,

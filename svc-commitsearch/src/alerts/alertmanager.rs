@@ -1,4 +1,4 @@
-//! The route for Alertmanager's webhook. It only calls the service, so any process can serve it.
+//! The HTTP route for Alertmanager's webhook. It only calls the service through gRPC, so any process can serve it.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -26,10 +26,10 @@ use super::tags::PROGRAM_TAGS;
 
 const MAX_BODY_BYTES: usize = 4 << 20;
 const MAX_ALERTS: usize = 1000;
-/// Of one alert's labels and annotations together.
+/// The size limit for one alert's tags and annotations together.
 const MAX_ALERT_BYTES: usize = 64 << 10;
 
-/// The URL's query, for labels with other names.
+/// The query parameters that override the names of the tags for the program and the ring.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct TagNames {
@@ -41,7 +41,7 @@ struct TagNames {
 #[serde(rename_all = "camelCase")]
 struct Notification {
     alerts: Vec<Firing>,
-    /// How many more Alertmanager has left out, because of its receiver's `max_alerts`.
+    /// The number of alerts that Alertmanager omitted because of its receiver's `max_alerts`.
     #[serde(default)]
     truncated_alerts: u64,
 }
@@ -97,7 +97,7 @@ async fn accept(
         .map_err(|_| Status::out_of_range("the body is cut off, or larger than 4 MiB"))?;
     let Notification { alerts, truncated_alerts } = serde_json::from_str(&inquest_text::decode(&body))
         .map_err(|error| {
-            Status::invalid_argument(format!("the body is no notification of Alertmanager's: {error}"))
+            Status::invalid_argument(format!("the body is not an Alertmanager notification: {error}"))
         })?;
     if alerts.len() > MAX_ALERTS {
         return Err(Status::out_of_range(format!(
@@ -108,7 +108,7 @@ async fn accept(
         tracing::warn!(
             truncated_alerts,
             project = project.id(),
-            "Alertmanager has left alerts out, so they get no suspects"
+            "Alertmanager omitted some alerts, so they get no suspects"
         );
         metrics::DROPS.with_label_values(&["alertmanager", "truncated"]).inc_by(truncated_alerts);
     }
@@ -131,7 +131,7 @@ async fn accept(
             Err(error) => json!({ "error": error }),
         });
     }
-    // Alertmanager logs a refusal, and does not repeat it at once.
+    // Reject the request if no alert is usable. Alertmanager logs a rejection, and does not retry it immediately.
     let is_refused = !answers.is_empty() && by_program.is_empty();
     for (program, alerts) in by_program {
         let (positions, alerts): (Vec<usize>, _) = alerts.into_iter().unzip();
@@ -170,7 +170,7 @@ async fn registered(platform: &Platform, project: &ProjectName) -> Result<HashSe
 }
 
 impl Firing {
-    /// Its name is the same for as long as it fires.
+    /// Converts the alert to the API's message. Its name stays the same for as long as it fires.
     fn into_alert(self, program: &ProgramName) -> Result<Alert, String> {
         let Firing { labels, annotations, starts_at, .. } = self;
         let annotations = annotations.unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Takes the alerts of a program that this replica owns, and tells their ring and build by their labels.
+//! Receives the alerts of a program that this replica owns, and determines their ring and build from their tags.
 
 use inquest_platform::Caller;
 use inquest_proto::internal::v1::alert_intake_service_server::AlertIntakeService;
@@ -37,7 +37,7 @@ impl AlertIntakeService for Service {
 
 fn with_ring_and_version(alert: Alert, lineage: Lineage, ring_label: Option<&str>) -> Alert {
     let labels = &alert.labels;
-    // A label that can only mean a ring counts even if that ring is unknown, so that the mistake is told.
+    // A tag that can only mean a ring is used even if that ring is unknown, so that the user sees an error.
     let (certain, rings) = (labels.get(ring_label.unwrap_or("ring")), lineage.rings());
     let mut likely = RING_TAGS.iter().filter(|_| ring_label.is_none()).filter_map(|name| labels.get(*name));
     let ring = certain.or_else(|| likely.find(|ring| rings.contains(&ring.as_str())));

@@ -1,5 +1,5 @@
-//! Finds the suspects for Alertmanager's alerts (`hook`, `intake`), and sends them out once: as an event, and to the
-//! program's webhook (`webhook_sender`).
+//! Ranks commits for Alertmanager's alerts, which arrive through `alertmanager` and `intake`. Each alert's suspects are
+//! sent once: as an event, and to the program's webhook (`webhook_sender`).
 
 mod alertmanager;
 mod intake;
@@ -23,7 +23,7 @@ use crate::search::Search;
 use crate::{DEFAULT_SUSPECTS, Error, Service, catalog, knowledge};
 
 const ALERTS: &str = "alerts";
-/// When each alert was last received. Alertmanager repeats one for as long as it fires.
+/// The table that records when each alert was last received. Alertmanager repeats an alert for as long as it fires.
 const LAST_RECEIVED: &str = "alerts-heard";
 const RANKINGS: TaskQueue<Alert> = TaskQueue::new("alert-rankings").on_giving_up(|txn, alert, reason| {
     publish_ranking(txn, alert, no_ranking(format!("no commits were ranked: {reason}")))
@@ -31,9 +31,10 @@ const RANKINGS: TaskQueue<Alert> = TaskQueue::new("alert-rankings").on_giving_up
 const DELIVERIES: TaskQueue<Alert> = TaskQueue::new("alert-deliveries");
 const RANKING_WORKERS: usize = 2;
 const DELIVERY_WORKERS: usize = 4;
-/// With the pauses between them, some five minutes.
+/// With the delays between attempts, delivery is retried for about five minutes.
 const MAX_DELIVERY_ATTEMPTS: u32 = 60;
-/// An alert is forgotten when it has been silent for this long, or when this many others were heard since.
+/// An alert is deleted when it has not been received for this long, or when `MAX_STORED_ALERTS` others have been
+/// received since.
 const RETENTION_SECONDS: i64 = 30 * 24 * 3600;
 const MAX_STORED_ALERTS: usize = 2_000;
 
@@ -60,7 +61,7 @@ pub(crate) fn find(store: &Store, programs: &Programs, id: &str) -> Result<Optio
     Ok(None)
 }
 
-/// Newest first, each with its first suspect only.
+/// Lists alerts newest first, each with only its top suspect.
 pub(crate) fn list(store: &Store, programs: &Programs) -> Result<Vec<Alert>> {
     let mut alerts = Vec::new();
     for record in store.scan_programs::<Alert>(programs, ALERTS) {
@@ -72,7 +73,7 @@ pub(crate) fn list(store: &Store, programs: &Programs) -> Result<Vec<Alert>> {
     Ok(alerts)
 }
 
-/// Queues the search for an alert that is new, and says whether it is.
+/// Records that an alert was received. If the alert is new, queues its ranking and returns true.
 fn receive(txn: &mut Txn, program: &ProgramName, id: &str, alert: &Alert) -> Result<bool> {
     let key = Key::new(program, LAST_RECEIVED).text(id);
     let is_new = txn.get::<LastReceived>(&key)?.is_none();

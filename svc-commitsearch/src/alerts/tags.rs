@@ -2,14 +2,15 @@
 
 use inquest_proto::v1::Alert;
 
-/// The first of these whose value is a registered program counts, and likewise for rings.
+/// The first of these tags whose value is a registered program names the alert's program. `RING_TAGS` are used in the
+/// same way to find the ring.
 pub(super) const PROGRAM_TAGS: [&str; 5] = ["program", "service", "app", "application", "job"];
 pub(super) const RING_TAGS: [&str; 4] = ["ring", "environment", "env", "stage"];
-/// These say where an alert fired or how it is routed, and nothing of its cause.
+/// Tags that describe where an alert fired or how it is routed, and not its cause.
 const ROUTING_TAGS: [&str; 9] =
     ["severity", "instance", "pod", "node", "namespace", "cluster", "team", "prometheus", "version"];
 
-/// The text to search for.
+/// The text of an alert that commits are searched for.
 pub(super) fn symptom(alert: &Alert) -> String {
     let is_routing_tag = |name: &str| [&PROGRAM_TAGS[..], &RING_TAGS, &ROUTING_TAGS].concat().contains(&name);
     let mut labels: Vec<_> =

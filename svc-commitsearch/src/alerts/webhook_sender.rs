@@ -1,4 +1,4 @@
-//! Posts an alert's suspects to its program's webhook. The URL may be a secret, so no message holds its path.
+//! Posts an alert's suspects to its program's webhook. The URL may be a secret, so no message contains its path.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -24,12 +24,12 @@ impl WebhookSender {
         WebhookSender { hosts: hosts.into() }
     }
 
-    /// Returns the part of a webhook's URL that may be shown. An empty one is no webhook.
+    /// Validates a webhook's URL, and returns the part that may be shown. An empty URL means that there is no webhook.
     pub(crate) fn check(&self, webhook: &str) -> Result<String, Status> {
         if webhook.is_empty() { Ok(String::new()) } else { self.allowed(webhook).map(|url| origin(&url)) }
     }
 
-    /// The error is for a failure that may pass.
+    /// Posts the alert. `Err` is a retryable failure, and a permanent failure is returned as a failed outcome.
     pub(super) async fn post(&self, webhook: String, alert: &Alert) -> Result<StageOutcome, String> {
         let url = match self.allowed(&webhook) {
             Ok(url) => url,
@@ -50,7 +50,7 @@ impl WebhookSender {
     }
 }
 
-/// The message that Slack and Mattermost show. What people wrote can neither mention anyone nor make a link in it.
+/// The message for Slack and Mattermost. Text that users wrote is escaped, so that it cannot create mentions or links.
 fn text(alert: &Alert) -> String {
     let program = ProgramName::of(&alert.name).map(|name| name.id().to_owned()).unwrap_or_default();
     let context: Vec<&str> =

@@ -1,4 +1,4 @@
-//! Registers builds, and notes their deployments.
+//! Registers builds and records their deployments.
 
 use std::time::{Duration, SystemTime};
 
@@ -23,7 +23,7 @@ const MAX_BUILD_IDS: usize = 100;
 const MAX_BUILD_ID_DIGITS: usize = 128;
 const MAX_SOURCES: usize = 20;
 pub(super) const MAX_DEPLOYMENTS: usize = 1000;
-/// The bucket service copies a build's owners as soon as it hears of the build.
+/// How long a build's code owners are stored. The bucket service copies them as soon as it receives the build's event.
 const OWNERS_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 /// How far a caller's clock may be ahead.
 const CLOCK_SKEW: Duration = Duration::from_secs(300);
@@ -37,7 +37,7 @@ pub(super) async fn create(
     let deployment = (!request.ring.is_empty()).then(|| deployment(&request.ring, None)).transpose()?;
     let key = catalog::build_key(program, &wanted.version);
     let retried = |first: &BuildRecord| is_retry(&first.request_id, &request.request_id);
-    // A retry is answered without the repository, in which the revision may have moved.
+    // Answer a retry without reading the repository, where the revision may now point to another commit.
     if let Some(first) = service.store.get(&key)?.filter(retried) {
         return Ok(first.build);
     }
@@ -48,11 +48,11 @@ pub(super) async fn create(
         Some(first) if retried(&first) => return Ok(first.build),
         Some(mut first) => {
             first.build = check_same_build(first.build, &build)?;
-            // A pipeline may push the image after it has made the release.
+            // A pipeline may push the image after it has created the release.
             if !build.image.is_empty() {
                 first.build.image = build.image;
             }
-            // Submodules or LFS files that were missing at first may have been fetched this time.
+            // Submodules or LFS files that were missing the first time may have been fetched this time.
             if build.snapshot.is_some()
                 && build.snapshot_problems.len() <= first.build.snapshot_problems.len()
             {
@@ -77,7 +77,7 @@ pub(super) async fn create(
     Ok(build)
 }
 
-/// Gives a new build the deployments that its release has had so far.
+/// Copies to a new build the deployments that its release has had so far.
 fn apply_release_deployments(
     service: &Service,
     txn: &mut Txn,
@@ -94,12 +94,12 @@ fn apply_release_deployments(
 pub(super) fn deployment(ring: &str, time: Option<Timestamp>) -> Result<Deployment, Status> {
     let ring = checked_id("a ring", ring.trim()).map_err(|problem| invalid_field("ring", problem))?;
     if time.is_some_and(|time| system_time(time).is_none_or(|time| time > SystemTime::now() + CLOCK_SKEW)) {
-        return Err(invalid_field("deploy_time", "must be a time that has come"));
+        return Err(invalid_field("deploy_time", "must be a valid time that is not in the future"));
     }
     Ok(Deployment { ring, deploy_time: time })
 }
 
-/// A deployment without a time is of now.
+/// Records a deployment of a build. The deployment's time defaults to now.
 pub(super) fn deploy(
     service: &Service,
     txn: &mut Txn,
@@ -131,7 +131,7 @@ pub(super) fn deploy(
     Ok(record.build)
 }
 
-/// Fills in what the repositories say about a build, and stores its snapshot.
+/// Completes a build with information from its repositories, and stores its snapshot.
 async fn describe(service: &Service, program: &ProgramName, mut wanted: Build) -> Result<Build, Error> {
     let Service { store, repositories, .. } = service;
     let address = service.repository(program).await?;
@@ -221,7 +221,8 @@ fn checked_build(mut build: Build) -> Result<Build, Status> {
     } else if build.sources.iter().any(|source| source.repository.len() > MAX_ADDRESS_BYTES) {
         format!("has a repository of more than {MAX_ADDRESS_BYTES} bytes")
     } else if build.sources.iter().any(|source| has_secret(&source.repository)) {
-        "must hold no credentials; those of the program's repository serve on the same host".to_owned()
+        "must hold no credentials; the credentials of the program's repository are used on the same host"
+            .to_owned()
     } else if build.sources.windows(2).any(|pair| pair[0].repository == pair[1].repository) {
         "names a repository twice".to_owned()
     } else {
@@ -230,7 +231,8 @@ fn checked_build(mut build: Build) -> Result<Build, Status> {
     Err(invalid_field("build.sources", problem))
 }
 
-/// Only the image of a registered build changes, so a second registration that says anything else is refused.
+/// Rejects a second registration of a version that contradicts the first. Of the fields that the caller sets, only the
+/// image may change.
 fn check_same_build(first: Build, second: &Build) -> Result<Build, Status> {
     let difference = if first.commit != second.commit {
         format!("at the commit {}", first.commit)
@@ -239,7 +241,7 @@ fn check_same_build(first: Build, second: &Build) -> Result<Build, Status> {
     } else if first.sources != second.sources {
         "with other sources".to_owned()
     } else if first.hotfix_of != second.hotfix_of && !second.hotfix_of.is_empty() {
-        format!("as no hot fix of {:?}", second.hotfix_of)
+        format!("but not as a hot fix of {:?}", second.hotfix_of)
     } else if !second.build_ids.iter().all(|id| first.build_ids.contains(id)) {
         "with other build ids".to_owned()
     } else {

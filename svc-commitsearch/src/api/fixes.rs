@@ -1,4 +1,4 @@
-//! `FixService`: checks a patch or a revision, for as long as the caller listens.
+//! Implements `FixService`, which checks a patch or a revision. A check is cancelled when its caller disconnects.
 
 use futures_util::stream::{self, BoxStream};
 use inquest_platform::{Caller, blocking, failed_precondition, invalid_field};
@@ -16,9 +16,9 @@ use crate::fix::{self, Checker};
 use crate::stage::{KnownBug, SymexJobs};
 use crate::{Error, Service};
 
-/// The longest patch that is checked.
+/// The largest patch that can be checked.
 pub const MAX_PATCH_BYTES: usize = 2 << 20;
-/// Each check holds a thread, so further ones wait.
+/// The most fix checks that run at once. Each occupies a thread, so further checks wait.
 pub(crate) const MAX_FIX_CHECKS: usize = 16;
 
 #[tonic::async_trait]
@@ -49,7 +49,8 @@ impl FixService for Service {
         }
         let bad = investigation.build.as_ref().map(|build| build.commit.clone()).unwrap_or_default();
         let base = build.as_ref().map_or(revision, |build| build.commit.clone());
-        // A later build may need its own manifest and image, and a replay runs nothing else.
+        // A later build may need its own manifest and image. They are safe to use here, because a replay runs no other
+        // commit.
         if let Some(build) = build.filter(|_| reproducer_only && known.reproducer.is_some()) {
             let target =
                 known.reproducer.as_mut().map(|it| &mut it.target).filter(|_| build.manifest.is_some());

@@ -1,4 +1,4 @@
-//! The gRPC handlers. Each checks its caller, and leaves longer work to the module of its resource.
+//! The gRPC handlers. Each handler authorises its caller, and delegates longer work to the module for its resource.
 
 mod builds;
 mod fixes;
@@ -25,7 +25,7 @@ use crate::catalog::{self, BuildRecord};
 use crate::search::Search;
 use crate::{DEFAULT_SUSPECTS, Service, alerts, knowledge, present};
 
-/// The longest symptom that a search takes.
+/// The largest symptom that a search accepts.
 pub const MAX_SYMPTOM_BYTES: usize = 1 << 20;
 /// The most suspects that a search returns.
 pub const MAX_SUSPECTS: usize = 1000;

@@ -1,4 +1,4 @@
-//! Registers and changes programs.
+//! Registers and updates programs.
 
 use inquest_platform::{invalid_field, not_found};
 use inquest_proto::internal::Image;
@@ -44,7 +44,7 @@ pub(super) async fn create(
     Ok(record.program)
 }
 
-/// The answer to a request for a program that is there already.
+/// Answers a request to create a program that already exists. That succeeds only for a retry.
 fn registered(name: &ProgramName, first: ProgramRecord, request_id: &str) -> Result<Program, Status> {
     match is_retry(&first.request_id, request_id) {
         true => Ok(first.program),
@@ -52,7 +52,7 @@ fn registered(name: &ProgramName, first: ProgramRecord, request_id: &str) -> Res
     }
 }
 
-/// A value that is as the service returns it stays as it is, with its secret.
+/// Updates a program. A field that equals the value returned by the API is left unchanged, so it keeps its secret.
 pub(super) async fn update(
     service: &Service,
     name: &ProgramName,
@@ -108,7 +108,7 @@ pub(super) async fn update(
     Ok(record.program)
 }
 
-/// An empty reference names no image.
+/// Validates an image reference. An empty reference means that there is no image.
 pub(super) fn checked_image(field: &str, reference: &str) -> Result<String, Status> {
     let reference = reference.trim();
     if !reference.is_empty() {
@@ -117,7 +117,8 @@ pub(super) fn checked_image(field: &str, reference: &str) -> Result<String, Stat
     Ok(reference.to_owned())
 }
 
-/// Makes the program an owner of a repository that it can read, and returns that without credentials.
+/// Checks that the repository can be read, and makes the program one of its owners. Returns the repository's address
+/// without credentials.
 async fn check_repository(service: &Service, name: &ProgramName, text: &str) -> Result<String, Status> {
     if text.len() > MAX_ADDRESS_BYTES {
         return Err(invalid_field("program.repository", format!("has more than {MAX_ADDRESS_BYTES} bytes")));

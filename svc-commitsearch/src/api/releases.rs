@@ -1,8 +1,8 @@
-//! Releases: what a pipeline has said of a version so far.
+//! Releases, which collect what a pipeline has reported about a version so far.
 //!
-//! A build never changes, and needs a commit and a registered program. A pipeline announces a version first, and
-//! its commit and its deployments later. So they are gathered here, and the build is registered as soon as it can
-//! be. That it cannot be yet is no error: the release says why, and each later step tries again.
+//! A build never changes, and needs a commit and a registered program. But a pipeline reports a version first, and its
+//! commit and deployments later. So a release collects them, and its build is registered as soon as possible. It is not
+//! an error if the build cannot be registered yet: the release stores the reason, and each update tries again.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -19,9 +19,9 @@ use crate::lineage::time_key;
 use crate::{Error, Service};
 
 const MAX_TEXT_BYTES: usize = 1024;
-/// How many of the newest releases become builds when their program is registered.
+/// When a program is registered, at most this many of its newest releases become builds.
 const MAX_PENDING_RELEASES: usize = 10;
-/// The fewest digits that git prints of a commit's id.
+/// The fewest digits in an abbreviated commit id.
 const MIN_COMMIT_DIGITS: usize = 7;
 
 pub(super) async fn update(
@@ -65,7 +65,7 @@ pub(super) async fn update(
     Ok(with_build(release, build.map(|record| record.build)))
 }
 
-/// Newest first.
+/// Lists releases, newest first. Builds that were registered without a release are included.
 pub(super) fn list(store: &Store, programs: &Programs, version: &str) -> Result<Vec<Release>, Status> {
     let mut all = BTreeMap::new();
     for entry in store.scan_programs::<Release>(programs, RELEASES) {
@@ -97,7 +97,7 @@ pub(super) async fn delete(store: &Store, name: &str) -> Result<(), Status> {
     Ok(txn.commit().await?)
 }
 
-/// Registers the builds of releases that came before their program did, the oldest first.
+/// Registers builds for the releases that were created before their program, oldest first.
 pub(super) async fn register_pending(service: &Service, program: &ProgramName) -> Result<(), Status> {
     let mut waiting = list(&service.store, &Programs::One(program.clone()), "")?;
     waiting.retain(|release| release.build.is_empty());
@@ -107,7 +107,7 @@ pub(super) async fn register_pending(service: &Service, program: &ProgramName) -
     Ok(())
 }
 
-/// Makes the build, or notes why there can be none yet.
+/// Registers the release's build, or records in the release why that is not possible yet.
 async fn register(service: &Service, program: &ProgramName, release: &Release) -> Result<(), Status> {
     let version = id_of(&release.name);
     let create = async {
@@ -124,7 +124,8 @@ async fn register(service: &Service, program: &ProgramName, release: &Release) -
     Ok(txn.commit().await?)
 }
 
-/// A build's commit cannot be corrected, so it is looked for by the version only once the release is complete.
+/// Finds a release's commit. A build's commit cannot be corrected later, so it is inferred from the version only after
+/// the release has been finalized or deployed.
 async fn commit_of(
     service: &Service,
     program: &ProgramName,
@@ -200,14 +201,14 @@ fn merge(release: &mut Release, new: Release) {
     release.release_time = new.release_time.or(release.release_time);
     release.archived = new.archived.or(release.archived);
     for deployment in new.deployments {
-        // A retry of a call names the same ring and time.
+        // A retried call repeats the same ring and time.
         if !release.deployments.contains(&deployment) {
             release.deployments.push(deployment);
         }
     }
 }
 
-/// A build that was registered without a release counts as one that was finalized then.
+/// Creates a release. If `build` is set, the release counts as finalized when that build was registered.
 fn new_release(program: &ProgramName, version: &str, build: Option<&Build>) -> Release {
     let registered = build.and_then(|build| build.create_time);
     Release {

@@ -1,4 +1,4 @@
-//! Stores the source snapshots of builds, and makes them again when they have expired.
+//! Stores the source snapshots of builds, and recreates them after they expire.
 
 use std::time::Duration;
 
@@ -17,14 +17,15 @@ use crate::catalog::{self, BuildRecord};
 use crate::lineage::Lineage;
 use crate::{Error, Service};
 
-/// Reports of a build keep coming long after its release. The time starts again for as long as it is deployed.
+/// Reports for a build keep arriving long after its release. The lifetime is renewed for as long as the build is
+/// deployed.
 const LIFETIME: Duration = Duration::from_secs(90 * 24 * 3600);
 /// A snapshot that lacks files expires soon, so that a later investigation tries to fetch them again.
 const INCOMPLETE_LIFETIME: Duration = Duration::from_secs(3600);
-/// A baseline serves one investigation, whose budget may be a day.
+/// A baseline is used by one investigation, whose budget may be as long as a day.
 const BASELINE_LIFETIME: Duration = Duration::from_secs(2 * 24 * 3600);
 
-/// Stores a snapshot, and notes it in its build.
+/// Stores a snapshot, and records its blob and its problems in the build.
 pub(super) async fn store(
     service: &Service,
     program: &ProgramName,
@@ -40,7 +41,7 @@ pub(super) async fn store(
     Ok(())
 }
 
-/// Extends the life of the snapshots of the builds that run in any ring now.
+/// Renews the lifetime of the snapshots of all builds that currently run in a ring.
 pub(crate) async fn renew_deployed_snapshots(service: &Service) -> inquest_platform::Result<()> {
     for program in catalog::all_programs(&service.store)? {
         let builds = catalog::builds(&service.store, &Programs::One(program.clone()))?;
@@ -48,7 +49,7 @@ pub(crate) async fn renew_deployed_snapshots(service: &Service) -> inquest_platf
             let Some(build) = (Lineage { builds: &builds, ring }).running_at(now()) else { continue };
             let Some(blob) = &build.snapshot else { continue };
             match service.platform.blobs().extend(program.project(), blob, lifetime(build)).await {
-                // An investigation has it made again from the repository.
+                // A missing snapshot is recreated from the repository when an investigation needs it.
                 Ok(()) | Err(PlatformError::BlobMissing(_)) => {}
                 Err(error) => return Err(error),
             }
@@ -99,7 +100,7 @@ impl SnapshotService for Service {
         let (program, version) = ProgramName::parse_child(&name, "builds")?;
         let key = catalog::build_key(&program, &version);
         let mut build = self.store.get::<BuildRecord>(&key)?.ok_or_else(|| not_found("build", &name))?.build;
-        // The caller may know an older snapshot of the build than the one that is stored now.
+        // The caller may have asked because of an older snapshot, and the current one may still exist.
         if let Some(blob) = &build.snapshot {
             match self.platform.blobs().extend(program.project(), blob, lifetime(&build)).await {
                 Ok(()) => return Ok(Response::new(RestoreSnapshotResponse { snapshot: build.snapshot })),
@@ -114,7 +115,7 @@ impl SnapshotService for Service {
             .read(&address, move |it| Ok(it.snapshot(it.resolve(&commit)?, MAX_SNAPSHOT_BYTES)?));
         store(self, &program, &mut build, made.await?).await?;
         let mut txn = self.store.begin().await;
-        // The build may have been deployed meanwhile, so its record is read again.
+        // The build may have been deployed in the meantime, so its record is read again.
         if let Some(mut record) = txn.get::<BuildRecord>(&key)? {
             record.build.snapshot.clone_from(&build.snapshot);
             record.build.snapshot_problems = build.snapshot_problems;

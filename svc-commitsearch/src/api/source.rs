@@ -1,4 +1,4 @@
-//! A build's source around frames.
+//! Reads the lines of a build's source code around stack frames.
 
 use inquest_commitsearch_engine::{CommitId, Repository};
 use inquest_platform::{invalid_field, not_found};

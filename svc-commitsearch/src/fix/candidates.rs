@@ -1,4 +1,4 @@
-//! The patches to try: reverts of the cause, from the smallest, and then repairs of the most suspicious lines.
+//! Generates the patches to try: reverts of parts of the culprit, and repairs of the most suspicious lines.
 
 use inquest_commitsearch_engine::{CommitHunks, CommitId, Edits, Error, Repository};
 use inquest_proto::v1::{Narrowing, RankedElement};
@@ -13,14 +13,15 @@ const MAX_REVERTED_ALONE: usize = 4;
 const MAX_REPAIRED_LINES: usize = 5;
 const MAX_REMOVED_CHECKS: usize = 2;
 const MAX_REPAIRS_OF_A_LINE: usize = 8;
-/// The share of its words that a line of the culprit has in common with the one that it replaced.
+/// The least share of words that a line of the culprit must have in common with a removed line to count as its
+/// replacement.
 const MIN_SIMILARITY: f64 = 0.4;
 
 pub(super) struct Candidate {
     pub(super) edits: Edits,
-    /// What it does, to follow "it".
+    /// What the patch does, as a phrase that can follow "it".
     pub(super) description: String,
-    /// Empty unless it takes back a part of the culprit.
+    /// A sentence about what the patch undoes. It is empty unless the patch reverts part of the culprit.
     pub(super) gives_up: String,
 }
 
@@ -155,7 +156,7 @@ impl Candidates<'_> {
         checks
     }
 
-    /// The line that one of the hunks replaced with this one.
+    /// The old line that one of the hunks replaced with `line`.
     fn earlier_form(&self, line: &str, cause: &[usize]) -> Option<String> {
         let texts = cause.iter().map(|hunk| self.hunks.texts(*hunk));
         let mut texts = texts.map(|(old, new)| (String::from_utf8_lossy(old), String::from_utf8_lossy(new)));

@@ -1,7 +1,8 @@
-//! Tells a fix from a change that only hides the failure.
+//! The `hiding` check, which detects a change that masks the failure without fixing it.
 //!
-//! New code that could hide one is taken out of action: an exit, a return that leaves dead code, or a handler that does
-//! nothing. If the reproducer then fails again, the fault is still there. Such code elsewhere in a change does no harm.
+//! The check disables new code that could mask a failure: an exit, a return that leaves dead code, or a handler that
+//! does nothing. If the reproducer then fails again, the fault is still there. Such code in unrelated parts of the
+//! change does not make the check fail.
 
 use std::sync::LazyLock;
 
@@ -21,25 +22,25 @@ macro_rules! pattern {
 }
 pub(super) use pattern;
 
-/// Values that say nothing.
+/// A regular expression for empty values, such as `None`, `0` and `[]`.
 const BLANK: &str = r#"(?:None|null|NULL|nullptr|nil|undefined|[Ff]alse|0|b?""|b?''|\[\]|\{\}|\(\))"#;
 
-/// What is known beside the changed file.
+/// What the check knows in addition to the changed file.
 struct Context<'a> {
-    /// The names of the reported exception and of those chained to it, without their packages and between spaces.
+    /// The unqualified names of the reported exception and of the exceptions chained to it, with a space around each.
     exceptions: &'a str,
-    /// The file before the bug.
+    /// The file's text before the bug.
     before: &'a str,
     restores_output: Option<bool>,
 }
 
-/// New code that could hide the failure.
+/// A new line of code that could mask the failure.
 struct MaskingCode {
-    /// Counted from 0.
+    /// The line number, counted from 0.
     line: usize,
-    /// What it does, to follow "it".
+    /// What the line does, as a phrase that can follow "it".
     action: &'static str,
-    /// The line as it would be out of action.
+    /// A replacement for the line that disables it.
     disabled: String,
 }
 
@@ -117,7 +118,7 @@ struct File<'a> {
 }
 
 impl File<'_> {
-    /// Whether a line and the next only bring back what the file had before the bug.
+    /// Whether a line and the next one only restore code that the file had before the bug.
     fn restores(&self, line: usize) -> bool {
         let own = [self.lines[line].trim(), self.lines.get(line + 1).map_or("", |it| it.trim())];
         let count = |text: &str| {
@@ -131,13 +132,14 @@ impl File<'_> {
         self.change.added.iter().any(|run| run.contains(&line))
     }
 
-    /// The line that opens the block of another.
+    /// The line that opens the block containing `line`, judging by indentation.
     fn heading_of(&self, line: usize) -> Option<usize> {
         let depth = indentation(self.lines[line]).len();
         self.lines[..line].iter().rposition(|it| !it.trim().is_empty() && indentation(it).len() < depth)
     }
 
-    /// An exit is right if the program ended so before the bug. Where that is unknown, one that reports an error may be.
+    /// Disables an exit on this line, unless the exit is legitimate. It is legitimate if the tests produce their output
+    /// from before the bug or, where that is unknown, if it exits with an error status.
     fn without_exit(&self, line: usize) -> Option<String> {
         let exit = pattern!(
             r"\b(?:raise SystemExit\b(?:\(([^()]*)\))?|(?:(?:sys|os|process|System|runtime)\.|(?:std::)?(?:process::)?)(?:_?[eE]xit|quick_exit|quit|Goexit)\s*\(([^()]*)\))"
@@ -157,7 +159,8 @@ impl File<'_> {
             .then(|| exit.replace(self.lines[line], nothing).into_owned())
     }
 
-    /// A return that always leaves the rest of its block out, or one that leaves early and changes the tests' output.
+    /// Disables a return on this line if it always skips the rest of its block, or if it returns early and changes the
+    /// tests' output.
     fn without_return(&self, line: usize) -> Option<String> {
         let (text, is_python) = (self.lines[line], self.language == Language::Python);
         let always = pattern!(r"^(\s*if\s*\(?\s*)(?:True|true|1)(\s*\)?\s*(?::|\{|return\b|$))");
@@ -180,7 +183,7 @@ impl File<'_> {
             |words: &Regex| heading.is_some_and(|at| words.is_match(self.lines[at]) && self.is_added(at));
         let is_guard =
             found.as_str().starts_with("return") && is_under(pattern!(r"^[\s}]*(?:el|else )?if\b"));
-        // Leaving a `finally` block drops the exception.
+        // Returning from a `finally` block discards the exception.
         let drops_exception = is_under(pattern!(r"^[\s}]*finally\b"));
         let is_special_case =
             is_guard && is_blank && is_under(pattern!(r#"==\s*(?:b?["'][^"']{4}|[\[{(][^\]})])"#));
@@ -188,7 +191,7 @@ impl File<'_> {
             Some(is_restored) => !is_restored && (is_blank || is_guard),
             None => is_special_case,
         };
-        // A new function leaves out no code that was there.
+        // A return in a new function skips no existing code.
         let mut blocks = std::iter::successors(Some(line), |at| self.heading_of(*at));
         let is_in_new_function = blocks.any(|at| {
             self.is_added(at) && pattern!(r"\b(?:def|fn|func|function)\b").is_match(self.lines[at])
@@ -229,12 +232,12 @@ impl File<'_> {
         let is_typed = matches!(self.language, Language::Python | Language::Java | Language::Cpp);
         let is_broad =
             !is_typed || pattern!(r"^$|\.\.\.|\b(?:Base|Runtime)?Exception\b|\bThrowable\b").is_match(caught);
-        // A handler that does some work, such as giving a variable a default, is right if the tests then give what they
-        // gave before the bug.
+        // A handler that does some work, such as assigning a default, is legitimate if the tests then produce their
+        // output from before the bug.
         let default = pattern!(&format!(r"^\s*[\w.]+\s*=\s*{BLANK}\s*;?\s*$"));
         let is_default = below.iter().chain([&inline]).all(|it| idle.is_match(it) || default.is_match(it));
         let is_right = self.context.restores_output.unwrap_or(!is_broad && !is_default);
-        // After a `try` that returns, the code that follows is the handler's real body.
+        // If the `try` block returns, the code after the handler is effectively the handler's body.
         let next = self.lines.get(line + below.len() + 1).filter(|it| indentation(it) == indentation(text));
         let falls_through = self.context.restores_output == Some(true)
             && self.lines[line.saturating_sub(1)].trim_start().starts_with("return ")

@@ -1,13 +1,14 @@
-//! Checks a fix, and looks for one. A fix is accepted only if no check fails:
+//! Checks a fix, and searches for one. A fix is accepted only if none of these checks fails:
 //!
 //! 1. The reproducer, or the user's test, passes.
-//! 2. It does not pass only because the fix is `hiding` the failure.
+//! 2. The fix does not merely mask the failure (`masking`).
 //! 3. The failing `neighbours` pass too, and lose no result that they had before the bug.
-//! 4. The passing neighbours' output is unchanged.
-//! 5. A fresh `search` finds no other way to the failure.
-//! 6. The `project_tests` do no worse.
+//! 4. The output of the passing neighbours is unchanged.
+//! 5. A new `search` finds no other input that triggers the failure.
+//! 6. The `project_tests` have no new failures.
 //!
-//! The culprit's parent, where there is one, shows what the tests did without the bug. The checks block, as a proof does.
+//! "Before the bug" means at the parent of the culprit, if one is verified. Like a proof, the checks block their
+//! thread.
 
 mod baseline;
 mod candidates;
@@ -33,11 +34,11 @@ use self::baseline::Baseline;
 use crate::present::truncated;
 use crate::proof::{Bug, Halt, JobRunner, JudgedRun, Reproducer, RunStatus, Tester};
 
-/// How often the reproducer must pass if it has failed every time so far.
+/// How many times the reproducer must pass if it is not flaky.
 const PASSES: u32 = 2;
-/// For one that has not: the most chance that it passes by luck, and the most runs.
+/// For a flaky reproducer: the highest acceptable probability that it passes by luck, and the most runs.
 const FLAKY_PASSES: (f64, u32) = (0.01, 100);
-/// The most runs at `bad` until one fails.
+/// The most runs at `bad` to wait for a failure.
 const RUNS_AT_BAD: u32 = 16;
 
 pub(crate) struct Checker<'a, 'r> {
@@ -45,35 +46,36 @@ pub(crate) struct Checker<'a, 'r> {
     culprit: Option<CommitId>,
     /// The parent of the verified culprit.
     before: Option<CommitId>,
-    /// How often the failure showed in the proof, where the bug was.
+    /// The failure rate that the proof measured at commits with the bug.
     rate: FailureRate,
-    /// The time that test generation had.
+    /// The time budget of test generation.
     budget: Duration,
     baseline: Option<Baseline>,
-    /// The run of the project's tests at `bad`.
+    /// The cached result of the project's tests at `bad`.
     tests_at_bad: Option<CheckResult>,
-    /// Whether the failing tests give what they gave before the bug, with the latest fix. Nothing if that is unknown.
+    /// Whether the latest fix makes the failing tests produce their output from before the bug, or `None` if that is
+    /// unknown.
     restores_output: Option<bool>,
 }
 
-/// Which checks to make.
+/// Which checks to run.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Scope {
     Reproducer,
     All,
-    /// All, for a patch that nobody has read. It must pass in full each check that applies.
+    /// All checks, for a generated patch that nobody has reviewed. A partial result counts as a failure.
     Candidate {
-        /// The failing tests must also give what they gave before the bug.
+        /// Whether the failing tests must also produce their output from before the bug.
         needs_output: bool,
-        /// The passing tests may go back to what they gave before the culprit.
+        /// Whether the output of the passing tests may return to what it was before the culprit.
         may_restore_output: bool,
     },
 }
 
-/// How one check ended.
+/// The result of one check.
 struct StepResult {
     outcome: StageOutcome,
-    /// What to show of a check that did not succeed.
+    /// The input and the run to show to the user, if the check did not succeed.
     input: Option<TestInput>,
     judged_run: Option<JudgedRun>,
 }
@@ -96,7 +98,7 @@ impl<'a, 'r> Checker<'a, 'r> {
         let budget =
             investigation.options.as_ref().and_then(|it| time::duration(it.budget?)).unwrap_or_default();
         let mut tester = Tester::new(bug, runner);
-        // That snapshot may have expired, and the search brings its own.
+        // The baseline snapshot may have expired, and the `search` check stores its own.
         tester.bug.reproducer.iter_mut().for_each(|reproducer| reproducer.target.baseline = None);
         if tester.bug.test.is_none() && tester.adopt_reproducer() {
             tester.inputs.extend(verification.further_inputs);
@@ -113,7 +115,7 @@ impl<'a, 'r> Checker<'a, 'r> {
         }
     }
 
-    /// Checks a commit or a draft, and tells `progress` of each check that does not end it.
+    /// Checks a commit or a draft. Calls `progress` after each check that does not reject the fix.
     pub(crate) fn check(
         &mut self,
         fixed: CommitId,
@@ -128,7 +130,7 @@ impl<'a, 'r> Checker<'a, 'r> {
                 Halt::Interrupted => "they were interrupted".to_owned(),
                 Halt::TooLong => "they reached their limit on builds".to_owned(),
             };
-            (fix_check::Result::Inconclusive, format!("The checks say nothing: {cause}."))
+            (fix_check::Result::Inconclusive, format!("The checks are inconclusive: {cause}."))
         });
         FixCheck { result: result.into(), summary, ..check }
     }
@@ -148,7 +150,7 @@ impl<'a, 'r> Checker<'a, 'r> {
                 bad.short()
             )));
         }
-        // The user's test has to fail once, so that its failure is known.
+        // The user's test has to fail once, so that its expected failure is known.
         if scope != Scope::Reproducer || self.tester.expected.is_none() {
             self.confirm_failure()?;
         }
@@ -206,7 +208,7 @@ impl<'a, 'r> Checker<'a, 'r> {
         Ok((fix_check::Result::Accepted, summary))
     }
 
-    /// A pass means nothing if the failure no longer shows without the fix.
+    /// Checks that the failure still occurs without the fix, because otherwise a pass would mean nothing.
     fn confirm_failure(&mut self) -> Result<(), Halt> {
         let bad = self.tester.bug.bad;
         self.tester.run_until_decided(bad, PASSES)?;
@@ -226,7 +228,7 @@ impl<'a, 'r> Checker<'a, 'r> {
         let (judged_run, noun) = (self.tester.run_until_decided(fixed, self.passes_needed())?, self.noun());
         let summary = match judged_run.status {
             RunStatus::Pass => return Ok(StageOutcome::succeeded(format!("the {noun} passes")).into()),
-            // Without a revision at which it passes, nothing says that the input is valid.
+            // No commit is verified, so the input has never been seen to pass, and it may be invalid.
             _ if self.before.is_none()
                 && !self.tester.inputs.is_empty()
                 && self.is_refusal(fixed, &judged_run) =>
@@ -254,8 +256,8 @@ impl<'a, 'r> Checker<'a, 'r> {
         Ok(StepResult { outcome, input, judged_run: Some(judged_run) })
     }
 
-    /// The commit of the main branch that a revision builds on, if that is after `bad` and still has the bug. What has
-    /// changed by then is not the doing of the fix.
+    /// The commit on the main branch that `fixed` is based on, if that commit is newer than `bad` and still has the
+    /// bug. The fix is not blamed for anything that had already changed there.
     fn later_base(&mut self, fixed: CommitId) -> Result<Option<CommitId>, Halt> {
         let Bug { repository, bad, .. } = self.tester.bug;
         let base = repository.fork_point(fixed).filter(|base| !repository.is_ancestor(*base, bad));
@@ -269,7 +271,7 @@ impl<'a, 'r> Checker<'a, 'r> {
         if rate.is_flaky() { rate.passes_needed(chance, most).unwrap_or(most) } else { PASSES }
     }
 
-    /// Whether a run ends in another error than the reported one, which the product raises on purpose.
+    /// Whether a run ends in an error other than the reported one, which the program raises on purpose.
     fn is_refusal(&self, commit: CommitId, judged_run: &JudgedRun) -> bool {
         let raises = || {
             let last = crate::proof::last_exception(judged_run.trace.as_ref()?);
@@ -285,7 +287,7 @@ impl<'a, 'r> Checker<'a, 'r> {
         if self.tester.inputs.is_empty() { "test" } else { "reproducer" }
     }
 
-    /// Generated tests are scripts unless the report is of a C or C++ program.
+    /// Whether the generated tests are scripts. They are, unless the report comes from a C or C++ program.
     fn has_scripts(&self) -> bool {
         let Bug { reproducer, report, .. } = &self.tester.bug;
         reproducer

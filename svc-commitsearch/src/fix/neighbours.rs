@@ -1,4 +1,5 @@
-//! Runs the generated tests around the reproducer, and compares what they give with and without a fix.
+//! Runs the neighbours, which are generated tests close to the reproducer, and compares their output with and without a
+//! fix.
 
 use std::collections::BTreeSet;
 
@@ -11,12 +12,13 @@ use super::{Checker, StepResult};
 use crate::present::{counted, truncated};
 use crate::proof::{Halt, JudgedRun, RunStatus, work_of};
 
-/// A difference counts only if it lasts for so many further runs, in which the test's output does not vary by itself.
+/// A difference counts only if it persists for this many more runs, in which the test's output at `bad` is stable.
 const CONFIRMING_ROUNDS: u32 = 3;
-/// So many differences are put to that test.
+/// The most differences that are confirmed by more runs.
 const MAX_CONFIRMED: usize = 16;
-/// The culprit and later commits may have changed some output on purpose. So the output before the bug is a standard if
-/// this share of the passing tests still give theirs, and a fix restores it if as many of the failing ones do.
+/// The share of tests that counts as a majority. The culprit and later commits may have changed some output on purpose.
+/// So the output from before the bug is a valid reference only if this share of the passing tests still produce it. A
+/// fix restores that output if this share of the failing tests produce it.
 const MAJORITY: f64 = 2.0 / 3.0;
 const EMPTY_VALUES: [&str; 10] = ["", "None", "undefined", "null", "''", "b''", "[]", "{}", "()", "0"];
 
@@ -136,7 +138,7 @@ impl Checker<'_, '_> {
         let tests = counted(passing.len(), "passing test");
         if let Some((base, count)) = earlier {
             let summary = format!(
-                "the output of {count} of {tests} has changed, but had by {}, which still has the bug",
+                "the output of {count} of {tests} has changed, but it had already changed at {}, which still has the bug",
                 base.short()
             );
             return Ok(StageOutcome::partial(summary).into());
@@ -156,8 +158,8 @@ impl Checker<'_, '_> {
         }))
     }
 
-    /// Takes out the tests whose output the culprit changed and a later commit changed again, and counts them. Their
-    /// output at `bad` may be wrong, and no commit shows the right one.
+    /// Removes from `changed` the tests whose output the culprit changed and a later commit changed again, and returns
+    /// their number. Their output at `bad` may be wrong, and no commit shows the correct output.
     fn take_affected(&mut self, changed: &mut Vec<&(Neighbour, TestResult)>) -> Result<usize, Halt> {
         let Some(culprit) = self.culprit else { return Ok(0) };
         let inputs: Vec<TestInput> = changed.iter().map(|(test, _)| test.input.clone()).collect();
@@ -171,7 +173,7 @@ impl Checker<'_, '_> {
         Ok(inputs.len() - changed.len())
     }
 
-    /// Whether the failing tests have output, or may have while none has been run.
+    /// Whether the failing tests have output to compare. This is assumed to be so until they have been run.
     pub(super) fn has_output(&self) -> bool {
         let has_output = |it: &Baseline| {
             it.tests.first().and_then(Neighbour::output_before).is_some_and(|it| !it.is_empty())
@@ -179,7 +181,7 @@ impl Checker<'_, '_> {
         self.tester.reproducer_target().is_some() && self.baseline.as_ref().is_none_or(has_output)
     }
 
-    /// Runs the neighbours with a fix, and notes whether the failing ones give what they gave before the bug.
+    /// Runs the neighbours with a fix, and records whether the failing ones produce their output from before the bug.
     pub(super) fn compare_output(&mut self, fixed: CommitId) -> Result<(), Halt> {
         let (failing, _) = self.run_neighbours(fixed)?;
         let is_comparable = self.baseline.as_ref().is_some_and(|it| it.is_comparable);
@@ -191,13 +193,13 @@ impl Checker<'_, '_> {
             )
         });
         let same: Vec<bool> = pairs.map(|[before, now]| before == now).collect();
-        // The old output is always right, and another is wrong only where the old one is still a standard.
+        // The old output is always correct. A different output is wrong only if the old one is still a valid reference.
         self.restores_output =
             Some(is_mostly(&same)).filter(|is_same| !same.is_empty() && (*is_same || is_comparable));
         Ok(())
     }
 
-    /// The failing and the passing neighbours, each with what it does with a fix.
+    /// Returns the failing and the passing neighbours, each with its result with the fix.
     #[expect(clippy::type_complexity, reason = "two lists of pairs")]
     fn run_neighbours(
         &mut self,
@@ -235,7 +237,7 @@ impl Checker<'_, '_> {
             before: before.next(),
         });
         let (passing, mut tests): (Vec<_>, Vec<_>) = all.partition(|test| has_passed(&test.at_bad));
-        // A script that fails without the bug too only misuses the code.
+        // A script that also fails before the bug only misuses the code.
         let is_valid = |test: &Neighbour| !self.has_scripts() || test.before.as_ref().is_none_or(has_passed);
         tests.retain(|test| self.judge(bad, &test.at_bad).shows_bug() && is_valid(test));
         let same: Vec<bool> =
@@ -276,17 +278,17 @@ fn is_mostly(answers: &[bool]) -> bool {
     answers.iter().filter(|it| **it).count() as f64 >= MAJORITY * answers.len() as f64
 }
 
-/// How a run ended, and what it gave.
+/// Whether a run passed, and its output.
 fn behaviour(result: &TestResult) -> (bool, String) {
     (has_passed(result), result.output.clone())
 }
 
-/// The first pair of lines that differ, in words.
+/// The first pair of lines that differ, formatted for a message.
 fn first_difference(old: &str, new: &str) -> Option<(String, String)> {
     pairs_of_lines(old, new).find(|(old, new)| old != new).map(quote_pair)
 }
 
-/// The first line that has become empty or has gone, in words.
+/// The first line whose value became empty or disappeared, formatted for a message.
 fn lost_value(old: &str, new: &str) -> Option<(String, String)> {
     pairs_of_lines(old, new)
         .find(|(old, new)| EMPTY_VALUES.contains(new) && !EMPTY_VALUES.contains(old))

@@ -1,4 +1,4 @@
-//! Runs the project's own tests with a fix, and without it if some fail.
+//! Runs the project's own tests with a fix. If some fail, also runs them without the fix.
 
 use inquest_commitsearch_engine::CommitId;
 use inquest_proto::v1::check_result::Outcome;
@@ -76,7 +76,7 @@ impl Checker<'_, '_> {
         Ok(StageOutcome { detail, ..outcome }.into())
     }
 
-    /// `attempt` tells a repetition from the job that it repeats.
+    /// Runs the project's tests. `attempt` is part of the job's key, so that a repeated run is a new job.
     fn run_project_tests(&mut self, commit: CommitId, attempt: &str) -> Result<CheckResult, Halt> {
         let bug = &self.tester.bug;
         let own = bug.test.clone().unwrap_or_default();
@@ -94,7 +94,8 @@ impl Checker<'_, '_> {
     }
 }
 
-/// Nothing if a fix does no worse. Otherwise the tests that fail in every run with it and not without it, as far as they are named.
+/// Returns `None` if the tests do no worse with the fix. Otherwise returns the names, where known, of the tests that
+/// fail in every run with the fix and do not fail without it.
 fn regressions(at_bad: &CheckResult, with_fix: &[CheckResult]) -> Option<Vec<String>> {
     let fails_in = |run: &CheckResult, name| run.failed_tests.contains(name);
     let is_new = |name| with_fix.iter().all(|run| fails_in(run, name)) && !fails_in(at_bad, name);

@@ -1,4 +1,4 @@
-//! Tries candidate patches in turn, and offers the first that passes the checks.
+//! Tries candidate patches in order, and proposes the first that passes the checks.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -12,15 +12,15 @@ use super::{Checker, Scope};
 use crate::present::{counted, truncated};
 use crate::proof::{Bug, Expected, JobRunner, last_exception};
 
-/// No further candidate is tried after this many times the budget of test generation, within these bounds.
+/// The time limit for trying candidates: a multiple of test generation's budget, its minimum and its maximum.
 const TIME: (u32, Duration, Duration) = (2, Duration::from_secs(30), Duration::from_secs(600));
-/// So many candidates get as far as the project's tests. Their checks do not count against that time.
+/// The most candidates that reach the project's tests. Their checks do not count against the time limit.
 const MAX_FINALISTS: usize = 3;
-/// The patch travels in the investigation's events.
+/// The size limit for a proposed patch, which is sent in the investigation's events.
 const MAX_PATCH_BYTES: usize = 192 << 10;
 const MAX_EXPLAINED: usize = 4;
 
-/// The investigation has a verified culprit that is narrowed to hunks.
+/// Searches for a patch. The investigation must have a verified culprit that is narrowed to hunks.
 pub(crate) fn propose(
     bug: Bug,
     investigation: &Investigation,
@@ -48,10 +48,10 @@ pub(crate) fn propose(
     let (started, (factor, least, most)) = (Instant::now(), TIME);
     let mut time = (checker.budget * factor).clamp(least, most);
     let (mut tried, mut rejections) = (HashSet::from([repository.draft(bad, &Edits::new())?]), Vec::new());
-    // The first patch that passes, but with which some output goes back to what it was before the culprit.
+    // The fallback: the first patch that passes, but returns some output to what it was before the culprit.
     let (mut second_best, mut finalists) = (None, 0);
     for candidate in candidates.all(lines.map_or(&[], |it| &it.lines), &failure)? {
-        // A repair has no history to vouch for it, so it needs output to compare, or a test that checks its result.
+        // Unlike a revert, a repair is new code. So it needs output to compare, or a test that checks the result.
         let needs_output = candidate.gives_up.is_empty() && !verification.follows_test;
         let is_checkable = !needs_output || checker.has_output();
         let draft = repository.draft(bad, &candidate.edits)?;
@@ -91,17 +91,18 @@ pub(crate) fn propose(
     }
     let summary = match rejections.len() {
         0 => "the cause cannot be reverted any more, and no repair applies".to_owned(),
-        count => format!("no patch passes the checks, of {}", counted(count, "candidate")),
+        count => format!("no patch passes the checks ({} tried)", counted(count, "candidate")),
     };
     rejections.sort_by_key(|(passed, ..)| std::cmp::Reverse(*passed));
     let explain = |(_, description, reason): &(usize, String, String)| {
-        truncated(&format!("One that {description}: {reason}."))
+        truncated(&format!("A patch that {description}: {reason}."))
     };
     let detail = rejections.iter().take(MAX_EXPLAINED).map(explain).collect::<Vec<_>>().join("\n");
     Ok(from_outcome(StageOutcome { detail, ..StageOutcome::partial(summary) }))
 }
 
-/// Also says whether some output goes back with the patch, which is then among what it gives up.
+/// Builds the proposal. Also returns whether the patch changes the output of passing tests, which is then mentioned in
+/// `gives_up`.
 fn offer(
     Candidate { description, gives_up, .. }: Candidate,
     patch: String,
@@ -121,7 +122,7 @@ fn offer(
 }
 
 impl Checker<'_, '_> {
-    /// The candidate with the regression test.
+    /// The candidate as a patch, including the regression test. Returns `None` if the patch is too large or not text.
     fn patch(&self, candidate: &Candidate) -> Result<Option<String>, Error> {
         let Bug { repository, bad, test, .. } = &self.tester.bug;
         let mut edits = candidate.edits.clone();

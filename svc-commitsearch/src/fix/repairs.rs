@@ -1,4 +1,4 @@
-//! Small edits to one line, of the kinds that often mend a failure: another bound, a missing check, a safer look-up.
+//! Generates small edits to one line that often fix a failure: a different bound, an added check, a safer lookup.
 
 use std::sync::LazyLock;
 
@@ -9,7 +9,7 @@ use regex::Regex;
 use super::masking::{indentation, pattern};
 
 const MAX_SUBJECTS: usize = 3;
-/// Each operator, with what it is most often mistaken for.
+/// Each operator, with the one that it is most often confused with.
 const SWAPS: [(&str, &str); 12] = [
     (" <= ", " < "),
     (" < ", " <= "),
@@ -25,7 +25,7 @@ const SWAPS: [(&str, &str); 12] = [
     (" != ", " == "),
 ];
 
-/// What could take the place of a line, the likeliest first. Each may be several lines.
+/// Possible replacements for a line, most likely first. A replacement may have several lines.
 pub(super) fn of_line(language: Language, line: &str, failure: &Trace) -> Vec<String> {
     let mut repairs = safer_lookups(language, line, failure);
     for subject in subjects(line) {
@@ -41,13 +41,14 @@ pub(super) fn of_line(language: Language, line: &str, failure: &Trace) -> Vec<St
     repairs
 }
 
-/// What could take the place of a branch that leads to a failing line: the same, if that line's variables can be used.
+/// Possible replacements for a branch that leads to a failing line. Each adds a condition that one of that line's
+/// variables is usable.
 pub(super) fn of_branch(language: Language, branch: &str, line: &str, failure: &Trace) -> Vec<String> {
     let checks = subjects(line).into_iter().flat_map(|subject| checks(language, subject, failure));
     checks.filter_map(|check| with_condition(language, branch, &check, false)).collect()
 }
 
-/// The variables whose members or items a line takes, or that it passes on or loops over.
+/// The variables that a line indexes, accesses a member of, passes as an argument or loops over.
 fn subjects(line: &str) -> Vec<&str> {
     let used = pattern!(
         r"([A-Za-z_]\w*(?:(?:\.|->)[A-Za-z_]\w*)*)(?:\[|(?:\.|->)[A-Za-z_]\w*)|(?:\(|\bin )([A-Za-z_][\w.]*)[,):]"
@@ -61,7 +62,7 @@ fn subjects(line: &str) -> Vec<&str> {
     subjects
 }
 
-/// Conditions under which a variable can be used.
+/// Conditions that check whether a variable is usable.
 fn checks(language: Language, subject: &str, failure: &Trace) -> Vec<String> {
     match language {
         Language::Python if failure.message.contains("NoneType") => vec![format!("{subject} is not None")],
@@ -76,7 +77,7 @@ fn checks(language: Language, subject: &str, failure: &Trace) -> Vec<String> {
     }
 }
 
-/// A condition on a Python value's type, where the message says which type is needed or which is wrong.
+/// A check of a Python value's type, if the message says which type is needed or which type is wrong.
 fn type_check(subject: &str, message: &str) -> Option<String> {
     let wrong = pattern!(r"'(int|float|bool|str|bytes|list|tuple|set|dict)'").captures(message);
     Some(if message.contains("must be a mapping") {
@@ -88,7 +89,7 @@ fn type_check(subject: &str, message: &str) -> Option<String> {
     })
 }
 
-/// A branch with one more condition, before its own or after them.
+/// Adds `check` to the condition of a branch, before or after the existing condition.
 fn with_condition(language: Language, line: &str, check: &str, goes_first: bool) -> Option<String> {
     let (and, or) = if language == Language::Python { ("and", " or ") } else { ("&&", "||") };
     let branch = match has_parentheses(language) {
@@ -105,7 +106,7 @@ fn has_parentheses(language: Language) -> bool {
     !matches!(language, Language::Python | Language::Go | Language::Rust)
 }
 
-/// A branch with one more condition, or a statement that runs only under one.
+/// Guards a line with `check`: adds it to a branch's condition, or wraps a statement in an `if`.
 fn guarded(language: Language, line: &str, check: &str) -> Option<String> {
     if let Some(branch) = with_condition(language, line, check, true) {
         return Some(branch);

@@ -1,4 +1,4 @@
-//! Searches afresh, with a fix in place, for another way to the same failure.
+//! Runs a new search on the fixed program for another input that triggers the same failure.
 
 use inquest_commitsearch_engine::{CommitId, MAX_SNAPSHOT_BYTES};
 use inquest_proto::v1::job::{self, Work};
@@ -18,7 +18,7 @@ impl Checker<'_, '_> {
                 let (manifest, report) = (bug.manifest.clone(), Some(v1::Trace::from(report).abridged()));
                 (Target { manifest, report, ..Target::default() }, trace.clone())
             }
-            _ => return Ok(StageOutcome::skipped("the test shows no stack to aim at").into()),
+            _ => return Ok(StageOutcome::skipped("the test shows no stack trace to search for").into()),
         };
         let expected = self.tester.matcher.translate(&last_exception(&crash), bug.bad, fixed);
         let seeds = self
@@ -41,9 +41,11 @@ impl Checker<'_, '_> {
         let found = match self.tester.run_job(fixed, target.clone(), Work::Generate(work), 1) {
             Ok(Ok(job::Result::Generated(found))) => found,
             Ok(Err(JudgedRun { reason, .. })) | Err(Halt::Refused(reason)) => {
-                return Ok(
-                    StageOutcome::skipped(format!("no search could be made: {}", truncated(&reason))).into()
-                );
+                return Ok(StageOutcome::skipped(format!(
+                    "the search could not run: {}",
+                    truncated(&reason)
+                ))
+                .into());
             }
             other => return other.map(|_| StageOutcome::skipped("the search gave no result").into()),
         };

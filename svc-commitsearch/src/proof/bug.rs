@@ -6,7 +6,7 @@ use inquest_commitsearch_engine::{CommitId, Repository};
 use inquest_proto::v1::{Attachment, GenerateResult, Manifest, Target, TestCommand, TestInput};
 use inquest_stacktrace::Trace;
 
-/// A failure, and what shows it. It needs a test or a reproducer.
+/// A failure and the means to trigger it. At least one of `test` and `reproducer` must be set.
 pub struct Bug<'a> {
     pub repository: &'a Repository,
     /// The commit that is reported to fail.
@@ -15,30 +15,30 @@ pub struct Bug<'a> {
     pub symptom: &'a str,
     pub report: Option<&'a Trace>,
     pub manifest: Option<Manifest>,
-    /// The user's own test. It takes the place of the reproducer.
+    /// The user's own test, which is run instead of the reproducer.
     pub test: Option<TestCommand>,
     pub reproducer: Option<Reproducer>,
 }
 
-/// What test generation has found.
+/// The result of test generation.
 #[derive(Clone)]
 pub struct Reproducer {
-    /// How it built the program.
+    /// How test generation built the program.
     pub target: Target,
     pub result: GenerateResult,
-    /// The other inputs that crash in the same place, the one before shrinking among them.
+    /// The other inputs that crash at the same location, including the reproducer before it was shrunk.
     pub variants: Vec<TestInput>,
     /// Inputs near the reproducer that pass.
     pub passing: Vec<TestInput>,
     /// The user's own inputs.
     pub attachments: Vec<Attachment>,
-    /// The time that it had, of which a challenge gets a part.
+    /// The time budget of test generation. A challenge gets a fraction of it.
     pub budget: Duration,
     pub random_seed: Option<u64>,
 }
 
 impl Reproducer {
-    /// The name of the test's file, if it is a script and no input of a program.
+    /// The name of the test's file, if the reproducer is a script rather than a program's input.
     pub(crate) fn test_file(&self) -> Option<&str> {
         Some(self.result.test_file.as_str()).filter(|name| !name.is_empty())
     }

@@ -1,16 +1,19 @@
-//! Rule 4: tries to make a suspect's parents show the failure with other inputs.
+//! Rule 4: tries to trigger the failure at a suspect's parents with other inputs.
 //!
-//! A shrunk or generated input may rely on something that the suspect added, such as a new spelling of an old
-//! command. The suspect then only changed what that one input does, and the bug is older. The same goes for
-//! a suspect that added or changed the failing test.
+//! A shrunk or generated input may rely on something that the suspect added, such as a new spelling of an old command.
+//! In that case the suspect only changed what that one input does, and the bug is older. The same is true of a suspect
+//! that added or changed the failing test.
 //!
-//! Wrong arguments raise many exceptions at every commit. So a generated script challenges only if it does as well at the
-//! good revision as the reproducer does.
+//! Wrong arguments raise many exceptions at every commit. So a generated script counts as a challenger only if it does
+//! as well as the reproducer at the good revision.
 //!
-//! A test with the report's own values shows that the suspect broke the reported call. If another script fails both before
-//! and at the suspect, two commits lead to the failure, and neither is verified. If it fails only before, the suspect has
-//! just changed how the call is written. Where the suspect has also rewritten the failing line, that may be another bug,
-//! and neither is verified. The same holds for any first test, if the other script gives another message than the report.
+//! A test with the report's own values shows that the suspect broke the reported call. If another script fails only
+//! before the suspect, the suspect merely changed how the call is written. But in these cases two commits may lead to
+//! the failure, so the result is contested and neither commit is verified:
+//!
+//! - The other script also fails at the suspect, and the first test has the report's own values.
+//! - The other script also fails at the suspect, and its message differs from the report's.
+//! - The failing line has been rewritten and the other script passes at `bad`, so it may show another bug.
 
 use std::time::Duration;
 
@@ -24,18 +27,19 @@ use super::history::{JudgedRun, RunStatus};
 use super::summary::without_addresses;
 use super::{Halt, Proof};
 
-/// A short search gets this part of the time that test generation had, within these bounds.
+/// The time for a short search: a divisor for test generation's budget, the minimum and the maximum.
 const SEARCH_TIME: (u32, Duration, Duration) = (6, Duration::from_secs(2), Duration::from_secs(10));
 const MAX_INPUTS: usize = 12;
 
 impl Proof<'_, '_> {
-    /// If a parent shows the failure, the proof takes up the input that did it.
+    /// Returns whether the commit survives the challenge. If a parent shows the failure, the input that triggered it is
+    /// added to the proof's inputs.
     pub(super) fn survives_challenge(&mut self, commit: CommitId) -> Result<bool, Halt> {
         if self.tester.inputs.is_empty() && self.carry_back_tests(commit)? {
             self.tester.history.invalidate_passes();
             return Ok(false);
         }
-        // A test that fails by its own assertion is about something that generated inputs know nothing of.
+        // Generated inputs cannot trigger a failure that is the test's own assertion.
         if !matches!(self.tester.expected, Some(Expected::Reported { .. })) {
             return Ok(true);
         }
@@ -64,7 +68,8 @@ impl Proof<'_, '_> {
         Ok(true)
     }
 
-    /// Whether a script that challenges the first suspect fails there too, and with another message than the report's.
+    /// Whether a script that challenges the first suspect also fails at that suspect, and its message differs from the
+    /// report's.
     fn may_be_another_bug(
         &mut self,
         suspect: CommitId,
@@ -81,7 +86,8 @@ impl Proof<'_, '_> {
             && self.tester.run_inputs(suspect, std::slice::from_ref(input), 1)?[0].shows_bug())
     }
 
-    /// Whether the commit changed the failing test itself, so that its parents have yet to run that test.
+    /// Copies the failing test into earlier commits if `commit` changed it. Returns true if so, because the parents
+    /// must then run again.
     fn carry_back_tests(&mut self, commit: CommitId) -> Result<bool, Halt> {
         let traces = self.tester.expected.as_ref().map_or(&[][..], Expected::traces);
         let log = self.tester.history.closest(commit).map_or("", |judged_run| &judged_run.log);
@@ -91,7 +97,7 @@ impl Proof<'_, '_> {
             .map_err(|error| Halt::Refused(error.to_string()))
     }
 
-    /// An input on which this parent of the suspect crashes as reported.
+    /// Searches for an input that makes `commit`, a parent of the suspect, fail as reported.
     fn challenge(
         &mut self,
         suspect: CommitId,
@@ -107,7 +113,7 @@ impl Proof<'_, '_> {
         // The first variant is the reproducer before it was shrunk.
         let variants = reproducer.variants.into_iter().take(if is_replay { 1 } else { usize::MAX });
         let known: Vec<TestInput> = first.chain(variants).collect();
-        // The suspect's own crash is the nearest to what its parent would show.
+        // The crash at the suspect is the best prediction of what its parent would show.
         let nearest = self
             .tester
             .history
@@ -138,11 +144,12 @@ impl Proof<'_, '_> {
             return Ok(None);
         };
         let judged_run = self.tester.judge_run(&crash, commit, &result);
-        // Where the crashing line has been rewritten since, only a run at `bad` shows that it is the same bug.
+        // If the crashing line has been rewritten since, only a run at `bad` can show that this is the same bug.
         let is_certain = judged_run.shows_bug()
             && (has_line
                 || self.tester.run_inputs(self.range.bad, std::slice::from_ref(&input), 1)?[0].shows_bug());
-        // Even without that, an exception with the same message in the same function casts doubt on the suspect.
+        // Even without that certainty, an exception with the same message in the same function casts doubt on the
+        // suspect.
         let is_same = is_certain || (is_script && judged_run.shows_bug());
         let challenger =
             self.first_valid(Vec::from_iter(is_same.then_some((input, judged_run))), is_script)?;
@@ -157,7 +164,7 @@ impl Proof<'_, '_> {
         Ok(challenger)
     }
 
-    /// The first of these failing inputs that is no misuse of the program.
+    /// The first of these failing inputs that does not merely misuse the program.
     fn first_valid(
         &mut self,
         failing: Vec<(TestInput, JudgedRun)>,
@@ -170,13 +177,13 @@ impl Proof<'_, '_> {
             self.tester.inputs.first().into_iter().chain(failing.iter().map(|it| &it.0)).cloned().collect();
         let mut at_good = self.tester.run_inputs(self.range.good, &inputs, 1)?.into_iter();
         let must_pass = at_good.next().is_some_and(|reproducer| reproducer.status == RunStatus::Pass);
-        // A revision that cannot be run gives one sighting for all, and rules nothing out.
+        // A revision that cannot be run returns a single result for all inputs, which rules out none of them.
         let is_valid = |it: JudgedRun| if must_pass { it.status == RunStatus::Pass } else { !it.shows_bug() };
         Ok(failing.into_iter().find(|_| at_good.next().is_none_or(is_valid)))
     }
 }
 
-/// A search for the same failure near some inputs, in a part of the time that test generation had.
+/// Describes a search for the expected failure near `seeds`, limited to a fraction of test generation's budget.
 pub(crate) fn short_search(
     expected: &Trace,
     seeds: Vec<TestInput>,
@@ -196,7 +203,7 @@ pub(crate) fn short_search(
     }
 }
 
-/// Of a chain of exceptions, the one that came out at the end. The first may be harmless.
+/// The last exception of a chain, which is the one that escaped. The first exception may be harmless.
 pub(crate) fn last_exception(trace: &Trace) -> Trace {
     trace.exceptions().skip(1).last().map_or_else(|| trace.clone(), |(_, wrapper)| wrapper)
 }

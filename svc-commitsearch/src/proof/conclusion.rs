@@ -6,16 +6,16 @@ use super::runner::Halt;
 
 pub(super) enum Conclusion {
     Culprit(CommitId),
-    /// The commit is the first to fail in the reported image, but it passes in that of the good build.
+    /// The commit is the first to fail in the reported image, but it passes in the good build's image.
     PassesInEarlierImage(CommitId),
     /// The commit is the first to fail, but also the first to need a file that only the image has.
     FirstToNeedImageFiles(CommitId),
     OlderThanGood(CommitId),
-    /// The reported failure was not seen at `bad`.
+    /// The reported failure did not occur at `bad`.
     NotAtBad,
     SimilarReproducer,
     Flaky,
-    /// Commits that cannot be tested hide the first one to fail.
+    /// Untestable commits hide which commit is the first to fail.
     Undecided,
     Halted(Halt),
 }

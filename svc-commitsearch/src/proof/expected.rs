@@ -1,4 +1,4 @@
-//! Rule 1: which failure counts as the bug.
+//! Rule 1: decides which failure counts as the bug.
 
 use inquest_commitsearch_engine::{CommitId, FailureMatcher};
 use inquest_proto::v1::CheckResult;
@@ -7,23 +7,24 @@ use inquest_stacktrace::{Comparison, FaultKind, Match, Trace};
 use super::bug::Bug;
 use super::output::{self, OutputFailure};
 
-/// The failure that was seen at the bad revision. Earlier commits are compared with it and not with the report,
-/// since they run the same test with the same tools.
+/// The failure that was seen at the bad revision. Earlier commits are compared with it rather than with the report,
+/// because they run the same test with the same tools.
 pub(crate) enum Expected {
-    /// It is the report's failure.
+    /// The failure matches the report.
     Reported {
         trace: Trace,
-        /// The assertions of other tests in the same suite that also fail at `bad`.
+        /// The failed assertions of other tests in the same suite at `bad`.
         background: Vec<Trace>,
     },
-    /// The test's own failures take the report's place. A commit has the bug if it shows all of them.
+    /// The test's own failures are used instead of the report. A commit has the bug if it shows all of them.
     OwnTraces(Vec<Trace>),
-    /// The same, for a test that prints no stack.
+    /// The test's own output is used instead of the report, because the test prints no stack.
     OwnOutput(OutputFailure),
 }
 
 impl Expected {
-    /// Judges a failed run at the bad revision. The error says how it differs from the report.
+    /// Derives the expected failure from a failed run at the bad revision. The error describes how the run differs from
+    /// the report.
     pub(crate) fn establish(
         matcher: &FailureMatcher,
         bug: &Bug,
@@ -43,7 +44,7 @@ impl Expected {
         }
         let fault = bug.report.map(Trace::fault);
         let other = |trace| Comparison::unrelated(matcher.describe(bug.bad, trace));
-        // A missing dependency makes every commit fail from the one that began to use it.
+        // A missing dependency makes every commit fail, starting with the commit that first used it.
         if let Some(line) = output::sign_of_broken_test(&check.log, bug.symptom, bug.report) {
             return Err(traces.first().map_or_else(|| Comparison::unrelated(line), other));
         }
@@ -53,13 +54,13 @@ impl Expected {
                 None => Ok(Self::OwnOutput(OutputFailure::of(check))),
             };
         };
-        // A report of one test's failure is not shown by the failure of another test in the repository.
+        // If the report is one committed test's failure, the failure of another committed test does not reproduce it.
         if bug.report.is_some_and(|report| matcher.is_of_committed_test(report))
             && !traces.iter().any(|trace| matcher.is_in_added_file(trace))
         {
             return Err(other(first));
         }
-        // Without a frame of the repository on one of the two sides, only the kinds can be compared.
+        // If either side has no frame in the repository, only the kinds of fault can be compared.
         let has_no_location = |trace: &Trace| {
             closest.is_none() || (trace.format.is_native() && matcher.files_of(trace).is_empty())
         };
@@ -75,7 +76,7 @@ impl Expected {
         }
     }
 
-    /// Judges a failed run at any commit.
+    /// Compares a failed run at any commit with the expected failure.
     pub(crate) fn compare(
         &self,
         matcher: &FailureMatcher,
@@ -94,13 +95,13 @@ impl Expected {
         }
     }
 
-    /// Whether a failed run shows nothing but the failures that other tests also have at `bad`.
+    /// Whether a failed run shows only the failures that other tests also have at `bad`.
     pub(crate) fn is_background(&self, matcher: &FailureMatcher, commit: CommitId, traces: &[Trace]) -> bool {
         let Self::Reported { background, .. } = self else { return false };
         let is_known = |found| {
             background.iter().any(|it| matcher.compare_commits(it, commit, found).level == Match::Same)
         };
-        // A list that is full may have lost the very failure that is looked for.
+        // If the list of traces is full, the expected failure may have been dropped from it.
         (1..CheckResult::MAX_TRACES).contains(&traces.len()) && traces.iter().all(is_known)
     }
 

@@ -1,4 +1,4 @@
-//! What the runs of a proof have shown at each commit.
+//! Records the results of a proof's runs at each commit.
 
 use inquest_commitsearch_engine::{CommitId, FailureRate, Observation, Repository};
 use inquest_proto::v1::{self, VerificationStep, verification_step};
@@ -6,13 +6,13 @@ use inquest_stacktrace::{Match, Trace};
 
 use crate::present::truncated;
 
-/// What one run showed.
+/// One run, after its result has been compared with the expected failure.
 #[derive(Clone)]
 pub(crate) struct JudgedRun {
     pub(crate) status: RunStatus,
-    /// For people: what happened, unless the run passed.
+    /// A message for the user about what happened. It is usually empty if the run passed.
     pub(crate) reason: String,
-    /// The end of the output.
+    /// The end of the run's output.
     pub(crate) log: String,
     pub(crate) trace: Option<Trace>,
 }
@@ -20,23 +20,23 @@ pub(crate) struct JudgedRun {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum RunStatus {
     Pass,
-    /// The run declined, could not start or passed a limit.
+    /// The run was skipped, could not start or exceeded a limit.
     Inconclusive,
     BrokenBuild,
-    /// Only [`Match::Same`] shows the bug.
+    /// The run failed. It shows the bug only if the match is [`Match::Same`].
     Failure(Match),
 }
 
-/// The commits that were tried, in the order of their first runs.
+/// The tested commits, in the order of their first runs.
 #[derive(Default)]
 pub(crate) struct History(Vec<Entry>);
 
 struct Entry {
     commit: CommitId,
     rate: FailureRate,
-    /// The run that came closest to the failure.
+    /// The run that came closest to the expected failure.
     closest: JudgedRun,
-    /// The proof has taken up a further input since these runs, so they clear nothing.
+    /// Whether the proof has added an input since these runs, so that they no longer clear the commit.
     is_outdated: bool,
 }
 
@@ -72,12 +72,14 @@ impl History {
         }
     }
 
-    /// Keeps only the failures, since a further input may fail where the earlier ones did not.
+    /// Invalidates the runs of all commits that have not shown the bug, because a new input may fail where the earlier
+    /// inputs passed.
     pub(crate) fn invalidate_passes(&mut self) {
         self.0.iter_mut().for_each(|entry| entry.is_outdated = entry.rate.failures == 0);
     }
 
-    /// Nothing for a commit that has not passed so many times yet, and has done nothing else.
+    /// The commit's result for bisection. Returns `None` if the commit has no runs, or has only passed but fewer than
+    /// `passes` times.
     pub(crate) fn observation(&self, commit: CommitId, passes: u32) -> Option<Observation> {
         let entry = self.entry(commit)?;
         match entry.closest.status {
@@ -99,7 +101,7 @@ impl History {
         self.entry(commit).map(|entry| entry.rate).unwrap_or_default()
     }
 
-    /// The rate over all commits that are known to have the bug.
+    /// The failure rate over all commits that are known to have the bug.
     pub(crate) fn pooled_rate(&self) -> FailureRate {
         self.0.iter().map(|entry| entry.rate).filter(|rate| rate.failures > 0).sum()
     }

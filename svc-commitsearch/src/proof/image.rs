@@ -1,7 +1,7 @@
-//! Rule 6: the fault is the commit's, and does not lie in the container image that every commit was tried in.
+//! Rule 6: checks that the fault is in the commit, and not in the container image that all commits were tested in.
 //!
-//! That image was made from the bad revision. If one of its generated files or packages holds the fault, the first
-//! commit to use that part fails, although it is innocent.
+//! That image was built from the bad revision. If the fault is in one of its generated files or packages, the first
+//! commit to use that file or package fails, although it is not the culprit.
 
 use inquest_commitsearch_engine::{CommitId, MAX_SNAPSHOT_BYTES};
 
@@ -10,7 +10,7 @@ use super::history::RunStatus;
 use super::runner::{Halt, ImageChoice};
 use super::{MAX_PASSES, Proof};
 
-/// What runs in another image show.
+/// The result of running a commit in another image.
 #[derive(PartialEq)]
 enum ImageResult {
     Fails,
@@ -20,7 +20,7 @@ enum ImageResult {
 }
 
 impl Proof<'_, '_> {
-    /// Nothing if the rule holds.
+    /// Returns `None` if rule 6 holds, and otherwise the conclusion that the image may be at fault.
     pub(super) fn check_image(&mut self, commit: CommitId) -> Result<Option<Conclusion>, Halt> {
         if !self.tester.runner.has_builds_image() {
             return Ok(None);
@@ -44,7 +44,8 @@ impl Proof<'_, '_> {
         Ok(None)
     }
 
-    /// These runs are not recorded, since they say nothing about the commit in the reported image.
+    /// Runs a commit in another image. The runs are not recorded, because they do not show how the commit behaves in
+    /// the reported image.
     fn try_in(&mut self, image: ImageChoice, commit: CommitId) -> Result<ImageResult, Halt> {
         let runs = if self.is_flaky() { self.passes_needed().unwrap_or(MAX_PASSES) } else { 1 };
         let is_earlier = matches!(image, ImageChoice::OfBuild(..));
@@ -59,7 +60,7 @@ impl Proof<'_, '_> {
                 ImageResult::Passes
             }
             Ok(_) => ImageResult::Unknown,
-            // Registries remove old images.
+            // The registry may have deleted the old image.
             Err(Halt::Refused(_)) if is_earlier => ImageResult::Unknown,
             Err(halt) => return Err(halt),
         })

@@ -1,13 +1,13 @@
-//! Proves which commit brought a failure in. A commit is verified only if all six rules hold:
+//! Proves which commit introduced a failure. A commit is verified only if all six rules hold:
 //!
 //! 1. The failure is the reported one (`expected`).
-//! 2. It was seen at the bad revision.
-//! 3. The commit fails and its parents pass, so often that luck is ruled out.
+//! 2. The failure occurs at the bad revision.
+//! 3. The commit fails and its parents pass, often enough to rule out luck.
 //! 4. The parents survive a `challenge` with other inputs.
-//! 5. The failure has lasted from that commit to the bad revision.
-//! 6. In a build's container `image`, the failure does not come from that image.
+//! 5. The failure persists from that commit to the bad revision.
+//! 6. If the commits run in a build's container `image`, the failure does not come from that image.
 //!
-//! The proof blocks, and has a [`JobRunner`] build and run each commit.
+//! A proof blocks its thread, and uses a [`JobRunner`] to build and run each commit.
 
 mod bug;
 mod challenge;
@@ -40,39 +40,43 @@ pub use self::runner::{Halt, ImageChoice, JobRunner};
 pub(crate) use self::summary::from_outcome;
 pub(crate) use self::tester::{Tester, work_of};
 
-/// The most chance that a parent with the bug passes all its runs.
+/// The highest acceptable probability that a parent with the bug passes all its runs.
 const MAX_ERROR: f64 = 1e-4;
-/// The same while the proof only looks for the commit. A wrong turn there costs time, but no wrong verdict.
+/// The highest acceptable probability of a lucky pass during bisection. A mistake there costs time, but cannot verify
+/// the wrong commit.
 const MAX_SEARCH_ERROR: f64 = 0.03;
-/// A failure that needs more passes than this to be ruled out is too flaky.
+/// A failure is too flaky if more passes than this are needed to rule it out.
 const MAX_PASSES: u32 = 100;
-/// The runs at the culprit: when all runs have agreed, and when the rate of failure has to be measured.
+/// The number of runs at the culprit: if all runs agree, and if the failure rate has to be measured.
 const RUNS_AT_CULPRIT: (u32, u32) = (7, 24);
-/// The batches of runs at `bad` until one fails. A slow test gets no further batch after this time.
+/// The sizes of the batches of runs at `bad` until a run fails, and the time after which no further batch starts.
 const RUNS_AT_BAD: ([u32; 3], Duration) = ([2, 6, 8], Duration::from_secs(60));
-/// Up to so many commits are sampled for rule 5, as long as the samples have taken less than this time.
+/// Limits on the samples for rule 5, as pairs of a count and a time. Sampling continues while it is within both limits
+/// of any pair.
 const SAMPLES: [(usize, Duration); 3] =
     [(4, Duration::MAX), (8, Duration::from_secs(60)), (40, Duration::from_secs(5))];
 const MAX_COMMITS: usize = 120;
-/// Where a feature did not exist yet, every commit fails in another way, and trying them all would tell nothing.
+/// The number of untestable commits at which a blocked proof gives up. Before a feature existed, every commit fails in
+/// some other way, and testing them all would be useless.
 const MAX_SKIPPED: usize = 24;
-/// Results on different branches can contradict each other, so that no further run is asked for.
+/// The most rounds in a row without a new job. Contradictory results on different branches could otherwise make the
+/// proof loop forever.
 const MAX_IDLE_ROUNDS: usize = 3;
 
-/// What to prove.
+/// The input of a proof.
 pub struct Case<'a> {
     pub bug: Bug<'a>,
     pub range: Range,
     pub ranking: Ranking,
-    /// Whether the range may grow, because nobody named its start.
+    /// Whether the range may be extended backwards, because the user did not choose its start.
     pub may_widen: bool,
-    /// Files that the failure is known to run, besides those on its stack.
+    /// Files that the failure is known to execute, in addition to the files on its stack.
     pub covered_files: Vec<String>,
     /// Whether to narrow a verified culprit to the hunks that cause the failure.
     pub narrows: bool,
 }
 
-/// Runs the proof. Also returns the range, which may have grown.
+/// Runs the proof. Also returns the range, which may have been extended.
 pub fn prove(case: Case, runner: &mut dyn JobRunner) -> (Verification, Range) {
     let Case { bug, range, ranking, may_widen, covered_files, narrows } = case;
     let mut proof = Proof {
@@ -103,7 +107,7 @@ struct Proof<'a, 'r> {
     bisection: Bisection,
     challenged: HashSet<CommitId>,
     started_speculatively: HashSet<CommitId>,
-    /// The commit that broke the reproducer, when other calls failed in the same way before it.
+    /// The commit that broke the reproducer, if other calls failed in the same way before that commit.
     contested: Option<CommitId>,
     widenings: u32,
 }
@@ -127,7 +131,8 @@ impl Proof<'_, '_> {
         Ok(Conclusion::Undecided)
     }
 
-    /// Tries the next commit, or puts what the bisection has found to the other rules.
+    /// Tests the next commit, or checks the bisection's result against the other rules. Returns `None` if the proof
+    /// continues.
     fn advance(&mut self) -> Result<Option<Conclusion>, Halt> {
         Ok(match self.next_step() {
             Step::Test(_) if self.tester.history.skipped_count() >= MAX_SKIPPED && self.is_blocked() => {
@@ -143,7 +148,7 @@ impl Proof<'_, '_> {
             }
             Step::Done(Verdict::Verified(commit)) => {
                 let Some(is_confirmed) = self.confirm(commit)? else { return Ok(Some(Conclusion::Flaky)) };
-                // The samples may reveal that the test is flaky, so the runs are counted again after them.
+                // The samples may reveal that the test is flaky, so rule 3 is checked again after them.
                 let holds = is_confirmed
                     && self.survives_challenge(commit)?
                     && self.has_lasted(commit)?
@@ -156,7 +161,7 @@ impl Proof<'_, '_> {
         })
     }
 
-    /// Rule 2. Nothing if the proof can go on.
+    /// Rule 2: runs the bad revision. Returns `None` if the proof can continue.
     fn try_bad(&mut self) -> Result<Option<Conclusion>, Halt> {
         let (bad, started, (batches, time_limit)) = (self.range.bad, Instant::now(), RUNS_AT_BAD);
         for runs in batches {
@@ -179,7 +184,7 @@ impl Proof<'_, '_> {
     fn next_step(&mut self) -> Step {
         let passes = self.passes_for_search();
         self.bisection.revise(|commit| self.tester.history.observation(commit, passes));
-        // A default start is often too recent, and one build there tells.
+        // A default good revision is often too recent. Testing it first finds that out with one build.
         let good = self.range.good;
         match self.bisection.step() {
             Step::Test(_) if self.may_widen && !self.tester.history.has_tried(good) => Step::Test(good),
@@ -197,24 +202,24 @@ impl Proof<'_, '_> {
         self.tester.history.pooled_rate().is_flaky()
     }
 
-    /// How many passes clear a commit, by all the runs so far. Nothing if that is more than the limit.
+    /// How many passes are needed to clear a commit, given all runs so far. Returns `None` if that exceeds the limit.
     fn passes_needed(&self) -> Option<u32> {
         self.tester.history.pooled_rate().passes_needed(MAX_ERROR, MAX_PASSES)
     }
 
-    /// How many passes the search goes by. It trusts a single one while all runs have agreed.
+    /// How many passes clear a commit during bisection. One pass is enough as long as the failure has not been flaky.
     fn passes_for_search(&self) -> u32 {
         let needed = self.tester.history.pooled_rate().passes_needed(MAX_SEARCH_ERROR, MAX_PASSES);
         if self.is_flaky() { needed.unwrap_or(MAX_PASSES) } else { 1 }
     }
 
-    /// Rule 3: whether the commit's parents pass often enough. Nothing if the failure is too rare to tell.
+    /// Rule 3: whether the commit's parents pass often enough. Returns `None` if the failure is too rare to decide.
     fn confirm(&mut self, commit: CommitId) -> Result<Option<bool>, Halt> {
         self.repeat_until(commit, RUNS_AT_CULPRIT.0)?;
         if self.is_flaky() {
             self.repeat_until(commit, RUNS_AT_CULPRIT.1)?;
         }
-        // The commit's own rate counts too, since a later commit may have made the failure more frequent.
+        // Use the commit's own failure rate too, because a later commit may have made the failure more frequent.
         let own = self.tester.history.rate(commit).passes_needed(MAX_ERROR, MAX_PASSES);
         let Some((own, pooled)) = own.zip(self.passes_needed()) else { return Ok(None) };
         for parent in self.parents(commit) {
@@ -225,7 +230,7 @@ impl Proof<'_, '_> {
         Ok(Some(true))
     }
 
-    /// Rule 5: whether the failure came to `bad` from this commit, and no commit between is found to pass.
+    /// Rule 5: whether the failure reached `bad` from `first`, and no sampled commit between them passes.
     fn has_lasted(&mut self, first: CommitId) -> Result<bool, Halt> {
         let sampler = PersistenceSampler::new(
             self.tester.bug.repository,
@@ -248,11 +253,12 @@ impl Proof<'_, '_> {
         let started = Instant::now();
         for count in 0.. {
             let has_room = SAMPLES.iter().any(|(most, time)| count < *most && started.elapsed() < *time);
-            // A commit that has only passed so far is no evidence that the failure has lasted.
+            // A commit that has only passed so far is not evidence that the failure persists.
             let is_settled = |commit| self.tester.history.observation(commit, u32::MAX).is_some();
             let Some(sample) = sampler.next_sample(is_settled).filter(|_| has_room) else { break };
             self.start_next_samples(&sampler);
-            // One run mostly settles it, so the many runs that rule out luck follow only a pass.
+            // One run usually fails and decides the sample. The many runs that rule out luck are needed only after a
+            // pass.
             if self.try_until(sample, 1)? == Observation::Passes {
                 self.repeat_until(self.range.bad, RUNS_AT_CULPRIT.0)?;
                 if self.try_until(sample, self.passes_needed().unwrap_or(MAX_PASSES))? == Observation::Passes
@@ -264,7 +270,7 @@ impl Proof<'_, '_> {
         Ok(true)
     }
 
-    /// Starts the range further back, by twice as many tags as the time before.
+    /// Extends the range backwards, by twice as many tags as the previous time. Returns whether the range grew.
     fn widen(&mut self) -> bool {
         let Bug { repository, symptom, report, .. } = &self.tester.bug;
         let Some(wider) =
@@ -284,7 +290,7 @@ impl Proof<'_, '_> {
         true
     }
 
-    /// The files that the failure is known to run.
+    /// The files that the failure is known to execute.
     fn failing_files(&self) -> Vec<String> {
         let traces = self.tester.expected.iter().flat_map(Expected::traces);
         traces
@@ -302,7 +308,7 @@ impl Proof<'_, '_> {
         Ok(())
     }
 
-    /// Runs a commit until it fails, cannot be tested or has passed so many times.
+    /// Runs a commit until it fails, turns out to be untestable, or has passed `passes` times.
     fn try_until(&mut self, commit: CommitId, passes: u32) -> Result<Observation, Halt> {
         loop {
             if let Some(observation) = self.tester.history.observation(commit, passes) {
@@ -312,7 +318,7 @@ impl Proof<'_, '_> {
         }
     }
 
-    /// Runs a commit until it has had so many runs, whatever they show.
+    /// Runs a commit until it has `runs` runs in total, whatever their results.
     fn repeat_until(&mut self, commit: CommitId, runs: u32) -> Result<(), Halt> {
         while let missing @ 1.. = runs.saturating_sub(self.tester.history.rate(commit).runs) {
             self.try_commit(commit, missing)?;

@@ -1,4 +1,4 @@
-//! Narrows a verified commit to the smallest set of its hunks with which its parent shows the failure.
+//! Narrows a verified commit to a minimal set of hunks that makes its parent show the failure.
 
 use std::time::{Duration, Instant};
 
@@ -8,25 +8,26 @@ use inquest_proto::v1::{CauseHunk, CauseLine, Narrowing};
 use super::{Halt, Proof, RunStatus};
 use crate::present;
 
-/// No further set is tried after so many, nor after the time once the least number has been tried.
+/// Limits on the sets of hunks to test: the minimum number, the maximum number, and a time limit that applies after the
+/// minimum.
 const SETS: (usize, usize, Duration) = (8, 96, Duration::from_secs(90));
 const MAX_SHOWN_HUNKS: usize = 20;
 const MAX_LINES: usize = 300;
 
 impl Proof<'_, '_> {
-    /// Nothing if the commit has no hunks or cannot be read.
+    /// Narrows the culprit. Returns `None` if it has no hunks or cannot be read.
     pub(super) fn narrow(&mut self, culprit: CommitId) -> Option<Narrowing> {
         let repository = self.tester.bug.repository;
         let all = repository.hunks(culprit).ok()?.filter(|all| !all.positions().is_empty())?;
         let (set, minimal) = self.smallest_set(&all).ok()?;
-        // These runs have been made by now, so they cost nothing.
+        // Minimisation has already tested these subsets, so this needs no new runs.
         let passes_without = |hunk: &usize| {
             let rest: Vec<usize> = set.iter().copied().filter(|other| other != hunk).collect();
             let status = || self.tester.history.closest(all.apply(&rest).ok()?).map(|it| it.status);
             rest.is_empty() || (minimal && status() == Some(RunStatus::Pass))
         };
         let (mut shown, others): (Vec<usize>, Vec<usize>) = set.iter().copied().partition(passes_without);
-        // Hunks that only work together are decisive together.
+        // If no hunk is decisive alone, all of them count as decisive.
         let decisive = if shown.is_empty() { others.len() } else { shown.len() };
         shown.extend(others);
         shown.truncate(MAX_SHOWN_HUNKS);
@@ -59,7 +60,7 @@ impl Proof<'_, '_> {
         Some(narrowing)
     }
 
-    /// The set, and whether each of its hunks is needed.
+    /// Returns the smallest failing set that was found, and whether each of its hunks is known to be needed.
     fn smallest_set(&mut self, all: &CommitHunks) -> Result<(Vec<usize>, bool), Halt> {
         let (files, passes, started) = (self.failing_files(), self.passes_for_search(), Instant::now());
         let ((least, most, time), earlier) = (SETS, self.tester.history.commit_count());
@@ -67,7 +68,7 @@ impl Proof<'_, '_> {
             let draft = all.apply(set).map_err(|error| Halt::Refused(error.to_string()))?;
             let tried = self.tester.history.commit_count() - earlier;
             let has_room = tried < least || (tried < most && started.elapsed() < time);
-            // The commit stays verified whatever stops these runs.
+            // An error only ends the narrowing. The commit stays verified.
             let judged_run = (has_room || self.tester.history.has_tried(draft))
                 .then(|| self.tester.run_until_decided(draft, passes));
             Ok(judged_run.and_then(Result::ok).map(|judged_run| judged_run.shows_bug()))

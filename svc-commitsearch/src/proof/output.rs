@@ -1,4 +1,4 @@
-//! Tells failures apart by a test's output, where it holds no stack trace.
+//! Compares failures by a test's output, when the output has no stack trace.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -7,10 +7,10 @@ use inquest_proto::v1::CheckResult;
 use inquest_stacktrace::{Comparison, FaultKind, Trace, message_pattern};
 use regex::Regex;
 
-/// How many of a failure's last complaints another must repeat to be the same.
+/// How many of a failure's last error lines another failure must repeat to count as the same.
 const MAX_ERROR_LINES: usize = 5;
 
-/// What compilers, loaders and package managers say when a test does not get as far as the program.
+/// Matches the errors of compilers, loaders and package managers that stop a test before it reaches the program.
 static BROKEN_TEST: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&[
         r"ModuleNotFoundError|ImportError|No module named|SyntaxError|IndentationError|can't open file",
@@ -25,13 +25,13 @@ static ERROR_LINE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&[r"(?i)fail|error|assert|expect|\bwant|\bgot\b|not ok|mismatch|wrong|differ|_test\.go:\d+"])
 });
 static EXCEPTION: LazyLock<Regex> = LazyLock::new(|| pattern(&[r"\b([A-Z]\w*(?:Error|Exception))\b"]));
-/// Temporary directories have another name in each run.
+/// Matches paths, which are ignored because temporary directories have a different name in each run.
 static PATH: LazyLock<Regex> = LazyLock::new(|| pattern(&[r"\S*/\S*"]));
 
-/// A failure that shows no stack.
+/// A failure without a stack trace.
 pub(crate) struct OutputFailure {
     exit_code: i32,
-    /// The patterns of the last lines that complain, or else of the last line.
+    /// The normalised last error lines, or the last line if there are no error lines.
     error_lines: Vec<String>,
 }
 
@@ -55,14 +55,15 @@ impl OutputFailure {
     }
 }
 
-/// How a run ended, with the line that says most about it.
+/// Describes how a run ended, with the most informative line of its output.
 pub(crate) fn describe(check: &CheckResult) -> String {
     let line =
         line_with(&check.log, |line| BROKEN_TEST.is_match(line)).or_else(|| error_lines(&check.log).next());
     line.map_or_else(|| check.summary.clone(), |line| format!("{}: {}", check.summary, line.trim()))
 }
 
-/// A line which shows that the test could not even be compiled or loaded, unless that is the very symptom.
+/// Finds a line which shows that the test could not be compiled or loaded. Returns `None` if that is the reported
+/// symptom itself.
 pub(crate) fn sign_of_broken_test<'l>(
     log: &'l str,
     symptom: &str,
@@ -73,7 +74,8 @@ pub(crate) fn sign_of_broken_test<'l>(
     line_with(log, |line| BROKEN_TEST.is_match(line)).filter(|_| !is_symptom)
 }
 
-/// A line that names an exception other than an assertion, in a log that does not name the reported one.
+/// Finds a line that names an exception other than an assertion, provided that the log never names the reported
+/// exception.
 pub(crate) fn other_exception<'l>(log: &'l str, reported: Option<&FaultKind>) -> Option<&'l str> {
     let reported = reported?;
     let is_reported = |name: &str| matches!(reported, FaultKind::Exception(it) if it == name);
@@ -82,7 +84,7 @@ pub(crate) fn other_exception<'l>(log: &'l str, reported: Option<&FaultKind>) ->
     line_with(log, is_other).filter(|_| !names(log).any(is_reported))
 }
 
-/// The lines that complain, the last first. Without any, the last line stands in.
+/// The error lines of a log, last first. If there are none, returns only the log's last line.
 fn error_lines(log: &str) -> impl Iterator<Item = &str> {
     let has_any = ERROR_LINE.is_match(log);
     let lines = log.lines().rev().filter(|line| !line.trim().is_empty());

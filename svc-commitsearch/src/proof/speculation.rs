@@ -1,6 +1,7 @@
-//! Starts the jobs that a proof will probably ask for next, while there are spare workers.
+//! Speculatively starts the jobs that a proof will probably need next, while there are spare workers.
 //!
-//! The proof still takes one result at a time, in its own order. So this makes it quicker, and never changes a verdict.
+//! The proof still reads one result at a time, in its usual order. So speculation makes it faster, and never changes
+//! its conclusion.
 
 use std::collections::VecDeque;
 
@@ -8,11 +9,11 @@ use inquest_commitsearch_engine::{CommitId, MAX_SNAPSHOT_BYTES, Observation, Per
 
 use super::Proof;
 
-/// Each further guess is less likely to be needed.
+/// The most speculative jobs at a time. Each additional job is less likely to be needed.
 const MAX_SPECULATIVE_JOBS: usize = 6;
 
 impl Proof<'_, '_> {
-    /// Starts `next`, and the commits that the bisection would try after it, for either of its results.
+    /// Starts `next`, and the commits that the bisection would test after it, for both possible results.
     pub(super) fn start_next_steps(&mut self, next: CommitId, passes: u32) {
         let room = self.tester.runner.spare_workers().min(MAX_SPECULATIVE_JOBS);
         let (mut commits, mut open) = (vec![next], VecDeque::from([(next, Vec::new())]));
@@ -36,7 +37,7 @@ impl Proof<'_, '_> {
         self.start(&commits, passes);
     }
 
-    /// Starts the next samples that show whether the failure has lasted.
+    /// Starts the next samples for rule 5, which checks that the failure persists.
     pub(super) fn start_next_samples(&mut self, sampler: &PersistenceSampler) {
         let (room, mut commits) = (self.tester.runner.spare_workers().min(MAX_SPECULATIVE_JOBS), Vec::new());
         while commits.len() <= room
@@ -49,7 +50,7 @@ impl Proof<'_, '_> {
         self.start(&commits, 1);
     }
 
-    /// Any problem with a commit is left for the proof to meet.
+    /// Starts a job for each commit. Errors are ignored here, because the proof handles them if it needs the commit.
     fn start(&mut self, commits: &[CommitId], runs: u32) {
         for &commit in commits.iter().filter(|_| commits.len() > 1) {
             if !self.tester.history.has_tried(commit)

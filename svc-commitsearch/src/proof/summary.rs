@@ -1,4 +1,4 @@
-//! Puts a proof's conclusion into its message and into words.
+//! Converts a proof's conclusion to the API's `Verification`, including its summary for the user.
 
 use inquest_commitsearch_engine::{CommitId, Observation};
 use inquest_proto::v1::verification::Finding;
@@ -12,17 +12,17 @@ use super::history::RunStatus;
 use super::{Halt, Proof};
 use crate::present::{self, commits, truncated};
 
-/// How many remaining commits are listed, and how many of them the summary names.
+/// The most remaining commits that are listed, and the most that the summary names.
 const MAX_LISTED: usize = 50;
 const MAX_NAMED_IN_SUMMARY: usize = 5;
-/// The further inputs travel in the investigation's events.
+/// The size limit for each additional input, since these inputs are sent in the investigation's events.
 const MAX_INPUT_BYTES: usize = 8 << 10;
 
 pub(crate) fn from_outcome(outcome: StageOutcome) -> Verification {
     Verification { outcome: Some(outcome), ..Verification::default() }
 }
 
-/// The words of a message, but for the addresses of objects, which differ from run to run.
+/// The words of a message without object addresses, which differ from run to run.
 pub(super) fn without_addresses(message: &str) -> Vec<&str> {
     message.split_whitespace().filter(|word| !word.contains("0x")).collect()
 }
@@ -227,7 +227,7 @@ impl Proof<'_, '_> {
         (finding, self.with_log(bad, outcome))
     }
 
-    /// Names the obstacle that is nearest to the first commit known to fail.
+    /// Describes an undecided proof, and names the untestable commit that is nearest to the first known failure.
     fn undecided(&self) -> StageOutcome {
         let remaining = self.bisection.remaining();
         let is_blocked =
@@ -295,7 +295,8 @@ impl Proof<'_, '_> {
         }
     }
 
-    /// A commit that was set aside can still be the culprit.
+    /// Describes a commit as a suspect. The commit may be missing from the ranking, because an excluded commit can
+    /// still be the culprit.
     fn suspect(&self, id: CommitId) -> Suspect {
         match self.ranking.suspects.iter().find(|suspect| suspect.commit.id == id) {
             Some(found) if found.is_supported => present::suspect(found),

@@ -1,4 +1,4 @@
-//! Has commits built and run, and records what each run showed.
+//! Submits the jobs that build and run commits, and judges and records each run.
 
 use inquest_commitsearch_engine::{CommitId, FailureMatcher, MAX_SNAPSHOT_BYTES};
 use inquest_proto::v1::job::{self, Work};
@@ -15,7 +15,7 @@ use super::runner::{Halt, JobRunner};
 
 const MAX_JOBS: usize = 600;
 
-/// Tells whether commits show a bug. It serves the proof, the narrowing of the culprit and the checks of a fix.
+/// Tests whether commits show a bug. The proof, the narrowing of the culprit and the fix checks all use it.
 pub(crate) struct Tester<'a, 'r> {
     pub(crate) bug: Bug<'a>,
     pub(crate) runner: &'r mut dyn JobRunner,
@@ -23,8 +23,8 @@ pub(crate) struct Tester<'a, 'r> {
     pub(crate) history: History,
     /// The failure to look for, once it has been seen at `bad`.
     pub(crate) expected: Option<Expected>,
-    /// The reproducer, and the inputs that challenges have added. A commit fails if one of them does. While
-    /// there are none, the user's test is run.
+    /// The reproducer, and the inputs that challenges have added. A commit fails if any of them fails. While the list
+    /// is empty, the user's test is run instead.
     pub(crate) inputs: Vec<TestInput>,
     pub(crate) jobs: usize,
 }
@@ -49,7 +49,7 @@ impl<'a, 'r> Tester<'a, 'r> {
         }
     }
 
-    /// Makes the generated input the thing to run. False if its crash is not the reported one.
+    /// Switches to running the generated reproducer. Returns false if its crash is not the reported one.
     pub(crate) fn adopt_reproducer(&mut self) -> bool {
         let input = self.bug.reproducer.as_ref().and_then(|it| it.result.reproducer.as_ref()?.input.clone());
         let Some((_, crash)) = self.reproducer_target() else { return false };
@@ -58,7 +58,7 @@ impl<'a, 'r> Tester<'a, 'r> {
         true
     }
 
-    /// Runs the test or the inputs at a commit, up to so many times, and records at least one run.
+    /// Runs the test or the inputs at a commit up to `runs` times, and records at least one run.
     pub(crate) fn record(&mut self, commit: CommitId, runs: u32) -> Result<(), Halt> {
         self.observe(commit, runs)?
             .into_iter()
@@ -66,7 +66,8 @@ impl<'a, 'r> Tester<'a, 'r> {
         Ok(())
     }
 
-    /// Runs a commit until it has passed so many times or has done something else. Returns the closest run to the bug.
+    /// Runs a commit until it has passed `passes` times or has any other result. Returns the run that came closest to
+    /// the bug.
     pub(crate) fn run_until_decided(&mut self, commit: CommitId, passes: u32) -> Result<JudgedRun, Halt> {
         while self.history.observation(commit, passes).is_none() {
             self.record(commit, passes - self.history.rate(commit).runs)?;
@@ -74,7 +75,7 @@ impl<'a, 'r> Tester<'a, 'r> {
         self.history.closest(commit).cloned().ok_or_else(unexpected_result)
     }
 
-    /// What each of up to so many runs shows. There is at least one.
+    /// Runs a commit up to `runs` times without recording the results. Returns at least one result.
     pub(crate) fn observe(&mut self, commit: CommitId, runs: u32) -> Result<Vec<JudgedRun>, Halt> {
         Ok(match self.plan_job(commit, runs)? {
             Err(reason) => vec![JudgedRun::new(RunStatus::Inconclusive, reason)],
@@ -99,7 +100,8 @@ impl<'a, 'r> Tester<'a, 'r> {
         })
     }
 
-    /// The target, the work and the rounds of the job that tries a commit. The inner error says why there is none.
+    /// Returns the target, the work and the number of rounds for the job that tests a commit. The inner error explains
+    /// why the commit cannot be tested.
     pub(crate) fn plan_job(
         &mut self,
         commit: CommitId,
@@ -123,7 +125,7 @@ impl<'a, 'r> Tester<'a, 'r> {
         )))
     }
 
-    /// A job with its key.
+    /// Creates a job and its key.
     pub(crate) fn job(
         &self,
         commit: CommitId,
@@ -131,12 +133,13 @@ impl<'a, 'r> Tester<'a, 'r> {
         work: Work,
         round_count: u32,
     ) -> (String, Job) {
-        // The count of earlier runs tells a repetition from the job that it repeats.
+        // The key includes the number of earlier runs, so that a repeated run is a new job.
         let key = format!("{commit} {} {round_count} {work:?}", self.history.rate(commit).runs);
         (key, Job { target: Some(target), work: Some(work), round_count, ..Job::default() })
     }
 
-    /// One sighting for each input, round after round, or a single one for a commit that cannot be run.
+    /// Runs the inputs at a commit. Returns one result for each input, round by round, or a single result if the commit
+    /// cannot be run.
     pub(crate) fn run_inputs(
         &mut self,
         commit: CommitId,
@@ -152,13 +155,14 @@ impl<'a, 'r> Tester<'a, 'r> {
         }
     }
 
-    /// How to build any commit for the reproducer, and its crash at `bad`, if that is the reported one.
+    /// The build target for the reproducer, and its crash at `bad`. Returns `None` unless that crash is the reported
+    /// one.
     pub(crate) fn reproducer_target(&self) -> Option<(Target, Trace)> {
         let reproducer = self.bug.reproducer.as_ref().filter(|it| it.result.r#match() == v1::Match::Same)?;
         Some((reproducer.target.clone(), crash_of(reproducer.result.reproducer.as_ref()?.result.as_ref()?)?))
     }
 
-    /// The inner error is for a commit that cannot be built, while others may.
+    /// Runs a job. The inner error means that this commit cannot be built or run, while other commits may work.
     pub(crate) fn run_job(
         &mut self,
         commit: CommitId,
@@ -170,7 +174,7 @@ impl<'a, 'r> Tester<'a, 'r> {
         self.submit(commit, &key, job)
     }
 
-    /// As [`Tester::run_job`], for a job that has its key.
+    /// Like [`Tester::run_job`], for a job that already has its key.
     pub(crate) fn submit(
         &mut self,
         commit: CommitId,
@@ -226,7 +230,7 @@ impl<'a, 'r> Tester<'a, 'r> {
     fn judge_check(&mut self, commit: CommitId, check: CheckResult) -> JudgedRun {
         let traces: Vec<Trace> = check.traces.iter().map(Trace::from).collect();
         let (status, reason) = match (check.outcome(), &self.expected) {
-            // A program may log the reported exception and go on, so that the test does not notice it.
+            // A program may log the reported exception and continue, so that the test does not notice it.
             (check_result::Outcome::Passed, Some(expected @ Expected::Reported { .. }))
                 if expected.compare(&self.matcher, commit, &check, &traces).level == Match::Same =>
             {
@@ -269,7 +273,7 @@ impl<'a, 'r> Tester<'a, 'r> {
     }
 }
 
-/// The job needs the crash only to know whether to wait for a hang.
+/// Describes a run of the inputs. The job uses the crash only to decide whether to wait for a hang.
 pub(crate) fn work_of(inputs: &[TestInput], crash: &Trace) -> RunWork {
     RunWork {
         inputs: inputs.to_vec(),
@@ -279,7 +283,7 @@ pub(crate) fn work_of(inputs: &[TestInput], crash: &Trace) -> RunWork {
     }
 }
 
-/// An instrumented program shows only its own frames.
+/// The crash of a run. All frames are marked as the program's own, because an instrumented program reports no others.
 fn crash_of(result: &TestResult) -> Option<Trace> {
     let mut crash = Trace::from(result.crash.as_ref().filter(|crash| !crash.frames.is_empty())?);
     crash.frames.iter_mut().for_each(|frame| frame.in_app = Some(true));

@@ -1,7 +1,7 @@
 //! Downloads objects through the batch API of Git LFS.
 //!
-//! The `git-lfs` program is not used, because it goes wherever `.lfsconfig`, the server's answer or a redirect
-//! sends it. Here each of those URLs is checked against the operator's list before it is requested.
+//! The `git-lfs` program is not used, because it follows any URL from `.lfsconfig`, a server's response or a redirect.
+//! This client checks each of those URLs against the operator's list before requesting it.
 
 use std::collections::HashMap;
 use std::fs;
@@ -25,20 +25,20 @@ const MAX_BATCH_OBJECTS: usize = 100;
 const MAX_ANSWER_BYTES: u64 = 4 << 20;
 const MAX_REDIRECTS: usize = 3;
 const MAX_MESSAGE_CHARACTERS: usize = 200;
-/// How long a server may take to start its answer, and how long a whole download may take.
+/// The timeouts for the start of a server's response, and for a whole download.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub(super) struct Client<'a> {
-    /// The git repository, or with `is_configured` the LFS server itself.
+    /// The git repository, or the LFS server itself if `is_configured` is set.
     pub(super) remote: &'a Remote,
     pub(super) is_configured: bool,
     pub(super) is_listed: &'a dyn Fn(&Url) -> bool,
-    /// The directory that keeps downloaded objects.
+    /// The directory that stores downloaded objects.
     pub(super) store: PathBuf,
 }
 
-/// A URL with the headers to send there. Both may hold secrets.
+/// A URL and the headers to send to it. Both may contain secrets.
 #[derive(Deserialize)]
 struct Link {
     #[serde(default)]
@@ -55,7 +55,7 @@ struct Batch {
 #[derive(Deserialize)]
 struct BatchObject {
     oid: String,
-    /// The link needs no credentials of ours.
+    /// Whether the link works without the repository's credentials.
     authenticated: Option<bool>,
     actions: Option<Actions>,
     error: Option<ObjectError>,
@@ -72,9 +72,9 @@ struct ObjectError {
 }
 
 impl Client<'_> {
-    /// Returns a file or a reason for each object. Objects that the store has are not downloaded again.
+    /// Returns a file or an error for each object. Objects that are already stored are not downloaded again.
     pub(super) fn download(&self, objects: &[LfsObject]) -> Result<Vec<Result<PathBuf, String>>, String> {
-        // The store is used only for a server that may be asked, so that removing a host takes effect at once.
+        // Check the host even for stored objects, so that removing a host from the list takes effect immediately.
         self.check(self.remote.url())?;
         let missing: Vec<&LfsObject> =
             objects.iter().filter(|it| it.read(&it.path_in(&self.store)).is_none()).collect();
@@ -104,7 +104,7 @@ impl Client<'_> {
         Ok(batch.objects)
     }
 
-    /// Finds the server as git-lfs does.
+    /// Finds the LFS server in the same way as git-lfs.
     fn endpoint(&self) -> Result<Link, String> {
         let url = self.remote.url();
         let is_http = url.scheme().starts_with("http");
@@ -150,8 +150,8 @@ impl Client<'_> {
         file.persist(&path).map(drop).map_err(|error| unwritable(error.error))
     }
 
-    /// Posts `body`, or without one gets the link. A redirect is followed only to a listed host, and headers and
-    /// credentials never follow it to another origin.
+    /// Sends a POST request with `body`, or a GET request if there is none. Redirects are followed only to listed
+    /// hosts, and headers and credentials are never sent to another origin.
     fn request(
         &self,
         link: &Link,
@@ -218,7 +218,7 @@ fn send(request: Request<impl ureq::AsSendBody>) -> Result<ureq::http::Response<
     )
 }
 
-/// A download's URL is often signed in its query.
+/// Formats a URL without its credentials and its query, which often contains a signature.
 fn without_secrets(url: &Url) -> String {
     let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
     format!("{}://{}{port}{}", url.scheme(), url.host_str().unwrap_or_default(), url.path())

@@ -1,4 +1,5 @@
-//! Opens the repositories that the operator allows, and reads them off the async threads.
+//! Controls access to repositories: which ones the operator allows, which project owns each, and where their mirrors
+//! are.
 
 mod lfs;
 mod origin;
@@ -17,21 +18,21 @@ use url::Url;
 
 use crate::{Config, Error, PROJECT_PLACEHOLDER};
 
-/// How many pieces of work read repositories at once. The others wait.
+/// The most tasks that read repositories at once. Further tasks wait.
 const MAX_READERS: usize = 4;
 
 #[derive(Clone)]
 pub(crate) struct Repositories {
     config: Arc<Config>,
-    /// Holds each project's mirrors and index. Projects share neither, since their credentials differ.
+    /// The directory with each project's mirrors and index. Projects share neither, because their credentials differ.
     cache: PathBuf,
     readers: Arc<Semaphore>,
     owners: Owners,
-    /// Lets work on a blocking thread ask for a repository's owners.
+    /// Lets code on a blocking thread look up a repository's owners.
     runtime: Handle,
 }
 
-/// Where a project's repository is. It may hold credentials, so it has no `Debug`.
+/// The path or URL of a project's repository. It may contain credentials, so it does not implement `Debug`.
 #[derive(Clone)]
 pub(crate) struct Address {
     project: ProjectName,
@@ -46,7 +47,8 @@ impl Address {
         Ok(Address { project: project.clone(), path, remote })
     }
 
-    /// Another repository of the same project, with this one's credentials if it is on the same server.
+    /// The address of another repository of the same project. It gets this address's credentials if it is on the same
+    /// server.
     pub(crate) fn sibling(&self, text: &str) -> Result<Address, Error> {
         let other = Address::new(&self.project, text)?;
         Ok(Address {
@@ -55,7 +57,7 @@ impl Address {
         })
     }
 
-    /// Without credentials.
+    /// The path or URL without credentials.
     pub(crate) fn public(&self) -> &str {
         &self.path
     }
@@ -80,7 +82,8 @@ impl Repositories {
         })
     }
 
-    /// Makes a program an owner of its new repository, unless only other projects own that.
+    /// Makes a program an owner of its new repository. Fails if only other projects own that repository and sharing is
+    /// off.
     pub(crate) async fn claim(&self, program: &ProgramName, address: &Address) -> Result<(), Error> {
         let identity = self.identify(address).await?;
         match self.owners.add(program, &identity, self.config.shares_repositories).await? {
@@ -89,12 +92,12 @@ impl Repositories {
         }
     }
 
-    /// Notes the owner of a repository that is registered already, whoever else owns it.
+    /// Records a program as an owner of a repository that it has already registered, even if other projects own it too.
     pub(crate) async fn add_owner(&self, program: &ProgramName, address: &Address) -> Result<(), Error> {
         Ok(self.owners.add(program, &self.identify(address).await?, true).await.map(drop)?)
     }
 
-    /// Has a program own no repository but `kept`.
+    /// Removes a program's ownership of all repositories except `kept`.
     pub(crate) async fn release(&self, program: &ProgramName, kept: Option<&Address>) -> Result<(), Error> {
         let kept = match kept {
             Some(address) => Some(self.identify(address).await?),
@@ -103,7 +106,7 @@ impl Repositories {
         Ok(self.owners.remove(program, kept.as_ref()).await?)
     }
 
-    /// Has each program that `is_gone` own no repository.
+    /// Removes all ownerships of each program for which `is_gone` returns true.
     pub(crate) async fn release_all(
         &self,
         is_gone: impl Fn(&ProgramName) -> bool,
@@ -111,7 +114,8 @@ impl Repositories {
         self.owners.remove_where(|_, owner| ProgramName::parse(owner).is_ok_and(|it| is_gone(&it))).await
     }
 
-    /// Removes a project's mirrors and its index of commits, once nothing reads them. They are made again on demand.
+    /// Waits for all readers to finish, then deletes a project's mirrors and commit index. They are recreated on
+    /// demand.
     pub(crate) async fn clear_cache(&self, project: &ProjectName) -> inquest_platform::Result<()> {
         let permits = self.readers.clone().acquire_many_owned(MAX_READERS as u32).await;
         let directory = self.cache.join(project.id());
@@ -133,7 +137,7 @@ impl Repositories {
         let (this, address) = (self.clone(), address.clone());
         let repository =
             move || this.open_listed_path(&address.project, &address.path).map(|it| it.storage());
-        // The last is the directory that all work trees of a repository share.
+        // The last entry is the directory that all work trees of a repository share.
         Ok(Identity::of_directory(&blocking(repository).await?.pop().unwrap_or_default()))
     }
 
@@ -149,7 +153,8 @@ impl Repositories {
         }
     }
 
-    /// A directory within another project's repository, such as that of a submodule, is that project's too. It blocks.
+    /// Checks the owners of a clone and of its parent directories. A clone inside another project's repository, such as
+    /// a submodule, also belongs to that project. This function blocks.
     fn check_owners_of_clone(
         &self,
         project: &ProjectName,
@@ -164,7 +169,7 @@ impl Repositories {
         })
     }
 
-    /// Brings the mirror of a URL up to date. A path is its owner's to keep so.
+    /// Updates the mirror of a remote repository. Does nothing for a local path, which its owner must keep up to date.
     pub(crate) async fn fetch(&self, address: &Address) -> Result<(), Error> {
         let (this, project) = (self.clone(), address.project.clone());
         let Some(remote) = address.remote.clone() else { return Ok(()) };
@@ -197,7 +202,7 @@ impl Repositories {
         if !path.is_absolute() {
             return Err(Error::RelativePath(text.to_owned()));
         }
-        // Outside the roots, the answer must not tell whether a directory exists.
+        // For a path outside the roots, the error must not reveal whether the directory exists.
         let has_way_up = path.components().any(|part| part == Component::ParentDir);
         let existing = path.ancestors().take(if has_way_up { 1 } else { usize::MAX });
         if !existing
@@ -219,7 +224,7 @@ impl Repositories {
             Some(text) => Path::new(&text.replace(PROJECT_PLACEHOLDER, project.id())).canonicalize(),
             None => root.canonicalize(),
         };
-        // The data directory may lie below a root, and holds other projects' mirrors.
+        // The data directory may be below a root, and contains other projects' mirrors.
         !real_path.starts_with(&self.cache)
             && self.config.repository_roots.iter().flat_map(own).any(|root| real_path.starts_with(root))
     }

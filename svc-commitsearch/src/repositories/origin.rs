@@ -1,4 +1,5 @@
-//! Fetches a snapshot's submodules and Git LFS objects, only from the places that the operator lists.
+//! Fetches a snapshot's submodules and Git LFS objects, but only from the hosts and directories that the operator
+//! lists.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,7 +18,7 @@ pub(super) struct ListedOrigin {
 }
 
 impl ListedOrigin {
-    /// A clone that is read in place counts as coming from its remote `origin`, as it does for git.
+    /// Creates the origin for a repository. As in git, the origin of a local clone is its remote `origin`.
     pub(super) fn of(
         repositories: &Repositories,
         address: &Address,
@@ -44,7 +45,7 @@ impl ListedOrigin {
                 return Ok(mirror);
             }
         }
-        // A submodule may be pinned to a commit that no branch has any more.
+        // A submodule may be pinned to a commit that is no longer on any branch.
         let mirror = repositories.mirror(project, remote, false)?;
         remote.fetch_commit(&mirror, commit)?;
         Ok(Repository::open(&mirror)?)
@@ -98,7 +99,7 @@ impl Origin for ListedOrigin {
     }
 }
 
-/// Applies a relative URL as git does: `../lib.git` replaces the last part of the repository's own URL or path.
+/// Resolves a relative URL as git does: `../lib.git` replaces the last part of the repository's own URL or path.
 fn resolve(base: &str, mut relative: &str) -> Option<String> {
     let path_start = match base.split_once("://") {
         Some((scheme, rest)) => scheme.len() + "://".len() + rest.find('/')? + 1,

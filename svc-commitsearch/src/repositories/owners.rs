@@ -1,6 +1,7 @@
-//! Which programs have registered a repository. No project may read one that only other projects have registered.
+//! Records which programs have registered each repository. No project may read a repository that only other projects
+//! have registered.
 //!
-//! The owners are kept in the registry, since the replicas each know only their own programs.
+//! The owners are stored in the registry, because each replica knows only its own programs.
 
 use std::path::Path;
 
@@ -10,7 +11,7 @@ use url::Url;
 
 const KEY_PREFIX: &str = "repositories.";
 
-/// Names a repository, however it is spelt.
+/// Identifies a repository, regardless of how its address is spelled.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Identity(String);
 
@@ -24,7 +25,7 @@ struct Record {
 }
 
 impl Identity {
-    /// The scheme, the port, the user, the case and a final `.git` make no other repository.
+    /// The identity of a URL. The scheme, port, user, letter case and a trailing `.git` are ignored.
     pub(super) fn of_url(url: &Url) -> Self {
         let path = percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy().to_lowercase();
         let parts = path
@@ -35,7 +36,7 @@ impl Identity {
         Self(format!("{host}/{}", parts.collect::<Vec<_>>().join("/")))
     }
 
-    /// `git_directory` has no links in it.
+    /// The identity of a local repository. `git_directory` must be a canonical path.
     pub(super) fn of_directory(git_directory: &Path) -> Self {
         Self(git_directory.to_string_lossy().into_owned())
     }
@@ -58,7 +59,8 @@ impl Owners {
         Ok(self.0.get::<Record>(&repository.key()).await?.unwrap_or_default().allows(project))
     }
 
-    /// Makes the program an owner, and says whether it is one. It joins other projects only if it `may_share`.
+    /// Makes the program an owner, and returns whether that is allowed. If only other projects own the repository, it
+    /// is allowed only with `may_share`.
     pub(super) async fn add(
         &self,
         program: &ProgramName,
@@ -75,13 +77,14 @@ impl Owners {
         self.0.update(&repository.key(), add).await
     }
 
-    /// Takes a program off the owners of every repository but `kept`.
+    /// Removes a program from the owners of every repository except `kept`.
     pub(super) async fn remove(&self, program: &ProgramName, kept: Option<&Identity>) -> Result<()> {
         let name = program.to_string();
         self.remove_where(|key, owner| owner == name && kept.is_none_or(|kept| kept.key() != key)).await
     }
 
-    /// Takes off each owner that `should_remove` accepts. That gets the repository's key and the program's name.
+    /// Removes each owner for which `should_remove` returns true. It is called with the repository's key and the
+    /// program's name.
     pub(super) async fn remove_where(&self, should_remove: impl Fn(&str, &str) -> bool) -> Result<()> {
         for (key, record) in self.0.list::<Record>(KEY_PREFIX).await? {
             if record.programs.iter().any(|owner| should_remove(&key, owner)) {

@@ -11,7 +11,7 @@ use super::{Address, Repositories};
 use crate::Error;
 
 impl Repositories {
-    /// Runs `work` on a repository. Its address is checked each time, since links and settings can change.
+    /// Runs `work` on a repository. The address is checked each time, because symbolic links and settings can change.
     pub(crate) async fn read<T: Send + 'static>(
         &self,
         address: &Address,
@@ -21,13 +21,13 @@ impl Repositories {
         let permit = self.readers.clone().acquire_owned().await;
         blocking(move || {
             let _permit = permit;
-            // An investigation gets its answer even if one repository trips the engine.
+            // Catch panics, so that an investigation gets a result even if a repository triggers a bug in the engine.
             catch_unwind(AssertUnwindSafe(|| work(&this.open(&address)?))).unwrap_or(Err(Error::Panicked))
         })
         .await
     }
 
-    /// It blocks, and is for work that [`Repositories::read`] runs.
+    /// Opens a repository. This function blocks, so call it only on a blocking thread, as [`Repositories::read`] does.
     pub(crate) fn open(&self, address: &Address) -> Result<Repository, Error> {
         let repository = match &address.remote {
             Some(remote) => Repository::open(&self.mirror(&address.project, remote, false)?)?,

@@ -1,4 +1,4 @@
-//! Turns what an investigation has found so far into a ranking of commits.
+//! Ranks commits using what an investigation has found so far.
 
 use inquest_commitsearch_engine::{Label, SuspiciousLine};
 use inquest_proto::names::ProgramName;
@@ -8,7 +8,7 @@ use inquest_stacktrace::Trace;
 use crate::search::{Found, Search};
 use crate::{Error, Service};
 
-/// Ranks an investigation's candidates. Also returns the lines that they were ranked by, most suspicious first.
+/// Ranks an investigation's candidate commits. Also returns the lines that were used, most suspicious first.
 pub(super) async fn rank_commits(
     service: &Service,
     program: &ProgramName,
@@ -28,7 +28,7 @@ pub(super) async fn rank_commits(
     Ok((search.run(service, program).await?, lines))
 }
 
-/// The whole ranking of lines, or its start if the blob cannot be had.
+/// The full ranking of lines, or only the top lines from the event if the blob cannot be read.
 async fn ranked_lines(
     service: &Service,
     program: &ProgramName,
@@ -49,9 +49,10 @@ fn has_failing_tests(investigation: &Investigation) -> bool {
     set.is_some_and(|set| set.failing_count > 0)
 }
 
-/// Where no test fails, the lines come from the stack, whose frames vote already. Then only labelled lines vote.
+/// Selects the lines that vote. Without failing tests, the ranked lines come from the stack, whose frames already vote,
+/// so only labelled lines are used.
 fn voters(lines: &[RankedElement], has_failing_tests: bool) -> Vec<SuspiciousLine> {
-    // The order counts, and a score only marks ties.
+    // Only the order of the lines matters. Their scores are used only to detect ties.
     let ties = lines.chunk_by(|a, b| a.score == b.score).zip(1..);
     let ranked = ties.flat_map(|(tie, rank)| tie.iter().map(move |line| (line, 1.0 / f64::from(rank))));
     let voter = |(line, score): (&RankedElement, f64)| {

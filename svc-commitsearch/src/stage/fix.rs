@@ -1,4 +1,4 @@
-//! The last stage of an investigation, which looks for a patch that passes the checks.
+//! The last stage of an investigation, which searches for a patch that passes the checks.
 
 use inquest_platform::{Result, Task, Txn, blocking};
 use inquest_proto::names::ProgramName;
@@ -9,7 +9,7 @@ use super::jobs::retry_if_temporary;
 use super::{KnownBug, SymexJobs};
 use crate::{Error, Service, fix};
 
-/// Why the stage does not apply, if it does not.
+/// The reason to skip this stage, or `None` if it should run.
 pub(super) fn skip_reason(investigation: &Investigation) -> Option<&'static str> {
     if investigation.options.as_ref().is_some_and(|options| options.skip_fix) {
         Some("no patch was asked for")

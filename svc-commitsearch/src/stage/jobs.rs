@@ -1,4 +1,4 @@
-//! Has the symex service carry out the jobs of a proof or of a fix's checks, and announces the proof's progress.
+//! Runs the jobs of a proof or of a fix check on the symex service, and publishes the proof's progress.
 
 use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
@@ -29,43 +29,43 @@ const SNAPSHOT_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(3);
 
 const MAX_TIME: Duration = Duration::from_secs(3600);
-/// A stage stops this long before the investigation's deadline, so that its finding still counts.
+/// A stage stops this long before the investigation's deadline, so that its result arrives in time.
 const DEADLINE_MARGIN: Duration = Duration::from_secs(10);
-/// How often a stage starts again while the symex service cannot be reached: some minutes in all.
+/// The most attempts of a stage while the symex service is unreachable. They take a few minutes in total.
 const MAX_ATTEMPTS: u32 = 60;
 
-/// Serves one investigation's proof or checks, which call it from a blocking thread.
+/// The [`JobRunner`] for one investigation's proof or fix checks. It must be called from a blocking thread.
 pub(crate) struct SymexJobs {
     runtime: Handle,
     pub(crate) service: Service,
     program: ProgramName,
-    /// These name the image to work in.
+    /// The program and the build, which determine the container image.
     pub(crate) registration: (Program, Build),
     image: ImageChoice,
     investigation: String,
-    /// Jobs with the same scope and key are the same job.
+    /// Jobs with the same scope and key get the same request id, and so are the same job.
     scope: String,
     revision: u32,
     deadline: Instant,
     /// Fires when the result is no longer wanted.
     pub(crate) cancelled: CancellationToken,
-    /// Fires when the service stops. The job then goes on, for the next attempt to find.
+    /// Fires when the service stops. The current job keeps running, so that the next attempt can use its result.
     pub(crate) stopped: CancellationToken,
-    /// The call that ended the work, if one did.
+    /// The error of the call that ended the work, if there was one.
     pub(crate) failed_call: Option<Status>,
-    /// The names of the jobs that were started ahead and have not been asked for, by their keys.
+    /// The names of the speculatively started jobs whose results have not been requested yet, by key.
     speculative: HashMap<String, String>,
 }
 
 pub(super) fn is_retryable(status: &Status) -> bool {
-    // A connection that breaks under a call shows as one of the last three.
+    // A connection that breaks during a call results in one of the last three codes.
     matches!(
         status.code(),
         Code::Unavailable | Code::ResourceExhausted | Code::Unknown | Code::Cancelled | Code::Internal
     )
 }
 
-/// An error if the stage should start again because of a call that failed.
+/// Returns the failed call's error if it is retryable and the task has attempts left, so that the stage runs again.
 pub(super) fn retry_if_temporary(
     task: &Task<Investigation>,
     failed_call: Option<Status>,
@@ -139,13 +139,14 @@ impl JobRunner for SymexJobs {
             txn.commit().await
         };
         if let Some(Err(error)) = self.runtime.block_on(self.stopped.run_until_cancelled(publish)) {
-            tracing::warn!(%error, "a proof's progress is not announced");
+            tracing::warn!(%error, "a proof's progress could not be published");
         }
     }
 }
 
 impl SymexJobs {
-    /// Its jobs are all new. The program and the build are read as they are now, since their images may have been corrected.
+    /// Creates a runner that reuses no earlier jobs. The program and the build are read from the store, because their
+    /// images may have been corrected since the investigation began.
     pub(crate) fn new(service: &Service, investigation: &Investigation) -> Result<Self, Status> {
         let program = ProgramName::of(&investigation.name)?;
         let version = investigation.build.as_ref().map_or("", |build| &build.version);
@@ -168,11 +169,12 @@ impl SymexJobs {
         })
     }
 
-    /// It finds the jobs of earlier attempts. The work blocks, so the caller fires `stopped` when its task is dropped.
+    /// Creates a runner that reuses the jobs of the stage's earlier attempts. The work blocks its thread, so the caller
+    /// must fire `stopped` when its task is dropped.
     pub(super) fn for_stage(service: &Service, task: &Task<Investigation>) -> Result<Self, Status> {
         let end = task.input.deadline_time.and_then(time::system_time);
         let left = end.map(|end| end.duration_since(SystemTime::now()).unwrap_or_default());
-        // A label that comes after the investigation's end starts a stage with its full time.
+        // A later revision comes from a label, which may arrive after the deadline, so its stages get their full time.
         let left = left.filter(|_| task.input.revision <= 1).map(|left| left.saturating_sub(DEADLINE_MARGIN));
         Ok(Self {
             scope: task.input.name.clone(),
@@ -182,7 +184,7 @@ impl SymexJobs {
         })
     }
 
-    /// Frees the workers whose results the proof has not needed.
+    /// Cancels the speculative jobs that the proof did not need, to free their workers.
     pub(super) fn cancel_speculative(&mut self) {
         let mut symex = SymexServiceClient::new(self.service.platform.connection());
         for (_, name) in self.speculative.drain() {
@@ -191,7 +193,8 @@ impl SymexJobs {
         }
     }
 
-    /// The image of a build of that commit. A tag such as `latest` may name the reported image by now.
+    /// The image of a build of `commit`, if it differs from the reported image. Builds can share a tag such as
+    /// `latest`.
     fn other_image(&self, commit: CommitId) -> Option<String> {
         let builds = catalog::builds(&self.service.store, &Programs::One(self.program.clone())).ok()?;
         let mut images =
@@ -199,7 +202,7 @@ impl SymexJobs {
         images.find(|image| !["", &self.registration.1.image].contains(&image.as_str()))
     }
 
-    /// Gives a job its source, its image and its investigation.
+    /// Fills in a job's source snapshot, image and investigation.
     async fn complete(&self, snapshot: Vec<u8>, mut job: Job) -> Result<Job, Status> {
         let store =
             |source| self.service.platform.blobs().put(self.program.project(), source, SNAPSHOT_LIFETIME);
@@ -230,8 +233,8 @@ impl SymexJobs {
         }
         let job = self.complete(snapshot, job).await?;
 
-        // The same id finds the same job after a restart or a new label, so nothing is built twice.
-        // Only a job that an earlier revision cancelled has to be made anew.
+        // The same request id finds the same job after a restart or a new label, so nothing is built twice. Only a job
+        // that an earlier revision cancelled has to be created again, with a new id.
         for salt in [String::new(), self.revision.to_string()] {
             let request = self.request(key, &salt, job.clone());
             let abandoned = async {
@@ -242,7 +245,7 @@ impl SymexJobs {
             if let Some(halt) = self.halt() {
                 return Ok(Err(halt));
             }
-            // A search that was cancelled keeps a result, but has not had its time.
+            // A cancelled search has a result, but it did not run for its full time.
             let ended = ended.map_err(|_| Status::deadline_exceeded("the job did not end"))??;
             if let Some(result) = ended.result.clone().filter(|_| ended.state() != job::State::Cancelled) {
                 return Ok(Ok(result));

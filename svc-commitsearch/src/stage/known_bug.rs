@@ -1,4 +1,4 @@
-//! What an investigation has for showing its bug: the report, the user's test and the generated ones.
+//! Collects what an investigation has for triggering its bug: the report, the user's test and the generated tests.
 
 use inquest_commitsearch_engine::{CommitId, Repository};
 use inquest_proto::names::ProgramName;
@@ -12,7 +12,8 @@ use super::jobs::is_retryable;
 use crate::Service;
 use crate::proof::{Bug, Reproducer};
 
-/// The most failing and passing neighbours, and the bytes for each kind. They go into one job, whose work has at most 1 MiB.
+/// The most failing neighbours, the most passing neighbours, and the most bytes for each group. They are all sent in
+/// one job, whose work is limited to 1 MiB.
 const MAX_FAILING: usize = 90;
 const MAX_PASSING: usize = 100;
 const MAX_NEIGHBOUR_BYTES: usize = 256 << 10;
@@ -41,7 +42,7 @@ impl KnownBug {
     }
 }
 
-/// What test generation has found, if it found a crash.
+/// The result of test generation, or `None` if it found no reproducer.
 async fn reproducer(service: &Service, investigation: &Investigation) -> Result<Option<Reproducer>, Status> {
     let (program, reproduction) =
         (ProgramName::of(&investigation.name)?, investigation.reproduction.clone().unwrap_or_default());
@@ -54,13 +55,13 @@ async fn reproducer(service: &Service, investigation: &Investigation) -> Result<
         Some(suite) => service.platform.blobs().get_message::<TestSuite>(program.project(), suite).await,
         None => Ok(TestSuite::default()),
     };
-    // A challenge and a check can do without a suite that has expired, since they also search.
+    // A challenge or a fix check can work without an expired suite, because each also runs a search.
     let suite = suite
         .map_err(Status::from)
         .or_else(|it| if is_retryable(&it) { Err(it) } else { Ok(TestSuite::default()) })?;
     let (mut failing, passing): (Vec<Test>, Vec<Test>) =
         suite.tests.into_iter().partition(|test| test.result.as_ref().is_some_and(|it| it.crash.is_some()));
-    // The input before shrinking is the last, and matters most.
+    // The input from before shrinking is last in the suite, and is the most important.
     failing.reverse();
     let options = investigation.options.clone().unwrap_or_default();
     Ok(Some(Reproducer {

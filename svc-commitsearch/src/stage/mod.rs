@@ -1,7 +1,7 @@
 //! Three stages of an investigation: ranking commits, verifying the culprit and proposing a fix.
 //!
-//! Each is a durable task, so that a ranking never waits behind another investigation's builds.
-//! Each publishes its event whatever happens, with the reason when it cannot help.
+//! Each stage is a durable task with its own queue, so that a ranking never waits for another investigation's builds.
+//! Each stage always publishes its event, which gives the reason if the stage has no result.
 
 mod evidence;
 mod fix;
@@ -42,12 +42,13 @@ const FIXES: TaskQueue<Investigation> = TaskQueue::new("fixes").on_giving_up(|tx
         fix::from_outcome(StageOutcome::failed(format!("no patch was found: {reason}"))),
     )
 });
-/// Investigations for which nothing is built any more, though a label may still rank their commits again.
+/// The table of cancelled investigations. Nothing more is built for them, although a new label may still rank their
+/// commits again.
 const CANCELLED: &str = "cancelled-investigations";
 const RANKING_WORKERS: usize = 2;
-/// A verification, like the search for a fix, mostly waits for the symex service.
+/// The number of workers for verifications, and for fix searches. Both mostly wait for the symex service.
 const VERIFICATION_WORKERS: usize = 8;
-/// How many suspects an investigation carries.
+/// The most suspects in an investigation.
 const SUSPECTS: usize = 20;
 
 pub(crate) fn start(service: &Service) {

@@ -13,14 +13,14 @@ use super::{KnownBug, evidence};
 use crate::proof::{Case, from_outcome, prove};
 use crate::{Error, Service};
 
-/// How many of the culprit's lines are listed.
+/// The most lines of the culprit that are listed.
 const MAX_LISTED: usize = 50;
-/// A line of the culprit that scores less than this share of its best one, such as a header, is not listed.
+/// A line of the culprit is not listed if it scores less than this share of the best line. A header line is an example.
 const MIN_LINE_SHARE: f64 = 0.1;
-/// The files of so many of the most suspicious lines count as the code that the failure runs.
+/// The files of this many top suspicious lines count as the code that the failure executes.
 const COVERED_LINES: usize = 50;
 
-/// An error means that the task should be tried again.
+/// Verifies the culprit. An error means that the task should be retried.
 pub(super) async fn run(service: &Service, task: &Task<Investigation>) -> Result<Verification, Status> {
     let investigation = &task.input;
     let program = ProgramName::of(&investigation.name)?;
@@ -38,7 +38,7 @@ pub(super) async fn run(service: &Service, task: &Task<Investigation>) -> Result
     {
         return Ok(from_outcome(StageOutcome::skipped("there is no range of commits to verify")));
     }
-    // The event holds only the first suspects, and bisection needs the weight of every commit.
+    // Rank again, because the event has only the top suspects and bisection needs the weight of every commit.
     let (found, lines) = match evidence::rank_commits(service, &program, investigation).await {
         Ok(ranked) => ranked,
         Err(Error::Platform(error)) => return Err(error.into()),
@@ -69,7 +69,7 @@ pub(super) async fn run(service: &Service, task: &Task<Investigation>) -> Result
     retry_if_temporary(task, failed_call).map(|()| verification)
 }
 
-/// The suspicious lines that go back to the culprit, in their order.
+/// The suspicious lines that the culprit is responsible for, in ranked order.
 fn culprit_lines(
     repository: &Repository,
     range: &Range,

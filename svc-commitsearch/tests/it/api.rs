@@ -1,3 +1,5 @@
+//! Tests of the gRPC API for programs, builds and searches.
+
 use std::os::unix::fs::symlink;
 
 use inquest_commitsearch::{MAX_SNAPSHOT_BYTES, Repository};

@@ -1,4 +1,4 @@
-//! A repository, and a server that may read it.
+//! A test repository, and a server that may read it.
 
 use std::fs;
 use std::path::PathBuf;
@@ -20,7 +20,7 @@ pub(crate) const MANIFEST: &str = "program = \"ledger\"\nbuild = \"make\"\nbinar
 const SOURCE: &str =
     "int lookup(int slot)\n{\n    if (slot >= SIZE) return -1;\n    return cells[slot];\n}\n";
 
-/// A directory with a repository, whose first commit is tagged `v1`, and room for a server's data.
+/// A temporary directory for a repository, whose first commit is tagged `v1`, and for a server's data.
 pub(crate) struct Site(TempDir);
 
 impl Site {
@@ -92,7 +92,7 @@ impl Site {
         Harness { client: CommitSearchServiceClient::new(running.platform.connection()), running, symex }
     }
 
-    /// A server on which the repository is the program `ledger`.
+    /// Starts a server and registers the repository as the program `ledger`.
     pub(crate) async fn serve_ledger(&self) -> Harness {
         let mut harness = self.serve().await;
         harness.create_program("ledger", self.repository(), "").await.unwrap();

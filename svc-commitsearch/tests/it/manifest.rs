@@ -1,3 +1,5 @@
+//! Tests of finding a commit's manifest.
+
 use inquest_commitsearch::{Repository, manifest_at};
 use inquest_manifest::parse;
 

@@ -1,3 +1,5 @@
+//! Tests of the ranking and verification stages, with a fake symex service.
+
 use std::time::{Duration, SystemTime};
 
 use inquest_platform::lock;
@@ -13,7 +15,7 @@ use inquest_proto::v1::*;
 use crate::harness::{Harness, PROGRAM, Site};
 use crate::symex::crash;
 
-/// A history in which the second of five commits widens the check on line 3.
+/// Creates a history in which the second of five commits loosens the check on line 3.
 fn with_culprit() -> (Site, String) {
     let site = Site::new();
     site.filler("a");
@@ -24,7 +26,7 @@ fn with_culprit() -> (Site, String) {
     (site, culprit)
 }
 
-/// An investigation of `HEAD` as the localize service hands it on. Line 4 leads, and line 3 follows.
+/// An investigation of `HEAD` as the localize service publishes it. Line 4 is ranked first, and line 3 second.
 async fn localized(harness: &mut Harness) -> Investigation {
     let build = harness.register("2.0", "HEAD").await;
     let line = |(line, score)| RankedElement {
@@ -106,7 +108,7 @@ async fn the_culprit_is_proved_even_when_another_commit_ranks_first() {
     assert!(steps.contains(&(culprit.clone(), StepResult::Fails)));
     assert!(steps.contains(&(site.git(&["rev-parse", &format!("{culprit}^")]), StepResult::Passes)));
 
-    // A label ranks again, and the runs that were made are used again.
+    // A label causes a new ranking, and the earlier runs are reused.
     let jobs = lock(&harness.symex.jobs).len();
     let (_, again) = finish(&harness, &Investigation { revision: 2, ..investigation }).await;
     assert_eq!(again.culprit.unwrap().sha, culprit);
@@ -253,7 +255,7 @@ async fn cancelling_the_investigation_cancels_its_job() {
         .await;
     tokio::time::timeout(PATIENCE, harness.symex.cancelled.notified()).await.unwrap();
 
-    // A later label builds nothing.
+    // A label after the cancellation starts no builds.
     let mut events = Events::of(&harness.running.platform, "shop").await;
     publish_localized(&harness, &labelled).await;
     let verification =

@@ -1,4 +1,4 @@
-//! Stands in for the symex service. It reads `table.c` in a job's snapshot and answers as a run would.
+//! A fake symex service. It reads `table.c` from a job's snapshot, and returns the result that a real run would have.
 
 use std::collections::HashMap;
 use std::io::Read;
@@ -19,7 +19,7 @@ use tonic::{Request, Response, Status};
 pub(crate) struct FakeSymex {
     blobs: Blobs,
     pub(crate) jobs: Arc<Mutex<HashMap<String, Job>>>,
-    /// Fires when a job that never ends is watched, and when a job is cancelled.
+    /// `hanging` fires when a job that never ends is watched, and `cancelled` when a job is cancelled.
     pub(crate) hanging: Arc<Notify>,
     pub(crate) cancelled: Arc<Notify>,
 }

@@ -1,20 +1,20 @@
-//! Which lines differ between two versions of a text.
+//! Finds the lines that differ between two versions of a text.
 
 use std::ops::Range;
 
 use gix::bstr::ByteSlice;
 use gix::diff::blob::{Algorithm, InternedInput, diff_with_slider_heuristics};
 
-/// So many equal lines at each end are compared too, to leave a run of changes room to slide.
+/// The number of equal lines at each end that are included in the diff, so that its heuristics can shift a hunk.
 const MARGIN_LINES: usize = 12;
 
-/// The old and the new lines of a run of changes.
+/// The old and the new line ranges of one hunk.
 pub(crate) type Span = (Range<usize>, Range<usize>);
 
-/// A text whose lines can be had by number, from 0.
+/// A text that is indexed by line number, counted from 0.
 pub(crate) struct Lines<'a> {
     pub(crate) text: &'a [u8],
-    /// Where each line starts, and then the text's length.
+    /// The byte offset of each line, followed by the text's length.
     starts: Vec<usize>,
 }
 
@@ -40,14 +40,15 @@ impl<'a> Lines<'a> {
         &self.text[self.bytes(lines)]
     }
 
-    /// At most `limit` bytes of some lines.
+    /// Returns the text of `lines`, truncated to `limit` bytes.
     pub(crate) fn string(&self, lines: Range<usize>, limit: usize) -> String {
         let text = self.get(lines);
         text[..text.len().min(limit)].to_str_lossy().into_owned()
     }
 }
 
-/// Most of a large file is as it was, and comparing bytes is far quicker than hashing lines.
+/// Returns the hunks between two texts. The common prefix and suffix are skipped first, because most of a large file is
+/// unchanged and comparing bytes is much faster than hashing lines.
 pub(crate) fn changed_spans(old: &Lines, new: &Lines) -> Vec<Span> {
     let shorter = old.count().min(new.count());
     let is_same = |a: usize, b: usize| old.get(a..a + 1) == new.get(b..b + 1);
@@ -61,7 +62,7 @@ pub(crate) fn changed_spans(old: &Lines, new: &Lines) -> Vec<Span> {
     diff.hunks().map(|hunk| (absolute(hunk.before), absolute(hunk.after))).collect()
 }
 
-/// Whether two runs share a line, or one is a removal at the other's place.
+/// Whether two line ranges share a line. An empty range, which marks a removal, overlaps any range that it touches.
 pub(crate) fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
     if a.is_empty() || b.is_empty() {
         a.start <= b.end && b.start <= a.end

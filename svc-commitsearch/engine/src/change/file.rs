@@ -9,17 +9,17 @@ use super::{ChangedFile, Edit, Message, Role};
 use crate::lockfile;
 use crate::text::{Field, TermCounter};
 
-/// How much of the changed lines is kept for one file, and for one that is vendored or generated.
+/// The most bytes of changed lines that are stored for a normal file, and for a vendored or generated file.
 const MAX_FILE_BYTES: usize = 100_000;
 const MAX_VENDORED_BYTES: usize = 10_000;
-/// How many lines on each side of a change are its context: inside its function, and elsewhere.
+/// The number of context lines on each side of a change: inside a function, and outside any function.
 const FUNCTION_CONTEXT_LINES: usize = 40;
 const PLAIN_CONTEXT_LINES: usize = 3;
 const MAX_CONTEXT_BYTES: usize = 40_000;
 const MAX_MESSAGES: usize = 200;
 const MAX_SYNTAX_CHANGES: usize = 100;
 
-/// The work that is left for a commit, in bytes.
+/// How many more bytes of a commit may be stored as text, and how many may be parsed.
 pub(super) struct Budget {
     pub(super) text: usize,
     pub(super) syntax: usize,
@@ -30,7 +30,8 @@ impl Budget {
 }
 
 impl ChangedFile {
-    /// `may_be_cosmetic` is false if its name or mode changed.
+    /// Fills in the file's edits, syntax changes and search terms. `may_be_cosmetic` is false if the file's name or
+    /// mode changed.
     pub(super) fn analyse(
         &mut self,
         (old, new): (&Lines, &Lines),
@@ -52,7 +53,7 @@ impl ChangedFile {
             && is_same(&before, &after)
             && (!inquest_source::has_functions(&self.path) || is_same(old.text, new.text));
         if self.role != Role::Vendored && !self.is_cosmetic {
-            // A key's path needs all of its file.
+            // The full path of a key can only be found by parsing the whole file.
             let (before, after) = if inquest_source::has_keys(&self.path) {
                 (old.text, new.text)
             } else {
@@ -88,14 +89,14 @@ impl ChangedFile {
             let removed = old.string(from.clone(), left.saturating_sub(added.len()));
             left = left.saturating_sub(added.len() + removed.len());
             budget.text = budget.text.saturating_sub(added.len() + removed.len());
-            // A removal at a function's edge lies outside it.
+            // A removal just before or after a function is not inside that function.
             let holds = |function: &&Function| function.lines.start < to.end && to.start < function.lines.end;
             let functions = all.iter().filter(holds).cloned().collect();
             self.edits.push(Edit { old: from.clone(), new: to.clone(), removed, added, functions });
         }
     }
 
-    /// What the lexer alone can tell, of a file that is not parsed.
+    /// Lists the changed functions using only the lexer. This is the fallback for a file that is not parsed.
     fn changed_methods(&self) -> Vec<SyntaxChange> {
         let mut seen = HashSet::new();
         let all =
@@ -114,7 +115,7 @@ impl ChangedFile {
             .collect()
     }
 
-    /// Notes the words around each change, and the strings of the changed functions.
+    /// Records the words around each change, and the string literals of the changed functions.
     fn record_context(&mut self, lexed: &Lexed, new: &Lines, terms: &mut TermCounter) {
         let (mut next_line, mut left, mut seen) = (0, MAX_CONTEXT_BYTES, HashSet::new());
         for (number, edit) in self.edits.iter().enumerate() {
@@ -157,7 +158,7 @@ impl ChangedFile {
     }
 }
 
-/// Both versions, without the statements and definitions that have nothing to do with a change.
+/// Returns the old and the new text without the statements and definitions that no change touches.
 fn excerpts(lexed: &Lexed, (old, new): (&Lines, &Lines), spans: &[Span]) -> (Vec<u8>, Vec<u8>) {
     let changed: Vec<_> = spans.iter().map(|(_, new)| new.clone()).collect();
     let is_kept = lexed.lines_around(&changed);

@@ -1,4 +1,4 @@
-//! Reads commits' changes: from the index, or else from their trees.
+//! Loads the changes of commits from the index, or computes them from the commits' trees.
 
 use std::collections::HashSet;
 use std::panic::resume_unwind;
@@ -12,18 +12,18 @@ use crate::text::{Field, TermCounter, hash};
 use crate::tree_diff::{FileChange, Version};
 use crate::{Commit, CommitId, PathFilter, Repository, lockfile};
 
-/// How much changed text all the commits of a search may hold in memory.
+/// The most changed text that one search holds in memory, over all its commits.
 const MAX_RANGE_BYTES: usize = 512 << 20;
 const MAX_THREADS: usize = 8;
-/// A thread takes this many commits at a time. Neighbours share most of their objects.
+/// The number of consecutive commits that a thread takes at a time. Consecutive commits share most of their objects.
 const BATCH_COMMITS: usize = 16;
 const IGNORE_FILE: &str = ".git-blame-ignore-revs";
 const MAX_IGNORE_FILE_BYTES: u64 = 1 << 20;
-/// The shortest abbreviation that the ignore file may use.
+/// The shortest abbreviated commit id that the ignore file may use.
 const MIN_ID_DIGITS: usize = 7;
 
 impl Repository {
-    /// The change of each commit, in their order. The first commit is the newest.
+    /// Returns one change for each of `commits`, in the same order. The first commit must be the newest.
     pub(crate) fn changes(&self, commits: &[Commit], filter: &PathFilter) -> Result<Vec<Change>> {
         let batches: Vec<&[Commit]> = commits.chunks(BATCH_COMMITS).collect();
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
@@ -57,7 +57,7 @@ impl Repository {
         Ok(changes)
     }
 
-    /// Those that the ignore file of the newest lists.
+    /// The commits that `.git-blame-ignore-revs` lists at the newest commit.
     fn ignored_commits(&self, commits: &[Commit]) -> Result<HashSet<CommitId>> {
         let Some(newest) = commits.first() else { return Ok(HashSet::new()) };
         let file = self.read_file(newest.id, IGNORE_FILE, MAX_IGNORE_FILE_BYTES)?.unwrap_or_default();
@@ -97,7 +97,7 @@ impl Repository {
         Ok(change)
     }
 
-    /// The files that differ from every parent's.
+    /// The files that the commit changed relative to all of its parents.
     fn own_files(&self, commit: &Commit) -> Result<Vec<FileChange>> {
         let first = commit.parents.first().map(|&id| self.commit(id)).transpose()?;
         let mut changed = self.changed_files(first.map(|parent| parent.tree), commit.tree)?;
@@ -119,7 +119,7 @@ impl Repository {
             let renamed_from = file.old.as_ref().map(|old| old.path.clone()).filter(|old| *old != path);
             let mut terms = TermCounter::default();
             [&path].into_iter().chain(&renamed_from).for_each(|path| terms.add(Field::Path, path));
-            // A commit that only reformats is read to its end, however large it is.
+            // Ignore the budget while all files so far are cosmetic, so that even a large reformatting is recognised.
             let is_wanted = budget.text > 0
                 || lockfile::is_lockfile(&path)
                 || change.files.iter().rev().all(|file| file.is_cosmetic);
@@ -153,7 +153,7 @@ impl Repository {
         Ok(change)
     }
 
-    /// Both versions of a text file. A missing version is empty.
+    /// Reads the old and the new content of a file, or returns `None` if it is not text. A missing version is empty.
     fn texts(&self, file: &FileChange) -> Result<Option<(Vec<u8>, Vec<u8>)>> {
         if !file.versions().all(Version::is_regular) {
             return Ok(None);
@@ -165,7 +165,7 @@ impl Repository {
 }
 
 impl Change {
-    /// Drops the text and the words of its last files, as far as that is needed to fit in `bytes`.
+    /// Drops the edits and search terms of each file that no longer fits in `bytes`.
     fn within(mut self, mut bytes: usize) -> Change {
         for file in &mut self.files {
             let size: usize = file.edits.iter().map(|edit| edit.added.len() + edit.removed.len()).sum();
@@ -178,7 +178,8 @@ impl Change {
     }
 }
 
-/// Leaves out line numbers and white space, as `git patch-id` does. A change that is not all text has none.
+/// Hashes a change without its line numbers and white space, like `git patch-id`. Returns `None` if any file has no
+/// text edits.
 fn patch_id(files: &[ChangedFile]) -> Option<u64> {
     let mut patch = Vec::new();
     for file in files {

@@ -1,4 +1,4 @@
-//! What each commit changed. A [`Change`] depends on its commit alone, so an index can keep it.
+//! Describes what each commit changed. A [`Change`] depends only on its commit, so the index can cache it.
 
 pub(crate) mod diff;
 mod file;
@@ -14,26 +14,26 @@ use serde::{Deserialize, Serialize};
 use crate::lockfile::PackageChange;
 use crate::text::FileTerms;
 
-/// Why a commit is not a suspect. Bisection can still find it.
+/// Why a commit is excluded from the ranking. Bisection can still find an excluded commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exclusion {
-    /// It changes only formatting or comments, or nothing.
+    /// The commit changes only formatting or comments, or nothing at all.
     Cosmetic,
-    /// `.git-blame-ignore-revs` lists it.
+    /// The commit is listed in `.git-blame-ignore-revs`.
     Ignored,
-    /// It changes no file that the path filter accepts.
+    /// The commit changes no file that the path filter accepts.
     Filtered,
-    /// It merges its parents and changes nothing of its own.
+    /// The commit is a merge without changes of its own.
     PlainMerge,
 }
 
-/// A commit's own changes. For a merge, those are the ones that none of its parents had.
+/// The changes that a commit made. For a merge, these are only the changes that none of its parents has.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Change {
     pub(crate) files: Vec<ChangedFile>,
-    /// Equal for a commit and its cherry-picks.
+    /// The patch id, which is equal for a commit and its cherry-picks.
     pub(crate) patch: Option<u64>,
-    /// Whether the clone lacks the content of some of its files.
+    /// Whether a partial clone lacks the content of some changed files.
     #[serde(skip)]
     pub(crate) is_partial: bool,
     #[serde(skip)]
@@ -46,30 +46,30 @@ pub(crate) struct ChangedFile {
     pub(crate) renamed_from: Option<String>,
     pub(crate) role: Role,
     pub(crate) is_new: bool,
-    /// Its syntax tree is as it was.
+    /// Whether the file's syntax tree is unchanged.
     pub(crate) is_cosmetic: bool,
     pub(crate) added_lines: u32,
     pub(crate) removed_lines: u32,
     pub(crate) edits: Vec<Edit>,
     pub(crate) syntax: Vec<SyntaxChange>,
-    /// What the changed functions may print.
+    /// The messages that the changed functions may print.
     pub(crate) messages: Vec<Message>,
     pub(crate) packages: Vec<PackageChange>,
     pub(crate) terms: FileTerms,
 }
 
-/// One run of changed lines. Lines count from 0.
+/// One hunk of consecutive changed lines. Lines are counted from 0.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Edit {
     pub(crate) old: Range<usize>,
     pub(crate) new: Range<usize>,
     pub(crate) removed: String,
     pub(crate) added: String,
-    /// The functions that hold the changed lines.
+    /// The functions that contain the changed lines.
     pub(crate) functions: Vec<Function>,
 }
 
-/// The longest fixed part of a string in a function.
+/// The longest constant part of a string literal in a function.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Message {
     pub(crate) function: String,
@@ -81,7 +81,7 @@ impl Change {
         self.files.iter().any(|file| file.path == path)
     }
 
-    /// The lines that it adds to files of one role.
+    /// The number of lines added to files with this role.
     pub(crate) fn added_lines(&self, role: Role) -> u32 {
         self.files.iter().filter(|file| file.role == role).map(|file| file.added_lines).sum()
     }

@@ -1,4 +1,4 @@
-//! What a file is for, by its path.
+//! Classifies a file as code, test, documentation and so on, by its path.
 
 use inquest_stacktrace::file_name;
 use serde::{Deserialize, Serialize};
@@ -13,17 +13,17 @@ const DOC_DIRECTORIES: [&str; 7] = ["doc", "docs", "documentation", "man", "guid
 const DOC_ENDINGS: [&str; 7] = [".md", ".rst", ".adoc", ".rdoc", ".texi", ".po", ".pot"];
 const DOC_NAMES: [&str; 7] = ["readme", "news", "changelog", "changes", "authors", "license", "maintainers"];
 
-/// In the order in which a commit's files get their share of the work.
+/// The purpose of a file. A commit's files are analysed in this order until its budget is used up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Role {
-    /// The program's own source, in a language whose functions are known.
+    /// The program's own source code, in a language whose functions can be recognised.
     Code,
-    /// Settings, scripts, data and all else.
+    /// Settings, scripts, data and everything else.
     #[default]
     Other,
     Test,
     Docs,
-    /// Vendored or generated.
+    /// Vendored or generated files.
     Vendored,
 }
 

@@ -1,6 +1,6 @@
-//! Compares a failure at an earlier commit with the one that the same test shows at the bad revision.
+//! Compares a failure at an earlier commit with the failure of the same test at the bad revision.
 //!
-//! Between the two, lines move, files move, and functions are renamed, extracted and inlined.
+//! Between the two commits, lines and files may have moved, and functions may have been renamed, extracted or inlined.
 
 use inquest_stacktrace::{
     Call, Comparison, Failure, Frame, Match, Trace, compare, message_pattern, short_name,
@@ -11,17 +11,17 @@ use super::{FailureMatcher, Located};
 use crate::CommitId;
 use crate::line_map::{LineMap, Origin};
 
-/// The lines of so many of the innermost callers are compared. Further out, a program mostly dispatches.
+/// The number of innermost callers whose call sites are compared. Frames further out are mostly dispatch code.
 const MAX_CALL_SITES: usize = 3;
 
-/// How many calls below the crashing function a crash may lie and still be hidden in a report.
+/// The most frames that a report may lack at the top of its stack. See [`FailureMatcher::is_hidden_by_report`].
 const MAX_DEEPER_CALLS: usize = 2;
 
-/// What became of a line in another commit.
+/// Where a line is in another commit.
 enum Counterpart {
     /// The same code is on these lines, counted from 1.
     Same(std::ops::Range<u32>),
-    /// The line was edited, or has no counterpart.
+    /// The line was edited, or does not exist in the other commit.
     Changed,
 }
 
@@ -39,7 +39,7 @@ impl FailureMatcher<'_> {
         let (at_bad, at_commit) = (self.stack(self.bad, expected), self.stack(commit, found));
         let (mut ours, mut theirs) = (failure_of(expected, &at_bad), failure_of(found, &at_commit));
         let description = || self.describe(commit, found);
-        // A crash has no message, and a trace keeps none of a wrapping exception.
+        // A native crash has no message, and a trace does not store the message of a wrapping exception.
         let has_same_message = expected.format.is_native()
             || expected.message.is_empty()
             || message_pattern(&expected.message) == message_pattern(&found.message);
@@ -49,7 +49,7 @@ impl FailureMatcher<'_> {
             return if is_same { Comparison::SAME } else { Comparison::unrelated(description()) };
         };
 
-        // When a function is split or merged, the failing statement moves into another one.
+        // When a function is split or merged, the failing statement moves into another function.
         let has_moved = has_same_message
             && !expected.format.is_native()
             && our_top.frame.function != their_top.frame.function
@@ -59,15 +59,15 @@ impl FailureMatcher<'_> {
         }
         let mut level = compare(&ours, &theirs).level;
         if level != Match::Same && has_same_message {
-            // A function that only one of the commits has was renamed, extracted or inlined. One that both have
-            // shows that the run went another way.
+            // A function that exists in only one of the commits was renamed, extracted or inlined, so its frame is
+            // ignored. A different frame whose function exists in both commits shows that the run took another path.
             ours.calls.retain(|call| {
                 self.defines(commit, &call.function) || !self.defines(self.bad, &call.function)
             });
             theirs.calls.retain(|call| {
                 self.defines(self.bad, &call.function) || !self.defines(commit, &call.function)
             });
-            // Sharing `main` alone says nothing, but an exception's message does.
+            // Native stacks that share only `main` prove nothing. For an exception, one frame and the message suffice.
             let is_distinctive =
                 ours.calls.len().min(theirs.calls.len()) > usize::from(expected.format.is_native());
             let is_renamed_top =
@@ -84,7 +84,7 @@ impl FailureMatcher<'_> {
                 Some(false) => false,
                 None => has_same_message,
             };
-            // The function that a statement has moved out of now makes a call where it had that statement.
+            // The function that the statement moved out of now has a call in its place, so skip that call site.
             let start =
                 at_commit.iter().position(Option::is_some).filter(|_| has_moved).map_or(0, |top| top + 1);
             let is_same = is_same && !self.has_other_call_site(&at_bad, commit, &at_commit[start..]);
@@ -93,9 +93,11 @@ impl FailureMatcher<'_> {
         Comparison { level, difference: if level == Match::Same { String::new() } else { description() } }
     }
 
-    /// Whether a crash at `commit` is in a call from the function that crashes at `bad`, on the way to the very line
-    /// that crashes there, while the report is too coarse to tell the two apart. An optimised build gives such a report
-    /// when it lacks its innermost frames, and a partial fix moves a crash in this way.
+    /// Whether a crash at `commit` differs from the crash at `bad` only in a way that the report cannot show.
+    ///
+    /// That is the case if the function that crashes at `bad` is missing from the report, and the crash at `commit` is
+    /// inside a call that this function makes before it reaches the crashing line. Reports from optimised builds can
+    /// lack their innermost frames, and a partial fix can move a crash in this way.
     pub fn is_hidden_by_report(
         &self,
         report: &Trace,
@@ -116,7 +118,8 @@ impl FailureMatcher<'_> {
             && matches!(self.counterpart(self.bad, top, commit), Counterpart::Same(lines) if is_ahead(lines.clone()))
     }
 
-    /// A failure at `from` as it would look at `commit`. A frame whose line is not there has none.
+    /// Maps the line numbers of a failure from the commit `from` to `commit`. A frame loses its line number if its line
+    /// was edited or does not exist in `commit`.
     pub fn translate(&self, expected: &Trace, from: CommitId, commit: CommitId) -> Trace {
         let mut trace = expected.clone();
         for (frame, located) in trace.frames.iter_mut().zip(self.locate_all(from, expected)) {
@@ -129,7 +132,7 @@ impl FailureMatcher<'_> {
         trace
     }
 
-    /// The frames that count. The test's own do only where the failure is in the test itself.
+    /// The frames to compare. The test's own frames are included only if the failure is in the test itself.
     fn stack<'t>(&self, commit: CommitId, trace: &'t Trace) -> Vec<Option<Located<'t>>> {
         let mut stack = self.locate_all(commit, trace);
         if stack.iter().flatten().next().is_some_and(|top| !top.is_test) {
@@ -138,8 +141,8 @@ impl FailureMatcher<'_> {
         stack
     }
 
-    /// Whether a function that each stack has once makes its call from another statement. Two bugs often end in one
-    /// helper.
+    /// Whether a caller that occurs once in each stack makes its call from a different statement. This tells apart two
+    /// bugs that fail in the same helper function.
     fn has_other_call_site(
         &self,
         at_bad: &[Option<Located>],
@@ -155,7 +158,8 @@ impl FailureMatcher<'_> {
         pairs.any(|(ours, theirs)| self.is_same_line(ours, commit, theirs) == Some(false))
     }
 
-    /// Whether two frames are at the same statement. Nothing if both lines have changed, so that it cannot be told.
+    /// Whether two frames are at the same statement. Returns `None` if both lines have changed, so that this is
+    /// unknown.
     fn is_same_line(&self, at_bad: &Located, commit: CommitId, at_commit: &Located) -> Option<bool> {
         if at_bad.path == at_commit.path && self.is_added(&at_bad.path) {
             return Some(at_bad.frame.line == at_commit.frame.line);
@@ -187,6 +191,6 @@ impl FailureMatcher<'_> {
 
 fn failure_of(trace: &Trace, stack: &[Option<Located>]) -> Failure {
     let failure = Failure::new(trace, |depth, frame| stack[depth].as_ref().map(|_| Call::anywhere(frame)));
-    // Both runs were built in the same way.
+    // Both runs were built in the same way, so neither lacks frames that the other has.
     Failure { may_lack_top: false, ..failure }
 }

@@ -1,5 +1,4 @@
-//! Compares failures with the help of the repository, which tells whose code a frame is in and where its line
-//! went from one commit to another.
+//! Compares failures using the repository, which shows whose code a frame is in and how its line moved between commits.
 
 mod chains;
 mod commits;
@@ -17,23 +16,23 @@ use crate::change::Role;
 use crate::report::Tree;
 use crate::{CommitId, Repository};
 
-/// What interpreters call the file of a script that is given on the command line.
+/// The file names that interpreters use for a script that is passed on the command line.
 const INLINE_SCRIPTS: [&str; 5] = ["<string>", "<stdin>", "[eval]", "[stdin]", "-e"];
-/// The exceptions of test frameworks whose names do not say that they are assertions.
+/// Assertion exceptions of test frameworks whose names do not contain "Assert".
 const ASSERTIONS: [&str; 4] =
     ["Failed", "ComparisonFailure", "ExpectationNotMetError", "MultipleFailuresError"];
-/// What a test raises by hand when it uses no framework.
+/// The exceptions that a test without a framework typically raises to report a wrong result.
 const GENERIC_ERRORS: [&str; 5] =
     ["Error", "Exception", "RuntimeError", "RuntimeException", "IllegalStateException"];
 
-/// Compares the failures of one test or reproducer. A file that cannot be read counts as unknown.
+/// Compares the failures of one test or reproducer. A file that cannot be read is treated as unknown.
 pub struct FailureMatcher<'a> {
     repository: &'a Repository,
     bad: CommitId,
-    /// The test's command, and the files that it adds to each commit.
+    /// The test's command. `added_files` are the files that the test adds to each commit.
     command: String,
     added_files: Vec<String>,
-    /// The committed files of the test that earlier commits are given, each with the commit that it comes from.
+    /// The committed test files that are copied into earlier commits, each with the commit that it is copied from.
     carried: HashMap<String, CommitId>,
     /// The files of `bad`.
     tree: OnceCell<Option<Tree<'a>>>,
@@ -41,16 +40,16 @@ pub struct FailureMatcher<'a> {
     definitions: RefCell<HashMap<(CommitId, String), bool>>,
 }
 
-/// A frame of a run that is in the commit's files or in the test.
+/// A frame whose file is in the commit or belongs to the test.
 struct Located<'t> {
     frame: &'t Frame,
-    /// From the repository's root.
+    /// The file's path from the repository's root.
     path: String,
     is_test: bool,
 }
 
 impl<'a> FailureMatcher<'a> {
-    /// For a reproducer, the command is empty and no files are added.
+    /// Creates a matcher for a test. For a reproducer, `command` is empty.
     pub fn new(repository: &'a Repository, bad: CommitId, command: &str, added_files: Vec<String>) -> Self {
         let (carried, tree, indexes, definitions) = Default::default();
         Self {
@@ -65,7 +64,7 @@ impl<'a> FailureMatcher<'a> {
         }
     }
 
-    /// Whether a failure at `bad` is the test's own complaint about a result, and no failure of the program.
+    /// Whether a failure at `bad` is a failed assertion in the test, rather than a failure in the program.
     pub fn is_assertion(&self, trace: &Trace) -> bool {
         let top = self.locate_all(self.bad, trace).into_iter().flatten().next();
         let is_assertion_kind = match trace.fault() {
@@ -82,7 +81,7 @@ impl<'a> FailureMatcher<'a> {
         is_assertion_kind && top.is_none_or(|top| top.is_test)
     }
 
-    /// Whether a failure at `bad` is in a file that came with the test.
+    /// Whether a failure at `bad` is in a file that the test added.
     pub fn is_in_added_file(&self, trace: &Trace) -> bool {
         self.locate_all(self.bad, trace)
             .into_iter()
@@ -91,7 +90,7 @@ impl<'a> FailureMatcher<'a> {
             .is_some_and(|top| self.is_added(&top.path))
     }
 
-    /// The repository's files that a failure at `bad` passes through.
+    /// The repository's files that are on the stack of a failure at `bad`.
     pub fn files_of(&self, trace: &Trace) -> Vec<String> {
         let trace = &*trace.first_raised();
         let wrappers = self.own_wrappers(self.bad, trace);
@@ -99,7 +98,7 @@ impl<'a> FailureMatcher<'a> {
         frames.flatten().map(|it| it.path).collect()
     }
 
-    /// A failure in a few words, with its innermost place in the commit's files.
+    /// A short description of a failure, with its innermost location in the commit's files.
     pub fn describe(&self, commit: CommitId, trace: &Trace) -> String {
         let located = self.locate_all(commit, trace);
         let failure = Failure::new(trace, |depth, frame| located[depth].as_ref().map(|_| Call::at(frame)));
@@ -109,14 +108,14 @@ impl<'a> FailureMatcher<'a> {
         }
     }
 
-    /// The wrapping exceptions of a run that the program raised, and not the test or a library above it.
+    /// The wrapping exceptions that the program raised, without those that the test or a library raised.
     fn own_wrappers(&self, commit: CommitId, trace: &Trace) -> Vec<Trace> {
         let is_own =
             |it: &Trace| self.locate_all(commit, it).iter().flatten().next().is_some_and(|top| !top.is_test);
         chains::wrappers(trace).filter(is_own).collect()
     }
 
-    /// One entry for each frame of a run at this commit. A library's frame has none.
+    /// Locates each frame of a run at this commit. The entry for a library's frame is `None`.
     fn locate_all<'t>(&self, commit: CommitId, trace: &'t Trace) -> Vec<Option<Located<'t>>> {
         let index = self.index(commit);
         let locate = |frame: &'t Frame| {
@@ -140,7 +139,7 @@ impl<'a> FailureMatcher<'a> {
             || words.any(|word| word.trim_start_matches("./") == path)
     }
 
-    /// Whether the file comes with the test, and so is the same at every commit.
+    /// Whether the test added the file, which is then the same at every commit.
     fn is_added(&self, path: &str) -> bool {
         INLINE_SCRIPTS.contains(&path) || self.added_files.iter().any(|added| added == path)
     }
@@ -159,7 +158,8 @@ impl<'a> FailureMatcher<'a> {
         Some(Source::new(path, &text))
     }
 
-    /// A commit that cannot be searched counts as having the function, which excuses no difference.
+    /// Whether the commit defines the function. If the commit cannot be searched, this returns true, so that a read
+    /// error never makes two failures match.
     fn defines(&self, commit: CommitId, function: &str) -> bool {
         let search = || self.repository.defines(commit, function).unwrap_or(true);
         *self.definitions.borrow_mut().entry((commit, function.to_owned())).or_insert_with(search)

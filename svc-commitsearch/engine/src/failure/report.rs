@@ -1,8 +1,8 @@
 //! Compares a test's failure at the bad revision with the report.
 //!
-//! The report comes from a deployed copy of the program, and the test has frames of its own. Only the frames in
-//! the repository count. A test may call into the program below the report's outermost frame, since its author
-//! answers for the arguments; the callers that it does have must be the report's.
+//! The report comes from a deployed copy of the program, and the test has frames of its own, so only frames in the
+//! repository are compared. A test may call the program below the report's outermost frame, because the test's author
+//! is responsible for the arguments. The callers that the test's stack does have must match the report's.
 
 use std::ops::RangeInclusive;
 
@@ -14,18 +14,19 @@ use super::{FailureMatcher, Located};
 use crate::change::Role;
 use crate::report::Tree;
 
-/// The most lines by which compilers disagree about the line of one statement.
+/// The most lines by which compilers may disagree about the line number of one statement.
 const MAX_STATEMENT_LINES: usize = 8;
 
 impl FailureMatcher<'_> {
-    /// Nothing if no frame of the report is in the repository.
+    /// Compares `found`, a failure at `bad`, with the report. Returns `None` if no frame of the report is in the
+    /// repository.
     pub fn compare_with_report(&self, report: &Trace, found: &Trace) -> Option<Comparison> {
         let (report, found) = (&*report.first_raised(), &*found.first_raised());
         let is_own = |trace: &Trace| self.compare_one_with_report(trace, found).is_some();
         let ours: Vec<Trace> = wrappers(report).filter(is_own).collect();
         let compare = |report: &Trace, found: &Trace| match self.compare_one_with_report(report, found) {
             Some(comparison) => comparison,
-            // The chain began in a library, where only the kinds can be compared.
+            // The chain began in a library, so only the kinds of fault can be compared.
             None if report.fault() == found.fault() => Comparison::SAME,
             None => Comparison::unrelated(self.describe(self.bad, found)),
         };
@@ -34,7 +35,7 @@ impl FailureMatcher<'_> {
             .then(|| compare_chains((report, &ours), (found, &theirs), compare))
     }
 
-    /// Whether the report is itself the failure of one of the repository's tests.
+    /// Whether the report is itself a failure of one of the repository's tests.
     pub fn is_of_committed_test(&self, report: &Trace) -> bool {
         let top = self.paths_of_report(report, &[]).into_iter().flatten().next();
         top.is_some_and(|path| Role::of(&path) == Role::Test)
@@ -57,7 +58,7 @@ impl FailureMatcher<'_> {
         if expected.calls.is_empty() {
             return None;
         }
-        // The lines of a report from another version say nothing.
+        // If the report comes from another version, its line numbers are ignored.
         let top = report.frames.iter().zip(&paths).find_map(|(frame, path)| Some((frame, path.as_ref()?)));
         if top.is_some_and(|(frame, path)| !self.repository.fits_frame(frame, path, self.bad).unwrap_or(true))
         {
@@ -70,11 +71,11 @@ impl FailureMatcher<'_> {
         Some(compare(&expected, &found))
     }
 
-    /// The repository's file for each frame of the report that has one.
+    /// The repository file of each frame of the report, or `None` for a frame outside the repository.
     fn paths_of_report(&self, report: &Trace, found: &[Option<Located>]) -> Vec<Option<String>> {
         let tree = self.tree.get_or_init(|| Tree::new(self.repository, self.bad).ok());
         let path_of = |frame: &Frame| {
-            // The test's stack also knows the files that a build makes, and those that only their name would not tell.
+            // The test's stack also identifies generated files, and files that their name alone would not identify.
             let is_same = |it: &&Located| {
                 !self.is_added(&it.path)
                     && file_name(&it.path) == file_name(&frame.file)
@@ -87,7 +88,7 @@ impl FailureMatcher<'_> {
     }
 }
 
-/// The lines of the statement that has this line, as far as their ends and starts show that they go on.
+/// The lines of the statement that contains `line`. Continuation lines are recognised by their first or last character.
 fn statement_around(source: &Source, line: u32) -> RangeInclusive<u32> {
     let goes_on = |&line: &usize| {
         line + 1 < source.line_count()

@@ -1,7 +1,7 @@
-//! Carries a test's committed files back to the commits before they changed.
+//! Copies a test's committed files into the commits from before those files changed.
 //!
-//! A commit that adds or changes a test can make it fail on a bug that is much older. Its parent passes only because
-//! it lacks that test, so the earlier commits are run with the later files.
+//! A commit that adds or changes a test can make the test fail on a much older bug. The commit's parent passes only
+//! because it lacks that test, so earlier commits are run with the newer test files.
 
 use std::collections::BTreeMap;
 
@@ -12,12 +12,12 @@ use crate::CommitId;
 use crate::change::Role;
 use crate::error::Result;
 
-/// Words in the names of scripts that are tests, wherever they lie.
+/// A script with one of these words in its name is a test, in whichever directory it is.
 const TEST_NAMES: [&str; 3] = ["check", "repro", "test"];
 
 impl FailureMatcher<'_> {
-    /// From now on, the commits before this one get those files of the failing test that it changed. `traces`
-    /// and `log` are what the test showed. Returns whether there are any such files.
+    /// Arranges for the commits before `commit` to run with the failing test's files that `commit` changed. `traces`
+    /// and `log` are the test's output. Returns whether there are any such files.
     pub fn carry_back_tests(&mut self, commit: CommitId, traces: &[Trace], log: &str) -> Result<bool> {
         let (repository, mut changed) = (self.repository, Vec::new());
         let own = repository.commit(commit)?;
@@ -33,9 +33,9 @@ impl FailureMatcher<'_> {
         let is_named = |path: &String| {
             on_stack.contains(path) || [log, &self.command].iter().any(|text| text.contains(file_name(path)))
         };
-        // Where nothing says which file holds the failing test, any may.
+        // If nothing shows which file contains the failing test, it may be any of them.
         let is_unknown = traces.is_empty() && self.added_files.is_empty();
-        // The data and helpers of a test go with it.
+        // If one file is copied, all changed test files are, because a test needs its data and helpers.
         if !has_only_tests && !is_unknown && !changed.iter().any(is_named) {
             return Ok(false);
         }
@@ -44,21 +44,22 @@ impl FailureMatcher<'_> {
         Ok(!changed.is_empty())
     }
 
-    /// A file that the command names may also be the program, as in `python shop.py 3`.
+    /// Whether the file is a test. It is not enough that the command names the file, which may also be the program, as
+    /// in `python shop.py 3`.
     fn is_test_file(&self, path: &str) -> bool {
         let name = file_name(path).to_lowercase();
         let has_test_name = TEST_NAMES.iter().any(|word| name.contains(word));
         Role::of(path) == Role::Test || (self.is_test(path) && has_test_name)
     }
 
-    /// The files to put into a commit besides the test's own, by their paths.
+    /// The files from later commits to copy into `commit` before it is tested, by path.
     pub fn carried_files(&self, commit: CommitId) -> BTreeMap<String, Vec<u8>> {
         let content =
             |path: &String| self.repository.read_source(self.origin_of(commit, path)?, path).ok()?;
         self.carried.keys().filter_map(|path| Some((path.clone(), content(path)?))).collect()
     }
 
-    /// The later commit whose file this commit is run with, if there is one.
+    /// The later commit whose version of `path` is used when `commit` is tested, if there is one.
     pub(super) fn origin_of(&self, commit: CommitId, path: &str) -> Option<CommitId> {
         self.carried.get(path).copied().filter(|origin| !self.repository.is_ancestor(*origin, commit))
     }

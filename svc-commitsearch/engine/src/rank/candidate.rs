@@ -4,15 +4,15 @@ use crate::risk::{FaultEvidence, Risk};
 use crate::votes::Vote;
 use crate::{Commit, CommitId};
 
-/// A commit of a range, and all that speaks for or against it but its words.
+/// A commit of a range, with all the evidence about it except its text matches.
 pub(super) struct Candidate<'a> {
     pub(super) commit: &'a Commit,
     pub(super) source: usize,
     pub(super) votes: Vec<Vote>,
     pub(super) risk: Risk,
-    /// How a later commit shows that it was faulty, and which.
+    /// The evidence that the commit was faulty, and the later commit that provides it.
     pub(super) evidence: Option<(FaultEvidence, CommitId)>,
     pub(super) duplicates: Vec<CommitId>,
-    /// The build or revision that had this change already.
+    /// The name of the build or revision that already contained this change.
     pub(super) shipped_in: Option<&'a str>,
 }

@@ -1,4 +1,4 @@
-//! Puts a ranking's evidence into words.
+//! Explains a ranking in words.
 
 use super::candidate::Candidate;
 use super::suspect::Suspect;
@@ -12,11 +12,11 @@ use crate::{CommitId, SyntaxChange};
 const MAX_VOTE_REASONS: usize = 3;
 const MAX_REASON_TERMS: usize = 6;
 const MAX_REASON_CHANGES: usize = 3;
-/// A risk below this is not worth a line.
+/// A lower risk is not mentioned as a reason.
 const NOTABLE_RISK: f64 = 0.4;
-/// A first suspect with less than this chance is more often wrong than right, by far.
+/// A top suspect with a lower probability is wrong much more often than right.
 const LIKELY: f64 = 0.35;
-/// Votes that add up to less than this are too few to rely on.
+/// Votes with a smaller total weight are too weak to rely on.
 const FEW_VOTES: f64 = 0.2;
 
 pub(super) fn reasons(candidate: &Candidate, shared: &[Shared], changes: &[SyntaxChange]) -> Vec<String> {
@@ -29,7 +29,7 @@ pub(super) fn reasons(candidate: &Candidate, shared: &[Shared], changes: &[Synta
     ];
     for is_in_group in groups {
         let mut votes: Vec<&Vote> = candidate.votes.iter().filter(|vote| is_in_group(vote.kind)).collect();
-        // A function gathers the weight of all its lines, but a line says more to the reader.
+        // A function collects the weight of all its lines, but a line is more useful to the reader, so list one first.
         if let Some(line) = votes.iter().position(|vote| matches!(vote.location, Some((Scope::Line, _)))) {
             votes[..=line].rotate_right(1);
         }
@@ -91,7 +91,7 @@ fn shared_words(shared: &[Shared]) -> Vec<String> {
         .collect()
 }
 
-/// Why the first of several suspects is only a guess, if it is.
+/// Explains why the order of the suspects is only a guess. Returns `None` if it is not a guess.
 pub(super) fn guess_reason(first: &Suspect, votes: &[Vote], shared: &[Shared]) -> Option<String> {
     let reason = if !first.is_supported {
         "nothing in the symptom points to the first commit, so the riskiest come first"
@@ -109,7 +109,7 @@ pub(super) fn notes(candidates: &[Candidate], changes: &[Change]) -> Vec<String>
     let shipped: Vec<&str> = candidates.iter().filter_map(|candidate| candidate.shipped_in).collect();
     let partial = changes.iter().filter(|change| change.is_partial).count();
     let late = shipped.first().map(|build| {
-        format!("A bug can surface late, so what {build} had already is searched too, and counts less: {} of the commits.", shipped.len())
+        format!("A bug can surface late, so the search includes {} of the commits that {build} already had, with less weight.", shipped.len())
     });
     let lacking = (partial > 0).then(|| {
         format!("This partial clone lacks files of {partial} of the commits. Only their paths were searched.")

@@ -1,4 +1,4 @@
-//! The clues to a commit's odds of being the culprit, and how much each counts.
+//! The features from which a commit's odds of being the culprit are computed, and their weights.
 
 use super::candidate::Candidate;
 use crate::change::Change;
@@ -6,7 +6,7 @@ use crate::risk::FaultEvidence;
 use crate::text::{Field, MESSAGE, TextSearch, WHOLE};
 use crate::votes::VoteKind;
 
-/// In the order of [`CLUE_NAMES`]. Their weighted sum is the logarithm of the odds.
+/// A commit's feature values, in the order of [`FEATURE_NAMES`]. Their weighted sum is the commit's log odds.
 pub type Clues = [f64; 21];
 
 pub const CLUE_NAMES: [&str; 21] = [
@@ -32,21 +32,24 @@ pub const CLUE_NAMES: [&str; 21] = [
     "line names",
     "files",
 ];
-/// For a symptom without a stack, which has none of the last five clues. The benchmark fits these weights, and measures
-/// them on each repository when it is left out. Its cases have no suspicious lines and no earlier builds, so those two
-/// weights are chosen. Orca found a tenth of its culprits in a build before the one that showed the bug.
+/// The weights for a symptom without a stack, for which the last five features do not apply.
+///
+/// The benchmark fits these weights, and evaluates them by leaving out one repository at a time. Its cases have no
+/// suspicious lines and no earlier builds, so the weights of `lines` and `shipped` are set by hand. Orca found a tenth
+/// of its culprits in a build before the one that showed the bug.
 #[rustfmt::skip]
 pub const WEIGHTS: Clues =
     [1.1, 1.7, 1.1, 1.4, 0.8, 0.5, 1.2, 1.1, 1.5, 0.6, 2.3, 0.2, 0.15, 1.1, 4.0, -2.2, 0.0, 0.0, 0.0, 0.0, 0.0];
-/// For a symptom with a stack. The clues without a weight did not carry over to other repositories.
+/// The weights for a symptom with a stack. The features with zero weight did not generalise to other repositories.
 #[rustfmt::skip]
 pub const STACK_WEIGHTS: Clues =
     [0.0, 1.8, 0.0, 1.3, 1.6, 0.0, 0.7, 0.0, 0.0, 0.9, 1.25, 0.0, 0.3, 0.8, 4.0, -2.2, 1.3, 1.0, 0.4, 0.45, 0.9];
-/// A score is taken as a share of the best commit's, but one this weak is not scaled up to full strength.
+/// Text scores and votes are divided by the best commit's value, but by no less than these minimums. That keeps a weak
+/// best match from being scaled up to full strength.
 const WEAK_TEXT: f64 = 2.0;
 const WEAK_VOTES: f64 = 1.0;
 
-/// The chance of each commit, if exactly one is the culprit.
+/// The probability of each commit being the culprit, assuming that exactly one is.
 pub fn chances(clues: &[Clues], weights: &Clues) -> Vec<f64> {
     let log_odds: Vec<f64> =
         clues.iter().map(|own| own.iter().zip(weights).map(|(a, b)| a * b).sum()).collect();
@@ -55,7 +58,7 @@ pub fn chances(clues: &[Clues], weights: &Clues) -> Vec<f64> {
     log_odds.iter().map(|own| (own - best).exp() / total).collect()
 }
 
-/// The clues of the candidates at the `ranked` places.
+/// Computes the features of the candidates whose indexes are in `ranked`.
 pub(super) fn gather(
     ranked: &[usize],
     candidates: &[Candidate],
@@ -65,7 +68,7 @@ pub(super) fn gather(
     let each = |value: &dyn Fn(usize) -> f64| -> Vec<f64> { ranked.iter().map(|&at| value(at)).collect() };
     let shares = |values: Vec<f64>, floor: f64| -> Vec<f64> {
         let best = values.iter().copied().fold(floor, f64::max);
-        // An empty sum is negative zero, which would print with its sign.
+        // An empty sum is negative zero, which would be printed with a minus sign.
         values.into_iter().map(|value| value.abs() / best).collect()
     };
     let votes_of = |counts: &dyn Fn(VoteKind) -> bool| {

@@ -1,4 +1,4 @@
-//! Chooses the part of a commit to show.
+//! Chooses the hunk of a commit to show to the user.
 
 use std::fmt::Write;
 use std::ops::Range;
@@ -9,28 +9,28 @@ use crate::text::TextSearch;
 use crate::votes::{Vote, VoteKind};
 use crate::{Action, Construct, SyntaxChange};
 
-/// How many removed and how many added lines a hunk shows, and how long each may be.
+/// The most removed lines and the most added lines that a hunk shows, and the longest line.
 const MAX_HUNK_LINES: usize = 12;
 const MAX_HUNK_LINE_CHARS: usize = 200;
-/// How many of a file's syntax changes a suspect lists.
+/// The most syntax changes that are listed for a suspect.
 const MAX_CHANGES: usize = 20;
-/// A suspicious line's vote for a place, beside a frame's.
+/// The weight of a suspicious or labelled line's vote when choosing a hunk, relative to a frame's vote.
 const LINES_WEIGHT: f64 = 5.0;
 
-/// A run of changed lines.
+/// A block of consecutive changed lines.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hunk {
     pub file: String,
-    /// Where it starts in the commit's version of the file, counted from 1.
+    /// The hunk's first line in the commit's version of the file, counted from 1.
     pub line: u32,
-    /// Empty outside a function.
+    /// The name of the enclosing function, or empty if there is none.
     pub function: String,
-    /// The lines in the manner of a unified diff, under their `@@` heading.
+    /// The lines in unified diff format, with their `@@` header.
     pub text: String,
 }
 
-/// The edit with the most votes, or else the one that shares the most telling terms with the symptom, and the
-/// syntax changes of its file, the nearest first. `commit` is the change's place in the search.
+/// Chooses the edit with the most votes, or else the edit whose terms match the symptom best. Also returns the syntax
+/// changes of the edit's file, nearest first. `commit` is the commit's index in `search`.
 pub(super) fn best(
     change: &Change,
     votes: &[Vote],
@@ -68,7 +68,7 @@ pub(super) fn best(
         file.edits.iter().map(|edit| ((support(file, edit).abs(), search.relevance(edit).abs()), edit));
     let (_, edit) = edits.min_by(|a, b| best_first(a.0, b.0))?;
 
-    // In a long run of new lines, the part to show is the one that was voted for.
+    // In a long block of new lines, show the part that received a vote.
     let voted = votes.iter().filter_map(|vote| vote.location.as_ref()).find(|(scope, location)| {
         *scope == Scope::Line && location.path == file.path && edit.new.contains(&location.line)
     });
@@ -91,14 +91,15 @@ fn nearest_first(file: &ChangedFile, edit: &Edit) -> Vec<SyntaxChange> {
             Construct::Key => edit.added.contains(&change.name) || edit.removed.contains(&change.name),
             _ => is_here(&change.scope) || is_here(&change.name),
         };
-        // That a method changed says less than what changed in it.
+        // List what changed inside a method before the fact that the method changed.
         (!is_near, change.action == Action::Changed && change.construct <= Construct::Method)
     });
     changes.truncate(MAX_CHANGES);
     changes
 }
 
-/// Each side is its lines, counted from 0, and their text. So many of the new lines are `skipped`.
+/// Formats a hunk. Each side is passed as its line range, counted from 0, and its text. The first `skipped` added lines
+/// are omitted.
 pub(crate) fn hunk_text(
     (old, removed): (&Range<usize>, &str),
     (new, added): (&Range<usize>, &str),

@@ -1,4 +1,4 @@
-//! Joins the signals into one list of suspects.
+//! Combines text matches, votes and risk into one list of suspects.
 
 mod candidate;
 mod explain;
@@ -22,13 +22,13 @@ use crate::text::{Symptom, TextSearch, normalize_symptom};
 use crate::votes::{self, Vote, VoteKind};
 use crate::{Commit, CommitId, PathFilter, Query, Range, Repository};
 
-/// How many commits that make the same change a suspect names.
+/// The most duplicates (commits that make the same change) that are listed for a suspect.
 const MAX_DUPLICATES: usize = 10;
-/// The chance that the culprit is among the commits that touched a line which is labelled faulty.
+/// The probability that the culprit is one of the commits that touched a line labelled faulty.
 const LABEL_TRUST: f64 = 0.9;
 
 impl Repository {
-    /// Ranks the commits of the range. It reads nothing newer than `bad`.
+    /// Ranks the commits of the range. No commit newer than `bad` is read.
     pub fn rank(&self, range: &Range, query: &Query) -> Result<Ranking> {
         rank(&[(self, range)], query)
     }
@@ -39,14 +39,14 @@ pub fn rank(sources: &[(&Repository, &Range)], query: &Query) -> Result<Ranking>
     let symptom = console::strip_ansi_codes(query.symptom);
     let parsed = query.trace.is_none().then(|| inquest_stacktrace::parse(query.symptom).ok()).flatten();
     let trace = query.trace.or(parsed.as_ref());
-    // A trace ranks the same whether it comes as text or parsed.
+    // Normalise the symptom, so that a trace ranks the same whether it was passed as text or parsed.
     let stack = trace.filter(|trace| !trace.frames.is_empty());
     let symptom = stack.map_or(symptom.clone(), |trace| normalize_symptom(&symptom, trace).into());
     let query = Query { symptom: &symptom, trace, ..*query };
     let (mut candidates, mut changes, mut comments) = (Vec::new(), Vec::new(), Vec::new());
     let everything = PathFilter::default();
     for (source, &(repository, range)) in sources.iter().enumerate() {
-        // Suspicious lines, too, are those of the first repository.
+        // Like the filter, the suspicious lines apply only to the first repository.
         let query = if source == 0 { query } else { Query { filter: &everything, lines: &[], ..query } };
         let own_changes = repository.changes(&range.commits, query.filter)?;
         let own_comments = comments_on(&range.commits, &query.knowledge.comments);
@@ -103,7 +103,8 @@ pub fn rank(sources: &[(&Repository, &Range)], query: &Query) -> Result<Ranking>
     })
 }
 
-/// A person's word outweighs all other clues, which then mostly order the commits that it does not concern.
+/// Mixes the votes of labelled lines into the scores. A person's label outweighs all features, which then mostly
+/// determine the order of the commits that touched no labelled line.
 fn with_labels<'c, 'r: 'c>(
     scores: Vec<f64>,
     candidates: impl Iterator<Item = &'c Candidate<'r>>,
@@ -150,7 +151,8 @@ fn candidates_of<'a>(
     Ok(votes.into_iter().zip(duplicates).enumerate().map(candidate).collect())
 }
 
-/// For each commit of the history, those of it or of the other branch that have its patch or name it as their origin.
+/// For each commit of the history, finds the other commits in the history or on `branch` that make the same change.
+/// They have the same patch id, or are linked by a "cherry picked from commit" line.
 fn duplicates(history: History, branch: &[Commit], branch_changes: &[Change]) -> Vec<Vec<CommitId>> {
     #[derive(PartialEq, Eq, Hash)]
     enum Mark {

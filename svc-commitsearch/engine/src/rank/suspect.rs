@@ -5,39 +5,39 @@ use super::hunk::Hunk;
 use crate::change::Exclusion;
 use crate::{Commit, CommitId, SyntaxChange};
 
-/// The answer to a [`Query`].
+/// The result of ranking the commits of a range.
 #[derive(Clone, Debug)]
 pub struct Ranking {
-    /// Every commit that is not set aside, the most suspect first. Of equals, the newest is first.
+    /// Every commit that is not excluded, most suspicious first. Commits with equal scores are ordered newest first.
     pub suspects: Vec<Suspect>,
     pub excluded: Vec<(CommitId, Exclusion)>,
-    /// Whether the symptom has a stack, whose clues have weights of their own.
+    /// Whether the symptom has a stack, in which case the features have different weights.
     pub has_stack: bool,
-    /// Why the order is only a guess, if it is.
+    /// The reason why the order is only a guess, or `None` if it is not a guess.
     pub guess: Option<String>,
-    /// What else the user should know about it.
+    /// Other messages for the user about the ranking.
     pub notes: Vec<String>,
 }
 
-/// A commit that may have brought in the bug.
+/// A commit that may have introduced the bug.
 #[derive(Clone, Debug)]
 pub struct Suspect {
     pub commit: Commit,
-    /// The place of its repository among those that were searched.
+    /// The index of the commit's repository among the searched repositories.
     pub source: usize,
-    /// The chance that it is the culprit, if one of the suspects is.
+    /// The probability that this commit is the culprit, assuming that one of the suspects is.
     pub score: f64,
-    /// What the score is made of.
+    /// The feature values that the score was computed from.
     pub clues: Clues,
-    /// Whether anything ties it to the symptom.
+    /// Whether any vote or shared word connects the commit to the symptom.
     pub is_supported: bool,
-    /// The chance that such a commit is faulty, whatever the symptom.
+    /// The probability that a commit like this one is faulty, regardless of the symptom.
     pub risk: f64,
-    /// Phrases in plain words, the strongest first. There is at least one.
+    /// The reasons for the score in plain words, strongest first. There is at least one.
     pub reasons: Vec<String>,
-    /// The change that fits the failure best. A commit that changes no text has none.
+    /// The hunk that matches the failure best, or `None` if the commit changes no text.
     pub hunk: Option<Hunk>,
-    /// The first of the things that it changed in the hunk's file.
+    /// The most relevant syntax changes in the hunk's file.
     pub changes: Vec<SyntaxChange>,
     /// Other commits that make the same change.
     pub same_changes: Vec<CommitId>,

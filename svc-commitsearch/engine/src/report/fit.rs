@@ -1,7 +1,7 @@
-//! Checks whether the lines of a trace can have come from a commit.
+//! Checks whether the line numbers of a trace match a commit.
 //!
-//! A false alarm would send the user to look for another revision, so whatever a compiler or a runtime may
-//! explain counts as fitting.
+//! A false alarm would make the user look for another revision. So any difference that a compiler or a runtime could
+//! explain counts as a match.
 
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
@@ -18,28 +18,28 @@ use crate::error::Result;
 use crate::limits::MAX_TEXT_FILE_BYTES;
 use crate::{CommitId, Repository};
 
-/// Only this many different frames are checked, from the innermost on.
+/// The most distinct frames that are checked, starting with the innermost.
 const MAX_FRAMES: usize = 32;
-/// The search for a tag that fits looks at this many tags, and reads this many bytes of source.
+/// The most tags, and the most bytes of source, that are read when searching for a matching tag.
 const MAX_TAGS: usize = 300;
 const MAX_SEARCHED_BYTES: usize = 8 << 20;
 const MAX_SHOWN_BYTES: usize = 80;
-/// The search for a function that may have been inlined follows this many functions.
+/// The most functions that are visited when checking whether a function may have been inlined.
 const MAX_CALLEES: usize = 200;
 
 /// How the lines of a trace contradict a commit.
 #[derive(Clone, Debug)]
 pub struct Misfit {
-    /// One clause for each frame that does not fit, innermost first. There is at least one.
+    /// One description for each frame that does not match, innermost first. There is at least one.
     pub problems: Vec<String>,
     /// How many frames were checked.
     pub frame_count: usize,
-    /// The tags that all of those frames fit, with the highest version first. Not every tag is tried.
+    /// The tags that all checked frames match, highest version first. Not every tag is tried.
     pub fitting_tags: Vec<String>,
 }
 
 impl Misfit {
-    /// The finding in sentences. `bad` is what the user calls the commit.
+    /// Describes the mismatch in sentences. `bad` is the user's name for the commit.
     pub fn describe(&self, bad: &str) -> impl fmt::Display {
         let more = match self.problems.len() - 1 {
             0 => String::new(),
@@ -59,17 +59,17 @@ impl Misfit {
     }
 }
 
-/// A frame of the repository's own code.
+/// A frame in the repository's own code.
 struct Site<'a> {
     frame: &'a Frame,
-    /// The file at the commit that the frame was located in.
+    /// The path of the frame's file, in the commit in which the frame was located.
     path: String,
-    /// Counted from 0.
+    /// The line number, counted from 0.
     line: usize,
     quote: Option<&'a str>,
 }
 
-/// Judges sites at several commits, and reads each version of a file once.
+/// Checks sites against several commits, reading each version of a file only once.
 struct Checker<'a> {
     repository: &'a Repository,
     files: HashMap<ObjectId, File>,
@@ -84,8 +84,8 @@ struct File {
 }
 
 impl Repository {
-    /// Says how the report's lines contradict the commit, if they do: a line lies past the end of its file or
-    /// outside its function, or the trace quotes other source. Only frames of this repository are checked.
+    /// Checks whether the report's lines contradict the commit: a line is past the end of its file or outside its
+    /// function, or the trace quotes different source code. Only frames in this repository are checked.
     pub fn misfit(&self, report: Report, commit: CommitId) -> Result<Option<Misfit>> {
         let (sites, mut checker) = (self.sites(report, commit)?, Checker::new(self));
         let problems = checker.problems(&sites, commit)?;
@@ -97,7 +97,7 @@ impl Repository {
             if checker.read_bytes > MAX_SEARCHED_BYTES {
                 break;
             }
-            // A partial clone may lack the files of an old tag, which is no reason to withhold the finding.
+            // A partial clone may lack the files of an old tag. The mismatch is still reported.
             if self.tag_commit(&tag).is_some_and(|tagged| checker.fits(&sites, tagged).unwrap_or(false)) {
                 fitting_tags.push(tag);
             }
@@ -105,14 +105,14 @@ impl Repository {
         Ok(Some(Misfit { problems, frame_count: sites.len(), fitting_tags }))
     }
 
-    /// Whether one frame's line can have come from this file of the commit.
+    /// Whether a frame's line number matches the file `path` of the commit.
     pub(crate) fn fits_frame(&self, frame: &Frame, path: &str, commit: CommitId) -> Result<bool> {
         let Some(line) = frame.line.filter(|line| *line > 0) else { return Ok(true) };
         let site = Site { frame, path: path.to_owned(), line: line as usize - 1, quote: None };
         Ok(Checker::new(self).problems(&[site], commit)?.is_empty())
     }
 
-    /// Whether the report's lines contradict `other`, and all of them fit `commit`.
+    /// Whether the report's lines contradict `other`, and all of them match `commit`.
     pub(super) fn fits_rather_than(&self, report: Report, commit: CommitId, other: CommitId) -> Result<bool> {
         let (sites, mut checker) = (self.sites(report, other)?, Checker::new(self));
         Ok(!checker.problems(&sites, other)?.is_empty() && checker.fits(&sites, commit)?)
@@ -170,7 +170,7 @@ impl<'a> Checker<'a> {
         Ok(true)
     }
 
-    /// The site's file in a tree. Projects move their code into `src` and out of it, so both places are tried.
+    /// Reads the site's file from a tree. Projects move their code into and out of `src`, so both paths are tried.
     fn file(&mut self, tree: ObjectId, site: &Site) -> Result<Option<&File>> {
         let moved = site.path.split_once('/').map_or(&*site.path, |(_, rest)| rest);
         for path in [&site.path, moved, &format!("src/{}", site.path)] {
@@ -197,8 +197,8 @@ impl File {
         let (path, number) = (&self.path, site.line + 1);
         let Some(line) = self.text.lines().nth(site.line) else {
             let count = self.text.lines().count();
-            // Kotlin numbers the lines of inlined code from the end of the file on, and a file whose lines end in
-            // carriage returns has more lines than are counted here.
+            // Kotlin gives inlined code line numbers past the end of the file. A file whose lines end in carriage
+            // returns is counted here as a single line.
             let is_explained = path.ends_with(".kt") || count <= 1;
             return (!is_explained)
                 .then(|| format!("{path} has {count} lines, but the trace is at line {number}"));
@@ -214,14 +214,14 @@ impl File {
         }
         let name = short_name(&site.frame.function);
         let language = Language::of(path, self.text.as_bytes()).filter(|_| !name.is_empty())?;
-        // The lexer settles nearly every frame that fits, so few files are parsed.
+        // The lexer confirms nearly every matching frame, so few files need to be parsed.
         let lexed = self.lexed.get_or_init(|| Lexed::new(path, self.text.as_bytes()).functions());
         let holds_line = |function: &Function| function.name == name && function.lines.contains(&site.line);
         if lexed.iter().any(holds_line) || !self.text.contains(name) {
             return None;
         }
         let parsed = self.parsed.get_or_init(|| ParsedFile::new(path, &self.text));
-        // Of several overloads, the message names the nearest.
+        // If the function has overloads, the message names the nearest one.
         let overloads = parsed.functions().iter().filter(|function| function.name == name);
         let named = overloads.min_by_key(|function| function.lines.start.abs_diff(site.line))?;
         let fits = parsed.functions_at(site.line).any(|function| function.name == name)
@@ -231,7 +231,7 @@ impl File {
             .then(|| format!("{path}:{number} is not inside `{name}`, which is at lines {first} to {last}"))
     }
 
-    /// Whether a frame may have the name of `named` although its line lies outside that function.
+    /// Whether a frame can legitimately have the name of `named` although its line is outside that function.
     fn may_be_attributed(
         &self,
         language: Language,
@@ -244,9 +244,9 @@ impl File {
         let is_constructor =
             named.scope.rsplit('.').next() == Some(&named.name) || named.name == "constructor";
         match language {
-            // Initialisers of fields run in the constructor, and those of Go's variables in `init`.
+            // Field initialisers run in the constructor, and Go's variable initialisers run in `init`.
             _ if is_constructor || named.name == "init" => around.is_none_or(|it| it.name.is_empty()),
-            // The bridge to a generic method has the line of its class.
+            // The bridge method for a generic method has the line number of its class.
             Language::Java => {
                 code.starts_with('@')
                     || ["class ", "new ", "enum ", "interface "].iter().any(|word| code.contains(word))
@@ -257,16 +257,16 @@ impl File {
             }
             Language::C | Language::Cpp | Language::Rust => {
                 match file.functions_at(line).find(|it| !it.name.is_empty()) {
-                    // Symbols without records of inlining give the callee's line under the caller's name.
+                    // Symbols without inlining information report the callee's line under the caller's name.
                     Some(callee) => is_called_by(file, &callee.name, named),
-                    // Code that a macro or a derive expands to has the line of the macro.
+                    // Code that a macro or a derive expands to has the line number of the macro.
                     None => {
                         code.starts_with('#')
                             || language == Language::Rust && self.text.contains("macro_rules!")
                     }
                 }
             }
-            // Properties, accessors and methods that are defined at run time are not listed as functions.
+            // The parser does not list properties, accessors or methods that are defined at run time.
             Language::CSharp | Language::Ruby => around.is_none(),
             _ => false,
         }
@@ -279,7 +279,7 @@ impl File {
     }
 }
 
-/// Whether `caller` calls the function of this name, directly or through other functions of the file.
+/// Whether `caller` calls `callee`, directly or through other functions of the file.
 fn is_called_by(file: &ParsedFile, callee: &str, caller: &Definition) -> bool {
     let (mut pending, mut seen) = (vec![caller.name.as_str()], HashSet::new());
     while let Some(name) = pending.pop().filter(|_| seen.len() < MAX_CALLEES) {

@@ -1,4 +1,4 @@
-//! Lists the versions that a report names. Whose versions they are is decided later.
+//! Lists the versions that a report mentions. `ownership` decides whether they are versions of this repository.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
@@ -10,47 +10,48 @@ use regex::Regex;
 
 use super::{Report, pattern};
 
-/// A longer line is no statement of a version.
+/// Longer lines are not searched for a version.
 const MAX_LINE_BYTES: usize = 200;
 const VERSION: &str = r"v?[0-9]+(?:\.[0-9]+)+[0-9A-Za-z.+-]*|[0-9a-f]{7,64}";
 
-/// `Version: 1.2.3 (45)`, `release=shop@1.2.3` or `Git commit: 3f2a91c`, but not `OS Version: 14.1`.
+/// Matches `Version: 1.2.3 (45)`, `release=shop@1.2.3` or `Git commit: 3f2a91c`, but not `OS Version: 14.1`.
 static KEY_VALUE: LazyLock<Regex> = LazyLock::new(|| {
     let key = r"(?:(?:app|application|product|program|build|git)[ _.-]?)?(?:version|release|revision|commit|build|build[ _-]?id|sha)";
     pattern(&format!(r"^(?i:{key}) *[:=] *(?:([@0-9A-Za-z_./-]+)@)?({VERSION})(?: +\(.*\))?$"))
 });
-/// `shop 1.2.3`, `shop version 1.2.3` or `Package: shop 1.2.3`, alone on a line.
+/// Matches `shop 1.2.3`, `shop version 1.2.3` or `Package: shop 1.2.3`, alone on a line.
 static NAMED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(
         r"^(?:Package: )?([A-Za-z][0-9A-Za-z_.-]*)(?:,? (?i:version))?[ :/@]+({VERSION})(?: +\(.*\))?$"
     ))
 });
-/// What Logback and Log4j add to a frame: `~[shop.jar:1.2.3]`, or `~[classes/:1.2.3]`.
+/// Matches a frame with the suffix that Logback and Log4j add: `~[shop.jar:1.2.3]` or `~[classes/:1.2.3]`.
 static JVM_FRAME: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"at ([^ (]+)\([^()]*\) ~?\[[^\]:]*:([0-9][0-9A-Za-z.+-]*)\]"));
 
-/// A version that a report names.
+/// A version that a report mentions.
 pub(super) struct Hint<'a> {
     pub(super) version: String,
-    /// The name of what has that version, if the report gives it.
+    /// The name of the package that has this version, or empty if the report does not say.
     pub(super) package: String,
     pub(super) source: Source<'a>,
-    /// Where the report says it, as a clause.
+    /// A clause that tells the user where the report mentions the version.
     pub(super) evidence: String,
-    /// Whether a tag can be expected for it. Most build ids are hashes of a binary, and have none.
+    /// Whether the version is expected to have a tag. Most build ids are hashes of a binary, and have no tag.
     pub(super) is_certain: bool,
 }
 
 pub(super) enum Source<'a> {
-    /// A line of the report's own. It is about the program whose frames these are.
+    /// A line of the report's text. It describes the program that these frames belong to.
     Line(&'a [Frame]),
-    /// An executable or a library with these frames in it.
+    /// An executable or a library that contains these frames.
     Module(Vec<&'a Frame>),
     Jar(&'a Frame),
     Path(PackagePath, &'a Frame),
 }
 
-/// Versions that come with a frame are first, innermost first, since they say whose version they are.
+/// Lists a report's versions. Versions that come from a frame are first, innermost first, because the frame shows which
+/// package they belong to.
 pub(super) fn of_report<'a>(report: Report<'a>, repository_name: &str) -> Vec<Hint<'a>> {
     let frames = report.trace.map_or(&[][..], |trace| &trace.frames);
     let jvm_versions: HashMap<&str, &str> =
@@ -98,7 +99,7 @@ fn of_modules(trace: &Trace) -> Vec<Hint<'_>> {
         let name = file_name(&module.path);
         let frames: Vec<&Frame> =
             trace.frames.iter().filter(|frame| file_name(&frame.module) == name).collect();
-        // The executable comes first, and counts even if the stack lies in libraries.
+        // The first module is the executable, which counts even if all frames are in libraries.
         if frames.is_empty() && index > 0 {
             continue;
         }
@@ -136,11 +137,11 @@ fn of_lines<'a>(text: &str, frames: &'a [Frame], repository_name: &str) -> Vec<H
             });
         }
     }
-    // A log of several releases does not say which of them failed.
+    // If a log mentions several releases, it is unknown which of them failed.
     if hints.iter().filter(|hint| hint.is_certain).count() > 1 {
         return Vec::new();
     }
-    // A commit id is more exact than the version beside it.
+    // Put commit ids first, because they are more exact than version numbers.
     hints.sort_by_key(|hint| hint.is_certain);
     hints
 }

@@ -1,7 +1,7 @@
-//! Finds out which revision a report came from.
+//! Determines which revision a report came from.
 //!
-//! [`Repository::reported_revision`] matches a version that the report names to a tag or a commit.
-//! [`Repository::misfit`] checks the report's lines against the files of a commit.
+//! [`Repository::reported_revision`] matches a version in the report to a tag or a commit.
+//! [`Repository::line_mismatch`] checks the report's lines against the files of a commit.
 
 mod fit;
 mod hints;
@@ -20,13 +20,13 @@ use crate::Repository;
 /// A report's text, its trace, or both.
 #[derive(Clone, Copy)]
 pub struct Report<'a> {
-    /// Empty for a dump.
+    /// The report's text, which is empty for a dump.
     pub text: &'a str,
     pub trace: Option<&'a Trace>,
 }
 
 impl Repository {
-    /// The name of the clone's directory, which is usually the project's.
+    /// The name of the clone's directory, which is usually the project's name.
     fn directory_name(&self) -> String {
         self.root().file_name().unwrap_or_default().to_string_lossy().trim_end_matches(".git").to_owned()
     }

@@ -1,7 +1,7 @@
 //! Decides whether a frame or a package is this repository's code.
 //!
-//! Ranking may take a frame for the repository's on the strength of its file name. That is not enough to choose a
-//! revision or to raise an alarm: every application has a `main.go` or an `app.py`.
+//! Ranking may match a frame to a file by the file name alone. That is not enough for choosing a revision or for
+//! warning the user, because many applications have a `main.go` or an `app.py`.
 
 use std::cell::OnceCell;
 
@@ -17,18 +17,18 @@ use crate::error::{Error, Result};
 use crate::limits::MAX_TEXT_FILE_BYTES;
 use crate::{CommitId, Repository};
 
-/// Directories that any project may have, so that sharing one with a frame's path proves nothing.
+/// Directory names so common that finding one in a frame's path proves nothing.
 const COMMON_DIRECTORIES: [&str; 8] = ["src", "lib", "app", "cmd", "bin", "source", "internal", "include"];
 const JVM_BUILD_FILES: [&str; 5] =
     ["pom.xml", "settings.gradle", "settings.gradle.kts", "build.gradle", "build.sbt"];
-/// Only this many frames are tried for one version.
+/// The most frames that are checked for one version.
 const MAX_FRAMES: usize = 64;
 
 /// The files of a commit.
 pub(crate) struct Tree<'a> {
     repository: &'a Repository,
     pub(super) commit: CommitId,
-    /// Sorted.
+    /// The paths of the files, sorted.
     files: Vec<String>,
     index: PathIndex,
     packages: OnceCell<Vec<Package>>,
@@ -40,17 +40,18 @@ impl<'a> Tree<'a> {
         Ok(Tree { repository, commit, index: PathIndex::new(&files), files, packages: OnceCell::new() })
     }
 
-    /// Whether the version is one of this repository's code. `prefix_kind` is that of the tag which this commit has.
+    /// Whether the hint is a version of this repository's code. `prefix_kind` describes this commit's tag, if it has
+    /// one.
     pub(super) fn owns(&self, hint: &Hint, prefix_kind: Option<PrefixKind>) -> Result<bool> {
         match &hint.source {
-            // A symptom with no source lines can only be about the repository that it is searched in.
+            // A symptom without source files is assumed to be about the repository that is being searched.
             Source::Line(frames) if frames.iter().all(|frame| frame.file.is_empty()) => Ok(true),
             Source::Line(frames) => self.has_entry_point(frames),
             Source::Module(_) if is_same_package(&hint.package, &self.repository.directory_name()) => {
                 Ok(true)
             }
             Source::Module(frames) => self.has_any(frames.iter().copied()),
-            // One jar may hold an application together with its dependencies.
+            // One jar may contain an application together with its dependencies.
             Source::Jar(frame) => match self.locate(frame)? {
                 Some(path) => Ok(hint.package.is_empty()
                     || prefix_kind == Some(PrefixKind::Package)
@@ -58,7 +59,7 @@ impl<'a> Tree<'a> {
                 None => Ok(false),
             },
             Source::Path(path, frame) => Ok(match self.package(path) {
-                // In a repository of several packages, a plain tag may be the release of another package.
+                // In a repository with several packages, a plain tag may be the release of another package.
                 Some(package) if prefix_kind == Some(PrefixKind::Plain) && !package.directory.is_empty() => {
                     match &package.version {
                         Some(version) => *version == hint.version,
@@ -75,7 +76,7 @@ impl<'a> Tree<'a> {
         }
     }
 
-    /// The repository's file of a frame, if there is good reason to believe that the frame is from it.
+    /// The repository file that a frame is in, if there is strong evidence for the match.
     pub(crate) fn locate(&self, frame: &Frame) -> Result<Option<String>> {
         if let Some(path) = PackagePath::of(&frame.file) {
             if let Some(package) = self.package(&path) {
@@ -84,7 +85,7 @@ impl<'a> Tree<'a> {
                 );
             }
             let file = self.unpacked_file(&path, frame)?;
-            // A directory with a version in its name may also be a toolchain's, or lie far above the project.
+            // A directory with a version in its name may also belong to a toolchain, or be far above the project.
             if file.is_some() || path.ecosystem != Ecosystem::Directory {
                 return Ok(file);
             }
@@ -102,7 +103,8 @@ impl<'a> Tree<'a> {
         Ok(false)
     }
 
-    /// Whether the program that ran is this repository's, and does not only use it as an installed dependency.
+    /// Whether the program that ran is this repository's code, rather than a program that has it as an installed
+    /// dependency.
     fn has_entry_point(&self, frames: &[Frame]) -> Result<bool> {
         let is_installed = |frame: &&Frame| {
             PackagePath::of(&frame.file).is_some_and(|path| path.ecosystem != Ecosystem::Directory)
@@ -111,8 +113,8 @@ impl<'a> Tree<'a> {
         self.has_any(frames.iter().filter(|frame| !is_installed(frame)))
     }
 
-    /// The file of a package that has no manifest here, if the package is laid out like the repository's root.
-    /// A copy of a dependency deeper in the repository does not count.
+    /// Finds a frame's file for a package that has no manifest in the repository, provided that the package has the
+    /// same layout as the repository's root. A vendored copy deeper in the repository does not count.
     fn unpacked_file(&self, path: &PackagePath, frame: &Frame) -> Result<Option<String>> {
         let is_old_go = path.ecosystem == Ecosystem::Go && !self.has_file("go.mod");
         if path.ecosystem != Ecosystem::Directory && !is_old_go {
@@ -133,7 +135,7 @@ impl<'a> Tree<'a> {
         }
     }
 
-    /// Whether more than the file's name ties a frame to it: a directory, a JVM package, or the function.
+    /// Whether more than the file name connects a frame to `file`: a directory, a JVM package, or the function.
     fn is_convincing(&self, frame: &Frame, file: &str) -> Result<bool> {
         let pairs = frame.file.rsplit(['/', '\\']).zip(file.rsplit('/')).take_while(|(a, b)| a == b);
         let mut directories = pairs.skip(1).map(|(directory, _)| directory);
@@ -154,7 +156,7 @@ impl<'a> Tree<'a> {
         Ok(Lexed::new(file, &text).functions().iter().any(|it| it.name == function))
     }
 
-    /// Whether the name of a jar is that of the project or the module that holds a source file.
+    /// Whether a jar is named after the project, or after the module that contains the file `source`.
     fn builds_jar(&self, source: &str, jar: &str) -> Result<bool> {
         let module = source.find("src/").map_or("", |at| &source[..at]);
         if is_same_package(jar, &self.repository.directory_name())
@@ -192,7 +194,7 @@ impl Repository {
         })
     }
 
-    /// A file of a commit, unless it is missing or too large to be source code.
+    /// Reads a file of a commit. Returns `None` if the file is missing or too large to be source code.
     pub(crate) fn read_source(&self, commit: CommitId, path: &str) -> Result<Option<Vec<u8>>> {
         match self.read_file(commit, path, MAX_TEXT_FILE_BYTES) {
             Err(Error::FileTooLarge { .. }) => Ok(None),

@@ -10,7 +10,7 @@ use super::pattern;
 static PYTHON_FRAME: LazyLock<Regex> = LazyLock::new(|| pattern(r#"File "([^"]+)", line ([0-9]+), in "#));
 static GDB_FRAME: LazyLock<Regex> = LazyLock::new(|| pattern(r" at ([^ ]+):([0-9]+)$"));
 
-/// The quoted text, by the path and the line number that the trace prints.
+/// Maps each path and line number in the trace to the source text that is quoted for it.
 pub(super) fn find(text: &str) -> HashMap<(&str, u32), &str> {
     let lines: Vec<&str> = text.lines().collect();
     let quote_at = |at: usize| {
@@ -18,13 +18,13 @@ pub(super) fn find(text: &str) -> HashMap<(&str, u32), &str> {
         let (path, number, quote) = python(line, next)
             .or_else(|| gdb(line, next))
             .or_else(|| node(line, next, lines.get(at + 2)?))?;
-        // Colours make a quote differ from its source.
+        // Colour codes would make a quote differ from its source.
         (!quote.contains('\u{1b}')).then_some(((path, number.parse().ok()?), quote.trim()))
     };
     (0..lines.len()).filter_map(quote_at).collect()
 }
 
-/// The quote is indented by two more columns than the frame, after any prefix of the log.
+/// Python indents the quote two columns more than the frame, after any log prefix.
 fn python<'a>(line: &'a str, next: &'a str) -> Option<(&'a str, &'a str, &'a str)> {
     let found = PYTHON_FRAME.captures(line)?;
     let quote = next.get(found.get(0)?.start()..)?.strip_prefix("  ")?;
@@ -36,19 +36,19 @@ fn python<'a>(line: &'a str, next: &'a str) -> Option<(&'a str, &'a str, &'a str
 fn gdb<'a>(line: &'a str, next: &'a str) -> Option<(&'a str, &'a str, &'a str)> {
     let (number, quote) = next.split_once('\t')?;
     let [path, own_number] = GDB_FRAME.captures(line)?.extract().1;
-    // Without the source, gdb prints the file's name in place of the line.
+    // If gdb lacks the source, it prints the file's name instead of the line.
     (number == own_number && !quote.contains(inquest_stacktrace::file_name(path)))
         .then_some((path, number, quote))
 }
 
-/// An uncaught error starts with its place, its line, and carets below that.
+/// Node starts an uncaught error with its location, the source line, and a line of carets.
 fn node<'a>(line: &'a str, next: &'a str, carets: &str) -> Option<(&'a str, &'a str, &'a str)> {
     let (path, number) = line.rsplit_once(':')?;
     let is_marked = carets.contains('^') && carets.trim().bytes().all(|byte| byte == b'^');
     is_marked.then_some((path.strip_prefix("file://").unwrap_or(path), number, next))
 }
 
-/// Whether a quote can be this line. Layout and encoding are ignored, and a log may have cut the quote short.
+/// Whether a quote matches a line. White space and non-ASCII characters are ignored, and the quote may be truncated.
 pub(super) fn agrees(quote: &str, line: &str) -> bool {
     let plain = |text: &str| text.chars().filter(char::is_ascii_graphic).collect::<String>();
     let (quote, line) = (plain(quote.trim_end_matches(['.', '…'])), plain(line));

@@ -8,13 +8,14 @@ use super::{Report, tags};
 use crate::error::Result;
 use crate::{CommitId, Repository};
 
-/// Only this many of the versions in a report are looked up.
+/// The most versions of one report that are looked up.
 const MAX_HINTS: usize = 32;
 
-/// A version of this repository's code that a report names, and what follows from it. It prints as a sentence.
+/// A version of this repository that a report mentions, and the bad revision that follows from it. `Display` prints it
+/// as a sentence.
 #[derive(Clone, Debug)]
 pub struct ReportedRevision {
-    /// Where the report names the version, as in "the path textwrap-0.13.0/src/core.rs names version 0.13.0".
+    /// A clause that says where the report mentions the version, such as "the report gives shop.exe the version 1.2".
     evidence: String,
     conclusion: Conclusion,
 }
@@ -25,12 +26,12 @@ enum Conclusion {
     NoTag,
     /// The revision is `good` or an ancestor of it.
     NotAfterGood(String),
-    /// The trace's lines fit HEAD, and do not fit this revision.
+    /// The trace's lines match HEAD, and do not match this revision.
     FitsHeadInstead(String),
 }
 
 impl ReportedRevision {
-    /// The revision to take as `bad`. Without one, `bad` stays HEAD.
+    /// The revision to use as `bad`, or `None` if `bad` stays HEAD.
     pub fn revision(&self) -> Option<&str> {
         match &self.conclusion {
             Conclusion::Chosen(revision) => Some(revision),
@@ -62,8 +63,8 @@ impl fmt::Display for ReportedRevision {
 }
 
 impl Repository {
-    /// Finds the tag or the commit of the version that a report names. The versions of other people's code, such
-    /// as a dependency's or the runtime's, are ignored. Returns `None` if no version is left.
+    /// Finds the tag or the commit for the version that a report mentions. Versions of third-party code, such as a
+    /// dependency or the runtime, are ignored. Returns `None` if the report has no other version.
     pub fn reported_revision(&self, report: Report, good: Option<&str>) -> Result<Option<ReportedRevision>> {
         let mut hints = hints::of_report(report, &self.directory_name());
         hints.truncate(MAX_HINTS);
@@ -89,14 +90,14 @@ impl Repository {
     }
 
     fn revision_of(&self, hint: &Hint, tags: &[String]) -> Result<Option<(String, CommitId)>> {
-        // A commit id names this repository by itself, whoever reports it.
+        // A commit id that exists here identifies this repository, wherever in the report it appears.
         if let Some(commit) = self.commit_in_version(&hint.version) {
             return Ok(Some((self.unambiguous_name(&commit.short(), commit), commit)));
         }
         for (tag, prefix_kind) in
             tags::matching(tags, &hint.version, &[&hint.package, &self.directory_name()])
         {
-            // Files move, so the question whose code a frame is must be asked at the tag.
+            // Files move between versions, so check at the tag whether the frame is this repository's code.
             if let Some(commit) = self.tag_commit(tag)
                 && Tree::new(self, commit)?.owns(hint, Some(prefix_kind))?
             {
@@ -129,7 +130,7 @@ impl Repository {
         })
     }
 
-    /// `name`, unless as a revision that would mean something other than `commit`.
+    /// Returns `name` if it resolves to `commit`, and otherwise the commit's full id.
     fn unambiguous_name(&self, name: &str, commit: CommitId) -> String {
         if self.resolve(name).is_ok_and(|found| found == commit) {
             name.to_owned()

@@ -11,20 +11,20 @@ use crate::{CommitId, Repository};
 
 /// Git never abbreviates a commit id to fewer digits.
 const MIN_ID_DIGITS: usize = 7;
-/// What a tag may have before its version without naming a package.
+/// The words that a tag may have before its version without naming a package.
 const RELEASE_WORDS: [&str; 7] = ["", "release", "releases", "rel", "version", "ver", "build"];
 const SEPARATORS: [char; 5] = ['-', '_', '/', '@', '.'];
 
-/// What a tag has before its version.
+/// The kind of prefix that a tag has before its version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum PrefixKind {
     /// The package's name, as in `cart-1.2.3`, `cart@1.2.3` or `cart/v1.2.3`.
     Package,
-    /// No name, as in `v1.2.3` or `release/1.2.3`.
+    /// No package name, as in `v1.2.3` or `release/1.2.3`.
     Plain,
 }
 
-/// The tags of a version of a package that has one of these names, best first.
+/// The tags that match `version` of a package with one of these names, best match first.
 pub(super) fn matching<'t>(tags: &'t [String], version: &str, names: &[&str]) -> Vec<(&'t str, PrefixKind)> {
     let mut found = Vec::new();
     for spelling in spellings(version) {
@@ -36,12 +36,12 @@ pub(super) fn matching<'t>(tags: &'t [String], version: &str, names: &[&str]) ->
     found
 }
 
-/// The ways in which a tag may write a version, closest first.
+/// The ways in which a tag may spell a version, closest to the original first.
 fn spellings(version: &str) -> Vec<String> {
     let version = version.strip_prefix('v').unwrap_or(version);
     let mut plain = version.split('+').next().unwrap_or(version);
     let mut all = vec![version.to_owned(), plain.to_owned()];
-    // Windows gives every version four parts.
+    // Windows pads every version to four parts.
     while let Some(shorter) = plain.strip_suffix(".0").filter(|shorter| shorter.contains('.')) {
         all.push(shorter.to_owned());
         plain = shorter;
@@ -56,10 +56,10 @@ fn prefix_kind(prefix: &str, names: &[&str]) -> Option<PrefixKind> {
     let without_v = prefix.strip_suffix(['v', 'r']).unwrap_or(&prefix);
     [&prefix[..], without_v].into_iter().find_map(|prefix| {
         let word = prefix.trim_end_matches(SEPARATORS);
-        // Maven names the tags of a project with modules after its parent.
+        // Maven names the tags of a multi-module project after the parent module.
         let is_word =
             |name: &str| is_same_package(name, word) || is_same_package(&format!("{name}-parent"), word);
-        // A Go module in a subdirectory has that in its tags, and an npm tag may leave out the scope.
+        // The tags of a Go module in a subdirectory start with that subdirectory, and an npm tag may omit the scope.
         let names_it =
             |name: &&str| is_word(name) || name.match_indices('/').any(|(at, _)| is_word(&name[at + 1..]));
         match RELEASE_WORDS.contains(&word) {
@@ -70,7 +70,7 @@ fn prefix_kind(prefix: &str, names: &[&str]) -> Option<PrefixKind> {
 }
 
 impl Repository {
-    /// The names of all tags, with the highest version first.
+    /// The names of all tags, highest version first.
     pub(super) fn tag_names(&self) -> Result<Vec<String>> {
         let references = self.git.references()?;
         let tags = references.tags()?.flatten();
@@ -84,7 +84,7 @@ impl Repository {
         Ok(names)
     }
 
-    /// Returns `None` for a broken tag, and for a tag of a tree or a file.
+    /// The commit that a tag points to. Returns `None` for a broken tag, and for a tag of a tree or a file.
     pub(super) fn tag_commit(&self, name: &str) -> Option<CommitId> {
         let mut tag = self.git.find_reference(format!("refs/tags/{name}").as_str()).ok()?;
         Some(CommitId(tag.peel_to_commit().ok()?.id))

@@ -1,4 +1,4 @@
-//! Reads review comments from the JSON that GitHub's and GitLab's APIs and command lines give.
+//! Parses review comments from the JSON output of the APIs and command-line tools of GitHub and GitLab.
 
 use serde_json::{Map, Value};
 
@@ -6,10 +6,10 @@ use super::Comment;
 use crate::CommitId;
 use crate::text::hash;
 
-/// How much of a comment is searched.
+/// Comments are truncated to this length.
 const MAX_TEXT_BYTES: usize = 8 << 10;
 const MAX_ANCHORS: usize = 50;
-/// Where an object names commits, as JSON pointers.
+/// JSON pointers to the fields that contain commit ids.
 const COMMIT_FIELDS: [&str; 9] = [
     "/commit_id",
     "/original_commit_id",
@@ -21,7 +21,7 @@ const COMMIT_FIELDS: [&str; 9] = [
     "/mergeCommit/oid",
     "/commit/oid",
 ];
-/// The fields that hold more comments, or pages of them.
+/// The fields that contain nested comments, or pages of comments.
 const LISTS: [&str; 8] =
     ["comments", "reviews", "notes", "discussions", "reviewThreads", "nodes", "items", "data"];
 
@@ -38,7 +38,7 @@ pub enum ReviewError {
     NoComments,
 }
 
-/// Reads one value or several, as paging through an API leaves them. An empty list has no comments, and is no error.
+/// Parses one JSON value, or several in a row as a paginated API call prints them. An empty list is not an error.
 pub fn parse_reviews(json: &str) -> Result<Vec<Comment>, ReviewError> {
     let (mut comments, mut only_empty_lists) = (Vec::new(), !json.trim().is_empty());
     for value in serde_json::Deserializer::from_str(json).into_iter::<Value>() {
@@ -80,7 +80,7 @@ fn collect(value: &Value, inherited: &[String], comments: &mut Vec<Comment>) {
     LISTS.iter().filter_map(|list| fields.get(*list)).for_each(|list| collect(list, &anchors, comments));
 }
 
-/// The pull request or merge request that an object is, or belongs to.
+/// The anchor of the pull request or merge request that an object describes or belongs to.
 fn request(fields: &Map<String, Value>) -> Option<String> {
     let number = |name: &str| fields.get(name).and_then(Value::as_u64);
     let in_url = |name: &str| fields.get(name)?.as_str()?.rsplit('/').next()?.parse().ok();

@@ -1,4 +1,4 @@
-//! Review comments, and the commits that they are about.
+//! Matches review comments to the commits that they are about.
 
 mod import;
 
@@ -10,7 +10,7 @@ use regex::Regex;
 
 use crate::{Commit, CommitId};
 
-/// How the forges and `git cherry-pick -x` say where a commit comes from.
+/// Matches the text that GitHub, GitLab and `git cherry-pick -x` add to a message to show where a commit comes from.
 static ORIGIN: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?-u)\((#\d+)\)|^Merge pull request (#\d+)|See merge request [\w./-]*(!\d+)|cherry picked from commit ([0-9a-f]{40})";
     Regex::new(pattern).expect("the pattern is valid")
@@ -18,14 +18,14 @@ static ORIGIN: LazyLock<Regex> = LazyLock::new(|| {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Comment {
-    /// The same each time that the comment is imported.
+    /// An id that stays the same when the comment is imported again.
     pub id: String,
     pub text: String,
-    /// What it is about: full commit ids, `#12` for a pull request, `!12` for a merge request.
+    /// What the comment is about: full commit ids, `#12` for a pull request, or `!12` for a merge request.
     pub anchors: Vec<String>,
 }
 
-/// For each commit, the anchors under which comments on it are found. Children must come before their parents.
+/// For each commit, the anchors that comments on it can have. In `commits`, children must come before their parents.
 pub fn review_anchors(commits: &[Commit]) -> Vec<Vec<String>> {
     let own = |commit: &Commit| -> Vec<String> {
         let origins =
@@ -38,7 +38,7 @@ pub fn review_anchors(commits: &[Commit]) -> Vec<Vec<String>> {
     let first = (!commits.is_empty()).then_some(0);
     let mainline: Vec<usize> =
         std::iter::successors(first, |&at| commits[at].parents.first().and_then(position)).collect();
-    // A merge's comments are also about the commits that it brought in.
+    // Comments on a merge also apply to the commits that it merged.
     let mut claimed: HashSet<usize> = mainline.iter().copied().collect();
     for &merge in mainline.iter().rev() {
         let (inherited, mut pending) = (anchors[merge].clone(), vec![merge]);

@@ -1,4 +1,4 @@
-//! What was known of a commit's author and files when it was made.
+//! Computes the risk model's features, from what was known about a commit's author and files at the time of the commit.
 
 use std::collections::HashMap;
 
@@ -10,17 +10,17 @@ use crate::Commit;
 use crate::change::{Change, Role};
 use crate::text::hash;
 
-/// In the order of [`RiskFeatures`].
+/// The description of each feature, in the order of [`RiskFeatures`].
 pub(super) const RISK_FEATURE_NAMES: [&str; 14] = [
     "the code that it adds",
     "the code that it removes",
     "the number of files",
-    "the number of places",
+    "the number of hunks",
     "the conditions and loops that it changes",
     "its new files",
     "its tests",
     "its settings and scripts",
-    "its being a fix",
+    "the kind of commit (a fix or not)",
     "its review comments",
     "its author's experience",
     "its author's share of these files",
@@ -29,7 +29,7 @@ pub(super) const RISK_FEATURE_NAMES: [&str; 14] = [
 ];
 pub(super) type RiskFeatures = [f32; RISK_FEATURE_NAMES.len()];
 
-/// Counts over the commits so far. Authors and paths are hashed.
+/// Statistics about the commits added so far. Authors and paths are stored as hashes.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct HistoryStats {
     commits: u32,
@@ -40,12 +40,13 @@ pub(super) struct HistoryStats {
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct FileRecord {
     fixes: u32,
-    /// How often each author changed it.
+    /// How often each author changed the file.
     authors: Vec<(u32, u32)>,
 }
 
 impl HistoryStats {
-    /// Describes a commit, and then counts it. What grows with time is given as a share, so that old and new commits compare.
+    /// Computes a commit's features and adds the commit to the statistics. Counts that grow over time are turned into
+    /// ratios, so that old and new commits are comparable.
     pub(super) fn add_commit(&mut self, commit: &Commit, change: &Change, comments: usize) -> RiskFeatures {
         let (author, is_fix) = (key(&commit.author), is_fix(commit));
         let files = || change.files.iter().filter(|file| file.role <= Role::Other && !file.is_cosmetic);

@@ -1,4 +1,4 @@
-//! Which commits turned out to be faulty, by what later ones say and do.
+//! Labels the commits that turned out to be faulty, using the messages and changes of later commits.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
@@ -9,12 +9,12 @@ use crate::Commit;
 use crate::change::{Change, Role};
 use crate::text::hash;
 
-/// A larger commit does more than mend, so the lines that it removes accuse nobody.
+/// A commit that removes more lines is not a pure fix, so the authors of those lines are not blamed.
 const MAX_FIX_LINES: u32 = 100;
-/// A shorter line is written by many commits.
+/// Shorter lines are ignored, because many commits write the same short line.
 const MIN_LINE_BYTES: usize = 10;
 const MIN_ID_DIGITS: usize = 7;
-/// How much of a message says what kind of commit it is.
+/// How many bytes at the start of a message are searched for words that indicate a fix.
 const OPENING_BYTES: usize = 160;
 
 static FIX: LazyLock<Regex> = LazyLock::new(|| {
@@ -22,12 +22,12 @@ static FIX: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 
-/// How a later commit shows that an earlier one was faulty, the weakest first.
+/// How a later commit shows that an earlier one was faulty. The variants are ordered from weakest to strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum FaultEvidence {
-    /// A fix removed a line that it wrote, as in SZZ (Śliwerski, Zimmermann and Zeller, MSR 2005).
+    /// A fix removed a line that the commit wrote, as in SZZ (Śliwerski, Zimmermann and Zeller, MSR 2005).
     LinesFixed,
-    /// A fix names it.
+    /// A fix's message contains the commit's id.
     Cited,
     Reverted,
 }
@@ -37,12 +37,13 @@ pub(crate) fn is_fix(commit: &Commit) -> bool {
     FIX.is_match(&message[..message.floor_char_boundary(OPENING_BYTES)]) || message.contains("\nFixes: ")
 }
 
-/// For each commit, the strongest proof against it and the place of the commit that gives it. The newest comes first.
+/// For each commit, the strongest evidence that it was faulty, and the index of the commit that provides the evidence.
+/// `commits` must be ordered newest first.
 pub(crate) fn fault_evidence(commits: &[Commit], changes: &[Change]) -> Vec<Option<(FaultEvidence, usize)>> {
     let ids: Vec<String> = commits.iter().map(|commit| commit.id.to_string()).collect();
     let by_prefix: HashMap<&str, usize> = ids.iter().map(|id| &id[..MIN_ID_DIGITS]).zip(0..).collect();
     let mut fault_evidence = vec![None; commits.len()];
-    // The lines that fixes removed, and whose authors are still to be found.
+    // The lines that fixes removed and that have not yet been traced to a commit, and the files of those fixes.
     let (mut removed, mut fixed_files) = (HashMap::new(), HashSet::new());
     for (at, (commit, change)) in
         commits.iter().zip(changes).enumerate().filter(|(_, it)| it.1.excluded.is_none())

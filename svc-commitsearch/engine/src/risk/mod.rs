@@ -1,8 +1,8 @@
-//! How likely a commit is to be faulty, whatever the symptom.
+//! Estimates how likely a commit is to be faulty, regardless of the symptom.
 //!
-//! The model learns from the repository's own history: `labels` finds the commits that were faulty, `stats`
-//! describes each as it looked when it was made, and `trees` fits one to the other. A search uses the newest
-//! model in the index that saw nothing after the bad revision, and otherwise trains one on its range.
+//! The `model` learns from the repository's own history: `labels` finds the faulty commits, `features` describes each
+//! commit as it looked at the time, and `trees` fits the features to the labels. A search uses the newest model in the
+//! index that saw no commit after the bad revision, or else trains a model on its range.
 
 mod features;
 mod labels;
@@ -19,19 +19,20 @@ use crate::error::{Error, Result};
 use crate::reviews::comments_on;
 use crate::{Commit, CommitId, Knowledge, PathFilter, Range, Repository};
 
-/// A model is validated by training on this share of the history, the oldest, and judging the ripe part of the rest.
+/// Validation trains on this share of the history, the oldest, and tests on the later commits that are not too recent.
 const VALIDATION_SPLIT: f64 = 0.55;
 
-/// What a model was trained on, and how well one does on commits that came after its training.
+/// What a model was trained on, and how well such a model predicts later commits.
 #[derive(Clone, Copy, Debug)]
 pub struct Training {
     pub commits: usize,
     pub faulty: usize,
-    /// Missing if the later commits were all faulty, or none was.
+    /// The result of validation, or `None` if the later commits were all faulty or all clean.
     pub validation: Option<Validation>,
 }
 
-/// Each figure is the chance that a faulty commit is ranked above a sound one (the area under the ROC curve).
+/// The area under the ROC curve, for the model and for a baseline that only counts added lines. The area is the
+/// probability that a faulty commit is ranked above a clean one.
 #[derive(Clone, Copy, Debug)]
 pub struct Validation {
     pub commits: usize,
@@ -40,12 +41,12 @@ pub struct Validation {
 }
 
 impl Repository {
-    /// Puts the commits into the index.
+    /// Analyses the commits and stores their changes in the index.
     pub fn index_commits(&self, commits: &[Commit]) -> Result<()> {
         self.changes(commits, &PathFilter::default()).map(drop)
     }
 
-    /// Indexes the commits, which [`Repository::history`] gave, and keeps a model that is trained on them.
+    /// Indexes the commits, which come from [`Repository::history`], then trains a model on them and stores it.
     pub fn train_risk(&self, commits: &[Commit], knowledge: &Knowledge) -> Result<Training> {
         let (changes, comments) =
             (self.changes(commits, &PathFilter::default())?, comments_on(commits, &knowledge.comments));
@@ -79,7 +80,8 @@ impl Repository {
     }
 }
 
-/// The model sees only the labels that the older commits give each other.
+/// Trains a model on the older commits and tests it on newer ones. Training uses only the labels that follow from the
+/// older commits.
 fn validate(history: History, labels: &[bool]) -> Option<Validation> {
     let split = history.newest(1.0 - VALIDATION_SPLIT);
     let History { commits, changes, comments, .. } = history;

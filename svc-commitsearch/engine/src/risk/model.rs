@@ -11,25 +11,25 @@ use crate::change::Change;
 use crate::text::hash;
 use crate::{Commit, CommitId};
 
-/// This share of the newest commits has had too little time for its faults to be found.
+/// The newest commits, up to this share of the history, are too recent for their faults to have been found.
 pub(super) const TOO_RECENT_SHARE: f64 = 0.2;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct RiskModel {
     forest: Forest,
     stats: HistoryStats,
-    /// The features of the commits that the ledger has counted, by the hash of their ids.
+    /// The features of the commits that `stats` already includes, by the hash of the commit id.
     known: HashMap<u64, RiskFeatures>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Risk {
     pub(crate) log_odds: f64,
-    /// What raises it most, in words.
+    /// A description of the feature that raises the risk most.
     pub(crate) cause: &'static str,
 }
 
-/// Commits with all that is known of them. The newest comes first.
+/// Commits with their changes and review comments, newest first.
 #[derive(Clone, Copy)]
 pub(crate) struct History<'a> {
     pub(crate) commits: &'a [Commit],

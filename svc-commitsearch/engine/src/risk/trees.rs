@@ -1,4 +1,4 @@
-//! Gradient-boosted regression trees for the log-odds of a label.
+//! Gradient-boosted regression trees that predict the log odds of a label.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,11 +8,12 @@ const TREES: usize = 30;
 const DEPTH: usize = 3;
 const LEARNING_RATE: f64 = 0.1;
 const MIN_LEAF_SAMPLES: usize = 20;
-/// Draws a leaf that has little evidence towards zero.
+/// The L2 regularisation, which pulls the value of a leaf with few samples towards zero.
 const SHRINKAGE: f64 = 5.0;
-/// The trees correct odds that grow with this power of the added lines. A short history leaves just those.
+/// The baseline odds grow with this power of the number of added lines, and the trees correct that baseline. With a
+/// short history, the baseline is all that remains.
 const SIZE_EXPONENT: f64 = 0.6;
-/// The odds of a commit that adds no code, before any is seen.
+/// The baseline log odds of a commit that adds no code.
 const BASE_LOG_ODDS: f64 = -3.5;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -23,11 +24,11 @@ pub(super) struct Forest {
 #[derive(Clone, Serialize, Deserialize)]
 struct Node {
     value: f64,
-    /// The feature, the most that goes to the first child, and the children.
+    /// The feature's index, the largest value that goes to the first child, and the two children.
     split: Option<(usize, f32, Box<[Node; 2]>)>,
 }
 
-/// The first and second derivative of the loss.
+/// The negated first derivative of the loss, and its second derivative.
 #[derive(Clone, Copy, Default)]
 struct Derivatives(f64, f64);
 
@@ -56,7 +57,7 @@ impl Forest {
         Forest { trees }
     }
 
-    /// The log-odds, and the feature that raises them most.
+    /// Returns the log odds, and the index of the feature that raises them most.
     pub(super) fn predict(&self, features: &RiskFeatures) -> (f64, usize) {
         let mut gains = [0.0; RISK_FEATURE_NAMES.len()];
         gains[0] = base(features) - BASE_LOG_ODDS;
@@ -68,7 +69,7 @@ impl Forest {
 }
 
 impl Node {
-    /// `orders` has the node's samples, sorted by each feature.
+    /// Builds a subtree. `orders` has one list for each feature, with the node's samples sorted by that feature.
     fn grow(
         samples: &[(RiskFeatures, bool)],
         derivatives: &[Derivatives],
@@ -103,7 +104,8 @@ impl Node {
         Node { value: LEARNING_RATE * total.0 / (total.1 + SHRINKAGE), split }
     }
 
-    /// The value of a sample's leaf. `on_split` hears what each feature on the way adds to it.
+    /// Returns the value of a sample's leaf. Calls `on_split` with the feature of each split on the path, and its
+    /// contribution to the value.
     fn walk(&self, features: &RiskFeatures, mut on_split: impl FnMut(usize, f64)) -> f64 {
         let mut node = self;
         while let Some((feature, threshold, children)) = &node.split {

@@ -1,10 +1,10 @@
-//! The terms of a changed file, counted by where they occur.
+//! Counts the search terms of a changed file, separately for each field.
 
 use serde::{Deserialize, Serialize};
 
 use super::tokens::{Shape, TERM_BITS, Term, for_each_term};
 
-/// An entry is a term, its field and its count, in one word.
+/// Each entry packs a term, its field and its count into 64 bits.
 const COUNT_BITS: u32 = 64 - TERM_BITS - FIELD_BITS;
 const FIELD_BITS: u32 = 4;
 const MAX_COUNT: usize = (1 << COUNT_BITS) - 1;
@@ -15,9 +15,9 @@ pub(crate) enum Field {
     Body,
     Review,
     Path,
-    /// Of the changed classes, methods, keys and packages.
+    /// The names of the changed classes, methods, keys and packages.
     Names,
-    /// The conditions, loops and references that came or went.
+    /// The conditions, loops and references that were added, removed or changed.
     Logic,
     Added,
     Removed,
@@ -31,7 +31,7 @@ pub(super) const FIELD_COUNT: usize = Field::Context as usize + 1;
 pub(crate) struct FileTerms {
     #[serde(with = "serde_bytes")]
     entries: Vec<u8>,
-    /// The words of each field.
+    /// The number of words in each field.
     pub(super) lengths: [u32; FIELD_COUNT],
 }
 
@@ -64,7 +64,7 @@ impl FileTerms {
         self.entries.len()
     }
 
-    /// Each term, with the number of a field and its count there.
+    /// Iterates over the entries as (term, index of the field, count).
     pub(super) fn entries(&self) -> impl Iterator<Item = (Term, usize, u32)> {
         self.entries.as_chunks().0.iter().map(|&entry| {
             let entry = u64::from_le_bytes(entry);

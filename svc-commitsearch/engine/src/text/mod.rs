@@ -1,7 +1,7 @@
-//! Searches commits for the symptom's terms: file by file, and then over each whole commit.
+//! Searches commits for the symptom's terms, both per file and per commit.
 //!
-//! A match is scored as in BM25. A term weighs more the fewer commits have it (IDF) and, as in Orca, the fewer
-//! of the project's earlier symptoms had it (IQF).
+//! Matches are scored with BM25. A term weighs more the fewer commits contain it (IDF) and, as in Orca, the fewer of
+//! the project's earlier symptoms contained it (IQF).
 
 mod bag;
 mod symptom;
@@ -19,12 +19,12 @@ use tokens::{Shape, for_each_term};
 use crate::Commit;
 use crate::change::{Change, Edit, Role};
 
-/// BM25's constants: how fast repeats stop counting, and how much length counts against a text.
+/// BM25's parameters: how quickly repeated terms saturate, and how strongly long texts are penalised.
 const K1: f64 = 1.2;
 const B: f64 = 0.85;
-/// A symptom opens with what matters most. A term this many bytes in keeps 71% of its weight.
+/// The start of a symptom matters most. A term at this byte offset keeps 71% of its weight.
 const OPENING_BYTES: f64 = 100.0;
-/// A log of few symptoms says little, so it is taken to hold this many more that share no term.
+/// A few past symptoms are a poor sample, so IQF is smoothed with this many extra symptoms that share no term.
 const UNSEEN_SYMPTOMS: f64 = 10.0;
 
 pub(crate) const MESSAGE: &[Field] = &[Field::Subject, Field::Body, Field::Review];
@@ -34,9 +34,9 @@ pub(crate) const WHOLE: &[Field] =
 
 pub(crate) struct TextSearch {
     symptom: Symptom,
-    /// How much each of its terms tells.
+    /// The weight of each of the symptom's terms.
     weights: Vec<f64>,
-    /// A commit that is set aside has an empty one, and no files.
+    /// One document for each commit. An excluded commit has an empty document, and no entries in `files`.
     commits: Vec<Document>,
     files: Vec<Vec<Document>>,
     mean_commit: Counts,
@@ -49,7 +49,7 @@ struct Counts([f32; FIELD_COUNT]);
 
 #[derive(Default)]
 struct Document {
-    /// By the term's place in the symptom.
+    /// The counts of each matching term, by the term's position in the symptom.
     hits: BTreeMap<usize, Counts>,
     lengths: Counts,
 }
@@ -57,7 +57,7 @@ struct Document {
 /// A term that a commit shares with the symptom.
 pub(crate) struct Shared<'a> {
     pub(crate) text: &'a str,
-    /// The first of the commit's fields that has it.
+    /// The first of the commit's fields that contains the term.
     pub(crate) field: Field,
 }
 
@@ -99,9 +99,9 @@ impl TextSearch {
         }
     }
 
-    /// BM25 of some fields, taken as one text.
+    /// The BM25 score of a commit's `fields`, treated as one text.
     pub(crate) fn score(&self, commit: usize, fields: &[Field]) -> f64 {
-        // In all of a commit, repeats say more than they do in one field.
+        // Across a whole commit, repeated terms are stronger evidence than they are in one field.
         let k1 = if fields == WHOLE { 2.0 * K1 } else { K1 };
         self.gains(&self.commits[commit], fields, &self.mean_commit, k1).sum()
     }
@@ -114,12 +114,12 @@ impl TextSearch {
             .map(move |(document, file)| role_weight(file.role) * score(document))
     }
 
-    /// The weight of all the terms that the commit has anywhere, however large it is.
+    /// The total weight of the symptom's terms that occur anywhere in the commit, regardless of the commit's size.
     pub(crate) fn coverage(&self, commit: usize) -> f64 {
         self.commits[commit].hits.keys().map(|&term| self.weights[term]).sum()
     }
 
-    /// The weight of the terms that it adds, and that were not at those places before.
+    /// The total weight of the terms that are in the commit's added lines, but not in its removed or context lines.
     pub(crate) fn novelty(&self, commit: usize) -> f64 {
         let is_new = |counts: &Counts| {
             counts.of(&[Field::Added]) > 0.0 && counts.of(&[Field::Removed, Field::Context]) == 0.0
@@ -132,7 +132,8 @@ impl TextSearch {
             .sum()
     }
 
-    /// The most telling come first. Pairs of words are left out, since their words are there.
+    /// The terms that the commit shares with the symptom, most significant first. Word pairs are omitted, since their
+    /// words are listed.
     pub(crate) fn shared(&self, commit: usize) -> Vec<Shared<'_>> {
         let hits = self.commits[commit]
             .hits
@@ -151,7 +152,7 @@ impl TextSearch {
             .collect()
     }
 
-    /// How well one run of changed lines matches, for choosing the one to show.
+    /// Scores how well one edit matches the symptom, for choosing the hunk to show.
     pub(crate) fn relevance(&self, edit: &Edit) -> f64 {
         let mut found = BTreeSet::new();
         for text in [&edit.removed, &edit.added].into_iter().chain(edit.functions.iter().map(|it| &it.name)) {
@@ -202,7 +203,7 @@ impl Counts {
     }
 }
 
-/// What a word counts for in a file.
+/// The weight of a word in a file with this role.
 fn role_weight(role: Role) -> f64 {
     match role {
         Role::Code | Role::Other => 1.0,
@@ -238,7 +239,7 @@ fn weights(symptom: &Symptom, commits: &[Document], count: usize, past: &[PastSy
     let weigh = |(term, uses): (&symptom::SymptomTerm, Uses)| {
         let idf = ((count as f64 - uses.commits + 0.5) / (uses.commits + 0.5)).ln_1p();
         let iqf = 1.0 - uses.symptoms.ln_1p() / (past.len() as f64 + UNSEEN_SYMPTOMS).ln();
-        // A word that messages use and code does not is likely plain English.
+        // A word that occurs in commit messages but not in code is probably ordinary English.
         let in_code = (uses.code + 1.0) / (uses.code + uses.messages + 1.0);
         let shape = match term.shape {
             Shape::Word => 1.0,

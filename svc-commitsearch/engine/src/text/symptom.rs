@@ -1,4 +1,4 @@
-//! The terms that a search looks for.
+//! Extracts the search terms from a symptom.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -6,35 +6,36 @@ use inquest_stacktrace::{Trace, file_name};
 
 use super::tokens::{Shape, Term, for_each_term};
 
-/// Only the first terms of a long symptom are searched for.
+/// The most distinct terms of a symptom that are searched for.
 const MAX_TERMS: usize = 4_000;
-/// How many frames lend their words to the search.
+/// The most frames whose function and file names become search terms.
 const MAX_FRAMES: usize = 30;
-/// How many terms of a symptom are remembered for later searches.
+/// The most terms of a symptom that are stored for later searches.
 const MAX_STORED_TERMS: usize = 200;
-/// How many frames are looked for in a text, to tell where its trace is.
+/// The most frames that are used to find where the trace is in the symptom's text.
 const MAX_MARKS: usize = 100;
-/// A trace has so many lines of heading, and of ending, that name nothing of it.
+/// The number of header lines, and of trailing lines, that belong to a trace but mention none of its frames or
+/// messages.
 const MARGIN_LINES: usize = 1;
 const PREFILTER_SLOTS: usize = 1 << 16;
 
 pub(crate) struct Symptom {
     pub(crate) terms: Vec<SymptomTerm>,
     positions: HashMap<Term, usize>,
-    /// Rules out most other terms more quickly than `positions` does.
+    /// A filter by hash that rules out most other terms faster than a lookup in `positions`.
     prefilter: Vec<bool>,
 }
 
 pub(crate) struct SymptomTerm {
     pub(crate) shape: Shape,
-    /// As the symptom first spells it.
+    /// The term as it is spelled at its first occurrence.
     pub(crate) text: String,
     pub(crate) count: u32,
-    /// How far into the symptom that is.
+    /// The byte offset of the first occurrence.
     pub(crate) offset: usize,
 }
 
-/// The terms of an earlier alert or report. They stay valid from one release to the next.
+/// The terms of an earlier alert or report. They can be stored, because term hashes never change between releases.
 #[derive(Clone, Debug, Default)]
 pub struct PastSymptom(pub Vec<u64>);
 
@@ -77,8 +78,9 @@ impl Symptom {
     }
 }
 
-/// A symptom that has this trace, in words that do not depend on the trace's format: its messages, its frames, and the
-/// text around it. The kind of failure is left out, since most commits that name one have fixed another.
+/// Rewrites a symptom so that it does not depend on the format of its trace. The result has the trace's messages and
+/// frames, and the text around the trace. The kind of failure is omitted, because most commits that mention a kind of
+/// failure fixed a different bug.
 pub(crate) fn normalize_symptom(text: &str, trace: &Trace) -> String {
     let messages = [&trace.message].into_iter().chain(trace.related.iter().map(|stack| &stack.message));
     let mut parts: Vec<&str> = messages.map(String::as_str).collect();
@@ -97,7 +99,7 @@ pub(crate) fn normalize_symptom(text: &str, trace: &Trace) -> String {
     let is_marked = |line: &&str| marks.iter().any(|mark| line.contains(mark));
     let (first, last) = (lines.iter().position(is_marked), lines.iter().rposition(is_marked));
     parts.extend(&lines[..first.map_or(lines.len(), |first| first.saturating_sub(MARGIN_LINES))]);
-    // What follows a native trace is mostly a dump of registers or of memory.
+    // The text after a native trace is mostly a dump of registers or memory.
     parts.extend(
         last.filter(|_| !trace.format.is_native())
             .into_iter()
@@ -106,7 +108,8 @@ pub(crate) fn normalize_symptom(text: &str, trace: &Trace) -> String {
     parts.join("\n")
 }
 
-/// The trace comes first, so that a long log around it cannot crowd it out.
+/// Joins a trace's words and the symptom's text. The trace comes first, so that a long log cannot push it past the
+/// limit on terms.
 fn words(text: &str, trace: Option<&Trace>) -> String {
     let mut parts = Vec::new();
     if let Some(trace) = trace {

@@ -4,12 +4,13 @@ use std::cell::RefCell;
 
 use rust_stemmers::{Algorithm, Stemmer};
 
-/// A longer word is a hash or encoded data.
+/// A longer word is assumed to be a hash or encoded data, and is skipped.
 const MAX_WORD_BYTES: usize = 64;
-/// A term has this many bits, which leaves room for its count in a word.
+/// The size of a term, which leaves room for its field and count in 64 bits.
 pub(super) const TERM_BITS: u32 = 48;
 const CACHED_WORDS: usize = 1 << 15;
-/// English's commonest words, and the endings of source files, which every trace and every commit has.
+/// The most common English words, and the source file extensions that nearly every trace and commit has. The list must
+/// stay sorted.
 const STOP_WORDS: [&str; 63] = [
     "an", "and", "are", "as", "at", "be", "been", "but", "by", "can", "cc", "could", "cpp", "did", "do",
     "does", "for", "from", "had", "has", "have", "hpp", "if", "in", "into", "is", "it", "its", "java", "may",
@@ -18,24 +19,25 @@ const STOP_WORDS: [&str; 63] = [
     "which", "while", "will", "with", "would", "you",
 ];
 
-/// The hash of a word's stem, or of two that follow each other. It is the same in every release.
+/// The hash of a word's stem, or of two consecutive stems. Terms are stored, so the hash must never change.
 pub(crate) type Term = u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Shape {
     Word,
-    /// An identifier of several words, however they are joined.
+    /// An identifier made of several words, in any naming style.
     Compound,
-    /// Two words that follow each other on a line.
+    /// Two consecutive words on a line.
     Pair,
 }
 
 thread_local! {
-    /// Stemming is slow, and code repeats its words. A stop word's term is 0.
+    /// A cache from a word's hash to its term, because stemming is slow and code repeats its words. A stop word's term
+    /// is 0.
     static TERMS: RefCell<Vec<(u64, Term)>> = RefCell::new(vec![(0, 0); CACHED_WORDS]);
 }
 
-/// Calls `emit` with each term, and the text that it stands for.
+/// Calls `emit` with each term, its shape, and the text that it came from.
 pub(crate) fn for_each_term<'a>(text: &'a str, mut emit: impl FnMut(Term, Shape, &'a str)) {
     let offset = |part: &str| part.as_ptr().addr() - text.as_ptr().addr();
     TERMS.with_borrow_mut(|known| {
@@ -66,7 +68,7 @@ pub(crate) fn for_each_term<'a>(text: &'a str, mut emit: impl FnMut(Term, Shape,
     });
 }
 
-/// FNV-1a.
+/// The 64-bit FNV-1a hash.
 pub(crate) fn hash(bytes: &[u8]) -> u64 {
     bytes
         .iter()
@@ -89,7 +91,7 @@ fn term_of(word: &str, known: &mut [(u64, Term)]) -> Option<Term> {
     Some(slot.1).filter(|&term| term != 0)
 }
 
-/// Splits at underscores, at digits and where the case changes, as in `parse_HTTPHeader2`.
+/// Splits a word at underscores, digits and changes of case, as in `parse_HTTPHeader2`.
 fn for_each_part<'a>(word: &'a str, mut emit: impl FnMut(&'a str)) {
     let bytes = word.as_bytes();
     let mut start = 0;

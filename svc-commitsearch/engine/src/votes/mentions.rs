@@ -1,4 +1,4 @@
-//! The places, functions and tests that any text names, be it a compiler's error, a log or prose.
+//! Extracts the locations, functions and tests that a text mentions, such as a compiler error, a log or prose.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -8,13 +8,13 @@ use regex::Regex;
 
 use super::vote::MAX_VOTING_FRAMES;
 
-/// How much of each end of a long symptom is read.
+/// How many bytes are read from each end of a long symptom.
 const MAX_END_BYTES: usize = 32 << 10;
 const MAX_IDENTIFIERS: usize = 500;
 const MAX_MESSAGE_NAMES: usize = 12;
 const MAX_TESTS: usize = 5;
 
-/// `FILE:LINE` or `FILE(LINE)`, perhaps after `in FUNCTION`.
+/// Matches `FILE:LINE` or `FILE(LINE)`, optionally preceded by `in FUNCTION`.
 static LOCATION: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?-u)(?: in ([\w:~]+)(?: at)? )?([\w./\\@+-]*\w\.[A-Za-z]\w{0,4})[:(](\d{1,7})\b";
     Regex::new(pattern).expect("the pattern is valid")
@@ -24,9 +24,9 @@ pub(super) struct Mentions {
     /// The symptom, with single spaces between its words.
     pub(super) text: String,
     pub(super) locations: Vec<Frame>,
-    /// Words that are spelt as code.
+    /// The words that look like identifiers.
     pub(super) identifiers: Vec<String>,
-    /// Tests, each with its name less the word that marks a test.
+    /// The name of each test, and that name without its `test` prefix.
     pub(super) tests: Vec<(String, String)>,
 }
 
@@ -69,7 +69,7 @@ impl Mentions {
     }
 }
 
-/// The words of a failure's message that are quoted or spelt as code.
+/// The words of a failure's message that are quoted or look like identifiers.
 pub(super) fn names_in(message: &str) -> Vec<String> {
     static NAME: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r#"(?-u)['"`.]([A-Za-z_]\w*)\b|\b([A-Za-z_]\w*)[(.]|\b(\w*(?:_|[a-z][A-Z])\w*)\b"#;
@@ -85,7 +85,7 @@ pub(super) fn names_in(message: &str) -> Vec<String> {
         .collect()
 }
 
-/// The same for `parse_date` and `ParseDate`.
+/// Normalises a name, so that `parse_date` and `ParseDate` are equal.
 pub(super) fn normalize_name(name: &str) -> String {
     name.to_lowercase().replace('_', "")
 }

@@ -1,8 +1,8 @@
-//! Places that the failure points to vote for the commits that touched them.
+//! Lets the locations that a failure points to vote for the commits that touched them.
 //!
-//! As in Fonte (An et al., ICSE 2023), a voter's weight is one over its rank, and each later change
-//! to the same place weakens the vote. Lines and frames are followed through the history (`voter_set`). What the
-//! symptom only names (`mentions`) is looked up in each commit's change (`named`).
+//! As in Fonte (An et al., ICSE 2023), a voter's weight is the inverse of its rank, and each later change to the same
+//! location weakens the vote. Lines and frames (`voters`) are followed back through the history. Names in the symptom
+//! (`mentions`) are only looked up in each commit's change (`named`).
 
 mod mentions;
 mod named;
@@ -22,10 +22,10 @@ use crate::{PathFilter, Query, Range, Repository};
 
 const REMOVAL_WEIGHT: f64 = 0.8;
 const MOVE_WEIGHT: f64 = 0.5;
-/// The stacks that allocated or freed the memory, or wrapped the exception, beside the one that failed.
+/// The weight of a stack that allocated or freed the memory, or wrapped the exception, relative to the failing stack.
 const RELATED_STACK_WEIGHT: f64 = 0.5;
 
-/// The votes for each commit of the range, the strongest first.
+/// Collects the votes for each commit of the range, strongest first.
 pub(crate) fn collect(
     (repository, range, filter): (&Repository, &Range, &PathFilter),
     changes: &[Change],

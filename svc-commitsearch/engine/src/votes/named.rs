@@ -1,4 +1,4 @@
-//! Votes that need no file's history, since each commit's change says what it touched.
+//! Votes that are found by looking up names in each commit's change, without following lines through the history.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,13 +11,14 @@ use crate::change::{Change, ChangedFile, Edit, Role};
 use crate::history::{Location, Scope};
 use crate::lockfile::FrameOrigin;
 
-/// A string of this length is certain to be the one in the log. A shorter one counts less.
+/// A string literal of this length that occurs in the symptom gets a full vote. A shorter one may match by chance, and
+/// gets less.
 const CERTAIN_MESSAGE_BYTES: usize = 24;
 
 /// A function that is known only by its name.
 pub(super) struct NameVoter {
     pub(super) kind: VoteKind,
-    /// As [`normalize_name`] spells it.
+    /// The name, after [`normalize_name`].
     pub(super) name: String,
     pub(super) weight: f64,
     pub(super) description: String,
@@ -73,7 +74,7 @@ pub(super) fn vote_by_message(symptom: &str, changes: &[Change], votes: &mut [Ve
     }
 }
 
-/// Votes for changes to the lockfile entries of the packages that frames are in.
+/// Votes for changes to the lockfile entries of the packages that contain the frames.
 pub(super) fn vote_by_package(
     frames: &[Frame],
     weight: f64,
@@ -104,7 +105,7 @@ pub(super) fn vote_by_package(
     }
 }
 
-/// Votes for commits whose changed code uses a name. Each name shares one vote among them.
+/// Votes for commits that add or remove a use of a name. Each name has one vote, which those commits share.
 pub(super) fn vote_by_use(
     kind: VoteKind,
     names: &[String],
@@ -136,7 +137,7 @@ pub(super) fn vote_by_use(
     }
 }
 
-/// Votes for changes to the files of frames, each of which comes with its weight.
+/// Votes for changes to the frames' files. Each file is passed with its weight.
 pub(super) fn vote_by_file(files: &[(String, f64)], changes: &[Change], votes: &mut [Vec<Vote>]) {
     for (change, votes) in ranked_changes(changes, votes) {
         let is_changed = |path: &str| change.files.iter().any(|file| file.path == path && !file.is_cosmetic);
@@ -149,7 +150,7 @@ pub(super) fn vote_by_file(files: &[(String, f64)], changes: &[Change], votes: &
     }
 }
 
-/// Newest first.
+/// Pairs each change that is not excluded with its votes, newest first.
 fn ranked_changes<'a, 'b>(
     changes: &'a [Change],
     votes: &'b mut [Vec<Vote>],

@@ -2,13 +2,13 @@
 
 use crate::history::{Location, Scope};
 
-/// Only this many of a trace's frames, and of its stacks, vote.
+/// The most frames of a stack that vote, and the most stacks of a trace.
 pub(super) const MAX_VOTING_FRAMES: usize = 30;
 
-/// What remains of a vote after each later change to the same place.
+/// The factor by which each later change to the same location weakens a vote.
 pub(super) const DECAY: f64 = 0.9;
 
-/// Who voted.
+/// The kind of evidence that a vote comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum VoteKind {
     /// Lines that a person has labelled faulty.
@@ -16,16 +16,16 @@ pub(crate) enum VoteKind {
     Lines,
     /// The line of the innermost frame in the repository.
     TopLine,
-    /// The other frames' lines, and all frames' functions, callees and packages.
+    /// The lines of the other frames, and the functions, callees and packages of all frames.
     Frames,
-    /// Lines above a frame's in its function that use the same names.
+    /// Lines that precede a frame's line in its function and use one of the same names.
     PrecedingLines,
-    /// Names that the failure's message has, and those of the innermost frame's line.
+    /// Names in the failure's message. `LineNames` are the names on the innermost frame's line.
     MessageNames,
     LineNames,
     /// The files of the frames.
     Files,
-    /// Functions that the symptom names, that its tests call, or that print its words.
+    /// Functions that the symptom names, that its tests call, or that print part of it.
     Functions,
 }
 
@@ -40,6 +40,6 @@ pub(crate) struct Vote {
     pub(crate) kind: VoteKind,
     pub(crate) weight: f64,
     pub(crate) reason: String,
-    /// What the commit touched, as it was numbered in that commit.
+    /// The location that the commit touched, with its line number in that commit.
     pub(crate) location: Option<(Scope, Location)>,
 }

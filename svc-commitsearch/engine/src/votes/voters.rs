@@ -1,4 +1,4 @@
-//! Finds the voters' places in the bad revision.
+//! Collects the voters, and finds their locations in the bad revision.
 
 use std::collections::HashSet;
 
@@ -15,21 +15,22 @@ use crate::{Label, PathFilter, Range, Repository, SuspiciousLine};
 
 /// Only this many of the most suspicious lines vote.
 const MAX_VOTING_LINES: usize = 100;
-/// A frame whose path fits more files than this says nothing.
+/// A frame whose path matches more files than this is too ambiguous to vote.
 const MAX_FILES_PER_FRAME: usize = 8;
-/// A change anywhere in a frame's function, beside a change to the frame's own line.
+/// The weight of a change anywhere in a frame's function, relative to a change to the frame's own line.
 const FUNCTION_WEIGHT: f64 = 0.5;
-/// The same for a suspicious line. It is less, since the function's other lines vote for themselves.
+/// The weight of a change anywhere in a suspicious line's function. It is lower than for a frame, because the
+/// function's other lines cast their own votes.
 const LINE_FUNCTION_WEIGHT: f64 = 0.1;
-/// A change to a function that a frame's line calls, and how many such functions vote.
+/// The weight of a change to a function that a frame's line calls, and the most such functions that vote.
 const CALLEE_WEIGHT: f64 = 0.25;
 const MAX_CALLEES: usize = 8;
-/// How many of the lines that lead up to a frame vote, and how many names of a line are read.
+/// The most lines before a frame's line that vote, and the most names that are read from one line.
 const MAX_PRECEDING_LINES: u32 = 6;
 const MAX_NAMES_ON_A_LINE: usize = 12;
-/// A change to the function that a test is named for.
+/// The weight of a change to the function that a test is named after.
 const TESTED_WEIGHT: f64 = 0.5;
-/// In how many files a test is looked for, and how many of the functions that it calls vote.
+/// The most files that are searched for a test, and the most functions called by the test that vote.
 const MAX_TEST_FILES: usize = 12;
 const MAX_TEST_CALLEES: usize = 20;
 
@@ -38,7 +39,7 @@ pub(super) struct Voter {
     pub(super) scope: Scope,
     pub(super) location: Location,
     pub(super) weight: f64,
-    /// The voter in words, to follow a verb.
+    /// A description of the voter, for use after a verb such as "changed".
     pub(super) description: String,
 }
 
@@ -46,7 +47,7 @@ pub(super) struct VoterSet<'a> {
     repository: &'a Repository,
     range: &'a Range,
     filter: &'a PathFilter,
-    /// Listing a large tree takes a while, so it waits until a voter needs it.
+    /// The files of the bad revision. They are listed only when needed, because listing a large tree is slow.
     files: Option<(Vec<String>, PathIndex)>,
     pub(super) tracer: Tracer<'a>,
     pub(super) voters: Vec<Voter>,
@@ -71,7 +72,7 @@ impl<'a> VoterSet<'a> {
         let mut first = 1;
         let mut ranked = Vec::new();
         for tie in lines.chunk_by(|a, b| a.score == b.score) {
-            // Lines with one score share their ranks' weight, so that their order does not matter.
+            // Lines with equal scores share the weight of their ranks, so that their order does not matter.
             let weight =
                 (first..first + tie.len()).map(|rank| 1.0 / rank as f64).sum::<f64>() / tie.len() as f64;
             ranked.extend(tie.iter().map(|line| (*line, first, weight)));
@@ -97,7 +98,7 @@ impl<'a> VoterSet<'a> {
         Ok(())
     }
 
-    /// A faulty line votes by itself. A clean one does not, even if it is on the stack.
+    /// Applies the user's labels. A faulty line always votes. A clean line never votes, even if it is on the stack.
     pub(super) fn apply_labels(&mut self, lines: &[SuspiciousLine]) -> Result<()> {
         for line in lines.iter().filter(|line| line.label.is_some() && line.line > 0) {
             let Some(path) = self.files()?.1.resolve_path(&line.file).unique().map(str::to_owned) else {
@@ -116,7 +117,7 @@ impl<'a> VoterSet<'a> {
         Ok(())
     }
 
-    /// If the frames are no stack, they are places that the symptom mentions.
+    /// Adds voters for the frames. If `is_stack` is false, the frames are only locations that the symptom mentions.
     pub(super) fn add_frames(
         &mut self,
         frames: &[Frame],
@@ -126,10 +127,10 @@ impl<'a> VoterSet<'a> {
     ) -> Result<()> {
         let on_stack: HashSet<&str> = frames.iter().map(|frame| short_name(&frame.function)).collect();
         let mut seen = HashSet::new();
-        // Frames of other people's code take no rank. Those without a file may be ours.
+        // Frames in third-party code do not count towards the rank. Frames without a file may be in the repository.
         let (mut rank, mut fileless) = (0, 0);
         for (number, frame) in frames.iter().enumerate() {
-            // A recursion's frames vote once.
+            // Repeated frames of a recursion vote only once.
             if rank.max(fileless) == MAX_VOTING_FRAMES
                 || !seen.insert((&frame.function, &frame.file, frame.line))
             {
@@ -144,7 +145,7 @@ impl<'a> VoterSet<'a> {
             }
             let files = self.files_of(frame, name)?;
             rank += usize::from(!files.is_empty());
-            let title = format!("{} {} of {title}", if is_stack { "frame" } else { "place" }, number + 1);
+            let title = format!("{} {} of {title}", if is_stack { "frame" } else { "location" }, number + 1);
             for file in &files {
                 let weight = stack_weight / rank as f64 / files.len() as f64;
                 let is_top = is_stack && rank == 1 && stack_weight == 1.0;
@@ -156,7 +157,7 @@ impl<'a> VoterSet<'a> {
                 if is_top {
                     self.top_names.extend(names_on(file, line).into_iter().map(str::to_owned));
                 }
-                // A function that has returned is on no stack, yet its result may be what went wrong.
+                // A function that has already returned is not on the stack, but its result may have caused the failure.
                 let callees = file.source.calls_on(line).filter(|callee| !on_stack.contains(callee));
                 for callee in callees.take(MAX_CALLEES) {
                     self.add_name(
@@ -171,7 +172,7 @@ impl<'a> VoterSet<'a> {
         Ok(())
     }
 
-    /// Adds a frame's function and line. Returns the line, if it can be trusted.
+    /// Adds voters for a frame's function and line. Returns the line number if it can be trusted.
     fn add_frame(
         &mut self,
         file: &File,
@@ -184,7 +185,7 @@ impl<'a> VoterSet<'a> {
         let line = frame.line.and_then(|line| (line as usize).checked_sub(1));
         let line = line.filter(|&line| line < file.source.line_count());
         let enclosing = line.and_then(|line| file.source.function_at(line));
-        // A report from another version has stale line numbers, but the function's name still holds.
+        // A report from another version has stale line numbers, but its function names are still valid.
         let named = file.source.function_named(name).filter(|_| enclosing.is_none_or(|f| f.name != name));
         let at = |line| Location { path: file.path.clone(), line };
         if let Some(function) = named.or(enclosing) {
@@ -196,7 +197,8 @@ impl<'a> VoterSet<'a> {
         Some(line)
     }
 
-    /// The nearest lines above a frame's that use one of its names may have set or tested what went wrong.
+    /// Adds voters for the nearest lines above `line` that use one of its names. Those lines may have set or checked
+    /// the value that caused the failure.
     fn add_preceding_lines(&mut self, file: &File, line: usize, weight: f64, title: &str) {
         let (names, start) =
             (names_on(file, line), file.source.function_at(line).map_or(line, |it| it.lines.start));
@@ -227,7 +229,8 @@ impl<'a> VoterSet<'a> {
         Ok(())
     }
 
-    /// A test is looked for in the files whose paths have the most words that the symptom has.
+    /// The functions that a test calls. The test is searched for in the files whose paths share the most words with the
+    /// symptom.
     fn callees_of_test(&mut self, test: &str, mentions: &Mentions) -> Result<Vec<String>> {
         let text = normalize_name(&mentions.text);
         let likeness = |path: &String| {
@@ -273,7 +276,8 @@ impl<'a> VoterSet<'a> {
         }
     }
 
-    /// Among files that fit a frame's path, those with its function win, then those in the opened directory.
+    /// The files that best match a frame's path. Files that define the frame's function are preferred, and then files
+    /// in the opened directory.
     fn files_of(&mut self, frame: &Frame, name: &str) -> Result<Vec<File>> {
         let mut files = Vec::new();
         let paths = self.files()?.1.resolve(frame).candidates().into_iter().take(4 * MAX_FILES_PER_FRAME);
@@ -291,7 +295,7 @@ impl<'a> VoterSet<'a> {
         Ok(if files.len() > MAX_FILES_PER_FRAME { Vec::new() } else { files })
     }
 
-    /// Voters for one place join, under the description of the first.
+    /// Adds a voter. Voters of one kind for the same location are merged, and keep the first description.
     fn add(&mut self, kind: VoteKind, scope: Scope, location: Location, weight: f64, description: String) {
         let same =
             |voter: &&mut Voter| (voter.kind, voter.scope) == (kind, scope) && voter.location == location;
@@ -302,7 +306,7 @@ impl<'a> VoterSet<'a> {
     }
 }
 
-/// The names on a line, without the words that most lines have.
+/// The names on a line, without common keywords.
 fn names_on(file: &File, line: usize) -> Vec<&str> {
     const COMMON: &str = "self this return if else elif for while in is not and or None null nil NULL true false True False \
         let const var new int len raise throw";

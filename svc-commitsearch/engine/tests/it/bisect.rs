@@ -1,3 +1,5 @@
+//! Tests of bisection, sampling and flakiness.
+
 use std::collections::HashSet;
 
 use inquest_commitsearch_engine::Observation::{Fails, Passes, Untestable};
@@ -7,7 +9,7 @@ use inquest_commitsearch_engine::{
 
 use crate::fixture::Fixture;
 
-/// `v1` and the commits `step0` onwards.
+/// Creates a linear history: `v1`, followed by `count` commits named `step0`, `step1` and so on.
 fn line_of(count: usize) -> (Fixture, Vec<CommitId>) {
     let repo = Fixture::with(&[("a.txt", "a")]);
     let commits = (0..count).map(|n| repo.filler(&format!("step{n}"))).collect();
@@ -18,7 +20,7 @@ fn start(repo: &Fixture, lines: &[(&str, u32)]) -> Bisection {
     Bisection::new(&repo.open().range(Some("v1"), "HEAD").unwrap(), &repo.rank("", lines))
 }
 
-/// `HEAD` is known to fail.
+/// Runs a bisection to its end, and returns the result and the tested commits. `HEAD` is known to fail.
 fn run(
     repo: &Fixture,
     mut bisection: Bisection,
@@ -38,7 +40,7 @@ fn run(
     }
 }
 
-/// The bug is in the culprit and its descendants. The `broken` commits do not build.
+/// Simulates a bug in `culprit` and its descendants. The `broken` commits do not build.
 fn bug_from(
     repo: &Fixture,
     culprit: CommitId,
@@ -62,7 +64,7 @@ fn a_likely_suspect_is_proved_in_two_tests() {
     assert_eq!(verdict, Verdict::Verified(commits[9]));
     assert_eq!(HashSet::from_iter(tested), HashSet::from([commits[9], commits[8]]));
 
-    // A wrong ranking costs two tests more than plain bisection, which takes five, and one more at an end.
+    // Plain bisection takes five tests, and one more at an end of the range. A wrong ranking costs two more.
     let blind = start(&repo, &[]);
     for &culprit in &commits {
         for (bisection, most) in [(&blind, 1 + 6), (&guided, 1 + 2 + 5)] {
@@ -124,7 +126,7 @@ fn every_commit_of_a_graph_can_be_the_culprit() {
         );
     }
 
-    // The release mended an old bug, and the early branch brings it back.
+    // The release fixed an old bug, and the early branch reintroduces it.
     let (root, old_line) = (repo.id("v1^"), bug_from(&repo, repo.id("early^"), &[]));
     let (verdict, _) = run(&repo, bisection, |commit| if commit == root { Fails } else { old_line(commit) });
     assert_eq!(verdict, Verdict::OlderThanGood(root));
@@ -163,7 +165,7 @@ fn samples_lie_between_the_commits_that_touch_the_failing_code() {
 #[test]
 fn a_rarer_failure_takes_more_passes_to_rule_out() {
     let needed = |failures, runs| FailureRate { runs, failures }.passes_needed(1e-4, 100);
-    // Seven failures and then eight passes in a row have the chance 1 / C(16, 8).
+    // Seven failures followed by eight passes have the probability 1 / C(16, 8).
     assert_eq!(needed(7, 7), Some(8));
     assert_eq!(needed(12, 24), Some(20));
     assert_eq!(needed(2, 24), None);

@@ -1,3 +1,5 @@
+//! Tests of following a commit's lines to the bad revision.
+
 use inquest_commitsearch_engine::CommitId;
 
 use crate::fixture::{Fixture, TABLE};

@@ -1,4 +1,4 @@
-//! Who owns which file.
+//! Tests of CODEOWNERS parsing.
 
 use crate::fixture::Fixture;
 

@@ -1,3 +1,5 @@
+//! Tests of drafts, hunks, patches and delta debugging.
+
 use std::convert::Infallible;
 
 use inquest_commitsearch_engine::{CommitId, Edits, Repository, minimize};

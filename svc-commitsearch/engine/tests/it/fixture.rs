@@ -1,4 +1,4 @@
-//! Makes repositories with git itself.
+//! Creates test repositories with the git program.
 
 use std::cell::Cell;
 use std::fs;
@@ -42,7 +42,7 @@ impl Fixture {
         fixture
     }
 
-    /// A repository whose first commit, tagged `v1`, holds these files.
+    /// Creates a repository whose first commit, tagged `v1`, contains these files.
     pub(crate) fn with(files: &[(&str, &str)]) -> Fixture {
         let fixture = Fixture::new();
         for (path, text) in files {
@@ -104,7 +104,7 @@ impl Fixture {
         self.commit(message)
     }
 
-    /// Commits a new file that has nothing to do with any other.
+    /// Commits a new file that is unrelated to all others.
     pub(crate) fn filler(&self, name: &str) -> CommitId {
         self.write(&format!("notes/{name}.txt"), format!("{name}\n"));
         self.commit(name)
@@ -118,7 +118,7 @@ impl Fixture {
         Repository::open(&self.path()).unwrap()
     }
 
-    /// Ranks `v1..HEAD`. The lines are in order of suspicion.
+    /// Ranks `v1..HEAD`. `lines` are the suspicious lines, most suspicious first.
     pub(crate) fn rank(&self, symptom: &str, lines: &[(&str, u32)]) -> Ranking {
         rank_at(&self.path(), symptom, lines, &[])
     }
@@ -140,7 +140,7 @@ pub(crate) fn python_trace(path: &str, line: u32, function: &str) -> String {
     )
 }
 
-/// The reasons of the suspect with that subject, one on a line.
+/// The reasons of the suspect with this subject, one per line.
 pub(crate) fn reasons(ranking: &Ranking, subject: &str) -> String {
     ranking.suspects.iter().find(|suspect| suspect.commit.subject == subject).unwrap().reasons.join("\n")
 }
@@ -159,7 +159,7 @@ pub(crate) fn rank_at(path: &Path, symptom: &str, lines: &[(&str, u32)], filter:
     repository.rank(&repository.range(Some("v1"), "HEAD").unwrap(), &query).unwrap()
 }
 
-/// The subjects of the suspects that anything points to, in order.
+/// The subjects of the suspects that some evidence supports, in ranked order.
 pub(crate) fn scored(ranking: &Ranking) -> Vec<&str> {
     ranking
         .suspects

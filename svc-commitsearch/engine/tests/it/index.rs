@@ -1,3 +1,5 @@
+//! Tests of the index of commits.
+
 use std::fs;
 use std::path::{Path, PathBuf};
 

@@ -1,3 +1,5 @@
+//! Tests of ranking with past symptoms and review comments.
+
 use inquest_commitsearch_engine::{Knowledge, PastSymptom, parse_reviews};
 
 use crate::fixture::{Fixture, reasons, scored};

@@ -1,6 +1,8 @@
+//! Tests of finding functions and cosmetic changes in each language.
+
 use crate::fixture::Fixture;
 
-/// Makes each edit in a commit of its own. Returns the enclosing function of each, or `None` if it is set aside.
+/// Commits each edit separately, and checks its enclosing function. `None` means that the commit must be excluded.
 fn check(cases: &[(&str, &str, &str, &str, Option<&str>)]) {
     let path = |at: usize| format!("{at}/{}", cases[at].0);
     let paths: Vec<String> = (0..cases.len()).map(path).collect();

@@ -1,9 +1,12 @@
+//! Tests of ranking changes to lockfiles.
+
 use inquest_commitsearch_engine::{Knowledge, PathFilter, Query};
 use inquest_stacktrace::{Frame, Trace};
 
 use crate::fixture::Fixture;
 
-/// A lockfile, its entry for one package, a package's name, and a frame's file and function in that package.
+/// Each case has a lockfile's name, a template for its entries, a package's name, and the file and function of a frame
+/// in that package.
 const CASES: [(&str, &str, &str, &str, &str); 10] = [
     ("Cargo.lock", "[[package]]\nname = \"NAME\"\nversion = \"V\"\n", "date-fmt", "", "date_fmt::parse"),
     (

@@ -1,3 +1,5 @@
+//! Tests of choosing the range of commits.
+
 use std::fmt::Write;
 
 use inquest_commitsearch_engine::{Error, MAX_RANGE_COMMITS, Range, Repository};

@@ -1,3 +1,5 @@
+//! Tests of ranking by words, frames and log lines.
+
 use inquest_commitsearch_engine::{Error, Exclusion, PathFilter};
 
 use crate::fixture::{Fixture, TABLE, python_trace, rank_at, scored};

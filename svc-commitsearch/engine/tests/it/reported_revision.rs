@@ -1,4 +1,4 @@
-//! Choosing the bad revision by a report's version, and checking the report's lines against it.
+//! Tests of choosing the bad revision from a report's version, and of checking the report's lines against it.
 
 use inquest_commitsearch_engine::{Misfit, Report};
 use inquest_stacktrace::{Frame, Module, Trace, parse};
@@ -9,7 +9,7 @@ const CART: &str =
     "def price(item):\n    return item['cost']\n\n\ndef checkout(item):\n    return price(item)\n";
 const CART_JAVA: &str = "package shop;\nclass Cart implements Supplier<Item> {\n  public Item get() {\n    return null;\n  }\n}\n";
 
-/// A repository whose first commit has these files and tags, and which has a later commit.
+/// Creates a repository whose first commit has these files and tags, followed by one more commit.
 fn released(files: &[(&str, &str)], tags: &[&str]) -> Fixture {
     let repo = Fixture::with(files);
     tags.iter().for_each(|tag| drop(repo.git(&["tag", "-a", "-m", "Release", tag])));

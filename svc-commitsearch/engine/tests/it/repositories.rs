@@ -1,3 +1,5 @@
+//! Tests of opening repositories and creating snapshots.
+
 use std::fs;
 use std::io::Read;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -33,7 +35,7 @@ fn every_kind_of_clone_gives_the_same_ranking() {
     repo.git(&["clone", "-q", "--bare", "--no-local", ".", bare.to_str().unwrap()]);
     repo.git(&["worktree", "add", "-q", "--detach", linked.to_str().unwrap()]);
     assert!(Command::new("chmod").args(["-R", "a-w"]).arg(&bare).status().unwrap().success());
-    // Only root can give files away. For anyone else, the clone is merely read-only.
+    // Only root can change a file's owner. For other users, the clone is merely read-only.
     Command::new("chown").args(["-fR", "54321"]).arg(&bare).status().unwrap();
 
     for path in [repo.path(), repo.path().join("src"), repo.path().join(".git"), bare.clone(), linked] {
@@ -71,7 +73,7 @@ fn a_path_that_is_no_repository_is_named() {
     assert!(matches!(Repository::open(&repo.beside("plain")), Err(Error::NotARepository { .. })));
     assert!(matches!(Repository::open(&repo.beside("absent")), Err(Error::NoDirectory { .. })));
     assert!(matches!(repo.open().resolve("HEAD"), Err(Error::NoCommits)));
-    // Not every version of git can make a reftable, so the test leaves only its mark.
+    // Not every version of git can create a reftable, so the test creates only its marker file.
     repo.write(".git/reftable/tables.list", "");
     assert!(matches!(Repository::open(&repo.path()), Err(Error::Reftable(_))));
 }

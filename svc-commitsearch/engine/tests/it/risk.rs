@@ -1,10 +1,13 @@
+//! Tests of the risk model.
+
 use inquest_commitsearch_engine::{CommitId, Knowledge, Repository};
 
 use crate::fixture::{Fixture, TABLE, reasons, search};
 
 const ROUNDS: usize = 70;
 
-/// Each round changes a script by three lines and then a C file by one. `v1` is their end, and one more follows.
+/// Creates a history in which each round commits a script of three lines and then a C file of one line. `v1` is the
+/// start of the last round. With `has_fixes`, each earlier C file gets a fix.
 fn history(has_fixes: bool) -> (Fixture, Vec<CommitId>) {
     let repo = Fixture::with(&[("a.txt", "a")]);
     let mut native = Vec::new();
@@ -26,7 +29,7 @@ fn indexed(repo: &Fixture) -> Repository {
     repo.open().with_index(Some(repo.beside("index")))
 }
 
-/// The native commit's risk less the script's.
+/// The risk of the C commit minus the risk of the script commit.
 fn excess(repo: &Fixture) -> f64 {
     let ranking = search(&indexed(repo), "zebra", &Knowledge::default());
     let risk = |subject: &str| ranking.suspects.iter().find(|it| it.commit.subject == subject).unwrap().risk;

@@ -1,6 +1,8 @@
+//! Tests of the syntax changes that are listed for a suspect.
+
 use crate::fixture::Fixture;
 
-/// What each commit that turns a file's first text into its second changed. Nothing if it is set aside.
+/// Commits each case's new text over its old text, and returns the syntax changes, or `None` if the commit is excluded.
 fn changes(cases: &[(&str, String, String)]) -> Vec<Option<Vec<String>>> {
     let repo = Fixture::with(&cases.iter().map(|(path, old, _)| (*path, old.as_str())).collect::<Vec<_>>());
     for (path, _, new) in cases {

@@ -1,3 +1,5 @@
+//! Tests of the votes of suspicious lines.
+
 use inquest_commitsearch_engine::{CLUE_NAMES, Exclusion};
 
 use crate::fixture::{Fixture, TABLE, scored};
