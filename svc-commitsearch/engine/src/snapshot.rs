@@ -35,8 +35,6 @@ const MAX_PROBLEM_BYTES: usize = 2000;
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     pub tar_gz: Vec<u8>,
-    /// Submodules that are empty directories in the archive, because their commit was not available.
-    pub missing_submodules: Vec<String>,
     /// Messages for the user about the first few missing submodules and files, each with the reason.
     pub problems: Vec<String>,
 }
@@ -56,12 +54,11 @@ impl Repository {
             lfs_room: max_bytes / 2,
             fetched_submodules: 0,
             origin: self.origin.clone(),
-            missing_submodules: Vec::new(),
             problems: Vec::new(),
         };
         writer.add_repository(self, self.origin.clone(), self.commit(commit)?.tree, Path::new(""))?;
         let tar_gz = writer.archive.into_inner().and_then(GzEncoder::finish).map_err(Error::Archive)?;
-        Ok(Snapshot { tar_gz, missing_submodules: writer.missing_submodules, problems: writer.problems })
+        Ok(Snapshot { tar_gz, problems: writer.problems })
     }
 }
 
@@ -75,7 +72,6 @@ struct Writer {
     fetched_submodules: usize,
     /// The origin of the outermost repository.
     origin: Option<Arc<dyn Origin>>,
-    missing_submodules: Vec<String>,
     problems: Vec<String>,
 }
 
@@ -261,12 +257,11 @@ impl Writer {
 
     /// Writes a pax record for a missing submodule, so that the error for a failed build can name the likely cause.
     fn record_missing(&mut self, submodule: &Path, commit: CommitId) -> Result<()> {
-        let path = submodule.to_string_lossy().into_owned();
+        let path = submodule.to_string_lossy();
         let text = format!(" {MISSING_SUBMODULE}={path:?} at {}\n", commit.short());
         // A pax record starts with its length, which includes the digits of the length itself.
         let length = (text.len()..).find(|length| text.len() + length.to_string().len() == *length);
         let record = format!("{}{text}", length.unwrap_or_default());
-        self.missing_submodules.push(path);
         self.reserve(record.len() as u64)?;
         let mut header = header(EntryType::XGlobalHeader, 0o644, record.len() as u64);
         self.archive.append_data(&mut header, "pax_global_header", record.as_bytes()).map_err(Error::Archive)

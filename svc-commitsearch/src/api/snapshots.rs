@@ -32,7 +32,7 @@ pub(super) async fn store(
     build: &mut Build,
     snapshot: Snapshot,
 ) -> Result<(), Error> {
-    let Snapshot { tar_gz, problems, .. } = snapshot;
+    let Snapshot { tar_gz, problems } = snapshot;
     if !problems.is_empty() {
         tracing::warn!(build.name, ?problems, "the snapshot lacks files");
     }

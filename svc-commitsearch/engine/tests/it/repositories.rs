@@ -124,9 +124,9 @@ fn a_submodule_is_in_the_snapshot_when_the_clone_has_it() {
 
     let whole = repo.open().snapshot(head, MAX_SNAPSHOT_BYTES).unwrap();
     assert!(listing(&whole).contains(&"deps/zlib/lib.c 644 int one;".to_owned()));
-    assert!(whole.missing_submodules.is_empty());
+    assert!(whole.problems.is_empty());
     let without = Repository::open(&bare).unwrap().snapshot(head, MAX_SNAPSHOT_BYTES).unwrap();
-    assert_eq!(without.missing_submodules, ["deps/zlib"]);
+    assert!(without.problems[0].starts_with("the submodule \"deps/zlib\" at "), "{:?}", without.problems);
     assert_eq!(scored(&repo.rank("crash in zlib", &[])), ["Add a dependency"]);
 }
 
