@@ -213,7 +213,7 @@ impl Repository {
             .find_file(tree, path)
             .ok()?
             .filter(|blob| self.size(*blob).is_ok_and(|size| size <= MAX_BYTES))?;
-        String::from_utf8_lossy(&self.blob(blob).ok()?).parse().ok()
+        inquest_text::decode(&self.blob(blob).ok()?).parse().ok()
     }
 
     pub(crate) fn is_shallow(&self) -> bool {
