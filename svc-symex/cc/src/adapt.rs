@@ -8,7 +8,7 @@ use crate::error::Error;
 
 /// Link-time optimisation would leave bitcode in objects, libFuzzer's counters have no reader here, and
 /// the others hide the line tables. Each may be followed by `=` and a value.
-const DEFEATING_OPTIONS: &[&str] = &[
+const INCOMPATIBLE_OPTIONS: &[&str] = &[
     "-flto",
     "-ffat-lto-objects",
     "-fwhole-program-vtables",
@@ -17,12 +17,12 @@ const DEFEATING_OPTIONS: &[&str] = &[
     "-gz",
     "-s",
 ];
-const DEFEATING_LINKER_OPTIONS: &[&str] =
+const INCOMPATIBLE_LINKER_OPTIONS: &[&str] =
     &["-s", "-S", "--strip-all", "--strip-debug", "--compress-debug-sections"];
 /// The library that OSS-Fuzz's `$LIB_FUZZING_ENGINE` names where it is no option.
 const FUZZING_ENGINE: &str = "FuzzingEngine";
 /// Clang refuses these, where the gcc that much code was written for only warns.
-const FORGIVEN: &[&str] = &[
+const DOWNGRADED_ERRORS: &[&str] = &[
     "c++11-narrowing",
     "implicit-function-declaration",
     "implicit-int",
@@ -40,7 +40,7 @@ pub(crate) fn adapt(invocation: &mut Invocation) -> Result<(), Error> {
     invocation.wants_fuzzer = invocation.items.iter().any(asks_for_fuzzer);
     invocation.items = std::mem::take(&mut invocation.items).into_iter().filter_map(usable_part).collect();
     if !is_probe(invocation) && invocation.inputs().next().is_some() {
-        forgive(invocation);
+        relax_warnings(invocation);
     }
     apply_environment(invocation)
 }
@@ -79,12 +79,12 @@ fn usable_part(item: Item) -> Option<Item> {
         Some((!kept.is_empty()).then(|| Item::flag(OsStr::from_bytes(&word))))
     };
     let rest = without("-fsanitize=", &["fuzzer", "fuzzer-no-link"]);
-    if let Some(rest) = rest.or_else(|| without("-Wl,", DEFEATING_LINKER_OPTIONS)) {
+    if let Some(rest) = rest.or_else(|| without("-Wl,", INCOMPATIBLE_LINKER_OPTIONS)) {
         return rest;
     }
     let is_unwanted = is_fuzzing_engine(&item)
-        || item.name().is_some_and(|name| is_option_among(name.as_bytes(), DEFEATING_OPTIONS))
-        || item.linker_words().iter().any(|word| is_option_among(word, DEFEATING_LINKER_OPTIONS));
+        || item.name().is_some_and(|name| is_option_among(name.as_bytes(), INCOMPATIBLE_OPTIONS))
+        || item.linker_words().iter().any(|word| is_option_among(word, INCOMPATIBLE_LINKER_OPTIONS));
     (!is_unwanted).then_some(item)
 }
 
@@ -93,10 +93,10 @@ fn is_option_among(word: &[u8], names: &[&str]) -> bool {
 }
 
 /// A project was kept free of another compiler's warnings, so clang's must not stop its build.
-fn forgive(invocation: &mut Invocation) {
+fn relax_warnings(invocation: &mut Invocation) {
     remove(invocation, &["-Werror", "-pedantic-errors"]);
     let silenced = ["-Wno-unknown-warning-option", "-Wno-ignored-optimization-argument"].map(String::from);
-    let options = FORGIVEN.iter().map(|name| format!("-Wno-error={name}")).chain(silenced);
+    let options = DOWNGRADED_ERRORS.iter().map(|name| format!("-Wno-error={name}")).chain(silenced);
     // They come first, so that the build's own `-Werror=NAME` still holds.
     invocation.items.splice(0..0, even_if_unused(options.collect()));
 }

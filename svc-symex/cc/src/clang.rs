@@ -81,7 +81,7 @@ impl Attempt {
     }
 
     /// The start of its messages, if it failed.
-    pub(crate) fn complaint(&self) -> Option<String> {
+    pub(crate) fn error_summary(&self) -> Option<String> {
         let text = String::from_utf8_lossy(&self.0.stderr);
         (!self.0.status.success()).then(|| text.lines().take(2).collect::<Vec<_>>().join(" "))
     }

@@ -42,9 +42,9 @@ fn run() -> Result<(), Error> {
     let name = words.next().unwrap_or_default();
     let mut words = response_file::expand(words)?;
     // The question may name the oldest version of LLVM that will do, as in `--inquest-toolchain=22`.
-    let question = words.iter().find_map(|word| word.to_str()?.strip_prefix("--inquest-toolchain"));
-    let toolchain = Toolchain::find(question.and_then(|it| it.strip_prefix('=')?.parse().ok()).unwrap_or(0))?;
-    if question.is_some() {
+    let query = words.iter().find_map(|word| word.to_str()?.strip_prefix("--inquest-toolchain"));
+    let toolchain = Toolchain::find(query.and_then(|it| it.strip_prefix('=')?.parse().ok()).unwrap_or(0))?;
+    if query.is_some() {
         let library = toolchain.load_llvm()?;
         println!("clang={}\nlibllvm={}", toolchain.clang.display(), library.display());
         return Ok(());
@@ -57,10 +57,10 @@ fn run() -> Result<(), Error> {
     }
     let mut invocation = Invocation::parse(words);
     adapt::adapt(&mut invocation)?;
-    carry_out(&Clang::new(&toolchain, !adapt::is_probe(&invocation)), &invocation)
+    execute(&Clang::new(&toolchain, !adapt::is_probe(&invocation)), &invocation)
 }
 
-fn carry_out(clang: &Clang, invocation: &Invocation) -> Result<(), Error> {
+fn execute(clang: &Clang, invocation: &Invocation) -> Result<(), Error> {
     if invocation.needs_no_instrumentation() {
         let mut words: Vec<_> = invocation.items.iter().flat_map(Item::words).collect();
         words.extend(invocation.compile_only.then(|| "-c".into()));

@@ -16,18 +16,18 @@ pub(crate) struct Toolchain {
 }
 
 impl Toolchain {
-    /// One that `INQUEST_CLANG` names is passed over only if it is older than `least`.
-    pub(crate) fn find(least: u32) -> Result<Self, Error> {
+    /// One that `INQUEST_CLANG` names is passed over only if it is older than `minimum`.
+    pub(crate) fn find(minimum: u32) -> Result<Self, Error> {
         if let Some(name) = std::env::var_os("INQUEST_CLANG").filter(|name| !name.is_empty()) {
             let named = Self::named(&name).ok_or(Error::WrongClang(name))?;
-            if named.major >= least {
+            if named.major >= minimum {
                 return Ok(named);
             }
         }
         let versioned = SUPPORTED.rev().map(|major| format!("clang-{major}"));
         let mut names = std::iter::once("clang".to_owned()).chain(versioned);
-        let missing = if least > *SUPPORTED.start() { Error::OldClang(least) } else { Error::NoClang };
-        names.find_map(|name| Self::named(name.as_ref()).filter(|it| it.major >= least)).ok_or(missing)
+        let missing = if minimum > *SUPPORTED.start() { Error::OldClang(minimum) } else { Error::NoClang };
+        names.find_map(|name| Self::named(name.as_ref()).filter(|it| it.major >= minimum)).ok_or(missing)
     }
 
     fn named(name: &OsStr) -> Option<Self> {

@@ -8,7 +8,7 @@ use inquest_symex_runner::BlockId;
 const CLASSES: usize = 10;
 
 /// How much more a rare block is worth than a rare hit count of a common one.
-const BLOCK_WORTH: f64 = 3.0;
+const BLOCK_SCORE: f64 = 3.0;
 
 /// The blocks that one run entered, in order of their ids, with their hit counts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -84,8 +84,8 @@ impl Gain {
         self.blocks.is_empty() && !self.counts
     }
 
-    pub(crate) fn worth(&self) -> f64 {
-        if self.blocks.is_empty() { f64::from(self.counts) } else { BLOCK_WORTH }
+    pub(crate) fn score(&self) -> f64 {
+        if self.blocks.is_empty() { f64::from(self.counts) } else { BLOCK_SCORE }
     }
 
     pub(crate) fn include(&mut self, other: Gain) {
@@ -142,7 +142,7 @@ impl Coverage {
             rarest_count = rarest_count.min(frequency.by_class[class(*count)]);
         }
         let rarity = |runs: u32| (f64::from(runs) + SMOOTHING).sqrt().recip();
-        BLOCK_WORTH * rarity(rarest_block) + rarity(rarest_count)
+        BLOCK_SCORE * rarity(rarest_block) + rarity(rarest_count)
     }
 }
 

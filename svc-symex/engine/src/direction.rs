@@ -150,8 +150,8 @@ fn blocks_of(program: &Program, frame: &Frame) -> Vec<BlockId> {
     };
     let shifts: Vec<Option<u32>> = program.blocks.iter().map(shift).collect();
     match shifts.iter().flatten().min() {
-        Some(least) if *least <= LINE_TOLERANCE => {
-            (0..shifts.len() as BlockId).filter(|block| shifts[*block as usize] == Some(*least)).collect()
+        Some(minimum) if *minimum <= LINE_TOLERANCE => {
+            (0..shifts.len() as BlockId).filter(|block| shifts[*block as usize] == Some(*minimum)).collect()
         }
         _ => {
             let name = short_name(&frame.function);

@@ -3,12 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use inquest_stacktrace::Trace;
 use inquest_symex_runner::{Input, Program};
 
-use crate::report::signature;
 use crate::search::Campaign;
-use crate::{Control, Error, Options, Summary};
+use crate::{Control, Crash, Error, Options, Summary};
 
 #[derive(Clone, Debug)]
 pub struct Exploration {
@@ -16,25 +14,6 @@ pub struct Exploration {
     pub tests: Vec<Input>,
     pub crashes: Vec<Crash>,
     pub summary: Summary,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Crash {
-    /// Shrunk.
-    pub input: Input,
-    pub trace: Trace,
-}
-
-impl Crash {
-    /// The same for two crashes that count as one.
-    pub fn signature(&self) -> String {
-        signature(&self.trace)
-    }
-
-    /// The bytes of its input. Of two crashes that count as one, the smaller is kept.
-    pub fn size(&self) -> usize {
-        self.input.size()
-    }
 }
 
 /// Explores a binary that `inquest-cc` built, until the budget is spent or the caller cancels.

@@ -40,8 +40,8 @@ impl Tally {
             for line in
                 block.lines.iter().filter(|it| reached.is_none_or(|all| all.binary_search(it).is_ok()))
             {
-                let most = lines.entry(*line).or_default();
-                *most = (*most).max(*count);
+                let maximum = lines.entry(*line).or_default();
+                *maximum = (*maximum).max(*count);
             }
         }
         for (line, count) in lines {
@@ -80,7 +80,7 @@ impl Tally {
             functions.entry(&function.name).or_insert((line.line, 0)).1 +=
                 self.blocks.get(&function.blocks.start).unwrap_or(&0);
         }
-        let mut places: HashMap<_, usize> = HashMap::new();
+        let mut positions: HashMap<_, usize> = HashMap::new();
         for (index, site) in program.sites.iter().enumerate() {
             let side_count = targets(site).len();
             let Some(line) = site.line.filter(|_| side_count > 1) else { continue };
@@ -88,9 +88,9 @@ impl Tally {
             else {
                 continue;
             };
-            let place = places.entry((program.blocks[site.block as usize].function, line)).or_default();
-            let branch = section.branches.entry((line.line, *place)).or_default();
-            *place += 1;
+            let position = positions.entry((program.blocks[site.block as usize].function, line)).or_default();
+            let branch = section.branches.entry((line.line, *position)).or_default();
+            *position += 1;
             branch.has_run |= self.blocks.contains_key(&site.block) && self.lines.contains_key(&line);
             branch.sides.resize(branch.sides.len().max(side_count), 0);
             for (side, taken) in branch.sides.iter_mut().enumerate() {
@@ -111,12 +111,12 @@ impl Section<'_> {
         functions.iter().try_for_each(|(name, (_, calls))| writeln!(out, "FNDA:{calls},{name}"))?;
         totals(out, "FN", functions.iter().map(|(_, (_, calls))| *calls))?;
         let mut sides = Vec::new();
-        for ((line, place), branch) in &self.branches {
+        for ((line, position), branch) in &self.branches {
             for (side, taken) in branch.sides.iter().enumerate() {
                 let taken = Some(*taken).filter(|_| branch.has_run);
                 writeln!(
                     out,
-                    "BRDA:{line},{place},{side},{}",
+                    "BRDA:{line},{position},{side},{}",
                     taken.map_or("-".into(), |it| it.to_string())
                 )?;
                 sides.push(taken.unwrap_or(0));

@@ -5,6 +5,7 @@
 
 mod constants;
 mod coverage;
+mod crash;
 mod direction;
 pub mod directory;
 mod error;
@@ -23,8 +24,9 @@ mod solve;
 #[cfg(test)]
 mod tests;
 
+pub use crash::Crash;
 pub use error::Error;
-pub use explore::{Crash, Exploration, explore};
+pub use explore::{Exploration, explore};
 pub use inquest_symex_search::{Examples, Input, Limits, Outcome};
 pub use options::{Options, Techniques};
 pub use progress::{Control, Finding, Phase, Progress, Summary};

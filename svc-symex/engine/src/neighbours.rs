@@ -13,7 +13,7 @@ use inquest_symex_search::Mutator;
 
 use crate::coverage::Footprint;
 use crate::search::TimedRunner;
-use crate::solve::{Goal, Host, Path, Solver};
+use crate::solve::{Evaluator, Goal, Path, Solver};
 use crate::{Error, Phase, TestRun};
 
 const MAX_FAILING: usize = 80;
@@ -47,29 +47,29 @@ pub(crate) fn neighbours(
         executor,
         failing: Vec::new(),
         passing: Vec::new(),
-        suspects: Vec::new(),
+        shared_blocks: Vec::new(),
         seen: HashSet::new(),
     };
     for input in [reproducer, unshrunk] {
-        let outcome = pools.executor.run_patiently(input)?;
-        pools.judge(input, &outcome)?;
+        let outcome = pools.executor.run_with_full_timeout(input)?;
+        pools.evaluate_run(input, &outcome)?;
     }
     pools.flip_branches(reproducer, |_| true, FLIPPING_TIME, &mut rng)?;
     pools.add_corpus();
     pools.mutate(reproducer, &mut rng)?;
     pools.split_ties(&mut rng)?;
 
-    let Pools { executor, failing, passing, suspects, .. } = pools;
-    let passing = order_passing(passing, &suspects, &mut rng);
+    let Pools { executor, failing, passing, shared_blocks, .. } = pools;
+    let passing = order_passing(passing, &shared_blocks, &mut rng);
     let mut failing_runs = vec![run.clone()];
-    measure(executor, order_failing(failing), Verdict::Fails, &mut failing_runs, MAX_FAILING)?;
+    measure(executor, order_failing(failing), TestResult::Fails, &mut failing_runs, MAX_FAILING)?;
     let mut passing_runs = Vec::new();
-    measure(executor, passing, Verdict::Passes, &mut passing_runs, MAX_PASSING)?;
+    measure(executor, passing, TestResult::Passes, &mut passing_runs, MAX_PASSING)?;
     Ok((failing_runs, passing_runs))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Verdict {
+enum TestResult {
     Fails,
     Passes,
 }
@@ -80,51 +80,55 @@ struct Neighbour {
 }
 
 /// A block that every failing run enters.
-struct Suspect {
+struct SharedBlock {
     block: BlockId,
     /// The passing runs that enter it, and the latest one's place in their pool.
     passes: usize,
-    witness: Option<usize>,
+    passing_run: Option<usize>,
 }
 
 struct Pools<'e, 'a> {
     executor: &'e mut TimedRunner<'a>,
     failing: Vec<Neighbour>,
     passing: Vec<Neighbour>,
-    suspects: Vec<Suspect>,
-    seen: HashSet<(Verdict, Vec<BlockId>)>,
+    shared_blocks: Vec<SharedBlock>,
+    seen: HashSet<(TestResult, Vec<BlockId>)>,
 }
 
-impl<'a> Host<'a> for Pools<'_, 'a> {
+impl<'a> Evaluator<'a> for Pools<'_, 'a> {
     fn executor(&mut self) -> &mut TimedRunner<'a> {
         self.executor
     }
 
-    fn judge(&mut self, input: &Input, outcome: &Outcome) -> Result<bool, Error> {
-        let Some(verdict) = verdict(self.executor, outcome) else { return Ok(false) };
-        Ok(self.add(input, self.executor.footprint(), verdict))
+    fn evaluate_run(&mut self, input: &Input, outcome: &Outcome) -> Result<bool, Error> {
+        let Some(test_result) = test_result(self.executor, outcome) else { return Ok(false) };
+        Ok(self.add(input, self.executor.footprint(), test_result))
     }
 }
 
 impl Pools<'_, '_> {
-    fn add(&mut self, input: &Input, footprint: Footprint, verdict: Verdict) -> bool {
-        let pool = if verdict == Verdict::Fails { &mut self.failing } else { &mut self.passing };
-        if pool.len() == MAX_POOL || !self.seen.insert((verdict, footprint.blocks().collect())) {
+    fn add(&mut self, input: &Input, footprint: Footprint, test_result: TestResult) -> bool {
+        let pool = if test_result == TestResult::Fails { &mut self.failing } else { &mut self.passing };
+        if pool.len() == MAX_POOL || !self.seen.insert((test_result, footprint.blocks().collect())) {
             return false;
         }
-        match verdict {
-            Verdict::Fails if pool.is_empty() => {
-                self.suspects.extend(footprint.blocks().map(|block| Suspect {
+        match test_result {
+            TestResult::Fails if pool.is_empty() => {
+                self.shared_blocks.extend(footprint.blocks().map(|block| SharedBlock {
                     block,
                     passes: 0,
-                    witness: None,
+                    passing_run: None,
                 }));
             }
-            Verdict::Fails => self.suspects.retain(|suspect| footprint.enters(suspect.block)),
-            Verdict::Passes => {
-                for suspect in self.suspects.iter_mut().filter(|suspect| footprint.enters(suspect.block)) {
-                    suspect.passes += 1;
-                    suspect.witness = Some(pool.len());
+            TestResult::Fails => {
+                self.shared_blocks.retain(|shared_block| footprint.enters(shared_block.block))
+            }
+            TestResult::Passes => {
+                for shared_block in
+                    self.shared_blocks.iter_mut().filter(|shared_block| footprint.enters(shared_block.block))
+                {
+                    shared_block.passes += 1;
+                    shared_block.passing_run = Some(pool.len());
                 }
             }
         }
@@ -136,12 +140,14 @@ impl Pools<'_, '_> {
     /// run, since a branch that is bound in one may be free in the next.
     fn split_ties(&mut self, rng: &mut Rng) -> Result<(), Error> {
         for round in 0..SPLITTING_ROUNDS {
-            self.suspects.sort_by_key(|suspect| suspect.passes);
-            let Some(last) = self.suspects.iter().take(LEADING_BLOCKS).next_back() else { break };
-            let leading = self.suspects.iter().take_while(|suspect| suspect.passes <= last.passes);
-            let witness = leading.clone().find_map(|suspect| suspect.witness).filter(|_| round % 2 == 1);
-            let blocks: HashSet<BlockId> = leading.map(|suspect| suspect.block).collect();
-            let Some(start) = witness.map(|at| &self.passing[at]).or_else(|| rng.choice(&self.failing))
+            self.shared_blocks.sort_by_key(|shared_block| shared_block.passes);
+            let Some(last) = self.shared_blocks.iter().take(LEADING_BLOCKS).next_back() else { break };
+            let leading =
+                self.shared_blocks.iter().take_while(|shared_block| shared_block.passes <= last.passes);
+            let passing_run =
+                leading.clone().find_map(|shared_block| shared_block.passing_run).filter(|_| round % 2 == 1);
+            let blocks: HashSet<BlockId> = leading.map(|shared_block| shared_block.block).collect();
+            let Some(start) = passing_run.map(|at| &self.passing[at]).or_else(|| rng.choice(&self.failing))
             else {
                 break;
             };
@@ -167,7 +173,7 @@ impl Pools<'_, '_> {
         let mut solver = Solver::new(campaign, rng.fork());
         for goal in Goal::sample_of_flips(&path, &campaign.program, is_wanted, MAX_FLIPS, rng) {
             if !self.executor.is_out_of_time() {
-                solver.pursue(&mut path, &goal, self)?;
+                solver.solve_goal(&mut path, &goal, self)?;
             }
         }
         Ok(())
@@ -202,36 +208,37 @@ impl Pools<'_, '_> {
             0 => None,
             1 => self.near_miss(rng),
             _ => {
-                let contestants = (0..3).filter_map(|_| rng.choice(&self.failing));
-                contestants.map(|neighbour| &neighbour.input).min_by_key(|input| input.size())
+                let sampled = (0..3).filter_map(|_| rng.choice(&self.failing));
+                sampled.map(|neighbour| &neighbour.input).min_by_key(|input| input.size())
             }
         }
     }
 
     /// A passing run through a suspect that few others enter. Its children test whether that is by chance.
     fn near_miss(&self, rng: &mut Rng) -> Option<&Input> {
-        const CONTESTANTS: usize = 32;
-        let contestants = (0..CONTESTANTS).filter_map(|_| rng.choice(&self.suspects));
-        let (_, witness) =
-            contestants.filter_map(|suspect| Some((suspect.passes, suspect.witness?))).min()?;
-        Some(&self.passing[witness].input)
+        const TOURNAMENT_SIZE: usize = 32;
+        let sampled = (0..TOURNAMENT_SIZE).filter_map(|_| rng.choice(&self.shared_blocks));
+        let (_, passing_run) = sampled
+            .filter_map(|shared_block| Some((shared_block.passes, shared_block.passing_run?)))
+            .min()?;
+        Some(&self.passing[passing_run].input)
     }
 
     fn add_corpus(&mut self) {
         let entries: Vec<_> = self.executor.campaign.corpus().entries().cloned().collect();
-        for entry in entries.iter().filter(|entry| entry.lane.has_exited()) {
-            self.add(&entry.input, entry.footprint.clone(), Verdict::Passes);
+        for entry in entries.iter().filter(|entry| entry.run_kind.has_exited()) {
+            self.add(&entry.input, entry.footprint.clone(), TestResult::Passes);
         }
     }
 }
 
 /// A run that fails in another way says nothing about this fault.
-fn verdict(executor: &TimedRunner, outcome: &Outcome) -> Option<Verdict> {
+fn test_result(executor: &TimedRunner, outcome: &Outcome) -> Option<TestResult> {
     match outcome {
-        Outcome::Exited(_) => Some(Verdict::Passes),
+        Outcome::Exited(_) => Some(TestResult::Passes),
         // Whether it is the reported hang shows when it is measured.
-        Outcome::TimedOut => executor.campaign.seeks_hang().then_some(Verdict::Fails),
-        _ => outcome.failure().filter(|crash| executor.campaign.is_at_site(crash)).map(|_| Verdict::Fails),
+        Outcome::TimedOut => executor.campaign.seeks_hang().then_some(TestResult::Fails),
+        _ => outcome.failure().filter(|crash| executor.campaign.is_at_site(crash)).map(|_| TestResult::Fails),
     }
 }
 
@@ -254,11 +261,11 @@ fn order_failing(mut pool: Vec<Neighbour>) -> Vec<Neighbour> {
 }
 
 /// First come the runs that miss least of what all failing runs share, then the rest at random.
-fn order_passing(mut pool: Vec<Neighbour>, suspects: &[Suspect], rng: &mut Rng) -> Vec<Neighbour> {
+fn order_passing(mut pool: Vec<Neighbour>, shared_blocks: &[SharedBlock], rng: &mut Rng) -> Vec<Neighbour> {
     let missed = |neighbour: &Neighbour| -> Vec<BlockId> {
-        suspects
+        shared_blocks
             .iter()
-            .map(|suspect| suspect.block)
+            .map(|shared_block| shared_block.block)
             .filter(|block| !neighbour.footprint.enters(*block))
             .collect()
     };
@@ -273,25 +280,27 @@ fn order_passing(mut pool: Vec<Neighbour>, suspects: &[Suspect], rng: &mut Rng) 
     ordered
 }
 
-/// Runs candidates for their lines until `runs` has `most` that differ.
+/// Runs candidates for their lines until `runs` has `maximum` that differ.
 fn measure(
     executor: &mut TimedRunner,
     candidates: Vec<Neighbour>,
-    expected: Verdict,
+    expected: TestResult,
     runs: &mut Vec<TestRun>,
-    most: usize,
+    maximum: usize,
 ) -> Result<(), Error> {
     const ATTEMPTS_PER_RUN: usize = 3;
     executor.enter(Phase::Varying, MEASURING_TIME);
     let mut seen: BTreeSet<_> = runs.iter().map(|run| run.lines.clone()).collect();
-    for Neighbour { input, .. } in candidates.into_iter().take(most * ATTEMPTS_PER_RUN) {
-        if runs.len() >= most || executor.is_out_of_time() {
+    for Neighbour { input, .. } in candidates.into_iter().take(maximum * ATTEMPTS_PER_RUN) {
+        if runs.len() >= maximum || executor.is_out_of_time() {
             break;
         }
         let run = executor.test(&input)?;
         let is_expected = match expected {
-            Verdict::Fails => run.outcome.failure().is_some_and(|crash| executor.campaign.is_at_site(crash)),
-            Verdict::Passes => matches!(run.outcome, Outcome::Exited(_)),
+            TestResult::Fails => {
+                run.outcome.failure().is_some_and(|crash| executor.campaign.is_at_site(crash))
+            }
+            TestResult::Passes => matches!(run.outcome, Outcome::Exited(_)),
         };
         if is_expected && seen.insert(run.lines.clone()) {
             runs.push(run);

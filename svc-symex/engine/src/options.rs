@@ -112,21 +112,22 @@ impl Options {
             ("the size of standard input in bytes", stdin_bytes, MAX_INPUT_BYTES),
             ("the size of the file in bytes", file_bytes, MAX_INPUT_BYTES),
         ];
-        let problem = if let Some((what, amount, most)) = amounts.iter().find(|(_, n, most)| n > most) {
-            format!("{what} is {amount}; the limit is {most}")
-        } else if self.jobs == 0 {
-            "the number of jobs must be at least 1".to_owned()
-        } else if self.jobs > 1 && self.is_repeatable {
-            "a search on several cores cannot be repeatable".to_owned()
-        } else if self.run_timeout.is_zero() {
-            "the time-out of a run must be above zero".to_owned()
-        } else if self.fixed_args.iter().any(|arg| arg.contains(&0)) {
-            "a fixed argument holds a NUL byte, which no program can be given".to_owned()
-        } else if !self.techniques.mutation && !self.techniques.solving {
-            "with both mutation and solving switched off, nothing generates inputs".to_owned()
-        } else {
-            return Ok(());
-        };
+        let problem =
+            if let Some((what, amount, maximum)) = amounts.iter().find(|(_, n, maximum)| n > maximum) {
+                format!("{what} is {amount}; the limit is {maximum}")
+            } else if self.jobs == 0 {
+                "the number of jobs must be at least 1".to_owned()
+            } else if self.jobs > 1 && self.is_repeatable {
+                "a search on several cores cannot be repeatable".to_owned()
+            } else if self.run_timeout.is_zero() {
+                "the time-out of a run must be above zero".to_owned()
+            } else if self.fixed_args.iter().any(|arg| arg.contains(&0)) {
+                "a fixed argument holds a NUL byte, which no program can be given".to_owned()
+            } else if !self.techniques.mutation && !self.techniques.solving {
+                "with both mutation and solving switched off, nothing generates inputs".to_owned()
+            } else {
+                return Ok(());
+            };
         Err(Error::Options(problem))
     }
 

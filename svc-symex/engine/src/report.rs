@@ -271,7 +271,7 @@ mod tests {
     }
 
     #[test]
-    fn a_line_of_an_inlined_function_stands_for_the_place_of_its_call() {
+    fn a_line_of_an_inlined_function_matches_its_call_site() {
         let report = "SIGSEGV text@p.c:7 main@p.c:90";
         assert_eq!(level(Build::Reported, report, "SIGSEGV text@p.c:23 main@p.c:90"), Same);
         assert_eq!(level(Build::Reported, report, "SIGSEGV text@p.c:35 main@p.c:90"), Similar);

@@ -135,7 +135,7 @@ fn shrink_other_crashes(executor: &mut TimedRunner) -> Result<Vec<Crash>, Error>
 fn finish(executor: &mut TimedRunner, found: Candidate) -> Result<Option<Reproducer>, Error> {
     let campaign = executor.campaign;
     if !campaign.seeks_hang() {
-        executor.make_time_for(&found.input)?;
+        executor.extend_timeout_for(&found.input)?;
     }
     executor.enter(Phase::Shrinking, SHRINKING_TIME);
     let is_as_good = |crash: &Trace| campaign.level(crash) >= found.level && campaign.is_at_site(crash);
@@ -209,8 +209,12 @@ impl fmt::Display for Miss {
                 write!(f, "inputs reached {frame} but none crashed there; {ADVICE}")
             }
             Self::OtherCrash { crash } => {
-                let place = crash.frames.first().map(Frame::to_string).unwrap_or_default();
-                write!(f, "an input crashed with {} in {place}, which is not the report's crash", crash.kind)
+                let location = crash.frames.first().map(Frame::to_string).unwrap_or_default();
+                write!(
+                    f,
+                    "an input crashed with {} in {location}, which is not the report's crash",
+                    crash.kind
+                )
             }
             Self::Unrepeatable => {
                 f.write_str("an input crashed as reported once, but the crash does not repeat")

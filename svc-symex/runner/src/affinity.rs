@@ -7,7 +7,7 @@
 use std::time::{Duration, Instant};
 
 /// After this long the kernel may choose again, so that two runners do not stay on one core.
-const TENURE: Duration = Duration::from_millis(200);
+const BINDING_DURATION: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub(crate) struct CoreBinding(Option<Bound>);
@@ -23,7 +23,7 @@ impl CoreBinding {
     /// The core that the next run should use. `None` lets this thread be woken wherever there is room.
     pub(crate) fn renew(&mut self) -> Option<u32> {
         match &self.0 {
-            Some(bound) if bound.since.elapsed() >= TENURE => self.release(),
+            Some(bound) if bound.since.elapsed() >= BINDING_DURATION => self.release(),
             Some(_) => {}
             None => self.0 = Bound::here(),
         }

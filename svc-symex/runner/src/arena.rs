@@ -11,8 +11,7 @@ use inquest_symex_abi::shared::{
 };
 
 use crate::evaluate::mask;
-use crate::memory::SharedMemory;
-use crate::runner::until_nul;
+use crate::memory::{SharedMemory, until_nul};
 use crate::{
     BoxArgument, BoxCall, Event, ExprId, Input, Node, Op, Outcome, Program, Record, SiteKind, Stream, Trace,
     ValueKind,

@@ -24,15 +24,15 @@ pub enum LoadError {
 pub enum RunError {
     #[error(transparent)]
     Sandbox(#[from] inquest_sandbox::Error),
-    #[error("{path:?} {ending} before it reached `main`{}", complaint(stderr))]
-    NoServer { path: PathBuf, ending: String, stderr: String },
+    #[error("{path:?} {reason} before it reached `main`{}", stderr_suffix(stderr))]
+    NoServer { path: PathBuf, reason: String, stderr: String },
     #[error("an input may have at most {limit} {what}")]
     InputTooLarge { what: &'static str, limit: usize },
     #[error("cannot prepare or follow a run: {0}")]
     Io(#[from] io::Error),
 }
 
-fn complaint(stderr: &str) -> String {
+fn stderr_suffix(stderr: &str) -> String {
     match stderr {
         "" => String::new(),
         _ if stderr.contains("cannot open shared object") => {

@@ -2,27 +2,30 @@
 
 mod affinity;
 mod arena;
+mod config;
 mod error;
 mod evaluate;
+mod external_accesses;
 mod layout;
 mod memory;
+mod names;
 mod native;
+mod process_reuse;
 mod program;
-mod rewinding;
 mod runner;
 mod server;
-mod surroundings;
 mod symbols;
 mod trace;
 mod workspace;
 
+pub use config::RunnerConfig;
 pub use error::{LoadError, RunError};
+pub use external_accesses::ExternalAccesses;
 pub use inquest_symex_abi::expr::{ExprId, Node, Op};
 pub use inquest_symex_abi::map::{Comparison, Line, Predicate, Site, SiteKind, SourceFile, ValueKind};
 pub use inquest_symex_search::{Input, MAX_ARGS, MAX_INPUT_BYTES, Outcome, Stream};
 pub use program::{Block, Callee, Function, Program, behind_libtool_script};
-pub use runner::{Runner, RunnerConfig, crash_kind};
-pub use surroundings::Surroundings;
+pub use runner::{Runner, crash_kind};
 pub use symbols::frames_at;
 pub use trace::{BoxArgument, BoxCall, Event, Probe, Record, Returned, Trace, Value, stream_of};
 pub use workspace::write_input_file;

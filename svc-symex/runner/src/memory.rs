@@ -109,3 +109,8 @@ impl Drop for SharedMemory {
         unsafe { libc::munmap(self.start.as_ptr().cast(), self.size) };
     }
 }
+
+/// Returns the part of a string that the program sees, which ends at the first NUL.
+pub(crate) fn until_nul(arg: &[u8]) -> &[u8] {
+    arg.split(|byte| *byte == 0).next().unwrap_or_default()
+}

@@ -8,7 +8,7 @@ use inquest_symex_abi::shared::{
 };
 
 use crate::evaluate::mask;
-use crate::server::End;
+use crate::server::RunStatus;
 use crate::{BoxArgument, BoxCall, Returned, RunError, Runner, Value, ValueKind};
 
 const MAX_BUFFER_BYTES: usize = 4096;
@@ -63,7 +63,7 @@ impl Runner {
             }));
             if results.len() < expected {
                 results.push(None);
-                failures += if matches!(end, End::TimedOut) { MAX_FAILURES } else { 1 };
+                failures += if matches!(end, RunStatus::TimedOut) { MAX_FAILURES } else { 1 };
             }
         }
         results.resize(batch.len(), None);

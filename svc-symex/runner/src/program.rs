@@ -10,7 +10,7 @@ use inquest_symex_abi::map::{
 };
 use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, SymbolKind};
 
-use crate::symbols::{demangle, join_path};
+use crate::names::{demangle, join_path};
 use crate::{BlockId, FunctionId, Line, LoadError, Site, SiteId, SiteKind, SourceFile};
 
 pub struct Program {

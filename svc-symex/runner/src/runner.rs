@@ -1,8 +1,7 @@
 //! Running a program on one input after another.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::mem::offset_of;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,57 +13,24 @@ use inquest_symex_abi::shared::{
 use inquest_symex_search::{Run, clock};
 
 use crate::affinity::CoreBinding;
-use crate::memory::SharedMemory;
-use crate::rewinding::Rewinding;
-use crate::server::{End, Lost, OUTPUT_TAIL_BYTES, Server};
-use crate::surroundings::Surroundings;
+use crate::external_accesses::ExternalAccesses;
+use crate::memory::{SharedMemory, until_nul};
+use crate::process_reuse::ProcessReuse;
+use crate::server::{OUTPUT_TAIL_BYTES, RunStatus, Server, ServerLost};
 use crate::symbols::Symbolizer;
 use crate::workspace::Workspace;
-use crate::{Block, Input, Line, Outcome, Probe, Program, RunError, SiteId, Trace, arena};
+use crate::{Block, Input, Line, Outcome, Probe, Program, RunError, RunnerConfig, SiteId, Trace, arena};
 
 /// How many times longer than a fast run one in the traced bodies may take.
 const TRACED_TIME_FACTOR: u32 = 10;
 /// What a run costs on a simulated clock: in a process that is used again, and in a new one.
 const SIMULATED_COSTS: (Duration, Duration) = (Duration::from_micros(100), Duration::from_micros(600));
 
-#[derive(Clone, Debug)]
-pub struct RunnerConfig {
-    /// Arguments that come before the generated ones.
-    pub fixed_args: Vec<Vec<u8>>,
-    pub timeout: Duration,
-    pub memory_bytes: u64,
-    /// What the program may read besides the system's directories, such as its own shared libraries.
-    pub readable: Vec<PathBuf>,
-    /// Variables for the program.
-    pub env: BTreeMap<String, String>,
-    /// Keeps the calling thread and the program on one core, while the runner lives.
-    pub is_for_many_runs: bool,
-    /// Lets quick and traced runs, probes and calls use one process again and again.
-    pub rewinds: bool,
-    /// Whether AddressSanitizer looks for uses of a function's variables after it has returned.
-    pub detects_use_after_return: bool,
-}
-
-impl Default for RunnerConfig {
-    fn default() -> Self {
-        Self {
-            fixed_args: Vec::new(),
-            timeout: Duration::from_secs(1),
-            memory_bytes: 2 << 30,
-            readable: Vec::new(),
-            env: BTreeMap::new(),
-            is_for_many_runs: false,
-            rewinds: true,
-            detects_use_after_return: true,
-        }
-    }
-}
-
 /// Runs a program in a sandbox of its own. A run that breaks the fork server gets a new one started.
 pub struct Runner {
     /// One for each [`Order`]. A server starts when it is first needed.
     sandboxes: [Sandbox; 2],
-    rewinding: Rewinding,
+    reuse: ProcessReuse,
     core: CoreBinding,
     processor_time: Option<Duration>,
     /// A sleep that is skipped costs nothing, so it keeps this limit when the time-out is shortened.
@@ -77,7 +43,7 @@ pub struct Runner {
     /// The sandbox of the last traced run.
     last_traced: Order,
     /// The limit that ended the last run, if its server was lost with it.
-    breach: Option<inquest_sandbox::Limit>,
+    exceeded_limit: Option<inquest_sandbox::Limit>,
 }
 
 /// The server is dropped first, so that nothing runs in the directory when it is removed.
@@ -91,13 +57,13 @@ impl Runner {
         let sandbox = || Workspace::new().map(|workspace| Sandbox { server: None, workspace });
         let mut runner = Self {
             sandboxes: [sandbox()?, sandbox()?],
-            rewinding: Rewinding::default(),
+            reuse: ProcessReuse::default(),
             core: CoreBinding::default(),
             processor_time: None,
             first_timeout: config.timeout,
             memory: SharedMemory::new(COUNTER_OFFSET + program.counter_bytes)?,
             symbolizer: Symbolizer::default(),
-            breach: None,
+            exceeded_limit: None,
             last_traced: Order::Fork,
             hits: vec![0; program.blocks.len()],
             program,
@@ -128,14 +94,14 @@ impl Runner {
     /// Runs in a process that earlier runs have used, if the program lends itself to that. Such a run does not
     /// really sleep, and finds what earlier runs left below its stack pointer. So confirm with [`Runner::run`]
     /// whatever is to be reported.
-    pub fn run_quickly(&mut self, input: &Input) -> Result<Outcome, RunError> {
-        let order = self.rewinding.next_order(&self.config);
+    pub fn run_reusing_process(&mut self, input: &Input) -> Result<Outcome, RunError> {
+        let order = self.reuse.next_order(&self.config);
         Ok(self.run_in(order, Mode::Fast, input)?.0)
     }
 
     /// The number of runs so far that left their process fit for another.
-    pub fn rewound_runs(&self) -> u64 {
-        self.rewinding.successes
+    pub fn restored_runs(&self) -> u64 {
+        self.reuse.successes
     }
 
     /// As [`Runner::run`]. If the run times out, the frames lead to the function in which it was stuck.
@@ -192,7 +158,7 @@ impl Runner {
     }
 
     pub fn trace(&mut self, input: &Input) -> Result<Trace, RunError> {
-        let order = self.rewinding.next_order(&self.config);
+        let order = self.reuse.next_order(&self.config);
         self.last_traced = order;
         let paths = input.named_files.iter().take(MAX_FILES).map(|(path, _)| path.as_bytes());
         let count = self.write_strings(offset_of!(Shared, file_paths), paths);
@@ -203,14 +169,14 @@ impl Runner {
     }
 
     /// What the last run looked for and left behind. That run must have been a traced one.
-    pub fn surroundings(&self) -> Surroundings {
-        Surroundings::read(&self.memory, &self.sandboxes[self.last_traced as usize].workspace)
+    pub fn external_accesses(&self) -> ExternalAccesses {
+        ExternalAccesses::read(&self.memory, &self.sandboxes[self.last_traced as usize].workspace)
     }
 
     /// Runs as far as one execution of a branch or a switch. `None` says that the run did not get there.
     pub fn probe(&mut self, input: &Input, site: SiteId, occurrence: u32) -> Result<Option<Probe>, RunError> {
         let Some(probe_site) = self.program.site_number(site) else { return Ok(None) };
-        let order = self.rewinding.next_order(&self.config);
+        let order = self.reuse.next_order(&self.config);
         let request =
             Request { probe_site, probe_occurrence: occurrence, ..self.prepare(order, Mode::Probe, input)? };
         let (_, report) = self.send(order, request)?;
@@ -277,12 +243,12 @@ impl Runner {
     }
 
     /// Carries out a request that needs no input.
-    pub(crate) fn execute(&mut self, request: Request) -> Result<(End, Report), RunError> {
-        let order = self.rewinding.next_order(&self.config);
+    pub(crate) fn execute(&mut self, request: Request) -> Result<(RunStatus, Report), RunError> {
+        let order = self.reuse.next_order(&self.config);
         self.send(order, request)
     }
 
-    fn send(&mut self, order: Order, request: Request) -> Result<(End, Report), RunError> {
+    fn send(&mut self, order: Order, request: Request) -> Result<(RunStatus, Report), RunError> {
         let factor = match Mode::ALL[request.mode as usize] {
             Mode::Fast | Mode::Replay => 1,
             Mode::Lines | Mode::Probe | Mode::Trace | Mode::Call => TRACED_TIME_FACTOR,
@@ -302,16 +268,17 @@ impl Runner {
         };
         self.memory.write(offset_of!(Shared, request), &[request]);
         self.memory.write(offset_of!(Shared, report), &[Report::default()]);
-        let end = self.server(order)?.run(order, timeout).unwrap_or_else(|Lost(end)| {
-            self.breach = self.sandboxes[order as usize].server.take().and_then(|mut it| it.take_breach());
+        let end = self.server(order)?.run(order, timeout).unwrap_or_else(|ServerLost(end)| {
+            self.exceeded_limit =
+                self.sandboxes[order as usize].server.take().and_then(|mut it| it.take_breach());
             end
         });
         let report: Report = self.memory.read(offset_of!(Shared, report));
-        let is_rewound = matches!(end, End::Rewound(_));
+        let is_rewound = matches!(end, RunStatus::Restored(_));
         if order == Order::Rewind {
-            self.rewinding.record(is_rewound);
+            self.reuse.record(is_rewound);
         }
-        let is_overdue = report.ending == Ending::Overdue as u32 || matches!(end, End::TimedOut);
+        let is_overdue = report.ending == Ending::Overdue as u32 || matches!(end, RunStatus::TimedOut);
         clock::charge(|| match order {
             _ if is_overdue => limit,
             Order::Rewind => SIMULATED_COSTS.0 * factor,
@@ -320,7 +287,7 @@ impl Runner {
         if !is_rewound || report.left_files_alone == 0 {
             self.sandboxes[order as usize].workspace.mark_changed();
         }
-        Ok((if is_overdue { End::TimedOut } else { end }, report))
+        Ok((if is_overdue { RunStatus::TimedOut } else { end }, report))
     }
 
     fn server(&mut self, order: Order) -> Result<&mut Server, RunError> {
@@ -334,22 +301,22 @@ impl Runner {
         })
     }
 
-    fn outcome(&mut self, order: Order, end: End, report: &Report) -> Outcome {
+    fn outcome(&mut self, order: Order, end: RunStatus, report: &Report) -> Outcome {
         let signal = match (Ending::ALL.get(report.ending as usize), end) {
             (Some(Ending::StackOverflow), _) => return self.crash("stack-overflow".to_owned(), report),
             (Some(Ending::Sanitizer), _) => return self.crash(self.sanitizer_error(), report),
             (Some(Ending::Signal), _) => report.signal as i32,
-            (_, End::TimedOut) => return Outcome::TimedOut,
-            (_, End::Status(status) | End::Rewound(status)) if libc::WIFEXITED(status) => {
+            (_, RunStatus::TimedOut) => return Outcome::TimedOut,
+            (_, RunStatus::Status(status) | RunStatus::Restored(status)) if libc::WIFEXITED(status) => {
                 return Outcome::Exited(libc::WEXITSTATUS(status));
             }
-            (_, End::Status(status) | End::Rewound(status)) => libc::WTERMSIG(status),
+            (_, RunStatus::Status(status) | RunStatus::Restored(status)) => libc::WTERMSIG(status),
         };
         if let Some(kind) = crash_kind(signal) {
             return self.crash(kind.to_owned(), report);
         }
-        let breach = self.sandboxes[order as usize].server.as_mut().and_then(Server::take_breach);
-        self.breach.take().or(breach).map_or(Outcome::Killed(signal), Outcome::of_limit)
+        let exceeded_limit = self.sandboxes[order as usize].server.as_mut().and_then(Server::take_breach);
+        self.exceeded_limit.take().or(exceeded_limit).map_or(Outcome::Killed(signal), Outcome::of_limit)
     }
 
     fn crash(&mut self, kind: String, report: &Report) -> Outcome {
@@ -367,10 +334,6 @@ impl Runner {
         let bytes = self.memory.read_each::<u8>(offset_of!(Shared, name), MAX_NAME_BYTES);
         bytes.take_while(u8::is_ascii_graphic).map(char::from).collect()
     }
-}
-
-pub(crate) fn until_nul(arg: &[u8]) -> &[u8] {
-    arg.split(|byte| *byte == 0).next().unwrap_or_default()
 }
 
 /// The kind of crash that a signal stands for. Other signals are no fault of the program's code.

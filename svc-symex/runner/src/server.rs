@@ -41,15 +41,15 @@ pub(crate) struct Server {
 }
 
 /// How the process of one run ended.
-pub(crate) enum End {
+pub(crate) enum RunStatus {
     Status(i32),
     /// The run ended with this status, and its process is ready for another.
-    Rewound(i32),
+    Restored(i32),
     TimedOut,
 }
 
 /// The server is gone or cannot be trusted with another run.
-pub(crate) struct Lost(pub(crate) End);
+pub(crate) struct ServerLost(pub(crate) RunStatus);
 
 impl Server {
     pub(crate) fn start(
@@ -95,7 +95,7 @@ impl Server {
 
         control.set_read_timeout(Some(START_TIMEOUT))?;
         let mut greeting = [0; 4];
-        let ending = match control.read_exact(&mut greeting) {
+        let reason = match control.read_exact(&mut greeting) {
             Ok(()) if greeting == VERSION.to_ne_bytes() => {
                 return Ok(Self {
                     child,
@@ -113,7 +113,7 @@ impl Server {
         };
         let stderr =
             String::from_utf8_lossy(&tail(&stderr, ERROR_TAIL_BYTES)?).trim().replace(char::is_control, " ");
-        Err(RunError::NoServer { path: program.path().into(), ending, stderr })
+        Err(RunError::NoServer { path: program.path().into(), reason, stderr })
     }
 
     pub(crate) fn set_stdin(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -137,21 +137,21 @@ impl Server {
         Ok((tail(&self.stdout, OUTPUT_TAIL_BYTES)?, tail(&self.stderr, OUTPUT_TAIL_BYTES)?))
     }
 
-    pub(crate) fn run(&mut self, order: Order, timeout: Duration) -> Result<End, Lost> {
+    pub(crate) fn run(&mut self, order: Order, timeout: Duration) -> Result<RunStatus, ServerLost> {
         // The first order to rewind makes the server prepare for it.
         let is_preparing = order == Order::Rewind && !std::mem::replace(&mut self.has_prepared, true);
         let timeout = if is_preparing { timeout.saturating_add(PREPARING_TIME) } else { timeout };
         match self.control.write_all(&[order as u8]).and_then(|()| self.reply(timeout)) {
-            Ok(reply) if reply.is_rewound != 0 => Ok(End::Rewound(reply.wait_status)),
+            Ok(reply) if reply.is_rewound != 0 => Ok(RunStatus::Restored(reply.wait_status)),
             // A process that was killed between two runs leaves a reply that nobody asked for.
             Ok(reply) if order == Order::Rewind && reply.wait_status == libc::SIGKILL => {
-                Err(Lost(End::Status(libc::SIGKILL)))
+                Err(ServerLost(RunStatus::Status(libc::SIGKILL)))
             }
             Ok(reply) => {
                 if reply.has_strays != 0 {
                     self.child.kill_descendants();
                 }
-                Ok(End::Status(reply.wait_status))
+                Ok(RunStatus::Status(reply.wait_status))
             }
             Err(error) if is_timeout(&error) => {
                 self.child.kill_descendants();
@@ -163,11 +163,11 @@ impl Server {
                 // An order that nobody had read yet would get a second reply.
                 last.ok()
                     .filter(|reply| reply.has_begun != 0)
-                    .map(|_| End::TimedOut)
-                    .ok_or(Lost(End::TimedOut))
+                    .map(|_| RunStatus::TimedOut)
+                    .ok_or(ServerLost(RunStatus::TimedOut))
             }
             // The run killed its own server, as a signal to its whole process group does.
-            Err(_) => Err(Lost(End::Status(libc::SIGKILL))),
+            Err(_) => Err(ServerLost(RunStatus::Status(libc::SIGKILL))),
         }
     }
 

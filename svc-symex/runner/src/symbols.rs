@@ -7,6 +7,7 @@ use inquest_stacktrace::{Frame, is_system_header};
 use object::{Object, ObjectSection};
 
 use crate::Program;
+use crate::names::{demangle, join_path};
 
 const MAX_CRASH_FRAMES: usize = 64;
 
@@ -84,24 +85,4 @@ fn look_up(context: &addr2line::Context<Reader<'_>>, address: u64) -> Option<Vec
         });
     }
     Some(frames)
-}
-
-pub(crate) fn demangle(symbol: &str) -> String {
-    let is_mangled = symbol.starts_with("_Z");
-    let demangled = is_mangled.then(|| addr2line::demangle(symbol, gimli::DW_LANG_C_plus_plus));
-    demangled.flatten().unwrap_or_else(|| symbol.to_owned())
-}
-
-/// Joins a directory and a name, and folds `.` and `..` away.
-pub(crate) fn join_path(directory: &str, name: &str) -> String {
-    let directory = if name.starts_with('/') { "/" } else { directory };
-    let mut parts = Vec::new();
-    for part in directory.split('/').chain(name.split('/')) {
-        match part {
-            "" | "." => {}
-            ".." if parts.last().is_some_and(|last| *last != "..") => drop(parts.pop()),
-            _ => parts.push(part),
-        }
-    }
-    format!("{}{}", if directory.starts_with('/') { "/" } else { "" }, parts.join("/"))
 }

@@ -151,14 +151,14 @@ impl Trace {
     }
 
     /// The arguments that a closed box had in this run.
-    pub fn witness_arguments(&self, call: &BoxCall) -> Vec<Value> {
-        let witness = |argument: &BoxArgument| match argument {
+    pub fn concrete_arguments(&self, call: &BoxCall) -> Vec<Value> {
+        let concrete = |argument: &BoxArgument| match argument {
             BoxArgument::Integer(id) | BoxArgument::Float(id) => Value::Scalar(self.node(*id).value),
             BoxArgument::Buffer { bytes, .. } => {
                 Value::Buffer(bytes.iter().map(|id| self.node(*id).value as u8).collect())
             }
         };
-        call.arguments.iter().map(witness).collect()
+        call.arguments.iter().map(concrete).collect()
     }
 }
 

@@ -8,8 +8,8 @@ use std::path::Path;
 use inquest_symex_search::Input;
 use tempfile::TempDir;
 
-const MAX_LEFT_FILES: usize = 16;
-const MAX_LEFT_FILE_BYTES: u64 = 16 << 10;
+const MAX_REMAINING_FILES: usize = 16;
+const MAX_REMAINING_FILE_BYTES: u64 = 16 << 10;
 
 pub(crate) struct Workspace {
     directory: TempDir,
@@ -60,15 +60,15 @@ impl Workspace {
             let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
             let file = File::options().read(true).custom_flags(flags).open(entry.path()).ok()?;
             let is_plain =
-                |it: &fs::Metadata| it.is_file() && it.nlink() == 1 && it.len() <= MAX_LEFT_FILE_BYTES;
+                |it: &fs::Metadata| it.is_file() && it.nlink() == 1 && it.len() <= MAX_REMAINING_FILE_BYTES;
             file.metadata().ok().filter(is_plain)?;
             let mut content = Vec::new();
-            file.take(MAX_LEFT_FILE_BYTES).read_to_end(&mut content).ok()?;
+            file.take(MAX_REMAINING_FILE_BYTES).read_to_end(&mut content).ok()?;
             Some((entry.file_name().into_string().ok()?, content))
         };
         let entries = fs::read_dir(self.path()).into_iter().flatten().flatten();
         let regular = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));
-        let mut files: Vec<_> = regular.take(MAX_LEFT_FILES).filter_map(read).collect();
+        let mut files: Vec<_> = regular.take(MAX_REMAINING_FILES).filter_map(read).collect();
         files.sort();
         files
     }

@@ -39,7 +39,7 @@ impl Limits {
     }
 
     /// The limits for inputs made from `parent`, which may be a seed that exceeds them.
-    pub fn admitting(&self, parent: &Input) -> Limits {
+    pub fn widened_for(&self, parent: &Input) -> Limits {
         let growth = if self.are_open { OPEN_GROWTH } else { 0 };
         let room = |bytes: &[u8]| (bytes.len() + growth).min(MAX_GROWN_BYTES).max(bytes.len());
         let words = parent.args.iter().chain(parent.env.iter().map(|(_, value)| value));
@@ -53,7 +53,7 @@ impl Limits {
     }
 
     /// Whether a program with these limits takes the parts that an input has, however long they are.
-    pub fn allow_parts_of(&self, input: &Input) -> bool {
+    pub fn allows_parts_of(&self, input: &Input) -> bool {
         let is_unbounded = self.are_open && self.args > 0;
         is_unbounded
             || (input.args.len() <= self.args

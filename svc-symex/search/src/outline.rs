@@ -8,7 +8,7 @@ use std::ops::Range;
 const OPERATOR_BYTES: &[u8] = b"+-*/%=<>!&|^~.:?";
 const MAX_OPERATOR_BYTES: usize = 3;
 /// Signs that join a name to the expression before it.
-const MEMBER_SIGNS: [&[u8]; 4] = [b".", b":", b"->", b"::"];
+const MEMBER_OPERATORS: [&[u8]; 4] = [b".", b":", b"->", b"::"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -21,7 +21,7 @@ pub(crate) enum Kind {
     Comma,
     /// A line feed or a semicolon.
     End,
-    Sign,
+    Symbol,
 }
 
 #[derive(Clone, Debug)]
@@ -184,12 +184,12 @@ impl<'a> Outline<'a> {
     }
 
     fn joins(&self, index: usize) -> bool {
-        let sign = &self.tokens[index].bytes;
-        MEMBER_SIGNS.contains(&&self.text[sign.clone()])
+        let symbol = &self.tokens[index].bytes;
+        MEMBER_OPERATORS.contains(&&self.text[symbol.clone()])
             && self
                 .tokens
                 .get(index + 1)
-                .is_some_and(|it| it.kind == Kind::Word && it.bytes.start == sign.end)
+                .is_some_and(|it| it.kind == Kind::Word && it.bytes.start == symbol.end)
     }
 }
 
@@ -210,13 +210,13 @@ fn token_at(text: &[u8], at: usize) -> (Kind, usize) {
         b'0'..=b'9' => (Kind::Number, run(&|byte| is_letter(byte) || byte == b'.')),
         first if is_letter(first) => (Kind::Word, run(&is_letter)),
         // An apostrophe inside a word opens nothing.
-        b'\'' if at > 0 && is_letter(text[at - 1]) => (Kind::Sign, 1),
-        b'"' | b'\'' => quoted_length(rest).map_or((Kind::Sign, 1), |length| (Kind::Quoted, length)),
+        b'\'' if at > 0 && is_letter(text[at - 1]) => (Kind::Symbol, 1),
+        b'"' | b'\'' => quoted_length(rest).map_or((Kind::Symbol, 1), |length| (Kind::Quoted, length)),
         b',' => (Kind::Comma, 1),
         b'\n' | b';' => (Kind::End, 1),
         _ => {
             let operator = rest.iter().take(MAX_OPERATOR_BYTES).take_while(|it| OPERATOR_BYTES.contains(it));
-            (Kind::Sign, operator.count().max(1))
+            (Kind::Symbol, operator.count().max(1))
         }
     }
 }

@@ -40,8 +40,8 @@ impl Tracer<'_> {
                 self.funnel(direction == "fshl", a, argument(1), argument(2))
             }
             ["uadd", "sat", ..] => {
-                let (sum, most) = (self.apply(Opcode::ADD, a, argument(1)), all_ones(a));
-                self.choose(IntPredicate::ULT, sum, a, most, sum)
+                let (sum, maximum) = (self.apply(Opcode::ADD, a, argument(1)), all_ones(a));
+                self.choose(IntPredicate::ULT, sum, a, maximum, sum)
             }
             [order @ ("scmp" | "ucmp"), ..] => {
                 let less = if order == "scmp" { IntPredicate::SLT } else { IntPredicate::ULT };
@@ -131,9 +131,9 @@ impl Tracer<'_> {
             }
             false => factor,
         });
-        let most = self.apply_constant(Opcode::LSHR, all_ones(a), is_signed.into());
+        let maximum = self.apply_constant(Opcode::LSHR, all_ones(a), is_signed.into());
         let divisor = self.choose(IntPredicate::EQ, b, zero, one, b);
-        let limit = self.apply(Opcode::UDIV, most, divisor);
+        let limit = self.apply(Opcode::UDIV, maximum, divisor);
         self.test(IntPredicate::ULT, limit, a)
     }
 

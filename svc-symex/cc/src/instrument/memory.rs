@@ -30,17 +30,18 @@ impl Tracer<'_> {
             );
         } else if is_pair(load.type_of()) {
             self.load_pair(load);
-        } else if let Some(place) = self.place(site, address)
+        } else if let Some(access_arguments) = self.access_arguments(site, address)
             && let Some(scalar) = scalar(load.type_of()).filter(|scalar| scalar.width % 8 == 0)
         {
-            let (hook, arguments) = self.sized("load", place, hooks.bits(load), (scalar.width / 8).into());
+            let (hook, arguments) =
+                self.sized("load", access_arguments, hooks.bits(load), (scalar.width / 8).into());
             self.set_shadow(load, hooks.expression(&hook, &arguments));
         }
     }
 
     fn load_pair(&mut self, load: Value) {
         let hooks = self.hooks;
-        let Some([no_site, address, _]) = self.place(None, load.operand(0)) else { return };
+        let Some([no_site, address, _]) = self.access_arguments(None, load.operand(0)) else { return };
         let sizes = [0, 1].map(|field| hooks.module.stored_bytes(load.type_of().field(field)));
         let offsets = [0, sizes[0].next_multiple_of(sizes[1])];
         let shadows = [0, 1].map(|field| {
@@ -61,18 +62,24 @@ impl Tracer<'_> {
             hooks.store(self.shadow(value), variable);
         } else if is_extended(value.type_of()) {
             hooks.notify("store_extended", &[hooks.bits(address), self.shadow(value)]);
-        } else if let Some(place) = self.place(site, address) {
+        } else if let Some(access_arguments) = self.access_arguments(site, address) {
             let size = hooks.module.stored_bytes(value.type_of());
-            let (hook, arguments) = self.sized("store", place, self.shadow(value), size);
+            let (hook, arguments) = self.sized("store", access_arguments, self.shadow(value), size);
             hooks.notify(&hook, &arguments);
         }
     }
 
     /// The hook for an access of this size, and its arguments. The usual sizes have quicker ones of their own.
-    fn sized(&self, hook: &str, place: [Value; 3], content: Value, size: u64) -> (String, Vec<Value>) {
+    fn sized(
+        &self,
+        hook: &str,
+        access_arguments: [Value; 3],
+        content: Value,
+        size: u64,
+    ) -> (String, Vec<Value>) {
         match size {
-            1 | 2 | 4 | 8 => (format!("{hook}{size}"), [&place[..], &[content]].concat()),
-            _ => (hook.to_owned(), [&place[..], &[content, self.hooks.number(size)]].concat()),
+            1 | 2 | 4 | 8 => (format!("{hook}{size}"), [&access_arguments[..], &[content]].concat()),
+            _ => (hook.to_owned(), [&access_arguments[..], &[content, self.hooks.number(size)]].concat()),
         }
     }
 
@@ -80,15 +87,15 @@ impl Tracer<'_> {
     pub(super) fn transfer(&mut self, call: Value, site: Option<Value>) {
         let hooks = self.hooks;
         let [to, source, size] = [0, 1, 2].map(|index| call.operand(index));
-        let Some(place) = self.place(site, to) else { return };
+        let Some(access_arguments) = self.access_arguments(site, to) else { return };
         self.move_after(call);
         let hook = if source.type_of().kind() == TypeKind::POINTER { "copy" } else { "fill" };
         let rest = [hooks.bits(size), self.shadow(size), hooks.bits(source), self.shadow(source)];
-        hooks.notify(hook, &[&place[..], &rest].concat());
+        hooks.notify(hook, &[&access_arguments[..], &rest].concat());
     }
 
     /// The arguments that tell a hook where an access is: its site, its address and that one's shadow.
-    fn place(&self, site: Option<Value>, address: Value) -> Option<[Value; 3]> {
+    fn access_arguments(&self, site: Option<Value>, address: Value) -> Option<[Value; 3]> {
         scalar(address.type_of())?;
         Some([site.unwrap_or(address.type_of().zero()), address, self.shadow(address)])
     }

@@ -84,7 +84,7 @@ fn add_tables<'m>(module: &'m Module, unit: &Unit, bodies: &[Body]) -> Result<Ho
 
 fn instrument(hooks: &Hooks, body: &Body, sites: &HashMap<Value, u32>) {
     let Module { context, builder, .. } = *hooks.module;
-    forget_purity(body);
+    remove_purity_attributes(body);
     let fast_entry = body.blocks[0].block;
     let entry = context.insert_block(fast_entry);
     builder.move_to_end(entry);
@@ -110,7 +110,7 @@ fn instrument(hooks: &Hooks, body: &Body, sites: &HashMap<Value, u32>) {
 }
 
 /// Instrumented functions write to memory, whatever the source or the optimiser said of them.
-fn forget_purity(body: &Body) {
+fn remove_purity_attributes(body: &Body) {
     let instructions = body.blocks.iter().flat_map(|block| block.instructions.iter().copied());
     let calls: Vec<_> = instructions.filter(|it| classify::is_real_call(*it)).collect();
     let callees = calls.iter().filter_map(|call| call.callee().as_function());

@@ -8,14 +8,14 @@ use crate::llvm::{Module, Value};
 
 const MAX_TOKEN_BYTES: usize = 64;
 const MAX_TABLE_DEPTH: usize = 4;
-const MAX_TOKENS_AN_INSTRUCTION: usize = 256;
+const MAX_TOKENS_PER_INSTRUCTION: usize = 256;
 /// Parts of the names of functions that compare or search, the program's own included.
 const COMPARING: &[&str] = &[
     "cmp", "strstr", "casestr", "memmem", "spn", "strpbrk", "strtok", "strsep", "eq", "match", "prefix",
     "with", "chr",
 ];
 /// Parts of the names of functions whose strings are for people.
-const TELLING: &[&str] = &["print", "put", "err", "warn", "assert", "log", "text", "usage", "write"];
+const PRINTING: &[&str] = &["print", "put", "err", "warn", "assert", "log", "text", "usage", "write"];
 
 #[derive(Default)]
 pub(super) struct Tokens {
@@ -40,11 +40,11 @@ impl Tokens {
         let mut used = Vec::new();
         for global in instruction.operands().filter_map(Value::as_global_variable) {
             match text(global) {
-                Some(text) if is_named(COMPARING) || (is_word(&text) && !is_named(TELLING)) => {
+                Some(text) if is_named(COMPARING) || (is_word(&text) && !is_named(PRINTING)) => {
                     used.extend(self.number([text]));
                 }
                 Some(_) => {}
-                None => used.extend(self.table(global).iter().take(MAX_TOKENS_AN_INSTRUCTION)),
+                None => used.extend(self.table(global).iter().take(MAX_TOKENS_PER_INSTRUCTION)),
             }
         }
         used

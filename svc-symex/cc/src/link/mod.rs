@@ -13,7 +13,7 @@ use crate::clang::warn;
 use crate::compile::Compiler;
 use crate::error::Error;
 use inputs::{Kind, Part};
-use shared::Folded;
+use shared::EmbeddedLibraries;
 use symbols::Contents;
 
 const RUNTIME: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libinquest_runtime.a"));
@@ -25,8 +25,8 @@ pub(crate) fn link(compiler: &Compiler) -> Result<(), Error> {
         |item: &Item| item.linker_words().iter().any(|it| matches!(*it, b"-r" | b"--relocatable"));
     if invocation.has(&["-r"]) || invocation.items.iter().any(is_partial) {
         // It gets the runtime from the final link.
-        let ending = [words(["-Qunused-arguments"]), invocation.output_words()].concat();
-        compiler.clang.run([words_of(&parts), ending].concat())
+        let trailing_words = [words(["-Qunused-arguments"]), invocation.output_words()].concat();
+        compiler.clang.run([words_of(&parts), trailing_words].concat())
     } else if invocation.has(&["-shared", "--shared"]) {
         link_library(compiler, &parts)
     } else {
@@ -41,7 +41,7 @@ fn link_library(compiler: &Compiler, parts: &[Part]) -> Result<(), Error> {
         // The sanitizer's runtime is in the program, even if the build forbids undefined symbols.
         command.push("-Wl,--unresolved-symbols=ignore-all".into());
     }
-    compiler.clang.run([command, ending(compiler)?].concat())?;
+    compiler.clang.run([command, trailing_words(compiler)?].concat())?;
     let library = invocation.output.as_deref().unwrap_or(Path::new("a.out"));
     if !invocation.keeps_shared
         && let Err(cause) = shared::attach_objects(compiler, parts, library)
@@ -53,18 +53,21 @@ fn link_library(compiler: &Compiler, parts: &[Part]) -> Result<(), Error> {
 
 fn link_program(compiler: &Compiler, parts: &[Part]) -> Result<(), Error> {
     let as_asked = || compiler.clang.run(program_words(compiler, &Vec::from_iter(parts))?);
-    let folded =
-        if compiler.invocation.keeps_shared { Folded::default() } else { Folded::of(compiler, parts)? };
-    if folded.libraries.is_empty() {
+    let embedded = if compiler.invocation.keeps_shared {
+        EmbeddedLibraries::default()
+    } else {
+        EmbeddedLibraries::of(compiler, parts)?
+    };
+    if embedded.libraries.is_empty() {
         return as_asked();
     }
-    let attempt = compiler.clang.attempt(program_words(compiler, &folded.replace_in(parts))?)?;
-    let Some(complaint) = attempt.complaint() else { return attempt.show() };
+    let attempt = compiler.clang.attempt(program_words(compiler, &embedded.replace_in(parts))?)?;
+    let Some(error_summary) = attempt.error_summary() else { return attempt.show() };
     as_asked()?;
     warn(format_args!(
         "{:?} cannot be linked into the program, so no tests will be generated for that code; \
-         build static libraries to change that. The linker said: {complaint}",
-        folded.libraries
+         build static libraries to change that. The linker said: {error_summary}",
+        embedded.libraries
     ));
     Ok(())
 }
@@ -86,11 +89,11 @@ fn program_words(compiler: &Compiler, parts: &[&Part]) -> Result<Vec<OsString>, 
             "-Wl,-u,__inquest_ignore_leaks,--defsym=__lsan_is_turned_off=__inquest_ignore_leaks".into(),
         );
     }
-    Ok([command, ending(compiler)?].concat())
+    Ok([command, trailing_words(compiler)?].concat())
 }
 
 /// The runtime comes last because it ends the counters' section on a page boundary.
-fn ending(compiler: &Compiler) -> Result<Vec<OsString>, Error> {
+fn trailing_words(compiler: &Compiler) -> Result<Vec<OsString>, Error> {
     // CMake would take a name that ends in `.a` for a library of the compiler's, and ask for it later.
     let runtime = compiler.scratch.join("inquest-runtime");
     std::fs::write(&runtime, RUNTIME).map_err(Error::io("write", &runtime))?;

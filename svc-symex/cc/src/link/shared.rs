@@ -40,7 +40,7 @@ pub(super) fn attach_objects(compiler: &Compiler, parts: &[Part], library: &Path
     // Only GNU ld has all of these options, and `ld` may be another.
     let start = words(["-r", "-nostdlib", "-fuse-ld=bfd", "-Wl,-d,--force-group-allocation,--start-group"]);
     let end = vec!["-Wl,--end-group".into(), "-o".into(), object.clone().into()];
-    if let Some(message) = compiler.clang.attempt([start, inputs, end].concat())?.complaint() {
+    if let Some(message) = compiler.clang.attempt([start, inputs, end].concat())?.error_summary() {
         return Err(Error::Tool { tool: "joining its objects", message });
     }
     bind_as_in(library, &object, compiler.scratch)?;
@@ -103,7 +103,7 @@ fn definitions<'a>(symbols: impl Iterator<Item = impl ObjectSymbol<'a>>) -> impl
 
 /// What takes the place of the libraries that carry their code.
 #[derive(Default)]
-pub(super) struct Folded {
+pub(super) struct EmbeddedLibraries {
     pub(super) libraries: Vec<PathBuf>,
     /// Each after those that it needs, since constructors run in this order.
     objects: Vec<Part>,
@@ -111,17 +111,17 @@ pub(super) struct Folded {
     needs: Vec<Part>,
 }
 
-impl Folded {
+impl EmbeddedLibraries {
     pub(super) fn of(compiler: &Compiler, parts: &[Part]) -> Result<Self, Error> {
-        let mut folded = Self::default();
+        let mut embedded = Self::default();
         for part in parts {
             if let Kind::Shared(path) = &part.kind {
-                folded.add(compiler, path)?;
+                embedded.add(compiler, path)?;
             }
         }
         // A plug-in that the program loads must find this copy of a library, and not start another.
-        folded.needs.push(Part::of_words(words(["-Wl,--export-dynamic"])));
-        Ok(folded)
+        embedded.needs.push(Part::of_words(words(["-Wl,--export-dynamic"])));
+        Ok(embedded)
     }
 
     pub(super) fn replace_in<'a>(&'a self, parts: &'a [Part]) -> Vec<&'a Part> {

@@ -46,14 +46,16 @@ macro_rules! handles {
 }
 
 mod builder;
+mod handles;
 mod module;
 mod types;
 mod value;
 
+pub(crate) use self::handles::{Block, Context, Metadata, Type, Value};
 pub(crate) use builder::Builder;
 pub(crate) use module::Module;
-pub(crate) use types::{Context, Type, TypeKind};
-pub(crate) use value::{Block, IntPredicate, Linkage, Metadata, Opcode, Value};
+pub(crate) use types::TypeKind;
+pub(crate) use value::{IntPredicate, Linkage, Opcode};
 
 static LIBRARY: OnceLock<(Library, PathBuf)> = OnceLock::new();
 

@@ -2,9 +2,7 @@
 
 use std::ffi::{CStr, c_char};
 
-use super::{Block, Metadata, Value};
-
-handles!(pub(crate) Context, pub(crate) Type);
+use super::{Block, Context, Metadata, Type, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(transparent)]

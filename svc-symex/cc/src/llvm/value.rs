@@ -3,9 +3,9 @@
 use std::ffi::{CStr, CString, c_char};
 use std::iter::successors;
 
-use super::{Context, Type, copy_bytes, copy_text};
+use super::{Block, Context, Metadata, Type, Value, copy_bytes, copy_text};
 
-handles!(pub(crate) Value, pub(crate) Block, pub(crate) Metadata, Use, Comdat);
+handles!(Use, Comdat);
 
 macro_rules! codes {
     ($type:ident: $($name:ident = $code:literal),* $(,)?) => {

@@ -117,7 +117,7 @@ int main() {
 }
 
 #[test]
-fn code_and_options_that_were_written_for_gcc_are_forgiven() {
+fn code_and_options_that_were_written_for_gcc_are_accepted() {
     let old = "main(count, words, variables) char **words, **variables; {
     char *text = strchr(variables[0], '=');
     return atoi(words[count - 1]) + (text != 0);

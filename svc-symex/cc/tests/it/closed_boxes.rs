@@ -9,7 +9,7 @@ fn call_of<'t>(trace: &'t Trace, name: &str) -> (u32, &'t BoxCall) {
 }
 
 fn with_first(trace: &Trace, call: &BoxCall, first: Value) -> Vec<Value> {
-    let mut values = trace.witness_arguments(call);
+    let mut values = trace.concrete_arguments(call);
     values[0] = first;
     values
 }
@@ -38,7 +38,7 @@ int main(void) {
         let output_of =
             |call: u32| trace.nodes.iter().rfind(|node| node.op == Op::BoxOutput && node.a == call).unwrap();
         let mut call_with = |call: &BoxCall, first: Value| {
-            let batch = [trace.witness_arguments(call), with_first(&trace, call, first)];
+            let batch = [trace.concrete_arguments(call), with_first(&trace, call, first)];
             let mut results = built.runner.call(call, &batch).unwrap();
             assert_eq!(results[0].as_ref().unwrap().result, call.result);
             results.remove(1).unwrap()
@@ -125,7 +125,7 @@ fn values_scanned_from_a_stream_depend_on_it() {
         [(Stream::Stdin, 0), (Stream::Stdin, 1)].into()
     );
     assert_eq!(
-        built.runner.call(&trace.calls[0], &[trace.witness_arguments(&trace.calls[0])]).unwrap(),
+        built.runner.call(&trace.calls[0], &[trace.concrete_arguments(&trace.calls[0])]).unwrap(),
         [None]
     );
 }

@@ -100,7 +100,7 @@ int main(int count, char **words) {
 }
 
 #[test]
-fn a_misbehaving_run_costs_only_itself() {
+fn a_misbehaving_run_does_not_affect_the_next_one() {
     let source = r#"
 int main(void) {
     switch (getchar()) {

@@ -7,7 +7,7 @@ use inquest_symex_runner::{Input, Outcome};
 use crate::project::{Built, OPTIMISED, PLAIN, SANITISED, args, build, line_of, stdin};
 
 /// It fails with a status below 100 unless all is as in a new process, and then changes what its input says.
-const MEDDLER: &str = r#"
+const STATE_CHANGER: &str = r#"
 #include <errno.h>
 #include <fcntl.h>
 #include <fenv.h>
@@ -73,16 +73,16 @@ fn with_file(choice: char) -> Input {
 /// Checks that a quick run does what a new process does, and tells whether its process lives on.
 fn is_rewound(built: &mut Built, input: &Input) -> bool {
     let (outcome, hits) = (built.run(input), built.runner.hits().to_vec());
-    let before = built.runner.rewound_runs();
-    assert_eq!(built.runner.run_quickly(input).unwrap(), outcome, "{input:?}");
+    let before = built.runner.restored_runs();
+    assert_eq!(built.runner.run_reusing_process(input).unwrap(), outcome, "{input:?}");
     assert_eq!(built.runner.hits(), hits, "{input:?}");
-    built.runner.rewound_runs() > before
+    built.runner.restored_runs() > before
 }
 
 #[test]
 fn a_run_finds_nothing_that_the_one_before_changed() {
     for flags in [PLAIN, OPTIMISED, SANITISED] {
-        let mut built = build(MEDDLER, flags);
+        let mut built = build(STATE_CHANGER, flags);
         built.runner.set_processor_time(Duration::from_millis(250));
         assert_eq!(built.run(&with_file('.')), Outcome::Exited(101));
         for choice in "gbhmsdfuxnazFTALSEgbhna".chars() {
@@ -96,12 +96,16 @@ fn a_run_finds_nothing_that_the_one_before_changed() {
 
 #[test]
 fn pages_stay_right_when_they_are_protected_again() {
-    let mut built = build(MEDDLER, PLAIN);
+    let mut built = build(STATE_CHANGER, PLAIN);
     for round in 0..1500 {
         let choice = if round % 300 == 20 { 'b' } else { 'g' };
-        assert_eq!(built.runner.run_quickly(&with_file(choice)).unwrap(), Outcome::Exited(100), "{round}");
+        assert_eq!(
+            built.runner.run_reusing_process(&with_file(choice)).unwrap(),
+            Outcome::Exited(100),
+            "{round}"
+        );
     }
-    assert_eq!(built.runner.rewound_runs(), 1500);
+    assert_eq!(built.runner.restored_runs(), 1500);
 }
 
 #[test]
@@ -115,9 +119,9 @@ int main(int count, char **words) {
     let mut built = build(source, SANITISED);
     for word in ["ok", "hello", "ok", "stack", "s", "u", "ok"].repeat(3) {
         assert!(is_rewound(&mut built, &args(&[word])), "{word}");
-        let before = built.runner.rewound_runs();
+        let before = built.runner.restored_runs();
         built.runner.trace(&args(&[word])).unwrap();
-        assert_eq!(built.runner.rewound_runs(), before + 1, "tracing {word}");
+        assert_eq!(built.runner.restored_runs(), before + 1, "tracing {word}");
         assert_eq!(matches!(built.run(&args(&[word])), Outcome::Failed(_)), word.len() > 2 || word == "u");
     }
 }
@@ -143,23 +147,26 @@ fn a_run_that_takes_too_long_ends_and_the_next_one_works() {
     for (choice, timeout, is_kept) in
         [("l", 30_000, true), ("w", 30_000, true), ("s", 30_000, true), ("p", 100, false)]
     {
-        let before = built.runner.rewound_runs();
+        let before = built.runner.restored_runs();
         built.runner.set_timeout(Duration::from_millis(timeout));
-        assert_eq!(built.runner.run_quickly(&stdin(choice)).unwrap(), Outcome::TimedOut, "{choice}");
-        assert_eq!(built.runner.rewound_runs() > before, is_kept, "{choice}");
+        assert_eq!(built.runner.run_reusing_process(&stdin(choice)).unwrap(), Outcome::TimedOut, "{choice}");
+        assert_eq!(built.runner.restored_runs() > before, is_kept, "{choice}");
         built.runner.set_timeout(Duration::from_secs(30));
         assert!(is_rewound(&mut built, &stdin("")), "after {choice}");
     }
 }
 
 #[test]
-fn a_hang_is_placed_in_the_function_that_holds_its_loop() {
+fn a_hang_is_located_in_the_function_that_contains_its_loop() {
     let mut built = build(STUCK, PLAIN);
     built.runner.set_timeout(Duration::from_secs(2));
     let (outcome, frames) = built.runner.run_locating_hang(&stdin("l")).unwrap();
-    let places: Vec<_> = frames.iter().map(|frame| (frame.function.as_str(), frame.line)).collect();
+    let locations: Vec<_> = frames.iter().map(|frame| (frame.function.as_str(), frame.line)).collect();
     assert_eq!(outcome, Outcome::TimedOut);
-    assert_eq!(places, [("spin", Some(line_of(STUCK, "void spin"))), ("main", Some(line_of(STUCK, "'l'")))]);
+    assert_eq!(
+        locations,
+        [("spin", Some(line_of(STUCK, "void spin"))), ("main", Some(line_of(STUCK, "'l'")))]
+    );
     assert_eq!(built.runner.run_locating_hang(&stdin("")).unwrap(), (Outcome::Exited(0), Vec::new()));
 }
 
@@ -173,6 +180,6 @@ int main(void) {
 }"#;
     let mut built = build(source, PLAIN);
     for _ in 0..2 {
-        assert_eq!(built.runner.run_quickly(&with_file('.')).unwrap(), Outcome::Exited(0));
+        assert_eq!(built.runner.run_reusing_process(&with_file('.')).unwrap(), Outcome::Exited(0));
     }
 }

@@ -168,10 +168,10 @@ int main(void) {
     let trace = built.trace(&input);
     let read = sources(&trace, built.condition_on(&trace, line_of(source, "\"sum")));
     assert_eq!(read, [(Stream::NamedFile(1), 0), (Stream::Variable(0), 1)].into());
-    let surroundings = built.runner.surroundings();
-    assert_eq!(surroundings.wanted_files, ["etc/absent", "rules.ini", "log"]);
-    assert_eq!(surroundings.wanted_variables, ["UNSET", "MODE"]);
-    assert!(surroundings.left_files.contains(&("log".to_owned(), b"state".to_vec())));
+    let external_accesses = built.runner.external_accesses();
+    assert_eq!(external_accesses.requested_files, ["etc/absent", "rules.ini", "log"]);
+    assert_eq!(external_accesses.requested_variables, ["UNSET", "MODE"]);
+    assert!(external_accesses.remaining_files.contains(&("log".to_owned(), b"state".to_vec())));
 }
 
 #[test]

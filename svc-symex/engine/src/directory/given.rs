@@ -7,6 +7,7 @@ use inquest_stacktrace::Trace;
 use inquest_symex_runner::{Input, MAX_INPUT_BYTES};
 
 use super::disk::{children, failed, is_hidden, read_file, refuse};
+use super::format::{KINDS, check_format, is_written_by_inquest};
 use super::test::{is_test, read_test, read_trace};
 use crate::Error;
 
@@ -78,9 +79,9 @@ impl Given {
         } else if depth == MAX_DEPTH {
             return refuse(path, format!("it lies {MAX_DEPTH} directories deep, which is the limit"));
         }
-        let inside = if super::is_ours(path) {
-            super::check_format(path)?;
-            super::KINDS.map(|kind| path.join(kind)).into_iter().filter(|kind| kind.is_dir()).collect()
+        let inside = if is_written_by_inquest(path) {
+            check_format(path)?;
+            KINDS.map(|kind| path.join(kind)).into_iter().filter(|kind| kind.is_dir()).collect()
         } else {
             children(path)?
         };

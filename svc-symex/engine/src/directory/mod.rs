@@ -5,6 +5,7 @@
 //! `files/`. A crash also has `trace.txt`. Names come from the contents, so writing twice adds nothing.
 
 mod disk;
+mod format;
 mod given;
 mod test;
 
@@ -15,20 +16,14 @@ use std::path::{Path, PathBuf};
 use inquest_stacktrace::{HANG, Trace};
 use inquest_symex_runner::Input;
 
-use self::disk::{DRAFT_PREFIX, children, create_dir, failed, is_hidden, read_file, refuse};
+use self::disk::{DRAFT_PREFIX, children, create_dir, failed, is_hidden, refuse};
+use self::format::{CRASHES, FORMAT, FORMAT_FILE, KINDS, TESTS, check_format};
 pub use self::given::{Given, Stored};
 pub use self::test::{name_of, read_test, write_test};
 use crate::report::signature;
 use crate::{Crash, Error, Finding, Outcome, Replayer};
 
-/// Raise the number with any change that an older reader would misread.
-const FORMAT: &str = "inquest tests 1";
-const FORMAT_FILE: &str = "format";
 const COVERAGE_FILE: &str = "coverage.lcov";
-const TESTS: &str = "tests";
-const CRASHES: &str = "crashes";
-/// In the order in which they are read.
-const KINDS: [&str; 2] = [CRASHES, TESTS];
 
 /// A directory of tests that is open for writing. No other process can open it meanwhile.
 pub struct Directory {
@@ -117,9 +112,9 @@ impl Directory {
         if self.crashes.get(&signature).is_some_and(|(_, kept_size)| *kept_size <= size) {
             return Ok(());
         }
-        let place = self.add(&crash.input, Some(&crash.trace))?;
-        match self.crashes.insert(signature, (place.clone(), size)) {
-            Some((larger, _)) if larger != place => supersede(&larger, &place),
+        let test_dir = self.add(&crash.input, Some(&crash.trace))?;
+        match self.crashes.insert(signature, (test_dir.clone(), size)) {
+            Some((larger, _)) if larger != test_dir => supersede(&larger, &test_dir),
             _ => Ok(()),
         }
     }
@@ -127,15 +122,15 @@ impl Directory {
     /// Adds an input whatever else is there, and returns its directory. It is written under a hidden name
     /// first, so that an interruption leaves no half of a test.
     pub fn add(&self, input: &Input, crash: Option<&Trace>) -> Result<PathBuf, Error> {
-        let place = self.dir.join(if crash.is_some() { CRASHES } else { TESTS }).join(name_of(input));
-        if !place.exists() {
-            let draft = disk::draft_of(&place);
+        let test_dir = self.dir.join(if crash.is_some() { CRASHES } else { TESTS }).join(name_of(input));
+        if !test_dir.exists() {
+            let draft = disk::draft_of(&test_dir);
             write_test(&draft, input, crash)?;
-            disk::rename(&draft, &place)?;
+            disk::rename(&draft, &test_dir)?;
         } else if let Some(trace) = crash {
-            test::write_trace(&place, trace)?;
+            test::write_trace(&test_dir, trace)?;
         }
-        Ok(place)
+        Ok(test_dir)
     }
 
     /// Where the crash with this one's signature is kept.
@@ -165,25 +160,4 @@ fn supersede(larger: &Path, smaller: &Path) -> Result<(), Error> {
     let draft = disk::draft_of(larger);
     disk::rename(larger, &draft)?;
     disk::remove_dir(&draft)
-}
-
-fn read_format(dir: &Path) -> Result<Option<String>, Error> {
-    let start = |bytes: Vec<u8>| inquest_text::decode(&bytes).trim().chars().take(40).collect();
-    Ok(read_file(&dir.join(FORMAT_FILE))?.map(start))
-}
-
-/// Whether some version of Inquest wrote the directory. A corpus may have a file named `format` too.
-fn is_ours(dir: &Path) -> bool {
-    let name = FORMAT.trim_end_matches(|it: char| it.is_ascii_digit());
-    matches!(read_format(dir), Ok(Some(format)) if format.starts_with(name))
-}
-
-/// Says whether the directory has a format, and refuses one that is not this.
-fn check_format(dir: &Path) -> Result<bool, Error> {
-    match read_format(dir)? {
-        Some(found) if found != FORMAT => {
-            refuse(dir, format!("its format is {found:?}, and this Inquest reads {FORMAT:?}"))
-        }
-        found => Ok(found.is_some()),
-    }
 }

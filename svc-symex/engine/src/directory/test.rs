@@ -21,7 +21,7 @@ const TRACE: &str = "trace.txt";
 pub(super) const PARTS: [&str; 5] = [ARGS, STDIN, FILES, ENV, TRACE];
 const NAME_BYTES: usize = 8;
 /// How the names begin of the files that macOS leaves in a directory.
-const LITTER: [&str; 2] = [".DS_Store", "._"];
+const MACOS_METADATA_PREFIXES: [&str; 2] = [".DS_Store", "._"];
 
 /// Writes one test into a directory of its own, with the trace of its crash if it has one.
 pub fn write_test(test_dir: &Path, input: &Input, crash: Option<&Trace>) -> Result<(), Error> {
@@ -86,7 +86,7 @@ fn split_at_nuls(bytes: &[u8]) -> Option<Vec<Vec<u8>>> {
 fn read_files(root: &Path) -> Result<Vec<(String, Vec<u8>)>, Error> {
     let (mut files, mut pending) = (Vec::new(), children(root)?);
     while let Some(path) = pending.pop().filter(|_| files.len() <= MAX_FILES) {
-        if LITTER.iter().any(|prefix| name_starts_with(&path, prefix)) {
+        if MACOS_METADATA_PREFIXES.iter().any(|prefix| name_starts_with(&path, prefix)) {
             continue;
         } else if path.is_dir() && !path.is_symlink() {
             pending.extend(children(&path)?);

@@ -8,6 +8,7 @@ use inquest_symex_runner::{BlockId, Input, Program};
 use inquest_symex_search::clock::Instant;
 use inquest_symex_search::draw;
 
+use super::entry::{Entry, RUN_KINDS, RunKind};
 use super::frontier::Frontier;
 use crate::coverage::{Coverage, Footprint, Gain};
 use crate::direction::Direction;
@@ -20,47 +21,12 @@ const WEIGHING_SHARE: u32 = 32;
 /// The share of the turns that go to an untaken branch rather than to an entry.
 const FRONTIER_SHARE: f64 = 0.6;
 /// The same for traced runs while pioneers wait, as in a large program some always do.
-const FRONTIER_SHARE_BESIDE_PIONEERS: f64 = 0.25;
+const FRONTIER_SHARE_WITH_BACKLOG: f64 = 0.25;
 /// The share of a directed search's turns that go to the entries which come nearest to the report.
-const ELITE_SHARE: f64 = 0.35;
+const NEAREST_SHARE: f64 = 0.35;
 const FAVOURED_BOOST: f64 = 3.0;
 /// An input of this length gets half the attention of an empty one, since an edit hits the right byte less often.
 const SHORT_INPUT_BYTES: f64 = 16.0;
-
-/// Runs are compared only with others that ended alike.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Lane {
-    Exited,
-    /// Exited with a status of zero. Most inputs that first enter a block are malformed, and lead no further. The
-    /// first well-formed ones can be joined with others.
-    Accepted,
-    /// Exited after passing the report's crash line. A block is new here when it first runs together
-    /// with that line, which is how a fault elsewhere comes to meet it.
-    Reached,
-    /// Crashed in the report's function, though not yet just as reported.
-    CrashedNearby,
-    Crashed,
-    Hung,
-}
-
-const LANES: usize = 6;
-
-impl Lane {
-    pub(crate) fn has_exited(self) -> bool {
-        matches!(self, Self::Exited | Self::Accepted | Self::Reached)
-    }
-}
-
-pub(crate) struct Entry {
-    pub input: Input,
-    pub footprint: Footprint,
-    pub lane: Lane,
-    /// It was the first of its lane to enter some block.
-    pub is_pioneer: bool,
-    /// It was the first of all that exited to enter some block. The others help the search and no test suite.
-    pub is_test: bool,
-    pub closeness: f64,
-}
 
 /// An input to work on, and the untaken branch that it was chosen for.
 pub(crate) struct Turn {
@@ -70,17 +36,17 @@ pub(crate) struct Turn {
 
 pub(crate) struct Corpus {
     slots: Vec<Slot>,
-    coverage: [Coverage; LANES],
+    coverage: [Coverage; RUN_KINDS],
     /// For each lane and block, the shortest entry that enters it.
-    shortest: [Vec<Option<usize>>; LANES],
+    shortest: [Vec<Option<usize>>; RUN_KINDS],
     /// The highest hit count of each block of the report's crash line.
     peaks: Vec<u8>,
     /// The sets of the report's lines that some run has passed.
-    passages: HashSet<u128>,
+    passed_line_sets: HashSet<u128>,
     /// The paths through the functions around the crash that some run has taken.
     paths: HashSet<u64>,
     /// The entries that come nearest to the report: of those that exit, and of those that crash in its function.
-    elites: [Vec<usize>; 2],
+    nearest_entries: [Vec<usize>; 2],
     frontier: Frontier,
     next_weighing: Instant,
 }
@@ -99,9 +65,9 @@ impl Corpus {
             coverage: std::array::from_fn(|_| Coverage::new(blocks)),
             shortest: std::array::from_fn(|_| vec![None; blocks]),
             peaks: Vec::new(),
-            passages: HashSet::new(),
+            passed_line_sets: HashSet::new(),
             paths: HashSet::new(),
-            elites: Default::default(),
+            nearest_entries: Default::default(),
             frontier: Frontier::default(),
             next_weighing: Instant::now(),
         }
@@ -112,32 +78,34 @@ impl Corpus {
     }
 
     pub(crate) fn covers(&self, block: BlockId) -> bool {
-        [Lane::Exited, Lane::CrashedNearby, Lane::Crashed].iter().any(|lane| self.covers_in(*lane, block))
+        [RunKind::Exited, RunKind::CrashedNearby, RunKind::Crashed]
+            .iter()
+            .any(|run_kind| self.covers_in(*run_kind, block))
     }
 
-    pub(crate) fn covers_in(&self, lane: Lane, block: BlockId) -> bool {
-        self.coverage[lane as usize].covers(block)
+    pub(crate) fn covers_in(&self, run_kind: RunKind, block: BlockId) -> bool {
+        self.coverage[run_kind as usize].covers(block)
     }
 
     /// Counts a run, and tells what is new about it.
     pub(crate) fn record(
         &mut self,
         footprint: &Footprint,
-        lane: Lane,
+        run_kind: RunKind,
         direction: Option<&Direction>,
     ) -> Gain {
-        let mut gain = self.coverage[lane as usize].add(footprint);
-        gain.is_test = match lane {
-            Lane::Exited => !gain.blocks.is_empty(),
-            Lane::Accepted | Lane::Reached => {
-                !self.coverage[Lane::Exited as usize].add(footprint).blocks.is_empty()
+        let mut gain = self.coverage[run_kind as usize].add(footprint);
+        gain.is_test = match run_kind {
+            RunKind::Exited => !gain.blocks.is_empty(),
+            RunKind::Accepted | RunKind::Reached => {
+                !self.coverage[RunKind::Exited as usize].add(footprint).blocks.is_empty()
             }
             _ => false,
         };
         // Two of the report's lines in one run are progress, even if each alone is old news.
-        gain.counts |=
-            direction.is_some_and(|it| lane.has_exited() && self.passages.insert(it.passed(footprint)));
-        if let (Lane::Reached, Some(direction)) = (lane, direction) {
+        gain.counts |= direction
+            .is_some_and(|it| run_kind.has_exited() && self.passed_line_sets.insert(it.passed(footprint)));
+        if let (RunKind::Reached, Some(direction)) = (run_kind, direction) {
             // A line mostly crashes on a path that its function seldom takes, though each block of it is common.
             for path in direction.paths(footprint) {
                 gain.counts |= self.paths.len() < MAX_PATHS && self.paths.insert(path);
@@ -154,17 +122,17 @@ impl Corpus {
 
     /// Says whether there was room for the entry.
     pub(crate) fn insert(&mut self, entry: Entry) -> bool {
-        if self.slots.len() >= MAX_ENTRIES && !entry.is_pioneer {
+        if self.slots.len() >= MAX_ENTRIES && !entry.has_new_block {
             return false;
         }
         let size = entry.input.size();
         for block in entry.footprint.blocks() {
-            let shortest = &mut self.shortest[entry.lane as usize][block as usize];
+            let shortest = &mut self.shortest[entry.run_kind as usize][block as usize];
             if shortest.is_none_or(|index| size < self.slots[index].entry.input.size()) {
                 *shortest = Some(self.slots.len());
             }
         }
-        let is_favoured = entry.is_pioneer;
+        let is_favoured = entry.has_new_block;
         let mut slot = Slot { entry: Arc::new(entry), times_mutated: 0, is_traced: false, weight: 0.0 };
         slot.weigh(&self.coverage, is_favoured);
         self.slots.push(slot);
@@ -172,23 +140,23 @@ impl Corpus {
     }
 
     /// Keeps a run that adds nothing to the whole, if it is new among those that reach this untaken branch.
-    pub(crate) fn offer_relative(
+    pub(crate) fn offer_for_branch(
         &mut self,
         branch: BlockId,
         input: &Input,
         footprint: Footprint,
-        lane: Lane,
+        run_kind: RunKind,
     ) {
-        if self.frontier.is_new_at(branch, &footprint, &self.coverage[Lane::Exited as usize]) {
+        if self.frontier.is_new_at(branch, &footprint, &self.coverage[RunKind::Exited as usize]) {
             let entry = Entry {
                 input: input.clone(),
                 footprint,
-                lane,
-                is_pioneer: false,
+                run_kind,
+                has_new_block: false,
                 is_test: false,
                 closeness: 1.0,
             };
-            self.frontier.adopt(branch, entry);
+            self.frontier.add_entry(branch, entry);
         }
     }
 
@@ -198,16 +166,16 @@ impl Corpus {
         if now >= self.next_weighing {
             let favoured = self.favoured();
             self.slots.iter_mut().zip(favoured).for_each(|(slot, it)| slot.weigh(&self.coverage, it));
-            self.frontier.survey(program, &self.coverage[Lane::Exited as usize], direction);
+            self.frontier.refresh(program, &self.coverage[RunKind::Exited as usize], direction);
             if direction.is_some() {
-                self.elites = [true, false].map(|has_exited| self.nearest(has_exited));
+                self.nearest_entries = [true, false].map(|has_exited| self.nearest(has_exited));
             }
             self.next_weighing = now + now.elapsed() * WEIGHING_SHARE;
         }
     }
 
     pub(crate) fn next_to_mutate(&mut self, rng: &mut Rng) -> Option<Turn> {
-        if let Some(index) = (rng.f64() < ELITE_SHARE).then(|| self.draw_elite(rng)).flatten() {
+        if let Some(index) = (rng.f64() < NEAREST_SHARE).then(|| self.draw_nearest(rng)).flatten() {
             self.slots[index].times_mutated += 1;
             return Some(Turn { entry: self.slots[index].entry.clone(), branch: None });
         }
@@ -221,19 +189,19 @@ impl Corpus {
 
     /// Pioneers that were never traced mostly come first, and among them those near the report's frames.
     pub(crate) fn next_to_trace(&mut self, rng: &mut Rng) -> Option<Turn> {
-        let urgency = |slot: &Slot| (slot.entry.is_pioneer, slot.weight);
+        let urgency = |slot: &Slot| (slot.entry.has_new_block, slot.weight);
         let untraced = self.slots.iter().enumerate().filter(|(_, slot)| !slot.is_traced);
         let most_urgent = untraced.max_by(|(_, a), (_, b)| {
             let (a, b) = (urgency(a), urgency(b));
             a.0.cmp(&b.0).then(a.1.total_cmp(&b.1))
         });
         let most_urgent = most_urgent.map(|(index, _)| index);
-        let can_wait = most_urgent.is_none_or(|index| !self.slots[index].entry.is_pioneer);
-        let share = if can_wait { FRONTIER_SHARE } else { FRONTIER_SHARE_BESIDE_PIONEERS };
+        let can_wait = most_urgent.is_none_or(|index| !self.slots[index].entry.has_new_block);
+        let share = if can_wait { FRONTIER_SHARE } else { FRONTIER_SHARE_WITH_BACKLOG };
         if let Some(branch) = self.frontier.choose_branch(rng).filter(|_| rng.f64() < share) {
-            let relative =
+            let untraced_turn =
                 self.frontier.take_untraced(branch).map(|entry| Turn { entry, branch: Some(branch) });
-            if let Some(turn) = relative.or_else(|| self.turn_at(branch, rng)) {
+            if let Some(turn) = untraced_turn.or_else(|| self.turn_at(branch, rng)) {
                 return Some(turn);
             }
         }
@@ -244,10 +212,10 @@ impl Corpus {
 
     /// One of the inputs that reach a branch, more often a short one.
     fn turn_at(&self, branch: BlockId, rng: &mut Rng) -> Option<Turn> {
-        let relatives = self.frontier.relatives(branch);
-        let candidates: Vec<_> = match relatives.is_empty() || rng.u8(..3) == 0 {
+        let branch_entries = self.frontier.branch_entries(branch);
+        let candidates: Vec<_> = match branch_entries.is_empty() || rng.u8(..3) == 0 {
             true => self.entries().filter(|entry| entry.footprint.enters(branch)).collect(),
-            false => relatives.iter().collect(),
+            false => branch_entries.iter().collect(),
         };
         let entry = (0..2).filter_map(|_| rng.choice(&candidates)).min_by_key(|entry| entry.input.size())?;
         Some(Turn { entry: Arc::clone(entry), branch: Some(branch) })
@@ -255,7 +223,7 @@ impl Corpus {
 
     /// The blocks that set a turn's input apart from most others, in order.
     pub(crate) fn rare_blocks(&self, turn: &Turn) -> Vec<BlockId> {
-        let (coverage, footprint) = (&self.coverage[Lane::Exited as usize], &turn.entry.footprint);
+        let (coverage, footprint) = (&self.coverage[RunKind::Exited as usize], &turn.entry.footprint);
         let rarest = turn.branch.or_else(|| footprint.blocks().min_by_key(|block| coverage.runs(*block)));
         let is_rare =
             |block: &BlockId| rarest.is_some_and(|rarest| coverage.is_about_as_rare(*block, rarest));
@@ -265,8 +233,8 @@ impl Corpus {
     /// Entries to take pieces from. Half are any, and half are those that deserve attention.
     pub(crate) fn donors(&self, count: usize, rng: &mut Rng) -> Vec<Arc<Entry>> {
         let mut choose = |turn: usize| {
-            let elite = turn.is_multiple_of(4).then(|| self.draw_elite(rng)).flatten();
-            let index = elite.or_else(|| {
+            let nearest = turn.is_multiple_of(4).then(|| self.draw_nearest(rng)).flatten();
+            let index = nearest.or_else(|| {
                 if turn.is_multiple_of(2) { self.draw(rng) } else { rng.choice(0..self.slots.len()) }
             });
             index.map(|index| self.slots[index].entry.clone())
@@ -278,14 +246,15 @@ impl Corpus {
         draw(self.slots.iter().map(|slot| slot.weight), rng)
     }
 
-    fn draw_elite(&self, rng: &mut Rng) -> Option<usize> {
-        let [exited, crashed] = &self.elites;
-        let elite = if !crashed.is_empty() && rng.u8(..3) == 0 { crashed } else { exited };
-        draw(elite.iter().map(|index| self.slots[*index].weight), rng).map(|position| elite[position])
+    fn draw_nearest(&self, rng: &mut Rng) -> Option<usize> {
+        let [exited, crashed] = &self.nearest_entries;
+        let nearest = if !crashed.is_empty() && rng.u8(..3) == 0 { crashed } else { exited };
+        draw(nearest.iter().map(|index| self.slots[*index].weight), rng).map(|position| nearest[position])
     }
 
     fn nearest(&self, has_exited: bool) -> Vec<usize> {
-        let entries = self.entries().enumerate().filter(|(_, entry)| entry.lane.has_exited() == has_exited);
+        let entries =
+            self.entries().enumerate().filter(|(_, entry)| entry.run_kind.has_exited() == has_exited);
         let entries: Vec<_> = entries.collect();
         let best = entries.iter().map(|(_, entry)| entry.closeness).fold(0.0, f64::max);
         entries.into_iter().filter(|(_, entry)| entry.closeness >= best).map(|(index, _)| index).collect()
@@ -308,8 +277,8 @@ impl Corpus {
 }
 
 impl Slot {
-    fn weigh(&mut self, coverage: &[Coverage; LANES], is_favoured: bool) {
-        let rarity = coverage[self.entry.lane as usize].rarity(&self.entry.footprint);
+    fn weigh(&mut self, coverage: &[Coverage; RUN_KINDS], is_favoured: bool) {
+        let rarity = coverage[self.entry.run_kind as usize].rarity(&self.entry.footprint);
         let boost = if is_favoured { FAVOURED_BOOST } else { 1.0 };
         let brevity = (SHORT_INPUT_BYTES + self.entry.input.size() as f64).recip();
         self.weight =

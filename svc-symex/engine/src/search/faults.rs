@@ -7,7 +7,7 @@ use inquest_symex_runner::{Input, Outcome};
 use inquest_symex_search::clock::Instant;
 use inquest_symex_search::shrink;
 
-use super::{Lane, TimedRunner};
+use super::{RunKind, TimedRunner};
 use crate::replay::trace_of_hang;
 use crate::report::signature;
 use crate::{Crash, Error};
@@ -19,22 +19,27 @@ const MAX_SHRINK_RUNS: usize = 4000;
 const MAX_UNCONFIRMED: u32 = 32;
 
 /// Tells which lane the run belongs to.
-pub(super) fn record_crash(executor: &mut TimedRunner, input: &Input, trace: &Trace) -> Result<Lane, Error> {
+pub(super) fn record_crash(
+    executor: &mut TimedRunner,
+    input: &Input,
+    trace: &Trace,
+) -> Result<RunKind, Error> {
     let campaign = executor.campaign;
     let name = signature(trace);
-    if let Some((witness, target)) = executor.witness.as_mut().zip(campaign.target.as_ref())
+    if let Some((plain_build, target)) = executor.plain_build.as_mut().zip(campaign.target.as_ref())
         && matches!(trace.fault(), FaultKind::Checked(_))
         && campaign.level(trace) != Match::Same
-        && witness.confirms(&campaign.options.with_fixed_args(input), &name, target.report.trace())?
+        && plain_build.confirms(&campaign.options.with_fixed_args(input), &name, target.report.trace())?
     {
-        campaign.witnessed.get_or_init(|| name.clone());
+        campaign.confirmed_signature.get_or_init(|| name.clone());
     }
     let level = campaign.level(trace);
     let is_nearby = campaign
         .direction()
         .zip(trace.frames.first())
         .is_some_and(|(direction, top)| short_name(&top.function) == short_name(&direction.frame.function));
-    let lane = if is_nearby || level > Match::Unrelated { Lane::CrashedNearby } else { Lane::Crashed };
+    let run_kind =
+        if is_nearby || level > Match::Unrelated { RunKind::CrashedNearby } else { RunKind::Crashed };
 
     let mut findings = campaign.findings();
     if level == Match::Similar
@@ -43,18 +48,18 @@ pub(super) fn record_crash(executor: &mut TimedRunner, input: &Input, trace: &Tr
     {
         findings.near_misses.push(input.clone());
     }
-    let is_news = level > findings.best_level()
+    let is_new_finding = level > findings.best_level()
         || (findings.claimed.len() < MAX_CRASHES && !findings.claimed.contains(&name));
-    if !is_news {
-        return Ok(lane);
+    if !is_new_finding {
+        return Ok(run_kind);
     }
-    let seen = findings.sightings.entry(name.clone()).or_default();
+    let seen = findings.seen_counts.entry(name.clone()).or_default();
     *seen += 1;
     if *seen > MAX_UNCONFIRMED && !seen.is_multiple_of(MAX_UNCONFIRMED) {
-        return Ok(lane);
+        return Ok(run_kind);
     }
     drop(findings);
-    let Some(crash) = confirmed(executor, input, &name)? else { return Ok(lane) };
+    let Some(crash) = confirmed(executor, input, &name)? else { return Ok(run_kind) };
 
     campaign.offer_match(input, trace, level);
     let mut findings = campaign.findings();
@@ -67,7 +72,7 @@ pub(super) fn record_crash(executor: &mut TimedRunner, input: &Input, trace: &Tr
         let crash = if campaign.target.is_some() { crash } else { shrunk(executor, crash, &name)? };
         campaign.add_crash(name, crash);
     }
-    Ok(lane)
+    Ok(run_kind)
 }
 
 /// Gives a slow input the whole time-out, unless it is stuck where a known hang is. Returns the last run, if
@@ -136,7 +141,7 @@ fn add_hang(executor: &TimedRunner, input: Input, frames: &[Frame]) {
 }
 
 fn confirmed(executor: &mut TimedRunner, input: &Input, name: &str) -> Result<Option<Crash>, Error> {
-    let Outcome::Failed(trace) = executor.run_patiently(input)? else { return Ok(None) };
+    let Outcome::Failed(trace) = executor.run_with_full_timeout(input)? else { return Ok(None) };
     Ok((signature(&trace) == name).then(|| Crash { input: input.clone(), trace: *trace }))
 }
 
@@ -148,7 +153,7 @@ fn shrunk(executor: &mut TimedRunner, crash: Crash, name: &str) -> Result<Crash,
         if campaign.is_cancelled() || campaign.is_overdue() || Instant::now() > deadline {
             return Ok(false);
         }
-        let outcome = if is_slow { executor.run_patiently(smaller) } else { executor.run(smaller) }?;
+        let outcome = if is_slow { executor.run_with_full_timeout(smaller) } else { executor.run(smaller) }?;
         Ok(matches!(outcome, Outcome::Failed(it) if signature(&it) == name))
     })?;
     Ok(confirmed(executor, &input, name)?.unwrap_or(crash))

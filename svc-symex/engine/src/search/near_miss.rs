@@ -6,36 +6,37 @@
 use inquest_symex_runner::{Input, Outcome};
 use inquest_symex_search::{Document, shrink};
 
-use super::forms::Form;
-use super::intake::Intake;
+use super::corpus_evaluator::CorpusEvaluator;
+use super::input_template::InputTemplate;
 use crate::Error;
-use crate::solve::Host;
+use crate::solve::Evaluator;
 
 const MAX_SHRINK_RUNS: usize = 300;
 
-pub(super) fn follow_up(intake: &mut Intake, input: &Input) -> Result<(), Error> {
-    let campaign = intake.executor.campaign;
+pub(super) fn follow_up(evaluator: &mut CorpusEvaluator, input: &Input) -> Result<(), Error> {
+    let campaign = evaluator.executor.campaign;
     let shrunk = shrink(input, MAX_SHRINK_RUNS, &mut |smaller| -> Result<bool, Error> {
-        if intake.executor.is_out_of_time() {
+        if evaluator.executor.is_out_of_time() {
             return Ok(false);
         }
-        let outcome = intake.executor.run(smaller)?;
+        let outcome = evaluator.executor.run(smaller)?;
         let is_at_site = matches!(&outcome, Outcome::Failed(crash) if campaign.is_at_site(crash));
         // Judging a run that crashes is how the reported crash is noticed.
         if is_at_site {
-            intake.judge(smaller, &outcome)?;
+            evaluator.evaluate_run(smaller, &outcome)?;
         }
         Ok(is_at_site)
     })?;
-    let plain = Form::after(&[]).into_iter().filter(|_| campaign.options.invents_invocations);
-    let forms: Vec<Form> = plain.chain(campaign.forms.get().into_iter().flatten().cloned()).collect();
+    let plain = InputTemplate::after(&[]).into_iter().filter(|_| campaign.options.invents_invocations);
+    let templates: Vec<InputTemplate> =
+        plain.chain(campaign.templates.get().into_iter().flatten().cloned()).collect();
     for input in [&shrunk, input] {
         let content = input.bytes(input.longest_stream()).to_vec();
         let document = Document { name: "input".to_owned(), family: 0, content };
-        for mut variant in forms.iter().map(|form| form.fill(&document)) {
-            if campaign.options.limits.allow_parts_of(&variant) && !intake.executor.is_out_of_time() {
-                campaign.options.limits.admitting(&variant).fit(&mut variant);
-                intake.try_input(&variant)?;
+        for mut candidate in templates.iter().map(|template| template.fill(&document)) {
+            if campaign.options.limits.allows_parts_of(&candidate) && !evaluator.executor.is_out_of_time() {
+                campaign.options.limits.widened_for(&candidate).fit(&mut candidate);
+                evaluator.try_input(&candidate)?;
             }
         }
     }

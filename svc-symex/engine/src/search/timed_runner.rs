@@ -8,13 +8,13 @@ use inquest_symex_runner::{self as runner, Input, Outcome, Runner, RunnerConfig}
 use inquest_symex_search::clock::{self, Instant};
 
 use super::Campaign;
-use super::witness::Witness;
+use super::plain_build::PlainBuild;
 use crate::coverage::Footprint;
 use crate::{Error, Phase, TestRun};
 
 /// Most runs are given this many times the usual run's time, so that hangs cost little.
-const PATIENCE: u32 = 10;
-const MIN_USUAL_TIME: Duration = Duration::from_micros(200);
+const TIMEOUT_FACTOR: u32 = 10;
+const MIN_TYPICAL_TIME: Duration = Duration::from_micros(200);
 /// A busy machine can keep a run waiting for about this long.
 const WALL_TIME_STEP: Duration = Duration::from_millis(40);
 /// The usual time follows about this many of the latest runs.
@@ -27,14 +27,14 @@ const REAL_TIME_FACTOR: u32 = 6;
 pub(crate) struct TimedRunner<'a> {
     pub campaign: &'a Campaign<'a>,
     pub runner: Runner,
-    pub(super) witness: Option<Witness>,
+    pub(super) plain_build: Option<PlainBuild>,
     phase: Phase,
     /// When the phase ends, counted from the campaign's start.
     phase_end: Duration,
     /// The same in real time, which matters only where the clock is simulated and the program is slow.
     real_phase_end: Duration,
-    usual_time: Option<Duration>,
-    least_limit: Duration,
+    typical_time: Option<Duration>,
+    min_limit: Duration,
 }
 
 impl<'a> TimedRunner<'a> {
@@ -52,23 +52,27 @@ impl<'a> TimedRunner<'a> {
                 .is_none_or(|it| it.report.trace().kind.contains("after-return")),
             ..RunnerConfig::default()
         };
-        let witness =
-            campaign.options.plain_binary.as_ref().map(|path| Witness::open(path, campaign)).transpose()?;
+        let plain_build = campaign
+            .options
+            .plain_binary
+            .as_ref()
+            .map(|path| PlainBuild::open(path, campaign))
+            .transpose()?;
         let runner = Runner::start(campaign.program.clone(), config)?;
         Ok(Self {
-            witness,
+            plain_build,
             campaign,
             runner,
             phase: Phase::Searching,
             phase_end: Duration::MAX,
-            usual_time: None,
-            least_limit: if clock::is_simulated() { REPEATABLE_LIMIT } else { Duration::ZERO },
+            typical_time: None,
+            min_limit: if clock::is_simulated() { REPEATABLE_LIMIT } else { Duration::ZERO },
             real_phase_end: Duration::MAX,
         })
     }
 
     /// Turns to a phase of the search itself, which ends only with the search.
-    pub(super) fn turn_to(&mut self, phase: Phase) {
+    pub(super) fn set_search_phase(&mut self, phase: Phase) {
         self.phase = phase;
         self.campaign.report_progress(phase);
     }
@@ -92,62 +96,62 @@ impl<'a> TimedRunner<'a> {
         }
     }
 
-    pub(crate) fn usual_time(&self) -> Duration {
-        self.usual_time.unwrap_or(self.campaign.options.run_timeout)
+    pub(crate) fn typical_time(&self) -> Duration {
+        self.typical_time.unwrap_or(self.campaign.options.run_timeout)
     }
 
     /// Runs as quickly as can be, with a time-out that fits the program's usual speed.
     pub(crate) fn run(&mut self, input: &Input) -> Result<Outcome, Error> {
-        self.prepare(PATIENCE);
+        self.prepare(TIMEOUT_FACTOR);
         let started = Instant::now();
-        let outcome = self.runner.run_quickly(input)?;
-        self.note(&outcome, started.elapsed());
+        let outcome = self.runner.run_reusing_process(input)?;
+        self.record_time(&outcome, started.elapsed());
         Ok(outcome)
     }
 
     /// As [`Self::run`], with this many times its time-out.
     pub(crate) fn run_longer(&mut self, input: &Input, factor: u32) -> Result<Outcome, Error> {
-        self.prepare(PATIENCE * factor);
-        Ok(self.runner.run_quickly(input)?)
+        self.prepare(TIMEOUT_FACTOR * factor);
+        Ok(self.runner.run_reusing_process(input)?)
     }
 
     /// Runs in a new process with the user's whole time-out.
-    pub(crate) fn run_patiently(&mut self, input: &Input) -> Result<Outcome, Error> {
+    pub(crate) fn run_with_full_timeout(&mut self, input: &Input) -> Result<Outcome, Error> {
         self.prepare(u32::MAX);
         Ok(self.runner.run(input)?)
     }
 
     /// Lets later runs take as long as this input needs. Runaway recursion, for one, is slow to crash.
-    pub(crate) fn make_time_for(&mut self, input: &Input) -> Result<(), Error> {
+    pub(crate) fn extend_timeout_for(&mut self, input: &Input) -> Result<(), Error> {
         if self.run(input)? == Outcome::TimedOut {
             let started = Instant::now();
-            self.run_patiently(input)?;
-            self.least_limit = if clock::is_simulated() { Duration::MAX } else { 2 * started.elapsed() };
+            self.run_with_full_timeout(input)?;
+            self.min_limit = if clock::is_simulated() { Duration::MAX } else { 2 * started.elapsed() };
         }
         Ok(())
     }
 
-    /// As [`Self::run_patiently`]. If the run hangs, the frames tell where.
+    /// As [`Self::run_with_full_timeout`]. If the run hangs, the frames tell where.
     pub(crate) fn locate_hang(&mut self, input: &Input) -> Result<(Outcome, Vec<Frame>), Error> {
         self.prepare(u32::MAX);
         let started = Instant::now();
         let (outcome, frames) = self.runner.run_locating_hang(input)?;
         // A fork is slower than a usual run, but it gives the first estimate.
-        if self.usual_time.is_none() || outcome == Outcome::TimedOut {
-            self.note(&outcome, started.elapsed());
+        if self.typical_time.is_none() || outcome == Outcome::TimedOut {
+            self.record_time(&outcome, started.elapsed());
         }
         Ok((outcome, frames))
     }
 
     /// As [`Self::locate_hang`], with a short time-out.
     pub(crate) fn locate_slowness(&mut self, input: &Input) -> Result<(Outcome, Vec<Frame>), Error> {
-        self.prepare(PATIENCE);
+        self.prepare(TIMEOUT_FACTOR);
         Ok(self.runner.run_locating_hang(input)?)
     }
 
     pub(crate) fn trace(&mut self, input: &Input) -> Result<runner::Trace, Error> {
         self.campaign.counters.traced_runs.fetch_add(1, Relaxed);
-        self.prepare(PATIENCE);
+        self.prepare(TIMEOUT_FACTOR);
         Ok(self.runner.trace(input)?)
     }
 
@@ -165,24 +169,24 @@ impl<'a> TimedRunner<'a> {
     }
 
     /// Gives the next run this many times the usual run's time.
-    fn prepare(&mut self, patience: u32) {
+    fn prepare(&mut self, factor: u32) {
         self.campaign.counters.runs.fetch_add(1, Relaxed);
         self.campaign.report_progress_if_due(self.phase);
-        let most = self.campaign.options.run_timeout;
+        let maximum = self.campaign.options.run_timeout;
         let limit =
-            self.usual_time().max(MIN_USUAL_TIME).saturating_mul(patience).max(self.least_limit).min(most);
+            self.typical_time().max(MIN_TYPICAL_TIME).saturating_mul(factor).max(self.min_limit).min(maximum);
         self.runner.set_processor_time(limit);
         // Whole steps spare the runner from setting a new time-out for every run.
         let steps = limit.saturating_mul(2).div_duration_f64(WALL_TIME_STEP).ceil();
-        self.runner.set_timeout(WALL_TIME_STEP.mul_f64(steps).min(most));
+        self.runner.set_timeout(WALL_TIME_STEP.mul_f64(steps).min(maximum));
     }
 
-    fn note(&mut self, outcome: &Outcome, time: Duration) {
+    fn record_time(&mut self, outcome: &Outcome, time: Duration) {
         if *outcome == Outcome::TimedOut {
             self.campaign.counters.timeouts.fetch_add(1, Relaxed);
         } else {
-            self.usual_time =
-                Some((self.usual_time.unwrap_or(time) * (TIMING_WINDOW - 1) + time) / TIMING_WINDOW);
+            self.typical_time =
+                Some((self.typical_time.unwrap_or(time) * (TIMING_WINDOW - 1) + time) / TIMING_WINDOW);
         }
     }
 }

@@ -3,7 +3,7 @@
 use inquest_symex_runner::{MAX_ARGS, MAX_INPUT_BYTES, Node, Op, Trace};
 
 use super::bits::{mask, signed};
-use super::goal::Allowed;
+use super::constraint::Allowed;
 
 /// The values from `low` to `low + span`, which may wrap around.
 #[derive(Clone, Copy)]

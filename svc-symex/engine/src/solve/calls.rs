@@ -8,9 +8,9 @@ use inquest_symex_runner::{BoxArgument, ExprId, Op, Returned, Value};
 use inquest_symex_search::clock::Instant;
 
 use super::distance::Metric;
-use super::knobs::Knob;
 use super::newton;
 use super::query::{Query, Values};
+use super::search_variable::SearchVariable;
 use crate::Error;
 use crate::search::TimedRunner;
 
@@ -31,13 +31,13 @@ pub(super) fn solve(
     if query.leaves.is_empty() || calls.len() > MAX_CALLS || calls.iter().any(|call| !call.is_callable) {
         return Ok(None);
     }
-    let mut best = query.witnesses();
+    let mut best = query.concrete_values();
     // A function that keeps state answers differently outside the run.
     let [Some(again)] = &evaluate(query, vec![best.clone()], executor)?[..] else { return Ok(None) };
     if query.steps.iter().any(|id| is_term(query, *id) && again[*id as usize] != best[*id as usize]) {
         return Ok(None);
     }
-    let knobs = Knob::all(query);
+    let variables = SearchVariable::all(query);
     let mut evaluate = |batch: Vec<Values>| match Instant::now() > deadline || executor.is_out_of_time() {
         true => Ok(Vec::new()),
         false => evaluate(query, batch, executor),
@@ -45,8 +45,9 @@ pub(super) fn solve(
     let (mut metric, mut stale) = (Metric::Numeric, 0);
     loop {
         let restarts = stale == MAX_STALE_BATCHES;
-        let candidate =
-            |_| if restarts { anywhere(&knobs, &best, rng) } else { neighbour(query, &knobs, &best, rng) };
+        let candidate = |_| {
+            if restarts { anywhere(&variables, &best, rng) } else { neighbour(query, &variables, &best, rng) }
+        };
         let batch = evaluate((0..BATCH).map(candidate).collect())?;
         let measured = batch.into_iter().flatten().map(|values| (query.distance(&values, metric), values));
         let Some((distance, nearest)) = measured.min_by(|a, b| a.0.total_cmp(&b.0)) else { return Ok(None) };
@@ -57,7 +58,7 @@ pub(super) fn solve(
             best = nearest;
         }
         if stale == 0 && (query.has_floats() || query.has_text()) {
-            let further = newton::approach(query, &knobs, best.clone(), &mut evaluate, rng)?;
+            let further = newton::approach(query, &variables, best.clone(), &mut evaluate, rng)?;
             if query.distance(&further, metric) < query.distance(&best, metric) {
                 best = further;
             }
@@ -73,21 +74,23 @@ fn is_term(query: &Query, id: ExprId) -> bool {
     matches!(query.graph.node(id).op, Op::BoxResult | Op::BoxOutput)
 }
 
-fn anywhere(knobs: &[Knob], values: &Values, rng: &mut Rng) -> Values {
+fn anywhere(variables: &[SearchVariable], values: &Values, rng: &mut Rng) -> Values {
     let mut values = values.clone();
-    knobs.iter().for_each(|knob| knob.randomise(&mut values, rng));
+    variables.iter().for_each(|variable| variable.randomise(&mut values, rng));
     values
 }
 
-fn neighbour(query: &Query, knobs: &[Knob], values: &Values, rng: &mut Rng) -> Values {
+fn neighbour(query: &Query, variables: &[SearchVariable], values: &Values, rng: &mut Rng) -> Values {
     let mut values = values.clone();
     for _ in 0..1 << rng.u8(..3).min(rng.u8(..3)) {
-        let word = (rng.u8(..4) == 0).then(|| Knob::guess_word(query, rng)).flatten();
+        let word = (rng.u8(..4) == 0).then(|| SearchVariable::guess_word(query, rng)).flatten();
         // Most functions read the start of a buffer, so early bytes are favoured.
-        let knob = word.as_ref().unwrap_or(&knobs[rng.usize(..knobs.len()).min(rng.usize(..knobs.len()))]);
+        let variable = word
+            .as_ref()
+            .unwrap_or(&variables[rng.usize(..variables.len()).min(rng.usize(..variables.len()))]);
         match rng.u8(..3) {
-            0 => knob.randomise(&mut values, rng),
-            _ => knob.step(&mut values, rng.u8(..knob.powers()), rng.bool()),
+            0 => variable.randomise(&mut values, rng),
+            _ => variable.step(&mut values, rng.u8(..variable.powers()), rng.bool()),
         }
     }
     values
@@ -111,7 +114,7 @@ fn evaluate(
             let call = &query.graph.calls[node.a as usize];
             let arguments = |values: &Option<Values>| match values {
                 Some(values) => call.arguments.iter().map(|it| argument(it, values)).collect(),
-                None => query.graph.witness_arguments(call),
+                None => query.graph.concrete_arguments(call),
             };
             let arguments: Vec<Vec<Value>> = batch.iter().map(arguments).collect();
             slot.insert(executor.runner.call(call, &arguments)?);

@@ -4,7 +4,7 @@ use inquest_symex_runner::{BoxArgument, ExprId, Input, Node, Op};
 
 use super::Path;
 use super::bits::mask;
-use super::goal::{Allowed, Constraint};
+use super::constraint::{Allowed, Constraint};
 use super::path::{Span, is_string_comparison};
 use super::query::Query;
 use super::text::spliced;
@@ -14,7 +14,7 @@ const MAX_COMPARISONS: usize = 4;
 /// The comparisons and searches of the path that would meet the goal by giving zero.
 fn decisive<'p>(path: &'p Path, query: &'p Query) -> impl Iterator<Item = &'p Node> {
     let helps = |comparison: &&ExprId| {
-        let mut values = query.witnesses();
+        let mut values = query.concrete_values();
         let before = query.goal_distance(&values);
         values[**comparison as usize] = 0;
         query.steps.iter().filter(|id| id > comparison).for_each(|id| query.compute(*id, &mut values));

@@ -2,28 +2,28 @@
 
 use fastrand::Rng;
 
-use super::distance::{HOPELESS, Metric};
-use super::knobs::Knob;
+use super::distance::{MAX_DISTANCE, Metric};
 use super::newton;
 use super::query::{Leaf, Query, Values};
+use super::search_variable::SearchVariable;
 
 /// The nodes that a brief search may evaluate, which takes a fraction of a millisecond.
 pub(super) const BRIEF: usize = 30_000;
-const MAX_EVALUATIONS_A_KNOB: usize = 600;
+const MAX_EVALUATIONS_PER_VARIABLE: usize = 600;
 const MIN_EVALUATIONS: usize = 16;
 
 /// Whether a query has so few values that [`solve`] tries them all.
 pub(super) fn is_exhaustive(query: &Query) -> bool {
-    matches!(&query.leaves[..], [leaf] if leaf.most <= 0xff) && cost(query) * 0xff <= 8 * BRIEF
+    matches!(&query.leaves[..], [leaf] if leaf.maximum <= 0xff) && cost(query) * 0xff <= 8 * BRIEF
 }
 
 /// Whether no value of a query's one variable meets even the constraints that depend on nothing else.
 pub(super) fn is_refuted(query: &Query) -> bool {
-    let is_exact = |constraint: &&super::goal::Constraint| query.is_exact[constraint.expr as usize];
-    let mut values = query.witnesses();
+    let is_exact = |constraint: &&super::constraint::Constraint| query.is_exact[constraint.expr as usize];
+    let mut values = query.concrete_values();
     is_exhaustive(query)
         && is_exact(&&query.constraints[0])
-        && !(0..=query.leaves[0].most).any(|value| {
+        && !(0..=query.leaves[0].maximum).any(|value| {
             values[query.leaves[0].node as usize] = value;
             query.evaluate(&mut values);
             query.constraints.iter().filter(is_exact).all(|it| it.allowed.contains(values[it.expr as usize]))
@@ -35,12 +35,12 @@ pub(super) fn solve(query: &Query, work: usize, rng: &mut Rng) -> Option<Values>
     if is_exhaustive(query) {
         return enumerate(query, &query.leaves[0], rng);
     }
-    let mut knobs = Knob::all(query);
-    let most = MAX_EVALUATIONS_A_KNOB * knobs.len() * work.div_ceil(BRIEF);
-    let left = (work / cost(query)).min(most).max(MIN_EVALUATIONS);
+    let mut variables = SearchVariable::all(query);
+    let maximum = MAX_EVALUATIONS_PER_VARIABLE * variables.len() * work.div_ceil(BRIEF);
+    let left = (work / cost(query)).min(maximum).max(MIN_EVALUATIONS);
     let mut search = Search {
         query,
-        values: query.witnesses(),
+        values: query.concrete_values(),
         distance: 0.0,
         metric: Metric::Numeric,
         left,
@@ -49,16 +49,16 @@ pub(super) fn solve(query: &Query, work: usize, rng: &mut Rng) -> Option<Values>
     let is_smooth = query.has_floats() || query.has_text();
     while search.left > 0 {
         if is_smooth {
-            search.follow_slopes(&knobs, rng);
+            search.follow_slopes(&variables, rng);
         }
-        search.descend(&knobs);
+        search.descend(&variables);
         if search.distance == 0.0 {
             break;
         }
         // Stuck: jump somewhere, and take the variables in another order.
-        rng.shuffle(&mut knobs);
-        let moved = if rng.bool() { 1 } else { knobs.len() };
-        knobs.iter().take(moved).for_each(|knob| knob.randomise(&mut search.values, rng));
+        rng.shuffle(&mut variables);
+        let moved = if rng.bool() { 1 } else { variables.len() };
+        variables.iter().take(moved).for_each(|variable| variable.randomise(&mut search.values, rng));
         search.metric = if rng.u8(..4) == 0 { Metric::Bytewise } else { Metric::Numeric };
         if work > BRIEF && query.constraints.len() > query.goal_count {
             search.narrow = search.narrow.is_none().then(|| query.narrow_nodes());
@@ -75,8 +75,8 @@ fn cost(query: &Query) -> usize {
 fn enumerate(query: &Query, leaf: &Leaf, rng: &mut Rng) -> Option<Values> {
     let first = rng.u64(0x20..0x7f);
     let candidates = (first..0x7f).chain(0x20..first).chain((0..0x20).rev()).chain(0x7f..=0xff);
-    let mut values = query.witnesses();
-    let is_solved = candidates.filter(|value| *value <= leaf.most).any(|value| {
+    let mut values = query.concrete_values();
+    let is_solved = candidates.filter(|value| *value <= leaf.maximum).any(|value| {
         values[leaf.node as usize] = value;
         query.is_solved_by(&mut values)
     });
@@ -103,7 +103,7 @@ impl Search<'_> {
         }
     }
 
-    fn follow_slopes(&mut self, knobs: &[Knob], rng: &mut Rng) {
+    fn follow_slopes(&mut self, variables: &[SearchVariable], rng: &mut Rng) {
         let (query, left) = (self.query, &mut self.left);
         query.evaluate(&mut self.values);
         let mut evaluate = |mut batch: Vec<Values>| {
@@ -112,37 +112,37 @@ impl Search<'_> {
             batch.iter_mut().for_each(|values| query.evaluate(values));
             Ok::<_, std::convert::Infallible>(batch.into_iter().map(Some).collect())
         };
-        let Ok(values) = newton::approach(query, knobs, self.values.clone(), &mut evaluate, rng);
+        let Ok(values) = newton::approach(query, variables, self.values.clone(), &mut evaluate, rng);
         self.values = values;
     }
 
     /// Improves one knob after another for as long as that helps.
-    fn descend(&mut self, knobs: &[Knob]) {
+    fn descend(&mut self, variables: &[SearchVariable]) {
         self.distance = self.measure();
         loop {
             let before = self.distance;
-            knobs.iter().for_each(|knob| self.improve(knob));
-            if before - self.distance <= before.min(HOPELESS) * 0.001 {
+            variables.iter().for_each(|variable| self.improve(variable));
+            if before - self.distance <= before.min(MAX_DISTANCE) * 0.001 {
                 return;
             }
         }
     }
 
     /// Moves in steps that halve, which is a binary search where the distance has one valley.
-    fn improve(&mut self, knob: &Knob) {
-        for power in (0..knob.powers()).rev() {
+    fn improve(&mut self, variable: &SearchVariable) {
+        for power in (0..variable.powers()).rev() {
             for up in [true, false] {
                 if self.left == 0 || self.distance == 0.0 {
                     return;
                 }
-                let old = knob.get(&self.values);
-                knob.step(&mut self.values, power, up);
+                let old = variable.get(&self.values);
+                variable.step(&mut self.values, power, up);
                 match self.measure() {
                     distance if distance < self.distance => {
                         self.distance = distance;
                         break;
                     }
-                    _ => knob.set(&mut self.values, old),
+                    _ => variable.set(&mut self.values, old),
                 }
             }
         }

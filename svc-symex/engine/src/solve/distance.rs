@@ -3,14 +3,14 @@
 use inquest_symex_runner::{ExprId, Node, Op, Trace};
 
 use super::bits::{float, mask, signed};
-use super::goal::{Allowed, Constraint};
+use super::constraint::{Allowed, Constraint};
 use super::path::is_string_comparison;
 
 /// How deep the distance looks into conditions that are joined by `and` and `or`.
 const MAX_CONDITION_DEPTH: u32 = 10;
 const UNKNOWN: f64 = 1.0;
 /// More than the distance between any two numbers.
-pub(super) const HOPELESS: f64 = 750.0;
+pub(super) const MAX_DISTANCE: f64 = 750.0;
 
 /// How the gap between two integers that should be equal is measured.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub(super) enum Metric {
     Bytewise,
 }
 
-pub(super) struct Gauge<'a, F> {
+pub(super) struct DistanceMeter<'a, F> {
     pub graph: &'a Trace,
     pub value: F,
     pub metric: Metric,
@@ -43,14 +43,14 @@ impl Metric {
 
 pub(super) fn floats_apart(a: u64, b: u64, width: u8) -> f64 {
     let gap = (float(a, width) - float(b, width)).abs().ln_1p();
-    if gap.is_finite() { gap } else { HOPELESS }
+    if gap.is_finite() { gap } else { MAX_DISTANCE }
 }
 
 fn bytes_apart(pairs: impl Iterator<Item = (u8, u8)>) -> f64 {
     pairs.filter(|(a, b)| a != b).map(|(a, b)| f64::from(a.abs_diff(b)).ln_1p()).sum()
 }
 
-impl<F: Fn(ExprId) -> u64> Gauge<'_, F> {
+impl<F: Fn(ExprId) -> u64> DistanceMeter<'_, F> {
     /// Zero exactly if the constraint holds.
     pub(super) fn distance(&self, Constraint { expr, allowed }: &Constraint) -> f64 {
         let (value, width) = ((self.value)(*expr), self.graph.node(*expr).width);
@@ -77,7 +77,7 @@ impl<F: Fn(ExprId) -> u64> Gauge<'_, F> {
         let operands = || (value(node.a), value(node.b), self.graph.node(node.a).width);
         let is_zero = |id: ExprId| self.graph.node(id).op == Op::Const && value(id) == 0;
         let gap = match node.op {
-            Op::Const => HOPELESS,
+            Op::Const => MAX_DISTANCE,
             Op::Or if !wanted => inner(node.a, false) + inner(node.b, false),
             Op::Or => inner(node.a, true).min(inner(node.b, true)),
             Op::And if node.width == 1 && wanted => inner(node.a, true) + inner(node.b, true),

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use inquest_symex_runner::{ExprId, Node, Op};
 
 use super::bits::{float, float_bits, float_step, mask, signed};
-use super::goal::Allowed;
+use super::constraint::Allowed;
 use super::query::{Query, Values};
 
 /// Attempts differ in which operand of an operation is changed.
@@ -19,7 +19,7 @@ pub(super) fn solve(query: &Query, rng: &mut Rng) -> Option<Values> {
     let mut inverter = Inverter { query, possible, depths, values: Vec::new(), rng, fuel: 0, is_first: true };
     for attempt in 0..MAX_ATTEMPTS {
         inverter.is_first = attempt == 0;
-        inverter.values = query.witnesses();
+        inverter.values = query.concrete_values();
         for _ in 0..MAX_REPAIRS + query.goal_count {
             let Some(broken) = query.broken(&inverter.values) else { break };
             let wanted = match &broken.allowed {
@@ -118,7 +118,7 @@ impl Inverter<'_> {
             Op::Input => {
                 let leaf =
                     query.leaves.binary_search_by_key(&id, |leaf| leaf.node).map(|at| &query.leaves[at]);
-                let fits = leaf.is_ok_and(|leaf| wanted <= leaf.most);
+                let fits = leaf.is_ok_and(|leaf| wanted <= leaf.maximum);
                 if fits {
                     self.values[id as usize] = wanted;
                 }
@@ -241,8 +241,8 @@ impl Inverter<'_> {
                 {
                     self.set(choice.a, self.value(choice.a) ^ 1)
                 }
-                (_, Some(most)) if wants_less && !self.is_first => {
-                    let value = self.rng.u64(..=most);
+                (_, Some(maximum)) if wants_less && !self.is_first => {
+                    let value = self.rng.u64(..=maximum);
                     self.set(own, value)
                 }
                 (_, Some(value)) => self.set(own, value),

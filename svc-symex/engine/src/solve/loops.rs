@@ -3,12 +3,12 @@
 
 use inquest_symex_runner::{Event, ExprId, Input, Op};
 
+use super::attempt::GoalAttempt;
 use super::goal::Goal;
-use super::pursuit::Pursuit;
-use super::{Host, Path, Solver};
+use super::{Evaluator, Path, Solver};
 use crate::Error;
 
-const MAX_CHASED_ROUNDS: usize = 48;
+const MAX_KEYWORD_ITERATIONS: usize = 48;
 
 impl Solver {
     /// Goes on from an answer that passed a loop's test once more. Tells whether the host kept anything.
@@ -17,11 +17,11 @@ impl Solver {
         path: &Path,
         goal: &Goal,
         answer: Input,
-        host: &mut dyn Host,
+        evaluator: &mut dyn Evaluator,
     ) -> Result<bool, Error> {
         let Some(earlier) = previous_round(path, goal) else { return Ok(false) };
         if path.shape(earlier) != path.shape(goal.constraint.expr) {
-            return self.chase(path, goal, answer, host);
+            return self.follow_keyword_loop(path, goal, answer, evaluator);
         }
         // The test is the same in each round, so what passes it once passes it again.
         let Some(span) = path.bytes_of(goal.constraint.expr).filter(|span| span.range.len() == 1) else {
@@ -33,23 +33,23 @@ impl Solver {
         };
         let passing = bytes[span.range.start];
         bytes[span.range.end..].fill(passing);
-        host.try_input(&filled)
+        evaluator.try_input(&filled)
     }
 
     /// Follows a loop that compares the input with a keyword.
-    fn chase(
+    fn follow_keyword_loop(
         &mut self,
         path: &Path,
         goal: &Goal,
         mut input: Input,
-        host: &mut dyn Host,
+        evaluator: &mut dyn Evaluator,
     ) -> Result<bool, Error> {
-        let mut is_fruitful = false;
+        let mut is_productive = false;
         let first = path.trace.records[goal.record].occurrence;
         let is_equality =
-            matches!((path.trace.node(goal.constraint.expr).op, goal.way), (Op::Eq, 1) | (Op::Ne, 0));
-        for occurrence in (first..).skip(1).take(if is_equality { MAX_CHASED_ROUNDS } else { 0 }) {
-            let executor = host.executor();
+            matches!((path.trace.node(goal.constraint.expr).op, goal.alternative), (Op::Eq, 1) | (Op::Ne, 0));
+        for occurrence in (first..).skip(1).take(if is_equality { MAX_KEYWORD_ITERATIONS } else { 0 }) {
+            let executor = evaluator.executor();
             if executor.is_out_of_time() {
                 break;
             }
@@ -61,14 +61,14 @@ impl Solver {
             let last =
                 path.trace.records.iter().rposition(|it| it.site == goal.site).filter(|_| index.is_some());
             let next = last.and_then(|index| Goal::alternatives(&path, program, index).pop());
-            let Some(next) = next.filter(|it| it.way == goal.way) else { break };
-            let mut round = Pursuit::new(&mut path, &next, host);
+            let Some(next) = next.filter(|it| it.alternative == goal.alternative) else { break };
+            let mut round = GoalAttempt::new(&mut path, &next, evaluator);
             self.try_cheap_solvers(&mut round)?;
-            is_fruitful |= round.is_fruitful;
+            is_productive |= round.is_productive;
             let Some(answer) = round.answer else { break };
             input = answer;
         }
-        Ok(is_fruitful)
+        Ok(is_productive)
     }
 }
 
@@ -77,7 +77,7 @@ fn previous_round(path: &Path, goal: &Goal) -> Option<ExprId> {
     let (earlier, later) = path.trace.records.split_at(goal.record);
     let is_last = later[0].occurrence >= 2 && later[1..].iter().all(|record| record.site != goal.site);
     match earlier.iter().rfind(|record| record.site == goal.site).filter(|_| is_last)?.event {
-        Event::Branch { condition, taken } if u32::from(taken) == goal.way => Some(condition),
+        Event::Branch { condition, taken } if u32::from(taken) == goal.alternative => Some(condition),
         _ => None,
     }
 }

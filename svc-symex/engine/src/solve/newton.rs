@@ -5,10 +5,10 @@ use fastrand::Rng;
 use inquest_symex_runner::{ExprId, Op};
 
 use super::bits::{float, mask, signed};
+use super::constraint::Allowed;
 use super::distance::Metric;
-use super::goal::Allowed;
-use super::knobs::Knob;
 use super::query::{Query, Values};
+use super::search_variable::SearchVariable;
 
 const MAX_UNKNOWNS: usize = 16;
 const MAX_ITERATIONS: usize = 24;
@@ -20,7 +20,7 @@ const STRIDES: [f64; 6] = [1.0, 0.5, 2.0, 0.2, 0.03, 8.0];
 pub(super) type Evaluate<'a, E> = dyn FnMut(Vec<Values>) -> Result<Vec<Option<Values>>, E> + 'a;
 
 /// A range in which a node's value, less that of another one, must lie.
-struct Demand {
+struct Requirement {
     node: ExprId,
     less: Option<ExprId>,
     is_float: bool,
@@ -31,38 +31,40 @@ struct Demand {
 /// Goes from evaluated values towards a solution, and returns the evaluated values where it ends.
 pub(super) fn approach<E>(
     query: &Query,
-    knobs: &[Knob],
+    variables: &[SearchVariable],
     mut values: Values,
     evaluate: &mut Evaluate<E>,
     rng: &mut Rng,
 ) -> Result<Values, E> {
-    let knobs = &knobs[..knobs.len().min(MAX_UNKNOWNS)];
+    let variables = &variables[..variables.len().min(MAX_UNKNOWNS)];
     let (margin, fineness) = (0.1_f64.powi(rng.i32(1..6)), 0.1_f64.powi(rng.i32(2..5)));
     for _ in 0..MAX_ITERATIONS {
         if query.broken(&values).is_none() {
             break;
         }
-        let demands = demands(query, &values);
+        let requirements = requirements(query, &values);
         let residuals = |values: &Values| -> Vec<f64> {
-            demands.iter().map(|it| it.residual(query, values, margin)).collect()
+            requirements.iter().map(|it| it.residual(query, values, margin)).collect()
         };
         let error = |values: &Values| residuals(values).iter().map(|it| it * it).sum::<f64>();
-        let moved = |knobs: &[Knob], steps: &[f64], stride: f64| {
+        let moved = |variables: &[SearchVariable], steps: &[f64], stride: f64| {
             let mut moved = values.clone();
-            knobs
-                .iter()
-                .zip(steps)
-                .for_each(|(knob, step)| knob.set_number(&mut moved, knob.number(&values) + stride * step));
+            variables.iter().zip(steps).for_each(|(variable, step)| {
+                variable.set_number(&mut moved, variable.number(&values) + stride * step)
+            });
             moved
         };
 
-        let unit = |knob: &Knob| match knob.number(&values).abs() * fineness {
-            part if knob.is_float() => part.max(fineness * 1e-3),
+        let unit = |variable: &SearchVariable| match variable.number(&values).abs() * fineness {
+            part if variable.is_float() => part.max(fineness * 1e-3),
             part => part.max(1.0).round(),
         };
-        let units: Vec<f64> = knobs.iter().map(unit).collect();
-        let probes =
-            knobs.chunks(1).zip(units.chunks(1)).map(|(knob, unit)| moved(knob, unit, 1.0)).collect();
+        let units: Vec<f64> = variables.iter().map(unit).collect();
+        let probes = variables
+            .chunks(1)
+            .zip(units.chunks(1))
+            .map(|(variable, unit)| moved(variable, unit, 1.0))
+            .collect();
         let here = residuals(&values);
         let slope = |probe: Option<Values>| match probe {
             Some(probe) => residuals(&probe).iter().zip(&here).map(|(there, here)| there - here).collect(),
@@ -72,7 +74,7 @@ pub(super) fn approach<E>(
         let Some(steps) = least_squares(&slopes, &here) else { break };
         let steps: Vec<f64> = steps.iter().zip(&units).map(|(step, unit)| step * unit).collect();
 
-        let candidates = evaluate(STRIDES.map(|stride| moved(knobs, &steps, stride)).into())?;
+        let candidates = evaluate(STRIDES.map(|stride| moved(variables, &steps, stride)).into())?;
         let rank = |it: &Values| if query.distance(it, Metric::Numeric) == 0.0 { -1.0 } else { error(it) };
         let best = candidates
             .into_iter()
@@ -85,7 +87,7 @@ pub(super) fn approach<E>(
     Ok(values)
 }
 
-impl Demand {
+impl Requirement {
     /// How far the value is from where it should be, in units of the room that it has there.
     fn residual(&self, query: &Query, values: &Values, margin: f64) -> f64 {
         let read = |id: ExprId| number(query, values, id, self.is_float);
@@ -108,15 +110,15 @@ fn number(query: &Query, values: &Values, id: ExprId, is_float: bool) -> f64 {
     if is_float { float(bits, width) } else { signed(bits, width) as f64 }
 }
 
-fn demands(query: &Query, values: &Values) -> Vec<Demand> {
-    let mut collector = Collector { query, values, demands: Vec::new() };
+fn requirements(query: &Query, values: &Values) -> Vec<Requirement> {
+    let mut collector = Collector { query, values, requirements: Vec::new() };
     for constraint in &query.constraints {
         match constraint.allowed {
             Allowed::Between(wanted, _) if query.width(constraint.expr) == 1 => {
                 collector.condition(constraint.expr, wanted != 0, 0)
             }
             Allowed::Between(low, high) if high <= mask(query.width(constraint.expr)) >> 1 => {
-                collector.add(Demand {
+                collector.add(Requirement {
                     node: constraint.expr,
                     less: None,
                     is_float: false,
@@ -127,13 +129,13 @@ fn demands(query: &Query, values: &Values) -> Vec<Demand> {
             _ => {}
         }
     }
-    collector.demands
+    collector.requirements
 }
 
 struct Collector<'a> {
     query: &'a Query,
     values: &'a Values,
-    demands: Vec<Demand>,
+    requirements: Vec<Requirement>,
 }
 
 impl Collector<'_> {
@@ -189,7 +191,7 @@ impl Collector<'_> {
             _ if is_capped && matches!(node.op, Op::Ult | Op::Ule) => (own, 0.0),
             _ => (own, f64::NEG_INFINITY),
         };
-        self.add(Demand {
+        self.add(Requirement {
             node: own,
             less: Some(other).filter(|other| !is_fixed(*other)),
             is_float,
@@ -199,10 +201,10 @@ impl Collector<'_> {
     }
 
     /// Two demands on the same value make one range.
-    fn add(&mut self, new: Demand) {
-        match self.demands.iter_mut().find(|old| (old.node, old.less) == (new.node, new.less)) {
+    fn add(&mut self, new: Requirement) {
+        match self.requirements.iter_mut().find(|old| (old.node, old.less) == (new.node, new.less)) {
             Some(old) => (old.low, old.high) = (old.low.max(new.low), old.high.min(new.high)),
-            None => self.demands.push(new),
+            None => self.requirements.push(new),
         }
     }
 }

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use inquest_symex_runner::{BoxArgument, BoxCall, ExprId, Input, Op, Program, Stream, Trace};
 
 use super::bounds::Bounds;
-use super::goal::Constraint;
+use super::constraint::Constraint;
 
 /// Goals are drawn from at most this many records of a run.
 const MAX_RECORDS: usize = 2048;

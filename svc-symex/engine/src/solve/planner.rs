@@ -9,23 +9,23 @@ use super::Path;
 use super::goal::{Effect, Goal};
 use super::path::mix;
 use crate::direction::Direction;
-use crate::search::{Corpus, Lane};
+use crate::search::{Corpus, RunKind};
 
 /// When the memory of goals is this large it is cleared, and they may be tried again.
 const MAX_REMEMBERED: usize = 1 << 21;
 /// So many attempts at a way to crash may use the costly solvers.
-const PRIZED_CHECKS: u32 = 4;
+const MAX_EXPENSIVE_CHECKS: u32 = 4;
 
 /// What the threads of a search remember of the goals that they tried.
 #[derive(Default)]
 pub(crate) struct Planner {
     tried: HashSet<u64>,
     /// For each way of a site, the attempts since the last one that added to the corpus.
-    fruitless: HashMap<(SiteId, u32), u32>,
+    unproductive: HashMap<(SiteId, u32), u32>,
 }
 
 /// The state of the search, as far as it bears on the worth of a goal.
-pub(crate) struct Outlook<'a> {
+pub(crate) struct SearchState<'a> {
     pub program: &'a Program,
     pub corpus: &'a Corpus,
     pub direction: Option<&'a Direction>,
@@ -60,17 +60,17 @@ enum Reason {
 }
 
 /// How generously goals of one reason are tried.
-struct Ration {
+struct Quota {
     at_least: usize,
     per_run: usize,
-    per_way: usize,
+    per_alternative: usize,
     /// After this many fruitless attempts at a way, only every other one is made.
-    patience: u32,
+    backoff_after: u32,
 }
 
 impl Reason {
-    fn ration(self) -> Ration {
-        let (per_run, per_way, patience) = match self {
+    fn quota(self) -> Quota {
+        let (per_run, per_alternative, backoff_after) = match self {
             Self::CrashInReportedFunction => (32, 2, 16),
             Self::NewBlockTowardsSite => (256, 3, 8),
             Self::NewBlock => (256, 2, 4),
@@ -79,7 +79,7 @@ impl Reason {
             Self::NewContext => (16, 1, 2),
             Self::Again => (3, 1, 2),
         };
-        Ration { at_least: if self < Self::NewShape { 2 } else { 1 }, per_run, per_way, patience }
+        Quota { at_least: if self < Self::NewShape { 2 } else { 1 }, per_run, per_alternative, backoff_after }
     }
 }
 
@@ -88,7 +88,7 @@ impl Planned {
     pub(crate) fn is_met(&self, corpus: &Corpus) -> bool {
         match (self.reason, self.goal.effect) {
             (Reason::NewBlockTowardsSite | Reason::NewBlock, Effect::Enters(block)) => corpus.covers(block),
-            (Reason::NewBlockWithSite, Effect::Enters(block)) => corpus.covers_in(Lane::Reached, block),
+            (Reason::NewBlockWithSite, Effect::Enters(block)) => corpus.covers_in(RunKind::Reached, block),
             _ => false,
         }
     }
@@ -99,7 +99,7 @@ impl Planner {
     pub(crate) fn choose(
         &mut self,
         path: &Path,
-        outlook: &Outlook,
+        state: &SearchState,
         with_checks: bool,
         rng: &mut Rng,
     ) -> Vec<Planned> {
@@ -107,36 +107,38 @@ impl Planner {
             self.tried.clear();
         }
         let mut planned = Vec::new();
-        let (mut per_reason, mut per_way, mut keys_planned) =
+        let (mut per_reason, mut per_alternative, mut keys_planned) =
             (HashMap::new(), HashMap::new(), HashSet::new());
         for index in path.sample_of_records(rng) {
             let context = context(path, index);
-            for mut goal in Goal::alternatives(path, outlook.program, index) {
-                let shape = mix(mix(goal.site.into(), goal.way.into()), path.shape(goal.constraint.expr));
+            for mut goal in Goal::alternatives(path, state.program, index) {
+                let shape =
+                    mix(mix(goal.site.into(), goal.alternative.into()), path.shape(goal.constraint.expr));
                 let keys = [shape, mix(shape, context)];
-                let block = outlook.program.sites[goal.site as usize].block;
-                let is_revisited = outlook.revisited.binary_search(&block).is_ok();
+                let block = state.program.sites[goal.site as usize].block;
+                let is_revisited = state.revisited.binary_search(&block).is_ok();
                 let is_new = keys
                     .map(|key| (is_revisited || !self.tried.contains(&key)) && !keys_planned.contains(&key));
-                let reason = outlook.reason(&goal, is_new);
-                let (ration, way) = (reason.ration(), (goal.site, goal.way));
-                let fruitless = self.fruitless.get(&way).copied().unwrap_or(0);
-                let (of_reason, of_way) =
-                    (per_reason.entry(reason).or_insert(0), per_way.entry(way).or_insert(0));
-                if *of_reason >= ration.per_run || *of_way >= ration.per_way {
+                let reason = state.reason(&goal, is_new);
+                let (quota, alternative) = (reason.quota(), (goal.site, goal.alternative));
+                let unproductive = self.unproductive.get(&alternative).copied().unwrap_or(0);
+                let (of_reason, of_alternative) =
+                    (per_reason.entry(reason).or_insert(0), per_alternative.entry(alternative).or_insert(0));
+                if *of_reason >= quota.per_run || *of_alternative >= quota.per_alternative {
                     continue;
                 }
-                *of_way += 1;
+                *of_alternative += 1;
                 let is_wanted = with_checks || goal.effect != Effect::Crashes;
                 // A traced run costs more than a few queries, so it is never left without any.
-                let is_due = *of_reason < ration.at_least;
+                let is_due = *of_reason < quota.at_least;
                 if is_wanted
-                    && (is_due || rng.u32(..ration.patience.saturating_add(fruitless)) < ration.patience)
+                    && (is_due
+                        || rng.u32(..quota.backoff_after.saturating_add(unproductive)) < quota.backoff_after)
                 {
                     *of_reason += 1;
                     keys_planned.extend(keys);
-                    goal.is_prized =
-                        reason < Reason::NewShape || (fruitless < PRIZED_CHECKS && may_crash(path, &goal));
+                    goal.allows_expensive = reason < Reason::NewShape
+                        || (unproductive < MAX_EXPENSIVE_CHECKS && may_crash(path, &goal));
                     planned.push(Planned { goal, reason, keys });
                 }
             }
@@ -145,14 +147,15 @@ impl Planner {
         planned
     }
 
-    pub(crate) fn record(&mut self, planned: &Planned, is_fruitful: bool) {
+    pub(crate) fn record(&mut self, planned: &Planned, is_productive: bool) {
         self.tried.extend(planned.keys);
-        let fruitless = self.fruitless.entry((planned.goal.site, planned.goal.way)).or_default();
-        *fruitless = if is_fruitful { *fruitless / 4 } else { fruitless.saturating_add(1) };
+        let unproductive =
+            self.unproductive.entry((planned.goal.site, planned.goal.alternative)).or_default();
+        *unproductive = if is_productive { *unproductive / 4 } else { unproductive.saturating_add(1) };
     }
 }
 
-impl Outlook<'_> {
+impl SearchState<'_> {
     fn reason(&self, goal: &Goal, [is_new_shape, is_new_context]: [bool; 2]) -> Reason {
         let directed =
             |holds: fn(&Direction, BlockId) -> bool, block| self.direction.is_some_and(|it| holds(it, block));
@@ -167,7 +170,7 @@ impl Outlook<'_> {
                     false => Reason::NewBlock,
                 }
             }
-            Effect::Enters(block) if self.is_reached && !self.corpus.covers_in(Lane::Reached, block) => {
+            Effect::Enters(block) if self.is_reached && !self.corpus.covers_in(RunKind::Reached, block) => {
                 Reason::NewBlockWithSite
             }
             // Expressions of addresses hardly ever repeat, so a new one says little.
@@ -182,7 +185,7 @@ impl Outlook<'_> {
 fn may_crash(path: &Path, goal: &Goal) -> bool {
     match path.trace.records[goal.record].event {
         Event::Access { address, object: None, .. } => {
-            goal.way == 0 && path.trace.node(address).op != Op::Add
+            goal.alternative == 0 && path.trace.node(address).op != Op::Add
         }
         _ => goal.effect == Effect::Crashes,
     }

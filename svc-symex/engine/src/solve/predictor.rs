@@ -24,16 +24,16 @@ const STALLED_AFTER: Duration = Duration::from_secs(1);
 /// The solvers that cost more than a few runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Stage {
-    Mending,
+    Repair,
     Arithmetic,
     Fuzzing,
 }
 
 /// A stage at one way of a site.
-pub(super) type Place = (Stage, SiteId, u32);
+pub(super) type Key = (Stage, SiteId, u32);
 
 pub(super) struct Predictor {
-    places: HashMap<Place, Counter>,
+    counters: HashMap<Key, Counter>,
     credit: f64,
     credited: Instant,
     last_find: Instant,
@@ -48,7 +48,7 @@ struct Counter {
 impl Predictor {
     pub(super) fn new() -> Self {
         Self {
-            places: HashMap::new(),
+            counters: HashMap::new(),
             credit: MAX_CREDIT,
             credited: Instant::now(),
             last_find: Instant::now(),
@@ -56,11 +56,11 @@ impl Predictor {
     }
 
     /// Each further failure doubles the number of queries that are skipped before the next retry.
-    pub(super) fn budget(&mut self, place: Place) -> Option<Duration> {
+    pub(super) fn budget(&mut self, key: Key) -> Option<Duration> {
         let share = if self.last_find.elapsed() < STALLED_AFTER { SHARES.0 } else { SHARES.1 };
         let passed = std::mem::replace(&mut self.credited, Instant::now()).elapsed();
         self.credit = MAX_CREDIT.min(self.credit + share * passed.as_secs_f64());
-        let counter = self.places.entry(place).or_default();
+        let counter = self.counters.entry(key).or_default();
         let to_skip = counter.failures.checked_sub(SKIPPING_FROM).map_or(0, |excess| (2 << excess) - 1);
         let is_affordable = self.credit > if counter.failures == 0 { -OVERDRAFT } else { 0.0 };
         let allows = is_affordable && counter.skipped >= to_skip;
@@ -73,12 +73,12 @@ impl Predictor {
         self.last_find = Instant::now();
     }
 
-    pub(super) fn record_success(&mut self, place: Place) {
-        self.places.remove(&place);
+    pub(super) fn record_success(&mut self, key: Key) {
+        self.counters.remove(&key);
     }
 
-    pub(super) fn record_failure(&mut self, place: Place, took: Duration) {
-        let counter = self.places.entry(place).or_default();
+    pub(super) fn record_failure(&mut self, key: Key, took: Duration) {
+        let counter = self.counters.entry(key).or_default();
         counter.failures = MAX_FAILURES.min(counter.failures + 1);
         self.credit -= took.as_secs_f64();
     }
@@ -88,17 +88,17 @@ impl Predictor {
 mod tests {
     use super::*;
 
-    const PLACE: Place = (Stage::Fuzzing, 1, 0);
-    const ANOTHER: Place = (Stage::Fuzzing, 2, 0);
+    const KEY: Key = (Stage::Fuzzing, 1, 0);
+    const ANOTHER: Key = (Stage::Fuzzing, 2, 0);
 
     #[test]
-    fn a_failing_place_is_retried_ever_more_rarely_and_for_longer_until_it_succeeds() {
+    fn a_failing_stage_is_retried_less_often_and_for_longer_until_it_succeeds() {
         let mut predictor = Predictor::new();
         let mut tried = Vec::new();
         for query in 0..200 {
-            if let Some(budget) = predictor.budget(PLACE) {
+            if let Some(budget) = predictor.budget(KEY) {
                 tried.push((query, budget.as_millis()));
-                predictor.record_failure(PLACE, Duration::ZERO);
+                predictor.record_failure(KEY, Duration::ZERO);
             }
         }
         assert_eq!(
@@ -106,14 +106,14 @@ mod tests {
             [(0, 25), (1, 50), (3, 100), (7, 200), (15, 400), (31, 800), (63, 800), (127, 800), (191, 800)]
         );
         assert_eq!(predictor.budget(ANOTHER), Some(FIRST_BUDGET));
-        predictor.record_success(PLACE);
-        assert_eq!(predictor.budget(PLACE), Some(FIRST_BUDGET));
+        predictor.record_success(KEY);
+        assert_eq!(predictor.budget(KEY), Some(FIRST_BUDGET));
     }
 
     #[test]
-    fn time_lost_at_one_place_holds_back_the_others() {
+    fn time_lost_at_one_site_delays_the_others() {
         let mut predictor = Predictor::new();
-        predictor.record_failure(PLACE, Duration::from_secs(3600));
+        predictor.record_failure(KEY, Duration::from_secs(3600));
         assert_eq!(predictor.budget(ANOTHER), None);
     }
 }

@@ -5,9 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use inquest_symex_runner::{ExprId, Op, Stream, Trace};
 
 use super::bits::{float, float_bits, mask, signed};
-use super::distance::{Gauge, HOPELESS, Metric};
-use super::goal::Constraint;
-use super::knobs::reads_floats;
+use super::constraint::Constraint;
+use super::distance::{DistanceMeter, MAX_DISTANCE, Metric};
 use super::path::{Span, mix};
 
 /// Only so many changed variables are tried back at their old values.
@@ -36,7 +35,7 @@ pub(super) struct Leaf {
     pub node: ExprId,
     pub origin: Origin,
     /// The greatest value that it may take.
-    pub most: u64,
+    pub maximum: u64,
 }
 
 /// What a variable stands for in the input.
@@ -70,7 +69,7 @@ impl Leaf {
 }
 
 impl Query {
-    pub(super) fn witnesses(&self) -> Values {
+    pub(super) fn concrete_values(&self) -> Values {
         self.graph.nodes.iter().map(|node| node.value).collect()
     }
 
@@ -110,11 +109,11 @@ impl Query {
 
     /// Evaluated values from one value for each leaf.
     pub(super) fn assign(&self, leaves: &[u64]) -> Values {
-        let mut values = self.witnesses();
+        let mut values = self.concrete_values();
         self.leaves
             .iter()
             .zip(leaves)
-            .for_each(|(leaf, value)| values[leaf.node as usize] = leaf.most.min(*value));
+            .for_each(|(leaf, value)| values[leaf.node as usize] = leaf.maximum.min(*value));
         self.evaluate(&mut values);
         values
     }
@@ -128,19 +127,19 @@ impl Query {
         });
         let lists = self.graph.lists.iter().fold(nodes, |hash, entry| mix(hash, (*entry).into()));
         let mut hasher = DefaultHasher::new();
-        (self.leaves.iter().fold(lists, |hash, leaf| mix(hash, leaf.most)), &self.constraints)
+        (self.leaves.iter().fold(lists, |hash, leaf| mix(hash, leaf.maximum)), &self.constraints)
             .hash(&mut hasher);
         hasher.finish()
     }
 
     /// Makes a solution plain: old values where they do, and numbers that are short when written.
     pub(super) fn simplify(&self, values: &mut Values) {
-        let witness = |leaf: &Leaf| self.graph.node(leaf.node).value;
+        let concrete = |leaf: &Leaf| self.graph.node(leaf.node).value;
         let changed: Vec<&Leaf> =
-            self.leaves.iter().filter(|it| values[it.node as usize] != witness(it)).collect();
+            self.leaves.iter().filter(|it| values[it.node as usize] != concrete(it)).collect();
         for leaf in changed.into_iter().take(MAX_RESTORED) {
             let (found, width) = (values[leaf.node as usize], self.width(leaf.node));
-            let mut plainer = vec![witness(leaf)];
+            let mut plainer = vec![concrete(leaf)];
             if leaf.is_float() {
                 let rounded =
                     (0..17).filter_map(|digits| format!("{:.digits$e}", float(found, width)).parse().ok());
@@ -149,7 +148,7 @@ impl Query {
                 let narrowed = |bits| [found & mask(bits), signed(found, bits) as u64 & mask(width)];
                 plainer.extend([8, 16, 32].into_iter().flat_map(narrowed));
             }
-            let is_plainer = plainer.into_iter().filter(|value| *value <= leaf.most).any(|value| {
+            let is_plainer = plainer.into_iter().filter(|value| *value <= leaf.maximum).any(|value| {
                 values[leaf.node as usize] = value;
                 self.is_solved_by(values)
             });
@@ -163,20 +162,20 @@ impl Query {
     /// How far evaluated values are from a solution, which has zero. Leaving the path costs more than any
     /// distance from the goal, so a search stays on it.
     pub(super) fn distance(&self, values: &Values, metric: Metric) -> f64 {
-        let gauge = Gauge { graph: &self.graph, value: |id| values[id as usize], metric };
-        let gaps = self.constraints.iter().map(|constraint| gauge.distance(constraint)).enumerate();
-        gaps.map(|(index, gap)| if index < self.goal_count || gap == 0.0 { gap } else { gap + HOPELESS })
+        let meter = DistanceMeter { graph: &self.graph, value: |id| values[id as usize], metric };
+        let gaps = self.constraints.iter().map(|constraint| meter.distance(constraint)).enumerate();
+        gaps.map(|(index, gap)| if index < self.goal_count || gap == 0.0 { gap } else { gap + MAX_DISTANCE })
             .sum()
     }
 
     /// As [`Self::distance`], but the goal comes before the path's constraints on several variables. Where every
     /// step towards the goal breaks a checksum, the search can so reach the goal first and mend the checksum then.
     pub(super) fn distance_goal_first(&self, values: &Values, metric: Metric, is_narrow: &[bool]) -> f64 {
-        let gauge = Gauge { graph: &self.graph, value: |id| values[id as usize], metric };
-        let weigh = |(index, constraint): (usize, &Constraint)| match gauge.distance(constraint) {
+        let meter = DistanceMeter { graph: &self.graph, value: |id| values[id as usize], metric };
+        let weigh = |(index, constraint): (usize, &Constraint)| match meter.distance(constraint) {
             0.0 => 0.0,
-            gap if index < self.goal_count => (gap + 1.0) * HOPELESS,
-            gap if is_narrow[constraint.expr as usize] => (gap + HOPELESS) * HOPELESS,
+            gap if index < self.goal_count => (gap + 1.0) * MAX_DISTANCE,
+            gap if is_narrow[constraint.expr as usize] => (gap + MAX_DISTANCE) * MAX_DISTANCE,
             gap => gap,
         };
         self.constraints.iter().enumerate().map(weigh).sum()
@@ -196,7 +195,13 @@ impl Query {
     }
 
     pub(super) fn goal_distance(&self, values: &Values) -> f64 {
-        let gauge = Gauge { graph: &self.graph, value: |id| values[id as usize], metric: Metric::Numeric };
-        self.constraints[..self.goal_count].iter().map(|constraint| gauge.distance(constraint)).sum()
+        let meter =
+            DistanceMeter { graph: &self.graph, value: |id| values[id as usize], metric: Metric::Numeric };
+        self.constraints[..self.goal_count].iter().map(|constraint| meter.distance(constraint)).sum()
     }
+}
+
+pub(super) fn reads_floats(op: Op) -> bool {
+    use Op::*;
+    matches!(op, FAdd | FSub | FMul | FDiv | FCmp | FpToSi | FpToUi | FpResize)
 }

@@ -9,15 +9,16 @@ use inquest_symex_search::Mutator;
 use inquest_symex_search::clock::Instant;
 
 use super::Path;
-use super::distance::{Gauge, Metric, floats_apart};
-use super::goal::{Constraint, Goal};
+use super::constraint::Constraint;
+use super::distance::{DistanceMeter, Metric, floats_apart};
+use super::goal::Goal;
 use super::query::{Origin, Query};
 use crate::search::TimedRunner;
 use crate::{Error, Limits};
 
 /// In each round, so many bytes are moved one by one, and then so many random edits are made.
-const BYTES_A_ROUND: usize = 12;
-const EDITS_A_ROUND: usize = 32;
+const BYTES_PER_ROUND: usize = 12;
+const EDITS_PER_ROUND: usize = 32;
 const MAX_NUMERAL_BYTES: usize = 18;
 
 pub(super) struct Reruns<'r, 'a> {
@@ -53,14 +54,14 @@ impl Reruns<'_, '_> {
                 self.slide(&mut climb, |text, step| with_numeral_moved(text, index, step))?;
             }
             let mut offsets: Vec<usize> = (0..climb.text.len()).collect();
-            offsets[BYTES_A_ROUND.min(climb.text.len()) / 2..].sort_by_cached_key(|_| self.rng.u32(..));
-            for offset in offsets.into_iter().take(BYTES_A_ROUND) {
+            offsets[BYTES_PER_ROUND.min(climb.text.len()) / 2..].sort_by_cached_key(|_| self.rng.u32(..));
+            for offset in offsets.into_iter().take(BYTES_PER_ROUND) {
                 self.slide(&mut climb, |text, step| with_byte_moved(text, offset, step))?;
             }
             if climb.distance < before {
                 continue;
             }
-            for _ in 0..EDITS_A_ROUND {
+            for _ in 0..EDITS_PER_ROUND {
                 let mut text = climb.text.clone();
                 self.mutator.edit(&mut text, whole, limit.min(2 * climb.text.len() + 16));
                 // Moving on level ground too finds steps that need two changes.
@@ -157,8 +158,8 @@ impl Reruns<'_, '_> {
                     | Event::Divisor { divisor: expr }
                     | Event::Index { index: expr, .. }
                     | Event::Access { address: expr, .. }) = record.event;
-                    let gauge = Gauge { graph: &trace, value: |id| trace.node(id).value, metric };
-                    gauge.distance(&Constraint { expr, allowed: goal.constraint.allowed.clone() })
+                    let meter = DistanceMeter { graph: &trace, value: |id| trace.node(id).value, metric };
+                    meter.distance(&Constraint { expr, allowed: goal.constraint.allowed.clone() })
                 }))
             }
         }

@@ -10,7 +10,7 @@ use super::query::Query;
 use super::text::spliced;
 
 /// Notations that many libraries parse.
-const COMMON_FORMS: [&str; 10] = [
+const COMMON_NOTATIONS: [&str; 10] = [
     "2",
     "2::2",
     "2002-02-02",
@@ -46,7 +46,7 @@ pub(super) fn by_format(path: &Path, query: &Query) -> Vec<Input> {
 }
 
 /// The same for a box that is given neither.
-pub(super) fn in_common_forms(path: &Path, query: &Query) -> Vec<Input> {
+pub(super) fn in_common_notations(path: &Path, query: &Query) -> Vec<Input> {
     let text = parsed_text(path, query).filter(|_| by_format(path, query).is_empty());
     let Some((_, span)) = text else { return Vec::new() };
     let lists = (2..=MAX_LIKE_FIELDS).flat_map(|count| {
@@ -54,8 +54,8 @@ pub(super) fn in_common_forms(path: &Path, query: &Query) -> Vec<Input> {
             .into_iter()
             .flat_map(move |field| FIELD_SEPARATORS.map(|it| vec![field; count].join(it)))
     });
-    let forms = COMMON_FORMS.map(String::from).into_iter().chain(lists);
-    forms.map(|form| spliced(&path.input, &span, form.as_bytes())).collect()
+    let texts = COMMON_NOTATIONS.map(String::from).into_iter().chain(lists);
+    texts.map(|text| spliced(&path.input, &span, text.as_bytes())).collect()
 }
 
 /// The last closed box of the goal that reads the input, and the text that it reads: of a stream, one line.
@@ -160,9 +160,9 @@ fn matching_expression(pattern: &[u8]) -> Vec<u8> {
             }
             b'{' => {
                 let bounds: String = rest.by_ref().take_while(|byte| *byte != b'}').map(char::from).collect();
-                let least = bounds.split(',').next().and_then(|it| it.parse().ok()).unwrap_or(1);
+                let minimum = bounds.split(',').next().and_then(|it| it.parse().ok()).unwrap_or(1);
                 let atom = sample.split_off(last_atom.min(start));
-                sample.extend(atom.repeat(usize::min(least, MAX_REPEATS / atom.len().max(1))));
+                sample.extend(atom.repeat(usize::min(minimum, MAX_REPEATS / atom.len().max(1))));
                 continue;
             }
             b'[' => sample.push(member_of_set(&mut rest)),

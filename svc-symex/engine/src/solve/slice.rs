@@ -6,7 +6,7 @@ use inquest_symex_runner::{BoxArgument, BoxCall, ExprId, Node, Op, Outcome, Trac
 
 use super::Path;
 use super::bits::mask;
-use super::goal::Constraint;
+use super::constraint::Constraint;
 use super::path::Variable;
 use super::query::{Leaf, Notation, Origin, Query};
 use super::text;
@@ -21,7 +21,7 @@ const MAX_WIDENINGS: usize = 2;
 
 /// Which constraints come with the goal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Reach {
+pub(super) enum SliceScope {
     /// None.
     Goal,
     /// Those on the goal's bytes, with all other bytes as they are.
@@ -68,12 +68,12 @@ pub(super) fn slice(
     record: usize,
     goals: &[Constraint],
     limits: &Limits,
-    reach: Reach,
+    scope: SliceScope,
     terms: Terms,
 ) -> Option<Query> {
     let marks = std::mem::take(&mut path.marks);
     let mut slicer = Slicer { path, limits, terms, marks, gathered: Vec::new() };
-    let query = slicer.slice(record, goals, reach);
+    let query = slicer.slice(record, goals, scope);
     let Slicer { mut marks, gathered, .. } = slicer;
     gathered.iter().for_each(|(id, _)| marks[*id as usize] = 0);
     path.marks = marks;
@@ -81,27 +81,27 @@ pub(super) fn slice(
 }
 
 impl Slicer<'_> {
-    fn slice(&mut self, record: usize, goals: &[Constraint], reach: Reach) -> Option<Query> {
+    fn slice(&mut self, record: usize, goals: &[Constraint], scope: SliceScope) -> Option<Query> {
         let path = self.path;
         goals.iter().try_for_each(|goal| self.gather(goal.expr, None))?;
         let pinned = self.gathered.iter().filter(|(_, role)| matches!(role, Role::PinnedTerm));
         let pinned_calls: BTreeSet<u32> = pinned.map(|(id, _)| path.trace.node(*id).a).collect();
         let earlier = &path.constraints[..path.constraints.partition_point(|(at, _)| *at < record)];
-        let rounds = match reach {
-            Reach::Goal => 0,
-            Reach::Narrow | Reach::Whole => 1,
-            Reach::Wide => 1 + MAX_WIDENINGS,
+        let rounds = match scope {
+            SliceScope::Goal => 0,
+            SliceScope::Narrow | SliceScope::Whole => 1,
+            SliceScope::Wide => 1 + MAX_WIDENINGS,
         };
         let mut constraints = goals.to_vec();
         let mut is_taken = vec![false; earlier.len()];
         for round in 1..=rounds {
             let free = self.variables();
-            let pins_others = round == rounds && reach != Reach::Whole;
+            let pins_others = round == rounds && scope != SliceScope::Whole;
             for (index, (_, constraint)) in earlier.iter().enumerate().rev() {
-                if is_taken[index] || (reach != Reach::Whole && !path.touches(constraint.expr, &free)) {
+                if is_taken[index] || (scope != SliceScope::Whole && !path.touches(constraint.expr, &free)) {
                     continue;
                 }
-                let is_full = reach != Reach::Whole && constraints.len() > MAX_CONSTRAINTS;
+                let is_full = scope != SliceScope::Whole && constraints.len() > MAX_CONSTRAINTS;
                 if is_full || self.gather(constraint.expr, pins_others.then_some(&free)).is_none() {
                     break;
                 }
@@ -159,7 +159,7 @@ impl Slicer<'_> {
         if self.terms.as_text
             && let Some((variable, origin)) = text::origin(self.path, id)
         {
-            let most = match &origin {
+            let maximum = match &origin {
                 Origin::StringLength(span) => {
                     let room =
                         self.limits.of(span.stream).saturating_sub(self.path.input.bytes(span.stream).len());
@@ -168,7 +168,7 @@ impl Slicer<'_> {
                 Origin::Number(_, Notation::Character) => char::MAX.into(),
                 _ => mask(node.width),
             };
-            return Role::Leaf(variable, origin, most);
+            return Role::Leaf(variable, origin, maximum);
         }
         let stream = inquest_symex_runner::stream_of(node.a);
         match (node.op, Variable::of(&self.path.trace, id)) {
@@ -203,9 +203,9 @@ impl Slicer<'_> {
             let node = trace.node(*id);
             self.marks[*id as usize] = match role {
                 Role::Constant | Role::PinnedTerm => copy.bare(Op::Const, *id),
-                Role::Leaf(_, origin, most) => *known.entry((origin, node.width)).or_insert_with(|| {
+                Role::Leaf(_, origin, maximum) => *known.entry((origin, node.width)).or_insert_with(|| {
                     let node = copy.bare(Op::Input, *id);
-                    leaves.push(Leaf { node, origin: origin.clone(), most: *most });
+                    leaves.push(Leaf { node, origin: origin.clone(), maximum: *maximum });
                     node
                 }),
                 Role::Inner => {

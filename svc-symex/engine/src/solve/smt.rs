@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use inquest_symex_runner::{ExprId, Node, Op};
 
-use super::goal::{Allowed, Constraint};
+use super::constraint::{Allowed, Constraint};
 use super::query::{Query, Values};
 use super::z3::{self, Context, Logic, Term};
 
@@ -40,14 +40,16 @@ impl Smt {
             assertions.extend(translation.constraint(constraint)?);
         }
         for leaf in &query.leaves {
-            assertions
-                .push(z3.ule(translation.term(leaf.node), z3.constant(leaf.most, query.width(leaf.node))?)?);
+            assertions.push(
+                z3.ule(translation.term(leaf.node), z3.constant(leaf.maximum, query.width(leaf.node))?)?,
+            );
         }
         let variables: Vec<Term> = query.leaves.iter().map(|leaf| translation.term(leaf.node)).collect();
         let model = z3.solve(translation.logic, &assertions, &variables, timeout)?;
-        let witnesses = query.leaves.iter().map(|leaf| query.graph.node(leaf.node).value);
-        let values =
-            query.assign(&model.iter().zip(witnesses).map(|(it, old)| it.unwrap_or(old)).collect::<Vec<_>>());
+        let concrete_values = query.leaves.iter().map(|leaf| query.graph.node(leaf.node).value);
+        let values = query.assign(
+            &model.iter().zip(concrete_values).map(|(it, old)| it.unwrap_or(old)).collect::<Vec<_>>(),
+        );
         // Z3 leaves some conversions of floats unspecified, so its answer is checked.
         query.broken(&values).is_none().then_some(values)
     }

@@ -5,9 +5,9 @@ use std::time::Duration;
 use fastrand::Rng;
 use inquest_symex_runner::{BoxArgument, BoxCall, ExprId, Input, Node, Op, Outcome, Trace, ValueKind};
 
-use super::goal::{Allowed, Constraint};
+use super::constraint::{Allowed, Constraint};
 use super::query::{Query, Values};
-use super::slice::{Reach, Terms, slice};
+use super::slice::{SliceScope, Terms, slice};
 use super::smt::Smt;
 use super::{Path, copying, descent, invert, text};
 use crate::Limits;
@@ -103,19 +103,19 @@ impl Run {
         self.decided.push((self.decided.len(), Constraint { expr, allowed }));
     }
 
-    fn query(&self, expr: ExprId, value: u64, reach: Reach, terms: Terms) -> (Path, Query) {
+    fn query(&self, expr: ExprId, value: u64, scope: SliceScope, terms: Terms) -> (Path, Query) {
         let input = Input { stdin: self.stdin.clone(), ..Input::default() };
         let mut path = Path::with_constraints(self.trace.clone(), input, self.decided.clone());
         let constraint = Constraint { expr, allowed: Allowed::only(value) };
         let query =
-            slice(&mut path, self.decided.len(), &[constraint], &Limits::default(), reach, terms).unwrap();
+            slice(&mut path, self.decided.len(), &[constraint], &Limits::default(), scope, terms).unwrap();
         assert!(path.marks.iter().all(|mark| *mark == 0));
         (path, query)
     }
 
     /// The standard input on which a condition holds.
-    fn solve(&self, condition: ExprId, reach: Reach, terms: Terms, solve: Solve) -> Option<String> {
-        let (path, query) = self.query(condition, 1, reach, terms);
+    fn solve(&self, condition: ExprId, scope: SliceScope, terms: Terms, solve: Solve) -> Option<String> {
+        let (path, query) = self.query(condition, 1, scope, terms);
         let mut values = solve(&query)?;
         query.simplify(&mut values);
         Some(text::inputs(&path, &query, &values)[0].stdin.escape_ascii().to_string())
@@ -133,7 +133,7 @@ fn every_solver_finds_a_word_that_was_shifted_together() {
     let sum = run.with(Op::Add, word, 5);
     let condition = run.with(Op::Eq, sum, u64::from(u32::from_be_bytes(*b"WAVE")) + 5);
     for solve in [INVERSION, DESCENT, Z3] {
-        assert_eq!(run.solve(condition, Reach::Narrow, Terms::PINNED, solve).unwrap(), "WAVE!");
+        assert_eq!(run.solve(condition, SliceScope::Narrow, Terms::PINNED, solve).unwrap(), "WAVE!");
     }
 }
 
@@ -150,7 +150,7 @@ fn z3_finds_digits_that_keep_to_the_path() {
         number = run.binary(Op::Add, tens, digit);
     }
     let condition = run.with(Op::Eq, number, 31_987);
-    assert_eq!(run.solve(condition, Reach::Wide, Terms::PINNED, Z3).unwrap(), "31987");
+    assert_eq!(run.solve(condition, SliceScope::Wide, Terms::PINNED, Z3).unwrap(), "31987");
 }
 
 #[test]
@@ -161,17 +161,17 @@ fn the_splitter_widens_by_shared_bytes() {
     run.decide(twins);
     run.decide(unrelated);
     let condition = run.with(Op::Eq, first, b'z'.into());
-    let size = |reach| {
-        let (_, query) = run.query(condition, 1, reach, Terms::PINNED);
+    let size = |scope| {
+        let (_, query) = run.query(condition, 1, scope, Terms::PINNED);
         (query.leaves.len(), query.constraints.len())
     };
     assert_eq!(
-        [Reach::Goal, Reach::Narrow, Reach::Wide, Reach::Whole].map(size),
+        [SliceScope::Goal, SliceScope::Narrow, SliceScope::Wide, SliceScope::Whole].map(size),
         [(1, 1), (1, 2), (2, 2), (3, 3)]
     );
-    assert_eq!(run.solve(condition, Reach::Narrow, Terms::PINNED, Z3), None);
-    assert_eq!(run.solve(condition, Reach::Wide, Terms::PINNED, Z3).unwrap(), "zzc");
-    assert_eq!(run.solve(condition, Reach::Goal, Terms::PINNED, INVERSION).unwrap(), "zac");
+    assert_eq!(run.solve(condition, SliceScope::Narrow, Terms::PINNED, Z3), None);
+    assert_eq!(run.solve(condition, SliceScope::Wide, Terms::PINNED, Z3).unwrap(), "zzc");
+    assert_eq!(run.solve(condition, SliceScope::Goal, Terms::PINNED, INVERSION).unwrap(), "zac");
 }
 
 #[test]
@@ -180,7 +180,7 @@ fn the_same_problem_elsewhere_in_the_input_has_the_same_fingerprint() {
     let [first, moved, other] = [(0, 7), (1, 7), (1, 8)].map(|(offset, value)| {
         let byte = run.byte(offset);
         let condition = run.with(Op::Eq, byte, value);
-        run.query(condition, 1, Reach::Narrow, Terms::PINNED).1.fingerprint()
+        run.query(condition, 1, SliceScope::Narrow, Terms::PINNED).1.fingerprint()
     });
     assert_eq!(first, moved);
     assert_ne!(first, other);
@@ -194,13 +194,13 @@ fn a_parsed_float_is_solved_and_written_back_short() {
     let (above, below) = (run.float_test(scaled, 2, 1002.8), run.float_test(scaled, 4, 1003.2));
     let condition = run.binary(Op::And, above, below);
     for solve in [DESCENT, Z3] {
-        let answer = run.solve(condition, Reach::Narrow, Terms::AS_TEXT, solve).unwrap();
+        let answer = run.solve(condition, SliceScope::Narrow, Terms::AS_TEXT, solve).unwrap();
         let value: f64 = answer.strip_prefix("x=").unwrap().strip_suffix(';').unwrap().parse().unwrap();
         assert!(value * 4.0 > 1002.8 && value * 4.0 < 1003.2, "{answer}");
     }
     let exact = run.float_test(scaled, 1, -10_001.0);
-    assert_eq!(run.solve(exact, Reach::Narrow, Terms::AS_TEXT, INVERSION).unwrap(), "x=-2500.25;");
-    assert_eq!(run.query(exact, 1, Reach::Narrow, Terms::PINNED).1.pinned_calls, [0]);
+    assert_eq!(run.solve(exact, SliceScope::Narrow, Terms::AS_TEXT, INVERSION).unwrap(), "x=-2500.25;");
+    assert_eq!(run.query(exact, 1, SliceScope::Narrow, Terms::PINNED).1.pinned_calls, [0]);
 }
 
 #[test]
@@ -211,12 +211,12 @@ fn strings_change_their_length() {
     let (own, keyword, nul) = (run.list(&own), run.list(&keyword), run.constant(0, 8));
     let order = run.node(Op::StrCmp, 32, [own, keyword, 0], 0);
     let is_equal = run.with(Op::Eq, order, 0);
-    let (path, query) = run.query(is_equal, 1, Reach::Narrow, Terms::PINNED);
+    let (path, query) = run.query(is_equal, 1, SliceScope::Narrow, Terms::PINNED);
     assert_eq!(copying::copied(&path, &query)[0].stdin, b"> return");
 
     let length = run.node(Op::Find, 64, [nul, own, 0], 0);
     let is_six = run.with(Op::Eq, length, 6);
-    assert_eq!(run.solve(is_six, Reach::Narrow, Terms::AS_TEXT, INVERSION).unwrap(), "> abbbbb");
+    assert_eq!(run.solve(is_six, SliceScope::Narrow, Terms::AS_TEXT, INVERSION).unwrap(), "> abbbbb");
 }
 
 #[test]
@@ -227,7 +227,7 @@ fn a_read_at_the_end_makes_the_input_longer() {
         (run.binary(Op::Ult, position, length), run.wide_byte(2), run.constant(0xffff_ffff, 32));
     let next = run.node(Op::Ite, 32, [has_more, byte, end], 0);
     let condition = run.with(Op::Eq, next, b'c'.into());
-    assert_eq!(run.solve(condition, Reach::Narrow, Terms::PINNED, INVERSION).unwrap(), "abc");
+    assert_eq!(run.solve(condition, SliceScope::Narrow, Terms::PINNED, INVERSION).unwrap(), "abc");
 }
 
 /// Z3's answer is only returned if native evaluation agrees, so this checks every translation.
@@ -269,7 +269,7 @@ fn z3_can_reach_what_each_operation_gives_on_another_input() {
     let ((run, ids), (other, _)) = (outputs(&[1, 1]), outputs(&[0xf0, 2]));
     let mut smt = Smt::default();
     for id in ids {
-        let (_, query) = run.query(id, other.trace.node(id).value, Reach::Goal, Terms::PINNED);
+        let (_, query) = run.query(id, other.trace.node(id).value, SliceScope::Goal, Terms::PINNED);
         assert!(smt.solve(&query, Duration::from_secs(120)).is_some(), "{:?}", run.trace.node(id).op);
     }
 }
@@ -283,7 +283,7 @@ fn goals_outside_an_expression_s_range_are_refuted() {
     let address = run.with(Op::Add, offset, 0x1000);
     let unsigned = run.wide_byte(0);
     let is_end_of_file = run.with(Op::Eq, unsigned, 0xffff_ffff);
-    let (path, _) = run.query(address, 0, Reach::Goal, Terms::PINNED);
+    let (path, _) = run.query(address, 0, SliceScope::Goal, Terms::PINNED);
     let may_be = |expr, low, high| path.may_meet(&Constraint { expr, allowed: Allowed::Between(low, high) });
     assert!(may_be(address, 0, 0xf00) && may_be(address, 0x10fe, u64::MAX));
     assert!(!may_be(address, 0, 0xeff) && !may_be(address, 0x10ff, u64::MAX));

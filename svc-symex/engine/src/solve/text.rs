@@ -81,9 +81,9 @@ fn numeral(path: &Path, id: ExprId, depth: usize) -> Option<Origin> {
 
 /// The base that `strtol` or one of its kin is given.
 fn stated_base(path: &Path, call: &BoxCall) -> Option<u64> {
-    let is_kin = call.function.as_ref()?.contains("strto");
+    let is_strto_family = call.function.as_ref()?.contains("strto");
     match call.arguments.get(2)? {
-        BoxArgument::Integer(base) if is_kin => Some(path.trace.node(*base).value),
+        BoxArgument::Integer(base) if is_strto_family => Some(path.trace.node(*base).value),
         _ => None,
     }
 }

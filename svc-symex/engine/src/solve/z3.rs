@@ -279,7 +279,7 @@ impl Context {
         timeout: Duration,
     ) -> Option<Vec<Option<u64>>> {
         const SATISFIABLE: c_int = 1;
-        const WORK_A_MILLISECOND: c_uint = 3000;
+        const WORK_PER_MILLISECOND: c_uint = 3000;
         let (api, context) = (self.api, self.raw.as_ptr());
         let logic = self.symbol(match logic {
             Logic::BitVectors => c"QF_BV",
@@ -288,7 +288,7 @@ impl Context {
         let milliseconds = c_uint::try_from(timeout.as_millis()).unwrap_or(c_uint::MAX).max(1);
         // Z3's own count of its work does not depend on the machine, as its time does.
         let (name, limit) = match inquest_symex_search::clock::is_simulated() {
-            true => (c"rlimit", milliseconds.saturating_mul(WORK_A_MILLISECOND)),
+            true => (c"rlimit", milliseconds.saturating_mul(WORK_PER_MILLISECOND)),
             false => (c"timeout", milliseconds),
         };
         inquest_symex_search::clock::charge(|| timeout / 2);
@@ -355,7 +355,7 @@ mod tests {
     }
 
     #[test]
-    fn a_hard_query_ends_at_its_time_out() {
+    fn a_hard_query_ends_at_its_timeout() {
         let context = Context::new(library().unwrap()).unwrap();
         let factors = [1, 2].map(|number| context.variable(number, 32).unwrap());
         let [a, b] = factors.map(|factor| context.zero_extend(factor, 32).unwrap());

@@ -63,7 +63,7 @@ fn the_trace_of_a_crash_can_be_sent_in_as_a_report() {
 }
 
 #[test]
-fn a_smaller_crash_takes_the_place_and_the_notes_of_a_larger_one() {
+fn a_smaller_crash_replaces_a_larger_one_and_keeps_the_users_files() {
     let dir = tempfile::tempdir().unwrap();
     let mut directory = Directory::open(dir.path()).unwrap();
     let with =

@@ -70,7 +70,7 @@ fn a_loop_that_compares_bytes_is_followed() {
 }
 
 #[test]
-fn a_checksum_is_mended() {
+fn a_checksum_is_repaired() {
     assert!(open_gate("checksum", &[]).crashes[0].input.stdin.starts_with(b"OK"));
 }
 
@@ -138,7 +138,7 @@ fn a_structure_that_starts_with_constants_is_an_argument_too() {
 }
 
 #[test]
-fn a_length_and_then_the_checksum_that_it_breaks_are_mended() {
+fn a_length_and_then_the_checksum_that_it_breaks_are_repaired() {
     let seed = Input { args: vec!["record".into()], stdin: b"\n\taaaaaaaaaaaaa".into(), ..Input::default() };
     let mut options = Options { fixed_args: seed.args.clone(), seeds: vec![seed], ..options(0, 64) };
     options.techniques.disable("mutation").unwrap();

@@ -14,14 +14,14 @@ fn word(text: &str) -> Input {
 }
 
 #[test]
-fn each_guard_ends_its_run_and_the_next_is_whole() {
+fn each_limit_ends_its_run_and_the_next_run_works() {
     use inquest_sandbox::Limit::{Disk, Memory, Processes};
     use inquest_symex_runner::Outcome::{Exited, OverLimit, TimedOut};
     let binary = build("hogs", &["-O0"]);
     let program = Arc::new(Program::load(&binary.path).unwrap());
     let config = RunnerConfig { memory_bytes: 256 << 20, is_for_many_runs: true, ..RunnerConfig::default() };
     let mut runner = Runner::start(program, config).unwrap();
-    for run in [Runner::run, Runner::run_quickly] {
+    for run in [Runner::run, Runner::run_reusing_process] {
         for (text, expected) in [
             ("loop", TimedOut),
             ("fork", OverLimit(Processes)),
@@ -40,7 +40,7 @@ fn each_guard_ends_its_run_and_the_next_is_whole() {
 }
 
 #[test]
-fn a_search_goes_on_past_all_four_and_finds_the_crash() {
+fn a_search_survives_runs_that_exceed_limits_and_finds_the_crash() {
     let binary = build("hogs", &["-O0"]);
     let seeds = ["loop", "fork", "disk", "much"].map(word).into();
     let options = Options { seeds, run_timeout: Duration::from_millis(500), ..options(0, 4) };

@@ -14,7 +14,7 @@ fn mutation_alone_gathers_conditions_that_are_not_new_one_by_one() {
 }
 
 #[test]
-fn a_hang_is_shrunk_and_placed_in_its_loop() {
+fn a_hang_is_shrunk_and_located_in_its_loop() {
     let options = Options { run_timeout: Duration::from_secs(2), ..options(0, 32) };
     let found = explore_until(&build("endless", &["-O0"]), &options, |progress| progress.crashes > 0);
     let [hang] = &found.crashes[..] else { panic!("{found:?}") };

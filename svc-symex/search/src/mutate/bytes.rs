@@ -137,7 +137,7 @@ impl Editor<'_> {
     }
 
     /// Puts a token where a word or a few other bytes are.
-    pub(super) fn place(&mut self, token: &[u8]) {
+    pub(super) fn place_token(&mut self, token: &[u8]) {
         if self.rng.bool() {
             self.replace_run(is_letter, token);
         } else {
@@ -178,8 +178,8 @@ impl Editor<'_> {
                 start..self.bytes.len().min(start + self.rng.usize(1..=2))
             }
         };
-        let most = self.limit.saturating_sub(self.bytes.len()) / range.len().max(1);
-        let times = if self.rng.u8(..16) == 0 { most } else { scaled(most, self.rng) };
+        let maximum = self.limit.saturating_sub(self.bytes.len()) / range.len().max(1);
+        let times = if self.rng.u8(..16) == 0 { maximum } else { log_uniform(maximum, self.rng) };
         let copies = self.bytes[range.clone()].repeat(times);
         self.bytes.splice(range.end..range.end, copies);
     }
@@ -224,11 +224,11 @@ impl Editor<'_> {
     }
 }
 
-/// A number from 1 to `most`, with every order of magnitude equally likely. Zero if `most` is.
-pub(super) fn scaled(most: usize, rng: &mut Rng) -> usize {
-    match most.checked_ilog2() {
+/// A number from 1 to `maximum`, with every order of magnitude equally likely. Zero if `maximum` is.
+pub(super) fn log_uniform(maximum: usize, rng: &mut Rng) -> usize {
+    match maximum.checked_ilog2() {
         Some(bits) => {
-            let ceiling = most.min(2 << rng.u32(..=bits));
+            let ceiling = maximum.min(2 << rng.u32(..=bits));
             rng.usize(1..=ceiling)
         }
         None => 0,
@@ -237,7 +237,7 @@ pub(super) fn scaled(most: usize, rng: &mut Rng) -> usize {
 
 /// A random range, more often short than long.
 fn span(len: usize, rng: &mut Rng) -> Range<usize> {
-    let size = scaled(len, rng);
+    let size = log_uniform(len, rng);
     let start = rng.usize(..=len - size);
     start..start + size
 }

@@ -14,7 +14,7 @@ const MAX_TOKENS: usize = 4096;
 const MAX_TOKEN_BYTES: usize = 64;
 
 /// Numbers at which the usual integer types and sizes of buffers end.
-const EDGES: [i64; 22] = [
+const BOUNDARY_VALUES: [i64; 22] = [
     0,
     1,
     -1,
@@ -44,7 +44,7 @@ pub struct Dictionary {
     tokens: Vec<Vec<u8>>,
     known: HashSet<Vec<u8>>,
     /// The tokens that a report or the code around its crash suggests. One may be listed several times.
-    near: Vec<Vec<u8>>,
+    preferred: Vec<Vec<u8>>,
     /// The same for lengths.
     sizes: Vec<usize>,
     /// A byte is listed once for each place that compares with it.
@@ -68,8 +68,8 @@ impl Dictionary {
     pub fn add_integer(&mut self, block: BlockId, value: u64, width: u8) {
         let unused = 64 - u32::from(width.clamp(1, 64));
         let signed = (value << unused) as i64 >> unused;
-        if let Err(place) = self.integers.binary_search(&signed) {
-            self.integers.insert(place, signed);
+        if let Err(position) = self.integers.binary_search(&signed) {
+            self.integers.insert(position, signed);
         }
         // Comparisons with zero and one are mostly about flags and pointers, not about text.
         if let Some(byte) = u8::try_from(value).ok().filter(|byte| *byte > 1) {
@@ -116,7 +116,7 @@ impl Dictionary {
     /// Notes a token that probably has to do with the wanted crash. Each call makes it more likely.
     pub fn prefer(&mut self, token: &[u8]) {
         self.learn(token);
-        self.near.push(token.to_vec());
+        self.preferred.push(token.to_vec());
     }
 
     /// Notes a length that probably has to do with the wanted crash.
@@ -133,15 +133,17 @@ impl Dictionary {
     }
 
     /// Whether a text has a word that was preferred.
-    pub fn is_near_in(&self, text: &[u8]) -> bool {
+    pub fn has_preferred_word(&self, text: &[u8]) -> bool {
         let mut words = text.split(|byte| !is_letter(*byte)).filter(|word| word.len() > 1);
-        !self.near.is_empty() && words.any(|word| self.near.iter().any(|near| near == word))
+        !self.preferred.is_empty()
+            && words.any(|word| self.preferred.iter().any(|preferred| preferred == word))
     }
 
     /// A string of the program, or a byte where it has none.
     pub(super) fn token(&self, rng: &mut Rng) -> Vec<u8> {
-        let near = if self.near.is_empty() || rng.u8(..4) != 0 { None } else { rng.choice(&self.near) };
-        let token = near
+        let preferred =
+            if self.preferred.is_empty() || rng.u8(..4) != 0 { None } else { rng.choice(&self.preferred) };
+        let token = preferred
             .or_else(|| self.hint(TOKENS, rng).filter(|_| rng.bool()))
             .or_else(|| rng.choice(&self.tokens));
         token.cloned().unwrap_or_else(|| vec![self.byte(rng)])
@@ -201,7 +203,7 @@ impl Dictionary {
 
     pub(super) fn integer(&self, rng: &mut Rng) -> i64 {
         let known = if rng.bool() { rng.choice(&self.integers).copied() } else { None };
-        let value = known.unwrap_or_else(|| EDGES[rng.usize(..EDGES.len())]);
+        let value = known.unwrap_or_else(|| BOUNDARY_VALUES[rng.usize(..BOUNDARY_VALUES.len())]);
         if rng.bool() { value } else { value.wrapping_add(rng.i64(-1..=1)) }
     }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fastrand::Rng;
 
-use super::bytes::{Editor, scaled};
+use super::bytes::{Editor, log_uniform};
 
 const PAIRS: [[u8; 2]; 6] = [*b"()", *b"[]", *b"{}", *b"<>", *b"\"\"", *b"''"];
 const SEPARATORS: [&[u8]; 8] = [b",", b",", b",", b" ", b"", b";", b"|", b"\n"];
@@ -66,7 +66,7 @@ impl Editor<'_> {
     pub(super) fn repeat_item(&mut self) {
         let Some(range) = item(self.bytes, self.rng) else { return self.insert_group() };
         let mut item = self.bytes[range.clone()].to_vec();
-        let times = scaled(self.limit.saturating_sub(self.bytes.len()) / item.len(), self.rng);
+        let times = log_uniform(self.limit.saturating_sub(self.bytes.len()) / item.len(), self.rng);
         let varied = item.iter().position(u8::is_ascii_alphabetic).filter(|_| self.rng.bool());
         let mut copies = Vec::new();
         for letter in (b'b'..=b'z').chain(b'A'..=b'Z').cycle().take(times) {
@@ -130,7 +130,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn groups_nest_and_strays_are_passed_over() {
+    fn groups_nest_and_unmatched_brackets_are_skipped() {
         let text = br#") {"a": [1, (]} '"#;
         let found: Vec<_> = groups(text).into_iter().map(|group| &text[group]).collect();
         assert_eq!(found, [&br#""a""#[..], b"[1, (]", br#"{"a": [1, (]}"#]);

@@ -2,8 +2,8 @@
 
 mod bytes;
 mod dictionary;
+mod enlarge;
 mod groups;
-mod stretch;
 mod structure;
 mod syntax;
 
@@ -73,19 +73,19 @@ const COMMON_ARGS: [&str; 14] = [
 pub struct Mutator {
     pub dictionary: Dictionary,
     rng: Rng,
-    part_yields: [Yield; PARTS.len()],
-    style_yields: [Yield; STYLES.len()],
+    part_counts: [SuccessCounts; PARTS.len()],
+    style_counts: [SuccessCounts; STYLES.len()],
     /// How the last child was made.
     last: (Part, Style),
 }
 
 #[derive(Clone, Copy, Default)]
-struct Yield {
+struct SuccessCounts {
     tries: u64,
     finds: u64,
 }
 
-impl Yield {
+impl SuccessCounts {
     fn rate(self) -> f64 {
         (self.finds + 1) as f64 / (self.tries + 50) as f64
     }
@@ -93,23 +93,23 @@ impl Yield {
 
 impl Mutator {
     pub fn new(dictionary: Dictionary, rng: Rng) -> Self {
-        let (part_yields, style_yields) = Default::default();
-        Self { dictionary, rng, part_yields, style_yields, last: (Part::Args, Style::Bytes) }
+        let (part_counts, style_counts) = Default::default();
+        Self { dictionary, rng, part_counts, style_counts, last: (Part::Args, Style::Bytes) }
     }
 
     /// A child of `parent`, perhaps with pieces of `donor`.
     pub fn mutate(&mut self, parent: &Input, donor: &Input, limits: &Limits) -> Input {
         const MAX_ATTEMPTS: usize = 4;
-        let limits = limits.admitting(parent);
+        let limits = limits.widened_for(parent);
         let mut child = parent.clone();
         let part = self.choose_part(parent, &limits);
         let stream = self.choose_stream(parent, part);
         let style = if stream.is_some() { self.choose_style(&limits) } else { Style::Bytes };
         self.last = (part, style);
-        self.part_yields[part as usize].tries += 1;
-        self.style_yields[style as usize].tries += 1;
+        self.part_counts[part as usize].tries += 1;
+        self.style_counts[style as usize].tries += 1;
         if stream == Some(Stream::File) {
-            self.name_file(&mut child);
+            self.pass_file_as_argument(&mut child);
         }
         for _ in 0..MAX_ATTEMPTS {
             match (style, stream) {
@@ -118,7 +118,7 @@ impl Mutator {
                 _ => self.edit_bytes(&mut child, part, stream, donor, &limits),
             }
             let is_whole = style == Style::Transplant && limits.are_open;
-            if is_whole { limits.admitting(&child) } else { limits }.fit(&mut child);
+            if is_whole { limits.widened_for(&child) } else { limits }.fit(&mut child);
             if child != *parent {
                 break;
             }
@@ -127,23 +127,23 @@ impl Mutator {
     }
 
     /// A child in which one element is repeated far beyond the usual bounds.
-    pub fn stretch(&mut self, parent: &Input) -> Input {
+    pub fn enlarge(&mut self, parent: &Input) -> Input {
         let mut child = parent.clone();
         let part = self.choose_part(parent, &Limits::OPEN);
         let any = if self.rng.bool() { self.choose_stream(parent, part) } else { None };
         let any = any.or_else(|| self.rng.choice(parent.streams()).filter(|_| self.rng.u8(..4) == 0));
         let limit = MAX_GROWN_BYTES.saturating_sub(parent.size());
         if let Some(bytes) = child.bytes_mut(any.unwrap_or_else(|| parent.longest_stream())) {
-            Editor { bytes, donor: &[], limit, dictionary: &self.dictionary, rng: &mut self.rng }.stretch();
+            Editor { bytes, donor: &[], limit, dictionary: &self.dictionary, rng: &mut self.rng }.enlarge();
         }
-        Limits::OPEN.admitting(&child).fit(&mut child);
+        Limits::OPEN.widened_for(&child).fit(&mut child);
         child
     }
 
     /// Tells that the last child of [`Self::mutate`] was worth keeping.
     pub fn reward(&mut self) {
-        self.part_yields[self.last.0 as usize].finds += 1;
-        self.style_yields[self.last.1 as usize].finds += 1;
+        self.part_counts[self.last.0 as usize].finds += 1;
+        self.style_counts[self.last.1 as usize].finds += 1;
     }
 
     /// Makes one edit of a piece of an input.
@@ -164,7 +164,7 @@ impl Mutator {
     }
 
     /// Another file, such as `/dev/null`, may have taken the parent this far. An edit of ours would then go unread.
-    fn name_file(&mut self, input: &mut Input) {
+    fn pass_file_as_argument(&mut self, input: &mut Input) {
         let is_named = input.args.iter().any(|arg| arg.ends_with(FILE_NAME.as_bytes()));
         if let Some(index) = self.rng.choice(0..input.args.len()).filter(|_| !is_named && self.rng.bool()) {
             input.args[index] = FILE_NAME.into();
@@ -185,12 +185,12 @@ impl Mutator {
             let extends = rng.u8(..EXTENSION_ODDS) == 0;
             let mut editor = Editor { bytes, donor: &[], limit: usize::MAX, dictionary, rng };
             match token {
-                Some(token) => return editor.place(&token),
+                Some(token) => return editor.place_token(&token),
                 None if extends => return editor.extend(),
                 None => {}
             }
         }
-        for _ in 0..self.stack_height(size) {
+        for _ in 0..self.stacked_edit_count(size) {
             match stream.filter(|_| part != Part::Args) {
                 Some(stream) => self.edit_stream(input, stream, donor, limits),
                 None => self.edit_args(input, donor, limits),
@@ -229,7 +229,7 @@ impl Mutator {
         alike.filter(|text| !text.is_empty()).unwrap_or_else(|| donor.bytes(donor.longest_stream()))
     }
 
-    fn stack_height(&mut self, size: usize) -> usize {
+    fn stacked_edit_count(&mut self, size: usize) -> usize {
         let most_doublings = if size < 64 { 3 } else { 4 };
         1 << self.rng.u8(..=most_doublings).min(self.rng.u8(..=most_doublings))
     }
@@ -238,7 +238,7 @@ impl Mutator {
         let has_files = limits.file_bytes > 0 && input.files().next().is_some();
         let is_usable = [limits.args > 0, limits.stdin_bytes > 0, has_files, !input.env.is_empty()];
         let usable: Vec<Part> = PARTS.into_iter().filter(|part| is_usable[*part as usize]).collect();
-        let rates = usable.iter().map(|part| self.part_yields[*part as usize].rate());
+        let rates = usable.iter().map(|part| self.part_counts[*part as usize].rate());
         let floor = rates.clone().fold(0.0, f64::max) * MIN_PART_SHARE;
         draw(rates.map(|rate| rate.max(floor)), &mut self.rng).map_or(Part::Stdin, |index| usable[index])
     }
@@ -246,9 +246,9 @@ impl Mutator {
     fn choose_style(&mut self, limits: &Limits) -> Style {
         // Fixed bounds are mostly too tight for whole statements.
         let trust = if limits.are_open { [1.0; STYLES.len()] } else { [1.0, 0.3, 0.1] };
-        let rates = STYLES.map(|style| self.style_yields[style as usize].rate() * trust[style as usize]);
+        let rates = STYLES.map(|style| self.style_counts[style as usize].rate() * trust[style as usize]);
         let best = rates.into_iter().fold(0.0, f64::max);
-        let weights = rates.into_iter().zip(MIN_STYLE_SHARE).map(|(rate, least)| rate.max(best * least));
+        let weights = rates.into_iter().zip(MIN_STYLE_SHARE).map(|(rate, minimum)| rate.max(best * minimum));
         draw(weights, &mut self.rng).map_or(Style::Bytes, |index| STYLES[index])
     }
 
@@ -283,8 +283,8 @@ impl Mutator {
             3..=5 => self.dictionary.option(&mut self.rng),
             6 | 7 => {
                 let option = self.dictionary.option(&mut self.rng);
-                let joint: &[u8] = if option.starts_with(b"--") { b"=" } else { b"" };
-                [&option, joint, &self.operand(limits)].concat()
+                let separator: &[u8] = if option.starts_with(b"--") { b"=" } else { b"" };
+                [&option, separator, &self.operand(limits)].concat()
             }
             _ => self.operand(limits),
         }
@@ -313,7 +313,7 @@ mod tests {
     }
 
     #[test]
-    fn children_reach_the_limits_and_never_pass_them() {
+    fn children_reach_the_limits_and_never_exceed_them() {
         for limits in [
             Limits { args: 2, arg_bytes: 5, stdin_bytes: 300, file_bytes: 1, are_open: false },
             Limits { args: 0, arg_bytes: 0, stdin_bytes: 0, file_bytes: 0, are_open: false },
@@ -321,14 +321,14 @@ mod tests {
         ] {
             let inputs = descendants(limits, Dictionary::default());
             let nothing = Limits { args: 0, arg_bytes: 0, stdin_bytes: 0, file_bytes: 0, are_open: false };
-            assert_eq!(inputs.iter().fold(nothing, |seen, input| seen.admitting(input)), limits);
+            assert_eq!(inputs.iter().fold(nothing, |seen, input| seen.widened_for(input)), limits);
             assert!(inputs.iter().all(|input| input.file.is_some() == (limits.file_bytes > 0)));
             assert!(inputs.iter().flat_map(|input| &input.args).all(|arg| !arg.contains(&0)));
         }
     }
 
     #[test]
-    fn an_edited_file_comes_to_be_named() {
+    fn an_edited_file_is_passed_as_an_argument() {
         let mut mutator = Mutator::new(Dictionary::default(), Rng::with_seed(7));
         let parent = Input { args: vec!["/dev/null".into()], file: Some(Vec::new()), ..Input::default() };
         let limits = Limits { args: 1, arg_bytes: 16, stdin_bytes: 0, file_bytes: 8, are_open: false };

@@ -12,7 +12,7 @@ use crate::outline::{Kind, Outline};
 /// A longer text is not outlined, since that would take as long as a run.
 const MAX_TEXT_BYTES: usize = 8 << 10;
 /// Values that many languages can spell, and that code often forgets to expect.
-const ODD_VALUES: [&str; 22] = [
+const EDGE_CASES: [&str; 22] = [
     "0",
     "-1",
     "1",
@@ -39,16 +39,16 @@ const ODD_VALUES: [&str; 22] = [
 
 /// A piece of the text, and what takes its place.
 type Change = (Range<usize>, Vec<u8>);
-type Edit = fn(&mut Grafter) -> Option<Change>;
+type Edit = fn(&mut StructureEditor) -> Option<Change>;
 
 /// The edits, each with how often it is chosen.
 const EDITS: [(u32, Edit); 15] = [
     (12, |it| it.replace_expression()),
-    (8, |it| it.use_odd_value()),
+    (8, |it| it.use_edge_case()),
     (5, |it| it.nest_expression()),
     (10, |it| it.replace_word()),
     (4, |it| it.call_word()),
-    (3, |it| it.replace_sign()),
+    (3, |it| it.replace_symbol()),
     (5, |it| it.edit_quoted()),
     (4, |it| it.add_item()),
     (4, |it| it.remove_item()),
@@ -60,7 +60,7 @@ const EDITS: [(u32, Edit); 15] = [
     (8, |it| it.continue_as_donor()),
 ];
 
-struct Grafter<'a> {
+struct StructureEditor<'a> {
     own: Outline<'a>,
     /// Where new pieces come from: another input, or this one.
     donor: Outline<'a>,
@@ -77,11 +77,11 @@ impl Editor<'_> {
             return self.edit();
         }
         let (own, donor) = (Outline::new(self.bytes), Outline::new(donor));
-        let mut grafter = Grafter { own, donor, dictionary: self.dictionary, rng: self.rng };
+        let mut editor = StructureEditor { own, donor, dictionary: self.dictionary, rng: self.rng };
         let room = self.limit.saturating_sub(self.bytes.len());
         let change = (0..ATTEMPTS).find_map(|_| {
-            let index = draw(EDITS.iter().map(|(weight, _)| f64::from(*weight)), grafter.rng)?;
-            EDITS[index].1(&mut grafter).filter(|(range, piece)| piece.len() <= room + range.len())
+            let index = draw(EDITS.iter().map(|(weight, _)| f64::from(*weight)), editor.rng)?;
+            EDITS[index].1(&mut editor).filter(|(range, piece)| piece.len() <= room + range.len())
         });
         match change {
             Some((range, piece)) => drop(self.bytes.splice(range, piece)),
@@ -90,7 +90,7 @@ impl Editor<'_> {
     }
 }
 
-impl Grafter<'_> {
+impl StructureEditor<'_> {
     fn own_expression(&mut self) -> Option<Range<usize>> {
         let all = if self.rng.u8(..3) == 0 { self.own.items() } else { self.own.expressions() };
         self.rng.choice(all)
@@ -98,49 +98,49 @@ impl Grafter<'_> {
 
     /// Of a few of the donor's pieces, one that names something near the crash, or else any.
     fn donor_piece(&mut self, pieces: &[Range<usize>]) -> Option<Range<usize>> {
-        const CONTESTANTS: usize = 3;
-        let contestants: Vec<_> = (0..CONTESTANTS).filter_map(|_| self.rng.choice(pieces)).collect();
+        const TOURNAMENT_SIZE: usize = 3;
+        let sampled: Vec<_> = (0..TOURNAMENT_SIZE).filter_map(|_| self.rng.choice(pieces)).collect();
         let is_near =
-            |piece: &&&Range<usize>| self.dictionary.is_near_in(&self.donor.text[(**piece).clone()]);
-        contestants.iter().find(is_near).or(contestants.first()).map(|piece| (*piece).clone())
+            |piece: &&&Range<usize>| self.dictionary.has_preferred_word(&self.donor.text[(**piece).clone()]);
+        sampled.iter().find(is_near).or(sampled.first()).map(|piece| (*piece).clone())
     }
 
     /// A piece of the donor. Half of the time it speaks of this text's variables in place of its own.
-    fn adopt(&mut self, pieces: &[Range<usize>]) -> Option<Vec<u8>> {
+    fn copy_from_donor(&mut self, pieces: &[Range<usize>]) -> Option<Vec<u8>> {
         let piece = &self.donor.text[self.donor_piece(pieces)?];
         if self.rng.bool() {
             return Some(piece.to_vec());
         }
         let own_names = variables(&self.own, self.dictionary);
         let mut new_names: Vec<(&[u8], &[u8])> = Vec::new();
-        let (mut adopted, mut end) = (Vec::new(), 0);
+        let (mut copied, mut end) = (Vec::new(), 0);
         for range in variables(&Outline::new(piece), self.dictionary) {
             let name = &piece[range.clone()];
             let known = new_names.iter().find(|(old, _)| *old == name).map(|(_, new)| *new);
             let new =
                 known.or_else(|| Some(&self.own.text[self.rng.choice(&own_names)?.clone()])).unwrap_or(name);
             new_names.extend(known.is_none().then_some((name, new)));
-            adopted.extend([&piece[end..range.start], new].concat());
+            copied.extend([&piece[end..range.start], new].concat());
             end = range.end;
         }
-        adopted.extend(&piece[end..]);
-        Some(adopted)
+        copied.extend(&piece[end..]);
+        Some(copied)
     }
 
     fn new_expression(&mut self) -> Option<Vec<u8>> {
         let pieces = if self.rng.u8(..3) == 0 { self.donor.items() } else { self.donor.expressions() };
-        self.adopt(&pieces)
+        self.copy_from_donor(&pieces)
     }
 
-    fn odd_value(&mut self) -> Vec<u8> {
+    fn edge_case(&mut self) -> Vec<u8> {
         match self.rng.u8(..5) {
             0 => self.dictionary.numeral(self.rng).into(),
             2 if self.rng.bool() => {
-                let joint: &[u8] = if self.rng.bool() { b": " } else { b" = " };
-                [b"{", &self.dictionary.word(self.rng)[..], joint, &self.odd_value(), b"}"].concat()
+                let separator: &[u8] = if self.rng.bool() { b": " } else { b" = " };
+                [b"{", &self.dictionary.word(self.rng)[..], separator, &self.edge_case(), b"}"].concat()
             }
             1 if self.rng.bool() => [b"\"", &self.dictionary.token(self.rng)[..], b"\""].concat(),
-            _ => ODD_VALUES[self.rng.usize(..ODD_VALUES.len())].into(),
+            _ => EDGE_CASES[self.rng.usize(..EDGE_CASES.len())].into(),
         }
     }
 
@@ -148,8 +148,8 @@ impl Grafter<'_> {
         Some((self.own_expression()?, self.new_expression()?))
     }
 
-    fn use_odd_value(&mut self) -> Option<Change> {
-        Some((self.own_expression()?, self.odd_value()))
+    fn use_edge_case(&mut self) -> Option<Change> {
+        Some((self.own_expression()?, self.edge_case()))
     }
 
     /// Makes an expression a part of one of the donor's, such as the argument of a call.
@@ -174,7 +174,7 @@ impl Grafter<'_> {
     /// Passes an expression to one of the program's own names, as a function or as a method.
     fn call_word(&mut self) -> Option<Change> {
         let (range, word) = (self.own_expression()?, self.dictionary.word(self.rng));
-        let (operand, other) = (&self.own.text[range.clone()], self.odd_value());
+        let (operand, other) = (&self.own.text[range.clone()], self.edge_case());
         let call = match self.rng.u8(..4) {
             0 => [operand, b".", &word, b"(", &other, b")"].concat(),
             1 => [&word[..], b"(", operand, b", ", &other, b")"].concat(),
@@ -183,9 +183,12 @@ impl Grafter<'_> {
         Some((range, call))
     }
 
-    fn replace_sign(&mut self) -> Option<Change> {
-        let sign = self.rng.choice(self.donor.of_kind(|kind| kind == Kind::Sign))?;
-        Some((self.rng.choice(self.own.of_kind(|kind| kind == Kind::Sign))?, self.donor.text[sign].to_vec()))
+    fn replace_symbol(&mut self) -> Option<Change> {
+        let symbol = self.rng.choice(self.donor.of_kind(|kind| kind == Kind::Symbol))?;
+        Some((
+            self.rng.choice(self.own.of_kind(|kind| kind == Kind::Symbol))?,
+            self.donor.text[symbol].to_vec(),
+        ))
     }
 
     /// A string often holds a language of its own, such as a pattern or a format.
@@ -202,7 +205,7 @@ impl Grafter<'_> {
 
     fn add_item(&mut self) -> Option<Change> {
         let item = self.rng.choice(self.own.items())?;
-        let new = if self.rng.bool() { self.new_expression()? } else { self.odd_value() };
+        let new = if self.rng.bool() { self.new_expression()? } else { self.edge_case() };
         let comma: &[u8] = if item.is_empty() { b"" } else { b", " };
         Some(match self.rng.u8(..3) {
             0 => (item.start..item.start, [&new, comma].concat()),
@@ -216,7 +219,7 @@ impl Grafter<'_> {
     }
 
     fn new_statement(&mut self) -> Option<Vec<u8>> {
-        let mut statement = self.adopt(&self.donor.statements())?;
+        let mut statement = self.copy_from_donor(&self.donor.statements())?;
         if !statement.ends_with(b"\n") && !statement.ends_with(b";") {
             statement.push(b'\n');
         }
@@ -238,7 +241,7 @@ impl Grafter<'_> {
             0 => [&word[..], b"()", end].concat(),
             1 => [&word[..], b"(", name, b")", end].concat(),
             2 => [name, b".", &word, b"()", end].concat(),
-            _ => [name, b".", &word, b" = ", &self.odd_value(), end].concat(),
+            _ => [name, b".", &word, b" = ", &self.edge_case(), end].concat(),
         };
         Some(self.beside_statement(statement))
     }
@@ -275,7 +278,7 @@ impl Grafter<'_> {
         let same = (0..self.donor.tokens.len())
             .filter(|it| &self.donor.text[self.donor.tokens[*it].bytes.clone()] == token);
         let donors_first = self.rng.choice(same.collect::<Vec<_>>())?;
-        Some((self.own.rest_of_line(first), self.adopt(&[self.donor.rest_of_line(donors_first)])?))
+        Some((self.own.rest_of_line(first), self.copy_from_donor(&[self.donor.rest_of_line(donors_first)])?))
     }
 }
 
@@ -313,7 +316,7 @@ mod tests {
     }
 
     #[test]
-    fn a_call_of_one_program_comes_to_work_on_the_values_of_another() {
+    fn a_call_from_the_donor_is_applied_to_the_parents_variables() {
         let mut dictionary = Dictionary::default();
         ["find", "cut", "print"].iter().for_each(|word| dictionary.learn(word.as_bytes()));
         let children = children("s = 1\nprint(find(s, 2))\n", "t = cut(t, 3)\n", &dictionary);

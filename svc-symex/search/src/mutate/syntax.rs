@@ -22,24 +22,24 @@ impl Editor<'_> {
     /// Takes a piece of the donor, cut where both inputs have the same bytes. A parser tends to be in the same
     /// state at such places, so the result is often well formed, whatever the grammar.
     pub(super) fn splice_aligned(&mut self) {
-        let Some((from, own_from)) = self.common_place((0, 0)) else { return self.insert_from_donor() };
+        let Some((from, own_from)) = self.matching_positions((0, 0)) else { return self.insert_from_donor() };
         let (to, own_to) = match self.rng.u8(..4) {
             0 => None,
-            _ => self.common_place((from + 1, own_from)),
+            _ => self.matching_positions((from + 1, own_from)),
         }
         .unwrap_or((self.donor.len(), self.bytes.len()));
         self.bytes.splice(own_from..own_to, self.donor[from..to].iter().copied());
     }
 
-    /// A position in the donor and one in this input, from `least` on, that have the same byte. Of a few such
+    /// A position in the donor and one in this input, from `minimum` on, that have the same byte. Of a few such
     /// pairs, it is the one where most of the bytes around agree too.
-    fn common_place(&mut self, least: (usize, usize)) -> Option<(usize, usize)> {
+    fn matching_positions(&mut self, minimum: (usize, usize)) -> Option<(usize, usize)> {
         const CANDIDATES: usize = 4;
         let (donor, own, rng) = (self.donor, &self.bytes[..], &mut *self.rng);
         let candidate = |_| {
-            let at = rng.choice(least.0..donor.len())?;
-            let start = rng.choice(least.1..own.len())?;
-            Some((at, (start..own.len()).chain(least.1..start).find(|it| own[*it] == donor[at])?))
+            let at = rng.choice(minimum.0..donor.len())?;
+            let start = rng.choice(minimum.1..own.len())?;
+            Some((at, (start..own.len()).chain(minimum.1..start).find(|it| own[*it] == donor[at])?))
         };
         let agreement = |&(at, own_at): &(usize, usize)| {
             let agrees =

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::bytes::{Editor, scaled};
+use super::bytes::{Editor, log_uniform};
 use crate::outline::{Kind, Outline};
 
 /// A stretched text passes the size that it aims at by up to this many elements.
@@ -10,14 +10,15 @@ const MAX_EXCESS: usize = 3;
 
 impl Editor<'_> {
     /// The size may count bytes or elements, so either is tried.
-    pub(super) fn stretch(&mut self) {
+    pub(super) fn enlarge(&mut self) {
         if self.bytes.is_empty() {
             self.bytes.push(crate::FILLER);
         }
-        let size = self.dictionary.size(self.rng).unwrap_or_else(|| 16 * scaled(self.limit / 16, self.rng));
+        let size =
+            self.dictionary.size(self.rng).unwrap_or_else(|| 16 * log_uniform(self.limit / 16, self.rng));
         let text = self.bytes.clone();
         let outline = Outline::new(&text);
-        let stretched = match self.rng.u8(..8) {
+        let enlarged = match self.rng.u8(..8) {
             0 | 1 => self.deepen(&outline, size),
             2 => self.rng.choice(outline.items()).and_then(|item| self.lengthen(item, b",", size)),
             3 | 4 => self.rng.choice(outline.statements()).and_then(|line| {
@@ -30,20 +31,20 @@ impl Editor<'_> {
             }),
             _ => None,
         };
-        if stretched.is_none() {
+        if enlarged.is_none() {
             let at = self.rng.usize(..text.len());
             self.lengthen(at..at + 1, b"", size);
         }
     }
 
     fn times(&mut self, element_bytes: usize, size: usize) -> Option<usize> {
-        let most = self.limit.saturating_sub(self.bytes.len()).checked_div(element_bytes)?;
+        let maximum = self.limit.saturating_sub(self.bytes.len()).checked_div(element_bytes)?;
         let times = if self.rng.bool() { size } else { size / element_bytes };
-        Some((times + self.rng.usize(..=2 * MAX_EXCESS)).saturating_sub(MAX_EXCESS).min(most))
+        Some((times + self.rng.usize(..=2 * MAX_EXCESS)).saturating_sub(MAX_EXCESS).min(maximum))
     }
 
     /// Half of the time one word is numbered in each copy, since names and keys often must differ.
-    fn lengthen(&mut self, range: Range<usize>, joint: &[u8], size: usize) -> Option<()> {
+    fn lengthen(&mut self, range: Range<usize>, separator: &[u8], size: usize) -> Option<()> {
         let element = self.bytes[range.clone()].to_vec();
         let outline = Outline::new(&element);
         let word = self.rng.choice(
@@ -56,12 +57,12 @@ impl Editor<'_> {
         let numbered = word.filter(|_| element.len() > 1 && self.rng.bool());
         let numbered = numbered.map(|word| word.bytes.end - usize::from(word.kind == Kind::Quoted));
         let mut copies = Vec::new();
-        for number in 0..self.times(element.len() + joint.len(), size)? {
+        for number in 0..self.times(element.len() + separator.len(), size)? {
             if self.bytes.len() + copies.len() + element.len() + size_of::<usize>() > self.limit {
                 break;
             }
             let (head, tail) = element.split_at(numbered.unwrap_or(0));
-            copies.extend(joint.iter().chain(head));
+            copies.extend(separator.iter().chain(head));
             copies.extend(
                 numbered.map(|_| number.to_string()).unwrap_or_default().bytes().chain(tail.iter().copied()),
             );
@@ -101,7 +102,7 @@ mod tests {
         let child = |_| {
             let mut bytes = b"f([key], 1)\n".to_vec();
             Editor { bytes: &mut bytes, donor: &[], limit: 8000, dictionary: &dictionary, rng: &mut rng }
-                .stretch();
+                .enlarge();
             String::from_utf8(bytes).unwrap()
         };
         let children: Vec<String> = (0..4000).map(child).collect();

@@ -11,13 +11,13 @@ const WINDOW: f64 = 32.0;
 const RETRY_INTERVAL: u64 = 16;
 
 #[derive(Default)]
-pub(crate) struct Rewinding {
+pub(crate) struct ProcessReuse {
     pub(crate) successes: u64,
     runs: u64,
     failure_share: f64,
 }
 
-impl Rewinding {
+impl ProcessReuse {
     pub(crate) fn next_order(&mut self, config: &RunnerConfig) -> Order {
         self.runs += 1;
         let is_worth_trying = self.failure_share < BREAK_EVEN || self.runs.is_multiple_of(RETRY_INTERVAL);

@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use inquest_symex_runner::{Event, Input, Program, Record, Trace};
 use inquest_symex_search::clock::Instant;
 
+use super::attempt::GoalAttempt;
 use super::goal::Goal;
 use super::path::Span;
-use super::pursuit::Pursuit;
 use super::{Method, Path, Solver};
 use crate::Error;
 
@@ -17,33 +17,33 @@ const MAX_STEPS: usize = 6;
 const MAX_LOCKED_BYTES: usize = 16;
 
 impl Solver {
-    pub(super) fn mend(
+    pub(super) fn repair(
         &mut self,
-        pursuit: &mut Pursuit,
+        attempt: &mut GoalAttempt,
         miss: Input,
         deadline: Instant,
     ) -> Result<bool, Error> {
-        let program = &pursuit.host.executor().campaign.program;
+        let program = &attempt.evaluator.executor().campaign.program;
         let mut input = miss.clone();
         for _ in 0..MAX_STEPS {
-            if Instant::now() > deadline || pursuit.host.executor().is_out_of_time() {
+            if Instant::now() > deadline || attempt.evaluator.executor().is_out_of_time() {
                 break;
             }
-            let mut path = Path::new(pursuit.host.executor().trace(&input)?, input, program);
-            let goal = match pursuit.goal.again_in(pursuit.path, &path, program) {
+            let mut path = Path::new(attempt.evaluator.executor().trace(&input)?, input, program);
+            let goal = match attempt.goal.again_in(attempt.path, &path, program) {
                 Some(goal) => goal,
                 None => {
-                    let Some((turned_at, goal)) = last_turn(pursuit, &path, program) else { break };
-                    path.locked = to_keep(pursuit, &miss, turned_at);
+                    let Some((diverged_at, goal)) = last_divergence(attempt, &path, program) else { break };
+                    path.locked = to_keep(attempt, &miss, diverged_at);
                     goal
                 }
             };
-            let mut step = Pursuit::new(&mut path, &goal, pursuit.host);
+            let mut step = GoalAttempt::new(&mut path, &goal, attempt.evaluator);
             let is_met = self.try_cheap_solvers(&mut step)? || self.try_arithmetic(&mut step, deadline)?;
-            pursuit.is_fruitful |= step.is_fruitful;
+            attempt.is_productive |= step.is_productive;
             let Some(answer) = step.answer.filter(|_| is_met) else { break };
             input = answer.clone();
-            if pursuit.replay(vec![answer], Method::Mending)? {
+            if attempt.replay(vec![answer], Method::Repair)? {
                 return Ok(true);
             }
         }
@@ -61,9 +61,9 @@ fn decision(trace: &Trace, record: &Record) -> Option<u64> {
 
 /// The last decision in which a run differs from the pursuit's path: its index there, and the goal to undo it.
 /// Earlier ones are mostly harmless, such as the rounds of a checksum's loop.
-fn last_turn(pursuit: &Pursuit, missed: &Path, program: &Program) -> Option<(usize, Goal)> {
-    let wanted = &pursuit.path.trace;
-    let before = wanted.records[..pursuit.goal.record].iter().enumerate();
+fn last_divergence(attempt: &GoalAttempt, missed: &Path, program: &Program) -> Option<(usize, Goal)> {
+    let wanted = &attempt.path.trace;
+    let before = wanted.records[..attempt.goal.record].iter().enumerate();
     let decisions: HashMap<_, _> = before
         .filter_map(|(index, it)| Some(((it.site, it.occurrence), (index, decision(wanted, it)?))))
         .collect();
@@ -73,13 +73,13 @@ fn last_turn(pursuit: &Pursuit, missed: &Path, program: &Program) -> Option<(usi
         let goal = Goal::alternatives(missed, program, index)
             .into_iter()
             .find(|it| it.constraint.allowed.contains(*value))?;
-        Some((*wanted_at, Goal { is_prized: true, ..goal }))
+        Some((*wanted_at, Goal { allows_expensive: true, ..goal }))
     })
 }
 
 /// The bytes that the answer changed, and those that the decisions after the turn are about.
-fn to_keep(pursuit: &Pursuit, answer: &Input, turned_at: usize) -> Vec<Span> {
-    let path = &*pursuit.path;
+fn to_keep(attempt: &GoalAttempt, answer: &Input, diverged_at: usize) -> Vec<Span> {
+    let path = &*attempt.path;
     let changed = answer.streams().into_iter().map(|stream| {
         let (old, new) = (path.input.bytes(stream), answer.bytes(stream));
         let start = old.iter().zip(new).take_while(|(old, new)| old == new).count();
@@ -92,7 +92,7 @@ fn to_keep(pursuit: &Pursuit, answer: &Input, turned_at: usize) -> Vec<Span> {
         Span { stream, range: start..new.len() - tail }
     });
     let later =
-        path.constraints.iter().filter(|(index, _)| (turned_at + 1..=pursuit.goal.record).contains(index));
+        path.constraints.iter().filter(|(index, _)| (diverged_at + 1..=attempt.goal.record).contains(index));
     let decided = later.filter_map(|(_, constraint)| path.bytes_of(constraint.expr));
     changed.chain(decided.filter(|span| span.range.len() <= MAX_LOCKED_BYTES)).collect()
 }

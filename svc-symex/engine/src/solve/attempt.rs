@@ -6,37 +6,37 @@ use inquest_symex_runner::{Event, Input, Outcome};
 
 use super::goal::{Effect, Goal};
 use super::query::{Query, Values};
-use super::slice::{Reach, Terms, slice};
-use super::{Host, Method, Path, text};
+use super::slice::{SliceScope, Terms, slice};
+use super::{Evaluator, Method, Path, text};
 use crate::{Error, Limits};
 
-pub(super) struct Pursuit<'p, 'a> {
+pub(super) struct GoalAttempt<'p, 'a> {
     pub path: &'p mut Path,
     pub goal: &'p Goal,
-    pub host: &'p mut dyn Host<'a>,
+    pub evaluator: &'p mut dyn Evaluator<'a>,
     pub limits: Limits,
     /// The inputs that were replayed and did not meet the goal, each with the solver that gave it.
     pub misses: Vec<(Input, Method)>,
     /// The input that met the goal.
     pub answer: Option<Input>,
-    pub is_fruitful: bool,
+    pub is_productive: bool,
 }
 
-impl<'p, 'a> Pursuit<'p, 'a> {
-    pub(super) fn new(path: &'p mut Path, goal: &'p Goal, host: &'p mut dyn Host<'a>) -> Self {
-        let campaign = host.executor().campaign;
+impl<'p, 'a> GoalAttempt<'p, 'a> {
+    pub(super) fn new(path: &'p mut Path, goal: &'p Goal, evaluator: &'p mut dyn Evaluator<'a>) -> Self {
+        let campaign = evaluator.executor().campaign;
         campaign.counters.queries.fetch_add(1, Relaxed);
-        let limits = campaign.options.limits.admitting(&path.input);
-        Self { path, goal, host, limits, misses: Vec::new(), answer: None, is_fruitful: false }
+        let limits = campaign.options.limits.widened_for(&path.input);
+        Self { path, goal, evaluator, limits, misses: Vec::new(), answer: None, is_productive: false }
     }
 
-    pub(super) fn slice(&mut self, reach: Reach, terms: Terms) -> Option<Query> {
+    pub(super) fn slice(&mut self, scope: SliceScope, terms: Terms) -> Option<Query> {
         slice(
             self.path,
             self.goal.record,
             std::slice::from_ref(&self.goal.constraint),
             &self.limits,
-            reach,
+            scope,
             terms,
         )
     }
@@ -57,7 +57,7 @@ impl<'p, 'a> Pursuit<'p, 'a> {
             if input == self.path.input || self.misses.iter().any(|(miss, _)| *miss == input) {
                 continue;
             }
-            let executor = self.host.executor();
+            let executor = self.evaluator.executor();
             let outcome = executor.run(&input)?;
             let is_met = match self.goal.effect {
                 Effect::Enters(block) => {
@@ -67,7 +67,7 @@ impl<'p, 'a> Pursuit<'p, 'a> {
                 Effect::Unseen => true,
             };
             executor.campaign.counters.solved[method as usize].fetch_add(is_met.into(), Relaxed);
-            self.is_fruitful |= self.host.judge(&input, &outcome)?;
+            self.is_productive |= self.evaluator.evaluate_run(&input, &outcome)?;
             if is_met {
                 self.answer = Some(input);
                 return Ok(true);

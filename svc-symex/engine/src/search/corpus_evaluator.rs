@@ -7,13 +7,13 @@ use inquest_symex_runner::{BlockId, Input, Outcome};
 use inquest_symex_search::clock::Instant;
 use inquest_symex_search::cut;
 
-use super::corpus::{Entry, Lane};
+use super::entry::{Entry, RunKind};
 use super::{TimedRunner, faults};
 use crate::Error;
 use crate::coverage::{Footprint, Gain};
-use crate::solve::Host;
+use crate::solve::Evaluator;
 
-const MAX_HANG_SUSPECTS: usize = 256;
+const MAX_HANG_CANDIDATES: usize = 256;
 const MAX_TRIM_RUNS: usize = 48;
 /// An example was not written to be short, so it gets more.
 const MAX_EXAMPLE_TRIM_RUNS: usize = 96;
@@ -22,46 +22,46 @@ const LONG_INPUT_FACTOR: u32 = 6;
 /// An input this short is not worth trimming.
 const SHORT_INPUT_BYTES: usize = 8;
 /// A run that was new and too slow is repeated with this many times the time-out.
-const SECOND_CHANCE_FACTOR: u32 = 8;
+const RETRY_TIMEOUT_FACTOR: u32 = 8;
 /// At most one part in this many of the time goes to such runs.
 const SLOW_RUN_SHARE: u32 = 25;
 /// The same for making sure of hangs.
 const HANG_CHECK_SHARE: u32 = 12;
 
-pub(super) struct Intake<'a> {
+pub(super) struct CorpusEvaluator<'a> {
     pub executor: TimedRunner<'a>,
     /// The worth of all that was kept.
-    pub worth: f64,
+    pub score: f64,
     /// The untaken branch that the current turn is for.
     pub branch: Option<BlockId>,
-    second_chances: Duration,
+    retry_time: Duration,
     hang_checks: Duration,
     /// The most promising is last.
-    hang_suspects: Vec<Input>,
+    hang_candidates: Vec<Input>,
 }
 
 /// A run that has been counted.
-pub(super) struct Counted {
+pub(super) struct RecordedRun {
     pub footprint: Footprint,
-    lane: Lane,
+    run_kind: RunKind,
     pub gain: Gain,
 }
 
-impl<'a> Host<'a> for Intake<'a> {
+impl<'a> Evaluator<'a> for CorpusEvaluator<'a> {
     fn executor(&mut self) -> &mut TimedRunner<'a> {
         &mut self.executor
     }
 
-    fn judge(&mut self, input: &Input, outcome: &Outcome) -> Result<bool, Error> {
+    fn evaluate_run(&mut self, input: &Input, outcome: &Outcome) -> Result<bool, Error> {
         let mut run = self.count(input, outcome)?;
         if *outcome == Outcome::TimedOut && !run.gain.is_empty() {
             run = self.give_more_time(input, &run)?.unwrap_or(run);
         }
         if !run.is_worth_keeping() {
             if let Some(branch) =
-                self.branch.filter(|branch| run.lane.has_exited() && run.footprint.enters(*branch))
+                self.branch.filter(|branch| run.run_kind.has_exited() && run.footprint.enters(*branch))
             {
-                self.executor.campaign.corpus().offer_relative(branch, input, run.footprint, run.lane);
+                self.executor.campaign.corpus().offer_for_branch(branch, input, run.footprint, run.run_kind);
             }
             return Ok(false);
         }
@@ -73,15 +73,15 @@ impl<'a> Host<'a> for Intake<'a> {
     }
 }
 
-impl<'a> Intake<'a> {
+impl<'a> CorpusEvaluator<'a> {
     pub(super) fn new(executor: TimedRunner<'a>) -> Self {
         Self {
             executor,
-            worth: 0.0,
+            score: 0.0,
             branch: None,
-            second_chances: Duration::ZERO,
+            retry_time: Duration::ZERO,
             hang_checks: Duration::ZERO,
-            hang_suspects: Vec::new(),
+            hang_candidates: Vec::new(),
         }
     }
 
@@ -97,7 +97,7 @@ impl<'a> Intake<'a> {
     }
 
     /// Runs an example, and leaves it to the caller to keep it.
-    pub(super) fn try_example(&mut self, input: &Input) -> Result<Counted, Error> {
+    pub(super) fn try_example(&mut self, input: &Input) -> Result<RecordedRun, Error> {
         let outcome = self.executor.run_longer(input, LONG_INPUT_FACTOR)?;
         self.count(input, &outcome)
     }
@@ -105,7 +105,7 @@ impl<'a> Intake<'a> {
     pub(super) fn keep_example(
         &mut self,
         input: Input,
-        mut run: Counted,
+        mut run: RecordedRun,
         may_trim: bool,
     ) -> Result<(), Error> {
         let trims = may_trim && !run.gain.blocks.is_empty() && input.size() > SHORT_INPUT_BYTES;
@@ -115,7 +115,7 @@ impl<'a> Intake<'a> {
     }
 
     /// A long input would slow all later work on it, so it is kept only for a new block.
-    pub(super) fn try_stretched(&mut self, input: &Input, may_be_slow: bool) -> Result<(), Error> {
+    pub(super) fn try_enlarged(&mut self, input: &Input, may_be_slow: bool) -> Result<(), Error> {
         let outcome = self.executor.run_longer(input, LONG_INPUT_FACTOR * if may_be_slow { 8 } else { 1 })?;
         let mut run = self.count(input, &outcome)?;
         if !run.gain.blocks.is_empty() && run.is_worth_keeping() {
@@ -131,37 +131,37 @@ impl<'a> Intake<'a> {
     }
 
     /// An input that is still too slow gives nothing, and waits to be checked for a hang.
-    fn give_more_time(&mut self, input: &Input, slow: &Counted) -> Result<Option<Counted>, Error> {
+    fn give_more_time(&mut self, input: &Input, slow: &RecordedRun) -> Result<Option<RecordedRun>, Error> {
         let campaign = self.executor.campaign;
-        let allowance = campaign.elapsed() / SLOW_RUN_SHARE;
+        let time_budget = campaign.elapsed() / SLOW_RUN_SHARE;
         let mut outcome = Outcome::TimedOut;
-        if self.second_chances <= allowance || !slow.gain.blocks.is_empty() {
+        if self.retry_time <= time_budget || !slow.gain.blocks.is_empty() {
             let started = Instant::now();
-            outcome = self.executor.run_longer(input, SECOND_CHANCE_FACTOR)?;
-            self.second_chances += started.elapsed();
+            outcome = self.executor.run_longer(input, RETRY_TIMEOUT_FACTOR)?;
+            self.retry_time += started.elapsed();
         }
         if outcome != Outcome::TimedOut {
             return self.count(input, &outcome).map(Some);
         }
         let is_new = slow.gain.blocks.iter().any(|block| !campaign.corpus().covers(*block));
-        if self.hang_suspects.len() < MAX_HANG_SUSPECTS {
-            self.hang_suspects.insert(if is_new { self.hang_suspects.len() } else { 0 }, input.clone());
+        if self.hang_candidates.len() < MAX_HANG_CANDIDATES {
+            self.hang_candidates.insert(if is_new { self.hang_candidates.len() } else { 0 }, input.clone());
         }
         Ok(None)
     }
 
     /// Gives the whole time-out to an input that was too slow, if there is time to spare for that.
-    pub(super) fn check_hang_suspect(&mut self) -> Result<(), Error> {
+    pub(super) fn check_hang_candidate(&mut self) -> Result<(), Error> {
         let campaign = self.executor.campaign;
         // Early runs find the most, so none is spent on this before it would be a small part of the whole.
         let has_time = (campaign.seeks_hang() && self.hang_checks <= campaign.elapsed() / 2)
             || self.hang_checks + campaign.options.run_timeout <= campaign.elapsed() / HANG_CHECK_SHARE
             || (self.hang_checks.is_zero() && campaign.elapsed() >= campaign.control.budget / 2);
-        let Some(input) = self.hang_suspects.pop_if(|_| has_time) else { return Ok(()) };
+        let Some(input) = self.hang_candidates.pop_if(|_| has_time) else { return Ok(()) };
         let started = Instant::now();
         let ended = match self.records_hangs() {
             // A report's crash may simply take long.
-            false => Some((input.clone(), self.executor.run_patiently(&input)?)),
+            false => Some((input.clone(), self.executor.run_with_full_timeout(&input)?)),
             true => faults::record_if_hang(&mut self.executor, input)?,
         };
         if let Some((input, outcome)) = ended {
@@ -172,52 +172,52 @@ impl<'a> Intake<'a> {
         Ok(())
     }
 
-    fn count(&mut self, input: &Input, outcome: &Outcome) -> Result<Counted, Error> {
+    fn count(&mut self, input: &Input, outcome: &Outcome) -> Result<RecordedRun, Error> {
         let campaign = self.executor.campaign;
         let footprint = self.executor.footprint();
-        let lane = match outcome {
+        let run_kind = match outcome {
             Outcome::Exited(_) if campaign.direction().is_some_and(|it| it.is_reached(&footprint)) => {
                 campaign.has_reached_site.store(true, Relaxed);
-                Lane::Reached
+                RunKind::Reached
             }
-            Outcome::Exited(0) => Lane::Accepted,
-            Outcome::Exited(_) => Lane::Exited,
+            Outcome::Exited(0) => RunKind::Accepted,
+            Outcome::Exited(_) => RunKind::Exited,
             Outcome::Failed(crash) => faults::record_crash(&mut self.executor, input, crash)?,
-            Outcome::TimedOut | Outcome::OverLimit(_) | Outcome::Killed(_) => Lane::Hung,
+            Outcome::TimedOut | Outcome::OverLimit(_) | Outcome::Killed(_) => RunKind::Hung,
         };
-        let gain = campaign.corpus().record(&footprint, lane, campaign.direction());
-        Ok(Counted { footprint, lane, gain })
+        let gain = campaign.corpus().record(&footprint, run_kind, campaign.direction());
+        Ok(RecordedRun { footprint, run_kind, gain })
     }
 
-    fn keep(&mut self, input: Input, run: Counted) -> bool {
+    fn keep(&mut self, input: Input, run: RecordedRun) -> bool {
         if !run.is_worth_keeping() {
             return false;
         }
         let campaign = self.executor.campaign;
-        let Counted { footprint, lane, gain } = run;
+        let RecordedRun { footprint, run_kind, gain } = run;
         let closeness = campaign.direction().map_or(1.0, |direction| direction.closeness(&footprint));
-        let is_pioneer = !gain.blocks.is_empty();
+        let has_new_block = !gain.blocks.is_empty();
         let is_test = gain.is_test;
-        let entry = Entry { input: input.clone(), footprint, lane, is_pioneer, is_test, closeness };
+        let entry = Entry { input: input.clone(), footprint, run_kind, has_new_block, is_test, closeness };
         let has_room = campaign.corpus().insert(entry);
         if has_room && is_test {
             campaign.announce_test(&input);
         }
-        self.worth += gain.worth();
+        self.score += gain.score();
         true
     }
 
     /// Cuts away what the input does not need for the blocks that it was first to enter, nor for the report's lines.
-    fn trim(&mut self, input: &Input, run: &mut Counted, max_runs: usize) -> Result<Input, Error> {
+    fn trim(&mut self, input: &Input, run: &mut RecordedRun, max_runs: usize) -> Result<Input, Error> {
         let direction = self.executor.campaign.direction();
-        let passed = |run: &Counted| direction.map_or(0, |direction| direction.passed(&run.footprint));
+        let passed = |run: &RecordedRun| direction.map_or(0, |direction| direction.passed(&run.footprint));
         cut(input, max_runs, &mut |shorter| {
             if self.executor.is_out_of_time() {
                 return Ok(false);
             }
             let outcome = self.executor.run(shorter)?;
             let trial = self.count(shorter, &outcome)?;
-            let suffices = trial.lane == run.lane
+            let suffices = trial.run_kind == run.run_kind
                 && passed(run) & !passed(&trial) == 0
                 && run.gain.blocks.iter().all(|it| trial.footprint.enters(*it));
             if suffices {
@@ -231,12 +231,12 @@ impl<'a> Intake<'a> {
     }
 }
 
-impl Counted {
+impl RecordedRun {
     pub(super) fn is_worth_keeping(&self) -> bool {
-        match self.lane {
-            Lane::Exited | Lane::Accepted | Lane::Reached => !self.gain.is_empty(),
-            Lane::CrashedNearby => !self.gain.blocks.is_empty(),
-            Lane::Crashed | Lane::Hung => false,
+        match self.run_kind {
+            RunKind::Exited | RunKind::Accepted | RunKind::Reached => !self.gain.is_empty(),
+            RunKind::CrashedNearby => !self.gain.blocks.is_empty(),
+            RunKind::Crashed | RunKind::Hung => false,
         }
     }
 }

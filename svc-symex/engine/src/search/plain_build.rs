@@ -13,26 +13,26 @@ use super::Campaign;
 use crate::{Build, Error, Replayer};
 
 /// After so many of its inputs, only one in this many of an error's further inputs is tried.
-const PATIENCE: u32 = 64;
+const BACKOFF_AFTER: u32 = 64;
 
 /// The same program, built without a sanitizer.
-pub(super) struct Witness {
+pub(super) struct PlainBuild {
     replayer: Replayer,
-    sightings: HashMap<String, u32>,
+    seen_counts: HashMap<String, u32>,
 }
 
-impl Witness {
+impl PlainBuild {
     pub(super) fn open(binary: &Path, campaign: &Campaign) -> Result<Self, Error> {
         let options = campaign.options;
         let replayer = Replayer::open_reading(binary, options.run_timeout, &options.readable, &options.env)?;
-        Ok(Self { replayer, sightings: HashMap::new() })
+        Ok(Self { replayer, seen_counts: HashMap::new() })
     }
 
     /// Whether an input that shows the error with this signature makes the plain build crash as reported.
     pub(super) fn confirms(&mut self, input: &Input, signature: &str, report: &Trace) -> Result<bool, Error> {
-        let seen = self.sightings.entry(signature.to_owned()).or_default();
+        let seen = self.seen_counts.entry(signature.to_owned()).or_default();
         *seen += 1;
-        if *seen > PATIENCE && !seen.is_multiple_of(PATIENCE / 8) {
+        if *seen > BACKOFF_AFTER && !seen.is_multiple_of(BACKOFF_AFTER / 8) {
             return Ok(false);
         }
         let outcome = self.replayer.outcome(input)?;

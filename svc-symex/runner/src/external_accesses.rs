@@ -9,25 +9,25 @@ use crate::memory::SharedMemory;
 use crate::workspace::Workspace;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Surroundings {
+pub struct ExternalAccesses {
     /// The paths below the working directory that the program looked for, each once.
-    pub wanted_files: Vec<String>,
+    pub requested_files: Vec<String>,
     /// The environment variables that it asked for, each once.
-    pub wanted_variables: Vec<String>,
+    pub requested_variables: Vec<String>,
     /// The small files that were in the working directory when it ended.
-    pub left_files: Vec<(String, Vec<u8>)>,
+    pub remaining_files: Vec<(String, Vec<u8>)>,
 }
 
-impl Surroundings {
+impl ExternalAccesses {
     pub(crate) fn read(memory: &SharedMemory, workspace: &Workspace) -> Self {
         let size = NAMES_BYTES.min(memory.read::<u32>(offset_of!(Shared, lookup_bytes)) as usize);
         let lookups: Vec<u8> = memory.read_each(offset_of!(Shared, lookups), size).collect();
-        let mut found = Self { left_files: workspace.small_files(), ..Self::default() };
+        let mut found = Self { remaining_files: workspace.small_files(), ..Self::default() };
         for (code, name) in lookups.split(|byte| *byte == 0).filter_map(<[u8]>::split_first) {
             let Ok(name) = str::from_utf8(name) else { continue };
             let (list, name) = match Lookup::ALL.get(usize::from(*code)) {
-                Some(Lookup::Variable) => (&mut found.wanted_variables, Some(name.to_owned())),
-                Some(Lookup::File) => (&mut found.wanted_files, relative(name, workspace.path())),
+                Some(Lookup::Variable) => (&mut found.requested_variables, Some(name.to_owned())),
+                Some(Lookup::File) => (&mut found.requested_files, relative(name, workspace.path())),
                 _ => continue,
             };
             let name = name.filter(|name| !list.contains(name));

@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 
 use fastrand::Rng;
-use inquest_symex_runner::{Input, Surroundings};
+use inquest_symex_runner::{ExternalAccesses, Input};
 use inquest_symex_search::{Document, extension};
 
 /// How many of one run's wishes are granted.
-const MAX_WISHES: usize = 4;
-const DOCUMENTS_A_WISH: usize = 6;
+const MAX_REQUESTS: usize = 4;
+const DOCUMENTS_PER_REQUEST: usize = 6;
 /// A wish that has been granted this often is from then on granted ever more rarely.
-const PATIENCE: u32 = 8;
+const BACKOFF_AFTER: u32 = 8;
 /// Wishes come from the program, so it could make any number of them.
 const MAX_REMEMBERED: usize = 4096;
 const VALUES: [&str; 3] = ["1", ".", ""];
@@ -18,63 +18,65 @@ const VALUES: [&str; 3] = ["1", ".", ""];
 const RESERVED_PREFIXES: [&str; 4] = ["LD_", "ASAN_", "INQUEST_", "PATH"];
 
 #[derive(Default)]
-pub(super) struct Supplier {
+pub(super) struct ResourceProvider {
     /// How often each variable, and each kind of file, was granted.
-    granted: HashMap<String, u32>,
+    provided: HashMap<String, u32>,
 }
 
-impl Supplier {
+impl ResourceProvider {
     /// Inputs like this one that have something more of what its run wanted.
-    pub(super) fn variants(
+    pub(super) fn candidates(
         &mut self,
         input: &Input,
-        run: Surroundings,
+        run: ExternalAccesses,
         documents: &[Document],
         rng: &mut Rng,
     ) -> Vec<Input> {
-        let Surroundings { mut wanted_files, mut wanted_variables, left_files } = run;
-        wanted_files.retain(|path| input.files().all(|(known, _)| known != path));
-        wanted_variables.retain(|name| {
+        let ExternalAccesses { mut requested_files, mut requested_variables, remaining_files } = run;
+        requested_files.retain(|path| input.files().all(|(known, _)| known != path));
+        requested_variables.retain(|name| {
             input.env.iter().all(|(known, _)| known != name)
                 && !RESERVED_PREFIXES.iter().any(|it| name.starts_with(it))
         });
-        let mut variants = Vec::new();
+        let mut candidates = Vec::new();
         let mut add = |change: &dyn Fn(&mut Input)| {
-            let mut variant = input.clone();
-            change(&mut variant);
-            variants.extend((variant != *input && variant.check().is_ok()).then_some(variant));
+            let mut candidate = input.clone();
+            change(&mut candidate);
+            candidates.extend((candidate != *input && candidate.check().is_ok()).then_some(candidate));
         };
         // A program that keeps state in files does more when it is run a second time.
-        add(&|variant| left_files.iter().for_each(|(path, content)| variant.set_file(path, content.clone())));
-        rng.shuffle(&mut wanted_files);
-        for path in wanted_files.iter().take(MAX_WISHES) {
+        add(&|candidate| {
+            remaining_files.iter().for_each(|(path, content)| candidate.set_file(path, content.clone()))
+        });
+        rng.shuffle(&mut requested_files);
+        for path in requested_files.iter().take(MAX_REQUESTS) {
             // A name that is made from the input differs each time.
             let is_derived = input.streams().iter().any(|it| shares_stem(path, input.bytes(*it)));
             if self.is_due(if is_derived { extension(path).unwrap_or_default() } else { path }, rng) {
                 let own = input.bytes(input.longest_stream());
                 for content in [&[][..], own].into_iter().chain(fitting(path, documents, rng)) {
-                    add(&|variant| variant.set_file(path, content.to_vec()));
+                    add(&|candidate| candidate.set_file(path, content.to_vec()));
                 }
             }
         }
-        rng.shuffle(&mut wanted_variables);
+        rng.shuffle(&mut requested_variables);
         for name in
-            wanted_variables.iter().filter(|name| self.is_due(&format!("${name}"), rng)).take(MAX_WISHES)
+            requested_variables.iter().filter(|name| self.is_due(&format!("${name}"), rng)).take(MAX_REQUESTS)
         {
             VALUES
                 .iter()
-                .for_each(|value| add(&|variant| variant.set_variable(name, value.as_bytes().to_vec())));
+                .for_each(|value| add(&|candidate| candidate.set_variable(name, value.as_bytes().to_vec())));
         }
-        variants
+        candidates
     }
 
-    fn is_due(&mut self, wish: &str, rng: &mut Rng) -> bool {
-        if self.granted.len() == MAX_REMEMBERED {
-            self.granted.clear();
+    fn is_due(&mut self, request: &str, rng: &mut Rng) -> bool {
+        if self.provided.len() == MAX_REMEMBERED {
+            self.provided.clear();
         }
-        let granted = self.granted.entry(wish.to_owned()).or_default();
-        let is_due = rng.u32(..=*granted) < PATIENCE;
-        *granted += u32::from(is_due);
+        let provided = self.provided.entry(request.to_owned()).or_default();
+        let is_due = rng.u32(..=*provided) < BACKOFF_AFTER;
+        *provided += u32::from(is_due);
         is_due
     }
 }
@@ -93,5 +95,5 @@ fn fitting<'d>(path: &str, documents: &'d [Document], rng: &mut Rng) -> Vec<&'d 
     let best = documents.iter().map(fit).max().unwrap_or(0);
     let fitting =
         documents.iter().filter(|document| fit(document) == best).map(|document| &document.content[..]);
-    rng.choose_multiple(fitting, DOCUMENTS_A_WISH)
+    rng.choose_multiple(fitting, DOCUMENTS_PER_REQUEST)
 }

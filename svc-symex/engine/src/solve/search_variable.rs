@@ -4,10 +4,10 @@ use fastrand::Rng;
 use inquest_symex_runner::{BoxArgument, ExprId, Node, Op};
 
 use super::bits::{float, float_bits, float_step, mask, signed};
-use super::query::{Leaf, Origin, Query, Values};
+use super::query::{Leaf, Origin, Query, Values, reads_floats};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Knob {
+pub(super) struct SearchVariable {
     /// The leaves that hold it, the least significant first. Each is a byte if there are several.
     parts: Vec<ExprId>,
     width: u8,
@@ -26,26 +26,27 @@ enum Scale {
 /// For each byte of a value, the leaf that it is a copy of, or zero if it is zero.
 type Lanes = [ExprId; 8];
 
-impl Knob {
-    pub(super) fn all(query: &Query) -> Vec<Knob> {
-        let mut knobs = words(query);
-        let is_in_word = |leaf: &&Leaf| knobs.iter().any(|knob| knob.parts.contains(&leaf.node));
+impl SearchVariable {
+    pub(super) fn all(query: &Query) -> Vec<SearchVariable> {
+        let mut variables = words(query);
+        let is_in_word = |leaf: &&Leaf| variables.iter().any(|variable| variable.parts.contains(&leaf.node));
         let single = |leaf: &Leaf| {
             let scale = match leaf.origin {
                 Origin::Byte(..) => Scale::Byte,
                 Origin::Number(..) if leaf.is_float() => Scale::Float,
-                Origin::Number(..) if leaf.most == mask(query.width(leaf.node)) => Scale::Word,
-                _ => Scale::UpTo(leaf.most),
+                Origin::Number(..) if leaf.maximum == mask(query.width(leaf.node)) => Scale::Word,
+                _ => Scale::UpTo(leaf.maximum),
             };
-            Knob { parts: vec![leaf.node], width: query.width(leaf.node), scale }
+            SearchVariable { parts: vec![leaf.node], width: query.width(leaf.node), scale }
         };
-        let singles: Vec<Knob> = query.leaves.iter().filter(|leaf| !is_in_word(leaf)).map(single).collect();
-        knobs.extend(singles);
-        knobs
+        let singles: Vec<SearchVariable> =
+            query.leaves.iter().filter(|leaf| !is_in_word(leaf)).map(single).collect();
+        variables.extend(singles);
+        variables
     }
 
     /// Some neighbouring bytes in either order, as a closed box might read them.
-    pub(super) fn guess_word(query: &Query, rng: &mut Rng) -> Option<Knob> {
+    pub(super) fn guess_word(query: &Query, rng: &mut Rng) -> Option<SearchVariable> {
         let leaves = &query.leaves[rng.choice(0..query.leaves.len())?..];
         let bytes =
             leaves.iter().take(rng.usize(2..=4)).take_while(|it| matches!(it.origin, Origin::Byte(..)));
@@ -53,7 +54,7 @@ impl Knob {
         if rng.bool() {
             parts.reverse();
         }
-        (parts.len() > 1).then(|| Knob { width: 8 * parts.len() as u8, parts, scale: Scale::Word })
+        (parts.len() > 1).then(|| SearchVariable { width: 8 * parts.len() as u8, parts, scale: Scale::Word })
     }
 
     pub(super) fn is_float(&self) -> bool {
@@ -63,7 +64,7 @@ impl Knob {
     /// The number of different sizes of step.
     pub(super) fn powers(&self) -> u8 {
         match self.scale {
-            Scale::UpTo(most) => most.checked_ilog2().unwrap_or(0) as u8 + 1,
+            Scale::UpTo(maximum) => maximum.checked_ilog2().unwrap_or(0) as u8 + 1,
             _ => self.width,
         }
     }
@@ -88,7 +89,7 @@ impl Knob {
         let (bits, step) = (self.get(values), if up { 1_i128 << power } else { -(1_i128 << power) });
         let moved = match self.scale {
             Scale::Byte => (i128::from(bits) + step).clamp(0, 0xff) as u64,
-            Scale::UpTo(most) => (i128::from(bits) + step).clamp(0, most.into()) as u64,
+            Scale::UpTo(maximum) => (i128::from(bits) + step).clamp(0, maximum.into()) as u64,
             Scale::Word => bits.wrapping_add(step as u64) & mask(self.width),
             Scale::Float => float_step(bits, self.width, step),
         };
@@ -114,7 +115,7 @@ impl Knob {
                 1 => rng.u8(b' '..=b'~').into(),
                 _ => rng.u8(..).into(),
             },
-            Scale::UpTo(most) => rng.u64(..=most) >> rng.u32(..6),
+            Scale::UpTo(maximum) => rng.u64(..=maximum) >> rng.u32(..6),
         };
         self.set(values, bits);
     }
@@ -133,14 +134,14 @@ impl Knob {
             Scale::Float => float_bits(number, self.width),
             Scale::Word => number.round() as i64 as u64 & mask(self.width),
             Scale::Byte => (number.round() as u8).into(),
-            Scale::UpTo(most) => most.min(number.round() as u64),
+            Scale::UpTo(maximum) => maximum.min(number.round() as u64),
         };
         self.set(values, bits);
     }
 }
 
 /// The numbers that are put together from bytes and then computed with.
-fn words(query: &Query) -> Vec<Knob> {
+fn words(query: &Query) -> Vec<SearchVariable> {
     let graph = &query.graph;
     let mut lanes: Vec<Option<Lanes>> = vec![None; graph.nodes.len()];
     for leaf in query.leaves.iter().filter(|leaf| matches!(leaf.origin, Origin::Byte(..))) {
@@ -168,17 +169,12 @@ fn words(query: &Query) -> Vec<Knob> {
         let width = 8 * parts.len() as u8;
         let scale =
             if is_float && width == query.width(id) && width >= 32 { Scale::Float } else { Scale::Word };
-        let word = Knob { parts, width, scale };
+        let word = SearchVariable { parts, width, scale };
         if width > 8 && !words.contains(&word) {
             words.push(word);
         }
     }
     words
-}
-
-pub(super) fn reads_floats(op: Op) -> bool {
-    use Op::*;
-    matches!(op, FAdd | FSub | FMul | FDiv | FCmp | FpToSi | FpToUi | FpResize)
 }
 
 /// The lanes of a node that only moves whole bytes.
